@@ -1,0 +1,46 @@
+import type {
+  CallToolResult,
+  CompleteRequest,
+  CompleteResult,
+  GetPromptResult,
+  Prompt,
+  ReadResourceResult,
+  Resource,
+  ResourceTemplate,
+  Tool,
+} from '@modelcontextprotocol/sdk/types.js';
+import type { Observable } from 'rxjs';
+import type { CallOptions, RequestOptions, ToolArguments } from './calls.js';
+import type { ResourceUpdate } from './events.js';
+
+/** The least that a manager needs of a server. Any such object can be registered. */
+export interface McpClientLike {
+  readonly name: string;
+  connect(): Promise<void>;
+  disconnect(): Promise<void>;
+  isConnected(): boolean;
+  listTools(): Promise<Tool[]>;
+  callTool(name: string, args: ToolArguments): Promise<CallToolResult>;
+}
+
+/** One server, under its own names. Lists come from its catalogue; a request connects if it must. */
+export interface McpClient extends McpClientLike {
+  /** The script's real path or URL, if the server was registered by script. */
+  readonly serverScript: string | undefined;
+  /** From the config, else from the server. */
+  readonly description: string | undefined;
+  /** The server's advice on how to use it. */
+  readonly instructions: string | undefined;
+  /** Such as `2025-11-25`. Unknown until the server has been connected or read from the cache. */
+  readonly protocolVersion: string | undefined;
+  callTool(name: string, args?: ToolArguments, options?: CallOptions): Promise<CallToolResult>;
+  getTools(): Promise<Record<string, Tool>>;
+  listPrompts(): Promise<Prompt[]>;
+  getPrompt(name: string, args?: Record<string, string>, options?: RequestOptions): Promise<GetPromptResult>;
+  listResources(): Promise<Resource[]>;
+  listResourceTemplates(): Promise<ResourceTemplate[]>;
+  readResource(uri: string, options?: RequestOptions): Promise<ReadResourceResult>;
+  /** Subscribes while it is observed, also across reconnects. It never errors, and completes when the server is removed. */
+  watchResource(uri: string): Observable<ResourceUpdate>;
+  complete(request: CompleteRequest['params'], options?: RequestOptions): Promise<CompleteResult>;
+}

@@ -1,0 +1,51 @@
+export type ErrorCode =
+  | 'TOOL_NOT_FOUND'
+  | 'NOT_FOUND'
+  | 'INVALID_CONFIG'
+  | 'INVALID_ARGUMENTS'
+  | 'INVALID_RESULT'
+  | 'CONNECT_FAILED'
+  | 'AUTH_REQUIRED'
+  | 'DENIED'
+  | 'TIMEOUT'
+  | 'ABORTED'
+  | 'OUTCOME_UNKNOWN'
+  | 'TOO_LARGE'
+  | 'SERVER_ERROR'
+  | 'CLOSED';
+
+export interface ErrorDetails {
+  readonly server?: string;
+  readonly cause?: unknown;
+}
+
+/** Every failure that the package reports. Its message names the cause and the remedy. */
+export class PatchbayError extends Error {
+  override readonly name: string = 'PatchbayError';
+  readonly code: ErrorCode;
+  readonly server: string | undefined;
+
+  constructor(code: ErrorCode, message: string, { server, cause }: ErrorDetails = {}) {
+    super(message, cause === undefined ? undefined : { cause });
+    this.code = code;
+    this.server = server;
+  }
+
+  toJSON(): { success: false; code: ErrorCode; error: string } {
+    return { success: false, code: this.code, error: this.message };
+  }
+}
+
+/**
+ * What a transport's `send` rejects with when the connection is gone and the server provably did not act on the
+ * message. The host then reconnects and sends it again, even if it is a tool call.
+ */
+export class NotDeliveredError extends PatchbayError {
+  constructor(message: string, details?: ErrorDetails) {
+    super('CONNECT_FAILED', message, details);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,52 @@
+import type { LoggingLevel, Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { PatchbayError } from './errors.js';
+
+/** A server's definition with `name` as exposed. */
+export type Registered<Definition> = Definition & { readonly server: string; readonly originalName: string };
+export type RegisteredTool = Registered<Tool>;
+export type RegisteredPrompt = Registered<Prompt>;
+
+/** One real change to one server's list. */
+export interface Change<Item> {
+  readonly server: string;
+  readonly added: readonly Item[];
+  readonly removed: readonly Item[];
+  readonly updated: readonly Item[];
+}
+
+export type ToolChange = Change<RegisteredTool>;
+export type PromptChange = Change<RegisteredPrompt>;
+export type ResourceChange = Change<Resource | ResourceTemplate>;
+
+export type ServerState = 'idle' | 'connecting' | 'ready' | 'failed';
+
+export interface ServerStatus {
+  readonly name: string;
+  readonly state: ServerState;
+  readonly error?: PatchbayError;
+}
+
+/** A watched resource has changed: read it again for its contents. */
+export interface ResourceUpdate {
+  readonly server: string;
+  readonly uri: string;
+}
+
+/** A finished tool call. It carries no arguments or result, since those may hold secrets. */
+export interface CallEvent {
+  readonly server: string;
+  readonly toolName: string;
+  readonly originalName: string;
+  readonly durationMs: number;
+  /** `tool-error` is a result with `isError`; `failed` is a throw. */
+  readonly outcome: 'ok' | 'tool-error' | 'failed';
+  readonly error?: PatchbayError;
+}
+
+/** A log message that a server sent over MCP. */
+export interface ServerLog {
+  readonly server: string;
+  readonly level: LoggingLevel;
+  readonly logger?: string;
+  readonly data: unknown;
+}

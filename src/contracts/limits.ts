@@ -1,0 +1,17 @@
+/** Bounds on what a server may send. Past one comes `TOO_LARGE`. */
+export interface Limits {
+  readonly maxMessageBytes: number;
+  readonly maxListItems: number;
+  readonly maxListPages: number;
+  readonly maxSchemaDepth: number;
+  /** How much of the end of a child's stderr is kept for error messages. */
+  readonly stderrTailBytes: number;
+}
+
+export const DEFAULT_LIMITS: Limits = {
+  maxMessageBytes: 128 * 1024 * 1024,
+  maxListItems: 50_000,
+  maxListPages: 10_000,
+  maxSchemaDepth: 128,
+  stderrTailBytes: 8 * 1024,
+};

@@ -1,0 +1,14 @@
+/** The extension points. Bind to them in the container that holds the manager, before the manager is resolved. */
+export const TOKENS = {
+  /** Many `TransportPlugin`s. */
+  Transport: Symbol.for('mcp-patchbay.Transport'),
+  /** Many `ConfirmationPlugin`s, asked in the order of their binding. */
+  Confirmation: Symbol.for('mcp-patchbay.Confirmation'),
+  /** Many `Middleware` functions; the first bound is outermost. */
+  Middleware: Symbol.for('mcp-patchbay.Middleware'),
+  Naming: Symbol.for('mcp-patchbay.Naming'),
+  Logger: Symbol.for('mcp-patchbay.Logger'),
+  Store: Symbol.for('mcp-patchbay.Store'),
+  Search: Symbol.for('mcp-patchbay.Search'),
+  Auth: Symbol.for('mcp-patchbay.Auth'),
+} as const;
