@@ -12,3 +12,13 @@ export const TOKENS = {
   Search: Symbol.for('mcp-patchbay.Search'),
   Auth: Symbol.for('mcp-patchbay.Auth'),
 } as const;
+
+/** What the composition root derives from the options and the extension points. */
+export const INTERNAL_TOKENS = {
+  Environment: Symbol('Environment'),
+  Connector: Symbol('Connector'),
+  Confirmations: Symbol('Confirmations'),
+  Naming: Symbol('Naming'),
+  Search: Symbol('Search'),
+  Auth: Symbol('Auth'),
+} as const;

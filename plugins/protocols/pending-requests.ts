@@ -1,0 +1,70 @@
+import type { JSONRPCMessage, Progress, RequestId } from '@modelcontextprotocol/sdk/types.js';
+import type { PatchbayError } from '../../src/contracts/errors.js';
+import type { Reply, SessionRequest } from '../../src/contracts/session.js';
+import { ignore } from '../../src/support/waiting.js';
+import { fromErrorResponse } from './failures.js';
+
+interface Pending {
+  readonly request: SessionRequest;
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+/**
+ * Requests that await their answers. The SDKs' own tables do not serve here: 1.x keeps an entry when a send fails,
+ * drops progress that arrives with the answer and cannot pause a timeout, and both refuse a list for one bad item.
+ */
+export class PendingRequests {
+  readonly #pending = new Map<unknown, Pending>();
+  readonly #send: (message: JSONRPCMessage) => Promise<void>;
+
+  constructor(send: (message: JSONRPCMessage) => Promise<void>) {
+    this.#send = send;
+  }
+
+  get requests(): SessionRequest[] {
+    return [...this.#pending.values()].map(({ request }) => request);
+  }
+
+  start(id: RequestId, request: SessionRequest): Reply {
+    const result = new Promise((resolve, reject) => this.#pending.set(id, { request, resolve, reject }));
+    const { method, onProgress } = request;
+    const meta = request.params?._meta as object | undefined;
+    const params = onProgress ? { ...request.params, _meta: { ...meta, progressToken: id } } : request.params;
+    this.#send({ jsonrpc: '2.0', id, method, params }).catch((error: unknown) => this.#take(id)?.reject(error));
+    return { result, cancel: (reason) => this.#cancel(id, reason) };
+  }
+
+  /** Whether the response was for one of these requests. */
+  settle({ id, result, error }: { id?: unknown; result?: unknown; error?: unknown }): boolean {
+    const pending = this.#take(id) ?? this.#take(Number(id));
+    if (error) pending?.reject(fromErrorResponse(error));
+    else pending?.resolve(result);
+    return pending !== undefined;
+  }
+
+  /** Whether the progress was for one of these requests. */
+  report({ progressToken, ...progress }: Record<string, unknown>): boolean {
+    const pending = this.#pending.get(progressToken) ?? this.#pending.get(Number(progressToken));
+    pending?.request.onProgress?.(progress as Progress);
+    return pending !== undefined;
+  }
+
+  failAll(error: PatchbayError): void {
+    for (const id of this.#pending.keys()) this.#take(id)?.reject(error);
+  }
+
+  #cancel(requestId: RequestId, reason: PatchbayError): void {
+    const pending = this.#take(requestId);
+    if (!pending) return;
+    pending.reject(reason);
+    const params = { requestId, reason: reason.code === 'TIMEOUT' ? 'Timed out' : 'Cancelled' };
+    this.#send({ jsonrpc: '2.0', method: 'notifications/cancelled', params }).catch(ignore);
+  }
+
+  #take(id: unknown): Pending | undefined {
+    const pending = this.#pending.get(id);
+    this.#pending.delete(id);
+    return pending;
+  }
+}

@@ -1,0 +1,185 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import {
+  type CallToolRequest,
+  Client,
+  type GetPromptRequest,
+  LOG_LEVEL_META_KEY,
+  ProtocolError,
+  type ReadResourceRequest,
+  type RequestOptions,
+  SdkError,
+  SdkErrorCode,
+  type Tool,
+} from '@modelcontextprotocol/client';
+import type { CreateMessageRequest, ElicitRequest } from '@modelcontextprotocol/sdk/types.js';
+import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
+import type { ElicitationHandler } from '../../src/contracts/handlers.js';
+import type { Reply, Session, SessionContext, SessionRequest } from '../../src/contracts/session.js';
+import { isRecord } from '../../src/support/json.js';
+import { quoted } from '../../src/support/text.js';
+import { PACKAGE_INFO } from '../../src/support/version.js';
+import { ignore, LONGEST_TIMER_MS, untilAborted } from '../../src/support/waiting.js';
+import { fromErrorResponse, outcomeUnknown, rpcCodeOf } from './failures.js';
+import { headerDeclarationFault } from './header-declarations.js';
+import { Listener } from './listener.js';
+import { answersFor } from './server-requests.js';
+import type { Wire } from './wire.js';
+
+const VERSION = '2026-07-28';
+const HEADER_MISMATCH = -32020;
+
+type AskingOptions = RequestOptions & { readonly onElicitation?: ElicitationHandler };
+const askingCall = new AsyncLocalStorage<ElicitationHandler>();
+
+class StatelessClient extends Client {
+  /** The `_meta` that every request carries. A server sends logs only to requests that name a level. */
+  override _outboundMetaEnvelope(): Readonly<Record<string, unknown>> | undefined {
+    const envelope = super._outboundMetaEnvelope();
+    return this.getServerCapabilities()?.logging ? { ...envelope, [LOG_LEVEL_META_KEY]: 'debug' } : envelope;
+  }
+
+  /** Lets the elicitation handler find the call whose result asked the question. */
+  protected override _resolveNonCompleteResult: Client['_resolveNonCompleteResult'] = (decoded, flow) => {
+    const resolve = (): Promise<unknown> => super._resolveNonCompleteResult(decoded, flow);
+    const handler = (flow.options as AskingOptions | undefined)?.onElicitation;
+    return handler ? askingCall.run(handler, resolve) : resolve();
+  };
+}
+
+/** MCP 2026-07-28, on the 2.x client. */
+export async function openSession(wire: Wire, context: SessionContext): Promise<Session> {
+  const { capabilities, elicit, sample, listRoots } = answersFor(context, () => askingCall.getStore());
+  const client = new StatelessClient(PACKAGE_INFO, {
+    capabilities: capabilities as NonNullable<ConstructorParameters<typeof Client>[1]>['capabilities'],
+    versionNegotiation: { mode: { pin: VERSION } },
+    logger: { warn: (message: unknown) => context.transport.logger.warn(String(message)) },
+  });
+  // The two SDKs declare the same wire shapes with slightly different types.
+  if (elicit) {
+    client.setRequestHandler('elicitation/create', ({ params }, { mcpReq }) =>
+      elicit(params as ElicitRequest['params'], mcpReq.signal),
+    );
+  }
+  if (sample) {
+    client.setRequestHandler('sampling/createMessage', ({ params }, { mcpReq }) =>
+      sample(params as CreateMessageRequest['params'], mcpReq.signal),
+    );
+  }
+  if (listRoots) client.setRequestHandler('roots/list', (_, { mcpReq }) => listRoots(mcpReq.signal));
+
+  await client.connect(wire.attach(), { timeout: LONGEST_TIMER_MS }).catch((error: unknown) => {
+    throw error instanceof Error && error.cause instanceof PatchbayError ? error.cause : error;
+  });
+  return new StatelessSession(client, wire, context);
+}
+
+class StatelessSession implements Session {
+  readonly profile: Session['profile'];
+  readonly #client: StatelessClient;
+  readonly #wire: Wire;
+  readonly #context: SessionContext;
+  readonly #listener: Listener;
+  #lastId = 0;
+
+  constructor(client: StatelessClient, wire: Wire, context: SessionContext) {
+    this.#client = client;
+    this.#wire = wire;
+    this.#context = context;
+    this.#listener = new Listener(client, context);
+    this.profile = {
+      protocolVersion: VERSION,
+      capabilities: client.getServerCapabilities() ?? {},
+      instructions: client.getInstructions(),
+      description: client.getServerVersion()?.description,
+    };
+  }
+
+  request(request: SessionRequest): Reply {
+    const { method, params, tool } = request;
+    const client = this.#client;
+    switch (method) {
+      case 'tools/call': {
+        // The definition tells the client which arguments go into headers. The host checks the output itself.
+        const toolDefinition = tool && ({ name: tool.name, inputSchema: tool.inputSchema } as Tool);
+        return this.#run(request, (options) =>
+          client.callTool(params as CallToolRequest['params'], { ...options, toolDefinition }),
+        );
+      }
+      case 'prompts/get':
+        return this.#run(request, (options) => client.getPrompt(params as GetPromptRequest['params'], options));
+      case 'resources/read':
+        return this.#run(request, (options) => client.readResource(params as ReadResourceRequest['params'], options));
+      case 'resources/subscribe':
+      case 'resources/unsubscribe':
+        return this.#run(request, () => this.#listener.watch(String(params?.uri), method === 'resources/subscribe'));
+      default:
+        return this.#plain(request);
+    }
+  }
+
+  close(): Promise<void> {
+    this.#listener.stop();
+    return this.#wire.close();
+  }
+
+  /** A request that the client may have to repeat with the answers to the server's questions. */
+  #run({ onProgress, onElicitation }: SessionRequest, send: (options: AskingOptions) => Promise<unknown>): Reply {
+    const cancellation = new AbortController();
+    const { signal } = cancellation;
+    const onprogress: RequestOptions['onprogress'] = (progress) => {
+      // The client reports each round of questions as progress, which the server never sent.
+      if (!progress.message?.startsWith('Fulfilling input required by')) onProgress?.(progress);
+    };
+    let reject: (reason: unknown) => void = ignore;
+    const result = new Promise((resolve, fail) => {
+      reject = fail;
+      send({ signal, onprogress, onElicitation, timeout: LONGEST_TIMER_MS }).then(resolve, (error: unknown) =>
+        fail(this.#translate(error)),
+      );
+    });
+    return {
+      result,
+      cancel(reason) {
+        reject(reason);
+        cancellation.abort(reason.code === 'TIMEOUT' ? 'Timed out' : 'Cancelled');
+      },
+    };
+  }
+
+  /** A list or a completion. It waits until changes are being listened for, so that none falls between. */
+  #plain(request: SessionRequest): Reply {
+    return this.#run(request, async ({ signal }) => {
+      await untilAborted(this.#listener.opened, signal);
+      const params = { ...request.params, _meta: this.#client._outboundMetaEnvelope() };
+      const reply = this.#wire.pending.start(`patchbay-${++this.#lastId}`, { ...request, params });
+      signal?.addEventListener('abort', () => reply.cancel(new PatchbayError('ABORTED', 'Cancelled.')));
+      const result = await reply.result;
+      return request.method === 'tools/list' && this.#wire.isHttp ? this.#withoutBadHeaders(result) : result;
+    });
+  }
+
+  #withoutBadHeaders(page: unknown): unknown {
+    if (!isRecord(page) || !Array.isArray(page.tools)) return page;
+    const tools = page.tools.filter((tool: unknown) => {
+      if (!isRecord(tool)) return true;
+      const fault = headerDeclarationFault(tool.inputSchema);
+      if (fault) this.#context.transport.logger.warn(`The tool ${quoted(String(tool.name))} is left out: ${fault}.`);
+      return !fault;
+    });
+    return { ...page, tools };
+  }
+
+  #translate(error: unknown): PatchbayError {
+    if (error instanceof PatchbayError) return error;
+    if (error instanceof ProtocolError) {
+      const failure = fromErrorResponse(error);
+      if (rpcCodeOf(failure) === HEADER_MISMATCH) this.#context.events.listChanged('tools');
+      return failure;
+    }
+    const code = error instanceof SdkError ? error.code : undefined;
+    if (code === SdkErrorCode.ConnectionClosed || this.#wire.endReason)
+      return outcomeUnknown(this.#wire.endReason ?? error);
+    const isInvalid = code === SdkErrorCode.InvalidResult || code === SdkErrorCode.UnsupportedResultType;
+    return new PatchbayError(isInvalid ? 'INVALID_RESULT' : 'SERVER_ERROR', messageOf(error), { cause: error });
+  }
+}

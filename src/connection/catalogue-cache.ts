@@ -1,0 +1,148 @@
+import { stat } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { messageOf } from '../contracts/errors.js';
+import type { ServerProfile } from '../contracts/session.js';
+import { hashOf, isRecord, mapStrings } from '../support/json.js';
+import { type RecordFormat, Records } from '../support/records.js';
+import { REDACTED } from '../support/secrets.js';
+import { ignore } from '../support/waiting.js';
+import { LIST_NAMES, type ListName } from './definitions.js';
+import type { ServerContext } from './server-context.js';
+
+export interface StoredCatalogue {
+  readonly profile: ServerProfile;
+  /** `expiresAt` is in epoch milliseconds, and present only if the server gave a lifetime. */
+  readonly lists: Record<ListName, { readonly items: readonly unknown[]; readonly expiresAt?: number }>;
+}
+
+const FORMAT: RecordFormat<StoredCatalogue> = {
+  kind: 'catalogue',
+  version: 1,
+  isValid(value): value is StoredCatalogue {
+    const { profile, lists } = isRecord(value) ? value : {};
+    const hasLists =
+      isRecord(lists) && LIST_NAMES.every((name) => isRecord(lists[name]) && Array.isArray(lists[name].items));
+    return hasLists && isRecord(profile) && isRecord(profile.capabilities);
+  },
+};
+
+/** They do not affect what a server lists. */
+const INCIDENTAL = new Set([
+  'description',
+  'disabled',
+  'lazy',
+  'retryTools',
+  'timeout',
+  'maxTotalTimeout',
+  'connectTimeout',
+  'idleTimeout',
+]);
+const PLACEHOLDER = /⟦secret (\d+)⟧/g;
+
+/** One server's catalogue in the store. A store that fails costs a warning and a start, never a call. */
+export class CatalogueCache {
+  readonly #server: ServerContext;
+  readonly #records: Records<StoredCatalogue>;
+  #idOnce: Promise<string | undefined> | undefined;
+  #writing: Promise<void> = Promise.resolve();
+  #unwritten: (() => StoredCatalogue) | undefined;
+
+  constructor(server: ServerContext) {
+    this.#server = server;
+    this.#records = new Records({ store: server.environment.store, logger: server.logger }, FORMAT);
+  }
+
+  /** Resolves when all that was saved is in the store. */
+  get written(): Promise<void> {
+    return this.#writing;
+  }
+
+  async load(): Promise<StoredCatalogue | undefined> {
+    const { secrets, logger } = this.#server;
+    try {
+      const id = await this.#id();
+      const stored = id === undefined ? undefined : await this.#records.read(id);
+      if (!stored || secrets.isEmpty) return stored;
+      return mapStrings(stored, (text) =>
+        text.replace(PLACEHOLDER, (_, index) => secrets.configured[Number(index)] ?? REDACTED),
+      );
+    } catch (error) {
+      logger.warn(`Could not read the cached catalogue: ${messageOf(error)}`);
+      return undefined;
+    }
+  }
+
+  /** Of several saves that wait for the store, only the last is written. */
+  save(snapshot: () => StoredCatalogue, isPublic: boolean): void {
+    const { settings, environment } = this.#server;
+    // With headers from a function and no tenant, nothing in the key says whose private list this is.
+    if (!isPublic && typeof settings.config.headers === 'function' && environment.tenant === undefined) return;
+    if (!this.#unwritten) this.#writing = this.#writing.then(() => this.#write());
+    this.#unwritten = snapshot;
+  }
+
+  async forget(): Promise<void> {
+    await this.#writing;
+    const id = await this.#id();
+    if (id !== undefined) await this.#records.delete(id);
+  }
+
+  /** Calls `listener` when another holder of the store may have changed the record, until `signal` aborts. */
+  async watch(listener: () => void, signal: AbortSignal): Promise<void> {
+    const { store } = this.#server.environment;
+    const id = store.watch && (await this.#id());
+    if (id === undefined || signal.aborted) return;
+    signal.addEventListener('abort', store.watch?.(this.#records.keyOf(id), listener) ?? ignore);
+  }
+
+  async #write(): Promise<void> {
+    const { secrets, logger } = this.#server;
+    const catalogue = this.#unwritten?.();
+    this.#unwritten = undefined;
+    try {
+      const id = await this.#id();
+      if (id === undefined || !catalogue) return;
+      // A name or URI may contain a config value. Its place in the config is stored, and put back on loading.
+      const mask = (secret: string): string =>
+        secrets.configured.includes(secret) ? `⟦secret ${secrets.configured.indexOf(secret)}⟧` : REDACTED;
+      await this.#records.write(
+        id,
+        secrets.isEmpty ? catalogue : mapStrings(catalogue, (text) => secrets.redact(text, mask)),
+      );
+    } catch (error) {
+      logger.warn(`Could not cache the catalogue: ${messageOf(error)}`);
+    }
+  }
+
+  #id(): Promise<string | undefined> {
+    this.#idOnce ??= catalogueId(this.#server);
+    return this.#idOnce;
+  }
+}
+
+/** A hash of all that decides what the server lists; `undefined` if the config holds a live object. */
+async function catalogueId({
+  name,
+  settings: { config, script },
+  environment,
+}: ServerContext): Promise<string | undefined> {
+  const fields = Object.entries(config).filter(([field]) => !INCIDENTAL.has(field));
+  const isStable = ([field, value]: [string, unknown]): boolean =>
+    field === 'headers' || field === 'oauth' || isData(value);
+  if (!fields.every(isStable)) return undefined;
+
+  const cwd = config.type === 'stdio' ? resolve(typeof config.cwd === 'string' ? config.cwd : '') : undefined;
+  const args = Array.isArray(config.args) ? config.args.map(String) : [];
+  const file = script ?? args.find((argument) => /\.([cm]?[jt]s|py)$/.test(argument));
+  const modified = cwd && file && (await stat(resolve(cwd, file)).then(({ mtimeMs }) => mtimeMs, ignore));
+  // Servers offer some tools only to clients that can answer their questions.
+  const { onElicitation, onSampling, roots } = environment.handlers;
+  const capabilities = [onElicitation, onSampling, roots].map(Boolean);
+  return hashOf({ name, config: Object.fromEntries(fields), cwd, modified, capabilities });
+}
+
+function isData(value: unknown, depth = 0): boolean {
+  if (typeof value !== 'object' || value === null) return !['function', 'symbol', 'bigint'].includes(typeof value);
+  const isPlain = Array.isArray(value) || [Object.prototype, null].includes(Object.getPrototypeOf(value));
+  return isPlain && depth < 16 && Object.values(value).every((part) => isData(part, depth + 1));
+}

@@ -1,0 +1,55 @@
+import { inject, injectable } from 'inversify';
+import type { McpClientLike } from '../contracts/client.js';
+import type { ServerConfig } from '../contracts/config.js';
+import { PatchbayError } from '../contracts/errors.js';
+import type { Connector } from '../contracts/session.js';
+import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import { CatalogueCache } from './catalogue-cache.js';
+import { Connection } from './connection.js';
+import { ForeignConnector } from './foreign-connector.js';
+import { type Environment, ServerContext } from './server-context.js';
+import { type ServerSettings, settingsFor, withDefaults } from './settings.js';
+
+@injectable()
+export class ConnectionFactory {
+  readonly #environment: Environment;
+  readonly #connector: Connector;
+
+  constructor(
+    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+    @inject(INTERNAL_TOKENS.Connector) connector: Connector,
+  ) {
+    this.#environment = environment;
+    this.#connector = connector;
+  }
+
+  /** Checks a config, and starts nothing. */
+  settingsFor(name: string, config: ServerConfig): ServerSettings {
+    try {
+      return settingsFor(name, config, this.#connector.transportTypes);
+    } catch (error) {
+      if (!(error instanceof PatchbayError) || error.server !== undefined) throw error;
+      throw new PatchbayError(error.code, error.message, { server: name, cause: error.cause });
+    }
+  }
+
+  create(name: string, settings: ServerSettings): Connection {
+    const server = new ServerContext(name, settings, this.#environment);
+    return new Connection(server, this.#connector, new CatalogueCache(server));
+  }
+
+  /** A server whose config is wrong. It is listed among the failed, and every attempt to use it gives `error`. */
+  createInvalid(name: string, error: unknown): Connection {
+    const connector: Connector = { transportTypes: [], open: () => Promise.reject(error) };
+    return new Connection(new ServerContext(name, withDefaults({ type: 'invalid' }), this.#environment), connector);
+  }
+
+  wrap(client: McpClientLike): Connection {
+    const connector = new ForeignConnector(client);
+    const { serverScript } = client as { serverScript?: string };
+    return new Connection(
+      new ServerContext(client.name, withDefaults({ type: 'client' }, serverScript), this.#environment),
+      connector,
+    );
+  }
+}

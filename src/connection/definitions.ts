@@ -1,0 +1,99 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { PatchbayError } from '../contracts/errors.js';
+import { matchesAny } from '../support/glob.js';
+import { isRecord, mapStrings } from '../support/json.js';
+import { quoted } from '../support/text.js';
+import { isDeeperThan, repairInputSchema, withoutBadFields } from './repair.js';
+import type { ServerContext } from './server-context.js';
+
+export interface Definitions {
+  readonly tools: Tool;
+  readonly prompts: Prompt;
+  readonly resources: Resource;
+  readonly resourceTemplates: ResourceTemplate;
+}
+
+export type ListName = keyof Definitions;
+
+export const LISTS = {
+  tools: { method: 'tools/list', kind: 'tools', key: 'name', noun: 'tool' },
+  prompts: { method: 'prompts/list', kind: 'prompts', key: 'name', noun: 'prompt' },
+  resources: { method: 'resources/list', kind: 'resources', key: 'uri', noun: 'resource' },
+  resourceTemplates: { method: 'resources/templates/list', kind: 'resources', key: 'uriTemplate', noun: 'template' },
+} as const;
+
+export const LIST_NAMES = Object.keys(LISTS) as ListName[];
+
+/** One of a server's lists. A definition that did not change is the same object as before, and so is the map. */
+export interface List<Item> {
+  /** By name or URI, in the server's order. */
+  readonly items: ReadonlyMap<string, Item>;
+  /** Why an item was left out, by its name. */
+  readonly refused: ReadonlyMap<string, PatchbayError>;
+}
+
+export const EMPTY_LIST: List<never> = { items: new Map<string, never>(), refused: new Map() };
+
+/** Text for people and models. Names, URIs and constraints stay as they are, since calls depend on them. */
+const PROSE = new Set(['description', 'title', 'default', 'examples']);
+const MOST_WARNINGS = 20;
+
+/** Keeps the good items of a list, repairs those that it can, and leaves out the rest with a warning. */
+export function acceptList<Name extends ListName>(
+  server: ServerContext,
+  name: Name,
+  received: readonly unknown[],
+  previous: List<Definitions[Name]>,
+): List<Definitions[Name]> {
+  const { key, noun } = LISTS[name];
+  const items = new Map<string, Definitions[Name]>();
+  const refused = new Map<string, PatchbayError>();
+  const refuse = (id: string, code: 'INVALID_RESULT' | 'TOO_LARGE', reason: string): void => {
+    const message = `The ${noun} ${quoted(id)} is left out: ${reason}.`;
+    if (!previous.refused.has(id) && !refused.has(id) && refused.size < MOST_WARNINGS) server.logger.warn(message);
+    if (!refused.has(id)) refused.set(id, server.error(code, message));
+  };
+
+  const { maxSchemaDepth } = server.environment.limits;
+  for (const item of received) {
+    const id = isRecord(item) ? item[key] : undefined;
+    if (!isRecord(item) || typeof id !== 'string' || id === '') {
+      refuse('', 'INVALID_RESULT', `it has no ${key}`);
+    } else if (items.has(id) || (name === 'tools' && isFilteredOut(server, id))) {
+      continue;
+    } else if (isDeeperThan(item, maxSchemaDepth + 1)) {
+      refuse(
+        id,
+        'TOO_LARGE',
+        `its schema has more than ${maxSchemaDepth} levels. Raise limits.maxSchemaDepth to allow it`,
+      );
+    } else {
+      const definition = withoutBadFields(item);
+      if (typeof definition.name !== 'string') definition.name = id;
+      if (name === 'tools') definition.inputSchema = repairInputSchema(definition.inputSchema);
+      if (name === 'tools' && !definition.inputSchema) {
+        refuse(id, 'INVALID_RESULT', 'its inputSchema does not describe an object');
+        continue;
+      }
+      const clean = withoutSecrets(server, definition) as Definitions[Name];
+      const known = previous.items.get(id);
+      items.set(id, known && isDeepStrictEqual(known, clean) ? known : clean);
+    }
+  }
+  const isSame =
+    items.size === previous.items.size && [...items].every(([id, item]) => previous.items.get(id) === item);
+  return { items: isSame ? previous.items : items, refused };
+}
+
+function isFilteredOut({ settings: { config } }: ServerContext, tool: string): boolean {
+  const { includeTools, excludeTools } = config;
+  return (
+    (includeTools && !matchesAny(tool, includeTools)) || (excludeTools !== undefined && matchesAny(tool, excludeTools))
+  );
+}
+
+function withoutSecrets({ secrets }: ServerContext, definition: object): object {
+  if (secrets.isEmpty) return definition;
+  return mapStrings(definition, (text, key) => (PROSE.has(key) ? secrets.redact(text) : text));
+}

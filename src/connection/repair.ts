@@ -1,0 +1,70 @@
+import { isRecord } from '../support/json.js';
+
+type Fields = Record<string, unknown>;
+
+/** Keywords whose value is a map of schemas, which is not itself a level of the schema. */
+const SCHEMA_MAPS = new Set(['properties', 'patternProperties', '$defs', 'definitions', 'dependentSchemas']);
+
+const isText = (value: unknown): boolean => typeof value === 'string';
+const isFlag = (value: unknown): boolean => typeof value === 'boolean';
+
+/** The optional members of tools, prompts and resources whose type a consumer relies on. */
+const OPTIONAL_FIELDS = new Map<string, (value: unknown) => boolean>([
+  ['title', isText],
+  ['description', isText],
+  ['mimeType', isText],
+  ['size', Number.isFinite],
+  ['annotations', isRecord],
+  ['execution', isRecord],
+  ['outputSchema', isRecord],
+  ['_meta', isRecord],
+  ['icons', Array.isArray],
+  ['arguments', Array.isArray],
+  ['required', isFlag],
+  ['readOnlyHint', isFlag],
+  ['destructiveHint', isFlag],
+  ['idempotentHint', isFlag],
+  ['openWorldHint', isFlag],
+]);
+
+/** Drops the optional members that are null or of the wrong type. */
+export function withoutBadFields(definition: Fields): Fields {
+  const isGood = (field: string): boolean =>
+    definition[field] !== null && (OPTIONAL_FIELDS.get(field)?.(definition[field]) ?? true);
+  const fields = Object.keys(definition);
+  const clean = fields.every(isGood)
+    ? { ...definition }
+    : Object.fromEntries(fields.filter(isGood).map((field) => [field, definition[field]]));
+  if (isRecord(clean.annotations)) clean.annotations = withoutBadFields(clean.annotations);
+  if (Array.isArray(clean.arguments)) {
+    clean.arguments = clean.arguments
+      .filter((argument) => isRecord(argument) && isText(argument.name))
+      .map(withoutBadFields);
+  }
+  return clean;
+}
+
+/** The schema of an object, with the slips that serialisers make mended; `undefined` if it describes no object. */
+export function repairInputSchema(schema: unknown): Fields | undefined {
+  // PHP writes an empty map as [].
+  const isEmpty = schema === undefined || schema === true || (Array.isArray(schema) && schema.length === 0);
+  if (isEmpty) return { type: 'object', properties: {} };
+  if (!isRecord(schema) || ![schema.type ?? 'object'].flat().includes('object')) return undefined;
+  const repaired: Fields = { ...schema, type: 'object' };
+  if ('properties' in schema && !isRecord(schema.properties)) repaired.properties = {};
+  if ('required' in schema && !Array.isArray(schema.required)) delete repaired.required;
+  return repaired;
+}
+
+/** Whether a value nests schemas more than `levels` deep. It stops there, so a hostile one cannot exhaust the stack. */
+export function isDeeperThan(value: unknown, levels: number): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  if (levels === 0) return true;
+  for (const key in value) {
+    const part = (value as Fields)[key];
+    if (typeof part !== 'object' || part === null) continue;
+    const children = Array.isArray(part) || SCHEMA_MAPS.has(key) ? Object.values(part) : [part];
+    if (children.some((child) => isDeeperThan(child, levels - 1))) return true;
+  }
+  return false;
+}

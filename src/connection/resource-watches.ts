@@ -1,0 +1,82 @@
+import { Observable, type Subscriber } from 'rxjs';
+import { messageOf } from '../contracts/errors.js';
+import type { ResourceUpdate } from '../contracts/events.js';
+import { quoted } from '../support/text.js';
+import { ignore } from '../support/waiting.js';
+import type { Launch } from './launch.js';
+import type { ServerContext } from './server-context.js';
+
+/** One server's watched resources. All the watchers of a URI share one subscription. */
+export class ResourceWatches {
+  readonly #server: ServerContext;
+  readonly #onDemandChanged: () => void;
+  readonly #watchers = new Map<string, Set<Subscriber<ResourceUpdate>>>();
+  #launch: Launch | undefined;
+  #isClosed = false;
+
+  constructor(server: ServerContext, onDemandChanged: () => void) {
+    this.#server = server;
+    this.#onDemandChanged = onDemandChanged;
+  }
+
+  get isEmpty(): boolean {
+    return this.#watchers.size === 0;
+  }
+
+  watch(uri: string): Observable<ResourceUpdate> {
+    return new Observable((subscriber) => {
+      if (this.#isClosed) return subscriber.complete();
+      const watchers = this.#watchers.get(uri) ?? new Set();
+      this.#watchers.set(uri, watchers.add(subscriber));
+      if (watchers.size === 1) {
+        void this.#subscribe(uri);
+        this.#onDemandChanged();
+      }
+      return () => {
+        watchers.delete(subscriber);
+        if (watchers.size > 0 || this.#isClosed) return;
+        this.#watchers.delete(uri);
+        if (this.#launch?.profile.capabilities.resources?.subscribe) {
+          this.#launch.request({ method: 'resources/unsubscribe', params: { uri } }).catch(ignore);
+        }
+        this.#onDemandChanged();
+      };
+    });
+  }
+
+  /** Subscribes on a new launch to all that is watched. */
+  async restore(launch: Launch): Promise<void> {
+    this.#launch = launch;
+    await Promise.all([...this.#watchers.keys()].map((uri) => this.#subscribe(uri)));
+  }
+
+  release(): void {
+    this.#launch = undefined;
+  }
+
+  /** An update may name a part of the watched resource. */
+  notify(uri: string): void {
+    const update = { server: this.#server.name, uri };
+    for (const [watched, watchers] of this.#watchers) {
+      const isWithin = uri === watched || uri.startsWith(watched.endsWith('/') ? watched : `${watched}/`);
+      if (isWithin) for (const watcher of Array.from(watchers)) watcher.next(update);
+    }
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const watchers of this.#watchers.values()) for (const watcher of watchers) watcher.complete();
+    this.#watchers.clear();
+  }
+
+  async #subscribe(uri: string): Promise<void> {
+    const launch = this.#launch;
+    try {
+      if (launch && !launch.profile.capabilities.resources?.subscribe)
+        throw new Error('The server offers no subscriptions.');
+      await launch?.request({ method: 'resources/subscribe', params: { uri } });
+    } catch (error) {
+      if (launch === this.#launch) this.#server.logger.warn(`Cannot watch ${quoted(uri)}: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,59 @@
+/** Node's timers fire at once when given more than this. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export const ignore = (): void => {};
+
+const watchers = new WeakMap<AbortSignal, Set<() => void>>();
+
+function notifyWatchers(this: AbortSignal): void {
+  for (const watcher of watchers.get(this) ?? []) watcher();
+}
+
+/**
+ * Calls `watcher` when `signal` aborts, or at once if it has, until the returned function is called.
+ * A signal gets one listener however many calls share it, so Node prints no leak warning.
+ */
+export function onAbort(signal: AbortSignal | undefined, watcher: () => void): () => void {
+  if (signal?.aborted) watcher();
+  if (!signal || signal.aborted) return ignore;
+  const all = watchers.get(signal) ?? new Set();
+  if (all.size === 0) {
+    watchers.set(signal, all);
+    signal.addEventListener('abort', notifyWatchers, { once: true });
+  }
+  all.add(watcher);
+  return () => {
+    if (all.delete(watcher) && all.size === 0) signal.removeEventListener('abort', notifyWatchers);
+  };
+}
+
+/** Stops waiting for `work` when `signal` aborts. The work itself goes on. */
+export function untilAborted<T>(
+  work: Promise<T>,
+  signal: AbortSignal | undefined,
+  toError: (reason: unknown) => unknown = (reason) => reason,
+): Promise<T> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    const stop = onAbort(signal, () => reject(toError(signal.reason)));
+    work.then(resolve, reject);
+    work.then(stop, stop);
+  });
+}
+
+/** Resolves when `work` settles or `ms` have passed, and leaves no timer behind. */
+export function settledWithin(work: Promise<unknown>, ms: number): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, Math.min(ms, LONGEST_TIMER_MS));
+    const done = (): void => {
+      clearTimeout(timer);
+      resolve();
+    };
+    work.then(done, done);
+  });
+}
+
+/** A delay that doubles with each failure, with jitter so that clients do not return in step. */
+export function backoffMs(failures: number, firstMs = 100, mostMs = 30_000): number {
+  return Math.min(mostMs, firstMs * 2 ** (failures - 1)) * (0.5 + Math.random() / 2);
+}
