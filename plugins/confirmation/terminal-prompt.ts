@@ -1,0 +1,95 @@
+import type { ReadStream, WriteStream } from 'node:tty';
+import type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '../../src/contracts/confirmation.js';
+import { PatchbayError } from '../../src/contracts/errors.js';
+import { quoted } from '../../src/support/text.js';
+import { KeyedQueue } from '../stores/keyed.js';
+import { Keyboard } from './keyboard.js';
+import { describeCall } from './question.js';
+import type { ApprovalAnswer } from './web-approvals.js';
+
+export interface TerminalPromptOptions {
+  /** By default, stdin. */
+  readonly input?: ReadStream;
+  /** By default, stderr, or stdout if only that is a terminal. */
+  readonly output?: WriteStream;
+}
+
+const REPLIES = new Map<string, ApprovalAnswer | 'view'>([
+  ...['y', 'yes', 'o', 'once'].map((word) => [word, 'once'] as const),
+  ...['a', 'always'].map((word) => [word, 'always'] as const),
+  ...['', 'n', 'no'].map((word) => [word, 'no'] as const),
+  ...['v', 'view'].map((word) => [word, 'view'] as const),
+]);
+
+/** A key that comes this soon after a question was typed before the question could be read. */
+const QUIET_MS = 200;
+/** Someone who was about to answer a withdrawn question needs time to see that the next is another. */
+const WITHDRAWAL_PAUSE_MS = 1000;
+
+/** Shared by all prompts, because all managers in a process share its terminal. */
+const turns = new KeyedQueue<ReadStream>();
+
+/** Asks on the terminal, one question at a time: once, always or no. */
+export class TerminalPrompt implements ConfirmationPlugin {
+  readonly #options: TerminalPromptOptions;
+
+  constructor(options: TerminalPromptOptions = {}) {
+    this.#options = options;
+  }
+
+  async requestConfirmation(request: ConfirmationRequest): Promise<boolean> {
+    const { approval, signal } = request;
+    if ((await approval.recall()).approved) return true;
+    const { input = process.stdin, output = process.stderr.isTTY ? process.stderr : process.stdout } = this.#options;
+
+    const takeTurn = async (): Promise<boolean> => {
+      if (!input.isTTY || !input.readable || !output.isTTY) throw noTerminal(request);
+      // An "always" may have been given while this call waited.
+      const { approved, changes } = await approval.recall();
+      if (approved) return true;
+      signal.throwIfAborted();
+      const answer = await ask(request, changes, { input, output });
+      if (answer === 'always') await approval.remember();
+      return answer !== 'no';
+    };
+    return turns.run(input, takeTurn, signal);
+  }
+}
+
+async function ask(
+  request: ConfirmationRequest,
+  changes: readonly DefinitionChange[],
+  { input, output }: Required<TerminalPromptOptions>,
+): Promise<ApprovalAnswer> {
+  const { signal } = request;
+  const show = (isWhole: boolean): string => {
+    const { text, isCut } = describeCall(request, changes, { columns: output.columns || 80, isWhole });
+    output.write(text);
+    return `Allow? [y] once, [a] always, [N] no${isCut ? ', [v] view what is not shown' : ''}: `;
+  };
+
+  const keyboard = await Keyboard.borrow(input);
+  try {
+    for (let choices = show(false); ; ) {
+      await keyboard.discardTypeAhead(QUIET_MS, signal);
+      if (!signal.aborted) output.write(choices);
+      const line = await keyboard.readLine(signal);
+      if (line === undefined) break;
+      const reply = REPLIES.get(line.trim().toLowerCase());
+      if (reply === 'view') choices = show(true);
+      else if (reply) return reply;
+    }
+    output.write(signal.aborted ? '\nThe call was withdrawn.\n' : '\n');
+    if (signal.aborted) await keyboard.discardTypeAhead(WITHDRAWAL_PAUSE_MS, signal);
+    return 'no';
+  } finally {
+    keyboard.release();
+  }
+}
+
+function noTerminal({ toolName, server }: ConfirmationRequest): PatchbayError {
+  const message =
+    `${quoted(toolName)} needs approval, and there is no terminal to ask on. Choose a policy with the manager's ` +
+    "`confirmation` option: 'allow', 'deny', confirmationRules([...]), new WebApprovals() or a plugin of your own.";
+  return new PatchbayError('DENIED', message, { server });
+}

@@ -1,0 +1,33 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { backoffMs, ignore, untilAborted } from '../../src/support/waiting.js';
+
+/** A lock whose holder has not renewed it for this long is free. */
+export const LEASE_MS = 10_000;
+
+/** One contender's claim on a lock that is shared between processes. */
+export interface Lease {
+  tryAcquire(): Promise<boolean>;
+  renew(): Promise<unknown>;
+  /** Gives up this claim, if it stands, and never another's. */
+  release(): Promise<unknown>;
+}
+
+/** Waits for the lease, and renews it for as long as `work` runs. */
+export async function withLease<T>(lease: Lease, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+  for (let refusals = 1; !(await lease.tryAcquire()); refusals++) {
+    await untilAborted(sleep(backoffMs(refusals, 5, 100)), signal);
+  }
+  let renewing: Promise<unknown> | undefined;
+  const timer = setInterval(() => {
+    renewing = lease.renew().catch(ignore);
+  }, LEASE_MS / 5).unref();
+  try {
+    signal?.throwIfAborted();
+    return await work();
+  } finally {
+    clearInterval(timer);
+    await renewing;
+    // The work's result matters more than a failed release: the lease runs out by itself.
+    await lease.release().catch(ignore);
+  }
+}
