@@ -1,0 +1,114 @@
+import { homedir } from 'node:os';
+import { resolve } from 'node:path';
+import { PatchbayError } from '../contracts/errors.js';
+import { isRecord, mapStrings } from '../support/json.js';
+import { quoted } from '../support/text.js';
+import { expand, ownValue, type Scope, unset } from './variables.js';
+
+/**
+ * One object of a config file, read field by field with its variables expanded. Each reader takes a field's names in
+ * the various hosts and reads the first that is present. A bad value throws, naming the field but never the value.
+ */
+export class Fields {
+  readonly #values: Record<string, unknown>;
+  readonly #scope: Scope;
+  readonly #prefix: string;
+
+  constructor(values: Record<string, unknown>, scope: Scope, prefix = '') {
+    this.#values = values;
+    this.#scope = scope;
+    this.#prefix = prefix;
+  }
+
+  get names(): string[] {
+    return Object.keys(this.#values);
+  }
+
+  /** The first of these names that has a value. `null` counts as none. */
+  find(...names: string[]): string | undefined {
+    return names.find((name) => this.raw(name) !== undefined);
+  }
+
+  raw(name: string): unknown {
+    return ownValue(this.#values, name) ?? undefined;
+  }
+
+  fail(field: string, problem: string): never {
+    throw new PatchbayError('INVALID_CONFIG', `${quoted(this.#prefix + field)} ${problem}.`);
+  }
+
+  /** The same fields, for a server that can expand these variables itself. */
+  deferring(deferred: readonly string[]): Fields {
+    return new Fields(this.#values, { ...this.#scope, deferred }, this.#prefix);
+  }
+
+  text(...names: string[]): string | undefined {
+    return this.#read(names, (value, field) => this.textOf(value, field));
+  }
+
+  textOf(value: unknown, field: string): string {
+    if (typeof value === 'string') return expand(value, this.#scope, (problem) => this.fail(field, problem));
+    const isScalar = typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean';
+    return isScalar ? String(value) : this.fail(field, 'must be text');
+  }
+
+  /** An absolute path, from one that may start at the workspace or with `~`. */
+  path(name: string): string | undefined {
+    const path = this.text(name)?.replace(/^~(?=$|[\\/])/, homedir);
+    return path ? resolve(this.#scope.workspace, path) : undefined;
+  }
+
+  flag(name: string): boolean | undefined {
+    return this.#read([name], (value) => {
+      const word = typeof value === 'object' ? '' : this.textOf(value, name).toLowerCase();
+      return word === 'true' || word === 'false' ? word === 'true' : this.fail(name, 'must be true or false');
+    });
+  }
+
+  positiveNumber(...names: string[]): number | undefined {
+    return this.#read(names, (value, field) => {
+      const text = typeof value === 'object' ? '' : this.textOf(value, field).trim();
+      const isPositive = /^\d+(\.\d+)?(e[+-]?\d+)?$/i.test(text) && Number(text) > 0;
+      return isPositive ? Number(text) : this.fail(field, 'must be a positive number');
+    });
+  }
+
+  list(...names: string[]): string[] | undefined {
+    return this.#read(names, (value, field) =>
+      Array.isArray(value)
+        ? value.map((item: unknown, index) => this.textOf(item, `${field}[${index}]`))
+        : this.fail(field, 'must be a list in [ ]'),
+    );
+  }
+
+  object(...names: string[]): Fields | undefined {
+    return this.#read(names, (value, field) =>
+      isRecord(value)
+        ? new Fields(value, this.#scope, `${this.#prefix}${field}.`)
+        : this.fail(field, 'must be names and values in { }'),
+    );
+  }
+
+  /** A name whose value is `null` is there, as `undefined`. */
+  map(...names: string[]): Record<string, string | undefined> | undefined {
+    const fields = this.object(...names);
+    return fields && Object.fromEntries(fields.names.map((name) => [name, fields.text(name)]));
+  }
+
+  /** The value of the environment variable that a field names. */
+  variable(field: string, name: string): string {
+    // A token is easily put where its variable's name belongs.
+    const problem = /^[A-Z_][A-Z\d_]*$/.test(name) ? unset(name) : 'must be the name of a variable that is set';
+    return ownValue(this.#scope.env, name) ?? this.fail(field, problem);
+  }
+
+  /** Every field as it is, but for its variables. */
+  expanded(): Record<string, unknown> {
+    return mapStrings(this.#values, (text, field) => this.textOf(text, field));
+  }
+
+  #read<Value>(names: string[], convert: (value: unknown, field: string) => Value): Value | undefined {
+    const field = this.find(...names);
+    return field === undefined ? undefined : convert(this.raw(field), field);
+  }
+}

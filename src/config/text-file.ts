@@ -1,0 +1,26 @@
+import { isUtf8 } from 'node:buffer';
+import { createReadStream } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
+
+const READ_FAILURES: Record<string, string> = {
+  ENOENT: 'does not exist',
+  EISDIR: 'is a folder, not a file',
+  EACCES: 'may not be read by this user',
+};
+
+/** A UTF-8 file's text, without its BOM. It reads one byte past `maxBytes` at most, also from a pipe. */
+export async function readTextFile(path: string, maxBytes: number): Promise<string> {
+  const bytes = await buffer(createReadStream(path, { end: maxBytes })).catch((error: NodeJS.ErrnoException) => {
+    const reason = READ_FAILURES[error.code ?? ''] ?? `cannot be read: ${messageOf(error)}`;
+    throw new PatchbayError('INVALID_CONFIG', `${path} ${reason}.`, { cause: error });
+  });
+  if (bytes.length > maxBytes) {
+    throw new PatchbayError('TOO_LARGE', `${path} is larger than ${maxBytes} bytes, the "maxBytes" of a config file.`);
+  }
+  // UTF-16 without a BOM is valid UTF-8 as long as it is ASCII, but for its zeros.
+  if (!isUtf8(bytes) || bytes.includes(0)) {
+    throw new PatchbayError('INVALID_CONFIG', `${path} is not UTF-8 text. Save it as UTF-8.`);
+  }
+  return new TextDecoder().decode(bytes);
+}

@@ -1,0 +1,105 @@
+import { stat } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ServerConfig } from '../contracts/config.js';
+import { messageOf } from '../contracts/errors.js';
+import { createDefaultLogger } from '../support/logger.js';
+import { ignore } from '../support/waiting.js';
+import { type ConfigProblem, type LoadConfigOptions, readConfig } from './load-config.js';
+import { ownValue } from './variables.js';
+
+type Servers = Record<string, ServerConfig>;
+
+export interface WatchConfigOptions extends LoadConfigOptions {
+  /** Told of each problem of each reading. By default, they are warnings on stderr. */
+  readonly onProblem?: (problem: ConfigProblem) => void;
+  /** How often the file is looked at, and how long it must be left alone before it is read. By default, 250. */
+  readonly intervalMs?: number;
+}
+
+export interface ConfigWatcher {
+  /** Stops following the file. The servers stay as they are. */
+  close(): void;
+}
+
+/**
+ * Applies a config file to a manager, now and whenever it or one of its `envFile`s changes. Only the first reading can
+ * reject: later, a file or an entry that is broken is a problem, and the servers that it concerns keep running.
+ */
+export async function watchConfig(
+  path: string,
+  manager: { applyConfig(servers: Servers): unknown },
+  options: WatchConfigOptions = {},
+): Promise<ConfigWatcher> {
+  const { intervalMs = 250, onProblem = ({ message }) => createDefaultLogger().warn(message) } = options;
+  const file = new WatchedConfig(resolve(path), options, onProblem);
+  const closing = new AbortController();
+  const report = (error: unknown): void => {
+    if (!closing.signal.aborted) onProblem({ message: messageOf(error) });
+  };
+  const apply = async (servers: Servers | undefined): Promise<void> => {
+    if (servers && !closing.signal.aborted) await manager.applyConfig(servers);
+  };
+  const follow = async (): Promise<void> => {
+    for (;;) {
+      await sleep(intervalMs, undefined, { signal: closing.signal, ref: false });
+      // The next save does not wait for this one's servers to connect.
+      if (await file.hasChangedAndSettled())
+        apply(await file.read().catch((error) => void report(error))).catch(report);
+    }
+  };
+
+  await apply(await file.read()).catch(report);
+  follow().catch(ignore);
+  return { close: () => closing.abort() };
+}
+
+/**
+ * A config file and the files that it reads. They are polled by path: file events follow an inode, and so are lost
+ * when an editor saves by renaming or a symlink is pointed elsewhere.
+ */
+class WatchedConfig {
+  readonly #path: string;
+  readonly #options: LoadConfigOptions;
+  readonly #onProblem: (problem: ConfigProblem) => void;
+  /** Each file's stamp from just before it was read. */
+  readonly #stamps = new Map<string, string>();
+  #lastSeen = '';
+  #servers: Servers = {};
+
+  constructor(path: string, options: LoadConfigOptions, onProblem: (problem: ConfigProblem) => void) {
+    this.#path = path;
+    this.#options = options;
+    this.#onProblem = onProblem;
+  }
+
+  async hasChangedAndSettled(): Promise<boolean> {
+    const earlier = this.#lastSeen;
+    this.#lastSeen = (await Promise.all([...this.#stamps.keys()].map(stampOf))).join();
+    return this.#lastSeen === earlier && this.#lastSeen !== [...this.#stamps.values()].join();
+  }
+
+  /** The servers that should run, or `undefined` if the file does not say. */
+  async read(): Promise<Servers | undefined> {
+    this.#stamps.clear();
+    const { servers, problems, hasSection } = await readConfig(this.#path, this.#options, async (file) => {
+      if (!this.#stamps.has(file)) this.#stamps.set(file, await stampOf(file));
+    });
+    for (const problem of problems) this.#onProblem(problem);
+    if (!hasSection) return undefined;
+    const kept = problems.flatMap(({ server }) => {
+      const running = server !== undefined && !ownValue(servers, server) && ownValue(this.#servers, server);
+      return running ? [[server, running]] : [];
+    });
+    this.#servers = { ...servers, ...Object.fromEntries(kept) };
+    return this.#servers;
+  }
+}
+
+/** A pipe can be read only once, so it never counts as changed. */
+function stampOf(path: string): Promise<string> {
+  return stat(path).then(
+    (file) => (file.isFile() ? `${file.ino}:${file.size}:${file.mtimeMs}:${file.ctimeMs}` : 'no file'),
+    () => 'missing',
+  );
+}
