@@ -1,0 +1,39 @@
+import type { RegisteredTool } from '../../src/contracts/events.js';
+import { isRecord } from '../../src/support/json.js';
+import { termsOf } from './terms.js';
+
+interface Field {
+  readonly weight: number;
+  /** In terms. It is a constant, not the catalogue's average, so that no tool's entry depends on another's. */
+  readonly usualLength: number;
+  textOf(tool: RegisteredTool): string;
+}
+
+/** BM25's `b`: how far a match in a long field counts for less. */
+const LENGTH_PENALTY = 0.45;
+
+const FIELDS: readonly Field[] = [
+  { weight: 2, usualLength: 3, textOf: (tool) => tool.originalName },
+  { weight: 1, usualLength: 3, textOf: (tool) => tool.title ?? tool.annotations?.title ?? '' },
+  { weight: 2, usualLength: 2, textOf: (tool) => tool.server },
+  { weight: 1, usualLength: 12, textOf: (tool) => tool.description ?? '' },
+  { weight: 0.3, usualLength: 20, textOf: parameterText },
+];
+
+/** How strongly a tool is about each of its terms: the term frequency of BM25F. */
+export function frequenciesOf(tool: RegisteredTool): Map<string, number> {
+  const frequencies = new Map<string, number>();
+  for (const field of FIELDS) {
+    const terms = termsOf(field.textOf(tool));
+    const each = field.weight / (1 - LENGTH_PENALTY + (LENGTH_PENALTY * terms.length) / field.usualLength);
+    for (const term of terms) frequencies.set(term, (frequencies.get(term) ?? 0) + each);
+  }
+  return frequencies;
+}
+
+function parameterText({ inputSchema }: RegisteredTool): string {
+  return Object.entries(inputSchema.properties ?? {})
+    .flatMap(([name, schema]) => (isRecord(schema) ? [name, schema.description, schema.enum].flat() : name))
+    .filter((part) => typeof part === 'string')
+    .join(' ');
+}

@@ -1,0 +1,2 @@
+export { EmbeddingSearch, type EmbeddingSearchOptions } from './embedding.js';
+export { KeywordSearch } from './keyword.js';

@@ -1,0 +1,41 @@
+import { Postings } from './postings.js';
+import { isUnspaced } from './terms.js';
+
+const FRAGMENT_LENGTH = 4;
+const LEAST_SIMILARITY = 0.35;
+
+/** Finds the indexed terms that are spelt much like another: compounds, abbreviations, and what stemming missed. */
+export class Lookalikes {
+  /** A term's weight under each of its fragments is its part of a cosine. */
+  readonly #byFragment = new Postings<string>();
+
+  add(term: string): void {
+    const fragments = fragmentsOf(term);
+    for (const fragment of fragments) this.#byFragment.add(fragment, term, 1 / Math.sqrt(fragments.size));
+  }
+
+  delete(term: string): void {
+    for (const fragment of fragmentsOf(term)) this.#byFragment.delete(fragment, term);
+  }
+
+  /** Terms and their similarity, from 0 to 1. */
+  of(term: string): [term: string, similarity: number][] {
+    // One character may be a word, and is sought within pairs. Two pairs that share a character are seldom related.
+    if (isUnspaced(term) && Array.from(term).length > 1) return [];
+    const fragments = fragmentsOf(term);
+    const similarities = new Map<string, number>();
+    for (const fragment of fragments) {
+      for (const [other, weight] of this.#byFragment.get(fragment)) {
+        similarities.set(other, (similarities.get(other) ?? 0) + weight / Math.sqrt(fragments.size));
+      }
+    }
+    return [...similarities].filter(([, similarity]) => similarity >= LEAST_SIMILARITY);
+  }
+}
+
+function fragmentsOf(term: string): Set<string> {
+  if (isUnspaced(term)) return new Set(term);
+  const marked = `^${term}`;
+  const length = marked.length - FRAGMENT_LENGTH + 1;
+  return new Set(Array.from({ length }, (_, start) => marked.slice(start, start + FRAGMENT_LENGTH)));
+}

@@ -1,0 +1,25 @@
+const NONE: ReadonlyMap<never, number> = new Map<never, number>();
+
+/** For each key, the items that have it and a weight for each. A key is forgotten with its last item. */
+export class Postings<Item> {
+  readonly #byKey = new Map<string, Map<Item, number>>();
+
+  get(key: string): ReadonlyMap<Item, number> {
+    return this.#byKey.get(key) ?? NONE;
+  }
+
+  has(key: string): boolean {
+    return this.#byKey.has(key);
+  }
+
+  /** Adds to the weight that the item has already. */
+  add(key: string, item: Item, weight = 1): void {
+    const items = this.#byKey.get(key) ?? new Map<Item, number>();
+    this.#byKey.set(key, items.set(item, (items.get(item) ?? 0) + weight));
+  }
+
+  delete(key: string, item: Item): void {
+    const items = this.#byKey.get(key);
+    if (items?.delete(item) && items.size === 0) this.#byKey.delete(key);
+  }
+}
