@@ -1,0 +1,71 @@
+import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { McpClient } from '../contracts/client.js';
+import type { Registered } from '../contracts/events.js';
+import type { ClientManager } from '../index.js';
+import { ignore, settledWithin } from '../support/waiting.js';
+
+/** Some hosts list once and ignore changes, so lists wait this long after the start for servers to come up. */
+const START_WAIT_MS = 3000;
+/** After that, a server that is slower than this joins by a list change. */
+const LIST_WAIT_MS = 250;
+
+/** The merged lists of all servers. None waits long for a slow one. */
+export class Listings {
+  readonly #manager: ClientManager;
+  readonly #startedAt = performance.now();
+  readonly #resources = new WeakMap<McpClient, Resource[]>();
+  readonly #templates = new WeakMap<McpClient, ResourceTemplate[]>();
+
+  constructor(manager: ClientManager) {
+    this.#manager = manager;
+  }
+
+  async tools(): Promise<Tool[]> {
+    return Object.values(await this.#manager.getAllTools({ waitMs: this.#waitMs })).map(definitionOf);
+  }
+
+  async prompts(): Promise<Prompt[]> {
+    return Object.values(await this.#manager.getAllPrompts({ waitMs: this.#waitMs })).map(definitionOf);
+  }
+
+  async resources(): Promise<Resource[]> {
+    const resources = await this.#gather(this.#resources, (client) => client.listResources());
+    return firstOfEach(resources, ({ uri }) => uri);
+  }
+
+  async resourceTemplates(): Promise<ResourceTemplate[]> {
+    const templates = await this.#gather(this.#templates, (client) => client.listResourceTemplates());
+    return firstOfEach(templates, ({ uriTemplate }) => uriTemplate);
+  }
+
+  /** The advice of each server that is known by now, under its name. */
+  instructions(): string {
+    return [...this.#manager.getClients()]
+      .flatMap(([name, { instructions }]) => (instructions ? [`# ${name}\n\n${instructions}`] : []))
+      .join('\n\n');
+  }
+
+  get #waitMs(): number {
+    return Math.max(LIST_WAIT_MS, this.#startedAt + START_WAIT_MS - performance.now());
+  }
+
+  /** A server that is slow or fails is represented by its last list. */
+  async #gather<Item>(last: WeakMap<McpClient, Item[]>, list: (client: McpClient) => Promise<Item[]>): Promise<Item[]> {
+    const clients = [...this.#manager.getClients().values()];
+    const listing = clients.map((client) => list(client).then((items) => last.set(client, items), ignore));
+    await settledWithin(Promise.all(listing), this.#waitMs);
+    return clients.flatMap((client) => last.get(client) ?? []);
+  }
+}
+
+/** Without our own routing fields, and without `execution`, which offers tasks that the gateway does not relay. */
+function definitionOf<Definition extends object>(registered: Registered<Definition>): Definition {
+  const { server: _server, originalName: _name, execution: _execution, ...definition } = registered as Registered<Tool>;
+  return definition as Definition;
+}
+
+/** Of two servers with one URI, a read goes to the first, so only its entry is listed. */
+function firstOfEach<Item>(items: Item[], keyOf: (item: Item) => string): Item[] {
+  const seen = new Set<string>();
+  return items.filter((item) => !seen.has(keyOf(item)) && seen.add(keyOf(item)));
+}

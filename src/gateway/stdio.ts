@@ -1,0 +1,45 @@
+import type { JSONRPCMessage } from '@modelcontextprotocol/server';
+import { serveStdio, StdioServerTransport } from '@modelcontextprotocol/server/stdio';
+import { DEFAULT_LIMITS } from '../contracts/limits.js';
+import { type ChangeFeed, isListen } from './changes.js';
+import type { Endpoint, Hub } from './hub.js';
+import { GatewayServer } from './server.js';
+
+/** Serves the one client on stdin and stdout, in the era that it opens with. */
+export function serveStandardStreams(hub: Hub): Endpoint {
+  const transport = new StdioServerTransport(process.stdin, process.stdout, {
+    maxBufferSize: DEFAULT_LIMITS.maxMessageBytes,
+  });
+  const listens = new Map<unknown, unknown>();
+  let feed: ChangeFeed | undefined;
+  let isEnded = false;
+  const connection = serveStdio(
+    async ({ era }) => {
+      // The servers' instructions go into the greeting, and a host starts the gateway just before it greets.
+      if (!hub.isSearch) await hub.listings.tools();
+      const server = new GatewayServer(hub, era === 'modern');
+      if (!isEnded) feed = server.announceChanges();
+      feed?.watchFor(listens.values());
+      return server;
+    },
+    { transport, onerror: hub.note },
+  );
+
+  // The SDK serves listen streams by itself, and does not say which resources they ask for.
+  const { onmessage, onclose } = transport;
+  transport.onmessage = (message: JSONRPCMessage) => {
+    const isCancel = 'method' in message && message.method === 'notifications/cancelled';
+    const hasEnded = isCancel && listens.delete(message.params?.requestId);
+    if (isListen(message)) listens.set(message.id, message);
+    if (hasEnded || isListen(message)) feed?.watchFor(listens.values());
+    onmessage?.(message);
+  };
+  const closed = new Promise<void>((resolve) => {
+    transport.onclose = () => {
+      isEnded = true;
+      onclose?.();
+      resolve();
+    };
+  });
+  return { closed, close: () => connection.close() };
+}
