@@ -1,0 +1,113 @@
+import {
+  type Attributes,
+  context,
+  type Histogram,
+  type MeterProvider,
+  metrics,
+  propagation,
+  SpanKind,
+  SpanStatusCode,
+  type TracerProvider,
+  trace,
+} from '@opentelemetry/api';
+import type { Middleware, ToolCall } from '../../src/contracts/calls.js';
+import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
+import { isRecord } from '../../src/support/json.js';
+import { PACKAGE_INFO } from '../../src/support/version.js';
+
+export interface OpenTelemetryOptions {
+  /** By default, the global one. */
+  readonly tracerProvider?: TracerProvider;
+  /** By default, the global one. */
+  readonly meterProvider?: MeterProvider;
+  /** Puts each call's arguments and result on its span. They may hold secrets, so by default it does not. */
+  readonly captureContent?: boolean;
+  /** Sends baggage to servers along with the trace context. By default it does; turn it off for others' servers. */
+  readonly baggage?: boolean;
+}
+
+const METHOD = 'tools/call';
+const BUCKETS_IN_SECONDS = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300];
+const OVER_HTTP = { 'network.transport': 'tcp', 'network.protocol.name': 'http' };
+const NETWORKS = new Map<string, Attributes>([
+  ['stdio', { 'network.transport': 'pipe' }],
+  ['http', OVER_HTTP],
+  ['sse', OVER_HTTP],
+  ['websocket', { 'network.transport': 'tcp', 'network.protocol.name': 'websocket' }],
+]);
+
+/** Records a span and a duration for each tool call, by the semantic conventions for MCP, and passes the trace on. */
+export function openTelemetry(options: OpenTelemetryOptions = {}): Middleware {
+  const { tracerProvider = trace, captureContent = false, baggage = true } = options;
+  const histograms = new WeakMap<MeterProvider, Histogram>();
+
+  // Looked up for each call: an instrument that was made before the SDK started would stay silent for good.
+  function durations(): Histogram {
+    const provider = options.meterProvider ?? metrics.getMeterProvider();
+    if (!histograms.has(provider)) histograms.set(provider, createHistogram(provider));
+    return histograms.get(provider)!;
+  }
+
+  return async (call, next) => {
+    const attributes = attributesOf(call);
+    const span = tracerProvider.getTracer(PACKAGE_INFO.name, PACKAGE_INFO.version).startSpan(
+      `${METHOD} ${call.originalName}`,
+      // The tenant stays off the metric, where each value would be a series of its own.
+      { kind: SpanKind.CLIENT, attributes: { ...attributes, 'patchbay.tenant': call.tenant } },
+    );
+    const capture = (name: string, value: unknown): void => {
+      if (captureContent && span.isRecording()) span.setAttribute(`gen_ai.tool.call.${name}`, JSON.stringify(value));
+    };
+    const active = trace.setSpan(context.active(), span);
+    const carrier = {};
+    propagation.inject(baggage ? active : propagation.deleteBaggage(active), carrier);
+    const traced = Object.keys(carrier).length === 0 ? call : { ...call, meta: { ...call.meta, ...carrier } };
+
+    const startedAt = performance.now();
+    let failure: Attributes | undefined;
+    try {
+      capture('arguments', call.args);
+      const result = await context.with(active, next, undefined, traced);
+      if (result.isError) {
+        failure = { 'error.type': 'tool_error' };
+        span.setStatus({ code: SpanStatusCode.ERROR });
+      } else {
+        capture('result', result.structuredContent ?? result.content);
+      }
+      return result;
+    } catch (error) {
+      failure = failureOf(error);
+      span.setStatus({ code: SpanStatusCode.ERROR, message: messageOf(error) });
+      throw error;
+    } finally {
+      durations().record((performance.now() - startedAt) / 1000, { ...attributes, ...failure }, active);
+      span.setAttributes({ ...failure }).end();
+    }
+  };
+}
+
+function createHistogram(provider: MeterProvider): Histogram {
+  return provider.getMeter(PACKAGE_INFO.name, PACKAGE_INFO.version).createHistogram('mcp.client.operation.duration', {
+    description: 'How long MCP tool calls take, as the client sees them.',
+    unit: 's',
+    advice: { explicitBucketBoundaries: BUCKETS_IN_SECONDS },
+  });
+}
+
+function attributesOf({ originalName, server, transport, protocolVersion }: ToolCall): Attributes {
+  return {
+    'mcp.method.name': METHOD,
+    'gen_ai.operation.name': 'execute_tool',
+    'gen_ai.tool.name': originalName,
+    ...(protocolVersion && { 'mcp.protocol.version': protocolVersion }),
+    ...NETWORKS.get(transport),
+    'patchbay.server': server,
+  };
+}
+
+function failureOf(error: unknown): Attributes {
+  if (!(error instanceof PatchbayError)) return { 'error.type': error instanceof Error ? error.name : '_OTHER' };
+  const rpcCode = error.code === 'SERVER_ERROR' && isRecord(error.cause) ? error.cause.code : undefined;
+  if (typeof rpcCode !== 'number') return { 'error.type': error.code };
+  return { 'error.type': String(rpcCode), 'rpc.response.status_code': String(rpcCode) };
+}

@@ -1,0 +1,53 @@
+import { SetMetadata } from '@nestjs/common';
+import type { Middleware } from '../contracts/calls.js';
+import type { ConfirmationPlugin } from '../contracts/confirmation.js';
+import type { TransportPlugin } from '../contracts/transport.js';
+
+export interface McpPluginOptions {
+  /** Lower comes first. By default 0, which is just before the plugins in the module's options. */
+  readonly order?: number;
+}
+
+/** What an `@McpMiddleware()` provider implements. */
+export interface McpMiddlewareProvider {
+  use: Middleware;
+}
+
+export type PluginMark =
+  | { readonly method: 'create'; readonly type: string; readonly order: 0 }
+  | { readonly method: 'requestConfirmation' | 'use'; readonly order: number };
+
+/** A class may be a plugin of several kinds, so each kind has a metadata key of its own. */
+export const PLUGIN_KEYS = {
+  create: 'mcp-patchbay:transport',
+  requestConfirmation: 'mcp-patchbay:confirmation',
+  use: 'mcp-patchbay:middleware',
+} as const;
+export const TOOL_CHANGE_KEY = 'mcp-patchbay:tool-change';
+
+type DecoratorOf<Instance> = (target: abstract new (...dependencies: never[]) => Instance) => void;
+
+function plugin<Instance>(mark: PluginMark): DecoratorOf<Instance> {
+  return SetMetadata(PLUGIN_KEYS[mark.method], mark);
+}
+
+/** Makes a provider the transport for servers of this `type`. */
+export function McpTransport<Type extends string>(type: Type): DecoratorOf<Pick<TransportPlugin<Type>, 'create'>> {
+  return plugin({ method: 'create', type, order: 0 });
+}
+
+/** Makes a provider a confirmation plugin. */
+export function McpConfirmation({ order = 0 }: McpPluginOptions = {}): DecoratorOf<ConfirmationPlugin> {
+  return plugin({ method: 'requestConfirmation', order });
+}
+
+/** Makes a provider's `use` method middleware around each tool call. */
+export function McpMiddleware({ order = 0 }: McpPluginOptions = {}): DecoratorOf<McpMiddlewareProvider> {
+  return plugin({ method: 'use', order });
+}
+
+/** Calls a provider's or controller's method with each `ToolChange` of the injected `ClientManager`. */
+export function OnToolChange(filter: { readonly server?: string } = {}): MethodDecorator {
+  // The mark is on the class and not on the function, which another decorator may replace.
+  return (prototype, method) => Reflect.defineMetadata(TOOL_CHANGE_KEY, filter, prototype, method);
+}

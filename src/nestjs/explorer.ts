@@ -1,0 +1,136 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { DiscoveryService, MetadataScanner } from '@nestjs/core';
+import type { ConfirmationPlugin } from '../contracts/confirmation.js';
+import { PatchbayError } from '../contracts/errors.js';
+import type { ToolChange } from '../contracts/events.js';
+import type { ClientManagerOptions } from '../contracts/options.js';
+import type { TransportPlugin } from '../contracts/transport.js';
+import { type McpMiddlewareProvider, PLUGIN_KEYS, type PluginMark, TOOL_CHANGE_KEY } from './decorators.js';
+import { FEATURE, type McpFeatureOptions } from './options.js';
+
+type Provider = ReturnType<DiscoveryService['getProviders']>[number];
+type Method = PluginMark['method'];
+
+export interface ToolChangeHandler {
+  /** Such as `ToolsGateway.onChange`. */
+  readonly name: string;
+  readonly server: string | undefined;
+  handle(change: ToolChange): unknown;
+}
+
+/** Finds what the application has declared with decorators and `forFeature`. */
+@Injectable()
+export class Explorer {
+  readonly #discovery: DiscoveryService;
+
+  constructor(@Inject(DiscoveryService) discovery: DiscoveryService) {
+    this.#discovery = discovery;
+  }
+
+  /**
+   * Adds the decorated providers to a manager's options. They may inject that very manager, so they do not exist
+   * yet: each is found by its class, and its instance is looked up when it is called.
+   */
+  withPlugins<Options extends ClientManagerOptions>(options: Options): Options {
+    const transports = this.#find('create').map(
+      ({ provider, mark }): TransportPlugin => ({
+        type: 'type' in mark ? mark.type : '',
+        create: (config, context) => (provider.instance as TransportPlugin).create(config, context),
+      }),
+    );
+    const confirmation = this.#around(options.confirmation, 'requestConfirmation', (provider) => ({
+      requestConfirmation: (request) => (provider.instance as ConfirmationPlugin).requestConfirmation(request),
+    }));
+    const middleware = this.#around<McpMiddlewareProvider['use']>(
+      options.middleware,
+      'use',
+      (provider) => (call, next) => (provider.instance as McpMiddlewareProvider).use(call, next),
+    );
+    return {
+      ...options,
+      transports: [...(options.transports ?? []), ...transports],
+      confirmation: confirmation.length > 0 ? confirmation : options.confirmation,
+      middleware,
+    };
+  }
+
+  /** Once all providers exist: refuses a plugin that would otherwise be left out, or be called without its dependencies. */
+  checkPlugins(): void {
+    for (const provider of this.#providers()) {
+      for (const method of Object.keys(PLUGIN_KEYS) as Method[]) {
+        const instance: Partial<Record<Method, unknown>> | undefined = provider.instance;
+        if (markOf(provider, method)) {
+          checkSingleton(provider);
+          if (typeof instance?.[method] !== 'function') refuse(provider, `needs a ${method}() method.`);
+        } else if (markOn(instance?.constructor, method)) {
+          refuse(provider, 'is made by a factory, which hides its decorator. Use its class as the token.');
+        }
+      }
+    }
+  }
+
+  toolChangeHandlers(): ToolChangeHandler[] {
+    const scanner = new MetadataScanner();
+    return [...this.#providers(), ...this.#discovery.getControllers()].flatMap((provider) => {
+      const instance: Record<string, (change: ToolChange) => unknown> = provider.instance;
+      if (typeof instance !== 'object' || instance === null) return [];
+      return scanner.getAllMethodNames(Object.getPrototypeOf(instance)).flatMap((method) => {
+        const filter: { server?: string } | undefined = Reflect.getMetadata(TOOL_CHANGE_KEY, instance, method);
+        if (!filter) return [];
+        checkSingleton(provider);
+        const handle = (change: ToolChange): unknown => instance[method]?.(change);
+        return { name: `${String(provider.name)}.${method}`, server: filter.server, handle };
+      });
+    });
+  }
+
+  /** In the order of the modules' imports, so that a contested tool name has the same owner at each start. */
+  features(): McpFeatureOptions[] {
+    return this.#providers()
+      .filter(({ token }) => token === FEATURE)
+      .map(({ instance }) => instance as McpFeatureOptions);
+  }
+
+  #providers(): Provider[] {
+    return this.#discovery.getProviders().filter(({ isAlias }) => !isAlias);
+  }
+
+  #find(method: Method): { provider: Provider; mark: PluginMark }[] {
+    return this.#providers()
+      .flatMap((provider) => {
+        const mark = markOf(provider, method);
+        return mark ? [{ provider, mark }] : [];
+      })
+      .sort((a, b) => a.mark.order - b.mark.order);
+  }
+
+  /** The decorated plugins of one kind, before and after those in the options. */
+  #around<Plugin>(
+    given: Plugin | readonly Plugin[] | undefined,
+    method: Method,
+    adapt: (provider: Provider) => NoInfer<Plugin>,
+  ): Plugin[] {
+    const found = this.#find(method);
+    const side = (isAfter: boolean): Plugin[] =>
+      found.filter(({ mark }) => mark.order > 0 === isAfter).map(({ provider }) => adapt(provider));
+    return side(false).concat(given ?? [], side(true));
+  }
+}
+
+function markOn(candidate: unknown, method: Method): PluginMark | undefined {
+  return typeof candidate === 'function' ? Reflect.getMetadata(PLUGIN_KEYS[method], candidate) : undefined;
+}
+
+/** The token counts too, so that a plugin which a test overrides with a mock is still a plugin. */
+function markOf({ metatype, token, instance }: Provider, method: Method): PluginMark | undefined {
+  return markOn(metatype ?? instance?.constructor, method) ?? markOn(token, method);
+}
+
+function checkSingleton(provider: Provider): void {
+  if (provider.isDependencyTreeStatic() && !provider.isTransient) return;
+  refuse(provider, 'must be a singleton, but it is transient or request-scoped, or depends on a request.');
+}
+
+function refuse({ name }: Provider, problem: string): never {
+  throw new PatchbayError('INVALID_CONFIG', `McpModule cannot use ${String(name)}: it ${problem}`);
+}

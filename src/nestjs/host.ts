@@ -1,0 +1,140 @@
+import { type BeforeApplicationShutdown, Inject, Injectable, type OnModuleInit } from '@nestjs/common';
+import type { Logger } from 'winston';
+import type { Middleware } from '../contracts/calls.js';
+import type { ServerConfig } from '../contracts/config.js';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
+import type { ToolChange } from '../contracts/events.js';
+import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
+import { type ClientManager, createClientManager, TenantPool, WebApprovals } from '../index.js';
+import { quoted } from '../support/text.js';
+import { settledWithin } from '../support/waiting.js';
+import { Explorer, type ToolChangeHandler } from './explorer.js';
+import { createNestLogger } from './logger.js';
+import { type McpFeatureOptions, type McpModuleOptions, MODULE_OPTIONS_TOKEN } from './options.js';
+
+/** Owns the manager and the tenant pool, and ties them to the application's start and end. */
+@Injectable()
+export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
+  readonly manager: ClientManager;
+  readonly tenants: TenantPool;
+  readonly #options: McpModuleOptions;
+  readonly #explorer: Explorer;
+  readonly #logger: Logger;
+  readonly #calls = new Set<Promise<unknown>>();
+  #hasStarted = false;
+
+  constructor(@Inject(MODULE_OPTIONS_TOKEN) options: McpModuleOptions = {}, @Inject(Explorer) explorer: Explorer) {
+    const {
+      servers: _servers,
+      scripts: _scripts,
+      mode,
+      start,
+      tenants,
+      shutdownTimeout: _timeout,
+      ...shared
+    } = options;
+    if (mode !== undefined && mode !== 'strict' && mode !== 'lenient') {
+      throw new PatchbayError('INVALID_CONFIG', 'The mode of McpModule must be "strict" or "lenient".');
+    }
+    this.#options = options;
+    this.#explorer = explorer;
+    this.#logger = options.logger ?? createNestLogger();
+    this.manager = createClientManager(this.#complete(shared));
+
+    const { tenant: _tenant, store, stateDir, ...inherited } = shared;
+    const storage = tenants?.store || tenants?.stateDir ? {} : { store, stateDir };
+    const own: TenantOptions = tenants ?? { servers: refuseTenants };
+    this.tenants = new TenantPool(this.#complete({ ...inherited, ...storage, start, ...own }));
+  }
+
+  /** The module is global, so this runs before the hooks of the modules that use the manager. */
+  async onModuleInit(): Promise<void> {
+    try {
+      this.#explorer.checkPlugins();
+      for (const handler of this.#explorer.toolChangeHandlers()) {
+        this.manager.toolChanges$.subscribe((change) => void this.#deliver(change, handler));
+      }
+      this.#hasStarted = true;
+      await this.#connect([this.#options, ...this.#explorer.features()]);
+    } catch (error) {
+      // Nest does not shut down an application that failed to start.
+      await this.#close();
+      throw error;
+    }
+  }
+
+  /** Connects the servers of a module that was loaded lazily, for which Nest runs no hooks. */
+  async joinIfStarted(feature: McpFeatureOptions): Promise<void> {
+    if (this.#hasStarted) await this.#connect([feature]);
+  }
+
+  /** The later hook would never come: the HTTP server waits for streams that end only when the manager closes. */
+  async beforeApplicationShutdown(): Promise<void> {
+    await settledWithin(Promise.allSettled(this.#calls), this.#options.shutdownTimeout ?? 5000);
+    await this.#close();
+  }
+
+  #complete<Options extends ClientManagerOptions>(options: Options): Options {
+    const complete = this.#explorer.withPlugins(options);
+    const middleware = [this.#trackCall].concat(complete.middleware ?? []);
+    return { ...complete, middleware, logger: options.logger ?? this.#logger };
+  }
+
+  readonly #trackCall: Middleware = (call, next) => {
+    const result = next(call);
+    this.#calls.add(result);
+    return result.finally(() => this.#calls.delete(result));
+  };
+
+  async #connect(features: readonly McpFeatureOptions[]): Promise<void> {
+    const { mode = 'lenient', start } = this.#options;
+    const isStrict = mode === 'strict';
+    const scripts = features.flatMap((feature) => feature.scripts ?? []);
+    await Promise.all([
+      this.manager.initializeFromConfig(serversOf(features), mode, start).catch((error: unknown) => {
+        // A lenient start rejects if every server fails, which is no reason to keep the application down.
+        if (isStrict) throw error;
+        this.#logger.error(messageOf(error));
+      }),
+      this.#startScripts(scripts, isStrict),
+    ]);
+  }
+
+  async #startScripts(scripts: string[], failThenRaise: boolean): Promise<void> {
+    if (scripts.length === 0) return;
+    const started = this.manager.initializeScriptsAll(scripts, { failThenRaise });
+    const waitMs = this.#options.start?.waitMs;
+    await (waitMs === undefined ? started : Promise.race([started, settledWithin(started, waitMs)]));
+  }
+
+  async #deliver(change: ToolChange, handler: ToolChangeHandler): Promise<void> {
+    try {
+      if ((handler.server ?? change.server) === change.server) await handler.handle(change);
+    } catch (error) {
+      this.#logger.error(`${handler.name} failed on a tool change: ${messageOf(error)}`);
+    }
+  }
+
+  async #close(): Promise<void> {
+    await Promise.all([this.manager.close(), this.tenants.close()]);
+    for (const plugin of [this.#options.confirmation, this.#options.tenants?.confirmation].flat()) {
+      if (plugin instanceof WebApprovals) plugin.close();
+    }
+  }
+}
+
+function serversOf(features: readonly McpFeatureOptions[]): Record<string, ServerConfig> {
+  const servers = new Map<string, ServerConfig>();
+  for (const [name, config] of features.flatMap((feature) => Object.entries(feature.servers ?? {}))) {
+    if ((servers.get(name) ?? config) !== config) {
+      const message = `Two imports of McpModule declare a server named ${quoted(name)}. Rename one of them.`;
+      throw new PatchbayError('INVALID_CONFIG', message, { server: name });
+    }
+    servers.set(name, config);
+  }
+  return Object.fromEntries(servers);
+}
+
+function refuseTenants(): never {
+  throw new PatchbayError('INVALID_CONFIG', 'To use the TenantPool, give McpModule.forRoot the `tenants` option.');
+}

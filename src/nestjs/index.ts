@@ -1,0 +1,11 @@
+export {
+  McpConfirmation,
+  McpMiddleware,
+  type McpMiddlewareProvider,
+  type McpPluginOptions,
+  McpTransport,
+  OnToolChange,
+} from './decorators.js';
+export { McpHealthIndicator, type McpHealthStatus } from './health-indicator.js';
+export { McpModule } from './module.js';
+export type { McpFeatureAsyncOptions, McpFeatureOptions, McpModuleOptions, McpOptionsFactory } from './options.js';

@@ -1,0 +1,61 @@
+import { type ConfigurableModuleAsyncOptions, type DynamicModule, Global, Module } from '@nestjs/common';
+import { DiscoveryModule } from '@nestjs/core';
+import { ClientManager, TenantPool } from '../index.js';
+import { Explorer } from './explorer.js';
+import { McpHealthIndicator } from './health-indicator.js';
+import { McpHost } from './host.js';
+import {
+  ConfigurableModuleClass,
+  FEATURE,
+  type McpFeatureAsyncOptions,
+  type McpFeatureOptions,
+  type McpModuleOptions,
+} from './options.js';
+
+@Global()
+@Module({
+  imports: [DiscoveryModule],
+  providers: [
+    Explorer,
+    McpHost,
+    McpHealthIndicator,
+    { provide: ClientManager, inject: [McpHost], useFactory: (host: McpHost) => host.manager },
+    { provide: TenantPool, inject: [McpHost], useFactory: (host: McpHost) => host.tenants },
+  ],
+  exports: [ClientManager, TenantPool, McpHealthIndicator, McpHost],
+})
+class McpRootModule extends ConfigurableModuleClass {}
+
+@Module({})
+class McpFeatureModule {}
+
+/** Provides `ClientManager`, `TenantPool` and `McpHealthIndicator` to the whole application. */
+@Module({})
+export class McpModule {
+  /** Import this, or `forRootAsync`, once. */
+  static forRoot(options: McpModuleOptions = {}): DynamicModule {
+    return McpRootModule.forRoot(options);
+  }
+
+  static forRootAsync(options: ConfigurableModuleAsyncOptions<McpModuleOptions, 'createMcpOptions'>): DynamicModule {
+    return McpRootModule.forRootAsync(options);
+  }
+
+  /** Adds servers to the application's manager. */
+  static forFeature(options: McpFeatureOptions): DynamicModule {
+    return McpModule.forFeatureAsync({ useFactory: () => options });
+  }
+
+  static forFeatureAsync({ imports, inject = [], useFactory }: McpFeatureAsyncOptions): DynamicModule {
+    const declare = async (host: McpHost, ...dependencies: unknown[]): Promise<McpFeatureOptions> => {
+      const feature = await useFactory(...dependencies);
+      await host.joinIfStarted(feature);
+      return feature;
+    };
+    return {
+      module: McpFeatureModule,
+      imports: imports ?? [],
+      providers: [{ provide: FEATURE, inject: [McpHost, ...inject], useFactory: declare }],
+    };
+  }
+}

@@ -1,0 +1,38 @@
+import { ConfigurableModuleBuilder, type FactoryProvider, type ModuleMetadata } from '@nestjs/common';
+import type { ServerConfig } from '../contracts/config.js';
+import type { ClientManagerOptions, StartOptions, TenantOptions } from '../contracts/options.js';
+
+export interface McpFeatureOptions {
+  readonly servers?: Record<string, ServerConfig>;
+  /** Paths or URLs. */
+  readonly scripts?: readonly string[];
+}
+
+export interface McpFeatureAsyncOptions
+  extends Pick<ModuleMetadata, 'imports'>,
+    Pick<FactoryProvider<McpFeatureOptions>, 'useFactory' | 'inject'> {}
+
+export interface McpModuleOptions extends ClientManagerOptions, McpFeatureOptions {
+  /** With `'strict'`, a server that cannot connect stops the application from starting. By default, `'lenient'`. */
+  readonly mode?: 'strict' | 'lenient';
+  readonly start?: StartOptions;
+  /** Sets up the `TenantPool`. Its managers take the module's other manager options, unless they are given here. */
+  readonly tenants?: TenantOptions;
+  /** How long calls in progress may go on at shutdown, in milliseconds. By default, 5000. */
+  readonly shutdownTimeout?: number;
+}
+
+/** What the class in `forRootAsync`'s `useClass` or `useExisting` implements. */
+export interface McpOptionsFactory {
+  createMcpOptions(): McpModuleOptions | Promise<McpModuleOptions>;
+}
+
+export const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModuleBuilder<McpModuleOptions>({
+  moduleName: 'Mcp',
+})
+  .setClassMethodName('forRoot')
+  .setFactoryMethodName('createMcpOptions')
+  .build();
+
+/** The token under which each `forFeature` module holds its options. */
+export const FEATURE = Symbol('McpFeature');
