@@ -1,7 +1,6 @@
 import { inject, injectable } from 'inversify';
 import type { McpClientLike } from '../contracts/client.js';
 import type { ServerConfig } from '../contracts/config.js';
-import { PatchbayError } from '../contracts/errors.js';
 import type { Connector } from '../contracts/session.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { CatalogueCache } from './catalogue-cache.js';
@@ -26,10 +25,9 @@ export class ConnectionFactory {
   /** Checks a config, and starts nothing. */
   settingsFor(name: string, config: ServerConfig): ServerSettings {
     try {
-      return settingsFor(name, config, this.#connector.transportTypes);
+      return settingsFor(config, this.#connector.transportTypes);
     } catch (error) {
-      if (!(error instanceof PatchbayError) || error.server !== undefined) throw error;
-      throw new PatchbayError(error.code, error.message, { server: name, cause: error.cause });
+      throw this.#unusable(name).expose(error, 'INVALID_CONFIG');
     }
   }
 
@@ -41,7 +39,7 @@ export class ConnectionFactory {
   /** A server whose config is wrong. It is listed among the failed, and every attempt to use it gives `error`. */
   createInvalid(name: string, error: unknown): Connection {
     const connector: Connector = { transportTypes: [], open: () => Promise.reject(error) };
-    return new Connection(new ServerContext(name, withDefaults({ type: 'invalid' }), this.#environment), connector);
+    return new Connection(this.#unusable(name), connector);
   }
 
   wrap(client: McpClientLike): Connection {
@@ -51,5 +49,9 @@ export class ConnectionFactory {
       new ServerContext(client.name, withDefaults({ type: 'client' }, serverScript), this.#environment),
       connector,
     );
+  }
+
+  #unusable(name: string): ServerContext {
+    return new ServerContext(name, withDefaults({ type: 'invalid' }), this.#environment);
   }
 }

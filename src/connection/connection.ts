@@ -7,6 +7,7 @@ import { mapStrings } from '../support/json.js';
 import { ignore, LONGEST_TIMER_MS, settledWithin, untilAborted } from '../support/waiting.js';
 import { Catalogue, LIST_KINDS } from './catalogue.js';
 import type { CatalogueCache } from './catalogue-cache.js';
+import type { ListName } from './definitions.js';
 import type { Launch } from './launch.js';
 import { Lifecycle } from './lifecycle.js';
 import { isDeeperThan } from './repair.js';
@@ -71,6 +72,15 @@ export class Connection {
   /** Whether the server's lists are known, live or from the cache. */
   get isListed(): boolean {
     return this.catalogue.profile !== undefined;
+  }
+
+  /** Whether a request is under way or a resource is watched. */
+  get isInUse(): boolean {
+    return this.#users > 0 || !this.watches.isEmpty;
+  }
+
+  has(list: ListName, id: string): boolean {
+    return this.isListed && this.catalogue.list(list).items.has(id);
   }
 
   /** Connects now, whatever the backoff. */

@@ -80,8 +80,7 @@ export class ServerClient implements McpClient {
   }
 
   async callTool(name: string, args?: ToolArguments, options: CallOptions = {}): Promise<CallToolResult> {
-    const { server } = this.#connection;
-    const json = serialiseArguments(server, name, args);
+    const json = serialiseArguments(name, args, this.name);
     await awaitItem(this.#connection, 'tools', name, options.signal);
     return callTool(this.#connection, name, json, options);
   }
@@ -171,11 +170,10 @@ export async function awaitItem(
   id: string,
   signal?: AbortSignal,
 ): Promise<void> {
-  const isKnown = (): boolean => connection.isListed && connection.catalogue.list(list).items.has(id);
   const wait = async (): Promise<void> => {
     await connection.ensureListed();
-    const freshening = !isKnown() && connection.freshening(LISTS[list].kind);
+    const freshening = !connection.has(list, id) && connection.freshening(LISTS[list].kind);
     if (freshening) await settledWithin(freshening, FRESHEN_WAIT_MS);
   };
-  if (!isKnown()) await untilAborted(wait(), signal, (reason) => connection.server.aborted(reason));
+  if (!connection.has(list, id)) await untilAborted(wait(), signal, (reason) => connection.server.aborted(reason));
 }

@@ -21,12 +21,13 @@ export interface Environment {
   readonly tenant: string | undefined;
 }
 
+const exposed = new WeakSet<PatchbayError>();
+
 /** What the parts of one server's connection have in common. */
 export class ServerContext {
   readonly clock = new Clock();
   readonly secrets: SecretSet;
   readonly logger: Logger;
-  readonly #exposed = new WeakSet<PatchbayError>();
 
   constructor(
     readonly name: string,
@@ -57,7 +58,7 @@ export class ServerContext {
   /** The same for something caught. `code` is for what is not a `PatchbayError` yet. */
   expose(error: unknown, code: ErrorCode): PatchbayError {
     if (!(error instanceof PatchbayError)) return this.error(code, messageOf(error), error);
-    return this.#exposed.has(error) ? error : this.error(error.code, error.message, error.cause);
+    return exposed.has(error) ? error : this.error(error.code, error.message, error.cause);
   }
 
   aborted(reason: unknown): PatchbayError {
@@ -66,7 +67,7 @@ export class ServerContext {
 
   #safeError(code: ErrorCode, message: string, cause: unknown): PatchbayError {
     const error = new PatchbayError(code, message, { server: this.name, cause });
-    this.#exposed.add(error);
+    exposed.add(error);
     return error;
   }
 

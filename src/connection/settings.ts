@@ -67,9 +67,8 @@ const RULES_BY_TYPE = new Map<string, Record<string, Rule>>([
 ]);
 
 /** Throws `INVALID_CONFIG`, naming the field but never its value, which may be a secret. */
-export function settingsFor(name: string, given: ServerConfig, knownTypes: readonly string[]): ServerSettings {
-  const invalid = (problem: string): PatchbayError =>
-    new PatchbayError('INVALID_CONFIG', `The config of server ${quoted(name)} ${problem}.`, { server: name });
+export function settingsFor(given: ServerConfig, knownTypes: readonly string[]): ServerSettings {
+  const invalid = (problem: string): PatchbayError => new PatchbayError('INVALID_CONFIG', `Its config ${problem}.`);
   if (!isRecord(given)) throw invalid('must be an object, such as { command, args } or { url }');
 
   const { script, fields } = withScriptResolved(given, invalid);

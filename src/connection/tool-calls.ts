@@ -1,6 +1,6 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
-import { messageOf, type PatchbayError } from '../contracts/errors.js';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { matchesAny } from '../support/glob.js';
 import { isRecord } from '../support/json.js';
 import { suggestionFor } from '../support/suggest.js';
@@ -14,19 +14,15 @@ const MOST_REDEFINITIONS = 3;
 const REDEFINED = Symbol('redefined');
 
 /** The arguments as they will go on the wire, out of reach of whoever gave them. */
-export function serialiseArguments(server: Pick<ServerContext, 'error'>, tool: string, args: unknown): string {
-  let json: string;
+export function serialiseArguments(tool: string, args: unknown, server?: string): string {
+  let problem = 'must be an object of names and values';
   try {
-    json = JSON.stringify(args ?? {});
+    const json: string | undefined = JSON.stringify(args ?? {});
+    if (json?.startsWith('{')) return json;
   } catch (error) {
-    throw server.error(
-      'INVALID_ARGUMENTS',
-      `The arguments of ${quoted(tool)} are not JSON: ${messageOf(error)}`,
-      error,
-    );
+    problem = `are not JSON: ${messageOf(error)}`;
   }
-  if (json?.startsWith('{')) return json;
-  throw server.error('INVALID_ARGUMENTS', `The arguments of ${quoted(tool)} must be an object of names and values.`);
+  throw new PatchbayError('INVALID_ARGUMENTS', `The arguments of ${quoted(tool)} ${problem}.`, { server });
 }
 
 export function toolNotFound({ server, catalogue }: Connection, name: string): PatchbayError {

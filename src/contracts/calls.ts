@@ -24,6 +24,11 @@ export interface ExecuteOptions extends CallOptions {
   readonly server?: string;
 }
 
+export interface ResourceOptions extends RequestOptions {
+  /** Asks this server, whether or not it lists the URI. */
+  readonly server?: string;
+}
+
 /** A routed call, as middleware sees it. */
 export interface ToolCall {
   readonly toolName: string;

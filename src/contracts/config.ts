@@ -64,10 +64,15 @@ export interface TransportConfigs {
   'in-memory': InMemoryConfig;
 }
 
+/** Unlike an interface, a mapped type fits an index signature, so that any plugin is a `TransportPlugin<string>`. */
+type Fields<Options> = { [Field in keyof Options]: Options[Field] };
+
 /** A config as a transport plugin receives it: `type` is filled in, and a script is resolved to a command or URL. */
-export type TransportConfig<Type extends string = string> = CommonServerOptions & {
-  type: Type;
-} & (Type extends keyof TransportConfigs ? TransportConfigs[Type] : Record<string, unknown>);
+export type TransportConfig<Type extends string = string> = Fields<
+  CommonServerOptions & { type: Type } & (Type extends keyof TransportConfigs
+      ? TransportConfigs[Type]
+      : Record<string, unknown>)
+>;
 
 export type ServerConfig =
   | { [Type in keyof TransportConfigs]: TransportConfig<Type> }[keyof TransportConfigs]

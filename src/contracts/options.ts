@@ -29,6 +29,11 @@ export interface ConnectionOptions extends ServerRequestHandlers {
   readonly modules?: readonly ContainerModule[];
 }
 
+export interface McpClientOptions extends ConnectionOptions {
+  /** By default, the script's name, or `server`. */
+  readonly name?: string;
+}
+
 export interface ClientManagerOptions extends ConnectionOptions {
   /** By default, `'prompt'`. */
   readonly confirmation?: ConfirmationChoice | readonly ConfirmationChoice[];
@@ -43,6 +48,16 @@ export interface StartOptions {
   readonly lazy?: boolean;
   /** Stop waiting after this long. Slow servers go on connecting and join later. */
   readonly waitMs?: number;
+}
+
+export interface ListOptions {
+  /** Give what is known after this long, though a lazy server is still starting. */
+  readonly waitMs?: number;
+}
+
+export interface ScriptOptions {
+  /** Reject with the first failure, where the default is to log it and go on. */
+  readonly failThenRaise?: boolean;
 }
 
 export interface TenantOptions extends Omit<ClientManagerOptions, 'tenant'> {

@@ -1,0 +1,71 @@
+import type { Logger } from 'winston';
+import { TerminalPrompt } from '../../plugins/confirmation/index.js';
+import { FileStore } from '../../plugins/stores/file.js';
+import { MemoryStore } from '../../plugins/stores/memory.js';
+import type { ConfirmationPlugin } from '../contracts/confirmation.js';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { DEFAULT_LIMITS, type Limits } from '../contracts/limits.js';
+import type { Naming, NamingFunction } from '../contracts/naming.js';
+import type { ConnectionOptions } from '../contracts/options.js';
+import type { StorePlugin } from '../contracts/store.js';
+import { firstWins, namingFunction } from '../registry/names.js';
+import { quoted } from '../support/text.js';
+
+// From the options, as a user writes them, to what is bound.
+
+export const invalidOption = (problem: string): PatchbayError => new PatchbayError('INVALID_CONFIG', problem);
+
+export function confirmationFor(choice: unknown): ConfirmationPlugin {
+  if (choice === 'prompt') return new TerminalPrompt();
+  if (choice === 'allow' || choice === 'deny') return { requestConfirmation: async () => choice === 'allow' };
+  if (typeof (choice as Partial<ConfirmationPlugin> | null)?.requestConfirmation === 'function')
+    return choice as ConfirmationPlugin;
+  throw invalidOption(`"confirmation" takes 'prompt', 'allow', 'deny', and objects with a requestConfirmation method.`);
+}
+
+export function storeFor({ store, stateDir }: ConnectionOptions): StorePlugin {
+  if (store && stateDir !== undefined) throw invalidOption('Give "stateDir" or "store", not both.');
+  return store ?? (stateDir === undefined ? new MemoryStore() : new FileStore(stateDir));
+}
+
+/** The part of a store that one tenant sees. No tenant's name can reach into another's keys. */
+export function storeOfTenant(store: StorePlugin, tenant: string): StorePlugin {
+  const prefix = `tenant/${JSON.stringify(tenant)}/`;
+  const watch = store.watch?.bind(store);
+  return {
+    get: (key) => store.get(prefix + key),
+    set: (key, value) => store.set(prefix + key, value),
+    delete: (key) => store.delete(prefix + key),
+    withLock: (key, work, signal) => store.withLock(prefix + key, work, signal),
+    watch: watch && ((key, listener) => watch(prefix + key, listener)),
+  };
+}
+
+export function limitsFor({ limits = {} }: ConnectionOptions): Limits {
+  const given = Object.entries(limits).filter(([, value]) => value !== undefined);
+  for (const [name, value] of given) {
+    if (!Object.hasOwn(DEFAULT_LIMITS, name)) {
+      throw invalidOption(`There is no limit ${quoted(name)}. There are ${Object.keys(DEFAULT_LIMITS).join(', ')}.`);
+    }
+    if (typeof value !== 'number' || !(value > 0)) throw invalidOption(`"limits.${name}" must be a positive number.`);
+  }
+  return { ...DEFAULT_LIMITS, ...Object.fromEntries(given) };
+}
+
+/** A user's function that fails for one tool must not cost the tool, or leave the registry half updated. */
+export function namingFor(naming: Naming, logger: Logger): NamingFunction {
+  const propose = namingFunction(naming);
+  if (!propose) throw invalidOption(`"naming" must be 'first-wins', 'qualified' or a function.`);
+  return (request) => {
+    try {
+      const name: unknown = propose(request);
+      if (typeof name === 'string' && name !== '') return name;
+      throw new Error('It gave no name.');
+    } catch (error) {
+      logger.warn(
+        `The naming function failed for ${quoted(request.name)}, so the default is used: ${messageOf(error)}`,
+      );
+      return firstWins(request);
+    }
+  };
+}

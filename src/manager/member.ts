@@ -1,0 +1,66 @@
+import type { Connection } from '../connection/connection.js';
+import type { McpClientLike } from '../contracts/client.js';
+import type { ServerConfig } from '../contracts/config.js';
+import type { StartOptions } from '../contracts/options.js';
+
+/** How a server came to be registered. */
+export type Origin =
+  | { readonly kind: 'config' | 'script'; readonly config: ServerConfig; readonly isInvalid?: boolean }
+  /** `isBorrowed` is for a client of `createMcpClient`, whose connection its owner may use again. */
+  | { readonly kind: 'client'; readonly client: McpClientLike; readonly isBorrowed: boolean }
+  /** Another manager runs it. */
+  | { readonly kind: 'shared' };
+
+/** One server's place in one manager. */
+export class Member {
+  /** Whether its first start is under way. */
+  isStarting = false;
+  /** Whether the manager has stopped waiting for it, so that later servers may take names before it. */
+  isLate = false;
+  /** Resolves when the server that this one replaced has ended: it may hold a port or a lock file. */
+  predecessorGone: Promise<void> | undefined;
+  readonly #removal = new AbortController();
+
+  constructor(
+    readonly connection: Connection,
+    readonly origin: Origin,
+    readonly startOptions: StartOptions = {},
+  ) {}
+
+  get name(): string {
+    return this.connection.server.name;
+  }
+
+  /** Aborts, with a `CLOSED` error, when the server leaves the manager. */
+  get removed(): AbortSignal {
+    return this.#removal.signal;
+  }
+
+  get isShared(): boolean {
+    return this.origin.kind === 'shared';
+  }
+
+  /** Whether its first lists are on their way. */
+  get isArriving(): boolean {
+    return !this.connection.isListed && (this.isStarting || this.connection.lifecycle.state === 'connecting');
+  }
+
+  /** Whether it is lazy, has no catalogue, and has not been tried. */
+  get isDormant(): boolean {
+    const { isLazy, isListed, lifecycle } = this.connection;
+    return isLazy && !isListed && lifecycle.state === 'idle';
+  }
+
+  /** Whether it failed before it offered anything. Its name may then be registered again. */
+  get isStillborn(): boolean {
+    const hasFailed = this.connection.lifecycle.state === 'failed' && !this.isStarting;
+    return hasFailed && !this.connection.isListed;
+  }
+
+  async leave(): Promise<void> {
+    const { connection, origin } = this;
+    this.#removal.abort(connection.server.error('CLOSED', 'It was removed, or its manager was closed.'));
+    if (origin.kind === 'client' && origin.isBorrowed) await connection.disconnect();
+    else if (!this.isShared) await connection.close();
+  }
+}

@@ -1,0 +1,60 @@
+import { inject, injectable } from 'inversify';
+import type { Environment } from '../connection/server-context.js';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
+import type { RegisteredTool } from '../contracts/events.js';
+import type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from '../contracts/search.js';
+import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import { Directory } from './directory.js';
+import { Streams } from './streams.js';
+
+const DEFAULT_LIMIT = 10;
+
+/** One index for a manager. It is built at the first search, and follows each change from then on. */
+@injectable()
+export class ToolSearch {
+  readonly #directory: Directory;
+  readonly #streams: Streams;
+  readonly #plugin: SearchPlugin;
+  readonly #environment: Environment;
+  #index: SearchIndex | undefined;
+
+  constructor(
+    @inject(Directory) directory: Directory,
+    @inject(Streams) streams: Streams,
+    @inject(INTERNAL_TOKENS.Search) plugin: SearchPlugin,
+    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+  ) {
+    this.#directory = directory;
+    this.#streams = streams;
+    this.#plugin = plugin;
+    this.#environment = environment;
+  }
+
+  async search(query: string, { limit = DEFAULT_LIMIT, server }: SearchOptions): Promise<SearchResult[]> {
+    if (typeof query !== 'string' || !(limit >= 0)) {
+      throw new PatchbayError('INVALID_ARGUMENTS', 'A search needs text as its query, and a limit of 0 or more.');
+    }
+    const { tools } = await this.#directory.listed('tools', { server });
+    this.#index ??= this.#build(tools.all);
+    return this.#index.search(query, { limit: Math.floor(limit), server });
+  }
+
+  #build(tools: readonly RegisteredTool[]): SearchIndex {
+    const { store, logger } = this.#environment;
+    const index = this.#plugin.createIndex({ store, logger });
+    const byServer = new Map(tools.map(({ server }): [string, RegisteredTool[]] => [server, []]));
+    for (const tool of tools) byServer.get(tool.server)?.push(tool);
+    for (const [server, added] of byServer) index.update({ server, added, removed: [], updated: [] });
+
+    const subscription = this.#streams.toolChanges.observe().subscribe((change) => {
+      try {
+        index.update(change);
+      } catch (error) {
+        logger.warn(`The search index failed to update, and will be built again: ${messageOf(error)}`);
+        subscription.unsubscribe();
+        this.#index = undefined;
+      }
+    });
+    return index;
+  }
+}

@@ -1,0 +1,100 @@
+import type { Change, Registered } from '../contracts/events.js';
+import { changeBetween } from './diff.js';
+import type { NameTable } from './names.js';
+
+/** One server's part. Both maps are by the server's own names. */
+interface Section<Definition> {
+  readonly definitions: ReadonlyMap<string, Definition>;
+  readonly entries: ReadonlyMap<string, Registered<Definition>>;
+}
+
+export interface Remappings {
+  readonly byOriginal: ReadonlyMap<string, readonly string[]>;
+  readonly byExposed: ReadonlyMap<string, string>;
+}
+
+export interface Update<Definition> {
+  readonly change: Change<Registered<Definition>> | undefined;
+  /** The new entries whose own names another server holds. */
+  readonly displaced: readonly Registered<Definition>[];
+}
+
+const NOTHING: Section<never> = { definitions: new Map<string, never>(), entries: new Map<string, never>() };
+
+/** The merged tools, or prompts, of all servers, and the table that routes their exposed names. */
+export class Registry<Definition extends { name: string }> {
+  readonly #names: NameTable;
+  readonly #sections = new Map<string, Section<Definition>>();
+  readonly #routes = new Map<string, Registered<Definition>>();
+  #all: readonly Registered<Definition>[] | undefined;
+  #remappings: Remappings | undefined;
+
+  constructor(names: NameTable) {
+    this.#names = names;
+  }
+
+  /** The same array until something changes. */
+  get all(): readonly Registered<Definition>[] {
+    this.#all ??= Object.freeze([...this.#sections.values()].flatMap(({ entries }) => [...entries.values()]));
+    return this.#all;
+  }
+
+  get remappings(): Remappings {
+    if (this.#remappings) return this.#remappings;
+    const byOriginal = new Map<string, string[]>();
+    const byExposed = new Map<string, string>();
+    for (const { name, originalName } of this.all.filter((entry) => entry.name !== entry.originalName)) {
+      const names = byOriginal.get(originalName) ?? [];
+      names.push(name);
+      byOriginal.set(originalName, names);
+      byExposed.set(name, originalName);
+    }
+    this.#remappings = { byOriginal, byExposed };
+    return this.#remappings;
+  }
+
+  route(exposedName: string): Registered<Definition> | undefined {
+    return this.#routes.get(exposedName);
+  }
+
+  toRecord(): Record<string, Registered<Definition>> {
+    return Object.fromEntries(this.all.map((entry) => [entry.name, entry]));
+  }
+
+  /** A definition's entry. One that is not published yet bears the name that it would get now. */
+  entryFor(server: string, definition: Definition): Registered<Definition> {
+    const { definitions, entries } = this.#sections.get(server) ?? NOTHING;
+    const originalName = definition.name;
+    const entry = definitions.get(originalName) === definition ? entries.get(originalName) : undefined;
+    return entry ?? { ...definition, name: this.#names.nameOf(server, originalName), server, originalName };
+  }
+
+  /** Fixes a server's place in the listing. */
+  reserve(server: string): void {
+    if (!this.#sections.has(server)) this.#sections.set(server, NOTHING);
+  }
+
+  /** Replaces one server's definitions, and touches no other's. */
+  update(server: string, definitions: ReadonlyMap<string, Definition>): Update<Definition> {
+    const before = this.#sections.get(server) ?? NOTHING;
+    if (before.definitions === definitions) return { change: undefined, displaced: [] };
+    const contested = this.#names.assign(server, definitions.keys());
+    const entries = new Map<string, Registered<Definition>>();
+    for (const [original, definition] of definitions) entries.set(original, this.entryFor(server, definition));
+    this.#sections.set(server, { definitions, entries });
+
+    const change = changeBetween(server, before.entries, entries);
+    for (const { name } of change?.removed ?? []) this.#routes.delete(name);
+    for (const entry of entries.values()) this.#routes.set(entry.name, entry);
+    if (change) this.#all = this.#remappings = undefined;
+    return { change, displaced: contested.flatMap((original) => entries.get(original) ?? []) };
+  }
+
+  /** Removes a server, and frees its names. */
+  remove(server: string): Change<Registered<Definition>> | undefined {
+    const { change } = this.update(server, NOTHING.definitions);
+    this.#sections.delete(server);
+    this.#names.release(server);
+    return change;
+  }
+}
