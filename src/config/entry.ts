@@ -17,6 +17,7 @@ type Options = Record<string, unknown>;
 
 export const URL_FIELDS = ['httpUrl', 'url', 'serverUrl', 'baseUrl'];
 const CLINE_FIELDS = ['autoApprove', 'alwaysAllow', 'transportType'];
+const OAUTH_TEXTS = ['issuer', 'grant', 'privateKey', 'algorithm', 'assertion'];
 const PROTOCOLS = ['auto', 'legacy', '2026-07-28'];
 /** By a host's spelling, in lower case and without separators. */
 const TYPES = new Map([
@@ -158,9 +159,13 @@ function oauthOf(entry: Fields): Options | false | undefined {
   const oauth = field === undefined ? undefined : entry.object(field);
   if (!oauth) return undefined;
   if (oauth.flag('enabled') === false) return false;
+  const port = oauth.positiveNumber('callbackPort');
   return withoutGaps({
-    ...(field === 'oauth' && oauth.expanded()),
+    ...Object.fromEntries(OAUTH_TEXTS.map((name) => [name, oauth.text(name)])),
     clientId: oauth.text('clientId', 'client_id', 'CLIENT_ID'),
     clientSecret: oauth.text('clientSecret', 'client_secret', 'CLIENT_SECRET'),
+    scope: Array.isArray(oauth.raw('scopes')) ? oauth.list('scopes')?.join(' ') : oauth.text('scope', 'scopes'),
+    redirectUri: oauth.text('redirectUri') ?? (port && `http://localhost:${port}/callback`),
+    dpop: oauth.flag('dpop'),
   });
 }

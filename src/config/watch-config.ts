@@ -43,9 +43,9 @@ export async function watchConfig(
   const follow = async (): Promise<void> => {
     for (;;) {
       await sleep(intervalMs, undefined, { signal: closing.signal, ref: false });
+      if (!(await file.hasChangedAndSettled())) continue;
       // The next save does not wait for this one's servers to connect.
-      if (await file.hasChangedAndSettled())
-        apply(await file.read().catch((error) => void report(error))).catch(report);
+      await file.read().then((servers) => void apply(servers).catch(report), report);
     }
   };
 

@@ -1,0 +1,92 @@
+import { split } from 'shlex';
+import { messageOf } from '../../contracts/errors.js';
+import type { MCPProcess } from '../../index.js';
+import { isRecord, mapStrings } from '../../support/json.js';
+import { SecretSet } from '../../support/secrets.js';
+import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
+import { parseEnvOptions } from '../pairs.js';
+import { RawPeer, type Request } from '../raw-peer.js';
+
+const ASSIGNMENT = /^[A-Za-z_]\w*=/;
+
+/** Requests go one at a time, so that each sees the effects of those before it, and may reuse their ids. */
+export async function run(
+  invocation: Invocation,
+  options: CommonOptions & { readonly handshake: boolean },
+  words: string[],
+): Promise<void> {
+  const { terminal } = invocation;
+  const program = programOf(words, options.env);
+  const secrets = new SecretSet(program);
+  const listen = (child: MCPProcess): void => {
+    child.on('stderr', (text) => terminal.relay(text));
+    child.on('notification', (message) => terminal.note(secrets.redact(JSON.stringify(message))));
+  };
+  const peer = new RawPeer({ ...program, requestTimeoutMs: options.timeout }, { handshake: options.handshake, listen });
+  invocation.defer(() => peer.close());
+  await peer.start();
+  if (process.stdin.isTTY) terminal.note('Type one JSON-RPC request a line. Ctrl-D ends it.');
+
+  let number = 0;
+  for await (const line of linesOf(process.stdin.setEncoding('utf8'))) {
+    number++;
+    if (line.trim() === '') continue;
+    try {
+      const request = requestIn(line);
+      const response = await terminal.during(() => request.method, peer.send(request));
+      if (!response) continue;
+      if (response.error) invocation.fail();
+      const shown = response.error ? mapStrings(response, (text) => secrets.redact(text)) : response;
+      terminal.json(shown, options.json ? 'one-line' : 'indented');
+      await terminal.flush();
+    } catch (error) {
+      invocation.fail();
+      terminal.error(`line ${number}: ${messageOf(error).replace('"requestTimeoutMs"', '--timeout')}`);
+      if (peer.hasEnded || invocation.signal.aborted) return;
+    }
+  }
+}
+
+/** One word is a command line, to be split as a shell would split it. Leading `NAME=value` words are variables. */
+function programOf(
+  given: string[],
+  envOptions: string[] = [],
+): { command: string; args: string[]; env: Record<string, string> } {
+  let words = given;
+  try {
+    const [line = ''] = given;
+    if (given.length === 1) words = split(process.platform === 'win32' ? line.replaceAll('\\', '\\\\') : line);
+  } catch {
+    throw new UsageError('The command has a quote that is not closed, or ends in a backslash.');
+  }
+  const start = words.findIndex((word) => !ASSIGNMENT.test(word));
+  const [command, ...args] = start < 0 ? [] : words.slice(start);
+  if (!command) throw new UsageError('Name the program to run, as in: patchbay run "node server.js"');
+  return { command, args, env: parseEnvOptions([...envOptions, ...words.slice(0, start)]) };
+}
+
+/** Not `readline`, which also ends a line at U+2028, a character that JSON text may hold. */
+async function* linesOf(chunks: AsyncIterable<string>): AsyncGenerator<string> {
+  let start = '';
+  for await (const chunk of chunks) {
+    const lines = chunk.split('\n');
+    lines[0] = start + lines[0];
+    start = lines.pop() ?? '';
+    yield* lines;
+  }
+  yield start;
+}
+
+function requestIn(line: string): Request {
+  let value: unknown;
+  try {
+    value = JSON.parse(line.trim());
+  } catch {
+    throw new Error('This is not JSON. Give each request on one line.');
+  }
+  if (Array.isArray(value)) throw new Error('This is a list. Give each request on a line of its own.');
+  if (!isRecord(value) || typeof value.method !== 'string') throw new Error('A request needs a "method".');
+  const { id, method } = value;
+  if (id === undefined || typeof id === 'string' || typeof id === 'number') return { ...value, id, method };
+  throw new Error('The "id" must be a number or text. Leave it out for a notification.');
+}

@@ -1,0 +1,47 @@
+import { realpath } from 'node:fs/promises';
+import { gatewayHandlers, serveGateway } from '../../gateway/index.js';
+import type { ServerConfig } from '../../index.js';
+import { hashOf } from '../../support/json.js';
+import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../invocation.js';
+import { Session } from '../session.js';
+
+interface ServeOptions extends CommonOptions {
+  readonly http?: number;
+  readonly host?: string;
+  readonly token?: string;
+  readonly search?: boolean;
+}
+
+/** Tells a server which config files the gateways above it are serving. */
+const ANCESTORS = 'PATCHBAY_SERVING';
+
+export async function serve(invocation: Invocation, options: ServeOptions): Promise<void> {
+  const { terminal } = invocation;
+  const { http: port, host, token, search } = options;
+  if (host !== undefined && port === undefined) throw new UsageError('--host needs --http <port>.');
+  const session = new Session(invocation, options, gatewayHandlers);
+  const lineage = await lineageOf(session.sources.paths, options.server);
+  await session.follow((config) => withVariable(config, ANCESTORS, lineage));
+
+  const http = port === undefined ? undefined : { port, host, token };
+  const gateway = await serveGateway(session.manager, { search, http, logger: session.logger }).catch(asUsageError);
+  invocation.defer(() => gateway.close());
+  if (gateway.url && options.json) terminal.json({ url: gateway.url }, 'one-line');
+  else if (gateway.url) terminal.print(gateway.url);
+  else if (process.stdin.isTTY) terminal.note('Serving MCP on stdin and stdout. For HTTP, add --http <port>.');
+  await gateway.closed;
+}
+
+/** A host's file that lists `patchbay serve --from` that host would otherwise start gateways without end. */
+async function lineageOf(paths: string[], chosen: string[] | undefined): Promise<string> {
+  const files = await Promise.all(paths.map((path) => realpath(path).catch(() => path)));
+  const own = hashOf({ files, chosen }).slice(0, 16);
+  const ancestors = process.env[ANCESTORS]?.split(',') ?? [];
+  if (files.length === 0 || !ancestors.includes(own)) return [...ancestors, own].join();
+  throw new UsageError(`${paths.join(' or ')} lists the gateway that serves it, which is left out.`, 'INVALID_CONFIG');
+}
+
+function withVariable(config: ServerConfig, name: string, value: string): ServerConfig {
+  if (!('command' in config || 'script' in config)) return config;
+  return { ...config, env: { ...(config.env as object), [name]: value } };
+}

@@ -1,0 +1,96 @@
+import type { RegisteredTool } from '../../index.js';
+import { oneLine, printable, quoted } from '../../support/text.js';
+import { findTool } from '../find-tool.js';
+import type { CommonOptions, Invocation } from '../invocation.js';
+import { SchemaView } from '../schema-view.js';
+import { Session } from '../session.js';
+import { type Column, printTable } from '../table.js';
+import type { Terminal } from '../terminal.js';
+
+const TOOL_COLUMNS: Column<RegisteredTool>[] = [
+  { title: 'tool', cell: ({ name }) => name, style: 'cyan' },
+  { title: 'server', cell: ({ server }) => server, style: 'dim' },
+  { title: 'description', cell: ({ description, title }) => description ?? title },
+];
+
+export async function listTools(
+  invocation: Invocation,
+  options: CommonOptions,
+  name: string | undefined,
+): Promise<void> {
+  const { terminal } = invocation;
+  const session = await new Session(invocation, options).register();
+  if (name !== undefined) {
+    const tool = session.redacted(await findTool(session, name));
+    return options.json ? terminal.json(tool) : describeTool(terminal, tool);
+  }
+  const all = await session.listing(session.manager.getAllTools());
+  const tools = Object.values(all).map((tool) => session.redacted(tool));
+  if (options.json) return terminal.json(tools);
+  if (tools.length === 0) terminal.note('No server offers a tool.');
+  await printTable(terminal, tools, TOOL_COLUMNS);
+}
+
+export async function searchTools(
+  invocation: Invocation,
+  options: CommonOptions & { readonly limit: number },
+  words: string[],
+): Promise<void> {
+  const { terminal } = invocation;
+  const query = words.join(' ');
+  const session = await new Session(invocation, options).register();
+  const found = await session.listing(session.manager.searchTools(query, { limit: options.limit }));
+  const results = found.map(({ tool, score }) => ({ tool: session.redacted(tool), score }));
+  if (options.json) return terminal.json(results);
+  if (results.length === 0) terminal.note(`No tool matches ${quoted(query)}.`);
+  await printTable<RegisteredTool & { score: number }>(
+    terminal,
+    results.map(({ tool, score }) => ({ ...tool, score })),
+    [{ title: 'score', cell: ({ score }) => score.toFixed(2) }, ...TOOL_COLUMNS],
+  );
+}
+
+async function describeTool(terminal: Terminal, tool: RegisteredTool): Promise<void> {
+  const { name, server, originalName, description, annotations = {} } = tool;
+  const hints = Object.entries(annotations).flatMap(([hint, value]) =>
+    value === true ? hint.replace(/Hint$/, '') : [],
+  );
+  const origin = [originalName === name ? `on ${server}` : `${originalName} on ${server}`, ...hints].join(', ');
+  terminal.print(`${terminal.paint('bold', name)} ${terminal.paint('dim', `(${oneLine(origin)})`)}`);
+  if (description)
+    terminal.print(
+      printable(description)
+        .trim()
+        .replace(/^(?=.)/gm, '  '),
+    );
+
+  const schema = new SchemaView(tool.inputSchema);
+  const { names, required } = schema;
+  if (names.length > 0) terminal.print('');
+  await printTable<string>(
+    terminal,
+    names,
+    [
+      { title: 'parameter', cell: (parameter) => parameter, style: 'cyan' },
+      { title: 'type', cell: (parameter) => typeOf(schema.property(parameter)) },
+      { title: 'default', cell: (parameter) => defaultOf(schema.property(parameter), required.includes(parameter)) },
+      { title: 'description', cell: (parameter) => textOf(schema.property(parameter).keyword('description')) },
+    ],
+    'whole',
+  );
+}
+
+const textOf = (value: unknown): string | undefined => (typeof value === 'string' ? value : JSON.stringify(value));
+
+function typeOf(schema: SchemaView, isItem = false): string {
+  const { choices, types } = schema;
+  if (choices.length > 0 && !schema.takesAnyText) return choices.map(textOf).join('|');
+  const names = [...types].map((type) =>
+    type === 'array' && !isItem ? `[${typeOf(schema.items, true)}]` : textOf(type),
+  );
+  return names.join('|') || 'any';
+}
+
+function defaultOf(schema: SchemaView, isRequired: boolean): string | undefined {
+  return isRequired ? '(required)' : JSON.stringify(schema.keyword('default'));
+}

@@ -1,0 +1,27 @@
+import { quoted } from '../support/text.js';
+import { UsageError } from './invocation.js';
+
+/** Splits each `name=value` at its first `=`. A bad one is named by its place, since it may be a secret. */
+export function parsePairs(words: readonly string[], what: string, separator = /=/): [string, string][] {
+  return words.map((word, index) => {
+    const at = word.search(separator);
+    if (at < 1) throw new UsageError(`${what} ${index + 1} must look like name=value. Quote a value that has spaces.`);
+    return [word.slice(0, at), word.slice(at + 1)];
+  });
+}
+
+/** `--env NAME=value`, or `--env NAME` for the value that it has here. */
+export function parseEnvOptions(words: readonly string[] = []): Record<string, string> {
+  const withValues = words.map((word) => {
+    if (!/^[A-Za-z_]\w*$/.test(word)) return word;
+    const value = process.env[word];
+    if (value === undefined) throw new UsageError(`--env names the variable ${quoted(word)}, which is not set.`);
+    return `${word}=${value}`;
+  });
+  return Object.fromEntries(parsePairs(withValues, '--env option'));
+}
+
+export function parseHeaderOptions(words: readonly string[] = []): Record<string, string> {
+  const pairs = parsePairs(words, '--header option', /[:=]/);
+  return Object.fromEntries(pairs.map(([name, value]) => [name.trim(), value.trim()]));
+}

@@ -1,0 +1,78 @@
+import { unescape } from 'node:querystring';
+import { isRecord } from '../support/json.js';
+
+type Schema = Record<string, unknown>;
+
+const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : value === undefined ? [] : [value]);
+const choicesOf = (schema: Schema): unknown[] => ('const' in schema ? [schema.const] : listOf(schema.enum));
+
+/** What a JSON Schema says of a value, seen through its local `$ref`s and its unions. It validates nothing. */
+export class SchemaView {
+  readonly #root: unknown;
+  readonly #parts: Schema[];
+
+  constructor(root: unknown, starts: unknown[] = [root]) {
+    this.#root = root;
+    // A set is iterated to its growing end, and takes no part twice, so a cycle ends.
+    const parts = new Set(starts.filter(isRecord));
+    for (const { $ref, anyOf, oneOf, allOf } of parts) {
+      const linked = [typeof $ref === 'string' && resolve(root, $ref), ...[anyOf, oneOf, allOf].flatMap(listOf)];
+      for (const part of linked) if (isRecord(part)) parts.add(part);
+    }
+    this.#parts = [...parts];
+  }
+
+  get types(): Set<unknown> {
+    return new Set(this.#parts.flatMap(({ type }) => listOf(type)));
+  }
+
+  /** The values of its `enum`s and `const`s. */
+  get choices(): unknown[] {
+    return this.#parts.flatMap(choicesOf);
+  }
+
+  get takesAnyText(): boolean {
+    return this.#parts.some((part) => listOf(part.type).includes('string') && choicesOf(part).length === 0);
+  }
+
+  get names(): string[] {
+    return [...new Set(this.#parts.flatMap(({ properties }) => (isRecord(properties) ? Object.keys(properties) : [])))];
+  }
+
+  get required(): unknown[] {
+    return this.#parts.flatMap(({ required }) => listOf(required));
+  }
+
+  /** Whether it says that there may be properties besides those that it names. */
+  get takesOtherNames(): boolean {
+    return this.#parts.some(({ additionalProperties, patternProperties }) => additionalProperties || patternProperties);
+  }
+
+  get items(): SchemaView {
+    return new SchemaView(this.#root, this.#all('items'));
+  }
+
+  property(name: string): SchemaView {
+    const named = this.#all('properties').flatMap((all) =>
+      isRecord(all) && Object.hasOwn(all, name) ? [all[name]] : [],
+    );
+    return new SchemaView(this.#root, named.length > 0 ? named : this.#all('additionalProperties'));
+  }
+
+  /** The nearest value of a keyword such as `description`. */
+  keyword(name: string): unknown {
+    return this.#all(name)[0];
+  }
+
+  #all(keyword: string): unknown[] {
+    return this.#parts.map((part) => part[keyword]).filter((value) => value !== undefined);
+  }
+}
+
+function resolve(root: unknown, reference: string): unknown {
+  const [start, ...steps] = reference.split('/');
+  if (start !== '#') return undefined;
+  return steps
+    .map((step) => unescape(step).replaceAll('~1', '/').replaceAll('~0', '~'))
+    .reduce((part, step) => (typeof part === 'object' && part !== null ? (part as Schema)[step] : undefined), root);
+}

@@ -1,0 +1,127 @@
+import { resolve } from 'node:path';
+import envPaths from 'env-paths';
+import winston, { type Logger } from 'winston';
+import { messageOf } from '../contracts/errors.js';
+import {
+  type ClientManager,
+  type ClientManagerOptions,
+  createClientManager,
+  PatchbayError,
+  type ServerConfig,
+  type ServerStatus,
+} from '../index.js';
+import { mapStrings } from '../support/json.js';
+import { createDefaultLogger } from '../support/logger.js';
+import { SecretSet } from '../support/secrets.js';
+import { oneLine } from '../support/text.js';
+import { type CommonOptions, type Invocation, UsageError } from './invocation.js';
+import { Sources } from './sources.js';
+import type { Terminal } from './terminal.js';
+
+/** They are what a user types to get at an item, and an `env` value such as `postgres` is often part of one. */
+const NAME_FIELDS = new Set(['name', 'originalName', 'server']);
+
+/** A manager for the servers that the command line names. It is closed when the command ends. */
+export class Session {
+  readonly manager: ClientManager;
+  readonly sources: Sources;
+  readonly logger: Logger;
+  readonly #terminal: Terminal;
+  readonly #options: CommonOptions;
+  readonly #secrets = new Map<string, SecretSet>();
+  #statuses: readonly ServerStatus[] = [];
+  /** A command that runs briefly reports failed starts itself, so that none is both a warning and an error. */
+  #logsFailures = true;
+
+  constructor(invocation: Invocation, options: CommonOptions, more: ClientManagerOptions = {}) {
+    const stateDir = stateDirOf(options);
+    this.#terminal = invocation.terminal;
+    this.#options = options;
+    this.sources = new Sources(invocation, options, stateDir);
+    this.logger = loggerOn(
+      invocation.terminal,
+      (message) => this.#logsFailures || !this.#statuses.some(({ error }) => error?.message === message),
+    );
+    // Typing a call is consent to it, and the host in front of `serve` does its own asking.
+    this.manager = createClientManager({
+      confirmation: 'allow',
+      oauth: { interactive: false },
+      logger: this.logger,
+      stateDir,
+      ...more,
+    });
+    invocation.defer(() => this.manager.close());
+    this.manager.servers$.subscribe((statuses) => (this.#statuses = statuses));
+  }
+
+  get statuses(): readonly ServerStatus[] {
+    return this.#statuses;
+  }
+
+  /** Registers the servers. With `refresh` it starts them all; without, it reads the cache and starts none. */
+  async register(refresh = this.#options.refresh === true): Promise<this> {
+    this.#logsFailures = false;
+    await this.sources.read();
+    await this.starting(this.#apply((config) => ({ ...config, lazy: !refresh })));
+    return this;
+  }
+
+  /** Registers the servers, and keeps them in step with their files. `started` settles when each is up or has failed. */
+  async follow(adapt: (config: ServerConfig) => ServerConfig): Promise<{ started: Promise<void> }> {
+    await this.sources.read(() => this.#apply(adapt));
+    return { started: this.#apply(adapt).catch((error: unknown) => this.#terminal.warn(messageOf(error))) };
+  }
+
+  /** Awaits work that lists every server. A server that failed is a warning, unless all of them did. */
+  async listing<T>(work: Promise<T>): Promise<T> {
+    const result = await this.starting(work);
+    if (this.#statuses.length === 0) throw new UsageError('No server is configured and enabled.', 'INVALID_CONFIG');
+    const errors = this.#statuses.flatMap(({ state, error }) => (state === 'failed' && error) || []);
+    if (errors.length === 1 && this.#statuses.length === 1) throw errors[0];
+    for (const { message } of errors) this.#terminal.warn(message);
+    if (errors.length < this.#statuses.length) return result;
+    throw new PatchbayError('CONNECT_FAILED', `None of the ${errors.length} servers connected.`);
+  }
+
+  /** Shows which servers are being waited for, or else `label`. */
+  starting<T>(work: Promise<T>, label: () => string = () => 'Waiting'): Promise<T> {
+    return this.#terminal.during(() => {
+      const names = this.#statuses.filter(({ state }) => state === 'connecting').map(({ name }) => name);
+      return names.length > 0 ? `Starting ${names.join(', ')}` : label();
+    }, work);
+  }
+
+  /** A copy of something that a server lists, without the secrets of that server's config. */
+  redacted<Item extends { readonly server: string }>(item: Item): Item {
+    const secrets = this.#secrets.get(item.server);
+    if (!secrets || secrets.isEmpty) return item;
+    return mapStrings(item, (text, key) => (NAME_FIELDS.has(key) ? text : secrets.redact(text)));
+  }
+
+  #apply(adapt: (config: ServerConfig) => ServerConfig): Promise<void> {
+    const servers = Object.entries(this.sources.servers);
+    for (const [name, config] of servers) {
+      // What a replaced server has listed may still be printed, so its secrets are kept.
+      const earlier = this.#secrets.get(name)?.configured ?? [];
+      const secrets = new SecretSet(config);
+      for (const secret of earlier) secrets.add(secret);
+      this.#secrets.set(name, secrets);
+    }
+    return this.manager.applyConfig(Object.fromEntries(servers.map(([name, config]) => [name, adapt(config)])));
+  }
+}
+
+function stateDirOf({ stateDir }: CommonOptions): string {
+  return resolve(stateDir || envPaths('patchbay', { suffix: '' }).data);
+}
+
+/** The package's usual logger, printing through the terminal so that it does not run into a spinner. */
+function loggerOn(terminal: Terminal, isNews: (message: unknown) => boolean): Logger {
+  const log = ({ level, server, message }: winston.Logform.TransformableInfo, next: () => void): void => {
+    const text = `${typeof server === 'string' ? `[${oneLine(server)}] ` : ''}${String(message)}`;
+    if (level !== 'warn' && level !== 'error') terminal.note(text);
+    else if (isNews(message)) terminal.warn(text);
+    next();
+  };
+  return createDefaultLogger().clear().add(new winston.transports.Console({ log }));
+}
