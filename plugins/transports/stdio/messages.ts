@@ -1,0 +1,25 @@
+import { isRecord } from '../../../src/support/json.js';
+
+export type RpcId = string | number;
+
+/** Any JSON-RPC 2.0 message: a request, a notification or a response. */
+export interface RpcMessage {
+  jsonrpc: '2.0';
+  id?: RpcId | null;
+  method?: string;
+  params?: unknown;
+  result?: unknown;
+  error?: { code: number; message: string; data?: unknown };
+}
+
+/** Loggers such as pino and winston merge a logged object into their own record, which has one of these. */
+const LOG_MEMBERS = ['level', 'msg', 'message', 'severity', 'levelname', 'log.level', 'event'];
+
+export function isMessage(value: unknown): value is RpcMessage {
+  if (!isRecord(value) || value.jsonrpc !== '2.0') return false;
+  if (typeof value.method !== 'string' && value.result === undefined && !value.error) return false;
+  for (const member in value) if (LOG_MEMBERS.includes(member)) return false;
+  return true;
+}
+
+export const isResponse = (message: RpcMessage): boolean => typeof message.method !== 'string';

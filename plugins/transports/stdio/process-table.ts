@@ -1,0 +1,50 @@
+import { execFileSync } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+
+export interface ProcessEntry {
+  readonly pid: number;
+  readonly parent: number;
+  readonly group: number;
+}
+
+let nextReading: Promise<ProcessEntry[] | undefined> | undefined;
+
+/** One reading serves all who ask in the same turn, as when many servers close together. */
+export function sharedProcessTable(): Promise<ProcessEntry[] | undefined> {
+  nextReading ??= nextTurn().then(() => {
+    nextReading = undefined;
+    return readProcessTable();
+  });
+  return nextReading;
+}
+
+/** The living processes of a POSIX system, if it will tell. A zombie is left out: a container may never reap it. */
+export function readProcessTable(): ProcessEntry[] | undefined {
+  try {
+    return (process.platform === 'linux' ? rowsFromProc() : rowsFromPs())
+      .map((row) => row.trim().split(/\s+/, 4))
+      .filter(([, state]) => state !== undefined && !state.startsWith('Z'))
+      .map(([pid, , parent, group]) => ({ pid: Number(pid), parent: Number(parent), group: Number(group) }));
+  } catch {
+    return undefined;
+  }
+}
+
+function rowsFromProc(): string[] {
+  return readdirSync('/proc')
+    .filter((name) => /^\d+$/.test(name))
+    .map((pid) => {
+      try {
+        const stat = readFileSync(`/proc/${pid}/stat`, 'latin1');
+        return pid + stat.slice(stat.lastIndexOf(')') + 1);
+      } catch {
+        return '';
+      }
+    });
+}
+
+function rowsFromPs(): string[] {
+  const columns = ['pid=', 'stat=', 'ppid=', 'pgid='].flatMap((column) => ['-o', column]);
+  return execFileSync('/bin/ps', ['-A', ...columns], { encoding: 'latin1', timeout: 5000 }).split('\n');
+}

@@ -1,0 +1,110 @@
+import { type ChildProcess, execFile, spawnSync } from 'node:child_process';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { settledWithin } from '../../../src/support/waiting.js';
+import { type ProcessEntry, readProcessTable, sharedProcessTable } from './process-table.js';
+import { isWindows } from './spawn.js';
+import { unwatchGroup, watchGroup } from './watchdog.js';
+
+const FIRST_POLL_MS = 5;
+const SLOWEST_POLL_MS = 100;
+/** A process that is stuck in the kernel, or belongs to another user, outlasts even SIGKILL. */
+const AFTER_KILL_MS = 2000;
+const TASKKILL = join(process.env.SYSTEMROOT ?? 'C:\\Windows', 'System32', 'taskkill.exe');
+
+/** A child and all that it starts. */
+export class ProcessTree {
+  static readonly #living = new Set<ProcessTree>();
+
+  static readonly #onHostExit = (): void => {
+    const table = isWindows ? undefined : readProcessTable();
+    for (const tree of ProcessTree.#living) {
+      if (isWindows) spawnSync(TASKKILL, tree.#taskkillArguments, { windowsHide: true });
+      tree.#adopt(table);
+      tree.#signal('SIGTERM');
+    }
+  };
+
+  readonly #child: ChildProcess;
+  readonly #exited: Promise<unknown>;
+  /** The child's process group, and those that its descendants have made. */
+  readonly #groups = new Set<number>();
+
+  constructor(child: ChildProcess) {
+    this.#child = child;
+    this.#exited = new Promise((resolve) => child.once('exit', resolve));
+    if (ProcessTree.#living.size === 0) process.on('exit', ProcessTree.#onHostExit);
+    ProcessTree.#living.add(this);
+    if (!isWindows) this.#addGroup(child.pid!);
+  }
+
+  /** Asks by `closeInput`, then by SIGTERM after half of `graceMs`, and kills what is left after all of it. */
+  async end(closeInput: () => void, graceMs: number): Promise<void> {
+    // While the child lives, since the trail to its descendants is lost with it.
+    if (!isWindows) this.#adopt(await sharedProcessTable());
+    closeInput();
+    await settledWithin(this.#exited, graceMs / 2);
+    if (isWindows) await this.#endOnWindows();
+    else if (!(await this.#endBy('SIGTERM', graceMs / 2))) await this.#endBy('SIGKILL', AFTER_KILL_MS);
+    await settledWithin(this.#exited, AFTER_KILL_MS);
+    ProcessTree.#living.delete(this);
+    if (ProcessTree.#living.size === 0) process.off('exit', ProcessTree.#onHostExit);
+    await Promise.all([...this.#groups].map(unwatchGroup));
+  }
+
+  get #taskkillArguments(): string[] {
+    return ['/pid', String(this.#child.pid), '/t', '/f'];
+  }
+
+  async #endOnWindows(): Promise<void> {
+    // The id of a child that has exited may be another's by now.
+    if (this.#child.exitCode !== null || this.#child.signalCode !== null) return;
+    await new Promise((resolve) => execFile(TASKKILL, this.#taskkillArguments, { windowsHide: true }, resolve));
+  }
+
+  /** Whether all are gone within `ms`. */
+  async #endBy(signal: NodeJS.Signals, ms: number): Promise<boolean> {
+    if (!(await this.#isAlive())) return true;
+    const deadline = performance.now() + ms;
+    this.#signal(signal);
+    for (let pause = FIRST_POLL_MS; performance.now() < deadline; pause = Math.min(pause * 2, SLOWEST_POLL_MS)) {
+      await sleep(pause);
+      if (!(await this.#isAlive())) return true;
+      if (signal === 'SIGKILL') this.#signal(signal);
+    }
+    return false;
+  }
+
+  async #isAlive(): Promise<boolean> {
+    if (!this.#signal(0)) return false;
+    const table = await sharedProcessTable();
+    this.#adopt(table);
+    return table?.some(({ group }) => this.#groups.has(group)) ?? true;
+  }
+
+  /** Whether any process got it. */
+  #signal(signal: NodeJS.Signals | 0): boolean {
+    const reached = [...this.#groups].filter((group) => {
+      try {
+        return process.kill(-group, signal);
+      } catch {
+        return false;
+      }
+    });
+    return reached.length > 0;
+  }
+
+  /** The child leads a session of its own, so no group that a descendant is in can hold a stranger. */
+  #adopt(table: ProcessEntry[] = []): void {
+    for (let known = 0; known < this.#groups.size; ) {
+      known = this.#groups.size;
+      const members = new Set(table.filter(({ group }) => this.#groups.has(group)).map(({ pid }) => pid));
+      for (const { parent, group } of table) if (members.has(parent) && group > 1) this.#addGroup(group);
+    }
+  }
+
+  #addGroup(group: number): void {
+    this.#groups.add(group);
+    watchGroup(group);
+  }
+}

@@ -1,0 +1,234 @@
+import { messageOf } from '../../../src/contracts/errors.js';
+import { ByteWindow } from './byte-window.js';
+import {
+  CLOSE_BRACE,
+  CLOSE_BRACKET,
+  COMMA,
+  type Envelope,
+  isSpace,
+  JsonWalker,
+  NEWLINE,
+  OPEN_BRACE,
+  OPEN_BRACKET,
+  QUOTE,
+  RETURN,
+} from './json-walker.js';
+import { isMessage } from './messages.js';
+
+/** A line that has grown this long, from a server that writes lines, is left unread until it ends. */
+const LONG_LINE_BYTES = 16 * 1024;
+/** How much is kept of the end of something too large, for a message that may begin there. */
+const KEPT_BYTES = 1024;
+
+export interface ScanListener {
+  /** An object that is part of no other value. `isBare` if no other text came before it on its line. */
+  object(value: object, isBare: boolean): void;
+  /** Something has outgrown the limit and is being skipped. Called as more of it is seen, and last with `hasEnded`. */
+  oversize(envelope: Envelope | undefined, hasEnded: boolean): void;
+  skipped?(text: string, parseError?: string): void;
+}
+
+/**
+ * Finds the JSON objects in a byte stream. It believes no framing: headers, colours, logs and the brackets of a batch
+ * are all noise between objects. A whole line that is one object goes straight to `JSON.parse`; the rest is walked.
+ */
+export class Scanner {
+  readonly #window = new ByteWindow();
+  readonly #listener: ScanListener;
+  readonly #maxBytes: number;
+  /** The value that is being read. Between values, `#position` is the next byte to look at. */
+  #walker: JsonWalker | undefined;
+  #position = 0;
+  #noiseStart = 0;
+  /** Where the current run of noise without a line break began. */
+  #runStart = 0;
+  #isBare = true;
+  #writesLines = false;
+  #isSkipping = false;
+  /** Each of these marks how far one kind of search has been, so that none goes over the same bytes again. */
+  #searchedForNewline = 0;
+  #triedAsLine = 0;
+  #triedAsInner = 0;
+
+  constructor(listener: ScanListener, maxBytes: number) {
+    this.#listener = listener;
+    this.#maxBytes = maxBytes;
+  }
+
+  /** Whether `settle` could find a message. */
+  get isUndecided(): boolean {
+    return this.#walker ? this.#walker.lastObject !== undefined : this.#position < this.#window.end;
+  }
+
+  push(chunk: Buffer): void {
+    this.#window.append(chunk);
+    this.#scan();
+  }
+
+  /** For when the stream has gone quiet: a message at the end of an unfinished value was not part of that value. */
+  settle(): void {
+    this.#writesLines = false;
+    this.#scan();
+    if (this.#walker && this.#takeInner(this.#walker)) this.#scan();
+  }
+
+  #scan(): void {
+    const window = this.#window;
+    while (this.#walker ? this.#readValue(this.#walker) : this.#position < window.end && this.#readBetween());
+    const walker = this.#walker;
+    const start = walker?.start ?? this.#position;
+    const isOversize = (walker ? window.end - start : start - this.#runStart) > this.#maxBytes;
+    if (isOversize) this.#skip(walker?.envelope);
+    this.#reportNoise(start);
+    window.dropBefore(walker && isOversize ? window.end - KEPT_BYTES : start);
+  }
+
+  /** Reads one byte of noise or one whole line, or begins a value. False if it needs more input. */
+  #readBetween(): boolean {
+    const start = this.#position;
+    const byte = this.#window.at(start);
+    if (byte === OPEN_BRACE || byte === OPEN_BRACKET) {
+      if (byte === OPEN_BRACE && this.#isBare && start >= this.#triedAsLine) return this.#readLine(start);
+      this.#walker = new JsonWalker(start);
+      return true;
+    }
+    this.#position++;
+    if (byte === NEWLINE || byte === RETURN) {
+      this.#isBare = true;
+      this.#endRun();
+    } else if (!isSpace(byte) && byte !== COMMA && byte !== CLOSE_BRACKET) {
+      this.#isBare = false;
+    }
+    return true;
+  }
+
+  #readLine(start: number): boolean {
+    const window = this.#window;
+    const newline = window.find(NEWLINE, Math.max(start, this.#searchedForNewline));
+    const end = newline < 0 ? window.end : newline;
+    this.#searchedForNewline = end;
+    const fits = end - start <= this.#maxBytes;
+    if (newline < 0 && fits && this.#writesLines && end - start >= LONG_LINE_BYTES) return false;
+    this.#triedAsLine = end;
+    const last = window.at(end - 1) === RETURN ? end - 2 : end - 1;
+    if (newline < 0 || !fits || window.at(last) !== CLOSE_BRACE) return true;
+    const value = this.#parse(start, end);
+    if (typeof value === 'string') return true;
+    this.#writesLines = true;
+    this.#emit(value, start, end + 1);
+    return true;
+  }
+
+  #readValue(walker: JsonWalker): boolean {
+    const window = this.#window;
+    if (this.#isBatch(walker)) return this.#resumeAt(Math.max(walker.start + 1, window.base), walker);
+    const stop = walker.walk(window.bytes, window.base);
+    if (stop === 'starved') return false;
+    if (stop === 'complete') {
+      this.#takeWhole(walker);
+    } else if (stop === 'broken') {
+      if (this.#takeInner(walker)) return true;
+      this.#isBare = walker.isAtLineStart;
+      this.#resumeAt(this.#swallowedBrace(walker) ?? walker.position, walker);
+    } else if (walker.lastObject!.start >= this.#triedAsInner && !this.#isLaidOutFlat(walker)) {
+      // No printer of JSON breaks a line here, so this is likely a message after a log that was cut short.
+      this.#takeInner(walker);
+    }
+    return true;
+  }
+
+  /** An array of objects is not a value to skip: each of them is read as if it stood alone. */
+  #isBatch(walker: JsonWalker): boolean {
+    const window = this.#window;
+    if (window.at(walker.start) !== OPEN_BRACKET || !walker.isEmptySoFar) return false;
+    let next = Math.max(walker.position, walker.start + 1);
+    while (isSpace(window.at(next))) next++;
+    return window.at(next) === OPEN_BRACE;
+  }
+
+  /** Python's `indent=0` puts each member on a line of its own, with no indent. */
+  #isLaidOutFlat({ start }: JsonWalker): boolean {
+    return start >= this.#window.base && /^\{\r?\n"/.test(this.#window.text(start, start + 4));
+  }
+
+  /** A message's `{"` ends a string that noise left open, and the value breaks on the next byte. */
+  #swallowedBrace({ start, position }: JsonWalker): number | undefined {
+    const window = this.#window;
+    let at = window.at(position - 1) === QUOTE ? position - 2 : position - 1;
+    while (isSpace(window.at(at))) at--;
+    if (at <= start || window.at(at) !== OPEN_BRACE) return undefined;
+    this.#isBare = false;
+    return at;
+  }
+
+  #takeWhole(walker: JsonWalker): void {
+    const { start, position: end, envelope } = walker;
+    if (end - start > this.#maxBytes) {
+      this.#skip(envelope);
+    } else if (this.#window.at(start) === OPEN_BRACE) {
+      const value = this.#parse(start, end);
+      if (typeof value !== 'string') return this.#emit(value, start, end);
+      this.#reportNoise(start);
+      this.#reportNoise(end, value);
+    }
+    this.#isBare = false;
+    this.#resumeAt(end, walker);
+  }
+
+  #takeInner(walker: JsonWalker): boolean {
+    if (!walker.lastObject || walker.lastObject.start < this.#window.base) return false;
+    const { start, end } = walker.lastObject;
+    this.#triedAsInner = end;
+    const value = end - start > this.#maxBytes ? undefined : this.#parse(start, end);
+    if (!isMessage(value)) return false;
+    this.#isBare = false;
+    this.#emit(value, start, end);
+    return true;
+  }
+
+  /** The object, or why it is not JSON. */
+  #parse(start: number, end: number): object | string {
+    try {
+      return JSON.parse(this.#window.text(start, end)) as object;
+    } catch (error) {
+      return messageOf(error);
+    }
+  }
+
+  #emit(value: object, start: number, end: number): void {
+    const isBare = this.#isBare;
+    this.#reportNoise(start);
+    if (isMessage(value)) this.#noiseStart = end;
+    else if (this.#window.at(end - 1) !== NEWLINE) this.#isBare = false;
+    this.#position = end;
+    this.#endRun(this.#walker?.envelope);
+    this.#walker = undefined;
+    this.#listener.object(value, isBare);
+  }
+
+  #resumeAt(position: number, { envelope }: JsonWalker): true {
+    this.#walker = undefined;
+    this.#position = position;
+    this.#endRun(envelope);
+    return true;
+  }
+
+  #skip(envelope?: Envelope): void {
+    this.#isSkipping = true;
+    this.#listener.oversize(envelope, false);
+  }
+
+  #endRun(envelope?: Envelope): void {
+    this.#runStart = this.#position;
+    if (!this.#isSkipping) return;
+    this.#isSkipping = false;
+    this.#listener.oversize(envelope, true);
+  }
+
+  #reportNoise(end: number, parseError?: string): void {
+    const start = Math.max(this.#noiseStart, this.#window.base);
+    if (start >= end) return;
+    this.#noiseStart = end;
+    this.#listener.skipped?.(this.#window.text(start, end), parseError);
+  }
+}

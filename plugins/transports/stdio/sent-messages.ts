@@ -1,0 +1,114 @@
+import { hashOf, isRecord } from '../../../src/support/json.js';
+import { ignore } from '../../../src/support/waiting.js';
+import { isMessage, isResponse, type RpcId, type RpcMessage } from './messages.js';
+import { Scanner } from './scanner.js';
+
+const REMEMBERED = 2048;
+/** A second `jsonrpc` in a message, or an escape that could spell one. */
+const mayHoldAMessage = (json: string): boolean =>
+  json.includes('jsonrpc', json.indexOf('jsonrpc') + 1) || json.includes('\\\\u00');
+
+/** A map that keeps at least its newest `REMEMBERED` entries, and at most twice as many. */
+class Recent<Key, Value> {
+  #newer = new Map<Key, Value>();
+  #older = new Map<Key, Value>();
+
+  get isEmpty(): boolean {
+    return this.#newer.size === 0;
+  }
+
+  get(key: Key): Value | undefined {
+    return this.#newer.get(key) ?? this.#older.get(key);
+  }
+
+  set(key: Key, value: Value): void {
+    if (this.#newer.size === REMEMBERED) [this.#older, this.#newer] = [this.#newer, new Map()];
+    this.#newer.set(key, value);
+  }
+}
+
+/** Equal for a message and for any way of printing it. */
+export const fingerprintOf = ({ id, method, params, result, error }: RpcMessage): string =>
+  hashOf([id, method, params, result, error]);
+
+/** What was written to a child, so that a log which repeats it is not taken for the child's own word. */
+export class SentMessages {
+  /** The requests that are not answered yet, with their methods. */
+  readonly awaited = new Map<unknown, string>();
+  readonly #answered = new Recent<unknown, string>();
+  /** Notifications and responses. */
+  readonly #others = new Recent<string, true>();
+  /** Messages that stood inside ours, as a tool's argument may. */
+  readonly #enclosed = new Recent<string, true>();
+  /** The ids of the responses in those two, which spares all other responses the hashing. */
+  readonly #responseIds = new Recent<unknown, true>();
+  #echoesBare = false;
+  #answersAfterText = false;
+
+  add(message: RpcMessage, json: string): void {
+    const { id, method, params } = message;
+    if (method !== undefined && id !== undefined) this.awaited.set(id, method);
+    else this.#remember(this.#others, JSON.parse(json) as RpcMessage);
+    if (method === 'notifications/cancelled' && isRecord(params)) this.forget(params.requestId as RpcId);
+    if (mayHoldAMessage(json)) this.#findEnclosed(Object.values(JSON.parse(json) as object));
+  }
+
+  /** The id of the awaited request that a response's `id` names. Some servers turn a number into a string. */
+  awaitedId(id: unknown): RpcId | undefined {
+    if (this.awaited.has(id)) return id as RpcId;
+    return typeof id === 'string' && this.awaited.has(Number(id)) ? Number(id) : undefined;
+  }
+
+  /** The request is answered, or given up. */
+  forget(id: RpcId): void {
+    const method = this.awaited.get(id);
+    if (this.awaited.delete(id)) this.#answered.set(id, method!);
+  }
+
+  /** The child's real responses come after other text, or do not. */
+  noteAnswer(isBare: boolean): void {
+    this.#answersAfterText = !isBare;
+  }
+
+  isEcho(message: RpcMessage, isBare: boolean): boolean {
+    const { id, method } = message;
+    if (isResponse(message) && !this.#responseIds.get(id)) return false;
+    if (method !== undefined && id !== undefined && (this.awaited.get(id) ?? this.#answered.get(id)) === method) {
+      // Each side numbers its own requests, and both may ping.
+      if (method === 'ping') return this.#standsLikeAnEcho(isBare);
+      this.#echoesBare ||= isBare;
+      return true;
+    }
+    if (this.#others.isEmpty && this.#enclosed.isEmpty) return false;
+    const fingerprint = fingerprintOf(message);
+    if (this.#enclosed.get(fingerprint)) return true;
+    if (!this.#others.get(fingerprint)) return false;
+    // An empty result is the one message that both sides are likely to send, word for word.
+    const isEmptyResult = isRecord(message.result) && Object.keys(message.result).length === 0;
+    return !isEmptyResult || this.#standsLikeAnEcho(isBare);
+  }
+
+  #standsLikeAnEcho(isBare: boolean): boolean {
+    return isBare ? this.#echoesBare : !this.#answersAfterText;
+  }
+
+  #remember(kind: Recent<string, true>, message: RpcMessage): void {
+    kind.set(fingerprintOf(message), true);
+    if (isResponse(message)) this.#responseIds.set(message.id, true);
+  }
+
+  #findEnclosed(parts: unknown[]): void {
+    const scan = (text: string): void => {
+      const scanner = new Scanner({ object: (value) => parts.push(value), oversize: ignore }, Infinity);
+      scanner.push(Buffer.from(text));
+      scanner.settle();
+    };
+    while (parts.length > 0) {
+      const part = parts.pop();
+      if (isMessage(part)) this.#remember(this.#enclosed, part);
+      if (typeof part === 'string' && part.includes('{')) scan(part);
+      if (typeof part !== 'object' || part === null) continue;
+      for (const [key, value] of Object.entries(part)) parts.push(key, value);
+    }
+  }
+}

@@ -1,0 +1,60 @@
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import type { StdioConfig } from '../../../src/contracts/config.js';
+import { messageOf } from '../../../src/contracts/errors.js';
+import { quoted } from '../../../src/support/text.js';
+
+export const isWindows = process.platform === 'win32';
+
+/** What programs need to find their tools, their home and their language. The host's other variables may be secrets. */
+const INHERITED = (
+  isWindows
+    ? 'APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATH PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES ' +
+      'SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR'
+    : 'HOME LANG LC_ALL LC_CTYPE LOGNAME PATH SHELL TERM TMPDIR TZ USER'
+).split(' ');
+
+/** Starts a program with no shell, as the leader of a process group of its own. Its errors name the cause. */
+export async function spawnChild(config: StdioConfig): Promise<ChildProcessWithoutNullStreams> {
+  const { command, args = [], env, cwd } = config;
+  // Windows needs help to find .cmd shims and to quote for them.
+  const start = isWindows ? ((await import('cross-spawn')).default as typeof spawn) : spawn;
+  try {
+    const child = start(command, args, { env: environmentWith(env), cwd, detached: !isWindows, windowsHide: true });
+    await once(child, 'spawn');
+    return child;
+  } catch (error) {
+    throw new Error(explain(error, config));
+  }
+}
+
+function environmentWith(given: StdioConfig['env'] = {}): NodeJS.ProcessEnv {
+  const inherited = INHERITED.map((name) => [name, process.env[name]] as const);
+  const own = Object.entries(given).map(([name, value]) => {
+    const isInheritedName = isWindows && INHERITED.includes(name.toUpperCase());
+    return [isInheritedName ? name.toUpperCase() : name, value] as const;
+  });
+  // Node leaves out a variable that is undefined.
+  return Object.fromEntries([...inherited, ...own]);
+}
+
+function explain(error: unknown, { command, cwd }: StdioConfig): string {
+  if (cwd && !(existsSync(cwd) && statSync(cwd).isDirectory())) {
+    return `The working directory ${quoted(cwd)} does not exist or is not a folder. Check "cwd".`;
+  }
+  const { code } = error as NodeJS.ErrnoException;
+  const subject = `The command ${quoted(command)}`;
+  if (code === 'EACCES') return `${subject} is not an executable file (EACCES). Check its path and its permissions.`;
+  // Node's own message would show the value.
+  if (code === 'ERR_INVALID_ARG_VALUE') return `${subject} is empty, or has a NUL character in "args", "env" or "cwd".`;
+  if (code !== 'ENOENT') return `${subject} could not be started: ${messageOf(error)}`;
+  if (/[/\\]/.test(command) && existsSync(resolve(cwd ?? '', command))) {
+    return `${subject} exists, but its interpreter was not found (ENOENT). Check its first line and its line endings.`;
+  }
+  const remedy = /\s/.test(command)
+    ? 'No shell is used, so give only the program as "command" and the rest as "args".'
+    : 'Install it, or give its full path.';
+  return `${subject} was not found (ENOENT). ${remedy}`;
+}
