@@ -1,0 +1,124 @@
+import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import type { CallOptions, ToolArguments } from '../contracts/calls.js';
+import { PatchbayError } from '../contracts/errors.js';
+import type { SearchResult } from '../contracts/search.js';
+import { isRecord } from '../support/json.js';
+import { quoted } from '../support/text.js';
+import { untilAborted } from '../support/waiting.js';
+import { agentTool, type Work } from './agent-tool.js';
+import { describeActiveServer, describeSearch, describeServers } from './reports.js';
+import type { AgentTool, ServerSummary } from './types.js';
+
+const DEFAULT_RESULTS = 5;
+const MOST_RESULTS = 25;
+
+/** What the tools need of a `ServerManager`. */
+export interface Controls {
+  list(): ServerSummary[];
+  search(query: string, limit: number): Promise<SearchResult[]>;
+  connect(server: string, signal: AbortSignal | undefined): Promise<unknown>;
+  active(): { name: string; tools: readonly AgentTool[]; instructions: string | undefined } | undefined;
+  /** Gives the name of the server that was active. */
+  disconnect(): string | undefined;
+  /** Takes the tool's name as a search shows it. */
+  use(server: string, tool: string, input: ToolArguments, options: CallOptions): Promise<CallToolResult>;
+}
+
+export function managementTools(controls: Controls): AgentTool[] {
+  const serverName = { type: 'string', description: 'As given by search_mcp_tools or list_mcp_servers.' };
+  return [
+    tool('list_mcp_servers', 'List the MCP servers, with their state and some of their tools.', {}, () =>
+      describeServers(controls.list()),
+    ),
+    tool(
+      'connect_to_mcp_server',
+      "Make one server active: its tools are offered to you from your next step, in place of the last active server's.",
+      { required: { server_name: serverName } },
+      async (args, { signal }) => {
+        await controls.connect(textArgument(args, 'server_name'), signal);
+        return describeActiveServer(controls.active(), 'with instructions');
+      },
+    ),
+    tool('get_active_mcp_server', 'Show the active server and its tools.', {}, () =>
+      describeActiveServer(controls.active()),
+    ),
+    tool('disconnect_from_mcp_server', "Stop being offered the active server's tools.", {}, () => {
+      const name = controls.disconnect();
+      return name === undefined ? 'No server was active.' : `Disconnected from ${quoted(name)}. No server is active.`;
+    }),
+    tool(
+      'search_mcp_tools',
+      'Find tools on all MCP servers. Each result has the server and input schema that use_tool_from_server needs. ' +
+        'Search for one step of a task at a time.',
+      {
+        required: { query: { type: 'string', description: "Keywords for what the tool should do, or a tool's name." } },
+        optional: {
+          top_k: {
+            type: 'integer',
+            description: `How many results: ${DEFAULT_RESULTS} by default, ${MOST_RESULTS} at most.`,
+          },
+        },
+      },
+      async (args, { signal }) => {
+        const search = controls.search(textArgument(args, 'query'), resultCount(args.top_k));
+        return describeSearch(await untilAborted(search, signal, aborted), controls.list());
+      },
+    ),
+    tool(
+      'use_tool_from_server',
+      'Call a tool on any MCP server. There is no need to connect first.',
+      {
+        required: { server_name: serverName, tool_name: { type: 'string' } },
+        optional: {
+          tool_input: {
+            type: 'object',
+            description: "The arguments, as the tool's input schema describes them.",
+            additionalProperties: true,
+          },
+        },
+      },
+      (args, options) =>
+        controls.use(textArgument(args, 'server_name'), textArgument(args, 'tool_name'), toolInput(args), options),
+    ),
+  ];
+}
+
+export const aborted = (cause: unknown): PatchbayError =>
+  new PatchbayError('ABORTED', 'The request was aborted.', { cause });
+
+type Parameters = { required?: Record<string, object>; optional?: Record<string, object> };
+
+function tool(name: string, description: string, { required, optional }: Parameters, work: Work): AgentTool {
+  const properties = { ...required, ...optional };
+  const inputSchema = { type: 'object' as const, properties, ...(required && { required: Object.keys(required) }) };
+  return agentTool({ name, description, inputSchema }, work);
+}
+
+const invalid = (problem: string): PatchbayError => new PatchbayError('INVALID_ARGUMENTS', problem);
+
+function textArgument(args: ToolArguments, name: string): string {
+  const value = args[name];
+  if (typeof value === 'string' && value.trim() !== '') return value;
+  throw invalid(`"${name}" is required, and must be text.`);
+}
+
+function resultCount(given: unknown): number {
+  const count = Number(given ?? DEFAULT_RESULTS);
+  if (Number.isInteger(count) && count > 0) return Math.min(count, MOST_RESULTS);
+  throw invalid(`"top_k" must be a whole number from 1 to ${MOST_RESULTS}.`);
+}
+
+function toolInput({ server_name: _, tool_name: __, tool_input: given, ...stray }: ToolArguments): ToolArguments {
+  // Calling on without them would run the tool with its defaults, which is not what was asked.
+  const [misplaced] = Object.keys(stray);
+  if (misplaced !== undefined) throw invalid(`Put the tool's arguments in "tool_input", not in ${quoted(misplaced)}.`);
+  let input = given ?? {};
+  try {
+    // Models often write a free-form object as JSON text.
+    if (typeof input === 'string') input = JSON.parse(input.trim() || '{}') as object;
+  } catch {
+    // Refused below.
+  }
+  if (isRecord(input)) return input;
+  throw invalid('"tool_input" must be a JSON object.');
+}

@@ -1,0 +1,173 @@
+import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import { distinctUntilChanged, endWith, ignoreElements, map, merge, type Observable, Subject, takeUntil } from 'rxjs';
+import type { CallOptions, ToolArguments } from '../contracts/calls.js';
+import type { RegisteredTool, ServerStatus } from '../contracts/events.js';
+import type { SearchOptions, SearchResult } from '../contracts/search.js';
+import type { ClientManager } from '../manager/client-manager.js';
+import { untilAborted } from '../support/waiting.js';
+import { agentTool } from './agent-tool.js';
+import { aborted, managementTools } from './management-tools.js';
+import type { AgentTool, ServerSummary } from './types.js';
+
+/**
+ * One agent's view of a manager: six small tools with which to find the rest, and the tools of its active server.
+ * It holds no subscription or connection, so it needs no closing.
+ */
+export class ServerManager {
+  /** Replays what `getAllTools()` gives, emits whenever that changes, and completes when the manager closes. */
+  readonly tools$: Observable<readonly AgentTool[]>;
+  readonly #manager: ClientManager;
+  readonly #managementTools: readonly AgentTool[];
+  readonly #chosen$ = new Subject<void>();
+  readonly #offered = new WeakMap<RegisteredTool, AgentTool>();
+  #chosen: string | undefined;
+  /** Choices are numbered as they are asked for, so that a slow connect cannot undo a later choice. */
+  #choicesAsked = 0;
+  #choiceInForce = 0;
+
+  constructor(manager: ClientManager) {
+    this.#manager = manager;
+    this.#managementTools = managementTools({
+      list: () => this.listServers(),
+      search: (query, limit) => this.searchTools(query, { limit }),
+      connect: (server, signal) => this.connectToServer(server, { signal }),
+      active: () => {
+        const name = this.getActiveServer();
+        if (name === undefined) return undefined;
+        return { name, tools: this.getActiveServerTools(), instructions: manager.getClient(name).instructions };
+      },
+      disconnect: () => this.disconnectFromServer(),
+      use: async (server, name, input, options) => {
+        const shown = this.#toolsOf(server).find((tool) => tool.name === name);
+        return this.useToolFromServer(server, shown?.originalName ?? name, input, options);
+      },
+    });
+    this.tools$ = merge(this.#chosen$, manager.tools$).pipe(
+      map(() => this.getAllTools()),
+      distinctUntilChanged((a, b) => a.length === b.length && a.every((tool, index) => tool === b[index])),
+      takeUntil(manager.toolChanges$.pipe(ignoreElements(), endWith(true))),
+    );
+  }
+
+  /** Indexes every server. It starts only the lazy ones that have no usable catalogue. */
+  async initialize(): Promise<void> {
+    await this.#manager.searchTools('', { limit: 1 });
+  }
+
+  /** Best first. A score from 0 to 1 says how well the query is matched, whatever the other results are. */
+  searchTools(query: string, options?: SearchOptions): Promise<SearchResult[]> {
+    return this.#manager.searchTools(query, options);
+  }
+
+  /** Every registered server, failed ones too. It starts none and waits for none. */
+  listServers(): ServerSummary[] {
+    const statuses = this.#statuses();
+    const names = new Map(statuses.map(({ name }): [string, string[]] => [name, []]));
+    for (const tool of this.#registeredTools()) names.get(tool.server)?.push(tool.name);
+    return statuses.map((status) => ({
+      ...status,
+      description: this.#manager.getClient(status.name).description,
+      tools: names.get(status.name) ?? [],
+      active: status.name === this.#chosen,
+    }));
+  }
+
+  /**
+   * Makes a server the active one, and gives its tools. A lazy server with a catalogue still starts only at its first
+   * call. If this rejects, the active server stays as it was.
+   */
+  async connectToServer(name: string, { signal }: { readonly signal?: AbortSignal } = {}): Promise<AgentTool[]> {
+    const client = this.#manager.getClient(name);
+    const choice = ++this.#choicesAsked;
+    const hasFailed = this.#statuses().some((status) => status.name === name && status.state === 'failed');
+    await untilAborted<unknown>(hasFailed ? client.connect() : client.listTools(), signal, aborted);
+    this.#choose(name, choice);
+    return this.#offeredBy(name);
+  }
+
+  /** A server that is no longer registered is not active. */
+  getActiveServer(): string | undefined {
+    return this.#statuses().find(({ name }) => name === this.#chosen)?.name;
+  }
+
+  /** Withdraws the active server's tools and gives its name. The connection stays, since others may be using it. */
+  disconnectFromServer(): string | undefined {
+    const name = this.getActiveServer();
+    this.#choose(undefined, ++this.#choicesAsked);
+    return name;
+  }
+
+  /** Calls a tool by its original name, or else its exposed one, and leaves the active server alone. */
+  async useToolFromServer(
+    server: string,
+    tool: string,
+    input?: ToolArguments,
+    options?: CallOptions,
+  ): Promise<CallToolResult> {
+    const tools = this.#toolsOf(server);
+    const found = tools.find(({ originalName }) => originalName === tool) ?? tools.find(({ name }) => name === tool);
+    return this.#manager.executeTool(found?.originalName ?? tool, input, { ...options, server });
+  }
+
+  getServerManagementTools(): AgentTool[] {
+    return [...this.#managementTools];
+  }
+
+  getActiveServerTools(): AgentTool[] {
+    return this.#chosen === undefined ? [] : this.#offeredBy(this.#chosen);
+  }
+
+  /** The management tools, and then the active server's. */
+  getAllTools(): AgentTool[] {
+    return [...this.#managementTools, ...this.getActiveServerTools()];
+  }
+
+  #choose(name: string | undefined, choice: number): void {
+    if (choice < this.#choiceInForce) return;
+    this.#choiceInForce = choice;
+    this.#chosen = name;
+    this.#chosen$.next();
+  }
+
+  #offeredBy(server: string): AgentTool[] {
+    const tools = this.#toolsOf(server);
+    return tools.map((tool) => {
+      const name = this.#offeredName(tool, tools);
+      if (this.#offered.get(tool)?.name !== name) this.#offered.set(tool, this.#wrap(tool, name));
+      return this.#offered.get(tool)!;
+    });
+  }
+
+  /** A server's tool may have a management tool's name, as when the server is itself a gateway. */
+  #offeredName({ name }: RegisteredTool, siblings: readonly RegisteredTool[]): string {
+    if (!this.#managementTools.some((tool) => tool.name === name)) return name;
+    let suffix = 2;
+    while (siblings.some((tool) => tool.name === `${name}_${suffix}`)) suffix++;
+    return `${name}_${suffix}`;
+  }
+
+  #wrap({ server, originalName, title, description, inputSchema }: RegisteredTool, name: string): AgentTool {
+    return agentTool({ name, description: description ?? title ?? '', inputSchema }, (args, options) =>
+      this.#manager.executeTool(originalName, args, { ...options, server }),
+    );
+  }
+
+  #toolsOf(server: string): RegisteredTool[] {
+    return this.#registeredTools().filter((tool) => tool.server === server);
+  }
+
+  #registeredTools(): readonly RegisteredTool[] {
+    return replayed(this.#manager.tools$);
+  }
+
+  #statuses(): readonly ServerStatus[] {
+    return replayed(this.#manager.servers$);
+  }
+}
+
+/** The list that a stream replays to a new subscriber. */
+function replayed<Item>(stream: Observable<readonly Item[]>): readonly Item[] {
+  let current: readonly Item[] = [];
+  stream.subscribe((items) => (current = items)).unsubscribe();
+  return current;
+}
