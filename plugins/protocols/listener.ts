@@ -17,6 +17,7 @@ export class Listener {
   readonly opened: Promise<void>;
   readonly #client: Client;
   readonly #context: SessionContext;
+  readonly #forgetReads: () => void;
   readonly #uris = new Set<string>();
   #stream: McpSubscription | undefined;
   #latest: Promise<void> = Promise.resolve();
@@ -26,10 +27,17 @@ export class Listener {
   #retry: NodeJS.Timeout | undefined;
   #isStopped = false;
 
-  constructor(client: Client, context: SessionContext) {
+  /** `forgetReads` is called when updates to resources may have gone unheard. */
+  constructor(client: Client, context: SessionContext, forgetReads: () => void) {
     this.#client = client;
     this.#context = context;
-    this.opened = settledWithin(this.#reopen(), FIRST_WAIT_MS);
+    this.#forgetReads = forgetReads;
+    let isOpen = false;
+    const opening = this.#reopen().then(() => (isOpen = true));
+    this.opened = settledWithin(opening, FIRST_WAIT_MS).then(() => {
+      // The lists are about to be read with nobody listening.
+      if (!isOpen) this.#missedChanges = true;
+    });
   }
 
   watch(uri: string, isWatched: boolean): Promise<void> {
@@ -72,8 +80,11 @@ export class Listener {
       return;
     }
     void old?.close();
-    if (this.#stream) void this.#follow(this.#stream);
-    if (this.#missedChanges) for (const kind of kinds) this.#context.events.listChanged(kind);
+    // A server that agrees to none of the filter ends the stream at once, and would do so again.
+    if (this.#stream && Object.keys(this.#stream.honoredFilter).length > 0) void this.#follow(this.#stream);
+    if (!this.#missedChanges) return;
+    this.#forgetReads();
+    for (const kind of kinds) this.#context.events.listChanged(kind);
     this.#missedChanges = false;
   }
 

@@ -1,7 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { randomUUID } from 'node:crypto';
 import {
   type CallToolRequest,
   Client,
+  type CompleteRequest,
   type GetPromptRequest,
   LOG_LEVEL_META_KEY,
   ProtocolError,
@@ -9,6 +11,7 @@ import {
   type RequestOptions,
   SdkError,
   SdkErrorCode,
+  SERVER_INFO_META_KEY,
   type Tool,
 } from '@modelcontextprotocol/client';
 import type { CreateMessageRequest, ElicitRequest } from '@modelcontextprotocol/sdk/types.js';
@@ -22,6 +25,7 @@ import { ignore, LONGEST_TIMER_MS, untilAborted } from '../../src/support/waitin
 import { fromErrorResponse, outcomeUnknown, rpcCodeOf } from './failures.js';
 import { headerDeclarationFault } from './header-declarations.js';
 import { Listener } from './listener.js';
+import { ReadCache } from './read-cache.js';
 import { answersFor } from './server-requests.js';
 import type { Wire } from './wire.js';
 
@@ -29,7 +33,7 @@ const VERSION = '2026-07-28';
 const HEADER_MISMATCH = -32020;
 
 type AskingOptions = RequestOptions & { readonly onElicitation?: ElicitationHandler };
-const askingCall = new AsyncLocalStorage<ElicitationHandler>();
+const askingCall = new AsyncLocalStorage<ElicitationHandler | undefined>();
 
 class StatelessClient extends Client {
   /** The `_meta` that every request carries. A server sends logs only to requests that name a level. */
@@ -39,26 +43,32 @@ class StatelessClient extends Client {
   }
 
   /** Lets the elicitation handler find the call whose result asked the question. */
-  protected override _resolveNonCompleteResult: Client['_resolveNonCompleteResult'] = (decoded, flow) => {
-    const resolve = (): Promise<unknown> => super._resolveNonCompleteResult(decoded, flow);
+  protected override _resolveNonCompleteResult: Client['_resolveNonCompleteResult'] = async (decoded, flow) => {
+    // Also with no handler, since a pooled socket may still carry the context of the call that opened it.
     const handler = (flow.options as AskingOptions | undefined)?.onElicitation;
-    return handler ? askingCall.run(handler, resolve) : resolve();
+    const result = await askingCall.run(handler, () => super._resolveNonCompleteResult(decoded, flow));
+    // A read that depends on answers must not be cached, and the client would cache it.
+    return isRecord(result) && 'ttlMs' in result ? { ...result, ttlMs: 0 } : result;
   };
 }
 
 /** MCP 2026-07-28, on the 2.x client. */
 export async function openSession(wire: Wire, context: SessionContext): Promise<Session> {
   const { capabilities, elicit, sample, listRoots } = answersFor(context, () => askingCall.getStore());
+  const reads = new ReadCache(wire);
   const client = new StatelessClient(PACKAGE_INFO, {
+    responseCacheStore: reads,
     capabilities: capabilities as NonNullable<ConstructorParameters<typeof Client>[1]>['capabilities'],
     versionNegotiation: { mode: { pin: VERSION } },
     logger: { warn: (message: unknown) => context.transport.logger.warn(String(message)) },
   });
   // The two SDKs declare the same wire shapes with slightly different types.
   if (elicit) {
-    client.setRequestHandler('elicitation/create', ({ params }, { mcpReq }) =>
-      elicit(params as ElicitRequest['params'], mcpReq.signal),
-    );
+    client.setRequestHandler('elicitation/create', ({ params }, { mcpReq }) => {
+      // Handlers see the same fields in both eras, though this one has no use for the id.
+      const implied = params.mode === 'url' ? { elicitationId: randomUUID() } : { mode: 'form' };
+      return elicit({ ...implied, ...params } as ElicitRequest['params'], mcpReq.signal);
+    });
   }
   if (sample) {
     client.setRequestHandler('sampling/createMessage', ({ params }, { mcpReq }) =>
@@ -70,7 +80,7 @@ export async function openSession(wire: Wire, context: SessionContext): Promise<
   await client.connect(wire.attach(), { timeout: LONGEST_TIMER_MS }).catch((error: unknown) => {
     throw error instanceof Error && error.cause instanceof PatchbayError ? error.cause : error;
   });
-  return new StatelessSession(client, wire, context);
+  return new StatelessSession(client, wire, context, reads);
 }
 
 class StatelessSession implements Session {
@@ -81,11 +91,11 @@ class StatelessSession implements Session {
   readonly #listener: Listener;
   #lastId = 0;
 
-  constructor(client: StatelessClient, wire: Wire, context: SessionContext) {
+  constructor(client: StatelessClient, wire: Wire, context: SessionContext, reads: ReadCache) {
     this.#client = client;
     this.#wire = wire;
     this.#context = context;
-    this.#listener = new Listener(client, context);
+    this.#listener = new Listener(client, context, () => reads.clear());
     this.profile = {
       protocolVersion: VERSION,
       capabilities: client.getServerCapabilities() ?? {},
@@ -109,6 +119,8 @@ class StatelessSession implements Session {
         return this.#run(request, (options) => client.getPrompt(params as GetPromptRequest['params'], options));
       case 'resources/read':
         return this.#run(request, (options) => client.readResource(params as ReadResourceRequest['params'], options));
+      case 'completion/complete':
+        return this.#run(request, (options) => client.complete(params as CompleteRequest['params'], options));
       case 'resources/subscribe':
       case 'resources/unsubscribe':
         return this.#run(request, () => this.#listener.watch(String(params?.uri), method === 'resources/subscribe'));
@@ -133,8 +145,9 @@ class StatelessSession implements Session {
     let reject: (reason: unknown) => void = ignore;
     const result = new Promise((resolve, fail) => {
       reject = fail;
-      send({ signal, onprogress, onElicitation, timeout: LONGEST_TIMER_MS }).then(resolve, (error: unknown) =>
-        fail(this.#translate(error)),
+      send({ signal, onprogress, onElicitation, timeout: LONGEST_TIMER_MS }).then(
+        (answer) => resolve(unsigned(answer)),
+        (error: unknown) => fail(this.#translate(error)),
       );
     });
     return {
@@ -146,7 +159,7 @@ class StatelessSession implements Session {
     };
   }
 
-  /** A list or a completion. It waits until changes are being listened for, so that none falls between. */
+  /** A list. It waits until changes are being listened for, so that none falls between. */
   #plain(request: SessionRequest): Reply {
     return this.#run(request, async ({ signal }) => {
       await untilAborted(this.#listener.opened, signal);
@@ -182,4 +195,12 @@ class StatelessSession implements Session {
     const isInvalid = code === SdkErrorCode.InvalidResult || code === SdkErrorCode.UnsupportedResultType;
     return new PatchbayError(isInvalid ? 'INVALID_RESULT' : 'SERVER_ERROR', messageOf(error), { cause: error });
   }
+}
+
+/** Without the server's name, which this era adds to every result, so that results are the same in both eras. */
+function unsigned(result: unknown): unknown {
+  if (!isRecord(result) || !isRecord(result._meta)) return result;
+  const { _meta: signed, ...body } = result;
+  const { [SERVER_INFO_META_KEY]: _signature, ...meta } = signed;
+  return Object.keys(meta).length > 0 ? { ...body, _meta: meta } : body;
 }

@@ -1,4 +1,5 @@
 import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
+import { first, lastValueFrom, switchMap, timer } from 'rxjs';
 import type { McpClient } from '../contracts/client.js';
 import type { Registered } from '../contracts/events.js';
 import type { ClientManager } from '../index.js';
@@ -13,18 +14,28 @@ const LIST_WAIT_MS = 250;
 export class Listings {
   readonly #manager: ClientManager;
   readonly #startedAt = performance.now();
+  /** Resolves when no server is starting, or none is worth waiting for any more. */
+  readonly #started: Promise<void>;
   readonly #resources = new WeakMap<McpClient, Resource[]>();
   readonly #templates = new WeakMap<McpClient, ResourceTemplate[]>();
 
   constructor(manager: ClientManager) {
     this.#manager = manager;
+    // A turn later, since a server that has just been registered is not connecting yet.
+    const calm$ = timer(0).pipe(
+      switchMap(() => manager.servers$),
+      first((servers) => servers.every(({ state }) => state !== 'connecting')),
+    );
+    this.#started = settledWithin(lastValueFrom(calm$), START_WAIT_MS);
   }
 
   async tools(): Promise<Tool[]> {
+    await this.#started;
     return Object.values(await this.#manager.getAllTools({ waitMs: this.#waitMs })).map(definitionOf);
   }
 
   async prompts(): Promise<Prompt[]> {
+    await this.#started;
     return Object.values(await this.#manager.getAllPrompts({ waitMs: this.#waitMs })).map(definitionOf);
   }
 
@@ -51,6 +62,7 @@ export class Listings {
 
   /** A server that is slow or fails is represented by its last list. */
   async #gather<Item>(last: WeakMap<McpClient, Item[]>, list: (client: McpClient) => Promise<Item[]>): Promise<Item[]> {
+    await this.#started;
     const clients = [...this.#manager.getClients().values()];
     const listing = clients.map((client) => list(client).then((items) => last.set(client, items), ignore));
     await settledWithin(Promise.all(listing), this.#waitMs);

@@ -5,7 +5,6 @@ import {
   type ClientCapabilities,
   type jsonSchemaValidator,
   Server,
-  SERVER_INFO_META_KEY,
   type ServerContext,
   type ServerEvent,
   type Tool,
@@ -92,7 +91,7 @@ export class GatewayServer extends Server {
           params: [name, args],
           target: toolbox.targetOf(name, args),
           send: async (options) => {
-            const result = asOurs(await toolbox.call(name, args, { ...options, meta })) as CallToolResult;
+            const result = (await toolbox.call(name, args, { ...options, meta })) as CallToolResult;
             // The handshake era takes only an object as structured content.
             const outputSchema = isSearch ? undefined : manager.toolsManager.getTools()[name]?.outputSchema;
             return this.projectCallToolResult(result, outputSchema);
@@ -120,7 +119,7 @@ export class GatewayServer extends Server {
           context,
           params: [name, args],
           target: manager.getPromptClient(name),
-          send: (options) => manager.getPrompt(name, args, options).then(asOurs),
+          send: (options) => manager.getPrompt(name, args, options),
         })
         .catch(fail),
     );
@@ -131,23 +130,16 @@ export class GatewayServer extends Server {
           context,
           params: uri,
           target: manager.getResourceClient(uri),
-          send: (options) => manager.readResource(uri, options).then(asOurs),
+          send: (options) => manager.readResource(uri, options),
         })
         .catch(fail),
     );
     this.setRequestHandler('completion/complete', ({ params: { _meta, ...params } }, { mcpReq: { signal } }) =>
-      manager.complete(params as CompleteRequest['params'], { signal }).then(asOurs, fail),
+      manager.complete(params as CompleteRequest['params'], { signal }).catch(fail),
     );
   }
 }
 
 function declaredBy({ mcpReq }: ServerContext): ClientCapabilities | undefined {
   return (mcpReq.envelope as Record<string, ClientCapabilities> | undefined)?.[CLIENT_CAPABILITIES_META_KEY];
-}
-
-/** A stateless server signs and types its results, but the client is talking to the gateway. */
-function asOurs<Result extends { _meta?: Record<string, unknown> }>(result: Result): Result {
-  const { resultType: _type, _meta, ...body } = result as Result & { resultType?: unknown };
-  const { [SERVER_INFO_META_KEY]: _signature, ...meta } = _meta ?? {};
-  return (Object.keys(meta).length > 0 ? { ...body, _meta: meta } : body) as Result;
 }
