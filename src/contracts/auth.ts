@@ -1,18 +1,97 @@
+import type { IncomingHttpHeaders } from 'node:http';
 import type { TransportConfig } from './config.js';
 import type { TransportContext } from './transport.js';
 
-/** One server's OAuth settings. */
+/** What an `assertion` function is asked to vouch for. */
+export interface AssertionRequest {
+  /** The authorization server, which is the assertion's audience. */
+  readonly issuer: string;
+  readonly resource: string;
+  readonly scope?: string;
+  /** For asking an identity provider. It honours the proxy variables. */
+  readonly fetch: (url: string | URL, init?: RequestInit) => Promise<Response>;
+}
+
+/** One server's OAuth settings. With none, a client is registered and the server's own scopes are asked for. */
 export interface ServerOAuthConfig {
+  /** A pre-registered client. */
   clientId?: string;
   clientSecret?: string;
+  /** A PKCS #8 key in PEM, with which the client signs in place of sending a secret. */
+  privateKey?: string;
+  /** The key's JWS algorithm. By default, `RS256`. */
+  algorithm?: string;
+  /** The only authorization server that is trusted. By default, a pre-registered client trusts the first it meets. */
+  issuer?: string;
+  /** Space-separated. It takes the place of the scopes that the server lists. */
+  scope?: string;
+  /** Wins over the manager's `redirectUri`. */
+  redirectUri?: string;
+  /** By default, `authorization_code`, for which a person logs in. */
+  grant?: 'authorization_code' | 'client_credentials';
+  /** Gives a JWT that is exchanged for a token with nobody asked (RFC 7523). It takes the place of `grant`. */
+  assertion?: (request: AssertionRequest) => string | Promise<string>;
+  /** Binds tokens to a key (RFC 9449). By default, only where the server requires it. */
+  dpop?: boolean;
+}
+
+/** A login that waits for a person. */
+export interface LoginRequest {
+  /** Where the person logs in. */
+  readonly url: string;
+  /** The callback carries this in its `state` parameter. */
+  readonly state: string;
+  readonly server: string;
+  readonly tenant?: string;
+  /** Aborts when the login is no longer awaited. */
+  readonly signal: AbortSignal;
 }
 
 /** A manager's OAuth settings. */
 export interface OAuthOptions {
+  /**
+   * Whether a server's refusal may start a login; `login()` always may. By default it may if `openUrl` or `authorize`
+   * is given, or if the process has a terminal and the manager has no tenant.
+   */
+  interactive?: boolean;
+  /** Shows the login page, whose answer comes to a loopback port. By default, it is printed and opened in a browser. */
+  openUrl?: (request: LoginRequest) => unknown;
+  /** For web backends: sends the person to `url`, and resolves to the URL at which `redirectUri` was then called. */
+  authorize?: (request: LoginRequest) => Promise<string | URL>;
+  /** By default, a free port on 127.0.0.1. `authorize` needs one. */
+  redirectUri?: string;
+  /** The name on the consent page of a client that is registered dynamically. */
+  clientName?: string;
+  /** The HTTPS address of a client metadata document, used where the authorization server supports one. */
   clientMetadataUrl?: string;
+  /** How long a person has to log in, in milliseconds. By default, five minutes. */
+  loginTimeout?: number;
 }
 
+export interface AuthorizedRequest {
+  readonly method: string;
+  readonly url: string;
+  /** Nobody awaits this request, so no person may be asked for its sake. */
+  readonly isBackground: boolean;
+}
+
+export interface AuthorizedResponse {
+  readonly statusCode?: number;
+  readonly headers: IncomingHttpHeaders;
+}
+
+/**
+ * Calls `send` with the headers that authorize a request, and resolves to its response. After a 401 or 403, and after
+ * no other status, it may call `send` again with better ones.
+ */
+export type Authorizer = <Response extends AuthorizedResponse>(
+  request: AuthorizedRequest,
+  send: (headers: Record<string, string>) => Promise<Response>,
+) => Promise<Response>;
+
 export interface AuthPlugin {
+  /** Asked for each HTTP or SSE transport whose config does not say `oauth: false`. */
+  authorizer(config: TransportConfig<'http' | 'sse'>, context: TransportContext): Authorizer | Promise<Authorizer>;
   /** Logs in, asking a person if it must, and keeps the tokens in the context's store. */
   login(config: TransportConfig<'http' | 'sse'>, context: TransportContext): Promise<void>;
   /** Forgets the server's tokens. */

@@ -1,0 +1,75 @@
+import { type DpopSession, isStrictScopeSuperset } from '@modelcontextprotocol/client';
+import type { AuthorizedRequest, AuthorizedResponse, Authorizer } from '../../src/contracts/auth.js';
+import { PatchbayError } from '../../src/contracts/errors.js';
+import { HttpError } from '../transports/remote/failures.js';
+import { type Challenge, challengeOf } from './discovery.js';
+import { dpopSession } from './dpop.js';
+import type { Grant } from './formats.js';
+import type { ServerAccount } from './server-account.js';
+import { loginRequired, type Setup } from './setup.js';
+
+/** How often each remedy may be tried for one request, so that a server which refuses everything ends in an error. */
+const MOST_TRIES = { nonce: 2, renew: 2, acquire: 1, stepUp: 2 };
+
+/** Each holds the nonce that the server last gave for its key. */
+const dpopSessions = new WeakMap<Grant, Promise<DpopSession>>();
+
+/** Sends each request with the account's token, and answers a refusal with the cheapest remedy that is left. */
+export function authorizerFor(account: ServerAccount): Authorizer {
+  return async (request, send) => {
+    const left = { ...MOST_TRIES };
+    const mayAsk = account.setup.isInteractive && !request.isBackground;
+    for (let grant = await account.current(); ; ) {
+      const dpop = grant?.dpopKey && (await sessionOf(grant, grant.dpopKey));
+      const response = await send(grant ? await headersFor(request, grant, dpop) : {});
+      const nonce = response.headers['dpop-nonce'];
+      if (typeof nonce === 'string') dpop?.rememberNonce(request.url, nonce);
+      if (response.statusCode !== 401 && response.statusCode !== 403) return response;
+
+      const challenge = challengeOf(response);
+      if (challenge.error === 'use_dpop_nonce' && dpop && left.nonce-- > 0) continue;
+      if (challenge.error === 'insufficient_scope') {
+        // Asking again for what has been asked for would only bring the same token.
+        const isWider = !grant || isStrictScopeSuperset(challenge.scope, grant.scope);
+        if (!isWider || left.stepUp-- === 0) throw stillRefused(account.setup, response, challenge);
+        grant = await account.acquire(grant, challenge, mayAsk);
+      } else if (response.statusCode === 403) {
+        return response;
+      } else {
+        const renewed = left.renew-- > 0 ? await account.renew(grant) : undefined;
+        if (renewed && renewed.accessToken !== grant?.accessToken) grant = renewed;
+        else if (left.acquire-- > 0) {
+          grant = await account.acquire(grant, challenge, mayAsk);
+          left.renew = Math.min(left.renew, 1);
+        } else throw stillRefused(account.setup, response, challenge);
+      }
+    }
+  };
+}
+
+function sessionOf(grant: Grant, key: NonNullable<Grant['dpopKey']>): Promise<DpopSession> {
+  const session = dpopSessions.get(grant) ?? dpopSession(key);
+  dpopSessions.set(grant, session);
+  return session;
+}
+
+async function headersFor(
+  { method, url }: AuthorizedRequest,
+  { accessToken }: Grant,
+  dpop: DpopSession | undefined,
+): Promise<Record<string, string>> {
+  if (!dpop) return { authorization: `Bearer ${accessToken}` };
+  return { authorization: `DPoP ${accessToken}`, dpop: await dpop.buildProof({ htm: method, htu: url, accessToken }) };
+}
+
+function stillRefused(setup: Setup, response: AuthorizedResponse, challenge: Challenge): PatchbayError {
+  const { error, errorDescription, scope = '' } = challenge;
+  const cause = new HttpError(response);
+  const detail = errorDescription ? ` (${errorDescription})` : '';
+  const problem =
+    error === 'insufficient_scope'
+      ? `It needs the scope "${scope}", which was not granted${detail}.`
+      : `It refuses a token that was just issued${detail}.`;
+  if (setup.needsPerson) return loginRequired(setup, problem, cause);
+  return new PatchbayError('AUTH_REQUIRED', `${problem} Check its "oauth" settings.`, { cause });
+}

@@ -1,0 +1,20 @@
+import { type JsonWebKey, webcrypto } from 'node:crypto';
+import { DpopSession, generateDpopKeyPair } from '@modelcontextprotocol/client';
+import { hashOf } from '../../src/support/json.js';
+
+const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256' };
+
+/** The key is stored with the tokens, which are of no use to another process without it. */
+export async function newDpopKey(): Promise<JsonWebKey> {
+  const { privateKey } = await generateDpopKeyPair({ alg: 'ES256', extractable: true });
+  return { ...(await webcrypto.subtle.exportKey('jwk', privateKey)) };
+}
+
+export async function dpopSession(key: JsonWebKey): Promise<DpopSession> {
+  const { crv, kty, x, y } = key;
+  const publicJwk = { crv, kty, x, y };
+  const privateKey = await webcrypto.subtle.importKey('jwk', key, ALGORITHM, false, ['sign']);
+  const publicKey = await webcrypto.subtle.importKey('jwk', publicJwk, ALGORITHM, true, ['verify']);
+  const thumbprint = Buffer.from(hashOf(publicJwk), 'hex').toString('base64url');
+  return DpopSession.create({ keyPair: { alg: 'ES256', privateKey, publicKey, publicJwk, thumbprint } });
+}

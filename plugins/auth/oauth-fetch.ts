@@ -1,0 +1,59 @@
+import type { FetchLike } from '@modelcontextprotocol/client';
+import { messageOf } from '../../src/contracts/errors.js';
+import { type HeaderMap, USER_AGENT } from '../transports/remote/address.js';
+import { readText } from '../transports/remote/bodies.js';
+import { HttpPool } from '../transports/remote/http-pool.js';
+import { isLoopback, type Setup } from './setup.js';
+
+const REQUEST_MS = 30_000;
+const MOST_BODY_BYTES = 1024 * 1024;
+const BODILESS_STATUSES = [204, 205, 304];
+
+/** No answer came. It is a `TypeError`, as from `fetch`, since the SDK takes any other error for "not published". */
+export class NoAnswerError extends TypeError {}
+
+/** A server chooses these URLs, so plain HTTP may lead only to itself or to this machine. */
+export function assertSecure(url: URL, { address }: Setup): void {
+  const isNear = isLoopback(url) || url.origin === address.url.origin;
+  if (url.protocol === 'https:' || (url.protocol === 'http:' && isNear)) return;
+  throw new TypeError(`The server names ${url.protocol}//${url.host} for OAuth, which needs HTTPS.`);
+}
+
+/** The `fetch` for OAuth's own requests. Each has a socket to itself, so a single-use token never meets a stale one. */
+export function oauthFetch(setup: Setup, signal?: AbortSignal): FetchLike {
+  return async (target, init = {}) => {
+    const url = new URL(target);
+    assertSecure(url, setup);
+    const headers = { ...(await configuredFor(url, setup)), ...Object.fromEntries(new Headers(init.headers)) };
+    const body = (init.body as string | URLSearchParams | undefined)?.toString();
+    const timeout = AbortSignal.timeout(REQUEST_MS);
+    const pool = new HttpPool(setup.context.secrets);
+    try {
+      const response = await pool.request(url, {
+        method: init.method ?? 'GET',
+        headers,
+        body,
+        signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
+        isRepeatable: false,
+      });
+      const text = await readText(response, MOST_BODY_BYTES);
+      const { statusCode: status = 0, headersDistinct } = response;
+      return new Response(BODILESS_STATUSES.includes(status) ? null : text, {
+        status,
+        headers: Object.entries(headersDistinct).map(([name, values = []]) => [name, values.join(', ')]),
+      });
+    } catch (cause) {
+      const reason = timeout.aborted ? `${url.origin} gave no answer within ${REQUEST_MS} ms.` : messageOf(cause);
+      throw new NoAnswerError(reason, { cause });
+    } finally {
+      pool.close();
+    }
+  };
+}
+
+/** A gateway in front of the server may want its headers on the metadata too. No other origin gets them. */
+async function configuredFor(url: URL, { address }: Setup): Promise<HeaderMap> {
+  if (url.origin !== address.url.origin) return USER_AGENT;
+  const { authorization: _, ...headers } = await address.headers();
+  return headers;
+}

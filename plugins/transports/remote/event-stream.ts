@@ -1,0 +1,101 @@
+import type { IncomingMessage } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
+import { backoffMs, ignore, LONGEST_TIMER_MS } from '../../../src/support/waiting.js';
+import { readEvents } from './bodies.js';
+import { cutShort, statusOf } from './failures.js';
+
+/** A reply is given up after this many connections in a row are cut with nothing new on them. */
+const MOST_FRUITLESS_CUTS = 3;
+/** A stream that lasted this long was healthy, and its end starts the backoff afresh. */
+const HEALTHY_MS = 10_000;
+/** A server may not yet have noticed that the last stream is gone, may be busy, or may await a login. */
+const PASSING_STATUSES = [401, 408, 409, 429];
+
+export interface EventSource {
+  readonly maxBytes: number;
+  readonly signal: AbortSignal;
+  /** Asks for the stream with a GET. */
+  open(lastEventId: string | undefined): Promise<IncomingMessage>;
+  receive(data: string): void;
+}
+
+export interface ListenerEvents {
+  /** The stream is open again, and what was sent meanwhile will not be replayed. */
+  missed(): void;
+  sessionGone(reason: PatchbayError): void;
+  failed(error: unknown): void;
+}
+
+/** One stream of server-sent events, across the connections that it takes. */
+export class EventStream {
+  readonly #source: EventSource;
+  #lastEventId: string | undefined;
+  #retryMs: number | undefined;
+
+  constructor(source: EventSource) {
+    this.#source = source;
+  }
+
+  /** Reads a request's reply until it `isAnswered`. It rejects with `TOO_LARGE` or `OUTCOME_UNKNOWN`. */
+  async followReply(first: IncomingMessage, isAnswered: () => boolean): Promise<void> {
+    for (let response = first, fruitless = 0; ; ) {
+      const before = this.#lastEventId;
+      const isWhole = await this.#read(response);
+      if (isAnswered()) return;
+      fruitless = this.#lastEventId === before ? fruitless + 1 : 0;
+      // A server that ends the stream in good order and says when to come back is being polled.
+      const isPolled = isWhole && this.#retryMs !== undefined;
+      if (!this.#lastEventId || (fruitless >= MOST_FRUITLESS_CUTS && !isPolled)) {
+        throw cutShort(isWhole ? 'the stream ended with no answer' : 'the connection closed');
+      }
+      await this.#pause(fruitless, fruitless > 0 ? backoffMs(fruitless, 100, 1000) : 0);
+      response = await this.#source.open(this.#lastEventId).catch((error: unknown) => {
+        throw cutShort(error);
+      });
+    }
+  }
+
+  /** Keeps the stream of notifications open until the signal aborts or the server says that it has none. */
+  async listen(events: ListenerEvents): Promise<void> {
+    const { signal } = this.#source;
+    for (let failures = 0, wasOpen = false, hasGap = false; !signal.aborted; hasGap = true) {
+      const startedAt = performance.now();
+      const before = this.#lastEventId;
+      try {
+        const response = await this.#source.open(before);
+        if (hasGap && !before) events.missed();
+        wasOpen = true;
+        await this.#read(response);
+      } catch (error) {
+        if (signal.aborted) return;
+        events.failed(error);
+        const status = statusOf(error) ?? 500;
+        const isRefused = status < 500 && !PASSING_STATUSES.includes(status);
+        if (isRefused && wasOpen && error instanceof NotDeliveredError) events.sessionGone(error);
+        else if (isRefused && !before) return;
+        // The server cannot replay from there, or would replay what was too large.
+        if (isRefused || (error instanceof PatchbayError && error.code === 'TOO_LARGE')) this.#lastEventId = undefined;
+      }
+      const hasNews = this.#lastEventId !== undefined && this.#lastEventId !== before;
+      failures = hasNews || performance.now() - startedAt > HEALTHY_MS ? 1 : failures + 1;
+      await this.#pause(failures - 1, backoffMs(failures));
+    }
+  }
+
+  #read(response: IncomingMessage): Promise<boolean> {
+    return readEvents(response, this.#source.maxBytes, {
+      onRetry: (ms) => (this.#retryMs = ms),
+      onEvent: ({ id, event = 'message', data }) => {
+        this.#lastEventId = id ?? this.#lastEventId;
+        if (event === 'message' && data) this.#source.receive(data);
+      },
+    });
+  }
+
+  /** The server's `retry` is obeyed, but a server that keeps failing cannot use it to be asked without a pause. */
+  #pause(failures: number, backoff: number): Promise<void> {
+    const ms = failures > 0 ? Math.max(this.#retryMs ?? 0, backoff) : (this.#retryMs ?? backoff);
+    return sleep(Math.min(ms, LONGEST_TIMER_MS), undefined, { signal: this.#source.signal }).catch(ignore);
+  }
+}

@@ -1,0 +1,149 @@
+import type { IncomingMessage } from 'node:http';
+import { StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
+import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
+import { messageOf, PatchbayError } from '../../../src/contracts/errors.js';
+import type { TransportContext } from '../../../src/contracts/transport.js';
+import { onAbort, settledWithin } from '../../../src/support/waiting.js';
+import { isEventStream, isSuccess, readText } from './bodies.js';
+import { type Endpoint, type Manner, mannerOf } from './endpoint.js';
+import { EventStream } from './event-stream.js';
+import { cutShort, notMcp } from './failures.js';
+import { readRefusal } from './refusals.js';
+import { type Call, FAREWELL_MS, RemoteTransport } from './remote-transport.js';
+
+const FIRST_STATELESS_VERSION = '2026-07-28';
+/** A server should end a reply's stream after the answer. One that does not must not hold the socket. */
+const LINGER_MS = 1000;
+
+interface SendOptions {
+  /** Arguments that 2026-07-28 repeats in headers. */
+  readonly headers?: Readonly<Record<string, string>>;
+  readonly requestSignal?: AbortSignal;
+}
+
+type SdkMessage = Parameters<StreamableHTTPClientTransport['send']>[0];
+
+/** Streamable HTTP: a POST for each message, and in the handshake era a GET for what the server has to say unasked. */
+export class HttpTransport extends RemoteTransport {
+  readonly hasPerRequestStream = true;
+  readonly #endpoint: Endpoint;
+  readonly #listening = new AbortController();
+  /** Notifications and responses on their way, which a close lets arrive. */
+  readonly #notices = new Set<Promise<void>>();
+  #sessionId: string | undefined;
+  #protocolVersion: string | undefined;
+
+  constructor(endpoint: Endpoint, context: TransportContext) {
+    super(context);
+    this.#endpoint = endpoint;
+  }
+
+  async start(): Promise<void> {}
+
+  setProtocolVersion(version: string): void {
+    this.#protocolVersion = version;
+  }
+
+  async send(message: JSONRPCMessage, options: object & SendOptions = {}): Promise<void> {
+    const call = this.track(message);
+    if (!call) return this.#notify(message);
+    const stopWatching = onAbort(options.requestSignal, () => this.abandon(call));
+    try {
+      const response = await this.#post(message, call, options.headers);
+      // A request that is merely accepted gets its answer on the stream of notifications.
+      if (response?.statusCode === 202) response.resume();
+      else if (response) void this.#readReply(response, call).then(stopWatching);
+    } catch (error) {
+      stopWatching();
+      if (this.failsSend(call)) throw error;
+    }
+  }
+
+  protected async release(): Promise<void> {
+    this.#listening.abort();
+    const manner = { isRepeatable: true, isBackground: true };
+    const farewell = Promise.allSettled(this.#notices).then(() =>
+      this.#sessionId ? this.#ask(manner, (sdk) => sdk.terminateSession()) : undefined,
+    );
+    await settledWithin(farewell, FAREWELL_MS);
+    this.#endpoint.close();
+  }
+
+  async #notify(message: JSONRPCMessage): Promise<void> {
+    const method = 'method' in message ? message.method : undefined;
+    // In that era a request is cancelled by closing its stream, which has been done.
+    if (method === 'notifications/cancelled' && (this.#protocolVersion ?? '') >= FIRST_STATELESS_VERSION) return;
+    const notice = this.#post(message).then((response) => void response?.resume());
+    this.#notices.add(notice);
+    await notice.finally(() => this.#notices.delete(notice));
+    if (method === 'notifications/initialized') void this.#listen();
+  }
+
+  /** Resolves to nothing if the response was a refusal that has answered the call. */
+  async #post(message: JSONRPCMessage, call?: Call, headers?: SendOptions['headers']): Promise<IncomingMessage | void> {
+    const isGreeting = 'method' in message && message.method === 'initialize';
+    const refused = { id: call?.id, hasSession: !isGreeting && this.#sessionId !== undefined };
+    const manner = mannerOf(message, call?.abandon.signal);
+    const response = await this.#ask(manner, (sdk) => sdk.send(message as SdkMessage, { headers }));
+    if (!isSuccess(response)) return this.deliver(await readRefusal(response, refused, this.context.secrets));
+    if (isGreeting) this.#sessionId = (response.headers['mcp-session-id'] as string | undefined) || undefined;
+    return response;
+  }
+
+  async #readReply(response: IncomingMessage, call: Call): Promise<void> {
+    let linger: NodeJS.Timeout | undefined;
+    try {
+      if (isEventStream(response)) {
+        const stream = this.#eventStream(call.abandon.signal, (data) => {
+          this.receive(data, call);
+          if (!this.isOpen(call)) linger ??= setTimeout(() => call.abandon.abort(), LINGER_MS).unref();
+        });
+        await stream.followReply(response, () => !this.isOpen(call));
+      } else {
+        const body = await readText(response, this.context.limits.maxMessageBytes);
+        this.receive(body, call);
+        if (this.isOpen(call)) throw notMcp(response, this.context.secrets.redact(body));
+      }
+    } catch (error) {
+      this.fail(call, error instanceof PatchbayError ? error : cutShort(error));
+    }
+    clearTimeout(linger);
+  }
+
+  #listen(): Promise<void> {
+    const { logger } = this.context;
+    return this.#eventStream(this.#listening.signal, (data) => this.receive(data)).listen({
+      missed: () => {
+        for (const kind of ['tools', 'prompts', 'resources']) {
+          this.deliver({ jsonrpc: '2.0', method: `notifications/${kind}/list_changed` });
+        }
+      },
+      // A call under way finds out by itself, and can then be sent again.
+      sessionGone: (reason) => this.isIdle && this.lose(reason),
+      failed(error) {
+        const isDropped = error instanceof PatchbayError && error.code === 'TOO_LARGE';
+        logger.log(isDropped ? 'warn' : 'debug', `The stream of notifications failed: ${messageOf(error)}`);
+      },
+    });
+  }
+
+  #eventStream(signal: AbortSignal, receive: (data: string) => void): EventStream {
+    const { limits, secrets } = this.context;
+    const open = async (lastEventId = ''): Promise<IncomingMessage> => {
+      const manner = { signal, isRepeatable: true, isBackground: true };
+      const response = await this.#ask(manner, (sdk) => sdk.resumeStream(lastEventId));
+      if (!isSuccess(response)) await readRefusal(response, { hasSession: this.#sessionId !== undefined }, secrets);
+      if (isEventStream(response)) return response;
+      throw notMcp(response.destroy());
+    };
+    return new EventStream({ maxBytes: limits.maxMessageBytes, signal, open, receive });
+  }
+
+  /** An SDK transport has one `fetch`, so each request gets its own. They hold nothing, and cost little. */
+  #ask(manner: Manner, ask: (sdk: StreamableHTTPClientTransport) => Promise<void>): Promise<IncomingMessage> {
+    const session = { sessionId: this.#sessionId, protocolVersion: this.#protocolVersion };
+    return this.#endpoint.exchange(manner, (fetch) =>
+      ask(new StreamableHTTPClientTransport(this.#endpoint.url, { ...session, fetch })),
+    );
+  }
+}
