@@ -1,0 +1,92 @@
+import { Container, ContainerModule } from 'inversify';
+import {
+  ClientManager,
+  clientManagerModule,
+  createClientManager,
+  getClientManager,
+  MemoryStore,
+  TOKENS,
+} from 'mcp-patchbay';
+import { expect, it, onTestFinished } from 'vitest';
+import manifest from '../../package.json' with { type: 'json' };
+import { recordingLogger, textOf } from '../support/index.js';
+import { testManager } from '../support/manager.js';
+import { startPuppet, text } from '../support/puppet.js';
+
+const refusing = { type: 'websocket', create: () => Promise.reject(new Error('Mine was used.')) };
+
+it.each(['before', 'after'])('takes plugins that are bound %s the module is loaded', async (when) => {
+  const { logger, warnings } = recordingLogger();
+  const container = new Container();
+  if (when === 'after') container.load(clientManagerModule());
+  container.bind(TOKENS.Logger).toConstantValue(logger);
+  container.bind(TOKENS.Transport).toConstantValue(refusing);
+  if (when === 'before') container.load(clientManagerModule());
+  const manager = container.get(ClientManager);
+  onTestFinished(() => manager.close());
+
+  expect(container.get(ClientManager)).toBe(manager);
+  await manager.applyConfig({ s: (await startPuppet()).config() });
+  expect(warnings()).toEqual([expect.stringContaining('Mine was used.')]);
+  expect(container.getAll(TOKENS.Transport).map(({ type }) => type)).toEqual(expect.arrayContaining(['stdio', 'http']));
+});
+
+it('uses bound confirmation, middleware and naming, and closes with its container', async () => {
+  const puppet = await startPuppet();
+  const container = new Container();
+  container.load(clientManagerModule());
+  container.bind(TOKENS.Confirmation).toConstantValue({ requestConfirmation: async () => true });
+  container.bind(TOKENS.Middleware).toConstantValue(async (_, next) => text(`<${textOf(await next())}>`));
+  container.rebind(TOKENS.Naming).toConstantValue('qualified');
+  const manager = container.get(ClientManager);
+  await manager.connectServer('s', puppet.config());
+  expect(textOf(await manager.executeTool('s__echo'))).toBe('<puppet:echo>');
+  await container.unbindAllAsync();
+  await expect.poll(() => puppet.sockets.size).toBe(0);
+});
+
+it('loads further modules', async () => {
+  const module = new ContainerModule(({ bind }) => void bind(TOKENS.Transport).toConstantValue(refusing));
+  const manager = testManager({ modules: [module] });
+  await expect(manager.connectServer('s', (await startPuppet()).config())).rejects.toThrow(/Mine was used/);
+});
+
+it('has one shared manager, which takes options once', async () => {
+  const manager = getClientManager({ confirmation: 'allow' });
+  expect(getClientManager()).toBe(manager);
+  expect(() => getClientManager({ confirmation: 'deny' })).toThrow(expect.objectContaining({ code: 'INVALID_CONFIG' }));
+  expect(testManager()).not.toBe(manager);
+  await manager.close();
+  expect(getClientManager({ confirmation: 'deny' })).not.toBe(manager);
+});
+
+it('denies by default when there is no terminal, and shows how to choose a policy', async () => {
+  const manager = testManager({ confirmation: undefined });
+  await manager.connectServer('s', (await startPuppet()).config());
+  await expect(manager.executeTool('echo')).rejects.toMatchObject({
+    code: 'DENIED',
+    message: expect.stringContaining('confirmation'),
+  });
+});
+
+it.each([
+  [{ confirmation: 'yes' }, /confirmation/],
+  [{ naming: 'last-wins' }, /naming/],
+  [{ middleware: [{}] }, /middleware/],
+  [{ transports: [{ type: 'x' }] }, /transport plugin/],
+  [{ limits: { maxBytes: 1 } }, /maxMessageBytes/],
+  [{ limits: { maxListItems: -1 } }, /maxListItems/],
+  [{ stateDir: 'x', store: new MemoryStore() }, /not both/],
+])('refuses the options %j', (options, cause) => {
+  expect(() => createClientManager(options)).toThrow(
+    expect.objectContaining({ code: 'INVALID_CONFIG', message: expect.stringMatching(cause) }),
+  );
+});
+
+it("introduces itself by the package's name and version", async () => {
+  const puppet = await startPuppet();
+  await testManager().connectServer('s', puppet.config());
+  expect(puppet.paramsOf('initialize')).toMatchObject([
+    { clientInfo: { name: manifest.name, version: manifest.version } },
+  ]);
+});

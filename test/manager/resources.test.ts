@@ -1,0 +1,41 @@
+import { expect, it } from 'vitest';
+import { testManager } from '../support/manager.js';
+import { startPuppet } from '../support/puppet.js';
+
+async function setUp() {
+  const shared = { name: 'shared', uri: 'db://shared' };
+  const a = await startPuppet({
+    label: 'a',
+    resources: [shared],
+    resourceTemplates: [{ name: 'any', uriTemplate: 'db://{+path}' }],
+  });
+  const b = await startPuppet({
+    label: 'b',
+    resources: [shared, { name: 'own', uri: 'db://own' }],
+    resourceTemplates: [{ name: 'user', uriTemplate: 'db://users/{id}' }],
+  });
+  const manager = testManager();
+  await manager.initializeFromConfig({ a: a.config(), b: b.config() });
+  return { manager, b };
+}
+
+it('routes a URI to the first server that lists it, else to the closest template', async () => {
+  const { manager } = await setUp();
+  const reader = async (uri, options) => (await manager.readResource(uri, options)).contents[0].text;
+  expect(await manager.listAllResources()).toEqual(['db://shared', 'db://own']);
+  expect(await Promise.all(['db://shared', 'db://own', 'db://users/7', 'db://x/y'].map((uri) => reader(uri)))).toEqual([
+    ...'abba',
+  ]);
+  expect(await reader('db://shared', { server: 'b' })).toBe('b');
+  expect([manager.getResourceClient('db://users/7').name, manager.getResourceClient('other://x')]).toEqual([
+    'b',
+    undefined,
+  ]);
+});
+
+it('gives NOT_FOUND for a URI that no server offers, or that its server lacks', async () => {
+  const { manager, b } = await setUp();
+  b.answers['resources/read'] = () => Promise.reject({ code: -32002, message: 'No such user.' });
+  await expect(manager.readResource('other://x')).rejects.toMatchObject({ code: 'NOT_FOUND' });
+  await expect(manager.readResource('db://users/8')).rejects.toMatchObject({ code: 'NOT_FOUND', server: 'b' });
+});

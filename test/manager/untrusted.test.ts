@@ -1,0 +1,150 @@
+import { execFile } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { inspect, promisify } from 'node:util';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { fixture, projectRoot, recordingLogger, tempDir, textOf } from '../support/index.js';
+import { collect, testManager } from '../support/manager.js';
+import { startPuppet, text, tool } from '../support/puppet.js';
+
+const taking = (properties, more = {}) => ({ inputSchema: { type: 'object', properties, ...more } });
+const codeOf = (work) =>
+  work.then(
+    () => 'ok',
+    ({ code }) => code,
+  );
+
+async function setUp(tools, options = {}) {
+  const puppet = await startPuppet({ tools });
+  const log = recordingLogger();
+  const manager = testManager({ logger: log.logger, ...options });
+  await manager.connectServer('s', puppet.config());
+  return { puppet, manager, ...log };
+}
+
+describe('schemas', () => {
+  const pair = [{ type: 'string' }, { type: 'number' }];
+
+  it.each([
+    ['draft-07', taking({ v: { items: pair } }, { $schema: 'http://json-schema.org/draft-07/schema#' })],
+    ['draft-07 that does not say so', taking({ v: { items: pair } })],
+    ['2020-12', taking({ v: { prefixItems: pair } })],
+    ['a local reference', taking({ v: { $ref: '#/$defs/pair' } }, { $defs: { pair: { prefixItems: pair } } })],
+  ])('are enforced in %s', async (_, definition) => {
+    const { manager } = await setUp([tool('t', definition)]);
+    expect(await codeOf(manager.executeTool('t', { v: ['a', 1] }))).toBe('ok');
+    await expect(manager.executeTool('t', { v: ['a', 'b'] })).rejects.toThrow(/"v.1" must be number/);
+  });
+
+  it('are skipped with one warning, at first use, if they need a remote reference', async () => {
+    let fetches = 0;
+    const host = createServer((_, response) => response.end(`${++fetches}`)).listen(0, '127.0.0.1');
+    onTestFinished(() => void host.close());
+    await once(host, 'listening');
+    const { manager, warnings } = await setUp([
+      tool('t', taking({ v: { $ref: `http://127.0.0.1:${host.address().port}/s` } })),
+    ]);
+    expect(warnings()).toEqual([]);
+    for (const v of [1, 2]) await manager.executeTool('t', { v });
+    expect([warnings(), fetches]).toEqual([[expect.stringContaining('cannot be checked')], 0]);
+  });
+
+  it('cannot freeze the host with a pattern', async () => {
+    const { manager, warnings } = await setUp([tool('t', taking({ v: { type: 'string', pattern: '^(a+)+$' } }))]);
+    expect(await codeOf(manager.executeTool('t', { v: 'b' }))).toBe('INVALID_ARGUMENTS');
+    expect(await codeOf(manager.executeTool('t', { v: `${'a'.repeat(60)}b` }))).toBe('ok');
+    expect(warnings()).toEqual([expect.stringContaining('cannot be checked')]);
+  });
+
+  it('with one $id do not mix', async () => {
+    const tools = ['string', 'number'].map((type) => tool(type, taking({ v: { type } }, { $id: 'urn:test:same' })));
+    const { manager } = await setUp(tools);
+    expect(await Promise.all(tools.map(({ name }) => codeOf(manager.executeTool(name, { v: 1 }))))).toEqual([
+      'INVALID_ARGUMENTS',
+      'ok',
+    ]);
+  });
+
+  it('check a result, but not an error result', async () => {
+    const outputSchema = { type: 'object', properties: { n: { type: 'number' } }, required: ['n'] };
+    const { manager, puppet } = await setUp([tool('t', { outputSchema })]);
+    puppet.answers['tools/call'] = ({ arguments: result }) => result;
+    const failed = { ...text('No.'), isError: true, structuredContent: { why: 'x' } };
+    expect(await manager.executeTool('t', failed)).toEqual(failed);
+    const results = [{ structuredContent: { n: 1 } }, { structuredContent: { n: '1' } }, text('1'), { content: 'x' }];
+    expect(await Promise.all(results.map((result) => codeOf(manager.executeTool('t', result))))).toEqual([
+      'ok',
+      ...Array(3).fill('INVALID_RESULT'),
+    ]);
+  });
+});
+
+describe('limits', () => {
+  it('leave out a tool whose schema is too deep, and keep the rest', async () => {
+    let schema = { type: 'object' };
+    for (let level = 0; level < 200; level++) schema = { type: 'object', properties: { v: schema } };
+    const { manager } = await setUp([tool('deep', { inputSchema: schema }), 'echo']);
+    expect([await codeOf(manager.executeTool('deep')), await codeOf(manager.executeTool('echo'))]).toEqual([
+      'TOO_LARGE',
+      'ok',
+    ]);
+  });
+
+  it.each([
+    ['maxListItems', (page) => ({ tools: [tool(`a${page}`), tool(`b${page}`)], nextCursor: `${page}` })],
+    ['maxListPages', (page) => ({ tools: [], nextCursor: `${page}` })],
+  ])('end an endless list at %s, and the server stays usable', async (limit, pageOf) => {
+    const { manager, puppet } = await setUp(['echo'], { limits: { [limit]: 10 } });
+    let pages = 0;
+    puppet.answers['tools/list'] = () => pageOf(++pages);
+    await expect(manager.updateTools('s')).rejects.toMatchObject({
+      code: 'TOO_LARGE',
+      message: expect.stringContaining(limit),
+    });
+    expect(pages).toBeLessThanOrEqual(11);
+    expect(textOf(await manager.executeTool('echo'))).toBe('puppet:echo');
+  });
+});
+
+it('keeps secrets and escape codes out of logs, errors, streams and the cache, and leaves results alone', async () => {
+  const secrets = ['header-secret-value', 'query-secret-value'];
+  const told = `${secrets.join(' and ')} \u001b[2J 1`;
+  const puppet = await startPuppet({
+    tools: [tool('t', { description: told }), { name: `bad ${told}`, inputSchema: { type: 'array' } }],
+  });
+  const stateDir = tempDir();
+  const { logger, entries } = recordingLogger();
+  const manager = testManager({ logger, stateDir });
+  const events = ['tools$', 'servers$', 'calls$', 'logs$'].map((name) => collect(manager[name]));
+  const headers = { Authorization: `Bearer ${secrets[0]}`, 'X-Version': '1' };
+  await manager.connectServer('s', puppet.config({ url: `${puppet.url}/?key=${secrets[1]}`, headers }));
+
+  puppet.notify('notifications/message', { level: 'info', data: { told } });
+  puppet.answers['tools/call'] = ({ arguments: { fail } }) => (fail ? Promise.reject(new Error(told)) : text(told));
+  expect(textOf(await manager.executeTool('t'))).toBe(told);
+  const error = await manager.executeTool('t', { fail: true }).catch((thrown) => thrown);
+  await manager.close();
+
+  const files = readdirSync(stateDir, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+  const stored = files.map((file) => readFileSync(join(file.parentPath, file.name), 'utf8'));
+  expect([stored.length, events[3].length]).toEqual([1, 1]);
+  for (const secret of secrets)
+    expect(inspect([entries, events, error, stored], { depth: null })).not.toContain(secret);
+  expect(error.message).toMatch(/\[redacted\] and \[redacted\] \\u\{1b\}\[2J 1$/);
+  expect(entries.map(({ message }) => message).join()).not.toContain('\u001b');
+});
+
+it('leaves nothing behind after failed connects, re-lists and removals, and lets the process exit', async () => {
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, ['--expose-gc', fixture('churn.mjs')], {
+    cwd: projectRoot,
+  });
+  const { retainedDefinitions, resourcesLeft, listenersAdded } = JSON.parse(stdout);
+  expect({ retainedDefinitions, resourcesLeft, listenersAdded, stderr }).toEqual({
+    retainedDefinitions: 0,
+    resourcesLeft: [],
+    listenersAdded: [],
+    stderr: '',
+  });
+});
