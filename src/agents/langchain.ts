@@ -1,0 +1,91 @@
+import { type ContentBlock, ToolMessage } from '@langchain/core/messages';
+import { DynamicStructuredTool, type ToolRunnableConfig } from '@langchain/core/tools';
+import { isText, PDF, type Reply, textOf } from './replies.js';
+import { type FrameworkOptions, type ModelTool, notOffered, Toolbox, type ToolSource } from './toolbox.js';
+
+export type LangChainOptions = FrameworkOptions;
+
+/** Middleware for LangChain's `createAgent`. Its types are spelt out, since only `@langchain/core` is a peer. */
+export interface LangChainMiddleware {
+  readonly name: string;
+  wrapModelCall<Request extends { tools: readonly object[] }, Response>(
+    request: Request,
+    handler: (request: Request) => Response,
+  ): Promise<Awaited<Response>>;
+  wrapToolCall<Request extends { tool: unknown; toolCall: { id?: string; name: string } }, Response>(
+    request: Request,
+    handler: (request: Request) => Response,
+  ): Promise<Awaited<Response> | ToolMessage>;
+}
+
+/** The tools that a source offers now, for `bindTools` or a `ToolNode`. The list does not follow changes. */
+export async function langChainTools(
+  source: ToolSource,
+  options: LangChainOptions = {},
+): Promise<DynamicStructuredTool[]> {
+  const toolbox = new Toolbox(source, options);
+  return (await toolbox.list()).map((tool) => new McpTool(tool, toolbox));
+}
+
+/** Offers a source's tools afresh at each model call. The agent's own tools stay, and keep their names. */
+export function langChainMiddleware(source: ToolSource, options: LangChainOptions = {}): LangChainMiddleware {
+  const toolbox = new Toolbox(source, options);
+  // As the model last saw them, so that a call which changes the active server withdraws no tool from its own turn.
+  let shown: ModelTool[] | undefined;
+  return {
+    name: 'McpPatchbay',
+    async wrapModelCall(request, handler): Promise<Awaited<ReturnType<typeof handler>>> {
+      const taken = new Set(request.tools.map((tool) => 'name' in tool && tool.name));
+      shown = (await toolbox.list()).filter(({ name }) => !taken.has(name));
+      return await handler({
+        ...request,
+        tools: [...request.tools, ...shown.map((tool) => new McpTool(tool, toolbox))],
+      });
+    },
+    async wrapToolCall(request, handler): Promise<Awaited<ReturnType<typeof handler>> | ToolMessage> {
+      if (request.tool) return await handler(request);
+      const { id = '', name } = request.toolCall;
+      // A run that resumes from a checkpoint begins with its tool calls.
+      const offered = shown ?? (await toolbox.list());
+      const tool = offered.find((candidate) => candidate.name === name);
+      if (tool) return await handler({ ...request, tool: new McpTool(tool, toolbox) });
+      const content = contentOf(toolbox.reply(notOffered(name, offered)));
+      return new ToolMessage({ tool_call_id: id, name, content, status: 'error' });
+    },
+  };
+}
+
+/** Shows a model the adapted schema, and leaves validation to the manager, which has the original. */
+class McpTool extends DynamicStructuredTool {
+  readonly #unvalidated: DynamicStructuredTool;
+
+  constructor(tool: ModelTool, toolbox: Toolbox) {
+    const { name, description, parameters } = tool;
+    const func = async (input: unknown, _: unknown, config?: ToolRunnableConfig): Promise<unknown> => {
+      const result = await tool.execute(input, { signal: config?.signal });
+      const reply = toolbox.reply(result);
+      const content = contentOf(reply);
+      const id = config?.toolCall?.id;
+      if (!id) return content;
+      return new ToolMessage({
+        tool_call_id: id,
+        name,
+        content,
+        artifact: result,
+        status: reply.isError ? 'error' : 'success',
+      });
+    };
+    super({ name, description, func, schema: parameters });
+    this.#unvalidated = new DynamicStructuredTool({ name, description, func, schema: {} });
+  }
+
+  override call(...args: Parameters<DynamicStructuredTool['call']>): ReturnType<DynamicStructuredTool['call']> {
+    const { callbacks, tags, metadata } = this;
+    return Object.assign(this.#unvalidated, { callbacks, tags, metadata }).call(...args);
+  }
+}
+
+function contentOf({ parts }: Reply): string | ContentBlock[] {
+  if (parts.every(isText)) return textOf(parts);
+  return parts.map((part) => (isText(part) ? part : { ...part, type: part.mimeType === PDF ? 'file' : 'image' }));
+}

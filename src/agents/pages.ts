@@ -1,0 +1,62 @@
+import { createHash } from 'node:crypto';
+import type { ToolArguments } from '../contracts/calls.js';
+import { PatchbayError } from '../contracts/errors.js';
+
+export const READER_NAME = 'read_mcp_result';
+/** The room that a page leaves for its marker. */
+const MARKER_CHARS = 200;
+const MOST_KEPT_CHARS = 32 * 1024 * 1024;
+
+/** Keeps the texts that were too long for a model, and gives them out a page at a time. */
+export class Pages {
+  readonly #budget: number;
+  /** The least recently read comes first. */
+  readonly #texts = new Map<string, string>();
+  #keptChars = 0;
+
+  constructor(budget: number) {
+    this.#budget = budget;
+  }
+
+  /** Keeps a text, and gives its first page. */
+  add(text: string): string {
+    // From the content, so that a framework that renders one result twice keeps it once and shows the same marker.
+    const id = createHash('sha256').update(text).digest('hex').slice(0, 12);
+    return this.#page(id, text, 0);
+  }
+
+  read({ result_id: id, offset }: ToolArguments): string {
+    const text = typeof id === 'string' ? this.#texts.get(id) : undefined;
+    if (text === undefined) {
+      throw new PatchbayError('NOT_FOUND', 'No result is kept under that "result_id". Old ones are dropped.');
+    }
+    const start = Number(offset);
+    if (!Number.isInteger(start) || start < 0 || start >= text.length) {
+      throw new PatchbayError('INVALID_ARGUMENTS', `"offset" must be a whole number from 0 to ${text.length - 1}.`);
+    }
+    return this.#page(String(id), text, start);
+  }
+
+  #page(id: string, text: string, start: number): string {
+    this.#keep(id, text);
+    const slice = text.slice(start, start + this.#budget - MARKER_CHARS).replace(/(?<=.)[\ud800-\udbff]$/s, '');
+    // A copy: a slice in the conversation would hold the whole text in memory after it is dropped here.
+    const page = Buffer.from(slice).toString();
+    const end = start + page.length;
+    const next =
+      end < text.length
+        ? `For more, call ${READER_NAME} with ${JSON.stringify({ result_id: id, offset: end })}.`
+        : 'This is the end.';
+    return `${page}\n[Showing characters ${start} to ${end} of ${text.length}. ${next}]`;
+  }
+
+  #keep(id: string, text: string): void {
+    if (!this.#texts.delete(id)) this.#keptChars += text.length;
+    this.#texts.set(id, text);
+    for (const [oldest, { length }] of this.#texts) {
+      if (this.#keptChars <= MOST_KEPT_CHARS || oldest === id) break;
+      this.#texts.delete(oldest);
+      this.#keptChars -= length;
+    }
+  }
+}

@@ -1,0 +1,57 @@
+import type { CallOptions } from '../../contracts/calls.js';
+import type { Reply } from '../replies.js';
+import type { Provider } from '../schema/index.js';
+import { type AdapterOptions, type ModelTool, notOffered, Toolbox, type ToolSource } from '../toolbox.js';
+
+/** A source's tools in one provider's format. */
+export interface ProviderTools<Definition, Answer> {
+  /** The tools on offer now. Ask before each request: they change as servers do, and as the agent connects. */
+  definitions(): Promise<Definition[]>;
+  /**
+   * Runs the tool calls among a response's items, at once, and gives the answers to send back, in order. A failure is
+   * an answer too. An empty list means that the model called nothing.
+   */
+  run(items: readonly object[] | null | undefined, options?: CallOptions): Promise<Answer[]>;
+}
+
+export interface Call {
+  readonly id: string;
+  readonly name: string;
+  readonly input: unknown;
+}
+
+export interface Format<Definition, Answer> {
+  readonly provider: Provider;
+  define(tool: ModelTool): Definition;
+  /** `undefined` for an item that is not a call, such as text. */
+  callIn(item: Record<string, unknown>): Call | undefined;
+  answer(replies: readonly (Call & Reply)[]): Answer[];
+}
+
+/** A provider sends text where a call has its id and name. */
+export function callOf(id: unknown, name: unknown, input: unknown): Call {
+  return { id: typeof id === 'string' ? id : '', name: typeof name === 'string' ? name : '', input };
+}
+
+export function adapter<Definition, Answer>(
+  format: Format<Definition, Answer>,
+  source: ToolSource,
+  options: AdapterOptions = {},
+): ProviderTools<Definition, Answer> {
+  const toolbox = new Toolbox(source, { ...options, provider: format.provider });
+  return {
+    definitions: async () => (await toolbox.list()).map((tool) => format.define(tool)),
+    async run(items, callOptions) {
+      const calls = (items ?? []).flatMap((item) => format.callIn({ ...item }) ?? []);
+      if (calls.length === 0) return [];
+      // Listed once, so that a call which changes the active server does not withdraw a tool from its own turn.
+      const tools = await toolbox.list();
+      const replies = calls.map(async (call) => {
+        const tool = tools.find(({ name }) => name === call.name);
+        const result = tool ? await tool.execute(call.input, callOptions) : notOffered(call.name, tools);
+        return { ...call, ...toolbox.reply(result) };
+      });
+      return format.answer(await Promise.all(replies));
+    },
+  };
+}

@@ -1,0 +1,33 @@
+import { isText, type Part, PDF } from '../replies.js';
+import type { ParametersSchema } from '../schema/index.js';
+import { callOf, type Format } from './adapter.js';
+
+type ImageType = 'image/png' | 'image/jpeg' | 'image/gif' | 'image/webp';
+type Block =
+  | { type: 'text'; text: string }
+  | { type: 'image'; source: { type: 'base64'; media_type: ImageType; data: string } }
+  | { type: 'document'; source: { type: 'base64'; media_type: 'application/pdf'; data: string } };
+
+export type AnthropicTool = { name: string; description: string; input_schema: ParametersSchema };
+export type AnthropicToolResult = { type: 'tool_result'; tool_use_id: string; content: Block[]; is_error: boolean };
+
+export const ANTHROPIC: Format<AnthropicTool, AnthropicToolResult> = {
+  provider: 'anthropic',
+  define: ({ name, description, parameters }) => ({ name, description, input_schema: parameters }),
+  callIn: ({ type, id, name, input }) => (type === 'tool_use' ? callOf(id, name, input) : undefined),
+  answer: (replies) =>
+    replies.map(({ id, parts, isError }) => ({
+      type: 'tool_result',
+      tool_use_id: id,
+      content: parts.map(blockOf),
+      is_error: isError,
+    })),
+};
+
+function blockOf(part: Part): Block {
+  if (isText(part)) return part;
+  const { mimeType, data } = part;
+  return mimeType === PDF
+    ? { type: 'document', source: { type: 'base64', media_type: PDF, data } }
+    : { type: 'image', source: { type: 'base64', media_type: mimeType as ImageType, data } };
+}

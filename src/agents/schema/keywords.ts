@@ -1,0 +1,98 @@
+import { canonicalJson } from '../../support/json.js';
+import {
+  branchesOf,
+  holdsSchemas,
+  mapSubschemas,
+  merged,
+  propertiesOf,
+  requiredOf,
+  type Schema,
+  withNote,
+} from './subschemas.js';
+
+const TYPES = new Set(['object', 'array', 'string', 'number', 'integer', 'boolean', 'null']);
+
+const isText = (value: unknown): boolean => typeof value === 'string';
+const isCount = (value: unknown): boolean => Number.isInteger(value) && Number(value) >= 0;
+const each = (keywords: string, isValid: (value: unknown) => boolean) =>
+  keywords.split(' ').map((keyword) => [keyword, isValid] as const);
+
+/** The keywords that tell a model something, with the values that JSON Schema 2020-12 allows them. */
+const VALID_VALUES = new Map([
+  ...each('title description format pattern contentEncoding contentMediaType', isText),
+  ...each('minimum maximum exclusiveMinimum exclusiveMaximum', Number.isFinite),
+  ...each('minLength maxLength minItems maxItems minProperties maxProperties', isCount),
+  ...each('multipleOf', (value) => typeof value === 'number' && value > 0),
+  ...each('uniqueItems deprecated', (value) => typeof value === 'boolean'),
+  ...each('enum examples', (value) => Array.isArray(value) && value.length > 0),
+  ...each('const default', (value) => value !== undefined),
+]);
+
+const GEMINI_KEYWORDS = new Set(
+  'type format title description enum items prefixItems minItems maxItems minimum maximum anyOf properties additionalProperties required'.split(
+    ' ',
+  ),
+);
+
+/** Valid JSON Schema 2020-12 from any draft, in which each object has `properties` and each array `items`. */
+export function standardised(given: Schema): Schema {
+  const schema = mapSubschemas(upgraded(given), standardised);
+  const isKept = ([keyword, value]: [string, unknown]): boolean =>
+    holdsSchemas(keyword) || VALID_VALUES.get(keyword)?.(value) === true;
+  const types = typesOf(schema);
+  const required = [...new Set(requiredOf(schema))];
+  const result: Schema = {
+    ...(types.length > 0 && { type: types.length === 1 ? types[0] : types }),
+    ...Object.fromEntries(Object.entries(schema).filter(isKept)),
+    ...(required.length > 0 && { required }),
+  };
+  if (types.includes('array')) result.items ??= {};
+  if (types.includes('object')) {
+    // With empty `properties` and nothing more, a model takes a free-form object for an empty one.
+    if (!schema.properties) result.additionalProperties ??= true;
+    const undescribed = required.filter((name) => !Object.hasOwn(propertiesOf(schema), name));
+    result.properties = { ...propertiesOf(schema), ...Object.fromEntries(undescribed.map((name) => [name, {}])) };
+  }
+  // Providers compile a pattern with engines that lack JavaScript's Unicode classes and named groups.
+  const isExotic = typeof result.pattern === 'string' && /\\[pPu]\{|\(\?<[^=!]|\[\^\]/.test(result.pattern);
+  return isExotic ? inProse(result, ['pattern']) : result;
+}
+
+/** Draft 7's tuples and draft 4's exclusive bounds, as 2020-12 writes them. */
+function upgraded({ additionalItems, ...schema }: Schema): Schema {
+  if (Array.isArray(schema.items)) Object.assign(schema, { prefixItems: schema.items, items: additionalItems ?? {} });
+  if (schema.exclusiveMinimum === true) schema.exclusiveMinimum = schema.minimum;
+  if (schema.exclusiveMaximum === true) schema.exclusiveMaximum = schema.maximum;
+  return schema;
+}
+
+function typesOf({ type, nullable }: Schema): string[] {
+  const names = [type].flat().map((name) => (typeof name === 'string' ? name.toLowerCase() : ''));
+  if (!names.every((name) => TYPES.has(name))) return [];
+  return [...new Set(nullable === true && names.length > 0 ? [...names, 'null'] : names)];
+}
+
+/** A standard schema in the keywords that Gemini supports. Other constraints on a value move to its description. */
+export function forGemini(given: Schema): Schema {
+  const { oneOf, const: fixed, ...schema } = mapSubschemas(withoutAllOf(given), forGemini);
+  if (oneOf) schema.anyOf ??= oneOf;
+  if (fixed !== undefined) schema.enum = [fixed];
+  const isPlainEnum = [schema.enum ?? ''].flat().every((value) => ['string', 'number'].includes(typeof value));
+  const unsupported = Object.keys(schema).filter((keyword) => !GEMINI_KEYWORDS.has(keyword));
+  if (!isPlainEnum) unsupported.push('enum');
+  for (const keyword of unsupported.filter(holdsSchemas)) delete schema[keyword];
+  return inProse(schema, unsupported);
+}
+
+function withoutAllOf({ allOf, ...schema }: Schema): Schema {
+  return merged([...branchesOf(allOf).map(withoutAllOf), schema]);
+}
+
+function inProse(schema: Schema, keywords: readonly string[]): Schema {
+  const entries = Object.entries(schema);
+  const notes = entries
+    .filter(([keyword]) => keywords.includes(keyword))
+    .map(([keyword, value]) => `${keyword}: ${canonicalJson(value)}`);
+  const rest = Object.fromEntries(entries.filter(([keyword]) => !keywords.includes(keyword)));
+  return notes.length > 0 ? withNote(rest, `(${notes.join(', ')})`) : rest;
+}

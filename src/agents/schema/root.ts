@@ -1,0 +1,58 @@
+import { canonicalJson, isRecord } from '../../support/json.js';
+import { truncate } from '../../support/text.js';
+import { branchesOf, merged, propertiesOf, propertyVariants, requiredOf, type Schema, withNote } from './subschemas.js';
+
+const MOST_NOTE_CHARS = 2000;
+
+/** One plain object, which is all that providers take at the root. It allows at least what the original does. */
+export function flattenRoot(schema: Schema): Schema {
+  const { allOf, anyOf, oneOf, if: _, then, else: otherwise, not: __, enum: ___, const: ____, ...plain } = schema;
+  let flat = merged([...branchesOf(allOf).map(flattenRoot), plain]);
+  for (const union of [anyOf, oneOf].filter(Boolean)) {
+    const branches = branchesOf(union).filter(mayBeObject).map(flattenRoot);
+    if (branches.length === 0) throw new Error('its schema allows no object as input');
+    flat = withChoice(withPropertiesOf(flat, branches), branches);
+  }
+  return { ...withPropertiesOf(flat, [then, otherwise].filter(isRecord).map(flattenRoot)), type: 'object' };
+}
+
+const mayBeObject = ({ type = 'object' }: Schema): boolean => [type].flat().includes('object');
+
+/** Adds what only some of the branches have. A branch's rule for a shared property does not bind the others. */
+function withPropertiesOf(schema: Schema, branches: readonly Schema[]): Schema {
+  const shared = propertiesOf(schema);
+  const added = propertyVariants(branches)
+    .filter(([name]) => !Object.hasOwn(shared, name) || Object.keys(shared[name]!).length === 0)
+    .map(([name, variants]) => [name, eitherOf(variants)] as const);
+  return { ...schema, properties: { ...shared, ...Object.fromEntries(added) } };
+}
+
+function eitherOf(variants: readonly Schema[]): Schema {
+  const distinct = [...new Map(variants.map((variant) => [canonicalJson(variant), variant])).values()];
+  if (distinct.length === 1) return distinct[0]!;
+  const values = distinct.flatMap((variant) => valuesOf(variant) ?? [undefined]);
+  return values.every((value) => typeof value === 'string')
+    ? { type: 'string', enum: [...new Set(values)] }
+    : { anyOf: distinct };
+}
+
+function valuesOf(schema: Schema): unknown[] | undefined {
+  if ('const' in schema) return [schema.const];
+  return Array.isArray(schema.enum) ? schema.enum : undefined;
+}
+
+/** Requires what every branch requires, and describes the rest of each. */
+function withChoice(schema: Schema, branches: readonly Schema[]): Schema {
+  const requirements = branches.map((branch) => new Set(requiredOf(branch)));
+  const always = new Set(requiredOf(branches[0]!).filter((name) => requirements.every((names) => names.has(name))));
+  const forms = branches.map((branch) => {
+    const fixed = Object.entries(propertiesOf(branch)).filter(([, part]) => valuesOf(part)?.length === 1);
+    const form = new Map(fixed.map(([name, part]) => [name, `${name}=${JSON.stringify(valuesOf(part)?.[0])}`]));
+    for (const name of requiredOf(branch)) if (!always.has(name) && !form.has(name)) form.set(name, name);
+    return [...form.values()].join(' and ');
+  });
+  const flat = merged([schema, { required: [...always] }]);
+  if (!forms.some(Boolean)) return flat;
+  const choices = forms.map((form) => form || 'none of these').join('; or ');
+  return withNote(flat, `Give ${truncate(choices, MOST_NOTE_CHARS)}.`);
+}

@@ -1,0 +1,71 @@
+import { isRecord } from '../../support/json.js';
+
+export type Schema = Record<string, unknown>;
+
+const ONE = [
+  'items',
+  'additionalItems',
+  'contains',
+  'additionalProperties',
+  'propertyNames',
+  'not',
+  'if',
+  'then',
+  'else',
+];
+const LIST = ['items', 'prefixItems', 'allOf', 'anyOf', 'oneOf'];
+const MAP = ['properties', 'patternProperties', 'dependentSchemas'];
+
+export const holdsSchemas = (keyword: string): boolean =>
+  ONE.includes(keyword) || LIST.includes(keyword) || MAP.includes(keyword);
+
+/**
+ * A copy with each schema directly inside replaced. What should be a schema and is not becomes the schema that allows
+ * anything, and a malformed list or map of them is dropped.
+ */
+export function mapSubschemas(schema: Schema, replace: (part: Schema) => Schema): Schema {
+  const visit = (part: unknown): Schema => replace(isRecord(part) ? part : part === false ? { not: {} } : {});
+  const entries = Object.entries(schema).flatMap(([keyword, value]): [string, unknown][] => {
+    if (!holdsSchemas(keyword)) return [[keyword, value]];
+    if (keyword === 'additionalProperties' && typeof value === 'boolean') return [[keyword, value]];
+    if (LIST.includes(keyword) && Array.isArray(value)) return value.length > 0 ? [[keyword, value.map(visit)]] : [];
+    if (ONE.includes(keyword)) return [[keyword, visit(value)]];
+    if (!MAP.includes(keyword) || !isRecord(value)) return [];
+    return [[keyword, Object.fromEntries(Object.entries(value).map(([name, part]) => [name, visit(part)]))]];
+  });
+  return Object.fromEntries(entries);
+}
+
+// These three read a schema that `mapSubschemas` has made.
+export const propertiesOf = (schema: Schema): Record<string, Schema> =>
+  (schema.properties ?? {}) as Record<string, Schema>;
+export const branchesOf = (list: unknown): Schema[] => (list ?? []) as Schema[];
+export const requiredOf = ({ required }: Schema): string[] =>
+  Array.isArray(required) ? required.filter((name) => typeof name === 'string') : [];
+
+/** For each property name, the schemas that the given ones have for it. */
+export function propertyVariants(schemas: readonly Schema[]): [name: string, Schema[]][] {
+  const variants = new Map<string, Schema[]>();
+  for (const [name, part] of schemas.flatMap((schema) => Object.entries(propertiesOf(schema)))) {
+    if (!variants.get(name)?.push(part)) variants.set(name, [part]);
+  }
+  return [...variants];
+}
+
+/** Nearly `allOf`: properties and requirements add up, and where other keywords differ the last wins. */
+export function merged(schemas: readonly Schema[]): Schema {
+  if (schemas.length === 1) return schemas[0]!;
+  const properties = propertyVariants(schemas).map(([name, parts]) => [name, merged(parts)] as const);
+  const required = [...new Set(schemas.flatMap(requiredOf))];
+  return {
+    ...Object.fromEntries(schemas.flatMap((schema) => Object.entries(schema))),
+    ...(properties.length > 0 && { properties: Object.fromEntries(properties) }),
+    ...(required.length > 0 && { required }),
+  };
+}
+
+/** Says in prose what a provider cannot be told in keywords. */
+export function withNote(schema: Schema, note: string): Schema {
+  const { description } = schema;
+  return { ...schema, description: typeof description === 'string' && description ? `${description} ${note}` : note };
+}
