@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { distinctUntilChanged, Observable, ReplaySubject, takeUntil } from 'rxjs';
+import { distinctUntilChanged, Observable } from 'rxjs';
 import type { ToolArguments } from '../../src/contracts/calls.js';
 import type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '../../src/contracts/confirmation.js';
 import { PatchbayError } from '../../src/contracts/errors.js';
@@ -51,7 +51,6 @@ export class WebApprovals implements ConfirmationPlugin {
   readonly #questions = new Map<string, Question>();
   readonly #lists = new Map<Tenant, readonly PendingApproval[]>();
   readonly #listeners = new KeyedListeners<Tenant>();
-  readonly #closed$ = new ReplaySubject<void>(1);
   #isClosed = false;
 
   constructor({ timeout = 300_000, maxPending = 100 }: WebApprovalsOptions = {}) {
@@ -83,10 +82,13 @@ export class WebApprovals implements ConfirmationPlugin {
   /** Emits `pending(tenant)` at once and again after each change. It never errors, and completes on `close()`. */
   watch(tenant?: string): Observable<readonly PendingApproval[]> {
     return new Observable<readonly PendingApproval[]>((subscriber) => {
-      const emit = (): void => subscriber.next(this.pending(tenant));
+      const emit = (): void => {
+        subscriber.next(this.pending(tenant));
+        if (this.#isClosed) subscriber.complete();
+      };
       subscriber.add(this.#listeners.add(tenant, emit));
       emit();
-    }).pipe(distinctUntilChanged(), takeUntil(this.#closed$));
+    }).pipe(distinctUntilChanged());
   }
 
   /** Rejects with `NOT_FOUND` unless `id` is one of this tenant's waiting calls. */
@@ -110,7 +112,7 @@ export class WebApprovals implements ConfirmationPlugin {
   close(): void {
     this.#isClosed = true;
     for (const question of this.#questions.values()) question.settle(false);
-    this.#closed$.next();
+    this.#listeners.notifyAll();
   }
 
   #ask(request: ConfirmationRequest, changes: readonly DefinitionChange[]): Promise<boolean> {

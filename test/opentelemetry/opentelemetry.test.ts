@@ -1,0 +1,138 @@
+import { context, metrics, propagation, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
+import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
+import { CompositePropagator, W3CBaggagePropagator, W3CTraceContextPropagator } from '@opentelemetry/core';
+import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
+import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
+import { openTelemetry } from 'mcp-patchbay/opentelemetry';
+import { expect, onTestFinished, test } from 'vitest';
+import { managerWith, outcomeOf } from '../confirmation/support.js';
+import { fixture, nodeServer, startHttpServer } from '../support/index.js';
+import { testManager } from '../support/manager.js';
+
+class PullReader extends MetricReader {
+  async onForceFlush() {}
+  async onShutdown() {}
+}
+
+/** An SDK that keeps everything in memory. */
+function createSdk() {
+  const [exporter, reader] = [new InMemorySpanExporter(), new PullReader()];
+  return {
+    tracerProvider: new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }),
+    meterProvider: new MeterProvider({ readers: [reader] }),
+    spans: () => exporter.getFinishedSpans(),
+    durations: async () => (await reader.collect()).resourceMetrics.scopeMetrics[0].metrics[0],
+  };
+}
+
+function startGlobalSdk() {
+  const sdk = createSdk();
+  trace.setGlobalTracerProvider(sdk.tracerProvider);
+  metrics.setGlobalMeterProvider(sdk.meterProvider);
+  context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
+  const propagators = [new W3CTraceContextPropagator(), new W3CBaggagePropagator()];
+  propagation.setGlobalPropagator(new CompositePropagator({ propagators }));
+  onTestFinished(() => [trace, metrics, context, propagation].forEach((api) => api.disable()));
+  return sdk;
+}
+
+test('records a span and a duration by the conventions, with no content', async () => {
+  const sdk = createSdk();
+  const manager = testManager({ middleware: openTelemetry(sdk), tenant: 'acme' });
+  const { url } = await startHttpServer(fixture('fast-server.mjs'), ['--http', 'json']);
+  await manager.initializeFromConfig({ local: nodeServer(fixture('fast-server.mjs')), remote: { url } }, 'strict');
+  await manager.executeTool('echo', { text: 'private' });
+  await manager.executeTool('remote__echo', { text: 'private' });
+
+  const common = {
+    'mcp.method.name': 'tools/call',
+    'mcp.protocol.version': '2025-11-25',
+    'gen_ai.operation.name': 'execute_tool',
+    'gen_ai.tool.name': 'echo',
+  };
+  const expected = [
+    { ...common, 'patchbay.server': 'local', 'network.transport': 'pipe' },
+    { ...common, 'patchbay.server': 'remote', 'network.transport': 'tcp', 'network.protocol.name': 'http' },
+  ];
+  expect(sdk.spans().map(({ name, kind, status, attributes }) => [name, kind, status.code, attributes])).toEqual(
+    expected.map((known) => [
+      'tools/call echo',
+      SpanKind.CLIENT,
+      SpanStatusCode.UNSET,
+      { ...known, 'patchbay.tenant': 'acme' },
+    ]),
+  );
+  const { descriptor, dataPoints } = await sdk.durations();
+  expect(descriptor).toMatchObject({ name: 'mcp.client.operation.duration', unit: 's' });
+  expect(dataPoints.map(({ attributes }) => attributes)).toEqual(expected);
+  const [seconds, nanoseconds] = sdk.spans()[0].duration;
+  expect(dataPoints[0].value.sum).toBeGreaterThan(0);
+  expect(dataPoints[0].value.sum).toBeLessThanOrEqual(seconds + nanoseconds / 1e9);
+  expect(dataPoints[0].value.buckets.boundaries).toHaveLength(14);
+});
+
+test.each([
+  [true, { baggage: 'plan=pro' }],
+  [false, {}],
+])('continues the active trace in _meta (baggage: %s)', async (baggage, expected) => {
+  const sdk = startGlobalSdk();
+  let inner;
+  const spy = (call, next) => {
+    inner = trace.getActiveSpan();
+    return next(call);
+  };
+  const { manager, calls } = await managerWith({ middleware: [openTelemetry({ baggage }), spy] });
+  const parent = trace.getTracer('test').startSpan('request');
+  const withBaggage = propagation.setBaggage(context.active(), propagation.createBaggage({ plan: { value: 'pro' } }));
+  const meta = { mine: 1 };
+  await context.with(trace.setSpan(withBaggage, parent), () => manager.executeTool('write', {}, { meta }));
+
+  const [span] = sdk.spans();
+  const { traceId, spanId } = span.spanContext();
+  expect(span.parentSpanContext).toEqual(parent.spanContext());
+  expect(inner).toBe(span);
+  const { progressToken: _, ...sent } = calls[0]._meta;
+  expect(sent).toEqual({ mine: 1, traceparent: `00-${traceId}-${spanId}-01`, ...expected });
+  expect(meta).toEqual({ mine: 1 });
+});
+
+test('classifies tool errors, JSON-RPC errors and failures of the host', async () => {
+  const sdk = createSdk();
+  const tools = [
+    { name: 'sorry', answer: () => ({ isError: true, content: [] }) },
+    { name: 'broken', answer: () => Promise.reject(Object.assign(new Error('No disk'), { code: -32050 })) },
+    { name: 'forbidden' },
+  ];
+  const confirmation = { requestConfirmation: async ({ toolName }) => toolName !== 'forbidden' };
+  const { manager } = await managerWith({ middleware: openTelemetry(sdk), confirmation }, tools);
+  const outcomes = [];
+  for (const { name } of tools) outcomes.push(await outcomeOf(manager.executeTool(name)));
+
+  expect(outcomes).toEqual(['ran', 'SERVER_ERROR', 'DENIED']);
+  for (const records of [sdk.spans(), (await sdk.durations()).dataPoints]) {
+    expect(records.map(({ attributes }) => attributes['error.type'])).toEqual(['tool_error', '-32050', 'DENIED']);
+    expect(records[1].attributes['rpc.response.status_code']).toBe('-32050');
+  }
+  expect(sdk.spans().map(({ status }) => status.code)).toEqual(Array(3).fill(SpanStatusCode.ERROR));
+  expect(sdk.spans()[1].status.message).toContain('No disk');
+});
+
+test('captures content only when asked', async () => {
+  const sdk = createSdk();
+  const { manager } = await managerWith({ middleware: openTelemetry({ ...sdk, captureContent: true }) });
+  const { content } = await manager.executeTool('write', { path: 'a' });
+  expect(sdk.spans()[0].attributes).toMatchObject({
+    'gen_ai.tool.call.arguments': '{"path":"a"}',
+    'gen_ai.tool.call.result': JSON.stringify(content),
+  });
+});
+
+test('does nothing without an SDK, and picks up one that starts later', async () => {
+  const { manager, calls } = await managerWith({ middleware: openTelemetry() });
+  await manager.executeTool('write');
+  expect(calls[0]._meta?.traceparent).toBeUndefined();
+  const sdk = startGlobalSdk();
+  await manager.executeTool('write');
+  expect(sdk.spans()).toHaveLength(1);
+  expect((await sdk.durations()).dataPoints[0].value.count).toBe(1);
+});

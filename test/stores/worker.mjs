@@ -1,0 +1,38 @@
+// Uses a store from a process of its own: node worker.mjs <folder or Redis URL> <job>
+import { setTimeout as sleep } from 'node:timers/promises';
+
+const [place, job] = process.argv.slice(2);
+const store = place.startsWith('redis:')
+  ? new (await import('mcp-patchbay/redis')).RedisStore(place)
+  : new (await import('../../dist/plugins/stores/file.js')).FileStore(place);
+
+const jobs = {
+  async count() {
+    for (let round = 0; round < 10; round++) {
+      await store.withLock('counter', async () => {
+        const count = Number((await store.get('counter')) ?? 0);
+        await sleep(2);
+        await store.set('counter', String(count + 1));
+      });
+    }
+  },
+  hold: () =>
+    store.withLock('held', async () => {
+      console.log('holding');
+      await sleep(60_000);
+    }),
+  async overwrite() {
+    for (let round = 0; ; round++) {
+      await store.set('big', String(round % 10).repeat(4_000_000));
+      if (round === 0) console.log('written');
+    }
+  },
+  async watch() {
+    store.watch('key', () => {});
+    await store.withLock('key', () => store.set('key', 'value'));
+    console.log(['SIGINT', 'SIGTERM', 'SIGHUP'].flatMap((signal) => process.listeners(signal)).length);
+  },
+};
+
+await jobs[job]();
+await store.close?.();
