@@ -40,6 +40,14 @@ function syntaxError(path: string, position: string, reason: string): PatchbayEr
   return new PatchbayError('INVALID_CONFIG', `${path}, ${position}: ${reason}.`);
 }
 
+/** Text that was pasted from a web page fails for reasons that cannot be seen, or that the parser does not know. */
+function pastingMistake(rest: string): string | undefined {
+  if (rest.startsWith('```')) return 'this is a Markdown fence; remove it';
+  const found = /^[ \t]*((?! )[\p{Z}\p{Cf}])/u.exec(rest)?.[1]?.codePointAt(0);
+  if (found === undefined) return undefined;
+  return `this is the invisible character U+${found.toString(16).toUpperCase().padStart(4, '0')}; type a plain space`;
+}
+
 async function parseToml(path: string, text: string): Promise<Document> {
   const { parse, TomlError } = await import('smol-toml');
   try {
@@ -47,7 +55,8 @@ async function parseToml(path: string, text: string): Promise<Document> {
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
     const [reason = ''] = error.message.replace('Invalid TOML document: ', '').split('\n');
-    throw syntaxError(path, `line ${error.line}, column ${error.column}`, reason);
+    const rest = text.split('\n')[error.line - 1]?.slice(error.column - 1) ?? '';
+    throw syntaxError(path, `line ${error.line}, column ${error.column}`, pastingMistake(rest) ?? reason);
   }
 }
 
@@ -62,7 +71,8 @@ async function parseJson(path: string, text: string): Promise<Document> {
   const tree = parseTree(text, errors, { allowTrailingComma: true });
   const [first] = errors;
   if (first) {
-    const reason = JSON_ERRORS[printParseErrorCode(first.error)] ?? 'this is not JSON';
+    const reason =
+      pastingMistake(text.slice(first.offset)) ?? JSON_ERRORS[printParseErrorCode(first.error)] ?? 'this is not JSON';
     throw syntaxError(path, positionOf(first.offset), text.trim() === '' ? 'the file is empty' : reason);
   }
 

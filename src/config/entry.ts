@@ -95,8 +95,8 @@ async function localOptions(entry: Fields, context: EntryContext): Promise<Optio
 
   const field = nested ? 'path' : 'command';
   const [command, ...args] = options.args?.length ? [program.text(field)] : wordsOf(program, field);
-  if (!command) program.fail(field, 'must name a program');
-  return { command, ...options, ...(args.length > 0 && { args }) };
+  if (command === undefined || command.trim() === '') program.fail(field, 'must name a program');
+  return { command: command.trim(), ...options, ...(args.length > 0 && { args }) };
 }
 
 /** Cursor takes a whole command line as `command`. A path with a space in it is still one word. */
@@ -150,7 +150,16 @@ function headersOf(entry: Fields): Options | undefined {
   }
   const name = entry.text('bearer_token_env_var');
   if (name !== undefined) headers.push(['Authorization', `Bearer ${entry.variable('bearer_token_env_var', name)}`]);
-  return headers.length > 0 ? Object.fromEntries(headers) : undefined;
+  const trimmed = headers.map(([header, value]) => [header, String(value).trim()] as const);
+  for (const [header, value] of trimmed) {
+    if (/[^\t -~]/.test(value)) {
+      entry.fail(
+        `headers.${header}`,
+        'holds a line break, a no-break space or another character that is not plain ASCII',
+      );
+    }
+  }
+  return headers.length > 0 ? Object.fromEntries(trimmed) : undefined;
 }
 
 function oauthOf(entry: Fields): Options | false | undefined {
