@@ -77,10 +77,8 @@ export class ServerManager {
    * call. If this rejects, the active server stays as it was.
    */
   async connectToServer(name: string, { signal }: { readonly signal?: AbortSignal } = {}): Promise<AgentTool[]> {
-    const client = this.#manager.getClient(name);
     const choice = ++this.#choicesAsked;
-    const hasFailed = this.#statuses().some((status) => status.name === name && status.state === 'failed');
-    await untilAborted<unknown>(hasFailed ? client.connect() : client.listTools(), signal, aborted);
+    await untilAborted(this.#awaitTools(name), signal, aborted);
     this.#choose(name, choice);
     return this.#offeredBy(name);
   }
@@ -120,6 +118,14 @@ export class ServerManager {
   /** The management tools, and then the active server's. */
   getAllTools(): AgentTool[] {
     return [...this.#managementTools, ...this.getActiveServerTools()];
+  }
+
+  async #awaitTools(server: string): Promise<void> {
+    const client = this.#manager.getClient(server);
+    const hasFailed = this.#statuses().some(({ name, state }) => name === server && state === 'failed');
+    await (hasFailed ? client.connect() : client.listTools());
+    // At start-up, names wait briefly for earlier servers. A search of one server ends when that server has its own.
+    if (this.#toolsOf(server).length === 0) await this.#manager.searchTools('', { server, limit: 0 });
   }
 
   #choose(name: string | undefined, choice: number): void {

@@ -77,6 +77,7 @@ export function forGemini(given: Schema): Schema {
   const { oneOf, const: fixed, ...schema } = mapSubschemas(withoutAllOf(given), forGemini);
   if (oneOf) schema.anyOf ??= oneOf;
   if (fixed !== undefined) schema.enum = [fixed];
+  if (Array.isArray(schema.enum) && schema.enum.every(isText)) schema.type ??= 'string';
   const isPlainEnum = [schema.enum ?? ''].flat().every((value) => ['string', 'number'].includes(typeof value));
   const unsupported = Object.keys(schema).filter((keyword) => !GEMINI_KEYWORDS.has(keyword));
   if (!isPlainEnum) unsupported.push('enum');

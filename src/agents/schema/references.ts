@@ -10,6 +10,7 @@ const REFERENCE_DEPTHS = [16, 8, 4, 3, 2, 1];
 /** A recursive definition shows once inside itself. */
 const MOST_REPEATS = 2;
 const MOST_LEVELS = 32;
+const CUT_NOTE = '(Nested fields are not shown.)';
 
 class TooLarge extends Error {}
 
@@ -40,8 +41,8 @@ function inlineWithin(root: Schema, resolve: (ref: string) => Schema, mostOpen: 
     if (repeats < MOST_REPEATS && open.length < mostOpen && level < MOST_LEVELS) {
       return merged([inline(target, [...open, target], level), inlined]);
     }
-    const stub = inline({ type: target.type }, open, level);
-    return withNote({ ...stub, ...inlined }, '(Nested fields are not shown.)');
+    const stub = inline({ type: target.type, description: CUT_NOTE }, open, level);
+    return withNote({ type: stub.type, ...inlined }, CUT_NOTE);
   };
   return inline(root, [], 0);
 }

@@ -1,0 +1,70 @@
+import { createAgent, FakeToolCallingModel, tool } from 'langchain';
+import { langChainMiddleware, langChainTools } from 'mcp-patchbay/langchain';
+import { beforeAll, expect, test, vi } from 'vitest';
+import { localServer, managerOf } from '../search/support.js';
+import { textOf } from '../support/index.js';
+import { LONG_TEXT, scenario } from './scenario.js';
+
+beforeAll(() => {
+  for (const prefix of ['LANGSMITH', 'LANGCHAIN']) {
+    for (const name of ['TRACING', 'TRACING_V2']) vi.stubEnv(`${prefix}_${name}`, undefined);
+  }
+});
+
+async function runAgent(calls, settings) {
+  const toolCalls = [...calls.map(([name, args], step) => [{ id: `c${step}`, name, args }]), []];
+  const agent = createAgent({ model: new FakeToolCallingModel({ toolCalls }), ...settings });
+  const { messages } = await agent.invoke({ messages: 'Go.' }, { recursionLimit: 50 });
+  return messages.filter(({ type }) => type === 'tool');
+}
+
+test('createAgent goes from search to connect to call on real servers', async () => {
+  const { servers, calls, confirmed } = await scenario();
+  const isOffered = [];
+  const observer = {
+    name: 'observer',
+    wrapModelCall(request, handler) {
+      isOffered.push(request.tools.some(({ name }) => name === 'read_text_file'));
+      return handler(request);
+    },
+  };
+  const tools = [tool(() => 'noon', { name: 'clock', schema: { type: 'object' } })];
+  const results = await runAgent(calls, { tools, middleware: [langChainMiddleware(servers), observer] });
+
+  expect(isOffered).toEqual([false, false, true, true, false, false, false, false, false]);
+  const [found, , read, , image, invalid, withdrawn, own] = results;
+  expect(found.content).toContain('read_text_file (server: files');
+  expect(read.content).toMatch(/^A line of the notes.*Showing characters 0 to 39800 of 105000/s);
+  expect(textOf(read.artifact)).toBe(LONG_TEXT);
+  expect(image.content).toContainEqual(expect.objectContaining({ type: 'image', mimeType: 'image/png' }));
+  expect(invalid).toMatchObject({ status: 'error', content: expect.stringMatching(/^INVALID_ARGUMENTS/) });
+  expect(withdrawn).toMatchObject({ status: 'error', content: expect.stringMatching(/^TOOL_NOT_FOUND/) });
+  expect(own.content).toBe('noon');
+  expect(confirmed).toEqual(['read_text_file', 'get-tiny-image']);
+});
+
+test("a ClientManager's tools work as a plain list, each call confirmed", async () => {
+  const server = localServer('s', [{ name: 'look' }, { name: 'wipe' }]);
+  const confirmation = { requestConfirmation: async ({ toolName }) => toolName === 'look' };
+  const tools = await langChainTools(await managerOf([server], { confirmation }));
+  const results = await runAgent(
+    [
+      ['look', {}],
+      ['wipe', {}],
+    ],
+    { tools },
+  );
+  expect(results).toMatchObject([
+    { status: 'success', content: 's ran look' },
+    { status: 'error', content: expect.stringMatching(/^DENIED/) },
+  ]);
+  expect(await tools.find(({ name }) => name === 'look').invoke({})).toBe('s ran look');
+  expect(server.calls.map((call) => call.tool)).toEqual(['look', 'look']);
+});
+
+test("the agent's own tool keeps its name", async () => {
+  const manager = await managerOf([localServer('s', [{ name: 'clock' }])]);
+  const tools = [tool(() => 'noon', { name: 'clock', schema: { type: 'object' } })];
+  const [result] = await runAgent([['clock', {}]], { tools, middleware: [langChainMiddleware(manager)] });
+  expect(result.content).toBe('noon');
+});

@@ -1,0 +1,198 @@
+import { ServerManager } from 'mcp-patchbay';
+import { anthropicTools, geminiTools, openAIChatTools, openAIResponsesTools } from 'mcp-patchbay/agents';
+import { describe, expect, test } from 'vitest';
+import { localServer, managerOf } from '../search/support.js';
+import { textOf, unruly } from '../support/index.js';
+import { testManager } from '../support/manager.js';
+
+const DATA = Buffer.from('pixels').toString('base64');
+const PNG = { type: 'image', mimeType: 'image/png', data: DATA };
+const PDF = { type: 'resource', resource: { uri: 'file:///a.pdf', mimeType: 'application/pdf', blob: DATA } };
+const PDF_LABEL = '[Resource: file:///a.pdf (application/pdf)]';
+const text = (value) => ({ type: 'text', text: value });
+const parameters = { type: 'object', properties: { content: { type: 'array', items: {} } } };
+/** Its arguments are its result. */
+const mirror = () =>
+  localServer('s', [{ name: 'mirror', description: 'Reflects.', inputSchema: parameters, run: (args) => args }]);
+
+const FORMATS = {
+  chat: {
+    adapter: openAIChatTools,
+    call: (id, name, input) => ({ id, type: 'function', function: { name, arguments: JSON.stringify(input) } }),
+    other: { id: 'x', type: 'custom', custom: {} },
+    definition: { type: 'function', function: { name: 'mirror', description: 'Reflects.', parameters } },
+    answers: [
+      { role: 'tool', tool_call_id: 'a', content: `${PDF_LABEL}\n[Its attachments follow in the next user message.]` },
+      { role: 'tool', tool_call_id: 'b', content: 'Error: no' },
+      {
+        role: 'user',
+        content: [
+          text('Output of the tool call a, not from the user:'),
+          { type: 'image_url', image_url: { url: `data:image/png;base64,${DATA}` } },
+          { type: 'file', file: { filename: 'result.pdf', file_data: `data:application/pdf;base64,${DATA}` } },
+        ],
+      },
+    ],
+  },
+  responses: {
+    adapter: openAIResponsesTools,
+    call: (call_id, name, input) => ({
+      type: 'function_call',
+      id: 'fc',
+      call_id,
+      name,
+      arguments: JSON.stringify(input),
+    }),
+    other: { type: 'mcp_call', name: 'mirror', arguments: '{}' },
+    definition: { type: 'function', name: 'mirror', description: 'Reflects.', parameters, strict: false },
+    answers: [
+      {
+        type: 'function_call_output',
+        call_id: 'a',
+        output: [
+          { type: 'input_image', image_url: `data:image/png;base64,${DATA}`, detail: 'auto' },
+          { type: 'input_text', text: PDF_LABEL },
+          { type: 'input_file', filename: 'result.pdf', file_data: `data:application/pdf;base64,${DATA}` },
+        ],
+      },
+      { type: 'function_call_output', call_id: 'b', output: 'Error: no' },
+    ],
+  },
+  anthropic: {
+    adapter: anthropicTools,
+    call: (id, name, input) => ({ type: 'tool_use', id, name, input }),
+    other: { type: 'server_tool_use', id: 'x', name: 'mirror', input: {} },
+    definition: { name: 'mirror', description: 'Reflects.', input_schema: parameters },
+    answers: [
+      {
+        type: 'tool_result',
+        tool_use_id: 'a',
+        is_error: false,
+        content: [
+          { type: 'image', source: { type: 'base64', media_type: 'image/png', data: DATA } },
+          text(PDF_LABEL),
+          { type: 'document', source: { type: 'base64', media_type: 'application/pdf', data: DATA } },
+        ],
+      },
+      { type: 'tool_result', tool_use_id: 'b', is_error: true, content: [text('no')] },
+    ],
+  },
+  gemini: {
+    adapter: geminiTools,
+    call: (id, name, args) => ({ functionCall: { id, name, args } }),
+    other: { text: 'Thinking.' },
+    definition: { name: 'mirror', description: 'Reflects.', parametersJsonSchema: parameters },
+    answers: [
+      {
+        functionResponse: {
+          id: 'a',
+          name: 'mirror',
+          response: { output: PDF_LABEL },
+          parts: ['image/png', 'application/pdf'].map((mimeType) => ({ inlineData: { mimeType, data: DATA } })),
+        },
+      },
+      { functionResponse: { id: 'b', name: 'mirror', response: { error: 'no' } } },
+    ],
+  },
+};
+
+describe.each(Object.entries(FORMATS))('%s', (_, { adapter, call, other, definition, answers }) => {
+  test('defines tools, and answers each call in order', async () => {
+    const tools = adapter(await managerOf([mirror()]));
+    expect((await tools.definitions()).at(-1)).toEqual(definition);
+    const calls = [
+      call('a', 'mirror', { content: [PNG, PDF] }),
+      call('b', 'mirror', { content: [text('no')], isError: true }),
+    ];
+    expect(await tools.run([other, ...calls])).toEqual(answers);
+    expect(await tools.run([other])).toEqual([]);
+    expect(await tools.run(undefined)).toEqual([]);
+  });
+
+  test("offers a server's tools after a connect, and asks before each call", async () => {
+    const server = mirror();
+    const tools = adapter(new ServerManager(await managerOf([server], { confirmation: 'deny' })));
+    const answer = async (name, input) => JSON.stringify(await tools.run([call('a', name, input)]));
+    expect(await answer('mirror', {})).toMatch(/TOOL_NOT_FOUND.*use_tool_from_server/);
+    await answer('connect_to_mcp_server', { server_name: 's' });
+    expect(await tools.definitions()).toContainEqual(definition);
+    expect(await answer('mirror', {})).toContain('DENIED');
+    expect(server.calls).toEqual([]);
+  });
+});
+
+test('arguments that are not a JSON object, and an abort, are answers', async () => {
+  const server = mirror();
+  const tools = openAIChatTools(await managerOf([server]));
+  const answer = async (json, options) =>
+    (await tools.run([{ id: 'a', function: { name: 'mirror', arguments: json } }], options))[0].content;
+  expect(await answer('{"content": [')).toMatch(/^Error: INVALID_ARGUMENTS: The arguments are not valid JSON/);
+  expect(await answer('[1]')).toMatch(/must be a JSON object/);
+  expect(await answer('{}', { signal: AbortSignal.abort() })).toMatch(/^Error: ABORTED/);
+  expect(server.calls).toEqual([]);
+});
+
+test.each([{ maxResultChars: 10 }, { maxMediaBytes: -1 }, { maxTools: 0 }])(
+  'the option %o is refused by name',
+  (bad) => {
+    expect(() => anthropicTools(testManager(), bad)).toThrow(`"${Object.keys(bad)[0]}"`);
+  },
+);
+
+describe('results', () => {
+  const caller = (manager, options) => {
+    const tools = anthropicTools(manager, options);
+    return async (name, input) => (await tools.run([FORMATS.anthropic.call('a', name, input)]))[0];
+  };
+  const nextPage = (page) => JSON.parse(/read_mcp_result with (\{.*\})\.\]$/.exec(page)?.[1] ?? 'null');
+
+  test('a long one can be read to its end, a page within the budget at a time', async () => {
+    const call = caller(await managerOf([mirror()]), { maxResultChars: 1000 });
+    const whole = `a${'😀'.repeat(2000)}\nend`;
+    const first = await call('mirror', { content: [text(whole), PNG] });
+    expect(first.content.map(({ type }) => type)).toEqual(['text', 'image']);
+    const pages = [first.content[0].text];
+    while (nextPage(pages.at(-1))) pages.push(textOf(await call('read_mcp_result', nextPage(pages.at(-1)))));
+    expect(Math.max(...pages.map(({ length }) => length))).toBeLessThanOrEqual(1000);
+    expect(pages.map((page) => page.replace(/\n\[Showing .*$/, '')).join('')).toBe(whole);
+    expect(textOf(await call('read_mcp_result', { ...nextPage(pages[0]), offset: 9999 }))).toMatch(/from 0 to 4004/);
+  });
+
+  test('32 MB reach code whole and a model in pages, and old results are dropped', async () => {
+    const manager = testManager();
+    await manager.connectServer('big', unruly('big-result'));
+    manager.registerOnly(mirror());
+    await manager.initializeAll();
+    const call = caller(manager);
+    const older = textOf(await call('mirror', { content: [text('y'.repeat(50_000))] }));
+    const page = textOf(await call('big', {}));
+    expect(page.length).toBeLessThanOrEqual(40_000);
+    expect(page).toContain(`of ${textOf(await manager.executeTool('big')).length}.`);
+    expect(textOf(await call('read_mcp_result', nextPage(page)))).toContain('Showing characters 39800 to 79600');
+    expect(textOf(await call('read_mcp_result', nextPage(older)))).toMatch(/^NOT_FOUND/);
+  });
+
+  test('with no budget, nothing is cut and no reader is offered', async () => {
+    const manager = await managerOf([mirror()]);
+    const options = { maxResultChars: Infinity };
+    expect(await anthropicTools(manager, options).definitions()).toHaveLength(1);
+    expect(textOf(await caller(manager, options)('mirror', { content: [text('z'.repeat(90_000))] }))).toHaveLength(
+      90_000,
+    );
+  });
+
+  const resource = (fields) => ({ type: 'resource', resource: { uri: 'a://b', ...fields } });
+  test.each([
+    [{ content: [text(' ')] }, '[No output.]'],
+    [{ content: [], structuredContent: { n: 1 } }, '{"n":1}'],
+    [{ content: [resource({ text: 'body' })] }, '[Resource: a://b]\nbody'],
+    [{ content: [resource({ blob: DATA, mimeType: 'text/csv' })] }, '[Resource: a://b (text/csv)]\npixels'],
+    [{ content: [{ type: 'resource_link', uri: 'a://b', name: 'B' }] }, '[Resource link: a://b] B'],
+    [{ content: [{ ...PNG, mimeType: 'image/svg+xml' }] }, '[Left out: image/svg+xml, 6 bytes, which cannot be sent'],
+    [{ content: [PNG], isError: true }, '[Left out: image/png'],
+    [{ content: [PNG, PNG] }, '[Left out: image/png, 6 bytes, which is over the limit'],
+  ])('%j is shown as text', async (result, expected) => {
+    const call = caller(await managerOf([mirror()]), { maxMediaBytes: 10 });
+    expect((await call('mirror', result)).content.at(-1)).toEqual(text(expect.stringContaining(expected)));
+  });
+});
