@@ -14,7 +14,7 @@ export {
 export { EmbeddingSearch, type EmbeddingSearchOptions, KeywordSearch } from '../plugins/search/index.js';
 export { FileStore } from '../plugins/stores/file.js';
 export { MemoryStore } from '../plugins/stores/memory.js';
-export { MCPProcess, type MCPProcessOptions } from '../plugins/transports/stdio/index.js';
+export { MCPProcess, type MCPProcessOptions, type RpcMessage } from '../plugins/transports/stdio/index.js';
 export {
   type ConfigProblem,
   type ConfigWatcher,

@@ -1,3 +1,4 @@
+import { randomInt } from 'node:crypto';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import {
   CreateMessageRequestSchema,
@@ -39,8 +40,8 @@ export async function openSession(wire: Wire, context: SessionContext): Promise<
       : error;
   });
 
-  // The client's one request, `initialize`, had id 0.
-  let lastId = 0;
+  // Text that a server logs, such as a fetched page, must not be able to guess a pending id and pose as its answer.
+  let lastId = randomInt(2 ** 20, 2 ** 29);
   return {
     profile: {
       protocolVersion,

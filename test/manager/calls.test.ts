@@ -182,7 +182,7 @@ describe('middleware', () => {
   });
 
   it('is told when it forgets to return the result', async () => {
-    const { manager } = await setUp({ middleware: async (_, next) => void (await next()) });
+    const { manager } = await setUp({ middleware: (_, next) => next().then(() => {}) });
     await expect(manager.executeTool('echo')).rejects.toThrow(/middleware gave no result/);
   });
 });

@@ -24,7 +24,10 @@ it('routes a URI to the first server that lists it, else to the closest template
   const reader = async (uri, options) => (await manager.readResource(uri, options)).contents[0].text;
   expect(await manager.listAllResources()).toEqual(['db://shared', 'db://own']);
   expect(await Promise.all(['db://shared', 'db://own', 'db://users/7', 'db://x/y'].map((uri) => reader(uri)))).toEqual([
-    ...'abba',
+    'a',
+    'b',
+    'b',
+    'a',
   ]);
   expect(await reader('db://shared', { server: 'b' })).toBe('b');
   expect([manager.getResourceClient('db://users/7').name, manager.getResourceClient('other://x')]).toEqual([

@@ -26,7 +26,7 @@ async function startEchoServer() {
         capabilities: { tools: {} },
         serverInfo: { name: 'e', version: '1' },
       },
-      'tools/list': { tools: [tool('headers'), tool(`only_${request.headers['x-user']}`)] },
+      'tools/list': { tools: [tool('headers'), tool(`only_${String(request.headers['x-user'])}`)] },
       'tools/call': text(JSON.stringify(request.headers)),
     }[method];
     await sleep(Number(id) % 5);
@@ -35,7 +35,7 @@ async function startEchoServer() {
       .writeHead(200, { 'content-type': 'application/json' })
       .end(JSON.stringify({ jsonrpc: '2.0', id, ...body }));
   }).listen({ port: 0, host: '127.0.0.1', backlog: 1024 });
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   await once(server, 'listening');
   return `http://127.0.0.1:${server.address().port}/mcp`;
 }
@@ -74,7 +74,7 @@ it('keeps the headers, tools, searches and approvals of 200 tenants apart, with 
   const tenants = Array.from({ length: 200 }, (_, n) => `u${n}`);
   for (let round = 0; round < 2; round++) await Promise.all(tenants.map(visit));
 
-  expect([...approvedBefore].sort()).toEqual(['u7 own', 'u7 shared']);
+  expect(approvedBefore).toEqual(new Set(['u7 own', 'u7 shared']));
   expect(shared.connections).toBe(1);
   await expect.poll(() => pool.size).toBe(50);
 }, 180_000);
