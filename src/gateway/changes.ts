@@ -35,7 +35,8 @@ export class ChangeFeed {
       throw new ProtocolError(INVALID_PARAMS, `A client can watch at most ${MOST_WATCHES} resources.`);
     // An update may name a part of the resource, but a listen stream passes only the very URIs in its filter.
     const next = (): void => this.#publish({ kind: 'resource_updated', uri });
-    this.#watches.set(uri, this.#hub.manager.watchResource(uri).subscribe({ next, error: this.#hub.note }));
+    const updates$ = this.#hub.manager.watchResource(uri, { server: this.#hub.ownerOf(uri)?.name });
+    this.#watches.set(uri, updates$.subscribe(next));
   }
 
   unwatch(uri: string): void {

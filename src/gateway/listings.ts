@@ -1,7 +1,7 @@
 import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
-import { first, lastValueFrom, switchMap, timer } from 'rxjs';
+import { first, lastValueFrom, type Subscription, switchMap, timer } from 'rxjs';
 import type { McpClient } from '../contracts/client.js';
-import type { Registered } from '../contracts/events.js';
+import type { Registered, RegisteredTool } from '../contracts/events.js';
 import type { ClientManager } from '../index.js';
 import { ignore, settledWithin } from '../support/waiting.js';
 
@@ -15,27 +15,36 @@ export class Listings {
   readonly #manager: ClientManager;
   readonly #startedAt = performance.now();
   /** Resolves when no server is starting, or none is worth waiting for any more. */
-  readonly #started: Promise<void>;
+  readonly started: Promise<void>;
   readonly #resources = new WeakMap<McpClient, Resource[]>();
   readonly #templates = new WeakMap<McpClient, ResourceTemplate[]>();
+  readonly #toolChanges: Subscription;
+  #toolsByName: Record<string, RegisteredTool> | undefined;
 
   constructor(manager: ClientManager) {
     this.#manager = manager;
+    this.#toolChanges = manager.toolChanges$.subscribe(() => (this.#toolsByName = undefined));
     // A turn later, since a server that has just been registered is not connecting yet.
     const calm$ = timer(0).pipe(
       switchMap(() => manager.servers$),
       first((servers) => servers.every(({ state }) => state !== 'connecting')),
     );
-    this.#started = settledWithin(lastValueFrom(calm$), START_WAIT_MS);
+    this.started = settledWithin(lastValueFrom(calm$), START_WAIT_MS);
   }
 
   async tools(): Promise<Tool[]> {
-    await this.#started;
+    await this.started;
     return Object.values(await this.#manager.getAllTools({ waitMs: this.#waitMs })).map(definitionOf);
   }
 
+  /** One tool, without copying the whole registry for each call. */
+  tool(name: string): RegisteredTool | undefined {
+    this.#toolsByName ??= this.#manager.toolsManager.getTools();
+    return this.#toolsByName[name];
+  }
+
   async prompts(): Promise<Prompt[]> {
-    await this.#started;
+    await this.started;
     return Object.values(await this.#manager.getAllPrompts({ waitMs: this.#waitMs })).map(definitionOf);
   }
 
@@ -56,13 +65,17 @@ export class Listings {
       .join('\n\n');
   }
 
+  close(): void {
+    this.#toolChanges.unsubscribe();
+  }
+
   get #waitMs(): number {
     return Math.max(LIST_WAIT_MS, this.#startedAt + START_WAIT_MS - performance.now());
   }
 
   /** A server that is slow or fails is represented by its last list. */
   async #gather<Item>(last: WeakMap<McpClient, Item[]>, list: (client: McpClient) => Promise<Item[]>): Promise<Item[]> {
-    await this.#started;
+    await this.started;
     const clients = [...this.#manager.getClients().values()];
     const listing = clients.map((client) => list(client).then((items) => last.set(client, items), ignore));
     await settledWithin(Promise.all(listing), this.#waitMs);
@@ -71,7 +84,7 @@ export class Listings {
 }
 
 /** Without our own routing fields, and without `execution`, which offers tasks that the gateway does not relay. */
-function definitionOf<Definition extends object>(registered: Registered<Definition>): Definition {
+export function definitionOf<Definition extends object>(registered: Registered<Definition>): Definition {
   const { server: _server, originalName: _name, execution: _execution, ...definition } = registered as Registered<Tool>;
   return definition as Definition;
 }

@@ -5,9 +5,12 @@ import {
   ProtocolError,
   type ServerContext,
 } from '@modelcontextprotocol/server';
+import type { Observable, Subscription } from 'rxjs';
 import type { Logger } from 'winston';
 import type { RequestOptions } from '../contracts/calls.js';
 import type { McpClient } from '../contracts/client.js';
+import { PatchbayError } from '../contracts/errors.js';
+import type { CallEvent } from '../contracts/events.js';
 import type { ElicitationHandler, HandlerContext } from '../contracts/handlers.js';
 import { hashOf } from '../support/json.js';
 import { type Caller, type Question, RelayedCall, UNANSWERED } from './relayed-call.js';
@@ -16,7 +19,7 @@ const FIRST_STATELESS_VERSION = '2026-07-28';
 /** How long a stateless client has to come back with its answers. */
 const ANSWER_WAIT_MS = 10 * 60_000;
 const MOST_PARKED = 1000;
-/** A server may go on with a call that has failed or was cancelled, and still ask about it. */
+/** A server may go on with a call that timed out or was cancelled, and still ask about it. */
 const ABANDONED_MS = 60_000;
 
 export interface RelayedRequest<Result> {
@@ -35,6 +38,8 @@ interface Parked {
   readonly expiry: NodeJS.Timeout;
 }
 
+const isTimeout = (error: unknown): boolean => error instanceof PatchbayError && error.code === 'TIMEOUT';
+
 /** Carries progress, cancellation and questions between each request's client and its server. */
 export class Relay {
   readonly #logger: Logger;
@@ -42,9 +47,14 @@ export class Relay {
   /** Calls that wait for a stateless client's answers, by their unguessable, single-use `requestState`. */
   readonly #parked = new Map<string, Parked>();
   readonly #abandoned = new Set<{ caller: Caller; server: string | undefined; at: number }>();
+  readonly #timeouts: Subscription;
 
-  constructor(logger: Logger) {
+  constructor(calls$: Observable<CallEvent>, logger: Logger) {
     this.#logger = logger;
+    // The Server Manager's tools turn a timeout into a result, so it shows only here, and not whose it was.
+    this.#timeouts = calls$.subscribe(({ server, error }) => {
+      if (isTimeout(error)) for (const call of this.#running) if (call.server === server) this.#abandon(call);
+    });
   }
 
   async forward<Result>(request: RelayedRequest<Result>): Promise<Result | InputRequiredResult> {
@@ -59,6 +69,7 @@ export class Relay {
   }
 
   close(): void {
+    this.#timeouts.unsubscribe();
     for (const state of this.#parked.keys()) this.#unpark(state);
     for (const call of this.#running) call.cancel('The gateway is closing.');
   }
@@ -72,15 +83,11 @@ export class Relay {
       : this.#askSoleCaller;
     this.#running.add(call);
     const result = request.send({ signal: call.signal, onProgress: call.report, onElicitation });
-    result.then(
-      () => this.#running.delete(call),
-      (error: { code?: unknown }) => {
-        this.#running.delete(call);
-        if (error.code !== 'ABORTED' && error.code !== 'TIMEOUT') return;
-        this.#forgetOldCalls();
-        this.#abandoned.add({ caller, server: call.server, at: performance.now() });
-      },
-    );
+    const end = (error?: unknown): void => {
+      this.#running.delete(call);
+      if (call.signal.aborted || isTimeout(error)) this.#abandon(call);
+    };
+    result.then(() => end(), end);
     call.start(result);
     return call;
   }
@@ -91,7 +98,7 @@ export class Relay {
     const mayBeAsking = ({ server = asker.server }: { server: string | undefined }): boolean => server === asker.server;
     const calls = [...this.#running].filter(mayBeAsking);
     const callers = new Set([...calls, ...[...this.#abandoned].filter(mayBeAsking)].map(({ caller }) => caller));
-    const newest = calls.at(-1);
+    const newest = calls.findLast((call) => call.isAttended) ?? calls.at(-1);
     if (newest && callers.size === 1) return this.#ask(newest, question, asker);
     return this.#refuse(asker, 'several clients are using the server, and it does not say which one it asks');
   };
@@ -104,6 +111,11 @@ export class Relay {
   #refuse({ server }: HandlerContext, cause: string): ElicitResult {
     this.#logger.warn(`A question was answered with "cancel": ${cause}.`, { server });
     return UNANSWERED;
+  }
+
+  #abandon({ caller, server }: RelayedCall): void {
+    this.#forgetOldCalls();
+    this.#abandoned.add({ caller, server, at: performance.now() });
   }
 
   #forgetOldCalls(): void {

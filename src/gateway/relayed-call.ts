@@ -25,7 +25,7 @@ export interface Caller {
  */
 export class RelayedCall<Result = unknown> {
   readonly #cancellation = new AbortController();
-  readonly #questions = new Map<string, { question: Question; answer(result: ElicitResult): void }>();
+  readonly #questions = new Map<string, { question: Question; answer: (result: ElicitResult) => void }>();
   readonly #modes: ClientCapabilities['elicitation'];
   /** The request that is open now. */
   #round: ServerContext['mcpReq'] | undefined;
@@ -44,6 +44,11 @@ export class RelayedCall<Result = unknown> {
 
   get signal(): AbortSignal {
     return this.#cancellation.signal;
+  }
+
+  /** Whether a request is open on which to ask. */
+  get isAttended(): boolean {
+    return this.#round !== undefined;
   }
 
   start(result: Promise<Result>): void {

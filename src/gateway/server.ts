@@ -4,11 +4,14 @@ import {
   CLIENT_CAPABILITIES_META_KEY,
   type ClientCapabilities,
   type jsonSchemaValidator,
+  ResourceNotFoundError,
   Server,
   type ServerContext,
   type ServerEvent,
   type Tool,
 } from '@modelcontextprotocol/server';
+import type { RequestOptions } from '../contracts/calls.js';
+import { PatchbayError } from '../contracts/errors.js';
 import { PACKAGE_INFO } from '../support/version.js';
 import { ChangeFeed } from './changes.js';
 import { toProtocolError, toToolResult } from './failures.js';
@@ -77,27 +80,23 @@ export class GatewayServer extends Server {
 
   // The casts are between the two SDKs, which declare the same wire shapes with slightly different types.
   #serveTools(): void {
-    const { manager, relay, isSearch } = this.#hub;
     const caller = this.#caller;
     const toolbox = this.#toolbox;
     this.setRequestHandler('tools/list', async () => ({ tools: (await toolbox.list()) as Tool[] }));
     this.setRequestHandler('tools/call', ({ params: { name, arguments: args = {}, _meta } }, context) => {
       const { progressToken: _token, ...forwarded } = _meta ?? {};
       const meta = Object.keys(forwarded).length > 0 ? forwarded : undefined;
-      return relay
-        .forward({
-          caller,
-          context,
-          params: [name, args],
-          target: toolbox.targetOf(name, args),
-          send: async (options) => {
-            const result = (await toolbox.call(name, args, { ...options, meta })) as CallToolResult;
-            // The handshake era takes only an object as structured content.
-            const outputSchema = isSearch ? undefined : manager.toolsManager.getTools()[name]?.outputSchema;
-            return this.projectCallToolResult(result, outputSchema);
-          },
-        })
-        .catch((error: unknown) => toToolResult(error, caller.isStateless) as CallToolResult);
+      const { isLocal, target, outputSchema } = toolbox.route(name, args);
+      const send = async (options: RequestOptions): Promise<CallToolResult> => {
+        const result = await toolbox.call(name, args, { ...options, meta });
+        if (target) this.#hub.links.note(target.name, result);
+        // The handshake era takes only an object as structured content.
+        return this.projectCallToolResult(result as CallToolResult, outputSchema);
+      };
+      const answer = isLocal
+        ? send({ signal: context.mcpReq.signal })
+        : this.#hub.relay.forward({ caller, context, params: [name, args], target, send });
+      return answer.catch((error: unknown) => toToolResult(error, caller.isStateless) as CallToolResult);
     });
   }
 
@@ -123,17 +122,21 @@ export class GatewayServer extends Server {
         })
         .catch(fail),
     );
-    this.setRequestHandler('resources/read', ({ params: { uri } }, context) =>
-      relay
+    this.setRequestHandler('resources/read', ({ params: { uri } }, context) => {
+      const target = this.#hub.ownerOf(uri);
+      return relay
         .forward({
           caller,
           context,
           params: uri,
-          target: manager.getResourceClient(uri),
-          send: (options) => manager.readResource(uri, options),
+          target,
+          send: (options) => (target ?? manager).readResource(uri, options),
         })
-        .catch(fail),
-    );
+        .catch((error: unknown) => {
+          const isMissing = error instanceof PatchbayError && error.code === 'NOT_FOUND';
+          return fail(isMissing ? new ResourceNotFoundError(uri) : error);
+        });
+    });
     this.setRequestHandler('completion/complete', ({ params: { _meta, ...params } }, { mcpReq: { signal } }) =>
       manager.complete(params as CompleteRequest['params'], { signal }).catch(fail),
     );

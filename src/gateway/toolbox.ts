@@ -1,12 +1,23 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
-import { EMPTY, filter, merge, type Observable, Subject } from 'rxjs';
+import { EMPTY, type Observable, skip } from 'rxjs';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import type { McpClient } from '../contracts/client.js';
 import { PatchbayError } from '../contracts/errors.js';
+import type { RegisteredTool } from '../contracts/events.js';
 import { type AgentTool, ServerManager } from '../index.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import type { Hub } from './hub.js';
+import { definitionOf } from './listings.js';
+
+/** What is known of a call before it is made. */
+interface Route {
+  /** Whether the gateway answers it without calling a server. */
+  readonly isLocal?: boolean;
+  readonly target?: McpClient;
+  /** As it is listed. */
+  readonly outputSchema?: Tool['outputSchema'];
+}
 
 /** The tools that one client is offered. */
 export interface Toolbox {
@@ -14,8 +25,7 @@ export interface Toolbox {
   readonly changes$: Observable<unknown>;
   instructions(): string;
   list(): Promise<Tool[]>;
-  /** The server that a call will reach, if that is known beforehand. */
-  targetOf(name: string, args: ToolArguments): McpClient | undefined;
+  route(name: string, args: ToolArguments): Route;
   call(name: string, args: ToolArguments, options: CallOptions): Promise<CallToolResult>;
 }
 
@@ -31,7 +41,10 @@ function serversOwnTools({ manager, listings }: Hub): Toolbox {
     changes$: manager.toolChanges$,
     instructions: () => listings.instructions(),
     list: () => listings.tools(),
-    targetOf: (name) => manager.getToolClient(name),
+    route: (name) => ({
+      target: manager.getToolClient(name),
+      outputSchema: listings.tool(name)?.outputSchema,
+    }),
     call: (name, args, options) => manager.executeTool(name, args, options),
   };
 }
@@ -39,32 +52,37 @@ function serversOwnTools({ manager, listings }: Hub): Toolbox {
 /** The Server Manager's tools. The active server is a session's own, so a stateless client has none. */
 function searchTools({ manager, listings }: Hub, isStateless: boolean): Toolbox {
   const servers = new ServerManager(manager);
-  const switched$ = new Subject<void>();
-  const activeChanged$ = manager.toolChanges$.pipe(filter(({ server }) => server === servers.getActiveServer()));
+  const management = servers.getServerManagementTools();
+  const isManagement = (name: string): boolean => management.some((tool) => tool.name === name);
+  const isLocal = (name: string): boolean => name !== USE_TOOL && isManagement(name);
   const offered = (): AgentTool[] =>
-    isStateless
-      ? servers.getServerManagementTools().filter(({ name }) => NEED_NO_ACTIVE_SERVER.has(name))
-      : servers.getAllTools();
+    isStateless ? management.filter(({ name }) => NEED_NO_ACTIVE_SERVER.has(name)) : servers.getAllTools();
+  /** An agent tool lacks the annotations by which a host decides what to confirm. */
+  const registered = (name: string): RegisteredTool | undefined => {
+    const tool = isManagement(name) ? undefined : listings.tool(name);
+    return tool?.server === servers.getActiveServer() ? tool : undefined;
+  };
   return {
-    changes$: isStateless ? EMPTY : merge(switched$, activeChanged$),
+    changes$: isStateless ? EMPTY : servers.tools$.pipe(skip(1)),
     instructions: () => `Find a tool with search_mcp_tools, then call it with ${USE_TOOL}.`,
-    list: async () => offered().map(({ name, description, inputSchema }) => ({ name, description, inputSchema })),
-    targetOf: (name, args) =>
-      name === USE_TOOL ? manager.getClients().get(String(args.server_name)) : manager.getToolClient(name),
+    list: async () =>
+      offered().map(({ name, description, inputSchema }) => {
+        const tool = registered(name);
+        return tool ? definitionOf(tool) : { name, description, inputSchema };
+      }),
+    route(name, args) {
+      const server = name === USE_TOOL ? args.server_name : servers.getActiveServer();
+      const target = typeof server === 'string' ? manager.getClients().get(server) : undefined;
+      return { isLocal: isLocal(name), target, outputSchema: registered(name)?.outputSchema };
+    },
     async call(name, args, options) {
-      const tools = offered();
-      const tool = tools.find((candidate) => candidate.name === name);
-      if (!tool) {
-        const suggestion = suggestionFor(
-          name,
-          tools.map((other) => other.name),
-        );
-        throw new PatchbayError('TOOL_NOT_FOUND', `No tool ${quoted(name)} is offered.${suggestion}`);
-      }
-      const active = servers.getActiveServer();
-      const result = await tool.execute(args, options);
-      if (servers.getActiveServer() !== active) switched$.next();
-      return result;
+      // A search in the first moments would otherwise find nothing.
+      if (isLocal(name)) await listings.started;
+      const tools = new Map(offered().map((tool) => [tool.name, tool]));
+      const tool = tools.get(name);
+      if (tool) return tool.execute(args, options);
+      const message = `No tool ${quoted(name)} is offered.${suggestionFor(name, tools.keys())}`;
+      throw new PatchbayError('TOOL_NOT_FOUND', message);
     },
   };
 }

@@ -88,6 +88,7 @@ export function createFeatures({ name = 'era', ttl, scope, unannounced, isStatel
       return reply('logged');
     },
     primes: () => ({ ...reply([2, 3]), structuredContent: isStateless ? [2, 3] : { result: [2, 3] } }),
+    link: () => ({ content: [{ type: 'resource_link', name: 'report', uri: `${name}://unlisted` }] }),
     fail() {
       throw new Error('The disk is full.');
     },

@@ -45,7 +45,8 @@ describe.each(PAIRS)('a $era server over $transport', ({ era, transport }) => {
   test('has its list changes and watched resources followed', async () => {
     const { manager, call, count } = await connect();
     const changes = [manager.toolChanges$, manager.promptChanges$, manager.resourceChanges$].map(collect);
-    if (era === 'handshake' && transport === 'http') await expect.poll(() => count('GET')).toBe(1);
+    // Such a server can tell of changes only once the client's stream is open.
+    await expect.poll(() => count('GET')).toBe(Number(era === 'handshake' && transport === 'http'));
     await call('add', { kind: 'tools', item: 'fresh' });
     await call('add', { kind: 'prompts', item: 'novel' });
     await call('add', { kind: 'resources', item: 'era://new' });

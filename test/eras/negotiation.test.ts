@@ -51,7 +51,7 @@ test('a remembered verdict is dropped when the server has changed its era', asyn
   const { config } = await eraServer('stateless');
   const launcher = join(tempDir(), 'launcher.mjs');
   const install = (era) =>
-    writeFileSync(launcher, `process.argv[2] = '${era}'; await import('${pathToFileURL(config.args[0])}');`);
+    writeFileSync(launcher, `process.argv[2] = '${era}'; await import('${pathToFileURL(config.args[0]).href}');`);
   const manager = testManager();
   install('stateless');
   await manager.connectServer('era', { ...config, args: [launcher] });
@@ -82,7 +82,7 @@ test.each([
   writeFileSync(
     main,
     `(await import('node:module')).register('./hooks.mjs', import.meta.url);
-     const { createClientManager } = await import('${pathToFileURL(join(projectRoot, 'dist/src/index.js'))}');
+     const { createClientManager } = await import('${pathToFileURL(join(projectRoot, 'dist/src/index.js')).href}');
      const manager = createClientManager({ confirmation: 'allow' });
      await manager.connectServer('era', ${JSON.stringify(config)});
      console.log((await manager.executeTool('echo', { text: 'done' })).content[0].text);

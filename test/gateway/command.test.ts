@@ -1,0 +1,96 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { accept, ERAS, eraServer, jsonOf, PAIRS } from '../eras/support.js';
+import { isRunning, nodeServer, projectRoot, startHttpServer, tempDir, textOf } from '../support/index.js';
+import { connectHost, INITIALIZE, post } from './support.js';
+
+const PATCHBAY = join(projectRoot, 'dist/src/cli/main.js');
+
+function serveArguments(mcpServers, ...flags) {
+  const folder = tempDir();
+  writeFileSync(join(folder, 'mcp.json'), JSON.stringify({ mcpServers }));
+  return ['serve', '--config', join(folder, 'mcp.json'), '--state-dir', join(folder, 'state'), ...flags];
+}
+
+function spawnPatchbay(args) {
+  const child = spawn(process.execPath, [PATCHBAY, ...args], { env: { ...process.env, PATCHBAY_TOKEN: undefined } });
+  onTestFinished(() => void child.kill('SIGKILL'));
+  return child;
+}
+
+describe.each(PAIRS)('the official $era client, through `patchbay serve` on $transport', ({ era, transport }) => {
+  test('lists, calls, is asked, and sees tools and resources change, on servers of both eras', async () => {
+    const [old, fresh] = await Promise.all([
+      eraServer('handshake', 'stdio', ['--name', 'old']),
+      eraServer('stateless', 'stdio', ['--name', 'new']),
+    ]);
+    const args = serveArguments({ old: old.config, new: fresh.config });
+    const target =
+      transport === 'http' ? await startHttpServer(PATCHBAY, [...args, '--http', '0']) : nodeServer(PATCHBAY, args);
+    const host = await connectHost(era, target, { onElicitation: () => accept('me') });
+    await expect.poll(async () => (await host.toolNames()).filter((name) => name.endsWith('echo'))).toHaveLength(2);
+    const { tools } = await host.client.listTools();
+    // On a slow machine the later server may come up first, and keep the plain names.
+    const owner = tools.some(({ name }) => name === 'new__echo') ? 'old' : 'new';
+
+    for (const server of ['old', 'new']) {
+      const call = (name, args?) => host.call(server === owner ? name : `${server}__${name}`, args);
+      expect(textOf(await call('echo', { text: 'héllo 🌍' }))).toBe('héllo 🌍');
+      expect(jsonOf(await call('ask')).content.answer).toBe('me');
+
+      const changes = host.heard('tools/list_changed').length;
+      await call('add', { item: `from_${server}` });
+      await expect.poll(() => host.heard('tools/list_changed').length).toBeGreaterThan(changes);
+      await expect.poll(host.toolNames).toContain(`from_${server}`);
+
+      const uri = `${server}://status`;
+      await host.watch(uri);
+      const updated = () => host.heard('resources/updated').map(({ params }) => params.uri);
+      await expect.poll(() => call('touch').then(updated)).toContain(uri);
+    }
+  });
+});
+
+test.each(ERAS)('--search gives a %s client on stdio the tools to find and use any other', async (era) => {
+  const { config } = await eraServer('handshake');
+  const host = await connectHost(era, nodeServer(PATCHBAY, serveArguments({ birds: config }, '--search')));
+  expect(await host.toolNames()).toHaveLength(era === 'stateless' ? 3 : 6);
+  const use = { server_name: 'birds', tool_name: 'echo', tool_input: { text: 'found' } };
+  expect(textOf(await host.call('use_tool_from_server', use))).toBe('found');
+});
+
+test('the end of stdin ends the gateway and its servers, and stdout holds only the protocol', async () => {
+  const { config, journal } = await eraServer('handshake');
+  const child = spawnPatchbay(serveArguments({ era: config }));
+  let output = '';
+  child.stdout.on('data', (chunk) => (output += chunk));
+  child.stdin.write(`not JSON\n${JSON.stringify({ jsonrpc: '2.0', id: 1, ...INITIALIZE })}\n`);
+  await expect.poll(() => output).toContain('\n');
+  await expect.poll(journal).toContain('tools/list');
+  child.stdin.end();
+  expect(await once(child, 'close')).toEqual([0, null]);
+  const messages = output
+    .trimEnd()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  expect(messages[0]).toMatchObject({ id: 1, result: { serverInfo: { name: 'mcp-patchbay' } } });
+  expect(isRunning(journal()[0].split(' ')[1])).toBe(false);
+});
+
+test('PATCHBAY_TOKEN guards the endpoint, and another address is refused without one', async () => {
+  const { config } = await eraServer('handshake');
+  const args = serveArguments({ era: config }, '--http', '0');
+  const { url } = await startHttpServer(PATCHBAY, args, { PATCHBAY_TOKEN: 'open-sesame' });
+  expect(url).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/mcp$/);
+  expect((await post(url, INITIALIZE)).status).toBe(401);
+  expect((await post(url, INITIALIZE, { authorization: 'Bearer open-sesame' })).status).toBe(200);
+
+  const refused = spawnPatchbay([...args, '--host', '0.0.0.0']);
+  const [message, [code]] = await Promise.all([text(refused.stderr), once(refused, 'close')]);
+  expect(message).toContain('without a token');
+  expect(code).toBe(2);
+});
