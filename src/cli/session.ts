@@ -21,6 +21,9 @@ import type { Terminal } from './terminal.js';
 /** They are what a user types to get at an item, and an `env` value such as `postgres` is often part of one. */
 const NAME_FIELDS = new Set(['name', 'originalName', 'server']);
 
+/** After this, a slow server no longer holds back the tools of the servers after it. */
+const FOLLOW_WAIT_MS = 3000;
+
 /** A manager for the servers that the command line names. It is closed when the command ends. */
 export class Session {
   readonly manager: ClientManager;
@@ -66,10 +69,11 @@ export class Session {
     return this;
   }
 
-  /** Registers the servers, and keeps them in step with their files. `started` settles when each is up or has failed. */
+  /** Registers the servers, and keeps them in step with their files. `started` waits for all but the slow ones. */
   async follow(adapt: (config: ServerConfig) => ServerConfig): Promise<{ started: Promise<void> }> {
-    await this.sources.read(() => this.#apply(adapt));
-    return { started: this.#apply(adapt).catch((error: unknown) => this.#terminal.warn(messageOf(error))) };
+    const apply = (): Promise<void> => this.#apply(adapt, FOLLOW_WAIT_MS);
+    await this.sources.read(apply);
+    return { started: apply().catch((error: unknown) => this.#terminal.warn(messageOf(error))) };
   }
 
   /** Awaits work that lists every server. A server that failed is a warning, unless all of them did. */
@@ -98,7 +102,7 @@ export class Session {
     return mapStrings(item, (text, key) => (NAME_FIELDS.has(key) ? text : secrets.redact(text)));
   }
 
-  #apply(adapt: (config: ServerConfig) => ServerConfig): Promise<void> {
+  #apply(adapt: (config: ServerConfig) => ServerConfig, waitMs?: number): Promise<void> {
     const servers = Object.entries(this.sources.servers);
     for (const [name, config] of servers) {
       // What a replaced server has listed may still be printed, so its secrets are kept.
@@ -107,7 +111,9 @@ export class Session {
       for (const secret of earlier) secrets.add(secret);
       this.#secrets.set(name, secrets);
     }
-    return this.manager.applyConfig(Object.fromEntries(servers.map(([name, config]) => [name, adapt(config)])));
+    return this.manager.applyConfig(Object.fromEntries(servers.map(([name, config]) => [name, adapt(config)])), {
+      waitMs,
+    });
   }
 }
 

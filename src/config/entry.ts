@@ -94,8 +94,8 @@ async function localOptions(entry: Fields, context: EntryContext): Promise<Optio
   }
 
   const field = nested ? 'path' : 'command';
-  const [command, ...args] = options.args?.length ? [program.text(field)] : wordsOf(program, field);
-  if (command === undefined || command.trim() === '') program.fail(field, 'must name a program');
+  const [command = '', ...args] = options.args?.length ? [program.text(field)] : wordsOf(program, field);
+  if (command.trim() === '') program.fail(field, 'must name a program');
   return { command: command.trim(), ...options, ...(args.length > 0 && { args }) };
 }
 

@@ -23,12 +23,13 @@ export async function serve(invocation: Invocation, options: ServeOptions): Prom
   const lineage = await lineageOf(session.sources.paths, options.server);
   await session.follow((config) => withVariable(config, ANCESTORS, lineage));
 
-  const http = port === undefined ? undefined : { port, host, token };
+  const http = port === undefined ? undefined : { port, host, token: token || undefined };
   const gateway = await serveGateway(session.manager, { search, http, logger: session.logger }).catch(asUsageError);
   invocation.defer(() => gateway.close());
-  if (gateway.url && options.json) terminal.json({ url: gateway.url }, 'one-line');
-  else if (gateway.url) terminal.print(gateway.url);
-  else if (process.stdin.isTTY) terminal.note('Serving MCP on stdin and stdout. For HTTP, add --http <port>.');
+  const { url } = gateway;
+  if (url || process.stdin.isTTY) terminal.note(`Serving MCP on ${url ?? 'stdio. For HTTP, add --http <port>.'}`);
+  if (url && options.json) terminal.json({ url }, 'one-line');
+  else if (url && !terminal.isInteractive) terminal.print(url);
   await gateway.closed;
 }
 

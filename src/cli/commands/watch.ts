@@ -1,12 +1,10 @@
 import { lastValueFrom } from 'rxjs';
 import type { ToolChange } from '../../index.js';
 import { oneLine } from '../../support/text.js';
-import { backoffMs, ignore, settledWithin } from '../../support/waiting.js';
+import { backoffMs, ignore } from '../../support/waiting.js';
 import type { CommonOptions, Invocation } from '../invocation.js';
 import { Session } from '../session.js';
 
-/** The tools of a server that takes longer to start are shown as added. */
-const START_WAIT_MS = 5000;
 const FIRST_RETRY_MS = 1000;
 const KINDS = [
   ['added', '+', 'green'],
@@ -19,7 +17,7 @@ export async function watch(invocation: Invocation, options: CommonOptions): Pro
   const session = new Session(invocation, options);
   const { manager } = session;
   const { started } = await session.follow((config) => ({ ...config, lazy: false, idleTimeout: undefined }));
-  await session.starting(settledWithin(started, START_WAIT_MS));
+  await session.starting(started);
 
   const print = (change: ToolChange): void => {
     if (options.json) return terminal.json(session.redacted(change), 'one-line');

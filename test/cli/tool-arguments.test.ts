@@ -1,0 +1,72 @@
+import { describe, expect, it } from 'vitest';
+import { parsePairs } from '../../src/cli/pairs.js';
+import { argumentsFrom } from '../../src/cli/tool-arguments.js';
+
+const $defs = { count: { type: 'integer' }, loop: { anyOf: [{ $ref: '#/$defs/loop' }, { type: 'boolean' }] } };
+
+function convert(properties, words, base = {}) {
+  const warnings = [];
+  const schema = { type: 'object', properties, $defs };
+  const args = argumentsFrom(parsePairs(words, 'Argument'), schema, base, (message) => warnings.push(message));
+  return { args, warnings };
+}
+
+describe('key=value arguments', () => {
+  it.each([
+    [{ type: 'string' }, '007', '007'],
+    [{ type: 'string' }, '{"a":1}', '{"a":1}'],
+    [{ type: 'string' }, 'a=b', 'a=b'],
+    [{ type: 'string' }, '', ''],
+    [{ type: ['number', 'string'] }, '007', '007'],
+    [{ type: 'integer' }, '007', 7],
+    [{ type: 'number' }, '-1.5e3', -1500],
+    [{ type: 'number' }, '', ''],
+    [{ type: 'number' }, '0x10', '0x10'],
+    [{ type: 'boolean' }, 'True', true],
+    [{ anyOf: [{ type: 'number' }, { type: 'null' }] }, 'null', null],
+    [{ anyOf: [{ type: 'string', enum: ['auto'] }, { type: 'number' }] }, '5', 5],
+    [{ enum: ['1', 2] }, '1', '1'],
+    [{ enum: ['1', 2] }, '2', 2],
+    [{ $ref: '#/$defs/count' }, '3', 3],
+    [{ $ref: '#/$defs/loop' }, 'false', false],
+    [{ type: 'array', items: { type: 'number' } }, '[1,2]', [1, 2]],
+    [{ type: 'array', items: { type: 'string' } }, '007', ['007']],
+    [{ type: 'object' }, '{"a":1}', { a: 1 }],
+    [{}, '7', 7],
+    [{}, '1.10', '1.10'],
+    [{}, 'word', 'word'],
+  ])('for %j, %j becomes %j', (schema, text, value) => {
+    expect(convert({ key: schema }, [`key=${text}`])).toEqual({ args: { key: value }, warnings: [] });
+  });
+
+  it('takes key:=json as it is', () => {
+    expect(convert({ key: { type: ['string', 'null'] } }, ['key:=null']).args).toEqual({ key: null });
+  });
+
+  it("gathers a list's repeated key, in place of what --args gave", () => {
+    const properties = { ids: { type: 'array', items: { type: 'integer' } } };
+    expect(convert(properties, ['ids=1', 'ids=2'], { ids: [0], other: 1 }).args).toEqual({ ids: [1, 2], other: 1 });
+  });
+
+  it('reaches into an object, unless the dot is part of the name', () => {
+    const properties = { to: { properties: { floor: { type: 'integer' } } }, 'to.whom': { type: 'string' } };
+    const { args } = convert(properties, ['to.floor=2', 'to.whom=3'], { to: { zip: '1' } });
+    expect(args).toEqual({ to: { zip: '1', floor: 2 }, 'to.whom': '3' });
+  });
+
+  it('sends an unknown key, with a warning', () => {
+    const { args, warnings } = convert({ count: {} }, ['cuont=1', '__proto__={"a":1}']);
+    expect(JSON.stringify(args)).toBe('{"cuont":1,"__proto__":{"a":1}}');
+    expect(warnings[0]).toContain('Did you mean "count"?');
+  });
+
+  it.each([
+    [{ type: 'string' }, ['key=a', 'key=b'], /given twice/],
+    [{ type: 'integer' }, ['key=12345678901234567890'], /too large/],
+    [{ type: 'array' }, ['key=[a,b]'], /not JSON/],
+    [{ type: 'object' }, ['key={a:1}'], /not JSON/],
+    [{}, ['key=1', 'stray'], /Argument 2 must look like name=value/],
+  ])('for %j, refuses %j', (schema, words, message) => {
+    expect(() => convert({ key: schema }, words)).toThrow(message);
+  });
+});
