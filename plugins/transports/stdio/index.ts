@@ -1,2 +1,3 @@
 export { MCPProcess, type MCPProcessOptions } from './mcp-process.js';
+export type { RpcMessage } from './messages.js';
 export { StdioTransportPlugin } from './transport.js';

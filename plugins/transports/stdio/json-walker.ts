@@ -23,9 +23,9 @@ type Expecting = 'value' | 'key' | 'colon' | 'separator' | 'rest-of-scalar' | 'r
 
 /**
  * Why a walk stopped: the bytes ran out, the value is complete, the byte at `position` cannot belong to it, or a line
- * with no indent ended straight after an inner object.
+ * with no indent ended straight after an inner object or array.
  */
-export type Stop = 'starved' | 'complete' | 'broken' | 'line-after-object';
+export type Stop = 'starved' | 'complete' | 'broken' | 'line-after-inner';
 
 /** What the top level of a value has shown of itself. It is all that is known of one too large to keep. */
 export interface Envelope {
@@ -40,14 +40,16 @@ export class JsonWalker {
   position: number;
   /** Whether nothing but white space has followed the opening bracket. */
   isEmptySoFar = true;
-  /** The inner object that is the last thing read, but for white space. */
-  lastObject: { start: number; end: number } | undefined;
-  /** The start of each open object, and -1 for each open array. */
+  /** The inner object or array that is the last thing read, but for white space. */
+  lastInner: { start: number; end: number } | undefined;
+  /** The start of each open object, and `-1 - start` for each open array. */
   readonly #open: number[] = [];
   #expecting: Expecting = 'value';
   #afterString: Expecting = 'separator';
   /** The start of the latest line that began inside the value. */
   #lineStart = -1;
+  /** Python's `indent=0` puts each member on a line of its own, with no indent. */
+  #isFlat = false;
   #memberStart: number;
   #idStart = -1;
 
@@ -89,9 +91,9 @@ export class JsonWalker {
     }
     if (byte === NEWLINE) {
       const isIndented = this.#lineStart >= base && isSpace(bytes[this.#lineStart - base]);
-      const endsWithObject = this.lastObject !== undefined && this.lastObject.end > this.#lineStart;
+      const endsWithInner = this.lastInner !== undefined && this.lastInner.end > this.#lineStart;
       this.#lineStart = base + at + 1;
-      return endsWithObject && !isIndented ? 'line-after-object' : undefined;
+      return endsWithInner && !isIndented && !this.#isFlat ? 'line-after-inner' : undefined;
     }
     if (isSpace(byte)) return undefined;
     this.isEmptySoFar = this.#open.length === 0;
@@ -101,20 +103,21 @@ export class JsonWalker {
 
   #takeToken(byte: number, offset: number): Stop | undefined {
     const expecting = this.#expecting;
-    const isInArray = this.#open.at(-1) === -1;
+    const isInArray = (this.#open.at(-1) ?? 0) < 0;
     if (byte === (isInArray ? CLOSE_BRACKET : CLOSE_BRACE)) {
       if (expecting !== 'separator' && expecting !== (isInArray ? 'value' : 'key')) return 'broken';
-      const start = this.#open.pop()!;
-      this.lastObject = isInArray ? undefined : { start, end: offset + 1 };
+      const opening = this.#open.pop()!;
+      this.lastInner = { start: isInArray ? -1 - opening : opening, end: offset + 1 };
       return this.#open.length === 0 ? 'complete' : this.#expect('separator');
     }
     if (expecting === 'separator') {
       if (byte !== COMMA) return 'broken';
-      this.lastObject = undefined;
+      this.lastInner = undefined;
       return this.#expect(isInArray ? 'value' : 'key');
     }
     if (expecting === 'colon') return byte === COLON ? this.#expect('value') : 'broken';
     if (byte === QUOTE) {
+      this.#isFlat ||= expecting === 'key' && offset === this.#lineStart;
       this.#afterString = expecting === 'key' ? 'colon' : 'separator';
       return this.#expect('rest-of-string');
     }
@@ -122,7 +125,7 @@ export class JsonWalker {
     if (byte !== OPEN_BRACE && byte !== OPEN_BRACKET)
       return IS_SCALAR[byte] ? this.#expect('rest-of-scalar') : 'broken';
     if (this.#open.length === MOST_LEVELS) return 'broken';
-    this.#open.push(byte === OPEN_BRACE ? offset : -1);
+    this.#open.push(byte === OPEN_BRACE ? offset : -1 - offset);
     return this.#expect(byte === OPEN_BRACE ? 'key' : 'value');
   }
 

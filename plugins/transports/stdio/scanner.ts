@@ -57,7 +57,7 @@ export class Scanner {
 
   /** Whether `settle` could find a message. */
   get isUndecided(): boolean {
-    return this.#walker ? this.#walker.lastObject !== undefined : this.#position < this.#window.end;
+    return this.#walker ? this.#walker.lastInner !== undefined : this.#position < this.#window.end;
   }
 
   push(chunk: Buffer): void {
@@ -130,7 +130,7 @@ export class Scanner {
       if (this.#takeInner(walker)) return true;
       this.#isBare = walker.isAtLineStart;
       this.#resumeAt(this.#swallowedBrace(walker) ?? walker.position, walker);
-    } else if (walker.lastObject!.start >= this.#triedAsInner && !this.#isLaidOutFlat(walker)) {
+    } else if (walker.lastInner!.start >= this.#triedAsInner) {
       // No printer of JSON breaks a line here, so this is likely a message after a log that was cut short.
       this.#takeInner(walker);
     }
@@ -144,11 +144,6 @@ export class Scanner {
     let next = Math.max(walker.position, walker.start + 1);
     while (isSpace(window.at(next))) next++;
     return window.at(next) === OPEN_BRACE;
-  }
-
-  /** Python's `indent=0` puts each member on a line of its own, with no indent. */
-  #isLaidOutFlat({ start }: JsonWalker): boolean {
-    return start >= this.#window.base && /^\{\r?\n"/.test(this.#window.text(start, start + 4));
   }
 
   /** A message's `{"` ends a string that noise left open, and the value breaks on the next byte. */
@@ -176,13 +171,14 @@ export class Scanner {
   }
 
   #takeInner(walker: JsonWalker): boolean {
-    if (!walker.lastObject || walker.lastObject.start < this.#window.base) return false;
-    const { start, end } = walker.lastObject;
+    if (!walker.lastInner || walker.lastInner.start < this.#window.base) return false;
+    const { start, end } = walker.lastInner;
     this.#triedAsInner = end;
     const value = end - start > this.#maxBytes ? undefined : this.#parse(start, end);
-    if (!isMessage(value)) return false;
+    const batch: unknown[] = Array.isArray(value) ? value : [value];
+    if (batch.length === 0 || !batch.every(isMessage)) return false;
     this.#isBare = false;
-    this.#emit(value, start, end);
+    for (const message of batch) this.#emit(message, start, end);
     return true;
   }
 

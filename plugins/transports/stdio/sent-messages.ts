@@ -4,6 +4,8 @@ import { isMessage, isResponse, type RpcId, type RpcMessage } from './messages.j
 import { Scanner } from './scanner.js';
 
 const REMEMBERED = 2048;
+/** How late a log may be. Later, a request or notification that stood inside one of ours is the child's own again. */
+const LOG_DELAY_MS = 1000;
 /** A second `jsonrpc` in a message, or an escape that could spell one. */
 const mayHoldAMessage = (json: string): boolean =>
   json.includes('jsonrpc', json.indexOf('jsonrpc') + 1) || json.includes('\\\\u00');
@@ -37,20 +39,21 @@ export class SentMessages {
   readonly awaited = new Map<unknown, string>();
   readonly #answered = new Recent<unknown, string>();
   /** Notifications and responses. */
-  readonly #others = new Recent<string, true>();
-  /** Messages that stood inside ours, as a tool's argument may. */
-  readonly #enclosed = new Recent<string, true>();
+  readonly #others = new Recent<string, boolean>();
+  /** Messages that stood inside ours, as a tool's argument may, each with the id and time of its carrier. */
+  readonly #enclosed = new Recent<string, { id: unknown; sentAt: number }>();
   /** The ids of the responses in those two, which spares all other responses the hashing. */
   readonly #responseIds = new Recent<unknown, true>();
-  #echoesBare = false;
-  #answersAfterText = false;
+  /** How the child has printed its copies of our requests: bare, after text, or both. */
+  readonly #echoIsBare = new Set<boolean>();
+  #answerIsBare = true;
 
   add(message: RpcMessage, json: string): void {
     const { id, method, params } = message;
     if (method !== undefined && id !== undefined) this.awaited.set(id, method);
-    else this.#remember(this.#others, JSON.parse(json) as RpcMessage);
+    else this.#remember(this.#others, JSON.parse(json) as RpcMessage, true);
     if (method === 'notifications/cancelled' && isRecord(params)) this.forget(params.requestId as RpcId);
-    if (mayHoldAMessage(json)) this.#findEnclosed(Object.values(JSON.parse(json) as object));
+    if (mayHoldAMessage(json)) this.#findEnclosed(id, Object.values(JSON.parse(json) as object));
   }
 
   /** The id of the awaited request that a response's `id` names. Some servers turn a number into a string. */
@@ -67,7 +70,7 @@ export class SentMessages {
 
   /** The child's real responses come after other text, or do not. */
   noteAnswer(isBare: boolean): void {
-    this.#answersAfterText = !isBare;
+    this.#answerIsBare = isBare;
   }
 
   isEcho(message: RpcMessage, isBare: boolean): boolean {
@@ -76,28 +79,36 @@ export class SentMessages {
     if (method !== undefined && id !== undefined && (this.awaited.get(id) ?? this.#answered.get(id)) === method) {
       // Each side numbers its own requests, and both may ping.
       if (method === 'ping') return this.#standsLikeAnEcho(isBare);
-      this.#echoesBare ||= isBare;
+      this.#echoIsBare.add(isBare);
       return true;
     }
     if (this.#others.isEmpty && this.#enclosed.isEmpty) return false;
     const fingerprint = fingerprintOf(message);
-    if (this.#enclosed.get(fingerprint)) return true;
+    const carrier = this.#enclosed.get(fingerprint);
+    if (carrier && isResponse(message)) return true;
+    const isFresh = carrier && (this.awaited.has(carrier.id) || performance.now() - carrier.sentAt < LOG_DELAY_MS);
+    // All of these are alike, and a needless re-list does less harm than a missed one.
+    if (isFresh && !(isBare && method?.endsWith('/list_changed'))) return true;
     if (!this.#others.get(fingerprint)) return false;
     // An empty result is the one message that both sides are likely to send, word for word.
     const isEmptyResult = isRecord(message.result) && Object.keys(message.result).length === 0;
-    return !isEmptyResult || this.#standsLikeAnEcho(isBare);
+    if (!isEmptyResult) return true;
+    // Where copies and answers look alike, the first is taken for the copy and the second for the answer.
+    if (isBare === this.#answerIsBare) this.#others.set(fingerprint, false);
+    return this.#standsLikeAnEcho(isBare);
   }
 
   #standsLikeAnEcho(isBare: boolean): boolean {
-    return isBare ? this.#echoesBare : !this.#answersAfterText;
+    return this.#echoIsBare.has(isBare) || (!isBare && this.#answerIsBare);
   }
 
-  #remember(kind: Recent<string, true>, message: RpcMessage): void {
-    kind.set(fingerprintOf(message), true);
+  #remember<Value>(kind: Recent<string, Value>, message: RpcMessage, value: Value): void {
+    kind.set(fingerprintOf(message), value);
     if (isResponse(message)) this.#responseIds.set(message.id, true);
   }
 
-  #findEnclosed(parts: unknown[]): void {
+  #findEnclosed(id: unknown, parts: unknown[]): void {
+    const carrier = { id, sentAt: performance.now() };
     const scan = (text: string): void => {
       const scanner = new Scanner({ object: (value) => parts.push(value), oversize: ignore }, Infinity);
       scanner.push(Buffer.from(text));
@@ -105,7 +116,7 @@ export class SentMessages {
     };
     while (parts.length > 0) {
       const part = parts.pop();
-      if (isMessage(part)) this.#remember(this.#enclosed, part);
+      if (isMessage(part)) this.#remember(this.#enclosed, part, carrier);
       if (typeof part === 'string' && part.includes('{')) scan(part);
       if (typeof part !== 'object' || part === null) continue;
       for (const [key, value] of Object.entries(part)) parts.push(key, value);

@@ -1,0 +1,83 @@
+import winston from 'winston';
+import type { TransportConfig } from '../contracts/config.js';
+import { messageOf } from '../contracts/errors.js';
+import { DEFAULT_LIMITS } from '../contracts/limits.js';
+import type { TransportContext, TransportPlugin } from '../contracts/transport.js';
+import { MemoryStore } from '../index.js';
+import { SecretSet } from '../support/secrets.js';
+import { ignore } from '../support/waiting.js';
+import { Probe, step } from './probe.js';
+import { connects, noticesLoss, RULES, type Rule } from './rules.js';
+
+const DEFAULT_TIMEOUT_MS = 5000;
+
+export interface TransportCheckOptions {
+  /** Breaks the open connection from the server's side. If given, the last check is that the transport notices. */
+  readonly dropConnection?: () => unknown;
+  /** The longest wait for any one step, in milliseconds. By default, five seconds. */
+  readonly timeout?: number;
+}
+
+/**
+ * Checks a transport plugin against the contract, under any test runner. `config` must reach an MCP server that
+ * answers `initialize` and takes one connection after another. Rejects with an error that lists each broken rule.
+ */
+export async function checkTransportPlugin<Type extends string>(
+  plugin: TransportPlugin<Type>,
+  config: Omit<TransportConfig<NoInfer<Type>>, 'type'>,
+  { dropConnection, timeout = DEFAULT_TIMEOUT_MS }: TransportCheckOptions = {},
+): Promise<void> {
+  if (typeof plugin?.type !== 'string' || plugin.type === '' || typeof plugin.create !== 'function') {
+    throw new TypeError('A transport plugin is an object with a "type" string and a create() method.');
+  }
+  const failures: Error[] = [];
+  const check = (name: string, rule: Rule): Promise<unknown> =>
+    run(rule, plugin, { ...config, type: plugin.type } as TransportConfig<Type>, timeout).catch((cause: unknown) =>
+      failures.push(new Error(`${name}: ${messageOf(cause)}`, { cause })),
+    );
+
+  await check('It connects and carries a request', connects);
+  // Without that, every other rule would fail for the same reason.
+  if (failures.length === 0) {
+    for (const [name, rule] of Object.entries(RULES)) await check(name, rule);
+    if (dropConnection) await check('A lost connection is reported', noticesLoss(dropConnection));
+  }
+  if (failures.length === 0) return;
+  const list = failures.map(({ message }) => `\n- ${message}`).join('');
+  throw new Error(`The transport plugin "${plugin.type}" breaks the contract:${list}`, { cause: failures[0] });
+}
+
+async function run<Type extends string>(
+  rule: Rule,
+  plugin: TransportPlugin<Type>,
+  config: TransportConfig<Type>,
+  timeout: number,
+): Promise<void> {
+  const probes: Probe[] = [];
+  const ending = new AbortController();
+  try {
+    await rule(async () => {
+      const transport = await step('create()', timeout, () => plugin.create(config, contextFor(config, ending.signal)));
+      const missing = (['start', 'send', 'close'] as const).find((name) => typeof transport?.[name] !== 'function');
+      if (missing) throw new Error(`What create() returned has no ${missing}() method.`);
+      const probe = new Probe(transport, timeout);
+      probes.push(probe);
+      return probe;
+    });
+  } finally {
+    await Promise.all(probes.map((probe) => probe.close().catch(ignore)));
+    ending.abort();
+  }
+}
+
+function contextFor(config: object, signal: AbortSignal): TransportContext {
+  return {
+    name: 'contract-check',
+    signal,
+    logger: winston.createLogger({ silent: true }),
+    limits: DEFAULT_LIMITS,
+    secrets: new SecretSet(config),
+    store: new MemoryStore(),
+    withoutTimeouts: (work) => work(),
+  };
+}

@@ -1,0 +1,1 @@
+export { checkTransportPlugin, type TransportCheckOptions } from './check-transport.js';
