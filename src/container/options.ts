@@ -5,7 +5,7 @@ import { MemoryStore } from '../../plugins/stores/memory.js';
 import type { ConfirmationPlugin } from '../contracts/confirmation.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { DEFAULT_LIMITS, type Limits } from '../contracts/limits.js';
-import type { Naming, NamingFunction } from '../contracts/naming.js';
+import type { Naming, NamingFunction, NamingPolicy } from '../contracts/naming.js';
 import type { ConnectionOptions } from '../contracts/options.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { firstWins, namingFunction } from '../registry/names.js';
@@ -53,12 +53,12 @@ export function limitsFor({ limits = {} }: ConnectionOptions): Limits {
 }
 
 /** A user's function that fails for one tool must not cost the tool, or leave the registry half updated. */
-export function namingFor(naming: Naming, logger: Logger): NamingFunction {
-  const propose = namingFunction(naming);
-  if (!propose) throw invalidOption(`"naming" must be 'first-wins', 'qualified' or a function.`);
-  return (request) => {
+export function namingFor(naming: Naming, logger: Logger): NamingPolicy {
+  const given = namingFunction(naming);
+  if (!given) throw invalidOption(`"naming" must be 'first-wins', 'qualified' or a function.`);
+  const propose: NamingFunction = (request) => {
     try {
-      const name: unknown = propose(request);
+      const name: unknown = given(request);
       if (typeof name === 'string' && name !== '') return name;
       throw new Error('It gave no name.');
     } catch (error) {
@@ -68,4 +68,5 @@ export function namingFor(naming: Naming, logger: Logger): NamingFunction {
       return firstWins(request);
     }
   };
+  return { propose, dependsOnOrder: naming !== 'qualified' };
 }

@@ -9,4 +9,11 @@ export interface NamingRequest {
 /** Proposes an exposed name. The registry then makes it safe and unique. */
 export type NamingFunction = (request: NamingRequest) => string;
 
+/** A `Naming`, checked and made safe to call. */
+export interface NamingPolicy {
+  readonly propose: NamingFunction;
+  /** Whether it matters which server is named first. */
+  readonly dependsOnOrder: boolean;
+}
+
 export type Naming = 'first-wins' | 'qualified' | NamingFunction;

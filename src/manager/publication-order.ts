@@ -1,5 +1,7 @@
 import { inject, injectable } from 'inversify';
 import { Subject } from 'rxjs';
+import type { NamingPolicy } from '../contracts/naming.js';
+import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { Member } from './member.js';
 import { Publisher } from './publisher.js';
 import { Roster } from './roster.js';
@@ -20,6 +22,7 @@ export class PublicationOrder {
   readonly #roster: Roster;
   readonly #publisher: Publisher;
   readonly #streams: Streams;
+  readonly #mayHold: boolean;
   readonly #published = new Set<string>();
   #held: Member[] = [];
   #graceEndsAt: number | undefined;
@@ -28,7 +31,9 @@ export class PublicationOrder {
     @inject(Roster) roster: Roster,
     @inject(Publisher) publisher: Publisher,
     @inject(Streams) streams: Streams,
+    @inject(INTERNAL_TOKENS.Naming) { dependsOnOrder }: NamingPolicy,
   ) {
+    this.#mayHold = dependsOnOrder;
     this.#roster = roster;
     this.#publisher = publisher;
     this.#streams = streams;
@@ -47,7 +52,7 @@ export class PublicationOrder {
   /** Someone needs the held lists now. */
   demand(): void {
     if (this.#held.length === 0 || this.graceLeftMs > 0) return;
-    this.#streams.hold(() => this.#admit({ isForced: true }));
+    this.#streams.hold(() => this.#admit({ mayHold: false }));
     this.settled$.next();
   }
 
@@ -62,12 +67,12 @@ export class PublicationOrder {
         // While a replacement arrives, the old lists stand, so that only the real difference is emitted.
         this.#publisher.publishLists(member);
       }
-      this.#admit({ isForced: false });
+      this.#admit({ mayHold: this.#mayHold });
     });
     this.settled$.next();
   }
 
-  #admit({ isForced }: { isForced: boolean }): void {
+  #admit({ mayHold }: { mayHold: boolean }): void {
     let isOneArriving = false;
     let isOneDormant = false;
     let isGraceRunning = false;
@@ -77,7 +82,7 @@ export class PublicationOrder {
       if (!member.connection.isListed) {
         isOneArriving ||= member.isArriving && !member.isLate;
         isOneDormant ||= member.isDormant;
-      } else if (!isForced && (isOneArriving || (isOneDormant && member.connection.isLazy))) {
+      } else if (mayHold && (isOneArriving || (isOneDormant && member.connection.isLazy))) {
         // Lazy servers wait for a dormant one too, so that names do not depend on what happens to be cached.
         this.#held.push(member);
         isGraceRunning ||= isOneArriving;

@@ -2,7 +2,7 @@ import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprot
 import { inject, injectable } from 'inversify';
 import type { Catalogue } from '../connection/catalogue.js';
 import type { Change, Registered, ServerStatus } from '../contracts/events.js';
-import type { NamingFunction } from '../contracts/naming.js';
+import type { NamingPolicy } from '../contracts/naming.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { changeBetween } from '../registry/diff.js';
 import { NameTable, spellPrompt, spellTool } from '../registry/names.js';
@@ -30,12 +30,12 @@ export class Publisher {
   constructor(
     @inject(Roster) roster: Roster,
     @inject(Streams) streams: Streams,
-    @inject(INTERNAL_TOKENS.Naming) naming: NamingFunction,
+    @inject(INTERNAL_TOKENS.Naming) { propose }: NamingPolicy,
   ) {
     this.#roster = roster;
     this.#streams = streams;
-    this.tools = new Registry(new NameTable(naming, spellTool));
-    this.prompts = new Registry(new NameTable(naming, spellPrompt));
+    this.tools = new Registry(new NameTable(propose, spellTool));
+    this.prompts = new Registry(new NameTable(propose, spellPrompt));
   }
 
   get statuses(): ServerStatus[] {

@@ -122,6 +122,15 @@ describe('exposed names', () => {
     expect(textOf(await manager.executeTool(manager.toolsRemapping.get('echo')[0]))).toBe('b:echo');
   });
 
+  it('are published at once when they are qualified, however slow an earlier server is', async () => {
+    const [a, b] = await pair();
+    const manager = testManager({ naming: 'qualified' });
+    const changes = collect(manager.toolChanges$);
+    a.hold();
+    manager.initializeFromConfig({ a: a.config(), b: b.config() }).catch(() => {});
+    await expect.poll(() => changes).toMatchObject([{ added: [{ name: 'b__echo' }] }]);
+  });
+
   it.each([
     ['qualified', ['a__echo', 'b__echo']],
     [({ server, name, taken }) => (taken ? `${name}.of.${server}` : name), ['echo', 'echo_of_b']],
