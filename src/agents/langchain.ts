@@ -1,6 +1,8 @@
 import { type ContentBlock, ToolMessage } from '@langchain/core/messages';
 import { DynamicStructuredTool, type ToolRunnableConfig } from '@langchain/core/tools';
-import { isText, PDF, type Reply, textOf } from './replies.js';
+import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import { responsesPart } from './providers/openai.js';
+import { isText, PDF, textOf } from './replies.js';
 import { type FrameworkOptions, type ModelTool, notOffered, Toolbox, type ToolSource } from './toolbox.js';
 
 export type LangChainOptions = FrameworkOptions;
@@ -23,13 +25,13 @@ export async function langChainTools(
   source: ToolSource,
   options: LangChainOptions = {},
 ): Promise<DynamicStructuredTool[]> {
-  const toolbox = new Toolbox(source, options);
+  const toolbox = new LangChainToolbox(source, options);
   return (await toolbox.list()).map((tool) => new McpTool(tool, toolbox));
 }
 
 /** Offers a source's tools afresh at each model call. The agent's own tools stay, and keep their names. */
 export function langChainMiddleware(source: ToolSource, options: LangChainOptions = {}): LangChainMiddleware {
-  const toolbox = new Toolbox(source, options);
+  const toolbox = new LangChainToolbox(source, options);
   // As the model last saw them, so that a call which changes the active server withdraws no tool from its own turn.
   let shown: ModelTool[] | undefined;
   return {
@@ -49,8 +51,7 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
       const offered = shown ?? (await toolbox.list());
       const tool = offered.find((candidate) => candidate.name === name);
       if (tool) return await handler({ ...request, tool: new McpTool(tool, toolbox) });
-      const content = contentOf(toolbox.reply(notOffered(name, offered)));
-      return new ToolMessage({ tool_call_id: id, name, content, status: 'error' });
+      return toolbox.message(id, name, notOffered(name, offered));
     },
   };
 }
@@ -59,21 +60,12 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
 class McpTool extends DynamicStructuredTool {
   readonly #unvalidated: DynamicStructuredTool;
 
-  constructor(tool: ModelTool, toolbox: Toolbox) {
+  constructor(tool: ModelTool, toolbox: LangChainToolbox) {
     const { name, description, parameters } = tool;
     const func = async (input: unknown, _: unknown, config?: ToolRunnableConfig): Promise<unknown> => {
       const result = await tool.execute(input, { signal: config?.signal });
-      const reply = toolbox.reply(result);
-      const content = contentOf(reply);
       const id = config?.toolCall?.id;
-      if (!id) return content;
-      return new ToolMessage({
-        tool_call_id: id,
-        name,
-        content,
-        artifact: result,
-        status: reply.isError ? 'error' : 'success',
-      });
+      return id ? toolbox.message(id, name, result) : toolbox.content(result);
     };
     super({ name, description, func, schema: parameters });
     this.#unvalidated = new DynamicStructuredTool({ name, description, func, schema: {} });
@@ -85,7 +77,28 @@ class McpTool extends DynamicStructuredTool {
   }
 }
 
-function contentOf({ parts }: Reply): string | ContentBlock[] {
-  if (parts.every(isText)) return textOf(parts);
-  return parts.map((part) => (isText(part) ? part : { ...part, type: part.mimeType === PDF ? 'file' : 'image' }));
+/**
+ * LangChain's OpenAI models do not convert standard media blocks in a tool message: they would send the base64 as text.
+ * So media is off for them unless it is asked for, and then takes the Responses API's own form.
+ */
+class LangChainToolbox extends Toolbox {
+  readonly #isOpenAI: boolean;
+
+  constructor(source: ToolSource, options: LangChainOptions) {
+    const isOpenAI = options.provider === 'openai';
+    super(source, { ...options, maxMediaBytes: options.maxMediaBytes ?? (isOpenAI ? 0 : undefined) });
+    this.#isOpenAI = isOpenAI;
+  }
+
+  message(id: string, name: string, result: CallToolResult): ToolMessage {
+    const status = result.isError ? 'error' : 'success';
+    return new ToolMessage({ tool_call_id: id, name, status, content: this.content(result), artifact: result });
+  }
+
+  content(result: CallToolResult): string | ContentBlock[] {
+    const { parts } = this.reply(result);
+    if (parts.every(isText)) return textOf(parts);
+    if (this.#isOpenAI) return parts.map(responsesPart);
+    return parts.map((part) => (isText(part) ? part : { ...part, type: part.mimeType === PDF ? 'file' : 'image' }));
+  }
 }

@@ -35,7 +35,7 @@ export function textOf(parts: readonly Part[]): string {
 
 export function replyTo(result: CallToolResult, budget: Budget, pages: Pages): Reply {
   const isError = result.isError === true;
-  const { content = [], structuredContent } = result;
+  const { content, structuredContent } = result;
   const given = content.flatMap(partsOf).filter((part) => isMedia(part) || /\S/.test(part.text));
   // A server should repeat its structured content as text, and not all do.
   if (structuredContent !== undefined && !content.some((block) => block.type === 'text' && /\S/.test(block.text))) {

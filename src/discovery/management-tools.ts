@@ -108,11 +108,11 @@ function resultCount(given: unknown): number {
   throw invalid(`"top_k" must be a whole number from 1 to ${MOST_RESULTS}.`);
 }
 
-function toolInput({ server_name: _, tool_name: __, tool_input: given, ...stray }: ToolArguments): ToolArguments {
+function toolInput(args: ToolArguments): ToolArguments {
   // Calling on without them would run the tool with its defaults, which is not what was asked.
-  const [misplaced] = Object.keys(stray);
+  const misplaced = Object.keys(args).find((key) => !['server_name', 'tool_name', 'tool_input'].includes(key));
   if (misplaced !== undefined) throw invalid(`Put the tool's arguments in "tool_input", not in ${quoted(misplaced)}.`);
-  let input = given ?? {};
+  let input = args.tool_input ?? {};
   try {
     // Models often write a free-form object as JSON text.
     if (typeof input === 'string') input = JSON.parse(input.trim() || '{}') as object;

@@ -68,3 +68,14 @@ test("the agent's own tool keeps its name", async () => {
   const [result] = await runAgent([['clock', {}]], { tools, middleware: [langChainMiddleware(manager)] });
   expect(result.content).toBe('noon');
 });
+
+test('for OpenAI, an image is left out unless asked for, and then takes the form of the Responses API', async () => {
+  const run = () => ({ content: [{ type: 'image', mimeType: 'image/png', data: 'AAAA' }] });
+  const manager = await managerOf([localServer('s', [{ name: 'photo', run }])]);
+  const content = async (options) =>
+    (await langChainTools(manager, { provider: 'openai', ...options })).at(-1).invoke({});
+  expect(await content()).toMatch(/^\[Left out: image\/png/);
+  expect(await content({ maxMediaBytes: 9 })).toMatchObject([
+    { type: 'input_image', image_url: 'data:image/png;base64,AAAA' },
+  ]);
+});

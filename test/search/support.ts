@@ -11,7 +11,7 @@ export function localServer(name, tools) {
     disconnect: async () => {},
     isConnected: () => true,
     async listTools() {
-      return this.tools.map(({ run: _, ...tool }) => ({ inputSchema: { type: 'object' }, ...tool }));
+      return this.tools.map(({ run: _run, ...tool }) => ({ inputSchema: { type: 'object' }, ...tool }));
     },
     async callTool(tool, args) {
       calls.push({ tool, args });

@@ -64,7 +64,7 @@ export const OPENAI_RESPONSES: Format<OpenAIResponsesTool, OpenAIResponsesOutput
     })),
 };
 
-function responsesPart(part: Part): ResponsesPart {
+export function responsesPart(part: Part): ResponsesPart {
   if (isText(part)) return { type: 'input_text', text: part.text };
   return part.mimeType === PDF
     ? { type: 'input_file', ...attachment(part) }
