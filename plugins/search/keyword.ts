@@ -45,6 +45,7 @@ export class KeywordIndex implements SearchIndex {
   }
 
   search(query: string, { limit, server }: SearchOptions & { readonly limit: number }): SearchResult[] {
+    if (limit < 1) return [];
     const strengths = this.#strengths(weighQuery(query));
     const named = this.#byNameKey.get(nameKey(query));
     for (const slot of named.keys()) strengths[slot] = Infinity;
@@ -52,14 +53,14 @@ export class KeywordIndex implements SearchIndex {
       for (const [slot, entry] of this.#entries.entries()) if (entry?.tool.server !== server) strengths[slot] = 0;
     }
 
-    const matches = strengths.filter((strength) => strength > 0).sort();
-    const least = matches.at(-Math.min(limit, matches.length)) ?? Infinity;
+    const least = leastOfBest(strengths, limit);
     const results: SearchResult[] = [];
-    strengths.forEach((strength, slot) => {
-      if (strength < least) return;
+    for (let slot = 0; slot < strengths.length; slot++) {
+      const strength = strengths[slot]!;
+      if (strength === 0 || strength < least) continue;
       const score = named.has(slot) ? 1 : BEST_UNNAMED_SCORE * Math.tanh(2 * strength);
       results.push({ tool: this.#entries[slot]!.tool, score });
-    });
+    }
     return bestFirst(results, query).slice(0, limit);
   }
 
@@ -85,7 +86,10 @@ export class KeywordIndex implements SearchIndex {
       }
     }
     const nameShares = this.#nameShares([...query.keys()]);
-    return sums.map((sum, slot) => sum && (sum / attainable) * (1 + NAME_BONUS * nameShares[slot]! ** 2));
+    for (let slot = 0; slot < sums.length; slot++) {
+      if (sums[slot]! > 0) sums[slot]! *= (1 + NAME_BONUS * nameShares[slot]! ** 2) / attainable;
+    }
+    return sums;
   }
 
   /** By slot, how much of each tool's name the terms or their synonyms spell out. */
@@ -137,6 +141,21 @@ export class KeywordIndex implements SearchIndex {
     this.#slotByName.delete(name);
     this.#freeSlots.push(slot);
   }
+}
+
+/** The strength that a tool needs to be among the best `count`. Sorting every match would cost more than scoring it. */
+function leastOfBest(strengths: Float64Array, count: number): number {
+  let least = 0;
+  let best: number[] = [];
+  const prune = (): void => {
+    best = best.sort((a, b) => b - a).slice(0, count);
+    least = best[count - 1] ?? least;
+  };
+  for (let slot = 0; slot < strengths.length; slot++) {
+    if (strengths[slot]! > least && best.push(strengths[slot]!) > 2 * count) prune();
+  }
+  prune();
+  return least;
 }
 
 function nameKeysOf({ name, originalName, server }: RegisteredTool): string[] {
