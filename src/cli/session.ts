@@ -33,18 +33,14 @@ export class Session {
   readonly #options: CommonOptions;
   readonly #secrets = new Map<string, SecretSet>();
   #statuses: readonly ServerStatus[] = [];
-  /** A command that runs briefly reports failed starts itself, so that none is both a warning and an error. */
-  #logsFailures = true;
+  #isBrief = false;
 
   constructor(invocation: Invocation, options: CommonOptions, more: ClientManagerOptions = {}) {
     const stateDir = stateDirOf(options);
     this.#terminal = invocation.terminal;
     this.#options = options;
     this.sources = new Sources(invocation, options, stateDir);
-    this.logger = loggerOn(
-      invocation.terminal,
-      (message) => this.#logsFailures || !this.#statuses.some(({ error }) => error?.message === message),
-    );
+    this.logger = loggerOn(invocation.terminal, (message) => this.#isNews(message));
     // Typing a call is consent to it, and the host in front of `serve` does its own asking.
     this.manager = createClientManager({
       confirmation: 'allow',
@@ -63,7 +59,7 @@ export class Session {
 
   /** Registers the servers. With `refresh` it starts them all; without, it reads the cache and starts none. */
   async register(refresh = this.#options.refresh === true): Promise<this> {
-    this.#logsFailures = false;
+    this.#isBrief = true;
     await this.sources.read();
     await this.starting(this.#apply((config) => ({ ...config, lazy: !refresh })));
     return this;
@@ -102,6 +98,12 @@ export class Session {
     return mapStrings(item, (text, key) => (NAME_FIELDS.has(key) ? text : secrets.redact(text)));
   }
 
+  /** A brief command reports failed starts itself, and does not repeat on every run what `tools` shows of names. */
+  #isNews(message: string): boolean {
+    if (!this.#isBrief) return true;
+    return !message.includes(' Remapped: ') && !this.#statuses.some(({ error }) => error?.message === message);
+  }
+
   #apply(adapt: (config: ServerConfig) => ServerConfig, waitMs?: number): Promise<void> {
     const servers = Object.entries(this.sources.servers);
     for (const [name, config] of servers) {
@@ -122,11 +124,11 @@ function stateDirOf({ stateDir }: CommonOptions): string {
 }
 
 /** The package's usual logger, printing through the terminal so that it does not run into a spinner. */
-function loggerOn(terminal: Terminal, isNews: (message: unknown) => boolean): Logger {
+function loggerOn(terminal: Terminal, isNews: (message: string) => boolean): Logger {
   const log = ({ level, server, message }: winston.Logform.TransformableInfo, next: () => void): void => {
     const text = `${typeof server === 'string' ? `[${oneLine(server)}] ` : ''}${String(message)}`;
     if (level !== 'warn' && level !== 'error') terminal.note(text);
-    else if (isNews(message)) terminal.warn(text);
+    else if (isNews(String(message))) terminal.warn(text);
     next();
   };
   return createDefaultLogger().clear().add(new winston.transports.Console({ log }));

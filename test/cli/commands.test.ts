@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { browse, startProtectedServer } from '../oauth/provider.js';
 import { fixture, startHttpServer, unruly } from '../support/index.js';
 import { rowsOf, shop, spawnLog, user } from './support.js';
 
@@ -93,7 +94,8 @@ describe('call', () => {
     const label = async (...args) => [(await run(['call', ...args])).stdout, first.pids().length, second.pids().length];
     expect(await label('label', '--server', 'second')).toEqual(['2nd\n', 0, 1]);
     expect(await label('label')).toEqual(['1st\n', 1, 1]);
-    expect(await label('second__label')).toEqual(['2nd\n', 1, 2]);
+    expect(await run(['call', 'second__label', '-c', 'mcp.json'])).toMatchObject({ stdout: '2nd\n', stderr: '' });
+    expect([first.pids().length, second.pids().length]).toEqual([1, 2]);
   });
 
   it('is not held up by a server that never answers', async () => {
@@ -137,4 +139,21 @@ describe('resources and prompts', () => {
     expect(given.stdout).toBe('Thank 007.\n');
     expect(missing).toMatchObject({ code: 1, stderr: expect.stringContaining('needs "buyer"') });
   });
+});
+
+it('login lets later commands in, until logout', async () => {
+  const server = await startProtectedServer();
+  const { run, start } = user({ docs: { url: server.url }, other: shop() });
+  const call = () => run(['call', 'echo', 'text=in', '--server', 'docs']);
+  const refused = { code: 1, stderr: expect.stringContaining('patchbay login docs') };
+
+  const login = start(['login', 'docs', '--no-browser', '--json']);
+  await expect.poll(login.stderr).toMatch(/http:\S+\n/);
+  await browse({ url: /http:\S+/.exec(login.stderr())[0] });
+  expect(JSON.parse((await login.ended).stdout)).toEqual({ success: true, server: 'docs', tools: 1 });
+  expect(await call()).toMatchObject({ code: 0, stdout: 'in\n' });
+
+  expect(await run(['logout', 'docs'])).toMatchObject({ code: 0, stdout: '' });
+  expect(await call()).toMatchObject(refused);
+  expect(server.auth.logins).toHaveLength(1);
 });
