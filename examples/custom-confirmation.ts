@@ -1,7 +1,6 @@
 // A confirmation plugin of your own: files may be written in one folder only.
 // Run it with: npx tsx examples/custom-confirmation.ts
 import { mkdir, mkdtemp, realpath, rm } from 'node:fs/promises';
-import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join, resolve, sep } from 'node:path';
 import {
@@ -11,6 +10,7 @@ import {
   createClientManager,
   PatchbayError,
 } from 'mcp-patchbay';
+import { officialServer } from './helpers.js';
 
 class WritesOnlyIn implements ConfirmationPlugin {
   readonly #folder: string;
@@ -52,8 +52,7 @@ async function attempt(label: string, tool: string, args: Record<string, unknown
 }
 
 try {
-  const script = createRequire(import.meta.url).resolve('@modelcontextprotocol/server-filesystem/dist/index.js');
-  await manager.connectServer('files', { script, args: [root] });
+  await manager.connectServer('files', { script: officialServer('filesystem'), args: [root] });
   const letter = join(outbox, 'letter.txt');
   await attempt('Write in the outbox', 'write_file', { path: letter, content: 'Hello' });
   await attempt('Write beside it', 'write_file', { path: `${outbox}/../letter.txt`, content: 'Hello' });

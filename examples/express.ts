@@ -1,17 +1,16 @@
 // The routes of the Nest example, on Express. Run it with: npx tsx examples/express.ts
-import { createRequire } from 'node:module';
 import type { AddressInfo } from 'node:net';
 import { localhostHostValidation } from '@modelcontextprotocol/sdk/server/middleware/hostHeaderValidation.js';
 import express, { type ErrorRequestHandler } from 'express';
 import { confirmationRules, createClientManager, PatchbayError, WebApprovals } from 'mcp-patchbay';
 import { map, merge } from 'rxjs';
+import { officialServer } from './helpers.js';
 
 const approvals = new WebApprovals();
 const manager = createClientManager({
   confirmation: [confirmationRules([{ action: 'allow', tool: 'echo' }]), approvals],
 });
-const script = createRequire(import.meta.url).resolve('@modelcontextprotocol/server-everything/dist/index.js');
-await manager.connectServer('everything', { script });
+await manager.connectServer('everything', { script: officialServer('everything') });
 
 // It has no login, so it answers only this machine, and not a web page that points its own host name here.
 const app = express().use(localhostHostValidation(), express.json());

@@ -1,14 +1,12 @@
-import { createRequire } from 'node:module';
 import { Module } from '@nestjs/common';
 import { APP_FILTER } from '@nestjs/core';
 import { TerminusModule } from '@nestjs/terminus';
 import { confirmationRules, WebApprovals } from 'mcp-patchbay';
 import { McpModule } from 'mcp-patchbay/nestjs';
+import { officialServer } from '../helpers.js';
 import { AppController } from './app.controller.js';
 import { AuditLog } from './audit-log.js';
 import { PatchbayErrorFilter } from './patchbay-error.filter.js';
-
-const everything = createRequire(import.meta.url).resolve('@modelcontextprotocol/server-everything/dist/index.js');
 
 @Module({ providers: [{ provide: WebApprovals, useFactory: () => new WebApprovals() }], exports: [WebApprovals] })
 class ApprovalsModule {}
@@ -21,7 +19,7 @@ class ApprovalsModule {}
       imports: [ApprovalsModule],
       inject: [WebApprovals],
       useFactory: (approvals: WebApprovals) => ({
-        servers: { everything: { script: everything } },
+        servers: { everything: { script: officialServer('everything') } },
         confirmation: [confirmationRules([{ action: 'allow', tool: 'echo' }]), approvals],
       }),
     }),
