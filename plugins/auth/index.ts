@@ -3,14 +3,14 @@ import type { TransportConfig } from '../../src/contracts/config.js';
 import type { StorePlugin } from '../../src/contracts/store.js';
 import type { TransportContext } from '../../src/contracts/transport.js';
 import type { ServerAccount } from './server-account.js';
-import type { Unsaved } from './shelf.js';
+import type { Memory } from './shelf.js';
 
 /** OAuth 2.1 as MCP specifies it, for HTTP and SSE servers. */
 export class OAuthPlugin implements AuthPlugin {
   readonly #options: OAuthOptions;
   /** The transports that one connection tries in turn share a context, and so one login. */
   readonly #accounts = new WeakMap<TransportContext, ServerAccount>();
-  readonly #unsaved = new WeakMap<StorePlugin, Unsaved>();
+  readonly #memories = new WeakMap<StorePlugin, Memory>();
 
   constructor(options: OAuthOptions = {}) {
     this.#options = options;
@@ -31,9 +31,9 @@ export class OAuthPlugin implements AuthPlugin {
 
   async #account(config: TransportConfig<'http' | 'sse'>, context: TransportContext): Promise<ServerAccount> {
     const [{ ServerAccount }, { setupFor }] = await Promise.all([import('./server-account.js'), import('./setup.js')]);
-    const unsaved: Unsaved = this.#unsaved.get(context.store) ?? new Map();
-    const account = this.#accounts.get(context) ?? new ServerAccount(setupFor(config, context, this.#options), unsaved);
-    this.#unsaved.set(context.store, unsaved);
+    const memory: Memory = this.#memories.get(context.store) ?? new Map();
+    const account = this.#accounts.get(context) ?? new ServerAccount(setupFor(config, context, this.#options), memory);
+    this.#memories.set(context.store, memory);
     this.#accounts.set(context, account);
     return account;
   }

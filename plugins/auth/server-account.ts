@@ -12,7 +12,7 @@ import { isRefusal, oauthFailure } from './failures.js';
 import { type Authority, type Grant, GRANTS, REGISTRATIONS, SERVER_NOTES, type ServerNote } from './formats.js';
 import { logInPerson, registrationId } from './person-login.js';
 import { loginRequired, type Setup } from './setup.js';
-import { Shelf, type Unsaved } from './shelf.js';
+import { Shelf, type Memory } from './shelf.js';
 import { addSecretsOf, grantToClient, refresh, revoke } from './token-endpoint.js';
 
 /** How soon a renewal that failed early, or a save that failed, is tried again. */
@@ -33,11 +33,11 @@ export class ServerAccount {
   #loaded: Promise<unknown> | undefined;
   #upkeepAt = Infinity;
 
-  constructor(setup: Setup, unsaved: Unsaved) {
+  constructor(setup: Setup, memory: Memory) {
     this.setup = setup;
-    this.#grants = new Shelf(setup.context, GRANTS, unsaved);
-    this.#notes = new Shelf(setup.context, SERVER_NOTES, unsaved);
-    this.#registrations = new Shelf(setup.context, REGISTRATIONS, unsaved);
+    this.#grants = new Shelf(setup.context, GRANTS, memory);
+    this.#notes = new Shelf(setup.context, SERVER_NOTES, memory);
+    this.#registrations = new Shelf(setup.context, REGISTRATIONS, memory);
     this.#noteId = this.#idOf([setup.address.url.href]);
   }
 

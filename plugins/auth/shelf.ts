@@ -5,64 +5,69 @@ import { settledWithin } from '../../src/support/waiting.js';
 
 /** A store that takes longer than this counts as down. */
 const STORE_WAIT_MS = 3000;
+/** The wait while an earlier use is still unanswered. */
+const HUNG_WAIT_MS = 250;
 /** Longer than a holder can need for its request, or a dead holder's lock to expire. */
 const LOCK_WAIT_MS = 60_000;
 
-/** The records that a store has failed to take, by key. They outlive a connection. */
-export type Unsaved = Map<string, { readonly value: unknown; readonly replaces: string | undefined }>;
+interface Remembered<Value> {
+  /** What the store last held. */
+  stored?: Value;
+  /** What it has failed to take since. */
+  unsaved?: { readonly value: Value | undefined };
+}
+
+/** What is known of one store's records, by key. It outlives a connection. */
+export type Memory = Map<string, Remembered<unknown>>;
 
 /** Records of one kind that stay usable while the store is down, and are saved when it is back. */
 export class Shelf<Value> {
   readonly #records: Records<Value>;
   readonly #context: TransportContext;
-  readonly #unsaved: Unsaved;
-  /** What the store last held. */
-  readonly #seen = new Map<string, Value | undefined>();
-  #isDown = false;
+  readonly #memory: Memory;
+  #state: 'up' | 'down' | 'hung' = 'up';
 
-  constructor(context: TransportContext, format: RecordFormat<Value>, unsaved: Unsaved) {
+  constructor(context: TransportContext, format: RecordFormat<Value>, memory: Memory) {
     this.#records = new Records(context, format);
     this.#context = context;
-    this.#unsaved = unsaved;
+    this.#memory = memory;
   }
 
   /** Whether the last use of the store failed. */
   get isDown(): boolean {
-    return this.#isDown;
+    return this.#state !== 'up';
   }
 
   isUnsaved(id: string): boolean {
-    return this.#unsaved.has(this.#records.keyOf(id));
+    return this.#recall(id).unsaved !== undefined;
   }
 
   async read(id: string): Promise<Value | undefined> {
-    await this.#attempt(this.#records.read(id).then((value) => this.#seen.set(id, value)));
-    const key = this.#records.keyOf(id);
-    const held = this.#unsaved.get(key);
-    if (!held) return this.#seen.get(id);
-    if (!this.#isDown && JSON.stringify(this.#seen.get(id)) !== held.replaces) {
-      // Another process has written since, and its word is the later.
-      this.#unsaved.delete(key);
-      return this.#seen.get(id);
-    }
-    if (!this.#isDown) await this.write(id, held.value as Value | undefined);
-    return held.value as Value | undefined;
+    const known = this.#recall(id);
+    const reading = await this.#attempt(this.#records.read(id));
+    if (!reading) return known.unsaved ? known.unsaved.value : known.stored;
+    // If another process has written since, its word is the later.
+    if (JSON.stringify(reading.result) !== JSON.stringify(known.stored)) known.unsaved = undefined;
+    known.stored = reading.result;
+    const { unsaved } = known;
+    if (unsaved) await this.write(id, unsaved.value);
+    return unsaved ? unsaved.value : reading.result;
   }
 
   /** `undefined` deletes the record. */
   async write(id: string, value: Value | undefined): Promise<void> {
-    const key = this.#records.keyOf(id);
-    const replaces = this.#unsaved.get(key)?.replaces ?? JSON.stringify(this.#seen.get(id));
-    await this.#attempt(value === undefined ? this.#records.delete(id) : this.#records.write(id, value));
-    if (this.#isDown) return void this.#unsaved.set(key, { value, replaces });
-    this.#unsaved.delete(key);
-    this.#seen.set(id, value);
+    const known = this.#recall(id);
+    const isSaved = await this.#attempt(
+      value === undefined ? this.#records.delete(id) : this.#records.write(id, value),
+    );
+    known.unsaved = isSaved ? undefined : { value };
+    if (isSaved) known.stored = value;
   }
 
   /** Runs `work` under the record's lock, or without it if the store cannot give one. */
   async withLock<T>(id: string, work: () => Promise<T>): Promise<T> {
-    await this.#attempt(this.#records.read(id));
-    if (this.#isDown) return work();
+    // A store that hangs would not refuse the lock, but leave it awaited.
+    if (!(await this.#attempt(this.#records.read(id)))) return work();
     let working: Promise<T> | undefined;
     const signal = AbortSignal.any([this.#context.signal, AbortSignal.timeout(LOCK_WAIT_MS)]);
     await this.#records
@@ -75,15 +80,28 @@ export class Shelf<Value> {
     return working ?? work();
   }
 
-  async #attempt(use: Promise<unknown>): Promise<void> {
-    let failure: unknown = `no answer within ${STORE_WAIT_MS} ms`;
-    const outcome = use.then(
-      () => (failure = undefined),
-      (error: unknown) => (failure = error ?? 'it failed'),
-    );
-    await settledWithin(outcome, STORE_WAIT_MS);
-    if (failure !== undefined && !this.#isDown) this.#warn(failure);
-    this.#isDown = failure !== undefined;
+  #recall(id: string): Remembered<Value> {
+    const key = this.#records.keyOf(id);
+    if (!this.#memory.has(key)) this.#memory.set(key, {});
+    return this.#memory.get(key) as Remembered<Value>;
+  }
+
+  async #attempt<T>(use: Promise<T>): Promise<{ result: T } | undefined> {
+    let outcome: { result: T } | { error: unknown } | undefined;
+    const settled = use
+      .then(
+        (result) => (outcome = { result }),
+        (error: unknown) => (outcome = { error }),
+      )
+      .finally(() => this.#state === 'hung' && (this.#state = 'down'));
+    await settledWithin(settled, this.#state === 'hung' ? HUNG_WAIT_MS : STORE_WAIT_MS);
+    if (outcome && 'result' in outcome) {
+      this.#state = 'up';
+      return outcome;
+    }
+    if (this.#state === 'up') this.#warn(outcome ? outcome.error : `no answer within ${STORE_WAIT_MS} ms`);
+    this.#state = outcome ? 'down' : 'hung';
+    return undefined;
   }
 
   #warn(failure: unknown): void {

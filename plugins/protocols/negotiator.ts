@@ -8,8 +8,8 @@ import { rpcCodeOf } from './failures.js';
 import { Wire } from './wire.js';
 
 const PROBE_MS = 3000;
-/** A guess that was right last time may also wait for a slow start. */
-const REMEMBERED_PROBE_MS = 10_000;
+/** A guess that was right last time, or is the only one left, may also wait for a slow start. */
+const LIKELY_PROBE_MS = 10_000;
 const UNSUPPORTED_VERSION = -32022;
 
 /** Each loads its SDK on first need. */
@@ -20,7 +20,11 @@ interface Attempt {
   readonly type: string;
   /** A guess, which the server may well ignore, and so gets a short bound. */
   readonly isProbe?: boolean;
+  /** The server was silent the first time, and has refused all else since. */
+  readonly isSecondTry?: boolean;
 }
+
+class NoAnswerError extends Error {}
 
 const verdictOf = ({ era, type }: Attempt): string => `${era} over ${type}`;
 
@@ -66,8 +70,14 @@ export class Negotiator implements Connector {
         const error = wasRefused ? thrown : (wire?.endReason ?? thrown);
         logger.debug(`No ${verdictOf(attempt)}: ${messageOf(error)}`);
         const isFinal = signal.aborted || endsTheSearch(error, attempt, wasRefused);
-        if (!attempt.isProbe || failure === undefined || (isFinal && attempt.type !== 'sse')) failure = error;
+        const needsLogin = error instanceof PatchbayError && error.code === 'AUTH_REQUIRED';
+        const saysMore = needsLogin || (isFinal && attempt.type !== 'sse');
+        if (!attempt.isProbe || failure === undefined || saysMore) failure = error;
         if (isFinal) break;
+        if (error instanceof NoAnswerError && attempt.type === 'http' && !attempt.isSecondTry) {
+          // It may only have been slow to wake.
+          plan.push({ ...attempt, isSecondTry: true });
+        }
         if (rpcCodeOf(error) === UNSUPPORTED_VERSION && attempt.era === 'handshake' && config.protocol !== 'legacy') {
           // The server has named its era, so it gets all the time that it needs.
           plan.splice(plan.indexOf(attempt) + 1, Infinity, { era: 'stateless', type: attempt.type });
@@ -110,8 +120,9 @@ async function greet(wire: Wire, attempt: Attempt, context: SessionContext): Pro
   const giveUp = new AbortController();
   const { signal } = context.transport;
   const stopWatching = onAbort(signal, () => giveUp.abort(signal.reason));
-  const bound = verdictOf(attempt) === context.lastVerdict ? REMEMBERED_PROBE_MS : PROBE_MS;
-  const noAnswer = (): void => giveUp.abort(new Error(`No answer within ${bound} ms.`));
+  const isLikely = attempt.isSecondTry || verdictOf(attempt) === context.lastVerdict;
+  const bound = isLikely ? LIKELY_PROBE_MS : PROBE_MS;
+  const noAnswer = (): void => giveUp.abort(new NoAnswerError(`No answer within ${bound} ms.`));
   const stopTimer = attempt.isProbe ? context.startTimer(bound, noAnswer) : ignore;
   try {
     return await untilAborted(driver.openSession(wire, context), giveUp.signal);

@@ -1,6 +1,6 @@
 // The client that the conformance suite runs: `client.ts <server URL>`, with the scenario in the environment.
 // It sets no protocol, so each scenario also tests the negotiation.
-import { discoverAndRequestJwtAuthGrant } from '@modelcontextprotocol/client';
+import { requestJwtAuthorizationGrant } from '@modelcontextprotocol/client';
 import { createClientManager, type ServerOAuthConfig } from 'mcp-patchbay';
 
 const scenario = process.env.MCP_CONFORMANCE_SCENARIO ?? '';
@@ -18,9 +18,13 @@ function oauthConfig(): ServerOAuthConfig {
   return {
     ...client,
     async assertion({ issuer, resource, scope, fetch }) {
-      const provider = { idpUrl: given.idp_issuer, idToken: given.idp_id_token, clientId: given.idp_client_id };
+      const provider = {
+        tokenEndpoint: given.idp_token_endpoint,
+        idToken: given.idp_id_token,
+        clientId: given.idp_client_id,
+      };
       const request = { ...provider, audience: issuer, resource, scope, fetchFn: fetch };
-      return (await discoverAndRequestJwtAuthGrant(request)).jwtAuthGrant;
+      return (await requestJwtAuthorizationGrant(request)).jwtAuthGrant;
     },
   };
 }
@@ -31,8 +35,13 @@ function sampleFor({ properties = {}, required = [] }) {
   return Object.fromEntries(required.map((name) => [name, SAMPLES[properties[name]?.type ?? 'string']]));
 }
 
+/** The suite gives null for a boolean, which the manager refuses. Its check is for a value that is null or absent. */
+const withoutNulls = (args) => Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null));
+
 function callsFor(tools) {
-  if (given.toolCalls) return given.toolCalls;
+  // That server only lists.
+  if (scenario === 'json-schema-ref-no-deref') return [];
+  if (given.toolCalls) return given.toolCalls.map((call) => ({ ...call, arguments: withoutNulls(call.arguments) }));
   const { json_schema_2020_12_tool: rich, json_schema_echo: echo } = tools;
   if (rich && echo) return [{ name: echo.name, arguments: { schema: rich.inputSchema } }];
   return Object.values(tools).map(({ name, inputSchema }) => ({ name, arguments: sampleFor(inputSchema) }));

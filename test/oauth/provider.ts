@@ -4,7 +4,7 @@ import { JSON_TYPE, startMcpServer, startRecorder } from '../remote/servers.js';
 export const json = (response, body, status = 200) => response.writeHead(status, JSON_TYPE).end(JSON.stringify(body));
 
 /** Stands in for a person with a browser: the authorization server below consents at once. */
-export const browse = async ({ url }) => void (await (await fetch(url)).text());
+export const browse = async ({ url }) => (await fetch(url)).text();
 
 /**
  * An authorization server that checks PKCE, redirect URIs and secrets, and takes each refresh token once.

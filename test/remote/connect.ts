@@ -1,3 +1,8 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+import { onTestFinished } from 'vitest';
 import { textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 
@@ -19,3 +24,27 @@ export const failureOf = (work) =>
     () => Promise.reject(new Error('It was expected to fail.')),
     (error) => error,
   );
+
+/** Runs echo-client.mjs. `started` is its first line, and `end` resolves to its exit code. */
+export async function startClientProcess(config, { stateDir = '', env = {} } = {}) {
+  const script = fileURLToPath(new URL('echo-client.mjs', import.meta.url));
+  const child = spawn(process.execPath, [script, JSON.stringify(config), ...(stateDir ? [stateDir] : [])], {
+    env: { ...process.env, ...env },
+    stdio: ['pipe', 'pipe', 'inherit'],
+  });
+  onTestFinished(() => void child.kill('SIGKILL'));
+  const exited = once(child, 'exit');
+  const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+  const nextLine = async () => (await lines.next()).value;
+  return {
+    started: await nextLine(),
+    echo(text) {
+      child.stdin.write(`${text}\n`);
+      return nextLine();
+    },
+    async end() {
+      child.stdin.end();
+      return (await exited)[0];
+    },
+  };
+}

@@ -38,7 +38,7 @@ describe('replies', () => {
     ['JSON', JSON_TYPE, '{"result":"'],
     ['a stream', STREAM_TYPE, 'data: '],
   ])('an endless reply in %s is refused at the limit, and the next call works', async (_, headers, start) => {
-    let written;
+    let written: Promise<number>;
     const { url } = await startOddServer((response) => {
       response.writeHead(200, headers).write(start);
       written = flood(response);

@@ -1,0 +1,20 @@
+import { expect, test } from 'vitest';
+import { connect } from './connect.js';
+import { JSON_TYPE, startRecorder, startSseServer } from './servers.js';
+
+test('a stateless server that misses the first probe, as one that is waking does, is asked again', async () => {
+  const server = await startRecorder(({ message }, response) => {
+    if (server.requests.length === 1) return;
+    if (message?.method !== 'server/discover') return response.writeHead(400).end();
+    const hints = { resultType: 'complete', ttlMs: 0, cacheScope: 'private' };
+    const result = { ...hints, supportedVersions: ['2026-07-28'], capabilities: {} };
+    response.writeHead(200, JSON_TYPE).end(JSON.stringify({ jsonrpc: '2.0', id: message.id, result }));
+  });
+  const { manager } = await connect({ url: server.origin });
+  expect(manager.getClient('remote').protocolVersion).toBe('2026-07-28');
+});
+
+test('an HTTP+SSE server that guards only its stream is found to need a login', async () => {
+  const { url } = await startSseServer(({ method }, response) => method === 'GET' && response.writeHead(401).end());
+  await expect(connect({ url })).rejects.toMatchObject({ code: 'AUTH_REQUIRED' });
+});
