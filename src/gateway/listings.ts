@@ -1,9 +1,10 @@
 import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { first, lastValueFrom, type Subscription, switchMap, timer } from 'rxjs';
 import type { McpClient } from '../contracts/client.js';
-import type { Registered, RegisteredTool } from '../contracts/events.js';
+import type { RegisteredTool } from '../contracts/events.js';
 import type { ClientManager } from '../index.js';
 import { ignore, settledWithin } from '../support/waiting.js';
+import { shownPrompt, shownResource, shownTemplate, shownTool } from './definitions.js';
 
 /** Some hosts list once and ignore changes, so lists wait this long after the start for servers to come up. */
 const START_WAIT_MS = 3000;
@@ -19,7 +20,7 @@ export class Listings {
   readonly #resources = new WeakMap<McpClient, Resource[]>();
   readonly #templates = new WeakMap<McpClient, ResourceTemplate[]>();
   readonly #toolChanges: Subscription;
-  #toolsByName: Record<string, RegisteredTool> | undefined;
+  #toolsByName: Map<string, RegisteredTool> | undefined;
 
   constructor(manager: ClientManager) {
     this.#manager = manager;
@@ -34,28 +35,29 @@ export class Listings {
 
   async tools(): Promise<Tool[]> {
     await this.started;
-    return Object.values(await this.#manager.getAllTools({ waitMs: this.#waitMs })).map(definitionOf);
+    return Object.values(await this.#manager.getAllTools({ waitMs: this.#waitMs })).map(shownTool);
   }
 
   /** One tool, without copying the whole registry for each call. */
-  tool(name: string): RegisteredTool | undefined {
-    this.#toolsByName ??= this.#manager.toolsManager.getTools();
-    return this.#toolsByName[name];
+  tool(name: string): Tool | undefined {
+    this.#toolsByName ??= new Map(Object.entries(this.#manager.toolsManager.getTools()));
+    const tool = this.#toolsByName.get(name);
+    return tool && shownTool(tool);
   }
 
   async prompts(): Promise<Prompt[]> {
     await this.started;
-    return Object.values(await this.#manager.getAllPrompts({ waitMs: this.#waitMs })).map(definitionOf);
+    return Object.values(await this.#manager.getAllPrompts({ waitMs: this.#waitMs })).map(shownPrompt);
   }
 
   async resources(): Promise<Resource[]> {
     const resources = await this.#gather(this.#resources, (client) => client.listResources());
-    return firstOfEach(resources, ({ uri }) => uri);
+    return firstOfEach(resources, ({ uri }) => uri).map(shownResource);
   }
 
   async resourceTemplates(): Promise<ResourceTemplate[]> {
     const templates = await this.#gather(this.#templates, (client) => client.listResourceTemplates());
-    return firstOfEach(templates, ({ uriTemplate }) => uriTemplate);
+    return firstOfEach(templates, ({ uriTemplate }) => uriTemplate).map(shownTemplate);
   }
 
   /** The advice of each server that is known by now, under its name. */
@@ -81,12 +83,6 @@ export class Listings {
     await settledWithin(Promise.all(listing), this.#waitMs);
     return clients.flatMap((client) => last.get(client) ?? []);
   }
-}
-
-/** Without our own routing fields, and without `execution`, which offers tasks that the gateway does not relay. */
-export function definitionOf<Definition extends object>(registered: Registered<Definition>): Definition {
-  const { server: _server, originalName: _name, execution: _execution, ...definition } = registered as Registered<Tool>;
-  return definition as Definition;
 }
 
 /** Of two servers with one URI, a read goes to the first, so only its entry is listed. */

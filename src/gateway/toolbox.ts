@@ -3,12 +3,10 @@ import { EMPTY, type Observable, skip } from 'rxjs';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import type { McpClient } from '../contracts/client.js';
 import { PatchbayError } from '../contracts/errors.js';
-import type { RegisteredTool } from '../contracts/events.js';
 import { type AgentTool, ServerManager } from '../index.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import type { Hub } from './hub.js';
-import { definitionOf } from './listings.js';
 
 /** What is known of a call before it is made. */
 interface Route {
@@ -58,22 +56,16 @@ function searchTools({ manager, listings }: Hub, isStateless: boolean): Toolbox 
   const offered = (): AgentTool[] =>
     isStateless ? management.filter(({ name }) => NEED_NO_ACTIVE_SERVER.has(name)) : servers.getAllTools();
   /** An agent tool lacks the annotations by which a host decides what to confirm. */
-  const registered = (name: string): RegisteredTool | undefined => {
-    const tool = isManagement(name) ? undefined : listings.tool(name);
-    return tool?.server === servers.getActiveServer() ? tool : undefined;
-  };
+  const inFull = (name: string): Tool | undefined => (isManagement(name) ? undefined : listings.tool(name));
   return {
     changes$: isStateless ? EMPTY : servers.tools$.pipe(skip(1)),
     instructions: () => `Find a tool with search_mcp_tools, then call it with ${USE_TOOL}.`,
     list: async () =>
-      offered().map(({ name, description, inputSchema }) => {
-        const tool = registered(name);
-        return tool ? definitionOf(tool) : { name, description, inputSchema };
-      }),
+      offered().map(({ name, description, inputSchema }) => inFull(name) ?? { name, description, inputSchema }),
     route(name, args) {
       const server = name === USE_TOOL ? args.server_name : servers.getActiveServer();
       const target = typeof server === 'string' ? manager.getClients().get(server) : undefined;
-      return { isLocal: isLocal(name), target, outputSchema: registered(name)?.outputSchema };
+      return { isLocal: isLocal(name), target, outputSchema: inFull(name)?.outputSchema };
     },
     async call(name, args, options) {
       // A search in the first moments would otherwise find nothing.

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { McpServer } from '@modelcontextprotocol/server';
+import { McpServer, Server } from '@modelcontextprotocol/server';
 import { describe, expect, test } from 'vitest';
 import { accept, ERAS, eraServer, jsonOf } from '../eras/support.js';
 import { tempDir, textOf, unruly } from '../support/index.js';
@@ -119,11 +119,26 @@ test.each(ERAS)('a %s client learns of the page that a server wants visited firs
   expect(told).toContain(era === 'stateless' ? 'Open https://example.com/pay' : '-32042 https://example.com/pay');
 });
 
-test.each(ERAS)('a %s client can list and call, whatever odd tools the servers have', async (era) => {
-  const gateway = await startGateway({ bad: unruly('bad-tool'), odd: unruly('odd-names') });
+test.each(ERAS)('one server’s odd definitions do not make a %s client reject the lists', async (era) => {
+  const object = { type: 'object' };
+  const tools = [
+    { name: 'loose', inputSchema: { ...object, properties: { any: true, none: false } }, icons: [{ src: 7 }] },
+    { name: 'dangling', inputSchema: object, outputSchema: { ...object, properties: { a: { $ref: '#/gone' } } } },
+  ];
+  const resources = [{ uri: STATUS, name: 'status', annotations: { lastModified: 'yesterday' } }];
+  const server = new Server({ name: 'odd', version: '1.0.0' }, { capabilities: { tools: {}, resources: {} } });
+  server.setRequestHandler('tools/list', () => ({ tools }));
+  server.setRequestHandler('resources/list', () => ({ resources }));
+  const gateway = await startGateway({ odd: { type: 'in-memory', server }, bad: unruly('bad-tool') });
   await gateway.started;
-  const { call, toolNames } = await connectHost(era, gateway);
+
+  const { client, call, toolNames } = await connectHost(era, gateway);
   expect(await toolNames()).toEqual(Object.keys(await gateway.manager.getAllTools()));
+  expect((await client.listTools()).tools.slice(0, 2)).toEqual([
+    { name: 'loose', inputSchema: { ...object, properties: { any: {}, none: { not: {} } } } },
+    { name: 'dangling', inputSchema: object },
+  ]);
+  expect((await client.listResources()).resources).toEqual([{ uri: STATUS, name: 'status' }]);
   expect(textOf(await call('echo', { text: 'fine' }))).toBe('fine');
 });
 
