@@ -11,7 +11,7 @@ import { ownValue } from './variables.js';
 type Servers = Record<string, ServerConfig>;
 
 export interface WatchConfigOptions extends LoadConfigOptions {
-  /** Told of each problem of each reading. By default, they are warnings on stderr. */
+  /** Told of each new problem. By default, they are warnings on stderr. */
   readonly onProblem?: (problem: ConfigProblem) => void;
   /** How often the file is looked at, and how long it must be left alone before it is read. By default, 250. */
   readonly intervalMs?: number;
@@ -64,6 +64,8 @@ class WatchedConfig {
   readonly #onProblem: (problem: ConfigProblem) => void;
   /** Each file's stamp from just before it was read. */
   readonly #stamps = new Map<string, string>();
+  /** Some hosts rewrite their file every few seconds. */
+  #reported = new Set<string>();
   #lastSeen = '';
   #servers: Servers = {};
 
@@ -85,7 +87,8 @@ class WatchedConfig {
     const { servers, problems, hasSection } = await readConfig(this.#path, this.#options, async (file) => {
       if (!this.#stamps.has(file)) this.#stamps.set(file, await stampOf(file));
     });
-    for (const problem of problems) this.#onProblem(problem);
+    for (const problem of problems) if (!this.#reported.has(problem.message)) this.#onProblem(problem);
+    this.#reported = new Set(problems.map(({ message }) => message));
     if (!hasSection) return undefined;
     const kept = problems.flatMap(({ server }) => {
       const running = server !== undefined && !ownValue(servers, server) && ownValue(this.#servers, server);

@@ -37,6 +37,7 @@ describe('tools and search', () => {
       run(['search', 'take', 'a', 'picture', '--json']),
     ]);
     expect(one.stdout).toContain('code\tstring\t(required)\tThe product code.\ncount\tinteger\t1\t\n');
+    expect(one.stdout).toContain('tags\t[string]\t\t\nto\tobject\t\t\nto.zip\tstring\t\t\n');
     expect(JSON.parse(found.stdout)[0]).toMatchObject({ tool: { name: 'photo' }, score: expect.any(Number) });
     expect(spawns.pids()).toHaveLength(1);
 

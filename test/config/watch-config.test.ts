@@ -60,7 +60,9 @@ describe('watchConfig', () => {
     const { latest, problems } = await watch(path);
     write(path, { a: { command: '${UNSET}' }, b: { command: 'new' } });
     await expect.poll(latest).toEqual({ ...named('first'), b: { command: 'new' } });
-    expect(problems).toContainEqual(expect.stringContaining('UNSET'));
+    write(path, { a: { command: '${UNSET}' } });
+    await expect.poll(latest).toEqual(named('first'));
+    expect(problems.filter((problem) => problem.includes('UNSET'))).toHaveLength(1);
     write(path, {});
     await expect.poll(latest).toEqual({});
   });

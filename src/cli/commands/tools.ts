@@ -7,6 +7,14 @@ import { Session } from '../session.js';
 import { type Column, printTable } from '../table.js';
 import type { Terminal } from '../terminal.js';
 
+interface Parameter {
+  readonly path: string;
+  readonly schema: SchemaView;
+  readonly isRequired: boolean;
+}
+
+const DEEPEST_FIELD = 2;
+const MOST_FIELDS = 100;
 const TOOL_COLUMNS: Column<RegisteredTool>[] = [
   { title: 'tool', cell: ({ name }) => name, style: 'cyan' },
   { title: 'server', cell: ({ server }) => server, style: 'dim' },
@@ -64,20 +72,36 @@ async function describeTool(terminal: Terminal, tool: RegisteredTool): Promise<v
         .replace(/^(?=.)/gm, '  '),
     );
 
-  const schema = new SchemaView(tool.inputSchema);
-  const { names, required } = schema;
-  if (names.length > 0) terminal.print('');
-  await printTable<string>(
+  const parameters = parametersOf(new SchemaView(tool.inputSchema));
+  if (parameters.length > 0) terminal.print('');
+  await printTable<Parameter>(
     terminal,
-    names,
+    parameters,
     [
-      { title: 'parameter', cell: (parameter) => parameter, style: 'cyan' },
-      { title: 'type', cell: (parameter) => typeOf(schema.property(parameter)) },
-      { title: 'default', cell: (parameter) => defaultOf(schema.property(parameter), required.includes(parameter)) },
-      { title: 'description', cell: (parameter) => textOf(schema.property(parameter).keyword('description')) },
+      { title: 'parameter', cell: ({ path }) => path, style: 'cyan' },
+      { title: 'type', cell: ({ schema }) => typeOf(schema) },
+      { title: 'default', cell: defaultOf },
+      { title: 'description', cell: ({ schema }) => textOf(schema.keyword('description')) },
     ],
     'whole',
   );
+}
+
+/** The parameters and their fields. A schema may be recursive or vast, and `--json` has the whole of it. */
+function parametersOf(root: SchemaView): Parameter[] {
+  const parameters: Parameter[] = [];
+  const visit = (parent: SchemaView, prefix: string, depth: number): void => {
+    for (const name of parent.names) {
+      if (depth > 0 && parameters.length >= MOST_FIELDS) return;
+      const schema = parent.property(name);
+      parameters.push({ path: prefix + name, schema, isRequired: parent.required.includes(name) });
+      if (depth === DEEPEST_FIELD) continue;
+      visit(schema, `${prefix}${name}.`, depth + 1);
+      visit(schema.items, `${prefix}${name}[].`, depth + 1);
+    }
+  };
+  visit(root, '', 0);
+  return parameters;
 }
 
 const textOf = (value: unknown): string | undefined => (typeof value === 'string' ? value : JSON.stringify(value));
@@ -91,6 +115,6 @@ function typeOf(schema: SchemaView, isItem = false): string {
   return names.join('|') || 'any';
 }
 
-function defaultOf(schema: SchemaView, isRequired: boolean): string | undefined {
+function defaultOf({ schema, isRequired }: Parameter): string | undefined {
   return isRequired ? '(required)' : JSON.stringify(schema.keyword('default'));
 }
