@@ -5,6 +5,7 @@ import {
   Client,
   type CompleteRequest,
   type GetPromptRequest,
+  type JSONRPCResponse,
   LOG_LEVEL_META_KEY,
   ProtocolError,
   type ReadResourceRequest,
@@ -40,6 +41,13 @@ class StatelessClient extends Client {
   override _outboundMetaEnvelope(): Readonly<Record<string, unknown>> | undefined {
     const envelope = super._outboundMetaEnvelope();
     return this.getServerCapabilities()?.logging ? { ...envelope, [LOG_LEVEL_META_KEY]: 'debug' } : envelope;
+  }
+
+  /** The client refuses a result with no `resultType`, though the server has done the work. It is taken as complete. */
+  protected override _onresponse(response: JSONRPCResponse): void {
+    super._onresponse(
+      'result' in response ? { ...response, result: { resultType: 'complete', ...response.result } } : response,
+    );
   }
 
   /** Lets the elicitation handler find the call whose result asked the question. */

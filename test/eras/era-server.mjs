@@ -2,10 +2,11 @@
 // A server on the official 2.x SDK that speaks exactly one protocol era, with the same features in either.
 //
 //   node era-server.mjs stateless|handshake [--http] [--journal FILE] [--name NAME] [--ttl MS] [--scope public|private]
-//                       [--unannounced] [--start-after FILE]
+//                       [--unannounced] [--untyped] [--start-after FILE]
 //
 // With --http it prints its URL. The journal gets a line for its start, each message's method and each cancelled wait.
 // --unannounced never tells of a change. --start-after answers nothing until that file exists.
+// --untyped leaves `resultType` out of tool results on stdio.
 
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
@@ -23,7 +24,16 @@ const text = { type: 'string' };
 const flag = { type: 'boolean' };
 const { values: options, positionals } = parseArgs({
   allowPositionals: true,
-  options: { http: flag, unannounced: flag, journal: text, name: text, ttl: text, scope: text, 'start-after': text },
+  options: {
+    http: flag,
+    unannounced: flag,
+    untyped: flag,
+    journal: text,
+    name: text,
+    ttl: text,
+    scope: text,
+    'start-after': text,
+  },
 });
 const isStateless = positionals[0] === 'stateless';
 const record = (line) => options.journal && appendFileSync(options.journal, `${line}\n`);
@@ -54,6 +64,11 @@ function connection() {
 
 async function serveStandardStreams() {
   const transport = new StdioServerTransport();
+  const send = transport.send.bind(transport);
+  transport.send = (message) => {
+    if (options.untyped && message.result?.content) delete message.result.resultType;
+    return send(message);
+  };
   if (isStateless) serveStdio(connection, { transport, legacy: 'reject' });
   else await connection().connect(transport);
   const deliver = transport.onmessage;

@@ -59,6 +59,11 @@ test('structured content may be any JSON value, and results carry no protocol fi
   expect(await call('primes')).toEqual({ content: [{ type: 'text', text: '[2,3]' }], structuredContent: [2, 3] });
 });
 
+test('a result with no resultType is taken as complete', async () => {
+  const { call } = await connect('stdio', ['--untyped']);
+  expect(textOf(await call('echo', { text: 'done' }))).toBe('done');
+});
+
 test('a server that is restarted is listened to again', async () => {
   const { manager, call, count } = await connect('stdio');
   const updates = collect(manager.watchResource(STATUS));
