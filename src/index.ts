@@ -81,6 +81,6 @@ export type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from './c
 export type { StorePlugin } from './contracts/store.js';
 export { TOKENS } from './contracts/tokens.js';
 export { failedResponse, type TransportContext, type TransportPlugin } from './contracts/transport.js';
-export { type AgentTool, ServerManager } from './discovery/index.js';
+export { type AgentTool, ServerManager, type ServerSummary } from './discovery/index.js';
 export { ClientManager } from './manager/client-manager.js';
 export { TenantPool } from './tenants/tenant-pool.js';
