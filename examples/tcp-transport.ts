@@ -95,7 +95,7 @@ export async function startGreeter(): Promise<{ port: number; stop(): void }> {
     sockets.add(socket.on('close', () => sockets.delete(socket)).on('error', () => socket.destroy()));
     const server = new McpServer({ name: 'greeter', version: '1.0.0' });
     server.registerTool('greet', {}, () => ({ content: [{ type: 'text', text: 'Hello over TCP' }] }));
-    void server.connect(new StdioServerTransport(socket.setMaxListeners(0), socket));
+    void server.connect(new StdioServerTransport(socket, socket));
   });
   await once(listener.listen(0, '127.0.0.1'), 'listening');
   const stop = (): void => {

@@ -107,13 +107,18 @@ export const scenario = fc.record({
   chunkSizes: fc.array(fc.oneof(fc.integer({ min: 1, max: 8 }), fc.integer({ min: 1, max: 2000 })), { minLength: 1 }),
 });
 
-/** Feeds the chunks to an inbox that has sent `requests`. */
-export function receive(chunks, requests = [], maxBytes = Infinity) {
+/** The inbox of a host that has sent `requests`, and what it finds. */
+export function listen(requests = [], maxBytes = Infinity) {
   const sent = new SentMessages();
   for (const message of requests) sent.add(message, compact(message));
   const [messages, refused] = [[], []];
   const oversize = (id) => id !== undefined && refused.push(id);
   const inbox = new Inbox(sent, { greeting() {}, message: (message) => messages.push(message), oversize }, maxBytes);
+  return { inbox, messages, refused };
+}
+
+export function receive(chunks, requests = [], maxBytes = Infinity) {
+  const { inbox, messages, refused } = listen(requests, maxBytes);
   for (const chunk of chunks) inbox.push(Buffer.from(chunk));
   inbox.flush();
   return { messages, refused };

@@ -103,6 +103,12 @@ test('an exit fails what is pending, and is told with or without an error listen
   await expect(rpc.send({ method: 'add' })).rejects.toMatchObject({ code: 'CONNECT_FAILED' });
 });
 
+test('the exit can be awaited, and an error follows it', async () => {
+  const [rpc, error] = [await started('process.exit(5)'), vi.fn()];
+  expect(await once(rpc.on('error', error), 'exit')).toEqual([5, null]);
+  expect(error.mock.calls).toMatchObject([[{ code: 'CONNECT_FAILED' }]]);
+});
+
 test('an answer just before the exit arrives, even after noise and with no line break', async () => {
   const rpc = await started(`process.stdin.on('data', () => {
     require('fs').writeSync(1, '{"log":{"jsonrpc":"2.0","id":1,"result":"last"}');

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
-import { inChunks, play, receive, scenario } from '../fuzz/streams.js';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { inChunks, listen, play, receive, scenario } from '../fuzz/streams.js';
 
 const json = (value) => JSON.stringify(value);
 const request = (id, params = {}) => ({ jsonrpc: '2.0', id, method: 'work', params });
@@ -67,6 +67,39 @@ test('an answer that is too large is refused by its id, wherever that stands and
     const outcome = receive(chunks, [request(1), request('two'), request(3)], 1000);
     expect(outcome).toEqual({ refused: [1, 'two'], messages: [answer(3)] });
   }
+});
+
+function listenInFakeTime() {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const { inbox, messages } = listen([1, 2, 3, 4, 5].map((id) => request(id)));
+  return (text, ms) => {
+    inbox.push(Buffer.from(text));
+    vi.advanceTimersByTime(ms);
+    return messages.splice(0);
+  };
+}
+
+test.each([
+  ['with no line break', '', 0],
+  ['after an open brace', 'config { retries: ', 110],
+  ['after an open string', '{"msg":"wait', 110],
+  ['where a value is due', '{"msg":', 220],
+])('a message %s needs no further input', (_, noise, ms) => {
+  expect(listenInFakeTime()(noise + json(answer(1)), ms)).toEqual([answer(1)]);
+});
+
+test('an answer quoted in the middle of a line yields to a real one that comes late', () => {
+  const print = listenInFakeTime();
+  print(`${json(answer(1))}\n`, 0);
+  expect(print(`cache had ${json(answer(2, 'stale'))} for it\n`, 900)).toEqual([]);
+  expect(print(`${json(answer(2))}\n`, 0)).toEqual([answer(2)]);
+});
+
+test('a child that often leaves a line open is soon not kept waiting', () => {
+  const print = listenInFakeTime();
+  for (const id of [1, 2, 3]) print(`working... ${json(answer(id))}\n${json(note())}\n`, 110);
+  expect(print(`working... ${json(answer(4))}\n`, 0)).toEqual([answer(4)]);
 });
 
 test('the limit is exact', () => {

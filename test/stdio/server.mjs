@@ -41,6 +41,7 @@ function send(message) {
 let onPong;
 const TOOLS = {
   pid: () => process.pid,
+  id: (_, id) => id,
   env: () => json({ ...process.env, cwd: process.cwd() }),
   async echo({ text }, id) {
     send({ jsonrpc: '2.0', method: 'notifications/message', params: { level: 'info', data: 'echoing' } });

@@ -20,8 +20,8 @@ import { StdioTransportPlugin } from '../../plugins/transports/stdio/index.js';
 import { fixture, linesOf, nodeServer, projectRoot, startHttpServer, tempDir } from '../support/index.js';
 
 const newServer = () => new McpServer({ name: 'empty', version: '1.0.0' });
-const passes = (plugin, config, dropConnection) =>
-  expect(checkTransportPlugin(plugin, config, { dropConnection, timeout: 20_000 })).resolves.toBeUndefined();
+const check = (plugin, config, dropConnection) =>
+  checkTransportPlugin(plugin, config, { dropConnection, timeout: 20_000 });
 
 async function listen(handle?) {
   const server = createServer(handle);
@@ -35,17 +35,28 @@ describe('the contract holds for', () => {
   test('stdio', async () => {
     const SPAWN_FILE = join(tempDir(), 'pids');
     const config = nodeServer(fixture('fast-server.mjs'), [], { env: { SPAWN_FILE } });
-    await passes(new StdioTransportPlugin(), config, () => process.kill(Number(linesOf(SPAWN_FILE).at(-1)), 'SIGKILL'));
+    const checking = check(new StdioTransportPlugin(), config, () =>
+      process.kill(Number(linesOf(SPAWN_FILE).at(-1)), 'SIGKILL'),
+    );
+    await expect(checking).resolves.toBeUndefined();
   });
 
   test('in-memory', async () => {
     let latest;
-    await passes(new InMemoryTransportPlugin(), { server: () => (latest = newServer()) }, () => latest.close());
+    const checking = check(new InMemoryTransportPlugin(), { server: () => (latest = newServer()) }, () =>
+      latest.close(),
+    );
+    await expect(checking).resolves.toBeUndefined();
   });
 
   test('http', async () => {
     const { url, child } = await startHttpServer(fixture('unruly-server.mjs'), ['ok', '--http']);
-    await passes(new HttpTransportPlugin(new OAuthPlugin()), { url }, () => child.kill() && once(child, 'exit'));
+    const checking = check(
+      new HttpTransportPlugin(new OAuthPlugin()),
+      { url },
+      () => child.kill() && once(child, 'exit'),
+    );
+    await expect(checking).resolves.toBeUndefined();
   });
 
   test('sse', async () => {
@@ -54,7 +65,8 @@ describe('the contract holds for', () => {
       if (request.method === 'POST') void transport.handlePostMessage(request, response);
       else void newServer().connect((transport = new SSEServerTransport('/messages', response)));
     });
-    await passes(new SseTransportPlugin(new OAuthPlugin()), { url: `http://${address}/sse` }, stop);
+    const checking = check(new SseTransportPlugin(new OAuthPlugin()), { url: `http://${address}/sse` }, stop);
+    await expect(checking).resolves.toBeUndefined();
   });
 
   test('websocket', async () => {
@@ -66,7 +78,8 @@ describe('the contract holds for', () => {
       void newServer().connect(transport);
     });
     const drop = () => sockets.clients.forEach((socket) => socket.terminate());
-    await passes(new WebSocketTransportPlugin(), { url: `ws://${address}` }, drop);
+    const checking = check(new WebSocketTransportPlugin(), { url: `ws://${address}` }, drop);
+    await expect(checking).resolves.toBeUndefined();
   });
 
   test('the TCP example', async () => {
@@ -74,7 +87,8 @@ describe('the contract holds for', () => {
     onTestFinished(() => greeter.stop());
     const directory = new ServiceDirectory();
     directory.ports.set('greeter', greeter.port);
-    await passes(new TcpTransportPlugin(directory), { service: 'greeter' }, () => greeter.stop());
+    const checking = check(new TcpTransportPlugin(directory), { service: 'greeter' }, () => greeter.stop());
+    await expect(checking).resolves.toBeUndefined();
   });
 });
 

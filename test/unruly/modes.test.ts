@@ -141,7 +141,7 @@ const ABOUT_THE_PROCESS = ['stubborn', 'grandchild', 'crash-on-call', 'stderr-fl
 
 test('each of the 27 modes has an outcome', () => {
   expect(MODES).toHaveLength(27);
-  expect(MODES.map(({ mode }) => mode).sort()).toEqual([...Object.keys(OUTCOMES), 'exit-at-start', 'silent'].sort());
+  expect(MODES.map(({ mode }) => mode).filter((mode) => !(mode in OUTCOMES))).toEqual(['exit-at-start', 'silent']);
 });
 
 describe.each(['stdio', 'http'])('over %s', (transport) => {

@@ -5,7 +5,11 @@ import { Scanner } from './scanner.js';
 import { fingerprintOf, type SentMessages } from './sent-messages.js';
 
 /** How long a doubtful message waits for the bytes that would show it to be part of a log. */
-export const DOUBT_MS = 100;
+const DOUBT_MS = 100;
+/** The same for one in the middle of a line, from a child whose last message had a line to itself. */
+const GRAVE_DOUBT_MS = 1000;
+/** After this many needless waits in a row, the child is known to leave its log lines open. */
+const MOST_NEEDLESS_WAITS = 3;
 const REMEMBERED_CALLS = 8;
 
 export interface InboxListener {
@@ -36,8 +40,9 @@ export class Inbox {
   readonly #doubtful = new Map<string, Arrival[]>();
   /** The latest bare requests and notifications, of which a log may yet print a copy. */
   readonly #latestCalls: RpcMessage[] = [];
-  /** The last message came after text and was real, so the next such one is not kept waiting. */
-  #isTextUsual = false;
+  /** How the last real message stood. If it came after text, the next such one is not kept waiting. */
+  #lastWasBare: boolean | undefined;
+  #needlessWaits = 0;
   #hasGreeted = false;
   #cancelRelease: (() => void) | undefined;
   #cancelSettling: (() => void) | undefined;
@@ -47,7 +52,7 @@ export class Inbox {
     this.#listener = listener;
     this.#scanner = new Scanner(
       {
-        object: (value, isBare) => this.#admit(value, isBare),
+        object: (value, isBare, isAmidText) => this.#admit(value, isBare, isAmidText),
         oversize: (envelope, hasEnded) => listener.oversize(this.#claim(envelope), hasEnded),
         skipped: listener.skipped?.bind(listener),
       },
@@ -58,7 +63,7 @@ export class Inbox {
   push(chunk: Buffer): void {
     this.#cancelSettling?.();
     this.#scanner.push(chunk);
-    this.#cancelSettling = this.#scanner.isUndecided ? afterDoubt(() => this.flush()) : undefined;
+    this.#cancelSettling = this.#scanner.isUndecided ? afterDoubt(() => this.#scanner.settle()) : undefined;
   }
 
   /** Gives up waiting on whatever is in doubt. */
@@ -68,7 +73,7 @@ export class Inbox {
     this.#release();
   }
 
-  #admit(value: object, isBare: boolean): void {
+  #admit(value: object, isBare: boolean, isAmidText: boolean): void {
     const message = isMessage(value) ? value : undefined;
     if (message && (this.#sent.isEcho(message, isBare) || (!isBare && this.#isLateCopy(message)))) {
       return this.#listener.skipped?.(JSON.stringify(message));
@@ -79,8 +84,9 @@ export class Inbox {
     }
     if (!message) return;
     if (isBare && !isResponse(message) && this.#latestCalls.push(message) > REMEMBERED_CALLS) this.#latestCalls.shift();
-    if (this.#held.length === 0 && (isBare || this.#isTextUsual)) this.#deliver(message, isBare);
-    else this.#hold({ message, isBare });
+    const isTrusted = isBare || this.#lastWasBare === false || this.#needlessWaits >= MOST_NEEDLESS_WAITS;
+    if (isTrusted && this.#held.length === 0) this.#deliver(message, isBare);
+    else this.#hold({ message, isBare }, isAmidText && this.#lastWasBare ? GRAVE_DOUBT_MS : DOUBT_MS);
   }
 
   #isLateCopy(message: RpcMessage): boolean {
@@ -90,13 +96,13 @@ export class Inbox {
     return index >= 0;
   }
 
-  #hold(arrival: Arrival): void {
+  #hold(arrival: Arrival, ms: number): void {
     const { message, isBare } = arrival;
     // A log may abridge a response, so its id is enough.
     const key = isResponse(message) ? `response ${message.id}` : fingerprintOf(message);
     const twins = this.#doubtful.get(key) ?? [];
     this.#held.push(arrival);
-    this.#cancelRelease ??= afterDoubt(() => this.#release());
+    this.#cancelRelease ??= afterDoubt(() => this.#release(), ms);
     if (!isBare) {
       twins.push(arrival);
       this.#doubtful.set(key, twins);
@@ -112,12 +118,13 @@ export class Inbox {
     this.#cancelRelease?.();
     this.#cancelRelease = undefined;
     this.#held = [];
+    if (held.length > 0) this.#needlessWaits = held.some(({ isQuote }) => isQuote) ? 0 : this.#needlessWaits + 1;
     this.#doubtful.clear();
     for (const { message, isBare, isQuote } of held) if (!isQuote) this.#deliver(message, isBare);
   }
 
   #deliver(message: RpcMessage, isBare: boolean): void {
-    this.#isTextUsual = !isBare;
+    this.#lastWasBare = isBare;
     const id = isResponse(message) ? this.#sent.awaitedId(message.id) : undefined;
     if (id !== undefined) {
       this.#sent.forget(id);
@@ -139,9 +146,9 @@ export class Inbox {
 }
 
 /** Returns a function that cancels it. After a busy spell timers run before reads, so it waits for one more read. */
-export function afterDoubt(work: () => void): () => void {
+export function afterDoubt(work: () => void, ms = DOUBT_MS): () => void {
   let immediate: NodeJS.Immediate | undefined;
-  const timer = setTimeout(() => (immediate = setImmediate(work)), DOUBT_MS);
+  const timer = setTimeout(() => (immediate = setImmediate(work)), ms);
   return () => {
     clearTimeout(timer);
     clearImmediate(immediate);

@@ -39,7 +39,7 @@ interface Events {
   response: [message: RpcMessage];
   stderr: [text: string];
   exit: [code: number | null, signal: NodeJS.Signals | null];
-  /** The child ended unasked. With no listener, nothing is thrown. */
+  /** The child could not start, or ended unasked. With no listener, nothing is thrown. */
   error: [error: PatchbayError];
 }
 
@@ -141,11 +141,16 @@ export class MCPProcess extends EventEmitter<Events> {
   async #start(): Promise<void> {
     const { logger, secrets } = this.#settings;
     const child = await spawnChild(this.#options).catch((error: unknown) => {
-      throw new PatchbayError('CONNECT_FAILED', secrets.redact(messageOf(error)));
+      const failure = new PatchbayError('CONNECT_FAILED', secrets.redact(messageOf(error)));
+      this.#tell('error', failure);
+      throw failure;
     });
     this.#pid = child.pid;
     logger.debug(`Started ${quoted(this.#options.command)} as process ${child.pid}.`);
-    const exited = new Promise<Events['exit']>((resolve) => child.once('exit', (...status) => resolve(status)));
+    const tellExit = (): void => {
+      logger.debug(`Process ${child.pid} exited with ${child.signalCode ?? `code ${child.exitCode}`}.`);
+      this.#tell('exit', child.exitCode, child.signalCode);
+    };
     this.#channel = new Channel(child, this.#settings, {
       greeting: (value) => this.#greet(value as Record<string, unknown>),
       message: (message) => this.#receive(message),
@@ -155,11 +160,11 @@ export class MCPProcess extends EventEmitter<Events> {
         const unknown = `The answer never came, so the request may have run. ${reason.message}`;
         // Later than the requests that were never written, which fail as such.
         setImmediate(() => this.#failAll(new PatchbayError('OUTCOME_UNKNOWN', unknown, { cause: reason })));
-        if (!this.#closing) this.#tell('error', reason);
-        void exited.then(([code, signal]) => {
-          logger.debug(`Process ${child.pid} exited with ${signal ?? `code ${code}`}.`);
-          this.#tell('exit', code, signal);
-        });
+        const isUnasked = !this.#closing;
+        // Before the error, which would make `events.once(child, 'exit')` reject.
+        if (child.exitCode !== null || child.signalCode !== null) tellExit();
+        else child.once('exit', tellExit);
+        if (isUnasked) this.#tell('error', reason);
       },
     });
   }

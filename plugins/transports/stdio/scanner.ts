@@ -21,8 +21,11 @@ const LONG_LINE_BYTES = 16 * 1024;
 const KEPT_BYTES = 1024;
 
 export interface ScanListener {
-  /** An object that is part of no other value. `isBare` if no other text came before it on its line. */
-  object(value: object, isBare: boolean): void;
+  /**
+   * An object that is part of no other value. `isBare` if no other text came before it on its line, and `isAmidText`
+   * if text came before it and some is already seen after it.
+   */
+  object(value: object, isBare: boolean, isAmidText: boolean): void;
   /** Something has outgrown the limit and is being skipped. Called as more of it is seen, and last with `hasEnded`. */
   oversize(envelope: Envelope | undefined, hasEnded: boolean): void;
   skipped?(text: string, parseError?: string): void;
@@ -199,7 +202,7 @@ export class Scanner {
     this.#position = end;
     this.#endRun(this.#walker?.envelope);
     this.#walker = undefined;
-    this.#listener.object(value, isBare);
+    this.#listener.object(value, isBare, !isBare && /^[^\r\n]/.test(this.#window.text(end, end + 1)));
   }
 
   #resumeAt(position: number, { envelope }: JsonWalker): true {
