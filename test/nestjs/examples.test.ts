@@ -8,7 +8,7 @@ import { projectRoot, textOf } from '../support/index.js';
 describe.each(['examples/nest/main.ts', 'examples/express.ts'])('%s', (script) => {
   const events = { tools: [], approvals: [] };
   let child;
-  let base;
+  let base = '';
   let output = '';
 
   async function send(method, path, body, signal) {

@@ -10,7 +10,7 @@ const manager = createClientManager({
   confirmation: approvals,
   logger: winston.createLogger({ silent: true }),
   // Stands in for a person with a browser.
-  oauth: { interactive: false, openUrl: async ({ url }) => void (await (await fetch(url)).text()) },
+  oauth: { interactive: false, openUrl: ({ url }) => fetch(url).then((response) => response.text()) },
 });
 
 const [added, asked] = [[], []];
