@@ -46,6 +46,8 @@ export class CatalogueCache {
   #idOnce: Promise<string | undefined> | undefined;
   #writing: Promise<void> = Promise.resolve();
   #unwritten: (() => StoredCatalogue) | undefined;
+  /** The latest save, if the store refused it. */
+  #refused: (() => StoredCatalogue) | undefined;
 
   constructor(server: ServerContext) {
     this.#server = server;
@@ -77,12 +79,12 @@ export class CatalogueCache {
     const { settings, environment } = this.#server;
     // With headers from a function and no tenant, nothing in the key says whose private list this is.
     if (!isPublic && typeof settings.config.headers === 'function' && environment.tenant === undefined) return;
-    if (!this.#unwritten) this.#writing = this.#writing.then(() => this.#write());
-    this.#unwritten = snapshot;
+    this.#queue(snapshot);
   }
 
   async forget(): Promise<void> {
     await this.#writing;
+    this.#refused = undefined;
     const id = await this.#id();
     if (id !== undefined) await this.#records.delete(id);
   }
@@ -92,13 +94,21 @@ export class CatalogueCache {
     const { store } = this.#server.environment;
     const id = store.watch && (await this.#id());
     if (id === undefined || signal.aborted) return;
-    signal.addEventListener('abort', store.watch?.(this.#records.keyOf(id), listener) ?? ignore);
+    // A store calls its watchers when it is back from an outage, and its record is then older than ours.
+    const onChange = (): void => (this.#refused ? this.#queue(this.#unwritten ?? this.#refused) : listener());
+    signal.addEventListener('abort', store.watch?.(this.#records.keyOf(id), onChange) ?? ignore);
+  }
+
+  #queue(snapshot: () => StoredCatalogue): void {
+    if (!this.#unwritten) this.#writing = this.#writing.then(() => this.#write());
+    this.#unwritten = snapshot;
   }
 
   async #write(): Promise<void> {
     const { secrets, logger } = this.#server;
-    const catalogue = this.#unwritten?.();
-    this.#unwritten = undefined;
+    const snapshot = this.#unwritten;
+    const catalogue = snapshot?.();
+    this.#unwritten = this.#refused = undefined;
     try {
       const id = await this.#id();
       if (id === undefined || !catalogue) return;
@@ -110,6 +120,7 @@ export class CatalogueCache {
         secrets.isEmpty ? catalogue : mapStrings(catalogue, (text) => secrets.redact(text, mask)),
       );
     } catch (error) {
+      this.#refused = snapshot;
       logger.warn(`Could not cache the catalogue: ${messageOf(error)}`);
     }
   }
