@@ -46,6 +46,10 @@ export async function provokeChallenge(setup: Setup): Promise<Challenge | undefi
     body: JSON.stringify({ jsonrpc: '2.0', id: 0, method: 'ping' }),
   };
   const fetch = oauthFetch(setup, setup.context.signal);
-  const { status, headers } = await fetch(setup.address.url, ping);
-  return status === 401 ? challengeOf({ headers: Object.fromEntries(headers) }) : undefined;
+  // An HTTP+SSE server may guard only its stream.
+  for (const request of [ping, { headers: { accept: 'text/event-stream' } }]) {
+    const { status, headers } = await fetch(setup.address.url, request);
+    if (status === 401) return challengeOf({ headers: Object.fromEntries(headers) });
+  }
+  return undefined;
 }

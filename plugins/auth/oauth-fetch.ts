@@ -1,8 +1,10 @@
 import type { FetchLike } from '@modelcontextprotocol/client';
 import { messageOf } from '../../src/contracts/errors.js';
-import { type HeaderMap, USER_AGENT } from '../transports/remote/address.js';
-import { readText } from '../transports/remote/bodies.js';
+import { onAbort } from '../../src/support/waiting.js';
+import { type HeaderMap, DEFAULT_HEADERS } from '../transports/remote/address.js';
+import { isEventStream, readText } from '../transports/remote/bodies.js';
 import { HttpPool } from '../transports/remote/http-pool.js';
+import { Stopper } from '../transports/remote/stopper.js';
 import { isLoopback, type Setup } from './setup.js';
 
 const REQUEST_MS = 30_000;
@@ -26,26 +28,31 @@ export function oauthFetch(setup: Setup, signal?: AbortSignal): FetchLike {
     assertSecure(url, setup);
     const headers = { ...(await configuredFor(url, setup)), ...Object.fromEntries(new Headers(init.headers)) };
     const body = (init.body as string | URLSearchParams | undefined)?.toString();
-    const timeout = AbortSignal.timeout(REQUEST_MS);
     const pool = new HttpPool(setup.context.secrets);
+    const stopper = new Stopper();
+    const timer = setTimeout(() => stopper.stop(), REQUEST_MS);
+    const stopWatching = onAbort(signal, () => stopper.stop());
     try {
       const response = await pool.request(url, {
         method: init.method ?? 'GET',
         headers,
         body,
-        signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
+        stopper,
         isRepeatable: false,
       });
-      const text = await readText(response, MOST_BODY_BYTES);
+      // Only the MCP server itself answers with a stream, and then only its status is wanted.
+      const text = isEventStream(response) ? '' : await readText(response, MOST_BODY_BYTES);
       const { statusCode: status = 0, headersDistinct } = response;
       return new Response(BODILESS_STATUSES.includes(status) ? null : text, {
         status,
         headers: Object.entries(headersDistinct).map(([name, values = []]) => [name, values.join(', ')]),
       });
     } catch (cause) {
-      const reason = timeout.aborted ? `${url.origin} gave no answer within ${REQUEST_MS} ms.` : messageOf(cause);
+      const reason = stopper.isStopped ? `${url.origin} gave no answer in time.` : messageOf(cause);
       throw new NoAnswerError(reason, { cause });
     } finally {
+      clearTimeout(timer);
+      stopWatching();
       pool.close();
     }
   };
@@ -53,7 +60,7 @@ export function oauthFetch(setup: Setup, signal?: AbortSignal): FetchLike {
 
 /** A gateway in front of the server may want its headers on the metadata too. No other origin gets them. */
 async function configuredFor(url: URL, { address }: Setup): Promise<HeaderMap> {
-  if (url.origin !== address.url.origin) return USER_AGENT;
+  if (url.origin !== address.url.origin) return DEFAULT_HEADERS;
   const { authorization: _, ...headers } = await address.headers();
   return headers;
 }

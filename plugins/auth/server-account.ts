@@ -10,6 +10,7 @@ import { type Challenge, discover, type Discovery, provokeChallenge } from './di
 import { newDpopKey } from './dpop.js';
 import { isRefusal, oauthFailure } from './failures.js';
 import { type Authority, type Grant, GRANTS, REGISTRATIONS, SERVER_NOTES, type ServerNote } from './formats.js';
+import { NoAnswerError } from './oauth-fetch.js';
 import { logInPerson, registrationId } from './person-login.js';
 import { loginRequired, type Setup } from './setup.js';
 import { Shelf, type Memory } from './shelf.js';
@@ -66,7 +67,10 @@ export class ServerAccount {
       this.#isOther(grant, refused) && !isStrictScopeSuperset(challenge.scope, grant?.scope);
     if (meets(this.#grant)) return this.#grant;
     return this.#shared(mayAsk ? 'ask' : `acquire ${challenge.scope}`, async () => {
-      const found = await discover(this.setup, challenge);
+      const found = await discover(this.setup, challenge).catch((error: unknown) => {
+        if (refused || mayAsk || !this.setup.needsPerson || !(error instanceof NoAnswerError)) throw error;
+        throw loginRequired(this.setup, `It needs a login, which is not on offer just now. ${error.message}`, error);
+      });
       const stored = await this.#grants.read(this.#grantId(found.authority));
       if (!meets(stored)) return this.#obtain(found, challenge, stored, mayAsk);
       await this.#note(found.authority);

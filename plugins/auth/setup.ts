@@ -10,7 +10,6 @@ const TEXT_FIELDS = ['clientId', 'clientSecret', 'privateKey', 'algorithm', 'iss
 
 /** All that is fixed about one server's OAuth. */
 export interface Setup {
-  readonly type: 'http' | 'sse';
   readonly address: Address;
   readonly oauth: ServerOAuthConfig;
   readonly options: OAuthOptions;
@@ -32,7 +31,6 @@ export function setupFor(
   const hasTerminal = Boolean(process.stdin.isTTY && process.stderr.isTTY);
   const hasHook = Boolean(options.authorize ?? options.openUrl);
   return {
-    type: config.type,
     address: new Address(config, context.secrets),
     oauth,
     options,

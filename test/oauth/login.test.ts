@@ -50,6 +50,12 @@ describe('a login by a person', () => {
     expect(auth.logins).toEqual([]);
   });
 
+  test('is still what is required when the authorization server is down', async () => {
+    const { url, auth } = await startProtectedServer();
+    auth.stop();
+    await expect(connect({ url })).rejects.toThrow(/ECONNREFUSED.*patchbay login remote/);
+  });
+
   test('stops the timeouts while it waits', async () => {
     const { url } = await startProtectedServer();
     let delay = 0;

@@ -26,6 +26,13 @@ describe('replies', () => {
     expect(await (await connect({ url })).echo('odd')).toBe('né 🙂');
   });
 
+  test('an answer is read that ends with its connection, as in HTTP/1.0', async () => {
+    const { url } = await startOddServer(({ socket }, call) =>
+      socket.end(`HTTP/1.0 200 OK\r\ncontent-type: application/json\r\n\r\n${JSON.stringify(resultOf(call, 'old'))}`),
+    );
+    expect(await (await connect({ url })).echo('odd')).toBe('old');
+  });
+
   test('a stream that stays open after its answer is closed', async () => {
     const server = await startOddServer((response, call) =>
       response.writeHead(200, STREAM_TYPE).write(event(resultOf(call, 'done'))),

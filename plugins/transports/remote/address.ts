@@ -10,7 +10,10 @@ import { PACKAGE_INFO } from '../../../src/support/version.js';
 /** Names are in lower case. */
 export type HeaderMap = Record<string, string>;
 
-export const USER_AGENT: HeaderMap = { 'user-agent': `${PACKAGE_INFO.name}/${PACKAGE_INFO.version}` };
+export const DEFAULT_HEADERS: HeaderMap = {
+  'user-agent': `${PACKAGE_INFO.name}/${PACKAGE_INFO.version}`,
+  'accept-encoding': 'identity',
+};
 
 /** The value of an `Authorization` header for the credentials in a URL, if it has any. */
 export function basicCredentials({ username, password }: URL): string | undefined {
@@ -31,7 +34,7 @@ export class Address {
     const authorization = basicCredentials(this.url);
     Object.assign(this.url, { username: '', password: '', hash: '' });
     this.#secrets = secrets;
-    this.#fixed = { ...USER_AGENT, ...(authorization && { authorization }) };
+    this.#fixed = { ...DEFAULT_HEADERS, ...(authorization && { authorization }) };
     if (typeof headers === 'function') this.#ask = headers;
     else Object.assign(this.#fixed, checked(headers));
   }

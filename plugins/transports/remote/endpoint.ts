@@ -6,9 +6,10 @@ import type { TransportContext } from '../../../src/contracts/transport.js';
 import { Address, type HeaderMap } from './address.js';
 import { httpFailure } from './failures.js';
 import { HttpPool } from './http-pool.js';
+import type { Stopper } from './stopper.js';
 
 export interface Manner {
-  readonly signal?: AbortSignal;
+  readonly stopper?: Stopper;
   /** Whether it does no harm if the server acts on the request twice. */
   readonly isRepeatable: boolean;
   /** Nobody awaits the request, so no login may start for its sake. */
@@ -67,7 +68,7 @@ export class Endpoint {
   }
 
   async request(url: string | URL, init: RequestInit = {}, manner: Manner): Promise<IncomingMessage> {
-    const { signal, isRepeatable, isBackground } = manner;
+    const { stopper, isRepeatable, isBackground } = manner;
     const { method = 'GET' } = init;
     const body = init.body as string | undefined;
     const configured = await this.#address.headers();
@@ -77,7 +78,7 @@ export class Endpoint {
     let latest: IncomingMessage | undefined;
     const send = async (credentials: HeaderMap): Promise<IncomingMessage> => {
       latest?.resume();
-      const request = { method, headers: { ...headers, ...credentials }, body, signal, isRepeatable };
+      const request = { method, headers: { ...headers, ...credentials }, body, stopper, isRepeatable };
       return (latest = await this.#pool.request(url, request));
     };
     if (!this.#authorizer || (configured.authorization && !this.#prefersOAuth)) return send({});
@@ -102,8 +103,8 @@ export function handOver(redirect: IncomingMessage): Response {
   return new Response(null, { status, headers: { location: headers.location ?? '' } });
 }
 
-export function mannerOf(message: JSONRPCMessage, signal: AbortSignal | undefined): Manner {
+export function mannerOf(message: JSONRPCMessage, stopper: Stopper | undefined): Manner {
   const method = 'method' in message ? message.method : undefined;
   const isBackground = method === 'notifications/cancelled' || method === 'subscriptions/listen';
-  return { signal, isRepeatable: method !== 'tools/call', isBackground };
+  return { stopper, isRepeatable: method !== 'tools/call', isBackground };
 }

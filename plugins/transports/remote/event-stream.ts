@@ -1,9 +1,9 @@
 import type { IncomingMessage } from 'node:http';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
-import { backoffMs, ignore, LONGEST_TIMER_MS } from '../../../src/support/waiting.js';
+import { backoffMs, LONGEST_TIMER_MS } from '../../../src/support/waiting.js';
 import { readEvents } from './bodies.js';
 import { cutShort, statusOf } from './failures.js';
+import type { Stopper } from './stopper.js';
 
 /** A reply is given up after this many connections in a row are cut with nothing new on them. */
 const MOST_FRUITLESS_CUTS = 3;
@@ -14,7 +14,7 @@ const PASSING_STATUSES = [401, 408, 409, 429];
 
 export interface EventSource {
   readonly maxBytes: number;
-  readonly signal: AbortSignal;
+  readonly stopper: Stopper;
   /** Asks for the stream with a GET. */
   open(lastEventId: string | undefined): Promise<IncomingMessage>;
   receive(data: string): void;
@@ -56,10 +56,10 @@ export class EventStream {
     }
   }
 
-  /** Keeps the stream of notifications open until the signal aborts or the server says that it has none. */
+  /** Keeps the stream of notifications open until it is stopped or the server says that it has none. */
   async listen(events: ListenerEvents): Promise<void> {
-    const { signal } = this.#source;
-    for (let failures = 0, wasOpen = false, hasGap = false; !signal.aborted; hasGap = true) {
+    const { stopper } = this.#source;
+    for (let failures = 0, wasOpen = false, hasGap = false; !stopper.isStopped; hasGap = true) {
       const startedAt = performance.now();
       const before = this.#lastEventId;
       try {
@@ -68,7 +68,7 @@ export class EventStream {
         wasOpen = true;
         await this.#read(response);
       } catch (error) {
-        if (signal.aborted) return;
+        if (stopper.isStopped) return;
         events.failed(error);
         const status = statusOf(error) ?? 500;
         const isRefused = status < 500 && !PASSING_STATUSES.includes(status);
@@ -96,6 +96,9 @@ export class EventStream {
   /** The server's `retry` is obeyed, but a server that keeps failing cannot use it to be asked without a pause. */
   #pause(failures: number, backoff: number): Promise<void> {
     const ms = failures > 0 ? Math.max(this.#retryMs ?? 0, backoff) : (this.#retryMs ?? backoff);
-    return sleep(Math.min(ms, LONGEST_TIMER_MS), undefined, { signal: this.#source.signal }).catch(ignore);
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, Math.min(ms, LONGEST_TIMER_MS));
+      this.#source.stopper.during(() => resolve(clearTimeout(timer)));
+    });
   }
 }

@@ -1,11 +1,13 @@
 import type { Agent, AgentOptions, IncomingMessage, RequestOptions } from 'node:http';
 import type { Socket } from 'node:net';
 import { urlToHttpOptions } from 'node:url';
+import { PatchbayError } from '../../../src/contracts/errors.js';
 import type { Secrets } from '../../../src/contracts/transport.js';
-import { ignore, onAbort } from '../../../src/support/waiting.js';
+import { ignore } from '../../../src/support/waiting.js';
 import type { HeaderMap } from './address.js';
 import { cutShort, unreachable } from './failures.js';
 import { moduleFor, type Proxy, proxyFor, tunnelAgent } from './proxy.js';
+import type { Stopper } from './stopper.js';
 
 /**
  * A request that crosses the server's closing of an idle socket fails just like one that ran and was cut, so it
@@ -13,13 +15,15 @@ import { moduleFor, type Proxy, proxyFor, tunnelAgent } from './proxy.js';
  * Nothing limits a socket that is in use; TCP keep-alive finds one whose other end has vanished.
  */
 const POOLING: AgentOptions = { keepAlive: true, timeout: 1000, keepAliveMsecs: 30_000 };
+/** A server that has hung up on a kept socket may close each one without saying so. For this long, none is kept. */
+const DISTRUST_MS = 10 * 60_000;
 
 export interface HttpRequest {
   readonly method: string;
   readonly headers: HeaderMap;
   readonly body?: string;
   /** It also ends a response that is being read. */
-  readonly signal?: AbortSignal;
+  readonly stopper?: Stopper;
   /** Whether it does no harm if the server acts on the request twice. */
   readonly isRepeatable: boolean;
 }
@@ -33,6 +37,7 @@ interface Route {
 }
 
 const STALE = Symbol('stale socket');
+const stopped = (): PatchbayError => new PatchbayError('ABORTED', 'The request was stopped.');
 
 /** Resolves once the event loop has polled its sockets, and so knows which of them the server has closed. */
 const socketsPolled = (): Promise<void> => new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
@@ -46,19 +51,17 @@ export class HttpPool {
   readonly #secrets: Secrets;
   readonly #routes = new Map<string, Route>();
   readonly #closing = new AbortController();
-  /** False once the server has hung up on a kept socket, as one does that closes each without saying so. */
-  #keepsSockets = true;
+  #distrustedUntil = 0;
 
   constructor(secrets: Secrets) {
     this.#secrets = secrets;
   }
 
-  /** Resolves at the response's head. It rejects with a `NotDeliveredError`, `OUTCOME_UNKNOWN` or an abort's reason. */
+  /** Resolves at the response's head. It rejects with a `NotDeliveredError`, `OUTCOME_UNKNOWN` or `ABORTED`. */
   async request(url: string | URL, request: HttpRequest): Promise<IncomingMessage> {
     for (;;) {
       await socketsPolled();
-      this.#closing.signal.throwIfAborted();
-      request.signal?.throwIfAborted();
+      if (this.#closing.signal.aborted || request.stopper?.isStopped) throw stopped();
       const response = await this.#send(this.#routeTo(String(url)), request);
       if (response !== STALE) return response;
     }
@@ -71,19 +74,23 @@ export class HttpPool {
 
   #send(
     route: Route,
-    { method, headers, body, signal, isRepeatable }: HttpRequest,
+    { method, headers, body, stopper, isRepeatable }: HttpRequest,
   ): Promise<IncomingMessage | typeof STALE> {
     const { url, proxy, options, agent } = route;
-    const all = { ...headers, ...route.headers, ...(!this.#keepsSockets && { connection: 'close' }) };
+    const all = {
+      ...headers,
+      ...route.headers,
+      ...(performance.now() < this.#distrustedUntil && { connection: 'close' }),
+    };
     return new Promise((resolve, reject) => {
       const request = moduleFor(options).request({ ...options, agent, method, headers: all });
       let isConnected = request.reusedSocket;
       let isAnswered = false;
-      const stopWatching = onAbort(signal, () => {
-        reject(signal?.reason);
+      // Once the response has ended this does nothing, so it cannot harm the socket's next user.
+      stopper?.during(() => {
+        reject(stopped());
         request.destroy();
       });
-      request.on('close', stopWatching);
       request.on('socket', (socket) => {
         if (request.reusedSocket) return;
         // The agent would hand out an ended socket until it is destroyed.
@@ -96,9 +103,9 @@ export class HttpPool {
         resolve(response.on('error', ignore));
       });
       request.on('error', (error: NodeJS.ErrnoException) => {
-        if (isAnswered || signal?.aborted) return;
+        if (isAnswered || stopper?.isStopped) return;
         const wasSent = isConnected && error.syscall !== 'write';
-        if (request.reusedSocket) this.#keepsSockets = false;
+        if (request.reusedSocket) this.#distrustedUntil = performance.now() + DISTRUST_MS;
         if (request.reusedSocket && (isRepeatable || !wasSent)) resolve(STALE);
         else reject(wasSent ? cutShort(error) : unreachable(url, proxy, error));
       });

@@ -10,6 +10,7 @@ import { EventStream } from './event-stream.js';
 import { cutShort, notMcp } from './failures.js';
 import { readRefusal } from './refusals.js';
 import { type Call, FAREWELL_MS, RemoteTransport } from './remote-transport.js';
+import { Stopper } from './stopper.js';
 
 const FIRST_STATELESS_VERSION = '2026-07-28';
 /** A server should end a reply's stream after the answer. One that does not must not hold the socket. */
@@ -27,7 +28,7 @@ type SdkMessage = Parameters<StreamableHTTPClientTransport['send']>[0];
 export class HttpTransport extends RemoteTransport {
   readonly hasPerRequestStream = true;
   readonly #endpoint: Endpoint;
-  readonly #listening = new AbortController();
+  readonly #listening = new Stopper();
   /** Notifications and responses on their way, which a close lets arrive. */
   readonly #notices = new Set<Promise<void>>();
   #sessionId: string | undefined;
@@ -60,7 +61,7 @@ export class HttpTransport extends RemoteTransport {
   }
 
   protected async release(): Promise<void> {
-    this.#listening.abort();
+    this.#listening.stop();
     const manner = { isRepeatable: true, isBackground: true };
     const farewell = Promise.allSettled(this.#notices).then(() =>
       this.#sessionId ? this.#ask(manner, (sdk) => sdk.terminateSession()) : undefined,
@@ -83,7 +84,7 @@ export class HttpTransport extends RemoteTransport {
   async #post(message: JSONRPCMessage, call?: Call, headers?: SendOptions['headers']): Promise<IncomingMessage | void> {
     const isGreeting = 'method' in message && message.method === 'initialize';
     const refused = { id: call?.id, hasSession: !isGreeting && this.#sessionId !== undefined };
-    const manner = mannerOf(message, call?.abandon.signal);
+    const manner = mannerOf(message, call?.stopper);
     const response = await this.#ask(manner, (sdk) => sdk.send(message as SdkMessage, { headers }));
     if (!isSuccess(response)) return this.deliver(await readRefusal(response, refused, this.context.secrets));
     if (isGreeting) this.#sessionId = (response.headers['mcp-session-id'] as string | undefined) || undefined;
@@ -94,9 +95,9 @@ export class HttpTransport extends RemoteTransport {
     let linger: NodeJS.Timeout | undefined;
     try {
       if (isEventStream(response)) {
-        const stream = this.#eventStream(call.abandon.signal, (data) => {
+        const stream = this.#eventStream(call.stopper, (data) => {
           this.receive(data, call);
-          if (!this.isOpen(call)) linger ??= setTimeout(() => call.abandon.abort(), LINGER_MS).unref();
+          if (!this.isOpen(call)) linger ??= setTimeout(() => call.stopper.stop(), LINGER_MS).unref();
         });
         await stream.followReply(response, () => !this.isOpen(call));
       } else {
@@ -112,7 +113,7 @@ export class HttpTransport extends RemoteTransport {
 
   #listen(): Promise<void> {
     const { logger } = this.context;
-    return this.#eventStream(this.#listening.signal, (data) => this.receive(data)).listen({
+    return this.#eventStream(this.#listening, (data) => this.receive(data)).listen({
       missed: () => {
         for (const kind of ['tools', 'prompts', 'resources']) {
           this.deliver({ jsonrpc: '2.0', method: `notifications/${kind}/list_changed` });
@@ -127,16 +128,16 @@ export class HttpTransport extends RemoteTransport {
     });
   }
 
-  #eventStream(signal: AbortSignal, receive: (data: string) => void): EventStream {
+  #eventStream(stopper: Stopper, receive: (data: string) => void): EventStream {
     const { limits, secrets } = this.context;
     const open = async (lastEventId = ''): Promise<IncomingMessage> => {
-      const manner = { signal, isRepeatable: true, isBackground: true };
+      const manner = { stopper, isRepeatable: true, isBackground: true };
       const response = await this.#ask(manner, (sdk) => sdk.resumeStream(lastEventId));
       if (!isSuccess(response)) await readRefusal(response, { hasSession: this.#sessionId !== undefined }, secrets);
       if (isEventStream(response)) return response;
       throw notMcp(response.destroy());
     };
-    return new EventStream({ maxBytes: limits.maxMessageBytes, signal, open, receive });
+    return new EventStream({ maxBytes: limits.maxMessageBytes, stopper, open, receive });
   }
 
   /** An SDK transport has one `fetch`, so each request gets its own. They hold nothing, and cost little. */

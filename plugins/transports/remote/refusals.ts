@@ -31,7 +31,8 @@ export async function readRefusal(
   const isFromHandler = id !== undefined && answer?.id === id && !TRANSPORT_CODES.includes(answer.error.code);
   const isSessionGone = status === 404 || status === 410 || (status === 400 && UNKNOWN_SESSION.test(body));
   if (hasSession && isSessionGone && !isFromHandler) {
-    throw new NotDeliveredError('The server no longer knows the session.', { cause: new HttpError(response) });
+    const cause = new HttpError(response);
+    throw new NotDeliveredError(`The server no longer knows the session (${cause.message}).`, { cause });
   }
   if (!answer || id === undefined || status === 401 || status >= 500) throw httpFailure(response, secrets.redact(body));
   return { jsonrpc: '2.0', id, error: answer.error } as JSONRPCMessage;

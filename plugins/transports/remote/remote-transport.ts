@@ -4,6 +4,7 @@ import { messageOf, NotDeliveredError, type PatchbayError } from '../../../src/c
 import { failedResponse, type TransportContext } from '../../../src/contracts/transport.js';
 import { isRecord } from '../../../src/support/json.js';
 import { truncate } from '../../../src/support/text.js';
+import { Stopper } from './stopper.js';
 
 /** How long a close waits for the server to take its leave. */
 export const FAREWELL_MS = 1000;
@@ -11,8 +12,8 @@ export const FAREWELL_MS = 1000;
 /** A request that awaits its answer. */
 export interface Call {
   readonly id: RequestId;
-  /** Aborts when the answer is no longer wanted. */
-  readonly abandon: AbortController;
+  /** Stopped when the answer is no longer wanted. */
+  readonly stopper: Stopper;
 }
 
 /** What the remote transports share: they turn text into messages, know which requests are open, and end once. */
@@ -56,7 +57,7 @@ export abstract class RemoteTransport implements Transport {
     if (this.isClosed) throw new NotDeliveredError('The connection is closed.');
     if (!('method' in message)) return undefined;
     if ('id' in message) {
-      const call = { id: message.id, abandon: new AbortController() };
+      const call = { id: message.id, stopper: new Stopper() };
       this.#calls.set(String(call.id), call);
       return call;
     }
@@ -71,12 +72,12 @@ export abstract class RemoteTransport implements Transport {
   protected abandon(call: Call | undefined): void {
     if (!call) return;
     if (this.isOpen(call)) this.#calls.delete(String(call.id));
-    call.abandon.abort();
+    call.stopper.stop();
   }
 
   /** Forgets a call whose message did not get through, and says whether anyone still cares. */
   protected failsSend(call: Call | undefined): boolean {
-    const isWanted = !call?.abandon.signal.aborted;
+    const isWanted = !call?.stopper.isStopped;
     this.abandon(call);
     return isWanted;
   }

@@ -85,7 +85,7 @@ export class SseTransport extends RemoteTransport {
     const message = JSON.parse(init.body as string) as JSONRPCMessage;
     const call = this.track(message);
     try {
-      const response = await this.#endpoint.request(url, init, mannerOf(message, call?.abandon.signal));
+      const response = await this.#endpoint.request(url, init, mannerOf(message, call?.stopper));
       if (isRedirect(response)) return handOver(response);
       if (isSuccess(response)) response.resume();
       else this.deliver(await readRefusal(response, { id: call?.id, hasSession: true }, this.context.secrets));
