@@ -2,7 +2,7 @@ import type { ReadStream, WriteStream } from 'node:tty';
 import type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '../../src/contracts/confirmation.js';
 import { PatchbayError } from '../../src/contracts/errors.js';
 import { quoted } from '../../src/support/text.js';
-import { KeyedQueue } from '../stores/keyed.js';
+import { KeyedQueue } from '../../src/support/keyed.js';
 import { Keyboard } from './keyboard.js';
 import { describeCall } from './question.js';
 import type { ApprovalAnswer } from './web-approvals.js';

@@ -5,7 +5,7 @@ import type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '
 import { PatchbayError } from '../../src/contracts/errors.js';
 import type { RegisteredTool } from '../../src/contracts/events.js';
 import { LONGEST_TIMER_MS, onAbort } from '../../src/support/waiting.js';
-import { KeyedListeners } from '../stores/keyed.js';
+import { KeyedListeners } from '../../src/support/keyed.js';
 
 export type ApprovalAnswer = 'once' | 'always' | 'no';
 

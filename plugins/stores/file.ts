@@ -8,7 +8,7 @@ import type { StorePlugin } from '../../src/contracts/store.js';
 import { hashOf } from '../../src/support/json.js';
 import { ignore } from '../../src/support/waiting.js';
 import { fileLease } from './file-lease.js';
-import { KeyedListeners, KeyedQueue } from './keyed.js';
+import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
 import { withLease } from './lease.js';
 
 const PRIVATE_FOLDER = { recursive: true, mode: 0o700 } as const;

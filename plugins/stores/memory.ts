@@ -1,5 +1,5 @@
 import type { StorePlugin } from '../../src/contracts/store.js';
-import { KeyedListeners, KeyedQueue } from './keyed.js';
+import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
 
 /** The default store. It lasts as long as the process, and managers in that process can share it. */
 export class MemoryStore implements StorePlugin {

@@ -3,7 +3,7 @@ import type { RedisClientOptions } from 'redis';
 import { PatchbayError } from '../../src/contracts/errors.js';
 import type { StorePlugin } from '../../src/contracts/store.js';
 import { ignore } from '../../src/support/waiting.js';
-import { KeyedListeners, KeyedQueue } from './keyed.js';
+import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
 import { LEASE_MS, withLease } from './lease.js';
 import { RedisLink } from './redis-link.js';
 

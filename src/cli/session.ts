@@ -18,6 +18,8 @@ import { type CommonOptions, type Invocation, UsageError } from './invocation.js
 import { Sources } from './sources.js';
 import type { Terminal } from './terminal.js';
 
+type LogEntry = winston.Logform.TransformableInfo;
+
 /** They are what a user types to get at an item, and an `env` value such as `postgres` is often part of one. */
 const NAME_FIELDS = new Set(['name', 'originalName', 'server']);
 
@@ -40,7 +42,7 @@ export class Session {
     this.#terminal = invocation.terminal;
     this.#options = options;
     this.sources = new Sources(invocation, options, stateDir);
-    this.logger = loggerOn(invocation.terminal, (message) => this.#isNews(message));
+    this.logger = loggerOn(invocation.terminal, (entry) => this.#isNews(entry));
     // Typing a call is consent to it, and the host in front of `serve` does its own asking.
     this.manager = createClientManager({
       confirmation: 'allow',
@@ -99,9 +101,9 @@ export class Session {
   }
 
   /** A brief command reports failed starts itself, and does not repeat on every run what `tools` shows of names. */
-  #isNews(message: string): boolean {
+  #isNews({ message, topic }: LogEntry): boolean {
     if (!this.#isBrief) return true;
-    return !message.includes(' Remapped: ') && !this.#statuses.some(({ error }) => error?.message === message);
+    return topic !== 'remapping' && !this.#statuses.some(({ error }) => error?.message === message);
   }
 
   #apply(adapt: (config: ServerConfig) => ServerConfig, waitMs?: number): Promise<void> {
@@ -124,11 +126,12 @@ function stateDirOf({ stateDir }: CommonOptions): string {
 }
 
 /** The package's usual logger, printing through the terminal so that it does not run into a spinner. */
-function loggerOn(terminal: Terminal, isNews: (message: string) => boolean): Logger {
-  const log = ({ level, server, message }: winston.Logform.TransformableInfo, next: () => void): void => {
+function loggerOn(terminal: Terminal, isNews: (entry: LogEntry) => boolean): Logger {
+  const log = (entry: LogEntry, next: () => void): void => {
+    const { level, server, message } = entry;
     const text = `${typeof server === 'string' ? `[${oneLine(server)}] ` : ''}${String(message)}`;
     if (level !== 'warn' && level !== 'error') terminal.note(text);
-    else if (isNews(String(message))) terminal.warn(text);
+    else if (isNews(entry)) terminal.warn(text);
     next();
   };
   return createDefaultLogger().clear().add(new winston.transports.Console({ log }));

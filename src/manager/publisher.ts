@@ -83,6 +83,7 @@ export class Publisher {
       const subject = displaced.length === 1 ? `a ${noun} name` : `${displaced.length} ${noun} names`;
       connection.server.logger.warn(
         `Another server holds ${subject} of this one. Remapped: ${shown.join(', ')}${more}.`,
+        { topic: 'remapping' },
       );
     }
     return change;

@@ -67,7 +67,7 @@ export class Resources {
     if (!this.find(uri)) await this.#directory.awaitLists('resources', () => this.find(uri) !== undefined, signal);
     const member = this.find(uri);
     if (member) return member;
-    const message = `No server lists the resource ${quoted(uri)} or a template for it. Pass { server } to ask one anyway.`;
+    const message = `No server lists the resource ${quoted(uri)} or a template for it. Give the "server" option to ask one anyway.`;
     throw this.#directory.missing('NOT_FOUND', message);
   }
 

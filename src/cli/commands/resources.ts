@@ -1,5 +1,4 @@
 import type { Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
-import { PatchbayError } from '../../index.js';
 import { isRecord } from '../../support/json.js';
 import { REDACTED } from '../../support/secrets.js';
 import { describeBinary, printText } from '../content.js';
@@ -46,12 +45,7 @@ export async function readResource(invocation: Invocation, options: CommonOption
   const [first, second] = session.statuses;
   const server = listed?.server ?? (second ? undefined : first?.name);
   const reading = session.manager.readResource(listed ? addressOf(listed) : typed, { server, signal });
-  const result = await session
-    .starting(reading, () => 'Reading')
-    .catch((error: unknown) => {
-      if (!(error instanceof PatchbayError)) throw error;
-      throw new PatchbayError(error.code, error.message.replace('Pass { server }', 'Add --server'));
-    });
+  const result = await session.starting(reading, () => 'Reading');
 
   if (options.json) return terminal.json(result);
   for (const part of result.contents as unknown[]) {

@@ -1,4 +1,4 @@
-import { ignore, untilAborted } from '../../src/support/waiting.js';
+import { ignore, untilAborted } from './waiting.js';
 
 /** Runs work one at a time for each key, in the order of arrival. */
 export class KeyedQueue<Key = string> {
