@@ -96,6 +96,18 @@ describe('redirects', () => {
     expect(other.requests).toEqual([]);
   });
 
+  test('that begin after some calls are followed, and each call runs once', async () => {
+    let hasMoved = false;
+    const server = await startMcpServer(
+      ({ url }, response) => hasMoved && url === '/mcp' && response.writeHead(308, { location: '/new' }).end(),
+    );
+    const { echo } = await connect({ url: server.url });
+    await echo();
+    hasMoved = true;
+    expect([await echo('a'), await echo('b')]).toEqual(['a', 'b']);
+    expect(server.calls().filter(({ url }) => url === '/new')).toHaveLength(2);
+  });
+
   test('in a circle come to an end', async () => {
     const server = await startRecorder((_, response) => response.writeHead(308, { location: '/again' }).end());
     await expect(connect({ url: server.origin })).rejects.toThrow(/HTTP 308/);

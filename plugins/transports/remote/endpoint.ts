@@ -16,6 +16,13 @@ export interface Manner {
   readonly isBackground: boolean;
 }
 
+/** A request as the protocol has it, before the config's headers and any credentials. */
+export interface Draft {
+  readonly method: string;
+  readonly headers: HeaderMap;
+  readonly body?: string;
+}
+
 type Fetch = (url: string | URL, init?: RequestInit) => Promise<Response>;
 
 /** What an SDK transport is told of each response: a success, with nothing in it to read. */
@@ -52,14 +59,22 @@ export class Endpoint {
    * Has an SDK transport make one request through the `fetch` that `ask` is given, and resolves to the response unread.
    * The SDK writes each era's headers and follows redirects within the origin. It does not get to read, because its
    * readers have no size limit, drop a whole reply for one stray member, and pay for two web streams on each call.
+   * `onDirect` is shown the request if it met no redirect.
    */
-  async exchange(manner: Manner, ask: (fetch: Fetch) => Promise<void>): Promise<IncomingMessage> {
+  async exchange(
+    manner: Manner,
+    ask: (fetch: Fetch) => Promise<void>,
+    onDirect?: (draft: Draft) => void,
+  ): Promise<IncomingMessage> {
     let response!: IncomingMessage;
     let redirect: IncomingMessage | undefined;
     await ask(async (url, init) => {
+      const draft = draftOf(init);
+      const isFirst = !redirect;
       redirect = undefined;
-      response = await this.request(url, init, manner);
+      response = await this.request(url, draft, manner);
       redirect = isRedirect(response) ? response : undefined;
+      if (isFirst && !redirect) onDirect?.(draft);
       return redirect ? handOver(redirect) : TAKEN;
     }).catch((error: unknown) => {
       throw redirect ? httpFailure(redirect) : error;
@@ -67,18 +82,20 @@ export class Endpoint {
     return response;
   }
 
-  async request(url: string | URL, init: RequestInit = {}, manner: Manner): Promise<IncomingMessage> {
+  async request(url: string | URL, draft: Draft, manner: Manner): Promise<IncomingMessage> {
     const { stopper, isRepeatable, isBackground } = manner;
-    const { method = 'GET' } = init;
-    const body = init.body as string | undefined;
+    const { method, body } = draft;
     const configured = await this.#address.headers();
-    const headers = { ...configured };
-    for (const [name, value] of init.headers as Headers) headers[name] = value;
-
     let latest: IncomingMessage | undefined;
     const send = async (credentials: HeaderMap): Promise<IncomingMessage> => {
       latest?.resume();
-      const request = { method, headers: { ...headers, ...credentials }, body, stopper, isRepeatable };
+      const request = {
+        method,
+        headers: { ...configured, ...draft.headers, ...credentials },
+        body,
+        stopper,
+        isRepeatable,
+      };
       return (latest = await this.#pool.request(url, request));
     };
     if (!this.#authorizer || (configured.authorization && !this.#prefersOAuth)) return send({});
@@ -91,6 +108,10 @@ export class Endpoint {
   close(): void {
     this.#pool.close();
   }
+}
+
+export function draftOf({ method = 'GET', headers, body }: RequestInit = {}): Draft {
+  return { method, headers: Object.fromEntries(headers as Headers), body: body as string | undefined };
 }
 
 export function isRedirect({ statusCode = 0, headers }: IncomingMessage): boolean {

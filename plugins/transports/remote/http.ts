@@ -3,9 +3,9 @@ import { StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, PatchbayError } from '../../../src/contracts/errors.js';
 import type { TransportContext } from '../../../src/contracts/transport.js';
-import { onAbort, settledWithin } from '../../../src/support/waiting.js';
+import { settledWithin } from '../../../src/support/waiting.js';
 import { isEventStream, isSuccess, readText } from './bodies.js';
-import { type Endpoint, type Manner, mannerOf } from './endpoint.js';
+import { type Draft, type Endpoint, isRedirect, type Manner, mannerOf } from './endpoint.js';
 import { EventStream } from './event-stream.js';
 import { cutShort, notMcp } from './failures.js';
 import { readRefusal } from './refusals.js';
@@ -31,6 +31,7 @@ export class HttpTransport extends RemoteTransport {
   readonly #listening = new Stopper();
   /** Notifications and responses on their way, which a close lets arrive. */
   readonly #notices = new Set<Promise<void>>();
+  readonly #headersByTool = new Map<unknown, Draft['headers']>();
   #sessionId: string | undefined;
   #protocolVersion: string | undefined;
 
@@ -43,19 +44,22 @@ export class HttpTransport extends RemoteTransport {
 
   setProtocolVersion(version: string): void {
     this.#protocolVersion = version;
+    this.#headersByTool.clear();
   }
 
   async send(message: JSONRPCMessage, options: object & SendOptions = {}): Promise<void> {
     const call = this.track(message);
     if (!call) return this.#notify(message);
-    const stopWatching = onAbort(options.requestSignal, () => this.abandon(call));
+    const { requestSignal } = options;
+    // The signal is this request's own, so the listener goes when it does.
+    if (requestSignal?.aborted) this.abandon(call);
+    else requestSignal?.addEventListener('abort', () => this.abandon(call));
     try {
       const response = await this.#post(message, call, options.headers);
       // A request that is merely accepted gets its answer on the stream of notifications.
       if (response?.statusCode === 202) response.resume();
-      else if (response) void this.#readReply(response, call).then(stopWatching);
+      else if (response) void this.#readReply(response, call);
     } catch (error) {
-      stopWatching();
       if (this.failsSend(call)) throw error;
     }
   }
@@ -85,10 +89,25 @@ export class HttpTransport extends RemoteTransport {
     const isGreeting = 'method' in message && message.method === 'initialize';
     const refused = { id: call?.id, hasSession: !isGreeting && this.#sessionId !== undefined };
     const manner = mannerOf(message, call?.stopper);
-    const response = await this.#ask(manner, (sdk) => sdk.send(message as SdkMessage, { headers }));
+    const response = await this.#request(message, manner, headers);
     if (!isSuccess(response)) return this.deliver(await readRefusal(response, refused, this.context.secrets));
     if (isGreeting) this.#sessionId = (response.headers['mcp-session-id'] as string | undefined) || undefined;
     return response;
+  }
+
+  /** The SDK's checks of a message are a tenth of a call's cost, so it is asked once for each tool's headers. */
+  async #request(message: JSONRPCMessage, manner: Manner, more: SendOptions['headers']): Promise<IncomingMessage> {
+    const tool = 'method' in message && message.method === 'tools/call' && !more ? message.params?.name : undefined;
+    const headers = this.#headersByTool.get(tool);
+    if (headers) {
+      const draft = { method: 'POST', headers, body: JSON.stringify(message) };
+      const response = await this.#endpoint.request(this.#endpoint.url, draft, manner);
+      if (!isRedirect(response)) return response;
+      response.resume();
+      this.#headersByTool.delete(tool);
+    }
+    const keep = tool === undefined ? undefined : (draft: Draft) => this.#headersByTool.set(tool, draft.headers);
+    return this.#ask(manner, (sdk) => sdk.send(message as SdkMessage, { headers: more }), keep);
   }
 
   async #readReply(response: IncomingMessage, call: Call): Promise<void> {
@@ -141,10 +160,16 @@ export class HttpTransport extends RemoteTransport {
   }
 
   /** An SDK transport has one `fetch`, so each request gets its own. They hold nothing, and cost little. */
-  #ask(manner: Manner, ask: (sdk: StreamableHTTPClientTransport) => Promise<void>): Promise<IncomingMessage> {
+  #ask(
+    manner: Manner,
+    ask: (sdk: StreamableHTTPClientTransport) => Promise<void>,
+    onDirect?: (draft: Draft) => void,
+  ): Promise<IncomingMessage> {
     const session = { sessionId: this.#sessionId, protocolVersion: this.#protocolVersion };
-    return this.#endpoint.exchange(manner, (fetch) =>
-      ask(new StreamableHTTPClientTransport(this.#endpoint.url, { ...session, fetch })),
+    return this.#endpoint.exchange(
+      manner,
+      (fetch) => ask(new StreamableHTTPClientTransport(this.#endpoint.url, { ...session, fetch })),
+      onDirect,
     );
   }
 }

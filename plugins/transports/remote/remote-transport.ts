@@ -8,6 +8,8 @@ import { Stopper } from './stopper.js';
 
 /** How long a close waits for the server to take its leave. */
 export const FAREWELL_MS = 1000;
+/** A map that has grown old keeps its finished calls alive through minor collections. */
+const CALLS_PER_MAP = 256;
 
 /** A request that awaits its answer. */
 export interface Call {
@@ -23,7 +25,8 @@ export abstract class RemoteTransport implements Transport {
   onclose?: Transport['onclose'];
   protected readonly context: TransportContext;
   /** By the text of their ids, since some servers answer `1` with `"1"`. */
-  readonly #calls = new Map<string, Call>();
+  #calls = new Map<string, Call>();
+  #tracked = 0;
   #closing: Promise<void> | undefined;
 
   constructor(context: TransportContext) {
@@ -58,6 +61,7 @@ export abstract class RemoteTransport implements Transport {
     if (!('method' in message)) return undefined;
     if ('id' in message) {
       const call = { id: message.id, stopper: new Stopper() };
+      if (++this.#tracked % CALLS_PER_MAP === 0) this.#calls = new Map(this.#calls);
       this.#calls.set(String(call.id), call);
       return call;
     }

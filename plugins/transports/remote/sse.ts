@@ -5,7 +5,7 @@ import { messageOf, PatchbayError } from '../../../src/contracts/errors.js';
 import type { TransportContext } from '../../../src/contracts/transport.js';
 import { untilAborted } from '../../../src/support/waiting.js';
 import { isEventStream, isSuccess, readEvents } from './bodies.js';
-import { type Endpoint, handOver, isRedirect, mannerOf } from './endpoint.js';
+import { draftOf, type Endpoint, handOver, isRedirect, mannerOf } from './endpoint.js';
 import { httpFailure, notMcp } from './failures.js';
 import { readRefusal } from './refusals.js';
 import { RemoteTransport } from './remote-transport.js';
@@ -63,7 +63,7 @@ export class SseTransport extends RemoteTransport {
   async #open(url: string | URL, init: RequestInit | undefined): Promise<Response> {
     const { limits, secrets } = this.context;
     this.#redirect = undefined;
-    const response = await this.#endpoint.request(url, init, { isRepeatable: true, isBackground: false });
+    const response = await this.#endpoint.request(url, draftOf(init), { isRepeatable: true, isBackground: false });
     if (isRedirect(response)) return handOver((this.#redirect = response));
     if (!isSuccess(response)) await readRefusal(response, { hasSession: false }, secrets);
     if (!isEventStream(response)) throw notMcp(response.destroy());
@@ -85,7 +85,7 @@ export class SseTransport extends RemoteTransport {
     const message = JSON.parse(init.body as string) as JSONRPCMessage;
     const call = this.track(message);
     try {
-      const response = await this.#endpoint.request(url, init, mannerOf(message, call?.stopper));
+      const response = await this.#endpoint.request(url, draftOf(init), mannerOf(message, call?.stopper));
       if (isRedirect(response)) return handOver(response);
       if (isSuccess(response)) response.resume();
       else this.deliver(await readRefusal(response, { id: call?.id, hasSession: true }, this.context.secrets));
