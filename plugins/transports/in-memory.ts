@@ -4,6 +4,7 @@ import { injectable } from 'inversify';
 import type { InMemoryServer, TransportConfig } from '../../src/contracts/config.js';
 import { NotDeliveredError, PatchbayError } from '../../src/contracts/errors.js';
 import { failedResponse, type TransportContext, type TransportPlugin } from '../../src/contracts/transport.js';
+import { tooLarge } from './too-large.js';
 
 /** Reaches a server object in this process. */
 @injectable()
@@ -66,8 +67,7 @@ class End implements Transport {
     if (this.#early) return void this.#early.push(json);
     const message = JSON.parse(json) as JSONRPCMessage;
     if (Buffer.byteLength(json) <= this.#maxMessageBytes) return this.onmessage?.(message);
-    const problem = `The server sent a message of more than ${this.#maxMessageBytes} bytes.`;
-    const error = new PatchbayError('TOO_LARGE', `${problem} Ask for less, or raise "limits.maxMessageBytes".`);
+    const error = tooLarge(this.#maxMessageBytes);
     if ('method' in message || message.id === undefined) this.onerror?.(error);
     else this.onmessage?.(failedResponse(message.id, error));
   }

@@ -4,6 +4,7 @@ import { PatchbayError } from '../../../src/contracts/errors.js';
 import type { Limits } from '../../../src/contracts/limits.js';
 import type { SecretSet } from '../../../src/support/secrets.js';
 import { printable, truncate } from '../../../src/support/text.js';
+import { tooLarge } from '../too-large.js';
 import { afterDoubt, Inbox } from './inbox.js';
 import type { RpcId, RpcMessage } from './messages.js';
 import { Outbox } from './outbox.js';
@@ -180,7 +181,6 @@ export class Channel {
   }
 
   #tooLarge(): PatchbayError {
-    const problem = `The server sent a message of more than ${this.#settings.limits.maxMessageBytes} bytes.`;
-    return new PatchbayError('TOO_LARGE', `${problem} Ask for less, or raise "limits.maxMessageBytes".`);
+    return tooLarge(this.#settings.limits.maxMessageBytes);
   }
 }

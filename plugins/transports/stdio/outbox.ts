@@ -2,16 +2,19 @@ import type { Writable } from 'node:stream';
 import { NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
 
 const BATCH_LENGTH = 256 * 1024;
+/** This many lines go out before the turn ends, so that the child works on them while the host prepares the rest. */
+const HEAD_START_LINES = 16;
 
 class Batch {
   text = '';
+  lines = 0;
   resolve!: () => void;
   reject!: (error: Error) => void;
   readonly written = new Promise<void>((resolve, reject) => Object.assign(this, { resolve, reject }));
 }
 
 /**
- * Writes lines to a child's stdin, those of one turn in one system call. Only one batch is with the stream at a time,
+ * Writes lines to a child's stdin, those of one turn together. Only one batch is with the stream at a time,
  * so it is always known which lines the child cannot have seen.
  */
 export class Outbox {
@@ -37,6 +40,7 @@ export class Outbox {
       process.nextTick(this.#flush);
     }
     batch.text += line;
+    if (++batch.lines === HEAD_START_LINES) this.#flush();
     return batch.written;
   }
 
