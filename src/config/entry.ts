@@ -17,6 +17,7 @@ type Options = Record<string, unknown>;
 
 export const URL_FIELDS = ['httpUrl', 'url', 'serverUrl', 'baseUrl'];
 const CLINE_FIELDS = ['autoApprove', 'alwaysAllow', 'transportType'];
+const EXCLUDE_FIELDS = ['excludeTools', 'disabled_tools', 'disabledTools'];
 const OAUTH_TEXTS = ['issuer', 'grant', 'privateKey', 'algorithm', 'assertion'];
 const PROTOCOLS = ['auto', 'legacy', '2026-07-28'];
 /** By a host's spelling, in lower case and without separators. */
@@ -57,12 +58,14 @@ function commonOptions(entry: Fields, context: EntryContext): Options {
     entry.fail('protocol', `must be one of ${PROTOCOLS.join(', ')}`);
   }
   const inSeconds = (field: string): number | undefined => toMilliseconds(entry.positiveNumber(field));
+  // An entry that has passed through several hosts may have several lists, and each hides its tools.
+  const excluded = EXCLUDE_FIELDS.map((field) => entry.list(field)).filter((list) => list !== undefined);
   return {
     description: entry.text('description'),
     lazy: entry.flag('lazy'),
     protocol,
     includeTools: entry.list('includeTools', 'enabled_tools'),
-    excludeTools: entry.list('excludeTools', 'disabled_tools', 'disabledTools'),
+    excludeTools: excluded.length > 0 ? excluded.flat() : undefined,
     retryTools: entry.list('retryTools'),
     timeout: inSeconds('tool_timeout_sec') ?? timeoutOf(entry, context),
     connectTimeout: inSeconds('startup_timeout_sec') ?? entry.positiveNumber('connectTimeout', 'startup_timeout_ms'),

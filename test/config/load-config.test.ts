@@ -230,6 +230,10 @@ describe('entries', () => {
       { url, excludeTools: ['b'], lazy: true, protocol: 'legacy' },
     ],
     [
+      { url, excludeTools: ['a'], disabledTools: ['b'] },
+      { url, excludeTools: ['a', 'b'] },
+    ],
+    [
       { url, timeout: 1000, startup_timeout_sec: 2.5 },
       { url, timeout: 1000, connectTimeout: 2500 },
     ],
