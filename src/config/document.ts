@@ -27,10 +27,15 @@ const JSON_ERRORS: Record<string, string> = {
   InvalidCharacter: 'this text has a tab or another control character',
 };
 
+/** JSON has no comments, so people write one under this key. */
+const COMMENT_KEY = '//';
+
+export const isToml = (path: string): boolean => extname(path).toLowerCase() === '.toml';
+
 /** Errors give a position and never quote the file, whose lines hold secrets. */
 export async function parseDocument(path: string, text: string): Promise<Document> {
   try {
-    return await (extname(path).toLowerCase() === '.toml' ? parseToml(path, text) : parseJson(path, text));
+    return await (isToml(path) ? parseToml(path, text) : parseJson(path, text));
   } catch (error) {
     throw error instanceof RangeError ? new PatchbayError('INVALID_CONFIG', `${path} is nested too deeply.`) : error;
   }
@@ -73,6 +78,9 @@ async function parseJson(path: string, text: string): Promise<Document> {
   if (first) {
     const reason =
       pastingMistake(text.slice(first.offset)) ?? JSON_ERRORS[printParseErrorCode(first.error)] ?? 'this is not JSON';
+    if (tree?.type === 'string' && text[first.offset] === ':') {
+      throw syntaxError(path, positionOf(tree.offset), 'the { } around the whole file are missing');
+    }
     throw syntaxError(path, positionOf(first.offset), text.trim() === '' ? 'the file is empty' : reason);
   }
 
@@ -91,7 +99,8 @@ function valueOf(node: Node, text: string, repeated: Node[]): unknown {
   if (type === 'object') {
     const members = new Map<string, unknown>();
     for (const [key, value] of children.map((member) => member.children as [Node, Node])) {
-      if (members.has(key.value) && key.value !== '//') repeated.push(key);
+      if (key.value === COMMENT_KEY) continue;
+      if (members.has(key.value)) repeated.push(key);
       members.set(key.value, valueOf(value, text, repeated));
     }
     return Object.fromEntries(members);

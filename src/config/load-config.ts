@@ -3,7 +3,7 @@ import type { ServerConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { isRecord } from '../support/json.js';
 import { printable, quoted } from '../support/text.js';
-import { parseDocument } from './document.js';
+import { isToml, parseDocument } from './document.js';
 import { type EntryContext, isDisabled, readEntry, URL_FIELDS } from './entry.js';
 import { Fields } from './fields.js';
 import { readTextFile } from './text-file.js';
@@ -57,7 +57,8 @@ export async function readConfig(
 
   const sections = sectionsOf(root, scope.workspace);
   if (sections.length === 0) {
-    problems.push({ message: `${path} lists no servers. They belong in an object named "mcpServers".` });
+    const place = isToml(path) ? 'tables named [mcp_servers.<name>]' : 'an object named "mcpServers"';
+    problems.push({ message: `${path} lists no servers. They belong in ${place}.` });
   }
   for (const section of sections) {
     for (const [server, entry] of Object.entries(section)) {

@@ -87,6 +87,7 @@ describe('a file that cannot be used', () => {
     ['mcp.json', '{\n \u00a0"servers": {}}', /line 2, column 2: .*invisible character U\+00A0/],
     ['config.toml', 'a = 1\nb =\u00a01', /line 2, column 4: .*invisible character U\+00A0/],
     ['mcp.json', '```json\n{}\n```', /line 1, column 1: .*Markdown fence/],
+    ['mcp.json', '\n"mcpServers": {"a": {"command": "x"}}', /line 2, column 1: the { } around the whole file/],
     ['mcp.json', '[]', /line 1, column 1: an object/],
     ['config.toml', `[mcp_servers.a]\ntoken = "${SECRET}"\ncommand = node\n`, /line 3, column 11: /],
     ['mcp.json', Buffer.from('\ufeff{}', 'utf16le'), /is not UTF-8/],
@@ -318,6 +319,17 @@ describe('the list of servers', () => {
 
   it.each([[{ mcpservers: {} }], [{ mcpServers: [] }]])('is missed in %j', async (root) => {
     expect((await loadConfig(save(root))).problems).toEqual([{ message: expect.stringContaining('lists no servers') }]);
+  });
+
+  it('is asked for in the form of TOML in a TOML file', async () => {
+    expect((await loadConfig(save('model = "x"', 'config.toml'))).problems[0].message).toContain(
+      '[mcp_servers.<name>]',
+    );
+  });
+
+  it('takes a key "//" for a comment, wherever it stands', async () => {
+    const path = save('{"servers": {"//": "one", "//": "two", "a": {"command": "x", "env": {"//": "costs ${5}"}}}}');
+    expect(await loadConfig(path)).toEqual({ servers: { a: { command: 'x', env: {} } }, problems: [] });
   });
 
   it('reports a name that is given twice', async () => {
