@@ -1,9 +1,9 @@
-import { writeFileSync } from 'node:fs';
+import { copyFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createMcpClient } from 'mcp-patchbay';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { isRunning, nodeServer, recordingLogger, textOf, unruly } from '../support/index.js';
-import { COMMAND, shop, spawnLog, user } from './support.js';
+import { COMMAND, helper, shop, spawnLog, user } from './support.js';
 
 function clientOf(config) {
   const client = createMcpClient(config, { logger: recordingLogger().logger });
@@ -47,6 +47,17 @@ describe('serve', () => {
     expect((await fetch(url, { method: 'POST' })).status).toBe(401);
     const client = clientOf({ url, headers: { Authorization: 'Bearer open-sesame' } });
     await expect.poll(async () => textOf(await client.callTool('label'))).toBe('shop');
+  });
+
+  it('tries again a server that was down at the start', async () => {
+    const { cwd, save, start } = user();
+    save(join(cwd, 'mcp.json'), { late: nodeServer(join(cwd, 'late.mjs')) });
+    const { stdout, stderr } = start(['serve', '--http', '0']);
+    await expect.poll(stderr).toContain('exited with code 1');
+    await expect.poll(stdout).toContain('\n');
+    copyFileSync(helper('shop-server.mjs'), join(cwd, 'late.mjs'));
+    const client = clientOf({ url: stdout().trim() });
+    await expect.poll(() => client.listTools()).toHaveLength(6);
   });
 
   it('does not start itself without end when its config lists it', async () => {

@@ -1,8 +1,9 @@
 import { realpath } from 'node:fs/promises';
 import { gatewayHandlers, serveGateway } from '../../gateway/index.js';
-import type { ServerConfig } from '../../index.js';
+import type { ServerConfig, ServerStatus } from '../../index.js';
 import { hashOf } from '../../support/json.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../invocation.js';
+import { keepConnected } from '../reconnect.js';
 import { Session } from '../session.js';
 
 interface ServeOptions extends CommonOptions {
@@ -22,6 +23,7 @@ export async function serve(invocation: Invocation, options: ServeOptions): Prom
   const session = new Session(invocation, options, gatewayHandlers);
   const lineage = await lineageOf(session.sources.paths, options.server);
   await session.follow((config) => withVariable(config, ANCESTORS, lineage));
+  invocation.defer(keepConnected(session, (status) => needsAnotherTry(session, status)));
 
   const http = port === undefined ? undefined : { port, host, token: token || undefined };
   const gateway = await serveGateway(session.manager, { search, http, logger: session.logger }).catch(asUsageError);
@@ -42,7 +44,16 @@ async function lineageOf(paths: string[], chosen: string[] | undefined): Promise
   throw new UsageError(`${paths.join(' or ')} lists the gateway that serves it, which is left out.`, 'INVALID_CONFIG');
 }
 
+/** A server that failed before it listed anything has no tool whose call would start it again. */
+function needsAnotherTry({ manager, sources }: Session, { name, state, error }: ServerStatus): boolean {
+  if (state !== 'failed' || manager.getClients().has(name)) return false;
+  // A silent program may be waiting for a login, and open a browser each time that it starts.
+  return error?.code !== 'TIMEOUT' || !isLocal(sources.servers[name] ?? {});
+}
+
+const isLocal = (config: object): boolean => 'command' in config || 'script' in config;
+
 function withVariable(config: ServerConfig, name: string, value: string): ServerConfig {
-  if (!('command' in config || 'script' in config)) return config;
-  return { ...config, env: { ...(config.env as object), [name]: value } };
+  const { env } = config as { env?: object };
+  return isLocal(config) ? ({ ...config, env: { ...env, [name]: value } } as ServerConfig) : config;
 }

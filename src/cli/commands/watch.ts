@@ -1,11 +1,10 @@
 import { lastValueFrom } from 'rxjs';
 import type { ToolChange } from '../../index.js';
 import { oneLine } from '../../support/text.js';
-import { backoffMs, ignore } from '../../support/waiting.js';
 import type { CommonOptions, Invocation } from '../invocation.js';
+import { keepConnected } from '../reconnect.js';
 import { Session } from '../session.js';
 
-const FIRST_RETRY_MS = 1000;
 const KINDS = [
   ['added', '+', 'green'],
   ['removed', '-', 'red'],
@@ -33,22 +32,6 @@ export async function watch(invocation: Invocation, options: CommonOptions): Pro
   manager.toolChanges$.subscribe(print);
   terminal.note(`Watching ${count} ${count === 1 ? 'tool' : 'tools'}. Ctrl-C ends it.`);
 
-  // With every server down, nothing else would keep the process running.
-  const timer = setInterval(reconnector(session), FIRST_RETRY_MS);
-  invocation.defer(() => clearInterval(timer));
+  invocation.defer(keepConnected(session));
   await lastValueFrom(manager.servers$);
-}
-
-/** A manager reconnects at the next call, and a watcher makes none. */
-function reconnector(session: Session): () => void {
-  const retries = new Map<string, { failures: number; dueAt: number }>();
-  return () => {
-    for (const { name, state } of session.statuses) {
-      const { failures, dueAt } = retries.get(name) ?? { failures: 0, dueAt: 0 };
-      if (state === 'ready') retries.delete(name);
-      if (state === 'ready' || state === 'connecting' || performance.now() < dueAt) continue;
-      retries.set(name, { failures: failures + 1, dueAt: performance.now() + backoffMs(failures + 1, FIRST_RETRY_MS) });
-      session.manager.getClient(name).connect().catch(ignore);
-    }
-  };
 }
