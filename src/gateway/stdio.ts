@@ -1,15 +1,13 @@
 import type { JSONRPCMessage } from '@modelcontextprotocol/server';
-import { serveStdio, StdioServerTransport } from '@modelcontextprotocol/server/stdio';
-import { DEFAULT_LIMITS } from '../contracts/limits.js';
+import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import { type ChangeFeed, isListen } from './changes.js';
 import type { Endpoint, Hub } from './hub.js';
 import { GatewayServer } from './server.js';
+import { StandardStreams } from './standard-streams.js';
 
 /** Serves the one client on stdin and stdout, in the era that it opens with. */
 export function serveStandardStreams(hub: Hub): Endpoint {
-  const transport = new StdioServerTransport(process.stdin, process.stdout, {
-    maxBufferSize: DEFAULT_LIMITS.maxMessageBytes,
-  });
+  const transport = new StandardStreams();
   const listens = new Map<unknown, unknown>();
   let feed: ChangeFeed | undefined;
   let isEnded = false;
@@ -32,7 +30,9 @@ export function serveStandardStreams(hub: Hub): Endpoint {
     const hasEnded = isCancel && listens.delete(message.params?.requestId);
     if (isListen(message)) listens.set(message.id, message);
     if (hasEnded || isListen(message)) feed?.watchFor(listens.values());
+    if ('method' in message && 'id' in message) transport.expectAnswer(message);
     onmessage?.(message);
+    if (isCancel) transport.settle(message.params?.requestId);
   };
   const closed = new Promise<void>((resolve) => {
     transport.onclose = () => {

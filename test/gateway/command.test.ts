@@ -63,21 +63,23 @@ test.each(ERAS)('--search gives a %s client on stdio the tools to find and use a
   expect(textOf(await host.call('use_tool_from_server', use))).toBe('found');
 });
 
-test('the end of stdin ends the gateway and its servers, and stdout holds only the protocol', async () => {
+test('the end of stdin ends the gateway and its servers once it has answered, with only the protocol on stdout', async () => {
   const { config, journal } = await eraServer('handshake');
   const child = spawnPatchbay(serveArguments({ era: config }));
-  let output = '';
-  child.stdout.on('data', (chunk) => (output += chunk));
-  child.stdin.write(`not JSON\n${JSON.stringify({ jsonrpc: '2.0', id: 1, ...INITIALIZE })}\n`);
-  await expect.poll(() => output).toContain('\n');
-  await expect.poll(journal).toContain('tools/list');
-  child.stdin.end();
-  expect(await once(child, 'close')).toEqual([0, null]);
-  const messages = output
+  const call = { method: 'tools/call', params: { name: 'echo', arguments: { text: 'piped' } } };
+  const lines = [INITIALIZE, call].map((request, id) => JSON.stringify({ jsonrpc: '2.0', id, ...request }));
+  child.stdin.end(['not JSON', ...lines].join('\n'));
+  const [output, ending] = await Promise.all([text(child.stdout), once(child, 'close')]);
+  expect(ending).toEqual([0, null]);
+  const answers = output
     .trimEnd()
     .split('\n')
-    .map((line) => JSON.parse(line));
-  expect(messages[0]).toMatchObject({ id: 1, result: { serverInfo: { name: 'mcp-patchbay' } } });
+    .map((line) => JSON.parse(line))
+    .filter((message) => 'id' in message);
+  expect(answers).toMatchObject([
+    { id: 0, result: { serverInfo: { name: 'mcp-patchbay' } } },
+    { id: 1, result: { content: [{ text: 'piped' }] } },
+  ]);
   expect(isRunning(journal()[0].split(' ')[1])).toBe(false);
 });
 
