@@ -2,6 +2,7 @@ import { isRecord } from '../support/json.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import { UsageError } from './invocation.js';
+import { exactNumber, jsonOrNothing, parseJson } from './json-input.js';
 import { SchemaView } from './schema-view.js';
 
 const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
@@ -24,7 +25,8 @@ export function argumentsFrom(
     const isJson = written.endsWith(':');
     const key = isJson ? written.slice(0, -1) : written;
     const { holder, name, schema } = placeOf(key, args, root, warn);
-    const value = isJson ? parseJson(text, `The value of ${quoted(key)}`) : convert(key, text, schema);
+    const what = `The value of ${quoted(key)}`;
+    const value = isJson ? parseJson(text, what) : convert(what, text, schema);
     const earlier = given.has(key) ? holder[name] : undefined;
     if (given.has(key) && !(Array.isArray(earlier) && Array.isArray(value))) {
       throw new UsageError(`${quoted(key)} is given twice, but is not a list.`);
@@ -33,21 +35,6 @@ export function argumentsFrom(
     given.add(key);
   }
   return args;
-}
-
-/** The parser's own message would quote the text, which may hold a secret. */
-export function parseJson(text: string, what: string): unknown {
-  const value = jsonOrNothing(text.trim());
-  if (value === undefined) throw new UsageError(`${what} is not JSON. Names and text go in double quotes.`);
-  return value;
-}
-
-function jsonOrNothing(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 /** Also for the name `__proto__`. */
@@ -74,27 +61,21 @@ function placeOf(
   return { holder, name: key, schema: parent.property(key) };
 }
 
-function convert(key: string, text: string, schema: SchemaView, isItem = false): unknown {
+function convert(what: string, text: string, schema: SchemaView, isItem = false): unknown {
   const { types, choices } = schema;
   if (choices.includes(text)) return text;
   const json = jsonOrNothing(text);
   if (choices.includes(json)) return json;
-  if (types.has('array') && Array.isArray(json)) return json;
-  if (types.has('object') && isRecord(json)) return json;
+  const kind = Array.isArray(json) ? 'array' : isRecord(json) && 'object';
+  if (kind && (types.has(kind) || types.size === 0)) return parseJson(text, what);
   if (schema.takesAnyText) return text;
   // With no type to go by, only what reads back the same is taken for a number: 7, but not 007 or 1.10.
   if (types.size === 0) return json === undefined || (typeof json === 'number' && String(json) !== text) ? text : json;
 
   if (types.has('null') && text === 'null') return null;
   if (types.has('boolean') && /^(true|false)$/i.test(text)) return text.toLowerCase() === 'true';
-  if ((types.has('number') || types.has('integer')) && DECIMAL.test(text)) return exactNumber(key, text);
+  if ((types.has('number') || types.has('integer')) && DECIMAL.test(text)) return exactNumber(text, what);
   const isBrokenList = /^\[.*\]$/s.test(text) && types.has('array');
-  if (isBrokenList || (text.startsWith('{') && types.has('object'))) parseJson(text, `The value of ${quoted(key)}`);
-  return types.has('array') && !isItem ? [convert(key, text, schema.items, true)] : text;
-}
-
-function exactNumber(key: string, text: string): number {
-  const number = Number(text);
-  if (Number.isFinite(number) && (Number.isSafeInteger(number) || !/^[+-]?\d+$/.test(text))) return number;
-  throw new UsageError(`The value of ${quoted(key)} is too large a number to be sent exactly.`);
+  if (isBrokenList || (text.startsWith('{') && types.has('object'))) parseJson(text, what);
+  return types.has('array') && !isItem ? [convert(what, text, schema.items, true)] : text;
 }

@@ -64,6 +64,14 @@ describe('run', () => {
     expect(code).toBe(1);
   });
 
+  it('refuses a line that it could not send as it was written', async () => {
+    const lines = ['{"id":1,"method":"caf\xe9"}', '{"id":2,"method":"add","params":[9007199254740993,0]}'];
+    const input = Buffer.from(linesFor([...lines, { id: 3, method: 'seen' }]), 'latin1');
+    const { stdout, stderr } = await user().run(['run', commandOf('plain-server.mjs'), '--no-handshake'], { input });
+    expect(stderr).toMatch(/line 1: .*not UTF-8.*\n.*line 2: .*too large/);
+    expect(JSON.parse(stdout).result).toEqual(['seen']);
+  });
+
   it('splits the command as a shell would, runs no shell, and passes on only the variables that are named', async () => {
     const command = `GREETING='hello you' ${commandOf('plain-server.mjs', `refuse "a b" c\\ d '' $HOME ; *`)}`;
     const { results } = await send(command, [{ id: 1, method: 'argv' }], [], { UNRELATED: 'set' });

@@ -94,6 +94,11 @@ describe('bad usage', () => {
     expect(await user().run(args)).toMatchObject({ code: 2, stdout: '', stderr: expect.stringMatching(message) });
   });
 
+  it('refuses arguments on stdin that are not UTF-8', async () => {
+    const result = await user().run(['call', 'x', '--args', '-'], { input: Buffer.from('{"a":"é"}', 'latin1') });
+    expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining('not UTF-8') });
+  });
+
   it("gives a broken config's line and column, also as JSON", async () => {
     const { cwd, run } = user();
     writeFileSync(join(cwd, 'mcp.json'), '{\n  "mcpServers": {oops}\n}');

@@ -32,6 +32,7 @@ describe('key=value arguments', () => {
     [{ type: 'array', items: { type: 'number' } }, '[1,2]', [1, 2]],
     [{ type: 'array', items: { type: 'string' } }, '007', ['007']],
     [{ type: 'object' }, '{"a":1}', { a: 1 }],
+    [{ type: 'array' }, '[6.02e23,"12345678901234567890"]', [6.02e23, '12345678901234567890']],
     [{}, '7', 7],
     [{}, '1.10', '1.10'],
     [{}, 'word', 'word'],
@@ -63,6 +64,9 @@ describe('key=value arguments', () => {
   it.each([
     [{ type: 'string' }, ['key=a', 'key=b'], /given twice/],
     [{ type: 'integer' }, ['key=12345678901234567890'], /too large/],
+    [{ type: 'array' }, ['key=[1,9007199254740993]'], /too large/],
+    [{}, ['key={"id":-9007199254740993}'], /too large/],
+    [{}, ['key:=1e400'], /too large/],
     [{ type: 'array' }, ['key=[a,b]'], /not JSON/],
     [{ type: 'object' }, ['key={a:1}'], /not JSON/],
     [{}, ['key=1', 'stray'], /Argument 2 must look like name=value/],

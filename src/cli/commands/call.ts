@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { fstatSync } from 'node:fs';
-import { text } from 'node:stream/consumers';
+import { buffer } from 'node:stream/consumers';
 import type { Progress } from '@modelcontextprotocol/sdk/types.js';
 import type { RegisteredTool } from '../../index.js';
 import { isRecord } from '../../support/json.js';
@@ -9,10 +9,11 @@ import { settledWithin } from '../../support/waiting.js';
 import { printText, textOfBlock } from '../content.js';
 import { findTool } from '../find-tool.js';
 import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
+import { decode, parseJson } from '../json-input.js';
 import { parsePairs } from '../pairs.js';
 import { SchemaView } from '../schema-view.js';
 import { Session } from '../session.js';
-import { argumentsFrom, parseJson } from '../tool-arguments.js';
+import { argumentsFrom } from '../tool-arguments.js';
 
 const SOCKET_WAIT_MS = 250;
 
@@ -54,8 +55,9 @@ function objectIn(json: string, what: string): Record<string, unknown> {
 }
 
 async function objectOnStdin(): Promise<Record<string, unknown>> {
-  const input = await text(process.stdin);
-  return input.trim() === '' ? {} : objectIn(input, 'The input on stdin');
+  const what = 'The input on stdin';
+  const input = decode(await buffer(process.stdin), what);
+  return input.trim() === '' ? {} : objectIn(input, what);
 }
 
 async function isStdinMeant(tool: RegisteredTool): Promise<boolean> {

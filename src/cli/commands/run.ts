@@ -4,6 +4,7 @@ import type { MCPProcess } from '../../index.js';
 import { isRecord, mapStrings } from '../../support/json.js';
 import { SecretSet } from '../../support/secrets.js';
 import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
+import { decode, parseJson } from '../json-input.js';
 import { parseEnvOptions } from '../pairs.js';
 import { RawPeer, type Request } from '../raw-peer.js';
 
@@ -28,10 +29,11 @@ export async function run(
   if (process.stdin.isTTY) terminal.note('Type one JSON-RPC request a line. Ctrl-D ends it.');
 
   let number = 0;
-  for await (const line of linesOf(process.stdin.setEncoding('utf8'))) {
+  for await (const bytes of linesOf(process.stdin)) {
     number++;
-    if (line.trim() === '') continue;
     try {
+      const line = decode(bytes, 'This');
+      if (line.trim() === '') continue;
       const request = requestIn(line);
       const response = await terminal.during(() => request.method, peer.send(request));
       if (!response) continue;
@@ -66,24 +68,20 @@ function programOf(
 }
 
 /** Not `readline`, which also ends a line at U+2028, a character that JSON text may hold. */
-async function* linesOf(chunks: AsyncIterable<string>): AsyncGenerator<string> {
-  let start = '';
-  for await (const chunk of chunks) {
-    const lines = chunk.split('\n');
-    lines[0] = start + lines[0];
-    start = lines.pop() ?? '';
-    yield* lines;
+async function* linesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  const start: Buffer[] = [];
+  for await (let rest of chunks) {
+    for (let end = rest.indexOf('\n'); end >= 0; end = rest.indexOf('\n')) {
+      yield Buffer.concat([...start.splice(0), rest.subarray(0, end)]);
+      rest = rest.subarray(end + 1);
+    }
+    start.push(rest);
   }
-  yield start;
+  yield Buffer.concat(start);
 }
 
 function requestIn(line: string): Request {
-  let value: unknown;
-  try {
-    value = JSON.parse(line.trim());
-  } catch {
-    throw new Error('This is not JSON. Give each request on one line.');
-  }
+  const value = parseJson(line, 'This', 'Give each request on one line.');
   if (Array.isArray(value)) throw new Error('This is a list. Give each request on a line of its own.');
   if (!isRecord(value) || typeof value.method !== 'string') throw new Error('A request needs a "method".');
   const { id, method } = value;
