@@ -3,6 +3,8 @@ import type { Terminal } from './terminal.js';
 
 export const EXIT = { failed: 1, usage: 2 } as const;
 
+export const QUOTE_THE_COMMAND = 'To give the program options of its own, put its command in quotes or after --.';
+
 /** The command line or the config file is wrong, whatever any server might say. */
 export class UsageError extends PatchbayError {
   constructor(message: string, code: ErrorCode = 'INVALID_ARGUMENTS') {

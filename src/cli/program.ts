@@ -1,7 +1,7 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { PACKAGE_INFO } from '../support/version.js';
 import { HOST_FILES } from './hosts.js';
-import type { Invocation } from './invocation.js';
+import { type Invocation, QUOTE_THE_COMMAND } from './invocation.js';
 import { PROFILES } from './profiles.js';
 
 const EXAMPLES = `
@@ -90,10 +90,9 @@ export function createProgram(invocation: Invocation): Command {
     wholeNumber(1, 10_000),
     5,
   );
-  define('call <tool> [key=value...]', 'call a tool', async () => (await import('./commands/call.js')).call).option(
-    '--args <json>',
-    'the arguments as a JSON object, or - for stdin',
-  );
+  define('call <tool> [key=value...]', 'call a tool', async () => (await import('./commands/call.js')).call)
+    .option('--args <json>', 'the arguments as a JSON object, or - for stdin')
+    .showHelpAfterError("Give a tool's arguments as key=value, or as JSON with --args.");
   define('resources', 'list the resources and their templates', async () => (await resources()).listResources);
   define('read <uri>', 'print a resource', async () => (await resources()).readResource);
   define('prompts', 'list the prompts', async () => (await prompts()).listPrompts);
@@ -113,6 +112,8 @@ export function createProgram(invocation: Invocation): Command {
     'run <command...>',
     'send JSON-RPC lines from stdin to a program',
     async () => (await import('./commands/run.js')).run,
-  ).option('--no-handshake', 'send nothing but the input');
+  )
+    .option('--no-handshake', 'send nothing but the input')
+    .showHelpAfterError(QUOTE_THE_COMMAND);
   return program;
 }

@@ -21,7 +21,7 @@ const STATELESS_META = {
 };
 const UNSUPPORTED_VERSION = -32022;
 const INITIALIZED = 'notifications/initialized';
-const MCP_METHOD = /^(tools|resources|prompts|completion|logging|tasks|subscriptions)\//;
+export const MCP_METHOD = /^(tools|resources|prompts|completion|logging|tasks|subscriptions)\//;
 /** A plain JSON-RPC server may never answer `initialize`, so only MCP's own methods wait longer for that. */
 const PLAIN_WAIT_MS = 1000;
 

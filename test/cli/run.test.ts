@@ -56,11 +56,12 @@ describe('run', () => {
       { id: 1, method: 'nope' },
       '[]',
       { method: 'note' },
+      { method: 'tools/list' },
       { id: 0, method: 'add', params: [1, 1] },
     ];
     const { responses, stderr, code } = await send(commandOf('plain-server.mjs', 'refuse'), lines);
     expect(responses).toMatchObject([{ result: 'late' }, { id: 1, error: { code: -32601 } }, { id: 0, result: 2 }]);
-    expect(stderr.match(/line \d+/g)).toEqual(['line 3', 'line 5']);
+    expect(stderr.match(/\w+: line \d+/g)).toEqual(['error: line 3', 'error: line 5', 'warning: line 7']);
     expect(code).toBe(1);
   });
 

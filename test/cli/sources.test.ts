@@ -89,6 +89,9 @@ describe('bad usage', () => {
     [['tools', '--script', 'none.js'], /none\.js/],
     [['tools', '--url', 'example.test'], /--url must start with/],
     [['call', 'x', '--args', '{hunter2'], /^error: --args is not JSON[^{]*$/],
+    [['call', 'x', '--path=a'], /unknown option '--path'\n.*key=value/],
+    [['run', 'npx', '-y', 'server'], /unknown option '-y'\n.*in quotes or after --/],
+    [['run', 'python3', '-c', 'pass'], /no use for the option --config.*in quotes or after --/],
     [['run', 'node "open'], /quote that is not closed/],
   ])('%j exits 2', async (args, message) => {
     expect(await user().run(args)).toMatchObject({ code: 2, stdout: '', stderr: expect.stringMatching(message) });

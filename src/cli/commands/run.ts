@@ -3,12 +3,13 @@ import { messageOf } from '../../contracts/errors.js';
 import type { MCPProcess } from '../../index.js';
 import { isRecord, mapStrings } from '../../support/json.js';
 import { SecretSet } from '../../support/secrets.js';
-import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
+import { type CommonOptions, type Invocation, QUOTE_THE_COMMAND, UsageError } from '../invocation.js';
 import { decode, parseJson } from '../json-input.js';
 import { parseEnvOptions } from '../pairs.js';
-import { RawPeer, type Request } from '../raw-peer.js';
+import { MCP_METHOD, RawPeer, type Request } from '../raw-peer.js';
 
 const ASSIGNMENT = /^[A-Za-z_]\w*=/;
+const SOURCE_OPTIONS = ['config', 'from', 'script', 'url', 'profile', 'server', 'header', 'input'] as const;
 
 /** Requests go one at a time, so that each sees the effects of those before it, and may reuse their ids. */
 export async function run(
@@ -17,6 +18,9 @@ export async function run(
   words: string[],
 ): Promise<void> {
   const { terminal } = invocation;
+  // In `run python -c code`, it was meant for the program, which would otherwise start without it.
+  const stray = SOURCE_OPTIONS.find((name) => options[name]);
+  if (stray) throw new UsageError(`"patchbay run" has no use for the option --${stray}. ${QUOTE_THE_COMMAND}`);
   const program = programOf(words, options.env);
   const secrets = new SecretSet(program);
   const listen = (child: MCPProcess): void => {
@@ -35,6 +39,9 @@ export async function run(
       const line = decode(bytes, 'This');
       if (line.trim() === '') continue;
       const request = requestIn(line);
+      if (request.id === undefined && MCP_METHOD.test(request.method)) {
+        terminal.warn(`line ${number}: With no "id" this is a notification, which gets no response.`);
+      }
       const response = await terminal.during(() => request.method, peer.send(request));
       if (!response) continue;
       if (response.error) invocation.fail();
