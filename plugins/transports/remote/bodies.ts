@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
-import { cutShort, tooLarge } from './failures.js';
+import { tooLarge } from '../too-large.js';
+import { cutShort } from './failures.js';
 
 /** Room for the field names around an event's data. */
 const EVENT_OVERHEAD = 64;

@@ -42,11 +42,6 @@ export function cutShort(cause: unknown): PatchbayError {
   return new PatchbayError('OUTCOME_UNKNOWN', message, { cause });
 }
 
-export function tooLarge(maxBytes: number): PatchbayError {
-  const remedy = 'The request may have run. Ask for less, or raise "limits.maxMessageBytes".';
-  return new PatchbayError('TOO_LARGE', `The server sent a message of more than ${maxBytes} bytes. ${remedy}`);
-}
-
 /** The error for a failing status that says nothing of a session or of JSON-RPC. */
 export function httpFailure(response: IncomingMessage, body = ''): PatchbayError {
   const cause = new HttpError(response);

@@ -4,8 +4,9 @@ import type { TransportConfig } from '../../../src/contracts/config.js';
 import { NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
 import type { TransportContext } from '../../../src/contracts/transport.js';
 import { ignore, settledWithin } from '../../../src/support/waiting.js';
+import { tooLarge } from '../too-large.js';
 import { Address } from './address.js';
-import { httpFailure, tooLarge, unreachable } from './failures.js';
+import { httpFailure, unreachable } from './failures.js';
 import { proxyFor, tunnelAgent } from './proxy.js';
 import { FAREWELL_MS, RemoteTransport } from './remote-transport.js';
 
