@@ -1,10 +1,10 @@
 // A transport plugin for servers that speak newline-delimited JSON over TCP. Run it with `npx tsx`.
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
-import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
+import { ReadBuffer } from '@modelcontextprotocol/sdk/shared/stdio.js';
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { Container, inject, injectable } from 'inversify';
@@ -59,15 +59,17 @@ class TcpTransport implements Transport {
     this.#socket = socket;
     // The error that comes just before onclose is what the user is told.
     socket.on('close', () => this.onclose?.());
-    createInterface({ input: socket })
-      .on('error', (error: Error) => this.onerror?.(error))
-      .on('line', (line) => {
-        try {
-          this.onmessage?.(JSON.parse(line) as JSONRPCMessage);
-        } catch (error) {
-          this.onerror?.(error as Error);
-        }
-      });
+    socket.on('error', (error) => this.onerror?.(error));
+    // Not node:readline, which on Node 24 also ends a line at U+2028, a character that JSON text may hold.
+    const lines = new ReadBuffer();
+    socket.on('data', (chunk: Buffer) => {
+      try {
+        lines.append(chunk);
+        for (let message; (message = lines.readMessage()); ) this.onmessage?.(message);
+      } catch (error) {
+        socket.destroy(error as Error);
+      }
+    });
     return new Promise((resolve, reject) => {
       socket.on('connect', resolve).on('error', reject);
       socket.on('close', () => reject(new Error('The socket closed before it connected.')));

@@ -69,11 +69,11 @@ export class Probe {
     return step('close()', this.timeout, () => this.transport.close());
   }
 
-  async until(what: string, hasHappened: () => boolean): Promise<void> {
-    const deadline = performance.now() + this.timeout;
+  async until(what: string, hasHappened: () => boolean, ms = this.timeout): Promise<void> {
+    const deadline = performance.now() + ms;
     while (!hasHappened()) {
       const reported = this.#lastError ? ` onerror was given: ${messageOf(this.#lastError)}` : '';
-      if (performance.now() > deadline) throw new Error(`Waited ${this.timeout} ms for ${what}.${reported}`);
+      if (performance.now() > deadline) throw new Error(`Waited ${ms} ms for ${what}.${reported}`);
       await sleep(POLL_MS);
     }
   }

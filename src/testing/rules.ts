@@ -6,6 +6,8 @@ import { type Probe, step } from './probe.js';
 
 /** How long is given to something that must not happen. */
 const WATCH_MS = 50;
+/** How long a server has to show that it can take a message. */
+const SERVER_WAIT_MS = 1000;
 
 /** `create` gives a new transport each time; all are closed afterwards. */
 export type Rule = (create: () => Promise<Probe>) => Promise<void>;
@@ -28,7 +30,16 @@ export const connects: Rule = connected((probe) => probe.request(1));
 
 /** Any server returns a request's id, so ids carry the test data both ways and no special server is needed. */
 export const RULES: Record<string, Rule> = {
-  'Text arrives unchanged': connected((probe) => probe.request('line\nbreak\r\n "quoted" \\ {é 日本 🙂}\u2028')),
+  'Text arrives unchanged': connected((probe) => probe.request('line\nbreak\r\n "quoted" \\ {é 日本 🙂}')),
+
+  'U+2028 does not end a message, as it does in node:readline': connected(async (probe) => {
+    // The server may have this fault itself, so it is first sent one that does not come back.
+    const params = { _meta: { text: '\u2028' } };
+    const isAnswered = (): boolean => probe.answersTo('outward').length > 0;
+    await probe.send({ ...ping('outward'), params }).catch(ignore);
+    await probe.until('the server', isAnswered, SERVER_WAIT_MS).catch(ignore);
+    if (isAnswered()) await probe.request('\u2028');
+  }),
 
   'A message that takes many reads arrives whole': connected((probe) => probe.request('日本🙂'.repeat(9000))),
 

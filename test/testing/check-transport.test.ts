@@ -129,6 +129,11 @@ describe('a broken plugin is told that', () => {
   let first;
   const cached = { type: 'broken', create: (config, context) => (first ??= withFault({}).create(config, context)) };
 
+  test('it is not to blame for a server that ends a line at U+2028', async () => {
+    const send = async (inner, message) => JSON.stringify(message).includes('\u2028') || inner.send(message);
+    await expect(check(withFault({ send }), { server: newServer }, undefined)).resolves.toBeUndefined();
+  });
+
   test.each([
     ['a "type" string', { create() {} }],
     ['has no start() method', { type: 'broken', create: () => ({}) }],
@@ -137,6 +142,7 @@ describe('a broken plugin is told that', () => {
     ['one parsed message at a time', withFault({ deliver: (outer, reply) => outer.onmessage(JSON.stringify(reply)) })],
     ['must return a promise', withFault({ send: (inner, message) => void inner.send(message) })],
     ['Text arrives unchanged', withFault(rewritten((json) => json.replace('é', '?')))],
+    ['U+2028 does not end a message', withFault(rewritten((json) => (json.includes('\u2028') ? '{}' : json)))],
     ['arrives whole', withFault(rewritten((json) => (json.length > 9000 ? '{}' : json)))],
     ['the same answer twice', withFault({ deliver: twice })],
     ['An error response', withFault({ deliver: (outer, message) => message.error || outer.onmessage(message) })],
