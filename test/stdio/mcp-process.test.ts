@@ -153,3 +153,12 @@ test('the debug log shows the handshake, noise, parse errors, stderr and the exi
     ]),
   );
 });
+
+test('U+2028 and U+2029 are written as escapes, which no reader takes for the end of a line', async () => {
+  const rpc = await started(`process.stdin.on('data', (bytes) => say({ method: 'raw', params: [String(bytes)] }))`);
+  const raw = once(rpc, 'notification');
+  expect(await rpc.send({ method: 'add', params: ['a\u2028', '\u2029b', 0] })).toMatchObject({
+    result: 'a\u2028\u2029b',
+  });
+  expect((await raw)[0].params[0]).toContain(String.raw`"a\u2028","\u2029b"`);
+});

@@ -15,6 +15,9 @@ import { SentMessages } from './sent-messages.js';
 /** A message that goes on for this long past the limit is taken to be endless. */
 const LONGEST_SKIP_MS = 2000;
 const SHOWN_LENGTH = 500;
+/** JSON may hold these as they are, but a child that reads with Node 24's `readline` would end the line there. */
+const LINE_SEPARATORS = /[\u2028\u2029]/g;
+const escaped = (separator: string): string => `\\u${separator.charCodeAt(0).toString(16)}`;
 
 export interface ChannelSettings {
   readonly logger: Logger;
@@ -82,7 +85,7 @@ export class Channel {
   write(message: RpcMessage): Promise<void> {
     const json = JSON.stringify(message);
     this.sent.add(message, json);
-    return this.#outbox.write(`${json}\n`);
+    return this.#outbox.write(`${json.replace(LINE_SEPARATORS, escaped)}\n`);
   }
 
   /** Resolves when no process of the tree is left. */
