@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { PatchbayError } from '../contracts/errors.js';
 import type { ServerStatus } from '../contracts/events.js';
-import { backoffMs } from '../support/waiting.js';
+import { backoffMs, ignore } from '../support/waiting.js';
 import { Deadline } from './clock.js';
 import { Launch } from './launch.js';
 import type { ServerContext } from './server-context.js';
@@ -32,7 +32,7 @@ export class Lifecycle {
   /** Launches that are still closing. */
   readonly #ending = new Set<Launch>();
   #state: State = { kind: 'idle' };
-  #stopped: Promise<unknown> | undefined;
+  #vacated: Promise<void> | undefined;
   #failures = 0;
   #retryAt = 0;
 
@@ -57,6 +57,16 @@ export class Lifecycle {
   /** How long the backoff has still to run. */
   get pauseMs(): number {
     return Math.max(0, this.#retryAt - performance.now());
+  }
+
+  /** Resolves when all that the next launch must wait for has ended. */
+  get vacated(): Promise<void> | undefined {
+    return this.#vacated;
+  }
+
+  /** Puts off the next launch: a stopped child may hold a port or a lock file until it is gone. */
+  waitFor(...endings: (Promise<void> | undefined)[]): void {
+    this.#vacated = Promise.all([this.#vacated, ...endings]).then(ignore);
   }
 
   /** `now` skips the backoff, for a user who asks for a connection outright. */
@@ -88,11 +98,11 @@ export class Lifecycle {
   async stop(reason: PatchbayError): Promise<void> {
     const state = this.#state;
     if ('launch' in state) this.#end(state.launch, state.launch.close(reason));
-    this.#stopped = Promise.all([...this.#ending].map((launch) => launch.close(reason)));
+    this.waitFor(...[...this.#ending].map((launch) => launch.close(reason)));
     this.#failures = 0;
     this.#retryAt = 0;
     if (state.kind !== 'idle') this.#enter({ kind: 'idle' });
-    await this.#stopped;
+    await this.#vacated;
   }
 
   async #establish(launch: Launch, pauseMs: number): Promise<Launch> {
@@ -101,8 +111,7 @@ export class Lifecycle {
     let deadline: Deadline | undefined;
     let loss: PatchbayError | undefined;
     try {
-      // A stopped child may hold a port or a lock file until it is gone.
-      await this.#stopped;
+      await this.#vacated;
       if (pauseMs > 0) await sleep(pauseMs, undefined, { signal: launch.signal });
       deadline = new Deadline(server.clock, connectTimeout, Infinity, () => {
         const message = `It did not connect within its timeout of ${connectTimeout} ms. Check that it speaks MCP, or raise "connectTimeout".`;

@@ -17,8 +17,6 @@ export class Member {
   isStarting = false;
   /** Whether the manager has stopped waiting for it, so that later servers may take names before it. */
   isLate = false;
-  /** Resolves when the server that this one replaced has ended: it may hold a port or a lock file. */
-  predecessorGone: Promise<void> | undefined;
   readonly #removal = new AbortController();
 
   constructor(

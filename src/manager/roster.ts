@@ -14,7 +14,8 @@ export class Roster {
   readonly changed$ = new Subject<string>();
   readonly #streams: Streams;
   readonly #members = new Map<string, Member>();
-  readonly #leaving = new Set<Promise<void>>();
+  /** The servers that are still ending, by name. */
+  readonly #leaving = new Map<string, Promise<void>>();
   #isClosed = false;
 
   constructor(@inject(Streams) streams: Streams) {
@@ -67,7 +68,7 @@ export class Roster {
     // A shared server's log may speak of any tenant's call.
     if (!member.isShared) subscription.add(connection.logs$.subscribe((log) => this.#streams.logs.emit(() => log)));
     onAbort(member.removed, () => subscription.unsubscribe());
-    if (predecessor) member.predecessorGone = this.#seeOff(predecessor);
+    connection.lifecycle.waitFor(predecessor ? this.#seeOff(predecessor) : this.#leaving.get(name));
     this.changed$.next(name);
     return member;
   }
@@ -92,7 +93,7 @@ export class Roster {
 
   /** Also waits for those that were removed earlier and are still ending. */
   async clear(): Promise<void> {
-    await Promise.all([this.remove(this.members), ...this.#leaving]);
+    await Promise.all([this.remove(this.members), ...this.#leaving.values()]);
   }
 
   close(): Promise<void> {
@@ -103,8 +104,11 @@ export class Roster {
   }
 
   #seeOff(member: Member): Promise<void> {
-    const gone = member.leave().finally(() => this.#leaving.delete(gone));
-    this.#leaving.add(gone);
+    const { name } = member;
+    const gone: Promise<void> = Promise.all([this.#leaving.get(name), member.leave()]).then(() => {
+      if (this.#leaving.get(name) === gone) this.#leaving.delete(name);
+    });
+    this.#leaving.set(name, gone);
     return gone;
   }
 }

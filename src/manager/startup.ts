@@ -162,7 +162,7 @@ export class Startup {
   async #startOne(member: Member, after: Promise<unknown> | undefined): Promise<void> {
     const { connection } = member;
     try {
-      await Promise.all([after?.catch(ignore), member.predecessorGone]);
+      await Promise.all([after?.catch(ignore), connection.lifecycle.vacated]);
       member.removed.throwIfAborted();
       await (connection.isLazy ? connection.readCache() : connection.connect());
     } finally {

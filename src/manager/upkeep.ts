@@ -39,10 +39,8 @@ export class Upkeep {
     this.#roster.assertOpen();
     const members = this.#roster.members.filter((member) => !member.isShared);
     const stopped = Promise.all(members.map(({ connection }) => connection.disconnect()));
-    await this.#startup.start(
-      members.map((member) => this.#startup.renewed(member)),
-      { after: stopped },
-    );
+    const renewed = members.map((member) => this.#startup.renewed(member));
+    await Promise.all([stopped, this.#startup.start(renewed, {})]);
   }
 
   async login(name: string): Promise<void> {
