@@ -8,6 +8,7 @@ import { PatchbayError } from '../contracts/errors.js';
 import type { CallEvent, RegisteredTool } from '../contracts/events.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { isRecord } from '../support/json.js';
+import { untilAborted } from '../support/waiting.js';
 import { Confirmer } from './confirmer.js';
 import { Directory } from './directory.js';
 import type { Member } from './member.js';
@@ -113,7 +114,7 @@ export class CallPipeline {
         'A middleware gave no result. It must return what `next` gives, or its own.',
       );
     };
-    return pass(0, {
+    const outcome = pass(0, {
       toolName,
       server: member.name,
       originalName,
@@ -125,6 +126,8 @@ export class CallPipeline {
       args: JSON.parse(json) as ToolArguments,
       meta: options.meta && { ...options.meta },
     });
+    // A middleware may hold a call for long, as a queue does, and ignore the signal.
+    return untilAborted(untilAborted(outcome, member.removed), options.signal, (reason) => server.aborted(reason));
   }
 
   #send(member: Member, originalName: string, json: string, options: CallOptions): Promise<CallToolResult> {

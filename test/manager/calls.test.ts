@@ -186,3 +186,13 @@ describe('middleware', () => {
     await expect(manager.executeTool('echo')).rejects.toThrow(/middleware gave no result/);
   });
 });
+
+it('ends a call that a middleware holds, on an abort and on a close', async () => {
+  const manager = testManager({ middleware: [never] });
+  await manager.connectServer('s', (await startPuppet()).config());
+  const call = (options) => manager.executeTool('echo', {}, options).catch(({ code }) => code);
+  const [aborted, closed] = [call({ signal: AbortSignal.timeout(10) }), call({})];
+  expect(await aborted).toBe('ABORTED');
+  await manager.close();
+  expect(await closed).toBe('CLOSED');
+}, 5000);
