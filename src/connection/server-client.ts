@@ -132,8 +132,9 @@ export class ServerClient implements McpClient {
   }
 
   async complete(request: CompleteRequest['params'], options: RequestOptions = {}): Promise<CompleteResult> {
-    await this.#connection.ensureListed();
-    if (!this.#connection.catalogue.profile?.capabilities.completions) return { completion: { values: [] } };
+    const { server, catalogue } = this.#connection;
+    await untilAborted(this.#connection.ensureListed(), options.signal, (reason) => server.aborted(reason));
+    if (!catalogue.profile?.capabilities.completions) return { completion: { values: [] } };
     const isValid = ({ completion }: Record<string, unknown>): boolean =>
       isRecord(completion) && Array.isArray(completion.values);
     return this.#read('completion/complete', request, options, isValid);

@@ -196,3 +196,13 @@ it('ends a call that a middleware holds, on an abort and on a close', async () =
   await manager.close();
   expect(await closed).toBe('CLOSED');
 }, 5000);
+
+it('aborts a completion while its server is still connecting', async () => {
+  const puppet = await startPuppet({ answers: { initialize: never } });
+  const manager = testManager();
+  await manager.connectServer('s', puppet.config({ lazy: true }));
+  const request = { ref: { type: 'ref/prompt', name: 'p' }, argument: { name: 'a', value: '' } };
+  await expect(manager.getClient('s').complete(request, { signal: AbortSignal.timeout(10) })).rejects.toMatchObject({
+    code: 'ABORTED',
+  });
+}, 5000);
