@@ -184,8 +184,11 @@ export class Catalogue {
     // A server that declares nothing at all has most likely forgotten to declare its tools.
     const isGuess = kind === 'tools' && !LIST_KINDS.some((other) => capabilities[other]);
     if (!capabilities[kind] && !isGuess) return NO_ITEMS;
+    const { timeout, connectTimeout } = this.#server.settings;
     try {
-      return await listAll(this.#server, launch, method, name);
+      // The first listing is part of the connect, which a short timeout for calls must not cut.
+      const bound = this.#isLoading ? Math.max(timeout, connectTimeout) : timeout;
+      return await listAll(this.#server, launch, method, name, bound);
     } catch (error) {
       const { code, cause } = error instanceof PatchbayError ? error : { code: undefined, cause: undefined };
       if ((isRecord(cause) && cause.code === METHOD_NOT_FOUND) || (isGuess && code === 'SERVER_ERROR')) return NO_ITEMS;

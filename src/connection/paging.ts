@@ -11,7 +11,13 @@ export interface Listing {
 }
 
 /** Follows a list's cursors to its end, within the limits. `field` is the result's member that holds the items. */
-export async function listAll(server: ServerContext, launch: Launch, method: string, field: string): Promise<Listing> {
+export async function listAll(
+  server: ServerContext,
+  launch: Launch,
+  method: string,
+  field: string,
+  timeout: number,
+): Promise<Listing> {
   const { maxListItems, maxListPages } = server.environment.limits;
   const tooLarge = (what: string, option: string): Error =>
     server.error('TOO_LARGE', `${method} has more than ${what}. Raise limits.${option} to allow it.`);
@@ -21,7 +27,7 @@ export async function listAll(server: ServerContext, launch: Launch, method: str
   let isPublic = true;
   let cursor: unknown;
   for (;;) {
-    const page = await launch.request({ method, params: cursor === undefined ? undefined : { cursor } });
+    const page = await launch.request({ method, params: cursor === undefined ? undefined : { cursor } }, { timeout });
     const pageItems: unknown = isRecord(page) ? (page[field] ?? []) : undefined;
     if (!isRecord(page) || !Array.isArray(pageItems)) {
       throw server.error('INVALID_RESULT', `The answer to ${method} has no list of ${field}.`);

@@ -206,3 +206,11 @@ it('aborts a completion while its server is still connecting', async () => {
     code: 'ABORTED',
   });
 }, 5000);
+
+it('gives the first listing all of connectTimeout, however short the timeout of calls', async () => {
+  const puppet = await startPuppet({ answers: { 'tools/list': () => sleep(100, { tools: [tool('echo')] }) } });
+  const manager = testManager();
+  await manager.connectServer('s', puppet.config({ timeout: 20 }));
+  expect(Object.keys(await manager.getAllTools())).toEqual(['echo']);
+  await expect(manager.updateTools('s')).rejects.toMatchObject({ code: 'TIMEOUT' });
+});
