@@ -1,9 +1,9 @@
-import { Script, createContext } from 'node:vm';
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { ErrorObject, Options, ValidateFunction } from 'ajv';
 import type { Logger } from 'winston';
 import { messageOf } from '../contracts/errors.js';
 import { quoted, truncate } from '../support/text.js';
+import { mayRunAway, withinTimeLimit } from './runaway.js';
 
 /** Says what is wrong with a value, if anything. */
 export type Check = (value: unknown) => string | undefined;
@@ -15,9 +15,6 @@ export interface ToolChecks {
 
 const MOST_CACHED_TOOLS = 256;
 const MOST_PROBLEMS = 5;
-const LONGEST_CHECK_MS = 250;
-/** Past this many, references can make a check take exponential time. */
-const SAFE_REFERENCES = 12;
 const PASS: Check = () => undefined;
 
 /** Many servers' patterns are valid only without the `u` flag. */
@@ -117,27 +114,6 @@ async function compile({ $schema, $async: _async, ...schema }: Record<string, un
     // Older servers write draft-07, tuples included, without saying so.
     return draft07();
   }
-}
-
-function mayRunAway(schema: object): boolean {
-  const text = JSON.stringify(schema);
-  return /"pattern":"|"patternProperties":/.test(text) || text.split(/"\$(?:dynamicR|r)ef":/).length > SAFE_REFERENCES;
-}
-
-let sandbox: { script: Script; context: { work?: () => boolean } } | undefined;
-
-/** A server's pattern could backtrack for hours and freeze the host. Only `vm` can interrupt one. */
-function withinTimeLimit(validate: ValidateFunction): (value: unknown) => boolean {
-  sandbox ??= { script: new Script('work()'), context: createContext({}) };
-  const { script, context } = sandbox;
-  return (value) => {
-    context.work = () => validate(value);
-    try {
-      return script.runInContext(context, { timeout: LONGEST_CHECK_MS }) as boolean;
-    } finally {
-      context.work = undefined;
-    }
-  };
 }
 
 function describe(errors: readonly ErrorObject[]): string {

@@ -148,3 +148,19 @@ it('leaves nothing behind after failed connects, re-lists and removals, and lets
     stderr: '',
   });
 });
+
+const again = { items: { $ref: '#/properties/value' } };
+it.each([
+  ['recursion', { allOf: [again, again] }, JSON.parse('['.repeat(60) + ']'.repeat(60))],
+  ['uniqueItems', { uniqueItems: true }, Array.from({ length: 50_000 }, (_, n) => ({ n }))],
+])('is not frozen by %s in the schema of a result', async (_, schema, value) => {
+  const { logger, warnings } = recordingLogger();
+  const puppet = await startPuppet({
+    tools: [tool('t', { outputSchema: { type: 'object', properties: { value: schema } } })],
+    answers: { 'tools/call': () => ({ ...text('done'), structuredContent: { value } }) },
+  });
+  const manager = testManager({ logger });
+  await manager.connectServer('s', puppet.config());
+  expect(textOf(await manager.executeTool('t'))).toBe('done');
+  expect(warnings()).toEqual([expect.stringContaining('is skipped')]);
+});
