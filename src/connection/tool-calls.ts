@@ -74,8 +74,9 @@ function checkedResult(server: ServerContext, name: string, { output }: ToolChec
   const content = result.content ?? [];
   if (result.isError !== true) {
     if (!Array.isArray(content) || !content.every(isContentBlock)) throw invalid('has malformed content');
-    if (output && result.structuredContent === undefined) throw invalid('lacks the structuredContent that it promises');
     const problem = output?.(result.structuredContent);
+    if (problem && result.structuredContent === undefined)
+      throw invalid('lacks the structuredContent that it promises');
     if (problem) throw invalid(`does not match its outputSchema: ${problem}`);
   }
   return (content === result.content ? result : { ...result, content }) as CallToolResult;

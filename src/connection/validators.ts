@@ -89,7 +89,8 @@ export class Validators {
     try {
       const validate = await compile(schema);
       const run = mayRunAway(schema) ? withinTimeLimit(validate) : validate;
-      check = (value) => (run(value) ? undefined : describe(validate.errors ?? []));
+      check = (value) =>
+        value === undefined ? 'it is missing' : run(value) ? undefined : describe(validate.errors ?? []);
     } catch (error) {
       skip(error);
     }

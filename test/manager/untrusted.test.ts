@@ -164,3 +164,10 @@ it.each([
   expect(textOf(await manager.executeTool('t'))).toBe('done');
   expect(warnings()).toEqual([expect.stringContaining('is skipped')]);
 });
+
+it('asks for no structured result of a tool whose outputSchema does not compile', async () => {
+  const puppet = await startPuppet({ tools: [tool('t', { outputSchema: { type: 'thing' } })] });
+  const manager = testManager();
+  await manager.connectServer('s', puppet.config());
+  expect(textOf(await manager.executeTool('t'))).toBe('puppet:t');
+});
