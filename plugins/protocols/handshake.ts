@@ -12,6 +12,7 @@ import type { Session, SessionContext } from '../../src/contracts/session.js';
 import { PACKAGE_INFO } from '../../src/support/version.js';
 import { LONGEST_TIMER_MS } from '../../src/support/waiting.js';
 import { fromErrorResponse } from './failures.js';
+import { repairGreeting } from './greeting.js';
 import { answersFor } from './server-requests.js';
 import type { Wire } from './wire.js';
 
@@ -34,6 +35,10 @@ export async function openSession(wire: Wire, context: SessionContext): Promise<
   const transport = wire.attach((version) => {
     protocolVersion = version;
   });
+  // The client calls the handler that it finds before it reads a message. The only answer that it awaits is the greeting.
+  transport.onmessage = (message) => {
+    if (protocolVersion === undefined && 'result' in message) message.result = repairGreeting(message.result);
+  };
   await client.connect(transport, { timeout: LONGEST_TIMER_MS }).catch((error: unknown) => {
     throw error instanceof McpError && error.message !== 'MCP error -32000: Connection closed'
       ? fromErrorResponse(error)

@@ -171,3 +171,15 @@ it('asks for no structured result of a tool whose outputSchema does not compile'
   await manager.connectServer('s', puppet.config());
   expect(textOf(await manager.executeTool('t'))).toBe('puppet:t');
 });
+
+it.each([
+  { capabilities: { tools: { listChanged: null }, prompts: null }, serverInfo: { name: 's', version: '1' } },
+  { capabilities: { tools: [], experimental: [] }, serverInfo: { name: 's' }, instructions: null },
+  { capabilities: { tools: true }, serverInfo: { name: 's', version: 1 } },
+  {},
+])('connects to a server that greets with %j', async (greeting) => {
+  const puppet = await startPuppet({ answers: { initialize: () => ({ protocolVersion: '2025-06-18', ...greeting }) } });
+  const manager = testManager();
+  await manager.connectServer('s', puppet.config());
+  expect(textOf(await manager.executeTool('echo'))).toBe('puppet:echo');
+});
