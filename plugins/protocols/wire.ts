@@ -4,12 +4,9 @@ import type { Logger } from 'winston';
 import { messageOf, NotDeliveredError, PatchbayError } from '../../src/contracts/errors.js';
 import type { SessionEvents } from '../../src/contracts/session.js';
 import { isRecord } from '../../src/support/json.js';
-import { settledWithin } from '../../src/support/waiting.js';
+import { CLOSE_BOUND_MS, settledWithin } from '../../src/support/waiting.js';
 import { outcomeUnknown } from './failures.js';
 import { PendingRequests } from './pending-requests.js';
-
-/** A plugin's `close` that never returns must not hold up the manager's. */
-const CLOSE_BOUND_MS = 15_000;
 
 /**
  * One transport, for either era. It settles the host's own requests and reports notifications; the rest goes to the

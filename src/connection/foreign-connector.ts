@@ -3,7 +3,7 @@ import type { McpClient, McpClientLike } from '../contracts/client.js';
 import type { TransportConfig } from '../contracts/config.js';
 import { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import type { Connector, Reply, Session, SessionContext, SessionRequest } from '../contracts/session.js';
-import { ignore, untilAborted } from '../support/waiting.js';
+import { CLOSE_BOUND_MS, ignore, settledWithin, untilAborted } from '../support/waiting.js';
 
 type Foreign = McpClientLike & Partial<Omit<McpClient, keyof McpClientLike>>;
 
@@ -27,21 +27,26 @@ export class ForeignConnector implements Connector {
 
   async open(_: TransportConfig, { transport: { signal, logger }, events }: SessionContext): Promise<Session> {
     const client = this.#client;
-    const close = async (): Promise<void> => {
+    const disconnect = async (): Promise<void> => {
       try {
-        if (client.isConnected()) await client.disconnect();
+        await client.disconnect();
       } catch (error) {
         logger.warn(`The client did not disconnect cleanly: ${messageOf(error)}`);
       }
     };
     const connecting = Promise.resolve(client.isConnected() ? undefined : client.connect());
     await untilAborted(connecting, signal).catch((error: unknown) => {
-      connecting.then(close, ignore);
+      connecting.then(disconnect, ignore);
       throw error;
     });
 
+    // A client that denies being connected even now does not keep track of it.
+    const keepsTrack = client.isConnected();
+    let wasLost = false;
+    // For good, since the client may by now be connected again, for the next session.
+    const isLost = (): boolean => (wasLost ||= keepsTrack && !client.isConnected());
     const send = async (request: SessionRequest, cancelled: AbortSignal): Promise<unknown> => {
-      if (request.method.endsWith('/list') || client.isConnected()) return relay(client, request, cancelled);
+      if (!isLost()) return relay(client, request, cancelled);
       const error = new NotDeliveredError('The client is not connected.');
       events.lost(error);
       throw error;
@@ -57,7 +62,11 @@ export class ForeignConnector implements Connector {
         const result = untilAborted(send(request, cancellation.signal), cancellation.signal);
         return { result, cancel: (reason) => cancellation.abort(reason) };
       },
-      close,
+      close: () =>
+        settledWithin(
+          Promise.resolve().then(() => (isLost() ? undefined : disconnect())),
+          CLOSE_BOUND_MS,
+        ),
     };
   }
 }

@@ -1,6 +1,9 @@
 /** Node's timers fire at once when given more than this. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
+/** A plugin or a user's client that never finishes closing must not hold up the manager's `close`. */
+export const CLOSE_BOUND_MS = 15_000;
+
 export const ignore = (): void => {};
 
 const watchers = new WeakMap<AbortSignal, Set<() => void>>();
