@@ -98,10 +98,16 @@ export class Connection {
 
   /** Makes sure that the lists are known, starting the server only if they are not. */
   async ensureListed(): Promise<void> {
-    if (!this.isListed && this.isLazy) await this.readCache();
     if (this.isListed) return;
-    await this.#launch();
-    await this.#cacheWritten();
+    this.#users++;
+    try {
+      if (this.isLazy) await this.readCache();
+      if (this.isListed) return;
+      await this.#launch();
+      await this.#cacheWritten();
+    } finally {
+      this.#dropUser();
+    }
   }
 
   /** The work that will bring a list up to date, if it is not. It never rejects. */
@@ -141,7 +147,7 @@ export class Connection {
         }
       }
     } finally {
-      if (--this.#users === 0 && this.server.settings.idleTimeout !== Infinity) this.#schedule();
+      this.#dropUser();
     }
   }
 
@@ -165,6 +171,10 @@ export class Connection {
     this.changed$.complete();
     this.logs$.complete();
     await Promise.all([stopped, this.#cacheWritten()]);
+  }
+
+  #dropUser(): void {
+    if (--this.#users === 0 && this.server.settings.idleTimeout !== Infinity) this.#schedule();
   }
 
   async #launch(signal?: AbortSignal): Promise<Launch> {

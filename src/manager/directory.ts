@@ -52,6 +52,7 @@ export class Directory {
       lists.then(() => this.published(members)),
       waitMs,
     );
+    this.#roster.assertOpen();
     return this.now;
   }
 

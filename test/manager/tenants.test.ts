@@ -116,3 +116,14 @@ it('refuses a missing tenant, and tries again after a failure to find its server
   await expect(pool.get('a')).rejects.toThrow('No database.');
   expect([...(await pool.get('a')).getClients().keys()]).toEqual(['s']);
 });
+
+it('keeps a tenant open while it lists a lazy server, and fails the listing if it is evicted', async () => {
+  const puppet = await startPuppet({ answers: { 'tools/list': () => sleep(100, { tools: [tool('echo')] }) } });
+  const pool = testPool({ maxTenants: 1, start: { lazy: true }, servers: () => ({ s: puppet.config() }) });
+  const list = async (tenant) => Object.keys(await (await pool.get(tenant)).getAllTools());
+  expect(await Promise.all([list('a'), list('b')])).toEqual([['echo'], ['echo']]);
+
+  const interrupted = (await pool.get('c')).getAllTools().catch(({ code }) => code);
+  await pool.evict('c');
+  expect(await interrupted).toBe('CLOSED');
+});
