@@ -40,7 +40,8 @@ export class Member {
 
   /** Whether its first lists are on their way. */
   get isArriving(): boolean {
-    return !this.connection.isListed && (this.isStarting || this.connection.lifecycle.state === 'connecting');
+    const { isListed, lifecycle } = this.connection;
+    return !isListed && !this.removed.aborted && (this.isStarting || lifecycle.state === 'connecting');
   }
 
   /** Whether it is lazy, has no catalogue, and has not been tried. */

@@ -214,3 +214,11 @@ it('gives the first listing all of connectTimeout, however short the timeout of 
   expect(Object.keys(await manager.getAllTools())).toEqual(['echo']);
   await expect(manager.updateTools('s')).rejects.toMatchObject({ code: 'TIMEOUT' });
 });
+
+it('ends the search for a tool when the manager closes', async () => {
+  const manager = testManager();
+  manager.connectServer('s', (await startPuppet({ answers: { initialize: never } })).config()).catch(() => {});
+  const call = manager.executeTool('echo').catch(({ code }) => code);
+  await manager.close();
+  expect(await Promise.race([call, sleep(0, 'still waiting')])).toBe('CLOSED');
+});
