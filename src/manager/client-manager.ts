@@ -6,7 +6,7 @@ import type {
   ReadResourceResult,
 } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
-import type { Observable } from 'rxjs';
+import { defer, type Observable } from 'rxjs';
 import type { ExecuteOptions, RequestOptions, ResourceOptions, ToolArguments } from '../contracts/calls.js';
 import type { McpClient } from '../contracts/client.js';
 import type { ServerConfig } from '../contracts/config.js';
@@ -44,7 +44,10 @@ export class ClientManager implements AsyncDisposable {
   constructor(@inject(Services) services: Services) {
     const { streams, publisher, directory } = services;
     this.#services = services;
-    this.tools$ = streams.tools.observe(() => publisher.tools.all);
+    this.tools$ = defer(() => {
+      const { tools } = directory.now;
+      return streams.tools.observe(() => tools.all);
+    });
     this.servers$ = streams.servers.observe(() => publisher.statuses);
     this.toolChanges$ = streams.toolChanges.observe();
     this.promptChanges$ = streams.promptChanges.observe();

@@ -143,3 +143,12 @@ describe('exposed names', () => {
     expect(Object.keys(await manager.getAllTools())).toEqual(expected);
   });
 });
+
+it('replays the tools of a server that connected behind a silent one', async () => {
+  const [a, b] = await pair();
+  a.hold();
+  const manager = testManager();
+  manager.connectServer('a', a.config()).catch(() => {});
+  await manager.connectServer('b', b.config());
+  expect(collect(manager.tools$)).toEqual([[expect.objectContaining({ name: 'echo', server: 'b' })]]);
+});
