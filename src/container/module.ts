@@ -1,5 +1,10 @@
 import 'reflect-metadata';
-import { ContainerModule, type ContainerModuleLoadOptions, type ResolutionContext } from 'inversify';
+import {
+  ContainerModule,
+  type ContainerModuleLoadOptions,
+  type GetAllOptions,
+  type ResolutionContext,
+} from 'inversify';
 import type { Logger } from 'winston';
 import { OAuthPlugin } from '../../plugins/auth/index.js';
 import { Negotiator } from '../../plugins/protocols/negotiator.js';
@@ -137,7 +142,9 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions): void {
     return (bound.length === 0 && options.confirmation === undefined ? ['prompt'] : bound).map(confirmationFor);
   });
   derive(INTERNAL_TOKENS.Connector, (context) => {
-    const plugins = context.getAll<TransportPlugin>(TOKENS.Transport);
+    // The built-ins hide a parent container's plugins from a plain look-up. This container's own come last, and win.
+    const lookUps: GetAllOptions[] = [{ chained: true }, {}];
+    const plugins = lookUps.flatMap((lookUp) => context.getAll<TransportPlugin>(TOKENS.Transport, lookUp));
     if (plugins.some((plugin) => typeof plugin?.type !== 'string' || typeof plugin.create !== 'function')) {
       throw invalidOption('A transport plugin needs a "type" and a create method.');
     }

@@ -90,3 +90,19 @@ it("introduces itself by the package's name and version", async () => {
     { clientInfo: { name: manifest.name, version: manifest.version } },
   ]);
 });
+
+it("takes a parent container's transports in a child, whose own win", async () => {
+  const parent = new Container();
+  const failing = (type, message) => ({ type, create: () => Promise.reject(new Error(message)) });
+  parent.bind(TOKENS.Logger).toConstantValue(recordingLogger().logger);
+  for (const type of ['websocket', 'both']) parent.bind(TOKENS.Transport).toConstantValue(failing(type, 'Parent.'));
+  const child = new Container({ parent });
+  child.load(clientManagerModule({ transports: [failing('both', 'Child.')] }));
+  const manager = child.get(ClientManager);
+  onTestFinished(() => manager.close());
+  await manager.applyConfig({ a: (await startPuppet()).config(), b: { type: 'both' } });
+  expect(manager.getFailedConnections()).toEqual({
+    a: expect.stringContaining('Parent.'),
+    b: expect.stringContaining('Child.'),
+  });
+});
