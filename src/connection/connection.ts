@@ -118,9 +118,9 @@ export class Connection {
 
   /** Lists again now. Only a failure of the first kind rejects. */
   async relist(kinds: readonly ListKind[] = LIST_KINDS): Promise<void> {
-    const current = this.lifecycle.ready;
-    // A new launch has just listed everything.
+    const { current } = this.lifecycle;
     await this.use('freely', {}, async (launch) => {
+      // A launch that began after this request has just listed everything.
       if (launch !== current) return;
       const refreshes = kinds.map((kind) => this.catalogue.refresh(launch, kind));
       await Promise.allSettled(refreshes);

@@ -50,6 +50,11 @@ export class Lifecycle {
     return this.#state.kind;
   }
 
+  /** The launch that is connecting or ready. */
+  get current(): Launch | undefined {
+    return 'launch' in this.#state ? this.#state.launch : undefined;
+  }
+
   get ready(): Launch | undefined {
     return this.#state.kind === 'ready' ? this.#state.launch : undefined;
   }

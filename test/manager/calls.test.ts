@@ -222,3 +222,13 @@ it('ends the search for a tool when the manager closes', async () => {
   await manager.close();
   expect(await Promise.race([call, sleep(0, 'still waiting')])).toBe('CLOSED');
 });
+
+it('lists again when updateTools comes after the tools of a connect that is still under way', async () => {
+  const puppet = await startPuppet({ answers: { 'prompts/list': () => sleep(200, { prompts: [] }) } });
+  const manager = testManager();
+  const connected = manager.connectServer('s', puppet.config());
+  await expect.poll(() => puppet.paramsOf('prompts/list').length, { interval: 2, timeout: 5000 }).toBe(1);
+  puppet.setTools(['other']);
+  await Promise.all([manager.updateTools('s'), connected]);
+  expect(Object.keys(await manager.getAllTools())).toEqual(['other']);
+});
