@@ -1,7 +1,9 @@
-import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/types.js';
+import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import { isRecord } from '../support/json.js';
 import type { Pages } from './pages.js';
 
 const MOST_MEDIA = 20;
+const UNKNOWN_TYPE = 'application/octet-stream';
 export const PDF = 'application/pdf';
 
 export type TextPart = { type: 'text'; text: string };
@@ -35,12 +37,12 @@ export function textOf(parts: readonly Part[]): string {
 
 export function replyTo(result: CallToolResult, budget: Budget, pages: Pages): Reply {
   const isError = result.isError === true;
-  const { content, structuredContent } = result;
+  const { structuredContent } = result;
+  const content: unknown[] = [result.content ?? []].flat();
   const given = content.flatMap(partsOf).filter((part) => isMedia(part) || /\S/.test(part.text));
   // A server should repeat its structured content as text, and not all do.
-  if (structuredContent !== undefined && !content.some((block) => block.type === 'text' && /\S/.test(block.text))) {
-    given.unshift(text(JSON.stringify(structuredContent)));
-  }
+  const hasText = content.some((block) => isRecord(block) && /\S/.test(stringsIn(block).text ?? ''));
+  if ((structuredContent ?? null) !== null && !hasText) given.unshift(text(JSON.stringify(structuredContent)));
   if (given.length === 0) given.push(text(isError ? '[The tool failed, and gave no reason.]' : '[No output.]'));
 
   const parts = withMediaBounded(given, isError ? { ...budget, mediaTypes: [] } : budget);
@@ -49,32 +51,49 @@ export function replyTo(result: CallToolResult, budget: Budget, pages: Pages): R
   return { parts: [text(pages.add(whole)), ...parts.filter(isMedia)], isError };
 }
 
-function partsOf(block: ContentBlock): Part[] {
+/** An `isError` result is not validated, so a block may be anything. One that makes no sense is shown as JSON. */
+function partsOf(block: unknown): Part[] {
+  if (typeof block === 'string') return [text(block)];
+  const parts = isRecord(block) ? knownPartsOf(block) : undefined;
+  return parts ?? [text(JSON.stringify(block ?? null))];
+}
+
+function knownPartsOf(block: Record<string, unknown>): Part[] | undefined {
+  const { text: body, data, mimeType, name, description } = stringsIn(block);
   switch (block.type) {
     case 'text':
-      return [text(block.text)];
+      return body === undefined ? undefined : [text(body)];
     case 'image':
     case 'audio':
-      return [media(block.mimeType, block.data)];
+      return data === undefined ? undefined : [media(mimeType ?? UNKNOWN_TYPE, data)];
     case 'resource_link':
-      return [text(`[Resource link: ${labelOf(block)}] ${[block.name, block.description].filter(Boolean).join(': ')}`)];
-    case 'resource': {
-      const { resource } = block;
-      const label = `[Resource: ${labelOf(resource)}]`;
-      if ('text' in resource) return [text(`${label}\n${resource.text}`)];
-      const { blob, mimeType = 'application/octet-stream' } = resource;
-      const isReadable = /^text\/|[/+](json|xml)\b/.test(mimeType);
-      return isReadable
-        ? [text(`${label}\n${Buffer.from(blob, 'base64').toString()}`)]
-        : [text(label), media(mimeType, blob)];
-    }
+      return [text(`[Resource link: ${labelOf(block)}] ${[name, description].filter(Boolean).join(': ')}`)];
+    case 'resource':
+      return isRecord(block.resource) ? resourceParts(block.resource) : undefined;
     default:
-      return [text(JSON.stringify(block))];
+      return undefined;
   }
 }
 
-const labelOf = ({ uri, mimeType }: { uri: string; mimeType?: string }): string =>
-  mimeType ? `${uri} (${mimeType})` : uri;
+function resourceParts(resource: Record<string, unknown>): Part[] | undefined {
+  const { text: body, blob, mimeType = UNKNOWN_TYPE } = stringsIn(resource);
+  const label = `[Resource: ${labelOf(resource)}]`;
+  if (body !== undefined) return [text(`${label}\n${body}`)];
+  if (blob === undefined) return undefined;
+  const isReadable = /^text\/|[/+](json|xml)\b/.test(mimeType);
+  return isReadable
+    ? [text(`${label}\n${Buffer.from(blob, 'base64').toString()}`)]
+    : [text(label), media(mimeType, blob)];
+}
+
+/** Servers write `null` for a field that they do not have. */
+const stringsIn = (fields: Record<string, unknown>): Partial<Record<string, string>> =>
+  Object.fromEntries(Object.entries(fields).filter((field): field is [string, string] => typeof field[1] === 'string'));
+
+function labelOf(fields: Record<string, unknown>): string {
+  const { uri = '', mimeType } = stringsIn(fields);
+  return mimeType ? `${uri} (${mimeType})` : uri;
+}
 
 function media(mimeType: string, data: string): MediaPart {
   return { type: 'media', mimeType: mimeType.toLowerCase().replace('image/jpg', 'image/jpeg'), data };

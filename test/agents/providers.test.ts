@@ -190,9 +190,18 @@ describe('results', () => {
     [{ content: [{ type: 'resource_link', uri: 'a://b', name: 'B' }] }, '[Resource link: a://b] B'],
     [{ content: [{ ...PNG, mimeType: 'image/svg+xml' }] }, '[Left out: image/svg+xml, 6 bytes, which cannot be sent'],
     [{ content: [PNG], isError: true }, '[Left out: image/png'],
+    [{ content: 'Out of quota', isError: true }, 'Out of quota'],
+    [{ content: { reason: 'quota' }, isError: true }, '{"reason":"quota"}'],
+    [{ content: [null, text({ code: 7 })], isError: true }, '{"code":7}'],
+    [{ content: [{ type: 'image' }], isError: true }, '{"type":"image"}'],
+    [{ content: [], structuredContent: null }, '[No output.]'],
+    [{ content: [resource({})] }, '{"uri":"a://b"}'],
+    [{ content: [resource({ text: null, blob: DATA, mimeType: null })] }, '[Left out: application/octet-stream, 6'],
     [{ content: [PNG, PNG] }, '[Left out: image/png, 6 bytes, which is over the limit'],
   ])('%j is shown as text', async (result, expected) => {
-    const call = caller(await managerOf([mirror()]), { maxMediaBytes: 10 });
-    expect((await call('mirror', result)).content.at(-1)).toEqual(text(expect.stringContaining(expected)));
+    const call = caller(await managerOf([localServer('s', [{ name: 'get', run: () => result }])]), {
+      maxMediaBytes: 10,
+    });
+    expect((await call('get', {})).content.at(-1)).toEqual(text(expect.stringContaining(expected)));
   });
 });
