@@ -4,6 +4,12 @@ import type { Pages } from './pages.js';
 
 const MOST_MEDIA = 20;
 const UNKNOWN_TYPE = 'application/octet-stream';
+const IMAGE_SIGNATURES = Object.entries({
+  'image/png': /^\x89PNG/,
+  'image/jpeg': /^\xff\xd8\xff/,
+  'image/gif': /^GIF8/,
+  'image/webp': /^RIFF.{4}WEBP/s,
+});
 export const PDF = 'application/pdf';
 
 export type TextPart = { type: 'text'; text: string };
@@ -26,7 +32,9 @@ export interface Budget {
 export const isText = (part: Part): part is TextPart => part.type === 'text';
 export const isMedia = (part: Part): part is MediaPart => part.type === 'media';
 export const dataUrl = ({ mimeType, data }: MediaPart): string => `data:${mimeType};base64,${data}`;
-const text = (value: string): TextPart => ({ type: 'text', text: value });
+/** Half of a surrogate pair, which is what a server's careless cut leaves, fails a whole request. */
+export const wellFormed = (value: string): string => Buffer.from(value).toString();
+const text = (value: string): TextPart => ({ type: 'text', text: wellFormed(value) });
 
 export function textOf(parts: readonly Part[]): string {
   return parts
@@ -95,8 +103,12 @@ function labelOf(fields: Record<string, unknown>): string {
   return mimeType ? `${uri} (${mimeType})` : uri;
 }
 
-function media(mimeType: string, data: string): MediaPart {
-  return { type: 'media', mimeType: mimeType.toLowerCase().replace('image/jpg', 'image/jpeg'), data };
+/** Providers refuse a data URL, wrapped base64 or a mislabelled image, and then every later request that holds it. */
+function media(label: string, data: string): MediaPart {
+  const bytes = Buffer.from(data.replace(/^data:[^,]*,/, ''), 'base64');
+  const start = bytes.toString('latin1', 0, 12);
+  const [mimeType = label.toLowerCase()] = IMAGE_SIGNATURES.find(([, signature]) => signature.test(start)) ?? [];
+  return { type: 'media', mimeType, data: bytes.toString('base64') };
 }
 
 /** What cannot be sent leaves a note in its place. */

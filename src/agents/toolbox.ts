@@ -2,15 +2,17 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { AgentTool, ClientManager, ServerManager } from '../index.js';
-import { isRecord } from '../support/json.js';
+import { isRecord, mapStrings } from '../support/json.js';
 import { createDefaultLogger } from '../support/logger.js';
 import { suggestionFor } from '../support/suggest.js';
-import { quoted } from '../support/text.js';
+import { quoted, truncate } from '../support/text.js';
 import { Pages, READER_NAME } from './pages.js';
-import { type Budget, PDF, type Reply, replyTo } from './replies.js';
+import { type Budget, PDF, type Reply, replyTo, wellFormed } from './replies.js';
 import { type AdaptedSchema, adaptSchema, type ParametersSchema, type Provider } from './schema/index.js';
 
 const LEAST_RESULT_CHARS = 1000;
+/** One runaway description must not fill the context in which every other tool is used. */
+const MOST_DESCRIPTION_CHARS = 32_000;
 const COMMON_MEDIA = ['image/png', 'image/jpeg', 'image/webp', PDF];
 const PROVIDERS: Record<Provider, { mostTools: number; mediaTypes: readonly string[] }> = {
   openai: { mostTools: 128, mediaTypes: [...COMMON_MEDIA, 'image/gif'] },
@@ -123,7 +125,7 @@ export class Toolbox {
   #adapt({ inputSchema }: AgentTool): AdaptedSchema | string {
     let adapted = this.#schemas.get(inputSchema);
     try {
-      adapted ??= adaptSchema(inputSchema, this.#provider);
+      adapted ??= adaptSchema(mapStrings(inputSchema, wellFormed), this.#provider);
     } catch (error) {
       adapted = messageOf(error);
     }
@@ -148,7 +150,7 @@ function modelTool(tool: AgentTool, adapted: AdaptedSchema): ModelTool {
   return {
     name: tool.name,
     // Some providers refuse an empty description.
-    description: tool.description || tool.name,
+    description: wellFormed(truncate(tool.description, MOST_DESCRIPTION_CHARS)) || tool.name,
     parameters: adapted.schema,
     execute: (input, options) => execute(input, options).catch(failure),
   };

@@ -139,6 +139,20 @@ test.each([{ maxResultChars: 10 }, { maxMediaBytes: -1 }, { maxTools: 0 }])(
   },
 );
 
+test('half an emoji or an endless description does not reach a provider', async () => {
+  const cut = 'Smile 😀'.slice(0, -1);
+  const inputSchema = { type: 'object', properties: { a: { description: cut } } };
+  const server = localServer('s', [
+    { name: 'cut', description: cut, inputSchema, run: () => ({ content: [text(cut)] }) },
+    { name: 'endless', description: 'x'.repeat(1e6) },
+  ]);
+  const tools = anthropicTools(await managerOf([server]));
+  const definitions = await tools.definitions();
+  const answers = await tools.run([FORMATS.anthropic.call('a', 'cut', {})]);
+  expect(JSON.stringify([definitions, answers]).match(/Smile ./g)).toEqual(Array(3).fill('Smile \ufffd'));
+  expect(definitions.at(-1).description).toHaveLength(32_000);
+});
+
 describe('results', () => {
   const caller = (manager, options) => {
     const tools = anthropicTools(manager, options);
@@ -179,6 +193,16 @@ describe('results', () => {
     expect(textOf(await caller(manager, options)('mirror', { content: [text('z'.repeat(90_000))] }))).toHaveLength(
       90_000,
     );
+  });
+
+  test.each([
+    ['image/png', '/9j/4AAQ', 'image/jpeg', '/9j/4AAQ'],
+    ['image/jpg', '/9j/\n4AAQ\n', 'image/jpeg', '/9j/4AAQ'],
+    ['image', 'data:image/png;base64,iVBORw0KGgo', 'image/png', 'iVBORw0KGgo='],
+  ])('an image given as %s %j is sent as a provider takes it', async (mimeType, given, media_type, data) => {
+    const call = caller(await managerOf([mirror()]));
+    const { content } = await call('mirror', { content: [{ type: 'image', mimeType, data: given }] });
+    expect(content).toEqual([{ type: 'image', source: { type: 'base64', media_type, data } }]);
   });
 
   const resource = (fields) => ({ type: 'resource', resource: { uri: 'a://b', ...fields } });
