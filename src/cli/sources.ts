@@ -127,15 +127,20 @@ function givenServers(options: CommonOptions, stateDir: string): [string, Server
   const env = parseEnvOptions(options.env);
   const headers = parseHeaderOptions(options.header);
   return [
-    ...scripts.map((script): [string, ServerConfig] => [scriptName(script), { script, env }]),
+    ...[...scriptNames(scripts)].map(([script, name]): [string, ServerConfig] => [name, { script, env }]),
     ...urls.map((url): [string, ServerConfig] => [hostName(url), { url, headers }]),
     ...[...new Set(profiles)].flatMap((name) => Object.entries(PROFILES[name]?.(stateDir) ?? {})),
   ];
 }
 
-function scriptName(script: string): string {
+/** By real path, so that two spellings of one script are one server. */
+function scriptNames(scripts: string[]): Map<string, string> {
   try {
-    return createMcpClient(script).name;
+    const entries = scripts.map((script) => {
+      const { serverScript = script, name } = createMcpClient(script);
+      return [serverScript, name] as const;
+    });
+    return new Map(entries);
   } catch (error) {
     return asUsageError(error);
   }

@@ -34,6 +34,8 @@ describe('where servers come from', () => {
       'label=typed',
       '--script',
       helper('shop-server.mjs'),
+      '--script',
+      `${helper('')}/./shop-server.mjs`,
       '-e',
       'LABEL=passed',
       '--url',
