@@ -83,7 +83,7 @@ export function createProgram(invocation: Invocation): Command {
   const prompts = () => import('./commands/prompts.js');
 
   define('servers', 'connect to each server and show its state', async () => (await servers()).listServers);
-  define('tools [name]', 'list the tools, or describe one', async () => (await tools()).listTools);
+  define('tools [name]', "list all tools or one server's, or describe a tool", async () => (await tools()).listTools);
   define('search <query...>', 'find tools by what they do', async () => (await tools()).searchTools).option(
     '-n, --limit <count>',
     'the most results',

@@ -45,6 +45,12 @@ describe('tools and search', () => {
     expect(spawns.pids()).toHaveLength(2);
   });
 
+  it("take a server's name for its tools, unless a tool has that name", async () => {
+    const { run } = user({ label: unruly('ok'), shop: shop() });
+    expect(rowsOf((await run(['tools', 'shop'])).stdout).map(([, server]) => server)).toEqual(Array(6).fill('shop'));
+    expect((await run(['tools', 'label'])).stdout).toMatch(/^label \(on shop\)/);
+  });
+
   it('warn once of a server that fails, and fail only if all do', async () => {
     const { run } = user({ broken: unruly('exit-at-start'), shop: shop() });
     const [some, all] = await Promise.all([run(['tools']), run(['tools', '-s', 'broken', '--json'])]);

@@ -28,14 +28,18 @@ export async function listTools(
 ): Promise<void> {
   const { terminal } = invocation;
   const session = await new Session(invocation, options).register();
-  if (name !== undefined) {
+  const isServer = session.statuses.some((status) => status.name === name);
+  const all = name === undefined || isServer ? await session.listing(session.manager.getAllTools()) : {};
+  // A tool wins a name that a server has too.
+  if (name !== undefined && (!isServer || Object.hasOwn(all, name))) {
     const tool = session.redacted(await findTool(session, name));
     return options.json ? terminal.json(tool) : describeTool(terminal, tool);
   }
-  const all = await session.listing(session.manager.getAllTools());
-  const tools = Object.values(all).map((tool) => session.redacted(tool));
+  const tools = Object.values(all)
+    .filter(({ server }) => !isServer || server === name)
+    .map((tool) => session.redacted(tool));
   if (options.json) return terminal.json(tools);
-  if (tools.length === 0) terminal.note('No server offers a tool.');
+  if (tools.length === 0) terminal.note('There are no tools.');
   await printTable(terminal, tools, TOOL_COLUMNS);
 }
 
