@@ -1,3 +1,4 @@
+import { homedir } from 'node:os';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { PACKAGE_INFO } from '../support/version.js';
 import { HOST_FILES } from './hosts.js';
@@ -13,6 +14,9 @@ Examples:
   echo '{"id":1,"method":"tools/list"}' | patchbay run "node server.js"`;
 
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+/** No shell expands the `~` in a host's config, or in `--config=~/file`. */
+const withHome = (path: string): string => path.replace(/^~(?=$|[\\/])/, homedir);
 
 /** An option that may be given several times, each time with one of `choices`. */
 function choicesOption(flags: string, description: string, choices: string[]): Option {
@@ -45,7 +49,9 @@ function createRoot(): Command {
     })
     .addHelpText('after', EXAMPLES)
     .optionsGroup('Where servers come from (else .mcp.json or mcp.json in this folder):')
-    .option('-c, --config <file>', "any MCP host's config file", collect)
+    .option('-c, --config <file>', "any MCP host's config file", (path, earlier?: string[]) =>
+      collect(withHome(path), earlier),
+    )
     .addOption(choicesOption('--from <host>', "a host's usual files", Object.keys(HOST_FILES)))
     .option('--script <path>', 'a server script', collect)
     .option('--url <url>', 'a remote server', collect)
@@ -58,7 +64,11 @@ function createRoot(): Command {
     .option('--json', 'print JSON')
     .option('--refresh', 'ask the servers, not the cache')
     .option('--timeout <seconds>', 'the longest wait for a silent server', secondsAsMs)
-    .addOption(new Option('--state-dir <folder>', 'where the cache and logins are kept').env('PATCHBAY_STATE_DIR'))
+    .addOption(
+      new Option('--state-dir <folder>', 'where the cache and logins are kept')
+        .env('PATCHBAY_STATE_DIR')
+        .argParser(withHome),
+    )
     .version(PACKAGE_INFO.version);
 }
 

@@ -79,6 +79,13 @@ it("keeps its state in the user's folder or in --state-dir, and none in the proj
   expect(readdirSync(cwd)).toEqual(['mcp.json']);
 });
 
+it('expands the ~ of a path that no shell has seen', async () => {
+  const { home, cwd, save, run } = user();
+  save(join(home, 'servers.json'), { shop: shop() });
+  expect(namesIn(await run(['tools', '--config', '~/servers.json', '--state-dir', '~/state']))).toContain('order');
+  expect([readdirSync(home).sort(), readdirSync(cwd)]).toEqual([['servers.json', 'state'], []]);
+});
+
 describe('bad usage', () => {
   it.each([
     [[], /Usage: patchbay/],
