@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type ConfigProblem, loadConfig, watchConfig } from '../config/index.js';
+import { listsNoServers } from '../config/load-config.js';
 import { createMcpClient, type ServerConfig } from '../index.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
@@ -25,6 +26,8 @@ export class Sources {
   readonly #invocation: Invocation;
   readonly #options: CommonOptions;
   readonly #files: SourceFile[];
+  /** A host keeps other settings in its files too, so one with no servers is no problem. */
+  readonly #expected: string[];
   readonly #given: [string, ServerConfig][];
 
   constructor(invocation: Invocation, options: CommonOptions, stateDir: string) {
@@ -34,6 +37,7 @@ export class Sources {
     this.#files = (options.config ?? []).map((path) => ({ path, servers: {} }));
 
     const found = options.from?.flatMap(filesOfHost) ?? [];
+    this.#expected = found.map(listsNoServers);
     if (this.#files.length + found.length + this.#given.length === 0) found.push(defaultFile());
     for (const path of new Set(found)) {
       invocation.terminal.note(`Using ${path}`);
@@ -58,6 +62,7 @@ export class Sources {
     let hasBeenRead = false;
     const onProblem = (problem: ConfigProblem): void => {
       if (problem.server !== undefined && this.#options.server?.includes(problem.server) === false) return;
+      if (!hasBeenRead && this.#expected.includes(problem.message)) return;
       if (!hasBeenRead) this.problems.push(problem);
       const hint = problem.message.includes('needs the input') ? ' Give it with --input id=value.' : '';
       this.#invocation.terminal.warn(problem.message + hint);

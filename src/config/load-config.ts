@@ -56,10 +56,7 @@ export async function readConfig(
   const servers = new Map<string, ServerConfig>();
 
   const sections = sectionsOf(root, scope.workspace);
-  if (sections.length === 0) {
-    const place = isToml(path) ? 'tables named [mcp_servers.<name>]' : 'an object named "mcpServers"';
-    problems.push({ message: `${path} lists no servers. They belong in ${place}.` });
-  }
+  if (sections.length === 0) problems.push({ message: listsNoServers(path) });
   for (const section of sections) {
     for (const [server, entry] of Object.entries(section)) {
       const warn = (problem: string): void => {
@@ -71,6 +68,11 @@ export async function readConfig(
     }
   }
   return { servers: Object.fromEntries(servers), problems, hasSection: sections.length > 0 };
+}
+
+export function listsNoServers(path: string): string {
+  const place = isToml(path) ? 'tables named [mcp_servers.<name>]' : 'an object named "mcpServers"';
+  return `${path} lists no servers. They belong in ${place}.`;
 }
 
 function workspaceOf(path: string): string {

@@ -23,6 +23,14 @@ describe('where servers come from', () => {
     expect(rows.map(([name, state]) => `${name} ${state}`)).toEqual(['global disabled', 'both disabled']);
   });
 
+  it("is the project's file alone, with no warning, if the host's own has only other settings", async () => {
+    const { home, cwd, save, run } = user();
+    writeFileSync(join(home, '.claude.json'), '{"theme": "dark"}');
+    save(join(cwd, '.mcp.json'), { own: off });
+    const result = await run(['servers', '--from', 'claude-code']);
+    expect([namesIn(result), result.stderr]).toEqual([['own'], expect.not.stringContaining('warning')]);
+  });
+
   it('is any mix of --config, --script and --url, with their inputs and variables', async () => {
     const { url } = await startHttpServer(fixture('fast-server.mjs'), ['--http', 'json']);
     const { cwd, save, run } = user();
