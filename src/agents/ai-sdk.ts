@@ -19,7 +19,7 @@ export interface AiSdkTools {
 /** A source's tools for the AI SDK. A tool's output is the whole MCP result; the model sees it within the budget. */
 export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {}): Promise<AiSdkTools> {
   const toolbox = new Toolbox(source, options);
-  const ownNames = new Set(Object.keys(options.tools ?? {}));
+  const ownNames = Object.keys(options.tools ?? {});
   const tools: ToolSet = { ...options.tools };
 
   const put = (tool: ModelTool, isOffered: boolean): void => {
@@ -29,7 +29,7 @@ export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {})
   let previous: ModelTool[] = [];
   // The SDK lets a step choose among the tools and not add to them, but it reads the same object at every step.
   const prepareStep = async (): Promise<undefined> => {
-    const offered = (await toolbox.list()).filter(({ name }) => !ownNames.has(name));
+    const offered = await toolbox.list(ownNames);
     const names = new Set(offered.map(({ name }) => name));
     // A withdrawn tool is hidden, not deleted: without it, the SDK would show the model its earlier results uncut.
     for (const tool of previous.filter(({ name }) => !names.has(name))) {

@@ -37,8 +37,7 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
   return {
     name: 'McpPatchbay',
     async wrapModelCall(request, handler): Promise<Awaited<ReturnType<typeof handler>>> {
-      const taken = new Set(request.tools.map((tool) => 'name' in tool && tool.name));
-      shown = (await toolbox.list()).filter(({ name }) => !taken.has(name));
+      shown = await toolbox.list(request.tools.map((tool) => ('name' in tool ? String(tool.name) : '')));
       return await handler({
         ...request,
         tools: [...request.tools, ...shown.map((tool) => new McpTool(tool, toolbox))],

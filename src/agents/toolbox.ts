@@ -88,12 +88,12 @@ export class Toolbox {
     this.#pages = new Pages(maxResultChars);
   }
 
-  /** The tools that are on offer now. */
-  async list(): Promise<ModelTool[]> {
+  /** The tools that are on offer now, beside the agent's own, which keep their names and count towards the limit. */
+  async list(ownNames: readonly string[] = []): Promise<ModelTool[]> {
     const offered = new Map<string, ModelTool>();
     const omitted = new Set<string>();
-    for (const tool of [...this.#ownTools(), ...(await toolsOf(this.#source))]) {
-      const adapted = this.#obstacleTo(tool, offered) ?? this.#adapt(tool);
+    for (const tool of [...this.#reader(), ...(await toolsOf(this.#source))]) {
+      const adapted = this.#obstacleTo(tool.name, offered, ownNames) ?? this.#adapt(tool);
       if (typeof adapted === 'string') {
         omitted.add(tool.name);
         if (!this.#omitted.has(tool.name)) this.#onOmitted({ name: tool.name, reason: adapted });
@@ -109,17 +109,19 @@ export class Toolbox {
     return replyTo(result, this.#budget, this.#pages);
   }
 
-  #ownTools(): AgentTool[] {
+  #reader(): AgentTool[] {
     if (this.#budget.maxResultChars === Infinity) return [];
     return [
       { ...READER, execute: async (args = {}) => ({ content: [{ type: 'text', text: this.#pages.read(args) }] }) },
     ];
   }
 
-  #obstacleTo({ name }: AgentTool, offered: ReadonlyMap<string, ModelTool>): string | undefined {
-    if (offered.has(name)) return 'the adapter has a tool of that name; the "naming" option can give it another';
-    if (offered.size >= this.#maxTools) return `at most ${this.#maxTools} tools are offered; search reaches the rest`;
-    return undefined;
+  #obstacleTo(name: string, offered: ReadonlyMap<string, ModelTool>, ownNames: readonly string[]): string | undefined {
+    if (offered.has(name) || ownNames.includes(name)) {
+      return 'the agent or the adapter has a tool of that name; the "naming" option can give it another';
+    }
+    const isFull = offered.size + ownNames.length >= this.#maxTools;
+    return isFull ? `at most ${this.#maxTools} tools are offered; search reaches the rest` : undefined;
   }
 
   #adapt({ inputSchema }: AgentTool): AdaptedSchema | string {

@@ -62,11 +62,14 @@ test("a ClientManager's tools work as a plain list, each call confirmed", async 
   expect(server.calls.map((call) => call.tool)).toEqual(['look', 'look']);
 });
 
-test("the agent's own tool keeps its name", async () => {
-  const manager = await managerOf([localServer('s', [{ name: 'clock' }])]);
+test("the agent's own tool keeps its name, and counts towards the limit", async () => {
+  const manager = await managerOf([localServer('s', [{ name: 'clock' }, { name: 'fits' }, { name: 'extra' }])]);
+  const omitted = [];
+  const middleware = [langChainMiddleware(manager, { maxTools: 3, onOmitted: ({ name }) => omitted.push(name) })];
   const tools = [tool(() => 'noon', { name: 'clock', schema: { type: 'object' } })];
-  const [result] = await runAgent([['clock', {}]], { tools, middleware: [langChainMiddleware(manager)] });
+  const [result] = await runAgent([['clock', {}]], { tools, middleware });
   expect(result.content).toBe('noon');
+  expect(omitted).toEqual(['clock', 'extra']);
 });
 
 test('for OpenAI, an image is left out unless asked for, and then takes the form of the Responses API', async () => {
