@@ -50,10 +50,15 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
       const offered = shown ?? (await toolbox.list());
       const tool = offered.find((candidate) => candidate.name === name);
       if (tool) return await handler({ ...request, tool: new McpTool(tool, toolbox) });
-      return toolbox.message(id, name, notOffered(name, offered));
+      // A later middleware may have offered it. If none has, LangChain's refusal would list the agent's own tools alone.
+      const answer = await handler(request);
+      return isUnknownTool(answer) ? toolbox.message(id, name, notOffered(name, offered)) : answer;
     },
   };
 }
+
+const isUnknownTool = (answer: unknown): boolean =>
+  ToolMessage.isInstance(answer) && answer.status === 'error' && answer.text.includes('is not a valid tool');
 
 /** Shows a model the adapted schema, and leaves validation to the manager, which has the original. */
 class McpTool extends DynamicStructuredTool {

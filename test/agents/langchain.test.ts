@@ -72,6 +72,17 @@ test("the agent's own tool keeps its name, and counts towards the limit", async 
   expect(omitted).toEqual(['clock', 'extra']);
 });
 
+test('a tool that a later middleware offers is left to it', async () => {
+  const clock = tool(() => 'noon', { name: 'clock', schema: { type: 'object' } });
+  const other = {
+    name: 'other',
+    wrapModelCall: (request, handler) => handler({ ...request, tools: [...request.tools, clock] }),
+    wrapToolCall: (request, handler) => handler({ ...request, tool: request.tool ?? clock }),
+  };
+  const [result] = await runAgent([['clock', {}]], { middleware: [langChainMiddleware(await managerOf([])), other] });
+  expect(result.content).toBe('noon');
+});
+
 test('for OpenAI, an image is left out unless asked for, and then takes the form of the Responses API', async () => {
   const run = () => ({ content: [{ type: 'image', mimeType: 'image/png', data: 'AAAA' }] });
   const manager = await managerOf([localServer('s', [{ name: 'photo', run }])]);
