@@ -27,12 +27,13 @@ export function briefSchema(schema: Tool['inputSchema'], isNamed: boolean): stri
   return `{${printable(truncate(parameters.join(', '), mostChars))}} (shortened; ? marks an optional one).${advice}`;
 }
 
-function withShortProse(value: unknown, length: number): unknown {
+function withShortProse(value: unknown, length: number, keysAreNames = false): unknown {
   if (Array.isArray(value)) return value.map((item) => withShortProse(item, length));
   if (!isRecord(value)) return value;
   const entries = Object.entries(value).map(([key, part]) => {
+    if (keysAreNames) return [key, withShortProse(part, length)];
     if (VALUE_KEYWORDS.has(key)) return [key, part];
-    if (typeof part !== 'string') return [key, withShortProse(part, length)];
+    if (typeof part !== 'string') return [key, withShortProse(part, length, key === 'properties')];
     if (key === 'description') return [key, length > 0 ? truncate(part, length) : undefined];
     return [key, ['$schema', '$comment', 'title'].includes(key) ? undefined : part];
   });

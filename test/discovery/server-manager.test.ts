@@ -85,6 +85,15 @@ describe('the six tools', () => {
     expect(brief + whole).not.toContain('\u001b');
   });
 
+  test('a parameter that is named like a keyword has its prose cut too, and keeps its constraints', async () => {
+    const inputSchema = {
+      type: 'object',
+      properties: { default: { enum: ['on'], description: 'Long. '.repeat(400) } },
+    };
+    const servers = new ServerManager(await managerOf([localServer('s', [{ name: 'set_flag', inputSchema }])]));
+    expect(await say(servers, 'search_mcp_tools', { query: 'flag' })).toContain('{"default":{"enum":["on"]');
+  });
+
   test('use_tool_from_server takes either name and JSON text, and leaves the active server alone', async () => {
     const { servers, mail } = await setUp();
     await servers.connectToServer('mail');
