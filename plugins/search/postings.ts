@@ -14,8 +14,9 @@ export class Postings<Item> {
 
   /** Adds to the weight that the item has already. */
   add(key: string, item: Item, weight = 1): void {
-    const items = this.#byKey.get(key) ?? new Map<Item, number>();
-    this.#byKey.set(key, items.set(item, (items.get(item) ?? 0) + weight));
+    const items = this.#byKey.get(key);
+    if (items) items.set(item, (items.get(item) ?? 0) + weight);
+    else this.#byKey.set(key, new Map([[item, weight]]));
   }
 
   delete(key: string, item: Item): void {

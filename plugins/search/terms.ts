@@ -19,6 +19,12 @@ const WEAK_WEIGHT = 0.3;
 const PATH_WEIGHT = 0.15;
 const REPETITION_POWER = 0.3;
 
+/** Catalogues use the same few thousand words over and over, and stemming them is much of the cost of an index. */
+const termsByRun = new Map<string, readonly string[]>();
+const MOST_REMEMBERED_RUNS = 20_000;
+/** V8 keeps a longer substring as a view, which would hold its whole text in memory. */
+const LONGEST_REMEMBERED_RUN = 12;
+
 export const isUnspaced = (term: string): boolean => UNSPACED.test(term);
 
 /** The searchable terms of a text, in order: stems of words, and pairs of characters where there are no spaces. */
@@ -27,7 +33,17 @@ export function termsOf(text: string): string[] {
     .normalize('NFKD')
     .replace(/[\u0300-\u036f]/g, '')
     .normalize('NFC');
-  return (unaccented.match(RUN) ?? []).flatMap((run) => (isUnspaced(run) ? unspacedTerms(run) : stemsOf(run)));
+  const terms: string[] = [];
+  // Not `flatMap`, which takes several times as long.
+  for (const run of unaccented.match(RUN) ?? []) terms.push(...(termsByRun.get(run) ?? analyse(run)));
+  return terms;
+}
+
+function analyse(run: string): readonly string[] {
+  const terms = isUnspaced(run) ? unspacedTerms(run) : stemsOf(run);
+  if (termsByRun.size === MOST_REMEMBERED_RUNS) termsByRun.clear();
+  if (run.length <= LONGEST_REMEMBERED_RUN) termsByRun.set(run, terms);
+  return terms;
 }
 
 function stemsOf(run: string): string[] {
