@@ -11,6 +11,8 @@ interface Field {
 
 /** BM25's `b`: how far a match in a long field counts for less. */
 const LENGTH_PENALTY = 0.45;
+/** Of one field. Megabytes of distinct words would block the process for seconds, and weigh next to nothing. */
+const MOST_INDEXED_CHARS = 10_000;
 
 const FIELDS: readonly Field[] = [
   { weight: 2, usualLength: 3, textOf: (tool) => tool.originalName },
@@ -24,7 +26,7 @@ const FIELDS: readonly Field[] = [
 export function frequenciesOf(tool: RegisteredTool): Map<string, number> {
   const frequencies = new Map<string, number>();
   for (const field of FIELDS) {
-    const terms = termsOf(field.textOf(tool));
+    const terms = termsOf(field.textOf(tool).slice(0, MOST_INDEXED_CHARS));
     const each = field.weight / (1 - LENGTH_PENALTY + (LENGTH_PENALTY * terms.length) / field.usualLength);
     for (const term of terms) frequencies.set(term, (frequencies.get(term) ?? 0) + each);
   }

@@ -145,3 +145,10 @@ describe('a keyword index', () => {
     fc.assert(property, { seed: 5, numRuns: 300 });
   });
 });
+
+test('only the start of an endless description is indexed', async () => {
+  const description = `Forecasts. ${'filler '.repeat(2000)} Umbrellas.`;
+  const manager = await managerOf([localServer('s', [{ name: 'long', description }])]);
+  expect(namesOf(await manager.searchTools('forecast'))).toEqual(['long']);
+  expect(await manager.searchTools('umbrella')).toEqual([]);
+});
