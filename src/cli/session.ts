@@ -59,8 +59,15 @@ export class Session {
     return this.#statuses;
   }
 
-  /** Registers the servers. With `refresh` it starts them all; without, it reads the cache and starts none. */
+  /** Like `load`, for a command that needs at least one server. */
   async register(refresh = this.#options.refresh === true): Promise<this> {
+    await this.load(refresh);
+    if (this.#statuses.length === 0) throw new UsageError('No server is configured and enabled.', 'INVALID_CONFIG');
+    return this;
+  }
+
+  /** Registers the servers. With `refresh` it starts them all; without, it reads the cache and starts none. */
+  async load(refresh: boolean): Promise<this> {
     this.#isBrief = true;
     await this.sources.read();
     await this.starting(this.#apply((config) => ({ ...config, lazy: !refresh })));
@@ -77,7 +84,6 @@ export class Session {
   /** Awaits work that lists every server. A server that failed is a warning, unless all of them did. */
   async listing<T>(work: Promise<T>): Promise<T> {
     const result = await this.starting(work);
-    if (this.#statuses.length === 0) throw new UsageError('No server is configured and enabled.', 'INVALID_CONFIG');
     const errors = this.#statuses.flatMap(({ state, error }) => (state === 'failed' && error) || []);
     if (errors.length === 1 && this.#statuses.length === 1) throw errors[0];
     for (const { message } of errors) this.#terminal.warn(message);

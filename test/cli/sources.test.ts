@@ -114,6 +114,11 @@ describe('bad usage', () => {
     expect(await user().run(args)).toMatchObject({ code: 2, stdout: '', stderr: expect.stringMatching(message) });
   });
 
+  it('is also a config with no server to ask', async () => {
+    const result = await user({ off }).run(['read', 'any://thing']);
+    expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining('No server is configured and enabled') });
+  });
+
   it('refuses arguments on stdin that are not UTF-8', async () => {
     const result = await user().run(['call', 'x', '--args', '-'], { input: Buffer.from('{"a":"é"}', 'latin1') });
     expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining('not UTF-8') });

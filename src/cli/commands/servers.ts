@@ -19,7 +19,7 @@ const FIRST_STATELESS_VERSION = '2026-07-28';
 const STATE_STYLES: Record<string, Style> = { ready: 'green', failed: 'red', disabled: 'dim' };
 
 export async function listServers(invocation: Invocation, options: CommonOptions): Promise<void> {
-  const session = await new Session(invocation, options).register(true);
+  const session = await new Session(invocation, options).load(true);
   const { servers, problems } = session.sources;
   const statuses = new Map(session.statuses.map((status) => [status.name, status]));
   const rows = await Promise.all(
@@ -89,7 +89,6 @@ const only = (server: string | undefined, options: CommonOptions): CommonOptions
 
 function soleServer({ statuses }: Session): string {
   const [first, second] = statuses;
-  if (!first) throw new UsageError('No server is configured and enabled.', 'INVALID_CONFIG');
-  if (second) throw new UsageError(`Name one of the servers: ${statuses.map(({ name }) => quoted(name)).join(', ')}.`);
-  return first.name;
+  if (first && !second) return first.name;
+  throw new UsageError(`Name one of the servers: ${statuses.map(({ name }) => quoted(name)).join(', ')}.`);
 }
