@@ -119,9 +119,15 @@ async function environmentOf(entry: Fields, context: EntryContext): Promise<Opti
   if (!entry.find('env', 'envFile', 'env_vars')) return undefined;
   const path = entry.path('envFile');
   const unreadable = (error: unknown): never => entry.fail('envFile', `is of no use: ${messageOf(error).slice(0, -1)}`);
-  const fromFile = path === undefined ? {} : parseEnv(await context.readFile(path).catch(unreadable));
+  const fromFile = path === undefined ? {} : variablesIn(await context.readFile(path).catch(unreadable));
   const passedOn = entry.list('env_vars')?.map((name) => [name, entry.variable('env_vars', name)]) ?? [];
   return { ...fromFile, ...Object.fromEntries(passedOn), ...entry.map('env') };
+}
+
+/** `parseEnv` takes indentation, an indented comment or a line with no `=` into the next variable's name. */
+function variablesIn(dotenv: string): Options {
+  const quotedValueOrNoise = /(=[ \t]*(["'`]).*?\2)|^[ \t]*#[^\n]*|^[^=\n]*$|^[ \t]+/gms;
+  return parseEnv(`${dotenv.replace(quotedValueOrNoise, '$1')}\n`) as Options;
 }
 
 function remoteOptions(entry: Fields, type: string | undefined): Options {

@@ -169,6 +169,12 @@ describe('paths', () => {
     });
   });
 
+  it('lead to an envFile, whose indentation and comments make no difference', async () => {
+    const text = 'set -a\nA=1\n  \nB=2\n  # old="x\n\tC="one\n  # two"\nD=4 # note\n#E=5';
+    const { server } = await loadEntry({ command: 'x', envFile: save(text, '.env') });
+    expect(server.env).toEqual({ A: '1', B: '2', C: 'one\n  # two', D: '4' });
+  });
+
   it("takes the workspace's servers from ~/.claude.json, over the user's", async () => {
     const [workspace, other] = [tempDir(), tempDir()];
     const path = save({
