@@ -102,6 +102,19 @@ test('a child that often leaves a line open is soon not kept waiting', () => {
   expect(print(`working... ${json(answer(4))}\n`, 0)).toEqual([answer(4)]);
 });
 
+test('a message where a value is due is not put off by a trickle of blank lines', () => {
+  const print = listenInFakeTime();
+  const messages = print(`{\n  "request": ${json(answer(1))}`, 0);
+  for (let line = 0; line < 30; line++) messages.push(...print('\n', 10));
+  expect(messages).toEqual([answer(1)]);
+});
+
+test('an abridged copy yields to the answer that is read with it, also where open lines are common', () => {
+  const print = listenInFakeTime();
+  print(`working... ${json(answer(1))}\n`, 110);
+  expect(print(`--> ${json(answer(2, 'abridged'))}\n${json(answer(2))}\n`, 0)).toEqual([answer(2)]);
+});
+
 test('the limit is exact', () => {
   const { length } = json(answer(1));
   expect(receive([`${json(answer(1))}\n`], [request(1)], length).messages).toHaveLength(1);

@@ -61,9 +61,14 @@ export class Inbox {
   }
 
   push(chunk: Buffer): void {
-    this.#cancelSettling?.();
+    const before = this.#scanner.undecidedEnd;
     this.#scanner.push(chunk);
-    this.#cancelSettling = this.#scanner.isUndecided ? afterDoubt(() => this.#scanner.settle()) : undefined;
+    this.#releaseTrusted();
+    const undecidedEnd = this.#scanner.undecidedEnd;
+    // A trickle of white space after a message must not put it off for ever.
+    if (undecidedEnd === before) return;
+    this.#cancelSettling?.();
+    this.#cancelSettling = undecidedEnd === undefined ? undefined : afterDoubt(() => this.#settle());
   }
 
   /** Gives up waiting on whatever is in doubt. */
@@ -71,6 +76,16 @@ export class Inbox {
     this.#cancelSettling?.();
     this.#scanner.settle();
     this.#release();
+  }
+
+  #settle(): void {
+    this.#scanner.settle();
+    this.#releaseTrusted();
+  }
+
+  /** A message that is not kept waiting still yields to a twin that has been read with it. */
+  #releaseTrusted(): void {
+    if (this.#held.length > 0 && !this.#cancelRelease) this.#release();
   }
 
   #admit(value: object, isBare: boolean, isAmidText: boolean): void {
@@ -85,8 +100,10 @@ export class Inbox {
     if (!message) return;
     if (isBare && !isResponse(message) && this.#latestCalls.push(message) > REMEMBERED_CALLS) this.#latestCalls.shift();
     const isTrusted = isBare || this.#lastWasBare === false || this.#needlessWaits >= MOST_NEEDLESS_WAITS;
-    if (isTrusted && this.#held.length === 0) this.#deliver(message, isBare);
-    else this.#hold({ message, isBare }, isAmidText && this.#lastWasBare ? GRAVE_DOUBT_MS : DOUBT_MS);
+    if (isBare && this.#held.length === 0) return this.#deliver(message, isBare);
+    const doubtMs = isAmidText && this.#lastWasBare ? GRAVE_DOUBT_MS : DOUBT_MS;
+    if (!isTrusted) this.#cancelRelease ??= afterDoubt(() => this.#release(), doubtMs);
+    this.#hold({ message, isBare });
   }
 
   #isLateCopy(message: RpcMessage): boolean {
@@ -96,13 +113,12 @@ export class Inbox {
     return index >= 0;
   }
 
-  #hold(arrival: Arrival, ms: number): void {
+  #hold(arrival: Arrival): void {
     const { message, isBare } = arrival;
     // A log may abridge a response, so its id is enough.
     const key = isResponse(message) ? `response ${message.id}` : fingerprintOf(message);
     const twins = this.#doubtful.get(key) ?? [];
     this.#held.push(arrival);
-    this.#cancelRelease ??= afterDoubt(() => this.#release(), ms);
     if (!isBare) {
       twins.push(arrival);
       this.#doubtful.set(key, twins);

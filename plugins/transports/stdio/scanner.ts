@@ -58,9 +58,10 @@ export class Scanner {
     this.#maxBytes = maxBytes;
   }
 
-  /** Whether `settle` could find a message. */
-  get isUndecided(): boolean {
-    return this.#walker ? this.#walker.lastInner !== undefined : this.#position < this.#window.end;
+  /** Where the message ends that `settle` could find, if there may be one. */
+  get undecidedEnd(): number | undefined {
+    if (this.#walker) return this.#walker.lastInner?.end;
+    return this.#position < this.#window.end ? this.#window.end : undefined;
   }
 
   push(chunk: Buffer): void {
