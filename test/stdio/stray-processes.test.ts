@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { createMcpClient } from 'mcp-patchbay';
+import { createMcpClient, MCPProcess } from 'mcp-patchbay';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { fixture, isRunning, linesOf, nodeServer, projectRoot, tempDir } from '../support/index.js';
 import { testManager } from '../support/manager.js';
@@ -40,6 +40,16 @@ test('a crash is reported although a grandchild holds the pipes, and the grandch
   const grandchild = await call('spawn');
   await expect(call('die', { pieces: [] })).rejects.toThrow(/code 7/);
   await expect.poll(() => isRunning(grandchild)).toBe(false);
+});
+
+test.runIf(process.platform === 'linux')('an orphan in a process group of its own is ended', async () => {
+  const rpc = new MCPProcess({ command: 'bash', args: ['-c', 'set -m; sleep 60 & echo "{\\"pid\\":$!}"; read'] });
+  const greeting = once(rpc, 'handshake');
+  await rpc.start();
+  const [{ pid }] = await greeting;
+  await Promise.all([once(rpc, 'exit'), rpc.write({ method: 'exit' })]);
+  await rpc.close();
+  expect(isRunning(pid)).toBe(false);
 });
 
 test('concurrent connects share one child', async () => {

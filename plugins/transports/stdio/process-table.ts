@@ -6,6 +6,8 @@ export interface ProcessEntry {
   readonly pid: number;
   readonly parent: number;
   readonly group: number;
+  /** Only Linux tells it. Elsewhere it is `NaN`. */
+  readonly session: number;
 }
 
 let nextReading: Promise<ProcessEntry[] | undefined> | undefined;
@@ -23,9 +25,14 @@ export function sharedProcessTable(): Promise<ProcessEntry[] | undefined> {
 export function readProcessTable(): ProcessEntry[] | undefined {
   try {
     return (process.platform === 'linux' ? rowsFromProc() : rowsFromPs())
-      .map((row) => row.trim().split(/\s+/, 4))
+      .map((row) => row.trim().split(/\s+/, 5))
       .filter(([, state]) => state !== undefined && !state.startsWith('Z'))
-      .map(([pid, , parent, group]) => ({ pid: Number(pid), parent: Number(parent), group: Number(group) }));
+      .map(([pid, , parent, group, session]) => ({
+        pid: Number(pid),
+        parent: Number(parent),
+        group: Number(group),
+        session: Number(session),
+      }));
   } catch {
     return undefined;
   }

@@ -99,7 +99,9 @@ export class ProcessTree {
     for (let known = 0; known < this.#groups.size; ) {
       known = this.#groups.size;
       const members = new Set(table.filter(({ group }) => this.#groups.has(group)).map(({ pid }) => pid));
-      for (const { parent, group } of table) if (members.has(parent) && group > 1) this.#addGroup(group);
+      for (const { parent, group, session } of table) {
+        if ((members.has(parent) || this.#groups.has(session)) && group > 1) this.#addGroup(group);
+      }
     }
   }
 
