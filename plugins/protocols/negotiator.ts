@@ -69,7 +69,7 @@ export class Negotiator implements Connector {
         const wasRefused = rpcCodeOf(thrown) !== undefined;
         const error = wasRefused ? thrown : (wire?.endReason ?? thrown);
         logger.debug(`No ${verdictOf(attempt)}: ${messageOf(error)}`);
-        const isFinal = signal.aborted || endsTheSearch(error, attempt, wasRefused);
+        const isFinal = signal.aborted || endsTheSearch(error, attempt, wasRefused, config);
         const needsLogin = error instanceof PatchbayError && error.code === 'AUTH_REQUIRED';
         const saysMore = needsLogin || (isFinal && attempt.type !== 'sse');
         if (!attempt.isProbe || failure === undefined || saysMore) failure = error;
@@ -133,10 +133,14 @@ async function greet(wire: Wire, attempt: Attempt, context: SessionContext): Pro
 }
 
 /** Whether another way of greeting the server would fail just the same. */
-function endsTheSearch(error: unknown, attempt: Attempt, wasRefused: boolean): boolean {
+function endsTheSearch(error: unknown, attempt: Attempt, wasRefused: boolean, config: TransportConfig): boolean {
   const { code, cause } = error instanceof PatchbayError ? error : { code: undefined, cause: undefined };
+  const status = (cause as { status?: number } | undefined)?.status ?? 0;
+  const { headers, oauth } = config as TransportConfig<'http'>;
+  // Some servers say 401 to any request with no session. Where the config has the key, asking again starts no login.
+  const hasKey = !oauth && Object.keys(headers ?? {}).some((name) => name.toLowerCase() === 'authorization');
+  if (status === 401 && hasKey && attempt.isProbe && attempt.type === 'http') return false;
   if (code === 'AUTH_REQUIRED' || code === 'INVALID_CONFIG') return true;
   if (attempt.type !== 'http') return !attempt.isProbe && !wasRefused;
-  const status = (cause as { status?: number } | undefined)?.status ?? 0;
   return error instanceof NotDeliveredError || (!attempt.isProbe && status >= 500);
 }

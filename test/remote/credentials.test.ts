@@ -63,7 +63,7 @@ describe('headers', () => {
     const error = await failureOf(connect({ url: server.origin, headers: { authorization: 'Bearer old-key' } }));
     expect(error).toMatchObject({ code: 'AUTH_REQUIRED', cause: { status: 401 } });
     expect(error.message).toMatch('Check the credentials');
-    expect(server.requests).toHaveLength(1);
+    expect(server.requests.map(({ message }) => message?.method)).toEqual(['server/discover', 'initialize']);
   });
 });
 

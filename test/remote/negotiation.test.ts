@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { connect } from './connect.js';
-import { JSON_TYPE, startRecorder, startSseServer } from './servers.js';
+import { JSON_TYPE, startMcpServer, startRecorder, startSseServer } from './servers.js';
 
 test('a stateless server that misses the first probe, as one that is waking does, is asked again', async () => {
   const server = await startRecorder(({ message }, response) => {
@@ -17,4 +17,15 @@ test('a stateless server that misses the first probe, as one that is waking does
 test('an HTTP+SSE server that guards only its stream is found to need a login', async () => {
   const { url } = await startSseServer(({ method }, response) => method === 'GET' && response.writeHead(401).end());
   await expect(connect({ url })).rejects.toMatchObject({ code: 'AUTH_REQUIRED' });
+});
+
+test('a server that says 401 to any request with no session is greeted with the key all the same', async () => {
+  const { url } = await startMcpServer(({ headers, message }, response) => {
+    const isInSession = headers['mcp-session-id'] || message?.method === 'initialize';
+    return !(isInSession && headers.authorization === 'Bearer the-key') && response.writeHead(401).end();
+  });
+  expect(await (await connect({ url, headers: { Authorization: 'Bearer the-key' } })).echo()).toBe('hello');
+  await expect(connect({ url, headers: { Authorization: 'Bearer wrong' } })).rejects.toMatchObject({
+    code: 'AUTH_REQUIRED',
+  });
 });
