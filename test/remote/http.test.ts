@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { brotliCompressSync, gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { fixture, linesOf, recordingLogger, startHttpServer, tempDir } from '../support/index.js';
 import { connect, failureOf } from './connect.js';
@@ -16,6 +17,12 @@ describe('replies', () => {
     ['with a null error', JSON_TYPE, (answer) => JSON.stringify({ ...answer, error: null })],
     ['with its id as text', JSON_TYPE, (answer) => JSON.stringify({ ...answer, id: String(answer.id) })],
     ['as plain text', { 'content-type': 'text/plain' }, (answer) => JSON.stringify(answer)],
+    ['in gzip', { ...JSON_TYPE, 'content-encoding': 'gzip' }, (answer) => gzipSync(JSON.stringify(answer))],
+    [
+      'in a stream in Brotli',
+      { ...STREAM_TYPE, 'content-encoding': 'br' },
+      (answer) => brotliCompressSync(event(answer)),
+    ],
     ['after noise in a stream', STREAM_TYPE, (answer) => `: hi\n\ndata: {oops\n\ndata: 1\n\n${event(answer)}`],
     ['in a stream with CRLF and a mark', STREAM_TYPE, (answer) => `\ufeffdata: ${JSON.stringify(answer)}\r\n\r\n`],
     ['in a stream with no last blank line', STREAM_TYPE, (answer) => `data: ${JSON.stringify(answer)}`],
@@ -24,6 +31,21 @@ describe('replies', () => {
       response.writeHead(200, headers).end(write(resultOf(call, 'né 🙂'))),
     );
     expect(await (await connect({ url })).echo('odd')).toBe('né 🙂');
+  });
+
+  test('an answer is read that comes with 202', async () => {
+    const { url } = await startOddServer((response, call) =>
+      response.writeHead(202, JSON_TYPE).end(JSON.stringify(resultOf(call, 'early'))),
+    );
+    expect(await (await connect({ url })).echo('odd')).toBe('early');
+  });
+
+  test('the limit counts the bytes of a compressed reply as they unfold', async () => {
+    const { url } = await startOddServer((response) =>
+      response.writeHead(200, { 'content-encoding': 'gzip' }).end(gzipSync('x'.repeat(5_000_000))),
+    );
+    const { echo } = await connect({ url }, { limits: { maxMessageBytes: 100_000 } });
+    await expect(echo('odd')).rejects.toMatchObject({ code: 'TOO_LARGE' });
   });
 
   test('an answer is read that ends with its connection, as in HTTP/1.0', async () => {
@@ -208,13 +230,20 @@ describe('no double writes', () => {
   test.each([
     [404, ''],
     [400, '{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}'],
-  ])('calls that meet HTTP %i for a forgotten session share one new one', async (status, body) => {
+    [400, 'Invalid or missing session ID'],
+    [400, '{"error":"Mcp-Session-Id is invalid"}'],
+    [400, '{"error":"invalid_session"}'],
+    [401, 'Unauthorized: No valid session ID provided'],
+    [404, '{"jsonrpc":"2.0","id":ID,"error":{"code":-32603,"message":"Session not found"}}'],
+  ])('calls that meet HTTP %i %s for a forgotten session share one new one', async (status, body) => {
     let forgotten;
     const server = await startMcpServer(
-      ({ headers }, response) =>
-        forgotten && headers['mcp-session-id'] === forgotten && response.writeHead(status).end(body),
+      ({ headers, message }, response) =>
+        forgotten &&
+        headers['mcp-session-id'] === forgotten &&
+        response.writeHead(status).end(body.replace(':ID', `:${message?.id}`)),
     );
-    const { echo } = await connect({ url: server.url });
+    const { echo } = await connect({ url: server.url, headers: { Authorization: 'Bearer the-key' } });
     [forgotten] = server.sessions;
     expect(await Promise.all(['a', 'b', 'c'].map((text) => echo(text)))).toEqual(['a', 'b', 'c']);
     expect(server.sessions.size).toBe(2);

@@ -56,9 +56,7 @@ export class HttpTransport extends RemoteTransport {
     else requestSignal?.addEventListener('abort', () => this.abandon(call));
     try {
       const response = await this.#post(message, call, options.headers);
-      // A request that is merely accepted gets its answer on the stream of notifications.
-      if (response?.statusCode === 202) response.resume();
-      else if (response) void this.#readReply(response, call);
+      if (response) void this.#readReply(response, call);
     } catch (error) {
       if (this.failsSend(call)) throw error;
     }
@@ -125,7 +123,9 @@ export class HttpTransport extends RemoteTransport {
         if (this.isOpen(call)) throw notMcp(response, this.context.secrets.redact(body));
       }
     } catch (error) {
-      this.fail(call, error instanceof PatchbayError ? error : cutShort(error));
+      const failure = error instanceof PatchbayError ? error : cutShort(error);
+      // A request that is merely accepted may yet get its answer on the stream of notifications.
+      if (response.statusCode !== 202 || failure.code === 'TOO_LARGE') this.fail(call, failure);
     }
     clearTimeout(linger);
   }

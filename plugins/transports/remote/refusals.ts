@@ -7,9 +7,11 @@ import { readText } from './bodies.js';
 import { HttpError, httpFailure } from './failures.js';
 
 const MOST_BODY_BYTES = 256 * 1024;
-/** The specification asks for 404, but servers built on the SDKs' examples answer 400 with words like these. */
-const UNKNOWN_SESSION =
-  /(unknown|invalid|expired|no valid|no transport found for) session|session.{0,60}(not found|expired|terminated)|server not initialized/i;
+const GONE = 'unknown|invalid|expired|terminated|no valid|no such|no transport|not found|not exist';
+/** The specification asks for 404, but many servers answer 400 or 401 with words like these. */
+const UNKNOWN_SESSION = new RegExp(`(${GONE}).{0,30}session|session.{0,60}(${GONE})|server not initialized`, 'i');
+/** With a 404, this is the protocol's session and not one of a tool's own, whatever the code. */
+const PLAINLY_THE_SESSION = new RegExp(`^((${GONE}) session|session (id )?(${GONE}))`, 'i');
 /** The codes with which a transport layer, and not a handler that has run, turns a request away. */
 const TRANSPORT_CODES: unknown[] = [-32000, -32001, -32600];
 
@@ -28,8 +30,12 @@ export async function readRefusal(
   const { statusCode: status = 0 } = response;
   const body = await readText(response, MOST_BODY_BYTES).catch(() => '');
   const answer = errorResponseIn(body);
-  const isFromHandler = id !== undefined && answer?.id === id && !TRANSPORT_CODES.includes(answer.error.code);
-  const isSessionGone = status === 404 || status === 410 || (status === 400 && UNKNOWN_SESSION.test(body));
+  const isFromHandler =
+    id !== undefined &&
+    answer?.id === id &&
+    !TRANSPORT_CODES.includes(answer.error.code) &&
+    !(status === 404 && PLAINLY_THE_SESSION.test(String(answer.error.message)));
+  const isSessionGone = [404, 410].includes(status) || ([400, 401].includes(status) && UNKNOWN_SESSION.test(body));
   if (hasSession && isSessionGone && !isFromHandler) {
     const cause = new HttpError(response);
     throw new NotDeliveredError(`The server no longer knows the session (${cause.message}).`, { cause });
