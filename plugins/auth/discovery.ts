@@ -1,12 +1,14 @@
 import {
   discoverOAuthServerInfo,
   extractWWWAuthenticateParams,
+  IssuerMismatchError,
   type OAuthClientProvider,
   selectResourceURL,
 } from '@modelcontextprotocol/client';
 import type { AuthorizedResponse } from '../../src/contracts/auth.js';
 import type { Authority } from './formats.js';
 import { oauthFetch } from './oauth-fetch.js';
+import { repairingFetch } from './repairs.js';
 import type { Setup } from './setup.js';
 
 export type Challenge = ReturnType<typeof extractWWWAuthenticateParams>;
@@ -18,6 +20,8 @@ export interface Discovery {
   readonly requiresDpop: boolean;
 }
 
+export const sameIssuer = (a: string, b: string): boolean => a.replace(/\/$/, '') === b.replace(/\/$/, '');
+
 export function challengeOf({ headers }: AuthorizedResponse): Challenge {
   // The SDK looks only at the first scheme, where a server may offer Basic.
   const header = /(?:^|,)\s*((?:Bearer|DPoP) .*)/i.exec(headers['www-authenticate'] ?? '')?.[1] ?? '';
@@ -27,10 +31,18 @@ export function challengeOf({ headers }: AuthorizedResponse): Challenge {
 /** Finds a server's authorization server, and checks that the metadata of each is its own. */
 export async function discover(setup: Setup, { resourceMetadataUrl }: Challenge): Promise<Discovery> {
   const { url } = setup.address;
-  const fetchFn = oauthFetch(setup, setup.context.signal);
-  const found = await discoverOAuthServerInfo(url, { resourceMetadataUrl, fetchFn });
+  const fetchFn = repairingFetch(setup, setup.context.signal);
+  const found = await discoverOAuthServerInfo(url, {
+    resourceMetadataUrl,
+    fetchFn,
+    skipIssuerMetadataValidation: true,
+  });
   const { authorizationServerUrl, authorizationServerMetadata: metadata, resourceMetadata } = found;
-  await selectResourceURL(url, {} as OAuthClientProvider, resourceMetadata);
+  // Servers and configs often disagree by a last slash, for which the SDK's own checks would refuse them.
+  if (metadata && !sameIssuer(metadata.issuer, authorizationServerUrl)) {
+    throw new IssuerMismatchError('metadata', authorizationServerUrl, metadata.issuer);
+  }
+  await selectResourceURL(url.origin + url.pathname.replace(/\/?$/, '/'), {} as OAuthClientProvider, resourceMetadata);
   return {
     authority: { issuer: metadata?.issuer ?? authorizationServerUrl, metadata, resource: resourceMetadata?.resource },
     scope: resourceMetadata?.scopes_supported?.join(' ') || undefined,

@@ -4,7 +4,6 @@ import { oneLine, truncate } from '../../src/support/text.js';
 import { NoAnswerError } from './oauth-fetch.js';
 import { loginRequired, type Setup } from './setup.js';
 
-/** The SDK also gives the first to an answer that is no OAuth error at all, such as a gateway's. */
 const PASSING_CODES = ['server_error', 'temporarily_unavailable', 'too_many_requests', 'slow_down'];
 
 /** Whether the authorization server has said that it will never honour what it was shown. */

@@ -16,8 +16,9 @@ import { hashOf } from '../../src/support/json.js';
 import { PACKAGE_INFO } from '../../src/support/version.js';
 import { LONGEST_TIMER_MS, onAbort, untilAborted } from '../../src/support/waiting.js';
 import type { Authority, Grant } from './formats.js';
-import { assertSecure, oauthFetch } from './oauth-fetch.js';
+import { assertSecure } from './oauth-fetch.js';
 import { openRedirect, type Redirect } from './redirects.js';
+import { repairingFetch } from './repairs.js';
 import type { Setup } from './setup.js';
 import type { Shelf } from './shelf.js';
 import { clientOf, redeemCode, type Terms } from './token-endpoint.js';
@@ -87,14 +88,16 @@ async function register(setup: Setup, authority: Authority, uri: string, scope: 
       ),
     },
   });
-  const fetchFn = oauthFetch(setup, setup.context.signal);
-  return registerClient(issuer, { metadata, clientMetadata, scope, fetchFn }).catch((cause: unknown) => {
+  const fetchFn = repairingFetch(setup, setup.context.signal);
+  const client = await registerClient(issuer, { metadata, clientMetadata, scope, fetchFn }).catch((cause: unknown) => {
     if (cause instanceof TypeError) throw cause;
     const message = metadata
       ? `No client could be registered with ${issuer}: ${messageOf(cause)}. Register one there, and set "oauth.clientId".`
       : 'It wants credentials, but publishes no OAuth metadata. If it takes an API key, put that in its "headers".';
     throw new PatchbayError('AUTH_REQUIRED', message, { cause });
   });
+  // Some servers do not repeat it, and the next login looks for it here.
+  return { ...client, redirect_uris: [uri] };
 }
 
 async function authorize(setup: Setup, terms: Terms, redirect: Redirect): Promise<Grant> {

@@ -6,7 +6,7 @@ import {
 import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
 import { hashOf } from '../../src/support/json.js';
 import { ignore } from '../../src/support/waiting.js';
-import { type Challenge, discover, type Discovery, provokeChallenge } from './discovery.js';
+import { type Challenge, discover, type Discovery, provokeChallenge, sameIssuer } from './discovery.js';
 import { newDpopKey } from './dpop.js';
 import { isRefusal, oauthFailure } from './failures.js';
 import { type Authority, type Grant, GRANTS, REGISTRATIONS, SERVER_NOTES, type ServerNote } from './formats.js';
@@ -18,8 +18,6 @@ import { addSecretsOf, grantToClient, refresh, revoke } from './token-endpoint.j
 
 /** How soon a renewal that failed early, or a save that failed, is tried again. */
 const RETRY_MS = 5000;
-
-const sameIssuer = (a: string, b: string): boolean => a.replace(/\/$/, '') === b.replace(/\/$/, '');
 
 /** One server's tokens: the grant in use, and each way of replacing it. */
 export class ServerAccount {

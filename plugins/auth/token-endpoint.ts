@@ -13,6 +13,7 @@ import {
 import { dpopSession } from './dpop.js';
 import type { Grant } from './formats.js';
 import { oauthFetch } from './oauth-fetch.js';
+import { repairingFetch } from './repairs.js';
 import type { Setup } from './setup.js';
 
 /** A token is renewed this long before it expires, or after nine tenths of its life if that is later. */
@@ -46,7 +47,8 @@ export async function grantToClient(setup: Setup, terms: Terms): Promise<Grant> 
   const { authority, scope } = terms;
   const { issuer, resource = setup.address.url.href } = authority;
   const request = await requestFor(setup, terms, setup.context.signal);
-  const assertion = await setup.oauth.assertion?.({ issuer, resource, scope, fetch: request.fetchFn });
+  const fetch = oauthFetch(setup, setup.context.signal);
+  const assertion = await setup.oauth.assertion?.({ issuer, resource, scope, fetch });
   if (assertion) setup.context.secrets.add(assertion);
   const grant = setup.oauth.assertion ? { grant_type: JWT_BEARER, assertion } : { grant_type: 'client_credentials' };
   const provider: Partial<OAuthClientProvider> = {
@@ -97,7 +99,7 @@ async function requestFor(setup: Setup, terms: Terms, signal?: AbortSignal) {
     clientInformation: clientOf(setup, terms),
     addClientAuthentication: signer || undefined,
     dpop: terms.dpopKey && (await dpopSession(terms.dpopKey)),
-    fetchFn: oauthFetch(setup, signal),
+    fetchFn: repairingFetch(setup, signal),
   };
 }
 

@@ -87,6 +87,9 @@ describe('refresh', () => {
 
   test.each([
     ['answers 503', (response) => response.writeHead(503).end('busy')],
+    ['answers 500 with a code of its own', (response) => json(response, { error: 'internal_error' }, 500)],
+    ['answers 429', (response) => json(response, { error: 'rate_limited' }, 429)],
+    ['is behind a gateway that answers 401', (response) => response.writeHead(401).end('<title>Sign in</title>')],
     ['hangs up', (response) => response.destroy()],
   ])('keeps the tokens if the authorization server %s', async (_, fail) => {
     const { auth, echo } = await loggedIn();
@@ -96,6 +99,13 @@ describe('refresh', () => {
     auth.intercept = () => false;
     expect(await echo()).toBe('hello');
     expect(auth.logins).toHaveLength(1);
+  });
+
+  test("that is refused in the server's own words asks for a login", async () => {
+    const { auth, echo } = await loggedIn();
+    auth.accessTokens.clear();
+    auth.intercept = ({ url }, response) => url === '/token' && json(response, { message: 'Expired' }, 401);
+    await expect(echo()).rejects.toMatchObject({ code: 'AUTH_REQUIRED' });
   });
 
   test('that fails early leaves the old token in use', async () => {
