@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type BeforeApplicationShutdown, Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import type { Logger } from 'winston';
 import type { Middleware } from '../contracts/calls.js';
@@ -71,6 +72,8 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
   /** The later hook would never come: the HTTP server waits for streams that end only when the manager closes. */
   async beforeApplicationShutdown(): Promise<void> {
     await settledWithin(Promise.allSettled(this.#calls), this.#options.shutdownTimeout ?? 5000);
+    // The last result is still on its way out through the manager, and a close would overtake it.
+    await nextTurn();
     await this.#close();
   }
 
