@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { type BeforeApplicationShutdown, Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import type { Logger } from 'winston';
 import type { Middleware } from '../contracts/calls.js';
@@ -129,8 +130,8 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
 function serversOf(features: readonly McpFeatureOptions[]): Record<string, ServerConfig> {
   const servers = new Map<string, ServerConfig>();
   for (const [name, config] of features.flatMap((feature) => Object.entries(feature.servers ?? {}))) {
-    if ((servers.get(name) ?? config) !== config) {
-      const message = `Two imports of McpModule declare a server named ${quoted(name)}. Rename one of them.`;
+    if (!isDeepStrictEqual(servers.get(name) ?? config, config)) {
+      const message = `Two imports of McpModule declare a server named ${quoted(name)} differently. Rename one of them.`;
       throw new PatchbayError('INVALID_CONFIG', message, { server: name });
     }
     servers.set(name, config);

@@ -71,10 +71,16 @@ test('features join in the order of their imports, and a lazy module joins when 
   expect(toolsOf(manager)).toContain('late__tool');
 });
 
-test('refuses one server name in two places, and an unknown mode', async () => {
+test('two features that declare the same server share it', async () => {
+  const features = [0, 1].map(() => McpModule.forFeature({ servers: { twin: fastServer() } }));
+  const { manager } = await startApp({ imports: [McpModule.forRoot(), ...features] });
+  expect([...manager.getClients().keys()]).toEqual(['twin']);
+});
+
+test('refuses two configs under one server name, and an unknown mode', async () => {
   const imports = [
     McpModule.forRoot({ servers: { twin: fastServer() } }),
-    McpModule.forFeature({ servers: { twin: fastServer() } }),
+    McpModule.forFeature({ servers: { twin: fastServer({ lazy: true }) } }),
   ];
   await expect(startApp({ imports })).rejects.toThrow(/Two imports of McpModule declare a server named "twin"/);
   await expect(startApp({ imports: [McpModule.forRoot({ mode: 'eager' })] })).rejects.toThrow(/"strict" or "lenient"/);
