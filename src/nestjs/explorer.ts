@@ -6,7 +6,7 @@ import type { ToolChange } from '../contracts/events.js';
 import type { ClientManagerOptions } from '../contracts/options.js';
 import type { TransportPlugin } from '../contracts/transport.js';
 import { type McpMiddlewareProvider, PLUGIN_KEYS, type PluginMark, TOOL_CHANGE_KEY } from './decorators.js';
-import { FEATURE, type McpFeatureOptions } from './options.js';
+import { FEATURE, type McpFeatureOptions, MODULE_OPTIONS_TOKEN } from './options.js';
 
 type Provider = ReturnType<DiscoveryService['getProviders']>[number];
 type Method = PluginMark['method'];
@@ -52,6 +52,14 @@ export class Explorer {
       confirmation: confirmation.length > 0 ? confirmation : options.confirmation,
       middleware,
     };
+  }
+
+  /** With two roots, Nest would inject either manager, with the other's servers and confirmation policy unused. */
+  checkSingleRoot(): void {
+    if (this.#providers().filter(({ token }) => token === MODULE_OPTIONS_TOKEN).length <= 1) return;
+    const message =
+      'McpModule.forRoot is imported more than once. Keep one, and add servers with McpModule.forFeature.';
+    throw new PatchbayError('INVALID_CONFIG', message);
   }
 
   /** Once all providers exist: refuses a plugin that would otherwise be left out, or be called without its dependencies. */

@@ -52,6 +52,7 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
   /** The module is global, so this runs before the hooks of the modules that use the manager. */
   async onModuleInit(): Promise<void> {
     try {
+      this.#explorer.checkSingleRoot();
       this.#explorer.checkPlugins();
       for (const handler of this.#explorer.toolChangeHandlers()) {
         this.manager.toolChanges$.subscribe((change) => void this.#deliver(change, handler));

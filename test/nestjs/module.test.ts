@@ -86,6 +86,11 @@ test('refuses two configs under one server name, and an unknown mode', async () 
   await expect(startApp({ imports: [McpModule.forRoot({ mode: 'eager' })] })).rejects.toThrow(/"strict" or "lenient"/);
 });
 
+test('refuses a second root, whose confirmation policy might be the one in force', async () => {
+  const imports = [McpModule.forRoot({ confirmation: 'deny' }), McpModule.forRoot({ confirmation: 'allow' })];
+  await expect(startApp({ imports })).rejects.toThrow(/more than once.*forFeature/);
+});
+
 test('a strict start fails the application and leaves no process', async () => {
   const spawns = join(tempDir(), 'spawns');
   const failLater = async () => {
