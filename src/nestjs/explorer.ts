@@ -92,6 +92,10 @@ export class Explorer {
     });
   }
 
+  confirmationProviders(): unknown[] {
+    return this.#find('requestConfirmation').map(({ provider }) => provider.instance);
+  }
+
   /** In the order of the modules' imports, so that a contested tool name has the same owner at each start. */
   features(): McpFeatureOptions[] {
     return this.#providers()

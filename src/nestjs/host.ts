@@ -122,7 +122,8 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
 
   async #close(): Promise<void> {
     await Promise.all([this.manager.close(), this.tenants.close()]);
-    for (const plugin of [this.#options.confirmation, this.#options.tenants?.confirmation].flat()) {
+    const { confirmation, tenants } = this.#options;
+    for (const plugin of [confirmation, tenants?.confirmation, this.#explorer.confirmationProviders()].flat()) {
       if (plugin instanceof WebApprovals) plugin.close();
     }
   }

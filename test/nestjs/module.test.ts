@@ -5,8 +5,8 @@ import { Inject, Injectable, Module } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
 import { ClientManager, TenantPool, WebApprovals } from 'mcp-patchbay';
-import { McpHealthIndicator, McpModule } from 'mcp-patchbay/nestjs';
-import { expect, test } from 'vitest';
+import { McpConfirmation, McpHealthIndicator, McpModule } from 'mcp-patchbay/nestjs';
+import { expect, test, vi } from 'vitest';
 import { outcomeOf, toolServer } from '../confirmation/support.js';
 import { fixture, isRunning, linesOf, nodeServer, tempDir, textOf, unruly } from '../support/index.js';
 import { fastServer, startApp } from './support.js';
@@ -169,4 +169,15 @@ test("the tenant pool takes the module's options, and closes with the applicatio
 test('the tenant pool says when it has not been set up', async () => {
   const { app } = await startApp({ imports: [McpModule.forRoot()] });
   await expect(app.get(TenantPool).get('a')).rejects.toThrow(/`tenants` option/);
+});
+
+test('a WebApprovals that is a plugin provider ends its streams at shutdown', async () => {
+  @Injectable()
+  @McpConfirmation()
+  class Approvals extends WebApprovals {}
+  const { app } = await startApp({ imports: [McpModule.forRoot()], providers: [Approvals] });
+  const complete = vi.fn();
+  app.get(Approvals).watch().subscribe({ complete });
+  await app.close();
+  expect(complete).toHaveBeenCalledOnce();
 });
