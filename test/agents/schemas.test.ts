@@ -186,3 +186,14 @@ describe('shapes that providers refuse', () => {
     expect(JSON.stringify(await manager.getAllTools())).toBe(before);
   });
 });
+
+test('for Gemini, each name that a nested allOf requires is among the properties', async () => {
+  const filter = { allOf: [{ type: 'object', properties: { a: {} } }, { required: ['b'] }] };
+  const server = localServer('s', [{ name: 'find', inputSchema: { type: 'object', properties: { filter } } }]);
+  const definitions = await geminiTools(await managerOf([server])).definitions();
+  expect(definitions.at(-1).parametersJsonSchema.properties.filter).toEqual({
+    type: 'object',
+    properties: { a: {}, b: {} },
+    required: ['b'],
+  });
+});

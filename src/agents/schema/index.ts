@@ -26,7 +26,8 @@ const PARAMETER_NAMES: Record<Provider, RegExp> = {
 /** What a provider accepts in place of a tool's input schema. It throws the reason if there is no such thing. */
 export function adaptSchema(original: Schema, provider: Provider): AdaptedSchema {
   const standard = standardised(flattenRoot(inlineReferences(original)));
-  const schema = provider === 'gemini' ? forGemini(standard) : standard;
+  // Merging an `allOf` for Gemini can bring an object a requirement that none of its properties describes.
+  const schema = provider === 'gemini' ? standardised(forGemini(standard)) : standard;
   const aliases = aliasesFor(Object.keys(propertiesOf(schema)), PARAMETER_NAMES[provider]);
   const realNames = new Map([...aliases].map(([name, alias]) => [alias, name]));
   const properties = Object.entries(propertiesOf(schema)).map(([name, part]) => {
