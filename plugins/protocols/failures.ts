@@ -1,6 +1,10 @@
+import { inspect } from 'node:util';
 import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
 import { isRecord } from '../../src/support/json.js';
 import { truncate } from '../../src/support/text.js';
+
+/** How much is shown of an error that has no text. */
+const SHOWN = { depth: 4, breakLength: Infinity, compact: true };
 
 /** A JSON-RPC error response. It is the `cause` of a `SERVER_ERROR`. */
 export class RpcError extends Error {
@@ -19,7 +23,7 @@ export class RpcError extends Error {
 export function fromErrorResponse(error: unknown): PatchbayError {
   const { code, message = error, data } = isRecord(error) ? error : {};
   if (data instanceof PatchbayError) return data;
-  const text = (typeof message === 'string' ? message : JSON.stringify(message)).replace(/^(MCP error -?\d+: )+/, '');
+  const text = (typeof message === 'string' ? message : inspect(message, SHOWN)).replace(/^(MCP error -?\d+: )+/, '');
   const cause = new RpcError(typeof code === 'number' ? code : -32603, text, data);
   return new PatchbayError('SERVER_ERROR', `The server answered with error ${cause.code}: ${truncate(text, 4000)}`, {
     cause,

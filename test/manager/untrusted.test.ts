@@ -7,7 +7,7 @@ import { inspect, promisify } from 'node:util';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { fixture, projectRoot, recordingLogger, tempDir, textOf } from '../support/index.js';
 import { collect, testManager } from '../support/manager.js';
-import { startPuppet, text, tool } from '../support/puppet.js';
+import { never, startPuppet, text, tool } from '../support/puppet.js';
 
 const taking = (properties, more = {}) => ({ inputSchema: { type: 'object', properties, ...more } });
 const codeOf = (work) =>
@@ -182,4 +182,17 @@ it.each([
   const manager = testManager();
   await manager.connectServer('s', puppet.config());
   expect(textOf(await manager.executeTool('echo'))).toBe('puppet:echo');
+});
+
+it('reports an error response that is nested 20,000 deep', async () => {
+  const puppet = await startPuppet();
+  puppet.answers['tools/call'] = () => {
+    const error = `${'{"a":'.repeat(20_000)}1${'}'.repeat(20_000)}`;
+    for (const socket of puppet.sockets)
+      socket.send(`{"jsonrpc":"2.0","id":${puppet.received.at(-1).id},"error":${error}}`);
+    return never();
+  };
+  const manager = testManager();
+  await manager.connectServer('s', puppet.config());
+  expect(await codeOf(manager.executeTool('echo'))).toBe('SERVER_ERROR');
 });
