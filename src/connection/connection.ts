@@ -3,7 +3,6 @@ import type { RequestOptions } from '../contracts/calls.js';
 import { NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import type { ServerLog } from '../contracts/events.js';
 import type { Connector, ListKind } from '../contracts/session.js';
-import { mapStrings } from '../support/json.js';
 import { ignore, LONGEST_TIMER_MS, settledWithin, untilAborted } from '../support/waiting.js';
 import { Catalogue, LIST_KINDS } from './catalogue.js';
 import type { CatalogueCache } from './catalogue-cache.js';
@@ -205,7 +204,9 @@ export class Connection {
   #log(entry: Omit<ServerLog, 'server'>): void {
     const { name, secrets, environment } = this.server;
     if (!this.logs$.observed || isDeeperThan(entry, environment.limits.maxSchemaDepth)) return;
-    this.logs$.next({ server: name, ...(secrets.isEmpty ? entry : mapStrings(entry, (text) => secrets.redact(text))) });
+    const { level, data, logger } = entry;
+    const source = logger === undefined ? {} : { logger: secrets.redact(logger) };
+    this.logs$.next({ server: name, level: secrets.redactWithin(level), data: secrets.redactWithin(data), ...source });
   }
 
   /** A live launch knows better than the store, so it is asked; without one, the store's word is taken. */

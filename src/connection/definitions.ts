@@ -36,7 +36,7 @@ export interface List<Item> {
 export const EMPTY_LIST: List<never> = { items: new Map<string, never>(), refused: new Map() };
 
 /** Text for people and models. Names, URIs and constraints stay as they are, since calls depend on them. */
-const PROSE = new Set(['description', 'title', 'default', 'examples']);
+const PROSE = new Set(['description', 'title', 'default', 'examples', '$comment']);
 const MOST_WARNINGS = 20;
 
 /** Keeps the good items of a list, repairs those that it can, and leaves out the rest with a warning. */
@@ -76,7 +76,7 @@ export function acceptList<Name extends ListName>(
         refuse(id, 'INVALID_RESULT', 'its inputSchema does not describe an object');
         continue;
       }
-      const clean = withoutSecrets(server, definition) as Definitions[Name];
+      const clean = withoutSecrets(server, definition, key) as Definitions[Name];
       const known = previous.items.get(id);
       items.set(id, known && isDeepStrictEqual(known, clean) ? known : clean);
     }
@@ -93,7 +93,10 @@ function isFilteredOut({ settings: { config } }: ServerContext, tool: string): b
   );
 }
 
-function withoutSecrets({ secrets }: ServerContext, definition: object): object {
+function withoutSecrets({ secrets }: ServerContext, definition: Record<string, unknown>, idField: string): object {
   if (secrets.isEmpty) return definition;
-  return mapStrings(definition, (text, key) => (PROSE.has(key) ? secrets.redact(text) : text));
+  const clean = mapStrings(definition, (text, key) => (PROSE.has(key) ? secrets.redact(text) : text));
+  if (clean._meta) clean._meta = secrets.redactWithin(clean._meta);
+  if (idField !== 'name') clean.name = secrets.redactWithin(clean.name);
+  return clean;
 }

@@ -73,7 +73,7 @@ export class ServerContext {
 
   #withoutSecrets(cause: unknown): unknown {
     if (cause === undefined || this.secrets.isEmpty) return cause;
-    const shown = inspect(cause, { depth: 8, maxStringLength: null, breakLength: Infinity });
+    const shown = inspect(cause, { depth: 8, maxStringLength: null, maxArrayLength: null, breakLength: Infinity });
     if (this.secrets.redact(shown) === shown) return cause;
     const { code, status } = isRecord(cause) ? cause : {};
     return Object.assign(new Error(this.secrets.redact(messageOf(cause))), { code, status });

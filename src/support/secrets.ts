@@ -42,6 +42,14 @@ export class SecretSet implements Secrets {
     );
     return text.replace(this.#pattern, replace);
   }
+
+  /** A JSON value with no secret in any of its strings or keys. */
+  redactWithin<T>(value: T): T {
+    if (this.isEmpty) return value;
+    if (typeof value === 'string') return this.redact(value) as T;
+    if (Array.isArray(value)) return value.map((item: unknown) => this.redactWithin(item)) as T;
+    return isRecord(value) ? (Object.fromEntries(this.redactWithin(Object.entries(value))) as T) : value;
+  }
 }
 
 const longestFirst = (texts: Iterable<string>): string[] =>

@@ -196,3 +196,18 @@ it('reports an error response that is nested 20,000 deep', async () => {
   await manager.connectServer('s', puppet.config());
   expect(await codeOf(manager.executeTool('echo'))).toBe('SERVER_ERROR');
 });
+
+it('keeps a secret out of metadata, comments, resource names and the keys of a log', async () => {
+  const secret = 'sk-0123456789';
+  const puppet = await startPuppet({
+    tools: [tool('echo', { _meta: { key: secret }, ...taking({}, { $comment: secret }) })],
+    resources: [{ uri: 'db://main', name: `Database ${secret}` }],
+  });
+  const manager = testManager();
+  const seen = [manager.tools$, manager.resourceChanges$, manager.logs$].map(collect);
+  await manager.connectServer('s', puppet.config({ headers: { 'x-key': secret } }));
+  puppet.notify('notifications/message', { level: 'info', data: { [secret]: 'is valid' } });
+  await manager.executeTool('echo');
+  expect(seen.map((values) => JSON.stringify(values))).toEqual(Array(3).fill(expect.stringContaining('[redacted]')));
+  expect(JSON.stringify(seen)).not.toContain(secret);
+});
