@@ -1,6 +1,5 @@
 import { createContext, Script } from 'node:vm';
 
-const LONGEST_CHECK_MS = 250;
 /** From this many on, references can make a check take exponential time even with no cycle. */
 const MANY_REFERENCES = 12;
 
@@ -32,18 +31,16 @@ function hasCycle(references: readonly Reference[]): boolean {
   return leadingOn.length > 0 && (leadingOn.length === references.length || hasCycle(leadingOn));
 }
 
-let sandbox: { script: Script; context: { work?: () => boolean } } | undefined;
+let sandbox: { script: Script; context: { work?: () => unknown } } | undefined;
 
 /** A server's pattern could backtrack for hours and freeze the host. Only `vm` can interrupt one. */
-export function withinTimeLimit(validate: (value: unknown) => boolean): (value: unknown) => boolean {
+export function withinTimeLimit<T>(work: () => T, timeout: number): T {
   sandbox ??= { script: new Script('work()'), context: createContext({}) };
   const { script, context } = sandbox;
-  return (value) => {
-    context.work = () => validate(value);
-    try {
-      return script.runInContext(context, { timeout: LONGEST_CHECK_MS }) as boolean;
-    } finally {
-      context.work = undefined;
-    }
-  };
+  context.work = work;
+  try {
+    return script.runInContext(context, { timeout }) as T;
+  } finally {
+    context.work = undefined;
+  }
 }

@@ -1,5 +1,5 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
-import type { ErrorObject, Options, ValidateFunction } from 'ajv';
+import type { Ajv, ErrorObject, Options, ValidateFunction } from 'ajv';
 import type { Logger } from 'winston';
 import { messageOf } from '../contracts/errors.js';
 import { quoted, truncate } from '../support/text.js';
@@ -15,6 +15,10 @@ export interface ToolChecks {
 
 const MOST_CACHED_TOOLS = 256;
 const MOST_PROBLEMS = 5;
+const LONGEST_CHECK_MS = 250;
+/** Only a schema of more characters is timed as it compiles, so that a busy machine never costs a small one its check. */
+const LARGE_SCHEMA = 50_000;
+const LONGEST_COMPILE_MS = 500;
 const PASS: Check = () => undefined;
 
 /** Many servers' patterns are valid only without the `u` flag. */
@@ -88,7 +92,9 @@ export class Validators {
     };
     try {
       const validate = await compile(schema);
-      const run = mayRunAway(schema) ? withinTimeLimit(validate) : validate;
+      const run = mayRunAway(schema)
+        ? (value: unknown) => withinTimeLimit(() => validate(value), LONGEST_CHECK_MS)
+        : validate;
       check = (value) =>
         value === undefined ? 'it is missing' : run(value) ? undefined : describe(validate.errors ?? []);
     } catch (error) {
@@ -106,11 +112,14 @@ export class Validators {
 
 /** Each schema gets an Ajv of its own: a shared one keeps all that it has compiled, and lets `$id`s collide. */
 async function compile({ $schema, $async: _async, ...schema }: Record<string, unknown>): Promise<ValidateFunction> {
-  const draft07 = async (): Promise<ValidateFunction> => new (await import('ajv')).Ajv(AJV_OPTIONS).compile(schema);
+  const isLarge = JSON.stringify(schema).length > LARGE_SCHEMA;
+  const compileOn = (ajv: Pick<Ajv, 'compile'>): ValidateFunction =>
+    isLarge ? withinTimeLimit(() => ajv.compile(schema), LONGEST_COMPILE_MS) : ajv.compile(schema);
+  const draft07 = async (): Promise<ValidateFunction> => compileOn(new (await import('ajv')).Ajv(AJV_OPTIONS));
   if (typeof $schema === 'string' && /draft-0\d|2019-09/.test($schema)) return draft07();
   const { Ajv2020 } = await import('ajv/dist/2020.js');
   try {
-    return new Ajv2020(AJV_OPTIONS).compile(schema);
+    return compileOn(new Ajv2020(AJV_OPTIONS));
   } catch {
     // Older servers write draft-07, tuples included, without saying so.
     return draft07();

@@ -211,3 +211,13 @@ it('keeps a secret out of metadata, comments, resource names and the keys of a l
   expect(seen.map((values) => JSON.stringify(values))).toEqual(Array(3).fill(expect.stringContaining('[redacted]')));
   expect(JSON.stringify(seen)).not.toContain(secret);
 });
+
+it('is not frozen by a schema with 20,000 properties', async () => {
+  const { logger, warnings } = recordingLogger();
+  const properties = Array.from({ length: 20_000 }, (_, n) => [`p${n}`, { type: 'string', minLength: 1 }]);
+  const puppet = await startPuppet({ tools: [tool('t', taking(Object.fromEntries(properties)))] });
+  const manager = testManager({ logger });
+  await manager.connectServer('s', puppet.config());
+  expect(textOf(await manager.executeTool('t'))).toBe('puppet:t');
+  expect(warnings()).toEqual([expect.stringContaining('timed out')]);
+});
