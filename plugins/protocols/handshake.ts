@@ -25,7 +25,11 @@ const NO_VALIDATOR: jsonSchemaValidator = {
 
 /** MCP up to 2025-11-25. The 1.x client makes the handshake and answers the server's requests. */
 export async function openSession(wire: Wire, context: SessionContext): Promise<Session> {
-  const { capabilities, elicit, sample, listRoots } = answersFor(context, () => soleAsker(wire));
+  const { capabilities, elicit, sample, listRoots } = answersFor(
+    context,
+    () => soleAsker(wire),
+    () => wire.pending.results,
+  );
   const client = new Client(PACKAGE_INFO, { capabilities, jsonSchemaValidator: NO_VALIDATOR });
   if (elicit) client.setRequestHandler(ElicitRequestSchema, ({ params }, { signal }) => elicit(params, signal));
   if (sample) client.setRequestHandler(CreateMessageRequestSchema, ({ params }, { signal }) => sample(params, signal));

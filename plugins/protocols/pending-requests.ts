@@ -6,6 +6,7 @@ import { fromErrorResponse } from './failures.js';
 
 interface Pending {
   readonly request: SessionRequest;
+  readonly result: Promise<unknown>;
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
@@ -26,8 +27,18 @@ export class PendingRequests {
     return [...this.#pending.values()].map(({ request }) => request);
   }
 
+  get results(): Promise<unknown>[] {
+    return [...this.#pending.values()].map(({ result }) => result);
+  }
+
   start(id: RequestId, request: SessionRequest): Reply {
-    const result = new Promise((resolve, reject) => this.#pending.set(id, { request, resolve, reject }));
+    let resolve: Pending['resolve'] = ignore;
+    let reject: Pending['reject'] = ignore;
+    const result = new Promise((onResult, onError) => {
+      resolve = onResult;
+      reject = onError;
+    });
+    this.#pending.set(id, { request, result, resolve, reject });
     const { method, onProgress } = request;
     const meta = request.params?._meta as object | undefined;
     const params = onProgress ? { ...request.params, _meta: { ...meta, progressToken: id } } : request.params;

@@ -8,7 +8,7 @@ import type {
 } from '@modelcontextprotocol/sdk/types.js';
 import type { ElicitationHandler, HandlerContext } from '../../src/contracts/handlers.js';
 import type { SessionContext } from '../../src/contracts/session.js';
-import { untilAborted } from '../../src/support/waiting.js';
+import { ignore, untilAborted } from '../../src/support/waiting.js';
 
 /** The user's answers to a server's requests, in a form that both SDKs can take. */
 export interface Answers {
@@ -18,16 +18,25 @@ export interface Answers {
   readonly listRoots?: (signal: AbortSignal) => Promise<ListRootsResult>;
 }
 
-/** `askingCall` gives the handler of the call that raised a question, where that is known. */
+/**
+ * `askingCall` gives the handler of the call that raised a question, where that is known. `underWay` gives the results
+ * of the requests that may have raised it, where a question can outlive its request.
+ */
 export function answersFor(
   { handlers: { onElicitation, onSampling, roots }, transport }: SessionContext,
   askingCall: () => ElicitationHandler | undefined,
+  underWay: () => Promise<unknown>[] = () => [],
 ): Answers {
   // A server that waits for our answer is not silent, so its timeouts stand still.
   const answer = <T>(signal: AbortSignal, handle: (context: HandlerContext) => T | Promise<T>): Promise<T> => {
     const { name: server, tenant } = transport;
     const run = async (): Promise<T> => handle({ server, signal, ...(tenant !== undefined && { tenant }) });
-    return transport.withoutTimeouts(() => untilAborted(run(), signal));
+    const askers = underWay();
+    const answered = untilAborted(run(), signal);
+    // A question that is left open after its call has ended must not keep later calls from timing out.
+    const abandoned = askers.length > 0 ? [Promise.allSettled(askers)] : [];
+    transport.withoutTimeouts(() => Promise.race([answered, ...abandoned])).catch(ignore);
+    return answered;
   };
   return {
     capabilities: {

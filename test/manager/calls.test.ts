@@ -232,3 +232,17 @@ it('lists again when updateTools comes after the tools of a connect that is stil
   await Promise.all([manager.updateTools('s'), connected]);
   expect(Object.keys(await manager.getAllTools())).toEqual(['other']);
 });
+
+it('times a call out although the question of an aborted call is still open', async () => {
+  const puppet = await startPuppet({ answers: { 'tools/call': never } });
+  const giveUp = new AbortController();
+  const manager = testManager({ onElicitation: () => (giveUp.abort(), never()) });
+  await manager.connectServer('s', puppet.config());
+  const first = manager.executeTool('echo', {}, { signal: giveUp.signal }).catch(({ code }) => code);
+  await expect.poll(() => puppet.paramsOf('tools/call').length, { timeout: 5000 }).toBe(1);
+  const params = { message: 'Sure?', requestedSchema: { type: 'object', properties: {} } };
+  for (const socket of puppet.sockets)
+    socket.send(JSON.stringify({ jsonrpc: '2.0', id: 'q', method: 'elicitation/create', params }));
+  expect(await first).toBe('ABORTED');
+  await expect(manager.executeTool('echo', {}, { timeout: 20 })).rejects.toMatchObject({ code: 'TIMEOUT' });
+});
