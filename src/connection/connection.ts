@@ -17,6 +17,8 @@ import { Validators } from './validators.js';
 /** A slow or absent store delays a start or a close by no more than this. */
 const STORE_WAIT_MS = 2000;
 const RESTORE_WAIT_MS = 1000;
+/** Some servers announce changes for ever, so an idle stop waits no longer than this for their lists. */
+const LAST_LISTS_WAIT_MS = 5000;
 const MOST_UNDELIVERED = 3;
 
 /** Whether work whose outcome is unknown may be done again. */
@@ -229,6 +231,7 @@ export class Connection {
   /** Sets the one timer: to stop an idle server, or to reconnect for watchers, who make no call that would. */
   #schedule(): void {
     clearTimeout(this.#timer);
+    this.#timer = undefined;
     if (this.#closing.signal.aborted) return;
     const { state, pauseMs } = this.lifecycle;
     const { idleTimeout } = this.server.settings;
@@ -236,7 +239,14 @@ export class Connection {
       if (state === 'idle' || state === 'failed')
         this.#timer = setTimeout(() => void this.#launch().catch(ignore), pauseMs);
     } else if (state === 'ready' && idleTimeout <= LONGEST_TIMER_MS) {
-      this.#timer = setTimeout(() => this.#users === 0 && void this.disconnect(), idleTimeout).unref();
+      this.#timer = setTimeout(() => void this.#stopIfIdle(), idleTimeout).unref();
     }
+  }
+
+  async #stopIfIdle(): Promise<void> {
+    const timer = this.#timer;
+    const lists = LIST_KINDS.flatMap((kind) => this.catalogue.pending(kind) ?? []);
+    if (lists.length > 0) await settledWithin(Promise.all(lists), LAST_LISTS_WAIT_MS);
+    if (this.#timer === timer && this.#users === 0) await this.disconnect();
   }
 }

@@ -127,3 +127,16 @@ describe('a lazy server', () => {
     expect(Object.keys(await manager.getAllTools({ waitMs: 10 }))).toEqual(['other']);
   });
 });
+
+it('lists a change that a lazy server has announced before it is stopped', async () => {
+  const puppet = await startPuppet();
+  puppet.answers['tools/call'] = () => {
+    puppet.announceTools(['echo', 'new']);
+    return text('done');
+  };
+  const manager = testManager();
+  await manager.connectServer('s', puppet.config({ lazy: true, idleTimeout: 1 }));
+  await manager.executeTool('echo');
+  await expect.poll(() => puppet.sockets.size).toBe(0);
+  expect(await toolNames(manager)).toEqual(['echo', 'new']);
+});
