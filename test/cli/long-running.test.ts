@@ -44,6 +44,7 @@ describe('serve', () => {
     const { stdout } = start(['serve', '--http', '0', '--json'], { PATCHBAY_TOKEN: 'open-sesame' });
     await expect.poll(stdout).toContain('\n');
     const { url } = JSON.parse(stdout());
+    expect(url).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/mcp$/);
     expect((await fetch(url, { method: 'POST' })).status).toBe(401);
     const client = clientOf({ url, headers: { Authorization: 'Bearer open-sesame' } });
     await expect.poll(async () => textOf(await client.callTool('label'))).toBe('shop');

@@ -6,7 +6,7 @@ import { text } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { accept, ERAS, eraServer, jsonOf, PAIRS } from '../eras/support.js';
 import { isRunning, nodeServer, projectRoot, startHttpServer, tempDir, textOf } from '../support/index.js';
-import { connectHost, INITIALIZE, post } from './support.js';
+import { connectHost, INITIALIZE } from './support.js';
 
 const PATCHBAY = join(projectRoot, 'dist/src/cli/main.js');
 
@@ -68,9 +68,13 @@ test('the end of stdin ends the gateway and its servers once it has answered, wi
   const child = spawnPatchbay(serveArguments({ era: config }));
   const call = { method: 'tools/call', params: { name: 'echo', arguments: { text: 'piped' } } };
   const lines = [INITIALIZE, call].map((request, id) => JSON.stringify({ jsonrpc: '2.0', id, ...request }));
-  child.stdin.end(['not JSON', ...lines].join('\n'));
-  const [output, ending] = await Promise.all([text(child.stdout), once(child, 'close')]);
-  expect(ending).toEqual([0, null]);
+  const ended = Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
+  child.stdin.write(`not JSON\n${lines[0]}\n`);
+  // On a busy machine, the server's start alone could use up the time for last answers.
+  await expect.poll(journal).toContain('tools/list');
+  child.stdin.end(lines[1]);
+  const [output, stderr, ending] = await ended;
+  expect([stderr, ending]).toEqual(['', [0, null]]);
   const answers = output
     .trimEnd()
     .split('\n')
@@ -83,15 +87,8 @@ test('the end of stdin ends the gateway and its servers once it has answered, wi
   expect(isRunning(journal()[0].split(' ')[1])).toBe(false);
 });
 
-test('PATCHBAY_TOKEN guards the endpoint, and another address is refused without one', async () => {
-  const { config } = await eraServer('handshake');
-  const args = serveArguments({ era: config }, '--http', '0');
-  const { url } = await startHttpServer(PATCHBAY, args, { PATCHBAY_TOKEN: 'open-sesame' });
-  expect(url).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/mcp$/);
-  expect((await post(url, INITIALIZE)).status).toBe(401);
-  expect((await post(url, INITIALIZE, { authorization: 'Bearer open-sesame' })).status).toBe(200);
-
-  const refused = spawnPatchbay([...args, '--host', '0.0.0.0']);
+test('an address that is not loopback is refused without a token', async () => {
+  const refused = spawnPatchbay(serveArguments({}, '--http', '0', '--host', '0.0.0.0'));
   const [message, [code]] = await Promise.all([text(refused.stderr), once(refused, 'close')]);
   expect(message).toContain('without a token');
   expect(code).toBe(2);
