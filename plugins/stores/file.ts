@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type FSWatcher, mkdirSync, watch } from 'node:fs';
 import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
-import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
 import type { StorePlugin } from '../../src/contracts/store.js';
@@ -9,6 +8,7 @@ import { hashOf } from '../../src/support/json.js';
 import { ignore } from '../../src/support/waiting.js';
 import { fileLease } from './file-lease.js';
 import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
+import { withHome } from '../../src/support/paths.js';
 import { withLease } from './lease.js';
 
 const PRIVATE_FOLDER = { recursive: true, mode: 0o700 } as const;
@@ -31,7 +31,7 @@ export class FileStore implements StorePlugin {
     if (typeof folder !== 'string' || folder.trim() === '') {
       throw new PatchbayError('INVALID_CONFIG', 'The state folder must be a path, such as "./.patchbay".');
     }
-    this.#folder = resolve(folder.replace(/^~(?=$|[\\/])/, homedir));
+    this.#folder = resolve(withHome(folder));
     this.#records = join(this.#folder, 'records');
   }
 

@@ -1,5 +1,5 @@
-import { homedir } from 'node:os';
 import { Command, InvalidArgumentError, Option } from 'commander';
+import { withHome } from '../support/paths.js';
 import { PACKAGE_INFO } from '../support/version.js';
 import { HOST_FILES } from './hosts.js';
 import { type Invocation, QUOTE_THE_COMMAND } from './invocation.js';
@@ -14,9 +14,6 @@ Examples:
   echo '{"id":1,"method":"tools/list"}' | patchbay run "node server.js"`;
 
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
-
-/** No shell expands the `~` in a host's config, or in `--config=~/file`. */
-const withHome = (path: string): string => path.replace(/^~(?=$|[\\/])/, homedir);
 
 /** An option that may be given several times, each time with one of `choices`. */
 function choicesOption(flags: string, description: string, choices: string[]): Option {

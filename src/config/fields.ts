@@ -1,7 +1,7 @@
-import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import { PatchbayError } from '../contracts/errors.js';
 import { isRecord, mapStrings } from '../support/json.js';
+import { withHome } from '../support/paths.js';
 import { quoted } from '../support/text.js';
 import { expand, ownValue, type Scope, unset } from './variables.js';
 
@@ -54,7 +54,8 @@ export class Fields {
 
   /** An absolute path, from one that may start at the workspace or with `~`. */
   path(name: string): string | undefined {
-    const path = this.text(name)?.replace(/^~(?=$|[\\/])/, homedir);
+    const given = this.text(name);
+    const path = given && withHome(given);
     return path ? resolve(this.#scope.workspace, path) : undefined;
   }
 

@@ -1,10 +1,10 @@
 import { closeSync, existsSync, openSync, readFileSync, readSync, realpathSync, statSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { homedir } from 'node:os';
 import { basename, dirname, extname, join, parse, posix, resolve, sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { split } from 'shlex';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { withHome } from '../support/paths.js';
 import { quoted } from '../support/text.js';
 
 interface Launcher {
@@ -57,8 +57,6 @@ function realPathOf(given: string): string {
   if (!statSync(path).isFile()) throw invalid(given, 'is a folder or a device. Give the file that starts the server');
   return path;
 }
-
-const withHome = (path: string): string => (/^~[/\\]/.test(path) ? join(homedir(), path.slice(2)) : path);
 
 /** The package that the folder is, or is the build output of. A package further up may hold many servers. */
 function projectNameOf(folder: string): string {

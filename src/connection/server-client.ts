@@ -106,7 +106,9 @@ export class ServerClient implements McpClient {
       const names = missing.map((argument) => quoted(argument.name)).join(', ');
       throw server.error('INVALID_ARGUMENTS', `The prompt ${quoted(name)} needs ${names}.`);
     }
-    return this.#read('prompts/get', { name, arguments: args }, options, ({ messages }) => Array.isArray(messages));
+    return this.#read('prompts/get', { name, arguments: args }, options, ({ messages }) =>
+      isListOf(messages, ({ content }) => isRecord(content)),
+    );
   }
 
   listResources(): Promise<Resource[]> {
@@ -119,7 +121,7 @@ export class ServerClient implements McpClient {
 
   async readResource(uri: string, options: RequestOptions = {}): Promise<ReadResourceResult> {
     try {
-      return await this.#read('resources/read', { uri }, options, ({ contents }) => Array.isArray(contents));
+      return await this.#read('resources/read', { uri }, options, ({ contents }) => isListOf(contents));
     } catch (error) {
       const code = error instanceof PatchbayError && isRecord(error.cause) ? error.cause.code : undefined;
       const isMissing = code === RESOURCE_NOT_FOUND || code === INVALID_PARAMS;
@@ -162,6 +164,10 @@ export class ServerClient implements McpClient {
     if (isRecord(result) && isValid(result)) return result as Result;
     throw this.#connection.server.error('INVALID_RESULT', `Its answer to ${method} is malformed.`);
   }
+}
+
+function isListOf(list: unknown, isValid: (item: Record<string, unknown>) => boolean = () => true): boolean {
+  return Array.isArray(list) && list.every((item) => isRecord(item) && isValid(item));
 }
 
 /** If a server is not known to have an item, waits for the first listing or the announced one that may bring it. */

@@ -42,3 +42,14 @@ it('gives NOT_FOUND for a URI that no server offers, or that its server lacks', 
   await expect(manager.readResource('other://x')).rejects.toMatchObject({ code: 'NOT_FOUND' });
   await expect(manager.readResource('db://users/8')).rejects.toMatchObject({ code: 'NOT_FOUND', server: 'b' });
 });
+
+it('gives INVALID_RESULT for a malformed resource or prompt', async () => {
+  const answers = {
+    'resources/read': () => ({ contents: [null] }),
+    'prompts/get': () => ({ messages: [{ role: 'user' }] }),
+  };
+  const manager = testManager();
+  await manager.connectServer('s', (await startPuppet({ answers, prompts: [{ name: 'p' }] })).config());
+  await expect(manager.readResource('x://y', { server: 's' })).rejects.toMatchObject({ code: 'INVALID_RESULT' });
+  await expect(manager.getPrompt('p')).rejects.toMatchObject({ code: 'INVALID_RESULT' });
+});
