@@ -37,12 +37,13 @@ const INCIDENTAL = new Set([
   'connectTimeout',
   'idleTimeout',
 ]);
-const PLACEHOLDER = /⟦secret (\d+)⟧/g;
+const PLACEHOLDER = /⟦secret \w+⟧/g;
 
 /** One server's catalogue in the store. A store that fails costs a warning and a start, never a call. */
 export class CatalogueCache {
   readonly #server: ServerContext;
   readonly #records: Records<StoredCatalogue>;
+  readonly #placeholders = new Map<string, string>();
   #idOnce: Promise<string | undefined> | undefined;
   #writing: Promise<void> = Promise.resolve();
   #unwritten: (() => StoredCatalogue) | undefined;
@@ -65,9 +66,9 @@ export class CatalogueCache {
       const id = await this.#id();
       const stored = id === undefined ? undefined : await this.#records.read(id);
       if (!stored || secrets.isEmpty) return stored;
-      return mapStrings(stored, (text) =>
-        text.replace(PLACEHOLDER, (_, index) => secrets.configured[Number(index)] ?? REDACTED),
-      );
+      const restore = (found: string): string =>
+        secrets.configured.find((secret) => this.#placeholderOf(secret) === found) ?? REDACTED;
+      return mapStrings(stored, (text) => text.replace(PLACEHOLDER, restore));
     } catch (error) {
       logger.warn(`Could not read the cached catalogue: ${messageOf(error)}`);
       return undefined;
@@ -112,9 +113,8 @@ export class CatalogueCache {
     try {
       const id = await this.#id();
       if (id === undefined || !catalogue) return;
-      // A name or URI may contain a config value. Its place in the config is stored, and put back on loading.
       const mask = (secret: string): string =>
-        secrets.configured.includes(secret) ? `⟦secret ${secrets.configured.indexOf(secret)}⟧` : REDACTED;
+        secrets.configured.includes(secret) ? this.#placeholderOf(secret) : REDACTED;
       await this.#records.write(
         id,
         secrets.isEmpty ? catalogue : mapStrings(catalogue, (text) => secrets.redact(text, mask)),
@@ -125,22 +125,32 @@ export class CatalogueCache {
     }
   }
 
+  /** A name or URI may contain a config value, which is put back on loading. Only the whole config tells which. */
+  #placeholderOf(secret: string): string {
+    const placeholder =
+      this.#placeholders.get(secret) ?? `⟦secret ${hashOf([essentialsOf(this.#server), secret]).slice(0, 12)}⟧`;
+    this.#placeholders.set(secret, placeholder);
+    return placeholder;
+  }
+
   #id(): Promise<string | undefined> {
     this.#idOnce ??= catalogueId(this.#server);
     return this.#idOnce;
   }
 }
 
+function essentialsOf({ settings: { config } }: ServerContext): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(config).filter(([field]) => !INCIDENTAL.has(field)));
+}
+
 /** A hash of all that decides what the server lists; `undefined` if the config holds a live object. */
-async function catalogueId({
-  name,
-  settings: { config, script },
-  environment,
-}: ServerContext): Promise<string | undefined> {
-  const fields = Object.entries(config).filter(([field]) => !INCIDENTAL.has(field));
+async function catalogueId(server: ServerContext): Promise<string | undefined> {
+  const { name, settings, environment } = server;
+  const { config, script } = settings;
+  const essentials = essentialsOf(server);
   const isStable = ([field, value]: [string, unknown]): boolean =>
     field === 'headers' || field === 'oauth' || isData(value);
-  if (!fields.every(isStable)) return undefined;
+  if (!Object.entries(essentials).every(isStable)) return undefined;
 
   const cwd = config.type === 'stdio' ? resolve(typeof config.cwd === 'string' ? config.cwd : '') : undefined;
   const args = Array.isArray(config.args) ? config.args.map(String) : [];
@@ -149,7 +159,7 @@ async function catalogueId({
   // Servers offer some tools only to clients that can answer their questions.
   const { onElicitation, onSampling, roots } = environment.handlers;
   const capabilities = [onElicitation, onSampling, roots].map(Boolean);
-  return hashOf({ name, config: Object.fromEntries(fields), cwd, modified, capabilities });
+  return hashOf({ name, config: essentials, cwd, modified, capabilities });
 }
 
 function isData(value: unknown, depth = 0): boolean {

@@ -12,7 +12,7 @@ export const REDACTED = '[redacted]';
 
 /** The secrets of one server: those in its config, and any that are added later. */
 export class SecretSet implements Secrets {
-  /** The spellings of the config's secrets, longest first. Equal configs give equal lists. */
+  /** The spellings of the config's secrets, longest first. */
   readonly configured: readonly string[];
   readonly #added = new Set<string>();
   #pattern: RegExp | undefined;
@@ -63,9 +63,26 @@ function spellingsOf(value: string): string[] {
     ...value.split(/\r?\n/),
     ...inUrl(value, false),
   ];
-  return parts
-    .filter((part) => part.length >= SHORTEST_SECRET)
-    .flatMap((part) => [part, JSON.stringify(part).slice(1, -1), new URLSearchParams({ _: part }).toString().slice(2)]);
+  return parts.filter((part) => part.length >= SHORTEST_SECRET).flatMap(encodingsOf);
+}
+
+function encodingsOf(text: string): string[] {
+  const inJson = (value: string): string => JSON.stringify(value).slice(1, -1);
+  const bytes = Buffer.from(text);
+  const json = inJson(text);
+  const ascii = json.replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return [
+    text,
+    json,
+    inJson(json),
+    // As Python and PHP write JSON.
+    ascii,
+    ascii.replaceAll('/', '\\/'),
+    // From the bytes, since these throw on half a surrogate pair.
+    ...[encodeURIComponent, encodeURI].map((encode) => encode(bytes.toString())),
+    new URLSearchParams({ _: text }).toString().slice(2),
+    bytes.toString('base64').replace(/=+$/, ''),
+  ];
 }
 
 /** A URL's user and password, and the values in its query: all of them, or those with a telling name. */

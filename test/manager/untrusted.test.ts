@@ -221,3 +221,20 @@ it('is not frozen by a schema with 20,000 properties', async () => {
   expect(textOf(await manager.executeTool('t'))).toBe('puppet:t');
   expect(warnings()).toEqual([expect.stringContaining('timed out')]);
 });
+
+it('recognises a secret in the encodings in which servers print one', async () => {
+  const secret = 'pa ss/w+rd"é!';
+  const inJson = JSON.stringify(secret).slice(1, -1);
+  const forms = [
+    encodeURIComponent(secret),
+    encodeURI(secret),
+    JSON.stringify(inJson).slice(1, -1),
+    inJson.replace('é', '\\u00e9'),
+    inJson.replace('é', '\\u00e9').replace('/', '\\/'),
+    Buffer.from(secret).toString('base64url').replaceAll('-', '+').replaceAll('_', '/'),
+  ];
+  const puppet = await startPuppet({ answers: { 'tools/call': () => Promise.reject(new Error(forms.join(' '))) } });
+  const manager = testManager();
+  await manager.connectServer('s', puppet.config({ password: secret }));
+  await expect(manager.executeTool('echo')).rejects.toThrow(/: \[redacted\]( \[redacted\]){5}$/);
+});
