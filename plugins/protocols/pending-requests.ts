@@ -4,6 +4,8 @@ import type { Reply, SessionRequest } from '../../src/contracts/session.js';
 import { ignore } from '../../src/support/waiting.js';
 import { fromErrorResponse } from './failures.js';
 
+const RENEWAL_PERIOD = 256;
+
 interface Pending {
   readonly request: SessionRequest;
   readonly result: Promise<unknown>;
@@ -16,7 +18,8 @@ interface Pending {
  * drops progress that arrives with the answer and cannot pause a timeout, and both refuse a list for one bad item.
  */
 export class PendingRequests {
-  readonly #pending = new Map<unknown, Pending>();
+  #pending = new Map<unknown, Pending>();
+  #started = 0;
   readonly #send: (message: JSONRPCMessage) => Promise<void>;
 
   constructor(send: (message: JSONRPCMessage) => Promise<void>) {
@@ -38,10 +41,10 @@ export class PendingRequests {
       resolve = onResult;
       reject = onError;
     });
+    if (++this.#started > RENEWAL_PERIOD + this.#pending.size) this.#renew();
     this.#pending.set(id, { request, result, resolve, reject });
     const { method, onProgress } = request;
-    const meta = request.params?._meta as object | undefined;
-    const params = onProgress ? { ...request.params, _meta: { ...meta, progressToken: id } } : request.params;
+    const params = onProgress ? withProgressToken(request.params, id) : request.params;
     this.#send({ jsonrpc: '2.0', id, method, params }).catch((error: unknown) => this.#take(id)?.reject(error));
     return { result, cancel: (reason) => this.#cancel(id, reason) };
   }
@@ -62,7 +65,7 @@ export class PendingRequests {
   }
 
   failAll(error: PatchbayError): void {
-    for (const id of this.#pending.keys()) this.#take(id)?.reject(error);
+    for (const id of Array.from(this.#pending.keys())) this.#take(id)?.reject(error);
   }
 
   #cancel(requestId: RequestId, reason: PatchbayError): void {
@@ -73,9 +76,21 @@ export class PendingRequests {
     this.#send({ jsonrpc: '2.0', method: 'notifications/cancelled', params }).catch(ignore);
   }
 
+  /** An old map's outgrown tables would keep settled requests alive through young collections. */
+  #renew(): void {
+    this.#pending = new Map(this.#pending);
+    this.#started = 0;
+  }
+
   #take(id: unknown): Pending | undefined {
     const pending = this.#pending.get(id);
     this.#pending.delete(id);
     return pending;
   }
+}
+
+/** `Object.assign`, since a spread that is followed by a new field is several times slower on Node 20. */
+function withProgressToken(params: SessionRequest['params'], progressToken: RequestId): Record<string, unknown> {
+  const _meta = params?._meta ? Object.assign({}, params._meta, { progressToken }) : { progressToken };
+  return Object.assign({}, params, { _meta });
 }

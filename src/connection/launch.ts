@@ -2,6 +2,7 @@ import type { Progress } from '@modelcontextprotocol/sdk/types.js';
 import type { RequestOptions } from '../contracts/calls.js';
 import { messageOf, type PatchbayError } from '../contracts/errors.js';
 import type { Connector, Reply, ServerProfile, Session, SessionEvents, SessionRequest } from '../contracts/session.js';
+import { Bag } from '../support/bag.js';
 import { ignore, onAbort } from '../support/waiting.js';
 import { Deadline } from './clock.js';
 import type { ServerContext } from './server-context.js';
@@ -15,7 +16,7 @@ const PROGRESS_METHODS = new Set(['tools/call', 'prompts/get', 'resources/read']
 export class Launch {
   readonly #server: ServerContext;
   readonly #ending = new AbortController();
-  readonly #replies = new Set<Reply>();
+  readonly #replies = new Bag<Reply>();
   #opening: Promise<Session> | undefined;
   #session: Session | undefined;
   #onDrained: (() => void) | undefined;
@@ -77,14 +78,14 @@ export class Launch {
       onElicitation,
       onProgress: PROGRESS_METHODS.has(method) ? onProgress : undefined,
     });
-    this.#replies.add(reply);
+    const place = this.#replies.add(reply);
     const stopWatching = signal ? onAbort(signal, () => reply.cancel(server.aborted(signal.reason))) : ignore;
     try {
       return await reply.result;
     } finally {
       deadline.stop();
       stopWatching();
-      this.#replies.delete(reply);
+      this.#replies.delete(place);
       if (this.#replies.size === 0) this.#onDrained?.();
     }
   }
@@ -99,7 +100,7 @@ export class Launch {
   close(reason: PatchbayError): Promise<void> {
     if (!this.#closing) {
       this.#closing = Promise.resolve(this.#opening).then((session) => session?.close(), ignore);
-      for (const reply of this.#replies) reply.cancel(reason);
+      for (const reply of this.#replies.items) reply.cancel(reason);
       // Later than the cancellations, so that a transport which stops at the signal has already sent them.
       this.#ending.abort(reason);
     }

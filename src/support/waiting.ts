@@ -1,3 +1,5 @@
+import { Bag } from './bag.js';
+
 /** Node's timers fire at once when given more than this. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -6,10 +8,10 @@ export const CLOSE_BOUND_MS = 15_000;
 
 export const ignore = (): void => {};
 
-const watchers = new WeakMap<AbortSignal, Set<() => void>>();
+const watchers = new WeakMap<AbortSignal, Bag<() => void>>();
 
 function notifyWatchers(this: AbortSignal): void {
-  for (const watcher of watchers.get(this) ?? []) watcher();
+  for (const watcher of watchers.get(this)?.items ?? []) watcher();
 }
 
 /**
@@ -19,14 +21,14 @@ function notifyWatchers(this: AbortSignal): void {
 export function onAbort(signal: AbortSignal | undefined, watcher: () => void): () => void {
   if (signal?.aborted) watcher();
   if (!signal || signal.aborted) return ignore;
-  const all = watchers.get(signal) ?? new Set();
+  const all = watchers.get(signal) ?? new Bag();
   if (all.size === 0) {
     watchers.set(signal, all);
     signal.addEventListener('abort', notifyWatchers, { once: true });
   }
-  all.add(watcher);
+  const place = all.add(watcher);
   return () => {
-    if (all.delete(watcher) && all.size === 0) signal.removeEventListener('abort', notifyWatchers);
+    if (all.delete(place) && all.size === 0) signal.removeEventListener('abort', notifyWatchers);
   };
 }
 
