@@ -58,7 +58,10 @@ export class Registry<Definition extends { name: string }> {
   }
 
   toRecord(): Record<string, Registered<Definition>> {
-    return Object.fromEntries(this.all.map((entry) => [entry.name, entry]));
+    // An object with no prototype starts as a hash table. `Object.fromEntries` would make a new shape for each name.
+    const record = Object.create(null) as Record<string, Registered<Definition>>;
+    for (const entry of this.all) record[entry.name] = entry;
+    return Object.setPrototypeOf(record, Object.prototype) as typeof record;
   }
 
   /** A definition's entry. One that is not published yet bears the name that it would get now. */

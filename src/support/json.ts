@@ -16,10 +16,20 @@ export function hashOf(value: unknown): string {
   return createHash('sha256').update(canonicalJson(value)).digest('hex');
 }
 
-/** A copy of a JSON value with each string replaced. `key` is the nearest object key above the string. */
+/**
+ * A JSON value with each string replaced. Parts in which nothing changes are not copied.
+ * `key` is the nearest object key above the string.
+ */
 export function mapStrings<T>(value: T, replace: (text: string, key: string) => string, key = ''): T {
   if (typeof value === 'string') return replace(value, key) as T;
-  if (Array.isArray(value)) return value.map((item: unknown) => mapStrings(item, replace, key)) as T;
-  if (!isRecord(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([name, part]) => [name, mapStrings(part, replace, name)])) as T;
+  if (typeof value !== 'object' || value === null) return value;
+  const isList = Array.isArray(value);
+  let copy: T | undefined;
+  for (const name in value) {
+    const part = mapStrings(value[name], replace, isList ? key : name);
+    if (part === value[name]) continue;
+    copy ??= (isList ? [...value] : { ...value }) as T;
+    copy[name] = part;
+  }
+  return copy ?? value;
 }
