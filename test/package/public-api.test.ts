@@ -15,12 +15,12 @@ function parse(file) {
     .replace(INTERNAL_MEMBER, '');
   const [declared, borrowed, exported] = [new Map(), new Map(), []];
   for (const statement of text.split(/\n(?=[a-z])/)) {
-    const [, list, from] = /^(?:import|export) (?:type )?\{([^}]*)\} from '(\.[^']*)'/.exec(statement) ?? [];
+    const [, list, from] = /^(?:import|export) (?:type )?\{([^}]*)\}(?: from '(\.[^']*)'|;)/.exec(statement) ?? [];
     const [, name] = DECLARATION.exec(statement) ?? [];
     if (name)
       declared.set(name, (declared.get(name) ?? '') + `${statement.replace(/^(export )?(declare )?/, '').trim()}\n`);
     const names = list?.replaceAll('type ', '').match(/\w+/g) ?? [];
-    for (const other of names) borrowed.set(other, join(dirname(file), from.replace(/\.js$/, '.d.ts')));
+    for (const other of from ? names : []) borrowed.set(other, join(dirname(file), from.replace(/\.js$/, '.d.ts')));
     if (statement.startsWith('export')) exported.push(...(name ? [name] : names));
   }
   return { declared, borrowed, exported };
