@@ -57,7 +57,7 @@ export class Shelf<Value> {
   /** `undefined` deletes the record. */
   async write(id: string, value: Value | undefined): Promise<void> {
     const known = this.#recall(id);
-    const isSaved = await this.#attempt(
+    const isSaved = await this.#attempt<unknown>(
       value === undefined ? this.#records.delete(id) : this.#records.write(id, value),
     );
     known.unsaved = isSaved ? undefined : { value };

@@ -49,6 +49,8 @@ export class CatalogueCache {
   #unwritten: (() => StoredCatalogue) | undefined;
   /** The latest save, if the store refused it. */
   #refused: (() => StoredCatalogue) | undefined;
+  /** What was last written, until the store has reported it: reading it all back would be wasted work. */
+  #echo: string | undefined;
 
   constructor(server: ServerContext) {
     this.#server = server;
@@ -95,9 +97,21 @@ export class CatalogueCache {
     const { store } = this.#server.environment;
     const id = store.watch && (await this.#id());
     if (id === undefined || signal.aborted) return;
+    const key = this.#records.keyOf(id);
+    const stop = store.watch?.(key, () => void this.#isNews(key).then((isNews) => isNews && listener()));
+    signal.addEventListener('abort', stop ?? ignore);
+  }
+
+  async #isNews(key: string): Promise<boolean> {
+    await this.#writing;
     // A store calls its watchers when it is back from an outage, and its record is then older than ours.
-    const onChange = (): void => (this.#refused ? this.#queue(this.#unwritten ?? this.#refused) : listener());
-    signal.addEventListener('abort', store.watch?.(this.#records.keyOf(id), onChange) ?? ignore);
+    if (this.#refused) {
+      this.#queue(this.#unwritten ?? this.#refused);
+      return false;
+    }
+    const echo = this.#echo;
+    this.#echo = undefined;
+    return echo === undefined || echo !== (await this.#server.environment.store.get(key).catch(ignore));
   }
 
   #queue(snapshot: () => StoredCatalogue): void {
@@ -115,7 +129,7 @@ export class CatalogueCache {
       if (id === undefined || !catalogue) return;
       const mask = (secret: string): string =>
         secrets.configured.includes(secret) ? this.#placeholderOf(secret) : REDACTED;
-      await this.#records.write(
+      this.#echo = await this.#records.write(
         id,
         secrets.isEmpty ? catalogue : mapStrings(catalogue, (text) => secrets.redact(text, mask)),
       );

@@ -34,10 +34,12 @@ export class Records<Value> {
     return reading.state === 'good' ? reading.value : undefined;
   }
 
-  /** Leaves a record from a later release as it is. */
-  async write(id: string, value: Value): Promise<void> {
-    if ((await this.#inspect(id)).state === 'newer') return;
-    await this.#store.set(this.keyOf(id), JSON.stringify({ version: this.#format.version, value }));
+  /** Gives the text that it stored. It leaves a record from a later release as it is. */
+  async write(id: string, value: Value): Promise<string | undefined> {
+    if ((await this.#inspect(id)).state === 'newer') return undefined;
+    const text = JSON.stringify({ version: this.#format.version, value });
+    await this.#store.set(this.keyOf(id), text);
+    return text;
   }
 
   delete(id: string): Promise<void> {
