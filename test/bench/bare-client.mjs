@@ -5,7 +5,8 @@ import { once } from 'node:events';
 import { Agent, request } from 'node:http';
 
 function overStdio({ command, args }) {
-  const child = spawn(command, args, { stdio: ['pipe', 'pipe', 'inherit'] });
+  // The others pass on few variables too, and one such as NODE_EXTRA_CA_CERTS would slow the server's start.
+  const child = spawn(command, args, { env: { PATH: process.env.PATH }, stdio: ['pipe', 'pipe', 'inherit'] });
   const waiting = new Map();
   let unfinished = '';
   child.stdout.setEncoding('utf8').on('data', (chunk) => {

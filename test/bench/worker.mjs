@@ -17,7 +17,8 @@ import { median } from './report.mjs';
 
 const SERVER = fileURLToPath(new URL('../fixtures/fast-server.mjs', import.meta.url));
 const TOOLS_PER_SERVER = 50;
-const WARM_UP_MS = 700;
+/** HTTP makes fewer calls a second, so its code takes longer to be optimised. */
+const WARM_UP_MS = { stdio: 700, json: 2500, sse: 2500 };
 const MEASURE_MS = 600;
 const MB = 1024 * 1024;
 
@@ -96,9 +97,9 @@ const WORKS = {
   async calls(load, { transport }) {
     const open = await load();
     const session = await open({ fast: transport === 'stdio' ? stdioServer(2) : await httpServer(transport) });
-    await callsPerSecond(session, 64, WARM_UP_MS);
+    await callsPerSecond(session, 64, WARM_UP_MS[transport]);
     const many = await callsPerSecond(session, 64, MEASURE_MS);
-    await callsPerSecond(session, 1, WARM_UP_MS / 2);
+    await callsPerSecond(session, 1, MEASURE_MS / 2);
     const one = await callsPerSecond(session, 1, MEASURE_MS);
     await session.close();
     return { one, many };
