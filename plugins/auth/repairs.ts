@@ -1,5 +1,5 @@
 import type { FetchLike } from '@modelcontextprotocol/client';
-import { isRecord } from '../../src/support/json.js';
+import { isRecord, jsonOrNothing } from '../../src/support/json.js';
 import { excerptOf } from '../transports/remote/failures.js';
 import { oauthFetch } from './oauth-fetch.js';
 import type { Setup } from './setup.js';
@@ -24,13 +24,9 @@ export function repairingFetch(setup: Setup, signal?: AbortSignal): FetchLike {
 
 /** Many servers write `null` or `""` for a member that they mean to leave out. */
 function membersIn(text: string): Members | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    if (!isRecord(value)) return undefined;
-    return Object.fromEntries(Object.entries(value).filter(([, member]) => member !== null && member !== ''));
-  } catch {
-    return undefined;
-  }
+  const value = jsonOrNothing(text);
+  if (!isRecord(value)) return undefined;
+  return Object.fromEntries(Object.entries(value).filter(([, member]) => member !== null && member !== ''));
 }
 
 function completed(members: Members): Members {

@@ -7,7 +7,7 @@ import { truncate } from '../../src/support/text.js';
 const SHOWN = { depth: 4, breakLength: Infinity, compact: true };
 
 /** A JSON-RPC error response. It is the `cause` of a `SERVER_ERROR`. */
-export class RpcError extends Error {
+class RpcError extends Error {
   override readonly name = 'RpcError';
 
   constructor(

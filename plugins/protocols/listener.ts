@@ -1,15 +1,14 @@
 import type { Client, McpSubscription } from '@modelcontextprotocol/client';
 import { messageOf } from '../../src/contracts/errors.js';
+import { LIST_KINDS, METHOD_NOT_FOUND } from '../../src/contracts/protocol.js';
 import type { SessionContext } from '../../src/contracts/session.js';
 import { backoffMs, settledWithin } from '../../src/support/waiting.js';
 
-const LIST_KINDS = ['tools', 'prompts', 'resources'] as const;
 /** A server that never acknowledges must not keep its tools from being listed. */
 const FIRST_WAIT_MS = 2000;
 const ACKNOWLEDGE_MS = 10_000;
 /** A stream that lasted this long was healthy, and its end starts the backoff afresh. */
 const HEALTHY_MS = 10_000;
-const METHOD_NOT_FOUND = -32601;
 
 /** Keeps one `subscriptions/listen` stream open for a server's list changes and all its watched resources. */
 export class Listener {

@@ -1,6 +1,7 @@
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { TransportConfig } from '../../src/contracts/config.js';
 import { messageOf, NotDeliveredError, PatchbayError } from '../../src/contracts/errors.js';
+import { UNSUPPORTED_VERSION } from '../../src/contracts/protocol.js';
 import type { Connector, Session, SessionContext } from '../../src/contracts/session.js';
 import type { TransportPlugin } from '../../src/contracts/transport.js';
 import { ignore, onAbort, untilAborted } from '../../src/support/waiting.js';
@@ -10,7 +11,6 @@ import { Wire } from './wire.js';
 const PROBE_MS = 3000;
 /** A guess that was right last time, or is the only one left, may also wait for a slow start. */
 const LIKELY_PROBE_MS = 10_000;
-const UNSUPPORTED_VERSION = -32022;
 
 /** Each loads its SDK on first need. */
 const DRIVERS = { handshake: () => import('./handshake.js'), stateless: () => import('./stateless.js') };

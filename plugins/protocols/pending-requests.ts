@@ -1,12 +1,12 @@
 import type { JSONRPCMessage, Progress, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import type { PatchbayError } from '../../src/contracts/errors.js';
 import type { Reply, SessionRequest } from '../../src/contracts/session.js';
+import { CallTable } from '../../src/support/call-table.js';
 import { ignore } from '../../src/support/waiting.js';
 import { fromErrorResponse } from './failures.js';
 
-const RENEWAL_PERIOD = 256;
-
 interface Pending {
+  readonly id: RequestId;
   readonly request: SessionRequest;
   readonly result: Promise<unknown>;
   resolve(result: unknown): void;
@@ -18,8 +18,7 @@ interface Pending {
  * drops progress that arrives with the answer and cannot pause a timeout, and both refuse a list for one bad item.
  */
 export class PendingRequests {
-  #pending = new Map<unknown, Pending>();
-  #started = 0;
+  readonly #pending = new CallTable<unknown, Pending>();
   readonly #send: (message: JSONRPCMessage) => Promise<void>;
 
   constructor(send: (message: JSONRPCMessage) => Promise<void>) {
@@ -27,11 +26,11 @@ export class PendingRequests {
   }
 
   get requests(): SessionRequest[] {
-    return [...this.#pending.values()].map(({ request }) => request);
+    return this.#pending.values.map(({ request }) => request);
   }
 
   get results(): Promise<unknown>[] {
-    return [...this.#pending.values()].map(({ result }) => result);
+    return this.#pending.values.map(({ result }) => result);
   }
 
   start(id: RequestId, request: SessionRequest): Reply {
@@ -41,17 +40,16 @@ export class PendingRequests {
       resolve = onResult;
       reject = onError;
     });
-    if (++this.#started > RENEWAL_PERIOD + this.#pending.size) this.#renew();
-    this.#pending.set(id, { request, result, resolve, reject });
+    this.#pending.set(id, { id, request, result, resolve, reject });
     const { method, onProgress } = request;
     const params = onProgress ? withProgressToken(request.params, id) : request.params;
-    this.#send({ jsonrpc: '2.0', id, method, params }).catch((error: unknown) => this.#take(id)?.reject(error));
+    this.#send({ jsonrpc: '2.0', id, method, params }).catch((error: unknown) => this.#pending.take(id)?.reject(error));
     return { result, cancel: (reason) => this.#cancel(id, reason) };
   }
 
   /** Whether the response was for one of these requests. */
   settle({ id, result, error }: { id?: unknown; result?: unknown; error?: unknown }): boolean {
-    const pending = this.#take(id) ?? this.#take(Number(id));
+    const pending = this.#pending.take(id) ?? this.#pending.take(Number(id));
     if (error) pending?.reject(fromErrorResponse(error));
     else pending?.resolve(result);
     return pending !== undefined;
@@ -65,27 +63,15 @@ export class PendingRequests {
   }
 
   failAll(error: PatchbayError): void {
-    for (const id of Array.from(this.#pending.keys())) this.#take(id)?.reject(error);
+    for (const { id } of this.#pending.values) this.#pending.take(id)?.reject(error);
   }
 
   #cancel(requestId: RequestId, reason: PatchbayError): void {
-    const pending = this.#take(requestId);
+    const pending = this.#pending.take(requestId);
     if (!pending) return;
     pending.reject(reason);
     const params = { requestId, reason: reason.code === 'TIMEOUT' ? 'Timed out' : 'Cancelled' };
     this.#send({ jsonrpc: '2.0', method: 'notifications/cancelled', params }).catch(ignore);
-  }
-
-  /** An old map's outgrown tables would keep settled requests alive through young collections. */
-  #renew(): void {
-    this.#pending = new Map(this.#pending);
-    this.#started = 0;
-  }
-
-  #take(id: unknown): Pending | undefined {
-    const pending = this.#pending.get(id);
-    this.#pending.delete(id);
-    return pending;
   }
 }
 

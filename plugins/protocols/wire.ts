@@ -1,7 +1,7 @@
 import type { Transport, TransportSendOptions } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage, LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
-import { messageOf, NotDeliveredError, PatchbayError } from '../../src/contracts/errors.js';
+import { asConnectError, messageOf, NotDeliveredError, PatchbayError } from '../../src/contracts/errors.js';
 import type { SessionEvents } from '../../src/contracts/session.js';
 import { isRecord } from '../../src/support/json.js';
 import { CLOSE_BOUND_MS, settledWithin } from '../../src/support/waiting.js';
@@ -88,7 +88,7 @@ export class Wire {
     } catch (error) {
       const failure = error instanceof PatchbayError ? error : outcomeUnknown(error);
       const isBroken = failure !== error || error instanceof NotDeliveredError;
-      if (isBroken && !options?.requestSignal?.aborted) this.events?.lost(connectionLost(error));
+      if (isBroken && !options?.requestSignal?.aborted) this.events?.lost(asConnectError(error));
       throw failure;
     }
   }
@@ -125,7 +125,7 @@ export class Wire {
 
   #end(): void {
     if (this.#endReason) return;
-    const reason = connectionLost(this.#lastError ?? 'The server closed the connection.');
+    const reason = asConnectError(this.#lastError ?? 'The server closed the connection.');
     this.#endReason = reason;
     this.events?.lost(reason);
     // One turn later, so that a send which is about to fail as not delivered can say so first.
@@ -134,10 +134,6 @@ export class Wire {
       void this.#client?.close();
     });
   }
-}
-
-function connectionLost(cause: unknown): PatchbayError {
-  return cause instanceof PatchbayError ? cause : new PatchbayError('CONNECT_FAILED', messageOf(cause), { cause });
 }
 
 /** The SDKs ignore a message with a stray member, such as `"error": null` beside a result. */

@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { visit } from 'jsonc-parser';
+import { jsonOrNothing } from '../support/json.js';
 import { UsageError } from './invocation.js';
 
 /** Text from stdin, without its BOM. Bytes of another encoding would otherwise reach the server as U+FFFD. */
@@ -10,7 +11,7 @@ export function decode(bytes: Uint8Array, what: string): string {
 
 /** The parser's own message would quote the text, which may hold a secret. */
 export function parseJson(text: string, what: string, advice = 'Names and text go in double quotes.'): unknown {
-  const value = jsonOrNothing(text);
+  const value = jsonOrNothing(text.trim());
   if (value === undefined) throw new UsageError(`${what} is not JSON. ${advice}`);
   visit(text, {
     onLiteralValue(literal: unknown, offset, length) {
@@ -18,14 +19,6 @@ export function parseJson(text: string, what: string, advice = 'Names and text g
     },
   });
   return value;
-}
-
-export function jsonOrNothing(text: string): unknown {
-  try {
-    return JSON.parse(text.trim());
-  } catch {
-    return undefined;
-  }
 }
 
 /** A long id that was rounded would name some other record. */

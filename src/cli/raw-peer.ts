@@ -1,3 +1,4 @@
+import { METHOD_NOT_FOUND, UNSUPPORTED_VERSION } from '../contracts/protocol.js';
 import { MCPProcess, type MCPProcessOptions, PatchbayError } from '../index.js';
 import { isRecord } from '../support/json.js';
 import { PACKAGE_INFO } from '../support/version.js';
@@ -19,7 +20,6 @@ const STATELESS_META = {
   'io.modelcontextprotocol/clientInfo': PACKAGE_INFO,
   'io.modelcontextprotocol/clientCapabilities': {},
 };
-const UNSUPPORTED_VERSION = -32022;
 const INITIALIZED = 'notifications/initialized';
 export const MCP_METHOD = /^(tools|resources|prompts|completion|logging|tasks|subscriptions)\//;
 /** A plain JSON-RPC server may never answer `initialize`, so only MCP's own methods wait longer for that. */
@@ -88,7 +88,8 @@ export class RawPeer {
     const child = new MCPProcess(this.#options);
     child.on('error', () => (this.#hasEnded ||= child === this.#child));
     child.on('request', ({ id, method }) => {
-      const answer = method === 'ping' ? { result: {} } : { error: { code: -32601, message: 'Method not found' } };
+      const answer =
+        method === 'ping' ? { result: {} } : { error: { code: METHOD_NOT_FOUND, message: 'Method not found' } };
       child.write({ id, ...answer }).catch(ignore);
     });
     this.#listen(child);

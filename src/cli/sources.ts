@@ -4,7 +4,7 @@ import { type ConfigProblem, loadConfig, watchConfig } from '../config/index.js'
 import { listsNoServers } from '../config/load-config.js';
 import { createMcpClient, type ServerConfig } from '../index.js';
 import { suggestionFor } from '../support/suggest.js';
-import { quoted } from '../support/text.js';
+import { quoted, unusedName } from '../support/text.js';
 import { HOST_FILES } from './hosts.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from './invocation.js';
 import { parseEnvOptions, parseHeaderOptions, parsePairs } from './pairs.js';
@@ -100,8 +100,7 @@ export class Sources {
   #all(): Map<string, ServerConfig> {
     const all = new Map(this.#files.flatMap(({ servers }) => Object.entries(servers)));
     for (const [stem, config] of this.#given) {
-      let name = stem;
-      for (let count = 2; all.has(name); count++) name = `${stem}-${count}`;
+      const name = unusedName(stem, (candidate) => all.has(candidate));
       all.set(name, config);
     }
     return all;

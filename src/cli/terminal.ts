@@ -1,4 +1,5 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
+import { jsonEscape } from '../support/json.js';
 import { oneLine, printable } from '../support/text.js';
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
@@ -47,9 +48,10 @@ export class Terminal {
 
   /** Characters that a terminal would act on are escaped, which changes nothing for a parser. */
   json(value: unknown, layout: 'indented' | 'one-line' = 'indented'): void {
-    const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
     const text = JSON.stringify(value, undefined, layout === 'indented' ? 2 : undefined);
-    this.print(text.replace(/[\u007f-\uffff]+/g, (run) => (printable(run) === run ? run : run.replace(/./gs, escape))));
+    this.print(
+      text.replace(/[\u007f-\uffff]+/g, (run) => (printable(run) === run ? run : run.replace(/./gs, jsonEscape))),
+    );
   }
 
   note(message: string): void {

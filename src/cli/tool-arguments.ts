@@ -1,8 +1,8 @@
-import { isRecord } from '../support/json.js';
+import { isRecord, jsonOrNothing } from '../support/json.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import { UsageError } from './invocation.js';
-import { exactNumber, jsonOrNothing, parseJson } from './json-input.js';
+import { exactNumber, parseJson } from './json-input.js';
 import { SchemaView } from './schema-view.js';
 
 const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
@@ -64,7 +64,7 @@ function placeOf(
 function convert(what: string, text: string, schema: SchemaView, isItem = false): unknown {
   const { types, choices } = schema;
   if (choices.includes(text)) return text;
-  const json = jsonOrNothing(text);
+  const json = jsonOrNothing(text.trim());
   if (choices.includes(json)) return json;
   const kind = Array.isArray(json) ? 'array' : isRecord(json) && 'object';
   if (kind && (types.has(kind) || types.size === 0)) return parseJson(text, what);

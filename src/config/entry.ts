@@ -1,7 +1,8 @@
 import { parseEnv } from 'node:util';
-import { split } from 'shlex';
 import type { ServerConfig } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { PROTOCOL_CHOICES } from '../contracts/protocol.js';
+import { splitCommand } from '../support/command-line.js';
 import { isRecord } from '../support/json.js';
 import type { Fields } from './fields.js';
 
@@ -19,7 +20,6 @@ export const URL_FIELDS = ['httpUrl', 'url', 'serverUrl', 'baseUrl'];
 const CLINE_FIELDS = ['autoApprove', 'alwaysAllow', 'transportType'];
 const EXCLUDE_FIELDS = ['excludeTools', 'disabled_tools', 'disabledTools'];
 const OAUTH_TEXTS = ['issuer', 'grant', 'privateKey', 'algorithm', 'assertion'];
-const PROTOCOLS = ['auto', 'legacy', '2026-07-28'];
 /** By a host's spelling, in lower case and without separators. */
 const TYPES = new Map([
   ['stdio', 'stdio'],
@@ -54,8 +54,8 @@ function withoutGaps(options: Options): Options {
 
 function commonOptions(entry: Fields, context: EntryContext): Options {
   const protocol = entry.text('protocol');
-  if (protocol !== undefined && !PROTOCOLS.includes(protocol)) {
-    entry.fail('protocol', `must be one of ${PROTOCOLS.join(', ')}`);
+  if (protocol !== undefined && !PROTOCOL_CHOICES.includes(protocol)) {
+    entry.fail('protocol', `must be one of ${PROTOCOL_CHOICES.join(', ')}`);
   }
   const inSeconds = (field: string): number | undefined => toMilliseconds(entry.positiveNumber(field));
   // An entry that has passed through several hosts may have several lists, and each hides its tools.
@@ -108,7 +108,7 @@ function wordsOf(program: Fields, field: string): (string | undefined)[] {
   if (typeof written !== 'string' || !/^[\w.-]+ /.test(written)) return [program.text(field)];
   let words: string[];
   try {
-    words = split(process.platform === 'win32' ? written.replaceAll('\\', '\\\\') : written);
+    words = splitCommand(written);
   } catch {
     program.fail(field, 'has a quote that is not closed');
   }

@@ -1,4 +1,5 @@
 import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { LIST_KINDS, METHOD_NOT_FOUND } from '../contracts/protocol.js';
 import type { ListKind, ServerProfile } from '../contracts/session.js';
 import { isRecord } from '../support/json.js';
 import { ignore, settledWithin } from '../support/waiting.js';
@@ -17,12 +18,9 @@ import type { Launch } from './launch.js';
 import { type Listing, listAll } from './paging.js';
 import type { ServerContext } from './server-context.js';
 
-export const LIST_KINDS: readonly ListKind[] = ['tools', 'prompts', 'resources'];
-
 /** Prompts and resources that take longer than this do not hold up the tools. They join later. */
 const SIDE_LIST_WAIT_MS = 1000;
 const RELIST_ATTEMPTS = 4;
-const METHOD_NOT_FOUND = -32601;
 const NO_ITEMS: Listing = { items: [], ttlMs: 0, isPublic: true };
 
 interface Slot<Item> {

@@ -1,5 +1,6 @@
 import type { ServerConfig, TransportConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
+import { PROTOCOL_CHOICES } from '../contracts/protocol.js';
 import { isRecord } from '../support/json.js';
 import { quoted } from '../support/text.js';
 import { identifyScript, scriptCommand } from './script.js';
@@ -43,7 +44,7 @@ const COMMON_RULES: Record<string, Rule> = {
   includeTools: TEXT_LIST,
   excludeTools: TEXT_LIST,
   retryTools: TEXT_LIST,
-  protocol: ['"auto", "legacy" or "2026-07-28"', (value) => ['auto', 'legacy', '2026-07-28'].includes(value as string)],
+  protocol: ['"auto", "legacy" or "2026-07-28"', (value) => PROTOCOL_CHOICES.includes(value as string)],
   timeout: DURATION,
   maxTotalTimeout: DURATION,
   connectTimeout: DURATION,

@@ -49,3 +49,12 @@ export class NotDeliveredError extends PatchbayError {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** For a wait that the caller's signal ended, where no one server is concerned. */
+export function aborted(cause: unknown): PatchbayError {
+  return new PatchbayError('ABORTED', 'The request was aborted.', { cause });
+}
+
+export function asConnectError(cause: unknown): PatchbayError {
+  return cause instanceof PatchbayError ? cause : new PatchbayError('CONNECT_FAILED', messageOf(cause), { cause });
+}

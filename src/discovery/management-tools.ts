@@ -1,6 +1,6 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
-import { PatchbayError } from '../contracts/errors.js';
+import { aborted, PatchbayError } from '../contracts/errors.js';
 import type { SearchResult } from '../contracts/search.js';
 import { isRecord } from '../support/json.js';
 import { quoted } from '../support/text.js';
@@ -82,9 +82,6 @@ export function managementTools(controls: Controls): AgentTool[] {
     ),
   ];
 }
-
-export const aborted = (cause: unknown): PatchbayError =>
-  new PatchbayError('ABORTED', 'The request was aborted.', { cause });
 
 type Parameters = { required?: Record<string, object>; optional?: Record<string, object> };
 

@@ -1,12 +1,13 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { distinctUntilChanged, endWith, ignoreElements, map, merge, type Observable, Subject, takeUntil } from 'rxjs';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
+import { aborted } from '../contracts/errors.js';
 import type { RegisteredTool, ServerStatus } from '../contracts/events.js';
 import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { ClientManager } from '../manager/client-manager.js';
 import { untilAborted } from '../support/waiting.js';
 import { agentTool } from './agent-tool.js';
-import { aborted, managementTools } from './management-tools.js';
+import { managementTools } from './management-tools.js';
 import type { AgentTool, ServerSummary } from './types.js';
 
 /**

@@ -12,10 +12,10 @@ import type { McpClient } from '../contracts/client.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { CallEvent } from '../contracts/events.js';
 import type { ElicitationHandler, HandlerContext } from '../contracts/handlers.js';
+import { FIRST_STATELESS_VERSION } from '../contracts/protocol.js';
 import { hashOf } from '../support/json.js';
 import { type Caller, type Question, RelayedCall, UNANSWERED } from './relayed-call.js';
 
-const FIRST_STATELESS_VERSION = '2026-07-28';
 /** How long a stateless client has to come back with its answers. */
 const ANSWER_WAIT_MS = 10 * 60_000;
 const MOST_PARKED = 1000;

@@ -1,5 +1,5 @@
 import { inject, injectable } from 'inversify';
-import { type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
+import { aborted, type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
 import type { Registered } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';
 import type { ListKind } from '../contracts/session.js';
@@ -169,5 +169,5 @@ export class Directory {
 }
 
 function abortable(work: Promise<void>, signal: AbortSignal | undefined): Promise<void> {
-  return untilAborted(work, signal, (cause) => new PatchbayError('ABORTED', 'The request was aborted.', { cause }));
+  return untilAborted(work, signal, aborted);
 }

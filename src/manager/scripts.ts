@@ -7,6 +7,7 @@ import type { McpClientLike } from '../contracts/client.js';
 import type { ScriptConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ScriptOptions } from '../contracts/options.js';
+import { unusedName } from '../support/text.js';
 import { Member } from './member.js';
 import { Roster } from './roster.js';
 import { Startup } from './startup.js';
@@ -77,8 +78,7 @@ export class Scripts {
 
   #forScript(given: string): Member {
     const { name: stem, spelling } = identify(given);
-    let name = stem;
-    for (let count = 2; this.#roster.find(name); count++) name = `${stem}-${count}`;
+    const name = unusedName(stem, (candidate) => this.#roster.find(candidate) !== undefined);
     return this.#startup.memberFor(name, 'script', { script: spelling });
   }
 

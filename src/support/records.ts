@@ -1,6 +1,6 @@
 import type { Logger } from 'winston';
 import type { StorePlugin } from '../contracts/store.js';
-import { isRecord } from './json.js';
+import { isRecord, jsonOrNothing } from './json.js';
 
 /** One kind of stored record. A change to its shape needs a higher `version` and a tested migration. */
 export interface RecordFormat<Value> {
@@ -66,15 +66,11 @@ export class Records<Value> {
 
   #parse(text: string | undefined): Reading<Value> {
     if (text === undefined) return { state: 'missing' };
-    try {
-      const record: unknown = JSON.parse(text);
-      if (isRecord(record) && typeof record.version === 'number') {
-        const { version, value } = record;
-        if (version > this.#format.version) return { state: 'newer' };
-        if (version === this.#format.version && this.#format.isValid(value)) return { state: 'good', value };
-      }
-    } catch {
-      // Not JSON, so damaged.
+    const record = jsonOrNothing(text);
+    if (isRecord(record) && typeof record.version === 'number') {
+      const { version, value } = record;
+      if (version > this.#format.version) return { state: 'newer' };
+      if (version === this.#format.version && this.#format.isValid(value)) return { state: 'good', value };
     }
     return { state: 'damaged', text };
   }

@@ -1,6 +1,6 @@
 import { unescape } from 'node:querystring';
 import type { Secrets } from '../contracts/transport.js';
-import { isRecord } from './json.js';
+import { isRecord, jsonEscape } from './json.js';
 
 /** Shorter values, such as `1` or `debug`, would blot out ordinary text. */
 const SHORTEST_SECRET = 6;
@@ -70,7 +70,7 @@ function encodingsOf(text: string): string[] {
   const inJson = (value: string): string => JSON.stringify(value).slice(1, -1);
   const bytes = Buffer.from(text);
   const json = inJson(text);
-  const ascii = json.replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  const ascii = json.replace(/[\u0080-\uffff]/g, jsonEscape);
   return [
     text,
     json,

@@ -23,3 +23,10 @@ export function truncate(text: string, maxLength: number): string {
 export function quoted(name: string): string {
   return `"${oneLine(truncate(name, 200))}"`;
 }
+
+/** `stem`, or else the first of `stem-2`, `stem-3` and so on that is not taken. */
+export function unusedName(stem: string, isTaken: (name: string) => boolean): string {
+  let name = stem;
+  for (let count = 2; isTaken(name); count++) name = `${stem}-${count}`;
+  return name;
+}

@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, PatchbayError } from '../../../src/contracts/errors.js';
+import { FIRST_STATELESS_VERSION, LIST_KINDS } from '../../../src/contracts/protocol.js';
 import type { TransportContext } from '../../../src/contracts/transport.js';
 import { settledWithin } from '../../../src/support/waiting.js';
 import { isEventStream, isSuccess, readText } from './bodies.js';
@@ -12,7 +13,6 @@ import { readRefusal } from './refusals.js';
 import { type Call, FAREWELL_MS, RemoteTransport } from './remote-transport.js';
 import { Stopper } from './stopper.js';
 
-const FIRST_STATELESS_VERSION = '2026-07-28';
 /** A server should end a reply's stream after the answer. One that does not must not hold the socket. */
 const LINGER_MS = 1000;
 
@@ -134,7 +134,7 @@ export class HttpTransport extends RemoteTransport {
     const { logger } = this.context;
     return this.#eventStream(this.#listening, (data) => this.receive(data)).listen({
       missed: () => {
-        for (const kind of ['tools', 'prompts', 'resources']) {
+        for (const kind of LIST_KINDS) {
           this.deliver({ jsonrpc: '2.0', method: `notifications/${kind}/list_changed` });
         }
       },

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import { NotDeliveredError } from '../../../src/contracts/errors.js';
 import type { Secrets } from '../../../src/contracts/transport.js';
-import { isRecord } from '../../../src/support/json.js';
+import { isRecord, jsonOrNothing } from '../../../src/support/json.js';
 import { readText } from './bodies.js';
 import { HttpError, httpFailure } from './failures.js';
 
@@ -45,10 +45,7 @@ export async function readRefusal(
 }
 
 function errorResponseIn(body: string): { id: unknown; error: Record<string, unknown> } | undefined {
-  try {
-    const { jsonrpc, id, error } = JSON.parse(body) as Record<string, unknown>;
-    return jsonrpc === '2.0' && isRecord(error) && typeof error.code === 'number' ? { id, error } : undefined;
-  } catch {
-    return undefined;
-  }
+  const response = jsonOrNothing(body);
+  const { jsonrpc, id, error } = isRecord(response) ? response : {};
+  return jsonrpc === '2.0' && isRecord(error) && typeof error.code === 'number' ? { id, error } : undefined;
 }

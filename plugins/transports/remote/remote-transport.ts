@@ -2,14 +2,13 @@ import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, NotDeliveredError, type PatchbayError } from '../../../src/contracts/errors.js';
 import { failedResponse, type TransportContext } from '../../../src/contracts/transport.js';
+import { CallTable } from '../../../src/support/call-table.js';
 import { isRecord } from '../../../src/support/json.js';
 import { truncate } from '../../../src/support/text.js';
 import { Stopper } from './stopper.js';
 
 /** How long a close waits for the server to take its leave. */
 export const FAREWELL_MS = 1000;
-/** A map that has grown old keeps its finished calls alive through minor collections. */
-const CALLS_PER_MAP = 256;
 
 /** A request that awaits its answer. */
 export interface Call {
@@ -25,8 +24,7 @@ export abstract class RemoteTransport implements Transport {
   onclose?: Transport['onclose'];
   protected readonly context: TransportContext;
   /** By the text of their ids, since some servers answer `1` with `"1"`. */
-  #calls = new Map<string, Call>();
-  #tracked = 0;
+  readonly #calls = new CallTable<string, Call>();
   #closing: Promise<void> | undefined;
 
   constructor(context: TransportContext) {
@@ -40,7 +38,7 @@ export abstract class RemoteTransport implements Transport {
 
   close(): Promise<void> {
     this.#closing ??= Promise.resolve().then(async () => {
-      for (const call of this.#calls.values()) this.abandon(call);
+      for (const call of this.#calls.values) this.abandon(call);
       await this.release();
       this.onclose?.();
     });
@@ -61,7 +59,6 @@ export abstract class RemoteTransport implements Transport {
     if (!('method' in message)) return undefined;
     if ('id' in message) {
       const call = { id: message.id, stopper: new Stopper() };
-      if (++this.#tracked % CALLS_PER_MAP === 0) this.#calls = new Map(this.#calls);
       this.#calls.set(String(call.id), call);
       return call;
     }
@@ -75,7 +72,7 @@ export abstract class RemoteTransport implements Transport {
 
   protected abandon(call: Call | undefined): void {
     if (!call) return;
-    if (this.isOpen(call)) this.#calls.delete(String(call.id));
+    if (this.isOpen(call)) this.#calls.take(String(call.id));
     call.stopper.stop();
   }
 
@@ -94,7 +91,7 @@ export abstract class RemoteTransport implements Transport {
   protected lose(reason: PatchbayError): void {
     if (this.isClosed) return;
     // An oversized message on a shared channel does not say whose answer it is.
-    if (reason.code === 'TOO_LARGE') for (const call of this.#calls.values()) this.fail(call, reason);
+    if (reason.code === 'TOO_LARGE') for (const call of this.#calls.values) this.fail(call, reason);
     this.onerror?.(reason);
     void this.close();
   }
@@ -117,7 +114,7 @@ export abstract class RemoteTransport implements Transport {
 
   protected deliver(message: JSONRPCMessage): void {
     if (this.isClosed) return;
-    if (!('method' in message && message.method)) this.#calls.delete(String((message as { id?: RequestId }).id));
+    if (!('method' in message && message.method)) this.#calls.take(String((message as { id?: RequestId }).id));
     try {
       this.onmessage?.(message);
     } catch (error) {

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { SSEClientTransport } from '@modelcontextprotocol/client';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { messageOf, PatchbayError } from '../../../src/contracts/errors.js';
+import { asConnectError, PatchbayError } from '../../../src/contracts/errors.js';
 import type { TransportContext } from '../../../src/contracts/transport.js';
 import { untilAborted } from '../../../src/support/waiting.js';
 import { isEventStream, isSuccess, readEvents } from './bodies.js';
@@ -9,9 +9,6 @@ import { draftOf, type Endpoint, handOver, isRedirect, mannerOf } from './endpoi
 import { httpFailure, notMcp } from './failures.js';
 import { readRefusal } from './refusals.js';
 import { RemoteTransport } from './remote-transport.js';
-
-const asConnectError = (cause: unknown): PatchbayError =>
-  cause instanceof PatchbayError ? cause : new PatchbayError('CONNECT_FAILED', messageOf(cause), { cause });
 
 /**
  * HTTP+SSE: one stream carries all that the server says, and names the URL that takes the client's messages. The

@@ -4,6 +4,7 @@ import type { Logger } from 'winston';
 import type { StdioConfig } from '../../../src/contracts/config.js';
 import { messageOf, PatchbayError } from '../../../src/contracts/errors.js';
 import { DEFAULT_LIMITS, type Limits } from '../../../src/contracts/limits.js';
+import { METHOD_NOT_FOUND } from '../../../src/contracts/protocol.js';
 import { createDefaultLogger, serverLogger } from '../../../src/support/logger.js';
 import { SecretSet } from '../../../src/support/secrets.js';
 import { quoted, truncate } from '../../../src/support/text.js';
@@ -187,7 +188,7 @@ export class MCPProcess extends EventEmitter<Events> {
     } else if (this.listenerCount('request') > 0) {
       this.#tell('request', message as Events['request'][0]);
     } else {
-      this.write({ id, error: { code: -32601, message: 'Method not found' } }).catch(ignore);
+      this.write({ id, error: { code: METHOD_NOT_FOUND, message: 'Method not found' } }).catch(ignore);
     }
   }
 

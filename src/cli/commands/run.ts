@@ -1,6 +1,6 @@
-import { split } from 'shlex';
 import { messageOf } from '../../contracts/errors.js';
 import type { MCPProcess } from '../../index.js';
+import { splitCommand } from '../../support/command-line.js';
 import { isRecord, mapStrings } from '../../support/json.js';
 import { SecretSet } from '../../support/secrets.js';
 import { type CommonOptions, type Invocation, QUOTE_THE_COMMAND, UsageError } from '../invocation.js';
@@ -64,7 +64,7 @@ function programOf(
   let words = given;
   try {
     const [line = ''] = given;
-    if (given.length === 1) words = split(process.platform === 'win32' ? line.replaceAll('\\', '\\\\') : line);
+    if (given.length === 1) words = splitCommand(line);
   } catch {
     throw new UsageError('The command has a quote that is not closed, or ends in a backslash.');
   }

@@ -1,3 +1,4 @@
+import { FIRST_STATELESS_VERSION } from '../../contracts/protocol.js';
 import type { LoginRequest, PatchbayError, ServerStatus } from '../../index.js';
 import { quoted } from '../../support/text.js';
 import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
@@ -15,7 +16,6 @@ interface ServerRow {
   readonly error?: string;
 }
 
-const FIRST_STATELESS_VERSION = '2026-07-28';
 const STATE_STYLES: Record<string, Style> = { ready: 'green', failed: 'red', disabled: 'dim' };
 
 export async function listServers(invocation: Invocation, options: CommonOptions): Promise<void> {
