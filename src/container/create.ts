@@ -49,7 +49,8 @@ export function getClientManager(options?: ClientManagerOptions): ClientManager 
 export function createMcpClient(server: ServerConfig | string, options: McpClientOptions = {}): McpClient {
   const config = typeof server === 'string' ? { script: server } : server;
   const script = (config as { script?: unknown } | null)?.script;
-  const name = options.name ?? (typeof script === 'string' ? identifyScript(script).name : 'server');
-  const factory = containerFor(options).get(ConnectionFactory);
+  const { name: givenName, ...connection } = options;
+  const name = givenName ?? (typeof script === 'string' ? identifyScript(script).name : 'server');
+  const factory = containerFor(connection).get(ConnectionFactory);
   return new ServerClient(factory.create(name, factory.settingsFor(name, config)));
 }

@@ -40,7 +40,15 @@ import { Streams } from '../manager/streams.js';
 import { ToolSearch } from '../manager/tool-search.js';
 import { Upkeep } from '../manager/upkeep.js';
 import { createDefaultLogger } from '../support/logger.js';
-import { confirmationFor, invalidOption, limitsFor, namingFor, storeFor, storeOfTenant } from './options.js';
+import {
+  confirmationFor,
+  invalidOption,
+  limitsFor,
+  namingFor,
+  storeFor,
+  storeOfTenant,
+  warnOfUnknownOptions,
+} from './options.js';
 
 type Binder = ContainerModuleLoadOptions;
 
@@ -124,8 +132,10 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions): void {
 
   derive(INTERNAL_TOKENS.Environment, (context): Environment => {
     const store = latest<StorePlugin>(context, TOKENS.Store);
+    const logger = latest<Logger>(context, TOKENS.Logger);
+    warnOfUnknownOptions(options, logger);
     return {
-      logger: latest(context, TOKENS.Logger),
+      logger,
       store: tenant === undefined ? store : storeOfTenant(store, tenant),
       limits,
       handlers: { onElicitation, onSampling, roots },

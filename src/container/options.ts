@@ -6,14 +6,41 @@ import type { ConfirmationPlugin } from '../contracts/confirmation.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { DEFAULT_LIMITS, type Limits } from '../contracts/limits.js';
 import type { Naming, NamingFunction, NamingPolicy } from '../contracts/naming.js';
-import type { ConnectionOptions } from '../contracts/options.js';
+import type { ClientManagerOptions, ConnectionOptions } from '../contracts/options.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { firstWins, namingFunction } from '../registry/names.js';
+import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 
 // From the options, as a user writes them, to what is bound.
 
 export const invalidOption = (problem: string): PatchbayError => new PatchbayError('INVALID_CONFIG', problem);
+
+const OPTION_NAMES = Object.keys({
+  confirmation: true,
+  limits: true,
+  logger: true,
+  middleware: true,
+  modules: true,
+  naming: true,
+  oauth: true,
+  onElicitation: true,
+  onSampling: true,
+  roots: true,
+  search: true,
+  stateDir: true,
+  store: true,
+  tenant: true,
+  transports: true,
+} satisfies Record<keyof ClientManagerOptions, true>);
+
+/** Not an error, since the types let an application pass its own wider settings object. */
+export function warnOfUnknownOptions(options: ClientManagerOptions, logger: Logger): void {
+  for (const [name, value] of Object.entries(options)) {
+    if (value === undefined || OPTION_NAMES.includes(name)) continue;
+    logger.warn(`The option ${quoted(name)} is unknown, and has no effect.${suggestionFor(name, OPTION_NAMES)}`);
+  }
+}
 
 export function confirmationFor(choice: unknown): ConfirmationPlugin {
   if (choice === 'prompt') return new TerminalPrompt();

@@ -20,7 +20,7 @@ interface Tenant extends Composed {
 
 /** One manager for each user of a backend, opened on demand and closed when idle. */
 export class TenantPool implements AsyncDisposable {
-  readonly #options: TenantOptions;
+  readonly #options: Pick<TenantOptions, 'servers' | 'sharedServers' | 'start'>;
   readonly #common: ClientManagerOptions;
   readonly #maxTenants: number;
   readonly #idleTimeout: number;
@@ -32,15 +32,16 @@ export class TenantPool implements AsyncDisposable {
   #closing: Promise<void> | undefined;
 
   constructor(options: TenantOptions = {}) {
-    const { maxTenants = DEFAULT_MAX_TENANTS, idleTimeout = DEFAULT_IDLE_TIMEOUT_MS } = options;
+    const { servers, sharedServers, start, ...rest } = options;
+    const { maxTenants = DEFAULT_MAX_TENANTS, idleTimeout = DEFAULT_IDLE_TIMEOUT_MS, ...common } = rest;
     if (!(maxTenants >= 1 && idleTimeout > 0))
       throw invalidOption('"maxTenants" and "idleTimeout" must be positive numbers.');
-    this.#options = options;
+    this.#options = { servers, sharedServers, start };
     this.#maxTenants = maxTenants;
     this.#idleTimeout = idleTimeout;
     // One store for all, so that a tenant's tokens and approvals outlast its manager.
     this.#common = {
-      ...options,
+      ...common,
       stateDir: undefined,
       store: storeFor(options),
       logger: options.logger ?? createDefaultLogger(),

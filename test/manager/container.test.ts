@@ -3,8 +3,10 @@ import {
   ClientManager,
   clientManagerModule,
   createClientManager,
+  createMcpClient,
   getClientManager,
   MemoryStore,
+  TenantPool,
   TOKENS,
 } from 'mcp-patchbay';
 import { expect, it, onTestFinished } from 'vitest';
@@ -81,6 +83,30 @@ it.each([
   expect(() => createClientManager(options)).toThrow(
     expect.objectContaining({ code: 'INVALID_CONFIG', message: expect.stringMatching(cause) }),
   );
+});
+
+it('warns of an unknown option, and names the nearest', () => {
+  const { logger, warnings } = recordingLogger();
+  testManager({ logger, middlewares: [], cacheSize: 80, unset: undefined });
+  expect(warnings()).toEqual([
+    'The option "middlewares" is unknown, and has no effect. Did you mean "middleware"?',
+    'The option "cacheSize" is unknown, and has no effect.',
+  ]);
+});
+
+it('takes the options of a tenant pool and of a lone client without a warning', async () => {
+  const { logger, warnings } = recordingLogger();
+  const pool = new TenantPool({
+    logger,
+    servers: () => ({}),
+    sharedServers: {},
+    start: {},
+    maxTenants: 1,
+    idleTimeout: 9,
+  });
+  onTestFinished(() => pool.close());
+  await pool.get('acme');
+  expect([createMcpClient({ command: 'unused' }, { logger, name: 'lone' }).name, warnings()]).toEqual(['lone', []]);
 });
 
 it("introduces itself by the package's name and version", async () => {
