@@ -5,21 +5,38 @@ import { textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { startProtectedServer } from './provider.js';
 
+const idOf = (...parts) => createHash('sha256').update(JSON.stringify(parts)).digest('hex');
+
+async function storeOf(records) {
+  const store = new MemoryStore();
+  for (const [key, value] of Object.entries(records)) await store.set(key, JSON.stringify({ version: 1, value }));
+  return store;
+}
+
 // The keys and records of version 1, spelled out. Never change them: every release must open them.
 test('uses stored tokens of version 1', async () => {
   const server = await startProtectedServer();
   const [issuer, resource] = [server.auth.origin, server.url];
-  const idOf = (...parts) =>
-    createHash('sha256')
-      .update(JSON.stringify([...parts, '', true]))
-      .digest('hex');
-  const store = new MemoryStore();
-  const put = (key, value) => store.set(key, JSON.stringify({ version: 1, value }));
-  await put(`oauth-server/${idOf(server.url)}`, { issuer, resource });
-  await put(`oauth-tokens/${idOf(issuer, resource)}`, { authority: { issuer, resource }, accessToken: 'stored-token' });
+  const authority = { issuer, resource };
+  const store = await storeOf({
+    [`oauth-server/${idOf(server.url, '', true)}`]: authority,
+    [`oauth-tokens/${idOf(issuer, resource, '', true)}`]: { authority, accessToken: 'stored-token' },
+  });
   server.auth.accessTokens.set('stored-token', { resource });
 
   const manager = testManager({ store, oauth: { interactive: false } });
   await manager.connectServer('remote', { url: server.url });
   expect([textOf(await manager.executeTool('echo', { text: 'hi' })), server.refusals]).toEqual(['hi', 0]);
+});
+
+test('logs in with a stored client of version 1', async () => {
+  const server = await startProtectedServer();
+  const redirectUri = 'https://app.example/callback';
+  const client = { client_id: 'stored-client', redirect_uris: [redirectUri] };
+  server.auth.clients.set(client.client_id, client);
+  const store = await storeOf({ [`oauth-client/${idOf(server.auth.origin, server.url, redirectUri)}`]: client });
+
+  const authorize = async ({ url }) => (await fetch(url, { redirect: 'manual' })).headers.get('location');
+  await testManager({ store, oauth: { redirectUri, authorize } }).connectServer('remote', { url: server.url });
+  expect(server.auth.logins).toMatchObject([{ client_id: 'stored-client' }]);
 });

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { EmbeddingSearch, MemoryStore } from 'mcp-patchbay';
 import { describe, expect, test } from 'vitest';
 import { recordingLogger, tempDir } from '../support/index.js';
@@ -55,6 +56,17 @@ describe('embedding search', () => {
       counts.push(embeddedTools().length);
     }
     expect(counts).toEqual([3, 0, 3]);
+  });
+
+  // The key and record of version 1, spelled out. Never change them: every release must open them.
+  test('uses stored vectors of version 1', async () => {
+    const hashOf = (json) => createHash('sha256').update(json).digest('hex');
+    const store = new MemoryStore();
+    const value = { [hashOf('"town oven: Order a pizza."')]: 'AACAPwAAAAAAAAAA' };
+    await store.set(`vectors/${hashOf('{"model":"topics","server":"town"}')}`, JSON.stringify({ version: 1, value }));
+    const { manager, embeddedTools } = await setUp({ store });
+    expect(namesOf(await manager.searchTools('umbrella'))).toEqual(['oven', 'sky']);
+    expect(embeddedTools()).toHaveLength(2);
   });
 
   test('replaces cached vectors of another length', async () => {
