@@ -1,5 +1,5 @@
-import { expect, test } from 'vitest';
-import { connect } from './connect.js';
+import { describe, expect, test } from 'vitest';
+import { connect, failureOf } from './connect.js';
 import { JSON_TYPE, startMcpServer, startRecorder, startSseServer } from './servers.js';
 
 test('a stateless server that misses the first probe, as one that is waking does, is asked again', async () => {
@@ -27,5 +27,25 @@ test('a server that says 401 to any request with no session is greeted with the 
   expect(await (await connect({ url, headers: { Authorization: 'Bearer the-key' } })).echo()).toBe('hello');
   await expect(connect({ url, headers: { Authorization: 'Bearer wrong' } })).rejects.toMatchObject({
     code: 'AUTH_REQUIRED',
+  });
+});
+
+describe.each([
+  ['http', startMcpServer],
+  ['sse', startSseServer],
+])('a server over %s that refuses the end of the handshake', (type, start) => {
+  const refusing = (status) =>
+    start(
+      ({ message }, response) => message?.method === 'notifications/initialized' && response.writeHead(status).end(),
+    );
+
+  test.each([400, 404, 500])('with %i is used all the same', async (status) => {
+    const { echo } = await connect({ type, url: (await refusing(status)).url });
+    expect(await echo()).toBe('hello');
+  });
+
+  test('with 503 fails, since it may need that step', async () => {
+    const error = await failureOf(connect({ type, url: (await refusing(503)).url }));
+    expect(error).toMatchObject({ code: 'CONNECT_FAILED', message: expect.stringContaining('503') });
   });
 });

@@ -9,7 +9,7 @@ import { isEventStream, isSuccess, readText } from './bodies.js';
 import { type Draft, type Endpoint, isRedirect, type Manner, mannerOf } from './endpoint.js';
 import { EventStream } from './event-stream.js';
 import { cutShort, notMcp } from './failures.js';
-import { readRefusal } from './refusals.js';
+import { isHarmlessRefusal, readRefusal } from './refusals.js';
 import { type Call, FAREWELL_MS, RemoteTransport } from './remote-transport.js';
 import { Stopper } from './stopper.js';
 
@@ -76,7 +76,12 @@ export class HttpTransport extends RemoteTransport {
     const method = 'method' in message ? message.method : undefined;
     // In that era a request is cancelled by closing its stream, which has been done.
     if (method === 'notifications/cancelled' && (this.#protocolVersion ?? '') >= FIRST_STATELESS_VERSION) return;
-    const notice = this.#post(message).then((response) => void response?.resume());
+    const notice = this.#post(message).then(
+      (response) => void response?.resume(),
+      (error: unknown) => {
+        if (!isHarmlessRefusal(message, error)) throw error;
+      },
+    );
     this.#notices.add(notice);
     await notice.finally(() => this.#notices.delete(notice));
     if (method === 'notifications/initialized') void this.#listen();

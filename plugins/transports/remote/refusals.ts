@@ -4,7 +4,7 @@ import { NotDeliveredError } from '../../../src/contracts/errors.js';
 import type { Secrets } from '../../../src/contracts/transport.js';
 import { isRecord, jsonOrNothing } from '../../../src/support/json.js';
 import { readText } from './bodies.js';
-import { HttpError, httpFailure } from './failures.js';
+import { HttpError, httpFailure, statusOf } from './failures.js';
 
 const MOST_BODY_BYTES = 256 * 1024;
 const GONE = 'unknown|invalid|expired|terminated|no valid|no such|no transport|not found|not exist';
@@ -14,6 +14,8 @@ const UNKNOWN_SESSION = new RegExp(`(${GONE}).{0,30}session|session.{0,60}(${GON
 const PLAINLY_THE_SESSION = new RegExp(`^((${GONE}) session|session (id )?(${GONE}))`, 'i');
 /** The codes with which a transport layer, and not a handler that has run, turns a request away. */
 const TRANSPORT_CODES: unknown[] = [-32000, -32001, -32600];
+/** How a server turns away a message that it has no handler for, unlike one that it is too busy to take. */
+const NOT_UNDERSTOOD: unknown[] = [400, 404, 405, 422, 500, 501];
 
 export interface Refused {
   /** The request's id, unless it was a notification or no message at all. */
@@ -42,6 +44,12 @@ export async function readRefusal(
   }
   if (!answer || id === undefined || status === 401 || status >= 500) throw httpFailure(response, secrets.redact(body));
   return { jsonrpc: '2.0', id, error: answer.error } as JSONRPCMessage;
+}
+
+/** A server that knows no notifications refuses the last step of the handshake, and serves requests all the same. */
+export function isHarmlessRefusal(message: JSONRPCMessage, error: unknown): boolean {
+  const endsHandshake = 'method' in message && message.method === 'notifications/initialized';
+  return endsHandshake && NOT_UNDERSTOOD.includes(statusOf(error));
 }
 
 function errorResponseIn(body: string): { id: unknown; error: Record<string, unknown> } | undefined {

@@ -7,7 +7,7 @@ import { untilAborted } from '../../../src/support/waiting.js';
 import { isEventStream, isSuccess, readEvents } from './bodies.js';
 import { draftOf, type Endpoint, handOver, isRedirect, mannerOf } from './endpoint.js';
 import { httpFailure, notMcp } from './failures.js';
-import { readRefusal } from './refusals.js';
+import { isHarmlessRefusal, readRefusal } from './refusals.js';
 import { RemoteTransport } from './remote-transport.js';
 
 /**
@@ -87,7 +87,7 @@ export class SseTransport extends RemoteTransport {
       if (isSuccess(response)) response.resume();
       else this.deliver(await readRefusal(response, { id: call?.id, hasSession: true }, this.context.secrets));
     } catch (error) {
-      if (this.failsSend(call)) throw error;
+      if (this.failsSend(call) && !isHarmlessRefusal(message, error)) throw error;
     }
     return new Response(null, { status: 202 });
   }
