@@ -1,4 +1,3 @@
-import { randomInt } from 'node:crypto';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import {
   CreateMessageRequestSchema,
@@ -13,6 +12,7 @@ import { PACKAGE_INFO } from '../../src/support/version.js';
 import { LONGEST_TIMER_MS } from '../../src/support/waiting.js';
 import { fromErrorResponse } from './failures.js';
 import { repairGreeting } from './greeting.js';
+import { unguessableId } from './pending-requests.js';
 import { answersFor } from './server-requests.js';
 import type { Wire } from './wire.js';
 
@@ -49,8 +49,7 @@ export async function openSession(wire: Wire, context: SessionContext): Promise<
       : error;
   });
 
-  // Text that a server logs, such as a fetched page, must not be able to guess a pending id and pose as its answer.
-  let lastId = randomInt(2 ** 20, 2 ** 29);
+  let lastId = unguessableId();
   return {
     profile: {
       protocolVersion,

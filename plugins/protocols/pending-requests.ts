@@ -1,9 +1,13 @@
+import { randomInt } from 'node:crypto';
 import type { JSONRPCMessage, Progress, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import type { PatchbayError } from '../../src/contracts/errors.js';
 import type { Reply, SessionRequest } from '../../src/contracts/session.js';
 import { CallTable } from '../../src/support/call-table.js';
 import { ignore } from '../../src/support/waiting.js';
 import { fromErrorResponse } from './failures.js';
+
+/** Text that a server logs, such as a fetched page, must not be able to guess a pending id and pose as its answer. */
+export const unguessableId = (): number => randomInt(2 ** 20, 2 ** 29);
 
 interface Pending {
   readonly id: RequestId;

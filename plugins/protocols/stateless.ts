@@ -26,6 +26,7 @@ import { ignore, LONGEST_TIMER_MS, untilAborted } from '../../src/support/waitin
 import { fromErrorResponse, outcomeUnknown, rpcCodeOf } from './failures.js';
 import { headerDeclarationFault } from './header-declarations.js';
 import { Listener } from './listener.js';
+import { unguessableId } from './pending-requests.js';
 import { ReadCache } from './read-cache.js';
 import { answersFor } from './server-requests.js';
 import type { Wire } from './wire.js';
@@ -70,6 +71,8 @@ export async function openSession(wire: Wire, context: SessionContext): Promise<
     versionNegotiation: { mode: { pin: VERSION } },
     logger: { warn: (message: unknown) => context.transport.logger.warn(String(message)) },
   });
+  // The client counts from 0, and has no option for it.
+  Object.assign(client, { _requestMessageId: unguessableId() });
   // The two SDKs declare the same wire shapes with slightly different types.
   if (elicit) {
     client.setRequestHandler('elicitation/create', ({ params }, { mcpReq }) => {
@@ -97,7 +100,7 @@ class StatelessSession implements Session {
   readonly #wire: Wire;
   readonly #context: SessionContext;
   readonly #listener: Listener;
-  #lastId = 0;
+  #lastId = unguessableId();
 
   constructor(client: StatelessClient, wire: Wire, context: SessionContext, reads: ReadCache) {
     this.#client = client;

@@ -26,6 +26,7 @@ const { values: options, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     http: flag,
+    ids: flag,
     unannounced: flag,
     untyped: flag,
     journal: text,
@@ -75,6 +76,7 @@ async function serveStandardStreams() {
   transport.onmessage = (message) => {
     const { id, method, params } = message;
     if (method) record(method);
+    if (options.ids && method && id !== undefined) record(`id of ${method}: ${id}`);
     if (method === 'notifications/cancelled') listens.delete(params.requestId);
     if (method === 'subscriptions/listen') {
       listens.set(id, () => {

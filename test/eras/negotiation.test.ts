@@ -6,7 +6,7 @@ import { promisify } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { linesOf, projectRoot, tempDir, textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
-import { eraServer, PAIRS, VERSIONS } from './support.js';
+import { ERAS, eraServer, PAIRS, VERSIONS } from './support.js';
 
 const GREETING = { stateless: 'server/discover', handshake: 'initialize' };
 const PIN = { stateless: '2026-07-28', handshake: 'legacy' };
@@ -90,4 +90,14 @@ test.each([
   );
   expect((await promisify(execFile)(process.execPath, [main])).stdout).toBe('done\n');
   expect(linesOf(loaded).some((url) => url.includes('/@modelcontextprotocol/client/'))).toBe(loads);
+});
+
+test.each(ERAS)('the ids of lists and calls differ from one connection to the next in the %s era', async (era) => {
+  const { config, journal } = await eraServer(era, 'stdio', ['--ids']);
+  const manager = testManager();
+  for (const server of ['first', 'second']) {
+    await manager.connectServer(server, config);
+    await manager.executeTool('echo', { text: 'hi' }, { server });
+  }
+  expect(new Set(journal().filter((line) => line.startsWith('id of tools/'))).size).toBe(4);
 });
