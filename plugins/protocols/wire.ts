@@ -2,6 +2,7 @@ import type { Transport, TransportSendOptions } from '@modelcontextprotocol/sdk/
 import type { JSONRPCMessage, LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
 import { asConnectError, messageOf, NotDeliveredError, PatchbayError } from '../../src/contracts/errors.js';
+import { isResponse, isSet } from '../../src/contracts/protocol.js';
 import type { SessionEvents } from '../../src/contracts/session.js';
 import { isRecord } from '../../src/support/json.js';
 import { CLOSE_BOUND_MS, settledWithin } from '../../src/support/waiting.js';
@@ -96,10 +97,10 @@ export class Wire {
   #receive(message: unknown): void {
     if (!isRecord(message)) return;
     this.#lastError = undefined;
-    const { method } = message;
-    if (typeof method !== 'string') {
+    if (isResponse(message)) {
       if (this.pending.settle(message)) return;
-    } else if (message.id === undefined) {
+    } else if (!isSet(message.id)) {
+      const method = message.method as string;
       const params = isRecord(message.params) ? message.params : {};
       if (method === 'notifications/progress' && this.pending.report(params)) return;
       this.#announce(method, params);
@@ -137,7 +138,9 @@ export class Wire {
 }
 
 /** The SDKs ignore a message with a stray member, such as `"error": null` beside a result. */
-function strictly({ id, method, params, result, error }: Record<string, unknown>): JSONRPCMessage {
-  const body = method ? { method, ...(isRecord(params) && { params }) } : error ? { error } : { result };
-  return { jsonrpc: '2.0', ...(id !== undefined && { id }), ...body } as JSONRPCMessage;
+function strictly(message: Record<string, unknown>): JSONRPCMessage {
+  const { id, method, params, result, error } = message;
+  const outcome = error ? { error } : { result };
+  const body = isResponse(message) ? outcome : { method, ...(isRecord(params) && { params }) };
+  return { jsonrpc: '2.0', ...(isSet(id) && { id }), ...body } as JSONRPCMessage;
 }

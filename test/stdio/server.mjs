@@ -1,4 +1,5 @@
-// An MCP server whose tools misbehave on request. Its argument, if any, names a way of logging to stdout.
+// An MCP server whose tools misbehave on request. Its argument, if any, names a way of logging to stdout, or of
+// writing messages.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { appendFileSync, closeSync } from 'node:fs';
@@ -23,6 +24,7 @@ const LOGGERS = {
   'cuts quotes short': { received: (_, line) => write(`got ${line.slice(0, line.lastIndexOf(':') + 1)}`) },
   'prints them pretty': { received: (message) => write(`${json(message, null, 2)}\n`) },
   'merges them into a record': { received: (message) => write(`${json({ level: 30, ...message })}\n`) },
+  'adds an outcome to them': { received: (call) => call.params && write(`${json({ ...call, result: {} })}\n`) },
   'prints arguments': { received: ({ params }) => write(`${params?.arguments?.text}\n`) },
   'quotes its own first': { sending: (message) => write(`--> ${json(message)}\n`) },
   'quotes its own after': { sent: (message) => write(`--> ${json(message)}\n`) },
@@ -32,9 +34,16 @@ const LOGGERS = {
 };
 const logger = LOGGERS[process.argv[2]] ?? {};
 
+const methods = new Map();
+const DIALECTS = {
+  'writes every member': (message) => ({ id: null, method: '', params: null, result: null, error: null, ...message }),
+  'repeats the method in its answers': (message) => ({ method: methods.get(message.id), ...message }),
+};
+const inDialect = DIALECTS[process.argv[2]] ?? ((message) => message);
+
 function send(message) {
   logger.sending?.(message);
-  write(`${json(message)}\n`);
+  write(`${json(inDialect(message))}\n`);
   logger.sent?.(message);
 }
 
@@ -94,6 +103,7 @@ createInterface({ input: process.stdin })
     logger.received?.(message, line);
     if (method === undefined) return onPong();
     if (id === undefined) return;
+    methods.set(id, method);
     if (method !== 'tools/call') return send({ jsonrpc: '2.0', id, result: METHODS[method]?.() ?? {} });
     const text = await TOOLS[params.name](params.arguments, id);
     if (text !== undefined) send(reply(id, text));

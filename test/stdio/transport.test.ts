@@ -13,12 +13,15 @@ test.each([
   'cuts quotes short',
   'prints them pretty',
   'merges them into a record',
+  'adds an outcome to them',
   'prints arguments',
   'quotes its own first',
   'quotes its own after',
   'abridges its own',
   'nests a wrong answer',
   'draws a progress bar',
+  'writes every member',
+  'repeats the method in its answers',
 ])('nothing is lost, forged or doubled by a server that %s', async (logger) => {
   const { manager, call } = await connected({ args: [SERVER, logger] });
   const logs = collect(manager.logs$);

@@ -1,6 +1,7 @@
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, NotDeliveredError, type PatchbayError } from '../../../src/contracts/errors.js';
+import { isResponse } from '../../../src/contracts/protocol.js';
 import { failedResponse, type TransportContext } from '../../../src/contracts/transport.js';
 import { CallTable } from '../../../src/support/call-table.js';
 import { isRecord } from '../../../src/support/json.js';
@@ -114,7 +115,7 @@ export abstract class RemoteTransport implements Transport {
 
   protected deliver(message: JSONRPCMessage): void {
     if (this.isClosed) return;
-    if (!('method' in message && message.method)) this.#calls.take(String((message as { id?: RequestId }).id));
+    if (isResponse(message)) this.#calls.take(String((message as { id?: RequestId }).id));
     try {
       this.onmessage?.(message);
     } catch (error) {

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import { isResponse } from '../../../src/contracts/protocol.js';
 import type { Envelope } from './json-walker.js';
-import { isMessage, isResponse, type RpcId, type RpcMessage } from './messages.js';
+import { isMessage, type RpcId, type RpcMessage } from './messages.js';
 import { Scanner } from './scanner.js';
 import { fingerprintOf, type SentMessages } from './sent-messages.js';
 

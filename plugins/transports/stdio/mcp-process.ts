@@ -4,13 +4,13 @@ import type { Logger } from 'winston';
 import type { StdioConfig } from '../../../src/contracts/config.js';
 import { messageOf, PatchbayError } from '../../../src/contracts/errors.js';
 import { DEFAULT_LIMITS, type Limits } from '../../../src/contracts/limits.js';
-import { METHOD_NOT_FOUND } from '../../../src/contracts/protocol.js';
+import { isResponse, isSet, METHOD_NOT_FOUND } from '../../../src/contracts/protocol.js';
 import { createDefaultLogger, serverLogger } from '../../../src/support/logger.js';
 import { SecretSet } from '../../../src/support/secrets.js';
 import { quoted, truncate } from '../../../src/support/text.js';
 import { ignore, LONGEST_TIMER_MS } from '../../../src/support/waiting.js';
 import { Channel, type ChannelSettings } from './channel.js';
-import { isResponse, type RpcId, type RpcMessage } from './messages.js';
+import type { RpcId, RpcMessage } from './messages.js';
 import { spawnChild } from './spawn.js';
 
 const DEFAULT_REQUEST_TIMEOUT_MS = 60_000;
@@ -183,7 +183,7 @@ export class MCPProcess extends EventEmitter<Events> {
       const pending = this.#take(id) ?? (typeof id === 'string' ? this.#take(Number(id)) : undefined);
       if (pending) pending.resolve(message);
       else this.#tell('response', message);
-    } else if (id === undefined || id === null) {
+    } else if (!isSet(id)) {
       this.#tell('notification', message as Events['notification'][0]);
     } else if (this.listenerCount('request') > 0) {
       this.#tell('request', message as Events['request'][0]);

@@ -1,3 +1,4 @@
+import { isResponse } from '../../../src/contracts/protocol.js';
 import { isRecord } from '../../../src/support/json.js';
 
 export type RpcId = string | number;
@@ -17,9 +18,7 @@ const LOG_MEMBERS = ['level', 'msg', 'message', 'severity', 'levelname', 'log.le
 
 export function isMessage(value: unknown): value is RpcMessage {
   if (!isRecord(value) || value.jsonrpc !== '2.0') return false;
-  if (typeof value.method !== 'string' && value.result === undefined && !value.error) return false;
+  if (isResponse(value) && value.result === undefined && !value.error) return false;
   for (const member in value) if (LOG_MEMBERS.includes(member)) return false;
   return true;
 }
-
-export const isResponse = (message: RpcMessage): boolean => typeof message.method !== 'string';

@@ -1,6 +1,7 @@
+import { isResponse } from '../../../src/contracts/protocol.js';
 import { hashOf, isRecord } from '../../../src/support/json.js';
 import { ignore } from '../../../src/support/waiting.js';
-import { isMessage, isResponse, type RpcId, type RpcMessage } from './messages.js';
+import { isMessage, type RpcId, type RpcMessage } from './messages.js';
 import { Scanner } from './scanner.js';
 
 const REMEMBERED = 2048;
@@ -75,8 +76,9 @@ export class SentMessages {
 
   isEcho(message: RpcMessage, isBare: boolean): boolean {
     const { id, method } = message;
-    if (isResponse(message) && !this.#responseIds.get(id)) return false;
-    if (method !== undefined && id !== undefined && (this.awaited.get(id) ?? this.#answered.get(id)) === method) {
+    const isAnswer = isResponse(message);
+    if (isAnswer && !this.#responseIds.get(id)) return false;
+    if (!isAnswer && id !== undefined && (this.awaited.get(id) ?? this.#answered.get(id)) === method) {
       // Each side numbers its own requests, and both may ping.
       if (method === 'ping') return this.#standsLikeAnEcho(isBare);
       this.#echoIsBare.add(isBare);
@@ -85,7 +87,7 @@ export class SentMessages {
     if (this.#others.isEmpty && this.#enclosed.isEmpty) return false;
     const fingerprint = fingerprintOf(message);
     const carrier = this.#enclosed.get(fingerprint);
-    if (carrier && isResponse(message)) return true;
+    if (carrier && isAnswer) return true;
     const isFresh = carrier && (this.awaited.has(carrier.id) || performance.now() - carrier.sentAt < LOG_DELAY_MS);
     // All of these are alike, and a needless re-list does less harm than a missed one.
     if (isFresh && !(isBare && method?.endsWith('/list_changed'))) return true;
