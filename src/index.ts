@@ -1,44 +1,43 @@
 import 'reflect-metadata';
 
-export {
-  type ApprovalAnswer,
-  type ConfirmationRule,
-  type ConfirmationRulesOptions,
-  confirmationRules,
-  type PendingApproval,
-  TerminalPrompt,
-  type TerminalPromptOptions,
-  WebApprovals,
-  type WebApprovalsOptions,
-} from '../plugins/confirmation/index.js';
-export { EmbeddingSearch, type EmbeddingSearchOptions, KeywordSearch } from '../plugins/search/index.js';
-export { FileStore } from '../plugins/stores/file.js';
-export { MemoryStore } from '../plugins/stores/memory.js';
-export { MCPProcess, type MCPProcessOptions, type RpcMessage } from '../plugins/transports/stdio/index.js';
-export {
-  type ConfigProblem,
-  type ConfigWatcher,
-  type LoadConfigOptions,
-  type LoadedConfig,
-  loadConfig,
-  type WatchConfigOptions,
-  watchConfig,
-} from './config/index.js';
+export type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
+export type {
+  CallToolResult,
+  ClientCapabilities,
+  CompleteRequest,
+  CompleteResult,
+  CreateMessageRequest,
+  CreateMessageResult,
+  CreateMessageResultWithTools,
+  ElicitRequest,
+  ElicitResult,
+  GetPromptResult,
+  JSONRPCMessage,
+  LoggingLevel,
+  Progress,
+  Prompt,
+  ReadResourceResult,
+  RequestId,
+  Resource,
+  ResourceTemplate,
+  Result,
+  Root,
+  ServerCapabilities,
+  Tool,
+} from '@modelcontextprotocol/sdk/types.js';
+export * from '../plugins/confirmation/index.js';
+export * from '../plugins/search/index.js';
+export * from '../plugins/stores/index.js';
+export * from '../plugins/transports/index.js';
+export * from './config/index.js';
 export { createClientManager, createMcpClient, getClientManager } from './container/create.js';
 export { clientManagerModule } from './container/module.js';
-export type {
-  AssertionRequest,
-  AuthorizedRequest,
-  AuthorizedResponse,
-  Authorizer,
-  AuthPlugin,
-  LoginRequest,
-  OAuthOptions,
-  ServerOAuthConfig,
-} from './contracts/auth.js';
+export type * from './contracts/auth.js';
 export type {
   CallOptions,
   ExecuteOptions,
+  InterceptedRequest,
+  Interceptor,
   Middleware,
   RequestOptions,
   ResourceOptions,
@@ -52,6 +51,8 @@ export type {
   ConfirmationPlugin,
   ConfirmationRequest,
   DefinitionChange,
+  StandingApproval,
+  StandingApprovals,
 } from './contracts/confirmation.js';
 export { type ErrorCode, NotDeliveredError, PatchbayError } from './contracts/errors.js';
 export type {
@@ -66,21 +67,38 @@ export type {
   ServerStatus,
   ToolChange,
 } from './contracts/events.js';
-export type { ElicitationHandler, HandlerContext, SamplingHandler } from './contracts/handlers.js';
+export type {
+  ElicitationHandler,
+  HandlerContext,
+  Roots,
+  SamplingHandler,
+  ToolSamplingHandler,
+} from './contracts/handlers.js';
 export type { Limits } from './contracts/limits.js';
 export type { Naming, NamingFunction } from './contracts/naming.js';
 export type {
   ClientManagerOptions,
+  GuardedRequest,
+  GuardOptions,
   ListOptions,
   McpClientOptions,
   ScriptOptions,
   StartOptions,
   TenantOptions,
 } from './contracts/options.js';
-export type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from './contracts/search.js';
-export type { StorePlugin } from './contracts/store.js';
+export type * from './contracts/search.js';
+export type * from './contracts/store.js';
+export type { TaskHandle, TaskReference, TaskStatus } from './contracts/tasks.js';
 export { TOKENS } from './contracts/tokens.js';
-export { failedResponse, type TransportContext, type TransportPlugin } from './contracts/transport.js';
+export {
+  failedResponse,
+  type PluginTransport,
+  type TransportContext,
+  type TransportPlugin,
+  type TransportTraits,
+} from './contracts/transport.js';
+export type { TypedResult, TypedTools } from './contracts/typed.js';
+export type { ToolView } from './contracts/views.js';
 export { type AgentTool, ServerManager, type ServerSummary } from './discovery/index.js';
 export { ClientManager } from './manager/client-manager.js';
 export { TenantPool } from './tenants/tenant-pool.js';

@@ -1,56 +1,76 @@
-import { Body, Controller, Delete, Get, HttpCode, Inject, Param, Post, Res, Sse } from '@nestjs/common';
+import { Body, Controller, Get, HttpCode, Inject, Param, Post, Req, Res } from '@nestjs/common';
 import { HealthCheck, HealthCheckService } from '@nestjs/terminus';
-import type { Response } from 'express';
-import { type ApprovalAnswer, ClientManager, WebApprovals } from 'mcp-patchbay';
+import type { Request, Response } from 'express';
+import {
+  type ApprovalAnswer,
+  type ElicitResult,
+  type Progress,
+  TenantPool,
+  WebApprovals,
+  WebQuestions,
+} from 'mcp-patchbay';
 import { McpHealthIndicator } from 'mcp-patchbay/nestjs';
-import { map, merge } from 'rxjs';
+import { firstValueFrom } from 'rxjs';
+import { User } from './user.js';
+
+const JSON_LINES = 'application/x-ndjson';
 
 @Controller()
 export class AppController {
   // With emitDecoratorMetadata, which Nest projects usually have, the @Inject decorators can go.
   constructor(
-    @Inject(ClientManager) private readonly manager: ClientManager,
+    @Inject(TenantPool) private readonly pool: TenantPool,
     @Inject(WebApprovals) private readonly approvals: WebApprovals,
+    @Inject(WebQuestions) private readonly questions: WebQuestions,
     @Inject(HealthCheckService) private readonly health: HealthCheckService,
     @Inject(McpHealthIndicator) private readonly mcpHealth: McpHealthIndicator,
   ) {}
 
   @Get('tools')
-  async listTools() {
-    return Object.values(await this.manager.getAllTools());
+  async listTools(@User() user: string) {
+    return Object.values(await this.pool.use(user, (manager) => manager.getAllTools()));
   }
 
   @Post('tools/:name')
   @HttpCode(200)
-  callTool(
+  async callTool(
+    @User() user: string,
     @Param('name') name: string,
     @Body() args: Record<string, unknown> | undefined,
-    @Res({ passthrough: true }) response: Response,
+    @Req() request: Request,
+    @Res() response: Response,
   ) {
     // A caller who hangs up withdraws the call, and its request for approval.
     const hangUp = new AbortController();
     response.once('close', () => hangUp.abort());
-    return this.manager.executeTool(name, args, { signal: hangUp.signal });
+    // Progress goes down the call's own response, so it needs no way from one replica to another.
+    const takesLines = request.headers.accept === JSON_LINES;
+    const report = (progress: Progress) => void response.write(`${JSON.stringify({ progress })}\n`);
+    const options = { signal: hangUp.signal, onProgress: takesLines ? report : undefined };
+    response.type(takesLines ? JSON_LINES : 'json');
+    response.end(JSON.stringify(await this.pool.use(user, (manager) => manager.executeTool(name, args, options))));
   }
 
-  @Delete('servers/:name')
-  @HttpCode(204)
-  removeServer(@Param('name') name: string) {
-    return this.manager.removeClient(name);
-  }
-
-  @Sse('events')
-  events() {
-    return merge(
-      this.manager.toolChanges$.pipe(map((data) => ({ type: 'tools', data }))),
-      this.approvals.watch().pipe(map((data) => ({ type: 'approvals', data }))),
-    );
+  @Get('approvals')
+  listApprovals(@User() user: string) {
+    return firstValueFrom(this.approvals.watch(user));
   }
 
   @Post('approvals/:id')
   @HttpCode(204)
-  answer(@Param('id') id: string, @Body('answer') answer: ApprovalAnswer) {
-    return this.approvals.answer(id, answer);
+  approve(@User() user: string, @Param('id') id: string, @Body('answer') answer: ApprovalAnswer) {
+    return this.approvals.answer(id, answer, user);
+  }
+
+  @Get('questions')
+  listQuestions(@User() user: string) {
+    return firstValueFrom(this.questions.watch(user));
+  }
+
+  @Post('questions/:id')
+  @HttpCode(204)
+  answer(@User() user: string, @Param('id') id: string, @Body() result: ElicitResult) {
+    return this.questions.answer(id, result, user);
   }
 
   @Get('health')

@@ -1,30 +1,52 @@
 import { Module } from '@nestjs/common';
 import { APP_FILTER } from '@nestjs/core';
 import { TerminusModule } from '@nestjs/terminus';
-import { confirmationRules, WebApprovals } from 'mcp-patchbay';
-import { McpModule } from 'mcp-patchbay/nestjs';
+import { confirmationRules, publicAddressesOnly, WebApprovals, WebQuestions } from 'mcp-patchbay';
+import { McpModule, type McpModuleOptions } from 'mcp-patchbay/nestjs';
 import { officialServer } from '../helpers.js';
+import { AccountController } from './account.controller.js';
 import { AppController } from './app.controller.js';
 import { AuditLog } from './audit-log.js';
+import { EventsController } from './events.controller.js';
 import { PatchbayErrorFilter } from './patchbay-error.filter.js';
+import { RateLimit } from './rate-limit.js';
+import { settings } from './settings.js';
+import { Storage, StorageModule, UserServers } from './storage.js';
 
-@Module({ providers: [{ provide: WebApprovals, useFactory: () => new WebApprovals() }], exports: [WebApprovals] })
-class ApprovalsModule {}
+function mcpOptions(
+  { store }: Storage,
+  servers: UserServers,
+  approvals: WebApprovals,
+  questions: WebQuestions,
+): McpModuleOptions {
+  return {
+    store,
+    // The rule names its server, since a user's own server could have an "echo" too.
+    confirmation: [confirmationRules([{ action: 'allow', server: 'everything', tool: 'echo' }]), approvals],
+    onElicitation: questions.handler,
+    oauth: { redirectUri: new URL('/oauth/callback', settings.publicUrl).href },
+    tenants: {
+      // The guard does not cover a shared server, so users get neither its tool that fetches URLs nor its environment.
+      sharedServers: { everything: { script: officialServer('everything'), excludeTools: ['gzip-*', 'get-env'] } },
+      servers: (user) => servers.list(user),
+      guard: {
+        allowRequest: (request) => settings.trustedOrigins.includes(request.url.origin) || publicAddressesOnly(request),
+      },
+    },
+  };
+}
 
 @Module({
   imports: [
-    ApprovalsModule,
+    StorageModule,
     TerminusModule,
     McpModule.forRootAsync({
-      imports: [ApprovalsModule],
-      inject: [WebApprovals],
-      useFactory: (approvals: WebApprovals) => ({
-        servers: { everything: { script: officialServer('everything') } },
-        confirmation: [confirmationRules([{ action: 'allow', tool: 'echo' }]), approvals],
-      }),
+      imports: [StorageModule],
+      inject: [Storage, UserServers, WebApprovals, WebQuestions],
+      useFactory: mcpOptions,
     }),
   ],
-  controllers: [AppController],
-  providers: [AuditLog, { provide: APP_FILTER, useClass: PatchbayErrorFilter }],
+  controllers: [AppController, AccountController, EventsController],
+  providers: [AuditLog, RateLimit, { provide: APP_FILTER, useClass: PatchbayErrorFilter }],
 })
 export class AppModule {}

@@ -1,12 +1,16 @@
-// A Nest application that lists tools, calls them, streams their changes and takes approvals.
-// Run it with: npx tsx examples/nest/main.ts (docs/nestjs.md lists its routes)
+// A backend for many users, on any number of replicas, with a page for approvals, questions, progress and logins.
+// Run it with: npx tsx examples/nest/main.ts (docs/nestjs.md lists its settings and routes)
+import { fileURLToPath } from 'node:url';
 import { localhostHostValidation } from '@modelcontextprotocol/sdk/server/middleware/hostHeaderValidation.js';
 import { NestFactory } from '@nestjs/core';
+import type { NestExpressApplication } from '@nestjs/platform-express';
 import { AppModule } from './app.module.js';
+import { settings } from './settings.js';
 
-const app = await NestFactory.create(AppModule, { forceCloseConnections: true });
-// It has no login, so it answers only this machine, and not a web page that points its own host name here.
+const app = await NestFactory.create<NestExpressApplication>(AppModule, { forceCloseConnections: true });
+// It trusts any user name, so it answers only this machine, and not a web page that points its own host name here.
 app.use(localhostHostValidation());
+app.useStaticAssets(fileURLToPath(new URL('public', import.meta.url)));
 app.enableShutdownHooks();
-await app.listen(process.env.PORT ?? 3000, '127.0.0.1');
+await app.listen(settings.port, '127.0.0.1');
 console.log(`Listening on ${await app.getUrl()}`);

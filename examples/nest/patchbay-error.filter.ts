@@ -1,12 +1,15 @@
 import { type ArgumentsHost, Catch, type ExceptionFilter } from '@nestjs/common';
 import type { Response } from 'express';
 import { type ErrorCode, PatchbayError } from 'mcp-patchbay';
+import { RateLimiterRes } from 'rate-limiter-flexible';
 
 const STATUSES: Partial<Record<ErrorCode, number>> = {
   INVALID_ARGUMENTS: 400,
+  AUTH_REQUIRED: 401,
   DENIED: 403,
   NOT_FOUND: 404,
   TOOL_NOT_FOUND: 404,
+  CLOSED: 503,
   TIMEOUT: 504,
 };
 
@@ -14,6 +17,8 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
 export class PatchbayErrorFilter implements ExceptionFilter {
   catch(error: PatchbayError, host: ArgumentsHost) {
     const response = host.switchToHttp().getResponse<Response>();
-    response.status(STATUSES[error.code] ?? 502).json(error);
+    // A call that has reported progress has sent its status already.
+    if (response.headersSent) response.end(JSON.stringify(error));
+    else response.status(error.cause instanceof RateLimiterRes ? 429 : (STATUSES[error.code] ?? 502)).json(error);
   }
 }

@@ -1,20 +1,20 @@
-import { type DpopSession, isStrictScopeSuperset } from '@modelcontextprotocol/client';
+import type { DpopSession } from '@modelcontextprotocol/client';
 import type { AuthorizedRequest, AuthorizedResponse, Authorizer } from '../../src/contracts/auth.js';
 import { PatchbayError } from '../../src/contracts/errors.js';
-import { HttpError } from '../transports/remote/failures.js';
-import { type Challenge, challengeOf } from './discovery.js';
-import { dpopSession } from './dpop.js';
+import { HttpError } from '../../src/http/failures.js';
+import { type Challenge, challengeOf } from './challenge.js';
 import type { Grant } from './formats.js';
+import { includesScopes } from './scopes.js';
 import type { ServerAccount } from './server-account.js';
 import { loginRequired, type Setup } from './setup.js';
 
-/** How often each remedy may be tried for one request, so that a server which refuses everything ends in an error. */
+/** How often each step may be tried for one request, so that a server which refuses everything ends in an error. */
 const MOST_TRIES = { nonce: 2, renew: 2, acquire: 1, stepUp: 2 };
 
 /** Each holds the nonce that the server last gave for its key. */
 const dpopSessions = new WeakMap<Grant, Promise<DpopSession>>();
 
-/** Sends each request with the account's token, and answers a refusal with the cheapest remedy that is left. */
+/** Sends each request with the account's token, and after a refusal tries a new nonce, a refresh and then a login. */
 export function authorizerFor(account: ServerAccount): Authorizer {
   return async (request, send) => {
     const left = { ...MOST_TRIES };
@@ -30,7 +30,7 @@ export function authorizerFor(account: ServerAccount): Authorizer {
       if (challenge.error === 'use_dpop_nonce' && dpop && left.nonce-- > 0) continue;
       if (challenge.error === 'insufficient_scope') {
         // Asking again for what has been asked for would only bring the same token.
-        const isWider = !grant || isStrictScopeSuperset(challenge.scope, grant.scope);
+        const isWider = !grant || !includesScopes(grant.scope, challenge.scope);
         if (!isWider || left.stepUp-- === 0) throw stillRefused(account.setup, response, challenge);
         grant = await account.acquire(grant, challenge, mayAsk);
       } else if (response.statusCode === 403) {
@@ -48,7 +48,7 @@ export function authorizerFor(account: ServerAccount): Authorizer {
 }
 
 function sessionOf(grant: Grant, key: NonNullable<Grant['dpopKey']>): Promise<DpopSession> {
-  const session = dpopSessions.get(grant) ?? dpopSession(key);
+  const session = dpopSessions.get(grant) ?? import('./dpop.js').then(({ dpopSession }) => dpopSession(key));
   dpopSessions.set(grant, session);
   return session;
 }

@@ -1,17 +1,13 @@
-import {
-  discoverOAuthServerInfo,
-  extractWWWAuthenticateParams,
-  IssuerMismatchError,
-  type OAuthClientProvider,
-  selectResourceURL,
-} from '@modelcontextprotocol/client';
-import type { AuthorizedResponse } from '../../src/contracts/auth.js';
-import type { Authority } from './formats.js';
-import { oauthFetch } from './oauth-fetch.js';
-import { repairingFetch } from './repairs.js';
-import type { Setup } from './setup.js';
+import { checkResourceAllowed } from '@modelcontextprotocol/client';
+import { PatchbayError } from '../../src/contracts/errors.js';
+import { quoted } from '../../src/support/text.js';
+import type { Challenge } from './challenge.js';
+import type { Authority, IssuerMetadata } from './formats.js';
+import { MetadataReader } from './metadata.js';
+import { sameIssuer, type Setup } from './setup.js';
 
-export type Challenge = ReturnType<typeof extractWWWAuthenticateParams>;
+/** Bounds the requests that one server's list of issuers can cause. */
+const MOST_ISSUERS = 5;
 
 export interface Discovery {
   readonly authority: Authority;
@@ -20,48 +16,79 @@ export interface Discovery {
   readonly requiresDpop: boolean;
 }
 
-export const sameIssuer = (a: string, b: string): boolean => a.replace(/\/$/, '') === b.replace(/\/$/, '');
-
-export function challengeOf({ headers }: AuthorizedResponse): Challenge {
-  // The SDK looks only at the first scheme, where a server may offer Basic.
-  const header = /(?:^|,)\s*((?:Bearer|DPoP) .*)/i.exec(headers['www-authenticate'] ?? '')?.[1] ?? '';
-  return extractWWWAuthenticateParams(new Response(null, { headers: { 'www-authenticate': header } }));
-}
-
-/** Finds a server's authorization server, and checks that the metadata of each is its own. */
-export async function discover(setup: Setup, { resourceMetadataUrl }: Challenge): Promise<Discovery> {
-  const { url } = setup.address;
-  const fetchFn = repairingFetch(setup, setup.context.signal);
-  const found = await discoverOAuthServerInfo(url, {
-    resourceMetadataUrl,
-    fetchFn,
-    skipIssuerMetadataValidation: true,
-  });
-  const { authorizationServerUrl, authorizationServerMetadata: metadata, resourceMetadata } = found;
-  // Servers and configs often disagree by a last slash, for which the SDK's own checks would refuse them.
-  if (metadata && !sameIssuer(metadata.issuer, authorizationServerUrl)) {
-    throw new IssuerMismatchError('metadata', authorizationServerUrl, metadata.issuer);
-  }
-  await selectResourceURL(url.origin + url.pathname.replace(/\/?$/, '/'), {} as OAuthClientProvider, resourceMetadata);
+/**
+ * Finds a server's authorization server, and checks that the metadata of each is its own.
+ * Of several, the one in the config is preferred, and then `lastIssuer`.
+ */
+export async function discover(setup: Setup, challenge: Challenge, lastIssuer: string | undefined): Promise<Discovery> {
+  const reader = new MetadataReader(setup);
+  const found = await reader.ofResource(challenge.resourceMetadataUrl);
+  if (!found && challenge.resourceMetadataUrl && reader.outage) throw reader.outage;
+  const resource = found && ownResource(setup, found.resources);
+  const listed = found?.issuers ?? [];
+  const preferred = listed.find((issuer) => sameIssuer(issuer, setup.oauth.issuer ?? lastIssuer ?? ''));
+  // A server of 2025-03-26 lists none, and is its own authorization server.
+  const [first = `${setup.address.url.origin}/`, ...others] = preferred ? [preferred] : listed.slice(0, MOST_ISSUERS);
+  const metadata = await firstMetadata(setup, reader, [first, ...others]);
+  if (!metadata && reader.outage) throw reader.outage;
   return {
-    authority: { issuer: metadata?.issuer ?? authorizationServerUrl, metadata, resource: resourceMetadata?.resource },
-    scope: resourceMetadata?.scopes_supported?.join(' ') || undefined,
-    requiresDpop: resourceMetadata?.dpop_bound_access_tokens_required === true,
+    authority: { issuer: metadata?.issuer ?? first, metadata, resource },
+    scope: found?.scopes.join(' ') || undefined,
+    requiresDpop: found?.requiresDpop === true,
   };
 }
 
-/** Sends a request with no token, for what the server's refusal says. It gives nothing if there is no refusal. */
-export async function provokeChallenge(setup: Setup): Promise<Challenge | undefined> {
-  const ping = {
-    method: 'POST',
-    headers: { 'content-type': 'application/json', accept: 'application/json, text/event-stream' },
-    body: JSON.stringify({ jsonrpc: '2.0', id: 0, method: 'ping' }),
-  };
-  const fetch = oauthFetch(setup, setup.context.signal);
-  // An HTTP+SSE server may guard only its stream.
-  for (const request of [ping, { headers: { accept: 'text/event-stream' } }]) {
-    const { status, headers } = await fetch(setup.address.url, request);
-    if (status === 401) return challengeOf({ headers: Object.fromEntries(headers) });
+/** The resource that covers the server's URL. A token for any other could be used against another server. */
+function ownResource({ address: { url } }: Setup, resources: string[]): string | undefined {
+  // Servers and configs often disagree by a last slash.
+  const requestedResource = url.origin + url.pathname.replace(/\/?$/, '/');
+  const own = resources.find(
+    (resource) => URL.canParse(resource) && checkResourceAllowed({ requestedResource, configuredResource: resource }),
+  );
+  if (own || resources.length === 0) return own;
+  const problem = `Its metadata is for the resource ${quoted(resources.join(' '))}, which does not match its URL.`;
+  throw new PatchbayError('AUTH_REQUIRED', `${problem} If that is the server's real address, use it as the "url".`);
+}
+
+async function firstMetadata(
+  setup: Setup,
+  reader: MetadataReader,
+  addresses: string[],
+): Promise<IssuerMetadata | undefined> {
+  const pinned = setup.oauth.issuer;
+  let untrusted: IssuerMetadata | undefined;
+  let mismatch: PatchbayError | undefined;
+  for (const address of addresses) {
+    let metadata = await reader.ofIssuer(address);
+    if (!metadata) continue;
+    const { issuer } = metadata;
+    if (!sameIssuer(issuer, address)) {
+      if (issuer !== pinned) {
+        mismatch ??= issuerMismatch(address, issuer);
+        continue;
+      }
+      // Any site can claim the pinned issuer's name, so only the issuer's own origin may say where its endpoints are.
+      if (new URL(issuer).origin !== new URL(address).origin) metadata = await reader.ofIssuer(issuer);
+      if (metadata?.issuer !== issuer) {
+        mismatch ??= foreignMetadata(address, issuer);
+        continue;
+      }
+    }
+    if (sameIssuer(issuer, pinned ?? issuer)) return metadata;
+    untrusted ??= metadata;
   }
-  return undefined;
+  if (mismatch) throw reader.outage ?? mismatch;
+  // The caller refuses it, and names both issuers.
+  return untrusted;
+}
+
+function issuerMismatch(address: string, issuer: string): PatchbayError {
+  const problem = `Issuer mismatch: the metadata of ${quoted(address)} names the issuer ${quoted(issuer)}.`;
+  const remedy = `If you trust that issuer, set "oauth.issuer" to exactly ${quoted(issuer)}.`;
+  return new PatchbayError('AUTH_REQUIRED', `${problem} ${remedy}`);
+}
+
+function foreignMetadata(address: string, issuer: string): PatchbayError {
+  const problem = `Issuer mismatch: ${quoted(address)} claims to be ${quoted(issuer)}, which is on another origin`;
+  return new PatchbayError('AUTH_REQUIRED', `${problem} and publishes no metadata of its own.`);
 }

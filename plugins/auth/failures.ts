@@ -4,20 +4,34 @@ import { oneLine, truncate } from '../../src/support/text.js';
 import { NoAnswerError } from './oauth-fetch.js';
 import { loginRequired, type Setup } from './setup.js';
 
-const PASSING_CODES = ['server_error', 'temporarily_unavailable', 'too_many_requests', 'slow_down'];
+const TEMPORARY_CODES = ['server_error', 'temporarily_unavailable', 'too_many_requests', 'slow_down'];
 
-/** Whether the authorization server has said that it will never honour what it was shown. */
-export function isRefusal(error: unknown): error is OAuthError {
-  return error instanceof OAuthError && !PASSING_CODES.includes(error.code);
+export const isOutageStatus = (status: number): boolean => status >= 500 || status === 408 || status === 429;
+
+/** Whether the same request may succeed later. */
+export function isOutage(error: unknown): error is Error {
+  return error instanceof NoAnswerError || (error instanceof OAuthError && TEMPORARY_CODES.includes(error.code));
 }
 
+/** Whether the authorization server has refused the request for good. */
+export function isRefusal(error: unknown): error is OAuthError {
+  return error instanceof OAuthError && !isOutage(error);
+}
+
+/** RFC 8707 has a code for a refused `resource`, but many providers use another and name the parameter in the text. */
+export function blamesResource(error: OAuthError): boolean {
+  return error.code === 'invalid_target' || /resource(?! owner)/i.test(describe(error));
+}
+
+/** The error that a user sees for anything that went wrong on the way to a token. */
 export function oauthFailure(setup: Setup, cause: unknown): unknown {
   const { signal, secrets } = setup.context;
   if (signal.aborted) return signal.reason;
   if (cause instanceof PatchbayError) return cause;
-  const reason = oneLine(truncate(secrets.redact(describe(cause)), 600)).replace(/\.?$/, '.');
-  if (cause instanceof NoAnswerError || (cause instanceof OAuthError && !isRefusal(cause))) {
-    return new PatchbayError('CONNECT_FAILED', `No token can be had for now: ${reason}`, { cause });
+  let reason = oneLine(truncate(secrets.redact(describe(cause)), 600)).replace(/\.?$/, '.');
+  if (isOutage(cause)) return new PatchbayError('CONNECT_FAILED', `No token can be had for now: ${reason}`, { cause });
+  if (isRefusal(cause) && blamesResource(cause) && setup.oauth.resource !== false) {
+    reason += ' If the provider refuses the "resource" parameter, set "oauth.resource" to false.';
   }
   if (setup.needsPerson) return loginRequired(setup, `The login failed: ${reason}`, cause);
   return new PatchbayError('AUTH_REQUIRED', `No token was granted: ${reason} Check its "oauth" settings.`, { cause });

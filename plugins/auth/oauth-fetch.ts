@@ -1,10 +1,11 @@
 import type { FetchLike } from '@modelcontextprotocol/client';
 import { messageOf } from '../../src/contracts/errors.js';
 import { onAbort } from '../../src/support/waiting.js';
-import { type HeaderMap, DEFAULT_HEADERS } from '../transports/remote/address.js';
-import { isEventStream, readText } from '../transports/remote/bodies.js';
-import { HttpPool } from '../transports/remote/http-pool.js';
-import { Stopper } from '../transports/remote/stopper.js';
+import { type HeaderMap, DEFAULT_HEADERS } from '../../src/http/address.js';
+import { isEventStream, readText } from '../../src/http/bodies.js';
+import { isRefusal } from '../../src/http/guard.js';
+import { HttpPool } from '../../src/http/http-pool.js';
+import { Stopper } from '../../src/http/stopper.js';
 import { isLoopback, type Setup } from './setup.js';
 
 const REQUEST_MS = 30_000;
@@ -28,7 +29,7 @@ export function oauthFetch(setup: Setup, signal?: AbortSignal): FetchLike {
     assertSecure(url, setup);
     const headers = { ...(await configuredFor(url, setup)), ...Object.fromEntries(new Headers(init.headers)) };
     const body = (init.body as string | URLSearchParams | undefined)?.toString();
-    const pool = new HttpPool(setup.context.secrets);
+    const pool = new HttpPool(setup.context.secrets, setup.context.guard);
     const stopper = new Stopper();
     const timer = setTimeout(() => stopper.stop(), REQUEST_MS);
     const stopWatching = onAbort(signal, () => stopper.stop());
@@ -48,6 +49,7 @@ export function oauthFetch(setup: Setup, signal?: AbortSignal): FetchLike {
         headers: Object.entries(headersDistinct).map(([name, values = []]) => [name, values.join(', ')]),
       });
     } catch (cause) {
+      if (isRefusal(cause)) throw cause;
       const reason = stopper.isStopped ? `${url.origin} gave no answer in time.` : messageOf(cause);
       throw new NoAnswerError(reason, { cause });
     } finally {

@@ -3,24 +3,26 @@ import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { LoginRequest } from '../../src/contracts/auth.js';
 import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import { quoted } from '../../src/support/text.js';
 import { ignore } from '../../src/support/waiting.js';
+import { showLoginPage } from './person.js';
 import { isLoopback, type Setup } from './setup.js';
 
-/** The way by which a person's browser brings back the answer to one login. */
+/** Where the callback of one login arrives: a loopback port, or the `authorize` hook. */
 export interface Redirect {
   readonly uri: string;
   /** Sends the person to log in, and resolves to the parameters of the callback. */
-  visit(request: LoginRequest): Promise<URLSearchParams>;
+  readonly visit: (request: LoginRequest) => Promise<URLSearchParams>;
   close(): void;
 }
 
 const misconfigured = (message: string): PatchbayError => new PatchbayError('INVALID_CONFIG', message);
 
 /** `preferredUri` is the one that a stored client was registered with. Its port is used if it is free. */
-export async function openRedirect({ oauth, options }: Setup, preferredUri: string | undefined): Promise<Redirect> {
-  const { authorize, openUrl = showInBrowser } = options;
-  const fixed = oauth.redirectUri ?? options.redirectUri;
+export async function openRedirect(
+  { options, redirectUri: fixed }: Setup,
+  preferredUri: string | undefined,
+): Promise<Redirect> {
+  const { authorize, openUrl = showLoginPage } = options;
   if (authorize) {
     if (!fixed) throw misconfigured('"oauth.authorize" needs a "redirectUri": the route that takes the callback.');
     const visit: Redirect['visit'] = async (request) => new URL(await authorize(request), fixed).searchParams;
@@ -32,7 +34,9 @@ export async function openRedirect({ oauth, options }: Setup, preferredUri: stri
   }
   const url = URL.parse(fixed);
   if (url?.protocol !== 'http:' || !isLoopback(url)) {
-    throw misconfigured('A "redirectUri" that is not an http:// URL on this machine needs "oauth.authorize".');
+    throw misconfigured(
+      'A "redirectUri" that is not an http:// URL on this machine needs "oauth.authorize" or beginLogin().',
+    );
   }
   return listenAt(fixed, openUrl).catch((cause: unknown) => {
     const message = `The login cannot listen at ${fixed}: ${messageOf(cause)}. Free the port, and log in again.`;
@@ -72,11 +76,4 @@ async function listenAt(uri: string, openUrl: (request: LoginRequest) => unknown
 function reply(response: ServerResponse, status: number, text: string): void {
   const headers = { 'content-type': 'text/plain; charset=utf-8', 'cache-control': 'no-store', connection: 'close' };
   response.writeHead(status, headers).end(`${text}\n`);
-}
-
-async function showInBrowser({ url, server }: LoginRequest): Promise<void> {
-  process.stderr.write(`To log in to ${quoted(server)}, open this page:\n${url}\n`);
-  const { default: open } = await import('open');
-  // With no browser, the printed address serves.
-  await open(url).then((browser) => browser.on('error', ignore), ignore);
 }

@@ -1,119 +1,118 @@
-import type { JsonWebKey } from 'node:crypto';
 import {
-  computeScopeUnion,
   createPrivateKeyJwtAuth,
-  exchangeAuthorization,
   fetchToken,
-  type OAuthClientInformationMixed,
   type OAuthClientProvider,
   type OAuthTokens,
-  refreshAuthorization,
   selectClientAuthMethod,
 } from '@modelcontextprotocol/client';
 import { dpopSession } from './dpop.js';
-import type { Grant } from './formats.js';
+import type { Authority, Client, Grant, GrantRequest } from './formats.js';
+import { lenientFetch } from './lenient-fetch.js';
 import { oauthFetch } from './oauth-fetch.js';
-import { repairingFetch } from './repairs.js';
-import type { Setup } from './setup.js';
+import { unionOf } from './scopes.js';
+import { addSecretsOf, type Setup } from './setup.js';
 
 /** A token is renewed this long before it expires, or after nine tenths of its life if that is later. */
 const RENEW_EARLY_MS = 30_000;
-const REVOKE_MS = 5000;
 const JWT_BEARER = 'urn:ietf:params:oauth:grant-type:jwt-bearer';
 
-/** What a grant is asked for with. */
-export type Terms = Pick<Grant, 'authority' | 'client' | 'scope' | 'dpopKey'>;
+/** Those that are `undefined` or empty are left out. */
+export type FormFields = Record<string, string | undefined>;
 
-export interface AuthorizationCode {
-  readonly authorizationCode: string;
-  readonly codeVerifier: string;
-  readonly redirectUri: string;
-  readonly iss: string | undefined;
-}
-
-export async function redeemCode(setup: Setup, terms: Terms, code: AuthorizationCode): Promise<Grant> {
-  const request = await requestFor(setup, terms, setup.context.signal);
-  return grantOf(setup, terms, await exchangeAuthorization(terms.authority.issuer, { ...request, ...code }));
-}
-
-/** A close does not stop it: the old token may be spent already, and the new one must be saved. */
-export async function refresh(setup: Setup, grant: Grant, refreshToken: string): Promise<Grant> {
-  const request = await requestFor(setup, grant);
-  return grantOf(setup, grant, await refreshAuthorization(grant.authority.issuer, { ...request, refreshToken }));
-}
-
-/** Client credentials, or an assertion. */
-export async function grantToClient(setup: Setup, terms: Terms): Promise<Grant> {
-  const { authority, scope } = terms;
-  const { issuer, resource = setup.address.url.href } = authority;
-  const request = await requestFor(setup, terms, setup.context.signal);
-  const fetch = oauthFetch(setup, setup.context.signal);
-  const assertion = await setup.oauth.assertion?.({ issuer, resource, scope, fetch });
-  if (assertion) setup.context.secrets.add(assertion);
-  const grant = setup.oauth.assertion ? { grant_type: JWT_BEARER, assertion } : { grant_type: 'client_credentials' };
+/**
+ * Asks the token endpoint for tokens. Give no `signal` where `fields` hold something single-use: the issuer may have
+ * spent it already, so its answer must be awaited and saved.
+ */
+export async function requestTokens(
+  setup: Setup,
+  request: GrantRequest,
+  fields: FormFields,
+  signal?: AbortSignal,
+): Promise<Grant> {
+  const { authority, dpopKey } = request;
+  const client = clientOf(setup, request);
+  const dpop = dpopKey && (await dpopSession(dpopKey));
   const provider: Partial<OAuthClientProvider> = {
     clientMetadata: { redirect_uris: [] },
-    clientInformation: () => (request.clientInformation.client_id ? request.clientInformation : undefined),
-    addClientAuthentication: request.addClientAuthentication,
-    dpop: () => request.dpop,
-    prepareTokenRequest: () => new URLSearchParams({ ...grant, ...(scope && { scope }) } as Record<string, string>),
+    clientInformation: () => (client.client_id ? client : undefined),
+    addClientAuthentication: signerOf(setup),
+    dpop: () => dpop,
+    prepareTokenRequest: () => formOf({ resource: resourceParameter(setup, authority), ...fields }),
   };
-  return grantOf(setup, terms, await fetchToken(provider as OAuthClientProvider, issuer, request));
+  addSecretsOf(setup, request);
+  const options = { metadata: authority.metadata, fetchFn: lenientFetch(setup, signal) };
+  return grantOf(setup, request, await fetchToken(provider as OAuthClientProvider, authority.issuer, options));
 }
 
-/** Tells the authorization server that a grant is over, if it has an endpoint for that (RFC 7009). */
-export async function revoke(setup: Setup, grant: Grant): Promise<void> {
-  const request = await requestFor(setup, grant, AbortSignal.timeout(REVOKE_MS));
-  const { metadata, clientInformation: client } = request;
-  const endpoint = metadata && 'revocation_endpoint' in metadata ? metadata.revocation_endpoint : undefined;
-  if (typeof endpoint !== 'string') return;
-  const headers = new Headers({ 'content-type': 'application/x-www-form-urlencoded' });
-  const body = new URLSearchParams({ token: grant.refreshToken ?? grant.accessToken });
+/** Tokens for the client itself: by its credentials, or by an assertion. */
+export async function requestClientTokens(setup: Setup, request: GrantRequest): Promise<Grant> {
+  const { oauth, context } = setup;
+  const { authority, scope } = request;
+  const fetch = oauthFetch(setup, context.signal);
+  const resource = resourceOf(setup, authority);
+  const assertion = await oauth.assertion?.({ issuer: authority.issuer, resource, scope, fetch });
+  if (assertion) context.secrets.add(assertion);
+  const fields = { grant_type: oauth.assertion ? JWT_BEARER : 'client_credentials', assertion, scope };
+  return requestTokens(setup, request, fields, context.signal);
+}
+
+/** Posts a form to another of the issuer's endpoints, with the client's credentials as at the token endpoint. */
+export async function postAsClient(
+  setup: Setup,
+  request: GrantRequest,
+  { endpoint, fields, signal }: { endpoint: string; fields: FormFields; signal: AbortSignal },
+): Promise<Response> {
+  const { metadata } = request.authority;
+  const client = clientOf(setup, request);
   const method = selectClientAuthMethod(client, metadata?.token_endpoint_auth_methods_supported ?? []);
+  const headers = new Headers({ 'content-type': 'application/x-www-form-urlencoded', accept: 'application/json' });
+  const body = formOf(fields);
   if (method === 'client_secret_basic') {
     headers.set('authorization', `Basic ${btoa(`${client.client_id}:${client.client_secret}`)}`);
   } else {
-    body.set('client_id', client.client_id);
+    if (client.client_id) body.set('client_id', client.client_id);
     if (method === 'client_secret_post' && client.client_secret) body.set('client_secret', client.client_secret);
   }
-  await request.addClientAuthentication?.(headers, body, endpoint, metadata);
-  const { ok, status } = await request.fetchFn(endpoint, { method: 'POST', headers, body });
-  if (!ok) throw new Error(`The authorization server answered HTTP ${status}.`);
+  addSecretsOf(setup, request);
+  await signerOf(setup)?.(headers, body, endpoint, metadata);
+  return lenientFetch(setup, signal)(endpoint, { method: 'POST', headers, body });
 }
 
-export function clientOf({ oauth }: Setup, { client }: Pick<Terms, 'client'>): OAuthClientInformationMixed {
+/** The value of the `resource` parameter, unless the config turns it off. */
+export function resourceParameter(setup: Setup, authority: Authority): string | undefined {
+  return setup.oauth.resource === false ? undefined : resourceOf(setup, authority);
+}
+
+/** With no resource metadata, it is the server's URL. The query is left out, since it may hold a key. */
+function resourceOf({ address: { url } }: Setup, { resource }: Authority): string {
+  return resource ?? url.origin + (url.pathname === '/' ? '' : url.pathname);
+}
+
+export function clientOf({ oauth }: Setup, { client }: GrantRequest): Client {
   return client ?? { client_id: oauth.clientId ?? '', client_secret: oauth.clientSecret || undefined };
 }
 
-export function addSecretsOf({ context }: Setup, { accessToken, refreshToken, client }: Partial<Grant>): void {
-  for (const secret of [accessToken, refreshToken, client?.client_secret]) if (secret) context.secrets.add(secret);
+function signerOf({ oauth }: Setup): OAuthClientProvider['addClientAuthentication'] {
+  const { privateKey, algorithm: alg = 'RS256', clientId = '' } = oauth;
+  return privateKey ? createPrivateKeyJwtAuth({ issuer: clientId, subject: clientId, privateKey, alg }) : undefined;
 }
 
-async function requestFor(setup: Setup, terms: Terms, signal?: AbortSignal) {
-  const { privateKey, algorithm: alg = 'RS256', clientId = '' } = setup.oauth;
-  const signer = privateKey && createPrivateKeyJwtAuth({ issuer: clientId, subject: clientId, privateKey, alg });
-  addSecretsOf(setup, terms);
-  return {
-    metadata: terms.authority.metadata,
-    resource: terms.authority.resource,
-    clientInformation: clientOf(setup, terms),
-    addClientAuthentication: signer || undefined,
-    dpop: terms.dpopKey && (await dpopSession(terms.dpopKey)),
-    fetchFn: repairingFetch(setup, signal),
-  };
+function formOf(fields: FormFields): URLSearchParams {
+  return new URLSearchParams(Object.entries(fields).filter((field): field is [string, string] => Boolean(field[1])));
 }
 
-function grantOf(setup: Setup, { authority, client, scope, dpopKey }: Terms, tokens: OAuthTokens): Grant {
+function grantOf(setup: Setup, { authority, client, scope, dpopKey }: GrantRequest, tokens: OAuthTokens): Grant {
   const lifeMs = (tokens.expires_in ?? 0) * 1000;
-  const boundKey: JsonWebKey | undefined = tokens.token_type.toLowerCase() === 'dpop' ? dpopKey : undefined;
   const grant = {
     authority,
     client,
+    clientId: setup.oauth.clientId,
     accessToken: tokens.access_token,
     refreshToken: tokens.refresh_token,
     renewAt: lifeMs > 0 ? Date.now() + Math.max(lifeMs - RENEW_EARLY_MS, lifeMs * 0.9) : undefined,
-    scope: computeScopeUnion(scope, tokens.scope),
-    dpopKey: boundKey,
+    scope: unionOf(scope, tokens.scope),
+    grantedScope: tokens.scope,
+    dpopKey: tokens.token_type.toLowerCase() === 'dpop' ? dpopKey : undefined,
   };
   addSecretsOf(setup, grant);
   return grant;

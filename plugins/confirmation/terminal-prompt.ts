@@ -4,7 +4,7 @@ import { PatchbayError } from '../../src/contracts/errors.js';
 import { quoted } from '../../src/support/text.js';
 import { KeyedQueue } from '../../src/support/keyed.js';
 import { Keyboard } from './keyboard.js';
-import { describeCall } from './question.js';
+import { describeCall } from './describe-call.js';
 import type { ApprovalAnswer } from './web-approvals.js';
 
 export interface TerminalPromptOptions {

@@ -1,11 +1,10 @@
-import { randomUUID } from 'node:crypto';
-import { distinctUntilChanged, Observable } from 'rxjs';
+import type { Observable } from 'rxjs';
 import type { ToolArguments } from '../../src/contracts/calls.js';
 import type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '../../src/contracts/confirmation.js';
 import { PatchbayError } from '../../src/contracts/errors.js';
 import type { RegisteredTool } from '../../src/contracts/events.js';
-import { LONGEST_TIMER_MS, onAbort } from '../../src/support/waiting.js';
-import { KeyedListeners } from '../../src/support/keyed.js';
+import { PendingList, type PendingListOptions } from './pending-list.js';
+import { shownContext } from './plain-json.js';
 
 export type ApprovalAnswer = 'once' | 'always' | 'no';
 
@@ -16,147 +15,76 @@ export interface PendingApproval {
   readonly toolName: string;
   readonly originalName: string;
   readonly tool: RegisteredTool;
+  /** A `bigint` is shown as a string of its digits. */
   readonly args: ToolArguments;
   /** How the tool differs from a definition that was approved for always. */
   readonly changes: readonly DefinitionChange[];
+  /** The call's `context`, if that is JSON. */
+  readonly context?: unknown;
   /** When the call is denied for want of an answer, in epoch milliseconds. */
   readonly expiresAt: number;
 }
 
-export interface WebApprovalsOptions {
-  /** How long a call waits for its answer, in milliseconds. By default, five minutes. */
-  readonly timeout?: number;
-  /** The most calls that wait for one tenant; a further one is denied at once. By default, 100. */
-  readonly maxPending?: number;
-}
-
-interface Question {
-  readonly request: ConfirmationRequest;
-  /** Takes the question off the list at once, even if the verdict is still to come. */
-  settle(verdict: boolean | Promise<boolean>): void;
-}
-
-type Tenant = string | undefined;
+export interface WebApprovalsOptions extends PendingListOptions {}
 
 const ANSWERS: readonly ApprovalAnswer[] = ['once', 'always', 'no'];
-const NONE: readonly PendingApproval[] = Object.freeze([]);
 
 /**
  * Holds each call until the application answers it. Every method works within one tenant; with none given, it sees
  * only the calls of managers that have no tenant.
  */
 export class WebApprovals implements ConfirmationPlugin {
-  readonly #timeout: number;
-  readonly #maxPending: number;
-  readonly #questions = new Map<string, Question>();
-  readonly #lists = new Map<Tenant, readonly PendingApproval[]>();
-  readonly #listeners = new KeyedListeners<Tenant>();
-  #isClosed = false;
+  readonly #list: PendingList<PendingApproval, ApprovalAnswer>;
 
-  constructor({ timeout = 300_000, maxPending = 100 }: WebApprovalsOptions = {}) {
-    for (const [name, value] of Object.entries({ timeout, maxPending })) {
-      if (typeof value === 'number' && value > 0) continue;
-      throw new PatchbayError('INVALID_CONFIG', `The ${name} of WebApprovals must be a number above 0.`);
-    }
-    this.#timeout = Math.min(timeout, LONGEST_TIMER_MS);
-    this.#maxPending = maxPending;
+  constructor(options: WebApprovalsOptions = {}) {
+    this.#list = new PendingList({ className: 'WebApprovals', noun: 'call', kind: 'pending-call' }, options);
   }
 
   async requestConfirmation(request: ConfirmationRequest): Promise<boolean> {
-    const { approved, changes } = await request.approval.recall();
+    const { server, toolName, originalName, tool, args, tenant, signal, approval } = request;
+    const { approved, changes } = await approval.recall();
     if (approved) return true;
-    if (this.#isClosed || request.signal.aborted) return false;
-    const { server, tenant } = request;
-    if (this.pending(tenant).length >= this.#maxPending) {
-      const message = `${this.#maxPending} calls are waiting for approval already. Answer them, or raise maxPending.`;
-      throw new PatchbayError('DENIED', message, { server });
-    }
-    return this.#ask(request, changes);
+    const shown = { server, toolName, originalName, tool, args, changes, context: shownContext(request) };
+    const outcome = await this.#list.ask(tenant, shown, {
+      signal,
+      // "Always" also covers the calls to that tool which are waiting, if their definition is the one approved.
+      onAnswer: async (answer) => answer === 'always' && approval.remember().then(() => true),
+      recheck: async () => ((await approval.recall()).approved ? 'once' : undefined),
+    });
+    if (outcome.type === 'answered') return outcome.answer === 'once' || outcome.answer === 'always';
+    if (outcome.type === 'withdrawn') return false;
+    const message =
+      outcome.type === 'timeout'
+        ? `Nobody answered the request for approval within its timeout of ${this.#list.timeout} ms.`
+        : `${this.#list.maxPending} calls are waiting for approval already. Answer them, or raise maxPending.`;
+    throw new PatchbayError('DENIED', message, { server });
   }
 
-  /** The tenant's waiting calls, oldest first. */
+  /** The tenant's waiting calls, oldest first. Those of other replicas are there only while the tenant is watched. */
   pending(tenant?: string): readonly PendingApproval[] {
-    return this.#lists.get(tenant) ?? NONE;
+    return this.#list.pending(tenant);
   }
 
-  /** Emits `pending(tenant)` at once and again after each change. It never errors, and completes on `close()`. */
+  /** Emits the waiting calls, and again after each change. It never errors, and completes on `close()`. */
   watch(tenant?: string): Observable<readonly PendingApproval[]> {
-    return new Observable<readonly PendingApproval[]>((subscriber) => {
-      const emit = (): void => {
-        subscriber.next(this.pending(tenant));
-        if (this.#isClosed) subscriber.complete();
-      };
-      subscriber.add(this.#listeners.add(tenant, emit));
-      emit();
-    }).pipe(distinctUntilChanged());
+    return this.#list.watch(tenant);
   }
 
-  /** Rejects with `NOT_FOUND` unless `id` is one of this tenant's waiting calls. */
+  /** Rejects with `NOT_FOUND` unless `id` is one of this tenant's waiting calls and this answer is the first. */
   async answer(id: string, answer: ApprovalAnswer, tenant?: string): Promise<void> {
     if (!ANSWERS.includes(answer)) {
       throw new PatchbayError('INVALID_ARGUMENTS', 'The answer must be "once", "always" or "no".');
     }
-    const question = this.#questions.get(id);
-    if (!question || question.request.tenant !== tenant) {
-      const message = 'No call with this id is waiting. It may have been answered, withdrawn or timed out.';
-      throw new PatchbayError('NOT_FOUND', message);
-    }
-    if (answer !== 'always') return question.settle(answer === 'once');
-    const remembered = question.request.approval.remember();
-    question.settle(remembered.then(() => true));
-    await remembered;
-    await this.#releaseTwinsOf(question.request);
+    return this.#list.answer(id, answer, tenant);
   }
 
-  /** Denies every call that waits or would have to, and completes the streams. */
+  /** Denies every call that waits on this replica or would have to, and completes the streams. */
   close(): void {
-    this.#isClosed = true;
-    for (const question of this.#questions.values()) question.settle(false);
-    this.#listeners.notifyAll();
+    this.#list.close();
   }
 
-  #ask(request: ConfirmationRequest, changes: readonly DefinitionChange[]): Promise<boolean> {
-    const { server, toolName, originalName, tool, args, tenant, signal } = request;
-    const id = randomUUID();
-    const expiresAt = Date.now() + this.#timeout;
-    return new Promise((resolve) => {
-      const settle: Question['settle'] = (verdict) => {
-        clearTimeout(timer);
-        stopWatching();
-        this.#questions.delete(id);
-        this.#publish(
-          tenant,
-          this.pending(tenant).filter((pending) => pending.id !== id),
-        );
-        resolve(verdict);
-      };
-      const timer = setTimeout(() => {
-        const message = `Nobody answered the request for approval within its timeout of ${this.#timeout} ms.`;
-        settle(Promise.reject(new PatchbayError('DENIED', message, { server })));
-      }, this.#timeout);
-      const stopWatching = onAbort(signal, () => settle(false));
-      this.#questions.set(id, { request, settle });
-      const pending = { id, server, toolName, originalName, tool, args, changes, expiresAt };
-      this.#publish(tenant, [...this.pending(tenant), pending]);
-    });
-  }
-
-  /** "Always" also covers the calls to that tool which are waiting, if their definition is the one approved. */
-  async #releaseTwinsOf({ tenant, server, originalName }: ConfirmationRequest): Promise<void> {
-    const twins = this.pending(tenant).filter(
-      (other) => other.server === server && other.originalName === originalName,
-    );
-    await Promise.all(
-      twins.map(async ({ id }) => {
-        const memory = await this.#questions.get(id)?.request.approval.recall();
-        if (memory?.approved) this.#questions.get(id)?.settle(true);
-      }),
-    );
-  }
-
-  #publish(tenant: Tenant, list: PendingApproval[]): void {
-    if (list.length === 0) this.#lists.delete(tenant);
-    else this.#lists.set(tenant, Object.freeze(list));
-    this.#listeners.notify(tenant);
+  /** Resolves when the store no longer lists the calls that have ended here. Await it before closing the store. */
+  flush(): Promise<void> {
+    return this.#list.flush();
   }
 }

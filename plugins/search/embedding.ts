@@ -1,18 +1,11 @@
-import type { Logger } from 'winston';
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import type { RegisteredTool, ToolChange } from '../../src/contracts/events.js';
-import type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from '../../src/contracts/search.js';
-import type { StorePlugin } from '../../src/contracts/store.js';
-import { hashOf } from '../../src/support/json.js';
-import { truncate } from '../../src/support/text.js';
-import { ignore, LONGEST_TIMER_MS, untilAborted } from '../../src/support/waiting.js';
-import { bestFirst, KeywordIndex } from './keyword.js';
-import { dot, unitVector, type Vector, VectorCache } from './vectors.js';
+import { PatchbayError } from '../../src/contracts/errors.js';
+import type { SearchContext, SearchIndex, SearchPlugin } from '../../src/contracts/search.js';
+import { LONGEST_TIMER_MS } from '../../src/support/waiting.js';
+import { Analyzer } from './analyzer.js';
+import { EmbeddingIndex, type EmbeddingSettings } from './embedding-index.js';
+import type { KeywordSearchOptions } from './vocabulary.js';
 
-/** Well inside the input limit of common embedding models. */
-const MOST_EMBEDDED_CHARS = 2000;
-
-export interface EmbeddingSearchOptions {
+export interface EmbeddingSearchOptions extends KeywordSearchOptions {
   /** Gives one vector for each text, in order. */
   readonly embed: (texts: string[]) => readonly ArrayLike<number>[] | Promise<readonly ArrayLike<number>[]>;
   /** Any name for what `embed` computes. Vectors are cached under it, so change it when the model changes. */
@@ -23,131 +16,62 @@ export interface EmbeddingSearchOptions {
   readonly batchSize?: number;
   /** The longest wait for one call of `embed`, in milliseconds. By default, 30 seconds. */
   readonly timeout?: number;
+  /** Embeds tools as they are listed. A search does not wait for that: it uses keywords until the vectors are there. */
+  readonly background?: boolean;
 }
 
-type Settings = Required<EmbeddingSearchOptions>;
-type Context = { readonly store: StorePlugin; readonly logger: Logger };
+export interface EmbeddingEndpointOptions extends Omit<EmbeddingSearchOptions, 'embed' | 'model'> {
+  /** An endpoint with OpenAI's embeddings API, such as `http://localhost:11434/v1` for Ollama. */
+  readonly url: string | URL;
+  /** The model's name at that endpoint. Vectors are cached under it. */
+  readonly model: string;
+  /** Sent as a bearer token. */
+  readonly apiKey?: string;
+}
 
-/** Blends the keyword score with the cosine of your own embeddings. When `embed` fails, keywords alone answer. */
+/** Blends the keyword score with the cosine of embeddings. When embedding fails, keywords alone answer. */
 export class EmbeddingSearch implements SearchPlugin {
-  readonly #settings: Settings;
+  readonly eager: boolean;
+  readonly #settings: EmbeddingSettings;
 
-  constructor({ embed, model, weight = 0.5, batchSize = 64, timeout = 30_000 }: EmbeddingSearchOptions) {
-    const need = (isValid: boolean, what: string): void => {
-      if (!isValid) throw new PatchbayError('INVALID_CONFIG', `EmbeddingSearch needs ${what}.`);
-    };
-    need(typeof embed === 'function', '"embed" to be a function from texts to vectors');
+  constructor(options: EmbeddingSearchOptions | EmbeddingEndpointOptions) {
+    const { model, weight = 0.5, batchSize = 64, timeout = 30_000, background = false } = options;
+    const embed = embedderOf(options);
     need(typeof model === 'string' && model !== '', '"model" to be a name under which to cache the vectors');
     need(weight >= 0 && weight <= 1, '"weight" to be a number from 0 to 1');
     need(Number.isInteger(batchSize) && batchSize > 0, '"batchSize" to be a positive whole number');
     need(timeout > 0, '"timeout" to be a positive number of milliseconds');
-    this.#settings = { embed, model, weight, batchSize, timeout: Math.min(Math.ceil(timeout), LONGEST_TIMER_MS) };
+    need(typeof background === 'boolean', '"background" to be true or false');
+    this.eager = background;
+    this.#settings = {
+      embed,
+      model,
+      weight,
+      batchSize,
+      timeout: Math.min(Math.ceil(timeout), LONGEST_TIMER_MS),
+      background,
+      analyzer: Analyzer.custom(options),
+    };
   }
 
-  createIndex(context: Context): SearchIndex {
+  createIndex(context: SearchContext): SearchIndex {
     return new EmbeddingIndex(this.#settings, context);
   }
 }
 
-interface Entry {
-  readonly tool: RegisteredTool;
-  readonly text: string;
-  vector?: Vector;
+function need(isValid: boolean, what: string): asserts isValid {
+  if (!isValid) throw new PatchbayError('INVALID_CONFIG', `EmbeddingSearch needs ${what}.`);
 }
 
-class EmbeddingIndex implements SearchIndex {
-  readonly #settings: Settings;
-  readonly #logger: Logger;
-  readonly #cache: VectorCache;
-  readonly #keywords = new KeywordIndex();
-  readonly #byServer = new Map<string, Map<string, Entry>>();
-  /** Searches take turns to fill in vectors, so that no text is paid for twice. */
-  #filling: Promise<void> = Promise.resolve();
-
-  constructor(settings: Settings, context: Context) {
-    this.#settings = settings;
-    this.#logger = context.logger;
-    this.#cache = new VectorCache(context, settings.model);
-  }
-
-  update(change: ToolChange): void {
-    this.#keywords.update(change);
-    const entries = this.#byServer.get(change.server) ?? new Map<string, Entry>();
-    for (const { name } of change.removed) entries.delete(name);
-    for (const tool of [...change.updated, ...change.added]) {
-      const text = truncate(`${tool.server} ${tool.originalName}: ${tool.description ?? ''}`, MOST_EMBEDDED_CHARS);
-      entries.set(tool.name, { tool, text });
-    }
-    if (entries.size > 0) this.#byServer.set(change.server, entries);
-    else this.#byServer.delete(change.server);
-  }
-
-  async search(query: string, { limit, server }: SearchOptions & { readonly limit: number }): Promise<SearchResult[]> {
-    if (query.trim() === '' || this.#byServer.size === 0) return [];
-    try {
-      const [wanted] = await this.#embed([truncate(query, MOST_EMBEDDED_CHARS)]);
-      const filled = this.#filling.then(() => this.#fillAll(wanted!.length, server));
-      this.#filling = filled.catch(ignore);
-      await filled;
-      return bestFirst(this.#blend(query, wanted!, server), query).slice(0, limit);
-    } catch (error) {
-      this.#logger.warn(`Embedding failed, so this search used keywords alone: ${messageOf(error)}`);
-      return this.#keywords.search(query, { limit, server });
-    }
-  }
-
-  #blend(query: string, wanted: Vector, server: string | undefined): SearchResult[] {
-    const { weight } = this.#settings;
-    const matches = this.#keywords.search(query, { limit: Infinity, server });
-    const keywordScores = new Map(matches.map(({ tool, score }) => [tool, score]));
-    return this.#servers(server)
-      .flatMap(([, entries]) => entries)
-      .map(({ tool, vector }) => {
-        const keyword = keywordScores.get(tool) ?? 0;
-        // A tool that the query names stays first. One that arrived during this search has no vector yet.
-        if (keyword === 1 || vector?.length !== wanted.length) return { tool, score: keyword };
-        const cosine = Math.min(1, Math.max(0, dot(wanted, vector)));
-        return { tool, score: (1 - weight) * keyword + weight * cosine };
-      })
-      .filter(({ score }) => score > 0);
-  }
-
-  #servers(only: string | undefined): [server: string, Entry[]][] {
-    return [...this.#byServer]
-      .filter(([server]) => only === undefined || server === only)
-      .map(([server, entries]) => [server, [...entries.values()]]);
-  }
-
-  async #fillAll(dimensions: number, only: string | undefined): Promise<void> {
-    const isMissing = ({ vector }: Entry): boolean => vector?.length !== dimensions;
-    for (const [server, entries] of this.#servers(only)) {
-      if (!entries.some(isMissing)) continue;
-      const cached = await this.#cache.load(server);
-      for (const entry of entries.filter(isMissing)) entry.vector = cached.get(hashOf(entry.text));
-      const missing = entries.filter(isMissing);
-      if (missing.length === 0) continue;
-      await this.#fill(missing, dimensions);
-      await this.#cache.save(
-        server,
-        entries.map(({ text, vector }) => [hashOf(text), vector!]),
-      );
-    }
-  }
-
-  async #fill(entries: readonly Entry[], dimensions: number): Promise<void> {
-    const { batchSize } = this.#settings;
-    for (let start = 0; start < entries.length; start += batchSize) {
-      const batch = entries.slice(start, start + batchSize);
-      const vectors = await this.#embed(batch.map(({ text }) => text));
-      if (vectors.some(({ length }) => length !== dimensions)) throw new Error('The vectors differ in length.');
-      batch.forEach((entry, index) => (entry.vector = vectors[index]));
-    }
-  }
-
-  async #embed(texts: string[]): Promise<Vector[]> {
-    const { embed, timeout } = this.#settings;
-    const vectors = await untilAborted(Promise.resolve(embed(texts)), AbortSignal.timeout(timeout));
-    if (vectors?.length !== texts.length) throw new Error('"embed" must give a list with one vector for each text.');
-    return vectors.map(unitVector);
-  }
+function embedderOf(options: Partial<EmbeddingSearchOptions & EmbeddingEndpointOptions>): EmbeddingSettings['embed'] {
+  const { embed, url, model = '', apiKey } = options;
+  if (typeof embed === 'function') return async (texts) => embed(texts);
+  need(url !== undefined, '"embed" to be a function from texts to vectors, or else a "url"');
+  const protocol = URL.parse(String(url))?.protocol;
+  need(protocol === 'http:' || protocol === 'https:', '"url" to start with http:// or https://');
+  need(apiKey === undefined || typeof apiKey === 'string', '"apiKey" to be text');
+  return async (texts, signal) => {
+    const { requestEmbeddings } = await import('./endpoint.js');
+    return requestEmbeddings({ url, model, apiKey }, texts, signal);
+  };
 }

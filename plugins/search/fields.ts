@@ -1,6 +1,6 @@
 import type { RegisteredTool } from '../../src/contracts/events.js';
 import { isRecord } from '../../src/support/json.js';
-import { termsOf } from './terms.js';
+import type { Analyzer } from './analyzer.js';
 
 interface Field {
   readonly weight: number;
@@ -23,10 +23,10 @@ const FIELDS: readonly Field[] = [
 ];
 
 /** How strongly a tool is about each of its terms: the term frequency of BM25F. */
-export function frequenciesOf(tool: RegisteredTool): Map<string, number> {
+export function frequenciesOf(tool: RegisteredTool, analyzer: Analyzer): Map<string, number> {
   const frequencies = new Map<string, number>();
   for (const field of FIELDS) {
-    const terms = termsOf(field.textOf(tool).slice(0, MOST_INDEXED_CHARS));
+    const terms = analyzer.termsOf(field.textOf(tool).slice(0, MOST_INDEXED_CHARS));
     const each = field.weight / (1 - LENGTH_PENALTY + (LENGTH_PENALTY * terms.length) / field.usualLength);
     for (const term of terms) frequencies.set(term, (frequencies.get(term) ?? 0) + each);
   }

@@ -1,5 +1,5 @@
+import { isUnspaced } from './analyzer.js';
 import { Postings } from './postings.js';
-import { isUnspaced } from './terms.js';
 
 const FRAGMENT_LENGTH = 4;
 const LEAST_SIMILARITY = 0.35;

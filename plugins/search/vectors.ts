@@ -1,8 +1,10 @@
+import { setImmediate } from 'node:timers/promises';
 import type { Logger } from 'winston';
 import { messageOf } from '../../src/contracts/errors.js';
-import type { StorePlugin } from '../../src/contracts/store.js';
+import type { SearchContext } from '../../src/contracts/search.js';
 import { hashOf, isRecord } from '../../src/support/json.js';
-import { type RecordFormat, Records } from '../../src/support/records.js';
+import { CACHE_TTL_MS, type RecordFormat, Records } from '../../src/support/records.js';
+import { forEachInSlices } from '../../src/support/slices.js';
 
 /** Of length 1, so that a dot product is a cosine. */
 export type Vector = Float32Array;
@@ -20,13 +22,37 @@ export function dot(a: Vector, b: Vector): number {
   return sum;
 }
 
-/** One server's vectors, as base64 of 32-bit floats, by the hash of the text that was embedded. */
+/** How far a tool's closeness to the other tools bends its cosines. Tuned: see docs/search.md. */
+const CENTRALITY_WEIGHT = 1.2;
+
+/**
+ * For each tool's vector, the power to which its cosines are raised. A general tool lies near the catalogue's centre and
+ * less near to any one request that it serves, so it gets a power below 1, and a specialised tool one above.
+ */
+export async function cosinePowers(vectors: readonly Vector[]): Promise<Map<Vector, number>> {
+  const centre = new Float32Array(vectors[0]?.length ?? 0);
+  await forEachInSlices(vectors, (vector) => {
+    for (let index = 0; index < centre.length; index++) centre[index]! += vector[index]! / vectors.length;
+  });
+  const usual = dot(centre, centre);
+  const powers = new Map<Vector, number>();
+  await forEachInSlices(vectors, (vector) => {
+    powers.set(vector, Math.exp(CENTRALITY_WEIGHT * (usual - dot(vector, centre))));
+  });
+  return powers;
+}
+
+/** Reading or writing one record blocks the event loop, so a large server's vectors are kept in several. */
+const VECTORS_PER_RECORD = 256;
+
+/** Vectors of one server, as base64 of 32-bit floats, by the hash of the text that was embedded. */
 const FORMAT: RecordFormat<Record<string, string>> = {
   kind: 'vectors',
   version: 1,
+  ttlMs: CACHE_TTL_MS,
   isValid: (value): value is Record<string, string> =>
     isRecord(value) &&
-    Object.values(value).every((text) => typeof text === 'string' && Buffer.from(text, 'base64').length % 4 === 0),
+    Object.values(value).every((text) => typeof text === 'string' && Buffer.byteLength(text, 'base64') % 4 === 0),
 };
 
 /** One model's vectors in the store. A store that fails costs a warning and some embedding, never a search. */
@@ -35,31 +61,51 @@ export class VectorCache {
   readonly #logger: Logger;
   readonly #model: string;
 
-  constructor(context: { store: StorePlugin; logger: Logger }, model: string) {
+  constructor(context: SearchContext, model: string) {
     this.#records = new Records(context, FORMAT);
     this.#logger = context.logger;
     this.#model = model;
   }
 
   async load(server: string): Promise<Map<string, Vector>> {
-    const stored = await this.#records.read(this.#idOf(server)).catch((error: unknown) => this.#warn('read', error));
-    const decode = (text: string): Vector => new Float32Array(Uint8Array.from(Buffer.from(text, 'base64')).buffer);
-    return new Map(Object.entries(stored ?? {}).map(([hash, text]) => [hash, decode(text)]));
+    const vectors = new Map<string, Vector>();
+    try {
+      for (let part = 0; ; part++) {
+        const stored = Object.entries((await this.#records.read(this.#idOf(server, part))) ?? {});
+        for (const [hash, text] of stored) {
+          vectors.set(hash, new Float32Array(new Uint8Array(Buffer.from(text, 'base64')).buffer));
+        }
+        if (stored.length < VECTORS_PER_RECORD) break;
+        await setImmediate();
+      }
+    } catch (error) {
+      this.#warn('read', error);
+    }
+    return vectors;
   }
 
-  /** Replaces the server's record, so that the vectors of tools that are gone do not pile up. */
-  async save(server: string, vectors: readonly (readonly [hash: string, Vector])[]): Promise<void> {
-    const encoded = vectors.map(([hash, vector]) => [hash, Buffer.from(vector.buffer).toString('base64')] as const);
-    await this.#records
-      .write(this.#idOf(server), Object.fromEntries(encoded))
-      .catch((error: unknown) => this.#warn('write', error));
+  /** Writes over the server's records, so that the vectors of tools that are gone do not pile up. */
+  async save(server: string, vectors: ReadonlyMap<string, Vector>): Promise<void> {
+    const all = [...vectors];
+    try {
+      // The last record is never full, which is how `load` knows it.
+      for (let part = 0; part * VECTORS_PER_RECORD <= all.length; part++) {
+        const encoded = all
+          .slice(part * VECTORS_PER_RECORD, (part + 1) * VECTORS_PER_RECORD)
+          .map(([hash, vector]) => [hash, Buffer.from(vector.buffer).toString('base64')] as const);
+        await this.#records.write(this.#idOf(server, part), Object.fromEntries(encoded));
+        await setImmediate();
+      }
+    } catch (error) {
+      this.#warn('write', error);
+    }
   }
 
-  #idOf(server: string): string {
-    return hashOf({ model: this.#model, server });
+  #idOf(server: string, part: number): string {
+    return hashOf({ model: this.#model, server, ...(part > 0 && { part }) });
   }
 
-  #warn(verb: string, error: unknown): undefined {
+  #warn(verb: string, error: unknown): void {
     this.#logger.warn(`Could not ${verb} the cached vectors: ${messageOf(error)}`);
   }
 }

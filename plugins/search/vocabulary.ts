@@ -1,5 +1,15 @@
 import { stemmer } from 'stemmer';
 
+type Synonyms = readonly (readonly string[])[];
+type Glossary = Readonly<Record<string, readonly string[]>>;
+
+export interface KeywordSearchOptions {
+  /** Groups of single words that match each other, at a discount. It replaces `DEFAULT_SYNONYMS`. */
+  readonly synonyms?: Synonyms;
+  /** For a word or phrase, the single words that are read as it, in queries and tools. It replaces `DEFAULT_GLOSSARY`. */
+  readonly glossary?: Glossary;
+}
+
 const wordsOf = (text: string): string[] => text.trim().split(/\s+/);
 const groupsOf = (text: string): string[][] => text.split(',').map(wordsOf);
 
@@ -25,19 +35,15 @@ export const WEAK_TERMS: ReadonlySet<string> = new Set(
     tool tools server plugin mcp new one well`).map(stemmer),
 );
 
-/** Each term's near equivalents: mostly the verbs among which the authors of tools choose freely. */
-export const SYNONYMS: ReadonlyMap<string, readonly string[]> = new Map(
-  groupsOf(`
+/** Groups of near equivalents: mostly the verbs among which the authors of tools choose freely. */
+export const DEFAULT_SYNONYMS: Synonyms = groupsOf(`
     get fetch retrieve read obtain load, create make generate build new add, delete remove erase drop,
     update edit modify change, search find lookup query look, write save store, run execute launch start,
     list enumerate browse, stop kill terminate, calculate compute, buy purchase shop,
-    folder directory dir, image picture photo, website site webpage, latest recent newest`)
-    .map((group) => group.map(stemmer))
-    .flatMap((group) => group.map((term) => [term, group.filter((other) => other !== term)] as const)),
-);
+    folder directory dir, image picture photo, website site webpage, latest recent newest`);
 
 /** Everyday Chinese words and their English terms, so that a query in one language finds a tool in the other. */
-export const GLOSSARY: ReadonlyMap<string, string> = new Map(
+export const DEFAULT_GLOSSARY: Glossary = Object.fromEntries(
   groupsOf(`
     get 获取 取得, read 读取 阅读, write 写入, save 保存, create 创建 新建, generate 生成, add 添加, delete 删除,
     update 更新, edit 编辑 修改, search 搜索 查询 查找 检索, list 列表 列出, send 发送, open 打开, close 关闭,
@@ -54,7 +60,7 @@ export const GLOSSARY: ReadonlyMap<string, string> = new Map(
     hotel 酒店, flight 航班, train 火车, ticket 车票 机票 门票, food 食物 美食, recipe 菜谱 食谱, restaurant 餐厅,
     shopping 购物, product 商品 产品, price 价格, order 订单, payment 支付, stock 股票, finance 金融 财经,
     market 市场, company 公司, music 音乐, movie 电影, book 图书 书籍, game 游戏, sport 体育, health 健康,
-    technology 科技 技术`).flatMap(([english = '', ...chinese]) => chinese.map((word) => [word, stemmer(english)])),
+    technology 科技 技术`).map(([english = '', ...chinese]) => [english, chinese]),
 );
 
 export const CHINESE_STOP_WORDS: readonly string[] = wordsOf('的 了 吗 呢 帮我 一下 一个');

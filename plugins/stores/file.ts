@@ -1,30 +1,39 @@
-import { randomUUID } from 'node:crypto';
 import { type FSWatcher, mkdirSync, watch } from 'node:fs';
-import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { mkdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import type { StorePlugin } from '../../src/contracts/store.js';
-import { hashOf } from '../../src/support/json.js';
-import { ignore } from '../../src/support/waiting.js';
-import { fileLease } from './file-lease.js';
+import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
 import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
 import { withHome } from '../../src/support/paths.js';
+import { ignore } from '../../src/support/waiting.js';
+import { AtomicFolder } from './atomic-folder.js';
+import { fileLease } from './file-lease.js';
+import { fileNameOf, hintOf, PRIVATE_FOLDER } from './file-system.js';
 import { withLease } from './lease.js';
+import { attributeFiles, legacyNamePattern, type RecordFile } from './legacy-files.js';
+import { type Metadata, metadataText, parseMetadata, parseRecordFile, recordFileText } from './record-file.js';
 
-const PRIVATE_FOLDER = { recursive: true, mode: 0o700 } as const;
-const DRAFT_NAME = /^[\da-f-]{36}\.draft$/;
-/** A draft of this age was left by a writer that was killed. */
-const ABANDONED_MS = 60 * 60_000;
+const SWEEP_PERIOD_MS = 60 * 60_000;
+/** A renewal that would move the expiry by less than this share of the time to live is not worth a write. */
+const LEAST_RENEWAL = 0.01;
+
+interface StoredRecord {
+  readonly value: string;
+  /** Absent if only release 0.1.0 has used the record. */
+  readonly metadata: Metadata | undefined;
+}
 
 /** A store in a folder, which processes on one machine can share. Only its owner can read what it writes. */
 export class FileStore implements StorePlugin {
   readonly #folder: string;
-  readonly #records: string;
+  readonly #records: AtomicFolder;
+  /** Metadata that was learnt after its record was written. Rewriting the record could undo another process's write. */
+  readonly #metadata: AtomicFolder;
   readonly #writes = new KeyedQueue();
   readonly #locks = new KeyedQueue();
   readonly #listeners = new KeyedListeners();
   #watcher: FSWatcher | undefined;
-  #swept: Promise<void> | undefined;
+  #nextSweepAt = 0;
 
   /** The folder is made when it is first needed. A leading `~` is the home folder. */
   constructor(folder: string) {
@@ -32,21 +41,31 @@ export class FileStore implements StorePlugin {
       throw new PatchbayError('INVALID_CONFIG', 'The state folder must be a path, such as "./.patchbay".');
     }
     this.#folder = resolve(withHome(folder));
-    this.#records = join(this.#folder, 'records');
+    // A watcher does not outlive its folder, which the user may have cleared.
+    this.#records = new AtomicFolder(this.#folder, 'records', () => this.#resetWatcher());
+    this.#metadata = new AtomicFolder(this.#folder, 'metadata');
   }
 
-  get(key: string): Promise<string | undefined> {
-    return readFile(join(this.#records, fileNameOf(key)), 'utf8').catch((error: NodeJS.ErrnoException) =>
-      error.code === 'ENOENT' ? undefined : this.#fail(error),
-    );
+  async get(key: string): Promise<string | undefined> {
+    const record = await this.#read(fileNameOf(key)).catch(this.#fail);
+    // Only a reader can tell the key of a record of release 0.1.0.
+    if (record && !record.metadata) await this.#amend({ key }, (metadata) => !metadata).catch(ignore);
+    return isLive(record) ? record.value : undefined;
   }
 
-  set(key: string, value: string): Promise<void> {
-    return this.#writes.run(key, () => this.#replace(fileNameOf(key), value)).catch(this.#fail);
+  set(key: string, value: string, { ttlMs, keepTtl }: StoreWriteOptions = {}): Promise<void> {
+    if (ttlMs !== undefined) this.#sweep().catch(ignore);
+    return this.#change(fileNameOf(key), async (name) => {
+      const old = keepTtl ? await this.#read(name) : undefined;
+      if (keepTtl && !isLive(old)) return;
+      const expiresAt = ttlMs === undefined ? old?.metadata?.expiresAt : Date.now() + ttlMs;
+      await this.#metadata.remove(name);
+      await this.#records.write(name, recordFileText(value, { key, expiresAt }), { flush: true });
+    });
   }
 
   delete(key: string): Promise<void> {
-    return this.#writes.run(key, () => rm(join(this.#records, fileNameOf(key)), { force: true })).catch(this.#fail);
+    return this.#change(fileNameOf(key), (name) => this.#remove(name));
   }
 
   withLock<T>(key: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
@@ -68,21 +87,78 @@ export class FileStore implements StorePlugin {
     };
   }
 
-  async #replace(name: string, value: string): Promise<void> {
-    const drafts = join(this.#folder, 'drafts');
-    const [created] = await Promise.all([mkdir(this.#records, PRIVATE_FOLDER), mkdir(drafts, PRIVATE_FOLDER)]);
-    // A watcher does not outlive its folder, which the user may have cleared.
-    if (created) this.#resetWatcher();
-    await (this.#swept ??= removeAbandoned(drafts).catch(ignore));
+  expireAfter(key: string, ttlMs: number): Promise<void> {
+    const expiresAt = Date.now() + ttlMs;
+    return this.#amend(
+      { key, expiresAt },
+      (old) => Math.abs((old?.expiresAt ?? Infinity) - expiresAt) > ttlMs * LEAST_RENEWAL,
+    );
+  }
 
-    const draft = join(drafts, `${randomUUID()}.draft`);
-    try {
-      await writeFile(draft, value, { mode: 0o600, flush: true });
-      await rename(draft, join(this.#records, name));
-    } catch (error) {
-      await rm(draft, { force: true });
-      throw error;
+  /** A record of release 0.1.0 is listed once it has been read or written. */
+  async listKeys(prefix: string): Promise<string[]> {
+    const keys = await this.#unexpiredKeys(hintOf(prefix)).catch(this.#fail);
+    return keys.filter((key) => key.startsWith(prefix));
+  }
+
+  async deleteUnlisted(prefix: string): Promise<string[]> {
+    const { own, unclear } = attributeFiles(prefix, await this.#readFiles(legacyNamePattern(prefix)).catch(this.#fail));
+    for (const name of own) await this.#change(name, () => this.#remove(name));
+    return unclear.map((name) => join(this.#records.path, name));
+  }
+
+  async #readFiles(pattern: RegExp): Promise<RecordFile[]> {
+    const files: RecordFile[] = [];
+    for (const name of await this.#records.names()) {
+      const record = pattern.test(name) ? await this.#read(name) : undefined;
+      if (record) files.push({ name, text: record.value, key: record.metadata?.key });
     }
+    return files;
+  }
+
+  /** Reads the files whose names start with `hint`, and removes those that have expired. */
+  async #unexpiredKeys(hint: string): Promise<string[]> {
+    const keys: string[] = [];
+    for (const name of await this.#records.names()) {
+      if (!name.startsWith(hint)) continue;
+      await this.#writes.run(name, async () => {
+        const record = await this.#read(name);
+        if (!record?.metadata) return;
+        if (isLive(record)) keys.push(record.metadata.key);
+        else await this.#remove(name);
+      });
+    }
+    return keys;
+  }
+
+  async #sweep(): Promise<void> {
+    if (Date.now() < this.#nextSweepAt) return;
+    this.#nextSweepAt = Date.now() + SWEEP_PERIOD_MS;
+    await this.#unexpiredKeys('');
+  }
+
+  #amend(metadata: Metadata, isNeeded: (old: Metadata | undefined) => boolean): Promise<void> {
+    return this.#change(fileNameOf(metadata.key), async (name) => {
+      const record = await this.#read(name);
+      if (!isLive(record) || !isNeeded(record.metadata)) return;
+      await this.#metadata.write(name, metadataText(metadata), { flush: false });
+    });
+  }
+
+  #change(name: string, change: (name: string) => Promise<void>): Promise<void> {
+    return this.#writes.run(name, () => change(name)).catch(this.#fail);
+  }
+
+  async #read(name: string): Promise<StoredRecord | undefined> {
+    const text = await this.#records.read(name);
+    if (text === undefined) return undefined;
+    const { value, metadata } = parseRecordFile(text);
+    return { value, metadata: parseMetadata(await this.#metadata.read(name)) ?? metadata };
+  }
+
+  async #remove(name: string): Promise<void> {
+    await this.#records.remove(name);
+    await this.#metadata.remove(name);
   }
 
   #resetWatcher(): void {
@@ -90,8 +166,8 @@ export class FileStore implements StorePlugin {
     this.#watcher = undefined;
     if (this.#listeners.isEmpty) return;
     try {
-      mkdirSync(this.#records, PRIVATE_FOLDER);
-      this.#watcher = watch(this.#records, { persistent: false }, (_, name) =>
+      mkdirSync(this.#records.path, PRIVATE_FOLDER);
+      this.#watcher = watch(this.#records.path, { persistent: false }, (_, name) =>
         name ? this.#listeners.notify(name) : this.#listeners.notifyAll(),
       ).on('error', () => {
         this.#watcher = undefined;
@@ -107,18 +183,6 @@ export class FileStore implements StorePlugin {
   };
 }
 
-/** The start of the key is there for people. The hash keeps keys apart, whatever their length, case or characters. */
-function fileNameOf(key: string): string {
-  const hint = key
-    .slice(0, 32)
-    .toLowerCase()
-    .replace(/[^a-z\d]+/g, '_');
-  return `${hint}_${hashOf(key).slice(0, 40)}`;
-}
-
-async function removeAbandoned(drafts: string): Promise<void> {
-  for (const name of await readdir(drafts)) {
-    const path = join(drafts, name);
-    if (DRAFT_NAME.test(name) && Date.now() - (await stat(path)).mtimeMs > ABANDONED_MS) await rm(path);
-  }
+function isLive(record: StoredRecord | undefined): record is StoredRecord {
+  return record !== undefined && (record.metadata?.expiresAt ?? Infinity) > Date.now();
 }

@@ -1,23 +1,34 @@
-import type { StorePlugin } from '../../src/contracts/store.js';
+import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
 import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
+
+const SWEEP_PERIOD_MS = 60_000;
+
+interface Entry {
+  value: string;
+  expiresAt: number;
+}
 
 /** The default store. It lasts as long as the process, and managers in that process can share it. */
 export class MemoryStore implements StorePlugin {
-  readonly #values = new Map<string, string>();
+  readonly #entries = new Map<string, Entry>();
   readonly #locks = new KeyedQueue();
   readonly #listeners = new KeyedListeners();
+  #nextSweepAt = 0;
 
   async get(key: string): Promise<string | undefined> {
-    return this.#values.get(key);
+    return this.#unexpired(key)?.value;
   }
 
-  async set(key: string, value: string): Promise<void> {
-    this.#values.set(key, value);
+  async set(key: string, value: string, { ttlMs = Infinity, keepTtl }: StoreWriteOptions = {}): Promise<void> {
+    this.#sweep();
+    const expiresAt = keepTtl ? this.#unexpired(key)?.expiresAt : Date.now() + ttlMs;
+    if (expiresAt === undefined) return;
+    this.#entries.set(key, { value, expiresAt });
     this.#listeners.notify(key);
   }
 
   async delete(key: string): Promise<void> {
-    if (this.#values.delete(key)) this.#listeners.notify(key);
+    if (this.#entries.delete(key)) this.#listeners.notify(key);
   }
 
   withLock<T>(key: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
@@ -26,5 +37,29 @@ export class MemoryStore implements StorePlugin {
 
   watch(key: string, listener: () => void): () => void {
     return this.#listeners.add(key, listener);
+  }
+
+  async expireAfter(key: string, ttlMs: number): Promise<void> {
+    const entry = this.#unexpired(key);
+    if (entry) entry.expiresAt = Date.now() + ttlMs;
+  }
+
+  async listKeys(prefix: string): Promise<string[]> {
+    return [...this.#entries.keys()].filter((key) => key.startsWith(prefix) && this.#unexpired(key));
+  }
+
+  /** Removes the entry if it has expired. */
+  #unexpired(key: string): Entry | undefined {
+    const entry = this.#entries.get(key);
+    if (!entry || entry.expiresAt > Date.now()) return entry;
+    this.#entries.delete(key);
+    return undefined;
+  }
+
+  /** Only a write makes the store grow, so writes do the sweeping and no timer is needed. */
+  #sweep(): void {
+    if (Date.now() < this.#nextSweepAt) return;
+    this.#nextSweepAt = Date.now() + SWEEP_PERIOD_MS;
+    for (const key of this.#entries.keys()) this.#unexpired(key);
   }
 }

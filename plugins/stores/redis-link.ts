@@ -1,66 +1,68 @@
+import { setMaxListeners } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { createClient, type RedisClientOptions } from 'redis';
 import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import { backoffMs, ignore, settledWithin } from '../../src/support/waiting.js';
-
-export type RedisClient = ReturnType<typeof openClient>;
+import { ignore, settledWithin } from '../../src/support/waiting.js';
+import { type ConnectionContext, type RedisConnection, reconnectDelayMs } from './redis-connection.js';
 
 export interface LinkSettings {
-  readonly client: RedisClientOptions;
+  readonly connect: (context: ConnectionContext) => RedisConnection;
   readonly timeout: number;
   /** Called after each connect and reconnect. */
-  onReady(): void;
-  /** Called when Redis has stopped answering on a connection that is still open. */
-  onStall(): void;
+  readonly onReady: () => void;
 }
 
-/** One connection that reconnects for as long as it is open, and fails a command at once while it is down. */
+/** A connection that is replaced for as long as the link is open. A command fails at once while it is down. */
 export class RedisLink {
   readonly #settings: LinkSettings;
   readonly #inFlight = new Set<Promise<unknown>>();
   /** Commands wait for the outcome of the first attempt to connect, and for no later one. */
   readonly #firstAttempt: Promise<void>;
-  #client: RedisClient;
+  #endFirstAttempt = ignore;
+  #connection: RedisConnection | undefined;
+  #disconnect = ignore;
+  #retryTimer: NodeJS.Timeout | undefined;
+  #retries = 0;
   #lastError: unknown;
   #isClosed = false;
 
   constructor(settings: LinkSettings) {
     this.#settings = settings;
-    this.#client = this.#connect();
-    const outcome = new Promise((resolve) => this.#client.once('ready', resolve).once('error', resolve));
-    this.#firstAttempt = settledWithin(outcome, settings.timeout);
+    try {
+      this.#connect();
+    } catch (error) {
+      // No cause is attached: a URL error carries the URL, and so its password.
+      const message = `The Redis options are not valid (${messageOf(error)}). A URL looks like redis://localhost:6379.`;
+      throw new PatchbayError('INVALID_CONFIG', message);
+    }
+    const outcome = new Promise<void>((resolve) => (this.#endFirstAttempt = resolve));
+    this.#firstAttempt = settledWithin(outcome, settings.timeout * (this.#connection?.steps ?? 1));
   }
 
-  get isReady(): boolean {
-    return this.#client.isReady;
-  }
-
-  async run<T>(command: (client: RedisClient) => Promise<T>): Promise<T> {
+  async run<T>(command: (connection: RedisConnection) => Promise<T>): Promise<T> {
     if (this.#isClosed) throw new PatchbayError('CLOSED', 'The Redis store is closed.');
-    const running = this.#send(command);
+    const running = this.#firstAttempt.then(() => {
+      const connection = this.#connection;
+      if (!connection?.isReady) throw unavailable(this.#lastError ?? 'it has not answered yet');
+      return this.#withinTimeout(connection, command(connection));
+    });
     this.#inFlight.add(running);
     return running.finally(() => this.#inFlight.delete(running));
-  }
-
-  /** Starts afresh: a connection whose peer has vanished can stay open for many minutes. */
-  reconnect(): void {
-    this.#disconnect();
-    if (!this.#isClosed) this.#client = this.#connect();
   }
 
   /** Commands that were given already are finished first. */
   async close(): Promise<void> {
     this.#isClosed = true;
     await Promise.allSettled(this.#inFlight);
+    this.#endFirstAttempt();
+    clearTimeout(this.#retryTimer);
+    this.#connection = undefined;
     this.#disconnect();
   }
 
-  async #send<T>(command: (client: RedisClient) => Promise<T>): Promise<T> {
-    await this.#firstAttempt;
-    const client = this.#client;
-    if (!client.isReady) throw unavailable(this.#lastError ?? 'it has not answered yet');
+  /** A stall replaces the connection: one whose peer has vanished can stay open for many minutes. */
+  async #withinTimeout<T>(connection: RedisConnection, command: Promise<T>): Promise<T> {
     let isSettled = false;
-    const reply = command(client).finally(() => {
+    const reply = command.finally(() => {
       isSettled = true;
     });
     // The clock starts once the command has been written, so that a busy process is not taken for a stalled Redis.
@@ -70,38 +72,43 @@ export class RedisLink {
     if (isSettled) return reply.catch((error: unknown) => Promise.reject(unavailable(error)));
 
     const stall = `no answer within the timeout of ${this.#settings.timeout} ms`;
-    if (client === this.#client) {
-      this.#lastError = stall;
-      this.reconnect();
-      this.#settings.onStall();
-    }
+    this.#replace(connection, stall);
     throw unavailable(stall);
   }
 
-  #connect(): RedisClient {
-    const client = openClient(this.#settings.client);
-    client.on('error', (error: unknown) => {
-      this.#lastError = error;
+  #connect(): void {
+    const controller = new AbortController();
+    setMaxListeners(0, controller.signal);
+    this.#disconnect = () => controller.abort();
+    const connection = this.#settings.connect({
+      signal: controller.signal,
+      timeout: this.#settings.timeout,
+      retries: this.#retries,
+      onReady: () => {
+        if (connection !== this.#connection) return;
+        this.#retries = 0;
+        this.#endFirstAttempt();
+        this.#settings.onReady();
+      },
+      onError: (error) => {
+        if (connection === this.#connection) this.#noteFailure(error);
+      },
+      onLost: (error) => this.#replace(connection, error),
     });
-    client.on('ready', () => this.#settings.onReady());
-    client.connect().catch(ignore);
-    return client;
+    this.#connection = connection;
   }
 
-  #disconnect(): void {
-    if (this.#client.isOpen) this.#client.destroy();
+  #noteFailure(error: unknown): void {
+    this.#lastError = error;
+    this.#endFirstAttempt();
   }
-}
 
-// The client's type is too deep to spell out, and differs between its major versions.
-function openClient(options: RedisClientOptions) {
-  const socket = { reconnectStrategy: (retries: number) => backoffMs(retries + 1, 50, 1000), ...options.socket };
-  try {
-    return createClient({ ...options, socket, disableOfflineQueue: true } as Parameters<typeof createClient>[0]);
-  } catch (error) {
-    // No cause is attached: a URL error carries the URL, and so its password.
-    const message = `The Redis options are not valid (${messageOf(error)}). A URL looks like redis://localhost:6379.`;
-    throw new PatchbayError('INVALID_CONFIG', message);
+  #replace(connection: RedisConnection, error: unknown): void {
+    if (connection !== this.#connection) return;
+    this.#noteFailure(error);
+    this.#connection = undefined;
+    this.#disconnect();
+    if (!this.#isClosed) this.#retryTimer = setTimeout(() => this.#connect(), reconnectDelayMs(this.#retries++));
   }
 }
 

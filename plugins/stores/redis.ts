@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import type { RedisClientOptions } from 'redis';
+import type { RedisClientOptions, RedisClusterOptions, RedisSentinelOptions } from 'redis';
 import { PatchbayError } from '../../src/contracts/errors.js';
-import type { StorePlugin } from '../../src/contracts/store.js';
-import { ignore } from '../../src/support/waiting.js';
+import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
 import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
+import { ignore } from '../../src/support/waiting.js';
 import { LEASE_MS, withLease } from './lease.js';
-import { RedisLink } from './redis-link.js';
+import { connectToCluster, connectToSentinels, connectToServer, type RedisScanner } from './redis-connection.js';
+import { type LinkSettings, RedisLink } from './redis-link.js';
 
 export interface RedisStoreOptions {
   /** `redis[s]://[[user][:password]@]host[:port][/database]`. By default, `redis://localhost:6379`. */
@@ -16,6 +17,10 @@ export interface RedisStoreOptions {
   readonly timeout?: number;
   /** Further options for the `redis` client, such as TLS settings. */
   readonly client?: RedisClientOptions;
+  /** For Redis Cluster, in place of `url` and `client`: the options of `createCluster`. */
+  readonly cluster?: RedisClusterOptions;
+  /** For Redis Sentinel, in place of `url` and `client`: the options of `createSentinel`. */
+  readonly sentinel?: RedisSentinelOptions;
 }
 
 /** Takes a free lock or extends our own. A renewal thus also restores a lock that Redis lost in a restart. */
@@ -25,55 +30,50 @@ const CLAIM = `
   redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
   return 1`;
 const RELEASE = `if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end`;
+/** Runs a command on a key and announces the change. Unlike MULTI, a script follows a cluster's redirections. */
+const CHANGE = `
+  redis.call(ARGV[3], KEYS[1], unpack(ARGV, 4))
+  redis.call('PUBLISH', ARGV[1], ARGV[2])`;
 
 /** A store that replicas share. It connects at once and stays connected until `close()`. */
 export class RedisStore implements StorePlugin, AsyncDisposable {
   readonly #prefix: string;
+  /** What the client itself puts before each key, and leaves in the results of a scan. */
+  readonly #clientPrefix: string;
   readonly #channel: string;
-  readonly #commands: RedisLink;
-  readonly #subscriber: RedisLink;
+  readonly #link: RedisLink;
   readonly #locks = new KeyedQueue();
   readonly #listeners = new KeyedListeners();
 
   constructor(options: string | RedisStoreOptions = {}) {
-    const {
-      url,
-      prefix = 'patchbay:',
-      timeout = 2000,
-      client,
-    } = typeof options === 'string' ? { url: options } : options;
+    const settings = typeof options === 'string' ? { url: options } : options;
+    const { prefix = 'patchbay:', timeout = 2000, client, cluster, sentinel } = settings;
     if (!(timeout > 0)) throw new PatchbayError('INVALID_CONFIG', 'The timeout of a RedisStore must be above 0.');
     this.#prefix = prefix;
+    this.#clientPrefix = String((cluster ?? sentinel ?? client)?.keyPrefix ?? '');
     this.#channel = `${prefix}changes`;
-    const settings = {
-      client: url === undefined ? { ...client } : { ...client, url },
-      timeout,
-      onReady: (): void => void this.#catchUp().catch(ignore),
-    };
-    this.#subscriber = new RedisLink({ ...settings, onStall: ignore });
-    // A subscriber sends nothing, so it cannot notice a stall by itself.
-    this.#commands = new RedisLink({ ...settings, onStall: () => this.#subscriber.reconnect() });
+    const onReady = (): void => void this.#catchUp().catch(ignore);
+    this.#link = new RedisLink({ connect: connectorFor(settings), timeout, onReady });
   }
 
   async get(key: string): Promise<string | undefined> {
-    const value = await this.#commands.run((redis) => redis.get(this.#nameOf('record', key)));
+    const value = await this.#link.run(({ commands }) => commands.get(this.#nameOf('record', key)));
     return value === null ? undefined : String(value);
   }
 
-  async set(key: string, value: string): Promise<void> {
-    const name = this.#nameOf('record', key);
-    await this.#commands.run((redis) => redis.multi().set(name, value).publish(this.#channel, name).exec());
+  set(key: string, value: string, { ttlMs, keepTtl }: StoreWriteOptions = {}): Promise<void> {
+    const expiry = ttlMs === undefined ? [] : ['PX', String(Math.ceil(ttlMs))];
+    return this.#change(key, ['SET', value, ...(keepTtl ? ['XX', 'KEEPTTL'] : expiry)]);
   }
 
-  async delete(key: string): Promise<void> {
-    const name = this.#nameOf('record', key);
-    await this.#commands.run((redis) => redis.multi().del(name).publish(this.#channel, name).exec());
+  delete(key: string): Promise<void> {
+    return this.#change(key, ['DEL']);
   }
 
   withLock<T>(key: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     const parameters = { keys: [this.#nameOf('lock', key)], arguments: [randomUUID(), String(LEASE_MS)] };
     const evaluate = (script: string): Promise<unknown> =>
-      this.#commands.run((redis) => redis.eval(script, parameters));
+      this.#link.run(({ commands }) => commands.eval(script, parameters));
     const claim = async (): Promise<boolean> => (await evaluate(CLAIM)) === 1;
     const lease = { tryAcquire: claim, renew: claim, release: () => evaluate(RELEASE) };
     return this.#locks.run(key, () => withLease(lease, work, signal), signal);
@@ -84,19 +84,46 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
     return this.#listeners.add(this.#nameOf('record', key), listener);
   }
 
+  async expireAfter(key: string, ttlMs: number): Promise<void> {
+    await this.#link.run(({ commands }) => commands.pExpire(this.#nameOf('record', key), Math.ceil(ttlMs)));
+  }
+
+  async listKeys(prefix: string): Promise<string[]> {
+    const pattern = `${(this.#clientPrefix + this.#nameOf('record', prefix)).replace(/[\\*?[\]]/g, '\\$&')}*`;
+    const keyStart = this.#clientPrefix.length + this.#nameOf('record', '').length;
+    const { servers, release } = await this.#link.run((connection) => connection.primaries());
+    const pages = await Promise.all(servers.map((server) => this.#scan(server, pattern))).finally(release);
+    return [...new Set(pages.flat(2))].map((name) => JSON.parse(`"${name.slice(keyStart)}"`) as string);
+  }
+
   /** Close the managers that use the store first. */
-  async close(): Promise<void> {
-    await Promise.all([this.#commands.close(), this.#subscriber.close()]);
+  close(): Promise<void> {
+    return this.#link.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
-  /** Waits for both connections, because a listener's next step is to read. */
+  async #change(key: string, command: readonly string[]): Promise<void> {
+    const name = this.#nameOf('record', key);
+    const parameters = { keys: [name], arguments: [this.#channel, name, ...command] };
+    await this.#link.run(({ commands }) => commands.eval(CHANGE, parameters));
+  }
+
+  async #scan(server: RedisScanner, pattern: string): Promise<string[][]> {
+    const pages: string[][] = [];
+    let cursor = '0';
+    do {
+      const page = await this.#link.run(() => server.scan(cursor, { MATCH: pattern, COUNT: 1000 }));
+      pages.push(page.keys.map(String));
+      cursor = String(page.cursor);
+    } while (cursor !== '0');
+    return pages;
+  }
+
   async #catchUp(): Promise<void> {
-    if (!this.#commands.isReady || !this.#subscriber.isReady) return;
-    await this.#subscriber.run((redis) => redis.subscribe(this.#channel, this.#onChange));
+    await this.#link.run(({ subscriber }) => subscriber.subscribe(this.#channel, this.#onChange));
     this.#listeners.notifyAll();
   }
 
@@ -106,4 +133,27 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
   #nameOf(kind: 'record' | 'lock', key: string): string {
     return `${this.#prefix}${kind}:${JSON.stringify(key).slice(1, -1)}`;
   }
+}
+
+function connectorFor({ url, client, cluster, sentinel }: RedisStoreOptions): LinkSettings['connect'] {
+  if ([url ?? client, cluster, sentinel].filter(Boolean).length > 1) {
+    refuse('A RedisStore takes only one of "url" (with "client"), "cluster" and "sentinel".');
+  }
+  if (cluster) {
+    if (!cluster.rootNodes?.length) refuse('"cluster" needs "rootNodes", such as [{ url: "redis://node-1:6379" }].');
+    return (context) => connectToCluster(cluster, context);
+  }
+  if (sentinel) {
+    if (!sentinel.name || !sentinel.sentinelRootNodes?.length) {
+      refuse(
+        '"sentinel" needs the primary\'s "name" and "sentinelRootNodes", such as [{ host: "node-1", port: 26379 }].',
+      );
+    }
+    return (context) => connectToSentinels(sentinel, context);
+  }
+  return (context) => connectToServer(url === undefined ? { ...client } : { ...client, url }, context);
+}
+
+function refuse(message: string): never {
+  throw new PatchbayError('INVALID_CONFIG', message);
 }

@@ -1,24 +1,27 @@
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { injectable } from 'inversify';
-import type { InMemoryServer, TransportConfig } from '../../src/contracts/config.js';
+import type { InMemoryConfig, InMemoryServer } from '../../src/contracts/config.js';
 import { NotDeliveredError, PatchbayError } from '../../src/contracts/errors.js';
-import { failedResponse, type TransportContext, type TransportPlugin } from '../../src/contracts/transport.js';
-import { tooLarge } from './too-large.js';
+import { failedResponse, type PluginTransport, type TransportContext } from '../../src/contracts/transport.js';
+import { parseMessage } from '../../src/support/exact-json.js';
+import { tooLarge } from '../../src/support/too-large.js';
+import { BuiltInTransportPlugin, type ConfigRules } from './built-in.js';
+import { cancelledUnsent, type SendOptions, serialize } from './sending.js';
+
+const EXPECTED = 'an MCP server, or a function that returns one';
+const isServer = (value: unknown): boolean => typeof (value as InMemoryServer | undefined)?.connect === 'function';
 
 /** Reaches a server object in this process. */
 @injectable()
-export class InMemoryTransportPlugin implements TransportPlugin<'in-memory'> {
-  readonly type = 'in-memory';
+export class InMemoryTransportPlugin extends BuiltInTransportPlugin<InMemoryConfig> {
+  readonly type: string = 'in-memory';
+  protected readonly configRules: ConfigRules = {
+    server: [EXPECTED, (value) => typeof value === 'function' || isServer(value)],
+  };
 
-  async create({ server: source }: TransportConfig<'in-memory'>, { limits }: TransportContext): Promise<Transport> {
-    const server: InMemoryServer | undefined = typeof source === 'function' ? await source() : source;
-    if (typeof server?.connect !== 'function') {
-      throw new PatchbayError('INVALID_CONFIG', '"server" must be an MCP server, or a function that returns one.');
-    }
-    const ours = new End(limits.maxMessageBytes);
-    await server.connect(new End(Infinity, ours));
-    return ours;
+  protected async createTransport(config: InMemoryConfig, { limits }: TransportContext): Promise<PluginTransport> {
+    return new ClientEnd(config.server, limits.maxMessageBytes);
   }
 }
 
@@ -38,16 +41,21 @@ class End implements Transport {
     if (peer) peer.#peer = this;
   }
 
+  protected get isClosed(): boolean {
+    return !this.#peer;
+  }
+
   async start(): Promise<void> {
     const early = this.#early ?? [];
     this.#early = undefined;
     for (const json of early) this.#receive(json);
   }
 
-  async send(message: JSONRPCMessage): Promise<void> {
+  async send(message: JSONRPCMessage, options?: object & SendOptions): Promise<void> {
     const peer = this.#peer;
     if (!peer) throw new NotDeliveredError('The in-memory connection is closed.');
-    const json = JSON.stringify(message);
+    if (options?.requestSignal?.aborted) throw cancelledUnsent();
+    const json = serialize(message);
     // As on a wire, the sender's own code runs to its end first.
     await Promise.resolve();
     peer.#receive(json);
@@ -65,10 +73,36 @@ class End implements Transport {
 
   #receive(json: string): void {
     if (this.#early) return void this.#early.push(json);
-    const message = JSON.parse(json) as JSONRPCMessage;
+    const message = parseMessage(json) as JSONRPCMessage;
     if (Buffer.byteLength(json) <= this.#maxMessageBytes) return this.onmessage?.(message);
     const error = tooLarge(this.#maxMessageBytes);
     if ('method' in message || message.id === undefined) this.onerror?.(error);
     else this.onmessage?.(failedResponse(message.id, error));
+  }
+}
+
+/** The end that makes and connects the server when it starts. */
+class ClientEnd extends End {
+  readonly #source: InMemoryConfig['server'];
+  readonly #serverEnd = new End(Infinity, this);
+  #starting: Promise<void> | undefined;
+
+  constructor(source: InMemoryConfig['server'], maxMessageBytes: number) {
+    super(maxMessageBytes);
+    this.#source = source;
+  }
+
+  override start(): Promise<void> {
+    this.#starting ??= this.#connect();
+    return this.#starting;
+  }
+
+  async #connect(): Promise<void> {
+    const server = typeof this.#source === 'function' ? await this.#source() : this.#source;
+    if (!isServer(server)) throw new PatchbayError('INVALID_CONFIG', `"server" must be ${EXPECTED}.`);
+    // A server that was connected now would never hear of the close, and could not be connected again.
+    if (this.isClosed) return;
+    await server.connect(this.#serverEnd);
+    await super.start();
   }
 }

@@ -1,3 +1,4 @@
+import type { ModelCall } from './calls.js';
 import { adapter, type ProviderTools } from './providers/adapter.js';
 import { ANTHROPIC, type AnthropicTool, type AnthropicToolResult } from './providers/anthropic.js';
 import { GEMINI, type GeminiFunctionDeclaration, type GeminiResponsePart } from './providers/gemini.js';
@@ -11,7 +12,7 @@ import {
 } from './providers/openai.js';
 import type { AdapterOptions, ToolSource } from './toolbox.js';
 
-export type { AdapterOptions, ProviderTools, ToolSource };
+export type { AdapterOptions, ModelCall, ProviderTools, ToolSource };
 
 /** For Chat Completions: `run(message.tool_calls)` gives the messages to append. */
 export function openAIChatTools(

@@ -1,8 +1,11 @@
 import { type ContentBlock, ToolMessage } from '@langchain/core/messages';
 import { DynamicStructuredTool, type ToolRunnableConfig } from '@langchain/core/tools';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import { isRecord } from '../support/json.js';
 import { responsesPart } from './providers/openai.js';
 import { isText, PDF, textOf } from './replies.js';
+import { withIntegersAsText } from './structured.js';
+import { providerNamedBy, type Target, TARGETS, withoutMedia } from './targets.js';
 import { type FrameworkOptions, type ModelTool, notOffered, Toolbox, type ToolSource } from './toolbox.js';
 
 export type LangChainOptions = FrameworkOptions;
@@ -25,36 +28,81 @@ export async function langChainTools(
   source: ToolSource,
   options: LangChainOptions = {},
 ): Promise<DynamicStructuredTool[]> {
-  const toolbox = new LangChainToolbox(source, options);
-  return (await toolbox.list()).map((tool) => new McpTool(tool, toolbox));
+  const toolbox = new Toolbox(source, options);
+  const target = targetFor(undefined, options);
+  return (await toolbox.list(target)).map((tool) => new McpTool(tool, toolbox, target, target.dialect === 'openai'));
 }
 
 /** Offers a source's tools afresh at each model call. The agent's own tools stay, and keep their names. */
 export function langChainMiddleware(source: ToolSource, options: LangChainOptions = {}): LangChainMiddleware {
-  const toolbox = new LangChainToolbox(source, options);
+  const toolbox = new Toolbox(source, options);
+  let target = targetFor(undefined, options);
   // As the model last saw them, so that a call which changes the active server withdraws no tool from its own turn.
   let shown: ModelTool[] | undefined;
   return {
     name: 'McpPatchbay',
     async wrapModelCall(request, handler): Promise<Awaited<ReturnType<typeof handler>>> {
-      shown = await toolbox.list(request.tools.map((tool) => ('name' in tool ? String(tool.name) : '')));
+      const { model: given, modelSettings, responseFormat } = request as ModelRequest;
+      const model = await unwrapped(given);
+      const ownTarget = (target = targetFor(model, options));
+      const ownNames = request.tools.map((tool) => ('name' in tool ? String(tool.name) : ''));
+      shown = await toolbox.list(ownTarget, ownNames);
+      // Unless `strict` is false, the Responses API makes every optional parameter a required one. As a model setting,
+      // it does no harm to a fallback model of another provider; but it would loosen a response format too.
+      const isOpenAI = ownTarget.dialect === 'openai';
+      const isSetting = isOpenAI && !responseFormat && model?.supportsStrictToolCalling === undefined;
+      const tools = shown.map((tool) => new McpTool(tool, toolbox, ownTarget, isOpenAI && !isSetting));
       return await handler({
         ...request,
-        tools: [...request.tools, ...shown.map((tool) => new McpTool(tool, toolbox))],
+        ...(isSetting && { modelSettings: { strict: false, ...modelSettings } }),
+        tools: [...request.tools, ...tools],
       });
     },
     async wrapToolCall(request, handler): Promise<Awaited<ReturnType<typeof handler>> | ToolMessage> {
       if (request.tool) return await handler(request);
       const { id = '', name } = request.toolCall;
       // A run that resumes from a checkpoint begins with its tool calls.
-      const offered = shown ?? (await toolbox.list());
+      const offered = shown ?? (await toolbox.list(target));
       const tool = offered.find((candidate) => candidate.name === name);
-      if (tool) return await handler({ ...request, tool: new McpTool(tool, toolbox) });
+      if (tool) return await handler({ ...request, tool: new McpTool(tool, toolbox, target, false) });
       // A later middleware may have offered it. If none has, LangChain's refusal would list the agent's own tools alone.
       const answer = await handler(request);
-      return isUnknownTool(answer) ? toolbox.message(id, name, notOffered(name, offered)) : answer;
+      if (!isUnknownTool(answer)) return answer;
+      const result = notOffered(name, offered);
+      return toolMessage(id, name, result, contentOf(result, toolbox, target));
     },
   };
+}
+
+type ModelRequest = { model?: unknown; modelSettings?: object; responseFormat?: unknown };
+
+/** What is read of a chat model. Only `getName` is common to all. */
+interface ChatModel {
+  getName?(): string;
+  useResponsesApi?: boolean;
+  /** Every model that is built on `@langchain/openai` has this field, whatever its provider. */
+  supportsStrictToolCalling?: boolean;
+}
+
+/** The provider's own model, from inside a binding or from what `initChatModel` makes of a name. */
+async function unwrapped(model: unknown): Promise<ChatModel | undefined> {
+  if (!isRecord(model)) return undefined;
+  if (model.bound) return unwrapped(model.bound);
+  return typeof model._getModelInstance === 'function' ? unwrapped(await model._getModelInstance()) : model;
+}
+
+/** LangChain's OpenAI and Gemini models do not convert media in a tool message: they would send the base64 as text. */
+function targetFor(model: ChatModel | undefined, options: LangChainOptions): Target {
+  const name = model?.getName?.() ?? '';
+  const provider = options.provider ?? providerNamedBy(name);
+  if (provider === 'gemini') return withoutMedia({ ...TARGETS.gemini, dialect: 'gemini-langchain' });
+  if (provider === 'openai') {
+    // The Responses API's own form of media gets through.
+    const isAskedFor = options.provider === 'openai' && options.maxMediaBytes !== undefined;
+    const isResponses = isAskedFor || model?.useResponsesApi === true || name.endsWith('Responses');
+    return isResponses ? TARGETS.openai : withoutMedia(TARGETS.openai);
+  }
+  return model && 'supportsStrictToolCalling' in model ? withoutMedia(TARGETS.anthropic) : TARGETS.anthropic;
 }
 
 const isUnknownTool = (answer: unknown): boolean =>
@@ -64,14 +112,17 @@ const isUnknownTool = (answer: unknown): boolean =>
 class McpTool extends DynamicStructuredTool {
   readonly #unvalidated: DynamicStructuredTool;
 
-  constructor(tool: ModelTool, toolbox: LangChainToolbox) {
+  constructor(tool: ModelTool, toolbox: Toolbox, target: Target, hasOpenAIDefinition: boolean) {
     const { name, description, parameters } = tool;
     const func = async (input: unknown, _: unknown, config?: ToolRunnableConfig): Promise<unknown> => {
-      const result = await tool.execute(input, { signal: config?.signal });
-      const id = config?.toolCall?.id;
-      return id ? toolbox.message(id, name, result) : toolbox.content(result);
+      const id = config?.toolCall?.id ?? '';
+      // An artifact is written as JSON, to a checkpoint or a trace, which a `bigint` would fail.
+      const result = withIntegersAsText(await tool.execute(input, id, { signal: config?.signal }));
+      const content = contentOf(result, toolbox, target);
+      return id ? toolMessage(id, name, result, content) : content;
     };
-    super({ name, description, func, schema: parameters });
+    const extras = hasOpenAIDefinition ? { providerToolDefinition: openAIDefinition(tool) } : undefined;
+    super({ name, description, func, schema: parameters, extras });
     this.#unvalidated = new DynamicStructuredTool({ name, description, func, schema: {} });
   }
 
@@ -81,28 +132,20 @@ class McpTool extends DynamicStructuredTool {
   }
 }
 
-/**
- * LangChain's OpenAI models do not convert standard media blocks in a tool message: they would send the base64 as text.
- * So media is off for them unless it is asked for, and then takes the Responses API's own form.
- */
-class LangChainToolbox extends Toolbox {
-  readonly #isOpenAI: boolean;
+/** For the Responses API, LangChain copies `strict` only from the top level, where Chat Completions has no such field. */
+function openAIDefinition({ name, description, parameters }: ModelTool): object {
+  const forChat = { type: 'function', function: { name, description, parameters } };
+  return Object.defineProperty({ ...forChat, strict: false }, 'toJSON', { value: () => forChat });
+}
 
-  constructor(source: ToolSource, options: LangChainOptions) {
-    const isOpenAI = options.provider === 'openai';
-    super(source, { ...options, maxMediaBytes: options.maxMediaBytes ?? (isOpenAI ? 0 : undefined) });
-    this.#isOpenAI = isOpenAI;
-  }
+function toolMessage(id: string, name: string, result: CallToolResult, content: string | ContentBlock[]): ToolMessage {
+  const status = result.isError ? 'error' : 'success';
+  return new ToolMessage({ tool_call_id: id, name, status, content, artifact: result });
+}
 
-  message(id: string, name: string, result: CallToolResult): ToolMessage {
-    const status = result.isError ? 'error' : 'success';
-    return new ToolMessage({ tool_call_id: id, name, status, content: this.content(result), artifact: result });
-  }
-
-  content(result: CallToolResult): string | ContentBlock[] {
-    const { parts } = this.reply(result);
-    if (parts.every(isText)) return textOf(parts);
-    if (this.#isOpenAI) return parts.map(responsesPart);
-    return parts.map((part) => (isText(part) ? part : { ...part, type: part.mimeType === PDF ? 'file' : 'image' }));
-  }
+function contentOf(result: CallToolResult, toolbox: Toolbox, target: Target): string | ContentBlock[] {
+  const { parts } = toolbox.reply(result, target);
+  if (parts.every(isText)) return textOf(parts);
+  if (target.dialect === 'openai') return parts.map(responsesPart);
+  return parts.map((part) => (isText(part) ? part : { ...part, type: part.mimeType === PDF ? 'file' : 'image' }));
 }

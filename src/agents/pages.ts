@@ -1,21 +1,20 @@
 import { createHash } from 'node:crypto';
 import type { ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
+import { keepText, keptText, type Owner } from '../support/kept-texts.js';
 
 export const READER_NAME = 'read_mcp_result';
 /** The room that a page leaves for its marker. */
 const MARKER_CHARS = 200;
-const MOST_KEPT_CHARS = 32 * 1024 * 1024;
 
 /** Keeps the texts that were too long for a model, and gives them out a page at a time. */
 export class Pages {
   readonly #budget: number;
-  /** The least recently read comes first. */
-  readonly #texts = new Map<string, string>();
-  #keptChars = 0;
+  readonly #owner: Owner;
 
-  constructor(budget: number) {
+  constructor(budget: number, owner: Owner) {
     this.#budget = budget;
+    this.#owner = owner;
   }
 
   /** Keeps a text, and gives its first page. */
@@ -26,9 +25,12 @@ export class Pages {
   }
 
   read({ result_id: id, offset }: ToolArguments): string {
-    const text = typeof id === 'string' ? this.#texts.get(id) : undefined;
+    const text = typeof id === 'string' ? keptText(this.#owner, id) : undefined;
     if (text === undefined) {
-      throw new PatchbayError('NOT_FOUND', 'No result is kept under that "result_id". Old ones are dropped.');
+      throw new PatchbayError(
+        'NOT_FOUND',
+        'No result is kept under that "result_id". Old ones are dropped: call the tool again if that is safe.',
+      );
     }
     const start = Number(offset);
     if (!Number.isInteger(start) || start < 0 || start >= text.length) {
@@ -38,7 +40,7 @@ export class Pages {
   }
 
   #page(id: string, text: string, start: number): string {
-    this.#keep(id, text);
+    keepText(this.#owner, id, text);
     const slice = text.slice(start, start + this.#budget - MARKER_CHARS).replace(/(?<=.)[\ud800-\udbff]$/s, '');
     // A copy: a slice in the conversation would hold the whole text in memory after it is dropped here.
     const page = Buffer.from(slice).toString();
@@ -48,15 +50,5 @@ export class Pages {
         ? `For more, call ${READER_NAME} with ${JSON.stringify({ result_id: id, offset: end })}.`
         : 'This is the end.';
     return `${page}\n[Showing characters ${start} to ${end} of ${text.length}. ${next}]`;
-  }
-
-  #keep(id: string, text: string): void {
-    if (!this.#texts.delete(id)) this.#keptChars += text.length;
-    this.#texts.set(id, text);
-    for (const [oldest, { length }] of this.#texts) {
-      if (this.#keptChars <= MOST_KEPT_CHARS || oldest === id) break;
-      this.#texts.delete(oldest);
-      this.#keptChars -= length;
-    }
   }
 }

@@ -1,6 +1,8 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import { stringifyExactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
 import type { Pages } from './pages.js';
+import { unrepeatedJson } from './structured.js';
 
 const MOST_MEDIA = 20;
 const UNKNOWN_TYPE = 'application/octet-stream';
@@ -25,7 +27,6 @@ export interface Reply {
 export interface Budget {
   readonly maxResultChars: number;
   readonly maxMediaBytes: number;
-  /** What the provider takes in a tool result. Anything else would fail the whole request. */
   readonly mediaTypes: readonly string[];
 }
 
@@ -45,12 +46,10 @@ export function textOf(parts: readonly Part[]): string {
 
 export function replyTo(result: CallToolResult, budget: Budget, pages: Pages): Reply {
   const isError = result.isError === true;
-  const { structuredContent } = result;
   const content: unknown[] = [result.content ?? []].flat();
   const given = content.flatMap(partsOf).filter((part) => isMedia(part) || /\S/.test(part.text));
-  // A server should repeat its structured content as text, and not all do.
-  const hasText = content.some((block) => isRecord(block) && /\S/.test(stringsIn(block).text ?? ''));
-  if ((structuredContent ?? null) !== null && !hasText) given.unshift(text(JSON.stringify(structuredContent)));
+  const json = unrepeatedJson(result.structuredContent, given.length > 0 ? content : []);
+  if (json !== undefined) given.push(text(json));
   if (given.length === 0) given.push(text(isError ? '[The tool failed, and gave no reason.]' : '[No output.]'));
 
   const parts = withMediaBounded(given, isError ? { ...budget, mediaTypes: [] } : budget);
@@ -63,7 +62,7 @@ export function replyTo(result: CallToolResult, budget: Budget, pages: Pages): R
 function partsOf(block: unknown): Part[] {
   if (typeof block === 'string') return [text(block)];
   const parts = isRecord(block) ? knownPartsOf(block) : undefined;
-  return parts ?? [text(JSON.stringify(block ?? null))];
+  return parts ?? [text(stringifyExactly(block ?? null))];
 }
 
 function knownPartsOf(block: Record<string, unknown>): Part[] | undefined {

@@ -1,24 +1,21 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import type { CallOptions, ToolArguments } from '../contracts/calls.js';
+import type { CallOptions } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
-import type { AgentTool, ClientManager, ServerManager } from '../index.js';
-import { isRecord, mapStrings } from '../support/json.js';
+import { type AgentTool, type ClientManager, ServerManager } from '../index.js';
+import { repairArguments } from '../schema/repair.js';
+import { mapStrings } from '../support/json.js';
 import { createDefaultLogger } from '../support/logger.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted, truncate } from '../support/text.js';
+import { argumentsFrom, type CallOptionsSource, mergeCallOptions } from './calls.js';
 import { Pages, READER_NAME } from './pages.js';
-import { type Budget, PDF, type Reply, replyTo, wellFormed } from './replies.js';
-import { type AdaptedSchema, adaptSchema, type ParametersSchema, type Provider } from './schema/index.js';
+import { type Reply, replyTo, wellFormed } from './replies.js';
+import { type AdaptedSchema, adaptSchema, type Dialect, type ParametersSchema, type Provider } from './schema/index.js';
+import { type Target, TARGETS } from './targets.js';
 
 const LEAST_RESULT_CHARS = 1000;
 /** One runaway description must not fill the context in which every other tool is used. */
 const MOST_DESCRIPTION_CHARS = 32_000;
-const COMMON_MEDIA = ['image/png', 'image/jpeg', 'image/webp', PDF];
-const PROVIDERS: Record<Provider, { mostTools: number; mediaTypes: readonly string[] }> = {
-  openai: { mostTools: 128, mediaTypes: [...COMMON_MEDIA, 'image/gif'] },
-  anthropic: { mostTools: Infinity, mediaTypes: [...COMMON_MEDIA, 'image/gif'] },
-  gemini: { mostTools: 512, mediaTypes: COMMON_MEDIA },
-};
 
 const READER = {
   name: READER_NAME,
@@ -30,8 +27,15 @@ const READER = {
   },
 };
 
-/** A `ClientManager` offers all of its tools; a `ServerManager` its six, and those of its active server. */
-export type ToolSource = ClientManager | ServerManager;
+/** What an adapter needs of a `ServerManager`, a `CodeMode` or a source of your own. */
+interface AgentToolSource {
+  getAllTools(): readonly AgentTool[];
+  /** The manager behind the tools. Long results are kept for it, or for its tenant, from one adapter to the next. */
+  readonly manager?: ClientManager;
+}
+
+/** A `ClientManager` offers all of its tools; a `ServerManager` or `CodeMode` a few with which to reach the rest. */
+export type ToolSource = ClientManager | AgentToolSource;
 
 export interface AdapterOptions {
   /** The most text of one result that a model gets at once. By default, 40,000; `Infinity` cuts nothing. */
@@ -42,10 +46,12 @@ export interface AdapterOptions {
   readonly maxTools?: number;
   /** Told once of each tool that is left out. By default, a warning goes to stderr. */
   readonly onOmitted?: (tool: { readonly name: string; readonly reason: string }) => void;
+  /** Options for each call, such as `context`, `onProgress` and `onElicitation`, or a function that gives them. */
+  readonly callOptions?: CallOptionsSource;
 }
 
 export interface FrameworkOptions extends AdapterOptions {
-  /** Whose rules the schemas follow. By default Anthropic's, whose schemas OpenAI accepts too. */
+  /** Whose rules to follow. By default the model's where the framework shows it, and otherwise Anthropic's. */
   readonly provider?: Provider;
 }
 
@@ -54,119 +60,115 @@ export interface ModelTool {
   readonly description: string;
   readonly parameters: ParametersSchema;
   /** Takes an object or its JSON, and never rejects. */
-  execute(input: unknown, options?: CallOptions): Promise<CallToolResult>;
+  execute(input: unknown, toolCallId: string, options?: CallOptions): Promise<CallToolResult>;
 }
 
 /** What all adapters share: a source's present tools as one provider accepts them, and their results within a budget. */
 export class Toolbox {
-  readonly #source: ToolSource;
-  readonly #provider: Provider;
-  readonly #budget: Budget;
-  readonly #maxTools: number;
+  readonly #list: () => Promise<readonly AgentTool[]>;
+  readonly #maxResultChars: number;
+  readonly #maxMediaBytes: number;
+  readonly #maxTools: number | undefined;
   readonly #onOmitted: NonNullable<AdapterOptions['onOmitted']>;
+  readonly #callOptions: CallOptionsSource | undefined;
   readonly #pages: Pages;
   /** A string is the reason why a schema cannot be adapted. */
-  readonly #schemas = new WeakMap<object, AdaptedSchema | string>();
+  readonly #schemas = new WeakMap<object, Partial<Record<Dialect, AdaptedSchema | string>>>();
   #omitted = new Set<string>();
 
   constructor(source: ToolSource, { provider = 'anthropic', ...options }: FrameworkOptions) {
     const need = (isValid: boolean, what: string): void => {
       if (!isValid) throw new PatchbayError('INVALID_CONFIG', `An adapter needs ${what}.`);
     };
-    need(typeof source?.getAllTools === 'function', 'a ClientManager or a ServerManager');
-    need(Object.hasOwn(PROVIDERS, provider), '"provider" to be "openai", "anthropic" or "gemini"');
-    const { mostTools, mediaTypes } = PROVIDERS[provider];
-    const { maxResultChars = 40_000, maxMediaBytes = 3_750_000, maxTools = mostTools, onOmitted = warn } = options;
+    need(typeof source?.getAllTools === 'function', 'a ClientManager, a ServerManager or a CodeMode');
+    need(Object.hasOwn(TARGETS, provider), '"provider" to be "openai", "anthropic" or "gemini"');
+    const { maxResultChars = 40_000, maxMediaBytes = 3_750_000, maxTools, onOmitted = warn, callOptions } = options;
     need(maxResultChars >= LEAST_RESULT_CHARS, `"maxResultChars" to be at least ${LEAST_RESULT_CHARS}`);
     need(maxMediaBytes >= 0, '"maxMediaBytes" to be 0 or more');
-    need(maxTools >= 1, '"maxTools" to be 1 or more');
-    this.#source = source;
-    this.#provider = provider;
-    this.#budget = { maxResultChars, maxMediaBytes, mediaTypes };
+    need(maxTools === undefined || maxTools >= 1, '"maxTools" to be 1 or more');
+    need(['undefined', 'object', 'function'].includes(typeof callOptions), '"callOptions" to be an object or function');
+    this.#list = 'executeTool' in source ? () => toolsOf(source) : async () => source.getAllTools();
+    this.#maxResultChars = maxResultChars;
+    this.#maxMediaBytes = maxMediaBytes;
     this.#maxTools = maxTools;
     this.#onOmitted = onOmitted;
-    this.#pages = new Pages(maxResultChars);
+    this.#callOptions = callOptions;
+    const manager = 'executeTool' in source ? source : source.manager;
+    this.#pages = new Pages(maxResultChars, manager?.tenant ?? manager ?? source);
   }
 
   /** The tools that are on offer now, beside the agent's own, which keep their names and count towards the limit. */
-  async list(ownNames: readonly string[] = []): Promise<ModelTool[]> {
+  async list({ dialect, mostTools }: Target, ownNames: readonly string[] = []): Promise<ModelTool[]> {
+    const limit = this.#maxTools ?? mostTools;
     const offered = new Map<string, ModelTool>();
     const omitted = new Set<string>();
-    for (const tool of [...this.#reader(), ...(await toolsOf(this.#source))]) {
-      const adapted = this.#obstacleTo(tool.name, offered, ownNames) ?? this.#adapt(tool);
+    const obstacleTo = (name: string): string | undefined => {
+      if (offered.has(name) || ownNames.includes(name)) {
+        return 'the agent or the adapter has a tool of that name; the "naming" option can give it another';
+      }
+      const isFull = offered.size + ownNames.length >= limit;
+      return isFull ? `at most ${limit} tools are offered; search reaches the rest` : undefined;
+    };
+    for (const tool of [...this.#reader(), ...(await this.#list())]) {
+      const adapted = obstacleTo(tool.name) ?? this.#adapt(tool, dialect);
       if (typeof adapted === 'string') {
         omitted.add(tool.name);
         if (!this.#omitted.has(tool.name)) this.#onOmitted({ name: tool.name, reason: adapted });
       } else {
-        offered.set(tool.name, modelTool(tool, adapted));
+        offered.set(tool.name, this.#modelTool(tool, adapted));
       }
     }
     this.#omitted = omitted;
     return [...offered.values()];
   }
 
-  reply(result: CallToolResult): Reply {
-    return replyTo(result, this.#budget, this.#pages);
+  reply(result: CallToolResult, { mediaTypes }: Target): Reply {
+    const budget = { maxResultChars: this.#maxResultChars, maxMediaBytes: this.#maxMediaBytes, mediaTypes };
+    return replyTo(result, budget, this.#pages);
   }
 
   #reader(): AgentTool[] {
-    if (this.#budget.maxResultChars === Infinity) return [];
+    if (this.#maxResultChars === Infinity) return [];
     return [
       { ...READER, execute: async (args = {}) => ({ content: [{ type: 'text', text: this.#pages.read(args) }] }) },
     ];
   }
 
-  #obstacleTo(name: string, offered: ReadonlyMap<string, ModelTool>, ownNames: readonly string[]): string | undefined {
-    if (offered.has(name) || ownNames.includes(name)) {
-      return 'the agent or the adapter has a tool of that name; the "naming" option can give it another';
+  #adapt({ inputSchema }: AgentTool, dialect: Dialect): AdaptedSchema | string {
+    const known = this.#schemas.get(inputSchema) ?? {};
+    this.#schemas.set(inputSchema, known);
+    try {
+      return (known[dialect] ??= adaptSchema(mapStrings(inputSchema, wellFormed), dialect));
+    } catch (error) {
+      return (known[dialect] = messageOf(error));
     }
-    const isFull = offered.size + ownNames.length >= this.#maxTools;
-    return isFull ? `at most ${this.#maxTools} tools are offered; search reaches the rest` : undefined;
   }
 
-  #adapt({ inputSchema }: AgentTool): AdaptedSchema | string {
-    let adapted = this.#schemas.get(inputSchema);
-    try {
-      adapted ??= adaptSchema(mapStrings(inputSchema, wellFormed), this.#provider);
-    } catch (error) {
-      adapted = messageOf(error);
-    }
-    this.#schemas.set(inputSchema, adapted);
-    return adapted;
+  #modelTool(tool: AgentTool, adapted: AdaptedSchema): ModelTool {
+    const { name, inputSchema } = tool;
+    const execute: ModelTool['execute'] = async (input, toolCallId, options) => {
+      const args = repairArguments(argumentsFrom(input, adapted, inputSchema), inputSchema);
+      return tool.execute(args, await mergeCallOptions(this.#callOptions, { toolCallId, toolName: name }, options));
+    };
+    return {
+      name,
+      // Some providers refuse an empty description.
+      description: wellFormed(truncate(tool.description, MOST_DESCRIPTION_CHARS)) || name,
+      parameters: adapted.schema,
+      execute: (...call) => execute(...call).catch(failure),
+    };
   }
 }
 
-async function toolsOf(source: ToolSource): Promise<AgentTool[]> {
-  if (!('executeTool' in source)) return source.getAllTools();
-  return Object.values(await source.getAllTools()).map(({ name, title, description, inputSchema, ...route }) => ({
+async function toolsOf(manager: ClientManager): Promise<AgentTool[]> {
+  // It checks at each call that the tool is still one for models, however old the list that an agent holds.
+  const servers = new ServerManager(manager);
+  return Object.values(await manager.getAllTools()).map(({ name, title, description, inputSchema, ...route }) => ({
     name,
     description: description ?? title ?? '',
     inputSchema,
-    execute: (args, options) => source.executeTool(route.originalName, args, { ...options, server: route.server }),
+    execute: (args, options) => servers.useToolFromServer(route.server, route.originalName, args, options),
   }));
-}
-
-function modelTool(tool: AgentTool, adapted: AdaptedSchema): ModelTool {
-  const execute = async (input: unknown, options?: CallOptions): Promise<CallToolResult> =>
-    tool.execute(adapted.restore(argumentsFrom(input)), options);
-  return {
-    name: tool.name,
-    // Some providers refuse an empty description.
-    description: wellFormed(truncate(tool.description, MOST_DESCRIPTION_CHARS)) || tool.name,
-    parameters: adapted.schema,
-    execute: (input, options) => execute(input, options).catch(failure),
-  };
-}
-
-function argumentsFrom(input: unknown): ToolArguments {
-  let args = input ?? {};
-  try {
-    if (typeof args === 'string') args = JSON.parse(args.trim() || '{}') as object;
-  } catch (error) {
-    throw new PatchbayError('INVALID_ARGUMENTS', `The arguments are not valid JSON: ${messageOf(error)}`);
-  }
-  if (isRecord(args)) return args;
-  throw new PatchbayError('INVALID_ARGUMENTS', 'The arguments must be a JSON object.');
 }
 
 function failure(error: unknown): CallToolResult {

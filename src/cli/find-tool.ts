@@ -1,16 +1,18 @@
-import { PatchbayError, type RegisteredTool } from '../index.js';
-import { suggestionFor } from '../support/suggest.js';
-import { quoted } from '../support/text.js';
+import type { ClientManager, RegisteredTool, ServerStatus } from '../index.js';
 import { ignore, settledWithin } from '../support/waiting.js';
-import type { Session } from './session.js';
+
+export interface ManagedServers {
+  readonly manager: ClientManager;
+  readonly statuses: readonly ServerStatus[];
+}
 
 /** How long an earlier server, which may have a tool of the same name, gets to start and claim it. */
 const PATIENCE_MS = 3000;
 const LOOK_AGAIN_MS = 100;
 
 /** The tool with this exposed name, or `<server>__<tool>`. If the cache knows it, no server is started. */
-export async function findTool(session: Session, name: string): Promise<RegisteredTool> {
-  const { manager } = session;
+export async function findTool(servers: ManagedServers, name: string): Promise<RegisteredTool | undefined> {
+  const { manager } = servers;
   const known = (): RegisteredTool | undefined => {
     const tools = Object.values(manager.toolsManager.getTools());
     return (
@@ -19,35 +21,33 @@ export async function findTool(session: Session, name: string): Promise<Register
       tools.find((tool) => tool.originalName === name)
     );
   };
-  const search = async (): Promise<RegisteredTool | undefined> => {
-    await listRivals(session, name);
-    const cached = known();
-    if (cached) return cached;
-    let isComplete = false;
-    const listing = manager.getAllTools().finally(() => (isComplete = true));
-    // A server that never answers does not hold up another's tool.
-    await settledWithin(listing, PATIENCE_MS);
-    while (!isComplete && !known()) await settledWithin(listing, LOOK_AGAIN_MS);
-    return known();
-  };
+  await listRivals(servers, name);
+  const cached = known();
+  if (cached) return cached;
+  let isComplete = false;
+  const listing = manager.getAllTools().finally(() => (isComplete = true));
+  // A server that never answers does not hold up another's tool.
+  await waitAtMost(PATIENCE_MS, listing, manager);
+  while (!isComplete && !known()) await waitAtMost(LOOK_AGAIN_MS, listing, manager);
+  return known();
+}
 
-  const tool = await session.starting(search());
-  if (tool) return tool;
-  const names = Object.keys(await session.listing(manager.getAllTools()));
-  const isCached = session.statuses.some(({ state }) => state === 'idle');
-  const hint = suggestionFor(name, names) || (isCached ? ' If it is new, add --refresh.' : '');
-  throw new PatchbayError('TOOL_NOT_FOUND', `No server offers the tool ${quoted(name)}.${hint}`);
+/** The manager holds back the tools of later servers while an earlier one starts, until somebody asks for them. */
+async function waitAtMost(ms: number, listing: Promise<unknown>, manager: ClientManager): Promise<void> {
+  await settledWithin(listing, ms);
+  manager.tools$.subscribe().unsubscribe();
 }
 
 /** A contested name belongs to the earlier server, so which tool runs must not depend on what happens to be cached. */
-async function listRivals({ manager, statuses }: Session, name: string): Promise<void> {
+async function listRivals({ manager, statuses }: ManagedServers, name: string): Promise<void> {
   const clients = statuses.filter(({ state }) => state !== 'failed').map((status) => manager.getClient(status.name));
   if (clients.every(({ protocolVersion }) => protocolVersion !== undefined)) return;
   const rivals = [];
   for (const client of clients) {
     if (client.protocolVersion === undefined) rivals.push(client);
     else if ((await client.listTools().catch(ignore))?.some((tool) => tool.name === name)) {
-      return settledWithin(Promise.allSettled(rivals.map((rival) => rival.listTools())), PATIENCE_MS);
+      if (rivals.length === 0) return;
+      return waitAtMost(PATIENCE_MS, Promise.allSettled(rivals.map((rival) => rival.listTools())), manager);
     }
   }
 }

@@ -1,3 +1,4 @@
+import type { ConfigHost } from '../config/dialects.js';
 import { type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
 import type { Terminal } from './terminal.js';
 
@@ -19,7 +20,9 @@ export function asUsageError(error: unknown): never {
 /** The options that every command takes. */
 export interface CommonOptions {
   readonly config?: string[];
-  readonly from?: string[];
+  readonly user?: boolean;
+  readonly from?: ConfigHost[];
+  readonly command?: string[];
   readonly script?: string[];
   readonly url?: string[];
   readonly profile?: string[];
@@ -32,6 +35,12 @@ export interface CommonOptions {
   /** In milliseconds. */
   readonly timeout?: number;
   readonly json?: boolean;
+  readonly embeddings?: string;
+  readonly embeddingModel?: string;
+}
+
+export interface SaveOptions extends CommonOptions {
+  readonly save?: string;
 }
 
 /** One run of the command: where it prints, what stops it, and what must be closed before it exits. */

@@ -10,14 +10,15 @@ export function parsePairs(words: readonly string[], what: string, separator = /
   });
 }
 
+function valueHere(name: string): string {
+  const value = process.env[name];
+  if (value === undefined) throw new UsageError(`--env names the variable ${quoted(name)}, which is not set.`);
+  return value;
+}
+
 /** `--env NAME=value`, or `--env NAME` for the value that it has here. */
-export function parseEnvOptions(words: readonly string[] = []): Record<string, string> {
-  const withValues = words.map((word) => {
-    if (!/^[A-Za-z_]\w*$/.test(word)) return word;
-    const value = process.env[word];
-    if (value === undefined) throw new UsageError(`--env names the variable ${quoted(word)}, which is not set.`);
-    return `${word}=${value}`;
-  });
+export function parseEnvOptions(words: readonly string[] = [], valueOf = valueHere): Record<string, string> {
+  const withValues = words.map((word) => (/^[A-Za-z_]\w*$/.test(word) ? `${word}=${valueOf(word)}` : word));
   return Object.fromEntries(parsePairs(withValues, '--env option'));
 }
 

@@ -1,8 +1,11 @@
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { Argument, Command, Option } from 'commander';
 import { withHome } from '../support/paths.js';
 import { PACKAGE_INFO } from '../support/version.js';
+import { addServeOptions } from './commands/serve-options.js';
+import { COMPLETION_SCRIPTS } from './completion-scripts.js';
 import { HOST_FILES } from './hosts.js';
 import { type Invocation, QUOTE_THE_COMMAND } from './invocation.js';
+import { choicesOption, collect, secondsAsMs, wholeNumber } from './option-values.js';
 import { PROFILES } from './profiles.js';
 
 const EXAMPLES = `
@@ -10,30 +13,16 @@ Examples:
   patchbay tools --profile demo
   patchbay search "add two numbers" --profile demo
   patchbay call get-sum a=2 b=3 --profile demo
+  patchbay add browser -- npx -y @playwright/mcp
   patchbay servers --from cursor
   echo '{"id":1,"method":"tools/list"}' | patchbay run "node server.js"`;
 
-const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
-
-/** An option that may be given several times, each time with one of `choices`. */
-function choicesOption(flags: string, description: string, choices: string[]): Option {
-  return new Option(flags, `${description}: ${choices.join(', ')}`).argParser((value, earlier?: string[]) => {
-    if (!choices.includes(value)) throw new InvalidArgumentError(`Choose one of ${choices.join(', ')}.`);
-    return collect(value, earlier);
-  });
-}
-
-function wholeNumber(least: number, most: number): (text: string) => number {
-  return (text) => {
-    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
-  };
-}
-
-function secondsAsMs(text: string): number {
-  if (/^\d*\.?\d+$/.test(text) && Number(text) > 0) return Math.ceil(Number(text) * 1000);
-  throw new InvalidArgumentError('Give a positive number of seconds.');
-}
+const ARGUMENT_FORMS = `
+Arguments:
+  key=value        converted by the tool's schema; repeat the key for a list
+  items[0].sku=a   a path into objects and lists
+  key:=json        JSON, as it is
+  key@=path        the text of a file, or of stdin for -`;
 
 function createRoot(): Command {
   return new Command('patchbay')
@@ -45,17 +34,19 @@ function createRoot(): Command {
       outputError: (text, write) => write(text.replace(/(unknown option '[^=']*)=.*'/s, "$1'")),
     })
     .addHelpText('after', EXAMPLES)
-    .optionsGroup('Where servers come from (else .mcp.json or mcp.json in this folder):')
+    .optionsGroup('Where servers come from (else .mcp.json or mcp.json in this folder, else --user):')
     .option('-c, --config <file>', "any MCP host's config file", (path, earlier?: string[]) =>
       collect(withHome(path), earlier),
     )
+    .option('--user', 'your own file, for folders that have none')
     .addOption(choicesOption('--from <host>', "a host's usual files", Object.keys(HOST_FILES)))
+    .option('--command <line>', 'a server to start, such as "npx -y some-server"', collect)
     .option('--script <path>', 'a server script', collect)
     .option('--url <url>', 'a remote server', collect)
     .addOption(choicesOption('--profile <name>', 'built-in official servers', Object.keys(PROFILES)))
     .option('-s, --server <name>', 'use only this one of the servers', collect)
-    .option('-e, --env <name[=value]>', 'a variable for --script and run', collect)
-    .option('-H, --header <name:value>', 'a header for --url', collect)
+    .option('-e, --env <name[=value]>', 'a variable for --command, --script, add and run', collect)
+    .option('-H, --header <name:value>', 'a header for --url and add', collect)
     .option('--input <id=value>', "the value of a config's ${input:id}", collect)
     .optionsGroup('Options:')
     .option('--json', 'print JSON')
@@ -78,7 +69,7 @@ export function createProgram(invocation: Invocation): Command {
     load: () => Promise<(invocation: Invocation, options: Options, ...operands: Operands) => Promise<void>>,
   ): Command =>
     program
-      .command(usage)
+      .command(usage, { hidden: usage.startsWith('__') })
       .description(description)
       .action(async function (this: Command) {
         const run = await load();
@@ -87,6 +78,12 @@ export function createProgram(invocation: Invocation): Command {
   const servers = () => import('./commands/servers.js');
   const tools = () => import('./commands/tools.js');
   const resources = () => import('./commands/resources.js');
+  const edit = () => import('./commands/edit.js');
+  const completion = () => import('./commands/completion.js');
+  const saveOption = (): Option =>
+    new Option('--save <folder>', 'write images, audio and binary resources there').argParser(withHome);
+  const daemon = () => import('./commands/up.js');
+  const allOption = (): Option => new Option('--all', 'whatever its sources');
   const prompts = () => import('./commands/prompts.js');
 
   define('servers', 'connect to each server and show its state', async () => (await servers()).listServers);
@@ -99,22 +96,39 @@ export function createProgram(invocation: Invocation): Command {
   );
   define('call <tool> [key=value...]', 'call a tool', async () => (await import('./commands/call.js')).call)
     .option('--args <json>', 'the arguments as a JSON object, or - for stdin')
+    .addOption(saveOption())
+    .addHelpText('after', ARGUMENT_FORMS)
     .showHelpAfterError("Give a tool's arguments as key=value, or as JSON with --args.");
+  define('types', "print the tools' types as TypeScript", async () => (await import('./commands/types.js')).types)
+    .option('--check <file>', 'print nothing, and fail if the servers no longer match this file')
+    .option('--big-integers', 'type integers as number | bigint');
   define('resources', 'list the resources and their templates', async () => (await resources()).listResources);
-  define('read <uri>', 'print a resource', async () => (await resources()).readResource);
+  define('read <uri>', 'print a resource', async () => (await resources()).readResource).addOption(saveOption());
   define('prompts', 'list the prompts', async () => (await prompts()).listPrompts);
-  define('prompt <name> [key=value...]', 'print a prompt', async () => (await prompts()).getPrompt);
+  define('prompt <name> [key=value...]', 'print a prompt', async () => (await prompts()).getPrompt).addOption(
+    saveOption(),
+  );
   define('watch', 'print tool changes as they happen', async () => (await import('./commands/watch.js')).watch);
+  define('up', 'keep the servers running between commands', async () => (await daemon()).up).option(
+    '--idle <seconds>',
+    'end after this long with no command (default: 3600)',
+    secondsAsMs,
+  );
+  define('status', 'show what "up" keeps running', async () => (await daemon()).status).addOption(allOption());
+  define('down', 'end what "up" keeps running', async () => (await daemon()).down).addOption(allOption());
+  define('__daemon', '', async () => (await import('./daemon/daemon.js')).runDaemon);
+  define('add <name> <url-or-command...>', 'save a server in a config file', async () => (await edit()).add)
+    .usage('[options] <name> <url>\n       patchbay add [options] <name> -- <command...>')
+    .showHelpAfterError('Give a URL, or -- and then the command: patchbay add <name> -- npx -y some-server');
+  define('remove <name>', 'take a server out of a config file', async () => (await edit()).remove);
   define('login [server]', 'log in to a server with OAuth', async () => (await servers()).login).option(
     '--no-browser',
     'print the address, and open no browser',
   );
   define('logout [server]', "forget a server's tokens", async () => (await servers()).logout);
-  define('serve', 'be one MCP server in front of them all', async () => (await import('./commands/serve.js')).serve)
-    .option('--http <port>', 'serve HTTP in place of stdio; 0 takes a free port', wholeNumber(0, 65_535))
-    .option('--host <address>', 'the address to listen on (default: loopback)')
-    .addOption(new Option('--token <token>', 'the bearer token that HTTP clients must send').env('PATCHBAY_TOKEN'))
-    .option('--search', 'offer a search for tools in place of the tools');
+  addServeOptions(
+    define('serve', 'be one MCP server in front of them all', async () => (await import('./commands/serve.js')).serve),
+  );
   define(
     'run <command...>',
     'send JSON-RPC lines from stdin to a program',
@@ -122,5 +136,16 @@ export function createProgram(invocation: Invocation): Command {
   )
     .option('--no-handshake', 'send nothing but the input')
     .showHelpAfterError(QUOTE_THE_COMMAND);
+  define(
+    'completion',
+    'print the script that completes commands, servers and tools',
+    async () => (await completion()).printScript,
+  ).addArgument(new Argument('<shell>').choices(Object.keys(COMPLETION_SCRIPTS)));
+  define('__complete <shell> <line> [replaced]', '', async () => (await completion()).complete);
+  for (const command of program.commands.filter((one) => ['search', 'serve'].includes(one.name()))) {
+    command
+      .option('--embeddings <url>', "also search by meaning, with an endpoint that has OpenAI's embeddings API")
+      .option('--embedding-model <name>', 'the model at that endpoint');
+  }
   return program;
 }

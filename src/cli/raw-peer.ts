@@ -1,5 +1,12 @@
-import { METHOD_NOT_FOUND, UNSUPPORTED_VERSION } from '../contracts/protocol.js';
+import {
+  CAPABILITIES_KEY,
+  CLIENT_INFO_KEY,
+  METHOD_NOT_FOUND,
+  UNSUPPORTED_VERSION,
+  VERSION_KEY,
+} from '../contracts/protocol.js';
 import { MCPProcess, type MCPProcessOptions, PatchbayError } from '../index.js';
+import { exactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
 import { PACKAGE_INFO } from '../support/version.js';
 import { ignore, settledWithin } from '../support/waiting.js';
@@ -14,11 +21,10 @@ type Response = Awaited<ReturnType<MCPProcess['send']>>;
 
 const HANDSHAKE_VERSION = '2025-11-25';
 const STATELESS_VERSION = '2026-07-28';
-const VERSION_KEY = 'io.modelcontextprotocol/protocolVersion';
 const STATELESS_META = {
   [VERSION_KEY]: STATELESS_VERSION,
-  'io.modelcontextprotocol/clientInfo': PACKAGE_INFO,
-  'io.modelcontextprotocol/clientCapabilities': {},
+  [CLIENT_INFO_KEY]: PACKAGE_INFO,
+  [CAPABILITIES_KEY]: {},
 };
 const INITIALIZED = 'notifications/initialized';
 export const MCP_METHOD = /^(tools|resources|prompts|completion|logging|tasks|subscriptions)\//;
@@ -81,7 +87,7 @@ export class RawPeer {
       isWrapped ? { ...request, params: { ...(params as object), _meta: { ...STATELESS_META, ...meta } } } : request,
     );
     if (completesHandshake && !response.error) this.#owesInitialized = true;
-    return response;
+    return exactly(response);
   }
 
   #create(): MCPProcess {

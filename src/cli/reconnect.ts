@@ -1,6 +1,6 @@
 import type { ServerStatus } from '../index.js';
 import { backoffMs, ignore } from '../support/waiting.js';
-import type { Session } from './session.js';
+import type { ManagedServers } from './find-tool.js';
 
 const FIRST_RETRY_MS = 1000;
 const LONGEST_PAUSE_MS = 120_000;
@@ -9,7 +9,10 @@ const LONGEST_PAUSE_MS = 120_000;
  * A manager reconnects only for a call. This connects the servers that are down and `isWanted`, with growing pauses,
  * until the returned function is called. Its timer keeps the process running when every server is down.
  */
-export function keepConnected(session: Session, isWanted: (status: ServerStatus) => boolean = () => true): () => void {
+export function keepConnected(
+  session: ManagedServers,
+  isWanted: (status: ServerStatus) => boolean = () => true,
+): () => void {
   const retries = new Map<string, { failures: number; dueAt: number }>();
   const timer = setInterval(() => {
     for (const status of session.statuses) {

@@ -8,11 +8,14 @@ const choicesOf = (schema: Schema): unknown[] => ('const' in schema ? [schema.co
 
 /** What a JSON Schema says of a value, seen through its local `$ref`s and its unions. It validates nothing. */
 export class SchemaView {
+  /** The part of the root that this is a view of. */
+  readonly schema: unknown;
   readonly #root: unknown;
   readonly #parts: Schema[];
 
   constructor(root: unknown, starts: unknown[] = [root]) {
     this.#root = root;
+    this.schema = starts.length > 1 ? { anyOf: starts } : (starts[0] ?? {});
     // A set is iterated to its growing end, and takes no part twice, so a cycle ends.
     const parts = new Set(starts.filter(isRecord));
     for (const { $ref, anyOf, oneOf, allOf } of parts) {
@@ -50,6 +53,25 @@ export class SchemaView {
 
   get items(): SchemaView {
     return new SchemaView(this.#root, this.#all('items'));
+  }
+
+  /** A tuple's item, or else any item. */
+  item(index: number): SchemaView {
+    const own = [...this.#all('prefixItems'), ...this.#all('items')].flatMap((all) =>
+      Array.isArray(all) ? (all[index] ?? []) : [],
+    );
+    return own.length > 0 ? new SchemaView(this.#root, own) : this.items;
+  }
+
+  /** Whether it is one of several kinds of object, so that its fields do not all go together. */
+  get hasAlternatives(): boolean {
+    const hasFields = (branch: unknown): boolean => {
+      const { names, required, items } = new SchemaView(this.#root, [branch]);
+      return names.length + required.length + items.names.length > 0;
+    };
+    return [...this.#all('anyOf'), ...this.#all('oneOf')].some(
+      (branches) => listOf(branches).filter(hasFields).length > 1,
+    );
   }
 
   property(name: string): SchemaView {

@@ -1,28 +1,32 @@
-import { existsSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { type ConfigProblem, loadConfig, watchConfig } from '../config/index.js';
-import { listsNoServers } from '../config/load-config.js';
-import { createMcpClient, type ServerConfig } from '../index.js';
+import { type ConfigHost, workspaceOf } from '../config/dialects.js';
+import { type ConfigFile, type ConfigProblem, listsNoServers, readConfig } from '../config/load-config.js';
+import { identifyScript } from '../support/script.js';
+import type { ServerConfig } from '../contracts/config.js';
+import { withHome } from '../support/paths.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted, unusedName } from '../support/text.js';
 import { HOST_FILES } from './hosts.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from './invocation.js';
+import { PROJECT_FILES, projectFile, stateDirOf, userFile } from './own-files.js';
 import { parseEnvOptions, parseHeaderOptions, parsePairs } from './pairs.js';
 import { PROFILES } from './profiles.js';
+import { nameOfCommand, parseServerCommand } from './server-command.js';
 
 type Servers = Record<string, ServerConfig>;
 
 interface SourceFile {
   readonly path: string;
   readonly workspace?: string;
-  servers: Servers;
+  readonly host?: ConfigHost;
+  read?: ConfigFile;
 }
 
-const DEFAULT_FILES = ['.mcp.json', 'mcp.json'];
-
-/** The servers that the command line names: those of its config files, then its scripts, URLs and profiles. */
+/** The servers that the command line names: those of its config files, then its scripts, commands, URLs and profiles. */
 export class Sources {
-  readonly problems: ConfigProblem[] = [];
+  /** Those of the last `read`. */
+  problems: ConfigProblem[] = [];
   readonly #invocation: Invocation;
   readonly #options: CommonOptions;
   readonly #files: SourceFile[];
@@ -30,18 +34,19 @@ export class Sources {
   readonly #expected: string[];
   readonly #given: [string, ServerConfig][];
 
-  constructor(invocation: Invocation, options: CommonOptions, stateDir: string) {
+  constructor(invocation: Invocation, options: CommonOptions) {
     this.#invocation = invocation;
     this.#options = options;
-    this.#given = givenServers(options, stateDir);
-    this.#files = (options.config ?? []).map((path) => ({ path, servers: {} }));
+    this.#given = givenServers(options, stateDirOf(options));
+    this.#files = (options.config ?? []).map((path) => ({ path }));
 
-    const found = options.from?.flatMap(filesOfHost) ?? [];
-    this.#expected = found.map(listsNoServers);
-    if (this.#files.length + found.length + this.#given.length === 0) found.push(defaultFile());
-    for (const path of new Set(found)) {
-      invocation.terminal.note(`Using ${path}`);
-      this.#files.push({ path, workspace: process.cwd(), servers: {} });
+    const hosts = options.from?.flatMap(filesOfHost) ?? [];
+    this.#expected = hosts.map(({ path }) => listsNoServers(path));
+    const found = [...(options.user ? [{ path: existingUserFile() }] : []), ...hosts];
+    if (!namesSources(options)) found.push({ path: defaultFile() });
+    for (const file of new Map(found.map((one) => [one.path, one])).values()) {
+      invocation.terminal.note(`Using ${file.path}`);
+      this.#files.push({ ...file, workspace: process.cwd() });
     }
   }
 
@@ -49,17 +54,34 @@ export class Sources {
     return this.#files.map(({ path }) => resolve(path));
   }
 
+  /** Equal for command lines that name the same files and servers, however their paths are spelt. */
+  get identity(): unknown {
+    const { command, url, profile, script } = this.#options;
+    const files = this.#files.map(({ path, workspace = workspaceOf(path) }) => [path, workspace].map(realPathOf));
+    const scripts = script && [...scriptNames(script).keys()];
+    return { files, command, url, profile, scripts, folder: (command ?? script ?? profile) && process.cwd() };
+  }
+
+  /** The chosen servers, as their sources have them. */
+  get configured(): Servers {
+    const { server: chosen } = this.#options;
+    return Object.fromEntries([...this.#all()].filter(([name]) => !chosen || chosen.includes(name)));
+  }
+
+  /** The chosen servers, with the command's timeout. */
   get servers(): Servers {
-    const { server: chosen, timeout } = this.#options;
+    const { timeout } = this.#options;
     const limits = timeout === undefined ? {} : { timeout, connectTimeout: timeout };
-    const wanted = [...this.#all()].filter(([name]) => !chosen || chosen.includes(name));
-    return Object.fromEntries(wanted.map(([name, config]) => [name, { ...config, ...limits }]));
+    return Object.fromEntries(
+      Object.entries(this.configured).map(([name, config]) => [name, { ...config, ...limits }]),
+    );
   }
 
   /** With `onChange`, the files are also followed for as long as the command runs. */
   async read(onChange?: () => unknown): Promise<void> {
     const inputs = Object.fromEntries(parsePairs(this.#options.input ?? [], '--input option'));
     let hasBeenRead = false;
+    this.problems = [];
     const onProblem = (problem: ConfigProblem): void => {
       if (problem.server !== undefined && this.#options.server?.includes(problem.server) === false) return;
       if (!hasBeenRead && this.#expected.includes(problem.message)) return;
@@ -69,18 +91,18 @@ export class Sources {
     };
 
     for (const file of this.#files) {
-      const options = { inputs, workspace: file.workspace };
-      const applyConfig = (servers: Servers): unknown => {
-        file.servers = servers;
+      const options = { inputs, workspace: file.workspace, host: file.host };
+      const onRead = (read: ConfigFile): unknown => {
+        file.read = read;
         return hasBeenRead ? onChange?.() : undefined;
       };
       if (onChange) {
-        const watcher = await watchConfig(file.path, { applyConfig }, { ...options, onProblem }).catch(asUsageError);
+        const { followConfig } = await import('../config/watch-config.js');
+        const watcher = await followConfig(file.path, onRead, { ...options, onProblem }).catch(asUsageError);
         this.#invocation.defer(() => watcher.close());
       } else {
-        const { servers, problems } = await loadConfig(file.path, options).catch(asUsageError);
-        problems.forEach(onProblem);
-        applyConfig(servers);
+        file.read = await readConfig(file.path, options).catch(asUsageError);
+        file.read.problems.forEach(onProblem);
       }
     }
     hasBeenRead = true;
@@ -96,9 +118,9 @@ export class Sources {
     throw new UsageError(`There is no server ${quoted(name)}.${suggestionFor(name, all.keys())}`, 'NOT_FOUND');
   }
 
-  /** Among files, the later one wins a name, as in the hosts. A server from an option gets a name of its own. */
+  /** A server from an option gets a name of its own. */
   #all(): Map<string, ServerConfig> {
-    const all = new Map(this.#files.flatMap(({ servers }) => Object.entries(servers)));
+    const all = mergeFiles(this.#files);
     for (const [stem, config] of this.#given) {
       const name = unusedName(stem, (candidate) => all.has(candidate));
       all.set(name, config);
@@ -107,31 +129,76 @@ export class Sources {
   }
 }
 
+export function namesSources({ config, user, from, command, script, url, profile }: CommonOptions): boolean {
+  return [config, user, from, command, script, url, profile].some(Boolean);
+}
+
+function realPathOf(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return resolve(path);
+  }
+}
+
+/** As in the hosts, a later file wins a name. It does so with a bad entry too, which an earlier one must not stand in for. */
+function mergeFiles(files: SourceFile[]): Map<string, ServerConfig> {
+  const all = new Map<string, ServerConfig>();
+  const settled = new Set<string>();
+  for (const { read, host } of files) {
+    if (!read) continue;
+    for (const { server } of read.problems) {
+      if (server !== undefined && !settled.has(server) && !Object.hasOwn(read.servers, server)) all.delete(server);
+    }
+    const hostsFiles = files.filter((file) => host && file.host === host);
+    for (const [name, config] of Object.entries(read.servers)) {
+      const isOff = hostsFiles.some((file) => file.read?.isSwitchedOff(name));
+      if (!settled.has(name)) all.set(name, isOff ? { ...config, disabled: true } : config);
+    }
+    for (const name of host ? read.localScope : []) settled.add(name);
+  }
+  return all;
+}
+
 function defaultFile(): string {
-  const path = DEFAULT_FILES.find((name) => existsSync(name));
-  if (path) return resolve(path);
+  const path = projectFile() ?? userFile();
+  if (existsSync(path)) return path;
   throw new UsageError(
-    `This folder has no ${DEFAULT_FILES.join(' or ')}. Name the servers with --config, --from, --script or --url, ` +
-      'or try --profile demo.',
+    `This folder has no ${PROJECT_FILES.join(' or ')}. Make one with "patchbay add", name the servers with --config, ` +
+      '--from, --command, --script or --url, or try --profile demo.',
     'INVALID_CONFIG',
   );
 }
 
-function filesOfHost(host: string): string[] {
-  const usual = HOST_FILES[host]?.() ?? [];
+function existingUserFile(): string {
+  if (existsSync(userFile())) return userFile();
+  throw new UsageError(`${userFile()} does not exist. Make it with "patchbay add --user".`, 'INVALID_CONFIG');
+}
+
+function filesOfHost(host: ConfigHost): SourceFile[] {
+  const usual = HOST_FILES[host]();
   const found = usual.filter((path) => existsSync(path));
-  if (found.length > 0) return found;
+  if (found.length > 0) return found.map((path) => ({ path, host }));
   throw new UsageError(`Found no config of ${host} at ${usual.join(' or ')}. Name it with --config.`, 'INVALID_CONFIG');
 }
 
 function givenServers(options: CommonOptions, stateDir: string): [string, ServerConfig][] {
-  const { script: scripts = [], url: urls = [], profile: profiles = [] } = options;
-  if (options.env && scripts.length === 0) throw new UsageError('--env is for --script and for "patchbay run".');
-  if (options.header && urls.length === 0) throw new UsageError('--header is for --url.');
+  const { script: scripts = [], command: commands = [], url: urls = [], profile: profiles = [] } = options;
+  if (options.env && scripts.length + commands.length === 0)
+    throw new UsageError('--env is for --script, --command, "patchbay add" and "patchbay run".');
+  if (options.header && urls.length === 0) throw new UsageError('--header is for --url and "patchbay add".');
   const env = parseEnvOptions(options.env);
   const headers = parseHeaderOptions(options.header);
   return [
     ...[...scriptNames(scripts)].map(([script, name]): [string, ServerConfig] => [name, { script, env }]),
+    ...commands.map((line): [string, ServerConfig] => {
+      const parsed = parseServerCommand([line], '--command "node server.js"');
+      const { command, args, assignments } = parsed;
+      return [
+        nameOfCommand(parsed),
+        { command: withHome(command), args: args.map(withHome), env: { ...env, ...parseEnvOptions(assignments) } },
+      ];
+    }),
     ...urls.map((url): [string, ServerConfig] => [hostName(url), { url, headers }]),
     ...[...new Set(profiles)].flatMap((name) => Object.entries(PROFILES[name]?.(stateDir) ?? {})),
   ];
@@ -141,8 +208,8 @@ function givenServers(options: CommonOptions, stateDir: string): [string, Server
 function scriptNames(scripts: string[]): Map<string, string> {
   try {
     const entries = scripts.map((script) => {
-      const { serverScript = script, name } = createMcpClient(script);
-      return [serverScript, name] as const;
+      const { id, name } = identifyScript(script);
+      return [id, name] as const;
     });
     return new Map(entries);
   } catch (error) {

@@ -1,8 +1,11 @@
+import { isatty } from 'node:tty';
 import { stripVTControlCharacters, styleText } from 'node:util';
 import { jsonEscape } from '../support/json.js';
 import { oneLine, printable } from '../support/text.js';
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
+
+export const STATE_STYLES: Record<string, Style> = { ready: 'green', failed: 'red', disabled: 'dim' };
 
 const SPINNER_FRAMES = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const SPINNER_FRAME_MS = 100;
@@ -22,10 +25,16 @@ function paintFor(stream: NodeJS.WriteStream, style: Style | undefined, text: st
 export class Terminal {
   #isProgressShown = false;
   #isSilent = false;
+  #isAsking = false;
 
   /** Whether a person reads stdout, and not a program. */
   get isInteractive(): boolean {
     return process.stdout.isTTY;
+  }
+
+  /** Whether that person can also be asked. */
+  get canAsk(): boolean {
+    return [0, 1, 2].every((fd) => isatty(fd));
   }
 
   get columns(): number {
@@ -46,12 +55,20 @@ export class Terminal {
     this.write(`${line}\n`);
   }
 
-  /** Characters that a terminal would act on are escaped, which changes nothing for a parser. */
   json(value: unknown, layout: 'indented' | 'one-line' = 'indented'): void {
-    const text = JSON.stringify(value, undefined, layout === 'indented' ? 2 : undefined);
+    this.jsonText(JSON.stringify(value, undefined, layout === 'indented' ? 2 : undefined));
+  }
+
+  /** Characters that a terminal would act on are escaped, which changes nothing for a parser. */
+  jsonText(text: string): void {
     this.print(
       text.replace(/[\u007f-\uffff]+/g, (run) => (printable(run) === run ? run : run.replace(/./gs, jsonEscape))),
     );
+  }
+
+  /** A line of a question. */
+  say(message: string): void {
+    this.#send(process.stderr, `${indented(message)}\n`);
   }
 
   note(message: string): void {
@@ -77,7 +94,7 @@ export class Terminal {
     const start = performance.now();
     const timer = setInterval(() => {
       const elapsed = performance.now() - start;
-      if (elapsed < SLOW_AFTER_MS || this.#isSilent) return;
+      if (elapsed < SLOW_AFTER_MS || this.#isSilent || this.#isAsking) return;
       const frame = SPINNER_FRAMES.charAt(Math.floor(elapsed / SPINNER_FRAME_MS) % SPINNER_FRAMES.length);
       const text = `${oneLine(label().slice(0, 500))} ${paintFor(process.stderr, 'dim', `${Math.floor(elapsed / 1000)}s`)}`;
       // With wrapping off, a long label stays on the one line that is erased.
@@ -89,6 +106,17 @@ export class Terminal {
     } finally {
       clearInterval(timer);
       this.#eraseProgress();
+    }
+  }
+
+  /** The spinner would overwrite what the person types. */
+  async withoutProgress<T>(ask: () => Promise<T>): Promise<T> {
+    this.#eraseProgress();
+    this.#isAsking = true;
+    try {
+      return await ask();
+    } finally {
+      this.#isAsking = false;
     }
   }
 

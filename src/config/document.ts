@@ -1,5 +1,6 @@
 import { extname } from 'node:path';
-import type { Node, ParseError } from 'jsonc-parser';
+import { parseEnv } from 'node:util';
+import type { Node, ParseError } from '#jsonc-parser';
 import { PatchbayError } from '../contracts/errors.js';
 import { isRecord } from '../support/json.js';
 import { quoted } from '../support/text.js';
@@ -30,12 +31,32 @@ const JSON_ERRORS: Record<string, string> = {
 /** JSON has no comments, so people write one under this key. */
 const COMMENT_KEY = '//';
 
-export const isToml = (path: string): boolean => extname(path).toLowerCase() === '.toml';
+/** By the codes of the YAML parser, whose own messages may quote the file. */
+const YAML_ERRORS: Record<string, string> = {
+  TAB_AS_INDENT: 'this line is indented with a tab; use spaces',
+  DUPLICATE_KEY: 'this name is given twice',
+  BAD_INDENT: 'this is not indented like the lines beside it, or a bracket is not closed',
+  BAD_DQ_ESCAPE: 'this text has a lone backslash; write \\\\ or /',
+  BAD_SCALAR_START: 'text that starts with this character goes in quotes',
+  MISSING_CHAR: 'a quote, a comma, a colon or a dash is missing',
+  MULTIPLE_DOCS: 'a second document starts here',
+};
+
+export function formatOf(path: string): 'json' | 'toml' | 'yaml' {
+  const extension = extname(path).toLowerCase();
+  return extension === '.toml' ? 'toml' : /^\.ya?ml$/.test(extension) ? 'yaml' : 'json';
+}
+
+/** `parseEnv` takes indentation, an indented comment or a line with no `=` into the next variable's name. */
+export function parseDotenv(text: string): Record<string, string> {
+  const quotedValueOrNoise = /(=[ \t]*(["'`]).*?\2)|^[ \t]*#[^\n]*|^[^=\n]*$|^[ \t]+/gms;
+  return parseEnv(`${text.replace(quotedValueOrNoise, '$1')}\n`) as Record<string, string>;
+}
 
 /** Errors give a position and never quote the file, whose lines hold secrets. */
 export async function parseDocument(path: string, text: string): Promise<Document> {
   try {
-    return await (isToml(path) ? parseToml(path, text) : parseJson(path, text));
+    return await { json: parseJson, toml: parseToml, yaml: parseYaml }[formatOf(path)](path, text);
   } catch (error) {
     throw error instanceof RangeError ? new PatchbayError('INVALID_CONFIG', `${path} is nested too deeply.`) : error;
   }
@@ -65,12 +86,45 @@ async function parseToml(path: string, text: string): Promise<Document> {
   }
 }
 
+function positionIn(text: string, offset: number): string {
+  const lines = text.slice(0, offset).split(/\r\n?|\n/);
+  return `line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`;
+}
+
+async function parseYaml(path: string, given: string): Promise<Document> {
+  const { parseDocument: parse, visit } = await import('yaml');
+  const text = given.replace(/\r\n?/g, '\n');
+  // To YAML it is part of a name, so the field beside it would be lost without a word.
+  const pasted = /^[ \t-]*(?:\w+: *)?(?=[\u00a0\u2000-\u200b\u3000])|^(?=```)/m.exec(text);
+  if (pasted) {
+    const offset = pasted.index + pasted[0].length;
+    throw syntaxError(path, positionIn(text, offset), pastingMistake(text.slice(offset)) ?? 'this is not YAML');
+  }
+  const document = parse(text, { merge: true, prettyErrors: false, logLevel: 'error' });
+  const [first] = document.errors;
+  if (first) {
+    const reason = YAML_ERRORS[first.code] ?? 'this is not YAML; check its indentation and quotes';
+    throw syntaxError(path, positionIn(text, first.pos[0]), reason);
+  }
+  visit(document, {
+    Scalar(_, node) {
+      if (typeof node.value === 'number' && String(node.value) !== node.source) node.value = node.source;
+    },
+  });
+  let root: unknown;
+  try {
+    root = document.toJS();
+  } catch {
+    throw new PatchbayError('INVALID_CONFIG', `${path} has an alias (*name) with no anchor, or too many aliases.`);
+  }
+  if (isRecord(root)) return { root, warnings: [] };
+  throw syntaxError(path, positionIn(text, 0), root === null ? 'the file is empty' : 'names and values are expected');
+}
+
 async function parseJson(path: string, text: string): Promise<Document> {
-  const { parseTree, printParseErrorCode } = await import('jsonc-parser');
-  const positionOf = (offset: number): string => {
-    const lines = text.slice(0, offset).split(/\r\n?|\n/);
-    return `line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`;
-  };
+  // package.json gives a bundler the ES build, which Node cannot run, and Node the other, which cannot be bundled.
+  const { parseTree, printParseErrorCode } = await import('#jsonc-parser');
+  const positionOf = (offset: number): string => positionIn(text, offset);
 
   const errors: ParseError[] = [];
   const tree = parseTree(text, errors, { allowTrailingComma: true });

@@ -5,6 +5,12 @@ import { withHome } from '../support/paths.js';
 import { quoted } from '../support/text.js';
 import { expand, ownValue, type Scope, unset } from './variables.js';
 
+export type Options = Record<string, unknown>;
+
+export function withoutGaps(options: Options): Options {
+  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+}
+
 /**
  * One object of a config file, read field by field with its variables expanded. Each reader takes a field's names in
  * the various hosts and reads the first that is present. A bad value throws, naming the field but never the value.
@@ -18,6 +24,10 @@ export class Fields {
     this.#values = values;
     this.#scope = scope;
     this.#prefix = prefix;
+  }
+
+  get host(): Scope['host'] {
+    return this.#scope.host;
   }
 
   get names(): string[] {
@@ -35,6 +45,11 @@ export class Fields {
 
   fail(field: string, problem: string): never {
     throw new PatchbayError('INVALID_CONFIG', `${quoted(this.#prefix + field)} ${problem}.`);
+  }
+
+  /** These fields, with others on top. */
+  with(values: Options): Fields {
+    return new Fields({ ...this.#values, ...values }, this.#scope, this.#prefix);
   }
 
   /** The same fields, for a server that can expand these variables itself. */
@@ -96,11 +111,32 @@ export class Fields {
     return fields && Object.fromEntries(fields.names.map((name) => [name, fields.text(name)]));
   }
 
+  choice(name: string, choices: readonly string[]): string | undefined {
+    const word = this.text(name);
+    return word === undefined || choices.includes(word)
+      ? word
+      : this.fail(name, `must be one of ${choices.join(', ')}`);
+  }
+
+  /** For a field that restricts or authenticates in a way that we cannot: without it, the server must not run. */
+  refuse(name: string, problem: string, ...harmless: string[]): void {
+    const value = this.raw(name);
+    if (!value || (typeof value === 'string' && ['false', ...harmless].includes(value.toLowerCase()))) return;
+    this.fail(name, problem);
+  }
+
+  variable(name: string): string | undefined {
+    return ownValue(this.#scope.env, name);
+  }
+
   /** The value of the environment variable that a field names. */
-  variable(field: string, name: string): string {
-    // A token is easily put where its variable's name belongs.
-    const problem = /^[A-Z_][A-Z\d_]*$/.test(name) ? unset(name) : 'must be the name of a variable that is set';
-    return ownValue(this.#scope.env, name) ?? this.fail(field, problem);
+  requiredVariable(...names: string[]): string | undefined {
+    return this.#read(names, (value, field) => {
+      const name = this.textOf(value, field);
+      // A token is easily put where its variable's name belongs.
+      const problem = /^[A-Z_][A-Z\d_]*$/.test(name) ? unset(name) : 'must be the name of a variable that is set';
+      return this.variable(name) ?? this.fail(field, problem);
+    });
   }
 
   /** Every field as it is, but for its variables. */

@@ -1,11 +1,17 @@
 import { homedir } from 'node:os';
 import { basename, sep } from 'node:path';
 import { quoted } from '../support/text.js';
+import type { ConfigHost } from './dialects.js';
 
 export interface Scope {
   readonly env: Readonly<Record<string, string | undefined>>;
   readonly inputs: Readonly<Record<string, string>>;
   readonly workspace: string;
+  readonly host?: ConfigHost;
+  /** The text of each `{file:…}` of opencode, by its path as written. */
+  readonly files?: ReadonlyMap<string, string>;
+  /** What Continue's dotenv files hold. */
+  readonly secrets?: Readonly<Record<string, string | undefined>>;
   /** Variables that the server's own `env` sets. Where we have no value for one, the server expands it itself. */
   readonly deferred?: readonly string[];
 }
@@ -14,8 +20,19 @@ export interface Scope {
 export type Complaint = (problem: string) => never;
 
 /** `${…}`, with room for one more inside a default. */
-const REFERENCE = /\$\{([^{}]*(?:\{[^{}]*\}[^{}]*)*)\}/g;
-const BARE_VARIABLE = /^\$([A-Za-z_]\w*)$/;
+const REFERENCE = /\$\{(?<body>[^{}]*(?:\{[^{}]*\}[^{}]*)*)\}/g;
+const BARE_REFERENCE = /\$(?<bare>[A-Za-z_]\w*)/;
+export const FILE_REFERENCE = /(?<!\$)\{file:(?<file>[^{}]+)\}/g;
+const referenceOr = (...others: RegExp[]): RegExp =>
+  new RegExp([REFERENCE, ...others].map(({ source }) => source).join('|'), 'g');
+/** The forms that only some hosts expand. For any other they are plain text. */
+const HOST_REFERENCES: Partial<Record<ConfigHost, RegExp>> = {
+  copilot: referenceOr(BARE_REFERENCE),
+  gemini: referenceOr(BARE_REFERENCE, ...(process.platform === 'win32' ? [/%(?<percent>\w+)%/] : [])),
+  opencode: referenceOr(/\{env:(?<env>[^{}]+)\}/, FILE_REFERENCE),
+};
+const CONTINUE_TEMPLATE = /^\{\s*(secrets|inputs)\.([^\s}]+)\s*\}$/;
+const WHOLE_VARIABLE = /^\$(env:)?([A-Za-z_]\w*)$/;
 const VARIABLE = /^(?:env:([^:]+)|([A-Za-z_]\w*))(?::-(.*))?$/s;
 const EDITOR_VARIABLE = /^(command|config|file|workspaceFolder):[^-+=?\d]/;
 
@@ -24,37 +41,53 @@ export const ownValue = <Value>(map: Readonly<Record<string, Value>>, name: stri
 
 /** Replaces each reference once: what a variable holds is text, and is not expanded again. */
 export function expand(text: string, scope: Scope, complain: Complaint): string {
-  const bare = BARE_VARIABLE.exec(text)?.[1];
-  if (bare === undefined) return expandReferences(text, scope, complain);
-  const value = variable(bare, text, scope);
-  if (value !== undefined) return value;
-  // It may be a password that happens to start with a dollar sign.
-  const isSafeToShow = /^[A-Z_]+$|^[A-Z\d]+(_[A-Z\d]+)+$/.test(bare);
-  return complain(isSafeToShow ? unset(bare) : 'starts with "$", so it is read as a variable, which is not set');
+  const [, prefix, name] = WHOLE_VARIABLE.exec(text) ?? [];
+  if (name === undefined || (prefix && scope.host !== 'mcporter')) return expandReferences(text, scope, complain);
+  return variable(name, text, scope) ?? complain(unsetBare(name, 'starts with "$", so it is'));
 }
 
 export const unset = (name: string): string => `needs the variable ${quoted(name)}, which is not set`;
+
+/** What follows a bare dollar sign may be part of a password. */
+function unsetBare(name: string, subject: string): string {
+  const isSafeToShow = /^[A-Z_]+$|^[A-Z\d]+(_[A-Z\d]+)+$/.test(name);
+  return isSafeToShow ? unset(name) : `${subject} read as a variable, which is not set`;
+}
 
 function variable(name: string, written: string, { env, deferred }: Scope): string | undefined {
   return ownValue(env, name) ?? (deferred?.includes(name) ? written : undefined);
 }
 
 function expandReferences(text: string, scope: Scope, complain: Complaint): string {
-  return text.replace(REFERENCE, (written, body: string) => {
-    const place = placeNamed(body, scope.workspace);
-    if (place !== undefined) return place;
-    if (body.startsWith('input:')) {
-      const id = body.slice('input:'.length);
-      return ownValue(scope.inputs, id) ?? complain(`needs the input ${quoted(id)}, which was not given`);
-    }
-    if (EDITOR_VARIABLE.test(body)) complain(`uses ${quoted(written)}, which only its own editor can expand`);
-
-    const [, prefixed, name = prefixed, fallback] = VARIABLE.exec(body) ?? [];
-    // Anything else, such as ${1} or ${file%.*}, is meant for a shell.
-    if (name === undefined) return written;
-    if (fallback !== undefined) return ownValue(scope.env, name) || expandReferences(fallback, scope, complain);
-    return (prefixed ? ownValue(scope.env, name) : variable(name, written, scope)) ?? complain(unset(name));
+  const pattern = (scope.host && HOST_REFERENCES[scope.host]) ?? REFERENCE;
+  return text.replace(pattern, (written: string, ...match: unknown[]) => {
+    const { body, bare, percent, env, file } = match.at(-1) as Record<string, string | undefined>;
+    if (body !== undefined) return expandBraces(body, written, scope, complain);
+    if (file !== undefined) return scope.files?.get(file) ?? written;
+    if (env !== undefined) return ownValue(scope.env, env) ?? complain(unset(env));
+    const value = ownValue(scope.env, bare ?? percent ?? '');
+    // In a command or its arguments, an unset one may be meant for a shell.
+    if (value !== undefined || bare === undefined || scope.deferred) return value ?? written;
+    return complain(unsetBare(bare, 'has a "$" before a word, which is'));
   });
+}
+
+function expandBraces(body: string, written: string, scope: Scope, complain: Complaint): string {
+  const place = placeNamed(body, scope.workspace);
+  if (place !== undefined) return place;
+  const [, kind, key = ''] = (scope.host === 'continue' && CONTINUE_TEMPLATE.exec(body)) || [];
+  if (kind === 'secrets') return ownValue({ ...scope.env, ...scope.secrets }, key) ?? complain(unset(key));
+  if (kind === 'inputs' || body.startsWith('input:')) {
+    const id = key || body.slice('input:'.length);
+    return ownValue(scope.inputs, id) ?? complain(`needs the input ${quoted(id)}, which was not given`);
+  }
+  if (EDITOR_VARIABLE.test(body)) complain(`uses ${quoted(written)}, which only its own editor can expand`);
+
+  const [, prefixed, name = prefixed, fallback] = VARIABLE.exec(body) ?? [];
+  // Anything else, such as ${1} or ${file%.*}, is meant for a shell.
+  if (name === undefined) return written;
+  if (fallback !== undefined) return ownValue(scope.env, name) || expandReferences(fallback, scope, complain);
+  return (prefixed ? ownValue(scope.env, name) : variable(name, written, scope)) ?? complain(unset(name));
 }
 
 function placeNamed(name: string, workspace: string): string | undefined {

@@ -5,7 +5,7 @@ import type { ServerConfig } from '../contracts/config.js';
 import { messageOf } from '../contracts/errors.js';
 import { createDefaultLogger } from '../support/logger.js';
 import { ignore } from '../support/waiting.js';
-import { type ConfigProblem, type LoadConfigOptions, readConfig } from './load-config.js';
+import { type ConfigFile, type ConfigProblem, type LoadConfigOptions, readConfig } from './load-config.js';
 import { ownValue } from './variables.js';
 
 type Servers = Record<string, ServerConfig>;
@@ -26,10 +26,18 @@ export interface ConfigWatcher {
  * Applies a config file to a manager, now and whenever it or one of its `envFile`s changes. Only the first reading can
  * reject: later, a file or an entry that is broken is a problem, and the servers that it concerns keep running.
  */
-export async function watchConfig(
+export function watchConfig(
   path: string,
   manager: { applyConfig(servers: Servers): unknown },
   options: WatchConfigOptions = {},
+): Promise<ConfigWatcher> {
+  return followConfig(path, ({ servers, hasSection }) => hasSection && manager.applyConfig(servers), options);
+}
+
+export async function followConfig(
+  path: string,
+  onRead: (file: ConfigFile) => unknown,
+  options: WatchConfigOptions,
 ): Promise<ConfigWatcher> {
   const { intervalMs = 250, onProblem = ({ message }) => createDefaultLogger().warn(message) } = options;
   const file = new WatchedConfig(resolve(path), options, onProblem);
@@ -37,15 +45,15 @@ export async function watchConfig(
   const report = (error: unknown): void => {
     if (!closing.signal.aborted) onProblem({ message: messageOf(error) });
   };
-  const apply = async (servers: Servers | undefined): Promise<void> => {
-    if (servers && !closing.signal.aborted) await manager.applyConfig(servers);
+  const apply = async (read: ConfigFile | undefined): Promise<void> => {
+    if (read && !closing.signal.aborted) await onRead(read);
   };
   const follow = async (): Promise<void> => {
     for (;;) {
       await sleep(intervalMs, undefined, { signal: closing.signal, ref: false });
       if (!(await file.hasChangedAndSettled())) continue;
       // The next save does not wait for this one's servers to connect.
-      await file.read().then((servers) => void apply(servers).catch(report), report);
+      await file.read().then((read) => void apply(read).catch(report), report);
     }
   };
 
@@ -68,6 +76,7 @@ class WatchedConfig {
   #reported = new Set<string>();
   #lastSeen = '';
   #servers: Servers = {};
+  #hasListedServers = false;
 
   constructor(path: string, options: LoadConfigOptions, onProblem: (problem: ConfigProblem) => void) {
     this.#path = path;
@@ -82,20 +91,23 @@ class WatchedConfig {
   }
 
   /** The servers that should run, or `undefined` if the file does not say. */
-  async read(): Promise<Servers | undefined> {
+  async read(): Promise<ConfigFile | undefined> {
     this.#stamps.clear();
-    const { servers, problems, hasSection } = await readConfig(this.#path, this.#options, async (file) => {
+    const read = await readConfig(this.#path, this.#options, async (file) => {
       if (!this.#stamps.has(file)) this.#stamps.set(file, await stampOf(file));
     });
+    const { servers, problems, hasSection } = read;
     for (const problem of problems) if (!this.#reported.has(problem.message)) this.#onProblem(problem);
     this.#reported = new Set(problems.map(({ message }) => message));
-    if (!hasSection) return undefined;
+    // A file that never listed a server may still switch off those of another.
+    if (!hasSection && this.#hasListedServers) return undefined;
+    this.#hasListedServers ||= hasSection;
     const kept = problems.flatMap(({ server }) => {
       const running = server !== undefined && !ownValue(servers, server) && ownValue(this.#servers, server);
       return running ? [[server, running]] : [];
     });
     this.#servers = { ...servers, ...Object.fromEntries(kept) };
-    return this.#servers;
+    return { ...read, servers: this.#servers };
   }
 }
 

@@ -1,23 +1,33 @@
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { messageOf } from '../contracts/errors.js';
-import type { ServerProfile } from '../contracts/session.js';
+import { capabilitiesOf } from '../protocol/server-requests.js';
+import type { ServerInfo } from '../protocol/session.js';
 import { hashOf, isRecord, mapStrings } from '../support/json.js';
-import { type RecordFormat, Records } from '../support/records.js';
+import { CACHE_TTL_MS, type RecordFormat, Records } from '../support/records.js';
 import { REDACTED } from '../support/secrets.js';
+import { ownTurn } from '../support/slices.js';
 import { ignore } from '../support/waiting.js';
 import { LIST_NAMES, type ListName } from './definitions.js';
 import type { ServerContext } from './server-context.js';
 
 export interface StoredCatalogue {
-  readonly profile: ServerProfile;
-  /** `expiresAt` is in epoch milliseconds, and present only if the server gave a lifetime. */
-  readonly lists: Record<ListName, { readonly items: readonly unknown[]; readonly expiresAt?: number }>;
+  readonly profile: ServerInfo;
+  readonly lists: Record<ListName, StoredList>;
+}
+
+export interface StoredList {
+  readonly items: readonly unknown[];
+  /** In epoch milliseconds, and present only if the server gave a lifetime. */
+  readonly expiresAt?: number;
+  /** For a private list: the hash of the headers with which it was asked for. */
+  readonly credentials?: string;
 }
 
 const FORMAT: RecordFormat<StoredCatalogue> = {
   kind: 'catalogue',
   version: 1,
+  ttlMs: CACHE_TTL_MS,
   isValid(value): value is StoredCatalogue {
     const { profile, lists } = isRecord(value) ? value : {};
     const hasLists =
@@ -36,7 +46,13 @@ const INCIDENTAL = new Set([
   'maxTotalTimeout',
   'connectTimeout',
   'idleTimeout',
+  'maxConcurrent',
+  'logLevel',
 ]);
+/** Each choice of elicitation, sampling and roots. */
+const PLAIN_CLIENTS = Array.from({ length: 8 }, (_, bits) => ({
+  capabilities: [4, 2, 1].map((bit) => (bits & bit) > 0),
+}));
 const PLACEHOLDER = /⟦secret \w+⟧/g;
 
 /** One server's catalogue in the store. A store that fails costs a warning and a start, never a call. */
@@ -62,11 +78,15 @@ export class CatalogueCache {
     return this.#writing;
   }
 
-  async load(): Promise<StoredCatalogue | undefined> {
+  /** With `anyClient`, a catalogue that was listed under other capabilities will do, as the server is about to be asked. */
+  async load({ anyClient = false } = {}): Promise<StoredCatalogue | undefined> {
     const { secrets, logger } = this.#server;
     try {
       const id = await this.#id();
-      const stored = id === undefined ? undefined : await this.#records.read(id);
+      let stored = id === undefined ? undefined : await this.#records.read(id);
+      for (const client of anyClient && id !== undefined ? PLAIN_CLIENTS : []) {
+        stored ??= await this.#records.read((await catalogueId(this.#server, client))!);
+      }
       if (!stored || secrets.isEmpty) return stored;
       const restore = (found: string): string =>
         secrets.configured.find((secret) => this.#placeholderOf(secret) === found) ?? REDACTED;
@@ -114,8 +134,9 @@ export class CatalogueCache {
     return echo === undefined || echo !== (await this.#server.environment.store.get(key).catch(ignore));
   }
 
+  /** In a turn of its own, since publishing a long list and writing it each take a while. */
   #queue(snapshot: () => StoredCatalogue): void {
-    if (!this.#unwritten) this.#writing = this.#writing.then(() => this.#write());
+    if (!this.#unwritten) this.#writing = this.#writing.then(ownTurn).then(() => this.#write());
     this.#unwritten = snapshot;
   }
 
@@ -148,7 +169,7 @@ export class CatalogueCache {
   }
 
   #id(): Promise<string | undefined> {
-    this.#idOnce ??= catalogueId(this.#server);
+    this.#idOnce ??= catalogueId(this.#server, clientOf(this.#server));
     return this.#idOnce;
   }
 }
@@ -157,23 +178,27 @@ function essentialsOf({ settings: { config } }: ServerContext): Record<string, u
   return Object.fromEntries(Object.entries(config).filter(([field]) => !INCIDENTAL.has(field)));
 }
 
+/** Servers offer some tools only to clients that can answer their questions, or that have an extension. */
+function clientOf({ environment: { features } }: ServerContext): object {
+  const { elicitation, sampling, roots, extensions } = capabilitiesOf(features);
+  return { capabilities: [elicitation, sampling, roots].map(Boolean), extensions };
+}
+
 /** A hash of all that decides what the server lists; `undefined` if the config holds a live object. */
-async function catalogueId(server: ServerContext): Promise<string | undefined> {
-  const { name, settings, environment } = server;
-  const { config, script } = settings;
+async function catalogueId(server: ServerContext, client: object): Promise<string | undefined> {
+  const { name, settings } = server;
+  const { config, script, identity } = settings;
   const essentials = essentialsOf(server);
   const isStable = ([field, value]: [string, unknown]): boolean =>
     field === 'headers' || field === 'oauth' || isData(value);
   if (!Object.entries(essentials).every(isStable)) return undefined;
 
-  const cwd = config.type === 'stdio' ? resolve(typeof config.cwd === 'string' ? config.cwd : '') : undefined;
+  const { cwd } = identity;
   const args = Array.isArray(config.args) ? config.args.map(String) : [];
   const file = script ?? args.find((argument) => /\.([cm]?[jt]s|py)$/.test(argument));
-  const modified = cwd && file && (await stat(resolve(cwd, file)).then(({ mtimeMs }) => mtimeMs, ignore));
-  // Servers offer some tools only to clients that can answer their questions.
-  const { onElicitation, onSampling, roots } = environment.handlers;
-  const capabilities = [onElicitation, onSampling, roots].map(Boolean);
-  return hashOf({ name, config: essentials, cwd, modified, capabilities });
+  const modified =
+    typeof cwd === 'string' && file ? await stat(resolve(cwd, file)).then(({ mtimeMs }) => mtimeMs, ignore) : undefined;
+  return hashOf({ ...identity, name, config: essentials, modified, ...client });
 }
 
 function isData(value: unknown, depth = 0): boolean {

@@ -1,7 +1,8 @@
 import { inject, injectable } from 'inversify';
 import type { McpClientLike } from '../contracts/client.js';
 import type { ServerConfig } from '../contracts/config.js';
-import type { Connector } from '../contracts/session.js';
+import type { Negotiator } from '../protocol/negotiator.js';
+import type { Connector } from '../protocol/session.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { CatalogueCache } from './catalogue-cache.js';
 import { Connection } from './connection.js';
@@ -12,11 +13,11 @@ import { type ServerSettings, settingsFor, withDefaults } from './settings.js';
 @injectable()
 export class ConnectionFactory {
   readonly #environment: Environment;
-  readonly #connector: Connector;
+  readonly #connector: Negotiator;
 
   constructor(
     @inject(INTERNAL_TOKENS.Environment) environment: Environment,
-    @inject(INTERNAL_TOKENS.Connector) connector: Connector,
+    @inject(INTERNAL_TOKENS.Connector) connector: Negotiator,
   ) {
     this.#environment = environment;
     this.#connector = connector;
@@ -25,7 +26,7 @@ export class ConnectionFactory {
   /** Checks a config, and starts nothing. */
   settingsFor(name: string, config: ServerConfig): ServerSettings {
     try {
-      return settingsFor(config, this.#connector.transportTypes);
+      return settingsFor(config, this.#connector.plugins);
     } catch (error) {
       throw this.#unusable(name).expose(error, 'INVALID_CONFIG');
     }
@@ -38,7 +39,7 @@ export class ConnectionFactory {
 
   /** A server whose config is wrong. It is listed among the failed, and every attempt to use it gives `error`. */
   createInvalid(name: string, error: unknown): Connection {
-    const connector: Connector = { transportTypes: [], open: () => Promise.reject(error) };
+    const connector: Connector = { open: () => Promise.reject(error) };
     return new Connection(this.#unusable(name), connector);
   }
 

@@ -1,25 +1,27 @@
 import { Subject } from 'rxjs';
-import type { RequestOptions } from '../contracts/calls.js';
 import { NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import type { ServerLog } from '../contracts/events.js';
-import { LIST_KINDS } from '../contracts/protocol.js';
-import type { Connector, ListKind } from '../contracts/session.js';
-import { ignore, LONGEST_TIMER_MS, settledWithin, untilAborted } from '../support/waiting.js';
+import { LIST_KINDS, type ListKind } from '../contracts/protocol.js';
+import type { TransportTraits } from '../contracts/transport.js';
+import { Request } from '../protocol/request.js';
+import type { Connector } from '../protocol/session.js';
+import { KeyedQueue } from '../support/keyed.js';
+import { ignore, settledWithin } from '../support/waiting.js';
 import { Catalogue } from './catalogue.js';
 import type { CatalogueCache } from './catalogue-cache.js';
-import type { ListName } from './definitions.js';
+import { LISTS, type ListName } from './definitions.js';
+import { Demand } from './demand.js';
 import type { Launch } from './launch.js';
 import { Lifecycle } from './lifecycle.js';
-import { isDeeperThan } from './repair.js';
 import { ResourceWatches } from './resource-watches.js';
 import type { ServerContext } from './server-context.js';
-import { Validators } from './validators.js';
+import { deliverLog } from './server-logs.js';
+import { Slots } from './slots.js';
 
 /** A slow or absent store delays a start or a close by no more than this. */
 const STORE_WAIT_MS = 2000;
+const FRESHEN_WAIT_MS = 2000;
 const RESTORE_WAIT_MS = 1000;
-/** Some servers announce changes for ever, so an idle stop waits no longer than this for their lists. */
-const LAST_LISTS_WAIT_MS = 5000;
 const MOST_UNDELIVERED = 3;
 
 /** Whether work whose outcome is unknown may be done again. */
@@ -34,25 +36,26 @@ export class Connection {
   readonly lifecycle: Lifecycle;
   readonly catalogue: Catalogue;
   readonly watches: ResourceWatches;
-  readonly validators: Validators;
+  readonly #demand: Demand;
+  readonly #slots: Slots | undefined;
   readonly #connector: Connector;
   readonly #cache: CatalogueCache | undefined;
   readonly #closing = new AbortController();
+  readonly #privateListings = new KeyedQueue<ListKind>();
+  readonly #tasks = new Set<Request>();
   #cacheRead: Promise<void> | undefined;
-  #verdict: string | undefined;
-  #users = 0;
-  #timer: NodeJS.Timeout | undefined;
+  #negotiatedEra: string | undefined;
+  #traits: TransportTraits | undefined;
 
   constructor(server: ServerContext, connector: Connector, cache?: CatalogueCache) {
     this.server = server;
     this.#connector = connector;
     this.#cache = cache;
-    this.validators = new Validators(server.logger);
-    this.watches = new ResourceWatches(server, () => this.#schedule());
-    this.catalogue = new Catalogue(server, cache, () => {
-      this.validators.retain(this.catalogue.list('tools').items);
-      this.changed$.next();
-    });
+    this.#demand = new Demand(this, server.settings.idleTimeout);
+    const { maxConcurrent } = server.settings.config;
+    this.#slots = maxConcurrent === undefined ? undefined : new Slots(maxConcurrent);
+    this.watches = new ResourceWatches(server, () => this.#demand.review());
+    this.catalogue = new Catalogue(server, cache, () => this.changed$.next());
     this.lifecycle = new Lifecycle(server, {
       prepare: (launch, lost) => this.#prepare(launch, lost),
       release: () => {
@@ -60,11 +63,13 @@ export class Connection {
         this.watches.release();
       },
       stateChanged: () => {
-        this.#schedule();
+        this.#demand.review();
         this.changed$.next();
       },
     });
-    cache?.watch(() => void this.#followCache(), this.#closing.signal).catch(ignore);
+    cache
+      ?.watch(() => void this.#followCache({ isWanted: this.isListed || this.isLazy }), this.#closing.signal)
+      .catch(ignore);
   }
 
   get isLazy(): boolean {
@@ -73,12 +78,12 @@ export class Connection {
 
   /** Whether the server's lists are known, live or from the cache. */
   get isListed(): boolean {
-    return this.catalogue.profile !== undefined;
+    return this.catalogue.serverInfo !== undefined;
   }
 
   /** Whether a request is under way or a resource is watched. */
   get isInUse(): boolean {
-    return this.#users > 0 || !this.watches.isEmpty;
+    return this.#demand.isInUse;
   }
 
   has(list: ListName, id: string): boolean {
@@ -94,34 +99,51 @@ export class Connection {
 
   /** Takes the catalogue from the cache, if it is there and none is known. */
   readCache(): Promise<void> {
-    this.#cacheRead ??= settledWithin(this.#followCache(), STORE_WAIT_MS);
+    this.#cacheRead ??= settledWithin(this.#followCache({ isWanted: true }), STORE_WAIT_MS);
     return this.#cacheRead;
   }
 
   /** Makes sure that the lists are known, starting the server only if they are not. */
   async ensureListed(): Promise<void> {
     if (this.isListed) return;
-    this.#users++;
+    this.#demand.addUser();
     try {
       if (this.isLazy) await this.readCache();
       if (this.isListed) return;
       await this.#launch();
       await this.#cacheWritten();
     } finally {
-      this.#dropUser();
+      this.#demand.dropUser();
     }
+  }
+
+  /** Waits for a list to be known and up to date, unless it is known to have the item `id`. */
+  async awaitItem(list: ListName, id?: string): Promise<void> {
+    const { kind } = LISTS[list];
+    const isMissing = (): boolean => id === undefined || !this.has(list, id);
+    await this.ensureListed();
+    const freshening = isMissing() && this.freshening(kind);
+    if (freshening) await settledWithin(freshening, FRESHEN_WAIT_MS);
+    if (id !== undefined && isMissing()) await this.withOwnLists(kind, ignore);
   }
 
   /** The work that will bring a list up to date, if it is not. It never rejects. */
   freshening(kind: ListKind): Promise<unknown> | undefined {
     const pending = this.catalogue.pending(kind);
-    return pending ?? (this.catalogue.hasExpired(kind) ? this.relist([kind]).catch(ignore) : undefined);
+    return pending ?? (this.catalogue.isStale(kind) ? this.relist([kind]).catch(ignore) : undefined);
+  }
+
+  /** Runs `read` while the private lists are those of the credentials that `headers` gives this caller. */
+  async withOwnLists<T>(kind: ListKind, read: () => T | Promise<T>): Promise<T> {
+    if (this.catalogue.ownersOf(kind).length === 0) return read();
+    const relist = (): Promise<void> => this.relist([kind]);
+    return this.#privateListings.run(kind, () => this.catalogue.switchToCaller(kind, relist).then(read));
   }
 
   /** Lists again now. Only a failure of the first kind rejects. */
   async relist(kinds: readonly ListKind[] = LIST_KINDS): Promise<void> {
     const { current } = this.lifecycle;
-    await this.use('freely', {}, async (launch) => {
+    await this.use('freely', async (launch) => {
       // A launch that began after this request has just listed everything.
       if (launch !== current) return;
       const refreshes = kinds.map((kind) => this.catalogue.refresh(launch, kind));
@@ -131,12 +153,18 @@ export class Connection {
     await this.#cacheWritten();
   }
 
+  /** Sends a caller's request when `maxConcurrent` lets it. */
+  send(request: Request, repeat: Repeat, work = (launch: Launch) => launch.request(request)): Promise<unknown> {
+    request.throwIfCancelled();
+    return this.#slots ? this.#slots.hold(request, () => this.use(repeat, work)) : this.use(repeat, work);
+  }
+
   /** Runs `work` on a live launch, and again on a new one if the first is lost and `repeat` allows it. */
-  async use<T>(repeat: Repeat, { signal }: RequestOptions, work: (launch: Launch) => Promise<T>): Promise<T> {
-    this.#users++;
+  async use<T>(repeat: Repeat, work: (launch: Launch) => Promise<T>): Promise<T> {
+    this.#demand.addUser();
     try {
       for (let attempt = 1, mayRepeat = repeat === 'freely'; ; attempt++) {
-        const launch = this.lifecycle.ready ?? (await this.#launch(signal));
+        const launch = this.lifecycle.ready ?? (await this.#launch());
         try {
           const result = await work(launch);
           this.lifecycle.noteAnswer();
@@ -149,16 +177,33 @@ export class Connection {
         }
       }
     } finally {
-      this.#dropUser();
+      this.#demand.dropUser();
     }
+  }
+
+  /** Until the returned function is called, the server is not stopped as idle, and a disconnect cancels `request`. */
+  holdTask(request: Request): () => void {
+    this.#demand.addUser();
+    this.#tasks.add(request);
+    return () => (this.#tasks.delete(request), this.#demand.dropUser());
+  }
+
+  /** What the server's transport says of itself. */
+  async traits(): Promise<TransportTraits | undefined> {
+    const context = this.server.transportContext(this.#closing.signal);
+    return (this.#traits ??= await this.#connector.traitsOf?.(this.server.settings.config, context));
   }
 
   /** Ends the session. The catalogue stays, and the next request connects again. */
   disconnect(): Promise<void> {
-    return this.lifecycle.stop(this.server.error('CLOSED', 'It was disconnected.'));
+    const reason = this.server.error('CLOSED', 'It was disconnected.');
+    // A queued request or a task's next poll would connect again.
+    this.#slots?.cancelWaiting(reason);
+    for (const request of this.#tasks) request.cancel(reason);
+    return this.lifecycle.stop(reason);
   }
 
-  /** For when the catalogue belonged to a login that has ended. */
+  /** Deletes the stored catalogue, as after a logout. */
   async forgetCache(): Promise<void> {
     await this.#cache?.forget();
   }
@@ -166,88 +211,62 @@ export class Connection {
   async close(): Promise<void> {
     const reason = this.server.error('CLOSED', 'It was removed, or its manager was closed.');
     this.#closing.abort(reason);
+    this.#demand.close();
     const stopped = this.lifecycle.stop(reason);
-    clearTimeout(this.#timer);
     this.watches.close();
-    this.validators.retain(new Map());
     this.changed$.complete();
     this.logs$.complete();
     await Promise.all([stopped, this.#cacheWritten()]);
   }
 
-  #dropUser(): void {
-    if (--this.#users === 0 && this.server.settings.idleTimeout !== Infinity) this.#schedule();
-  }
-
-  async #launch(signal?: AbortSignal): Promise<Launch> {
+  async #launch(): Promise<Launch> {
     this.#closing.signal.throwIfAborted();
-    if (signal?.aborted) throw this.server.aborted(signal.reason);
-    return untilAborted(this.lifecycle.connect('after-backoff'), signal, (reason) => this.server.aborted(reason));
+    return this.lifecycle.connect('after-backoff');
   }
 
   async #prepare(launch: Launch, lost: (reason: PatchbayError) => void): Promise<void> {
-    const lastVerdict = this.#verdict;
-    this.#verdict = undefined;
+    const negotiatedEra = this.#negotiatedEra;
+    this.#negotiatedEra = undefined;
     await launch.open(
       this.#connector,
       {
         lost,
-        listChanged: (kind) => this.catalogue.announce(kind),
-        resourceUpdated: (uri) => this.watches.notify(uri),
-        log: (entry) => this.#log(entry),
+        listChanged: (kind) => {
+          if (kind === 'resources') launch.session?.resourcesChanged?.();
+          this.catalogue.announce(kind, 'server');
+        },
+        resourceUpdated: (uri) => {
+          launch.session?.resourcesChanged?.(uri);
+          this.watches.notify(uri);
+        },
+        log: (entry, owner) => deliverLog(this.server, entry, owner, this.logs$),
+        taskAbandoned: (taskId) => void launch.request(new Request('tasks/cancel', { taskId })).catch(ignore),
       },
-      lastVerdict,
+      negotiatedEra,
     );
     launch.signal.throwIfAborted();
+    this.#traits ??= launch.session?.wire && (launch.session.wire.transport.traits ?? {});
     await this.catalogue.load(launch);
-    this.#verdict = launch.profile.verdict;
+    this.#negotiatedEra = launch.serverInfo.verdict;
     await settledWithin(this.watches.restore(launch), RESTORE_WAIT_MS);
   }
 
-  #log(entry: Omit<ServerLog, 'server'>): void {
-    const { name, secrets, environment } = this.server;
-    if (!this.logs$.observed || isDeeperThan(entry, environment.limits.maxSchemaDepth)) return;
-    const { level, data, logger } = entry;
-    const source = logger === undefined ? {} : { logger: secrets.redact(logger) };
-    this.logs$.next({ server: name, level: secrets.redactWithin(level), data: secrets.redactWithin(data), ...source });
-  }
-
-  /** A live launch knows better than the store, so it is asked; without one, the store's word is taken. */
-  async #followCache(): Promise<void> {
-    const stored = await this.#cache?.load();
-    if (!stored || this.#closing.signal.aborted) return;
+  /** Reads the stored catalogue. If it differs, a running server is listed again; otherwise it is adopted. */
+  async #followCache({ isWanted }: { isWanted: boolean }): Promise<void> {
+    const stored = await this.#cache?.load({ anyClient: isWanted && !this.isListed && !this.isLazy });
+    if (!stored || (!isWanted && this.lifecycle.state !== 'ready')) return;
+    const compared = await this.catalogue.compare(stored);
+    if (this.#closing.signal.aborted) return;
     const { state } = this.lifecycle;
     if (state === 'ready') {
-      for (const kind of this.catalogue.differencesFrom(stored)) this.catalogue.announce(kind);
-    } else if (state !== 'connecting' && (this.isListed || this.isLazy)) {
-      this.#verdict ??= stored.profile.verdict;
-      this.catalogue.adopt(stored);
+      for (const kind of compared.differences) this.catalogue.announce(kind, 'store');
+    } else if (state !== 'connecting' && isWanted) {
+      this.#negotiatedEra ??= stored.profile.verdict;
+      compared.adopt();
     }
   }
 
   #cacheWritten(): Promise<void> | undefined {
     return this.#cache && settledWithin(this.#cache.written, STORE_WAIT_MS);
-  }
-
-  /** Sets the one timer: to stop an idle server, or to reconnect for watchers, who make no call that would. */
-  #schedule(): void {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
-    if (this.#closing.signal.aborted) return;
-    const { state, pauseMs } = this.lifecycle;
-    const { idleTimeout } = this.server.settings;
-    if (!this.watches.isEmpty) {
-      if (state === 'idle' || state === 'failed')
-        this.#timer = setTimeout(() => void this.#launch().catch(ignore), pauseMs);
-    } else if (state === 'ready' && idleTimeout <= LONGEST_TIMER_MS) {
-      this.#timer = setTimeout(() => void this.#stopIfIdle(), idleTimeout).unref();
-    }
-  }
-
-  async #stopIfIdle(): Promise<void> {
-    const timer = this.#timer;
-    const lists = LIST_KINDS.flatMap((kind) => this.catalogue.pending(kind) ?? []);
-    if (lists.length > 0) await settledWithin(Promise.all(lists), LAST_LISTS_WAIT_MS);
-    if (this.#timer === timer && this.#users === 0) await this.disconnect();
   }
 }

@@ -3,6 +3,8 @@ import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprot
 import type { PatchbayError } from '../contracts/errors.js';
 import { matchesAny } from '../support/glob.js';
 import { isRecord, mapStrings } from '../support/json.js';
+import type { SecretSet } from '../support/secrets.js';
+import { forEachInSlices } from '../support/slices.js';
 import { quoted } from '../support/text.js';
 import { isDeeperThan, repairInputSchema, withoutBadFields } from './repair.js';
 import type { ServerContext } from './server-context.js';
@@ -38,14 +40,16 @@ export const EMPTY_LIST: List<never> = { items: new Map<string, never>(), refuse
 /** Text for people and models. Names, URIs and constraints stay as they are, since calls depend on them. */
 const PROSE = new Set(['description', 'title', 'default', 'examples', '$comment']);
 const MOST_WARNINGS = 20;
+/** A longer list is gone through in slices, so that it does not hold the event loop. */
+const SHORT_LIST = 200;
 
 /** Keeps the good items of a list, repairs those that it can, and leaves out the rest with a warning. */
-export function acceptList<Name extends ListName>(
+export async function acceptList<Name extends ListName>(
   server: ServerContext,
   name: Name,
   received: readonly unknown[],
   previous: List<Definitions[Name]>,
-): List<Definitions[Name]> {
+): Promise<List<Definitions[Name]>> {
   const { key, noun } = LISTS[name];
   const items = new Map<string, Definitions[Name]>();
   const refused = new Map<string, PatchbayError>();
@@ -56,12 +60,13 @@ export function acceptList<Name extends ListName>(
   };
 
   const { maxSchemaDepth } = server.environment.limits;
-  for (const item of received) {
+  let kept = 0;
+  const accept = (item: unknown): void => {
     const id = isRecord(item) ? item[key] : undefined;
     if (!isRecord(item) || typeof id !== 'string' || id === '') {
       refuse('', 'INVALID_RESULT', `it has no ${key}`);
     } else if (items.has(id) || (name === 'tools' && isFilteredOut(server, id))) {
-      continue;
+      return;
     } else if (isDeeperThan(item, maxSchemaDepth + 1)) {
       refuse(
         id,
@@ -74,16 +79,20 @@ export function acceptList<Name extends ListName>(
       if (name === 'tools') definition.inputSchema = repairInputSchema(definition.inputSchema);
       if (name === 'tools' && !definition.inputSchema) {
         refuse(id, 'INVALID_RESULT', 'its inputSchema does not describe an object');
-        continue;
+        return;
       }
-      const clean = withoutSecrets(server, definition, key) as Definitions[Name];
+      const clean = (
+        server.secrets.isEmpty ? definition : withoutSecrets(definition, key, server.secrets)
+      ) as Definitions[Name];
       const known = previous.items.get(id);
-      items.set(id, known && isDeepStrictEqual(known, clean) ? known : clean);
+      const isKept = known !== undefined && isDeepStrictEqual(known, clean);
+      items.set(id, isKept ? known : clean);
+      kept += Number(isKept);
     }
-  }
-  const isSame =
-    items.size === previous.items.size && [...items].every(([id, item]) => previous.items.get(id) === item);
-  return { items: isSame ? previous.items : items, refused };
+  };
+  if (received.length > SHORT_LIST) await forEachInSlices(received, accept);
+  else received.forEach(accept);
+  return { items: kept === items.size && kept === previous.items.size ? previous.items : items, refused };
 }
 
 function isFilteredOut({ settings: { config } }: ServerContext, tool: string): boolean {
@@ -93,10 +102,14 @@ function isFilteredOut({ settings: { config } }: ServerContext, tool: string): b
   );
 }
 
-function withoutSecrets({ secrets }: ServerContext, definition: Record<string, unknown>, idField: string): object {
-  if (secrets.isEmpty) return definition;
-  const clean = mapStrings(definition, (text, key) => (PROSE.has(key) ? secrets.redact(text) : text));
-  if (clean._meta) clean._meta = secrets.redactWithin(clean._meta);
-  if (idField !== 'name') clean.name = secrets.redactWithin(clean.name);
+export function withoutSecrets(
+  definition: Record<string, unknown>,
+  idField: string,
+  secrets: SecretSet,
+  redact = (text: string): string => secrets.redactDefinition(text),
+): object {
+  const clean = { ...mapStrings(definition, (text, key) => (PROSE.has(key) ? redact(text) : text)) };
+  if (clean._meta) clean._meta = secrets.redactWithin(clean._meta, redact);
+  if (idField !== 'name') clean.name = redact(clean.name as string);
   return clean;
 }

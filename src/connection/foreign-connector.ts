@@ -1,8 +1,10 @@
-import type { ToolArguments } from '../contracts/calls.js';
+import type { Logger } from 'winston';
+import type { RequestOptions, ToolArguments } from '../contracts/calls.js';
 import type { McpClient, McpClientLike } from '../contracts/client.js';
-import type { TransportConfig } from '../contracts/config.js';
 import { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
-import type { Connector, Reply, Session, SessionContext, SessionRequest } from '../contracts/session.js';
+import type { Request } from '../protocol/request.js';
+import { reportProgress } from '../protocol/server-messages.js';
+import type { Connector, Session, SessionContext } from '../protocol/session.js';
 import { CLOSE_BOUND_MS, ignore, settledWithin, untilAborted } from '../support/waiting.js';
 
 type Foreign = McpClientLike & Partial<Omit<McpClient, keyof McpClientLike>>;
@@ -11,7 +13,6 @@ const METHODS = ['connect', 'disconnect', 'isConnected', 'listTools', 'callTool'
 
 /** Puts a user's own client object behind the session port, so that it is treated like any other server. */
 export class ForeignConnector implements Connector {
-  readonly transportTypes = [];
   readonly #client: Foreign;
 
   constructor(client: McpClientLike) {
@@ -25,7 +26,7 @@ export class ForeignConnector implements Connector {
     this.#client = client;
   }
 
-  async open(_: TransportConfig, { transport: { signal, logger }, events }: SessionContext): Promise<Session> {
+  async open({ transport: { signal, logger }, events }: SessionContext): Promise<Session> {
     const client = this.#client;
     const disconnect = async (): Promise<void> => {
       try {
@@ -40,28 +41,24 @@ export class ForeignConnector implements Connector {
       throw error;
     });
 
-    // A client that denies being connected even now does not keep track of it.
+    // If `isConnected` is false right after connecting, the client does not implement it.
     const keepsTrack = client.isConnected();
     let wasLost = false;
-    // For good, since the client may by now be connected again, for the next session.
+    // Once lost, always lost: a later `true` may be the connection of the next session.
     const isLost = (): boolean => (wasLost ||= keepsTrack && !client.isConnected());
-    const send = async (request: SessionRequest, cancelled: AbortSignal): Promise<unknown> => {
-      if (!isLost()) return relay(client, request, cancelled);
+    const send = async (request: Request): Promise<unknown> => {
+      if (!isLost()) return relay(client, request, logger);
       const error = new NotDeliveredError('The client is not connected.');
       events.lost(error);
       throw error;
     };
     return {
-      profile: {
+      serverInfo: {
         capabilities: { tools: {}, prompts: client.listPrompts && {}, resources: client.listResources && {} },
         protocolVersion: client.protocolVersion,
         instructions: client.instructions,
       },
-      request(request): Reply {
-        const cancellation = new AbortController();
-        const result = untilAborted(send(request, cancellation.signal), cancellation.signal);
-        return { result, cancel: (reason) => cancellation.abort(reason) };
-      },
+      request: (request) => untilAborted(send(request), request.signal),
       close: () =>
         settledWithin(
           Promise.resolve().then(() => (isLost() ? undefined : disconnect())),
@@ -71,11 +68,9 @@ export class ForeignConnector implements Connector {
   }
 }
 
-async function relay(
-  client: Foreign,
-  { method, params = {}, onProgress }: SessionRequest,
-  signal: AbortSignal,
-): Promise<unknown> {
+async function relay(client: Foreign, request: Request, logger: Logger): Promise<unknown> {
+  const { method, params = {}, signal } = request;
+  const options: RequestOptions = { signal, onProgress: (progress) => reportProgress(request, progress, logger) };
   const name = params.name as string;
   switch (method) {
     case 'tools/list':
@@ -86,17 +81,12 @@ async function relay(
       return { resources: await client.listResources?.() };
     case 'resources/templates/list':
       return { resourceTemplates: await client.listResourceTemplates?.() };
-    case 'tools/call': {
-      const args = params.arguments as ToolArguments;
-      // Only a full client is known to take options.
-      return client.watchResource
-        ? (client as McpClient).callTool(name, args, { signal, onProgress })
-        : client.callTool(name, args);
-    }
+    case 'tools/call':
+      return client.callTool(name, params.arguments as ToolArguments, options);
     case 'prompts/get':
-      return client.getPrompt?.(name, params.arguments as Record<string, string>);
+      return client.getPrompt?.(name, params.arguments as Record<string, string>, options);
     case 'resources/read':
-      return client.readResource?.(params.uri as string);
+      return client.readResource?.(params.uri as string, options);
     default:
       throw new PatchbayError('NOT_FOUND', `This client does not offer ${method}.`);
   }

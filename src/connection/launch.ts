@@ -1,26 +1,24 @@
-import type { Progress } from '@modelcontextprotocol/sdk/types.js';
-import type { RequestOptions } from '../contracts/calls.js';
-import { messageOf, type PatchbayError } from '../contracts/errors.js';
-import type { Connector, Reply, ServerProfile, Session, SessionEvents, SessionRequest } from '../contracts/session.js';
+import type { PatchbayError } from '../contracts/errors.js';
+import { FIRST_STATELESS_VERSION } from '../contracts/protocol.js';
+import type { Request } from '../protocol/request.js';
+import type { Connector, ServerInfo, Session, SessionEvents } from '../protocol/session.js';
 import { Bag } from '../support/bag.js';
-import { ignore, onAbort } from '../support/waiting.js';
-import { Deadline } from './clock.js';
+import { ignore, settledWithin } from '../support/waiting.js';
 import type { ServerContext } from './server-context.js';
 
-export type Request = Pick<SessionRequest, 'method' | 'params' | 'tool'>;
-
-/** The requests that do a server's real work, and so may report progress. */
-const PROGRESS_METHODS = new Set(['tools/call', 'prompts/get', 'resources/read']);
+/** How long a close waits for the server to take the cancellation of a task. */
+const LAST_REQUESTS_MS = 1000;
 
 /** One session with a server, from its opening to its end, with a deadline on each request. It is never reused. */
 export class Launch {
+  session: Session | undefined;
   readonly #server: ServerContext;
   readonly #ending = new AbortController();
-  readonly #replies = new Bag<Reply>();
+  readonly #requests = new Bag<Request>();
+  readonly #lastRequests = new Set<Promise<unknown>>();
   #opening: Promise<Session> | undefined;
-  #session: Session | undefined;
   #onDrained: (() => void) | undefined;
-  #closing: Promise<void> | undefined;
+  #closing: { readonly reason: PatchbayError; readonly closed: Promise<void> } | undefined;
 
   constructor(server: ServerContext) {
     this.#server = server;
@@ -31,79 +29,73 @@ export class Launch {
     return this.#ending.signal;
   }
 
-  get profile(): ServerProfile {
-    return this.#session?.profile ?? { capabilities: {} };
+  get serverInfo(): ServerInfo {
+    return this.session?.serverInfo ?? { capabilities: {} };
   }
 
-  async open(connector: Connector, events: SessionEvents, lastVerdict: string | undefined): Promise<void> {
+  get isStateless(): boolean {
+    return (this.serverInfo.protocolVersion ?? '') >= FIRST_STATELESS_VERSION;
+  }
+
+  async open(connector: Connector, events: SessionEvents, negotiatedEra: string | undefined): Promise<void> {
     this.signal.throwIfAborted();
-    const server = this.#server;
-    this.#opening = connector.open(server.settings.config, {
-      transport: server.transportContext(this.signal),
-      handlers: server.environment.handlers,
+    const { settings, environment, clock } = this.#server;
+    this.#opening = connector.open({
+      config: settings.config,
+      timeout: settings.timeout,
+      maxTotalTimeout: settings.maxTotalTimeout,
+      transport: this.#server.transportContext(this.signal),
+      features: environment.features,
       events,
-      lastVerdict,
-      startTimer(ms, onExpired) {
-        const deadline = new Deadline(server.clock, ms, Infinity, onExpired);
-        return () => deadline.stop();
-      },
+      clock,
+      negotiatedEra,
     });
-    this.#session = await this.#opening;
+    this.session = await this.#opening;
   }
 
-  async request({ method, params, tool }: Request, options: RequestOptions = {}): Promise<unknown> {
-    const server = this.#server;
-    const { signal, onElicitation, timeout = server.settings.timeout } = options;
-    if (signal?.aborted) throw server.aborted(signal.reason);
-    if (!this.#session || this.#closing) throw this.signal.reason;
-
-    const total = server.settings.config.maxTotalTimeout ?? Math.max(timeout, server.settings.maxTotalTimeout);
-    const deadline = new Deadline(server.clock, timeout, total, (bound) => {
-      const cause = bound === 'silence' ? `timeout, ${timeout} ms of silence` : `total timeout, ${total} ms`;
-      const option = bound === 'silence' ? 'timeout' : 'maxTotalTimeout';
-      reply.cancel(server.error('TIMEOUT', `${method} reached its ${cause}. Raise "${option}" if it needs longer.`));
-    });
-    const onProgress = (progress: Progress): void => {
-      deadline.extend();
-      try {
-        options.onProgress?.(progress);
-      } catch (error) {
-        server.logger.warn(`An onProgress callback threw: ${messageOf(error)}`);
-      }
-    };
-    const reply = this.#session.request({
-      method,
-      params,
-      tool,
-      onElicitation,
-      onProgress: PROGRESS_METHODS.has(method) ? onProgress : undefined,
-    });
-    const place = this.#replies.add(reply);
-    const stopWatching = signal ? onAbort(signal, () => reply.cancel(server.aborted(signal.reason))) : ignore;
+  async request(request: Request): Promise<unknown> {
+    request.throwIfCancelled();
+    if (!this.session || this.#closing) throw this.#closing?.reason;
+    const deadline = (request.deadline = this.#server.deadlineFor(request));
+    const place = this.#requests.add(request);
     try {
-      return await reply.result;
+      return await this.session.request(request);
     } finally {
       deadline.stop();
-      stopWatching();
-      this.#replies.delete(place);
-      if (this.#replies.size === 0) this.#onDrained?.();
+      this.#requests.delete(place);
+      if (this.#requests.size === 0) this.#onDrained?.();
     }
+  }
+
+  /** Sends a request that `close` briefly waits for, such as a task's cancellation. */
+  requestBeforeClose(request: Request): Promise<unknown> {
+    const answered = this.request(request);
+    const settled: Promise<unknown> = answered.catch(ignore).then(() => this.#lastRequests.delete(settled));
+    this.#lastRequests.add(settled);
+    return answered;
   }
 
   /** Closes once the requests under way have settled: each may yet be answered, or prove to be undelivered. */
   async retire(reason: PatchbayError): Promise<void> {
-    if (this.#replies.size > 0) await new Promise<void>((resolve) => (this.#onDrained = resolve));
+    if (this.#requests.size > 0) await new Promise<void>((resolve) => (this.#onDrained = resolve));
     await this.close(reason);
   }
 
   /** Fails the requests under way with `reason`, and resolves when nothing of the session is left. */
   close(reason: PatchbayError): Promise<void> {
     if (!this.#closing) {
-      this.#closing = Promise.resolve(this.#opening).then((session) => session?.close(), ignore);
-      for (const reply of this.#replies.items) reply.cancel(reason);
-      // Later than the cancellations, so that a transport which stops at the signal has already sent them.
-      this.#ending.abort(reason);
+      let onClosed: (closed: Promise<void>) => void = ignore;
+      this.#closing = { reason, closed: new Promise((resolve) => (onClosed = resolve)) };
+      onClosed(this.#close(reason));
     }
-    return this.#closing;
+    return this.#closing.closed;
+  }
+
+  async #close(reason: PatchbayError): Promise<void> {
+    if (this.#lastRequests.size > 0) await settledWithin(Promise.all(this.#lastRequests), LAST_REQUESTS_MS);
+    for (const request of this.#requests.items) request.cancel(reason);
+    // Later than the cancellations, so that a transport which stops at the signal has already sent them.
+    this.#ending.abort(reason);
+    await this.#opening?.then((session) => session.close(), ignore);
   }
 }

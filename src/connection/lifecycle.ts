@@ -1,8 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { PatchbayError } from '../contracts/errors.js';
 import type { ServerStatus } from '../contracts/events.js';
-import { backoffMs, ignore } from '../support/waiting.js';
-import { Deadline } from './clock.js';
+import { backoffMs, delay, ignore } from '../support/waiting.js';
+import { Deadline } from '../protocol/deadline.js';
 import { Launch } from './launch.js';
 import type { ServerContext } from './server-context.js';
 
@@ -32,7 +31,7 @@ export class Lifecycle {
   /** Launches that are still closing. */
   readonly #ending = new Set<Launch>();
   #state: State = { kind: 'idle' };
-  #vacated: Promise<void> | undefined;
+  #previousLaunchEnded: Promise<void> | undefined;
   #failures = 0;
   #retryAt = 0;
 
@@ -65,13 +64,13 @@ export class Lifecycle {
   }
 
   /** Resolves when all that the next launch must wait for has ended. */
-  get vacated(): Promise<void> | undefined {
-    return this.#vacated;
+  get previousLaunchEnded(): Promise<void> | undefined {
+    return this.#previousLaunchEnded;
   }
 
   /** Puts off the next launch: a stopped child may hold a port or a lock file until it is gone. */
   waitFor(...endings: (Promise<void> | undefined)[]): void {
-    this.#vacated = Promise.all([this.#vacated, ...endings]).then(ignore);
+    this.#previousLaunchEnded = Promise.all([this.#previousLaunchEnded, ...endings]).then(ignore);
   }
 
   /** `now` skips the backoff, for a user who asks for a connection outright. */
@@ -107,7 +106,15 @@ export class Lifecycle {
     this.#failures = 0;
     this.#retryAt = 0;
     if (state.kind !== 'idle') this.#enter({ kind: 'idle' });
-    await this.#vacated;
+    await this.#previousLaunchEnded;
+  }
+
+  /** Lets the requests under way finish on this launch, and gives later ones a new one. */
+  retire(reason: PatchbayError): void {
+    const launch = this.ready;
+    if (!launch) return;
+    this.#end(launch, launch.retire(reason));
+    this.#enter({ kind: 'idle' });
   }
 
   async #establish(launch: Launch, pauseMs: number): Promise<Launch> {
@@ -116,8 +123,8 @@ export class Lifecycle {
     let deadline: Deadline | undefined;
     let loss: PatchbayError | undefined;
     try {
-      await this.#vacated;
-      if (pauseMs > 0) await sleep(pauseMs, undefined, { signal: launch.signal });
+      await this.#previousLaunchEnded;
+      if (pauseMs > 0) await delay(pauseMs, launch.signal);
       deadline = new Deadline(server.clock, connectTimeout, Infinity, () => {
         const message = `It did not connect within its timeout of ${connectTimeout} ms. Check that it speaks MCP, or raise "connectTimeout".`;
         void launch.close(server.error('TIMEOUT', message));

@@ -1,13 +1,15 @@
+import { rpcErrorOf } from '../protocol/failures.js';
+import { Request } from '../protocol/request.js';
 import { isRecord } from '../support/json.js';
 import type { Launch } from './launch.js';
 import type { ServerContext } from './server-context.js';
 
 export interface Listing {
   readonly items: readonly unknown[];
-  /** For how long the server says that the list is fresh; 0 if it does not say. */
-  readonly ttlMs: number;
-  /** Whether the server says that every user gets the same list. */
-  readonly isPublic: boolean;
+  /** For how long the server says that the list is fresh, if it does. */
+  readonly ttlMs: number | undefined;
+  /** Whether every user gets the same list, if the server says. */
+  readonly scope: 'public' | 'private' | undefined;
 }
 
 /** Follows a list's cursors to its end, within the limits. `field` is the result's member that holds the items. */
@@ -17,35 +19,47 @@ export async function listAll(
   method: string,
   field: string,
   timeout: number,
+  mayRestart = true,
 ): Promise<Listing> {
   const { maxListItems, maxListPages } = server.environment.limits;
   const tooLarge = (what: string, option: string): Error =>
     server.error('TOO_LARGE', `${method} has more than ${what}. Raise limits.${option} to allow it.`);
   const items: unknown[] = [];
   const cursors = new Set<unknown>();
-  let ttlMs = Infinity;
-  let isPublic = true;
+  let ttlMs: number | undefined;
+  let scope: Listing['scope'] = 'public';
   let cursor: unknown;
   for (;;) {
-    const page = await launch.request({ method, params: cursor === undefined ? undefined : { cursor } }, { timeout });
+    let page: unknown;
+    try {
+      page = await launch.request(
+        new Request(method, cursor === undefined ? undefined : { cursor }, undefined, timeout),
+      );
+    } catch (error) {
+      if (cursor === undefined || !rpcErrorOf(error)) throw error;
+      if (cursor === '') break;
+      // The cursor is no longer valid, as when the list has changed meanwhile.
+      if (mayRestart) return listAll(server, launch, method, field, timeout, false);
+      throw error;
+    }
     const pageItems: unknown = isRecord(page) ? (page[field] ?? []) : undefined;
     if (!isRecord(page) || !Array.isArray(pageItems)) {
       throw server.error('INVALID_RESULT', `The answer to ${method} has no list of ${field}.`);
     }
     if (items.length + pageItems.length > maxListItems) throw tooLarge(`${maxListItems} items`, 'maxListItems');
     for (const item of pageItems) items.push(item);
-    ttlMs = Math.min(ttlMs, typeof page.ttlMs === 'number' ? Math.max(0, page.ttlMs) : 0);
-    isPublic &&= page.cacheScope === 'public';
+    if (typeof page.ttlMs === 'number') ttlMs = Math.min(ttlMs ?? Infinity, Math.max(0, page.ttlMs));
+    if (page.cacheScope === 'private') scope = 'private';
+    else if (scope === 'public' && page.cacheScope !== 'public') scope = undefined;
 
     cursor = page.nextCursor;
-    // An empty cursor is valid, but on an empty page, or a second time, it is a server's way of saying "no more".
-    if (cursor === undefined || cursor === null || (cursor === '' && (cursors.has('') || pageItems.length === 0)))
-      break;
+    // An empty cursor is valid, but some servers mean "no more" by it. They then refuse it, or give it again.
+    if (cursor === undefined || cursor === null || (cursor === '' && cursors.has(''))) break;
     if (cursors.has(cursor)) {
       server.logger.warn(`${method} repeated a cursor, so the listing ends there.`);
       break;
     }
     if (cursors.add(cursor).size >= maxListPages) throw tooLarge(`${maxListPages} pages`, 'maxListPages');
   }
-  return { items, ttlMs, isPublic };
+  return { items, ttlMs, scope };
 }

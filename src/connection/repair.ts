@@ -27,10 +27,10 @@ const OPTIONAL_FIELDS = new Map<string, (value: unknown) => boolean>([
   ['openWorldHint', isFlag],
 ]);
 
-/** Drops the optional members that are null or of the wrong type. */
+/** Drops the optional members that are null or of the wrong type, and `__proto__`, which a copy would take for its prototype. */
 export function withoutBadFields(definition: Fields): Fields {
   const isGood = (field: string): boolean =>
-    definition[field] !== null && (OPTIONAL_FIELDS.get(field)?.(definition[field]) ?? true);
+    field !== '__proto__' && definition[field] !== null && (OPTIONAL_FIELDS.get(field)?.(definition[field]) ?? true);
   const fields = Object.keys(definition);
   const clean = fields.every(isGood)
     ? { ...definition }

@@ -1,6 +1,8 @@
-import { Observable, type Subscriber } from 'rxjs';
+import { AsyncResource } from 'node:async_hooks';
+import { Observable, type Observer } from 'rxjs';
 import { messageOf } from '../contracts/errors.js';
 import type { ResourceUpdate } from '../contracts/events.js';
+import { Request } from '../protocol/request.js';
 import { quoted } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
 import type { Launch } from './launch.js';
@@ -10,7 +12,7 @@ import type { ServerContext } from './server-context.js';
 export class ResourceWatches {
   readonly #server: ServerContext;
   readonly #onDemandChanged: () => void;
-  readonly #watchers = new Map<string, Set<Subscriber<ResourceUpdate>>>();
+  readonly #watchers = new Map<string, Set<Omit<Observer<ResourceUpdate>, 'error'>>>();
   #launch: Launch | undefined;
   #isClosed = false;
 
@@ -27,17 +29,20 @@ export class ResourceWatches {
     return new Observable((subscriber) => {
       if (this.#isClosed) return subscriber.complete();
       const watchers = this.#watchers.get(uri) ?? new Set();
-      this.#watchers.set(uri, watchers.add(subscriber));
+      // In the subscriber's own async context, since another tenant may have opened the connection.
+      const next = AsyncResource.bind((update: ResourceUpdate) => subscriber.next(update));
+      const watcher = { next, complete: () => subscriber.complete() };
+      this.#watchers.set(uri, watchers.add(watcher));
       if (watchers.size === 1) {
         void this.#subscribe(uri);
         this.#onDemandChanged();
       }
       return () => {
-        watchers.delete(subscriber);
+        watchers.delete(watcher);
         if (watchers.size > 0 || this.#isClosed) return;
         this.#watchers.delete(uri);
-        if (this.#launch?.profile.capabilities.resources?.subscribe) {
-          this.#launch.request({ method: 'resources/unsubscribe', params: { uri } }).catch(ignore);
+        if (this.#launch?.serverInfo.capabilities.resources?.subscribe) {
+          this.#launch.request(new Request('resources/unsubscribe', { uri })).catch(ignore);
         }
         this.#onDemandChanged();
       };
@@ -72,9 +77,9 @@ export class ResourceWatches {
   async #subscribe(uri: string): Promise<void> {
     const launch = this.#launch;
     try {
-      if (launch && !launch.profile.capabilities.resources?.subscribe)
+      if (launch && !launch.serverInfo.capabilities.resources?.subscribe)
         throw new Error('The server offers no subscriptions.');
-      await launch?.request({ method: 'resources/subscribe', params: { uri } });
+      await launch?.request(new Request('resources/subscribe', { uri }));
     } catch (error) {
       if (launch === this.#launch) this.#server.logger.warn(`Cannot watch ${quoted(uri)}: ${messageOf(error)}`);
     }

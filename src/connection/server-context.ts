@@ -1,15 +1,20 @@
 import { inspect } from 'node:util';
+import { Subject } from 'rxjs';
 import type { Logger } from 'winston';
+import type { AuthPlugin } from '../contracts/auth.js';
 import { type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
-import type { ServerRequestHandlers } from '../contracts/handlers.js';
+import type { ClientFeatures } from '../contracts/handlers.js';
 import type { Limits } from '../contracts/limits.js';
 import type { StorePlugin } from '../contracts/store.js';
 import type { TransportContext } from '../contracts/transport.js';
-import { isRecord } from '../support/json.js';
+import { hashOf, isRecord } from '../support/json.js';
 import { serverLogger } from '../support/logger.js';
 import { SecretSet } from '../support/secrets.js';
 import { printable, quoted } from '../support/text.js';
-import { Clock } from './clock.js';
+import { Clock, Deadline } from '../protocol/deadline.js';
+import { RpcError } from '../protocol/failures.js';
+import type { Request } from '../protocol/request.js';
+import { isDeeperThan } from './repair.js';
 import type { ServerSettings } from './settings.js';
 
 /** What one manager gives to all of its servers. */
@@ -17,15 +22,25 @@ export interface Environment {
   readonly logger: Logger;
   readonly store: StorePlugin;
   readonly limits: Limits;
-  readonly handlers: ServerRequestHandlers;
+  /** `setRoots` changes its `roots`. */
+  readonly features: ClientFeatures;
+  readonly bigIntegers: boolean;
   readonly tenant: string | undefined;
+  readonly auth: AuthPlugin;
+  /** Whether it runs the servers that a pool's tenants share. */
+  readonly isShared?: boolean;
+  /** Gives the address guard for one server's connections. */
+  readonly guardFor?: (server: string) => TransportContext['guard'];
 }
 
 const exposed = new WeakSet<PatchbayError>();
 
 /** What the parts of one server's connection have in common. */
 export class ServerContext {
+  /** Paused while a transport waits for a person, as for a login. */
   readonly clock = new Clock();
+  /** Emits when such a wait begins. */
+  readonly paused$ = new Subject<void>();
   readonly secrets: SecretSet;
   readonly logger: Logger;
 
@@ -39,9 +54,51 @@ export class ServerContext {
   }
 
   transportContext(signal: AbortSignal): TransportContext {
-    const { name, logger, secrets, clock } = this;
-    const { limits, store, tenant } = this.environment;
-    return { name, signal, logger, secrets, limits, store, tenant, withoutTimeouts: (work) => clock.pauseDuring(work) };
+    const { name, logger, secrets } = this;
+    const { limits, store, tenant, auth, isShared, guardFor } = this.environment;
+    const withoutTimeouts = <T>(work: () => Promise<T>): Promise<T> =>
+      this.clock.pauseDuring(() => (this.paused$.next(), work()));
+    return {
+      name,
+      signal,
+      logger,
+      secrets,
+      limits,
+      store,
+      tenant,
+      auth,
+      isShared,
+      guard: guardFor?.(name),
+      withoutTimeouts,
+    };
+  }
+
+  /** Starts the timer that cancels a request with `TIMEOUT`. */
+  deadlineFor(request: Request, silenceMs = request.timeout ?? this.settings.timeout): Deadline {
+    const { config, timeout, maxTotalTimeout } = this.settings;
+    const totalMs = config.maxTotalTimeout ?? Math.max(request.timeout ?? timeout, maxTotalTimeout);
+    return new Deadline(this.clock, silenceMs, totalMs, (bound) => {
+      const cause = bound === 'silence' ? `timeout, ${silenceMs} ms of silence` : `total timeout, ${totalMs} ms`;
+      const option = bound === 'silence' ? 'timeout' : 'maxTotalTimeout';
+      request.cancel(
+        this.error('TIMEOUT', `${request.method} reached its ${cause}. Raise "${option}" if it needs longer.`),
+      );
+    });
+  }
+
+  /** Where the server is, whatever its other settings. Approvals are stored under it, so it must not change. */
+  get address(): Record<string, unknown> {
+    const { config, script } = this.settings;
+    const { type, command, args, url } = config;
+    if (script === undefined) return { type, command, args, url };
+    // The arguments before a script belong to its interpreter, and change with that one's version.
+    return { script, args: Array.isArray(args) ? args.slice(args.indexOf(script) + 1) : [] };
+  }
+
+  /** A hash of the headers that the config's function gives now; `undefined` if they cannot differ between callers. */
+  async credentials(): Promise<string | undefined> {
+    const { headers } = this.settings.config;
+    return typeof headers === 'function' ? hashOf([await headers()]) : undefined;
   }
 
   /** An error that may leave the package: it names the server and holds no secret or escape code. */
@@ -55,14 +112,10 @@ export class ServerContext {
     return this.#safeError(code, error.message, error.cause);
   }
 
-  /** The same for something caught. `code` is for what is not a `PatchbayError` yet. */
+  /** Like `error`, for a caught value. `code` is used unless that is a `PatchbayError` already. */
   expose(error: unknown, code: ErrorCode): PatchbayError {
     if (!(error instanceof PatchbayError)) return this.error(code, messageOf(error), error);
     return exposed.has(error) ? error : this.error(error.code, error.message, error.cause);
-  }
-
-  aborted(reason: unknown): PatchbayError {
-    return this.error('ABORTED', 'The request was aborted.', reason);
   }
 
   #safeError(code: ErrorCode, message: string, cause: unknown): PatchbayError {
@@ -76,6 +129,8 @@ export class ServerContext {
     const shown = inspect(cause, { depth: 8, maxStringLength: null, maxArrayLength: null, breakLength: Infinity });
     if (this.secrets.redact(shown) === shown) return cause;
     const { code, status } = isRecord(cause) ? cause : {};
-    return Object.assign(new Error(this.secrets.redact(messageOf(cause))), { code, status });
+    const hasData = cause instanceof RpcError && !isDeeperThan(cause.data, this.environment.limits.maxSchemaDepth);
+    const data = hasData ? { data: this.secrets.redactWithin(cause.data) } : {};
+    return Object.assign(new Error(this.secrets.redact(messageOf(cause))), { code, status, ...data });
   }
 }

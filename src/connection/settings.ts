@@ -1,9 +1,10 @@
 import type { ServerConfig, TransportConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { PROTOCOL_CHOICES } from '../contracts/protocol.js';
+import { LOG_LEVELS, PROTOCOL_CHOICES } from '../contracts/protocol.js';
+import type { TransportPlugin } from '../contracts/transport.js';
 import { isRecord } from '../support/json.js';
 import { quoted } from '../support/text.js';
-import { identifyScript, scriptCommand } from './script.js';
+import { identifyScript, scriptCommand } from '../support/script.js';
 
 const DEFAULT_TIMEOUT_MS = 60_000;
 const DEFAULT_MAX_TOTAL_TIMEOUT_MS = 60 * 60_000;
@@ -15,6 +16,8 @@ export interface ServerSettings {
   readonly config: TransportConfig;
   /** The script's real path or URL. */
   readonly script: string | undefined;
+  /** What the transport plugin says decides the server, beyond the config. */
+  readonly identity: Record<string, unknown>;
   readonly timeout: number;
   readonly maxTotalTimeout: number;
   readonly connectTimeout: number;
@@ -24,20 +27,14 @@ export interface ServerSettings {
 type Rule = readonly [expected: string, isValid: (value: unknown) => boolean];
 
 const isText = (value: unknown): value is string => typeof value === 'string';
-const isTextMap = (value: unknown): boolean =>
-  isRecord(value) && Object.values(value).every((entry) => entry === undefined || isText(entry));
-const url = (...schemes: string[]): Rule => [
-  `a URL that starts with ${schemes.map((scheme) => `${scheme}://`).join(' or ')}`,
-  (value) => isText(value) && schemes.includes(URL.parse(value)?.protocol.slice(0, -1) ?? ''),
-];
 
 const TEXT: Rule = ['text', isText];
 const FLAG: Rule = ['true or false', (value) => typeof value === 'boolean'];
 const TEXT_LIST: Rule = ['a list of strings', (value) => Array.isArray(value) && value.every(isText)];
 const DURATION: Rule = ['a positive number of milliseconds', (value) => typeof value === 'number' && value > 0];
-const HEADERS: Rule = ['a map of strings, or a function', (value) => typeof value === 'function' || isTextMap(value)];
 
-const COMMON_RULES: Record<string, Rule> = {
+/** For what any config may say. A plugin checks its own fields. */
+const RULES: Record<string, Rule> = {
   description: TEXT,
   disabled: FLAG,
   lazy: FLAG,
@@ -49,52 +46,46 @@ const COMMON_RULES: Record<string, Rule> = {
   maxTotalTimeout: DURATION,
   connectTimeout: DURATION,
   idleTimeout: DURATION,
+  maxConcurrent: [
+    'a whole number above 0',
+    (value) => value === Infinity || (Number.isInteger(value) && (value as number) > 0),
+  ],
+  logLevel: [`one of ${LOG_LEVELS.join(', ')}`, (value) => LOG_LEVELS.includes(value as string)],
 };
 
-/** The first rule of each type is for its required field. */
-const RULES_BY_TYPE = new Map<string, Record<string, Rule>>([
-  [
-    'stdio',
-    {
-      command: ['the name or path of a program', (value) => isText(value) && value !== ''],
-      args: TEXT_LIST,
-      env: ['a map of strings', isTextMap],
-      cwd: TEXT,
-    },
-  ],
-  ['http', { url: url('http', 'https'), headers: HEADERS }],
-  ['sse', { url: url('http', 'https'), headers: HEADERS }],
-  ['websocket', { url: url('ws', 'wss', 'http', 'https'), headers: HEADERS }],
-]);
+const invalid = (problem: string): PatchbayError => new PatchbayError('INVALID_CONFIG', `Its config ${problem}.`);
 
 /** Throws `INVALID_CONFIG`, naming the field but never its value, which may be a secret. */
-export function settingsFor(given: ServerConfig, knownTypes: readonly string[]): ServerSettings {
-  const invalid = (problem: string): PatchbayError => new PatchbayError('INVALID_CONFIG', `Its config ${problem}.`);
+export function settingsFor(given: ServerConfig, plugins: ReadonlyMap<string, TransportPlugin>): ServerSettings {
   if (!isRecord(given)) throw invalid('must be an object, such as { command, args } or { url }');
-
-  const { script, fields } = withScriptResolved(given, invalid);
+  // A plugin that does not check its configs may have a meaning of its own for `script` or `baseUrl`.
+  const takesShorthands =
+    given.type === undefined || given.type === inferType(given) || plugins.get(given.type)?.checkConfig !== undefined;
+  const { script, fields } = takesShorthands ? withoutShorthands(copyOf(given)) : { fields: copyOf(given) };
   const type = fields.type ?? inferType(fields);
   if (type === undefined) throw invalid('needs a "command", a "url", a "script" or a plugin\'s "type"');
-  if (!isText(type) || !knownTypes.includes(type)) {
+  const plugin = plugins.get(type as string);
+  if (!plugin) {
     const unknown = quoted(isText(type) ? type : JSON.stringify(type));
-    throw invalid(`has the unknown type ${unknown}. Use one of ${knownTypes.join(', ')}, or add a transport plugin`);
+    throw invalid(
+      `has the unknown type ${unknown}. Use one of ${[...plugins.keys()].join(', ')}, or add a transport plugin`,
+    );
   }
 
-  const rules = RULES_BY_TYPE.get(type) ?? {};
-  const [required] = Object.keys(rules);
-  if (required === 'url') fields.url ??= fields.baseUrl;
-  for (const [field, [expected, isValid]] of Object.entries({ ...rules, ...COMMON_RULES })) {
-    const isChecked = fields[field] !== undefined || field === required;
-    if (isChecked && !isValid(fields[field])) throw invalid(`needs "${field}" to be ${expected}`);
+  const config = { ...fields, type: plugin.type };
+  const problem = plugin.checkConfig?.(config);
+  if (problem) throw invalid(problem);
+  for (const [field, [expected, isValid]] of Object.entries(RULES)) {
+    if (fields[field] !== undefined && !isValid(fields[field])) throw invalid(`needs "${field}" to be ${expected}`);
   }
-  return withDefaults({ ...fields, type }, script);
+  return withDefaults(config, script, plugin.identify?.(config));
 }
 
-export function withDefaults(config: TransportConfig, script?: string): ServerSettings {
+export function withDefaults(config: TransportConfig, script?: string, identity = {}): ServerSettings {
   const { timeout = DEFAULT_TIMEOUT_MS, connectTimeout = DEFAULT_CONNECT_TIMEOUT_MS } = config;
   const { maxTotalTimeout = Math.max(timeout, DEFAULT_MAX_TOTAL_TIMEOUT_MS) } = config;
   const { idleTimeout = config.lazy ? DEFAULT_LAZY_IDLE_TIMEOUT_MS : Infinity } = config;
-  return { config, script, timeout, maxTotalTimeout, connectTimeout, idleTimeout };
+  return { config, script, identity, timeout, maxTotalTimeout, connectTimeout, idleTimeout };
 }
 
 /** A copy, so that a caller who later edits the config changes nothing behind the manager's back. */
@@ -108,13 +99,15 @@ function copyOf(config: Record<string, unknown>): Record<string, unknown> {
   return copy;
 }
 
-function withScriptResolved(
-  given: Record<string, unknown>,
-  invalid: (problem: string) => PatchbayError,
-): { script?: string; fields: Record<string, unknown> } {
-  const fields = copyOf(given);
-  const isPlugins = fields.type !== undefined && !RULES_BY_TYPE.has(fields.type as string);
-  if (fields.script === undefined || isPlugins) return { fields };
+/** Turns a `script` into a command or a URL, and a `baseUrl` into a `url`. */
+function withoutShorthands(fields: Record<string, unknown>): { script?: string; fields: Record<string, unknown> } {
+  if (fields.baseUrl !== undefined) fields.url ??= fields.baseUrl;
+  const addresses = ['script', 'command', 'url'].filter((field) => fields[field] !== undefined);
+  // A `type` decides between a command and a URL, but nothing says whether a script is meant.
+  if (addresses.length > 1 && (fields.script !== undefined || fields.type === undefined)) {
+    throw invalid(`has both "${addresses[0]}" and "${addresses[1]}". Keep one`);
+  }
+  if (fields.script === undefined) return { fields };
   const { script: path, args = [], ...rest } = fields;
   if (!isText(path)) throw invalid('needs "script" to be a path or a URL');
   if (!Array.isArray(args)) throw invalid('needs "args" to be a list of strings');
@@ -124,9 +117,9 @@ function withScriptResolved(
   return { script, fields: { ...rest, command: launcher.command, args: [...launcher.args, ...(args as unknown[])] } };
 }
 
-function inferType({ command, url, baseUrl }: Record<string, unknown>): string | undefined {
-  if (command !== undefined) return 'stdio';
-  const address = url ?? baseUrl;
+function inferType({ command, script, url, baseUrl }: Record<string, unknown>): string | undefined {
+  if (command !== undefined || (isText(script) && !/^https?:/i.test(script))) return 'stdio';
+  const address = url ?? baseUrl ?? script;
   if (address === undefined) return undefined;
   return isText(address) && /^wss?:/i.test(address) ? 'websocket' : 'http';
 }

@@ -1,32 +1,60 @@
 import { Container } from 'inversify';
+import { Pipeline, type Target } from '../calls/pipeline.js';
+import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
-import { identifyScript } from '../connection/script.js';
-import { ServerClient } from '../connection/server-client.js';
+import { identifyScript } from '../support/script.js';
+import { type Environment, ServerContext } from '../connection/server-context.js';
+import { withDefaults } from '../connection/settings.js';
+import { ServerClient } from '../calls/server-client.js';
 import type { McpClient } from '../contracts/client.js';
-import type { ServerConfig } from '../contracts/config.js';
+import type { CheckedConfig, ServerConfig } from '../contracts/config.js';
 import type { ClientManagerOptions, McpClientOptions } from '../contracts/options.js';
+import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
+import type { TransportContext } from '../contracts/transport.js';
 import { ClientManager } from '../manager/client-manager.js';
-import { Services } from '../manager/services.js';
-import { clientManagerModule } from './module.js';
+import { ServerTable } from '../manager/server-table.js';
+import { Startup } from '../manager/startup.js';
+import { CheckedFactory, type ConfigCheck } from './checked-factory.js';
+import { managerModule, type PoolRole } from './module.js';
 import { invalidOption } from './options.js';
 
-/** A manager, and the services behind it, for the package's own use. */
+/** A manager, and those of its services that a pool needs. */
 export interface Composed {
   readonly manager: ClientManager;
-  readonly services: Services;
+  readonly servers: ServerTable;
+  readonly startup: Startup;
+  readonly pipeline: Pipeline;
+  readonly environment: Environment;
 }
 
 let singleton: Composed | undefined;
 
-function containerFor(options: ClientManagerOptions): Container {
+function containerFor(options: ClientManagerOptions, role: PoolRole = {}): Container {
   const container = new Container();
-  container.load(clientManagerModule(options));
+  container.load(managerModule(options, role));
   return container;
 }
 
-export function compose(options: ClientManagerOptions): Composed {
-  const container = containerFor(options);
-  return { manager: container.get(ClientManager), services: container.get(Services) };
+export function compose(options: ClientManagerOptions, role?: PoolRole, check?: ConfigCheck): Composed {
+  const container = containerFor(options, role);
+  const environment = container.get<Environment>(INTERNAL_TOKENS.Environment);
+  if (check) {
+    container
+      .rebind(ConnectionFactory)
+      .toConstantValue(new CheckedFactory(environment, container.get(INTERNAL_TOKENS.Connector), check));
+  }
+  return {
+    manager: container.get(ClientManager),
+    servers: container.get(ServerTable),
+    startup: container.get(Startup),
+    pipeline: container.get(Pipeline),
+    environment,
+  };
+}
+
+/** For a plugin's work on a manager's behalf that belongs to no one server. */
+export function contextOf({ environment }: Composed, name: string, signal: AbortSignal): TransportContext {
+  return new ServerContext(name, withDefaults({ type: 'none' }), environment).transportContext(signal);
 }
 
 /** An independent manager, in a container of its own. */
@@ -36,7 +64,7 @@ export function createClientManager(options: ClientManagerOptions = {}): ClientM
 
 /** The process-wide manager. Only the first call takes options; once it is closed, the next call is a first one again. */
 export function getClientManager(options?: ClientManagerOptions): ClientManager {
-  if (!singleton || singleton.services.roster.isClosed) singleton = compose(options ?? {});
+  if (!singleton || singleton.servers.isClosed) singleton = compose(options ?? {});
   else if (options) {
     throw invalidOption(
       'The shared manager exists already. Give options to the first call, or use createClientManager.',
@@ -46,11 +74,21 @@ export function getClientManager(options?: ClientManagerOptions): ClientManager 
 }
 
 /** One server with no manager, and so with no confirmation or middleware. It connects on first use. */
-export function createMcpClient(server: ServerConfig | string, options: McpClientOptions = {}): McpClient {
-  const config = typeof server === 'string' ? { script: server } : server;
+export function createMcpClient<Type extends string = string>(
+  server: CheckedConfig<Type> | string,
+  options: McpClientOptions = {},
+): McpClient {
+  const config: ServerConfig = typeof server === 'string' ? { script: server } : server;
   const script = (config as { script?: unknown } | null)?.script;
-  const { name: givenName, ...connection } = options;
+  const { name: givenName, ...rest } = options;
   const name = givenName ?? (typeof script === 'string' ? identifyScript(script).name : 'server');
-  const factory = containerFor(connection).get(ConnectionFactory);
-  return new ServerClient(factory.create(name, factory.settingsFor(name, config)));
+  const container = containerFor(rest);
+  container.rebind(INTERNAL_TOKENS.Confirmations).toConstantValue('allow');
+  if (container.isBound(TOKENS.Middleware)) container.unbind(TOKENS.Middleware);
+  const factory = container.get(ConnectionFactory);
+  const target: Target = {
+    connection: factory.create(name, factory.settingsFor(name, config)),
+    registered: (tool) => ({ ...tool, server: name, originalName: tool.name }),
+  };
+  return new ServerClient(target, container.get(Pipeline), container.get(ToolCalls));
 }

@@ -7,15 +7,18 @@ import {
 } from 'inversify';
 import type { Logger } from 'winston';
 import { OAuthPlugin } from '../../plugins/auth/index.js';
-import { Negotiator } from '../../plugins/protocols/negotiator.js';
 import { KeywordSearch } from '../../plugins/search/index.js';
-import { InMemoryTransportPlugin } from '../../plugins/transports/in-memory.js';
 import {
   HttpTransportPlugin,
+  InMemoryTransportPlugin,
   SseTransportPlugin,
+  StdioTransportPlugin,
   WebSocketTransportPlugin,
-} from '../../plugins/transports/remote/index.js';
-import { StdioTransportPlugin } from '../../plugins/transports/stdio/index.js';
+} from '../../plugins/transports/index.js';
+import { Confirmer } from '../calls/confirmer.js';
+import { Pipeline } from '../calls/pipeline.js';
+import { TaskHandles } from '../calls/task-handles.js';
+import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
 import type { Environment } from '../connection/server-context.js';
 import type { AuthPlugin } from '../contracts/auth.js';
@@ -24,67 +27,72 @@ import type { ClientManagerOptions } from '../contracts/options.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import type { TransportPlugin } from '../contracts/transport.js';
-import { CallPipeline } from '../manager/call-pipeline.js';
+import { Approvals } from '../manager/approvals.js';
 import { ClientManager } from '../manager/client-manager.js';
-import { Clients } from '../manager/clients.js';
-import { Confirmer } from '../manager/confirmer.js';
 import { Directory } from '../manager/directory.js';
-import { PublicationOrder } from '../manager/publication-order.js';
+import { Logins } from '../manager/logins.js';
 import { Publisher } from '../manager/publisher.js';
 import { Resources } from '../manager/resources.js';
-import { Roster } from '../manager/roster.js';
+import { Router } from '../manager/router.js';
 import { Scripts } from '../manager/scripts.js';
-import { Services } from '../manager/services.js';
+import { ServerTable } from '../manager/server-table.js';
 import { Startup } from '../manager/startup.js';
 import { Streams } from '../manager/streams.js';
 import { ToolSearch } from '../manager/tool-search.js';
-import { Upkeep } from '../manager/upkeep.js';
+import { Negotiator } from '../protocol/negotiator.js';
 import { createDefaultLogger } from '../support/logger.js';
+import { storeOfTenant } from '../support/tenant-store.js';
 import {
   confirmationFor,
+  featuresFor,
   invalidOption,
   limitsFor,
   namingFor,
   storeFor,
-  storeOfTenant,
   warnOfUnknownOptions,
 } from './options.js';
 
 type Binder = ContainerModuleLoadOptions;
 
 const SERVICES = [
-  CallPipeline,
-  Clients,
+  Approvals,
   Confirmer,
   ConnectionFactory,
   Directory,
-  PublicationOrder,
+  Logins,
+  Pipeline,
   Publisher,
   Resources,
-  Roster,
+  Router,
   Scripts,
-  Services,
+  ServerTable,
   Startup,
   Streams,
+  TaskHandles,
+  ToolCalls,
   ToolSearch,
-  Upkeep,
 ];
 
-const BUILT_IN_TRANSPORTS: readonly ((auth: AuthPlugin) => TransportPlugin)[] = [
-  () => new StdioTransportPlugin(),
-  (auth) => new HttpTransportPlugin(auth),
-  (auth) => new SseTransportPlugin(auth),
-  () => new WebSocketTransportPlugin(),
-  () => new InMemoryTransportPlugin(),
+const DEFAULT_TRANSPORTS: readonly (new () => TransportPlugin)[] = [
+  StdioTransportPlugin,
+  HttpTransportPlugin,
+  SseTransportPlugin,
+  WebSocketTransportPlugin,
+  InMemoryTransportPlugin,
 ];
-
-const builtIns = new WeakSet<TransportPlugin>();
 
 /** Binds one `ClientManager`, the built-in plugins and the options. Plugins may be bound before or after it is loaded. */
 export function clientManagerModule(options: ClientManagerOptions = {}): ContainerModule {
+  return managerModule(options, {});
+}
+
+/** What a pool says of a manager, and a user does not. */
+export type PoolRole = Pick<Environment, 'isShared' | 'guardFor'>;
+
+export function managerModule(options: ClientManagerOptions, role: PoolRole): ContainerModule {
   return new ContainerModule((binder) => {
     bindExtensionPoints(binder, options);
-    bindDerived(binder, options);
+    bindDerived(binder, options, role);
     for (const service of SERVICES) binder.bind<object>(service).toSelf().inSingletonScope();
     binder
       .bind(ClientManager)
@@ -100,6 +108,12 @@ function bindExtensionPoints({ bind, isBound }: Binder, options: ClientManagerOp
   const bindOne = <T>(token: symbol, isGiven: boolean, make: () => T): void => {
     if (isGiven || !isBound(token)) bind<T>(token).toDynamicValue(make).inSingletonScope();
   };
+  const bindHooks = (token: symbol, hooks: unknown, usage: string): void => {
+    for (const hook of [hooks ?? []].flat()) {
+      if (typeof hook !== 'function') throw invalidOption(usage);
+      bind(token).toConstantValue(hook);
+    }
+  };
   const { logger, naming, search, store, stateDir, oauth } = options;
   bindOne(TOKENS.Logger, logger !== undefined, () => logger ?? createDefaultLogger());
   bindOne(TOKENS.Naming, naming !== undefined, () => naming ?? 'first-wins');
@@ -107,28 +121,21 @@ function bindExtensionPoints({ bind, isBound }: Binder, options: ClientManagerOp
   bindOne(TOKENS.Store, (store ?? stateDir) !== undefined, () => storeFor(options));
   bindOne(TOKENS.Auth, oauth !== undefined, () => new OAuthPlugin(oauth));
 
-  for (const make of BUILT_IN_TRANSPORTS) {
-    bind<TransportPlugin>(TOKENS.Transport)
-      .toResolvedValue(make, [INTERNAL_TOKENS.Auth])
-      .inSingletonScope()
-      .onActivation((_, plugin) => (builtIns.add(plugin), plugin));
-  }
+  for (const plugin of DEFAULT_TRANSPORTS) bind<TransportPlugin>(TOKENS.Transport).to(plugin).inSingletonScope();
   for (const plugin of options.transports ?? []) bind(TOKENS.Transport).toConstantValue(plugin);
   for (const choice of [options.confirmation ?? []].flat())
     bind(TOKENS.Confirmation).toConstantValue(confirmationFor(choice));
-  for (const middleware of [options.middleware ?? []].flat()) {
-    if (typeof middleware !== 'function') throw invalidOption('"middleware" takes functions of (call, next).');
-    bind(TOKENS.Middleware).toConstantValue(middleware);
-  }
+  bindHooks(TOKENS.Middleware, options.middleware, '"middleware" takes functions of (call, next).');
+  bindHooks(TOKENS.Interceptor, options.interceptors, '"interceptors" takes functions of (request, next).');
 }
 
 /** What the services take: the extension points, with their defaults and precedence settled. */
-function bindDerived({ bind }: Binder, options: ClientManagerOptions): void {
+function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: PoolRole): void {
   const derive = <T>(token: symbol, make: (context: ResolutionContext) => T): void => {
     bind<T>(token).toDynamicValue(make).inSingletonScope();
   };
-  const limits = limitsFor(options);
-  const { tenant, onElicitation, onSampling, roots } = options;
+  const [limits, features] = [limitsFor(options), featuresFor(options)];
+  const { tenant, bigIntegers = false } = options;
 
   derive(INTERNAL_TOKENS.Environment, (context): Environment => {
     const store = latest<StorePlugin>(context, TOKENS.Store);
@@ -138,27 +145,36 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions): void {
       logger,
       store: tenant === undefined ? store : storeOfTenant(store, tenant),
       limits,
-      handlers: { onElicitation, onSampling, roots },
+      features: { ...features },
+      bigIntegers,
       tenant,
+      auth: latest<AuthPlugin>(context, TOKENS.Auth),
+      ...role,
     };
   });
-  derive(INTERNAL_TOKENS.Auth, (context) => latest(context, TOKENS.Auth));
+  derive(INTERNAL_TOKENS.CallEvents, (context) => context.get(Streams).calls);
   derive(INTERNAL_TOKENS.Search, (context) => latest(context, TOKENS.Search));
   derive(INTERNAL_TOKENS.Naming, (context) =>
     namingFor(latest<Naming>(context, TOKENS.Naming), latest<Logger>(context, TOKENS.Logger)),
   );
   derive(INTERNAL_TOKENS.Confirmations, (context) => {
     const bound = context.getAll(TOKENS.Confirmation);
-    return (bound.length === 0 && options.confirmation === undefined ? ['prompt'] : bound).map(confirmationFor);
+    const plugins = (bound.length === 0 && options.confirmation === undefined ? ['prompt'] : bound).map(
+      confirmationFor,
+    );
+    return plugins[0] === confirmationFor('allow') ? 'allow' : plugins;
   });
   derive(INTERNAL_TOKENS.Connector, (context) => {
-    // The built-ins hide a parent container's plugins from a plain look-up. This container's own come last, and win.
+    // The defaults hide a parent container's plugins from a plain look-up. This container's own come last, and win.
     const lookUps: GetAllOptions[] = [{ chained: true }, {}];
     const plugins = lookUps.flatMap((lookUp) => context.getAll<TransportPlugin>(TOKENS.Transport, lookUp));
     if (plugins.some((plugin) => typeof plugin?.type !== 'string' || typeof plugin.create !== 'function')) {
       throw invalidOption('A transport plugin needs a "type" and a create method.');
     }
-    return new Negotiator(plugins.toSorted((a, b) => Number(builtIns.has(b)) - Number(builtIns.has(a))));
+    // A default yields to any other plugin of its type, even one that was bound before this module was loaded.
+    const rank = (plugin: TransportPlugin): number =>
+      DEFAULT_TRANSPORTS.some((kind) => plugin.constructor === kind) ? 0 : 1;
+    return new Negotiator(plugins.toSorted((a, b) => rank(a) - rank(b)));
   });
 }
 

@@ -4,11 +4,13 @@ import { FileStore } from '../../plugins/stores/file.js';
 import { MemoryStore } from '../../plugins/stores/memory.js';
 import type { ConfirmationPlugin } from '../contracts/confirmation.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
+import type { ClientFeatures } from '../contracts/handlers.js';
 import { DEFAULT_LIMITS, type Limits } from '../contracts/limits.js';
 import type { Naming, NamingFunction, NamingPolicy } from '../contracts/naming.js';
 import type { ClientManagerOptions, ConnectionOptions } from '../contracts/options.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { firstWins, namingFunction } from '../registry/names.js';
+import { copyJson, isRecord } from '../support/json.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 
@@ -17,7 +19,11 @@ import { quoted } from '../support/text.js';
 export const invalidOption = (problem: string): PatchbayError => new PatchbayError('INVALID_CONFIG', problem);
 
 const OPTION_NAMES = Object.keys({
+  bigIntegers: true,
+  capabilities: true,
   confirmation: true,
+  extensions: true,
+  interceptors: true,
   limits: true,
   logger: true,
   middleware: true,
@@ -25,8 +31,10 @@ const OPTION_NAMES = Object.keys({
   naming: true,
   oauth: true,
   onElicitation: true,
+  onElicitationComplete: true,
   onSampling: true,
   roots: true,
+  samplingTools: true,
   search: true,
   stateDir: true,
   store: true,
@@ -42,9 +50,14 @@ export function warnOfUnknownOptions(options: ClientManagerOptions, logger: Logg
   }
 }
 
+const FIXED_ANSWERS = {
+  allow: { requestConfirmation: async () => true },
+  deny: { requestConfirmation: async () => false },
+};
+
 export function confirmationFor(choice: unknown): ConfirmationPlugin {
   if (choice === 'prompt') return new TerminalPrompt();
-  if (choice === 'allow' || choice === 'deny') return { requestConfirmation: async () => choice === 'allow' };
+  if (choice === 'allow' || choice === 'deny') return FIXED_ANSWERS[choice];
   if (typeof (choice as Partial<ConfirmationPlugin> | null)?.requestConfirmation === 'function')
     return choice as ConfirmationPlugin;
   throw invalidOption(`"confirmation" takes 'prompt', 'allow', 'deny', and objects with a requestConfirmation method.`);
@@ -55,16 +68,32 @@ export function storeFor({ store, stateDir }: ConnectionOptions): StorePlugin {
   return store ?? (stateDir === undefined ? new MemoryStore() : new FileStore(stateDir));
 }
 
-/** The part of a store that one tenant sees. No tenant's name can reach into another's keys. */
-export function storeOfTenant(store: StorePlugin, tenant: string): StorePlugin {
-  const prefix = `tenant/${JSON.stringify(tenant)}/`;
-  const watch = store.watch?.bind(store);
+export function featuresFor(options: ConnectionOptions): ClientFeatures {
+  const {
+    onElicitation,
+    onElicitationComplete,
+    onSampling,
+    samplingTools,
+    roots,
+    capabilities,
+    extensions = {},
+  } = options;
+  if (
+    !isRecord(extensions) ||
+    !Object.entries(extensions).every(([id, settings]) => id.includes('/') && isRecord(settings))
+  ) {
+    throw invalidOption(
+      `"extensions" takes an object of settings for each id, as in { 'io.modelcontextprotocol/ui': {} }.`,
+    );
+  }
   return {
-    get: (key) => store.get(prefix + key),
-    set: (key, value) => store.set(prefix + key, value),
-    delete: (key) => store.delete(prefix + key),
-    withLock: (key, work, signal) => store.withLock(prefix + key, work, signal),
-    watch: watch && ((key, listener) => watch(prefix + key, listener)),
+    onElicitation,
+    onElicitationComplete,
+    onSampling,
+    samplingTools: samplingTools || undefined,
+    roots,
+    capabilities: copyJson(capabilities),
+    extensions: Object.keys(extensions).length > 0 ? copyJson(extensions) : undefined,
   };
 }
 

@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { TransportConfig } from './config.js';
+import type { StorePlugin } from './store.js';
 import type { TransportContext } from './transport.js';
 
 /** What an `assertion` function is asked to vouch for. */
@@ -21,24 +22,37 @@ export interface ServerOAuthConfig {
   privateKey?: string;
   /** The key's JWS algorithm. By default, `RS256`. */
   algorithm?: string;
-  /** The only authorization server that is trusted. By default, a pre-registered client trusts the first it meets. */
+  /**
+   * The only authorization server that is trusted, as its metadata spells it. By default, a pre-registered client
+   * trusts the first it meets.
+   */
   issuer?: string;
   /** Space-separated. It takes the place of the scopes that the server lists. */
   scope?: string;
   /** Wins over the manager's `redirectUri`. */
   redirectUri?: string;
-  /** By default, `authorization_code`, for which a person logs in. */
-  grant?: 'authorization_code' | 'client_credentials';
+  /** By default, `authorization_code`, for which a person logs in. With `device_code` they do so on another device. */
+  grant?: 'authorization_code' | 'device_code' | 'client_credentials';
+  /** `false` leaves out the `resource` parameter (RFC 8707), for a provider that refuses it. */
+  resource?: boolean;
+  /** Added to the request that begins a person's login, as in `{ access_type: 'offline' }`. */
+  authorizationParams?: Record<string, string>;
   /** Gives a JWT that is exchanged for a token with nobody asked (RFC 7523). It takes the place of `grant`. */
   assertion?: (request: AssertionRequest) => string | Promise<string>;
   /** Binds tokens to a key (RFC 9449). By default, only where the server requires it. */
   dpop?: boolean;
 }
 
-/** A login that waits for a person. */
-export interface LoginRequest {
+/** What a person needs to log in. */
+export interface LoginLink {
   /** Where the person logs in. */
   readonly url: string;
+  /** In the device flow, the code that the person enters or confirms there. It must be shown to them. */
+  readonly userCode?: string;
+}
+
+/** A login that waits for a person. */
+export interface LoginRequest extends LoginLink {
   /** The callback carries this in its `state` parameter. */
   readonly state: string;
   readonly server: string;
@@ -58,7 +72,7 @@ export interface OAuthOptions {
   openUrl?: (request: LoginRequest) => unknown;
   /** For web backends: sends the person to `url`, and resolves to the URL at which `redirectUri` was then called. */
   authorize?: (request: LoginRequest) => Promise<string | URL>;
-  /** By default, a free port on 127.0.0.1. `authorize` needs one. */
+  /** By default, a free port on 127.0.0.1. `authorize` and `beginLogin()` need one. */
   redirectUri?: string;
   /** The name on the consent page of a client that is registered dynamically. */
   clientName?: string;
@@ -96,4 +110,27 @@ export interface AuthPlugin {
   login(config: TransportConfig<'http' | 'sse'>, context: TransportContext): Promise<void>;
   /** Forgets the server's tokens. */
   logout(config: TransportConfig<'http' | 'sse'>, context: TransportContext): Promise<void>;
+  /** Begins a login and keeps it in the context's store, so that any process can complete it. */
+  beginLogin?(config: TransportConfig<'http' | 'sse'>, context: TransportContext): Promise<LoginLink>;
+  /** The name of the server whose login a callback answers. It rejects if no such login is in the store. */
+  serverOfCallback?(callbackUrl: string | URL, context: Pick<TransportContext, 'store' | 'logger'>): Promise<string>;
+  /** Completes a login from `beginLogin`, at most once. */
+  completeLogin?(
+    config: TransportConfig<'http' | 'sse'>,
+    context: TransportContext,
+    callbackUrl: string | URL,
+  ): Promise<void>;
+  /** Tells `listener` of logins and logouts that others make in the store, until the context's signal aborts. */
+  watch?(
+    config: TransportConfig<'http' | 'sse'>,
+    context: TransportContext,
+    listener: (change: 'login' | 'logout') => void,
+  ): Promise<void>;
+  /** Resolves when the token exchanges under way have ended, and `store` has been offered all unsaved tokens. */
+  flush?(store: StorePlugin): Promise<void>;
+  /**
+   * Deletes all tokens in the context's store, and revokes them where that is offered. The context belongs to no one
+   * server. `configs` are those still known: they supply client secrets, which are never stored.
+   */
+  revokeAll?(context: TransportContext, configs?: readonly TransportConfig<'http' | 'sse'>[]): Promise<void>;
 }

@@ -1,23 +1,38 @@
-import type { CallToolResult, Progress } from '@modelcontextprotocol/sdk/types.js';
-import type { RegisteredTool } from './events.js';
-import type { ElicitationHandler } from './handlers.js';
+import type {
+  CallToolResult,
+  ClientCapabilities,
+  LoggingLevel,
+  Progress,
+  Result,
+} from '@modelcontextprotocol/sdk/types.js';
+import type { RegisteredTool, ServerLog } from './events.js';
+import type { ServerRequestHandlers } from './handlers.js';
 
 export type ToolArguments = Record<string, unknown>;
 
-export interface RequestOptions {
+/** A handler here answers what this request raises, in place of the manager's. */
+export interface RequestOptions extends ServerRequestHandlers {
   /** An abort rejects at once and tells the server. */
   readonly signal?: AbortSignal;
   /** The longest silence, in milliseconds, in place of the server's `timeout`. */
   readonly timeout?: number;
-  readonly onProgress?: (progress: Progress) => void;
-  /** Answers the questions that this request raises, in place of the manager's `onElicitation`, which must be set. */
-  readonly onElicitation?: ElicitationHandler;
-}
-
-export interface CallOptions extends RequestOptions {
+  /** Any value. Hooks, handlers and events see it, and the server never does. */
+  readonly context?: unknown;
   /** Sent as the request's `_meta`. */
   readonly meta?: Record<string, unknown>;
+  /** Gives a `bigint` for each integer in the result that a number cannot hold exactly. */
+  readonly bigIntegers?: boolean;
+  readonly onProgress?: (progress: Progress) => void;
+  /** Hears the server's log messages that are surely about this request, from `logLevel` up. */
+  readonly onLog?: (log: ServerLog) => void;
+  readonly logLevel?: LoggingLevel;
+  /** Hears the notifications that are surely about this request, and that the manager has no use for. */
+  readonly onNotification?: (notification: { method: string; params: Record<string, unknown> }) => void;
+  /** What this caller can do, where it speaks for another client. By default, what its handlers imply. */
+  readonly capabilities?: ClientCapabilities;
 }
+
+export interface CallOptions extends RequestOptions {}
 
 export interface ExecuteOptions extends CallOptions {
   /** Takes the tool's original name on this server, and waits for no other. */
@@ -36,6 +51,7 @@ export interface ToolCall {
   readonly originalName: string;
   readonly tool: RegisteredTool;
   readonly tenant?: string;
+  readonly context?: unknown;
   /** The server's transport `type`. */
   readonly transport: string;
   /** Unknown until the server has been connected or read from the cache. */
@@ -51,3 +67,19 @@ export type Middleware = (
   call: ToolCall,
   next: (call?: ToolCall) => Promise<CallToolResult>,
 ) => Promise<CallToolResult>;
+
+/** A request that is about to be sent, as an interceptor sees it. */
+export interface InterceptedRequest {
+  /** Such as `tools/call` or `resources/read`. */
+  readonly method: string;
+  /** A copy of what will be sent, under the server's own names: changing it changes nothing. */
+  readonly params: Record<string, unknown>;
+  readonly server: string;
+  readonly tenant?: string;
+  readonly context?: unknown;
+  /** Aborts when the caller gives up, the server is removed or the manager closes. */
+  readonly signal: AbortSignal;
+}
+
+/** Wraps each request that a caller sends, after confirmation. `next` sends it, and gives the checked result. */
+export type Interceptor = (request: InterceptedRequest, next: () => Promise<Result>) => Result | Promise<Result>;

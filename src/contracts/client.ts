@@ -7,6 +7,7 @@ import type {
   ReadResourceResult,
   Resource,
   ResourceTemplate,
+  ServerCapabilities,
   Tool,
 } from '@modelcontextprotocol/sdk/types.js';
 import type { Observable } from 'rxjs';
@@ -20,7 +21,11 @@ export interface McpClientLike {
   disconnect(): Promise<void>;
   isConnected(): boolean;
   listTools(): Promise<Tool[]>;
-  callTool(name: string, args: ToolArguments): Promise<CallToolResult>;
+  callTool(
+    name: string,
+    args: ToolArguments,
+    options?: Pick<CallOptions, 'signal' | 'onProgress'>,
+  ): Promise<CallToolResult>;
 }
 
 /** One server, under its own names. Lists come from its catalogue; a request connects if it must. */
@@ -33,7 +38,11 @@ export interface McpClient extends McpClientLike {
   readonly instructions: string | undefined;
   /** Such as `2025-11-25`. Unknown until the server has been connected or read from the cache. */
   readonly protocolVersion: string | undefined;
-  callTool(name: string, args?: ToolArguments, options?: CallOptions): Promise<CallToolResult>;
+  /** What the server declares. Unknown as long as `protocolVersion` is. */
+  readonly capabilities?: ServerCapabilities | undefined;
+  /** The settings of the protocol extensions that the server supports, by their ids. */
+  readonly extensions?: Readonly<Record<string, object>> | undefined;
+  callTool(name: string, args?: ToolArguments | object, options?: CallOptions): Promise<CallToolResult>;
   getTools(): Promise<Record<string, Tool>>;
   listPrompts(): Promise<Prompt[]>;
   getPrompt(name: string, args?: Record<string, string>, options?: RequestOptions): Promise<GetPromptResult>;

@@ -1,4 +1,5 @@
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
+import type { LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import type { ServerOAuthConfig } from './auth.js';
 
 /** What any server's config may say, whatever its transport. Times are in milliseconds. */
@@ -20,6 +21,10 @@ export interface CommonServerOptions {
   maxTotalTimeout?: number;
   connectTimeout?: number;
   idleTimeout?: number;
+  /** The most requests that callers have with the server at once. Further ones wait, in order. */
+  maxConcurrent?: number;
+  /** The least severe log messages that the server is asked for. */
+  logLevel?: LoggingLevel;
 }
 
 /** Fixed headers, or a function that is asked before each request. */
@@ -79,3 +84,21 @@ export type ServerConfig =
   | (CommonServerOptions & { type?: undefined } & (StdioConfig | RemoteConfig | ScriptConfig))
   | (CommonServerOptions & { type?: 'http'; baseUrl: string } & Omit<RemoteConfig, 'url'>)
   | TransportConfig;
+
+/** A script or a `baseUrl` may stand for the `command` or `url` of a declared type. */
+type OptionsOf<Type> = Type extends keyof TransportConfigs
+  ?
+      | TransportConfigs[Type]
+      | (TransportConfigs[Type] extends { command: string } ? ScriptConfig : never)
+      | (TransportConfigs[Type] extends { url: string }
+          ? Omit<TransportConfigs[Type], 'url'> & ({ baseUrl: string } | { script: string })
+          : never)
+  : never;
+
+/** `ServerConfig` must take any `type`, so a method infers that, and checks a declared one against its own options too. */
+export type CheckedConfig<Type> = ServerConfig & { type?: Type } & ([Type] extends [keyof TransportConfigs]
+    ? OptionsOf<Type> | { type?: undefined }
+    : unknown);
+export type CheckedConfigs<Types> = { readonly [Name in keyof Types]: CheckedConfig<Types[Name]> };
+
+export type ServerConfigs = Readonly<Record<string, ServerConfig>>;

@@ -29,10 +29,26 @@ export interface ConfirmationRequest {
   /** Aborts when the caller gives up, the server is removed or the manager closes. */
   readonly signal: AbortSignal;
   readonly tenant?: string;
+  readonly context?: unknown;
   readonly approval: ApprovalMemory;
 }
 
 export interface ConfirmationPlugin {
   /** `true` allows, `false` or a throw denies, and `undefined` asks the next plugin. If all pass, the call is denied. */
   requestConfirmation(request: ConfirmationRequest): Promise<boolean | undefined>;
+}
+
+/** One stored "always". */
+export interface StandingApproval {
+  /** Absent for an approval from release 0.1.0 whose server is not registered. */
+  readonly server?: string;
+  /** The server's own name for the tool. */
+  readonly tool: string;
+}
+
+/** One manager's, and so one tenant's, stored approvals. */
+export interface StandingApprovals {
+  list(): Promise<StandingApproval[]>;
+  /** Forgets one tool's approval, or with no `tool` all of a server's. It says whether there was any. */
+  revoke(approval: { readonly server?: string; readonly tool?: string }): Promise<boolean>;
 }

@@ -50,7 +50,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** For a wait that the caller's signal ended, where no one server is concerned. */
+/** For a wait that the caller's signal ended. */
 export function aborted(cause: unknown): PatchbayError {
   return new PatchbayError('ABORTED', 'The request was aborted.', { cause });
 }

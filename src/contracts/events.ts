@@ -37,6 +37,8 @@ export interface CallEvent {
   readonly server: string;
   readonly toolName: string;
   readonly originalName: string;
+  readonly tenant?: string;
+  readonly context?: unknown;
   readonly durationMs: number;
   /** `tool-error` is a result with `isError`; `failed` is a throw. */
   readonly outcome: 'ok' | 'tool-error' | 'failed';

@@ -1,10 +1,10 @@
 import type { ContainerModule } from 'inversify';
 import type { Logger } from 'winston';
 import type { OAuthOptions } from './auth.js';
-import type { Middleware } from './calls.js';
+import type { Interceptor, Middleware } from './calls.js';
 import type { ServerConfig } from './config.js';
 import type { ConfirmationPlugin } from './confirmation.js';
-import type { ServerRequestHandlers } from './handlers.js';
+import type { ClientFeatures } from './handlers.js';
 import type { Limits } from './limits.js';
 import type { Naming } from './naming.js';
 import type { SearchPlugin } from './search.js';
@@ -14,7 +14,7 @@ import type { TransportPlugin } from './transport.js';
 type ConfirmationChoice = 'prompt' | 'allow' | 'deny' | ConfirmationPlugin;
 
 /** What it takes to reach a server, with or without a manager. */
-export interface ConnectionOptions extends ServerRequestHandlers {
+export interface ConnectionOptions extends ClientFeatures {
   /** These win over built-ins of the same `type`. */
   readonly transports?: readonly TransportPlugin[];
   /** By default, warnings go to stderr; `MCP_DEBUG=1` adds debug entries. */
@@ -26,6 +26,10 @@ export interface ConnectionOptions extends ServerRequestHandlers {
   readonly limits?: Partial<Limits>;
   /** Whose manager this is. It keys everything in the store, and plugins see it on each call. */
   readonly tenant?: string;
+  /** The first is outermost. */
+  readonly interceptors?: Interceptor | readonly Interceptor[];
+  /** The default for each request's `bigIntegers`. */
+  readonly bigIntegers?: boolean;
   readonly modules?: readonly ContainerModule[];
 }
 
@@ -48,6 +52,8 @@ export interface StartOptions {
   readonly lazy?: boolean;
   /** Stop waiting after this long. Slow servers go on connecting and join later. */
   readonly waitMs?: number;
+  /** List a server from its cached catalogue at once, while it connects. A call waits for it. */
+  readonly fromCache?: boolean;
 }
 
 export interface ListOptions {
@@ -60,11 +66,29 @@ export interface ScriptOptions {
   readonly failThenRaise?: boolean;
 }
 
+/** A connection that is about to be made for a tenant's own server. */
+export interface GuardedRequest {
+  readonly url: URL;
+  /** The IP address that will be connected to. */
+  readonly address: string;
+  readonly tenant: string;
+  readonly server: string;
+}
+
+export interface GuardOptions {
+  /** The transport types that a tenant's server may have. By default, `http`, `sse` and `websocket`. */
+  readonly types?: readonly string[];
+  /** Only `true` allows the connection. By default, `publicAddressesOnly`. */
+  readonly allowRequest?: (request: GuardedRequest) => boolean | Promise<boolean>;
+}
+
 export interface TenantOptions extends Omit<ClientManagerOptions, 'tenant'> {
-  /** One tenant's own servers, with that tenant's headers. Asked each time the tenant's manager is opened. */
+  /** One tenant's own servers, with that tenant's headers. Asked when its manager opens, and at each `reload`. */
   readonly servers?: (tenant: string) => Record<string, ServerConfig> | Promise<Record<string, ServerConfig>>;
   /** Servers that run once and appear in every tenant's manager. */
   readonly sharedServers?: Record<string, ServerConfig>;
+  /** Limits what a tenant's own servers may be and reach. Set it, if only to `{}`, where tenants supply configs. */
+  readonly guard?: GuardOptions;
   /** How a tenant's servers start. */
   readonly start?: StartOptions;
   /** The most managers kept open; the one idle longest is closed first. By default, 500. */

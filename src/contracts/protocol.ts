@@ -1,17 +1,72 @@
-import type { ListKind } from './session.js';
-
 // Facts of MCP and JSON-RPC. The SDKs have most of them, but importing an SDK for one would slow the start.
 
 /** The first revision with no handshake. Revisions are dates, so they compare as text. */
 export const FIRST_STATELESS_VERSION = '2026-07-28';
 
+/** Newest first. A test keeps them in step with the SDK. */
+export const HANDSHAKE_VERSIONS: readonly string[] = [
+  '2025-11-25',
+  '2025-06-18',
+  '2025-03-26',
+  '2024-11-05',
+  '2024-10-07',
+];
+
 /** What a config's `protocol` may say. */
 export const PROTOCOL_CHOICES: readonly string[] = ['auto', 'legacy', '2026-07-28'];
 
+export type ListKind = 'tools' | 'prompts' | 'resources';
 export const LIST_KINDS: readonly ListKind[] = ['tools', 'prompts', 'resources'];
 
 export const METHOD_NOT_FOUND = -32601;
+export const INVALID_PARAMS = -32602;
+export const INTERNAL_ERROR = -32603;
+export const RESOURCE_NOT_FOUND = -32002;
+export const HEADER_MISMATCH = -32020;
+export const MISSING_CAPABILITY = -32021;
 export const UNSUPPORTED_VERSION = -32022;
+export const URL_ELICITATION_REQUIRED = -32042;
+
+// The protocol's own members of `_meta`, and the extension that the core speaks.
+export const VERSION_KEY = 'io.modelcontextprotocol/protocolVersion';
+export const CAPABILITIES_KEY = 'io.modelcontextprotocol/clientCapabilities';
+export const CLIENT_INFO_KEY = 'io.modelcontextprotocol/clientInfo';
+export const SERVER_INFO_KEY = 'io.modelcontextprotocol/serverInfo';
+export const LOG_LEVEL_KEY = 'io.modelcontextprotocol/logLevel';
+export const SUBSCRIPTION_KEY = 'io.modelcontextprotocol/subscriptionId';
+export const RELATED_TASK_KEY = 'io.modelcontextprotocol/related-task';
+export const TASKS_EXTENSION = 'io.modelcontextprotocol/tasks';
+
+/** From the least severe to the most. */
+export const LOG_LEVELS: readonly string[] = [
+  'debug',
+  'info',
+  'notice',
+  'warning',
+  'error',
+  'critical',
+  'alert',
+  'emergency',
+];
+
+/** How often a server may ask for more input to one request. */
+export const MOST_INPUT_ROUNDS = 10;
+/** How many of a server's requests may wait for an answer at once. */
+export const MOST_OPEN_QUESTIONS = 1000;
+
+/** The parameter that 2026-07-28 repeats in `Mcp-Name`, by method. */
+export const NAME_PARAMS: ReadonlyMap<string, string> = new Map([
+  ['tools/call', 'name'],
+  ['prompts/get', 'name'],
+  ['resources/read', 'uri'],
+  ['tasks/get', 'taskId'],
+  ['tasks/update', 'taskId'],
+  ['tasks/cancel', 'taskId'],
+  ['events/poll', 'name'],
+  ['events/stream', 'name'],
+  ['events/subscribe', 'name'],
+  ['events/unsubscribe', 'name'],
+]);
 
 type Members = Partial<Record<'id' | 'method' | 'params' | 'result' | 'error', unknown>>;
 

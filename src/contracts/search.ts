@@ -17,11 +17,22 @@ export interface SearchResult {
 /** One manager's index. It learns of the present tools, and then of each change, through `update`. */
 export interface SearchIndex {
   update(change: ToolChange): void;
+  /** Awaited before each search, so that `update` may queue its work and do it between turns of the event loop. */
+  ready?(): Promise<void>;
   /** The best matches, best first. */
   search(query: string, options: SearchOptions & { readonly limit: number }): SearchResult[] | Promise<SearchResult[]>;
 }
 
+export interface SearchContext {
+  readonly store: StorePlugin;
+  readonly logger: Logger;
+  /** Aborts when the manager closes. */
+  readonly signal?: AbortSignal;
+}
+
 export interface SearchPlugin {
-  /** Called once for each manager, at its first search, so that tenants share no index. */
-  createIndex(context: { readonly store: StorePlugin; readonly logger: Logger }): SearchIndex;
+  /** Asks for the index to be created with the manager, so that it can work before the first search. */
+  readonly eager?: boolean;
+  /** Called once for each manager, so that tenants share no index. Unless `eager`, that is at its first search. */
+  createIndex(context: SearchContext): SearchIndex;
 }

@@ -6,6 +6,8 @@ export const TOKENS = {
   Confirmation: Symbol.for('mcp-patchbay.Confirmation'),
   /** Many `Middleware` functions; the first bound is outermost. */
   Middleware: Symbol.for('mcp-patchbay.Middleware'),
+  /** Many `Interceptor` functions; the first bound is outermost. */
+  Interceptor: Symbol.for('mcp-patchbay.Interceptor'),
   Naming: Symbol.for('mcp-patchbay.Naming'),
   Logger: Symbol.for('mcp-patchbay.Logger'),
   Store: Symbol.for('mcp-patchbay.Store'),
@@ -17,8 +19,8 @@ export const TOKENS = {
 export const INTERNAL_TOKENS = {
   Environment: Symbol('Environment'),
   Connector: Symbol('Connector'),
+  CallEvents: Symbol('CallEvents'),
   Confirmations: Symbol('Confirmations'),
   Naming: Symbol('Naming'),
   Search: Symbol('Search'),
-  Auth: Symbol('Auth'),
 } as const;

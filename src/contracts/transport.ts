@@ -1,6 +1,7 @@
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
+import type { AuthPlugin } from './auth.js';
 import type { TransportConfig } from './config.js';
 import type { PatchbayError } from './errors.js';
 import type { Limits } from './limits.js';
@@ -8,7 +9,10 @@ import type { StorePlugin } from './store.js';
 
 /** The values that must not appear in one server's logs, errors and events. Those in its config are known already. */
 export interface Secrets {
+  /** Only the newest values are remembered, since tokens are replaced for as long as a connection lives. */
   add(value: string): void;
+  /** Like `add`, but remembered at least until the returned function is called: for one request's credentials. */
+  hold?(value: string, headerName?: string): () => void;
   redact(text: string): string;
 }
 
@@ -24,8 +28,33 @@ export interface TransportContext {
   /** The manager's store. A tenant sees only its own keys. */
   readonly store: StorePlugin;
   readonly tenant?: string;
+  /** Several tenants use the server, so what it prints may go to `logger` but never into an error. */
+  readonly isShared?: boolean;
+  /** The manager's OAuth, for a transport to which logins apply. */
+  readonly auth?: AuthPlugin;
+  /** To be awaited before each connection, with the IP address that will be used. It rejects if that is not allowed. */
+  readonly guard?: (url: URL, address: string) => Promise<void>;
   /** Stops this server's timeouts while `work` waits for a person, as a login does. */
   withoutTimeouts<T>(work: () => Promise<T>): Promise<T>;
+}
+
+/** What a transport may say of itself. A plugin that delegates to another thereby says the same. */
+export interface TransportTraits {
+  /** The era to try first. By default `stateless` with `hasPerRequestStream`, and `handshake` without. */
+  readonly firstEra?: 'handshake' | 'stateless';
+  /** A config for another transport, to try in the handshake era if the server does not answer on this one. */
+  readonly fallback?: TransportConfig;
+  /** The config with which `login()` and `logout()` go to the OAuth plugin. Without it they are refused. */
+  readonly login?: TransportConfig<'http' | 'sse'>;
+  /** Whether every other way to open would fail as this one did. A probe is a guess, which a server may ignore. */
+  endsNegotiation?(error: unknown, isProbe: boolean): boolean;
+}
+
+/** The SDK's `Transport`, with the optional members that the host reads. */
+export interface PluginTransport extends Transport {
+  /** As in the 2.x SDK: each request has a stream and headers of its own, and so may have its own credentials. */
+  readonly hasPerRequestStream?: boolean;
+  readonly traits?: TransportTraits;
 }
 
 /**
@@ -37,7 +66,11 @@ export interface TransportContext {
  */
 export interface TransportPlugin<Type extends string = string> {
   readonly type: Type;
-  create(config: TransportConfig<Type>, context: TransportContext): Transport | Promise<Transport>;
+  create(config: TransportConfig<Type>, context: TransportContext): PluginTransport | Promise<PluginTransport>;
+  /** Says what is wrong with a config when it is registered, as in `needs "port" to be a number`. It quotes no value. */
+  checkConfig?(config: TransportConfig<Type>): string | undefined;
+  /** What decides which server a config reaches, beyond its own fields. A cached catalogue serves only an equal one. */
+  identify?(config: TransportConfig<Type>): Record<string, unknown>;
 }
 
 /**

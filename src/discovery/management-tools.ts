@@ -2,6 +2,7 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { aborted, PatchbayError } from '../contracts/errors.js';
 import type { SearchResult } from '../contracts/search.js';
+import { parseExactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
 import { quoted } from '../support/text.js';
 import { untilAborted } from '../support/waiting.js';
@@ -48,10 +49,10 @@ export function managementTools(controls: Controls): AgentTool[] {
     }),
     tool(
       'search_mcp_tools',
-      'Find tools on all MCP servers. Each result has the server and input schema that use_tool_from_server needs. ' +
+      'Find tools on all MCP servers. Each result has the server and input type that use_tool_from_server needs. ' +
         'Search for one step of a task at a time.',
       {
-        required: { query: { type: 'string', description: "Keywords for what the tool should do, or a tool's name." } },
+        required: { query: { type: 'string', description: "Keywords for what the tool should do, or tools' names." } },
         optional: {
           top_k: {
             type: 'integer',
@@ -60,7 +61,7 @@ export function managementTools(controls: Controls): AgentTool[] {
         },
       },
       async (args, { signal }) => {
-        const search = controls.search(textArgument(args, 'query'), resultCount(args.top_k));
+        const search = searchFor(textArgument(args, 'query'), args.top_k, controls);
         return describeSearch(await untilAborted(search, signal, aborted), controls.list());
       },
     ),
@@ -72,7 +73,7 @@ export function managementTools(controls: Controls): AgentTool[] {
         optional: {
           tool_input: {
             type: 'object',
-            description: "The arguments, as the tool's input schema describes them.",
+            description: "The arguments, as the tool's input type describes them.",
             additionalProperties: true,
           },
         },
@@ -99,6 +100,15 @@ function textArgument(args: ToolArguments, name: string): string {
   throw invalid(`"${name}" is required, and must be text.`);
 }
 
+/** Unless the model set a count, it gets every tool that it named. */
+async function searchFor(query: string, count: unknown, controls: Controls): Promise<SearchResult[]> {
+  const results = await controls.search(query, resultCount(count));
+  if ((count ?? null) !== null || results[DEFAULT_RESULTS - 1]?.score !== 1) return results;
+  const more = await controls.search(query, MOST_RESULTS);
+  const names = new Set(more.filter(({ score }) => score === 1).map(({ tool }) => tool.originalName));
+  return more.slice(0, Math.max(DEFAULT_RESULTS, names.size));
+}
+
 function resultCount(given: unknown): number {
   const count = Number(given ?? DEFAULT_RESULTS);
   if (Number.isInteger(count) && count > 0) return Math.min(count, MOST_RESULTS);
@@ -112,7 +122,7 @@ function toolInput(args: ToolArguments): ToolArguments {
   let input = args.tool_input ?? {};
   try {
     // Models often write a free-form object as JSON text.
-    if (typeof input === 'string') input = JSON.parse(input.trim() || '{}') as object;
+    if (typeof input === 'string') input = parseExactly(input.trim() || '{}') as object;
   } catch {
     // Refused below.
   }

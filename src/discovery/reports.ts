@@ -1,6 +1,9 @@
+import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { SearchResult } from '../contracts/search.js';
+import { briefType } from '../schema/print.js';
+import { argumentsSchema } from '../schema/print-module.js';
+import { stringifyExactly } from '../support/exact-json.js';
 import { oneLine, printable, quoted, truncate } from '../support/text.js';
-import { briefSchema } from './brief-schema.js';
 import type { AgentTool, ServerSummary } from './types.js';
 
 // What the management tools say. A server's text is bounded, and cannot pose as a line of the report.
@@ -9,6 +12,8 @@ const NAMES_IN_LIST = 8;
 const NAMES_WHEN_ACTIVE = 60;
 const SUMMARY_CHARS = 300;
 const FULL_TEXT_CHARS = 4000;
+const BRIEF_INPUT_CHARS = 1500;
+const FULL_INPUT_CHARS = 30_000;
 
 const short = (text: string): string => truncate(oneLine(text.slice(0, FULL_TEXT_CHARS)), SUMMARY_CHARS);
 const indented = (text: string): string =>
@@ -53,13 +58,34 @@ export function describeSearch(results: readonly SearchResult[], servers: readon
   ].join('\n');
 }
 
-/** The tool that was asked for by name is shown in full, which is how a model gets what a summary left out. */
-function describeMatch({ tool, score }: SearchResult, index: number): string {
-  const isNamed = index === 0 && score === 1;
+/** A tool that was asked for by name is shown in full, which is how a model gets what a summary left out. */
+function describeMatch({ tool, score }: SearchResult, index: number, results: readonly SearchResult[]): string {
+  const isNamed = score === 1 && results.findIndex((other) => other.tool.originalName === tool.originalName) === index;
   const description = (isNamed ? indented : short)(tool.description ?? tool.title ?? '');
   return [
     `${index + 1}. ${tool.name} (server: ${oneLine(tool.server)}, match: ${Math.round(score * 100)}%)`,
     ...(description ? [`   ${description}`] : []),
-    `   Input: ${briefSchema(tool.inputSchema, isNamed)}`,
+    `   Input: ${describeInput(tool.inputSchema, isNamed)}`,
   ].join('\n');
+}
+
+/** As a type, which is short. A named tool has its JSON Schema, since a type cannot say all that a schema can. */
+function describeInput(schema: Tool['inputSchema'], isNamed: boolean): string {
+  const json = isNamed ? stringifyExactly({ ...schema, $schema: undefined }) : undefined;
+  if (json && json.length <= FULL_INPUT_CHARS) return printable(json);
+  // The end may be cut off, so required parameters come first.
+  const required = new Set(schema.required);
+  const properties = Object.entries(schema.properties ?? {}).sort(
+    ([a], [b]) => Number(required.has(b)) - Number(required.has(a)),
+  );
+  const ordered = { ...schema, ...(schema.properties && { properties: Object.fromEntries(properties) }) };
+  const { text, isShortened } = briefType(
+    argumentsSchema({ inputSchema: ordered }),
+    isNamed ? FULL_INPUT_CHARS : BRIEF_INPUT_CHARS,
+    {
+      integer: 'integer',
+    },
+  );
+  if (!isShortened) return text;
+  return `${text} (shortened${isNamed ? '' : "; search for the tool's exact name to see its whole schema"})`;
 }

@@ -1,10 +1,13 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { distinctUntilChanged, endWith, ignoreElements, map, merge, type Observable, Subject, takeUntil } from 'rxjs';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
-import { aborted } from '../contracts/errors.js';
+import { aborted, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool, ServerStatus } from '../contracts/events.js';
 import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { ClientManager } from '../manager/client-manager.js';
+import { assertNotRounded, repairArguments } from '../schema/repair.js';
+import { suggestionFor } from '../support/suggest.js';
+import { quoted } from '../support/text.js';
 import { untilAborted } from '../support/waiting.js';
 import { agentTool } from './agent-tool.js';
 import { managementTools } from './management-tools.js';
@@ -17,7 +20,7 @@ import type { AgentTool, ServerSummary } from './types.js';
 export class ServerManager {
   /** Replays what `getAllTools()` gives, emits whenever that changes, and completes when the manager closes. */
   readonly tools$: Observable<readonly AgentTool[]>;
-  readonly #manager: ClientManager;
+  readonly manager: ClientManager;
   readonly #managementTools: readonly AgentTool[];
   readonly #chosen$ = new Subject<void>();
   readonly #offered = new WeakMap<RegisteredTool, AgentTool>();
@@ -27,7 +30,7 @@ export class ServerManager {
   #choiceInForce = 0;
 
   constructor(manager: ClientManager) {
-    this.#manager = manager;
+    this.manager = manager;
     this.#managementTools = managementTools({
       list: () => this.listServers(),
       search: (query, limit) => this.searchTools(query, { limit }),
@@ -39,8 +42,9 @@ export class ServerManager {
       },
       disconnect: () => this.disconnectFromServer(),
       use: async (server, name, input, options) => {
-        const shown = this.#toolsOf(server).find((tool) => tool.name === name);
-        return this.useToolFromServer(server, shown?.originalName ?? name, input, options);
+        const tool = await this.#find(server, name, ['name', 'originalName'], options);
+        assertNotRounded(input, tool.inputSchema);
+        return this.#call(tool, repairArguments(input, tool.inputSchema), options);
       },
     });
     this.tools$ = merge(this.#chosen$, manager.tools$).pipe(
@@ -52,12 +56,12 @@ export class ServerManager {
 
   /** Indexes every server. It starts only the lazy ones that have no usable catalogue. */
   async initialize(): Promise<void> {
-    await this.#manager.searchTools('', { limit: 1 });
+    await this.manager.searchTools('', { limit: 1 });
   }
 
   /** Best first. A score from 0 to 1 says how well the query is matched, whatever the other results are. */
   searchTools(query: string, options?: SearchOptions): Promise<SearchResult[]> {
-    return this.#manager.searchTools(query, options);
+    return this.manager.searchTools(query, options);
   }
 
   /** Every registered server, failed ones too. It starts none and waits for none. */
@@ -67,7 +71,7 @@ export class ServerManager {
     for (const tool of this.#registeredTools()) names.get(tool.server)?.push(tool.name);
     return statuses.map((status) => ({
       ...status,
-      description: this.#manager.getClient(status.name).description,
+      description: this.manager.getClient(status.name).description,
       tools: names.get(status.name) ?? [],
       active: status.name === this.#chosen,
     }));
@@ -103,9 +107,7 @@ export class ServerManager {
     input?: ToolArguments,
     options?: CallOptions,
   ): Promise<CallToolResult> {
-    const tools = this.#toolsOf(server);
-    const found = tools.find(({ originalName }) => originalName === tool) ?? tools.find(({ name }) => name === tool);
-    return this.#manager.executeTool(found?.originalName ?? tool, input, { ...options, server });
+    return this.#call(await this.#find(server, tool, ['originalName', 'name'], options), input, options);
   }
 
   getServerManagementTools(): AgentTool[] {
@@ -121,12 +123,45 @@ export class ServerManager {
     return [...this.#managementTools, ...this.getActiveServerTools()];
   }
 
+  /** Only among the tools that models are offered: the manager would also call one that is only for apps. */
+  async #find(
+    server: string,
+    name: string,
+    fields: readonly ('name' | 'originalName')[],
+    options: CallOptions | undefined,
+  ): Promise<RegisteredTool> {
+    const among = (tools: readonly RegisteredTool[]): RegisteredTool | undefined =>
+      fields.flatMap((field) => tools.find((tool) => tool[field] === name) ?? [])[0];
+    const known = among(this.#toolsOf(server));
+    if (known) return known;
+    await untilAborted(this.#awaitTools(server), options?.signal, aborted);
+    const tools = this.#toolsOf(server);
+    const found = among(tools);
+    if (found) return found;
+    const suggestion = suggestionFor(name, new Set(tools.map((tool) => tool[fields[0]!])));
+    throw new PatchbayError(
+      'TOOL_NOT_FOUND',
+      `The server ${quoted(server)} has no tool ${quoted(name)}.${suggestion}`,
+      {
+        server,
+      },
+    );
+  }
+
+  #call(
+    { server, originalName }: RegisteredTool,
+    args?: ToolArguments,
+    options?: CallOptions,
+  ): Promise<CallToolResult> {
+    return this.manager.executeTool(originalName, args, { ...options, server });
+  }
+
   async #awaitTools(server: string): Promise<void> {
-    const client = this.#manager.getClient(server);
+    const client = this.manager.getClient(server);
     const hasFailed = this.#statuses().some(({ name, state }) => name === server && state === 'failed');
     await (hasFailed ? client.connect() : client.listTools());
     // At start-up, names wait briefly for earlier servers. A search of one server ends when that server has its own.
-    if (this.#toolsOf(server).length === 0) await this.#manager.searchTools('', { server, limit: 0 });
+    if (this.#toolsOf(server).length === 0) await this.manager.searchTools('', { server, limit: 0 });
   }
 
   #choose(name: string | undefined, choice: number): void {
@@ -155,7 +190,7 @@ export class ServerManager {
 
   #wrap({ server, originalName, title, description, inputSchema }: RegisteredTool, name: string): AgentTool {
     return agentTool({ name, description: description ?? title ?? '', inputSchema }, (args, options) =>
-      this.#manager.executeTool(originalName, args, { ...options, server }),
+      this.useToolFromServer(server, originalName, args, options),
     );
   }
 
@@ -164,11 +199,11 @@ export class ServerManager {
   }
 
   #registeredTools(): readonly RegisteredTool[] {
-    return replayed(this.#manager.tools$);
+    return replayed(this.manager.tools$);
   }
 
   #statuses(): readonly ServerStatus[] {
-    return replayed(this.#manager.servers$);
+    return replayed(this.manager.servers$);
   }
 }
 

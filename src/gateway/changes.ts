@@ -1,42 +1,67 @@
-import { INVALID_PARAMS, ProtocolError, type ServerEvent } from '@modelcontextprotocol/server';
-import { auditTime, map, merge, type Observable, Subscription } from 'rxjs';
+import { auditTime, type Observable, startWith, Subscription } from 'rxjs';
+import { SUBSCRIPTION_KEY } from '../contracts/protocol.js';
 import { isRecord } from '../support/json.js';
+import { onAbort } from '../support/waiting.js';
+import type { Exchange } from './exchange.js';
 import type { Hub } from './hub.js';
+import { invalidParams, type RpcNotification } from './json-rpc.js';
+import { withMeta } from './meta.js';
+import type { Toolbox } from './toolbox.js';
 
 /** Changes that come together, as when several servers start, cost a client one re-list. */
 const COALESCE_MS = 25;
 const MOST_WATCHES = 10_000;
 
-/** The list changes and resource updates that one client hears of. */
-export class ChangeFeed {
-  readonly #hub: Hub;
-  readonly #publish: (event: ServerEvent) => void;
-  readonly #lists: Subscription;
-  readonly #watches = new Map<string, Subscription>();
+const LISTS = ['tools', 'prompts', 'resources'] as const;
+type List = (typeof LISTS)[number];
 
-  constructor(hub: Hub, toolChanges$: Observable<unknown>, publish: (event: ServerEvent) => void) {
-    this.#hub = hub;
+/** `key` is the same for notifications of which only the newest matters. */
+type Publish = (notification: RpcNotification, key: unknown) => void;
+
+/** The list changes and resource updates that one session or listen stream hears of. */
+export class ChangeFeed {
+  readonly #publish: Publish;
+  readonly #lists: readonly List[];
+  readonly #watches = new Map<string, Subscription>();
+  #listChanges = new Subscription();
+  #hub: Hub | undefined;
+
+  constructor(publish: Publish, lists: readonly List[] = LISTS) {
     this.#publish = publish;
-    const announce = (changes$: Observable<unknown>, event: ServerEvent): Observable<ServerEvent> =>
-      changes$.pipe(
-        auditTime(COALESCE_MS),
-        map(() => event),
-      );
-    this.#lists = merge(
-      announce(toolChanges$, { kind: 'tools_list_changed' }),
-      announce(hub.manager.promptChanges$, { kind: 'prompts_list_changed' }),
-      announce(hub.manager.resourceChanges$, { kind: 'resources_list_changed' }),
-    ).subscribe(publish);
+    this.#lists = lists;
+  }
+
+  /** Takes changes from this hub. If it took them from another before, any list may differ. */
+  follow(hub: Hub, toolbox: Toolbox): this {
+    if (this.#hub === hub) return this;
+    const isMove = this.#hub !== undefined;
+    const uris = [...this.#watches.keys()];
+    this.close();
+    this.#hub = hub;
+    this.#listChanges = new Subscription();
+    const { promptChanges$: prompts, resourceChanges$: resources } = hub.manager;
+    const changes: Record<List, Observable<unknown>> = { tools: toolbox.changes$, prompts, resources };
+    for (const list of this.#lists) {
+      const notification = { method: `notifications/${list}/list_changed` };
+      const announce = (): void => this.#publish(notification, notification);
+      this.#listChanges.add(changes[list].pipe(auditTime(COALESCE_MS)).subscribe(announce));
+      if (isMove) announce();
+    }
+    for (const uri of uris) this.watch(uri);
+    return this;
   }
 
   watch(uri: string): void {
-    if (this.#watches.has(uri) || this.#lists.closed) return;
+    if (this.#watches.has(uri) || !this.#hub) return;
     if (this.#watches.size >= MOST_WATCHES)
-      throw new ProtocolError(INVALID_PARAMS, `A client can watch at most ${MOST_WATCHES} resources.`);
-    // An update may name a part of the resource, but a listen stream passes only the very URIs in its filter.
-    const next = (): void => this.#publish({ kind: 'resource_updated', uri });
-    const updates$ = this.#hub.manager.watchResource(uri, { server: this.#hub.ownerOf(uri)?.name });
-    this.#watches.set(uri, updates$.subscribe(next));
+      throw invalidParams(`A client can watch at most ${MOST_WATCHES} resources.`);
+    // An update may name a part of the resource, but clients look for the very URI that they asked for.
+    const notification = { method: 'notifications/resources/updated', params: { uri } };
+    const updates$ = this.#hub.manager.watchResource(uri, { server: this.#hub.ownerOf(uri) });
+    this.#watches.set(
+      uri,
+      updates$.subscribe(() => this.#publish(notification, notification)),
+    );
   }
 
   unwatch(uri: string): void {
@@ -44,25 +69,45 @@ export class ChangeFeed {
     this.#watches.delete(uri);
   }
 
-  /** Watches what these `subscriptions/listen` requests ask for, and nothing else. */
-  watchFor(listens: Iterable<unknown>): void {
-    const wanted = new Set([...new Set([...listens].flatMap(urisIn))].slice(0, MOST_WATCHES));
-    for (const uri of this.#watches.keys()) if (!wanted.has(uri)) this.unwatch(uri);
-    for (const uri of wanted) this.watch(uri);
-  }
-
   close(): void {
-    this.#lists.unsubscribe();
-    this.watchFor([]);
+    this.#listChanges.unsubscribe();
+    for (const uri of this.#watches.keys()) this.unwatch(uri);
   }
 }
 
-export function isListen(message: unknown): message is { id: unknown } {
-  return isRecord(message) && message.method === 'subscriptions/listen';
+/** Serves a `subscriptions/listen`, which stays open until it is cancelled. */
+export async function listen(exchange: Exchange): Promise<undefined> {
+  const { notifications: filter } = exchange.params;
+  if (!isRecord(filter)) throw invalidParams('The parameter "notifications" must be an object.');
+  const lists = LISTS.filter((list) => filter[`${list}ListChanged`] === true);
+  const uris = textsIn(filter.resourceSubscriptions).slice(0, MOST_WATCHES);
+  const { hub, signal } = exchange;
+  const taskIds = textsIn(filter.taskIds).slice(0, MOST_WATCHES);
+  const found = await Promise.allSettled(taskIds.map((id) => hub.tasks.named(exchange, id)));
+  const tasks = found.flatMap((lookup) => (lookup.status === 'fulfilled' ? [lookup.value] : []));
+  const tagged = ({ method, params }: RpcNotification): RpcNotification => ({
+    method,
+    params: withMeta(params, { [SUBSCRIPTION_KEY]: exchange.id }),
+  });
+  const publish: Publish = (notification, key) => exchange.notify(tagged(notification), key);
+  const notifications = {
+    ...Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true])),
+    ...(uris.length > 0 && { resourceSubscriptions: uris }),
+    ...(tasks.length > 0 && { taskIds: tasks.map(({ id }) => id) }),
+  };
+  publish({ method: 'notifications/subscriptions/acknowledged', params: { notifications } }, exchange);
+
+  const feed = new ChangeFeed(publish, lists).follow(hub, exchange.toolbox);
+  for (const uri of uris) feed.watch(uri);
+  const watches = new Subscription(() => feed.close());
+  for (const task of tasks) {
+    const announce = (): void => publish({ method: 'notifications/tasks', params: task.describe() }, task);
+    // It may have changed since the client last asked.
+    watches.add(task.changes$.pipe(startWith(undefined)).subscribe(announce));
+  }
+  onAbort(signal, () => watches.unsubscribe());
 }
 
-function urisIn(listen: unknown): string[] {
-  const filter = isRecord(listen) && isRecord(listen.params) ? listen.params.notifications : undefined;
-  const uris: unknown = isRecord(filter) ? filter.resourceSubscriptions : undefined;
-  return Array.isArray(uris) ? uris.filter((uri) => typeof uri === 'string') : [];
+function textsIn(list: unknown): string[] {
+  return Array.isArray(list) ? [...new Set(list.filter((item) => typeof item === 'string'))] : [];
 }

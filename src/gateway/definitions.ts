@@ -11,7 +11,7 @@ import {
 import { Ajv } from 'ajv';
 import type { ZodType } from 'zod';
 import type { RegisteredPrompt, RegisteredTool } from '../contracts/events.js';
-import { isRecord } from '../support/json.js';
+import { isRecord, mapStrings } from '../support/json.js';
 
 // Definitions as a client is shown them. The official clients reject a whole list for one item that they dislike,
 // which here would hide every server's tools, so the part that they would dislike is left out.
@@ -25,15 +25,32 @@ function remembered<Given extends object, Shown>(show: (given: Given) => Shown):
   };
 }
 
-/** Without `execution` too, which offers tasks that the gateway does not relay. */
 export const shownTool = remembered((registered: RegisteredTool): Tool => {
-  const { server: _server, originalName: _name, execution: _tasks, inputSchema, outputSchema, ...rest } = registered;
+  const { server: _server, originalName: _name, inputSchema, outputSchema, ...rest } = registered;
   return {
     inputSchema: { type: 'object' },
     ...withoutFaults(ToolSchema, { ...rest, inputSchema: withObjectProperties(inputSchema) }),
     ...(outputSchema && compiles(outputSchema) && { outputSchema: withObjectProperties(outputSchema) }),
   } as Tool;
 });
+
+/** The handshake era takes only an object as structured content, so any other goes under the key `result`. */
+export const forHandshakeEra = remembered((tool: Tool): Tool => {
+  const { outputSchema } = tool;
+  if (!outputSchema || !needsWrapping(outputSchema)) return tool;
+  const { $schema, ...wrapped } = outputSchema as Record<string, unknown>;
+  // A schema with an `$id` is the base of its own references, wherever it stands.
+  const result = '$id' in wrapped ? wrapped : mapStrings(wrapped, rebasedReference);
+  return { ...tool, outputSchema: { $schema, type: 'object', properties: { result }, required: ['result'] } };
+});
+
+export function needsWrapping(outputSchema: Tool['outputSchema']): boolean {
+  return outputSchema !== undefined && outputSchema.type !== 'object';
+}
+
+function rebasedReference(text: string, key: string): string {
+  return key === '$ref' ? text.replace(/^#(?=\/|$)/, '#/properties/result') : text;
+}
 
 export const shownPrompt = remembered(
   ({ server: _server, originalName: _name, ...prompt }: RegisteredPrompt) =>
@@ -46,9 +63,9 @@ export const shownTemplate = remembered(
   (template: ResourceTemplate) => withoutFaults(ResourceTemplateSchema, template) as ResourceTemplate,
 );
 
-function withoutFaults(schema: ZodType, definition: object): object {
-  const faulty = new Set(schema.safeParse(definition).error?.issues.map(({ path }) => path[0]));
-  return Object.fromEntries(Object.entries(definition).filter(([field]) => !faulty.has(field)));
+export function withoutFaults(schema: ZodType, fields: object): object {
+  const faulty = new Set(schema.safeParse(fields).error?.issues.map(({ path }) => path[0]));
+  return Object.fromEntries(Object.entries(fields).filter(([field]) => !faulty.has(field)));
 }
 
 /** `true` and `false` are schemas, but the 1.x client takes only an object for a property. */

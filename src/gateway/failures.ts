@@ -1,34 +1,47 @@
-import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { INTERNAL_ERROR, INVALID_PARAMS, ProtocolError, ProtocolErrorCode } from '@modelcontextprotocol/server';
 import { type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
+import {
+  HEADER_MISMATCH,
+  INTERNAL_ERROR,
+  INVALID_PARAMS,
+  METHOD_NOT_FOUND,
+  UNSUPPORTED_VERSION,
+  URL_ELICITATION_REQUIRED,
+} from '../contracts/protocol.js';
 import { isRecord } from '../support/json.js';
+import { quoted } from '../support/text.js';
+import { type Fields, RpcError } from './json-rpc.js';
 
 const CALLERS_MISTAKES: readonly ErrorCode[] = ['TOOL_NOT_FOUND', 'NOT_FOUND', 'INVALID_ARGUMENTS'];
 
-/** The JSON-RPC error for a failure, with our own code in its `data`. */
-export function toProtocolError(error: unknown, isStateless: boolean): ProtocolError {
-  if (error instanceof ProtocolError) return error;
-  if (!(error instanceof PatchbayError)) return new ProtocolError(INTERNAL_ERROR, messageOf(error));
+/** These are about the gateway's own connection to the server. A client would take them to be about its own. */
+const HOP_BY_HOP_CODES: readonly unknown[] = [HEADER_MISMATCH, UNSUPPORTED_VERSION];
+
+const isGeneric = (code: unknown): boolean => code === INTERNAL_ERROR || code === INVALID_PARAMS;
+
+export const methodNotFound = (method: string): RpcError =>
+  new RpcError(METHOD_NOT_FOUND, `Method not found: ${quoted(method)}.`);
+
+/** A server's own error keeps its code and data. Any other has our code in its `data`. */
+export function toRpcError(error: unknown, isStateless: boolean): RpcError {
+  if (error instanceof RpcError) return error;
+  if (!(error instanceof PatchbayError)) return new RpcError(INTERNAL_ERROR, messageOf(error));
   const { code, message, server, cause } = error;
-  const answer = isRecord(cause) ? cause : {};
-  if (answer.code === ProtocolErrorCode.UrlElicitationRequired) {
-    if (!isStateless) return new ProtocolError(answer.code, message, answer.data);
+  const answer = code === 'SERVER_ERROR' && isRecord(cause) ? cause : {};
+  if (answer.code === URL_ELICITATION_REQUIRED && isStateless) {
     // The stateless era has no such error, so the pages to visit go into the text.
     const pages = isRecord(answer.data) && Array.isArray(answer.data.elicitations) ? answer.data.elicitations : [];
     const visits = pages.filter(isRecord).map(({ url }) => ` Open ${String(url)} and try again.`);
-    return new ProtocolError(INTERNAL_ERROR, message + visits.join(''), { code, server });
+    return new RpcError(INTERNAL_ERROR, message + visits.join(''), { code, server });
   }
-  const isMistake = CALLERS_MISTAKES.includes(code) || answer.code === INVALID_PARAMS;
-  return new ProtocolError(isMistake ? INVALID_PARAMS : INTERNAL_ERROR, message, { code, server });
+  if (isGeneric(answer.code)) return new RpcError(answer.code as number, message, answer.data ?? { code, server });
+  if (Number.isSafeInteger(answer.code) && !HOP_BY_HOP_CODES.includes(answer.code))
+    return new RpcError(answer.code as number, messageOf(cause), answer.data);
+  return new RpcError(CALLERS_MISTAKES.includes(code) ? INVALID_PARAMS : INTERNAL_ERROR, message, { code, server });
 }
 
-/** A failed call becomes a result that a model can read. What is for the host to handle is thrown. */
-export function toToolResult(error: unknown, isStateless: boolean): CallToolResult {
-  const failure = toProtocolError(error, isStateless);
-  const isForHost =
-    !(error instanceof PatchbayError) ||
-    error.code === 'TOOL_NOT_FOUND' ||
-    failure.code === ProtocolErrorCode.UrlElicitationRequired;
-  if (isForHost) throw failure;
+/** A failed call becomes a result that a model can read. An error with a code of its own is thrown, for the host. */
+export function toToolResult(error: unknown, isStateless: boolean): Fields {
+  const failure = toRpcError(error, isStateless);
+  if (!(error instanceof PatchbayError) || error.code === 'TOOL_NOT_FOUND' || !isGeneric(failure.code)) throw failure;
   return { isError: true, content: [{ type: 'text', text: failure.message }] };
 }

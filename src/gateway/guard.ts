@@ -1,37 +1,63 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
-import { localhostAllowedHostnames, validateHostHeader, validateOriginHeader } from '@modelcontextprotocol/server';
+import { BlockList, isIPv6 } from 'node:net';
+import { PatchbayError } from '../contracts/errors.js';
+import { quoted } from '../support/text.js';
+import { REFUSED, RpcError } from './json-rpc.js';
 
 /** An HTTP request that is answered with a status and goes no further. */
-export class Refusal extends Error {
+export class Refusal extends RpcError {
   constructor(
     readonly status: number,
     message: string,
-    readonly rpcCode = -32000,
+    code = REFUSED,
   ) {
-    super(message);
+    super(code, message);
   }
 }
 
 export interface Access {
-  /** The gateway's own name, as it stands in a URL. */
-  readonly hostname: string;
+  /** Whether the request came in on a loopback address. */
   readonly isLoopback: boolean;
-  readonly token: string | undefined;
+  /** The names that the gateway goes by, beside `localhost` and its like. */
+  readonly allowedHosts?: readonly string[] | 'any';
+  readonly allowedOrigins?: readonly string[];
+  readonly token?: string;
+}
+
+const LOCAL_NAMES = ['localhost', '127.0.0.1', '[::1]'];
+const LOOPBACK = new BlockList();
+LOOPBACK.addSubnet('127.0.0.0', 8);
+LOOPBACK.addAddress('::1', 'ipv6');
+
+export function isLoopbackAddress(address: string): boolean {
+  return LOOPBACK.check(address, isIPv6(address) ? 'ipv6' : 'ipv4');
+}
+
+/** A name or address as it stands in a URL, without its port. */
+export function hostnameOf(host: string): string | undefined {
+  return URL.parse(`http://${isIPv6(host) ? `[${host}]` : host}`)?.hostname;
+}
+
+export function invalidSetting(problem: string, cause?: unknown): PatchbayError {
+  return new PatchbayError('INVALID_CONFIG', `The gateway ${problem}.`, { cause });
 }
 
 const digestOf = (text: string): Buffer => createHash('sha256').update(text).digest();
 
 /** Throws a `Refusal` unless the headers show a client that may use the gateway. */
-export function checkAccess(headers: IncomingHttpHeaders, { hostname, isLoopback, token }: Access): void {
-  // A web page can reach loopback under a name of its own. Elsewhere our names are unknown, and the token stops it.
-  const asAddressed = URL.parse(`http://${headers.host ?? ''}`)?.hostname ?? '';
-  const names = isLoopback ? [...localhostAllowedHostnames(), hostname] : [asAddressed];
-  for (const check of [validateHostHeader(headers.host, names), validateOriginHeader(headers.origin, names)]) {
-    if (!check.ok) throw new Refusal(403, check.message);
-  }
+export function checkAccess({ host = '', origin, authorization = '' }: IncomingHttpHeaders, access: Access): void {
+  const { isLoopback, allowedHosts, allowedOrigins, token } = access;
+  // A web page can reach loopback under a name of its own. Elsewhere, our names are unknown unless they are given.
+  const addressed = hostnameOf(host) ?? '';
+  const isAnyName = allowedHosts === 'any' || (!allowedHosts && !isLoopback);
+  const names = isAnyName ? [addressed] : [...(isLoopback ? LOCAL_NAMES : []), ...(allowedHosts ?? [])];
+  if (!names.includes(addressed))
+    throw new Refusal(403, `Invalid Host ${quoted(host)}: it is not among the gateway's allowedHosts.`);
+  if (origin && !allowedOrigins?.includes(origin) && !names.includes(URL.parse(origin)?.hostname || 'no host'))
+    throw new Refusal(403, `Invalid Origin ${quoted(origin)}: it is not among the gateway's allowedOrigins.`);
   if (token === undefined) return;
-  const [, given = ''] = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '') ?? [];
+  const [, given = ''] = /^Bearer +(\S+)$/i.exec(authorization) ?? [];
   if (!timingSafeEqual(digestOf(given), digestOf(token)))
     throw new Refusal(401, 'Send the gateway\'s token in the header "Authorization: Bearer <token>".');
 }

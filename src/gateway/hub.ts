@@ -1,49 +1,81 @@
 import type { Logger } from 'winston';
-import type { McpClient } from '../contracts/client.js';
 import { messageOf } from '../contracts/errors.js';
 import type { ClientManager } from '../index.js';
 import { oneLine } from '../support/text.js';
+import { ignore } from '../support/waiting.js';
 import { Links } from './links.js';
 import { Listings } from './listings.js';
-import { Relay } from './relay.js';
+import { LogLevels } from './log-levels.js';
+import { Rounds } from './rounds.js';
+import { Tasks } from './tasks.js';
+import { ToolDirectory } from './tool-directory.js';
+import type { Toolbox, ToolboxFactory } from './toolbox.js';
 
-/** One way in to the gateway. */
-export interface Endpoint {
-  readonly url?: string;
-  readonly closed: Promise<void>;
-  close(): Promise<void>;
+export interface HubSettings {
+  readonly logger: Logger;
+  readonly createToolbox: ToolboxFactory;
+  /** Keeps a tenant's manager open until `work` has settled. */
+  readonly hold?: (work: Promise<unknown>) => Promise<unknown>;
 }
 
-/** What all of a gateway's clients share. */
+/** What the clients of one manager share. Each tenant has its own, so nothing here can reach another tenant. */
 export class Hub {
   readonly links = new Links();
+  readonly rounds = new Rounds();
+  readonly tasks = new Tasks();
+  readonly logLevels: LogLevels;
   readonly listings: Listings;
-  readonly relay: Relay;
+  readonly tools: ToolDirectory;
+  readonly logger: Logger;
+  readonly #settings: HubSettings;
+  readonly #closing = new AbortController();
 
   constructor(
     readonly manager: ClientManager,
-    readonly logger: Logger,
-    readonly isSearch: boolean,
+    settings: HubSettings,
   ) {
+    this.#settings = settings;
+    this.logger = settings.logger;
+    this.logLevels = new LogLevels(manager);
     this.listings = new Listings(manager);
-    this.relay = new Relay(manager.calls$, logger);
+    this.tools = new ToolDirectory(manager, this.listings);
+    const subscription = manager.toolChanges$.subscribe({ complete: () => this.close() });
+    this.closed.addEventListener('abort', () => subscription.unsubscribe());
+  }
+
+  /** Aborts when the manager or the gateway closes. */
+  get closed(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  createToolbox(isStateless: boolean): Toolbox {
+    return this.#settings.createToolbox(this, isStateless);
+  }
+
+  /** For work that outlasts the HTTP request which began it. */
+  holdDuring(work: Promise<unknown>): void {
+    if (!this.closed.aborted) this.#settings.hold?.(work).catch(ignore);
   }
 
   /** For a client's own faults, such as a bad message or a dropped stream, which the operator cannot mend. */
-  readonly note = (error: unknown): void => {
+  note(error: unknown): void {
     this.logger.debug(`Gateway: ${oneLine(messageOf(error))}`);
-  };
+  }
 
   /** The server that lists a resource or a template for it, or else the one that last linked to it. */
-  ownerOf(uri: string): McpClient | undefined {
+  ownerOf(uri: string): string | undefined {
+    const lister = this.manager.getResourceClient(uri);
+    if (lister) return lister.name;
     const linker = this.links.serverOf(uri);
-    return (
-      this.manager.getResourceClient(uri) ?? (linker === undefined ? undefined : this.manager.getClients().get(linker))
-    );
+    return linker !== undefined && this.manager.getClients().has(linker) ? linker : undefined;
   }
 
   close(): void {
-    this.relay.close();
+    this.#closing.abort();
+    this.rounds.close();
+    this.tasks.close();
+    this.logLevels.close();
+    this.tools.close();
     this.listings.close();
   }
 }

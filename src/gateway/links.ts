@@ -7,7 +7,7 @@ const LONGEST_URI = 4096;
 export class Links {
   readonly #servers = new Map<string, string>();
 
-  note(server: string, { content, isError }: CallToolResult): void {
+  note(server: string, { content = [], isError }: Partial<CallToolResult>): void {
     if (isError) return;
     for (const block of content) {
       if (block.type !== 'resource_link' || block.uri.length > LONGEST_URI) continue;

@@ -1,12 +1,12 @@
 import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
-import { first, lastValueFrom, type Subscription, switchMap, timer } from 'rxjs';
+import { first, lastValueFrom, merge, type Subscription, switchMap, takeUntil, tap, timer } from 'rxjs';
 import type { McpClient } from '../contracts/client.js';
-import type { RegisteredTool } from '../contracts/events.js';
+import type { RegisteredTool, ServerStatus } from '../contracts/events.js';
 import type { ClientManager } from '../index.js';
 import { ignore, settledWithin } from '../support/waiting.js';
-import { shownPrompt, shownResource, shownTemplate, shownTool } from './definitions.js';
+import { shownPrompt, shownResource, shownTemplate } from './definitions.js';
 
-/** Some hosts list once and ignore changes, so lists wait this long after the start for servers to come up. */
+/** Some hosts list once and ignore changes, so lists wait this long after the start for servers that are not cached. */
 const START_WAIT_MS = 3000;
 /** After that, a server that is slower than this joins by a list change. */
 const LIST_WAIT_MS = 250;
@@ -15,34 +15,44 @@ const LIST_WAIT_MS = 250;
 export class Listings {
   readonly #manager: ClientManager;
   readonly #startedAt = performance.now();
-  /** Resolves when no server is starting, or none is worth waiting for any more. */
-  readonly started: Promise<void>;
+  readonly #tools = new WeakMap<McpClient, Tool[]>();
   readonly #resources = new WeakMap<McpClient, Resource[]>();
   readonly #templates = new WeakMap<McpClient, ResourceTemplate[]>();
-  readonly #toolChanges: Subscription;
-  #toolsByName: Map<string, RegisteredTool> | undefined;
+  readonly #statusChanges: Subscription;
+  #started: Promise<void> | undefined;
+  #statuses: readonly ServerStatus[] = [];
 
   constructor(manager: ClientManager) {
     this.#manager = manager;
-    this.#toolChanges = manager.toolChanges$.subscribe(() => (this.#toolsByName = undefined));
-    // A turn later, since a server that has just been registered is not connecting yet.
+    this.#statusChanges = manager.servers$.subscribe((statuses) => (this.#statuses = statuses));
+  }
+
+  /** Resolves when every server has listed, is known from the cache or has failed, or has had its time to start. */
+  get started(): Promise<void> {
+    if (this.#started) return this.#started;
+    const manager = this.#manager;
+    const isAwaited = ({ name, state }: ServerStatus): boolean =>
+      (state === 'idle' || state === 'connecting') && this.#isUnlisted(name);
+    // A turn later, since a config that has just been applied may not be registered yet.
     const calm$ = timer(0).pipe(
-      switchMap(() => manager.servers$),
-      first((servers) => servers.every(({ state }) => state !== 'connecting')),
+      // This starts the lazy servers that are not cached.
+      tap(() => void manager.getAllTools({ waitMs: 0 }).catch(ignore)),
+      switchMap(() => merge(manager.servers$, manager.toolChanges$, manager.promptChanges$, manager.resourceChanges$)),
+      first(() => !this.#statuses.some(isAwaited)),
+      takeUntil(timer(this.#startedAt + START_WAIT_MS - performance.now())),
     );
-    this.started = settledWithin(lastValueFrom(calm$), START_WAIT_MS);
+    this.#started = lastValueFrom(calm$).then(ignore, ignore);
+    return this.#started;
   }
 
-  async tools(): Promise<Tool[]> {
+  async tools(): Promise<RegisteredTool[]> {
     await this.started;
-    return Object.values(await this.#manager.getAllTools({ waitMs: this.#waitMs })).map(shownTool);
+    return Object.values(await this.#manager.getAllTools({ waitMs: this.#waitMs }));
   }
 
-  /** One tool, without copying the whole registry for each call. */
-  tool(name: string): Tool | undefined {
-    this.#toolsByName ??= new Map(Object.entries(this.#manager.toolsManager.getTools()));
-    const tool = this.#toolsByName.get(name);
-    return tool && shownTool(tool);
+  /** Under their own names, with those that are only for apps. */
+  toolsByServer(): Promise<Map<string, Tool[]>> {
+    return this.#gather(this.#tools, (client) => client.listTools());
   }
 
   async prompts(): Promise<Prompt[]> {
@@ -60,15 +70,25 @@ export class Listings {
     return firstOfEach(templates, ({ uriTemplate }) => uriTemplate).map(shownTemplate);
   }
 
-  /** The advice of each server that is known by now, under its name. */
-  instructions(): string {
+  /** The advice of each server, under its name. A host asks just after it has started the gateway. */
+  async instructions(): Promise<string> {
+    await this.tools();
     return [...this.#manager.getClients()]
       .flatMap(([name, { instructions }]) => (instructions ? [`# ${name}\n\n${instructions}`] : []))
       .join('\n\n');
   }
 
+  /** Those that have neither been connected nor read from the cache. */
+  unlistedServers(): string[] {
+    return this.#statuses.map(({ name }) => name).filter((name) => this.#isUnlisted(name));
+  }
+
   close(): void {
-    this.#toolChanges.unsubscribe();
+    this.#statusChanges.unsubscribe();
+  }
+
+  #isUnlisted(server: string): boolean {
+    return this.#manager.getClient(server).protocolVersion === undefined;
   }
 
   get #waitMs(): number {
@@ -76,17 +96,20 @@ export class Listings {
   }
 
   /** A server that is slow or fails is represented by its last list. */
-  async #gather<Item>(last: WeakMap<McpClient, Item[]>, list: (client: McpClient) => Promise<Item[]>): Promise<Item[]> {
+  async #gather<Item>(
+    last: WeakMap<McpClient, Item[]>,
+    list: (client: McpClient) => Promise<Item[]>,
+  ): Promise<Map<string, Item[]>> {
     await this.started;
-    const clients = [...this.#manager.getClients().values()];
-    const listing = clients.map((client) => list(client).then((items) => last.set(client, items), ignore));
+    const clients = [...this.#manager.getClients()];
+    const listing = clients.map(([, client]) => list(client).then((items) => last.set(client, items), ignore));
     await settledWithin(Promise.all(listing), this.#waitMs);
-    return clients.flatMap((client) => last.get(client) ?? []);
+    return new Map(clients.map(([name, client]) => [name, last.get(client) ?? []]));
   }
 }
 
 /** Of two servers with one URI, a read goes to the first, so only its entry is listed. */
-function firstOfEach<Item>(items: Item[], keyOf: (item: Item) => string): Item[] {
+function firstOfEach<Item>(byServer: Map<string, Item[]>, keyOf: (item: Item) => string): Item[] {
   const seen = new Set<string>();
-  return items.filter((item) => !seen.has(keyOf(item)) && seen.add(keyOf(item)));
+  return [...byServer.values()].flat().filter((item) => !seen.has(keyOf(item)) && seen.add(keyOf(item)));
 }

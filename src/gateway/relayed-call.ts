@@ -1,135 +1,92 @@
-import { randomUUID } from 'node:crypto';
-import type { ElicitRequest, ElicitResult, Progress } from '@modelcontextprotocol/sdk/types.js';
-import {
-  type ClientCapabilities,
-  type ElicitRequestParams,
-  inputRequired,
-  type InputRequiredResult,
-  inputResponse,
-  type ServerContext,
-} from '@modelcontextprotocol/server';
-import { ignore, LONGEST_TIMER_MS, onAbort } from '../support/waiting.js';
+import type { CreateMessageResult, ElicitResult, Progress, Root } from '@modelcontextprotocol/sdk/types.js';
+import type { CallOptions } from '../contracts/calls.js';
+import type { ServerLog } from '../contracts/events.js';
+import type { HandlerContext, ServerRequestHandlers } from '../contracts/handlers.js';
+import { LOG_LEVELS } from '../contracts/protocol.js';
+import type { Exchange } from './exchange.js';
+import { InputRequests } from './input-requests.js';
+import type { Fields, RpcNotification } from './json-rpc.js';
+import { endToEndMeta, metaOf } from './meta.js';
 
-export type Question = ElicitRequest['params'];
-export const UNANSWERED: ElicitResult = { action: 'cancel' };
+/** Has a client answer a server's request. */
+export type Ask = (request: RpcNotification, asker: HandlerContext) => Promise<Fields>;
 
-/** The client behind a request. One object stands for one stdio connection, HTTP session or stateless request. */
-export interface Caller {
-  readonly isStateless: boolean;
-  capabilities(context: ServerContext): ClientCapabilities | undefined;
+/** One request on its way to a server, and the way back for progress, logs and the server's own requests. */
+export class RelayedCall {
+  /** The latest one: a stateless client repeats its request with each round of answers. */
+  exchange: Exchange;
+  /** A task changes how its client is asked. */
+  ask: Ask = (request, { key, signal }) => {
+    const { isStateless, session, outlet } = this.exchange;
+    return isStateless ? this.inputRequests.add(request, key, signal) : session.ask(request, signal, outlet);
+  };
+  #inputRequests: InputRequests | undefined;
+
+  constructor(readonly origin: Exchange) {
+    this.exchange = origin;
+  }
+
+  /** What the server has asked a stateless client, which cannot be sent a request. */
+  get inputRequests(): InputRequests {
+    this.#inputRequests ??= new InputRequests();
+    return this.#inputRequests;
+  }
+
+  get options(): CallOptions {
+    const { signal, params, session, capabilities, logLevel, isStateless } = this.origin;
+    const { onElicitation, onSampling, roots } = handlersThat((...asked) => this.ask(...asked), isStateless);
+    return {
+      signal,
+      context: session.context,
+      capabilities,
+      bigIntegers: true,
+      meta: endToEndMeta(params),
+      logLevel,
+      onElicitation,
+      onSampling,
+      roots,
+      onProgress: (progress) => this.#report(progress),
+      onLog: (log) => this.#log(log),
+      onNotification: (notification) => this.exchange.notify(notification),
+      onElicitationComplete: isStateless ? undefined : session.announceCompletion,
+    };
+  }
+
+  #report(progress: Progress): void {
+    const { exchange } = this;
+    const { progressToken } = metaOf(exchange.params);
+    if (progressToken === undefined) return;
+    exchange.notify({ method: 'notifications/progress', params: { ...progress, progressToken } }, exchange);
+  }
+
+  #log(log: ServerLog): void {
+    const { exchange } = this;
+    const { isStateless, logLevel, session } = exchange;
+    // A stateless client gets logs only if it asks for them.
+    if (isStateless ? logLevel === undefined : session.hearsAllLogs) return;
+    const notification = logNotification(log, logLevel);
+    if (notification) exchange.notify(notification);
+  }
 }
 
-/**
- * One request on its way to a server. A stateless client cannot be asked anything during a request: it is handed the
- * questions as a result, and repeats the request with its answers. So a call may span several rounds.
- */
-export class RelayedCall<Result = unknown> {
-  readonly #cancellation = new AbortController();
-  readonly #questions = new Map<string, { question: Question; answer: (result: ElicitResult) => void }>();
-  readonly #modes: ClientCapabilities['elicitation'];
-  /** The request that is open now. */
-  #round: ServerContext['mcpReq'] | undefined;
-  #onQuestion: () => void = ignore;
-  #lastKey = 0;
-  #result: Promise<Result> | undefined;
-
-  constructor(
-    readonly caller: Caller,
-    readonly server: string | undefined,
-    context: ServerContext,
-  ) {
-    this.#modes = caller.capabilities(context)?.elicitation;
-    this.#round = context.mcpReq;
-  }
-
-  get signal(): AbortSignal {
-    return this.#cancellation.signal;
-  }
-
-  /** Whether a request is open on which to ask. */
-  get isAttended(): boolean {
-    return this.#round !== undefined;
-  }
-
-  start(result: Promise<Result>): void {
-    this.#result = result;
-  }
-
-  cancel(reason: unknown): void {
-    this.#cancellation.abort(reason);
-  }
-
-  readonly report = (progress: Progress): void => {
-    const progressToken = this.#round?._meta?.progressToken;
-    if (progressToken === undefined) return;
-    this.#round?.notify({ method: 'notifications/progress', params: { ...progress, progressToken } }).catch(ignore);
+/** A manager's or a request's handlers, which put each of a server's requests to a client of that era. */
+export function handlersThat(ask: Ask, isStateless: boolean): ServerRequestHandlers {
+  const pass = <Answer>(method: string, given: Fields, asker: HandlerContext): Promise<Answer> => {
+    // Only the handshake era has ids for elicitations. No task is offered to the server.
+    const { elicitationId, task: _task, ...rest } = given;
+    const params = { ...rest, ...(!isStateless && { elicitationId }), _meta: endToEndMeta(given) };
+    return ask({ method, params }, asker) as Promise<Answer>;
   };
+  return {
+    onElicitation: (params, asker) => pass<ElicitResult>('elicitation/create', params, asker),
+    onSampling: (params, asker) => pass<CreateMessageResult>('sampling/createMessage', params, asker),
+    roots: async (asker) => (await pass<{ roots?: Root[] }>('roots/list', {}, asker)).roots ?? [],
+  };
+}
 
-  /** A client that names no mode takes forms alone. */
-  canAnswer({ mode = 'form' }: Question): boolean {
-    const modes = this.#modes;
-    return modes !== undefined && (modes[mode] !== undefined || (mode === 'form' && modes.url === undefined));
-  }
-
-  /** `withdrawn` aborts when the server no longer wants the answer. */
-  async ask(question: Question, withdrawn: AbortSignal): Promise<ElicitResult> {
-    const end = new AbortController();
-    const watches = [withdrawn, this.signal].map((signal) => onAbort(signal, () => end.abort(signal.reason)));
-    try {
-      return await (this.caller.isStateless ? this.#queue(question, end.signal) : this.#send(question, end.signal));
-    } catch (error) {
-      if (end.signal.aborted) return UNANSWERED;
-      throw error;
-    } finally {
-      for (const stop of watches) stop();
-    }
-  }
-
-  /** Takes a request's answers, and waits for the result or for questions that need another round. */
-  async serve({ mcpReq: round }: ServerContext): Promise<{ result: Result } | { questions: InputRequiredResult }> {
-    for (const [key, { answer }] of this.#questions) {
-      const response = inputResponse(round.inputResponses, key);
-      if (response.kind !== 'elicit') continue;
-      const { kind: _kind, ...result } = response;
-      answer(result as ElicitResult);
-    }
-    this.#round = round;
-    const stopWatching = onAbort(round.signal, () => this.cancel(round.signal.reason));
-    try {
-      if (this.#questions.size === 0) {
-        const asked = new Promise<undefined>((resolve) => (this.#onQuestion = () => resolve(undefined)));
-        const outcome = await Promise.race([asked, this.#result?.then((result) => ({ result }))]);
-        if (outcome) return outcome;
-      }
-      const requests = [...this.#questions].map(([key, { question }]) => [
-        key,
-        { method: 'elicitation/create', params: question },
-      ]);
-      return { questions: inputRequired({ inputRequests: Object.fromEntries(requests), requestState: randomUUID() }) };
-    } finally {
-      stopWatching();
-      this.#round = undefined;
-    }
-  }
-
-  async #send(question: Question, signal: AbortSignal): Promise<ElicitResult> {
-    // Only the handshake era has this id.
-    const params = question.mode === 'url' ? { elicitationId: randomUUID(), ...(question as object) } : question;
-    const request = { method: 'elicitation/create', params: params as ElicitRequestParams } as const;
-    return ((await this.#round?.send(request, { signal, timeout: LONGEST_TIMER_MS })) as ElicitResult) ?? UNANSWERED;
-  }
-
-  #queue(asked: Question, signal: AbortSignal): Promise<ElicitResult> {
-    const { elicitationId: _id, _meta, ...question } = asked as Question & { elicitationId?: string };
-    const key = `question-${++this.#lastKey}`;
-    return new Promise((resolve) => {
-      const answer = (result: ElicitResult): void => {
-        this.#questions.delete(key);
-        resolve(result);
-      };
-      this.#questions.set(key, { question: question as Question, answer });
-      onAbort(signal, () => answer(UNANSWERED));
-      this.#onQuestion();
-    });
-  }
+/** `undefined` for a log below the level `least`. */
+export function logNotification(log: ServerLog, least: ServerLog['level'] | undefined): RpcNotification | undefined {
+  const { level, logger, data } = log;
+  if (least !== undefined && LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(least)) return undefined;
+  return { method: 'notifications/message', params: { level, logger, data: data ?? null } };
 }

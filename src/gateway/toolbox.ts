@@ -1,80 +1,133 @@
-import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { CallToolResult, ClientCapabilities, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { EMPTY, type Observable, skip } from 'rxjs';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
-import type { McpClient } from '../contracts/client.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { type AgentTool, ServerManager } from '../index.js';
+import { type AgentTool, type ClientManager, ServerManager, type TaskHandle } from '../index.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
+import { shownTool } from './definitions.js';
 import type { Hub } from './hub.js';
+import { APPS_EXTENSION, hasExtension } from './meta.js';
+import type { Target } from './tool-directory.js';
 
-/** What is known of a call before it is made. */
-interface Route {
-  /** Whether the gateway answers it without calling a server. */
-  readonly isLocal?: boolean;
-  readonly target?: McpClient;
+/** Where a call goes. */
+export interface Route {
+  /** If one server is known to get it. */
+  readonly server?: string;
   /** As it is listed. */
-  readonly outputSchema?: Tool['outputSchema'];
+  readonly tool?: Tool;
+  call(options: CallOptions): Promise<CallToolResult>;
+  /** Only a server's own tool can run as a task. */
+  readonly startTask?: (options: CallOptions) => Promise<TaskHandle>;
 }
 
 /** The tools that one client is offered. */
 export interface Toolbox {
   /** Emits when `list` would give something else. */
   readonly changes$: Observable<unknown>;
-  instructions(): string;
-  list(): Promise<Tool[]>;
-  route(name: string, args: ToolArguments): Route;
-  call(name: string, args: ToolArguments, options: CallOptions): Promise<CallToolResult>;
+  instructions(): string | Promise<string>;
+  list(capabilities: ClientCapabilities): Promise<Tool[]>;
+  route(name: string, args: ToolArguments, capabilities: ClientCapabilities): Route | Promise<Route>;
+}
+
+export type ToolboxFactory = (hub: Hub, isStateless: boolean) => Toolbox;
+
+/** A fixed set of tools that stand in for the servers' own, such as a `CodeMode`. */
+export interface AgentToolSet {
+  readonly instructions?: string;
+  getAllTools(): readonly AgentTool[];
 }
 
 const USE_TOOL = 'use_tool_from_server';
 const NEED_NO_ACTIVE_SERVER = new Set(['list_mcp_servers', 'search_mcp_tools', USE_TOOL]);
 
-export function toolboxFor(hub: Hub, isStateless: boolean): Toolbox {
-  return hub.isSearch ? searchTools(hub, isStateless) : serversOwnTools(hub);
-}
-
-function serversOwnTools({ manager, listings }: Hub): Toolbox {
+export function serversOwnTools({ manager, listings, tools }: Hub): Toolbox {
   return {
     changes$: manager.toolChanges$,
     instructions: () => listings.instructions(),
-    list: () => listings.tools(),
-    route: (name) => ({
-      target: manager.getToolClient(name),
-      outputSchema: listings.tool(name)?.outputSchema,
-    }),
-    call: (name, args, options) => manager.executeTool(name, args, options),
+    list: (capabilities) => tools.list(hasExtension(capabilities, APPS_EXTENSION)),
+    route(name, args, capabilities) {
+      const known = hasExtension(capabilities, APPS_EXTENSION) ? undefined : tools.known(name);
+      if (known) return routeTo(manager, known, args);
+      return tools.find(name).then((target) => routeTo(manager, target ?? { originalName: name }, args));
+    },
+  };
+}
+
+/** With no server, the name is an exposed one. */
+function routeTo(manager: ClientManager, target: Omit<Target, 'server'> & Partial<Target>, args: ToolArguments): Route {
+  const { server, originalName } = target;
+  return {
+    server,
+    tool: target.inputSchema && shownTool(target as Required<Target>),
+    call: (options) => manager.executeTool(originalName, args, { server, ...options }),
+    startTask: (options) => manager.startTask(originalName, args, { server, ...options }),
   };
 }
 
 /** The Server Manager's tools. The active server is a session's own, so a stateless client has none. */
-function searchTools({ manager, listings }: Hub, isStateless: boolean): Toolbox {
+export function searchTools({ manager, listings, tools }: Hub, isStateless: boolean): Toolbox {
   const servers = new ServerManager(manager);
   const management = servers.getServerManagementTools();
   const isManagement = (name: string): boolean => management.some((tool) => tool.name === name);
-  const isLocal = (name: string): boolean => name !== USE_TOOL && isManagement(name);
   const offered = (): AgentTool[] =>
     isStateless ? management.filter(({ name }) => NEED_NO_ACTIVE_SERVER.has(name)) : servers.getAllTools();
-  /** An agent tool lacks the annotations by which a host decides what to confirm. */
-  const inFull = (name: string): Tool | undefined => (isManagement(name) ? undefined : listings.tool(name));
   return {
     changes$: isStateless ? EMPTY : servers.tools$.pipe(skip(1)),
     instructions: () => `Find a tool with search_mcp_tools, then call it with ${USE_TOOL}.`,
     list: async () =>
-      offered().map(({ name, description, inputSchema }) => inFull(name) ?? { name, description, inputSchema }),
-    route(name, args) {
-      const server = name === USE_TOOL ? args.server_name : servers.getActiveServer();
-      const target = typeof server === 'string' ? manager.getClients().get(server) : undefined;
-      return { isLocal: isLocal(name), target, outputSchema: inFull(name)?.outputSchema };
-    },
-    async call(name, args, options) {
+      offered().map((tool) => {
+        // An agent tool lacks the annotations by which a host decides what to confirm.
+        const inFull = isManagement(tool.name) ? undefined : tools.known(tool.name);
+        return inFull ? shownTool(inFull) : definitionOf(tool);
+      }),
+    async route(name, args) {
+      const tool = toolNamed(name, offered());
+      const inFull = isManagement(name) ? undefined : tools.known(name);
+      if (inFull) return routeTo(manager, inFull, args);
       // A search in the first moments would otherwise find nothing.
-      if (isLocal(name)) await listings.started;
-      const tools = new Map(offered().map((tool) => [tool.name, tool]));
-      const tool = tools.get(name);
-      if (tool) return tool.execute(args, options);
-      const message = `No tool ${quoted(name)} is offered.${suggestionFor(name, tools.keys())}`;
-      throw new PatchbayError('TOOL_NOT_FOUND', message);
+      if (name !== USE_TOOL) await listings.started;
+      const server = name === USE_TOOL && typeof args.server_name === 'string' ? args.server_name : undefined;
+      return { server, call: (options) => tool.execute(args, options) };
     },
   };
+}
+
+export function agentTools(create: (manager: ClientManager) => AgentToolSet): ToolboxFactory {
+  const toolboxes = new WeakMap<Hub, Toolbox>();
+  return (hub) => {
+    const toolbox = toolboxes.get(hub) ?? toolboxOf(create(hub.manager), hub);
+    toolboxes.set(hub, toolbox);
+    return toolbox;
+  };
+}
+
+function toolboxOf(set: AgentToolSet, { listings }: Hub): Toolbox {
+  return {
+    changes$: EMPTY,
+    instructions: () => set.instructions ?? '',
+    list: async () => set.getAllTools().map(definitionOf),
+    async route(name, args) {
+      const tool = toolNamed(name, set.getAllTools());
+      await listings.started;
+      return { call: (options) => tool.execute(args, withCountedProgress(options)) };
+    },
+  };
+}
+
+/** One such call may make many, each with numbers of its own, and a request's progress must only rise. */
+function withCountedProgress(options: CallOptions): CallOptions {
+  let progress = 0;
+  return { ...options, onProgress: ({ message }) => options.onProgress?.({ progress: ++progress, message }) };
+}
+
+function definitionOf({ name, description, inputSchema }: AgentTool): Tool {
+  return { name, description, inputSchema };
+}
+
+function toolNamed(name: string, tools: readonly AgentTool[]): AgentTool {
+  const tool = tools.find((offered) => offered.name === name);
+  if (tool) return tool;
+  const names = tools.map((offered) => offered.name);
+  throw new PatchbayError('TOOL_NOT_FOUND', `No tool ${quoted(name)} is offered.${suggestionFor(name, names)}`);
 }

@@ -1,84 +1,63 @@
-import type { Tool } from '@modelcontextprotocol/sdk/types.js';
-import type { ServerContext } from '../connection/server-context.js';
-import type { ApprovalMemory, DefinitionChange } from '../contracts/confirmation.js';
-import { messageOf } from '../contracts/errors.js';
-import type { StorePlugin } from '../contracts/store.js';
-import { fieldsChanged } from '../registry/diff.js';
-import { hashOf, isRecord, mapStrings } from '../support/json.js';
-import { type RecordFormat, Records } from '../support/records.js';
+import { inject, injectable } from 'inversify';
+import { APPROVAL_FORMAT, type Approval, approvalId } from '../calls/stored-approval.js';
+import type { Environment } from '../connection/server-context.js';
+import type { StandingApproval, StandingApprovals } from '../contracts/confirmation.js';
+import { PatchbayError } from '../contracts/errors.js';
+import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import { Records } from '../support/records.js';
+import { ServerTable } from './server-table.js';
 
-interface Approval {
-  /** Of the whole definition. */
-  readonly hash: string;
-  /** Without secrets, and only to show what has changed. */
-  readonly definition: unknown;
-}
+/** Lists and revokes one manager's stored approvals. */
+@injectable()
+export class Approvals implements StandingApprovals {
+  readonly #servers: ServerTable;
+  readonly #records: Records<Approval>;
 
-const FORMAT: RecordFormat<Approval> = {
-  kind: 'approval',
-  version: 1,
-  isValid: (value): value is Approval =>
-    isRecord(value) && typeof value.hash === 'string' && isRecord(value.definition),
-};
-
-/** The "always" for one tool. `store` is the asking manager's, since the server may be shared with other tenants. */
-export class StoredApproval implements ApprovalMemory {
-  readonly #store: StorePlugin;
-  readonly #server: ServerContext;
-  readonly #tool: Tool;
-
-  constructor(store: StorePlugin, server: ServerContext, tool: Tool) {
-    this.#store = store;
-    this.#server = server;
-    this.#tool = tool;
+  constructor(
+    @inject(ServerTable) servers: ServerTable,
+    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+  ) {
+    this.#servers = servers;
+    this.#records = new Records(environment, APPROVAL_FORMAT);
   }
 
-  async recall(): Promise<{ approved: boolean; changes: readonly DefinitionChange[] }> {
-    const stored = await this.#attempt('read', (records, id) => records.read(id));
-    const approved = stored?.hash === hashOf(this.#tool);
-    return { approved, changes: stored && !approved ? fieldsChanged(stored.definition, this.#shown()) : [] };
+  async list(): Promise<StandingApproval[]> {
+    const distinct = new Map(
+      [...(await this.#stored()).values()].map((found) => [`${found.server}\n${found.tool}`, found]),
+    );
+    return [...distinct.keys()].sort().map((key) => distinct.get(key)!);
   }
 
-  async remember(): Promise<void> {
-    const approval = { hash: hashOf(this.#tool), definition: this.#shown() };
-    await this.#attempt('store', (records, id) => records.write(id, approval));
-  }
-
-  forget(): Promise<void> {
-    return this.#records().delete(this.#id());
-  }
-
-  async #attempt<T>(
-    verb: string,
-    work: (records: Records<Approval>, id: string) => Promise<T>,
-  ): Promise<T | undefined> {
-    try {
-      return await work(this.#records(), this.#id());
-    } catch (error) {
-      this.#server.logger.warn(`Could not ${verb} an approval, so it will be asked for again: ${messageOf(error)}`);
-      return undefined;
+  async revoke({ server, tool }: { readonly server?: string; readonly tool?: string } = {}): Promise<boolean> {
+    if (server === undefined && tool === undefined) {
+      throw new PatchbayError('INVALID_ARGUMENTS', 'Name the "server" whose approvals are to be revoked.');
     }
+    const matches = [...(await this.#stored(server))].filter(
+      ([, found]) => found.server === server && (tool === undefined || found.tool === tool),
+    );
+    await Promise.all(matches.map(([id]) => this.#records.delete(id)));
+    return matches.length > 0;
   }
 
-  #records(): Records<Approval> {
-    return new Records({ store: this.#store, logger: this.#server.logger }, FORMAT);
+  /** By record id. Not every store can list its keys, so the ids of the tools that are known are tried as well. */
+  async #stored(only?: string): Promise<Map<string, StandingApproval>> {
+    const connections = this.#servers.entries
+      .filter(({ name }) => name === (only ?? name))
+      .map(({ connection }) => connection);
+    const known = connections.flatMap(({ server, catalogue }) =>
+      [...catalogue.list('tools').items.keys()].map((tool) => approvalId(server, tool)),
+    );
+    const found = new Map<string, StandingApproval>();
+    const read = async (id: string): Promise<void> => {
+      const approval = await this.#records.read(id);
+      if (!approval) return;
+      const tool = approval.tool ?? String(approval.definition.name);
+      const server = approval.server ?? connections.find(({ server }) => approvalId(server, tool) === id)?.server.name;
+      found.set(id, { ...(server !== undefined && { server }), tool });
+    };
+    const ids = [...new Set([...((await this.#records.ids()) ?? []), ...known])];
+    // In batches, since a state folder opens a file for each.
+    while (ids.length > 0) await Promise.all(ids.splice(0, 64).map(read));
+    return found;
   }
-
-  /** The address is part of it, so that another program under the same name inherits nothing. */
-  #id(): string {
-    const { config, script } = this.#server.settings;
-    const { type, command, args, url } = config;
-    const address = script === undefined ? { type, command, args, url } : { script, args: after(script, args) };
-    return hashOf({ server: this.#server.name, address, tool: this.#tool.name });
-  }
-
-  #shown(): unknown {
-    const json: unknown = JSON.parse(JSON.stringify(this.#tool));
-    return mapStrings(json, (text) => this.#server.secrets.redact(text));
-  }
-}
-
-/** A script's own arguments. Those before it belong to the interpreter, and change with its version. */
-function after(script: string, args: unknown): unknown[] {
-  return Array.isArray(args) ? args.slice(args.indexOf(script) + 1) : [];
 }

@@ -4,17 +4,47 @@ import type {
   CompleteResult,
   GetPromptResult,
   ReadResourceResult,
+  Result,
 } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
 import { defer, type Observable } from 'rxjs';
-import type { ExecuteOptions, RequestOptions, ResourceOptions, ToolArguments } from '../contracts/calls.js';
+import { ServerClient } from '../calls/server-client.js';
+import { TaskHandles } from '../calls/task-handles.js';
+import { ToolCalls } from '../calls/tool-calls.js';
+import type { Environment } from '../connection/server-context.js';
+import type { LoginLink } from '../contracts/auth.js';
+import type {
+  CallOptions,
+  ExecuteOptions,
+  RequestOptions,
+  ResourceOptions,
+  ToolArguments,
+} from '../contracts/calls.js';
 import type { McpClient } from '../contracts/client.js';
-import type { ServerConfig } from '../contracts/config.js';
+import type { CheckedConfig, CheckedConfigs } from '../contracts/config.js';
+import type { StandingApprovals } from '../contracts/confirmation.js';
 import type * as Events from '../contracts/events.js';
+import type { Roots } from '../contracts/handlers.js';
 import type { ListOptions, ScriptOptions, StartOptions } from '../contracts/options.js';
 import type { SearchOptions, SearchResult } from '../contracts/search.js';
-import type { ScriptOrClient } from './scripts.js';
-import { Services } from './services.js';
+import type { TaskHandle, TaskReference } from '../contracts/tasks.js';
+import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import type { TypedTools } from '../contracts/typed.js';
+import type { ToolView } from '../contracts/views.js';
+import { ignore } from '../support/waiting.js';
+import { Approvals } from './approvals.js';
+import { Directory } from './directory.js';
+import { Logins } from './logins.js';
+import { Publisher } from './publisher.js';
+import { Resources } from './resources.js';
+import { setRoots } from './roots.js';
+import { Router } from './router.js';
+import { type ScriptOrClient, Scripts } from './scripts.js';
+import { ServerTable } from './server-table.js';
+import { Startup } from './startup.js';
+import { Streams } from './streams.js';
+import { ToolSearch } from './tool-search.js';
+import { readView, routeFromView } from './views.js';
 
 /**
  * Many MCP servers behind one registry. Get one from `createClientManager`, `getClientManager` or a container.
@@ -38,15 +68,55 @@ export class ClientManager implements AsyncDisposable {
   readonly logs$: Observable<Events.ServerLog>;
   /** The tools as they stand. It waits for nothing and starts nothing. */
   readonly toolsManager: { getTools(): Record<string, Events.RegisteredTool> };
-  readonly #services: Services;
+  readonly approvals: StandingApprovals;
+  readonly #servers: ServerTable;
+  readonly #startup: Startup;
+  readonly #scripts: Scripts;
+  readonly #logins: Logins;
+  readonly #publisher: Publisher;
+  readonly #directory: Directory;
+  readonly #router: Router;
+  readonly #resources: Resources;
+  readonly #search: ToolSearch;
+  readonly #calls: ToolCalls;
+  readonly #tasks: TaskHandles;
+  readonly #streams: Streams;
+  readonly #environment: Environment;
   #closing: Promise<void> | undefined;
 
-  constructor(@inject(Services) services: Services) {
-    const { streams, publisher, directory } = services;
-    this.#services = services;
+  constructor(
+    @inject(ServerTable) servers: ServerTable,
+    @inject(Startup) startup: Startup,
+    @inject(Scripts) scripts: Scripts,
+    @inject(Logins) logins: Logins,
+    @inject(Publisher) publisher: Publisher,
+    @inject(Directory) directory: Directory,
+    @inject(Router) router: Router,
+    @inject(Resources) resources: Resources,
+    @inject(ToolSearch) search: ToolSearch,
+    @inject(ToolCalls) calls: ToolCalls,
+    @inject(TaskHandles) tasks: TaskHandles,
+    @inject(Streams) streams: Streams,
+    @inject(Approvals) approvals: Approvals,
+    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+  ) {
+    this.#servers = servers;
+    this.#startup = startup;
+    this.#scripts = scripts;
+    this.#logins = logins;
+    this.#publisher = publisher;
+    this.#directory = directory;
+    this.#router = router;
+    this.#resources = resources;
+    this.#search = search;
+    this.#calls = calls;
+    this.#tasks = tasks;
+    this.#streams = streams;
+    this.#environment = environment;
+    this.approvals = approvals;
     this.tools$ = defer(() => {
-      const { tools } = directory.now;
-      return streams.tools.observe(() => tools.all);
+      publisher.releaseHeld();
+      return streams.tools.observe(() => publisher.tools.all);
     });
     this.servers$ = streams.servers.observe(() => publisher.statuses);
     this.toolChanges$ = streams.toolChanges.observe();
@@ -54,198 +124,257 @@ export class ClientManager implements AsyncDisposable {
     this.resourceChanges$ = streams.resourceChanges.observe();
     this.calls$ = streams.calls.observe();
     this.logs$ = streams.logs.observe();
-    this.toolsManager = { getTools: () => directory.now.tools.toRecord() };
+    this.toolsManager = { getTools: () => publisher.tools.toRecord() };
+  }
+
+  /** Whose manager this is. */
+  get tenant(): string | undefined {
+    return this.#environment.tenant;
   }
 
   /** A server that fails stays listed among the failed, and its name may be used again. */
-  connectServer(name: string, config: ServerConfig): Promise<void> {
-    return this.#services.startup.one(name, config);
+  connectServer<Type extends string = string>(name: string, config: CheckedConfig<Type>): Promise<void> {
+    return this.#startup.one(name, config);
   }
 
   /** `'strict'` rejects unless all connect, and then leaves none of them running. `'lenient'` rejects only if all fail. */
-  initializeFromConfig(
-    servers: Readonly<Record<string, ServerConfig>>,
+  initializeFromConfig<const Types = Record<string, string>>(
+    servers: CheckedConfigs<Types>,
     mode: 'strict' | 'lenient' = 'lenient',
     options: StartOptions = {},
   ): Promise<void> {
-    return this.#services.startup.batch(servers, mode, options);
+    return this.#startup.batch(servers, mode, options);
   }
 
   /** Adds, replaces and removes the servers that were registered by config. A failure is logged and listed. */
-  applyConfig(servers: Readonly<Record<string, ServerConfig>>, options: StartOptions = {}): Promise<void> {
-    return this.#services.startup.apply(servers, options);
+  applyConfig<const Types = Record<string, string>>(
+    servers: CheckedConfigs<Types>,
+    options: StartOptions = {},
+  ): Promise<void> {
+    return this.#startup.apply(servers, options);
   }
 
   /** Resolves when the server has ended, and says whether it was registered. */
   removeClient(name: string): Promise<boolean> {
-    const { roster } = this.#services;
-    return roster.removeOne(roster.find(name));
+    return this.#servers.removeOne(this.#servers.find(name));
   }
 
   /** Removes every server. The manager stays usable. */
   disconnectAll(): Promise<void> {
-    this.#services.startup.isInitialized = false;
-    return this.#services.roster.clear();
+    this.#startup.isInitialized = false;
+    return this.#servers.clear();
   }
 
   /** Connects nothing. */
   registerOnly(scriptOrClient: ScriptOrClient): this {
-    this.#services.scripts.register(scriptOrClient);
+    this.#scripts.register(scriptOrClient);
     return this;
   }
 
   initializeThis(script: ScriptOrClient, options: ScriptOptions = {}): Promise<void> {
-    return this.#services.scripts.initialize([script], options);
+    return this.#scripts.initialize([script], options);
   }
 
   initializeScriptsAll(scripts: readonly ScriptOrClient[], options: ScriptOptions = {}): Promise<void> {
-    return this.#services.scripts.initialize(scripts, options);
+    return this.#scripts.initialize(scripts, options);
   }
 
   /** Connects every registered server that is not connected and not lazy. */
   initializeAll(options: ScriptOptions = {}): Promise<void> {
-    return this.#services.scripts.initializeAll(options);
+    return this.#scripts.initializeAll(options);
   }
 
   unregisterClient(script: ScriptOrClient): Promise<boolean> {
-    return this.#services.roster.removeOne(this.#services.scripts.find(script));
+    return this.#servers.removeOne(this.#scripts.find(script));
   }
 
   getClientByScript(script: string): McpClient | undefined {
-    return this.#services.clients.find(this.#services.scripts.find(script));
+    return this.#router.clientOf(this.#scripts.find(script));
   }
 
   /** Lists one server again now, connecting it if it must. */
   updateTools(clientOrName: string | { readonly name: string }): Promise<void> {
-    return this.#services.upkeep.relist(typeof clientOrName === 'string' ? clientOrName : clientOrName.name);
+    return this.#directory.relist(typeof clientOrName === 'string' ? clientOrName : clientOrName.name);
   }
 
   /** Restarts every server. Tools keep their names, and a lazy server starts at its next call. */
   reinitializeAll(): Promise<void> {
-    return this.#services.upkeep.restartAll();
+    return this.#startup.restartAll();
   }
 
   /** Logs in to a server with OAuth, and connects it. */
   login(name: string): Promise<void> {
-    return this.#services.upkeep.login(name);
+    return this.#logins.login(name);
   }
 
-  /** Forgets a server's tokens and cached catalogue, and disconnects it. */
+  /** Gives the address of a server's login page. The login waits in the store for `completeLogin`. */
+  beginLogin(name: string): Promise<LoginLink> {
+    return this.#logins.beginLogin(name);
+  }
+
+  /** Takes the URL of a login's callback, on any manager of the same tenant and store, and connects its server. */
+  completeLogin(callbackUrl: string | URL): Promise<{ server: string }> {
+    return this.#logins.completeLogin(callbackUrl);
+  }
+
+  /** Forgets a server's tokens, approvals and cached catalogue, and disconnects it. */
   logout(name: string): Promise<void> {
-    return this.#services.upkeep.logout(name);
+    return this.#logins.logout(name);
+  }
+
+  /** Replaces the `roots` option, and tells the servers. */
+  setRoots(roots: Roots): void {
+    setRoots(roots, this.#environment, this.#servers);
   }
 
   /** By exposed name. A lazy server with no catalogue is started to learn its tools. */
-  async getAllTools(options: ListOptions = {}): Promise<Record<string, Events.RegisteredTool>> {
-    return (await this.#services.directory.listed('tools', options)).tools.toRecord();
+  getAllTools(options: ListOptions = {}): Promise<Record<string, Events.RegisteredTool>> {
+    return this.#directory.listed('tools', options, ({ tools }) => tools.toRecord());
   }
 
   /** A result with `isError` is returned whole. Other failures reject with a `PatchbayError`. */
-  executeTool(name: string, args?: ToolArguments, options: ExecuteOptions = {}): Promise<CallToolResult> {
-    return this.#services.pipeline.execute(name, args, options);
+  executeTool(name: string, args?: ToolArguments | object, options: ExecuteOptions = {}): Promise<CallToolResult> {
+    return this.#calls.call(name, args, options, (request) => this.#router.route(request, name, options.server));
+  }
+
+  /** The same tools, under the types that `patchbay types` prints. */
+  typed<Tools>(): TypedTools<Tools> {
+    const call = (name: string, args?: object, options?: CallOptions): unknown => this.executeTool(name, args, options);
+    return { call } as TypedTools<Tools>;
+  }
+
+  /** Like `executeTool`, but it resolves as soon as the server has made a task. `close()` leaves that running. */
+  startTask(name: string, args?: ToolArguments | object, options: ExecuteOptions = {}): Promise<TaskHandle> {
+    return this.#tasks.start(name, args, options, (request) => this.#router.route(request, name, options.server));
+  }
+
+  /** Follows a task again, from its handle's `toJSON()` or that as text. The tenant and the server must be the same. */
+  resumeTask(json: TaskReference | string, options: CallOptions = {}): Promise<TaskHandle> {
+    return this.#tasks.resume(json, options, (server) => this.#router.target(server));
+  }
+
+  /** The view of an MCP App's tool, or `undefined` if it has none. */
+  async getToolView(name: string, options: ExecuteOptions = {}): Promise<ToolView | undefined> {
+    const route = await this.#router.route(options, name, options.server);
+    return readView(route, this.getClient(route.target.connection.server.name), options);
+  }
+
+  /** Passes on a view's call: to `server` alone, under its own name for the tool, if that is visible to apps. */
+  callFromView(
+    server: string,
+    name: string,
+    args?: ToolArguments | object,
+    options?: CallOptions,
+  ): Promise<CallToolResult> {
+    return this.#calls.call(name, args, options, () => routeFromView(this.#router.target(server), name));
+  }
+
+  /** Sends a request that has no method here, such as an extension's. Interceptors see it. */
+  async request(server: string, method: string, params?: object, options?: RequestOptions): Promise<Result> {
+    return ServerClient.request(this.#router.clientOf(this.#servers.get(server)), method, params, options);
   }
 
   /** The best matches first. By default, ten. */
   searchTools(query: string, options: SearchOptions = {}): Promise<SearchResult[]> {
-    return this.#services.search.search(query, options);
+    return this.#search.search(query, options);
   }
 
   getToolClient(name: string): McpClient | undefined {
-    return this.#services.clients.offering('tools', name);
+    return this.#router.clientOffering('tools', name);
   }
 
   /** Throws `TOOL_NOT_FOUND` where `getToolClient` gives `undefined`. */
   getClientByToolName(name: string): McpClient {
     const client = this.getToolClient(name);
     if (client) return client;
-    throw this.#services.directory.unknown('tools', name);
+    throw this.#directory.unknown('tools', name);
   }
 
   /** From a server's own name for a tool to the other names under which it is exposed. */
   get toolsRemapping(): ReadonlyMap<string, readonly string[]> {
-    return this.#services.directory.now.tools.remappings.byOriginal;
+    return this.#publisher.tools.remappings.byOriginal;
   }
 
   /** From a remapped name to the server's own. */
   get reversedRemappings(): ReadonlyMap<string, string> {
-    return this.#services.directory.now.tools.remappings.byExposed;
+    return this.#publisher.tools.remappings.byExposed;
   }
 
   /** The URIs. A client's `listResources` and `listResourceTemplates` give the details. */
   listAllResources(options: ListOptions = {}): Promise<string[]> {
-    return this.#services.resources.listAll(options);
+    return this.#resources.listAll(options);
   }
 
   getResourceClient(uri: string): McpClient | undefined {
-    return this.#services.clients.find(this.#services.resources.find(uri));
+    return this.#router.clientOf(this.#resources.find(uri));
   }
 
   async readResource(uri: string, options: ResourceOptions = {}): Promise<ReadResourceResult> {
-    const { clients, resources } = this.#services;
-    return clients.of(await resources.owner(uri, options)).readResource(uri, options);
+    return this.#router.clientOf(await this.#resources.owner(uri, options)).readResource(uri, options);
   }
 
   /** Emits when the resource changes, also across reconnects. It waits for a server that offers the URI. */
   watchResource(uri: string, { server }: Pick<ResourceOptions, 'server'> = {}): Observable<Events.ResourceUpdate> {
-    return this.#services.resources.watch(uri, server);
+    return this.#resources.watch(uri, server);
   }
 
-  async getAllPrompts(options: ListOptions = {}): Promise<Record<string, Events.RegisteredPrompt>> {
-    return (await this.#services.directory.listed('prompts', options)).prompts.toRecord();
+  getAllPrompts(options: ListOptions = {}): Promise<Record<string, Events.RegisteredPrompt>> {
+    return this.#directory.listed('prompts', options, ({ prompts }) => prompts.toRecord());
   }
 
   /** The exposed names. */
-  async listAllPrompts(options: ListOptions = {}): Promise<string[]> {
-    return (await this.#services.directory.listed('prompts', options)).prompts.all.map(({ name }) => name);
+  listAllPrompts(options: ListOptions = {}): Promise<string[]> {
+    return this.#directory.listed('prompts', options, ({ prompts }) => prompts.names);
   }
 
   getPromptClient(name: string): McpClient | undefined {
-    return this.#services.clients.offering('prompts', name);
+    return this.#router.clientOffering('prompts', name);
   }
 
   async getPrompt(name: string, args?: Record<string, string>, options: RequestOptions = {}): Promise<GetPromptResult> {
-    const { server, originalName } = await this.#services.directory.entry('prompts', name, options.signal);
+    const { server, originalName } = await this.#directory.entry('prompts', name, options.signal);
     return this.getClient(server).getPrompt(originalName, args, options);
   }
 
   /** Suggests values for an argument of a prompt, by its exposed name, or of a resource template. */
   async complete(request: CompleteRequest['params'], options: RequestOptions = {}): Promise<CompleteResult> {
-    const { clients, directory, resources } = this.#services;
     const { ref } = request;
     if (ref.type === 'ref/resource')
-      return clients.of(await resources.owner(ref.uri, options)).complete(request, options);
-    const { server, originalName } = await directory.entry('prompts', ref.name, options.signal);
+      return this.#router.clientOf(await this.#resources.owner(ref.uri, options)).complete(request, options);
+    const { server, originalName } = await this.#directory.entry('prompts', ref.name, options.signal);
     return this.getClient(server).complete({ ...request, ref: { ...ref, name: originalName } }, options);
   }
 
   /** Any registered server. Throws `NOT_FOUND` for another name. */
   getClient(name: string): McpClient {
-    return this.#services.clients.of(this.#services.roster.get(name));
+    return this.#router.clientOf(this.#servers.get(name));
   }
 
   /** By name, without the servers that failed before they offered anything. */
   getClients(): Map<string, McpClient> {
-    const { roster, clients } = this.#services;
     return new Map(
-      roster.members.filter((member) => !member.isStillborn).map((member) => [member.name, clients.of(member)]),
+      this.#servers.entries
+        .filter((entry) => !entry.neverConnected)
+        .map((entry) => [entry.name, this.#router.clientOf(entry)]),
     );
   }
 
   /** The cause of each present failure, by server. */
   getFailedConnections(): Record<string, string> {
-    const { statuses } = this.#services.publisher;
+    const { statuses } = this.#publisher;
     return Object.fromEntries(statuses.flatMap(({ name, error }) => (error ? [[name, error.message]] : [])));
   }
 
   /** Whether a start has succeeded since the manager was made or emptied. */
   get isInitialized(): boolean {
-    return this.#services.startup.isInitialized && !this.#services.roster.isClosed;
+    return this.#startup.isInitialized && !this.#servers.isClosed;
   }
 
-  /** Final and idempotent. It resolves when no process or connection is left. */
+  /** Final and idempotent. It resolves when no process or connection is left, and a token refresh under way is saved. */
   close(): Promise<void> {
-    const { roster, streams } = this.#services;
-    this.#closing ??= roster.close().finally(() => streams.complete());
+    this.#closing ??= Promise.all([this.#servers.close(), this.#logins.close()])
+      .then(ignore)
+      .finally(() => this.#streams.complete());
     return this.#closing;
   }
 

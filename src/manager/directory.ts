@@ -2,15 +2,15 @@ import { inject, injectable } from 'inversify';
 import { aborted, type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
 import type { Registered } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';
-import type { ListKind } from '../contracts/session.js';
+import type { ListKind } from '../contracts/protocol.js';
 import type { Registry } from '../registry/registry.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
-import { LONGEST_TIMER_MS, settledWithin, untilAborted } from '../support/waiting.js';
-import type { Member } from './member.js';
-import { GRACE_MS, PublicationOrder } from './publication-order.js';
+import { ignore, LONGEST_TIMER_MS, settledWithin, untilAborted } from '../support/waiting.js';
+import type { ServerEntry } from './server-entry.js';
+import { GRACE_MS, type NameOrder } from '../registry/name-order.js';
 import { Publisher } from './publisher.js';
-import { Roster } from './roster.js';
+import { ServerTable } from './server-table.js';
 
 /** A listing waits this long for a re-list that is under way, and then gives the lists that it has. */
 const RELIST_WAIT_MS = 250;
@@ -23,43 +23,47 @@ type Entry = Registered<{ name: string }>;
 /** Finds things in the registries, and waits, within bounds, for the lists that may yet bring them. */
 @injectable()
 export class Directory {
-  readonly #roster: Roster;
+  readonly #servers: ServerTable;
   readonly #publisher: Publisher;
-  readonly #order: PublicationOrder;
+  readonly #order: NameOrder<ServerEntry>;
 
-  constructor(
-    @inject(Roster) roster: Roster,
-    @inject(Publisher) publisher: Publisher,
-    @inject(PublicationOrder) order: PublicationOrder,
-  ) {
-    this.#roster = roster;
+  constructor(@inject(ServerTable) table: ServerTable, @inject(Publisher) publisher: Publisher) {
+    this.#servers = table;
     this.#publisher = publisher;
-    this.#order = order;
+    this.#order = publisher.order;
   }
 
-  /** The registries as they stand, for a reader who cannot wait. */
-  get now(): Registries {
-    this.#order.demand();
-    return this.#publisher;
-  }
-
-  /** The registries once the servers' lists are known. It starts the lazy ones that have no catalogue. */
-  async listed(kind: ListKind, { waitMs = Infinity, server }: ListOptions & { server?: string }): Promise<Registries> {
-    this.#roster.assertOpen();
-    const members = server === undefined ? this.#roster.members : [this.#roster.get(server)];
-    const lists = Promise.all([this.#wake(members), this.#freshen(members, kind, RELIST_WAIT_MS)]);
+  /** Reads the registries once the servers' lists are known. It starts the lazy ones that have no catalogue. */
+  async listed<T>(
+    kind: ListKind,
+    { waitMs = Infinity, server }: ListOptions & { server?: string },
+    read: (registries: Registries) => T,
+  ): Promise<T> {
+    this.#servers.assertOpen();
+    const entries = server === undefined ? this.#servers.entries : [this.#servers.get(server)];
+    const lists = Promise.all([this.#wake(entries), this.#freshen(entries, kind, RELIST_WAIT_MS)]);
     await settledWithin(
-      lists.then(() => this.published(members)),
+      lists.then(() => this.published(entries)),
       waitMs,
     );
-    this.#roster.assertOpen();
-    return this.now;
+    this.#servers.assertOpen();
+    return withOwnLists(entries, kind, () => {
+      this.#publisher.releaseHeld();
+      return read(this.#publisher);
+    });
+  }
+
+  /** Lists one server again now. */
+  async relist(name: string): Promise<void> {
+    const entry = this.#servers.get(name);
+    await entry.connection.relist();
+    await this.published([entry]);
   }
 
   /** Resolves when none of the servers is held back, or the grace is over. */
-  async published(members: readonly Member[]): Promise<void> {
-    const wanted = new Set(members);
-    while (this.#order.graceLeftMs > 0 && this.#order.held.some((member) => wanted.has(member))) {
+  async published(entries: readonly ServerEntry[]): Promise<void> {
+    const wanted = new Set(entries);
+    while (this.#order.graceLeftMs > 0 && this.#order.held.some((entry) => wanted.has(entry))) {
       await this.#nextChange(this.#order.graceLeftMs);
     }
   }
@@ -67,10 +71,10 @@ export class Directory {
   /** The entry that is exposed as `name`. It rejects if no list on its way brings one. */
   async entry(kind: NamedKind, name: string, signal?: AbortSignal): Promise<Entry> {
     const registry: Registry<{ name: string }> = this.#publisher[kind];
-    const holders = (): Member[] =>
-      this.#order.held.filter((member) =>
-        [...member.connection.catalogue.list(kind).items.values()].some(
-          (item) => item.name === name || registry.entryFor(member.name, item).name === name,
+    const holders = (): ServerEntry[] =>
+      this.#order.held.filter((entry) =>
+        [...entry.connection.catalogue.list(kind).items.values()].some(
+          (item) => item.name === name || registry.entryFor(entry.name, item).name === name,
         ),
       );
     await this.awaitLists(
@@ -80,7 +84,7 @@ export class Directory {
       () => holders().length > 0,
     );
     if (!registry.route(name)) await abortable(this.published(holders()), signal);
-    if (!registry.route(name) && holders().length > 0) this.#order.demand();
+    if (!registry.route(name) && holders().length > 0) this.#publisher.releaseHeld();
     const entry = registry.route(name);
     if (entry) return entry;
     throw this.unknown(kind, name);
@@ -88,28 +92,29 @@ export class Directory {
 
   /** Unless `isFound` holds already, wakes the dormant servers, and waits until it or `isNear` holds or no list is due. */
   async awaitLists(kind: ListKind, isFound: () => boolean, signal?: AbortSignal, isNear = isFound): Promise<void> {
-    this.#roster.assertOpen();
+    this.#servers.assertOpen();
     if (isFound()) return;
-    const { members } = this.#roster;
+    const { entries } = this.#servers;
     const lists = Promise.all([
-      this.#wake(members),
-      this.#freshen(members, kind, GRACE_MS),
-      this.#until(() => !members.some((member) => member.isArriving && !member.isLate), GRACE_MS),
+      this.#wake(entries),
+      this.#freshen(entries, kind, GRACE_MS),
+      this.#until(() => !entries.some((entry) => this.#order.isAwaited(entry)), GRACE_MS),
+      withOwnLists(entries, kind, ignore),
     ]);
     await abortable(
       this.#until(() => isFound() || isNear(), Infinity, lists),
       signal,
     );
-    this.#roster.assertOpen();
+    this.#servers.assertOpen();
   }
 
   unknown(kind: NamedKind, name: string): PatchbayError {
     const [code, noun] = kind === 'tools' ? (['TOOL_NOT_FOUND', 'tool'] as const) : (['NOT_FOUND', 'prompt'] as const);
-    for (const { connection } of this.#roster.members) {
+    for (const { connection } of this.#servers.entries) {
       const refusal = connection.catalogue.list(kind).refused.get(name);
       if (refusal) return refusal.code === 'TOO_LARGE' ? refusal : connection.server.recode(refusal, code);
     }
-    const names = this.#publisher[kind].all.map((entry) => entry.name);
+    const names = this.#publisher[kind].names;
     return this.missing(
       code,
       `No server offers the ${noun} ${quoted(String(name))}.${suggestionFor(String(name), names)}`,
@@ -118,7 +123,7 @@ export class Directory {
 
   /** An error that also names the servers whose lists are unknown, since they may be the cause. */
   missing(code: ErrorCode, message: string): PatchbayError {
-    const absent = this.#roster.members
+    const absent = this.#servers.entries
       .filter(({ connection }) => !connection.isListed)
       .slice(0, MOST_SERVERS_NAMED)
       .map(({ name, connection }) => `${quoted(name)} (${connection.lifecycle.state})`);
@@ -126,24 +131,22 @@ export class Directory {
   }
 
   /** Each lazy server with no catalogue is started once: one that failed is tried again only when it is named. */
-  #wake(members: readonly Member[]): Promise<unknown> {
-    const wake = async (member: Member): Promise<void> => {
-      const { connection, startOptions } = member;
-      const isFirst = member.isDormant;
+  #wake(entries: readonly ServerEntry[]): Promise<unknown> {
+    const wake = async (entry: ServerEntry): Promise<void> => {
+      const { connection, startOptions } = entry;
+      const isFirst = entry.isDormant;
       const listing = connection.ensureListed().catch((error: unknown) => {
-        if (isFirst && !member.removed.aborted) connection.server.logger.warn(messageOf(error));
+        if (isFirst && !entry.removed.aborted) connection.server.logger.warn(messageOf(error));
       });
-      await settledWithin(listing, startOptions.waitMs ?? Infinity);
-      member.isLate = member.isArriving;
-      this.#roster.noteChange(member);
+      await settledWithin(entry.unlessPersonIsAwaited(listing), startOptions.waitMs ?? Infinity);
+      this.#publisher.stopWaitingFor([entry]);
     };
-    const isWanted = (member: Member): boolean =>
-      member.isDormant || (member.connection.isLazy && member.isArriving && !member.isLate);
-    return Promise.all(members.filter(isWanted).map(wake));
+    const isWanted = (entry: ServerEntry): boolean => entry.isDormant || (entry.isLazy && this.#order.isAwaited(entry));
+    return Promise.all(entries.filter(isWanted).map(wake));
   }
 
-  async #freshen(members: readonly Member[], kind: ListKind, ms: number): Promise<void> {
-    const relists = members.flatMap(({ connection }) => (connection.isListed && connection.freshening(kind)) || []);
+  async #freshen(entries: readonly ServerEntry[], kind: ListKind, ms: number): Promise<void> {
+    const relists = entries.flatMap(({ connection }) => (connection.isListed && connection.freshening(kind)) || []);
     if (relists.length > 0) await settledWithin(Promise.all(relists), ms);
   }
 
@@ -157,7 +160,7 @@ export class Directory {
         resolve();
       };
       const timer = setTimeout(finish, Math.min(Math.ceil(ms), LONGEST_TIMER_MS));
-      const subscription = this.#order.settled$.subscribe(() => isMet() && finish());
+      const subscription = this.#publisher.settled$.subscribe(() => isMet() && finish());
       limit?.then(finish, finish);
     });
   }
@@ -166,6 +169,13 @@ export class Directory {
     const { held } = this.#order;
     return this.#until(() => this.#order.held !== held, ms);
   }
+}
+
+/** Runs `read` while every server's private lists are this caller's own. */
+async function withOwnLists<T>(entries: readonly ServerEntry[], kind: ListKind, read: () => T): Promise<T> {
+  const index = entries.findIndex(({ connection }) => connection.catalogue.ownersOf(kind).length > 0);
+  const first = entries[index];
+  return first ? first.connection.withOwnLists(kind, () => withOwnLists(entries.slice(index + 1), kind, read)) : read();
 }
 
 function abortable(work: Promise<void>, signal: AbortSignal | undefined): Promise<void> {

@@ -1,15 +1,20 @@
 import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
+import { Subject } from 'rxjs';
 import type { Catalogue } from '../connection/catalogue.js';
 import type { Change, Registered, ServerStatus } from '../contracts/events.js';
 import type { NamingPolicy } from '../contracts/naming.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { changeBetween } from '../registry/diff.js';
+import { NameOrder } from '../registry/name-order.js';
 import { NameTable, spellPrompt, spellTool } from '../registry/names.js';
 import { Registry } from '../registry/registry.js';
+import { copyJson } from '../support/json.js';
 import { quoted } from '../support/text.js';
-import type { Member } from './member.js';
-import { Roster } from './roster.js';
+import { isVisibleTo } from '../support/visibility.js';
+import { ignore } from '../support/waiting.js';
+import type { ServerEntry } from './server-entry.js';
+import { ServerTable } from './server-table.js';
 import { type Stream, Streams } from './streams.js';
 
 const MOST_NAMES_IN_A_WARNING = 50;
@@ -17,42 +22,87 @@ const MOST_NAMES_IN_A_WARNING = 50;
 type ResourceLists = readonly [ReadonlyMap<string, Resource>, ReadonlyMap<string, ResourceTemplate>];
 const NO_RESOURCES: ResourceLists = [new Map(), new Map()];
 
-/** Copies servers' lists and states into the registries, and emits what that changed. */
+const modelsTools = new WeakMap<ReadonlyMap<string, Tool>, ReadonlyMap<string, Tool>>();
+
+/** A tool that is only for its server's views takes no name, and is in no listing or search. */
+function forModels(tools: ReadonlyMap<string, Tool>): ReadonlyMap<string, Tool> {
+  const isShown = (tool: Tool): boolean => isVisibleTo('model', tool);
+  const shown =
+    modelsTools.get(tools) ??
+    ([...tools.values()].every(isShown) ? tools : new Map([...tools].filter(([, tool]) => isShown(tool))));
+  modelsTools.set(tools, shown);
+  return shown;
+}
+
+/** Copies servers' lists and states into the registries, in the order of their names, and emits what that changed. */
 @injectable()
 export class Publisher {
   readonly tools: Registry<Tool>;
   readonly prompts: Registry<Prompt>;
-  readonly #roster: Roster;
+  readonly order: NameOrder<ServerEntry>;
+  /** Emits after each change, when the registries are up to date. */
+  readonly settled$ = new Subject<void>();
+  readonly #servers: ServerTable;
   readonly #streams: Streams;
   readonly #resources = new Map<string, ResourceLists>();
   readonly #statuses = new Map<string, ServerStatus>();
 
   constructor(
-    @inject(Roster) roster: Roster,
+    @inject(ServerTable) table: ServerTable,
     @inject(Streams) streams: Streams,
-    @inject(INTERNAL_TOKENS.Naming) { propose }: NamingPolicy,
+    @inject(INTERNAL_TOKENS.Naming) { propose, dependsOnOrder }: NamingPolicy,
   ) {
-    this.#roster = roster;
+    this.#servers = table;
     this.#streams = streams;
     this.tools = new Registry(new NameTable(propose, spellTool));
     this.prompts = new Registry(new NameTable(propose, spellPrompt));
+    this.order = new NameOrder(dependsOnOrder);
+    table.changed$.subscribe((name) => this.#follow(name));
   }
 
   get statuses(): ServerStatus[] {
     return [...this.#statuses.values()];
   }
 
-  publishLists(member: Member): void {
-    const { name, connection } = member;
-    const { catalogue } = connection;
-    this.#emitTools(this.#update(member, 'tool', this.tools, catalogue.list('tools').items));
-    emit(this.#streams.promptChanges, this.#update(member, 'prompt', this.prompts, catalogue.list('prompts').items));
-    this.#publishResources(name, catalogue);
+  /** Publishes the lists that are held back for an earlier server, if the grace period is over. */
+  releaseHeld(): void {
+    if (this.order.held.length > 0 && this.order.graceLeftMs === 0) this.#change(ignore, true);
   }
 
-  publishStatus(name: string): void {
+  /** Marks as late the entries that are still connecting, so that later servers get their names. */
+  stopWaitingFor(entries: readonly ServerEntry[]): void {
+    this.#change(() => entries.forEach((entry) => this.order.stopWaitingFor(entry)));
+  }
+
+  #follow(name: string): void {
+    this.#change(() => {
+      const entry = this.#servers.find(name);
+      this.#publishStatus(name);
+      // While a replacement arrives, the old lists stand, so that only the real difference is emitted.
+      if (!entry) this.#withdraw(name);
+      else if (this.order.isNamed(name) && !entry.isArriving) this.#publishLists(entry);
+    });
+  }
+
+  #change(work: () => void, isNeeded = false): void {
+    this.#streams.hold(() => {
+      work();
+      for (const entry of this.order.admit(this.#servers.entries, isNeeded)) this.#publishLists(entry);
+    });
+    this.settled$.next();
+  }
+
+  #publishLists(entry: ServerEntry): void {
+    const { catalogue } = entry.connection;
+    this.#emitTools(this.#update(entry, 'tool', this.tools, forModels(catalogue.list('tools').items)));
+    const prompts = this.#update(entry, 'prompt', this.prompts, catalogue.list('prompts').items);
+    emit(this.#streams.promptChanges, prompts, this.prompts.copyOf);
+    this.#publishResources(entry.name, catalogue);
+  }
+
+  #publishStatus(name: string): void {
     const before = this.#statuses.get(name);
-    const status = this.#roster.find(name)?.connection.lifecycle.status;
+    const status = this.#servers.find(name)?.connection.lifecycle.status;
     if (status?.state === before?.state && status?.error === before?.error) return;
     if (status) {
       this.#statuses.set(name, status);
@@ -64,14 +114,15 @@ export class Publisher {
     this.#streams.servers.emit(() => this.statuses);
   }
 
-  withdraw(name: string): void {
+  #withdraw(name: string): void {
+    this.order.forget(name);
     this.#emitTools(this.tools.remove(name));
-    emit(this.#streams.promptChanges, this.prompts.remove(name));
+    emit(this.#streams.promptChanges, this.prompts.remove(name), this.prompts.copyOf);
     this.#publishResources(name, undefined);
   }
 
   #update<Definition extends { name: string }>(
-    { name, connection }: Member,
+    { name, connection }: ServerEntry,
     noun: string,
     registry: Registry<Definition>,
     definitions: ReadonlyMap<string, Definition>,
@@ -90,7 +141,7 @@ export class Publisher {
   }
 
   #emitTools(change: Change<Registered<Tool>> | undefined): void {
-    emit(this.#streams.toolChanges, change);
+    emit(this.#streams.toolChanges, change, this.tools.copyOf);
     if (change) this.#streams.tools.emit(() => this.tools.all);
   }
 
@@ -104,10 +155,16 @@ export class Publisher {
     if (before[0] === after[0] && before[1] === after[1]) return;
     const merged = ([resources, templates]: ResourceLists): Map<string, Resource | ResourceTemplate> =>
       new Map<string, Resource | ResourceTemplate>([...resources, ...templates]);
-    emit(this.#streams.resourceChanges, changeBetween(name, merged(before), merged(after)));
+    emit(this.#streams.resourceChanges, changeBetween(name, merged(before), merged(after)), copyJson);
   }
 }
 
-function emit<Value>(stream: Stream<Value>, value: Value | undefined): void {
-  if (value) stream.emit(() => value);
+function emit<Item>(
+  stream: Stream<Change<Item>>,
+  change: Change<Item> | undefined,
+  copyOf: (item: Item) => Item,
+): void {
+  if (!change) return;
+  const { server, added, removed, updated } = change;
+  stream.emit(() => ({ server, added: added.map(copyOf), removed: removed.map(copyOf), updated: updated.map(copyOf) }));
 }

@@ -9,64 +9,64 @@ import type { ListOptions } from '../contracts/options.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { matchesAny } from '../support/glob.js';
 import { quoted } from '../support/text.js';
-import { Clients } from './clients.js';
+import { Router } from './router.js';
 import { Directory } from './directory.js';
-import type { Member } from './member.js';
-import { Roster } from './roster.js';
+import type { ServerEntry } from './server-entry.js';
+import { ServerTable } from './server-table.js';
 
 const EXPRESSION = /\{[^{}]*\}/g;
 
 /** Finds the server for a URI. URIs are never remapped, so the first server to list one has it. */
 @injectable()
 export class Resources {
-  readonly #roster: Roster;
+  readonly #servers: ServerTable;
   readonly #directory: Directory;
-  readonly #clients: Clients;
+  readonly #router: Router;
   readonly #logger: Logger;
 
   constructor(
-    @inject(Roster) roster: Roster,
+    @inject(ServerTable) table: ServerTable,
     @inject(Directory) directory: Directory,
-    @inject(Clients) clients: Clients,
+    @inject(Router) router: Router,
     @inject(INTERNAL_TOKENS.Environment) { logger }: Environment,
   ) {
-    this.#clients = clients;
+    this.#router = router;
     this.#logger = logger;
-    this.#roster = roster;
+    this.#servers = table;
     this.#directory = directory;
   }
 
-  async listAll(options: ListOptions): Promise<string[]> {
-    await this.#directory.listed('resources', options);
-    const lists = this.#roster.members.map(({ connection }) => [
-      ...connection.catalogue.list('resources').items.keys(),
+  listAll(options: ListOptions): Promise<string[]> {
+    return this.#directory.listed('resources', options, () => [
+      ...new Set(
+        this.#servers.entries.flatMap(({ connection }) => [...connection.catalogue.list('resources').items.keys()]),
+      ),
     ]);
-    return [...new Set(lists.flat())];
   }
 
   /** A listed URI comes before a template, and a template with more fixed text before one with less. */
-  find(uri: string): Member | undefined {
-    const { members } = this.#roster;
-    const lister = members.find(({ connection }) => connection.has('resources', uri));
+  find(uri: string): ServerEntry | undefined {
+    const { entries } = this.#servers;
+    const lister = entries.find(({ connection }) => connection.has('resources', uri));
     if (lister) return lister;
-    let best: { member: Member; fixedLength: number } | undefined;
-    for (const member of members) {
-      for (const template of member.connection.catalogue.list('resourceTemplates').items.keys()) {
+    let best: { entry: ServerEntry; fixedLength: number } | undefined;
+    for (const entry of entries) {
+      for (const template of entry.connection.catalogue.list('resourceTemplates').items.keys()) {
         const fixedLength = template.replace(EXPRESSION, '').length;
-        // Loosely, since the server has the last word, and a regular expression made of its text could run away.
+        // A glob is enough, since the server checks the URI, and a regular expression from its text could backtrack.
         const isBetter =
           fixedLength > (best?.fixedLength ?? -1) && matchesAny(uri, [template.replace(EXPRESSION, '*')]);
-        if (isBetter) best = { member, fixedLength };
+        if (isBetter) best = { entry, fixedLength };
       }
     }
-    return best?.member;
+    return best?.entry;
   }
 
-  async owner(uri: string, { server, signal }: ResourceOptions): Promise<Member> {
-    if (server !== undefined) return this.#roster.get(server);
+  async owner(uri: string, { server, signal }: ResourceOptions): Promise<ServerEntry> {
+    if (server !== undefined) return this.#servers.get(server);
     if (!this.find(uri)) await this.#directory.awaitLists('resources', () => this.find(uri) !== undefined, signal);
-    const member = this.find(uri);
-    if (member) return member;
+    const entry = this.find(uri);
+    if (entry) return entry;
     const message = `No server lists the resource ${quoted(uri)} or a template for it. Give the "server" option to ask one anyway.`;
     throw this.#directory.missing('NOT_FOUND', message);
   }
@@ -78,13 +78,13 @@ export class Resources {
       this.owner(uri, { server, signal: stop.signal }).catch((error: unknown) => {
         if (!stop.signal.aborted) this.#logger.warn(`Nothing can be watched yet. ${messageOf(error)}`);
       });
-      return this.#roster.changed$.pipe(
+      return this.#servers.changed$.pipe(
         startWith(undefined),
-        map(() => (server === undefined ? this.find(uri) : this.#roster.find(server))),
+        map(() => (server === undefined ? this.find(uri) : this.#servers.find(server))),
         // A resource that is unlisted for a while, as a deleted file is, stays with its server.
-        filter((member) => member !== undefined),
+        filter((entry) => entry !== undefined),
         distinctUntilChanged(),
-        switchMap((member) => this.#clients.of(member).watchResource(uri)),
+        switchMap((entry) => this.#router.clientOf(entry).watchResource(uri)),
         finalize(() => stop.abort()),
       );
     });

@@ -1,15 +1,15 @@
 import { parse, resolve } from 'node:path';
 import { inject, injectable } from 'inversify';
 import { ConnectionFactory } from '../connection/connection-factory.js';
-import { identifyScript } from '../connection/script.js';
-import { ServerClient } from '../connection/server-client.js';
+import { identifyScript } from '../support/script.js';
+import { ServerClient } from '../calls/server-client.js';
 import type { McpClientLike } from '../contracts/client.js';
 import type { ScriptConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ScriptOptions } from '../contracts/options.js';
 import { unusedName } from '../support/text.js';
-import { Member } from './member.js';
-import { Roster } from './roster.js';
+import { ServerEntry } from './server-entry.js';
+import { ServerTable } from './server-table.js';
 import { Startup } from './startup.js';
 
 export type ScriptOrClient = string | McpClientLike;
@@ -17,25 +17,25 @@ export type ScriptOrClient = string | McpClientLike;
 /** Servers that are known by their script, or that are the user's own client objects. */
 @injectable()
 export class Scripts {
-  readonly #roster: Roster;
+  readonly #servers: ServerTable;
   readonly #startup: Startup;
   readonly #factory: ConnectionFactory;
 
   constructor(
-    @inject(Roster) roster: Roster,
+    @inject(ServerTable) table: ServerTable,
     @inject(Startup) startup: Startup,
     @inject(ConnectionFactory) factory: ConnectionFactory,
   ) {
-    this.#roster = roster;
+    this.#servers = table;
     this.#startup = startup;
     this.#factory = factory;
   }
 
-  find(given: ScriptOrClient): Member | undefined {
-    const { members } = this.#roster;
-    if (typeof given !== 'string') return members.find(({ origin }) => 'client' in origin && origin.client === given);
+  find(given: ScriptOrClient): ServerEntry | undefined {
+    const { entries } = this.#servers;
+    if (typeof given !== 'string') return entries.find(({ origin }) => 'client' in origin && origin.client === given);
     const { id, spelling } = identify(given);
-    return members.find(({ connection, origin }) => {
+    return entries.find(({ connection, origin }) => {
       const { script } = connection.server.settings;
       // The spelling still finds a script whose file is gone.
       return (
@@ -47,10 +47,10 @@ export class Scripts {
   }
 
   /** Starts nothing. What is registered already stays as it is. */
-  register(given: ScriptOrClient): Member {
-    this.#roster.assertOpen();
+  register(given: ScriptOrClient): ServerEntry {
+    this.#servers.assertOpen();
     return (
-      this.find(given) ?? this.#roster.put(typeof given === 'string' ? this.#forScript(given) : this.#forClient(given))
+      this.find(given) ?? this.#servers.put(typeof given === 'string' ? this.#forScript(given) : this.#forClient(given))
     );
   }
 
@@ -63,32 +63,32 @@ export class Scripts {
 
   initializeAll(options: ScriptOptions): Promise<void> {
     return this.#start(
-      this.#roster.members.filter((member) => !member.isShared),
+      this.#servers.entries.filter((entry) => !entry.isShared),
       options,
     );
   }
 
   /** One failure does not stop the others, even if it is then raised. */
-  async #start(members: readonly Member[], { failThenRaise = false }: ScriptOptions): Promise<void> {
-    this.#roster.assertOpen();
-    const renewed = [...new Set(members)].map((member) => this.#startup.renewed(member));
+  async #start(entries: readonly ServerEntry[], { failThenRaise = false }: ScriptOptions): Promise<void> {
+    this.#servers.assertOpen();
+    const renewed = [...new Set(entries)].map((entry) => this.#startup.renewed(entry));
     const [failure] = await this.#startup.start(renewed, {});
     if (failThenRaise && failure !== undefined) throw failure;
   }
 
-  #forScript(given: string): Member {
+  #forScript(given: string): ServerEntry {
     const { name: stem, spelling } = identify(given);
-    const name = unusedName(stem, (candidate) => this.#roster.find(candidate) !== undefined);
-    return this.#startup.memberFor(name, 'script', { script: spelling });
+    const name = unusedName(stem, (candidate) => this.#servers.find(candidate) !== undefined);
+    return this.#startup.entryFor(name, 'script', { script: spelling });
   }
 
-  #forClient(client: McpClientLike): Member {
+  #forClient(client: McpClientLike): ServerEntry {
     if (typeof client !== 'object' || client === null) {
       throw new PatchbayError('INVALID_CONFIG', "Give a script's path or URL, or a client object.");
     }
-    this.#roster.assertFree(client.name);
+    this.#servers.assertFree(client.name);
     const borrowed = ServerClient.connectionOf(client);
-    return new Member(borrowed ?? this.#factory.wrap(client), {
+    return new ServerEntry(borrowed ?? this.#factory.wrap(client), {
       kind: 'client',
       client,
       isBorrowed: borrowed !== undefined,

@@ -3,7 +3,7 @@ import { inject, injectable } from 'inversify';
 import { ConnectionFactory } from '../connection/connection-factory.js';
 import type { Environment } from '../connection/server-context.js';
 import type { ServerSettings } from '../connection/settings.js';
-import type { ServerConfig } from '../contracts/config.js';
+import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { StartOptions } from '../contracts/options.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
@@ -11,79 +11,90 @@ import { isRecord } from '../support/json.js';
 import { quoted } from '../support/text.js';
 import { ignore, settledWithin } from '../support/waiting.js';
 import { Directory } from './directory.js';
-import { Member } from './member.js';
-import { Roster } from './roster.js';
+import { ServerEntry } from './server-entry.js';
+import { ServerTable } from './server-table.js';
+import { Publisher } from './publisher.js';
 import { Streams } from './streams.js';
 
-type Servers = Readonly<Record<string, ServerConfig>>;
+interface Waiting extends StartOptions {
+  /** The first failure ends the wait, and is the caller's to report. */
+  readonly failFast?: boolean;
+  /** Nothing starts before this has settled. */
+  readonly after?: Promise<unknown>;
+  /** A server that waits for a person, as for a login, is not waited for. */
+  readonly skipsLogins?: boolean;
+}
 
 /** Registers servers by config and starts them, all in parallel. */
 @injectable()
 export class Startup {
   isInitialized = false;
-  readonly #roster: Roster;
+  readonly #servers: ServerTable;
   readonly #directory: Directory;
+  readonly #publisher: Publisher;
   readonly #streams: Streams;
   readonly #factory: ConnectionFactory;
   readonly #environment: Environment;
 
   constructor(
-    @inject(Roster) roster: Roster,
+    @inject(ServerTable) table: ServerTable,
     @inject(Directory) directory: Directory,
+    @inject(Publisher) publisher: Publisher,
     @inject(Streams) streams: Streams,
     @inject(ConnectionFactory) factory: ConnectionFactory,
     @inject(INTERNAL_TOKENS.Environment) environment: Environment,
   ) {
-    this.#roster = roster;
+    this.#servers = table;
     this.#directory = directory;
+    this.#publisher = publisher;
     this.#streams = streams;
     this.#factory = factory;
     this.#environment = environment;
   }
 
   async one(name: string, config: ServerConfig): Promise<void> {
-    this.#roster.assertFree(name);
+    this.#servers.assertFree(name);
     await this.#strict({ [name]: config }, {});
   }
 
-  async batch(servers: Servers, mode: string, options: StartOptions): Promise<void> {
+  async batch(servers: ServerConfigs, mode: string, options: StartOptions): Promise<void> {
     if (mode === 'strict') return this.#strict(servers, options);
     if (mode === 'lenient') return this.#lenient(servers, options);
     throw new PatchbayError('INVALID_CONFIG', `The mode must be 'strict' or 'lenient'. Options come after it.`);
   }
 
   /** Rejects at the first failure, and then leaves only the failed registered. */
-  async #strict(servers: Servers, options: StartOptions): Promise<void> {
+  async #strict(servers: ServerConfigs, options: StartOptions): Promise<void> {
     const checked = this.#enabled(servers).map(([name, config]) => {
-      this.#roster.assertFree(name);
+      this.#servers.assertFree(name);
       return { name, config, settings: this.#settings(name, config, options) };
     });
-    const members = checked.map(
+    const entries = checked.map(
       ({ name, config, settings }) =>
-        new Member(this.#factory.create(name, settings), { kind: 'config', config }, options),
+        new ServerEntry(this.#factory.create(name, settings), { kind: 'config', config }, options),
     );
-    const [failure] = await this.start(members, { ...options, failFast: true });
+    const [failure] = await this.start(entries, { ...options, failFast: true });
     if (failure === undefined) return;
-    await this.#roster.remove(members.filter((member) => !member.isStillborn));
+    await this.#servers.remove(entries.filter((entry) => !entry.neverConnected));
     throw failure;
   }
 
   /** Rejects only if all fail. */
-  async #lenient(servers: Servers, options: StartOptions): Promise<void> {
+  async #lenient(servers: ServerConfigs, options: StartOptions): Promise<void> {
     const enabled = this.#enabled(servers);
     const failures: unknown[] = [];
-    const members = enabled.flatMap(([name, config]) => {
+    const entries = enabled.flatMap(([name, config]) => {
       try {
-        this.#roster.assertFree(name);
-        return this.memberFor(name, 'config', config, options);
+        this.#servers.assertFree(name);
+        return this.entryFor(name, 'config', config, options);
       } catch (error) {
         this.#environment.logger.warn(messageOf(error));
         failures.push(error);
         return [];
       }
     });
-    failures.push(...(await this.start(members, options)));
-    this.#roster.assertOpen();
+    failures.push(...(await this.start(entries, options)));
+    this.#servers.assertOpen();
     if (enabled.length === 0 || failures.length < enabled.length) return;
     if (failures.length === 1) throw failures[0];
     const message = `None of the ${failures.length} servers connected.\n${failures.map(messageOf).join('\n')}`;
@@ -91,12 +102,12 @@ export class Startup {
   }
 
   /** Makes the servers that were registered by config equal to `servers`. It leaves an unchanged one alone. */
-  async apply(servers: Servers, options: StartOptions): Promise<void> {
+  async apply(servers: ServerConfigs, options: StartOptions, { skipsLogins }: Waiting = {}): Promise<void> {
     const wanted = new Map(this.#enabled(servers));
-    const unwanted = this.#roster.members.filter(({ name, origin }) => origin.kind === 'config' && !wanted.has(name));
+    const unwanted = this.#servers.entries.filter(({ name, origin }) => origin.kind === 'config' && !wanted.has(name));
     // First, so that a renamed server gets its tools' names back.
-    const removal = this.#roster.remove(unwanted);
-    const members = [...wanted].flatMap(([name, config]) => {
+    const removal = this.#servers.remove(unwanted);
+    const entries = [...wanted].flatMap(([name, config]) => {
       try {
         return this.#replacementFor(name, config, options) ?? [];
       } catch (error) {
@@ -104,86 +115,115 @@ export class Startup {
         return [];
       }
     });
-    await Promise.all([removal, this.start(members, { ...options, after: removal })]);
+    await Promise.all([removal, this.start(entries, { ...options, after: removal, skipsLogins })]);
   }
 
-  /** A server whose config is wrong becomes a member too, so that it is listed among the failed. */
-  memberFor(name: string, kind: 'config' | 'script', config: ServerConfig, options: StartOptions = {}): Member {
-    try {
-      return new Member(this.#factory.create(name, this.#settings(name, config, options)), { kind, config }, options);
-    } catch (error) {
-      return new Member(this.#factory.createInvalid(name, error), { kind, config, isInvalid: true }, options);
+  /** Registers servers that another manager runs. One that is late there is late here. */
+  share(host: Startup, isWanted: (name: string) => boolean): void {
+    for (const hosted of host.#servers.entries.filter(({ name }) => isWanted(name))) {
+      const { connection, startOptions } = hosted;
+      const entry = this.#servers.put(new ServerEntry(connection, { kind: 'shared' }, startOptions));
+      if (!host.#publisher.order.isAwaited(hosted)) this.#publisher.stopWaitingFor([entry]);
+      if (!connection.isListed && connection.lifecycle.state === 'failed') connection.ensureListed().catch(ignore);
     }
   }
 
-  /** The member itself, or a new one if its config was wrong: a missing script may be there by now. */
-  renewed(member: Member): Member {
-    const { name, origin, startOptions } = member;
+  /** A lazy server that is not running stays so. */
+  async restartAll(): Promise<void> {
+    this.#servers.assertOpen();
+    const entries = this.#servers.entries.filter((entry) => !entry.isShared);
+    const stopped = Promise.all(entries.map(({ connection }) => connection.disconnect()));
+    const renewed = entries.map((entry) => this.renewed(entry));
+    await Promise.all([stopped, this.start(renewed, {})]);
+  }
+
+  /** A server whose config is wrong becomes an entry too, so that it is listed among the failed. */
+  entryFor(name: string, kind: 'config' | 'script', config: ServerConfig, options: StartOptions = {}): ServerEntry {
+    try {
+      return new ServerEntry(
+        this.#factory.create(name, this.#settings(name, config, options)),
+        { kind, config },
+        options,
+      );
+    } catch (error) {
+      return new ServerEntry(this.#factory.createInvalid(name, error), { kind, config, isInvalid: true }, options);
+    }
+  }
+
+  /** The entry itself, or a new one if its config was wrong: a missing script may be there by now. */
+  renewed(entry: ServerEntry): ServerEntry {
+    const { name, origin, startOptions } = entry;
     return 'config' in origin && origin.isInvalid
-      ? this.memberFor(name, origin.kind, origin.config, startOptions)
-      : member;
+      ? this.entryFor(name, origin.kind, origin.config, startOptions)
+      : entry;
   }
 
   /**
-   * Registers the members that are new, and starts them all; a lazy one only reads its cached catalogue.
-   * It gives the failures so far. With `failFast`, the first one ends the wait, and is the caller's to report.
+   * Registers the entries that are new, and starts them all; a lazy one only reads its cached catalogue.
+   * It gives the failures so far.
    */
   async start(
-    members: readonly Member[],
-    { waitMs = Infinity, failFast = false, after }: StartOptions & { failFast?: boolean; after?: Promise<unknown> },
+    entries: readonly ServerEntry[],
+    { waitMs = Infinity, failFast, after, fromCache, skipsLogins }: Waiting,
   ): Promise<unknown[]> {
     const failures: unknown[] = [];
     let isAwaited = true;
-    for (const member of members) member.isStarting = true;
+    for (const entry of entries) entry.isStarting = true;
     this.#streams.hold(() => {
-      for (const member of members) if (this.#roster.find(member.name) !== member) this.#roster.put(member);
+      for (const entry of entries) if (this.#servers.find(entry.name) !== entry) this.#servers.put(entry);
     });
-    const starts = members.map((member) =>
-      this.#startOne(member, after).catch((error: unknown) => {
+    const starts = entries.map((entry) => {
+      const started = this.#startOne(entry, after, fromCache).catch((error: unknown) => {
         failures.push(error);
         if (failFast && isAwaited) throw error;
-        if (!member.removed.aborted) this.#environment.logger.warn(messageOf(error));
-      }),
-    );
+        this.#warn(entry, error);
+      });
+      return skipsLogins ? entry.unlessPersonIsAwaited(started) : started;
+    });
     await settledWithin(Promise.all(starts), waitMs);
     isAwaited = false;
     if (failFast && failures.length > 0) return failures;
 
-    const late = members.filter((member) => member.isStarting);
-    for (const member of late) member.isLate = true;
-    for (const member of late) this.#roster.noteChange(member);
-    await this.#directory.published(members);
-    if (members.length === 0 || members.some((member) => !member.isStillborn && !member.removed.aborted)) {
+    this.#publisher.stopWaitingFor(entries);
+    await this.#directory.published(entries);
+    if (entries.length === 0 || entries.some((entry) => !entry.neverConnected && !entry.removed.aborted)) {
       this.isInitialized = true;
     }
     return [...failures];
   }
 
-  async #startOne(member: Member, after: Promise<unknown> | undefined): Promise<void> {
-    const { connection } = member;
+  async #startOne(entry: ServerEntry, after: Promise<unknown> | undefined, fromCache = false): Promise<void> {
+    const { connection } = entry;
     try {
-      await Promise.all([after?.catch(ignore), connection.lifecycle.vacated]);
-      member.removed.throwIfAborted();
-      await (connection.isLazy ? connection.readCache() : connection.connect());
+      await Promise.all([after?.catch(ignore), connection.lifecycle.previousLaunchEnded]);
+      entry.removed.throwIfAborted();
+      if (connection.isLazy || fromCache) await connection.readCache();
+      if (connection.isLazy) return;
+      if (fromCache && connection.isListed) connection.connect().catch((error: unknown) => this.#warn(entry, error));
+      else await connection.connect();
     } finally {
-      member.isStarting = false;
-      this.#roster.noteChange(member);
+      entry.isStarting = false;
+      this.#servers.noteChange(entry);
     }
   }
 
+  #warn(entry: ServerEntry, error: unknown): void {
+    if (!entry.removed.aborted) this.#environment.logger.warn(messageOf(error));
+  }
+
   /** Throws if the new config cannot stand and the old server can. */
-  #replacementFor(name: string, config: ServerConfig, given: StartOptions): Member | undefined {
-    const current = this.#roster.find(name);
+  #replacementFor(name: string, config: ServerConfig, given: StartOptions): ServerEntry | undefined {
+    const current = this.#servers.find(name);
     if (current?.origin.kind !== 'config') {
-      this.#roster.assertFree(name);
-      return this.memberFor(name, 'config', config, given);
+      this.#servers.assertFree(name);
+      return this.entryFor(name, 'config', config, given);
     }
     const options = { ...current.startOptions, ...given };
     if (!current.origin.isInvalid) {
       const settings = this.#settings(name, config, options);
       if (isDeepStrictEqual(settings, current.connection.server.settings)) return undefined;
     }
-    return this.memberFor(name, 'config', config, options);
+    return this.entryFor(name, 'config', config, options);
   }
 
   #settings(name: string, config: ServerConfig, { lazy }: StartOptions): ServerSettings {
@@ -191,8 +231,8 @@ export class Startup {
     return this.#factory.settingsFor(name, takesDefault ? { ...config, lazy } : config);
   }
 
-  #enabled(servers: Servers): [string, ServerConfig][] {
-    this.#roster.assertOpen();
+  #enabled(servers: ServerConfigs): [string, ServerConfig][] {
+    this.#servers.assertOpen();
     if (!isRecord(servers)) {
       throw new PatchbayError('INVALID_CONFIG', 'Give the servers as an object of names and configs.');
     }

@@ -5,21 +5,24 @@ import type { RegisteredTool } from '../contracts/events.js';
 import type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from '../contracts/search.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { Directory } from './directory.js';
+import { ServerTable } from './server-table.js';
 import { Streams } from './streams.js';
 
 const DEFAULT_LIMIT = 10;
 
-/** One index for a manager. It is built at the first search, and follows each change from then on. */
+/** One index for a manager. It is built at the first search unless the plugin is eager, and then follows each change. */
 @injectable()
 export class ToolSearch {
   readonly #directory: Directory;
   readonly #streams: Streams;
   readonly #plugin: SearchPlugin;
   readonly #environment: Environment;
+  readonly #closing = new AbortController();
   #index: SearchIndex | undefined;
 
   constructor(
     @inject(Directory) directory: Directory,
+    @inject(ServerTable) servers: ServerTable,
     @inject(Streams) streams: Streams,
     @inject(INTERNAL_TOKENS.Search) plugin: SearchPlugin,
     @inject(INTERNAL_TOKENS.Environment) environment: Environment,
@@ -28,20 +31,26 @@ export class ToolSearch {
     this.#streams = streams;
     this.#plugin = plugin;
     this.#environment = environment;
+    servers.changed$.subscribe({ complete: () => this.#closing.abort() });
+    if (plugin.eager) this.#index = this.#build([]);
   }
 
   async search(query: string, { limit = DEFAULT_LIMIT, server }: SearchOptions): Promise<SearchResult[]> {
     if (typeof query !== 'string' || !(limit >= 0)) {
       throw new PatchbayError('INVALID_ARGUMENTS', 'A search needs text as its query, and a limit of 0 or more.');
     }
-    const { tools } = await this.#directory.listed('tools', { server });
-    this.#index ??= this.#build(tools.all);
-    return this.#index.search(query, { limit: Math.floor(limit), server });
+    const index = await this.#directory.listed(
+      'tools',
+      { server },
+      ({ tools }) => (this.#index ??= this.#build(tools.all)),
+    );
+    await index.ready?.();
+    return index.search(query, { limit: Math.floor(limit), server });
   }
 
   #build(tools: readonly RegisteredTool[]): SearchIndex {
     const { store, logger } = this.#environment;
-    const index = this.#plugin.createIndex({ store, logger });
+    const index = this.#plugin.createIndex({ store, logger, signal: this.#closing.signal });
     const byServer = new Map(tools.map(({ server }): [string, RegisteredTool[]] => [server, []]));
     for (const tool of tools) byServer.get(tool.server)?.push(tool);
     for (const [server, added] of byServer) index.update({ server, added, removed: [], updated: [] });

@@ -1,5 +1,5 @@
 import { SetMetadata } from '@nestjs/common';
-import type { Middleware } from '../contracts/calls.js';
+import type { Interceptor, Middleware } from '../contracts/calls.js';
 import type { ConfirmationPlugin } from '../contracts/confirmation.js';
 import type { TransportPlugin } from '../contracts/transport.js';
 
@@ -13,15 +13,21 @@ export interface McpMiddlewareProvider {
   use: Middleware;
 }
 
+/** What an `@McpInterceptor()` provider implements. */
+export interface McpInterceptorProvider {
+  intercept: Interceptor;
+}
+
 export type PluginMark =
   | { readonly method: 'create'; readonly type: string; readonly order: 0 }
-  | { readonly method: 'requestConfirmation' | 'use'; readonly order: number };
+  | { readonly method: 'requestConfirmation' | 'use' | 'intercept'; readonly order: number };
 
 /** A class may be a plugin of several kinds, so each kind has a metadata key of its own. */
 export const PLUGIN_KEYS = {
   create: 'mcp-patchbay:transport',
   requestConfirmation: 'mcp-patchbay:confirmation',
   use: 'mcp-patchbay:middleware',
+  intercept: 'mcp-patchbay:interceptor',
 } as const;
 export const TOOL_CHANGE_KEY = 'mcp-patchbay:tool-change';
 
@@ -44,6 +50,11 @@ export function McpConfirmation({ order = 0 }: McpPluginOptions = {}): Decorator
 /** Makes a provider's `use` method middleware around each tool call. */
 export function McpMiddleware({ order = 0 }: McpPluginOptions = {}): DecoratorOf<McpMiddlewareProvider> {
   return plugin({ method: 'use', order });
+}
+
+/** Makes a provider's `intercept` method an interceptor around each request. */
+export function McpInterceptor({ order = 0 }: McpPluginOptions = {}): DecoratorOf<McpInterceptorProvider> {
+  return plugin({ method: 'intercept', order });
 }
 
 /** Calls a provider's or controller's method with each `ToolChange` of the injected `ClientManager`. */

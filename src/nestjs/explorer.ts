@@ -5,7 +5,13 @@ import { PatchbayError } from '../contracts/errors.js';
 import type { ToolChange } from '../contracts/events.js';
 import type { ClientManagerOptions } from '../contracts/options.js';
 import type { TransportPlugin } from '../contracts/transport.js';
-import { type McpMiddlewareProvider, PLUGIN_KEYS, type PluginMark, TOOL_CHANGE_KEY } from './decorators.js';
+import {
+  type McpInterceptorProvider,
+  type McpMiddlewareProvider,
+  PLUGIN_KEYS,
+  type PluginMark,
+  TOOL_CHANGE_KEY,
+} from './decorators.js';
 import { FEATURE, type McpFeatureOptions, MODULE_OPTIONS_TOKEN } from './options.js';
 
 type Provider = ReturnType<DiscoveryService['getProviders']>[number];
@@ -32,12 +38,17 @@ export class Explorer {
    * yet: each is found by its class, and its instance is looked up when it is called.
    */
   withPlugins<Options extends ClientManagerOptions>(options: Options): Options {
-    const transports = this.#find('create').map(
-      ({ provider, mark }): TransportPlugin => ({
+    const transports = this.#find('create').map(({ provider, mark }): TransportPlugin => {
+      const plugin = (): TransportPlugin => provider.instance as TransportPlugin;
+      return {
         type: 'type' in mark ? mark.type : '',
-        create: (config, context) => (provider.instance as TransportPlugin).create(config, context),
-      }),
-    );
+        create: (config, context) => plugin().create(config, context),
+        get checkConfig() {
+          return plugin()?.checkConfig?.bind(plugin());
+        },
+        identify: (config) => plugin()?.identify?.(config) ?? {},
+      };
+    });
     const confirmation = this.#around(options.confirmation, 'requestConfirmation', (provider) => ({
       requestConfirmation: (request) => (provider.instance as ConfirmationPlugin).requestConfirmation(request),
     }));
@@ -46,11 +57,17 @@ export class Explorer {
       'use',
       (provider) => (call, next) => (provider.instance as McpMiddlewareProvider).use(call, next),
     );
+    const interceptors = this.#around<McpInterceptorProvider['intercept']>(
+      options.interceptors,
+      'intercept',
+      (provider) => (request, next) => (provider.instance as McpInterceptorProvider).intercept(request, next),
+    );
     return {
       ...options,
       transports: [...(options.transports ?? []), ...transports],
       confirmation: confirmation.length > 0 ? confirmation : options.confirmation,
       middleware,
+      interceptors,
     };
   }
 
@@ -92,8 +109,10 @@ export class Explorer {
     });
   }
 
-  confirmationProviders(): unknown[] {
-    return this.#find('requestConfirmation').map(({ provider }) => provider.instance);
+  instances(): unknown[] {
+    return this.#providers()
+      .filter((provider) => provider.isDependencyTreeStatic() && !provider.isTransient)
+      .map(({ instance }) => instance);
   }
 
   /** In the order of the modules' imports, so that a contested tool name has the same owner at each start. */

@@ -18,7 +18,8 @@ export class McpHealthIndicator {
 
   constructor(@Inject(ClientManager) manager: ClientManager) {
     this.#manager = manager;
-    manager.servers$.subscribe((statuses) => {
+    // A test's mock of the manager may have no streams.
+    manager.servers$?.subscribe((statuses) => {
       this.#servers = new Map(statuses.map((status) => [status.name, this.#settled(status)]));
     });
   }

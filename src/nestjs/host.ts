@@ -1,15 +1,16 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { type BeforeApplicationShutdown, Inject, Injectable, type OnModuleInit } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
 import type { Logger } from 'winston';
-import type { Middleware } from '../contracts/calls.js';
 import type { ServerConfig } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ToolChange } from '../contracts/events.js';
 import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
-import { type ClientManager, createClientManager, TenantPool, WebApprovals } from '../index.js';
+import { ClientManager, createClientManager, type TenantPool, WebApprovals, WebQuestions } from '../index.js';
+import { handlerOwners } from '../support/handler-owners.js';
 import { quoted } from '../support/text.js';
 import { settledWithin } from '../support/waiting.js';
+import { Drain, DrainedPool } from './drain.js';
 import { Explorer, type ToolChangeHandler } from './explorer.js';
 import { createNestLogger } from './logger.js';
 import { type McpFeatureOptions, type McpModuleOptions, MODULE_OPTIONS_TOKEN } from './options.js';
@@ -22,10 +23,15 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
   readonly #options: McpModuleOptions;
   readonly #explorer: Explorer;
   readonly #logger: Logger;
-  readonly #calls = new Set<Promise<unknown>>();
+  readonly #moduleRef: ModuleRef;
+  readonly #drain = new Drain();
   #hasStarted = false;
 
-  constructor(@Inject(MODULE_OPTIONS_TOKEN) options: McpModuleOptions = {}, @Inject(Explorer) explorer: Explorer) {
+  constructor(
+    @Inject(MODULE_OPTIONS_TOKEN) options: McpModuleOptions = {},
+    @Inject(Explorer) explorer: Explorer,
+    @Inject(ModuleRef) moduleRef: ModuleRef,
+  ) {
     const {
       servers: _servers,
       scripts: _scripts,
@@ -40,13 +46,14 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     }
     this.#options = options;
     this.#explorer = explorer;
+    this.#moduleRef = moduleRef;
     this.#logger = options.logger ?? createNestLogger();
     this.manager = createClientManager(this.#complete(shared));
 
     const { tenant: _tenant, store, stateDir, ...inherited } = shared;
     const storage = tenants?.store || tenants?.stateDir ? {} : { store, stateDir };
     const own: TenantOptions = tenants ?? { servers: refuseTenants };
-    this.tenants = new TenantPool(this.#complete({ ...inherited, ...storage, start, ...own }));
+    this.tenants = new DrainedPool(this.#complete({ ...inherited, ...storage, start, ...own }), this.#drain);
   }
 
   /** The module is global, so this runs before the hooks of the modules that use the manager. */
@@ -54,9 +61,12 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     try {
       this.#explorer.checkSingleRoot();
       this.#explorer.checkPlugins();
+      // A test may have overridden the provider, with a mock that has no streams.
+      const injected = this.#moduleRef.get<Partial<ClientManager>>(ClientManager);
       for (const handler of this.#explorer.toolChangeHandlers()) {
-        this.manager.toolChanges$.subscribe((change) => void this.#deliver(change, handler));
+        injected.toolChanges$?.subscribe((change) => void this.#deliver(change, handler));
       }
+      if (injected !== this.manager) return;
       this.#hasStarted = true;
       await this.#connect([this.#options, ...this.#explorer.features()]);
     } catch (error) {
@@ -73,23 +83,15 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
 
   /** The later hook would never come: the HTTP server waits for streams that end only when the manager closes. */
   async beforeApplicationShutdown(): Promise<void> {
-    await settledWithin(Promise.allSettled(this.#calls), this.#options.shutdownTimeout ?? 5000);
-    // The last result is still on its way out through the manager, and a close would overtake it.
-    await nextTurn();
+    await this.#drain.wait(this.#options.shutdownTimeout ?? 5000);
     await this.#close();
   }
 
   #complete<Options extends ClientManagerOptions>(options: Options): Options {
     const complete = this.#explorer.withPlugins(options);
-    const middleware = [this.#trackCall].concat(complete.middleware ?? []);
+    const middleware = [this.#drain.middleware].concat(complete.middleware ?? []);
     return { ...complete, middleware, logger: options.logger ?? this.#logger };
   }
-
-  readonly #trackCall: Middleware = (call, next) => {
-    const result = next(call);
-    this.#calls.add(result);
-    return result.finally(() => this.#calls.delete(result));
-  };
 
   async #connect(features: readonly McpFeatureOptions[]): Promise<void> {
     const { mode = 'lenient', start } = this.#options;
@@ -122,10 +124,15 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
 
   async #close(): Promise<void> {
     await Promise.all([this.manager.close(), this.tenants.close()]);
-    const { confirmation, tenants } = this.#options;
-    for (const plugin of [confirmation, tenants?.confirmation, this.#explorer.confirmationProviders()].flat()) {
-      if (plugin instanceof WebApprovals) plugin.close();
-    }
+    const lists = [this.#options, this.#options.tenants ?? {}]
+      .flatMap(({ confirmation, onElicitation }): unknown[] =>
+        [confirmation, onElicitation && handlerOwners.get(onElicitation)].flat(),
+      )
+      .concat(this.#explorer.instances())
+      .filter((plugin) => plugin instanceof WebApprovals || plugin instanceof WebQuestions);
+    for (const list of lists) list.close();
+    // Before the last hook, in which the application closes its store.
+    await Promise.all(lists.map((list) => list.flush()));
   }
 }
 

@@ -1,5 +1,7 @@
 export {
   McpConfirmation,
+  McpInterceptor,
+  type McpInterceptorProvider,
   McpMiddleware,
   type McpMiddlewareProvider,
   type McpPluginOptions,

@@ -18,7 +18,7 @@ export interface McpModuleOptions extends ClientManagerOptions, McpFeatureOption
   readonly start?: StartOptions;
   /** Sets up the `TenantPool`. Its managers take the module's other manager options, unless they are given here. */
   readonly tenants?: TenantOptions;
-  /** How long calls in progress may go on at shutdown, in milliseconds. By default, 5000. */
+  /** How long tool calls and `pool.use` work in progress may go on at shutdown, in milliseconds. By default, 5000. */
   readonly shutdownTimeout?: number;
 }
 

@@ -51,12 +51,10 @@ export class NameTable {
 
   /** The name that an item has, or would get now. */
   nameOf(server: string, original: string): string {
-    const given = this.#given.get(server)?.get(original);
-    if (given !== undefined) return given;
-    const proposal = this.#propose({ server, name: original, taken: this.#isTaken(server, original) });
-    let name = this.#spell(proposal);
-    for (let attempt = 0; this.#holders.has(name); attempt++) name = this.#spell(proposal, [server, original, attempt]);
-    return name;
+    return (
+      this.#given.get(server)?.get(original) ??
+      this.#freeName(server, original, this.#isTaken(server, this.#spell(original)))
+    );
   }
 
   /** Gives a name to each item that has none, and returns those that lost their own to another server. */
@@ -68,15 +66,17 @@ export class NameTable {
     const contested: string[] = [];
     for (const original of originals) {
       if (given.has(original)) continue;
-      if (this.#isTaken(server, original)) contested.push(original);
-      else (this.#spell(original) === original ? plain : respelled).push(original);
+      const spelled = this.#spell(original);
+      (this.#isTaken(server, spelled) ? contested : spelled === original ? plain : respelled).push(original);
     }
-    // A name that can stand as it is goes first, so that no made-up name takes its place.
-    for (const original of [...plain, ...respelled.sort(), ...contested.sort()]) {
-      const name = this.nameOf(server, original);
+    const give = (original: string, taken: boolean): void => {
+      const name = this.#freeName(server, original, taken);
       given.set(original, name);
       this.#holders.set(name, server);
-    }
+    };
+    // A name that can stand as it is goes first, so that no made-up name takes its place.
+    for (const original of [...plain, ...respelled.sort()]) give(original, false);
+    for (const original of contested.sort()) give(original, true);
     return contested;
   }
 
@@ -85,7 +85,14 @@ export class NameTable {
     this.#given.delete(server);
   }
 
-  #isTaken(server: string, original: string): boolean {
-    return (this.#holders.get(this.#spell(original)) ?? server) !== server;
+  #freeName(server: string, original: string, taken: boolean): string {
+    const proposal = this.#propose({ server, name: original, taken });
+    let name = this.#spell(proposal);
+    for (let attempt = 0; this.#holders.has(name); attempt++) name = this.#spell(proposal, [server, original, attempt]);
+    return name;
+  }
+
+  #isTaken(server: string, spelled: string): boolean {
+    return (this.#holders.get(spelled) ?? server) !== server;
   }
 }

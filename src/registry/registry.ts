@@ -1,4 +1,5 @@
 import type { Change, Registered } from '../contracts/events.js';
+import { copier } from '../support/json.js';
 import { changeBetween } from './diff.js';
 import type { NameTable } from './names.js';
 
@@ -23,6 +24,8 @@ const NOTHING: Section<never> = { definitions: new Map<string, never>(), entries
 
 /** The merged tools, or prompts, of all servers, and the table that routes their exposed names. */
 export class Registry<Definition extends { name: string }> {
+  /** What leaves the manager is a copy, so that a change to it cannot reach the checks or another tenant. */
+  readonly copyOf = copier();
   readonly #names: NameTable;
   readonly #sections = new Map<string, Section<Definition>>();
   readonly #routes = new Map<string, Registered<Definition>>();
@@ -33,17 +36,27 @@ export class Registry<Definition extends { name: string }> {
     this.#names = names;
   }
 
-  /** The same array until something changes. */
+  /** Copies, in the same array until something changes. */
   get all(): readonly Registered<Definition>[] {
-    this.#all ??= Object.freeze([...this.#sections.values()].flatMap(({ entries }) => [...entries.values()]));
+    this.#all ??= Object.freeze(this.#entries.map(this.copyOf));
     return this.#all;
+  }
+
+  get names(): string[] {
+    return this.#entries.map(({ name }) => name);
+  }
+
+  get #entries(): Registered<Definition>[] {
+    const all: Registered<Definition>[] = [];
+    for (const { entries } of this.#sections.values()) entries.forEach((entry) => all.push(entry));
+    return all;
   }
 
   get remappings(): Remappings {
     if (this.#remappings) return this.#remappings;
     const byOriginal = new Map<string, string[]>();
     const byExposed = new Map<string, string>();
-    for (const { name, originalName } of this.all.filter((entry) => entry.name !== entry.originalName)) {
+    for (const { name, originalName } of this.#entries.filter((entry) => entry.name !== entry.originalName)) {
       const names = byOriginal.get(originalName) ?? [];
       names.push(name);
       byOriginal.set(originalName, names);
@@ -60,7 +73,7 @@ export class Registry<Definition extends { name: string }> {
   toRecord(): Record<string, Registered<Definition>> {
     // An object with no prototype starts as a hash table. `Object.fromEntries` would make a new shape for each name.
     const record = Object.create(null) as Record<string, Registered<Definition>>;
-    for (const entry of this.all) record[entry.name] = entry;
+    for (const entry of this.#entries) record[entry.name] = this.copyOf(entry);
     return Object.setPrototypeOf(record, Object.prototype) as typeof record;
   }
 
@@ -69,7 +82,10 @@ export class Registry<Definition extends { name: string }> {
     const { definitions, entries } = this.#sections.get(server) ?? NOTHING;
     const originalName = definition.name;
     const entry = definitions.get(originalName) === definition ? entries.get(originalName) : undefined;
-    return entry ?? { ...definition, name: this.#names.nameOf(server, originalName), server, originalName };
+    // A spread that is followed by new fields is several times slower on Node 20.
+    return (
+      entry ?? Object.assign({}, definition, { name: this.#names.nameOf(server, originalName), server, originalName })
+    );
   }
 
   /** Fixes a server's place in the listing. */
@@ -83,12 +99,12 @@ export class Registry<Definition extends { name: string }> {
     if (before.definitions === definitions) return { change: undefined, displaced: [] };
     const contested = this.#names.assign(server, definitions.keys());
     const entries = new Map<string, Registered<Definition>>();
-    for (const [original, definition] of definitions) entries.set(original, this.entryFor(server, definition));
+    definitions.forEach((definition, original) => entries.set(original, this.entryFor(server, definition)));
     this.#sections.set(server, { definitions, entries });
 
     const change = changeBetween(server, before.entries, entries);
     for (const { name } of change?.removed ?? []) this.#routes.delete(name);
-    for (const entry of entries.values()) this.#routes.set(entry.name, entry);
+    entries.forEach((entry) => this.#routes.set(entry.name, entry));
     if (change) this.#all = this.#remappings = undefined;
     return { change, displaced: contested.flatMap((original) => entries.get(original) ?? []) };
   }

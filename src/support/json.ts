@@ -4,6 +4,10 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+export function textOrNothing(value: unknown): string | undefined {
+  return typeof value === 'string' ? value : undefined;
+}
+
 /** The value of a JSON text, or `undefined` if it is not JSON. */
 export function jsonOrNothing(text: string): unknown {
   try {
@@ -46,4 +50,23 @@ export function mapStrings<T>(value: T, replace: (text: string, key: string) => 
     copy[name] = part;
   }
   return copy ?? value;
+}
+
+/** A deep copy of a JSON value. `structuredClone` takes several times as long. */
+export function copyJson<T>(value: T): T {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(copyJson) as T;
+  const copy = { ...value };
+  for (const key in copy) if (typeof copy[key] === 'object') copy[key] = copyJson(copy[key]);
+  return copy;
+}
+
+/** Hands out one copy of each original, so that whoever changes it changes nothing else. */
+export function copier(): <T extends object>(original: T) => T {
+  const copies = new WeakMap<object, object>();
+  return (original) => {
+    let copy = copies.get(original);
+    if (!copy) copies.set(original, (copy = copyJson(original)));
+    return copy as typeof original;
+  };
 }

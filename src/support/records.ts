@@ -1,12 +1,18 @@
 import type { Logger } from 'winston';
 import type { StorePlugin } from '../contracts/store.js';
 import { isRecord, jsonOrNothing } from './json.js';
+import { ignore } from './waiting.js';
+
+/** How long a cache is kept after its last use. */
+export const CACHE_TTL_MS = 30 * 24 * 60 * 60_000;
 
 /** One kind of stored record. A change to its shape needs a higher `version` and a tested migration. */
 export interface RecordFormat<Value> {
   /** The first part of its keys, such as `catalogue`. */
   readonly kind: string;
   readonly version: number;
+  /** For a cache: a record expires when it has been neither read nor written for this long, if the store can do that. */
+  readonly ttlMs?: number;
   isValid(value: unknown): value is Value;
 }
 
@@ -31,14 +37,30 @@ export class Records<Value> {
 
   async read(id: string): Promise<Value | undefined> {
     const reading = await this.#inspect(id);
-    return reading.state === 'good' ? reading.value : undefined;
+    if (reading.state !== 'good') return undefined;
+    const { ttlMs } = this.#format;
+    // A store that is full or read-only still serves what it has.
+    if (ttlMs !== undefined) await this.#store.expireAfter?.(this.keyOf(id), ttlMs).catch(ignore);
+    return reading.value;
   }
 
-  /** Gives the text that it stored. It leaves a record from a later release as it is. */
-  async write(id: string, value: Value): Promise<string | undefined> {
+  /** `undefined` if the store cannot list its keys. It may scan the whole store, so keep it off the path of a call. */
+  async ids(): Promise<string[] | undefined> {
+    const prefix = this.keyOf('');
+    return (await this.#store.listKeys?.(prefix))?.map((key) => key.slice(prefix.length));
+  }
+
+  /**
+   * Gives the text that it stored. It leaves a record from a later release as it is.
+   * `ttlMs` is for a format that has none: the record then reads as missing after that time, on any store.
+   */
+  async write(id: string, value: Value, { ttlMs }: { ttlMs?: number } = {}): Promise<string | undefined> {
     if ((await this.#inspect(id)).state === 'newer') return undefined;
-    const text = JSON.stringify({ version: this.#format.version, value });
-    await this.#store.set(this.keyOf(id), text);
+    const expiresAt = ttlMs === undefined || this.#store.expireAfter ? undefined : Date.now() + ttlMs;
+    const text = JSON.stringify({ version: this.#format.version, value, expiresAt });
+    await this.#set(this.keyOf(id), text, ttlMs ?? this.#format.ttlMs);
+    // A subclass of a built-in store may override `set` without passing its options on.
+    if (ttlMs !== undefined) await this.#store.expireAfter?.(this.keyOf(id), ttlMs);
     return text;
   }
 
@@ -50,13 +72,20 @@ export class Records<Value> {
     return this.#store.withLock(this.keyOf(id), work, signal);
   }
 
+  #set(key: string, text: string, ttlMs: number | undefined): Promise<void> {
+    const store = this.#store;
+    return ttlMs !== undefined && store.expireAfter ? store.set(key, text, { ttlMs }) : store.set(key, text);
+  }
+
   async #inspect(id: string): Promise<Reading<Value>> {
     const key = this.keyOf(id);
     const reading = this.#parse(await this.#store.get(key));
-    if (reading.state === 'newer') this.#logger.warn(`The record ${key} is from a later release, and is left unused.`);
+    if (reading.state === 'newer') {
+      this.#logger.warn(`The record ${key} is from a later release or is encrypted, and is left unused.`);
+    }
     if (reading.state === 'damaged') {
       const aside = `damaged/${key}/${Date.now()}`;
-      await this.#store.set(aside, reading.text);
+      await this.#set(aside, reading.text, this.#format.ttlMs);
       // Another process may have replaced it meanwhile.
       if ((await this.#store.get(key)) === reading.text) await this.#store.delete(key);
       this.#logger.warn(`The record ${key} is damaged. It was set aside as ${aside}.`);
@@ -68,8 +97,9 @@ export class Records<Value> {
     if (text === undefined) return { state: 'missing' };
     const record = jsonOrNothing(text);
     if (isRecord(record) && typeof record.version === 'number') {
-      const { version, value } = record;
+      const { version, value, expiresAt } = record;
       if (version > this.#format.version) return { state: 'newer' };
+      if (typeof expiresAt === 'number' && expiresAt <= Date.now()) return { state: 'missing' };
       if (version === this.#format.version && this.#format.isValid(value)) return { state: 'good', value };
     }
     return { state: 'damaged', text };

@@ -1,55 +1,130 @@
 import { unescape } from 'node:querystring';
 import type { Secrets } from '../contracts/transport.js';
 import { isRecord, jsonEscape } from './json.js';
+import { isCredential } from './secret-rules.js';
 
 /** Shorter values, such as `1` or `debug`, would blot out ordinary text. */
 const SHORTEST_SECRET = 6;
 /** Tokens are replaced for as long as a connection lives, so only the newest are remembered. */
 const MOST_ADDED_FORMS = 256;
+/** How many values are still known after their requests have ended, since a server may quote one late. */
+const KEPT_RELEASED = 64;
 const SECRET_WORD = /token|secret|passw|credential|auth(?!or)|authoriz|api[-_]?key|private[-_]?key|access[-_]?key/i;
 
 export const REDACTED = '[redacted]';
 
+/** A value that may be secret, with the name of its variable, header or parameter. */
+type Named = readonly [name: string, value: string];
+
+interface HeldValue {
+  readonly name: string;
+  holders: number;
+  /** These are worked out when there is first something to redact, which for most requests is never. */
+  spellings?: readonly string[];
+  isCredential?: boolean;
+}
+
+type Replacer = (secret: string) => string;
+
 /** The secrets of one server: those in its config, and any that are added later. */
 export class SecretSet implements Secrets {
-  /** The spellings of the config's secrets, longest first. */
+  /** The spellings of the config's secrets, longest first. Every value of `env` and `headers` counts as one. */
   readonly configured: readonly string[];
+  /** Those of them that are credentials by name or shape. */
+  readonly #credentials: readonly string[];
   readonly #added = new Set<string>();
-  #pattern: RegExp | undefined;
+  readonly #held = new Map<string, HeldValue>();
+  /** The values in `#held` that nothing holds any more, oldest first. */
+  readonly #released = new Set<string>();
+  /** For `configured` or `#credentials`, each with what was added. */
+  readonly #patterns = new Map<readonly string[], RegExp>();
 
-  constructor(config: object = {}) {
-    this.configured = longestFirst(new Set(secretsIn(config).flatMap(spellingsOf)));
+  constructor(config: object = {}, others: readonly string[] = []) {
+    const found = [...secretsIn(config), ...others.map(asSecret)];
+    const spell = (secrets: Named[]): string[] =>
+      longestFirst(new Set(secrets.flatMap(([, value]) => spellingsOf(value))));
+    this.configured = spell(found);
+    this.#credentials = spell(found.filter(([name, value]) => isCredential(name, value)));
   }
 
   get isEmpty(): boolean {
-    return this.configured.length === 0 && this.#added.size === 0;
+    return this.configured.length === 0 && this.#added.size === 0 && this.#held.size === 0;
   }
 
   add(value: string): void {
     if (this.#added.has(value)) return;
     for (const spelling of spellingsOf(value)) this.#added.add(spelling);
     for (const oldest of this.#added) if (this.#added.size > MOST_ADDED_FORMS) this.#added.delete(oldest);
-    this.#pattern = undefined;
+    this.#patterns.clear();
   }
 
-  redact(text: string, replace: (secret: string) => string = () => REDACTED): string {
-    if (this.isEmpty) return text;
-    this.#pattern ??= new RegExp(
-      longestFirst([...this.configured, ...this.#added])
-        .map((secret) => secret.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'))
-        .join('|'),
-      'g',
-    );
-    return text.replace(this.#pattern, replace);
+  /** A value outlasts its release by a turn at least, in which the answer to its request is redacted. */
+  hold(value: string, name = 'secret'): () => void {
+    const held = this.#held.get(value) ?? { name, holders: 0 };
+    if (held.holders++ === 0) {
+      this.#held.set(value, held);
+      this.#released.delete(value);
+    }
+    let isReleased = false;
+    return () => {
+      if (!isReleased && --held.holders === 0) this.#release(value);
+      isReleased = true;
+    };
+  }
+
+  /** For logs, errors and events: removes all that may be secret. */
+  redact(text: string, replace?: Replacer): string {
+    return this.isEmpty ? text : this.#replace(text, this.configured, replace);
+  }
+
+  /** For what a model must be able to read, such as a tool's description: removes only credentials. */
+  redactDefinition(text: string, replace?: Replacer): string {
+    return this.isEmpty ? text : this.#replace(text, this.#credentials, replace);
   }
 
   /** A JSON value with no secret in any of its strings or keys. */
-  redactWithin<T>(value: T): T {
+  redactWithin<T>(value: T, redact = (text: string): string => this.redact(text)): T {
     if (this.isEmpty) return value;
-    if (typeof value === 'string') return this.redact(value) as T;
-    if (Array.isArray(value)) return value.map((item: unknown) => this.redactWithin(item)) as T;
-    return isRecord(value) ? (Object.fromEntries(this.redactWithin(Object.entries(value))) as T) : value;
+    if (typeof value === 'string') return redact(value) as T;
+    if (Array.isArray(value)) return value.map((item: unknown) => this.redactWithin(item, redact)) as T;
+    return isRecord(value) ? (Object.fromEntries(this.redactWithin(Object.entries(value), redact)) as T) : value;
   }
+
+  #replace(text: string, fixed: readonly string[], replace: Replacer = () => REDACTED): string {
+    if (text.length < SHORTEST_SECRET) return text;
+    // Held values change with each request, so a pattern for all of them would be compiled for each error.
+    const held = this.#heldIn(text, fixed === this.#credentials);
+    if (held.length > 0) return text.replace(patternOf([...fixed, ...this.#added, ...held]), replace);
+    const pattern = this.#patterns.get(fixed) ?? patternOf([...fixed, ...this.#added]);
+    this.#patterns.set(fixed, pattern);
+    return text.replace(pattern, replace);
+  }
+
+  #heldIn(text: string, onlyCredentials: boolean): string[] {
+    const found: string[] = [];
+    for (const [value, held] of this.#held) {
+      if (onlyCredentials && !(held.isCredential ??= isCredential(held.name, value))) continue;
+      held.spellings ??= [...new Set(spellingsOf(value))];
+      for (const spelling of held.spellings) if (text.includes(spelling)) found.push(spelling);
+    }
+    return found;
+  }
+
+  #release(value: string): void {
+    if (this.#released.add(value).size < 2 * KEPT_RELEASED) return;
+    const oldest = [...this.#released].slice(0, KEPT_RELEASED);
+    for (const old of oldest) this.#released.delete(old);
+    setImmediate(() => {
+      for (const old of oldest) {
+        if (this.#held.get(old)?.holders === 0 && !this.#released.has(old)) this.#held.delete(old);
+      }
+    });
+  }
+}
+
+function patternOf(secrets: string[]): RegExp {
+  const escaped = longestFirst(secrets).map((secret) => secret.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
+  return new RegExp(escaped.join('|') || '(?!)', 'g');
 }
 
 const longestFirst = (texts: Iterable<string>): string[] =>
@@ -61,7 +136,7 @@ function spellingsOf(value: string): string[] {
     value,
     value.replace(/^(Bearer|Basic|Token|DPoP) +/i, ''),
     ...value.split(/\r?\n/),
-    ...inUrl(value, false),
+    ...inUrl(value, false).map(([, part]) => part),
   ];
   return parts.filter((part) => part.length >= SHORTEST_SECRET).flatMap(encodingsOf);
 }
@@ -85,32 +160,35 @@ function encodingsOf(text: string): string[] {
   ];
 }
 
+const asSecret = (value: string): Named => ['secret', value];
+
 /** A URL's user and password, and the values in its query: all of them, or those with a telling name. */
-function inUrl(text: string, wholeQuery: boolean): string[] {
+function inUrl(text: string, wholeQuery: boolean): Named[] {
   const url = URL.parse(text);
   if (!url) return [];
   const [user = '', password = ''] = [url.username, url.password].map((part) => unescape(part));
   const basic = user || password ? [Buffer.from(`${user}:${password}`).toString('base64')] : [];
   const query = [...url.searchParams].filter(([name]) => wholeQuery || SECRET_WORD.test(name));
-  return [password ? url.password : url.username, password || user, ...basic, ...query.map(([, value]) => value)];
+  return [...[password ? url.password : url.username, password || user, ...basic].map(asSecret), ...query];
 }
 
-function secretsIn(config: object): string[] {
-  return Object.entries(config).flatMap(([key, value]: [string, unknown]) => {
-    if (typeof value === 'string') return SECRET_WORD.test(key) ? [value] : inUrl(value, true);
+function secretsIn(config: object): Named[] {
+  return Object.entries(config).flatMap(([key, value]: [string, unknown]): Named[] => {
+    if (typeof value === 'string') return SECRET_WORD.test(key) ? [[key, value]] : inUrl(value, true);
     if (key === 'args' && Array.isArray(value)) return secretsInArguments(value.map(String));
     if (!isRecord(value)) return [];
-    if (key === 'env' || key === 'headers') return Object.values(value).filter((entry) => typeof entry === 'string');
-    return key === 'oauth' ? secretsIn(value) : [];
+    if (key === 'oauth') return secretsIn(value);
+    const entries = key === 'env' || key === 'headers' ? Object.entries(value) : [];
+    return entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string');
   });
 }
 
 /** Finds `--token VALUE`, `--api-key=VALUE`, `Authorization: VALUE` and credentials in a URL. */
-function secretsInArguments(args: string[]): string[] {
-  return args.flatMap((argument, index) => {
+function secretsInArguments(args: string[]): Named[] {
+  return args.flatMap((argument, index): Named[] => {
     const flag = args[index - 1] ?? '';
-    if (/^--[\w-]+$/.test(flag) && SECRET_WORD.test(flag) && !argument.startsWith('-')) return [argument];
+    if (/^--[\w-]+$/.test(flag) && SECRET_WORD.test(flag) && !argument.startsWith('-')) return [[flag, argument]];
     const [, name = '', value = ''] = /^([\w-]+)[=:] *(.+)$/s.exec(argument) ?? [];
-    return SECRET_WORD.test(name) ? [value] : [...inUrl(argument, false), ...inUrl(value, false)];
+    return SECRET_WORD.test(name) ? [[name, value]] : [...inUrl(argument, false), ...inUrl(value, false)];
   });
 }

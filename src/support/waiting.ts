@@ -62,3 +62,10 @@ export function settledWithin(work: Promise<unknown>, ms: number): Promise<void>
 export function backoffMs(failures: number, firstMs = 100, mostMs = 30_000): number {
   return Math.min(mostMs, firstMs * 2 ** (failures - 1)) * (0.5 + Math.random() / 2);
 }
+
+/** Resolves after `ms`, or rejects with the reason of `signal`. */
+export function delay(ms: number, signal?: AbortSignal): Promise<void> {
+  let timer: NodeJS.Timeout;
+  const passed = new Promise<void>((resolve) => (timer = setTimeout(resolve, ms)));
+  return untilAborted(passed, signal).finally(() => clearTimeout(timer));
+}

@@ -1,42 +1,55 @@
+import { randomUUID } from 'node:crypto';
+import { type Observable, Subject } from 'rxjs';
 import { type Composed, compose } from '../container/create.js';
 import { invalidOption, storeFor } from '../container/options.js';
-import { PatchbayError } from '../contracts/errors.js';
+import type { ServerConfigs } from '../contracts/config.js';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
+import type { CallEvent } from '../contracts/events.js';
 import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
 import type { ClientManager } from '../manager/client-manager.js';
-import { Member } from '../manager/member.js';
+import { isRecord } from '../support/json.js';
+import { forgetTexts } from '../support/kept-texts.js';
 import { createDefaultLogger } from '../support/logger.js';
-import { ignore } from '../support/waiting.js';
+import { assertErasable } from '../support/tenant-store.js';
+import { Guard } from './guard.js';
+import { IdleQueue } from './idle-queue.js';
+import { beingPurged, OpenTenant } from './open-tenant.js';
+import { purgeRecords } from './purge.js';
+import { TenantSignals } from './signals.js';
 
 const DEFAULT_MAX_TENANTS = 500;
 const DEFAULT_IDLE_TIMEOUT_MS = 10 * 60_000;
 const LONGEST_SWEEP_PERIOD_MS = 1000;
 
-interface Tenant extends Composed {
-  readonly ready: Promise<void>;
-  /** How many callers are opening it or working with it. */
-  holders: number;
-  usedAt: number;
-}
-
 /** One manager for each user of a backend, opened on demand and closed when idle. */
 export class TenantPool implements AsyncDisposable {
-  readonly #options: Pick<TenantOptions, 'servers' | 'sharedServers' | 'start'>;
+  /** One event as each routed call of any tenant ends on this replica. It completes on `close()`. */
+  readonly calls$: Observable<CallEvent>;
+  readonly #calls = new Subject<CallEvent>();
+  readonly #options: Pick<TenantOptions, 'servers'> & Required<Pick<TenantOptions, 'sharedServers' | 'start'>>;
   readonly #common: ClientManagerOptions;
+  readonly #guard: Guard | undefined;
   readonly #maxTenants: number;
   readonly #idleTimeout: number;
-  readonly #tenants = new Map<string, Tenant>();
+  readonly #tenants = new Map<string, OpenTenant>();
+  readonly #idle = new IdleQueue<OpenTenant>();
   /** The managers that are still closing, by tenant. */
   readonly #leaving = new Map<string, Promise<void>>();
+  readonly #purges = new Map<string, Promise<void>>();
   readonly #sweeper: NodeJS.Timeout;
-  #shared: (Composed & { readonly ready: Promise<void> }) | undefined;
+  #sharedManager: Composed | undefined;
+  #sharedStart: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
 
   constructor(options: TenantOptions = {}) {
-    const { servers, sharedServers, start, ...rest } = options;
+    const { servers, sharedServers, start, guard, ...rest } = options;
     const { maxTenants = DEFAULT_MAX_TENANTS, idleTimeout = DEFAULT_IDLE_TIMEOUT_MS, ...common } = rest;
+    if (!isRecord(sharedServers ?? {})) throw invalidOption('"sharedServers" must be an object of names and configs.');
     if (!(maxTenants >= 1 && idleTimeout > 0))
       throw invalidOption('"maxTenants" and "idleTimeout" must be positive numbers.');
-    this.#options = { servers, sharedServers, start };
+    this.calls$ = this.#calls.asObservable();
+    this.#options = { servers, sharedServers: sharedServers ?? {}, start: start ?? {} };
+    this.#guard = guard === undefined ? undefined : new Guard(guard, this.#options.sharedServers);
     this.#maxTenants = maxTenants;
     this.#idleTimeout = idleTimeout;
     // One store for all, so that a tenant's tokens and approvals outlast its manager.
@@ -71,25 +84,41 @@ export class TenantPool implements AsyncDisposable {
     }
   }
 
-  /** Closes a tenant's manager now, busy or not, as after a change to its account. What it stored stays. */
+  /**
+   * Has `servers(tenant)` asked again on every replica that has the tenant open. Unchanged servers stay connected.
+   * It resolves when this replica has applied the answer and the others have been told.
+   */
+  async reload(tenant: string): Promise<void> {
+    this.#assertUsable(tenant);
+    const id = randomUUID();
+    const steps = await Promise.allSettled([
+      this.#tenants.get(tenant)?.reload(id),
+      this.#signalsOf(tenant).sendReload(id),
+    ]);
+    for (const step of steps) if (step.status === 'rejected') throw step.reason;
+  }
+
+  /** Closes a tenant's manager on this replica now, busy or not. What it stored stays. */
   async evict(tenant: string): Promise<void> {
     const entry = this.#tenants.get(tenant);
-    if (entry) {
-      this.#tenants.delete(tenant);
-      const gone: Promise<void> = Promise.all([this.#leaving.get(tenant), entry.manager.close()]).then(() => {
-        if (this.#leaving.get(tenant) === gone) this.#leaving.delete(tenant);
-      });
-      this.#leaving.set(tenant, gone);
-    }
+    if (entry) this.#close(entry);
     await this.#leaving.get(tenant);
   }
 
-  /** Closes every tenant, and then the shared servers. */
+  /** Closes a tenant on every replica, revokes its tokens where that is offered, and deletes all its records. */
+  async purge(tenant: string): Promise<void> {
+    const purge = this.#purges.get(tenant) ?? this.#purge(tenant).finally(() => this.#purges.delete(tenant));
+    this.#purges.set(tenant, purge);
+    await purge;
+  }
+
+  /** Closes every tenant, and then the shared servers. It waits for a purge that is under way. */
   close(): Promise<void> {
     clearInterval(this.#sweeper);
-    this.#closing ??= Promise.all(
-      [...this.#tenants.keys(), ...this.#leaving.keys()].map((tenant) => this.evict(tenant)),
-    ).then(() => this.#shared?.manager.close());
+    for (const entry of this.#tenants.values()) this.#close(entry);
+    this.#closing ??= Promise.allSettled([...this.#leaving.values(), ...this.#purges.values()])
+      .then(() => this.#sharedManager?.manager.close())
+      .finally(() => this.#calls.complete());
     return this.#closing;
   }
 
@@ -97,17 +126,29 @@ export class TenantPool implements AsyncDisposable {
     return this.close();
   }
 
-  async #hold(tenant: string): Promise<Tenant> {
+  /** Its servers start only when the first tenant opens. */
+  get #shared(): Composed {
+    return (this.#sharedManager ??= compose(this.#common, { isShared: true }));
+  }
+
+  #assertUsable(tenant: string): void {
     if (this.#closing) throw new PatchbayError('CLOSED', 'The tenant pool is closed.');
     // A missing user id must not become a tenant that all such requests share.
     if (typeof tenant !== 'string' || tenant === '')
       throw invalidOption('A tenant is named by a string that is not empty.');
+    if (this.#purges.has(tenant)) throw beingPurged();
+  }
+
+  async #hold(tenant: string): Promise<OpenTenant> {
+    this.#assertUsable(tenant);
     const known = this.#tenants.get(tenant);
-    const entry = known && !known.services.roster.isClosed ? known : this.#open(tenant);
+    if (known?.isClosed) this.#close(known);
+    const entry = this.#tenants.get(tenant) ?? this.#open(tenant);
     entry.holders++;
+    this.#idle.delete(entry);
     this.#trim();
     try {
-      await entry.ready;
+      await entry.ready();
       return entry;
     } catch (error) {
       if (this.#tenants.get(tenant) === entry) await this.evict(tenant);
@@ -115,64 +156,87 @@ export class TenantPool implements AsyncDisposable {
     }
   }
 
-  #release(entry: Tenant): void {
-    entry.holders--;
-    entry.usedAt = performance.now();
+  #release(entry: OpenTenant): void {
+    if (--entry.holders === 0 && this.#tenants.get(entry.name) === entry) this.#idle.add(entry);
     this.#trim();
   }
 
-  #open(tenant: string): Tenant {
-    const composed = compose({ ...this.#common, tenant });
-    const entry = { ...composed, ready: this.#start(tenant, composed), holders: 0, usedAt: performance.now() };
+  #open(tenant: string): OpenTenant {
+    const { sharedServers, start } = this.#options;
+    const composed = this.#compose(tenant);
+    this.#sharedStart ??= this.#shared.startup.apply(sharedServers, start, { skipsLogins: true });
+    const entry: OpenTenant = new OpenTenant(tenant, {
+      composed,
+      start,
+      shared: this.#shared,
+      signals: this.#signalsOf(tenant),
+      sharedStart: this.#sharedStart,
+      lastClose: this.#leaving.get(tenant),
+      ownServers: () => this.#serversOf(tenant),
+      onPurge: () => {
+        this.#close(entry);
+        forgetTexts(tenant);
+      },
+    });
+    entry.manager.calls$.subscribe((event) => {
+      this.#idle.touch(entry);
+      this.#calls.next(event);
+    });
     this.#tenants.set(tenant, entry);
     return entry;
   }
 
-  async #start(tenant: string, { manager, services: { roster } }: Composed): Promise<void> {
-    const shared = this.#sharedManager();
-    const [own = {}] = await Promise.all([this.#options.servers?.(tenant), shared.ready, this.#leaving.get(tenant)]);
-    for (const { name, connection, startOptions, isLate } of shared.services.roster.members) {
-      // A tenant's own server takes the place of a shared one of the same name.
-      if (Object.hasOwn(own, name)) continue;
-      roster.put(Object.assign(new Member(connection, { kind: 'shared' }, startOptions), { isLate }));
-      if (!connection.isListed && connection.lifecycle.state === 'failed') connection.ensureListed().catch(ignore);
-    }
-    await manager.applyConfig(own, this.#options.start);
+  #close(entry: OpenTenant): void {
+    const { name } = entry;
+    if (this.#tenants.get(name) !== entry) return;
+    this.#tenants.delete(name);
+    this.#idle.delete(entry);
+    const gone: Promise<void> = Promise.all([this.#leaving.get(name), entry.close()]).then(() => {
+      if (this.#leaving.get(name) === gone) this.#leaving.delete(name);
+    });
+    this.#leaving.set(name, gone);
   }
 
-  #sharedManager(): Composed & { readonly ready: Promise<void> } {
-    if (this.#shared) return this.#shared;
-    const composed = compose(this.#common);
-    this.#shared = {
-      ...composed,
-      ready: composed.manager.applyConfig(this.#options.sharedServers ?? {}, this.#options.start),
-    };
-    return this.#shared;
+  async #purge(tenant: string): Promise<void> {
+    this.#assertUsable(tenant);
+    const shared = this.#shared;
+    assertErasable(shared.environment.store);
+    await this.evict(tenant);
+    forgetTexts(tenant);
+    await this.#signalsOf(tenant).whileClosed(async () => {
+      // The application may have deleted the user already. Only secrets of pre-registered clients are then missing.
+      const own = await this.#serversOf(tenant).catch((error: unknown) => {
+        shared.environment.logger.debug(`A purge goes on without the tenant's configs: ${messageOf(error)}`);
+        return {};
+      });
+      await purgeRecords(tenant, { composed: this.#compose(tenant), shared, own });
+    });
+  }
+
+  #compose(tenant: string): Composed {
+    return this.#guard?.compose(this.#common, tenant) ?? compose({ ...this.#common, tenant });
+  }
+
+  #signalsOf(tenant: string): TenantSignals {
+    return new TenantSignals(this.#shared.environment, tenant);
+  }
+
+  async #serversOf(tenant: string): Promise<ServerConfigs> {
+    const own = (await this.#options.servers?.(tenant)) ?? {};
+    if (!isRecord(own)) throw invalidOption('"servers" must give an object of names and configs.');
+    return this.#guard?.besideShared(own) ?? own;
   }
 
   #sweep(): void {
-    const now = performance.now();
-    for (const [tenant, since] of this.#idleTenants()) if (now - since >= this.#idleTimeout) void this.evict(tenant);
+    for (const entry of this.#idle.takeUnusedSince(performance.now() - this.#idleTimeout)) this.#close(entry);
     this.#trim();
   }
 
   #trim(): void {
-    const excess = this.#tenants.size - this.#maxTenants;
-    if (excess <= 0) return;
-    const idlest = this.#idleTenants().sort(([, a], [, b]) => a - b);
-    for (const [tenant] of idlest.slice(0, excess)) void this.evict(tenant);
-  }
-
-  /** Those with no holder, call, read or watched resource, each with the time of its last use. */
-  #idleTenants(): [tenant: string, since: number][] {
-    return [...this.#tenants].flatMap(([tenant, entry]): [string, number][] => {
-      const { pipeline, roster } = entry.services;
-      const lastCallAt = pipeline.idleSince;
-      const isInUse = roster.members.some((member) => !member.isShared && member.connection.isInUse);
-      if (entry.holders === 0 && lastCallAt !== undefined && !isInUse)
-        return [[tenant, Math.max(entry.usedAt, lastCallAt)]];
-      entry.usedAt = performance.now();
-      return [];
-    });
+    while (this.#tenants.size > this.#maxTenants) {
+      const idlest = this.#idle.shift();
+      if (!idlest) return;
+      this.#close(idlest);
+    }
   }
 }

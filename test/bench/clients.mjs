@@ -1,13 +1,14 @@
 // The clients under test, behind one interface. `load` imports the least that a user must, and gives `open`.
 // `open(servers)` connects them all and lists their tools. Its `call` reaches the first server and gives the text.
+// With the option `isStateless` the servers speak 2026-07-28, which ours finds out for itself.
 
 import { openBare } from './bare-client.mjs';
 
 const INFO = { name: 'bench', version: '1.0.0' };
 
 /** One connection for each server, all made at once. */
-const inParallel = (openOne) => async (servers) => {
-  const connections = await Promise.all(Object.values(servers).map(openOne));
+const inParallel = (openOne) => async (servers, options) => {
+  const connections = await Promise.all(Object.values(servers).map((config) => openOne(config, options)));
   return {
     toolCount: connections.reduce((sum, { toolCount }) => sum + toolCount, 0),
     call: connections[0].call,
@@ -16,11 +17,11 @@ const inParallel = (openOne) => async (servers) => {
 };
 
 function officialSdk(Client, importStdio, importHttp) {
-  return inParallel(async (config) => {
+  return inParallel(async (config, { isStateless } = {}) => {
     const transport = config.url
       ? new (await importHttp()).StreamableHTTPClientTransport(new URL(config.url))
       : new (await importStdio()).StdioClientTransport(config);
-    const client = new Client(INFO);
+    const client = new Client(INFO, isStateless ? { versionNegotiation: { mode: { pin: '2026-07-28' } } } : {});
     await client.connect(transport);
     return {
       toolCount: (await client.listTools()).tools.length,
@@ -36,7 +37,7 @@ async function loadOurs() {
   const { createClientManager } = await importOurs();
   // Making a manager is part of what its import costs.
   await createClientManager().close();
-  return async (servers, { lazy, ...options } = {}) => {
+  return async (servers, { lazy, isStateless: _isStateless, ...options } = {}) => {
     const counts = { calls: 0, confirmations: 0, events: 0 };
     const confirmation = { requestConfirmation: async () => ++counts.confirmations > 0 };
     // Copies of one server contest every name, and the default naming would print a warning for each.

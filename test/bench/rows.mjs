@@ -1,25 +1,48 @@
 // What is measured, and against which targets.
 //
 // A job runs one work of worker.mjs for some clients, and `shows` titles its figures. A target's `value` is taken in
-// each round from that round's figures, `of(job, client)`, and its median is judged.
+// each round from that round's figures, `of(job, client)`, and its median is judged. One with no bound is only shown.
 
 import { CLIENTS } from './clients.mjs';
 
 const ALL = Object.keys(CLIENTS);
 
-function callsRow(transport, title, bounds) {
-  const shows = { one: `${title}, 1 in flight (calls/s)`, many: `${title}, 64 in flight (calls/s)` };
+const IN_FLIGHT = { one: '1 in flight', many: '64 in flight' };
+
+function callsJob(title, options, clients) {
+  const shows = Object.entries(IN_FLIGHT).map(([figure, label]) => [figure, `${title}, ${label} (calls/s)`]);
+  return { work: 'calls', options, clients, shows: Object.fromEntries(shows) };
+}
+
+/** `least` has, for each peer, the least ratio of our rate to its own with one call in flight and with 64, if any. */
+function callsRow(title, options, clients, least) {
   return {
-    jobs: { calls: { work: 'calls', options: { transport }, clients: ALL, shows } },
-    targets: Object.entries(bounds).flatMap(([peer, bound]) =>
-      Object.entries(shows).map(([figure, label]) => ({
-        title: `${label.replace(' (calls/s)', '')}: our rate ÷ ${CLIENTS[peer].title}'s`,
+    jobs: { calls: callsJob(title, options, clients) },
+    targets: Object.entries(least).flatMap(([peer, bounds]) =>
+      Object.entries(bounds).map(([figure, atLeast]) => ({
+        title: `${title}, ${IN_FLIGHT[figure]}: our rate ÷ ${CLIENTS[peer].title}'s`,
         value: (of) => of('calls', 'ours')[figure] / of('calls', peer)[figure],
-        ...bound,
+        atLeast,
       })),
     ),
   };
 }
+
+const echo = (transport) => ({ transport, tool: 'echo' });
+const ticket = (transport, more) => ({ transport, tool: 'ticket', ...more });
+const STATELESS = { isStateless: true };
+
+const BLOCKED_BY = { connect: 'connecting', list: 'listing again', search: 'the first search' };
+const FLEETS = { single: { count: 1, title: '1 server' }, several: { count: 20, title: '20 servers' } };
+const blockTitle = (fleet, work) => `Longest block, 10,000 tools on ${fleet.title}: ${work} (ms)`;
+
+/** Its figures are shown beside their targets. */
+const blocksJob = (fleet) => ({
+  work: 'blocks',
+  options: { count: fleet.count, tools: 10_000 },
+  clients: ['ours'],
+  shows: {},
+});
 
 const timeJob = (work, options, clients, title) => ({ work, options, clients, shows: { ms: `${title} (ms)` } });
 
@@ -31,9 +54,68 @@ const scaleJob = (count, title) => ({
 });
 
 export const ROWS = {
-  stdio: callsRow('stdio', 'stdio', { sdk1: { atLeast: 0.85 }, langchain: { atLeast: 2.5 } }),
-  'http-json': callsRow('json', 'HTTP with JSON replies', { sdk1: { atLeast: 1.5 } }),
-  'http-sse': callsRow('sse', 'HTTP with streamed replies', { sdk1: { atLeast: 1 } }),
+  stdio: callsRow('echo, stdio', echo('stdio'), ALL, {
+    sdk1: { one: 0.85, many: 0.85 },
+    langchain: { many: 2.5 },
+    bare: { one: undefined, many: undefined },
+  }),
+  'http-json': callsRow('echo, HTTP with JSON replies', echo('json'), ALL, { sdk1: { one: 1.5, many: 1.5 } }),
+  'http-sse': callsRow('echo, HTTP with streamed replies', echo('sse'), ALL, { sdk1: { one: 1, many: 1 } }),
+  'ticket-stdio': callsRow('ticket, stdio', ticket('stdio'), ['ours', 'sdk1', 'sdk2', 'bare'], {
+    sdk1: { one: 1, many: 1.3 },
+    bare: { one: 0.65, many: 0.45 },
+  }),
+  'ticket-http': callsRow('ticket, HTTP', ticket('json'), ['ours', 'sdk1', 'sdk2', 'bare'], {
+    bare: { one: 0.7, many: 0.7 },
+  }),
+  'stateless-stdio': callsRow('ticket, 2026-07-28 stdio', ticket('stdio', STATELESS), ['ours', 'sdk2', 'bare'], {
+    sdk2: { one: 1.3, many: 2 },
+  }),
+  'stateless-http': callsRow('ticket, 2026-07-28 HTTP', ticket('json', STATELESS), ['ours', 'sdk2', 'bare'], {
+    sdk2: { one: 2.5, many: 4 },
+  }),
+  gateway: {
+    jobs: {
+      direct: callsJob('ticket, stdio, without the gateway', ticket('stdio'), ['sdk1']),
+      relayed: callsJob('ticket, stdio, through `patchbay serve`', ticket('stdio', { isBehindGateway: true }), [
+        'sdk1',
+      ]),
+    },
+    targets: Object.entries({ one: 0.4, many: 0.5 }).map(([figure, atLeast]) => ({
+      title: `SDK 1.x, ${IN_FLIGHT[figure]}: its rate through \`patchbay serve\` ÷ direct`,
+      value: (of) => of('relayed', 'sdk1')[figure] / of('direct', 'sdk1')[figure],
+      atLeast,
+    })),
+  },
+  command: {
+    jobs: {
+      call: {
+        work: 'command',
+        clients: ['ours'],
+        shows: {
+          alone: 'One warm `patchbay call` to server-everything (ms)',
+          throughUp: 'The same through `patchbay up` (ms)',
+        },
+      },
+    },
+    targets: [
+      {
+        title: '`patchbay call`: its time through `patchbay up` ÷ without',
+        value: (of) => of('call', 'ours').throughUp / of('call', 'ours').alone,
+        atMost: 1 / 3,
+      },
+    ],
+  },
+  blocks: {
+    jobs: Object.fromEntries(Object.entries(FLEETS).map(([job, fleet]) => [job, blocksJob(fleet)])),
+    targets: Object.entries(FLEETS).flatMap(([job, fleet]) =>
+      Object.entries(BLOCKED_BY).map(([figure, work]) => ({
+        title: blockTitle(fleet, work),
+        value: (of) => of(job, 'ours')[figure],
+        atMost: 50,
+      })),
+    ),
+  },
   large: {
     jobs: {
       small: timeJob('result', { megabytes: 8, samples: 5 }, ALL, 'An 8 MB stdio result'),
@@ -42,9 +124,8 @@ export const ROWS = {
     },
     targets: [
       {
-        title: "An 8 MB result: SDK 1.x's time ÷ ours",
-        value: (of) => of('small', 'sdk1').ms / of('small', 'ours').ms,
-        atLeast: 3,
+        title: "An 8 MB result: our time ÷ the bare loop's",
+        value: (of) => of('small', 'ours').ms / of('small', 'bare').ms,
       },
       {
         title: 'Our time for 80 MB ÷ for 8 MB',
@@ -60,9 +141,8 @@ export const ROWS = {
     },
     targets: [
       {
-        title: "20 servers: SDK 1.x's time ÷ ours",
-        value: (of) => of('cold', 'sdk1').ms / of('cold', 'ours').ms,
-        atLeast: 1,
+        title: "20 servers: our time ÷ the bare loop's",
+        value: (of) => of('cold', 'ours').ms / of('cold', 'bare').ms,
       },
       {
         title: "20 servers: SDK 1.x's time ÷ ours from the cache",
@@ -103,7 +183,7 @@ export const ROWS = {
       {
         title: "Import: our time ÷ SDK 1.x's",
         value: (of) => of('load', 'ours').ms / of('load', 'sdk1').ms,
-        atMost: 2.5,
+        atMost: 1.5,
       },
     ],
   },

@@ -1,7 +1,8 @@
 // Measures the built package beside other MCP clients, and prints Markdown tables.
 //
-//   npm run bench                                  every row
+//   npm run bench                                  every row, twice
 //   npm run bench -- stdio import --rounds 7       some rows, with more rounds
+//   npm run bench -- --quick                       one short round, to see that everything runs
 
 import { execFileSync, execSync } from 'node:child_process';
 import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
@@ -22,20 +23,25 @@ const ENV = {
   OTEL_SDK_DISABLED: 'true',
   DO_NOT_TRACK: '1',
   MCP_DEBUG: '',
+  // Only ours passes it on to its servers, and a Node server then spends as long on that file as on starting.
+  NODE_EXTRA_CA_CERTS: undefined,
   NO_PROXY: '127.0.0.1',
   no_proxy: '127.0.0.1',
 };
 
 function readArguments() {
   try {
-    const options = { rounds: { type: 'string', default: '3' } };
+    const options = { rounds: { type: 'string' }, quick: { type: 'boolean', default: false } };
     const { values, positionals } = parseArgs({ options, allowPositionals: true });
     const unknown = positionals.find((name) => !Object.hasOwn(ROWS, name));
     if (unknown !== undefined) throw new Error(`There is no row "${unknown}".`);
-    if (!/^[1-9]\d*$/.test(values.rounds)) throw new Error('--rounds takes a whole number from 1.');
-    return { names: positionals.length > 0 ? positionals : Object.keys(ROWS), roundCount: Number(values.rounds) };
+    const { quick: isQuick, rounds = isQuick ? '1' : '2' } = values;
+    if (!/^[1-9]\d*$/.test(rounds)) throw new Error('--rounds takes a whole number from 1.');
+    return { names: positionals.length > 0 ? positionals : Object.keys(ROWS), roundCount: Number(rounds), isQuick };
   } catch (error) {
-    console.error(`${error.message}\nUsage: npm run bench -- [${Object.keys(ROWS).join('] [')}] [--rounds N]`);
+    console.error(
+      `${error.message}\nUsage: npm run bench -- [${Object.keys(ROWS).join('] [')}] [--rounds N] [--quick]`,
+    );
     return process.exit(2);
   }
 }
@@ -51,23 +57,27 @@ function installPeers() {
 }
 
 function runWorker(client, work, options) {
-  const args = ['--expose-gc', join(HERE, 'worker.mjs'), client, work, JSON.stringify(options)];
+  // The SDKs' HTTP transports add a listener to one signal for each request, and Node would warn of each.
+  const quiet = client === 'ours' ? [] : ['--disable-warning=MaxListenersExceededWarning'];
+  const args = ['--expose-gc', ...quiet, join(HERE, 'worker.mjs'), client, work, JSON.stringify(options)];
   const stdio = ['ignore', 'pipe', 'inherit'];
   return JSON.parse(execFileSync(process.execPath, args, { env: ENV, stdio, timeout: WORKER_TIMEOUT_MS }));
 }
 
 /** The figures of each client. Each round starts with another, so that none always runs first. */
-function runJob({ work, options, clients, processes = 1, needsPriming }, round, folder) {
+function runJob({ work, options, clients, processes = 1, needsPriming }, round, shared) {
   const order = clients.map((_, index) => clients[(index + round) % clients.length]);
   const measure = (client) => {
-    if (needsPriming && round === 0) runWorker(client, work, { ...options, folder, isPriming: true });
-    const runs = Array.from({ length: processes }, () => runWorker(client, work, { ...options, folder }));
+    if (needsPriming && round === 0) runWorker(client, work, { ...options, ...shared, isPriming: true });
+    const runs = Array.from({ length: shared.isQuick ? 1 : processes }, () =>
+      runWorker(client, work, { ...options, ...shared }),
+    );
     return Object.fromEntries(Object.keys(runs[0]).map((figure) => [figure, median(runs.map((run) => run[figure]))]));
   };
   return Object.fromEntries(order.map((client) => [client, measure(client)]));
 }
 
-const { names, roundCount } = readArguments();
+const { names, roundCount, isQuick } = readArguments();
 installPeers();
 const folder = mkdtempSync(join(tmpdir(), 'patchbay-bench-'));
 try {
@@ -75,11 +85,14 @@ try {
   for (let round = 0; round < roundCount; round++) {
     for (const { name, row, rounds } of results) {
       console.error(`Round ${round + 1} of ${roundCount}: ${name}`);
-      const figures = Object.entries(row.jobs).map(([job, definition]) => [job, runJob(definition, round, folder)]);
+      const figures = Object.entries(row.jobs).map(([job, definition]) => [
+        job,
+        runJob(definition, round, { folder, isQuick }),
+      ]);
       rounds.push(Object.fromEntries(figures));
     }
   }
-  console.log(report(results));
+  console.log(report(results, isQuick));
 } finally {
   rmSync(folder, { recursive: true, force: true });
 }

@@ -1,21 +1,68 @@
-// Measures the default ranker's quality and speed: npm run bench:search -- <folder>
+// Measures search quality and speed: npm run bench:search -- <folder> [options]
 // Each subfolder is one set, with a catalog.json and any number of queries*.json. docs/search.md gives the format.
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { join, resolve } from 'node:path';
-import { KeywordSearch } from '../../plugins/search/index.js';
+import { parseArgs } from 'node:util';
+import { EmbeddingSearch, KeywordSearch, MemoryStore } from 'mcp-patchbay';
+import { localModel } from '../../examples/local-embeddings/local-model.js';
+import { requestEmbeddings } from '../../plugins/search/endpoint.js';
 
+const USAGE = `Usage: npm run bench:search -- <folder whose subfolders hold catalog.json and queries*.json>
+  --local                                        also by meaning, with the model of examples/local-embeddings
+  --embeddings <url> --embedding-model <name>    also by meaning, with an OpenAI-compatible endpoint
+  --vectors <file>                               keep that model's vectors in a file, for the next run`;
 const LARGE_CATALOGUE = 10_000;
-const TIMED_QUERIES = 500;
+const TIMED_QUERIES = 300;
 
 const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'));
 const quantile = (numbers, share) => numbers.toSorted((a, b) => a - b)[Math.floor((numbers.length - 1) * share)];
 const percent = (hits) => `${((100 * hits.filter(Boolean).length) / hits.length).toFixed(1)}%`;
 
-function timed(work) {
-  const start = performance.now();
-  work();
-  return performance.now() - start;
+/** The process's CPU time, which other work on the machine does not lengthen. */
+function cpuMs() {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
+}
+
+async function timed(work) {
+  const start = cpuMs();
+  await work();
+  return cpuMs() - start;
+}
+
+/** How long the work takes, and the longest that it holds the event loop. */
+async function timedWithBlock(work) {
+  let last = { cpu: cpuMs(), clock: performance.now() };
+  let block = 0;
+  const tick = () => {
+    const now = { cpu: cpuMs(), clock: performance.now() };
+    // Each is an upper bound: the clock counts other processes, and CPU time counts V8's other threads.
+    block = Math.max(block, Math.min(now.cpu - last.cpu, now.clock - last.clock));
+    last = now;
+  };
+  const timer = setInterval(tick, 1);
+  const total = await timed(work);
+  tick();
+  clearInterval(timer);
+  return `${total.toFixed(0)} ms, and blocks the event loop for at most ${block.toFixed(0)} ms`;
+}
+
+/** Embeds each text once. The file has a line of JSON for each: the text, and its vector as base64 of 32-bit floats. */
+function remembering(embed, file) {
+  const lines = file && existsSync(file) ? readFileSync(file, 'utf8').split('\n').filter(Boolean) : [];
+  const decode = (base64) => new Float32Array(new Uint8Array(Buffer.from(base64, 'base64')).buffer);
+  const known = new Map(lines.map((line) => JSON.parse(line)).map(([text, base64]) => [text, decode(base64)]));
+  return async (texts) => {
+    const missing = texts.filter((text) => !known.has(text));
+    for (const [index, numbers] of (missing.length > 0 ? await embed(missing) : []).entries()) {
+      const vector = Float32Array.from(numbers);
+      known.set(missing[index], vector);
+      if (file)
+        appendFileSync(file, `${JSON.stringify([missing[index], Buffer.from(vector.buffer).toString('base64')])}\n`);
+    }
+    return texts.map((text) => known.get(text));
+  };
 }
 
 function readSets(root) {
@@ -33,25 +80,35 @@ function readSets(root) {
 const registered = ({ server, tools }) =>
   tools.map((tool) => ({ inputSchema: {}, ...tool, name: `${server}__${tool.name}`, originalName: tool.name, server }));
 
-function indexOf(catalogue) {
-  const index = new KeywordSearch().createIndex();
-  for (const entry of catalogue) {
-    index.update({ server: entry.server, added: registered(entry), removed: [], updated: [] });
-  }
+/** A search that fell back on keywords would pass for one by meaning, so a warning ends the run. */
+const logger = {
+  warn(message) {
+    console.error(message);
+    process.exit(1);
+  },
+};
+
+const changesFor = (catalogue) =>
+  catalogue.map((entry) => ({ server: entry.server, added: registered(entry), removed: [], updated: [] }));
+
+async function indexOf(plugin, changes) {
+  const index = plugin.createIndex({ store: new MemoryStore(), logger });
+  for (const change of changes) index.update(change);
+  await index.ready();
   return index;
 }
 
-function reportQuality(sets) {
-  console.log('| Queries | Count | Hit at 1 | Hit at 5 | Even rows, at 5 | Odd rows, at 5 |');
+async function reportQuality(title, plugin, sets) {
+  console.log(`\n| ${title} | Count | Hit at 1 | Hit at 5 | Even rows, at 5 | Odd rows, at 5 |`);
   console.log('| --- | --- | --- | --- | --- | --- |');
   for (const { catalogue, files } of sets) {
-    const index = indexOf(catalogue);
+    const index = await indexOf(plugin, changesFor(catalogue));
     for (const { name, queries } of files) {
-      const ranks = queries.map(({ query, gold }) =>
-        index
-          .search(query, { limit: 5 })
-          .findIndex(({ tool }) => gold.some((one) => one.server === tool.server && one.tool === tool.originalName)),
-      );
+      const ranks = [];
+      for (const { query, gold } of queries) {
+        const isGold = ({ tool }) => gold.some((one) => one.server === tool.server && one.tool === tool.originalName);
+        ranks.push((await index.search(query, { limit: 5 })).findIndex(isGold));
+      }
       const hits = ranks.map((rank) => rank >= 0);
       const halves = [0, 1].map((parity) => hits.filter((_, row) => row % 2 === parity));
       const figures = [ranks.map((rank) => rank === 0), hits, ...halves].map(percent);
@@ -71,34 +128,53 @@ function largeCatalogue(sets, size) {
   return catalogue;
 }
 
-function reportSpeed(sets) {
+async function reportSpeed(title, plugin, sets) {
   const catalogue = largeCatalogue(sets, LARGE_CATALOGUE);
+  const queries = sets.flatMap(({ files }) => files.map((file) => file.queries));
+  console.log(`\n${title}, ${LARGE_CATALOGUE} tools, in CPU time; Node ${process.version}, ${cpus()[0]?.model}`);
   let index;
-  const buildMs = timed(() => (index = indexOf(catalogue)));
-  const updates = catalogue.map((entry) =>
-    timed(() => index.update({ server: entry.server, added: [], removed: [], updated: registered(entry) })),
-  );
-  console.log(
-    `\n${LARGE_CATALOGUE} tools on ${catalogue.length} servers; Node ${process.version}, ${cpus()[0]?.model}`,
-  );
-  console.log(
-    `Indexing: ${buildMs.toFixed(0)} ms. One server again: median ${quantile(updates, 0.5).toFixed(2)} ms.\n`,
-  );
-  console.log('| Queries | Median | 95th percentile |\n| --- | --- | --- |');
-  for (const { name, queries } of sets.flatMap(({ files }) => files)) {
-    const times = Array.from({ length: TIMED_QUERIES }, (_, turn) => {
-      const { query } = queries[Math.floor((turn * queries.length) / TIMED_QUERIES)];
-      return timed(() => index.search(query, { limit: 5 }));
+  const oneServer = [{ server: 'all', tools: catalogue.flatMap(registered) }];
+  for (const servers of [oneServer, catalogue]) {
+    const changes = changesFor(servers);
+    const first = await timedWithBlock(async () => {
+      index = await indexOf(plugin, changes);
+      await index.search(queries[0][0].query, { limit: 5 });
     });
-    console.log(`| ${name} | ${quantile(times, 0.5).toFixed(2)} ms | ${quantile(times, 0.95).toFixed(2)} ms |`);
+    console.log(`- The first search, with ${servers.length} server${servers.length > 1 ? 's' : ''}, takes ${first}.`);
   }
+  const times = [];
+  for (let turn = 0; turn < TIMED_QUERIES; turn++) {
+    const set = queries[turn % queries.length];
+    const { query } = set[Math.floor((turn * set.length) / TIMED_QUERIES)];
+    times.push(await timed(() => index.search(query, { limit: 5 })));
+  }
+  const [median, high] = [0.5, 0.95].map((share) => quantile(times, share).toFixed(1));
+  console.log(`- A later search takes ${median} ms at the median, and ${high} ms at the 95th percentile.`);
 }
 
-const [folder] = process.argv.slice(2);
-const sets = folder ? readSets(resolve(process.env.INIT_CWD ?? '', folder)) : [];
-if (sets.length === 0) {
-  console.error('Usage: npm run bench:search -- <folder whose subfolders hold catalog.json and queries*.json>');
+const text = { type: 'string' };
+const { positionals, values } = parseArgs({
+  allowPositionals: true,
+  options: { local: { type: 'boolean' }, embeddings: text, 'embedding-model': text, vectors: text },
+});
+const { local, embeddings: url, 'embedding-model': model, vectors } = values;
+const given = (path) => path && resolve(process.env.INIT_CWD ?? '', path);
+const sets = positionals[0] ? readSets(given(positionals[0])) : [];
+if (sets.length === 0 || Boolean(url) !== Boolean(model)) {
+  console.error(USAGE);
   process.exit(2);
 }
-reportQuality(sets);
-reportSpeed(sets);
+
+await reportSpeed('By words', new KeywordSearch(), sets);
+// Stand-in vectors of the local model's length, which leave only the index's own work to be timed.
+const noise = Array.from({ length: 384 }, Math.random);
+const instant = new EmbeddingSearch({ model: 'none', embed: (texts) => texts.map(() => noise) });
+await reportSpeed("By meaning, without the model's time", instant, sets);
+await reportQuality('By words', new KeywordSearch(), sets);
+if (local || url) {
+  await using worker = local ? localModel() : undefined;
+  const endpoint = { url, model, apiKey: process.env.PATCHBAY_EMBEDDINGS_API_KEY };
+  const options = worker?.options ?? { model, embed: (texts) => requestEmbeddings(endpoint, texts) };
+  const embed = remembering(options.embed, given(vectors));
+  await reportQuality(`By meaning, with ${String(options.model)}`, new EmbeddingSearch({ ...options, embed }), sets);
+}

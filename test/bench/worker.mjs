@@ -2,25 +2,43 @@
 //
 //   node --expose-gc worker.mjs <client> <work> [options as JSON]
 //
-// To profile one: node --expose-gc --cpu-prof test/bench/worker.mjs ours calls '{"transport":"stdio"}'
+// To profile one: node --expose-gc --cpu-prof test/bench/worker.mjs ours calls '{"transport":"stdio","tool":"ticket"}'
 
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import { CLIENTS, importOurs } from './clients.mjs';
 import { median } from './report.mjs';
 
-const SERVER = fileURLToPath(new URL('../fixtures/fast-server.mjs', import.meta.url));
+const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url));
+const SERVER = pathOf('../fixtures/fast-server.mjs');
+const EVERYTHING = pathOf('../../node_modules/@modelcontextprotocol/server-everything/dist/index.js');
+const PATCHBAY = pathOf('../../dist/src/cli/main.js');
 const TOOLS_PER_SERVER = 50;
-/** HTTP makes fewer calls a second, so its code takes longer to be optimised. */
-const WARM_UP_MS = { stdio: 700, json: 2500, sse: 2500 };
+/** Every client's rate rises for about two seconds, while its code is optimised. */
+const WARM_UP_MS = 2500;
 const MEASURE_MS = 600;
 const MB = 1024 * 1024;
+const PROJECTS = Array.from({ length: 100 }, (_, n) => `123e4567-e89b-42d3-a456-${String(n).padStart(12, '0')}`);
+
+/** For each tool, the arguments of call number `n` and the text that must come back. */
+const CALLS = {
+  echo: (n) => ({ args: { text: `call ${n}` }, expected: `call ${n}` }),
+  ticket(n) {
+    const project = PROJECTS[n % PROJECTS.length];
+    const reporter = { email: 'first.last@example.com' };
+    return {
+      args: { project, title: `Ticket ${n}`, priority: 'high', labels: ['bug', 'needs-triage'], reporter },
+      expected: `{"project":"${project}","number":7}`,
+    };
+  },
+};
 
 const stdioServer = (tools = TOOLS_PER_SERVER, more = {}) => ({
   command: process.execPath,
@@ -36,24 +54,70 @@ async function timed(work) {
   return { value, ms: performance.now() - start };
 }
 
-async function httpServer(replies) {
-  const child = spawn(process.execPath, [SERVER, '--http', replies], { stdio: ['ignore', 'pipe', 'ignore'] });
+async function httpServer(replies, flags) {
+  const child = spawn(process.execPath, [SERVER, '--http', replies, ...flags], { stdio: ['ignore', 'pipe', 'ignore'] });
   process.on('exit', () => child.kill());
   const [url] = await once(createInterface({ input: child.stdout }), 'line');
   return { url };
 }
 
-async function callsPerSecond({ call }, inFlight, ms) {
+async function callsPerSecond({ call }, tool, inFlight, ms) {
   let calls = 0;
   const start = performance.now();
   const loop = async () => {
     while (performance.now() - start < ms) {
-      const text = `call ${calls++}`;
-      if ((await call('echo', { text })) !== text) throw new Error(`Wrong answer to "${text}".`);
+      const { args, expected } = CALLS[tool](calls++);
+      const text = await call(tool, args);
+      if (text !== expected) throw new Error(`The answer is ${text}, and should be ${expected}.`);
     }
   };
   await Promise.all(Array.from({ length: inFlight }, loop));
   return (calls / (performance.now() - start)) * 1000;
+}
+
+/** The options that give `patchbay` one server, and a state folder that no other measurement has used. */
+function patchbayOptions(folder, server) {
+  const own = mkdtempSync(join(folder, 'cli-'));
+  const config = join(own, 'mcp.json');
+  writeFileSync(config, JSON.stringify({ mcpServers: { server } }));
+  return ['--config', config, '--state-dir', join(own, 'state')];
+}
+
+async function serverFor({ transport, tool, isStateless, isBehindGateway, folder }) {
+  const flags = [...(tool === 'ticket' ? ['--ticket'] : []), ...(isStateless ? ['--stateless'] : [])];
+  if (transport !== 'stdio') return httpServer(transport, flags);
+  const server = { command: process.execPath, args: [SERVER, ...flags] };
+  if (!isBehindGateway) return server;
+  return { command: process.execPath, args: [PATCHBAY, 'serve', ...patchbayOptions(folder, server)] };
+}
+
+const patchbay = (...args) => promisify(execFile)(process.execPath, [PATCHBAY, ...args]);
+
+/** The time of a whole `patchbay call`. A first one, which fills the caches, is not counted. */
+async function commandMs(options, samples) {
+  const times = [];
+  for (let sample = 0; sample <= samples; sample++) {
+    const { value, ms } = await timed(() => patchbay('call', 'get-sum', 'a=2', `b=${sample}`, ...options));
+    assert.ok(value.stdout.includes(`is ${2 + sample}.`), `Wrong answer: ${value.stdout}`);
+    times.push(ms);
+  }
+  return median(times.slice(1));
+}
+
+/** The longest time for which a timer was kept waiting during `work`. */
+async function longestBlockMs(work) {
+  let longest = 0;
+  let last = performance.now();
+  const timer = setInterval(() => {
+    const now = performance.now();
+    longest = Math.max(longest, now - last);
+    last = now;
+  }, 1);
+  await work();
+  // Whatever the work has left for the next turns counts too.
+  await sleep(20);
+  clearInterval(timer);
+  return longest;
 }
 
 /** Loads whatever the client imports on first use, so that a start is timed without it. */
@@ -94,22 +158,25 @@ async function rebuiltByOneChange(manager, servers, indexed) {
 }
 
 const WORKS = {
-  async calls(load, { transport }) {
-    const open = await load();
-    const session = await open({ fast: transport === 'stdio' ? stdioServer(2) : await httpServer(transport) });
-    await callsPerSecond(session, 64, WARM_UP_MS[transport]);
-    const many = await callsPerSecond(session, 64, MEASURE_MS);
-    await callsPerSecond(session, 1, MEASURE_MS / 2);
-    const one = await callsPerSecond(session, 1, MEASURE_MS);
+  async calls(load, options) {
+    const { tool, isStateless, isBehindGateway, isQuick } = options;
+    const session = await (await load())({ fast: await serverFor(options) }, { isStateless });
+    const rate = (inFlight, ms) => callsPerSecond(session, tool, inFlight, isQuick ? ms / 5 : ms);
+    // The first call loads and compiles the validators, in the gateway too.
+    await session.call(tool, CALLS[tool](0).args);
+    await rate(64, WARM_UP_MS * (isBehindGateway ? 2 : 1));
+    const many = await rate(64, MEASURE_MS);
+    await rate(1, MEASURE_MS / 2);
+    const one = await rate(1, MEASURE_MS);
     await session.close();
     return { one, many };
   },
 
-  async result(load, { megabytes, samples }) {
+  async result(load, { megabytes, samples, isQuick }) {
     const session = await (await load())({ fast: stdioServer(2) });
     const bytes = megabytes * MB;
     const times = [];
-    for (let sample = 0; sample <= samples; sample++) {
+    for (let sample = 0; sample <= (isQuick ? 1 : samples); sample++) {
       const { value: text, ms } = await timed(() => session.call('blob', { bytes }));
       assert.ok(text.length === bytes && !/[^x]/.test(text), 'The result is damaged.');
       times.push(ms);
@@ -159,6 +226,43 @@ const WORKS = {
     const rebuilt = await rebuiltByOneChange(session.manager, servers, indexed);
     await session.close();
     return { ms, megabytes, rebuilt };
+  },
+
+  async blocks(load, { count, tools }) {
+    const open = await load();
+    const warm = await open({ warm: stdioServer() });
+    await warm.manager.searchTools('filler');
+    await warm.close();
+
+    const servers = fleet(count, { ...stdioServer(tools / count), connectTimeout: 180_000 });
+    let session;
+    const connect = await longestBlockMs(async () => (session = await open(servers)));
+    assert.equal(session.toolCount, tools);
+    const { manager } = session;
+    const list = await longestBlockMs(async () => {
+      await Promise.all(Object.keys(servers).map((name) => manager.updateTools(name)));
+      await manager.getAllTools();
+    });
+    const search = await longestBlockMs(async () => assert.ok((await manager.searchTools('filler')).length > 0));
+    await session.close();
+    return { connect, list, search };
+  },
+
+  async command(_, { folder, isQuick }) {
+    const options = patchbayOptions(folder, { command: process.execPath, args: [EVERYTHING] });
+    const samples = isQuick ? 1 : 3;
+    const alone = await commandMs(options, samples);
+    try {
+      await patchbay('up', ...options);
+    } catch (error) {
+      console.error(`The time through "patchbay up" is unavailable: ${error.message}`);
+      return { alone };
+    }
+    try {
+      return { alone, throughUp: await commandMs(options, samples) };
+    } finally {
+      await patchbay('down', ...options);
+    }
   },
 
   async import(load) {

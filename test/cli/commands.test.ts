@@ -1,7 +1,10 @@
-import { describe, expect, it } from 'vitest';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { browse, startProtectedServer } from '../oauth/provider.js';
-import { fixture, startHttpServer, unruly } from '../support/index.js';
-import { rowsOf, shop, spawnLog, user } from './support.js';
+import { fixture, nodeServer, officialServer, startHttpServer, unruly } from '../support/index.js';
+import { desk, ON_TERMINAL, rowsOf, shop, spawnLog, user } from './support.js';
 
 describe('servers', () => {
   it("gives each one's state, era and tool count, or the cause of its failure", async () => {
@@ -51,6 +54,28 @@ describe('tools and search', () => {
     expect((await run(['tools', 'label'])).stdout).toMatch(/^label \(on shop\)/);
   });
 
+  it('search by meaning with --embeddings', async () => {
+    const keys = new Set();
+    const endpoint = createServer(async (request, response) => {
+      keys.add(request.headers.authorization);
+      const { input } = (await json(request)) as { input: string[] };
+      const data = input.map((text, index) => ({ index, embedding: /picture|selfie/.test(text) ? [1, 0] : [0, 1] }));
+      response.setHeader('content-type', 'application/json').end(JSON.stringify({ data }));
+    });
+    await once(endpoint.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void endpoint.close());
+    const search = [
+      'search',
+      'selfie',
+      '--embeddings',
+      `http://127.0.0.1:${(endpoint.address() as { port: number }).port}/v1`,
+    ];
+    const { run } = user({ shop: shop() });
+    const found = await run([...search, '--embedding-model', 'm'], { env: { PATCHBAY_EMBEDDINGS_API_KEY: 'the-key' } });
+    expect([rowsOf(found.stdout)[0][1], [...keys]]).toEqual(['photo', ['Bearer the-key']]);
+    expect(await run(search)).toMatchObject({ code: 2, stderr: expect.stringContaining('go together') });
+  });
+
   it('warn once of a server that fails, and fail only if all do', async () => {
     const { run } = user({ broken: unruly('exit-at-start'), shop: shop() });
     const [some, all] = await Promise.all([run(['tools']), run(['tools', '-s', 'broken', '--json'])]);
@@ -88,6 +113,23 @@ describe('call', () => {
     expect(JSON.parse(stdout)).toEqual({ content: [{ type: 'text', text: '{"code":"é"}' }] });
   });
 
+  it.each([[[]], [['--stateless']]])('keeps long integers exact in both directions, with %j', async (serverArgs) => {
+    const { stdout } = await user({ desk: desk({}, serverArgs) }).run([
+      'call',
+      'raw',
+      'id=12345678901234567891',
+      '--json',
+    ]);
+    expect(stdout).toMatch(/id\\":12345678901234567891\}.*"id": 9007199254740993\n/s);
+  });
+
+  it("runs a task to its result, and shows the task's status on a terminal", async () => {
+    const { run } = user({ everything: nodeServer(officialServer('everything')) });
+    const { stdout, stderr } = await run(['call', 'simulate-research-query', 'topic=otters'], { env: ON_TERMINAL });
+    expect(stdout).toContain('Research Report: otters');
+    expect(stderr).toMatch(/Calling simulate-research-query: [A-Z][a-z]+ing /);
+  });
+
   it('says what a block is that it cannot print', async () => {
     expect((await user({ shop: shop() }).run(['call', 'photo'])).stdout).toBe('Here:\n[image/png, 3 bytes]\n');
   });
@@ -101,7 +143,10 @@ describe('call', () => {
     const label = async (...args) => [(await run(['call', ...args])).stdout, first.pids().length, second.pids().length];
     expect(await label('label', '--server', 'second')).toEqual(['2nd\n', 0, 1]);
     expect(await label('label')).toEqual(['1st\n', 1, 1]);
-    expect(await run(['call', 'second__label', '-c', 'mcp.json'])).toMatchObject({ stdout: '2nd\n', stderr: '' });
+    expect(await run(['call', 'second__label', '-c', 'mcp.json'], { input: '' })).toMatchObject({
+      stdout: '2nd\n',
+      stderr: '',
+    });
     expect([first.pids().length, second.pids().length]).toEqual([1, 2]);
   });
 

@@ -66,11 +66,17 @@ describe('run', () => {
   });
 
   it('refuses a line that it could not send as it was written', async () => {
-    const lines = ['{"id":1,"method":"caf\xe9"}', '{"id":2,"method":"add","params":[9007199254740993,0]}'];
+    const lines = ['{"id":1,"method":"caf\xe9"}', '{"id":2,"method":"add","params":[1e400,0]}'];
     const input = Buffer.from(linesFor([...lines, { id: 3, method: 'seen' }]), 'latin1');
     const { stdout, stderr } = await user().run(['run', commandOf('plain-server.mjs'), '--no-handshake'], { input });
     expect(stderr).toMatch(/line 1: .*not UTF-8.*\n.*line 2: .*too large/);
     expect(JSON.parse(stdout).result).toEqual(['seen']);
+  });
+
+  it('keeps a long integer exact, in both directions', async () => {
+    const input = '{"id":1,"method":"tools/call","params":{"name":"raw","arguments":{"id":12345678901234567891}}}';
+    const { stdout } = await user().run(['run', commandOf('desk-server.mjs'), '--json'], { input });
+    expect(stdout).toMatch(/12345678901234567891.*"id":9007199254740993/);
   });
 
   it('splits the command as a shell would, runs no shell, and passes on only the variables that are named', async () => {

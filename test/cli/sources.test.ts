@@ -31,6 +31,33 @@ describe('where servers come from', () => {
     expect([namesIn(result), result.stderr]).toEqual([['own'], expect.not.stringContaining('warning')]);
   });
 
+  it("is Claude Code's local scope, then its project's file, then the user's, less those it has switched off", async () => {
+    const { home, cwd, save, run } = user();
+    const from = (LABEL, ...names) => Object.fromEntries(names.map((name) => [name, shop({ LABEL })]));
+    const projects = { [cwd]: { mcpServers: from('local', 'a'), disabledMcpjsonServers: ['refused'] } };
+    writeFileSync(join(home, '.claude.json'), JSON.stringify({ mcpServers: from('user', 'a', 'b', 'bad'), projects }));
+    save(join(cwd, '.mcp.json'), { ...from('project', 'a', 'b', 'refused'), bad: { url: '${UNSET}' } });
+    const label = async (server) => (await run(['call', 'label', '-s', server, '--from', 'claude-code'])).stdout;
+    expect(await Promise.all(['a', 'b', 'refused', 'bad'].map(label))).toEqual(['local\n', 'project\n', '', '']);
+  });
+
+  it.each([
+    ['opencode', '.config/opencode/opencode.jsonc', 'opencode.json'],
+    ['copilot', '.copilot/mcp-config.json', '.github/mcp.json'],
+    ['mcporter', '.mcporter/mcporter.json', 'config/mcporter.json'],
+    ['continue', '.continue/config.yaml', '.continue/mcpServers/db.yaml'],
+  ])('is, for %s, %s and %s', async (host, users, projects) => {
+    const { home, cwd, save, run } = user();
+    save(join(home, users), { global: off });
+    save(join(cwd, projects), { own: off });
+    expect(namesIn(await run(['servers', '--from', host]))).toEqual(['global', 'own']);
+  });
+
+  it('is a --command, named after what it runs', async () => {
+    const command = `LABEL='from here' "${process.execPath}" "${helper('shop-server.mjs')}"`;
+    expect((await user().run(['call', 'shop-server__label', '--command', command])).stdout).toBe('from here\n');
+  });
+
   it('is any mix of --config, --script and --url, with their inputs and variables', async () => {
     const { url } = await startHttpServer(fixture('fast-server.mjs'), ['--http', 'json']);
     const { cwd, save, run } = user();

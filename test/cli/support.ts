@@ -1,14 +1,17 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { cpSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
-import { onTestFinished } from 'vitest';
-import { linesOf, nodeServer, projectRoot, tempDir } from '../support/index.js';
+import { stripVTControlCharacters } from 'node:util';
+import { expect, onTestFinished } from 'vitest';
+import { isRunning, linesOf, nodeServer, projectRoot, tempDir } from '../support/index.js';
 
 export const COMMAND = join(projectRoot, 'dist/src/cli/main.js');
 export const helper = (name) => join(projectRoot, 'test/cli', name);
 export const shop = (env = {}, args = []) => nodeServer(helper('shop-server.mjs'), args, { env });
+export const desk = (env = {}, args = []) => nodeServer(helper('desk-server.mjs'), args, { env });
 export const ON_TERMINAL = { NODE_OPTIONS: `--import=${pathToFileURL(helper('as-terminal.mjs')).href}` };
 
 /** A user with a home and a project folder of their own, whose `mcp.json` has `servers`. */
@@ -20,11 +23,13 @@ export function user(servers?) {
   };
   if (servers) save(join(cwd, 'mcp.json'), servers);
 
+  const variables = { PATH: process.env.PATH, HOME: home, USERPROFILE: home, APPDATA: home, LOCALAPPDATA: home };
+
   /** Starts the built command on real pipes, and leaves its stdin open. */
-  function start(args, env = {}) {
-    const child = spawn(process.execPath, [COMMAND, ...args], {
-      cwd,
-      env: { PATH: process.env.PATH, HOME: home, USERPROFILE: home, APPDATA: home, LOCALAPPDATA: home, ...env },
+  function start(args, env = {}, { folder = cwd, command = COMMAND } = {}) {
+    const child = spawn(process.execPath, [command, ...args], {
+      cwd: folder,
+      env: { ...variables, ...env },
     });
     onTestFinished(() => void child.kill('SIGKILL'));
     child.stdin.on('error', () => {});
@@ -41,13 +46,55 @@ export function user(servers?) {
     return { child, stdout, stderr, ended };
   }
 
-  function run(args, { input, env }: { input?; env? } = {}) {
-    const { child, ended } = start(args, env);
+  function run(args, { input, env, ...place }: { input?; env?; folder?; command? } = {}) {
+    const { child, ended } = start(args, env, place);
     if (input !== undefined) child.stdin.end(input);
     return ended;
   }
 
-  return { home, cwd, save, start, run };
+  /** Runs a shell's line on a pseudo-terminal, which `script` provides, with `patchbay` on the PATH. */
+  function inTerminal(line, env = {}) {
+    const bin = tempDir();
+    writeFileSync(join(bin, 'patchbay'), `#!/bin/sh\nexec "${process.execPath}" "${COMMAND}" "$@"\n`, { mode: 0o755 });
+    const sized = `stty cols 200 rows 50; ${line}`;
+    const args = process.platform === 'linux' ? ['-qec', sized, '/dev/null'] : ['-q', '/dev/null', 'sh', '-c', sized];
+    const PATH = `${bin}${delimiter}${process.env.PATH}`;
+    const child = spawn('script', args, { cwd, env: { ...variables, PATH, SHELL: '/bin/sh', TERM: 'xterm', ...env } });
+    onTestFinished(() => void child.kill('SIGKILL'));
+    let [output, seen] = ['', 0];
+    child.stdout.setEncoding('utf8').on('data', (text) => (output += text));
+    const screen = () => stripVTControlCharacters(output);
+    const type = (keys) => void child.stdin.write(keys);
+    /** Waits for text that comes after what was last waited for, and then types. */
+    async function after(text, keys = '') {
+      await expect.poll(() => screen().slice(seen), { timeout: 40_000 }).toContain(text);
+      seen = screen().indexOf(text, seen) + text.length;
+      type(keys);
+    }
+    return { bin, screen, output: () => output, type, after, exited: once(child, 'close').then(([code]) => code) };
+  }
+
+  /** Runs `patchbay up`, and gives the id of its background process, which ends with the test. */
+  async function up(args = [], options?) {
+    const { stdout, stderr } = await run(['up', '--json', ...args], options);
+    const { pid } = JSON.parse(stdout);
+    if (!pid) throw new Error(stderr);
+    onTestFinished(async () => {
+      if (isRunning(pid)) process.kill(pid);
+      for (let waited = 0; isRunning(pid) && waited < 10_000; waited += 20) await sleep(20);
+    });
+    return pid;
+  }
+
+  return { home, cwd, save, start, run, inTerminal, up };
+}
+
+/** A copy of the built package whose dependencies are behind a symlink, as pnpm installs them. */
+export function linkedInstall() {
+  const folder = tempDir();
+  for (const name of ['dist', 'package.json']) cpSync(join(projectRoot, name), join(folder, name), { recursive: true });
+  symlinkSync(join(projectRoot, 'node_modules'), join(folder, 'node_modules'));
+  return { chunks: join(folder, 'dist/chunks'), command: join(folder, 'dist/src/cli/main.js') };
 }
 
 /** A file for `SPAWN_FILE`, and the ids of the processes that have started. */

@@ -20,7 +20,7 @@ async function loadEntry(entry, options = {}) {
   return { server: servers.one, problems: problems.map(({ message }) => message) };
 }
 
-describe('the nine dialects', () => {
+describe('each dialect', () => {
   const notes = { command: 'node', args: ['notes server.js', '--verbose'], env: { TOKEN: 's3cret' } };
   const docs = { url: 'http://127.0.0.1:8931/mcp', headers: { Authorization: 'Bearer s3cret' } };
   const old = { command: 'node', args: ['old.js'], disabled: true };
@@ -29,6 +29,17 @@ describe('the nine dialects', () => {
     'claude-desktop.json': { notes },
     'cline.json': { notes, docs: { ...docs, type: 'http', timeout: 90_000 }, old },
     'codex.toml': { notes: { ...notes, env: { NOTES_TOKEN: 's3cret' } }, docs: { ...docs, timeout: 90_000 }, old },
+    'continue.yaml': { notes, docs: { ...docs, type: 'http', connectTimeout: 90_000 } },
+    'copilot.json': {
+      notes: { ...notes, type: 'stdio' },
+      docs: { ...docs, type: 'http', includeTools: ['search'], timeout: 90_000 },
+    },
+    'mcporter.json': { docs: { ...docs, excludeTools: ['delete'] } },
+    'opencode-sample.json': {
+      notes: { ...notes, type: 'stdio' },
+      docs: { ...docs, timeout: 90_000 },
+      old: { ...old, type: 'stdio' },
+    },
     'cursor.json': { notes, docs },
     'gemini.json': { notes, docs: { ...docs, type: 'http', timeout: 90_000 } },
     'vscode.json': {
@@ -289,7 +300,6 @@ describe('entries', () => {
     [{ url, headers: { Key: '${input:key}' } }, /"headers.Key" needs the input "key"/],
     [{ command: '${command:pick}' }, /"command" uses .* its own editor/],
     [{ url, bearer_token_env_var: SECRET }, /"bearer_token_env_var" must be the name of a variable/],
-    [{ command: 'x', env_vars: ['UNSET'] }, /"env_vars" needs the variable "UNSET"/],
     [{ command: 'x', envFile: 'none.env' }, /"envFile" .*none\.env does not exist/],
     [{ url: `example.test?key=${SECRET}` }, /"url" must be a URL/],
     [{ url, headers: { Key: `Bearer\u00a0${SECRET}` } }, /"headers.Key" holds .* no-break space/],

@@ -1,5 +1,6 @@
 import { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import { CallToolRequestSchema, ListToolsRequestSchema } from '@modelcontextprotocol/sdk/types.js';
+import { filter, firstValueFrom } from 'rxjs';
 import { testManager } from '../support/manager.js';
 
 /** An in-memory server whose tools echo their arguments. `calls` lists what it has run. */
@@ -42,3 +43,19 @@ export const outcomeOf = (call) =>
     () => 'ran',
     (error) => error.code,
   );
+
+/** What a manager gives a confirmation plugin, for a tool that has no stored approval. */
+export const confirmationOf = (fields) => ({
+  server: 'files',
+  toolName: 'write',
+  originalName: 'write',
+  tool: { name: 'write', inputSchema: { type: 'object' } },
+  args: {},
+  signal: new AbortController().signal,
+  approval: { recall: async () => ({ approved: false, changes: [] }) },
+  ...fields,
+});
+
+/** The first list of that length which `WebApprovals` or `WebQuestions` emits. */
+export const waiting = (requests, count, tenant) =>
+  firstValueFrom(requests.watch(tenant).pipe(filter((list) => list.length === count)));

@@ -4,7 +4,7 @@ import { MemoryStore, TerminalPrompt } from 'mcp-patchbay';
 import { firstValueFrom } from 'rxjs';
 import stringWidth from 'string-width';
 import { expect, test } from 'vitest';
-import { managerWith, outcomeOf } from './support.js';
+import { confirmationOf, managerWith, outcomeOf } from './support.js';
 
 /** Streams that pass for a terminal, and a person at it. */
 function fakeTerminal() {
@@ -40,6 +40,15 @@ test('asks each time after "once" and "no", and again after a reply it does not 
     outcomes.push(await outcome);
   }
   expect(outcomes).toEqual(['ran', 'DENIED', 'DENIED', 'ran']);
+});
+
+test('shows a bigint with all its digits', async () => {
+  const { input, output, answer } = fakeTerminal();
+  const verdict = new TerminalPrompt({ input, output }).requestConfirmation(
+    confirmationOf({ args: { id: [2n ** 64n] } }),
+  );
+  expect(await answer('y')).toContain('"id": [18446744073709551616]');
+  expect(await verdict).toBe(true);
 });
 
 test('asks one question at a time across managers, and type-ahead answers none', async () => {

@@ -1,11 +1,8 @@
 import { MemoryStore, WebApprovals } from 'mcp-patchbay';
-import { filter, firstValueFrom, lastValueFrom } from 'rxjs';
+import { firstValueFrom, lastValueFrom } from 'rxjs';
 import { expect, test, vi } from 'vitest';
 import { collect } from '../support/manager.js';
-import { managerWith, outcomeOf } from './support.js';
-
-const waiting = (approvals, count, tenant) =>
-  firstValueFrom(approvals.watch(tenant).pipe(filter((list) => list.length === count)));
+import { confirmationOf, managerWith, outcomeOf, waiting } from './support.js';
 
 async function setUp(options, managerOptions) {
   const approvals = new WebApprovals(options);
@@ -143,4 +140,23 @@ test('close() denies what waits and completes the streams', async () => {
 
 test.each([{ timeout: 0 }, { timeout: '5s' }, { maxPending: Number.NaN }])('refuses %o', (options) => {
   expect(() => new WebApprovals(options)).toThrow(/must be a number above 0/);
+});
+
+const cycle = {};
+cycle.self = cycle;
+
+test.each([
+  [
+    { chat: 7, tags: ['a', null], absent: undefined },
+    { chat: 7, tags: ['a', null] },
+  ],
+  ['chat-7', 'chat-7'],
+  [{ request: new Map() }, undefined],
+  [{ chat: 7, reply() {} }, undefined],
+  [cycle, undefined],
+])('shows a context only if it is JSON (%#)', async (context, shown) => {
+  const approvals = new WebApprovals();
+  void approvals.requestConfirmation(confirmationOf({ context }));
+  expect((await waiting(approvals, 1))[0].context).toEqual(shown);
+  approvals.close();
 });

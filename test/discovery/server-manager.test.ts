@@ -60,12 +60,12 @@ describe('the six tools', () => {
     expect(servers.getAllTools()).toHaveLength(6);
   });
 
-  test('a search gives rank, tool, server, match, description and the schema to call it with', async () => {
+  test('a search gives rank, tool, server, match, description and the type to call it with', async () => {
     const { servers } = await setUp();
     expect((await say(servers, 'search_mcp_tools', { query: 'email someone', top_k: 1 })).split('\n')).toEqual([
       expect.stringMatching(/^1\. send \(server: mail, match: \d\d%\)$/),
       '   Send an email.',
-      '   Input: {"type":"object","properties":{"to":{"type":"string","description":"An address."},"title":{"type":"string"}},"required":["to"]}',
+      '   Input: { /** An address. */ to: string; title?: string }',
     ]);
     expect(await say(servers, 'search_mcp_tools', { query: 'zzyzx' })).toMatch(/^No tool matches/);
   });
@@ -79,7 +79,7 @@ describe('the six tools', () => {
       ['export', 'big'].map((query) => say(servers, 'search_mcp_tools', { query })),
     );
     expect(brief.length).toBeLessThan(2100);
-    expect(brief).toContain('Input: {"field299": "string", "field0"?: "string"');
+    expect(brief).toContain('Input: { field299: string; field0?: string;');
     expect(JSON.parse(whole.split('Input: ')[1])).toEqual(inputSchema);
     expect(brief + whole).not.toMatch(/^2\./m);
     expect(brief + whole).not.toContain('\u001b');
@@ -91,7 +91,7 @@ describe('the six tools', () => {
       properties: { default: { enum: ['on'], description: 'Long. '.repeat(400) } },
     };
     const servers = new ServerManager(await managerOf([localServer('s', [{ name: 'set_flag', inputSchema }])]));
-    expect(await say(servers, 'search_mcp_tools', { query: 'flag' })).toContain('{"default":{"enum":["on"]');
+    expect(await say(servers, 'search_mcp_tools', { query: 'flag' })).toContain('… */ default?: "on" }');
   });
 
   test('use_tool_from_server takes either name and JSON text, and leaves the active server alone', async () => {

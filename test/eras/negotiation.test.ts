@@ -64,10 +64,7 @@ test('a remembered verdict is dropped when the server has changed its era', asyn
   }
 });
 
-test.each([
-  { era: 'handshake', loads: false },
-  { era: 'stateless', loads: true },
-])('a $era stdio server loads the 2.x client: $loads', async ({ era, loads }) => {
+test.each(ERAS)('a call to a %s stdio server loads no SDK', async (era) => {
   const { config } = await eraServer(era);
   const folder = tempDir();
   const [hooks, main, loaded] = ['hooks.mjs', 'main.mjs', 'loaded'].map((name) => join(folder, name));
@@ -89,7 +86,7 @@ test.each([
      await manager.close();`,
   );
   expect((await promisify(execFile)(process.execPath, [main])).stdout).toBe('done\n');
-  expect(linesOf(loaded).some((url) => url.includes('/@modelcontextprotocol/client/'))).toBe(loads);
+  expect(linesOf(loaded).some((url) => url.includes('/@modelcontextprotocol/'))).toBe(false);
 });
 
 test.each(ERAS)('the ids of lists and calls differ from one connection to the next in the %s era', async (era) => {

@@ -113,7 +113,7 @@ export function listen(requests = [], maxBytes = Infinity) {
   for (const message of requests) sent.add(message, compact(message));
   const [messages, refused] = [[], []];
   const oversize = (id) => id !== undefined && refused.push(id);
-  const inbox = new Inbox(sent, { greeting() {}, message: (message) => messages.push(message), oversize }, maxBytes);
+  const inbox = new Inbox(sent, { firstObject() {}, message: (message) => messages.push(message), oversize }, maxBytes);
   return { inbox, messages, refused };
 }
 

@@ -1,20 +1,10 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { accept, ERAS, eraServer, jsonOf, PAIRS } from '../eras/support.js';
-import { isRunning, nodeServer, projectRoot, startHttpServer, tempDir, textOf } from '../support/index.js';
-import { connectHost, INITIALIZE } from './support.js';
-
-const PATCHBAY = join(projectRoot, 'dist/src/cli/main.js');
-
-function serveArguments(mcpServers, ...flags) {
-  const folder = tempDir();
-  writeFileSync(join(folder, 'mcp.json'), JSON.stringify({ mcpServers }));
-  return ['serve', '--config', join(folder, 'mcp.json'), '--state-dir', join(folder, 'state'), ...flags];
-}
+import { isRunning, nodeServer, startHttpServer, textOf } from '../support/index.js';
+import { connectHost, INITIALIZE, PATCHBAY, serveArguments } from './support.js';
 
 function spawnPatchbay(args) {
   const child = spawn(process.execPath, [PATCHBAY, ...args], { env: { ...process.env, PATCHBAY_TOKEN: undefined } });
@@ -62,6 +52,23 @@ test.each(ERAS)('--search gives a %s client on stdio the tools to find and use a
   const use = { server_name: 'birds', tool_name: 'echo', tool_input: { text: 'found' } };
   expect(textOf(await host.call('use_tool_from_server', use))).toBe('found');
 });
+
+test.each(ERAS)(
+  'on stdio, a %s client’s cancellation ends that one call, among calls before and beside it',
+  async (era) => {
+    const { config, count } = await eraServer('handshake');
+    const { call } = await connectHost(era, nodeServer(PATCHBAY, serveArguments({ era: config })));
+    const echo = async (text) => textOf(await call('echo', { text }));
+    await Promise.all(['a', 'b', 'c'].map(echo));
+    const [first, second] = [new AbortController(), new AbortController()];
+    for (const { signal } of [first, second]) call('wait', {}, { signal }).catch(() => {});
+    await expect.poll(() => count('waiting')).toBe(2);
+    first.abort();
+    await expect.poll(() => count('wait cancelled')).toBe(1);
+    expect(await Promise.all(['d', 'e', 'f'].map(echo))).toEqual(['d', 'e', 'f']);
+    expect(count('wait cancelled')).toBe(1);
+  },
+);
 
 test('the end of stdin ends the gateway and its servers once it has answered, with only the protocol on stdout', async () => {
   const { config, journal } = await eraServer('handshake');

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Server } from '@modelcontextprotocol/server';
 import { describe, expect, test } from 'vitest';
 import { checkAccess } from '../../src/gateway/guard.js';
 import { ERAS, eraServer } from '../eras/support.js';
-import { connectHost, INITIALIZE, post, startGateway } from './support.js';
+import { connectHost, INITIALIZE, post, postStateless, startGateway } from './support.js';
 
 const statusOf = async (...request) => (await post(...request)).status;
 const openSession = async (url) => ({ 'mcp-session-id': (await post(url, INITIALIZE)).headers['mcp-session-id'] });
@@ -97,6 +98,19 @@ describe('sessions', () => {
     expect(await listener.toolNames()).toContain('echo');
   });
 
+  test('one whose client has gone in the middle of a call expires too, which cancels the call', async () => {
+    const { config, count } = await eraServer('handshake');
+    const gateway = await startGateway({ era: config }, { idleTimeout: 1000 });
+    await gateway.started;
+    const headers = { ...(await openSession(gateway.url)), 'content-type': 'application/json' };
+    const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'wait' } });
+    const hangUp = new AbortController();
+    fetch(gateway.url, { method: 'POST', headers, body, signal: hangUp.signal }).catch(() => {});
+    await expect.poll(() => count('waiting')).toBe(1);
+    hangUp.abort();
+    await expect.poll(() => count('wait cancelled')).toBe(1);
+  });
+
   test('past the limit the longest idle gives way, and busy ones do not', async () => {
     const gateway = await startGateway({}, { maxSessions: 2 });
     const { url } = gateway;
@@ -120,4 +134,32 @@ describe('sessions', () => {
     await second.close();
     await expect.poll(listen).toHaveProperty('honoredFilter.toolsListChanged', true);
   });
+});
+
+test('a stateless request’s headers must say what its body says', async () => {
+  const server = new Server({ name: 'routed', version: '1.0.0' }, { capabilities: { tools: {} } });
+  const properties = { region: { type: 'string', 'x-mcp-header': 'Region' } };
+  server.setRequestHandler('tools/list', () => ({
+    tools: [{ name: 'go', inputSchema: { type: 'object', properties } }],
+  }));
+  server.setRequestHandler('tools/call', () => ({ content: [] }));
+  const gateway = await startGateway({ routed: { type: 'in-memory', server } });
+  await gateway.started;
+  const host = await connectHost('stateless', gateway);
+  await host.toolNames();
+  expect((await host.call('go', { region: 'Zürich' })).isError).toBeUndefined();
+
+  const call = (headers) =>
+    postStateless(gateway.url, 'tools/call', { name: 'go', arguments: { region: 'eu' } }, { headers });
+  const right = { 'mcp-param-region': 'eu' };
+  expect((await call(right)).status).toBe(200);
+  for (const wrong of [
+    {},
+    { 'mcp-param-region': 'us' },
+    { 'mcp-param-region': '=?base64?ZXU?=' },
+    { ...right, 'mcp-name': 'stop' },
+    { ...right, 'mcp-method': 'tools/list' },
+    { ...right, 'mcp-protocol-version': '2025-11-25' },
+  ])
+    expect(await call(wrong)).toMatchObject({ status: 400, id: 1, error: { code: -32020 } });
 });

@@ -4,7 +4,7 @@ import { connectHost, post, startGateway } from './support.js';
 
 async function gatewayFor(era) {
   const server = await eraServer(era);
-  const gateway = await startGateway({ era: server.config });
+  const gateway = await startGateway({ era: { ...server.config, maxTotalTimeout: 60_000 } });
   await gateway.started;
   return { ...server, gateway };
 }
@@ -68,13 +68,18 @@ test.each([false, true])('after a timeout, only the same client is asked (search
 });
 
 test.each(ERAS)('a %s client is asked only in the modes that it declares', async (era) => {
-  const { gateway } = await gatewayFor('stateless');
+  const { gateway } = await gatewayFor('handshake');
   const mute = await connectHost(era, gateway);
   expect(jsonOf(await mute.call('ask'))).toEqual({ action: 'cancel' });
   const formsOnly = await person(era, gateway, 'me', { modes: {} });
   expect(jsonOf(await formsOnly.call('ask')).action).toBe('accept');
   expect(jsonOf(await formsOnly.call('visit'))).toEqual({ action: 'cancel' });
   expect(gateway.warnings()).toEqual([expect.stringContaining('form'), expect.stringContaining('url')]);
+
+  // A stateless server is told of each caller's capabilities, and says itself what is missing.
+  const { call } = await person(era, (await gatewayFor('stateless')).gateway, 'me', { modes: {} });
+  const missing = { code: -32021, data: { requiredCapabilities: { elicitation: { url: {} } } } };
+  await expect(call('visit')).rejects.toMatchObject(missing);
 });
 
 test('a requestState resumes its own call, once, and the tool does not run again', async () => {

@@ -1,18 +1,40 @@
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
 import { request } from 'node:http';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { PassThrough } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import * as sdk2 from '@modelcontextprotocol/client';
 import { StdioClientTransport as Stdio2 } from '@modelcontextprotocol/client/stdio';
 import { Client as Client1 } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport as Stdio1 } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { StreamableHTTPClientTransport as Http1 } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
-import { ElicitRequestSchema } from '@modelcontextprotocol/sdk/types.js';
-import { onTestFinished } from 'vitest';
-import { gatewayHandlers, serveGateway } from '../../src/gateway/index.js';
-import { recordingLogger } from '../support/index.js';
+import {
+  CreateMessageRequestSchema,
+  ElicitRequestSchema,
+  ListRootsRequestSchema,
+} from '@modelcontextprotocol/sdk/types.js';
+import { createGateway, gatewayHandlers, serveGateway } from 'mcp-patchbay/gateway';
+import { onTestFinished, vi } from 'vitest';
+import { nodeServer, projectRoot, recordingLogger, tempDir } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 
 const INFO = { name: 'host', version: '1.0.0' };
 const LISTS = { toolsListChanged: true, promptsListChanged: true, resourcesListChanged: true };
+
+export const PATCHBAY = join(projectRoot, 'dist/src/cli/main.js');
+export const APPS = { extensions: { 'io.modelcontextprotocol/ui': { mimeTypes: ['text/html;profile=mcp-app'] } } };
+export const TASKS = { extensions: { 'io.modelcontextprotocol/tasks': {} } };
+
+export const rawServer = (args = [], more = {}) =>
+  nodeServer(join(projectRoot, 'test/gateway/raw-server.mjs'), args, more);
+
+export function serveArguments(mcpServers, ...flags) {
+  const folder = tempDir();
+  writeFileSync(join(folder, 'mcp.json'), JSON.stringify({ mcpServers }));
+  return ['serve', '--config', join(folder, 'mcp.json'), '--state-dir', join(folder, 'state'), ...flags];
+}
 
 /** A gateway on a free loopback port, in this process. Its servers may still be starting. */
 export async function startGateway(servers = {}, { search = false, ...http } = {}) {
@@ -26,18 +48,26 @@ export async function startGateway(servers = {}, { search = false, ...http } = {
 }
 
 /** The official client of an era, 1.x or 2.x, connected to `{ url }` or `{ command, args }` and hearing of changes. */
-export async function connectHost(era, target, { onElicitation, modes = { form: {}, url: {} }, headers } = {}) {
-  const capabilities = onElicitation ? { elicitation: modes } : {};
+export async function connectHost(era, target, options = {}) {
+  const { onElicitation, onSampling, roots, modes = { form: {}, url: {} }, headers } = options;
+  const capabilities = {
+    ...(onElicitation && { elicitation: modes }),
+    ...(onSampling && { sampling: {} }),
+    ...(roots && { roots: { listChanged: true } }),
+    ...options.capabilities,
+  };
   const isStateless = era === 'stateless';
   const client = isStateless
     ? new sdk2.Client(INFO, { capabilities, versionNegotiation: { mode: { pin: '2026-07-28' } } })
     : new Client1(INFO, { capabilities });
   const notifications = [];
   client.fallbackNotificationHandler = async (notification) => void notifications.push(notification);
-  if (onElicitation) {
-    client.setRequestHandler(isStateless ? 'elicitation/create' : ElicitRequestSchema, ({ params }) =>
-      onElicitation(params),
-    );
+  for (const [method, schema, handler] of [
+    ['elicitation/create', ElicitRequestSchema, onElicitation],
+    ['sampling/createMessage', CreateMessageRequestSchema, onSampling],
+    ['roots/list', ListRootsRequestSchema, roots && (() => ({ roots: roots() }))],
+  ]) {
+    if (handler) client.setRequestHandler(isStateless ? method : schema, ({ params }) => handler(params));
   }
 
   // The 1.x client opens its stream for notifications after `connect` has resolved.
@@ -89,3 +119,52 @@ export const INITIALIZE = {
   method: 'initialize',
   params: { protocolVersion: '2025-11-25', capabilities: {}, clientInfo: INFO },
 };
+
+export const envelope = (capabilities = {}, more = {}) => ({
+  'io.modelcontextprotocol/protocolVersion': '2026-07-28',
+  'io.modelcontextprotocol/clientCapabilities': capabilities,
+  ...more,
+});
+
+/** One raw request of the stateless era, with the headers that it needs. */
+export function postStateless(url, method, params = {}, { capabilities = {}, headers = {} } = {}) {
+  const name = params.name ?? params.uri ?? params.taskId;
+  const routing = { 'mcp-protocol-version': '2026-07-28', 'mcp-method': method, ...(name && { 'mcp-name': name }) };
+  return post(url, { method, params: { ...params, _meta: envelope(capabilities) } }, { ...routing, ...headers });
+}
+
+/** Serves a request listener or an Express application on a free loopback port, and gives the URL of `/mcp`. */
+export async function listenOn(server) {
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}/mcp`;
+}
+
+/** A gateway in this process, and a client that writes and reads its lines as they are. */
+export async function connectLines(servers, managerOptions = {}) {
+  const { logger } = recordingLogger();
+  const manager = testManager({ ...gatewayHandlers, ...managerOptions });
+  await manager.initializeFromConfig(servers);
+  const gateway = createGateway(manager, { logger });
+  onTestFinished(() => gateway.close());
+  const [input, output] = [new PassThrough(), new PassThrough()];
+  const closed = gateway.serveStreams(input, output);
+  const lines = [];
+  const messages = [];
+  const reader = createInterface({ input: output }).on('line', (line) => {
+    lines.push(line);
+    messages.push(JSON.parse(line));
+  });
+  let lastId = 0;
+  const send = (message) => input.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`);
+  const answerTo = (id) =>
+    vi.waitUntil(() => messages.find((message) => message.id === id && !message.method), {
+      timeout: 30_000,
+      interval: 10,
+    });
+  const request = (method, params?) => {
+    send({ id: ++lastId, method, params });
+    return answerTo(lastId);
+  };
+  return { manager, input, output, reader, closed, lines, messages, send, answerTo, request };
+}

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MemoryStore } from 'mcp-patchbay';
 import { describe, expect, it } from 'vitest';
+import { after, pass, useFakeTime } from '../support/fake-time.js';
 import { textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { never, startPuppet, text, tool } from '../support/puppet.js';
@@ -61,17 +62,19 @@ describe('a call', () => {
   });
 
   it('times out on silence, lives on while there is progress, and ends at maxTotalTimeout', async () => {
+    useFakeTime();
     const { manager, puppet } = await setUp({}, { timeout: 600, maxTotalTimeout: 2500 });
     puppet.answers['tools/call'] = async ({ arguments: { beats }, _meta: { progressToken } }) => {
       for (let progress = 0; progress < beats && puppet.sockets.size > 0; progress++) {
         puppet.notify('notifications/progress', { progressToken, progress });
-        await sleep(50);
+        await after(50);
       }
       return beats === 0 ? never() : text('done');
     };
-    const [silent, steady, endless] = await Promise.allSettled(
-      [0, 20, 1000].map((beats) => manager.executeTool('echo', { beats })),
-    );
+    const calls = Promise.allSettled([0, 20, 1000].map((beats) => manager.executeTool('echo', { beats })));
+    await expect.poll(() => puppet.paramsOf('tools/call')).toHaveLength(3);
+    await pass(2500);
+    const [silent, steady, endless] = await calls;
     expect(silent.reason).toMatchObject({ code: 'TIMEOUT', message: expect.stringContaining('timeout') });
     expect(textOf(steady.value)).toBe('done');
     expect(endless.reason).toMatchObject({ code: 'TIMEOUT', message: expect.stringContaining('maxTotalTimeout') });

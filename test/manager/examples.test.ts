@@ -35,3 +35,12 @@ it('runs the example of tool changes', async () => {
 it('runs the workflow across servers', async () => {
   expect((await run('workflow')).stdout).toMatch(/memory search_nodes: ok\nNotes that mention Friday: release\.md\n$/);
 });
+
+it('runs the audit interceptor', async () => {
+  const records = (await run('audit-interceptor')).stdout.trim().split('\n');
+  expect(records.map((line) => Object.values(JSON.parse(line)).join(' '))).toEqual([
+    'user-17 everything tools/call echo ok',
+    'user-17 everything prompts/get simple-prompt ok',
+    'user-17 everything tools/call trigger-long-running-operation TIMEOUT',
+  ]);
+});

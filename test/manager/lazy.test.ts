@@ -1,9 +1,9 @@
 import { utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { MemoryStore } from 'mcp-patchbay';
 import { describe, expect, it } from 'vitest';
+import { after, pass, useFakeTime } from '../support/fake-time.js';
 import { fixture, linesOf, recordingLogger, tempDir, textOf } from '../support/index.js';
 import { collect, testManager } from '../support/manager.js';
 import { startPuppet, text } from '../support/puppet.js';
@@ -94,17 +94,21 @@ describe('the catalogue cache', () => {
 
 describe('a lazy server', () => {
   it('stops when idle, but not during a call or a watch, and its tools stay listed', async () => {
+    useFakeTime();
     const puppet = await startPuppet({ resources: [{ name: 'r', uri: 'x://r' }] });
-    puppet.answers['tools/call'] = () => sleep(300, text('slow'));
+    puppet.answers['tools/call'] = () => after(300, text('slow'));
     const manager = await started({ s: puppet.config({ idleTimeout: 50 }) });
     const changes = collect(manager.toolChanges$);
-    expect(textOf(await manager.executeTool('echo'))).toBe('slow');
+    const call = manager.executeTool('echo');
+    await expect.poll(() => puppet.paramsOf('tools/call')).toHaveLength(1);
+    await pass(300);
+    expect(textOf(await call)).toBe('slow');
     await expect.poll(() => puppet.sockets.size).toBe(0);
     expect(await toolNames(manager)).toEqual(['echo']);
 
     const watcher = manager.watchResource('x://r').subscribe();
     await expect.poll(() => puppet.paramsOf('resources/subscribe')).toHaveLength(1);
-    await sleep(300);
+    await pass(60_000);
     expect(puppet.sockets.size).toBe(1);
     watcher.unsubscribe();
     await expect.poll(() => puppet.sockets.size).toBe(0);

@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
+import { pass, useFakeTime } from '../support/fake-time.js';
 import { recordingLogger, textOf } from '../support/index.js';
 import { collect, testManager } from '../support/manager.js';
 import { startPuppet } from '../support/puppet.js';
@@ -13,13 +13,14 @@ const owners = async (manager) =>
 
 describe('a contested name', () => {
   it('stays with the first server registered, however slow it is', async () => {
+    useFakeTime();
     const [a, b] = await pair();
     const { logger, warnings } = recordingLogger();
     const manager = testManager({ logger });
     const changes = collect(manager.toolChanges$);
     const release = a.hold();
     const starting = Promise.all([manager.connectServer('a', a.config()), manager.connectServer('b', b.config())]);
-    await sleep(1800);
+    await pass(29_000);
     release();
     await starting;
 

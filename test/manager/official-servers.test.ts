@@ -1,22 +1,13 @@
 import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { fixture, nodeServer, officialServer, recordingLogger, tempDir, textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
-
-async function freePort() {
-  const probe = createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address();
-  await once(probe.close(), 'close');
-  return port;
-}
+import { reservePort } from '../support/ports.js';
 
 async function everythingOver(mode, path) {
-  const port = await freePort();
+  const port = await reservePort();
   const child = spawn(
     process.execPath,
     ['--import', fixture('loopback-only.mjs'), officialServer('everything'), mode],

@@ -2,17 +2,11 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { TenantPool } from 'mcp-patchbay';
 import { expect, it, onTestFinished } from 'vitest';
-import { recordingLogger, textOf } from '../support/index.js';
-import { collect } from '../support/manager.js';
+import { after, pass, useFakeTime } from '../support/fake-time.js';
+import { textOf } from '../support/index.js';
+import { collect, testPool } from '../support/manager.js';
 import { startPuppet, text, tool } from '../support/puppet.js';
-
-function testPool(options) {
-  const pool = new TenantPool({ confirmation: 'allow', logger: recordingLogger().logger, ...options });
-  onTestFinished(() => pool.close());
-  return pool;
-}
 
 /** Echoes its headers, and offers each caller one tool that bears the caller's name. */
 async function startEchoServer() {
@@ -98,10 +92,13 @@ it("gives each tenant a shared server's changes, but not its log or the power to
 });
 
 it('closes an idle tenant, but never during a call', async () => {
-  const puppet = await startPuppet({ answers: { 'tools/call': () => sleep(400, text('slow')) } });
+  useFakeTime();
+  const puppet = await startPuppet({ answers: { 'tools/call': () => after(400, text('slow')) } });
   const pool = testPool({ maxTenants: 1, idleTimeout: 30, servers: () => ({ s: puppet.config() }) });
   const call = (await pool.get('busy')).executeTool('echo');
   await pool.get('other');
+  await expect.poll(() => puppet.paramsOf('tools/call')).toHaveLength(1);
+  await pass(400);
   expect(textOf(await call)).toBe('slow');
   await expect.poll(() => [pool.size, puppet.sockets.size]).toEqual([0, 0]);
 });

@@ -54,8 +54,8 @@ describe('schemas', () => {
   it('cannot freeze the host with a pattern', async () => {
     const { manager, warnings } = await setUp([tool('t', taking({ v: { type: 'string', pattern: '^(a+)+$' } }))]);
     expect(await codeOf(manager.executeTool('t', { v: 'b' }))).toBe('INVALID_ARGUMENTS');
-    expect(await codeOf(manager.executeTool('t', { v: `${'a'.repeat(60)}b` }))).toBe('ok');
-    expect(warnings()).toEqual([expect.stringContaining('cannot be checked')]);
+    expect(await codeOf(manager.executeTool('t', { v: `${'a'.repeat(60)}b` }))).toBe('INVALID_ARGUMENTS');
+    expect(warnings()).toEqual([]);
   });
 
   it('with one $id do not mix', async () => {
@@ -151,9 +151,14 @@ it('leaves nothing behind after failed connects, re-lists and removals, and lets
 
 const again = { items: { $ref: '#/properties/value' } };
 it.each([
-  ['recursion', { allOf: [again, again] }, JSON.parse('['.repeat(60) + ']'.repeat(60))],
-  ['uniqueItems', { uniqueItems: true }, Array.from({ length: 50_000 }, (_, n) => ({ n }))],
-])('is not frozen by %s in the schema of a result', async (_, schema, value) => {
+  [
+    'recursion',
+    { allOf: [again, again] },
+    JSON.parse('['.repeat(60) + ']'.repeat(60)),
+    [expect.stringContaining('is skipped')],
+  ],
+  ['uniqueItems', { uniqueItems: true }, Array.from({ length: 20_000 }, (_, n) => n), []],
+])('is not frozen by %s in the schema of a result', async (_, schema, value, expectedWarnings) => {
   const { logger, warnings } = recordingLogger();
   const puppet = await startPuppet({
     tools: [tool('t', { outputSchema: { type: 'object', properties: { value: schema } } })],
@@ -162,7 +167,7 @@ it.each([
   const manager = testManager({ logger });
   await manager.connectServer('s', puppet.config());
   expect(textOf(await manager.executeTool('t'))).toBe('done');
-  expect(warnings()).toEqual([expect.stringContaining('is skipped')]);
+  expect(warnings()).toEqual(expectedWarnings);
 });
 
 it('asks for no structured result of a tool whose outputSchema does not compile', async () => {

@@ -2,7 +2,14 @@ import { InMemoryTransport } from '@modelcontextprotocol/sdk/inMemory.js';
 import { Controller, Inject, Injectable, Scope } from '@nestjs/common';
 import { REQUEST } from '@nestjs/core';
 import { ClientManager, TenantPool } from 'mcp-patchbay';
-import { McpConfirmation, McpMiddleware, McpModule, McpTransport, OnToolChange } from 'mcp-patchbay/nestjs';
+import {
+  McpConfirmation,
+  McpInterceptor,
+  McpMiddleware,
+  McpModule,
+  McpTransport,
+  OnToolChange,
+} from 'mcp-patchbay/nestjs';
 import { expect, test } from 'vitest';
 import { outcomeOf, toolServer } from '../confirmation/support.js';
 import { startApp } from './support.js';
@@ -152,4 +159,27 @@ test.each([
   [{ provide: 'HIDDEN', useFactory: () => new Guard() }, /HIDDEN: it is made by a factory/],
 ])('refuses to start with a provider that it could not call (%#)', async (provider, message) => {
   await expect(startApp({ imports: [McpModule.forRoot()], providers: [provider] })).rejects.toThrow(message);
+});
+
+test('an interceptor provider gets its dependencies, and wraps the requests of tenants too', async () => {
+  @McpInterceptor()
+  class Audit {
+    constructor(@Inject('TRAIL') private readonly trail) {}
+
+    intercept({ method, tenant, context }, next) {
+      this.trail.push([method, tenant, context]);
+      return next();
+    }
+  }
+  const trail = [];
+  const { app, manager } = await startApp({
+    imports: [McpModule.forRoot({ confirmation: 'allow', servers: servers(), tenants: { servers } })],
+    providers: [Audit, { provide: 'TRAIL', useValue: trail }],
+  });
+  await manager.executeTool('read', {}, { context: 'job' });
+  await app.get(TenantPool).use('acme', (own) => own.executeTool('read'));
+  expect(trail).toEqual([
+    ['tools/call', undefined, 'job'],
+    ['tools/call', 'acme', undefined],
+  ]);
 });

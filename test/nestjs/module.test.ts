@@ -4,10 +4,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable, Module } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
-import { ClientManager, TenantPool, WebApprovals } from 'mcp-patchbay';
+import { ClientManager, MemoryStore, TenantPool, WebApprovals, WebQuestions } from 'mcp-patchbay';
 import { McpConfirmation, McpHealthIndicator, McpModule } from 'mcp-patchbay/nestjs';
 import { expect, test, vi } from 'vitest';
-import { outcomeOf, toolServer } from '../confirmation/support.js';
+import { outcomeOf, toolServer, waiting } from '../confirmation/support.js';
 import { fixture, isRunning, linesOf, nodeServer, tempDir, textOf, unruly } from '../support/index.js';
 import { fastServer, startApp } from './support.js';
 
@@ -180,4 +180,57 @@ test('a WebApprovals that is a plugin provider ends its streams at shutdown', as
   app.get(Approvals).watch().subscribe({ complete });
   await app.close();
   expect(complete).toHaveBeenCalledOnce();
+});
+
+test.each([
+  [{}, 'ran'],
+  [{ shutdownTimeout: 1 }, 'CLOSED'],
+])('at shutdown with %j, a pool.use between two calls ends as %s', async (options, expected) => {
+  const server = toolServer([{ name: 'step' }]);
+  const tenants = { servers: () => ({ own: server.config }) };
+  const { app } = await startApp({ imports: [McpModule.forRoot({ ...options, confirmation: 'allow', tenants })] });
+  let closing = Promise.resolve();
+  const work = app.get(TenantPool).use('ann', async (manager) => {
+    await manager.executeTool('step');
+    closing = app.close();
+    await Promise.race([closing, sleep(expected === 'ran' ? 200 : 30_000, undefined, { ref: false })]);
+    await manager.executeTool('step');
+  });
+  expect(await outcomeOf(work)).toBe(expected);
+  await closing;
+});
+
+test('no server starts when a test overrides the manager and the pool', async () => {
+  const server = vi.fn(() => Promise.reject(new Error('It must not start.')));
+  const servers = { real: { type: 'in-memory', server } };
+  const imports = [
+    McpModule.forRoot({ mode: 'strict', servers, tenants: { sharedServers: servers } }),
+    McpModule.forFeature({ servers }),
+  ];
+  const mock = { getAllTools: async () => ({}) };
+  const { app, manager } = await startApp({ imports }, (builder) =>
+    builder.overrideProvider(ClientManager).useValue(mock).overrideProvider(TenantPool).useValue({}),
+  );
+  @Module({ imports: [McpModule.forFeature({ servers: { late: servers.real } })] })
+  class LateModule {}
+  await app.get(LazyModuleLoader).load(() => LateModule);
+  expect([manager, server.mock.calls]).toEqual([mock, []]);
+});
+
+test('shutdown ends the streams of WebQuestions, and leaves no waiting call in the store', async () => {
+  const store = new MemoryStore();
+  const remove = store.delete.bind(store);
+  store.delete = (key) => sleep(20).then(() => remove(key));
+  const [approvals, given, provided] = [new WebApprovals({ store }), new WebQuestions({ store }), new WebQuestions()];
+  const options = { confirmation: approvals, onElicitation: given.handler, servers: { a: serverWith('tool') } };
+  const { app, manager } = await startApp({
+    imports: [McpModule.forRoot({ ...options, shutdownTimeout: 1 })],
+    providers: [{ provide: WebQuestions, useValue: provided }],
+  });
+  const complete = vi.fn();
+  for (const questions of [given, provided]) questions.watch().subscribe({ complete });
+  const outcome = outcomeOf(manager.executeTool('tool'));
+  await waiting(approvals, 1);
+  await app.close();
+  expect([await store.listKeys(''), await outcome, complete.mock.calls.length]).toEqual([[], 'CLOSED', 2]);
 });

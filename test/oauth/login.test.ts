@@ -1,22 +1,17 @@
 import { generateKeyPairSync, verify } from 'node:crypto';
-import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { MemoryStore } from 'mcp-patchbay';
 import { describe, expect, test } from 'vitest';
 import { connect, echoOf, failureOf } from '../remote/connect.js';
-import { listen, startMcpServer, startRecorder, startSseServer } from '../remote/servers.js';
+import { startMcpServer, startRecorder, startSseServer } from '../remote/servers.js';
 import { recordingLogger } from '../support/index.js';
 import { testManager } from '../support/manager.js';
+import { reservePort } from '../support/ports.js';
 import { browse, startAuthorizationServer, startProtectedServer } from './provider.js';
+import { withBrowser } from './support.js';
 
-const withBrowser = { oauth: { openUrl: browse } };
-
-async function freeUri(host = '127.0.0.1') {
-  const { port, stop } = await listen(createServer());
-  stop();
-  return `http://${host}:${port}/done`;
-}
+const freeUri = async (host = '127.0.0.1') => `http://${host}:${await reservePort()}/done`;
 
 describe('a login by a person', () => {
   test.each([
@@ -107,6 +102,9 @@ describe('a login by a person', () => {
 
   test.each([
     [{ metadata: { authorization_endpoint: 'file:///tmp/program' } }, /needs HTTPS/],
+    [{ metadata: { authorization_endpoint: undefined } }, /no login page/],
+    [{ metadata: { token_endpoint: undefined } }, /no valid "token_endpoint"/],
+    [{ metadata: { code_challenge_methods_supported: ['plain'] } }, /S256/],
     [{ metadata: { registration_endpoint: undefined } }, /set "oauth.clientId"/],
     [{ resourceMetadata: { resource: 'https://other.test/mcp' } }, /does not match/],
   ])('opens no page if the metadata is unfit: %j', async (options, message) => {
@@ -205,6 +203,10 @@ describe('clients', () => {
     [{ grant: 'client_credentials', clientId: 'a' }, 'clientSecret'],
     [{ grant: 'password' }, 'oauth.grant'],
     [{ scope: ['read'] }, 'oauth.scope'],
+    [{ resource: 'no' }, 'oauth.resource'],
+    [{ authorizationParams: 'access_type=offline' }, 'oauth.authorizationParams'],
+    [{ authorizationParams: { max_age: 0 } }, 'oauth.authorizationParams'],
+    [{ authorizationParams: { state: 'fixed' } }, 'leave out "state"'],
     [{ redirectUri: 'https://app.test/callback' }, 'oauth.authorize'],
   ])('the config %j is refused', async (oauth, field) => {
     const { url } = await startProtectedServer();

@@ -1,17 +1,11 @@
 import { expect, test } from 'vitest';
 import { connect } from '../remote/connect.js';
-import { browse, startProtectedServer } from './provider.js';
+import { startProtectedServer } from './provider.js';
+import { alterAnswers, METADATA, withBrowser } from './support.js';
 
-const METADATA = '/.well-known/oauth-authorization-server';
-const withBrowser = { oauth: { openUrl: browse } };
-
-/** A server whose authorization server has its answers at `path` changed. */
 async function startQuirky(path, change) {
   const server = await startProtectedServer();
-  server.auth.intercept = ({ url }, response) => {
-    const end = response.end.bind(response);
-    if (url === path) response.end = (text) => end(JSON.stringify(change(JSON.parse(text))));
-  };
+  alterAnswers(server.auth, path, change);
   return server;
 }
 
@@ -22,6 +16,8 @@ test.each([
   ['null members in a registration', '/register', (client) => ({ ...client, client_secret: null, logo_uri: null })],
   ['only an id for a registration', '/register', ({ client_id }) => ({ client_id })],
   ['null members in its metadata', METADATA, (metadata) => ({ ...metadata, scopes_supported: null })],
+  ['malformed members that are not used', METADATA, (metadata) => ({ ...metadata, op_tos_uri: 7, jwks_uri: '/k' })],
+  ['no list of PKCE methods', METADATA, (metadata) => ({ ...metadata, code_challenge_methods_supported: undefined })],
   ['no response types', METADATA, (metadata) => ({ ...metadata, response_types_supported: undefined })],
 ])('a login and a refresh work with an authorization server that gives %s', async (_, path, change) => {
   const { url, auth } = await startQuirky(path, change);

@@ -3,7 +3,7 @@ import { MemoryStore } from 'mcp-patchbay';
 import { expect, test } from 'vitest';
 import { textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
-import { startProtectedServer } from './provider.js';
+import { json, startProtectedServer } from './provider.js';
 
 const idOf = (...parts) => createHash('sha256').update(JSON.stringify(parts)).digest('hex');
 
@@ -27,6 +27,27 @@ test('uses stored tokens of version 1', async () => {
   const manager = testManager({ store, oauth: { interactive: false } });
   await manager.connectServer('remote', { url: server.url });
   expect([textOf(await manager.executeTool('echo', { text: 'hi' })), server.refusals]).toEqual(['hi', 0]);
+});
+
+test('refreshes stored tokens of version 1 that were issued with no resource', async () => {
+  const { url, auth } = await startProtectedServer();
+  const authority = { issuer: auth.origin };
+  const store = await storeOf({
+    [`oauth-server/${idOf(url, '', true)}`]: authority,
+    [`oauth-tokens/${idOf(auth.origin, url, '', true)}`]: {
+      authority,
+      client: { client_id: 'stored-client' },
+      accessToken: 'expired-token',
+      refreshToken: 'stored-refresh',
+    },
+  });
+  auth.clients.set('stored-client', {});
+  auth.refreshTokens.set('stored-refresh', { resource: url });
+  auth.intercept = ({ body }, response) =>
+    body.includes('resource=') && json(response, { error: 'invalid_grant' }, 400);
+
+  await testManager({ store, oauth: { interactive: false } }).connectServer('remote', { url });
+  expect(auth.refreshes()).toMatchObject([{ refresh_token: 'stored-refresh' }]);
 });
 
 test('logs in with a stored client of version 1', async () => {

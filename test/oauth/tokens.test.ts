@@ -1,39 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MemoryStore } from 'mcp-patchbay';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { connect, echoOf, failureOf, startClientProcess } from '../remote/connect.js';
-import { recordingLogger, tempDir } from '../support/index.js';
-import { testManager } from '../support/manager.js';
-import { browse, json, startAuthorizationServer, startProtectedServer } from './provider.js';
-
-const withBrowser = { oauth: { openUrl: browse } };
-
-/** A server that has been logged in to, and a manager on the same store that can ask nobody. */
-async function loggedIn({ store = new MemoryStore(), ...options } = {}) {
-  const server = await startProtectedServer(options);
-  const { logger, warnings } = recordingLogger();
-  const manager = testManager({ store, logger, oauth: { openUrl: browse, interactive: false } });
-  await failureOf(manager.initializeFromConfig({ remote: { url: server.url } }));
-  await manager.login('remote');
-  return { server, auth: server.auth, url: server.url, store, manager, warnings, echo: echoOf(manager) };
-}
-
-function skipAhead(ms) {
-  const now = Date.now.bind(Date);
-  const clock = vi.spyOn(Date, 'now').mockImplementation(() => now() + ms);
-  onTestFinished(() => clock.mockRestore());
-}
-
-/** A store that fails, or with `hang` never answers, while `isDown` is set. */
-function unreliableStore(hang = false) {
-  const inner = new MemoryStore();
-  const store = { isDown: false };
-  for (const name of ['get', 'set', 'delete', 'withLock']) {
-    const fail = () => (hang ? new Promise(() => {}) : Promise.reject(new Error('connection refused')));
-    store[name] = (...args) => (store.isDown ? fail() : inner[name](...args));
-  }
-  return store;
-}
+import { describe, expect, test } from 'vitest';
+import { connect, failureOf, startClientProcess } from '../remote/connect.js';
+import { tempDir } from '../support/index.js';
+import { json, startAuthorizationServer, startProtectedServer } from './provider.js';
+import { loggedIn, skipAhead, unreliableStore, withBrowser } from './support.js';
 
 describe('refresh', () => {
   test('a stored token goes with the very first request', async () => {

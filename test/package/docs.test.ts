@@ -33,19 +33,21 @@ it('links only to files and headings that exist', () => {
       .replace(/[^\w -]/g, '')
       .replaceAll(' ', '-');
   const broken = pages.flatMap((page) =>
-    [...read(join(projectRoot, page)).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)/g)].flatMap(
-      ([link, path, anchor]) => {
-        const target = join(projectRoot, path ? join(dirname(page), path) : page);
-        const isThere =
-          existsSync(target) &&
-          (!anchor ||
-            read(target)
-              .match(/^#+ .*/gm)
-              .map(anchorOf)
-              .includes(anchor));
-        return isThere ? [] : [`${page} ${link}`];
-      },
-    ),
+    [
+      ...read(join(projectRoot, page))
+        .replace(/`[^`\n]*`/g, 'code')
+        .matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)/g),
+    ].flatMap(([link, path, anchor]) => {
+      const target = join(projectRoot, path ? join(dirname(page), path) : page);
+      const isThere =
+        existsSync(target) &&
+        (!anchor ||
+          read(target)
+            .match(/^#+ .*/gm)
+            .map(anchorOf)
+            .includes(anchor));
+      return isThere ? [] : [`${page} ${link}`];
+    }),
   );
   expect(broken).toEqual([]);
 });

@@ -1,55 +1,32 @@
-import { cpSync, writeFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, inject, it } from 'vitest';
 import { projectRoot, tempDir } from '../support/index.js';
+import { INSTALL_SOURCES } from './sources.js';
 import { manifest, run, samplesIn, specifierOf, subpaths } from './support.js';
 
-/** A repository of the files as they stand, committed or not. */
-async function gitUrl() {
-  const folder = tempDir();
-  cpSync(projectRoot, folder, {
-    recursive: true,
-    filter: (path) => !['.git', 'dist', 'node_modules'].includes(basename(path)),
-  });
-  await run(folder, 'git', 'init', '--quiet');
-  await run(folder, 'git', 'add', '.');
-  await run(
-    folder,
-    'git',
-    '-c',
-    'user.name=test',
-    '-c',
-    'user.email=test@example.invalid',
-    'commit',
-    '--quiet',
-    '-m',
-    'Test',
-  );
-  return `git+file://${folder}`;
-}
+it.each(INSTALL_SOURCES)(
+  "installs from %s, runs the README's quick start and the command, and imports every subpath",
+  async (_, source) => {
+    const app = tempDir();
+    const install = (...packages) =>
+      run(app, 'npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', ...packages);
+    writeFileSync(join(app, 'package.json'), '{}');
+    await install(await source());
 
-it.each([
-  ['the tarball', async () => inject('tarball')],
-  ['a git URL', gitUrl],
-])("installs from %s, runs the README's quick start and the command, and imports every subpath", async (_, source) => {
-  const app = tempDir();
-  const install = (...packages) =>
-    run(app, 'npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', ...packages);
-  writeFileSync(join(app, 'package.json'), '{}');
-  await install(await source());
+    writeFileSync(join(app, 'quick-start.mjs'), samplesIn('README.md', 'js')[0].code);
+    expect(await run(app, 'node', 'quick-start.mjs')).toContain('[FILE] quick-start.mjs');
+    expect(await run(app, 'npx', 'patchbay', '--version')).toContain(manifest.version);
 
-  writeFileSync(join(app, 'quick-start.mjs'), samplesIn('README.md', 'js')[0].code);
-  expect(await run(app, 'node', 'quick-start.mjs')).toContain('[FILE] quick-start.mjs');
-  expect(await run(app, 'npx', 'patchbay', '--version')).toContain(manifest.version);
-
-  await install(...Object.keys(manifest.peerDependencies).map((peer) => `${peer}@${manifest.devDependencies[peer]}`));
-  for (const specifier of subpaths.map(specifierOf)) {
-    const names = `Object.keys(await import('${specifier}')).length`;
-    expect(
-      Number(await run(app, 'node', '--input-type=module', '-e', `process.stdout.write(String(${names}))`)),
-    ).toBeGreaterThan(0);
-  }
-});
+    await install(...Object.keys(manifest.peerDependencies).map((peer) => `${peer}@${manifest.devDependencies[peer]}`));
+    for (const specifier of subpaths.map(specifierOf)) {
+      const names = `Object.keys(await import('${specifier}')).length`;
+      expect(
+        Number(await run(app, 'node', '--input-type=module', '-e', `process.stdout.write(String(${names}))`)),
+      ).toBeGreaterThan(0);
+    }
+  },
+);
 
 it('passes publint', async () => {
   expect(await run(projectRoot, 'npx', 'publint', 'run', '--strict', inject('tarball'))).toContain('All good');

@@ -6,7 +6,7 @@ import { manifest, specifierOf, subpaths } from './support.js';
 
 const DECLARATION = /^(?:export )?(?:declare )?(?:abstract )?(?:class|const|function|interface|type) (\w+)/;
 /** Users get a manager from a container, and never build its services. */
-const INTERNAL_MEMBER = /^ +(#private|constructor\(services: Services\));\n/gm;
+const INTERNAL_MEMBER = /^ +(#private|constructor\(servers: ServerTable.*\));\n/gm;
 
 /** A declaration file's own declarations, the names that it takes from others, and those that it exports. */
 function parse(file) {
@@ -15,7 +15,14 @@ function parse(file) {
     .replace(INTERNAL_MEMBER, '');
   const [declared, borrowed, exported] = [new Map(), new Map(), []];
   for (const statement of text.split(/\n(?=[a-z])/)) {
-    const [, list, from] = /^(?:import|export) (?:type )?\{([^}]*)\}(?: from '(\.[^']*)'|;)/.exec(statement) ?? [];
+    const [, all] = /^export (?:type )?\* from '(.*)\.js'/.exec(statement) ?? [];
+    const whole = all && join(dirname(file), `${all}.d.ts`);
+    for (const other of whole ? parse(whole).exported : []) {
+      borrowed.set(other, whole);
+      exported.push(other);
+    }
+    const [, list, from] =
+      /^(?:import|export) (?:type )?\{([^}]*)\}(?: from '(\.[^']*)'| from |;)/.exec(statement) ?? [];
     const [, name] = DECLARATION.exec(statement) ?? [];
     if (name)
       declared.set(name, (declared.get(name) ?? '') + `${statement.replace(/^(export )?(declare )?/, '').trim()}\n`);

@@ -1,10 +1,11 @@
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { RedisStore } from 'mcp-patchbay/redis';
 import { createClient } from 'redis';
 import { expect, test, vi } from 'vitest';
-import { hold, sharedStoreContract, storeContract } from '../stores/contract.js';
-import { openStore, startRedis } from './redis-server.js';
+import { hold, sharedStoreContract, startWorker, storeContract } from '../stores/contract.js';
+import { command, openStore, startRedis, watched } from './redis-server.js';
 
 const failureOf = (promise) =>
   promise.then(
@@ -15,14 +16,6 @@ const isLocked = (store, key) =>
   store
     .withLock(key, async () => false, AbortSignal.timeout(100))
     .catch((error) => error.name === 'TimeoutError' || Promise.reject(error));
-
-/** Resolves once the store hears of changes, after the call that it makes on connecting. */
-async function watched(store, key) {
-  const listener = vi.fn();
-  store.watch(key, listener);
-  await expect.poll(() => listener.mock.calls.length).toBeGreaterThan(0);
-  return listener.mockClear();
-}
 
 storeContract(async () => {
   const { url } = await startRedis();
@@ -139,4 +132,30 @@ test('close() finishes the writes that were given, and refuses later ones', asyn
   await Promise.all([store.set('key', 'value'), store.close()]);
   expect(await openStore(url).get('key')).toBe('value');
   await expect(store.get('key')).rejects.toMatchObject({ code: 'CLOSED' });
+});
+
+test('a store that is closed at once lets the process exit', async () => {
+  expect(await startWorker((await startRedis()).url, 'nothing').exited).toBe(0);
+});
+
+test("lists keys under the client's own keyPrefix", async () => {
+  const store = openStore({ url: (await startRedis()).url, prefix: 'app[1]:', client: { keyPrefix: 'outer*:' } });
+  await store.set('kind/id', 'value');
+  expect(await store.listKeys('kind/')).toEqual(['kind/id']);
+});
+
+test("the docs' pattern finds a tenant's keys", async () => {
+  const redis = await startRedis();
+  await openStore(redis.url).set('tenant/"acme"/approval/1', 'value');
+  const docs = readFileSync(new URL('../../docs/stores.md', import.meta.url), 'utf8');
+  const [, pattern] = /redis-cli --scan --pattern '(.+)'/.exec(docs);
+  expect(await command(redis, 'KEYS', pattern)).toEqual([String.raw`patchbay:record:tenant/\"acme\"/approval/1`]);
+});
+
+test.each([
+  [{ url: 'redis://127.0.0.1:1', cluster: { rootNodes: [{}] } }, /only one of/],
+  [{ cluster: {} }, /rootNodes/],
+  [{ sentinel: { name: 'main' } }, /sentinelRootNodes/],
+])('refuses %j', (options, message) => {
+  expect(() => new RedisStore(options)).toThrow(message);
 });

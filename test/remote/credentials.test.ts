@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { recordingLogger } from '../support/index.js';
 import { connect, failureOf } from './connect.js';
-import { isCall, startMcpServer, startRecorder, startSseServer } from './servers.js';
+import { event, isCall, JSON_TYPE, startMcpServer, startRecorder, startSseServer } from './servers.js';
 
 describe('headers', () => {
   test('go with every request, trimmed, and cannot displace those of the protocol', async () => {
@@ -33,6 +33,29 @@ describe('headers', () => {
     expect(server.calls()[0].headers.authorization).toBe('Bearer second-token');
     expect(error.message).toMatch('bad [redacted]');
     expect(inspect([error, entries], { depth: 9 })).not.toMatch('second-token');
+  });
+
+  test.each([
+    ['an HTTP error', startMcpServer, (error, response) => response.writeHead(500).end(error.error.message)],
+    ['an answer', startMcpServer, (error, response) => response.writeHead(200, JSON_TYPE).end(JSON.stringify(error))],
+    ['an answer on the SSE stream', startSseServer, (error, _, stream) => stream.write(event(error))],
+  ])('minted for each of many calls in flight are kept out of %s', async (_, start, fail) => {
+    const CALLS = 300;
+    const failures = [];
+    const server = await start((request, response, stream) => {
+      if (!isCall(request)) return false;
+      const error = { code: -32603, message: `bad ${request.headers.authorization}` };
+      if (stream) response.writeHead(202).end();
+      failures.push(() => fail({ jsonrpc: '2.0', id: request.message.id, error }, response, stream));
+      if (failures.length === CALLS) for (const send of failures) send();
+      return true;
+    });
+    let minted = 0;
+    const headers = () => ({ authorization: `Bearer minted-${minted++}-token` });
+    const { echo } = await connect({ url: server.url, headers });
+    const errors = await Promise.all(Array.from({ length: CALLS }, () => failureOf(echo())));
+    expect(errors.filter(({ message }) => message.includes('bad [redacted]'))).toHaveLength(CALLS);
+    expect(inspect(errors, { depth: 9, maxArrayLength: null })).not.toMatch('minted-');
   });
 
   test('a function that throws fails the one call, unsent', async () => {

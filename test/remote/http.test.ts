@@ -201,6 +201,23 @@ describe('no double writes', () => {
     expect(server.calls()).toHaveLength(1);
   });
 
+  test.each([
+    ['a network that is down', (response) => response.destroy()],
+    ['HTTP 503', (response) => response.writeHead(503).end()],
+    ['HTTP 409', (response) => response.writeHead(409).end()],
+  ])('a cut reply is resumed after %s', async (_, refuse) => {
+    let tries = 0;
+    const server = await startMcpServer((request, response) => {
+      if (isCall(request))
+        return response.writeHead(200, { ...STREAM_TYPE, connection: 'close' }).end('id: é€\ndata:\n\n');
+      if (Buffer.from(request.headers['last-event-id'] ?? '', 'latin1').toString() !== 'é€') return false;
+      if (++tries < 3) return refuse(response);
+      return response.writeHead(200, STREAM_TYPE).end(event(resultOf(server.calls()[0].message, 'resumed')));
+    });
+    expect(await (await connect({ url: server.url })).echo()).toBe('resumed');
+    expect(server.calls()).toHaveLength(1);
+  });
+
   test('sockets that the server has closed while they were idle cost no call', async () => {
     const server = await startMcpServer();
     const { echo } = await connect({ url: server.url });

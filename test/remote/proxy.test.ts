@@ -1,7 +1,5 @@
 import { writeFileSync } from 'node:fs';
-import { request as forward } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
-import { connect as connectSocket } from 'node:net';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
@@ -9,35 +7,19 @@ import { browse, startProtectedServer } from '../oauth/provider.js';
 import { tempDir } from '../support/index.js';
 import { certificateFor } from './certificate.js';
 import { connect, failureOf, startClientProcess } from './connect.js';
-import { STREAM_TYPE, startMcpServer, startRecorder, startSseServer, startWebSocketServer } from './servers.js';
+import {
+  STREAM_TYPE,
+  startMcpServer,
+  startProxy,
+  startRecorder,
+  startSseServer,
+  startWebSocketServer,
+} from './servers.js';
 
 beforeEach(() => {
   for (const name of ['http_proxy', 'https_proxy', 'no_proxy']) vi.stubEnv(name, '').stubEnv(name.toUpperCase(), '');
 });
 afterEach(() => void vi.unstubAllEnvs());
-
-/** A proxy to which every host name means this machine. It wants the user ann, if `password` is given. */
-async function startProxy(password = '') {
-  const tunnels = [];
-  const admits = (headers) => !password || headers['proxy-authorization'] === `Basic ${btoa(`ann:${password}`)}`;
-  const proxy = await startRecorder(({ method, url, headers, body }, response) => {
-    if (!admits(headers)) return response.writeHead(407).end();
-    const { port, pathname, search } = new URL(url);
-    const { 'proxy-authorization': _, ...passed } = headers;
-    const target = { host: '127.0.0.1', port, path: pathname + search, method, headers: passed, agent: false };
-    forward(target, (reply) => reply.on('error', () => {}).pipe(response.writeHead(reply.statusCode, reply.headers)))
-      .on('error', () => response.destroy())
-      .end(body);
-  });
-  proxy.server.on('connect', ({ url, headers }, client) => {
-    client.on('error', () => {});
-    if (!admits(headers)) return client.end('HTTP/1.1 407 Proxy Authentication Required\r\n\r\n');
-    tunnels.push(url);
-    const server = connectSocket(Number(url.split(':')[1]), '127.0.0.1', () => client.write('HTTP/1.1 200 OK\r\n\r\n'));
-    client.pipe(server.on('error', () => client.destroy())).pipe(client);
-  });
-  return { ...proxy, tunnels, urlWith: (typed) => proxy.origin.replace('//', `//ann:${encodeURIComponent(typed)}@`) };
-}
 
 describe('HTTP_PROXY', () => {
   test.each([
@@ -125,6 +107,29 @@ describe('HTTPS', () => {
     expect(server.sessions.size).toBe(0);
     expect(new Set(proxy.tunnels)).toEqual(new Set(isProxied ? [`localhost:${server.port}`] : []));
     expect(server.requests.some(({ headers }) => headers['proxy-authorization'])).toBe(false);
+  });
+
+  test('a certificate is checked against the server, and not against the proxy', async () => {
+    const [proxy, server] = await Promise.all([startProxy(), startSecureServer()]);
+    const NODE_EXTRA_CA_CERTS = join(tempDir(), 'ca.pem');
+    writeFileSync(NODE_EXTRA_CA_CERTS, credentials.cert);
+    const env = { NODE_EXTRA_CA_CERTS, HTTPS_PROXY: `http://localhost:${proxy.port}` };
+    const client = await startClientProcess({ url: `https://127.0.0.1:${server.port}/mcp` }, { env });
+    expect(client.started).not.toBe('ready');
+    expect([proxy.tunnels.length, server.requests.length]).toEqual([1, 0]);
+  });
+
+  test('an idle tunnel is dropped, and a proxy may itself be reached over HTTPS', async () => {
+    const secure = (handle) => createSecureServer(credentials, handle);
+    const [proxy, server] = await Promise.all([startProxy('', secure), startMcpServer(undefined, secure)]);
+    server.server.keepAliveTimeout = 0;
+    const NODE_EXTRA_CA_CERTS = join(tempDir(), 'ca.pem');
+    writeFileSync(NODE_EXTRA_CA_CERTS, credentials.cert);
+    const env = { NODE_EXTRA_CA_CERTS, HTTPS_PROXY: `https://localhost:${proxy.port}` };
+    const client = await startClientProcess({ url: `https://localhost:${server.port}/mcp` }, { env });
+    expect([client.started, await client.echo('hello')]).toEqual(['ready', 'hello']);
+    expect(proxy.tunnels).toContain(`localhost:${server.port}`);
+    await expect.poll(() => server.sockets.size).toBe(0);
   });
 
   test.each([false, true])('an unknown certificate is refused, with the remedy (proxy: %s)', async (isProxied) => {

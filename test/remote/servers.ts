@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer } from 'node:http';
+import { createServer, request as forward } from 'node:http';
+import { connect as connectSocket } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
 import { WebSocketServer } from 'ws';
@@ -90,7 +91,7 @@ export async function startSseServer(intercept = (_request, _response, _stream):
   return { ...recorder, streams, url: `${recorder.origin}/sse` };
 }
 
-export async function startWebSocketServer(intercept = (_message, _socket): unknown => undefined, options = {}) {
+export async function startWebSocketServer(intercept = (_message, _socket, _text): unknown => undefined, options = {}) {
   const listening = await listen(createServer());
   const upgrades = [];
   new WebSocketServer({ server: listening.server, ...options }).on('connection', (socket, request) => {
@@ -98,7 +99,7 @@ export async function startWebSocketServer(intercept = (_message, _socket): unkn
     socket.on('error', () => {});
     socket.on('message', (data: Buffer) => {
       const message = JSON.parse(data.toString());
-      const answer = !intercept(message, socket) && answerTo(message);
+      const answer = !intercept(message, socket, data.toString()) && answerTo(message);
       if (answer) socket.send(JSON.stringify(answer));
     });
   });
@@ -116,4 +117,27 @@ export function flood(response) {
   response.on('drain', pour);
   pour();
   return once(response, 'close').then(() => bytes);
+}
+
+/** A proxy to which every host name means this machine. It wants the user ann, if `password` is given. */
+export async function startProxy(password = '', create = createServer) {
+  const tunnels = [];
+  const admits = (headers) => !password || headers['proxy-authorization'] === `Basic ${btoa(`ann:${password}`)}`;
+  const proxy = await startRecorder(({ method, url, headers, body }, response) => {
+    if (!admits(headers)) return response.writeHead(407).end();
+    const { port, pathname, search } = new URL(url);
+    const { 'proxy-authorization': _, ...passed } = headers;
+    const target = { host: '127.0.0.1', port, path: pathname + search, method, headers: passed, agent: false };
+    forward(target, (reply) => reply.on('error', () => {}).pipe(response.writeHead(reply.statusCode, reply.headers)))
+      .on('error', () => response.destroy())
+      .end(body);
+  }, create);
+  proxy.server.on('connect', ({ url, headers }, client) => {
+    client.on('error', () => {});
+    if (!admits(headers)) return client.end('HTTP/1.1 407 Proxy Authentication Required\r\n\r\n');
+    tunnels.push(url);
+    const server = connectSocket(Number(url.split(':')[1]), '127.0.0.1', () => client.write('HTTP/1.1 200 OK\r\n\r\n'));
+    client.pipe(server.on('error', () => client.destroy())).pipe(client);
+  });
+  return { ...proxy, tunnels, urlWith: (typed) => proxy.origin.replace('//', `//ann:${encodeURIComponent(typed)}@`) };
 }

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { KeywordSearch } from 'mcp-patchbay';
+import { DEFAULT_SYNONYMS, EmbeddingSearch, KeywordSearch } from 'mcp-patchbay';
 import { describe, expect, test } from 'vitest';
 import { described, localServer, managerOf, namesOf } from './support.js';
 
@@ -105,6 +105,62 @@ describe('the default search', () => {
     expect(namesOf(await manager.searchTools(`${'/a'.repeat(100_000)} needle ${blob}`))).toEqual(['big']);
     expect(namesOf(await manager.searchTools('constructor __proto__'))).toEqual(['other']);
   });
+});
+
+describe.each([
+  ['KeywordSearch', (options) => new KeywordSearch(options)],
+  [
+    'EmbeddingSearch',
+    (options) => new EmbeddingSearch({ model: 'm', embed: (texts) => texts.map(() => [0]), ...options }),
+  ],
+])("%s's vocabulary", (_, searchWith) => {
+  const found = async (options, query) =>
+    namesOf(await (await managerOf(office(), { search: searchWith(options) })).searchTools(query));
+
+  test('can be replaced or extended', async () => {
+    const synonyms = [['Lights', 'lamp']];
+    expect(await found({ synonyms }, 'light')).toEqual(['turn_off', 'turn_on']);
+    expect(await found({ synonyms }, 'erase')).toEqual([]);
+    expect(await found({ synonyms: [...DEFAULT_SYNONYMS, ...synonyms] }, 'erase')).toEqual(['deleteFolder']);
+    const glossary = { 'green tea': ['绿茶'], 'delete folder': ['aufräumen'] };
+    expect(await found({ glossary }, 'tea')).toEqual(['brew']);
+    expect(await found({ glossary }, 'Aufräumen')).toEqual(['deleteFolder']);
+    expect(await found({ glossary }, 'weather')).toEqual([]);
+    expect(await found({}, 'weather')).toEqual(['tianqi']);
+  });
+
+  test.each([
+    [{ synonyms: ['a', 'b'] }, /"synonyms" must be a list of lists/],
+    [{ synonyms: [['pr', 'pull request']] }, /"pull request", which is read as several words/],
+    [{ glossary: { tea: '茶' } }, /"glossary" must be/],
+  ])('cannot be %j', (options, message) => {
+    expect(() => searchWith(options)).toThrow(message);
+  });
+});
+
+test('other work goes on while a large catalogue is indexed, and a change meanwhile is not lost', async () => {
+  const many = Array.from({ length: 3000 }, (_, n) => ({ name: `tool${n}`, description: `Does thing ${n}.` }));
+  let reads = 0;
+  const search = {
+    createIndex() {
+      const index = new KeywordSearch().createIndex();
+      // The index reads each tool's title once, as it takes the tool in.
+      const counted = (tool) => Object.defineProperty({ ...tool }, 'title', { get: () => `T${++reads}` });
+      return {
+        update: (change) => index.update({ ...change, added: change.added.map(counted) }),
+        ready: () => index.ready(),
+        search: (...query) => index.search(...query),
+      };
+    },
+  };
+  const manager = await managerOf([localServer('s', many), localServer('late', described({ needle: '' }))], { search });
+  const searching = manager.searchTools('needle');
+  while (reads === 0) await new Promise(setImmediate);
+  expect(reads).toBeLessThan(many.length);
+  await manager.removeClient('late');
+  await searching;
+  expect(await manager.searchTools('needle')).toEqual([]);
+  expect(namesOf(await manager.searchTools('thing 2999', { limit: 1 }))).toEqual(['tool2999']);
 });
 
 describe('a keyword index', () => {

@@ -1,3 +1,7 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { onTestFinished } from 'vitest';
 import { testManager } from '../support/manager.js';
 
 /** A server in this process. Each tool is a definition, with `run(args)` if it is to give more than its own call. */
@@ -32,3 +36,18 @@ export async function managerOf(servers, options) {
 }
 
 export const namesOf = (results) => results.map(({ tool }) => tool.name);
+
+/** A JSON API on loopback that records its requests. `answer` gives the body, as a value or as text. */
+export async function recordingEndpoint(answer) {
+  const requests = [];
+  const server = createServer(async (request, response) => {
+    const raw = await text(request);
+    const recorded = { path: request.url, headers: request.headers, raw, body: JSON.parse(raw) };
+    requests.push(recorded);
+    const body = await answer(recorded, response.setHeader('content-type', 'application/json'), requests.length - 1);
+    response.end(typeof body === 'string' ? body : JSON.stringify(body));
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  return { url: `http://127.0.0.1:${server.address().port}`, requests };
+}

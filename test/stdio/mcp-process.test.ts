@@ -89,7 +89,7 @@ test('misuse and a large answer fail one request and spoil nothing', async () =>
   void rpc.start();
   const first = rpc.send({ id: 1, method: 'add', params: [1, 1] });
   await expect(rpc.send({ id: 1, method: 'add' })).rejects.toThrow(/still waiting/);
-  await expect(rpc.send({ method: 'add', params: [1n] })).rejects.toMatchObject({ code: 'INVALID_ARGUMENTS' });
+  await expect(rpc.send({ method: 'add', params: [globalThis] })).rejects.toMatchObject({ code: 'INVALID_ARGUMENTS' });
   await expect(rpc.send({ method: 'big', params: [5000] })).rejects.toMatchObject({ code: 'TOO_LARGE' });
   expect(await first).toMatchObject({ result: 2 });
 });

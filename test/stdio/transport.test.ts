@@ -111,6 +111,34 @@ describe('spawning', () => {
     expect([env.HOST_SECRET, env.HOME]).toEqual([undefined, undefined]);
   });
 
+  test('the proxy and certificate variables are inherited, unless the config has its own', async () => {
+    const inherited = { HTTPS_PROXY: 'http://proxy.test:3128', no_proxy: '.test', SSL_CERT_FILE: '/etc/ca.pem' };
+    const others = { REQUESTS_CA_BUNDLE: 'ca.pem', http_proxy: 'http://host.test', ALL_PROXY: 'http://host.test' };
+    for (const [name, value] of Object.entries({ ...inherited, ...others })) vi.stubEnv(name, value);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const { call } = await connected({ cwd: tempDir(), env: { HTTP_PROXY: 'http://own.test', all_proxy: undefined } });
+    const env = JSON.parse(await call('env'));
+    expect(env).toMatchObject({
+      ...inherited,
+      REQUESTS_CA_BUNDLE: join(process.cwd(), 'ca.pem'),
+      HTTP_PROXY: 'http://own.test',
+    });
+    expect([env.http_proxy, env.ALL_PROXY]).toEqual([undefined, undefined]);
+  });
+
+  test.each([
+    ['http://ann:p%40ss-word@proxy.test:3128', ['no proxy with p@ss', '-word']],
+    ['ann:pass-word@proxy.test:3128', ['no proxy with pass-word']],
+    ['http://ann:pass#word@proxy.test', ['no proxy with ann:pass#word']],
+  ])('the password of the inherited proxy %s is a secret', async (proxy, pieces) => {
+    vi.stubEnv('HTTPS_PROXY', proxy);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const { call, logged } = await connected();
+    const error = await call('die', { pieces }).catch((thrown) => thrown);
+    expect(error.message).toMatch('no proxy with [redacted]');
+    expect(inspect(error) + logged()).not.toMatch(/ss.word/);
+  });
+
   const file = (text, mode) => {
     const path = join(tempDir(), 'server');
     writeFileSync(path, text, { mode });

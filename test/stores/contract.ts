@@ -3,7 +3,9 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { MemoryStore } from 'mcp-patchbay';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { eraseTenant, storeOfTenant } from '../../src/support/tenant-store.js';
 
 const AWKWARD_KEYS = [
   ...['', '.', '..', '../../outside', '/rooted', 'a/b', 'a\\b', 'a_b', 'A/B', 'con', 'nul\0', 'line\nbreak', '*'],
@@ -17,6 +19,16 @@ export function startWorker(place, job) {
   const exited = once(child, 'exit').then(([code]) => code);
   const firstLine = once(createInterface({ input: child.stdout }), 'line').then(([line]) => line);
   return { child, exited, firstLine };
+}
+
+/** A store with only the methods that are required. */
+export function minimalStore(store = new MemoryStore()) {
+  return {
+    get: (key) => store.get(key),
+    set: (key, value) => store.set(key, value),
+    delete: (key) => store.delete(key),
+    withLock: (key, work, signal) => store.withLock(key, work, signal),
+  };
 }
 
 /** Holds a lock until the returned function is called. */
@@ -37,7 +49,7 @@ export function storeContract(open) {
     const [store, other] = await open();
     expect(await store.get('key')).toBeUndefined();
     await store.delete('key');
-    for (const value of ['first', '', '\ufeff\0 é 🎛\r\n']) {
+    for (const value of ['first', '', '{"a":1}', '{"$store":{"version":1,"key":"k"},}', '\ufeff\0 é 🎛\r\n']) {
       await store.set('key', value);
       expect(await other.get('key')).toBe(value);
     }
@@ -112,6 +124,60 @@ export function storeContract(open) {
     expect(await waiting).toBe('ran');
     await expect(stores[index].withLock('free', abandoned, signal)).rejects.toBe(signal.reason);
     expect(abandoned).not.toHaveBeenCalled();
+  });
+
+  test('a key expires unless it is renewed or written again without an expiry', async () => {
+    const [store, other] = await open();
+    const keys = ['a/renewed', 'a/rewritten', 'a/replaced', 'a/left'];
+    for (const key of keys) await store.set(key, 'old', { ttlMs: 1500 });
+    await other.expireAfter('a/renewed', 60_000);
+    await other.set('a/rewritten', 'new');
+    await other.set('a/replaced', 'new', { keepTtl: true });
+    expect(await store.get('a/replaced')).toBe('new');
+    await expect.poll(() => other.get('a/left')).toBeUndefined();
+
+    await other.expireAfter('a/left', 60_000);
+    await other.set('a/left', 'back', { keepTtl: true });
+    expect(await Promise.all(keys.map((key) => store.get(key)))).toEqual(['old', 'new', undefined, undefined]);
+    expect((await store.listKeys('a/')).sort()).toEqual(['a/renewed', 'a/rewritten']);
+  });
+
+  test('lists keys by a prefix, which is no pattern', async () => {
+    const [store, other] = await open();
+    const keys = [...AWKWARD_KEYS, '?', '[a]', '"', '\\'].map((key) => `kind/${key}/id`);
+    await Promise.all([...keys, 'kinds/id', 'kind/gone'].map((key) => store.set(key, 'value')));
+    await store.delete('kind/gone');
+    for (const prefix of ['kind/', ...keys.map((key) => key.slice(0, -2))]) {
+      expect((await other.listKeys(prefix)).sort()).toEqual(keys.filter((key) => key.startsWith(prefix)).sort());
+    }
+  });
+
+  test("erases one tenant's records and no other's", async () => {
+    const [store, other] = await open();
+    const tenants = [
+      '*',
+      'a?me',
+      '[a]cme',
+      'acme',
+      'Acme',
+      'acme"/',
+      'acme\\',
+      'é',
+      `${'u'.repeat(40)}1`,
+      `${'u'.repeat(40)}2`,
+    ];
+    const keys = ['approval/1', 'damaged/approval/2/3'];
+    await Promise.all(tenants.flatMap((tenant) => keys.map((key) => storeOfTenant(store, tenant).set(key, tenant))));
+    for (const [erased, tenant] of tenants.entries()) {
+      expect(await eraseTenant(other, tenant)).toEqual({ kept: [] });
+      const left = await Promise.all((await store.listKeys('tenant/')).map((key) => store.get(key)));
+      expect(left.sort((a, b) => (a < b ? -1 : 1))).toEqual(
+        tenants
+          .slice(erased + 1)
+          .flatMap((name) => [name, name])
+          .sort(),
+      );
+    }
   });
 
   test('tells a watcher of sets and deletes until it stops watching', async () => {

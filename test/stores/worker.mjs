@@ -1,12 +1,21 @@
-// Uses a store from a process of its own: node worker.mjs <folder or Redis URL> <job>
+// Uses a store from a process of its own: node worker.mjs <folder, Redis URL or JSON options> <job>
 import { setTimeout as sleep } from 'node:timers/promises';
 
 const [place, job] = process.argv.slice(2);
-const store = place.startsWith('redis:')
-  ? new (await import('mcp-patchbay/redis')).RedisStore(place)
-  : new (await import('../../dist/plugins/stores/file.js')).FileStore(place);
+const store = /^redis:|^\{/.test(place)
+  ? new (await import('mcp-patchbay/redis')).RedisStore(place.startsWith('{') ? JSON.parse(place) : place)
+  : new (await import('mcp-patchbay')).FileStore(place);
 
 const jobs = {
+  nothing() {},
+  async ask() {
+    const { WebQuestions } = await import('mcp-patchbay');
+    const source = { server: 'shop', tenant: 'acme', signal: new AbortController().signal };
+    const request = { message: 'Sure?', requestedSchema: { type: 'object', properties: {} } };
+    const questions = new WebQuestions({ store });
+    console.log((await questions.handler(request, source)).action);
+    await questions.flush();
+  },
   async count() {
     for (let round = 0; round < 10; round++) {
       await store.withLock('counter', async () => {

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, realpathSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -28,7 +29,8 @@ export const linesOf = (path) => (existsSync(path) ? readFileSync(path, 'utf8').
 /** A folder that is removed when the test ends. */
 export function tempDir() {
   const path = realpathSync(mkdtempSync(join(tmpdir(), 'patchbay-')));
-  onTestFinished(() => rmSync(path, { recursive: true, force: true }));
+  // A process that the test has just ended can still write here, so a removal may need another try.
+  onTestFinished(() => rm(path, { recursive: true, force: true, maxRetries: 10 }));
   return path;
 }
 

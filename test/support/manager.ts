@@ -1,4 +1,4 @@
-import { createClientManager } from 'mcp-patchbay';
+import { createClientManager, TenantPool } from 'mcp-patchbay';
 import { onTestFinished } from 'vitest';
 import { recordingLogger } from './index.js';
 
@@ -7,6 +7,13 @@ export function testManager(options = {}) {
   const manager = createClientManager({ confirmation: 'allow', logger: recordingLogger().logger, ...options });
   onTestFinished(() => manager.close());
   return manager;
+}
+
+/** The same for a pool. */
+export function testPool(options = {}) {
+  const pool = new TenantPool({ confirmation: 'allow', logger: recordingLogger().logger, ...options });
+  onTestFinished(() => pool.close());
+  return pool;
 }
 
 /** Everything that a stream emits from now on. */

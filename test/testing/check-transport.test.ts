@@ -9,7 +9,6 @@ import { checkTransportPlugin } from 'mcp-patchbay/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { WebSocketServer } from 'ws';
 import { ServiceDirectory, startGreeter, TcpTransportPlugin } from '../../examples/tcp-transport.js';
-import { OAuthPlugin } from '../../plugins/auth/index.js';
 import { InMemoryTransportPlugin } from '../../plugins/transports/in-memory.js';
 import {
   HttpTransportPlugin,
@@ -51,11 +50,7 @@ describe('the contract holds for', () => {
 
   test('http', async () => {
     const { url, child } = await startHttpServer(fixture('unruly-server.mjs'), ['ok', '--http']);
-    const checking = check(
-      new HttpTransportPlugin(new OAuthPlugin()),
-      { url },
-      () => child.kill() && once(child, 'exit'),
-    );
+    const checking = check(new HttpTransportPlugin(), { url }, () => child.kill() && once(child, 'exit'));
     await expect(checking).resolves.toBeUndefined();
   });
 
@@ -65,7 +60,7 @@ describe('the contract holds for', () => {
       if (request.method === 'POST') void transport.handlePostMessage(request, response);
       else void newServer().connect((transport = new SSEServerTransport('/messages', response)));
     });
-    const checking = check(new SseTransportPlugin(new OAuthPlugin()), { url: `http://${address}/sse` }, stop);
+    const checking = check(new SseTransportPlugin(), { url: `http://${address}/sse` }, stop);
     await expect(checking).resolves.toBeUndefined();
   });
 

@@ -1,131 +1,120 @@
 import type { IncomingMessage } from 'node:http';
-import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import type { AuthPlugin, Authorizer } from '../../../src/contracts/auth.js';
+import type { Authorizer } from '../../../src/contracts/auth.js';
 import type { TransportConfig } from '../../../src/contracts/config.js';
 import type { TransportContext } from '../../../src/contracts/transport.js';
-import { Address, type HeaderMap } from './address.js';
-import { httpFailure } from './failures.js';
-import { HttpPool } from './http-pool.js';
-import type { Stopper } from './stopper.js';
-
-export interface Manner {
-  readonly stopper?: Stopper;
-  /** Whether it does no harm if the server acts on the request twice. */
-  readonly isRepeatable: boolean;
-  /** Nobody awaits the request, so no login may start for its sake. */
-  readonly isBackground: boolean;
-}
+import { Address, type HeaderMap } from '../../../src/http/address.js';
+import { Cookies } from '../../../src/http/cookies.js';
+import { HeldSecrets } from '../../../src/http/held-secrets.js';
+import { HttpPool } from '../../../src/http/http-pool.js';
+import { MOST_REDIRECTS, redirectTarget } from '../../../src/http/redirects.js';
+import { Stopper } from '../../../src/http/stopper.js';
+import type { Outgoing } from './outgoing.js';
 
 /** A request as the protocol has it, before the config's headers and any credentials. */
-export interface Draft {
+interface EndpointRequest {
   readonly method: string;
   readonly headers: HeaderMap;
-  readonly body?: string;
+  /** Nobody awaits the request, so no login may start for its sake. */
+  readonly isBackground: boolean;
+  readonly outgoing: Outgoing;
 }
 
-type Fetch = (url: string | URL, init?: RequestInit) => Promise<Response>;
+/** After these the server has not acted, and the request may be sent again with other credentials or elsewhere. */
+const NOT_ACTED_ON: unknown[] = [307, 308, 401, 403];
 
-/** What an SDK transport is told of each response: a success, with nothing in it to read. */
-const TAKEN = new Response(null, { headers: { 'content-type': 'text/event-stream' } });
-
-/** One server's HTTP requests, with its headers and credentials. */
+/** One server's HTTP requests, with its headers and credentials. It follows redirects within the origin. */
 export class Endpoint {
+  readonly #config: TransportConfig<'http' | 'sse'>;
+  readonly #context: TransportContext;
   readonly #address: Address;
   readonly #pool: HttpPool;
-  readonly #authorizer: Authorizer | undefined;
-  /** Whether OAuth was asked for by name, and so wins over an `Authorization` header in the config. */
-  readonly #prefersOAuth: boolean;
+  readonly #cookies: Cookies;
+  #authorizer: Authorizer | undefined;
 
-  static async open(
-    config: TransportConfig<'http' | 'sse'>,
-    context: TransportContext,
-    auth: AuthPlugin | undefined,
-  ): Promise<Endpoint> {
-    return new Endpoint(config, context, config.oauth === false ? undefined : await auth?.authorizer(config, context));
-  }
-
-  private constructor(config: TransportConfig<'http' | 'sse'>, { secrets }: TransportContext, authorizer?: Authorizer) {
-    this.#address = new Address(config, secrets);
-    this.#pool = new HttpPool(secrets);
-    this.#authorizer = authorizer;
-    this.#prefersOAuth = Boolean(config.oauth);
+  constructor(config: TransportConfig<'http' | 'sse'>, context: TransportContext) {
+    this.#config = config;
+    this.#context = context;
+    this.#address = new Address(config, context.secrets);
+    this.#pool = new HttpPool(context.secrets, context.guard);
+    this.#cookies = Cookies.of(context);
   }
 
   get url(): URL {
     return this.#address.url;
   }
 
-  /**
-   * Has an SDK transport make one request through the `fetch` that `ask` is given, and resolves to the response unread.
-   * The SDK writes each era's headers and follows redirects within the origin. It does not get to read, because its
-   * readers have no size limit, drop a whole reply for one stray member, and pay for two web streams on each call.
-   * `onDirect` is shown the request if it met no redirect.
-   */
-  async exchange(
-    manner: Manner,
-    ask: (fetch: Fetch) => Promise<void>,
-    onDirect?: (draft: Draft) => void,
-  ): Promise<IncomingMessage> {
-    let response!: IncomingMessage;
-    let redirect: IncomingMessage | undefined;
-    await ask(async (url, init) => {
-      const draft = draftOf(init);
-      const isFirst = !redirect;
-      redirect = undefined;
-      response = await this.request(url, draft, manner);
-      redirect = isRedirect(response) ? response : undefined;
-      if (isFirst && !redirect) onDirect?.(draft);
-      return redirect ? handOver(redirect) : TAKEN;
-    }).catch((error: unknown) => {
-      throw redirect ? httpFailure(redirect) : error;
-    });
-    return response;
+  async start(): Promise<void> {
+    if (this.#config.oauth === false) return;
+    this.#authorizer = await this.#context.auth?.authorizer(this.#config, this.#context);
   }
 
-  async request(url: string | URL, draft: Draft, manner: Manner): Promise<IncomingMessage> {
-    const { stopper, isRepeatable, isBackground } = manner;
-    const { method, body } = draft;
-    const configured = await this.#address.headers();
-    let latest: IncomingMessage | undefined;
-    const send = async (credentials: HeaderMap): Promise<IncomingMessage> => {
-      latest?.resume();
-      const request = {
-        method,
-        headers: { ...configured, ...draft.headers, ...credentials },
-        body,
-        stopper,
-        isRepeatable,
-      };
-      return (latest = await this.#pool.request(url, request));
-    };
-    if (!this.#authorizer || (configured.authorization && !this.#prefersOAuth)) return send({});
-    return this.#authorizer({ method, url: String(url), isBackground }, send).catch((error: unknown) => {
-      latest?.destroy();
+  /** Resolves to the response, unread. */
+  post(url: URL, headers: HeaderMap, outgoing: Outgoing): Promise<IncomingMessage> {
+    const isBackground = outgoing.method === 'notifications/cancelled' || outgoing.method === 'subscriptions/listen';
+    return this.#follow(url, { method: 'POST', headers, isBackground, outgoing });
+  }
+
+  /** A request to the server's own URL that carries no message. */
+  async request(
+    method: 'GET' | 'DELETE',
+    headers: HeaderMap,
+    { stopper = new Stopper(), isBackground = true } = {},
+  ): Promise<IncomingMessage> {
+    const held = new HeldSecrets(this.#context.secrets);
+    try {
+      const response = await this.#follow(this.url, { method, headers, isBackground, outgoing: { stopper, held } });
+      return response.once('close', () => held.release());
+    } catch (error) {
+      held.release();
       throw error;
-    });
+    }
   }
 
   close(): void {
     this.#pool.close();
   }
-}
 
-export function draftOf({ method = 'GET', headers, body }: RequestInit = {}): Draft {
-  return { method, headers: Object.fromEntries(headers as Headers), body: body as string | undefined };
-}
+  /** As with `fetch`, the response's `url` is the one that answered. */
+  async #follow(first: URL, request: EndpointRequest): Promise<IncomingMessage> {
+    for (let url = first, redirects = 0; ; redirects++) {
+      const response = await this.#authorize(url, request);
+      const next = redirects < MOST_REDIRECTS && redirectTarget(url, request.method, response);
+      response.url = url.href;
+      if (!next) return response;
+      response.resume();
+      url = next;
+    }
+  }
 
-export function isRedirect({ statusCode = 0, headers }: IncomingMessage): boolean {
-  return [301, 302, 303, 307, 308].includes(statusCode) && headers.location !== undefined;
-}
-
-/** A redirect, for the SDK to follow or refuse. */
-export function handOver(redirect: IncomingMessage): Response {
-  const { statusCode: status, headers } = redirect.resume();
-  return new Response(null, { status, headers: { location: headers.location ?? '' } });
-}
-
-export function mannerOf(message: JSONRPCMessage, stopper: Stopper | undefined): Manner {
-  const method = 'method' in message ? message.method : undefined;
-  const isBackground = method === 'notifications/cancelled' || method === 'subscriptions/listen';
-  return { stopper, isRepeatable: method !== 'tools/call', isBackground };
+  async #authorize(url: URL, { method, headers, isBackground, outgoing }: EndpointRequest): Promise<IncomingMessage> {
+    const configured = await this.#address.headers(outgoing.held);
+    let latest: IncomingMessage | undefined;
+    const send = async (credentials: HeaderMap): Promise<IncomingMessage> => {
+      latest?.resume();
+      outgoing.held.add(credentials);
+      // Several spreads in one literal take Node 20 several times as long.
+      const all = Object.assign({}, configured, headers, credentials);
+      this.#cookies.addTo(all, url, outgoing.held);
+      latest = await this.#pool.request(url, {
+        method,
+        headers: all,
+        body: outgoing.body,
+        stopper: outgoing.stopper,
+        isRepeatable: outgoing.method !== 'tools/call',
+        onWritten: () => (outgoing.isWritten = true),
+      });
+      if (NOT_ACTED_ON.includes(latest.statusCode)) outgoing.isWritten = false;
+      const cookies = latest.headers['set-cookie'];
+      if (cookies) await this.#cookies.store(url, cookies);
+      return latest;
+    };
+    // OAuth wins over an `Authorization` header in the config only if it was asked for by name.
+    if (!this.#authorizer || (configured.authorization && !this.#config.oauth)) return send({});
+    try {
+      return await this.#authorizer({ method, url: url.href, isBackground }, send);
+    } catch (error) {
+      latest?.destroy();
+      throw error;
+    }
+  }
 }

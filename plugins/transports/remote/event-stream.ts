@@ -1,20 +1,23 @@
 import type { IncomingMessage } from 'node:http';
 import { NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
 import { backoffMs, LONGEST_TIMER_MS } from '../../../src/support/waiting.js';
-import { readEvents } from './bodies.js';
-import { cutShort, statusOf } from './failures.js';
-import type { Stopper } from './stopper.js';
+import { readEvents } from '../../../src/http/bodies.js';
+import { cutShort, statusOf } from '../../../src/http/failures.js';
+import { isRefusal } from '../../../src/http/guard.js';
+import type { Stopper } from '../../../src/http/stopper.js';
 
 /** A reply is given up after this many connections in a row are cut with nothing new on them. */
-const MOST_FRUITLESS_CUTS = 3;
+const MOST_TRIES_WITHOUT_PROGRESS = 3;
 /** A stream that lasted this long was healthy, and its end starts the backoff afresh. */
 const HEALTHY_MS = 10_000;
 /** A server may not yet have noticed that the last stream is gone, may be busy, or may await a login. */
-const PASSING_STATUSES = [401, 408, 409, 429];
+const TRANSIENT_STATUSES = [401, 408, 409, 429];
 
 export interface EventSource {
   readonly maxBytes: number;
   readonly stopper: Stopper;
+  /** 2026-07-28 has no way to ask for the rest of a reply. */
+  readonly isResumable: boolean;
   /** Asks for the stream with a GET. */
   open(lastEventId: string | undefined): Promise<IncomingMessage>;
   receive(data: string): void;
@@ -39,19 +42,20 @@ export class EventStream {
 
   /** Reads a request's reply until it `isAnswered`. It rejects with `TOO_LARGE` or `OUTCOME_UNKNOWN`. */
   async followReply(first: IncomingMessage, isAnswered: () => boolean): Promise<void> {
-    for (let response = first, fruitless = 0; ; ) {
+    for (let response: IncomingMessage | undefined = first, stalls = 0; ; ) {
       const before = this.#lastEventId;
-      const isWhole = await this.#read(response);
+      const isWhole = response !== undefined && (await this.#read(response));
       if (isAnswered()) return;
-      fruitless = this.#lastEventId === before ? fruitless + 1 : 0;
+      stalls = this.#lastEventId === before ? stalls + 1 : 0;
       // A server that ends the stream in good order and says when to come back is being polled.
       const isPolled = isWhole && this.#retryMs !== undefined;
-      if (!this.#lastEventId || (fruitless >= MOST_FRUITLESS_CUTS && !isPolled)) {
+      if (!this.#lastEventId || !this.#source.isResumable || (stalls >= MOST_TRIES_WITHOUT_PROGRESS && !isPolled)) {
         throw cutShort(isWhole ? 'the stream ended with no answer' : 'the connection closed');
       }
-      await this.#pause(fruitless, fruitless > 0 ? backoffMs(fruitless, 100, 1000) : 0);
+      await this.#pause(stalls, stalls > 0 ? backoffMs(stalls, 100, 1000) : 0);
       response = await this.#source.open(this.#lastEventId).catch((error: unknown) => {
-        throw cutShort(error);
+        if (isFinal(error) || stalls + 1 >= MOST_TRIES_WITHOUT_PROGRESS) throw cutShort(error);
+        return undefined;
       });
     }
   }
@@ -70,8 +74,7 @@ export class EventStream {
       } catch (error) {
         if (stopper.isStopped) return;
         events.failed(error);
-        const status = statusOf(error) ?? 500;
-        const isRefused = status < 500 && !PASSING_STATUSES.includes(status);
+        const isRefused = isFinal(error);
         if (isRefused && wasOpen && error instanceof NotDeliveredError) events.sessionGone(error);
         else if (isRefused && !before) return;
         // The server cannot replay from there, or would replay what was too large.
@@ -101,4 +104,10 @@ export class EventStream {
       this.#source.stopper.during(() => resolve(clearTimeout(timer)));
     });
   }
+}
+
+/** Whether a stream that could not be opened would be refused again. */
+function isFinal(error: unknown): boolean {
+  const status = statusOf(error) ?? 500;
+  return isRefusal(error) || (status < 500 && !TRANSIENT_STATUSES.includes(status));
 }

@@ -1,116 +1,116 @@
 import type { IncomingMessage } from 'node:http';
-import { StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
-import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { messageOf, PatchbayError } from '../../../src/contracts/errors.js';
+import type { TransportConfig } from '../../../src/contracts/config.js';
+import { messageOf, NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
 import { FIRST_STATELESS_VERSION, LIST_KINDS } from '../../../src/contracts/protocol.js';
-import type { TransportContext } from '../../../src/contracts/transport.js';
+import type { TransportContext, TransportTraits } from '../../../src/contracts/transport.js';
+import type { HeaderMap } from '../../../src/http/address.js';
+import { isEventStream, isSuccess, readText } from '../../../src/http/bodies.js';
+import { cutShort, notMcp, statusOf } from '../../../src/http/failures.js';
+import { isRefusal } from '../../../src/http/guard.js';
+import { Stopper } from '../../../src/http/stopper.js';
 import { settledWithin } from '../../../src/support/waiting.js';
-import { isEventStream, isSuccess, readText } from './bodies.js';
-import { type Draft, type Endpoint, isRedirect, type Manner, mannerOf } from './endpoint.js';
+import type { SendOptions } from '../sending.js';
+import { Endpoint } from './endpoint.js';
 import { EventStream } from './event-stream.js';
-import { cutShort, notMcp } from './failures.js';
+import { type Call, isCall, type Outgoing } from './outgoing.js';
 import { isHarmlessRefusal, readRefusal } from './refusals.js';
-import { type Call, FAREWELL_MS, RemoteTransport } from './remote-transport.js';
-import { Stopper } from './stopper.js';
+import { type AnyMessage, GRACEFUL_CLOSE_MS, RemoteTransport } from './remote-transport.js';
+import { addCallerHeaders, addRoutingHeaders, stampedVersion } from './request-headers.js';
 
 /** A server should end a reply's stream after the answer. One that does not must not hold the socket. */
 const LINGER_MS = 1000;
 
-interface SendOptions {
-  /** Arguments that 2026-07-28 repeats in headers. */
-  readonly headers?: Readonly<Record<string, string>>;
-  readonly requestSignal?: AbortSignal;
-}
-
-type SdkMessage = Parameters<StreamableHTTPClientTransport['send']>[0];
-
 /** Streamable HTTP: a POST for each message, and in the handshake era a GET for what the server has to say unasked. */
 export class HttpTransport extends RemoteTransport {
   readonly hasPerRequestStream = true;
+  readonly traits: TransportTraits;
   readonly #endpoint: Endpoint;
   readonly #listening = new Stopper();
   /** Notifications and responses on their way, which a close lets arrive. */
-  readonly #notices = new Set<Promise<void>>();
-  readonly #headersByTool = new Map<unknown, Draft['headers']>();
+  readonly #notices = new Set<Promise<unknown>>();
   #sessionId: string | undefined;
   #protocolVersion: string | undefined;
 
-  constructor(endpoint: Endpoint, context: TransportContext) {
+  constructor(config: TransportConfig<'http'>, context: TransportContext) {
     super(context);
-    this.#endpoint = endpoint;
+    this.#endpoint = new Endpoint(config, context);
+    this.traits = {
+      fallback: { ...config, type: 'sse' },
+      login: config,
+      endsNegotiation: (error, isProbe) => endsNegotiation(config, error, isProbe),
+    };
   }
 
-  async start(): Promise<void> {}
+  start(): Promise<void> {
+    return this.#endpoint.start();
+  }
 
   setProtocolVersion(version: string): void {
     this.#protocolVersion = version;
-    this.#headersByTool.clear();
   }
 
-  async send(message: JSONRPCMessage, options: object & SendOptions = {}): Promise<void> {
-    const call = this.track(message);
-    if (!call) return this.#notify(message);
-    const { requestSignal } = options;
-    // The signal is this request's own, so the listener goes when it does.
-    if (requestSignal?.aborted) this.abandon(call);
-    else requestSignal?.addEventListener('abort', () => this.abandon(call));
-    try {
-      const response = await this.#post(message, call, options.headers);
-      if (response) void this.#readReply(response, call);
-    } catch (error) {
-      if (this.failsSend(call)) throw error;
+  protected write(outgoing: Outgoing, message: AnyMessage, options: SendOptions): Promise<void> {
+    if (message.method === 'initialize') this.#sessionId = this.#protocolVersion = undefined;
+    // A session's version is the one that was agreed, whatever a caller puts in `_meta`.
+    else if (this.#protocolVersion === undefined || this.#isStateless) {
+      this.#protocolVersion = stampedVersion(message) ?? this.#protocolVersion;
     }
+    const headers = this.#headers('application/json, text/event-stream');
+    headers['content-type'] = 'application/json';
+    if (this.#isStateless) addRoutingHeaders(headers, message);
+    if (options.headers) addCallerHeaders(headers, options.headers);
+    return isCall(outgoing) ? this.#request(outgoing, headers) : this.#notify(outgoing, headers);
   }
 
   protected async release(): Promise<void> {
     this.#listening.stop();
-    const manner = { isRepeatable: true, isBackground: true };
-    const farewell = Promise.allSettled(this.#notices).then(() =>
-      this.#sessionId ? this.#ask(manner, (sdk) => sdk.terminateSession()) : undefined,
+    const ending = Promise.allSettled(this.#notices).then(() =>
+      this.#sessionId ? this.#endpoint.request('DELETE', this.#headers('*/*')) : undefined,
     );
-    await settledWithin(farewell, FAREWELL_MS);
+    await settledWithin(ending, GRACEFUL_CLOSE_MS);
     this.#endpoint.close();
   }
 
-  async #notify(message: JSONRPCMessage): Promise<void> {
-    const method = 'method' in message ? message.method : undefined;
+  get #isStateless(): boolean {
+    return (this.#protocolVersion ?? '') >= FIRST_STATELESS_VERSION;
+  }
+
+  #headers(accept: string): HeaderMap {
+    const headers: HeaderMap = { accept };
+    if (this.#protocolVersion) headers['mcp-protocol-version'] = this.#protocolVersion;
+    if (this.#sessionId) headers['mcp-session-id'] = this.#sessionId;
+    return headers;
+  }
+
+  async #request(call: Call, headers: HeaderMap): Promise<void> {
+    const response = await this.#endpoint.post(this.#endpoint.url, headers, call);
+    if (!isSuccess(response)) return this.deliver(await this.#readRefusal(response, headers, call), call);
+    if (call.method === 'initialize') this.#sessionId = response.headers['mcp-session-id'] as string | undefined;
+    // Whoever knows a session's id may be able to act in that session.
+    if (call.method === 'initialize' && this.#sessionId) this.context.secrets.add(this.#sessionId);
+    void this.#readReply(response, call);
+  }
+
+  async #notify(outgoing: Outgoing, headers: HeaderMap): Promise<void> {
+    const { method } = outgoing;
     // In that era a request is cancelled by closing its stream, which has been done.
-    if (method === 'notifications/cancelled' && (this.#protocolVersion ?? '') >= FIRST_STATELESS_VERSION) return;
-    const notice = this.#post(message).then(
-      (response) => void response?.resume(),
-      (error: unknown) => {
-        if (!isHarmlessRefusal(message, error)) throw error;
-      },
-    );
+    if (method === 'notifications/cancelled' && this.#isStateless) return;
+    const notice = this.#endpoint.post(this.#endpoint.url, headers, outgoing);
     this.#notices.add(notice);
-    await notice.finally(() => this.#notices.delete(notice));
+    try {
+      const response = await notice;
+      if (isSuccess(response)) response.resume();
+      else await this.#readRefusal(response, headers);
+    } catch (error) {
+      if (!isHarmlessRefusal(method, error)) throw error;
+    } finally {
+      this.#notices.delete(notice);
+    }
     if (method === 'notifications/initialized') void this.#listen();
   }
 
-  /** Resolves to nothing if the response was a refusal that has answered the call. */
-  async #post(message: JSONRPCMessage, call?: Call, headers?: SendOptions['headers']): Promise<IncomingMessage | void> {
-    const isGreeting = 'method' in message && message.method === 'initialize';
-    const refused = { id: call?.id, hasSession: !isGreeting && this.#sessionId !== undefined };
-    const manner = mannerOf(message, call?.stopper);
-    const response = await this.#request(message, manner, headers);
-    if (!isSuccess(response)) return this.deliver(await readRefusal(response, refused, this.context.secrets));
-    if (isGreeting) this.#sessionId = (response.headers['mcp-session-id'] as string | undefined) || undefined;
-    return response;
-  }
-
-  /** The SDK's checks of a message are a tenth of a call's cost, so it is asked once for each tool's headers. */
-  async #request(message: JSONRPCMessage, manner: Manner, more: SendOptions['headers']): Promise<IncomingMessage> {
-    const tool = 'method' in message && message.method === 'tools/call' && !more ? message.params?.name : undefined;
-    const headers = this.#headersByTool.get(tool);
-    if (headers) {
-      const draft = { method: 'POST', headers, body: JSON.stringify(message) };
-      const response = await this.#endpoint.request(this.#endpoint.url, draft, manner);
-      if (!isRedirect(response)) return response;
-      response.resume();
-      this.#headersByTool.delete(tool);
-    }
-    const keep = tool === undefined ? undefined : (draft: Draft) => this.#headersByTool.set(tool, draft.headers);
-    return this.#ask(manner, (sdk) => sdk.send(message as SdkMessage, { headers: more }), keep);
+  #readRefusal(response: IncomingMessage, sent: HeaderMap, call?: Call): ReturnType<typeof readRefusal> {
+    return readRefusal(response, { id: call?.id, hasSession: 'mcp-session-id' in sent }, this.context.secrets);
   }
 
   async #readReply(response: IncomingMessage, call: Call): Promise<void> {
@@ -119,7 +119,8 @@ export class HttpTransport extends RemoteTransport {
       if (isEventStream(response)) {
         const stream = this.#eventStream(call.stopper, (data) => {
           this.receive(data, call);
-          if (!this.isOpen(call)) linger ??= setTimeout(() => call.stopper.stop(), LINGER_MS).unref();
+          if (this.isOpen(call) || response.complete) return;
+          linger ??= setTimeout(() => call.stopper.stop(), LINGER_MS).unref();
         });
         await stream.followReply(response, () => !this.isOpen(call));
       } else {
@@ -153,28 +154,27 @@ export class HttpTransport extends RemoteTransport {
   }
 
   #eventStream(stopper: Stopper, receive: (data: string) => void): EventStream {
-    const { limits, secrets } = this.context;
-    const open = async (lastEventId = ''): Promise<IncomingMessage> => {
-      const manner = { stopper, isRepeatable: true, isBackground: true };
-      const response = await this.#ask(manner, (sdk) => sdk.resumeStream(lastEventId));
-      if (!isSuccess(response)) await readRefusal(response, { hasSession: this.#sessionId !== undefined }, secrets);
+    const open = async (lastEventId: string | undefined): Promise<IncomingMessage> => {
+      const headers = this.#headers('text/event-stream');
+      // Node writes a header as Latin-1, and an event's id goes back as the UTF-8 that it came in.
+      if (lastEventId) headers['last-event-id'] = Buffer.from(lastEventId).toString('latin1');
+      const response = await this.#endpoint.request('GET', headers, { stopper });
+      if (!isSuccess(response)) await this.#readRefusal(response, headers);
       if (isEventStream(response)) return response;
       throw notMcp(response.destroy());
     };
-    return new EventStream({ maxBytes: limits.maxMessageBytes, stopper, open, receive });
+    const { maxMessageBytes: maxBytes } = this.context.limits;
+    return new EventStream({ maxBytes, stopper, isResumable: !this.#isStateless, open, receive });
   }
+}
 
-  /** An SDK transport has one `fetch`, so each request gets its own. They hold nothing, and cost little. */
-  #ask(
-    manner: Manner,
-    ask: (sdk: StreamableHTTPClientTransport) => Promise<void>,
-    onDirect?: (draft: Draft) => void,
-  ): Promise<IncomingMessage> {
-    const session = { sessionId: this.#sessionId, protocolVersion: this.#protocolVersion };
-    return this.#endpoint.exchange(
-      manner,
-      (fetch) => ask(new StreamableHTTPClientTransport(this.#endpoint.url, { ...session, fetch })),
-      onDirect,
-    );
-  }
+/** Whether another era, or HTTP+SSE, would fail just the same. */
+function endsNegotiation({ headers, oauth }: TransportConfig<'http'>, error: unknown, isProbe: boolean): boolean {
+  if (isRefusal(error)) return true;
+  if (!(error instanceof PatchbayError)) return false;
+  const status = statusOf(error) ?? 0;
+  // Some servers say 401 to any request with no session. Where the config has the key, asking again starts no login.
+  const hasKey = !oauth && Object.keys(headers ?? {}).some((name) => name.toLowerCase() === 'authorization');
+  if (status === 401 && hasKey && isProbe) return false;
+  return error.code === 'AUTH_REQUIRED' || error instanceof NotDeliveredError || (!isProbe && status >= 500);
 }

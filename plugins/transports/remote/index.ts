@@ -1,42 +1,49 @@
-import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
-import type { AuthPlugin } from '../../../src/contracts/auth.js';
-import type { TransportConfig } from '../../../src/contracts/config.js';
-import type { TransportContext, TransportPlugin } from '../../../src/contracts/transport.js';
+import { injectable } from 'inversify';
+import type { RemoteConfig, TransportConfigs } from '../../../src/contracts/config.js';
+import type { PluginTransport, TransportContext } from '../../../src/contracts/transport.js';
+import { BuiltInTransportPlugin, type ConfigRules, isText, isTextMap } from '../built-in.js';
+
+type WebSocketConfig = TransportConfigs['websocket'];
+
+const rulesFor = (...schemes: string[]): ConfigRules => ({
+  url: [
+    `a URL that starts with ${schemes.map((scheme) => `${scheme}://`).join(' or ')}`,
+    (value) => isText(value) && schemes.includes(URL.parse(value)?.protocol.slice(0, -1) ?? ''),
+  ],
+  headers: ['a map of strings, or a function', (value) => typeof value === 'function' || isTextMap(value)],
+});
 
 /** Streamable HTTP, in either protocol era. */
-export class HttpTransportPlugin implements TransportPlugin<'http'> {
-  readonly type = 'http';
-  readonly #auth: AuthPlugin | undefined;
+@injectable()
+export class HttpTransportPlugin extends BuiltInTransportPlugin<RemoteConfig> {
+  readonly type: string = 'http';
+  protected readonly configRules = rulesFor('http', 'https');
 
-  constructor(auth?: AuthPlugin) {
-    this.#auth = auth;
-  }
-
-  async create(config: TransportConfig<'http'>, context: TransportContext): Promise<Transport> {
-    const [{ HttpTransport }, { Endpoint }] = await Promise.all([import('./http.js'), import('./endpoint.js')]);
-    return new HttpTransport(await Endpoint.open(config, context, this.#auth), context);
+  protected async createTransport(config: RemoteConfig, context: TransportContext): Promise<PluginTransport> {
+    const { HttpTransport } = await import('./http.js');
+    return new HttpTransport({ ...config, type: 'http' }, context);
   }
 }
 
 /** The HTTP+SSE transport of 2024-11-05. */
-export class SseTransportPlugin implements TransportPlugin<'sse'> {
-  readonly type = 'sse';
-  readonly #auth: AuthPlugin | undefined;
+@injectable()
+export class SseTransportPlugin extends BuiltInTransportPlugin<RemoteConfig> {
+  readonly type: string = 'sse';
+  protected readonly configRules = rulesFor('http', 'https');
 
-  constructor(auth?: AuthPlugin) {
-    this.#auth = auth;
-  }
-
-  async create(config: TransportConfig<'sse'>, context: TransportContext): Promise<Transport> {
-    const [{ SseTransport }, { Endpoint }] = await Promise.all([import('./sse.js'), import('./endpoint.js')]);
-    return new SseTransport(await Endpoint.open(config, context, this.#auth), context);
+  protected async createTransport(config: RemoteConfig, context: TransportContext): Promise<PluginTransport> {
+    const { SseTransport } = await import('./sse.js');
+    return new SseTransport({ ...config, type: 'sse' }, context);
   }
 }
 
-export class WebSocketTransportPlugin implements TransportPlugin<'websocket'> {
-  readonly type = 'websocket';
+/** One message in each WebSocket frame. */
+@injectable()
+export class WebSocketTransportPlugin extends BuiltInTransportPlugin<WebSocketConfig> {
+  readonly type: string = 'websocket';
+  protected readonly configRules = rulesFor('ws', 'wss', 'http', 'https');
 
-  async create(config: TransportConfig<'websocket'>, context: TransportContext): Promise<Transport> {
+  protected async createTransport(config: WebSocketConfig, context: TransportContext): Promise<PluginTransport> {
     const { WebSocketTransport } = await import('./websocket.js');
     return new WebSocketTransport(config, context);
   }

@@ -2,9 +2,9 @@ import type { IncomingMessage } from 'node:http';
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import { NotDeliveredError } from '../../../src/contracts/errors.js';
 import type { Secrets } from '../../../src/contracts/transport.js';
-import { isRecord, jsonOrNothing } from '../../../src/support/json.js';
-import { readText } from './bodies.js';
-import { HttpError, httpFailure, statusOf } from './failures.js';
+import { readText } from '../../../src/http/bodies.js';
+import { HttpError, httpFailure, statusOf } from '../../../src/http/failures.js';
+import { parseMessage } from '../../../src/support/exact-json.js';
 
 const MOST_BODY_BYTES = 256 * 1024;
 const GONE = 'unknown|invalid|expired|terminated|no valid|no such|no transport|not found|not exist';
@@ -16,6 +16,12 @@ const PLAINLY_THE_SESSION = new RegExp(`^((${GONE}) session|session (id )?(${GON
 const TRANSPORT_CODES: unknown[] = [-32000, -32001, -32600];
 /** How a server turns away a message that it has no handler for, unlike one that it is too busy to take. */
 const NOT_UNDERSTOOD: unknown[] = [400, 404, 405, 422, 500, 501];
+
+interface ErrorResponse {
+  readonly jsonrpc: unknown;
+  readonly id?: unknown;
+  readonly error: { readonly code: unknown; readonly message: unknown };
+}
 
 export interface Refused {
   /** The request's id, unless it was a notification or no message at all. */
@@ -43,17 +49,19 @@ export async function readRefusal(
     throw new NotDeliveredError(`The server no longer knows the session (${cause.message}).`, { cause });
   }
   if (!answer || id === undefined || status === 401 || status >= 500) throw httpFailure(response, secrets.redact(body));
-  return { jsonrpc: '2.0', id, error: answer.error } as JSONRPCMessage;
+  return Object.assign(answer, { id }) as JSONRPCMessage;
 }
 
 /** A server that knows no notifications refuses the last step of the handshake, and serves requests all the same. */
-export function isHarmlessRefusal(message: JSONRPCMessage, error: unknown): boolean {
-  const endsHandshake = 'method' in message && message.method === 'notifications/initialized';
-  return endsHandshake && NOT_UNDERSTOOD.includes(statusOf(error));
+export function isHarmlessRefusal(method: string | undefined, error: unknown): boolean {
+  return method === 'notifications/initialized' && NOT_UNDERSTOOD.includes(statusOf(error));
 }
 
-function errorResponseIn(body: string): { id: unknown; error: Record<string, unknown> } | undefined {
-  const response = jsonOrNothing(body);
-  const { jsonrpc, id, error } = isRecord(response) ? response : {};
-  return jsonrpc === '2.0' && isRecord(error) && typeof error.code === 'number' ? { id, error } : undefined;
+function errorResponseIn(body: string): ErrorResponse | undefined {
+  try {
+    const response = parseMessage(body) as ErrorResponse;
+    return response.jsonrpc === '2.0' && typeof response.error.code === 'number' ? response : undefined;
+  } catch {
+    return undefined;
+  }
 }

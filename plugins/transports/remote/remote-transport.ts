@@ -1,31 +1,37 @@
-import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, NotDeliveredError, type PatchbayError } from '../../../src/contracts/errors.js';
 import { isResponse } from '../../../src/contracts/protocol.js';
-import { failedResponse, type TransportContext } from '../../../src/contracts/transport.js';
+import { failedResponse, type PluginTransport, type TransportContext } from '../../../src/contracts/transport.js';
+import { HeldSecrets } from '../../../src/http/held-secrets.js';
+import { Stopper } from '../../../src/http/stopper.js';
 import { CallTable } from '../../../src/support/call-table.js';
+import { parseMessage } from '../../../src/support/exact-json.js';
 import { isRecord } from '../../../src/support/json.js';
 import { truncate } from '../../../src/support/text.js';
-import { Stopper } from './stopper.js';
+import { cancelledId, cancelledUnsent, DroppedRequests, type SendOptions, serialize } from '../sending.js';
+import { type Call, isCall, type Outgoing } from './outgoing.js';
 
-/** How long a close waits for the server to take its leave. */
-export const FAREWELL_MS = 1000;
+/** How long a close waits for the server to acknowledge it. */
+export const GRACEFUL_CLOSE_MS = 1000;
 
-/** A request that awaits its answer. */
-export interface Call {
-  readonly id: RequestId;
-  /** Stopped when the answer is no longer wanted. */
-  readonly stopper: Stopper;
+/** The members that any kind of message may have. */
+export interface AnyMessage {
+  readonly id?: RequestId;
+  readonly method?: string;
+  readonly params?: Record<string, unknown>;
 }
 
+const closed = (): NotDeliveredError => new NotDeliveredError('The connection is closed.');
+
 /** What the remote transports share: they turn text into messages, know which requests are open, and end once. */
-export abstract class RemoteTransport implements Transport {
-  onmessage?: Transport['onmessage'];
-  onerror?: Transport['onerror'];
-  onclose?: Transport['onclose'];
+export abstract class RemoteTransport implements PluginTransport {
+  onmessage?: (message: JSONRPCMessage, extra?: object) => void;
+  onerror?: (error: Error) => void;
+  onclose?: () => void;
   protected readonly context: TransportContext;
   /** By the text of their ids, since some servers answer `1` with `"1"`. */
   readonly #calls = new CallTable<string, Call>();
+  readonly #dropped = new DroppedRequests();
   #closing: Promise<void> | undefined;
 
   constructor(context: TransportContext) {
@@ -33,13 +39,32 @@ export abstract class RemoteTransport implements Transport {
   }
 
   abstract start(): Promise<void>;
-  abstract send(message: JSONRPCMessage): Promise<void>;
-  /** Takes leave of the server, and frees every socket and timer. */
+  /** Resolves when the server has taken the message. It must not keep `message`, which may be large, while it waits. */
+  protected abstract write(outgoing: Outgoing, message: AnyMessage, options: SendOptions): Promise<void>;
+  /** Ends the session in good order, and frees every socket and timer. */
   protected abstract release(): Promise<void>;
+
+  async send(message: AnyMessage, options: object & SendOptions = {}): Promise<void> {
+    if (this.isClosed) throw closed();
+    const cancelled = cancelledId(message);
+    if (cancelled !== undefined && !this.#cancel(cancelled as RequestId)) return;
+    const { method } = message;
+    const outgoing: Outgoing = {
+      id: method === undefined ? undefined : message.id,
+      method,
+      stopper: new Stopper(),
+      held: new HeldSecrets(this.context.secrets),
+      body: serialize(message),
+      isWritten: false,
+    };
+    if (!isCall(outgoing)) return this.write(outgoing, message, options).finally(() => outgoing.held.release());
+    this.#open(outgoing, options.requestSignal);
+    return this.#untilSent(outgoing, this.write(outgoing, message, options));
+  }
 
   close(): Promise<void> {
     this.#closing ??= Promise.resolve().then(async () => {
-      for (const call of this.#calls.values) this.abandon(call);
+      for (const call of this.#calls.values) this.#abandon(call, closed);
       await this.release();
       this.onclose?.();
     });
@@ -54,34 +79,8 @@ export abstract class RemoteTransport implements Transport {
     return this.#calls.size === 0;
   }
 
-  /** Notes a message that is about to be sent, and gives its call if it is a request. */
-  protected track(message: JSONRPCMessage): Call | undefined {
-    if (this.isClosed) throw new NotDeliveredError('The connection is closed.');
-    if (!('method' in message)) return undefined;
-    if ('id' in message) {
-      const call = { id: message.id, stopper: new Stopper() };
-      this.#calls.set(String(call.id), call);
-      return call;
-    }
-    if (message.method === 'notifications/cancelled') this.abandon(this.#calls.get(String(message.params?.requestId)));
-    return undefined;
-  }
-
   protected isOpen(call: Call): boolean {
     return this.#calls.get(String(call.id)) === call;
-  }
-
-  protected abandon(call: Call | undefined): void {
-    if (!call) return;
-    if (this.isOpen(call)) this.#calls.take(String(call.id));
-    call.stopper.stop();
-  }
-
-  /** Forgets a call whose message did not get through, and says whether anyone still cares. */
-  protected failsSend(call: Call | undefined): boolean {
-    const isWanted = !call?.stopper.isStopped;
-    this.abandon(call);
-    return isWanted;
   }
 
   protected fail(call: Call, error: PatchbayError): void {
@@ -97,35 +96,83 @@ export abstract class RemoteTransport implements Transport {
     void this.close();
   }
 
-  /** Takes a message or a batch. An error that names no request answers `call`, in whose reply it came. */
+  /** Takes a message or a batch, which came on the stream of `call` if one is given. */
   protected receive(text: string, call?: Call): void {
     let parsed: unknown;
     try {
-      parsed = JSON.parse(text);
+      parsed = parseMessage(text);
     } catch {
       if (text.trim()) this.context.logger.debug(`Skipped what is not JSON: ${this.#sample(text)}`);
       return;
     }
     for (const message of Array.isArray(parsed) ? (parsed as unknown[]) : [parsed]) {
       if (!isRecord(message)) continue;
+      // An error that names no request answers the one in whose reply it came.
       if (call && isRecord(message.error)) message.id ??= call.id;
-      if ('method' in message || 'result' in message || 'error' in message) this.deliver(message as JSONRPCMessage);
+      const isMessage = 'method' in message || 'result' in message || 'error' in message;
+      if (isMessage) this.deliver(message as JSONRPCMessage, call);
     }
   }
 
-  protected deliver(message: JSONRPCMessage): void {
+  protected deliver(message: JSONRPCMessage, call?: Outgoing): void {
     if (this.isClosed) return;
-    if (isResponse(message)) this.#calls.take(String((message as { id?: RequestId }).id));
+    if (isResponse(message)) this.#calls.take(String((message as AnyMessage).id))?.held.release();
     try {
-      this.onmessage?.(message);
+      this.onmessage?.(message, call && { relatedRequestId: call.id });
     } catch (error) {
       // It would surface in a socket's event, and end the process.
       this.context.logger.warn(`A message from the server could not be handled: ${messageOf(error)}`);
     }
   }
 
+  #open(call: Call, signal: AbortSignal | undefined): void {
+    if (signal?.aborted) {
+      this.#dropped.add(call.id);
+      throw cancelledUnsent();
+    }
+    this.#calls.set(String(call.id), call);
+    // The signal is this request's own, so the listener goes when it does.
+    signal?.addEventListener('abort', () => {
+      if (!call.isWritten) this.#dropped.add(call.id);
+      this.#abandon(call, cancelledUnsent);
+    });
+  }
+
+  #untilSent(call: Call, writing: Promise<void>): Promise<void> {
+    writing.then(
+      () => settleSend(call),
+      (error: Error) => {
+        settleSend(call, error);
+        this.#abandon(call, () => error);
+      },
+    );
+    return new Promise((resolve, reject) => (call.sending = { resolve, reject }));
+  }
+
+  /** Gives up a request, and says whether the server has to be told. */
+  #cancel(id: RequestId): boolean {
+    const call = this.#calls.get(String(id));
+    if (!call) return !this.#dropped.has(id);
+    this.#abandon(call, cancelledUnsent);
+    return call.isWritten === true;
+  }
+
+  #abandon(call: Call, whyUnsent: () => Error): void {
+    if (this.isOpen(call)) this.#calls.take(String(call.id));
+    settleSend(call, call.isWritten ? undefined : whyUnsent());
+    call.stopper.stop();
+    call.held.release();
+  }
+
   /** Redacted before it is cut, so that no half of a secret is left. */
   #sample(text: string): string {
     return truncate(this.context.secrets.redact(text.slice(0, 10_000)), 200);
   }
+}
+
+/** The call then keeps neither its body nor the error, whose stack would keep its caller's arguments alive. */
+function settleSend(call: Call, error?: Error): void {
+  if (error) call.sending?.reject(error);
+  else call.sending?.resolve();
+  call.sending = call.body = undefined;
 }

@@ -1,12 +1,12 @@
 import type { IncomingMessage } from 'node:http';
-import { SSEClientTransport } from '@modelcontextprotocol/client';
-import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { asConnectError, PatchbayError } from '../../../src/contracts/errors.js';
-import type { TransportContext } from '../../../src/contracts/transport.js';
-import { untilAborted } from '../../../src/support/waiting.js';
-import { isEventStream, isSuccess, readEvents } from './bodies.js';
-import { draftOf, type Endpoint, handOver, isRedirect, mannerOf } from './endpoint.js';
-import { httpFailure, notMcp } from './failures.js';
+import type { TransportConfig } from '../../../src/contracts/config.js';
+import { asConnectError, NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
+import type { TransportContext, TransportTraits } from '../../../src/contracts/transport.js';
+import type { HeaderMap } from '../../../src/http/address.js';
+import { isEventStream, isSuccess, readEvents } from '../../../src/http/bodies.js';
+import { notMcp } from '../../../src/http/failures.js';
+import { Endpoint } from './endpoint.js';
+import type { Outgoing } from './outgoing.js';
 import { isHarmlessRefusal, readRefusal } from './refusals.js';
 import { RemoteTransport } from './remote-transport.js';
 
@@ -15,80 +15,70 @@ import { RemoteTransport } from './remote-transport.js';
  * session lives and dies with that stream, so it is never reopened: the host makes a new connection.
  */
 export class SseTransport extends RemoteTransport {
+  readonly traits: TransportTraits;
   readonly #endpoint: Endpoint;
-  readonly #sdk: SSEClientTransport;
-  readonly #ending = new AbortController();
-  #redirect: IncomingMessage | undefined;
+  readonly #postHeaders: HeaderMap = { accept: '*/*', 'content-type': 'application/json' };
+  #postUrl: URL | undefined;
 
-  constructor(endpoint: Endpoint, context: TransportContext) {
+  constructor(config: TransportConfig<'sse'>, context: TransportContext) {
     super(context);
-    this.#endpoint = endpoint;
-    this.#sdk = new SSEClientTransport(endpoint.url, {
-      fetch: (url, init) =>
-        init?.method === 'POST' ? this.#post(url, init) : this.#open(url, init).catch((error) => this.#end(error)),
-    });
+    this.#endpoint = new Endpoint(config, context);
+    this.traits = { login: config };
   }
 
   async start(): Promise<void> {
-    await untilAborted(this.#sdk.start(), this.#ending.signal).catch((error: unknown) =>
-      this.#end(this.#redirect ? httpFailure(this.#redirect) : error),
-    );
+    await this.#endpoint.start();
+    const headers = { accept: 'text/event-stream', 'cache-control': 'no-cache' };
+    const response = await this.#endpoint.request('GET', headers, { isBackground: false });
+    if (!isSuccess(response)) await readRefusal(response, { hasSession: false }, this.context.secrets);
+    if (!isEventStream(response)) throw notMcp(response.destroy());
+    return this.#read(response);
   }
 
   setProtocolVersion(version: string): void {
-    this.#sdk.setProtocolVersion(version);
+    this.#postHeaders['mcp-protocol-version'] = version;
   }
 
-  send(message: JSONRPCMessage): Promise<void> {
-    return this.#sdk.send(message as Parameters<SSEClientTransport['send']>[0]);
+  protected async write(outgoing: Outgoing): Promise<void> {
+    if (!this.#postUrl) throw new NotDeliveredError('The connection is not open.');
+    try {
+      const response = await this.#endpoint.post(this.#postUrl, this.#postHeaders, outgoing);
+      if (isSuccess(response)) response.resume();
+      else this.deliver(await readRefusal(response, { id: outgoing.id, hasSession: true }, this.context.secrets));
+    } catch (error) {
+      if (!isHarmlessRefusal(outgoing.method, error)) throw error;
+    }
   }
 
   protected async release(): Promise<void> {
-    this.#ending.abort(new PatchbayError('CLOSED', 'The connection was closed.'));
-    await this.#sdk.close();
     this.#endpoint.close();
   }
 
-  #end(error: unknown): never {
-    const reason = asConnectError(error);
-    this.#ending.abort(reason);
-    this.lose(reason);
-    throw reason;
-  }
-
-  /** The SDK is shown only the event that names the URL, which it checks. `Endpoint.exchange` says why. */
-  async #open(url: string | URL, init: RequestInit | undefined): Promise<Response> {
-    const { limits, secrets } = this.context;
-    this.#redirect = undefined;
-    const response = await this.#endpoint.request(url, draftOf(init), { isRepeatable: true, isBackground: false });
-    if (isRedirect(response)) return handOver((this.#redirect = response));
-    if (!isSuccess(response)) await readRefusal(response, { hasSession: false }, secrets);
-    if (!isEventStream(response)) throw notMcp(response.destroy());
-
-    const start = (shown: ReadableStreamDefaultController<Uint8Array>): Promise<never> =>
-      readEvents(response, limits.maxMessageBytes, {
+  /** Resolves once the stream has named the URL for messages, and goes on reading. */
+  #read(response: IncomingMessage): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const end = (reason: unknown): void => {
+        const error = asConnectError(reason);
+        reject(error);
+        this.lose(error);
+      };
+      readEvents(response, this.context.limits.maxMessageBytes, {
         onEvent: ({ event = 'message', data }) => {
           if (event === 'message') this.receive(data);
-          if (event !== 'endpoint' || this.isClosed) return;
-          shown.enqueue(Buffer.from(`event: endpoint\ndata: ${data.replaceAll('\n', '')}\n\n`));
+          if (event !== 'endpoint') return;
+          const { origin, href } = new URL(response.url as string);
+          const url = URL.parse(data, href);
+          if (url?.origin !== origin) return end(foreignEndpoint(url));
+          this.#postUrl = url;
+          resolve();
         },
-      })
-        .then(() => new Error('The server ended its event stream.'), asConnectError)
-        .then((reason) => this.#end(reason));
-    return new Response(new ReadableStream({ start }), { headers: { 'content-type': 'text/event-stream' } });
+      }).then(() => end('The server ended its event stream.'), end);
+    });
   }
+}
 
-  async #post(url: string | URL, init: RequestInit): Promise<Response> {
-    const message = JSON.parse(init.body as string) as JSONRPCMessage;
-    const call = this.track(message);
-    try {
-      const response = await this.#endpoint.request(url, draftOf(init), mannerOf(message, call?.stopper));
-      if (isRedirect(response)) return handOver(response);
-      if (isSuccess(response)) response.resume();
-      else this.deliver(await readRefusal(response, { id: call?.id, hasSession: true }, this.context.secrets));
-    } catch (error) {
-      if (this.failsSend(call) && !isHarmlessRefusal(message, error)) throw error;
-    }
-    return new Response(null, { status: 202 });
-  }
+function foreignEndpoint(url: URL | null): PatchbayError {
+  const where = url ? `whose origin does not match its own (${url.origin})` : 'that is not a URL';
+  const remedy = 'If it is behind a proxy, have it name a relative path.';
+  return new PatchbayError('CONNECT_FAILED', `The server names an endpoint for messages ${where}. ${remedy}`);
 }

@@ -1,73 +1,118 @@
-import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
+import type { IncomingMessage } from 'node:http';
 import { WebSocket } from 'ws';
-import type { TransportConfig } from '../../../src/contracts/config.js';
+import type { TransportConfigs } from '../../../src/contracts/config.js';
 import { NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
 import type { TransportContext } from '../../../src/contracts/transport.js';
 import { ignore, settledWithin } from '../../../src/support/waiting.js';
-import { tooLarge } from '../too-large.js';
-import { Address } from './address.js';
-import { httpFailure, unreachable } from './failures.js';
-import { proxyFor, tunnelAgent } from './proxy.js';
-import { FAREWELL_MS, RemoteTransport } from './remote-transport.js';
+import { tooLarge } from '../../../src/support/too-large.js';
+import { Address, type HeaderMap } from '../../../src/http/address.js';
+import { agentFor } from '../../../src/http/agents.js';
+import { Cookies } from '../../../src/http/cookies.js';
+import { httpFailure, unreachable } from '../../../src/http/failures.js';
+import { isRefusal } from '../../../src/http/guard.js';
+import { HeldSecrets } from '../../../src/http/held-secrets.js';
+import { proxyFor } from '../../../src/http/proxy.js';
+import { MOST_REDIRECTS, redirectTarget } from '../../../src/http/redirects.js';
+import type { Outgoing } from './outgoing.js';
+import { GRACEFUL_CLOSE_MS, RemoteTransport } from './remote-transport.js';
 
 const SUBPROTOCOL = 'mcp';
 /** Pings keep proxies from dropping a quiet socket, and make one whose other end has vanished fail. */
 const PING_MS = 30_000;
+const SWITCHING_PROTOCOLS = 101;
 const NORMAL_CLOSURE = 1000;
+/** What the socket has been given can no longer be withdrawn, so past this much the rest waits here. */
+const MOST_BUFFERED_BYTES = 64 * 1024;
 
-/** One message in each WebSocket frame. It follows no redirect. */
+/** One message in each WebSocket frame. */
 export class WebSocketTransport extends RemoteTransport {
   readonly #address: Address;
-  readonly #opening = new AbortController();
+  readonly #held = new HeldSecrets(this.context.secrets);
+  readonly #closing = new AbortController();
+  /** The messages that wait for a server that is slow to read, each with what settles its `send`. */
+  readonly #waiting = new Map<Outgoing, (error?: Error) => void>();
   #socket: WebSocket | undefined;
   #pings: NodeJS.Timeout | undefined;
 
-  constructor(config: TransportConfig<'websocket'>, context: TransportContext) {
+  constructor(config: TransportConfigs['websocket'], context: TransportContext) {
     super(context);
     this.#address = new Address(config, context.secrets);
   }
 
   async start(): Promise<void> {
-    const { url } = this.#address;
-    const { signal } = this.#opening;
-    const { limits, secrets } = this.context;
-    const headers = await this.#address.headers();
-    signal.throwIfAborted();
-    const proxy = proxyFor(url, secrets);
-    const agent = proxy && tunnelAgent(proxy, url, signal);
-    const socket = new WebSocket(url, SUBPROTOCOL, { headers, agent, maxPayload: limits.maxMessageBytes });
-    this.#socket = socket;
-    // Many servers speak MCP without naming the subprotocol, for which `ws` would hang up on them.
-    socket.on('upgrade', (response) => (response.headers['sec-websocket-protocol'] ??= SUBPROTOCOL));
-    socket.on('message', (data) => this.receive((data as Buffer).toString()));
-    await new Promise<void>((resolve, reject) => {
-      socket.on('error', (error) => reject(unreachable(url, proxy, error)));
-      socket.on('unexpected-response', (_, response) => {
-        reject(httpFailure(response));
-        socket.terminate();
-      });
-      socket.on('open', () => resolve(this.#watch(socket)));
-    });
+    const cookies = Cookies.of(this.context);
+    for (let url = this.#address.url, redirects = 0; ; redirects++) {
+      const headers = { ...(await this.#address.headers(this.#held)) };
+      cookies.addTo(headers, url, this.#held);
+      const response = await this.#connect(url, headers);
+      if (response.headers['set-cookie']) await cookies.store(url, response.headers['set-cookie']);
+      if (response.statusCode === SWITCHING_PROTOCOLS) return;
+      const next = redirects < MOST_REDIRECTS && redirectTarget(url, 'GET', response);
+      if (!next) throw httpFailure(response);
+      url = next;
+    }
   }
 
-  async send(message: JSONRPCMessage): Promise<void> {
-    const socket = this.#socket;
-    if (socket?.readyState !== WebSocket.OPEN) throw new NotDeliveredError('The WebSocket is closed.');
-    this.track(message);
-    await new Promise<void>((resolve, reject) => {
-      socket.send(JSON.stringify(message), (error) => (error ? reject(error) : resolve()));
+  protected write(outgoing: Outgoing): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#waiting.set(outgoing, (error) => (error ? reject(error) : resolve()));
+      outgoing.stopper.during(() => this.#waiting.delete(outgoing));
+      this.#flush();
     });
   }
 
   protected async release(): Promise<void> {
     const socket = this.#socket;
     clearInterval(this.#pings);
-    this.#opening.abort();
     if (socket?.readyState === WebSocket.OPEN) {
       socket.close(NORMAL_CLOSURE);
-      await settledWithin(new Promise((resolve) => socket.once('close', resolve)), FAREWELL_MS);
+      await settledWithin(new Promise((resolve) => socket.once('close', resolve)), GRACEFUL_CLOSE_MS);
     }
     socket?.terminate();
+    this.#closing.abort();
+    this.#flush();
+    this.#held.release();
+  }
+
+  /** Resolves to the server's response, whether or not it has opened the WebSocket. */
+  async #connect(url: URL, headers: HeaderMap): Promise<IncomingMessage> {
+    const { limits, secrets, guard } = this.context;
+    const { signal } = this.#closing;
+    const proxy = proxyFor(url, secrets);
+    const agent = await agentFor({ url, guard, signal }, proxy);
+    if (this.isClosed) throw new NotDeliveredError('The WebSocket is closed.');
+    const socket = new WebSocket(url, SUBPROTOCOL, { headers, agent, maxPayload: limits.maxMessageBytes });
+    this.#socket = socket;
+    socket.on('message', (data) => this.receive((data as Buffer).toString()));
+    return new Promise((resolve, reject) => {
+      socket.on('error', (error) => reject(isRefusal(error) ? error : unreachable(url, proxy, error)));
+      socket.on('unexpected-response', (_, response) => {
+        resolve(response);
+        socket.terminate();
+      });
+      socket.on('upgrade', (response) => {
+        // Many servers speak MCP without naming the subprotocol, for which `ws` would hang up on them.
+        response.headers['sec-websocket-protocol'] ??= SUBPROTOCOL;
+        socket.on('open', () => {
+          this.#watch(socket);
+          resolve(response);
+        });
+      });
+    });
+  }
+
+  #flush(): void {
+    const socket = this.#socket?.readyState === WebSocket.OPEN ? this.#socket : undefined;
+    for (const [outgoing, settle] of this.#waiting) {
+      if (socket && socket.bufferedAmount > MOST_BUFFERED_BYTES) return;
+      this.#waiting.delete(outgoing);
+      outgoing.isWritten = socket !== undefined;
+      if (!socket) settle(new NotDeliveredError('The WebSocket is closed.'));
+      socket?.send(outgoing.body as string, (error) => {
+        settle(error);
+        this.#flush();
+      });
+    }
   }
 
   #watch(socket: WebSocket): void {
@@ -79,7 +124,11 @@ export class WebSocketTransport extends RemoteTransport {
       else broken(`The WebSocket failed: ${error.message}`, error);
     });
     socket.on('close', (code, reason) => {
-      broken(`The WebSocket was closed with code ${code}${reason.length > 0 ? `: ${reason.toString()}` : ''}.`);
+      const closed = `The WebSocket was closed with code ${code}`;
+      if (reason.length === 0 || this.isClosed) return broken(`${closed}.`);
+      const explained = `${closed}: ${reason.toString()}.`;
+      if (this.context.isShared) this.context.logger.warn(explained);
+      broken(this.context.isShared ? `${closed}.` : explained);
     });
   }
 }

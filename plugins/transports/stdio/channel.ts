@@ -4,8 +4,9 @@ import { PatchbayError } from '../../../src/contracts/errors.js';
 import type { Limits } from '../../../src/contracts/limits.js';
 import type { SecretSet } from '../../../src/support/secrets.js';
 import { printable, truncate } from '../../../src/support/text.js';
-import { tooLarge } from '../too-large.js';
-import { afterDoubt, Inbox } from './inbox.js';
+import { tooLarge } from '../../../src/support/too-large.js';
+import { cancelledId, serialize } from '../sending.js';
+import { afterPendingReads, Inbox } from './inbox.js';
 import type { RpcId, RpcMessage } from './messages.js';
 import { Outbox } from './outbox.js';
 import { ProcessTree } from './process-tree.js';
@@ -24,10 +25,12 @@ export interface ChannelSettings {
   readonly secrets: SecretSet;
   readonly limits: Pick<Limits, 'maxMessageBytes' | 'stderrTailBytes'>;
   readonly shutdownTimeoutMs: number;
+  /** What the child prints may concern any of its tenants, so it goes to the logger and into no error. */
+  readonly isShared?: boolean;
 }
 
 export interface ChannelListener {
-  greeting(value: object): void;
+  firstObject(value: object): void;
   message(message: RpcMessage): void;
   stderr(text: string): void;
   /** The answer to this request will not come. */
@@ -49,7 +52,7 @@ export class Channel {
   #stderrTail = '';
   #skipping: { timer: NodeJS.Timeout; suspects: unknown[] } | undefined;
   /** Why we are ending the child, if it did not exit by itself. */
-  #complaint: string | undefined;
+  #endCause: string | undefined;
   #hasEnded = false;
   #cancelEnding: (() => void) | undefined;
   #onEnded: (() => void) | undefined;
@@ -65,7 +68,7 @@ export class Channel {
     this.#inbox = new Inbox(
       this.sent,
       {
-        greeting: (value) => listener.greeting(value),
+        firstObject: (value) => listener.firstObject(value),
         message: (message) => listener.message(message),
         oversize: (id, hasEnded) => this.#skip(id, hasEnded),
         skipped: settings.logger.isDebugEnabled() ? this.#noiseLogger() : undefined,
@@ -83,9 +86,19 @@ export class Channel {
   }
 
   write(message: RpcMessage): Promise<void> {
-    const json = JSON.stringify(message);
+    const cancelled = cancelledId(message);
+    if (cancelled !== undefined && this.withdraw(cancelled)) return Promise.resolve();
+    const json = serialize(message);
     this.sent.add(message, json);
-    return this.#outbox.write(`${json.replace(LINE_SEPARATORS, escaped)}\n`);
+    const requestId = message.method === undefined ? undefined : message.id;
+    return this.#outbox.write(`${json.replace(LINE_SEPARATORS, escaped)}\n`, requestId);
+  }
+
+  /** Drops a request that has not been written yet, and says whether it did. */
+  withdraw(id: unknown): boolean {
+    const isWithdrawn = this.#outbox.withdraw(id);
+    if (isWithdrawn) this.sent.forget(id as RpcId);
+    return isWithdrawn;
   }
 
   /** Resolves when no process of the tree is left. */
@@ -105,13 +118,13 @@ export class Channel {
   }
 
   /** A closed pipe is most often the first sign of an exit, whose code and last words are about to arrive. */
-  #endSoon(complaint?: string): void {
+  #endSoon(endCause?: string): void {
     if (this.#hasEnded) return;
-    this.#complaint ??= complaint;
+    this.#endCause ??= endCause;
     this.#outbox.pause();
-    if (complaint === undefined) this.#cancelEnding?.();
+    if (endCause === undefined) this.#cancelEnding?.();
     else if (this.#cancelEnding) return;
-    this.#cancelEnding = afterDoubt(() => this.#end());
+    this.#cancelEnding = afterPendingReads(() => this.#end());
   }
 
   #end(): void {
@@ -132,10 +145,14 @@ export class Channel {
   #describeEnd(): string {
     const { exitCode, signalCode } = this.#child;
     const exit = signalCode ? `The process was ended by ${signalCode}.` : `The process exited with code ${exitCode}.`;
-    const cause = exitCode === null && signalCode === null ? this.#complaint : exit;
+    const cause = exitCode === null && signalCode === null ? this.#endCause : exit;
     const tail = Buffer.from(this.#stderrTail);
     const kept = tail.toString('utf8', Math.max(0, tail.length - this.#settings.limits.stderrTailBytes)).trim();
-    return kept ? `${cause} The end of its stderr:\n${printable(kept)}` : `${cause}`;
+    if (!kept) return `${cause}`;
+    const description = `${cause} The end of its stderr:\n${printable(kept)}`;
+    if (!this.#settings.isShared) return description;
+    if (!this.#closing) this.#settings.logger.warn(description);
+    return `${cause} The server is shared, so its stderr is only in the host's log.`;
   }
 
   #showStderr(text: string): void {
@@ -178,7 +195,7 @@ export class Channel {
 
   #giveUp(): void {
     for (const id of this.#skipping?.suspects ?? []) this.#listener.refused(id as RpcId, this.#tooLarge());
-    this.#complaint = 'The process was ended because it sent a message with no end.';
+    this.#endCause = 'The process was ended because it sent a message with no end.';
     this.#child.stdout.destroy();
     this.#end();
   }

@@ -15,7 +15,7 @@ const REMEMBERED_CALLS = 8;
 
 export interface InboxListener {
   /** The first JSON object, whatever it is. */
-  greeting(value: object): void;
+  firstObject(value: object): void;
   message(message: RpcMessage): void;
   /** Something too large is being skipped. `id` is given once, when it proves to be the answer to that request. */
   oversize(id: RpcId | undefined, hasEnded: boolean): void;
@@ -44,7 +44,7 @@ export class Inbox {
   /** How the last real message stood. If it came after text, the next such one is not kept waiting. */
   #lastWasBare: boolean | undefined;
   #needlessWaits = 0;
-  #hasGreeted = false;
+  #hasSeenObject = false;
   #cancelRelease: (() => void) | undefined;
   #cancelSettling: (() => void) | undefined;
 
@@ -69,7 +69,7 @@ export class Inbox {
     // A trickle of white space after a message must not put it off for ever.
     if (undecidedEnd === before) return;
     this.#cancelSettling?.();
-    this.#cancelSettling = undecidedEnd === undefined ? undefined : afterDoubt(() => this.#settle());
+    this.#cancelSettling = undecidedEnd === undefined ? undefined : afterPendingReads(() => this.#settle());
   }
 
   /** Gives up waiting on whatever is in doubt. */
@@ -94,16 +94,16 @@ export class Inbox {
     if (message && (this.#sent.isEcho(message, isBare) || (!isBare && this.#isLateCopy(message)))) {
       return this.#listener.skipped?.(JSON.stringify(message));
     }
-    if (!this.#hasGreeted) {
-      this.#hasGreeted = true;
-      this.#listener.greeting(value);
+    if (!this.#hasSeenObject) {
+      this.#hasSeenObject = true;
+      this.#listener.firstObject(value);
     }
     if (!message) return;
     if (isBare && !isResponse(message) && this.#latestCalls.push(message) > REMEMBERED_CALLS) this.#latestCalls.shift();
     const isTrusted = isBare || this.#lastWasBare === false || this.#needlessWaits >= MOST_NEEDLESS_WAITS;
     if (isBare && this.#held.length === 0) return this.#deliver(message, isBare);
     const doubtMs = isAmidText && this.#lastWasBare ? GRAVE_DOUBT_MS : DOUBT_MS;
-    if (!isTrusted) this.#cancelRelease ??= afterDoubt(() => this.#release(), doubtMs);
+    if (!isTrusted) this.#cancelRelease ??= afterPendingReads(() => this.#release(), doubtMs);
     this.#hold({ message, isBare });
   }
 
@@ -163,7 +163,7 @@ export class Inbox {
 }
 
 /** Returns a function that cancels it. After a busy spell timers run before reads, so it waits for one more read. */
-export function afterDoubt(work: () => void, ms = DOUBT_MS): () => void {
+export function afterPendingReads(work: () => void, ms = DOUBT_MS): () => void {
   let immediate: NodeJS.Immediate | undefined;
   const timer = setTimeout(() => (immediate = setImmediate(work)), ms);
   return () => {

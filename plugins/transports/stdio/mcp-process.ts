@@ -10,6 +10,7 @@ import { SecretSet } from '../../../src/support/secrets.js';
 import { quoted, truncate } from '../../../src/support/text.js';
 import { ignore, LONGEST_TIMER_MS } from '../../../src/support/waiting.js';
 import { Channel, type ChannelSettings } from './channel.js';
+import { proxySecrets } from '../../../src/support/child-environment.js';
 import type { RpcId, RpcMessage } from './messages.js';
 import { spawnChild } from './spawn.js';
 
@@ -28,6 +29,8 @@ export interface MCPProcessOptions extends StdioConfig {
   logger?: Logger;
   /** What the log calls the child. By default, the command's file name. */
   name?: string;
+  /** @internal Keeps the child's stderr out of errors. */
+  isShared?: boolean;
 }
 
 interface Events {
@@ -61,19 +64,19 @@ export class MCPProcess extends EventEmitter<Events> {
   #closing: Promise<void> | undefined;
   #channel: Channel | undefined;
   #pid: number | undefined;
-  #hasSpoken = false;
+  #hasPrintedJson = false;
   #lastId = 0;
 
   constructor(options: MCPProcessOptions) {
     super();
-    const { command, args, env, limits, shutdownTimeoutMs = DEFAULT_SHUTDOWN_TIMEOUT_MS } = options;
+    const { command, args, env, limits, isShared, shutdownTimeoutMs = DEFAULT_SHUTDOWN_TIMEOUT_MS } = options;
     if (typeof command !== 'string' || command === '') {
       throw new PatchbayError('INVALID_CONFIG', '"command" must be the name or path of a program.');
     }
-    const secrets = new SecretSet({ args, env });
+    const secrets = new SecretSet({ args, env }, proxySecrets(env));
     const logger = serverLogger(options.logger ?? createDefaultLogger(), options.name ?? basename(command), secrets);
     this.#options = options;
-    this.#settings = { logger, secrets, limits: { ...DEFAULT_LIMITS, ...limits }, shutdownTimeoutMs };
+    this.#settings = { logger, secrets, limits: { ...DEFAULT_LIMITS, ...limits }, shutdownTimeoutMs, isShared };
   }
 
   /** The child's process id, once it has started. */
@@ -100,10 +103,13 @@ export class MCPProcess extends EventEmitter<Events> {
       const expire = (option: string, ms: number): void => {
         const message = `${quoted(request.method)} reached its timeout of ${ms} ms. Raise "${option}" if it needs longer.`;
         this.#take(id)?.reject(new PatchbayError('TIMEOUT', message));
+        this.withdraw(id);
       };
       const timers = [after(requestTimeoutMs, () => expire('requestTimeoutMs', requestTimeoutMs))];
-      if (startupTimeoutMs !== undefined && !this.#hasSpoken) {
-        timers.push(after(startupTimeoutMs, () => this.#hasSpoken || expire('startupTimeoutMs', startupTimeoutMs)));
+      if (startupTimeoutMs !== undefined && !this.#hasPrintedJson) {
+        timers.push(
+          after(startupTimeoutMs, () => this.#hasPrintedJson || expire('startupTimeoutMs', startupTimeoutMs)),
+        );
       }
       const pending = { resolve, reject, timers };
       this.#pending.set(id, pending);
@@ -124,8 +130,13 @@ export class MCPProcess extends EventEmitter<Events> {
     try {
       return this.#channel.write((message.jsonrpc ? message : { ...message, jsonrpc: '2.0' }) as RpcMessage);
     } catch (error) {
-      return Promise.reject(new PatchbayError('INVALID_ARGUMENTS', `The message is not JSON: ${messageOf(error)}`));
+      return Promise.reject(error);
     }
+  }
+
+  /** @internal Drops a request that has not been written yet, and says whether it did. */
+  withdraw(id: unknown): boolean {
+    return this.#channel?.withdraw(id) ?? false;
   }
 
   /** Fails the requests under way, and resolves when the child and all that it started are gone. */
@@ -143,19 +154,19 @@ export class MCPProcess extends EventEmitter<Events> {
     const { logger, secrets } = this.#settings;
     const child = await spawnChild(this.#options).catch((error: unknown) => {
       const failure = new PatchbayError('CONNECT_FAILED', secrets.redact(messageOf(error)));
-      this.#tell('error', failure);
+      this.#emitSafely('error', failure);
       throw failure;
     });
     this.#pid = child.pid;
     logger.debug(`Started ${quoted(this.#options.command)} as process ${child.pid}.`);
-    const tellExit = (): void => {
+    const emitExit = (): void => {
       logger.debug(`Process ${child.pid} exited with ${child.signalCode ?? `code ${child.exitCode}`}.`);
-      this.#tell('exit', child.exitCode, child.signalCode);
+      this.#emitSafely('exit', child.exitCode, child.signalCode);
     };
     this.#channel = new Channel(child, this.#settings, {
-      greeting: (value) => this.#greet(value as Record<string, unknown>),
+      firstObject: (value) => this.#emitHandshake(value as Record<string, unknown>),
       message: (message) => this.#receive(message),
-      stderr: (text) => this.#tell('stderr', text),
+      stderr: (text) => this.#emitSafely('stderr', text),
       refused: (id, error) => (this.#pending.has(id) ? this.#take(id)?.reject(error) : this.onRefused?.(id, error)),
       ended: (reason) => {
         const unknown = `The answer never came, so the request may have run. ${reason.message}`;
@@ -163,18 +174,18 @@ export class MCPProcess extends EventEmitter<Events> {
         setImmediate(() => this.#failAll(new PatchbayError('OUTCOME_UNKNOWN', unknown, { cause: reason })));
         const isUnasked = !this.#closing;
         // Before the error, which would make `events.once(child, 'exit')` reject.
-        if (child.exitCode !== null || child.signalCode !== null) tellExit();
-        else child.once('exit', tellExit);
-        if (isUnasked) this.#tell('error', reason);
+        if (child.exitCode !== null || child.signalCode !== null) emitExit();
+        else child.once('exit', emitExit);
+        if (isUnasked) this.#emitSafely('error', reason);
       },
     });
   }
 
-  #greet(value: Record<string, unknown>): void {
+  #emitHandshake(value: Record<string, unknown>): void {
     const { logger, secrets } = this.#settings;
-    this.#hasSpoken = true;
+    this.#hasPrintedJson = true;
     if (logger.isDebugEnabled()) logger.debug(`Handshake: ${truncate(secrets.redact(JSON.stringify(value)), 2000)}`);
-    this.#tell('handshake', value);
+    this.#emitSafely('handshake', value);
   }
 
   #receive(message: RpcMessage): void {
@@ -182,18 +193,18 @@ export class MCPProcess extends EventEmitter<Events> {
     if (isResponse(message)) {
       const pending = this.#take(id) ?? (typeof id === 'string' ? this.#take(Number(id)) : undefined);
       if (pending) pending.resolve(message);
-      else this.#tell('response', message);
+      else this.#emitSafely('response', message);
     } else if (!isSet(id)) {
-      this.#tell('notification', message as Events['notification'][0]);
+      this.#emitSafely('notification', message as Events['notification'][0]);
     } else if (this.listenerCount('request') > 0) {
-      this.#tell('request', message as Events['request'][0]);
+      this.#emitSafely('request', message as Events['request'][0]);
     } else {
       this.write({ id, error: { code: METHOD_NOT_FOUND, message: 'Method not found' } }).catch(ignore);
     }
   }
 
   /** A listener that throws must not stop the scanner halfway through a chunk. */
-  #tell<Name extends keyof Events>(name: Name, ...values: Events[Name]): void {
+  #emitSafely<Name extends keyof Events>(name: Name, ...values: Events[Name]): void {
     try {
       if (this.listenerCount(name) > 0) (this as EventEmitter).emit(name, ...values);
     } catch (error) {

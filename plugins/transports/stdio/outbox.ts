@@ -1,16 +1,16 @@
 import type { Writable } from 'node:stream';
 import { NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
+import { cancelledUnsent } from '../sending.js';
 
-const BATCH_LENGTH = 256 * 1024;
+/** What the stream has been given can no longer be withdrawn, so it gets little more than a pipe holds. */
+const BATCH_LENGTH = 64 * 1024;
 /** This many lines go out before the turn ends, so that the child works on them while the host prepares the rest. */
 const HEAD_START_LINES = 16;
 
-class Batch {
-  text = '';
-  lines = 0;
-  resolve!: () => void;
-  reject!: (error: Error) => void;
-  readonly written = new Promise<void>((resolve, reject) => Object.assign(this, { resolve, reject }));
+interface Line {
+  readonly text: string;
+  resolve(): void;
+  reject(error: Error): void;
 }
 
 /**
@@ -20,8 +20,9 @@ class Batch {
 export class Outbox {
   readonly #stream: Writable;
   readonly #onBroken: () => void;
-  readonly #waiting: Batch[] = [];
-  #writing: Batch | undefined;
+  /** In order. A request is under its id, and any other line under itself. */
+  #waiting = new Map<unknown, Line>();
+  #writing: Line[] | undefined;
   #isPaused = false;
   #endReason: Error | undefined;
 
@@ -32,16 +33,23 @@ export class Outbox {
   }
 
   /** Resolves once the line is written. A line that cannot be written fails at `end`, when the cause is known. */
-  write(line: string): Promise<void> {
+  write(text: string, requestId?: unknown): Promise<void> {
     if (this.#endReason) return Promise.reject(notDelivered(this.#endReason));
-    let batch = this.#waiting.at(-1);
-    if (!batch || batch.text.length > BATCH_LENGTH) {
-      this.#waiting.push((batch = new Batch()));
-      process.nextTick(this.#flush);
-    }
-    batch.text += line;
-    if (++batch.lines === HEAD_START_LINES) this.#flush();
-    return batch.written;
+    return new Promise((resolve, reject) => {
+      const line = { text, resolve, reject };
+      const { size } = this.#waiting.set(
+        requestId === undefined || this.#waiting.has(requestId) ? line : requestId,
+        line,
+      );
+      if (size === 1) process.nextTick(this.#flush);
+      else if (size === HEAD_START_LINES) this.#flush();
+    });
+  }
+
+  /** Drops a request that is still waiting, and says whether it was. */
+  withdraw(requestId: unknown): boolean {
+    this.#waiting.get(requestId)?.reject(cancelledUnsent());
+    return this.#waiting.delete(requestId);
   }
 
   pause(): void {
@@ -62,23 +70,42 @@ export class Outbox {
   end(reason: Error): void {
     this.#endReason = reason;
     const message = `The connection ended while the request was being written, so it may have run. ${reason.message}`;
-    this.#writing?.reject(new PatchbayError('OUTCOME_UNKNOWN', message, { cause: reason }));
-    for (const batch of this.#waiting.splice(0)) batch.reject(notDelivered(reason));
+    for (const line of this.#writing ?? [])
+      line.reject(new PatchbayError('OUTCOME_UNKNOWN', message, { cause: reason }));
+    for (const line of this.#waiting.values()) line.reject(notDelivered(reason));
+    this.#waiting.clear();
   }
 
   readonly #flush = (): void => {
-    const batch = this.#waiting[0];
-    if (!batch || this.#writing || this.#isPaused) return;
+    if (this.#waiting.size === 0 || this.#writing || this.#isPaused) return;
     if (!this.#stream.writable) return this.#onBroken();
-    this.#stream.write(batch.text, (error) => {
+    const batch: Line[] = [];
+    let text = '';
+    for (const line of this.#waiting.values()) {
+      batch.push(line);
+      text += line.text;
+      if (text.length > BATCH_LENGTH) break;
+    }
+    this.#stream.write(text, (error) => {
       if (error) return;
       this.#writing = undefined;
-      batch.resolve();
+      for (const line of batch) line.resolve();
       this.#flush();
     });
     // Node tries the system call at once. If that failed, not one byte went out.
-    if (!this.#stream.errored) this.#writing = this.#waiting.shift();
+    if (this.#stream.errored) return;
+    this.#writing = batch;
+    this.#removeFirst(batch.length);
   };
+
+  #removeFirst(count: number): void {
+    // A new map, because an old one's outgrown tables would keep the lines alive past a young collection.
+    if (count === this.#waiting.size) return void (this.#waiting = new Map());
+    for (const key of this.#waiting.keys()) {
+      if (count-- === 0) return;
+      this.#waiting.delete(key);
+    }
+  }
 }
 
 const notDelivered = (reason: Error): Error => new NotDeliveredError(reason.message, { cause: reason });

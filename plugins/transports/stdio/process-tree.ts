@@ -2,8 +2,8 @@ import { type ChildProcess, execFile, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { settledWithin } from '../../../src/support/waiting.js';
+import { isWindows } from '../../../src/support/child-environment.js';
 import { type ProcessEntry, readProcessTable, sharedProcessTable } from './process-table.js';
-import { isWindows } from './spawn.js';
 import { unwatchGroup, watchGroup } from './watchdog.js';
 
 const FIRST_POLL_MS = 5;

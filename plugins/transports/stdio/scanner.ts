@@ -1,4 +1,5 @@
 import { messageOf } from '../../../src/contracts/errors.js';
+import { parseMessage } from '../../../src/support/exact-json.js';
 import { ByteWindow } from './byte-window.js';
 import {
   CLOSE_BRACE,
@@ -189,7 +190,7 @@ export class Scanner {
   /** The object, or why it is not JSON. */
   #parse(start: number, end: number): object | string {
     try {
-      return JSON.parse(this.#window.text(start, end)) as object;
+      return parseMessage(this.#window.text(start, end)) as object;
     } catch (error) {
       return messageOf(error);
     }

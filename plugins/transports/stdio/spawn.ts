@@ -4,23 +4,17 @@ import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { StdioConfig } from '../../../src/contracts/config.js';
 import { messageOf } from '../../../src/contracts/errors.js';
+import { ownTurn } from '../../../src/support/slices.js';
 import { quoted } from '../../../src/support/text.js';
-
-export const isWindows = process.platform === 'win32';
-
-/** What programs need to find their tools, their home and their language. The host's other variables may be secrets. */
-const INHERITED = (
-  isWindows
-    ? 'APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATH PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES ' +
-      'SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR'
-    : 'HOME LANG LC_ALL LC_CTYPE LOGNAME PATH SHELL TERM TMPDIR TZ USER'
-).split(' ');
+import { environmentWith, isWindows } from '../../../src/support/child-environment.js';
 
 /** Starts a program with no shell, as the leader of a process group of its own. Its errors name the cause. */
 export async function spawnChild(config: StdioConfig): Promise<ChildProcessWithoutNullStreams> {
   const { command, args = [], env, cwd } = config;
   // Windows needs help to find .cmd shims and to quote for them.
   const start = isWindows ? ((await import('cross-spawn')).default as typeof spawn) : spawn;
+  // A spawn holds the event loop until the program runs.
+  await ownTurn();
   try {
     const child = start(command, args, { env: environmentWith(env), cwd, detached: !isWindows, windowsHide: true });
     await once(child, 'spawn');
@@ -28,16 +22,6 @@ export async function spawnChild(config: StdioConfig): Promise<ChildProcessWitho
   } catch (error) {
     throw new Error(explain(error, config));
   }
-}
-
-function environmentWith(given: StdioConfig['env'] = {}): NodeJS.ProcessEnv {
-  const inherited = INHERITED.map((name) => [name, process.env[name]] as const);
-  const own = Object.entries(given).map(([name, value]) => {
-    const isInheritedName = isWindows && INHERITED.includes(name.toUpperCase());
-    return [isInheritedName ? name.toUpperCase() : name, value] as const;
-  });
-  // Node leaves out a variable that is undefined.
-  return Object.fromEntries([...inherited, ...own]);
 }
 
 function explain(error: unknown, { command, cwd }: StdioConfig): string {

@@ -1,27 +1,19 @@
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { injectable } from 'inversify';
-import type { TransportConfig } from '../../../src/contracts/config.js';
 import { NotDeliveredError } from '../../../src/contracts/errors.js';
-import { failedResponse, type TransportContext, type TransportPlugin } from '../../../src/contracts/transport.js';
-import { MCPProcess } from './mcp-process.js';
+import { failedResponse } from '../../../src/contracts/transport.js';
+import { onAbort } from '../../../src/support/waiting.js';
+import { cancelledId, DroppedRequests, type SendOptions } from '../sending.js';
+import type { MCPProcess } from './mcp-process.js';
 import type { RpcMessage } from './messages.js';
 
-/** Runs a server as a child process, and speaks to it on its stdin and stdout. */
-@injectable()
-export class StdioTransportPlugin implements TransportPlugin<'stdio'> {
-  readonly type = 'stdio';
-
-  create({ command, args, env, cwd }: TransportConfig<'stdio'>, { name, logger, limits }: TransportContext): Transport {
-    return new StdioTransport(new MCPProcess({ command, args, env, cwd, name, logger, limits }));
-  }
-}
-
-class StdioTransport implements Transport {
+/** An `MCPProcess` as the SDK's `Transport`. */
+export class StdioTransport implements Transport {
   onmessage?: (message: JSONRPCMessage) => void;
   onclose?: () => void;
   onerror?: (error: Error) => void;
   readonly #process: MCPProcess;
+  readonly #dropped = new DroppedRequests();
   #endReason: Error | undefined;
 
   constructor(child: MCPProcess) {
@@ -41,9 +33,13 @@ class StdioTransport implements Transport {
     return this.#process.start();
   }
 
-  send(message: JSONRPCMessage): Promise<void> {
-    const reason = this.#endReason;
-    return reason ? Promise.reject(new NotDeliveredError(reason.message)) : this.#process.write(message);
+  send(message: RpcMessage, options?: object & SendOptions): Promise<void> {
+    if (this.#endReason) return Promise.reject(new NotDeliveredError(this.#endReason.message));
+    if (this.#dropped.has(cancelledId(message))) return Promise.resolve();
+    const writing = this.#process.write(message);
+    const { id, method } = message;
+    if (!options?.requestSignal || id === undefined || method === undefined) return writing;
+    return writing.finally(onAbort(options.requestSignal, () => this.#process.withdraw(id) && this.#dropped.add(id)));
   }
 
   close(): Promise<void> {

@@ -1,6 +1,7 @@
 import type { CallOptions } from '../../contracts/calls.js';
 import type { Reply } from '../replies.js';
 import type { Provider } from '../schema/index.js';
+import { TARGETS } from '../targets.js';
 import { type AdapterOptions, type ModelTool, notOffered, Toolbox, type ToolSource } from '../toolbox.js';
 
 /** A source's tools in one provider's format. */
@@ -9,7 +10,7 @@ export interface ProviderTools<Definition, Answer> {
   definitions(): Promise<Definition[]>;
   /**
    * Runs the tool calls among a response's items, at once, and gives the answers to send back, in order. A failure is
-   * an answer too. An empty list means that the model called nothing.
+   * an answer too. An empty list means that the model called nothing. `options` go on top of `callOptions`.
    */
   run(items: readonly object[] | null | undefined, options?: CallOptions): Promise<Answer[]>;
 }
@@ -39,17 +40,18 @@ export function adapter<Definition, Answer>(
   options: AdapterOptions = {},
 ): ProviderTools<Definition, Answer> {
   const toolbox = new Toolbox(source, { ...options, provider: format.provider });
+  const target = TARGETS[format.provider];
   return {
-    definitions: async () => (await toolbox.list()).map((tool) => format.define(tool)),
+    definitions: async () => (await toolbox.list(target)).map((tool) => format.define(tool)),
     async run(items, callOptions) {
       const calls = (items ?? []).flatMap((item) => format.callIn({ ...item }) ?? []);
       if (calls.length === 0) return [];
       // Listed once, so that a call which changes the active server does not withdraw a tool from its own turn.
-      const tools = await toolbox.list();
+      const tools = await toolbox.list(target);
       const replies = calls.map(async (call) => {
         const tool = tools.find(({ name }) => name === call.name);
-        const result = tool ? await tool.execute(call.input, callOptions) : notOffered(call.name, tools);
-        return { ...call, ...toolbox.reply(result) };
+        const result = tool ? await tool.execute(call.input, call.id, callOptions) : notOffered(call.name, tools);
+        return { ...call, ...toolbox.reply(result, target) };
       });
       return format.answer(await Promise.all(replies));
     },

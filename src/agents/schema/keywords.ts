@@ -7,10 +7,9 @@ import {
   propertiesOf,
   requiredOf,
   type Schema,
+  typesOf,
   withNote,
 } from './subschemas.js';
-
-const TYPES = new Set(['object', 'array', 'string', 'number', 'integer', 'boolean', 'null']);
 
 const isText = (value: unknown): boolean => typeof value === 'string';
 const isCount = (value: unknown): boolean => Number.isInteger(value) && Number(value) >= 0;
@@ -66,12 +65,6 @@ function upgraded({ additionalItems, ...schema }: Schema): Schema {
   return schema;
 }
 
-function typesOf({ type, nullable }: Schema): string[] {
-  const names = [type].flat().map((name) => (typeof name === 'string' ? name.toLowerCase() : ''));
-  if (!names.every((name) => TYPES.has(name))) return [];
-  return [...new Set(nullable === true && names.length > 0 ? [...names, 'null'] : names)];
-}
-
 /** A standard schema in the keywords that Gemini supports. Other constraints on a value move to its description. */
 export function forGemini(given: Schema): Schema {
   const { oneOf, const: fixed, ...schema } = mapSubschemas(withoutAllOf(given), forGemini);
@@ -89,7 +82,8 @@ function withoutAllOf({ allOf, ...schema }: Schema): Schema {
   return merged([...branchesOf(allOf).map(withoutAllOf), schema]);
 }
 
-function inProse(schema: Schema, keywords: readonly string[]): Schema {
+/** Moves keywords to the description. */
+export function inProse(schema: Schema, keywords: readonly string[]): Schema {
   const entries = Object.entries(schema);
   const notes = entries
     .filter(([keyword]) => keywords.includes(keyword))

@@ -1,6 +1,5 @@
-import { unescape } from 'node:querystring';
+import { resolverFor } from '../../schema/reading.js';
 import { isRecord } from '../../support/json.js';
-import { quoted } from '../../support/text.js';
 import { holdsSchemas, mapSubschemas, merged, type Schema, withNote } from './subschemas.js';
 
 /** How many characters of JSON inlining may add. A few definitions that each use the next twice would add billions. */
@@ -54,31 +53,4 @@ function ownSize(schema: Schema): number {
     return [keyword, /properties$|Schemas$/i.test(keyword) && isRecord(value) ? Object.keys(value).join() : 0];
   });
   return JSON.stringify(Object.fromEntries(own)).length;
-}
-
-/** Follows JSON pointers, anchors and `$id`s within one schema. Nothing is ever fetched. */
-function resolverFor(root: Schema): (ref: string) => Schema {
-  let named: Map<string, unknown> | undefined;
-  const byName = (name: string): unknown => (named ??= namedParts(root, new Map())).get(name);
-  return (ref) => {
-    const [base = '', fragment = ''] = ref.split('#');
-    let target = base === '' ? root : byName(base);
-    if (fragment !== '' && !fragment.startsWith('/')) target &&= byName(`#${fragment}`);
-    for (const step of unescape(fragment).split('/').slice(1)) {
-      const key = step.replaceAll('~1', '/').replaceAll('~0', '~');
-      target = target && Object.hasOwn(target, key) ? (target as Schema)[key] : undefined;
-    }
-    if (typeof target === 'boolean') return target ? {} : { not: {} };
-    if (isRecord(target)) return target;
-    throw new Error(`its schema refers to ${quoted(ref)}, which is not a part of it`);
-  };
-}
-
-function namedParts(value: unknown, found: Map<string, unknown>): Map<string, unknown> {
-  if (typeof value !== 'object' || value === null) return found;
-  const { $id, $anchor } = value as Schema;
-  if (typeof $id === 'string') found.set($id.replace(/#$/, ''), value);
-  if (typeof $anchor === 'string') found.set(`#${$anchor}`, value);
-  for (const part of Object.values(value)) namedParts(part, found);
-  return found;
 }

@@ -1,6 +1,7 @@
+import { requiredOf, type Schema, typesOf } from '../../schema/reading.js';
 import { isRecord } from '../../support/json.js';
 
-export type Schema = Record<string, unknown>;
+export { requiredOf, type Schema, typesOf };
 
 const ONE = [
   'items',
@@ -36,12 +37,10 @@ export function mapSubschemas(schema: Schema, replace: (part: Schema) => Schema)
   return Object.fromEntries(entries);
 }
 
-// These three read a schema that `mapSubschemas` has made.
+// These two read a schema that `mapSubschemas` has made.
 export const propertiesOf = (schema: Schema): Record<string, Schema> =>
   (schema.properties ?? {}) as Record<string, Schema>;
 export const branchesOf = (list: unknown): Schema[] => (list ?? []) as Schema[];
-export const requiredOf = ({ required }: Schema): string[] =>
-  Array.isArray(required) ? required.filter((name) => typeof name === 'string') : [];
 
 /** For each property name, the schemas that the given ones have for it. */
 export function propertyVariants(schemas: readonly Schema[]): [name: string, Schema[]][] {

@@ -1,51 +1,62 @@
 import { once } from 'node:events';
 import { fstatSync } from 'node:fs';
-import { buffer } from 'node:stream/consumers';
 import type { Progress } from '@modelcontextprotocol/sdk/types.js';
 import type { RegisteredTool } from '../../index.js';
 import { isRecord } from '../../support/json.js';
 import { quoted } from '../../support/text.js';
 import { settledWithin } from '../../support/waiting.js';
-import { printText, textOfBlock } from '../content.js';
-import { findTool } from '../find-tool.js';
-import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
-import { decode, parseJson } from '../json-input.js';
+import { printResult, printText, textOfBlock } from '../content.js';
+import { type Invocation, type SaveOptions, UsageError } from '../invocation.js';
+import { isFromStdin, parseJson, STDIN, textOnStdin, withFilesRead } from '../json-input.js';
 import { parsePairs } from '../pairs.js';
+import { makeSaveFolder, saveBinary } from '../saved-files.js';
 import { SchemaView } from '../schema-view.js';
-import { Session } from '../session.js';
+import { openServers } from '../open-session.js';
+import type { Terminal } from '../terminal.js';
 import { argumentsFrom } from '../tool-arguments.js';
 
 const SOCKET_WAIT_MS = 250;
+const STDIN_ADVICE = "Add --args - to wait for arguments there, or --args '{}' to say that it has none.";
 
 export async function call(
   invocation: Invocation,
-  options: CommonOptions & { readonly args?: string },
+  options: SaveOptions & { readonly args?: string },
   name: string,
   words: string[],
 ): Promise<void> {
   const { terminal, signal } = invocation;
-  const pairs = parsePairs(words, 'Argument');
-  const { args: json } = options;
+  const typed = parsePairs(words, 'Argument');
+  const { args: json, save } = options;
+  const isStdinTaken = typed.some(isFromStdin);
+  if (isStdinTaken && json === '-') throw new UsageError('Only one argument can come from stdin.');
+  const pairs = await withFilesRead(typed);
   const given = json === undefined ? undefined : json === '-' ? await objectOnStdin() : objectIn(json, '--args');
-  const session = await new Session(invocation, options).register();
-  const tool = await findTool(session, name);
-  const base = given ?? (pairs.length === 0 && (await isStdinMeant(tool)) ? await objectOnStdin() : {});
+  await makeSaveFolder(save);
+  const session = await openServers(invocation, options);
+  const tool = await session.findTool(name);
+  const base = given ?? (isStdinTaken ? {} : await impliedArguments(terminal, tool, pairs.length > 0));
   const args = argumentsFrom(pairs, tool.inputSchema, base, (message) => terminal.warn(message));
 
   let label = `Calling ${tool.name}`;
   const onProgress = ({ progress, total, message = '' }: Progress): void => {
-    const amount = total ? `${Math.floor((100 * progress) / total)}%` : progress;
-    label = `Calling ${tool.name}: ${amount} ${session.redacted({ server: tool.server, message }).message}`;
+    // Beside a message, such as a task's status, a count with no total says nothing.
+    const amount = total ? `${Math.floor((100 * progress) / total)}%` : message ? '' : progress;
+    label = `Calling ${tool.name}: ${amount} ${session.redactedText(tool.server, message)}`;
   };
-  const calling = session.manager.executeTool(tool.originalName, args, { server: tool.server, signal, onProgress });
+  const params = { server: tool.server, name: tool.originalName, args };
+  const calling = session.run('callTool', params, { signal, onProgress, bigIntegers: true });
   const result = await session.starting(calling, () => label);
 
+  const content = [];
+  for (const block of Array.isArray(result.content) ? result.content : [])
+    content.push(await saveBinary(block, save, tool.name));
+
   if (result.isError) invocation.fail();
-  if (options.json) return terminal.json(result);
-  const texts = Array.isArray(result.content) ? result.content.map(textOfBlock) : [];
+  if (options.json) return printResult(terminal, save === undefined ? result : { ...result, content });
+  const texts = content.map(textOfBlock);
   if (result.isError) return terminal.error(texts.join('\n') || `${quoted(tool.name)} failed, and did not say why.`);
   for (const block of texts) printText(terminal, block);
-  if (texts.length === 0 && result.structuredContent !== undefined) terminal.json(result.structuredContent);
+  if (texts.length === 0 && result.structuredContent !== undefined) printResult(terminal, result.structuredContent);
 }
 
 function objectIn(json: string, what: string): Record<string, unknown> {
@@ -55,16 +66,33 @@ function objectIn(json: string, what: string): Record<string, unknown> {
 }
 
 async function objectOnStdin(): Promise<Record<string, unknown>> {
-  const what = 'The input on stdin';
-  const input = decode(await buffer(process.stdin), what);
-  return input.trim() === '' ? {} : objectIn(input, what);
+  const input = await textOnStdin();
+  return input.trim() === '' ? {} : objectIn(input, STDIN);
 }
 
-async function isStdinMeant(tool: RegisteredTool): Promise<boolean> {
+/** With no `--args`, stdin may be meant for the tool or not. Where it is left unread, stderr says so. */
+async function impliedArguments(
+  terminal: Terminal,
+  tool: RegisteredTool,
+  hasPairs: boolean,
+): Promise<Record<string, unknown>> {
   const { names, required, takesOtherNames } = new SchemaView(tool.inputSchema);
-  if (process.stdin.isTTY || (names.length === 0 && !takesOtherNames)) return false;
-  if (required.length > 0 || !fstatSync(process.stdin.fd).isSocket()) return true;
+  if (process.stdin.isTTY || (names.length === 0 && !takesOtherNames)) return {};
+  // After a plain stat of a pipe, Node's loader stops following symlinks, and may load a second copy of a library.
+  const stdin = fstatSync(process.stdin.fd, { bigint: true });
+  if (hasPairs) {
+    // It may belong to a shell loop, so not a byte is taken.
+    if (stdin.isFIFO() || (stdin.isFile() && stdin.size > 0)) terminal.note(`Stdin was not read. ${STDIN_ADVICE}`);
+    return {};
+  }
+  if (required.length > 0 || !stdin.isSocket()) return objectOnStdin();
   // A program that starts us, unlike a shell's `|`, leaves such a stdin open even when it has nothing to send.
-  await settledWithin(once(process.stdin, 'readable'), SOCKET_WAIT_MS);
-  return process.stdin.readableLength > 0;
+  let hasSpoken = false;
+  await settledWithin(
+    once(process.stdin, 'readable').then(() => (hasSpoken = true)),
+    SOCKET_WAIT_MS,
+  );
+  if (hasSpoken) return objectOnStdin();
+  terminal.note(`Stdin was not read, since it is open but silent. ${STDIN_ADVICE}`);
+  return {};
 }

@@ -1,16 +1,18 @@
 import type { RegisteredPrompt } from '../../index.js';
 import { oneLine } from '../../support/text.js';
-import { printText, textOfBlock } from '../content.js';
-import type { CommonOptions, Invocation } from '../invocation.js';
+import { printResult, printText, textOfBlock } from '../content.js';
+import type { CommonOptions, Invocation, SaveOptions } from '../invocation.js';
+import { withFilesRead } from '../json-input.js';
 import { parsePairs } from '../pairs.js';
-import { Session } from '../session.js';
+import { makeSaveFolder, saveBinary } from '../saved-files.js';
+import { openServers } from '../open-session.js';
 import { printTable } from '../table.js';
 
 export async function listPrompts(invocation: Invocation, options: CommonOptions): Promise<void> {
   const { terminal } = invocation;
-  const session = await new Session(invocation, options).register();
-  const all = await session.listing(session.manager.getAllPrompts());
-  const prompts = Object.values(all).map((prompt) => session.redacted(prompt));
+  const session = await openServers(invocation, options);
+  const all = await session.listing(session.run('listPrompts', {}));
+  const prompts = all.map((prompt) => session.redacted(prompt));
   if (options.json) return terminal.json(prompts);
   if (prompts.length === 0) terminal.note('No server offers a prompt.');
   await printTable<RegisteredPrompt>(terminal, prompts, [
@@ -26,16 +28,20 @@ export async function listPrompts(invocation: Invocation, options: CommonOptions
 
 export async function getPrompt(
   invocation: Invocation,
-  options: CommonOptions,
+  options: SaveOptions,
   name: string,
   words: string[],
 ): Promise<void> {
   const { terminal, signal } = invocation;
-  const args = Object.fromEntries(parsePairs(words, 'Argument'));
-  const session = await new Session(invocation, options).register();
-  const result = await session.starting(session.manager.getPrompt(name, args, { signal }));
-  if (options.json) return terminal.json(result);
-  for (const { role, content } of result.messages) {
+  const args = Object.fromEntries(await withFilesRead(parsePairs(words, 'Argument')));
+  await makeSaveFolder(options.save);
+  const session = await openServers(invocation, options);
+  const result = await session.starting(session.run('getPrompt', { name, args }, { signal, bigIntegers: true }));
+  const messages = [];
+  for (const message of result.messages)
+    messages.push({ ...message, content: await saveBinary(message.content, options.save, name) });
+  if (options.json) return printResult(terminal, { ...result, messages });
+  for (const { role, content } of messages) {
     // A lone message is printed bare, ready to be piped on.
     if (result.messages.length > 1) terminal.print(terminal.paint('bold', `${oneLine(String(role))}:`));
     printText(terminal, textOfBlock(content));

@@ -1,15 +1,28 @@
 import { messageOf } from '../../contracts/errors.js';
 import type { MCPProcess } from '../../index.js';
-import { splitCommand } from '../../support/command-line.js';
+import { proxySecrets } from '../../support/child-environment.js';
+import { exactly, stringifyExactly } from '../../support/exact-json.js';
 import { isRecord, mapStrings } from '../../support/json.js';
 import { SecretSet } from '../../support/secrets.js';
+import { printResult } from '../content.js';
 import { type CommonOptions, type Invocation, QUOTE_THE_COMMAND, UsageError } from '../invocation.js';
 import { decode, parseJson } from '../json-input.js';
 import { parseEnvOptions } from '../pairs.js';
 import { MCP_METHOD, RawPeer, type Request } from '../raw-peer.js';
+import { parseServerCommand } from '../server-command.js';
 
-const ASSIGNMENT = /^[A-Za-z_]\w*=/;
-const SOURCE_OPTIONS = ['config', 'from', 'script', 'url', 'profile', 'server', 'header', 'input'] as const;
+const SOURCE_OPTIONS = [
+  'config',
+  'user',
+  'from',
+  'command',
+  'script',
+  'url',
+  'profile',
+  'server',
+  'header',
+  'input',
+] as const;
 
 /** Requests go one at a time, so that each sees the effects of those before it, and may reuse their ids. */
 export async function run(
@@ -21,11 +34,12 @@ export async function run(
   // In `run python -c code`, it was meant for the program, which would otherwise start without it.
   const stray = SOURCE_OPTIONS.find((name) => options[name]);
   if (stray) throw new UsageError(`"patchbay run" has no use for the option --${stray}. ${QUOTE_THE_COMMAND}`);
-  const program = programOf(words, options.env);
-  const secrets = new SecretSet(program);
+  const { assignments, ...command } = parseServerCommand(words, 'patchbay run "node server.js"');
+  const program = { ...command, env: parseEnvOptions([...(options.env ?? []), ...assignments]) };
+  const secrets = new SecretSet(program, proxySecrets(program.env));
   const listen = (child: MCPProcess): void => {
     child.on('stderr', (text) => terminal.relay(text));
-    child.on('notification', (message) => terminal.note(secrets.redact(JSON.stringify(message))));
+    child.on('notification', (message) => terminal.note(secrets.redact(stringifyExactly(exactly(message)))));
   };
   const peer = new RawPeer({ ...program, requestTimeoutMs: options.timeout }, { handshake: options.handshake, listen });
   invocation.defer(() => peer.close());
@@ -46,7 +60,7 @@ export async function run(
       if (!response) continue;
       if (response.error) invocation.fail();
       const shown = response.error ? mapStrings(response, (text) => secrets.redact(text)) : response;
-      terminal.json(shown, options.json ? 'one-line' : 'indented');
+      printResult(terminal, shown, options.json ? 'one-line' : 'indented');
       await terminal.flush();
     } catch (error) {
       invocation.fail();
@@ -54,24 +68,6 @@ export async function run(
       if (peer.hasEnded || invocation.signal.aborted) return;
     }
   }
-}
-
-/** One word is a command line, to be split as a shell would split it. Leading `NAME=value` words are variables. */
-function programOf(
-  given: string[],
-  envOptions: string[] = [],
-): { command: string; args: string[]; env: Record<string, string> } {
-  let words = given;
-  try {
-    const [line = ''] = given;
-    if (given.length === 1) words = splitCommand(line);
-  } catch {
-    throw new UsageError('The command has a quote that is not closed, or ends in a backslash.');
-  }
-  const start = words.findIndex((word) => !ASSIGNMENT.test(word));
-  const [command, ...args] = start < 0 ? [] : words.slice(start);
-  if (!command) throw new UsageError('Name the program to run, as in: patchbay run "node server.js"');
-  return { command, args, env: parseEnvOptions([...envOptions, ...words.slice(0, start)]) };
 }
 
 /** Not `readline`, which also ends a line at U+2028, a character that JSON text may hold. */
@@ -93,5 +89,5 @@ function requestIn(line: string): Request {
   if (!isRecord(value) || typeof value.method !== 'string') throw new Error('A request needs a "method".');
   const { id, method } = value;
   if (id === undefined || typeof id === 'string' || typeof id === 'number') return { ...value, id, method };
-  throw new Error('The "id" must be a number or text. Leave it out for a notification.');
+  throw new Error('The "id" must be text or a number below 2^53. Leave it out for a notification.');
 }

@@ -1,6 +1,8 @@
 import { realpath } from 'node:fs/promises';
-import { gatewayHandlers, serveGateway } from '../../gateway/index.js';
-import type { ServerConfig, ServerStatus } from '../../index.js';
+import { gatewayHandlers, type GatewayOptions, serveGateway } from '../../gateway/index.js';
+import { serveStdio } from '../../gateway/serve.js';
+import { SoleClient } from '../../gateway/sole-client.js';
+import { type ClientManager, type ServerStatus, StdioTransportPlugin, type TransportPlugin } from '../../index.js';
 import { hashOf } from '../../support/json.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../invocation.js';
 import { keepConnected } from '../reconnect.js';
@@ -11,6 +13,8 @@ interface ServeOptions extends CommonOptions {
   readonly host?: string;
   readonly token?: string;
   readonly search?: boolean;
+  readonly code?: boolean;
+  readonly lazy?: boolean;
 }
 
 /** Tells a server which config files the gateways above it are serving. */
@@ -18,15 +22,24 @@ const ANCESTORS = 'PATCHBAY_SERVING';
 
 export async function serve(invocation: Invocation, options: ServeOptions): Promise<void> {
   const { terminal } = invocation;
-  const { http: port, host, token, search } = options;
+  const { http: port, host, token, search, code, lazy } = options;
   if (host !== undefined && port === undefined) throw new UsageError('--host needs --http <port>.');
-  const session = new Session(invocation, options, gatewayHandlers);
-  const lineage = await lineageOf(session.sources.paths, options.server);
-  await session.follow((config) => withVariable(config, ANCESTORS, lineage));
+  if (search && code) throw new UsageError('Give --search or --code, but not both.');
+  const soleClient = port === undefined && !process.stdin.isTTY ? await SoleClient.on(process.stdin) : undefined;
+  const variables: Record<string, string> = {};
+  const handlers = soleClient?.managerOptions ?? gatewayHandlers;
+  const session = new Session(invocation, options, { ...handlers, transports: [stdioWith(variables)] });
+  const { manager, logger } = session;
+  variables[ANCESTORS] = await lineageOf(session.sources.paths, options.server);
+  const tools = code ? await codeModeOn(manager).catch(asUsageError) : undefined;
+  await session.follow((config) => config, { lazy, fromCache: true });
   invocation.defer(keepConnected(session, (status) => needsAnotherTry(session, status)));
 
-  const http = port === undefined ? undefined : { port, host, token: token || undefined };
-  const gateway = await serveGateway(session.manager, { search, http, logger: session.logger }).catch(asUsageError);
+  const common = { search, tools, logger };
+  const gateway =
+    port === undefined
+      ? serveStdio(manager, common, soleClient)
+      : await serveGateway(manager, { ...common, http: { port, host, token: token || undefined } }).catch(asUsageError);
   invocation.defer(() => gateway.close());
   const { url } = gateway;
   if (url || process.stdin.isTTY) terminal.note(`Serving MCP on ${url ?? 'stdio. For HTTP, add --http <port>.'}`);
@@ -53,7 +66,19 @@ function needsAnotherTry({ manager, sources }: Session, { name, state, error }: 
 
 const isLocal = (config: object): boolean => 'command' in config || 'script' in config;
 
-function withVariable(config: ServerConfig, name: string, value: string): ServerConfig {
-  const { env } = config as { env?: object };
-  return isLocal(config) ? ({ ...config, env: { ...env, [name]: value } } as ServerConfig) : config;
+/** Adds variables to each program's environment. In its config they would give it a cache of its own. */
+function stdioWith(variables: Record<string, string>): TransportPlugin<'stdio'> {
+  const stdio = new StdioTransportPlugin();
+  return {
+    type: 'stdio',
+    checkConfig: (config) => stdio.checkConfig(config),
+    identify: (config) => stdio.identify(config),
+    create: (config, context) => stdio.create({ ...config, env: { ...config.env, ...variables } }, context),
+  };
+}
+
+async function codeModeOn(manager: ClientManager): Promise<GatewayOptions['tools']> {
+  const codeMode = new (await import('../../code-mode/index.js')).CodeMode(manager);
+  await codeMode.initialize();
+  return () => codeMode;
 }

@@ -1,33 +1,17 @@
-import { FIRST_STATELESS_VERSION } from '../../contracts/protocol.js';
-import type { LoginRequest, PatchbayError, ServerStatus } from '../../index.js';
+import type { ClientManagerOptions, LoginRequest } from '../../index.js';
 import { quoted } from '../../support/text.js';
 import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
-import { Session } from '../session.js';
+import { openSession, withServers } from '../open-session.js';
+import type { ServerRow } from '../operations.js';
+import type { Session } from '../session.js';
 import { printTable } from '../table.js';
-import type { Style } from '../terminal.js';
-
-interface ServerRow {
-  readonly name: string;
-  readonly state: string;
-  readonly era?: 'handshake' | 'stateless';
-  readonly protocolVersion?: string;
-  readonly tools?: number;
-  readonly code?: PatchbayError['code'];
-  readonly error?: string;
-}
-
-const STATE_STYLES: Record<string, Style> = { ready: 'green', failed: 'red', disabled: 'dim' };
+import { STATE_STYLES } from '../terminal.js';
 
 export async function listServers(invocation: Invocation, options: CommonOptions): Promise<void> {
-  const session = await new Session(invocation, options).load(true);
+  const session = await openSession(invocation, options, 'refreshed');
   const { servers, problems } = session.sources;
-  const statuses = new Map(session.statuses.map((status) => [status.name, status]));
-  const rows = await Promise.all(
-    Object.keys(servers).map(async (name): Promise<ServerRow> => {
-      const status = statuses.get(name);
-      return status ? rowOf(session, status) : { name, state: 'disabled' };
-    }),
-  );
+  const enabled = new Map((await session.run('describeServers', {})).map((row) => [row.name, row]));
+  const rows = Object.keys(servers).map((name): ServerRow => enabled.get(name) ?? { name, state: 'disabled' });
   for (const { server: name, message: error } of problems) {
     if (name === undefined || rows.some((row) => row.name === name)) continue;
     rows.push({ name, state: 'failed', code: 'INVALID_CONFIG', error });
@@ -49,26 +33,16 @@ export async function listServers(invocation: Invocation, options: CommonOptions
   );
 }
 
-async function rowOf({ manager }: Session, { name, state, error }: ServerStatus): Promise<ServerRow> {
-  const client = manager.getClient(name);
-  const { protocolVersion } = client;
-  if (state === 'failed' || !protocolVersion) return { name, state, code: error?.code, error: error?.message };
-  const era = protocolVersion < FIRST_STATELESS_VERSION ? 'handshake' : 'stateless';
-  return client.listTools().then(
-    (tools) => ({ name, state, era, protocolVersion, tools: tools.length }),
-    ({ code, message }: PatchbayError) => ({ name, state, era, protocolVersion, code, error: message }),
-  );
-}
-
 export async function login(
   invocation: Invocation,
   options: CommonOptions & { readonly browser: boolean },
   given: string | undefined,
 ): Promise<void> {
   const { terminal } = invocation;
-  const openUrl = ({ url }: LoginRequest): void => terminal.note(`Open this address to log in:\n${String(url)}`);
+  const openUrl = ({ url, userCode }: LoginRequest): void =>
+    terminal.note(`Open this address to log in${userCode ? `, with the code ${userCode}` : ''}:\n${String(url)}`);
   const oauth = { interactive: false, ...(!options.browser && { openUrl }) };
-  const session = await new Session(invocation, only(given, options), { oauth }).register(false);
+  const session = await ownSession(invocation, given, options, { oauth });
   const server = soleServer(session);
   await session.manager.login(server);
   const tools = (await session.manager.getClient(server).listTools()).length;
@@ -77,15 +51,24 @@ export async function login(
 }
 
 export async function logout(invocation: Invocation, options: CommonOptions, given: string | undefined): Promise<void> {
-  const session = await new Session(invocation, only(given, options)).register(false);
+  const session = await ownSession(invocation, given, options);
   const server = soleServer(session);
   await session.manager.logout(server);
   if (options.json) invocation.terminal.json({ success: true, server });
   else invocation.terminal.note(`Logged out of ${quoted(server)}.`);
 }
 
-const only = (server: string | undefined, options: CommonOptions): CommonOptions =>
-  server === undefined ? options : { ...options, server: [server] };
+/** A login needs this process's terminal and browser. `patchbay up` learns of it through the state folder. */
+async function ownSession(
+  invocation: Invocation,
+  server: string | undefined,
+  options: CommonOptions,
+  more?: ClientManagerOptions,
+): Promise<Session> {
+  const { Session } = await import('../session.js');
+  const chosen = server === undefined ? options : { ...options, server: [server] };
+  return withServers(await new Session(invocation, chosen, more).load());
+}
 
 function soleServer({ statuses }: Session): string {
   const [first, second] = statuses;

@@ -1,9 +1,9 @@
 import type { RegisteredTool } from '../../index.js';
+import { printType, typeText } from '../../schema/print.js';
 import { oneLine, printable, quoted } from '../../support/text.js';
-import { findTool } from '../find-tool.js';
 import type { CommonOptions, Invocation } from '../invocation.js';
 import { SchemaView } from '../schema-view.js';
-import { Session } from '../session.js';
+import { openServers } from '../open-session.js';
 import { type Column, printTable } from '../table.js';
 import type { Terminal } from '../terminal.js';
 
@@ -27,17 +27,15 @@ export async function listTools(
   name: string | undefined,
 ): Promise<void> {
   const { terminal } = invocation;
-  const session = await new Session(invocation, options).register();
+  const session = await openServers(invocation, options);
   const isServer = session.statuses.some((status) => status.name === name);
-  const all = name === undefined || isServer ? await session.listing(session.manager.getAllTools()) : {};
+  const all = name === undefined || isServer ? await session.listing(session.run('listTools', {})) : [];
   // A tool wins a name that a server has too.
-  if (name !== undefined && (!isServer || Object.hasOwn(all, name))) {
-    const tool = session.redacted(await findTool(session, name));
+  if (name !== undefined && (!isServer || all.some((tool) => tool.name === name))) {
+    const tool = session.redacted(await session.findTool(name));
     return options.json ? terminal.json(tool) : describeTool(terminal, tool);
   }
-  const tools = Object.values(all)
-    .filter(({ server }) => !isServer || server === name)
-    .map((tool) => session.redacted(tool));
+  const tools = all.filter(({ server }) => !isServer || server === name).map((tool) => session.redacted(tool));
   if (options.json) return terminal.json(tools);
   if (tools.length === 0) terminal.note('There are no tools.');
   await printTable(terminal, tools, TOOL_COLUMNS);
@@ -50,8 +48,8 @@ export async function searchTools(
 ): Promise<void> {
   const { terminal } = invocation;
   const query = words.join(' ');
-  const session = await new Session(invocation, options).register();
-  const found = await session.listing(session.manager.searchTools(query, { limit: options.limit }));
+  const session = await openServers(invocation, options);
+  const found = await session.listing(session.run('searchTools', { query, limit: options.limit }));
   const results = found.map(({ tool, score }) => ({ tool: session.redacted(tool), score }));
   if (options.json) return terminal.json(results);
   if (results.length === 0) terminal.note(`No tool matches ${quoted(query)}.`);
@@ -76,14 +74,19 @@ async function describeTool(terminal: Terminal, tool: RegisteredTool): Promise<v
         .replace(/^(?=.)/gm, '  '),
     );
 
-  const parameters = parametersOf(new SchemaView(tool.inputSchema));
+  const root = new SchemaView(tool.inputSchema);
+  const parameters = parametersOf(root);
+  // A table would show the fields of all the alternatives as one object.
+  if ([root, ...parameters.flatMap(({ schema }) => [schema, schema.items])].some((schema) => schema.hasAlternatives)) {
+    return terminal.print(`\n${typeText(tool.inputSchema, { integer: 'integer' })}`);
+  }
   if (parameters.length > 0) terminal.print('');
   await printTable<Parameter>(
     terminal,
     parameters,
     [
       { title: 'parameter', cell: ({ path }) => path, style: 'cyan' },
-      { title: 'type', cell: ({ schema }) => typeOf(schema) },
+      { title: 'type', cell: ({ schema }) => typeOf(schema, tool.inputSchema) },
       { title: 'default', cell: defaultOf },
       { title: 'description', cell: ({ schema }) => textOf(schema.keyword('description')) },
     ],
@@ -110,15 +113,13 @@ function parametersOf(root: SchemaView): Parameter[] {
 
 const textOf = (value: unknown): string | undefined => (typeof value === 'string' ? value : JSON.stringify(value));
 
-function typeOf(schema: SchemaView, isItem = false): string {
-  const { choices, types } = schema;
-  if (choices.length > 0 && !schema.takesAnyText) return choices.map(textOf).join('|');
-  const names = [...types].map((type) =>
-    type === 'array' && !isItem ? `[${typeOf(schema.items, true)}]` : textOf(type),
-  );
-  return names.join('|') || 'any';
+/** An object's fields have rows of their own. */
+function typeOf({ schema, types, items }: SchemaView, root: unknown, isItem = false): string {
+  if (types.size === 1 && types.has('array') && !isItem) return `[${typeOf(items, root, true)}]`;
+  const depth = types.has('array') && !types.has('object') ? 1 : 0;
+  return printType(schema, { root, depth, layout: 'line', comments: false, integer: 'integer' }).type;
 }
 
-function defaultOf({ schema, isRequired }: Parameter): string | undefined {
-  return isRequired ? '(required)' : JSON.stringify(schema.keyword('default'));
+function defaultOf({ schema, isRequired }: Parameter): string {
+  return [JSON.stringify(schema.keyword('default')), isRequired && '(required)'].filter(Boolean).join(' ');
 }

@@ -1,9 +1,7 @@
-import { lastValueFrom } from 'rxjs';
 import type { ToolChange } from '../../index.js';
 import { oneLine } from '../../support/text.js';
 import type { CommonOptions, Invocation } from '../invocation.js';
-import { keepConnected } from '../reconnect.js';
-import { Session } from '../session.js';
+import { openSession } from '../open-session.js';
 
 const KINDS = [
   ['added', '+', 'green'],
@@ -12,11 +10,8 @@ const KINDS = [
 ] as const;
 
 export async function watch(invocation: Invocation, options: CommonOptions): Promise<void> {
-  const { terminal } = invocation;
-  const session = new Session(invocation, options);
-  const { manager } = session;
-  const { started } = await session.follow((config) => ({ ...config, lazy: false, idleTimeout: undefined }));
-  await session.starting(started);
+  const { terminal, signal } = invocation;
+  const session = await openSession(invocation, options, 'followed');
 
   const print = (change: ToolChange): void => {
     if (options.json) return terminal.json(session.redacted(change), 'one-line');
@@ -28,10 +23,15 @@ export async function watch(invocation: Invocation, options: CommonOptions): Pro
       }
     }
   };
-  const count = Object.keys(manager.toolsManager.getTools()).length;
-  manager.toolChanges$.subscribe(print);
-  terminal.note(`Watching ${count} ${count === 1 ? 'tool' : 'tools'}. Ctrl-C ends it.`);
-
-  invocation.defer(keepConnected(session));
-  await lastValueFrom(manager.servers$);
+  await session.run(
+    'watchTools',
+    {},
+    {
+      signal,
+      onNotification({ method, params: { change, count } }) {
+        if (method === 'changed') print(change as ToolChange);
+        else terminal.note(`Watching ${Number(count)} ${count === 1 ? 'tool' : 'tools'}. Ctrl-C ends it.`);
+      },
+    },
+  );
 }

@@ -1,0 +1,105 @@
+import {
+  type OAuthClientMetadata,
+  registerClient,
+  resolveClientMetadata,
+  validateClientMetadataUrl,
+} from '@modelcontextprotocol/client';
+import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
+import { PACKAGE_INFO } from '../../src/support/version.js';
+import type { AccountRecords } from './account-records.js';
+import type { Authority, Client, GrantRequest } from './formats.js';
+import { lenientFetch } from './lenient-fetch.js';
+import { includesScopes } from './scopes.js';
+import type { Setup } from './setup.js';
+
+export const DEVICE_CODE = 'urn:ietf:params:oauth:grant-type:device_code';
+
+const AUTH_METHODS = ['none', 'client_secret_basic', 'client_secret_post'];
+
+/** The dynamic client of an earlier login, if the next one may use it. */
+export async function storedClient(records: AccountRecords, request: GrantRequest): Promise<Client | undefined> {
+  if (!isDynamic(records.setup, request.authority)) return undefined;
+  const client = await records.registrations.read(records.registrationId(request.authority));
+  return client && !hasExpired(client) && covers(client, request.scope) ? client : undefined;
+}
+
+/**
+ * The client for a person's login: none if the config has one, or else a metadata document or a dynamic client.
+ * An issuer that has forgotten a client says so only in the browser. So a stored client leaves the store here, and
+ * `keepClient` puts it back once the issuer has answered to it.
+ */
+export async function takeClient(
+  records: AccountRecords,
+  request: GrantRequest,
+  redirectUri?: string,
+): Promise<Client | undefined> {
+  const { setup } = records;
+  if (setup.oauth.clientId) return undefined;
+  const documentUrl = documentUrlFor(setup, request.authority);
+  if (documentUrl) {
+    validateClientMetadataUrl(documentUrl);
+    return { client_id: documentUrl };
+  }
+  const stored = await storedClient(records, request);
+  if (!stored || stored.redirect_uris?.[0] !== redirectUri) return register(setup, request, redirectUri);
+  await records.registrations.write(records.registrationId(request.authority), undefined);
+  return stored;
+}
+
+export async function keepClient(records: AccountRecords, { authority, client }: GrantRequest): Promise<void> {
+  if (isDynamic(records.setup, authority)) await records.registrations.write(records.registrationId(authority), client);
+}
+
+function isDynamic(setup: Setup, authority: Authority): boolean {
+  return !setup.oauth.clientId && !documentUrlFor(setup, authority);
+}
+
+function documentUrlFor({ options }: Setup, { metadata }: Authority): string | undefined {
+  return metadata?.client_id_metadata_document_supported ? options.clientMetadataUrl : undefined;
+}
+
+function hasExpired({ client_secret_expires_at: seconds }: Client): boolean {
+  return (seconds || Infinity) * 1000 < Date.now();
+}
+
+/** A server may hold a client to the scopes that it registered with. */
+function covers(client: Client, scope: string | undefined): boolean {
+  return !client.scope || includesScopes(client.scope, scope);
+}
+
+/** With no redirect URI, the client is for the device flow. */
+async function register(setup: Setup, request: GrantRequest, redirectUrl: string | undefined): Promise<Client> {
+  const { issuer, metadata } = request.authority;
+  const methods = metadata?.token_endpoint_auth_methods_supported ?? ['none'];
+  const flow: OAuthClientMetadata = redirectUrl
+    ? { redirect_uris: [redirectUrl], response_types: ['code'] }
+    : {
+        redirect_uris: [],
+        response_types: [],
+        grant_types: [DEVICE_CODE, 'refresh_token'],
+        application_type: 'native',
+      };
+  const clientMetadata = resolveClientMetadata({
+    redirectUrl,
+    clientMetadata: {
+      ...flow,
+      client_name: setup.options.clientName ?? PACKAGE_INFO.name,
+      token_endpoint_auth_method: AUTH_METHODS.find((method) => methods.includes(method)),
+    },
+  });
+  const options = {
+    metadata,
+    clientMetadata,
+    scope: request.scope,
+    fetchFn: lenientFetch(setup, setup.context.signal),
+  };
+  const client = await registerClient(issuer, options).catch((cause: unknown) => {
+    if (cause instanceof TypeError || cause instanceof PatchbayError) throw cause;
+    const message = metadata
+      ? `No client could be registered with ${issuer}: ${messageOf(cause)}. Register one there, and set "oauth.clientId".`
+      : 'It wants credentials, but publishes no OAuth metadata. If it takes an API key, put that in its "headers".';
+    throw new PatchbayError('AUTH_REQUIRED', message, { cause });
+  });
+  // Some servers do not repeat the URI, and the next login looks for it here.
+  return { ...client, redirect_uris: flow.redirect_uris };
+}

@@ -1,0 +1,87 @@
+import { randomBytes } from 'node:crypto';
+import { OAuthError, startAuthorization, validateAuthorizationResponseIssuer } from '@modelcontextprotocol/client';
+import { PatchbayError } from '../../src/contracts/errors.js';
+import type { AccountRecords } from './account-records.js';
+import { keepClient, storedClient, takeClient } from './clients.js';
+import type { CodeRequest, Grant, GrantRequest } from './formats.js';
+import { assertSecure } from './oauth-fetch.js';
+import { waitForPerson } from './person.js';
+import { openRedirect } from './redirects.js';
+import { isLoopback } from './setup.js';
+import { clientOf, requestTokens, resourceParameter } from './token-endpoint.js';
+
+/** The authorization code flow with PKCE, from start to end in this process. */
+export async function logInByCode(records: AccountRecords, asked: GrantRequest, signal: AbortSignal): Promise<Grant> {
+  const { setup } = records;
+  const redirect = await openRedirect(setup, (await storedClient(records, asked))?.redirect_uris?.[0]);
+  try {
+    const { url, request } = await beginCodeFlow(records, asked, redirect.uri);
+    const callback = await waitForPerson(setup, { url, state: request.state }, signal, redirect.visit);
+    return await completeCodeFlow(records, request, callback);
+  } finally {
+    redirect.close();
+  }
+}
+
+/** Gives the address of the login page, and what `completeCodeFlow` will need. */
+export async function beginCodeFlow(
+  records: AccountRecords,
+  asked: GrantRequest,
+  redirectUri: string,
+): Promise<{ url: string; request: CodeRequest }> {
+  const { setup } = records;
+  const { issuer, metadata } = asked.authority;
+  if (metadata && !metadata.authorization_endpoint) {
+    const problem = `The authorization server ${issuer} has no login page ("authorization_endpoint").`;
+    throw new PatchbayError('AUTH_REQUIRED', `${problem} Set "oauth.grant" to one that it offers.`);
+  }
+  const redirectUrl = new URL(redirectUri);
+  if (redirectUrl.protocol === 'http:' && !isLoopback(redirectUrl)) {
+    setup.context.logger.warn('Its "redirectUri" is plain HTTP, so login codes travel unencrypted. Use HTTPS.');
+  }
+  const request = { ...asked, client: await takeClient(records, asked, redirectUri) };
+  const state = randomBytes(24).toString('base64url');
+  const { authorizationUrl: url, codeVerifier } = await startAuthorization(issuer, {
+    metadata,
+    state,
+    resource: resourceParameter(setup, asked.authority),
+    scope: asked.scope,
+    clientInformation: clientOf(setup, request),
+    redirectUrl: redirectUri,
+  });
+  for (const [name, value] of Object.entries(setup.oauth.authorizationParams ?? {})) {
+    if (value) url.searchParams.set(name, value);
+    else url.searchParams.delete(name);
+  }
+  // The system would open any other scheme with whatever program claims it.
+  assertSecure(url, setup);
+  return { url: url.href, request: { ...request, state, codeVerifier, redirectUri } };
+}
+
+/** Checks the callback, redeems its code and saves the tokens. */
+export async function completeCodeFlow(
+  records: AccountRecords,
+  request: CodeRequest,
+  callback: URLSearchParams,
+): Promise<Grant> {
+  const { setup } = records;
+  const { authority, state, codeVerifier, redirectUri } = request;
+  if (callback.get('state') !== state) throw new Error('The callback belongs to another login: its state differs.');
+  // This comes before the callback's error is read, since another issuer may have written that.
+  validateAuthorizationResponseIssuer({
+    iss: callback.get('iss') ?? undefined,
+    expectedIssuer: authority.metadata?.issuer,
+    issParameterSupported: authority.metadata?.authorization_response_iss_parameter_supported === true,
+  });
+  const code = callback.get('code');
+  if (!code) {
+    const error = new OAuthError(callback.get('error') ?? 'invalid_request', callback.get('error_description') ?? '');
+    if (error.code === 'access_denied') await keepClient(records, request);
+    throw error;
+  }
+  for (const secret of [code, codeVerifier]) setup.context.secrets.add(secret);
+  const fields = { grant_type: 'authorization_code', code, code_verifier: codeVerifier, redirect_uri: redirectUri };
+  const saved = records.saveLogin(requestTokens(setup, request, fields));
+  await records.track(saved.then(() => keepClient(records, request)));
+  return saved;
+}

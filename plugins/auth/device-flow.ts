@@ -1,0 +1,96 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { OAuthError, parseErrorResponse } from '@modelcontextprotocol/client';
+import { PatchbayError } from '../../src/contracts/errors.js';
+import { isRecord, jsonOrNothing } from '../../src/support/json.js';
+import type { AccountRecords } from './account-records.js';
+import { DEVICE_CODE, keepClient, takeClient } from './clients.js';
+import { isOutage } from './failures.js';
+import type { Grant, GrantRequest } from './formats.js';
+import { urlOf } from './metadata.js';
+import { assertSecure } from './oauth-fetch.js';
+import { showLoginPage, waitForPerson } from './person.js';
+import type { Setup } from './setup.js';
+import { postAsClient, requestTokens, resourceParameter } from './token-endpoint.js';
+
+/** RFC 8628's default interval, and what it adds for each `slow_down`. */
+const INTERVAL_STEP_MS = 5000;
+const SHORTEST_INTERVAL_MS = 100;
+const LONGEST_INTERVAL_MS = 60_000;
+
+interface DeviceAuthorization {
+  readonly url: string;
+  readonly userCode: string;
+  readonly deviceCode: string;
+  readonly intervalMs: number;
+  readonly expiresAt: number;
+}
+
+/** The device flow (RFC 8628): a person enters a code on another device, while this one polls for the tokens. */
+export async function logInByDevice(records: AccountRecords, asked: GrantRequest, signal: AbortSignal): Promise<Grant> {
+  const { setup } = records;
+  const endpoint = asked.authority.metadata?.device_authorization_endpoint;
+  if (!endpoint) {
+    const problem = `The authorization server ${asked.authority.issuer} does not offer the device flow.`;
+    throw new PatchbayError('AUTH_REQUIRED', `${problem} Remove "oauth.grant" to log in with a browser.`);
+  }
+  const request = { ...asked, client: await takeClient(records, asked) };
+  const device = await authorizeDevice(setup, request, endpoint);
+  await keepClient(records, request);
+  const show = setup.options.openUrl ?? setup.options.authorize ?? showLoginPage;
+  const page = { url: device.url, userCode: device.userCode, state: randomUUID() };
+  return waitForPerson(setup, page, signal, async (login) => {
+    const shown = Promise.resolve(show(login));
+    const polled = poll(records, request, device, login.signal);
+    // No callback comes in this flow, so a hook that waits for one must not hold up the login.
+    return Promise.race([polled, shown.then(() => polled)]);
+  });
+}
+
+async function authorizeDevice(setup: Setup, request: GrantRequest, endpoint: string): Promise<DeviceAuthorization> {
+  const { oauth, context } = setup;
+  const resource = resourceParameter(setup, request.authority);
+  const fields = { ...oauth.authorizationParams, scope: request.scope, resource };
+  const text = await (await postAsClient(setup, request, { endpoint, fields, signal: context.signal })).text();
+  const parsed = jsonOrNothing(text);
+  const answer = isRecord(parsed) ? parsed : {};
+  if (answer.error) throw await parseErrorResponse(text);
+  const { device_code: deviceCode, user_code: userCode } = answer;
+  // Google names it `verification_url`.
+  const page = urlOf(answer.verification_uri_complete ?? answer.verification_uri ?? answer.verification_url);
+  if (typeof deviceCode !== 'string' || typeof userCode !== 'string' || !page) {
+    throw new Error("The authorization server's answer has no valid device_code, user_code or verification_uri.");
+  }
+  context.secrets.add(deviceCode);
+  const url = new URL(page);
+  assertSecure(url, setup);
+  const intervalMs = Number(answer.interval) * 1000;
+  return {
+    url: url.href,
+    userCode,
+    deviceCode,
+    intervalMs: intervalMs >= 0 ? Math.max(intervalMs, SHORTEST_INTERVAL_MS) : INTERVAL_STEP_MS,
+    expiresAt: performance.now() + (Number(answer.expires_in) || Infinity) * 1000,
+  };
+}
+
+async function poll(
+  records: AccountRecords,
+  request: GrantRequest,
+  device: DeviceAuthorization,
+  signal: AbortSignal,
+): Promise<Grant> {
+  const fields = { grant_type: DEVICE_CODE, device_code: device.deviceCode };
+  for (let { intervalMs } = device; performance.now() < device.expiresAt; ) {
+    await sleep(Math.min(intervalMs, LONGEST_INTERVAL_MS), undefined, { signal });
+    try {
+      return await records.saveLogin(requestTokens(records.setup, request, fields));
+    } catch (error) {
+      const code = error instanceof OAuthError ? error.code : undefined;
+      if (code === 'slow_down') intervalMs += INTERVAL_STEP_MS;
+      else if (isOutage(error)) intervalMs *= 2;
+      else if (code !== 'authorization_pending') throw error;
+    }
+  }
+  throw new Error('The code expired before anybody entered it.');
+}

@@ -1,0 +1,156 @@
+import type { LoginLink } from '../../src/contracts/auth.js';
+import { PatchbayError } from '../../src/contracts/errors.js';
+import type { AccountRecords } from './account-records.js';
+import { type Challenge, requestChallenge } from './challenge.js';
+import { beginCodeFlow, completeCodeFlow, logInByCode } from './code-flow.js';
+import { logInByDevice } from './device-flow.js';
+import { discover, type Discovery } from './discovery.js';
+import { newDpopKey } from './dpop.js';
+import { isOutage } from './failures.js';
+import { type Authority, type Grant, type GrantRequest, type ServerRecord, usable } from './formats.js';
+import { callbackParameters, PendingLogins } from './pending-logins.js';
+import { unionOf } from './scopes.js';
+import { loginRequired, sameIssuer, type Setup } from './setup.js';
+import { requestClientTokens } from './token-endpoint.js';
+
+/** A server's refusal that no refresh can mend. */
+export interface Refusal {
+  readonly challenge: Challenge;
+  readonly hadToken: boolean;
+  /** Whether a person may be asked to log in. */
+  readonly mayAsk: boolean;
+  readonly isEnough: (grant: Grant | undefined) => boolean;
+}
+
+/** Gets one server a new grant: finds its issuer, chooses the scopes, and runs the flow that the config names. */
+export class LoginFlows {
+  readonly #setup: Setup;
+  readonly #records: AccountRecords;
+
+  constructor(records: AccountRecords) {
+    this.#setup = records.setup;
+    this.#records = records;
+  }
+
+  async answer({ challenge, hadToken, mayAsk, isEnough }: Refusal): Promise<Grant | undefined> {
+    const cannotLogIn = this.#setup.needsPerson && !mayAsk;
+    const found = await this.#discover(challenge).catch((error: unknown) => {
+      if (hadToken || !cannotLogIn || !isOutage(error)) throw error;
+      throw loginRequired(this.#setup, `It needs a login, which is not on offer just now. ${error.message}`, error);
+    });
+    const stored = await this.#records.grants.read(this.#records.grantId(found.authority));
+    if (isEnough(stored)) return this.#adopt(found.authority, stored);
+    if (cannotLogIn) throw await this.#deferLogin(found.authority, challenge, stored);
+    return this.#obtainOrFollow(await this.#requestFor(found, challenge), isEnough);
+  }
+
+  async login(): Promise<Grant> {
+    return this.#obtain(await this.#explicitRequest(), this.#setup.context.signal);
+  }
+
+  async begin(): Promise<LoginLink> {
+    const { context, redirectUri, loginTimeout, needsPerson } = this.#setup;
+    if (!needsPerson) throw new PatchbayError('INVALID_CONFIG', "It uses the client's own credentials, not a login.");
+    if (!redirectUri) {
+      throw new PatchbayError('INVALID_CONFIG', 'beginLogin() needs "oauth.redirectUri": the route of the callback.');
+    }
+    const { url, request } = await beginCodeFlow(this.#records, await this.#explicitRequest(), redirectUri);
+    const login = { server: context.name, serverId: this.#records.serverId, request };
+    await new PendingLogins(context).add(login, loginTimeout);
+    return { url };
+  }
+
+  async complete(callbackUrl: string | URL): Promise<Grant> {
+    const callback = callbackParameters(callbackUrl);
+    const { serverId, request } = await new PendingLogins(this.#setup.context).take(callback);
+    if (serverId !== this.#records.serverId) throw new Error('Its URL or client has changed since the login began.');
+    this.#assertTrusted(request.authority, await this.#records.readServer());
+    return completeCodeFlow(this.#records, request, callback);
+  }
+
+  async #discover(challenge: Challenge): Promise<Discovery> {
+    const server = await this.#records.readServer();
+    return discover(this.#setup, challenge, server?.issuer);
+  }
+
+  /** The request of a login that no refusal has caused. */
+  async #explicitRequest(): Promise<GrantRequest> {
+    const challenge = await requestChallenge(this.#setup);
+    const found = await this.#discover(challenge ?? {});
+    if (!challenge && !found.authority.metadata) {
+      throw new PatchbayError('INVALID_CONFIG', 'It does not ask for a login, and publishes no OAuth metadata.');
+    }
+    return this.#requestFor(found, challenge ?? {});
+  }
+
+  async #requestFor(found: Discovery, challenge: Challenge): Promise<GrantRequest> {
+    const { oauth, needsPerson } = this.#setup;
+    const { authority } = found;
+    const scope = (await this.#wantedScope(authority, challenge)) ?? found.scope;
+    const canStayLoggedIn = needsPerson && authority.metadata?.scopes_supported?.includes('offline_access');
+    return {
+      authority,
+      scope: canStayLoggedIn ? unionOf(scope, 'offline_access') : scope,
+      dpopKey: (oauth.dpop ?? found.requiresDpop) ? await newDpopKey() : undefined,
+    };
+  }
+
+  /** The scopes of the last login and all that have been asked for since. It throws if the issuer is not trusted. */
+  async #wantedScope(authority: Authority, challenge: Challenge): Promise<string | undefined> {
+    const records = this.#records;
+    const server = await records.readServer();
+    this.#assertTrusted(authority, server);
+    const old = await records.grants.read(records.grantId(authority));
+    return unionOf(old?.scope, server?.wantedScope, this.#setup.oauth.scope, challenge.scope);
+  }
+
+  /** Records what the next login must ask for, and gives the error that says that one is needed. */
+  async #deferLogin(authority: Authority, challenge: Challenge, old: Grant | undefined): Promise<PatchbayError> {
+    const records = this.#records;
+    const wanted = await this.#wantedScope(authority, challenge);
+    if (authority.metadata && (old ?? (await records.readServer()))) await records.writeServer(authority, wanted);
+    const need = challenge.error === 'insufficient_scope' ? `a login with the scope "${challenge.scope}"` : 'a login';
+    const orKey = authority.metadata ? '' : ', or an API key in its "headers"';
+    const unread = records.failure ? ` The store may hold one, but cannot be read (${records.failure}).` : '';
+    return loginRequired(this.#setup, `It needs ${need}${orKey}.${unread}`);
+  }
+
+  #obtain(request: GrantRequest, signal: AbortSignal): Promise<Grant> {
+    const { needsPerson, oauth } = this.#setup;
+    if (!needsPerson) return this.#records.saveLogin(requestClientTokens(this.#setup, request));
+    return (oauth.grant === 'device_code' ? logInByDevice : logInByCode)(this.#records, request, signal);
+  }
+
+  /** Stops waiting for the person if they log in some other way, as through another process. */
+  async #obtainOrFollow(request: GrantRequest, isEnough: Refusal['isEnough']): Promise<Grant | undefined> {
+    const { grants } = this.#records;
+    const id = this.#records.grantId(request.authority);
+    const loggedIn = new AbortController();
+    const stopWatching = grants.watch(id, () => {
+      void grants.read(id).then((grant) => isEnough(grant) && loggedIn.abort());
+    });
+    try {
+      return await this.#obtain(request, AbortSignal.any([this.#setup.context.signal, loggedIn.signal]));
+    } catch (error) {
+      if (!loggedIn.signal.aborted) throw error;
+      return await this.#adopt(request.authority, usable(await grants.read(id)));
+    } finally {
+      stopWatching();
+    }
+  }
+
+  /** Takes a grant that was obtained for another URL of the same resource, or by another process. */
+  async #adopt(authority: Authority, grant: Grant | undefined): Promise<Grant | undefined> {
+    await this.#records.writeServer(authority);
+    return grant;
+  }
+
+  /** The server names its authorization server, and must not be able to send a client's secret to another. */
+  #assertTrusted({ issuer }: Authority, server: ServerRecord | undefined): void {
+    const { oauth } = this.#setup;
+    const trusted = oauth.issuer ?? (oauth.clientId || oauth.assertion ? server?.issuer : undefined);
+    if (trusted === undefined || sameIssuer(trusted, issuer)) return;
+    const problem = `It names the authorization server ${issuer}, but its credentials are for ${trusted}.`;
+    throw new PatchbayError('AUTH_REQUIRED', `${problem} If the change is right, set "oauth.issuer" to the new one.`);
+  }
+}

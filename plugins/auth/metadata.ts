@@ -1,0 +1,101 @@
+import { buildDiscoveryUrls, LATEST_PROTOCOL_VERSION, OAuthError } from '@modelcontextprotocol/client';
+import { isRecord, jsonOrNothing } from '../../src/support/json.js';
+import { isOutageStatus } from './failures.js';
+import type { IssuerMetadata } from './formats.js';
+import { oauthFetch } from './oauth-fetch.js';
+import type { Setup } from './setup.js';
+
+const MOST_REDIRECTS = 5;
+const HEADERS = { accept: 'application/json', 'mcp-protocol-version': LATEST_PROTOCOL_VERSION };
+
+type Members = Record<string, unknown>;
+
+/** The members of protected resource metadata (RFC 9728) that are used. */
+export interface ResourceMetadata {
+  readonly resources: string[];
+  readonly issuers: string[];
+  readonly scopes: string[];
+  readonly requiresDpop: boolean;
+}
+
+/** Fetches metadata documents. Of each, only the members that are used have to be there and well-formed. */
+export class MetadataReader {
+  /** Set once an address has answered with an outage, so that a missing document may in fact exist. */
+  outage: OAuthError | undefined;
+  readonly #setup: Setup;
+
+  constructor(setup: Setup) {
+    this.#setup = setup;
+  }
+
+  /** `named` is the address in the server's challenge. The well-known ones are tried after it. */
+  async ofResource(named: URL | undefined): Promise<ResourceMetadata | undefined> {
+    const { origin, pathname, search } = this.#setup.address.url;
+    const root = `${origin}/.well-known/oauth-protected-resource`;
+    const urls = [...(named ? [named.href] : []), root + pathname.replace(/\/$/, '') + search, root];
+    const found = await this.#first(urls, (members) => Boolean(members.resource ?? members.authorization_servers));
+    if (!found) return undefined;
+    return {
+      resources: textsOf(found.resource) ?? [],
+      issuers: textsOf(found.authorization_servers)?.filter((issuer) => URL.canParse(issuer)) ?? [],
+      scopes: textsOf(found.scopes_supported) ?? [],
+      requiresDpop: found.dpop_bound_access_tokens_required === true,
+    };
+  }
+
+  /** OAuth's metadata (RFC 8414) or OpenID Connect's, at any of the addresses of either. */
+  async ofIssuer(address: string): Promise<IssuerMetadata | undefined> {
+    const urls = buildDiscoveryUrls(address).map(({ url }) => url.href);
+    const found = await this.#first(urls, (members) => Boolean(members.issuer ?? members.token_endpoint));
+    if (!found) return undefined;
+    const missing = ['issuer', 'token_endpoint'].find((name) => !urlOf(found[name]));
+    if (missing) throw new Error(`The metadata of ${address} has no valid "${missing}".`);
+    return {
+      issuer: found.issuer,
+      token_endpoint: found.token_endpoint,
+      authorization_endpoint: urlOf(found.authorization_endpoint),
+      device_authorization_endpoint: urlOf(found.device_authorization_endpoint),
+      registration_endpoint: urlOf(found.registration_endpoint),
+      revocation_endpoint: urlOf(found.revocation_endpoint),
+      scopes_supported: textsOf(found.scopes_supported),
+      response_types_supported: textsOf(found.response_types_supported) ?? ['code'],
+      code_challenge_methods_supported: textsOf(found.code_challenge_methods_supported),
+      token_endpoint_auth_methods_supported: textsOf(found.token_endpoint_auth_methods_supported),
+      client_id_metadata_document_supported: found.client_id_metadata_document_supported === true,
+      authorization_response_iss_parameter_supported: found.authorization_response_iss_parameter_supported === true,
+    } as IssuerMetadata;
+  }
+
+  /** A request that gets no answer, or that the guard refuses, rejects: it says nothing of what is published. */
+  async #first(urls: string[], isWanted: (members: Members) => boolean): Promise<Members | undefined> {
+    for (const url of new Set(urls)) {
+      const response = await this.#get(new URL(url));
+      // Many web servers answer any path with a page.
+      const members = response.ok ? jsonOrNothing(await response.text()) : undefined;
+      if (isRecord(members) && isWanted(members)) return members;
+      if (isOutageStatus(response.status)) {
+        const { origin, pathname } = new URL(url);
+        this.outage ??= new OAuthError('temporarily_unavailable', `HTTP ${response.status} from ${origin}${pathname}`);
+      }
+    }
+    return undefined;
+  }
+
+  async #get(url: URL, redirects = 0): Promise<Response> {
+    const response = await oauthFetch(this.#setup, this.#setup.context.signal)(url, { headers: HEADERS });
+    const location = response.status >= 300 && response.status < 400 ? response.headers.get('location') : null;
+    const target = location ? URL.parse(location, url.href) : null;
+    const isSameSite = target && [url.origin, `https://${url.host}`].includes(target.origin);
+    return isSameSite && redirects < MOST_REDIRECTS ? this.#get(target, redirects + 1) : response;
+  }
+}
+
+export function urlOf(value: unknown): string | undefined {
+  return typeof value === 'string' && URL.canParse(value) ? value : undefined;
+}
+
+/** A list of strings, for which some servers write one string. */
+function textsOf(value: unknown): string[] | undefined {
+  const texts = [value].flat().filter((item): item is string => typeof item === 'string' && item !== '');
+  return texts.length > 0 ? texts : undefined;
+}

@@ -1,0 +1,36 @@
+import type { LoginRequest } from '../../src/contracts/auth.js';
+import { printable, quoted } from '../../src/support/text.js';
+import { ignore, LONGEST_TIMER_MS, onAbort, untilAborted } from '../../src/support/waiting.js';
+import type { Setup } from './setup.js';
+
+/** Runs `wait` with the server's timeouts stopped, until the login times out or `signal` aborts. */
+export async function waitForPerson<T>(
+  { context, loginTimeout }: Setup,
+  page: Pick<LoginRequest, 'url' | 'state' | 'userCode'>,
+  signal: AbortSignal,
+  wait: (request: LoginRequest) => Promise<T>,
+): Promise<T> {
+  const ended = new AbortController();
+  const giveUp = (): void => ended.abort(new Error(`Nobody logged in within ${loginTimeout} ms.`));
+  const timer = setTimeout(giveUp, Math.min(loginTimeout, LONGEST_TIMER_MS));
+  const stopWatching = onAbort(signal, () => ended.abort(signal.reason));
+  try {
+    signal.throwIfAborted();
+    const request = { ...page, server: context.name, tenant: context.tenant, signal: ended.signal };
+    return await context.withoutTimeouts(() => untilAborted(wait(request), ended.signal));
+  } finally {
+    clearTimeout(timer);
+    stopWatching();
+    ended.abort();
+  }
+}
+
+/** The default `openUrl`. The device flow is for machines with no browser, so none is opened for it. */
+export async function showLoginPage({ url, userCode, server }: LoginRequest): Promise<void> {
+  const task = userCode === undefined ? 'open this page' : `open this page and enter the code ${printable(userCode)}`;
+  process.stderr.write(`To log in to ${quoted(server)}, ${task}:\n${url}\n`);
+  if (userCode !== undefined) return;
+  const { default: open } = await import('open');
+  // If no browser opens, the person can use the printed address.
+  await open(url).then((browser) => browser.on('error', ignore), ignore);
+}

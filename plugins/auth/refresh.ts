@@ -1,0 +1,79 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { AccountRecords } from './account-records.js';
+import { blamesResource, isRefusal } from './failures.js';
+import { type Grant, replaces, usable } from './formats.js';
+import { addSecretsOf, type Setup } from './setup.js';
+import { requestClientTokens, requestTokens, resourceParameter } from './token-endpoint.js';
+import { SAVE_RETRY_MS } from './token-store.js';
+
+/** How long a process whose refresh token is refused waits for another to save its successor. */
+const SUCCESSOR_WAIT_MS = 6 * SAVE_RETRY_MS;
+const SUCCESSOR_POLL_MS = 100;
+
+/** One refresh runs at a time, in any process. Whoever comes later finds the new tokens in the store. */
+export function refreshGrant(records: AccountRecords, old: Grant): Promise<Grant | undefined> {
+  const { setup, grants } = records;
+  const { signal, logger } = setup.context;
+  const id = records.grantId(old.authority);
+  const refresh = async (): Promise<Grant | undefined> => {
+    const stored = usable(await grants.read(id));
+    if (!stored || (replaces(stored, old) && Date.now() < (stored.renewAt ?? Infinity))) return stored;
+    if (!stored.refreshToken && setup.needsPerson) return stored;
+    signal.throwIfAborted();
+    try {
+      const tokens = await (stored.refreshToken ? exchange(setup, stored) : requestClientTokens(setup, stored));
+      const grant = {
+        ...tokens,
+        refreshToken: tokens.refreshToken ?? stored.refreshToken,
+        grantedScope: tokens.grantedScope ?? stored.grantedScope,
+        loggedInAt: stored.loggedInAt,
+        refreshCount: (stored.refreshCount ?? 0) + 1,
+      };
+      await grants.write(id, grant);
+      return grant;
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      logger.debug(`The refresh was refused: ${error.code}.`);
+      return afterRefusal(records, stored, error.code);
+    }
+  };
+  return records.track(grants.withLock(id, refresh, signal));
+}
+
+/** Some providers, such as Entra, refuse `resource` in a refresh or need `scope` there. They get one retry that way. */
+async function exchange(setup: Setup, grant: Grant): Promise<Grant> {
+  const fields = { grant_type: 'refresh_token', refresh_token: grant.refreshToken };
+  const scope = grant.grantedScope ?? grant.scope;
+  addSecretsOf(setup, grant);
+  if (!grant.refreshesByScope) {
+    try {
+      return await requestTokens(setup, grant, fields);
+    } catch (error) {
+      if (!isRefusal(error) || !(scope ?? resourceParameter(setup, grant.authority))) throw error;
+      // Earlier releases logged in with no `resource` where there was no resource metadata.
+      const isResourceNew = grant.loggedInAt === undefined && grant.authority.resource === undefined;
+      const isAboutCredentials = ['invalid_grant', 'invalid_client'].includes(error.code) && !blamesResource(error);
+      if (isAboutCredentials && !isResourceNew) throw error;
+    }
+  }
+  return { ...(await requestTokens(setup, grant, { ...fields, resource: undefined, scope })), refreshesByScope: true };
+}
+
+/** Gives the tokens that another process has saved meanwhile, or else marks the grant as refused. */
+async function afterRefusal(records: AccountRecords, failed: Grant, code: string): Promise<Grant | undefined> {
+  const { grants, registrations, setup } = records;
+  const id = records.grantId(failed.authority);
+  // Another process may have spent the token while the store was down, and be about to save the new one.
+  const waitUntil = performance.now() + (code === 'invalid_grant' ? SUCCESSOR_WAIT_MS : 0);
+  let latest = await grants.read(id);
+  while (latest && !replaces(latest, failed) && performance.now() < waitUntil) {
+    await sleep(SUCCESSOR_POLL_MS, undefined, { signal: setup.context.signal });
+    latest = await grants.read(id);
+  }
+  if (!latest || replaces(latest, failed)) return latest;
+  // A wrong secret in the config says nothing against the tokens, which other processes may be using.
+  if (code === 'invalid_client' && !failed.client) return undefined;
+  await grants.write(id, { refreshCount: 0, ...failed, refreshToken: undefined, isRefused: true });
+  if (code !== 'invalid_grant') await registrations.write(records.registrationId(failed.authority), undefined);
+  return undefined;
+}

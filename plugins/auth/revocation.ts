@@ -1,0 +1,87 @@
+import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
+import type { TransportContext } from '../../src/contracts/transport.js';
+import { Records } from '../../src/support/records.js';
+import { AccountRecords, type StoreState } from './account-records.js';
+import { type Grant, GRANTS } from './formats.js';
+import { addSecretsOf, type HttpConfig, type Setup, setupFor } from './setup.js';
+import { postAsClient } from './token-endpoint.js';
+import { TokenStore } from './token-store.js';
+
+const REVOKE_MS = 5000;
+
+/** Deletes a server's tokens and its dynamic client, and revokes the tokens. */
+export async function logOut(records: AccountRecords): Promise<void> {
+  const { setup, registrations, servers } = records;
+  const server = await records.readServer();
+  if (server) {
+    records.state.ownChanges.set(setup.context.name, null);
+    const grant = await records.grants.take(records.grantId(server));
+    await registrations.write(records.registrationId(server), undefined);
+    // The next logout finds the tokens by this record.
+    if (!records.grants.failure) await servers.write(records.serverId, undefined);
+    if (grant) await revoke(setup, grant);
+  }
+  if (records.failure) throw storeIsDown();
+}
+
+/** Deletes and revokes every grant in a store. A grant holds all that this takes, except a configured secret or key. */
+export async function revokeAll(
+  context: TransportContext,
+  state: StoreState,
+  configs: readonly HttpConfig[],
+): Promise<void> {
+  const setups = new Map<string, Setup>();
+  for (const setup of configs.flatMap((config) => validSetup(config, context) ?? [])) {
+    const id = await new AccountRecords(setup, state).currentGrantId();
+    if (id !== undefined) setups.set(id, setup);
+  }
+  const listed = (await new Records(context, GRANTS).ids()) ?? [];
+  const removals = [...new Set([...listed, ...setups.keys()])].map(async (id) => {
+    const grants = new TokenStore(context, GRANTS, state.cache);
+    const grant = await grants.take(id);
+    if (grant) await revoke(setups.get(id) ?? setupOfGrant(grant, context), grant);
+    return grants.failure;
+  });
+  if ((await Promise.all(removals)).some(Boolean)) throw storeIsDown();
+}
+
+function validSetup(config: HttpConfig, context: TransportContext): Setup | undefined {
+  try {
+    return setupFor(config, context, {});
+  } catch {
+    // A config that is wrong has no usable secret. Its grants are still found by listing.
+    return undefined;
+  }
+}
+
+function setupOfGrant({ authority, clientId }: Grant, context: TransportContext): Setup {
+  return setupFor({ type: 'http', url: authority.resource ?? authority.issuer, oauth: { clientId } }, context, {});
+}
+
+function storeIsDown(): PatchbayError {
+  return new PatchbayError('CONNECT_FAILED', 'The store is down, so it may still hold the tokens. Try again.');
+}
+
+/** Tells the issuer that a grant is over, if it has an endpoint for that (RFC 7009). A failure is only logged. */
+async function revoke(setup: Setup, grant: Grant): Promise<void> {
+  const { authority, refreshToken, accessToken } = grant;
+  const endpoint = authority.metadata?.revocation_endpoint;
+  if (typeof endpoint !== 'string') return;
+  const fields = {
+    token: refreshToken ?? accessToken,
+    token_type_hint: refreshToken ? 'refresh_token' : 'access_token',
+  };
+  addSecretsOf(setup, grant);
+  try {
+    const { ok, status } = await postAsClient(setup, grant, {
+      endpoint,
+      fields,
+      signal: AbortSignal.timeout(REVOKE_MS),
+    });
+    if (!ok) throw new Error(`It answered HTTP ${status}.`);
+  } catch (error) {
+    setup.context.logger.warn(
+      `The tokens are deleted, but ${authority.issuer} did not revoke them: ${messageOf(error)}`,
+    );
+  }
+}

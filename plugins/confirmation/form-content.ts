@@ -1,0 +1,90 @@
+import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotocol/sdk/types.js';
+import { RE2JS } from 're2js';
+import { z } from 'zod';
+import { PatchbayError } from '../../src/contracts/errors.js';
+import { isRecord } from '../../src/support/json.js';
+import { quoted, truncate } from '../../src/support/text.js';
+
+type Content = NonNullable<ElicitResult['content']>;
+/** One field of a form. The protocol allows only flat fields, with the keywords that are checked here. */
+type Field = Record<string, unknown>;
+
+const TYPES = new Map<unknown, readonly [name: string, z.ZodType]>([
+  ['string', ['a string', z.string()]],
+  ['number', ['a number', z.number()]],
+  ['integer', ['an integer', z.int()]],
+  ['boolean', ['true or false', z.boolean()]],
+  ['array', ['a list of strings', z.array(z.string())]],
+]);
+const ANY_TYPE = [
+  'a string, number, boolean or list of strings',
+  z.union([...TYPES.values()].map(([, type]) => type)),
+] as const;
+const FORMATS = new Map<unknown, z.ZodType>([
+  ['email', z.email({ pattern: z.regexes.html5Email })],
+  ['uri', z.url()],
+  ['date', z.iso.date()],
+  ['date-time', z.iso.datetime({ offset: true })],
+]);
+
+/** The content to send for a form, with the defaults of the fields that were left out. */
+export function checkedContent(given: unknown, schema: ElicitRequestFormParams['requestedSchema']): Content {
+  if (!isRecord(given)) refuse('"content" must be an object');
+  const fields = new Map<string, Field>(Object.entries(schema.properties ?? {}));
+  const values = new Map(Object.entries(given).filter(([, value]) => value !== undefined));
+  for (const [name, value] of values) {
+    const field = fields.get(name) ?? refuse(`it has no field ${quoted(name)}`);
+    const rule = brokenRule(value, field);
+    if (rule !== undefined) refuse(`${quoted(name)} must ${rule}`);
+  }
+  for (const [name, field] of fields) {
+    if (!values.has(name) && brokenRule(field.default, field) === undefined) values.set(name, field.default);
+  }
+  const missing = schema.required?.find((name) => fields.has(name) && !values.has(name));
+  if (missing !== undefined) refuse(`${quoted(missing)} is required`);
+  return Object.fromEntries(values) as Content;
+}
+
+/** Completes "The field must …". */
+function brokenRule(value: unknown, field: Field): string | undefined {
+  const [typeName, type] = TYPES.get(field.type) ?? ANY_TYPE;
+  if (!type.safeParse(value).success) return `be ${typeName}`;
+  const choices = choicesOf(isRecord(field.items) ? field.items : field);
+  if (choices && ![value].flat().every((item) => choices.includes(item))) {
+    return `be among ${truncate(JSON.stringify(choices), 300)}`;
+  }
+  if (typeof value === 'number') return brokenBound(value, [field.minimum, field.maximum], (bound) => `be ${bound}`);
+  if (Array.isArray(value)) {
+    return brokenBound(value.length, [field.minItems, field.maxItems], (bound) => `have ${bound} items`);
+  }
+  if (typeof value !== 'string') return undefined;
+  if (FORMATS.get(field.format)?.safeParse(value).success === false) return `be a valid ${String(field.format)}`;
+  if (typeof field.pattern === 'string' && !matches(value, field.pattern)) return `match ${quoted(field.pattern)}`;
+  const length = Array.from(value).length;
+  return brokenBound(length, [field.minLength, field.maxLength], (bound) => `have ${bound} characters`);
+}
+
+function choicesOf(field: Field): unknown[] | undefined {
+  if (Array.isArray(field.enum)) return field.enum;
+  const titled = field.oneOf ?? field.anyOf;
+  const isChoice = (option: unknown): option is Field => isRecord(option) && 'const' in option;
+  return Array.isArray(titled) && titled.every(isChoice) ? titled.map((option) => option.const) : undefined;
+}
+
+function brokenBound(size: number, [least, most]: unknown[], phrase: (bound: string) => string): string | undefined {
+  if (typeof least === 'number' && size < least) return phrase(`at least ${least}`);
+  return typeof most === 'number' && size > most ? phrase(`at most ${most}`) : undefined;
+}
+
+/** In linear time, since the pattern is the server's. One that needs backtracking is left for the server to check. */
+function matches(text: string, pattern: string): boolean {
+  try {
+    return RE2JS.compile(RE2JS.translateRegExp(pattern)).matcher(text).find();
+  } catch {
+    return true;
+  }
+}
+
+function refuse(problem: string): never {
+  throw new PatchbayError('INVALID_ARGUMENTS', `The answer does not fit the form: ${problem}.`);
+}

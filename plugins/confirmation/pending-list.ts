@@ -1,0 +1,150 @@
+import { randomUUID } from 'node:crypto';
+import { distinctUntilChanged, Observable } from 'rxjs';
+import type { Logger } from 'winston';
+import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
+import type { StorePlugin } from '../../src/contracts/store.js';
+import { KeyedListeners } from '../../src/support/keyed.js';
+import { createDefaultLogger } from '../../src/support/logger.js';
+import { registerWriter, storeOfTenant } from '../../src/support/tenant-store.js';
+import { ignore, LONGEST_TIMER_MS } from '../../src/support/waiting.js';
+import { type PendingItem, PendingRecords } from './pending-records.js';
+import { asPlainJson } from './plain-json.js';
+import { type Outcome, type RequestHooks, TenantList } from './tenant-list.js';
+
+export interface PendingListOptions {
+  /** Lets every replica that shares the store watch and answer. Without it, requests stay in this process. */
+  readonly store?: StorePlugin;
+  /** How long a request waits for its answer, in milliseconds. By default, five minutes. */
+  readonly timeout?: number;
+  /** The most requests that wait for one tenant; a further one is refused at once. By default, 100. */
+  readonly maxPending?: number;
+  /** Is warned when the store fails. By default, warnings go to stderr. */
+  readonly logger?: Logger;
+}
+
+interface Names {
+  /** The public class, for messages. */
+  readonly className: string;
+  /** What waits, for messages. */
+  readonly noun: string;
+  /** Starts the kinds of the stored records. */
+  readonly kind: string;
+}
+
+type Tenant = string | undefined;
+
+const NONE = Object.freeze([]);
+
+/** Requests that wait for a person, by tenant. `WebApprovals` and `WebQuestions` are both built on it. */
+export class PendingList<Item extends PendingItem, Answer> {
+  readonly timeout: number;
+  readonly maxPending: number;
+  readonly #names: Names;
+  readonly #store: StorePlugin | undefined;
+  /** Only of the tenants that have a request or a watcher on this replica. */
+  readonly #lists = new Map<Tenant, TenantList<Item, Answer>>();
+  readonly #listeners = new KeyedListeners<Tenant>();
+  #logger: Logger | undefined;
+  #isClosed = false;
+
+  constructor(names: Names, { store, timeout = 300_000, maxPending = 100, logger }: PendingListOptions) {
+    for (const [name, value] of Object.entries({ timeout, maxPending })) {
+      if (typeof value === 'number' && value > 0) continue;
+      throw new PatchbayError('INVALID_CONFIG', `The ${name} of ${names.className} must be a number above 0.`);
+    }
+    if (store !== undefined && typeof store?.withLock !== 'function') {
+      throw new PatchbayError('INVALID_CONFIG', `The store of ${names.className} must be one such as a RedisStore.`);
+    }
+    this.timeout = Math.min(timeout, LONGEST_TIMER_MS);
+    this.maxPending = maxPending;
+    this.#names = names;
+    this.#store = store;
+    this.#logger = logger;
+  }
+
+  get logger(): Logger {
+    return (this.#logger ??= createDefaultLogger());
+  }
+
+  async ask(
+    tenant: Tenant,
+    fields: Omit<Item, keyof PendingItem>,
+    hooks: RequestHooks<Answer>,
+  ): Promise<Outcome<Answer>> {
+    if (this.#isClosed || hooks.signal.aborted) return { type: 'withdrawn' };
+    const item = asPlainJson({ id: randomUUID(), ...fields, expiresAt: Date.now() + this.timeout }) as Item;
+    return this.#use(tenant, (list) => list.ask(item, hooks));
+  }
+
+  pending(tenant: Tenant): readonly Item[] {
+    const items = this.#isClosed ? undefined : this.#lists.get(tenant)?.items;
+    return items?.length ? items : NONE;
+  }
+
+  watch(tenant: Tenant): Observable<readonly Item[]> {
+    return new Observable<readonly Item[]>((subscriber) => {
+      const emit = (): void => {
+        subscriber.next(this.pending(tenant));
+        if (this.#isClosed) subscriber.complete();
+      };
+      const start = (): void => {
+        subscriber.add(this.#listeners.add(tenant, emit));
+        emit();
+      };
+      if (!this.#store || this.#isClosed) return start();
+      const list = this.#listOf(tenant);
+      subscriber.add(list.retain());
+      void list.refresh().then(start);
+    }).pipe(distinctUntilChanged());
+  }
+
+  async find(id: string, tenant: Tenant): Promise<Item> {
+    return (await this.#use(tenant, (list) => list.find(id))) ?? this.#notFound();
+  }
+
+  async answer(id: string, answer: Answer, tenant: Tenant): Promise<void> {
+    if (!(await this.#use(tenant, (list) => list.answer(id, answer)))) this.#notFound();
+  }
+
+  async flush(): Promise<void> {
+    await Promise.all([...this.#lists.values()].map((list) => list.refresh()));
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const list of this.#lists.values()) list.withdrawAll();
+    this.#listeners.notifyAll();
+  }
+
+  #use<T>(tenant: Tenant, work: (list: TenantList<Item, Answer>) => Promise<T>): Promise<T> {
+    const list = this.#listOf(tenant);
+    const release = list.retain();
+    return work(list).finally(release);
+  }
+
+  #listOf(tenant: Tenant): TenantList<Item, Answer> {
+    const known = this.#lists.get(tenant);
+    if (known) return known;
+    const { kind, className } = this.#names;
+    const store = this.#store && (tenant === undefined ? this.#store : storeOfTenant(this.#store, tenant));
+    const unregister = store && tenant !== undefined ? registerWriter(tenant, () => list.refresh()) : ignore;
+    const list: TenantList<Item, Answer> = new TenantList({
+      maxPending: this.maxPending,
+      records: store && new PendingRecords<Item>(kind, { store, logger: this.logger }),
+      onChange: () => this.#listeners.notify(tenant),
+      onStoreError: (error) =>
+        void this.logger.warn(`${className} cannot reach the other replicas for now: ${messageOf(error)}`),
+      onIdle: () => {
+        unregister();
+        if (this.#lists.get(tenant) === list) this.#lists.delete(tenant);
+      },
+    });
+    this.#lists.set(tenant, list);
+    return list;
+  }
+
+  #notFound(): never {
+    const message = `No ${this.#names.noun} with this id is waiting. It may have been answered, withdrawn or timed out.`;
+    throw new PatchbayError('NOT_FOUND', message);
+  }
+}

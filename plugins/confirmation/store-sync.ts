@@ -1,0 +1,180 @@
+import { randomUUID } from 'node:crypto';
+import { KeyedQueue } from '../../src/support/keyed.js';
+import { ignore } from '../../src/support/waiting.js';
+import type { Index, IndexEntry, PendingItem, PendingRecords } from './pending-records.js';
+
+/** How often an owner sends its heartbeat, and others look for it. */
+const TICK_MS = 2000;
+
+export interface SyncListener {
+  onChange(): void;
+  /** Another replica has left an answer. It may be reported again until the request is removed. */
+  onAnswer(id: string, answer: NonNullable<IndexEntry['answer']>): void;
+  /** The request was not added, because the tenant has too many. */
+  onOverflow(id: string): void;
+  onRecheck(): void;
+  /** Called for the first failure in a row. */
+  onError(error: unknown): void;
+}
+
+/**
+ * Keeps one tenant's list in the store and this replica's requests in step. Each pass compares the two afresh, so the
+ * next pass makes up for an outage or for lost data. While the list is empty, it only listens.
+ */
+export class StoreSync<Item extends PendingItem> {
+  readonly #records: PendingRecords<Item>;
+  readonly #maxPending: number;
+  readonly #listener: SyncListener;
+  readonly #owner = randomUUID();
+  readonly #own = new Map<string, Item>();
+  readonly #unwrittenReceipts = new Set<string>();
+  /** Heartbeats have their own queue, so that a pass which waits for the lock does not hold them up. */
+  readonly #queues = new KeyedQueue<'pass' | 'heartbeat'>();
+  readonly #unwatch: (() => void) | undefined;
+  readonly #timer: NodeJS.Timeout;
+  #unanswered = new Map<string, Item>();
+  #index: Index = { entries: [] };
+  #nextPass: Promise<void> | undefined;
+  #unsentRecheck: string | undefined;
+  #hasHeartbeat = false;
+  #hasFailed = false;
+
+  constructor(records: PendingRecords<Item>, maxPending: number, listener: SyncListener) {
+    this.#records = records;
+    this.#maxPending = maxPending;
+    this.#listener = listener;
+    this.#unwatch = records.watchIndex(() => void this.sync());
+    this.#timer = setInterval(() => this.#tick(), TICK_MS).unref();
+  }
+
+  /** The unanswered requests of all live replicas as last read, oldest first. */
+  get items(): Item[] {
+    return [...this.#unanswered.values()];
+  }
+
+  add(item: Item): Promise<void> {
+    this.#own.set(item.id, item);
+    return this.sync();
+  }
+
+  /** `token` is that of the answer that was accepted, if it came from another replica. */
+  remove(id: string, token?: string): Promise<void> {
+    this.#own.delete(id);
+    this.#unanswered.delete(id);
+    if (token !== undefined) this.#unwrittenReceipts.add(token);
+    return this.sync();
+  }
+
+  /** Goes out with the next pass. */
+  requestRecheck(): void {
+    this.#unsentRecheck = randomUUID();
+  }
+
+  /** Whether a replica that has answered still waits to hear that it won. */
+  get owesReceipt(): boolean {
+    return this.#unwrittenReceipts.size > 0;
+  }
+
+  /** Resolves after a pass that began after this call. It never rejects. */
+  sync(): Promise<void> {
+    this.#nextPass ??= this.#queues.run('pass', async () => {
+      this.#nextPass = undefined;
+      try {
+        await this.#pass();
+        this.#hasFailed = false;
+      } catch (error) {
+        if (!this.#hasFailed) this.#listener.onError(error);
+        this.#hasFailed = true;
+      }
+      this.#listener.onChange();
+    });
+    return this.#nextPass;
+  }
+
+  stop(): void {
+    this.#unwatch?.();
+    clearInterval(this.#timer);
+  }
+
+  #tick(): void {
+    if (this.#own.size > 0) this.#updateHeartbeat().catch(ignore);
+    const isQuiet = this.#unwatch && !this.#hasFailed && this.#index.entries.length + this.#own.size === 0;
+    if (!isQuiet) void this.sync();
+  }
+
+  async #pass(): Promise<void> {
+    await this.#writeReceipts();
+    const dead = await this.#read();
+    const isStale = (entry: IndexEntry): boolean =>
+      entry.owner === this.#owner ? !this.#own.has(entry.id) : dead.has(entry.id);
+    if (this.#unsentRecheck || this.#index.entries.some(isStale) || this.#missingFrom(this.#index.entries).length > 0) {
+      this.#listener.onChange();
+      const recheck = this.#unsentRecheck;
+      await this.#records.updateIndex(async (index) => {
+        const staying = index.entries.filter((entry) => !isStale(entry));
+        // A replica that sees its entry gone looks for the receipt next.
+        await this.#writeReceipts();
+        return { entries: [...staying, ...(await this.#writeMissing(staying))], recheck: recheck ?? index.recheck };
+      });
+      if (this.#unsentRecheck === recheck) this.#unsentRecheck = undefined;
+      await this.#read();
+    }
+    if (this.#own.size === 0 && this.#hasHeartbeat) await this.#updateHeartbeat();
+  }
+
+  /** Gives the ids of the requests whose owners are dead. */
+  async #read(): Promise<Set<string>> {
+    const index = await this.#records.readIndex();
+    const others = index.entries.filter(({ owner }) => owner !== this.#owner);
+    const living = new Set<string>();
+    for (const owner of new Set(others.map((entry) => entry.owner))) {
+      if (await this.#records.isAlive(owner)) living.add(owner);
+    }
+    const unanswered = others.filter(({ owner, answer }) => living.has(owner) && !answer);
+    const items = await Promise.all(
+      unanswered.map(async ({ id }) => this.#unanswered.get(id) ?? this.#records.readItem(id)),
+    );
+    const theirs = new Map(items.map((item) => [item?.id, item]));
+
+    const isRecheck = index.recheck !== undefined && index.recheck !== this.#index.recheck;
+    this.#index = index;
+    this.#unanswered = new Map();
+    for (const { id, answer } of index.entries) {
+      const item = this.#own.get(id) ?? theirs.get(id);
+      if (item && answer) this.#listener.onAnswer(id, answer);
+      else if (item) this.#unanswered.set(id, item);
+    }
+    if (isRecheck) this.#listener.onRecheck();
+    return new Set(others.filter(({ owner }) => !living.has(owner)).map(({ id }) => id));
+  }
+
+  #missingFrom(entries: readonly IndexEntry[]): Item[] {
+    const listed = new Set(entries.map(({ id }) => id));
+    return [...this.#own.values()].filter(({ id }) => !listed.has(id));
+  }
+
+  /** Stores this replica's requests that are not among `entries`, as far as there is room, and gives their entries. */
+  async #writeMissing(entries: readonly IndexEntry[]): Promise<IndexEntry[]> {
+    const items = this.#missingFrom(entries);
+    for (const { id } of items.splice(Math.max(this.#maxPending - entries.length, 0))) this.#listener.onOverflow(id);
+    if (items.length > 0)
+      await Promise.all([this.#updateHeartbeat(), ...items.map((item) => this.#records.writeItem(item))]);
+    return items.map(({ id, expiresAt }) => ({ id, expiresAt, owner: this.#owner }));
+  }
+
+  async #writeReceipts(): Promise<void> {
+    for (const token of this.#unwrittenReceipts) {
+      await this.#records.writeReceipt(token);
+      this.#unwrittenReceipts.delete(token);
+    }
+  }
+
+  /** Renews the heartbeat, or deletes it if no other replica has a reason to wait for this one. */
+  #updateHeartbeat(): Promise<void> {
+    return this.#queues.run('heartbeat', async () => {
+      const isNeeded = this.#own.size > 0 || this.owesReceipt;
+      await (isNeeded ? this.#records.writeHeartbeat(this.#owner) : this.#records.deleteHeartbeat(this.#owner));
+      this.#hasHeartbeat = isNeeded;
+    });
+  }
+}

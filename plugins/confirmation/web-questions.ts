@@ -1,0 +1,98 @@
+import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotocol/sdk/types.js';
+import type { Observable } from 'rxjs';
+import { PatchbayError } from '../../src/contracts/errors.js';
+import type { ElicitationHandler } from '../../src/contracts/handlers.js';
+import { handlerOwners } from '../../src/support/handler-owners.js';
+import { quoted } from '../../src/support/text.js';
+import { PendingList, type PendingListOptions } from './pending-list.js';
+import { shownContext } from './plain-json.js';
+
+interface QuestionFields {
+  readonly id: string;
+  readonly server: string;
+  readonly message: string;
+  /** The `context` of the request that led to the question, if that is JSON. */
+  readonly context?: unknown;
+  /** When the question is cancelled for want of an answer, in epoch milliseconds. */
+  readonly expiresAt: number;
+}
+
+type QuestionMode =
+  | { readonly mode: 'form'; readonly requestedSchema: ElicitRequestFormParams['requestedSchema'] }
+  | { readonly mode: 'url'; readonly url: string; readonly elicitationId?: string };
+
+/** A server's question that waits for an answer. It is plain JSON, and its text comes from the server: escape it. */
+export type PendingQuestion = QuestionFields & QuestionMode;
+
+export interface WebQuestionsOptions extends PendingListOptions {}
+
+const ACTIONS: readonly ElicitResult['action'][] = ['accept', 'decline', 'cancel'];
+
+/** Holds each elicitation until the application answers it. Tenants are kept apart as in `WebApprovals`. */
+export class WebQuestions {
+  readonly #list: PendingList<PendingQuestion, ElicitResult>;
+
+  constructor(options: WebQuestionsOptions = {}) {
+    this.#list = new PendingList({ className: 'WebQuestions', noun: 'question', kind: 'pending-question' }, options);
+    handlerOwners.set(this.handler, this);
+  }
+
+  /** Give it as `onElicitation`. A question that gets no answer is cancelled. */
+  readonly handler: ElicitationHandler = async (request, source) => {
+    const { server, tenant, signal } = source;
+    // A page would make a link of it, and a `javascript:` link runs as the page's user.
+    if (request.mode === 'url' && !/^https?:\/\//i.test(request.url))
+      return this.#cancel(server, 'its URL is not http or https');
+    const mode: QuestionMode =
+      request.mode === 'url'
+        ? { mode: 'url', url: request.url, elicitationId: request.elicitationId }
+        : { mode: 'form', requestedSchema: request.requestedSchema };
+    const shown = { server, message: request.message, ...mode, context: shownContext(source) };
+    const outcome = await this.#list.ask(tenant, shown, { signal });
+    if (outcome.type === 'overflow') {
+      return this.#cancel(server, `${this.#list.maxPending} are waiting already. Answer them, or raise maxPending`);
+    }
+    return outcome.type === 'answered' ? outcome.answer : { action: 'cancel' };
+  };
+
+  /** The tenant's waiting questions, oldest first. Those of other replicas are there only while the tenant is watched. */
+  pending(tenant?: string): readonly PendingQuestion[] {
+    return this.#list.pending(tenant);
+  }
+
+  /** Emits the waiting questions, and again after each change. It never errors, and completes on `close()`. */
+  watch(tenant?: string): Observable<readonly PendingQuestion[]> {
+    return this.#list.watch(tenant);
+  }
+
+  /**
+   * Rejects with `NOT_FOUND` unless `id` is one of this tenant's waiting questions and this answer is the first.
+   * An answer that does not fit the form rejects with `INVALID_ARGUMENTS`, and the question goes on waiting.
+   */
+  async answer(id: string, result: ElicitResult, tenant?: string): Promise<void> {
+    if (!ACTIONS.includes(result?.action)) {
+      throw new PatchbayError('INVALID_ARGUMENTS', 'The answer needs an "action": "accept", "decline" or "cancel".');
+    }
+    const { action } = result;
+    const question = await this.#list.find(id, tenant);
+    if (action !== 'accept' || question.mode === 'url') return this.#list.answer(id, { action }, tenant);
+    const { checkedContent } = await import('./form-content.js');
+    const content = checkedContent(result.content ?? {}, question.requestedSchema);
+    return this.#list.answer(id, { action, content }, tenant);
+  }
+
+  /** Cancels every question that waits on this replica or would have to, and completes the streams. */
+  close(): void {
+    this.#list.close();
+  }
+
+  /** Resolves when the store no longer lists the questions that have ended here. Await it before closing the store. */
+  flush(): Promise<void> {
+    return this.#list.flush();
+  }
+
+  #cancel(server: string, reason: string): ElicitResult {
+    this.#list.logger.warn(`A question from ${quoted(server)} was cancelled: ${reason}.`);
+    return { action: 'cancel' };
+  }
+}

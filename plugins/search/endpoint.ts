@@ -1,0 +1,66 @@
+import { Address } from '../../src/http/address.js';
+import { isSuccess, readText } from '../../src/http/bodies.js';
+import { excerptOf } from '../../src/http/failures.js';
+import { HttpPool } from '../../src/http/http-pool.js';
+import { Stopper } from '../../src/http/stopper.js';
+import { isRecord, jsonOrNothing } from '../../src/support/json.js';
+import { SecretSet } from '../../src/support/secrets.js';
+import { onAbort } from '../../src/support/waiting.js';
+
+/** Room for a vector of 16,000 dimensions. */
+const MOST_BYTES_PER_TEXT = 512 * 1024;
+
+export interface Endpoint {
+  readonly url: string | URL;
+  readonly model: string;
+  readonly apiKey?: string | undefined;
+}
+
+/** Asks an endpoint that speaks OpenAI's embeddings API, through the environment's proxy as any remote server is. */
+export async function requestEmbeddings(
+  endpoint: Endpoint,
+  texts: string[],
+  signal?: AbortSignal,
+): Promise<number[][]> {
+  const key = endpoint.apiKey?.trim();
+  const config = { url: embeddingsUrl(endpoint.url), headers: key ? { authorization: `Bearer ${key}` } : undefined };
+  const secrets = new SecretSet(config);
+  const address = new Address(config, secrets);
+  const pool = new HttpPool(secrets);
+  const stopper = new Stopper();
+  const stopWatching = onAbort(signal, () => stopper.stop());
+  try {
+    const response = await pool.request(address.url, {
+      method: 'POST',
+      headers: { ...(await address.headers()), 'content-type': 'application/json' },
+      body: JSON.stringify({ model: endpoint.model, input: texts }),
+      stopper,
+      isRepeatable: true,
+    });
+    const body = await readText(response, texts.length * MOST_BYTES_PER_TEXT);
+    const vectors = isSuccess(response) ? vectorsIn(jsonOrNothing(body)) : undefined;
+    if (vectors) return vectors;
+    const where = `${address.url.origin}${address.url.pathname}`;
+    throw new Error(`${where} answered ${response.statusCode} with no embeddings: ${excerptOf(secrets.redact(body))}`);
+  } finally {
+    stopWatching();
+    pool.close();
+  }
+}
+
+/** People give the host alone, the API's base URL or the full one. */
+function embeddingsUrl(given: string | URL): string {
+  const url = new URL(given);
+  const base = url.pathname.replace(/\/+$/, '') || '/v1';
+  url.pathname = base.endsWith('/embeddings') ? base : `${base}/embeddings`;
+  return url.href;
+}
+
+/** The items say by `index` which text they are for. */
+function vectorsIn(body: unknown): number[][] | undefined {
+  const items: unknown = isRecord(body) && body.data;
+  if (!Array.isArray(items) || !items.every((item) => isRecord(item) && Array.isArray(item.embedding))) return;
+  return (items as { index?: number; embedding: number[] }[])
+    .sort((a, b) => (a.index ?? 0) - (b.index ?? 0))
+    .map(({ embedding }) => embedding);
+}

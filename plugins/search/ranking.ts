@@ -1,0 +1,42 @@
+import type { RegisteredTool } from '../../src/contracts/events.js';
+import type { SearchResult } from '../../src/contracts/search.js';
+
+/** Only a tool that the query names scores more. */
+export const BEST_UNNAMED_SCORE = 0.99;
+
+/** How an index's tools match one query. */
+export interface Matches {
+  /** For each name in the query, the tools that have it. The spelling that was typed comes first. */
+  readonly named: readonly (readonly RegisteredTool[])[];
+  /** `undefined` where a slot is free, or its tool is outside the search. */
+  readonly tools: readonly (RegisteredTool | undefined)[];
+  /** By the index in `tools`. 0 is no match. */
+  readonly strengths: Float64Array;
+}
+
+/** The named tools and then the best of the rest. A tie goes by name, so the order of indexing never shows. */
+export function rank(
+  { named, tools, strengths }: Matches,
+  limit: number,
+  scoreOf: (strength: number) => number,
+): SearchResult[] {
+  // One tool for each name comes before any name's second, so that twins on other servers crowd out no name.
+  const inTurns = named.flatMap((twins) => twins.map((tool, turn) => ({ tool, turn }))).sort((a, b) => a.turn - b.turn);
+  const first = new Set(inTurns.map(({ tool }) => tool));
+
+  // Sorting every match would cost more than scoring it, so the list is pruned whenever it doubles.
+  let best: { tool: RegisteredTool; strength: number }[] = [];
+  let least = Number.MIN_VALUE;
+  const prune = (): void => {
+    best = best.sort((a, b) => b.strength - a.strength || (a.tool.name < b.tool.name ? -1 : 1)).slice(0, limit);
+    least = best[limit - 1]?.strength ?? least;
+  };
+  for (let slot = 0; slot < strengths.length; slot++) {
+    const strength = strengths[slot]!;
+    const tool = strength >= least && tools[slot];
+    if (tool && !first.has(tool) && best.push({ tool, strength }) > 2 * limit) prune();
+  }
+  prune();
+  const rest = best.map(({ tool, strength }) => ({ tool, score: scoreOf(strength) }));
+  return [...[...first].map((tool) => ({ tool, score: 1 })), ...rest].slice(0, limit);
+}

@@ -1,0 +1,62 @@
+import { randomUUID } from 'node:crypto';
+import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { ignore } from '../../src/support/waiting.js';
+import { PRIVATE_FOLDER, retryWhileBusy } from './file-system.js';
+
+const DRAFT_NAME = /^[\da-f-]{36}\.draft$/;
+/** A draft of this age was left by a writer that was killed. */
+const ABANDONED_MS = 60 * 60_000;
+
+/** A folder whose files are replaced atomically. It is made by the first write, and reads as empty until then. */
+export class AtomicFolder {
+  readonly path: string;
+  readonly #drafts: string;
+  readonly #onCreated: () => void;
+  #swept: Promise<void> | undefined;
+
+  constructor(parent: string, name: string, onCreated = ignore) {
+    this.path = join(parent, name);
+    this.#drafts = join(parent, 'drafts');
+    this.#onCreated = onCreated;
+  }
+
+  async names(): Promise<string[]> {
+    return (await readdir(this.path).catch(unlessMissing)) ?? [];
+  }
+
+  read(name: string): Promise<string | undefined> {
+    return retryWhileBusy(() => readFile(join(this.path, name), 'utf8')).catch(unlessMissing);
+  }
+
+  /** With `flush`, the text is on the disk before it replaces the file. */
+  async write(name: string, text: string, { flush }: { flush: boolean }): Promise<void> {
+    const [created] = await Promise.all([mkdir(this.path, PRIVATE_FOLDER), mkdir(this.#drafts, PRIVATE_FOLDER)]);
+    if (created) this.#onCreated();
+    await (this.#swept ??= removeAbandoned(this.#drafts).catch(ignore));
+
+    const draft = join(this.#drafts, `${randomUUID()}.draft`);
+    try {
+      await writeFile(draft, text, { mode: 0o600, flush });
+      await retryWhileBusy(() => rename(draft, join(this.path, name)));
+    } catch (error) {
+      await rm(draft, { force: true });
+      throw error;
+    }
+  }
+
+  remove(name: string): Promise<void> {
+    return retryWhileBusy(() => rm(join(this.path, name), { force: true }));
+  }
+}
+
+function unlessMissing(error: NodeJS.ErrnoException): undefined {
+  if (error.code !== 'ENOENT') throw error;
+}
+
+async function removeAbandoned(drafts: string): Promise<void> {
+  for (const name of await readdir(drafts)) {
+    const path = join(drafts, name);
+    if (DRAFT_NAME.test(name) && Date.now() - (await stat(path)).mtimeMs > ABANDONED_MS) await rm(path);
+  }
+}

@@ -1,0 +1,171 @@
+import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from 'node:crypto';
+import { PatchbayError } from '../../src/contracts/errors.js';
+import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
+import { KeyedQueue } from '../../src/support/keyed.js';
+import { quoted } from '../../src/support/text.js';
+import { ignore } from '../../src/support/waiting.js';
+
+export interface EncryptedStoreOptions {
+  /** Keys of 32 random bytes, in base64. The first encrypts, and all decrypt. */
+  readonly keys: readonly string[];
+}
+
+const CIPHER = 'aes-256-gcm';
+const [KEY_BYTES, SALT_BYTES, IV_BYTES, TAG_BYTES] = [32, 24, 12, 16];
+const BASE64_KEY = /^[\w+/-]{43}=?$/;
+/** The version is above any record's, so a process without encryption leaves the value alone instead of replacing it. */
+const HEADER = '{"version":1001,"encryptedWith":"';
+const ENVELOPE = /^\{"version":1001,"encryptedWith":"(\w+)","data":"([^"]*)"\}$/;
+/** A read gives up on encrypting what it has met rather than wait longer than this for the lock. */
+const REWRITE_WAIT_MS = 1000;
+
+/** Encrypts the values of another store, and binds each to its key. The keys themselves stay readable. */
+export class EncryptedStore implements StorePlugin {
+  readonly watch: StorePlugin['watch'];
+  readonly expireAfter: StorePlugin['expireAfter'];
+  readonly listKeys: StorePlugin['listKeys'];
+  readonly deleteUnlisted: StorePlugin['deleteUnlisted'];
+  readonly #store: StorePlugin;
+  /** By id, the one that encrypts first. */
+  readonly #secrets: ReadonlyMap<string, Buffer>;
+  readonly #currentId: string;
+  readonly #writes = new KeyedQueue();
+  /** Rewritten once each, or two replicas whose first keys differ would undo each other's work for ever. */
+  readonly #rotated = new Set<string>();
+
+  constructor(store: StorePlugin, options: EncryptedStoreOptions) {
+    this.#secrets = new Map(secretsOf(options).map((secret) => [idOf(secret), secret]));
+    this.#currentId = [...this.#secrets.keys()][0]!;
+    this.#store = store;
+    this.watch = store.watch?.bind(store);
+    this.expireAfter = store.expireAfter?.bind(store);
+    this.listKeys = store.listKeys?.bind(store);
+    this.deleteUnlisted = store.deleteUnlisted?.bind(store);
+  }
+
+  /** A value that is plain, or has an older key, is encrypted with the first key before this resolves. */
+  async get(key: string): Promise<string | undefined> {
+    const stored = await this.#store.get(key);
+    if (stored === undefined) return undefined;
+    const value = this.#decrypt(key, stored);
+    if (this.#isOutdated(stored) && !(isEncrypted(stored) && this.#rotated.has(key))) {
+      await this.#rewrite(key, AbortSignal.timeout(REWRITE_WAIT_MS)).catch(ignore);
+    }
+    return value;
+  }
+
+  /** Refuses to replace a value that was encrypted with a key that it lacks. */
+  set(key: string, value: string, ...options: [options?: StoreWriteOptions]): Promise<void> {
+    return this.#change(key, () => this.#store.set(key, this.#encrypt(key, value), ...options));
+  }
+
+  delete(key: string): Promise<void> {
+    return this.#change(key, () => this.#store.delete(key), { mayLackKey: true });
+  }
+
+  withLock<T>(key: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    return this.#store.withLock(key, work, signal);
+  }
+
+  /** Encrypts every record that the store lists with the first key, so that the others can be dropped. */
+  async encryptAll(): Promise<void> {
+    if (!this.listKeys) refuse('Cannot encrypt all records: the store has no listKeys(prefix).');
+    for (const key of await this.listKeys('')) await this.#rewrite(key);
+  }
+
+  #rewrite(key: string, signal?: AbortSignal): Promise<void> {
+    const rewrite = async (): Promise<void> => {
+      const stored = await this.#store.get(key);
+      if (stored === undefined || !this.#isOutdated(stored)) return;
+      const encrypted = this.#encrypt(key, this.#decrypt(key, stored));
+      await (this.expireAfter ? this.#store.set(key, encrypted, { keepTtl: true }) : this.#store.set(key, encrypted));
+      if (isEncrypted(stored)) this.#rotated.add(key);
+    };
+    return this.#withRewriteLock(key, rewrite, signal);
+  }
+
+  #change(key: string, change: () => Promise<void>, { mayLackKey = false } = {}): Promise<void> {
+    return this.#writes.run(key, async () => {
+      const stored = await this.#store.get(key);
+      const keyId = stored && ENVELOPE.exec(stored)?.[1];
+      if (keyId && !mayLackKey) this.#secretFor(key, keyId);
+      // Another process may be rewriting the old value, and must not put it back over this change.
+      const mayBeRewritten = this.#secrets.size > 1 || (stored !== undefined && this.#isOutdated(stored));
+      return mayBeRewritten ? this.#withRewriteLock(key, change) : change();
+    });
+  }
+
+  /** Not the key's own lock, which the caller may hold. */
+  #withRewriteLock(key: string, work: () => Promise<void>, signal?: AbortSignal): Promise<void> {
+    return this.#store.withLock(`${key}/encrypting`, work, signal);
+  }
+
+  #isOutdated(stored: string): boolean {
+    return !stored.startsWith(`${HEADER}${this.#currentId}"`);
+  }
+
+  #encrypt(key: string, value: string): string {
+    const salt = randomBytes(SALT_BYTES);
+    const cipher = createCipheriv(CIPHER, ...derive(this.#secretFor(key, this.#currentId), salt));
+    cipher.setAAD(Buffer.from(JSON.stringify(key)));
+    const body = [cipher.update(value, 'utf8'), cipher.final()];
+    const data = Buffer.concat([salt, cipher.getAuthTag(), ...body]).toString('base64');
+    return `${HEADER}${this.#currentId}","data":"${data}"}`;
+  }
+
+  /** Gives a plain value back as it is. */
+  #decrypt(key: string, stored: string): string {
+    if (!isEncrypted(stored)) return stored;
+    const [, keyId = this.#currentId, base64 = ''] = ENVELOPE.exec(stored) ?? [];
+    const secret = this.#secretFor(key, keyId);
+    const data = Buffer.from(base64, 'base64');
+    try {
+      const salt = data.subarray(0, SALT_BYTES);
+      const decipher = createDecipheriv(CIPHER, ...derive(secret, salt), { authTagLength: TAG_BYTES });
+      decipher.setAAD(Buffer.from(JSON.stringify(key)));
+      decipher.setAuthTag(data.subarray(SALT_BYTES, SALT_BYTES + TAG_BYTES));
+      return Buffer.concat([decipher.update(data.subarray(SALT_BYTES + TAG_BYTES)), decipher.final()]).toString();
+    } catch {
+      return refuse(
+        `Cannot decrypt the record ${quoted(key)}: it was altered, or copied from another. Restore or delete it.`,
+      );
+    }
+  }
+
+  #secretFor(key: string, keyId: string): Buffer {
+    return (
+      this.#secrets.get(keyId) ??
+      refuse(`Cannot decrypt the record ${quoted(key)}: its key is not among the "keys" of the EncryptedStore. Add it.`)
+    );
+  }
+}
+
+function isEncrypted(stored: string): boolean {
+  return stored.startsWith(HEADER);
+}
+
+/** Each write has a key of its own, since GCM allows only 2³² random nonces for one key. */
+function derive(secret: Buffer, salt: Buffer): [key: Buffer, iv: Buffer] {
+  const bytes = Buffer.from(hkdfSync('sha256', secret, salt, 'mcp-patchbay record', KEY_BYTES + IV_BYTES));
+  return [bytes.subarray(0, KEY_BYTES), bytes.subarray(KEY_BYTES)];
+}
+
+function idOf(secret: Buffer): string {
+  return createHmac('sha256', secret).update('mcp-patchbay key id').digest('hex').slice(0, 12);
+}
+
+function secretsOf(options: EncryptedStoreOptions | undefined): Buffer[] {
+  const keys: unknown = options?.keys;
+  const remedy = 'Make one with: openssl rand -base64 32';
+  if (!Array.isArray(keys) || keys.length === 0) refuse(`An EncryptedStore needs "keys", a list of keys. ${remedy}`);
+  return keys.map((key: unknown, index) => {
+    // A key that was read from a file ends with a line break.
+    const text = typeof key === 'string' ? key.trim() : '';
+    if (!BASE64_KEY.test(text)) refuse(`Key ${index + 1} of the EncryptedStore is not 32 bytes in base64. ${remedy}`);
+    return Buffer.from(text, 'base64');
+  });
+}
+
+function refuse(message: string): never {
+  throw new PatchbayError('INVALID_CONFIG', message);
+}

@@ -1,0 +1,3 @@
+export { EncryptedStore, type EncryptedStoreOptions } from './encrypted.js';
+export { FileStore } from './file.js';
+export { MemoryStore } from './memory.js';

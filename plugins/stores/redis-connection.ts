@@ -1,0 +1,199 @@
+import {
+  createClient,
+  createCluster,
+  createSentinel,
+  type RedisClientOptions,
+  type RedisClusterOptions,
+  type RedisSentinelOptions,
+} from 'redis';
+import { backoffMs, ignore, LONGEST_TIMER_MS, settledWithin, untilAborted } from '../../src/support/waiting.js';
+
+/** What the store uses of a client. The clients' own types differ by topology and by major version. */
+export interface RedisCommands {
+  get(key: string): Promise<string | Buffer | null>;
+  eval(script: string, options: { keys: string[]; arguments: string[] }): Promise<unknown>;
+  pExpire(key: string, ms: number): Promise<unknown>;
+  subscribe(channel: string, listener: (message: string) => void): Promise<unknown>;
+}
+
+export interface RedisScanner {
+  scan(cursor: string, options: { MATCH: string; COUNT: number }): Promise<{ cursor: unknown; keys: unknown[] }>;
+}
+
+/** The clients for one Redis, be it a server, a cluster or a primary that sentinels name. */
+export interface RedisConnection {
+  readonly isReady: boolean;
+  /** How many steps it takes to connect, each of which may take the timeout. */
+  readonly steps: number;
+  readonly commands: RedisCommands;
+  readonly subscriber: RedisCommands;
+  /** The servers that hold all the keys between them, for use until `release`. */
+  primaries(): Promise<{ servers: readonly RedisScanner[]; release: () => void }>;
+}
+
+export interface ConnectionContext {
+  /** Ends the connection. Sockets get it too: the client's `destroy` misses one that is still connecting. */
+  readonly signal: AbortSignal;
+  readonly timeout: number;
+  /** How many connections in a row have failed before this one. */
+  readonly retries: number;
+  /** Called after each connect and reconnect. */
+  readonly onReady: () => void;
+  /** For a failure from which the connection recovers by itself. */
+  readonly onError: (error: unknown) => void;
+  /** For a failure or a failover after which the connection must be replaced. */
+  readonly onLost: (error: unknown) => void;
+}
+
+interface Client {
+  readonly isOpen: boolean;
+  connect(): Promise<unknown>;
+  on(event: 'error', listener: (error: unknown) => void): unknown;
+  destroy(): unknown;
+}
+
+/** One to ask for the topology, and one to reach the primaries. */
+const DISCOVERY_STEPS = 2;
+
+export function reconnectDelayMs(retries: number): number {
+  return backoffMs(retries + 1, 50, 1000);
+}
+
+export function connectToServer(options: RedisClientOptions, context: ConnectionContext): RedisConnection {
+  const { signal, onReady, onError } = context;
+  const socket = { reconnectStrategy: reconnectDelayMs, ...options.socket, signal };
+  const settings = { ...options, socket, disableOfflineQueue: true } as Parameters<typeof createClient>[0];
+  const [commands, subscriber] = [createClient(settings), createClient(settings)];
+  const isReady = (): boolean => commands.isReady && subscriber.isReady;
+  for (const client of [commands, subscriber]) {
+    destroyOnAbort(client, signal);
+    client.on('error', onError).on('ready', () => isReady() && onReady());
+    client.connect().catch(ignore);
+  }
+  return {
+    get isReady() {
+      return commands.isReady;
+    },
+    steps: 1,
+    commands,
+    subscriber,
+    primaries: async () => ({ servers: [commands], release: ignore }),
+  };
+}
+
+/** Any node's failure replaces the connection: left alone, the client waits for that node and misses its successor. */
+export function connectToCluster(options: RedisClusterOptions, context: ConnectionContext): RedisConnection {
+  const settings = {
+    ...options,
+    defaults: withoutRetries(options.defaults, context),
+    // A replica may lag, and would then give out a refresh token that is spent.
+    useReplicas: false,
+    minimizeConnections: false,
+  } as Parameters<typeof createCluster>[0];
+  const cluster = createCluster(settings);
+  const attempt = connectOnce(cluster, context, () => cluster.masters.every(({ client }) => client?.isReady));
+  cluster.on('node-error', attempt.onError);
+  return {
+    get isReady() {
+      return attempt.isReady;
+    },
+    steps: DISCOVERY_STEPS,
+    commands: cluster,
+    subscriber: cluster,
+    async primaries() {
+      // A client learns of a new primary only by a redirection, which a scan never gets.
+      const rootNodes = cluster.masters.map(({ client }) => ({ socket: client?.options?.socket }));
+      const current = createCluster({ ...settings, rootNodes } as typeof settings).on('error', ignore);
+      const release = (): void => void destroy(current);
+      try {
+        await current.connect();
+        return { servers: await Promise.all(current.masters.map(async (node) => current.nodeClient(node))), release };
+      } catch (error) {
+        release();
+        throw error;
+      }
+    },
+  };
+}
+
+export function connectToSentinels(options: RedisSentinelOptions, context: ConnectionContext): RedisConnection {
+  const nodes = options.sentinelRootNodes;
+  const first = context.retries % nodes.length;
+  const sentinel = createSentinel({
+    ...options,
+    // The client never gets past a sentinel that is frozen, so each attempt starts with another.
+    sentinelRootNodes: [...nodes.slice(first), ...nodes.slice(0, first)],
+    nodeClientOptions: withoutRetries(options.nodeClientOptions, context),
+    sentinelClientOptions: withoutRetries(options.sentinelClientOptions, context),
+    replicaPoolSize: 0,
+    // A write that the client repeats later could overwrite a newer one.
+    maxCommandRediscovers: 0,
+    passthroughClientErrorEvents: false,
+  } as Parameters<typeof createSentinel>[0]);
+  const attempt = connectOnce(sentinel, context);
+  sentinel.on('client-error', ({ type, error }: { type: string; error: unknown }) => {
+    if (type === 'MASTER') attempt.onError(error);
+  });
+  sentinel.on('topology-change', ({ type }: { type: string }) => {
+    if (!attempt.isReady || type !== 'MASTER_CHANGE') return;
+    // A command waits until the client has switched over. Until then, it cannot be destroyed cleanly.
+    void settledWithin(sentinel.ping(), context.timeout).then(() => context.onLost('the primary has changed'));
+  });
+  return {
+    get isReady() {
+      return attempt.isReady;
+    },
+    steps: DISCOVERY_STEPS,
+    commands: sentinel,
+    subscriber: sentinel,
+    primaries: async () => ({ servers: [sentinel], release: ignore }),
+  };
+}
+
+/** Makes one attempt, of limited length. Any error after it has succeeded loses the connection. */
+function connectOnce(
+  client: Client,
+  { signal, timeout, onReady, onLost }: ConnectionContext,
+  isUsable = (): boolean => true,
+): { readonly isReady: boolean; readonly onError: (error: unknown) => void } {
+  let lastError: unknown;
+  const attempt = {
+    isReady: false,
+    onError: (error: unknown): void => {
+      lastError = error;
+      // Until it is ready, the client is trying one node after another.
+      if (attempt.isReady) onLost(error);
+    },
+  };
+  const connect = async (): Promise<void> => {
+    await untilAborted(
+      client.connect(),
+      AbortSignal.timeout(Math.min(Math.ceil(timeout) * DISCOVERY_STEPS, LONGEST_TIMER_MS)),
+    );
+    // Client 5 reports success though it could not reach a primary.
+    if (!isUsable()) throw new Error('a primary cannot be reached');
+    attempt.isReady = true;
+    onReady();
+  };
+  destroyOnAbort(client, signal);
+  client.on('error', attempt.onError);
+  connect().catch((error: unknown) => onLost(lastError ?? error));
+  return attempt;
+}
+
+function withoutRetries(options: { socket?: object } | undefined, { signal }: ConnectionContext): object {
+  const socket = { ...options?.socket, reconnectStrategy: false, signal };
+  return { ...options, socket, disableOfflineQueue: true };
+}
+
+function destroyOnAbort(client: Client, signal: AbortSignal): void {
+  signal.addEventListener('abort', () => void destroy(client), { once: true });
+}
+
+async function destroy(client: Client): Promise<void> {
+  try {
+    if (client.isOpen) await client.destroy();
+  } catch {
+    // The client throws if one of its nodes has closed already.
+  }
+}

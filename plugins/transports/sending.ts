@@ -1,0 +1,42 @@
+import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
+import { stringifyExactly } from '../../src/support/exact-json.js';
+import { isRecord } from '../../src/support/json.js';
+
+/** The options of `send` that the built-in transports read. They are those of the 2.x SDK. */
+export interface SendOptions {
+  /** Arguments that 2026-07-28 repeats in `Mcp-Param-*` headers. */
+  readonly headers?: Readonly<Record<string, string>>;
+  /** Cancels this one request. */
+  readonly requestSignal?: AbortSignal;
+}
+
+export function serialize(message: object): string {
+  try {
+    return stringifyExactly(message);
+  } catch (cause) {
+    throw new PatchbayError('INVALID_ARGUMENTS', `The message is not JSON: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** The id of the request that a message cancels, if it cancels one. */
+export function cancelledId({ method, params }: { method?: string; params?: unknown }): unknown {
+  return method === 'notifications/cancelled' && isRecord(params) ? params.requestId : undefined;
+}
+
+export function cancelledUnsent(): PatchbayError {
+  return new PatchbayError('ABORTED', 'The request was cancelled before it was sent.');
+}
+
+/** Requests that their signal cancelled before they were written. A notice that follows in that turn is dropped too. */
+export class DroppedRequests {
+  readonly #ids = new Set<unknown>();
+
+  add(id: unknown): void {
+    if (this.#ids.size === 0) setImmediate(() => this.#ids.clear());
+    this.#ids.add(id);
+  }
+
+  has(id: unknown): boolean {
+    return this.#ids.has(id);
+  }
+}

@@ -1,0 +1,46 @@
+import type { CallOptions, ToolArguments } from '../contracts/calls.js';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { assertNotRounded } from '../schema/repair.js';
+import { parseExactly } from '../support/exact-json.js';
+import { isRecord } from '../support/json.js';
+import type { AdaptedSchema } from './schema/index.js';
+import type { Schema } from './schema/subschemas.js';
+
+export interface ModelCall {
+  /** Empty where the provider gives a call no id. */
+  readonly toolCallId: string;
+  /** As the model called it, so `use_tool_from_server` for a call that goes through that tool. */
+  readonly toolName: string;
+}
+
+export type CallOptionsSource =
+  CallOptions | ((call: ModelCall) => CallOptions | undefined | Promise<CallOptions | undefined>);
+
+/** The adapter's options with one run's on top. Either's signal aborts the call. */
+export async function mergeCallOptions(
+  source: CallOptionsSource | undefined,
+  call: ModelCall,
+  ofRun: CallOptions = {},
+): Promise<CallOptions> {
+  const ofAdapter = (typeof source === 'function' ? await source(call) : source) ?? {};
+  const given = [ofAdapter, ofRun].flatMap((each) => Object.entries(each)).filter(([, value]) => value !== undefined);
+  return {
+    bigIntegers: true,
+    ...Object.fromEntries(given),
+    ...(ofAdapter.signal && ofRun.signal && { signal: AbortSignal.any([ofAdapter.signal, ofRun.signal]) }),
+  };
+}
+
+/** A call's arguments under their real names, from the model's own JSON text or from what an SDK made of it. */
+export function argumentsFrom(input: unknown, adapted: AdaptedSchema, original: Schema): ToolArguments {
+  let given = input ?? {};
+  try {
+    if (typeof given === 'string') given = parseExactly(given.trim() || '{}') as object;
+  } catch (error) {
+    throw new PatchbayError('INVALID_ARGUMENTS', `The arguments are not valid JSON: ${messageOf(error)}`);
+  }
+  if (!isRecord(given)) throw new PatchbayError('INVALID_ARGUMENTS', 'The arguments must be a JSON object.');
+  const args = adapted.restore(given);
+  if (typeof input !== 'string') assertNotRounded(args, original);
+  return args;
+}

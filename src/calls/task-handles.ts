@@ -1,0 +1,153 @@
+import { randomUUID } from 'node:crypto';
+import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import { inject, injectable } from 'inversify';
+import { ReplaySubject } from 'rxjs';
+import type { Environment } from '../connection/server-context.js';
+import type { CallOptions } from '../contracts/calls.js';
+import { PatchbayError } from '../contracts/errors.js';
+import { INVALID_PARAMS } from '../contracts/protocol.js';
+import type { TaskHandle, TaskReference, TaskStatus } from '../contracts/tasks.js';
+import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import { rpcErrorOf } from '../protocol/failures.js';
+import type { Request } from '../protocol/request.js';
+import { hasEnded } from '../protocol/task-state.js';
+import { parseExactly, stringifyExactly } from '../support/exact-json.js';
+import { hashOf, isRecord, jsonOrNothing } from '../support/json.js';
+import { quoted } from '../support/text.js';
+import { ignore } from '../support/waiting.js';
+import { Pipeline, type Target } from './pipeline.js';
+import { checkedToolResult } from './results.js';
+import { TaskFollower, type TaskObserver } from './task-follower.js';
+import { checksFor, type Route, ToolCalls } from './tool-calls.js';
+
+/** Starts and resumes tasks for callers who want a handle, and not to wait. */
+@injectable()
+export class TaskHandles {
+  readonly #calls: ToolCalls;
+  readonly #pipeline: Pipeline;
+  readonly #environment: Environment;
+
+  constructor(
+    @inject(ToolCalls) calls: ToolCalls,
+    @inject(Pipeline) pipeline: Pipeline,
+    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+  ) {
+    this.#calls = calls;
+    this.#pipeline = pipeline;
+    this.#environment = environment;
+  }
+
+  async start(
+    name: string,
+    args: unknown,
+    options: CallOptions | undefined,
+    findRoute: (request: Request) => Route | Promise<Route>,
+  ): Promise<TaskHandle> {
+    let route!: Route;
+    const routed = async (request: Request): Promise<Route> => (route = await findRoute(request));
+    return handleFor(
+      (observer) => this.#calls.call(name, args, options, routed, observer),
+      (id, fields) => ({
+        version: 1,
+        id,
+        server: route.target.connection.server.name,
+        tool: route.originalName,
+        owner: this.#ownerOf(route.target, id),
+        ...fields,
+      }),
+    );
+  }
+
+  async resume(
+    given: unknown,
+    options: CallOptions | undefined,
+    find: (server: string) => Target,
+  ): Promise<TaskHandle> {
+    const reference = readReference(given);
+    const { id, tool: name, createdAt, result: stored } = reference;
+    const target = find(reference.server);
+    const { connection } = target;
+    if (reference.owner !== this.#ownerOf(target, id)) {
+      throw connection.server.error('NOT_FOUND', `The task ${quoted(id)} is another tenant's, or another server's.`);
+    }
+    const follow = async (request: Request, observer: TaskObserver): Promise<CallToolResult> => {
+      const result = await new TaskFollower(request, connection, { taskId: id, createdAt }, observer).followFrom(
+        undefined,
+      );
+      const tool = connection.catalogue.list('tools').items.get(name);
+      return checkedToolResult(connection.server, name, tool && (await checksFor(connection, tool)).output, result);
+    };
+    const outcome = (observer: TaskObserver): Promise<CallToolResult> =>
+      this.#pipeline.run('tasks/get', options, async (request) => {
+        this.#pipeline.bind(request, target);
+        if (stored !== undefined)
+          return (request.caller?.wantsBigIntegers ? parseExactly : JSON.parse)(stored) as CallToolResult;
+        request.params = { taskId: id };
+        return this.#pipeline.intercept(request, target, (attempt) => follow(attempt, observer));
+      });
+    return handleFor(outcome, () => reference);
+  }
+
+  #ownerOf({ connection: { server } }: Target, id: string): string {
+    return hashOf({ tenant: this.#environment.tenant, server: server.name, address: server.address, id });
+  }
+}
+
+/** Resolves as soon as the server has made a task, or has answered without one. */
+async function handleFor(
+  run: (observer: TaskObserver) => Promise<CallToolResult>,
+  referenceTo: (id: string, fields: Pick<TaskReference, 'createdAt' | 'result'>) => TaskReference,
+): Promise<TaskHandle> {
+  const status$ = new ReplaySubject<TaskStatus>(1);
+  let latest: { status: TaskStatus; follower: TaskFollower } | undefined;
+  let onStarted = ignore;
+  const started = new Promise<void>((resolve) => (onStarted = resolve));
+  const outcome = run({
+    onStatus(status, follower) {
+      latest = { status, follower };
+      status$.next(status);
+      onStarted();
+    },
+  });
+  const end = (status: TaskStatus['status'] | undefined): void => {
+    const now = new Date().toISOString();
+    const last = latest?.status ?? { status: 'working', createdAt: now, ttlMs: null };
+    if (status && !hasEnded(last)) status$.next({ ...last, status, statusMessage: undefined, lastUpdatedAt: now });
+    status$.complete();
+  };
+  outcome.then(
+    () => end('completed'),
+    (error: unknown) => end(error instanceof PatchbayError && error.code === 'ABORTED' ? 'cancelled' : undefined),
+  );
+
+  const atOnce = await Promise.race([started, outcome]);
+  const reference = latest
+    ? referenceTo(latest.follower.id, { createdAt: latest.status.createdAt })
+    : referenceTo(randomUUID(), { result: stringifyExactly(atOnce) });
+  return {
+    id: reference.id,
+    status$: status$.asObservable(),
+    result: () => outcome,
+    async cancel() {
+      if (!latest || hasEnded(latest.status)) return;
+      const { follower } = latest;
+      follower.request.cancel(new PatchbayError('ABORTED', `The task ${quoted(reference.id)} was cancelled.`));
+      await follower.cancelOnServer().catch((error: unknown) => {
+        // A server refuses with this code if the task has ended meanwhile.
+        if (rpcErrorOf(error)?.code !== INVALID_PARAMS) throw follower.request.server?.expose(error, 'SERVER_ERROR');
+      });
+    },
+    toJSON: () => ({ ...reference }),
+  };
+}
+
+function readReference(given: unknown): TaskReference {
+  const value = typeof given === 'string' ? jsonOrNothing(given) : given;
+  const { version, id, server, tool, owner, result = '{}' } = isRecord(value) ? value : {};
+  const hasResult = typeof result === 'string' && isRecord(jsonOrNothing(result));
+  if (version === 1 && hasResult && [id, server, tool, owner].every((field) => typeof field === 'string'))
+    return value as TaskReference;
+  const problem =
+    typeof version === 'number' && version > 1 ? 'is from a later release' : "is not what a handle's toJSON() gives";
+  throw new PatchbayError('INVALID_ARGUMENTS', `The task to resume ${problem}.`);
+}

@@ -1,0 +1,261 @@
+import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
+import { inject, injectable, multiInject } from 'inversify';
+import type { Connection } from '../connection/connection.js';
+import type { Launch } from '../connection/launch.js';
+import type { CallOptions, Middleware, ToolCall } from '../contracts/calls.js';
+import { PatchbayError } from '../contracts/errors.js';
+import type { CallEvent, RegisteredTool } from '../contracts/events.js';
+import { HEADER_MISMATCH } from '../contracts/protocol.js';
+import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
+import { rpcErrorOf } from '../protocol/failures.js';
+import type { Params, Request } from '../protocol/request.js';
+import { taskIn } from '../protocol/task-state.js';
+import { type ToolChecks, Validators } from '../schema/validators.js';
+import { matchesAny } from '../support/glob.js';
+import { isVisibleTo } from '../support/visibility.js';
+import { copier, isRecord } from '../support/json.js';
+import { suggestionFor } from '../support/suggest.js';
+import { quoted } from '../support/text.js';
+import { Confirmer } from './confirmer.js';
+import { checkOptions, copyOfSnapshot, snapshot } from './options.js';
+import { Pipeline, type Target } from './pipeline.js';
+import { checkedToolResult } from './results.js';
+import { TaskFollower, type TaskObserver } from './task-follower.js';
+
+/** How often a call starts again because its tool's definition changed before it could be sent. */
+const MOST_REDEFINITIONS = 3;
+
+/** The server and tool that a name leads to. */
+export interface Route {
+  readonly target: Target;
+  readonly originalName: string;
+  /** Throws if this caller may not call a tool that is so defined. */
+  readonly assertCallable?: (definition: Tool) => void;
+}
+
+/** One try of a call. Middleware may make several. */
+interface Call extends Route {
+  readonly args: Params;
+  readonly meta: Params | undefined;
+  readonly observer: TaskObserver | undefined;
+}
+
+/** Where `calls$` events go. `make` is called only if someone listens. */
+export interface CallEvents {
+  emit(make: () => CallEvent): void;
+}
+
+/** The call was not sent, since the definition that was checked and approved is no longer the one in force. */
+class RedefinedError extends PatchbayError {}
+
+/**
+ * The errors by which a 2026-07-28 server refused a call's headers, and so did not run it. The same code from an older
+ * server, or from a task, says nothing of whether the tool ran.
+ */
+const headerRefusals = new WeakSet<object>();
+
+const validatorsByConnection = new WeakMap<Connection, Validators>();
+
+export function checksFor(connection: Connection, tool: Tool): ToolChecks | Promise<ToolChecks> {
+  let validators = validatorsByConnection.get(connection);
+  if (!validators) validatorsByConnection.set(connection, (validators = new Validators(connection.server.logger)));
+  return validators.for(tool);
+}
+
+/** The one way to a tool: route, middleware, validate, confirm, intercept, connect, send, and check the result. */
+@injectable()
+export class ToolCalls {
+  readonly #pipeline: Pipeline;
+  readonly #confirmer: Confirmer;
+  readonly #middleware: readonly Middleware[];
+  readonly #events: CallEvents;
+  /** Hooks see a copy of a definition that neither the checks nor the manager's listings share. */
+  readonly #copyOf = copier();
+
+  constructor(
+    @inject(Pipeline) pipeline: Pipeline,
+    @inject(Confirmer) confirmer: Confirmer,
+    @multiInject(TOKENS.Middleware) middleware: readonly Middleware[],
+    @inject(INTERNAL_TOKENS.CallEvents) events: CallEvents,
+  ) {
+    this.#pipeline = pipeline;
+    this.#confirmer = confirmer;
+    this.#middleware = middleware;
+    this.#events = events;
+  }
+
+  /** With an `observer`, the call becomes a task wherever the server offers that, and outlasts the manager. */
+  async call(
+    name: string,
+    given: unknown,
+    options: CallOptions | undefined,
+    findRoute: (request: Request) => Route | Promise<Route>,
+    observer?: TaskObserver,
+  ): Promise<CallToolResult> {
+    const startedAt = performance.now();
+    let report: ((result?: CallToolResult, error?: unknown) => void) | undefined;
+    try {
+      const result = await this.#pipeline.run('tools/call', options, async (request) => {
+        const args = snapshot(given, () => `The arguments of ${quoted(String(name))}`);
+        const found = findRoute(request);
+        const { target, originalName, assertCallable } = found instanceof Promise ? await found : found;
+        const { connection } = target;
+        this.#pipeline.bind(request, target);
+        if (!connection.has('tools', originalName)) await connection.awaitItem('tools', originalName);
+        const tool = target.registered(definitionOf(connection, originalName));
+        report = (answer, error) => this.#events.emit(() => eventOf(request, tool, startedAt, answer, error));
+        const call = { target, originalName, assertCallable, args, meta: request.caller?.options.meta, observer };
+        return await (this.#middleware.length === 0
+          ? this.#approveAndSend(request, call)
+          : this.#throughMiddleware(request, call, tool));
+      });
+      report?.(result);
+      return result;
+    } catch (error) {
+      report?.(undefined, error);
+      throw error;
+    }
+  }
+
+  #throughMiddleware(request: Request, call: Call, tool: RegisteredTool): Promise<CallToolResult> {
+    const { server, catalogue } = call.target.connection;
+    const pass = async (index: number, shown: ToolCall): Promise<CallToolResult> => {
+      const middleware = this.#middleware[index];
+      if (middleware) {
+        const result = await middleware(shown, (next = shown) => pass(index + 1, next));
+        if (isRecord(result)) return result;
+        throw server.error(
+          'INVALID_RESULT',
+          'A middleware gave no result. It must return what `next` gives, or its own.',
+        );
+      }
+      const args = snapshot(shown.args, () => `The arguments of ${quoted(tool.name)}`, server.name);
+      const { meta, signal } = checkOptions({ meta: shown.meta, signal: shown.signal });
+      // A fork, so that a timeout reaches the middleware, which may also have given the call a signal of its own.
+      const attempt = request.fork();
+      attempt.cancelOn(signal);
+      return attempt.run(async () => {
+        this.#pipeline.bind(attempt, call.target);
+        return this.#approveAndSend(attempt, { ...call, args, meta });
+      });
+    };
+    request.throwIfCancelled();
+    return pass(0, {
+      toolName: tool.name,
+      server: server.name,
+      originalName: call.originalName,
+      tool: this.#copyOf(tool),
+      tenant: request.caller?.tenant,
+      context: request.caller?.options.context,
+      transport: server.settings.config.type,
+      protocolVersion: catalogue.serverInfo?.protocolVersion,
+      signal: request.caller?.options.signal,
+      args: copyOfSnapshot(call.args),
+      meta: call.meta && { ...call.meta },
+    });
+  }
+
+  /** The definition that is checked and approved is the one in force at the send: if it changes, the call starts again. */
+  async #approveAndSend(request: Request, call: Call): Promise<CallToolResult> {
+    const { target, originalName: name, args, meta } = call;
+    const { connection } = target;
+    const { server } = connection;
+    request.params = meta ? { name, arguments: args, _meta: meta } : { name, arguments: args };
+
+    for (let round = 1, hasRelisted = false; ; round++) {
+      const tool = definitionOf(connection, name);
+      call.assertCallable?.(tool);
+      const compiled = checksFor(connection, tool);
+      const checks = compiled instanceof Promise ? await compiled : compiled;
+      const checked = checks.input(args);
+      const problem = typeof checked === 'object' ? await checked : checked;
+      if (problem) throw server.error('INVALID_ARGUMENTS', `Wrong arguments for ${quoted(name)}: ${problem}.`);
+      if (this.#confirmer.isNeeded && tool !== request.tool) {
+        await this.#confirmer.confirm(request, target, tool, this.#copyOf(target.registered(tool)), args);
+      }
+      request.tool = tool;
+      try {
+        return await this.#pipeline.intercept(request, target, (attempt) => send(attempt, call, checks));
+      } catch (error) {
+        if (headerRefusals.has(error as object) && !hasRelisted) {
+          hasRelisted = true;
+          await connection.relist(['tools']);
+        } else if (!(error instanceof RedefinedError) || round === MOST_REDEFINITIONS) throw error;
+      }
+    }
+  }
+}
+
+/** Connects, sends, follows the task if the server makes one, and checks the result. */
+async function send(
+  request: Request,
+  { target, originalName: name, observer }: Call,
+  checks: ToolChecks,
+): Promise<CallToolResult> {
+  const { connection } = target;
+  const { server, catalogue } = connection;
+  const { retryTools } = server.settings.config;
+  let sentOn: Launch | undefined;
+  let result: unknown;
+  try {
+    const repeat = retryTools && matchesAny(name, retryTools) ? 'freely' : 'if-undelivered';
+    result = await connection.send(request, repeat, (launch) => {
+      sentOn = catalogue.list('tools').items.get(name) === request.tool ? launch : undefined;
+      if (!sentOn) return Promise.resolve(undefined);
+      if (asksForTask(launch, request.tool, observer)) request.params = { ...request.params, task: {} };
+      return launch.request(request);
+    });
+  } catch (error) {
+    if (sentOn?.isStateless && rpcErrorOf(error)?.code === HEADER_MISMATCH) headerRefusals.add(error as object);
+    throw error;
+  }
+  if (!sentOn) {
+    const message = `Server ${quoted(server.name)}: It keeps redefining ${quoted(name)}, so the call was not sent. Try again later.`;
+    throw new RedefinedError('SERVER_ERROR', message, { server: server.name });
+  }
+  const task = taskIn(result);
+  if (task) result = await new TaskFollower(request, connection, task, observer).followFrom(sentOn);
+  return checkedToolResult(server, name, checks.output, result);
+}
+
+/** Before 2026-07-28 it is the client that asks for a task, and it may only where the server and the tool allow one. */
+function asksForTask(launch: Launch, tool: Tool | undefined, observer: TaskObserver | undefined): boolean {
+  const support = tool?.execution?.taskSupport;
+  const isWanted = support === 'required' || (support === 'optional' && observer !== undefined);
+  return isWanted && !launch.isStateless && Boolean(launch.serverInfo.capabilities.tasks?.requests?.tools?.call);
+}
+
+export function definitionOf({ server, catalogue }: Connection, name: string): Tool {
+  const { items, refused } = catalogue.list('tools');
+  const definition = items.get(name);
+  if (definition) return definition;
+  const refusal = refused.get(name);
+  if (refusal) throw refusal.code === 'TOO_LARGE' ? refusal : server.recode(refusal, 'TOOL_NOT_FOUND');
+  const shown = [...items.values()].filter((tool) => isVisibleTo('model', tool)).map((tool) => tool.name);
+  throw server.error('TOOL_NOT_FOUND', `It has no tool ${quoted(String(name))}.${suggestionFor(String(name), shown)}`);
+}
+
+function eventOf(
+  request: Request,
+  tool: RegisteredTool,
+  startedAt: number,
+  result?: CallToolResult,
+  thrown?: unknown,
+): CallEvent {
+  const { server, name: toolName, originalName } = tool;
+  const durationMs = performance.now() - startedAt;
+  const outcome = result ? (result.isError ? 'tool-error' : 'ok') : 'failed';
+  // Members are added one by one, since spreads took as long as validation.
+  const event: { -readonly [Key in keyof CallEvent]: CallEvent[Key] } = {
+    server,
+    toolName,
+    originalName,
+    durationMs,
+    outcome,
+  };
+  const { caller } = request;
+  if (caller?.tenant !== undefined) event.tenant = caller.tenant;
+  if (caller?.options.context !== undefined) event.context = caller.options.context;
+  if (!result) event.error = thrown instanceof PatchbayError ? thrown : request.server?.expose(thrown, 'SERVER_ERROR');
+  return event;
+}

@@ -1,0 +1,194 @@
+import type { Command, Option } from 'commander';
+import type { RegisteredPrompt, RegisteredTool } from '../../index.js';
+import { splitCommand } from '../../support/command-line.js';
+import { oneLine, truncate } from '../../support/text.js';
+import { COMPLETION_SCRIPTS, type Shell } from '../completion-scripts.js';
+import type { CommonOptions, Invocation } from '../invocation.js';
+import { createProgram } from '../program.js';
+import { SchemaView } from '../schema-view.js';
+
+interface Candidate {
+  readonly text: string;
+  readonly about?: unknown;
+}
+
+interface Cached {
+  readonly servers: Candidate[];
+  readonly tools: RegisteredTool[];
+  readonly prompts: RegisteredPrompt[];
+}
+
+type Candidates = Candidate[] | 'files';
+
+const PATH_OPTION = /<(file|path|folder)>/;
+const LONGEST_DESCRIPTION = 80;
+
+export async function printScript({ terminal }: Invocation, _: CommonOptions, shell: Shell): Promise<void> {
+  terminal.print(COMPLETION_SCRIPTS[shell]);
+}
+
+/** `replaced` is the end of the line that bash will replace, which starts after a `=` or a `:`. */
+export async function complete(
+  invocation: Invocation,
+  options: CommonOptions,
+  shell: Shell,
+  line: string,
+  replaced = '',
+): Promise<void> {
+  const { words, typed, quote } = splitLine(line);
+  const found = await candidatesFor(invocation, options, words, typed);
+  if (found === 'files') return invocation.terminal.print(':files');
+  // A server's names are not trusted, and a control character would act on the line that is being typed.
+  const fitting = found.filter(({ text }) => text.startsWith(typed) && oneLine(text) === text);
+  for (const { text, about } of new Map(fitting.map((one) => [one.text, one])).values()) {
+    const description = typeof about === 'string' ? truncate(oneLine(about), LONGEST_DESCRIPTION) : '';
+    if (shell === 'bash') invocation.terminal.print(bashLine(text, typed, replaced, quote !== ''));
+    else invocation.terminal.print(shell === 'zsh' ? zshLine(text, description) : `${text}\t${description}`);
+  }
+}
+
+/** No space goes after it, since a value or a field follows. */
+const isUnfinished = (text: string): boolean => /[=.]$/.test(text);
+
+/** Bash inserts a line as it is, so it is quoted here. One that could end an open quote adds nothing. */
+function bashLine(text: string, typed: string, replaced: string, isInQuotes: boolean): string {
+  const end = text.slice(typed.length - (isInQuotes ? replaced : replaced.replace(/\\(.)/g, '$1')).length);
+  if (isInQuotes) return /["'$`\\!]/.test(end) ? replaced : end;
+  return end.replace(/[^\p{L}\p{N}_=@:.,/+-]/gu, '\\$&') + (isUnfinished(text) ? '' : ' ');
+}
+
+/** The first character tells the script whether a space goes after it. The rest is as `_describe` takes it. */
+function zshLine(text: string, description: string): string {
+  const parts = [text, description].filter(Boolean).map((part) => part.replace(/[\\:]/g, '\\$&'));
+  return (isUnfinished(text) ? '=' : ' ') + parts.join(':');
+}
+
+/** The words after the program's name, and the one at the cursor, whose quote may still be open. */
+function splitLine(line: string): { words: string[]; typed: string; quote: string } {
+  for (const quote of ['', '"', "'"]) {
+    try {
+      // The extra letter makes a word even where none has been begun.
+      const words = splitCommand(`${line}x${quote}`);
+      const typed = words.pop()?.slice(0, -1) ?? '';
+      return { words: words.slice(words.findIndex((word) => !/^\w+=/.test(word)) + 1), typed, quote };
+    } catch {}
+  }
+  return { words: [], typed: line, quote: '' };
+}
+
+async function candidatesFor(
+  invocation: Invocation,
+  base: CommonOptions,
+  words: string[],
+  typed: string,
+): Promise<Candidates> {
+  const root = createProgram(invocation);
+  const commands = root.createHelp().visibleCommands(root);
+  const values: Record<string, unknown> = { ...base };
+  const operands: string[] = [];
+  let command: Command | undefined;
+  let pending: Option | undefined;
+  const allOptions = (): Option[] => [...(command?.options ?? []), ...root.createHelp().visibleOptions(root)];
+  const optionNamed = (flag: string): Option | undefined =>
+    allOptions().find(({ long, short }) => flag === long || flag === short);
+  const take = (option: Option, value: string): void => {
+    const name = option.attributeName();
+    values[name] = option.parseArg ? option.parseArg(value, values[name]) : value;
+  };
+  for (const word of words) {
+    if (word === '--') return 'files';
+    const [flag = '', value] = word.split(/=(.*)/s);
+    const option = pending ? undefined : optionNamed(flag);
+    if (pending) take(pending, word);
+    else if (option && value !== undefined) take(option, value);
+    else if (option && !option.required) values[option.attributeName()] = true;
+    else if (!word.startsWith('-') && command) operands.push(word);
+    else if (!word.startsWith('-')) command = commands.find((one) => one.name() === word);
+    pending = option?.required && value === undefined ? option : undefined;
+  }
+  const cached = (): Promise<Cached> => readCache(invocation, values);
+
+  const attached = pending ? undefined : /^--[^=]+=/.exec(typed)?.[0];
+  const option = pending ?? optionNamed(attached?.slice(0, -1) ?? '');
+  if (option) {
+    if (PATH_OPTION.test(option.flags)) return 'files';
+    if (option.long === '--server') delete values.server;
+    const choices =
+      option.long === '--server' ? (await cached()).servers : (option.argChoices ?? []).map((text) => ({ text }));
+    return choices.map((choice) => ({ ...choice, text: (attached ?? '') + choice.text }));
+  }
+  if (typed.startsWith('-'))
+    return allOptions().map(({ long = '', description }) => ({ text: long, about: description }));
+  if (command && command.name() !== 'help') return operandsOf(command, operands, typed, cached);
+  return commands.map((one) => ({ text: one.name(), about: one.description() }));
+}
+
+async function operandsOf(
+  command: Command,
+  given: string[],
+  typed: string,
+  cached: () => Promise<Cached>,
+): Promise<Candidates> {
+  const name = command.name();
+  const [first] = given;
+  if (name === 'run' || /^[^=]*@=/.test(typed)) return 'files';
+  if (!['call', 'prompt', 'tools', 'login', 'logout', 'remove'].includes(name)) {
+    return (command.registeredArguments[given.length]?.argChoices ?? []).map((text) => ({ text }));
+  }
+  const { servers, tools, prompts } = await cached();
+  const named = (items: (RegisteredTool | RegisteredPrompt)[]): Candidate[] =>
+    items.map(({ name: text, description }) => ({ text, about: description }));
+  if (first === undefined) {
+    if (name === 'call' || name === 'prompt') return named(name === 'call' ? tools : prompts);
+    return name === 'tools' ? [...named(tools), ...servers] : servers;
+  }
+  const isNew = ({ text }: Candidate): boolean => !text.endsWith('=') || !given.some((word) => word.startsWith(text));
+  if (name === 'prompt') {
+    const parameters = prompts.find((prompt) => prompt.name === first)?.arguments ?? [];
+    return parameters.map(({ name: key, description }) => ({ text: `${key}=`, about: description })).filter(isNew);
+  }
+  const tool =
+    tools.find((one) => one.name === first) ?? tools.find((one) => `${one.server}__${one.originalName}` === first);
+  return name === 'call' && tool ? parametersOf(new SchemaView(tool.inputSchema), '', typed).filter(isNew) : [];
+}
+
+/** One step at a time: an object's fields once its dot is typed, and a parameter's values once its `=` is. */
+function parametersOf(object: SchemaView, prefix: string, typed: string): Candidate[] {
+  return object.names.flatMap((name) => {
+    const [schema, path] = [object.property(name), prefix + name];
+    if (typed.startsWith(`${path}=`)) {
+      const values = schema.types.has('boolean') ? [true, false] : [...schema.choices, ...schema.items.choices];
+      return values
+        .filter((value) => typeof value !== 'object')
+        .map((value) => ({ text: `${path}=${value as string}` }));
+    }
+    if (typed.startsWith(`${path}.`)) return parametersOf(schema, `${path}.`, typed);
+    const index = typed.startsWith(path) && /^\[\d*\]\./.exec(typed.slice(path.length));
+    if (index) return parametersOf(schema.items, path + index[0], typed);
+    return [{ text: `${path}${schema.names.length > 0 ? '.' : '='}`, about: schema.keyword('description') }];
+  });
+}
+
+/** A server is cached apart for commands that can ask its questions and for those that cannot, and either will do. */
+async function readCache(invocation: Invocation, options: CommonOptions): Promise<Cached> {
+  const { Session } = await import('../session.js');
+  const all: Cached = { servers: [], tools: [], prompts: [] };
+  for (const onElicitation of [() => ({ action: 'cancel' as const }), undefined]) {
+    const session = new Session(invocation, options, { onElicitation });
+    const { manager } = session;
+    manager.promptChanges$.subscribe(({ added }) =>
+      all.prompts.push(...added.map((prompt) => session.redacted(prompt))),
+    );
+    await session.load();
+    for (const tool of Object.values(manager.toolsManager.getTools())) all.tools.push(session.redacted(tool));
+    all.servers.push(
+      ...Object.entries(session.sources.servers).map(([text, { description }]) => ({ text, about: description })),
+    );
+    if (
+      [...manager.getClients().values()].filter(({ protocolVersion }) => protocolVersion).length ===
+      session.statuses.length
+    )
+      break;
+  }
+  return all;
+}

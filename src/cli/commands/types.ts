@@ -1,0 +1,68 @@
+import { readTextFile } from '../../config/text-file.js';
+import { PatchbayError } from '../../contracts/errors.js';
+import type { RegisteredTool } from '../../index.js';
+import { compareModules } from '../../schema/print-compare.js';
+import { printToolsModule } from '../../schema/print-module.js';
+import { isRecord } from '../../support/json.js';
+import { withHome } from '../../support/paths.js';
+import { quoted } from '../../support/text.js';
+import type { BaseSession } from '../base-session.js';
+import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../invocation.js';
+import { openServers } from '../open-session.js';
+
+interface TypesOptions extends CommonOptions {
+  readonly check?: string;
+  readonly bigIntegers?: boolean;
+}
+
+const MOST_FILE_BYTES = 64 * 2 ** 20;
+const MOST_NAMES = 10;
+/** Redacting their text would change the type. */
+const STRUCTURE = new Set(['type', 'required', '$ref', '$id', '$anchor']);
+
+export async function types(invocation: Invocation, options: TypesOptions): Promise<void> {
+  const { terminal } = invocation;
+  const { check: path } = options;
+  if (options.json) throw new UsageError('The types are TypeScript. For the schemas, run: patchbay tools --json');
+  const saved =
+    path === undefined ? undefined : await readTextFile(withHome(path), MOST_FILE_BYTES).catch(asUsageError);
+  // The cache could hide the very change that is looked for.
+  const session = await openServers(invocation, { ...options, refresh: true });
+  const tools = await session.listing(session.run('listTools', {}));
+  if (session.statuses.some(({ state }) => state === 'failed')) {
+    throw new PatchbayError('CONNECT_FAILED', 'The types need every server. Choose those that work with --server.');
+  }
+  const current = printToolsModule(
+    tools.map((tool) => withoutSecrets(tool, session)),
+    options,
+  );
+  if (saved === undefined) return terminal.write(current);
+
+  const { differsElsewhere, ...names } = compareModules(saved, current);
+  const lines = Object.entries(names).flatMap(([what, list]) => (list.length > 0 ? `${what}: ${some(list)}` : []));
+  if (lines.length === 0 && !differsElsewhere) return terminal.note(`${path} matches the servers.`);
+  if (lines.length === 0) lines.push('changed: the declarations outside the interface');
+  terminal.error([`${path} does not match the servers. Print it again with "patchbay types".`, ...lines].join('\n'));
+  invocation.fail();
+}
+
+function some(names: readonly string[]): string {
+  const more = names.length > MOST_NAMES ? ` and ${names.length - MOST_NAMES} more` : '';
+  return `${names.slice(0, MOST_NAMES).map(quoted).join(', ')}${more}`;
+}
+
+/** The module is meant to be committed. Choices that hold a secret are left out, which widens their type. */
+function withoutSecrets(tool: RegisteredTool, session: BaseSession): RegisteredTool {
+  const restore = (original: unknown, redacted: unknown, key: string): unknown => {
+    if (original === redacted) return original;
+    if (key === 'default' || key === 'examples') return redacted;
+    if (key === 'enum' || key === 'const') return undefined;
+    if (!isRecord(original) && STRUCTURE.has(key)) return original;
+    if (Array.isArray(original))
+      return original.map((item, index) => restore(item, (redacted as unknown[])[index], key));
+    if (!isRecord(original) || !isRecord(redacted)) return redacted;
+    const entries = Object.entries(original).map(([name, part]) => [name, restore(part, redacted[name], name)]);
+    return Object.fromEntries(entries.filter(([, part]) => part !== undefined));
+  };
+  return restore(tool, session.redacted(tool), '') as RegisteredTool;
+}

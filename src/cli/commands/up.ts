@@ -1,0 +1,149 @@
+import { fork } from 'node:child_process';
+import { PatchbayError } from '../../contracts/errors.js';
+import { quoted } from '../../support/text.js';
+import { makeSocketFolder, removeSocket, socketFolder, socketPath, socketsIn } from '../daemon/address.js';
+import { greet, greetSameBuild, SilentDaemonError, stopDaemon } from '../daemon/contact.js';
+import type { DaemonOrder } from '../daemon/daemon.js';
+import { type DaemonStatus, errorOf, type Outcome } from '../daemon/protocol.js';
+import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
+import { namesSources, Sources } from '../sources.js';
+import { printTable } from '../table.js';
+import { STATE_STYLES, type Terminal } from '../terminal.js';
+
+interface ChoiceOptions extends CommonOptions {
+  readonly all?: boolean;
+}
+
+interface Found {
+  readonly path: string;
+  /** Absent if it does not answer. */
+  readonly status?: DaemonStatus;
+}
+
+const DEFAULT_IDLE_MS = 3_600_000;
+
+export async function up(invocation: Invocation, options: CommonOptions & { readonly idle?: number }): Promise<void> {
+  const { terminal } = invocation;
+  if (process.platform === 'win32') throw new UsageError('"patchbay up" needs Unix sockets, which Windows lacks.');
+  const sources = new Sources(invocation, options);
+  await sources.read();
+  if (Object.keys(sources.servers).length === 0) terminal.note('No server is configured.');
+  makeSocketFolder(socketFolder(options));
+  const path = socketPath(options, sources);
+  const running = async (): Promise<DaemonStatus | undefined> => {
+    const contact = await greetSameBuild(path, { request: 'status' }, terminal);
+    contact?.socket.destroy();
+    return contact?.status;
+  };
+
+  // The choice of servers and the timeout are each command's own.
+  const shared = { ...options, server: undefined, timeout: undefined };
+  const order = { options: shared, path, idleMs: options.idle ?? DEFAULT_IDLE_MS };
+  const isNew = !(await running()) && (await terminal.during(() => 'Starting', startDaemon(order)));
+  const status = await running();
+  if (!status) throw new PatchbayError('CONNECT_FAILED', '"patchbay up" ended as soon as it had started.');
+  if (options.json) return terminal.json({ success: true, started: isNew, ...shown(status) });
+  terminal.note(
+    `${isNew ? 'Up' : 'Already up'}, as process ${status.pid}. Each server starts on first use. ` +
+      `"patchbay down" ends them, and so do ${status.idleSeconds} seconds with no command.`,
+  );
+}
+
+/** Resolves when it listens, or with `false` if another `up` was quicker. */
+function startDaemon(order: DaemonOrder): Promise<boolean> {
+  // With our stdout, it would keep a caller waiting for the end of the output.
+  const child = fork(process.argv[1] ?? '', ['__daemon'], {
+    detached: true,
+    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+  });
+  return new Promise((resolve, reject) => {
+    child.on('error', reject).on('close', (code, signal) => {
+      // The one that came second is gone before `up` returns.
+      if (code === 0) resolve(false);
+      else
+        reject(new PatchbayError('CONNECT_FAILED', `"patchbay up" could not start: it ended with ${signal ?? code}.`));
+    });
+    child.on('message', ({ value, failure }: Outcome) => {
+      if (failure) reject(errorOf(failure));
+      else if (value) resolve(true);
+    });
+    child.send(order);
+  });
+}
+
+export async function status(invocation: Invocation, options: ChoiceOptions): Promise<void> {
+  const { terminal } = invocation;
+  const chosen = await chooseDaemons(invocation, options);
+  const statuses = chosen.flatMap((found) => found.status ?? []);
+  if (statuses.length < chosen.length) terminal.warn(new SilentDaemonError().message);
+  if (options.json) return terminal.json(statuses.map(shown));
+  for (const { pid, version, folder, files, servers } of statuses) {
+    const sources = files.length > 0 ? ` for ${files.join(', ')}` : '';
+    terminal.note(`Up as process ${pid} (version ${version}) in ${folder}${sources}`);
+    await printTable<DaemonStatus['servers'][number]>(
+      terminal,
+      [...servers],
+      [
+        { title: 'server', cell: ({ name }) => name, style: 'bold' },
+        { title: 'state', cell: ({ state }) => state, style: ({ state }) => STATE_STYLES[state] },
+        { title: 'cause', cell: ({ name, error }) => error?.replace(`Server ${quoted(name)}: `, '') },
+      ],
+      'whole',
+    );
+  }
+}
+
+export async function down(invocation: Invocation, options: ChoiceOptions): Promise<void> {
+  const { terminal } = invocation;
+  const stop = async ({ path, status }: Found): Promise<number[]> => {
+    if (status) return (await stopDaemon(path, terminal)) ? [status.pid] : [];
+    removeSocket(path);
+    terminal.warn('A "patchbay up" does not answer. Its socket is removed, so it will end as soon as it runs again.');
+    invocation.fail();
+    return [];
+  };
+  const chosen = await chooseDaemons(invocation, options);
+  const stopped = (await terminal.during(() => 'Stopping', Promise.all(chosen.map(stop)))).flat();
+  if (options.json) return terminal.json({ success: chosen.every((found) => found.status), stopped });
+  for (const pid of stopped) terminal.note(`Ended process ${pid} and its servers.`);
+}
+
+/** The daemon of the command's sources. Where it names none, also those that were started in this folder. */
+async function chooseDaemons(invocation: Invocation, options: ChoiceOptions): Promise<Found[]> {
+  const { terminal } = invocation;
+  const own = options.all ? undefined : ownSocket(invocation, options);
+  const all = (await Promise.all(socketsIn(socketFolder(options)).map((path) => look(path, terminal)))).flat();
+  const chosen = all.filter(
+    ({ path, status }) => options.all || path === own || (!namesSources(options) && status?.folder === process.cwd()),
+  );
+  const others = all.length - chosen.length;
+  if (all.length === 0) terminal.note('Nothing is up.');
+  else if (others > 0) {
+    const count = chosen.length > 0 ? `${others} more` : `Nothing is up here, but ${others}`;
+    terminal.note(`${count} ${others === 1 ? 'is' : 'are'} up for other sources. Add --all to include them.`);
+  }
+  return chosen;
+}
+
+/** The files are not read, so a daemon can be ended whatever has become of them. */
+function ownSocket(invocation: Invocation, options: CommonOptions): string | undefined {
+  try {
+    return socketPath(options, new Sources(invocation, options));
+  } catch (error) {
+    if (namesSources(options)) throw error;
+    return undefined;
+  }
+}
+
+async function look(path: string, terminal: Terminal): Promise<Found[]> {
+  try {
+    const contact = await greet(path, { request: 'status' }, terminal);
+    contact?.socket.destroy();
+    return contact ? [{ path, status: contact.status }] : [];
+  } catch (error) {
+    if (error instanceof SilentDaemonError) return [{ path }];
+    throw error;
+  }
+}
+
+const shown = ({ build: _build, ...status }: DaemonStatus): Omit<DaemonStatus, 'build'> => status;

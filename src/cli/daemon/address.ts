@@ -1,0 +1,61 @@
+import { lstatSync, mkdirSync, readdirSync, unlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { hashOf } from '../../support/json.js';
+import { type CommonOptions, UsageError } from '../invocation.js';
+import { stateDirOf } from '../own-files.js';
+import type { Sources } from '../sources.js';
+
+/** The limit of macOS. Linux takes four more, and a longer path may be cut short without an error. */
+const LONGEST_SOCKET_PATH = 103;
+const ID_LENGTH = 16;
+const EXTENSION = '.sock';
+
+/** The folder of one state folder's sockets. Not `TMPDIR`, which differs between a terminal and an agent. */
+export function socketFolder(options: CommonOptions): string {
+  const stateDir = stateDirOf(options);
+  const folder = join(stateDir, 'up');
+  const fits = Buffer.byteLength(join(folder, 'x'.repeat(ID_LENGTH) + EXTENSION)) <= LONGEST_SOCKET_PATH;
+  return fits ? folder : `/tmp/patchbay-${process.getuid?.()}-${hashOf(stateDir).slice(0, ID_LENGTH)}`;
+}
+
+export function socketPath(options: CommonOptions, sources: Sources): string {
+  return join(socketFolder(options), hashOf(sources.identity).slice(0, ID_LENGTH) + EXTENSION);
+}
+
+export function socketsIn(folder: string): string[] {
+  if (inodeOf(folder) === undefined) return [];
+  assertPrivate(folder);
+  return readdirSync(folder).flatMap((name) => (name.endsWith(EXTENSION) ? join(folder, name) : []));
+}
+
+export function makeSocketFolder(folder: string): void {
+  if (inodeOf(folder) === undefined) mkdirSync(folder, { recursive: true, mode: 0o700 });
+  assertPrivate(folder);
+}
+
+/** Whoever can enter the folder could call the servers, or pose as the daemon and be sent their secrets. */
+export function assertPrivate(folder: string): void {
+  const found = lstatSync(folder);
+  if (found.isDirectory() && found.uid === process.getuid?.() && (found.mode & 0o077) === 0) return;
+  const problem = `${folder} is not a folder that only you can open, so "patchbay up" does not use it.`;
+  throw new UsageError(`${problem} Remove it, or choose another --state-dir.`, 'INVALID_CONFIG');
+}
+
+/** `undefined` if this user can reach nothing there. */
+export function inodeOf(path: string): bigint | undefined {
+  try {
+    return lstatSync(path, { bigint: true }).ino;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Leaves a socket that another daemon has put there since. */
+export function removeSocket(path: string, inode = inodeOf(path)): void {
+  try {
+    // Not `rmSync`: after its plain stat of a socket, Node's loader stops following symlinks.
+    if (inodeOf(path) === inode) unlinkSync(path);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'ENOENT') throw error;
+  }
+}

@@ -1,0 +1,75 @@
+import { connect, type Socket } from 'node:net';
+import { dirname } from 'node:path';
+import { PatchbayError } from '../../contracts/errors.js';
+import { isRecord, jsonOrNothing } from '../../support/json.js';
+import { ignore } from '../../support/waiting.js';
+import type { Terminal } from '../terminal.js';
+import { assertPrivate, inodeOf, removeSocket } from './address.js';
+import { type DaemonStatus, firstLine, type Greeting, thisBuild, writeLine } from './protocol.js';
+
+const GREETING_WAIT_MS = 10_000;
+/** Longer than a manager waits for a server that does not close. */
+const STOP_WAIT_MS = 30_000;
+
+export interface Contact {
+  readonly socket: Socket;
+  readonly status: DaemonStatus;
+}
+
+/** The daemon holds its socket but says nothing, as when it is suspended. */
+export class SilentDaemonError extends PatchbayError {
+  constructor() {
+    super('TIMEOUT', '"patchbay up" does not answer. End it with "patchbay down".');
+  }
+}
+
+/** Greets the daemon at `path`, if one runs. The socket of one that was killed is removed. */
+export async function greet(path: string, greeting: Greeting, terminal: Terminal): Promise<Contact | undefined> {
+  const inode = inodeOf(path);
+  if (inode === undefined) return undefined;
+  assertPrivate(dirname(path));
+  let failure: NodeJS.ErrnoException | undefined;
+  const socket = connect(path).on('error', (error) => (failure = error));
+  socket.setTimeout(GREETING_WAIT_MS, () => socket.destroy(new SilentDaemonError()));
+  writeLine(socket, greeting);
+  const status = jsonOrNothing((await firstLine(socket)) ?? '');
+  socket.setTimeout(0);
+  if (isRecord(status)) return { socket, status: status as unknown as DaemonStatus };
+  socket.destroy();
+  if (failure?.code === 'ECONNREFUSED' || failure?.code === 'ENOTSOCK') {
+    removeSocket(path, inode);
+    terminal.warn('An earlier "patchbay up" was killed, and its servers have ended with it.');
+  } else if (failure && !['ENOENT', 'ECONNRESET', 'EPIPE'].includes(failure.code ?? '')) {
+    // Those three only mean that it has just ended.
+    throw failure;
+  }
+  return undefined;
+}
+
+/** Like `greet`, but a daemon of another version is stopped, since its operations may differ. */
+export async function greetSameBuild(
+  path: string,
+  greeting: Greeting,
+  terminal: Terminal,
+): Promise<Contact | undefined> {
+  const contact = await greet(path, greeting, terminal);
+  if (!contact || contact.status.build === thisBuild()) return contact;
+  contact.socket.destroy();
+  await stopDaemon(path, terminal);
+  terminal.warn(`"patchbay up" was started by another version or build (${contact.status.version}), and was ended.`);
+  return undefined;
+}
+
+/** Resolves when the daemon has exited, which it does after its servers. */
+export async function stopDaemon(path: string, terminal: Terminal): Promise<DaemonStatus | undefined> {
+  const contact = await greet(path, { request: 'stop' }, terminal);
+  if (!contact || contact.socket.closed) return contact?.status;
+  const { socket, status } = contact;
+  await new Promise((resolve, reject) => {
+    socket.removeAllListeners('timeout').on('error', ignore).once('close', resolve);
+    socket.setTimeout(STOP_WAIT_MS, () =>
+      reject(new PatchbayError('TIMEOUT', `"patchbay up" has not ended yet. Its process id is ${status.pid}.`)),
+    );
+  });
+  return status;
+}

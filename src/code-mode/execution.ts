@@ -1,0 +1,162 @@
+import { AsyncResource } from 'node:async_hooks';
+import { setMaxListeners } from 'node:events';
+import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import { type ErrorCode, type ErrorDetails, messageOf, PatchbayError } from '../contracts/errors.js';
+import { printable } from '../support/text.js';
+import { ignore, LONGEST_TIMER_MS, onAbort } from '../support/waiting.js';
+import type { CallRequest, HostMessage, Limit, Limits, Program, WorkerMessage } from './messages.js';
+import { type ProgramCall, ProgramError, type ProgramResult } from './outcome.js';
+import { releaseWorker, takeWorker } from './workers.js';
+
+export type CallTool = (request: CallRequest, signal: AbortSignal) => Promise<CallToolResult>;
+
+/** A new thread compiles slowly at first, which is not the program's fault. */
+const COMPILE_GRACE_MS = 2000;
+const LEAST_CHECK_MS = 10;
+const PEERS = 'quickjs-emscripten-core @jitl/quickjs-wasmfile-release-sync sucrase';
+const EXCESSES: Record<Limit, (limits: Limits) => string> = {
+  timeout: ({ timeout }) => `It ran for more than ${timeout} ms, its "timeout". Look for an endless loop.`,
+  memoryBytes: ({ memoryBytes }) => `It ran out of memory: "memoryBytes" is ${memoryBytes}. Hold less data at once.`,
+  maxCalls: ({ maxCalls }) => `It tried to make more than ${maxCalls} calls, its "maxCalls".`,
+  maxOutputChars: ({ maxOutputChars }) =>
+    `Its output is over ${maxOutputChars} characters, its "maxOutputChars". Log and return only what is needed.`,
+  stack: () => 'Stack overflow: its recursion or nesting is too deep.',
+};
+
+/** One program on the host's side: it makes the program's calls, and ends it from outside if it must. */
+export class Execution {
+  readonly result: Promise<ProgramResult>;
+  readonly #worker = takeWorker();
+  readonly #limits: Limits;
+  readonly #callTool: CallTool;
+  readonly #ended = new AbortController();
+  readonly #calls: ProgramCall[] = [];
+  readonly #errors = new Map<number | undefined, PatchbayError>();
+  readonly #logs: string[] = [];
+  #resolve: (result: ProgramResult) => void = ignore;
+  #reject: (error: PatchbayError) => void = ignore;
+  #watchdog: NodeJS.Timeout | undefined;
+
+  constructor(program: Program, callTool: CallTool, signal: AbortSignal | undefined) {
+    this.#limits = program.limits;
+    this.#callTool = callTool;
+    this.result = new Promise((resolve, reject) => ([this.#resolve, this.#reject] = [resolve, reject]));
+    setMaxListeners(0, this.#ended.signal);
+    const listeners = Object.entries({
+      // A worker's events come in the async context of whoever started it, who may be another caller.
+      message: AsyncResource.bind((message: WorkerMessage) => this.#receive(message)),
+      messageerror: () => this.#exceed('stack'),
+      error: (error: NodeJS.ErrnoException) => this.#crash(error),
+      exit: () => this.#crash(new Error('Its thread has ended.')),
+    });
+    for (const [event, listener] of listeners) this.#worker.on(event, listener);
+    this.#send({ type: 'run', ...program });
+    const stopWatching = onAbort(signal, () => this.#fail('ABORTED', 'It was aborted.', { cause: signal?.reason }));
+    onAbort(this.#ended.signal, () => {
+      stopWatching();
+      clearTimeout(this.#watchdog);
+      for (const [event, listener] of listeners) this.#worker.off(event, listener);
+    });
+  }
+
+  #receive(message: WorkerMessage): void {
+    switch (message.type) {
+      case 'compiling':
+        return this.#watch(this.#busyMs() + this.#limits.timeout + COMPILE_GRACE_MS);
+      case 'started':
+        return this.#watch(this.#busyMs() + this.#limits.timeout);
+      case 'call':
+        return void this.#call(message);
+      case 'log':
+        return void this.#logs.push(message.text);
+      case 'exceeded':
+        return this.#exceed(message.limit, message.line);
+      case 'returned':
+        this.#resolve({ value: message.value, logs: this.#logs });
+        return this.#end('reuse');
+      case 'threw': {
+        const cause = this.#errors.get(message.callId);
+        const details = { line: message.line, cause, server: cause?.server };
+        return this.#fail(cause?.code ?? 'INVALID_ARGUMENTS', printable(message.message), details, 'reuse');
+      }
+    }
+  }
+
+  async #call(request: CallRequest): Promise<void> {
+    const { id, server, tool, args } = request;
+    const record = (outcome: ProgramCall['outcome']): void => void (this.#calls[id] = { server, tool, args, outcome });
+    const refuse = (error: PatchbayError, structuredContent?: unknown): void => {
+      this.#errors.set(id, error);
+      this.#send({ type: 'settle', id, error: { code: error.code, message: error.message, structuredContent } });
+    };
+    record('cancelled');
+    try {
+      const result = await this.#callTool(request, this.#ended.signal);
+      record(result.isError ? 'tool-error' : 'ok');
+      if (!result.isError) return this.#send({ type: 'settle', id, value: valueOf(result) });
+      const message = textOf(result) || 'The tool reported an error.';
+      refuse(new PatchbayError('SERVER_ERROR', message, { server }), result.structuredContent);
+    } catch (cause) {
+      record('failed');
+      refuse(cause instanceof PatchbayError ? cause : new PatchbayError('SERVER_ERROR', messageOf(cause), { cause }));
+    }
+  }
+
+  /** The timeout is kept from outside, since the engine cannot interrupt its own long operations. */
+  #watch(deadline: number): void {
+    clearTimeout(this.#watchdog);
+    const left = deadline - this.#busyMs();
+    if (left <= 0) return this.#exceed('timeout');
+    this.#watchdog = setTimeout(
+      () => this.#watch(deadline),
+      Math.min(Math.max(left, LEAST_CHECK_MS), LONGEST_TIMER_MS),
+    );
+  }
+
+  /** It stands still while the worker waits for a call. */
+  #busyMs(): number {
+    return this.#worker.performance.eventLoopUtilization().active;
+  }
+
+  #send(message: HostMessage): void {
+    if (!this.#ended.signal.aborted) this.#worker.postMessage(message);
+  }
+
+  #exceed(limit: Limit, line?: number): void {
+    this.#fail(limit === 'timeout' ? 'TIMEOUT' : 'TOO_LARGE', EXCESSES[limit](this.#limits), { line });
+  }
+
+  #crash(cause: NodeJS.ErrnoException): void {
+    if (!cause.code?.endsWith('MODULE_NOT_FOUND')) {
+      return this.#fail('INVALID_ARGUMENTS', `The engine stopped: ${messageOf(cause)}`, { cause });
+    }
+    const message = `Code mode needs three optional packages. Run: npm install ${PEERS} (${cause.message})`;
+    this.#reject(new PatchbayError('INVALID_CONFIG', message, { cause }));
+    this.#end('terminate');
+  }
+
+  #fail(code: ErrorCode, reason: string, details: ErrorDetails & { line?: number }, worker?: 'reuse'): void {
+    this.#reject(new ProgramError(code, reason, { ...details, calls: [...this.#calls], logs: this.#logs }));
+    this.#end(worker ?? 'terminate');
+  }
+
+  #end(worker: 'reuse' | 'terminate'): void {
+    this.#ended.abort();
+    if (worker === 'reuse') releaseWorker(this.#worker);
+    else void this.#worker.terminate();
+  }
+}
+
+function valueOf(result: CallToolResult): unknown {
+  return result.structuredContent === undefined ? textOf(result) : result.structuredContent;
+}
+
+/** Media are named only where there is no text, which the program may want to parse. */
+function textOf({ content }: CallToolResult): string {
+  const texts = content.flatMap((block) => {
+    if (block.type === 'resource') return 'text' in block.resource ? block.resource.text : [];
+    if (block.type === 'resource_link') return block.uri;
+    return block.type === 'text' ? block.text : [];
+  });
+  return (texts.length > 0 ? texts : content.map(({ type }) => `[${type}, which a program cannot read]`)).join('\n');
+}

@@ -1,0 +1,107 @@
+import type { CallOptions, ToolArguments } from '../contracts/calls.js';
+import { aborted, messageOf, PatchbayError } from '../contracts/errors.js';
+import type { AgentTool } from '../index.js';
+import { stringifyExactly } from '../support/exact-json.js';
+import { untilAborted } from '../support/waiting.js';
+import type { Catalogue } from './catalogue.js';
+import type { Limits } from './messages.js';
+import { ProgramError, type ProgramResult } from './outcome.js';
+import { describeServers, describeTools } from './signatures.js';
+
+const DEFAULT_RESULTS = 5;
+const MOST_RESULTS = 25;
+const NO_VALUE =
+  'The program returned nothing. Use `return` to see a value, and await your async functions to see their errors.';
+/** Models often put a program in a Markdown fence. */
+const FENCED = /^\s*```\w*(\r?\n[^]*\n)[ \t]*```\s*$/;
+
+export function findTools(catalogue: Catalogue): AgentTool {
+  const definition = {
+    name: 'find_tools',
+    description: 'Find tools for run_code, as TypeScript signatures. With no arguments, list the servers.',
+    inputSchema: {
+      type: 'object' as const,
+      properties: {
+        query: { type: 'string', description: "Keywords for one step of the task, or a tool's name." },
+        server: { type: 'string', description: "Only this server's tools." },
+        limit: { type: 'integer', description: `${DEFAULT_RESULTS} by default, ${MOST_RESULTS} at most.` },
+      },
+    },
+  };
+  return modelTool(definition, async (args, { signal }) => {
+    const [query, server] = ['query', 'server'].map((name) => textArgument(args, name)?.trim() || undefined);
+    const limit = Math.min(Number(args.limit ?? (query ? DEFAULT_RESULTS : MOST_RESULTS)), MOST_RESULTS);
+    if (!Number.isInteger(limit) || limit < 1)
+      throw invalid(`"limit" must be a whole number from 1 to ${MOST_RESULTS}.`);
+    if (!query && server) {
+      const tools = await catalogue.toolsOf(server, signal);
+      const more = tools.length > limit ? `\n\n// ${tools.length - limit} more. Find them with a query.` : '';
+      return `${describeTools(tools.slice(0, limit), '') || 'The server has no tools.'}${more}`;
+    }
+    // A search also waits for the servers to list their tools.
+    const found = await untilAborted(catalogue.search(query ?? '', limit, server), signal, aborted);
+    const servers = await catalogue.servers();
+    if (!query) return describeServers(servers);
+    if (found.length === 0) return `No tool matches. These are the servers:\n${describeServers(servers)}`;
+    const unsearched = servers.filter(
+      ({ state, tools }) => state !== 'ready' && state !== 'idle' && tools.length === 0,
+    );
+    const note = unsearched.length > 0 && !server ? `\n\nNot searched:\n${describeServers(unsearched)}` : '';
+    return `${describeTools(found, query)}${note}`;
+  });
+}
+
+export function runCode(
+  run: (code: string, options: CallOptions) => Promise<ProgramResult>,
+  { maxCalls, maxOutputChars }: Limits,
+): AgentTool {
+  const definition = {
+    name: 'run_code',
+    description:
+      'Run the body of an async function, in JavaScript or TypeScript. `await tools[server][tool](args)` calls a ' +
+      'tool from find_tools, gives its structured result or else its text, and throws if it fails. You see only what ' +
+      'you return or console.log, so chain, filter and join in one program. There are no imports, files, network or ' +
+      'timers, and nothing is kept between runs. Integers beyond 2^53 are BigInts. ' +
+      `Limits: ${maxCalls} calls, ${maxOutputChars} characters of output.`,
+    inputSchema: { type: 'object' as const, properties: { code: { type: 'string' } }, required: ['code'] },
+  };
+  return modelTool(definition, async (args, options) => {
+    const code = textArgument(args, 'code');
+    if (!code?.trim()) throw invalid('"code" is required.');
+    const { value, logs } = await run(FENCED.exec(code)?.[1] ?? code, options);
+    if (value === undefined) return withLogs(NO_VALUE, logs);
+    return withLogs(typeof value === 'string' && value !== '' ? value : stringifyExactly(value), logs);
+  });
+}
+
+function modelTool(
+  definition: Omit<AgentTool, 'execute'>,
+  work: (args: ToolArguments, options: CallOptions) => Promise<string>,
+): AgentTool {
+  return {
+    ...definition,
+    execute: (args, options = {}) =>
+      work(args ?? {}, options).then(
+        (text) => ({ content: [{ type: 'text', text }] }),
+        (error: unknown) => ({ content: [{ type: 'text', text: describeFailure(error) }], isError: true }),
+      ),
+  };
+}
+
+function describeFailure(error: unknown): string {
+  if (!(error instanceof PatchbayError)) return messageOf(error);
+  const advice = error.code === 'DENIED' ? '\nDo not repeat the denied call unless the user asks.' : '';
+  return withLogs(`${error.code}: ${error.message}${advice}`, error instanceof ProgramError ? error.logs : []);
+}
+
+function withLogs(text: string, logs: readonly string[]): string {
+  return logs.length > 0 ? `${text}\n\nLogs:\n${logs.join('\n')}` : text;
+}
+
+const invalid = (problem: string): PatchbayError => new PatchbayError('INVALID_ARGUMENTS', problem);
+
+function textArgument(args: ToolArguments, name: string): string | undefined {
+  const value = args[name] ?? undefined;
+  if (value === undefined || typeof value === 'string') return value;
+  throw invalid(`"${name}" must be text.`);
+}

@@ -1,0 +1,172 @@
+import { randomUUID } from 'node:crypto';
+import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten-core';
+import { CompileError, compile, lineIn } from './compile.js';
+import { createEngine } from './engine.js';
+import type { CallRequest, Limit, Limits, Program, Settlement, WorkerMessage } from './messages.js';
+import { PRELUDE } from './prelude.js';
+
+type Ending = Extract<WorkerMessage, { type: 'returned' | 'threw' }>;
+
+const MOST_MESSAGE_CHARS = 4000;
+/** The length of `{"value":}`, in which the prelude wraps what is returned. */
+const WRAPPER_CHARS = 10;
+const ENGINE_ERRORS = new Map<string, Limit>([
+  ['InternalError: stack overflow', 'stack'],
+  ['SyntaxError: stack overflow', 'stack'],
+  ['InternalError: out of memory', 'memoryBytes'],
+  ['InternalError: string too long', 'memoryBytes'],
+]);
+
+/** One program in its engine, on the worker's side. It enforces every limit but the timeout. */
+export class Sandbox {
+  readonly #limits: Limits;
+  readonly #post: (message: WorkerMessage) => void;
+  readonly #marker = randomUUID();
+  /** The size of each unanswered call, which the host has to hold. */
+  readonly #pending = new Map<number, number>();
+  #engine!: QuickJSContext;
+  #prelude!: QuickJSHandle;
+  #calls = 0;
+  #pendingChars = 0;
+  #outputChars = 0;
+  #ending: Ending | undefined;
+  #isOver = false;
+
+  constructor(limits: Limits, post: (message: WorkerMessage) => void) {
+    this.#limits = limits;
+    this.#post = post;
+  }
+
+  async run({ code, names }: Program): Promise<void> {
+    const engine = await createEngine(this.#limits.memoryBytes, () => this.#exceed('memoryBytes'));
+    this.#engine = engine;
+    this.#advance(() => {
+      const setUp = engine.unwrapResult(engine.evalCode(PRELUDE, 'prelude', { type: 'global' }));
+      const texts = [this.#marker, JSON.stringify(names)].map((text) => engine.newString(text));
+      this.#prelude = engine.unwrapResult(engine.callFunction(setUp, engine.undefined, this.#host(), ...texts));
+      engine.runtime.setInterruptHandler(() => this.#mustStop());
+      this.#post({ type: 'compiling' });
+      const program = compile(engine, code);
+      this.#post({ type: 'started' });
+      this.#invoke('run', program);
+    });
+  }
+
+  settle(settlement: Settlement): void {
+    if (this.#isOver) return;
+    this.#pendingChars -= this.#pending.get(settlement.id) ?? 0;
+    this.#pending.delete(settlement.id);
+    this.#advance(() => {
+      if (this.#ending && settlement.error) {
+        this.#log(`A call failed after the program had returned: ${settlement.error.message}`);
+      }
+      const json = JSON.stringify(settlement, (_, part: unknown) =>
+        typeof part === 'bigint' ? `${this.#marker}${part}` : part,
+      );
+      const text = this.#engine.newString(json);
+      if (!this.#isOver) this.#invoke('settle', text);
+    });
+  }
+
+  /** Lets the program run until it waits, and reports its end if that has come. */
+  #advance(enter: () => void): void {
+    try {
+      enter();
+      const { runtime } = this.#engine;
+      while (!this.#mustStop() && runtime.hasPendingJob()) runtime.executePendingJobs(1).dispose();
+    } catch (error) {
+      // Some of the engine's recursion uses up the thread's stack before its own.
+      if (error instanceof RangeError) this.#exceed('stack');
+      else if (error instanceof CompileError) this.#threw(error.message, error.line);
+      else if (!this.#mustStop()) throw error;
+    }
+    // As in Node, calls that nobody awaits still finish, so that no write is cut off.
+    if (this.#pending.size > 0 && this.#ending?.type !== 'threw') return;
+    this.#end(this.#ending ?? { type: 'threw', message: 'It awaits a promise that nothing is left to settle.' });
+  }
+
+  #mustStop(): boolean {
+    return this.#isOver || this.#ending?.type === 'threw';
+  }
+
+  #invoke(method: 'run' | 'settle', argument: QuickJSHandle): void {
+    const result = this.#engine.callMethod(this.#prelude, method, [argument]);
+    argument.dispose();
+    this.#engine.unwrapResult(result).dispose();
+  }
+
+  /** All that leads out of the engine. */
+  #host(): QuickJSHandle {
+    const engine = this.#engine;
+    const functions: Record<string, (json: string, stack: string) => number | void> = {
+      call: (json, stack) => this.#call(json, stack),
+      log: (json) => this.#log(String(JSON.parse(json))),
+      returned: (json) => this.#returned(json),
+      threw: (json) => {
+        const { message, stack, callId } = JSON.parse(json) as { message: string; stack: string; callId?: number };
+        this.#threw(String(message), lineIn(stack), callId);
+      },
+    };
+    const host = engine.newObject();
+    for (const [name, work] of Object.entries(functions)) {
+      const handle = engine.newFunction(name, (...handles) => {
+        const [json = '', stack = ''] = handles.map((text) => engine.getString(text));
+        const result = this.#mustStop() ? undefined : work(json, stack);
+        return typeof result === 'number' ? engine.newNumber(result) : undefined;
+      });
+      engine.setProp(host, name, handle);
+    }
+    return host;
+  }
+
+  #call(json: string, stack: string): number | void {
+    if (this.#calls >= this.#limits.maxCalls) return this.#exceed('maxCalls', lineIn(stack));
+    if (this.#pendingChars + json.length > this.#limits.memoryBytes) return this.#exceed('memoryBytes', lineIn(stack));
+    const { server, tool, args } = this.#decode(json) as Partial<CallRequest>;
+    const id = this.#calls;
+    this.#post({ type: 'call', id, server: String(server), tool: String(tool), args });
+    this.#calls++;
+    this.#pending.set(id, json.length);
+    this.#pendingChars += json.length;
+    return id;
+  }
+
+  #log(text: string): void {
+    // The line break counts, so that empty lines are no way round the limit.
+    if (this.#admitOutput(text.length + 1)) this.#post({ type: 'log', text });
+  }
+
+  #returned(json: string): void {
+    if (!this.#admitOutput(json.replaceAll(this.#marker, '').length - WRAPPER_CHARS)) return;
+    this.#ending = { type: 'returned', value: (this.#decode(json) as { value?: unknown }).value };
+  }
+
+  #threw(message: string, line?: number, callId?: number): void {
+    const limit = ENGINE_ERRORS.get(message);
+    if (limit) this.#exceed(limit, line);
+    else this.#ending = { type: 'threw', message: message.slice(0, MOST_MESSAGE_CHARS), line, callId };
+  }
+
+  #admitOutput(chars: number): boolean {
+    this.#outputChars += Math.max(chars, 0);
+    if (this.#outputChars > this.#limits.maxOutputChars) this.#exceed('maxOutputChars');
+    return !this.#isOver;
+  }
+
+  #decode(json: string): unknown {
+    if (!json.includes(this.#marker)) return JSON.parse(json);
+    return JSON.parse(json, (_, part: unknown) =>
+      typeof part === 'string' && part.startsWith(this.#marker) ? BigInt(part.slice(this.#marker.length)) : part,
+    );
+  }
+
+  /** Reported at once, and not thrown, so that the program cannot catch it. */
+  #exceed(limit: Limit, line?: number): void {
+    this.#end({ type: 'exceeded', limit, line });
+  }
+
+  #end(message: WorkerMessage): void {
+    if (!this.#isOver) this.#post(message);
+    this.#isOver = true;
+  }
+}

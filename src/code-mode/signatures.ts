@@ -1,0 +1,47 @@
+import type { RegisteredTool } from '../contracts/events.js';
+import type { ServerSummary } from '../index.js';
+import { argumentsSchema } from '../schema/print-module.js';
+import { comment, TypeNames } from '../schema/print-text.js';
+import { briefType } from '../schema/print.js';
+import { oneLine, truncate } from '../support/text.js';
+import { pathOf } from './outcome.js';
+
+// What `find_tools` shows. A server's text is bounded, and stays inside comments.
+
+const BRIEF = { descriptionChars: 400, typeChars: 1500 };
+const FULL = { descriptionChars: 4000, typeChars: 15_000 };
+const NAMES_IN_LIST = 12;
+const SUMMARY_CHARS = 200;
+
+/** The tool that `query` names is shown in full, which is how a model gets what was left out. */
+export function describeTools(tools: readonly RegisteredTool[], query: string): string {
+  const names = new TypeNames();
+  const signatures = tools.map((tool) => {
+    const isNamed = [tool.name, tool.originalName, pathOf(tool.server, tool.originalName)].includes(query);
+    const { descriptionChars, typeChars } = isNamed ? FULL : BRIEF;
+    const description = tool.description ?? tool.title ?? '';
+    const input = briefType(argumentsSchema(tool), typeChars, { names });
+    const output = tool.outputSchema && briefType(tool.outputSchema, typeChars, { names });
+    const isShortened = description.length > descriptionChars || input.isShortened || output?.isShortened;
+    const parameter = input.type === 'Record<string, never>' ? '' : `args: ${input.type}`;
+    return [
+      comment(truncate(description, descriptionChars)),
+      `${pathOf(tool.server, tool.originalName)}(${parameter}): Promise<${output?.type ?? 'string'}>`,
+      ...input.aliases,
+      ...(output?.aliases ?? []),
+      isShortened && !isNamed && '// Shortened. Find the tool by its name to see all of it.',
+    ];
+  });
+  return signatures.map((lines) => lines.filter(Boolean).join('\n')).join('\n\n');
+}
+
+export function describeServers(servers: readonly ServerSummary[]): string {
+  const lines = servers.map(({ name, description, state, error, tools }) => {
+    const listed = tools.slice(0, NAMES_IN_LIST).map((tool) => oneLine(truncate(tool, SUMMARY_CHARS)));
+    const more = tools.length > listed.length ? ` and ${tools.length - listed.length} more` : '';
+    const about = comment(truncate(description ?? '', SUMMARY_CHARS));
+    const failure = state === 'failed' ? ` (failed: ${oneLine(truncate(error?.message ?? '', SUMMARY_CHARS))})` : '';
+    return `${pathOf(name)}: ${listed.join(', ') || 'no tools known'}${more}${failure} ${about}`.trimEnd();
+  });
+  return lines.join('\n') || 'No servers are registered.';
+}

@@ -1,0 +1,19 @@
+import { parentPort } from 'node:worker_threads';
+import type { HostMessage } from './messages.js';
+import { Sandbox } from './sandbox.js';
+
+// The worker thread's entry point. It runs one program at a time. A fault here reaches the host as an `error` event.
+
+const port = parentPort!;
+let sandbox: Sandbox | undefined;
+
+port.on('message', (message: HostMessage) => {
+  if (message.type === 'settle') return sandbox?.settle(message);
+  sandbox = new Sandbox(message.limits, (reply) => port.postMessage(reply));
+  sandbox.run(message).catch((error: unknown) =>
+    // Thrown outside the promise, since the process may be set to ignore unhandled rejections.
+    queueMicrotask(() => {
+      throw error;
+    }),
+  );
+});

@@ -1,0 +1,75 @@
+import { homedir } from 'node:os';
+import { basename, dirname, resolve } from 'node:path';
+import { isRecord } from '../support/json.js';
+
+/** The hosts whose files are read. Most of them differ only in the names of their fields, which never clash. */
+export type ConfigHost =
+  | 'claude-code'
+  | 'claude-desktop'
+  | 'cline'
+  | 'codex'
+  | 'continue'
+  | 'copilot'
+  | 'cursor'
+  | 'gemini'
+  | 'mcporter'
+  | 'opencode'
+  | 'vscode'
+  | 'windsurf'
+  | 'zed';
+
+/** Each is tried on the path from its last folders on. Roo Code is a fork of Cline. */
+const HOST_PATHS: [ConfigHost, RegExp][] = [
+  ['cline', /\/(cline[._][^/]*|mcp_settings\.json|\.roo\/[^/]+)$/],
+  ['continue', /\/\.continue\/(mcpServers\/)?[^/]+$|\.ya?ml$/],
+  ['copilot', /\/(\.copilot\/[^/]+|copilot[.-][^/]*|\.github\/mcp\.json)$/],
+  ['gemini', /\/(\.gemini\/[^/]+|gemini[.-][^/]*)$/],
+  ['mcporter', /\/mcporter\.[^/]*$/],
+  ['opencode', /\/opencode\.[^/]*$/],
+  ['claude-code', /\/\.claude\.json$/],
+  ['claude-desktop', /\/claude_desktop_config\.json$/],
+  ['codex', /\.toml$/],
+  ['cursor', /\/\.cursor\/[^/]+$/],
+  ['vscode', /\/(\.vscode|Code\/User)\/[^/]+$|\.code-workspace$/],
+  ['zed', /\/(\.zed|[Zz]ed)\/settings\.json$/],
+  ['windsurf', /\/windsurf\/mcp_config\.json$/],
+];
+const HOST_FOLDER =
+  /[\\/]\.(vscode|cursor|zed|gemini|codex|claude|windsurf|cline|roo|kiro|amazonq|github|opencode|continue([\\/]mcpServers)?)$/;
+const PROJECT_FILE = /^(\.mcp\.json|opencode\.jsonc?|.*\.code-workspace)$/;
+
+const hasAny = (entry: unknown, fields: string[]): boolean => isRecord(entry) && fields.some((field) => field in entry);
+
+/** Whose file this is, by its path or else by what only one host writes. */
+export function hostOfFile(path: string, root: Record<string, unknown>): ConfigHost | undefined {
+  const slashed = resolve(path).replaceAll('\\', '/');
+  const [named] = HOST_PATHS.find(([, pattern]) => pattern.test(slashed)) ?? [];
+  if (named) return named;
+  if (Array.isArray(root.imports) || String(root.$schema).includes('mcporter')) return 'mcporter';
+  if (String(root.$schema).includes('opencode')) return 'opencode';
+  const entries = isRecord(root.mcpServers) ? Object.values(root.mcpServers) : [];
+  return entries.some((entry) => hasAny(entry, ['httpUrl', 'trust', 'authProviderType'])) ? 'gemini' : undefined;
+}
+
+/** Whose entry this is, where it was pasted into a file that does not say. */
+export function hostOfEntry(entry: Record<string, unknown>): ConfigHost | undefined {
+  const type = typeof entry.type === 'string' ? entry.type.toLowerCase() : undefined;
+  if (hasAny(entry, ['autoApprove', 'alwaysAllow', 'transportType'])) return 'cline';
+  if (type === 'streamablehttp' || isRecord(entry.transport)) return 'cline';
+  if (type === 'remote' || (type === 'local' && Array.isArray(entry.command))) return 'opencode';
+  return Array.isArray(entry.tools) ? 'copilot' : undefined;
+}
+
+export function workspaceOf(path: string): string {
+  return resolve(dirname(resolve(path)).replace(HOST_FOLDER, '/'));
+}
+
+/** Where the host would start a server that has no `cwd`, if the file says so. */
+export function defaultFolderOf(path: string, host: ConfigHost | undefined, workspace: string): string | undefined {
+  const folder = dirname(resolve(path));
+  if (host === 'mcporter') return folder;
+  const isProjects = HOST_FOLDER.test(folder) || PROJECT_FILE.test(basename(path));
+  // The user's own file serves whichever project is open.
+  const isUsers = workspace === homedir() || (basename(folder) === 'opencode' && workspace === folder);
+  return isProjects && !isUsers ? workspace : undefined;
+}

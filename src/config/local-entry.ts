@@ -1,0 +1,70 @@
+import { messageOf } from '../contracts/errors.js';
+import { splitCommand } from '../support/command-line.js';
+import { isRecord } from '../support/json.js';
+import { withHome } from '../support/paths.js';
+import { parseDotenv } from './document.js';
+import type { Fields, Options } from './fields.js';
+
+export interface LocalContext {
+  /** Where a server with no `cwd` starts, unless that is the current folder. */
+  readonly defaultFolder: string | undefined;
+  readFile(path: string): Promise<string>;
+}
+
+export const COMMAND_FIELDS = ['command', 'executable'];
+/** A `~` in their arguments is the home folder of another system. */
+const REMOTE_SHELL = /(^|[\\/])(ssh|wsl|kubectl)(\.exe)?$/i;
+
+/** The options of a server that is started here. */
+export async function localOptions(entry: Fields, context: LocalContext): Promise<Options> {
+  // Zed's earlier form has the program's path, arguments and variables inside `command`.
+  const nested = isRecord(entry.raw('command')) ? entry.object('command') : undefined;
+  const env = await environmentOf(nested ?? entry, context);
+  const program = (nested ?? entry).deferring(Object.keys(env ?? {}));
+  const listed = program.list('args');
+  const place = { env, cwd: entry.path('cwd') ?? entry.path('workingDirectory') ?? context.defaultFolder };
+  const field = nested ? 'path' : entry.find(...COMMAND_FIELDS);
+  if (field === undefined && entry.find('script')) {
+    const script = entry.text('script') ?? '';
+    if (/^https?:\/\//i.test(script)) return { script, args: listed, env };
+    return { script: entry.path('script'), args: listed?.map(withHome), ...place };
+  }
+
+  const [first = '', ...rest] = wordsOf(program, field ?? 'command', listed?.length ? 'whole' : 'split');
+  const command = withHome(first.trim());
+  if (command === '') program.fail(field ?? 'command', 'must name a program');
+  const args = rest.length > 0 ? [...rest, ...(listed ?? [])] : listed;
+  return { command, args: REMOTE_SHELL.test(command) ? args : args?.map(withHome), ...place };
+}
+
+/** opencode takes a list as `command`, and Cursor a whole command line. A path with a space in it is still one word. */
+function wordsOf(program: Fields, field: string, line: 'whole' | 'split'): string[] {
+  const written = program.raw(field);
+  if (Array.isArray(written)) return program.list(field) ?? [];
+  if (line === 'whole' || typeof written !== 'string' || !/^[\w.-]+ /.test(written)) return [program.text(field) ?? ''];
+  let words: string[];
+  try {
+    words = splitCommand(written);
+  } catch {
+    program.fail(field, 'has a quote that is not closed');
+  }
+  return words.map((word) => program.textOf(word, field));
+}
+
+async function environmentOf(entry: Fields, context: LocalContext): Promise<Options | undefined> {
+  if (!entry.find('env', 'environment', 'envFile', 'env_vars')) return undefined;
+  const path = entry.path('envFile');
+  const unreadable = (error: unknown): never => entry.fail('envFile', `is of no use: ${messageOf(error).slice(0, -1)}`);
+  const fromFile = path === undefined ? {} : parseDotenv(await context.readFile(path).catch(unreadable));
+  return { ...fromFile, ...passedOn(entry), ...entry.map('env', 'environment') };
+}
+
+/** Codex passes on those of `env_vars` that are set. Each is a name, or a table with a `name`. */
+function passedOn(entry: Fields): Options {
+  const given = entry.raw('env_vars');
+  const names = Array.isArray(given) ? given.map((item: unknown) => (isRecord(item) ? item.name : item)) : given;
+  const variables = entry.with({ env_vars: names }).list('env_vars') ?? [];
+  return Object.fromEntries(
+    variables.map((name) => [name, entry.variable(name)]).filter(([, value]) => value !== undefined),
+  );
+}

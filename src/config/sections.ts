@@ -1,0 +1,103 @@
+import { sep } from 'node:path';
+import { matchesAny } from '../support/glob.js';
+import { isRecord } from '../support/json.js';
+import type { ConfigHost } from './dialects.js';
+import { URL_FIELDS } from './remote-entry.js';
+import { ownValue } from './variables.js';
+
+/** A part of a file that lists servers. */
+export interface Section {
+  readonly entries: readonly (readonly [name: string, entry: unknown])[];
+  /** The keys that lead to it, unless it is a list. */
+  readonly path?: readonly string[];
+  /** Set where only one host has such a section. */
+  readonly host?: ConfigHost;
+  /** Claude Code's local scope, which wins a name over the project's own file. */
+  readonly isLocalScope?: boolean;
+}
+
+type Root = Record<string, unknown>;
+
+export const member = (value: unknown, ...names: string[]): unknown =>
+  names.reduce((part, name) => (isRecord(part) ? ownValue(part, name) : undefined), value);
+
+const isServer = (entry: unknown): boolean => ['command', ...URL_FIELDS].some((field) => member(entry, field));
+
+/** A later section wins a name. */
+export function sectionsOf(root: Root, workspace: string): Section[] {
+  const named = (path: string[], more: Partial<Section> = {}): Section[] => {
+    const servers = member(root, ...path);
+    return isRecord(servers) ? [{ entries: Object.entries(servers), path, ...more }] : [];
+  };
+  const isOpencodes = isRecord(root.mcp) && Object.values(root.mcp).some(isOpencodeEntry);
+  const sections = [
+    ...named(['mcpServers']),
+    ...named(['mcp_servers']),
+    ...named(['servers']),
+    ...named(['context_servers'], { host: 'zed' }),
+    ...(isOpencodes ? named(['mcp'], { host: 'opencode' }) : named(['mcp', 'servers'])),
+    ...named(['settings', 'mcp', 'servers']),
+    ...listed(root.mcpServers),
+    ...listed(member(root.experimental, 'modelContextProtocolServers')),
+    ...named(['projects', claudeProjectKey(root, workspace), 'mcpServers'], { isLocalScope: true }),
+  ];
+  const entries = Object.values(root);
+  return sections.length === 0 && entries.length > 0 && entries.every(isServer) ? named([]) : sections;
+}
+
+/** A project's file may only switch a server of the user's file on or off. */
+function isOpencodeEntry(entry: unknown): boolean {
+  return typeof member(entry, 'type') === 'string' || typeof member(entry, 'enabled') === 'boolean';
+}
+
+/** Continue keeps a list, and in its older JSON the servers have no names. */
+function listed(servers: unknown): Section[] {
+  if (!Array.isArray(servers) || servers.length === 0) return [];
+  const entries = servers.map((entry: unknown, index) => {
+    const name = member(entry, 'name') ?? member(entry, 'uses');
+    return [
+      typeof name === 'string' || typeof name === 'number' ? String(name) : `server-${index + 1}`,
+      entry,
+    ] as const;
+  });
+  return [{ entries, host: 'continue' }];
+}
+
+/** On Windows, Claude Code writes a project's path with forward slashes, and the drive's letter in either case. */
+function claudeProjectKey({ projects }: Root, workspace: string): string {
+  if (sep === '/' || !isRecord(projects)) return workspace;
+  const plain = (path: string): string => path.replaceAll('\\', '/').toLowerCase();
+  const twins = Object.keys(projects).filter((path) => plain(path) === plain(workspace));
+  const hasServers = (path: string): boolean => Object.keys(member(projects, path, 'mcpServers') ?? {}).length > 0;
+  return twins.find(hasServers) ?? twins[0] ?? workspace;
+}
+
+/** Gemini CLI and Claude Code switch servers off in lists outside their entries, also those of another file. */
+export function switchedOffIn(root: Root, workspace: string): (server: string) => boolean {
+  const project = member(root.projects, claudeProjectKey(root, workspace));
+  const allowed = member(root.mcp, 'allowed') ?? root.allowMCPServers;
+  const excluded = [
+    member(root.mcp, 'excluded'),
+    root.excludeMCPServers,
+    member(project, 'disabledMcpServers'),
+    member(project, 'disabledMcpjsonServers'),
+  ].flat();
+  return (server) =>
+    excluded.includes(server) || (Array.isArray(allowed) && allowed.length > 0 && !allowed.includes(server));
+}
+
+/** opencode hides tools by patterns on `<server>_<tool>`, of which the last that matches counts. */
+export function opencodeFilters({ tools, permission }: Root, server: string): Record<string, string[]> {
+  const prefix = `${server.replace(/[^\w-]/g, '_')}_`;
+  let included: string[] | undefined;
+  let excluded: string[] = [];
+  for (const [pattern, rule] of [tools, permission].filter(isRecord).flatMap((rules) => Object.entries(rules))) {
+    const coversAll = pattern.endsWith('*') && matchesAny(prefix, [pattern]);
+    const isDenied = rule === false || rule === 'deny';
+    const tool = pattern.startsWith(prefix) ? pattern.slice(prefix.length) : pattern.startsWith('*') && pattern;
+    if (coversAll) [included, excluded] = [isDenied ? [] : undefined, []];
+    else if (tool && isDenied) excluded.push(tool);
+    else if (tool) [included, excluded] = [included?.concat(tool), excluded.filter((other) => other !== tool)];
+  }
+  return { ...(included && { enabled_tools: included }), ...(excluded.length > 0 && { disabled_tools: excluded }) };
+}

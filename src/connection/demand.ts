@@ -1,0 +1,68 @@
+import { LIST_KINDS } from '../contracts/protocol.js';
+import { ignore, LONGEST_TIMER_MS, settledWithin } from '../support/waiting.js';
+import type { Catalogue } from './catalogue.js';
+import type { Lifecycle } from './lifecycle.js';
+import type { ResourceWatches } from './resource-watches.js';
+
+/** Some servers announce changes for ever, so an idle stop waits no longer than this for their lists. */
+const LAST_LISTS_WAIT_MS = 5000;
+
+interface Demanded {
+  readonly lifecycle: Lifecycle;
+  readonly catalogue: Catalogue;
+  readonly watches: ResourceWatches;
+  disconnect(): Promise<void>;
+}
+
+/** Stops a server that nobody uses, and reconnects one for its watchers, who make no call that would. */
+export class Demand {
+  readonly #connection: Demanded;
+  readonly #idleTimeout: number;
+  #users = 0;
+  #timer: NodeJS.Timeout | undefined;
+  #isClosed = false;
+
+  constructor(connection: Demanded, idleTimeout: number) {
+    this.#connection = connection;
+    this.#idleTimeout = idleTimeout;
+  }
+
+  get isInUse(): boolean {
+    return this.#users > 0 || !this.#connection.watches.isEmpty;
+  }
+
+  addUser(): void {
+    this.#users++;
+  }
+
+  dropUser(): void {
+    if (--this.#users === 0 && this.#idleTimeout !== Infinity) this.review();
+  }
+
+  /** Sets the one timer afresh, after a change of state or of watchers. */
+  review(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    if (this.#isClosed) return;
+    const { lifecycle, watches } = this.#connection;
+    const { state, pauseMs } = lifecycle;
+    if (!watches.isEmpty) {
+      const reconnect = (): void => void lifecycle.connect('after-backoff').catch(ignore);
+      if (state === 'idle' || state === 'failed') this.#timer = setTimeout(reconnect, pauseMs);
+    } else if (state === 'ready' && this.#idleTimeout <= LONGEST_TIMER_MS) {
+      this.#timer = setTimeout(() => void this.#stopIfIdle(), this.#idleTimeout).unref();
+    }
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.review();
+  }
+
+  async #stopIfIdle(): Promise<void> {
+    const timer = this.#timer;
+    const lists = LIST_KINDS.flatMap((kind) => this.#connection.catalogue.pending(kind) ?? []);
+    if (lists.length > 0) await settledWithin(Promise.all(lists), LAST_LISTS_WAIT_MS);
+    if (this.#timer === timer && this.#users === 0) await this.#connection.disconnect();
+  }
+}

@@ -1,0 +1,26 @@
+import { ConnectionFactory } from '../connection/connection-factory.js';
+import type { Environment } from '../connection/server-context.js';
+import type { ServerSettings } from '../connection/settings.js';
+import type { ServerConfig } from '../contracts/config.js';
+import type { Negotiator } from '../protocol/negotiator.js';
+
+/** Throws to refuse a server. */
+export type ConfigCheck = (server: string, config: ServerConfig) => void;
+
+/** Every config passes through the factory, whichever method registers it, so none escapes the check. */
+export class CheckedFactory extends ConnectionFactory {
+  readonly #check: ConfigCheck;
+
+  constructor(environment: Environment, connector: Negotiator, check: ConfigCheck) {
+    super(environment, connector);
+    this.#check = check;
+  }
+
+  override settingsFor(name: string, config: ServerConfig): ServerSettings {
+    // First as it is given: resolving it looks at a script's file, and would tell a tenant what is on this machine.
+    this.#check(name, config);
+    const settings = super.settingsFor(name, config);
+    this.#check(name, settings.config);
+    return settings;
+  }
+}

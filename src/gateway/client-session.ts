@@ -1,0 +1,159 @@
+import type { ClientCapabilities, LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
+import { INTERNAL_ERROR, MOST_OPEN_QUESTIONS } from '../contracts/protocol.js';
+import { isRecord } from '../support/json.js';
+import { ignore, onAbort } from '../support/waiting.js';
+import { ChangeFeed } from './changes.js';
+import type { Exchange } from './exchange.js';
+import type { Hub } from './hub.js';
+import { type Fields, RpcError, type RpcNotification, type RpcRequest } from './json-rpc.js';
+import type { Outlet } from './outlet.js';
+import type { Toolbox } from './toolbox.js';
+
+const MOST_OPEN_REQUESTS = 10_000;
+const MOST_LISTENS = 1000;
+const MOST_OPEN_BYTES = 64 * 1024 * 1024;
+
+/** The requests of a client that wait for an answer, other than listen streams. */
+export interface Load {
+  requests: number;
+  bytes: number;
+}
+
+export function isBusy({ requests, bytes }: Load): boolean {
+  return requests >= MOST_OPEN_REQUESTS || bytes >= MOST_OPEN_BYTES;
+}
+
+/** One client: a connection on a pair of streams, an HTTP session, or a single stateless HTTP request. */
+export class ClientSession {
+  readonly load: Load = { requests: 0, bytes: 0 };
+  /** From `initialize`. A stateless request brings its own. */
+  capabilities: ClientCapabilities = {};
+  logLevel: LoggingLevel | undefined;
+  /** Set while `initialize` is being answered, since later requests wait for it. */
+  initializing: Promise<unknown> | undefined;
+  /** For messages that belong to no open request. */
+  outlet: Outlet | undefined;
+  onLoadChange: () => void = ignore;
+  onNotification: (notification: RpcNotification) => void = ignore;
+  /** Whether it gets every log of the servers, so that a request need not pass on its own. */
+  hearsAllLogs = false;
+  isInitialized = false;
+  /**
+   * On Node 20, making and collecting an AbortSignal is a third of the cost of a relayed call. So they are used again
+   * where no application's middleware could have kept one.
+   */
+  spareControllers: AbortController[] | undefined;
+  readonly #open = new Set<Exchange>();
+  readonly #openById = new Map<unknown, Exchange>();
+  readonly #asked = new Map<unknown, (response: Fields) => void>();
+  #lastAskedId = 0;
+  #isClosed = false;
+  #bound: { hub: Hub; toolbox: Toolbox } | undefined;
+  #feed: ChangeFeed | undefined;
+  readonly #ending = new AbortController();
+
+  constructor(
+    readonly tenant: string | undefined,
+    /** Given to the manager with each request. It also tells this client's requests from those of others. */
+    readonly context: unknown,
+  ) {}
+
+  /** Aborts when the session has been closed. */
+  get ended(): AbortSignal {
+    return this.#ending.signal;
+  }
+
+  get isClosed(): boolean {
+    return this.#isClosed;
+  }
+
+  get isAwaitingAnswers(): boolean {
+    return this.#asked.size > 0;
+  }
+
+  get hasTooManyListens(): boolean {
+    return this.#open.size - this.load.requests > MOST_LISTENS;
+  }
+
+  /** The changes that a handshake-era client hears of. */
+  get feed(): ChangeFeed {
+    this.#feed ??= new ChangeFeed((notification, key) => this.outlet?.notify(notification, key));
+    return this.#feed;
+  }
+
+  /** A tenant's manager may have been closed and opened again since the last request. */
+  toolboxOn(hub: Hub, isStateless: boolean): Toolbox {
+    if (this.#bound?.hub !== hub) {
+      this.#bound = { hub, toolbox: hub.createToolbox(isStateless) };
+      this.#feed?.follow(hub, this.#bound.toolbox);
+    }
+    return this.#bound.toolbox;
+  }
+
+  begin(exchange: Exchange): void {
+    this.#open.add(exchange);
+    this.#openById.set(exchange.id, exchange);
+    this.#count(exchange, 1);
+  }
+
+  end(exchange: Exchange): void {
+    this.#open.delete(exchange);
+    if (this.#openById.get(exchange.id) === exchange) this.#openById.delete(exchange.id);
+    this.#count(exchange, -1);
+    this.onLoadChange();
+  }
+
+  cancel(id: unknown, reason: unknown): void {
+    this.#openById.get(id)?.cancel(reason);
+  }
+
+  /** Sends a request to a handshake-era client, on `preferred` while that is open. An abort withdraws it. */
+  ask(request: RpcNotification, signal: AbortSignal, preferred?: Outlet): Promise<Fields> {
+    return new Promise((resolve, reject) => {
+      const outlet = preferred?.isOpen ? preferred : this.outlet;
+      signal.throwIfAborted();
+      if (!outlet?.isOpen || this.isClosed) throw new RpcError(INTERNAL_ERROR, 'The client has no stream open.');
+      if (this.#asked.size >= MOST_OPEN_QUESTIONS) throw new RpcError(INTERNAL_ERROR, 'The client is not answering.');
+      const id = ++this.#lastAskedId;
+      const message: RpcRequest = { id, ...request };
+      outlet.notify(message, message);
+      const stopWatching = onAbort(signal, () => {
+        this.#asked.delete(id);
+        const withdrawal = { method: 'notifications/cancelled', params: { requestId: id } };
+        if (!outlet.withdraw(message)) (outlet.isOpen ? outlet : this.outlet)?.notify(withdrawal, withdrawal);
+        reject(signal.reason);
+      });
+      this.#asked.set(id, ({ result, error }) => {
+        this.#asked.delete(id);
+        stopWatching();
+        if (isRecord(result)) return resolve(result);
+        const { code, message = 'The client gave no answer.', data } = isRecord(error) ? error : ({} as Fields);
+        reject(new RpcError(typeof code === 'number' ? code : INTERNAL_ERROR, String(message), data));
+      });
+      this.onLoadChange();
+    });
+  }
+
+  readonly announceCompletion = (elicitationId: string): void =>
+    this.outlet?.notify({ method: 'notifications/elicitation/complete', params: { elicitationId } }, elicitationId);
+
+  takeAnswer(response: Fields): void {
+    this.#asked.get(response.id)?.(response);
+  }
+
+  /** Cancels the open requests. */
+  close(): void {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.#feed?.close();
+    for (const exchange of this.#open) exchange.abandon();
+    for (const answer of this.#asked.values()) answer({});
+    this.#ending.abort('The session has ended.');
+  }
+
+  #count({ isListen, bytes }: Exchange, sign: 1 | -1): void {
+    if (isListen) return;
+    this.load.requests += sign;
+    this.load.bytes += sign * bytes;
+  }
+}

@@ -1,0 +1,128 @@
+import type { CompleteRequest } from '@modelcontextprotocol/sdk/types.js';
+import { PatchbayError } from '../contracts/errors.js';
+import { isRecord } from '../support/json.js';
+import { listen } from './changes.js';
+import { forHandshakeEra } from './definitions.js';
+import type { Exchange } from './exchange.js';
+import { methodNotFound } from './failures.js';
+import { discover, initialize } from './initialize.js';
+import { type Fields, invalidParams, objectParam, textParam } from './json-rpc.js';
+import { asLogLevel } from './meta.js';
+import type { RelayedTask } from './relayed-task.js';
+import { shownCompletion, shownContents, shownMessages } from './results.js';
+import { relay } from './rounds.js';
+import { callTool } from './tool-calls.js';
+import { passThrough } from './unknown-methods.js';
+
+/** With no result, the request stays open. */
+type Handler = (exchange: Exchange) => Fields | undefined | Promise<Fields | undefined>;
+
+/** The gateway's lists change whenever a server's do, and may be one tenant's own. */
+const UNCACHEABLE = { ttlMs: 0, cacheScope: 'private' };
+
+const list =
+  (field: string, items: (exchange: Exchange) => Promise<unknown[]>): Handler =>
+  async (exchange) => ({ [field]: await items(exchange), ...(exchange.isStateless && UNCACHEABLE) });
+
+const onTask =
+  (handle: (task: RelayedTask, exchange: Exchange) => Fields | Promise<Fields>): Handler =>
+  async (exchange) =>
+    handle(await exchange.hub.tasks.named(exchange), exchange);
+
+const BOTH_ERAS: Record<string, Handler> = {
+  'tools/list': list('tools', async ({ toolbox, capabilities, isStateless }) => {
+    const tools = await toolbox.list(capabilities);
+    return isStateless ? tools : tools.map(forHandshakeEra);
+  }),
+  'prompts/list': list('prompts', ({ hub }) => hub.listings.prompts()),
+  'resources/list': list('resources', ({ hub }) => hub.listings.resources()),
+  'resources/templates/list': list('resourceTemplates', ({ hub }) => hub.listings.resourceTemplates()),
+  'tools/call': callTool,
+  'prompts/get': getPrompt,
+  'resources/read': readResource,
+  'completion/complete': complete,
+  'tasks/get': onTask((task) => task.describe()),
+};
+
+const HANDSHAKE_ERA = new Map<string, Handler>(
+  Object.entries({
+    ...BOTH_ERAS,
+    initialize,
+    ping: () => ({}),
+    async 'logging/setLevel'({ session, hub, params }) {
+      session.logLevel = asLogLevel(params.level);
+      await hub.logLevels.want(session.logLevel, session);
+      return {};
+    },
+    'resources/subscribe'({ session, hub, toolbox, params }) {
+      session.feed.follow(hub, toolbox).watch(textParam(params, 'uri'));
+      return {};
+    },
+    'resources/unsubscribe'({ session, params }) {
+      session.feed.unwatch(textParam(params, 'uri'));
+      return {};
+    },
+    'tasks/list': (exchange) => ({ tasks: exchange.hub.tasks.list(exchange).map((task) => task.summarize()) }),
+    'tasks/result': onTask((task, exchange) => task.result(exchange)),
+    'tasks/cancel': onTask(async (task) => {
+      if (task.isFinished) throw invalidParams('The task has already ended.');
+      await task.cancel();
+      return task.summarize();
+    }),
+  } satisfies Record<string, Handler>),
+);
+
+const STATELESS_ERA = new Map<string, Handler>(
+  Object.entries({
+    ...BOTH_ERAS,
+    'server/discover': async (exchange) => ({ ...(await discover(exchange)), ...UNCACHEABLE }),
+    'subscriptions/listen': listen,
+    'tasks/update': onTask((task, { params }) => {
+      task.call.inputRequests.answer(objectParam(params, 'inputResponses'));
+      return {};
+    }),
+    'tasks/cancel': onTask((task) => task.cancel().then(() => ({}))),
+  } satisfies Record<string, Handler>),
+);
+
+export function handlerOf(method: string, isStateless: boolean): Handler {
+  const handler = (isStateless ? STATELESS_ERA : HANDSHAKE_ERA).get(method);
+  if (handler) return handler;
+  if (HANDSHAKE_ERA.has(method) || STATELESS_ERA.has(method)) throw methodNotFound(method);
+  return passThrough;
+}
+
+function getPrompt(exchange: Exchange): Promise<Fields> {
+  const { params, hub } = exchange;
+  const name = textParam(params, 'name');
+  const args = objectParam(params, 'arguments') as Record<string, string>;
+  return relay(exchange, async ({ options }) => shownMessages(await hub.manager.getPrompt(name, args, options)));
+}
+
+function readResource(exchange: Exchange): Promise<Fields> {
+  const { params, hub, isStateless } = exchange;
+  const uri = textParam(params, 'uri');
+  return relay(exchange, async ({ options }) => {
+    try {
+      const server = hub.ownerOf(uri) ?? (await hub.tools.serverOfView(uri));
+      const result = await hub.manager.readResource(uri, { ...options, server });
+      if (!isStateless) return shownContents(result, uri);
+      const ttlMs = Number.isSafeInteger(result.ttlMs) ? Math.max(0, Number(result.ttlMs)) : 0;
+      return { ...shownContents(result, uri), ...UNCACHEABLE, ttlMs };
+    } catch (error) {
+      const isMissing = error instanceof PatchbayError && error.code === 'NOT_FOUND';
+      throw isMissing ? invalidParams(`Resource not found: ${uri}`, { uri }) : error;
+    }
+  });
+}
+
+function complete(exchange: Exchange): Promise<Fields> {
+  const { _meta, ...params } = exchange.params;
+  const { ref, argument } = params;
+  if (!isRecord(ref) || !isRecord(argument)) throw invalidParams('A completion needs a "ref" and an "argument".');
+  textParam(ref, ref.type === 'ref/resource' ? 'uri' : 'name');
+  const { manager } = exchange.hub;
+  return relay(exchange, async ({ options }) =>
+    shownCompletion(await manager.complete(params as CompleteRequest['params'], options)),
+  );
+}

@@ -1,0 +1,97 @@
+import { lookup } from 'node:dns/promises';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { messageOf } from '../contracts/errors.js';
+import type { ClientManager } from '../index.js';
+import { createDefaultLogger } from '../support/logger.js';
+import { quoted } from '../support/text.js';
+import { settledWithin } from '../support/waiting.js';
+import { type GatewayOptions, McpGateway } from './gateway.js';
+import { hostnameOf, invalidSetting, isLoopbackAddress, Refusal } from './guard.js';
+import { refuse } from './http-endpoint.js';
+import type { SoleClient } from './sole-client.js';
+
+export interface ListenOptions extends GatewayOptions {
+  /** 0 takes a free one. */
+  readonly port: number;
+  /** By default, 127.0.0.1. An address that is not loopback needs a `token`. */
+  readonly host?: string;
+}
+
+export interface ServeOptions extends Pick<GatewayOptions, 'search' | 'tools' | 'logger'> {
+  /** Serve Streamable HTTP at `/mcp`. Without it, the gateway serves this process's stdin and stdout. */
+  readonly http?: ListenOptions;
+}
+
+export interface RunningGateway {
+  /** The endpoint, over HTTP. */
+  readonly url?: string;
+  /** Resolves when stdin has ended or `close` has finished. */
+  readonly closed: Promise<void>;
+  /** Ends every session and cancels its calls. The manager stays open. */
+  close(): Promise<void>;
+}
+
+const PATH = '/mcp';
+/** Time for the last bytes of each stream to go out. */
+const CLOSE_WAIT_MS = 200;
+
+/** A gateway with no application around it, as `patchbay serve` runs one. The servers may still be starting. */
+export async function serveGateway(manager: ClientManager, options: ServeOptions = {}): Promise<RunningGateway> {
+  const { http, ...common } = options;
+  return http ? listen(manager, { ...common, ...http }) : serveStdio(manager, common);
+}
+
+/** With `soleClient`, the manager must have been made with that client's options. */
+export function serveStdio(manager: ClientManager, options: GatewayOptions, soleClient?: SoleClient): RunningGateway {
+  const gateway = new McpGateway(manager, options);
+  const closed = gateway.serveStreams(process.stdin, process.stdout, { soleClient }).finally(() => gateway.close());
+  return { closed, close: () => gateway.close().then(() => closed) };
+}
+
+async function listen(manager: ClientManager, options: ListenOptions): Promise<RunningGateway> {
+  const { port, logger = createDefaultLogger() } = options;
+  const { address, hostname } = await resolveAddress(options);
+  // On another address, the names that clients use are unknown, and the token keeps web pages out.
+  const allowedHosts = options.allowedHosts ?? (isLoopbackAddress(address) ? [hostname] : 'any');
+  const gateway = new McpGateway(manager, { ...options, logger, allowedHosts });
+  const server = createServer((request, response) => {
+    if (request.url?.split('?')[0] === PATH) void gateway.handle(request, response);
+    else refuse(response, new Refusal(404, `The MCP endpoint is ${PATH}.`));
+  });
+  try {
+    await once(server.listen(port, address), 'listening');
+  } catch (cause) {
+    await gateway.close();
+    throw invalidSetting(`cannot listen on port ${port} (${messageOf(cause)}). Choose another port or address`, cause);
+  }
+  server.on('error', (error) => logger.warn(`The gateway could not accept a connection: ${error.message}`));
+
+  const closed = new Promise<void>((resolve) => server.once('close', resolve));
+  return {
+    url: `http://${hostname}:${(server.address() as AddressInfo).port}${PATH}`,
+    closed,
+    async close() {
+      server.close();
+      await gateway.close();
+      await settledWithin(closed, CLOSE_WAIT_MS);
+      server.closeAllConnections();
+      await closed;
+    },
+  };
+}
+
+async function resolveAddress(options: ListenOptions): Promise<{ address: string; hostname: string }> {
+  const { host = '127.0.0.1', token } = options;
+  const name = host.replace(/^\[(.*)\]$/, '$1');
+  const hostname = hostnameOf(name);
+  // The address is looked up once, so that the one which is judged is the one which is bound.
+  const found = hostname ? await lookup(name).catch(() => undefined) : undefined;
+  if (!hostname || !found)
+    throw invalidSetting(`cannot find the host ${quoted(host)}. Give a name or address, with no port`);
+  if (isLoopbackAddress(found.address) || token !== undefined) return { address: found.address, hostname };
+  throw invalidSetting(
+    `will not serve ${quoted(host)} without a token: anyone who reaches it could call every tool. Set PATCHBAY_TOKEN or pass --token`,
+  );
+}

@@ -1,0 +1,78 @@
+import { validateHeaderName, validateHeaderValue } from 'node:http';
+import { unescape } from 'node:querystring';
+import type { HeaderSource, RemoteConfig } from '../contracts/config.js';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
+import type { Secrets } from '../contracts/transport.js';
+import { isRecord } from '../support/json.js';
+import { quoted } from '../support/text.js';
+import { PACKAGE_INFO } from '../support/version.js';
+import { HeldSecrets } from './held-secrets.js';
+
+/** Names are in lower case. */
+export type HeaderMap = Record<string, string>;
+
+export const DEFAULT_HEADERS: HeaderMap = {
+  'user-agent': `${PACKAGE_INFO.name}/${PACKAGE_INFO.version}`,
+  'accept-encoding': 'identity',
+};
+
+/** The value of an `Authorization` header for the credentials in a URL, if it has any. */
+export function basicCredentials({ username, password }: URL): string | undefined {
+  if (!username && !password) return undefined;
+  return `Basic ${Buffer.from(`${unescape(username)}:${unescape(password)}`).toString('base64')}`;
+}
+
+/** Where a server is, and the headers that its config gives each request. */
+export class Address {
+  /** It holds no credentials: they travel in a header. */
+  readonly url: URL;
+  readonly #fixed: HeaderMap;
+  readonly #ask: Exclude<HeaderSource, HeaderMap> | undefined;
+  readonly #secrets: Secrets;
+
+  constructor({ url, headers = {} }: Pick<RemoteConfig, 'url' | 'headers'>, secrets: Secrets) {
+    this.url = new URL(url);
+    const authorization = basicCredentials(this.url);
+    Object.assign(this.url, { username: '', password: '', hash: '' });
+    this.#secrets = secrets;
+    this.#fixed = { ...DEFAULT_HEADERS, ...(authorization && { authorization }) };
+    if (typeof headers === 'function') this.#ask = headers;
+    else Object.assign(this.#fixed, checked(headers));
+  }
+
+  /** What a function gives is secret until `held` is released or, with none, for a short while. */
+  async headers(held?: HeldSecrets): Promise<HeaderMap> {
+    if (!this.#ask) return this.#fixed;
+    let given: unknown;
+    try {
+      given = await this.#ask();
+    } catch (cause) {
+      if (cause instanceof PatchbayError) throw cause;
+      throw new PatchbayError('CONNECT_FAILED', `Its "headers" function threw: ${messageOf(cause)}`, { cause });
+    }
+    const headers = checked(given);
+    const holder = held ?? new HeldSecrets(this.#secrets);
+    holder.add(headers);
+    if (!held) holder.release();
+    return { ...this.#fixed, ...headers };
+  }
+}
+
+function checked(given: unknown): HeaderMap {
+  if (!isRecord(given)) throw new PatchbayError('INVALID_CONFIG', 'Its "headers" function must give a map of strings.');
+  const headers: HeaderMap = {};
+  for (const [name, value] of given instanceof Headers ? given : Object.entries(given)) {
+    if (value === undefined) continue;
+    try {
+      // A token that is read from a file ends with a line feed.
+      const text = (value as string).trim();
+      validateHeaderName(name);
+      validateHeaderValue(name, text);
+      headers[name.toLowerCase()] = text;
+    } catch {
+      const rule = 'a name has no spaces or colons, and a value is one line of Latin-1 text';
+      throw new PatchbayError('INVALID_CONFIG', `The header ${quoted(name)} cannot be sent: ${rule}.`);
+    }
+  }
+  return headers;
+}

@@ -1,0 +1,42 @@
+import http, { type Agent, type AgentOptions } from 'node:http';
+import https from 'node:https';
+import type { LookupFunction, Socket } from 'node:net';
+import { allowedAddresses, type Guard } from './guard.js';
+import { isSecure, type Proxy } from './proxy.js';
+
+// Not undici's agents: merely importing that package replaces the dispatcher of the global fetch.
+
+export interface AgentSettings {
+  /** The one URL that the agent serves, so that no socket is reused for a URL that the guard has not seen. */
+  readonly url: URL;
+  readonly guard?: Guard;
+  /** Gives up the sockets that are still opening. */
+  readonly signal: AbortSignal;
+  readonly pooling?: AgentOptions;
+}
+
+export const moduleFor = (url: URL): typeof http | typeof https => (isSecure(url) ? https : http);
+
+/** An agent that reaches a URL directly, or by a tunnel through `proxy`. */
+export async function agentFor(settings: AgentSettings, proxy?: Proxy): Promise<Agent> {
+  if (proxy) return new (await import('./tunnel-agent.js')).TunnelAgent(proxy, settings);
+  const { url, guard, signal, pooling } = settings;
+  const agent = new (moduleFor(url).Agent)(pooling);
+  if (!guard) return agent;
+
+  // Not the `lookup` option alone, which Node skips for a host that is an IP address.
+  const connect = agent.createConnection.bind(agent) as (options: object) => Socket;
+  const connectGuarded = async (options: object): Promise<Socket> => {
+    const addresses = await allowedAddresses(url, guard);
+    signal.throwIfAborted();
+    const [{ address, family }] = addresses;
+    const lookup: LookupFunction = (_host, { all }, found) =>
+      setImmediate(() => (all ? found(null, addresses) : found(null, address, family)));
+    return connect({ ...options, lookup });
+  };
+  return Object.assign(agent, {
+    createConnection(options: object, done: (error: unknown, socket?: Socket) => void): void {
+      connectGuarded(options).then((socket) => done(null, socket), done);
+    },
+  });
+}

@@ -1,0 +1,97 @@
+import type { IncomingMessage } from 'node:http';
+import { pipeline, type Readable } from 'node:stream';
+import { createBrotliDecompress, createUnzip } from 'node:zlib';
+import { createParser, type EventSourceMessage } from 'eventsource-parser';
+import { ignore } from '../support/waiting.js';
+import { tooLarge } from '../support/too-large.js';
+import { cutShort } from './failures.js';
+
+/** Room for the field names around an event's data. */
+const EVENT_OVERHEAD = 64;
+const utf8 = new TextDecoder();
+const DECODERS = new Map([
+  ['gzip', createUnzip],
+  ['deflate', createUnzip],
+  ['br', createBrotliDecompress],
+]);
+
+export function isSuccess({ statusCode = 0 }: IncomingMessage): boolean {
+  return statusCode >= 200 && statusCode < 300;
+}
+
+export function isEventStream({ headers }: IncomingMessage): boolean {
+  return /^text\/event-stream/i.test(headers['content-type'] ?? '');
+}
+
+/** Rejects with `TOO_LARGE` or, if the body is cut, `OUTCOME_UNKNOWN`. */
+export function readText(response: IncomingMessage, maxBytes: number): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const body = bodyOf(response);
+    const chunks: Buffer[] = [];
+    const declared = Number(response.headers['content-length'] ?? 0);
+    let size = 0;
+    body.on('data', (chunk: Buffer) => {
+      size += chunk.length;
+      if (Math.max(size, declared) <= maxBytes) return void chunks.push(chunk);
+      reject(tooLarge(maxBytes));
+      body.destroy();
+    });
+    whenOver(body, (isWhole) => {
+      if (isWhole && size <= maxBytes) resolve(utf8.decode(Buffer.concat(chunks)));
+      else reject(cutShort('the connection closed'));
+    });
+  });
+}
+
+export interface EventHandlers {
+  onEvent(event: EventSourceMessage): void;
+  onRetry?(ms: number): void;
+}
+
+/** Resolves when the stream is over, to whether the server ended it in good order. It rejects with `TOO_LARGE`. */
+export function readEvents(response: IncomingMessage, maxBytes: number, handlers: EventHandlers): Promise<boolean> {
+  return new Promise((resolve, reject) => {
+    const body = bodyOf(response);
+    let state: 'new' | 'reading' | 'ended' | 'refused' = 'new';
+    const refuse = (): void => {
+      state = 'refused';
+      reject(tooLarge(maxBytes));
+      body.destroy();
+    };
+    const parser = createParser({
+      maxBufferSize: maxBytes + EVENT_OVERHEAD,
+      onError: ({ type }) => type === 'max-buffer-size-exceeded' && refuse(),
+      onRetry: (ms) => handlers.onRetry?.(ms),
+      onEvent(event) {
+        if (event.data.length * 3 > maxBytes && Buffer.byteLength(event.data) > maxBytes) refuse();
+        // An unfinished event may be a part of one, which a resumed stream must send again.
+        else handlers.onEvent(state === 'ended' ? { ...event, id: undefined } : event);
+      },
+    });
+    body.setEncoding('utf8').on('data', (text: string) => {
+      if (state === 'refused') return;
+      const isFirst = state === 'new';
+      state = 'reading';
+      parser.feed(isFirst ? text.replace(/^\ufeff/, '') : text);
+    });
+    whenOver(body, (isWhole) => {
+      if (isWhole && state === 'reading') {
+        // Some servers leave out the blank line after their last event.
+        state = 'ended';
+        parser.feed('\n\n');
+      }
+      resolve(isWhole);
+    });
+  });
+}
+
+/** No compression is asked for, but some gateways apply it regardless. */
+function bodyOf(response: IncomingMessage): Readable {
+  const decoder = DECODERS.get(response.headers['content-encoding'] ?? '');
+  return decoder ? pipeline(response, decoder(), ignore) : response;
+}
+
+function whenOver(body: Readable, listener: (isWhole: boolean) => void): void {
+  if (body.destroyed) return listener(false);
+  body.on('end', () => listener(true)).on('close', () => body.readableEnded || listener(false));
+}

@@ -1,0 +1,71 @@
+import type { IncomingMessage } from 'node:http';
+import { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
+import { oneLine, truncate } from '../support/text.js';
+
+const CERTIFICATE_FAULT = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/;
+
+/** A response whose status is a failure. It is the `cause` of the error that reports it. */
+export class HttpError extends Error {
+  override readonly name = 'HttpError';
+  readonly status: number;
+
+  constructor({ statusCode = 0, statusMessage = '' }: Pick<IncomingMessage, 'statusCode' | 'statusMessage'>) {
+    super(`HTTP ${statusCode} ${statusMessage}`.trim());
+    this.status = statusCode;
+  }
+}
+
+export function statusOf(error: unknown): number | undefined {
+  return error instanceof Error && error.cause instanceof HttpError ? error.cause.status : undefined;
+}
+
+/** The start of a body, for a message. A web page's markup would say nothing. */
+export function excerptOf(body: string): string {
+  const text = body.trimStart().startsWith('<') ? (/<(?:title|pre)>([^<]*)/i.exec(body)?.[1] ?? '') : body;
+  return oneLine(truncate(text, 1000));
+}
+
+export function unreachable(url: URL, proxy: { origin: string } | undefined, cause: unknown): NotDeliveredError {
+  // A host with several addresses fails with an error for each, and no message of its own.
+  const first: unknown = cause instanceof AggregateError ? cause.errors[0] : cause;
+  const remedy = CERTIFICATE_FAULT.test(String((first as NodeJS.ErrnoException).code))
+    ? 'To trust a private certificate authority, name its file in NODE_EXTRA_CA_CERTS.'
+    : `Check the URL, and that the server is running${proxy ? '; to bypass the proxy, add the host to NO_PROXY' : ''}.`;
+  const route = proxy ? `${url.origin} through the proxy ${proxy.origin}` : url.origin;
+  const reason = oneLine(messageOf(first)).replace(/\.$/, '');
+  return new NotDeliveredError(`Could not reach ${route}: ${reason}. ${remedy}`, { cause });
+}
+
+export function cutShort(cause: unknown): PatchbayError {
+  const advice = 'so the request may have run: check before you repeat it';
+  const message = `The reply was cut off (${messageOf(cause)}), ${advice}.`;
+  return new PatchbayError('OUTCOME_UNKNOWN', message, { cause });
+}
+
+/** The error for a failing status that says nothing of a session or of JSON-RPC. */
+export function httpFailure(response: IncomingMessage, body = ''): PatchbayError {
+  const cause = new HttpError(response);
+  // A gateway says this when it has lost the server's answer.
+  if (cause.status === 502 || cause.status === 504) return cutShort(cause);
+  const excerpt = excerptOf(body);
+  const message = `The server answered ${cause.message}${excerpt ? ` (${excerpt})` : ''}.${remedyFor(response)}`;
+  return new PatchbayError(cause.status === 401 ? 'AUTH_REQUIRED' : 'SERVER_ERROR', message, { cause });
+}
+
+function remedyFor({ statusCode = 0, headers }: IncomingMessage): string {
+  const { location, 'retry-after': retryAfter } = headers;
+  if (retryAfter) return ` It asks for a retry after ${/^\d+$/.test(retryAfter) ? `${retryAfter} s` : retryAfter}.`;
+  if (statusCode === 401 || statusCode === 403) return ' Check the credentials in its "headers" or "url".';
+  if (statusCode === 404 || statusCode === 405)
+    return ' Check the path of its "url", which often ends in /mcp or /sse.';
+  if (statusCode === 407) return ' Put the user and password in the URL of the proxy.';
+  return location ? ` It redirects to ${location.replace(/[?#].*/s, '')}: if you trust that, make it the "url".` : '';
+}
+
+/** The error for a success whose body is not what MCP asks for. */
+export function notMcp(response: IncomingMessage, body = ''): PatchbayError {
+  const cause = new HttpError(response);
+  const content = [response.headers['content-type'] ?? 'no content type', excerptOf(body)].filter(Boolean).join(': ');
+  const message = `The server answered ${cause.message}, but not in MCP (${content}). Check its "url".`;
+  return new PatchbayError('INVALID_RESULT', message, { cause });
+}

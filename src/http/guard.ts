@@ -1,0 +1,24 @@
+import type { LookupAddress } from 'node:dns';
+import { lookup } from 'node:dns/promises';
+import { urlToHttpOptions } from 'node:url';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
+import type { TransportContext } from '../contracts/transport.js';
+
+export type Guard = NonNullable<TransportContext['guard']>;
+type Addresses = [LookupAddress, ...LookupAddress[]];
+
+/** Resolves a URL's host once, to those of its addresses that the guard allows. With none, it rejects. */
+export async function allowedAddresses(url: URL, guard: Guard): Promise<Addresses> {
+  const found = await lookup(urlToHttpOptions(url).hostname ?? '', { all: true });
+  const verdicts = await Promise.allSettled(found.map(async ({ address }) => guard(new URL(url), address)));
+  const allowed = found.filter((_, index) => verdicts[index]?.status === 'fulfilled');
+  if (allowed.length > 0) return allowed as Addresses;
+  const cause: unknown = verdicts.find((verdict) => verdict.status === 'rejected')?.reason;
+  if (isRefusal(cause)) throw cause;
+  throw new PatchbayError('INVALID_CONFIG', `The guard does not allow ${url.origin}: ${messageOf(cause)}`, { cause });
+}
+
+/** Whether a request failed by a guard or a setting, so that it is no use to try again. */
+export function isRefusal(error: unknown): error is PatchbayError {
+  return error instanceof PatchbayError && (error.code === 'INVALID_CONFIG' || error.code === 'DENIED');
+}

@@ -1,0 +1,25 @@
+import type { Secrets } from '../contracts/transport.js';
+
+/** The credentials of one request, which are redacted for as long as it lives. */
+export class HeldSecrets {
+  readonly #secrets: Secrets;
+  #releases: (() => void)[] | undefined = [];
+
+  constructor(secrets: Secrets) {
+    this.#secrets = secrets;
+  }
+
+  add(headers: Readonly<Record<string, string>>): void {
+    for (const [name, value] of Object.entries(headers)) {
+      const release = this.#secrets.hold?.(value, name);
+      if (!release) this.#secrets.add(value);
+      else if (this.#releases) this.#releases.push(release);
+      else release();
+    }
+  }
+
+  release(): void {
+    for (const release of this.#releases ?? []) release();
+    this.#releases = undefined;
+  }
+}

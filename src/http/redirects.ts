@@ -1,0 +1,23 @@
+import type { IncomingMessage } from 'node:http';
+
+export const MOST_REDIRECTS = 5;
+
+/** A WebSocket opens with an HTTP request, and shares that origin. */
+export const asHttp = (url: URL): URL => (url.protocol.startsWith('ws') ? new URL(`http${url.href.slice(2)}`) : url);
+
+/**
+ * Where a response redirects to, if that may be followed: the request keeps its method and its credentials, so it
+ * stays within the origin, or moves from the host's default HTTP port to its default HTTPS port.
+ */
+export function redirectTarget(from: URL, method: string, response: IncomingMessage): URL | undefined {
+  const { statusCode = 0 } = response;
+  const keepsMethod =
+    statusCode === 307 || statusCode === 308 || (method === 'GET' && [301, 302, 303].includes(statusCode));
+  const location = keepsMethod ? response.headers.location : undefined;
+  const to = location ? URL.parse(location, from.href) : null;
+  if (!to || to.username || to.password || !/^(http|ws)s?:$/.test(to.protocol)) return undefined;
+  to.hash = '';
+  const { origin, port, hostname } = asHttp(from);
+  const allowed = port ? [origin] : [origin, `https://${hostname}`];
+  return allowed.includes(asHttp(to).origin) ? to : undefined;
+}

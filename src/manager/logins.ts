@@ -1,0 +1,146 @@
+import { inject, injectable } from 'inversify';
+import { first } from 'rxjs';
+import type { Environment } from '../connection/server-context.js';
+import type { LoginLink } from '../contracts/auth.js';
+import type { TransportConfig } from '../contracts/config.js';
+import { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
+import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import type { TransportContext } from '../contracts/transport.js';
+import { ignore, settledWithin, untilAborted } from '../support/waiting.js';
+import { Approvals } from './approvals.js';
+import { Directory } from './directory.js';
+import type { ServerEntry } from './server-entry.js';
+import { ServerTable } from './server-table.js';
+
+/** How long a close waits for a token exchange, whose single-use token is lost unless the answer is saved. */
+const EXCHANGE_WAIT_MS = 10_000;
+
+type LoginConfig = TransportConfig<'http' | 'sse'>;
+
+/** Logs in to servers and out of them, and follows the logins and logouts of other processes. */
+@injectable()
+export class Logins {
+  readonly #servers: ServerTable;
+  readonly #directory: Directory;
+  readonly #approvals: Approvals;
+  readonly #environment: Environment;
+
+  constructor(
+    @inject(ServerTable) servers: ServerTable,
+    @inject(Directory) directory: Directory,
+    @inject(Approvals) approvals: Approvals,
+    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+  ) {
+    this.#servers = servers;
+    this.#directory = directory;
+    this.#approvals = approvals;
+    this.#environment = environment;
+    if (environment.auth.watch) servers.added$.subscribe((entry) => this.#watchOnceUsed(entry));
+  }
+
+  async login(name: string): Promise<void> {
+    const entry = this.#servers.get(name);
+    await withLoginConfig(entry, (config, context) => this.#environment.auth.login(config, context));
+    await this.#reconnect(entry);
+  }
+
+  async beginLogin(name: string): Promise<LoginLink> {
+    const { auth } = this.#environment;
+    return withLoginConfig(this.#servers.get(name), (...args) => auth.beginLogin?.(...args) ?? lacks('beginLogin'));
+  }
+
+  async completeLogin(callbackUrl: string | URL): Promise<{ server: string }> {
+    const { auth, store, logger } = this.#environment;
+    this.#servers.assertOpen();
+    const server = await (auth.serverOfCallback?.(callbackUrl, { store, logger }) ?? lacks('serverOfCallback'));
+    const entry = this.#servers.get(server);
+    await withLoginConfig(entry, (...args) => auth.completeLogin?.(...args, callbackUrl) ?? lacks('completeLogin'));
+    await this.#reconnect(entry);
+    return { server };
+  }
+
+  /** What one account approved must not run unasked for the next. */
+  async logout(name: string): Promise<void> {
+    const entry = this.#servers.get(name);
+    await withLoginConfig(entry, (config, context) => this.#environment.auth.logout(config, context));
+    await entry.connection.disconnect();
+    await this.#approvals.revoke({ server: name });
+    await entry.connection.forgetCache();
+  }
+
+  /** For after the servers have been told to close, so that no new exchange begins. */
+  async close(): Promise<void> {
+    const { auth, store } = this.#environment;
+    if (auth.flush) await settledWithin(auth.flush(store), EXCHANGE_WAIT_MS);
+  }
+
+  async #reconnect(entry: ServerEntry): Promise<void> {
+    const { connection } = entry;
+    // An attempt under way has the old tokens, or waits for a person who no longer needs to come.
+    if (connection.lifecycle.state === 'connecting') await connection.disconnect();
+    retireSession(entry);
+    await connection.connect();
+    await this.#directory.published([entry]);
+  }
+
+  /** A server that has never connected or asked for a login has no session that another login could outdate. */
+  #watchOnceUsed(entry: ServerEntry): void {
+    if (entry.isShared) return;
+    const { connection, removed } = entry;
+    const { server, lifecycle } = connection;
+    const watch = async (): Promise<void> => {
+      const config = (await connection.traits())?.login;
+      if (!config) return;
+      await this.#environment.auth.watch?.(config, server.transportContext(removed), (change) => {
+        // A failure to connect shows in the server's status.
+        follow(entry, change).catch(ignore);
+      });
+    };
+    const isUsed = (): boolean => lifecycle.state === 'ready' || lifecycle.status.error?.code === 'AUTH_REQUIRED';
+    connection.changed$.pipe(first(isUsed)).subscribe({
+      next: () =>
+        void watch().catch((error: unknown) => {
+          if (!removed.aborted) server.logger.warn(`Logins elsewhere will not be followed: ${messageOf(error)}`);
+        }),
+      // It was removed before its first use.
+      error: ignore,
+    });
+  }
+}
+
+/** A session belongs to the account that opened it, and so do its lists. */
+async function follow(entry: ServerEntry, change: 'login' | 'logout'): Promise<void> {
+  const { connection } = entry;
+  const { lifecycle } = connection;
+  if (lifecycle.state === 'connecting') await connection.connect().catch(ignore);
+  const staysStopped = change === 'logout' || (connection.isLazy && lifecycle.state === 'idle');
+  retireSession(entry);
+  if (!staysStopped) await connection.connect();
+}
+
+/** Calls under way finish. One that reaches the old session too late is sent on the new one. */
+function retireSession({ connection }: ServerEntry): void {
+  connection.lifecycle.retire(new NotDeliveredError('Its login has changed.'));
+}
+
+/** Runs one of the auth plugin's methods for a server. Whether logins apply is for the server's transport to say. */
+async function withLoginConfig<T>(
+  { connection, isShared, removed }: ServerEntry,
+  work: (config: LoginConfig, context: TransportContext) => Promise<T>,
+): Promise<T> {
+  const { server } = connection;
+  if (isShared) throw server.error('INVALID_CONFIG', 'It is shared, so one tenant cannot change its login.');
+  const traits = await connection.traits().catch((error: unknown) => {
+    throw server.expose(error, 'INVALID_CONFIG');
+  });
+  if (!traits?.login) throw server.error('INVALID_CONFIG', 'Only a server that is reached over HTTP has a login.');
+  try {
+    return await untilAborted(work(traits.login, server.transportContext(removed)), removed);
+  } catch (error) {
+    throw server.expose(error, 'AUTH_REQUIRED');
+  }
+}
+
+function lacks(method: string): never {
+  throw new PatchbayError('INVALID_CONFIG', `The auth plugin has no ${method}(). Use manager.login() instead.`);
+}

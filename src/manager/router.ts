@@ -1,0 +1,68 @@
+import { inject, injectable } from 'inversify';
+import { Pipeline, type Target } from '../calls/pipeline.js';
+import { ServerClient } from '../calls/server-client.js';
+import { type Route, ToolCalls } from '../calls/tool-calls.js';
+import { Directory } from './directory.js';
+import { Publisher } from './publisher.js';
+import type { ServerEntry } from './server-entry.js';
+import { ServerTable } from './server-table.js';
+
+/** Routes a name to its server, and hands out one client for each server. */
+@injectable()
+export class Router {
+  readonly #servers: ServerTable;
+  readonly #publisher: Publisher;
+  readonly #directory: Directory;
+  readonly #pipeline: Pipeline;
+  readonly #calls: ToolCalls;
+  readonly #made = new WeakMap<ServerEntry, { target: Target; client: ServerClient }>();
+
+  constructor(
+    @inject(ServerTable) servers: ServerTable,
+    @inject(Publisher) publisher: Publisher,
+    @inject(Directory) directory: Directory,
+    @inject(Pipeline) pipeline: Pipeline,
+    @inject(ToolCalls) calls: ToolCalls,
+  ) {
+    this.#servers = servers;
+    this.#publisher = publisher;
+    this.#directory = directory;
+    this.#pipeline = pipeline;
+    this.#calls = calls;
+  }
+
+  /** `name` is the exposed one, unless `server` says whose tool is meant. It is a promise only if a list is awaited. */
+  route(request: { readonly signal?: AbortSignal }, name: string, server: string | undefined): Route | Promise<Route> {
+    if (server !== undefined) return { target: this.target(server), originalName: name };
+    const known = this.#publisher.tools.route(name);
+    if (known) return { target: this.target(known.server), originalName: known.originalName };
+    return this.#directory
+      .entry('tools', name, request.signal)
+      .then((found) => ({ target: this.target(found.server), originalName: found.originalName }));
+  }
+
+  target(server: string): Target {
+    return this.#for(this.#servers.get(server)).target;
+  }
+
+  clientOf(entry: ServerEntry): ServerClient;
+  clientOf(entry: ServerEntry | undefined): ServerClient | undefined;
+  clientOf(entry: ServerEntry | undefined): ServerClient | undefined {
+    return entry && this.#for(entry).client;
+  }
+
+  clientOffering(kind: 'tools' | 'prompts', exposedName: string): ServerClient | undefined {
+    const found = this.#publisher[kind].route(exposedName);
+    return this.clientOf(found && this.#servers.find(found.server));
+  }
+
+  #for(entry: ServerEntry): { target: Target; client: ServerClient } {
+    let made = this.#made.get(entry);
+    if (!made) {
+      const { name, connection, removed } = entry;
+      const target: Target = { connection, removed, registered: (tool) => this.#publisher.tools.entryFor(name, tool) };
+      this.#made.set(entry, (made = { target, client: new ServerClient(target, this.#pipeline, this.#calls) }));
+    }
+    return made;
+  }
+}

@@ -1,0 +1,80 @@
+import type { Connection } from '../connection/connection.js';
+import type { McpClientLike } from '../contracts/client.js';
+import type { ServerConfig } from '../contracts/config.js';
+import type { StartOptions } from '../contracts/options.js';
+import type { Candidate } from '../registry/name-order.js';
+
+/** How a server came to be registered. */
+export type Origin =
+  | { readonly kind: 'config' | 'script'; readonly config: ServerConfig; readonly isInvalid?: boolean }
+  /** `isBorrowed` is for a client of `createMcpClient`, whose connection its owner may use again. */
+  | { readonly kind: 'client'; readonly client: McpClientLike; readonly isBorrowed: boolean }
+  /** Another manager runs it. */
+  | { readonly kind: 'shared' };
+
+/** One server's place in one manager. */
+export class ServerEntry implements Candidate {
+  /** Whether its first start is under way. */
+  isStarting = false;
+  readonly #removal = new AbortController();
+
+  constructor(
+    readonly connection: Connection,
+    readonly origin: Origin,
+    readonly startOptions: StartOptions = {},
+  ) {}
+
+  get name(): string {
+    return this.connection.server.name;
+  }
+
+  /** Aborts, with a `CLOSED` error, when the server leaves the manager. */
+  get removed(): AbortSignal {
+    return this.#removal.signal;
+  }
+
+  get isShared(): boolean {
+    return this.origin.kind === 'shared';
+  }
+
+  get isListed(): boolean {
+    return this.connection.isListed;
+  }
+
+  get isLazy(): boolean {
+    return this.connection.isLazy;
+  }
+
+  get isArriving(): boolean {
+    const { isListed, lifecycle } = this.connection;
+    return !isListed && !this.removed.aborted && (this.isStarting || lifecycle.state === 'connecting');
+  }
+
+  get isDormant(): boolean {
+    const { isLazy, isListed, lifecycle } = this.connection;
+    return isLazy && !isListed && lifecycle.state === 'idle';
+  }
+
+  /** Whether it failed before it offered anything. Its name may then be registered again. */
+  get neverConnected(): boolean {
+    const hasFailed = this.connection.lifecycle.state === 'failed' && !this.isStarting;
+    return hasFailed && !this.connection.isListed;
+  }
+
+  /** Settles as `work` does, or resolves as soon as the server waits for a person, as for a login. */
+  unlessPersonIsAwaited(work: Promise<void>): Promise<void> {
+    const { clock, paused$ } = this.connection.server;
+    return new Promise((resolve, reject) => {
+      const subscription = paused$.subscribe(() => resolve());
+      void work.then(resolve, reject).then(() => subscription.unsubscribe());
+      if (clock.isPaused) resolve();
+    });
+  }
+
+  async leave(): Promise<void> {
+    const { connection, origin } = this;
+    this.#removal.abort(connection.server.error('CLOSED', 'It was removed, or its manager was closed.'));
+    if (origin.kind === 'client' && origin.isBorrowed) await connection.disconnect();
+    else if (!this.isShared) await connection.close();
+  }
+}

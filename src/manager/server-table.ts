@@ -1,0 +1,119 @@
+import { AsyncResource } from 'node:async_hooks';
+import { inject, injectable } from 'inversify';
+import { Subject } from 'rxjs';
+import { PatchbayError } from '../contracts/errors.js';
+import { suggestionFor } from '../support/suggest.js';
+import { quoted } from '../support/text.js';
+import { onAbort } from '../support/waiting.js';
+import type { ServerEntry } from './server-entry.js';
+import { Streams } from './streams.js';
+
+/** The registered servers, in the order of their registration. */
+@injectable()
+export class ServerTable {
+  /** Emits a server's name after it has come, changed or gone. */
+  readonly changed$ = new Subject<string>();
+  /** Emits each entry as it is registered. Its `removed` says when it goes. */
+  readonly added$ = new Subject<ServerEntry>();
+  readonly #streams: Streams;
+  readonly #entries = new Map<string, ServerEntry>();
+  /** The servers that are still ending, by name. */
+  readonly #leaving = new Map<string, Promise<void>>();
+  #isClosed = false;
+
+  constructor(@inject(Streams) streams: Streams) {
+    this.#streams = streams;
+  }
+
+  get entries(): ServerEntry[] {
+    return [...this.#entries.values()];
+  }
+
+  get isClosed(): boolean {
+    return this.#isClosed;
+  }
+
+  find(name: string): ServerEntry | undefined {
+    return this.#entries.get(name);
+  }
+
+  get(name: string): ServerEntry {
+    this.assertOpen();
+    const entry = this.#entries.get(name);
+    if (entry) return entry;
+    const hint = suggestionFor(String(name), this.#entries.keys());
+    throw new PatchbayError('NOT_FOUND', `No server ${quoted(String(name))} is registered.${hint}`, { server: name });
+  }
+
+  assertOpen(): void {
+    if (this.#isClosed) throw new PatchbayError('CLOSED', 'The manager is closed. Make a new one.');
+  }
+
+  /** Throws unless a new server may take `name`. */
+  assertFree(name: string): void {
+    this.assertOpen();
+    if (typeof name !== 'string' || name.trim() === '') {
+      throw new PatchbayError('INVALID_CONFIG', 'A server needs a name that is not empty.');
+    }
+    if (this.#entries.get(name)?.neverConnected === false) {
+      const message = `The server name ${quoted(name)} is taken. Choose another, or call removeClient first.`;
+      throw new PatchbayError('INVALID_CONFIG', message, { server: name });
+    }
+  }
+
+  /** An entry of the same name is replaced: the new one has its place and its tools' names. */
+  put(entry: ServerEntry): ServerEntry {
+    this.assertOpen();
+    const { name, connection } = entry;
+    const predecessor = this.#entries.get(name);
+    this.#entries.set(name, entry);
+    // In this manager's async context, since a shared server's change comes in that of whoever opened it.
+    const subscription = connection.changed$.subscribe(AsyncResource.bind(() => this.noteChange(entry)));
+    // A shared server's log may speak of any tenant's call.
+    if (!entry.isShared) subscription.add(connection.logs$.subscribe((log) => this.#streams.logs.emit(() => log)));
+    onAbort(entry.removed, () => subscription.unsubscribe());
+    connection.lifecycle.waitFor(predecessor ? this.#closeAndWait(predecessor) : this.#leaving.get(name));
+    this.changed$.next(name);
+    this.added$.next(entry);
+    return entry;
+  }
+
+  noteChange(entry: ServerEntry): void {
+    if (this.#entries.get(entry.name) === entry) this.changed$.next(entry.name);
+  }
+
+  /** The servers are gone from every list at once. It resolves when nothing of them is left running. */
+  async remove(entries: readonly ServerEntry[]): Promise<void> {
+    const present = entries.filter((entry) => this.#entries.get(entry.name) === entry);
+    for (const { name } of present) this.#entries.delete(name);
+    const gone = present.map((entry) => this.#closeAndWait(entry));
+    this.#streams.hold(() => present.forEach(({ name }) => this.changed$.next(name)));
+    await Promise.all(gone);
+  }
+
+  async removeOne(entry: ServerEntry | undefined): Promise<boolean> {
+    if (entry) await this.remove([entry]);
+    return entry !== undefined;
+  }
+
+  /** Also waits for those that were removed earlier and are still ending. */
+  async clear(): Promise<void> {
+    await Promise.all([this.remove(this.entries), ...this.#leaving.values()]);
+  }
+
+  close(): Promise<void> {
+    this.#isClosed = true;
+    const cleared = this.clear();
+    this.changed$.complete();
+    return cleared;
+  }
+
+  #closeAndWait(entry: ServerEntry): Promise<void> {
+    const { name } = entry;
+    const gone: Promise<void> = Promise.all([this.#leaving.get(name), entry.leave()]).then(() => {
+      if (this.#leaving.get(name) === gone) this.#leaving.delete(name);
+    });
+    this.#leaving.set(name, gone);
+    return gone;
+  }
+}

@@ -1,0 +1,72 @@
+import type { Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { Target } from '../calls/pipeline.js';
+import { definitionOf, type Route } from '../calls/tool-calls.js';
+import type { RequestOptions } from '../contracts/calls.js';
+import type { McpClient } from '../contracts/client.js';
+import type { ToolView } from '../contracts/views.js';
+import { isRecord } from '../support/json.js';
+import { quoted } from '../support/text.js';
+import { isVisibleTo } from '../support/visibility.js';
+
+// MCP Apps: what a host needs to render a tool's view. Nothing is rendered here.
+
+const DOMAIN_LISTS = ['connectDomains', 'resourceDomains', 'frameDomains', 'baseUriDomains'] as const;
+/** One source of a Content-Security-Policy. A space, quote or semicolon would let a server write the rest of it. */
+const CSP_SOURCE = /^([a-z][a-z0-9+.-]*:\/\/)?(\*\.)?[\w.[\]:-]+(:\*)?(\/[\w./%~@-]*)?$/i;
+
+const uiOf = (holder: { _meta?: Record<string, unknown> } | undefined): Record<string, unknown> | undefined =>
+  isRecord(holder?._meta?.ui) ? holder._meta.ui : undefined;
+
+/** Reads the view of a routed tool; `undefined` if it has none. */
+export async function readView(
+  { target: { connection }, originalName }: Route,
+  client: McpClient,
+  options: RequestOptions,
+): Promise<ToolView | undefined> {
+  const { server, catalogue } = connection;
+  await connection.awaitItem('tools', originalName);
+  const tool = definitionOf(connection, originalName);
+  const uri = uiOf(tool)?.resourceUri ?? tool._meta?.['ui/resourceUri'];
+  if (typeof uri !== 'string') return undefined;
+  const invalid = (problem: string): Error =>
+    server.error('INVALID_RESULT', `The view of ${quoted(originalName)} ${problem}.`);
+  if (!uri.startsWith('ui://')) throw invalid('has a URI that does not start with ui://');
+
+  const { contents } = await client.readResource(uri, options);
+  const content = contents.find((candidate) => candidate.uri === uri) ?? contents[0];
+  const { text, blob } = (content ?? {}) as { text?: unknown; blob?: unknown };
+  const html = typeof blob === 'string' ? Buffer.from(blob, 'base64').toString() : text;
+  if (typeof html !== 'string') throw invalid('has no text');
+
+  const { csp, permissions, domain, prefersBorder } =
+    uiOf(content) ?? uiOf(catalogue.list('resources').items.get(uri)) ?? {};
+  const sourcesOf = (list: string): string[] => {
+    const given: unknown[] = isRecord(csp) && Array.isArray(csp[list]) ? csp[list] : [];
+    return given.filter((source): source is string => typeof source === 'string' && CSP_SOURCE.test(source));
+  };
+  return {
+    server: server.name,
+    uri,
+    mimeType: content?.mimeType,
+    html,
+    csp: Object.fromEntries(DOMAIN_LISTS.map((list) => [list, sourcesOf(list)])) as Record<
+      (typeof DOMAIN_LISTS)[number],
+      string[]
+    >,
+    permissions: isRecord(permissions) ? structuredClone(permissions) : {},
+    ...(typeof domain === 'string' && { domain }),
+    ...(typeof prefersBorder === 'boolean' && { prefersBorder }),
+  };
+}
+
+/** A view may call only its own server, and there only the tools that are visible to apps. */
+export function routeFromView(target: Target, originalName: string): Route {
+  const assertCallable = (tool: Tool): void => {
+    if (isVisibleTo('app', tool)) return;
+    throw target.connection.server.error(
+      'DENIED',
+      `A view may not call ${quoted(originalName)}, which is not visible to apps.`,
+    );
+  };
+  return { target, originalName, assertCallable };
+}

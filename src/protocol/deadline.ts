@@ -1,0 +1,94 @@
+import { Bag, type Place } from '../support/bag.js';
+import { LONGEST_TIMER_MS } from '../support/waiting.js';
+
+/** Most requests end sooner, and so never need a timer of their own. */
+const FIRST_CHECK_MS = 10;
+
+/** Counts the waits for a person or a model. Silence during one is not the server's fault. */
+class Pause {
+  /** When the latest wait ended, by `performance.now()`. */
+  endedAt = 0;
+  #waits = 0;
+
+  get isPaused(): boolean {
+    return this.#waits > 0;
+  }
+
+  async pauseDuring<T>(work: () => Promise<T>): Promise<T> {
+    this.#waits++;
+    try {
+      return await work();
+    } finally {
+      this.#waits--;
+      this.endedAt = performance.now();
+    }
+  }
+}
+
+/** What one server's deadlines share: its pause, and one timer for their first check. */
+export class Clock extends Pause {
+  readonly #unchecked = new Bag<Deadline>();
+  #isArmed = false;
+
+  add(deadline: Deadline): Place<Deadline> {
+    if (!this.#isArmed) setTimeout(() => this.#checkAll(), FIRST_CHECK_MS);
+    this.#isArmed = true;
+    return this.#unchecked.add(deadline);
+  }
+
+  delete(place: Place<Deadline>): void {
+    this.#unchecked.delete(place);
+  }
+
+  #checkAll(): void {
+    this.#isArmed = false;
+    for (const deadline of this.#unchecked.items) deadline.check();
+  }
+}
+
+/** Expires after `silenceMs` with no `extend` and no pause, or after `totalMs` whatever happens. */
+export class Deadline {
+  readonly #clock: Clock;
+  readonly #place: Place<Deadline>;
+  readonly #silenceMs: number;
+  readonly #endsAt: number;
+  readonly #onExpired: (bound: 'silence' | 'total') => void;
+  #pause: Pause | undefined;
+  #heardAt = performance.now();
+  #timer: NodeJS.Timeout | undefined;
+  #isStopped = false;
+
+  constructor(clock: Clock, silenceMs: number, totalMs: number, onExpired: (bound: 'silence' | 'total') => void) {
+    this.#clock = clock;
+    this.#silenceMs = silenceMs;
+    this.#endsAt = this.#heardAt + totalMs;
+    this.#onExpired = onExpired;
+    this.#place = clock.add(this);
+  }
+
+  /** Stops this deadline alone, where the clock's pause stops them all. */
+  pauseDuring<T>(work: () => Promise<T>): Promise<T> {
+    return (this.#pause ??= new Pause()).pauseDuring(work);
+  }
+
+  extend(): void {
+    this.#heardAt = performance.now();
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    this.#clock.delete(this.#place);
+    clearTimeout(this.#timer);
+  }
+
+  check(): void {
+    if (this.#isStopped) return;
+    this.#clock.delete(this.#place);
+    const now = performance.now();
+    const resumedAt = (pause: Pause | undefined): number => (pause?.isPaused ? now : (pause?.endedAt ?? 0));
+    const since = Math.max(this.#heardAt, resumedAt(this.#clock), resumedAt(this.#pause));
+    const [silence, total] = [since + this.#silenceMs - now, this.#endsAt - now];
+    if (total <= 0 || silence <= 0) this.#onExpired(silence <= 0 ? 'silence' : 'total');
+    else this.#timer = setTimeout(() => this.check(), Math.min(Math.ceil(Math.min(total, silence)), LONGEST_TIMER_MS));
+  }
+}

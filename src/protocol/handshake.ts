@@ -1,0 +1,50 @@
+import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { HANDSHAKE_VERSIONS, URL_ELICITATION_REQUIRED } from '../contracts/protocol.js';
+import { isRecord } from '../support/json.js';
+import { PACKAGE_INFO } from '../support/version.js';
+import { ignore } from '../support/waiting.js';
+import { rpcErrorOf, UnknownVersionsError } from './failures.js';
+import { Request } from './request.js';
+import { capabilitiesOf } from './server-requests.js';
+import { readServerInfo, type Session, type SessionContext } from './session.js';
+import { retryAfterVisits } from './url-elicitation.js';
+import type { Wire } from './wire.js';
+
+/** MCP up to 2025-11-25: a session opens with `initialize`, and requests go out as they are. */
+export async function openHandshake(wire: Wire, context: SessionContext): Promise<Session> {
+  const { config, features, transport } = context;
+  const send = (request: Request): Promise<unknown> => wire.request(request, request.params);
+  const capabilities = capabilitiesOf(features);
+  const result = await send(
+    new Request('initialize', { protocolVersion: HANDSHAKE_VERSIONS[0], capabilities, clientInfo: PACKAGE_INFO }),
+  );
+  const version = isRecord(result) ? result.protocolVersion : undefined;
+  if (!isRecord(result) || typeof version !== 'string') {
+    throw new PatchbayError('INVALID_RESULT', 'Its answer to initialize has no protocolVersion.');
+  }
+  if (!HANDSHAKE_VERSIONS.includes(version)) throw new UnknownVersionsError([version]);
+  wire.transport.setProtocolVersion?.(version);
+  await wire.send({ jsonrpc: '2.0', method: 'notifications/initialized' });
+
+  const serverInfo = readServerInfo(version, result, result.serverInfo);
+  if (config.logLevel && serverInfo.capabilities.logging) {
+    send(new Request('logging/setLevel', { level: config.logLevel })).catch((error: unknown) => {
+      if (!wire.endReason) transport.logger.warn(`The log level was not set: ${messageOf(error)}`);
+    });
+  }
+  return {
+    serverInfo,
+    wire,
+    request: (request) =>
+      send(request).catch((error: unknown) => {
+        if (rpcErrorOf(error)?.code !== URL_ELICITATION_REQUIRED) throw error;
+        return retryAfterVisits(request, error, wire, context);
+      }),
+    rootsChanged() {
+      if (capabilities.roots) wire.send({ jsonrpc: '2.0', method: 'notifications/roots/list_changed' }).catch(ignore);
+      else
+        transport.logger.warn('It learns of the roots when it next connects. Give the "roots" option from the start.');
+    },
+    close: () => wire.close(),
+  };
+}

@@ -1,0 +1,175 @@
+import type { TransportConfig } from '../contracts/config.js';
+import { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
+import { UNSUPPORTED_VERSION } from '../contracts/protocol.js';
+import type { PluginTransport, TransportContext, TransportPlugin, TransportTraits } from '../contracts/transport.js';
+import { ignore, untilAborted } from '../support/waiting.js';
+import { Deadline } from './deadline.js';
+import { rpcErrorOf, UnknownVersionsError } from './failures.js';
+import { openHandshake } from './handshake.js';
+import type { Connector, Session, SessionContext } from './session.js';
+import { openStateless } from './stateless.js';
+import { assertSomeVersionIsKnown, versionsIn } from './versions.js';
+import { Wire } from './wire.js';
+
+const PROBE_MS = 3000;
+/** For a probe that worked last time, or is the only attempt left: the server may be slow to start. */
+const LIKELY_PROBE_MS = 10_000;
+
+const ERAS = { handshake: openHandshake, stateless: openStateless };
+
+interface Attempt {
+  readonly era: keyof typeof ERAS;
+  readonly config: TransportConfig;
+  /** The server may ignore this attempt, so it gets a short timeout. */
+  readonly isProbe?: boolean;
+  /** A repeat of a probe that got no answer, after all other attempts have failed. */
+  readonly isSecondTry?: boolean;
+}
+
+class NoAnswerError extends Error {}
+
+const nameOf = ({ era, config }: Attempt): string => `${era} over ${config.type}`;
+
+function planFor({ config, negotiatedEra }: SessionContext, { firstEra, fallback }: TransportTraits): Attempt[] {
+  const { protocol = 'auto' } = config;
+  if (protocol === '2026-07-28') return [{ era: 'stateless', config }];
+  const handshake: Attempt = { era: 'handshake', config };
+  const stateless: Attempt = { era: 'stateless', config, isProbe: true };
+  const order = firstEra === 'stateless' ? [stateless, handshake] : [handshake, stateless];
+  if (fallback) order.push({ era: 'handshake', config: fallback, isProbe: true });
+  return order
+    .filter(({ era }) => protocol === 'auto' || era === 'handshake')
+    .sort((a, b) => Number(nameOf(b) === negotiatedEra) - Number(nameOf(a) === negotiatedEra));
+}
+
+/** A stdio server may exit on an unknown request, so by default only a transport with per-request streams probes first. */
+function traitsOf({ traits, hasPerRequestStream }: PluginTransport): TransportTraits {
+  return {
+    firstEra: traits?.firstEra ?? (hasPerRequestStream ? 'stateless' : 'handshake'),
+    fallback: traits?.fallback,
+    login: traits?.login,
+    endsNegotiation: traits?.endsNegotiation?.bind(traits),
+  };
+}
+
+/** Finds the era that a server speaks, on its config's transport or on the one that this names as its fallback. */
+export class Negotiator implements Connector {
+  /** By `type`. */
+  readonly plugins: ReadonlyMap<string, TransportPlugin>;
+
+  /** Of two plugins with one `type`, the later wins. */
+  constructor(plugins: readonly TransportPlugin[]) {
+    this.plugins = new Map(plugins.map((plugin) => [plugin.type, plugin]));
+  }
+
+  async open(context: SessionContext): Promise<Session> {
+    const {
+      config,
+      transport: { signal, logger },
+    } = context;
+    let unstarted: PluginTransport | undefined = await this.#create(config, context.transport);
+    const traits = traitsOf(unstarted);
+    const plan = planFor(context, traits);
+    let wire: Wire | undefined;
+    let failure: unknown;
+    for (const attempt of plan) {
+      const isFallback = attempt.config !== config;
+      try {
+        if (isFallback) await wire?.close();
+        if (!wire || isFallback) {
+          const first = isFallback ? undefined : unstarted;
+          if (first) unstarted = undefined;
+          wire = new Wire(first ?? (await this.#create(attempt.config, context.transport)), context);
+          signal.throwIfAborted();
+          await untilAborted(wire.transport.start(), signal);
+        }
+        const session = await openEra(wire, attempt, context);
+        wire.events = context.events;
+        discard(unstarted);
+        logger.debug(`Handshake done: protocol ${session.serverInfo.protocolVersion} over ${attempt.config.type}.`);
+        return Object.assign(session, { serverInfo: { ...session.serverInfo, verdict: nameOf(attempt) } });
+      } catch (thrown) {
+        const error =
+          rpcErrorOf(thrown) || thrown instanceof UnknownVersionsError ? thrown : (wire?.endReason ?? thrown);
+        logger.debug(`No ${nameOf(attempt)}: ${messageOf(error)}`);
+        const isFinal = signal.aborted || endsNegotiation(error, attempt, isFallback ? {} : traits);
+        const needsLogin = error instanceof PatchbayError && error.code === 'AUTH_REQUIRED';
+        if (!attempt.isProbe || failure === undefined || needsLogin || (isFinal && !isFallback)) failure = error;
+        if (isFinal) break;
+        const probesFirst = traits.firstEra === 'stateless';
+        // The server may only have been slow to start.
+        if (error instanceof NoAnswerError && probesFirst && !isFallback && !attempt.isSecondTry) {
+          plan.push({ ...attempt, isSecondTry: true });
+        }
+        if (
+          rpcErrorOf(error)?.code === UNSUPPORTED_VERSION &&
+          attempt.era === 'handshake' &&
+          config.protocol !== 'legacy'
+        ) {
+          // The server has said that it is stateless, so that attempt comes next, without a probe's short timeout.
+          plan.splice(plan.indexOf(attempt) + 1, Infinity, { era: 'stateless', config });
+        }
+        if (probesFirst || attempt.isProbe || wire?.endReason) {
+          await wire?.close();
+          wire = undefined;
+        }
+      }
+    }
+    discard(unstarted);
+    await wire?.close();
+    throw signal.aborted ? signal.reason : failure;
+  }
+
+  async traitsOf(config: TransportConfig, context: TransportContext): Promise<TransportTraits> {
+    const transport = await this.#create(config, context);
+    discard(transport);
+    return traitsOf(transport);
+  }
+
+  #create(config: TransportConfig, context: TransportContext): Promise<PluginTransport> {
+    const create = async (): Promise<PluginTransport> => {
+      const transport = await this.plugins.get(config.type)?.create(config, context);
+      if (typeof transport?.send === 'function') return transport;
+      throw new PatchbayError('INVALID_CONFIG', `The plugin for type "${config.type}" did not return a transport.`);
+    };
+    const creating = create();
+    return untilAborted(creating, context.signal).catch((error: unknown) => {
+      creating.then(discard, ignore);
+      throw error;
+    });
+  }
+}
+
+/** Closes a transport that was never started. */
+function discard(transport: PluginTransport | undefined): void {
+  Promise.resolve()
+    .then(() => transport?.close())
+    .catch(ignore);
+}
+
+async function openEra(wire: Wire, attempt: Attempt, context: SessionContext): Promise<Session> {
+  const isLikely = attempt.isSecondTry || nameOf(attempt) === context.negotiatedEra;
+  const bound = attempt.isProbe ? (isLikely ? LIKELY_PROBE_MS : PROBE_MS) : Infinity;
+  let deadline: Deadline | undefined;
+  const silence = new Promise<never>((_, reject) => {
+    deadline = new Deadline(context.clock, bound, Infinity, () =>
+      reject(new NoAnswerError(`No answer within ${bound} ms.`)),
+    );
+  });
+  try {
+    return await untilAborted(Promise.race([ERAS[attempt.era](wire, context), silence]), context.transport.signal);
+  } catch (error) {
+    assertSomeVersionIsKnown(versionsIn(error), (error as Error | undefined)?.cause);
+    throw error;
+  } finally {
+    deadline?.stop();
+  }
+}
+
+/** Whether another way of opening would fail just the same. */
+function endsNegotiation(error: unknown, { isProbe = false }: Attempt, traits: TransportTraits): boolean {
+  if (error instanceof UnknownVersionsError) return true;
+  if (traits.endsNegotiation) return traits.endsNegotiation(error, isProbe);
+  if (error instanceof PatchbayError && ['AUTH_REQUIRED', 'INVALID_CONFIG'].includes(error.code)) return true;
+  return traits.firstEra === 'stateless' ? error instanceof NotDeliveredError : !isProbe && !rpcErrorOf(error);
+}

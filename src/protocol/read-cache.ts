@@ -1,0 +1,49 @@
+import { parseExactly, stringifyExactly } from '../support/exact-json.js';
+import { isRecord } from '../support/json.js';
+import type { Params, Request } from './request.js';
+
+const MOST_READS = 128;
+const LONGEST_READ = 256 * 1024;
+const LONGEST_LIFE_MS = 24 * 60 * 60_000;
+
+/** Reads are kept by URI, and any other param may change the result. */
+const hasOnlyUri = (params: Params = {}): boolean => Object.keys(params).length === 1;
+
+/** Keeps resource reads for their `ttlMs`. */
+export class ReadCache {
+  readonly #keepsPrivate: boolean;
+  readonly #reads = new Map<unknown, { json: string; expiresAt: number; isExact: boolean }>();
+  #changes = 0;
+
+  constructor({ keepsPrivate }: { keepsPrivate: boolean }) {
+    this.#keepsPrivate = keepsPrivate;
+  }
+
+  get({ params, caller }: Request): Promise<unknown> | undefined {
+    const read = hasOnlyUri(params) ? this.#reads.get(params?.uri) : undefined;
+    if (!read || read.expiresAt <= Date.now() || read.isExact !== Boolean(caller?.wantsBigIntegers)) return undefined;
+    return Promise.resolve(read.isExact ? parseExactly(read.json) : JSON.parse(read.json));
+  }
+
+  /** The function that keeps this request's result, unless a change is announced while it is on its way. */
+  keeper({ params, caller }: Request): (result: unknown) => void {
+    const changes = this.#changes;
+    return (result) => {
+      const { ttlMs, cacheScope } = isRecord(result) ? result : {};
+      const mayKeep =
+        changes === this.#changes && hasOnlyUri(params) && (this.#keepsPrivate || cacheScope === 'public');
+      const json = mayKeep && typeof ttlMs === 'number' && ttlMs > 0 ? stringifyExactly(result) : undefined;
+      this.#reads.delete(params?.uri);
+      if (json === undefined || json.length > LONGEST_READ) return;
+      const expiresAt = Date.now() + Math.min(ttlMs as number, LONGEST_LIFE_MS);
+      this.#reads.set(params?.uri, { json, expiresAt, isExact: Boolean(caller?.wantsBigIntegers) });
+      if (this.#reads.size > MOST_READS) this.#reads.delete(this.#reads.keys().next().value);
+    };
+  }
+
+  /** Drops the reads of a resource and of those that contain it, or all of them. */
+  forget(uri?: string): void {
+    this.#changes++;
+    for (const read of this.#reads.keys()) if (uri?.startsWith(String(read)) ?? true) this.#reads.delete(read);
+  }
+}

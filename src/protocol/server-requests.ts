@@ -1,0 +1,133 @@
+import { randomUUID } from 'node:crypto';
+import type { ClientCapabilities, CreateMessageRequest, ElicitRequest } from '@modelcontextprotocol/sdk/types.js';
+import type { ZodType } from 'zod';
+import type { RequestOptions } from '../contracts/calls.js';
+import { PatchbayError } from '../contracts/errors.js';
+import type { ClientFeatures, HandlerContext } from '../contracts/handlers.js';
+import { INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, MOST_OPEN_QUESTIONS } from '../contracts/protocol.js';
+import { stringifyExactly } from '../support/exact-json.js';
+import { isRecord } from '../support/json.js';
+import { quoted } from '../support/text.js';
+import { untilAborted } from '../support/waiting.js';
+import { type Caller, runAs } from './caller.js';
+import { RpcError } from './failures.js';
+import type { Params } from './request.js';
+import { checkToolResults } from './sampling.js';
+import type { SessionContext } from './session.js';
+
+export type Host = Pick<SessionContext, 'transport' | 'features'>;
+
+/** A server's request, whether it came on the wire or under `key` in a result. */
+export interface ServerRequest {
+  readonly method?: unknown;
+  readonly params?: unknown;
+  readonly key?: string;
+}
+
+/** What is declared to a server. A capability is declared only if something answers for it. */
+export function capabilitiesOf(features: ClientFeatures, options: RequestOptions = {}): ClientCapabilities {
+  const { onElicitation, onSampling, samplingTools, roots, extensions } = features;
+  return (
+    options.capabilities ??
+    features.capabilities ?? {
+      ...((options.onElicitation ?? onElicitation) && { elicitation: { form: { applyDefaults: true }, url: {} } }),
+      ...((options.onSampling ?? onSampling) && { sampling: samplingTools ? { tools: {} } : {} }),
+      ...((options.roots ?? roots) && { roots: { listChanged: true } }),
+      ...(extensions && { extensions }),
+    }
+  );
+}
+
+/** Whether a client with these capabilities may be asked in this mode. One that names no mode takes forms. */
+export function canElicit({ elicitation }: ClientCapabilities, mode: 'form' | 'url'): boolean {
+  return Boolean(elicitation && (elicitation[mode] ?? (mode === 'form' && !elicitation.url)));
+}
+
+/** The requests that a 2026-07-28 server puts in a result or a task, by their keys. */
+export function inputRequestsIn({ inputRequests }: Params): Map<string, ServerRequest> {
+  const entries = Object.entries(isRecord(inputRequests) ? inputRequests : {});
+  if (entries.length > MOST_OPEN_QUESTIONS) {
+    throw new PatchbayError('TOO_LARGE', `It asks more than ${MOST_OPEN_QUESTIONS} questions at once.`);
+  }
+  return new Map(entries.map(([key, request]) => [key, { ...(request as Params), key }]));
+}
+
+/** Has the owner's handler, or else the manager's, answer a server's request. A refusal is an `RpcError`. */
+export async function answer(
+  { method, params: given, key }: ServerRequest,
+  owner: Caller | undefined,
+  { features, transport }: Host,
+  signal: AbortSignal,
+): Promise<Params> {
+  const params = isRecord(given) ? given : {};
+  const options = owner?.options ?? {};
+  const capabilities = capabilitiesOf(features, options);
+  const tenant = owner?.tenant ?? transport.tenant;
+  const known = Object.entries({ tenant, context: options.context, key }).filter(([, value]) => value !== undefined);
+  const context: HandlerContext = { server: transport.name, signal, ...Object.fromEntries(known) };
+  const ask = async <T>(handle: () => T | Promise<T>): Promise<T> => {
+    signal.throwIfAborted();
+    return untilAborted(Promise.resolve(runAs(owner, handle)), signal);
+  };
+
+  if (method === 'roots/list') {
+    const roots = options.roots ?? features.roots;
+    if (!roots || !capabilities.roots) throw missingCapability({ roots: {} });
+    return { roots: [...(typeof roots === 'function' ? await ask(() => roots(context)) : roots)] };
+  }
+  if (method === 'elicitation/create') {
+    const handler = options.onElicitation ?? features.onElicitation;
+    const mode = params.mode === 'url' ? 'url' : 'form';
+    if (!handler || !canElicit(capabilities, mode)) throw missingCapability({ elicitation: { [mode]: {} } });
+    // Handlers see the same fields in both eras, though 2026-07-28 has no use for the id.
+    const question = { mode, ...(mode === 'url' && { elicitationId: randomUUID() }), ...params };
+    const { ElicitRequestSchema, ElicitResultSchema } = await schemas();
+    check(ElicitRequestSchema, { method, params: question }, 'elicitation request');
+    // Handlers open the URL, and another scheme could run a script or a local program.
+    if (mode === 'url' && !/^https?:\/\//i.test(String(params.url))) {
+      throw new RpcError(INVALID_PARAMS, 'Invalid elicitation request: its URL must start with https:// or http://');
+    }
+    const result = await ask(() => handler(question as ElicitRequest['params'], context));
+    check(ElicitResultSchema, result, 'elicitation result');
+    return mode === 'form' && result.action === 'accept' ? withDefaults(result, params.requestedSchema) : result;
+  }
+  if (method === 'sampling/createMessage') {
+    const handler = options.onSampling ?? features.onSampling;
+    const hasTools = params.tools !== undefined || params.toolChoice !== undefined;
+    if (!handler || !capabilities.sampling || (hasTools && !capabilities.sampling.tools)) {
+      throw missingCapability({ sampling: hasTools ? { tools: {} } : {} });
+    }
+    const { CreateMessageRequestSchema, CreateMessageResultSchema, CreateMessageResultWithToolsSchema } =
+      await schemas();
+    check(CreateMessageRequestSchema, { method, params }, 'sampling request');
+    const request = params as CreateMessageRequest['params'];
+    checkToolResults(request.messages);
+    const result = await ask<Params>(() => handler(request, context));
+    check(hasTools ? CreateMessageResultWithToolsSchema : CreateMessageResultSchema, result, 'sampling result');
+    return result;
+  }
+  throw new RpcError(METHOD_NOT_FOUND, `This client does not answer ${quoted(String(method))}.`);
+}
+
+/** Most servers never ask anything, so the SDK's schemas stay off the start. */
+const schemas = (): Promise<typeof import('@modelcontextprotocol/sdk/types.js')> =>
+  import('@modelcontextprotocol/sdk/types.js');
+
+/** The value itself is passed on, since parsing would drop the members that the SDK does not know. */
+function check(schema: ZodType, value: unknown, what: string): void {
+  const [issue] = schema.safeParse(JSON.parse(stringifyExactly(value ?? null))).error?.issues ?? [];
+  if (issue) throw new RpcError(INVALID_PARAMS, `Invalid ${what}: ${[...issue.path, issue.message].join(': ')}`);
+}
+
+function missingCapability(requiredCapabilities: Params): RpcError {
+  const message = `The client does not declare the required capability ${JSON.stringify(requiredCapabilities)}.`;
+  return new RpcError(MISSING_CAPABILITY, message, { requiredCapabilities });
+}
+
+/** The form's defaults fill the fields that an accepted answer leaves out. */
+function withDefaults(result: Params, schema: unknown): Params {
+  const fields = Object.entries((schema as { properties: Record<string, Params> }).properties);
+  const given = Object.entries(result.content ?? {}).filter(([, value]) => value !== undefined);
+  const defaults = fields.flatMap(([name, field]) => ('default' in field ? [[name, field.default]] : []));
+  return defaults.length === 0 ? result : { ...result, content: Object.fromEntries([...given, ...defaults, ...given]) };
+}

@@ -1,0 +1,214 @@
+import type { ClientCapabilities } from '@modelcontextprotocol/sdk/types.js';
+import type { RequestOptions } from '../contracts/calls.js';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
+import {
+  CAPABILITIES_KEY,
+  CLIENT_INFO_KEY,
+  FIRST_STATELESS_VERSION as VERSION,
+  type ListKind,
+  LOG_LEVEL_KEY,
+  MOST_INPUT_ROUNDS,
+  SERVER_INFO_KEY,
+  TASKS_EXTENSION,
+  UNSUPPORTED_VERSION,
+  VERSION_KEY,
+} from '../contracts/protocol.js';
+import { isRecord } from '../support/json.js';
+import { quoted } from '../support/text.js';
+import { PACKAGE_INFO } from '../support/version.js';
+import { delay, onAbort, untilAborted } from '../support/waiting.js';
+import { rpcErrorOf } from './failures.js';
+import { paramHeaders, withoutBadHeaders } from './param-headers.js';
+import { ReadCache } from './read-cache.js';
+import { notNeeded, type Params, Request } from './request.js';
+import { answer, capabilitiesOf, type Host, inputRequestsIn } from './server-requests.js';
+import { readServerInfo, type ServerInfo, type Session, type SessionContext } from './session.js';
+import { Subscriptions } from './subscriptions.js';
+import { withoutMeta } from './task-state.js';
+import { assertSomeVersionIsKnown, versionsIn } from './versions.js';
+import type { Stamp, Wire } from './wire.js';
+
+/** A server that asks for a retry with no question is not asked again sooner. */
+const RETRY_PACE_MS = 250;
+
+/** MCP 2026-07-28: each request says who sends it, and a server's questions come back as its result. */
+export async function openStateless(wire: Wire, context: SessionContext): Promise<Session> {
+  const stamp = { meta: metaFor(capabilitiesOf(context.features)), ownsStream: wire.transport.hasPerRequestStream };
+  const discover = (): Promise<unknown> => wire.request(new Request('server/discover'), undefined, stamp);
+  const result = await discover()
+    .catch((error: unknown) => {
+      if (rpcErrorOf(error)?.code === UNSUPPORTED_VERSION && versionsIn(error).includes(VERSION)) return discover();
+      throw error;
+    })
+    .catch((error: unknown) => {
+      if (!rpcErrorOf(error)) throw error;
+      const message = `It does not take protocol version ${VERSION}. ${messageOf(error)}`;
+      throw new PatchbayError('SERVER_ERROR', message, { cause: (error as Error).cause });
+    });
+  const versions: unknown[] =
+    isRecord(result) && Array.isArray(result.supportedVersions) ? result.supportedVersions : [];
+  assertSomeVersionIsKnown(versions);
+  if (!isRecord(result) || !versions.includes(VERSION)) {
+    throw new PatchbayError(
+      'INVALID_RESULT',
+      `Its answer to server/discover does not offer protocol version ${VERSION}.`,
+    );
+  }
+  wire.transport.setProtocolVersion?.(VERSION);
+  const implementation = (isRecord(result._meta) && result._meta[SERVER_INFO_KEY]) || result.serverInfo;
+  return new StatelessSession(wire, context, readServerInfo(VERSION, result, implementation));
+}
+
+/** The host runs tasks to their end itself, so it declares them for every caller. */
+function metaFor(capabilities: ClientCapabilities, logLevel?: string): Params {
+  const extensions = { ...capabilities.extensions, [TASKS_EXTENSION]: {} };
+  return {
+    [VERSION_KEY]: VERSION,
+    [CLIENT_INFO_KEY]: PACKAGE_INFO,
+    [CAPABILITIES_KEY]: {
+      ...capabilities,
+      ...(capabilities.roots && { roots: {} }),
+      extensions,
+    },
+    ...(logLevel && { [LOG_LEVEL_KEY]: logLevel }),
+  };
+}
+
+class StatelessSession implements Session {
+  readonly serverInfo: ServerInfo;
+  readonly wire: Wire;
+  readonly #context: SessionContext;
+  readonly #reads: ReadCache;
+  readonly #subscriptions: Subscriptions;
+  /** The stamp of a request with no capabilities, handlers or log level of its own. */
+  #plainStamp: Stamp;
+
+  constructor(wire: Wire, context: SessionContext, serverInfo: ServerInfo) {
+    this.wire = wire;
+    this.#context = context;
+    this.serverInfo = serverInfo;
+    this.#plainStamp = this.#stampFor({});
+    // Over HTTP each request may carry another user's credentials, and a shared server's reads are several tenants'.
+    this.#reads = new ReadCache({ keepsPrivate: !wire.transport.hasPerRequestStream && !context.transport.isShared });
+    const send = (request: Request): Promise<unknown> => wire.request(request, request.params, this.#plainStamp);
+    this.#subscriptions = new Subscriptions(send, serverInfo.capabilities, context, () => this.#reads.forget());
+  }
+
+  request(request: Request): Promise<unknown> {
+    switch (request.method) {
+      case 'resources/subscribe':
+      case 'resources/unsubscribe': {
+        const watching = this.#subscriptions.watch(
+          String(request.params?.uri),
+          request.method === 'resources/subscribe',
+        );
+        return untilAborted(watching, request.signal);
+      }
+      case 'resources/read':
+        return this.#reads.get(request) ?? this.#exchange(request, this.#reads.keeper(request));
+      default:
+        return request.caller ? this.#exchange(request) : this.#list(request);
+    }
+  }
+
+  announces(kind: ListKind): boolean {
+    return this.#subscriptions.announces(kind);
+  }
+
+  resourcesChanged(uri?: string): void {
+    this.#reads.forget(uri);
+  }
+
+  listenToTask(taskId: string): () => void {
+    return this.#subscriptions.listenToTask(taskId);
+  }
+
+  rootsChanged(): void {
+    this.#plainStamp = this.#stampFor({});
+  }
+
+  close(): Promise<void> {
+    this.#subscriptions.stop();
+    return this.wire.close();
+  }
+
+  /** Sends a request, and again with the answers for as long as the server asks. `keep` gets a result that needed none. */
+  async #exchange(request: Request, keep?: (result: unknown) => void): Promise<unknown> {
+    const stamp = this.#stampOf(request);
+    let params = request.params;
+    for (let round = 0; ; round++) {
+      const result = await this.wire.request(request, params, stamp);
+      if (!isRecord(result) || result.resultType !== 'input_required') {
+        const complete = readResult(result);
+        if (round === 0) keep?.(complete);
+        return complete;
+      }
+      if (round === MOST_INPUT_ROUNDS) {
+        throw new PatchbayError('SERVER_ERROR', `It still asks for input after ${MOST_INPUT_ROUNDS} rounds.`);
+      }
+      const answering = (): Promise<Params | undefined> => answerAll(result, request, this.#context);
+      const inputResponses = await (request.deadline?.pauseDuring(answering) ?? answering());
+      params = { ...request.params, inputResponses, requestState: result.requestState ?? undefined };
+    }
+  }
+
+  /** A list waits until changes are being listened for, so that none falls between. */
+  async #list(request: Request): Promise<unknown> {
+    if (request.method.endsWith('/list')) await untilAborted(this.#subscriptions.opened, request.signal);
+    const page = readResult(await this.wire.request(request, request.params, this.#plainStamp));
+    const hasHeaders = request.method === 'tools/list' && this.wire.transport.hasPerRequestStream;
+    return hasHeaders ? withoutBadHeaders(page, this.#context.transport.logger) : page;
+  }
+
+  #stampOf({ caller, tool, params }: Request): Stamp {
+    const options = caller?.options ?? {};
+    const isPlain = !(
+      options.capabilities ||
+      options.onElicitation ||
+      options.onSampling ||
+      options.roots ||
+      options.logLevel
+    );
+    const stamp = isPlain ? this.#plainStamp : this.#stampFor(options);
+    const headers = tool && stamp.ownsStream ? paramHeaders(tool, params?.arguments) : undefined;
+    return headers ? { ...stamp, headers } : stamp;
+  }
+
+  /** A server sends logs only to requests that name a level. */
+  #stampFor(options: RequestOptions): Stamp {
+    const { features, config } = this.#context;
+    const logLevel = this.serverInfo.capabilities.logging && (options.logLevel ?? config.logLevel ?? 'debug');
+    return {
+      meta: metaFor(capabilitiesOf(features, options), logLevel),
+      ownsStream: this.wire.transport.hasPerRequestStream,
+    };
+  }
+}
+
+/** Takes off what this era adds to a result. One with no `resultType` is complete, and a task is passed on as it is. */
+export function readResult(result: unknown): unknown {
+  if (!isRecord(result) || result.resultType === 'task') return result;
+  const { resultType, ...body } = result;
+  if ((resultType ?? 'complete') === 'complete') return withoutMeta(body, SERVER_INFO_KEY);
+  throw new PatchbayError('INVALID_RESULT', `Its result is of the unknown type ${quoted(JSON.stringify(resultType))}.`);
+}
+
+/** Puts one round's questions to the request's caller, all at once. If one fails, the others are withdrawn. */
+async function answerAll(result: Params, request: Request, host: Host): Promise<Params | undefined> {
+  const questions = [...inputRequestsIn(result)];
+  if (questions.length === 0) return delay(RETRY_PACE_MS, request.signal).then(() => undefined);
+  const round = new AbortController();
+  const stop = onAbort(request.signal, () => round.abort(request.signal.reason));
+  try {
+    const answers = questions.map(async ([key, question]) => [
+      key,
+      await answer(question, request.caller, host, round.signal),
+    ]);
+    return Object.fromEntries(await Promise.all(answers)) as Params;
+  } catch (error) {
+    round.abort(notNeeded());
+    throw error;
+  } finally {
+    stop();
+  }
+}

@@ -1,0 +1,40 @@
+import type { TaskStatus } from '../contracts/tasks.js';
+import { isRecord, textOrNothing } from '../support/json.js';
+import type { Params } from './request.js';
+
+/** A task as a server describes it, in either era. */
+export type TaskState = Params & { readonly taskId: string };
+
+const STATUSES: readonly unknown[] = ['working', 'input_required', 'completed', 'failed', 'cancelled'];
+
+/** The task that a server gave in place of a tool's result: flat in 2026-07-28, and nested before. */
+export function taskIn(result: unknown): TaskState | undefined {
+  if (!isRecord(result)) return undefined;
+  const task = result.resultType === 'task' ? result : result.content === undefined ? result.task : undefined;
+  return isRecord(task) && typeof task.taskId === 'string' ? (task as TaskState) : undefined;
+}
+
+export function hasEnded({ status }: { readonly status?: unknown }): boolean {
+  return status === 'completed' || status === 'failed' || status === 'cancelled';
+}
+
+/** The same fields for both eras. A status that this release does not know counts as `working`. */
+export function statusOf(task: Params): TaskStatus {
+  const number = (value: unknown): number | undefined => (typeof value === 'number' ? value : undefined);
+  return {
+    status: (STATUSES.includes(task.status) ? task.status : 'working') as TaskStatus['status'],
+    statusMessage: textOrNothing(task.statusMessage),
+    createdAt: textOrNothing(task.createdAt),
+    lastUpdatedAt: textOrNothing(task.lastUpdatedAt),
+    ttlMs: number(task.ttlMs ?? task.ttl) ?? null,
+    pollIntervalMs: number(task.pollIntervalMs ?? task.pollInterval),
+  };
+}
+
+/** A result without one member of its `_meta` that belongs to the protocol, so that it is the same in both eras. */
+export function withoutMeta(result: Params, key: string): Params {
+  if (!isRecord(result._meta) || !(key in result._meta)) return result;
+  const { _meta: all, ...body } = result;
+  const { [key]: _dropped, ...meta } = all;
+  return Object.keys(meta).length > 0 ? { ...body, _meta: meta } : body;
+}

@@ -1,0 +1,204 @@
+import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
+import { asConnectError, messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
+import { isResponse } from '../contracts/protocol.js';
+import type { PluginTransport } from '../contracts/transport.js';
+import { exactly } from '../support/exact-json.js';
+import { isRecord } from '../support/json.js';
+import { CLOSE_BOUND_MS, ignore, settledWithin } from '../support/waiting.js';
+import { type Caller, runAs } from './caller.js';
+import { fromErrorResponse, outcomeUnknown } from './failures.js';
+import { PendingRequests } from './pending-requests.js';
+import type { Params, Request } from './request.js';
+import { ServerMessages } from './server-messages.js';
+import type { SessionContext, SessionEvents } from './session.js';
+import { taskIn } from './task-state.js';
+import { versionsIn } from './versions.js';
+
+/** What an era adds to a request. */
+export interface Stamp {
+  /** Members of `_meta`. */
+  readonly meta?: Params;
+  readonly headers?: Record<string, string>;
+  /** Whether the request is cancelled by closing its own stream, and not by a notification. */
+  readonly ownsStream?: boolean;
+}
+
+type SendOptions = Parameters<PluginTransport['send']>[1] & { headers?: Stamp['headers']; requestSignal?: AbortSignal };
+
+/** Progress extends the timeout of these, so they ask for it even with no `onProgress`. */
+const PROGRESS_METHODS = new Set(['tools/call', 'prompts/get', 'resources/read']);
+/** How long a cancelled call that asked for a task waits for that task's id. */
+const TASK_ID_WAIT_MS = 5000;
+
+/** JSON-RPC on one transport, for either era. It outlives an era that is refused, so the next can use the same child. */
+export class Wire {
+  readonly transport: PluginTransport;
+  readonly pending: PendingRequests;
+  /** Set once negotiation has chosen this wire, so that a failed attempt reports nothing. */
+  events: SessionEvents | undefined;
+  readonly serverMessages: ServerMessages;
+  readonly #context: SessionContext;
+  /** The timers of cancellations that wait for a task's id, by request id. */
+  readonly #delayedCancellations = new Map<unknown, NodeJS.Timeout>();
+  #lastError: Error | undefined;
+  #endReason: PatchbayError | undefined;
+  #closing: Promise<void> | undefined;
+
+  constructor(transport: PluginTransport, context: SessionContext) {
+    this.transport = transport;
+    this.#context = context;
+    this.pending = new PendingRequests(context.maxTotalTimeout);
+    this.serverMessages = new ServerMessages(this.pending, context, (message) => this.send(message));
+    transport.onmessage = (message, extra) => this.#receive(message, extra);
+    transport.onclose = () => this.#end();
+    transport.onerror = (error) => {
+      this.#lastError = error;
+      context.transport.logger.debug(`Transport error: ${messageOf(error)}`);
+    };
+  }
+
+  /** Why the transport ended, if it has. */
+  get endReason(): PatchbayError | undefined {
+    return this.#endReason;
+  }
+
+  /** Sends a request with these params, and settles with its answer. If it is cancelled, the server is told. */
+  request(request: Request, params: Params | undefined, { meta, headers, ownsStream }: Stamp = {}): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      request.throwIfCancelled();
+      const { method, caller } = request;
+      const stream = ownsStream ? new AbortController() : undefined;
+      const stopWatching = request.onCancel((reason) => this.#cancel(id, reason, stream));
+      const id = this.pending.add(
+        request,
+        (result) => (stopWatching(), resolve(result)),
+        (error) => (stopWatching(), reject(error)),
+      );
+      request.id = id;
+      const token = caller && wantsProgress(method, caller) ? id : undefined;
+      const message = { jsonrpc: '2.0', id, method, params: withMeta(params, meta, token) } as const;
+      this.send(message, stream && { headers, requestSignal: stream.signal }).catch((error: unknown) => {
+        this.pending.take(id)?.reject(error);
+        // A transport rejects with ABORTED if it drops a cancelled request before writing it.
+        if (error instanceof NotDeliveredError || (error as PatchbayError).code === 'ABORTED') this.pending.release(id);
+      });
+    });
+  }
+
+  async send(message: JSONRPCMessage, options?: SendOptions): Promise<void> {
+    if (this.#endReason) throw new NotDeliveredError(this.#endReason.message, { cause: this.#endReason });
+    try {
+      await this.transport.send(message, options);
+    } catch (error) {
+      if (error instanceof PatchbayError && !(error instanceof NotDeliveredError)) throw error;
+      if (error instanceof TypeError) assertPlainJson(message);
+      if (!options?.requestSignal?.aborted) this.events?.lost(asConnectError(error));
+      throw error instanceof NotDeliveredError ? error : outcomeUnknown(error);
+    }
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  async #close(): Promise<void> {
+    const { logger } = this.#context.transport;
+    this.events = undefined;
+    const closed = Promise.resolve()
+      .then(() => this.transport.close())
+      .catch((error: unknown) => logger.warn(`The transport did not close cleanly: ${messageOf(error)}`));
+    this.#end();
+    await settledWithin(closed, CLOSE_BOUND_MS);
+  }
+
+  #cancel(requestId: RequestId, reason: PatchbayError, stream: AbortController | undefined): void {
+    const pending = this.pending.take(requestId);
+    if (!pending) return;
+    pending.reject(reason);
+    if (pending.caller) this.pending.abandon(requestId, pending.caller);
+    if (stream) return stream.abort();
+    const params = { requestId, reason: reason.code === 'TIMEOUT' ? 'Timed out' : 'Cancelled' };
+    const notify = (): void => {
+      this.#delayedCancellations.delete(requestId);
+      const send = (): Promise<void> => this.send({ jsonrpc: '2.0', method: 'notifications/cancelled', params });
+      // A timer or an abort may run in another caller's async context, from which `headers` would take its token.
+      (pending.caller ? runAs(pending.caller, send) : send()).catch(ignore);
+    };
+    // Only `tasks/cancel` stops a task, and a server that gets this notification never sends the task's id.
+    const awaitsTask = pending.request.tool && pending.request.params?.task && !this.#endReason;
+    if (awaitsTask) this.#delayedCancellations.set(requestId, setTimeout(notify, TASK_ID_WAIT_MS));
+    else notify();
+  }
+
+  #receive(message: unknown, extra: object | undefined): void {
+    if (!isRecord(message)) return;
+    this.#lastError = undefined;
+    if (isResponse(message)) return this.#settle(message);
+    const { relatedRequestId } = (extra ?? {}) as { relatedRequestId?: RequestId };
+    this.serverMessages.receive(message, relatedRequestId, this.events);
+  }
+
+  #settle(response: Params): void {
+    const pending = this.pending.take(response.id);
+    const taskId = !pending || pending.request.tool ? taskIn(response.result)?.taskId : undefined;
+    if (!pending) {
+      clearTimeout(this.#delayedCancellations.get(response.id));
+      this.#delayedCancellations.delete(response.id);
+      if (taskId === undefined) this.pending.release(response.id);
+      else this.events?.taskAbandoned(taskId);
+      return;
+    }
+    // Opened here, since the task's first messages may be in the same chunk.
+    if (taskId !== undefined) this.pending.openTask(taskId, pending.request);
+    const { result, error } = pending.caller?.wantsBigIntegers ? exactly(response) : response;
+    if (error) pending.reject(this.#failureOf(error));
+    else pending.resolve(result);
+  }
+
+  /** A server that has dropped the negotiated version did not run the request, so a new negotiation may send it again. */
+  #failureOf(error: unknown): PatchbayError {
+    const failure = fromErrorResponse(error);
+    if (!this.events || versionsIn(failure).length === 0) return failure;
+    const refusal = new NotDeliveredError(failure.message, { cause: failure.cause });
+    this.events.lost(refusal);
+    return refusal;
+  }
+
+  #end(): void {
+    if (this.#endReason) return;
+    const reason = asConnectError(this.#lastError ?? 'The server closed the connection.');
+    this.#endReason = reason;
+    for (const timer of this.#delayedCancellations.values()) clearTimeout(timer);
+    this.events?.lost(reason);
+    // One turn later, so that a send which is about to fail as not delivered can say so first.
+    setImmediate(() => {
+      this.pending.failAll(outcomeUnknown(reason));
+      this.serverMessages.withdrawAll(reason);
+    });
+  }
+}
+
+/** A task reports its progress under the token of its call, so its polls need none. */
+function wantsProgress(method: string, { options }: Caller): boolean {
+  return PROGRESS_METHODS.has(method) || (options.onProgress !== undefined && !method.startsWith('tasks/'));
+}
+
+/** `Object.assign`, since a spread that is followed by a new field is several times slower on Node 20. */
+function withMeta(params: Params | undefined, meta: Params | undefined, token: number | undefined): Params | undefined {
+  if (!meta && token === undefined) return params;
+  const _meta: Params = Object.assign({}, params?._meta, meta);
+  if (token !== undefined) _meta.progressToken = token;
+  const stamped: Params = Object.assign({}, params);
+  stamped._meta = _meta;
+  return stamped;
+}
+
+/** A plugin that writes with `JSON.stringify` fails on a `bigint`. Nothing was sent then, and the connection is sound. */
+function assertPlainJson(message: JSONRPCMessage): void {
+  try {
+    JSON.stringify(message);
+  } catch (cause) {
+    throw new PatchbayError('INVALID_ARGUMENTS', `Its transport cannot send this: ${messageOf(cause)}.`, { cause });
+  }
+}

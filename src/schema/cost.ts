@@ -1,0 +1,110 @@
+import { isRecord } from '../support/json.js';
+import type { Pattern } from './patterns/pattern.js';
+import { namedSubschemasAt, resolvePointer, type Schema, subschemasAt } from './subschemas.js';
+
+/** The work that a check may do with no time limit. A step takes a few nanoseconds, and some tens at worst. */
+const MOST_STEPS = 1_000_000;
+/** The size of any value, apart from its text, where one character has size 1. */
+const VALUE_SIZE = 64;
+const MOST_DEPTH = 16;
+const UNIQUE_ITEMS_WEIGHT = 10;
+/** A step of a regular expression is this much cheaper than one of a schema. */
+const PATTERN_STEPS_PER_WEIGHT = 4;
+
+const SAME_VALUE = ['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else'];
+const DEPENDENT = ['dependentSchemas', 'dependencies'];
+/** Of these and `properties`, a member of the value meets one at most. */
+const ONE_PER_MEMBER = ['additionalProperties', 'prefixItems', 'additionalItems'];
+const ANY_MEMBER = ['items', 'contains', 'propertyNames', 'unevaluatedProperties', 'unevaluatedItems'];
+/** Their contents are gone through for each value. */
+const LISTS = [...SAME_VALUE, ...DEPENDENT, 'properties', 'patternProperties', 'prefixItems', 'items', 'required'];
+/** Their contents are gone through to any depth. */
+const LITERALS = ['enum', 'const', 'dependentRequired', 'dependencies'];
+
+/**
+ * Tells the checks that are sure to be quick from those that need a time limit.
+ *
+ * A check takes at most the size of the value times the weight of the schema: the work that can fall on any one part of
+ * the value, with references followed. A recursive schema weighs more on a deeper value, so there is a weight for each depth.
+ */
+export class CostModel {
+  readonly #root: Schema;
+  readonly #patterns: ReadonlyMap<string, Pattern>;
+  /** An `$id` inside a schema changes what the pointers below it mean. */
+  readonly #hasInnerIds: boolean;
+  /** By depth. */
+  readonly #weights: number[];
+
+  constructor(root: Schema, patterns: ReadonlyMap<string, Pattern>, idKeyword: string) {
+    this.#root = root;
+    this.#patterns = patterns;
+    this.#hasInnerIds = JSON.stringify({ ...root, [idKeyword]: undefined }).includes(`"${idKeyword}":"`);
+    const known = Array.from({ length: MOST_DEPTH + 1 }, () => new Map<Schema, number>());
+    this.#weights = known.map((_, depth) => this.#weigh(root, depth, known));
+  }
+
+  /** False too for a value that holds a `bigint`, which has to be converted first. */
+  isQuick(value: unknown): boolean {
+    let size = 0;
+    let deepest = 0;
+    // The path counts because each error spells it out.
+    const fits = (part: unknown, depth: number, pathLength: number): boolean => {
+      size += VALUE_SIZE + pathLength + (typeof part === 'string' ? part.length : 0);
+      if (depth > deepest) deepest = depth;
+      if (size * (this.#weights[deepest] ?? Infinity) > MOST_STEPS) return false;
+      if (typeof part !== 'object' || part === null) return typeof part !== 'bigint';
+      if (Array.isArray(part)) return part.every((item) => fits(item, depth + 1, pathLength));
+      for (const key in part) if (!fits((part as Schema)[key], depth + 1, pathLength + key.length)) return false;
+      return true;
+    };
+    return fits(value, 0, 0);
+  }
+
+  #weigh(schema: Schema, depth: number, known: readonly Map<Schema, number>[]): number {
+    const weights = known[depth];
+    if (!weights) return 0;
+    const weight = weights.get(schema);
+    if (weight !== undefined) return weight;
+    // Meeting the schema again on the same value is a cycle that never ends.
+    weights.set(schema, Infinity);
+
+    const target = this.#referencedBy(schema);
+    if (!target) return Infinity;
+    const onValue = [...target, ...subschemasAt(schema, SAME_VALUE), ...namedSubschemasAt(schema, DEPENDENT)];
+    const onAnyMember = [...subschemasAt(schema, ANY_MEMBER), ...namedSubschemasAt(schema, ['patternProperties'])];
+    const onOneMember = [...subschemasAt(schema, ONE_PER_MEMBER), ...namedSubschemasAt(schema, ['properties'])];
+    const total =
+      this.#ownWeight(schema) +
+      sum(onValue.map((part) => this.#weigh(part, depth, known))) +
+      sum(onAnyMember.map((part) => this.#weigh(part, depth - 1, known))) +
+      onOneMember.reduce((most, part) => Math.max(most, this.#weigh(part, depth - 1, known)), 0);
+    weights.set(schema, total);
+    return total;
+  }
+
+  /** `undefined` if a reference could lead anywhere. */
+  #referencedBy({ $ref, $dynamicRef, $recursiveRef }: Schema): Schema[] | undefined {
+    if ($dynamicRef !== undefined || $recursiveRef !== undefined) return undefined;
+    if (typeof $ref !== 'string') return [];
+    const target = this.#hasInnerIds || $ref.includes('%') ? undefined : resolvePointer(this.#root, $ref);
+    return isRecord(target) ? [target] : undefined;
+  }
+
+  #ownWeight(schema: Schema): number {
+    const sources = Object.keys(schema.patternProperties ?? {});
+    if (typeof schema.pattern === 'string') sources.push(schema.pattern);
+    // Ajv has compiled no pattern where it can have no effect.
+    const patternSteps = sum(sources.map((source) => this.#patterns.get(source)?.stepsPerCharacter ?? 0));
+    return (
+      1 +
+      patternSteps / PATTERN_STEPS_PER_WEIGHT +
+      (schema.uniqueItems === true ? UNIQUE_ITEMS_WEIGHT : 0) +
+      sum(LISTS.map((keyword) => Object.keys(schema[keyword] ?? {}).length)) +
+      sum(LITERALS.map((keyword) => (JSON.stringify(schema[keyword]) ?? '').length)) / 4
+    );
+  }
+}
+
+function sum(numbers: readonly number[]): number {
+  return numbers.reduce((total, number) => total + number, 0);
+}

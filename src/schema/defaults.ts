@@ -1,0 +1,95 @@
+import type { ErrorObject } from 'ajv';
+import { isRecord } from '../support/json.js';
+import { type Omission, requiredUnless } from './keywords.js';
+import { memberOf, namedSubschemasAt, pointerKeys, resolvePointer, type Schema, subschemasAt } from './subschemas.js';
+
+/** By the object that they are missing from. */
+export type Omissions = WeakMap<object, readonly Omission[]>;
+
+const BRANCHES = ['anyOf', 'oneOf', 'then', 'else'];
+const DEPENDENT_BRANCHES = ['dependentSchemas', 'dependencies'];
+
+/**
+ * Lets a required property be left out if it has a default, which the server will fill in.
+ *
+ * Only omissions that a strict check has reported are allowed. Relaxing every `required` beforehand would change what
+ * `oneOf`, `not` and `if` decide, and so refuse values that are valid as they stand.
+ */
+export class Defaults {
+  readonly keyword = requiredUnless(({ object, name, schema }) =>
+    (this.#allowed?.get(object) ?? []).some((allowed) => allowed.name === name && allowed.schema === schema),
+  );
+  readonly #root: Schema;
+  #allowed: Omissions | undefined;
+
+  constructor(root: Schema) {
+    this.#root = root;
+  }
+
+  /** Those of a strict check's errors that are about a missing property with a default. */
+  omissionsWithDefault(errors: readonly ErrorObject[]): Omissions | undefined {
+    let omissions: Omissions | undefined;
+    for (const { keyword, instancePath, params } of errors) {
+      const omission = params as Omission;
+      if (keyword !== 'required' || !this.#hasDefault(omission, pointerKeys(instancePath))) continue;
+      omissions ??= new WeakMap();
+      omissions.set(omission.object, [...(omissions.get(omission.object) ?? []), omission]);
+    }
+    return omissions;
+  }
+
+  /** Sets what `keyword` allows from now on. With nothing, it is strict. */
+  allow(omissions: Omissions | undefined): void {
+    this.#allowed = omissions;
+  }
+
+  /** Whether the default is in the schema that requires the property, or in one that applies together with it. */
+  #hasDefault({ name, schema }: Omission, path: readonly string[]): boolean {
+    const givesDefault = (group: readonly Schema[]): boolean =>
+      this.#withConjuncts(group.map(({ properties }) => memberOf(properties, name))).some((part) => 'default' in part);
+
+    const search = (outer: readonly Schema[], entered: readonly unknown[], depth: number): boolean => {
+      const added = this.#withConjuncts(entered).filter((part) => !outer.includes(part));
+      if (added.length === 0) return false;
+      const group = [...outer, ...added];
+      const key = path[depth];
+      const isFound =
+        key === undefined
+          ? group.includes(schema) && givesDefault(group)
+          : search(
+              [],
+              group.flatMap((part) => memberSchemas(part, key)),
+              depth + 1,
+            );
+      return isFound || added.flatMap(branchesOf).some((branch) => search(group, [branch], depth));
+    };
+    return givesDefault(this.#withConjuncts([schema])) || search([], [this.#root], 0);
+  }
+
+  /** The schemas, and all that `$ref` and `allOf` apply with them. */
+  #withConjuncts(schemas: readonly unknown[]): Schema[] {
+    const group = new Set(schemas.filter(isRecord));
+    for (const schema of group) {
+      const target = typeof schema.$ref === 'string' && resolvePointer(this.#root, schema.$ref);
+      if (isRecord(target)) group.add(target);
+      for (const part of subschemasAt(schema, ['allOf'])) group.add(part);
+    }
+    return [...group];
+  }
+}
+
+function branchesOf(schema: Schema): Schema[] {
+  return [...subschemasAt(schema, BRANCHES), ...namedSubschemasAt(schema, DEPENDENT_BRANCHES)];
+}
+
+/** The schemas for the property or the item at `key`. */
+function memberSchemas(schema: Schema, key: string): unknown[] {
+  const { properties, patternProperties, additionalProperties, prefixItems, items, additionalItems } = schema;
+  const [tuple, rest] = Array.isArray(items) ? [items, additionalItems] : [prefixItems, items];
+  return [
+    memberOf(properties, key) ?? additionalProperties,
+    memberOf(tuple, key) ?? rest,
+    // The search ends only at the schema that reported the omission, so the patterns need not be matched.
+    ...Object.values(patternProperties ?? {}),
+  ];
+}

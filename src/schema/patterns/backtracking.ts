@@ -1,0 +1,125 @@
+import { type Flags, namesNonAscii, type Term } from './syntax.js';
+
+/** A pattern that needs more steps for each character of the text counts as unsafe. */
+const MOST_STEPS = 400;
+/** More paths than this in one state are a sign that they grow with the text. */
+const MOST_AMBIGUITY = 8;
+/** Where the search for a proof gives up. */
+const MOST_WORK = 100_000;
+const MOST_STATES = 20_000;
+/** A longer repeat is taken for an endless one, which has all of its paths and more. */
+const MOST_COPIES = 16;
+/** ASCII, and one of each kind that `.` and `\s` tell apart beyond it: a space, a line separator and a letter. */
+const ALPHABET = [...Array.from({ length: 128 }, (_, code) => String.fromCharCode(code)), '\u00a0', '\u2028', '\u0100'];
+
+/** A state of the pattern's automaton. One with no `character` is passed without consuming any. */
+interface State {
+  readonly id: number;
+  readonly next: State[];
+  readonly character?: string;
+  readonly isStartAnchor?: boolean;
+}
+
+class NoProof extends Error {}
+
+/**
+ * The most steps that a backtracking engine can take for each character of any text, or `Infinity` if no bound is found.
+ *
+ * Such an engine tries, at worst, every path through the automaton that fits some prefix of the text. So this follows
+ * all paths at once for all texts, and does not merge those that meet. If only finitely many combinations of paths
+ * ever arise, the largest is the bound.
+ */
+export function backtrackingSteps(pattern: Term, flags: Flags): number {
+  try {
+    const { start, characters } = buildAutomaton(pattern);
+    return explore(start, characterClasses(characters, flags));
+  } catch (error) {
+    if (error instanceof NoProof) return Infinity;
+    throw error;
+  }
+}
+
+function buildAutomaton(pattern: Term): { start: State; characters: Set<string> } {
+  const characters = new Set<string>();
+  let count = 0;
+
+  function state(next: State[], more?: Pick<State, 'character' | 'isStartAnchor'>): State {
+    if (count > MOST_STATES) throw new NoProof();
+    return { id: count++, next, ...more };
+  }
+
+  function build(term: Term, next: State): State {
+    switch (term.kind) {
+      case 'character':
+        characters.add(term.source);
+        return state([next], { character: term.source });
+      case 'assertion':
+        // Taking the other assertions to hold can only add paths.
+        return state([next], { isStartAnchor: term.source === '^' });
+      case 'sequence':
+        return term.terms.reduceRight((rest, part) => build(part, rest), next);
+      case 'choice':
+        return state(term.terms.map((part) => build(part, next)));
+      case 'lookahead':
+        return state([build(term.body, state([])), next]);
+      case 'repeat':
+        return buildRepeat(term, next);
+      default:
+        throw new NoProof();
+    }
+  }
+
+  function buildRepeat({ body, min, max }: Extract<Term, { kind: 'repeat' }>, next: State): State {
+    let first = next;
+    if (max > MOST_COPIES) {
+      first = state([next]);
+      first.next.push(build(body, first));
+    } else for (let copy = min; copy < max; copy++) first = state([build(body, first), next]);
+    for (let copy = 0; copy < Math.min(min, MOST_COPIES); copy++) first = build(body, first);
+    return first;
+  }
+
+  return { start: build(pattern, state([])), characters };
+}
+
+/** For each kind of character that the pattern can tell apart, the terms that may match it. */
+function characterClasses(characters: ReadonlySet<string>, flags: Flags): ReadonlySet<string>[] {
+  const matchers = [...characters].map((source) => ({ source, regExp: new RegExp(source, flags) }));
+  const classes = ALPHABET.map((letter) =>
+    matchers
+      .filter(({ source, regExp }) => (letter > '\x7f' && namesNonAscii(source)) || regExp.test(letter))
+      .map(({ source }) => source),
+  );
+  return [...new Map(classes.map((sources) => [JSON.stringify(sources), new Set(sources)])).values()];
+}
+
+function explore(start: State, classes: readonly ReadonlySet<string>[]): number {
+  /** Each combination lists a state once for every path that waits there for a character. */
+  const combinations = new Map<string, State[]>();
+  let mostSteps = 0;
+  let work = 0;
+
+  function advance(pending: State[], isAtStart: boolean): void {
+    const waiting: State[] = [];
+    let steps = 0;
+    for (let state = pending.pop(); state; state = pending.pop()) {
+      if (++steps > MOST_STEPS || ++work > MOST_WORK) throw new NoProof();
+      if (state.character !== undefined) waiting.push(state);
+      else if (isAtStart || !state.isStartAnchor) pending.push(...state.next);
+    }
+    mostSteps = Math.max(mostSteps, steps);
+    const ids = waiting.map(({ id }) => id).sort((a, b) => a - b);
+    if (ids.some((id, index) => id === ids[index + MOST_AMBIGUITY])) throw new NoProof();
+    combinations.set(ids.join(), waiting);
+  }
+
+  advance([start], true);
+  for (const waiting of combinations.values()) {
+    for (const matching of classes) {
+      const moved = waiting.filter(({ character = '' }) => matching.has(character)).flatMap(({ next }) => next);
+      // A search starts again at each position.
+      advance([start, ...moved], false);
+    }
+  }
+  return mostSteps;
+}

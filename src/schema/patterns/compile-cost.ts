@@ -1,0 +1,75 @@
+import { mayMatchNonAscii, type Term } from './syntax.js';
+
+/** In units of about one ASCII character. The worst patterns of this size take V8 some tens of milliseconds. */
+const MOST_SIZE = 1500;
+const BRANCH_SIZE = 4;
+const NON_ASCII_SIZE = 25;
+const UNICODE_PROPERTY_SIZE = 100;
+const MOST_EMPTY_PATHS = 64;
+/** V8 writes a short repeat out in full. */
+const MOST_UNROLLED = 6;
+
+interface Cost {
+  readonly size: number;
+  readonly canBeEmpty: boolean;
+  /** An upper bound on the ways to pass through any stretch of the term without consuming a character. */
+  readonly emptyPaths: number;
+}
+
+/**
+ * A `RegExp` with the same answers that V8 compiles quickly, if there is one. No time limit can interrupt that
+ * compiling, which takes seconds for a few hundred Unicode classes and doubles with each `(a?|b?)`.
+ */
+export function quickToCompile(regExp: RegExp, pattern: Term): RegExp | undefined {
+  const { size, canBeEmpty, emptyPaths } = costOf(pattern);
+  if (size > MOST_SIZE || emptyPaths > MOST_EMPTY_PATHS) return undefined;
+  // V8 takes most of a second to plan a search for nine letters of any script, unless the search is written out.
+  return regExp.unicode && !canBeEmpty ? new RegExp(`^[^]*?(?:${regExp.source})`, 'u') : regExp;
+}
+
+export function countUnicodeProperties(source: string): number {
+  return source.split(/\\p\{/i).length - 1;
+}
+
+function costOf(term: Term): Cost {
+  switch (term.kind) {
+    case 'character': {
+      const { source } = term;
+      const classSize = mayMatchNonAscii(source) ? NON_ASCII_SIZE + source.length : 1;
+      return {
+        size: classSize + countUnicodeProperties(source) * UNICODE_PROPERTY_SIZE,
+        canBeEmpty: false,
+        emptyPaths: 1,
+      };
+    }
+    case 'assertion':
+      return { size: 1, canBeEmpty: true, emptyPaths: 1 };
+    case 'sequence':
+      return term.terms.map(costOf).reduce(
+        (a, b) => ({
+          size: a.size + b.size,
+          canBeEmpty: a.canBeEmpty && b.canBeEmpty,
+          emptyPaths: a.emptyPaths * b.emptyPaths,
+        }),
+        { size: 0, canBeEmpty: true, emptyPaths: 1 },
+      );
+    case 'choice':
+      return term.terms.map(costOf).reduce((a, b) => ({
+        size: a.size + b.size + BRANCH_SIZE,
+        canBeEmpty: a.canBeEmpty || b.canBeEmpty,
+        emptyPaths: a.canBeEmpty && b.canBeEmpty ? a.emptyPaths + b.emptyPaths : Math.max(a.emptyPaths, b.emptyPaths),
+      }));
+    case 'repeat': {
+      const { size, canBeEmpty, emptyPaths } = costOf(term.body);
+      return {
+        size: size + BRANCH_SIZE,
+        canBeEmpty: canBeEmpty || term.min === 0,
+        emptyPaths: (emptyPaths + Number(canBeEmpty)) ** Math.min(term.min + 1, MOST_UNROLLED),
+      };
+    }
+    default: {
+      const { size, emptyPaths } = costOf(term.body);
+      return { size: size + BRANCH_SIZE, canBeEmpty: true, emptyPaths };
+    }
+  }
+}

@@ -1,0 +1,129 @@
+import { RE2JS } from 're2js';
+import { withRetries } from '../time-limit.js';
+import { type Flags, mayMatchNonAscii, namesNonAscii, type Term } from './syntax.js';
+
+/** How many of `RegExp`'s steps one instruction of re2js is worth, at worst. */
+const STEPS_PER_INSTRUCTION = 100;
+/** Without the `u` flag a surrogate is a character. RE2 would pair them, so each is moved up to a plane that is free. */
+const SURROGATE_SHIFT = 0x10000;
+const SURROGATES = /[\ud800-\udfff]/g;
+const NOTHING = '[^\\x{0}-\\x{10ffff}]';
+
+/** Consecutive code points, as a text. Leading and trailing surrogates are in separate blocks, so that none pair up. */
+interface Block {
+  readonly first: number;
+  readonly text: string;
+}
+
+/** Matches in linear time, with the answers of `RegExp`. */
+export class LinearMatcher {
+  readonly stepsPerCharacter: number;
+  readonly #expression: string;
+  readonly #flags: Flags;
+  #program: RE2JS | undefined;
+
+  /** Rejects for what RE2 cannot express, and once `performance.now()` has passed the deadline. */
+  static async compile(pattern: Term, flags: Flags, deadline: number): Promise<LinearMatcher> {
+    const sources = new Set<string>();
+    translate(pattern, flags, (source) => {
+      sources.add(source);
+      return source;
+    });
+    // One Unicode property takes tens of milliseconds, so each class has a time limit of its own.
+    const writeClass = classWriter(flags);
+    const classes = new Map<string, string>();
+    for (const source of sources) {
+      if (performance.now() > deadline) throw new Error('The pattern has too many classes.');
+      classes.set(source, await withRetries(() => writeClass(source)));
+    }
+    const classOf = (source: string): string => classes.get(source) as string;
+    return withRetries(() => new LinearMatcher(translate(pattern, flags, classOf), flags));
+  }
+
+  private constructor(expression: string, flags: Flags) {
+    this.#flags = flags;
+    this.#expression = expression;
+    this.#program = RE2JS.compile(this.#expression);
+    this.stepsPerCharacter = this.#program.programSize() * STEPS_PER_INSTRUCTION;
+  }
+
+  test(text: string): boolean {
+    // A time limit may interrupt the match with the program's caches half written, and then it must not be used again.
+    const program = this.#program ?? RE2JS.compile(this.#expression);
+    this.#program = undefined;
+    const matches = program.test(this.#flags ? text : text.replace(SURROGATES, shifted));
+    this.#program = program;
+    return matches;
+  }
+}
+
+function shifted(surrogate: string): string {
+  return String.fromCodePoint(surrogate.charCodeAt(0) + SURROGATE_SHIFT);
+}
+
+function translate(term: Term, flags: Flags, classOf: (source: string) => string): string {
+  const write = (part: Term): string => translate(part, flags, classOf);
+  switch (term.kind) {
+    case 'character':
+      return classOf(term.source);
+    case 'assertion':
+      if (flags && term.source === '\\B') throw new Error('V8 finds \\B inside a surrogate pair, and RE2 does not.');
+      return term.source;
+    case 'sequence':
+      return term.terms.map(write).join('');
+    case 'choice':
+      return `(?:${term.terms.map(write).join('|')})`;
+    case 'repeat':
+      return `${write(term.body)}{${term.min},${term.max === Infinity ? '' : term.max}}`;
+    default:
+      throw new Error('RE2 has no lookarounds or backreferences.');
+  }
+}
+
+/** Gives a function that writes a character term as RE2's class of the same code points. */
+function classWriter(flags: Flags): (source: string) => string {
+  const ascii = [block(0, 0x7f)];
+  const basicPlane = basicPlaneBlocks(flags);
+  let astralPlanes: Block | undefined;
+
+  function astralRangesOf(source: string): string[] {
+    if (namesNonAscii(source)) return rangesIn((astralPlanes ??= block(0x10000, 0x10ffff)), source, flags);
+    return new RegExp(source, flags).test('\u{10000}') ? [`${escaped(0x10000)}-${escaped(0x10ffff)}`] : [];
+  }
+
+  return (source) => {
+    const codePoint = source.codePointAt(0) ?? 0;
+    if (codePoint > 0xdfff || (codePoint > 0x7f && codePoint < 0xd800)) return escaped(codePoint);
+    const ranges = (mayMatchNonAscii(source) ? basicPlane : ascii).flatMap((each) => rangesIn(each, source, flags));
+    if (flags) ranges.push(...astralRangesOf(source));
+    return ranges.length > 0 ? `[${ranges.join('')}]` : NOTHING;
+  };
+}
+
+/** Asks `RegExp` what a character term matches, since RE2 has its own ideas of `.`, `\s` and Unicode properties. */
+function rangesIn({ first, text }: Block, source: string, flags: Flags): string[] {
+  const width = flags && first > 0xffff ? 2 : 1;
+  return Array.from(text.matchAll(new RegExp(`(?:${source})+`, `g${flags}`)), ({ index, 0: run }) => {
+    const from = first + index / width;
+    return `${escaped(from)}-${escaped(from + run.length / width - 1)}`;
+  });
+}
+
+function basicPlaneBlocks(flags: Flags): Block[] {
+  if (flags) return [block(0, 0xdbff), block(0xdc00, 0xffff)];
+  return [block(0, 0xd7ff), { ...block(0xd800, 0xdfff), first: 0xd800 + SURROGATE_SHIFT }, block(0xe000, 0xffff)];
+}
+
+function block(first: number, last: number): Block {
+  const units = new Uint16Array(2 * (last - first + 1));
+  let length = 0;
+  for (let code = first; code <= last; code++) {
+    if (code > 0xffff) units[length++] = 0xd7c0 + (code >> 10);
+    units[length++] = code > 0xffff ? 0xdc00 + (code & 0x3ff) : code;
+  }
+  return { first, text: Buffer.from(units.buffer, 0, 2 * length).toString('utf16le') };
+}
+
+function escaped(codePoint: number): string {
+  return `\\x{${codePoint.toString(16)}}`;
+}

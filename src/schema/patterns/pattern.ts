@@ -1,0 +1,72 @@
+import { quoted } from '../../support/text.js';
+import { withRetries } from '../time-limit.js';
+import { backtrackingSteps } from './backtracking.js';
+import { countUnicodeProperties, quickToCompile } from './compile-cost.js';
+import { type Flags, parsePattern, type Term } from './syntax.js';
+
+/** Past these, even checking the syntax is slow, and that cannot be interrupted. */
+const MOST_CHARACTERS = 50_000;
+const MOST_UNICODE_PROPERTIES = 200;
+
+/** A schema's regular expression, matched by the fastest engine that is safe for it. */
+export class Pattern {
+  /** A bound on the work for each character of a text. `Infinity` means that a match needs a time limit. */
+  stepsPerCharacter = Infinity;
+  readonly #source: string;
+  readonly #flags: Flags;
+  readonly #term: Term;
+  #matcher: Pick<RegExp, 'test'> | undefined;
+
+  /** Throws if the pattern is not valid. */
+  constructor(source: string) {
+    if (source.length > MOST_CHARACTERS || countUnicodeProperties(source) > MOST_UNICODE_PROPERTIES) {
+      throw new Error(`the pattern ${quoted(source)} is too large`);
+    }
+    const regExp = parseRegExp(source);
+    this.#source = source;
+    this.#flags = regExp.unicode ? 'u' : '';
+    this.#term = parsePattern(source, this.#flags);
+    this.#matcher = quickToCompile(regExp, this.#term);
+  }
+
+  /** Looks for a way to match in linear time: `RegExp` if it provably does, or else re2js. */
+  async chooseEngine(deadline: number): Promise<void> {
+    try {
+      this.stepsPerCharacter = await withRetries(() => this.#proveRegExp()).catch(() => Infinity);
+      if (this.stepsPerCharacter < Infinity) return;
+      const { LinearMatcher } = await import('./linear.js');
+      const matcher = await LinearMatcher.compile(this.#term, this.#flags, deadline);
+      this.#matcher = matcher;
+      this.stepsPerCharacter = matcher.stepsPerCharacter;
+    } catch {
+      // Neither engine is known to be safe, so matches stay under the time limit.
+    }
+  }
+
+  test(text: string): boolean {
+    if (!this.#matcher) throw new Error(`the pattern ${quoted(this.#source)} is too complex`);
+    return this.#matcher.test(text);
+  }
+
+  /** Ajv tells patterns apart by this. */
+  toString(): string {
+    return this.#source;
+  }
+
+  #proveRegExp(): number {
+    if (!this.#matcher) return Infinity;
+    const steps = backtrackingSteps(this.#term, this.#flags);
+    // V8 compiles on use, once for each width of string. That must not fall into a check that has no time limit.
+    if (steps < Infinity) for (const text of ['a', 'a', '\u0100']) this.#matcher.test(text);
+    return steps;
+  }
+}
+
+/** Many servers' patterns are valid only without the `u` flag. */
+function parseRegExp(source: string): RegExp {
+  try {
+    return new RegExp(source, 'u');
+  } catch {
+    return new RegExp(source);
+  }
+}

@@ -1,0 +1,36 @@
+import type { Tool } from '@modelcontextprotocol/sdk/types.js';
+import { comment, propertyName, TypeNames } from './print-text.js';
+import { printType } from './print.js';
+
+const HEADER = '// Printed by `patchbay types`. Print it again when the servers change.';
+
+/** A tool that lists no parameters takes none, though its schema may not trouble to forbid others. */
+export function argumentsSchema({ inputSchema }: Pick<Tool, 'inputSchema'>): unknown {
+  const isEmpty = inputSchema.properties && Object.keys(inputSchema.properties).length === 0;
+  return isEmpty ? { additionalProperties: false, ...inputSchema } : inputSchema;
+}
+
+/** A module that exports the interface `Tools`. The order of the tools makes no difference to it. */
+export function printToolsModule(tools: readonly Tool[], { bigIntegers = false } = {}): string {
+  const names = new TypeNames();
+  const integer = bigIntegers ? 'number | bigint' : 'number';
+  const aliases: string[] = [];
+  const members = tools
+    .toSorted((a, b) => (a.name < b.name ? -1 : 1))
+    .map((tool) => {
+      const schemas = Object.entries({ input: argumentsSchema(tool), output: tool.outputSchema });
+      const fields = schemas.flatMap(([role, schema]) => {
+        if (!schema) return [];
+        const printed = printType(schema, { names, integer, prefix: `${tool.name} ${role}` });
+        for (const alias of printed.aliases) aliases.push(alias);
+        return indented(`${role}: ${printed.type};`);
+      });
+      const description = comment(tool.description ?? tool.title ?? '', [], '');
+      return indented([description, `${propertyName(tool.name)}: {`, ...fields, '};'].filter(Boolean).join('\n'));
+    });
+  return `${[HEADER, ['export interface Tools {', ...members, '}'].join('\n'), ...aliases].join('\n\n')}\n`;
+}
+
+function indented(text: string): string {
+  return `  ${text.replaceAll('\n', '\n  ')}`;
+}

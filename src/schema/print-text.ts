@@ -1,0 +1,48 @@
+import { jsonEscape } from '../support/json.js';
+import { oneLine, printable } from '../support/text.js';
+
+// A server's text as part of TypeScript source, from which it cannot escape.
+
+const IDENTIFIER = /^[A-Za-z_$][\w$]*$/;
+
+/** JSON is also the literal type of its value. What a terminal or an editor would act on is escaped. */
+export function literal(json: string): string {
+  return json.replace(/[\u007f-\uffff]+/g, (run) => (printable(run) === run ? run : run.replace(/./gs, jsonEscape)));
+}
+
+export function propertyName(name: string): string {
+  return IDENTIFIER.test(name) ? name : literal(JSON.stringify(name));
+}
+
+/** `.name`, or `["name"]` where that would not parse. */
+export function propertyAccess(name: string): string {
+  return IDENTIFIER.test(name) ? `.${name}` : `[${propertyName(name)}]`;
+}
+
+/** A doc comment, or `''` if there is nothing to say. Without `indent`, it is one line. */
+export function comment(description: string, tags: readonly string[] = [], indent?: string): string {
+  // At the start of a word, `@` could be a tag or a directive to the compiler.
+  const prose = printable(description).replace(/(?<![\w\\])@/g, '\\@');
+  const text = `${prose.trim()} ${tags.map(literal).join(' ')}`.trim().replaceAll('*/', '*\\/');
+  if (text === '') return '';
+  if (indent === undefined || !text.includes('\n')) return `/** ${text.includes('\n') ? oneLine(text) : text} */`;
+  const lines = text.split('\n').map((line) => `${indent} * ${line}`.trimEnd());
+  return `/**\n${lines.join('\n')}\n${indent} */`;
+}
+
+/** Gives out names for type aliases, each once. */
+export class TypeNames {
+  /** The names that printed types use for something else count as given. */
+  readonly #counts = new Map(['Record', 'Promise', 'Tools'].map((name) => [name, 1]));
+
+  next(words: string): string {
+    const parts = words.slice(0, 100).match(/[A-Za-z\d]+/g) ?? [];
+    const stem = parts
+      .map((part) => part.charAt(0).toUpperCase() + part.slice(1))
+      .join('')
+      .replace(/^(?![A-Z])/, 'Type');
+    const count = (this.#counts.get(stem) ?? 0) + 1;
+    this.#counts.set(stem, count);
+    return count === 1 ? stem : `${stem}_${count}`;
+  }
+}

@@ -1,0 +1,187 @@
+import { unescape } from 'node:querystring';
+import { stringifyExactly } from '../support/exact-json.js';
+import { isRecord } from '../support/json.js';
+
+type Schema = Record<string, unknown>;
+
+export interface Field {
+  readonly name: string;
+  readonly isRequired: boolean;
+  readonly node: TypeNode;
+}
+
+export type Shape =
+  | { readonly kind: 'keyword'; readonly name: string }
+  | { readonly kind: 'literal'; readonly json: string }
+  | { readonly kind: 'union' | 'intersection'; readonly members: readonly TypeNode[] }
+  | { readonly kind: 'array'; readonly first: readonly TypeNode[]; readonly least: number; readonly rest?: TypeNode }
+  | { readonly kind: 'object'; readonly fields: readonly Field[]; readonly rest?: TypeNode };
+
+/** One subschema as a type. References make the nodes a graph, whose cycles all pass through an object or an array. */
+export interface TypeNode {
+  shape: Shape;
+  /** The source of its comment. */
+  readonly schema: Schema;
+  /** What to name it after, if it is used more than once. */
+  readonly key: string;
+  uses: number;
+}
+
+/** Deeper unions and chains of references are `unknown`. */
+const MOST_NESTING = 32;
+const PRIMITIVES = new Set<unknown>(['string', 'number', 'integer', 'boolean', 'null']);
+const OBJECT_KEYWORDS = ['properties', 'required', 'additionalProperties', 'patternProperties'];
+const CONTENT_KEYWORDS = ['properties', 'required', 'items', 'prefixItems'];
+const UNKNOWN: Shape = { kind: 'keyword', name: 'unknown' };
+const NEVER: Shape = { kind: 'keyword', name: 'never' };
+
+const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : value === undefined ? [] : [value]);
+const recordOf = (value: unknown): Schema => (isRecord(value) ? value : {});
+const isStated = (value: unknown): boolean => Object.keys(value ?? {}).length > 0;
+const nodeOf = (shape: Shape): TypeNode => ({ shape, schema: {}, key: '', uses: 1 });
+export const isKeyword = ({ shape }: TypeNode, name: string): boolean =>
+  shape.kind === 'keyword' && shape.name === name;
+
+/** Reads any value as a schema. What TypeScript cannot say, such as `not`, makes a type wider and never narrower. */
+export function typeTree(schema: unknown, root: unknown): TypeNode {
+  return new TreeReader(root).tree(schema);
+}
+
+class TreeReader {
+  readonly #root: unknown;
+  readonly #nodes = new Map<Schema, TypeNode>();
+  readonly #unread = new Set<TypeNode>();
+  readonly #reading = new Set<TypeNode>();
+  #anchors: Map<string, Schema> | undefined;
+
+  constructor(root: unknown) {
+    this.#root = root;
+  }
+
+  tree(schema: unknown): TypeNode {
+    const top = this.#later(schema, '');
+    for (const node of this.#unread) this.#read(node);
+    return top;
+  }
+
+  /** Fields and items are read afterwards, so a cycle met while reading is one that TypeScript would refuse. */
+  #later(schema: unknown, key: string): TypeNode {
+    if (!isRecord(schema)) return nodeOf(schema === false ? NEVER : UNKNOWN);
+    let node = this.#nodes.get(schema);
+    if (!node) {
+      node = { shape: UNKNOWN, schema, key, uses: 0 };
+      this.#nodes.set(schema, node);
+      this.#unread.add(node);
+    }
+    node.uses++;
+    return node;
+  }
+
+  #now(schema: unknown, key: string): TypeNode {
+    if (this.#reading.size >= MOST_NESTING) return nodeOf(UNKNOWN);
+    const node = this.#later(schema, key);
+    if (this.#reading.has(node)) return nodeOf(UNKNOWN);
+    this.#read(node);
+    return node;
+  }
+
+  #read(node: TypeNode): void {
+    if (!this.#unread.delete(node)) return;
+    this.#reading.add(node);
+    const shape = this.#shapeOf(node);
+    const isNullable = node.schema.nullable === true;
+    node.shape = isNullable ? union([nodeOf(shape), nodeOf({ kind: 'keyword', name: 'null' })]) : shape;
+    this.#reading.delete(node);
+  }
+
+  #shapeOf({ schema, key }: TypeNode): Shape {
+    const choices = 'const' in schema ? [schema.const] : schema.enum;
+    if (Array.isArray(choices)) {
+      return union(choices.map((value) => nodeOf({ kind: 'literal', json: stringifyExactly(value ?? null) })));
+    }
+    const { $ref, allOf, anyOf, oneOf } = schema;
+    const parts = [
+      ...(typeof $ref === 'string' ? [this.#now(this.#resolve($ref), $ref.split('/').at(-1) ?? key)] : []),
+      ...listOf(allOf).map((part) => this.#now(part, key)),
+      ...[anyOf, oneOf].filter(Array.isArray).map((list) => nodeOf(union(list.map((part) => this.#now(part, key))))),
+    ].filter((part) => !isKeyword(part, 'unknown'));
+
+    const types = typesOf(schema);
+    const own = union(types.map((type) => nodeOf(this.#shapeOfType(type, schema, key))));
+    if (parts.length === 0) return own;
+    // A bare `type` beside alternatives mostly repeats them, and an open object would let a misspelt name through.
+    const isBare = types.every((type) => type === 'object' || type === 'array' || type === undefined);
+    const saysMore = CONTENT_KEYWORDS.some((keyword) => isStated(schema[keyword])) || !isBare;
+    return { kind: 'intersection', members: saysMore ? [nodeOf(own), ...parts] : parts };
+  }
+
+  #shapeOfType(type: unknown, schema: Schema, key: string): Shape {
+    if (type === 'object') return this.#object(schema, key);
+    if (type === 'array') return this.#array(schema, key);
+    return PRIMITIVES.has(type) ? { kind: 'keyword', name: type as string } : UNKNOWN;
+  }
+
+  #object(schema: Schema, key: string): Shape {
+    const properties = new Map(Object.entries(recordOf(schema.properties)));
+    const required = new Set(listOf(schema.required).filter((name) => typeof name === 'string'));
+    const fields = [...new Set([...properties.keys(), ...required])].map((name) => ({
+      name,
+      isRequired: required.has(name),
+      node: this.#later(properties.get(name), name),
+    }));
+    const additional = schema.additionalProperties ?? schema.unevaluatedProperties;
+    const others = [...Object.values(recordOf(schema.patternProperties)), ...(additional ? [additional] : [])];
+    // An index signature must admit the named fields too.
+    if (fields.length > 0) return { kind: 'object', fields, rest: others.length > 0 ? nodeOf(UNKNOWN) : undefined };
+    const rest = others.length > 1 ? { anyOf: others } : (others[0] ?? additional);
+    return { kind: 'object', fields, rest: this.#later(rest, key) };
+  }
+
+  #array({ prefixItems, items, additionalItems, minItems, maxItems }: Schema, key: string): Shape {
+    const [listed, others] = Array.isArray(items) ? [items, additionalItems] : [listOf(prefixItems), items];
+    const first = listed.map((item) => this.#later(item, key));
+    const isClosed = others === false || (typeof maxItems === 'number' && maxItems <= first.length);
+    const least = typeof minItems === 'number' ? minItems : 0;
+    return { kind: 'array', first, least, rest: isClosed ? undefined : this.#later(others, key) };
+  }
+
+  /** Nothing is fetched: a reference to another document finds nothing. */
+  #resolve(reference: string): unknown {
+    const [document = '', fragment = ''] = reference.split('#');
+    const [anchor, ...steps] = fragment.split('/');
+    const base = anchor ? `#${anchor}` : document;
+    return steps
+      .map((step) => unescape(step).replaceAll('~1', '/').replaceAll('~0', '~'))
+      .reduce<unknown>(
+        (part, step) => (typeof part === 'object' && part && Object.hasOwn(part, step) ? (part as Schema)[step] : null),
+        base ? (this.#anchors ??= anchorsIn(this.#root)).get(base) : this.#root,
+      );
+  }
+}
+
+function typesOf(schema: Schema): unknown[] {
+  const stated = listOf(schema.type);
+  if (stated.length > 0) return [...new Set(stated)];
+  if (OBJECT_KEYWORDS.some((keyword) => keyword in schema)) return ['object'];
+  return ['items' in schema || 'prefixItems' in schema ? 'array' : undefined];
+}
+
+function union(members: readonly TypeNode[]): Shape {
+  if (members.some((member) => isKeyword(member, 'unknown'))) return UNKNOWN;
+  const [only = nodeOf(NEVER)] = members;
+  const isPlain = members.length <= 1 && Object.keys(only.schema).length === 0;
+  return isPlain ? only.shape : { kind: 'union', members };
+}
+
+function anchorsIn(root: unknown): Map<string, Schema> {
+  const anchors = new Map<string, Schema>();
+  const parts = new Set([root]);
+  for (const part of parts) {
+    if (typeof part !== 'object' || part === null) continue;
+    const { $id, $anchor } = part as Schema;
+    if (typeof $id === 'string') anchors.set($id.replace(/#$/, ''), part as Schema);
+    if (typeof $anchor === 'string') anchors.set(`#${$anchor}`, part as Schema);
+    for (const child of Object.values(part)) parts.add(child);
+  }
+  return anchors;
+}

@@ -1,0 +1,205 @@
+import { stringifyExactly } from '../support/exact-json.js';
+import { truncate } from '../support/text.js';
+import { comment, literal, propertyName, TypeNames } from './print-text.js';
+import { isKeyword, type Shape, type TypeNode, typeTree } from './print-tree.js';
+
+export interface PrintOptions {
+  /** `'block'`, the default, has a field on each line. `'line'` has no line break at all. */
+  readonly layout?: 'block' | 'line';
+  /** Descriptions are cut to this length. With 0, comments keep only defaults and constraints. */
+  readonly descriptionChars?: number;
+  readonly comments?: boolean;
+  /** How many levels of objects and arrays are spelt out. By default 32, which is also the most. */
+  readonly depth?: number;
+  /** How to write an integer. `'integer'` is for reading only: it is not TypeScript. */
+  readonly integer?: 'number' | 'number | bigint' | 'integer';
+  /** The schema in which `$ref`s are resolved, when a part of it is printed. */
+  readonly root?: unknown;
+  /** Starts the names of the aliases. */
+  readonly prefix?: string;
+  /** Shared by the types that are printed into one text. */
+  readonly names?: TypeNames;
+}
+
+export interface PrintedType {
+  readonly type: string;
+  /** A `type Name = …;` for each part that is recursive or used twice, so the text grows no faster than the schema. */
+  readonly aliases: readonly string[];
+}
+
+/** A type's text, and its outermost operator if it has one. */
+interface Expression {
+  readonly text: string;
+  readonly operator?: '|' | '&';
+}
+
+const MOST_DEPTH = 32;
+const MOST_TAG_CHARS = 200;
+const TAGS = [
+  ...['default', 'format', 'pattern', 'minimum', 'exclusiveMinimum', 'maximum', 'exclusiveMaximum', 'multipleOf'],
+  ...['minLength', 'maxLength', 'minItems', 'maxItems', 'uniqueItems', 'examples', 'deprecated'],
+];
+/** Ever shorter ways to print one type. */
+const BRIEFER: readonly PrintOptions[] = [
+  {},
+  ...[120, 40, 0].map((descriptionChars) => ({ descriptionChars })),
+  ...[MOST_DEPTH, 3, 2, 1].map((depth) => ({ comments: false, depth })),
+];
+
+/** The TypeScript for a JSON Schema of any draft. Its text is safe to compile and to show. */
+export function printType(schema: unknown, options: PrintOptions = {}): PrintedType {
+  return new Printer(options).print(typeTree(schema, options.root ?? schema));
+}
+
+/** The type and then its aliases, as one text to read. */
+export function typeText(schema: unknown, options: PrintOptions = {}): string {
+  const { type, aliases } = printType(schema, options);
+  return options.layout === 'line' ? inOneLine({ type, aliases }) : [type, ...aliases].join('\n');
+}
+
+/** One line of at most `maxChars`. Descriptions give way first, then constraints, then nested fields, then the end. */
+export function briefType(
+  schema: unknown,
+  maxChars: number,
+  options: PrintOptions = {},
+): PrintedType & { text: string; isShortened: boolean } {
+  const tree = typeTree(schema, options.root ?? schema);
+  const print = (more: PrintOptions): PrintedType => new Printer({ ...options, ...more, layout: 'line' }).print(tree);
+  // A trial must not use up the shared names.
+  const step = BRIEFER.findIndex((briefer) => inOneLine(print({ ...briefer, names: undefined })).length <= maxChars);
+  const printed = print(BRIEFER.at(step)!);
+  const text = truncate(inOneLine(printed), maxChars);
+  return { ...(step < 0 ? { type: text, aliases: [] } : printed), text, isShortened: step !== 0 };
+}
+
+function inOneLine({ type, aliases }: PrintedType): string {
+  return aliases.length > 0 ? `${type} where ${aliases.join(' ')}` : type;
+}
+
+class Printer {
+  readonly #options: PrintOptions;
+  readonly #names: TypeNames;
+  readonly #aliases = new Map<TypeNode, { name: string; depth: number }>();
+  /** The nodes whose comment has been merged into that of a field. */
+  readonly #commented = new Set<TypeNode>();
+
+  constructor(options: PrintOptions) {
+    this.#options = options;
+    this.#names = options.names ?? new TypeNames();
+  }
+
+  print(top: TypeNode): PrintedType {
+    const indent = this.#options.layout === 'line' ? undefined : '';
+    const type = this.#type(top, 0, indent).text;
+    const aliases: string[] = [];
+    // Printing one alias may add others, which the loop then reaches.
+    for (const [node, { name, depth }] of this.#aliases) {
+      const before = this.#comment(node, indent);
+      const declaration = `type ${name} = ${this.#shape(node.shape, depth, indent).text};`;
+      aliases.push(before ? `${before}${indent === undefined ? ' ' : '\n'}${declaration}` : declaration);
+    }
+    return { type, aliases };
+  }
+
+  /** `indent` is that of the current line, and `undefined` where there are no lines. */
+  #type(node: TypeNode, depth: number, indent: string | undefined): Expression {
+    if (!needsAlias(node)) return this.#shape(node.shape, depth, indent);
+    const name = this.#aliases.get(node)?.name ?? this.#names.next(`${this.#options.prefix ?? ''} ${node.key}`);
+    if (!this.#aliases.has(node)) this.#aliases.set(node, { name, depth });
+    return { text: name };
+  }
+
+  /** An alternative or an item, which has no field to carry its comment. */
+  #part(node: TypeNode, depth: number, indent: string | undefined): Expression {
+    const before = needsAlias(node) || this.#commented.has(node) ? '' : this.#comment(node, undefined);
+    const { text, operator } = this.#type(node, depth, indent);
+    return { text: before ? `${before} ${text}` : text, operator };
+  }
+
+  #shape(shape: Shape, depth: number, indent: string | undefined): Expression {
+    const isTooDeep = depth >= Math.min(this.#options.depth ?? MOST_DEPTH, MOST_DEPTH);
+    switch (shape.kind) {
+      case 'literal':
+        return { text: literal(shape.json) };
+      case 'keyword': {
+        const text = shape.name === 'integer' ? (this.#options.integer ?? 'number') : shape.name;
+        return { text, operator: text.includes('|') ? '|' : undefined };
+      }
+      case 'array':
+        return { text: isTooDeep ? 'unknown[]' : this.#array(shape, depth + 1, indent) };
+      case 'object':
+        return { text: isTooDeep ? 'object' : this.#object(shape, depth + 1, indent) };
+      default: {
+        const members = shape.members.map((member) => this.#part(member, depth, indent));
+        if (members.length === 1) return members[0]!;
+        const operator = shape.kind === 'union' ? '|' : '&';
+        const texts = members.map((member) => (operator === '&' ? grouped(member) : member.text));
+        return { text: [...new Set(texts)].join(` ${operator} `), operator };
+      }
+    }
+  }
+
+  #array({ first, least, rest }: Shape & { kind: 'array' }, depth: number, indent: string | undefined): string {
+    const item = (node: TypeNode): string => grouped(this.#part(node, depth, indent));
+    if (first.length === 0 && rest) return `${item(rest)}[]`;
+    const listed = first.map((node, index) => `${item(node)}${index < least ? '' : '?'}`);
+    return `[${[...listed, ...(rest ? [`...${item(rest)}[]`] : [])].join(', ')}]`;
+  }
+
+  #object({ fields, rest }: Shape & { kind: 'object' }, depth: number, indent: string | undefined): string {
+    // Unlike an index signature, `Record` cannot be recursive.
+    if (fields.length === 0 && rest?.shape.kind === 'keyword') {
+      return `Record<string, ${this.#part(rest, depth, indent).text}>`;
+    }
+    const inner = indent === undefined ? undefined : `${indent}  `;
+    const member = (name: string, node: TypeNode): string => {
+      const before = needsAlias(node) ? '' : this.#comment(node, inner);
+      const text = `${name}: ${this.#type(node, depth, inner).text}`;
+      return before ? `${before}${inner === undefined ? ' ' : `\n${inner}`}${text}` : text;
+    };
+    const members = fields.map(({ name, isRequired, node }) =>
+      member(`${propertyName(name)}${isRequired ? '' : '?'}`, node),
+    );
+    if (rest) members.push(member('[key: string]', rest));
+    if (inner === undefined) return `{ ${members.join('; ')} }`;
+    return `{\n${members.map((text) => `${inner}${text};\n`).join('')}${indent}}`;
+  }
+
+  /** Also speaks for what the node merely wraps: the target of its `$ref`, or its one alternative to null. */
+  #comment(node: TypeNode, indent: string | undefined): string {
+    const { comments = true, descriptionChars = Infinity, integer } = this.#options;
+    if (!comments) return '';
+    let { schema } = node;
+    for (let inner = wrapped(node); inner; inner = wrapped(inner)) {
+      this.#commented.add(inner);
+      schema = { ...inner.schema, ...schema };
+    }
+    const { description, type } = schema;
+    const tags = TAGS.filter((keyword) => keyword in schema).flatMap((keyword) => tag(keyword, schema[keyword]));
+    const isInteger = integer !== 'integer' && (Array.isArray(type) ? type.includes('integer') : type === 'integer');
+    const prose = typeof description === 'string' && descriptionChars > 0 ? description : '';
+    return comment(truncate(prose, descriptionChars), isInteger ? ['@integer', ...tags] : tags, indent);
+  }
+}
+
+/** A bare keyword is shorter than any name for it. */
+function needsAlias({ uses, shape, schema }: TypeNode): boolean {
+  if (uses === 1) return false;
+  return shape.kind !== 'keyword' || Object.keys(schema).some((key) => key === 'description' || TAGS.includes(key));
+}
+
+function wrapped({ shape }: TypeNode): TypeNode | undefined {
+  const members = 'members' in shape ? shape.members.filter((member) => !isKeyword(member, 'null')) : [];
+  return members.length === 1 && !needsAlias(members[0]!) ? members[0] : undefined;
+}
+
+function grouped({ text, operator }: Expression): string {
+  return operator ? `(${text})` : text;
+}
+
+function tag(keyword: string, value: unknown): string[] {
+  if (keyword !== 'default' && typeof value === 'boolean') return value ? [`@${keyword}`] : [];
+  // Zod states the range of safe integers for every integer.
+  const saysNothing = value === undefined || (typeof value === 'number' && Math.abs(value) === Number.MAX_SAFE_INTEGER);
+  return saysNothing ? [] : [`@${keyword} ${truncate(stringifyExactly(value), MOST_TAG_CHARS)}`];
+}

@@ -1,0 +1,108 @@
+import type { ToolArguments } from '../contracts/calls.js';
+import { PatchbayError } from '../contracts/errors.js';
+import { parseExactly } from '../support/exact-json.js';
+import { isRecord } from '../support/json.js';
+import { quoted } from '../support/text.js';
+import { allows, type Forms, SchemaForms } from './forms.js';
+import { requiredOf, type Schema } from './reading.js';
+
+/** From here on, JavaScript and most models write a number with an exponent. */
+const LEAST_SCIENTIFIC = 1e21;
+/** A number with no more digits than a physical constant has was written that way, not rounded to it. */
+const SCIENTIFIC_DIGITS = 12;
+
+/**
+ * A model's arguments without the slips that the schema makes unambiguous: `null` for an optional parameter that
+ * allows none, and JSON text where no text is allowed. Any other fault is left for validation to report.
+ */
+export function repairArguments(args: ToolArguments, schema: Schema): ToolArguments {
+  const reader = new SchemaForms(schema);
+  const repair = (given: unknown, forms: Forms): unknown => {
+    const value = typeof given === 'string' && !allows(forms, 'string') ? fromText(given, forms) : given;
+    if (Array.isArray(value)) return value.map((item, index) => repair(item, reader.ofItem(forms, index)));
+    if (!isRecord(value)) return value;
+    const likely = likelyForms(value, forms, reader);
+    const entries = Object.entries(value).flatMap(([name, part]) => {
+      const partForms = reader.ofProperty(likely, name);
+      const isLeftOut = part === null && !allows(partForms, 'null') && isOptional(name, likely);
+      return isLeftOut ? [] : [[name, repair(part, partForms)] as const];
+    });
+    return Object.fromEntries(entries);
+  };
+  return repair(args, reader.root) as ToolArguments;
+}
+
+/** For arguments that someone else has parsed: past 2^53, `JSON.parse` gives a neighbour of the integer that was written. */
+export function assertNotRounded(args: ToolArguments, schema: Schema): void {
+  const reader = new SchemaForms(schema);
+  const check = (value: unknown, path: string, formsOf: () => Forms): void => {
+    if (Array.isArray(value)) {
+      value.forEach((item, index) => check(item, `${path}/${index}`, () => reader.ofItem(formsOf(), index)));
+    } else if (isRecord(value)) {
+      for (const [name, part] of Object.entries(value)) {
+        check(part, `${path}/${name}`, () => reader.ofProperty(formsOf(), name));
+      }
+    } else if (isUnsafeInteger(value) && !(isScientific(value) && allows(formsOf(), 'number'))) {
+      throw new PatchbayError(
+        'INVALID_ARGUMENTS',
+        `The number at ${quoted(path)} is too large to have arrived exactly, so the tool was not called. ` +
+          'Call again with its digits in a string: they are sent as a number where the tool takes one.',
+      );
+    }
+  };
+  check(args, '', () => reader.root);
+}
+
+const isUnsafeInteger = (value: unknown): value is number => Number.isInteger(value) && !Number.isSafeInteger(value);
+
+const isScientific = (value: number): boolean =>
+  Math.abs(value) >= LEAST_SCIENTIFIC && Number(value.toPrecision(SCIENTIFIC_DIGITS)) === value;
+
+/** The value that a text spells, if the schema allows its type. */
+function fromText(text: string, forms: Forms): unknown {
+  let value: unknown;
+  try {
+    value = parseExactly(/^(true|false)$/i.test(text) ? text.toLowerCase() : text);
+  } catch {
+    return text;
+  }
+  if (typeof value === 'number' && (!Number.isFinite(value) || (isUnsafeInteger(value) && !isScientific(value)))) {
+    return text;
+  }
+  return allows(forms, value === null ? 'null' : typeOf(value)) ? value : text;
+}
+
+function typeOf(value: unknown): string {
+  if (typeof value === 'bigint' || Number.isSafeInteger(value)) return 'integer';
+  return Array.isArray(value) ? 'array' : typeof value;
+}
+
+/** Of a union's branches, those that the object's tags and required properties point to, if any do. */
+function likelyForms(value: Record<string, unknown>, forms: Forms, reader: SchemaForms): Forms {
+  const objects = forms.filter((form) => allows([form], 'object'));
+  if (objects.length < 2) return objects;
+  const texts = Object.entries(value).filter(([, part]) => typeof part === 'string');
+  const isOtherTag = (schema: Schema, text: unknown): boolean => {
+    const tags = 'const' in schema ? [schema.const] : schema.enum;
+    return Array.isArray(tags) && tags.every((tag) => typeof tag === 'string' && tag !== text);
+  };
+  const tagged = objects.filter((form) =>
+    texts.every(([name, text]) => {
+      const choices = reader.ofProperty([form], name);
+      return choices.some((choice) => !choice.some((schema) => isOtherTag(schema, text)));
+    }),
+  );
+  const isGiven = (name: string, form: Forms[number]): boolean =>
+    Object.hasOwn(value, name) && (value[name] !== null || allows(reader.ofProperty([form], name), 'null'));
+  const complete = tagged.filter((form) => form.flatMap(requiredOf).every((name) => isGiven(name, form)));
+  return [complete, tagged].find(({ length }) => length > 0) ?? objects;
+}
+
+/** An entry of a map is no parameter: a `null` there may be meant to delete something. */
+function isOptional(name: string, forms: Forms): boolean {
+  const schemas = forms.flat();
+  return (
+    schemas.some(({ properties }) => isRecord(properties) && Object.hasOwn(properties, name)) &&
+    !schemas.some((schema) => requiredOf(schema).includes(name))
+  );
+}

@@ -1,0 +1,90 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { createContext, Script } from 'node:vm';
+
+/** With the allowance below, this leaves room under 250 ms for a step that cannot be interrupted. */
+const TIME_LIMIT_MS = 200;
+/** Once limited work has taken this long in one turn of the event loop, more of it waits for another turn. */
+const TURN_ALLOWANCE_MS = 10;
+const MOST_ATTEMPTS = 3;
+const LEAST_PROCESSOR_SHARE = 0.1;
+
+export class TimeLimitError extends Error {
+  /** The part of the time for which this process had a processor, up to 1. */
+  readonly processorShare: number;
+
+  constructor(limitMs: number, processorShare: number) {
+    super(`it timed out after ${limitMs} ms`);
+    this.processorShare = processorShare;
+  }
+}
+
+let sandbox: { script: Script; context: { work?: () => unknown } } | undefined;
+let spentThisTurn: number | undefined;
+let queue: Promise<unknown> = Promise.resolve();
+
+/**
+ * Runs synchronous work, and fails if it takes too long. It runs at once unless this turn's allowance is spent, so that
+ * the limits of many calls never add up to one long block.
+ */
+export function withinTimeLimit<T>(work: () => T): T | Promise<T> {
+  return schedule(work, TIME_LIMIT_MS);
+}
+
+/**
+ * `withinTimeLimit` for work that is done once and kept, which cold code or a busy machine must not decide for good.
+ * A further attempt gets as long as it then takes to have the processor for the usual limit.
+ */
+export async function withRetries<T>(work: () => T): Promise<T> {
+  let limitMs = TIME_LIMIT_MS;
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await schedule(work, limitMs);
+    } catch (error) {
+      if (!(error instanceof TimeLimitError) || attempt === MOST_ATTEMPTS) throw error;
+      limitMs = Math.ceil(TIME_LIMIT_MS / Math.max(error.processorShare, LEAST_PROCESSOR_SHARE));
+    }
+  }
+}
+
+function schedule<T>(work: () => T, limitMs: number): T | Promise<T> {
+  if (!isTurnSpent()) return runInterruptibly(work, limitMs);
+  const result = queue.then(async () => {
+    while (isTurnSpent()) await nextTurn();
+    return runInterruptibly(work, limitMs);
+  });
+  queue = result.then(ignore, ignore);
+  return result;
+}
+
+function isTurnSpent(): boolean {
+  return spentThisTurn !== undefined && spentThisTurn > TURN_ALLOWANCE_MS;
+}
+
+/** Only `vm` can interrupt JavaScript. It starts a thread for each run, so cheap work should not come here. */
+function runInterruptibly<T>(work: () => T, limitMs: number): T {
+  sandbox ??= { script: new Script('work()'), context: createContext({}) };
+  const { script, context } = sandbox;
+  const start = performance.now();
+  const usage = process.cpuUsage();
+  if (spentThisTurn === undefined) void resetAllowanceNextTurn();
+  context.work = work;
+  try {
+    return script.runInContext(context, { timeout: limitMs }) as T;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
+    const { user, system } = process.cpuUsage(usage);
+    throw new TimeLimitError(limitMs, Math.min(1, (user + system) / 1000 / limitMs));
+  } finally {
+    context.work = undefined;
+    spentThisTurn = (spentThisTurn ?? 0) + performance.now() - start;
+  }
+}
+
+async function resetAllowanceNextTurn(): Promise<void> {
+  // The first may come straight after this turn's input. Only the second is sure to follow timers and more input.
+  await nextTurn();
+  await nextTurn();
+  spentThisTurn = undefined;
+}
+
+function ignore(): void {}

@@ -1,0 +1,50 @@
+import { resolve } from 'node:path';
+import type { StdioConfig } from '../contracts/config.js';
+
+export const isWindows = process.platform === 'win32';
+
+/** What programs need to find their tools, their home and their language. The host's other variables may be secrets. */
+const BASICS = (
+  isWindows
+    ? 'APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATH PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES ' +
+      'SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR'
+    : 'HOME LANG LC_ALL LC_CTYPE LOGNAME PATH SHELL TERM TMPDIR TZ USER'
+).split(' ');
+/** Programs read these in either case, and differ in which case wins. */
+const PROXIES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY', 'NO_PROXY'];
+/** The certificate authorities of Node, OpenSSL, Python's requests, curl, pip, git and Deno. */
+const CA_FILES =
+  'NODE_EXTRA_CA_CERTS SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_CERT GIT_SSL_CAINFO DENO_CERT'.split(' ');
+const NETWORK_SETTINGS = ['SSL_CERT_DIR', 'NODE_USE_ENV_PROXY', 'NODE_USE_SYSTEM_CA', 'UV_NATIVE_TLS'];
+
+const INHERITED = [...BASICS, ...PROXIES, ...CA_FILES, ...NETWORK_SETTINGS];
+const LOWER_CASE_PROXIES = isWindows ? [] : PROXIES.map((name) => name.toLowerCase());
+const isProxy = (name: string): boolean => PROXIES.includes(name.toUpperCase());
+
+/** A child's variables: those of the host that it needs, and over them those of its config. */
+export function environmentWith(given: StdioConfig['env'] = {}): NodeJS.ProcessEnv {
+  const givenProxies = new Set(Object.keys(given).flatMap((name) => (isProxy(name) ? [name.toUpperCase()] : [])));
+  const inherited = [...INHERITED, ...LOWER_CASE_PROXIES]
+    .filter((name) => !givenProxies.has(name.toUpperCase()))
+    .map((name) => {
+      const value = process.env[name];
+      // The child may run in another folder.
+      return [name, value && CA_FILES.includes(name) ? resolve(value) : value] as const;
+    });
+  const own = Object.entries(given).map(([name, value]) => {
+    const isInheritedName = isWindows && INHERITED.includes(name.toUpperCase());
+    return [isInheritedName ? name.toUpperCase() : name, value] as const;
+  });
+  // Node leaves out a variable that is undefined.
+  return Object.fromEntries([...inherited, ...own]);
+}
+
+/** The URLs of a child's proxies that hold credentials, and the part of each that does. */
+export function proxySecrets(given: StdioConfig['env']): string[] {
+  return Object.entries(environmentWith(given)).flatMap(([name, value]) => {
+    if (!isProxy(name) || !value?.includes('@')) return [];
+    const url = value.includes('://') ? value : `http://${value}`;
+    // A password that is typed with a `#` or a `/` makes no URL, and is still a password.
+    return [url, url.slice(url.indexOf('://') + 3, url.lastIndexOf('@'))];
+  });
+}

@@ -1,0 +1,130 @@
+import { closeSync, existsSync, openSync, readFileSync, readSync, realpathSync, statSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { basename, dirname, extname, join, parse, posix, resolve, sep } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { split } from 'shlex';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { withHome } from './paths.js';
+import { quoted } from './text.js';
+
+interface Launcher {
+  command: string;
+  args: string[];
+}
+
+const GENERIC_STEMS = new Set(['index', 'main', 'server', '__main__']);
+const BUILD_FOLDERS = new Set(['bin', 'build', 'cjs', 'dist', 'esm', 'lib', 'out', 'src']);
+const SHEBANG_BYTES = 1024;
+const isWindows = process.platform === 'win32';
+
+const invalid = (path: string, problem: string, cause?: unknown): PatchbayError =>
+  new PatchbayError('INVALID_CONFIG', `The script ${quoted(path)} ${problem}.`, { cause });
+
+/** A script's identity, which is the same for any spelling of it, and the name that its server would like. */
+export function identifyScript(pathOrUrl: string): { id: string; name: string } {
+  if (/^https?:\/\//i.test(pathOrUrl)) return identifyUrl(pathOrUrl);
+  const id = realPathOf(pathOrUrl);
+  const { name } = parse(id);
+  return { id, name: (GENERIC_STEMS.has(name) && projectNameOf(dirname(id))) || name };
+}
+
+/** The program that runs a script, with the script as its last argument. */
+export function scriptCommand(realPath: string): Launcher {
+  const { command, args } = interpreterOf(realPath);
+  return { command, args: [...args, realPath] };
+}
+
+function identifyUrl(text: string): { id: string; name: string } {
+  const url = URL.parse(text);
+  // The text is not shown, since it may hold a credential.
+  if (!url) throw new PatchbayError('INVALID_CONFIG', 'A script that starts with http:// or https:// must be a URL.');
+  url.hash = '';
+  // A last segment that is not a file name is "mcp", or else a key.
+  const { name, ext } = posix.parse(url.pathname);
+  return { id: url.href, name: /^\.[a-z]{2,4}$/.test(ext) && !GENERIC_STEMS.has(name) ? name : url.hostname };
+}
+
+function realPathOf(given: string): string {
+  let path: string;
+  try {
+    path = realpathSync.native(given.startsWith('file:') ? fileURLToPath(given) : withHome(given));
+  } catch (error) {
+    const { code, path: tried = given } = error as NodeJS.ErrnoException;
+    if (code !== 'ENOENT' && code !== 'ENOTDIR') throw invalid(given, `cannot be read: ${messageOf(error)}`, error);
+    const place = resolve(tried) === given ? '' : ` (looked for ${quoted(resolve(tried))})`;
+    throw invalid(given, `was not found${place}. Check the path`, error);
+  }
+  if (!statSync(path).isFile()) throw invalid(given, 'is a folder or a device. Give the file that starts the server');
+  return path;
+}
+
+/** The package that the folder is, or is the build output of. A package further up may hold many servers. */
+function projectNameOf(folder: string): string {
+  const name = packageNameIn(folder);
+  if (name) return name;
+  return BUILD_FOLDERS.has(basename(folder)) ? projectNameOf(dirname(folder)) : basename(folder);
+}
+
+function packageNameIn(folder: string): string | undefined {
+  try {
+    const manifest = new TextDecoder().decode(readFileSync(join(folder, 'package.json')));
+    return (JSON.parse(manifest) as { name?: string }).name?.replace(/^@[^/]+\//, '');
+  } catch {
+    return undefined;
+  }
+}
+
+function interpreterOf(path: string): Launcher {
+  const extension = extname(path).toLowerCase();
+  if (/^\.[mc]?js$/.test(extension)) return { command: process.execPath, args: [] };
+  if (/^\.[mc]?ts$/.test(extension)) return { command: process.execPath, args: typeScriptFlagsFor(path) };
+  if (extension === '.py') return { command: pythonFor(dirname(path)), args: [] };
+  return fromShebang(path);
+}
+
+function typeScriptFlagsFor(path: string): string[] {
+  // Node refuses to strip types under node_modules.
+  if (Reflect.get(process.features, 'typescript') && !path.split(sep).includes('node_modules')) {
+    const hostFlags = [...process.execArgv, ...(process.env.NODE_OPTIONS ?? '').split(' ')];
+    return hostFlags.filter((flag) => /^--experimental-(strip|transform)-types$/.test(flag));
+  }
+  try {
+    return ['--import', pathToFileURL(createRequire(path).resolve('tsx')).href];
+  } catch (error) {
+    const problem = `is TypeScript that Node ${process.versions.node} cannot run by itself, and no tsx is installed near it`;
+    throw invalid(path, `${problem}. Run "npm install tsx" in its project, or compile it`, error);
+  }
+}
+
+function pythonFor(folder: string): string {
+  const python = join(folder, '.venv', isWindows ? 'Scripts/python.exe' : 'bin/python');
+  if (existsSync(python)) return python;
+  if (dirname(folder) !== folder) return pythonFor(dirname(folder));
+  return isWindows ? 'python' : 'python3';
+}
+
+/** Read here and not by the kernel, so that it works with CRLF, without the executable bit, and on Windows. */
+function fromShebang(path: string): Launcher {
+  const [command, ...args] = shebangOf(path);
+  if (command === undefined) {
+    const remedy = 'Start it with a line such as "#!/usr/bin/env node", or give a "command" in place of a script';
+    throw invalid(path, `has no shebang, and is not a .js, .ts or .py file. ${remedy}`);
+  }
+  const [program, ...rest] = args[0] === '-S' ? args.slice(1) : args;
+  const isLookUp = basename(command) === 'env' && program !== undefined && !/^-|=/.test(program);
+  return isLookUp ? { command: program, args: rest } : { command, args };
+}
+
+function shebangOf(path: string): string[] {
+  let file: number | undefined;
+  try {
+    file = openSync(path, 'r');
+    const head = Buffer.alloc(SHEBANG_BYTES);
+    const text = new TextDecoder().decode(head.subarray(0, readSync(file, head)));
+    return split(/^#!(.*)/.exec(text)?.[1] ?? '');
+  } catch (error) {
+    throw invalid(path, `has a first line that cannot be read: ${messageOf(error)}`, error);
+  } finally {
+    if (file !== undefined) closeSync(file);
+  }
+}

@@ -1,0 +1,44 @@
+// Tells a credential from an ordinary setting, such as `NODE_ENV=production`. In doubt, a value is a credential.
+
+const CREDENTIAL_WORD =
+  /^(\w*(token|secret|passw(or)?d|passphrase|credential)|(api|access|private|secret|license)?key|pass|pwd?|pin|pat|auth|authorization|bearer|jwt|dpop|cookie|session|sid|dsn|sig|signature|salt|seed|mnemonic)s?\d*$/;
+/** A name that starts or ends like this says something about a credential, as `MAX_TOKENS` and `AUTH_MODE` do. */
+const SETTING_NAME =
+  /^(max|min|use|enable|disable|skip|require) | (mode|type|method|scheme|provider|strategy|format|file|path|dir|ur[il]|endpoint|host|domain|region|name|scopes?|enabled|required|timeout|ttl|limit)$|\b(project|space|issue|sort|partition|public) keys?$|^pwd$/;
+
+const CREDENTIAL_SHAPES = [
+  /^(Bearer|Basic|Token|DPoP) +\S+$/i,
+  /-----BEGIN [A-Z ]*PRIVATE KEY/,
+  // The prefixes that issuers give their keys, and that of a JWT.
+  /\b([spr]k[-_]|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|AKIA|AIza|eyJ)[\w-]{12}/,
+  /\b[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\b/i,
+  // A URL with a password.
+  /:\/\/[^\s/:@]*:[^\s/@]+@/,
+];
+/** A pair in a query, a connection string or JSON. */
+const PAIR_NAME = /(?<![\w-])([\w-]+)["']? *[=:]/g;
+const LONG_RUN = /[a-z\d+]{16,}/gi;
+
+/** Whether a value is a credential, by the name of its variable, header or parameter, or by its own shape. */
+export function isCredential(name: string, value: string): boolean {
+  return (
+    isCredentialName(name) ||
+    CREDENTIAL_SHAPES.some((shape) => shape.test(value)) ||
+    (value.match(LONG_RUN) ?? []).some(looksRandom) ||
+    [...value.matchAll(PAIR_NAME)].some(([, inner = '']) => isCredentialName(inner))
+  );
+}
+
+function isCredentialName(name: string): boolean {
+  const words = name
+    .replace(/([a-z])([A-Z])/g, '$1 $2')
+    .toLowerCase()
+    .split(/[^a-z\d]+/)
+    .filter(Boolean);
+  return words.some((word) => CREDENTIAL_WORD.test(word)) && !SETTING_NAME.test(words.join(' '));
+}
+
+/** Words have no digits, and change case less often than a random run does. */
+function looksRandom(run: string): boolean {
+  return /\d/.test(run) || (run.match(/[a-z][A-Z]|[A-Z]{2}(?=[a-z])/g) ?? []).length * 5 >= run.length;
+}

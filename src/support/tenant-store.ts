@@ -1,0 +1,64 @@
+import { PatchbayError } from '../contracts/errors.js';
+import type { StorePlugin } from '../contracts/store.js';
+
+const DELETES_AT_ONCE = 32;
+
+/** By tenant alone, since two store objects may reach the same data and a needless flush does no harm. */
+const flushes = new Map<string, Set<() => Promise<void>>>();
+
+/** The quotes end the name, so no tenant's prefix is the start of another's. */
+function prefixOf(tenant: string): string {
+  return `tenant/${JSON.stringify(tenant)}/`;
+}
+
+/** The part of a store that one tenant sees. No tenant's name can reach into another's keys. */
+export function storeOfTenant(store: StorePlugin, tenant: string): StorePlugin {
+  const prefix = prefixOf(tenant);
+  const watch = store.watch?.bind(store);
+  const expireAfter = store.expireAfter?.bind(store);
+  const listKeys = store.listKeys?.bind(store);
+  return {
+    get: (key) => store.get(prefix + key),
+    set: (key, ...rest) => store.set(prefix + key, ...rest),
+    delete: (key) => store.delete(prefix + key),
+    withLock: (key, work, signal) => store.withLock(prefix + key, work, signal),
+    watch: watch && ((key, listener) => watch(prefix + key, listener)),
+    expireAfter: expireAfter && ((key, ttlMs) => expireAfter(prefix + key, ttlMs)),
+    listKeys: listKeys && (async (start) => (await listKeys(prefix + start)).map((key) => key.slice(prefix.length))),
+  };
+}
+
+/** For what writes a tenant's records in the background, outside its manager. Returns the function that ends this. */
+export function registerWriter(tenant: string, flush: () => Promise<void>): () => void {
+  const all = flushes.get(tenant) ?? new Set();
+  flushes.set(tenant, all.add(flush));
+  return () => {
+    if (all.delete(flush) && all.size === 0) flushes.delete(tenant);
+  };
+}
+
+/** Resolves when this process's background writes for a tenant have reached the store. */
+export async function flushWriters(tenant: string): Promise<void> {
+  await Promise.all([...(flushes.get(tenant) ?? [])].map((flush) => flush()));
+}
+
+export function assertErasable(
+  store: StorePlugin,
+): asserts store is StorePlugin & Required<Pick<StorePlugin, 'listKeys'>> {
+  if (store.listKeys) return;
+  throw new PatchbayError('INVALID_CONFIG', "Cannot delete a tenant's records: the store has no listKeys(prefix).");
+}
+
+/**
+ * Deletes all that is stored for a tenant. Whatever writes for it must have stopped.
+ * `kept` names the files of an earlier release that may as well be another tenant's.
+ */
+export async function eraseTenant(store: StorePlugin, tenant: string): Promise<{ kept: string[] }> {
+  assertErasable(store);
+  const prefix = prefixOf(tenant);
+  const keys = await store.listKeys(prefix);
+  for (let start = 0; start < keys.length; start += DELETES_AT_ONCE) {
+    await Promise.all(keys.slice(start, start + DELETES_AT_ONCE).map((key) => store.delete(key)));
+  }
+  return { kept: (await store.deleteUnlisted?.(prefix)) ?? [] };
+}

@@ -1,0 +1,80 @@
+import { type Composed, compose } from '../container/create.js';
+import { invalidOption } from '../container/options.js';
+import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
+import { PatchbayError } from '../contracts/errors.js';
+import type { ClientManagerOptions, GuardedRequest, GuardOptions } from '../contracts/options.js';
+import { publicAddressesOnly } from '../http/public-addresses.js';
+import { isRecord } from '../support/json.js';
+import { quoted } from '../support/text.js';
+
+const REMOTE_TYPES = ['http', 'sse', 'websocket'];
+
+/** The name under which a tenant's server is listed as failed, if a shared server has the name that it asked for. */
+const refusedName = (name: string): string => `${name} (own)`;
+
+/** Limits what the servers that tenants supply may be, and what they may reach. */
+export class Guard {
+  readonly #types: readonly string[];
+  readonly #allowRequest: NonNullable<GuardOptions['allowRequest']>;
+  readonly #sharedNames: readonly string[];
+
+  constructor(options: GuardOptions, sharedServers: ServerConfigs) {
+    if (!isRecord(options as unknown)) throw invalidOption('"guard" must be an object. For the defaults, give {}.');
+    const { types = REMOTE_TYPES, allowRequest = publicAddressesOnly, ...rest } = options;
+    const [unknown] = Object.keys(rest);
+    if (unknown) throw invalidOption(`"guard" has no setting ${quoted(unknown)}. It takes "types" and "allowRequest".`);
+    if (!Array.isArray(types) || types.some((type) => typeof type !== 'string')) {
+      throw invalidOption(`"guard.types" must be a list of transport types, such as ['http'].`);
+    }
+    if (typeof allowRequest !== 'function') throw invalidOption('"guard.allowRequest" must be a function.');
+    this.#types = [...types];
+    this.#allowRequest = allowRequest;
+    this.#sharedNames = Object.keys(sharedServers);
+  }
+
+  compose(options: ClientManagerOptions, tenant: string): Composed {
+    return compose(
+      { ...options, tenant },
+      { guardFor: (server) => (url, address) => this.#checkRequest({ url, address, tenant, server }) },
+      (server, config) => this.#checkConfig(server, config),
+    );
+  }
+
+  /** Renames the servers that would displace a shared one, so that it stays and their refusal is listed too. */
+  besideShared(own: ServerConfigs): ServerConfigs {
+    return Object.fromEntries(
+      Object.entries(own).map(([name, config]) => [
+        this.#sharedNames.includes(name) ? refusedName(name) : name,
+        config,
+      ]),
+    );
+  }
+
+  #checkConfig(server: string, config: ServerConfig): void {
+    // Confirmation rules know a server by its name, so a tenant's server must not pass for a shared one.
+    const taken = this.#sharedNames.find((name) => server === name || server === refusedName(name));
+    if (taken !== undefined) refuse(server, `the name ${quoted(taken)}, which is a shared server's. Choose another`);
+    for (const type of [namesProgram(config) ? 'stdio' : undefined, config?.type]) {
+      if (typeof type !== 'string' || this.#types.includes(type)) continue;
+      const kind = type === 'stdio' ? 'a "command" or a local "script"' : `the type ${quoted(type)}`;
+      refuse(server, `${kind}. The types allowed are: ${this.#types.join(', ') || 'none'}`);
+    }
+  }
+
+  async #checkRequest(request: GuardedRequest): Promise<void> {
+    const { origin } = request.url;
+    const verdict: unknown = await this.#allowRequest(request);
+    // The address stays out of the message, which a tenant may see: it would tell them what internal names resolve to.
+    if (verdict !== true)
+      throw new PatchbayError('INVALID_CONFIG', `The guard does not allow a connection to ${origin}.`);
+  }
+}
+
+function namesProgram(config: unknown): boolean {
+  const { command, script } = isRecord(config) ? config : {};
+  return command !== undefined || (typeof script === 'string' && !/^https?:\/\//i.test(script));
+}
+
+function refuse(server: string, what: string): never {
+  throw new PatchbayError('INVALID_CONFIG', `The guard does not allow ${what}.`, { server });
+}

@@ -1,0 +1,159 @@
+import { randomUUID } from 'node:crypto';
+import type { Logger } from 'winston';
+import { messageOf } from '../contracts/errors.js';
+import type { StorePlugin } from '../contracts/store.js';
+import { hashOf, isRecord } from '../support/json.js';
+import { KeyedQueue } from '../support/keyed.js';
+import { type RecordFormat, Records } from '../support/records.js';
+import { storeOfTenant } from '../support/tenant-store.js';
+import { backoffMs, delay, ignore, settledWithin } from '../support/waiting.js';
+
+/** How long these records outlast their writer, and so how long a replica may be cut off and still catch up. */
+const TTL_MS = 15 * 60_000;
+const RENEW_MS = TTL_MS / 3;
+/** A purge whose replica dies keeps the tenant from opening for no longer than this. */
+const PURGE_TTL_MS = 2 * 60_000;
+/** How long a purge waits for a replica to close the tenant. One that has died never does. */
+const CLOSE_WAIT_MS = 10_000;
+/** A slow or absent store delays an open or a close by no more than this. */
+const STORE_WAIT_MS = 1000;
+const RELOAD_ID = 'latest';
+
+/** Without `late`, a purge is under way. With it, one has ended, and those managers have yet to close. */
+interface Purge {
+  readonly late?: readonly string[];
+}
+
+const RELOADS: RecordFormat<string> = {
+  kind: 'pool-reload',
+  version: 1,
+  isValid: (value) => typeof value === 'string',
+};
+const MANAGERS: RecordFormat<true> = { kind: 'pool-manager', version: 1, isValid: (value) => value === true };
+const PURGES: RecordFormat<Purge> = {
+  kind: 'pool-purge',
+  version: 1,
+  isValid: (value): value is Purge => isRecord(value) && Array.isArray(value.late ?? []),
+};
+
+export interface SignalListener {
+  onReload(): void;
+  onPurge(): void;
+}
+
+export interface Membership {
+  /** Resolves when the store has been read, or has had its chance. */
+  readonly joined: Promise<void>;
+  /** For after the manager has closed. */
+  leave(): Promise<void>;
+}
+
+/** How the replicas that share a store tell each other to reload or to close one tenant. */
+export class TenantSignals {
+  readonly #logger: Logger;
+  readonly #root: StorePlugin;
+  readonly #store: StorePlugin;
+  readonly #reloads: Records<string>;
+  /** One record for each open manager, which is how a purge knows whom to wait for. */
+  readonly #managers: Records<true>;
+  /** Outside the tenant's records, since it must outlast their deletion. */
+  readonly #purges: Records<Purge>;
+  readonly #purgeId: string;
+
+  constructor({ store, logger }: { store: StorePlugin; logger: Logger }, tenant: string) {
+    this.#logger = logger;
+    this.#root = store;
+    this.#store = storeOfTenant(store, tenant);
+    this.#reloads = new Records({ store: this.#store, logger }, RELOADS);
+    this.#managers = new Records({ store: this.#store, logger }, MANAGERS);
+    this.#purges = new Records({ store, logger }, PURGES);
+    this.#purgeId = hashOf([tenant]);
+  }
+
+  /** Listens for one open manager. `isOwnReload` tells a signal that it has acted on already. */
+  join(listener: SignalListener, isOwnReload: (id: string) => boolean): Membership {
+    const id = randomUUID();
+    const queue = new KeyedQueue();
+    const isListed = this.#store.listKeys !== undefined;
+    let lastReload: string | undefined;
+    let state: 'joining' | 'joined' | 'left' = 'joining';
+
+    const read = async (): Promise<void> => {
+      if (state === 'left') return;
+      // A purge writes its record and then lists these, so at least one of the two sees the other.
+      if (isListed) await this.#managers.write(id, true, { ttlMs: TTL_MS }).catch(this.#note);
+      const [purge, reload] = await Promise.all([this.#purges.read(this.#purgeId), this.#reloads.read(RELOAD_ID)]);
+      const isNew = reload !== undefined && reload !== lastReload && !isOwnReload(reload);
+      lastReload = reload;
+      if (purge && (purge.late?.includes(id) ?? true)) listener.onPurge();
+      else if (isNew && state === 'joined') listener.onReload();
+    };
+    const sync = (): Promise<void> => queue.run(id, read).catch(this.#note);
+    const stops = [
+      this.#store.watch?.(this.#reloads.keyOf(RELOAD_ID), () => void sync()),
+      this.#root.watch?.(this.#purges.keyOf(this.#purgeId), () => void sync()),
+    ];
+    const timer = setInterval(() => void sync(), RENEW_MS).unref();
+    return {
+      joined: settledWithin(sync(), STORE_WAIT_MS).then(() => {
+        if (state === 'joining') state = 'joined';
+      }),
+      leave: async () => {
+        state = 'left';
+        clearInterval(timer);
+        for (const stop of stops) stop?.();
+        if (isListed)
+          await settledWithin(
+            queue.run(id, () => this.#managers.delete(id)),
+            STORE_WAIT_MS,
+          );
+      },
+    };
+  }
+
+  async sendReload(id: string): Promise<void> {
+    await this.#reloads.write(RELOAD_ID, id, { ttlMs: TTL_MS });
+  }
+
+  /** Has every replica close the tenant, and runs `work` while none can open it. */
+  whileClosed(work: () => Promise<void>): Promise<void> {
+    return this.#purges.withLock(this.#purgeId, async () => {
+      const late = [...((await this.#purges.read(this.#purgeId))?.late ?? [])];
+      const reopen = (): Promise<unknown> =>
+        late.length > 0
+          ? this.#purges.write(this.#purgeId, { late }, { ttlMs: TTL_MS })
+          : this.#purges.delete(this.#purgeId);
+      try {
+        await this.#purges.write(this.#purgeId, {}, { ttlMs: PURGE_TTL_MS });
+        late.push(...(await this.#awaitManagers()));
+        await work();
+      } catch (error) {
+        await reopen().catch(ignore);
+        throw error;
+      }
+      await reopen();
+    });
+  }
+
+  /** Gives those that have not closed in time. */
+  async #awaitManagers(): Promise<string[]> {
+    const deadline = performance.now() + CLOSE_WAIT_MS;
+    let open = (await this.#managers.ids()) ?? [];
+    for (let round = 1; open.length > 0 && performance.now() < deadline; round++) {
+      await delay(backoffMs(round, 10, 250));
+      const records = await Promise.all(open.map((id) => this.#managers.read(id)));
+      open = open.filter((_, index) => records[index]);
+    }
+    if (open.length > 0) {
+      this.#logger.warn(
+        `A purge goes on without ${open.length} of the replicas that had the tenant open. One that is alive closes it when it reaches the store again.`,
+      );
+    }
+    return open;
+  }
+
+  /** Not a warning: each open tenant would repeat it, and the store's other users report an outage. */
+  readonly #note = (error: unknown): void => {
+    this.#logger.debug(`The pool cannot reach the other replicas for now: ${messageOf(error)}`);
+  };
+}
