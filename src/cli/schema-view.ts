@@ -1,4 +1,5 @@
 import { unescape } from 'node:querystring';
+import { memberOf, pointerKey } from '../schema/subschemas.js';
 import { isRecord } from '../support/json.js';
 
 type Schema = Record<string, unknown>;
@@ -94,7 +95,5 @@ export class SchemaView {
 function resolve(root: unknown, reference: string): unknown {
   const [start, ...steps] = reference.split('/');
   if (start !== '#') return undefined;
-  return steps
-    .map((step) => unescape(step).replaceAll('~1', '/').replaceAll('~0', '~'))
-    .reduce((part, step) => (typeof part === 'object' && part !== null ? (part as Schema)[step] : undefined), root);
+  return steps.map((step) => pointerKey(unescape(step))).reduce(memberOf, root);
 }

@@ -1,6 +1,7 @@
 import { unescape } from 'node:querystring';
 import { stringifyExactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
+import { memberOf, pointerKey } from './subschemas.js';
 
 type Schema = Record<string, unknown>;
 
@@ -150,12 +151,8 @@ class TreeReader {
     const [document = '', fragment = ''] = reference.split('#');
     const [anchor, ...steps] = fragment.split('/');
     const base = anchor ? `#${anchor}` : document;
-    return steps
-      .map((step) => unescape(step).replaceAll('~1', '/').replaceAll('~0', '~'))
-      .reduce<unknown>(
-        (part, step) => (typeof part === 'object' && part && Object.hasOwn(part, step) ? (part as Schema)[step] : null),
-        base ? (this.#anchors ??= anchorsIn(this.#root)).get(base) : this.#root,
-      );
+    const start = base ? (this.#anchors ??= anchorsIn(this.#root)).get(base) : this.#root;
+    return steps.map((step) => pointerKey(unescape(step))).reduce(memberOf, start);
   }
 }
 

@@ -1,6 +1,7 @@
 import { unescape } from 'node:querystring';
 import { isRecord } from '../support/json.js';
 import { quoted } from '../support/text.js';
+import { memberOf, pointerKeys } from './subschemas.js';
 
 // Lenient readers of a server's schema, which may be of any draft, or malformed.
 
@@ -26,10 +27,7 @@ export function resolverFor(root: Schema): (ref: string) => Schema {
     const [base = '', fragment = ''] = ref.split('#');
     let target = base === '' ? root : byName(base);
     if (fragment !== '' && !fragment.startsWith('/')) target &&= byName(`#${fragment}`);
-    for (const step of unescape(fragment).split('/').slice(1)) {
-      const key = step.replaceAll('~1', '/').replaceAll('~0', '~');
-      target = target && Object.hasOwn(target, key) ? (target as Schema)[key] : undefined;
-    }
+    target = pointerKeys(unescape(fragment)).reduce(memberOf, target);
     if (typeof target === 'boolean') return target ? {} : { not: {} };
     if (isRecord(target)) return target;
     throw new Error(`its schema refers to ${quoted(ref)}, which is not a part of it`);

@@ -13,10 +13,14 @@ export function namedSubschemasAt(schema: Schema, keywords: readonly string[]): 
   return keywords.flatMap((keyword) => Object.values(schema[keyword] ?? {})).filter(isRecord);
 }
 
+/** The key that one step of a JSON pointer names. */
+export function pointerKey(step: string): string {
+  return step.replaceAll('~1', '/').replaceAll('~0', '~');
+}
+
 /** The keys of a JSON pointer. */
 export function pointerKeys(pointer: string): string[] {
-  const keys = pointer.split('/').slice(1);
-  return keys.map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
+  return pointer.split('/').slice(1).map(pointerKey);
 }
 
 export function memberOf(container: unknown, key: string): unknown {
