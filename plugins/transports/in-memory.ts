@@ -5,8 +5,9 @@ import type { InMemoryConfig, InMemoryServer } from '../../src/contracts/config.
 import { NotDeliveredError, PatchbayError } from '../../src/contracts/errors.js';
 import { failedResponse, type PluginTransport, type TransportContext } from '../../src/contracts/transport.js';
 import { parseMessage } from '../../src/support/exact-json.js';
+import { type RuleTable, required, rule } from '../../src/support/options.js';
 import { tooLarge } from '../../src/support/too-large.js';
-import { BuiltInTransportPlugin, type ConfigRules } from './built-in.js';
+import { BuiltInTransportPlugin } from './built-in.js';
 import { cancelledUnsent, type SendOptions, serialize } from './sending.js';
 
 const EXPECTED = 'an MCP server, or a function that returns one';
@@ -16,8 +17,8 @@ const isServer = (value: unknown): boolean => typeof (value as InMemoryServer | 
 @injectable()
 export class InMemoryTransportPlugin extends BuiltInTransportPlugin<InMemoryConfig> {
   readonly type: string = 'in-memory';
-  protected readonly configRules: ConfigRules = {
-    server: [EXPECTED, (value) => typeof value === 'function' || isServer(value)],
+  protected readonly configRules: RuleTable = {
+    server: required(rule(EXPECTED, (value) => typeof value === 'function' || isServer(value))),
   };
 
   protected async createTransport(config: InMemoryConfig, { limits }: TransportContext): Promise<PluginTransport> {

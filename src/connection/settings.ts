@@ -1,8 +1,10 @@
 import type { ServerConfig, TransportConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { LOG_LEVELS, PROTOCOL_CHOICES } from '../contracts/protocol.js';
 import type { TransportPlugin } from '../contracts/transport.js';
 import { isRecord } from '../support/json.js';
+import { SERVER_RULES } from '../support/option-rules.js';
+import { findWrongValue, sentence } from '../support/options.js';
+import { misspeltName } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import { identifyScript, scriptCommand } from '../support/script.js';
 
@@ -24,36 +26,15 @@ export interface ServerSettings {
   readonly idleTimeout: number;
 }
 
-type Rule = readonly [expected: string, isValid: (value: unknown) => boolean];
+/** The fields that switch something off, and so must never be ignored for a slip in their spelling. */
+const RESTRICTIONS = ['includeTools', 'excludeTools', 'disabled'];
+/** The fields that go with each kind of address. */
+const FIELDS_OF = { command: ['command', 'args', 'env', 'cwd'], url: ['url', 'baseUrl', 'headers', 'oauth'] };
 
 const isText = (value: unknown): value is string => typeof value === 'string';
 
-const TEXT: Rule = ['text', isText];
-const FLAG: Rule = ['true or false', (value) => typeof value === 'boolean'];
-const TEXT_LIST: Rule = ['a list of strings', (value) => Array.isArray(value) && value.every(isText)];
-const DURATION: Rule = ['a positive number of milliseconds', (value) => typeof value === 'number' && value > 0];
-
-/** For what any config may say. A plugin checks its own fields. */
-const RULES: Record<string, Rule> = {
-  description: TEXT,
-  disabled: FLAG,
-  lazy: FLAG,
-  includeTools: TEXT_LIST,
-  excludeTools: TEXT_LIST,
-  retryTools: TEXT_LIST,
-  protocol: ['"auto", "legacy" or "2026-07-28"', (value) => PROTOCOL_CHOICES.includes(value as string)],
-  timeout: DURATION,
-  maxTotalTimeout: DURATION,
-  connectTimeout: DURATION,
-  idleTimeout: DURATION,
-  maxConcurrent: [
-    'a whole number above 0',
-    (value) => value === Infinity || (Number.isInteger(value) && (value as number) > 0),
-  ],
-  logLevel: [`one of ${LOG_LEVELS.join(', ')}`, (value) => LOG_LEVELS.includes(value as string)],
-};
-
-const invalid = (problem: string): PatchbayError => new PatchbayError('INVALID_CONFIG', `Its config ${problem}.`);
+const invalid = (problem: string): PatchbayError =>
+  new PatchbayError('INVALID_CONFIG', sentence('Its config', problem));
 
 /** Throws `INVALID_CONFIG`, naming the field but never its value, which may be a secret. */
 export function settingsFor(given: ServerConfig, plugins: ReadonlyMap<string, TransportPlugin>): ServerSettings {
@@ -73,12 +54,29 @@ export function settingsFor(given: ServerConfig, plugins: ReadonlyMap<string, Tr
   }
 
   const config = { ...fields, type: plugin.type };
-  const problem = plugin.checkConfig?.(config);
+  const problem =
+    plugin.checkConfig?.(withOneAddress(config)) ||
+    findWrongValue(config, SERVER_RULES)?.text ||
+    misspeltRestriction(config);
   if (problem) throw invalid(problem);
-  for (const [field, [expected, isValid]] of Object.entries(RULES)) {
-    if (fields[field] !== undefined && !isValid(fields[field])) throw invalid(`needs "${field}" to be ${expected}`);
-  }
   return withDefaults(config, script, plugin.identify?.(config));
+}
+
+/** Where a built-in `type` decides between a command and a URL, the other's fields are known to have no effect. */
+function withOneAddress(config: TransportConfig): TransportConfig {
+  if (config.command === undefined || config.url === undefined) return config;
+  const isRemote = ['http', 'sse', 'websocket'].includes(config.type);
+  const unused = isRemote ? FIELDS_OF.command : config.type === 'stdio' ? FIELDS_OF.url : [];
+  return { ...config, ...Object.fromEntries(unused.map((field) => [field, undefined])) };
+}
+
+/** Only a plugin knows all of its own fields, but none of them is spelt almost like a restriction. */
+function misspeltRestriction(config: TransportConfig): string | undefined {
+  for (const [field, value] of Object.entries(config)) {
+    const meant = value === undefined ? undefined : misspeltName(field, RESTRICTIONS);
+    if (meant) return `has no option ${quoted(field)}. Did you mean ${quoted(meant)}?`;
+  }
+  return undefined;
 }
 
 export function withDefaults(config: TransportConfig, script?: string, identity = {}): ServerSettings {
@@ -102,6 +100,7 @@ function copyOf(config: Record<string, unknown>): Record<string, unknown> {
 /** Turns a `script` into a command or a URL, and a `baseUrl` into a `url`. */
 function withoutShorthands(fields: Record<string, unknown>): { script?: string; fields: Record<string, unknown> } {
   if (fields.baseUrl !== undefined) fields.url ??= fields.baseUrl;
+  if ((fields.baseUrl ?? fields.url) !== fields.url) throw invalid('has both "url" and "baseUrl". Keep one');
   const addresses = ['script', 'command', 'url'].filter((field) => fields[field] !== undefined);
   // A `type` decides between a command and a URL, but nothing says whether a script is meant.
   if (addresses.length > 1 && (fields.script !== undefined || fields.type === undefined)) {
@@ -112,7 +111,10 @@ function withoutShorthands(fields: Record<string, unknown>): { script?: string; 
   if (!isText(path)) throw invalid('needs "script" to be a path or a URL');
   if (!Array.isArray(args)) throw invalid('needs "args" to be a list of strings');
   const { id: script } = identifyScript(path);
-  if (/^https?:\/\//i.test(script)) return { script, fields: { ...rest, url: script } };
+  if (/^https?:\/\//i.test(script)) {
+    if (args.length > 0) throw invalid('has "args" for a "script" that is a URL, which takes none');
+    return { script, fields: { ...rest, url: script } };
+  }
   const launcher = scriptCommand(script);
   return { script, fields: { ...rest, command: launcher.command, args: [...launcher.args, ...(args as unknown[])] } };
 }

@@ -14,6 +14,8 @@ import type { TransportContext } from '../contracts/transport.js';
 import { ClientManager } from '../manager/client-manager.js';
 import { ServerTable } from '../manager/server-table.js';
 import { Startup } from '../manager/startup.js';
+import { CONNECTION_RULES } from '../support/option-rules.js';
+import { checkOptions, TEXT } from '../support/options.js';
 import { CheckedFactory, type ConfigCheck } from './checked-factory.js';
 import { managerModule, type PoolRole } from './module.js';
 import { invalidOption } from './options.js';
@@ -80,6 +82,7 @@ export function createMcpClient<Type extends string = string>(
 ): McpClient {
   const config: ServerConfig = typeof server === 'string' ? { script: server } : server;
   const script = (config as { script?: unknown } | null)?.script;
+  checkOptions('createMcpClient', options, { ...CONNECTION_RULES, name: TEXT });
   const { name: givenName, ...rest } = options;
   const name = givenName ?? (typeof script === 'string' ? identifyScript(script).name : 'server');
   const container = containerFor(rest);

@@ -41,16 +41,11 @@ import { Streams } from '../manager/streams.js';
 import { ToolSearch } from '../manager/tool-search.js';
 import { Negotiator } from '../protocol/negotiator.js';
 import { createDefaultLogger } from '../support/logger.js';
+import { MANAGER_RULES } from '../support/option-rules.js';
+import { checkOptions } from '../support/options.js';
 import { storeOfTenant } from '../support/tenant-store.js';
-import {
-  confirmationFor,
-  featuresFor,
-  invalidOption,
-  limitsFor,
-  namingFor,
-  storeFor,
-  warnOfUnknownOptions,
-} from './options.js';
+import { confirmationsFor } from './confirmations.js';
+import { featuresFor, invalidOption, limitsFor, namingFor, storeFor } from './options.js';
 
 type Binder = ContainerModuleLoadOptions;
 
@@ -90,6 +85,7 @@ export function clientManagerModule(options: ClientManagerOptions = {}): Contain
 export type PoolRole = Pick<Environment, 'isShared' | 'guardFor'>;
 
 export function managerModule(options: ClientManagerOptions, role: PoolRole): ContainerModule {
+  checkOptions('The manager', options, MANAGER_RULES);
   return new ContainerModule((binder) => {
     bindExtensionPoints(binder, options);
     bindDerived(binder, options, role);
@@ -108,12 +104,6 @@ function bindExtensionPoints({ bind, isBound }: Binder, options: ClientManagerOp
   const bindOne = <T>(token: symbol, isGiven: boolean, make: () => T): void => {
     if (isGiven || !isBound(token)) bind<T>(token).toDynamicValue(make).inSingletonScope();
   };
-  const bindHooks = (token: symbol, hooks: unknown, usage: string): void => {
-    for (const hook of [hooks ?? []].flat()) {
-      if (typeof hook !== 'function') throw invalidOption(usage);
-      bind(token).toConstantValue(hook);
-    }
-  };
   const { logger, naming, search, store, stateDir, oauth } = options;
   bindOne(TOKENS.Logger, logger !== undefined, () => logger ?? createDefaultLogger());
   bindOne(TOKENS.Naming, naming !== undefined, () => naming ?? 'first-wins');
@@ -123,10 +113,8 @@ function bindExtensionPoints({ bind, isBound }: Binder, options: ClientManagerOp
 
   for (const plugin of DEFAULT_TRANSPORTS) bind<TransportPlugin>(TOKENS.Transport).to(plugin).inSingletonScope();
   for (const plugin of options.transports ?? []) bind(TOKENS.Transport).toConstantValue(plugin);
-  for (const choice of [options.confirmation ?? []].flat())
-    bind(TOKENS.Confirmation).toConstantValue(confirmationFor(choice));
-  bindHooks(TOKENS.Middleware, options.middleware, '"middleware" takes functions of (call, next).');
-  bindHooks(TOKENS.Interceptor, options.interceptors, '"interceptors" takes functions of (request, next).');
+  for (const hook of [options.middleware ?? []].flat()) bind(TOKENS.Middleware).toConstantValue(hook);
+  for (const hook of [options.interceptors ?? []].flat()) bind(TOKENS.Interceptor).toConstantValue(hook);
 }
 
 /** What the services take: the extension points, with their defaults and precedence settled. */
@@ -140,7 +128,6 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
   derive(INTERNAL_TOKENS.Environment, (context): Environment => {
     const store = latest<StorePlugin>(context, TOKENS.Store);
     const logger = latest<Logger>(context, TOKENS.Logger);
-    warnOfUnknownOptions(options, logger);
     return {
       logger,
       store: tenant === undefined ? store : storeOfTenant(store, tenant),
@@ -157,13 +144,9 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
   derive(INTERNAL_TOKENS.Naming, (context) =>
     namingFor(latest<Naming>(context, TOKENS.Naming), latest<Logger>(context, TOKENS.Logger)),
   );
-  derive(INTERNAL_TOKENS.Confirmations, (context) => {
-    const bound = context.getAll(TOKENS.Confirmation);
-    const plugins = (bound.length === 0 && options.confirmation === undefined ? ['prompt'] : bound).map(
-      confirmationFor,
-    );
-    return plugins[0] === confirmationFor('allow') ? 'allow' : plugins;
-  });
+  derive(INTERNAL_TOKENS.Confirmations, (context) =>
+    confirmationsFor(context.getAll(TOKENS.Confirmation), options.confirmation),
+  );
   derive(INTERNAL_TOKENS.Connector, (context) => {
     // The defaults hide a parent container's plugins from a plain look-up. This container's own come last, and win.
     const lookUps: GetAllOptions[] = [{ chained: true }, {}];

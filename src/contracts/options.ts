@@ -44,6 +44,8 @@ export interface ClientManagerOptions extends ConnectionOptions {
   readonly middleware?: Middleware | readonly Middleware[];
   /** By default, `'first-wins'`. */
   readonly naming?: Naming;
+  /** Exposed names are remembered by scope. Managers that share a store, but not their servers, each need their own. */
+  readonly nameScope?: string;
   readonly search?: SearchPlugin;
 }
 

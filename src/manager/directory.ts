@@ -4,6 +4,7 @@ import type { Registered } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';
 import type { ListKind } from '../contracts/protocol.js';
 import type { Registry } from '../registry/registry.js';
+import { checkOptions, type Rules, WAIT } from '../support/options.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import { ignore, LONGEST_TIMER_MS, settledWithin, untilAborted } from '../support/waiting.js';
@@ -15,6 +16,7 @@ import { ServerTable } from './server-table.js';
 /** A listing waits this long for a re-list that is under way, and then gives the lists that it has. */
 const RELIST_WAIT_MS = 250;
 const MOST_SERVERS_NAMED = 5;
+const LIST_RULES: Rules<ListOptions> = { waitMs: WAIT };
 
 type NamedKind = 'tools' | 'prompts';
 type Registries = Pick<Publisher, NamedKind>;
@@ -36,15 +38,17 @@ export class Directory {
   /** Reads the registries once the servers' lists are known. It starts the lazy ones that have no catalogue. */
   async listed<T>(
     kind: ListKind,
-    { waitMs = Infinity, server }: ListOptions & { server?: string },
+    options: ListOptions,
     read: (registries: Registries) => T,
+    server?: string,
   ): Promise<T> {
+    checkOptions('A listing', options, LIST_RULES, 'INVALID_ARGUMENTS');
     this.#servers.assertOpen();
     const entries = server === undefined ? this.#servers.entries : [this.#servers.get(server)];
     const lists = Promise.all([this.#wake(entries), this.#freshen(entries, kind, RELIST_WAIT_MS)]);
     await settledWithin(
       lists.then(() => this.published(entries)),
-      waitMs,
+      options.waitMs ?? Infinity,
     );
     this.#servers.assertOpen();
     return withOwnLists(entries, kind, () => {

@@ -7,12 +7,15 @@ import type { McpClientLike } from '../contracts/client.js';
 import type { ScriptConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ScriptOptions } from '../contracts/options.js';
+import { checkOptions, FLAG, type Rules } from '../support/options.js';
 import { unusedName } from '../support/text.js';
 import { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 import { Startup } from './startup.js';
 
 export type ScriptOrClient = string | McpClientLike;
+
+const SCRIPT_RULES: Rules<ScriptOptions> = { failThenRaise: FLAG };
 
 /** Servers that are known by their script, or that are the user's own client objects. */
 @injectable()
@@ -55,14 +58,16 @@ export class Scripts {
   }
 
   async initialize(scripts: readonly ScriptOrClient[], options: ScriptOptions): Promise<void> {
+    checkOptions('A start of scripts', options, SCRIPT_RULES);
     await this.#start(
       scripts.map((script) => this.register(script)),
       options,
     );
   }
 
-  initializeAll(options: ScriptOptions): Promise<void> {
-    return this.#start(
+  async initializeAll(options: ScriptOptions): Promise<void> {
+    checkOptions('initializeAll', options, SCRIPT_RULES);
+    await this.#start(
       this.#servers.entries.filter((entry) => !entry.isShared),
       options,
     );

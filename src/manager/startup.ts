@@ -8,6 +8,8 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { StartOptions } from '../contracts/options.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { isRecord } from '../support/json.js';
+import { START_RULES } from '../support/option-rules.js';
+import { checkOptions } from '../support/options.js';
 import { quoted } from '../support/text.js';
 import { ignore, settledWithin } from '../support/waiting.js';
 import { Directory } from './directory.js';
@@ -58,6 +60,7 @@ export class Startup {
   }
 
   async batch(servers: ServerConfigs, mode: string, options: StartOptions): Promise<void> {
+    checkOptions('initializeFromConfig', options, START_RULES);
     if (mode === 'strict') return this.#strict(servers, options);
     if (mode === 'lenient') return this.#lenient(servers, options);
     throw new PatchbayError('INVALID_CONFIG', `The mode must be 'strict' or 'lenient'. Options come after it.`);
@@ -103,6 +106,7 @@ export class Startup {
 
   /** Makes the servers that were registered by config equal to `servers`. It leaves an unchanged one alone. */
   async apply(servers: ServerConfigs, options: StartOptions, { skipsLogins }: Waiting = {}): Promise<void> {
+    checkOptions('applyConfig', options, START_RULES);
     const wanted = new Map(this.#enabled(servers));
     const unwanted = this.#servers.entries.filter(({ name, origin }) => origin.kind === 'config' && !wanted.has(name));
     // First, so that a renamed server gets its tools' names back.

@@ -4,6 +4,8 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from '../contracts/search.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import { SEARCH_RULES } from '../support/option-rules.js';
+import { checkOptions } from '../support/options.js';
 import { Directory } from './directory.js';
 import { ServerTable } from './server-table.js';
 import { Streams } from './streams.js';
@@ -35,14 +37,15 @@ export class ToolSearch {
     if (plugin.eager) this.#index = this.#build([]);
   }
 
-  async search(query: string, { limit = DEFAULT_LIMIT, server }: SearchOptions): Promise<SearchResult[]> {
-    if (typeof query !== 'string' || !(limit >= 0)) {
-      throw new PatchbayError('INVALID_ARGUMENTS', 'A search needs text as its query, and a limit of 0 or more.');
-    }
+  async search(query: string, options: SearchOptions): Promise<SearchResult[]> {
+    checkOptions('A search', options, SEARCH_RULES, 'INVALID_ARGUMENTS');
+    if (typeof query !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', 'A search needs text as its query.');
+    const { limit = DEFAULT_LIMIT, server } = options;
     const index = await this.#directory.listed(
       'tools',
-      { server },
+      {},
       ({ tools }) => (this.#index ??= this.#build(tools.all)),
+      server,
     );
     await index.ready?.();
     return index.search(query, { limit: Math.floor(limit), server });

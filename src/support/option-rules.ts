@@ -1,11 +1,14 @@
 import type { OAuthOptions } from '../contracts/auth.js';
 import type { ExecuteOptions, RequestOptions } from '../contracts/calls.js';
+import type { CommonServerOptions } from '../contracts/config.js';
 import { DEFAULT_LIMITS } from '../contracts/limits.js';
 import type { ClientManagerOptions, ConnectionOptions, StartOptions } from '../contracts/options.js';
-import { LOG_LEVELS } from '../contracts/protocol.js';
+import { LOG_LEVELS, PROTOCOL_CHOICES } from '../contracts/protocol.js';
+import type { SearchOptions } from '../contracts/search.js';
 import { isRecord } from './json.js';
 import {
   ANY,
+  COUNT,
   DURATION,
   either,
   FLAG,
@@ -20,6 +23,7 @@ import {
   SIGNAL,
   STORE,
   TEXT,
+  TEXT_LIST,
   WAIT,
   withMethods,
 } from './options.js';
@@ -50,6 +54,28 @@ export const REQUEST_RULES: Rules<RequestOptions> = {
 export const ROUTED_REQUEST_RULES: Rules<ExecuteOptions> = { ...REQUEST_RULES, server: TEXT };
 
 export const START_RULES: Rules<StartOptions> = { lazy: FLAG, waitMs: WAIT, fromCache: FLAG };
+
+export const SEARCH_RULES: Rules<SearchOptions> = {
+  limit: rule('a number, 0 or more', (value) => typeof value === 'number' && value >= 0),
+  server: TEXT,
+};
+
+/** For what any server's config may say. A transport plugin checks its own fields. */
+export const SERVER_RULES: Rules<CommonServerOptions> = {
+  description: TEXT,
+  disabled: FLAG,
+  lazy: FLAG,
+  includeTools: TEXT_LIST,
+  excludeTools: TEXT_LIST,
+  retryTools: TEXT_LIST,
+  protocol: oneOf(PROTOCOL_CHOICES),
+  timeout: DURATION,
+  maxTotalTimeout: DURATION,
+  connectTimeout: DURATION,
+  idleTimeout: DURATION,
+  maxConcurrent: COUNT,
+  logLevel: oneOf(LOG_LEVELS),
+};
 
 const OAUTH_RULES: Rules<OAuthOptions> = {
   interactive: FLAG,
@@ -93,5 +119,6 @@ export const MANAGER_RULES: Rules<ClientManagerOptions> = {
   ),
   middleware: oneOrMany(rule('a function of (call, next)', FUNCTION.accepts)),
   naming: either(oneOf(['first-wins', 'qualified']), FUNCTION),
+  nameScope: TEXT,
   search: OBJECT,
 };

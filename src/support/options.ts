@@ -13,7 +13,7 @@ export interface Rule {
   readonly members?: RuleTable;
 }
 
-type RuleTable = Readonly<Record<string, Rule>>;
+export type RuleTable = Readonly<Record<string, Rule>>;
 
 /** One rule for each option. A table of this type does not compile when an option has none. */
 export type Rules<Options> = { readonly [Name in keyof Options]-?: Rule };
@@ -29,7 +29,7 @@ export const FUNCTION = rule('a function', (value) => typeof value === 'function
 export const OBJECT = rule('an object', isRecord);
 export const TEXT_LIST = rule('a list of strings', (value) => Array.isArray(value) && value.every(isText));
 export const TEXT_MAP = rule(
-  'an object of strings',
+  'a map of strings',
   (value) => isRecord(value) && Object.values(value).every((entry) => entry === undefined || isText(entry)),
 );
 export const DURATION = rule('a positive number of milliseconds', (value) => typeof value === 'number' && value > 0);
@@ -78,20 +78,31 @@ export function findProblem(options: object, rules: RuleTable, path = ''): Optio
   for (const name in given) {
     if (Object.hasOwn(rules, name) || given[name] === undefined) continue;
     const names = Object.keys(rules);
-    const hint = suggestionFor(name, names) || ` The options are ${names.join(', ')}.`;
+    const hint = suggestionFor(name, names) || ` The options are ${names.join(', ')}`;
     return { isUnknown: true, text: `has no option ${quoted(path + name)}.${hint}` };
   }
+  return findWrongValue(options, rules, path);
+}
+
+/** Like `findProblem`, for an object whose other members are someone else's to check. */
+export function findWrongValue(options: object, rules: RuleTable, path = ''): OptionProblem | undefined {
+  const given = options as Record<string, unknown>;
   for (const name in rules) {
     const [value, expectation] = [given[name], rules[name] as Rule];
     if (value === undefined && !expectation.isRequired) continue;
     if (!expectation.accepts(value)) {
-      return { isUnknown: false, text: `needs "${path}${name}" to be ${expectation.expected}.` };
+      return { isUnknown: false, text: `needs "${path}${name}" to be ${expectation.expected}` };
     }
     const problem =
       expectation.members && isRecord(value) && findProblem(value, expectation.members, `${path}${name}.`);
     if (problem) return problem;
   }
   return undefined;
+}
+
+/** Joins a subject and a problem's text, which may end in a question. */
+export function sentence(subject: string, text: string): string {
+  return `${subject} ${text}${/[.?]$/.test(text) ? '' : '.'}`;
 }
 
 /**
@@ -109,5 +120,5 @@ export function checkOptions(
   if (!isRecord(given)) throw new PatchbayError(wrongValueCode, `${subject} takes its options as an object.`);
   const problem = findProblem(given, rules);
   if (problem)
-    throw new PatchbayError(problem.isUnknown ? 'INVALID_CONFIG' : wrongValueCode, `${subject} ${problem.text}`);
+    throw new PatchbayError(problem.isUnknown ? 'INVALID_CONFIG' : wrongValueCode, sentence(subject, problem.text));
 }

@@ -18,6 +18,16 @@ export function suggestionFor(name: string, candidates: Iterable<string>): strin
   return nearest.length === 0 ? '' : ` Did you mean ${nearest.map(({ candidate }) => quoted(candidate)).join(' or ')}?`;
 }
 
+/** The candidate of which `name` is surely a misspelling. It is stricter than a suggestion, which may be a guess. */
+export function misspeltName(name: string, candidates: readonly string[]): string | undefined {
+  if (candidates.includes(name)) return undefined;
+  const typed = simplified(name);
+  const distanceTo = (candidate: string): number => editDistance(typed, simplified(candidate));
+  return candidates
+    .filter((candidate) => distanceTo(candidate) <= (candidate.length < 10 ? 1 : 2))
+    .sort((a, b) => distanceTo(a) - distanceTo(b))[0];
+}
+
 function simplified(name: string): string {
   return name
     .slice(0, COMPARED_LENGTH)

@@ -85,15 +85,6 @@ it.each([
   );
 });
 
-it('warns of an unknown option, and names the nearest', () => {
-  const { logger, warnings } = recordingLogger();
-  testManager({ logger, middlewares: [], cacheSize: 80, unset: undefined });
-  expect(warnings()).toEqual([
-    'The option "middlewares" is unknown, and has no effect. Did you mean "middleware"?',
-    'The option "cacheSize" is unknown, and has no effect.',
-  ]);
-});
-
 it('takes the options of a tenant pool and of a lone client without a warning', async () => {
   const { logger, warnings } = recordingLogger();
   const pool = new TenantPool({

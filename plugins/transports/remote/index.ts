@@ -1,16 +1,32 @@
 import { injectable } from 'inversify';
 import type { RemoteConfig, TransportConfigs } from '../../../src/contracts/config.js';
 import type { PluginTransport, TransportContext } from '../../../src/contracts/transport.js';
-import { BuiltInTransportPlugin, type ConfigRules, isText, isTextMap } from '../built-in.js';
+import {
+  either,
+  FUNCTION,
+  OBJECT,
+  type RuleTable,
+  required,
+  rule,
+  TEXT,
+  TEXT_MAP,
+} from '../../../src/support/options.js';
+import { BuiltInTransportPlugin } from '../built-in.js';
 
 type WebSocketConfig = TransportConfigs['websocket'];
 
-const rulesFor = (...schemes: string[]): ConfigRules => ({
-  url: [
-    `a URL that starts with ${schemes.map((scheme) => `${scheme}://`).join(' or ')}`,
-    (value) => isText(value) && schemes.includes(URL.parse(value)?.protocol.slice(0, -1) ?? ''),
-  ],
-  headers: ['a map of strings, or a function', (value) => typeof value === 'function' || isTextMap(value)],
+const OFF = rule('false', (value) => value === false);
+
+const rulesFor = (...schemes: string[]): RuleTable => ({
+  url: required(
+    rule(
+      `a URL that starts with ${schemes.map((scheme) => `${scheme}://`).join(' or ')}`,
+      (value) => typeof value === 'string' && schemes.includes(URL.parse(value)?.protocol.slice(0, -1) ?? ''),
+    ),
+  ),
+  baseUrl: TEXT,
+  headers: either(TEXT_MAP, FUNCTION),
+  oauth: either(OBJECT, OFF),
 });
 
 /** Streamable HTTP, in either protocol era. */
@@ -41,7 +57,10 @@ export class SseTransportPlugin extends BuiltInTransportPlugin<RemoteConfig> {
 @injectable()
 export class WebSocketTransportPlugin extends BuiltInTransportPlugin<WebSocketConfig> {
   readonly type: string = 'websocket';
-  protected readonly configRules = rulesFor('ws', 'wss', 'http', 'https');
+  protected readonly configRules: RuleTable = {
+    ...rulesFor('ws', 'wss', 'http', 'https'),
+    oauth: { ...OFF, expected: 'false, since a WebSocket gets no OAuth' },
+  };
 
   protected async createTransport(config: WebSocketConfig, context: TransportContext): Promise<PluginTransport> {
     const { WebSocketTransport } = await import('./websocket.js');

@@ -2,8 +2,10 @@ import { resolve } from 'node:path';
 import { injectable } from 'inversify';
 import type { StdioConfig, TransportConfig } from '../../../src/contracts/config.js';
 import type { PluginTransport, TransportContext } from '../../../src/contracts/transport.js';
-import { BuiltInTransportPlugin, type ConfigRules, isText, isTextMap } from '../built-in.js';
+import { BuiltInTransportPlugin } from '../built-in.js';
 import { proxySecrets } from '../../../src/support/child-environment.js';
+import { textOrNothing } from '../../../src/support/json.js';
+import { type RuleTable, required, rule, TEXT, TEXT_LIST, TEXT_MAP } from '../../../src/support/options.js';
 import { MCPProcess } from './mcp-process.js';
 import { StdioTransport } from './transport.js';
 
@@ -11,16 +13,16 @@ import { StdioTransport } from './transport.js';
 @injectable()
 export class StdioTransportPlugin extends BuiltInTransportPlugin<StdioConfig> {
   readonly type: string = 'stdio';
-  protected readonly configRules: ConfigRules = {
-    command: ['the name or path of a program', (value) => isText(value) && value !== ''],
-    args: ['a list of strings', (value) => Array.isArray(value) && value.every(isText)],
-    env: ['a map of strings', isTextMap],
-    cwd: ['text', isText],
+  protected readonly configRules: RuleTable = {
+    command: required(rule('the name or path of a program', (value) => typeof value === 'string' && value !== '')),
+    args: TEXT_LIST,
+    env: TEXT_MAP,
+    cwd: TEXT,
   };
 
   /** The same command may run another program in another folder. */
   identify({ cwd }: TransportConfig | StdioConfig): Record<string, unknown> {
-    return { cwd: resolve(isText(cwd) ? cwd : '') };
+    return { cwd: resolve(textOrNothing(cwd) ?? '') };
   }
 
   protected async createTransport(config: StdioConfig, context: TransportContext): Promise<PluginTransport> {

@@ -1,0 +1,54 @@
+import { TerminalPrompt } from '../../plugins/confirmation/index.js';
+import type { ConfirmationPlugin, ConfirmationRequest } from '../contracts/confirmation.js';
+import type { ClientManagerOptions } from '../contracts/options.js';
+import { MANAGER_RULES } from '../support/option-rules.js';
+import { invalidOption } from './options.js';
+
+type Choice = Exclude<ClientManagerOptions['confirmation'], readonly unknown[] | undefined>;
+
+const FIXED_ANSWERS = {
+  allow: { requestConfirmation: async () => true },
+  deny: { requestConfirmation: async () => false },
+};
+
+/**
+ * The plugins to ask, in order, or `'allow'` if nothing need be asked. It does not matter whether a plugin was bound
+ * before or after the module was loaded: the bound ones come first, and the option can still deny what they allow.
+ */
+export function confirmationsFor(
+  bound: readonly Choice[],
+  option: ClientManagerOptions['confirmation'],
+): ConfirmationPlugin[] | 'allow' {
+  const { accepts, expected } = MANAGER_RULES.confirmation;
+  if (!accepts(bound)) throw invalidOption(`What is bound to TOKENS.Confirmation must be ${expected}.`);
+  const given = [option ?? (bound.length === 0 ? 'prompt' : [])].flat();
+  if ([...bound, ...given].every((choice) => choice === 'allow') && bound.length + given.length > 0) return 'allow';
+  // The prompt is for calls that nothing else has decided, so it is not asked about one that is allowed.
+  const prompt = given.indexOf('prompt');
+  const vetoes = (prompt < 0 ? given : given.slice(0, prompt)).map(pluginFor);
+  return [...bound.map((choice) => withVetoes(pluginFor(choice), vetoes)), ...given.map(pluginFor)];
+}
+
+function pluginFor(choice: Choice): ConfirmationPlugin {
+  if (choice === 'prompt') return new TerminalPrompt();
+  return typeof choice === 'string' ? FIXED_ANSWERS[choice] : choice;
+}
+
+/** What `plugin` allows goes on to `vetoes`, of which the first that decides has the last word. */
+function withVetoes(plugin: ConfirmationPlugin, vetoes: readonly ConfirmationPlugin[]): ConfirmationPlugin {
+  if (vetoes.length === 0) return plugin;
+  return {
+    async requestConfirmation(request: ConfirmationRequest) {
+      // A copy, so that a change to the arguments cannot mislead the next plugin.
+      const ask = (asked: ConfirmationPlugin): ReturnType<ConfirmationPlugin['requestConfirmation']> =>
+        asked.requestConfirmation({ ...request, args: structuredClone(request.args) });
+      const answer = await ask(plugin);
+      if (answer !== true) return answer;
+      for (const veto of vetoes) {
+        const decision = await ask(veto);
+        if (decision !== undefined) return decision;
+      }
+      return true;
+    },
+  };
+}
