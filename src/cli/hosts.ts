@@ -22,41 +22,58 @@ function continueBlocks(folder: string): string[] {
   return names.sort().map((name) => join(blocks, name));
 }
 
+export interface HostFile {
+  readonly path: string;
+  /** It came with the current folder, so the user may never have seen it. */
+  readonly isProjects: boolean;
+}
+
+/** In the home folder, a project's file may be the user's own. */
+function files(users: string[], projects: string[] = []): HostFile[] {
+  return [...new Set([...users, ...projects])].map((path) => ({ path, isProjects: !users.includes(path) }));
+}
+
 /** Each host's usual files: the user's, and then the current project's, which wins a name. */
-export const HOST_FILES: Record<ConfigHost, () => string[]> = {
-  'claude-code': () => [join(process.env.CLAUDE_CONFIG_DIR || home(), '.claude.json'), resolve('.mcp.json')],
-  'claude-desktop': () => [appData('Claude', 'claude_desktop_config.json')],
-  cline: () => [
-    appData('Code', 'User', 'globalStorage', 'saoudrizwan.claude-dev', 'settings', 'cline_mcp_settings.json'),
-    home('.cline', 'data', 'settings', 'cline_mcp_settings.json'),
-  ],
-  codex: () => [join(process.env.CODEX_HOME || home('.codex'), 'config.toml'), resolve('.codex', 'config.toml')],
+export const USUAL_FILES: Record<ConfigHost, () => HostFile[]> = {
+  'claude-code': () => files([join(process.env.CLAUDE_CONFIG_DIR || home(), '.claude.json')], [resolve('.mcp.json')]),
+  'claude-desktop': () => files([appData('Claude', 'claude_desktop_config.json')]),
+  cline: () =>
+    files([
+      appData('Code', 'User', 'globalStorage', 'saoudrizwan.claude-dev', 'settings', 'cline_mcp_settings.json'),
+      home('.cline', 'data', 'settings', 'cline_mcp_settings.json'),
+    ]),
+  codex: () =>
+    files([join(process.env.CODEX_HOME || home('.codex'), 'config.toml')], [resolve('.codex', 'config.toml')]),
   continue: () => {
     const folder = process.env.CONTINUE_GLOBAL_DIR || home('.continue');
     const main = firstFound(['config.yaml', 'config.json'].map((name) => join(folder, name)));
-    return [...main, ...continueBlocks(folder), ...continueBlocks(resolve('.continue'))];
+    return files([...main, ...continueBlocks(folder)], continueBlocks(resolve('.continue')));
   },
-  copilot: () => [
-    join(process.env.COPILOT_HOME || home('.copilot'), 'mcp-config.json'),
-    resolve('.github', 'mcp.json'),
-    resolve('.mcp.json'),
-  ],
-  cursor: () => [home('.cursor', 'mcp.json'), resolve('.cursor', 'mcp.json')],
-  gemini: () => [home('.gemini', 'settings.json'), resolve('.gemini', 'settings.json')],
+  copilot: () =>
+    files(
+      [join(process.env.COPILOT_HOME || home('.copilot'), 'mcp-config.json')],
+      [resolve('.github', 'mcp.json'), resolve('.mcp.json')],
+    ),
+  cursor: () => files([home('.cursor', 'mcp.json')], [resolve('.cursor', 'mcp.json')]),
+  gemini: () => files([home('.gemini', 'settings.json')], [resolve('.gemini', 'settings.json')]),
   mcporter: () =>
     process.env.MCPORTER_CONFIG
-      ? namedBy('MCPORTER_CONFIG')
-      : [...firstFound(withJsonc(home('.mcporter', 'mcporter.json'))), resolve('config', 'mcporter.json')],
-  opencode: () => [
-    ...withJsonc(xdgConfig('opencode', 'opencode.json')),
-    ...namedBy('OPENCODE_CONFIG'),
-    ...withJsonc(resolve('opencode.json')),
-    ...withJsonc(resolve('.opencode', 'opencode.json')),
-  ],
-  vscode: () => [appData('Code', 'User', 'mcp.json'), resolve('.vscode', 'mcp.json')],
-  windsurf: () => [home('.codeium', 'windsurf', 'mcp_config.json')],
-  zed: () => [
-    process.platform === 'win32' ? appData('Zed', 'settings.json') : xdgConfig('zed', 'settings.json'),
-    resolve('.zed', 'settings.json'),
-  ],
+      ? files(namedBy('MCPORTER_CONFIG'))
+      : files(firstFound(withJsonc(home('.mcporter', 'mcporter.json'))), [resolve('config', 'mcporter.json')]),
+  opencode: () =>
+    files(
+      [...withJsonc(xdgConfig('opencode', 'opencode.json')), ...namedBy('OPENCODE_CONFIG')],
+      [...withJsonc(resolve('opencode.json')), ...withJsonc(resolve('.opencode', 'opencode.json'))],
+    ),
+  vscode: () => files([appData('Code', 'User', 'mcp.json')], [resolve('.vscode', 'mcp.json')]),
+  windsurf: () => files([home('.codeium', 'windsurf', 'mcp_config.json')]),
+  zed: () =>
+    files(
+      [process.platform === 'win32' ? appData('Zed', 'settings.json') : xdgConfig('zed', 'settings.json')],
+      [resolve('.zed', 'settings.json')],
+    ),
 };
+
+export const HOST_FILES = Object.fromEntries(
+  Object.entries(USUAL_FILES).map(([host, usual]) => [host, () => usual().map(({ path }) => path)]),
+) as Record<ConfigHost, () => string[]>;

@@ -5,13 +5,13 @@ import { PatchbayError } from '../contracts/errors.js';
 import { isRecord, mapStrings } from '../support/json.js';
 import { withHome } from '../support/paths.js';
 import { printable, quoted } from '../support/text.js';
-import { type ConfigHost, defaultFolderOf, hostOfEntry, hostOfFile, workspaceOf } from './dialects.js';
-import { formatOf, parseDocument, parseDotenv } from './document.js';
-import { type EntryContext, isDisabled, readEntry } from './entry.js';
+import { type ConfigHost, defaultFolderOf, hostOfEntry } from './dialects.js';
+import { formatOf, parseDotenv } from './document.js';
+import { isDisabled, readEntry } from './entry.js';
 import { Fields } from './fields.js';
-import { member, opencodeFilters, sectionsOf, switchedOffIn } from './sections.js';
 import { readTextFile } from './text-file.js';
 import { FILE_REFERENCE, type Scope } from './variables.js';
+import { parseConfig, type WrittenServer } from './written.js';
 
 export interface LoadConfigOptions {
   /** The variables that the file may use. By default, `process.env`. */
@@ -24,6 +24,14 @@ export interface LoadConfigOptions {
   readonly host?: ConfigHost;
   /** The largest file that is read. By default, 10 MB. */
   readonly maxBytes?: number;
+}
+
+export interface ReadOptions extends LoadConfigOptions {
+  /**
+   * Is shown the entries before any variable or file that they name is read, and throws to refuse them. The result is
+   * made of these very entries. Those that are off are then not read at all, so they need not be admitted.
+   */
+  readonly admit?: (servers: readonly WrittenServer[]) => unknown;
 }
 
 export interface ConfigProblem {
@@ -58,44 +66,40 @@ export async function loadConfig(path: string, options: LoadConfigOptions = {}):
 /** `beforeRead` is told of each file that the result depends on. */
 export async function readConfig(
   path: string,
-  options: LoadConfigOptions,
+  options: ReadOptions,
   beforeRead?: (path: string) => Promise<void>,
 ): Promise<ConfigFile> {
-  const { env = process.env, maxBytes = DEFAULT_MAX_BYTES } = options;
-  const workspace = resolve(options.workspace ?? workspaceOf(path));
+  const { env = process.env, maxBytes = DEFAULT_MAX_BYTES, admit } = options;
   const readFile: ReadFile = async (file) => {
     await beforeRead?.(file);
     return readTextFile(file, Math.min(maxBytes, Number.MAX_SAFE_INTEGER));
   };
-  const { root, warnings } = await parseDocument(path, await readFile(path));
-  const inputs = { ...defaultInputs(root), ...options.inputs };
-  const fileHost = options.host ?? hostOfFile(path, root);
-  const folder = defaultFolderOf(path, fileHost, workspace);
+  const written = await parseConfig(path, await readFile(path), options);
+  await admit?.(written.servers);
+  const { workspace, hasSection, localScope, isSwitchedOff } = written;
+  const folder = defaultFolderOf(path, written.host, workspace);
   const defaultFolder = folder === process.cwd() ? undefined : folder;
-  const isSwitchedOff = switchedOffIn(root, workspace);
-  const sections = sectionsOf(root, workspace);
 
-  const problems: ConfigProblem[] = warnings.map((message) => ({ message }));
-  if (sections.length === 0) problems.push({ message: listsNoServers(path) });
-  if (fileHost === 'mcporter' && Array.isArray(root.imports) && root.imports.length > 0) {
-    problems.push({ message: `${path}: "imports" is not followed. Load those hosts' own files too.` });
-  }
+  const problems: ConfigProblem[] = written.warnings.map((message) => ({ message }));
+  if (!hasSection) problems.push({ message: listsNoServers(path) });
 
-  const serverOf = async (
-    server: string,
-    given: unknown,
-    knownHost?: ConfigHost,
-  ): Promise<ServerConfig | undefined> => {
+  const serverOf = async ({
+    name: server,
+    entry: given,
+    context,
+    isOff,
+  }: WrittenServer): Promise<ServerConfig | undefined> => {
     const warn = (problem: string): void => {
       problems.push({ server, message: `Server ${quoted(server)}: ${printable(problem)}` });
     };
-    let disabled = isSwitchedOff(server);
+    let disabled = isOff;
+    if (disabled && admit) return { disabled } as ServerConfig;
     try {
       if (!isRecord(given))
         throw new PatchbayError('INVALID_CONFIG', 'It must be an object with a "command" or a "url".');
-      const host = knownHost ?? hostOfEntry(given);
-      const entry = host === 'opencode' ? { ...opencodeFilters(root, server), ...given } : given;
-      const scope: Scope = { env, inputs, workspace, host };
+      const { host } = context;
+      const entry = { ...context.filters, ...given };
+      const scope: Scope = { env, inputs: { ...context.inputs, ...options.inputs }, workspace, host };
       disabled ||= isDisabled(new Fields(entry, scope));
       const fields = new Fields(entry, {
         ...scope,
@@ -103,8 +107,7 @@ export async function readConfig(
         secrets: host === 'continue' ? await continueSecrets(workspace, readFile) : undefined,
       });
       const isTimeoutInSeconds = host === 'zed' || host === 'cline' || hostOfEntry(entry) === 'cline';
-      const context: EntryContext = { isTimeoutInSeconds, defaultFolder, readFile, warn };
-      const config = await readEntry(fields, context);
+      const config = await readEntry(fields, { isTimeoutInSeconds, defaultFolder, readFile, warn });
       return disabled ? { ...config, disabled } : config;
     } catch (error) {
       if (!(error instanceof PatchbayError || error instanceof RangeError)) throw error;
@@ -116,21 +119,13 @@ export async function readConfig(
   };
 
   const servers = new Map<string, ServerConfig>();
-  for (const { entries, host = fileHost } of sections) {
-    const seen = new Set<string>();
-    for (const [server, entry] of entries) {
-      if (seen.has(server))
-        problems.push({ message: `${path}: ${quoted(server)} is given twice, and the last one counts.` });
-      seen.add(server);
-      const config = await serverOf(server, entry, host);
-      if (config) servers.set(server, config);
-      else servers.delete(server);
-    }
+  for (const server of written.servers) {
+    const config = await serverOf(server);
+    if (config) servers.set(server.name, config);
   }
-  const localScope = sections.flatMap(({ entries, isLocalScope }) =>
-    isLocalScope ? entries.map(([name]) => name) : [],
-  );
-  return { servers: Object.fromEntries(servers), problems, hasSection: sections.length > 0, localScope, isSwitchedOff };
+  for (const name of written.repeated)
+    problems.push({ message: `${path}: ${quoted(name)} is given twice, and the last one counts.` });
+  return { servers: Object.fromEntries(servers), problems, hasSection, localScope, isSwitchedOff };
 }
 
 export function listsNoServers(path: string): string {
@@ -140,13 +135,6 @@ export function listsNoServers(path: string): string {
     yaml: 'a list named "mcpServers"',
   }[formatOf(path)];
   return `${path} lists no servers. They belong in ${place}.`;
-}
-
-function defaultInputs({ inputs, mcp }: Record<string, unknown>): Record<string, string> {
-  const declared = [inputs, member(mcp, 'inputs')].flat().filter(isRecord);
-  return Object.fromEntries(
-    declared.flatMap((input) => (typeof input.default === 'string' ? [[input.id, input.default]] : [])),
-  );
 }
 
 async function referencedFiles(entry: object, folder: string, readFile: ReadFile): Promise<Map<string, string>> {

@@ -5,7 +5,13 @@ import type { ServerConfig } from '../contracts/config.js';
 import { messageOf } from '../contracts/errors.js';
 import { createDefaultLogger } from '../support/logger.js';
 import { ignore } from '../support/waiting.js';
-import { type ConfigFile, type ConfigProblem, type LoadConfigOptions, readConfig } from './load-config.js';
+import {
+  type ConfigFile,
+  type ConfigProblem,
+  type LoadConfigOptions,
+  type ReadOptions,
+  readConfig,
+} from './load-config.js';
 import { ownValue } from './variables.js';
 
 type Servers = Record<string, ServerConfig>;
@@ -37,7 +43,7 @@ export function watchConfig(
 export async function followConfig(
   path: string,
   onRead: (file: ConfigFile) => unknown,
-  options: WatchConfigOptions,
+  options: WatchConfigOptions & ReadOptions,
 ): Promise<ConfigWatcher> {
   const { intervalMs = 250, onProblem = ({ message }) => createDefaultLogger().warn(message) } = options;
   const file = new WatchedConfig(resolve(path), options, onProblem);
@@ -68,7 +74,7 @@ export async function followConfig(
  */
 class WatchedConfig {
   readonly #path: string;
-  readonly #options: LoadConfigOptions;
+  readonly #options: ReadOptions;
   readonly #onProblem: (problem: ConfigProblem) => void;
   /** Each file's stamp from just before it was read. */
   readonly #stamps = new Map<string, string>();
@@ -77,8 +83,10 @@ class WatchedConfig {
   #lastSeen = '';
   #servers: Servers = {};
   #hasListedServers = false;
+  /** Why `admit` refused the last reading. It may relent while the file stays as it is. */
+  #refusal: string | undefined;
 
-  constructor(path: string, options: LoadConfigOptions, onProblem: (problem: ConfigProblem) => void) {
+  constructor(path: string, options: ReadOptions, onProblem: (problem: ConfigProblem) => void) {
     this.#path = path;
     this.#options = options;
     this.#onProblem = onProblem;
@@ -87,15 +95,14 @@ class WatchedConfig {
   async hasChangedAndSettled(): Promise<boolean> {
     const earlier = this.#lastSeen;
     this.#lastSeen = (await Promise.all([...this.#stamps.keys()].map(stampOf))).join();
-    return this.#lastSeen === earlier && this.#lastSeen !== [...this.#stamps.values()].join();
+    const hasChanged = this.#refusal !== undefined || this.#lastSeen !== [...this.#stamps.values()].join();
+    return hasChanged && this.#lastSeen === earlier;
   }
 
   /** The servers that should run, or `undefined` if the file does not say. */
   async read(): Promise<ConfigFile | undefined> {
-    this.#stamps.clear();
-    const read = await readConfig(this.#path, this.#options, async (file) => {
-      if (!this.#stamps.has(file)) this.#stamps.set(file, await stampOf(file));
-    });
+    const read = await this.#readUnlessStillRefused();
+    if (!read) return undefined;
     const { servers, problems, hasSection } = read;
     for (const problem of problems) if (!this.#reported.has(problem.message)) this.#onProblem(problem);
     this.#reported = new Set(problems.map(({ message }) => message));
@@ -108,6 +115,28 @@ class WatchedConfig {
     });
     this.#servers = { ...servers, ...Object.fromEntries(kept) };
     return { ...read, servers: this.#servers };
+  }
+
+  async #readUnlessStillRefused(): Promise<ConfigFile | undefined> {
+    const [{ admit }, earlierRefusal] = [this.#options, this.#refusal];
+    const notingRefusal: ReadOptions['admit'] = async (servers) => {
+      try {
+        await admit?.(servers);
+      } catch (error) {
+        this.#refusal = messageOf(error);
+        throw error;
+      }
+    };
+    this.#refusal = undefined;
+    this.#stamps.clear();
+    try {
+      return await readConfig(this.#path, { ...this.#options, admit: admit && notingRefusal }, async (file) => {
+        if (!this.#stamps.has(file)) this.#stamps.set(file, await stampOf(file));
+      });
+    } catch (error) {
+      if (earlierRefusal !== undefined && this.#refusal === earlierRefusal) return undefined;
+      throw error;
+    }
   }
 }
 

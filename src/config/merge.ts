@@ -1,0 +1,28 @@
+import type { ServerConfig } from '../contracts/config.js';
+import type { ConfigHost } from './dialects.js';
+import type { ConfigFile } from './load-config.js';
+
+interface SourceFile {
+  /** Set for a file that is read as one of that host's usual files. */
+  readonly host?: ConfigHost;
+  readonly read?: ConfigFile;
+}
+
+/** As in the hosts, a later file wins a name. It does so with a bad entry too, which an earlier one must not stand in for. */
+export function mergeFiles(files: readonly SourceFile[]): Map<string, ServerConfig> {
+  const all = new Map<string, ServerConfig>();
+  const settled = new Set<string>();
+  for (const { read, host } of files) {
+    if (!read) continue;
+    for (const { server } of read.problems) {
+      if (server !== undefined && !settled.has(server) && !Object.hasOwn(read.servers, server)) all.delete(server);
+    }
+    const hostsFiles = files.filter((file) => host && file.host === host);
+    for (const [name, config] of Object.entries(read.servers)) {
+      const isOff = hostsFiles.some((file) => file.read?.isSwitchedOff(name));
+      if (!settled.has(name)) all.set(name, isOff ? { ...config, disabled: true } : config);
+    }
+    for (const name of host ? read.localScope : []) settled.add(name);
+  }
+  return all;
+}

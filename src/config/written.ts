@@ -1,0 +1,97 @@
+import { resolve } from 'node:path';
+import { isRecord } from '../support/json.js';
+import { type ConfigHost, hostOfEntry, hostOfFile, workspaceOf } from './dialects.js';
+import { parseDocument } from './document.js';
+import { member, opencodeFilters, sectionsOf, switchedOffIn } from './sections.js';
+
+/** A server as its file has it, with no variable expanded and no file that it names read. */
+export interface WrittenServer {
+  readonly name: string;
+  readonly entry: unknown;
+  /** All else in the file that decides what the entry means. */
+  readonly context: {
+    readonly host?: ConfigHost;
+    /** The defaults of the file's `inputs`. */
+    readonly inputs?: Readonly<Record<string, string>>;
+    /** opencode's rules for tools, as fields of an entry. */
+    readonly filters?: Readonly<Record<string, string[]>>;
+  };
+  readonly isOff: boolean;
+}
+
+export interface WrittenConfig {
+  readonly servers: readonly WrittenServer[];
+  readonly host: ConfigHost | undefined;
+  readonly workspace: string;
+  readonly warnings: readonly string[];
+  /** The names that one list has twice. */
+  readonly repeated: readonly string[];
+  readonly hasSection: boolean;
+  /** The names that this file wins, though a later file has them too. */
+  readonly localScope: readonly string[];
+  readonly isSwitchedOff: (server: string) => boolean;
+}
+
+interface Placement {
+  readonly workspace?: string;
+  readonly host?: ConfigHost;
+}
+
+export async function writtenServers(
+  path: string,
+  text: string,
+  placement: Placement = {},
+): Promise<readonly WrittenServer[]> {
+  return (await parseConfig(path, text.replace(/^\ufeff/, ''), placement)).servers;
+}
+
+export async function parseConfig(path: string, text: string, placement: Placement): Promise<WrittenConfig> {
+  const { root, warnings: doubts } = await parseDocument(path, text);
+  const workspace = resolve(placement.workspace ?? workspaceOf(path));
+  const fileHost = placement.host ?? hostOfFile(path, root);
+  const isSwitchedOff = switchedOffIn(root, workspace);
+  const sections = sectionsOf(root, workspace);
+  const inputs = defaultInputs(root);
+
+  const warnings = [...doubts];
+  if (fileHost === 'mcporter' && Array.isArray(root.imports) && root.imports.length > 0) {
+    warnings.push(`${path}: "imports" is not followed. Load those hosts' own files too.`);
+  }
+  const repeated: string[] = [];
+  const servers = new Map<string, WrittenServer>();
+  for (const { entries, host: knownHost = fileHost } of sections) {
+    const seen = new Set<string>();
+    for (const [name, entry] of entries) {
+      if (seen.has(name)) repeated.push(name);
+      seen.add(name);
+      const host = knownHost ?? (isRecord(entry) ? hostOfEntry(entry) : undefined);
+      const context = {
+        ...(host && { host }),
+        ...(host === 'opencode' && { filters: opencodeFilters(root, name) }),
+        ...(inputs && { inputs }),
+      };
+      const isOff = isSwitchedOff(name) || member(entry, 'disabled') === true || member(entry, 'enabled') === false;
+      servers.set(name, { name, entry, context, isOff });
+    }
+  }
+  const localScope = sections.flatMap(({ entries, isLocalScope }) =>
+    isLocalScope ? entries.map(([name]) => name) : [],
+  );
+  const hasSection = sections.length > 0;
+  return {
+    servers: [...servers.values()],
+    host: fileHost,
+    workspace,
+    warnings,
+    repeated,
+    hasSection,
+    localScope,
+    isSwitchedOff,
+  };
+}
+
+function defaultInputs({ inputs, mcp }: Record<string, unknown>): Record<string, string> | undefined {
+  const declared = [inputs, member(mcp, 'inputs')].flat().filter(isRecord);
+  const defaults = declared.flatMap((input) => (typeof input.default === 'string' ? [[input.id, input.default]] : []));
+  return defaults.length > 0 ? Object.fromEntries(defaults) : undefined;
+}
