@@ -7,8 +7,8 @@ import type { RegisteredTool } from '../contracts/events.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { Params, Request } from '../protocol/request.js';
 import { quoted } from '../support/text.js';
-import { copyOfSnapshot } from './options.js';
 import type { Target } from './pipeline.js';
+import { copyOfSnapshot } from './snapshot.js';
 import { StoredApproval } from './stored-approval.js';
 
 /** Puts a call to the confirmation plugins, in their order. */

@@ -1,90 +1,19 @@
-import type { RequestOptions } from '../contracts/calls.js';
-import { messageOf, PatchbayError } from '../contracts/errors.js';
-import { LOG_LEVELS } from '../contracts/protocol.js';
-import type { Params } from '../protocol/request.js';
-import { parseExactly, stringifyExactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
+import type { ExecuteOptions, RequestOptions } from '../contracts/calls.js';
+import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/option-rules.js';
+import { checkOptions } from '../support/options.js';
+import { snapshot } from './snapshot.js';
 
-/** Anything deeper, and so any cycle, is left to JSON itself. */
-const PLAIN_DEPTH = 16;
 const NO_OPTIONS: RequestOptions = {};
-const CALLBACKS = [
-  'onProgress',
-  'onLog',
-  'onNotification',
-  'onElicitation',
-  'onElicitationComplete',
-  'onSampling',
-] as const;
-
-const invalid = (option: string, expected: string): PatchbayError =>
-  new PatchbayError('INVALID_ARGUMENTS', `The option "${option}" must be ${expected}.`);
 
 /** Every kind of request checks its options here. `meta` is copied, so that a later change to it changes nothing. */
-export function checkOptions(options: RequestOptions | undefined | null): RequestOptions {
+export function requestOptions(options: RequestOptions | undefined | null, rules = REQUEST_RULES): RequestOptions {
   if (options === undefined || options === null) return NO_OPTIONS;
-  const { timeout, signal, logLevel, capabilities, meta } = options;
-  if (timeout !== undefined && !(typeof timeout === 'number' && timeout > 0)) {
-    throw invalid('timeout', 'a positive number of milliseconds');
-  }
-  if (signal && typeof signal.addEventListener !== 'function') throw invalid('signal', 'an AbortSignal');
-  if (logLevel && !LOG_LEVELS.includes(logLevel)) throw invalid('logLevel', `one of ${LOG_LEVELS.join(', ')}`);
-  if (capabilities && !isRecord(capabilities)) throw invalid('capabilities', 'an object');
-  for (const name of CALLBACKS)
-    if (options[name] && typeof options[name] !== 'function') throw invalid(name, 'a function');
-  return meta ? { ...options, meta: snapshot(meta, () => 'The members of "meta"') } : options;
+  checkOptions('This request', options, rules, 'INVALID_ARGUMENTS');
+  return options.meta ? { ...options, meta: snapshot(options.meta, () => 'The members of "meta"') } : options;
 }
 
-/** An object as it will go on the wire, out of reach of whoever gave it. `subject` begins the error's message. */
-export function snapshot(value: unknown, subject: () => string, server?: string): Params {
-  let problem = 'must be an object of names and values';
-  try {
-    const copy = copyOfPlainJson(value ?? {}, PLAIN_DEPTH) ?? throughJson(value);
-    if (isRecord(copy)) return copy;
-  } catch (error) {
-    problem = `are not JSON: ${messageOf(error)}`;
-  }
-  throw new PatchbayError('INVALID_ARGUMENTS', `${subject()} ${problem}.`, { server });
-}
-
-/** A copy of a snapshot, for a hook. */
-export function copyOfSnapshot(params: Params): Params {
-  return (copyOfPlainJson(params, PLAIN_DEPTH) ?? throughJson(params)) as Params;
-}
-
-/** A tenth of the cost of printing and parsing. It gives `undefined` for a value that JSON would change or refuse. */
-function copyOfPlainJson(value: unknown, depth: number): unknown {
-  if (typeof value === 'string' || typeof value === 'boolean' || value === null) return value;
-  if (typeof value === 'number') return Number.isFinite(value) ? value + 0 : undefined;
-  if (typeof value !== 'object' || depth === 0) return undefined;
-  const prototype: unknown = Object.getPrototypeOf(value);
-  if (prototype === Array.prototype) {
-    const copy: unknown[] = [];
-    for (const item of value as unknown[]) {
-      const part = copyOfPlainJson(item, depth - 1);
-      if (part === undefined) return undefined;
-      copy.push(part);
-    }
-    return copy;
-  }
-  if (prototype !== Object.prototype) return undefined;
-  const copy: Params = { ...value };
-  for (const key in copy) {
-    const original = copy[key];
-    const part = copyOfPlainJson(original, depth - 1);
-    if (part === undefined) return undefined;
-    if (!Object.is(part, original)) copy[key] = part;
-  }
-  return copy;
-}
-
-/** A large number is told from a `bigint` only here: in JSON they look alike. */
-function throughJson(value: unknown): unknown {
-  let json: string | undefined;
-  try {
-    json = JSON.stringify(value);
-  } catch {
-    return parseExactly(stringifyExactly(value));
-  }
-  return json && JSON.parse(json);
+/** Checks the options of a method that honours `server`, and gives those that are left for that server's client. */
+export function withoutServer(options: ExecuteOptions | undefined): RequestOptions {
+  const { server: _server, ...rest }: ExecuteOptions = requestOptions(options, ROUTED_REQUEST_RULES);
+  return rest;
 }

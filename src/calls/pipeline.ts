@@ -8,7 +8,8 @@ import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { currentScope } from '../protocol/caller.js';
 import { type Params, Request } from '../protocol/request.js';
 import { copyJson, isRecord } from '../support/json.js';
-import { checkOptions } from './options.js';
+import { REQUEST_RULES } from '../support/option-rules.js';
+import { requestOptions } from './options.js';
 
 /** A server, as one manager reaches it. Tenants may share the connection, and each has a target of its own. */
 export interface Target {
@@ -41,9 +42,14 @@ export class Pipeline {
   }
 
   /** Makes a caller's request, and has `work` take it on. An abort rejects at once, whatever `work` waits for. */
-  async run<T>(method: string, given: RequestOptions | undefined, work: (request: Request) => Promise<T>): Promise<T> {
+  async run<T>(
+    method: string,
+    given: RequestOptions | undefined,
+    work: (request: Request) => Promise<T>,
+    rules = REQUEST_RULES,
+  ): Promise<T> {
     const { tenant, bigIntegers } = this.#environment;
-    const options = checkOptions(given);
+    const options = requestOptions(given, rules);
     const wantsBigIntegers = options.bigIntegers ?? bigIntegers;
     const request = new Request(method, undefined, { tenant, options, scope: currentScope(), wantsBigIntegers });
     request.cancelOn(options.signal);

@@ -25,9 +25,10 @@ import { copier, isRecord } from '../support/json.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import { onAbort } from '../support/waiting.js';
-import { snapshot } from './options.js';
+import { ROUTED_REQUEST_RULES } from '../support/option-rules.js';
 import type { Pipeline, Target } from './pipeline.js';
 import { RESULT_SHAPES } from './results.js';
+import { snapshot } from './snapshot.js';
 import type { ToolCalls } from './tool-calls.js';
 
 /** `request` refuses these, since it would bypass the validation, confirmation or state that they need. */
@@ -123,7 +124,7 @@ export class ServerClient implements McpClient {
   }
 
   callTool(name: string, args?: object, options?: CallOptions): Promise<CallToolResult> {
-    return this.#calls.call(name, args, options, () => ({ target: this.#target, originalName: name }));
+    return this.#calls.callOnServer(name, args, options, () => ({ target: this.#target, originalName: name }));
   }
 
   listPrompts(): Promise<Prompt[]> {
@@ -195,20 +196,25 @@ export class ServerClient implements McpClient {
   ): Promise<T> {
     const connection = this.#connection;
     const isValid = RESULT_SHAPES.get(method);
-    return this.#pipeline.run(method, options, async (request) => {
-      const copy = snapshot(params, () => `The params of ${quoted(method)}`, this.name);
-      const meta = request.caller?.options.meta;
-      request.params = meta ? { ...copy, _meta: { ...(copy._meta as Params), ...meta } } : copy;
-      this.#pipeline.bind(request, this.#target);
-      return (
-        (await prepare?.()) ??
-        this.#pipeline.intercept(request, this.#target, async (attempt) => {
-          // Reads, prompts and completions are safe to repeat. An unknown method may not be.
-          const result = await connection.send(attempt, isValid ? 'freely' : 'if-undelivered');
-          if (isRecord(result) && (isValid?.(result) ?? true)) return result as T;
-          throw connection.server.error('INVALID_RESULT', `Its answer to ${method} is malformed.`);
-        })
-      );
-    });
+    return this.#pipeline.run(
+      method,
+      options,
+      async (request) => {
+        const copy = snapshot(params, () => `The params of ${quoted(method)}`, this.name);
+        const meta = request.caller?.options.meta;
+        request.params = meta ? { ...copy, _meta: { ...(copy._meta as Params), ...meta } } : copy;
+        this.#pipeline.bind(request, this.#target);
+        return (
+          (await prepare?.()) ??
+          this.#pipeline.intercept(request, this.#target, async (attempt) => {
+            // Reads, prompts and completions are safe to repeat. An unknown method may not be.
+            const result = await connection.send(attempt, isValid ? 'freely' : 'if-undelivered');
+            if (isRecord(result) && (isValid?.(result) ?? true)) return result as T;
+            throw connection.server.error('INVALID_RESULT', `Its answer to ${method} is malformed.`);
+          })
+        );
+      },
+      method === 'resources/read' ? ROUTED_REQUEST_RULES : undefined,
+    );
   }
 }

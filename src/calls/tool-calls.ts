@@ -14,12 +14,14 @@ import { type ToolChecks, Validators } from '../schema/validators.js';
 import { matchesAny } from '../support/glob.js';
 import { isVisibleTo } from '../support/visibility.js';
 import { copier, isRecord } from '../support/json.js';
+import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/option-rules.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import { Confirmer } from './confirmer.js';
-import { checkOptions, copyOfSnapshot, snapshot } from './options.js';
+import { requestOptions } from './options.js';
 import { Pipeline, type Target } from './pipeline.js';
 import { checkedToolResult } from './results.js';
+import { copyOfSnapshot, snapshot } from './snapshot.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
 
 /** How often a call starts again because its tool's definition changed before it could be sent. */
@@ -91,30 +93,46 @@ export class ToolCalls {
     options: CallOptions | undefined,
     findRoute: (request: Request) => Route | Promise<Route>,
     observer?: TaskObserver,
+    rules: typeof REQUEST_RULES = ROUTED_REQUEST_RULES,
   ): Promise<CallToolResult> {
     const startedAt = performance.now();
     let report: ((result?: CallToolResult, error?: unknown) => void) | undefined;
     try {
-      const result = await this.#pipeline.run('tools/call', options, async (request) => {
-        const args = snapshot(given, () => `The arguments of ${quoted(String(name))}`);
-        const found = findRoute(request);
-        const { target, originalName, assertCallable } = found instanceof Promise ? await found : found;
-        const { connection } = target;
-        this.#pipeline.bind(request, target);
-        if (!connection.has('tools', originalName)) await connection.awaitItem('tools', originalName);
-        const tool = target.registered(definitionOf(connection, originalName));
-        report = (answer, error) => this.#events.emit(() => eventOf(request, tool, startedAt, answer, error));
-        const call = { target, originalName, assertCallable, args, meta: request.caller?.options.meta, observer };
-        return await (this.#middleware.length === 0
-          ? this.#approveAndSend(request, call)
-          : this.#throughMiddleware(request, call, tool));
-      });
+      const result = await this.#pipeline.run(
+        'tools/call',
+        options,
+        async (request) => {
+          const args = snapshot(given, () => `The arguments of ${quoted(String(name))}`);
+          const found = findRoute(request);
+          const { target, originalName, assertCallable } = found instanceof Promise ? await found : found;
+          const { connection } = target;
+          this.#pipeline.bind(request, target);
+          if (!connection.has('tools', originalName)) await connection.awaitItem('tools', originalName);
+          const tool = target.registered(definitionOf(connection, originalName));
+          report = (answer, error) => this.#events.emit(() => eventOf(request, tool, startedAt, answer, error));
+          const call = { target, originalName, assertCallable, args, meta: request.caller?.options.meta, observer };
+          return await (this.#middleware.length === 0
+            ? this.#approveAndSend(request, call)
+            : this.#throughMiddleware(request, call, tool));
+        },
+        rules,
+      );
       report?.(result);
       return result;
     } catch (error) {
       report?.(undefined, error);
       throw error;
     }
+  }
+
+  /** A call whose server is given already, so that `server` is not one of its options. */
+  callOnServer(
+    name: string,
+    given: unknown,
+    options: CallOptions | undefined,
+    findRoute: () => Route,
+  ): Promise<CallToolResult> {
+    return this.call(name, given, options, findRoute, undefined, REQUEST_RULES);
   }
 
   #throughMiddleware(request: Request, call: Call, tool: RegisteredTool): Promise<CallToolResult> {
@@ -130,7 +148,7 @@ export class ToolCalls {
         );
       }
       const args = snapshot(shown.args, () => `The arguments of ${quoted(tool.name)}`, server.name);
-      const { meta, signal } = checkOptions({ meta: shown.meta, signal: shown.signal });
+      const { meta, signal } = requestOptions({ meta: shown.meta, signal: shown.signal });
       // A fork, so that a timeout reaches the middleware, which may also have given the call a signal of its own.
       const attempt = request.fork();
       attempt.cancelOn(signal);
