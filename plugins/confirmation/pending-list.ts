@@ -5,10 +5,11 @@ import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
 import type { StorePlugin } from '../../src/contracts/store.js';
 import { KeyedListeners } from '../../src/support/keyed.js';
 import { createDefaultLogger } from '../../src/support/logger.js';
+import { checkOptions, COUNT, DURATION, FUNCTION, LOGGER, type Rules, STORE } from '../../src/support/options.js';
 import { registerWriter, storeOfTenant } from '../../src/support/tenant-store.js';
 import { ignore, LONGEST_TIMER_MS } from '../../src/support/waiting.js';
 import { type PendingItem, PendingRecords } from './pending-records.js';
-import { asPlainJson } from './plain-json.js';
+import { asPlainJson, isJsonData } from './plain-json.js';
 import { type Outcome, type RequestHooks, TenantList } from './tenant-list.js';
 
 export interface PendingListOptions {
@@ -20,7 +21,17 @@ export interface PendingListOptions {
   readonly maxPending?: number;
   /** Is warned when the store fails. By default, warnings go to stderr. */
   readonly logger?: Logger;
+  /** Picks, from a call's `context`, the JSON data that a page and the store may see. By default, they see none. */
+  showContext?(this: void, context: unknown): unknown;
 }
+
+const OPTION_RULES: Rules<PendingListOptions> = {
+  store: STORE,
+  timeout: DURATION,
+  maxPending: COUNT,
+  logger: LOGGER,
+  showContext: FUNCTION,
+};
 
 interface Names {
   /** The public class, for messages. */
@@ -41,29 +52,39 @@ export class PendingList<Item extends PendingItem, Answer> {
   readonly maxPending: number;
   readonly #names: Names;
   readonly #store: StorePlugin | undefined;
+  readonly #showContext: PendingListOptions['showContext'];
   /** Only of the tenants that have a request or a watcher on this replica. */
   readonly #lists = new Map<Tenant, TenantList<Item, Answer>>();
   readonly #listeners = new KeyedListeners<Tenant>();
   #logger: Logger | undefined;
   #isClosed = false;
 
-  constructor(names: Names, { store, timeout = 300_000, maxPending = 100, logger }: PendingListOptions) {
-    for (const [name, value] of Object.entries({ timeout, maxPending })) {
-      if (typeof value === 'number' && value > 0) continue;
-      throw new PatchbayError('INVALID_CONFIG', `The ${name} of ${names.className} must be a number above 0.`);
-    }
-    if (store !== undefined && typeof store?.withLock !== 'function') {
-      throw new PatchbayError('INVALID_CONFIG', `The store of ${names.className} must be one such as a RedisStore.`);
-    }
+  constructor(names: Names, options: PendingListOptions) {
+    checkOptions(names.className, options, OPTION_RULES);
+    const { store, timeout = 300_000, maxPending = 100, logger, showContext } = options;
     this.timeout = Math.min(timeout, LONGEST_TIMER_MS);
     this.maxPending = maxPending;
     this.#names = names;
     this.#store = store;
+    this.#showContext = showContext;
     this.#logger = logger;
   }
 
   get logger(): Logger {
     return (this.#logger ??= createDefaultLogger());
+  }
+
+  /** What `showContext` picks. If that fails, the request still waits for its answer, with no context. */
+  shownContext(context: unknown): unknown {
+    if (context === undefined) return undefined;
+    try {
+      const shown = this.#showContext?.(context);
+      if (shown === undefined || isJsonData(shown)) return shown;
+      throw new TypeError('It must return plain JSON data.');
+    } catch (error) {
+      this.logger.warn(`The showContext of ${this.#names.className} failed, so none is shown: ${messageOf(error)}`);
+      return undefined;
+    }
   }
 
   async ask(

@@ -3,15 +3,11 @@ export function asPlainJson(value: object): unknown {
   return JSON.parse(JSON.stringify(value, (_, part: unknown) => (typeof part === 'bigint' ? String(part) : part)));
 }
 
-/** The caller's `context` if it is JSON data throughout. A request object or a database handle must not reach a page. */
-export function shownContext({ context }: { readonly context?: unknown }): unknown {
-  return isJson(context, []) ? context : undefined;
-}
-
-function isJson(value: unknown, parents: readonly object[]): boolean {
-  if (value === null || ['string', 'boolean'].includes(typeof value) || Number.isFinite(value)) return true;
+/** Whether a value is data throughout. A request object or a database handle must not reach a page. */
+export function isJsonData(value: unknown, parents: readonly object[] = []): boolean {
+  if (value === null || ['string', 'boolean', 'bigint'].includes(typeof value) || Number.isFinite(value)) return true;
   if (typeof value !== 'object' || parents.includes(value)) return false;
   const isPlain = Array.isArray(value) || [Object.prototype, null].includes(Object.getPrototypeOf(value));
   const path = [...parents, value];
-  return isPlain && Object.values(value).every((part) => part === undefined || isJson(part, path));
+  return isPlain && Object.values(value).every((part) => part === undefined || isJsonData(part, path));
 }

@@ -3,6 +3,7 @@ import type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '
 import { PatchbayError } from '../../src/contracts/errors.js';
 import { quoted } from '../../src/support/text.js';
 import { KeyedQueue } from '../../src/support/keyed.js';
+import { checkOptions, type Rules, withMethods } from '../../src/support/options.js';
 import { Keyboard } from './keyboard.js';
 import { describeCall } from './describe-call.js';
 import type { ApprovalAnswer } from './web-approvals.js';
@@ -13,6 +14,11 @@ export interface TerminalPromptOptions {
   /** By default, stderr, or stdout if only that is a terminal. */
   readonly output?: WriteStream;
 }
+
+const OPTION_RULES: Rules<TerminalPromptOptions> = {
+  input: withMethods('a readable stream', 'on', 'pause'),
+  output: withMethods('a writable stream', 'write'),
+};
 
 const REPLIES = new Map<string, ApprovalAnswer | 'view'>([
   ...['y', 'yes', 'o', 'once'].map((word) => [word, 'once'] as const),
@@ -34,6 +40,7 @@ export class TerminalPrompt implements ConfirmationPlugin {
   readonly #options: TerminalPromptOptions;
 
   constructor(options: TerminalPromptOptions = {}) {
+    checkOptions('TerminalPrompt', options, OPTION_RULES);
     this.#options = options;
   }
 

@@ -4,7 +4,6 @@ import type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '
 import { PatchbayError } from '../../src/contracts/errors.js';
 import type { RegisteredTool } from '../../src/contracts/events.js';
 import { PendingList, type PendingListOptions } from './pending-list.js';
-import { shownContext } from './plain-json.js';
 
 export type ApprovalAnswer = 'once' | 'always' | 'no';
 
@@ -19,7 +18,7 @@ export interface PendingApproval {
   readonly args: ToolArguments;
   /** How the tool differs from a definition that was approved for always. */
   readonly changes: readonly DefinitionChange[];
-  /** The call's `context`, if that is JSON. */
+  /** What the option `showContext` picks from the call's `context`. */
   readonly context?: unknown;
   /** When the call is denied for want of an answer, in epoch milliseconds. */
   readonly expiresAt: number;
@@ -44,7 +43,8 @@ export class WebApprovals implements ConfirmationPlugin {
     const { server, toolName, originalName, tool, args, tenant, signal, approval } = request;
     const { approved, changes } = await approval.recall();
     if (approved) return true;
-    const shown = { server, toolName, originalName, tool, args, changes, context: shownContext(request) };
+    const context = this.#list.shownContext(request.context);
+    const shown = { server, toolName, originalName, tool, args, changes, context };
     const outcome = await this.#list.ask(tenant, shown, {
       signal,
       // "Always" also covers the calls to that tool which are waiting, if their definition is the one approved.

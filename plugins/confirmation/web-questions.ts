@@ -5,13 +5,12 @@ import type { ElicitationHandler } from '../../src/contracts/handlers.js';
 import { handlerOwners } from '../../src/support/handler-owners.js';
 import { quoted } from '../../src/support/text.js';
 import { PendingList, type PendingListOptions } from './pending-list.js';
-import { shownContext } from './plain-json.js';
 
 interface QuestionFields {
   readonly id: string;
   readonly server: string;
   readonly message: string;
-  /** The `context` of the request that led to the question, if that is JSON. */
+  /** What the option `showContext` picks from the `context` of the request that led to the question. */
   readonly context?: unknown;
   /** When the question is cancelled for want of an answer, in epoch milliseconds. */
   readonly expiresAt: number;
@@ -47,7 +46,7 @@ export class WebQuestions {
       request.mode === 'url'
         ? { mode: 'url', url: request.url, elicitationId: request.elicitationId }
         : { mode: 'form', requestedSchema: request.requestedSchema };
-    const shown = { server, message: request.message, ...mode, context: shownContext(source) };
+    const shown = { server, message: request.message, ...mode, context: this.#list.shownContext(source.context) };
     const outcome = await this.#list.ask(tenant, shown, { signal });
     if (outcome.type === 'overflow') {
       return this.#cancel(server, `${this.#list.maxPending} are waiting already. Answer them, or raise maxPending`);

@@ -1,6 +1,7 @@
 import {
   type Attributes,
   context,
+  diag,
   type Histogram,
   type MeterProvider,
   metrics,
@@ -12,7 +13,9 @@ import {
 } from '@opentelemetry/api';
 import type { Middleware, ToolCall } from '../../src/contracts/calls.js';
 import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
+import { printData } from '../../src/support/deep-json.js';
 import { isRecord } from '../../src/support/json.js';
+import { checkOptions, FLAG, type Rules, withMethods } from '../../src/support/options.js';
 import { PACKAGE_INFO } from '../../src/support/version.js';
 
 export interface OpenTelemetryOptions {
@@ -22,9 +25,16 @@ export interface OpenTelemetryOptions {
   readonly meterProvider?: MeterProvider;
   /** Puts each call's arguments and result on its span. They may hold secrets, so by default it does not. */
   readonly captureContent?: boolean;
-  /** Sends baggage to servers along with the trace context. By default it does; turn it off for others' servers. */
+  /** Sends baggage to servers along with the trace context. It may hold users' data, so by default it does not. */
   readonly baggage?: boolean;
 }
+
+const OPTION_RULES: Rules<OpenTelemetryOptions> = {
+  tracerProvider: withMethods('a TracerProvider', 'getTracer'),
+  meterProvider: withMethods('a MeterProvider', 'getMeter'),
+  captureContent: FLAG,
+  baggage: FLAG,
+};
 
 const METHOD = 'tools/call';
 const BUCKETS_IN_SECONDS = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300];
@@ -38,7 +48,8 @@ const NETWORKS = new Map<string, Attributes>([
 
 /** Records a span and a duration for each tool call, by the semantic conventions for MCP, and passes the trace on. */
 export function openTelemetry(options: OpenTelemetryOptions = {}): Middleware {
-  const { tracerProvider = trace, captureContent = false, baggage = true } = options;
+  checkOptions('openTelemetry', options, OPTION_RULES);
+  const { tracerProvider = trace, captureContent = false, baggage = false } = options;
   const histograms = new WeakMap<MeterProvider, Histogram>();
 
   // Looked up for each call: an instrument that was made before the SDK started would stay silent for good.
@@ -50,40 +61,54 @@ export function openTelemetry(options: OpenTelemetryOptions = {}): Middleware {
 
   return async (call, next) => {
     const attributes = attributesOf(call);
-    const span = tracerProvider.getTracer(PACKAGE_INFO.name, PACKAGE_INFO.version).startSpan(
-      `${METHOD} ${call.originalName}`,
-      // The tenant stays off the metric, where each value would be a series of its own.
-      { kind: SpanKind.CLIENT, attributes: { ...attributes, 'patchbay.tenant': call.tenant } },
+    const span = safely(() =>
+      tracerProvider.getTracer(PACKAGE_INFO.name, PACKAGE_INFO.version).startSpan(
+        `${METHOD} ${call.originalName}`,
+        // The tenant stays off the metric, where each value would be a series of its own.
+        { kind: SpanKind.CLIENT, attributes: { ...attributes, 'patchbay.tenant': call.tenant } },
+      ),
     );
-    const capture = (name: string, value: unknown): void => {
-      if (captureContent && span.isRecording()) span.setAttribute(`gen_ai.tool.call.${name}`, JSON.stringify(value));
-    };
-    const active = trace.setSpan(context.active(), span);
+    const capture = (name: string, value: unknown): void =>
+      safely(() => {
+        if (captureContent && span?.isRecording()) span.setAttribute(`gen_ai.tool.call.${name}`, printData(value));
+      });
+    const active = span ? trace.setSpan(context.active(), span) : context.active();
+    // The call runs in this context too, since an instrumented HTTP client would send the baggage as a header.
+    const outgoing = baggage ? active : propagation.deleteBaggage(active);
     const carrier = {};
-    propagation.inject(baggage ? active : propagation.deleteBaggage(active), carrier);
+    safely(() => propagation.inject(outgoing, carrier));
     const traced = Object.keys(carrier).length === 0 ? call : { ...call, meta: { ...call.meta, ...carrier } };
 
     const startedAt = performance.now();
-    let failure: Attributes | undefined;
+    const end = (failure?: Attributes, message?: string): void => {
+      safely(() => durations().record((performance.now() - startedAt) / 1000, { ...attributes, ...failure }, active));
+      safely(() => {
+        if (failure)
+          span?.setAttributes(failure).setStatus({ code: SpanStatusCode.ERROR, ...(message && { message }) });
+        span?.end();
+      });
+    };
     try {
       capture('arguments', call.args);
-      const result = await context.with(active, next, undefined, traced);
-      if (result.isError) {
-        failure = { 'error.type': 'tool_error' };
-        span.setStatus({ code: SpanStatusCode.ERROR });
-      } else {
-        capture('result', result.structuredContent ?? result.content);
-      }
+      const result = await context.with(outgoing, next, undefined, traced);
+      if (!result.isError) capture('result', result.structuredContent ?? result.content);
+      end(result.isError ? { 'error.type': 'tool_error' } : undefined);
       return result;
     } catch (error) {
-      failure = failureOf(error);
-      span.setStatus({ code: SpanStatusCode.ERROR, message: messageOf(error) });
+      end(failureOf(error), messageOf(error));
       throw error;
-    } finally {
-      durations().record((performance.now() - startedAt) / 1000, { ...attributes, ...failure }, active);
-      span.setAttributes({ ...failure }).end();
     }
   };
+}
+
+/** A sampler, processor or propagator that throws must not change how a call ends. */
+function safely<T>(record: () => T): T | undefined {
+  try {
+    return record();
+  } catch (error) {
+    diag.error(`${PACKAGE_INFO.name} could not record a tool call.`, error);
+    return undefined;
+  }
 }
 
 function createHistogram(provider: MeterProvider): Histogram {

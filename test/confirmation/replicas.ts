@@ -105,15 +105,15 @@ export function replicaContract(openStores) {
     expect(await waiting(a, 1)).toHaveLength(1);
   });
 
-  test('shows the context, and a bigint as its digits', async () => {
-    const { a, b, hostOn } = await setUp();
+  test('shows the picked context, and a bigint as its digits', async () => {
+    const { a, b, hostOn } = await setUp({ showContext: ({ chat }) => ({ chat }) });
     const { manager } = await hostOn(a);
     void outcomeOf(manager.executeTool('write', { ids: [9_007_199_254_740_993n] }, { context: { chat: 7 } }));
     expect(await waiting(b, 1, 'acme')).toMatchObject([{ args: { ids: ['9007199254740993'] }, context: { chat: 7 } }]);
   });
 
   test('a question is checked and answered on another replica', async () => {
-    const { a, b } = await setUp({}, WebQuestions);
+    const { a, b } = await setUp({ showContext: ({ chat }) => ({ chat }) }, WebQuestions);
     const requestedSchema = { type: 'object', properties: { age: { type: 'integer' } } };
     const source = { server: 'shop', tenant: 'acme', signal: new AbortController().signal, context: { chat: 7 } };
     const result = a.handler({ message: 'Age?', requestedSchema }, source);

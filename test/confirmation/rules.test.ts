@@ -69,12 +69,12 @@ test('a denial names its rule, and a call that nobody takes up is denied', async
 });
 
 test.each([
-  [[{ action: 'allow', tools: 'read*' }], {}, /rule 1 has the unknown field "tools". Did you mean "tool"/],
-  [[{ action: 'allow' }, { tool: 'x' }], {}, /rule 2 needs an action/],
+  [[{ action: 'allow', tools: 'read*' }], {}, /rule 1 has no option "tools". Did you mean "tool"/],
+  [[{ action: 'allow' }, { tool: 'x' }], {}, /rule 2 needs "action"/],
   [[{ action: 'allow', annotations: { readOnly: true } }], {}, /Did you mean "readOnlyHint"/],
-  [[{ action: 'allow', annotations: { readOnlyHint: 'true' } }], {}, /must be true or false/],
-  [[{ action: 'deny', tool: /delete/ }], {}, /tool must be a glob/],
-  [['allow'], {}, /must be an object/],
+  [[{ action: 'allow', annotations: { readOnlyHint: 'true' } }], {}, /"annotations.readOnlyHint" to be true or false/],
+  [[{ action: 'deny', tool: /delete/ }], {}, /"tool" to be a glob/],
+  [['allow'], {}, /as an object/],
   [{ action: 'allow' }, {}, /list of rules/],
   [[], { trusted: ['local'] }, /Did you mean "trustedServers"/],
 ])('refuses %j with %j', (rules, options, message) => {

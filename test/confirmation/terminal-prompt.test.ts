@@ -28,7 +28,13 @@ function fakeTerminal() {
 
 async function setUp(tools, options) {
   const terminal = fakeTerminal();
-  return { ...terminal, ...(await managerWith({ confirmation: new TerminalPrompt(terminal), ...options }, tools)) };
+  return {
+    ...terminal,
+    ...(await managerWith(
+      { confirmation: new TerminalPrompt({ input: terminal.input, output: terminal.output }), ...options },
+      tools,
+    )),
+  };
 }
 
 test('asks each time after "once" and "no", and again after a reply it does not know', async () => {

@@ -1,6 +1,7 @@
 import { MemoryStore, WebApprovals } from 'mcp-patchbay';
 import { firstValueFrom, lastValueFrom } from 'rxjs';
 import { expect, test, vi } from 'vitest';
+import { recordingLogger } from '../support/index.js';
 import { collect } from '../support/manager.js';
 import { confirmationOf, managerWith, outcomeOf, waiting } from './support.js';
 
@@ -139,7 +140,7 @@ test('close() denies what waits and completes the streams', async () => {
 });
 
 test.each([{ timeout: 0 }, { timeout: '5s' }, { maxPending: Number.NaN }])('refuses %o', (options) => {
-  expect(() => new WebApprovals(options)).toThrow(/must be a number above 0/);
+  expect(() => new WebApprovals(options)).toThrow(`needs "${Object.keys(options)[0]}" to be`);
 });
 
 const cycle = {};
@@ -154,8 +155,8 @@ test.each([
   [{ request: new Map() }, undefined],
   [{ chat: 7, reply() {} }, undefined],
   [cycle, undefined],
-])('shows a context only if it is JSON (%#)', async (context, shown) => {
-  const approvals = new WebApprovals();
+])('shows what showContext picks only if it is JSON (%#)', async (context, shown) => {
+  const approvals = new WebApprovals({ showContext: (whole) => whole, logger: recordingLogger().logger });
   void approvals.requestConfirmation(confirmationOf({ context }));
   expect((await waiting(approvals, 1))[0].context).toEqual(shown);
   approvals.close();

@@ -3,10 +3,11 @@ import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-ho
 import { CompositePropagator, W3CBaggagePropagator, W3CTraceContextPropagator } from '@opentelemetry/core';
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
 import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
+import { openAIChatTools } from 'mcp-patchbay/agents';
 import { openTelemetry } from 'mcp-patchbay/opentelemetry';
 import { expect, onTestFinished, test } from 'vitest';
 import { managerWith, outcomeOf } from '../confirmation/support.js';
-import { fixture, nodeServer, startHttpServer } from '../support/index.js';
+import { fixture, nodeServer, projectRoot, startHttpServer } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 
 class PullReader extends MetricReader {
@@ -18,8 +19,10 @@ class PullReader extends MetricReader {
 function createSdk() {
   const [exporter, reader] = [new InMemorySpanExporter(), new PullReader()];
   return {
-    tracerProvider: new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }),
-    meterProvider: new MeterProvider({ readers: [reader] }),
+    providers: {
+      tracerProvider: new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }),
+      meterProvider: new MeterProvider({ readers: [reader] }),
+    },
     spans: () => exporter.getFinishedSpans(),
     durations: async () => (await reader.collect()).resourceMetrics.scopeMetrics[0].metrics[0],
   };
@@ -27,8 +30,8 @@ function createSdk() {
 
 function startGlobalSdk() {
   const sdk = createSdk();
-  trace.setGlobalTracerProvider(sdk.tracerProvider);
-  metrics.setGlobalMeterProvider(sdk.meterProvider);
+  trace.setGlobalTracerProvider(sdk.providers.tracerProvider);
+  metrics.setGlobalMeterProvider(sdk.providers.meterProvider);
   context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
   const propagators = [new W3CTraceContextPropagator(), new W3CBaggagePropagator()];
   propagation.setGlobalPropagator(new CompositePropagator({ propagators }));
@@ -38,7 +41,7 @@ function startGlobalSdk() {
 
 test('records a span and a duration by the conventions, with no content', async () => {
   const sdk = createSdk();
-  const manager = testManager({ middleware: openTelemetry(sdk), tenant: 'acme' });
+  const manager = testManager({ middleware: openTelemetry(sdk.providers), tenant: 'acme' });
   const { url } = await startHttpServer(fixture('fast-server.mjs'), ['--http', 'json']);
   await manager.initializeFromConfig({ local: nodeServer(fixture('fast-server.mjs')), remote: { url } }, 'strict');
   await manager.executeTool('echo', { text: 'private' });
@@ -74,11 +77,14 @@ test('records a span and a duration by the conventions, with no content', async 
 test.each([
   [true, { baggage: 'plan=pro' }],
   [false, {}],
+  [undefined, {}],
 ])('continues the active trace in _meta (baggage: %s)', async (baggage, expected) => {
   const sdk = startGlobalSdk();
   let inner;
+  let innerBaggage;
   const spy = (call, next) => {
     inner = trace.getActiveSpan();
+    innerBaggage = propagation.getActiveBaggage();
     return next(call);
   };
   const { manager, calls } = await managerWith({ middleware: [openTelemetry({ baggage }), spy] });
@@ -91,6 +97,7 @@ test.each([
   const { traceId, spanId } = span.spanContext();
   expect(span.parentSpanContext).toEqual(parent.spanContext());
   expect(inner).toBe(span);
+  expect(innerBaggage !== undefined).toBe(baggage === true);
   const { progressToken: _, ...sent } = calls[0]._meta;
   expect(sent).toEqual({ mine: 1, traceparent: `00-${traceId}-${spanId}-01`, ...expected });
   expect(meta).toEqual({ mine: 1 });
@@ -104,7 +111,7 @@ test('classifies tool errors, JSON-RPC errors and failures of the host', async (
     { name: 'forbidden' },
   ];
   const confirmation = { requestConfirmation: async ({ toolName }) => toolName !== 'forbidden' };
-  const { manager } = await managerWith({ middleware: openTelemetry(sdk), confirmation }, tools);
+  const { manager } = await managerWith({ middleware: openTelemetry(sdk.providers), confirmation }, tools);
   const outcomes = [];
   for (const { name } of tools) outcomes.push(await outcomeOf(manager.executeTool(name)));
 
@@ -119,7 +126,7 @@ test('classifies tool errors, JSON-RPC errors and failures of the host', async (
 
 test('captures content only when asked', async () => {
   const sdk = createSdk();
-  const { manager } = await managerWith({ middleware: openTelemetry({ ...sdk, captureContent: true }) });
+  const { manager } = await managerWith({ middleware: openTelemetry({ ...sdk.providers, captureContent: true }) });
   const { content } = await manager.executeTool('write', { path: 'a' });
   expect(sdk.spans()[0].attributes).toMatchObject({
     'gen_ai.tool.call.arguments': '{"path":"a"}',
@@ -135,4 +142,39 @@ test('does nothing without an SDK, and picks up one that starts later', async ()
   await manager.executeTool('write');
   expect(sdk.spans()).toHaveLength(1);
   expect((await sdk.durations()).dataPoints[0].value.count).toBe(1);
+});
+
+test('captures a long integer with all its digits, and the model gets the result', async () => {
+  const sdk = createSdk();
+  const manager = testManager({ middleware: openTelemetry({ ...sdk.providers, captureContent: true }) });
+  await manager.connectServer('exact', nodeServer(`${projectRoot}/test/agents/exact-server.mjs`));
+  const call = { id: 'c', function: { name: 'next', arguments: '{"id":1234567890123456789}' } };
+  const [{ content }] = await openAIChatTools(manager).run([call]);
+  expect(content).toBe('Got 1234567890123456789.\n{"next":1234567890123456791}');
+  expect(sdk.spans()[0].attributes).toMatchObject({
+    'gen_ai.tool.call.arguments': '{"id":1234567890123456789}',
+    'gen_ai.tool.call.result': '{"next":1234567890123456791}',
+  });
+});
+
+const fail = () => {
+  throw new Error('The collector is gone.');
+};
+
+test.each([
+  ['a span that cannot start', { tracerProvider: new BasicTracerProvider({ sampler: { shouldSample: fail } }) }],
+  [
+    'a span that cannot end',
+    { tracerProvider: new BasicTracerProvider({ spanProcessors: [{ onStart() {}, onEnd: fail }] }) },
+  ],
+  ['a meter', { meterProvider: { getMeter: fail } }],
+])('%s does not change how a call ends', async (_, providers) => {
+  const confirmation = { requestConfirmation: async ({ toolName }) => toolName === 'read' };
+  const { manager } = await managerWith({ middleware: openTelemetry(providers), confirmation });
+  expect(await outcomeOf(manager.executeTool('read'))).toBe('ran');
+  expect(await outcomeOf(manager.executeTool('write'))).toBe('DENIED');
+});
+
+test('refuses an unknown option', () => {
+  expect(() => openTelemetry({ bagage: true })).toThrow('Did you mean "baggage"?');
 });
