@@ -1,10 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable, Writable } from 'node:stream';
-import type { Logger } from 'winston';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { INTERNAL_ERROR } from '../contracts/protocol.js';
-import type { ClientManager, TenantPool } from '../index.js';
+import type { ClientManager } from '../index.js';
 import { createDefaultLogger } from '../support/logger.js';
+import { checkOptions, type Rules, TEXT } from '../support/options.js';
 import { oneLine } from '../support/text.js';
 import { LONGEST_TIMER_MS, onAbort } from '../support/waiting.js';
 import { ClientSession } from './client-session.js';
@@ -12,31 +12,10 @@ import { checkAccess, hostnameOf, invalidSetting, isLoopbackAddress, Refusal } f
 import { HttpEndpoint, type HttpLimits, refuse } from './http-endpoint.js';
 import { Hub, type HubSettings } from './hub.js';
 import { RpcError } from './json-rpc.js';
+import { checkSource, type GatewayOptions, type TenantSource, TOKEN } from './options.js';
 import type { SoleClient } from './sole-client.js';
 import { StreamConnection } from './streams.js';
-import { type AgentToolSet, agentTools, searchTools, serversOwnTools } from './toolbox.js';
-
-/** Gives each client the servers, tokens and approvals of its tenant. */
-export interface TenantSource<Request extends IncomingMessage = IncomingMessage> {
-  readonly pool: TenantPool;
-  /** Asked for every request. `undefined` refuses it with a 401. */
-  tenantOf(request: Request): string | undefined | Promise<string | undefined>;
-}
-
-export interface GatewayOptions extends Partial<HttpLimits> {
-  /** Offer the Server Manager's tools in place of the servers' own. */
-  readonly search?: boolean;
-  /** Offer these tools in place of the servers' own, as in `(manager) => new CodeMode(manager)`. */
-  readonly tools?: (manager: ClientManager) => AgentToolSet;
-  /** The bearer token that every HTTP request must carry. */
-  readonly token?: string;
-  /** The names that may stand in `Host`. By default: on loopback, `localhost` and its like; elsewhere, any. */
-  readonly allowedHosts?: readonly string[] | 'any';
-  /** The origins of web pages on other hosts that may call, such as `https://app.example.com`. */
-  readonly allowedOrigins?: readonly string[];
-  /** By default, warnings go to stderr. */
-  readonly logger?: Logger;
-}
+import { agentTools, searchTools, serversOwnTools } from './toolbox.js';
 
 /** The `context` of each request that a gateway makes, as middleware, interceptors and confirmation see it. */
 export interface GatewayContext {
@@ -53,11 +32,7 @@ export interface Gateway<Request extends IncomingMessage = IncomingMessage> {
   close(): Promise<void>;
 }
 
-interface StreamClient {
-  readonly tenant?: string;
-  readonly soleClient?: SoleClient;
-}
-
+const STREAM_RULES: Rules<{ tenant?: string }> = { tenant: TEXT };
 const DEFAULT_HTTP_LIMITS: HttpLimits = { maxBodyBytes: 16 * 1024 * 1024, idleTimeout: 30 * 60_000, maxSessions: 1000 };
 
 export class McpGateway<Request extends IncomingMessage> implements Gateway<Request> {
@@ -70,7 +45,10 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   #isClosed = false;
 
   constructor(source: ClientManager | TenantSource<Request>, options: GatewayOptions) {
-    checkSettings(source, options);
+    checkSource(source);
+    if (options.search && options.tools) throw invalidSetting('takes "search" or "tools", but not both');
+    if (options.token !== undefined && !TOKEN.accepts(options.token))
+      throw invalidSetting(`needs a token of ${TOKEN.expected}`);
     this.#source = source;
     const { allowedHosts: hosts } = options;
     const allowedHosts = hosts === 'any' ? hosts : hosts?.map((host) => hostnameOf(host) ?? host);
@@ -103,8 +81,16 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     }
   };
 
-  async serveStreams(input: Readable, output: Writable, client: StreamClient = {}): Promise<void> {
-    const { tenant, soleClient } = client;
+  async serveStreams(input: Readable, output: Writable, options?: { readonly tenant?: string }): Promise<void> {
+    checkOptions('serveStreams', options, STREAM_RULES);
+    const tenant = options?.tenant;
+    const hasPool = 'pool' in this.#source;
+    if (hasPool && !tenant) throw invalidSetting('has a pool, so serveStreams needs a "tenant"');
+    if (!hasPool && tenant !== undefined) throw invalidSetting('has no pool, so serveStreams takes no "tenant"');
+    await this.serveClient(input, output, tenant);
+  }
+
+  async serveClient(input: Readable, output: Writable, tenant?: string, soleClient?: SoleClient): Promise<void> {
     await this.#useHub(tenant, async (hub) => {
       const session = this.#createSession(tenant, {});
       soleClient?.attach(session, hub.manager);
@@ -168,24 +154,8 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   }
 }
 
-function checkSettings(
-  source: Partial<Pick<ClientManager, 'executeTool'> & TenantSource<never>> | undefined,
-  { token, search, tools }: GatewayOptions,
-): void {
-  const isPool = typeof source?.pool?.use === 'function' && typeof source.tenantOf === 'function';
-  if (!isPool && typeof source?.executeTool !== 'function')
-    throw invalidSetting('needs a ClientManager, or { pool, tenantOf }');
-  if (search && tools) throw invalidSetting('takes "search" or "tools", but not both');
-  if (token !== undefined && !/^[!-~]+$/.test(token))
-    throw invalidSetting('needs a token of one or more printable ASCII characters, with no space');
-}
-
 function limitsOf(options: GatewayOptions): HttpLimits {
-  const limit = (name: keyof HttpLimits): number => {
-    const value = options[name] ?? DEFAULT_HTTP_LIMITS[name];
-    if (typeof value === 'number' && value > 0) return value;
-    throw invalidSetting(`needs a positive number as "${name}"`);
-  };
+  const limit = (name: keyof HttpLimits): number => options[name] ?? DEFAULT_HTTP_LIMITS[name];
   const idleTimeout = Math.min(limit('idleTimeout'), LONGEST_TIMER_MS);
   return { maxBodyBytes: limit('maxBodyBytes'), maxSessions: limit('maxSessions'), idleTimeout };
 }

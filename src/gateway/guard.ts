@@ -51,11 +51,18 @@ export function checkAccess({ host = '', origin, authorization = '' }: IncomingH
   // A web page can reach loopback under a name of its own. Elsewhere, our names are unknown unless they are given.
   const addressed = hostnameOf(host) ?? '';
   const isAnyName = allowedHosts === 'any' || (!allowedHosts && !isLoopback);
-  const names = isAnyName ? [addressed] : [...(isLoopback ? LOCAL_NAMES : []), ...(allowedHosts ?? [])];
-  if (!names.includes(addressed))
+  const names = isAnyName ? LOCAL_NAMES : [...(isLoopback ? LOCAL_NAMES : []), ...(allowedHosts ?? [])];
+  if (!isAnyName && !names.includes(addressed))
     throw new Refusal(403, `Invalid Host ${quoted(host)}: it is not among the gateway's allowedHosts.`);
-  if (origin && !allowedOrigins?.includes(origin) && !names.includes(URL.parse(origin)?.hostname || 'no host'))
-    throw new Refusal(403, `Invalid Origin ${quoted(origin)}: it is not among the gateway's allowedOrigins.`);
+  if (origin && !allowedOrigins?.includes(origin)) {
+    const page = URL.parse(origin)?.hostname || 'no host';
+    // A page that has pointed its own name at this address sends that name in both headers. It lacks only the token.
+    const isOwn = isAnyName
+      ? page === addressed && (token !== undefined || names.includes(page))
+      : names.includes(page);
+    if (!isOwn)
+      throw new Refusal(403, `Invalid Origin ${quoted(origin)}: it is not among the gateway's allowedOrigins.`);
+  }
   if (token === undefined) return;
   const [, given = ''] = /^Bearer +(\S+)$/i.exec(authorization) ?? [];
   if (!timingSafeEqual(digestOf(given), digestOf(token)))

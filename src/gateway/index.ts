@@ -1,8 +1,11 @@
 import type { IncomingMessage } from 'node:http';
 import type { ClientManager } from '../index.js';
-import { type Gateway, type GatewayOptions, McpGateway, type TenantSource } from './gateway.js';
+import { checkOptions } from '../support/options.js';
+import { type Gateway, McpGateway } from './gateway.js';
+import { GATEWAY_RULES, type GatewayOptions, type TenantSource } from './options.js';
 
-export type { Gateway, GatewayContext, GatewayOptions, TenantSource } from './gateway.js';
+export type { Gateway, GatewayContext } from './gateway.js';
+export type { GatewayOptions, TenantSource } from './options.js';
 export { type ListenOptions, type RunningGateway, type ServeOptions, serveGateway } from './serve.js';
 export { gatewayHandlers } from './sole-client.js';
 export type { AgentToolSet } from './toolbox.js';
@@ -12,5 +15,6 @@ export function createGateway<Request extends IncomingMessage = IncomingMessage>
   source: ClientManager | TenantSource<Request>,
   options: GatewayOptions = {},
 ): Gateway<Request> {
+  checkOptions('createGateway', options, GATEWAY_RULES);
   return new McpGateway(source, options);
 }

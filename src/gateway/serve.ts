@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
@@ -5,18 +6,22 @@ import type { AddressInfo } from 'node:net';
 import { messageOf } from '../contracts/errors.js';
 import type { ClientManager } from '../index.js';
 import { createDefaultLogger } from '../support/logger.js';
+import { checkOptions, either, nested, required, type Rules, rule, TEXT } from '../support/options.js';
 import { quoted } from '../support/text.js';
 import { settledWithin } from '../support/waiting.js';
-import { type GatewayOptions, McpGateway } from './gateway.js';
+import { McpGateway } from './gateway.js';
 import { hostnameOf, invalidSetting, isLoopbackAddress, Refusal } from './guard.js';
 import { refuse } from './http-endpoint.js';
+import { COMMON_RULES, GATEWAY_RULES, type GatewayOptions } from './options.js';
 import type { SoleClient } from './sole-client.js';
 
-export interface ListenOptions extends GatewayOptions {
+export interface ListenOptions extends Omit<GatewayOptions, 'token'> {
   /** 0 takes a free one. */
   readonly port: number;
-  /** By default, 127.0.0.1. An address that is not loopback needs a `token`. */
+  /** By default, 127.0.0.1. */
   readonly host?: string;
+  /** The bearer token that every request must carry. By default, a new one. `false` asks for none, on loopback only. */
+  readonly token?: string | false;
 }
 
 export interface ServeOptions extends Pick<GatewayOptions, 'search' | 'tools' | 'logger'> {
@@ -27,6 +32,8 @@ export interface ServeOptions extends Pick<GatewayOptions, 'search' | 'tools' | 
 export interface RunningGateway {
   /** The endpoint, over HTTP. */
   readonly url?: string;
+  /** The bearer token that HTTP clients must send. */
+  readonly token?: string;
   /** Resolves when stdin has ended or `close` has finished. */
   readonly closed: Promise<void>;
   /** Ends every session and cancels its calls. The manager stays open. */
@@ -36,26 +43,49 @@ export interface RunningGateway {
 const PATH = '/mcp';
 /** Time for the last bytes of each stream to go out. */
 const CLOSE_WAIT_MS = 200;
+const TOKEN_BYTES = 32;
+
+const LISTEN_RULES: Rules<ListenOptions> = {
+  ...GATEWAY_RULES,
+  port: required(rule('a whole number', Number.isInteger)),
+  host: TEXT,
+  token: either(
+    TEXT,
+    rule('false', (value) => value === false),
+  ),
+};
+const SERVE_RULES: Rules<ServeOptions> = { ...COMMON_RULES, http: nested(LISTEN_RULES) };
 
 /** A gateway with no application around it, as `patchbay serve` runs one. The servers may still be starting. */
 export async function serveGateway(manager: ClientManager, options: ServeOptions = {}): Promise<RunningGateway> {
+  checkOptions('serveGateway', options, SERVE_RULES);
   const { http, ...common } = options;
-  return http ? listen(manager, { ...common, ...http }) : serveStdio(manager, common);
+  if (!http) return serveStdio(manager, common);
+  const gateway = await serveHttp(manager, { ...common, ...http });
+  // Not through the logger, whose records may be kept or sent elsewhere.
+  if (http.token === undefined) process.stderr.write(`Serving MCP on ${gateway.url}\n${tokenAdvice(gateway)}\n`);
+  return gateway;
 }
+
+export const tokenAdvice = ({ token }: RunningGateway): string => `Clients must send "Authorization: Bearer ${token}".`;
 
 /** With `soleClient`, the manager must have been made with that client's options. */
 export function serveStdio(manager: ClientManager, options: GatewayOptions, soleClient?: SoleClient): RunningGateway {
   const gateway = new McpGateway(manager, options);
-  const closed = gateway.serveStreams(process.stdin, process.stdout, { soleClient }).finally(() => gateway.close());
+  const closed = gateway
+    .serveClient(process.stdin, process.stdout, undefined, soleClient)
+    .finally(() => gateway.close());
   return { closed, close: () => gateway.close().then(() => closed) };
 }
 
-async function listen(manager: ClientManager, options: ListenOptions): Promise<RunningGateway> {
+export async function serveHttp(manager: ClientManager, options: ListenOptions): Promise<RunningGateway> {
   const { port, logger = createDefaultLogger() } = options;
   const { address, hostname } = await resolveAddress(options);
+  // Every user and program on the machine can reach loopback, and would call with the owner's keys.
+  const token = options.token === false ? undefined : (options.token ?? randomBytes(TOKEN_BYTES).toString('hex'));
   // On another address, the names that clients use are unknown, and the token keeps web pages out.
   const allowedHosts = options.allowedHosts ?? (isLoopbackAddress(address) ? [hostname] : 'any');
-  const gateway = new McpGateway(manager, { ...options, logger, allowedHosts });
+  const gateway = new McpGateway(manager, { ...options, logger, allowedHosts, token });
   const server = createServer((request, response) => {
     if (request.url?.split('?')[0] === PATH) void gateway.handle(request, response);
     else refuse(response, new Refusal(404, `The MCP endpoint is ${PATH}.`));
@@ -71,6 +101,7 @@ async function listen(manager: ClientManager, options: ListenOptions): Promise<R
   const closed = new Promise<void>((resolve) => server.once('close', resolve));
   return {
     url: `http://${hostname}:${(server.address() as AddressInfo).port}${PATH}`,
+    token,
     closed,
     async close() {
       server.close();
@@ -90,8 +121,8 @@ async function resolveAddress(options: ListenOptions): Promise<{ address: string
   const found = hostname ? await lookup(name).catch(() => undefined) : undefined;
   if (!hostname || !found)
     throw invalidSetting(`cannot find the host ${quoted(host)}. Give a name or address, with no port`);
-  if (isLoopbackAddress(found.address) || token !== undefined) return { address: found.address, hostname };
+  if (isLoopbackAddress(found.address) || token !== false) return { address: found.address, hostname };
   throw invalidSetting(
-    `will not serve ${quoted(host)} without a token: anyone who reaches it could call every tool. Set PATCHBAY_TOKEN or pass --token`,
+    `will not serve ${quoted(host)} without a token: anyone who reaches it could call every tool. Only loopback can do without one`,
   );
 }

@@ -53,7 +53,7 @@ describe('serve', () => {
   it('tries again a server that was down at the start', async () => {
     const { cwd, save, start } = user();
     save(join(cwd, 'mcp.json'), { late: nodeServer(join(cwd, 'late.mjs')) });
-    const { stdout, stderr } = start(['serve', '--http', '0']);
+    const { stdout, stderr } = start(['serve', '--http', '0', '--no-token']);
     await expect.poll(stderr).toContain('exited with code 1');
     await expect.poll(stdout).toContain('\n');
     copyFileSync(helper('shop-server.mjs'), join(cwd, 'late.mjs'));

@@ -20,7 +20,9 @@ describe.each(PAIRS)('the official $era client, through `patchbay serve` on $tra
     ]);
     const args = serveArguments({ old: old.config, new: fresh.config });
     const target =
-      transport === 'http' ? await startHttpServer(PATCHBAY, [...args, '--http', '0']) : nodeServer(PATCHBAY, args);
+      transport === 'http'
+        ? await startHttpServer(PATCHBAY, [...args, '--http', '0', '--no-token'])
+        : nodeServer(PATCHBAY, args);
     const host = await connectHost(era, target, { onElicitation: () => accept('me') });
     await expect.poll(async () => (await host.toolNames()).filter((name) => name.endsWith('echo'))).toHaveLength(2);
     const { tools } = await host.client.listTools();
@@ -92,11 +94,4 @@ test('the end of stdin ends the gateway and its servers once it has answered, wi
     { id: 1, result: { content: [{ text: 'piped' }] } },
   ]);
   expect(isRunning(journal()[0].split(' ')[1])).toBe(false);
-});
-
-test('an address that is not loopback is refused without a token', async () => {
-  const refused = spawnPatchbay(serveArguments({}, '--http', '0', '--host', '0.0.0.0'));
-  const [message, [code]] = await Promise.all([text(refused.stderr), once(refused, 'close')]);
-  expect(message).toContain('without a token');
-  expect(code).toBe(2);
 });

@@ -42,7 +42,7 @@ export async function startGateway(servers = {}, { search = false, ...http } = {
   const manager = testManager({ ...gatewayHandlers, logger });
   const started = manager.initializeFromConfig(servers);
   started.catch(() => {});
-  const gateway = await serveGateway(manager, { search, logger, http: { port: 0, ...http } });
+  const gateway = await serveGateway(manager, { search, logger, http: { port: 0, token: false, ...http } });
   onTestFinished(() => gateway.close());
   return { ...gateway, manager, started, warnings };
 }

@@ -1,6 +1,7 @@
 import { realpath } from 'node:fs/promises';
-import { gatewayHandlers, type GatewayOptions, serveGateway } from '../../gateway/index.js';
-import { serveStdio } from '../../gateway/serve.js';
+import { gatewayHandlers, type GatewayOptions } from '../../gateway/index.js';
+import { TOKEN } from '../../gateway/options.js';
+import { serveHttp, serveStdio, tokenAdvice } from '../../gateway/serve.js';
 import { SoleClient } from '../../gateway/sole-client.js';
 import { type ClientManager, type ServerStatus, StdioTransportPlugin, type TransportPlugin } from '../../index.js';
 import { hashOf } from '../../support/json.js';
@@ -11,7 +12,7 @@ import { Session } from '../session.js';
 interface ServeOptions extends CommonOptions {
   readonly http?: number;
   readonly host?: string;
-  readonly token?: string;
+  readonly token?: string | false;
   readonly search?: boolean;
   readonly code?: boolean;
   readonly lazy?: boolean;
@@ -22,9 +23,9 @@ const ANCESTORS = 'PATCHBAY_SERVING';
 
 export async function serve(invocation: Invocation, options: ServeOptions): Promise<void> {
   const { terminal } = invocation;
-  const { http: port, host, token, search, code, lazy } = options;
-  if (host !== undefined && port === undefined) throw new UsageError('--host needs --http <port>.');
-  if (search && code) throw new UsageError('Give --search or --code, but not both.');
+  const { http: port, host, search, code, lazy } = options;
+  checkFlags(options);
+  const token = port === undefined ? undefined : givenToken(options);
   const soleClient = port === undefined && !process.stdin.isTTY ? await SoleClient.on(process.stdin) : undefined;
   const variables: Record<string, string> = {};
   const handlers = soleClient?.managerOptions ?? gatewayHandlers;
@@ -39,13 +40,32 @@ export async function serve(invocation: Invocation, options: ServeOptions): Prom
   const gateway =
     port === undefined
       ? serveStdio(manager, common, soleClient)
-      : await serveGateway(manager, { ...common, http: { port, host, token: token || undefined } }).catch(asUsageError);
+      : await serveHttp(manager, { ...common, port, host, token }).catch(asUsageError);
   invocation.defer(() => gateway.close());
   const { url } = gateway;
   if (url || process.stdin.isTTY) terminal.note(`Serving MCP on ${url ?? 'stdio. For HTTP, add --http <port>.'}`);
-  if (url && options.json) terminal.json({ url }, 'one-line');
+  const isTokenNew = url !== undefined && token === undefined;
+  if (isTokenNew && !options.json) terminal.note(tokenAdvice(gateway));
+  if (options.json) terminal.json({ url, ...(isTokenNew && { token: gateway.token }) }, 'one-line');
   else if (url && !terminal.isInteractive) terminal.print(url);
   await gateway.closed;
+}
+
+function checkFlags({ http, host, token, json, search, code, embeddings, embeddingModel }: ServeOptions): void {
+  const forHttp = { '--host': host, [token === false ? '--no-token' : '--token']: token, '--json': json };
+  const [idle] = Object.entries(forHttp).find(([, value]) => value !== undefined) ?? [];
+  if (idle && http === undefined) throw new UsageError(`${idle} needs --http <port>.`);
+  if (search && code) throw new UsageError('Give --search or --code, but not both.');
+  if ((embeddings ?? embeddingModel) !== undefined && !search && !code)
+    throw new UsageError('--embeddings and --embedding-model need --search or --code.');
+}
+
+/** An empty token is most often a shell variable that was never set. */
+function givenToken(options: ServeOptions): string | false | undefined {
+  const token = options.token ?? process.env.PATCHBAY_TOKEN;
+  if (typeof token !== 'string' || TOKEN.accepts(token)) return token;
+  const source = options.token === undefined ? 'PATCHBAY_TOKEN' : '--token';
+  throw new UsageError(`${source} must be ${TOKEN.expected}. Leave it out to have a token made.`);
 }
 
 /** A host's file that lists `patchbay serve --from` that host would otherwise start gateways without end. */

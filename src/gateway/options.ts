@@ -1,0 +1,79 @@
+import type { IncomingMessage } from 'node:http';
+import type { Logger } from 'winston';
+import type { ClientManager, TenantPool } from '../index.js';
+import { isRecord } from '../support/json.js';
+import {
+  checkOptions,
+  COUNT,
+  DURATION,
+  either,
+  FLAG,
+  FUNCTION,
+  LOGGER,
+  oneOf,
+  required,
+  type Rules,
+  rule,
+  TEXT,
+  TEXT_LIST,
+  withMethods,
+} from '../support/options.js';
+import { invalidSetting } from './guard.js';
+import type { HttpLimits } from './http-endpoint.js';
+import type { AgentToolSet } from './toolbox.js';
+
+/** Gives each client the servers, tokens and approvals of its tenant. */
+export interface TenantSource<Request extends IncomingMessage = IncomingMessage> {
+  readonly pool: TenantPool;
+  /** Asked for every request. `undefined` refuses it with a 401. */
+  tenantOf(request: Request): string | undefined | Promise<string | undefined>;
+}
+
+export interface GatewayOptions extends Partial<HttpLimits> {
+  /** Offer the Server Manager's tools in place of the servers' own. */
+  readonly search?: boolean;
+  /** Offer these tools in place of the servers' own, as in `(manager) => new CodeMode(manager)`. */
+  readonly tools?: (manager: ClientManager) => AgentToolSet;
+  /** The bearer token that every HTTP request must carry. */
+  readonly token?: string;
+  /** The names that may stand in `Host`. By default: on loopback, `localhost` and its like; elsewhere, any. */
+  readonly allowedHosts?: readonly string[] | 'any';
+  /** The origins of web pages on other hosts that may call, such as `https://app.example.com`. */
+  readonly allowedOrigins?: readonly string[];
+  /** By default, warnings go to stderr. */
+  readonly logger?: Logger;
+}
+
+export const TOKEN = rule(
+  'one or more printable ASCII characters, with no space',
+  (value) => typeof value === 'string' && /^[!-~]+$/.test(value),
+);
+
+/** For the options that apply on any transport. */
+export const COMMON_RULES = { search: FLAG, tools: FUNCTION, logger: LOGGER };
+
+export const GATEWAY_RULES: Rules<GatewayOptions> = {
+  ...COMMON_RULES,
+  token: TEXT,
+  allowedHosts: either(TEXT_LIST, oneOf(['any'])),
+  allowedOrigins: TEXT_LIST,
+  maxBodyBytes: rule('a positive number', (value) => typeof value === 'number' && value > 0),
+  idleTimeout: DURATION,
+  maxSessions: COUNT,
+};
+
+const POOL = withMethods('a TenantPool', 'use');
+const TENANT_SOURCE_RULES: Rules<TenantSource> = {
+  pool: POOL,
+  tenantOf: required(FUNCTION),
+};
+
+export function checkSource(source: unknown): void {
+  if (isRecord(source) && typeof source.executeTool === 'function') return;
+  if (!isRecord(source) || !POOL.accepts(source.pool))
+    throw invalidSetting('needs a ClientManager, or { pool, tenantOf }');
+  // An application's own service may be the source, and has members that are no options.
+  const isLiteral = Object.getPrototypeOf(source) === Object.prototype;
+  const { pool, tenantOf } = source;
+  checkOptions("The gateway's source", isLiteral ? source : { pool, tenantOf }, TENANT_SOURCE_RULES);
+}
