@@ -40,8 +40,12 @@ class BoundedMap<Value> {
 const byManager = new WeakMap<object, BoundedMap<string>>();
 const byTenant = new BoundedMap<BoundedMap<string>>(MOST_TENANT_CHARS);
 
-const textsOf = (owner: Owner): BoundedMap<string> | undefined =>
-  typeof owner === 'string' ? byTenant.get(owner) : byManager.get(owner);
+const keyOf = (owner: Owner): Owner => (owner as { tenant?: string }).tenant ?? owner;
+
+function textsOf(owner: Owner): BoundedMap<string> | undefined {
+  const key = keyOf(owner);
+  return typeof key === 'string' ? byTenant.get(key) : byManager.get(key);
+}
 
 export function keptText(owner: Owner, id: string): string | undefined {
   return textsOf(owner)?.get(id);
@@ -50,8 +54,9 @@ export function keptText(owner: Owner, id: string): string | undefined {
 export function keepText(owner: Owner, id: string, text: string): void {
   const texts = textsOf(owner) ?? new BoundedMap<string>(MOST_CHARS_PER_OWNER);
   texts.set(id, text, text.length);
-  if (typeof owner === 'string') byTenant.set(owner, texts, texts.size);
-  else byManager.set(owner, texts);
+  const key = keyOf(owner);
+  if (typeof key === 'string') byTenant.set(key, texts, texts.size);
+  else byManager.set(key, texts);
 }
 
 export function forgetTexts(tenant: string): void {
