@@ -8,6 +8,7 @@ import {
 import type { Logger } from 'winston';
 import { OAuthPlugin } from '../../plugins/auth/index.js';
 import { KeywordSearch } from '../../plugins/search/index.js';
+import { MemoryStore } from '../../plugins/stores/memory.js';
 import {
   HttpTransportPlugin,
   InMemoryTransportPlugin,
@@ -31,6 +32,7 @@ import { Approvals } from '../manager/approvals.js';
 import { ClientManager } from '../manager/client-manager.js';
 import { Directory } from '../manager/directory.js';
 import { Logins } from '../manager/logins.js';
+import { NameMemory } from '../manager/name-memory.js';
 import { Publisher } from '../manager/publisher.js';
 import { Resources } from '../manager/resources.js';
 import { Router } from '../manager/router.js';
@@ -55,6 +57,7 @@ const SERVICES = [
   ConnectionFactory,
   Directory,
   Logins,
+  NameMemory,
   Pipeline,
   Publisher,
   Resources,
@@ -75,6 +78,9 @@ const DEFAULT_TRANSPORTS: readonly (new () => TransportPlugin)[] = [
   WebSocketTransportPlugin,
   InMemoryTransportPlugin,
 ];
+
+/** The store of a manager that is given none. Nothing in it outlasts that manager. */
+class TransientStore extends MemoryStore {}
 
 /** Binds one `ClientManager`, the built-in plugins and the options. Plugins may be bound before or after it is loaded. */
 export function clientManagerModule(options: ClientManagerOptions = {}): ContainerModule {
@@ -108,7 +114,8 @@ function bindExtensionPoints({ bind, isBound }: Binder, options: ClientManagerOp
   bindOne(TOKENS.Logger, logger !== undefined, () => logger ?? createDefaultLogger());
   bindOne(TOKENS.Naming, naming !== undefined, () => naming ?? 'first-wins');
   bindOne(TOKENS.Search, search !== undefined, () => search ?? new KeywordSearch());
-  bindOne(TOKENS.Store, (store ?? stateDir) !== undefined, () => storeFor(options));
+  const hasStore = (store ?? stateDir) !== undefined;
+  bindOne(TOKENS.Store, hasStore, () => (hasStore ? storeFor(options) : new TransientStore()));
   bindOne(TOKENS.Auth, oauth !== undefined, () => new OAuthPlugin(oauth));
 
   for (const plugin of DEFAULT_TRANSPORTS) bind<TransportPlugin>(TOKENS.Transport).to(plugin).inSingletonScope();
@@ -141,9 +148,12 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
   });
   derive(INTERNAL_TOKENS.CallEvents, (context) => context.get(Streams).calls);
   derive(INTERNAL_TOKENS.Search, (context) => latest(context, TOKENS.Search));
-  derive(INTERNAL_TOKENS.Naming, (context) =>
-    namingFor(latest<Naming>(context, TOKENS.Naming), latest<Logger>(context, TOKENS.Logger)),
-  );
+  derive(INTERNAL_TOKENS.Naming, (context) => {
+    // Shared servers' tools are named in each tenant's manager, and not in the one that runs them.
+    const isRemembered = !role.isShared && !(latest(context, TOKENS.Store) instanceof TransientStore);
+    const scope = isRemembered ? (options.nameScope ?? '') : undefined;
+    return namingFor(latest<Naming>(context, TOKENS.Naming), scope, latest<Logger>(context, TOKENS.Logger));
+  });
   derive(INTERNAL_TOKENS.Confirmations, (context) =>
     confirmationsFor(context.getAll(TOKENS.Confirmation), options.confirmation),
   );

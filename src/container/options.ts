@@ -47,7 +47,7 @@ export function limitsFor({ limits = {} }: ConnectionOptions): Limits {
 }
 
 /** A user's function that fails for one tool must not cost the tool, or leave the registry half updated. */
-export function namingFor(naming: Naming, logger: Logger): NamingPolicy {
+export function namingFor(naming: Naming, scope: string | undefined, logger: Logger): NamingPolicy {
   const given = namingFunction(naming);
   if (!given) throw invalidOption(`"naming" must be 'first-wins', 'qualified' or a function.`);
   const propose: NamingFunction = (request) => {
@@ -62,5 +62,5 @@ export function namingFor(naming: Naming, logger: Logger): NamingPolicy {
       return firstWins(request);
     }
   };
-  return { propose, dependsOnOrder: naming !== 'qualified' };
+  return { propose, dependsOnOrder: naming !== 'qualified', scope };
 }

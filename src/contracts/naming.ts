@@ -14,6 +14,8 @@ export interface NamingPolicy {
   readonly propose: NamingFunction;
   /** Whether it matters which server is named first. */
   readonly dependsOnOrder: boolean;
+  /** Under which names are remembered in the store. `undefined` if they are not. */
+  readonly scope: string | undefined;
 }
 
 export type Naming = 'first-wins' | 'qualified' | NamingFunction;

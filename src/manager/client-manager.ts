@@ -31,10 +31,12 @@ import type { TaskHandle, TaskReference } from '../contracts/tasks.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { TypedTools } from '../contracts/typed.js';
 import type { ToolView } from '../contracts/views.js';
+import { checkOptions, TEXT } from '../support/options.js';
 import { ignore } from '../support/waiting.js';
 import { Approvals } from './approvals.js';
 import { Directory } from './directory.js';
 import { Logins } from './logins.js';
+import { NameMemory } from './name-memory.js';
 import { Publisher } from './publisher.js';
 import { Resources } from './resources.js';
 import { setRoots } from './roots.js';
@@ -74,6 +76,7 @@ export class ClientManager implements AsyncDisposable {
   readonly #scripts: Scripts;
   readonly #logins: Logins;
   readonly #publisher: Publisher;
+  readonly #names: NameMemory;
   readonly #directory: Directory;
   readonly #router: Router;
   readonly #resources: Resources;
@@ -90,6 +93,7 @@ export class ClientManager implements AsyncDisposable {
     @inject(Scripts) scripts: Scripts,
     @inject(Logins) logins: Logins,
     @inject(Publisher) publisher: Publisher,
+    @inject(NameMemory) names: NameMemory,
     @inject(Directory) directory: Directory,
     @inject(Router) router: Router,
     @inject(Resources) resources: Resources,
@@ -105,6 +109,7 @@ export class ClientManager implements AsyncDisposable {
     this.#scripts = scripts;
     this.#logins = logins;
     this.#publisher = publisher;
+    this.#names = names;
     this.#directory = directory;
     this.#router = router;
     this.#resources = resources;
@@ -154,9 +159,9 @@ export class ClientManager implements AsyncDisposable {
     return this.#startup.apply(servers, options);
   }
 
-  /** Resolves when the server has ended, and says whether it was registered. */
+  /** Frees its tools' names, in the store too. It resolves when the server has ended, to whether it was registered. */
   removeClient(name: string): Promise<boolean> {
-    return this.#servers.removeOne(this.#servers.find(name));
+    return this.#startup.remove(this.#servers.find(name));
   }
 
   /** Removes every server. The manager stays usable. */
@@ -185,7 +190,7 @@ export class ClientManager implements AsyncDisposable {
   }
 
   unregisterClient(script: ScriptOrClient): Promise<boolean> {
-    return this.#servers.removeOne(this.#scripts.find(script));
+    return this.#startup.remove(this.#scripts.find(script));
   }
 
   getClientByScript(script: string): McpClient | undefined {
@@ -314,8 +319,9 @@ export class ClientManager implements AsyncDisposable {
   }
 
   /** Emits when the resource changes, also across reconnects. It waits for a server that offers the URI. */
-  watchResource(uri: string, { server }: Pick<ResourceOptions, 'server'> = {}): Observable<Events.ResourceUpdate> {
-    return this.#resources.watch(uri, server);
+  watchResource(uri: string, options: Pick<ResourceOptions, 'server'> = {}): Observable<Events.ResourceUpdate> {
+    checkOptions('watchResource', options, { server: TEXT }, 'INVALID_ARGUMENTS');
+    return this.#resources.watch(uri, options.server);
   }
 
   getAllPrompts(options: ListOptions = {}): Promise<Record<string, Events.RegisteredPrompt>> {
@@ -372,7 +378,7 @@ export class ClientManager implements AsyncDisposable {
 
   /** Final and idempotent. It resolves when no process or connection is left, and a token refresh under way is saved. */
   close(): Promise<void> {
-    this.#closing ??= Promise.all([this.#servers.close(), this.#logins.close()])
+    this.#closing ??= Promise.all([this.#servers.close(), this.#logins.close(), this.#names.flush()])
       .then(ignore)
       .finally(() => this.#streams.complete());
     return this.#closing;

@@ -67,6 +67,7 @@ export class Directory {
   /** Resolves when none of the servers is held back, or the grace is over. */
   async published(entries: readonly ServerEntry[]): Promise<void> {
     const wanted = new Set(entries);
+    if (this.#publisher.restored) await this.#publisher.restored;
     while (this.#order.graceLeftMs > 0 && this.#order.held.some((entry) => wanted.has(entry))) {
       await this.#nextChange(this.#order.graceLeftMs);
     }
@@ -118,7 +119,14 @@ export class Directory {
       const refusal = connection.catalogue.list(kind).refused.get(name);
       if (refusal) return refusal.code === 'TOO_LARGE' ? refusal : connection.server.recode(refusal, code);
     }
-    const names = this.#publisher[kind].names;
+    const { names, nameTable } = this.#publisher[kind];
+    const holder = this.#servers.find(nameTable.holderOf(String(name)) ?? '');
+    if (holder && !holder.isListed) {
+      // No other server's tool is suggested: a model would call it in place of this one.
+      const { state, error } = holder.connection.lifecycle.status;
+      const message = `The ${noun} ${quoted(name)} belongs to the server ${quoted(holder.name)}, which is not connected (${state}).`;
+      return new PatchbayError(code, error ? `${message} ${error.message}` : message, { server: holder.name });
+    }
     return this.missing(
       code,
       `No server offers the ${noun} ${quoted(String(name))}.${suggestionFor(String(name), names)}`,

@@ -7,17 +7,20 @@ import type { NamingPolicy } from '../contracts/naming.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { changeBetween } from '../registry/diff.js';
 import { NameOrder } from '../registry/name-order.js';
-import { NameTable, spellPrompt, spellTool } from '../registry/names.js';
+import { NameTable } from '../registry/names.js';
 import { Registry } from '../registry/registry.js';
 import { copyJson } from '../support/json.js';
+import { spellPrompt, spellTool } from '../support/spelling.js';
 import { quoted } from '../support/text.js';
 import { isVisibleTo } from '../support/visibility.js';
 import { ignore } from '../support/waiting.js';
+import { NameMemory } from './name-memory.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 import { type Stream, Streams } from './streams.js';
 
 const MOST_NAMES_IN_A_WARNING = 50;
+const NAMED_KINDS = ['tools', 'prompts'] as const;
 
 type ResourceLists = readonly [ReadonlyMap<string, Resource>, ReadonlyMap<string, ResourceTemplate>];
 const NO_RESOURCES: ResourceLists = [new Map(), new Map()];
@@ -42,18 +45,23 @@ export class Publisher {
   readonly order: NameOrder<ServerEntry>;
   /** Emits after each change, when the registries are up to date. */
   readonly settled$ = new Subject<void>();
+  /** Resolves when the stored names of the servers that are registered so far have been taken up. */
+  restored: Promise<void> | undefined;
   readonly #servers: ServerTable;
   readonly #streams: Streams;
+  readonly #memory: NameMemory;
   readonly #resources = new Map<string, ResourceLists>();
   readonly #statuses = new Map<string, ServerStatus>();
 
   constructor(
     @inject(ServerTable) table: ServerTable,
     @inject(Streams) streams: Streams,
+    @inject(NameMemory) memory: NameMemory,
     @inject(INTERNAL_TOKENS.Naming) { propose, dependsOnOrder }: NamingPolicy,
   ) {
     this.#servers = table;
     this.#streams = streams;
+    this.#memory = memory;
     this.tools = new Registry(new NameTable(propose, spellTool));
     this.prompts = new Registry(new NameTable(propose, spellPrompt));
     this.order = new NameOrder(dependsOnOrder);
@@ -77,11 +85,26 @@ export class Publisher {
   #follow(name: string): void {
     this.#change(() => {
       const entry = this.#servers.find(name);
+      if (entry && !this.#statuses.has(name) && this.#memory.isEnabled) this.#restoreNames(name);
       this.#publishStatus(name);
       // While a replacement arrives, the old lists stand, so that only the real difference is emitted.
       if (!entry) this.#withdraw(name);
       else if (this.order.isNamed(name) && !entry.isArriving) this.#publishLists(entry);
     });
+  }
+
+  /** The records are read in parallel, and taken up in the order of registration. */
+  #restoreNames(server: string): void {
+    this.order.isRestoring = true;
+    const restored: Promise<void> = Promise.all([this.#memory.read(server), this.restored]).then(([names]) => {
+      if (names && this.#servers.find(server)) {
+        for (const kind of NAMED_KINDS) this[kind].nameTable.restore(server, names[kind]);
+      }
+      if (this.restored !== restored) return;
+      this.restored = undefined;
+      this.#change(() => (this.order.isRestoring = false));
+    });
+    this.restored = restored;
   }
 
   #change(work: () => void, isNeeded = false): void {
@@ -94,10 +117,15 @@ export class Publisher {
 
   #publishLists(entry: ServerEntry): void {
     const { catalogue } = entry.connection;
-    this.#emitTools(this.#update(entry, 'tool', this.tools, forModels(catalogue.list('tools').items)));
+    const tools = this.#update(entry, 'tool', this.tools, forModels(catalogue.list('tools').items));
+    this.#emitTools(tools);
     const prompts = this.#update(entry, 'prompt', this.prompts, catalogue.list('prompts').items);
     emit(this.#streams.promptChanges, prompts, this.prompts.copyOf);
     this.#publishResources(entry.name, catalogue);
+    if (this.#memory.isEnabled && (tools?.added.length || prompts?.added.length)) {
+      const [ofTools, ofPrompts] = [this.tools.nameTable, this.prompts.nameTable];
+      this.#memory.save(entry.name, { tools: ofTools.claimsOf(entry.name), prompts: ofPrompts.claimsOf(entry.name) });
+    }
   }
 
   #publishStatus(name: string): void {

@@ -91,11 +91,6 @@ export class ServerTable {
     await Promise.all(gone);
   }
 
-  async removeOne(entry: ServerEntry | undefined): Promise<boolean> {
-    if (entry) await this.remove([entry]);
-    return entry !== undefined;
-  }
-
   /** Also waits for those that were removed earlier and are still ending. */
   async clear(): Promise<void> {
     await Promise.all([this.remove(this.entries), ...this.#leaving.values()]);

@@ -13,6 +13,7 @@ import { checkOptions } from '../support/options.js';
 import { quoted } from '../support/text.js';
 import { ignore, settledWithin } from '../support/waiting.js';
 import { Directory } from './directory.js';
+import { NameMemory } from './name-memory.js';
 import { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 import { Publisher } from './publisher.js';
@@ -34,6 +35,7 @@ export class Startup {
   readonly #servers: ServerTable;
   readonly #directory: Directory;
   readonly #publisher: Publisher;
+  readonly #names: NameMemory;
   readonly #streams: Streams;
   readonly #factory: ConnectionFactory;
   readonly #environment: Environment;
@@ -42,6 +44,7 @@ export class Startup {
     @inject(ServerTable) table: ServerTable,
     @inject(Directory) directory: Directory,
     @inject(Publisher) publisher: Publisher,
+    @inject(NameMemory) names: NameMemory,
     @inject(Streams) streams: Streams,
     @inject(ConnectionFactory) factory: ConnectionFactory,
     @inject(INTERNAL_TOKENS.Environment) environment: Environment,
@@ -49,6 +52,7 @@ export class Startup {
     this.#servers = table;
     this.#directory = directory;
     this.#publisher = publisher;
+    this.#names = names;
     this.#streams = streams;
     this.#factory = factory;
     this.#environment = environment;
@@ -120,6 +124,12 @@ export class Startup {
       }
     });
     await Promise.all([removal, this.start(entries, { ...options, after: removal, skipsLogins })]);
+  }
+
+  /** For a server that the user removes by name. One that only leaves the config may come back, and keeps its names. */
+  async remove(entry: ServerEntry | undefined): Promise<boolean> {
+    if (entry) await Promise.all([this.#servers.remove([entry]), this.#names.forget(entry.name)]);
+    return entry !== undefined;
   }
 
   /** Registers servers that another manager runs. One that is late there is late here. */

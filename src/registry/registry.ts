@@ -26,14 +26,14 @@ const NOTHING: Section<never> = { definitions: new Map<string, never>(), entries
 export class Registry<Definition extends { name: string }> {
   /** What leaves the manager is a copy, so that a change to it cannot reach the checks or another tenant. */
   readonly copyOf = copier();
-  readonly #names: NameTable;
+  readonly nameTable: NameTable;
   readonly #sections = new Map<string, Section<Definition>>();
   readonly #routes = new Map<string, Registered<Definition>>();
   #all: readonly Registered<Definition>[] | undefined;
   #remappings: Remappings | undefined;
 
   constructor(names: NameTable) {
-    this.#names = names;
+    this.nameTable = names;
   }
 
   /** Copies, in the same array until something changes. */
@@ -84,7 +84,8 @@ export class Registry<Definition extends { name: string }> {
     const entry = definitions.get(originalName) === definition ? entries.get(originalName) : undefined;
     // A spread that is followed by new fields is several times slower on Node 20.
     return (
-      entry ?? Object.assign({}, definition, { name: this.#names.nameOf(server, originalName), server, originalName })
+      entry ??
+      Object.assign({}, definition, { name: this.nameTable.nameOf(server, originalName), server, originalName })
     );
   }
 
@@ -97,7 +98,7 @@ export class Registry<Definition extends { name: string }> {
   update(server: string, definitions: ReadonlyMap<string, Definition>): Update<Definition> {
     const before = this.#sections.get(server) ?? NOTHING;
     if (before.definitions === definitions) return { change: undefined, displaced: [] };
-    const contested = this.#names.assign(server, definitions.keys());
+    const contested = this.nameTable.assign(server, definitions.keys());
     const entries = new Map<string, Registered<Definition>>();
     definitions.forEach((definition, original) => entries.set(original, this.entryFor(server, definition)));
     this.#sections.set(server, { definitions, entries });
@@ -113,7 +114,7 @@ export class Registry<Definition extends { name: string }> {
   remove(server: string): Change<Registered<Definition>> | undefined {
     const { change } = this.update(server, NOTHING.definitions);
     this.#sections.delete(server);
-    this.#names.release(server);
+    this.nameTable.release(server);
     return change;
   }
 }

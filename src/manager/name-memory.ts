@@ -1,0 +1,102 @@
+import { inject, injectable } from 'inversify';
+import type { Environment } from '../connection/server-context.js';
+import { messageOf } from '../contracts/errors.js';
+import type { NamingPolicy } from '../contracts/naming.js';
+import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import type { NameClaims } from '../registry/names.js';
+import { hashOf, isRecord } from '../support/json.js';
+import { TEXT_LIST } from '../support/options.js';
+import { type RecordFormat, Records } from '../support/records.js';
+import { quoted } from '../support/text.js';
+import { settledWithin } from '../support/waiting.js';
+
+/** A store that does not answer must not keep a manager from starting or closing. */
+const MAX_STORE_WAIT_MS = 3000;
+
+export type StoredNames = Readonly<Record<'tools' | 'prompts', NameClaims>>;
+
+const isClaims = (value: unknown): boolean =>
+  isRecord(value) && TEXT_LIST.accepts(value.held) && TEXT_LIST.accepts(value.lost);
+
+const FORMAT: RecordFormat<StoredNames> = {
+  kind: 'names',
+  version: 1,
+  isValid: (value): value is StoredNames => isRecord(value) && isClaims(value.tools) && isClaims(value.prompts),
+};
+
+/** Keeps each server's claims to exposed names in the store, so that a name means the same after a restart. */
+@injectable()
+export class NameMemory {
+  readonly #policy: NamingPolicy;
+  readonly #environment: Environment;
+  readonly #records: Records<StoredNames>;
+  /** The last change to each server's record that is not finished. The next one waits for it. */
+  readonly #writes = new Map<string, Promise<void>>();
+  /** The hash of what the store holds for each server. One whose record could not be read has none. */
+  readonly #stored = new Map<string, string>();
+
+  constructor(
+    @inject(INTERNAL_TOKENS.Naming) policy: NamingPolicy,
+    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+  ) {
+    this.#policy = policy;
+    this.#environment = environment;
+    this.#records = new Records(environment, FORMAT);
+  }
+
+  get isEnabled(): boolean {
+    return this.#policy.scope !== undefined;
+  }
+
+  async read(server: string): Promise<StoredNames | undefined> {
+    let outcome: { names?: StoredNames; failure?: string } = { failure: 'The store did not answer.' };
+    const reading = Promise.resolve(this.#writes.get(server))
+      .then(() => this.#records.read(this.#idOf(server)))
+      .then(
+        (names) => (outcome = { names }),
+        (error: unknown) => (outcome = { failure: messageOf(error) }),
+      );
+    await settledWithin(reading, MAX_STORE_WAIT_MS);
+    this.#stored.delete(server);
+    if (outcome.failure === undefined) this.#stored.set(server, hashOf(outcome.names ?? null));
+    else this.#warn('read', server, outcome.failure);
+    return outcome.names;
+  }
+
+  /** A record that could not be read is not replaced, since the names of this run were given without it. */
+  save(server: string, names: StoredNames): void {
+    const [before, after] = [this.#stored.get(server), hashOf(names)];
+    if (before === undefined || before === after) return;
+    this.#stored.set(server, after);
+    this.#change('save', server, (id) => this.#records.write(id, names));
+  }
+
+  forget(server: string): Promise<void> {
+    this.#change('delete', server, (id) => this.#records.delete(id));
+    return this.flush();
+  }
+
+  async flush(): Promise<void> {
+    if (this.#writes.size > 0) await settledWithin(Promise.all(this.#writes.values()), MAX_STORE_WAIT_MS);
+  }
+
+  #change(verb: string, server: string, work: (id: string) => Promise<unknown>): void {
+    if (!this.isEnabled) return;
+    const write: Promise<void> = Promise.resolve(this.#writes.get(server))
+      .then(() => work(this.#idOf(server)))
+      .catch((error: unknown) => this.#warn(verb, server, messageOf(error)))
+      .then(() => {
+        if (this.#writes.get(server) === write) this.#writes.delete(server);
+      });
+    this.#writes.set(server, write);
+  }
+
+  /** By the server's name alone, so that a change to its config does not cost it its tools' names. */
+  #idOf(server: string): string {
+    return hashOf([this.#policy.scope, this.#policy.dependsOnOrder, server]);
+  }
+
+  #warn(verb: string, server: string, cause: string): void {
+    this.#environment.logger.warn(`Could not ${verb} the stored tool names of ${quoted(server)}: ${cause}`, { server });
+  }
+}
