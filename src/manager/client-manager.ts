@@ -8,6 +8,7 @@ import type {
 } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
 import { defer, type Observable } from 'rxjs';
+import { requestOptions, withoutServer } from '../calls/options.js';
 import { ServerClient } from '../calls/server-client.js';
 import { TaskHandles } from '../calls/task-handles.js';
 import { ToolCalls } from '../calls/tool-calls.js';
@@ -260,8 +261,9 @@ export class ClientManager implements AsyncDisposable {
 
   /** The view of an MCP App's tool, or `undefined` if it has none. */
   async getToolView(name: string, options: ExecuteOptions = {}): Promise<ToolView | undefined> {
+    const rest = withoutServer(options);
     const route = await this.#router.route(options, name, options.server);
-    return readView(route, this.getClient(route.target.connection.server.name), options);
+    return readView(route, this.getClient(route.target.connection.server.name), rest);
   }
 
   /** Passes on a view's call: to `server` alone, under its own name for the tool, if that is visible to apps. */
@@ -271,7 +273,7 @@ export class ClientManager implements AsyncDisposable {
     args?: ToolArguments | object,
     options?: CallOptions,
   ): Promise<CallToolResult> {
-    return this.#calls.call(name, args, options, () => routeFromView(this.#router.target(server), name));
+    return this.#calls.callOnServer(name, args, options, () => routeFromView(this.#router.target(server), name));
   }
 
   /** Sends a request that has no method here, such as an extension's. Interceptors see it. */
@@ -315,7 +317,8 @@ export class ClientManager implements AsyncDisposable {
   }
 
   async readResource(uri: string, options: ResourceOptions = {}): Promise<ReadResourceResult> {
-    return this.#router.clientOf(await this.#resources.owner(uri, options)).readResource(uri, options);
+    const rest = withoutServer(options);
+    return this.#router.clientOf(await this.#resources.owner(uri, options)).readResource(uri, rest);
   }
 
   /** Emits when the resource changes, also across reconnects. It waits for a server that offers the URI. */
@@ -338,12 +341,14 @@ export class ClientManager implements AsyncDisposable {
   }
 
   async getPrompt(name: string, args?: Record<string, string>, options: RequestOptions = {}): Promise<GetPromptResult> {
+    requestOptions(options);
     const { server, originalName } = await this.#directory.entry('prompts', name, options.signal);
     return this.getClient(server).getPrompt(originalName, args, options);
   }
 
   /** Suggests values for an argument of a prompt, by its exposed name, or of a resource template. */
   async complete(request: CompleteRequest['params'], options: RequestOptions = {}): Promise<CompleteResult> {
+    requestOptions(options);
     const { ref } = request;
     if (ref.type === 'ref/resource')
       return this.#router.clientOf(await this.#resources.owner(ref.uri, options)).complete(request, options);

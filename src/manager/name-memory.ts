@@ -3,7 +3,7 @@ import type { Environment } from '../connection/server-context.js';
 import { messageOf } from '../contracts/errors.js';
 import type { NamingPolicy } from '../contracts/naming.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
-import type { NameClaims } from '../registry/names.js';
+import type { StoredClaims } from '../registry/name-claims.js';
 import { hashOf, isRecord } from '../support/json.js';
 import { TEXT_LIST } from '../support/options.js';
 import { type RecordFormat, Records } from '../support/records.js';
@@ -13,16 +13,22 @@ import { settledWithin } from '../support/waiting.js';
 /** A store that does not answer must not keep a manager from starting or closing. */
 const MAX_STORE_WAIT_MS = 3000;
 
-export type StoredNames = Readonly<Record<'tools' | 'prompts', NameClaims>>;
+export type StoredNames = Readonly<Record<'tools' | 'prompts', StoredClaims>>;
 
 const isClaims = (value: unknown): boolean =>
-  isRecord(value) && TEXT_LIST.accepts(value.held) && TEXT_LIST.accepts(value.lost);
+  isRecord(value) && TEXT_LIST.accepts(value.held) && TEXT_LIST.accepts(value.contested);
 
 const FORMAT: RecordFormat<StoredNames> = {
   kind: 'names',
   version: 1,
   isValid: (value): value is StoredNames => isRecord(value) && isClaims(value.tools) && isClaims(value.prompts),
 };
+
+/** The same for the same claims in any order, so that an ordinary start writes nothing. */
+function fingerprintOf(names: StoredNames | undefined): string {
+  const lists = Object.values(names ?? {}).flatMap(({ held, contested }) => [held, contested]);
+  return hashOf(lists.map((digests) => digests.toSorted().join()));
+}
 
 /** Keeps each server's claims to exposed names in the store, so that a name means the same after a restart. */
 @injectable()
@@ -32,7 +38,8 @@ export class NameMemory {
   readonly #records: Records<StoredNames>;
   /** The last change to each server's record that is not finished. The next one waits for it. */
   readonly #writes = new Map<string, Promise<void>>();
-  /** The hash of what the store holds for each server. One whose record could not be read has none. */
+  readonly #unsaved = new Map<string, StoredNames>();
+  /** The fingerprint of what the store holds for each server. One whose record could not be read has none. */
   readonly #stored = new Map<string, string>();
 
   constructor(
@@ -58,17 +65,16 @@ export class NameMemory {
       );
     await settledWithin(reading, MAX_STORE_WAIT_MS);
     this.#stored.delete(server);
-    if (outcome.failure === undefined) this.#stored.set(server, hashOf(outcome.names ?? null));
+    if (outcome.failure === undefined) this.#stored.set(server, fingerprintOf(outcome.names));
     else this.#warn('read', server, outcome.failure);
     return outcome.names;
   }
 
-  /** A record that could not be read is not replaced, since the names of this run were given without it. */
+  /** Of several saves that wait for the store, only the last is written. */
   save(server: string, names: StoredNames): void {
-    const [before, after] = [this.#stored.get(server), hashOf(names)];
-    if (before === undefined || before === after) return;
-    this.#stored.set(server, after);
-    this.#change('save', server, (id) => this.#records.write(id, names));
+    const isQueued = this.#unsaved.has(server);
+    this.#unsaved.set(server, names);
+    if (!isQueued) this.#change('save', server, (id) => this.#write(server, id));
   }
 
   forget(server: string): Promise<void> {
@@ -78,6 +84,16 @@ export class NameMemory {
 
   async flush(): Promise<void> {
     if (this.#writes.size > 0) await settledWithin(Promise.all(this.#writes.values()), MAX_STORE_WAIT_MS);
+  }
+
+  async #write(server: string, id: string): Promise<void> {
+    const names = this.#unsaved.get(server);
+    this.#unsaved.delete(server);
+    const [before, after] = [this.#stored.get(server), fingerprintOf(names)];
+    // A record that could not be read is not replaced, since the names of this run were given without it.
+    if (!names || before === undefined || before === after) return;
+    await this.#records.write(id, names);
+    this.#stored.set(server, after);
   }
 
   #change(verb: string, server: string, work: (id: string) => Promise<unknown>): void {

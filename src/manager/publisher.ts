@@ -97,8 +97,8 @@ export class Publisher {
   #restoreNames(server: string): void {
     this.order.isRestoring = true;
     const restored: Promise<void> = Promise.all([this.#memory.read(server), this.restored]).then(([names]) => {
-      if (names && this.#servers.find(server)) {
-        for (const kind of NAMED_KINDS) this[kind].nameTable.restore(server, names[kind]);
+      if (this.#servers.find(server)) {
+        for (const kind of NAMED_KINDS) this[kind].nameTable.claims.restore(server, names?.[kind]);
       }
       if (this.restored !== restored) return;
       this.restored = undefined;
@@ -111,21 +111,26 @@ export class Publisher {
     this.#streams.hold(() => {
       work();
       for (const entry of this.order.admit(this.#servers.entries, isNeeded)) this.#publishLists(entry);
+      this.#saveNames();
     });
     this.settled$.next();
   }
 
   #publishLists(entry: ServerEntry): void {
     const { catalogue } = entry.connection;
-    const tools = this.#update(entry, 'tool', this.tools, forModels(catalogue.list('tools').items));
-    this.#emitTools(tools);
+    this.#emitTools(this.#update(entry, 'tool', this.tools, forModels(catalogue.list('tools').items)));
     const prompts = this.#update(entry, 'prompt', this.prompts, catalogue.list('prompts').items);
     emit(this.#streams.promptChanges, prompts, this.prompts.copyOf);
     this.#publishResources(entry.name, catalogue);
-    if (this.#memory.isEnabled && (tools?.added.length || prompts?.added.length)) {
-      const [ofTools, ofPrompts] = [this.tools.nameTable, this.prompts.nameTable];
-      this.#memory.save(entry.name, { tools: ofTools.claimsOf(entry.name), prompts: ofPrompts.claimsOf(entry.name) });
+  }
+
+  #saveNames(): void {
+    const [tools, prompts] = [this.tools.nameTable.claims, this.prompts.nameTable.claims];
+    for (const server of new Set([...tools.changed, ...prompts.changed])) {
+      this.#memory.save(server, { tools: tools.toStored(server), prompts: prompts.toStored(server) });
     }
+    tools.changed.clear();
+    prompts.changed.clear();
   }
 
   #publishStatus(name: string): void {

@@ -51,7 +51,7 @@ export function withMethods(expected: string, ...methods: readonly string[]): Ru
 
 export const SIGNAL = withMethods('an AbortSignal', 'addEventListener');
 export const LOGGER = withMethods('a winston logger', 'warn');
-export const STORE = withMethods('a store plugin', 'get', 'set', 'delete', 'withLock');
+export const STORE = withMethods('a store plugin', 'get', 'set');
 
 export const nested = (members: RuleTable): Rule => ({ ...OBJECT, members });
 export const required = (optional: Rule): Rule => ({ ...optional, isRequired: true });

@@ -96,11 +96,17 @@ describe('a contested name', () => {
   });
 });
 
-it('keeps a name from a new server that comes earlier in the config', async () => {
+it('keeps a name that nobody has contested from a later server, while its own is down', async () => {
   const [old, added] = [await offering('old'), await offering('added')];
   const options = { stateDir: tempDir() };
   await (await start(options, { old: old.config() })).close();
-  expect(await owners(await start(options, { added: added.config(), old: DOWN }))).toEqual({ added__reset: 'added' });
+  expect(await owners(await start(options, { old: DOWN, added: added.config() }))).toEqual({ added__reset: 'added' });
+});
+
+it('keeps a contested name from a new server that comes first', async () => {
+  const { options } = await afterOneRun();
+  const servers = { added: (await offering('added')).config(), staging: DOWN };
+  expect(await owners(await start(options, servers))).toEqual({ added__reset: 'added' });
 });
 
 it('keeps a qualified name that two servers spell alike', async () => {

@@ -1,0 +1,103 @@
+import { hash } from 'node:crypto';
+
+/** One server's claims. Each name is a digest, since a name may contain a secret. */
+export interface StoredClaims {
+  /** The exposed names that it holds. */
+  readonly held: readonly string[];
+  /** The names that it and another server both wanted, whichever of them got each. */
+  readonly contested: readonly string[];
+}
+
+interface Claims {
+  /** Its place in the order of registration. */
+  readonly rank: number;
+  readonly held: Set<string>;
+  readonly contested: Set<string>;
+}
+
+/** Bounds the record of a server whose names keep changing. The claims that were used longest ago go first. */
+const MAX_STORED_CLAIMS = 50_000;
+
+const digestOf = (name: string): string => hash('sha256', name, 'base64url').slice(0, 16);
+
+/**
+ * The claims to exposed names that outlast a run, for the servers whose stored claims have been restored.
+ *
+ * A name that a server has won from another stays with it, and one that it has lost stays lost, whichever servers are
+ * registered or running. A name that only one server has wanted is kept from the servers that come after it.
+ */
+export class NameClaims {
+  /** The servers whose claims are yet to be stored. */
+  readonly changed = new Set<string>();
+  readonly #byServer = new Map<string, Claims>();
+  /** By digest. */
+  readonly #holders = new Map<string, string>();
+  #restored = 0;
+
+  /** Call it in the order of registration: of two equal claims to a name, the first stands. */
+  restore(server: string, stored: StoredClaims | undefined): void {
+    this.release(server);
+    const contested = new Set(stored?.contested);
+    this.#byServer.set(server, { rank: this.#restored++, held: new Set(), contested });
+    for (const digest of stored?.held ?? []) {
+      const rival = this.#claimsOfHolder(digest);
+      if (!rival || (contested.has(digest) && !rival.contested.has(digest))) this.#give(server, digest);
+    }
+  }
+
+  toStored(server: string): StoredClaims {
+    const { held = [], contested = [] } = this.#byServer.get(server) ?? {};
+    return { held: [...held].slice(-MAX_STORED_CLAIMS), contested: [...contested].slice(-MAX_STORED_CLAIMS) };
+  }
+
+  release(server: string): void {
+    for (const digest of this.#byServer.get(server)?.held ?? []) this.#holders.delete(digest);
+    this.#byServer.delete(server);
+    this.changed.delete(server);
+  }
+
+  holderOf(name: string): string | undefined {
+    return this.#holders.get(digestOf(name));
+  }
+
+  isKeptFrom(server: string, name: string): boolean {
+    const own = this.#byServer.get(server);
+    if (!own) return false;
+    const digest = digestOf(name);
+    if (own.held.has(digest)) return false;
+    const holder = this.#claimsOfHolder(digest);
+    return (
+      own.contested.has(digest) || (holder !== undefined && (holder.contested.has(digest) || holder.rank < own.rank))
+    );
+  }
+
+  hold(server: string, name: string): void {
+    if (!this.#byServer.has(server)) return;
+    this.#give(server, digestOf(name));
+    this.changed.add(server);
+  }
+
+  /** `winner` is unknown if the name was lost in an earlier run, to a server that is not registered. */
+  lose(server: string, name: string, winner: string | undefined): void {
+    if (!this.#byServer.has(server)) return;
+    const digest = digestOf(name);
+    if (winner !== undefined && this.#byServer.has(winner)) this.#give(winner, digest);
+    for (const party of winner === undefined ? [server] : [server, winner]) {
+      if (this.#byServer.get(party)?.contested.add(digest)) this.changed.add(party);
+    }
+  }
+
+  #give(server: string, digest: string): void {
+    const before = this.#holders.get(digest);
+    if (before !== undefined && before !== server) this.changed.add(before);
+    // Deleted and added again, even for the same holder, so that it counts as the most recently used.
+    this.#claimsOfHolder(digest)?.held.delete(digest);
+    this.#byServer.get(server)?.held.add(digest);
+    this.#holders.set(digest, server);
+  }
+
+  #claimsOfHolder(digest: string): Claims | undefined {
+    const holder = this.#holders.get(digest);
+    return holder === undefined ? undefined : this.#byServer.get(holder);
+  }
+}
