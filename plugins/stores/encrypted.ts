@@ -2,6 +2,7 @@ import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } f
 import { PatchbayError } from '../../src/contracts/errors.js';
 import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
 import { KeyedQueue } from '../../src/support/keyed.js';
+import { checkOptions, required, type Rules, rule, STORE } from '../../src/support/options.js';
 import { quoted } from '../../src/support/text.js';
 import { ignore } from '../../src/support/waiting.js';
 
@@ -19,6 +20,12 @@ const ENVELOPE = /^\{"version":1001,"encryptedWith":"(\w+)","data":"([^"]*)"\}$/
 /** A read gives up on encrypting what it has met rather than wait longer than this for the lock. */
 const REWRITE_WAIT_MS = 1000;
 
+const KEY_REMEDY = 'Make one with `openssl rand -base64 32`.';
+
+const RULES: Rules<EncryptedStoreOptions> = {
+  keys: required(rule(`a list of keys. ${KEY_REMEDY}`, (keys) => Array.isArray(keys) && keys.length > 0)),
+};
+
 /** Encrypts the values of another store, and binds each to its key. The keys themselves stay readable. */
 export class EncryptedStore implements StorePlugin {
   readonly watch: StorePlugin['watch'];
@@ -34,7 +41,9 @@ export class EncryptedStore implements StorePlugin {
   readonly #rotated = new Set<string>();
 
   constructor(store: StorePlugin, options: EncryptedStoreOptions) {
-    this.#secrets = new Map(secretsOf(options).map((secret) => [idOf(secret), secret]));
+    if (!STORE.accepts(store)) refuse('An EncryptedStore needs the store to wrap, such as a FileStore.');
+    checkOptions('EncryptedStore', options, RULES);
+    this.#secrets = new Map(options.keys.map(secretOf).map((secret) => [idOf(secret), secret]));
     this.#currentId = [...this.#secrets.keys()][0]!;
     this.#store = store;
     this.watch = store.watch?.bind(store);
@@ -154,16 +163,11 @@ function idOf(secret: Buffer): string {
   return createHmac('sha256', secret).update('mcp-patchbay key id').digest('hex').slice(0, 12);
 }
 
-function secretsOf(options: EncryptedStoreOptions | undefined): Buffer[] {
-  const keys: unknown = options?.keys;
-  const remedy = 'Make one with: openssl rand -base64 32';
-  if (!Array.isArray(keys) || keys.length === 0) refuse(`An EncryptedStore needs "keys", a list of keys. ${remedy}`);
-  return keys.map((key: unknown, index) => {
-    // A key that was read from a file ends with a line break.
-    const text = typeof key === 'string' ? key.trim() : '';
-    if (!BASE64_KEY.test(text)) refuse(`Key ${index + 1} of the EncryptedStore is not 32 bytes in base64. ${remedy}`);
-    return Buffer.from(text, 'base64');
-  });
+function secretOf(key: unknown, index: number): Buffer {
+  // A key that was read from a file ends with a line break.
+  const text = typeof key === 'string' ? key.trim() : '';
+  if (!BASE64_KEY.test(text)) refuse(`Key ${index + 1} of the EncryptedStore is not 32 bytes in base64. ${KEY_REMEDY}`);
+  return Buffer.from(text, 'base64');
 }
 
 function refuse(message: string): never {

@@ -3,6 +3,7 @@ import type { RedisClientOptions, RedisClusterOptions, RedisSentinelOptions } fr
 import { PatchbayError } from '../../src/contracts/errors.js';
 import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
 import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
+import { checkOptions, DURATION, OBJECT, type Rules, TEXT } from '../../src/support/options.js';
 import { ignore } from '../../src/support/waiting.js';
 import { LEASE_MS, withLease } from './lease.js';
 import { connectToCluster, connectToSentinels, connectToServer, type RedisScanner } from './redis-connection.js';
@@ -22,6 +23,16 @@ export interface RedisStoreOptions {
   /** For Redis Sentinel, in place of `url` and `client`: the options of `createSentinel`. */
   readonly sentinel?: RedisSentinelOptions;
 }
+
+/** The members of `client`, `cluster` and `sentinel` are the `redis` package's, and differ by its version. */
+const RULES: Rules<RedisStoreOptions> = {
+  url: TEXT,
+  prefix: TEXT,
+  timeout: DURATION,
+  client: OBJECT,
+  cluster: OBJECT,
+  sentinel: OBJECT,
+};
 
 /** Takes a free lock or extends our own. A renewal thus also restores a lock that Redis lost in a restart. */
 const CLAIM = `
@@ -47,8 +58,8 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
 
   constructor(options: string | RedisStoreOptions = {}) {
     const settings = typeof options === 'string' ? { url: options } : options;
+    checkOptions('RedisStore', settings, RULES);
     const { prefix = 'patchbay:', timeout = 2000, client, cluster, sentinel } = settings;
-    if (!(timeout > 0)) throw new PatchbayError('INVALID_CONFIG', 'The timeout of a RedisStore must be above 0.');
     this.#prefix = prefix;
     this.#clientPrefix = String((cluster ?? sentinel ?? client)?.keyPrefix ?? '');
     this.#channel = `${prefix}changes`;

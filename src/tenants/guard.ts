@@ -1,5 +1,4 @@
 import { type Composed, compose } from '../container/create.js';
-import { invalidOption } from '../container/options.js';
 import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ClientManagerOptions, GuardedRequest, GuardOptions } from '../contracts/options.js';
@@ -19,14 +18,7 @@ export class Guard {
   readonly #sharedNames: readonly string[];
 
   constructor(options: GuardOptions, sharedServers: ServerConfigs) {
-    if (!isRecord(options as unknown)) throw invalidOption('"guard" must be an object. For the defaults, give {}.');
-    const { types = REMOTE_TYPES, allowRequest = publicAddressesOnly, ...rest } = options;
-    const [unknown] = Object.keys(rest);
-    if (unknown) throw invalidOption(`"guard" has no setting ${quoted(unknown)}. It takes "types" and "allowRequest".`);
-    if (!Array.isArray(types) || types.some((type) => typeof type !== 'string')) {
-      throw invalidOption(`"guard.types" must be a list of transport types, such as ['http'].`);
-    }
-    if (typeof allowRequest !== 'function') throw invalidOption('"guard.allowRequest" must be a function.');
+    const { types = REMOTE_TYPES, allowRequest = publicAddressesOnly } = options;
     this.#types = [...types];
     this.#allowRequest = allowRequest;
     this.#sharedNames = Object.keys(sharedServers);

@@ -10,10 +10,12 @@ import type { ClientManager } from '../manager/client-manager.js';
 import { isRecord } from '../support/json.js';
 import { forgetTexts } from '../support/kept-texts.js';
 import { createDefaultLogger } from '../support/logger.js';
+import { checkOptions } from '../support/options.js';
 import { assertErasable } from '../support/tenant-store.js';
 import { Guard } from './guard.js';
 import { IdleQueue } from './idle-queue.js';
 import { beingPurged, OpenTenant } from './open-tenant.js';
+import { TENANT_RULES } from './options.js';
 import { purgeRecords } from './purge.js';
 import { TenantSignals } from './signals.js';
 
@@ -42,11 +44,9 @@ export class TenantPool implements AsyncDisposable {
   #closing: Promise<void> | undefined;
 
   constructor(options: TenantOptions = {}) {
+    checkOptions('TenantPool', options, TENANT_RULES);
     const { servers, sharedServers, start, guard, ...rest } = options;
     const { maxTenants = DEFAULT_MAX_TENANTS, idleTimeout = DEFAULT_IDLE_TIMEOUT_MS, ...common } = rest;
-    if (!isRecord(sharedServers ?? {})) throw invalidOption('"sharedServers" must be an object of names and configs.');
-    if (!(maxTenants >= 1 && idleTimeout > 0))
-      throw invalidOption('"maxTenants" and "idleTimeout" must be positive numbers.');
     this.calls$ = this.#calls.asObservable();
     this.#options = { servers, sharedServers: sharedServers ?? {}, start: start ?? {} };
     this.#guard = guard === undefined ? undefined : new Guard(guard, this.#options.sharedServers);

@@ -127,6 +127,6 @@ test('opens and encrypts a state folder of version 1', async () => {
 test.each([[undefined], [[]], [NEW], [[undefined]], [['hunter2']], [[NEW, 'ab'.repeat(32)]]])(
   'refuses the keys %j',
   (keys) => {
-    expect(() => new EncryptedStore(new MemoryStore(), { keys })).toThrow(/openssl rand -base64 32$/);
+    expect(() => new EncryptedStore(new MemoryStore(), { keys })).toThrow(/openssl rand -base64 32`\.$/);
   },
 );
