@@ -22,6 +22,12 @@ export function confirmationsFor(
   const { accepts, expected } = MANAGER_RULES.confirmation;
   if (!accepts(bound)) throw invalidOption(`What is bound to TOKENS.Confirmation must be ${expected}.`);
   const given = [option ?? (bound.length === 0 ? 'prompt' : [])].flat();
+  const firstWord = given.findIndex((choice) => typeof choice === 'string');
+  if (firstWord >= 0 && given.findLastIndex((choice) => typeof choice !== 'string') > firstWord) {
+    throw invalidOption(
+      `A plugin in "confirmation" comes after '${given[firstWord] as string}', so it would never be asked. Put it first.`,
+    );
+  }
   if ([...bound, ...given].every((choice) => choice === 'allow') && bound.length + given.length > 0) return 'allow';
   // The prompt is for calls that nothing else has decided, so it is not asked about one that is allowed.
   const prompt = given.indexOf('prompt');

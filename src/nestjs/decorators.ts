@@ -2,6 +2,7 @@ import { SetMetadata } from '@nestjs/common';
 import type { Interceptor, Middleware } from '../contracts/calls.js';
 import type { ConfirmationPlugin } from '../contracts/confirmation.js';
 import type { TransportPlugin } from '../contracts/transport.js';
+import { checkOptions, type Rules, rule, TEXT } from '../support/options.js';
 
 export interface McpPluginOptions {
   /** Lower comes first. By default 0, which is just before the plugins in the module's options. */
@@ -37,28 +38,36 @@ function plugin<Instance>(mark: PluginMark): DecoratorOf<Instance> {
   return SetMetadata(PLUGIN_KEYS[mark.method], mark);
 }
 
+const PLUGIN_RULES: Rules<McpPluginOptions> = { order: rule('a number', (value) => typeof value === 'number') };
+
+function orderIn(options: McpPluginOptions): number {
+  checkOptions('The decorator', options, PLUGIN_RULES);
+  return options.order ?? 0;
+}
+
 /** Makes a provider the transport for servers of this `type`. */
 export function McpTransport<Type extends string>(type: Type): DecoratorOf<Pick<TransportPlugin<Type>, 'create'>> {
   return plugin({ method: 'create', type, order: 0 });
 }
 
 /** Makes a provider a confirmation plugin. */
-export function McpConfirmation({ order = 0 }: McpPluginOptions = {}): DecoratorOf<ConfirmationPlugin> {
-  return plugin({ method: 'requestConfirmation', order });
+export function McpConfirmation(options: McpPluginOptions = {}): DecoratorOf<ConfirmationPlugin> {
+  return plugin({ method: 'requestConfirmation', order: orderIn(options) });
 }
 
 /** Makes a provider's `use` method middleware around each tool call. */
-export function McpMiddleware({ order = 0 }: McpPluginOptions = {}): DecoratorOf<McpMiddlewareProvider> {
-  return plugin({ method: 'use', order });
+export function McpMiddleware(options: McpPluginOptions = {}): DecoratorOf<McpMiddlewareProvider> {
+  return plugin({ method: 'use', order: orderIn(options) });
 }
 
 /** Makes a provider's `intercept` method an interceptor around each request. */
-export function McpInterceptor({ order = 0 }: McpPluginOptions = {}): DecoratorOf<McpInterceptorProvider> {
-  return plugin({ method: 'intercept', order });
+export function McpInterceptor(options: McpPluginOptions = {}): DecoratorOf<McpInterceptorProvider> {
+  return plugin({ method: 'intercept', order: orderIn(options) });
 }
 
 /** Calls a provider's or controller's method with each `ToolChange` of the injected `ClientManager`. */
 export function OnToolChange(filter: { readonly server?: string } = {}): MethodDecorator {
+  checkOptions('OnToolChange', filter, { server: TEXT });
   // The mark is on the class and not on the function, which another decorator may replace.
   return (prototype, method) => Reflect.defineMetadata(TOOL_CHANGE_KEY, filter, prototype, method);
 }

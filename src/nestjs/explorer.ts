@@ -49,7 +49,11 @@ export class Explorer {
         identify: (config) => plugin()?.identify?.(config) ?? {},
       };
     });
-    const confirmation = this.#around(options.confirmation, 'requestConfirmation', (provider) => ({
+    // A word such as 'allow' decides every call, so the providers go before it, whatever their order.
+    const choices = [options.confirmation ?? []].flat();
+    const firstWord = choices.findIndex((choice) => typeof choice === 'string');
+    const words = firstWord < 0 ? [] : choices.splice(firstWord);
+    const confirmation = this.#around(choices, 'requestConfirmation', (provider) => ({
       requestConfirmation: (request) => (provider.instance as ConfirmationPlugin).requestConfirmation(request),
     }));
     const middleware = this.#around<McpMiddlewareProvider['use']>(
@@ -65,7 +69,7 @@ export class Explorer {
     return {
       ...options,
       transports: [...(options.transports ?? []), ...transports],
-      confirmation: confirmation.length > 0 ? confirmation : options.confirmation,
+      confirmation: confirmation.length > 0 ? [...confirmation, ...words] : options.confirmation,
       middleware,
       interceptors,
     };

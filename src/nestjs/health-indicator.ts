@@ -2,6 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { ErrorCode } from '../contracts/errors.js';
 import type { ServerState, ServerStatus } from '../contracts/events.js';
 import { ClientManager } from '../index.js';
+import { checkOptions, TEXT_LIST } from '../support/options.js';
 import { ignore } from '../support/waiting.js';
 
 /** It holds error codes and not messages, because a health endpoint is often public. */
@@ -30,8 +31,10 @@ export class McpHealthIndicator {
    */
   check<const Key extends string = 'mcp'>(
     key: Key = 'mcp' as Key,
-    { required = [...this.#servers.keys()] }: { readonly required?: readonly string[] } = {},
+    options: { readonly required?: readonly string[] } = {},
   ): Record<Key, McpHealthStatus> {
+    checkOptions('The health check', options, { required: TEXT_LIST });
+    const { required = [...this.#servers.keys()] } = options;
     const servers = new Map<string, McpHealthStatus['servers'][string]>();
     for (const name of required) servers.set(name, { state: 'missing' });
     for (const { name, state, error } of this.#servers.values()) {

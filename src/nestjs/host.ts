@@ -8,12 +8,13 @@ import type { ToolChange } from '../contracts/events.js';
 import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
 import { ClientManager, createClientManager, type TenantPool, WebApprovals, WebQuestions } from '../index.js';
 import { handlerOwners } from '../support/handler-owners.js';
+import { checkOptions } from '../support/options.js';
 import { quoted } from '../support/text.js';
 import { settledWithin } from '../support/waiting.js';
 import { Drain, DrainedPool } from './drain.js';
 import { Explorer, type ToolChangeHandler } from './explorer.js';
 import { createNestLogger } from './logger.js';
-import { type McpFeatureOptions, type McpModuleOptions, MODULE_OPTIONS_TOKEN } from './options.js';
+import { type McpFeatureOptions, type McpModuleOptions, MODULE_OPTIONS_TOKEN, MODULE_RULES } from './options.js';
 
 /** Owns the manager and the tenant pool, and ties them to the application's start and end. */
 @Injectable()
@@ -32,18 +33,16 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     @Inject(Explorer) explorer: Explorer,
     @Inject(ModuleRef) moduleRef: ModuleRef,
   ) {
+    checkOptions('McpModule', options, MODULE_RULES);
     const {
       servers: _servers,
       scripts: _scripts,
-      mode,
+      mode: _mode,
       start,
       tenants,
       shutdownTimeout: _timeout,
       ...shared
     } = options;
-    if (mode !== undefined && mode !== 'strict' && mode !== 'lenient') {
-      throw new PatchbayError('INVALID_CONFIG', 'The mode of McpModule must be "strict" or "lenient".');
-    }
     this.#options = options;
     this.#explorer = explorer;
     this.#moduleRef = moduleRef;

@@ -1,15 +1,19 @@
 import { type ConfigurableModuleAsyncOptions, type DynamicModule, Global, Module } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { ClientManager, TenantPool } from '../index.js';
+import { checkOptions } from '../support/options.js';
 import { Explorer } from './explorer.js';
 import { McpHealthIndicator } from './health-indicator.js';
 import { McpHost } from './host.js';
 import {
   ConfigurableModuleClass,
   FEATURE,
+  FEATURE_ASYNC_RULES,
+  FEATURE_RULES,
   type McpFeatureAsyncOptions,
   type McpFeatureOptions,
   type McpModuleOptions,
+  ROOT_ASYNC_RULES,
 } from './options.js';
 
 @Global()
@@ -38,6 +42,7 @@ export class McpModule {
   }
 
   static forRootAsync(options: ConfigurableModuleAsyncOptions<McpModuleOptions, 'createMcpOptions'>): DynamicModule {
+    checkOptions('McpModule.forRootAsync', options, ROOT_ASYNC_RULES);
     return McpRootModule.forRootAsync(options);
   }
 
@@ -46,9 +51,12 @@ export class McpModule {
     return McpModule.forFeatureAsync({ useFactory: () => options });
   }
 
-  static forFeatureAsync({ imports, inject = [], useFactory }: McpFeatureAsyncOptions): DynamicModule {
+  static forFeatureAsync(options: McpFeatureAsyncOptions): DynamicModule {
+    checkOptions('McpModule.forFeatureAsync', options, FEATURE_ASYNC_RULES);
+    const { imports, inject = [], useFactory } = options;
     const declare = async (host: McpHost, ...dependencies: unknown[]): Promise<McpFeatureOptions> => {
       const feature = await useFactory(...dependencies);
+      checkOptions('McpModule.forFeature', feature, FEATURE_RULES);
       await host.joinIfStarted(feature);
       return feature;
     };

@@ -9,7 +9,7 @@ import {
   TenantPool,
   TOKENS,
 } from 'mcp-patchbay';
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import { recordingLogger, textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
@@ -47,6 +47,34 @@ it('uses bound confirmation, middleware and naming, and closes with its containe
   await expect.poll(() => puppet.sockets.size).toBe(0);
 });
 
+describe.each(['before', 'after'])('a confirmation plugin that is bound %s the module is loaded', (when) => {
+  const answering = (answer) => ({ requestConfirmation: async () => answer });
+
+  it.each([
+    [false, 'allow', 'DENIED'],
+    [false, answering(true), 'DENIED'],
+    [true, 'deny', 'DENIED'],
+    [true, [answering(undefined), answering(false), 'allow'], 'DENIED'],
+    [true, [answering(undefined), 'prompt'], 'ran'],
+    [undefined, 'allow', 'ran'],
+    [undefined, answering(undefined), 'DENIED'],
+  ])('answers %s beside the option %j: %s', async (answer, confirmation, outcome) => {
+    const container = new Container();
+    if (when === 'before') container.bind(TOKENS.Confirmation).toConstantValue(answering(answer));
+    container.load(clientManagerModule({ confirmation }));
+    if (when === 'after') container.bind(TOKENS.Confirmation).toConstantValue(answering(answer));
+    const manager = container.get(ClientManager);
+    onTestFinished(() => manager.close());
+    await manager.connectServer('s', (await startPuppet()).config());
+    expect(
+      await manager.executeTool('echo').then(
+        () => 'ran',
+        ({ code }) => code,
+      ),
+    ).toBe(outcome);
+  });
+});
+
 it('loads further modules', async () => {
   const module = new ContainerModule(({ bind }) => void bind(TOKENS.Transport).toConstantValue(refusing));
   const manager = testManager({ modules: [module] });
@@ -73,6 +101,7 @@ it('denies by default when there is no terminal, and shows how to choose a polic
 
 it.each([
   [{ confirmation: 'yes' }, /confirmation/],
+  [{ confirmation: ['allow', { requestConfirmation: () => false }] }, /never be asked/],
   [{ naming: 'last-wins' }, /naming/],
   [{ middleware: [{}] }, /middleware/],
   [{ transports: [{ type: 'x' }] }, /transport plugin/],

@@ -4,7 +4,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { projectRoot } from '../support/index.js';
 import { run, samplesIn } from './support.js';
 
-const pages = ['README.md', ...readdirSync(join(projectRoot, 'docs')).map((name) => `docs/${name}`)];
+const pages = ['README.md', 'CHANGELOG.md', ...readdirSync(join(projectRoot, 'docs')).map((name) => `docs/${name}`)];
 
 it('type-checks every code sample against the built package', async () => {
   // Inside the project, so that the samples find the package by its own name, and its peers.

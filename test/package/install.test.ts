@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, inject, it } from 'vitest';
 import { projectRoot, tempDir } from '../support/index.js';
@@ -6,9 +6,10 @@ import { INSTALL_SOURCES } from './sources.js';
 import { manifest, run, samplesIn, specifierOf, subpaths } from './support.js';
 
 it.each(INSTALL_SOURCES)(
-  "installs from %s, runs the README's quick start and the command, and imports every subpath",
+  "installs from %s, runs the README's samples and the command, and imports every subpath",
   async (_, source) => {
-    const app = tempDir();
+    const app = join(tempDir(), 'app');
+    mkdirSync(app);
     const install = (...packages) =>
       run(app, 'npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', ...packages);
     writeFileSync(join(app, 'package.json'), '{}');
@@ -16,6 +17,13 @@ it.each(INSTALL_SOURCES)(
 
     writeFileSync(join(app, 'quick-start.mjs'), samplesIn('README.md', 'js')[0].code);
     expect(await run(app, 'node', 'quick-start.mjs')).toContain('[FILE] quick-start.mjs');
+    writeFileSync(join(app, 'first.mjs'), samplesIn('README.md', 'ts')[0].code);
+    const listings = await run(app, 'node', 'first.mjs');
+    expect(listings).toContain('[FILE] first.mjs');
+    expect(listings).toContain('[DIR] app');
+    expect(readFileSync(join(app, 'node_modules/mcp-patchbay/CHANGELOG.md'), 'utf8')).toContain(
+      `## ${manifest.version}`,
+    );
     expect(await run(app, 'npx', 'patchbay', '--version')).toContain(manifest.version);
 
     await install(...Object.keys(manifest.peerDependencies).map((peer) => `${peer}@${manifest.devDependencies[peer]}`));
