@@ -91,7 +91,7 @@ async function register(setup: Setup, request: GrantRequest, redirectUrl: string
     metadata,
     clientMetadata,
     scope: request.scope,
-    fetchFn: lenientFetch(setup, setup.context.signal),
+    fetchFn: lenientFetch(setup, request.authority, setup.context.signal),
   };
   const client = await registerClient(issuer, options).catch((cause: unknown) => {
     if (cause instanceof TypeError || cause instanceof PatchbayError) throw cause;

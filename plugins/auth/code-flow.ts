@@ -4,7 +4,7 @@ import { PatchbayError } from '../../src/contracts/errors.js';
 import type { AccountRecords } from './account-records.js';
 import { keepClient, storedClient, takeClient } from './clients.js';
 import type { CodeRequest, Grant, GrantRequest } from './formats.js';
-import { assertSecure } from './oauth-fetch.js';
+import { checkLoginPage } from './oauth-fetch.js';
 import { waitForPerson } from './person.js';
 import { openRedirect } from './redirects.js';
 import { isLoopback } from './setup.js';
@@ -53,8 +53,7 @@ export async function beginCodeFlow(
     if (value) url.searchParams.set(name, value);
     else url.searchParams.delete(name);
   }
-  // The system would open any other scheme with whatever program claims it.
-  assertSecure(url, setup);
+  await checkLoginPage(url, setup, asked.authority);
   return { url: url.href, request: { ...request, state, codeVerifier, redirectUri } };
 }
 

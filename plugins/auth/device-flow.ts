@@ -8,7 +8,7 @@ import { DEVICE_CODE, keepClient, takeClient } from './clients.js';
 import { isOutage } from './failures.js';
 import type { Grant, GrantRequest } from './formats.js';
 import { urlOf } from './metadata.js';
-import { assertSecure } from './oauth-fetch.js';
+import { checkLoginPage } from './oauth-fetch.js';
 import { showLoginPage, waitForPerson } from './person.js';
 import type { Setup } from './setup.js';
 import { postAsClient, requestTokens, resourceParameter } from './token-endpoint.js';
@@ -63,7 +63,7 @@ async function authorizeDevice(setup: Setup, request: GrantRequest, endpoint: st
   }
   context.secrets.add(deviceCode);
   const url = new URL(page);
-  assertSecure(url, setup);
+  await checkLoginPage(url, setup, request.authority);
   const intervalMs = Number(answer.interval) * 1000;
   return {
     url: url.href,

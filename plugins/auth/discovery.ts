@@ -1,9 +1,10 @@
 import { checkResourceAllowed } from '@modelcontextprotocol/client';
-import { PatchbayError } from '../../src/contracts/errors.js';
+import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
 import { quoted } from '../../src/support/text.js';
 import type { Challenge } from './challenge.js';
 import type { Authority, IssuerMetadata } from './formats.js';
 import { MetadataReader } from './metadata.js';
+import { Reach } from './reach.js';
 import { sameIssuer, type Setup } from './setup.js';
 
 /** Bounds the requests that one server's list of issuers can cause. */
@@ -29,8 +30,9 @@ export async function discover(setup: Setup, challenge: Challenge, lastIssuer: s
   const preferred = listed.find((issuer) => sameIssuer(issuer, setup.oauth.issuer ?? lastIssuer ?? ''));
   // A server of 2025-03-26 lists none, and is its own authorization server.
   const [first = `${setup.address.url.origin}/`, ...others] = preferred ? [preferred] : listed.slice(0, MOST_ISSUERS);
-  const metadata = await firstMetadata(setup, reader, [first, ...others]);
-  if (!metadata && reader.outage) throw reader.outage;
+  const published = await firstMetadata(setup, reader, [first, ...others]);
+  if (!published && reader.outage) throw reader.outage;
+  const metadata = published && (await withSafeRevocation(setup, published));
   return {
     authority: { issuer: metadata?.issuer ?? first, metadata, resource },
     scope: found?.scopes.join(' ') || undefined,
@@ -80,6 +82,18 @@ async function firstMetadata(
   if (mismatch) throw reader.outage ?? mismatch;
   // The caller refuses it, and names both issuers.
   return untrusted;
+}
+
+/** The revocation endpoint is first used long after the login, when the server's name may resolve to anywhere. */
+async function withSafeRevocation(setup: Setup, metadata: IssuerMetadata): Promise<IssuerMetadata> {
+  const { issuer, revocation_endpoint: endpoint } = metadata;
+  try {
+    if (endpoint) await new Reach(setup, { issuer }).check(new URL(endpoint));
+    return metadata;
+  } catch (error) {
+    setup.context.logger.warn(`A logout will not revoke its tokens. ${messageOf(error)}`);
+    return { ...metadata, revocation_endpoint: undefined };
+  }
 }
 
 function issuerMismatch(address: string, issuer: string): PatchbayError {

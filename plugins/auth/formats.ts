@@ -39,6 +39,8 @@ export interface Grant extends GrantRequest {
   readonly renewAt?: number;
   /** The id of the client in the config, so that the tokens can be revoked when the config is gone. */
   readonly clientId?: string;
+  /** The issuer in the config, for the same reason. */
+  readonly pinnedIssuer?: string;
   /** The scopes that the issuer says it gave. */
   readonly grantedScope?: string;
   /** The issuer wants `scope` and no `resource` in a refresh. */

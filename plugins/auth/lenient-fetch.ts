@@ -2,14 +2,15 @@ import type { FetchLike } from '@modelcontextprotocol/client';
 import { isRecord, jsonOrNothing } from '../../src/support/json.js';
 import { excerptOf } from '../../src/http/failures.js';
 import { isOutageStatus } from './failures.js';
+import type { Authority } from './formats.js';
 import { oauthFetch } from './oauth-fetch.js';
 import type { Setup } from './setup.js';
 
 type Members = Record<string, unknown>;
 
 /** The `fetch` for the SDK, whose schemas refuse a whole answer for one member that is null or missing. */
-export function lenientFetch(setup: Setup, signal?: AbortSignal): FetchLike {
-  const fetch = oauthFetch(setup, signal);
+export function lenientFetch(setup: Setup, authority: Authority, signal?: AbortSignal): FetchLike {
+  const fetch = oauthFetch(setup, signal, authority);
   return async (url, init) => {
     const response = await fetch(url, init);
     const { ok, status, headers } = response;

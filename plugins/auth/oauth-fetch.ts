@@ -5,7 +5,10 @@ import { type HeaderMap, DEFAULT_HEADERS } from '../../src/http/address.js';
 import { isEventStream, readText } from '../../src/http/bodies.js';
 import { isRefusal } from '../../src/http/guard.js';
 import { HttpPool } from '../../src/http/http-pool.js';
+import { serverAddresses } from '../../src/http/server-address.js';
 import { Stopper } from '../../src/http/stopper.js';
+import type { Authority } from './formats.js';
+import { Reach } from './reach.js';
 import { isLoopback, type Setup } from './setup.js';
 
 const REQUEST_MS = 30_000;
@@ -16,20 +19,39 @@ const BODILESS_STATUSES = [204, 205, 304];
 export class NoAnswerError extends TypeError {}
 
 /** A server chooses these URLs, so plain HTTP may lead only to itself or to this machine. */
-export function assertSecure(url: URL, { address }: Setup): void {
+function assertSecure(url: URL, { address }: Setup): void {
   const isNear = isLoopback(url) || url.origin === address.url.origin;
   if (url.protocol === 'https:' || (url.protocol === 'http:' && isNear)) return;
   throw new TypeError(`The server names ${url.protocol}//${url.host} for OAuth, which needs HTTPS.`);
 }
 
-/** The `fetch` for OAuth's own requests. Each has a socket to itself, so a single-use token never meets a stale one. */
-export function oauthFetch(setup: Setup, signal?: AbortSignal): FetchLike {
+/** Rejects unless a person may be sent to `url`. The system would open another scheme with any program that claims it. */
+export async function checkLoginPage(url: URL, setup: Setup, authority: Authority): Promise<void> {
+  assertSecure(url, setup);
+  await new Reach(setup, authority).checkPage(url);
+}
+
+/** The `fetch` for URLs that the server names or, with `authority`, that its authorization server names. */
+export function oauthFetch(setup: Setup, signal?: AbortSignal, authority?: Authority): FetchLike {
+  return fetchWithin(new Reach(setup, authority), setup, signal);
+}
+
+/** The `fetch` for an `assertion` function, whose URLs are the user's own choice. */
+export function assertionFetch(setup: Setup): FetchLike {
+  return fetchWithin(undefined, setup, setup.context.signal);
+}
+
+/** Each request has a socket to itself, so a single-use token never meets a stale one. */
+function fetchWithin(reach: Reach | undefined, setup: Setup, signal: AbortSignal | undefined): FetchLike {
+  const { context } = setup;
   return async (target, init = {}) => {
     const url = new URL(target);
     assertSecure(url, setup);
     const headers = { ...(await configuredFor(url, setup)), ...Object.fromEntries(new Headers(init.headers)) };
     const body = (init.body as string | URLSearchParams | undefined)?.toString();
-    const pool = new HttpPool(setup.context.secrets, setup.context.guard);
+    const pool = new HttpPool(context.secrets, reach ? await reach.guardFor(url) : context.guard, (address) => {
+      if (url.origin === setup.address.url.origin) serverAddresses.set(context, address);
+    });
     const stopper = new Stopper();
     const timer = setTimeout(() => stopper.stop(), REQUEST_MS);
     const stopWatching = onAbort(signal, () => stopper.stop());

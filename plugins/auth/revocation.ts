@@ -54,8 +54,12 @@ function validSetup(config: HttpConfig, context: TransportContext): Setup | unde
   }
 }
 
-function setupOfGrant({ authority, clientId }: Grant, context: TransportContext): Setup {
-  return setupFor({ type: 'http', url: authority.resource ?? authority.issuer, oauth: { clientId } }, context, {});
+function setupOfGrant({ authority, clientId, pinnedIssuer: issuer }: Grant, context: TransportContext): Setup {
+  return setupFor(
+    { type: 'http', url: authority.resource ?? authority.issuer, oauth: { clientId, issuer } },
+    context,
+    {},
+  );
 }
 
 function storeIsDown(): PatchbayError {

@@ -2,16 +2,12 @@ import type { OAuthOptions, ServerOAuthConfig } from '../../src/contracts/auth.j
 import type { TransportConfig } from '../../src/contracts/config.js';
 import { PatchbayError } from '../../src/contracts/errors.js';
 import type { TransportContext } from '../../src/contracts/transport.js';
-import { isRecord } from '../../src/support/json.js';
+import { findProblem, sentence } from '../../src/support/options.js';
 import { quoted } from '../../src/support/text.js';
 import { Address } from '../../src/http/address.js';
 import type { Grant } from './formats.js';
+import { conflictIn, SERVER_OAUTH } from './settings.js';
 
-const TEXT_FIELDS = ['clientId', 'clientSecret', 'privateKey', 'algorithm', 'issuer', 'scope', 'redirectUri'] as const;
-const GRANT_TYPES = ['authorization_code', 'device_code', 'client_credentials'];
-/** The login's safety rests on these, or they have settings of their own. */
-const RESERVED_PARAMS =
-  /^(client_(id|secret)|code_challenge(_method)?|redirect_uri|resource|response_type|scope|state)$/;
 const DEFAULT_LOGIN_TIMEOUT_MS = 5 * 60_000;
 
 export type HttpConfig = TransportConfig<'http' | 'sse'>;
@@ -32,8 +28,8 @@ export interface Setup {
 
 export function setupFor(config: HttpConfig, context: TransportContext, options: OAuthOptions): Setup {
   const oauth = config.oauth || {};
-  const fault = faultIn(oauth);
-  if (fault) throw new PatchbayError('INVALID_CONFIG', `Its config needs ${fault}.`);
+  const problem = findProblem({ oauth }, { oauth: SERVER_OAUTH })?.text ?? conflictIn(oauth);
+  if (problem) throw new PatchbayError('INVALID_CONFIG', sentence('Its config', problem));
   if (options.redirectUri && !URL.canParse(options.redirectUri)) {
     throw new PatchbayError('INVALID_CONFIG', 'The manager needs its "oauth.redirectUri" to be a whole URL.');
   }
@@ -50,30 +46,6 @@ export function setupFor(config: HttpConfig, context: TransportContext, options:
     // The terminal is the operator's, so it is no place for a tenant's login.
     isInteractive: options.interactive ?? (hasHook || (hasTerminal && context.tenant === undefined)),
   };
-}
-
-function faultIn(oauth: ServerOAuthConfig): string | undefined {
-  if (!isRecord(oauth as unknown)) return '"oauth" to be an object or false';
-  const { clientId, clientSecret, privateKey, redirectUri, grant = 'authorization_code', assertion } = oauth;
-  const notText = TEXT_FIELDS.find((field) => oauth[field] !== undefined && typeof oauth[field] !== 'string');
-  if (notText) return `"oauth.${notText}" to be text`;
-  if (redirectUri && !URL.canParse(redirectUri)) return '"oauth.redirectUri" to be a URL';
-  if (assertion !== undefined && typeof assertion !== 'function') return '"oauth.assertion" to be a function';
-  if (!GRANT_TYPES.includes(grant)) return `"oauth.grant" to be one of ${GRANT_TYPES.map(quoted).join(', ')}`;
-  if (typeof (oauth.resource ?? true) !== 'boolean') return '"oauth.resource" to be true or false';
-  if (!clientId && (clientSecret || privateKey)) return '"oauth.clientId" beside the secret or key';
-  if (grant === 'client_credentials' && !assertion && !clientSecret && !privateKey) {
-    return '"oauth.clientId" and a "clientSecret" or "privateKey" for client credentials';
-  }
-  return faultInParams(oauth.authorizationParams ?? {});
-}
-
-function faultInParams(params: unknown): string | undefined {
-  if (!isRecord(params) || Object.values(params).some((value) => typeof value !== 'string')) {
-    return '"oauth.authorizationParams" to be an object of strings';
-  }
-  const reserved = Object.keys(params).find((name) => RESERVED_PARAMS.test(name));
-  return reserved && `"oauth.authorizationParams" to leave out ${quoted(reserved)}, which the login sets itself`;
 }
 
 /** The error for a server that needs a person's login which cannot be had now. */

@@ -8,7 +8,7 @@ import {
 import { dpopSession } from './dpop.js';
 import type { Authority, Client, Grant, GrantRequest } from './formats.js';
 import { lenientFetch } from './lenient-fetch.js';
-import { oauthFetch } from './oauth-fetch.js';
+import { assertionFetch } from './oauth-fetch.js';
 import { unionOf } from './scopes.js';
 import { addSecretsOf, type Setup } from './setup.js';
 
@@ -40,7 +40,7 @@ export async function requestTokens(
     prepareTokenRequest: () => formOf({ resource: resourceParameter(setup, authority), ...fields }),
   };
   addSecretsOf(setup, request);
-  const options = { metadata: authority.metadata, fetchFn: lenientFetch(setup, signal) };
+  const options = { metadata: authority.metadata, fetchFn: lenientFetch(setup, authority, signal) };
   return grantOf(setup, request, await fetchToken(provider as OAuthClientProvider, authority.issuer, options));
 }
 
@@ -48,7 +48,7 @@ export async function requestTokens(
 export async function requestClientTokens(setup: Setup, request: GrantRequest): Promise<Grant> {
   const { oauth, context } = setup;
   const { authority, scope } = request;
-  const fetch = oauthFetch(setup, context.signal);
+  const fetch = assertionFetch(setup);
   const resource = resourceOf(setup, authority);
   const assertion = await oauth.assertion?.({ issuer: authority.issuer, resource, scope, fetch });
   if (assertion) context.secrets.add(assertion);
@@ -75,7 +75,7 @@ export async function postAsClient(
   }
   addSecretsOf(setup, request);
   await signerOf(setup)?.(headers, body, endpoint, metadata);
-  return lenientFetch(setup, signal)(endpoint, { method: 'POST', headers, body });
+  return lenientFetch(setup, request.authority, signal)(endpoint, { method: 'POST', headers, body });
 }
 
 /** The value of the `resource` parameter, unless the config turns it off. */
@@ -107,6 +107,7 @@ function grantOf(setup: Setup, { authority, client, scope, dpopKey }: GrantReque
     authority,
     client,
     clientId: setup.oauth.clientId,
+    pinnedIssuer: setup.oauth.issuer,
     accessToken: tokens.access_token,
     refreshToken: tokens.refresh_token,
     renewAt: lifeMs > 0 ? Date.now() + Math.max(lifeMs - RENEW_EARLY_MS, lifeMs * 0.9) : undefined,

@@ -1,7 +1,9 @@
+import dns from 'node:dns';
 import http, { type Agent, type AgentOptions } from 'node:http';
 import https from 'node:https';
 import type { LookupFunction, Socket } from 'node:net';
 import { allowedAddresses, type Guard } from './guard.js';
+import { isLocalName } from './networks.js';
 import { isSecure, type Proxy } from './proxy.js';
 
 // Not undici's agents: merely importing that package replaces the dispatcher of the global fetch.
@@ -17,12 +19,15 @@ export interface AgentSettings {
 
 export const moduleFor = (url: URL): typeof http | typeof https => (isSecure(url) ? https : http);
 
+const lookUpLocalhost: LookupFunction = (_host, options, found) => dns.lookup('localhost', options, found);
+
 /** An agent that reaches a URL directly, or by a tunnel through `proxy`. */
 export async function agentFor(settings: AgentSettings, proxy?: Proxy): Promise<Agent> {
   if (proxy) return new (await import('./tunnel-agent.js')).TunnelAgent(proxy, settings);
   const { url, guard, signal, pooling } = settings;
-  const agent = new (moduleFor(url).Agent)(pooling);
-  if (!guard) return agent;
+  const { Agent } = moduleFor(url);
+  if (!guard) return new Agent(isLocalName(url.hostname) ? { ...pooling, lookup: lookUpLocalhost } : pooling);
+  const agent = new Agent(pooling);
 
   // Not the `lookup` option alone, which Node skips for a host that is an IP address.
   const connect = agent.createConnection.bind(agent) as (options: object) => Socket;

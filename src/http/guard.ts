@@ -1,15 +1,14 @@
 import type { LookupAddress } from 'node:dns';
-import { lookup } from 'node:dns/promises';
-import { urlToHttpOptions } from 'node:url';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { TransportContext } from '../contracts/transport.js';
+import { addressesOf } from './networks.js';
 
 export type Guard = NonNullable<TransportContext['guard']>;
 type Addresses = [LookupAddress, ...LookupAddress[]];
 
 /** Resolves a URL's host once, to those of its addresses that the guard allows. With none, it rejects. */
 export async function allowedAddresses(url: URL, guard: Guard): Promise<Addresses> {
-  const found = await lookup(urlToHttpOptions(url).hostname ?? '', { all: true });
+  const found = await addressesOf(url);
   const verdicts = await Promise.allSettled(found.map(async ({ address }) => guard(new URL(url), address)));
   const allowed = found.filter((_, index) => verdicts[index]?.status === 'fulfilled');
   if (allowed.length > 0) return allowed as Addresses;

@@ -52,13 +52,16 @@ function whenConnected(socket: Socket, isSecure: boolean, connected: () => void)
 export class HttpPool {
   readonly #secrets: Secrets;
   readonly #guard: Guard | undefined;
+  readonly #onAddress: ((address: string) => void) | undefined;
   readonly #routes = new Map<string, Promise<Route>>();
   readonly #closing = new AbortController();
   #distrustedUntil = 0;
 
-  constructor(secrets: Secrets, guard?: Guard) {
+  /** `onAddress` is told where each new socket leads, unless that is to a proxy. */
+  constructor(secrets: Secrets, guard?: Guard, onAddress?: (address: string) => void) {
     this.#secrets = secrets;
     this.#guard = guard;
+    this.#onAddress = onAddress;
   }
 
   /** Resolves at the response's head. It rejects with a `NotDeliveredError`, `OUTCOME_UNKNOWN`, `ABORTED` or a refusal. */
@@ -102,6 +105,8 @@ export class HttpPool {
       });
       request.on('response', (response) => {
         isAnswered = true;
+        const address = !proxy && !request.reusedSocket && response.socket.remoteAddress;
+        if (address) this.#onAddress?.(address);
         resolve(response.on('error', ignore));
       });
       request.on('error', (error: NodeJS.ErrnoException) => {

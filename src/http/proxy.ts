@@ -4,6 +4,7 @@ import { urlToHttpOptions } from 'node:url';
 import { PatchbayError } from '../contracts/errors.js';
 import type { Secrets } from '../contracts/transport.js';
 import { basicCredentials, type HeaderMap } from './address.js';
+import { literalNetworkOf, withoutBrackets } from './networks.js';
 
 export interface Proxy {
   /** For messages. It holds no credentials. */
@@ -14,15 +15,15 @@ export interface Proxy {
 
 export const isSecure = ({ protocol }: URL): boolean => protocol === 'https:' || protocol === 'wss:';
 const portOf = (url: URL): string => url.port || (isSecure(url) ? '443' : '80');
-const withoutBrackets = (host: string): string => host.replace(/^\[|\]$/g, '');
 const variable = (name: string): string => (process.env[name.toLowerCase()] || process.env[name] || '').trim();
 
-/** The proxy that the environment names for a URL, by curl's rules. */
+/** The proxy that the environment names for a URL, by curl's rules. This machine is always reached directly. */
 export function proxyFor(target: URL, secrets: Secrets): Proxy | undefined {
   const name = isSecure(target) ? 'HTTPS_PROXY' : 'HTTP_PROXY';
   const value = variable(name);
   const exemptions = variable('NO_PROXY').toLowerCase();
-  if (!value || exemptions.split(/[\s,]+/).some((entry) => exempts(entry, target))) return undefined;
+  if (!value || literalNetworkOf(target) === 'local') return undefined;
+  if (exemptions.split(/[\s,]+/).some((entry) => exempts(entry, target))) return undefined;
   const url = URL.parse(value.includes('://') ? value : `http://${value}`);
   if (!url || !/^https?:$/.test(url.protocol)) {
     const remedy = `Correct it, or add ${target.hostname} to NO_PROXY.`;

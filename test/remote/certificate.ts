@@ -9,13 +9,14 @@ function der(tag, ...parts) {
 const sequence = (...parts) => der(0x30, ...parts);
 const oid = (hex) => der(6, Buffer.from(hex, 'hex'));
 
-/** A self-signed certificate for one host name, made afresh so that the repository holds no key. */
-export function certificateFor(host) {
+/** A self-signed certificate for these host names, made afresh so that the repository holds no key. */
+export function certificateFor(host, ...aliases) {
+  const names = [host, ...aliases].map((each) => der(0x82, each));
   const { publicKey, privateKey } = generateKeyPairSync('ed25519');
   const ed25519 = sequence(oid('2b6570'));
   const name = sequence(der(0x31, sequence(oid('550403'), der(0x0c, host))));
   const validity = sequence(der(0x17, '200101000000Z'), der(0x18, '99991231235959Z'));
-  const altNames = der(0xa3, sequence(sequence(oid('551d11'), der(4, sequence(der(0x82, host))))));
+  const altNames = der(0xa3, sequence(sequence(oid('551d11'), der(4, sequence(...names)))));
   const key = publicKey.export({ type: 'spki', format: 'der' });
   const signed = sequence(der(0xa0, der(2, [2])), der(2, [1]), ed25519, name, validity, name, key, altNames);
   const cert = new X509Certificate(sequence(signed, ed25519, der(3, [0], sign(null, signed, privateKey)))).toString();

@@ -7,6 +7,7 @@ import { Cookies } from '../../../src/http/cookies.js';
 import { HeldSecrets } from '../../../src/http/held-secrets.js';
 import { HttpPool } from '../../../src/http/http-pool.js';
 import { MOST_REDIRECTS, redirectTarget } from '../../../src/http/redirects.js';
+import { serverAddresses } from '../../../src/http/server-address.js';
 import { Stopper } from '../../../src/http/stopper.js';
 import type { Outgoing } from './outgoing.js';
 
@@ -35,7 +36,7 @@ export class Endpoint {
     this.#config = config;
     this.#context = context;
     this.#address = new Address(config, context.secrets);
-    this.#pool = new HttpPool(context.secrets, context.guard);
+    this.#pool = new HttpPool(context.secrets, context.guard, (address) => serverAddresses.set(context, address));
     this.#cookies = Cookies.of(context);
   }
 

@@ -1,16 +1,8 @@
 import { injectable } from 'inversify';
 import type { RemoteConfig, TransportConfigs } from '../../../src/contracts/config.js';
 import type { PluginTransport, TransportContext } from '../../../src/contracts/transport.js';
-import {
-  either,
-  FUNCTION,
-  OBJECT,
-  type RuleTable,
-  required,
-  rule,
-  TEXT,
-  TEXT_MAP,
-} from '../../../src/support/options.js';
+import { either, FUNCTION, type RuleTable, required, rule, TEXT, TEXT_MAP } from '../../../src/support/options.js';
+import { SERVER_OAUTH } from '../../auth/settings.js';
 import { BuiltInTransportPlugin } from '../built-in.js';
 
 type WebSocketConfig = TransportConfigs['websocket'];
@@ -26,7 +18,7 @@ const rulesFor = (...schemes: string[]): RuleTable => ({
   ),
   baseUrl: TEXT,
   headers: either(TEXT_MAP, FUNCTION),
-  oauth: either(OBJECT, OFF),
+  oauth: either(SERVER_OAUTH, OFF),
 });
 
 /** Streamable HTTP, in either protocol era. */

@@ -1,0 +1,91 @@
+import { PatchbayError } from '../../src/contracts/errors.js';
+import type { Guard } from '../../src/http/guard.js';
+import { addressesOf, isMorePrivate, literalNetworkOf, type Network, networkOf } from '../../src/http/networks.js';
+import { proxyFor } from '../../src/http/proxy.js';
+import { serverAddresses } from '../../src/http/server-address.js';
+import { ignore, settledWithin } from '../../src/support/waiting.js';
+import type { Authority } from './formats.js';
+import { sameIssuer, type Setup } from './setup.js';
+
+/** Behind a proxy, this machine's resolver may never answer. */
+const LOOKUP_WAIT_MS = 2000;
+
+const PLACES: Record<Network, string> = {
+  local: 'this machine',
+  'link-local': 'a link-local address',
+  private: 'a private network',
+  public: 'the internet',
+};
+
+/**
+ * Where the URLs that a server names for OAuth may lead: to no address more private than the server's own. The issuer
+ * in the config is the user's choice, and its endpoints may be as private as it is.
+ */
+export class Reach {
+  readonly #setup: Setup;
+  readonly #pinned: URL | undefined;
+  readonly #isPinnedAuthority: boolean;
+
+  /** `authority` is the one whose metadata names the URLs. With none, the server names them. */
+  constructor(setup: Setup, authority?: Authority) {
+    const { issuer = '' } = setup.oauth;
+    this.#setup = setup;
+    this.#pinned = URL.parse(issuer) ?? undefined;
+    this.#isPinnedAuthority = authority !== undefined && sameIssuer(authority.issuer, issuer);
+  }
+
+  /** The guard for a request's socket. A proxy resolves the name itself, so such a request is checked now instead. */
+  async guardFor(url: URL): Promise<Guard | undefined> {
+    const { guard, secrets } = this.#setup.context;
+    if (!guard && proxyFor(url, secrets)) return void (await this.check(url));
+    return async (target, address) => {
+      await guard?.(target, address);
+      await this.#assertAllowed(target, networkOf(address));
+    };
+  }
+
+  /** Rejects if a URL is known to lead out of reach. */
+  async check(url: URL): Promise<void> {
+    for (const network of await networksOf(url)) await this.#assertAllowed(url, network);
+  }
+
+  /** Like `check`, for a page. The person's browser resolves its name, maybe on another machine. */
+  checkPage(url: URL): Promise<void> {
+    return this.#assertAllowed(url, literalNetworkOf(url) ?? 'public');
+  }
+
+  async #assertAllowed(url: URL, network: Network): Promise<void> {
+    const pinned = this.#pinned;
+    if (network === 'public' || url.origin === pinned?.origin) return;
+    if (!isMorePrivate(network, await this.#serverNetwork())) return;
+    if (pinned && this.#isPinnedAuthority && !isMorePrivate(network, await this.#networkOfHost(pinned))) return;
+    const problem = `OAuth would go to ${url.origin}, on ${PLACES[network]}, which is more private than the server.`;
+    throw new PatchbayError('INVALID_CONFIG', `${problem} If that is its authorization server, set "oauth.issuer".`);
+  }
+
+  /** The address that answered counts, since the server's own DNS could give another at the next look-up. */
+  async #serverNetwork(): Promise<Network> {
+    const address = serverAddresses.get(this.#setup.context);
+    return address === undefined ? this.#networkOfHost(this.#setup.address.url) : networkOf(address);
+  }
+
+  /** The least private of a host's addresses. One that a proxy reaches is not on this machine. */
+  async #networkOfHost(url: URL): Promise<Network> {
+    const networks = await networksOf(url);
+    const network = networks.reduce((a, b) => (isMorePrivate(a, b) ? b : a), networks[0] ?? 'public');
+    return network === 'local' && proxyFor(url, this.#setup.context.secrets) ? 'public' : network;
+  }
+}
+
+/** None if the name cannot be resolved here. */
+async function networksOf(url: URL): Promise<Network[]> {
+  const literal = literalNetworkOf(url);
+  if (literal) return [literal];
+  let networks: Network[] = [];
+  const resolving = addressesOf(url).then(
+    (found) => (networks = found.map(({ address }) => networkOf(address))),
+    ignore,
+  );
+  await settledWithin(resolving, LOOKUP_WAIT_MS);
+  return networks;
+}

@@ -1,0 +1,36 @@
+import type { ServerOAuthConfig } from '../../src/contracts/auth.js';
+import { FLAG, FUNCTION, nested, oneOf, type Rules, rule, TEXT, TEXT_MAP } from '../../src/support/options.js';
+import { quoted } from '../../src/support/text.js';
+
+/** The login's safety rests on these, or they have settings of their own. */
+const RESERVED_PARAMS =
+  /^(client_(id|secret)|code_challenge(_method)?|redirect_uri|resource|response_type|scope|state)$/;
+
+const RULES: Rules<ServerOAuthConfig> = {
+  clientId: TEXT,
+  clientSecret: TEXT,
+  privateKey: TEXT,
+  algorithm: TEXT,
+  issuer: TEXT,
+  scope: TEXT,
+  redirectUri: rule('a URL', (value) => typeof value === 'string' && (value === '' || URL.canParse(value))),
+  grant: oneOf(['authorization_code', 'device_code', 'client_credentials']),
+  resource: FLAG,
+  authorizationParams: TEXT_MAP,
+  assertion: FUNCTION,
+  dpop: FLAG,
+};
+
+/** The rule for a server's `oauth` settings. */
+export const SERVER_OAUTH = nested(RULES);
+
+/** What is wrong between settings that each keep to their rule. */
+export function conflictIn(oauth: ServerOAuthConfig): string | undefined {
+  const { clientId, clientSecret, privateKey, grant, assertion, authorizationParams = {} } = oauth;
+  if (!clientId && (clientSecret || privateKey)) return 'needs "oauth.clientId" beside the secret or key';
+  if (grant === 'client_credentials' && !assertion && !clientSecret && !privateKey) {
+    return 'needs "oauth.clientId" and a "clientSecret" or "privateKey" for client credentials';
+  }
+  const reserved = Object.keys(authorizationParams).find((name) => RESERVED_PARAMS.test(name));
+  return reserved && `needs "oauth.authorizationParams" to leave out ${quoted(reserved)}, which the login sets itself`;
+}

@@ -1,0 +1,56 @@
+import type { LookupAddress } from 'node:dns';
+import { lookup } from 'node:dns/promises';
+import { BlockList, isIP } from 'node:net';
+import { publicAddressesOnly } from './public-addresses.js';
+
+/** From the most private to the least. `local` is this machine. */
+const NETWORKS = ['local', 'link-local', 'private', 'public'] as const;
+export type Network = (typeof NETWORKS)[number];
+
+/** Loopback, and the unspecified addresses, which also lead to this machine. */
+const LOCAL = subnets('127.0.0.0/8', '0.0.0.0/8', '::/127');
+/** With its NAT64 form, and the cloud metadata services that lie outside it: Azure's, Alibaba's and AWS's on IPv6. */
+const LINK_LOCAL = subnets(
+  '169.254.0.0/16',
+  'fe80::/10',
+  '64:ff9b::a9fe:0/112',
+  '168.63.129.16/32',
+  '100.100.100.200/32',
+  'fd00:ec2::254/128',
+);
+
+/** An IPv4 subnet also matches its IPv4-mapped IPv6 addresses. */
+function subnets(...cidrs: string[]): BlockList {
+  const list = new BlockList();
+  for (const [address = '', bits] of cidrs.map((cidr) => cidr.split('/'))) {
+    list.addSubnet(address, Number(bits), familyOf(address));
+  }
+  return list;
+}
+
+function familyOf(address: string): 'ipv4' | 'ipv6' {
+  return isIP(address) === 4 ? 'ipv4' : 'ipv6';
+}
+
+export const withoutBrackets = (host: string): string => host.replace(/^\[|\]$/g, '');
+export const isLocalName = (host: string): boolean => /(^|\.)localhost\.?$/.test(host);
+export const isMorePrivate = (a: Network, b: Network): boolean => NETWORKS.indexOf(a) < NETWORKS.indexOf(b);
+
+export function networkOf(ip: string): Network {
+  const address = ip.replace(/%.*/, '');
+  if (LOCAL.check(address, familyOf(address))) return 'local';
+  if (LINK_LOCAL.check(address, familyOf(address))) return 'link-local';
+  return publicAddressesOnly({ address }) ? 'public' : 'private';
+}
+
+/** The network of a URL whose host needs no resolver: an IP address, or a name under `localhost`. */
+export function literalNetworkOf({ hostname }: URL): Network | undefined {
+  const host = withoutBrackets(hostname);
+  if (isLocalName(host)) return 'local';
+  return isIP(host) ? networkOf(host) : undefined;
+}
+
+/** Names under `localhost` mean this machine (RFC 6761), but many resolvers fail on them or ask a DNS server. */
+export function addressesOf({ hostname }: URL): Promise<LookupAddress[]> {
+  return lookup(isLocalName(hostname) ? 'localhost' : withoutBrackets(hostname), { all: true });
+}
