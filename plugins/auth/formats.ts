@@ -31,8 +31,12 @@ export interface GrantRequest {
   readonly dpopKey?: JsonWebKey;
 }
 
-/** Tokens, with all that it takes to refresh them. Kept by issuer and resource. */
+/** Tokens, with all that it takes to refresh them. Kept by entry, issuer and resource. */
 export interface Grant extends GrantRequest {
+  /** The name of the server entry whose login it is. Release 0.2.0 and earlier did not record it. */
+  readonly entry?: string;
+  /** It has no `entry`, and may be the login of any of several. */
+  readonly isContested?: boolean;
   readonly accessToken: string;
   readonly refreshToken?: string;
   /** When to renew the access token, in milliseconds since 1970. */
@@ -53,12 +57,17 @@ export interface Grant extends GrantRequest {
   readonly isRefused?: boolean;
 }
 
-/** The issuer of a server's URL, so that its first request can carry a token. */
+/** The issuer of a server entry, so that its first request can carry a token. */
 export interface ServerRecord {
   readonly issuer: string;
   readonly resource?: string;
   /** What the server asked for when nobody could log in. The next login includes it. */
   readonly wantedScope?: string;
+}
+
+/** An entry's last logout. It voids each login made before it, however late another process saves that. */
+export interface Logout {
+  readonly loggedOutAt: number;
 }
 
 /** All that it takes to redeem the code that a callback brings. */
@@ -95,6 +104,12 @@ export const SERVERS: RecordFormat<ServerRecord> = {
   kind: 'oauth-server',
   version: 1,
   isValid: (value): value is ServerRecord => hasIssuer(value),
+};
+
+export const LOGOUTS: RecordFormat<Logout> = {
+  kind: 'oauth-logout',
+  version: 1,
+  isValid: (value): value is Logout => isRecord(value) && typeof value.loggedOutAt === 'number',
 };
 
 /** Dynamically registered clients, kept by issuer, resource and redirect URI. */

@@ -1,6 +1,7 @@
 import type { AuthPlugin, Authorizer, LoginLink, OAuthOptions } from '../../src/contracts/auth.js';
 import type { StorePlugin } from '../../src/contracts/store.js';
 import type { TransportContext } from '../../src/contracts/transport.js';
+import { onAbort } from '../../src/support/waiting.js';
 import type { AccountRecords, StoreState } from './account-records.js';
 import type { ServerAccount } from './server-account.js';
 import type { HttpConfig } from './setup.js';
@@ -14,6 +15,13 @@ export class OAuthPlugin implements AuthPlugin {
 
   constructor(options: OAuthOptions = {}) {
     this.#options = options;
+  }
+
+  register(config: HttpConfig, { name, store, signal }: TransportContext): void {
+    const { entries } = this.#stateOf(store);
+    const entry = { name, config };
+    entries.add(entry);
+    onAbort(signal, () => entries.delete(entry));
   }
 
   async authorizer(config: HttpConfig, context: TransportContext): Promise<Authorizer> {
@@ -91,6 +99,7 @@ export class OAuthPlugin implements AuthPlugin {
   #stateOf(store: StorePlugin): StoreState {
     const state = this.#states.get(store) ?? {
       cache: new Map(),
+      entries: new Set(),
       exchanges: new Set(),
       loadedGrants: new Map(),
       ownChanges: new Map(),

@@ -63,7 +63,8 @@ export class LoginFlows {
   async complete(callbackUrl: string | URL): Promise<Grant> {
     const callback = callbackParameters(callbackUrl);
     const { serverId, request } = await new PendingLogins(this.#setup.context).take(callback);
-    if (serverId !== this.#records.serverId) throw new Error('Its URL or client has changed since the login began.');
+    const isOwn = serverId === this.#records.serverId || serverId === this.#records.legacy.serverId;
+    if (!isOwn) throw new Error('Its URL or client has changed since the login began.');
     this.#assertTrusted(request.authority, await this.#records.readServer());
     return completeCodeFlow(this.#records, request, callback);
   }
@@ -108,7 +109,8 @@ export class LoginFlows {
   async #deferLogin(authority: Authority, challenge: Challenge, old: Grant | undefined): Promise<PatchbayError> {
     const records = this.#records;
     const wanted = await this.#wantedScope(authority, challenge);
-    if (authority.metadata && (old ?? (await records.readServer()))) await records.writeServer(authority, wanted);
+    const isKnown = old ?? (await records.servers.read(records.serverId));
+    if (authority.metadata && isKnown) await records.writeServer(authority, wanted);
     const need = challenge.error === 'insufficient_scope' ? `a login with the scope "${challenge.scope}"` : 'a login';
     const orKey = authority.metadata ? '' : ', or an API key in its "headers"';
     const unread = records.failure ? ` The store may hold one, but cannot be read (${records.failure}).` : '';
@@ -139,7 +141,7 @@ export class LoginFlows {
     }
   }
 
-  /** Takes a grant that was obtained for another URL of the same resource, or by another process. */
+  /** Takes a grant that another process has obtained. */
   async #adopt(authority: Authority, grant: Grant | undefined): Promise<Grant | undefined> {
     await this.#records.writeServer(authority);
     return grant;

@@ -58,7 +58,9 @@ export async function watchLogin(
   }
 
   const stopWatchingServer = records.servers.watch(records.serverId, queueCheck);
+  const stopWatchingLogouts = records.logouts.watch(records.serverId, queueCheck);
   onAbort(signal, () => {
+    stopWatchingLogouts();
     stopWatchingServer();
     watched.stop();
   });

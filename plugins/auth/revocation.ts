@@ -13,15 +13,18 @@ const REVOKE_MS = 5000;
 export async function logOut(records: AccountRecords): Promise<void> {
   const { setup, registrations, servers } = records;
   const server = await records.readServer();
+  if (server) records.state.ownChanges.set(setup.context.name, null);
+  const grant = server && (await records.grants.take(records.grantId(server)));
+  // Also with no login in the store, since another process may hold one that it has not saved yet.
+  await records.saveLogout(grant);
+  const legacy = await records.legacy.take();
   if (server) {
-    records.state.ownChanges.set(setup.context.name, null);
-    const grant = await records.grants.take(records.grantId(server));
     await registrations.write(records.registrationId(server), undefined);
     // The next logout finds the tokens by this record.
     if (!records.grants.failure) await servers.write(records.serverId, undefined);
-    if (grant) await revoke(setup, grant);
   }
-  if (records.failure) throw storeIsDown();
+  for (const taken of [grant, legacy]) if (taken) await revoke(setup, taken);
+  if (records.failure ?? records.logouts.failure) throw storeIsDown();
 }
 
 /** Deletes and revokes every grant in a store. A grant holds all that this takes, except a configured secret or key. */
@@ -30,16 +33,26 @@ export async function revokeAll(
   state: StoreState,
   configs: readonly HttpConfig[],
 ): Promise<void> {
-  const setups = new Map<string, Setup>();
-  for (const setup of configs.flatMap((config) => validSetup(config, context) ?? [])) {
-    const id = await new AccountRecords(setup, state).currentGrantId();
-    if (id !== undefined) setups.set(id, setup);
+  const setups = configs.flatMap((config) => validSetup(config, context) ?? []);
+  // A state folder cannot list the records of release 0.1.0, so they are found by their configs.
+  const legacySetups = new Map<string, Setup>();
+  for (const setup of setups) {
+    const records = new AccountRecords(setup, state);
+    const server = await records.legacy.readServer();
+    if (server && records.trusts(server)) legacySetups.set(records.legacy.grantId(server), setup);
   }
+  const setupOf = (id: string, { entry: name, authority }: Grant): Setup | undefined => {
+    if (name === undefined) return legacySetups.get(id);
+    return setups.find((setup) => {
+      const records = new AccountRecords({ ...setup, context: { ...context, name } }, state);
+      return records.grantId(authority) === id && records.trusts(authority);
+    });
+  };
   const listed = (await new Records(context, GRANTS).ids()) ?? [];
-  const removals = [...new Set([...listed, ...setups.keys()])].map(async (id) => {
+  const removals = [...new Set([...listed, ...legacySetups.keys()])].map(async (id) => {
     const grants = new TokenStore(context, GRANTS, state.cache);
     const grant = await grants.take(id);
-    if (grant) await revoke(setups.get(id) ?? setupOfGrant(grant, context), grant);
+    if (grant) await revoke(setupOf(id, grant) ?? setupOfGrant(grant, context), grant);
     return grants.failure;
   });
   if ((await Promise.all(removals)).some(Boolean)) throw storeIsDown();

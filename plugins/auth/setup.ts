@@ -14,6 +14,7 @@ export type HttpConfig = TransportConfig<'http' | 'sse'>;
 
 /** One server's checked OAuth settings, with its address and context. */
 export interface Setup {
+  readonly config: HttpConfig;
   readonly address: Address;
   readonly oauth: ServerOAuthConfig;
   readonly options: OAuthOptions;
@@ -36,16 +37,21 @@ export function setupFor(config: HttpConfig, context: TransportContext, options:
   const hasTerminal = Boolean(process.stdin.isTTY && process.stderr.isTTY);
   const hasHook = Boolean(options.authorize ?? options.openUrl);
   return {
+    config,
     address: new Address(config, context.secrets),
     oauth,
     options,
     context,
     redirectUri: oauth.redirectUri ?? options.redirectUri,
     loginTimeout: options.loginTimeout ?? DEFAULT_LOGIN_TIMEOUT_MS,
-    needsPerson: oauth.grant !== 'client_credentials' && !oauth.assertion,
+    needsPerson: needsPerson(oauth),
     // The terminal is the operator's, so it is no place for a tenant's login.
     isInteractive: options.interactive ?? (hasHook || (hasTerminal && context.tenant === undefined)),
   };
+}
+
+export function needsPerson({ grant, assertion }: ServerOAuthConfig): boolean {
+  return grant !== 'client_credentials' && !assertion;
 }
 
 /** The error for a server that needs a person's login which cannot be had now. */

@@ -104,6 +104,7 @@ function formOf(fields: FormFields): URLSearchParams {
 function grantOf(setup: Setup, { authority, client, scope, dpopKey }: GrantRequest, tokens: OAuthTokens): Grant {
   const lifeMs = (tokens.expires_in ?? 0) * 1000;
   const grant = {
+    entry: setup.context.name,
     authority,
     client,
     clientId: setup.oauth.clientId,

@@ -35,19 +35,24 @@ interface CachedRecord<Value> {
 /** One store's records as this process knows them, by key. It outlives a connection. */
 export type RecordCache = Map<string, CachedRecord<unknown>>;
 
+/** Reads what decides whether a value no longer counts. Such a value is deleted, and is never saved late. */
+type Voiding<Value> = () => Promise<(value: Value) => boolean>;
+
 /** Records of one kind that stay usable while the store is down, and are saved when it is back. */
 export class TokenStore<Value> {
   readonly #records: Records<Value>;
   readonly #format: TokenFormat<Value>;
   readonly #context: TransportContext;
   readonly #cache: RecordCache;
+  readonly #voiding: Voiding<Value> | undefined;
   #outage: { readonly reason: string; isHung: boolean } | undefined;
 
-  constructor(context: TransportContext, format: TokenFormat<Value>, cache: RecordCache) {
+  constructor(context: TransportContext, format: TokenFormat<Value>, cache: RecordCache, voiding?: Voiding<Value>) {
     this.#records = new Records(context, format);
     this.#format = format;
     this.#context = context;
     this.#cache = cache;
+    this.#voiding = voiding;
   }
 
   /** Why the last operation on the store failed, if it did. */
@@ -58,11 +63,13 @@ export class TokenStore<Value> {
   async read(id: string): Promise<Value | undefined> {
     const cached = this.#cached(id);
     const { writeCount, writing } = cached;
-    const reading = await this.#attempt(this.#records.read(id));
+    const [reading, isVoid] = await Promise.all([this.#attempt(this.#records.read(id)), this.#voiding?.()]);
     // A read that overlapped one of our writes may have seen the value before it.
     if (reading && !writing && cached.writeCount === writeCount) {
       this.#reconcile(cached, reading.result);
-      if (cached.unsaved) await this.write(id, cached.unsaved.value);
+      const latest = latestOf(cached);
+      if (latest && isVoid?.(latest)) await this.write(id, undefined);
+      else if (cached.unsaved) await this.write(id, cached.unsaved.value);
     }
     return latestOf(cached);
   }

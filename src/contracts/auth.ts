@@ -103,7 +103,10 @@ export type Authorizer = <Response extends AuthorizedResponse>(
   send: (headers: Record<string, string>) => Promise<Response>,
 ) => Promise<Response>;
 
+/** A login belongs to one server entry: the context's `name` with the config's URL. */
 export interface AuthPlugin {
+  /** Told of each HTTP or SSE server as it is registered. The context's signal aborts when the server is removed. */
+  register?(config: TransportConfig<'http' | 'sse'>, context: TransportContext): void;
   /** Asked for each HTTP or SSE transport whose config does not say `oauth: false`. */
   authorizer(config: TransportConfig<'http' | 'sse'>, context: TransportContext): Authorizer | Promise<Authorizer>;
   /** Logs in, asking a person if it must, and keeps the tokens in the context's store. */

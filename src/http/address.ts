@@ -22,6 +22,11 @@ export function basicCredentials({ username, password }: URL): string | undefine
   return `Basic ${Buffer.from(`${unescape(username)}:${unescape(password)}`).toString('base64')}`;
 }
 
+/** A URL without its credentials and fragment. */
+export function bareUrl(url: string): URL {
+  return Object.assign(new URL(url), { username: '', password: '', hash: '' });
+}
+
 /** Where a server is, and the headers that its config gives each request. */
 export class Address {
   /** It holds no credentials: they travel in a header. */
@@ -31,9 +36,8 @@ export class Address {
   readonly #secrets: Secrets;
 
   constructor({ url, headers = {} }: Pick<RemoteConfig, 'url' | 'headers'>, secrets: Secrets) {
-    this.url = new URL(url);
-    const authorization = basicCredentials(this.url);
-    Object.assign(this.url, { username: '', password: '', hash: '' });
+    this.url = bareUrl(url);
+    const authorization = basicCredentials(new URL(url));
     this.#secrets = secrets;
     this.#fixed = { ...DEFAULT_HEADERS, ...(authorization && { authorization }) };
     if (typeof headers === 'function') this.#ask = headers;

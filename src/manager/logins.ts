@@ -35,7 +35,11 @@ export class Logins {
     this.#directory = directory;
     this.#approvals = approvals;
     this.#environment = environment;
-    if (environment.auth.watch) servers.added$.subscribe((entry) => this.#watchOnceUsed(entry));
+    servers.added$.subscribe((entry) => {
+      if (entry.isShared) return;
+      this.#register(entry);
+      if (environment.auth.watch) this.#watchOnceUsed(entry);
+    });
   }
 
   async login(name: string): Promise<void> {
@@ -83,9 +87,14 @@ export class Logins {
     await this.#directory.published([entry]);
   }
 
+  #register({ connection: { server }, removed }: ServerEntry): void {
+    const { config } = server.settings;
+    const isHttp = (config.type === 'http' || config.type === 'sse') && URL.canParse(String(config.url));
+    if (isHttp) this.#environment.auth.register?.(config as LoginConfig, server.transportContext(removed));
+  }
+
   /** A server that has never connected or asked for a login has no session that another login could outdate. */
   #watchOnceUsed(entry: ServerEntry): void {
-    if (entry.isShared) return;
     const { connection, removed } = entry;
     const { server, lifecycle } = connection;
     const watch = async (): Promise<void> => {

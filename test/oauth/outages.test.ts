@@ -2,7 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { MemoryStore } from 'mcp-patchbay';
 import { describe, expect, test } from 'vitest';
 import { connect, failureOf } from '../remote/connect.js';
-import { loggedIn, unreliableStore } from './support.js';
+import { testManager } from '../support/manager.js';
+import { browse, startProtectedServer } from './provider.js';
+import { loggedIn, unreliableStore, withBrowser } from './support.js';
 
 /** Two replicas with their own links to one store. A has refreshed while both links were down. */
 async function refreshedDuringOutage() {
@@ -69,6 +71,32 @@ describe('tokens that were refreshed while the store was down', () => {
     await sleep(600);
     expect(await stored()).toBeUndefined();
   });
+});
+
+test('a login that is saved late does not undo a logout elsewhere, and a later one counts', async () => {
+  const shared = new MemoryStore();
+  const store = Object.assign(unreliableStore(false, shared), { isDown: true });
+  const { url } = await startProtectedServer();
+  const cutOff = await connect({ url }, { store, ...withBrowser });
+  const other = testManager({ store: shared, oauth: { openUrl: browse, interactive: false } });
+  await other.applyConfig({ remote: { url, lazy: true } });
+  await other.logout('remote');
+  store.isDown = false;
+  // A close offers the store all that is unsaved.
+  await cutOff.manager.close();
+  expect(await shared.listKeys('oauth-tokens/')).toEqual([]);
+  await other.login('remote');
+  expect(await (await connect({ url }, { store: shared })).echo()).toBe('hello');
+});
+
+test('tokens whose write lands after a logout are not used', async () => {
+  const { url, store, manager } = await loggedIn();
+  const keys = [...(await store.listKeys('oauth-tokens/')), ...(await store.listKeys('oauth-server/'))];
+  const texts = await Promise.all(keys.map((key) => store.get(key)));
+  await manager.logout('remote');
+  await Promise.all(keys.map((key, index) => store.set(key, texts[index])));
+  await expect(connect({ url }, { store })).rejects.toMatchObject({ code: 'AUTH_REQUIRED' });
+  expect(await store.listKeys('oauth-tokens/')).toEqual([]);
 });
 
 test('a login during an outage replaces the older one in the store', async () => {

@@ -120,7 +120,8 @@ describe('how private an address is', () => {
     expect(addresses.map(networkOf)).toEqual(addresses.map(() => network));
   });
 
-  function verdict({ server, target, issuer = undefined, authority = undefined, answeredAt = undefined }) {
+  function verdict(row) {
+    const { server, target, issuer, authority, answeredAt } = row;
     resolveNames({
       'mcp.corp': '10.0.0.1',
       'login.corp': '10.0.0.2',
