@@ -105,6 +105,8 @@ export class AccountRecords {
 
   async #saveLogin(tokens: Grant): Promise<Grant> {
     const id = this.grantId(tokens.authority);
+    // First, or another process could move the old login over this one.
+    await this.legacy.contest(tokens.authority);
     const grant = await this.grants.withLock(id, async () => {
       const loggedInAt = await this.#nextTime(await this.grants.read(id));
       const login = { ...tokens, loggedInAt, refreshCount: 0 };
@@ -113,7 +115,6 @@ export class AccountRecords {
       return login;
     });
     await this.writeServer(grant.authority);
-    await this.legacy.contest(grant.authority);
     return grant;
   }
 

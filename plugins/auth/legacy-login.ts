@@ -36,6 +36,7 @@ export class LegacyLogin {
     const { name, logger } = records.setup.context;
     await this.#change(server, async (id, grant) => {
       const rival = await this.#rivalFor(id);
+      if (records.failure) return;
       if (rival !== undefined) {
         logger.warn(`It shared a login with ${quoted(rival)}, and the account may be either's. Log in to each.`);
         return this.#grants.write(id, { ...grant, isContested: true });
@@ -46,7 +47,7 @@ export class LegacyLogin {
     });
   }
 
-  /** After this entry has logged in by itself. The old login may have been its own, so no other may take it over. */
+  /** For when this entry logs in afresh. The old login may have been its own, so no other may take it over. */
   contest(authority: Authority): Promise<void> {
     return this.#change(authority, (id, grant) => this.#grants.write(id, { ...grant, isContested: true }));
   }
@@ -80,12 +81,16 @@ export class LegacyLogin {
   async #rivalFor(grantId: string): Promise<string | undefined> {
     const { setup, state, servers } = this.#records;
     for (const { name, config } of state.entries) {
-      if (name === setup.context.name || config.oauth === false) continue;
+      if (name === setup.context.name || !usesOAuth(config)) continue;
       const server = await servers.read(serverIdOf(config));
       if (server && grantIdOf(config, server) === grantId) return name;
     }
     return undefined;
   }
+}
+
+function usesOAuth({ oauth, headers = {} }: HttpConfig): boolean {
+  return oauth === undefined ? !Object.keys(headers).some((name) => /^authorization$/i.test(name)) : oauth !== false;
 }
 
 const serverIdOf = (config: HttpConfig): string => idOf(config, [hrefOf(config)]);
