@@ -37,7 +37,10 @@ export class Reach {
   /** The guard for a request's socket. A proxy resolves the name itself, so such a request is checked now instead. */
   async guardFor(url: URL): Promise<Guard | undefined> {
     const { guard, secrets } = this.#setup.context;
-    if (!guard && proxyFor(url, secrets)) return void (await this.check(url));
+    if (!guard && proxyFor(url, secrets)) {
+      await this.check(url);
+      return undefined;
+    }
     return async (target, address) => {
       await guard?.(target, address);
       await this.#assertAllowed(target, networkOf(address));
