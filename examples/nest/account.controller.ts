@@ -32,6 +32,7 @@ export class AccountController {
   @HttpCode(204)
   async addServer(@User() user: string, @Param('name') name: string, @Body('url') url: unknown) {
     if (typeof url !== 'string' || !URL.canParse(url)) throw new BadRequestException('Give the "url" of the server.');
+    if (name === 'everything') throw new BadRequestException('That name is taken.');
     await this.servers.set(user, name, url);
     await this.pool.reload(user);
   }
@@ -39,7 +40,7 @@ export class AccountController {
   @Delete('servers/:name')
   @HttpCode(204)
   async removeServer(@User() user: string, @Param('name') name: string) {
-    // A shared server is not the user's to delete: it leaves only their manager on this replica, until that reloads.
+    // A server that the app provides is not the user's to delete: it leaves only their manager on this replica, until that reloads.
     if (!Object.hasOwn(await this.servers.list(user), name)) {
       await this.pool.use(user, (manager) => manager.removeClient(name));
       return;

@@ -13,6 +13,10 @@ import { RateLimit } from './rate-limit.js';
 import { settings } from './settings.js';
 import { Storage, StorageModule, UserServers } from './storage.js';
 
+// It asks questions, and on stdio nothing says whose call a question is about. So it is not among the `sharedServers`:
+// each user has a process, while they use it. They get neither its tool that fetches URLs nor its environment.
+const everything = { script: officialServer('everything'), lazy: true, excludeTools: ['gzip-*', 'get-env'] };
+
 function mcpOptions(
   { store }: Storage,
   servers: UserServers,
@@ -26,10 +30,10 @@ function mcpOptions(
     onElicitation: questions.handler,
     oauth: { redirectUri: new URL('/oauth/callback', settings.publicUrl).href },
     tenants: {
-      // The guard does not cover a shared server, so users get neither its tool that fetches URLs nor its environment.
-      sharedServers: { everything: { script: officialServer('everything'), excludeTools: ['gzip-*', 'get-env'] } },
-      servers: (user) => servers.list(user),
+      servers: async (user) => ({ ...(await servers.list(user)), everything }),
       guard: {
+        // "stdio" is for the server above. It is safe only because users give a URL, and never a whole config.
+        types: ['http', 'websocket', 'stdio'],
         allowRequest: (request) => settings.trustedOrigins.includes(request.url.origin) || publicAddressesOnly(request),
       },
     },

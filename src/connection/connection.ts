@@ -3,6 +3,7 @@ import { NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import type { ServerLog } from '../contracts/events.js';
 import { LIST_KINDS, type ListKind } from '../contracts/protocol.js';
 import type { TransportTraits } from '../contracts/transport.js';
+import { outcomeUnknown } from '../protocol/failures.js';
 import { Request } from '../protocol/request.js';
 import type { Connector } from '../protocol/session.js';
 import { KeyedQueue } from '../support/keyed.js';
@@ -153,10 +154,22 @@ export class Connection {
     await this.#cacheWritten();
   }
 
-  /** Sends a caller's request when `maxConcurrent` lets it. */
+  /** Sends a caller's request when `maxConcurrent` lets it. One that the server has begun is continued, never restarted. */
   send(request: Request, repeat: Repeat, work = (launch: Launch) => launch.request(request)): Promise<unknown> {
     request.throwIfCancelled();
-    return this.#slots ? this.#slots.hold(request, () => this.use(repeat, work)) : this.use(repeat, work);
+    const attempt = (launch: Launch): Promise<unknown> => {
+      if (request.continuation && !this.#canContinue(request, launch)) {
+        if (repeat !== 'freely') throw outcomeUnknown('The server has changed since it asked its question.');
+        request.continuation = undefined;
+      }
+      return work(launch);
+    };
+    const deliver = (): Promise<unknown> =>
+      this.use(repeat, attempt).catch((error: PatchbayError) => {
+        const isHalfDone = request.continuation && repeat !== 'freely' && error.code === 'CONNECT_FAILED';
+        throw isHalfDone ? this.server.expose(outcomeUnknown(error), 'OUTCOME_UNKNOWN') : error;
+      });
+    return this.#slots ? this.#slots.hold(request, deliver) : deliver();
   }
 
   /** Runs `work` on a live launch, and again on a new one if the first is lost and `repeat` allows it. */
@@ -217,6 +230,10 @@ export class Connection {
     this.changed$.complete();
     this.logs$.complete();
     await Promise.all([stopped, this.#cacheWritten()]);
+  }
+
+  #canContinue({ tool }: Request, launch: Launch): boolean {
+    return launch.isStateless && (!tool || this.catalogue.list('tools').items.get(tool.name) === tool);
   }
 
   async #launch(): Promise<Launch> {

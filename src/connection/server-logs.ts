@@ -3,10 +3,23 @@ import type { ServerLog } from '../contracts/events.js';
 import { LOG_LEVELS } from '../contracts/protocol.js';
 import { type Caller, runAs } from '../protocol/caller.js';
 import { notify } from '../protocol/server-messages.js';
+import { stringifyExactly } from '../support/exact-json.js';
+import { oneLine, truncate } from '../support/text.js';
 import { isDeeperThan } from './repair.js';
 import type { ServerContext } from './server-context.js';
 
-/** Hands a server's log message, without its secrets, to the stream and to the request that it is surely about. */
+const MAX_LINE_LENGTH = 4000;
+/** The logger's level for each of the protocol's. Any other is `info`. */
+const LOGGER_LEVELS = new Map([
+  ['debug', 'debug'],
+  ['warning', 'warn'],
+  ...['error', 'critical', 'alert', 'emergency'].map((level) => [level, 'error'] as const),
+]);
+
+/**
+ * Hands a server's log message, without its secrets, to the stream and to the request that it is surely about.
+ * On a shared server, one that is nobody's goes to the operator's logger.
+ */
 export function deliverLog(
   { name, secrets, environment, settings, logger }: ServerContext,
   entry: Omit<ServerLog, 'server'>,
@@ -14,11 +27,19 @@ export function deliverLog(
   logs$: Subject<ServerLog>,
 ): void {
   const { onLog, logLevel } = owner?.options ?? {};
-  if (!(onLog ?? logs$.observed) || isDeeperThan(entry, environment.limits.maxSchemaDepth)) return;
+  const isOperators = environment.isShared && !owner;
+  if (!(onLog || isOperators || logs$.observed) || isDeeperThan(entry, environment.limits.maxSchemaDepth)) return;
   const log = { server: name, ...secrets.redactWithin(entry) };
   // A level that the protocol does not have is let through.
   const reaches = (least = settings.config.logLevel): boolean =>
     !LOG_LEVELS.slice(0, LOG_LEVELS.indexOf(least ?? 'debug')).includes(entry.level);
   if (reaches()) runAs(owner, () => logs$.next(log));
+  // Outside any caller's async context, from which a logger may take a user's name.
+  if (isOperators && reaches()) runAs(undefined, () => logger.log(LOGGER_LEVELS.get(log.level) ?? 'info', lineOf(log)));
   if (onLog && reaches(logLevel)) notify(owner, 'onLog', logger, () => onLog(log));
+}
+
+function lineOf({ logger, data }: ServerLog): string {
+  const text = typeof data === 'string' ? data : stringifyExactly(data ?? null);
+  return oneLine(truncate(logger === undefined ? text : `${logger}: ${text}`, MAX_LINE_LENGTH));
 }

@@ -19,6 +19,8 @@ export interface Cause {
   readonly request: unknown;
 }
 
+export type MessageKind = 'question' | 'roots' | 'log' | 'notification';
+
 export const currentScope = (): AsyncResource => new AsyncResource('mcp-patchbay', { requireManualDestroy: true });
 
 /** A socket keeps the async context of whoever opened it, which must not reach anyone else's callback. */
@@ -40,16 +42,41 @@ const CALLER_OPTIONS = [
   'onNotification',
 ] as const;
 
-/**
- * Whose a server's request or log is: a caller's only if every request that could have caused it is that caller's.
- * If they are only of one tenant, the result names the tenant and nothing more.
- */
+/** Decides whose a server's questions and notifications are, on one connection. */
+export class Ownership {
+  #servesTenants: boolean;
+  #servesContexts = false;
+  #first: { readonly tenant: string | undefined; readonly context: unknown } | undefined;
+  /** The kinds of message that the server has sent after it had answered every request. */
+  readonly #sentLate = new Set<MessageKind>();
+
+  constructor({ isShared = false }: { isShared?: boolean }) {
+    this.#servesTenants = isShared;
+  }
+
+  /** Takes note of a caller who sends a request. One client object may serve the managers of several tenants. */
+  add({ tenant, options: { context } }: Caller): void {
+    this.#first ??= { tenant, context };
+    this.#servesTenants ||= tenant !== this.#first.tenant;
+    this.#servesContexts ||= context !== this.#first.context;
+  }
+
+  /**
+   * The owner of a message that names no request. It may be about one that was answered long ago, so the open requests
+   * decide nothing between tenants, nor between contexts once the server has been seen to speak that late.
+   */
+  infer(kind: MessageKind, causes: readonly Cause[]): Caller | undefined {
+    if (causes.length === 0 && this.#first) this.#sentLate.add(kind);
+    return this.#servesTenants || (this.#servesContexts && this.#sentLate.has(kind)) ? undefined : ownerOf(causes);
+  }
+}
+
+/** The caller of all these requests. If they have several, the result names their tenant and nothing more. */
 export function ownerOf(causes: readonly Cause[]): Caller | undefined {
   const newest = causes.findLast(({ request }) => request)?.caller;
-  if (!newest) return undefined;
+  if (!newest || causes.some(({ caller }) => !caller)) return undefined;
   const { tenant, options } = newest;
-  const all = (agrees: (caller: Caller) => boolean): boolean => causes.every(({ caller }) => caller && agrees(caller));
-  if (!all((caller) => caller.tenant === tenant)) return undefined;
+  const all = (agrees: (caller: Caller) => boolean): boolean => causes.every(({ caller }) => agrees(caller!));
   const hasIdentity = typeof options.context === 'object' && options.context !== null;
   if (all((caller) => caller === newest || (hasIdentity && caller.options.context === options.context))) return newest;
   const isAlike = all((caller) => CALLER_OPTIONS.every((option) => caller.options[option] === options[option]));

@@ -14,7 +14,13 @@ import type { Wire } from './wire.js';
 export async function openHandshake(wire: Wire, context: SessionContext): Promise<Session> {
   const { config, features, transport } = context;
   const send = (request: Request): Promise<unknown> => wire.request(request, request.params);
-  const capabilities = capabilitiesOf(features);
+  const capabilities = { ...capabilitiesOf(features) };
+  // Only a stream of a request's own says which tenant a question is for.
+  if (transport.isShared && !wire.transport.hasPerRequestStream) {
+    delete capabilities.elicitation;
+    delete capabilities.sampling;
+    wire.serverMessages.refusesUnownedQuestions = true;
+  }
   const result = await send(
     new Request('initialize', { protocolVersion: HANDSHAKE_VERSIONS[0], capabilities, clientInfo: PACKAGE_INFO }),
   );
@@ -37,7 +43,8 @@ export async function openHandshake(wire: Wire, context: SessionContext): Promis
     wire,
     request: (request) =>
       send(request).catch((error: unknown) => {
-        if (rpcErrorOf(error)?.code !== URL_ELICITATION_REQUIRED) throw error;
+        if (rpcErrorOf(error)?.code !== URL_ELICITATION_REQUIRED)
+          return wire.rethrow(error, request, { method: 'ping' });
         return retryAfterVisits(request, error, wire, context);
       }),
     rootsChanged() {

@@ -23,6 +23,8 @@ export class Request {
   /** The id of its latest message, which is also its progress token. */
   id: RequestId | undefined;
   lastProgress: Progress | undefined;
+  /** Set once a 2026-07-28 server has asked for input: it has begun the work, and these params let it go on. */
+  continuation: Params | undefined;
   /** For `subscriptions/listen`: hears which notifications the server agrees to send. */
   onAcknowledged: ((agreed: Params) => void) | undefined;
   #reason: PatchbayError | undefined;

@@ -15,7 +15,7 @@ import {
 import { exactly } from '../support/exact-json.js';
 import { isRecord, textOrNothing } from '../support/json.js';
 import { ignore } from '../support/waiting.js';
-import { type Caller, ownerOf, runAs } from './caller.js';
+import { type Caller, type MessageKind, ownerOf, Ownership, runAs } from './caller.js';
 import type { RpcError } from './failures.js';
 import type { OpenCause, PendingRequests } from './pending-requests.js';
 import { notNeeded, type Params, type Request } from './request.js';
@@ -24,7 +24,15 @@ import type { SessionEvents } from './session.js';
 
 type Outcome = { result: Params } | { error: Pick<RpcError, 'code' | 'message' | 'data'> };
 
+/** The requests that could have caused a message, and whose it is. */
+interface Origin {
+  readonly causes: readonly OpenCause[];
+  readonly owner: Caller | undefined;
+}
+
 const CANCELLED: Outcome = { result: { action: 'cancel' } };
+const UNOWNED_QUESTION_WARNING =
+  "A question was refused: tenants share this server, and its transport does not say whose call a question is about. Make it each tenant's own server.";
 const MOST_OPEN_PAGES = 1000;
 const LIST_CHANGES = new Map(LIST_KINDS.map((kind) => [`notifications/${kind}/list_changed`, kind]));
 
@@ -48,6 +56,9 @@ export function reportProgress({ caller, deadline }: Request, progress: Progress
 
 /** Takes a server's requests and notifications, and hands each to the caller whose it is. */
 export class ServerMessages {
+  readonly ownership: Ownership;
+  /** Set if the server was told that it cannot ask, since its questions would not say whose they are. */
+  refusesUnownedQuestions = false;
   readonly #pending: PendingRequests;
   readonly #host: Host;
   readonly #send: (message: JSONRPCMessage) => Promise<void>;
@@ -60,6 +71,7 @@ export class ServerMessages {
     this.#pending = pending;
     this.#host = host;
     this.#send = send;
+    this.ownership = new Ownership(host.transport);
   }
 
   receive(message: Params, requestId: RequestId | undefined, events: SessionEvents | undefined): void {
@@ -67,11 +79,14 @@ export class ServerMessages {
     const params = isRecord(message.params) ? message.params : {};
     const meta = isRecord(params._meta) ? params._meta : {};
     const task = meta[RELATED_TASK_KEY];
-    const causes = (): OpenCause[] => this.#pending.causesOf(isRecord(task) ? task.taskId : undefined, requestId);
+    const taskId = isRecord(task) ? task.taskId : undefined;
     if (isSet(message.id)) {
       // A ping is no question: if it paused the open requests, a server's heartbeat would keep them from timing out.
       if (method === 'ping') this.#send({ jsonrpc: '2.0', id: message.id as RequestId, result: {} }).catch(ignore);
-      else this.#answer(message, causes(), isRecord(task) ? task : undefined).catch(ignore);
+      else {
+        const origin = this.#originOf(method === 'roots/list' ? 'roots' : 'question', taskId, requestId);
+        this.#answer(message, origin, isRecord(task) ? task : undefined).catch(ignore);
+      }
       return;
     }
 
@@ -82,7 +97,7 @@ export class ServerMessages {
       case 'notifications/message': {
         const source = typeof params.logger === 'string' && { logger: params.logger };
         const level = (params.level ?? 'info') as LoggingLevel;
-        return events?.log({ level, data: params.data, ...source }, ownerOf(causes()));
+        return events?.log({ level, data: params.data, ...source }, this.#originOf('log', taskId, requestId).owner);
       }
       case 'notifications/resources/updated':
         return typeof params.uri === 'string' ? events?.resourceUpdated(params.uri) : undefined;
@@ -99,19 +114,28 @@ export class ServerMessages {
     }
     const kind = LIST_CHANGES.get(method);
     if (kind) return events?.listChanged(kind);
-    const owner = ownerOf(causes());
+    const { owner } = this.#originOf('notification', taskId, requestId);
     const listener = owner?.options.onNotification;
     if (listener) notify(owner, 'onNotification', logger, () => listener({ method, params }));
   }
 
   /** Remembers who was sent to a page, so that its completion reaches them and nobody else. */
   expectCompletion(elicitationId: unknown, owner: Caller | undefined, onComplete?: () => void): void {
-    this.#pages.set(elicitationId, { owner, onComplete });
+    const earlier = this.#pages.get(elicitationId);
+    // An id that the server gives to two tenants does not say whose visit is complete.
+    const isContested = earlier !== undefined && earlier.owner?.tenant !== owner?.tenant;
+    this.#pages.set(elicitationId, { owner: isContested ? undefined : owner, onComplete });
     if (this.#pages.size > MOST_OPEN_PAGES) this.#pages.delete(this.#pages.keys().next().value);
   }
 
   withdrawAll(reason: PatchbayError): void {
     for (const question of this.#answering.values()) question.abort(reason);
+  }
+
+  #originOf(kind: MessageKind, taskId: unknown, requestId: RequestId | undefined): Origin {
+    const causes = this.#pending.causesOf(taskId, requestId);
+    const isNamed = taskId !== undefined || requestId !== undefined;
+    return { causes, owner: isNamed ? ownerOf(causes) : this.ownership.infer(kind, causes) };
   }
 
   #progress({ progressToken, ...progress }: Params): void {
@@ -140,15 +164,20 @@ export class ServerMessages {
     onComplete?.();
   }
 
-  async #answer(message: Params, causes: OpenCause[], task: Params | undefined): Promise<void> {
+  async #answer(message: Params, { causes, owner: caller }: Origin, task: Params | undefined): Promise<void> {
     const { id, method } = message as { id: RequestId; method: string };
     // Each open request may have one more, so that a busy server is not refused.
     if (this.#answering.size >= MOST_OPEN_QUESTIONS + this.#pending.size) {
       const error = { code: INTERNAL_ERROR, message: 'Too many requests are waiting for an answer.' };
       return this.#send({ jsonrpc: '2.0', id, error });
     }
+    if (!caller && this.refusesUnownedQuestions && method !== 'roots/list') {
+      this.#host.transport.logger.warn(UNOWNED_QUESTION_WARNING);
+      const error = { code: METHOD_NOT_FOUND, message: 'This client did not declare that it answers such requests.' };
+      return this.#send({ jsonrpc: '2.0', id, error });
+    }
     // A server keeps the roots for its whole session, so on a shared one they are no single tenant's.
-    const owner = method === 'roots/list' && this.#host.transport.isShared ? undefined : ownerOf(causes);
+    const owner = method === 'roots/list' && this.#host.transport.isShared ? undefined : caller;
     const { params } = owner?.wantsBigIntegers ? exactly(message) : message;
     const mode = isRecord(params) && params.mode === 'url' ? 'url' : 'form';
     if (mode === 'url') this.expectCompletion((params as Params).elicitationId, owner);

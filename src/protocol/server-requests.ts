@@ -89,7 +89,10 @@ export async function answer(
     }
     const result = await ask(() => handler(question as ElicitRequest['params'], context));
     check(ElicitResultSchema, result, 'elicitation result');
-    return mode === 'form' && result.action === 'accept' ? withDefaults(result, params.requestedSchema) : result;
+    // A caller with capabilities of its own speaks for another client, which has filled the form as it saw fit.
+    const isRelayed = (options.capabilities ?? features.capabilities) !== undefined;
+    const takesDefaults = mode === 'form' && result.action === 'accept' && !isRelayed;
+    return takesDefaults ? withDefaults(result, params.requestedSchema) : result;
   }
   if (method === 'sampling/createMessage') {
     const handler = options.onSampling ?? features.onSampling;

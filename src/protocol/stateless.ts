@@ -45,8 +45,7 @@ export async function openStateless(wire: Wire, context: SessionContext): Promis
       const message = `It does not take protocol version ${VERSION}. ${messageOf(error)}`;
       throw new PatchbayError('SERVER_ERROR', message, { cause: (error as Error).cause });
     });
-  const versions: unknown[] =
-    isRecord(result) && Array.isArray(result.supportedVersions) ? result.supportedVersions : [];
+  const versions = offeredVersions(result);
   assertSomeVersionIsKnown(versions);
   if (!isRecord(result) || !versions.includes(VERSION)) {
     throw new PatchbayError(
@@ -57,6 +56,10 @@ export async function openStateless(wire: Wire, context: SessionContext): Promis
   wire.transport.setProtocolVersion?.(VERSION);
   const implementation = (isRecord(result._meta) && result._meta[SERVER_INFO_KEY]) || result.serverInfo;
   return new StatelessSession(wire, context, readServerInfo(VERSION, result, implementation));
+}
+
+function offeredVersions(discovery: unknown): unknown[] {
+  return isRecord(discovery) && Array.isArray(discovery.supportedVersions) ? discovery.supportedVersions : [];
 }
 
 /** The host runs tasks to their end itself, so it declares them for every caller. */
@@ -135,20 +138,29 @@ class StatelessSession implements Session {
   /** Sends a request, and again with the answers for as long as the server asks. `keep` gets a result that needed none. */
   async #exchange(request: Request, keep?: (result: unknown) => void): Promise<unknown> {
     const stamp = this.#stampOf(request);
-    let params = request.params;
     for (let round = 0; ; round++) {
-      const result = await this.wire.request(request, params, stamp);
+      const { params, continuation } = request;
+      let result: unknown;
+      try {
+        result = await this.wire.request(request, continuation ? { ...params, ...continuation } : params, stamp);
+      } catch (error) {
+        const confirms = (discovery: unknown): boolean => offeredVersions(discovery).includes(VERSION);
+        return this.wire.rethrow(error, request, { method: 'server/discover', stamp: this.#plainStamp, confirms });
+      }
       if (!isRecord(result) || result.resultType !== 'input_required') {
         const complete = readResult(result);
-        if (round === 0) keep?.(complete);
+        if (!continuation) keep?.(complete);
         return complete;
       }
       if (round === MOST_INPUT_ROUNDS) {
         throw new PatchbayError('SERVER_ERROR', `It still asks for input after ${MOST_INPUT_ROUNDS} rounds.`);
       }
+      const next: Params = (request.continuation = {
+        inputResponses: undefined,
+        requestState: result.requestState ?? undefined,
+      });
       const answering = (): Promise<Params | undefined> => answerAll(result, request, this.#context);
-      const inputResponses = await (request.deadline?.pauseDuring(answering) ?? answering());
-      params = { ...request.params, inputResponses, requestState: result.requestState ?? undefined };
+      next.inputResponses = await (request.deadline?.pauseDuring(answering) ?? answering());
     }
   }
 

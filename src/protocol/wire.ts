@@ -6,9 +6,9 @@ import { exactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
 import { CLOSE_BOUND_MS, ignore, settledWithin } from '../support/waiting.js';
 import { type Caller, runAs } from './caller.js';
-import { fromErrorResponse, outcomeUnknown } from './failures.js';
-import { PendingRequests } from './pending-requests.js';
-import type { Params, Request } from './request.js';
+import { fromErrorResponse, outcomeUnknown, RpcError } from './failures.js';
+import { type Pending, PendingRequests } from './pending-requests.js';
+import { type Params, Request } from './request.js';
 import { ServerMessages } from './server-messages.js';
 import type { SessionContext, SessionEvents } from './session.js';
 import { taskIn } from './task-state.js';
@@ -21,6 +21,14 @@ export interface Stamp {
   readonly headers?: Record<string, string>;
   /** Whether the request is cancelled by closing its own stream, and not by a notification. */
   readonly ownsStream?: boolean;
+}
+
+/** A request by which an era finds out whether the server still speaks the negotiated version. */
+interface VersionProbe {
+  readonly method: string;
+  readonly stamp?: Stamp;
+  /** Whether its result says so. By default, any result does. */
+  readonly confirms?: (result: unknown) => boolean;
 }
 
 type SendOptions = Parameters<PluginTransport['send']>[1] & { headers?: Stamp['headers']; requestSignal?: AbortSignal };
@@ -75,6 +83,7 @@ export class Wire {
         (error) => (stopWatching(), reject(error)),
       );
       request.id = id;
+      if (caller) this.serverMessages.ownership.add(caller);
       const token = caller && wantsProgress(method, caller) ? id : undefined;
       const message = { jsonrpc: '2.0', id, method, params: withMeta(params, meta, token) } as const;
       this.send(message, stream && { headers, requestSignal: stream.signal }).catch((error: unknown) => {
@@ -83,6 +92,19 @@ export class Wire {
         if (error instanceof NotDeliveredError || (error as PatchbayError).code === 'ABORTED') this.pending.release(id);
       });
     });
+  }
+
+  /**
+   * Throws the failure of a caller's request. A refusal of the version may be a tool's own, passed on from a server that
+   * it calls. So the request counts as undelivered only if `probe`, which runs no tool, fares no better.
+   */
+  async rethrow(error: unknown, request: Request, { method, stamp, confirms }: VersionProbe): Promise<never> {
+    if (versionsIn(error).length === 0) throw error;
+    const isRefusal = (failure: unknown): boolean =>
+      failure instanceof NotDeliveredError && failure.cause instanceof RpcError;
+    const probing = new Request(method).run((probe) => this.request(probe, undefined, stamp), request);
+    const isLost = await probing.then((result) => confirms?.(result) === false, isRefusal);
+    throw isLost ? this.#loseVersion(error as PatchbayError) : error;
   }
 
   async send(message: JSONRPCMessage, options?: SendOptions): Promise<void> {
@@ -152,16 +174,20 @@ export class Wire {
     // Opened here, since the task's first messages may be in the same chunk.
     if (taskId !== undefined) this.pending.openTask(taskId, pending.request);
     const { result, error } = pending.caller?.wantsBigIntegers ? exactly(response) : response;
-    if (error) pending.reject(this.#failureOf(error));
+    if (error) pending.reject(this.#failureOf(error, pending));
     else pending.resolve(result);
   }
 
-  /** A server that has dropped the negotiated version did not run the request, so a new negotiation may send it again. */
-  #failureOf(error: unknown): PatchbayError {
+  /** The host's own requests run no tool that could pass on another server's refusal of a version. */
+  #failureOf(error: unknown, { caller }: Pending): PatchbayError {
     const failure = fromErrorResponse(error);
-    if (!this.events || versionsIn(failure).length === 0) return failure;
-    const refusal = new NotDeliveredError(failure.message, { cause: failure.cause });
-    this.events.lost(refusal);
+    return this.events && !caller && versionsIn(failure).length > 0 ? this.#loseVersion(failure) : failure;
+  }
+
+  /** A server that has dropped the negotiated version did not run the request, so a new negotiation may send it again. */
+  #loseVersion({ message, cause }: PatchbayError): NotDeliveredError {
+    const refusal = new NotDeliveredError(message, { cause });
+    this.events?.lost(refusal);
     return refusal;
   }
 

@@ -58,6 +58,7 @@ describe.each(ERAS)('in the %s era', (era) => {
     const refusal = { code: -32022, message: 'Unsupported protocol version', data: { supported: [version] } };
     puppet.era = ERAS.find((other) => other !== era);
     puppet.answers['tools/call'] = vi.fn().mockRejectedValueOnce(refusal).mockReturnValue(text('done'));
+    puppet.answers.ping = () => Promise.reject(refusal);
     expect(textOf(await manager.executeTool('echo'))).toBe('done');
     expect([manager.getClient('s').protocolVersion, puppet.paramsOf('tools/call').length]).toEqual([version, 2]);
   });

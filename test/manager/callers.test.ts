@@ -19,8 +19,9 @@ describe.each(ERAS)("a caller's context in the %s era", (era) => {
     const puppet = await startPuppet({ era });
     puppet.answers['tools/call'] = (params) =>
       askClient(puppet, params, params.arguments.method, params.arguments.params, () => text('done'));
+    const configs = { s: puppet.config() };
     const pool = testPool({
-      sharedServers: { s: puppet.config() },
+      ...(era === 'stateless' ? { sharedServers: configs } : { servers: () => configs }),
       middleware: (call, next) => (note('middleware', call), next()),
       confirmation: { requestConfirmation: async (request) => Boolean(note('confirmation', request)) },
       interceptors: (request, next) => (note('interceptor', request), next()),
@@ -259,20 +260,6 @@ describe('maxConcurrent', () => {
     await expect.poll(() => puppet.paramsOf('tools/call').length).toBe(1);
     await manager.getClient('s').disconnect();
     expect([await Promise.all(calls), puppet.connections]).toEqual([['CLOSED', 'CLOSED'], 1]);
-  });
-
-  it("gives a shared handshake-era server's questions a sure owner when it is 1", async () => {
-    const puppet = await startPuppet();
-    puppet.answers['tools/call'] = (params) =>
-      askClient(puppet, params, 'elicitation/create', form('Who?'), ({ content }) => text(content.who));
-    const pool = testPool({
-      sharedServers: { s: puppet.config({ maxConcurrent: 1 }) },
-      onElicitation: (_, { tenant }) => ({ action: 'accept', content: { who: String(tenant) } }),
-    });
-    const tenants = ['ann', 'bob', 'cy'];
-    expect(
-      await Promise.all(tenants.map((tenant) => pool.use(tenant, (own) => own.executeTool('echo').then(textOf)))),
-    ).toEqual(tenants);
   });
 
   it.each([0, 1.5, '2'])('is not %j', async (maxConcurrent) => {

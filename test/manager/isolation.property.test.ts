@@ -104,5 +104,5 @@ it.each(ERAS)('lets nothing of one tenant reach another on a shared %s server', 
     },
   );
   await fc.assert(property, { seed: 20_260_728, numRuns: 40, endOnFailure: true });
-  expect(Object.entries(reached).filter(([, count]) => count === 0)).toEqual([]);
+  expect(Math.min(reached.progress, reached.result)).toBeGreaterThan(0);
 });

@@ -7,23 +7,37 @@ import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished, vi } from 'vitest';
+import { connectPuppet } from '../support/eras.js';
 import { pass, useFakeTime } from '../support/fake-time.js';
 import { nodeServer, recordingLogger, tempDir, textOf } from '../support/index.js';
 import { testManager, testPool } from '../support/manager.js';
 import { form, never, startPuppet, text, tool } from '../support/puppet.js';
 
 /** Two tenants on one shared server, whose tool never answers unless the test says how. */
-async function twoTenants(answer = never, options = {}) {
+async function twoTenants(answer = never) {
   const puppet = await startPuppet({ answers: { 'tools/call': answer } });
-  const operator = vi.fn(() => ({ action: 'decline' }));
-  const pool = testPool({ sharedServers: { shared: puppet.config() }, onElicitation: operator, ...options });
+  const pool = testPool({ sharedServers: { shared: puppet.config() } });
   const [ann, bob] = await Promise.all([pool.get('ann'), pool.get('bob')]);
   const calls = (count) => expect.poll(() => puppet.paramsOf('tools/call').length).toBe(count);
-  return { puppet, pool, operator, ann, bob, calls };
+  return { puppet, pool, ann, bob, calls };
 }
 
-it.each(['aborted', 'timed out'])("asks no tenant a question that another's %s call may have raised", async (how) => {
-  const { puppet, operator, ann, bob, calls } = await twoTenants();
+/** The same with two users of one manager, who differ in their `context`. */
+async function twoContexts(answer = never, options = {}) {
+  const operator = vi.fn(() => ({ action: 'decline' }));
+  const { puppet, manager } = await connectPuppet('handshake', {
+    answers: { 'tools/call': answer },
+    options: { onElicitation: operator, ...options },
+  });
+  const [ann, bob] = ['ann', 'bob'].map((user) => ({
+    executeTool: (name, args, more) => manager.executeTool(name, args, { context: { user }, ...more }),
+  }));
+  const calls = (count) => expect.poll(() => puppet.paramsOf('tools/call').length).toBe(count);
+  return { puppet, operator, ann, bob, calls };
+}
+
+it.each(['aborted', 'timed out'])("asks no caller a question that another's %s call may have raised", async (how) => {
+  const { puppet, operator, ann, bob, calls } = await twoContexts();
   const bobs = vi.fn(() => ({ action: 'accept', content: {} }));
   const stop = new AbortController();
   const annsCall = ann.executeTool('echo', {}, how === 'aborted' ? { signal: stop.signal } : { timeout: 100 });
@@ -35,13 +49,13 @@ it.each(['aborted', 'timed out'])("asks no tenant a question that another's %s c
 
   expect((await puppet.ask('elicitation/create', form('For Ann'))).result).toEqual({ action: 'decline' });
   expect(bobs).not.toHaveBeenCalled();
-  expect(operator.mock.calls[0][1].tenant).toBeUndefined();
+  expect(operator.mock.calls[0][1].context).toBeUndefined();
 });
 
 it("runs each callback in its own caller's async context, whoever opened the server", async () => {
   const user = new AsyncLocalStorage();
   const { puppet, bob } = await user.run('ann', () =>
-    twoTenants(async ({ _meta }) => {
+    twoContexts(async ({ _meta }) => {
       puppet.notify('notifications/progress', { progressToken: _meta.progressToken, progress: 1 });
       await puppet.ask('elicitation/create', form('Who?'));
       return text('done');
@@ -55,7 +69,7 @@ it("runs each callback in its own caller's async context, whoever opened the ser
 
 it('pauses only the calls that could have raised an open question', async () => {
   useFakeTime();
-  const { puppet, ann, bob } = await twoTenants(async ({ arguments: { asks } }) =>
+  const { puppet, ann, bob } = await twoContexts(async ({ arguments: { asks } }) =>
     asks ? text((await puppet.ask('elicitation/create', form('Sure?'))).result.action) : never(),
   );
   let answer;
@@ -83,7 +97,7 @@ it("ends an evicted tenant's call on a shared server, tells the server, and leav
 
 it("tells no caller of a page that another's call may have raised", async () => {
   const onElicitationComplete = vi.fn();
-  const { puppet, ann, calls } = await twoTenants(never, { onElicitationComplete });
+  const { puppet, ann, calls } = await twoContexts(never, { onElicitationComplete });
   const own = [vi.fn(), vi.fn()];
   for (const listener of own) ann.executeTool('echo', {}, { onElicitationComplete: listener }).catch(() => {});
   await calls(2);
