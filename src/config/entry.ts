@@ -1,9 +1,10 @@
 import type { ServerConfig } from '../contracts/config.js';
-import { PROTOCOL_CHOICES } from '../contracts/protocol.js';
+import { LOG_LEVELS, PROTOCOL_CHOICES } from '../contracts/protocol.js';
 import { matchesAny } from '../support/glob.js';
 import { isRecord } from '../support/json.js';
 import { type Fields, type Options, withoutGaps } from './fields.js';
 import { COMMAND_FIELDS, type LocalContext, localOptions } from './local-entry.js';
+import { EXCLUDE_FIELDS, INCLUDE_FIELDS, refuseNearMisses } from './near-misses.js';
 import { remoteOptions } from './remote-entry.js';
 
 export interface EntryContext extends LocalContext {
@@ -12,9 +13,6 @@ export interface EntryContext extends LocalContext {
   warn(problem: string): void;
 }
 
-const INCLUDE_FIELDS = ['includeTools', 'enabled_tools', 'allowedTools', 'allowed_tools'];
-const EXCLUDE_FIELDS = ['excludeTools', 'disabled_tools', 'disabledTools', 'blockedTools', 'blocked_tools'];
-const LOG_LEVELS = ['debug', 'info', 'notice', 'warning', 'error', 'critical', 'alert', 'emergency'];
 /** By a host's spelling, in lower case and without separators. A `remote` server may speak either kind of HTTP. */
 const TYPES = new Map([
   ['stdio', 'stdio'],
@@ -44,6 +42,7 @@ export async function readEntry(given: Fields, context: EntryContext): Promise<S
           .replace(/[-_. ]/g, ''),
       )
     : undefined;
+  refuseNearMisses(entry, Boolean(written && !type));
   if (written && !type) {
     return withoutGaps({ ...entry.expanded(), type: written, ...commonOptions(entry, context) }) as ServerConfig;
   }
@@ -54,9 +53,18 @@ export async function readEntry(given: Fields, context: EntryContext): Promise<S
   for (const field of ['environment_id', 'experimental_environment']) {
     entry.refuse(field, 'asks for an environment that only Codex can provide', 'local');
   }
-  const isLocal = entry.find('script') ?? (type ? type === 'stdio' : entry.find(...COMMAND_FIELDS));
-  const options = isLocal ? { type, ...(await localOptions(entry, context)) } : remoteOptions(entry, type);
+  const options = await addressOptions(entry, type, context);
   return withoutGaps({ ...options, ...commonOptions(entry, context) }) as ServerConfig;
+}
+
+async function addressOptions(entry: Fields, type: string | undefined, context: EntryContext): Promise<Options> {
+  const script = entry.find(...COMMAND_FIELDS) ? undefined : entry.text('script');
+  if (script !== undefined && /^https?:\/\//i.test(script)) {
+    const { url, ...options } = remoteOptions(entry, type, 'script');
+    return { script: url, ...options };
+  }
+  const isLocal = script !== undefined || (type ? type === 'stdio' : entry.find(...COMMAND_FIELDS));
+  return isLocal ? { type: type && 'stdio', ...(await localOptions(entry, context)) } : remoteOptions(entry, type);
 }
 
 function commonOptions(entry: Fields, context: EntryContext): Options {
@@ -89,8 +97,7 @@ function commonOptions(entry: Fields, context: EntryContext): Options {
   };
 }
 
-/** A tool must be on every list. */
-function includedTools(entry: Fields): string[] | undefined {
+function includedTools(entry: Fields): readonly string[] | undefined {
   // Copilot's `tools` is a list or "*". Codex keeps a table of approval settings under the same name.
   const tools = entry.raw('tools');
   const copilots =
@@ -99,6 +106,11 @@ function includedTools(entry: Fields): string[] | undefined {
     .filter((list) => list !== undefined)
     // Gemini CLI takes "name(arguments)" for the name.
     .map((list) => list.map((tool) => tool.replace(/\(.*/s, '')));
+  return toolsOnAll(lists);
+}
+
+/** The globs for tools that must be on every list. */
+export function toolsOnAll(lists: readonly (readonly string[])[]): readonly string[] | undefined {
   if (lists.length <= 1) return lists[0];
   return [...new Set(lists.flat())].filter((tool) => lists.every((list) => matchesAny(tool, list)));
 }

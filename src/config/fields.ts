@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { PatchbayError } from '../contracts/errors.js';
 import { isRecord, mapStrings } from '../support/json.js';
+import { sentence } from '../support/options.js';
 import { withHome } from '../support/paths.js';
 import { quoted } from '../support/text.js';
 import { expand, ownValue, type Scope, unset } from './variables.js';
@@ -44,7 +45,7 @@ export class Fields {
   }
 
   fail(field: string, problem: string): never {
-    throw new PatchbayError('INVALID_CONFIG', `${quoted(this.#prefix + field)} ${problem}.`);
+    throw new PatchbayError('INVALID_CONFIG', sentence(quoted(this.#prefix + field), problem));
   }
 
   /** These fields, with others on top. */

@@ -3,12 +3,15 @@ import { dirname, join, resolve } from 'node:path';
 import type { ServerConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { isRecord, mapStrings } from '../support/json.js';
+import { COUNT, checkOptions, oneOf, type Rules, TEXT, TEXT_MAP } from '../support/options.js';
 import { withHome } from '../support/paths.js';
 import { printable, quoted } from '../support/text.js';
 import { type ConfigHost, defaultFolderOf, hostOfEntry } from './dialects.js';
 import { formatOf, parseDotenv } from './document.js';
 import { isDisabled, readEntry } from './entry.js';
 import { Fields } from './fields.js';
+import { HOSTS } from './host-files.js';
+import { SwitchedServers } from './switches/switched-servers.js';
 import { readTextFile } from './text-file.js';
 import { FILE_REFERENCE, type Scope } from './variables.js';
 import { parseConfig, type WrittenServer } from './written.js';
@@ -50,6 +53,8 @@ export interface ConfigFile extends LoadedConfig {
   readonly hasSection: boolean;
   /** The names that this file wins, though a later file has them too. */
   readonly localScope: readonly string[];
+  /** The names whose entries their host does not take, so that an earlier file's entry stands. */
+  readonly rejected: ReadonlySet<string>;
   readonly isSwitchedOff: (server: string) => boolean;
 }
 
@@ -57,8 +62,17 @@ type ReadFile = (path: string) => Promise<string>;
 
 export const DEFAULT_MAX_BYTES = 10 * 1024 * 1024;
 
+export const LOAD_RULES: Rules<LoadConfigOptions> = {
+  env: TEXT_MAP,
+  inputs: TEXT_MAP,
+  workspace: TEXT,
+  host: oneOf(Object.keys(HOSTS)),
+  maxBytes: COUNT,
+};
+
 /** Reads the servers from any host's config file. A bad entry is a problem; a file that does not parse throws. */
 export async function loadConfig(path: string, options: LoadConfigOptions = {}): Promise<LoadedConfig> {
+  checkOptions('loadConfig', options, LOAD_RULES);
   const { servers, problems } = await readConfig(path, options);
   return { servers, problems };
 }
@@ -74,9 +88,9 @@ export async function readConfig(
     await beforeRead?.(file);
     return readTextFile(file, Math.min(maxBytes, Number.MAX_SAFE_INTEGER));
   };
-  const written = await parseConfig(path, await readFile(path), options);
+  const written = await parseConfig(path, await readFile(path), options, beforeRead);
   await admit?.(written.servers);
-  const { workspace, hasSection, localScope, isSwitchedOff } = written;
+  const { workspace, hasSection, localScope } = written;
   const folder = defaultFolderOf(path, written.host, workspace);
   const defaultFolder = folder === process.cwd() ? undefined : folder;
 
@@ -119,13 +133,22 @@ export async function readConfig(
   };
 
   const servers = new Map<string, ServerConfig>();
+  const switched = new SwitchedServers(path, written.switches);
   for (const server of written.servers) {
     const config = await serverOf(server);
-    if (config) servers.set(server.name, config);
+    if (config) servers.set(server.name, switched.apply(server, config));
   }
+  problems.push(...switched.notes.map((message) => ({ message })));
   for (const name of written.repeated)
     problems.push({ message: `${path}: ${quoted(name)} is given twice, and the last one counts.` });
-  return { servers: Object.fromEntries(servers), problems, hasSection, localScope, isSwitchedOff };
+  return {
+    servers: Object.fromEntries(servers),
+    problems,
+    hasSection,
+    localScope,
+    rejected: switched.rejected,
+    isSwitchedOff: () => false,
+  };
 }
 
 export function listsNoServers(path: string): string {

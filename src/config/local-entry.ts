@@ -25,8 +25,6 @@ export async function localOptions(entry: Fields, context: LocalContext): Promis
   const place = { env, cwd: entry.path('cwd') ?? entry.path('workingDirectory') ?? context.defaultFolder };
   const field = nested ? 'path' : entry.find(...COMMAND_FIELDS);
   if (field === undefined && entry.find('script')) {
-    const script = entry.text('script') ?? '';
-    if (/^https?:\/\//i.test(script)) return { script, args: listed, env };
     return { script: entry.path('script'), args: listed?.map(withHome), ...place };
   }
 

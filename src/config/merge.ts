@@ -17,10 +17,8 @@ export function mergeFiles(files: readonly SourceFile[]): Map<string, ServerConf
     for (const { server } of read.problems) {
       if (server !== undefined && !settled.has(server) && !Object.hasOwn(read.servers, server)) all.delete(server);
     }
-    const hostsFiles = files.filter((file) => host && file.host === host);
     for (const [name, config] of Object.entries(read.servers)) {
-      const isOff = hostsFiles.some((file) => file.read?.isSwitchedOff(name));
-      if (!settled.has(name)) all.set(name, isOff ? { ...config, disabled: true } : config);
+      if (!settled.has(name) && !(read.rejected.has(name) && all.has(name))) all.set(name, config);
     }
     for (const name of host ? read.localScope : []) settled.add(name);
   }

@@ -8,8 +8,7 @@ const OAUTH_TEXTS = ['issuer', 'privateKey', 'algorithm', 'assertion'];
 const ENDPOINT_FIELDS = ['authServerMetadataUrl', 'authorizationUrl', 'tokenUrl'];
 
 /** The options of a server that is reached at a URL. */
-export function remoteOptions(entry: Fields, type: string | undefined): Options {
-  const field = entry.find(...URL_FIELDS);
+export function remoteOptions(entry: Fields, type: string | undefined, field = entry.find(...URL_FIELDS)): Options {
   if (field === undefined) {
     if (type) entry.fail('url', `is needed for the type ${type}`);
     throw new PatchbayError('INVALID_CONFIG', 'It needs a "command", a "url" or a "script".');
@@ -25,7 +24,8 @@ export function remoteOptions(entry: Fields, type: string | undefined): Options 
     type: type === 'remote' ? undefined : (type ?? (field === 'httpUrl' ? 'http' : undefined)),
     url,
     headers: headersOf(entry),
-    oauth: oauthOf(entry),
+    // A WebSocket has no OAuth.
+    oauth: type === 'websocket' || /^ws/i.test(url) ? undefined : oauthOf(entry),
   };
 }
 

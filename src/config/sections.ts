@@ -72,18 +72,15 @@ function claudeProjectKey({ projects }: Root, workspace: string): string {
   return twins.find(hasServers) ?? twins[0] ?? workspace;
 }
 
-/** Gemini CLI and Claude Code switch servers off in lists outside their entries, also those of another file. */
-export function switchedOffIn(root: Root, workspace: string): (server: string) => boolean {
-  const project = member(root.projects, claudeProjectKey(root, workspace));
-  const allowed = member(root.mcp, 'allowed') ?? root.allowMCPServers;
-  const excluded = [
-    member(root.mcp, 'excluded'),
-    root.excludeMCPServers,
-    member(project, 'disabledMcpServers'),
-    member(project, 'disabledMcpjsonServers'),
-  ].flat();
-  return (server) =>
-    excluded.includes(server) || (Array.isArray(allowed) && allowed.length > 0 && !allowed.includes(server));
+export function claudeProjectOf(root: Root, workspace: string): unknown {
+  return member(root.projects, claudeProjectKey(root, workspace));
+}
+
+/** What an entry says of itself in so many words, with no variable. */
+export function switchOf(entry: unknown): 'on' | 'off' | undefined {
+  const [enabled, disabled] = [member(entry, 'enabled'), member(entry, 'disabled')];
+  if (enabled === false || disabled === true) return 'off';
+  return enabled === true || disabled === false ? 'on' : undefined;
 }
 
 /** opencode hides tools by patterns on `<server>_<tool>`, of which the last that matches counts. */

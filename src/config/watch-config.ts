@@ -4,10 +4,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ServerConfig } from '../contracts/config.js';
 import { messageOf } from '../contracts/errors.js';
 import { createDefaultLogger } from '../support/logger.js';
+import { checkOptions, DURATION, FUNCTION, type Rules } from '../support/options.js';
 import { ignore } from '../support/waiting.js';
 import {
   type ConfigFile,
   type ConfigProblem,
+  LOAD_RULES,
   type LoadConfigOptions,
   type ReadOptions,
   readConfig,
@@ -23,6 +25,8 @@ export interface WatchConfigOptions extends LoadConfigOptions {
   readonly intervalMs?: number;
 }
 
+const WATCH_RULES: Rules<WatchConfigOptions> = { ...LOAD_RULES, onProblem: FUNCTION, intervalMs: DURATION };
+
 export interface ConfigWatcher {
   /** Stops following the file. The servers stay as they are. */
   close(): void;
@@ -32,11 +36,12 @@ export interface ConfigWatcher {
  * Applies a config file to a manager, now and whenever it or one of its `envFile`s changes. Only the first reading can
  * reject: later, a file or an entry that is broken is a problem, and the servers that it concerns keep running.
  */
-export function watchConfig(
+export async function watchConfig(
   path: string,
   manager: { applyConfig(servers: Servers): unknown },
   options: WatchConfigOptions = {},
 ): Promise<ConfigWatcher> {
+  checkOptions('watchConfig', options, WATCH_RULES);
   return followConfig(path, ({ servers, hasSection }) => hasSection && manager.applyConfig(servers), options);
 }
 

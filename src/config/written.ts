@@ -2,7 +2,9 @@ import { resolve } from 'node:path';
 import { isRecord } from '../support/json.js';
 import { type ConfigHost, hostOfEntry, hostOfFile, workspaceOf } from './dialects.js';
 import { parseDocument } from './document.js';
-import { member, opencodeFilters, sectionsOf, switchedOffIn } from './sections.js';
+import { member, opencodeFilters, sectionsOf, switchOf } from './sections.js';
+import { switchesFor } from './switches/index.js';
+import type { Switch } from './switches/switch.js';
 
 /** A server as its file has it, with no variable expanded and no file that it names read. */
 export interface WrittenServer {
@@ -16,6 +18,7 @@ export interface WrittenServer {
     /** opencode's rules for tools, as fields of an entry. */
     readonly filters?: Readonly<Record<string, string[]>>;
   };
+  /** Its entry, or its host's settings, switch it off. */
   readonly isOff: boolean;
 }
 
@@ -29,7 +32,7 @@ export interface WrittenConfig {
   readonly hasSection: boolean;
   /** The names that this file wins, though a later file has them too. */
   readonly localScope: readonly string[];
-  readonly isSwitchedOff: (server: string) => boolean;
+  readonly switches: readonly Switch[];
 }
 
 interface Placement {
@@ -45,11 +48,16 @@ export async function writtenServers(
   return (await parseConfig(path, text.replace(/^\ufeff/, ''), placement)).servers;
 }
 
-export async function parseConfig(path: string, text: string, placement: Placement): Promise<WrittenConfig> {
+export async function parseConfig(
+  path: string,
+  text: string,
+  placement: Placement,
+  beforeRead?: (path: string) => Promise<void>,
+): Promise<WrittenConfig> {
   const { root, warnings: doubts } = await parseDocument(path, text);
   const workspace = resolve(placement.workspace ?? workspaceOf(path));
   const fileHost = placement.host ?? hostOfFile(path, root);
-  const isSwitchedOff = switchedOffIn(root, workspace);
+  const switches = await switchesFor(path, root, { workspace, host: placement.host }, beforeRead);
   const sections = sectionsOf(root, workspace);
   const inputs = defaultInputs(root);
 
@@ -70,7 +78,7 @@ export async function parseConfig(path: string, text: string, placement: Placeme
         ...(host === 'opencode' && { filters: opencodeFilters(root, name) }),
         ...(inputs && { inputs }),
       };
-      const isOff = isSwitchedOff(name) || member(entry, 'disabled') === true || member(entry, 'enabled') === false;
+      const isOff = switchOf(entry) === 'off' || switches.some((ask) => ask(name)?.offBy);
       servers.set(name, { name, entry, context, isOff });
     }
   }
@@ -86,7 +94,7 @@ export async function parseConfig(path: string, text: string, placement: Placeme
     repeated,
     hasSection,
     localScope,
-    isSwitchedOff,
+    switches,
   };
 }
 

@@ -1,0 +1,84 @@
+import { isRecord } from '../support/json.js';
+import { misspeltName } from '../support/suggest.js';
+import { quoted } from '../support/text.js';
+import type { Fields } from './fields.js';
+
+// Hosts add fields all the time, so an unknown one is ignored. One that was meant to restrict the server is not.
+
+export const INCLUDE_FIELDS = ['includeTools', 'enabled_tools', 'allowedTools', 'allowed_tools'];
+export const EXCLUDE_FIELDS = ['excludeTools', 'disabled_tools', 'disabledTools', 'blockedTools', 'blocked_tools'];
+
+interface Restriction {
+  /** The fields that are read. The first is suggested for a synonym. */
+  readonly fields: readonly string[];
+  /** Other words for it, in lower case and without separators. */
+  readonly synonyms?: RegExp;
+  /** Whether ignoring this value would allow more than it does. */
+  readonly restricts: (value: unknown) => boolean;
+}
+
+const isOn = (value: unknown): boolean => !/^(false|no|off|0)$/i.test(String(value));
+const isOff = (value: unknown): boolean => !/^(true|yes|on|1)$/i.test(String(value));
+const isList = (value: unknown): boolean => Array.isArray(value) || typeof value === 'string' || isRecord(value);
+const hasItems = (value: unknown): boolean => isList(value) && Object.keys(value as object).length > 0;
+const always = (): boolean => true;
+
+const toolList = (verbs: string): RegExp => new RegExp(`^(tools?)?(${verbs})(list(ed)?)?(tools?)?(list|names)?$`);
+
+const ENTRY_RESTRICTIONS: Restriction[] = [
+  {
+    fields: EXCLUDE_FIELDS,
+    synonyms: toolList(
+      'exclude[ds]?|disabled?|block(ed)?|deny|denied|disallow(ed)?|hide|hidden|ignored?|forbid(den)?|black',
+    ),
+    restricts: hasItems,
+  },
+  {
+    fields: [...INCLUDE_FIELDS, 'tools'],
+    synonyms: toolList('include[ds]?|enabled?|allow(ed)?|permit(ted)?|only|white|filter'),
+    restricts: isList,
+  },
+  { fields: ['disabled'], synonyms: /^(is)?(disabled|inactive|off)$/, restricts: isOn },
+  { fields: ['enabled'], synonyms: /^(is)?(enabled|active)$/, restricts: isOff },
+  { fields: ['maxConcurrent', 'maxTotalTimeout'], restricts: always },
+  { fields: ['sandboxEnabled'], restricts: isOn },
+  { fields: ['oauth'], restricts: (value) => value === false || isRecord(value) },
+];
+const OAUTH_RESTRICTIONS: Restriction[] = [
+  { fields: ['issuer', 'scope', 'scopes'], restricts: always },
+  { fields: ['dpop'], restricts: isOn },
+  { fields: ['enabled'], restricts: isOff },
+];
+
+/** Fails for a field that is almost one that restricts. A plugin's own fields may have any name but a misspelt one. */
+export function refuseNearMisses(entry: Fields, isPlugins: boolean): void {
+  if (isPlugins) {
+    const spellings = ENTRY_RESTRICTIONS.slice(0, 4).map(({ fields, restricts }) => ({
+      fields: fields.filter((field) => field !== 'tools'),
+      restricts,
+    }));
+    refuse(entry, spellings);
+    return;
+  }
+  refuse(entry, ENTRY_RESTRICTIONS, ['auth']);
+  for (const field of ['oauth', 'auth'].filter((name) => isRecord(entry.raw(name))))
+    refuse(entry.object(field), OAUTH_RESTRICTIONS);
+  // Codex has a table for each tool here. A list in it is some other host's filter.
+  const tools = isRecord(entry.raw('tools')) ? entry.object('tools') : undefined;
+  const filter = tools?.names.find((name) => Array.isArray(tools.raw(name)) || tools.raw(name) === false);
+  if (filter !== undefined) tools?.fail(filter, 'is not read. Did you mean "includeTools" or "excludeTools"?');
+}
+
+function refuse(entry: Fields | undefined, restrictions: readonly Restriction[], others: readonly string[] = []): void {
+  const known = [...restrictions.flatMap(({ fields }) => fields), ...others];
+  for (const name of entry?.names ?? []) {
+    const value = entry?.raw(name);
+    if (value === undefined || known.includes(name)) continue;
+    const candidates = restrictions.filter(({ restricts }) => restricts(value));
+    const words = name.toLowerCase().replace(/[-_. ]/g, '');
+    const meant = misspeltName(name, known) ?? candidates.find(({ synonyms }) => synonyms?.test(words))?.fields[0];
+    if (meant !== undefined && candidates.some(({ fields }) => fields.includes(meant))) {
+      entry?.fail(name, `is not a field, and would restrict nothing. Did you mean ${quoted(meant)}?`);
+    }
+  }
+}

@@ -1,0 +1,68 @@
+import { join } from 'node:path';
+import { matchesAny } from '../../support/glob.js';
+import { HOSTS, home, pathsIn, systemFolder } from '../host-files.js';
+import { member } from '../sections.js';
+import { projectFolders, valuesFor } from './folders.js';
+import { allowList, denyList } from './server-lists.js';
+import { namesUnder, offIf, offIfListed, type Place, type Settings, type Switch, textsIn } from './switch.js';
+
+/** As Claude Code writes a server's name inside the name of a tool. */
+const plain = (name: string): string => name.replace(/[^\w-]/g, '_');
+
+export async function claudeCodeSwitches({ folder, isProjects, read }: Place): Promise<Switch[]> {
+  const folders = projectFolders(folder);
+  const system = systemFolder('claude-code', 'ClaudeCode', 'ProgramFiles');
+  const both = (place: string): string[] => [join(place, 'settings.json'), join(place, 'settings.local.json')];
+  const managed = await read([
+    join(system, 'managed-settings.json'),
+    ...pathsIn(join(system, 'managed-settings.d'), /^[^.].*\.json$/),
+  ]);
+  const users = await read(both(process.env.CLAUDE_CONFIG_DIR || home('.claude')));
+  const projects = await read(folders.flatMap((one) => both(join(one, '.claude'))));
+  const state = (await read(HOSTS['claude-code'].users())).flatMap(({ file, root }) =>
+    [root, ...valuesFor(member(root, 'projects'), folders).flat()].map((part) => ({ file, root: part })),
+  );
+  const isManagedOnly = managed.some(({ root }) => member(root, 'allowManagedMcpServersOnly') === true);
+
+  return [
+    ...[...state, ...users, ...projects, ...managed].flatMap(({ file, root }) => [
+      offIfListed(file, isProjects ? namesUnder(root, 'disabledMcpjsonServers') : [], plain, true),
+      offIfListed(file, namesUnder(root, 'disabledMcpServers')),
+      denyList(file, member(root, 'deniedMcpServers')),
+      deniedTools(file, textsIn(member(root, 'permissions', 'deny'))),
+    ]),
+    // A project's list may restrict, but it does not add to the user's.
+    ...(isManagedOnly ? [managed] : [[...managed, ...users], projects])
+      .map(mergedAllowList)
+      .filter((list) => list !== undefined)
+      .slice(0, 1),
+    // Where this file exists, Claude Code runs its servers and no others.
+    ...(await read([join(system, 'managed-mcp.json')])).map(({ file }) => offIf(file, () => true)),
+  ];
+}
+
+function mergedAllowList(settings: Settings[]): Switch | undefined {
+  const lists = settings.filter(({ root }) => Array.isArray(member(root, 'allowedMcpServers')));
+  return (
+    lists[0] &&
+    allowList(
+      lists[0].file,
+      lists.flatMap(({ root }) => member(root, 'allowedMcpServers')),
+      true,
+    )
+  );
+}
+
+/** A rule is `mcp__<server>` or `mcp__<server>__<tool>`, and may have stars. */
+function deniedTools(file: string, rules: readonly string[]): Switch {
+  return (server) => {
+    const prefix = `mcp__${plain(server)}__`;
+    const coversAll = (rule: string): boolean =>
+      `${rule}__` === prefix || (rule.endsWith('*') && matchesAny(prefix, [rule]));
+    if (rules.some(coversAll)) return { offBy: file };
+    const tools = rules.flatMap((rule) =>
+      [prefix, 'mcp__*__'].filter((start) => rule.startsWith(start)).map((start) => rule.slice(start.length)),
+    );
+    return { excludeTools: tools };
+  };
+}

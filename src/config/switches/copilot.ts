@@ -1,0 +1,26 @@
+import { join } from 'node:path';
+import { copilotHome, systemFolder } from '../host-files.js';
+import { member } from '../sections.js';
+import { withinCheckout } from './folders.js';
+import { allowList, denyList } from './server-lists.js';
+import { namesUnder, offIfListed, type Place, type Switch } from './switch.js';
+
+export async function copilotSwitches({ folder, read }: Place): Promise<Switch[]> {
+  const settings = await read([
+    copilotHome('settings.json'),
+    // Earlier versions kept their settings here.
+    copilotHome('config.json'),
+    ...withinCheckout(folder).flatMap((one) =>
+      ['settings.json', 'settings.local.json'].map((name) => join(one, '.github', 'copilot', name)),
+    ),
+    join(systemFolder('github-copilot', 'GitHubCopilot', 'ProgramFiles'), 'managed-settings.json'),
+  ]);
+  return settings.flatMap(({ file, root }) => {
+    const allowed = member(root, 'allowedMcpServers');
+    return [
+      offIfListed(file, namesUnder(root, 'disabledMcpServers')),
+      denyList(file, member(root, 'deniedMcpServers')),
+      ...(Array.isArray(allowed) ? [allowList(file, allowed)] : []),
+    ];
+  });
+}

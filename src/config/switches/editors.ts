@@ -1,0 +1,93 @@
+import { readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { appData, home, pathsIn } from '../host-files.js';
+import { member } from '../sections.js';
+import { canonical, projectFolders } from './folders.js';
+import { allowList, denyList } from './server-lists.js';
+import { offIf, offIfListed, type Place, type Settings, type Switch, textsIn } from './switch.js';
+
+// VS Code, and Cursor, which is built on it, keep their toggles in a database for the user and one for each folder.
+
+type Editor = 'Code' | 'Cursor';
+
+const usersDatabase = (editor: Editor): string => appData(editor, 'User', 'globalStorage', 'state.vscdb');
+
+/** A folder has a new one each time that it is made anew, and its name cannot be worked out from the path. */
+function foldersDatabases(editor: Editor, folder: string): string[] {
+  const wanted = canonical(folder);
+  const isWanted = (storage: string): boolean => {
+    try {
+      const described: unknown = JSON.parse(readFileSync(join(storage, 'workspace.json'), 'utf8'));
+      return canonical(fileURLToPath(String(member(described, 'folder')))) === wanted;
+    } catch {
+      // It is that of an empty window, or of a folder on another machine.
+      return false;
+    }
+  };
+  return pathsIn(appData(editor, 'User', 'workspaceStorage'))
+    .filter(isWanted)
+    .map((storage) => join(storage, 'state.vscdb'));
+}
+
+async function statesOf({ readState }: Place, files: string[], key: string): Promise<Settings[]> {
+  return Promise.all(files.map(async (file) => ({ file, root: await readState(file, key) })));
+}
+
+/** `prefix` begins the ids of one file's servers. The folder's toggle wins over the user's. */
+export async function vscodeToggles(place: Place, prefix: string): Promise<Switch[]> {
+  const states = await statesOf(
+    place,
+    [...foldersDatabases('Code', place.folder), usersDatabase('Code')],
+    'mcp.enablement',
+  );
+  const toggles = states.map(({ file, root }) => ({
+    file,
+    isOn: new Map((Array.isArray(root) ? root : []).filter(Array.isArray).map(([id, isOn]) => [id, isOn])),
+  }));
+  return [
+    (server) => {
+      const toggle = toggles.find(({ isOn }) => isOn.has(prefix + server));
+      return toggle?.isOn.get(prefix + server) === false ? { offBy: toggle.file } : undefined;
+    },
+  ];
+}
+
+export async function vscodeSwitches(place: Place): Promise<Switch[]> {
+  const settings = await place.read([
+    appData('Code', 'User', 'settings.json'),
+    join(place.folder, '.vscode', 'settings.json'),
+  ]);
+  return [
+    ...(await vscodeToggles(place, place.isProjects ? 'mcp.config.ws0.' : 'mcp.config.usrlocal.')),
+    ...settings.flatMap(({ file, root }) => {
+      const allowed = member(root, 'chat.mcp.allowedServers');
+      return [
+        offIf(file, () => member(root, 'chat.mcp.access') === 'none' || member(root, 'chat.mcp.enabled') === false),
+        denyList(file, member(root, 'chat.mcp.deniedServers')),
+        ...(Array.isArray(allowed) ? [allowList(file, allowed)] : []),
+      ];
+    }),
+  ];
+}
+
+export async function cursorSwitches(place: Place): Promise<Switch[]> {
+  const { folder, isProjects, read } = place;
+  const prefix = isProjects ? `project-0-${basename(folder)}-` : 'user-';
+  const states = [
+    ...(await statesOf(place, [usersDatabase('Cursor')], 'cursor/disabledGlobalMcpServers')),
+    ...(await statesOf(place, foldersDatabases('Cursor', folder), 'cursor/disabledMcpServers')),
+  ];
+  // Cursor's command line tool has a list of its own, in a folder named after the project's path.
+  const slugs = projectFolders(folder).map((one) => one.match(/[a-z\d]+/gi)?.join('-') ?? '');
+  const lists = await read(slugs.map((slug) => home('.cursor', 'projects', slug, 'mcp-disabled.json')));
+  return [
+    ...states.map(({ file, root }) =>
+      offIfListed(
+        file,
+        textsIn(root).flatMap((id) => (id.startsWith(prefix) ? [id.slice(prefix.length)] : [])),
+      ),
+    ),
+    ...lists.map(({ file, root }) => offIfListed(file, textsIn(root))),
+  ];
+}

@@ -1,0 +1,52 @@
+import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { isRecord } from '../../support/json.js';
+
+/** One spelling for each place, however a host wrote its path. */
+export function canonical(path: string): string {
+  let real = resolve(path);
+  try {
+    real = realpathSync.native(real);
+  } catch {
+    // A host remembers folders that are gone.
+  }
+  return process.platform === 'win32' ? real.toLowerCase() : real;
+}
+
+/** A folder and those above it, nearest first. */
+export function upwardsFrom(folder: string): string[] {
+  return dirname(folder) === folder ? [folder] : [folder, ...upwardsFrom(dirname(folder))];
+}
+
+/** A folder and those above it in its git checkout, nearest first. */
+export function withinCheckout(folder: string): string[] {
+  const folders = upwardsFrom(canonical(folder));
+  return folders.slice(
+    0,
+    Math.max(
+      folders.findIndex((one) => existsSync(join(one, '.git'))),
+      0,
+    ) + 1,
+  );
+}
+
+/** Where a host may have filed what it knows of a project: also under the main checkout of a linked worktree. */
+export function projectFolders(folder: string): string[] {
+  const folders = withinCheckout(folder);
+  const top = folders.at(-1) ?? folder;
+  const link = statSync(join(top, '.git'), { throwIfNoEntry: false });
+  const text = link?.isFile() && link.size < 4096 ? readFileSync(join(top, '.git'), 'utf8') : '';
+  const [, main] = /^gitdir: (.*)[\\/]\.git[\\/]worktrees[\\/]/.exec(text) ?? [];
+  return main === undefined ? folders : [...folders, canonical(resolve(top, main))];
+}
+
+/** The values of a table by path that belong to these canonical folders, in the folders' order. */
+export function valuesFor(table: unknown, folders: readonly string[]): unknown[][] {
+  const rows = Object.entries(isRecord(table) ? table : {}).map(([path, value]) => ({ path: canonical(path), value }));
+  return folders.map((folder) => rows.filter(({ path }) => path === folder).map(({ value }) => value));
+}
+
+/** What such a table says of the nearest folder that it has. Two spellings of that folder give two values. */
+export function nearestValues(table: unknown, folders: readonly string[]): unknown[] {
+  return valuesFor(table, folders).find((values) => values.length > 0) ?? [];
+}

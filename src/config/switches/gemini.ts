@@ -1,0 +1,56 @@
+import { dirname, join } from 'node:path';
+import { isRecord } from '../../support/json.js';
+import { geminiHome, namedBy, systemFolder } from '../host-files.js';
+import { member } from '../sections.js';
+import { canonical, nearestValues, upwardsFrom } from './folders.js';
+import { namesUnder, offIf, offIfListed, type Place, type Settings, type Switch } from './switch.js';
+
+const plain = (name: string): string => name.trim().toLowerCase();
+const membersOf = (root: unknown): [string, unknown][] => Object.entries(isRecord(root) ? root : {});
+
+export async function geminiSwitches({ folder, read }: Place): Promise<Switch[]> {
+  const [system = join(systemFolder('gemini-cli', 'GeminiCli', 'ProgramData'), 'settings.json')] = namedBy(
+    'GEMINI_CLI_SYSTEM_SETTINGS_PATH',
+  );
+  const [defaults = join(dirname(system), 'system-defaults.json')] = namedBy('GEMINI_CLI_SYSTEM_DEFAULTS_PATH');
+  const [folderRules = geminiHome('trustedFolders.json')] = namedBy('GEMINI_CLI_TRUSTED_FOLDERS_PATH');
+  const own = await read([defaults, geminiHome('settings.json'), system]);
+  const isTrustAsked = own
+    .map(({ root }) => member(root, 'security', 'folderTrust', 'enabled'))
+    .findLast((flag) => flag !== undefined);
+
+  return [
+    ...(isTrustAsked === false ? [] : await read([folderRules])).map(({ file, root }) => {
+      // In such a folder Gemini CLI starts no server, not even the user's.
+      const isUntrusted = isMarkedUntrusted(root, folder);
+      return offIf(file, () => isUntrusted);
+    }),
+    ...[...own, ...(await read([join(folder, '.gemini', 'settings.json')]))].flatMap(geminiLists),
+    ...(await read([geminiHome('mcp-server-enablement.json')])).map(({ file, root }) =>
+      offIfListed(
+        file,
+        membersOf(root).flatMap(([name, state]) => (member(state, 'enabled') === false ? [name] : [])),
+        plain,
+      ),
+    ),
+  ];
+}
+
+/** The lists in one settings file, under their present and their earlier names. */
+export function geminiLists({ file, root }: Settings): Switch[] {
+  const mcp = member(root, 'mcp');
+  const allowed = new Set([...namesUnder(mcp, 'allowed'), ...namesUnder(root, 'allowMCPServers')].map(plain));
+  return [
+    offIfListed(file, [...namesUnder(mcp, 'excluded'), ...namesUnder(root, 'excludeMCPServers')], plain),
+    offIf(file, (server) => allowed.size > 0 && !allowed.has(plain(server))),
+  ];
+}
+
+/** The rule for the nearest folder counts. */
+function isMarkedUntrusted(rules: unknown, folder: string): boolean {
+  const parents = membersOf(rules).flatMap(([path, level]) =>
+    level === 'TRUST_PARENT' ? [[dirname(path), level]] : [],
+  );
+  const table = Object.fromEntries([...parents, ...membersOf(rules).filter(([, level]) => level !== 'TRUST_PARENT')]);
+  return nearestValues(table, upwardsFrom(canonical(folder))).includes('DO_NOT_TRUST');
+}

@@ -1,0 +1,61 @@
+import { basename, dirname, join, resolve } from 'node:path';
+import { type ConfigHost, workspaceOf } from '../dialects.js';
+import { usualFiles } from '../host-files.js';
+import { claudeProjectOf } from '../sections.js';
+import { claudeCodeSwitches } from './claude-code.js';
+import { copilotSwitches } from './copilot.js';
+import { cursorSwitches, vscodeSwitches, vscodeToggles } from './editors.js';
+import { canonical } from './folders.js';
+import { geminiLists, geminiSwitches } from './gemini.js';
+import { codexSwitches, opencodeSwitches, zedSwitches } from './layers.js';
+import { settingsReader } from './settings-reader.js';
+import { namesUnder, offIfListed, type Place, type Switch } from './switch.js';
+
+/** The other hosts keep a switch only in the entry itself. */
+const HOST_SWITCHES = new Map<ConfigHost, (place: Place) => Promise<Switch[]>>([
+  ['claude-code', claudeCodeSwitches],
+  ['codex', codexSwitches],
+  ['copilot', copilotSwitches],
+  ['cursor', cursorSwitches],
+  ['gemini', geminiSwitches],
+  ['opencode', opencodeSwitches],
+  ['vscode', vscodeSwitches],
+  ['zed', zedSwitches],
+]);
+
+/** A file that is a symlink still stands where the host looks for it. */
+const locationOf = (path: string): string => join(canonical(dirname(path)), basename(path));
+
+/**
+ * All that switches this file's servers off from outside their entries: its own lists, and the settings of each host
+ * that reads a file in this place. With `host`, only that host is asked.
+ */
+export async function switchesFor(
+  path: string,
+  root: Record<string, unknown>,
+  { workspace, host }: { readonly workspace: string; readonly host?: ConfigHost },
+  beforeRead?: (path: string) => Promise<void>,
+): Promise<Switch[]> {
+  const own = { file: resolve(path), root };
+  const reader = settingsReader(own, beforeRead);
+  const [location, project] = [locationOf(path), workspaceOf(path)];
+  const switches = [
+    ...geminiLists(own),
+    offIfListed(own.file, namesUnder(claudeProjectOf(root, workspace), 'disabledMcpServers')),
+  ];
+
+  for (const [candidate, switchesOf] of HOST_SWITCHES) {
+    if (host !== undefined && host !== candidate) continue;
+    const usual = usualFiles(candidate, project).find(
+      (file) => basename(file.path) === basename(path) && locationOf(file.path) === location,
+    );
+    if (!usual) continue;
+    const { isProjects } = usual;
+    switches.push(...(await switchesOf({ ...reader, isProjects, folder: isProjects ? project : workspace })));
+  }
+  // VS Code offers the servers of this file too.
+  if (host === undefined && basename(path) === '.mcp.json') {
+    switches.push(...(await vscodeToggles({ ...reader, isProjects: true, folder: project }, 'workspace-dot-mcp.0.')));
+  }
+  return switches;
+}

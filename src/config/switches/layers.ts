@@ -1,0 +1,93 @@
+import { join } from 'node:path';
+import { isRecord } from '../../support/json.js';
+import type { ConfigHost } from '../dialects.js';
+import { HOSTS, systemFolder } from '../host-files.js';
+import { member, opencodeFilters, sectionsOf, switchOf } from '../sections.js';
+import { canonical, nearestValues, projectFolders, upwardsFrom, withinCheckout } from './folders.js';
+import { offIf, offIfListed, type Place, type Settings, type Switch, textsIn } from './switch.js';
+
+// Codex, opencode and Zed keep the switch in the entry itself, and the same server may have an entry in several files.
+
+const entriesIn = ({ root }: Settings): Map<string, unknown> =>
+  new Map(isRecord(root) ? sectionsOf(root, '').flatMap(({ entries }) => entries) : []);
+
+const projectFiles = (host: ConfigHost, folder: string): string[] =>
+  withinCheckout(folder)
+    .reverse()
+    .flatMap((one) => HOSTS[host].projects?.(one) ?? []);
+
+/** The files are merged field by field, so a field holds until a later file gives it again. */
+function mergedEntries(layers: readonly Settings[]): Switch {
+  const files = layers.map((layer) => ({ file: layer.file, entries: entriesIn(layer) }));
+  return (server) => {
+    const last = files.findLast(({ entries }) => switchOf(entries.get(server)) !== undefined);
+    if (last && switchOf(last.entries.get(server)) === 'off') return { offBy: last.file };
+    const [included, excluded] = ['enabled_tools', 'disabled_tools'].map((field) =>
+      files.map(({ entries }) => member(entries.get(server), field)).findLast(Array.isArray),
+    );
+    return { includeTools: included && textsIn(included), excludeTools: textsIn(excluded) };
+  };
+}
+
+export async function codexSwitches({ folder, isProjects, read }: Place): Promise<Switch[]> {
+  const system =
+    process.platform === 'win32' ? join(process.env.ProgramData ?? 'C:\\', 'OpenAI', 'Codex') : '/etc/codex';
+  const own = await read([join(system, 'config.toml'), ...HOSTS.codex.users()]);
+  const folders = [...projectFolders(folder), ...upwardsFrom(canonical(folder))];
+  const distrust = own.find(({ root }) => {
+    const projects = member(root, 'projects');
+    const levels = Object.entries(isRecord(projects) ? projects : {}).map(
+      ([path, project]) => [path, member(project, 'trust_level')] as const,
+    );
+    return nearestValues(Object.fromEntries(levels.filter(([, level]) => level)), folders).includes('untrusted');
+  });
+  if (distrust && isProjects) return [offIf(distrust.file, () => true, true)];
+
+  const projects = distrust ? [] : await read(projectFiles('codex', folder));
+  const required = await read([join(system, 'requirements.toml')]);
+  return [
+    mergedEntries([...own, ...projects, ...(await read([join(system, 'managed_config.toml')]))]),
+    ...required.map(({ file, root }) =>
+      offIf(file, (server, config) => breaksRequirement(member(root, 'mcp_servers'), server, config)),
+    ),
+  ];
+}
+
+/** An administrator's table of the only servers that may run, each with the command or URL that it must have. */
+function breaksRequirement(allowed: unknown, server: string, config: unknown): boolean {
+  const differs = (field: string): boolean => {
+    const identity = member(allowed, server, 'identity', field);
+    return config !== undefined && typeof identity === 'string' && identity !== member(config, field);
+  };
+  return isRecord(allowed) && (member(allowed, server) === undefined || differs('command') || differs('url'));
+}
+
+export async function opencodeSwitches({ folder, read }: Place): Promise<Switch[]> {
+  const managed = HOSTS.opencode.projects?.(systemFolder('opencode', 'opencode', 'ProgramData')) ?? [];
+  const layers = await read([...HOSTS.opencode.users(), ...projectFiles('opencode', folder), ...managed]);
+  const merged = (key: string): unknown =>
+    Object.fromEntries(
+      layers
+        .map(({ root }) => member(root, key))
+        .filter(isRecord)
+        .flatMap(Object.entries),
+    );
+  const rules = { tools: merged('tools'), permission: merged('permission') };
+  const toolRules: Switch = (server) => {
+    const { enabled_tools: includeTools, disabled_tools: excludeTools } = opencodeFilters(rules, server);
+    return { includeTools, excludeTools };
+  };
+  return [mergedEntries(layers), toolRules];
+}
+
+/** Zed's toggle writes to the user's file also for a project's server, so there the project has no say. */
+export async function zedSwitches({ folder, read }: Place): Promise<Switch[]> {
+  const layers = await read([...HOSTS.zed.users(), ...projectFiles('zed', folder)]);
+  return layers.flatMap((layer) => [
+    offIf(layer.file, () => member(layer.root, 'disable_ai') === true),
+    offIfListed(
+      layer.file,
+      [...entriesIn(layer)].flatMap(([name, entry]) => (switchOf(entry) === 'off' ? [name] : [])),
+    ),
+  ]);
+}

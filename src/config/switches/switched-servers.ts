@@ -1,0 +1,44 @@
+import { resolve } from 'node:path';
+import type { ServerConfig } from '../../contracts/config.js';
+import { quoted } from '../../support/text.js';
+import { toolsOnAll } from '../entry.js';
+import { switchOf } from '../sections.js';
+import type { Switch } from './switch.js';
+
+/** Applies the switches to one file's servers, and remembers which were switched off where. */
+export class SwitchedServers {
+  readonly rejected = new Set<string>();
+  readonly #path: string;
+  readonly #switches: readonly Switch[];
+  readonly #namesByFile = new Map<string, string[]>();
+
+  constructor(path: string, switches: readonly Switch[]) {
+    this.#path = path;
+    this.#switches = switches;
+  }
+
+  /** Nothing in the config shows why these servers are off, so the user is told. */
+  get notes(): string[] {
+    return [...this.#namesByFile].map(
+      ([file, names]) => `${this.#path}: ${file} switches off ${names.map(quoted).join(', ')}.`,
+    );
+  }
+
+  apply({ name, entry }: { readonly name: string; readonly entry: unknown }, config: ServerConfig): ServerConfig {
+    const verdicts = this.#switches.flatMap((ask) => ask(name, config.disabled ? undefined : config) ?? []);
+    if (verdicts.some(({ isRejected }) => isRejected)) this.rejected.add(name);
+    const offBy = verdicts.find((verdict) => verdict.offBy)?.offBy;
+    if (offBy !== undefined && offBy !== resolve(this.#path) && switchOf(entry) !== 'off') {
+      const names = this.#namesByFile.get(offBy) ?? [];
+      this.#namesByFile.set(offBy, names);
+      names.push(name);
+    }
+    if (offBy !== undefined || config.disabled) return { ...config, disabled: true };
+
+    const includeTools = toolsOnAll(
+      [config, ...verdicts].map((one) => one.includeTools).filter((list) => list !== undefined),
+    );
+    const excludeTools = [...new Set([config, ...verdicts].flatMap((one) => one.excludeTools ?? []))];
+    return { ...config, ...(includeTools && { includeTools }), ...(excludeTools.length > 0 && { excludeTools }) };
+  }
+}
