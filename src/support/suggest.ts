@@ -22,7 +22,12 @@ export function suggestionFor(name: string, candidates: Iterable<string>): strin
 export function misspeltName(name: string, candidates: readonly string[]): string | undefined {
   if (candidates.includes(name)) return undefined;
   const typed = simplified(name);
-  const distanceTo = (candidate: string): number => editDistance(typed, simplified(candidate));
+  const distanceTo = (candidate: string): number => {
+    const meant = simplified(candidate);
+    const distance = editDistance(typed, meant);
+    // Two swapped letters are one slip.
+    return distance === 2 && typed.split('').sort().join() === meant.split('').sort().join() ? 1 : distance;
+  };
   return candidates
     .filter((candidate) => distanceTo(candidate) <= (candidate.length < 10 ? 1 : 2))
     .sort((a, b) => distanceTo(a) - distanceTo(b))[0];

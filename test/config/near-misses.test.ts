@@ -95,7 +95,11 @@ it('gives a built-in type only the keys that a manager knows', async () => {
     ...[undefined, 'ws'].map((type) => ({ type, url: 'ws://example.test' })),
     { type: 'http', url, command: 'node' },
   ];
-  write({ 'any.json': { mcpServers: { ...addresses.map((address) => ({ ...address, ...extras })) } } });
+  write({
+    'any.json': {
+      mcpServers: Object.fromEntries(addresses.map((address, index) => [index, { ...address, ...extras }])),
+    },
+  });
   const { servers, problems } = await load('any.json');
   expect([Object.keys(servers).length, problems]).toEqual([addresses.length, []]);
 

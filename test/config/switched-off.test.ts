@@ -36,7 +36,7 @@ describe('Claude Code', () => {
   ])('%s with %j leaves "%s"', async (name, settings, left) => {
     const { write, running } = machine();
     write({ '.mcp.json': three, [name]: settings });
-    expect(await running('.mcp.json')).toEqual([...left]);
+    expect(await running('.mcp.json')).toEqual(left.split(''));
   });
 
   it.each(['disabledMcpjsonServers', 'disabledMcpServers'])(
@@ -107,8 +107,8 @@ describe('Claude Code', () => {
     const { write, running } = machine();
     write({ '.mcp.json': three, 'mcp.json': three, '~/.claude/settings.json': { allowedMcpServers: [] } });
     expect([await running('mcp.json'), await running('.mcp.json', { host: 'copilot' })]).toEqual([
-      [...'abc'],
-      [...'abc'],
+      ['a', 'b', 'c'],
+      ['a', 'b', 'c'],
     ]);
   });
 
@@ -126,7 +126,7 @@ describe('Claude Code', () => {
     write({ '.mcp.json': three });
     mkdirSync(pathOf('.claude'));
     execFileSync('mkfifo', [pathOf('.claude/settings.json')]);
-    expect(await running('.mcp.json')).toEqual([...'abc']);
+    expect(await running('.mcp.json')).toEqual(['a', 'b', 'c']);
   });
 
   it('stops a followed server when it is rejected', async () => {
@@ -275,7 +275,7 @@ describe('an editor', () => {
   ])('%s has toggles in its databases, which of %s leave "%s"', async (editor, name, left) => {
     const { project, write, running } = machine();
     write({ ...stateOf(editor, project), [name]: three });
-    expect(await running(name)).toEqual([...left]);
+    expect(await running(name)).toEqual(left.split(''));
   });
 
   it("keeps a folder's toggles to that folder", async () => {
@@ -305,7 +305,7 @@ describe('an editor', () => {
   ])('VS Code\'s settings %j leave "%s"', async (settings, left) => {
     const { write, running } = machine();
     write({ '~/<apps>/Code/User/settings.json': settings, '.vscode/mcp.json': { servers: abc } });
-    expect(await running('.vscode/mcp.json')).toEqual([...left]);
+    expect(await running('.vscode/mcp.json')).toEqual(left.split(''));
   });
 
   it("Cursor's command line tool has a list for each project", async () => {
