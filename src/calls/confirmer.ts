@@ -6,9 +6,9 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { Params, Request } from '../protocol/request.js';
+import { copyJson } from '../support/json.js';
 import { quoted } from '../support/text.js';
 import type { Target } from './pipeline.js';
-import { copyOfSnapshot } from './snapshot.js';
 import { StoredApproval } from './stored-approval.js';
 
 /** Puts a call to the confirmation plugins, in their order. */
@@ -45,7 +45,7 @@ export class Confirmer {
       const approval = new StoredApproval(this.#environment.store, server, definition);
       let answer: unknown;
       try {
-        answer = await plugin.requestConfirmation(new PendingCall(request, tool, copyOfSnapshot(args), approval));
+        answer = await plugin.requestConfirmation(new PendingCall(request, tool, copyJson(args), approval));
       } catch (error) {
         const lead = error instanceof PatchbayError ? '.' : ', because a confirmation plugin failed:';
         throw denied(`${lead} ${messageOf(error)}`, error);

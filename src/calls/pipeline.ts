@@ -1,4 +1,4 @@
-import type { Result, Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { CallToolResult, Result, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable, multiInject } from 'inversify';
 import type { Connection } from '../connection/connection.js';
 import type { Environment } from '../connection/server-context.js';
@@ -18,6 +18,8 @@ export interface Target {
   readonly removed?: AbortSignal;
   /** A definition under the name that the manager gives it. */
   registered(definition: Tool): RegisteredTool;
+  /** Hears each result that a tool of this server gives a caller. */
+  onResult?(result: CallToolResult): void;
 }
 
 /** The steps that every caller's request takes: it is made here, bound to a server, and put to the interceptors. */
@@ -34,6 +36,11 @@ export class Pipeline {
   ) {
     this.#environment = environment;
     this.#interceptors = interceptors;
+  }
+
+  /** Whether the manager gives a `bigint` by default. */
+  get bigIntegers(): boolean {
+    return this.#environment.bigIntegers;
   }
 
   /** When the last request ended, by `performance.now()`; `undefined` while one is under way. */

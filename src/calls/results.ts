@@ -19,13 +19,14 @@ export function checkedToolResult(
   const checked = (content === result.content ? result : { ...result, content }) as CallToolResult;
   if (result.isError === true) return checked;
   if (!Array.isArray(content) || !content.every(isContentBlock)) throw invalid('has malformed content');
+  if (!checkOutput) return checked;
 
   const conclude = (problem: string | undefined): CallToolResult => {
     if (!problem) return checked;
     if (result.structuredContent === undefined) throw invalid('lacks the structuredContent that it promises');
     throw invalid(`does not match its outputSchema: ${problem}`);
   };
-  const problem = checkOutput?.(result.structuredContent);
+  const problem = checkOutput(result.structuredContent);
   return typeof problem === 'object' ? problem.then(conclude) : conclude(problem);
 }
 

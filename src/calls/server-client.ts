@@ -25,7 +25,6 @@ import { copier, isRecord } from '../support/json.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import { onAbort } from '../support/waiting.js';
-import { ROUTED_REQUEST_RULES } from '../support/option-rules.js';
 import type { Pipeline, Target } from './pipeline.js';
 import { RESULT_SHAPES } from './results.js';
 import { snapshot } from './snapshot.js';
@@ -41,13 +40,14 @@ export class ServerClient implements McpClient {
   readonly #connection: Connection;
   readonly #pipeline: Pipeline;
   readonly #calls: ToolCalls;
-  readonly #copyOf = copier();
+  readonly #copyOf: ReturnType<typeof copier>;
 
   constructor(target: Target, pipeline: Pipeline, calls: ToolCalls) {
     this.#target = target;
     this.#connection = target.connection;
     this.#pipeline = pipeline;
     this.#calls = calls;
+    this.#copyOf = copier(pipeline.bigIntegers);
   }
 
   /** The connection of a client that has no manager. A manager's client keeps its own, behind its confirmation. */
@@ -196,25 +196,20 @@ export class ServerClient implements McpClient {
   ): Promise<T> {
     const connection = this.#connection;
     const isValid = RESULT_SHAPES.get(method);
-    return this.#pipeline.run(
-      method,
-      options,
-      async (request) => {
-        const copy = snapshot(params, () => `The params of ${quoted(method)}`, this.name);
-        const meta = request.caller?.options.meta;
-        request.params = meta ? { ...copy, _meta: { ...(copy._meta as Params), ...meta } } : copy;
-        this.#pipeline.bind(request, this.#target);
-        return (
-          (await prepare?.()) ??
-          this.#pipeline.intercept(request, this.#target, async (attempt) => {
-            // Reads, prompts and completions are safe to repeat. An unknown method may not be.
-            const result = await connection.send(attempt, isValid ? 'freely' : 'if-undelivered');
-            if (isRecord(result) && (isValid?.(result) ?? true)) return result as T;
-            throw connection.server.error('INVALID_RESULT', `Its answer to ${method} is malformed.`);
-          })
-        );
-      },
-      method === 'resources/read' ? ROUTED_REQUEST_RULES : undefined,
-    );
+    return this.#pipeline.run(method, options, async (request) => {
+      const copy = snapshot(params, () => `The params of ${quoted(method)}`, this.name);
+      const meta = request.caller?.options.meta;
+      request.params = meta ? { ...copy, _meta: { ...(copy._meta as Params), ...meta } } : copy;
+      this.#pipeline.bind(request, this.#target);
+      return (
+        (await prepare?.()) ??
+        this.#pipeline.intercept(request, this.#target, async (attempt) => {
+          // Reads, prompts and completions are safe to repeat. An unknown method may not be.
+          const result = await connection.send(attempt, isValid ? 'freely' : 'if-undelivered');
+          if (isRecord(result) && (isValid?.(result) ?? true)) return result as T;
+          throw connection.server.error('INVALID_RESULT', `Its answer to ${method} is malformed.`);
+        })
+      );
+    });
   }
 }

@@ -1,61 +1,100 @@
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { Params } from '../protocol/request.js';
-import { parseExactly, stringifyExactly } from '../support/exact-json.js';
+import { parseExactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
+import { quoted } from '../support/text.js';
 
-/** Anything deeper, and so any cycle, is left to JSON itself. */
-const PLAIN_DEPTH = 16;
+/** Only a deeper value is suspected of a cycle. */
+const SHALLOW_DEPTH = 32;
 
-/** An object as it will go on the wire, out of reach of whoever gave it. `subject` begins the error's message. */
+/** A part that JSON would drop or turn into something else. Each object around it adds its key to the path. */
+class NotJson {
+  readonly path: (string | number)[] = [];
+
+  constructor(readonly what: string) {}
+}
+
+/**
+ * An object as it will go on the wire, out of reach of whoever gave it. `subject` begins the error's message.
+ * It refuses what JSON would change, except for an undefined member, which is left out, and what has a `toJSON`.
+ */
 export function snapshot(value: unknown, subject: () => string, server?: string): Params {
   let problem = 'must be an object of names and values';
   try {
-    const copy = copyOfPlainJson(value ?? {}, PLAIN_DEPTH) ?? throughJson(value);
+    const copy = typeof (value ?? {}) === 'object' && copyOf(value ?? {}, '', 0);
     if (isRecord(copy)) return copy;
   } catch (error) {
-    problem = `are not JSON: ${messageOf(error)}`;
+    problem = `are not JSON: ${describe(error)}`;
   }
   throw new PatchbayError('INVALID_ARGUMENTS', `${subject()} ${problem}.`, { server });
 }
 
-/** A copy of a snapshot, for a hook. */
-export function copyOfSnapshot(params: Params): Params {
-  return (copyOfPlainJson(params, PLAIN_DEPTH) ?? throughJson(params)) as Params;
+function describe(error: unknown): string {
+  if (!(error instanceof NotJson)) return error instanceof RangeError ? 'they are nested too deeply' : messageOf(error);
+  return `${error.path.length > 0 ? quoted(error.path.toReversed().join('.')) : 'the whole'} is ${error.what}`;
 }
 
-/** A tenth of the cost of printing and parsing. It gives `undefined` for a value that JSON would change or refuse. */
-function copyOfPlainJson(value: unknown, depth: number): unknown {
-  if (typeof value === 'string' || typeof value === 'boolean' || value === null) return value;
-  if (typeof value === 'number') return Number.isFinite(value) ? value + 0 : undefined;
-  if (typeof value !== 'object' || depth === 0) return undefined;
-  const prototype: unknown = Object.getPrototypeOf(value);
-  if (prototype === Array.prototype) {
-    const copy: unknown[] = [];
-    for (const item of value as unknown[]) {
-      const part = copyOfPlainJson(item, depth - 1);
-      if (part === undefined) return undefined;
-      copy.push(part);
-    }
-    return copy;
+function copyOf(given: unknown, key: string | number, depth: number, deepAncestors?: Set<object>): unknown {
+  const value = typeof given === 'object' && given !== null && !isPlain(given) ? dataOf(given, key) : given;
+  if (typeof value === 'string' || typeof value === 'boolean' || typeof value === 'bigint' || value === null)
+    return value;
+  if (typeof value === 'number' && Number.isFinite(value)) return value + 0;
+  if (typeof value === 'number' || value === undefined) throw new NotJson(String(value));
+  if (typeof value !== 'object') throw new NotJson(`a ${typeof value}`);
+
+  const ancestors = deepAncestors ?? (depth > SHALLOW_DEPTH ? new Set<object>() : undefined);
+  if (ancestors?.has(value)) throw new TypeError('they are circular');
+  ancestors?.add(value);
+  const isList = Array.isArray(value);
+  const copy = (isList ? [] : { ...value }) as Params;
+  let at: string | number = 0;
+  try {
+    if (isList) for (; at < value.length; at++) copy[at] = copyOf(value[at], at, depth + 1, ancestors);
+    else
+      for (at in copy) {
+        const member = copy[at];
+        if (member === undefined) delete copy[at];
+        else if (typeof member !== 'string') copy[at] = copyOf(member, at, depth + 1, ancestors);
+      }
+  } catch (error) {
+    if (error instanceof NotJson) error.path.push(at);
+    throw error;
   }
-  if (prototype !== Object.prototype) return undefined;
-  const copy: Params = { ...value };
-  for (const key in copy) {
-    const original = copy[key];
-    const part = copyOfPlainJson(original, depth - 1);
-    if (part === undefined) return undefined;
-    if (!Object.is(part, original)) copy[key] = part;
-  }
+  ancestors?.delete(value);
   return copy;
 }
 
-/** A large number is told from a `bigint` only here: in JSON they look alike. */
-function throughJson(value: unknown): unknown {
-  let json: string | undefined;
-  try {
-    json = JSON.stringify(value);
-  } catch {
-    return parseExactly(stringifyExactly(value));
+function isPlain(value: object): boolean {
+  const prototype: unknown = Object.getPrototypeOf(value);
+  return (prototype === Object.prototype || prototype === Array.prototype) && !('toJSON' in value);
+}
+
+/** What JSON makes of an instance, if that is all of its data. */
+function dataOf(instance: object, key: string | number): unknown {
+  const { toJSON, then } = instance as { toJSON?: unknown; then?: unknown };
+  if (typeof then === 'function') throw new NotJson('a promise. Await it');
+  // A `Buffer` has a `toJSON`, but no server reads what it gives.
+  if (ArrayBuffer.isView(instance)) throw new NotJson('binary data. Encode it as text, such as base64');
+  if (kindOf(instance) === 'Date' && Number.isNaN(Number(instance))) throw new NotJson('an invalid Date');
+  const data: unknown = typeof toJSON === 'function' ? toJSON.call(instance, String(key)) : instance;
+  if (typeof data !== 'object' || data === null || Array.isArray(data)) return data;
+  if ((JSON as { isRawJSON?(value: unknown): boolean }).isRawJSON?.(data)) return parseExactly(JSON.stringify(data));
+  const kind = kindOf(data);
+  if (kind === 'String' || kind === 'Number' || kind === 'Boolean') return data.valueOf();
+  if (kind !== 'Object' || Symbol.iterator in data || hasOnlyGetters(data)) {
+    throw new NotJson(
+      `an instance of ${kind === 'Object' ? data.constructor?.name : kind}, whose contents JSON would lose`,
+    );
   }
-  return json && JSON.parse(json);
+  return data;
+}
+
+/** Unlike `instanceof`, this knows the built-in objects of another realm. */
+const kindOf = (value: object): string => Object.prototype.toString.call(value).slice('[object '.length, -1);
+
+/** As with a class that keeps its data in private fields. */
+function hasOnlyGetters(instance: object): boolean {
+  if (Object.keys(instance).length > 0) return false;
+  const members = Object.entries(Object.getOwnPropertyDescriptors(Object.getPrototypeOf(instance) ?? {}));
+  return members.some(([name, member]) => 'get' in member && name !== '__proto__');
 }

@@ -5,18 +5,25 @@ import type { ServerContext } from '../connection/server-context.js';
 import type { ApprovalMemory, DefinitionChange } from '../contracts/confirmation.js';
 import { messageOf } from '../contracts/errors.js';
 import type { StorePlugin } from '../contracts/store.js';
+import { withDigits, withNearestNumbers } from '../support/exact-json.js';
 import { hashOf, isRecord, mapStrings } from '../support/json.js';
 import { type RecordFormat, Records } from '../support/records.js';
+import { destinationOf } from './destination.js';
 
 export interface Approval {
-  /** Of the whole definition. */
+  /** Of the whole definition that was approved last. */
   readonly hash: string;
   /** Without secrets, and only to show what has changed. */
   readonly definition: Record<string, unknown>;
   /** For listing. Release 0.1.0 wrote neither. */
   readonly server?: string;
   readonly tool?: string;
+  /** The hash of the approved definition for each destination, the newest last. Releases before 0.3.0 wrote none. */
+  readonly destinations?: Readonly<Record<string, string>>;
 }
+
+/** Past this many folders or accounts for one tool, the oldest is asked about again. */
+const MAX_DESTINATIONS = 256;
 
 export const APPROVAL_FORMAT: RecordFormat<Approval> = {
   kind: 'approval',
@@ -38,28 +45,56 @@ export class StoredApproval implements ApprovalMemory {
   }
 
   async recall(): Promise<{ approved: boolean; changes: readonly DefinitionChange[] }> {
-    const stored = await this.#attempt('read', (records, id) => records.read(id));
-    // Release 0.1.0 took every configured value out of a definition, and hashed what was left.
-    const { secrets } = this.#server;
-    const stricter = (): object => withoutSecrets(this.#tool, 'name', secrets, (text) => secrets.redact(text));
-    const approved =
-      stored !== undefined &&
-      (stored.hash === hashOf(this.#tool) || (!stored.server && stored.hash === hashOf(stricter())));
-    return { approved, changes: stored && !approved ? fieldsChanged(stored.definition, this.#shown()) : [] };
+    let stored = await this.#attempt('read', (records, id) => records.read(id));
+    if (stored && this.#coversAnyDestination(stored)) {
+      // It does not say where it was given, so it stays with the first destination that uses it.
+      const bound = await this.#update((latest) => latest !== undefined && this.#coversAnyDestination(latest));
+      stored = bound ? bound.approval : this.#addedTo(stored);
+    }
+    if (!stored) return { approved: false, changes: [] };
+    const hash = stored.destinations ? stored.destinations[destinationOf(this.#server)] : stored.hash;
+    const approved = stored.destinations !== undefined && hash === hashOf(this.#tool);
+    // The definition that is kept may be one that was approved for another destination.
+    const hasChanged = !approved && hash === stored.hash;
+    return { approved, changes: hasChanged ? fieldsChanged(stored.definition, this.#shown()) : [] };
   }
 
   async remember(): Promise<void> {
-    const approval = {
-      hash: hashOf(this.#tool),
-      definition: this.#shown(),
-      server: this.#server.name,
-      tool: this.#tool.name,
-    };
-    await this.#attempt('store', (records, id) => records.write(id, approval));
+    await this.#update(() => true);
   }
 
   forget(): Promise<void> {
-    return this.#records().delete(approvalId(this.#server, this.#tool.name));
+    return deleteApproval(this.#records(), approvalId(this.#server, this.#tool.name));
+  }
+
+  /** Whether a release that knew no destinations approved this definition. Those rounded its large integers. */
+  #coversAnyDestination({ destinations, hash, server }: Approval): boolean {
+    if (destinations) return false;
+    const tool = withNearestNumbers(this.#tool);
+    if (hash === hashOf(tool)) return true;
+    // Release 0.1.0 took every configured value out of a definition, and hashed what was left.
+    const { secrets } = this.#server;
+    return !server && hash === hashOf(withoutSecrets(tool, 'name', secrets, (text) => secrets.redact(text)));
+  }
+
+  /** Adds this approval to the record, if that `isWanted`. Gives the record as it is then, or nothing if the store fails. */
+  #update(isWanted: (latest: Approval | undefined) => boolean): Promise<{ approval?: Approval } | undefined> {
+    return this.#attempt('store', (records, id) =>
+      records.withLock(id, async () => {
+        const latest = await records.read(id);
+        if (!isWanted(latest)) return { approval: latest };
+        const approval = this.#addedTo(latest);
+        await records.write(id, approval);
+        return { approval };
+      }),
+    );
+  }
+
+  #addedTo(stored: Approval | undefined): Approval {
+    const [hash, destination] = [hashOf(this.#tool), destinationOf(this.#server)];
+    const others = Object.entries(stored?.destinations ?? {}).filter(([other]) => other !== destination);
+    const destinations = Object.fromEntries([...others.slice(1 - MAX_DESTINATIONS), [destination, hash]]);
+    return { hash, definition: this.#shown(), server: this.#server.name, tool: this.#tool.name, destinations };
   }
 
   async #attempt<T>(
@@ -79,9 +114,14 @@ export class StoredApproval implements ApprovalMemory {
   }
 
   #shown(): Record<string, unknown> {
-    const json = JSON.parse(JSON.stringify(this.#tool)) as Record<string, unknown>;
+    const json = JSON.parse(JSON.stringify(withDigits(this.#tool))) as Record<string, unknown>;
     return mapStrings(json, (text) => this.#server.secrets.redact(text));
   }
+}
+
+/** Under the lock, so that an approval for another destination cannot write the record back. */
+export function deleteApproval(records: Records<Approval>, id: string): Promise<void> {
+  return records.withLock(id, () => records.delete(id));
 }
 
 /** The address is part of it, so that another program under the same name inherits nothing. */

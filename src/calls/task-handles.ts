@@ -11,10 +11,11 @@ import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { rpcErrorOf } from '../protocol/failures.js';
 import type { Request } from '../protocol/request.js';
 import { hasEnded } from '../protocol/task-state.js';
-import { parseExactly, stringifyExactly } from '../support/exact-json.js';
+import { exactly, parseExactly, parseMessage, stringifyExactly } from '../support/exact-json.js';
 import { hashOf, isRecord, jsonOrNothing } from '../support/json.js';
 import { quoted } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
+import { destinationOf } from './destination.js';
 import { Pipeline, type Target } from './pipeline.js';
 import { checkedToolResult } from './results.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
@@ -67,7 +68,8 @@ export class TaskHandles {
     const { id, tool: name, createdAt, result: stored } = reference;
     const target = find(reference.server);
     const { connection } = target;
-    if (reference.owner !== this.#ownerOf(target, id)) {
+    // Releases before 0.3.0 left the destination out.
+    if (![true, false].some((hasDestination) => reference.owner === this.#ownerOf(target, id, hasDestination))) {
       throw connection.server.error('NOT_FOUND', `The task ${quoted(id)} is another tenant's, or another server's.`);
     }
     const follow = async (request: Request, observer: TaskObserver): Promise<CallToolResult> => {
@@ -81,15 +83,16 @@ export class TaskHandles {
       this.#pipeline.run('tasks/get', options, async (request) => {
         this.#pipeline.bind(request, target);
         if (stored !== undefined)
-          return (request.caller?.wantsBigIntegers ? parseExactly : JSON.parse)(stored) as CallToolResult;
+          return (request.caller?.wantsBigIntegers ? parseExactly : parseMessage)(stored) as CallToolResult;
         request.params = { taskId: id };
         return this.#pipeline.intercept(request, target, (attempt) => follow(attempt, observer));
       });
     return handleFor(outcome, () => reference);
   }
 
-  #ownerOf({ connection: { server } }: Target, id: string): string {
-    return hashOf({ tenant: this.#environment.tenant, server: server.name, address: server.address, id });
+  #ownerOf({ connection: { server } }: Target, id: string, hasDestination = true): string {
+    const destination = hasDestination ? destinationOf(server) : undefined;
+    return hashOf({ tenant: this.#environment.tenant, server: server.name, address: server.address, destination, id });
   }
 }
 
@@ -123,7 +126,7 @@ async function handleFor(
   const atOnce = await Promise.race([started, outcome]);
   const reference = latest
     ? referenceTo(latest.follower.id, { createdAt: latest.status.createdAt })
-    : referenceTo(randomUUID(), { result: stringifyExactly(atOnce) });
+    : referenceTo(randomUUID(), { result: stringifyExactly(exactly(atOnce)) });
   return {
     id: reference.id,
     status$: status$.asObservable(),

@@ -10,18 +10,20 @@ import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { rpcErrorOf } from '../protocol/failures.js';
 import type { Params, Request } from '../protocol/request.js';
 import { taskIn } from '../protocol/task-state.js';
+import { withIntegers } from '../schema/repair.js';
 import { type ToolChecks, Validators } from '../schema/validators.js';
 import { matchesAny } from '../support/glob.js';
 import { isVisibleTo } from '../support/visibility.js';
-import { copier, isRecord } from '../support/json.js';
+import { copier, copyJson, isRecord } from '../support/json.js';
 import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/option-rules.js';
 import { suggestionFor } from '../support/suggest.js';
+import { TRANSLATOR, type TranslatedCallOptions } from '../support/translator.js';
 import { quoted } from '../support/text.js';
 import { Confirmer } from './confirmer.js';
 import { requestOptions } from './options.js';
 import { Pipeline, type Target } from './pipeline.js';
 import { checkedToolResult } from './results.js';
-import { copyOfSnapshot, snapshot } from './snapshot.js';
+import { snapshot } from './snapshot.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
 
 /** How often a call starts again because its tool's definition changed before it could be sent. */
@@ -72,7 +74,7 @@ export class ToolCalls {
   readonly #middleware: readonly Middleware[];
   readonly #events: CallEvents;
   /** Hooks see a copy of a definition that neither the checks nor the manager's listings share. */
-  readonly #copyOf = copier();
+  readonly #copyOf: ReturnType<typeof copier>;
 
   constructor(
     @inject(Pipeline) pipeline: Pipeline,
@@ -84,13 +86,14 @@ export class ToolCalls {
     this.#confirmer = confirmer;
     this.#middleware = middleware;
     this.#events = events;
+    this.#copyOf = copier(pipeline.bigIntegers);
   }
 
   /** With an `observer`, the call becomes a task wherever the server offers that, and outlasts the manager. */
   async call(
     name: string,
     given: unknown,
-    options: CallOptions | undefined,
+    options: TranslatedCallOptions | undefined,
     findRoute: (request: Request) => Route | Promise<Route>,
     observer?: TaskObserver,
     rules: typeof REQUEST_RULES = ROUTED_REQUEST_RULES,
@@ -110,10 +113,21 @@ export class ToolCalls {
           if (!connection.has('tools', originalName)) await connection.awaitItem('tools', originalName);
           const tool = target.registered(definitionOf(connection, originalName));
           report = (answer, error) => this.#events.emit(() => eventOf(request, tool, startedAt, answer, error));
-          const call = { target, originalName, assertCallable, args, meta: request.caller?.options.meta, observer };
-          return await (this.#middleware.length === 0
+          const translator = options?.[TRANSLATOR];
+          const sent = translator ? translator.toServer(tool.server, args) : args;
+          const call = {
+            target,
+            originalName,
+            assertCallable,
+            args: sent,
+            meta: request.caller?.options.meta,
+            observer,
+          };
+          const answer = await (this.#middleware.length === 0
             ? this.#approveAndSend(request, call)
             : this.#throughMiddleware(request, call, tool));
+          target.onResult?.(answer);
+          return translator ? translator.toClient(tool.server, answer) : answer;
         },
         rules,
       );
@@ -168,32 +182,36 @@ export class ToolCalls {
       transport: server.settings.config.type,
       protocolVersion: catalogue.serverInfo?.protocolVersion,
       signal: request.caller?.options.signal,
-      args: copyOfSnapshot(call.args),
+      args: copyJson(call.args),
       meta: call.meta && { ...call.meta },
     });
   }
 
   /** The definition that is checked and approved is the one in force at the send: if it changes, the call starts again. */
   async #approveAndSend(request: Request, call: Call): Promise<CallToolResult> {
-    const { target, originalName: name, args, meta } = call;
+    const { target, originalName: name, meta } = call;
     const { connection } = target;
     const { server } = connection;
-    request.params = meta ? { name, arguments: args, _meta: meta } : { name, arguments: args };
 
     for (let round = 1, hasRelisted = false; ; round++) {
       const tool = definitionOf(connection, name);
       call.assertCallable?.(tool);
+      const args = withIntegers(call.args, tool.inputSchema);
+      request.params = meta ? { name, arguments: args, _meta: meta } : { name, arguments: args };
       const compiled = checksFor(connection, tool);
       const checks = compiled instanceof Promise ? await compiled : compiled;
       const checked = checks.input(args);
       const problem = typeof checked === 'object' ? await checked : checked;
       if (problem) throw server.error('INVALID_ARGUMENTS', `Wrong arguments for ${quoted(name)}: ${problem}.`);
-      if (this.#confirmer.isNeeded && tool !== request.tool) {
-        await this.#confirmer.confirm(request, target, tool, this.#copyOf(target.registered(tool)), args);
-      }
+      if (this.#confirmer.isNeeded && tool !== request.tool) await this.#confirm(request, target, tool, args);
       request.tool = tool;
+      let sends = 0;
       try {
-        return await this.#pipeline.intercept(request, target, (attempt) => send(attempt, call, checks));
+        return await this.#pipeline.intercept(request, target, (attempt) => {
+          // An approval is for one run of the tool, and an interceptor may call `next` again.
+          if (sends++ === 0 || !this.#confirmer.isNeeded) return send(attempt, call, checks);
+          return this.#confirm(attempt, target, tool, args).then(() => send(attempt, call, checks));
+        });
       } catch (error) {
         if (headerRefusals.has(error as object) && !hasRelisted) {
           hasRelisted = true;
@@ -201,6 +219,10 @@ export class ToolCalls {
         } else if (!(error instanceof RedefinedError) || round === MOST_REDEFINITIONS) throw error;
       }
     }
+  }
+
+  #confirm(request: Request, target: Target, tool: Tool, args: Params): Promise<void> {
+    return this.#confirmer.confirm(request, target, tool, this.#copyOf(target.registered(tool)), args);
   }
 }
 

@@ -1,11 +1,16 @@
 import { inject, injectable } from 'inversify';
-import { APPROVAL_FORMAT, type Approval, approvalId } from '../calls/stored-approval.js';
+import { APPROVAL_FORMAT, type Approval, approvalId, deleteApproval } from '../calls/stored-approval.js';
 import type { Environment } from '../connection/server-context.js';
 import type { StandingApproval, StandingApprovals } from '../contracts/confirmation.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import { checkOptions, type Rules, TEXT } from '../support/options.js';
 import { Records } from '../support/records.js';
 import { ServerTable } from './server-table.js';
+
+type Revocation = Partial<StandingApproval>;
+
+const REVOCATION_RULES: Rules<Revocation> = { server: TEXT, tool: TEXT };
 
 /** Lists and revokes one manager's stored approvals. */
 @injectable()
@@ -28,14 +33,16 @@ export class Approvals implements StandingApprovals {
     return [...distinct.keys()].sort().map((key) => distinct.get(key)!);
   }
 
-  async revoke({ server, tool }: { readonly server?: string; readonly tool?: string } = {}): Promise<boolean> {
+  async revoke(which: Revocation = {}): Promise<boolean> {
+    checkOptions('approvals.revoke', which, REVOCATION_RULES, 'INVALID_ARGUMENTS');
+    const { server, tool } = which;
     if (server === undefined && tool === undefined) {
       throw new PatchbayError('INVALID_ARGUMENTS', 'Name the "server" whose approvals are to be revoked.');
     }
     const matches = [...(await this.#stored(server))].filter(
       ([, found]) => found.server === server && (tool === undefined || found.tool === tool),
     );
-    await Promise.all(matches.map(([id]) => this.#records.delete(id)));
+    await Promise.all(matches.map(([id]) => deleteApproval(this.#records, id)));
     return matches.length > 0;
   }
 

@@ -1,5 +1,6 @@
 import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
+import type { Environment } from '../connection/server-context.js';
 import { Subject } from 'rxjs';
 import type { Catalogue } from '../connection/catalogue.js';
 import type { Change, Registered, ServerStatus } from '../contracts/events.js';
@@ -58,12 +59,13 @@ export class Publisher {
     @inject(Streams) streams: Streams,
     @inject(NameMemory) memory: NameMemory,
     @inject(INTERNAL_TOKENS.Naming) { propose, dependsOnOrder }: NamingPolicy,
+    @inject(INTERNAL_TOKENS.Environment) { bigIntegers }: Environment,
   ) {
     this.#servers = table;
     this.#streams = streams;
     this.#memory = memory;
-    this.tools = new Registry(new NameTable(propose, spellTool));
-    this.prompts = new Registry(new NameTable(propose, spellPrompt));
+    this.tools = new Registry(new NameTable(propose, spellTool), bigIntegers);
+    this.prompts = new Registry(new NameTable(propose, spellPrompt), bigIntegers);
     this.order = new NameOrder(dependsOnOrder);
     table.changed$.subscribe((name) => this.#follow(name));
   }

@@ -25,14 +25,15 @@ const NOTHING: Section<never> = { definitions: new Map<string, never>(), entries
 /** The merged tools, or prompts, of all servers, and the table that routes their exposed names. */
 export class Registry<Definition extends { name: string }> {
   /** What leaves the manager is a copy, so that a change to it cannot reach the checks or another tenant. */
-  readonly copyOf = copier();
+  readonly copyOf: ReturnType<typeof copier>;
   readonly nameTable: NameTable;
   readonly #sections = new Map<string, Section<Definition>>();
   readonly #routes = new Map<string, Registered<Definition>>();
   #all: readonly Registered<Definition>[] | undefined;
   #remappings: Remappings | undefined;
 
-  constructor(names: NameTable) {
+  constructor(names: NameTable, keepsBigIntegers = false) {
+    this.copyOf = copier(keepsBigIntegers);
     this.nameTable = names;
   }
 

@@ -1,11 +1,13 @@
 import type { ErrorObject, Options, ValidateFunction } from 'ajv';
+import { exactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
 import { roundBigIntegers } from './big-integers.js';
-import { CostModel } from './cost.js';
+import { CostModel, extraTimeFor } from './cost.js';
 import { Defaults, type Omissions } from './defaults.js';
 import { type Dialect, dialectsFor } from './dialects.js';
-import { EXCLUSIVE_BOUNDS, UNIQUE_ITEMS } from './keywords.js';
+import { EXACT_KEYWORDS, type Keyword, KEYWORDS } from './keywords.js';
 import { Pattern } from './patterns/pattern.js';
+import { dropUnusableParts, narrowTo } from './pruning.js';
 import type { Schema } from './subschemas.js';
 import { TimeLimitError, withinTimeLimit, withRetries } from './time-limit.js';
 
@@ -27,8 +29,6 @@ const AJV_OPTIONS: Options = {
   ownProperties: true,
   allErrors: true,
   inlineRefs: false,
-  // 0.07 is a multiple of 0.01, whatever binary fractions say.
-  multipleOfPrecision: 8,
   logger: false,
 };
 
@@ -40,62 +40,115 @@ interface Compiled {
   readonly defaults: Defaults | undefined;
 }
 
-/** Compiles a server's schema. Neither this nor the function that it gives holds the event loop for long. */
-export async function compileSchema(definition: Schema, direction: Direction): Promise<Validate> {
-  const { schema, dialect, validate, patterns, defaults } = await compileInAnyDialect(definition, direction);
+/** One way to compile a schema. */
+interface Plan {
+  readonly dialect: Dialect;
+  /** What is left out, where the schema does not compile as it stands. */
+  readonly drops?: 'unusable parts' | 'references too';
+}
+
+/**
+ * Compiles a server's schema. Neither this nor the function that it gives holds the event loop for long.
+ * `onSkip` hears why a part of the schema, or all of it, is not checked.
+ */
+export async function compileSchema(
+  definition: Schema,
+  direction: Direction,
+  onSkip: (error: unknown) => void,
+): Promise<Validate> {
+  const compileFor = async (sample?: { value: unknown }): Promise<Validate> => {
+    const compiled = await compileByAnyPlan(definition, direction, onSkip, sample);
+    return compiled ? validatorOf(compiled) : () => NO_ERRORS;
+  };
+  const validate = await compileFor().catch(
+    // The schema is too large, or the machine too busy. Each value then gets the part of the schema that it touches.
+    (): Validate => async (value) => (await compileFor({ value }))(value),
+  );
+  return (value) => validate(exactly(value));
+}
+
+async function validatorOf({ schema, dialect, validate, patterns, defaults }: Compiled): Promise<Validate> {
   const deadline = performance.now() + MOST_ENGINE_CHOICE_MS;
   for (const pattern of patterns.values()) {
     if (performance.now() < deadline) await pattern.chooseEngine(deadline);
   }
   const cost = await withRetries(() => new CostModel(schema, patterns, dialect.idKeyword));
 
-  const errorsOf = (value: unknown, allowed?: Omissions): Errors => {
+  /** The value is the one item of a list, so that even a bare integer has a parent that knows its digits. */
+  const errorsOf = (parentData: unknown[], allowed?: Omissions): Errors => {
     defaults?.allow(allowed);
-    if (validate(value)) return NO_ERRORS;
+    if (validate(parentData[0], { parentData, parentDataProperty: 0 } as never)) return NO_ERRORS;
     const errors = validate.errors ?? NO_ERRORS;
     // Errors can refer to the value, which must not outlive its call.
     validate.errors = null;
     return errors;
   };
-  const errorsDespiteDefaults = (value: unknown, errors = errorsOf(value)): Errors => {
+  const errorsDespiteDefaults = (parent: unknown[], errors = errorsOf(parent)): Errors => {
     const allowed = defaults?.omissionsWithDefault(errors);
-    return allowed ? errorsOf(value, allowed) : errors;
+    return allowed ? errorsOf(parent, allowed) : errors;
   };
 
   return (value) => {
-    if (!cost.isQuick(value)) return withinTimeLimit(() => errorsDespiteDefaults(roundBigIntegers(value)));
-    const errors = errorsOf(value);
-    return defaults && errors.length > 0 ? withinTimeLimit(() => errorsDespiteDefaults(value, errors)) : errors;
+    const parent = [value];
+    if (!cost.isQuick(value)) {
+      const rounded = roundBigIntegers(parent);
+      return withinTimeLimit(() => errorsDespiteDefaults(rounded), extraTimeFor(value));
+    }
+    const errors = errorsOf(parent);
+    return defaults && errors.length > 0 ? withinTimeLimit(() => errorsDespiteDefaults(parent, errors)) : errors;
   };
 }
 
-async function compileInAnyDialect(definition: Schema, direction: Direction): Promise<Compiled> {
+/** `undefined` if nothing of the schema compiles. It rejects if time or the stack runs out, which is no fault of the schema. */
+async function compileByAnyPlan(
+  definition: Schema,
+  direction: Direction,
+  onSkip: (error: unknown) => void,
+  sample: { value: unknown } | undefined,
+): Promise<Compiled | undefined> {
   // `$async` is Ajv's own keyword, and would make every check a promise.
   const { $schema, $async: _async, ...rest } = definition;
-  const json = JSON.stringify(roundBigIntegers(rest));
-  let firstError: unknown;
-  for (const dialect of dialectsFor($schema)) {
+  const dialects = dialectsFor($schema);
+  const plans: Plan[] = [
+    ...dialects.map((dialect) => ({ dialect })),
+    { dialect: dialects[0]!, drops: 'unusable parts' },
+    { dialect: dialects[0]!, drops: 'references too' },
+  ];
+  const errors: unknown[] = [];
+  for (const { dialect, drops } of plans) {
     const Ajv = await dialect.load();
+    const compile = (): Compiled => {
+      const patterns = new Map<string, Pattern>();
+      // Each schema gets an Ajv of its own: a shared one keeps all that it has compiled, and lets `$id`s collide.
+      const ajv = new Ajv(optionsFor(dialect, patterns));
+      const exact = copyOf(rest, dialect) as Record<string, unknown>;
+      if (sample) narrowTo(exact, sample.value);
+      // Ajv defines `id` only to refuse it.
+      const foreign = ['id', ...dialect.foreignKeywords];
+      const replace = (keywords: readonly Keyword[]): void => {
+        for (const replacement of keywords) ajv.removeKeyword(replacement.keyword).addKeyword(replacement);
+        for (const keyword of foreign) ajv.removeKeyword(keyword);
+      };
+      replace(KEYWORDS);
+      if (drops) dropUnusableParts(exact, ajv, drops === 'references too');
+      const schema = roundBigIntegers(exact);
+      const hasDefaults = direction === 'input' && JSON.stringify(schema).includes('"default":');
+      const defaults = hasDefaults ? new Defaults(schema) : undefined;
+      replace([...(schema === exact ? [] : EXACT_KEYWORDS), ...(defaults ? [defaults.keyword] : [])]);
+      return { schema, dialect, validate: ajv.compile(schema), patterns, defaults };
+    };
     try {
-      return await withRetries(() => {
-        const schema = JSON.parse(json, dialect.ignoresSiblingsOfRef ? withoutSiblingsOfRef : undefined) as Schema;
-        const defaults = direction === 'input' && json.includes('"default":') ? new Defaults(schema) : undefined;
-        const patterns = new Map<string, Pattern>();
-        // Each schema gets an Ajv of its own: a shared one keeps all that it has compiled, and lets `$id`s collide.
-        const ajv = new Ajv(optionsFor(dialect, patterns));
-        // Ajv defines `id` only to refuse it.
-        for (const keyword of ['id', ...dialect.foreignKeywords]) ajv.removeKeyword(keyword);
-        for (const replacement of [UNIQUE_ITEMS, ...EXCLUSIVE_BOUNDS, ...(defaults ? [defaults.keyword] : [])]) {
-          ajv.removeKeyword(replacement.keyword).addKeyword(replacement);
-        }
-        return { schema, dialect, validate: ajv.compile(schema), patterns, defaults };
-      });
+      const compiled = await withRetries(compile);
+      if (drops) onSkip(errors[0]);
+      return compiled;
     } catch (error) {
-      if (error instanceof TimeLimitError) throw error;
-      firstError ??= error;
+      // A cycle of references exhausts the stack too, but it has been dropped by then.
+      if (error instanceof TimeLimitError || (drops && error instanceof RangeError)) throw error;
+      errors.push(error);
     }
   }
-  throw firstError;
+  onSkip(errors[0]);
+  return undefined;
 }
 
 /** Ajv adds each pattern that it meets to `patterns`. */
@@ -114,9 +167,15 @@ function optionsFor({ idKeyword, ignoresSiblingsOfRef }: Dialect, patterns: Map<
   };
 }
 
-/** Removes the siblings that Ajv heeds despite `ignoreKeywordsWithRef`. The others stay, since pointers may lead into them. */
-function withoutSiblingsOfRef(key: string, value: unknown): unknown {
-  if (!isRecord(value) || typeof value.$ref !== 'string') return value;
-  const { type: _, nullable: __, $id, id, ...rest } = value;
-  return key === '' ? { ...rest, $id, id } : rest;
+/**
+ * A copy without the siblings of a `$ref` that Ajv heeds despite `ignoreKeywordsWithRef`. The others stay, since pointers
+ * may lead into them.
+ */
+function copyOf(value: unknown, dialect: Dialect, isRoot = true): unknown {
+  if (Array.isArray(value)) return value.map((item) => copyOf(item, dialect, false));
+  if (!isRecord(value)) return value;
+  const hasSiblings = dialect.ignoresSiblingsOfRef && typeof value.$ref === 'string';
+  const heeded = hasSiblings ? ['type', 'nullable', ...(isRoot ? [] : ['$id', 'id'])] : [];
+  const members = Object.entries(value).filter(([key, part]) => part !== undefined && !heeded.includes(key));
+  return Object.fromEntries(members.map(([key, part]) => [key, copyOf(part, dialect, false)]));
 }

@@ -1,4 +1,5 @@
 import { isRecord } from '../support/json.js';
+import { mapLeaves } from '../support/map-leaves.js';
 import type { Pattern } from './patterns/pattern.js';
 import { namedSubschemasAt, resolvePointer, type Schema, subschemasAt } from './subschemas.js';
 
@@ -10,6 +11,11 @@ const MOST_DEPTH = 16;
 const UNIQUE_ITEMS_WEIGHT = 10;
 /** A step of a regular expression is this much cheaper than one of a schema. */
 const PATTERN_STEPS_PER_WEIGHT = 4;
+
+/** Several times what an ordinary schema takes for each number or text of a value, and for each character. */
+const MS_PER_LEAF = 0.005;
+const MS_PER_CHARACTER = 0.0002;
+const MAX_EXTRA_MS = 5000;
 
 const SAME_VALUE = ['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else'];
 const DEPENDENT = ['dependentSchemas', 'dependencies'];
@@ -103,6 +109,16 @@ export class CostModel {
       sum(LITERALS.map((keyword) => (JSON.stringify(schema[keyword]) ?? '').length)) / 4
     );
   }
+}
+
+/** The time that a check is given for the size of its value, so that a large value is not taken for a slow schema. */
+export function extraTimeFor(value: unknown): number {
+  let extraMs = 0;
+  mapLeaves(value, (leaf) => {
+    extraMs += MS_PER_LEAF + (typeof leaf === 'string' ? leaf.length * MS_PER_CHARACTER : 0);
+    return leaf;
+  });
+  return Math.min(extraMs, MAX_EXTRA_MS);
 }
 
 function sum(numbers: readonly number[]): number {

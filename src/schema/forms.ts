@@ -1,3 +1,4 @@
+import { exactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
 import { resolverFor, type Schema, typesOf } from './reading.js';
 
@@ -15,8 +16,8 @@ export class SchemaForms {
   readonly #known = new Map<Schema, Forms>();
 
   constructor(schema: Schema) {
-    this.#schema = schema;
-    this.#resolve = resolverFor(schema);
+    this.#schema = exactly(schema);
+    this.#resolve = resolverFor(this.#schema);
   }
 
   get root(): Forms {
@@ -72,16 +73,28 @@ export function allows(forms: Forms, type: string): boolean {
   return forms.some((form) => form.every((schema) => ownKeywordsAllow(schema, type)));
 }
 
+/** Like `allows` for a string, but where there are choices, the text must be one of them. */
+export function allowsText(forms: Forms, text: string): boolean {
+  const isChoice = (schema: Schema): boolean => choicesOf(schema)?.includes(text) ?? true;
+  return forms.some((form) => allows([form], 'string') && form.every(isChoice));
+}
+
 function ownKeywordsAllow(schema: Schema, type: string): boolean {
   const types = typesOf(schema);
   const jsonType = type === 'integer' ? 'number' : type;
   if (types.length > 0 && !types.includes(type) && !types.includes(jsonType)) return false;
-  const values = 'const' in schema ? [schema.const] : schema.enum;
-  return !Array.isArray(values) || values.some((value) => jsonTypeOf(value) === jsonType);
+  return choicesOf(schema)?.some((value) => jsonTypeOf(value) === jsonType) ?? true;
 }
 
-const jsonTypeOf = (value: unknown): string =>
-  value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value;
+function choicesOf(schema: Schema): readonly unknown[] | undefined {
+  if ('const' in schema) return [schema.const];
+  return Array.isArray(schema.enum) ? schema.enum : undefined;
+}
+
+function jsonTypeOf(value: unknown): string {
+  if (typeof value === 'bigint') return 'number';
+  return value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value;
+}
 
 function anyOf(choices: readonly Forms[]): Forms {
   const forms = choices.flat();

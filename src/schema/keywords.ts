@@ -1,13 +1,13 @@
-import { _, type KeywordDefinition, str } from 'ajv/dist/core.js';
+import { _, type KeywordCxt, type KeywordDefinition, str } from 'ajv/dist/core.js';
 import { isRecord } from '../support/json.js';
-import { unrounded } from './big-integers.js';
+import { exactData, unrounded } from './big-integers.js';
 import type { Schema } from './subschemas.js';
 
 /** A keyword that takes the place of Ajv's own. */
 export type Keyword = KeywordDefinition & { readonly keyword: string };
 
 /** Ajv compares every pair of items. This takes linear time. */
-export const UNIQUE_ITEMS: Keyword = {
+const UNIQUE_ITEMS: Keyword = {
   keyword: 'uniqueItems',
   type: 'array',
   schemaType: 'boolean',
@@ -38,25 +38,90 @@ function equalityKey(value: unknown): string {
   return `{${names.map((name) => `${JSON.stringify(name)}:${equalityKey(value[name])}`).join()}}`;
 }
 
-/** Takes a number, or a boolean that makes the plain bound exclusive, as draft-04 and OpenAPI 3.0 write it. */
-function exclusiveBound(keyword: string, plainKeyword: string, comparison: '>' | '<'): Keyword {
+/** Fails where `isBroken` says so of the value as it is on the wire. */
+function failWhere(context: KeywordCxt, isBroken: (value: never) => boolean): void {
+  context.fail(_`${context.gen.scopeValue('func', { ref: isBroken })}(${exactData(context)})`);
+}
+
+type Numeric = number | bigint;
+
+const COMPARISONS = {
+  '>=': (value: Numeric, limit: Numeric) => value >= limit,
+  '<=': (value: Numeric, limit: Numeric) => value <= limit,
+  '>': (value: Numeric, limit: Numeric) => value > limit,
+  '<': (value: Numeric, limit: Numeric) => value < limit,
+};
+
+/** An exclusive bound may be a boolean that makes the plain one exclusive, as draft-04 and OpenAPI 3.0 write it. */
+function bound(keyword: string, comparison: keyof typeof COMPARISONS, plainKeyword?: string): Keyword {
   return {
     keyword,
     type: 'number',
-    schemaType: ['number', 'boolean'],
+    schemaType: plainKeyword ? ['number', 'boolean'] : 'number',
     error: { message: ({ params }) => str`must be ${comparison} ${params.limit}` },
     code(context) {
-      const limit: unknown = context.schema === true ? context.parentSchema[plainKeyword] : context.schema;
-      if (typeof limit !== 'number') return;
-      context.setParams({ limit });
-      context.fail(comparison === '>' ? _`${context.data} <= ${limit}` : _`${context.data} >= ${limit}`);
+      const limit: unknown = unrounded(context.parentSchema)[(context.schema === true && plainKeyword) || keyword];
+      if (typeof limit !== 'number' && typeof limit !== 'bigint') return;
+      context.setParams({ limit: String(limit) });
+      const holds = COMPARISONS[comparison];
+      // A limit that is a number may have been rounded itself, so the value is rounded alike.
+      failWhere(context, (value: Numeric) => !holds(typeof limit === 'number' ? Number(value) : value, limit));
     },
   };
 }
 
-export const EXCLUSIVE_BOUNDS = [
-  exclusiveBound('exclusiveMinimum', 'minimum', '>'),
-  exclusiveBound('exclusiveMaximum', 'maximum', '<'),
+/** 0.07 is a multiple of 0.01, whatever binary fractions say. */
+const MULTIPLE_TOLERANCE = 1e-8;
+
+const MULTIPLE_OF: Keyword = {
+  keyword: 'multipleOf',
+  type: 'number',
+  schemaType: 'number',
+  error: { message: ({ params }) => str`must be multiple of ${params.factor}` },
+  code(context) {
+    const factor = unrounded(context.parentSchema).multipleOf as Numeric;
+    context.setParams({ factor: String(factor) });
+    failWhere(context, (value: Numeric) => !isMultiple(value, factor));
+  },
+};
+
+function isMultiple(value: Numeric, factor: Numeric): boolean {
+  if (Number(factor) === 0) return false;
+  const isWhole = (number: Numeric): boolean => typeof number === 'bigint' || Number.isSafeInteger(number);
+  if (isWhole(value) && isWhole(factor)) return BigInt(value) % BigInt(factor) === 0n;
+  const quotient = Number(value) / Number(factor);
+  return !(Math.abs(Math.round(quotient) - quotient) > MULTIPLE_TOLERANCE);
+}
+
+function choice(keyword: 'enum' | 'const', message: string): Keyword {
+  return {
+    keyword,
+    schemaType: keyword === 'enum' ? 'array' : undefined,
+    error: { message, params: ({ params }) => _`{ allowedValues: ${params.allowed} }` },
+    code(context) {
+      const allowed: unknown = unrounded(context.parentSchema)[keyword];
+      const keys = new Set((keyword === 'enum' ? (allowed as unknown[]) : [allowed]).map(equalityKey));
+      if (keys.size === 0) throw new Error('enum must have non-empty array');
+      context.setParams({ allowed: _`${context.gen.scopeValue('obj', { ref: [allowed] })}[0]` });
+      failWhere(context, (value) => !keys.has(equalityKey(value)));
+    },
+  };
+}
+
+/** For every schema. */
+export const KEYWORDS = [
+  UNIQUE_ITEMS,
+  MULTIPLE_OF,
+  bound('exclusiveMinimum', '>', 'minimum'),
+  bound('exclusiveMaximum', '<', 'maximum'),
+];
+
+/** For a schema that holds a `bigint`. Ajv's own are faster, and right for any other. */
+export const EXACT_KEYWORDS = [
+  bound('minimum', '>='),
+  bound('maximum', '<='),
+  choice('enum', 'must be equal to one of the allowed values'),
+  choice('const', 'must be equal to constant'),
 ];
 
 /** The `params` of an error of `requiredUnless`. */

@@ -21,7 +21,7 @@ export function printToolsModule(tools: readonly Tool[], { bigIntegers = false }
       const schemas = Object.entries({ input: argumentsSchema(tool), output: tool.outputSchema });
       const fields = schemas.flatMap(([role, schema]) => {
         if (!schema) return [];
-        const printed = printType(schema, { names, integer, prefix: `${tool.name} ${role}` });
+        const printed = printType(schema, { names, integer, hasDigits: !bigIntegers, prefix: `${tool.name} ${role}` });
         for (const alias of printed.aliases) aliases.push(alias);
         return indented(`${role}: ${printed.type};`);
       });

@@ -1,5 +1,5 @@
 import { unescape } from 'node:querystring';
-import { stringifyExactly } from '../support/exact-json.js';
+import { exactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
 import { memberOf, pointerKey } from './subschemas.js';
 
@@ -12,8 +12,8 @@ export interface Field {
 }
 
 export type Shape =
-  | { readonly kind: 'keyword'; readonly name: string }
-  | { readonly kind: 'literal'; readonly json: string }
+  | { readonly kind: 'keyword'; readonly name: string; readonly mayBeLarge?: boolean }
+  | { readonly kind: 'literal'; readonly value: unknown }
   | { readonly kind: 'union' | 'intersection'; readonly members: readonly TypeNode[] }
   | { readonly kind: 'array'; readonly first: readonly TypeNode[]; readonly least: number; readonly rest?: TypeNode }
   | { readonly kind: 'object'; readonly fields: readonly Field[]; readonly rest?: TypeNode };
@@ -33,6 +33,7 @@ const MOST_NESTING = 32;
 const PRIMITIVES = new Set<unknown>(['string', 'number', 'integer', 'boolean', 'null']);
 const OBJECT_KEYWORDS = ['properties', 'required', 'additionalProperties', 'patternProperties'];
 const CONTENT_KEYWORDS = ['properties', 'required', 'items', 'prefixItems'];
+const SAMPLE_KEYWORDS = ['minimum', 'exclusiveMinimum', 'maximum', 'exclusiveMaximum', 'default', 'examples'];
 const UNKNOWN: Shape = { kind: 'keyword', name: 'unknown' };
 const NEVER: Shape = { kind: 'keyword', name: 'never' };
 
@@ -45,7 +46,8 @@ export const isKeyword = ({ shape }: TypeNode, name: string): boolean =>
 
 /** Reads any value as a schema. What TypeScript cannot say, such as `not`, makes a type wider and never narrower. */
 export function typeTree(schema: unknown, root: unknown): TypeNode {
-  return new TreeReader(root).tree(schema);
+  const exact = exactly(schema);
+  return new TreeReader(root === schema ? exact : exactly(root)).tree(exact);
 }
 
 class TreeReader {
@@ -98,7 +100,7 @@ class TreeReader {
   #shapeOf({ schema, key }: TypeNode): Shape {
     const choices = 'const' in schema ? [schema.const] : schema.enum;
     if (Array.isArray(choices)) {
-      return union(choices.map((value) => nodeOf({ kind: 'literal', json: stringifyExactly(value ?? null) })));
+      return union(choices.map((value) => nodeOf({ kind: 'literal', value: value ?? null })));
     }
     const { $ref, allOf, anyOf, oneOf } = schema;
     const parts = [
@@ -119,6 +121,7 @@ class TreeReader {
   #shapeOfType(type: unknown, schema: Schema, key: string): Shape {
     if (type === 'object') return this.#object(schema, key);
     if (type === 'array') return this.#array(schema, key);
+    if (type === 'integer') return { kind: 'keyword', name: type, mayBeLarge: suggestsLargeIntegers(schema) };
     return PRIMITIVES.has(type) ? { kind: 'keyword', name: type as string } : UNKNOWN;
   }
 
@@ -161,6 +164,14 @@ function typesOf(schema: Schema): unknown[] {
   if (stated.length > 0) return [...new Set(stated)];
   if (OBJECT_KEYWORDS.some((keyword) => keyword in schema)) return ['object'];
   return ['items' in schema || 'prefixItems' in schema ? 'array' : undefined];
+}
+
+/** Whether an integer's schema gives reason to expect one that a number cannot hold. */
+function suggestsLargeIntegers(schema: Schema): boolean {
+  const isLarge = (value: unknown): boolean =>
+    Math.abs(Number(typeof value === 'object' ? 0 : value)) > Number.MAX_SAFE_INTEGER;
+  const stated = SAMPLE_KEYWORDS.flatMap((keyword) => schema[keyword]);
+  return schema.format === 'int64' || schema.format === 'uint64' || stated.some(isLarge);
 }
 
 function union(members: readonly TypeNode[]): Shape {

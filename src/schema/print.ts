@@ -1,4 +1,4 @@
-import { stringifyExactly } from '../support/exact-json.js';
+import { stringifyExactly, withDigits } from '../support/exact-json.js';
 import { truncate } from '../support/text.js';
 import { comment, literal, propertyName, TypeNames } from './print-text.js';
 import { isKeyword, type Shape, type TypeNode, typeTree } from './print-tree.js';
@@ -13,6 +13,8 @@ export interface PrintOptions {
   readonly depth?: number;
   /** How to write an integer. `'integer'` is for reading only: it is not TypeScript. */
   readonly integer?: 'number' | 'number | bigint' | 'integer';
+  /** Types an integer that a number cannot hold as a string of its digits, where the schema leads one to expect it. */
+  readonly hasDigits?: boolean;
   /** The schema in which `$ref`s are resolved, when a part of it is printed. */
   readonly root?: unknown;
   /** Starts the names of the aliases. */
@@ -120,9 +122,9 @@ class Printer {
     const isTooDeep = depth >= Math.min(this.#options.depth ?? MOST_DEPTH, MOST_DEPTH);
     switch (shape.kind) {
       case 'literal':
-        return { text: literal(shape.json) };
+        return { text: this.#literal(shape.value) };
       case 'keyword': {
-        const text = shape.name === 'integer' ? (this.#options.integer ?? 'number') : shape.name;
+        const text = shape.name === 'integer' ? this.#integer(shape) : shape.name;
         return { text, operator: text.includes('|') ? '|' : undefined };
       }
       case 'array':
@@ -137,6 +139,18 @@ class Printer {
         return { text: [...new Set(texts)].join(` ${operator} `), operator };
       }
     }
+  }
+
+  #literal(value: unknown): string {
+    const { integer, hasDigits } = this.#options;
+    if (integer !== 'number | bigint') return literal(stringifyExactly(hasDigits ? withDigits(value) : value));
+    if (typeof value === 'bigint') return `${value}n`;
+    return withDigits(value) === value ? literal(JSON.stringify(value)) : 'object';
+  }
+
+  #integer({ mayBeLarge }: Shape & { kind: 'keyword' }): string {
+    const { integer = 'number', hasDigits } = this.#options;
+    return hasDigits && mayBeLarge ? `number | \`\${bigint}\`` : integer;
   }
 
   #array({ first, least, rest }: Shape & { kind: 'array' }, depth: number, indent: string | undefined): string {

@@ -1,9 +1,10 @@
 import type { ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { parseExactly } from '../support/exact-json.js';
+import { isIntegerDigits, parseExactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
+import { mayHaveLeaf } from '../support/map-leaves.js';
 import { quoted } from '../support/text.js';
-import { allows, type Forms, SchemaForms } from './forms.js';
+import { allows, allowsText, type Forms, SchemaForms } from './forms.js';
 import { requiredOf, type Schema } from './reading.js';
 
 /** From here on, JavaScript and most models write a number with an exponent. */
@@ -18,7 +19,7 @@ const SCIENTIFIC_DIGITS = 12;
 export function repairArguments(args: ToolArguments, schema: Schema): ToolArguments {
   const reader = new SchemaForms(schema);
   const repair = (given: unknown, forms: Forms): unknown => {
-    const value = typeof given === 'string' && !allows(forms, 'string') ? fromText(given, forms) : given;
+    const value = typeof given === 'string' && !allowsText(forms, given) ? fromText(given, forms) : given;
     if (Array.isArray(value)) return value.map((item, index) => repair(item, reader.ofItem(forms, index)));
     if (!isRecord(value)) return value;
     const likely = likelyForms(value, forms, reader);
@@ -30,6 +31,26 @@ export function repairArguments(args: ToolArguments, schema: Schema): ToolArgume
     return Object.fromEntries(entries);
   };
   return repair(args, reader.root) as ToolArguments;
+}
+
+/**
+ * A result gives a large integer as a string of its digits, and a caller sends it back as it came. This makes it an
+ * integer again, wherever the schema takes one and does not take that string.
+ */
+export function withIntegers<T>(given: T, schema: Schema): T {
+  if (!mayHaveLeaf(given, isIntegerDigits)) return given;
+  const reader = new SchemaForms(schema);
+  const restore = (value: unknown, forms: Forms): unknown => {
+    if (isIntegerDigits(value)) return allows(forms, 'integer') && !allowsText(forms, value) ? BigInt(value) : value;
+    if (forms.every((form) => form.length === 0) || !mayHaveLeaf(value, isIntegerDigits)) return value;
+    if (Array.isArray(value)) return value.map((item, index) => restore(item, reader.ofItem(forms, index)));
+    const members = value as Record<string, unknown>;
+    const likely = likelyForms(members, forms, reader);
+    return Object.fromEntries(
+      Object.entries(members).map(([name, part]) => [name, restore(part, reader.ofProperty(likely, name))]),
+    );
+  };
+  return restore(given, reader.root) as T;
 }
 
 /** For arguments that someone else has parsed: past 2^53, `JSON.parse` gives a neighbour of the integer that was written. */

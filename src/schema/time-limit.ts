@@ -6,7 +6,9 @@ const TIME_LIMIT_MS = 200;
 /** Once limited work has taken this long in one turn of the event loop, more of it waits for another turn. */
 const TURN_ALLOWANCE_MS = 10;
 const MOST_ATTEMPTS = 3;
-const LEAST_PROCESSOR_SHARE = 0.1;
+const MAX_BUSY_LIMIT_MS = 2000;
+/** With this much of a processor, the work was slow and the machine was not. */
+const FULL_PROCESSOR_SHARE = 0.9;
 
 export class TimeLimitError extends Error {
   /** The part of the time for which this process had a processor, up to 1. */
@@ -24,24 +26,29 @@ let queue: Promise<unknown> = Promise.resolve();
 
 /**
  * Runs synchronous work, and fails if it takes too long. It runs at once unless this turn's allowance is spent, so that
- * the limits of many calls never add up to one long block.
+ * the limits of many calls never add up to one long block. `extraMs` is for work that grows with a large input.
+ *
+ * A busy machine must not decide: work that lacked the processor is tried again, for as long as it then takes to have
+ * the processor for the usual limit.
  */
-export function withinTimeLimit<T>(work: () => T): T | Promise<T> {
-  return schedule(work, TIME_LIMIT_MS);
+export function withinTimeLimit<T>(work: () => T, extraMs = 0): Promise<T> {
+  return attempt(work, TIME_LIMIT_MS + extraMs, FULL_PROCESSOR_SHARE);
 }
 
-/**
- * `withinTimeLimit` for work that is done once and kept, which cold code or a busy machine must not decide for good.
- * A further attempt gets as long as it then takes to have the processor for the usual limit.
- */
-export async function withRetries<T>(work: () => T): Promise<T> {
-  let limitMs = TIME_LIMIT_MS;
-  for (let attempt = 1; ; attempt++) {
+/** `withinTimeLimit` for work that is done once and kept, which cold code must not decide either. */
+export function withRetries<T>(work: () => T): Promise<T> {
+  return attempt(work, TIME_LIMIT_MS, Infinity);
+}
+
+async function attempt<T>(work: () => T, usualLimitMs: number, retriesBelowShare: number): Promise<T> {
+  let limitMs = usualLimitMs;
+  for (let count = 1; ; count++) {
     try {
-      return await schedule(work, limitMs);
+      return await schedule(work, Math.ceil(limitMs));
     } catch (error) {
-      if (!(error instanceof TimeLimitError) || attempt === MOST_ATTEMPTS) throw error;
-      limitMs = Math.ceil(TIME_LIMIT_MS / Math.max(error.processorShare, LEAST_PROCESSOR_SHARE));
+      if (!(error instanceof TimeLimitError) || count === MOST_ATTEMPTS) throw error;
+      if (error.processorShare * limitMs >= retriesBelowShare * usualLimitMs) throw error;
+      limitMs = Math.min(usualLimitMs / error.processorShare, Math.max(2 * usualLimitMs, MAX_BUSY_LIMIT_MS));
     }
   }
 }

@@ -1,11 +1,12 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
 import { messageOf } from '../contracts/errors.js';
+import { isIntegerDigits, stringifyExactly } from '../support/exact-json.js';
 import { quoted, truncate } from '../support/text.js';
 import type { Direction, Errors } from './compile.js';
 import type { Schema } from './subschemas.js';
 
-/** Says what is wrong with a value, if anything. A promise only when a slow check must wait its turn; it never rejects. */
+/** Says what is wrong with a value, if anything. A check that cannot finish is such a problem. A promise only for a slow check; it never rejects. */
 export type Check = (value: unknown) => string | undefined | Promise<string | undefined>;
 
 export interface ToolChecks {
@@ -16,14 +17,13 @@ export interface ToolChecks {
 const MOST_PROBLEMS = 5;
 const MOST_DETAIL_CHARACTERS = 300;
 const MOST_PROBLEM_CHARACTERS = 1000;
-const PASS: Check = () => undefined;
 
 /** One server's compiled schemas: made on first use, and dropped with the tool's definition. */
 export class Validators {
-  readonly #logger: Pick<Logger, 'warn' | 'debug'>;
+  readonly #logger: Pick<Logger, 'warn'>;
   readonly #checks = new WeakMap<Tool, ToolChecks | Promise<ToolChecks>>();
 
-  constructor(logger: Pick<Logger, 'warn' | 'debug'>) {
+  constructor(logger: Pick<Logger, 'warn'>) {
     this.#logger = logger;
   }
 
@@ -46,31 +46,37 @@ export class Validators {
   }
 
   async #compile(toolName: string, direction: Direction, schema: Schema): Promise<Check> {
-    let level: 'warn' | 'debug' = 'warn';
-    const reportSkip = (scope: string, error: unknown): undefined => {
-      const reason = truncate(messageOf(error), MOST_DETAIL_CHARACTERS);
+    let hasWarned = false;
+    const warnOnce = (error: unknown): void => {
       const subject = `The ${direction}Schema of ${quoted(toolName)}`;
-      this.#logger[level](`${subject} cannot be checked, and is skipped ${scope}: ${reason}`);
-      level = 'debug';
+      if (!hasWarned)
+        this.#logger.warn(`${subject} has a part that cannot be checked, and is skipped: ${reasonOf(error)}`);
+      hasWarned = true;
     };
-    try {
-      const { compileSchema } = await import('./compile.js');
-      const validate = await compileSchema(schema, direction);
-      const skipOnce = (error: unknown): undefined => reportSkip('for this call', error);
-      return (value) => {
-        if (value === undefined) return 'it is missing';
-        try {
-          const errors = validate(value);
-          return errors instanceof Promise ? errors.then(describe, skipOnce) : describe(errors);
-        } catch (error) {
-          return skipOnce(error);
-        }
-      };
-    } catch (error) {
-      reportSkip('for every call', error);
-      return PASS;
-    }
+    const { compileSchema } = await import('./compile.js');
+    const validate = await compileSchema(schema, direction, warnOnce);
+    const check: Check = (value) => {
+      // A server whose own schema is broken may not keep to it.
+      if (value === undefined) return hasWarned ? undefined : 'it is missing';
+      try {
+        const errors = validate(value);
+        return errors instanceof Promise ? errors.then(describe, unfinished) : describe(errors);
+      } catch (error) {
+        return unfinished(error);
+      }
+    };
+    // A value that is nothing but digits has no holder to remember whether it came as an integer.
+    const checkDigits = async (digits: string): Promise<string | undefined> =>
+      (await check(digits)) && check(BigInt(digits));
+    return (value) => (isIntegerDigits(value) ? checkDigits(value) : check(value));
   }
+}
+
+const reasonOf = (error: unknown): string => truncate(messageOf(error), MOST_DETAIL_CHARACTERS);
+
+function unfinished(error: unknown): string {
+  const reason = error instanceof RangeError ? 'the value or the schema is nested too deeply' : reasonOf(error);
+  return `the check could not finish, since ${reason}`;
 }
 
 function describe(errors: Errors): string | undefined {
@@ -79,7 +85,7 @@ function describe(errors: Errors): string | undefined {
     const where = instancePath === '' ? '' : `"${instancePath.slice(1).replaceAll('/', '.')}" `;
     const detail: unknown =
       params.allowedValues ?? params.allowedValue ?? params.additionalProperty ?? params.unevaluatedProperty;
-    const shown = detail === undefined ? '' : ` (${truncate(JSON.stringify(detail), MOST_DETAIL_CHARACTERS)})`;
+    const shown = detail === undefined ? '' : ` (${truncate(stringifyExactly(detail), MOST_DETAIL_CHARACTERS)})`;
     return truncate(`${where}${message}${shown}`, MOST_PROBLEM_CHARACTERS);
   });
   const more = errors.length - problems.length;

@@ -1,82 +1,122 @@
+import { hiddenField } from './hidden-field.js';
+import { type Key, mapLeaves, mayHaveLeaf } from './map-leaves.js';
+
+// An integer that a number cannot hold has two exact forms: a `bigint`, and a string of its digits, which serialises.
+// The object or array that holds such a string remembers that it was an integer, so that it can become one again.
+//
 // The engine does all parsing and printing, with a marked string in place of each large integer. A parser written in
 // JavaScript holds the event loop some ninety times as long for a message that is mostly text.
 
 /** Where a value may start, an integer with as many digits as the smallest unsafe one, and the value's end. */
-const LONG_INTEGER = /((?:^|[:,[])\s*)(-?[1-9]\d{15,})(?=\s*(?:[,\]}]|$))/g;
+const LONG_INTEGER = /((?:^|[:,[])\s*)(-?[1-9]\d{15}\d*)(?=\s*(?:[,\]}]|$))/g;
 /** Rules most texts out. V8 searches for the spelled-out digits eight times as fast as for `\d{16}`. */
 const MANY_DIGITS = new RegExp('\\d'.repeat(16));
-/** A longer message is not searched until its exact integers are asked for. */
-const MOST_SEARCHED_LENGTH = 16 * 1024;
+const MIN_DIGITS = 16;
+/** Making and printing a `bigint` take more than linear time, so a server's longer integer stays a string. */
+const MAX_DIGITS = 10_000;
 
-/** The text of each parsed message in which an integer may have been rounded. */
-const sources = new WeakMap<object, string>();
+/** The keys under which an object or an array holds an integer's digits. */
+const integerKeys = hiddenField<readonly Key[] | Set<Key>>();
+
+/** Whether a value is a string of the digits of an integer that a number cannot hold. */
+export function isIntegerDigits(value: unknown): value is string {
+  if (typeof value !== 'string' || value.length < MIN_DIGITS || value.length > MAX_DIGITS) return false;
+  return /^-?[1-9]\d*$/.test(value) && !Number.isSafeInteger(Number(value));
+}
 
 /** `JSON.parse`, except that an integer which a number cannot hold exactly becomes a `bigint`. */
 export function parseExactly(text: string): unknown {
-  return withExactIntegers(JSON.parse(text), text);
+  return parse(text, (digits) => (isIntegerDigits(digits) ? BigInt(digits) : digits));
 }
 
-/** `JSON.parse` for a message or a batch. `exactly` can then give each message with the integers that were sent. */
+/** `JSON.parse`, except that such an integer becomes a string of its digits, which `exactly` can turn back. */
 export function parseMessage(text: string): unknown {
-  const value: unknown = JSON.parse(text);
-  if (Array.isArray(value)) {
-    const exact = withExactIntegers(value, text);
-    if (exact === value) return value;
-    for (const [index, part] of value.entries()) {
-      if (isObject(part)) sources.set(part, stringifyExactly(exact[index]));
-    }
-  } else if (isObject(value) && (text.length > MOST_SEARCHED_LENGTH || MANY_DIGITS.test(text))) {
-    sources.set(value, text);
-  }
-  return value;
+  return parse(text, String, rememberIntegers);
 }
 
-/** A message from `parseMessage`, with a `bigint` for each unsafe integer. Any other is given back as it is. */
-export function exactly<Message extends object>(message: Message): Message {
-  const text = sources.get(message);
-  return text === undefined ? message : withExactIntegers(message, text);
+/** A value with a `bigint` for each string that `parseMessage` or `withDigits` made of an integer. */
+export function exactly<T>(value: T): T {
+  if (!mayHaveLeaf(value, mayBeInteger)) return value;
+  return mapLeaves(value, (leaf, holder, key) =>
+    wasInteger(holder, key) && isIntegerDigits(leaf) ? BigInt(leaf) : leaf,
+  );
+}
+
+/** A value with a string of its digits for each `bigint`, so that `JSON.stringify` takes it. */
+export function withDigits<T>(value: T): T {
+  if (!mayHaveLeaf(value, isBigInt)) return value;
+  return mapLeaves(value, (leaf) => (isBigInt(leaf) ? String(leaf) : leaf), rememberIntegers);
+}
+
+/** A value as `JSON.parse` would have read it: with the nearest number for each `bigint`. */
+export function withNearestNumbers<T>(value: T, onCopy?: (copy: object, source: object) => void): T {
+  if (!mayHaveLeaf(value, isBigInt)) return value;
+  return mapLeaves(value, (leaf) => (isBigInt(leaf) ? Number(leaf) : leaf), onCopy);
 }
 
 /** `JSON.stringify`, except that a `bigint` is written as its digits. */
-export function stringifyExactly(value: unknown, indent?: number): string {
+export function stringifyExactly(
+  value: unknown,
+  indent?: number,
+  replacer?: (key: string, part: unknown) => unknown,
+): string {
   try {
-    return JSON.stringify(value, null, indent);
+    // Many programs give `BigInt` a `toJSON`, which would write a string or a rounded number.
+    if (!('toJSON' in BigInt.prototype)) return JSON.stringify(value, replacer, indent);
   } catch {
-    const mark = crypto.randomUUID();
-    // This throws again if the fault was another one, such as a cycle.
-    const json = JSON.stringify(value, (_, part: unknown) => (typeof part === 'bigint' ? mark + part : part), indent);
-    return json.replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
+    // The second try throws again if the fault was another one, such as a cycle.
   }
+  const mark = newMark();
+  function marked(this: Record<string, unknown>, key: string, part: unknown): unknown {
+    const original = isBigInt(this[key]) ? this[key] : part;
+    if (isBigInt(original)) return mark + original;
+    return replacer ? replacer(key, part) : part;
+  }
+  return JSON.stringify(value, marked, indent)?.replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
 }
 
-const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
+const isBigInt = (value: unknown): value is bigint => typeof value === 'bigint';
 
-/** `text` is valid JSON, and `value` is what `JSON.parse` makes of it. */
-function withExactIntegers<Value>(value: Value, text: string): Value {
-  if (!MANY_DIGITS.test(text)) return value;
+const mayBeInteger = (leaf: unknown, holder: object | undefined): boolean =>
+  typeof leaf === 'string' &&
+  leaf.length >= MIN_DIGITS &&
+  holder !== undefined &&
+  integerKeys.get(holder) !== undefined;
+
+/** Sixty random bits, which no text that is marked can have foreseen. */
+const newMark = (): string => crypto.randomUUID().replaceAll('-', '').slice(-15);
+
+function rememberIntegers(holder: object, _source: object, keys: readonly Key[] | undefined): void {
+  // Most holders have one, and a set for each would take more memory than the message.
+  if (keys) integerKeys.set(holder, keys.length > 8 ? new Set(keys) : [...keys]);
+}
+
+function wasInteger(holder: object, key: Key): boolean {
+  const keys = integerKeys.get(holder);
+  return keys instanceof Set ? keys.has(key) : (keys?.includes(key) ?? false);
+}
+
+function parse(text: string, integerOf: (digits: string) => unknown, onCopy?: typeof rememberIntegers): unknown {
+  if (!MANY_DIGITS.test(text)) return JSON.parse(text);
   const isInString = stringTracker(text);
   let mark = '';
   const marked = text.replace(LONG_INTEGER, (found, before: string, digits: string, at: number) => {
     if (Number.isSafeInteger(Number(digits)) || isInString(at)) return found;
-    mark ||= crypto.randomUUID();
+    mark ||= newMark();
     return `${before}"${mark}${digits}"`;
   });
-  return mark ? (withBigIntegers(JSON.parse(marked), mark) as Value) : value;
-}
-
-/** Replaces each marked string. A reviver would recurse, and so fail on deep nesting that `JSON.parse` itself takes. */
-function withBigIntegers(value: unknown, mark: string): unknown {
-  const root = { value };
-  const unvisited: object[] = [root];
-  while (unvisited.length > 0) {
-    const parent = unvisited.pop() as Record<string, unknown>;
-    for (const key of Object.keys(parent)) {
-      const part = parent[key];
-      if (isObject(part)) unvisited.push(part);
-      else if (typeof part === 'string' && part.startsWith(mark)) parent[key] = BigInt(part.slice(mark.length));
-    }
+  if (!mark) return JSON.parse(text);
+  let value: unknown;
+  try {
+    value = JSON.parse(marked);
+  } catch (error) {
+    // This throws the error that quotes the real text.
+    JSON.parse(text);
+    throw error;
   }
-  return root.value;
+  const unmarked = (leaf: unknown): unknown =>
+    typeof leaf === 'string' && leaf.startsWith(mark) ? integerOf(leaf.slice(mark.length)) : leaf;
+  return mapLeaves(value, unmarked, onCopy);
 }
 
 /** Tells whether a position in JSON is inside a string. Positions must be asked in order, so that it reads only once. */

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { stringifyExactly, withDigits } from './exact-json.js';
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -24,7 +25,7 @@ export function jsonEscape(unit: string): string {
 
 /** JSON that is the same for equal values, whatever the order of their keys. */
 export function canonicalJson(value: unknown): string {
-  return JSON.stringify(value, (_, part: unknown) =>
+  return stringifyExactly(value, undefined, (_, part) =>
     isRecord(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part,
   );
 }
@@ -61,12 +62,12 @@ export function copyJson<T>(value: T): T {
   return copy;
 }
 
-/** Hands out one copy of each original, so that whoever changes it changes nothing else. */
-export function copier(): <T extends object>(original: T) => T {
+/** Hands out one copy of each original, so that whoever changes it changes nothing else. A copy serialises, unless it keeps its bigints. */
+export function copier(keepsBigIntegers = false): <T extends object>(original: T) => T {
   const copies = new WeakMap<object, object>();
   return (original) => {
     let copy = copies.get(original);
-    if (!copy) copies.set(original, (copy = copyJson(original)));
+    if (!copy) copies.set(original, (copy = keepsBigIntegers ? copyJson(original) : withDigits(copyJson(original))));
     return copy as typeof original;
   };
 }

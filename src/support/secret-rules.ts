@@ -6,17 +6,23 @@ const CREDENTIAL_WORD =
 const SETTING_NAME =
   /^(max|min|use|enable|disable|skip|require) | (mode|type|method|scheme|provider|strategy|format|file|path|dir|ur[il]|endpoint|host|domain|region|name|scopes?|enabled|required|timeout|ttl|limit)$|\b(project|space|issue|sort|partition|public) keys?$|^pwd$/;
 
+/** The prefixes that issuers give their keys, and that of a JWT. */
+const ISSUED_KEY = /\b([spr]k[-_]|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|AKIA|AIza|eyJ)[\w-]{12}/;
+const WHOLE_CREDENTIAL_SHAPES = [/^(Bearer|Basic|Token|DPoP) +\S+$/i, /-----BEGIN [A-Z ]*PRIVATE KEY/];
+
 const CREDENTIAL_SHAPES = [
-  /^(Bearer|Basic|Token|DPoP) +\S+$/i,
-  /-----BEGIN [A-Z ]*PRIVATE KEY/,
-  // The prefixes that issuers give their keys, and that of a JWT.
-  /\b([spr]k[-_]|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|AKIA|AIza|eyJ)[\w-]{12}/,
+  ...WHOLE_CREDENTIAL_SHAPES,
+  ISSUED_KEY,
   /\b[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\b/i,
   // A URL with a password.
   /:\/\/[^\s/:@]*:[^\s/@]+@/,
 ];
 /** A pair in a query, a connection string or JSON. */
 const PAIR_NAME = /(?<![\w-])([\w-]+)["']? *[=:]/g;
+const PAIR = /(?<=^|[\s"'?&;,])([\w-]+)(=["']?|["']: *["']|: +)(?:(?:Bearer|Basic|Token) +)?[^\s"'&;,?]*/g;
+const URL_PASSWORD = /(:\/\/[^\s/:@]*):[^\s/@]+@/g;
+/** It names a host or a file, and may hold a credential too. */
+const PLACE = /:\/\/|^(~|\.\.?)?\/.*\.\w+$|^[a-z]:\\|^[\w ]+=[^=]/i;
 const LONG_RUN = /[a-z\d+]{16,}/gi;
 
 /** Whether a value is a credential, by the name of its variable, header or parameter, or by its own shape. */
@@ -27,6 +33,19 @@ export function isCredential(name: string, value: string): boolean {
     (value.match(LONG_RUN) ?? []).some(looksRandom) ||
     [...value.matchAll(PAIR_NAME)].some(([, inner = '']) => isCredentialName(inner))
   );
+}
+
+/**
+ * What is left of a setting without its credentials: the part that says where it leads. Here a value in doubt stays,
+ * since the id of an account looks as random as its key.
+ */
+export function withoutCredentials(name: string, value: string): string {
+  if (WHOLE_CREDENTIAL_SHAPES.some((shape) => shape.test(value))) return '';
+  if (isCredentialName(name) && !PLACE.test(value)) return '';
+  return value
+    .replace(URL_PASSWORD, '$1@')
+    .replace(PAIR, (pair, inner: string, sign: string) => (isCredentialName(inner) ? inner + sign : pair))
+    .replace(new RegExp(`${ISSUED_KEY.source}[\\w.-]*`, 'g'), '');
 }
 
 function isCredentialName(name: string): boolean {

@@ -151,23 +151,16 @@ it('leaves nothing behind after failed connects, re-lists and removals, and lets
 
 const again = { items: { $ref: '#/properties/value' } };
 it.each([
-  [
-    'recursion',
-    { allOf: [again, again] },
-    JSON.parse('['.repeat(60) + ']'.repeat(60)),
-    [expect.stringContaining('is skipped')],
-  ],
-  ['uniqueItems', { uniqueItems: true }, Array.from({ length: 20_000 }, (_, n) => n), []],
-])('is not frozen by %s in the schema of a result', async (_, schema, value, expectedWarnings) => {
-  const { logger, warnings } = recordingLogger();
+  ['recursion', { allOf: [again, again] }, JSON.parse('['.repeat(60) + ']'.repeat(60)), 'INVALID_RESULT'],
+  ['uniqueItems', { uniqueItems: true }, Array.from({ length: 20_000 }, (_, n) => n), 'ok'],
+])('is not frozen by %s in the schema of a result', async (_, schema, value, expected) => {
   const puppet = await startPuppet({
     tools: [tool('t', { outputSchema: { type: 'object', properties: { value: schema } } })],
     answers: { 'tools/call': () => ({ ...text('done'), structuredContent: { value } }) },
   });
-  const manager = testManager({ logger });
+  const manager = testManager();
   await manager.connectServer('s', puppet.config());
-  expect(textOf(await manager.executeTool('t'))).toBe('done');
-  expect(warnings()).toEqual(expectedWarnings);
+  expect(await codeOf(manager.executeTool('t'))).toBe(expected);
 });
 
 it('asks for no structured result of a tool whose outputSchema does not compile', async () => {
@@ -224,7 +217,7 @@ it('is not frozen by a schema with 20,000 properties', async () => {
   const manager = testManager({ logger });
   await manager.connectServer('s', puppet.config());
   expect(textOf(await manager.executeTool('t'))).toBe('puppet:t');
-  expect(warnings()).toEqual([expect.stringContaining('timed out')]);
+  expect(warnings()).toEqual([]);
 });
 
 it('recognises a secret in the encodings in which servers print one', async () => {

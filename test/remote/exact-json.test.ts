@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { exactly, parseExactly, parseMessage, stringifyExactly } from '../../src/support/exact-json.js';
+import { exactly, parseExactly, parseMessage, stringifyExactly, withDigits } from '../../src/support/exact-json.js';
 
 const ID = 1234567890123456789n;
 
@@ -49,19 +49,22 @@ test('any value survives the way there and back', () => {
   fc.assert(
     fc.property(value, fc.constantFrom(0, 2), (result, indent) => {
       const json = stringifyExactly({ result }, indent);
-      expect(parseMessage(json)).toEqual(JSON.parse(json));
+      expect(parseMessage(json)).toEqual(withDigits({ result }));
       expect(exactly(parseMessage(json) as object)).toEqual({ result });
     }),
     { seed: 7, numRuns: 500 },
   );
 });
 
-test.each([0, 100_000])('a message of %i more bytes is exact only if it is asked to be, also in a batch', (length) => {
-  const [large, ordinary] = [ID, 1].map((id) => ({ padding: 'x'.repeat(length), id }));
-  const batch = parseMessage(stringifyExactly([ordinary, null, large])) as object[];
-  expect(batch[2]).toMatchObject({ id: Number(ID) });
-  expect([exactly(batch[0]), exactly(batch[2])]).toEqual([ordinary, large]);
-  expect(exactly(parseMessage(stringifyExactly(large)) as object)).toEqual(large);
-  const message = parseMessage(JSON.stringify(ordinary)) as object;
-  expect(exactly(message)).toBe(message);
-});
+test.each([0, 100_000])(
+  'a message of %i more bytes has digits, and a bigint if it is asked for one, also in a batch',
+  (length) => {
+    const [large, ordinary] = [ID, 1].map((id) => ({ padding: 'x'.repeat(length), id }));
+    const batch = parseMessage(stringifyExactly([ordinary, null, large])) as object[];
+    expect(batch[2]).toMatchObject({ id: String(ID) });
+    expect([exactly(batch[0]), exactly(batch[2])]).toEqual([ordinary, large]);
+    expect(exactly(parseMessage(stringifyExactly(large)) as object)).toEqual(large);
+    const message = parseMessage(JSON.stringify(ordinary)) as object;
+    expect(exactly(message)).toBe(message);
+  },
+);

@@ -1,5 +1,5 @@
 import { expect, it, onTestFinished } from 'vitest';
-import { checking, OK, taking } from './support.js';
+import { checking, OK, taking, UNFINISHED } from './support.js';
 
 const nested = (depth) => JSON.parse('['.repeat(depth) + ']'.repeat(depth));
 const self = { $ref: '#/properties/v' };
@@ -36,14 +36,16 @@ it.each([
   ],
   [
     'many branches on many items',
-    { properties: { v: { items: { allOf: Array(100).fill({ minLength: 1 }) } } } },
-    Array(4000).fill('a'.repeat(2000)),
+    { properties: { v: { items: { allOf: Array(300).fill({ minLength: 1 }) } } } },
+    Array(2000).fill('a'.repeat(2000)),
   ],
-])('gives up one check on %s, and makes the next', async (_, schema, v) => {
+])('refuses the one value whose check cannot finish, with %s, and checks the next', async (_, schema, v) => {
   const properties = { ...schema.properties, n: { type: 'number' } };
-  const { call, warnings } = await checking({ ...schema, properties }, 'outputSchema');
-  expect([await call({ v }), await call({ n: 'one' })]).toEqual([OK, expect.stringContaining('"n" must be number')]);
-  expect(warnings()).toEqual([expect.stringContaining('is skipped for this call')]);
+  const { call } = await checking({ ...schema, properties }, 'outputSchema');
+  expect([await call({ v }), await call({ n: 'one' })]).toEqual([
+    UNFINISHED,
+    expect.stringContaining('"n" must be number'),
+  ]);
 });
 
 it('lets timers run between slow checks that arrive together', async () => {
@@ -55,10 +57,10 @@ it('lets timers run between slow checks that arrive together', async () => {
   const values = ['a'.repeat(60), 'a'.repeat(61), '', 'a'.repeat(62)].map((start) => `${start}b`);
 
   const calls = values.map((v) => call({ v }).finally(() => events.push(v)));
-  expect(await Promise.all(calls)).toEqual([OK, OK, expect.stringContaining('must match'), OK]);
+  expect(await Promise.all(calls)).toEqual([UNFINISHED, UNFINISHED, expect.stringContaining('must match'), UNFINISHED]);
   // The refusal is the third check, and the first two use up a time limit each.
   expect(events.slice(0, events.indexOf('b')).filter((event) => event === 'timer').length).toBeGreaterThanOrEqual(2);
-  expect(puppet.paramsOf('tools/call')).toHaveLength(4);
+  expect(puppet.paramsOf('tools/call')).toHaveLength(1);
 });
 
 it('checks an honest recursive schema to any depth', async () => {

@@ -3,7 +3,7 @@ import { expect, it } from 'vitest';
 import { z } from 'zod';
 import { tool } from '../support/puppet.js';
 import { patterns, regExpOf, texts } from './pattern-arbitraries.js';
-import { checking, OK, outcomeOf, serving, taking } from './support.js';
+import { checking, OK, outcomeOf, serving, taking, UNFINISHED } from './support.js';
 
 const matching = (pattern) => taking({ v: { type: 'string', pattern } });
 
@@ -72,35 +72,32 @@ it.each([
   ['a lookbehind', '(?<=^(a+)+)$', `b${'a'.repeat(60)}`],
   ['a backreference', '^(a+)+\\1$', `${'a'.repeat(60)}b`],
   ['a long text', '(?=a*c)|^a+$', `${'a'.repeat(1_000_000)}b`],
-])('gives up only the one check that runs away with %s, and warns once', async (_, pattern, hostile) => {
-  const { call, warnings } = await checking(matching(pattern));
+])('refuses only the one value whose check runs away with %s', async (_, pattern, hostile) => {
+  const { call } = await checking(matching(pattern));
   for (let round = 0; round < 2; round++) {
-    expect(await call({ v: hostile })).toBe(OK);
+    expect(await call({ v: hostile })).toEqual(UNFINISHED);
     expect([await call({ v: 'b' }), await call({ v: 'aa' })]).toEqual([expect.stringContaining('must match'), OK]);
   }
-  expect(warnings()).toEqual([expect.stringContaining('is skipped for this call')]);
 });
 
 it('answers rightly after the linear engine has been interrupted', async () => {
-  const { call, warnings } = await checking(matching('(?:a|b)*a[ab]{900}c'));
+  const { call } = await checking(matching('(?:a|b)*a[ab]{900}c'));
   const noise = Array.from({ length: 100_000 }, (_, n) => n.toString(2)).join('');
-  expect(await call({ v: `${noise.replaceAll('0', 'a').replaceAll('1', 'b')}-c` })).toBe(OK);
-  expect(warnings()).toEqual([expect.stringContaining('timed out')]);
+  expect(await call({ v: `${noise.replaceAll('0', 'a').replaceAll('1', 'b')}-c` })).toContain('timed out');
   expect([await call({ v: 'abc' }), await call({ v: `a${'b'.repeat(900)}c` })]).toEqual([
     expect.stringContaining('must match'),
     OK,
   ]);
 });
 
-it('never runs a pattern that RegExp could not compile in time and RE2 cannot express', async () => {
-  const pattern = `^(?=x)x${'(?:a?|b?)'.repeat(40)}c`;
-  const { call, warnings } = await checking(taking({ v: { pattern }, n: { type: 'number' } }));
-  expect([await call({ v: 'xd' }), await call({ n: 'one' })]).toEqual([OK, expect.stringContaining('must be number')]);
-  expect(warnings()).toEqual([expect.stringContaining('is too complex')]);
-});
-
-it.each(['(', '\\p{L}'.repeat(5000)])('skips a schema with unusable pattern %#', async (pattern) => {
-  const { call, warnings } = await checking(matching(pattern));
-  expect(await call({ v: 'a' })).toBe(OK);
-  expect(warnings()).toEqual([expect.stringContaining('is skipped for every call')]);
+it.each([
+  ['RegExp could not compile in time and RE2 cannot express', `^(?=x)x${'(?:a?|b?)'.repeat(40)}c`],
+  ['is too large to read', '\\p{L}'.repeat(5000)],
+])('refuses a value that reaches a pattern which %s, and checks the others', async (_, pattern) => {
+  const { call } = await checking(taking({ v: { pattern }, n: { type: 'number' } }));
+  expect([await call({ v: 'xd' }), await call({ n: 'one' }), await call({ n: 1 })]).toEqual([
+    expect.stringContaining('is too complex'),
+    expect.stringContaining('must be number'),
+    OK,
+  ]);
 });

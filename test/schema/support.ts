@@ -1,8 +1,10 @@
+import { expect } from 'vitest';
 import { recordingLogger } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { startPuppet, text, tool } from '../support/puppet.js';
 
 export const OK = 'ok';
+export const UNFINISHED = expect.stringContaining('the check could not finish');
 export const taking = (properties, more = {}) => ({ type: 'object', properties, ...more });
 
 /** `OK`, or the message of a refusal by validation. */

@@ -1,4 +1,5 @@
 import { isResponse } from '../../../src/contracts/protocol.js';
+import { exactly, withNearestNumbers } from '../../../src/support/exact-json.js';
 import { hashOf, isRecord } from '../../../src/support/json.js';
 import { ignore } from '../../../src/support/waiting.js';
 import { isMessage, type RpcId, type RpcMessage } from './messages.js';
@@ -30,9 +31,11 @@ class Recent<Key, Value> {
   }
 }
 
-/** Equal for a message and for any way of printing it. */
-export const fingerprintOf = ({ id, method, params, result, error }: RpcMessage): string =>
-  hashOf([id, method, params, result, error]);
+/** Equal for a message and for any way of printing it, also by a child that rounds large integers. */
+export function fingerprintOf(message: RpcMessage): string {
+  const { id, method, params, result, error } = withNearestNumbers(exactly(message));
+  return hashOf([id, method, params, result, error]);
+}
 
 /** What was written to a child, so that a log which repeats it is not taken for the child's own word. */
 export class SentMessages {

@@ -13,17 +13,16 @@ export class Pattern {
   /** A bound on the work for each character of a text. `Infinity` means that a match needs a time limit. */
   stepsPerCharacter = Infinity;
   readonly #source: string;
-  readonly #flags: Flags;
-  readonly #term: Term;
+  readonly #flags: Flags = '';
+  /** `undefined` if the pattern is too large to be read. */
+  readonly #term: Term | undefined;
   #matcher: Pick<RegExp, 'test'> | undefined;
 
   /** Throws if the pattern is not valid. */
   constructor(source: string) {
-    if (source.length > MOST_CHARACTERS || countUnicodeProperties(source) > MOST_UNICODE_PROPERTIES) {
-      throw new Error(`the pattern ${quoted(source)} is too large`);
-    }
-    const regExp = parseRegExp(source);
     this.#source = source;
+    if (source.length > MOST_CHARACTERS || countUnicodeProperties(source) > MOST_UNICODE_PROPERTIES) return;
+    const regExp = parseRegExp(source);
     this.#flags = regExp.unicode ? 'u' : '';
     this.#term = parsePattern(source, this.#flags);
     this.#matcher = quickToCompile(regExp, this.#term);
@@ -31,11 +30,13 @@ export class Pattern {
 
   /** Looks for a way to match in linear time: `RegExp` if it provably does, or else re2js. */
   async chooseEngine(deadline: number): Promise<void> {
+    const term = this.#term;
+    if (!term) return;
     try {
-      this.stepsPerCharacter = await withRetries(() => this.#proveRegExp()).catch(() => Infinity);
+      this.stepsPerCharacter = await withRetries(() => this.#proveRegExp(term)).catch(() => Infinity);
       if (this.stepsPerCharacter < Infinity) return;
       const { LinearMatcher } = await import('./linear.js');
-      const matcher = await LinearMatcher.compile(this.#term, this.#flags, deadline);
+      const matcher = await LinearMatcher.compile(term, this.#flags, deadline);
       this.#matcher = matcher;
       this.stepsPerCharacter = matcher.stepsPerCharacter;
     } catch {
@@ -53,9 +54,9 @@ export class Pattern {
     return this.#source;
   }
 
-  #proveRegExp(): number {
+  #proveRegExp(term: Term): number {
     if (!this.#matcher) return Infinity;
-    const steps = backtrackingSteps(this.#term, this.#flags);
+    const steps = backtrackingSteps(term, this.#flags);
     // V8 compiles on use, once for each width of string. That must not fall into a check that has no time limit.
     if (steps < Infinity) for (const text of ['a', 'a', '\u0100']) this.#matcher.test(text);
     return steps;

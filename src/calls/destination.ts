@@ -1,0 +1,43 @@
+import type { ServerContext } from '../connection/server-context.js';
+import { hashOf } from '../support/json.js';
+import { withoutCredentials } from '../support/secret-rules.js';
+
+/** The fields that say how the host treats a server, and those that its address has already. */
+const OTHER_FIELDS = new Set([
+  ...['description', 'disabled', 'lazy', 'includeTools', 'excludeTools', 'retryTools', 'protocol', 'logLevel'],
+  ...['timeout', 'maxTotalTimeout', 'connectTimeout', 'idleTimeout', 'maxConcurrent'],
+  ...['type', 'command', 'args', 'url', 'baseUrl'],
+]);
+const MAX_DEPTH = 8;
+
+const destinations = new WeakMap<ServerContext, string>();
+
+/**
+ * A hash of what decides, beside its address, which program or account a server's calls reach: its working folder, its
+ * variables and headers, and a plugin's own fields. Credentials are no part of it, so that they can be rotated.
+ */
+export function destinationOf(server: ServerContext): string {
+  let destination = destinations.get(server);
+  if (destination === undefined) {
+    const { config, identity } = server.settings;
+    const fields = Object.entries(config).filter(([field]) => !OTHER_FIELDS.has(field));
+    destination = hashOf(settingsIn({ ...Object.fromEntries(fields), ...identity }, '', MAX_DEPTH) ?? {});
+    destinations.set(server, destination);
+  }
+  return destination;
+}
+
+/** `undefined` for what says nothing that another process would say alike: a function, a live object, an empty one. */
+function settingsIn(value: unknown, name: string, depth: number): unknown {
+  if (typeof value === 'string' || value instanceof URL) return withoutCredentials(name, String(value));
+  if (typeof value === 'function' || typeof value === 'symbol') return undefined;
+  if (typeof value !== 'object' || value === null) return value;
+  if (depth === 0) return undefined;
+  const isList = Array.isArray(value);
+  const isPlain = [Object.prototype, null].includes(Object.getPrototypeOf(value)) && !('connect' in value);
+  if (!isList && !isPlain && value !== process.env) return undefined;
+  const members = Object.entries(value)
+    .map(([key, member]) => [key, settingsIn(member, isList ? name : key, depth - 1)])
+    .filter(([, member]) => member !== undefined);
+  return members.length > 0 ? Object.fromEntries(members) : undefined;
+}
