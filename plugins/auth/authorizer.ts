@@ -21,7 +21,9 @@ export function authorizerFor(account: ServerAccount): Authorizer {
     const mayAsk = account.setup.isInteractive && !request.isBackground;
     for (let grant = await account.current(); ; ) {
       const dpop = grant?.dpopKey && (await sessionOf(grant, grant.dpopKey));
-      const response = await send(grant ? await headersFor(request, grant, dpop) : {});
+      const response = await (grant
+        ? send(await headersFor(request, grant, dpop), `login ${grant.loggedInAt}`)
+        : send({}));
       const nonce = response.headers['dpop-nonce'];
       if (typeof nonce === 'string') dpop?.rememberNonce(request.url, nonce);
       if (response.statusCode !== 401 && response.statusCode !== 403) return response;

@@ -96,11 +96,12 @@ export interface AuthorizedResponse {
 
 /**
  * Calls `send` with the headers that authorize a request, and resolves to its response. After a 401 or 403, and after
- * no other status, it may call `send` again with better ones.
+ * no other status, it may call `send` again with better ones. Cookies go back only with the headers that earned them
+ * or, if `login` is given, with any headers of that login.
  */
 export type Authorizer = <Response extends AuthorizedResponse>(
   request: AuthorizedRequest,
-  send: (headers: Record<string, string>) => Promise<Response>,
+  send: (headers: Record<string, string>, login?: string) => Promise<Response>,
 ) => Promise<Response>;
 
 /** A login belongs to one server entry: the context's `name` with the config's URL. */

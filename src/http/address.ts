@@ -11,6 +11,8 @@ import { HeldSecrets } from './held-secrets.js';
 /** Names are in lower case. */
 export type HeaderMap = Record<string, string>;
 
+export type HeaderFunction = Exclude<HeaderSource, HeaderMap>;
+
 export const DEFAULT_HEADERS: HeaderMap = {
   'user-agent': `${PACKAGE_INFO.name}/${PACKAGE_INFO.version}`,
   'accept-encoding': 'identity',
@@ -32,7 +34,7 @@ export class Address {
   /** It holds no credentials: they travel in a header. */
   readonly url: URL;
   readonly #fixed: HeaderMap;
-  readonly #ask: Exclude<HeaderSource, HeaderMap> | undefined;
+  readonly #ask: HeaderFunction | undefined;
   readonly #secrets: Secrets;
 
   constructor({ url, headers = {} }: Pick<RemoteConfig, 'url' | 'headers'>, secrets: Secrets) {
@@ -44,22 +46,29 @@ export class Address {
     else Object.assign(this.#fixed, checked(headers));
   }
 
-  /** What a function gives is secret until `held` is released or, with none, for a short while. */
-  async headers(held?: HeldSecrets): Promise<HeaderMap> {
+  /**
+   * What a function gives is secret until `held` is released or, with none, for a short while. `given` is its answer,
+   * if it has been asked already.
+   */
+  async headers(held?: HeldSecrets, given?: HeaderMap): Promise<HeaderMap> {
     if (!this.#ask) return this.#fixed;
-    let given: unknown;
-    try {
-      given = await this.#ask();
-    } catch (cause) {
-      if (cause instanceof PatchbayError) throw cause;
-      throw new PatchbayError('CONNECT_FAILED', `Its "headers" function threw: ${messageOf(cause)}`, { cause });
-    }
-    const headers = checked(given);
+    const headers = given ?? (await askHeaders(this.#ask));
     const holder = held ?? new HeldSecrets(this.#secrets);
     holder.add(headers);
     if (!held) holder.release();
     return { ...this.#fixed, ...headers };
   }
+}
+
+export async function askHeaders(ask: HeaderFunction): Promise<HeaderMap> {
+  let given: unknown;
+  try {
+    given = await ask();
+  } catch (cause) {
+    if (cause instanceof PatchbayError) throw cause;
+    throw new PatchbayError('CONNECT_FAILED', `Its "headers" function threw: ${messageOf(cause)}`, { cause });
+  }
+  return checked(given);
 }
 
 function checked(given: unknown): HeaderMap {

@@ -5,6 +5,10 @@ import { asHttp } from './redirects.js';
 /** What RFC 6265 asks a client to keep at least. */
 const MOST_COOKIES = 50;
 const MOST_COOKIE_LENGTH = 4096;
+const MAX_OWNERS = 1000;
+/** The names with which load balancers pin a client to a replica. Such a cookie says nothing of who the client is. */
+const AFFINITY_COOKIE =
+  /^(AWS[AE]LB(TG)?(CORS)?|ASLBSA(CORS)?|GCI?LB|GAESA|__cflb|INGRESSCOOKIE|SERVERID|route(id)?|BIGipServer.*)$|affinity|sticky/i;
 
 interface Cookie {
   readonly origin: string;
@@ -15,12 +19,19 @@ interface Cookie {
   readonly expiresAt: number;
 }
 
+/** By origin, path and name, the most recently set last. */
+type Jar = Map<string, Cookie>;
+
 const cookiesByConnection = new WeakMap<object, Cookies>();
 
-/** The cookies of one connection, in memory. Each goes back only to the origin that set it, whatever it allows. */
+/**
+ * The cookies of one connection, in memory. Each goes back only to the origin that set it, whatever it allows, and only
+ * with the credentials that earned it. A request's `owner` stands for those, and is asked only if there are cookies.
+ */
 export class Cookies {
-  /** By origin, path and name, the most recently set last. */
-  readonly #cookies = new Map<string, Cookie>();
+  /** By owner, the most recently used last. */
+  readonly #jars = new Map<string, Jar>();
+  readonly #affinity: Jar = new Map();
 
   /** The transports that one connection tries in turn share a context, and so reach the same replica. */
   static of(context: object): Cookies {
@@ -30,11 +41,12 @@ export class Cookies {
   }
 
   /** Adds the cookies for a URL to a request's headers, after any that the config gives under other names. */
-  addTo(headers: HeaderMap, url: URL, held: HeldSecrets): void {
-    if (this.#cookies.size === 0) return;
+  addTo(headers: HeaderMap, url: URL, owner: () => string, held: HeldSecrets): void {
+    if (this.#jars.size === 0 && this.#affinity.size === 0) return;
+    const own = this.#jars.size > 0 ? this.#jarOf(owner()) : undefined;
     const { origin, pathname } = asHttp(url);
     const now = Date.now();
-    const cookies = [...this.#cookies.values()]
+    const cookies = [...this.#affinity.values(), ...(own?.values() ?? [])]
       .filter((cookie) => cookie.origin === origin && cookie.expiresAt > now && isUnder(pathname, cookie.path))
       .sort((a, b) => b.path.length - a.path.length);
     if (cookies.length === 0) return;
@@ -45,10 +57,11 @@ export class Cookies {
   }
 
   /** Takes a response's `Set-Cookie` headers. */
-  async store(url: URL, lines: readonly string[]): Promise<void> {
+  async store(url: URL, owner: string, lines: readonly string[]): Promise<void> {
     const { parseSetCookie } = await import('set-cookie-parser');
     const { origin, hostname, pathname } = asHttp(url);
     const folder = pathname.slice(0, pathname.lastIndexOf('/')) || '/';
+    const own: Jar = this.#jarOf(owner) ?? new Map();
     const fitting = lines.filter((line) => line.length <= MOST_COOKIE_LENGTH);
     for (const parsed of parseSetCookie(fitting, { decodeValues: false, silent: true })) {
       const { name, value, domain, maxAge, expires } = parsed;
@@ -56,10 +69,26 @@ export class Cookies {
       const path = parsed.path?.startsWith('/') ? parsed.path : folder;
       const expiresAt = maxAge === undefined ? (expires?.getTime() ?? Infinity) : Date.now() + maxAge * 1000;
       const key = `${origin}${path};${name}`;
-      this.#cookies.delete(key);
-      if (expiresAt > Date.now()) this.#cookies.set(key, { origin, path, name, value, expiresAt });
+      const jar = AFFINITY_COOKIE.test(name) ? this.#affinity : own;
+      jar.delete(key);
+      if (expiresAt > Date.now()) jar.set(key, { origin, path, name, value, expiresAt });
+      keepNewest(jar, MOST_COOKIES);
     }
-    for (const oldest of this.#cookies.keys()) if (this.#cookies.size > MOST_COOKIES) this.#cookies.delete(oldest);
+    if (own.size > 0) this.#jars.set(owner, own);
+    keepNewest(this.#jars, MAX_OWNERS);
+  }
+
+  #jarOf(owner: string): Jar | undefined {
+    const jar = this.#jars.get(owner);
+    if (jar && this.#jars.delete(owner)) this.#jars.set(owner, jar);
+    return jar;
+  }
+}
+
+function keepNewest(map: Map<string, unknown>, count: number): void {
+  for (const oldest of map.keys()) {
+    if (map.size <= count) return;
+    map.delete(oldest);
   }
 }
 

@@ -4,6 +4,7 @@ import type { TransportConfig } from '../../../src/contracts/config.js';
 import type { TransportContext } from '../../../src/contracts/transport.js';
 import { Address, type HeaderMap } from '../../../src/http/address.js';
 import { Cookies } from '../../../src/http/cookies.js';
+import { callerKey } from '../../../src/http/credentials.js';
 import { HeldSecrets } from '../../../src/http/held-secrets.js';
 import { HttpPool } from '../../../src/http/http-pool.js';
 import { MOST_REDIRECTS, redirectTarget } from '../../../src/http/redirects.js';
@@ -23,6 +24,10 @@ interface EndpointRequest {
 /** After these the server has not acted, and the request may be sent again with other credentials or elsewhere. */
 const NOT_ACTED_ON: unknown[] = [307, 308, 401, 403];
 
+/** The requests that do no harm if they run twice. An extension's may do anything. */
+const REPEATABLE_METHOD =
+  /^(initialize|ping|server\/discover|subscriptions\/listen|logging\/setLevel|completion\/complete|tools\/list|prompts\/(list|get)|resources\/(list|templates\/list|read|(un)?subscribe)|tasks\/(list|get|result))$/;
+
 /** One server's HTTP requests, with its headers and credentials. It follows redirects within the origin. */
 export class Endpoint {
   readonly #config: TransportConfig<'http' | 'sse'>;
@@ -32,10 +37,10 @@ export class Endpoint {
   readonly #cookies: Cookies;
   #authorizer: Authorizer | undefined;
 
-  constructor(config: TransportConfig<'http' | 'sse'>, context: TransportContext) {
+  constructor(config: TransportConfig<'http' | 'sse'>, context: TransportContext, headers = config.headers) {
     this.#config = config;
     this.#context = context;
-    this.#address = new Address(config, context.secrets);
+    this.#address = new Address({ url: config.url, headers }, context.secrets);
     this.#pool = new HttpPool(context.secrets, context.guard, (address) => serverAddresses.set(context, address));
     this.#cookies = Cookies.of(context);
   }
@@ -88,25 +93,27 @@ export class Endpoint {
   }
 
   async #authorize(url: URL, { method, headers, isBackground, outgoing }: EndpointRequest): Promise<IncomingMessage> {
-    const configured = await this.#address.headers(outgoing.held);
+    const configured = await this.#address.headers(outgoing.held, outgoing.given);
+    outgoing.given = undefined;
     let latest: IncomingMessage | undefined;
-    const send = async (credentials: HeaderMap): Promise<IncomingMessage> => {
+    const send = async (credentials: HeaderMap, login?: string): Promise<IncomingMessage> => {
       latest?.resume();
       outgoing.held.add(credentials);
       // Several spreads in one literal take Node 20 several times as long.
       const all = Object.assign({}, configured, headers, credentials);
-      this.#cookies.addTo(all, url, outgoing.held);
+      const owner = (): string => callerKey(configured) + (login ?? callerKey(credentials));
+      this.#cookies.addTo(all, url, owner, outgoing.held);
       latest = await this.#pool.request(url, {
         method,
         headers: all,
         body: outgoing.body,
         stopper: outgoing.stopper,
-        isRepeatable: outgoing.method !== 'tools/call',
+        isRepeatable: outgoing.id === undefined || REPEATABLE_METHOD.test(outgoing.method ?? ''),
         onWritten: () => (outgoing.isWritten = true),
       });
       if (NOT_ACTED_ON.includes(latest.statusCode)) outgoing.isWritten = false;
       const cookies = latest.headers['set-cookie'];
-      if (cookies) await this.#cookies.store(url, cookies);
+      if (cookies) await this.#cookies.store(url, owner(), cookies);
       return latest;
     };
     // OAuth wins over an `Authorization` header in the config only if it was asked for by name.

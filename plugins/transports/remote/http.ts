@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import type { TransportConfig } from '../../../src/contracts/config.js';
+import type { HeaderSource, TransportConfig } from '../../../src/contracts/config.js';
 import { messageOf, NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
 import { FIRST_STATELESS_VERSION, LIST_KINDS } from '../../../src/contracts/protocol.js';
 import type { TransportContext, TransportTraits } from '../../../src/contracts/transport.js';
@@ -22,8 +22,8 @@ const LINGER_MS = 1000;
 
 /** Streamable HTTP: a POST for each message, and in the handshake era a GET for what the server has to say unasked. */
 export class HttpTransport extends RemoteTransport {
-  readonly hasPerRequestStream = true;
-  readonly traits: TransportTraits;
+  override readonly hasPerRequestStream = true;
+  override readonly traits: TransportTraits;
   readonly #endpoint: Endpoint;
   readonly #listening = new Stopper();
   /** Notifications and responses on their way, which a close lets arrive. */
@@ -31,9 +31,9 @@ export class HttpTransport extends RemoteTransport {
   #sessionId: string | undefined;
   #protocolVersion: string | undefined;
 
-  constructor(config: TransportConfig<'http'>, context: TransportContext) {
+  constructor(config: TransportConfig<'http'>, context: TransportContext, headers?: HeaderSource) {
     super(context);
-    this.#endpoint = new Endpoint(config, context);
+    this.#endpoint = new Endpoint(config, context, headers);
     this.traits = {
       fallback: { ...config, type: 'sse' },
       login: config,
@@ -41,11 +41,15 @@ export class HttpTransport extends RemoteTransport {
     };
   }
 
+  override get hasSession(): boolean {
+    return this.#sessionId !== undefined;
+  }
+
   start(): Promise<void> {
     return this.#endpoint.start();
   }
 
-  setProtocolVersion(version: string): void {
+  override setProtocolVersion(version: string): void {
     this.#protocolVersion = version;
   }
 

@@ -1,9 +1,10 @@
 import { injectable } from 'inversify';
-import type { RemoteConfig, TransportConfigs } from '../../../src/contracts/config.js';
+import type { HeaderSource, RemoteConfig, TransportConfigs } from '../../../src/contracts/config.js';
 import type { PluginTransport, TransportContext } from '../../../src/contracts/transport.js';
 import { either, FUNCTION, type RuleTable, required, rule, TEXT, TEXT_MAP } from '../../../src/support/options.js';
 import { SERVER_OAUTH } from '../../auth/settings.js';
 import { BuiltInTransportPlugin } from '../built-in.js';
+import type { RemoteTransport } from './remote-transport.js';
 
 type WebSocketConfig = TransportConfigs['websocket'];
 
@@ -21,6 +22,16 @@ const rulesFor = (...schemes: string[]): RuleTable => ({
   oauth: either(SERVER_OAUTH, OFF),
 });
 
+/** Headers from a function may be any caller's, and each then needs a session of its own. */
+async function forCallers(
+  { headers }: WebSocketConfig,
+  createTransport: (headers?: HeaderSource) => RemoteTransport,
+): Promise<PluginTransport> {
+  if (typeof headers !== 'function') return createTransport();
+  const { CallerSessions } = await import('./caller-sessions.js');
+  return new CallerSessions(headers, createTransport);
+}
+
 /** Streamable HTTP, in either protocol era. */
 @injectable()
 export class HttpTransportPlugin extends BuiltInTransportPlugin<RemoteConfig> {
@@ -29,7 +40,7 @@ export class HttpTransportPlugin extends BuiltInTransportPlugin<RemoteConfig> {
 
   protected async createTransport(config: RemoteConfig, context: TransportContext): Promise<PluginTransport> {
     const { HttpTransport } = await import('./http.js');
-    return new HttpTransport({ ...config, type: 'http' }, context);
+    return forCallers(config, (headers) => new HttpTransport({ ...config, type: 'http' }, context, headers));
   }
 }
 
@@ -41,7 +52,7 @@ export class SseTransportPlugin extends BuiltInTransportPlugin<RemoteConfig> {
 
   protected async createTransport(config: RemoteConfig, context: TransportContext): Promise<PluginTransport> {
     const { SseTransport } = await import('./sse.js');
-    return new SseTransport({ ...config, type: 'sse' }, context);
+    return forCallers(config, (headers) => new SseTransport({ ...config, type: 'sse' }, context, headers));
   }
 }
 
@@ -56,6 +67,6 @@ export class WebSocketTransportPlugin extends BuiltInTransportPlugin<WebSocketCo
 
   protected async createTransport(config: WebSocketConfig, context: TransportContext): Promise<PluginTransport> {
     const { WebSocketTransport } = await import('./websocket.js');
-    return new WebSocketTransport(config, context);
+    return forCallers(config, (headers) => new WebSocketTransport(config, context, headers));
   }
 }

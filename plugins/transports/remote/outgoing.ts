@@ -1,4 +1,5 @@
 import type { RequestId } from '@modelcontextprotocol/sdk/types.js';
+import type { HeaderMap } from '../../../src/http/address.js';
 import type { HeldSecrets } from '../../../src/http/held-secrets.js';
 import type { Stopper } from '../../../src/http/stopper.js';
 
@@ -11,6 +12,8 @@ export interface Outgoing {
   /** Stopped when the message or its answer is no longer wanted. */
   readonly stopper: Stopper;
   readonly held: HeldSecrets;
+  /** What the `headers` function has given for it already, until that is used. */
+  given?: HeaderMap;
   /** Its JSON, until that is no longer needed. A wait for headers or a login then keeps nothing large alive. */
   body?: string;
   /** Whether the server may be acting on it. */

@@ -1,7 +1,12 @@
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, NotDeliveredError, type PatchbayError } from '../../../src/contracts/errors.js';
 import { isResponse } from '../../../src/contracts/protocol.js';
-import { failedResponse, type PluginTransport, type TransportContext } from '../../../src/contracts/transport.js';
+import {
+  failedResponse,
+  type PluginTransport,
+  type TransportContext,
+  type TransportTraits,
+} from '../../../src/contracts/transport.js';
 import { HeldSecrets } from '../../../src/http/held-secrets.js';
 import { Stopper } from '../../../src/http/stopper.js';
 import { CallTable } from '../../../src/support/call-table.js';
@@ -28,6 +33,10 @@ export abstract class RemoteTransport implements PluginTransport {
   onmessage?: (message: JSONRPCMessage, extra?: object) => void;
   onerror?: (error: Error) => void;
   onclose?: () => void;
+  declare readonly hasPerRequestStream?: boolean;
+  declare readonly traits?: TransportTraits;
+  /** Whether each message goes with headers of its own. */
+  readonly sendsHeaders: boolean = true;
   protected readonly context: TransportContext;
   /** By the text of their ids, since some servers answer `1` with `"1"`. */
   readonly #calls = new CallTable<string, Call>();
@@ -38,13 +47,19 @@ export abstract class RemoteTransport implements PluginTransport {
     this.context = context;
   }
 
+  /** Whether the server ties its messages together, and so to whoever sent the first. */
+  get hasSession(): boolean {
+    return true;
+  }
+
+  setProtocolVersion?(version: string): void;
   abstract start(): Promise<void>;
   /** Resolves when the server has taken the message. It must not keep `message`, which may be large, while it waits. */
   protected abstract write(outgoing: Outgoing, message: AnyMessage, options: SendOptions): Promise<void>;
   /** Ends the session in good order, and frees every socket and timer. */
   protected abstract release(): Promise<void>;
 
-  async send(message: AnyMessage, options: object & SendOptions = {}): Promise<void> {
+  async send(message: AnyMessage, options: object & SendOptions & Pick<Outgoing, 'given'> = {}): Promise<void> {
     if (this.isClosed) throw closed();
     const cancelled = cancelledId(message);
     if (cancelled !== undefined && !this.#cancel(cancelled as RequestId)) return;
@@ -54,6 +69,7 @@ export abstract class RemoteTransport implements PluginTransport {
       method,
       stopper: new Stopper(),
       held: new HeldSecrets(this.context.secrets),
+      given: options.given,
       body: serialize(message),
       isWritten: false,
     };

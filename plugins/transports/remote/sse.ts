@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import type { TransportConfig } from '../../../src/contracts/config.js';
+import type { HeaderSource, TransportConfig } from '../../../src/contracts/config.js';
 import { asConnectError, NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
 import type { TransportContext, TransportTraits } from '../../../src/contracts/transport.js';
 import type { HeaderMap } from '../../../src/http/address.js';
@@ -15,14 +15,14 @@ import { RemoteTransport } from './remote-transport.js';
  * session lives and dies with that stream, so it is never reopened: the host makes a new connection.
  */
 export class SseTransport extends RemoteTransport {
-  readonly traits: TransportTraits;
+  override readonly traits: TransportTraits;
   readonly #endpoint: Endpoint;
   readonly #postHeaders: HeaderMap = { accept: '*/*', 'content-type': 'application/json' };
   #postUrl: URL | undefined;
 
-  constructor(config: TransportConfig<'sse'>, context: TransportContext) {
+  constructor(config: TransportConfig<'sse'>, context: TransportContext, headers?: HeaderSource) {
     super(context);
-    this.#endpoint = new Endpoint(config, context);
+    this.#endpoint = new Endpoint(config, context, headers);
     this.traits = { login: config };
   }
 
@@ -35,7 +35,7 @@ export class SseTransport extends RemoteTransport {
     return this.#read(response);
   }
 
-  setProtocolVersion(version: string): void {
+  override setProtocolVersion(version: string): void {
     this.#postHeaders['mcp-protocol-version'] = version;
   }
 

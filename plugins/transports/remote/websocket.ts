@@ -8,6 +8,7 @@ import { tooLarge } from '../../../src/support/too-large.js';
 import { Address, type HeaderMap } from '../../../src/http/address.js';
 import { agentFor } from '../../../src/http/agents.js';
 import { Cookies } from '../../../src/http/cookies.js';
+import { callerKey } from '../../../src/http/credentials.js';
 import { httpFailure, unreachable } from '../../../src/http/failures.js';
 import { isRefusal } from '../../../src/http/guard.js';
 import { HeldSecrets } from '../../../src/http/held-secrets.js';
@@ -26,6 +27,7 @@ const MOST_BUFFERED_BYTES = 64 * 1024;
 
 /** One message in each WebSocket frame. */
 export class WebSocketTransport extends RemoteTransport {
+  override readonly sendsHeaders = false;
   readonly #address: Address;
   readonly #held = new HeldSecrets(this.context.secrets);
   readonly #closing = new AbortController();
@@ -34,18 +36,19 @@ export class WebSocketTransport extends RemoteTransport {
   #socket: WebSocket | undefined;
   #pings: NodeJS.Timeout | undefined;
 
-  constructor(config: TransportConfigs['websocket'], context: TransportContext) {
+  constructor(config: TransportConfigs['websocket'], context: TransportContext, headers = config.headers) {
     super(context);
-    this.#address = new Address(config, context.secrets);
+    this.#address = new Address({ url: config.url, headers }, context.secrets);
   }
 
   async start(): Promise<void> {
     const cookies = Cookies.of(this.context);
     for (let url = this.#address.url, redirects = 0; ; redirects++) {
       const headers = { ...(await this.#address.headers(this.#held)) };
-      cookies.addTo(headers, url, this.#held);
+      const owner = callerKey(headers);
+      cookies.addTo(headers, url, () => owner, this.#held);
       const response = await this.#connect(url, headers);
-      if (response.headers['set-cookie']) await cookies.store(url, response.headers['set-cookie']);
+      if (response.headers['set-cookie']) await cookies.store(url, owner, response.headers['set-cookie']);
       if (response.statusCode === SWITCHING_PROTOCOLS) return;
       const next = redirects < MOST_REDIRECTS && redirectTarget(url, 'GET', response);
       if (!next) throw httpFailure(response);

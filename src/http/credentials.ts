@@ -1,0 +1,45 @@
+import { isRecord, jsonOrNothing } from '../support/json.js';
+import type { HeaderMap } from './address.js';
+
+/** These describe one request, and say nothing of who sends it. */
+const PER_REQUEST_HEADER =
+  /^(traceparent|tracestate|baggage|b3|dpop|sentry-trace)$|^x-(b3|datadog|cloud-trace)-|(^|-)((request|correlation|trace|span)-?id|idempotency-key|nonce|timestamp|date)$/;
+/** The claims in which a renewed JWT differs from the last. The last three are Entra's. */
+const PER_TOKEN_CLAIM = /^(exp|iat|nbf|jti|at_hash|uti|aio|rh)$/;
+/** What these hold is short-lived, unlike an API key or a user's name. */
+const RENEWED_HEADER = /authorization|token|signature/;
+const JWT = /^(?:\w+ )?[\w-]+\.([\w-]+)\.[\w-]+$/;
+
+/** Equal for two sets of headers only if both stand for one caller. The headers in `ignored` do not count. */
+export function callerKey(headers: HeaderMap, ignored?: ReadonlySet<string>): string {
+  return describe(headers, ignored, (_, value) => {
+    const claims = claimsIn(value);
+    return claims ? Object.entries(claims).filter(([claim]) => !PER_TOKEN_CLAIM.test(claim)) : value;
+  });
+}
+
+/** Whether nothing in two sets of headers says that they are different callers': they differ only as tokens do. */
+export function mayBeRenewal(old: HeaderMap, fresh: HeaderMap, ignored: ReadonlySet<string>): boolean {
+  const subjectOf = (name: string, value: string): unknown => {
+    const claims = claimsIn(value);
+    if (claims) return [claims.iss, claims.sub];
+    return RENEWED_HEADER.test(name) && !/^basic /i.test(value) ? null : value;
+  };
+  return describe(old, ignored, subjectOf) === describe(fresh, ignored, subjectOf);
+}
+
+function describe(
+  headers: HeaderMap,
+  ignored: ReadonlySet<string> | undefined,
+  meaningOf: (name: string, value: string) => unknown,
+): string {
+  const names = Object.keys(headers).filter((name) => !PER_REQUEST_HEADER.test(name) && !ignored?.has(name));
+  return JSON.stringify(names.sort().map((name) => [name, meaningOf(name, headers[name] as string)]));
+}
+
+/** The claims of a JWT that names its subject. It is the host's own token, so its signature needs no check. */
+function claimsIn(value: string): Record<string, unknown> | undefined {
+  const payload = JWT.exec(value)?.[1];
+  const claims = payload && jsonOrNothing(Buffer.from(payload, 'base64url').toString());
+  return isRecord(claims) && claims.sub ? claims : undefined;
+}
