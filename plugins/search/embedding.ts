@@ -1,9 +1,20 @@
 import { PatchbayError } from '../../src/contracts/errors.js';
 import type { SearchContext, SearchIndex, SearchPlugin } from '../../src/contracts/search.js';
+import {
+  COUNT,
+  checkOptions,
+  DURATION,
+  FLAG,
+  FUNCTION,
+  type Rules,
+  required,
+  rule,
+  TEXT,
+} from '../../src/support/options.js';
 import { LONGEST_TIMER_MS } from '../../src/support/waiting.js';
 import { Analyzer } from './analyzer.js';
 import { EmbeddingIndex, type EmbeddingSettings } from './embedding-index.js';
-import type { KeywordSearchOptions } from './vocabulary.js';
+import { KEYWORD_RULES, type KeywordSearchOptions } from './vocabulary.js';
 
 export interface EmbeddingSearchOptions extends KeywordSearchOptions {
   /** Gives one vector for each text, in order. */
@@ -29,19 +40,29 @@ export interface EmbeddingEndpointOptions extends Omit<EmbeddingSearchOptions, '
   readonly apiKey?: string;
 }
 
+const EMBEDDING_RULES: Rules<EmbeddingSearchOptions & EmbeddingEndpointOptions> = {
+  ...KEYWORD_RULES,
+  embed: FUNCTION,
+  url: rule('text or a URL', (value) => typeof value === 'string' || value instanceof URL),
+  apiKey: TEXT,
+  model: required(
+    rule('a name under which to cache the vectors', (value) => typeof value === 'string' && value !== ''),
+  ),
+  weight: rule('a number from 0 to 1', (value) => typeof value === 'number' && value >= 0 && value <= 1),
+  batchSize: COUNT,
+  timeout: DURATION,
+  background: FLAG,
+};
+
 /** Blends the keyword score with the cosine of embeddings. When embedding fails, keywords alone answer. */
 export class EmbeddingSearch implements SearchPlugin {
   readonly eager: boolean;
   readonly #settings: EmbeddingSettings;
 
   constructor(options: EmbeddingSearchOptions | EmbeddingEndpointOptions) {
+    checkOptions('EmbeddingSearch', options, EMBEDDING_RULES);
     const { model, weight = 0.5, batchSize = 64, timeout = 30_000, background = false } = options;
     const embed = embedderOf(options);
-    need(typeof model === 'string' && model !== '', '"model" to be a name under which to cache the vectors');
-    need(weight >= 0 && weight <= 1, '"weight" to be a number from 0 to 1');
-    need(Number.isInteger(batchSize) && batchSize > 0, '"batchSize" to be a positive whole number');
-    need(timeout > 0, '"timeout" to be a positive number of milliseconds');
-    need(typeof background === 'boolean', '"background" to be true or false');
     this.eager = background;
     this.#settings = {
       embed,
@@ -65,11 +86,9 @@ function need(isValid: boolean, what: string): asserts isValid {
 
 function embedderOf(options: Partial<EmbeddingSearchOptions & EmbeddingEndpointOptions>): EmbeddingSettings['embed'] {
   const { embed, url, model = '', apiKey } = options;
-  if (typeof embed === 'function') return async (texts) => embed(texts);
-  need(url !== undefined, '"embed" to be a function from texts to vectors, or else a "url"');
-  const protocol = URL.parse(String(url))?.protocol;
-  need(protocol === 'http:' || protocol === 'https:', '"url" to start with http:// or https://');
-  need(apiKey === undefined || typeof apiKey === 'string', '"apiKey" to be text');
+  if (embed && url === undefined) return async (texts) => embed(texts);
+  need(!embed && url !== undefined, 'one of "embed" and "url"');
+  need(/^https?:$/.test(URL.parse(String(url))?.protocol ?? ''), '"url" to start with http:// or https://');
   return async (texts, signal) => {
     const { requestEmbeddings } = await import('./endpoint.js');
     return requestEmbeddings({ url, model, apiKey }, texts, signal);

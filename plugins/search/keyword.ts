@@ -1,6 +1,7 @@
 import { injectable } from 'inversify';
 import type { RegisteredTool, ToolChange } from '../../src/contracts/events.js';
 import type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from '../../src/contracts/search.js';
+import { checkOptions } from '../../src/support/options.js';
 import { forEachInSlices } from '../../src/support/slices.js';
 import { Analyzer } from './analyzer.js';
 import { frequenciesOf } from './fields.js';
@@ -8,7 +9,7 @@ import { Lookalikes } from './lookalikes.js';
 import { ToolNames } from './names.js';
 import { Postings } from './postings.js';
 import { BEST_UNNAMED_SCORE, type Matches, rank } from './ranking.js';
-import type { KeywordSearchOptions } from './vocabulary.js';
+import { KEYWORD_RULES, type KeywordSearchOptions } from './vocabulary.js';
 
 /** BM25's `k1`: the frequency at which a term has half of its greatest effect. */
 const SATURATION = 1.4;
@@ -26,6 +27,7 @@ export class KeywordSearch implements SearchPlugin {
   readonly #analyzer: Analyzer | undefined;
 
   constructor(options: KeywordSearchOptions = {}) {
+    checkOptions('KeywordSearch', options, KEYWORD_RULES);
     this.#analyzer = Analyzer.custom(options);
   }
 

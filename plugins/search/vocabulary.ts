@@ -1,4 +1,5 @@
 import { stemmer } from 'stemmer';
+import { ANY, type Rules } from '../../src/support/options.js';
 
 type Synonyms = readonly (readonly string[])[];
 type Glossary = Readonly<Record<string, readonly string[]>>;
@@ -9,6 +10,9 @@ export interface KeywordSearchOptions {
   /** For a word or phrase, the single words that are read as it, in queries and tools. It replaces `DEFAULT_GLOSSARY`. */
   readonly glossary?: Glossary;
 }
+
+/** The analyzer checks the words in them, as it reads them. */
+export const KEYWORD_RULES: Rules<KeywordSearchOptions> = { synonyms: ANY, glossary: ANY };
 
 const wordsOf = (text: string): string[] => text.trim().split(/\s+/);
 const groupsOf = (text: string): string[][] => text.split(',').map(wordsOf);

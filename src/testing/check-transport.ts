@@ -4,6 +4,7 @@ import { messageOf } from '../contracts/errors.js';
 import { DEFAULT_LIMITS } from '../contracts/limits.js';
 import type { TransportContext, TransportPlugin } from '../contracts/transport.js';
 import { MemoryStore } from '../index.js';
+import { checkOptions, DURATION, FUNCTION, type Rules } from '../support/options.js';
 import { SecretSet } from '../support/secrets.js';
 import { ignore } from '../support/waiting.js';
 import { Probe, step } from './probe.js';
@@ -18,6 +19,8 @@ export interface TransportCheckOptions {
   readonly timeout?: number;
 }
 
+const OPTION_RULES: Rules<TransportCheckOptions> = { dropConnection: FUNCTION, timeout: DURATION };
+
 /**
  * Checks a transport plugin against the contract, under any test runner. `config` must reach an MCP server that
  * answers `initialize` and takes one connection after another. Rejects with an error that lists each broken rule.
@@ -25,8 +28,10 @@ export interface TransportCheckOptions {
 export async function checkTransportPlugin<Type extends string>(
   plugin: TransportPlugin<Type>,
   config: Omit<TransportConfig<NoInfer<Type>>, 'type'>,
-  { dropConnection, timeout = DEFAULT_TIMEOUT_MS }: TransportCheckOptions = {},
+  options: TransportCheckOptions = {},
 ): Promise<void> {
+  checkOptions('checkTransportPlugin', options, OPTION_RULES);
+  const { dropConnection, timeout = DEFAULT_TIMEOUT_MS } = options;
   if (typeof plugin?.type !== 'string' || plugin.type === '' || typeof plugin.create !== 'function') {
     throw new TypeError('A transport plugin is an object with a "type" string and a create() method.');
   }

@@ -6,6 +6,20 @@ import { messageOf, PatchbayError } from '../../../src/contracts/errors.js';
 import { DEFAULT_LIMITS, type Limits } from '../../../src/contracts/limits.js';
 import { isResponse, isSet, METHOD_NOT_FOUND } from '../../../src/contracts/protocol.js';
 import { createDefaultLogger, serverLogger } from '../../../src/support/logger.js';
+import { CONNECTION_RULES } from '../../../src/support/option-rules.js';
+import {
+  checkOptions,
+  DURATION,
+  FLAG,
+  LOGGER,
+  type Rules,
+  required,
+  rule,
+  TEXT,
+  TEXT_LIST,
+  TEXT_MAP,
+  WAIT,
+} from '../../../src/support/options.js';
 import { SecretSet } from '../../../src/support/secrets.js';
 import { quoted, truncate } from '../../../src/support/text.js';
 import { ignore, LONGEST_TIMER_MS } from '../../../src/support/waiting.js';
@@ -32,6 +46,25 @@ export interface MCPProcessOptions extends StdioConfig {
   /** @internal Keeps the child's stderr out of errors. */
   isShared?: boolean;
 }
+
+export const STDIO_RULES: Rules<StdioConfig> = {
+  command: required(rule('the name or path of a program', (value) => typeof value === 'string' && value !== '')),
+  args: TEXT_LIST,
+  env: TEXT_MAP,
+  cwd: TEXT,
+};
+
+const OPTION_RULES: Rules<MCPProcessOptions> = {
+  ...STDIO_RULES,
+  startupTimeoutMs: DURATION,
+  shutdownTimeoutMs: WAIT,
+  requestTimeoutMs: DURATION,
+  // A transport plugin passes on all of its manager's limits.
+  limits: CONNECTION_RULES.limits,
+  logger: LOGGER,
+  name: TEXT,
+  isShared: FLAG,
+};
 
 interface Events {
   /** The first JSON object that the child prints, whatever it is. */
@@ -69,14 +102,14 @@ export class MCPProcess extends EventEmitter<Events> {
 
   constructor(options: MCPProcessOptions) {
     super();
-    const { command, args, env, limits, isShared, shutdownTimeoutMs = DEFAULT_SHUTDOWN_TIMEOUT_MS } = options;
-    if (typeof command !== 'string' || command === '') {
-      throw new PatchbayError('INVALID_CONFIG', '"command" must be the name or path of a program.');
-    }
+    checkOptions('MCPProcess', options, OPTION_RULES);
+    const { command, args, env, isShared, shutdownTimeoutMs = DEFAULT_SHUTDOWN_TIMEOUT_MS } = options;
     const secrets = new SecretSet({ args, env }, proxySecrets(env));
     const logger = serverLogger(options.logger ?? createDefaultLogger(), options.name ?? basename(command), secrets);
+    const { maxMessageBytes = DEFAULT_LIMITS.maxMessageBytes, stderrTailBytes = DEFAULT_LIMITS.stderrTailBytes } =
+      options.limits ?? {};
     this.#options = options;
-    this.#settings = { logger, secrets, limits: { ...DEFAULT_LIMITS, ...limits }, shutdownTimeoutMs, isShared };
+    this.#settings = { logger, secrets, limits: { maxMessageBytes, stderrTailBytes }, shutdownTimeoutMs, isShared };
   }
 
   /** The child's process id, once it has started. */

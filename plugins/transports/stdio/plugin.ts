@@ -5,20 +5,15 @@ import type { PluginTransport, TransportContext } from '../../../src/contracts/t
 import { BuiltInTransportPlugin } from '../built-in.js';
 import { proxySecrets } from '../../../src/support/child-environment.js';
 import { textOrNothing } from '../../../src/support/json.js';
-import { type RuleTable, required, rule, TEXT, TEXT_LIST, TEXT_MAP } from '../../../src/support/options.js';
-import { MCPProcess } from './mcp-process.js';
+import type { RuleTable } from '../../../src/support/options.js';
+import { MCPProcess, STDIO_RULES } from './mcp-process.js';
 import { StdioTransport } from './transport.js';
 
 /** Runs a server as a child process, and speaks to it on its stdin and stdout. */
 @injectable()
 export class StdioTransportPlugin extends BuiltInTransportPlugin<StdioConfig> {
   readonly type: string = 'stdio';
-  protected readonly configRules: RuleTable = {
-    command: required(rule('the name or path of a program', (value) => typeof value === 'string' && value !== '')),
-    args: TEXT_LIST,
-    env: TEXT_MAP,
-    cwd: TEXT,
-  };
+  protected readonly configRules: RuleTable = STDIO_RULES;
 
   /** The same command may run another program in another folder. */
   identify({ cwd }: TransportConfig | StdioConfig): Record<string, unknown> {
