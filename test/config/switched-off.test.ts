@@ -146,6 +146,7 @@ describe('Codex', () => {
 
   it.each([
     ['it is untrusted', (project) => level(project, 'untrusted'), []],
+    ['its level is misspelt', (project) => level(project, 'Untrusted'), []],
     ['the folder above is untrusted', (project) => level(dirname(project), 'untrusted'), []],
     [
       'it is trusted inside an untrusted folder',

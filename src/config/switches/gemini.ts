@@ -52,5 +52,7 @@ function isMarkedUntrusted(rules: unknown, folder: string): boolean {
     level === 'TRUST_PARENT' ? [[dirname(path), level]] : [],
   );
   const table = Object.fromEntries([...parents, ...membersOf(rules).filter(([, level]) => level !== 'TRUST_PARENT')]);
-  return nearestValues(table, upwardsFrom(canonical(folder))).includes('DO_NOT_TRUST');
+  return nearestValues(table, upwardsFrom(canonical(folder))).some(
+    (level) => level !== 'TRUST_FOLDER' && level !== 'TRUST_PARENT',
+  );
 }

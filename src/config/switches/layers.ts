@@ -39,7 +39,9 @@ export async function codexSwitches({ folder, isProjects, read }: Place): Promis
     const levels = Object.entries(isRecord(projects) ? projects : {}).map(
       ([path, project]) => [path, member(project, 'trust_level')] as const,
     );
-    return nearestValues(Object.fromEntries(levels.filter(([, level]) => level)), folders).includes('untrusted');
+    return nearestValues(Object.fromEntries(levels.filter(([, level]) => level !== undefined)), folders).some(
+      (level) => level !== 'trusted',
+    );
   });
   if (distrust && isProjects) return [offIf(distrust.file, () => true, true)];
 
