@@ -10,7 +10,7 @@ import { reportProgress } from '../protocol/server-messages.js';
 import { answer, inputRequestsIn, type ServerRequest } from '../protocol/server-requests.js';
 import { readResult } from '../protocol/stateless.js';
 import { hasEnded, statusOf, type TaskState, withoutMeta } from '../protocol/task-state.js';
-import { exactly } from '../support/exact-json.js';
+import { inWantedForm } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
 import { quoted } from '../support/text.js';
 import { backoffMs, delay, ignore, settledWithin, untilAborted } from '../support/waiting.js';
@@ -118,7 +118,7 @@ export class TaskFollower {
     const open = pending?.openTask(this.id, this.request);
     if (!open) return void (this.#leaveLaunch = ignore);
     open.onStatus = (task) => {
-      this.#pushed = this.request.caller?.wantsBigIntegers ? exactly(task) : task;
+      this.#pushed = inWantedForm(task, this.request.caller?.wantsBigIntegers);
       this.#wake();
     };
     const stopListening = launch.session?.listenToTask?.(this.id);

@@ -1,24 +1,17 @@
-import type { ErrorObject, Options, ValidateFunction } from 'ajv';
+import type { Options } from 'ajv';
 import { exactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
 import { roundBigIntegers } from './big-integers.js';
-import { CostModel, extraTimeFor } from './cost.js';
-import { Defaults, type Omissions } from './defaults.js';
+import { Defaults } from './defaults.js';
 import { type Dialect, dialectsFor } from './dialects.js';
 import { EXACT_KEYWORDS, type Keyword, KEYWORDS } from './keywords.js';
 import { Pattern } from './patterns/pattern.js';
 import { dropUnusableParts, narrowTo } from './pruning.js';
 import type { Schema } from './subschemas.js';
-import { TimeLimitError, withinTimeLimit, withRetries } from './time-limit.js';
+import { TimeLimitError, withRetries } from './time-limit.js';
+import { type Compiled, NO_ERRORS, type Validate, validatorOf } from './validate.js';
 
-export type Errors = readonly ErrorObject[];
-/** It fails if it cannot finish, as at the time limit. */
-export type Validate = (value: unknown) => Errors | Promise<Errors>;
 export type Direction = 'input' | 'output';
-
-/** The patterns that are left after this long stay under the time limit. */
-const MOST_ENGINE_CHOICE_MS = 5000;
-const NO_ERRORS: Errors = [];
 
 const AJV_OPTIONS: Options = {
   strict: false,
@@ -31,14 +24,6 @@ const AJV_OPTIONS: Options = {
   inlineRefs: false,
   logger: false,
 };
-
-interface Compiled {
-  readonly schema: Schema;
-  readonly dialect: Dialect;
-  readonly validate: ValidateFunction;
-  readonly patterns: ReadonlyMap<string, Pattern>;
-  readonly defaults: Defaults | undefined;
-}
 
 /** One way to compile a schema. */
 interface Plan {
@@ -65,38 +50,6 @@ export async function compileSchema(
     (): Validate => async (value) => (await compileFor({ value }))(value),
   );
   return (value) => validate(exactly(value));
-}
-
-async function validatorOf({ schema, dialect, validate, patterns, defaults }: Compiled): Promise<Validate> {
-  const deadline = performance.now() + MOST_ENGINE_CHOICE_MS;
-  for (const pattern of patterns.values()) {
-    if (performance.now() < deadline) await pattern.chooseEngine(deadline);
-  }
-  const cost = await withRetries(() => new CostModel(schema, patterns, dialect.idKeyword));
-
-  /** The value is the one item of a list, so that even a bare integer has a parent that knows its digits. */
-  const errorsOf = (parentData: unknown[], allowed?: Omissions): Errors => {
-    defaults?.allow(allowed);
-    if (validate(parentData[0], { parentData, parentDataProperty: 0 } as never)) return NO_ERRORS;
-    const errors = validate.errors ?? NO_ERRORS;
-    // Errors can refer to the value, which must not outlive its call.
-    validate.errors = null;
-    return errors;
-  };
-  const errorsDespiteDefaults = (parent: unknown[], errors = errorsOf(parent)): Errors => {
-    const allowed = defaults?.omissionsWithDefault(errors);
-    return allowed ? errorsOf(parent, allowed) : errors;
-  };
-
-  return (value) => {
-    const parent = [value];
-    if (!cost.isQuick(value)) {
-      const rounded = roundBigIntegers(parent);
-      return withinTimeLimit(() => errorsDespiteDefaults(rounded), extraTimeFor(value));
-    }
-    const errors = errorsOf(parent);
-    return defaults && errors.length > 0 ? withinTimeLimit(() => errorsDespiteDefaults(parent, errors)) : errors;
-  };
 }
 
 /** `undefined` if nothing of the schema compiles. It rejects if time or the stack runs out, which is no fault of the schema. */

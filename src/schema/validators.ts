@@ -3,8 +3,9 @@ import type { Logger } from 'winston';
 import { messageOf } from '../contracts/errors.js';
 import { isIntegerDigits, stringifyExactly } from '../support/exact-json.js';
 import { quoted, truncate } from '../support/text.js';
-import type { Direction, Errors } from './compile.js';
+import type { Direction } from './compile.js';
 import type { Schema } from './subschemas.js';
+import type { Errors } from './validate.js';
 
 /** Says what is wrong with a value, if anything. A check that cannot finish is such a problem. A promise only for a slow check; it never rejects. */
 export type Check = (value: unknown) => string | undefined | Promise<string | undefined>;

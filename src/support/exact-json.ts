@@ -48,6 +48,11 @@ export function withDigits<T>(value: T): T {
   return mapLeaves(value, (leaf) => (isBigInt(leaf) ? String(leaf) : leaf), rememberIntegers);
 }
 
+/** A value with its large integers as a caller has asked for them. */
+export function inWantedForm<T>(value: T, wantsBigIntegers: boolean | undefined): T {
+  return wantsBigIntegers ? exactly(value) : withDigits(value);
+}
+
 /** A value as `JSON.parse` would have read it: with the nearest number for each `bigint`. */
 export function withNearestNumbers<T>(value: T, onCopy?: (copy: object, source: object) => void): T {
   if (!mayHaveLeaf(value, isBigInt)) return value;

@@ -82,7 +82,7 @@ it('takes large values under ordinary schemas', async () => {
   const { call } = await checking(z.toJSONSchema(schema));
   const rows = Array.from({ length: 100_000 }, (_, id) => ({ id, mail: `u${id}@example.com`, tags: ['a'] }));
   expect(await call({ rows })).toBe(OK);
-  expect(await call({ file: Buffer.alloc(1_000_000, 'abc').toString('base64') })).toBe(OK);
+  expect(await call({ file: Buffer.alloc(12_000_000, 'abc').toString('base64') })).toBe(OK);
   expect(await call({ slug: 'word-'.repeat(200_000) })).toBe(OK);
   expect(await call({ rows: [...rows, { ...rows[0], id: -1 }] })).toContain('"rows.100000.id" must be >= 0');
 }, 60_000);

@@ -2,11 +2,14 @@ import { quoted } from '../../support/text.js';
 import { withRetries } from '../time-limit.js';
 import { backtrackingSteps } from './backtracking.js';
 import { countUnicodeProperties, quickToCompile } from './compile-cost.js';
+import type { LinearMatcher } from './linear.js';
 import { type Flags, parsePattern, type Term } from './syntax.js';
 
 /** Past these, even checking the syntax is slow, and that cannot be interrupted. */
 const MOST_CHARACTERS = 50_000;
 const MOST_UNICODE_PROPERTIES = 200;
+
+type Matcher = Pick<RegExp, 'test'>;
 
 /** A schema's regular expression, matched by the fastest engine that is safe for it. */
 export class Pattern {
@@ -16,7 +19,10 @@ export class Pattern {
   readonly #flags: Flags = '';
   /** `undefined` if the pattern is too large to be read. */
   readonly #term: Term | undefined;
-  #matcher: Pick<RegExp, 'test'> | undefined;
+  #matcher: Matcher | undefined;
+  /** For the texts on which `RegExp` runs out of stack, as it does on some megabytes of base64. */
+  #longTextMatcher: Matcher | undefined;
+  #hasOverflowed = false;
 
   /** Throws if the pattern is not valid. */
   constructor(source: string) {
@@ -35,8 +41,7 @@ export class Pattern {
     try {
       this.stepsPerCharacter = await withRetries(() => this.#proveRegExp(term)).catch(() => Infinity);
       if (this.stepsPerCharacter < Infinity) return;
-      const { LinearMatcher } = await import('./linear.js');
-      const matcher = await LinearMatcher.compile(term, this.#flags, deadline);
+      const matcher = await this.#linearMatcher(term, deadline);
       this.#matcher = matcher;
       this.stepsPerCharacter = matcher.stepsPerCharacter;
     } catch {
@@ -46,12 +51,30 @@ export class Pattern {
 
   test(text: string): boolean {
     if (!this.#matcher) throw new Error(`the pattern ${quoted(this.#source)} is too complex`);
-    return this.#matcher.test(text);
+    try {
+      return this.#matcher.test(text);
+    } catch (error) {
+      if (this.#longTextMatcher) return this.#longTextMatcher.test(text);
+      this.#hasOverflowed = true;
+      throw error;
+    }
+  }
+
+  /** Makes ready for the text that `test` has failed on, if it has. Says whether that is worth another try. */
+  async recover(deadline: number): Promise<boolean> {
+    if (!this.#hasOverflowed || !this.#term) return false;
+    this.#longTextMatcher ??= await this.#linearMatcher(this.#term, deadline).catch(() => undefined);
+    return this.#longTextMatcher !== undefined;
   }
 
   /** Ajv tells patterns apart by this. */
   toString(): string {
     return this.#source;
+  }
+
+  async #linearMatcher(term: Term, deadline: number): Promise<LinearMatcher> {
+    const linear = await import('./linear.js');
+    return linear.LinearMatcher.compile(term, this.#flags, deadline);
   }
 
   #proveRegExp(term: Term): number {

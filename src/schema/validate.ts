@@ -1,0 +1,69 @@
+import type { ErrorObject, ValidateFunction } from 'ajv';
+import { roundBigIntegers } from './big-integers.js';
+import { CostModel, extraTimeFor } from './cost.js';
+import type { Defaults, Omissions } from './defaults.js';
+import type { Dialect } from './dialects.js';
+import type { Pattern } from './patterns/pattern.js';
+import type { Schema } from './subschemas.js';
+import { withinTimeLimit, withRetries } from './time-limit.js';
+
+export type Errors = readonly ErrorObject[];
+/** It fails if it cannot finish, as at the time limit. */
+export type Validate = (value: unknown) => Errors | Promise<Errors>;
+
+/** The patterns that are left after this long stay under the time limit. */
+const MOST_ENGINE_CHOICE_MS = 5000;
+/** How often one check starts again because a pattern needed another engine for a long text. */
+const MAX_RECOVERIES = 4;
+export const NO_ERRORS: Errors = [];
+
+export interface Compiled {
+  readonly schema: Schema;
+  readonly dialect: Dialect;
+  readonly validate: ValidateFunction;
+  readonly patterns: ReadonlyMap<string, Pattern>;
+  readonly defaults: Defaults | undefined;
+}
+
+/** Runs a compiled schema: directly where that is sure to be quick, and else under the time limit. */
+export async function validatorOf({ schema, dialect, validate, patterns, defaults }: Compiled): Promise<Validate> {
+  const deadline = performance.now() + MOST_ENGINE_CHOICE_MS;
+  for (const pattern of patterns.values()) {
+    if (performance.now() < deadline) await pattern.chooseEngine(deadline);
+  }
+  const cost = await withRetries(() => new CostModel(schema, patterns, dialect.idKeyword));
+
+  /** The value is the one item of a list, so that even a bare integer has a parent that knows its digits. */
+  const errorsOf = (parentData: unknown[], allowed?: Omissions): Errors => {
+    defaults?.allow(allowed);
+    if (validate(parentData[0], { parentData, parentDataProperty: 0 } as never)) return NO_ERRORS;
+    const errors = validate.errors ?? NO_ERRORS;
+    // Errors can refer to the value, which must not outlive its call.
+    validate.errors = null;
+    return errors;
+  };
+  const errorsDespiteDefaults = (parent: unknown[], errors = errorsOf(parent)): Errors => {
+    const allowed = defaults?.omissionsWithDefault(errors);
+    return allowed ? errorsOf(parent, allowed) : errors;
+  };
+
+  const checkWithinLimit = async (value: unknown, recoveries = MAX_RECOVERIES): Promise<Errors> => {
+    const rounded = roundBigIntegers([value]);
+    try {
+      return await withinTimeLimit(() => errorsDespiteDefaults(rounded), extraTimeFor(value));
+    } catch (error) {
+      if (!(error instanceof RangeError) || recoveries === 0) throw error;
+      const until = performance.now() + MOST_ENGINE_CHOICE_MS;
+      const recovered = await Promise.all([...patterns.values()].map((pattern) => pattern.recover(until)));
+      if (!recovered.includes(true)) throw error;
+      return checkWithinLimit(value, recoveries - 1);
+    }
+  };
+
+  return (value) => {
+    if (!cost.isQuick(value)) return checkWithinLimit(value);
+    const parent = [value];
+    const errors = errorsOf(parent);
+    return defaults && errors.length > 0 ? withinTimeLimit(() => errorsDespiteDefaults(parent, errors)) : errors;
+  };
+}
