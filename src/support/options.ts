@@ -40,7 +40,11 @@ export const COUNT = rule(
 );
 
 export function oneOf(choices: readonly string[]): Rule {
-  return rule(`one of ${choices.map(quoted).join(', ')}`, (value) => choices.includes(value as string));
+  const expected = choices
+    .map(quoted)
+    .join(', ')
+    .replace(/, (?=[^,]*$)/, ' or ');
+  return rule(expected, (value) => choices.includes(value as string));
 }
 
 export function withMethods(expected: string, ...methods: readonly string[]): Rule {
