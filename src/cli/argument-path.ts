@@ -8,8 +8,6 @@ export type Step = string | number | null;
 export interface ArgumentPath {
   readonly steps: Step[];
   readonly schema: SchemaView;
-  /** Set if the last step is a name that its object does not have. */
-  readonly knownNames?: string[];
 }
 
 const INDEX = /^\[(\d*)\]/;
@@ -19,7 +17,6 @@ export function parsePath(key: string, root: SchemaView): ArgumentPath {
   const unclear = (advice: string): UsageError => new UsageError(`The path ${quoted(key)} is unclear. ${advice}`);
   const steps: Step[] = [];
   let schema = root;
-  let knownNames: string[] | undefined;
   for (let rest = `.${key}`; rest !== ''; ) {
     const walked = key.slice(0, Math.max(0, key.length - rest.length));
     const { types, names } = schema;
@@ -40,14 +37,13 @@ export function parsePath(key: string, root: SchemaView): ArgumentPath {
       );
     }
     const name = nextName(rest.slice(1), schema);
-    if (names.length > 0 && !names.includes(name) && !schema.takesOtherNames) knownNames = names;
+    // The schema says nothing of what lies below a name that it does not have.
+    if (names.length > 0 && !names.includes(name) && !schema.takesOtherNames) {
+      return { steps: [...steps, rest.slice(1)], schema: schema.property(name) };
+    }
     steps.push(name);
     schema = schema.property(name);
     rest = rest.slice(name.length + 1);
-    if (knownNames)
-      return rest === ''
-        ? { steps, schema, knownNames }
-        : { steps: [...steps.slice(0, -1), name + rest], schema, knownNames };
   }
   return { steps, schema };
 }

@@ -6,7 +6,7 @@ import type { ElicitationHandler } from '../contracts/handlers.js';
 import { mapStrings } from '../support/json.js';
 import { SecretSet } from '../support/secrets.js';
 import { suggestionFor } from '../support/suggest.js';
-import { oneLine, quoted } from '../support/text.js';
+import { oneLine } from '../support/text.js';
 import type { Answer, OperationName, Params } from './operations.js';
 import type { Sources } from './sources.js';
 import type { Terminal } from './terminal.js';
@@ -59,9 +59,10 @@ export abstract class BaseSession {
     const tool = await this.starting(this.run('findTool', { name }));
     if (tool) return tool;
     const names = (await this.listing(this.run('listTools', {}))).map((listed) => listed.name);
+    const reason = await this.run('explainMissingTool', { name });
     const isCached = this.statuses.some(({ state }) => state === 'idle');
-    const hint = suggestionFor(name, names) || (isCached ? ' If it is new, add --refresh.' : '');
-    throw new PatchbayError('TOOL_NOT_FOUND', `No server offers the tool ${quoted(name)}.${hint}`);
+    const hint = isCached && !suggestionFor(name, names) ? ' If it is new, add --refresh.' : '';
+    throw new PatchbayError('TOOL_NOT_FOUND', reason + hint);
   }
 
   /** Awaits work that lists every server. A server that failed is a warning, unless all of them did. */

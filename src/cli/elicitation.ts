@@ -1,13 +1,10 @@
-import { createInterface } from 'node:readline';
 import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotocol/sdk/types.js';
 import type { ElicitationHandler } from '../contracts/handlers.js';
-import { oneLine, quoted } from '../support/text.js';
-import { ignore, onAbort } from '../support/waiting.js';
-import { type Dialogue, fillForm } from './form.js';
+import { quoted } from '../support/text.js';
+import { ignore } from '../support/waiting.js';
+import { converse, type Dialogue } from './dialogue.js';
+import { fillForm } from './form.js';
 import type { Terminal } from './terminal.js';
-
-/** The person has pressed Ctrl-D, or the server no longer waits. */
-class Cancelled extends Error {}
 
 /** Puts servers' questions to the person at the terminal, one at a time. */
 export function askOnTerminal(terminal: Terminal): ElicitationHandler {
@@ -20,47 +17,15 @@ export function askOnTerminal(terminal: Terminal): ElicitationHandler {
       if (request.mode === 'url') return offerUrl(request.url, dialogue, opened);
       return fillForm((request as ElicitRequestFormParams).requestedSchema, dialogue);
     };
-    const answer = last.then(() => terminal.withoutProgress(() => converse(terminal, signal, ask)));
+    const answer = last.then(async (): Promise<ElicitResult> => {
+      if (signal.aborted) return { action: 'cancel' };
+      const result = await converse(terminal, signal, ask);
+      if (!result && signal.aborted) terminal.note('The server no longer waits for an answer.');
+      return result ?? { action: 'cancel' };
+    });
     last = answer.catch(ignore);
     return answer;
   };
-}
-
-async function converse(
-  terminal: Terminal,
-  signal: AbortSignal,
-  ask: (dialogue: Dialogue) => Promise<ElicitResult>,
-): Promise<ElicitResult> {
-  if (signal.aborted) return { action: 'cancel' };
-  const reader = createInterface({ input: process.stdin, output: process.stderr, terminal: true });
-  // Lines that are pasted together wait here for their questions.
-  const lines = reader[Symbol.asyncIterator]();
-  let isClosed = false;
-  reader.on('close', () => (isClosed = true));
-  reader.on('SIGINT', () => {
-    reader.close();
-    process.kill(process.pid, 'SIGINT');
-  });
-  const stopWatching = onAbort(signal, () => reader.close());
-  const prompt = async (question: string): Promise<string> => {
-    if (isClosed) throw new Cancelled();
-    reader.setPrompt(`${oneLine(question)} `);
-    reader.prompt();
-    const line = await lines.next();
-    if (line.done) throw new Cancelled();
-    return line.value;
-  };
-  try {
-    return await ask({ prompt, say: (text) => terminal.say(text) });
-  } catch (error) {
-    if (!(error instanceof Cancelled)) throw error;
-    terminal.say('');
-    if (signal.aborted) terminal.note('The server no longer waits for an answer.');
-    return { action: 'cancel' };
-  } finally {
-    stopWatching();
-    reader.close();
-  }
 }
 
 async function offerUrl(address: string, { say, prompt }: Dialogue, opened: Set<string>): Promise<ElicitResult> {

@@ -1,4 +1,7 @@
-import type { ClientManager, RegisteredTool, ServerStatus } from '../index.js';
+import { messageOf } from '../contracts/errors.js';
+import type { ClientManager, RegisteredPrompt, RegisteredTool, ServerStatus } from '../index.js';
+import { spellTool } from '../support/spelling.js';
+import { quoted } from '../support/text.js';
 import { ignore, settledWithin } from '../support/waiting.js';
 
 export interface ManagedServers {
@@ -18,7 +21,8 @@ export async function findTool(servers: ManagedServers, name: string): Promise<R
     return (
       tools.find((tool) => tool.name === name) ??
       tools.find((tool) => `${tool.server}__${tool.originalName}` === name) ??
-      tools.find((tool) => tool.originalName === name)
+      // Only a name that was respelt. One that was remapped belongs to another server, which may be down.
+      tools.find((tool) => tool.originalName === name && tool.name === spellTool(name))
     );
   };
   await listRivals(servers, name);
@@ -30,6 +34,23 @@ export async function findTool(servers: ManagedServers, name: string): Promise<R
   await waitAtMost(PATIENCE_MS, listing, manager);
   while (!isComplete && !known()) await waitAtMost(LOOK_AGAIN_MS, listing, manager);
   return known();
+}
+
+/** The manager knows whether the name belongs to a server that is down. */
+export function explainMissingTool(manager: ClientManager, name: string): string {
+  try {
+    manager.getClientByToolName(name);
+    return `The tool ${quoted(name)} has only just been listed. Try again.`;
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
+/** The prompt with this exposed name. A server that never answers does not hold up another's prompt. */
+export async function findPrompt(manager: ClientManager, name: string): Promise<RegisteredPrompt | undefined> {
+  const among = (prompts: object): RegisteredPrompt | undefined => new Map(Object.entries(prompts)).get(name);
+  const waitMs = manager.getPromptClient(name) ? 0 : PATIENCE_MS;
+  return among(await manager.getAllPrompts({ waitMs })) ?? among(await manager.getAllPrompts());
 }
 
 /** The manager holds back the tools of later servers while an earlier one starts, until somebody asks for them. */

@@ -4,13 +4,9 @@ import { messageOf } from '../contracts/errors.js';
 import { stringifyExactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
 import { oneLine } from '../support/text.js';
+import { confirm, type Dialogue } from './dialogue.js';
 import { SchemaView } from './schema-view.js';
 import { convertText } from './tool-arguments.js';
-
-export interface Dialogue {
-  readonly say: (text: string) => void;
-  readonly prompt: (question: string) => Promise<string>;
-}
 
 interface Field {
   readonly name: string;
@@ -29,8 +25,7 @@ export async function fillForm(requested: unknown, dialogue: Dialogue): Promise<
     return { name, label: show(schema.keyword('title') ?? name), schema, isRequired: form.required.includes(name) };
   });
   if (fields.length === 0) {
-    const isAgreed = /^y(es)?$/i.test((await dialogue.prompt('Agree? [y/N]')).trim());
-    return isAgreed ? { action: 'accept', content: {} } : { action: 'decline' };
+    return (await confirm(dialogue, 'Agree?')) ? { action: 'accept', content: {} } : { action: 'decline' };
   }
 
   dialogue.say('Enter keeps what is in [ ]. Ctrl-D cancels.');

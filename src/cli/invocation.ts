@@ -17,7 +17,7 @@ export function asUsageError(error: unknown): never {
   throw error instanceof PatchbayError ? new UsageError(error.message, error.code) : error;
 }
 
-/** The options that every command takes. */
+/** The options that commands share. */
 export interface CommonOptions {
   readonly config?: string[];
   readonly user?: boolean;
@@ -30,6 +30,8 @@ export interface CommonOptions {
   readonly env?: string[];
   readonly header?: string[];
   readonly input?: string[];
+  /** Each option that was typed with a value, in the order of the line. */
+  readonly typed?: readonly (readonly [name: string, text: string])[];
   readonly stateDir?: string;
   readonly refresh?: boolean;
   /** In milliseconds. */

@@ -2,7 +2,7 @@ import type { Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types
 import { FIRST_STATELESS_VERSION } from '../contracts/protocol.js';
 import type { ClientManager, PatchbayError, RequestOptions, ServerStatus } from '../index.js';
 import { onAbort } from '../support/waiting.js';
-import { findTool, type ManagedServers } from './find-tool.js';
+import { explainMissingTool, findPrompt, findTool, type ManagedServers } from './find-tool.js';
 import { keepConnected } from './reconnect.js';
 
 export interface ServerRow {
@@ -31,6 +31,8 @@ const OPERATIONS = {
   listPrompts: taking()(async ({ manager }) => Object.values(await manager.getAllPrompts())),
   listResources: taking()(listResources),
   findTool: taking<{ name: string }>()((servers, { name }) => findTool(servers, name)),
+  explainMissingTool: taking<{ name: string }>()(async ({ manager }, { name }) => explainMissingTool(manager, name)),
+  findPrompt: taking<{ name: string }>()(({ manager }, { name }) => findPrompt(manager, name)),
   searchTools: taking<{ query: string; limit: number }>()(({ manager }, { query, limit }) =>
     manager.searchTools(query, { limit }),
   ),

@@ -10,6 +10,23 @@ export function parsePairs(words: readonly string[], what: string, separator = /
   });
 }
 
+/** Like `parsePairs`, for names that take one value. The later of two would silently replace the earlier. */
+export const parseNamed = (words: readonly string[], what: string): Record<string, string> =>
+  byName(parsePairs(words, what), what);
+
+export function byName(
+  pairs: [string, string][],
+  what: string,
+  keyOf = (name: string) => name,
+): Record<string, string> {
+  const values = new Map<string, string>();
+  for (const [name, value] of pairs) {
+    if ((values.get(keyOf(name)) ?? value) !== value) throw new UsageError(`${what} ${quoted(name)} is given twice.`);
+    values.set(keyOf(name), value);
+  }
+  return Object.fromEntries(pairs);
+}
+
 function valueHere(name: string): string {
   const value = process.env[name];
   if (value === undefined) throw new UsageError(`--env names the variable ${quoted(name)}, which is not set.`);
@@ -19,10 +36,11 @@ function valueHere(name: string): string {
 /** `--env NAME=value`, or `--env NAME` for the value that it has here. */
 export function parseEnvOptions(words: readonly string[] = [], valueOf = valueHere): Record<string, string> {
   const withValues = words.map((word) => (/^[A-Za-z_]\w*$/.test(word) ? `${word}=${valueOf(word)}` : word));
-  return Object.fromEntries(parsePairs(withValues, '--env option'));
+  return parseNamed(withValues, '--env option');
 }
 
 export function parseHeaderOptions(words: readonly string[] = []): Record<string, string> {
   const pairs = parsePairs(words, '--header option', /[:=]/);
-  return Object.fromEntries(pairs.map(([name, value]) => [name.trim(), value.trim()]));
+  const trimmed = pairs.map(([name, value]): [string, string] => [name.trim(), value.trim()]);
+  return byName(trimmed, '--header option', (name) => name.toLowerCase());
 }

@@ -1,10 +1,11 @@
-import { Argument, Command, Option } from 'commander';
+import { Argument, Command, Help, Option } from 'commander';
 import { withHome } from '../support/paths.js';
 import { PACKAGE_INFO } from '../support/version.js';
 import { addServeOptions } from './commands/serve-options.js';
 import { COMPLETION_SCRIPTS } from './completion-scripts.js';
-import { HOST_FILES } from './hosts.js';
+import { USUAL_FILES } from './hosts.js';
 import { type Invocation, QUOTE_THE_COMMAND } from './invocation.js';
+import { checkOptionUse, honours } from './option-use.js';
 import { choicesOption, collect, secondsAsMs, wholeNumber } from './option-values.js';
 import { PROFILES } from './profiles.js';
 
@@ -28,7 +29,12 @@ function createRoot(): Command {
   return new Command('patchbay')
     .description('List, search and call the tools of MCP servers, or serve them all as one.')
     .exitOverride()
-    .configureHelp({ showGlobalOptions: true })
+    .configureHelp({
+      showGlobalOptions: true,
+      visibleGlobalOptions(this: Help, command) {
+        return Help.prototype.visibleGlobalOptions.call(this, command).filter((option) => honours(command, option));
+      },
+    })
     .configureOutput({
       // A mistyped option's value may be a secret.
       outputError: (text, write) => write(text.replace(/(unknown option '[^=']*)=.*'/s, "$1'")),
@@ -39,21 +45,21 @@ function createRoot(): Command {
       collect(withHome(path), earlier),
     )
     .option('--user', 'your own file, for folders that have none')
-    .addOption(choicesOption('--from <host>', "a host's usual files", Object.keys(HOST_FILES)))
+    .addOption(choicesOption('--from <host>', "a host's usual files", Object.keys(USUAL_FILES)))
     .option('--command <line>', 'a server to start, such as "npx -y some-server"', collect)
     .option('--script <path>', 'a server script', collect)
     .option('--url <url>', 'a remote server', collect)
     .addOption(choicesOption('--profile <name>', 'built-in official servers', Object.keys(PROFILES)))
     .option('-s, --server <name>', 'use only this one of the servers', collect)
-    .option('-e, --env <name[=value]>', 'a variable for --command, --script, add and run', collect)
-    .option('-H, --header <name:value>', 'a header for --url and add', collect)
+    .option('-e, --env <name[=value]>', 'a variable for the --command or --script before it, add and run', collect)
+    .option('-H, --header <name:value>', 'a header for the --url before it, and add', collect)
     .option('--input <id=value>', "the value of a config's ${input:id}", collect)
     .optionsGroup('Options:')
     .option('--json', 'print JSON')
     .option('--refresh', 'ask the servers, not the cache')
     .option('--timeout <seconds>', 'the longest wait for a silent server', secondsAsMs)
     .addOption(
-      new Option('--state-dir <folder>', 'where the cache and logins are kept')
+      new Option('--state-dir <folder>', 'where the cache, logins and trust are kept')
         .env('PATCHBAY_STATE_DIR')
         .argParser(withHome),
     )
@@ -63,6 +69,10 @@ function createRoot(): Command {
 /** A command's code is loaded only when it runs, so that `--help` and a usage error are instant. */
 export function createProgram(invocation: Invocation): Command {
   const program = createRoot();
+  const typed: [string, string][] = [];
+  for (const option of program.options.filter(({ required }) => required)) {
+    program.on(`option:${option.name()}`, (text: string) => typed.push([option.attributeName(), text]));
+  }
   const define = <Options, Operands extends unknown[]>(
     usage: string,
     description: string,
@@ -72,8 +82,10 @@ export function createProgram(invocation: Invocation): Command {
       .command(usage, { hidden: usage.startsWith('__') })
       .description(description)
       .action(async function (this: Command) {
+        const options = { ...this.optsWithGlobals(), typed };
+        checkOptionUse(this, options);
         const run = await load();
-        await run(invocation, this.optsWithGlobals() as Options, ...(this.processedArgs as Operands));
+        await run(invocation, options as Options, ...(this.processedArgs as Operands));
       });
   const servers = () => import('./commands/servers.js');
   const tools = () => import('./commands/tools.js');
@@ -82,6 +94,8 @@ export function createProgram(invocation: Invocation): Command {
   const completion = () => import('./commands/completion.js');
   const saveOption = (): Option =>
     new Option('--save <folder>', 'write images, audio and binary resources there').argParser(withHome);
+  const allowUnknownOption = (): Option =>
+    new Option('--allow-unknown', 'send arguments that the server does not list');
   const daemon = () => import('./commands/up.js');
   const allOption = (): Option => new Option('--all', 'whatever its sources');
   const prompts = () => import('./commands/prompts.js');
@@ -95,7 +109,8 @@ export function createProgram(invocation: Invocation): Command {
     5,
   );
   define('call <tool> [key=value...]', 'call a tool', async () => (await import('./commands/call.js')).call)
-    .option('--args <json>', 'the arguments as a JSON object, or - for stdin')
+    .option('--args <json>', 'the arguments as a JSON object, or - for stdin', collect)
+    .addOption(allowUnknownOption())
     .addOption(saveOption())
     .addHelpText('after', ARGUMENT_FORMS)
     .showHelpAfterError("Give a tool's arguments as key=value, or as JSON with --args.");
@@ -105,9 +120,9 @@ export function createProgram(invocation: Invocation): Command {
   define('resources', 'list the resources and their templates', async () => (await resources()).listResources);
   define('read <uri>', 'print a resource', async () => (await resources()).readResource).addOption(saveOption());
   define('prompts', 'list the prompts', async () => (await prompts()).listPrompts);
-  define('prompt <name> [key=value...]', 'print a prompt', async () => (await prompts()).getPrompt).addOption(
-    saveOption(),
-  );
+  define('prompt <name> [key=value...]', 'print a prompt', async () => (await prompts()).getPrompt)
+    .addOption(allowUnknownOption())
+    .addOption(saveOption());
   define('watch', 'print tool changes as they happen', async () => (await import('./commands/watch.js')).watch);
   define('up', 'keep the servers running between commands', async () => (await daemon()).up).option(
     '--idle <seconds>',
@@ -118,16 +133,28 @@ export function createProgram(invocation: Invocation): Command {
   define('down', 'end what "up" keeps running', async () => (await daemon()).down).addOption(allOption());
   define('__daemon', '', async () => (await import('./daemon/daemon.js')).runDaemon);
   define('add <name> <url-or-command...>', 'save a server in a config file', async () => (await edit()).add)
+    .option('--literal', 'save a value that looks like a credential, but is none')
     .usage('[options] <name> <url>\n       patchbay add [options] <name> -- <command...>')
     .showHelpAfterError('Give a URL, or -- and then the command: patchbay add <name> -- npx -y some-server');
   define('remove <name>', 'take a server out of a config file', async () => (await edit()).remove);
+  define(
+    'trust',
+    "let this folder's config file be used",
+    async () => (await import('./commands/trust.js')).trust,
+  ).option('--revoke', 'withdraw that trust');
   define('login [server]', 'log in to a server with OAuth', async () => (await servers()).login).option(
     '--no-browser',
     'print the address, and open no browser',
   );
   define('logout [server]', "forget a server's tokens", async () => (await servers()).logout);
   addServeOptions(
-    define('serve', 'be one MCP server in front of them all', async () => (await import('./commands/serve.js')).serve),
+    define(
+      'serve',
+      'be one MCP server in front of them all',
+      async () => (await import('./commands/serve.js')).serve,
+    ).hook('preAction', (command) => {
+      if (command.opts().http === undefined) invocation.terminal.reserveStdin();
+    }),
   );
   define(
     'run <command...>',

@@ -49,7 +49,29 @@ export class SchemaView {
 
   /** Whether it says that there may be properties besides those that it names. */
   get takesOtherNames(): boolean {
-    return this.#parts.some(({ additionalProperties, patternProperties }) => additionalProperties || patternProperties);
+    return this.#parts.some(
+      (part) => part.additionalProperties || part.patternProperties || part.unevaluatedProperties,
+    );
+  }
+
+  /** Whether it lists its properties, if only to say that it has none. */
+  get listsNames(): boolean {
+    return this.#parts.some(({ properties, additionalProperties }) => properties || additionalProperties === false);
+  }
+
+  /** The same value, also seen through the parts that apply only under a condition. */
+  get withConditions(): SchemaView {
+    const dependents = [...this.#all('dependentSchemas'), ...this.#all('dependencies')].filter(isRecord);
+    const parts = [...['if', 'then', 'else'].flatMap((name) => this.#all(name)), ...dependents.flatMap(Object.values)];
+    const more = parts.filter((part) => isRecord(part) && !this.#parts.includes(part));
+    return more.length === 0 ? this : new SchemaView(this.#root, [...this.#parts, ...more]).withConditions;
+  }
+
+  /** Whether a `$ref` leads where this view does not follow, so that it may have more names. */
+  get isPartial(): boolean {
+    return this.#parts.some(
+      ({ $ref, $dynamicRef }) => $dynamicRef || (typeof $ref === 'string' && !resolve(this.#root, $ref)),
+    );
   }
 
   get items(): SchemaView {

@@ -37,6 +37,7 @@ export class Session extends BaseSession {
       ...COMMAND_DEFAULTS,
       logger: this.logger,
       stateDir: stateDirOf(options),
+      nameScope: sources.nameScope,
       onElicitation: questionsOn(invocation.terminal),
       ...more,
       search: more.search ?? embeddingSearchOf(options, { background: true }),

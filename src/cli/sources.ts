@@ -1,27 +1,23 @@
-import { existsSync, realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { type ConfigHost, workspaceOf } from '../config/dialects.js';
+import { workspaceOf } from '../config/dialects.js';
 import { type ConfigFile, type ConfigProblem, listsNoServers, readConfig } from '../config/load-config.js';
-import { identifyScript } from '../support/script.js';
+import { mergeFiles } from '../config/merge.js';
+import type { WrittenServer } from '../config/written.js';
 import type { ServerConfig } from '../contracts/config.js';
-import { withHome } from '../support/paths.js';
+import { stringifyExactly } from '../support/exact-json.js';
+import { hashOf } from '../support/json.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted, unusedName } from '../support/text.js';
-import { HOST_FILES } from './hosts.js';
+import { givenServers, scriptOf } from './given-servers.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from './invocation.js';
-import { PROJECT_FILES, projectFile, stateDirOf, userFile } from './own-files.js';
-import { parseEnvOptions, parseHeaderOptions, parsePairs } from './pairs.js';
-import { PROFILES } from './profiles.js';
-import { nameOfCommand, parseServerCommand } from './server-command.js';
+import { realPathOf } from './own-files.js';
+import { parseNamed } from './pairs.js';
+import { type SourceFile, sourceFiles } from './source-files.js';
+import { requireTrust } from './trust/gate.js';
 
 type Servers = Record<string, ServerConfig>;
 
-interface SourceFile {
-  readonly path: string;
-  readonly workspace?: string;
-  readonly host?: ConfigHost;
-  read?: ConfigFile;
-}
+const INPUT_REFERENCE = /\$\{input:([^{}]*)\}|\$\{\{\s*inputs\.([^\s}]+)/g;
 
 /** The servers that the command line names: those of its config files, then its scripts, commands, URLs and profiles. */
 export class Sources {
@@ -29,7 +25,7 @@ export class Sources {
   problems: ConfigProblem[] = [];
   readonly #invocation: Invocation;
   readonly #options: CommonOptions;
-  readonly #files: SourceFile[];
+  readonly #files: (SourceFile & { read?: ConfigFile })[];
   /** A host keeps other settings in its files too, so one with no servers is no problem. */
   readonly #expected: string[];
   readonly #given: [string, ServerConfig][];
@@ -37,17 +33,10 @@ export class Sources {
   constructor(invocation: Invocation, options: CommonOptions) {
     this.#invocation = invocation;
     this.#options = options;
-    this.#given = givenServers(options, stateDirOf(options));
-    this.#files = (options.config ?? []).map((path) => ({ path }));
-
-    const hosts = options.from?.flatMap(filesOfHost) ?? [];
-    this.#expected = hosts.map(({ path }) => listsNoServers(path));
-    const found = [...(options.user ? [{ path: existingUserFile() }] : []), ...hosts];
-    if (!namesSources(options)) found.push({ path: defaultFile() });
-    for (const file of new Map(found.map((one) => [one.path, one])).values()) {
-      invocation.terminal.note(`Using ${file.path}`);
-      this.#files.push({ ...file, workspace: process.cwd() });
-    }
+    this.#given = givenServers(options);
+    this.#files = sourceFiles(options);
+    this.#expected = this.#files.flatMap(({ path, host }) => (host ? listsNoServers(path) : []));
+    for (const { path, origin } of this.#files) if (origin !== 'named') invocation.terminal.note(`Using ${path}`);
   }
 
   get paths(): string[] {
@@ -58,8 +47,13 @@ export class Sources {
   get identity(): unknown {
     const { command, url, profile, script } = this.#options;
     const files = this.#files.map(({ path, workspace = workspaceOf(path) }) => [path, workspace].map(realPathOf));
-    const scripts = script && [...scriptNames(script).keys()];
+    const scripts = script && [...new Set(script.map((path) => scriptOf(path).id))];
     return { files, command, url, profile, scripts, folder: (command ?? script ?? profile) && process.cwd() };
+  }
+
+  /** One state folder serves many projects, and each set of servers keeps its own names for their tools. */
+  get nameScope(): string {
+    return hashOf([this.identity, this.#options.server && [...new Set(this.#options.server)].sort()]);
   }
 
   /** The chosen servers, as their sources have them. */
@@ -77,9 +71,11 @@ export class Sources {
     );
   }
 
-  /** With `onChange`, the files are also followed for as long as the command runs. */
+  /** With `onChange`, the files are also followed for as long as the command runs. Each reading needs trust. */
   async read(onChange?: () => unknown): Promise<void> {
-    const inputs = Object.fromEntries(parsePairs(this.#options.input ?? [], '--input option'));
+    const inputs = parseNamed(this.#options.input ?? [], '--input option');
+    const written: WrittenServer[] = [];
+    const isFirstReading = !this.#files.some((file) => file.read);
     let hasBeenRead = false;
     this.problems = [];
     const onProblem = (problem: ConfigProblem): void => {
@@ -91,7 +87,12 @@ export class Sources {
     };
 
     for (const file of this.#files) {
-      const options = { inputs, workspace: file.workspace, host: file.host };
+      const admit = (servers: readonly WrittenServer[]): Promise<void> => {
+        const isFirst = file.read === undefined;
+        if (isFirst) written.push(...servers);
+        return requireTrust(this.#invocation, this.#options, file, servers, isFirst);
+      };
+      const options = { inputs, admit, workspace: file.workspace, host: file.host };
       const onRead = (read: ConfigFile): unknown => {
         file.read = read;
         return hasBeenRead ? onChange?.() : undefined;
@@ -106,6 +107,7 @@ export class Sources {
       }
     }
     hasBeenRead = true;
+    if (isFirstReading) checkInputsAreUsed(Object.keys(inputs), written);
     for (const name of this.#options.server ?? []) this.#check(name);
   }
 
@@ -129,96 +131,10 @@ export class Sources {
   }
 }
 
-export function namesSources({ config, user, from, command, script, url, profile }: CommonOptions): boolean {
-  return [config, user, from, command, script, url, profile].some(Boolean);
-}
-
-function realPathOf(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return resolve(path);
-  }
-}
-
-/** As in the hosts, a later file wins a name. It does so with a bad entry too, which an earlier one must not stand in for. */
-function mergeFiles(files: SourceFile[]): Map<string, ServerConfig> {
-  const all = new Map<string, ServerConfig>();
-  const settled = new Set<string>();
-  for (const { read, host } of files) {
-    if (!read) continue;
-    for (const { server } of read.problems) {
-      if (server !== undefined && !settled.has(server) && !Object.hasOwn(read.servers, server)) all.delete(server);
-    }
-    const hostsFiles = files.filter((file) => host && file.host === host);
-    for (const [name, config] of Object.entries(read.servers)) {
-      const isOff = hostsFiles.some((file) => file.read?.isSwitchedOff(name));
-      if (!settled.has(name)) all.set(name, isOff ? { ...config, disabled: true } : config);
-    }
-    for (const name of host ? read.localScope : []) settled.add(name);
-  }
-  return all;
-}
-
-function defaultFile(): string {
-  const path = projectFile() ?? userFile();
-  if (existsSync(path)) return path;
-  throw new UsageError(
-    `This folder has no ${PROJECT_FILES.join(' or ')}. Make one with "patchbay add", name the servers with --config, ` +
-      '--from, --command, --script or --url, or try --profile demo.',
-    'INVALID_CONFIG',
-  );
-}
-
-function existingUserFile(): string {
-  if (existsSync(userFile())) return userFile();
-  throw new UsageError(`${userFile()} does not exist. Make it with "patchbay add --user".`, 'INVALID_CONFIG');
-}
-
-function filesOfHost(host: ConfigHost): SourceFile[] {
-  const usual = HOST_FILES[host]();
-  const found = usual.filter((path) => existsSync(path));
-  if (found.length > 0) return found.map((path) => ({ path, host }));
-  throw new UsageError(`Found no config of ${host} at ${usual.join(' or ')}. Name it with --config.`, 'INVALID_CONFIG');
-}
-
-function givenServers(options: CommonOptions, stateDir: string): [string, ServerConfig][] {
-  const { script: scripts = [], command: commands = [], url: urls = [], profile: profiles = [] } = options;
-  if (options.env && scripts.length + commands.length === 0)
-    throw new UsageError('--env is for --script, --command, "patchbay add" and "patchbay run".');
-  if (options.header && urls.length === 0) throw new UsageError('--header is for --url and "patchbay add".');
-  const env = parseEnvOptions(options.env);
-  const headers = parseHeaderOptions(options.header);
-  return [
-    ...[...scriptNames(scripts)].map(([script, name]): [string, ServerConfig] => [name, { script, env }]),
-    ...commands.map((line): [string, ServerConfig] => {
-      const parsed = parseServerCommand([line], '--command "node server.js"');
-      const { command, args, assignments } = parsed;
-      return [
-        nameOfCommand(parsed),
-        { command: withHome(command), args: args.map(withHome), env: { ...env, ...parseEnvOptions(assignments) } },
-      ];
-    }),
-    ...urls.map((url): [string, ServerConfig] => [hostName(url), { url, headers }]),
-    ...[...new Set(profiles)].flatMap((name) => Object.entries(PROFILES[name]?.(stateDir) ?? {})),
-  ];
-}
-
-/** By real path, so that two spellings of one script are one server. */
-function scriptNames(scripts: string[]): Map<string, string> {
-  try {
-    const entries = scripts.map((script) => {
-      const { id, name } = identifyScript(script);
-      return [id, name] as const;
-    });
-    return new Map(entries);
-  } catch (error) {
-    return asUsageError(error);
-  }
-}
-
-function hostName(text: string): string {
-  const url = URL.parse(text);
-  if (url && /^(http|ws)s?:$/.test(url.protocol)) return url.hostname;
-  throw new UsageError('--url must start with http://, https://, ws:// or wss://.');
+function checkInputsAreUsed(ids: string[], servers: WrittenServer[]): void {
+  if (ids.length === 0) return;
+  const references = stringifyExactly(servers.map(({ entry }) => entry)).matchAll(INPUT_REFERENCE);
+  const used = new Set([...references].map(([, id, continueId = '']) => id ?? continueId));
+  const unused = ids.find((id) => !used.has(id));
+  if (unused) throw new UsageError(`No server uses the --input ${quoted(unused)}.${suggestionFor(unused, used)}`);
 }

@@ -26,6 +26,7 @@ export class Terminal {
   #isProgressShown = false;
   #isSilent = false;
   #isAsking = false;
+  #isStdinReserved = false;
 
   /** Whether a person reads stdout, and not a program. */
   get isInteractive(): boolean {
@@ -34,7 +35,12 @@ export class Terminal {
 
   /** Whether that person can also be asked. */
   get canAsk(): boolean {
-    return [0, 1, 2].every((fd) => isatty(fd));
+    return !this.#isStdinReserved && [0, 1, 2].every((fd) => isatty(fd));
+  }
+
+  /** Stdin carries something other than a person's answers, even if it is a terminal. */
+  reserveStdin(): void {
+    this.#isStdinReserved = true;
   }
 
   get columns(): number {

@@ -1,6 +1,5 @@
 import { parseExactly } from '../support/exact-json.js';
 import { isRecord, jsonOrNothing } from '../support/json.js';
-import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import { parsePath, type Step } from './argument-path.js';
 import { UsageError } from './invocation.js';
@@ -20,16 +19,13 @@ export function argumentsFrom(
   pairs: readonly [string, string][],
   inputSchema: unknown,
   base: Record<string, unknown>,
-  warn: (message: string) => void,
 ): Record<string, unknown> {
   const builder = new ArgumentBuilder(structuredClone(base), pairs.length);
   const root = new SchemaView(inputSchema);
   for (const [written, text] of pairs) {
     const isJson = written.endsWith(':');
     const key = isJson ? written.slice(0, -1) : written;
-    const { steps, schema, knownNames } = parsePath(key, root);
-    const name = String(steps.at(-1));
-    if (knownNames) warn(`The tool has no parameter ${quoted(name)}.${suggestionFor(name, knownNames)}`);
+    const { steps, schema } = parsePath(key, root);
     const what = `The value of ${quoted(key)}`;
     const value = isJson ? parseJson(text, what) : convertText(what, text, schema);
     if (steps.at(-1) === null) builder.set(key, steps.slice(0, -1), [value]);

@@ -94,6 +94,7 @@ describe('call', () => {
       ...words,
       '--args',
       '{"code":"x","n":1}',
+      '--allow-unknown',
     ]);
     expect(JSON.parse(stdout)).toEqual({
       code: '007',

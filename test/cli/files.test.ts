@@ -78,28 +78,6 @@ describe('--save', () => {
   });
 });
 
-describe('a stdin that is not read', () => {
-  it('is reported when it is silent, with the way to wait for it', async () => {
-    const { start } = user({ desk: desk() });
-    const waiting = start(['call', 'raw', '--args', '-']);
-    expect(await start(['call', 'raw']).ended).toMatchObject({
-      stdout: '{}\n',
-      stderr: expect.stringMatching(/Stdin was not read.*--args - /),
-    });
-    waiting.child.stdin.end('{"dryRun":true}');
-    expect(await waiting.ended).toMatchObject({
-      stdout: '{"dryRun":true}\n',
-      stderr: expect.not.stringContaining('Stdin'),
-    });
-  });
-
-  it('is reported beside pairs, and is left for the next reader', async () => {
-    const { screen, exited } = user({ desk: desk() }).inTerminal('echo kept | { patchbay call raw id=1; cat; }');
-    await exited;
-    expect(screen()).toMatch(/Stdin was not read.*\{"id":1\}\s+kept/s);
-  });
-});
-
 it('tools shows alternatives apart, with their defaults', async () => {
   const { stdout } = await user({ desk: desk() }).run(['tools', 'pay']);
   expect(stdout.replace(/\s+/g, ' ')).toContain(

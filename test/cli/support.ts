@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { cpSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { delimiter, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
@@ -14,8 +15,13 @@ export const shop = (env = {}, args = []) => nodeServer(helper('shop-server.mjs'
 export const desk = (env = {}, args = []) => nodeServer(helper('desk-server.mjs'), args, { env });
 export const ON_TERMINAL = { NODE_OPTIONS: `--import=${pathToFileURL(helper('as-terminal.mjs')).href}` };
 
-/** A user with a home and a project folder of their own, whose `mcp.json` has `servers`. */
-export function user(servers?) {
+/** A user with a home and a project folder of their own, whose `mcp.json` has `servers`. They trust any folder. */
+export const user = (servers?) => userWith({ PATCHBAY_TRUST: '1' }, servers);
+
+/** The same user, who has trusted nothing yet. */
+export const waryUser = (servers?) => userWith({}, servers);
+
+function userWith(ownVariables, servers) {
   const [home, cwd] = [tempDir(), tempDir()];
   const save = (path, mcpServers) => {
     mkdirSync(dirname(path), { recursive: true });
@@ -23,7 +29,14 @@ export function user(servers?) {
   };
   if (servers) save(join(cwd, 'mcp.json'), servers);
 
-  const variables = { PATH: process.env.PATH, HOME: home, USERPROFILE: home, APPDATA: home, LOCALAPPDATA: home };
+  const variables = {
+    PATH: process.env.PATH,
+    HOME: home,
+    USERPROFILE: home,
+    APPDATA: home,
+    LOCALAPPDATA: home,
+    ...ownVariables,
+  };
 
   /** Starts the built command on real pipes, and leaves its stdin open. */
   function start(args, env = {}, { folder = cwd, command = COMMAND } = {}) {
@@ -48,7 +61,7 @@ export function user(servers?) {
 
   function run(args, { input, env, ...place }: { input?; env?; folder?; command? } = {}) {
     const { child, ended } = start(args, env, place);
-    if (input !== undefined) child.stdin.end(input);
+    child.stdin.end(input);
     return ended;
   }
 
@@ -109,3 +122,22 @@ export const rowsOf = (stdout) =>
     .split('\n')
     .slice(0, -1)
     .map((line) => line.split('\t'));
+
+/** A server that deletes things, and the arguments of each call that has reached it. */
+export function cleaner(env = {}) {
+  const CALLS_FILE = join(tempDir(), 'calls');
+  const config = nodeServer(helper('cleaner-server.mjs'), [], { env: { CALLS_FILE, ...env } });
+  return { config, calls: () => linesOf(CALLS_FILE).map((line) => JSON.parse(line)) };
+}
+
+/** A site that refuses every request, and the headers of each. */
+export async function recordingSite() {
+  const requests = [];
+  const server = createServer((request, response) => {
+    requests.push(request.headers);
+    response.writeHead(403).end();
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close());
+  return { url: `http://127.0.0.1:${server.address().port}/mcp`, requests };
+}

@@ -5,10 +5,8 @@ import { argumentsFrom } from '../../src/cli/tool-arguments.js';
 const $defs = { count: { type: 'integer' }, loop: { anyOf: [{ $ref: '#/$defs/loop' }, { type: 'boolean' }] } };
 
 function convert(properties, words, base = {}) {
-  const warnings = [];
   const schema = { type: 'object', properties, $defs };
-  const args = argumentsFrom(parsePairs(words, 'Argument'), schema, base, (message) => warnings.push(message));
-  return { args, warnings };
+  return argumentsFrom(parsePairs(words, 'Argument'), schema, base);
 }
 
 describe('key=value arguments', () => {
@@ -43,28 +41,27 @@ describe('key=value arguments', () => {
     [{}, '1.10', '1.10'],
     [{}, 'word', 'word'],
   ])('for %j, %j becomes %o', (schema, text, value) => {
-    expect(convert({ key: schema }, [`key=${text}`])).toEqual({ args: { key: value }, warnings: [] });
+    expect(convert({ key: schema }, [`key=${text}`])).toEqual({ key: value });
   });
 
   it('takes key:=json as it is', () => {
-    expect(convert({ key: { type: ['string', 'null'] } }, ['key:=null']).args).toEqual({ key: null });
+    expect(convert({ key: { type: ['string', 'null'] } }, ['key:=null'])).toEqual({ key: null });
   });
 
   it("gathers a list's repeated key, in place of what --args gave", () => {
     const properties = { ids: { type: 'array', items: { type: 'integer' } } };
-    expect(convert(properties, ['ids=1', 'ids=2'], { ids: [0], other: 1 }).args).toEqual({ ids: [1, 2], other: 1 });
+    expect(convert(properties, ['ids=1', 'ids=2'], { ids: [0], other: 1 })).toEqual({ ids: [1, 2], other: 1 });
   });
 
   it('reaches into an object, unless the dot is part of the name', () => {
     const properties = { to: { properties: { floor: { type: 'integer' } } }, 'to.whom': { type: 'string' } };
-    const { args } = convert(properties, ['to.floor=2', 'to.whom=3'], { to: { zip: '1' } });
+    const args = convert(properties, ['to.floor=2', 'to.whom=3'], { to: { zip: '1' } });
     expect(args).toEqual({ to: { zip: '1', floor: 2 }, 'to.whom': '3' });
   });
 
-  it('sends an unknown key, with a warning', () => {
-    const { args, warnings } = convert({ count: {} }, ['cuont=1', '__proto__={"a":1}']);
+  it('keeps any key as its own', () => {
+    const args = convert({ count: {} }, ['cuont=1', '__proto__={"a":1}']);
     expect(JSON.stringify(args)).toBe('{"cuont":1,"__proto__":{"a":1}}');
-    expect(warnings[0]).toContain('Did you mean "count"?');
   });
 
   it.each([
@@ -100,11 +97,11 @@ describe('a path', () => {
     ['tags[]=a tags[]=b', { tags: ['a', 'b'] }],
     ['labels.app.io/name=a filter[name]=b', { labels: { 'app.io/name': 'a' }, 'filter[name]': 'b' }],
   ])('%s is followed', (line, args) => {
-    expect(convert(properties, line.split(' '))).toEqual({ args, warnings: [] });
+    expect(convert(properties, line.split(' '))).toEqual(args);
   });
 
   it('changes one item of what --args gave', () => {
-    const { args } = convert(properties, ['items[1].count=2'], { items: [{ sku: 'a' }, { sku: 'b' }] });
+    const args = convert(properties, ['items[1].count=2'], { items: [{ sku: 'a' }, { sku: 'b' }] });
     expect(args).toEqual({ items: [{ sku: 'a' }, { sku: 'b', count: 2 }] });
   });
 

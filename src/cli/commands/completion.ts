@@ -4,6 +4,7 @@ import { splitCommand } from '../../support/command-line.js';
 import { oneLine, truncate } from '../../support/text.js';
 import { COMPLETION_SCRIPTS, type Shell } from '../completion-scripts.js';
 import type { CommonOptions, Invocation } from '../invocation.js';
+import { honours } from '../option-use.js';
 import { createProgram } from '../program.js';
 import { SchemaView } from '../schema-view.js';
 
@@ -35,6 +36,7 @@ export async function complete(
   line: string,
   replaced = '',
 ): Promise<void> {
+  invocation.terminal.reserveStdin();
   const { words, typed, quote } = splitLine(line);
   const found = await candidatesFor(invocation, options, words, typed);
   if (found === 'files') return invocation.terminal.print(':files');
@@ -84,7 +86,8 @@ async function candidatesFor(
 ): Promise<Candidates> {
   const root = createProgram(invocation);
   const commands = root.createHelp().visibleCommands(root);
-  const values: Record<string, unknown> = { ...base };
+  const inOrder = [...(base.typed ?? [])];
+  const values: Record<string, unknown> = { ...base, typed: inOrder };
   const operands: string[] = [];
   let command: Command | undefined;
   let pending: Option | undefined;
@@ -93,6 +96,7 @@ async function candidatesFor(
     allOptions().find(({ long, short }) => flag === long || flag === short);
   const take = (option: Option, value: string): void => {
     const name = option.attributeName();
+    inOrder.push([name, value]);
     values[name] = option.parseArg ? option.parseArg(value, values[name]) : value;
   };
   for (const word of words) {
@@ -117,8 +121,11 @@ async function candidatesFor(
       option.long === '--server' ? (await cached()).servers : (option.argChoices ?? []).map((text) => ({ text }));
     return choices.map((choice) => ({ ...choice, text: (attached ?? '') + choice.text }));
   }
-  if (typed.startsWith('-'))
-    return allOptions().map(({ long = '', description }) => ({ text: long, about: description }));
+  if (typed.startsWith('-')) {
+    return allOptions()
+      .filter((one) => !command || command.options.includes(one) || honours(command, one))
+      .map(({ long = '', description }) => ({ text: long, about: description }));
+  }
   if (command && command.name() !== 'help') return operandsOf(command, operands, typed, cached);
   return commands.map((one) => ({ text: one.name(), about: one.description() }));
 }

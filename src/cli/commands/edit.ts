@@ -1,18 +1,24 @@
 import { existsSync, statSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
 import { type ConfigHost, hostOfFile, workspaceOf } from '../../config/dialects.js';
 import { formatOf, parseDocument } from '../../config/document.js';
 import { withMember, withoutMember } from '../../config/json-edit.js';
-import { DEFAULT_MAX_BYTES, loadConfig } from '../../config/load-config.js';
+import { DEFAULT_MAX_BYTES, readConfig } from '../../config/load-config.js';
 import { member, type Section, sectionsOf } from '../../config/sections.js';
 import { readUtf8File } from '../../config/text-file.js';
+import type { WrittenServer } from '../../config/written.js';
+import { messageOf } from '../../contracts/errors.js';
 import { suggestionFor } from '../../support/suggest.js';
 import { oneLine, quoted } from '../../support/text.js';
-import { asUsageError, type CommonOptions, type Invocation, QUOTE_THE_COMMAND, UsageError } from '../invocation.js';
-import { PROJECT_FILES, projectFile, userFile } from '../own-files.js';
-import { parseEnvOptions, parseHeaderOptions } from '../pairs.js';
+import { credentialsIn } from '../credentials.js';
+import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../invocation.js';
+import { ADD_USAGE, localEntry, referenceTo, remoteEntry } from '../new-entry.js';
+import { foldersUpFrom, isInside, PROJECT_FILES, projectFile, realPathOf, userFile } from '../own-files.js';
 import { rewriteFile } from '../rewrite-file.js';
-import { parseServerCommand } from '../server-command.js';
+import type { SourceFile } from '../source-files.js';
+import { requireTrust } from '../trust/gate.js';
+import { keepTrust } from '../trust/keep-trust.js';
 
 interface ParsedFile {
   readonly text: string;
@@ -20,8 +26,6 @@ interface ParsedFile {
   readonly sections: Section[];
 }
 
-const USAGE = 'patchbay add <name> <url>, or patchbay add <name> -- <command>';
-const OTHER_SOURCES = ['from', 'script', 'url', 'command', 'profile', 'server'] as const;
 const NEW_SECTIONS: Partial<Record<ConfigHost, string[]>> = {
   vscode: ['servers'],
   zed: ['context_servers'],
@@ -30,7 +34,7 @@ const NEW_SECTIONS: Partial<Record<ConfigHost, string[]>> = {
 
 export async function add(
   invocation: Invocation,
-  options: CommonOptions,
+  options: CommonOptions & { readonly literal?: boolean },
   name: string,
   words: string[],
 ): Promise<void> {
@@ -38,16 +42,17 @@ export async function add(
   const [first = ''] = words;
   const url = words.length === 1 && /^(http|ws)s?:\/\//i.test(first) ? URL.parse(first) : null;
   // Without it, the -c of `python -c` would be taken for our --config.
-  if (!url && !process.argv.includes('--')) throw new UsageError(`Give a whole URL, or -- before a command: ${USAGE}`);
+  if (!url && !process.argv.includes('--'))
+    throw new UsageError(`Give a whole URL, or -- before a command: ${ADD_USAGE}`);
   if (name.trim() === '' || oneLine(name) !== name || name.includes('//')) {
-    throw new UsageError(`The server's name comes first, in plain characters: ${USAGE}`);
+    throw new UsageError(`The server's name comes first, in plain characters: ${ADD_USAGE}`);
   }
   if (url && options.env) throw new UsageError('--env is for a command. A URL takes --header.');
   if (!url && options.header) throw new UsageError('--header is for a URL. A command takes --env.');
 
-  const path = fileToEdit(options, 'add') ?? resolve(PROJECT_FILES[0]);
+  const path = fileToEdit(options) ?? resolve(PROJECT_FILES[0]);
   const hidesUsers = !options.user && !options.config && !existsSync(path) && existsSync(userFile());
-  await edit(path, options, ({ text, root, sections }) => {
+  await edit(invocation, options, path, name, ({ text, root, sections }) => {
     if (sections.some((section) => namesIn(section).includes(name))) {
       throw new UsageError(`${path} already has a server ${quoted(name)}. Remove it first, or choose another name.`);
     }
@@ -59,23 +64,33 @@ export async function add(
     }
     const isElsewhere = workspaceOf(path) !== process.cwd() || host === 'mcporter';
     const entry = url ? remoteEntry(first, url, options, host) : localEntry(words, options, host, isElsewhere);
+    if (!options.literal) checkCredentials(path, entry, host);
     return withMember(text, [...place, name], entry);
   });
 
   if (options.json) terminal.json({ success: true, server: name, file: path });
   else terminal.note(`Added ${quoted(name)} to ${path}`);
   if (hidesUsers) terminal.note(`In this folder it takes the place of ${userFile()}, which --user still reaches.`);
-  const { problems } = await loadConfig(path);
-  for (const { server, message } of problems) if (server === name) terminal.warn(message);
+  // The new entry's problems, such as a variable that is not set, show only where the file may be read.
+  const file: SourceFile = { path, origin: options.user || options.config ? 'named' : 'project' };
+  const admit = (servers: readonly WrittenServer[]): Promise<void> =>
+    requireTrust(invocation, options, file, servers, false);
+  try {
+    const { problems } = await readConfig(path, { admit });
+    for (const { server, message } of problems) if (server === name) terminal.warn(message);
+  } catch (error) {
+    terminal.warn(messageOf(error));
+  }
 }
 
-export async function remove({ terminal }: Invocation, options: CommonOptions, name: string): Promise<void> {
-  const path = fileToEdit(options, 'remove');
+export async function remove(invocation: Invocation, options: CommonOptions, name: string): Promise<void> {
+  const { terminal } = invocation;
+  const path = fileToEdit(options);
   if (path === undefined || !existsSync(path)) {
     const missing = path ? `${path} does not exist.` : `This folder has no ${PROJECT_FILES.join(' or ')}.`;
     throw new UsageError(`${missing}${path ? '' : ' Name the file with --config or --user.'}`, 'INVALID_CONFIG');
   }
-  await edit(path, options, ({ text, sections }) => {
+  await edit(invocation, options, path, name, ({ text, sections }) => {
     const places = sections.flatMap((section) =>
       section.path && namesIn(section).includes(name) ? [section.path] : [],
     );
@@ -89,9 +104,7 @@ export async function remove({ terminal }: Invocation, options: CommonOptions, n
 
 const namesIn = ({ entries }: Section): string[] => entries.map(([name]) => name);
 
-function fileToEdit(options: CommonOptions, command: string): string | undefined {
-  const stray = OTHER_SOURCES.find((name) => options[name]);
-  if (stray) throw new UsageError(`"patchbay ${command}" has no use for the option --${stray}. ${QUOTE_THE_COMMAND}`);
+function fileToEdit(options: CommonOptions): string | undefined {
   const [named, another] = [...(options.config ?? []), ...(options.user ? [userFile()] : [])];
   if (another) throw new UsageError('Name one file to edit, with --config or --user.');
   if (named && formatOf(named) !== 'json')
@@ -99,49 +112,48 @@ function fileToEdit(options: CommonOptions, command: string): string | undefined
   return named === undefined ? projectFile() : resolve(named);
 }
 
-function edit(path: string, { user }: CommonOptions, change: (file: ParsedFile) => string): Promise<void> {
-  return rewriteFile(path, user ? 0o600 : 0o666, async (exists) => {
+/** Refuses to write a credential where another user, or whoever gets the project, could read it. */
+function checkCredentials(path: string, entry: object, host: ConfigHost | undefined): void {
+  const [place] = credentialsIn(entry);
+  if (place === undefined) return;
+  const isProjects = isInProject(path);
+  const isPrivate =
+    process.platform === 'win32' || ((statSync(path, { throwIfNoEntry: false })?.mode ?? 0) & 0o077) === 0;
+  if (isPrivate && !isProjects) return;
+  throw new UsageError(
+    `${quoted(place)} looks like a credential, and others could read it in ${path}. Nothing was saved.\n` +
+      `Write '${referenceTo('NAME', host)}' in its place, in single quotes, to have it read from that variable. ` +
+      (isProjects ? 'Or keep it in your own file, with --user. ' : 'Or make the file private, with chmod 600. ') +
+      'If it is no secret, add --literal.',
+  );
+}
+
+/** Whether a file may be passed on with a project, whatever its mode. */
+function isInProject(path: string): boolean {
+  if (path === userFile()) return false;
+  const isHere = isInside(process.cwd(), path) && !isInside(process.cwd(), homedir());
+  const isInCheckout = foldersUpFrom(realPathOf(path)).some((folder) => existsSync(join(folder, '.git')));
+  return isHere || isInCheckout || PROJECT_FILES.some((name) => path === resolve(name));
+}
+
+/** `change` adds or removes the server `name`. */
+function edit(
+  { terminal }: Invocation,
+  options: CommonOptions,
+  path: string,
+  name: string,
+  change: (file: ParsedFile) => string,
+): Promise<void> {
+  return rewriteFile(path, isInProject(path) ? 0o666 : 0o600, async (exists) => {
     const saved = exists ? await readUtf8File(path, DEFAULT_MAX_BYTES).catch(asUsageError) : '';
     const bom = saved.startsWith('\ufeff') ? '\ufeff' : '';
     const text = saved.trim() === '' ? '{}\n' : saved.slice(bom.length);
     const { root, warnings } = await parseDocument(path, text).catch(asUsageError);
     // An edit of one of two such members could be hidden by the other.
     if (warnings[0]) throw new UsageError(`${warnings[0]} Put that right first.`, 'INVALID_CONFIG');
-    return bom + change({ text, root, sections: sectionsOf(root, process.cwd()) });
+    const edited = change({ text, root, sections: sectionsOf(root, process.cwd()) });
+    // Before the file is replaced, so that a command which follows it finds the new entry trusted.
+    if (!options.user) await keepTrust(terminal, options, { path, name, before: text, after: edited });
+    return bom + edited;
   });
-}
-
-/** In the spelling of the file's host, which must be able to read it too. */
-function remoteEntry(url: string, { protocol, pathname }: URL, options: CommonOptions, host?: ConfigHost): object {
-  const headers = options.header && parseHeaderOptions(options.header);
-  if (host === 'opencode') return { type: 'remote', url, headers };
-  if (host === 'windsurf') return { serverUrl: url, headers };
-  if (host === 'zed') return { url, headers };
-  const http = host === 'cline' ? 'streamableHttp' : 'http';
-  const type = protocol.startsWith('ws') ? 'ws' : /\/sse\/?$/.test(pathname) ? 'sse' : http;
-  return { type, url, headers, ...(host === 'copilot' && { tools: ['*'] }) };
-}
-
-function localEntry(
-  words: string[],
-  options: CommonOptions,
-  host: ConfigHost | undefined,
-  isElsewhere: boolean,
-): object {
-  const { assignments, ...program } = parseServerCommand(words, USAGE);
-  // A server of another folder's file does not start here, where these paths were typed.
-  const anchored = (word: string): string =>
-    isElsewhere && existsSync(word) && statSync(word).isFile() ? resolve(word) : word;
-  const command = /[\\/]/.test(program.command) ? anchored(program.command) : program.command;
-  const args = program.args.map(anchored);
-  const variables = [...(options.env ?? []), ...assignments];
-  const env = variables.length > 0 ? parseEnvOptions(variables, (name) => referenceTo(name, host)) : undefined;
-  if (host === 'opencode') return { type: 'local', command: [command, ...args], environment: env };
-  return { command, args, env, ...(host === 'copilot' && { tools: ['*'] }) };
-}
-
-/** `-e NAME` is saved as a reference, which keeps the value out of the file. */
-function referenceTo(name: string, host?: ConfigHost): string {
-  if (host === 'opencode') return `{env:${name}}`;
-  return host && ['vscode', 'cursor', 'cline', 'windsurf'].includes(host) ? `\${env:${name}}` : `\${${name}}`;
 }

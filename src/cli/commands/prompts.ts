@@ -1,9 +1,10 @@
 import type { RegisteredPrompt } from '../../index.js';
-import { oneLine } from '../../support/text.js';
+import { oneLine, quoted } from '../../support/text.js';
+import { checkArgumentNames } from '../argument-names.js';
 import { printResult, printText, textOfBlock } from '../content.js';
 import type { CommonOptions, Invocation, SaveOptions } from '../invocation.js';
 import { withFilesRead } from '../json-input.js';
-import { parsePairs } from '../pairs.js';
+import { byName, parsePairs } from '../pairs.js';
 import { makeSaveFolder, saveBinary } from '../saved-files.js';
 import { openServers } from '../open-session.js';
 import { printTable } from '../table.js';
@@ -28,14 +29,20 @@ export async function listPrompts(invocation: Invocation, options: CommonOptions
 
 export async function getPrompt(
   invocation: Invocation,
-  options: SaveOptions,
+  options: SaveOptions & { readonly allowUnknown?: boolean },
   name: string,
   words: string[],
 ): Promise<void> {
   const { terminal, signal } = invocation;
-  const args = Object.fromEntries(await withFilesRead(parsePairs(words, 'Argument')));
+  const args = byName(await withFilesRead(parsePairs(words, 'Argument')), 'The argument');
   await makeSaveFolder(options.save);
   const session = await openServers(invocation, options);
+  const prompt =
+    words.length > 0 && !options.allowUnknown && (await session.starting(session.run('findPrompt', { name })));
+  if (prompt) {
+    const properties = Object.fromEntries((prompt.arguments ?? []).map((argument) => [argument.name, {}]));
+    checkArgumentNames(`The prompt ${quoted(name)}`, args, { properties });
+  }
   const result = await session.starting(session.run('getPrompt', { name, args }, { signal, bigIntegers: true }));
   const messages = [];
   for (const message of result.messages)

@@ -5,24 +5,11 @@ import { exactly, stringifyExactly } from '../../support/exact-json.js';
 import { isRecord, mapStrings } from '../../support/json.js';
 import { SecretSet } from '../../support/secrets.js';
 import { printResult } from '../content.js';
-import { type CommonOptions, type Invocation, QUOTE_THE_COMMAND, UsageError } from '../invocation.js';
+import { type CommonOptions, type Invocation } from '../invocation.js';
 import { decode, parseJson } from '../json-input.js';
 import { parseEnvOptions } from '../pairs.js';
 import { MCP_METHOD, RawPeer, type Request } from '../raw-peer.js';
 import { parseServerCommand } from '../server-command.js';
-
-const SOURCE_OPTIONS = [
-  'config',
-  'user',
-  'from',
-  'command',
-  'script',
-  'url',
-  'profile',
-  'server',
-  'header',
-  'input',
-] as const;
 
 /** Requests go one at a time, so that each sees the effects of those before it, and may reuse their ids. */
 export async function run(
@@ -31,9 +18,6 @@ export async function run(
   words: string[],
 ): Promise<void> {
   const { terminal } = invocation;
-  // In `run python -c code`, it was meant for the program, which would otherwise start without it.
-  const stray = SOURCE_OPTIONS.find((name) => options[name]);
-  if (stray) throw new UsageError(`"patchbay run" has no use for the option --${stray}. ${QUOTE_THE_COMMAND}`);
   const { assignments, ...command } = parseServerCommand(words, 'patchbay run "node server.js"');
   const program = { ...command, env: parseEnvOptions([...(options.env ?? []), ...assignments]) };
   const secrets = new SecretSet(program, proxySecrets(program.env));

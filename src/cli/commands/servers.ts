@@ -65,6 +65,9 @@ async function ownSession(
   options: CommonOptions,
   more?: ClientManagerOptions,
 ): Promise<Session> {
+  if (server !== undefined && options.server?.some((name) => name !== server)) {
+    throw new UsageError('Name one server, with --server or without.');
+  }
   const { Session } = await import('../session.js');
   const chosen = server === undefined ? options : { ...options, server: [server] };
   return withServers(await new Session(invocation, chosen, more).load());

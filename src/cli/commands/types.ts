@@ -7,7 +7,7 @@ import { isRecord } from '../../support/json.js';
 import { withHome } from '../../support/paths.js';
 import { quoted } from '../../support/text.js';
 import type { BaseSession } from '../base-session.js';
-import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../invocation.js';
+import { asUsageError, type CommonOptions, type Invocation } from '../invocation.js';
 import { openServers } from '../open-session.js';
 
 interface TypesOptions extends CommonOptions {
@@ -23,7 +23,6 @@ const STRUCTURE = new Set(['type', 'required', '$ref', '$id', '$anchor']);
 export async function types(invocation: Invocation, options: TypesOptions): Promise<void> {
   const { terminal } = invocation;
   const { check: path } = options;
-  if (options.json) throw new UsageError('The types are TypeScript. For the schemas, run: patchbay tools --json');
   const saved =
     path === undefined ? undefined : await readTextFile(withHome(path), MOST_FILE_BYTES).catch(asUsageError);
   // The cache could hide the very change that is looked for.
@@ -34,7 +33,7 @@ export async function types(invocation: Invocation, options: TypesOptions): Prom
   }
   const current = printToolsModule(
     tools.map((tool) => withoutSecrets(tool, session)),
-    options,
+    { bigIntegers: options.bigIntegers },
   );
   if (saved === undefined) return terminal.write(current);
 

@@ -1,12 +1,14 @@
 import { fork } from 'node:child_process';
 import { PatchbayError } from '../../contracts/errors.js';
+import { suggestionFor } from '../../support/suggest.js';
 import { quoted } from '../../support/text.js';
 import { makeSocketFolder, removeSocket, socketFolder, socketPath, socketsIn } from '../daemon/address.js';
-import { greet, greetSameBuild, SilentDaemonError, stopDaemon } from '../daemon/contact.js';
+import { greet, greetSameBuild, SilentDaemonError, stopDaemon, stopServers } from '../daemon/contact.js';
 import type { DaemonOrder } from '../daemon/daemon.js';
-import { type DaemonStatus, errorOf, type Outcome } from '../daemon/protocol.js';
+import { type DaemonStatus, errorOf, type Outcome, thisBuild } from '../daemon/protocol.js';
 import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
-import { namesSources, Sources } from '../sources.js';
+import { namesSources } from '../source-files.js';
+import { Sources } from '../sources.js';
 import { printTable } from '../table.js';
 import { STATE_STYLES, type Terminal } from '../terminal.js';
 
@@ -36,12 +38,15 @@ export async function up(invocation: Invocation, options: CommonOptions & { read
     return contact?.status;
   };
 
-  // The choice of servers and the timeout are each command's own.
-  const shared = { ...options, server: undefined, timeout: undefined };
-  const order = { options: shared, path, idleMs: options.idle ?? DEFAULT_IDLE_MS };
+  const order = { options, path, idleMs: options.idle ?? DEFAULT_IDLE_MS };
   const isNew = !(await running()) && (await terminal.during(() => 'Starting', startDaemon(order)));
   const status = await running();
   if (!status) throw new PatchbayError('CONNECT_FAILED', '"patchbay up" ended as soon as it had started.');
+  if (options.idle !== undefined && options.idle / 1000 !== status.idleSeconds) {
+    throw new UsageError(
+      `It is already up, with --idle ${status.idleSeconds}. To change that, run "patchbay down" first.`,
+    );
+  }
   if (options.json) return terminal.json({ success: true, started: isNew, ...shown(status) });
   terminal.note(
     `${isNew ? 'Up' : 'Already up'}, as process ${status.pid}. Each server starts on first use. ` +
@@ -74,8 +79,8 @@ function startDaemon(order: DaemonOrder): Promise<boolean> {
 export async function status(invocation: Invocation, options: ChoiceOptions): Promise<void> {
   const { terminal } = invocation;
   const chosen = await chooseDaemons(invocation, options);
-  const statuses = chosen.flatMap((found) => found.status ?? []);
-  if (statuses.length < chosen.length) terminal.warn(new SilentDaemonError().message);
+  const statuses = withChosenServers(chosen, options.server).flatMap((found) => found.status ?? []);
+  if (chosen.some((found) => !found.status)) terminal.warn(new SilentDaemonError().message);
   if (options.json) return terminal.json(statuses.map(shown));
   for (const { pid, version, folder, files, servers } of statuses) {
     const sources = files.length > 0 ? ` for ${files.join(', ')}` : '';
@@ -94,6 +99,7 @@ export async function status(invocation: Invocation, options: ChoiceOptions): Pr
 }
 
 export async function down(invocation: Invocation, options: ChoiceOptions): Promise<void> {
+  if (options.server) return endServers(invocation, options);
   const { terminal } = invocation;
   const stop = async ({ path, status }: Found): Promise<number[]> => {
     if (status) return (await stopDaemon(path, terminal)) ? [status.pid] : [];
@@ -106,6 +112,39 @@ export async function down(invocation: Invocation, options: ChoiceOptions): Prom
   const stopped = (await terminal.during(() => 'Stopping', Promise.all(chosen.map(stop)))).flat();
   if (options.json) return terminal.json({ success: chosen.every((found) => found.status), stopped });
   for (const pid of stopped) terminal.note(`Ended process ${pid} and its servers.`);
+}
+
+/** The daemon and its other servers run on. */
+async function endServers(invocation: Invocation, options: ChoiceOptions): Promise<void> {
+  const { terminal } = invocation;
+  const chosen = await chooseDaemons(invocation, options);
+  if (chosen.some((found) => !found.status)) throw new SilentDaemonError();
+  const daemons = withChosenServers(chosen, options.server);
+  if (daemons.some(({ status }) => status?.build !== thisBuild())) {
+    throw new UsageError(
+      '"patchbay up" was started by another version, so it can only be ended whole, without --server.',
+    );
+  }
+  const namesOf = ({ status }: Found): string[] => status?.servers.map(({ name }) => name) ?? [];
+  const ending = daemons.map((found) => stopServers(found.path, namesOf(found), terminal));
+  await terminal.during(() => 'Stopping', Promise.all(ending));
+  const servers = [...new Set(daemons.flatMap(namesOf))];
+  if (options.json) return terminal.json({ success: true, stopped: [], servers });
+  for (const name of servers) terminal.note(`Ended ${quoted(name)}. It starts again when it is next used.`);
+}
+
+/** The daemons that have one of the servers of `--server`, each with only those. */
+function withChosenServers(daemons: Found[], names: string[] | undefined): Found[] {
+  if (!names || daemons.length === 0) return daemons;
+  const known = daemons.flatMap(({ status }) => status?.servers.map(({ name }) => name) ?? []);
+  const unknown = names.find((name) => !known.includes(name));
+  if (unknown !== undefined) {
+    throw new UsageError(`No server ${quoted(unknown)} is kept.${suggestionFor(unknown, known)}`, 'NOT_FOUND');
+  }
+  return daemons.flatMap(({ path, status }) => {
+    const servers = status?.servers.filter(({ name }) => names.includes(name)) ?? [];
+    return status && servers.length > 0 ? { path, status: { ...status, servers } } : [];
+  });
 }
 
 /** The daemon of the command's sources. Where it names none, also those that were started in this folder. */

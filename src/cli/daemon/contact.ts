@@ -62,7 +62,15 @@ export async function greetSameBuild(
 
 /** Resolves when the daemon has exited, which it does after its servers. */
 export async function stopDaemon(path: string, terminal: Terminal): Promise<DaemonStatus | undefined> {
-  const contact = await greet(path, { request: 'stop' }, terminal);
+  return untilClosed(await greet(path, { request: 'stop' }, terminal));
+}
+
+/** Resolves when these servers have ended. */
+export async function stopServers(path: string, servers: string[], terminal: Terminal): Promise<void> {
+  await untilClosed(await greet(path, { request: 'stop-servers', servers }, terminal));
+}
+
+async function untilClosed(contact: Contact | undefined): Promise<DaemonStatus | undefined> {
   if (!contact || contact.socket.closed) return contact?.status;
   const { socket, status } = contact;
   await new Promise((resolve, reject) => {

@@ -118,6 +118,7 @@ class Daemon {
     // The socket closes as this process exits, which is what `down` waits for.
     if (greeting?.request === 'stop') return this.#end();
     if (greeting?.request === 'use' && greeting.build === this.#build) return this.#serve(socket, greeting.settings);
+    if (greeting?.request === 'stop-servers') await this.#servers.close(greeting.servers);
     socket.end();
   }
 

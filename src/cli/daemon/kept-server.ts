@@ -44,7 +44,7 @@ export class KeptServer {
     this.status = { name, state: 'idle' };
     this.#canAsk = settings.canAsk;
     this.#logger = loggerTo((entry) => this.#users.forEach((user) => user.log(entry)));
-    this.host = composeFor(settings.canAsk, { stateDir, logger: this.#logger });
+    this.host = composeFor(settings.canAsk, { stateDir, logger: this.#logger, nameScope: `up ${name}` });
     const { manager, servers, startup } = this.host;
     manager.servers$.subscribe(([status]) => (this.status = status ?? this.status));
     const kept = {

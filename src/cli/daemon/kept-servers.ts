@@ -53,8 +53,9 @@ export class KeptServers {
     return kept;
   }
 
-  async close(): Promise<void> {
-    for (const kept of this.#kept.values()) this.#close(kept);
+  /** Closes the servers of these names, or else all. A later command may start them again. */
+  async close(names?: readonly string[]): Promise<void> {
+    for (const kept of this.#kept.values()) if (!names || names.includes(kept.name)) this.#close(kept);
     await Promise.all(this.#closing.values());
   }
 
@@ -63,7 +64,7 @@ export class KeptServers {
     return own && fingerprintOf(own) === fingerprintOf(wanted) ? own : undefined;
   }
 
-  /** A file that does not parse changes nothing. The next command reports it. */
+  /** A file that does not parse, or is not trusted, changes nothing. The next command reports it. */
   #reread(): Promise<void> {
     this.#reading = this.#reading.then(() => this.#sources.read()).then(() => this.#adoptConfigs(), ignore);
     return this.#reading;

@@ -14,6 +14,7 @@ import { type CommonOptions, UsageError } from '../invocation.js';
 
 export type Greeting =
   | { readonly request: 'status' | 'stop' }
+  | { readonly request: 'stop-servers'; readonly servers: readonly string[] }
   | { readonly request: 'use'; readonly build: string; readonly settings: CommandSettings };
 
 export interface DaemonStatus {
@@ -31,6 +32,7 @@ export interface DaemonStatus {
 /** What belongs to one command, and not to its sources. */
 export interface CommandSettings extends Pick<CommonOptions, 'timeout' | 'embeddings' | 'embeddingModel'> {
   readonly embeddingsKey: string;
+  readonly nameScope: string;
   readonly canAsk: boolean;
   readonly isDebugging: boolean;
 }

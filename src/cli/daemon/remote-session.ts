@@ -67,6 +67,7 @@ export class RemoteSession extends BaseSession {
       embeddings: options.embeddings,
       embeddingModel: options.embeddingModel,
       embeddingsKey: (options.embeddings && process.env.PATCHBAY_EMBEDDINGS_API_KEY) ?? '',
+      nameScope: sources.nameScope,
       canAsk: terminal.canAsk,
       isDebugging: ['1', 'true'].includes(process.env.MCP_DEBUG ?? ''),
     };

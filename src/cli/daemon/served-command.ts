@@ -82,6 +82,7 @@ export class ServedCommand implements ServerUser, ManagedServers {
     this.#composed = composeFor(settings.canAsk, {
       logger,
       stateDir: this.#kept.stateDir,
+      nameScope: settings.nameScope,
       search: embeddingSearchOf(settings, { background: false, apiKey: settings.embeddingsKey }),
       interceptors: ({ server }, next) => {
         const kept = this.#servers.get(server);

@@ -1,0 +1,61 @@
+import { DEFAULT_MAX_BYTES } from '../../config/load-config.js';
+import { readTextFile } from '../../config/text-file.js';
+import { type WrittenServer, writtenServers } from '../../config/written.js';
+import { printResult } from '../content.js';
+import { withoutCredentials } from '../credentials.js';
+import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../invocation.js';
+import { PROJECT_FILES, projectFile } from '../own-files.js';
+import { USUAL_FILES } from '../hosts.js';
+import { sourceFiles } from '../source-files.js';
+import { describeServer, visible } from '../trust/describe.js';
+import { needingTrust } from '../trust/gate.js';
+import { TrustStore } from '../trust/trust-store.js';
+
+export async function trust(
+  invocation: Invocation,
+  options: CommonOptions & { readonly revoke?: boolean },
+): Promise<void> {
+  if (options.revoke) return revoke(invocation, options);
+  const { terminal } = invocation;
+  if (!options.from && !projectFile()) {
+    const problem = `This folder has no ${PROJECT_FILES.join(' or ')}.`;
+    throw new UsageError(`${problem} For another host's files, add --from <host>.`, 'INVALID_CONFIG');
+  }
+  // Every file is read first, so that one which does not parse leaves nothing trusted.
+  const found: { file: string; servers: WrittenServer[] }[] = [];
+  for (const file of sourceFiles(options)) {
+    const text = await readTextFile(file.path, DEFAULT_MAX_BYTES).catch(asUsageError);
+    const written = await writtenServers(file.path, text, file).catch(asUsageError);
+    const servers = await needingTrust(file, written);
+    if (servers.length > 0) found.push({ file: file.path, servers });
+  }
+  const store = new TrustStore(terminal, options);
+  for (const { file, servers } of found) await store.trust(file, servers);
+
+  // Output that no person reads may end in a log.
+  const shown = (server: WrittenServer): WrittenServer =>
+    terminal.isInteractive
+      ? server
+      : { ...server, ...withoutCredentials({ entry: server.entry, context: server.context }) };
+  if (options.json) {
+    const trusted = found.flatMap(({ file, servers }) =>
+      servers.map(shown).map(({ name, entry }) => ({ file, server: name, entry })),
+    );
+    return printResult(terminal, { success: true, folder: process.cwd(), trusted });
+  }
+  if (found.length === 0) terminal.note('No server here needs trust.');
+  for (const { file, servers } of found) {
+    terminal.note(`Trusted in ${visible(file)}:`);
+    for (const server of servers) terminal.print(describeServer(shown(server)));
+  }
+}
+
+/** The files are not read, so trust can be withdrawn whatever has become of them. */
+async function revoke({ terminal }: Invocation, options: CommonOptions): Promise<void> {
+  const paths = options.from?.flatMap((host) => USUAL_FILES[host]().map(({ path }) => path));
+  const revoked = await new TrustStore(terminal, options).revoke(paths);
+  if (options.json) return terminal.json({ success: true, folder: process.cwd(), revoked });
+  terminal.note(
+    revoked.length > 0 ? `No longer trusted: ${revoked.map(visible).join(', ')}` : 'Nothing was trusted here.',
+  );
+}

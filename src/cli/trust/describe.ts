@@ -1,0 +1,24 @@
+import type { WrittenServer } from '../../config/written.js';
+import { stringifyExactly } from '../../support/exact-json.js';
+import { isRecord, jsonEscape } from '../../support/json.js';
+
+/** What shows as nothing or as a space. */
+const INVISIBLE = /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
+const NOT_ASCII = /[^ -~]/g;
+
+/** One line of JSON in which each character can be seen. In an address, no letter can pose as another. */
+export function visible(value: unknown): string {
+  const json = stringifyExactly(value) ?? 'null';
+  return json.replace(json.includes('://') ? NOT_ASCII : INVISIBLE, (found) => found.replace(/./gs, jsonEscape));
+}
+
+/** All that an entry says, as it is written and with nothing cut off: any field may decide what runs or is sent. */
+export function describeServer({ name, entry, context }: WrittenServer, remark = ''): string {
+  const fields = Object.entries({ ...context.filters, ...(isRecord(entry) ? entry : { entry }) });
+  return [
+    visible(name) + remark,
+    ...fields.map(([field, value]) => `  ${/^\w+$/.test(field) ? field : visible(field)}: ${visible(value)}`),
+    ...(context.inputs ? [`  (with the defaults of the file's inputs: ${visible(context.inputs)})`] : []),
+    ...(context.host ? [`  (with the variables of ${context.host}'s files)`] : []),
+  ].join('\n');
+}

@@ -1,0 +1,44 @@
+// A stdio MCP server whose tools and prompt say what they were sent. Each call is also appended to CALLS_FILE.
+// It does not start while DOWN_FILE exists.
+
+import { appendFileSync, existsSync } from 'node:fs';
+import { createInterface } from 'node:readline';
+
+const { CALLS_FILE, DOWN_FILE } = process.env;
+if (DOWN_FILE && existsSync(DOWN_FILE)) process.exit(1);
+
+const flag = { type: 'boolean' };
+const options = { type: 'object', properties: { dry_run: flag } };
+const SCHEMAS = {
+  clean: { properties: { dry_run: flag, path: { type: 'string' }, options, jobs: { type: 'array', items: options } } },
+  open: { properties: { dry_run: flag }, additionalProperties: true },
+  none: { properties: {} },
+  any: {},
+};
+
+function record(args = {}) {
+  const text = JSON.stringify(args);
+  appendFileSync(CALLS_FILE, `${text}\n`);
+  return { type: 'text', text };
+}
+
+const METHODS = {
+  initialize: () => ({
+    protocolVersion: '2025-11-25',
+    capabilities: { tools: {}, prompts: {} },
+    serverInfo: { name: 'cleaner', version: '1.0.0' },
+  }),
+  'tools/list': () => ({
+    tools: Object.entries(SCHEMAS).map(([name, schema]) => ({ name, inputSchema: { type: 'object', ...schema } })),
+  }),
+  'tools/call': (params) => ({ content: [record(params.arguments)] }),
+  'prompts/list': () => ({ prompts: [{ name: 'plan', arguments: [{ name: 'dry_run' }] }] }),
+  'prompts/get': (params) => ({ messages: [{ role: 'user', content: record(params.arguments) }] }),
+};
+
+createInterface({ input: process.stdin }).on('line', (line) => {
+  const { id, method, params } = JSON.parse(line);
+  if (id === undefined) return;
+  const outcome = METHODS[method] ? { result: METHODS[method](params) } : { error: { code: -32601, message: 'None' } };
+  process.stdout.write(`${JSON.stringify({ jsonrpc: '2.0', id, ...outcome })}\n`);
+});
