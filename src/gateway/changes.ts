@@ -57,7 +57,8 @@ export class ChangeFeed {
       throw invalidParams(`A client can watch at most ${MOST_WATCHES} resources.`);
     // An update may name a part of the resource, but clients look for the very URI that they asked for.
     const notification = { method: 'notifications/resources/updated', params: { uri } };
-    const updates$ = this.#hub.manager.watchResource(uri, { server: this.#hub.ownerOf(uri) });
+    const { server, uri: ownUri } = this.#hub.uris.locateOrLookUp(uri);
+    const updates$ = this.#hub.manager.watchResource(ownUri, { server });
     this.#watches.set(
       uri,
       updates$.subscribe(() => this.#publish(notification, notification)),

@@ -11,16 +11,17 @@ import {
 import { Ajv } from 'ajv';
 import type { ZodType } from 'zod';
 import type { RegisteredPrompt, RegisteredTool } from '../contracts/events.js';
+import { exactly, withNearestNumbers } from '../support/exact-json.js';
 import { isRecord, mapStrings } from '../support/json.js';
 
 // Definitions as a client is shown them. The official clients reject a whole list for one item that they dislike,
 // which here would hide every server's tools, so the part that they would dislike is left out.
 
-/** A definition that has not changed is the same object, so each is worked out once. */
+/** A definition that has not changed is the same object, so each is worked out once. `show` gets its integers exact. */
 function remembered<Given extends object, Shown>(show: (given: Given) => Shown): (given: Given) => Shown {
   const shown = new WeakMap<Given, Shown>();
   return (given) => {
-    if (!shown.has(given)) shown.set(given, show(given));
+    if (!shown.has(given)) shown.set(given, show(exactly(given)));
     return shown.get(given) as Shown;
   };
 }
@@ -64,7 +65,7 @@ export const shownTemplate = remembered(
 );
 
 export function withoutFaults(schema: ZodType, fields: object): object {
-  const faulty = new Set(schema.safeParse(fields).error?.issues.map(({ path }) => path[0]));
+  const faulty = new Set(schema.safeParse(withNearestNumbers(fields)).error?.issues.map(({ path }) => path[0]));
   return Object.fromEntries(Object.entries(fields).filter(([field]) => !faulty.has(field)));
 }
 
@@ -81,7 +82,7 @@ function withObjectProperties<Schema extends { properties?: unknown }>(schema: S
 /** The 1.x client compiles each output schema as it lists. */
 function compiles(schema: object): boolean {
   try {
-    new Ajv({ strict: false, meta: false, validateSchema: false, logger: false }).compile(schema);
+    new Ajv({ strict: false, meta: false, validateSchema: false, logger: false }).compile(withNearestNumbers(schema));
     return true;
   } catch {
     return false;

@@ -7,8 +7,11 @@ import {
   UNSUPPORTED_VERSION,
   URL_ELICITATION_REQUIRED,
 } from '../contracts/protocol.js';
+import { exactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { publicMessageOf } from '../support/public-message.js';
+import { oneLine, quoted } from '../support/text.js';
+import type { Exchange } from './exchange.js';
 import { type Fields, RpcError } from './json-rpc.js';
 
 const CALLERS_MISTAKES: readonly ErrorCode[] = ['TOOL_NOT_FOUND', 'NOT_FOUND', 'INVALID_ARGUMENTS'];
@@ -22,11 +25,16 @@ export const methodNotFound = (method: string): RpcError =>
   new RpcError(METHOD_NOT_FOUND, `Method not found: ${quoted(method)}.`);
 
 /** A server's own error keeps its code and data. Any other has our code in its `data`. */
-export function toRpcError(error: unknown, isStateless: boolean): RpcError {
+export function toRpcError(error: unknown, { isStateless, hub, signal }: Exchange): RpcError {
   if (error instanceof RpcError) return error;
-  if (!(error instanceof PatchbayError)) return new RpcError(INTERNAL_ERROR, messageOf(error));
-  const { code, message, server, cause } = error;
-  const answer = code === 'SERVER_ERROR' && isRecord(cause) ? cause : {};
+  // The text of an error from the application's own code is for its operator, not for the client.
+  const message = publicMessageOf(error);
+  if (message !== messageOf(error) && !signal.aborted)
+    hub.logger.warn(`A request failed: ${oneLine(messageOf(error))}`);
+  if (!(error instanceof PatchbayError)) return new RpcError(INTERNAL_ERROR, message);
+  const { code, server, cause } = error;
+  const answer: Fields =
+    code === 'SERVER_ERROR' && isRecord(cause) ? exactly({ code: cause.code, data: cause.data }) : {};
   if (answer.code === URL_ELICITATION_REQUIRED && isStateless) {
     // The stateless era has no such error, so the pages to visit go into the text.
     const pages = isRecord(answer.data) && Array.isArray(answer.data.elicitations) ? answer.data.elicitations : [];
@@ -40,8 +48,8 @@ export function toRpcError(error: unknown, isStateless: boolean): RpcError {
 }
 
 /** A failed call becomes a result that a model can read. An error with a code of its own is thrown, for the host. */
-export function toToolResult(error: unknown, isStateless: boolean): Fields {
-  const failure = toRpcError(error, isStateless);
+export function toToolResult(error: unknown, exchange: Exchange): Fields {
+  const failure = toRpcError(error, exchange);
   if (!(error instanceof PatchbayError) || error.code === 'TOOL_NOT_FOUND' || !isGeneric(failure.code)) throw failure;
   return { isError: true, content: [{ type: 'text', text: failure.message }] };
 }

@@ -16,6 +16,7 @@ import { checkSource, type GatewayOptions, type TenantSource, TOKEN } from './op
 import type { SoleClient } from './sole-client.js';
 import { StreamConnection } from './streams.js';
 import { agentTools, searchTools, serversOwnTools } from './toolbox.js';
+import { UriOwnersByTenant } from './uri-owners.js';
 
 /** The `context` of each request that a gateway makes, as middleware, interceptors and confirmation see it. */
 export interface GatewayContext {
@@ -38,7 +39,8 @@ const DEFAULT_HTTP_LIMITS: HttpLimits = { maxBodyBytes: 16 * 1024 * 1024, idleTi
 export class McpGateway<Request extends IncomingMessage> implements Gateway<Request> {
   readonly #source: ClientManager | TenantSource<Request>;
   readonly #options: GatewayOptions;
-  readonly #settings: HubSettings;
+  readonly #settings: Pick<HubSettings, 'logger' | 'createToolbox'>;
+  readonly #uriOwners: UriOwnersByTenant;
   readonly #http: HttpEndpoint;
   readonly #hubs = new Map<ClientManager, Hub>();
   readonly #sessions = new Set<ClientSession>();
@@ -57,7 +59,9 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
       logger: options.logger ?? createDefaultLogger(),
       createToolbox: options.tools ? agentTools(options.tools) : options.search ? searchTools : serversOwnTools,
     };
-    this.#http = new HttpEndpoint(limitsOf(options));
+    const limits = limitsOf(options);
+    this.#http = new HttpEndpoint(limits);
+    this.#uriOwners = new UriOwnersByTenant(limits.idleTimeout);
     // Lists wait for servers only in the gateway's first moments, which begin now.
     if (!('pool' in source)) this.#hubOf(source);
   }
@@ -105,6 +109,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     this.#isClosed = true;
     for (const session of this.#sessions) session.close();
     for (const hub of this.#hubs.values()) hub.close();
+    this.#uriOwners.clear();
   }
 
   async #tenantOf(request: Request): Promise<string | undefined> {
@@ -119,14 +124,15 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     if (!('pool' in source)) return work(this.#hubOf(source));
     const name = tenant ?? '';
     const hold: HubSettings['hold'] = (held) => source.pool.use(name, () => held);
-    return source.pool.use(name, (manager) => work(this.#hubOf(manager, hold)));
+    return source.pool.use(name, (manager) => work(this.#hubOf(manager, name, hold)));
   }
 
-  #hubOf(manager: ClientManager, hold?: HubSettings['hold']): Hub {
+  #hubOf(manager: ClientManager, tenant?: string, hold?: HubSettings['hold']): Hub {
     this.#assertOpen();
     const known = this.#hubs.get(manager);
     if (known) return known;
-    const hub = new Hub(manager, { ...this.#settings, hold });
+    const hub = new Hub(manager, { ...this.#settings, hold, uriOwners: this.#uriOwners.acquire(tenant) });
+    onAbort(hub.closed, () => this.#uriOwners.release(tenant));
     if (hub.closed.aborted) throw new PatchbayError('CLOSED', 'The manager behind the gateway is closed.');
     this.#hubs.set(manager, hub);
     onAbort(hub.closed, () => this.#hubs.delete(manager));

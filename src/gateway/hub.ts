@@ -3,27 +3,31 @@ import { messageOf } from '../contracts/errors.js';
 import type { ClientManager } from '../index.js';
 import { oneLine } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
-import { Links } from './links.js';
 import { Listings } from './listings.js';
 import { LogLevels } from './log-levels.js';
 import { Rounds } from './rounds.js';
 import { Tasks } from './tasks.js';
 import { ToolDirectory } from './tool-directory.js';
 import type { Toolbox, ToolboxFactory } from './toolbox.js';
+import type { UriOwners } from './uri-owners.js';
+import { Uris } from './uris.js';
 
 export interface HubSettings {
   readonly logger: Logger;
   readonly createToolbox: ToolboxFactory;
+  readonly uriOwners: UriOwners;
   /** Keeps a tenant's manager open until `work` has settled. */
   readonly hold?: (work: Promise<unknown>) => Promise<unknown>;
 }
 
 /** What the clients of one manager share. Each tenant has its own, so nothing here can reach another tenant. */
 export class Hub {
-  readonly links = new Links();
+  /** By id, the server that gets an extension's requests where several declare it. */
+  readonly extensionHolders = new Map<string, string>();
   readonly rounds = new Rounds();
   readonly tasks = new Tasks();
   readonly logLevels: LogLevels;
+  readonly uris: Uris;
   readonly listings: Listings;
   readonly tools: ToolDirectory;
   readonly logger: Logger;
@@ -37,8 +41,9 @@ export class Hub {
     this.#settings = settings;
     this.logger = settings.logger;
     this.logLevels = new LogLevels(manager);
-    this.listings = new Listings(manager);
-    this.tools = new ToolDirectory(manager, this.listings);
+    this.uris = new Uris(manager, settings.uriOwners);
+    this.listings = new Listings(manager, this.uris);
+    this.tools = new ToolDirectory(manager, this.listings, this.uris);
     const subscription = manager.toolChanges$.subscribe({ complete: () => this.close() });
     this.closed.addEventListener('abort', () => subscription.unsubscribe());
   }
@@ -60,14 +65,6 @@ export class Hub {
   /** For a client's own faults, such as a bad message or a dropped stream, which the operator cannot mend. */
   note(error: unknown): void {
     this.logger.debug(`Gateway: ${oneLine(messageOf(error))}`);
-  }
-
-  /** The server that lists a resource or a template for it, or else the one that last linked to it. */
-  ownerOf(uri: string): string | undefined {
-    const lister = this.manager.getResourceClient(uri);
-    if (lister) return lister.name;
-    const linker = this.links.serverOf(uri);
-    return linker !== undefined && this.manager.getClients().has(linker) ? linker : undefined;
   }
 
   close(): void {

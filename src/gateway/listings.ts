@@ -5,6 +5,8 @@ import type { RegisteredTool, ServerStatus } from '../contracts/events.js';
 import type { ClientManager } from '../index.js';
 import { ignore, settledWithin } from '../support/waiting.js';
 import { shownPrompt, shownResource, shownTemplate } from './definitions.js';
+import { mapUri } from './uri-fields.js';
+import type { Uris } from './uris.js';
 
 /** Some hosts list once and ignore changes, so lists wait this long after the start for servers that are not cached. */
 const START_WAIT_MS = 3000;
@@ -14,6 +16,7 @@ const LIST_WAIT_MS = 250;
 /** The merged lists of all servers. None waits long for a slow one. */
 export class Listings {
   readonly #manager: ClientManager;
+  readonly #uris: Uris;
   readonly #startedAt = performance.now();
   readonly #tools = new WeakMap<McpClient, Tool[]>();
   readonly #resources = new WeakMap<McpClient, Resource[]>();
@@ -22,8 +25,9 @@ export class Listings {
   #started: Promise<void> | undefined;
   #statuses: readonly ServerStatus[] = [];
 
-  constructor(manager: ClientManager) {
+  constructor(manager: ClientManager, uris: Uris) {
     this.#manager = manager;
+    this.#uris = uris;
     this.#statusChanges = manager.servers$.subscribe((statuses) => (this.#statuses = statuses));
   }
 
@@ -61,13 +65,18 @@ export class Listings {
   }
 
   async resources(): Promise<Resource[]> {
-    const resources = await this.#gather(this.#resources, (client) => client.listResources());
-    return firstOfEach(resources, ({ uri }) => uri).map(shownResource);
+    return [...(await this.#resourcesByServer())].flatMap(([server, resources]) => {
+      const show = this.#uris.shownBy(server);
+      return resources.map((resource) => mapUri(shownResource(resource), show));
+    });
   }
 
   async resourceTemplates(): Promise<ResourceTemplate[]> {
-    const templates = await this.#gather(this.#templates, (client) => client.listResourceTemplates());
-    return firstOfEach(templates, ({ uriTemplate }) => uriTemplate).map(shownTemplate);
+    const lists = await Promise.all([
+      this.#gather(this.#templates, async (client) => (await client.listResourceTemplates()).map(shownTemplate)),
+      this.#resourcesByServer(),
+    ]);
+    return this.#uris.shownTemplates(...lists);
   }
 
   /** The advice of each server, under its name. A host asks just after it has started the gateway. */
@@ -85,6 +94,10 @@ export class Listings {
 
   close(): void {
     this.#statusChanges.unsubscribe();
+  }
+
+  #resourcesByServer(): Promise<Map<string, Resource[]>> {
+    return this.#gather(this.#resources, (client) => client.listResources());
   }
 
   #isUnlisted(server: string): boolean {
@@ -106,10 +119,4 @@ export class Listings {
     await settledWithin(Promise.all(listing), this.#waitMs);
     return new Map(clients.map(([name, client]) => [name, last.get(client) ?? []]));
   }
-}
-
-/** Of two servers with one URI, a read goes to the first, so only its entry is listed. */
-function firstOfEach<Item>(byServer: Map<string, Item[]>, keyOf: (item: Item) => string): Item[] {
-  const seen = new Set<string>();
-  return [...byServer.values()].flat().filter((item) => !seen.has(keyOf(item)) && seen.add(keyOf(item)));
 }

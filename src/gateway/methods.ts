@@ -1,10 +1,13 @@
-import type { CompleteRequest } from '@modelcontextprotocol/sdk/types.js';
+import type { CompleteRequest, ReadResourceResult } from '@modelcontextprotocol/sdk/types.js';
+import type { RequestOptions } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { isRecord } from '../support/json.js';
 import { listen } from './changes.js';
 import { forHandshakeEra } from './definitions.js';
 import type { Exchange } from './exchange.js';
+import { callExtension } from './extensions.js';
 import { methodNotFound } from './failures.js';
+import type { Hub } from './hub.js';
 import { discover, initialize } from './initialize.js';
 import { type Fields, invalidParams, objectParam, textParam } from './json-rpc.js';
 import { asLogLevel } from './meta.js';
@@ -12,7 +15,7 @@ import type { RelayedTask } from './relayed-task.js';
 import { shownCompletion, shownContents, shownMessages } from './results.js';
 import { relay } from './rounds.js';
 import { callTool } from './tool-calls.js';
-import { passThrough } from './unknown-methods.js';
+import { mapPromptUris, mapUri } from './uri-fields.js';
 
 /** With no result, the request stays open. */
 type Handler = (exchange: Exchange) => Fields | undefined | Promise<Fields | undefined>;
@@ -89,14 +92,18 @@ export function handlerOf(method: string, isStateless: boolean): Handler {
   const handler = (isStateless ? STATELESS_ERA : HANDSHAKE_ERA).get(method);
   if (handler) return handler;
   if (HANDSHAKE_ERA.has(method) || STATELESS_ERA.has(method)) throw methodNotFound(method);
-  return passThrough;
+  return callExtension;
 }
 
 function getPrompt(exchange: Exchange): Promise<Fields> {
   const { params, hub } = exchange;
   const name = textParam(params, 'name');
   const args = objectParam(params, 'arguments') as Record<string, string>;
-  return relay(exchange, async ({ options }) => shownMessages(await hub.manager.getPrompt(name, args, options)));
+  return relay(exchange, async ({ options }) => {
+    const result = await hub.manager.getPrompt(name, args, options);
+    const server = hub.manager.getPromptClient(name)?.name;
+    return shownMessages(server === undefined ? result : mapPromptUris(result, hub.uris.shownBy(server)));
+  });
 }
 
 function readResource(exchange: Exchange): Promise<Fields> {
@@ -104,8 +111,7 @@ function readResource(exchange: Exchange): Promise<Fields> {
   const uri = textParam(params, 'uri');
   return relay(exchange, async ({ options }) => {
     try {
-      const server = hub.ownerOf(uri) ?? (await hub.tools.serverOfView(uri));
-      const result = await hub.manager.readResource(uri, { ...options, server });
+      const result = await readFromOwner(hub, uri, options);
       if (!isStateless) return shownContents(result, uri);
       const ttlMs = Number.isSafeInteger(result.ttlMs) ? Math.max(0, Number(result.ttlMs)) : 0;
       return { ...shownContents(result, uri), ...UNCACHEABLE, ttlMs };
@@ -116,13 +122,29 @@ function readResource(exchange: Exchange): Promise<Fields> {
   });
 }
 
+async function readFromOwner(
+  { manager, uris, tools }: Hub,
+  asked: string,
+  options: RequestOptions,
+): Promise<ReadResourceResult> {
+  const { uri, server: owner } = uris.locate(asked);
+  const server = owner ?? (manager.getResourceClient(uri) ? undefined : await tools.serverOfView(uri));
+  const result = await manager.readResource(uri, { ...options, server });
+  const reader = server ?? manager.getResourceClient(uri)?.name;
+  if (reader === undefined) return result;
+  const show = uris.shownInAnswer(reader, asked);
+  return { ...result, contents: result.contents.map((item) => mapUri(item, show)) };
+}
+
 function complete(exchange: Exchange): Promise<Fields> {
   const { _meta, ...params } = exchange.params;
   const { ref, argument } = params;
   if (!isRecord(ref) || !isRecord(argument)) throw invalidParams('A completion needs a "ref" and an "argument".');
-  textParam(ref, ref.type === 'ref/resource' ? 'uri' : 'name');
-  const { manager } = exchange.hub;
-  return relay(exchange, async ({ options }) =>
-    shownCompletion(await manager.complete(params as CompleteRequest['params'], options)),
-  );
+  const { manager, uris } = exchange.hub;
+  const isTemplate = ref.type === 'ref/resource';
+  const target = textParam(ref, isTemplate ? 'uri' : 'name');
+  const { server, uri } = isTemplate ? uris.locate(target) : {};
+  const request = (isTemplate ? { ...params, ref: { ...ref, uri } } : params) as CompleteRequest['params'];
+  const completer = server === undefined ? manager : manager.getClient(server);
+  return relay(exchange, async ({ options }) => shownCompletion(await completer.complete(request, options)));
 }

@@ -1,8 +1,9 @@
 import type { CreateMessageResult, ElicitResult, Progress, Root } from '@modelcontextprotocol/sdk/types.js';
-import type { CallOptions } from '../contracts/calls.js';
 import type { ServerLog } from '../contracts/events.js';
 import type { HandlerContext, ServerRequestHandlers } from '../contracts/handlers.js';
 import { LOG_LEVELS } from '../contracts/protocol.js';
+import { exactly } from '../support/exact-json.js';
+import { type TranslatedCallOptions, TRANSLATOR } from '../support/translator.js';
 import type { Exchange } from './exchange.js';
 import { InputRequests } from './input-requests.js';
 import type { Fields, RpcNotification } from './json-rpc.js';
@@ -32,8 +33,8 @@ export class RelayedCall {
     return this.#inputRequests;
   }
 
-  get options(): CallOptions {
-    const { signal, params, session, capabilities, logLevel, isStateless } = this.origin;
+  get options(): TranslatedCallOptions {
+    const { signal, params, session, hub, capabilities, logLevel, isStateless } = this.origin;
     const { onElicitation, onSampling, roots } = handlersThat((...asked) => this.ask(...asked), isStateless);
     return {
       signal,
@@ -47,8 +48,9 @@ export class RelayedCall {
       roots,
       onProgress: (progress) => this.#report(progress),
       onLog: (log) => this.#log(log),
-      onNotification: (notification) => this.exchange.notify(notification),
+      onNotification: (notification) => this.exchange.notify(exactly(notification)),
       onElicitationComplete: isStateless ? undefined : session.announceCompletion,
+      [TRANSLATOR]: hub.uris,
     };
   }
 
@@ -56,7 +58,7 @@ export class RelayedCall {
     const { exchange } = this;
     const { progressToken } = metaOf(exchange.params);
     if (progressToken === undefined) return;
-    exchange.notify({ method: 'notifications/progress', params: { ...progress, progressToken } }, exchange);
+    exchange.notify({ method: 'notifications/progress', params: { ...exactly(progress), progressToken } }, exchange);
   }
 
   #log(log: ServerLog): void {
@@ -86,7 +88,7 @@ export function handlersThat(ask: Ask, isStateless: boolean): ServerRequestHandl
 
 /** `undefined` for a log below the level `least`. */
 export function logNotification(log: ServerLog, least: ServerLog['level'] | undefined): RpcNotification | undefined {
-  const { level, logger, data } = log;
+  const { level, logger, data } = exactly(log);
   if (least !== undefined && LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(least)) return undefined;
   return { method: 'notifications/message', params: { level, logger, data: data ?? null } };
 }

@@ -52,7 +52,7 @@ export class RelayedTask {
         (result) => this.#finish({ status: result.isError && !isStateless ? 'failed' : 'completed', result }),
         (error: unknown) => {
           const status = this.#latest.status === 'cancelled' ? 'cancelled' : 'failed';
-          this.#finish({ status, error: toRpcError(error, isStateless) });
+          this.#finish({ status, error: toRpcError(error, call.origin) });
         },
       );
   }

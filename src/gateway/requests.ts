@@ -65,6 +65,6 @@ async function serve(exchange: Exchange): Promise<void> {
     const result = await handlerOf(method, isStateless)(exchange);
     if (result) exchange.answer(result);
   } catch (error) {
-    exchange.fail(toRpcError(error, isStateless));
+    exchange.fail(toRpcError(error, exchange));
   }
 }

@@ -81,8 +81,10 @@ export class Tasks {
     const call = new RelayedCall(exchange);
     // The request that happens to name the task must not cancel it by ending.
     const options = { ...call.options, signal: undefined, meta: undefined };
-    const handle = await exchange.hub.manager.resumeTask(reference as unknown as TaskReference, options);
-    const show = (result: Fields): Fields => shownToolResult(result as CallToolResult, true, undefined);
+    const { manager, uris } = exchange.hub;
+    const handle = await manager.resumeTask(reference as unknown as TaskReference, options);
+    const show = (result: Fields): Fields =>
+      shownToolResult(uris.toClient(handle.toJSON().server, result as CallToolResult), true, undefined);
     return this.#byId.get(id)?.task ?? this.add(call, handle, show, id);
   }
 }

@@ -18,11 +18,8 @@ export function callTool(exchange: Exchange): Promise<Fields> {
   return relay(exchange, async (call) => {
     try {
       const route = await toolbox.route(name, args, capabilities);
-      const show = (given: Fields): Fields => {
-        const result = shownToolResult(given as CallToolResult, isStateless, route.tool?.outputSchema);
-        if (route.server !== undefined) hub.links.note(route.server, result);
-        return result;
-      };
+      const show = (given: Fields): Fields =>
+        shownToolResult(given as CallToolResult, isStateless, route.tool?.outputSchema);
       if (!route.startTask) return show(await route.call(call.options));
       if (!demandsTask && !mayBecomeTask(exchange, route)) {
         const result = await route.call(call.options);
@@ -39,7 +36,7 @@ export function callTool(exchange: Exchange): Promise<Fields> {
     } catch (error) {
       // Such a client would take no result but a task.
       if (demandsTask) throw error;
-      return toToolResult(error, isStateless);
+      return toToolResult(error, exchange);
     }
   });
 }

@@ -9,6 +9,8 @@ import { isVisibleTo } from '../support/visibility.js';
 import { shownTool } from './definitions.js';
 import type { Listings } from './listings.js';
 import { metaOf } from './meta.js';
+import { mapViewUris } from './uri-fields.js';
+import type { Uris } from './uris.js';
 
 /** A tool of one server, under that server's own name for it. */
 export type Target = Pick<RegisteredTool, 'server' | 'originalName'> & Partial<Tool>;
@@ -35,13 +37,15 @@ function viewOf(tool: Tool): unknown {
 export class ToolDirectory {
   readonly #manager: ClientManager;
   readonly #listings: Listings;
+  readonly #uris: Uris;
   readonly #changes: Subscription;
   #exposed: Map<string, RegisteredTool> | undefined;
   #views: Promise<ViewIndex> | undefined;
 
-  constructor(manager: ClientManager, listings: Listings) {
+  constructor(manager: ClientManager, listings: Listings, uris: Uris) {
     this.#manager = manager;
     this.#listings = listings;
+    this.#uris = uris;
     this.#changes = merge(manager.toolChanges$, manager.servers$).subscribe(() => {
       this.#exposed = undefined;
       this.#views = undefined;
@@ -50,14 +54,18 @@ export class ToolDirectory {
 
   async list(rendersViews: boolean): Promise<Tool[]> {
     const tools = await this.#listings.tools();
-    if (!rendersViews) return tools.map(shownTool);
+    if (!rendersViews) return tools.map((tool) => this.shown(tool));
     this.#views = undefined;
     const views = await this.#viewIndex();
     const shown = (tool: RegisteredTool): Tool =>
       this.#candidates(tool.name, views).length > 1
-        ? { ...shownTool(tool), name: qualifiedName(tool) }
-        : shownTool(tool);
+        ? { ...this.shown(tool), name: qualifiedName(tool) }
+        : this.shown(tool);
     return [...tools, ...views.appOnly].map(shown);
+  }
+
+  shown(tool: RegisteredTool): Tool {
+    return mapViewUris(shownTool(tool), this.#uris.shownBy(tool.server));
   }
 
   /** By its exposed or qualified name, as far as is known now. */
@@ -92,11 +100,22 @@ export class ToolDirectory {
     this.#changes.unsubscribe();
   }
 
-  #candidates(name: string, { callable }: ViewIndex): RegisteredTool[] {
-    const holder = this.known(name);
-    const isOther = (tool: RegisteredTool): boolean =>
+  #candidates(name: string, { callable }: ViewIndex): Target[] {
+    const ofViews = callable.get(name) ?? [];
+    const holder = this.known(name) ?? (ofViews.length > 0 ? this.#absentHolder(name) : undefined);
+    const isOther = (tool: Target): boolean =>
       tool.server !== holder?.server || tool.originalName !== holder.originalName;
-    return [...(holder ? [holder] : []), ...(callable.get(name) ?? []).filter(isOther)];
+    return [...(holder ? [holder] : []), ...ofViews.filter(isOther)];
+  }
+
+  /** A name stays with its server while that is down, and the manager's error names that server. */
+  #absentHolder(name: string): Target | undefined {
+    try {
+      return { server: this.#manager.getClientByToolName(name).name, originalName: name };
+    } catch (error) {
+      const server = error instanceof PatchbayError ? error.server : undefined;
+      return server === undefined ? undefined : { server, originalName: name };
+    }
   }
 
   /** For a qualified name whose server has not listed its tools yet. */

@@ -79,7 +79,7 @@ export function searchTools({ manager, listings, tools }: Hub, isStateless: bool
       offered().map((tool) => {
         // An agent tool lacks the annotations by which a host decides what to confirm.
         const inFull = isManagement(tool.name) ? undefined : tools.known(tool.name);
-        return inFull ? shownTool(inFull) : definitionOf(tool);
+        return inFull ? tools.shown(inFull) : definitionOf(tool);
       }),
     async route(name, args) {
       const tool = toolNamed(name, offered());
@@ -87,8 +87,7 @@ export function searchTools({ manager, listings, tools }: Hub, isStateless: bool
       if (inFull) return routeTo(manager, inFull, args);
       // A search in the first moments would otherwise find nothing.
       if (name !== USE_TOOL) await listings.started;
-      const server = name === USE_TOOL && typeof args.server_name === 'string' ? args.server_name : undefined;
-      return { server, call: (options) => tool.execute(args, options) };
+      return { call: (options) => tool.execute(args, options) };
     },
   };
 }

@@ -3,18 +3,16 @@ import { defer, distinctUntilChanged, filter, finalize, map, type Observable, st
 import type { Logger } from 'winston';
 import type { Environment } from '../connection/server-context.js';
 import type { ResourceOptions } from '../contracts/calls.js';
-import { messageOf } from '../contracts/errors.js';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ResourceUpdate } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
-import { matchesAny } from '../support/glob.js';
 import { quoted } from '../support/text.js';
+import { UriPattern } from '../support/uris.js';
 import { Router } from './router.js';
 import { Directory } from './directory.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
-
-const EXPRESSION = /\{[^{}]*\}/g;
 
 /** Finds the server for a URI. URIs are never remapped, so the first server to list one has it. */
 @injectable()
@@ -52,11 +50,9 @@ export class Resources {
     let best: { entry: ServerEntry; fixedLength: number } | undefined;
     for (const entry of entries) {
       for (const template of entry.connection.catalogue.list('resourceTemplates').items.keys()) {
-        const fixedLength = template.replace(EXPRESSION, '').length;
-        // A glob is enough, since the server checks the URI, and a regular expression from its text could backtrack.
-        const isBetter =
-          fixedLength > (best?.fixedLength ?? -1) && matchesAny(uri, [template.replace(EXPRESSION, '*')]);
-        if (isBetter) best = { entry, fixedLength };
+        const pattern = new UriPattern(template);
+        const { fixedLength } = pattern;
+        if (fixedLength > (best?.fixedLength ?? -1) && pattern.matches(uri)) best = { entry, fixedLength };
       }
     }
     return best?.entry;
@@ -64,8 +60,12 @@ export class Resources {
 
   async owner(uri: string, { server, signal }: ResourceOptions): Promise<ServerEntry> {
     if (server !== undefined) return this.#servers.get(server);
-    if (!this.find(uri)) await this.#directory.awaitLists('resources', () => this.find(uri) !== undefined, signal);
-    const entry = this.find(uri);
+    await this.#directory.awaitLists('resources', () => this.#candidates(uri).length > 0, signal);
+    const [entry, rival] = this.#candidates(uri);
+    if (entry && rival) {
+      const problem = `${quoted(uri)} may mean a resource of ${quoted(entry.name)} or of ${quoted(rival.name)}`;
+      throw new PatchbayError('INVALID_ARGUMENTS', `${problem}. Say which with the "server" option.`);
+    }
     if (entry) return entry;
     const message = `No server lists the resource ${quoted(uri)} or a template for it. Give the "server" option to ask one anyway.`;
     throw this.#directory.missing('NOT_FOUND', message);
@@ -80,7 +80,7 @@ export class Resources {
       });
       return this.#servers.changed$.pipe(
         startWith(undefined),
-        map(() => (server === undefined ? this.find(uri) : this.#servers.find(server))),
+        map(() => (server === undefined ? soleOf(this.#candidates(uri)) : this.#servers.find(server))),
         // A resource that is unlisted for a while, as a deleted file is, stays with its server.
         filter((entry) => entry !== undefined),
         distinctUntilChanged(),
@@ -89,4 +89,12 @@ export class Resources {
       );
     });
   }
+
+  /** The server that offers a URI, and those that have linked to it. */
+  #candidates(uri: string): ServerEntry[] {
+    const linkers = this.#router.links.serversOf(uri).map((name) => this.#servers.find(name));
+    return [...new Set([this.find(uri), ...linkers])].filter((entry) => entry !== undefined);
+  }
 }
+
+const soleOf = <Item>(items: Item[]): Item | undefined => (items.length === 1 ? items[0] : undefined);

@@ -3,6 +3,7 @@ import { Pipeline, type Target } from '../calls/pipeline.js';
 import { ServerClient } from '../calls/server-client.js';
 import { type Route, ToolCalls } from '../calls/tool-calls.js';
 import { Directory } from './directory.js';
+import { Links } from './links.js';
 import { Publisher } from './publisher.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
@@ -10,6 +11,7 @@ import { ServerTable } from './server-table.js';
 /** Routes a name to its server, and hands out one client for each server. */
 @injectable()
 export class Router {
+  readonly links = new Links();
   readonly #servers: ServerTable;
   readonly #publisher: Publisher;
   readonly #directory: Directory;
@@ -60,7 +62,12 @@ export class Router {
     let made = this.#made.get(entry);
     if (!made) {
       const { name, connection, removed } = entry;
-      const target: Target = { connection, removed, registered: (tool) => this.#publisher.tools.entryFor(name, tool) };
+      const target: Target = {
+        connection,
+        removed,
+        registered: (tool) => this.#publisher.tools.entryFor(name, tool),
+        onResult: (result) => this.links.note(entry, result),
+      };
       this.#made.set(entry, (made = { target, client: new ServerClient(target, this.#pipeline, this.#calls) }));
     }
     return made;

@@ -165,7 +165,7 @@ test('a server that is slow to start, or fails, holds up nobody, and a slow one 
   expect(messages[0].content.text).toBe('Hello you, from slow.');
 });
 
-test('the first list waits for servers that are starting, and a URI that two of them share is listed once', async () => {
+test('the first list waits for servers that are starting, and a URI that two of them share is listed for each', async () => {
   const lateServer = async () => {
     await sleep(500);
     const server = new McpServer({ name: 'late', version: '1.0.0' });
@@ -176,5 +176,5 @@ test('the first list waits for servers that are starting, and a URI that two of 
   const config = { type: 'in-memory', server: lateServer };
   const { client, toolNames } = await connectHost('handshake', await startGateway({ a: config, b: config }));
   expect(await toolNames()).toEqual(['ready', 'b__ready']);
-  expect((await client.listResources()).resources).toHaveLength(1);
+  expect((await client.listResources()).resources).toHaveLength(2);
 });

@@ -36,6 +36,17 @@ it('routes a URI to the first server that lists it, else to the closest template
   ]);
 });
 
+it('reads a link from the server that gave it, and does not choose if another offers or gave it too', async () => {
+  const { manager, b } = await setUp();
+  const uris = ['other://report', 'db://report'];
+  b.answers['tools/call'] = () => ({ content: uris.map((uri) => ({ type: 'resource_link', uri, name: uri })) });
+  await manager.executeTool('echo', {}, { server: 'b' });
+  expect((await manager.readResource('other://report')).contents).toMatchObject([{ text: 'b' }]);
+  const unclear = { code: 'INVALID_ARGUMENTS', message: expect.stringContaining('of "a" or of "b"') };
+  await expect(manager.readResource('db://report')).rejects.toMatchObject(unclear);
+  expect((await manager.readResource('db://report', { server: 'b' })).contents).toMatchObject([{ text: 'b' }]);
+});
+
 it('gives NOT_FOUND for a URI that no server offers, or that its server lacks', async () => {
   const { manager, b } = await setUp();
   b.answers['resources/read'] = () => Promise.reject({ code: -32002, message: 'No such user.' });

@@ -1,0 +1,83 @@
+import type { McpClient } from '../contracts/client.js';
+import { PatchbayError } from '../contracts/errors.js';
+import { METHOD_NOT_FOUND } from '../contracts/protocol.js';
+import { mapStrings } from '../support/json.js';
+import { quoted } from '../support/text.js';
+import type { Exchange } from './exchange.js';
+import { methodNotFound } from './failures.js';
+import type { Hub } from './hub.js';
+import { type Fields, RpcError } from './json-rpc.js';
+import { endToEndMeta } from './meta.js';
+import { relay } from './rounds.js';
+import type { MapUri } from './uri-fields.js';
+import { qualifiedUri } from './uris.js';
+
+const SKILLS_EXTENSION = 'io.modelcontextprotocol/skills';
+/** The methods that are not named after their extension. */
+const EXTENSION_OF = new Map([['resources/directory/read', SKILLS_EXTENSION]]);
+
+interface Declaration {
+  readonly id: string;
+  readonly server: string;
+}
+
+/** Sends an extension's request to one server that declares the extension. Its params may be for no other's eyes. */
+export function callExtension(exchange: Exchange): Promise<Fields> {
+  const { hub, method } = exchange;
+  const { _meta, requestState: _state, inputResponses: _responses, ...params } = exchange.params;
+  return relay(exchange, async ({ options }) => {
+    await hub.listings.started;
+    const asked = typeof params.uri === 'string' ? params.uri : '';
+    const location = asked ? hub.uris.locateOrLookUp(asked) : undefined;
+    const { id, server } = declarationFor(hub, method, location?.server);
+    const isOwn = location?.server === server;
+    const sent = isOwn ? { ...params, uri: location.uri } : params;
+    const answer = await hub.manager.request(server, method, sent, options).catch((error: unknown) => {
+      // The manager refuses methods in the protocol's own namespaces.
+      throw error instanceof PatchbayError && error.code === 'INVALID_ARGUMENTS' ? methodNotFound(method) : error;
+    });
+    const { resultType: _type, ...result } = answer as Fields;
+    const shown =
+      id === SKILLS_EXTENSION ? withSkillUris(result, server, hub.uris.shownInAnswer(server, asked)) : result;
+    return { ...shown, _meta: endToEndMeta(result) };
+  });
+}
+
+/** The protocol does not say which methods an extension has, but `com.example/vault` names its own `vault/…`. */
+function isMethodOf(id: string, method: string): boolean {
+  const isUnder = (namespace: string): boolean => method === namespace || method.startsWith(`${namespace}/`);
+  return EXTENSION_OF.get(method) === id || isUnder(id) || isUnder(id.slice(id.lastIndexOf('/') + 1));
+}
+
+const idsOf = ({ extensions, capabilities }: McpClient): string[] =>
+  Object.keys({ ...extensions, ...capabilities?.experimental });
+
+function declarationFor({ manager, extensionHolders }: Hub, method: string, uriOwner: string | undefined): Declaration {
+  const declarations = [...manager.getClients()].flatMap(([server, client]) =>
+    idsOf(client).flatMap((id) => (isMethodOf(id, method) ? [{ id, server }] : [])),
+  );
+  const ofUri = declarations.find(({ server }) => server === uriOwner);
+  if (ofUri) return ofUri;
+  const [first] = declarations;
+  if (!first) throw methodNotFound(method);
+  const declarers = new Set(declarations.flatMap(({ id, server }) => (id === first.id ? [server] : [])));
+  const rival = declarations.find(({ server }) => !declarers.has(server));
+  if (rival) {
+    const message = `${quoted(method)} may be a method of ${quoted(first.id)} or of ${quoted(rival.id)}, so it was not sent.`;
+    throw new RpcError(METHOD_NOT_FOUND, message);
+  }
+  // An earlier server that comes up late must not take over in the middle of an exchange.
+  const holder = extensionHolders.get(first.id);
+  const server = holder !== undefined && declarers.has(holder) ? holder : first.server;
+  extensionHolders.set(first.id, server);
+  return { id: first.id, server };
+}
+
+/** A skill's files must lie under its own URI, so if one is qualified, all are. */
+function withSkillUris(result: Fields, server: string, show: MapUri): Fields {
+  const mapped = <Part>(part: Part, map: MapUri): Part =>
+    mapStrings(part, (text, key) => (key === 'uri' ? map(text) : text));
+  const shown = <Part>(part: Part): Part =>
+    mapped(part, show) === part ? part : mapped(part, (uri) => qualifiedUri(server, uri));
+  return Array.isArray(result.skills) ? { ...result, skills: result.skills.map(shown) } : shown(result);
+}
