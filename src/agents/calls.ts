@@ -1,8 +1,10 @@
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
-import { assertNotRounded } from '../schema/repair.js';
+import { assertNotRounded, repairArguments } from '../schema/repair.js';
 import { parseExactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
+import { REQUEST_RULES } from '../support/option-rules.js';
+import { checkOptions } from '../support/options.js';
 import type { AdaptedSchema } from './schema/index.js';
 import type { Schema } from './schema/subschemas.js';
 
@@ -23,6 +25,7 @@ export async function mergeCallOptions(
   ofRun: CallOptions = {},
 ): Promise<CallOptions> {
   const ofAdapter = (typeof source === 'function' ? await source(call) : source) ?? {};
+  checkOptions('"callOptions"', ofAdapter, REQUEST_RULES);
   const given = [ofAdapter, ofRun].flatMap((each) => Object.entries(each)).filter(([, value]) => value !== undefined);
   return {
     bigIntegers: true,
@@ -31,7 +34,7 @@ export async function mergeCallOptions(
   };
 }
 
-/** A call's arguments under their real names, from the model's own JSON text or from what an SDK made of it. */
+/** A call's arguments, repaired and under their real names, from the model's own JSON text or from what an SDK made of it. */
 export function argumentsFrom(input: unknown, adapted: AdaptedSchema, original: Schema): ToolArguments {
   let given = input ?? {};
   try {
@@ -42,5 +45,5 @@ export function argumentsFrom(input: unknown, adapted: AdaptedSchema, original: 
   if (!isRecord(given)) throw new PatchbayError('INVALID_ARGUMENTS', 'The arguments must be a JSON object.');
   const args = adapted.restore(given);
   if (typeof input !== 'string') assertNotRounded(args, original);
-  return args;
+  return repairArguments(args, original);
 }

@@ -1,4 +1,5 @@
 import type { ModelCall } from './calls.js';
+import type { AdapterOptions } from './options.js';
 import { adapter, type ProviderTools } from './providers/adapter.js';
 import { ANTHROPIC, type AnthropicTool, type AnthropicToolResult } from './providers/anthropic.js';
 import { GEMINI, type GeminiFunctionDeclaration, type GeminiResponsePart } from './providers/gemini.js';
@@ -10,7 +11,7 @@ import {
   type OpenAIResponsesOutput,
   type OpenAIResponsesTool,
 } from './providers/openai.js';
-import type { AdapterOptions, ToolSource } from './toolbox.js';
+import type { ToolSource } from './toolbox.js';
 
 export type { AdapterOptions, ModelCall, ProviderTools, ToolSource };
 

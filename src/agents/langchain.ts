@@ -1,12 +1,17 @@
 import { type ContentBlock, ToolMessage } from '@langchain/core/messages';
 import { DynamicStructuredTool, type ToolRunnableConfig } from '@langchain/core/tools';
+import { toJsonSchema } from '@langchain/core/utils/json_schema';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import { PatchbayError } from '../contracts/errors.js';
+import { withDigits } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
+import { checkOptions } from '../support/options.js';
+import { quoted } from '../support/text.js';
+import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
 import { responsesPart } from './providers/openai.js';
 import { isText, PDF, textOf } from './replies.js';
-import { withIntegersAsText } from './structured.js';
 import { providerNamedBy, type Target, TARGETS, withoutMedia } from './targets.js';
-import { type FrameworkOptions, type ModelTool, notOffered, Toolbox, type ToolSource } from './toolbox.js';
+import { type ModelTool, notOffered, Toolbox, type ToolSource } from './toolbox.js';
 
 export type LangChainOptions = FrameworkOptions;
 
@@ -28,13 +33,16 @@ export async function langChainTools(
   source: ToolSource,
   options: LangChainOptions = {},
 ): Promise<DynamicStructuredTool[]> {
+  checkOptions('langChainTools', options, FRAMEWORK_RULES);
   const toolbox = new Toolbox(source, options);
   const target = targetFor(undefined, options);
-  return (await toolbox.list(target)).map((tool) => new McpTool(tool, toolbox, target, target.dialect === 'openai'));
+  const hasOpenAIDefinition = target.dialect === 'openai';
+  return (await toolbox.list(target)).map((tool) => new McpTool(tool, toolbox, target, { hasOpenAIDefinition }));
 }
 
 /** Offers a source's tools afresh at each model call. The agent's own tools stay, and keep their names. */
 export function langChainMiddleware(source: ToolSource, options: LangChainOptions = {}): LangChainMiddleware {
+  checkOptions('langChainMiddleware', options, FRAMEWORK_RULES);
   const toolbox = new Toolbox(source, options);
   let target = targetFor(undefined, options);
   // As the model last saw them, so that a call which changes the active server withdraws no tool from its own turn.
@@ -51,20 +59,25 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
       // it does no harm to a fallback model of another provider; but it would loosen a response format too.
       const isOpenAI = ownTarget.dialect === 'openai';
       const isSetting = isOpenAI && !responseFormat && model?.supportsStrictToolCalling === undefined;
-      const tools = shown.map((tool) => new McpTool(tool, toolbox, ownTarget, isOpenAI && !isSetting));
-      return await handler({
+      const hasOpenAIDefinition = isOpenAI && !isSetting;
+      const tools = shown.map((tool) => new McpTool(tool, toolbox, ownTarget, { hasOpenAIDefinition }));
+      const fields = tools.map((tool) => new Map(Object.entries(tool)));
+      const response = await handler({
         ...request,
         ...(isSetting && { modelSettings: { strict: false, ...modelSettings } }),
         tools: [...request.tools, ...tools],
       });
+      for (const [index, tool] of tools.entries()) assertRunsAsMade(tool, fields[index]!);
+      return response;
     },
     async wrapToolCall(request, handler): Promise<Awaited<ReturnType<typeof handler>> | ToolMessage> {
       if (request.tool) return await handler(request);
       const { id = '', name } = request.toolCall;
       // A run that resumes from a checkpoint begins with its tool calls.
+      const isProviderUnknown = !shown && !options.provider;
       const offered = shown ?? (await toolbox.list(target));
       const tool = offered.find((candidate) => candidate.name === name);
-      if (tool) return await handler({ ...request, tool: new McpTool(tool, toolbox, target, false) });
+      if (tool) return await handler({ ...request, tool: new McpTool(tool, toolbox, target, { isProviderUnknown }) });
       // A later middleware may have offered it. If none has, LangChain's refusal would list the agent's own tools alone.
       const answer = await handler(request);
       if (!isUnknownTool(answer)) return answer;
@@ -72,6 +85,18 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
       return toolMessage(id, name, result, contentOf(result, toolbox, target));
     },
   };
+}
+
+/** The fields that only say what a model is shown. */
+const DEFINITION_FIELDS = ['description', 'schema', 'extras'];
+
+/** A model call's tools are not the ones that run, since a run may resume in another process. */
+function assertRunsAsMade(tool: McpTool, made: ReadonlyMap<string, unknown>): void {
+  for (const [field, value] of Object.entries(tool)) {
+    if (value === made.get(field) || DEFINITION_FIELDS.includes(field)) continue;
+    const change = `A middleware changed ${quoted(field)} of the tool ${quoted(String(made.get('name')))} in wrapModelCall`;
+    throw new PatchbayError('INVALID_CONFIG', `${change}, where it has no effect on calls. Change it in wrapToolCall.`);
+  }
 }
 
 type ModelRequest = { model?: unknown; modelSettings?: object; responseFormat?: unknown };
@@ -108,33 +133,43 @@ function targetFor(model: ChatModel | undefined, options: LangChainOptions): Tar
 const isUnknownTool = (answer: unknown): boolean =>
   ToolMessage.isInstance(answer) && answer.status === 'error' && answer.text.includes('is not a valid tool');
 
+interface McpToolSettings {
+  readonly hasOpenAIDefinition?: boolean;
+  readonly isProviderUnknown?: boolean;
+}
+
 /** Shows a model the adapted schema, and leaves validation to the manager, which has the original. */
 class McpTool extends DynamicStructuredTool {
-  readonly #unvalidated: DynamicStructuredTool;
+  readonly #parameters: object;
 
-  constructor(tool: ModelTool, toolbox: Toolbox, target: Target, hasOpenAIDefinition: boolean) {
+  constructor(tool: ModelTool, toolbox: Toolbox, target: Target, settings: McpToolSettings) {
     const { name, description, parameters } = tool;
     const func = async (input: unknown, _: unknown, config?: ToolRunnableConfig): Promise<unknown> => {
       const id = config?.toolCall?.id ?? '';
+      const whole = await tool.execute(input, id, { signal: config?.signal }, settings.isProviderUnknown);
       // An artifact is written as JSON, to a checkpoint or a trace, which a `bigint` would fail.
-      const result = withIntegersAsText(await tool.execute(input, id, { signal: config?.signal }));
+      const result = withDigits(whole);
       const content = contentOf(result, toolbox, target);
-      return id ? toolMessage(id, name, result, content) : content;
+      return id ? toolMessage(id, this.name, result, content) : content;
     };
-    const extras = hasOpenAIDefinition ? { providerToolDefinition: openAIDefinition(tool) } : undefined;
-    super({ name, description, func, schema: parameters, extras });
-    this.#unvalidated = new DynamicStructuredTool({ name, description, func, schema: {} });
+    super({ name, description, func, schema: parameters });
+    this.#parameters = parameters;
+    if (!settings.hasOpenAIDefinition) return;
+    // A getter, so that it follows a user's changes to the tool.
+    const get = (): object => openAIDefinition(this);
+    this.extras = Object.defineProperty({}, 'providerToolDefinition', { get, enumerable: true });
   }
 
+  /** A schema that the user has put in place of ours is checked as usual. */
   override call(...args: Parameters<DynamicStructuredTool['call']>): ReturnType<DynamicStructuredTool['call']> {
-    const { callbacks, tags, metadata } = this;
-    return Object.assign(this.#unvalidated, { callbacks, tags, metadata }).call(...args);
+    const tool: unknown = this.schema === this.#parameters ? Object.create(this, { schema: { value: {} } }) : this;
+    return super.call.apply(tool, args);
   }
 }
 
 /** For the Responses API, LangChain copies `strict` only from the top level, where Chat Completions has no such field. */
-function openAIDefinition({ name, description, parameters }: ModelTool): object {
-  const forChat = { type: 'function', function: { name, description, parameters } };
+function openAIDefinition({ name, description, schema }: DynamicStructuredTool): object {
+  const forChat = { type: 'function', function: { name, description, parameters: toJsonSchema(schema) } };
   return Object.defineProperty({ ...forChat, strict: false }, 'toJSON', { value: () => forChat });
 }
 

@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { parseExactly, stringifyExactly } from '../support/exact-json.js';
+import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import { isDeeplyNested, printData } from '../support/deep-json.js';
+import { parseExactly, stringifyExactly, withDigits } from '../support/exact-json.js';
 import { isRecord, mapStrings } from '../support/json.js';
 
 /** A shorter text may turn up inside another by chance. */
@@ -22,8 +24,8 @@ export function unrepeatedJson(structured: unknown, blocks: readonly unknown[]):
 
   // SDKs wrap a result that is not an object in one, as `{ result }` or `{ content }`.
   const members = isRecord(structured) ? Object.values(structured) : [];
-  const values = [structured, ...(members.length === 1 ? members : [])].map(withIntegersAsText);
-  const parsed = texts.map((text) => withIntegersAsText(valueOf(text)));
+  const values = [structured, ...(members.length === 1 ? members : [])].map(withDigits);
+  const parsed = texts.map((text) => withDigits(valueOf(text)));
   const said = [...parsed, parsed, ...texts, texts, whole, blocks];
   if (values.some((value) => said.some((other) => isDeepStrictEqual(value, other)))) return undefined;
   const json = stringifyExactly(structured);
@@ -41,22 +43,20 @@ export function unrepeatedJson(structured: unknown, blocks: readonly unknown[]):
 
 function valueOf(text: string): unknown {
   try {
-    return parseExactly(text);
+    const value = parseExactly(text);
+    return isDeeplyNested(value) ? text : value;
   } catch {
     return text;
   }
 }
 
-/** A value with each `bigint` as a string of its digits. Parts that hold none are not copied. */
-export function withIntegersAsText<Value>(value: Value): Value {
-  if (typeof value === 'bigint') return String(value) as Value;
-  if (typeof value !== 'object' || value === null) return value;
-  let copy: Value | undefined;
-  for (const key in value) {
-    const part = withIntegersAsText(value[key]);
-    if (part === value[key]) continue;
-    copy ??= (Array.isArray(value) ? [...value] : { ...value }) as Value;
-    copy[key] = part;
-  }
-  return copy ?? value;
+/** A result with JSON text for each part that is nested so deeply that a framework would fail on it, after the call ran. */
+export function withoutDeepParts(result: CallToolResult): CallToolResult {
+  if (!isDeeplyNested(result)) return result;
+  const asText = (part: unknown): unknown => ({ type: 'text', text: printData(part) });
+  const { content, ...members } = result;
+  const blocks = [content ?? []].flat().map((block) => (isDeeplyNested(block) ? asText(block) : block));
+  if (isDeeplyNested(members.structuredContent)) blocks.push(asText(members.structuredContent));
+  const shallow = Object.entries(members).filter(([, part]) => !isDeeplyNested(part));
+  return { ...Object.fromEntries(shallow), content: blocks as CallToolResult['content'] };
 }

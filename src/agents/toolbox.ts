@@ -1,19 +1,23 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import type { CallOptions } from '../contracts/calls.js';
+import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { describeError, errorResult, withheldErrorOf } from '../support/error-results.js';
 import { type AgentTool, type ClientManager, ServerManager } from '../index.js';
-import { repairArguments } from '../schema/repair.js';
+import { exactly } from '../support/exact-json.js';
 import { mapStrings } from '../support/json.js';
 import { createDefaultLogger } from '../support/logger.js';
+import { WITHHELD } from '../support/public-message.js';
 import { suggestionFor } from '../support/suggest.js';
-import { quoted, truncate } from '../support/text.js';
-import { argumentsFrom, type CallOptionsSource, mergeCallOptions } from './calls.js';
+import { printable, quoted, truncate } from '../support/text.js';
+import { argumentsFrom, type CallOptionsSource, type ModelCall, mergeCallOptions } from './calls.js';
+import type { AdapterOptions } from './options.js';
 import { Pages, READER_NAME } from './pages.js';
 import { type Reply, replyTo, wellFormed } from './replies.js';
-import { type AdaptedSchema, adaptSchema, type Dialect, type ParametersSchema, type Provider } from './schema/index.js';
-import { type Target, TARGETS } from './targets.js';
+import { type AdaptedSchema, adaptSchema, type Dialect, type ParametersSchema } from './schema/index.js';
+import { withoutDeepParts } from './structured.js';
+import type { Target } from './targets.js';
 
-const LEAST_RESULT_CHARS = 1000;
 /** One runaway description must not fill the context in which every other tool is used. */
 const MOST_DESCRIPTION_CHARS = 32_000;
 
@@ -37,30 +41,20 @@ interface AgentToolSource {
 /** A `ClientManager` offers all of its tools; a `ServerManager` or `CodeMode` a few with which to reach the rest. */
 export type ToolSource = ClientManager | AgentToolSource;
 
-export interface AdapterOptions {
-  /** The most text of one result that a model gets at once. By default, 40,000; `Infinity` cuts nothing. */
-  readonly maxResultChars?: number;
-  /** The most bytes of images and files in one result. By default, 3,750,000, which is 5 MB in base64. */
-  readonly maxMediaBytes?: number;
-  /** The most tools offered. By default, the provider's limit. */
-  readonly maxTools?: number;
-  /** Told once of each tool that is left out. By default, a warning goes to stderr. */
-  readonly onOmitted?: (tool: { readonly name: string; readonly reason: string }) => void;
-  /** Options for each call, such as `context`, `onProgress` and `onElicitation`, or a function that gives them. */
-  readonly callOptions?: CallOptionsSource;
-}
-
-export interface FrameworkOptions extends AdapterOptions {
-  /** Whose rules to follow. By default the model's where the framework shows it, and otherwise Anthropic's. */
-  readonly provider?: Provider;
-}
-
 export interface ModelTool {
   readonly name: string;
   readonly description: string;
   readonly parameters: ParametersSchema;
-  /** Takes an object or its JSON, and never rejects. */
-  execute(input: unknown, toolCallId: string, options?: CallOptions): Promise<CallToolResult>;
+  /**
+   * Takes an object or its JSON, and rejects only if `onError` throws. `isProviderUnknown` is for a call that an earlier
+   * request made, whose model may have been shown another dialect.
+   */
+  execute(
+    input: unknown,
+    toolCallId: string,
+    options?: CallOptions,
+    isProviderUnknown?: boolean,
+  ): Promise<CallToolResult>;
 }
 
 /** What all adapters share: a source's present tools as one provider accepts them, and their results within a budget. */
@@ -70,31 +64,27 @@ export class Toolbox {
   readonly #maxMediaBytes: number;
   readonly #maxTools: number | undefined;
   readonly #onOmitted: NonNullable<AdapterOptions['onOmitted']>;
+  readonly #onError: NonNullable<AdapterOptions['onError']>;
   readonly #callOptions: CallOptionsSource | undefined;
   readonly #pages: Pages;
   /** A string is the reason why a schema cannot be adapted. */
   readonly #schemas = new WeakMap<object, Partial<Record<Dialect, AdaptedSchema | string>>>();
   #omitted = new Set<string>();
 
-  constructor(source: ToolSource, { provider = 'anthropic', ...options }: FrameworkOptions) {
-    const need = (isValid: boolean, what: string): void => {
-      if (!isValid) throw new PatchbayError('INVALID_CONFIG', `An adapter needs ${what}.`);
-    };
-    need(typeof source?.getAllTools === 'function', 'a ClientManager, a ServerManager or a CodeMode');
-    need(Object.hasOwn(TARGETS, provider), '"provider" to be "openai", "anthropic" or "gemini"');
-    const { maxResultChars = 40_000, maxMediaBytes = 3_750_000, maxTools, onOmitted = warn, callOptions } = options;
-    need(maxResultChars >= LEAST_RESULT_CHARS, `"maxResultChars" to be at least ${LEAST_RESULT_CHARS}`);
-    need(maxMediaBytes >= 0, '"maxMediaBytes" to be 0 or more');
-    need(maxTools === undefined || maxTools >= 1, '"maxTools" to be 1 or more');
-    need(['undefined', 'object', 'function'].includes(typeof callOptions), '"callOptions" to be an object or function');
+  constructor(source: ToolSource, options: AdapterOptions) {
+    if (typeof source?.getAllTools !== 'function') {
+      throw new PatchbayError('INVALID_CONFIG', 'An adapter needs a ClientManager, a ServerManager or a CodeMode.');
+    }
+    const { maxResultChars = 40_000, maxMediaBytes = 3_750_000, maxTools, callOptions } = options;
     this.#list = 'executeTool' in source ? () => toolsOf(source) : async () => source.getAllTools();
     this.#maxResultChars = maxResultChars;
     this.#maxMediaBytes = maxMediaBytes;
     this.#maxTools = maxTools;
-    this.#onOmitted = onOmitted;
+    this.#onOmitted = options.onOmitted ?? warnOfOmission;
+    this.#onError = options.onError ?? warnOfError;
     this.#callOptions = callOptions;
     const manager = 'executeTool' in source ? source : source.manager;
-    this.#pages = new Pages(maxResultChars, manager?.tenant ?? manager ?? source);
+    this.#pages = new Pages(maxResultChars, manager ?? source);
   }
 
   /** The tools that are on offer now, beside the agent's own, which keep their names and count towards the limit. */
@@ -129,16 +119,17 @@ export class Toolbox {
 
   #reader(): AgentTool[] {
     if (this.#maxResultChars === Infinity) return [];
-    return [
-      { ...READER, execute: async (args = {}) => ({ content: [{ type: 'text', text: this.#pages.read(args) }] }) },
-    ];
+    const execute: AgentTool['execute'] = async (args = {}) => ({
+      content: [{ type: 'text', text: await Promise.resolve(this.#pages.read(args)) }],
+    });
+    return [{ ...READER, execute }];
   }
 
   #adapt({ inputSchema }: AgentTool, dialect: Dialect): AdaptedSchema | string {
     const known = this.#schemas.get(inputSchema) ?? {};
     this.#schemas.set(inputSchema, known);
     try {
-      return (known[dialect] ??= adaptSchema(mapStrings(inputSchema, wellFormed), dialect));
+      return (known[dialect] ??= adaptSchema(mapStrings(exactly(inputSchema), wellFormed), dialect));
     } catch (error) {
       return (known[dialect] = messageOf(error));
     }
@@ -146,8 +137,9 @@ export class Toolbox {
 
   #modelTool(tool: AgentTool, adapted: AdaptedSchema): ModelTool {
     const { name, inputSchema } = tool;
-    const execute: ModelTool['execute'] = async (input, toolCallId, options) => {
-      const args = repairArguments(argumentsFrom(input, adapted, inputSchema), inputSchema);
+    const call: ModelTool['execute'] = async (input, toolCallId, options, isProviderUnknown) => {
+      const args = argumentsFrom(input, adapted, inputSchema);
+      if (isProviderUnknown) this.#assertOneReading(tool, input, args);
       return tool.execute(args, await mergeCallOptions(this.#callOptions, { toolCallId, toolName: name }, options));
     };
     return {
@@ -155,8 +147,28 @@ export class Toolbox {
       // Some providers refuse an empty description.
       description: wellFormed(truncate(tool.description, MOST_DESCRIPTION_CHARS)) || name,
       parameters: adapted.schema,
-      execute: (...call) => execute(...call).catch(failure),
+      execute: async (input, toolCallId, ...rest) => {
+        const result = await call(input, toolCallId, ...rest).catch(failure);
+        return withoutDeepParts(await this.#reportWithheld(result, { toolCallId, toolName: name }));
+      },
     };
+  }
+
+  /** Where any value is allowed, a framework's Gemini writes an object as JSON text, which from another model is text. */
+  #assertOneReading(tool: AgentTool, input: unknown, args: ToolArguments): void {
+    const gemini = this.#adapt(tool, 'gemini-ai-sdk');
+    if (typeof gemini === 'string' || isDeepStrictEqual(argumentsFrom(input, gemini, tool.inputSchema), args)) return;
+    throw new PatchbayError(
+      'INVALID_CONFIG',
+      'The tool was not called: an argument may be text or the JSON that it spells, depending on the model. ' +
+        `To resume such a call, the application must set the adapter's "provider".`,
+    );
+  }
+
+  async #reportWithheld(result: CallToolResult, call: ModelCall): Promise<CallToolResult> {
+    const error = withheldErrorOf(result);
+    const shown = error === undefined ? undefined : await this.#onError(error, call);
+    return typeof shown === 'string' ? mapStrings(result, (text) => text.replace(WITHHELD, () => shown)) : result;
   }
 }
 
@@ -171,10 +183,7 @@ async function toolsOf(manager: ClientManager): Promise<AgentTool[]> {
   }));
 }
 
-function failure(error: unknown): CallToolResult {
-  const text = error instanceof PatchbayError ? `${error.code}: ${error.message}` : messageOf(error);
-  return { content: [{ type: 'text', text }], isError: true };
-}
+const failure = (error: unknown): CallToolResult => errorResult(describeError(error), error);
 
 /** The result of calling a tool that is not among those offered. */
 export function notOffered(name: string, offered: readonly ModelTool[]): CallToolResult {
@@ -189,6 +198,12 @@ export function notOffered(name: string, offered: readonly ModelTool[]): CallToo
 
 let defaultLogger: ReturnType<typeof createDefaultLogger> | undefined;
 
-function warn({ name, reason }: { name: string; reason: string }): void {
-  (defaultLogger ??= createDefaultLogger()).warn(`The tool ${quoted(name)} is not offered to the model: ${reason}.`);
+const warn = (message: string): void => void (defaultLogger ??= createDefaultLogger()).warn(message);
+
+function warnOfOmission({ name, reason }: { name: string; reason: string }): void {
+  warn(`The tool ${quoted(name)} is not offered to the model: ${reason}.`);
+}
+
+function warnOfError(error: unknown, { toolName }: ModelCall): void {
+  warn(`A call to ${quoted(toolName)} failed, and the model is not told why: ${printable(messageOf(error))}`);
 }

@@ -1,6 +1,8 @@
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { AgentTool, ClientManager } from '../index.js';
+import { REQUEST_RULES } from '../support/option-rules.js';
+import { checkOptions, COUNT, DURATION, type Rules, rule, WAIT } from '../support/options.js';
 import { Catalogue } from './catalogue.js';
 import { type CallTool, Execution } from './execution.js';
 import type { Limits } from './messages.js';
@@ -17,6 +19,18 @@ const MOST_CODE_CHARS = 1_000_000;
 /** WebAssembly gives the engine less than 2 GiB. */
 const MOST_MEMORY_BYTES = 2 ** 30;
 
+const AMOUNT = rule('a number, 0 or more', WAIT.accepts);
+const OPTION_RULES: Rules<CodeModeOptions> = {
+  timeout: DURATION,
+  memoryBytes: rule(
+    `a number from 1 to ${MOST_MEMORY_BYTES}`,
+    (value) => typeof value === 'number' && value >= 1 && value <= MOST_MEMORY_BYTES,
+  ),
+  maxCalls: AMOUNT,
+  maxOutputChars: AMOUNT,
+  maxConcurrent: COUNT,
+};
+
 /** Lets a model write one program that calls many tools, in place of one call a turn. It needs no closing. */
 export class CodeMode {
   /** For a system prompt, or a server's `instructions`. */
@@ -31,15 +45,12 @@ export class CodeMode {
     if (typeof manager?.executeTool !== 'function') {
       throw new PatchbayError('INVALID_CONFIG', 'CodeMode needs a ClientManager.');
     }
+    checkOptions('CodeMode', options, OPTION_RULES);
+    const { timeout = 10_000, memoryBytes = 64 * 2 ** 20, maxCalls = 100, maxOutputChars = 50_000 } = options;
     this.manager = manager;
     this.#catalogue = new Catalogue(manager);
-    this.#limits = {
-      timeout: numberOption(options, 'timeout', 10_000, 1),
-      memoryBytes: numberOption(options, 'memoryBytes', 64 * 2 ** 20, 1, MOST_MEMORY_BYTES),
-      maxCalls: numberOption(options, 'maxCalls', 100, 0),
-      maxOutputChars: numberOption(options, 'maxOutputChars', 50_000, 0),
-    };
-    this.#slots = new Slots(numberOption(options, 'maxConcurrent', 16, 1));
+    this.#limits = { timeout, memoryBytes, maxCalls, maxOutputChars };
+    this.#slots = new Slots(options.maxConcurrent ?? 16);
     this.#tools = [findTools(this.#catalogue), runCode((code, more) => this.run(code, more), this.#limits)];
   }
 
@@ -58,6 +69,7 @@ export class CodeMode {
    * their `signal` also ends the program. A program that fails rejects with a `ProgramError`.
    */
   async run(code: string, options: CallOptions = {}): Promise<ProgramResult> {
+    checkOptions('run', options, REQUEST_RULES, 'INVALID_ARGUMENTS');
     if (typeof code !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', 'A program must be given as text.');
     if (code.length > MOST_CODE_CHARS) {
       throw new ProgramError('TOO_LARGE', `It is longer than ${MOST_CODE_CHARS} characters.`);
@@ -65,7 +77,7 @@ export class CodeMode {
     // By the exposed name and with no `server`, the manager reaches only what it offers to a model.
     const callTool: CallTool = async ({ server, tool, args }, signal) => {
       const { name } = await this.#catalogue.tool(server, tool, signal);
-      const callOptions = { ...options, bigIntegers: true, server: undefined, signal };
+      const callOptions = { ...options, bigIntegers: true, signal };
       return this.manager.executeTool(name, args as ToolArguments, callOptions);
     };
     await this.#slots.take(options.signal).catch((cause: unknown) => {
@@ -78,17 +90,4 @@ export class CodeMode {
       this.#slots.release();
     }
   }
-}
-
-function numberOption(
-  options: CodeModeOptions,
-  name: keyof CodeModeOptions,
-  byDefault: number,
-  least: number,
-  most = Infinity,
-): number {
-  const value = options[name] ?? byDefault;
-  if (typeof value === 'number' && value >= least && value <= most) return value;
-  const range = most === Infinity ? `of at least ${least}` : `from ${least} to ${most}`;
-  throw new PatchbayError('INVALID_CONFIG', `CodeMode needs "${name}" to be a number ${range}.`);
 }

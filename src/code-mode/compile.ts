@@ -1,5 +1,6 @@
 import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten-core';
 import { transform } from 'sucrase';
+import { withTrackedFunctions } from './rejections.js';
 
 const FILE_NAME = 'program';
 const FRAME = new RegExp(`[ (]${FILE_NAME}:(\\d+)`);
@@ -31,13 +32,14 @@ export function compile(engine: QuickJSContext, code: string): QuickJSHandle {
     const line = lineIn(String(error?.stack));
     throw new CompileError(message ?? String(error?.message), line && Math.min(line, lastLine));
   };
-  const program = evaluate(source);
+  // As it was written first, so that a syntax error is about the program's own text.
+  evaluate(source).dispose();
   // `0x` does no harm in a string or a comment, so the parser objects just where a number would be rounded.
   const probe = source.replace(LONG_INTEGER, (digits) =>
     Number.isSafeInteger(Number(digits.replaceAll('_', ''))) ? digits : '0x',
   );
   if (probe !== source) evaluate(probe, 'This integer is too long for a number. End it with n, to make it a BigInt.');
-  return program;
+  return evaluate(withTrackedFunctions(source));
 }
 
 function withoutTypes(source: string, lastLine: number): string {

@@ -2,10 +2,13 @@ import { AsyncResource } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { type ErrorCode, type ErrorDetails, messageOf, PatchbayError } from '../contracts/errors.js';
+import { flatten, isDeeplyNested } from '../support/deep-json.js';
+import { publicMessageOf } from '../support/public-message.js';
 import { printable } from '../support/text.js';
 import { ignore, LONGEST_TIMER_MS, onAbort } from '../support/waiting.js';
-import type { CallRequest, HostMessage, Limit, Limits, Program, WorkerMessage } from './messages.js';
-import { type ProgramCall, ProgramError, type ProgramResult } from './outcome.js';
+import type { CallRequest, HostMessage, Limit, Limits, Program, Settlement, WorkerMessage } from './messages.js';
+import { type ProgramCall, ProgramError, type ProgramResult, pathOf } from './outcome.js';
+import { ProgramMedia, textOf, valueOf } from './results.js';
 import { releaseWorker, takeWorker } from './workers.js';
 
 export type CallTool = (request: CallRequest, signal: AbortSignal) => Promise<CallToolResult>;
@@ -31,7 +34,8 @@ export class Execution {
   readonly #callTool: CallTool;
   readonly #ended = new AbortController();
   readonly #calls: ProgramCall[] = [];
-  readonly #errors = new Map<number | undefined, PatchbayError>();
+  readonly #errors = new Map<number | undefined, unknown>();
+  readonly #media: ProgramMedia;
   readonly #logs: string[] = [];
   #resolve: (result: ProgramResult) => void = ignore;
   #reject: (error: PatchbayError) => void = ignore;
@@ -40,6 +44,7 @@ export class Execution {
   constructor(program: Program, callTool: CallTool, signal: AbortSignal | undefined) {
     this.#limits = program.limits;
     this.#callTool = callTool;
+    this.#media = new ProgramMedia(program.limits.memoryBytes, program.limits.maxOutputChars);
     this.result = new Promise((resolve, reject) => ([this.#resolve, this.#reject] = [resolve, reject]));
     setMaxListeners(0, this.#ended.signal);
     const listeners = Object.entries({
@@ -71,13 +76,17 @@ export class Execution {
         return void this.#logs.push(message.text);
       case 'exceeded':
         return this.#exceed(message.limit, message.line);
-      case 'returned':
-        this.#resolve({ value: message.value, logs: this.#logs });
+      case 'returned': {
+        const { value } = message;
+        const { media, notes } = this.#media.select([value, ...this.#logs]);
+        this.#resolve({ value, logs: [...this.#logs, ...notes], ...(media.length > 0 && { media }) });
         return this.#end('reuse');
+      }
       case 'threw': {
         const cause = this.#errors.get(message.callId);
-        const details = { line: message.line, cause, server: cause?.server };
-        return this.#fail(cause?.code ?? 'INVALID_ARGUMENTS', printable(message.message), details, 'reuse');
+        const server = cause instanceof PatchbayError ? cause.server : undefined;
+        const code = this.#errors.has(message.callId) ? codeOf(cause) : 'INVALID_ARGUMENTS';
+        return this.#fail(code, printable(message.message), { line: message.line, cause, server }, 'reuse');
       }
     }
   }
@@ -85,21 +94,37 @@ export class Execution {
   async #call(request: CallRequest): Promise<void> {
     const { id, server, tool, args } = request;
     const record = (outcome: ProgramCall['outcome']): void => void (this.#calls[id] = { server, tool, args, outcome });
-    const refuse = (error: PatchbayError, structuredContent?: unknown): void => {
+    // What a program can read, it can show to the model.
+    const refuse = (error: unknown, structuredContent?: unknown): void => {
       this.#errors.set(id, error);
-      this.#send({ type: 'settle', id, error: { code: error.code, message: error.message, structuredContent } });
+      this.#settle({ id, error: { code: codeOf(error), message: publicMessageOf(error), structuredContent } });
     };
     record('cancelled');
+    let result: CallToolResult;
     try {
-      const result = await this.#callTool(request, this.#ended.signal);
-      record(result.isError ? 'tool-error' : 'ok');
-      if (!result.isError) return this.#send({ type: 'settle', id, value: valueOf(result) });
+      result = await this.#callTool(request, this.#ended.signal);
+    } catch (error) {
+      record('failed');
+      return refuse(error);
+    }
+    record(result.isError ? 'tool-error' : 'ok');
+    try {
+      this.#media.add(pathOf(server, tool), result);
+      if (!result.isError) return this.#settle({ id, value: valueOf(result) });
       const message = textOf(result) || 'The tool reported an error.';
       refuse(new PatchbayError('SERVER_ERROR', message, { server }), result.structuredContent);
     } catch (cause) {
-      record('failed');
-      refuse(cause instanceof PatchbayError ? cause : new PatchbayError('SERVER_ERROR', messageOf(cause), { cause }));
+      // The program ends, so that it cannot take this for a failed call and repeat it.
+      const reason = `${pathOf(server, tool)} ran, but its result is not data that a program can take.`;
+      this.#fail('INVALID_RESULT', reason, { cause, server });
     }
+  }
+
+  #settle(settlement: Settlement): void {
+    if (!isDeeplyNested(settlement)) return this.#send({ type: 'settle', ...settlement });
+    const { id, error } = settlement;
+    const shallowError = error && { code: error.code, message: error.message };
+    this.#send({ type: 'settle', id, error: shallowError, nodes: flatten(settlement) });
   }
 
   /** The timeout is kept from outside, since the engine cannot interrupt its own long operations. */
@@ -136,7 +161,9 @@ export class Execution {
   }
 
   #fail(code: ErrorCode, reason: string, details: ErrorDetails & { line?: number }, worker?: 'reuse'): void {
-    this.#reject(new ProgramError(code, reason, { ...details, calls: [...this.#calls], logs: this.#logs }));
+    if (this.#ended.signal.aborted) return;
+    const logs = [...this.#logs, ...this.#media.select([]).notes];
+    this.#reject(new ProgramError(code, reason, { ...details, calls: [...this.#calls], logs }));
     this.#end(worker ?? 'terminate');
   }
 
@@ -147,16 +174,4 @@ export class Execution {
   }
 }
 
-function valueOf(result: CallToolResult): unknown {
-  return result.structuredContent === undefined ? textOf(result) : result.structuredContent;
-}
-
-/** Media are named only where there is no text, which the program may want to parse. */
-function textOf({ content }: CallToolResult): string {
-  const texts = content.flatMap((block) => {
-    if (block.type === 'resource') return 'text' in block.resource ? block.resource.text : [];
-    if (block.type === 'resource_link') return block.uri;
-    return block.type === 'text' ? block.text : [];
-  });
-  return (texts.length > 0 ? texts : content.map(({ type }) => `[${type}, which a program cannot read]`)).join('\n');
-}
+const codeOf = (error: unknown): ErrorCode => (error instanceof PatchbayError ? error.code : 'SERVER_ERROR');

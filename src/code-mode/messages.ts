@@ -1,5 +1,7 @@
 // What the host and the worker that runs a program say to each other.
 
+import type { FlatNode } from '../support/deep-json.js';
+
 export interface Limits {
   /** The program's own running time, in milliseconds. Waits for tools and people do not count. By default, 10,000. */
   readonly timeout: number;
@@ -29,6 +31,8 @@ export interface Settlement {
   readonly id: number;
   readonly value?: unknown;
   readonly error?: CallError;
+  /** The whole settlement, where it is nested too deeply to be sent as it is. */
+  readonly nodes?: readonly FlatNode[];
 }
 
 export interface CallRequest {

@@ -1,7 +1,10 @@
+import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
-import { aborted, messageOf, PatchbayError } from '../contracts/errors.js';
+import { aborted, PatchbayError } from '../contracts/errors.js';
+import { describeError, errorResult } from '../support/error-results.js';
 import type { AgentTool } from '../index.js';
-import { stringifyExactly } from '../support/exact-json.js';
+import { printData } from '../support/deep-json.js';
+import { WITHHELD } from '../support/public-message.js';
 import { untilAborted } from '../support/waiting.js';
 import type { Catalogue } from './catalogue.js';
 import type { Limits } from './messages.js';
@@ -10,8 +13,7 @@ import { describeServers, describeTools } from './signatures.js';
 
 const DEFAULT_RESULTS = 5;
 const MOST_RESULTS = 25;
-const NO_VALUE =
-  'The program returned nothing. Use `return` to see a value, and await your async functions to see their errors.';
+const NO_VALUE = 'The program returned nothing. Use `return` to see a value.';
 /** Models often put a program in a Markdown fence. */
 const FENCED = /^\s*```\w*(\r?\n[^]*\n)[ \t]*```\s*$/;
 
@@ -62,36 +64,40 @@ export function runCode(
       'tool from find_tools, gives its structured result or else its text, and throws if it fails. You see only what ' +
       'you return or console.log, so chain, filter and join in one program. There are no imports, files, network or ' +
       'timers, and nothing is kept between runs. Integers beyond 2^53 are BigInts. ' +
+      "To see a call's images, return its result. " +
       `Limits: ${maxCalls} calls, ${maxOutputChars} characters of output.`,
     inputSchema: { type: 'object' as const, properties: { code: { type: 'string' } }, required: ['code'] },
   };
   return modelTool(definition, async (args, options) => {
     const code = textArgument(args, 'code');
     if (!code?.trim()) throw invalid('"code" is required.');
-    const { value, logs } = await run(FENCED.exec(code)?.[1] ?? code, options);
-    if (value === undefined) return withLogs(NO_VALUE, logs);
-    return withLogs(typeof value === 'string' && value !== '' ? value : stringifyExactly(value), logs);
+    const { value, logs, media = [] } = await run(FENCED.exec(code)?.[1] ?? code, options);
+    const shown = typeof value === 'string' && value !== '' ? value : printData(value);
+    return [{ type: 'text', text: withLogs(value === undefined ? NO_VALUE : shown, logs) }, ...media];
   });
 }
 
 function modelTool(
   definition: Omit<AgentTool, 'execute'>,
-  work: (args: ToolArguments, options: CallOptions) => Promise<string>,
+  work: (args: ToolArguments, options: CallOptions) => Promise<string | ContentBlock[]>,
 ): AgentTool {
   return {
     ...definition,
     execute: (args, options = {}) =>
       work(args ?? {}, options).then(
-        (text) => ({ content: [{ type: 'text', text }] }),
-        (error: unknown) => ({ content: [{ type: 'text', text: describeFailure(error) }], isError: true }),
+        (content) => ({ content: typeof content === 'string' ? [{ type: 'text', text: content }] : content }),
+        failure,
       ),
   };
 }
 
-function describeFailure(error: unknown): string {
-  if (!(error instanceof PatchbayError)) return messageOf(error);
-  const advice = error.code === 'DENIED' ? '\nDo not repeat the denied call unless the user asks.' : '';
-  return withLogs(`${error.code}: ${error.message}${advice}`, error instanceof ProgramError ? error.logs : []);
+function failure(error: unknown): CallToolResult {
+  const isDenial = error instanceof PatchbayError && error.code === 'DENIED';
+  const advice = isDenial ? '\nDo not repeat the denied call unless the user asks.' : '';
+  if (!(error instanceof ProgramError)) return errorResult(describeError(error) + advice, error);
+  // Its message holds only what the program was told of a call's error. The cause is that error itself.
+  const text = withLogs(`${error.code}: ${error.message}${advice}`, error.logs);
+  return errorResult(text, text.includes(WITHHELD) ? (error.cause ?? error) : error);
 }
 
 function withLogs(text: string, logs: readonly string[]): string {

@@ -1,3 +1,4 @@
+import type { ContentBlock } from '@modelcontextprotocol/sdk/types.js';
 import { type ErrorCode, type ErrorDetails, PatchbayError } from '../contracts/errors.js';
 import { propertyAccess } from '../schema/print-text.js';
 import { truncate } from '../support/text.js';
@@ -5,10 +6,12 @@ import { truncate } from '../support/text.js';
 const MOST_GROUPS = 20;
 
 export interface ProgramResult {
-  /** What the program returned, as JSON would carry it, but with its bigints. */
+  /** What the program returned, as plain data. Unlike JSON, it keeps a `bigint`, `NaN` and the infinities. */
   readonly value: unknown;
   /** One entry for each call of `console.log` and its like. */
   readonly logs: string[];
+  /** The images, audio and files of the calls whose results the program returned or logged, if there are any. */
+  readonly media?: ContentBlock[];
 }
 
 /** A call that a program made. */

@@ -1,15 +1,20 @@
+import { LOCALE_PRELUDE } from './locale.js';
+import { REJECTIONS_PRELUDE } from './rejections.js';
+
 /**
  * Runs in the engine before the program, and gives it `tools`, `console` and a `JSON` that keeps long integers.
  * Nothing depends on it for safety: only text crosses to `host`, whose functions enforce the limits.
- * In that text a bigint is a string of `marker` and its digits.
+ * In that text a bigint is a string of `marker` and its digits, and `NaN`, an infinity and `undefined` are marked alike.
  */
 export const PRELUDE = String.raw`(host, marker, names) => {
   'use strict';
+  (${LOCALE_PRELUDE})(host);
+  const unhandled = (${REJECTIONS_PRELUDE})();
   const { parse, stringify } = JSON;
   const isMarked = (value) => typeof value === 'string' && value.startsWith(marker);
   const mark = (value) => (typeof value === 'bigint' ? marker + value : value);
   const unmark = (value) => (isMarked(value) ? BigInt(value.slice(marker.length)) : value);
-  const toDigits = (json) => (json?.includes(marker) ? json.replace(RegExp('"' + marker + '(-?\\d+)"', 'g'), '$1') : json);
+  const toDigits = (json) => (json?.includes(marker) ? json.replace(RegExp('"' + marker + '(-?\\w+)"', 'g'), '$1') : json);
   const decode = (json) => (json.includes(marker) ? parse(json, (_, value) => unmark(value)) : parse(json));
 
   JSON.parse = (text, reviver) => {
@@ -30,22 +35,41 @@ export const PRELUDE = String.raw`(host, marker, names) => {
     return toDigits(stringify(value, replace, indent));
   };
 
-  // Plain JSON would turn each of these into an empty object.
-  const plain = (_, value) => {
-    if (typeof value !== 'object') return mark(value);
-    if (value instanceof Promise) throw new TypeError('A promise stands where its value should. Await it first.');
-    if (value instanceof Error) return { name: value.name, message: value.message, ...value };
-    if (value instanceof Map) return Object.fromEntries(value);
-    return value instanceof Set ? [...value] : value;
+  const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1);
+  const DATA_KINDS = ['Object', 'Array', 'String', 'Boolean'];
+  // A replacer for which nothing changes unnoticed. Where JSON has no form for a value, "lacking" is told what it is.
+  const replacer = (lacking) =>
+    function (key, value) {
+      const isItem = Array.isArray(this);
+      const lacks = (what) => lacking(what, isItem ? 'at index ' + key + ' of a list' : 'in "' + key + '"', value);
+      if (value === undefined) return isItem ? lacks('undefined') : value;
+      if (typeof value === 'number') return Number.isFinite(value) ? value : lacks(String(value));
+      if (typeof value === 'function' || typeof value === 'symbol') return lacks('a ' + typeof value);
+      if (value === null) return this[key] instanceof Date ? lacks('an invalid Date') : value;
+      if (typeof value !== 'object') return mark(value);
+      if (value instanceof Promise) throw new TypeError('A promise stands where its value should. Await it first.');
+      if (value instanceof Error) return { name: value.name, message: value.message, ...value };
+      if (value instanceof Set) return [...value];
+      if (!(value instanceof Map)) return DATA_KINDS.includes(kindOf(value)) ? value : lacks('a ' + kindOf(value));
+      const names = new Set([...value.keys()].map((name) => (Object(name) === name ? marker : String(name))));
+      const areKeysText = names.size === value.size && !names.has(marker) && ![...value.keys()].some((name) => typeof name === 'symbol');
+      return areKeysText ? Object.fromEntries(value) : lacks('a Map whose keys are not distinct texts');
+    };
+  const refuse = (what, where) => {
+    throw new TypeError('The value ' + where + ' is ' + what + ', which JSON cannot carry.');
   };
-  const plainArgument = (key, value) => {
-    if (Number.isSafeInteger(value) || !Number.isInteger(value) || Math.abs(value) >= 1e21) return plain(key, value);
+  const isWord = (what) => /^-?\w+$/.test(what);
+  const plainValue = replacer((what, where) => (isWord(what) ? marker + what : refuse(what, where)));
+  const plainLog = replacer((what, _, value) => (isWord(what) ? marker + what : value instanceof RegExp ? String(value) : '[' + what + ']'));
+  const plainData = replacer(refuse);
+  const plainArgument = function (key, value) {
+    if (Number.isSafeInteger(value) || !Number.isInteger(value) || Math.abs(value) >= 1e21) return plainData.call(this, key, value);
     throw new RangeError('The number ' + value + ' in "' + key + '" may have been rounded. Use a BigInt.');
   };
   const show = (value) => {
     if (typeof value !== 'object' || value instanceof Error || value instanceof RegExp) return String(value);
     try {
-      return toDigits(stringify(value, plain));
+      return toDigits(stringify(value, plainLog));
     } catch {
       return Object.prototype.toString.call(value);
     }
@@ -74,21 +98,40 @@ export const PRELUDE = String.raw`(host, marker, names) => {
   };
   globalThis.tools = openEnded(parse(names).map(([server, known]) => [server, toolsOf(server, known)]), toolsOf);
 
+  const fromNodes = (nodes) => {
+    for (const [parent, key, value] of nodes.slice(1)) {
+      Object.defineProperty(nodes[parent][2], key, { value, writable: true, enumerable: true, configurable: true });
+    }
+    return nodes[0][2];
+  };
+  const report = (error, rejections) =>
+    host.threw(stringify({ message: show(error), stack: String(error?.stack), callId: callIds.get(error), rejections }));
+  // The errors of the calls that failed after the return. The host has logged them.
+  const logged = new Set();
+  let hasReturned = false;
+
   return {
     async run(program) {
       try {
-        host.returned(stringify({ value: await program() }, plain));
+        host.returned(stringify({ value: await program() }, plainValue));
+        hasReturned = true;
       } catch (error) {
-        host.threw(stringify({ message: show(error), stack: String(error?.stack), callId: callIds.get(error) }));
+        report(error);
       }
     },
     settle(json) {
-      const { id, value, error: fields } = decode(json);
+      const message = decode(json);
+      const { id, value, error: fields } = message.nodes ? fromNodes(message.nodes) : message;
       const { resolve, reject, error } = pending.get(id);
       pending.delete(id);
       if (!fields) return resolve(value);
       callIds.set(error, id);
+      if (hasReturned) logged.add(error);
       reject(Object.assign(error, fields));
+    },
+    finish() {
+      const reasons = [...unhandled.values()].filter((reason) => !logged.has(reason));
+      if (reasons.length > 0) report(reasons[0], reasons.length);
     },
   };
 }`;

@@ -2,10 +2,19 @@ import { randomUUID } from 'node:crypto';
 import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten-core';
 import { CompileError, compile, lineIn } from './compile.js';
 import { createEngine } from './engine.js';
+import { callLocale } from './locale.js';
 import type { CallRequest, Limit, Limits, Program, Settlement, WorkerMessage } from './messages.js';
 import { PRELUDE } from './prelude.js';
 
 type Ending = Extract<WorkerMessage, { type: 'returned' | 'threw' }>;
+
+/** What the prelude reports of an error. `rejections` counts the unhandled ones, if it is the first of them. */
+interface Thrown {
+  readonly message: string;
+  readonly stack: string;
+  readonly callId?: number;
+  readonly rejections?: number;
+}
 
 const MOST_MESSAGE_CHARS = 4000;
 /** The length of `{"value":}`, in which the prelude wraps what is returned. */
@@ -74,6 +83,8 @@ export class Sandbox {
       enter();
       const { runtime } = this.#engine;
       while (!this.#mustStop() && runtime.hasPendingJob()) runtime.executePendingJobs(1).dispose();
+      // Only at the end, since a program may await a promise well after it has rejected.
+      if (!this.#mustStop() && this.#pending.size === 0) this.#invoke('finish', this.#engine.undefined);
     } catch (error) {
       // Some of the engine's recursion uses up the thread's stack before its own.
       if (error instanceof RangeError) this.#exceed('stack');
@@ -89,7 +100,7 @@ export class Sandbox {
     return this.#isOver || this.#ending?.type === 'threw';
   }
 
-  #invoke(method: 'run' | 'settle', argument: QuickJSHandle): void {
+  #invoke(method: 'run' | 'settle' | 'finish', argument: QuickJSHandle): void {
     const result = this.#engine.callMethod(this.#prelude, method, [argument]);
     argument.dispose();
     this.#engine.unwrapResult(result).dispose();
@@ -98,13 +109,16 @@ export class Sandbox {
   /** All that leads out of the engine. */
   #host(): QuickJSHandle {
     const engine = this.#engine;
-    const functions: Record<string, (json: string, stack: string) => number | void> = {
+    const functions: Record<string, (json: string, stack: string) => number | string | void> = {
+      locale: callLocale,
       call: (json, stack) => this.#call(json, stack),
       log: (json) => this.#log(String(JSON.parse(json))),
       returned: (json) => this.#returned(json),
       threw: (json) => {
-        const { message, stack, callId } = JSON.parse(json) as { message: string; stack: string; callId?: number };
-        this.#threw(String(message), lineIn(stack), callId);
+        const { message, stack, callId, rejections } = JSON.parse(json) as Thrown;
+        const isPlain = !rejections || ENGINE_ERRORS.has(message);
+        const lead = rejections === 1 ? 'An unhandled rejection' : `${rejections} unhandled rejections. The first`;
+        this.#threw(isPlain ? String(message) : `${lead}: ${message}`, lineIn(stack), callId);
       },
     };
     const host = engine.newObject();
@@ -112,6 +126,7 @@ export class Sandbox {
       const handle = engine.newFunction(name, (...handles) => {
         const [json = '', stack = ''] = handles.map((text) => engine.getString(text));
         const result = this.#mustStop() ? undefined : work(json, stack);
+        if (typeof result === 'string') return engine.newString(result);
         return typeof result === 'number' ? engine.newNumber(result) : undefined;
       });
       engine.setProp(host, name, handle);
@@ -155,9 +170,12 @@ export class Sandbox {
 
   #decode(json: string): unknown {
     if (!json.includes(this.#marker)) return JSON.parse(json);
-    return JSON.parse(json, (_, part: unknown) =>
-      typeof part === 'string' && part.startsWith(this.#marker) ? BigInt(part.slice(this.#marker.length)) : part,
-    );
+    return JSON.parse(json, (_, part: unknown) => {
+      if (typeof part !== 'string' || !part.startsWith(this.#marker)) return part;
+      const word = part.slice(this.#marker.length);
+      if (word === 'undefined') return undefined;
+      return /\d/.test(word) ? BigInt(word) : Number(word);
+    });
   }
 
   /** Reported at once, and not thrown, so that the program cannot catch it. */

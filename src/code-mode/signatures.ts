@@ -3,6 +3,7 @@ import type { ServerSummary } from '../index.js';
 import { argumentsSchema } from '../schema/print-module.js';
 import { comment, TypeNames } from '../schema/print-text.js';
 import { briefType } from '../schema/print.js';
+import { publicMessageOf } from '../support/public-message.js';
 import { oneLine, truncate } from '../support/text.js';
 import { pathOf } from './outcome.js';
 
@@ -20,7 +21,8 @@ export function describeTools(tools: readonly RegisteredTool[], query: string): 
     const isNamed = [tool.name, tool.originalName, pathOf(tool.server, tool.originalName)].includes(query);
     const { descriptionChars, typeChars } = isNamed ? FULL : BRIEF;
     const description = tool.description ?? tool.title ?? '';
-    const input = briefType(argumentsSchema(tool), typeChars, { names });
+    // A long integer is shown in a string, which a program can copy as it stands.
+    const input = briefType(argumentsSchema(tool), typeChars, { names, hasDigits: true });
     const output = tool.outputSchema && briefType(tool.outputSchema, typeChars, { names });
     const isShortened = description.length > descriptionChars || input.isShortened || output?.isShortened;
     const parameter = input.type === 'Record<string, never>' ? '' : `args: ${input.type}`;
@@ -40,7 +42,8 @@ export function describeServers(servers: readonly ServerSummary[]): string {
     const listed = tools.slice(0, NAMES_IN_LIST).map((tool) => oneLine(truncate(tool, SUMMARY_CHARS)));
     const more = tools.length > listed.length ? ` and ${tools.length - listed.length} more` : '';
     const about = comment(truncate(description ?? '', SUMMARY_CHARS));
-    const failure = state === 'failed' ? ` (failed: ${oneLine(truncate(error?.message ?? '', SUMMARY_CHARS))})` : '';
+    const failure =
+      state === 'failed' ? ` (failed: ${oneLine(truncate(error ? publicMessageOf(error) : '', SUMMARY_CHARS))})` : '';
     return `${pathOf(name)}: ${listed.join(', ') || 'no tools known'}${more}${failure} ${about}`.trimEnd();
   });
   return lines.join('\n') || 'No servers are registered.';

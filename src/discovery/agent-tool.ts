@@ -1,6 +1,9 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
-import { type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
+import { type ErrorCode, PatchbayError } from '../contracts/errors.js';
+import { REQUEST_RULES } from '../support/option-rules.js';
+import { checkOptions } from '../support/options.js';
+import { describeError, errorResult } from '../support/error-results.js';
 import type { AgentTool } from './types.js';
 
 /** An error's own remedy is for a programmer. These are for a model. */
@@ -23,12 +26,12 @@ export function agentTool(definition: Omit<AgentTool, 'execute'>, work: Work): A
     ...definition,
     async execute(args, options = {}) {
       try {
+        checkOptions(definition.name, options, REQUEST_RULES, 'INVALID_ARGUMENTS');
         const result = await work(args ?? {}, options);
         return typeof result === 'string' ? { content: [{ type: 'text', text: result }] } : result;
       } catch (error) {
-        const lines =
-          error instanceof PatchbayError ? [`${error.code}: ${error.message}`, ADVICE[error.code]] : [messageOf(error)];
-        return { content: [{ type: 'text', text: lines.filter(Boolean).join('\n') }], isError: true };
+        const advice = error instanceof PatchbayError ? ADVICE[error.code] : undefined;
+        return errorResult([describeError(error), advice].filter(Boolean).join('\n'), error);
       }
     },
   };

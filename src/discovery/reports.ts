@@ -2,7 +2,8 @@ import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { SearchResult } from '../contracts/search.js';
 import { briefType } from '../schema/print.js';
 import { argumentsSchema } from '../schema/print-module.js';
-import { stringifyExactly } from '../support/exact-json.js';
+import { exactly, stringifyExactly } from '../support/exact-json.js';
+import { publicMessageOf } from '../support/public-message.js';
 import { oneLine, printable, quoted, truncate } from '../support/text.js';
 import type { AgentTool, ServerSummary } from './types.js';
 
@@ -32,7 +33,9 @@ export function describeServers(servers: readonly ServerSummary[]): string {
   const lines = servers.flatMap(({ name, state, error, description, tools, active }) => {
     const status = `${state === 'idle' ? 'starts when used' : state}${active ? ', active' : ''}`;
     const known = tools.length > 0 || state === 'ready' ? toolNames(tools, NAMES_IN_LIST) : 'no tools known yet';
-    const details = [description, state === 'failed' && error?.message].flatMap((text) => (text ? short(text) : []));
+    const details = [description, state === 'failed' && error && publicMessageOf(error)].flatMap((text) =>
+      text ? short(text) : [],
+    );
     return [`- ${oneLine(name)} (${status}), ${known}`, ...details.map((detail) => `  ${detail}`)];
   });
   return lines.join('\n') || 'No MCP servers are registered.';
@@ -65,7 +68,7 @@ function describeMatch({ tool, score }: SearchResult, index: number, results: re
   return [
     `${index + 1}. ${tool.name} (server: ${oneLine(tool.server)}, match: ${Math.round(score * 100)}%)`,
     ...(description ? [`   ${description}`] : []),
-    `   Input: ${describeInput(tool.inputSchema, isNamed)}`,
+    `   Input: ${describeInput(exactly(tool.inputSchema), isNamed)}`,
   ].join('\n');
 }
 

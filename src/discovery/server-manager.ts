@@ -6,6 +6,8 @@ import type { RegisteredTool, ServerStatus } from '../contracts/events.js';
 import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { ClientManager } from '../manager/client-manager.js';
 import { assertNotRounded, repairArguments } from '../schema/repair.js';
+import { REQUEST_RULES } from '../support/option-rules.js';
+import { checkOptions, SIGNAL } from '../support/options.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import { untilAborted } from '../support/waiting.js';
@@ -81,9 +83,10 @@ export class ServerManager {
    * Makes a server the active one, and gives its tools. A lazy server with a catalogue still starts only at its first
    * call. If this rejects, the active server stays as it was.
    */
-  async connectToServer(name: string, { signal }: { readonly signal?: AbortSignal } = {}): Promise<AgentTool[]> {
+  async connectToServer(name: string, options?: { readonly signal?: AbortSignal }): Promise<AgentTool[]> {
+    checkOptions('connectToServer', options, { signal: SIGNAL }, 'INVALID_ARGUMENTS');
     const choice = ++this.#choicesAsked;
-    await untilAborted(this.#awaitTools(name), signal, aborted);
+    await untilAborted(this.#awaitTools(name), options?.signal, aborted);
     this.#choose(name, choice);
     return this.#offeredBy(name);
   }
@@ -107,6 +110,7 @@ export class ServerManager {
     input?: ToolArguments,
     options?: CallOptions,
   ): Promise<CallToolResult> {
+    checkOptions('useToolFromServer', options, REQUEST_RULES, 'INVALID_ARGUMENTS');
     return this.#call(await this.#find(server, tool, ['originalName', 'name'], options), input, options);
   }
 

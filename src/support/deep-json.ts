@@ -49,3 +49,24 @@ function membersOf(parent: object): { prefix: string; value: unknown }[] {
     .filter(([, value]) => value !== undefined)
     .map(([key, value], index) => ({ prefix: `${index > 0 ? ',' : ''}${JSON.stringify(key)}:`, value }));
 }
+
+/** One value of a tree: its parent's place in the list, its key there, and itself, emptied if it has members. */
+export type FlatNode = readonly [parent: number, key: string, value: unknown];
+
+/** A tree as a list, in which the root comes first and each parent before its members. */
+export function flatten(root: unknown): FlatNode[] {
+  const emptied = (value: unknown): unknown => (Array.isArray(value) ? [] : isObject(value) ? {} : value);
+  const values = [root];
+  const seen = new Set<unknown>();
+  const nodes: FlatNode[] = [[0, '', emptied(root)]];
+  for (const [parent, value] of values.entries()) {
+    if (!isObject(value)) continue;
+    if (seen.has(value)) throw new TypeError('The value is not a tree.');
+    seen.add(value);
+    for (const [key, part] of Object.entries(value)) {
+      values.push(part);
+      nodes.push([parent, key, emptied(part)]);
+    }
+  }
+  return nodes;
+}

@@ -2,7 +2,8 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { isRecord } from './json.js';
 import { printable } from './text.js';
 
-const WITHHELD = '(The details are not shown.)';
+/** Stands where the text of a foreign error would. */
+export const WITHHELD = '(The details are not shown.)';
 
 /**
  * What a model, a page or a gateway's client may read of an error. The text of a foreign error, such as one that a

@@ -1,29 +1,12 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { generateText, jsonSchema, simulateReadableStream, stepCountIs, streamText, ToolLoopAgent, tool } from 'ai';
-import { MockLanguageModelV3 } from 'ai/test';
+import { generateText, jsonSchema, stepCountIs, streamText, ToolLoopAgent, tool } from 'ai';
 import { aiSdkTools } from 'mcp-patchbay/ai-sdk';
 import { expect, test } from 'vitest';
 import { localServer, managerOf } from '../search/support.js';
 import { projectRoot, textOf } from '../support/index.js';
 import { LONG_TEXT, scenario } from './scenario.js';
-
-function scriptedModel(calls) {
-  const requests = [];
-  const respond = (request) => {
-    const [toolName, input] = calls[requests.push(request) - 1] ?? [];
-    const content = toolName
-      ? [{ type: 'tool-call', toolCallId: `c${requests.length}`, toolName, input: JSON.stringify(input) }]
-      : [];
-    const usage = { inputTokens: {}, outputTokens: {} };
-    return { content, finishReason: { unified: toolName ? 'tool-calls' : 'stop' }, usage, warnings: [] };
-  };
-  const doStream = async (request) => {
-    const { content, ...end } = respond(request);
-    return { stream: simulateReadableStream({ chunks: [...content, { type: 'finish', ...end }] }) };
-  };
-  return { model: new MockLanguageModelV3({ doGenerate: async (request) => respond(request), doStream }), requests };
-}
+import { scriptedModel } from './scripted.js';
 
 const LOOPS = {
   generateText: (settings) => generateText({ ...settings, prompt: 'Go.' }),

@@ -96,7 +96,7 @@ test("a run's options go on top of the adapter's, either signal aborts, and a fa
   expect(seen).toEqual([{ context: { user: 'b' }, meta: { a: 1 } }]);
   const [live, dead] = [{ signal: new AbortController().signal }, { signal: AbortSignal.abort() }];
   expect([await look(live, dead), await look(dead, live)]).toEqual(Array(2).fill(expect.stringContaining('ABORTED')));
-  expect(await look(() => Promise.reject(new Error('No session.')))).toBe('Error: No session.');
+  expect(await look(() => Promise.reject(new Error('No session.')))).toMatch(/^Error: The application failed/);
   expect(server.calls).toHaveLength(1);
 });
 

@@ -1,22 +1,10 @@
-import { createAgent, FakeToolCallingModel, tool } from 'langchain';
+import { tool } from 'langchain';
 import { langChainMiddleware, langChainTools } from 'mcp-patchbay/langchain';
-import { beforeAll, expect, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { localServer, managerOf } from '../search/support.js';
 import { textOf } from '../support/index.js';
 import { LONG_TEXT, scenario } from './scenario.js';
-
-beforeAll(() => {
-  for (const prefix of ['LANGSMITH', 'LANGCHAIN']) {
-    for (const name of ['TRACING', 'TRACING_V2']) vi.stubEnv(`${prefix}_${name}`, undefined);
-  }
-});
-
-async function runAgent(calls, settings) {
-  const toolCalls = [...calls.map(([name, args], step) => [{ id: `c${step}`, name, args }]), []];
-  const agent = createAgent({ model: new FakeToolCallingModel({ toolCalls }), ...settings });
-  const { messages } = await agent.invoke({ messages: 'Go.' }, { recursionLimit: 50 });
-  return messages.filter(({ type }) => type === 'tool');
-}
+import { runAgent } from './scripted.js';
 
 test('createAgent goes from search to connect to call on real servers', async () => {
   const { servers, calls, confirmed } = await scenario();

@@ -24,8 +24,11 @@ it('neither shows nor reaches a tool that is only for apps', async () => {
   }
   expect(await valueOf('return Object.keys(tools.shop)')).not.toContain('refresh-view');
   for (const name of ['refresh-view', 'shop__refresh-view']) {
-    const error = await errorOf(`await tools.shop["${name}"]()`, { server: 'shop' });
+    const error = await errorOf(`await tools.shop["${name}"]()`);
     expect(error).toMatchObject({ code: 'TOOL_NOT_FOUND' });
+    expect(await errorOf(`await tools.shop["${name}"]()`, { server: 'shop' })).toMatchObject({
+      code: 'INVALID_CONFIG',
+    });
   }
   expect((await errorOf('await tools.shop.refresh_view()')).message).not.toContain('refresh-view');
   expect(puppet.paramsOf('tools/call')).toEqual([]);

@@ -1,8 +1,11 @@
 import type { CallOptions } from '../../contracts/calls.js';
+import { REQUEST_RULES } from '../../support/option-rules.js';
+import { checkOptions } from '../../support/options.js';
+import { ADAPTER_RULES, type AdapterOptions } from '../options.js';
 import type { Reply } from '../replies.js';
 import type { Provider } from '../schema/index.js';
 import { TARGETS } from '../targets.js';
-import { type AdapterOptions, type ModelTool, notOffered, Toolbox, type ToolSource } from '../toolbox.js';
+import { type ModelTool, notOffered, Toolbox, type ToolSource } from '../toolbox.js';
 
 /** A source's tools in one provider's format. */
 export interface ProviderTools<Definition, Answer> {
@@ -39,11 +42,13 @@ export function adapter<Definition, Answer>(
   source: ToolSource,
   options: AdapterOptions = {},
 ): ProviderTools<Definition, Answer> {
-  const toolbox = new Toolbox(source, { ...options, provider: format.provider });
+  checkOptions('An adapter', options, ADAPTER_RULES);
+  const toolbox = new Toolbox(source, options);
   const target = TARGETS[format.provider];
   return {
     definitions: async () => (await toolbox.list(target)).map((tool) => format.define(tool)),
     async run(items, callOptions) {
+      checkOptions('run', callOptions, REQUEST_RULES, 'INVALID_ARGUMENTS');
       const calls = (items ?? []).flatMap((item) => format.callIn({ ...item }) ?? []);
       if (calls.length === 0) return [];
       // Listed once, so that a call which changes the active server does not withdraw a tool from its own turn.

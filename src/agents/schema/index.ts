@@ -1,5 +1,7 @@
 import type { ToolArguments } from '../../contracts/calls.js';
+import { PatchbayError } from '../../contracts/errors.js';
 import { hashOf } from '../../support/json.js';
+import { quoted } from '../../support/text.js';
 import { forGemini, standardised } from './keywords.js';
 import { DELETED_NAMES, forOpenApi, withAnyValuesParsed } from './openapi.js';
 import { inlineReferences } from './references.js';
@@ -15,7 +17,7 @@ export type ParametersSchema = { type: 'object'; properties: Record<string, obje
 
 export interface AdaptedSchema {
   readonly schema: ParametersSchema;
-  /** A model's arguments under the parameters' real names. */
+  /** A model's arguments under the parameters' real names, whichever dialect it was shown. */
   restore(args: ToolArguments): ToolArguments;
 }
 
@@ -29,6 +31,8 @@ const PARAMETER_NAMES: Record<Dialect, (name: string) => boolean> = {
   'gemini-ai-sdk': isGeminiName,
   'gemini-langchain': (name) => isGeminiName(name) && !DELETED_NAMES.includes(name),
 };
+
+const isAllowedEverywhere = (name: string): boolean => Object.values(PARAMETER_NAMES).every((allows) => allows(name));
 
 /** What a provider accepts in place of a tool's input schema. It throws the reason if there is no such thing. */
 export function adaptSchema(original: Schema, dialect: Dialect): AdaptedSchema {
@@ -44,13 +48,19 @@ export function adaptSchema(original: Schema, dialect: Dialect): AdaptedSchema {
 }
 
 function withAliases(schema: Schema, isAllowed: (name: string) => boolean): AdaptedSchema {
-  const aliases = aliasesFor(Object.keys(propertiesOf(schema)), isAllowed);
+  const aliases = aliasesFor(Object.keys(propertiesOf(schema)));
+  const aliasOf = (name: string): string | undefined => (isAllowed(name) ? undefined : aliases.get(name));
   const realNames = new Map([...aliases].map(([name, alias]) => [alias, name]));
+  const realNameOf = (key: string, args: ToolArguments): string => {
+    const name = realNames.get(key);
+    if (name === undefined || !Object.hasOwn(args, name)) return name ?? key;
+    throw new PatchbayError('INVALID_ARGUMENTS', `${quoted(key)} stands for ${quoted(name)}. Give only one of them.`);
+  };
   const properties = Object.entries(propertiesOf(schema)).map(([name, part]) => {
-    const alias = aliases.get(name);
+    const alias = aliasOf(name);
     return [alias ?? name, alias ? withNote(part, `(Stands for ${JSON.stringify(name)}.)`) : part] as const;
   });
-  const required = requiredOf(schema).map((name) => aliases.get(name) ?? name);
+  const required = requiredOf(schema).map((name) => aliasOf(name) ?? name);
   return {
     schema: {
       ...schema,
@@ -58,18 +68,18 @@ function withAliases(schema: Schema, isAllowed: (name: string) => boolean): Adap
       properties: Object.fromEntries(properties),
       ...(required[0] !== undefined && { required }),
     },
-    restore: (args) =>
-      Object.fromEntries(Object.entries(args).map(([key, value]) => [realNames.get(key) ?? key, value])),
+    restore: (args) => Object.fromEntries(Object.entries(args).map(([key, value]) => [realNameOf(key, args), value])),
   };
 }
 
-function aliasesFor(names: readonly string[], isAllowed: (name: string) => boolean): Map<string, string> {
+/** A name has one alias for all dialects, since a resumed call runs before the framework says whose it is. */
+function aliasesFor(names: readonly string[]): Map<string, string> {
   const taken = new Set(names);
   const aliases = new Map<string, string>();
-  for (const name of names.filter((candidate) => !isAllowed(candidate))) {
+  for (const name of names.filter((candidate) => !isAllowedEverywhere(candidate)).sort()) {
     const words = (name.match(/\w+/g) ?? []).join('_').slice(0, 48);
     let alias = words;
-    for (let attempt = 0; !isAllowed(alias) || taken.has(alias); attempt++) {
+    for (let attempt = 0; !isAllowedEverywhere(alias) || taken.has(alias); attempt++) {
       alias = `${/^[A-Za-z_]/.test(words) ? words : `p${words}`}_${hashOf([name, attempt]).slice(0, 6)}`;
     }
     taken.add(alias);

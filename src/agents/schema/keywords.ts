@@ -1,3 +1,4 @@
+import { withDigits } from '../../support/exact-json.js';
 import { canonicalJson } from '../../support/json.js';
 import {
   branchesOf,
@@ -27,6 +28,8 @@ const VALID_VALUES = new Map([
   ...each('const default', (value) => value !== undefined),
 ]);
 
+const NUMERIC_KEYWORDS = 'minimum maximum exclusiveMinimum exclusiveMaximum multipleOf default examples'.split(' ');
+
 const GEMINI_KEYWORDS = new Set(
   'type format title description enum items prefixItems minItems maxItems minimum maximum anyOf properties additionalProperties required'.split(
     ' ',
@@ -35,7 +38,7 @@ const GEMINI_KEYWORDS = new Set(
 
 /** Valid JSON Schema 2020-12 from any draft, in which each object has `properties` and each array `items`. */
 export function standardised(given: Schema): Schema {
-  const schema = mapSubschemas(upgraded(given), standardised);
+  const schema = mapSubschemas(withoutBigIntegers(upgraded(given)), standardised);
   const isKept = ([keyword, value]: [string, unknown]): boolean =>
     holdsSchemas(keyword) || VALID_VALUES.get(keyword)?.(value) === true;
   const types = typesOf(schema);
@@ -62,6 +65,24 @@ function upgraded({ additionalItems, ...schema }: Schema): Schema {
   if (Array.isArray(schema.items)) Object.assign(schema, { prefixItems: schema.items, items: additionalItems ?? {} });
   if (schema.exclusiveMinimum === true) schema.exclusiveMinimum = schema.minimum;
   if (schema.exclusiveMaximum === true) schema.exclusiveMaximum = schema.maximum;
+  return schema;
+}
+
+/**
+ * Every SDK would round a large integer, in the schema or in the model's call. So one that is a choice is offered as a
+ * string, which becomes an integer again on the call, and any other moves to the description.
+ */
+function withoutBigIntegers(given: Schema): Schema {
+  const hasBigInteger = (keyword: string): boolean => withDigits(given[keyword]) !== given[keyword];
+  const schema = inProse(given, NUMERIC_KEYWORDS.filter(hasBigInteger));
+  for (const keyword of ['const', 'enum'].filter(hasBigInteger)) {
+    const choices = [schema[keyword]].flat();
+    schema[keyword] = withDigits(schema[keyword]);
+    if (typesOf(schema).length === 0 || !choices.some((choice) => typeof choice === 'bigint')) continue;
+    const hasNumber = choices.some((choice) => typeof choice === 'number');
+    const others = typesOf(schema).filter((type) => hasNumber || (type !== 'integer' && type !== 'number'));
+    schema.type = [...new Set([...others, 'string'])];
+  }
   return schema;
 }
 

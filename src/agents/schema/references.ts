@@ -1,4 +1,5 @@
 import { resolverFor } from '../../schema/reading.js';
+import { stringifyExactly } from '../../support/exact-json.js';
 import { isRecord } from '../../support/json.js';
 import { holdsSchemas, mapSubschemas, merged, type Schema, withNote } from './subschemas.js';
 
@@ -16,7 +17,7 @@ class TooLarge extends Error {}
 /** A schema with no `$ref`. What a cycle or the size limit cuts off keeps its type alone. */
 export function inlineReferences(root: Schema): Schema {
   const resolve = resolverFor(root);
-  const budget = JSON.stringify(root).length + MOST_GROWTH;
+  const budget = stringifyExactly(root).length + MOST_GROWTH;
   for (const depth of REFERENCE_DEPTHS) {
     try {
       return inlineWithin(root, resolve, depth, budget);
@@ -52,5 +53,5 @@ function ownSize(schema: Schema): number {
     if (!holdsSchemas(keyword)) return [keyword, value];
     return [keyword, /properties$|Schemas$/i.test(keyword) && isRecord(value) ? Object.keys(value).join() : 0];
   });
-  return JSON.stringify(Object.fromEntries(own)).length;
+  return stringifyExactly(Object.fromEntries(own)).length;
 }

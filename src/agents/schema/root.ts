@@ -1,3 +1,4 @@
+import { stringifyExactly } from '../../support/exact-json.js';
 import { canonicalJson, isRecord } from '../../support/json.js';
 import { truncate } from '../../support/text.js';
 import { branchesOf, merged, propertiesOf, propertyVariants, requiredOf, type Schema, withNote } from './subschemas.js';
@@ -47,7 +48,7 @@ function withChoice(schema: Schema, branches: readonly Schema[]): Schema {
   const always = new Set(requiredOf(branches[0]!).filter((name) => requirements.every((names) => names.has(name))));
   const forms = branches.map((branch) => {
     const fixed = Object.entries(propertiesOf(branch)).filter(([, part]) => valuesOf(part)?.length === 1);
-    const form = new Map(fixed.map(([name, part]) => [name, `${name}=${JSON.stringify(valuesOf(part)?.[0])}`]));
+    const form = new Map(fixed.map(([name, part]) => [name, `${name}=${stringifyExactly(valuesOf(part)?.[0])}`]));
     for (const name of requiredOf(branch)) if (!always.has(name) && !form.has(name)) form.set(name, name);
     return [...form.values()].join(' and ');
   });

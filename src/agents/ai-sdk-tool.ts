@@ -1,0 +1,111 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import { dynamicTool, jsonSchema, type ModelMessage, type Tool, type ToolResultPart, type ToolSet } from 'ai';
+import { withDigits } from '../support/exact-json.js';
+import { copyJson } from '../support/json.js';
+import { isMedia, isText, PDF, type Reply, textOf } from './replies.js';
+import type { Target } from './targets.js';
+import { type ModelTool, notOffered, type Toolbox } from './toolbox.js';
+
+export interface SdkTarget extends Target {
+  /** Without `strict: false`, the Responses API makes every optional parameter a required one. */
+  readonly strict?: false;
+}
+
+/** What one step offers. */
+interface Offer {
+  readonly tools: ReadonlyMap<string, ModelTool>;
+  readonly target: SdkTarget;
+  readonly isProviderKnown: boolean;
+}
+
+const definitionOf = ({ description, parameters }: ModelTool, { strict }: SdkTarget) => ({
+  description,
+  inputSchema: jsonSchema(copyJson(parameters)),
+  strict,
+});
+
+/** One entry of a tool set. It follows its tool from step to step, except in what the user has changed. */
+export class SdkTool {
+  readonly #tools: ToolSet;
+  readonly #original: Tool;
+  readonly #execute: Tool['execute'];
+  #tool: ModelTool;
+  #offer: Offer;
+  #isHidden = false;
+  /** As it was last written, which tells the user's values from ours. */
+  #definition: ReturnType<typeof definitionOf>;
+
+  /** Adds itself to `tools`. */
+  constructor(tools: ToolSet, tool: ModelTool, offer: Offer, toolbox: Toolbox) {
+    this.#tools = tools;
+    this.#tool = tool;
+    this.#offer = offer;
+    this.#definition = definitionOf(tool, offer.target);
+    const dynamic = dynamicTool({
+      ...this.#definition,
+      execute: async (input, { toolCallId, abortSignal, messages }) => {
+        const { tools: offered, isProviderKnown } = this.#offer;
+        if (!offered.has(tool.name)) return notOffered(tool.name, [...offered.values()]);
+        const isProviderUnknown = !isProviderKnown && isResumed(messages);
+        // An output is written as JSON, to a UI stream or a database, which a `bigint` would fail.
+        return withDigits(await this.#tool.execute(input, toolCallId, { signal: abortSignal }, isProviderUnknown));
+      },
+      toModelOutput: ({ output }) => modelOutput(toolbox.reply(output as CallToolResult, this.#offer.target)),
+    });
+    this.#original = dynamic;
+    this.#execute = dynamic.execute;
+    Object.defineProperty(tools, tool.name, { value: dynamic, enumerable: true, configurable: true, writable: true });
+  }
+
+  update(offer: Offer): void {
+    const previous = this.#tool;
+    const { name } = previous;
+    const next = offer.tools.get(name);
+    const isSame = next?.parameters === previous.parameters && next.description === previous.description;
+    const hasNewDefinition = !isSame || offer.target.strict !== this.#definition.strict;
+    this.#offer = offer;
+    this.#tool = next ?? previous;
+
+    const entry = Object.hasOwn(this.#tools, name) ? this.#tools[name] : undefined;
+    if (!entry) return;
+    const isOurs = this.#isOriginalOrCopy(entry);
+    // A withdrawn tool is hidden, not deleted: without it, the SDK would show the model its earlier results uncut.
+    const isHidden = isOurs && !next;
+    if (isHidden !== this.#isHidden) Object.defineProperty(this.#tools, name, { enumerable: !isHidden });
+    this.#isHidden = isHidden;
+    if (!isOurs || !next || !hasNewDefinition) return;
+
+    const [before, after] = [this.#definition, definitionOf(next, offer.target)];
+    const isSchemaEdited = !isDeepStrictEqual(before.inputSchema.jsonSchema, previous.parameters);
+    for (const field of ['description', 'inputSchema', 'strict'] as const) {
+      const isChanged = entry[field] !== before[field] || (field === 'inputSchema' && isSchemaEdited);
+      if (!isChanged) Reflect.set(entry, field, after[field]);
+    }
+    this.#definition = after;
+  }
+
+  /** Anything else is a tool of the user's own, which has taken the name. */
+  #isOriginalOrCopy(entry: Tool): boolean {
+    const { inputSchema } = this.#definition;
+    return entry === this.#original || entry.execute === this.#execute || entry.inputSchema === inputSchema;
+  }
+}
+
+/** The SDK runs approved calls before the first `prepareStep`. */
+function isResumed(messages: readonly ModelMessage[] | undefined): boolean {
+  const last = messages?.at(-1);
+  return last?.role === 'tool' && last.content.some(({ type }) => type === 'tool-approval-response');
+}
+
+function modelOutput({ parts, isError }: Reply): ToolResultPart['output'] {
+  if (parts.every(isText)) return { type: isError ? 'error-text' : 'text', value: textOf(parts) };
+  // Before Gemini 3, the SDK answers a call once for each text, so there must be exactly one.
+  const text = parts.map((part) => (isText(part) ? part.text : `[Attached: ${part.mimeType}.]`)).join('\n');
+  const media = parts.filter(isMedia).map(({ mimeType, data }) => ({
+    type: mimeType === PDF ? ('file-data' as const) : ('image-data' as const),
+    data,
+    mediaType: mimeType,
+  }));
+  return { type: 'content', value: [{ type: 'text', text }, ...media] };
+}

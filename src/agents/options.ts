@@ -1,0 +1,43 @@
+import { REQUEST_RULES } from '../support/option-rules.js';
+import { COUNT, either, FUNCTION, nested, oneOf, type Rule, type Rules, rule } from '../support/options.js';
+import type { CallOptionsSource, ModelCall } from './calls.js';
+import type { Provider } from './schema/index.js';
+import { TARGETS } from './targets.js';
+
+export interface AdapterOptions {
+  /** The most text of one result that a model gets at once. By default, 40,000; `Infinity` cuts nothing. */
+  readonly maxResultChars?: number;
+  /** The most bytes of images and files in one result. By default, 3,750,000, which is 5 MB in base64. */
+  readonly maxMediaBytes?: number;
+  /** The most tools offered. By default, the provider's limit. */
+  readonly maxTools?: number;
+  /** Told once of each tool that is left out. By default, a warning goes to stderr. */
+  readonly onOmitted?: (tool: { readonly name: string; readonly reason: string }) => void;
+  /**
+   * Told of each error whose text the model is not shown, such as a plain `Error` from a plugin. A string that it
+   * returns is shown in place of that text. By default, a warning goes to stderr.
+   */
+  readonly onError?: (error: unknown, call: ModelCall) => unknown;
+  /** Options for each call, such as `context`, `onProgress` and `onElicitation`, or a function that gives them. */
+  readonly callOptions?: CallOptionsSource;
+}
+
+export interface FrameworkOptions extends AdapterOptions {
+  /** Whose rules to follow. By default the model's where the framework shows it, and otherwise Anthropic's. */
+  readonly provider?: Provider;
+}
+
+const MIN_RESULT_CHARS = 1000;
+
+const atLeast = (min: number): Rule => rule(`at least ${min}`, (value) => typeof value === 'number' && value >= min);
+
+export const ADAPTER_RULES: Rules<AdapterOptions> = {
+  maxResultChars: atLeast(MIN_RESULT_CHARS),
+  maxMediaBytes: atLeast(0),
+  maxTools: COUNT,
+  onOmitted: FUNCTION,
+  onError: FUNCTION,
+  callOptions: either(nested(REQUEST_RULES), FUNCTION),
+};
+
+export const FRAMEWORK_RULES: Rules<FrameworkOptions> = { ...ADAPTER_RULES, provider: oneOf(Object.keys(TARGETS)) };

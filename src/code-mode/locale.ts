@@ -1,0 +1,142 @@
+// QuickJS has no locale data and its own rules for local times. Whatever depends on either is computed by Node instead.
+
+/** A value that has crossed between the engine and Node. Numbers go as text, since JSON has no `NaN` or `-0`. */
+type Tagged = string | [type: 'number' | 'bigint' | 'date', text: string] | [type: 'json', value?: unknown];
+type Methods = Record<string, (...args: unknown[]) => unknown>;
+
+const methodsOf = (prototype: object, pattern: RegExp): string[] =>
+  Object.getOwnPropertyNames(prototype).filter((name) => name !== 'constructor' && pattern.test(name));
+
+const BUILT_INS = {
+  String: methodsOf(String.prototype, /locale/i),
+  Number: ['toLocaleString'],
+  BigInt: ['toLocaleString'],
+  Date: methodsOf(Date.prototype, /^[gs]et(?!UTC|Time$)|^to(Locale)?(Date|Time)?String$/),
+};
+const FORMATTER_NAMES = [
+  'Collator',
+  'DateTimeFormat',
+  'DisplayNames',
+  'ListFormat',
+  'NumberFormat',
+  'PluralRules',
+  'RelativeTimeFormat',
+] as const;
+const FORMATTERS = Object.fromEntries(FORMATTER_NAMES.map((name) => [name, methodsOf(Intl[name].prototype, /./)]));
+
+/** Runs in the engine. `host.locale` leads to `callLocale`. */
+export const LOCALE_PRELUDE = String.raw`(host) => {
+  const { parse, stringify } = JSON;
+  const NativeDate = Date;
+  const { getTime, setTime } = Date.prototype;
+  const tag = (value) => {
+    if (typeof value === 'string') return value;
+    if (typeof value === 'number') return ['number', Object.is(value, -0) ? '-0' : String(value)];
+    if (typeof value === 'bigint') return ['bigint', String(value)];
+    if (value instanceof NativeDate) return ['date', String(getTime.call(value))];
+    return value === undefined ? ['json'] : ['json', value instanceof Set ? [...value] : value];
+  };
+  const ask = (operation, ...values) => {
+    const answer = host.locale(stringify([operation, ...values.map(tag)]));
+    if (typeof answer === 'number') return answer;
+    const { value, error, message } = parse(answer);
+    if (error) throw new (error === 'RangeError' ? RangeError : TypeError)(message);
+    return value;
+  };
+  const define = (owner, name, value) => Object.defineProperty(owner, name, { value, writable: true, configurable: true });
+
+  // Asking Node is slow, so these two common cases, in which the engine agrees with it, stay in the engine.
+  // From 1980 to 2037 each zone's offset is whole minutes, and the engine takes it from Node.
+  const hasPlainOffset = (date) => getTime.call(date) > 3.2e11 && getTime.call(date) < 2.1e12;
+  const UTC_TEXT = /^[12]\d{3}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])(T([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{3})?Z)?$/;
+  const parseDate = Date.parse;
+  const timeOf = (...args) => (args.length === 1 && UTC_TEXT.test(args[0]) ? parseDate(args[0]) : ask('Date', ...args));
+
+  for (const [owner, names] of Object.entries(${JSON.stringify(BUILT_INS)})) {
+    const { prototype } = globalThis[owner];
+    const unbox = owner === 'Date' ? (date) => date : (value) => prototype.valueOf.call(value);
+    for (const name of names) {
+      const native = prototype[name];
+      const isGetter = name.startsWith('get');
+      define(prototype, name, function (...args) {
+        if (isGetter && hasPlainOffset(this)) return native.call(this);
+        const result = ask(owner + '.' + name, unbox(this), ...args);
+        return name.startsWith('set') ? setTime.call(this, result) : result;
+      });
+    }
+  }
+  for (const prototype of [Array.prototype, Object.getPrototypeOf(Int8Array.prototype)]) {
+    define(prototype, 'toLocaleString', function (...args) {
+      return Array.from(this, (item) => item?.toLocaleString(...args) ?? '').join();
+    });
+  }
+
+  define(Date, 'parse', (text) => timeOf(String(text)));
+  globalThis.Date = Date.prototype.constructor = new Proxy(NativeDate, {
+    apply: () => new NativeDate().toString(),
+    construct(target, args, newTarget) {
+      const isLocal = args.length > 1 || typeof args[0] === 'string';
+      return Reflect.construct(target, isLocal ? [timeOf(...args)] : args, newTarget);
+    },
+  });
+
+  globalThis.Intl = {};
+  for (const [owner, names] of Object.entries(${JSON.stringify(FORMATTERS)})) {
+    Intl[owner] = function (locales, options) {
+      const settings = stringify([tag(locales), tag(options)]);
+      const formatter = Object.create(Intl[owner].prototype);
+      for (const name of names) define(formatter, name, (...args) => ask(owner + '.' + name, settings, ...args.slice(0, 2)));
+      // Throws now if the settings are wrong.
+      formatter.resolvedOptions();
+      return formatter;
+    };
+  }
+}`;
+
+/** Making a formatter takes far longer than using one. */
+const MAX_KEPT_FORMATTERS = 32;
+const MAX_KEPT_SETTINGS_CHARS = 1000;
+const formatters = new Map<string, Methods>();
+
+function formatterFor(name: (typeof FORMATTER_NAMES)[number], settings: string): Methods {
+  const key = name + settings;
+  const formatter =
+    formatters.get(key) ?? (Reflect.construct(Intl[name], (JSON.parse(settings) as Tagged[]).map(untag)) as Methods);
+  if (formatters.size > MAX_KEPT_FORMATTERS) formatters.clear();
+  if (settings.length <= MAX_KEPT_SETTINGS_CHARS) formatters.set(key, formatter);
+  return formatter;
+}
+
+/** All that a program can have Node do. */
+const OPERATIONS = new Map<string, (...values: unknown[]) => unknown>([
+  ['Date', (...args) => (Reflect.construct(Date, args) as Date).getTime()],
+]);
+for (const [owner, names] of Object.entries(BUILT_INS)) {
+  const methods = globalThis[owner as keyof typeof BUILT_INS].prototype as unknown as Methods;
+  for (const name of names) OPERATIONS.set(`${owner}.${name}`, (self, ...args) => methods[name]!.apply(self, args));
+}
+for (const owner of FORMATTER_NAMES) {
+  for (const name of FORMATTERS[owner]!) {
+    OPERATIONS.set(`${owner}.${name}`, (settings, ...args) => formatterFor(owner, String(settings))[name]!(...args));
+  }
+}
+
+function untag(tagged: Tagged): unknown {
+  if (typeof tagged === 'string') return tagged;
+  const [type, value] = tagged;
+  if (type === 'json') return value;
+  if (type === 'bigint') return BigInt(value);
+  return type === 'date' ? new Date(Number(value)) : Number(value);
+}
+
+/** Answers the prelude's `ask`. */
+export function callLocale(json: string): number | string {
+  try {
+    const [operation, ...values] = JSON.parse(json) as [string, ...Tagged[]];
+    const value = OPERATIONS.get(operation)?.(...values.map(untag));
+    return typeof value === 'number' ? value : JSON.stringify({ value });
+  } catch (error) {
+    const { name, message } = error as Error;
+    return JSON.stringify({ error: name, message });
+  }
+}

@@ -1,0 +1,99 @@
+import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/types.js';
+import { printData } from '../support/deep-json.js';
+import { isRecord } from '../support/json.js';
+import { oneLine, truncate } from '../support/text.js';
+
+/** The most blocks that are kept for one program. */
+const MAX_MEDIA = 20;
+
+/** What a program gets of a result. */
+export function valueOf(result: CallToolResult): unknown {
+  return result.structuredContent === undefined ? textOf(result) : result.structuredContent;
+}
+
+/** Media are named only where there is no text, which the program may want to parse. */
+export function textOf(result: CallToolResult): string {
+  const blocks = blocksOf(result);
+  const texts = blocks.flatMap((block) => textIn(block) ?? []);
+  return (texts.length > 0 ? texts : blocks.map((block) => `[${kindOf(block)}, which a program cannot read]`)).join(
+    '\n',
+  );
+}
+
+/** An `isError` result is not validated, so its content may be anything. */
+const blocksOf = ({ content }: CallToolResult): unknown[] => [content ?? []].flat();
+const kindOf = (block: unknown): string => oneLine(truncate(isRecord(block) ? String(block.type) : 'content', 40));
+
+function textIn(block: unknown): string | undefined {
+  if (!isRecord(block)) return typeof block === 'string' ? block : undefined;
+  const { type, text, uri, resource } = block;
+  const found = type === 'resource' && isRecord(resource) ? resource.text : type === 'resource_link' ? uri : text;
+  return typeof found === 'string' ? found : undefined;
+}
+
+interface MediaOfCall {
+  /** As a program names the tool. */
+  readonly path: string;
+  readonly kinds: readonly string[];
+  /** How the call's value looks in an output that holds it. */
+  readonly forms: readonly string[];
+  readonly chars: number;
+  /** Emptied when later calls need the room. */
+  blocks: readonly unknown[];
+}
+
+/** The images, audio and files of a program's calls. It cannot hold them, so they go with the results that it shows. */
+export class ProgramMedia {
+  readonly #calls: MediaOfCall[] = [];
+  readonly #maxChars: number;
+  readonly #maxOutputChars: number;
+
+  constructor(maxChars: number, maxOutputChars: number) {
+    this.#maxChars = maxChars;
+    this.#maxOutputChars = maxOutputChars;
+  }
+
+  add(path: string, result: CallToolResult): void {
+    const blocks = blocksOf(result).filter((block) => textIn(block) === undefined);
+    if (blocks.length === 0) return;
+    const value = valueOf(result);
+    const forms = typeof value === 'string' ? [value, printData(value).slice(1, -1)] : [printData(value)];
+    this.#calls.push({
+      path,
+      kinds: blocks.map(kindOf),
+      forms: forms.filter(({ length }) => length <= this.#maxOutputChars),
+      chars: printData(blocks).length,
+      blocks,
+    });
+    let [count, chars] = [0, 0];
+    for (const call of this.#calls.toReversed()) {
+      count += call.blocks.length;
+      chars += call.chars;
+      if (count > MAX_MEDIA || chars > this.#maxChars) call.blocks = [];
+    }
+  }
+
+  /** The media of the calls whose whole value is among `outputs`, and a note on the rest. */
+  select(outputs: readonly unknown[]): { media: ContentBlock[]; notes: string[] } {
+    const printed =
+      this.#calls.length > 0 ? outputs.map((part) => (typeof part === 'string' ? part : printData(part))) : [];
+    const media: unknown[] = [];
+    const leftOut = new Map<string, number>();
+    for (const { path, kinds, forms, blocks } of this.#calls) {
+      const isShown = forms.some((form) => printed.some((output) => output.includes(form)));
+      if (isShown && blocks.length > 0) {
+        media.push(...blocks);
+        continue;
+      }
+      const reason = isShown
+        ? 'That is over the limit for one program'
+        : "Return a call's whole result to see its media";
+      for (const kind of kinds) {
+        const note = `${kind} from ${path}. ${reason}`;
+        leftOut.set(note, (leftOut.get(note) ?? 0) + 1);
+      }
+    }
+    const notes = [...leftOut].map(([note, count]) => `[Left out: ${count} × ${note}.]`);
+    return { media: media as ContentBlock[], notes };
+  }
+}
