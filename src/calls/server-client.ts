@@ -13,7 +13,7 @@ import type {
 } from '@modelcontextprotocol/sdk/types.js';
 import { Observable, takeUntil } from 'rxjs';
 import type { Connection } from '../connection/connection.js';
-import { type Definitions, LISTS, type ListName } from '../connection/definitions.js';
+import type { Definitions, ListName } from '../connection/definitions.js';
 import type { CallOptions, RequestOptions } from '../contracts/calls.js';
 import type { McpClient } from '../contracts/client.js';
 import { PatchbayError } from '../contracts/errors.js';
@@ -132,10 +132,9 @@ export class ServerClient implements McpClient {
   }
 
   getPrompt(name: string, args: Record<string, string> = {}, options?: RequestOptions): Promise<GetPromptResult> {
-    const { server, catalogue } = this.#connection;
+    const { server } = this.#connection;
     return this.#send<GetPromptResult>('prompts/get', { name, arguments: args }, options, async () => {
-      await this.#connection.awaitItem('prompts', name);
-      const { items } = catalogue.list('prompts');
+      const { items } = (await this.#connection.awaitItem('prompts', name)).list('prompts');
       const prompt = items.get(name);
       if (!prompt)
         throw server.error('NOT_FOUND', `It has no prompt ${quoted(name)}.${suggestionFor(name, items.keys())}`);
@@ -179,12 +178,10 @@ export class ServerClient implements McpClient {
 
   async #list<Name extends ListName>(name: Name): Promise<Definitions[Name][]> {
     const { catalogue } = this.#connection;
-    await this.#connection.awaitItem(name);
+    const lists = await this.#connection.awaitItem(name);
     const error = catalogue.errorOf(name);
     if (error?.code === 'TOO_LARGE') throw error;
-    return this.#connection.withOwnLists(LISTS[name].kind, () =>
-      [...catalogue.list(name).items.values()].map(this.#copyOf),
-    );
+    return [...lists.list(name).items.values()].map(this.#copyOf);
   }
 
   /** `prepare` checks the request against the server's lists, and may answer in its place. */

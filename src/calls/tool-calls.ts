@@ -2,6 +2,7 @@ import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable, multiInject } from 'inversify';
 import type { Connection } from '../connection/connection.js';
 import type { Launch } from '../connection/launch.js';
+import type { Lists } from '../connection/private-lists.js';
 import type { CallOptions, Middleware, ToolCall } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { CallEvent, RegisteredTool } from '../contracts/events.js';
@@ -54,7 +55,7 @@ class RedefinedError extends PatchbayError {}
 
 /**
  * The errors by which a 2026-07-28 server refused a call's headers, and so did not run it. The same code from an older
- * server, or from a task, says nothing of whether the tool ran.
+ * server, from a task, or after a question or progress, says nothing of whether the tool ran.
  */
 const headerRefusals = new WeakSet<object>();
 
@@ -110,8 +111,10 @@ export class ToolCalls {
           const { target, originalName, assertCallable } = found instanceof Promise ? await found : found;
           const { connection } = target;
           this.#pipeline.bind(request, target);
-          if (!connection.has('tools', originalName)) await connection.awaitItem('tools', originalName);
-          const tool = target.registered(definitionOf(connection, originalName));
+          const lists = connection.has('tools', originalName)
+            ? undefined
+            : await connection.awaitItem('tools', originalName);
+          const tool = target.registered(definitionOf(connection, originalName, lists));
           report = (answer, error) => this.#events.emit(() => eventOf(request, tool, startedAt, answer, error));
           const translator = options?.[TRANSLATOR];
           const sent = translator ? translator.toServer(tool.server, args) : args;
@@ -193,8 +196,11 @@ export class ToolCalls {
     const { connection } = target;
     const { server } = connection;
 
-    for (let round = 1, hasRelisted = false; ; round++) {
-      const tool = definitionOf(connection, name);
+    for (let round = 1, refusal: unknown; ; round++) {
+      const lists = connection.has('tools', name) ? undefined : await connection.ownLists('tools', name);
+      const tool = definitionOf(connection, name, lists);
+      // Over HTTP the same definition would give the same headers, so that refusal was the tool's own error.
+      if (refusal && tool === request.tool && connection.lifecycle.ready?.hasPerRequestStream) throw refusal;
       call.assertCallable?.(tool);
       const args = withIntegers(call.args, tool.inputSchema);
       request.params = meta ? { name, arguments: args, _meta: meta } : { name, arguments: args };
@@ -213,8 +219,8 @@ export class ToolCalls {
           return this.#confirm(attempt, target, tool, args).then(() => send(attempt, call, checks));
         });
       } catch (error) {
-        if (headerRefusals.has(error as object) && !hasRelisted) {
-          hasRelisted = true;
+        if (headerRefusals.has(error as object) && !refusal) {
+          refusal = error;
           await connection.relist(['tools']);
         } else if (!(error instanceof RedefinedError) || round === MOST_REDEFINITIONS) throw error;
       }
@@ -240,13 +246,14 @@ async function send(
   try {
     const repeat = retryTools && matchesAny(name, retryTools) ? 'freely' : 'if-undelivered';
     result = await connection.send(request, repeat, (launch) => {
-      sentOn = catalogue.list('tools').items.get(name) === request.tool ? launch : undefined;
+      sentOn = request.tool && catalogue.isInForce(request.tool) ? launch : undefined;
       if (!sentOn) return Promise.resolve(undefined);
       if (asksForTask(launch, request.tool, observer)) request.params = { ...request.params, task: {} };
       return launch.request(request);
     });
   } catch (error) {
-    if (sentOn?.isStateless && rpcErrorOf(error)?.code === HEADER_MISMATCH) headerRefusals.add(error as object);
+    const isHeaderRefusal = sentOn?.isStateless && rpcErrorOf(error)?.code === HEADER_MISMATCH;
+    if (isHeaderRefusal && !request.continuation && !request.lastProgress) headerRefusals.add(error as object);
     throw error;
   }
   if (!sentOn) {
@@ -265,8 +272,8 @@ function asksForTask(launch: Launch, tool: Tool | undefined, observer: TaskObser
   return isWanted && !launch.isStateless && Boolean(launch.serverInfo.capabilities.tasks?.requests?.tools?.call);
 }
 
-export function definitionOf({ server, catalogue }: Connection, name: string): Tool {
-  const { items, refused } = catalogue.list('tools');
+export function definitionOf({ server, catalogue }: Connection, name: string, lists: Lists = catalogue): Tool {
+  const { items, refused } = lists.list('tools');
   const definition = items.get(name);
   if (definition) return definition;
   const refusal = refused.get(name);

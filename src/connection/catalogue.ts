@@ -1,9 +1,11 @@
+import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { LIST_KINDS, type ListKind, METHOD_NOT_FOUND } from '../contracts/protocol.js';
 import { rpcErrorOf } from '../protocol/failures.js';
 import type { ServerInfo } from '../protocol/session.js';
 import { ignore, settledWithin } from '../support/waiting.js';
 import type { CatalogueCache, StoredCatalogue, StoredList } from './catalogue-cache.js';
+import { Credentials, type HeaderFunction } from './credentials.js';
 import { Debouncer } from './debouncer.js';
 import {
   acceptList,
@@ -16,6 +18,7 @@ import {
 } from './definitions.js';
 import type { Launch } from './launch.js';
 import { type Listing, listAll } from './paging.js';
+import { type Lists, PrivateLists, type TimedList } from './private-lists.js';
 import type { ServerContext } from './server-context.js';
 
 /** Prompts and resources that take longer than this do not hold up the tools. They join later. */
@@ -23,16 +26,18 @@ const SIDE_LIST_WAIT_MS = 1000;
 const RELIST_ATTEMPTS = 4;
 /** A list that is stale at once, from a server that announces no changes, is asked for again no sooner. */
 const SHORTEST_LIFE_MS = 1000;
-/** The credentials of a private list that may be shown to no one. */
+/** Stored as the credentials of a private list that is no caller's. */
 const NOBODY = 'nobody';
 const NO_ITEMS: Listing = { items: [], ttlMs: undefined, scope: 'public' };
 
-interface Slot<Item> {
-  list: List<Item>;
-  expiresAt?: number;
-  /** Like `expiresAt`, but it counts only while the server is running. */
-  staleAt?: number;
+interface Slot<Item extends object> extends TimedList<Item> {
+  /** Set if other credentials may get another list: `'stated'` if the server or the headers show that they can. */
+  privacy?: 'stated' | 'possible';
+  /** Whose `list` is, if it is private. */
   credentials?: string;
+  /** Whether `list` is left empty, since callers have lists of their own that must not reach each other. */
+  isWithheld?: boolean;
+  readonly own: PrivateLists<Item>;
   isPublic?: boolean;
   /** Why the latest listing failed. */
   error?: PatchbayError;
@@ -40,20 +45,32 @@ interface Slot<Item> {
   sequence: number;
 }
 
+interface Owner {
+  readonly credentials: string | undefined;
+  readonly isPerCaller: boolean;
+}
+
 const namesOf = (kind: ListKind): ListName[] => LIST_NAMES.filter((name) => LISTS[name].kind === kind);
 
-/** What one server offers: live where it has been listed, else from the cache. It outlasts each launch. */
-export class Catalogue {
+const emptySlot = <Item extends object>(): Slot<Item> => ({ list: EMPTY_LIST, own: new PrivateLists(), sequence: 0 });
+
+/**
+ * What one server offers: live where it has been listed, else from the cache. It outlasts each launch.
+ * Its own `list` is what every caller of the manager may see. A caller's private lists are kept apart.
+ */
+export class Catalogue implements Lists {
   /** `undefined` until the server has been listed or read from the cache. */
   serverInfo: ServerInfo | undefined;
+  /** `undefined` if all requests carry the same headers. */
+  readonly credentials: Credentials | undefined;
   readonly #server: ServerContext;
   readonly #cache: CatalogueCache | undefined;
   readonly #onChange: () => void;
   readonly #slots: { [Name in ListName]: Slot<Definitions[Name]> } = {
-    tools: { list: EMPTY_LIST, sequence: 0 },
-    prompts: { list: EMPTY_LIST, sequence: 0 },
-    resources: { list: EMPTY_LIST, sequence: 0 },
-    resourceTemplates: { list: EMPTY_LIST, sequence: 0 },
+    tools: emptySlot(),
+    prompts: emptySlot(),
+    resources: emptySlot(),
+    resourceTemplates: emptySlot(),
   };
   readonly #debouncers = new Map<ListKind, Debouncer>();
   readonly #underWay = new Map<ListKind, Promise<unknown>>();
@@ -67,6 +84,8 @@ export class Catalogue {
     this.#server = server;
     this.#cache = cache;
     this.#onChange = onChange;
+    const { headers } = server.settings.config;
+    this.credentials = typeof headers === 'function' ? new Credentials(headers as HeaderFunction) : undefined;
   }
 
   list<Name extends ListName>(name: Name): List<Definitions[Name]> {
@@ -79,27 +98,52 @@ export class Catalogue {
 
   /** Whether the lifetime that the server gave a list is over. */
   isStale(kind: ListKind): boolean {
-    return namesOf(kind).some((name) => {
-      const { expiresAt, staleAt } = this.#slots[name];
-      return (expiresAt ?? (this.#launch && staleAt) ?? Infinity) <= Date.now();
+    return namesOf(kind).some((name) => this.#hasExpired(this.#slots[name]));
+  }
+
+  /** Whether callers with other credentials may get other lists of this kind. */
+  privacyOf(kind: ListKind): Slot<object>['privacy'] {
+    const privacies = namesOf(kind).map((name) => this.#slots[name].privacy);
+    return privacies.includes('stated') ? 'stated' : privacies.find(Boolean);
+  }
+
+  isWithheld(kind: ListKind): boolean {
+    return namesOf(kind).some((name) => this.#slots[name].isWithheld);
+  }
+
+  /** Whether a call may still be sent under this definition. */
+  isInForce(tool: Tool): boolean {
+    const { list, own } = this.#slots.tools;
+    const shown = list.items.get(tool.name);
+    return shown ? shown === tool : own.isInForce(tool);
+  }
+
+  /** The lists that these credentials got last, however old. One that they never got is empty. */
+  lastListsOf(credentials: string | undefined): Lists {
+    return {
+      list: (name) => {
+        const { list, privacy, own } = this.#slots[name];
+        return privacy ? (own.lastOf(credentials) ?? EMPTY_LIST) : list;
+      },
+    };
+  }
+
+  /** Whether `lastListsOf` is up to date for this kind. A list that has the item `id` does, even past its lifetime. */
+  hasListsOf(credentials: string, kind: ListKind, id?: string): boolean {
+    return namesOf(kind).every((name) => {
+      const { privacy, own } = this.#slots[name];
+      const kept = own.get(credentials);
+      return !privacy || (kept && ((id !== undefined && kept.list.items.has(id)) || !this.#hasExpired(kept)));
     });
   }
 
-  /** The credentials that a kind's private lists belong to. It is empty if any caller may see them. */
-  ownersOf(kind: ListKind): string[] {
-    return namesOf(kind).flatMap((name) => this.#slots[name].credentials ?? []);
-  }
-
-  /** Makes a kind's private lists those of the present caller's credentials. If `relist` fails, they are emptied. */
-  async switchToCaller(kind: ListKind, relist: () => Promise<void>): Promise<void> {
-    try {
-      const credentials = await this.#server.credentials();
-      if (this.ownersOf(kind).some((owner) => owner !== credentials)) await relist();
-    } catch {
-      for (const name of namesOf(kind))
-        if (this.#slots[name].credentials) Object.assign(this.#slots[name], { list: EMPTY_LIST, credentials: NOBODY });
-      this.#onChange();
-    }
+  /** Lists one kind with the present caller's credentials, and gives just what the server answered to those. */
+  async listForCaller(launch: Launch, kind: ListKind): Promise<Lists> {
+    const fetch = async (name: ListName) => [name, (await this.#fetch(launch, name, true)).list] as const;
+    const fetched = new Map(await Promise.all(namesOf(kind).map(fetch)));
+    return {
+      list: <Name extends ListName>(name: Name) => (fetched.get(name) ?? EMPTY_LIST) as List<Definitions[Name]>,
+    };
   }
 
   /** The re-list that has been announced or started, if any. It never rejects. */
@@ -135,7 +179,7 @@ export class Catalogue {
 
   /** Goes through a stored catalogue, and gives the kinds in which it differs and the function that adopts it. */
   async compare({ profile, lists }: StoredCatalogue): Promise<{ differences: ListKind[]; adopt(): void }> {
-    const read = async (name: ListName): Promise<{ name: ListName; list: List<unknown> }> => ({
+    const read = async (name: ListName): Promise<{ name: ListName; list: List<object> }> => ({
       name,
       list: await acceptList<ListName>(this.#server, name, lists[name].items, this.list(name)),
     });
@@ -144,11 +188,12 @@ export class Catalogue {
     const adopt = (): void => {
       this.serverInfo = profile;
       for (const { name, list } of accepted) {
-        Object.assign(this.#slots[name], {
-          list,
-          expiresAt: lists[name].expiresAt,
-          credentials: lists[name].credentials,
-        });
+        const slot: Slot<object> = this.#slots[name];
+        const { expiresAt, credentials } = lists[name];
+        const privacy = credentials === undefined || !this.credentials ? undefined : 'stated';
+        Object.assign(slot, { list: slot.isWithheld ? EMPTY_LIST : list, expiresAt, credentials, privacy });
+        slot.own.invalidate();
+        if (privacy && credentials !== NOBODY) slot.own.keep(credentials, { list, expiresAt });
       }
       this.#onChange();
     };
@@ -160,6 +205,7 @@ export class Catalogue {
     // Before the first listing has been asked for, that listing will have the change.
     if (!this.#launch) return;
     if (source === 'server') this.#announced.add(kind);
+    this.#invalidate(kind);
     const debouncer = this.#debouncers.get(kind) ?? this.#createDebouncer(kind);
     this.#debouncers.set(kind, debouncer);
     debouncer.announce();
@@ -167,14 +213,23 @@ export class Catalogue {
 
   /** Lists one kind now, and says whether it had changed. On a failure the old list stays. */
   refresh(launch: Launch, kind: ListKind, isSaved = true): Promise<boolean> {
-    const refreshing = Promise.all(namesOf(kind).map((name) => this.#fetch(launch, name, isSaved))).then((changes) =>
-      changes.includes(true),
+    this.#invalidate(kind);
+    const refreshing = Promise.all(namesOf(kind).map((name) => this.#fetch(launch, name, isSaved))).then((fetched) =>
+      fetched.some(({ hasChanged }) => hasChanged),
     );
     const underWay: Promise<unknown> = refreshing
       .catch(ignore)
       .then(() => this.#underWay.get(kind) === underWay && this.#underWay.delete(kind));
     this.#underWay.set(kind, underWay);
     return refreshing;
+  }
+
+  #invalidate(kind: ListKind): void {
+    for (const name of namesOf(kind)) this.#slots[name].own.invalidate();
+  }
+
+  #hasExpired({ expiresAt, staleAt }: TimedList<object>): boolean {
+    return (expiresAt ?? (this.#launch && staleAt) ?? Infinity) <= Date.now();
   }
 
   #createDebouncer(kind: ListKind): Debouncer {
@@ -194,12 +249,14 @@ export class Catalogue {
     });
   }
 
-  async #fetch(launch: Launch, name: ListName, isSaved: boolean): Promise<boolean> {
-    const slot = this.#slots[name];
+  /** `hasChanged` is about the list that all callers see. */
+  async #fetch(launch: Launch, name: ListName, isSaved: boolean): Promise<{ list: List<object>; hasChanged: boolean }> {
+    const slot: Slot<Definitions[ListName]> = this.#slots[name];
     const sequence = ++this.#lastSequence;
+    const { version } = slot.own;
     // Set before the request, so that a server whose listings fail is not asked more often.
     slot.staleAt &&= Date.now() + SHORTEST_LIFE_MS;
-    const { listing, credentials } = await this.#requestAsCaller(launch, name).catch((error: unknown) => {
+    const { listing, owner } = await this.#requestAsCaller(launch, name).catch((error: unknown) => {
       if (launch === this.#launch) {
         slot.error = this.#server.expose(error, 'SERVER_ERROR');
         const failsTheConnect = this.#isLoading && name === 'tools';
@@ -207,32 +264,49 @@ export class Catalogue {
       }
       throw error;
     });
-    const list = await acceptList<ListName>(this.#server, name, listing.items, slot.list);
-    if (launch !== this.#launch || sequence < slot.sequence) return false;
+    const previous = owner && (slot.own.lastOf(owner.credentials) ?? slot.own.latest);
+    const list = await acceptList<ListName>(this.#server, name, listing.items, previous ?? slot.list);
+    if (launch !== this.#launch) return { list, hasChanged: false };
     const expiresAt = listing.ttlMs ? Date.now() + listing.ttlMs : undefined;
     const { kind } = LISTS[name];
     const isAnnounced = launch.session?.announces?.(kind) ?? launch.serverInfo.capabilities[kind]?.listChanged;
-    slot.staleAt = listing.ttlMs === 0 && !isAnnounced ? Date.now() + SHORTEST_LIFE_MS : undefined;
-    const hasChanged = list.items !== slot.list.items;
+    const staleAt = listing.ttlMs === 0 && !isAnnounced ? Date.now() + SHORTEST_LIFE_MS : undefined;
+    if (owner) slot.own.keep(owner.credentials, { list, expiresAt, staleAt }, version);
+    if (sequence < slot.sequence) return { list, hasChanged: false };
+
+    const isMarked = listing.scope === 'private';
+    const differsByCaller = slot.privacy && slot.credentials !== owner?.credentials && list.items !== slot.list.items;
+    const isWithheld = Boolean(owner?.isPerCaller && (slot.isWithheld || isMarked || differsByCaller));
+    const shown = isWithheld ? EMPTY_LIST : list;
+    const hasChanged = shown.items !== slot.list.items;
     Object.assign(slot, {
-      list,
+      list: shown,
       expiresAt,
-      credentials,
+      staleAt,
+      privacy: owner && (isMarked || owner.isPerCaller ? 'stated' : 'possible'),
+      credentials: isWithheld ? undefined : owner?.credentials,
+      isWithheld,
       sequence,
       isPublic: listing.scope === 'public',
       error: undefined,
     });
     if (hasChanged) this.#onChange();
     if ((hasChanged || expiresAt) && isSaved && !this.#isLoading) this.#save();
-    return hasChanged;
+    return { list, hasChanged };
   }
 
-  async #requestAsCaller(launch: Launch, name: ListName): Promise<{ listing: Listing; credentials?: string }> {
-    const before = launch.isStateless ? await this.#server.credentials() : undefined;
+  /** A list has an `owner` if headers come from a function, unless the server says that it is public. */
+  async #requestAsCaller(launch: Launch, name: ListName): Promise<{ listing: Listing; owner?: Owner }> {
+    const { credentials } = this;
+    const before = credentials && (await credentials.current());
     const listing = await this.#request(launch, name);
-    const after = listing.scope === 'private' ? await this.#server.credentials() : undefined;
+    if (!credentials || listing.scope === 'public') return { listing };
     // If they changed meanwhile, it is not known which of them the request carried.
-    return { listing, credentials: after && (after === before ? after : NOBODY) };
+    const isKnown = before === (await credentials.current());
+    return {
+      listing,
+      owner: { credentials: isKnown ? before : undefined, isPerCaller: await credentials.isPerCaller() },
+    };
   }
 
   async #request(launch: Launch, name: ListName): Promise<Listing> {
@@ -257,8 +331,9 @@ export class Catalogue {
     const profile = this.serverInfo;
     if (!profile) return;
     const stored = (name: ListName): [ListName, StoredList] => {
-      const { list, expiresAt, credentials } = this.#slots[name];
-      return [name, { items: [...list.items.values()], expiresAt, credentials }];
+      const { list, expiresAt, privacy, credentials = NOBODY } = this.#slots[name];
+      const owner = privacy === 'stated' ? credentials : undefined;
+      return [name, { items: [...list.items.values()], expiresAt, credentials: owner }];
     };
     const snapshot = (): StoredCatalogue => ({
       profile,

@@ -14,6 +14,7 @@ import { LISTS, type ListName } from './definitions.js';
 import { Demand } from './demand.js';
 import type { Launch } from './launch.js';
 import { Lifecycle } from './lifecycle.js';
+import type { Lists } from './private-lists.js';
 import { ResourceWatches } from './resource-watches.js';
 import type { ServerContext } from './server-context.js';
 import { deliverLog } from './server-logs.js';
@@ -42,7 +43,7 @@ export class Connection {
   readonly #connector: Connector;
   readonly #cache: CatalogueCache | undefined;
   readonly #closing = new AbortController();
-  readonly #privateListings = new KeyedQueue<ListKind>();
+  readonly #privateListings = new KeyedQueue();
   readonly #tasks = new Set<Request>();
   #cacheRead: Promise<void> | undefined;
   #negotiatedEra: string | undefined;
@@ -118,27 +119,47 @@ export class Connection {
     }
   }
 
-  /** Waits for a list to be known and up to date, unless it is known to have the item `id`. */
-  async awaitItem(list: ListName, id?: string): Promise<void> {
+  /** The caller's lists, once this one is known and up to date, or known to have the item `id`. */
+  async awaitItem(list: ListName, id?: string): Promise<Lists> {
     const { kind } = LISTS[list];
-    const isMissing = (): boolean => id === undefined || !this.has(list, id);
     await this.ensureListed();
-    const freshening = isMissing() && this.freshening(kind);
+    if (id !== undefined && this.has(list, id)) return this.catalogue;
+    const freshening = this.freshening(kind);
     if (freshening) await settledWithin(freshening, FRESHEN_WAIT_MS);
-    if (id !== undefined && isMissing()) await this.withOwnLists(kind, ignore);
+    return this.ownLists(kind, id);
   }
 
   /** The work that will bring a list up to date, if it is not. It never rejects. */
   freshening(kind: ListKind): Promise<unknown> | undefined {
+    // Each caller then has lists of its own, which `ownLists` renews.
+    if (this.catalogue.isWithheld(kind)) return undefined;
     const pending = this.catalogue.pending(kind);
     return pending ?? (this.catalogue.isStale(kind) ? this.relist([kind]).catch(ignore) : undefined);
   }
 
-  /** Runs `read` while the private lists are those of the credentials that `headers` gives this caller. */
-  async withOwnLists<T>(kind: ListKind, read: () => T | Promise<T>): Promise<T> {
-    if (this.catalogue.ownersOf(kind).length === 0) return read();
-    const relist = (): Promise<void> => this.relist([kind]);
-    return this.#privateListings.run(kind, () => this.catalogue.switchToCaller(kind, relist).then(read));
+  /**
+   * One kind of lists as the caller's credentials get it. If they cannot be listed, the caller's last lists stand, and
+   * only the search for an item `id` rejects.
+   */
+  async ownLists(kind: ListKind, id?: string): Promise<Lists> {
+    const { catalogue } = this;
+    const { credentials } = catalogue;
+    const privacy = catalogue.privacyOf(kind);
+    if (!privacy || !credentials) return catalogue;
+    let own: string | undefined;
+    try {
+      own = await credentials.current();
+      if (catalogue.hasListsOf(own, kind, id)) return catalogue.lastListsOf(own);
+      if (privacy === 'stated' || (await credentials.isPerCaller())) return await this.#listFor(own, kind);
+      // Most likely it is one user with a new token, whose lists should neither start the server nor fail with it.
+      let lists: Lists = catalogue;
+      const listing = this.lifecycle.ready && this.#listFor(own, kind).then((listed) => (lists = listed));
+      if (listing) await settledWithin(listing, FRESHEN_WAIT_MS);
+      return lists;
+    } catch (error) {
+      if (id !== undefined) throw this.server.expose(error, 'SERVER_ERROR');
+      return catalogue.lastListsOf(own);
+    }
   }
 
   /** Lists again now. Only a failure of the first kind rejects. */
@@ -232,8 +253,18 @@ export class Connection {
     await Promise.all([stopped, this.#cacheWritten()]);
   }
 
+  /** Callers with the same credentials share one listing. */
+  #listFor(credentials: string, kind: ListKind): Promise<Lists> {
+    const { catalogue } = this;
+    const list = async (launch: Launch): Promise<Lists> =>
+      catalogue.hasListsOf(credentials, kind)
+        ? catalogue.lastListsOf(credentials)
+        : catalogue.listForCaller(launch, kind);
+    return this.#privateListings.run(`${kind} ${credentials}`, () => this.use('freely', list));
+  }
+
   #canContinue({ tool }: Request, launch: Launch): boolean {
-    return launch.isStateless && (!tool || this.catalogue.list('tools').items.get(tool.name) === tool);
+    return launch.isStateless && (!tool || this.catalogue.isInForce(tool));
   }
 
   async #launch(): Promise<Launch> {

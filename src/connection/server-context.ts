@@ -7,7 +7,7 @@ import type { ClientFeatures } from '../contracts/handlers.js';
 import type { Limits } from '../contracts/limits.js';
 import type { StorePlugin } from '../contracts/store.js';
 import type { TransportContext } from '../contracts/transport.js';
-import { hashOf, isRecord } from '../support/json.js';
+import { isRecord } from '../support/json.js';
 import { serverLogger } from '../support/logger.js';
 import { SecretSet } from '../support/secrets.js';
 import { printable, quoted } from '../support/text.js';
@@ -93,12 +93,6 @@ export class ServerContext {
     if (script === undefined) return { type, command, args, url };
     // The arguments before a script belong to its interpreter, and change with that one's version.
     return { script, args: Array.isArray(args) ? args.slice(args.indexOf(script) + 1) : [] };
-  }
-
-  /** A hash of the headers that the config's function gives now; `undefined` if they cannot differ between callers. */
-  async credentials(): Promise<string | undefined> {
-    const { headers } = this.settings.config;
-    return typeof headers === 'function' ? hashOf([await headers()]) : undefined;
   }
 
   /** An error that may leave the package: it names the server and holds no secret or escape code. */

@@ -7,7 +7,8 @@ import type { Registry } from '../registry/registry.js';
 import { checkOptions, type Rules, WAIT } from '../support/options.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
-import { ignore, LONGEST_TIMER_MS, settledWithin, untilAborted } from '../support/waiting.js';
+import { LONGEST_TIMER_MS, settledWithin, untilAborted } from '../support/waiting.js';
+import { CallerView } from './caller-view.js';
 import type { ServerEntry } from './server-entry.js';
 import { GRACE_MS, type NameOrder } from '../registry/name-order.js';
 import { Publisher } from './publisher.js';
@@ -19,7 +20,6 @@ const MOST_SERVERS_NAMED = 5;
 const LIST_RULES: Rules<ListOptions> = { waitMs: WAIT };
 
 type NamedKind = 'tools' | 'prompts';
-type Registries = Pick<Publisher, NamedKind>;
 type Entry = Registered<{ name: string }>;
 
 /** Finds things in the registries, and waits, within bounds, for the lists that may yet bring them. */
@@ -35,13 +35,8 @@ export class Directory {
     this.#order = publisher.order;
   }
 
-  /** Reads the registries once the servers' lists are known. It starts the lazy ones that have no catalogue. */
-  async listed<T>(
-    kind: ListKind,
-    options: ListOptions,
-    read: (registries: Registries) => T,
-    server?: string,
-  ): Promise<T> {
+  /** Reads the caller's view once the servers' lists are known. It starts the lazy ones that have no catalogue. */
+  async listed<T>(kind: ListKind, options: ListOptions, read: (view: CallerView) => T, server?: string): Promise<T> {
     checkOptions('A listing', options, LIST_RULES, 'INVALID_ARGUMENTS');
     this.#servers.assertOpen();
     const entries = server === undefined ? this.#servers.entries : [this.#servers.get(server)];
@@ -50,11 +45,20 @@ export class Directory {
       lists.then(() => this.published(entries)),
       options.waitMs ?? Infinity,
     );
+    const view = await this.viewOf(kind, entries);
     this.#servers.assertOpen();
-    return withOwnLists(entries, kind, () => {
-      this.#publisher.releaseHeld();
-      return read(this.#publisher);
-    });
+    this.#publisher.releaseHeld();
+    return read(view);
+  }
+
+  /** The published lists of one kind, with the present caller's private ones. */
+  viewOf(kind: ListKind, entries = this.#servers.entries, signal?: AbortSignal): Promise<CallerView> {
+    return untilAborted(CallerView.of(this.#publisher, entries, kind), signal, aborted);
+  }
+
+  /** The present caller's view of the tools, as far as it is known now. */
+  get knownView(): CallerView {
+    return CallerView.known(this.#publisher, this.#servers.entries);
   }
 
   /** Lists one server again now. */
@@ -90,7 +94,7 @@ export class Directory {
     );
     if (!registry.route(name)) await abortable(this.published(holders()), signal);
     if (!registry.route(name) && holders().length > 0) this.#publisher.releaseHeld();
-    const entry = registry.route(name);
+    const entry = registry.route(name) ?? (await this.viewOf(kind, undefined, signal))[kind].route(name);
     if (entry) return entry;
     throw this.unknown(kind, name);
   }
@@ -104,7 +108,6 @@ export class Directory {
       this.#wake(entries),
       this.#freshen(entries, kind, GRACE_MS),
       this.#until(() => !entries.some((entry) => this.#order.isAwaited(entry)), GRACE_MS),
-      withOwnLists(entries, kind, ignore),
     ]);
     await abortable(
       this.#until(() => isFound() || isNear(), Infinity, lists),
@@ -181,13 +184,6 @@ export class Directory {
     const { held } = this.#order;
     return this.#until(() => this.#order.held !== held, ms);
   }
-}
-
-/** Runs `read` while every server's private lists are this caller's own. */
-async function withOwnLists<T>(entries: readonly ServerEntry[], kind: ListKind, read: () => T): Promise<T> {
-  const index = entries.findIndex(({ connection }) => connection.catalogue.ownersOf(kind).length > 0);
-  const first = entries[index];
-  return first ? first.connection.withOwnLists(kind, () => withOwnLists(entries.slice(index + 1), kind, read)) : read();
 }
 
 function abortable(work: Promise<void>, signal: AbortSignal | undefined): Promise<void> {

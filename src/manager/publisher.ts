@@ -29,7 +29,7 @@ const NO_RESOURCES: ResourceLists = [new Map(), new Map()];
 const modelsTools = new WeakMap<ReadonlyMap<string, Tool>, ReadonlyMap<string, Tool>>();
 
 /** A tool that is only for its server's views takes no name, and is in no listing or search. */
-function forModels(tools: ReadonlyMap<string, Tool>): ReadonlyMap<string, Tool> {
+export function forModels(tools: ReadonlyMap<string, Tool>): ReadonlyMap<string, Tool> {
   const isShown = (tool: Tool): boolean => isVisibleTo('model', tool);
   const shown =
     modelsTools.get(tools) ??

@@ -1,6 +1,7 @@
 import { inject, injectable } from 'inversify';
 import { defer, distinctUntilChanged, filter, finalize, map, type Observable, startWith, switchMap } from 'rxjs';
 import type { Logger } from 'winston';
+import type { Lists } from '../connection/private-lists.js';
 import type { Environment } from '../connection/server-context.js';
 import type { ResourceOptions } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
@@ -10,6 +11,7 @@ import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { quoted } from '../support/text.js';
 import { UriPattern } from '../support/uris.js';
 import { Router } from './router.js';
+import type { CallerView } from './caller-view.js';
 import { Directory } from './directory.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
@@ -35,21 +37,20 @@ export class Resources {
   }
 
   listAll(options: ListOptions): Promise<string[]> {
-    return this.#directory.listed('resources', options, () => [
-      ...new Set(
-        this.#servers.entries.flatMap(({ connection }) => [...connection.catalogue.list('resources').items.keys()]),
-      ),
+    return this.#directory.listed('resources', options, (view) => [
+      ...new Set(this.#servers.entries.flatMap((entry) => [...view.listsOf(entry).list('resources').items.keys()])),
     ]);
   }
 
   /** A listed URI comes before a template, and a template with more fixed text before one with less. */
-  find(uri: string): ServerEntry | undefined {
+  find(uri: string, view?: CallerView): ServerEntry | undefined {
     const { entries } = this.#servers;
-    const lister = entries.find(({ connection }) => connection.has('resources', uri));
+    const listsOf = (entry: ServerEntry): Lists => view?.listsOf(entry) ?? entry.connection.catalogue;
+    const lister = entries.find((entry) => entry.isListed && listsOf(entry).list('resources').items.has(uri));
     if (lister) return lister;
     let best: { entry: ServerEntry; fixedLength: number } | undefined;
     for (const entry of entries) {
-      for (const template of entry.connection.catalogue.list('resourceTemplates').items.keys()) {
+      for (const template of listsOf(entry).list('resourceTemplates').items.keys()) {
         const pattern = new UriPattern(template);
         const { fixedLength } = pattern;
         if (fixedLength > (best?.fixedLength ?? -1) && pattern.matches(uri)) best = { entry, fixedLength };
@@ -61,7 +62,7 @@ export class Resources {
   async owner(uri: string, { server, signal }: ResourceOptions): Promise<ServerEntry> {
     if (server !== undefined) return this.#servers.get(server);
     await this.#directory.awaitLists('resources', () => this.#candidates(uri).length > 0, signal);
-    const [entry, rival] = this.#candidates(uri);
+    const [entry, rival] = this.#candidates(uri, await this.#directory.viewOf('resources', undefined, signal));
     if (entry && rival) {
       const problem = `${quoted(uri)} may mean a resource of ${quoted(entry.name)} or of ${quoted(rival.name)}`;
       throw new PatchbayError('INVALID_ARGUMENTS', `${problem}. Say which with the "server" option.`);
@@ -91,9 +92,9 @@ export class Resources {
   }
 
   /** The server that offers a URI, and those that have linked to it. */
-  #candidates(uri: string): ServerEntry[] {
+  #candidates(uri: string, view?: CallerView): ServerEntry[] {
     const linkers = this.#router.links.serversOf(uri).map((name) => this.#servers.find(name));
-    return [...new Set([this.find(uri), ...linkers])].filter((entry) => entry !== undefined);
+    return [...new Set([this.find(uri, view), ...linkers])].filter((entry) => entry !== undefined);
   }
 }
 

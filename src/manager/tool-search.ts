@@ -6,6 +6,7 @@ import type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from '../
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { SEARCH_RULES } from '../support/option-rules.js';
 import { checkOptions } from '../support/options.js';
+import type { CallerView } from './caller-view.js';
 import { Directory } from './directory.js';
 import { ServerTable } from './server-table.js';
 import { Streams } from './streams.js';
@@ -34,21 +35,27 @@ export class ToolSearch {
     this.#plugin = plugin;
     this.#environment = environment;
     servers.changed$.subscribe({ complete: () => this.#closing.abort() });
-    if (plugin.eager) this.#index = this.#build([]);
+    if (plugin.eager) this.#index = this.#follow([]);
   }
 
   async search(query: string, options: SearchOptions): Promise<SearchResult[]> {
     checkOptions('A search', options, SEARCH_RULES, 'INVALID_ARGUMENTS');
     if (typeof query !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', 'A search needs text as its query.');
     const { limit = DEFAULT_LIMIT, server } = options;
-    const index = await this.#directory.listed(
-      'tools',
-      {},
-      ({ tools }) => (this.#index ??= this.#build(tools.all)),
-      server,
-    );
-    await index.ready?.();
-    return index.search(query, { limit: Math.floor(limit), server });
+    const searchIn = async (index: SearchIndex): Promise<SearchResult[]> => {
+      await index.ready?.();
+      return index.search(query, { limit: Math.floor(limit), server });
+    };
+    const searchView = async (view: CallerView): Promise<SearchResult[]> => {
+      const { tools } = view;
+      if (!view.isPrivate) return searchIn((this.#index ??= this.#follow(tools.all)));
+      const own = tools.all;
+      const results = view.hasPublishedTools && (await searchIn((this.#index ??= this.#follow(own))));
+      // Another caller's listing may have changed the manager's index meanwhile.
+      if (results && tools.all === own) return results;
+      return searchIn(this.#build(own));
+    };
+    return this.#directory.listed('tools', {}, searchView, server);
   }
 
   #build(tools: readonly RegisteredTool[]): SearchIndex {
@@ -57,7 +64,13 @@ export class ToolSearch {
     const byServer = new Map(tools.map(({ server }): [string, RegisteredTool[]] => [server, []]));
     for (const tool of tools) byServer.get(tool.server)?.push(tool);
     for (const [server, added] of byServer) index.update({ server, added, removed: [], updated: [] });
+    return index;
+  }
 
+  /** An index of the published tools, which follows their changes. */
+  #follow(tools: readonly RegisteredTool[]): SearchIndex {
+    const { logger } = this.#environment;
+    const index = this.#build(tools);
     const subscription = this.#streams.toolChanges.observe().subscribe((change) => {
       try {
         index.update(change);

@@ -24,8 +24,7 @@ export async function readView(
   options: RequestOptions,
 ): Promise<ToolView | undefined> {
   const { server, catalogue } = connection;
-  await connection.awaitItem('tools', originalName);
-  const tool = definitionOf(connection, originalName);
+  const tool = definitionOf(connection, originalName, await connection.awaitItem('tools', originalName));
   const uri = uiOf(tool)?.resourceUri ?? tool._meta?.['ui/resourceUri'];
   if (typeof uri !== 'string') return undefined;
   const invalid = (problem: string): Error =>

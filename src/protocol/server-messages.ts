@@ -24,6 +24,14 @@ import type { SessionEvents } from './session.js';
 
 type Outcome = { result: Params } | { error: Pick<RpcError, 'code' | 'message' | 'data'> };
 
+/** What a transport knows of where a message came from. */
+interface Channel {
+  /** The request on whose own stream it came. */
+  readonly relatedRequestId?: RequestId;
+  /** Given by a transport with several sessions: whether this request was sent in the message's. */
+  readonly isInSession?: (id: RequestId | undefined) => boolean;
+}
+
 /** The requests that could have caused a message, and whose it is. */
 interface Origin {
   readonly causes: readonly OpenCause[];
@@ -74,7 +82,7 @@ export class ServerMessages {
     this.ownership = new Ownership(host.transport);
   }
 
-  receive(message: Params, requestId: RequestId | undefined, events: SessionEvents | undefined): void {
+  receive(message: Params, channel: Channel, events: SessionEvents | undefined): void {
     const method = message.method as string;
     const params = isRecord(message.params) ? message.params : {};
     const meta = isRecord(params._meta) ? params._meta : {};
@@ -84,7 +92,7 @@ export class ServerMessages {
       // A ping is no question: if it paused the open requests, a server's heartbeat would keep them from timing out.
       if (method === 'ping') this.#send({ jsonrpc: '2.0', id: message.id as RequestId, result: {} }).catch(ignore);
       else {
-        const origin = this.#originOf(method === 'roots/list' ? 'roots' : 'question', taskId, requestId);
+        const origin = this.#originOf(method === 'roots/list' ? 'roots' : 'question', taskId, channel);
         this.#answer(message, origin, isRecord(task) ? task : undefined).catch(ignore);
       }
       return;
@@ -97,7 +105,7 @@ export class ServerMessages {
       case 'notifications/message': {
         const source = typeof params.logger === 'string' && { logger: params.logger };
         const level = (params.level ?? 'info') as LoggingLevel;
-        return events?.log({ level, data: params.data, ...source }, this.#originOf('log', taskId, requestId).owner);
+        return events?.log({ level, data: params.data, ...source }, this.#originOf('log', taskId, channel).owner);
       }
       case 'notifications/resources/updated':
         return typeof params.uri === 'string' ? events?.resourceUpdated(params.uri) : undefined;
@@ -114,7 +122,7 @@ export class ServerMessages {
     }
     const kind = LIST_CHANGES.get(method);
     if (kind) return events?.listChanged(kind);
-    const { owner } = this.#originOf('notification', taskId, requestId);
+    const { owner } = this.#originOf('notification', taskId, channel);
     const listener = owner?.options.onNotification;
     if (listener) notify(owner, 'onNotification', logger, () => listener({ method, params }));
   }
@@ -132,10 +140,11 @@ export class ServerMessages {
     for (const question of this.#answering.values()) question.abort(reason);
   }
 
-  #originOf(kind: MessageKind, taskId: unknown, requestId: RequestId | undefined): Origin {
-    const causes = this.#pending.causesOf(taskId, requestId);
-    const isNamed = taskId !== undefined || requestId !== undefined;
-    return { causes, owner: isNamed ? ownerOf(causes) : this.ownership.infer(kind, causes) };
+  #originOf(kind: MessageKind, taskId: unknown, { relatedRequestId, isInSession }: Channel): Origin {
+    const open = this.#pending.causesOf(taskId, relatedRequestId);
+    if (taskId !== undefined || relatedRequestId !== undefined) return { causes: open, owner: ownerOf(open) };
+    const causes = isInSession ? open.filter(({ request }) => !request || isInSession(request.id)) : open;
+    return { causes, owner: this.ownership.infer(kind, causes) };
   }
 
   #progress({ progressToken, ...progress }: Params): void {

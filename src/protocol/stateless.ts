@@ -92,7 +92,8 @@ class StatelessSession implements Session {
     this.serverInfo = serverInfo;
     this.#plainStamp = this.#stampFor({});
     // Over HTTP each request may carry another user's credentials, and a shared server's reads are several tenants'.
-    this.#reads = new ReadCache({ keepsPrivate: !wire.transport.hasPerRequestStream && !context.transport.isShared });
+    const hasOneUser = !wire.transport.hasPerRequestStream && typeof context.config.headers !== 'function';
+    this.#reads = new ReadCache({ keepsPrivate: hasOneUser && !context.transport.isShared });
     const send = (request: Request): Promise<unknown> => wire.request(request, request.params, this.#plainStamp);
     this.#subscriptions = new Subscriptions(send, serverInfo.capabilities, context, () => this.#reads.forget());
   }

@@ -157,8 +157,7 @@ export class Wire {
     if (!isRecord(message)) return;
     this.#lastError = undefined;
     if (isResponse(message)) return this.#settle(message);
-    const { relatedRequestId } = (extra ?? {}) as { relatedRequestId?: RequestId };
-    this.serverMessages.receive(message, relatedRequestId, this.events);
+    this.serverMessages.receive(message, extra ?? {}, this.events);
   }
 
   #settle(response: Params): void {

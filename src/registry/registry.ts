@@ -90,6 +90,18 @@ export class Registry<Definition extends { name: string }> {
     );
   }
 
+  /** These entries, with other definitions for some servers. Names are shared, so each means the same in both. */
+  with(
+    replaced: readonly (readonly [server: string, definitions: ReadonlyMap<string, Definition>])[],
+  ): Registry<Definition> {
+    if (replaced.length === 0) return this;
+    const copy = Object.assign(new Registry<Definition>(this.nameTable), { copyOf: this.copyOf });
+    this.#sections.forEach((section, server) => copy.#sections.set(server, section));
+    this.#routes.forEach((entry, name) => copy.#routes.set(name, entry));
+    for (const [server, definitions] of replaced) copy.update(server, definitions);
+    return copy;
+  }
+
   /** Fixes a server's place in the listing. */
   reserve(server: string): void {
     if (!this.#sections.has(server)) this.#sections.set(server, NOTHING);

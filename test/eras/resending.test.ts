@@ -70,3 +70,41 @@ describe('a 2026-07-28 server that restarts between its question and the answer'
     expect(await callAcrossRestart(redefine, { config: { retryTools: ['echo'] } })).toEqual(['deposit-1 accept', 2]);
   });
 });
+
+describe('error -32020 does not start a 2026-07-28 call again', () => {
+  const mismatch = () => Promise.reject({ code: -32020, message: 'Mismatch.' });
+
+  test('after the tool has asked a question', async () => {
+    const options = { onElicitation: () => ({ action: 'accept' }), interceptors: (_, next) => next() };
+    const answers = { 'tools/call': ({ requestState }) => (requestState ? mismatch() : QUESTION) };
+    const { manager, puppet } = await connectPuppet('stateless', { options, answers });
+    expect([await codeOf(manager.executeTool('echo')), puppet.paramsOf('tools/call').length]).toEqual([
+      'SERVER_ERROR',
+      2,
+    ]);
+  });
+
+  test('after the tool has reported progress', async () => {
+    const { manager, puppet } = await connectPuppet('stateless');
+    puppet.answers['tools/call'] = ({ _meta: { progressToken } }) => {
+      puppet.notify('notifications/progress', { progressToken, progress: 1 });
+      return mismatch();
+    };
+    expect([await codeOf(manager.executeTool('echo')), puppet.paramsOf('tools/call').length]).toEqual([
+      'SERVER_ERROR',
+      1,
+    ]);
+  });
+
+  test('over HTTP, if its definition and so its headers are the same', async () => {
+    const [manager, puppet] = [
+      testManager(),
+      await startHttpPuppet({ era: 'stateless', answers: { 'tools/call': mismatch } }),
+    ];
+    await manager.connectServer('s', puppet.config());
+    expect([await codeOf(manager.executeTool('echo')), puppet.paramsOf('tools/call').length]).toEqual([
+      'SERVER_ERROR',
+      1,
+    ]);
+  });
+});
