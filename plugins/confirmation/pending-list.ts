@@ -6,6 +6,7 @@ import type { StorePlugin } from '../../src/contracts/store.js';
 import { KeyedListeners } from '../../src/support/keyed.js';
 import { createDefaultLogger } from '../../src/support/logger.js';
 import { checkOptions, COUNT, DURATION, FUNCTION, LOGGER, type Rules, STORE } from '../../src/support/options.js';
+import { PurgeFence } from '../../src/support/purge-fence.js';
 import { registerWriter, storeOfTenant } from '../../src/support/tenant-store.js';
 import { ignore, LONGEST_TIMER_MS } from '../../src/support/waiting.js';
 import { type PendingItem, PendingRecords } from './pending-records.js';
@@ -152,6 +153,10 @@ export class PendingList<Item extends PendingItem, Answer> {
     const list: TenantList<Item, Answer> = new TenantList({
       maxPending: this.maxPending,
       records: store && new PendingRecords<Item>(kind, { store, logger: this.logger }),
+      newFence: () =>
+        this.#store && tenant !== undefined
+          ? new PurgeFence({ store: this.#store, logger: this.logger }, tenant)
+          : undefined,
       onChange: () => this.#listeners.notify(tenant),
       onStoreError: (error) =>
         void this.logger.warn(`${className} cannot reach the other replicas for now: ${messageOf(error)}`),

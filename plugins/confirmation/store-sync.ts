@@ -13,6 +13,8 @@ export interface SyncListener {
   /** The request was not added, because the tenant has too many. */
   onOverflow(id: string): void;
   onRecheck(): void;
+  /** Awaited each time before a request is stored. It may remove the request. */
+  beforeStore(id: string): Promise<void>;
   /** Called for the first failure in a row. */
   onError(error: unknown): void;
 }
@@ -155,6 +157,7 @@ export class StoreSync<Item extends PendingItem> {
 
   /** Stores this replica's requests that are not among `entries`, as far as there is room, and gives their entries. */
   async #writeMissing(entries: readonly IndexEntry[]): Promise<IndexEntry[]> {
+    await Promise.all(this.#missingFrom(entries).map(({ id }) => this.#listener.beforeStore(id)));
     const items = this.#missingFrom(entries);
     for (const { id } of items.splice(Math.max(this.#maxPending - entries.length, 0))) this.#listener.onOverflow(id);
     if (items.length > 0)

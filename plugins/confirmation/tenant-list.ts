@@ -1,3 +1,4 @@
+import type { PurgeFence } from '../../src/support/purge-fence.js';
 import { onAbort, settledWithin } from '../../src/support/waiting.js';
 import type { PendingItem, PendingRecords } from './pending-records.js';
 import { StoreSync } from './store-sync.js';
@@ -18,6 +19,8 @@ export interface RequestHooks<Answer> {
 
 interface Request<Item, Answer> extends RequestHooks<Answer> {
   readonly item: Item;
+  /** Its own, since a list that a page watches outlasts a purge. */
+  readonly fence: PurgeFence | undefined;
   /** Not before the store has had its chance: another replica must know every id that a page has seen. */
   isShown: boolean;
   readonly stopWaiting: () => void;
@@ -28,6 +31,8 @@ export interface TenantListSettings<Item extends PendingItem> {
   readonly maxPending: number;
   /** Absent if there is no store. */
   readonly records: PendingRecords<Item> | undefined;
+  /** Gives nothing unless there is a store and a tenant. */
+  readonly newFence: () => PurgeFence | undefined;
   readonly onChange: () => void;
   readonly onStoreError: (error: unknown) => void;
   /** Called when nothing uses the list any more. It must not be used again. */
@@ -53,6 +58,9 @@ export class TenantList<Item extends PendingItem, Answer> {
         onAnswer: (id, { value, token }) => void this.#accept(id, value as Answer, token).catch(settings.onStoreError),
         onOverflow: (id) => this.#end(id, { type: 'overflow' }),
         onRecheck: () => void this.#recheck().catch(settings.onStoreError),
+        beforeStore: async (id) => {
+          if (await this.#requests.get(id)?.fence?.check()) this.#end(id, { type: 'withdrawn' });
+        },
         onError: settings.onStoreError,
       });
   }
@@ -85,7 +93,7 @@ export class TenantList<Item extends PendingItem, Answer> {
         clearTimeout(timer);
         stopWatching();
       };
-      const request = { ...hooks, item, isShown: false, stopWaiting, resolve };
+      const request = { ...hooks, item, fence: this.#settings.newFence(), isShown: false, stopWaiting, resolve };
       this.#requests.set(id, request);
       const show = (): void => {
         request.isShown = true;

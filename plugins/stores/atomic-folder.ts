@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignore } from '../../src/support/waiting.js';
-import { PRIVATE_FOLDER, retryWhileBusy } from './file-system.js';
+import { PRIVATE_FOLDER, retryWhileBusy, unlessMissing } from './file-system.js';
 
 const DRAFT_NAME = /^[\da-f-]{36}\.draft$/;
 /** A draft of this age was left by a writer that was killed. */
@@ -12,13 +12,14 @@ const ABANDONED_MS = 60 * 60_000;
 export class AtomicFolder {
   readonly path: string;
   readonly #drafts: string;
-  readonly #onCreated: () => void;
+  readonly #beforeWrite: (isNew: boolean) => Promise<void>;
   #swept: Promise<void> | undefined;
 
-  constructor(parent: string, name: string, onCreated = ignore) {
+  /** `beforeWrite` is called once the folders exist, with whether one of them had to be made. */
+  constructor(parent: string, name: string, beforeWrite: (isNew: boolean) => Promise<void>) {
     this.path = join(parent, name);
     this.#drafts = join(parent, 'drafts');
-    this.#onCreated = onCreated;
+    this.#beforeWrite = beforeWrite;
   }
 
   async names(): Promise<string[]> {
@@ -31,8 +32,8 @@ export class AtomicFolder {
 
   /** With `flush`, the text is on the disk before it replaces the file. */
   async write(name: string, text: string, { flush }: { flush: boolean }): Promise<void> {
-    const [created] = await Promise.all([mkdir(this.path, PRIVATE_FOLDER), mkdir(this.#drafts, PRIVATE_FOLDER)]);
-    if (created) this.#onCreated();
+    const created = await Promise.all([mkdir(this.path, PRIVATE_FOLDER), mkdir(this.#drafts, PRIVATE_FOLDER)]);
+    await this.#beforeWrite(created.some(Boolean));
     await (this.#swept ??= removeAbandoned(this.#drafts).catch(ignore));
 
     const draft = join(this.#drafts, `${randomUUID()}.draft`);
@@ -48,10 +49,6 @@ export class AtomicFolder {
   remove(name: string): Promise<void> {
     return retryWhileBusy(() => rm(join(this.path, name), { force: true }));
   }
-}
-
-function unlessMissing(error: NodeJS.ErrnoException): undefined {
-  if (error.code !== 'ENOENT') throw error;
 }
 
 async function removeAbandoned(drafts: string): Promise<void> {

@@ -31,6 +31,7 @@ export class EncryptedStore implements StorePlugin {
   readonly watch: StorePlugin['watch'];
   readonly expireAfter: StorePlugin['expireAfter'];
   readonly listKeys: StorePlugin['listKeys'];
+  readonly readUnlisted: StorePlugin['readUnlisted'];
   readonly deleteUnlisted: StorePlugin['deleteUnlisted'];
   readonly #store: StorePlugin;
   /** By id, the one that encrypts first. */
@@ -49,6 +50,7 @@ export class EncryptedStore implements StorePlugin {
     this.watch = store.watch?.bind(store);
     this.expireAfter = store.expireAfter?.bind(store);
     this.listKeys = store.listKeys?.bind(store);
+    this.readUnlisted = store.readUnlisted?.bind(store);
     this.deleteUnlisted = store.deleteUnlisted?.bind(store);
   }
 

@@ -31,3 +31,7 @@ export async function retryWhileBusy<T>(operation: () => Promise<T>): Promise<T>
     }
   }
 }
+
+export function unlessMissing(error: NodeJS.ErrnoException): undefined {
+  if (error.code !== 'ENOENT') throw error;
+}

@@ -9,8 +9,9 @@ import { ignore } from '../../src/support/waiting.js';
 import { AtomicFolder } from './atomic-folder.js';
 import { fileLease } from './file-lease.js';
 import { fileNameOf, hintOf, PRIVATE_FOLDER } from './file-system.js';
+import { keepOutOfGit } from './git-ignore.js';
 import { withLease } from './lease.js';
-import { attributeFiles, legacyNamePattern, type RecordFile } from './legacy-files.js';
+import { erasureNameOf, legacyNamePattern, prefixesOf } from './legacy-files.js';
 import { type Metadata, metadataText, parseMetadata, parseRecordFile, recordFileText } from './record-file.js';
 
 const SWEEP_PERIOD_MS = 60 * 60_000;
@@ -33,6 +34,8 @@ export class FileStore implements StorePlugin {
   readonly #locks = new KeyedQueue();
   readonly #listeners = new KeyedListeners();
   #watcher: FSWatcher | undefined;
+  #gitRules: Promise<void> | undefined;
+  #firstRead: Promise<void> | undefined;
   #nextSweepAt = 0;
 
   /** The folder is made when it is first needed. A leading `~` is the home folder. */
@@ -41,15 +44,22 @@ export class FileStore implements StorePlugin {
       throw new PatchbayError('INVALID_CONFIG', 'The state folder must be a path, such as "./.patchbay".');
     }
     this.#folder = resolve(withHome(folder));
-    // A watcher does not outlive its folder, which the user may have cleared.
-    this.#records = new AtomicFolder(this.#folder, 'records', () => this.#resetWatcher());
-    this.#metadata = new AtomicFolder(this.#folder, 'metadata');
+    this.#records = new AtomicFolder(this.#folder, 'records', (isNew) => {
+      // A watcher does not outlive its folder, which the user may have cleared.
+      if (isNew) this.#resetWatcher();
+      return this.#keepOutOfGit(isNew);
+    });
+    this.#metadata = new AtomicFolder(this.#folder, 'metadata', (isNew) => this.#keepOutOfGit(isNew));
   }
 
   async get(key: string): Promise<string | undefined> {
+    await (this.#firstRead ??= this.#coverExistingRecords().catch(ignore));
     const record = await this.#read(fileNameOf(key)).catch(this.#fail);
     // Only a reader can tell the key of a record of release 0.1.0.
-    if (record && !record.metadata) await this.#amend({ key }, (metadata) => !metadata).catch(ignore);
+    if (record && !record.metadata) {
+      if (await this.#isErased(key).catch(this.#fail)) return this.delete(key).then(() => undefined);
+      await this.#amend({ key }, (metadata) => !metadata).catch(ignore);
+    }
     return isLive(record) ? record.value : undefined;
   }
 
@@ -71,7 +81,9 @@ export class FileStore implements StorePlugin {
   withLock<T>(key: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     const contend = async (): Promise<T> => {
       const locks = join(this.#folder, 'locks');
-      await mkdir(locks, PRIVATE_FOLDER).catch(this.#fail);
+      await mkdir(locks, PRIVATE_FOLDER)
+        .then((created) => this.#keepOutOfGit(created !== undefined))
+        .catch(this.#fail);
       return withLease(await fileLease(locks, fileNameOf(key)), work, signal);
     };
     return this.#locks.run(key, contend, signal);
@@ -101,19 +113,31 @@ export class FileStore implements StorePlugin {
     return keys.filter((key) => key.startsWith(prefix));
   }
 
-  async deleteUnlisted(prefix: string): Promise<string[]> {
-    const { own, unclear } = attributeFiles(prefix, await this.#readFiles(legacyNamePattern(prefix)).catch(this.#fail));
-    for (const name of own) await this.#change(name, () => this.#remove(name));
-    return unclear.map((name) => join(this.#records.path, name));
+  async readUnlisted(prefix: string): Promise<string[]> {
+    return [...(await this.#keylessFiles(prefix).catch(this.#fail)).values()];
   }
 
-  async #readFiles(pattern: RegExp): Promise<RecordFile[]> {
-    const files: RecordFile[] = [];
+  /** A file's name proves nothing, so each stays until a reader shows that its key is under `prefix`. */
+  async deleteUnlisted(prefix: string): Promise<string[]> {
+    const names = [...(await this.#keylessFiles(prefix).catch(this.#fail)).keys()];
+    if (names.length === 0) return [];
+    await this.#change(erasureNameOf(prefix), (name) => this.#metadata.write(name, '{"version":1}', { flush: true }));
+    return names.map((name) => join(this.#records.path, name));
+  }
+
+  /** The values of the records of release 0.1.0 that may be under `prefix`, by file name. */
+  async #keylessFiles(prefix: string): Promise<Map<string, string>> {
+    const [pattern, files] = [legacyNamePattern(prefix), new Map<string, string>()];
     for (const name of await this.#records.names()) {
       const record = pattern.test(name) ? await this.#read(name) : undefined;
-      if (record) files.push({ name, text: record.value, key: record.metadata?.key });
+      if (record && !record.metadata) files.set(name, record.value);
     }
     return files;
+  }
+
+  async #isErased(key: string): Promise<boolean> {
+    const erasures = await Promise.all(prefixesOf(key).map((prefix) => this.#metadata.read(erasureNameOf(prefix))));
+    return erasures.some((erasure) => erasure !== undefined);
   }
 
   /** Reads the files whose names start with `hint`, and removes those that have expired. */
@@ -159,6 +183,20 @@ export class FileStore implements StorePlugin {
   async #remove(name: string): Promise<void> {
     await this.#records.remove(name);
     await this.#metadata.remove(name);
+  }
+
+  /** An earlier release may have made the folder, and this process may never write to it. */
+  async #coverExistingRecords(): Promise<void> {
+    if ((await this.#records.names()).length > 0) await this.#keepOutOfGit(false);
+  }
+
+  #keepOutOfGit(hasNewFolder: boolean): Promise<void> {
+    if (hasNewFolder || !this.#gitRules) {
+      // One at a time, so that a rule is not added twice.
+      this.#gitRules = (this.#gitRules ?? Promise.resolve()).then(() => keepOutOfGit(this.#folder));
+      this.#gitRules.catch(() => (this.#gitRules = undefined));
+    }
+    return this.#gitRules;
   }
 
   #resetWatcher(): void {

@@ -21,11 +21,12 @@ export class Pages {
   add(text: string): string {
     // From the content, so that a framework that renders one result twice keeps it once and shows the same marker.
     const id = createHash('sha256').update(text).digest('hex').slice(0, 12);
+    keepText(this.#owner, id, text);
     return this.#page(id, text, 0);
   }
 
-  read({ result_id: id, offset }: ToolArguments): string {
-    const text = typeof id === 'string' ? keptText(this.#owner, id) : undefined;
+  async read({ result_id: id, offset }: ToolArguments): Promise<string> {
+    const text = typeof id === 'string' ? await keptText(this.#owner, id) : undefined;
     if (text === undefined) {
       throw new PatchbayError(
         'NOT_FOUND',
@@ -40,7 +41,6 @@ export class Pages {
   }
 
   #page(id: string, text: string, start: number): string {
-    keepText(this.#owner, id, text);
     const slice = text.slice(start, start + this.#budget - MARKER_CHARS).replace(/(?<=.)[\ud800-\udbff]$/s, '');
     // A copy: a slice in the conversation would hold the whole text in memory after it is dropped here.
     const page = Buffer.from(slice).toString();

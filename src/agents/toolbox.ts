@@ -120,7 +120,7 @@ export class Toolbox {
   #reader(): AgentTool[] {
     if (this.#maxResultChars === Infinity) return [];
     const execute: AgentTool['execute'] = async (args = {}) => ({
-      content: [{ type: 'text', text: await Promise.resolve(this.#pages.read(args)) }],
+      content: [{ type: 'text', text: await this.#pages.read(args) }],
     });
     return [{ ...READER, execute }];
   }

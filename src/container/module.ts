@@ -42,10 +42,10 @@ import { Startup } from '../manager/startup.js';
 import { Streams } from '../manager/streams.js';
 import { ToolSearch } from '../manager/tool-search.js';
 import { Negotiator } from '../protocol/negotiator.js';
+import { FencedStore } from '../support/fenced-store.js';
 import { createDefaultLogger } from '../support/logger.js';
 import { MANAGER_RULES } from '../support/option-rules.js';
 import { checkOptions } from '../support/options.js';
-import { storeOfTenant } from '../support/tenant-store.js';
 import { confirmationsFor } from './confirmations.js';
 import { featuresFor, invalidOption, limitsFor, namingFor, storeFor } from './options.js';
 
@@ -137,7 +137,7 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
     const logger = latest<Logger>(context, TOKENS.Logger);
     return {
       logger,
-      store: tenant === undefined ? store : storeOfTenant(store, tenant),
+      store: tenant === undefined ? store : new FencedStore({ store, logger }, tenant),
       limits,
       features: { ...features },
       bigIntegers,

@@ -26,7 +26,12 @@ export interface StorePlugin {
   /** The keys that start with `prefix`, which is plain text and no pattern. It may scan the whole store. */
   listKeys?(prefix: string): Promise<string[]>;
   /**
-   * For a store that holds records which `listKeys` cannot name: deletes those whose key starts with `prefix`.
+   * For a store that holds records which `listKeys` cannot name: the values of those that may be under `prefix`.
+   * A purge works out their keys as far as it can, and a record that `get` finds must then be listed.
+   */
+  readUnlisted?(prefix: string): Promise<string[]>;
+  /**
+   * Deletes those of such records that are provably under `prefix`, now or when that shows.
    * Resolves to the places of the records that it kept because they may have another prefix.
    */
   deleteUnlisted?(prefix: string): Promise<string[]>;

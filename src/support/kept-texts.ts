@@ -1,20 +1,30 @@
 // Long results by id. They are kept apart from any adapter, since a conversation may make a new one for each turn.
+import type { PurgeFence } from './purge-fence.js';
 
-/** A tenant's name, since a pool may replace its manager at any time; or else the manager itself. */
-export type Owner = string | object;
+/** A manager, or another source of tools. A tenant's texts go by its name, since a pool may replace its manager. */
+export type Owner = object & { readonly tenant?: string };
 
-const MOST_CHARS_PER_OWNER = 32 * 1024 * 1024;
+interface KeptText {
+  readonly text: string;
+  /** That of the manager which kept it, if a pool opened that one. */
+  readonly fence: PurgeFence | undefined;
+  readonly stopWatching: (() => void) | undefined;
+}
+
+const MAX_CHARS_PER_OWNER = 32 * 1024 * 1024;
 /** Of all tenants together. A manager's own texts go when it does. */
-const MOST_TENANT_CHARS = 4 * MOST_CHARS_PER_OWNER;
+const MAX_TENANT_CHARS = 4 * MAX_CHARS_PER_OWNER;
 
 /** A map that drops its least recently set entries when they are too large together, but never the latest. */
 class BoundedMap<Value> {
   readonly #entries = new Map<string, { value: Value; size: number }>();
   readonly #limit: number;
+  readonly #onDrop: (value: Value) => void;
   size = 0;
 
-  constructor(limit: number) {
+  constructor(limit: number, onDrop: (value: Value) => void) {
     this.#limit = limit;
+    this.#onDrop = onDrop;
   }
 
   get(key: string): Value | undefined {
@@ -22,7 +32,8 @@ class BoundedMap<Value> {
   }
 
   set(key: string, value: Value, size: number): void {
-    this.delete(key);
+    if (this.get(key) === value) this.#take(key);
+    else this.delete(key);
     this.size += size;
     for (const oldest of this.#entries.keys()) {
       if (this.size <= this.#limit) break;
@@ -32,31 +43,59 @@ class BoundedMap<Value> {
   }
 
   delete(key: string): void {
-    this.size -= this.#entries.get(key)?.size ?? 0;
+    const value = this.#take(key);
+    if (value !== undefined) this.#onDrop(value);
+  }
+
+  clear(): void {
+    for (const key of this.#entries.keys()) this.delete(key);
+  }
+
+  #take(key: string): Value | undefined {
+    const entry = this.#entries.get(key);
+    this.size -= entry?.size ?? 0;
     this.#entries.delete(key);
+    return entry?.value;
   }
 }
 
-const byManager = new WeakMap<object, BoundedMap<string>>();
-const byTenant = new BoundedMap<BoundedMap<string>>(MOST_TENANT_CHARS);
+const fences = new WeakMap<Owner, PurgeFence>();
+const byManager = new WeakMap<Owner, BoundedMap<KeptText>>();
+const byTenant = new BoundedMap<BoundedMap<KeptText>>(MAX_TENANT_CHARS, (texts) => texts.clear());
 
-const keyOf = (owner: Owner): Owner => (owner as { tenant?: string }).tenant ?? owner;
+const textsOf = (owner: Owner): BoundedMap<KeptText> | undefined =>
+  owner.tenant === undefined ? byManager.get(owner) : byTenant.get(owner.tenant);
 
-function textsOf(owner: Owner): BoundedMap<string> | undefined {
-  const key = keyOf(owner);
-  return typeof key === 'string' ? byTenant.get(key) : byManager.get(key);
+function setLatest(owner: Owner, id: string, kept: KeptText): void {
+  const texts = textsOf(owner) ?? new BoundedMap<KeptText>(MAX_CHARS_PER_OWNER, (old) => old.stopWatching?.());
+  texts.set(id, kept, kept.text.length);
+  if (owner.tenant === undefined) byManager.set(owner, texts);
+  else byTenant.set(owner.tenant, texts, texts.size);
 }
 
-export function keptText(owner: Owner, id: string): string | undefined {
-  return textsOf(owner)?.get(id);
+/** Makes a purge on any replica end the texts that this manager keeps, also after it has closed. */
+export function fenceTexts(manager: Owner, fence: PurgeFence): void {
+  fences.set(manager, fence);
+}
+
+/** Rejects if the store cannot say whether the tenant was purged. */
+export async function keptText(owner: Owner, id: string): Promise<string | undefined> {
+  await textsOf(owner)?.get(id)?.fence?.check();
+  const kept = textsOf(owner)?.get(id);
+  if (kept) setLatest(owner, id, kept);
+  return kept?.text;
 }
 
 export function keepText(owner: Owner, id: string, text: string): void {
-  const texts = textsOf(owner) ?? new BoundedMap<string>(MOST_CHARS_PER_OWNER);
-  texts.set(id, text, text.length);
-  const key = keyOf(owner);
-  if (typeof key === 'string') byTenant.set(key, texts, texts.size);
-  else byManager.set(key, texts);
+  const fence = fences.get(owner);
+  if (fence?.isPurged) return;
+  // The listener must not hold the manager, which a pool may close long before the text goes.
+  const stopWatching = fence?.onPurge(forgetText.bind(undefined, owner.tenant ?? '', id));
+  setLatest(owner, id, { text, fence, stopWatching });
+}
+
+function forgetText(tenant: string, id: string): void {
+  byTenant.get(tenant)?.delete(id);
 }
 
 export function forgetTexts(tenant: string): void {

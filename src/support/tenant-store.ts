@@ -1,7 +1,8 @@
 import { PatchbayError } from '../contracts/errors.js';
 import type { StorePlugin } from '../contracts/store.js';
 
-const DELETES_AT_ONCE = 32;
+/** A state folder opens a file for each. */
+const KEYS_AT_ONCE = 32;
 
 /** By tenant alone, since two store objects may reach the same data and a needless flush does no harm. */
 const flushes = new Map<string, Set<() => Promise<void>>>();
@@ -49,6 +50,17 @@ export function assertErasable(
   throw new PatchbayError('INVALID_CONFIG', "Cannot delete a tenant's records: the store has no listKeys(prefix).");
 }
 
+/** Reads the records that the store cannot list, under the keys that `guess` gives, so that it lists the tenant's. */
+export async function identifyUnlisted(
+  store: StorePlugin,
+  tenant: string,
+  guess: (values: string[]) => Promise<string[]>,
+): Promise<void> {
+  const prefix = prefixOf(tenant);
+  const values = await store.readUnlisted?.(prefix);
+  if (values?.length) await inBatches(await guess(values), (key) => store.get(prefix + key));
+}
+
 /**
  * Deletes all that is stored for a tenant. Whatever writes for it must have stopped.
  * `kept` names the files of an earlier release that may as well be another tenant's.
@@ -56,9 +68,12 @@ export function assertErasable(
 export async function eraseTenant(store: StorePlugin, tenant: string): Promise<{ kept: string[] }> {
   assertErasable(store);
   const prefix = prefixOf(tenant);
-  const keys = await store.listKeys(prefix);
-  for (let start = 0; start < keys.length; start += DELETES_AT_ONCE) {
-    await Promise.all(keys.slice(start, start + DELETES_AT_ONCE).map((key) => store.delete(key)));
-  }
+  await inBatches(await store.listKeys(prefix), (key) => store.delete(key));
   return { kept: (await store.deleteUnlisted?.(prefix)) ?? [] };
+}
+
+async function inBatches(keys: readonly string[], work: (key: string) => Promise<unknown>): Promise<void> {
+  for (let start = 0; start < keys.length; start += KEYS_AT_ONCE) {
+    await Promise.all(keys.slice(start, start + KEYS_AT_ONCE).map(work));
+  }
 }

@@ -4,13 +4,16 @@ import { type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js
 import type { StartOptions } from '../contracts/options.js';
 import type { ClientManager } from '../manager/client-manager.js';
 import type { ServerEntry } from '../manager/server-entry.js';
+import type { FencedStore } from '../support/fenced-store.js';
+import { fenceTexts } from '../support/kept-texts.js';
 import { KeyedQueue } from '../support/keyed.js';
+import { STORE_WAIT_MS } from '../support/purge-fence.js';
 import { flushWriters } from '../support/tenant-store.js';
 import { ignore, settledWithin } from '../support/waiting.js';
 import type { Membership, TenantSignals } from './signals.js';
 
-/** How long a use waits for a failed server that it tries again. A slower one joins later. */
-const RETRY_WAIT_MS = 2000;
+/** How long a use waits for a reload, or for a failed server that it tries again. A slower server joins later. */
+const CATCH_UP_WAIT_MS = 2000;
 /** Failures that only a login or another config can mend. */
 const LASTING_FAILURES: readonly (ErrorCode | undefined)[] = ['AUTH_REQUIRED', 'INVALID_CONFIG', 'DENIED'];
 
@@ -37,13 +40,14 @@ export class OpenTenant {
   /** How many callers are opening it or working with it. */
   holders = 0;
   readonly #settings: TenantSettings;
+  readonly #store: FencedStore;
   readonly #membership: Membership;
   readonly #opened: Promise<void>;
   readonly #loads = new KeyedQueue();
   /** The servers that failed before they offered anything. No call can reach them, so none would try them again. */
   readonly #failed = new Map<string, ServerEntry>();
-  #retrying: Promise<void> | undefined;
-  #ownReloadId: string | undefined;
+  #catchingUp: Promise<void> | undefined;
+  #isCheckingFence = false;
   #isOpen = false;
   #isPurged = false;
   #hasMissedReload = false;
@@ -52,9 +56,11 @@ export class OpenTenant {
     readonly name: string,
     settings: TenantSettings,
   ) {
-    const { manager, servers } = settings.composed;
+    const { manager, servers, environment } = settings.composed;
     this.manager = manager;
     this.#settings = settings;
+    this.#store = environment.store as FencedStore;
+    fenceTexts(manager, this.#store.fence);
     servers.changed$.subscribe((server) => {
       const entry = servers.find(server);
       const mayRecover =
@@ -66,13 +72,21 @@ export class OpenTenant {
       this.#isPurged = true;
       settings.onPurge();
     };
-    const onReload = (): void => void this.#reloadOrWarn();
-    this.#membership = settings.signals.join({ onReload, onPurge }, (id) => id === this.#ownReloadId);
+    const onSignal = (isNew: Promise<boolean>): void =>
+      this.#holdUsesFor(
+        isNew.then((isReload) => (isReload ? this.#reloadOrWarn() : undefined)),
+        CATCH_UP_WAIT_MS,
+      );
+    this.#membership = settings.signals.join({ onSignal, onPurge }, this.#store.fence);
     this.#opened = this.#load().then(() => void (this.#isOpen = true));
   }
 
   get isClosed(): boolean {
     return this.#settings.composed.servers.isClosed;
+  }
+
+  get isPurged(): boolean {
+    return this.#isPurged;
   }
 
   /** `undefined` while it has a call, a read or a watched resource. */
@@ -83,17 +97,22 @@ export class OpenTenant {
       : pipeline.idleSince;
   }
 
-  /** What a use waits for: the opening, or else another try at what has failed since. */
+  /** What a use waits for: the opening, or else the other replicas' news and another try at what has failed since. */
   ready(): Promise<void> | undefined {
     if (!this.#isOpen) return this.#opened;
+    if (this.#store.fence.isInDoubt || !this.#store.watch) this.#checkFence();
     if (this.#failed.size > 0 || this.#hasMissedReload) this.#retry();
-    return this.#retrying;
+    return this.#catchingUp;
   }
 
-  /** `id` is that of the signal which tells the other replicas. */
-  reload(id: string): Promise<void> {
-    this.#ownReloadId = id;
-    return this.#reload();
+  /** The servers are asked for after the signal is stored, since that may have overwritten another replica's. */
+  async reload(): Promise<void> {
+    let isAnswered = false;
+    const sending = this.#membership.sendReload().finally(() => (isAnswered = true));
+    await settledWithin(sending, STORE_WAIT_MS);
+    // A store that hangs must not keep the change from this replica.
+    if (!isAnswered) await this.#reload().catch(ignore);
+    await sending.finally(() => this.#reload());
   }
 
   async close(): Promise<void> {
@@ -145,13 +164,28 @@ export class OpenTenant {
     return Promise.all([removal, startup.apply(own, start, { skipsLogins: true })]);
   }
 
+  #checkFence(): void {
+    if (this.#isCheckingFence) return;
+    this.#isCheckingFence = true;
+    this.#holdUsesFor(
+      this.#store.fence.check().finally(() => (this.#isCheckingFence = false)),
+      STORE_WAIT_MS,
+    );
+  }
+
   #retry(): void {
     const attempts = [...this.#failed.values()]
       .filter(({ connection }) => connection.lifecycle.pauseMs === 0)
       .map((entry) => entry.unlessPersonIsAwaited(entry.connection.ensureListed().catch(ignore)));
     if (this.#hasMissedReload) attempts.push(this.#reloadOrWarn());
     if (attempts.length === 0) return;
-    const waitMs = Math.min(this.#settings.start.waitMs ?? Infinity, RETRY_WAIT_MS);
-    this.#retrying = settledWithin(Promise.all(attempts), waitMs);
+    this.#holdUsesFor(Promise.all(attempts), Math.min(this.#settings.start.waitMs ?? Infinity, CATCH_UP_WAIT_MS));
+  }
+
+  #holdUsesFor(work: Promise<unknown>, maxMs: number): void {
+    const wait = Promise.all([this.#catchingUp, settledWithin(work, maxMs)]).then(() => {
+      if (this.#catchingUp === wait) this.#catchingUp = undefined;
+    });
+    this.#catchingUp = wait;
   }
 }

@@ -1,7 +1,9 @@
 import { type Composed, contextOf } from '../container/create.js';
 import type { ServerConfigs } from '../contracts/config.js';
-import { eraseTenant } from '../support/tenant-store.js';
+import { recordPurge } from '../support/purge-fence.js';
+import { eraseTenant, identifyUnlisted } from '../support/tenant-store.js';
 import { ignore } from '../support/waiting.js';
+import { type NamedServer, possibleKeys } from './legacy-keys.js';
 
 export interface PurgeSettings {
   /** A new manager of the tenant, which this closes. */
@@ -9,27 +11,49 @@ export interface PurgeSettings {
   /** The manager of the shared servers, whose store is the whole one. */
   readonly shared: Composed;
   readonly own: ServerConfigs;
+  readonly sharedServers: ServerConfigs;
+  /** Makes a manager of the tenant that has no guard. */
+  readonly composeUnguarded: () => Composed;
 }
 
 /** Revokes a tenant's tokens and deletes its records. It must be closed everywhere. No server is connected. */
-export async function purgeRecords(tenant: string, { composed, shared, own }: PurgeSettings): Promise<void> {
-  const { manager, startup } = composed;
+export async function purgeRecords(tenant: string, settings: PurgeSettings): Promise<void> {
+  const { composed, shared, own } = settings;
+  const { store, logger } = shared.environment;
   try {
-    // A state folder can tell whose a record of release 0.1.0 is once it has been read, so these are read first.
-    startup.share(shared.startup, (name) => !Object.hasOwn(own, name) && !!shared.servers.find(name)?.isListed);
-    await startup.apply(
-      Object.fromEntries(Object.entries(own).map(([name, config]) => [name, { ...config, lazy: true }])),
-      {},
-    );
-    await manager.approvals.list().catch(ignore);
+    await registerLazily(composed, own);
+    await identifyUnlisted(store, tenant, async (values) => possibleKeys(values, await readKnownRecords(settings)));
     await revokeTokens(composed);
   } finally {
-    await manager.close();
+    await composed.manager.close();
   }
-  const { store, logger } = shared.environment;
+  // Before the deletion, so that a write either comes in time to be deleted or sees this.
+  await recordPurge(shared.environment, tenant);
   const { kept } = await eraseTenant(store, tenant);
   if (kept.length === 0) return;
   logger.warn(`A purge kept files of an earlier release that may be another tenant's. Check them:\n${kept.join('\n')}`);
+}
+
+async function registerLazily({ startup }: Composed, configs: ServerConfigs): Promise<void> {
+  const lazy = Object.entries(configs).map(([name, config]) => [name, { ...config, lazy: true, disabled: false }]);
+  await startup.apply(Object.fromEntries(lazy) as ServerConfigs, {});
+}
+
+/** Reads the approvals of the cached tools, whose stored names may be redacted. Gives every server of the tenant. */
+async function readKnownRecords(settings: PurgeSettings): Promise<NamedServer[]> {
+  const { composed, shared, own, sharedServers } = settings;
+  const withShared = settings.composeUnguarded();
+  try {
+    await registerLazily(withShared, sharedServers);
+    composed.startup.share(
+      shared.startup,
+      (name) => !Object.hasOwn(own, name) && !!shared.servers.find(name)?.isListed,
+    );
+    await composed.manager.approvals.list().catch(ignore);
+    return [composed, withShared].flatMap(({ servers }) => servers.entries.map(({ connection }) => connection.server));
+  } finally {
+    await withShared.manager.close();
+  }
 }
 
 async function revokeTokens(composed: Composed): Promise<void> {

@@ -4,6 +4,7 @@ import { messageOf } from '../contracts/errors.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { hashOf, isRecord } from '../support/json.js';
 import { KeyedQueue } from '../support/keyed.js';
+import { type PurgeFence, STORE_WAIT_MS, type StoreContext } from '../support/purge-fence.js';
 import { type RecordFormat, Records } from '../support/records.js';
 import { storeOfTenant } from '../support/tenant-store.js';
 import { backoffMs, delay, ignore, settledWithin } from '../support/waiting.js';
@@ -15,12 +16,11 @@ const RENEW_MS = TTL_MS / 3;
 const PURGE_TTL_MS = 2 * 60_000;
 /** How long a purge waits for a replica to close the tenant. One that has died never does. */
 const CLOSE_WAIT_MS = 10_000;
-/** A slow or absent store delays an open or a close by no more than this. */
-const STORE_WAIT_MS = 1000;
 const RELOAD_ID = 'latest';
 
-/** Without `late`, a purge is under way. With it, one has ended, and those managers have yet to close. */
+/** A purge that is under way. */
 interface Purge {
+  /** Written by release 0.2.0 for a purge that has ended: the managers that have yet to close. */
   readonly late?: readonly string[];
 }
 
@@ -37,13 +37,16 @@ const PURGES: RecordFormat<Purge> = {
 };
 
 export interface SignalListener {
-  onReload(): void;
+  /** Another replica may have sent a reload. `isNew` resolves to whether it has, and never rejects. */
+  onSignal(isNew: Promise<boolean>): void;
   onPurge(): void;
 }
 
 export interface Membership {
   /** Resolves when the store has been read, or has had its chance. */
   readonly joined: Promise<void>;
+  /** Tells the other replicas, and not this manager. It may overwrite one of their signals, so reload afterwards. */
+  sendReload(): Promise<void>;
   /** For after the manager has closed. */
   leave(): Promise<void>;
 }
@@ -60,7 +63,7 @@ export class TenantSignals {
   readonly #purges: Records<Purge>;
   readonly #purgeId: string;
 
-  constructor({ store, logger }: { store: StorePlugin; logger: Logger }, tenant: string) {
+  constructor({ store, logger }: StoreContext, tenant: string) {
     this.#logger = logger;
     this.#root = store;
     this.#store = storeOfTenant(store, tenant);
@@ -70,62 +73,74 @@ export class TenantSignals {
     this.#purgeId = hashOf([tenant]);
   }
 
-  /** Listens for one open manager. `isOwnReload` tells a signal that it has acted on already. */
-  join(listener: SignalListener, isOwnReload: (id: string) => boolean): Membership {
+  /** Listens for one open manager, whose fence tells of a purge that it has missed. */
+  join(listener: SignalListener, fence: PurgeFence): Membership {
     const id = randomUUID();
-    const queue = new KeyedQueue();
+    const queue = new KeyedQueue<'purge' | 'reload'>();
     const isListed = this.#store.listKeys !== undefined;
+    let sender = randomUUID();
     let lastReload: string | undefined;
     let state: 'joining' | 'joined' | 'left' = 'joining';
 
-    const read = async (): Promise<void> => {
-      if (state === 'left') return;
+    const readPurge = async (): Promise<void> => {
+      if ((await fence.check()) || state === 'left') return;
       // A purge writes its record and then lists these, so at least one of the two sees the other.
       if (isListed) await this.#managers.write(id, true, { ttlMs: TTL_MS }).catch(this.#note);
-      const [purge, reload] = await Promise.all([this.#purges.read(this.#purgeId), this.#reloads.read(RELOAD_ID)]);
-      const isNew = reload !== undefined && reload !== lastReload && !isOwnReload(reload);
-      lastReload = reload;
+      const purge = await this.#purges.read(this.#purgeId);
       if (purge && (purge.late?.includes(id) ?? true)) listener.onPurge();
-      else if (isNew && state === 'joined') listener.onReload();
     };
-    const sync = (): Promise<void> => queue.run(id, read).catch(this.#note);
+    const readReload = async (): Promise<boolean> => {
+      const reload = await this.#reloads.read(RELOAD_ID);
+      const isNew = reload !== undefined && reload !== lastReload && !reload.startsWith(sender);
+      lastReload = reload;
+      return isNew && state === 'joined';
+    };
+    const syncPurge = (): Promise<void> => queue.run('purge', readPurge).catch(this.#note);
+    const syncReload = (): Promise<boolean> => queue.run('reload', readReload).catch(this.#note).then(Boolean);
     const stops = [
-      this.#store.watch?.(this.#reloads.keyOf(RELOAD_ID), () => void sync()),
-      this.#root.watch?.(this.#purges.keyOf(this.#purgeId), () => void sync()),
+      this.#store.watch?.(this.#reloads.keyOf(RELOAD_ID), () => listener.onSignal(syncReload())),
+      this.#root.watch?.(this.#purges.keyOf(this.#purgeId), () => void syncPurge()),
+      fence.onPurge(() => listener.onPurge()),
     ];
-    const timer = setInterval(() => void sync(), RENEW_MS).unref();
+    const renew = (): void => {
+      void syncPurge();
+      listener.onSignal(syncReload());
+    };
+    const timer = setInterval(renew, RENEW_MS).unref();
     return {
-      joined: settledWithin(sync(), STORE_WAIT_MS).then(() => {
+      joined: settledWithin(Promise.all([syncPurge(), syncReload()]), STORE_WAIT_MS).then(() => {
         if (state === 'joining') state = 'joined';
       }),
+      sendReload: () =>
+        this.sendReload(sender).catch((error: unknown) => {
+          // The signal may still arrive, after the reload that follows it here.
+          sender = randomUUID();
+          throw error;
+        }),
       leave: async () => {
         state = 'left';
         clearInterval(timer);
         for (const stop of stops) stop?.();
         if (isListed)
           await settledWithin(
-            queue.run(id, () => this.#managers.delete(id)),
+            queue.run('purge', () => this.#managers.delete(id)),
             STORE_WAIT_MS,
           );
       },
     };
   }
 
-  async sendReload(id: string): Promise<void> {
-    await this.#reloads.write(RELOAD_ID, id, { ttlMs: TTL_MS });
+  async sendReload(sender = ''): Promise<void> {
+    await this.#reloads.write(RELOAD_ID, sender + randomUUID(), { ttlMs: TTL_MS });
   }
 
   /** Has every replica close the tenant, and runs `work` while none can open it. */
   whileClosed(work: () => Promise<void>): Promise<void> {
     return this.#purges.withLock(this.#purgeId, async () => {
-      const late = [...((await this.#purges.read(this.#purgeId))?.late ?? [])];
-      const reopen = (): Promise<unknown> =>
-        late.length > 0
-          ? this.#purges.write(this.#purgeId, { late }, { ttlMs: TTL_MS })
-          : this.#purges.delete(this.#purgeId);
+      const reopen = (): Promise<void> => this.#purges.delete(this.#purgeId);
       try {
         await this.#purges.write(this.#purgeId, {}, { ttlMs: PURGE_TTL_MS });
-        late.push(...(await this.#awaitManagers()));
+        await this.#awaitManagers();
         await work();
       } catch (error) {
         await reopen().catch(ignore);
@@ -135,8 +150,7 @@ export class TenantSignals {
     });
   }
 
-  /** Gives those that have not closed in time. */
-  async #awaitManagers(): Promise<string[]> {
+  async #awaitManagers(): Promise<void> {
     const deadline = performance.now() + CLOSE_WAIT_MS;
     let open = (await this.#managers.ids()) ?? [];
     for (let round = 1; open.length > 0 && performance.now() < deadline; round++) {
@@ -149,7 +163,6 @@ export class TenantSignals {
         `A purge goes on without ${open.length} of the replicas that had the tenant open. One that is alive closes it when it reaches the store again.`,
       );
     }
-    return open;
   }
 
   /** Not a warning: each open tenant would repeat it, and the store's other users report an outage. */

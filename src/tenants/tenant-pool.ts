@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { type Observable, Subject } from 'rxjs';
 import { type Composed, compose } from '../container/create.js';
 import { invalidOption, storeFor } from '../container/options.js';
@@ -90,12 +89,7 @@ export class TenantPool implements AsyncDisposable {
    */
   async reload(tenant: string): Promise<void> {
     this.#assertUsable(tenant);
-    const id = randomUUID();
-    const steps = await Promise.allSettled([
-      this.#tenants.get(tenant)?.reload(id),
-      this.#signalsOf(tenant).sendReload(id),
-    ]);
-    for (const step of steps) if (step.status === 'rejected') throw step.reason;
+    await (this.#tenants.get(tenant)?.reload() ?? this.#signalsOf(tenant).sendReload());
   }
 
   /** Closes a tenant's manager on this replica now, busy or not. What it stored stays. */
@@ -149,11 +143,12 @@ export class TenantPool implements AsyncDisposable {
     this.#trim();
     try {
       await entry.ready();
-      return entry;
     } catch (error) {
       if (this.#tenants.get(tenant) === entry) await this.evict(tenant);
       throw error;
     }
+    // This replica may have learnt of a purge only now.
+    return entry.isPurged ? this.#hold(tenant) : entry;
   }
 
   #release(entry: OpenTenant): void {
@@ -173,10 +168,7 @@ export class TenantPool implements AsyncDisposable {
       sharedStart: this.#sharedStart,
       lastClose: this.#leaving.get(tenant),
       ownServers: () => this.#serversOf(tenant),
-      onPurge: () => {
-        this.#close(entry);
-        forgetTexts(tenant);
-      },
+      onPurge: () => this.#close(entry),
     });
     entry.manager.calls$.subscribe((event) => {
       this.#idle.touch(entry);
@@ -209,7 +201,13 @@ export class TenantPool implements AsyncDisposable {
         shared.environment.logger.debug(`A purge goes on without the tenant's configs: ${messageOf(error)}`);
         return {};
       });
-      await purgeRecords(tenant, { composed: this.#compose(tenant), shared, own });
+      await purgeRecords(tenant, {
+        composed: this.#compose(tenant),
+        shared,
+        own,
+        sharedServers: this.#options.sharedServers,
+        composeUnguarded: () => compose({ ...this.#common, tenant }),
+      });
     });
   }
 

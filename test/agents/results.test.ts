@@ -1,8 +1,11 @@
-import { ServerManager, TenantPool } from 'mcp-patchbay';
+import { MemoryStore, ServerManager, TenantPool } from 'mcp-patchbay';
 import { anthropicTools } from 'mcp-patchbay/agents';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { toolServer } from '../confirmation/support.js';
 import { localServer, managerOf } from '../search/support.js';
 import { nodeServer, officialServer, recordingLogger, textOf } from '../support/index.js';
+import { linkTo } from '../support/link.js';
+import { testPool } from '../support/manager.js';
 
 const text = (value) => ({ type: 'text', text: value });
 const call = async (source, name, input = {}, options = {}) =>
@@ -69,5 +72,25 @@ describe('a long result, with a new adapter for each turn', () => {
     expect(textOf(await turn('bob', 'read_mcp_result', page))).toMatch(/^NOT_FOUND/);
     await pool.purge('ann');
     expect(textOf(await turn('ann', 'read_mcp_result', page))).toMatch(/^NOT_FOUND/);
+  });
+
+  test.each(['up', 'down'])("goes with another replica's purge, while this one's link is %s", async (state) => {
+    const store = new MemoryStore();
+    const link = linkTo(store);
+    const server = toolServer([{ name: 'get', answer: () => ({ content: [text(long)] }) }]);
+    const pool = testPool({ store: link, servers: () => ({ s: server.config }) });
+    const closed = await pool.get('ann');
+    const page = nextPage(await call(closed, 'get'));
+    await pool.evict('ann');
+    link.setState(state);
+    await testPool({ store }).purge('ann');
+
+    const read = async (manager) =>
+      textOf(await call(manager, 'read_mcp_result', page).catch(({ message }) => ({ content: [text(message)] })));
+    expect(await read(closed)).not.toContain('xend');
+    link.setState('up');
+    expect(await pool.use('ann', read)).toMatch(/^NOT_FOUND/);
+    expect(nextPage(await pool.use('ann', (manager) => call(manager, 'get')))).toEqual(page);
+    expect(await pool.use('ann', read)).toContain('xend');
   });
 });

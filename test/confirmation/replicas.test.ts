@@ -123,7 +123,7 @@ describe('as time passes', () => {
     linkA.keys.length = linkB.keys.length = 0;
     for (let user = 0; user < 50; user++) void a.requestConfirmation(confirmationOf({ tenant: `user-${user}` }));
     await vi.advanceTimersByTimeAsync(30_000);
-    expect([linkB.keys, linkA.keys.filter((key) => !key.startsWith('tenant/"user-'))]).toEqual([[], []]);
+    expect([linkB.keys, linkA.keys.filter((key) => !/^tenant(\/"user-|-purged\/)/.test(key))]).toEqual([[], []]);
     a.close();
     await vi.advanceTimersByTimeAsync(100);
     expect(vi.getTimerCount()).toBe(1);

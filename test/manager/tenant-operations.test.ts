@@ -68,7 +68,7 @@ describe.each(Object.keys(STORES))('two replicas on %s', (kind) => {
       };
     });
     await a.pool.use('bob', logIn);
-    const before = (await a.store.listKeys('')).sort();
+    const before = (await a.store.listKeys('tenant/')).sort();
     await a.pool.use('ann', logIn);
     const asking = outcomeOf(b.pool.use('ann', (manager) => manager.executeTool('ask')));
     await a.approvals.answer((await waiting(a.approvals, 1, 'ann'))[0].id, 'always', 'ann');
@@ -79,7 +79,7 @@ describe.each(Object.keys(STORES))('two replicas on %s', (kind) => {
     await expect(a.pool.get('ann')).rejects.toMatchObject({ code: 'CLOSED' });
     await Promise.all(purges);
     expect([a.pool.size, b.pool.size, await asking, await unapproved]).toEqual([1, 0, 'CLOSED', 'CLOSED']);
-    expect((await a.store.listKeys('')).sort()).toEqual(before);
+    expect((await a.store.listKeys('tenant/')).sort()).toEqual(before);
     expect([...remote.auth.refreshTokens.values()]).toEqual([remote.auth.logins[0]]);
     expect(warnings().filter((warning) => /purge/.test(warning))).toEqual([]);
     expect(await toolsOf(b.pool)).toEqual(['ask']);
@@ -126,7 +126,7 @@ it('revokes the tokens of a user whom the application has deleted, and keeps oth
   let meanwhile;
   remote.auth.intercept = async () => void (meanwhile = await outcomeOf(b.get('ann')));
   await a.purge('ann');
-  expect([meanwhile, remote.auth.refreshTokens.size, await store.listKeys('')]).toEqual(['CLOSED', 0, []]);
+  expect([meanwhile, remote.auth.refreshTokens.size, await store.listKeys('tenant/')]).toEqual(['CLOSED', 0, []]);
 });
 
 it('purges without a replica that is cut off, which closes the tenant when it is back', async () => {
@@ -159,7 +159,7 @@ it('purges what release 0.1.0 left in a state folder, without starting a server'
     servers: () => ({ books: { type: 'archive', env: { DATABASE: 'ledger-2026' } } }),
   });
   await pool.purge('acme-corp');
-  expect(readdirSync(join(stateDir, 'records'))).toHaveLength(2);
+  expect(readdirSync(join(stateDir, 'records')).filter((name) => name.includes('acme'))).toHaveLength(2);
   await pool.purge('acme');
   expect(readdirSync(stateDir, { recursive: true }).filter((name) => name.includes('acme'))).toEqual([]);
   expect(start).not.toHaveBeenCalled();

@@ -32,6 +32,6 @@ test.each([
   expect([recalled, warnings(), await command(redis, 'KEYS', '*')]).toEqual([
     [{ approved: true, changes: [] }],
     [],
-    [],
+    [expect.stringContaining(':tenant-purged/')],
   ]);
 });

@@ -26,7 +26,7 @@ test('writes only inside its folder, and only for its owner', async () => {
   const release = await hold(store, '../../escape');
   expect(readdirSync(parent)).toEqual(['state']);
   const modes = filesIn(parent).map((path) => (statSync(path).mode & 0o777).toString(8));
-  expect(modes.sort()).toEqual(['600', '600', '700', '700', '700', '700']);
+  expect(modes.sort()).toEqual(['600', '600', '600', '700', '700', '700', '700']);
   await release();
   expect(readdirSync(join(parent, 'state/locks'))).toEqual([]);
 });

@@ -1,0 +1,70 @@
+import type { Logger } from 'winston';
+import type { StorePlugin, StoreWriteOptions } from '../contracts/store.js';
+import { PurgeFence, type StoreContext } from './purge-fence.js';
+import { storeOfTenant } from './tenant-store.js';
+import { ignore } from './waiting.js';
+
+/**
+ * A tenant's part of a store, for one manager. Once the tenant has been purged it reads as empty and drops every change,
+ * so that nothing which the manager still holds or retries returns to the store.
+ */
+export class FencedStore implements StorePlugin {
+  readonly fence: PurgeFence;
+  readonly withLock: StorePlugin['withLock'];
+  readonly watch: StorePlugin['watch'];
+  readonly expireAfter: StorePlugin['expireAfter'];
+  readonly listKeys: StorePlugin['listKeys'];
+  readonly #store: StorePlugin;
+  readonly #logger: Logger;
+  /** Writes that were sent, and that a purge may have overtaken on their way. */
+  readonly #unconfirmed = new Set<{ key: string; value: string }>();
+
+  constructor(context: StoreContext, tenant: string) {
+    const store = storeOfTenant(context.store, tenant);
+    this.fence = new PurgeFence(context, tenant);
+    this.withLock = store.withLock.bind(store);
+    this.watch = store.watch?.bind(store);
+    this.expireAfter = store.expireAfter?.bind(store);
+    this.listKeys = store.listKeys?.bind(store);
+    this.#store = store;
+    this.#logger = context.logger;
+  }
+
+  async get(key: string): Promise<string | undefined> {
+    if (this.fence.isInDoubt || this.#unconfirmed.size > 0) await this.#confirm();
+    if (this.fence.isPurged) return undefined;
+    return this.#store.get(key).catch(this.#fail);
+  }
+
+  async set(key: string, value: string, ...options: [options?: StoreWriteOptions]): Promise<void> {
+    if (await this.fence.check()) {
+      this.#logger.warn('A record was not stored, because its tenant was purged after its manager was made.');
+      return;
+    }
+    // A write that fails may have reached the store all the same.
+    await this.#store
+      .set(key, value, ...options)
+      .catch(this.#fail)
+      .finally(() => this.#unconfirmed.add({ key, value }));
+    await this.#confirm().catch(ignore);
+  }
+
+  async delete(key: string): Promise<void> {
+    if (!(await this.fence.check())) await this.#store.delete(key).catch(this.#fail);
+  }
+
+  /** Checks for a purge, and takes back the writes that it overtook. */
+  async #confirm(): Promise<void> {
+    const writes = [...this.#unconfirmed];
+    const isPurged = await this.fence.check();
+    for (const write of writes) {
+      if (isPurged && (await this.#store.get(write.key)) === write.value) await this.#store.delete(write.key);
+      this.#unconfirmed.delete(write);
+    }
+  }
+
+  readonly #fail = (error: unknown): never => {
+    this.fence.noteFailure();
+    throw error;
+  };
+}

@@ -1,0 +1,106 @@
+import type { Logger } from 'winston';
+import type { StorePlugin } from '../contracts/store.js';
+import { hashOf } from './json.js';
+import { type RecordFormat, Records } from './records.js';
+import { ignore, settledWithin } from './waiting.js';
+
+export interface StoreContext {
+  readonly store: StorePlugin;
+  readonly logger: Logger;
+}
+
+/** A slow or absent store delays an open or a close by no more than this. */
+export const STORE_WAIT_MS = 1000;
+const PURGE_MEMORY_MS = 30 * 24 * 60 * 60_000;
+
+/** When a tenant was last purged, in epoch milliseconds. Kept outside the tenant's keys, under a hash of its name. */
+const PURGE_TIMES: RecordFormat<number> = {
+  kind: 'tenant-purged',
+  version: 1,
+  isValid: (value) => typeof value === 'number',
+};
+
+/** Trips every fence of the tenant that exists now, in any process. */
+export async function recordPurge(context: StoreContext, tenant: string): Promise<void> {
+  const [records, id] = [new Records(context, PURGE_TIMES), hashOf([tenant])];
+  // Later than the last one, even where the clocks of two machines disagree.
+  const time = Math.max(Date.now(), ((await records.read(id)) ?? 0) + 1);
+  await records.write(id, time, { ttlMs: PURGE_MEMORY_MS });
+}
+
+/** Tells whether a tenant has been purged since this object was made, and so whether its maker's data may be kept. */
+export class PurgeFence {
+  readonly #store: StorePlugin;
+  readonly #records: Records<number>;
+  readonly #id: string;
+  readonly #listeners = new Set<() => void>();
+  readonly #firstRead: Promise<void>;
+  /** A later purge trips the fence. It is taken from the clock only until the store has answered. */
+  #lastPurge = Date.now();
+  #failedAt: number | undefined;
+  #isPurged = false;
+  #unwatch: (() => void) | undefined;
+
+  constructor(context: StoreContext, tenant: string) {
+    this.#store = context.store;
+    this.#records = new Records(context, PURGE_TIMES);
+    this.#id = hashOf([tenant]);
+    this.#firstRead = this.#readLastPurge();
+  }
+
+  /** As last read. */
+  get isPurged(): boolean {
+    return this.#isPurged;
+  }
+
+  /** Whether the store has failed since the last check, so that news of a purge may have been lost. */
+  get isInDoubt(): boolean {
+    return this.#failedAt !== undefined;
+  }
+
+  noteFailure(): void {
+    this.#failedAt ??= Date.now();
+  }
+
+  /** Asks the store whether the tenant was purged, and rejects if the store cannot say. */
+  async check(): Promise<boolean> {
+    await this.#firstRead;
+    if (this.#isPurged) return true;
+    const time = await this.#records.read(this.#id).catch((error: unknown) => {
+      this.noteFailure();
+      throw error;
+    });
+    const mayHaveExpired = Date.now() - (this.#failedAt ?? Infinity) >= PURGE_MEMORY_MS;
+    this.#failedAt = undefined;
+    if (mayHaveExpired || (time ?? 0) > this.#lastPurge) this.#trip();
+    else this.#lastPurge = time ?? 0;
+    return this.#isPurged;
+  }
+
+  /** Calls `listener` when a purge is found, and watches the store for one, until the returned function is called. */
+  onPurge(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    this.#unwatch ??= this.#store.watch?.(this.#records.keyOf(this.#id), () => void this.check().catch(ignore));
+    return () => {
+      this.#listeners.delete(listener);
+      if (this.#listeners.size > 0) return;
+      this.#unwatch?.();
+      this.#unwatch = undefined;
+    };
+  }
+
+  async #readLastPurge(): Promise<void> {
+    const answers: number[] = [];
+    const reading = this.#records.read(this.#id).then((time) => answers.push(time ?? 0));
+    await settledWithin(reading, STORE_WAIT_MS);
+    // A late answer may already show a purge that came after this fence was made.
+    if (answers[0] === undefined) this.noteFailure();
+    else this.#lastPurge = answers[0];
+  }
+
+  #trip(): void {
+    if (this.#isPurged) return;
+    this.#isPurged = true;
+    for (const listener of this.#listeners) listener();
+  }
+}
