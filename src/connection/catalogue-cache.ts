@@ -3,6 +3,7 @@ import { resolve } from 'node:path';
 import { messageOf } from '../contracts/errors.js';
 import { capabilitiesOf } from '../protocol/server-requests.js';
 import type { ServerInfo } from '../protocol/session.js';
+import { parseExactly, stringifyExactly, withNearestNumbers } from '../support/exact-json.js';
 import { hashOf, isRecord, mapStrings } from '../support/json.js';
 import { CACHE_TTL_MS, type RecordFormat, Records } from '../support/records.js';
 import { REDACTED } from '../support/secrets.js';
@@ -14,6 +15,8 @@ import type { ServerContext } from './server-context.js';
 export interface StoredCatalogue {
   readonly profile: ServerInfo;
   readonly lists: Record<ListName, StoredList>;
+  /** The lists as JSON text, if they hold an integer that a number cannot. In `lists` it is rounded. */
+  readonly exactLists?: string;
 }
 
 export interface StoredList {
@@ -87,6 +90,12 @@ export class CatalogueCache {
       for (const client of anyClient && id !== undefined ? PLAIN_CLIENTS : []) {
         stored ??= await this.#records.read((await catalogueId(this.#server, client))!);
       }
+      if (stored?.exactLists)
+        stored = {
+          ...stored,
+          lists: parseExactly(stored.exactLists) as StoredCatalogue['lists'],
+          exactLists: undefined,
+        };
       if (!stored || secrets.isEmpty) return stored;
       const restore = (found: string): string =>
         secrets.configured.find((secret) => this.#placeholderOf(secret) === found) ?? REDACTED;
@@ -152,7 +161,7 @@ export class CatalogueCache {
         secrets.configured.includes(secret) ? this.#placeholderOf(secret) : REDACTED;
       this.#echo = await this.#records.write(
         id,
-        secrets.isEmpty ? catalogue : mapStrings(catalogue, (text) => secrets.redact(text, mask)),
+        storable(secrets.isEmpty ? catalogue : mapStrings(catalogue, (text) => secrets.redact(text, mask))),
       );
     } catch (error) {
       this.#refused = snapshot;
@@ -172,6 +181,11 @@ export class CatalogueCache {
     this.#idOnce ??= catalogueId(this.#server, clientOf(this.#server));
     return this.#idOnce;
   }
+}
+
+function storable(catalogue: StoredCatalogue): StoredCatalogue {
+  const rounded = withNearestNumbers(catalogue);
+  return rounded === catalogue ? catalogue : { ...rounded, exactLists: stringifyExactly(catalogue.lists) };
 }
 
 function essentialsOf({ settings: { config } }: ServerContext): Record<string, unknown> {

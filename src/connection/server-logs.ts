@@ -3,7 +3,7 @@ import type { ServerLog } from '../contracts/events.js';
 import { LOG_LEVELS } from '../contracts/protocol.js';
 import { type Caller, runAs } from '../protocol/caller.js';
 import { notify } from '../protocol/server-messages.js';
-import { stringifyExactly } from '../support/exact-json.js';
+import { inWantedForm, stringifyExactly } from '../support/exact-json.js';
 import { oneLine, truncate } from '../support/text.js';
 import { isDeeperThan } from './repair.js';
 import type { ServerContext } from './server-context.js';
@@ -33,10 +33,11 @@ export function deliverLog(
   // A level that the protocol does not have is let through.
   const reaches = (least = settings.config.logLevel): boolean =>
     !LOG_LEVELS.slice(0, LOG_LEVELS.indexOf(least ?? 'debug')).includes(entry.level);
-  if (reaches()) runAs(owner, () => logs$.next(log));
+  if (reaches()) runAs(owner, () => logs$.next(inWantedForm(log, environment.bigIntegers)));
   // Outside any caller's async context, from which a logger may take a user's name.
   if (isOperators && reaches()) runAs(undefined, () => logger.log(LOGGER_LEVELS.get(log.level) ?? 'info', lineOf(log)));
-  if (onLog && reaches(logLevel)) notify(owner, 'onLog', logger, () => onLog(log));
+  if (onLog && reaches(logLevel))
+    notify(owner, 'onLog', logger, () => onLog(inWantedForm(log, owner?.wantsBigIntegers)));
 }
 
 function lineOf({ logger, data }: ServerLog): string {

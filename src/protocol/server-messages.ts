@@ -12,7 +12,7 @@ import {
   RELATED_TASK_KEY,
   SUBSCRIPTION_KEY,
 } from '../contracts/protocol.js';
-import { exactly } from '../support/exact-json.js';
+import { exactly, inWantedForm } from '../support/exact-json.js';
 import { isRecord, textOrNothing } from '../support/json.js';
 import { ignore } from '../support/waiting.js';
 import { type Caller, type MessageKind, ownerOf, Ownership, runAs } from './caller.js';
@@ -90,7 +90,8 @@ export class ServerMessages {
     const taskId = isRecord(task) ? task.taskId : undefined;
     if (isSet(message.id)) {
       // A ping is no question: if it paused the open requests, a server's heartbeat would keep them from timing out.
-      if (method === 'ping') this.#send({ jsonrpc: '2.0', id: message.id as RequestId, result: {} }).catch(ignore);
+      if (method === 'ping')
+        this.#send({ jsonrpc: '2.0', id: exactly(message).id as RequestId, result: {} }).catch(ignore);
       else {
         const origin = this.#originOf(method === 'roots/list' ? 'roots' : 'question', taskId, channel);
         this.#answer(message, origin, isRecord(task) ? task : undefined).catch(ignore);
@@ -101,11 +102,14 @@ export class ServerMessages {
     const { logger } = this.#host.transport;
     switch (method) {
       case 'notifications/progress':
-        return this.#progress(params);
+        return this.#progress(exactly(params));
       case 'notifications/message': {
         const source = typeof params.logger === 'string' && { logger: params.logger };
         const level = (params.level ?? 'info') as LoggingLevel;
-        return events?.log({ level, data: params.data, ...source }, this.#originOf('log', taskId, channel).owner);
+        return events?.log(
+          { level, data: exactly(params).data, ...source },
+          this.#originOf('log', taskId, channel).owner,
+        );
       }
       case 'notifications/resources/updated':
         return typeof params.uri === 'string' ? events?.resourceUpdated(params.uri) : undefined;
@@ -116,7 +120,7 @@ export class ServerMessages {
         return this.#pending.get(meta[SUBSCRIPTION_KEY])?.request.onAcknowledged?.(params);
       case 'notifications/cancelled':
         logger.debug(`It cancelled a request: ${textOrNothing(params.reason) ?? 'no reason given'}`);
-        return this.#cancelled(params.requestId);
+        return this.#cancelled(exactly(params).requestId);
       case 'notifications/elicitation/complete':
         return this.#pageCompleted(params.elicitationId);
     }
@@ -124,7 +128,10 @@ export class ServerMessages {
     if (kind) return events?.listChanged(kind);
     const { owner } = this.#originOf('notification', taskId, channel);
     const listener = owner?.options.onNotification;
-    if (listener) notify(owner, 'onNotification', logger, () => listener({ method, params }));
+    if (!listener) return;
+    notify(owner, 'onNotification', logger, () =>
+      listener({ method, params: inWantedForm(params, owner?.wantsBigIntegers) }),
+    );
   }
 
   /** Remembers who was sent to a page, so that its completion reaches them and nobody else. */
@@ -150,7 +157,7 @@ export class ServerMessages {
   #progress({ progressToken, ...progress }: Params): void {
     const request = this.#pending.requestFor(progressToken);
     if (!request) return;
-    request.lastProgress = progress as Progress;
+    request.lastProgress = inWantedForm(progress as Progress, request.caller?.wantsBigIntegers);
     reportProgress(request, request.lastProgress, this.#host.transport.logger);
   }
 
@@ -174,7 +181,7 @@ export class ServerMessages {
   }
 
   async #answer(message: Params, { causes, owner: caller }: Origin, task: Params | undefined): Promise<void> {
-    const { id, method } = message as { id: RequestId; method: string };
+    const { id, method } = exactly(message) as { id: RequestId; method: string };
     // Each open request may have one more, so that a busy server is not refused.
     if (this.#answering.size >= MOST_OPEN_QUESTIONS + this.#pending.size) {
       const error = { code: INTERNAL_ERROR, message: 'Too many requests are waiting for an answer.' };
@@ -187,7 +194,7 @@ export class ServerMessages {
     }
     // A server keeps the roots for its whole session, so on a shared one they are no single tenant's.
     const owner = method === 'roots/list' && this.#host.transport.isShared ? undefined : caller;
-    const { params } = owner?.wantsBigIntegers ? exactly(message) : message;
+    const { params } = message;
     const mode = isRecord(params) && params.mode === 'url' ? 'url' : 'form';
     if (mode === 'url') this.expectCompletion((params as Params).elicitationId, owner);
 

@@ -5,7 +5,7 @@ import type { RequestOptions } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ClientFeatures, HandlerContext } from '../contracts/handlers.js';
 import { INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, MOST_OPEN_QUESTIONS } from '../contracts/protocol.js';
-import { stringifyExactly } from '../support/exact-json.js';
+import { exactly, inWantedForm, isIntegerDigits, stringifyExactly } from '../support/exact-json.js';
 import { isRecord } from '../support/json.js';
 import { quoted } from '../support/text.js';
 import { untilAborted } from '../support/waiting.js';
@@ -59,7 +59,7 @@ export async function answer(
   { features, transport }: Host,
   signal: AbortSignal,
 ): Promise<Params> {
-  const params = isRecord(given) ? given : {};
+  const params = isRecord(given) ? inWantedForm(given, owner?.wantsBigIntegers) : {};
   const options = owner?.options ?? {};
   const capabilities = capabilitiesOf(features, options);
   const tenant = owner?.tenant ?? transport.tenant;
@@ -82,17 +82,18 @@ export async function answer(
     // Handlers see the same fields in both eras, though 2026-07-28 has no use for the id.
     const question = { mode, ...(mode === 'url' && { elicitationId: randomUUID() }), ...params };
     const { ElicitRequestSchema, ElicitResultSchema } = await schemas();
-    check(ElicitRequestSchema, { method, params: question }, 'elicitation request');
+    check(ElicitRequestSchema, { method, params: exactly(question) }, 'elicitation request');
     // Handlers open the URL, and another scheme could run a script or a local program.
     if (mode === 'url' && !/^https?:\/\//i.test(String(params.url))) {
       throw new RpcError(INVALID_PARAMS, 'Invalid elicitation request: its URL must start with https:// or http://');
     }
-    const result = await ask(() => handler(question as ElicitRequest['params'], context));
-    check(ElicitResultSchema, result, 'elicitation result');
+    const answered = await ask(() => handler(question as ElicitRequest['params'], context));
+    check(ElicitResultSchema, answered, 'elicitation result');
+    const result = mode === 'form' ? withIntegers(answered, params.requestedSchema) : answered;
     // A caller with capabilities of its own speaks for another client, which has filled the form as it saw fit.
     const isRelayed = (options.capabilities ?? features.capabilities) !== undefined;
     const takesDefaults = mode === 'form' && result.action === 'accept' && !isRelayed;
-    return takesDefaults ? withDefaults(result, params.requestedSchema) : result;
+    return takesDefaults ? withDefaults(result, exactly(params.requestedSchema)) : result;
   }
   if (method === 'sampling/createMessage') {
     const handler = options.onSampling ?? features.onSampling;
@@ -102,7 +103,7 @@ export async function answer(
     }
     const { CreateMessageRequestSchema, CreateMessageResultSchema, CreateMessageResultWithToolsSchema } =
       await schemas();
-    check(CreateMessageRequestSchema, { method, params }, 'sampling request');
+    check(CreateMessageRequestSchema, { method, params: exactly(params) }, 'sampling request');
     const request = params as CreateMessageRequest['params'];
     checkToolResults(request.messages);
     const result = await ask<Params>(() => handler(request, context));
@@ -125,6 +126,18 @@ function check(schema: ZodType, value: unknown, what: string): void {
 function missingCapability(requiredCapabilities: Params): RpcError {
   const message = `The client does not declare the required capability ${JSON.stringify(requiredCapabilities)}.`;
   return new RpcError(MISSING_CAPABILITY, message, { requiredCapabilities });
+}
+
+/** A handler gets a large integer as a string of its digits, and may answer a numeric field with that. */
+function withIntegers(result: Params, schema: unknown): Params {
+  const { properties } = schema as { properties: Record<string, Params | undefined> };
+  const given = Object.entries(result.content ?? {});
+  if (!given.some(([, value]) => isIntegerDigits(value))) return result;
+  const exact = given.map(([name, value]) => {
+    const isNumeric = properties[name]?.type === 'integer' || properties[name]?.type === 'number';
+    return [name, isNumeric && isIntegerDigits(value) ? BigInt(value) : value];
+  });
+  return { ...result, content: Object.fromEntries(exact) };
 }
 
 /** The form's defaults fill the fields that an accepted answer leaves out. */
