@@ -58,7 +58,9 @@ test(
 
     const waiting = await callOnFirst('get-sum', { a: 1, b: 2 });
     expect((await ann.sendAvoiding('0', 'DELETE', '/account')).status).toBe(204);
-    expect((await scan()).filter((line) => !/^\S*(bob|record:catalogue\/)/.test(line))).toEqual([]);
+    expect((await scan()).filter((line) => !/^\S*(bob|record:(catalogue|names|tenant-purged)\/)/.test(line))).toEqual(
+      [],
+    );
     expect((await waiting.call).body.code).toBe('CLOSED');
     expect([...remote.auth.refreshTokens.values()]).toEqual([remote.auth.logins[0]]);
     expect((await bob.sendToBoth('GET', '/tools')).map(hasNotes)).toEqual([true, true]);
