@@ -11,6 +11,8 @@ import { requiredOf, type Schema } from './reading.js';
 const LEAST_SCIENTIFIC = 1e21;
 /** A number with no more digits than a physical constant has was written that way, not rounded to it. */
 const SCIENTIFIC_DIGITS = 12;
+/** Digits that lie deeper stay a string, so that a recursive schema cannot exhaust the stack here. */
+const MAX_INTEGER_DEPTH = 256;
 
 /**
  * A model's arguments without the slips that the schema makes unambiguous: `null` for an optional parameter that
@@ -40,17 +42,18 @@ export function repairArguments(args: ToolArguments, schema: Schema): ToolArgume
 export function withIntegers<T>(given: T, schema: Schema): T {
   if (!mayHaveLeaf(given, isIntegerDigits)) return given;
   const reader = new SchemaForms(schema);
-  const restore = (value: unknown, forms: Forms): unknown => {
+  const restore = (value: unknown, forms: Forms, depth: number): unknown => {
     if (isIntegerDigits(value)) return allows(forms, 'integer') && !allowsText(forms, value) ? BigInt(value) : value;
-    if (forms.every((form) => form.length === 0) || !mayHaveLeaf(value, isIntegerDigits)) return value;
-    if (Array.isArray(value)) return value.map((item, index) => restore(item, reader.ofItem(forms, index)));
+    const isUnconstrained = forms.every((form) => form.length === 0);
+    if (isUnconstrained || depth === MAX_INTEGER_DEPTH || !mayHaveLeaf(value, isIntegerDigits)) return value;
+    if (Array.isArray(value)) return value.map((item, index) => restore(item, reader.ofItem(forms, index), depth + 1));
     const members = value as Record<string, unknown>;
     const likely = likelyForms(members, forms, reader);
     return Object.fromEntries(
-      Object.entries(members).map(([name, part]) => [name, restore(part, reader.ofProperty(likely, name))]),
+      Object.entries(members).map(([name, part]) => [name, restore(part, reader.ofProperty(likely, name), depth + 1)]),
     );
   };
-  return restore(given, reader.root) as T;
+  return restore(given, reader.root, 0) as T;
 }
 
 /** For arguments that someone else has parsed: past 2^53, `JSON.parse` gives a neighbour of the integer that was written. */

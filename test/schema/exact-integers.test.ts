@@ -131,3 +131,23 @@ it('sends a bigint as its digits in a program that has given BigInt a toJSON', a
   await manager.executeTool('echo', { id: ID });
   expect(lastCall()).toContain(`{"id":${ID}}`);
 });
+
+it('gives the digits in the result of a task', async () => {
+  const task = { taskId: 'a', status: 'working', pollInterval: 1 };
+  const answers = {
+    'tools/call': () => ({ task }),
+    'tasks/get': () => ({ ...task, status: 'completed' }),
+    'tasks/result': () => ({ ...text('done'), structuredContent: { id } }),
+  };
+  const tools = [
+    tool('t', { execution: { taskSupport: 'required' }, outputSchema: taking({ id: { type: 'integer' } }) }),
+  ];
+  const { manager } = await connected({
+    tools,
+    answers,
+    capabilities: { tasks: { requests: { tools: { call: {} } } } },
+  });
+  expect((await manager.executeTool('t')).structuredContent).toEqual({ id: DIGITS });
+  const handle = await manager.startTask('t', {}, { bigIntegers: true });
+  expect((await handle.result()).structuredContent).toEqual({ id: ID });
+});

@@ -147,3 +147,21 @@ it('gives types that admit every value that Ajv admits', () => {
   expect(uses.length).toBeGreaterThan(500);
   expect(compile({ 'tools.ts': `${moduleOf(schemas)}\n${uses.join('\n')}` }).output).toBe('');
 });
+
+it.each([
+  [false, `"1234567890123456789"`],
+  [true, '1234567890123456789n'],
+])('types large integers as they come, with bigIntegers %s', (bigIntegers, id) => {
+  const large = 1234567890123456789n;
+  const inputSchema = object({
+    kind: { const: large },
+    id: { type: 'integer', format: 'int64' },
+    n: { type: 'integer' },
+  });
+  const call = (kind, n) => `({ kind: ${kind}, id: ${id}, n: ${n} }) satisfies Tools['t']['input'];`;
+  const { linesOf } = compile({
+    'tools.ts': printToolsModule([{ name: 't', inputSchema }], { bigIntegers }),
+    'use.ts': ["import type { Tools } from './tools.js';", call(id, 1), call(large, 1), call(id, '"1"')].join('\n'),
+  });
+  expect([linesOf('tools.ts'), linesOf('use.ts')]).toEqual([[], [3, 4]]);
+});
