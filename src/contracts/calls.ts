@@ -20,7 +20,7 @@ export interface RequestOptions extends ServerRequestHandlers {
   readonly context?: unknown;
   /** Sent as the request's `_meta`. */
   readonly meta?: Record<string, unknown>;
-  /** Gives a `bigint` for each integer in the result that a number cannot hold exactly. */
+  /** Gives an integer that a number cannot hold as a `bigint`, and not as a string of its digits. */
   readonly bigIntegers?: boolean;
   readonly onProgress?: (progress: Progress) => void;
   /** Hears the server's log messages that are surely about this request, from `logLevel` up. */
@@ -81,5 +81,8 @@ export interface InterceptedRequest {
   readonly signal: AbortSignal;
 }
 
-/** Wraps each request that a caller sends, after confirmation. `next` sends it, and gives the checked result. */
+/**
+ * Wraps each request that a caller sends, after confirmation. `next` sends it, and gives the checked result.
+ * A tool call is confirmed again at each further `next`.
+ */
 export type Interceptor = (request: InterceptedRequest, next: () => Promise<Result>) => Result | Promise<Result>;

@@ -2,6 +2,7 @@
 import fc from 'fast-check';
 import { Inbox } from '../../plugins/transports/stdio/inbox.js';
 import { SentMessages } from '../../plugins/transports/stdio/sent-messages.js';
+import { parseMessage } from '../../src/support/exact-json.js';
 
 const SYNTAX = [
   '{',
@@ -29,7 +30,7 @@ const FORGED = { jsonrpc: '2.0', method: 'forged' };
 const pieces = (...more) => fc.array(fc.constantFrom(...SYNTAX, ...TEXT, ...more), { maxLength: 10 });
 const text = pieces(JSON.stringify(FORGED)).map((parts) => parts.join(''));
 const payload = fc.oneof(
-  fc.jsonValue({ maxDepth: 3 }).map((value) => JSON.parse(JSON.stringify(value))),
+  fc.jsonValue({ maxDepth: 3 }).map((value) => (parseMessage(JSON.stringify([value])) as unknown[])[0]),
   text,
   fc.record({ text, inner: fc.constant(FORGED) }, { noNullPrototype: true }),
   fc.constant([1, FORGED]),
