@@ -7,7 +7,7 @@ import type { Direction } from './compile.js';
 import type { Schema } from './subschemas.js';
 import type { Errors } from './validate.js';
 
-/** Says what is wrong with a value, if anything. A check that cannot finish is such a problem. A promise only for a slow check; it never rejects. */
+/** Says what is wrong with a value, or why that could not be found out. A promise only if it is slow; it never rejects. */
 export type Check = (value: unknown) => string | undefined | Promise<string | undefined>;
 
 export interface ToolChecks {
