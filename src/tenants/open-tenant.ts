@@ -10,10 +10,12 @@ import { KeyedQueue } from '../support/keyed.js';
 import { STORE_WAIT_MS } from '../support/purge-fence.js';
 import { flushWriters } from '../support/tenant-store.js';
 import { ignore, settledWithin } from '../support/waiting.js';
-import type { Membership, TenantSignals } from './signals.js';
+import { CLOSE_WAIT_MS, type Membership, type TenantSignals } from './signals.js';
 
 /** How long a use waits for a reload, or for a failed server that it tries again. A slower server joins later. */
 const CATCH_UP_WAIT_MS = 2000;
+/** A purge waits longer than this for a manager that has not heard of it, so no use after the purge is served. */
+const MAX_FENCE_AGE_MS = CLOSE_WAIT_MS / 2;
 /** Failures that only a login or another config can mend. */
 const LASTING_FAILURES: readonly (ErrorCode | undefined)[] = ['AUTH_REQUIRED', 'INVALID_CONFIG', 'DENIED'];
 
@@ -47,6 +49,7 @@ export class OpenTenant {
   /** The servers that failed before they offered anything. No call can reach them, so none would try them again. */
   readonly #failed = new Map<string, ServerEntry>();
   #catchingUp: Promise<void> | undefined;
+  #fenceCheckedAt = performance.now();
   #isCheckingFence = false;
   #isOpen = false;
   #isPurged = false;
@@ -100,7 +103,7 @@ export class OpenTenant {
   /** What a use waits for: the opening, or else the other replicas' news and another try at what has failed since. */
   ready(): Promise<void> | undefined {
     if (!this.#isOpen) return this.#opened;
-    if (this.#store.fence.isInDoubt || !this.#store.watch) this.#checkFence();
+    if (this.#store.fence.isInDoubt || performance.now() - this.#fenceCheckedAt > MAX_FENCE_AGE_MS) this.#checkFence();
     if (this.#failed.size > 0 || this.#hasMissedReload) this.#retry();
     return this.#catchingUp;
   }
@@ -167,6 +170,7 @@ export class OpenTenant {
   #checkFence(): void {
     if (this.#isCheckingFence) return;
     this.#isCheckingFence = true;
+    this.#fenceCheckedAt = performance.now();
     this.#holdUsesFor(
       this.#store.fence.check().finally(() => (this.#isCheckingFence = false)),
       STORE_WAIT_MS,

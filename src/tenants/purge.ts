@@ -30,6 +30,8 @@ export async function purgeRecords(tenant: string, settings: PurgeSettings): Pro
   // Before the deletion, so that a write either comes in time to be deleted or sees this.
   await recordPurge(shared.environment, tenant);
   const { kept } = await eraseTenant(store, tenant);
+  // Again, for a manager that opened meanwhile on a slow store, and may have read the records before they went.
+  await recordPurge(shared.environment, tenant);
   if (kept.length === 0) return;
   logger.warn(`A purge kept files of an earlier release that may be another tenant's. Check them:\n${kept.join('\n')}`);
 }

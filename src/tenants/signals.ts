@@ -9,13 +9,13 @@ import { type RecordFormat, Records } from '../support/records.js';
 import { storeOfTenant } from '../support/tenant-store.js';
 import { backoffMs, delay, ignore, settledWithin } from '../support/waiting.js';
 
-/** How long these records outlast their writer, and so how long a replica may be cut off and still catch up. */
+/** How long these records outlast their writer. */
 const TTL_MS = 15 * 60_000;
 const RENEW_MS = TTL_MS / 3;
 /** A purge whose replica dies keeps the tenant from opening for no longer than this. */
 const PURGE_TTL_MS = 2 * 60_000;
 /** How long a purge waits for a replica to close the tenant. One that has died never does. */
-const CLOSE_WAIT_MS = 10_000;
+export const CLOSE_WAIT_MS = 10_000;
 const RELOAD_ID = 'latest';
 
 /** A purge that is under way. */

@@ -6,7 +6,7 @@ import { skipAhead } from '../oauth/support.js';
 import { recordingLogger } from '../support/index.js';
 import { linkTo } from '../support/link.js';
 import { collect, testManager, testPool } from '../support/manager.js';
-import { startPuppet } from '../support/puppet.js';
+import { never, startPuppet } from '../support/puppet.js';
 
 const keysOf = (store) => store.listKeys('tenant/"ann"/');
 const always = { requestConfirmation: async ({ approval }) => (await approval.remember(), true) };
@@ -32,7 +32,7 @@ describe('a login on a replica that cannot reach the store', () => {
       oauth: { openUrl: browse, interactive: false },
     };
     const [a, b] = [testPool({ ...options, store }), testPool({ ...options, store: link, logger })];
-    if (purgedBefore) await a.purge('ann');
+    if (purgedBefore) await a.purge('ann').then(() => skipAhead(1000));
     if (opensFirst) await b.get('ann');
     link.setState(outage);
     await b.use('ann', (manager) => manager.login('remote'));
@@ -146,6 +146,25 @@ it("does not list a purged tenant's waiting call again, but lists a new one on t
   const elsewhere = new WebApprovals({ store });
   await elsewhere.answer((await waiting(elsewhere, 1, 'ann'))[0].id, 'once', 'ann');
   expect(await second).toBe('ran');
+});
+
+it('opens a tenant afresh at the next use on a replica that never heard of the purge', async () => {
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const store = new MemoryStore();
+  const deaf = testPool({ store: { ...linkTo(store), watch: () => () => {} } });
+  const old = await deaf.get('ann');
+  await Promise.all([testPool({ store }).purge('ann'), vi.advanceTimersByTimeAsync(11_000)]);
+  expect(await deaf.get('ann')).not.toBe(old);
+});
+
+it('closes a tenant that opened on a slow link while its records were being deleted', async () => {
+  const store = new MemoryStore();
+  await store.set('tenant/"ann"/approval/id', '{}');
+  const slow = testPool({ store: linkTo(store, (_, key) => key.startsWith('pool-purge') && never()) });
+  const openMeanwhile = (name, key) => name === 'delete' && key.includes('approval') && slow.get('ann');
+  await testPool({ store: linkTo(store, openMeanwhile) }).purge('ann');
+  await expect.poll(() => slow.size).toBe(0);
 });
 
 it('leaves only the time of the purge, under no name of the tenant', async () => {
