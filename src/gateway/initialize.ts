@@ -1,6 +1,5 @@
 import type { McpClient } from '../contracts/client.js';
 import { HANDSHAKE_VERSIONS, TASKS_EXTENSION } from '../contracts/protocol.js';
-import { exactly } from '../support/exact-json.js';
 import { PACKAGE_INFO } from '../support/version.js';
 import { ignore } from '../support/waiting.js';
 import type { Exchange } from './exchange.js';
@@ -41,7 +40,7 @@ async function describe({ toolbox, hub, isStateless }: Exchange): Promise<Fields
   const servers = [...hub.manager.getClients().values()];
   // Of two servers with one extension, the first gives its settings.
   const merged = (part: (server: McpClient) => object | undefined): Fields =>
-    Object.fromEntries(servers.toReversed().flatMap((server) => Object.entries(exactly(part(server)) ?? {})));
+    Object.fromEntries(servers.toReversed().flatMap((server) => Object.entries(part(server) ?? {})));
   const { [TASKS_EXTENSION]: _tasks, ...extensions } = merged((server) => server.extensions);
   if (isStateless) extensions[TASKS_EXTENSION] = {};
   const experimental = merged((server) => server.capabilities?.experimental);

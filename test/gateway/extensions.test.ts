@@ -1,9 +1,10 @@
+import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { SkillsClient } from '@modelcontextprotocol/client/ext/skills';
 import { McpServer } from '@modelcontextprotocol/server';
 import { memorySkillFiles, SkillsExtension } from '@modelcontextprotocol/server/ext/skills';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { startPuppet } from '../support/puppet.js';
-import { connectHost, connectLines, startGateway } from './support.js';
+import { connectLines, startGateway } from './support.js';
 
 const UNLOCK = 'vault/unlock';
 const declaring = (id) => ({ capabilities: { extensions: { [id]: {} } } });
@@ -50,12 +51,14 @@ test('the official client reads and verifies a skill from each of two servers th
       'pdf/SKILL.md': '---\nname: pdf\ndescription: Reads PDFs.\n---\nSee notes.md',
       'pdf/notes.md': name,
     };
-    const skills = new SkillsExtension({ source: await SkillsExtension.load(memorySkillFiles(files)) });
+    const skills = await SkillsExtension.load(memorySkillFiles(files));
     return { type: 'in-memory', server: new McpServer({ name, version: '1.0.0' }, { extensions: [skills] }) };
   };
   const gateway = await startGateway({ a: await serverOf('a'), b: await serverOf('b') });
   await gateway.started;
-  const { client } = await connectHost('stateless', gateway);
+  const client = new Client({ name: 'host', version: '1.0.0' });
+  onTestFinished(() => client.close());
+  await client.connect(new StreamableHTTPClientTransport(new URL(gateway.url)));
   const { resourceTemplates } = await client.listResourceTemplates();
   const skills = new SkillsClient(client);
   const notes = [];

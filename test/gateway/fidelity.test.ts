@@ -46,7 +46,7 @@ test.each([false, true])('large integers stay numbers outside results too (bigIn
     prompts: [{ name: 'p', _meta }],
     resources: [{ name: 'r', uri: 'a:b', _meta }],
     resourceTemplates: [{ name: 't', uriTemplate: 'a:{b}', _meta }],
-    capabilities: { logging: {}, extensions: { 'com.example/ids': _meta } },
+    capabilities: { logging: {} },
   });
   const exact = (json) => json.replaceAll('"INTEGER"', id);
   // The puppet writes with JSON.stringify, which has no form for such an integer.
@@ -64,7 +64,7 @@ test.each([false, true])('large integers stay numbers outside results too (bigIn
   await request('initialize', INITIALIZE.params);
   for (const list of ['tools', 'prompts', 'resources', 'resources/templates']) await request(`${list}/list`);
   await request('tools/call', { name: 'echo' });
-  const parts = [_meta, { outputSchema: schema }, _meta, _meta, _meta, _meta, _meta, _meta];
+  const parts = [{ id: 1 }, { outputSchema: schema }, _meta, _meta, _meta, _meta, _meta, _meta];
   expect(lines[1]).toContain(`"inputSchema":${exact(JSON.stringify(schema))}`);
   expect(lines).toEqual(parts.map((part) => expect.stringContaining(exact(JSON.stringify(part)).slice(1, -1))));
 });

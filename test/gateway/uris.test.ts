@@ -4,7 +4,8 @@ import { CodeMode } from 'mcp-patchbay/code-mode';
 import { createGateway, gatewayHandlers } from 'mcp-patchbay/gateway';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { ERAS } from '../eras/support.js';
-import { textOf } from '../support/index.js';
+import { tempDir, textOf } from '../support/index.js';
+import { testManager } from '../support/manager.js';
 import { startPuppet, tool } from '../support/puppet.js';
 import { APPS, connectHost, listenOn, postStateless, startGateway, TASKS } from './support.js';
 
@@ -190,6 +191,26 @@ test('a qualified URI needs no memory, and one server cannot give out another’
   const { read, link } = await hostOf('handshake', await gatewayFor(servers));
   expect(await read(uri)).toBe(`b ${REPORT}`);
   expect(await read(await link('a', uri))).toBe(`a ${uri}`);
+});
+
+test('after a restart, a URI does not fall to the second server while the first is down', async () => {
+  const [a, b] = [await server('a', listing(REPORT)), await server('b', listing(REPORT))];
+  const stateDir = tempDir();
+  async function start() {
+    const manager = testManager({ stateDir });
+    await manager.initializeFromConfig({ a: a.config(), b: b.config() }, 'lenient', { fromCache: true });
+    const gateway = createGateway(manager);
+    onTestFinished(() => gateway.close());
+    return { manager, ...(await hostOf('handshake', { url: await listenOn(createServer(gateway.handle)) })) };
+  }
+  const before = await start();
+  const [first, second] = await before.listed();
+  await before.manager.close();
+  a.stop();
+  const { read, listed } = await start();
+  await listed();
+  expect(await read(second)).toBe(`b ${REPORT}`);
+  await expect(read(first)).rejects.toThrow('"a"');
 });
 
 test('links to the web stay as they are from servers that have no resources', async () => {
