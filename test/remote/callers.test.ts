@@ -1,7 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { WebSocketTransportPlugin } from 'mcp-patchbay';
 import { describe, expect, test } from 'vitest';
 import { browse, startProtectedServer } from '../oauth/provider.js';
 import { connect, failureOf } from './connect.js';
+import { requestOf, startTransport } from './context.js';
 import { isCall, JSON_TYPE, resultOf, startMcpServer, startSseServer, startWebSocketServer } from './servers.js';
 
 const users = new AsyncLocalStorage<string>();
@@ -188,6 +190,20 @@ describe('a session', () => {
     const names = ['service', 'alice', 'bob'];
     expect(await Promise.all(names.map((name) => users.run(name, () => echo(name))))).toEqual(names);
     expect(answers).toEqual([7, 7, 7]);
+  });
+
+  test('in which a resource is watched gets the unsubscribe, and its loss ends the connection', async () => {
+    const sockets = [];
+    const server = await SESSION_SERVERS.websocket((_, socket) => void sockets.push(socket));
+    const { ask, errors } = await startTransport(new WebSocketTransportPlugin(), { url: server.url, headers });
+    const askAs = (user, id, method) => users.run(user, () => ask(requestOf(id, method, { uri: 'file:///a' })));
+    await askAs('alice', 1, 'resources/subscribe');
+    await askAs('bob', 2, 'resources/unsubscribe');
+    expect(sockets[1]).toBe(sockets[0]);
+    await askAs('bob', 3, 'resources/subscribe');
+    sockets[2].terminate();
+    await expect.poll(() => errors).toMatchObject([{ code: 'CONNECT_FAILED' }]);
+    await expect.poll(() => server.sockets.size).toBe(0);
   });
 
   test('is ended when it has been idle longest of more than a hundred', async () => {

@@ -238,6 +238,15 @@ describe('no double writes', () => {
     await expect.poll(() => server.sockets.size).toBe(0);
   });
 
+  test("an extension's request is not sent again when a reused socket is cut", async () => {
+    const isUnlock = ({ message }) => message?.method === 'vault/unlock';
+    const server = await startMcpServer((request) => isUnlock(request) && request.socket.destroy());
+    const { manager, echo } = await connect({ url: server.url });
+    await echo();
+    await expect(manager.request('remote', 'vault/unlock')).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
+    expect(server.requests.filter(isUnlock)).toHaveLength(1);
+  });
+
   test('a server that hangs up on every reused socket gets a new one for each call', async () => {
     const used = new WeakSet();
     const server = await startMcpServer(({ socket }) => (used.has(socket) ? socket.destroy() : void used.add(socket)));
