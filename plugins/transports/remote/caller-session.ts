@@ -3,7 +3,7 @@ import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
 import { isResponse } from '../../../src/contracts/protocol.js';
 import type { HeaderMap } from '../../../src/http/address.js';
-import { callerKey, mayBeRenewal } from '../../../src/http/credentials.js';
+import { callerKey, mayBeRenewal } from '../../../src/support/caller-key.js';
 import { isRecord } from '../../../src/support/json.js';
 import { ignore } from '../../../src/support/waiting.js';
 import type { AnyMessage, RemoteTransport } from './remote-transport.js';

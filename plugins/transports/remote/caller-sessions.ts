@@ -4,7 +4,7 @@ import { NotDeliveredError } from '../../../src/contracts/errors.js';
 import { isResponse } from '../../../src/contracts/protocol.js';
 import { failedResponse, type PluginTransport, type TransportTraits } from '../../../src/contracts/transport.js';
 import { askHeaders, type HeaderFunction, type HeaderMap } from '../../../src/http/address.js';
-import { callerKey } from '../../../src/http/credentials.js';
+import { callerKey } from '../../../src/support/caller-key.js';
 import { cutShort } from '../../../src/http/failures.js';
 import { CallTable } from '../../../src/support/call-table.js';
 import { ignore } from '../../../src/support/waiting.js';
@@ -34,7 +34,7 @@ interface OpenRequest {
   readonly id: RequestId;
   route?: Route;
   /** Set while it waits for its headers or its session. */
-  waiting?: { resolve(headers: HeaderMap): void; reject(reason: unknown): void };
+  waiting?: { resolve(headers: HeaderMap | undefined): void; reject(reason: unknown): void };
   isSent?: boolean;
 }
 
@@ -105,16 +105,16 @@ export class CallerSessions implements PluginTransport {
       this.#requests.set(String(request.id), Object.assign(request, { route: undefined, isSent: false }));
       try {
         // The wait is apart from this function, so that a `headers` function which hangs keeps no message alive.
-        const given = await new Promise<HeaderMap>((resolve, reject) => {
+        const given = await new Promise<HeaderMap | undefined>((resolve, reject) => {
           request.waiting = { resolve, reject };
           void this.#findRoute(request, message.method === 'resources/unsubscribe' ? message.params?.uri : undefined);
         });
         if (!this.#isOpen(request)) throw cancelledUnsent();
         const { session } = request.route as Route;
         if (message.method === 'resources/subscribe') session.watched.add(message.params?.uri);
-        const isOthers = message.method === 'resources/unsubscribe' && session.watched.delete(message.params?.uri);
+        if (message.method === 'resources/unsubscribe') session.watched.delete(message.params?.uri);
         request.isSent = true;
-        return await session.transport.send(message, { ...options, given: isOthers ? undefined : given });
+        return await session.transport.send(message, { ...options, given });
       } catch (error) {
         const { route } = request;
         // One caller's session has expired, which is no reason to end the others'.
@@ -130,18 +130,25 @@ export class CallerSessions implements PluginTransport {
   async #findRoute(request: OpenRequest, unwatched: unknown): Promise<void> {
     try {
       const watcher = unwatched && [...this.#routes.values()].find(({ session }) => session.watched.has(unwatched));
-      const headers = watcher ? {} : await this.#source.ask();
-      if (!watcher && !this.#routeOf(headers)) await this.#first.session.askAgain().catch(ignore);
-      if (!request.waiting) return;
-      const route = (request.route = (watcher as Route) || (this.#routeOf(headers) ?? this.#openRoute(headers)));
-      route.requestCount++;
-      await route.opened;
+      if (watcher) {
+        await this.#enter(request, watcher as Route);
+        return request.waiting?.resolve(undefined);
+      }
+      const headers = await this.#source.ask();
+      if (!this.#routeOf(headers)) await this.#first.session.askAgain().catch(ignore);
+      if (request.waiting) await this.#enter(request, this.#routeOf(headers) ?? this.#openRoute(headers));
       request.waiting?.resolve(headers);
     } catch (error) {
       request.waiting?.reject(error);
     } finally {
       request.waiting = undefined;
     }
+  }
+
+  #enter(request: OpenRequest, route: Route): Promise<void> | undefined {
+    request.route = route;
+    route.requestCount++;
+    return route.opened;
   }
 
   #routeOf(headers: HeaderMap): Route | undefined {
@@ -220,7 +227,9 @@ export class CallerSessions implements PluginTransport {
         members.params.requestId = tagged(members.params.requestId);
       }
     }
-    this.onmessage?.(message, extra);
+    // A message can only be about a request of its own session. One that has ended may have been in any.
+    const isInSession = (id: unknown): boolean => (this.#requests.get(String(id)) ?? { route }).route === route;
+    this.onmessage?.(message, isResponse(message) ? extra : { ...extra, isInSession });
   }
 
   #isOpen(request: OpenRequest): boolean {

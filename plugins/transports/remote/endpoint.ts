@@ -4,7 +4,7 @@ import type { TransportConfig } from '../../../src/contracts/config.js';
 import type { TransportContext } from '../../../src/contracts/transport.js';
 import { Address, type HeaderMap } from '../../../src/http/address.js';
 import { Cookies } from '../../../src/http/cookies.js';
-import { callerKey } from '../../../src/http/credentials.js';
+import { callerKey } from '../../../src/support/caller-key.js';
 import { HeldSecrets } from '../../../src/http/held-secrets.js';
 import { HttpPool } from '../../../src/http/http-pool.js';
 import { MOST_REDIRECTS, redirectTarget } from '../../../src/http/redirects.js';

@@ -8,7 +8,7 @@ import { tooLarge } from '../../../src/support/too-large.js';
 import { Address, type HeaderMap } from '../../../src/http/address.js';
 import { agentFor } from '../../../src/http/agents.js';
 import { Cookies } from '../../../src/http/cookies.js';
-import { callerKey } from '../../../src/http/credentials.js';
+import { callerKey } from '../../../src/support/caller-key.js';
 import { httpFailure, unreachable } from '../../../src/http/failures.js';
 import { isRefusal } from '../../../src/http/guard.js';
 import { HeldSecrets } from '../../../src/http/held-secrets.js';

@@ -1,5 +1,7 @@
-import { isRecord, jsonOrNothing } from '../support/json.js';
-import type { HeaderMap } from './address.js';
+import { isRecord, jsonOrNothing } from './json.js';
+
+/** Names are in lower case. */
+type HeaderMap = Readonly<Record<string, string>>;
 
 /** These describe one request, and say nothing of who sends it. */
 const PER_REQUEST_HEADER =
