@@ -12,6 +12,9 @@ export function withoutGaps(options: Options): Options {
   return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
 }
 
+/** The entry asks for a restriction that cannot be applied, so not even its last good config may run. */
+export class UnmetRestriction extends PatchbayError {}
+
 /**
  * One object of a config file, read field by field with its variables expanded. Each reader takes a field's names in
  * the various hosts and reads the first that is present. A bad value throws, naming the field but never the value.
@@ -46,6 +49,10 @@ export class Fields {
 
   fail(field: string, problem: string): never {
     throw new PatchbayError('INVALID_CONFIG', sentence(quoted(this.#prefix + field), problem));
+  }
+
+  withhold(field: string, problem: string): never {
+    throw new UnmetRestriction('INVALID_CONFIG', sentence(quoted(this.#prefix + field), problem));
   }
 
   /** These fields, with others on top. */
@@ -123,7 +130,7 @@ export class Fields {
   refuse(name: string, problem: string, ...harmless: string[]): void {
     const value = this.raw(name);
     if (!value || (typeof value === 'string' && ['false', ...harmless].includes(value.toLowerCase()))) return;
-    this.fail(name, problem);
+    this.withhold(name, problem);
   }
 
   variable(name: string): string | undefined {

@@ -9,7 +9,7 @@ import { printable, quoted } from '../support/text.js';
 import { type ConfigHost, defaultFolderOf, hostOfEntry } from './dialects.js';
 import { formatOf, parseDotenv } from './document.js';
 import { isDisabled, readEntry } from './entry.js';
-import { Fields } from './fields.js';
+import { Fields, UnmetRestriction } from './fields.js';
 import { HOSTS } from './host-files.js';
 import { SwitchedServers } from './switches/switched-servers.js';
 import { readTextFile } from './text-file.js';
@@ -55,6 +55,8 @@ export interface ConfigFile extends LoadedConfig {
   readonly localScope: readonly string[];
   /** The names whose entries their host does not take, so that an earlier file's entry stands. */
   readonly rejected: ReadonlySet<string>;
+  /** The names that are left out for a restriction that cannot be applied. */
+  readonly withheld: ReadonlySet<string>;
   readonly isSwitchedOff: (server: string) => boolean;
 }
 
@@ -97,6 +99,7 @@ export async function readConfig(
   const problems: ConfigProblem[] = written.warnings.map((message) => ({ message }));
   if (!hasSection) problems.push({ message: listsNoServers(path) });
 
+  const withheld = new Set<string>();
   const serverOf = async ({
     name: server,
     entry: given,
@@ -127,6 +130,7 @@ export async function readConfig(
       if (!(error instanceof PatchbayError || error instanceof RangeError)) throw error;
       // A server is often switched off just because its variables are not set.
       if (disabled) return { disabled } as ServerConfig;
+      if (error instanceof UnmetRestriction) withheld.add(server);
       warn(error instanceof RangeError ? 'It is nested too deeply.' : error.message);
       return undefined;
     }
@@ -147,6 +151,7 @@ export async function readConfig(
     hasSection,
     localScope,
     rejected: switched.rejected,
+    withheld,
     isSwitchedOff: () => false,
   };
 }

@@ -25,7 +25,7 @@ const always = (): boolean => true;
 
 const toolList = (verbs: string): RegExp => new RegExp(`^(tools?)?(${verbs})(list(ed)?)?(tools?)?(list|names)?$`);
 
-const ENTRY_RESTRICTIONS: Restriction[] = [
+const COMMON_RESTRICTIONS: Restriction[] = [
   {
     fields: EXCLUDE_FIELDS,
     synonyms: toolList(
@@ -40,6 +40,9 @@ const ENTRY_RESTRICTIONS: Restriction[] = [
   },
   { fields: ['disabled'], synonyms: /^(is)?(disabled|inactive|off)$/, restricts: isOn },
   { fields: ['enabled'], synonyms: /^(is)?(enabled|active)$/, restricts: isOff },
+];
+const BUILT_IN_RESTRICTIONS: Restriction[] = [
+  ...COMMON_RESTRICTIONS,
   { fields: ['maxConcurrent', 'maxTotalTimeout'], restricts: always },
   { fields: ['sandboxEnabled'], restricts: isOn },
   { fields: ['oauth'], restricts: (value) => value === false || isRecord(value) },
@@ -51,22 +54,23 @@ const OAUTH_RESTRICTIONS: Restriction[] = [
 ];
 
 /** Fails for a field that is almost one that restricts. A plugin's own fields may have any name but a misspelt one. */
-export function refuseNearMisses(entry: Fields, isPlugins: boolean): void {
-  if (isPlugins) {
-    const spellings = ENTRY_RESTRICTIONS.slice(0, 4).map(({ fields, restricts }) => ({
+export function refuseNearMisses(entry: Fields, isPluginType: boolean): void {
+  if (isPluginType) {
+    const spellings = COMMON_RESTRICTIONS.map(({ fields, restricts }) => ({
       fields: fields.filter((field) => field !== 'tools'),
       restricts,
     }));
     refuse(entry, spellings);
     return;
   }
-  refuse(entry, ENTRY_RESTRICTIONS, ['auth']);
+  refuse(entry, BUILT_IN_RESTRICTIONS, ['auth']);
   for (const field of ['oauth', 'auth'].filter((name) => isRecord(entry.raw(name))))
     refuse(entry.object(field), OAUTH_RESTRICTIONS);
   // Codex has a table for each tool here. A list in it is some other host's filter.
   const tools = isRecord(entry.raw('tools')) ? entry.object('tools') : undefined;
   const filter = tools?.names.find((name) => Array.isArray(tools.raw(name)) || tools.raw(name) === false);
-  if (filter !== undefined) tools?.fail(filter, 'is not read. Did you mean "includeTools" or "excludeTools"?');
+  if (filter !== undefined)
+    tools?.withhold(filter, 'is not read, and would restrict nothing. Did you mean "includeTools" or "excludeTools"?');
 }
 
 function refuse(entry: Fields | undefined, restrictions: readonly Restriction[], others: readonly string[] = []): void {
@@ -78,7 +82,7 @@ function refuse(entry: Fields | undefined, restrictions: readonly Restriction[],
     const words = name.toLowerCase().replace(/[-_. ]/g, '');
     const meant = misspeltName(name, known) ?? candidates.find(({ synonyms }) => synonyms?.test(words))?.fields[0];
     if (meant !== undefined && candidates.some(({ fields }) => fields.includes(meant))) {
-      entry?.fail(name, `is not a field, and would restrict nothing. Did you mean ${quoted(meant)}?`);
+      entry?.withhold(name, `is not a field, and would restrict nothing. Did you mean ${quoted(meant)}?`);
     }
   }
 }

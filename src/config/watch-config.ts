@@ -108,14 +108,15 @@ class WatchedConfig {
   async read(): Promise<ConfigFile | undefined> {
     const read = await this.#readUnlessStillRefused();
     if (!read) return undefined;
-    const { servers, problems, hasSection } = read;
+    const { servers, problems, hasSection, withheld } = read;
     for (const problem of problems) if (!this.#reported.has(problem.message)) this.#onProblem(problem);
     this.#reported = new Set(problems.map(({ message }) => message));
     // A file that never listed a server may still switch off those of another.
     if (!hasSection && this.#hasListedServers) return undefined;
     this.#hasListedServers ||= hasSection;
     const kept = problems.flatMap(({ server }) => {
-      const running = server !== undefined && !ownValue(servers, server) && ownValue(this.#servers, server);
+      const running =
+        server !== undefined && !withheld.has(server) && !ownValue(servers, server) && ownValue(this.#servers, server);
       return running ? [[server, running]] : [];
     });
     this.#servers = { ...servers, ...Object.fromEntries(kept) };

@@ -1,5 +1,5 @@
 import { createClientManager, loadConfig, watchConfig } from 'mcp-patchbay';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { machine, url } from './support.js';
 
 async function loadEntry(entry) {
@@ -67,6 +67,19 @@ describe('a near miss of a field that restricts', () => {
     expect([Object.keys(servers), problems]).toEqual([['one', 'other'], []]);
   });
 });
+
+it.each([{ disable: true }, { excludedTools: ['drop'] }, { sandboxEnabled: true }])(
+  'stops a followed server whose entry gains %j',
+  async (fields) => {
+    const { write } = machine();
+    const [path] = write({ 'any.json': { mcpServers: { one: { url }, other: { url } } } });
+    const applyConfig = vi.fn();
+    const watcher = await watchConfig(path, { applyConfig }, { intervalMs: 10, onProblem: () => {} });
+    onTestFinished(() => watcher.close());
+    write({ 'any.json': { mcpServers: { one: { url, ...fields }, other: { url: 7 } } } });
+    await expect.poll(() => applyConfig.mock.lastCall[0]).toEqual({ other: { url } });
+  },
+);
 
 it('gives a built-in type only the keys that a manager knows', async () => {
   const extras = {
