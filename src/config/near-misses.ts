@@ -17,8 +17,10 @@ interface Restriction {
   readonly restricts: (value: unknown) => boolean;
 }
 
-const isOn = (value: unknown): boolean => !/^(false|no|off|0)$/i.test(String(value));
-const isOff = (value: unknown): boolean => !/^(true|yes|on|1)$/i.test(String(value));
+const isWord = (value: unknown, words: RegExp): boolean =>
+  typeof value !== 'object' && words.test(String(value as string));
+const isOn = (value: unknown): boolean => !isWord(value, /^(false|no|off|0)$/i);
+const isOff = (value: unknown): boolean => !isWord(value, /^(true|yes|on|1)$/i);
 const isList = (value: unknown): boolean => Array.isArray(value) || typeof value === 'string' || isRecord(value);
 const hasItems = (value: unknown): boolean => isList(value) && Object.keys(value as object).length > 0;
 const always = (): boolean => true;

@@ -60,6 +60,7 @@ describe('a near miss of a field that restricts', () => {
     { deferTools: 'never', disableToolCache: true, filterMapping: 'none', isDefaultServer: false, source: 'user' },
     { trust: true, extensionName: 'a', targetAudience: 'a', alwaysLoad: true, scope: 'user' },
     { gallery: true, version: '1', dev: { watch: 'a' }, sandbox: {}, remote: false, settings: {}, faviconUrl: url },
+    { headers: { toString: 'a' } },
     { retryTools: ['a'], auth: 'oauth', tokenCacheDir: 'a', clientName: 'a' },
     { type: 'pigeon', include: ['a'], tool: 'a', active: false },
   ])('is not seen in %j', async (fields) => {
