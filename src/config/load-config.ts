@@ -12,7 +12,7 @@ import { isDisabled, readEntry } from './entry.js';
 import { Fields, UnmetRestriction } from './fields.js';
 import { HOSTS } from './host-files.js';
 import { SwitchedServers } from './switches/switched-servers.js';
-import { readTextFile } from './text-file.js';
+import { hasContent, readTextFile } from './text-file.js';
 import { FILE_REFERENCE, type Scope } from './variables.js';
 import { parseConfig, type WrittenServer } from './written.js';
 
@@ -57,7 +57,6 @@ export interface ConfigFile extends LoadedConfig {
   readonly rejected: ReadonlySet<string>;
   /** The names that are left out for a restriction that cannot be applied. */
   readonly withheld: ReadonlySet<string>;
-  readonly isSwitchedOff: (server: string) => boolean;
 }
 
 type ReadFile = (path: string) => Promise<string>;
@@ -121,7 +120,10 @@ export async function readConfig(
       const fields = new Fields(entry, {
         ...scope,
         files: host === 'opencode' ? await referencedFiles(entry, dirname(path), readFile) : undefined,
-        secrets: host === 'continue' ? await continueSecrets(workspace, readFile) : undefined,
+        secrets:
+          host === 'continue' && textsOf(entry).some((text) => text.includes('secrets.'))
+            ? await continueSecrets(workspace, readFile, beforeRead)
+            : undefined,
       });
       const isTimeoutInSeconds = host === 'zed' || host === 'cline' || hostOfEntry(entry) === 'cline';
       const config = await readEntry(fields, { isTimeoutInSeconds, defaultFolder, readFile, warn });
@@ -152,7 +154,6 @@ export async function readConfig(
     localScope,
     rejected: switched.rejected,
     withheld,
-    isSwitchedOff: () => false,
   };
 }
 
@@ -165,19 +166,33 @@ export function listsNoServers(path: string): string {
   return `${path} lists no servers. They belong in ${place}.`;
 }
 
-async function referencedFiles(entry: object, folder: string, readFile: ReadFile): Promise<Map<string, string>> {
-  const files = new Map<string, string>();
+function textsOf(entry: object): string[] {
+  const texts: string[] = [];
   mapStrings(entry, (text) => {
-    for (const [, file = ''] of text.matchAll(FILE_REFERENCE)) files.set(file, '');
+    texts.push(text);
     return text;
   });
+  return texts;
+}
+
+async function referencedFiles(entry: object, folder: string, readFile: ReadFile): Promise<Map<string, string>> {
+  const files = new Map<string, string>();
+  for (const text of textsOf(entry)) for (const [, file = ''] of text.matchAll(FILE_REFERENCE)) files.set(file, '');
   for (const file of files.keys()) files.set(file, (await readFile(resolve(folder, withHome(file)))).trim());
   return files;
 }
 
 /** In Continue, the user's file wins over the project's. */
-async function continueSecrets(workspace: string, readFile: ReadFile): Promise<Record<string, string>> {
+async function continueSecrets(
+  workspace: string,
+  readFile: ReadFile,
+  beforeRead?: (path: string) => Promise<void>,
+): Promise<Record<string, string>> {
   const folders = [workspace, join(workspace, '.continue'), join(homedir(), '.continue')];
-  const texts = await Promise.all(folders.map((folder) => readFile(join(folder, '.env')).catch(() => '')));
+  const textOf = async (file: string): Promise<string> => {
+    await beforeRead?.(file);
+    return (await hasContent(file)) ? readFile(file).catch(() => '') : '';
+  };
+  const texts = await Promise.all(folders.map((folder) => textOf(join(folder, '.env'))));
   return Object.fromEntries(texts.flatMap((text) => Object.entries(parseDotenv(text))));
 }

@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 
@@ -8,6 +9,14 @@ const READ_FAILURES: Record<string, string> = {
   EISDIR: 'is a folder, not a file',
   EACCES: 'may not be read by this user',
 };
+
+/** For a file that nobody named. A pipe or a device, to which a stranger's project may link, would never end. */
+export function hasContent(path: string): Promise<boolean> {
+  return stat(path).then(
+    (file) => file.isFile() && file.size > 0,
+    () => false,
+  );
+}
 
 export async function readTextFile(path: string, maxBytes: number, limitName?: string): Promise<string> {
   return (await readUtf8File(path, maxBytes, limitName)).replace(/^\ufeff/, '');

@@ -254,6 +254,16 @@ it.skipIf(process.platform === 'win32').each([
   expect(await running('.zed/settings.json')).toEqual(left);
 });
 
+it.skipIf(process.platform === 'win32')("Continue's secrets are not awaited from a project's pipe", async () => {
+  const { pathOf, write, load } = machine();
+  write({
+    '~/.continue/config.yaml': 'mcpServers:\n  - name: a\n    url: ${{ secrets.AT }}\n',
+    '~/.continue/.env': `AT=${url}`,
+  });
+  execFileSync('mkfifo', [pathOf('.env')]);
+  expect((await load('~/.continue/config.yaml')).servers).toEqual({ a: { url } });
+});
+
 describe('an editor', () => {
   const database = (name) => readFileSync(fixture(`editor-state/${name}`));
   const stateOf = (editor, project) => {

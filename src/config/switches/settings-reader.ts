@@ -1,19 +1,11 @@
-import { stat } from 'node:fs/promises';
 import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import { jsonOrNothing } from '../../support/json.js';
 import { formatOf, parseDocument } from '../document.js';
-import { readTextFile } from '../text-file.js';
+import { hasContent, readTextFile } from '../text-file.js';
 import type { Place, Settings } from './switch.js';
 
 /** Claude Code's file also holds its history, and grows far past any config. */
 const MAX_SETTINGS_BYTES = 256 * 1024 * 1024;
-
-/** A pipe or a device, to which a stranger's project may link, would never end. */
-const hasContent = (path: string): Promise<boolean> =>
-  stat(path).then(
-    (file) => file.isFile() && file.size > 0,
-    () => false,
-  );
 
 function unreadable(reason: string, cause: unknown): PatchbayError {
   return new PatchbayError(
