@@ -18,7 +18,7 @@ interface Restriction {
 }
 
 const isWord = (value: unknown, words: RegExp): boolean =>
-  typeof value !== 'object' && words.test(String(value as string));
+  typeof value !== 'object' && words.test(String(value as string | number | boolean));
 const isOn = (value: unknown): boolean => !isWord(value, /^(false|no|off|0)$/i);
 const isOff = (value: unknown): boolean => !isWord(value, /^(true|yes|on|1)$/i);
 const isList = (value: unknown): boolean => Array.isArray(value) || typeof value === 'string' || isRecord(value);

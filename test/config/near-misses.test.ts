@@ -128,7 +128,7 @@ it('gives a built-in type only the keys that a manager knows', async () => {
 
 it.each([
   [(path) => loadConfig(path, { input: {} } as never), /no option "input".*"inputs"/],
-  [(path) => loadConfig(path, { host: 'claude' } as never), /"host" to be one of/],
+  [(path) => loadConfig(path, { host: 'claude' } as never), /"host" to be .*claude-code/],
   [(path) => loadConfig(path, { maxBytes: Number.NaN }), /"maxBytes"/],
   [
     (path) => watchConfig(path, { applyConfig() {} }, { onProblems() {} } as never),
