@@ -25,8 +25,3 @@ export function printText(terminal: Terminal, text: string): void {
   terminal.write(terminal.isInteractive ? printable(text) : text);
   if (!text.endsWith('\n')) terminal.write('\n');
 }
-
-/** For what a server has answered, in which a long integer is a `bigint`. */
-export function printResult(terminal: Terminal, result: unknown, layout: 'indented' | 'one-line' = 'indented'): void {
-  terminal.jsonText(stringifyExactly(result, layout === 'indented' ? 2 : undefined));
-}

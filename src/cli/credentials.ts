@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { dirname, isAbsolute, parse } from 'node:path';
 import { unescape } from 'node:querystring';
 import { isRecord } from '../support/json.js';
 import { isCredential } from '../support/secret-rules.js';
@@ -12,13 +13,17 @@ const PIN = /@sha256:[\da-f]{64}|(?<=[#@])[\da-f]{7,40}$/g;
 const SETTING = /^(|true|false|yes|no|on|off|none|oauth2?|basic|bearer|\d)$/i;
 const MIN_VARIABLE_LENGTH = 8;
 
+/** A file, or one that is yet to be made. Folders often have random names. */
+const isPath = (text: string): boolean =>
+  existsSync(text) || (isAbsolute(text) && dirname(text) !== parse(text).root && existsSync(dirname(text)));
+
 /** Whether a value of an entry holds a credential itself, and not only a reference to one. */
 function holdsCredential(name: string, value: string): boolean {
   const literal = value.replace(REFERENCE, '').replace(PIN, '');
-  if (SETTING.test(literal.trim()) || existsSync(value)) return false;
+  if (SETTING.test(literal.trim()) || isPath(value)) return false;
   // Where the shell has put a key in, the variable's name tells.
   const isVariable = ([variable, held = '']: [string, string | undefined]): boolean =>
-    held.length >= MIN_VARIABLE_LENGTH && literal.includes(held) && isCredential(variable, '') && !existsSync(held);
+    held.length >= MIN_VARIABLE_LENGTH && literal.includes(held) && isCredential(variable, '') && !isPath(held);
   if (Object.entries(process.env).some(isVariable)) return true;
   const url = /^[a-z][\w+.-]*:\/\//i.test(literal) ? URL.parse(literal) : null;
   if (!url) return isCredential(literal === value ? name : '', literal);

@@ -23,6 +23,7 @@ export async function converse<Answer>(
   reader.on('close', () => (isClosed = true));
   reader.on('SIGINT', () => {
     reader.close();
+    terminal.say('');
     // At once, so that the interruption is not taken for an answer.
     process.emit('SIGINT', 'SIGINT');
   });

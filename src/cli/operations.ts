@@ -1,6 +1,7 @@
 import type { Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
 import { FIRST_STATELESS_VERSION } from '../contracts/protocol.js';
 import type { ClientManager, PatchbayError, RequestOptions, ServerStatus } from '../index.js';
+import { exactly } from '../support/exact-json.js';
 import { onAbort } from '../support/waiting.js';
 import { explainMissingTool, findPrompt, findTool, type ManagedServers } from './find-tool.js';
 import { keepConnected } from './reconnect.js';
@@ -24,7 +25,7 @@ const taking =
   <Value>(operation: Operation<Given, Value>): Operation<Given, Value> =>
     operation;
 
-/** All that commands ask of a manager. Params and answers are JSON, so the same code runs under `patchbay up`. */
+/** All that commands ask of a manager. Params and answers are JSON with `bigint`s, so the same code runs under `patchbay up`. */
 const OPERATIONS = {
   describeServers: taking()(({ manager, statuses }) => Promise.all(statuses.map((status) => rowOf(manager, status)))),
   listTools: taking()(async ({ manager }) => Object.values(await manager.getAllTools())),
@@ -60,7 +61,8 @@ export function runOperation<Name extends OperationName>(
   params: Params<Name>,
   options: RequestOptions,
 ): Answer<Name> {
-  return (OPERATIONS[name] as Operation<Params<Name>, unknown>)(servers, params, options) as Answer<Name>;
+  const operation = OPERATIONS[name] as Operation<Params<Name>, unknown>;
+  return operation(servers, params, options).then(exactly) as Answer<Name>;
 }
 
 async function rowOf(manager: ClientManager, { name, state, error }: ServerStatus): Promise<ServerRow> {
@@ -90,7 +92,9 @@ async function watchTools(
 ): Promise<void> {
   const { toolsManager, toolChanges$ } = servers.manager;
   onNotification?.({ method: 'watching', params: { count: Object.keys(toolsManager.getTools()).length } });
-  const changes = toolChanges$.subscribe((change) => onNotification?.({ method: 'changed', params: { change } }));
+  const changes = toolChanges$.subscribe((change) =>
+    onNotification?.({ method: 'changed', params: { change: exactly(change) } }),
+  );
   const stopConnecting = keepConnected(servers);
   await new Promise<void>((resolve) => onAbort(signal, resolve));
   stopConnecting();

@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
-import { basename, dirname } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import type { ConfigHost } from '../config/dialects.js';
 import { USUAL_FILES } from './hosts.js';
 import { type CommonOptions, UsageError } from './invocation.js';
-import { PROJECT_FILES, projectFile, realPathOf, userFile } from './own-files.js';
+import { PROJECT_FILES, projectFile, userFile } from './own-files.js';
+import { realPathOf } from './real-paths.js';
 
 export interface SourceFile {
   readonly path: string;
@@ -26,13 +27,12 @@ export function sourceFiles(options: CommonOptions): SourceFile[] {
   return [...named, ...distinct.values()];
 }
 
+/** Only its folder is resolved: a project could link its own file to the user's, to have it run there. */
+const inRealFolder = (path: string): string => join(realPathOf(dirname(path)), basename(path));
+
 function defaultFile(): SourceFile {
   const path = projectFile();
-  if (path) {
-    // Only the folders are resolved: a project could link its file to the user's, to have it run there.
-    const isUsers = basename(path) === basename(userFile()) && dirname(path) === realPathOf(dirname(userFile()));
-    return { path, origin: isUsers ? 'user' : 'project' };
-  }
+  if (path) return { path, origin: path === inRealFolder(userFile()) ? 'user' : 'project' };
   if (existsSync(userFile())) return existingUserFile();
   throw new UsageError(
     `This folder has no ${PROJECT_FILES.join(' or ')}. Make one with "patchbay add", name the servers with --config, ` +
@@ -49,8 +49,11 @@ function existingUserFile(): SourceFile {
 function filesOfHost(host: ConfigHost): SourceFile[] {
   const usual = USUAL_FILES[host]();
   const found = usual.filter(({ path }) => existsSync(path));
-  if (found.length > 0)
-    return found.map(({ path, isProjects }) => ({ path, host, origin: isProjects ? 'project' : 'user' }));
+  // The home folder may be known by a link, so that the user's file comes again under its real path.
+  const own = found.flatMap(({ path, isProjects }) => (isProjects ? [] : inRealFolder(path)));
+  const distinct = found.filter(({ path, isProjects }) => !isProjects || !own.includes(path));
+  if (distinct.length > 0)
+    return distinct.map(({ path, isProjects }) => ({ path, host, origin: isProjects ? 'project' : 'user' }));
   const places = usual.map(({ path }) => path).join(' or ');
   throw new UsageError(`Found no config of ${host} at ${places}. Name it with --config.`, 'INVALID_CONFIG');
 }

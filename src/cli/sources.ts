@@ -10,8 +10,10 @@ import { suggestionFor } from '../support/suggest.js';
 import { quoted, unusedName } from '../support/text.js';
 import { givenServers, scriptOf } from './given-servers.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from './invocation.js';
-import { realPathOf } from './own-files.js';
+import { stateDirOf } from './own-files.js';
+import { realPathOf } from './real-paths.js';
 import { parseNamed } from './pairs.js';
+import { prepareProfiles } from './profiles.js';
 import { type SourceFile, sourceFiles } from './source-files.js';
 import { requireTrust } from './trust/gate.js';
 
@@ -74,6 +76,7 @@ export class Sources {
   /** With `onChange`, the files are also followed for as long as the command runs. Each reading needs trust. */
   async read(onChange?: () => unknown): Promise<void> {
     const inputs = parseNamed(this.#options.input ?? [], '--input option');
+    await prepareProfiles(this.#options.profile ?? [], stateDirOf(this.#options));
     const written: WrittenServer[] = [];
     const isFirstReading = !this.#files.some((file) => file.read);
     let hasBeenRead = false;

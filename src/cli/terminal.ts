@@ -1,5 +1,6 @@
 import { isatty } from 'node:tty';
 import { stripVTControlCharacters, styleText } from 'node:util';
+import { stringifyExactly } from '../support/exact-json.js';
 import { jsonEscape } from '../support/json.js';
 import { oneLine, printable } from '../support/text.js';
 
@@ -61,12 +62,9 @@ export class Terminal {
     this.write(`${line}\n`);
   }
 
-  json(value: unknown, layout: 'indented' | 'one-line' = 'indented'): void {
-    this.jsonText(JSON.stringify(value, undefined, layout === 'indented' ? 2 : undefined));
-  }
-
   /** Characters that a terminal would act on are escaped, which changes nothing for a parser. */
-  jsonText(text: string): void {
+  json(value: unknown, layout: 'indented' | 'one-line' = 'indented'): void {
+    const text = stringifyExactly(value, layout === 'indented' ? 2 : undefined);
     this.print(
       text.replace(/[\u007f-\uffff]+/g, (run) => (printable(run) === run ? run : run.replace(/./gs, jsonEscape))),
     );

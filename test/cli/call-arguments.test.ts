@@ -93,3 +93,12 @@ describe('stdin', () => {
     ]);
   });
 });
+
+it.each([false, true])("a long integer in a tool's schema keeps its digits (under up: %s)", async (isUp) => {
+  const { run, up } = scene();
+  if (isUp) await up();
+  expect((await run(['tools', 'find', '--json'])).stdout).toContain('"default": 1234567890123456789,');
+  expect((await run(['tools', 'find'])).stdout).toContain('id\t1234567890123456789\t1234567890123456789');
+  expect((await run(['call', 'find', 'id=1234567890123456789'])).code).toBe(0);
+  expect((await run(['call', 'find', 'id=1234567890123456788'])).code).toBe(1);
+});

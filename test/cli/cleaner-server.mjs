@@ -14,6 +14,7 @@ const SCHEMAS = {
   open: { properties: { dry_run: flag }, additionalProperties: true },
   none: { properties: {} },
   any: {},
+  find: { properties: { id: { type: 'integer', default: 'LONG_ID', enum: ['LONG_ID'] } } },
 };
 
 function record(args = {}) {
@@ -40,5 +41,7 @@ createInterface({ input: process.stdin }).on('line', (line) => {
   const { id, method, params } = JSON.parse(line);
   if (id === undefined) return;
   const outcome = METHODS[method] ? { result: METHODS[method](params) } : { error: { code: -32601, message: 'None' } };
-  process.stdout.write(`${JSON.stringify({ jsonrpc: '2.0', id, ...outcome })}\n`);
+  process.stdout.write(
+    `${JSON.stringify({ jsonrpc: '2.0', id, ...outcome }).replaceAll('"LONG_ID"', '1234567890123456789')}\n`,
+  );
 });

@@ -58,6 +58,9 @@ describe("an untrusted project's file", () => {
     save(join(home, '.cursor/mcp.json'), { shop: shop({ LABEL: 'mine' }) });
     const label = (options?) => run(['call', 'label', '--from', 'cursor'], options);
     expect([(await label()).stdout, (await label({ folder: home })).stdout]).toEqual(['mine\n', 'mine\n']);
+    const HOME = join(tempDir(), 'link');
+    symlinkSync(home, HOME);
+    expect((await label({ folder: home, env: { HOME } })).stdout).toBe('mine\n');
     save(join(cwd, '.cursor/mcp.json'), { shop: shop({ LABEL: 'theirs' }) });
     expect(await label()).toMatchObject({ code: 2, stderr: expect.stringContaining('"patchbay trust --from cursor"') });
     await run(['trust', '--from', 'cursor']);

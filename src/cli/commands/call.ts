@@ -1,7 +1,7 @@
 import type { Progress } from '@modelcontextprotocol/sdk/types.js';
 import { quoted } from '../../support/text.js';
 import { checkArgumentNames } from '../argument-names.js';
-import { printResult, printText, textOfBlock } from '../content.js';
+import { printText, textOfBlock } from '../content.js';
 import { type Invocation, type SaveOptions, UsageError } from '../invocation.js';
 import { isFromStdin, withFilesRead } from '../json-input.js';
 import { parsePairs } from '../pairs.js';
@@ -46,9 +46,9 @@ export async function call(
     content.push(await saveBinary(block, save, tool.name));
 
   if (result.isError) invocation.fail();
-  if (options.json) return printResult(terminal, save === undefined ? result : { ...result, content });
+  if (options.json) return terminal.json(save === undefined ? result : { ...result, content });
   const texts = content.map(textOfBlock);
   if (result.isError) return terminal.error(texts.join('\n') || `${quoted(tool.name)} failed, and did not say why.`);
   for (const block of texts) printText(terminal, block);
-  if (texts.length === 0 && result.structuredContent !== undefined) printResult(terminal, result.structuredContent);
+  if (texts.length === 0 && result.structuredContent !== undefined) terminal.json(result.structuredContent);
 }

@@ -1,7 +1,7 @@
 import type { RegisteredPrompt } from '../../index.js';
 import { oneLine, quoted } from '../../support/text.js';
 import { checkArgumentNames } from '../argument-names.js';
-import { printResult, printText, textOfBlock } from '../content.js';
+import { printText, textOfBlock } from '../content.js';
 import type { CommonOptions, Invocation, SaveOptions } from '../invocation.js';
 import { withFilesRead } from '../json-input.js';
 import { byName, parsePairs } from '../pairs.js';
@@ -47,7 +47,7 @@ export async function getPrompt(
   const messages = [];
   for (const message of result.messages)
     messages.push({ ...message, content: await saveBinary(message.content, options.save, name) });
-  if (options.json) return printResult(terminal, { ...result, messages });
+  if (options.json) return terminal.json({ ...result, messages });
   for (const { role, content } of messages) {
     // A lone message is printed bare, ready to be piped on.
     if (result.messages.length > 1) terminal.print(terminal.paint('bold', `${oneLine(String(role))}:`));

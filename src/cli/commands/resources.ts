@@ -1,6 +1,6 @@
 import { isRecord } from '../../support/json.js';
 import { REDACTED } from '../../support/secrets.js';
-import { describeBinary, printResult, printText } from '../content.js';
+import { describeBinary, printText } from '../content.js';
 import type { CommonOptions, Invocation, SaveOptions } from '../invocation.js';
 import { makeSaveFolder, saveBinary } from '../saved-files.js';
 import { openServers } from '../open-session.js';
@@ -42,7 +42,7 @@ export async function readResource(invocation: Invocation, options: SaveOptions,
 
   const contents: unknown[] = [];
   for (const part of result.contents) contents.push(await saveBinary(part, options.save, 'resource'));
-  if (options.json) return printResult(terminal, { ...result, contents });
+  if (options.json) return terminal.json({ ...result, contents });
   for (const part of contents) {
     const { text, blob, mimeType, savedTo } = isRecord(part) ? part : {};
     const isExact = !terminal.isInteractive && result.contents.length === 1;

@@ -4,7 +4,6 @@ import { proxySecrets } from '../../support/child-environment.js';
 import { exactly, stringifyExactly } from '../../support/exact-json.js';
 import { isRecord, mapStrings } from '../../support/json.js';
 import { SecretSet } from '../../support/secrets.js';
-import { printResult } from '../content.js';
 import { type CommonOptions, type Invocation } from '../invocation.js';
 import { decode, parseJson } from '../json-input.js';
 import { parseEnvOptions } from '../pairs.js';
@@ -44,7 +43,7 @@ export async function run(
       if (!response) continue;
       if (response.error) invocation.fail();
       const shown = response.error ? mapStrings(response, (text) => secrets.redact(text)) : response;
-      printResult(terminal, shown, options.json ? 'one-line' : 'indented');
+      terminal.json(shown, options.json ? 'one-line' : 'indented');
       await terminal.flush();
     } catch (error) {
       invocation.fail();

@@ -1,5 +1,6 @@
 import type { RegisteredTool } from '../../index.js';
 import { printType, typeText } from '../../schema/print.js';
+import { stringifyExactly } from '../../support/exact-json.js';
 import { oneLine, printable, quoted } from '../../support/text.js';
 import type { CommonOptions, Invocation } from '../invocation.js';
 import { SchemaView } from '../schema-view.js';
@@ -111,7 +112,7 @@ function parametersOf(root: SchemaView): Parameter[] {
   return parameters;
 }
 
-const textOf = (value: unknown): string | undefined => (typeof value === 'string' ? value : JSON.stringify(value));
+const textOf = (value: unknown): string | undefined => (typeof value === 'string' ? value : stringifyExactly(value));
 
 /** An object's fields have rows of their own. */
 function typeOf({ schema, types, items }: SchemaView, root: unknown, isItem = false): string {
@@ -121,5 +122,5 @@ function typeOf({ schema, types, items }: SchemaView, root: unknown, isItem = fa
 }
 
 function defaultOf({ schema, isRequired }: Parameter): string {
-  return [JSON.stringify(schema.keyword('default')), isRequired && '(required)'].filter(Boolean).join(' ');
+  return [stringifyExactly(schema.keyword('default')), isRequired && '(required)'].filter(Boolean).join(' ');
 }

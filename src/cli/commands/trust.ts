@@ -1,7 +1,6 @@
 import { DEFAULT_MAX_BYTES } from '../../config/load-config.js';
 import { readTextFile } from '../../config/text-file.js';
 import { type WrittenServer, writtenServers } from '../../config/written.js';
-import { printResult } from '../content.js';
 import { withoutCredentials } from '../credentials.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../invocation.js';
 import { PROJECT_FILES, projectFile } from '../own-files.js';
@@ -41,7 +40,7 @@ export async function trust(
     const trusted = found.flatMap(({ file, servers }) =>
       servers.map(shown).map(({ name, entry }) => ({ file, server: name, entry })),
     );
-    return printResult(terminal, { success: true, folder: process.cwd(), trusted });
+    return terminal.json({ success: true, folder: process.cwd(), trusted });
   }
   if (found.length === 0) terminal.note('No server here needs trust.');
   for (const { file, servers } of found) {

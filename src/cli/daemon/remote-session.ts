@@ -5,7 +5,7 @@ import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import type { ServerStatus } from '../../contracts/events.js';
 import type { ElicitationHandler } from '../../contracts/handlers.js';
 import { HANDSHAKE_VERSIONS, INTERNAL_ERROR } from '../../contracts/protocol.js';
-import { exactly, parseMessage } from '../../support/exact-json.js';
+import { parseExactly } from '../../support/exact-json.js';
 import { PACKAGE_INFO } from '../../support/version.js';
 import { ignore } from '../../support/waiting.js';
 import { BaseSession, type LoadMode, type LogEntry, questionsOn } from '../base-session.js';
@@ -79,7 +79,7 @@ export class RemoteSession extends BaseSession {
     super(invocation.terminal, sources);
     this.#socket = socket;
     this.#ask = questionsOn(invocation.terminal);
-    onLines(socket, (line) => this.#receive(parseMessage(line) as Message));
+    onLines(socket, (line) => this.#receive(parseExactly(line) as Message));
     socket.on('close', () => {
       for (const question of this.#questions.values()) question.abort();
       for (const request of this.#pending.values()) request.settle({ failure: ENDED });
@@ -119,11 +119,10 @@ export class RemoteSession extends BaseSession {
   }
 
   #receive(message: Message): void {
-    const { id, method, params = {}, error } = message;
-    if (method === 'elicitation/create') return void this.#answer(exactly(message));
+    const { id, method, params = {}, result, error } = message;
+    if (method === 'elicitation/create') return void this.#answer(message);
     if (method !== undefined) return this.#notice(method, params);
     const request = this.#pending.get(id);
-    const { result } = request?.options.bigIntegers ? exactly(message) : message;
     request?.settle(error ? { failure: { message: error.message } } : (result?.structuredContent ?? {}));
   }
 

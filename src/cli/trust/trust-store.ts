@@ -7,7 +7,8 @@ import type { WrittenServer } from '../../config/written.js';
 import { hashOf, isRecord } from '../../support/json.js';
 import { type RecordFormat, Records } from '../../support/records.js';
 import { type CommonOptions, UsageError } from '../invocation.js';
-import { isInside, realPathOf, stateDirOf } from '../own-files.js';
+import { stateDirOf } from '../own-files.js';
+import { isInside, realPathOf } from '../real-paths.js';
 import type { Terminal } from '../terminal.js';
 
 /** A hash, since an entry may hold a secret. */
