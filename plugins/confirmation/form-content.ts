@@ -2,10 +2,12 @@ import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotoco
 import { RE2JS } from 're2js';
 import { z } from 'zod';
 import { PatchbayError } from '../../src/contracts/errors.js';
+import { isIntegerDigits } from '../../src/support/exact-json.js';
 import { isRecord } from '../../src/support/json.js';
 import { quoted, truncate } from '../../src/support/text.js';
 
-type Content = NonNullable<ElicitResult['content']>;
+/** `null` is for a field that the person has cleared, which does not take its default. */
+export type Content = Record<string, NonNullable<ElicitResult['content']>[string] | null>;
 /** One field of a form. The protocol allows only flat fields, with the keywords that are checked here. */
 type Field = Record<string, unknown>;
 
@@ -34,13 +36,13 @@ export function checkedContent(given: unknown, schema: ElicitRequestFormParams['
   const values = new Map(Object.entries(given).filter(([, value]) => value !== undefined));
   for (const [name, value] of values) {
     const field = fields.get(name) ?? refuse(`it has no field ${quoted(name)}`);
-    const rule = brokenRule(value, field);
+    const rule = value === null && 'default' in field ? undefined : brokenRule(value, field);
     if (rule !== undefined) refuse(`${quoted(name)} must ${rule}`);
   }
   for (const [name, field] of fields) {
     if (!values.has(name) && brokenRule(field.default, field) === undefined) values.set(name, field.default);
   }
-  const missing = schema.required?.find((name) => fields.has(name) && !values.has(name));
+  const missing = schema.required?.find((name) => fields.has(name) && (values.get(name) ?? null) === null);
   if (missing !== undefined) refuse(`${quoted(missing)} is required`);
   return Object.fromEntries(values) as Content;
 }
@@ -48,12 +50,15 @@ export function checkedContent(given: unknown, schema: ElicitRequestFormParams['
 /** Completes "The field must …". */
 function brokenRule(value: unknown, field: Field): string | undefined {
   const [typeName, type] = TYPES.get(field.type) ?? ANY_TYPE;
-  if (!type.safeParse(value).success) return `be ${typeName}`;
+  // A page has an integer that a number cannot hold as a string of its digits, and answers alike.
+  const isLongInteger = (field.type === 'integer' || field.type === 'number') && isIntegerDigits(value);
+  if (!isLongInteger && !type.safeParse(value).success) return `be ${typeName}`;
   const choices = choicesOf(isRecord(field.items) ? field.items : field);
   if (choices && ![value].flat().every((item) => choices.includes(item))) {
     return `be among ${truncate(JSON.stringify(choices), 300)}`;
   }
-  if (typeof value === 'number') return brokenBound(value, [field.minimum, field.maximum], (bound) => `be ${bound}`);
+  const amount = isLongInteger || typeof value === 'number' ? numberIn(value) : undefined;
+  if (amount !== undefined) return brokenBound(amount, [field.minimum, field.maximum], (bound) => `be ${bound}`);
   if (Array.isArray(value)) {
     return brokenBound(value.length, [field.minItems, field.maxItems], (bound) => `have ${bound} items`);
   }
@@ -71,9 +76,15 @@ function choicesOf(field: Field): unknown[] | undefined {
   return Array.isArray(titled) && titled.every(isChoice) ? titled.map((option) => option.const) : undefined;
 }
 
-function brokenBound(size: number, [least, most]: unknown[], phrase: (bound: string) => string): string | undefined {
-  if (typeof least === 'number' && size < least) return phrase(`at least ${least}`);
-  return typeof most === 'number' && size > most ? phrase(`at most ${most}`) : undefined;
+function numberIn(value: unknown): number | bigint | undefined {
+  if (isIntegerDigits(value)) return BigInt(value);
+  return typeof value === 'number' ? value : undefined;
+}
+
+function brokenBound(size: number | bigint, bounds: unknown[], phrase: (bound: string) => string): string | undefined {
+  const [min, max] = bounds.map(numberIn);
+  if (min !== undefined && size < min) return phrase(`at least ${min}`);
+  return max !== undefined && size > max ? phrase(`at most ${max}`) : undefined;
 }
 
 /** In linear time, since the pattern is the server's. One that needs backtracking is left for the server to check. */

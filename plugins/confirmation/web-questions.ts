@@ -4,6 +4,7 @@ import { PatchbayError } from '../../src/contracts/errors.js';
 import type { ElicitationHandler } from '../../src/contracts/handlers.js';
 import { handlerOwners } from '../../src/support/handler-owners.js';
 import { quoted } from '../../src/support/text.js';
+import type { Content } from './form-content.js';
 import { PendingList, type PendingListOptions } from './pending-list.js';
 
 interface QuestionFields {
@@ -25,11 +26,13 @@ export type PendingQuestion = QuestionFields & QuestionMode;
 
 export interface WebQuestionsOptions extends PendingListOptions {}
 
+type Answer = Pick<ElicitResult, 'action'> & { readonly content?: Content };
+
 const ACTIONS: readonly ElicitResult['action'][] = ['accept', 'decline', 'cancel'];
 
 /** Holds each elicitation until the application answers it. Tenants are kept apart as in `WebApprovals`. */
 export class WebQuestions {
-  readonly #list: PendingList<PendingQuestion, ElicitResult>;
+  readonly #list: PendingList<PendingQuestion, Answer>;
 
   constructor(options: WebQuestionsOptions = {}) {
     this.#list = new PendingList({ className: 'WebQuestions', noun: 'question', kind: 'pending-question' }, options);
@@ -51,7 +54,7 @@ export class WebQuestions {
     if (outcome.type === 'overflow') {
       return this.#cancel(server, `${this.#list.maxPending} are waiting already. Answer them, or raise maxPending`);
     }
-    return outcome.type === 'answered' ? outcome.answer : { action: 'cancel' };
+    return outcome.type === 'answered' ? resultOf(outcome.answer) : { action: 'cancel' };
   };
 
   /** The tenant's waiting questions, oldest first. Those of other replicas are there only while the tenant is watched. */
@@ -67,8 +70,9 @@ export class WebQuestions {
   /**
    * Rejects with `NOT_FOUND` unless `id` is one of this tenant's waiting questions and this answer is the first.
    * An answer that does not fit the form rejects with `INVALID_ARGUMENTS`, and the question goes on waiting.
+   * A field with a default takes that if it is left out, and no value if it is `null`.
    */
-  async answer(id: string, result: ElicitResult, tenant?: string): Promise<void> {
+  async answer(id: string, result: Answer, tenant?: string): Promise<void> {
     if (!ACTIONS.includes(result?.action)) {
       throw new PatchbayError('INVALID_ARGUMENTS', 'The answer needs an "action": "accept", "decline" or "cancel".');
     }
@@ -94,4 +98,11 @@ export class WebQuestions {
     this.#list.logger.warn(`A question from ${quoted(server)} was cancelled: ${reason}.`);
     return { action: 'cancel' };
   }
+}
+
+/** A cleared field stays, as `undefined`, or the manager would give it its default. */
+function resultOf({ action, content }: Answer): ElicitResult {
+  if (!content) return { action };
+  const fields = Object.entries(content).map(([name, value]) => [name, value ?? undefined]);
+  return { action, content: Object.fromEntries(fields) as ElicitResult['content'] };
 }

@@ -1,11 +1,14 @@
 import { createRequire } from 'node:module';
 import type * as Parser from 'sucrase/dist/types/parser/index.js';
+import type * as Tokens from 'sucrase/dist/types/parser/tokenizer/types.js';
 
 // QuickJS, as it is built for WebAssembly, does not report unhandled rejections. So every promise is tracked where it is
 // made: by the prelude below, and for async functions, whose promises the engine makes unseen, by rewriting them.
 
-/** The package keeps its types apart from its code. */
-const { parse } = createRequire(import.meta.url)('sucrase/dist/parser/index.js') as typeof Parser;
+// The package keeps its types apart from its code.
+const load = createRequire(import.meta.url);
+const { parse } = load('sucrase/dist/parser/index.js') as typeof Parser;
+const { TokenType } = load('sucrase/dist/parser/tokenizer/types.js') as typeof Tokens;
 
 const TRACK = '__trackPromise';
 
@@ -59,7 +62,11 @@ interface Edit {
 /** Makes each async function a plain one that calls it as an arrow and tracks the promise. Lines keep their numbers. */
 export function withTrackedFunctions(source: string): string {
   const { tokens, scopes } = parse(source, false, false, false);
-  const textAt = (index: number): string => source.slice(tokens[index]?.start ?? 0, tokens[index]?.end ?? 0);
+  // The text inside a template literal may look like any token.
+  const textAt = (index: number): string => {
+    const token = tokens[index];
+    return token && token.type !== TokenType.template ? source.slice(token.start, token.end) : '';
+  };
   const insertion = (at: number, text: string): Edit => ({ start: at, end: at, text });
 
   /** The index of the bracket that pairs with the one at `from`. */

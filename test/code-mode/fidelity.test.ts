@@ -111,7 +111,7 @@ describe('a rejection', () => {
       const async = (x) => x, curried = async a => async b => a + b
       const last = async () => {}
       [0].length
-      const named = { async: 1, async async(a, { b } = { b: ')' })
+      const named = { async: 1, async async(a, { b } = { b: \`)\` })
         { return [arguments.length, a, b] }, get x() { return 2 }, async *items() { yield 3 } };
       return [await (await Child.make()).name(), async(1), await (await curried(1))(2), curried.name,
         await named.async(5), (await named.items().next()).value, \`\${await (async () => ({ a: 1 }))().then(({ a }) => a)}(\`];`;

@@ -2,6 +2,7 @@ import { MemoryStore, WebQuestions } from 'mcp-patchbay';
 import { expect, test } from 'vitest';
 import { nodeServer, officialServer, recordingLogger, textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
+import { startPuppet } from '../support/puppet.js';
 import { open } from './replicas.js';
 import { outcomeOf, waiting } from './support.js';
 
@@ -68,6 +69,28 @@ test('fills in defaults, and refuses what the form does not ask for', async () =
   }
   await answer({ action: 'accept' });
   expect(await result).toEqual({ action: 'accept', content: { size: 2 } });
+});
+
+test('a field that the person has cleared reaches the server with no value', async () => {
+  const store = new MemoryStore();
+  const [a, b] = [open(WebQuestions, { store }), open(WebQuestions, { store })];
+  const puppet = await startPuppet();
+  await testManager({ onElicitation: a.handler }).connectServer('mail', puppet.config());
+  const address = { type: 'string', default: 'boss@example.com' };
+  const response = puppet.ask('elicitation/create', form({ to: address, cc: address }, ['to']));
+  const [{ id }] = await waiting(b, 1);
+  await expect(b.answer(id, { action: 'accept', content: { to: null } })).rejects.toThrow('"to" is required');
+  await b.answer(id, { action: 'accept', content: { cc: null } });
+  expect((await response).result).toEqual({ action: 'accept', content: { to: 'boss@example.com' } });
+});
+
+test('takes a long integer as its digits, and compares it exactly', async () => {
+  const { answer, result } = await asked(form({ id: { type: 'integer', minimum: 1234567890123456789n } }));
+  for (const id of [5, '1234567890123456788']) {
+    await expect(answer({ action: 'accept', content: { id } })).rejects.toThrow('at least 1234567890123456789');
+  }
+  await answer({ action: 'accept', content: { id: '1234567890123456789' } });
+  expect((await result).content).toEqual({ id: '1234567890123456789' });
 });
 
 test('sends no content with a refusal, or for a URL', async () => {

@@ -32,9 +32,11 @@ export function questionContent({ server, message, mode, url, requestedSchema },
   const fields = Object.entries(requestedSchema.properties ?? {}).map(([name, field]) => {
     const [control, read] = controlFor(field, requestedSchema.required?.includes(name) ?? false);
     control.name = name;
-    return { name, read, label: element('label', {}, `${field.description ?? field.title ?? name} `, control) };
+    // A field that is left out would take its default again.
+    const value = () => read() ?? ('default' in field ? null : undefined);
+    return { name, value, label: element('label', {}, `${field.description ?? field.title ?? name} `, control) };
   });
-  const content = () => Object.fromEntries(fields.map(({ name, read }) => [name, read()]));
+  const content = () => Object.fromEntries(fields.map(({ name, value }) => [name, value()]));
   const onsubmit = reporting(() => answer({ action: 'accept', content: content() }));
   const labels = fields.map(({ label }) => label);
   return [heading, element('form', { onsubmit }, ...labels, element('button', {}, 'Send'), decline)];
