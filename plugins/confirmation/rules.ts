@@ -1,17 +1,8 @@
 import type { ConfirmationPlugin, ConfirmationRequest } from '../../src/contracts/confirmation.js';
 import { PatchbayError } from '../../src/contracts/errors.js';
 import { matchesAny } from '../../src/support/glob.js';
-import {
-  checkOptions,
-  FLAG,
-  nested,
-  oneOf,
-  oneOrMany,
-  type Rules,
-  required,
-  rule,
-  TEXT,
-} from '../../src/support/options.js';
+import { isRecord } from '../../src/support/json.js';
+import { checkOptions, FLAG, oneOf, oneOrMany, type Rules, required, rule, TEXT } from '../../src/support/options.js';
 import { quoted } from '../../src/support/text.js';
 
 const ACTIONS = ['allow', 'deny', 'ask'] as const;
@@ -43,7 +34,13 @@ const FIELD_RULES: Rules<ConfirmationRule> = {
   action: required(oneOf(ACTIONS)),
   server: GLOBS,
   tool: GLOBS,
-  annotations: nested(Object.fromEntries(HINTS.map((hint) => [hint, FLAG]))),
+  annotations: {
+    ...rule(
+      'an object of hints, each true or false',
+      (hints) => isRecord(hints) && !Object.values(hints).includes(undefined),
+    ),
+    members: Object.fromEntries(HINTS.map((hint) => [hint, FLAG])),
+  },
 };
 
 /** The first rule that applies decides. A call that meets none goes to the next confirmation plugin. */

@@ -54,7 +54,7 @@ export class WebQuestions {
     if (outcome.type === 'overflow') {
       return this.#cancel(server, `${this.#list.maxPending} are waiting already. Answer them, or raise maxPending`);
     }
-    return outcome.type === 'answered' ? resultOf(outcome.answer) : { action: 'cancel' };
+    return outcome.type === 'answered' ? (outcome.answer as ElicitResult) : { action: 'cancel' };
   };
 
   /** The tenant's waiting questions, oldest first. Those of other replicas are there only while the tenant is watched. */
@@ -98,11 +98,4 @@ export class WebQuestions {
     this.#list.logger.warn(`A question from ${quoted(server)} was cancelled: ${reason}.`);
     return { action: 'cancel' };
   }
-}
-
-/** A cleared field stays, as `undefined`, or the manager would give it its default. */
-function resultOf({ action, content }: Answer): ElicitResult {
-  if (!content) return { action };
-  const fields = Object.entries(content).map(([name, value]) => [name, value ?? undefined]);
-  return { action, content: Object.fromEntries(fields) as ElicitResult['content'] };
 }

@@ -51,19 +51,22 @@ export const PRELUDE = String.raw`(host, marker, names) => {
       if (value instanceof Error) return { name: value.name, message: value.message, ...value };
       if (value instanceof Set) return [...value];
       if (!(value instanceof Map)) return DATA_KINDS.includes(kindOf(value)) ? value : lacks('a ' + kindOf(value));
-      const names = new Set([...value.keys()].map((name) => (Object(name) === name ? marker : String(name))));
-      const areKeysText = names.size === value.size && !names.has(marker) && ![...value.keys()].some((name) => typeof name === 'symbol');
-      return areKeysText ? Object.fromEntries(value) : lacks('a Map whose keys are not distinct texts');
+      const isName = (name) => typeof name !== 'symbol' && Object(name) !== name;
+      const members = [...value.keys()].every(isName) ? Object.fromEntries(value) : {};
+      return Object.keys(members).length === value.size ? members : lacks('a Map whose keys are not distinct texts');
     };
   const refuse = (what, where) => {
     throw new TypeError('The value ' + where + ' is ' + what + ', which JSON cannot carry.');
   };
-  const isWord = (what) => /^-?\w+$/.test(what);
-  const plainValue = replacer((what, where) => (isWord(what) ? marker + what : refuse(what, where)));
-  const plainLog = replacer((what, _, value) => (isWord(what) ? marker + what : value instanceof RegExp ? String(value) : '[' + what + ']'));
+  const NAMED_VALUES = ['NaN', 'Infinity', '-Infinity', 'undefined'];
+  const keepingNamed = (otherwise) =>
+    replacer((what, where, value) => (NAMED_VALUES.includes(what) ? marker + what : otherwise(what, where, value)));
+  const plainValue = keepingNamed(refuse);
+  const plainLog = keepingNamed((what, _, value) => (value instanceof RegExp ? String(value) : '[' + what + ']'));
   const plainData = replacer(refuse);
   const plainArgument = function (key, value) {
-    if (Number.isSafeInteger(value) || !Number.isInteger(value) || Math.abs(value) >= 1e21) return plainData.call(this, key, value);
+    const isExact = Number.isSafeInteger(value) || !Number.isInteger(value) || Math.abs(value) >= 1e21;
+    if (isExact) return plainData.call(this, key, value);
     throw new RangeError('The number ' + value + ' in "' + key + '" may have been rounded. Use a BigInt.');
   };
   const show = (value) => {

@@ -1,8 +1,12 @@
 import { execFile } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { anthropicTools } from 'mcp-patchbay/agents';
-import { describe, expect, it } from 'vitest';
-import { nodeServer, projectRoot, textOf } from '../support/index.js';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { nodeServer, officialServer, projectRoot, tempDir, textOf } from '../support/index.js';
 import { collect } from '../support/manager.js';
 import { text } from '../support/puppet.js';
 import { setUp } from './support.js';
@@ -178,6 +182,22 @@ describe("a screenshot's image", () => {
       const [{ content }] = await anthropicTools(code).run([{ type: 'tool_use', name: 'run_code', input }]);
       expect(content).toMatchObject([{ type: 'text' }, { type: 'image', source: { data: IMAGE.data } }]);
     }
+  });
+
+  it('reaches a host through serve --code', async () => {
+    const home = tempDir();
+    const config = join(home, 'servers.json');
+    const everything = { command: process.execPath, args: [officialServer('everything')] };
+    writeFileSync(config, JSON.stringify({ mcpServers: { everything } }));
+    const args = [join(projectRoot, 'dist/src/cli/main.js'), 'serve', '--code', '--config', config];
+    const client = new Client({ name: 'host', version: '1' });
+    onTestFinished(() => client.close());
+    await client.connect(
+      new StdioClientTransport({ command: process.execPath, args, cwd: home, env: { HOME: home, USERPROFILE: home } }),
+    );
+    const code = 'return tools.everything["get-tiny-image"]()';
+    const { content } = await client.callTool({ name: 'run_code', arguments: { code } });
+    expect(content.map(({ type }) => type)).toEqual(['text', 'image']);
   });
 
   it('is otherwise named as left out', async () => {

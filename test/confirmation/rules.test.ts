@@ -74,6 +74,7 @@ test.each([
   [[{ action: 'allow', annotations: { readOnly: true } }], {}, /Did you mean "readOnlyHint"/],
   [[{ action: 'allow', annotations: { readOnlyHint: 'true' } }], {}, /"annotations.readOnlyHint" to be true or false/],
   [[{ action: 'deny', tool: /delete/ }], {}, /"tool" to be a glob/],
+  [[{ action: 'allow', annotations: { readOnlyHint: undefined } }], {}, /each true or false/],
   [['allow'], {}, /as an object/],
   [{ action: 'allow' }, {}, /list of rules/],
   [[], { trusted: ['local'] }, /Did you mean "trustedServers"/],
