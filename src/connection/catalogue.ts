@@ -1,7 +1,6 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
-import { LIST_KINDS, type ListKind, METHOD_NOT_FOUND } from '../contracts/protocol.js';
-import { rpcErrorOf } from '../protocol/failures.js';
+import type { ListKind } from '../contracts/protocol.js';
 import type { ServerInfo } from '../protocol/session.js';
 import { ignore, settledWithin } from '../support/waiting.js';
 import type { CatalogueCache, StoredCatalogue, StoredList } from './catalogue-cache.js';
@@ -17,7 +16,7 @@ import {
   type ListName,
 } from './definitions.js';
 import type { Launch } from './launch.js';
-import { type Listing, listAll } from './paging.js';
+import { type Listing, requestList } from './paging.js';
 import { type Lists, PrivateLists, type TimedList } from './private-lists.js';
 import type { ServerContext } from './server-context.js';
 
@@ -28,7 +27,6 @@ const RELIST_ATTEMPTS = 4;
 const SHORTEST_LIFE_MS = 1000;
 /** Stored as the credentials of a private list that is no caller's. */
 const NOBODY = 'nobody';
-const NO_ITEMS: Listing = { items: [], ttlMs: undefined, scope: 'public' };
 
 interface Slot<Item extends object> extends TimedList<Item> {
   /** Set if other credentials may get another list: `'stated'` if the server or the headers show that they can. */
@@ -299,7 +297,14 @@ export class Catalogue implements Lists {
   async #requestAsCaller(launch: Launch, name: ListName): Promise<{ listing: Listing; owner?: Owner }> {
     const { credentials } = this;
     const before = credentials && (await credentials.current());
-    const listing = await this.#request(launch, name);
+    const { timeout, connectTimeout } = this.#server.settings;
+    // The first listing is part of the connect, which a short timeout for calls must not cut.
+    const listing = await requestList(
+      this.#server,
+      launch,
+      name,
+      this.#isLoading ? Math.max(timeout, connectTimeout) : timeout,
+    );
     if (!credentials || listing.scope === 'public') return { listing };
     // If they changed meanwhile, it is not known which of them the request carried.
     const isKnown = before === (await credentials.current());
@@ -307,24 +312,6 @@ export class Catalogue implements Lists {
       listing,
       owner: { credentials: isKnown ? before : undefined, isPerCaller: await credentials.isPerCaller() },
     };
-  }
-
-  async #request(launch: Launch, name: ListName): Promise<Listing> {
-    const { capabilities } = launch.serverInfo;
-    const { kind, method } = LISTS[name];
-    // A server that declares nothing at all has most likely forgotten to declare its tools.
-    const isGuess = kind === 'tools' && !LIST_KINDS.some((other) => capabilities[other]);
-    if (!capabilities[kind] && !isGuess) return NO_ITEMS;
-    const { timeout, connectTimeout } = this.#server.settings;
-    try {
-      // The first listing is part of the connect, which a short timeout for calls must not cut.
-      const bound = this.#isLoading ? Math.max(timeout, connectTimeout) : timeout;
-      return await listAll(this.#server, launch, method, name, bound);
-    } catch (error) {
-      const isRefused = isGuess && error instanceof PatchbayError && error.code === 'SERVER_ERROR';
-      if (isRefused || rpcErrorOf(error)?.code === METHOD_NOT_FOUND) return NO_ITEMS;
-      throw error;
-    }
   }
 
   #save(): void {

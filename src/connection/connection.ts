@@ -6,8 +6,8 @@ import type { TransportTraits } from '../contracts/transport.js';
 import { outcomeUnknown } from '../protocol/failures.js';
 import { Request } from '../protocol/request.js';
 import type { Connector } from '../protocol/session.js';
-import { KeyedQueue } from '../support/keyed.js';
 import { ignore, settledWithin } from '../support/waiting.js';
+import { CallerLists } from './caller-lists.js';
 import { Catalogue } from './catalogue.js';
 import type { CatalogueCache } from './catalogue-cache.js';
 import { LISTS, type ListName } from './definitions.js';
@@ -43,7 +43,7 @@ export class Connection {
   readonly #connector: Connector;
   readonly #cache: CatalogueCache | undefined;
   readonly #closing = new AbortController();
-  readonly #privateListings = new KeyedQueue();
+  readonly #callerLists = new CallerLists(this);
   readonly #tasks = new Set<Request>();
   #cacheRead: Promise<void> | undefined;
   #negotiatedEra: string | undefined;
@@ -137,29 +137,9 @@ export class Connection {
     return pending ?? (this.catalogue.isStale(kind) ? this.relist([kind]).catch(ignore) : undefined);
   }
 
-  /**
-   * One kind of lists as the caller's credentials get it. If they cannot be listed, the caller's last lists stand, and
-   * only the search for an item `id` rejects.
-   */
-  async ownLists(kind: ListKind, id?: string): Promise<Lists> {
-    const { catalogue } = this;
-    const { credentials } = catalogue;
-    const privacy = catalogue.privacyOf(kind);
-    if (!privacy || !credentials) return catalogue;
-    let own: string | undefined;
-    try {
-      own = await credentials.current();
-      if (catalogue.hasListsOf(own, kind, id)) return catalogue.lastListsOf(own);
-      if (privacy === 'stated' || (await credentials.isPerCaller())) return await this.#listFor(own, kind);
-      // Most likely it is one user with a new token, whose lists should neither start the server nor fail with it.
-      let lists: Lists = catalogue;
-      const listing = this.lifecycle.ready && this.#listFor(own, kind).then((listed) => (lists = listed));
-      if (listing) await settledWithin(listing, FRESHEN_WAIT_MS);
-      return lists;
-    } catch (error) {
-      if (id !== undefined) throw this.server.expose(error, 'SERVER_ERROR');
-      return catalogue.lastListsOf(own);
-    }
+  /** One kind of lists as the caller's credentials get it. Only the search for an item `id` can reject. */
+  ownLists(kind: ListKind, id?: string): Promise<Lists> {
+    return this.#callerLists.get(kind, id);
   }
 
   /** Lists again now. Only a failure of the first kind rejects. */
@@ -178,13 +158,18 @@ export class Connection {
   /** Sends a caller's request when `maxConcurrent` lets it. One that the server has begun is continued, never restarted. */
   send(request: Request, repeat: Repeat, work = (launch: Launch) => launch.request(request)): Promise<unknown> {
     request.throwIfCancelled();
-    const attempt = (launch: Launch): Promise<unknown> => {
+    const proceed = (launch: Launch): Promise<unknown> => {
       if (request.continuation && !this.#canContinue(request, launch)) {
         if (repeat !== 'freely') throw outcomeUnknown('The server has changed since it asked its question.');
         request.continuation = undefined;
       }
       return work(launch);
     };
+    // Nobody else lists with this caller's credentials, so after a change its definition is checked here.
+    const attempt = (launch: Launch): Promise<unknown> =>
+      request.tool && !this.catalogue.isInForce(request.tool) && this.catalogue.isWithheld('tools')
+        ? this.ownLists('tools', request.tool.name).then(() => proceed(launch))
+        : proceed(launch);
     const deliver = (): Promise<unknown> =>
       this.use(repeat, attempt).catch((error: PatchbayError) => {
         const isHalfDone = request.continuation && repeat !== 'freely' && error.code === 'CONNECT_FAILED';
@@ -251,16 +236,6 @@ export class Connection {
     this.changed$.complete();
     this.logs$.complete();
     await Promise.all([stopped, this.#cacheWritten()]);
-  }
-
-  /** Callers with the same credentials share one listing. */
-  #listFor(credentials: string, kind: ListKind): Promise<Lists> {
-    const { catalogue } = this;
-    const list = async (launch: Launch): Promise<Lists> =>
-      catalogue.hasListsOf(credentials, kind)
-        ? catalogue.lastListsOf(credentials)
-        : catalogue.listForCaller(launch, kind);
-    return this.#privateListings.run(`${kind} ${credentials}`, () => this.use('freely', list));
   }
 
   #canContinue({ tool }: Request, launch: Launch): boolean {

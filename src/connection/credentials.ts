@@ -1,19 +1,17 @@
 import { runAs } from '../protocol/caller.js';
+import { callerKey } from '../support/caller-key.js';
 import { hashOf } from '../support/json.js';
 import { ignore } from '../support/waiting.js';
 
 type HeaderMap = Record<string, string>;
 export type HeaderFunction = () => HeaderMap | Promise<HeaderMap>;
 
-/** They change with each request, and say nothing of who sends it. */
-const TRACING_HEADER = /^(traceparent|tracestate|baggage|(x-)?(request|correlation)-id)$/i;
-
-function withoutTracing(headers: HeaderMap): HeaderMap {
+function lowerCased(headers: HeaderMap): HeaderMap {
   const entries = headers instanceof Headers ? [...headers] : Object.entries(headers ?? {});
-  return Object.fromEntries(entries.filter(([name]) => !TRACING_HEADER.test(name)));
+  return Object.fromEntries(entries.map(([name, value]) => [name.toLowerCase(), value]));
 }
 
-const fingerprintOf = (headers: HeaderMap): string => hashOf([withoutTracing(headers)]);
+const fingerprintOf = (headers: HeaderMap): string => hashOf(callerKey(lowerCased(headers)));
 
 /** Tells a server's callers apart by the headers that its config's function gives in their async context. */
 export class Credentials {
@@ -47,17 +45,20 @@ export class Credentials {
    */
   async isPerCaller(): Promise<boolean> {
     if (this.#isPerCaller) return true;
-    const inside = withoutTracing(await this.#headers());
-    const askOutside = (): Promise<HeaderMap> => runAs(undefined, async () => withoutTracing(await this.#headers()));
+    const askInside = async (): Promise<HeaderMap> => lowerCased(await this.#headers());
+    const askOutside = (): Promise<HeaderMap> => runAs(undefined, askInside);
+    const inside = await askInside();
     try {
       const outside = await askOutside();
-      const differing = Object.keys({ ...inside, ...outside }).filter((name) => inside[name] !== outside[name]);
-      if (differing.length === 0) return false;
+      if (callerKey(inside) === callerKey(outside)) return false;
       // A header that differs each time, or that has just been renewed, shows nothing.
-      const [insideAgain, outsideAgain] = [await this.#headers(), await askOutside()];
-      const isSteady = (name: string): boolean =>
-        outsideAgain[name] === outside[name] && insideAgain[name] !== outside[name];
-      return (this.#isPerCaller ||= differing.some(isSteady));
+      const [insideAgain, outsideAgain] = [await askInside(), await askOutside()];
+      const showsCaller = (name: string): boolean => {
+        const isAsOutside = (headers: HeaderMap): boolean =>
+          callerKey({ [name]: headers[name] ?? '' }) === callerKey({ [name]: outside[name] ?? '' });
+        return isAsOutside(outsideAgain) && !isAsOutside(inside) && !isAsOutside(insideAgain);
+      };
+      return (this.#isPerCaller ||= Object.keys({ ...inside, ...outside }).some(showsCaller));
     } catch {
       return (this.#isPerCaller = true);
     }

@@ -1,6 +1,9 @@
+import { PatchbayError } from '../contracts/errors.js';
+import { LIST_KINDS, METHOD_NOT_FOUND } from '../contracts/protocol.js';
 import { rpcErrorOf } from '../protocol/failures.js';
 import { Request } from '../protocol/request.js';
 import { isRecord } from '../support/json.js';
+import { LISTS, type ListName } from './definitions.js';
 import type { Launch } from './launch.js';
 import type { ServerContext } from './server-context.js';
 
@@ -12,8 +15,31 @@ export interface Listing {
   readonly scope: 'public' | 'private' | undefined;
 }
 
+const NO_ITEMS: Listing = { items: [], ttlMs: undefined, scope: 'public' };
+
+/** One of a server's lists. One that it does not offer is empty. */
+export async function requestList(
+  server: ServerContext,
+  launch: Launch,
+  name: ListName,
+  timeout: number,
+): Promise<Listing> {
+  const { capabilities } = launch.serverInfo;
+  const { kind, method } = LISTS[name];
+  // A server that declares nothing at all has most likely forgotten to declare its tools.
+  const isGuess = kind === 'tools' && !LIST_KINDS.some((other) => capabilities[other]);
+  if (!capabilities[kind] && !isGuess) return NO_ITEMS;
+  try {
+    return await listAll(server, launch, method, name, timeout);
+  } catch (error) {
+    const isRefused = isGuess && error instanceof PatchbayError && error.code === 'SERVER_ERROR';
+    if (isRefused || rpcErrorOf(error)?.code === METHOD_NOT_FOUND) return NO_ITEMS;
+    throw error;
+  }
+}
+
 /** Follows a list's cursors to its end, within the limits. `field` is the result's member that holds the items. */
-export async function listAll(
+async function listAll(
   server: ServerContext,
   launch: Launch,
   method: string,

@@ -1,3 +1,4 @@
+import type { PatchbayError } from '../contracts/errors.js';
 import type { Definitions, List, ListName } from './definitions.js';
 
 /** Past this many sets of credentials, the one that was listed longest ago is listed again at its next use. */
@@ -5,6 +6,8 @@ const MAX_CREDENTIALS = 100;
 
 /** A server's lists, as all callers or one caller may see them. */
 export interface Lists {
+  /** Why a caller's withheld lists may be missing or out of date. */
+  readonly failure?: PatchbayError;
   list<Name extends ListName>(name: Name): List<Definitions[Name]>;
 }
 
@@ -52,7 +55,7 @@ export class PrivateLists<Item extends object> {
   /** `version` is that from before the request. With no `credentials`, it is not known whose the list is. */
   keep(credentials: string | undefined, timed: TimedList<Item>, version = this.#version): void {
     this.latest = timed.list;
-    if (version === this.#version) for (const item of timed.list.items.values()) this.#listedIn.set(item, version);
+    for (const item of timed.list.items.values()) this.#listedIn.set(item, this.#version);
     if (credentials === undefined || version < (this.#kept.get(credentials)?.version ?? 0)) return;
     this.#kept.delete(credentials);
     this.#kept.set(credentials, { ...timed, version });

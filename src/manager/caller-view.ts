@@ -1,5 +1,6 @@
 import type { Prompt, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { Lists } from '../connection/private-lists.js';
+import type { PatchbayError } from '../contracts/errors.js';
 import type { ListKind } from '../contracts/protocol.js';
 import type { Registry } from '../registry/registry.js';
 import { forModels, type Publisher } from './publisher.js';
@@ -36,6 +37,11 @@ export class CallerView {
   /** Whether some server's lists may be different for another caller. */
   get isPrivate(): boolean {
     return this.#own.size > 0;
+  }
+
+  /** Why it may lack something that the caller has. */
+  get failure(): PatchbayError | undefined {
+    return [...this.#own.values()].find(({ failure }) => failure)?.failure;
   }
 
   /** Whether its tools are the published ones. */

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import type {
   CallToolResult,
   CompleteRequest,
@@ -7,7 +8,7 @@ import type {
   Result,
 } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
-import { defer, type Observable } from 'rxjs';
+import { defer, map, type Observable } from 'rxjs';
 import { requestOptions, withoutServer } from '../calls/options.js';
 import { ServerClient } from '../calls/server-client.js';
 import { TaskHandles } from '../calls/task-handles.js';
@@ -122,7 +123,12 @@ export class ClientManager implements AsyncDisposable {
     this.approvals = approvals;
     this.tools$ = defer(() => {
       publisher.releaseHeld();
-      return streams.tools.observe(() => publisher.tools.all);
+      // Private lists are those of the subscriber's own credentials.
+      const ownTools = AsyncResource.bind((published: readonly Events.RegisteredTool[]) => {
+        const view = directory.knownView;
+        return view.hasPublishedTools ? published : view.tools.all;
+      });
+      return streams.tools.observe(() => publisher.tools.all).pipe(map(ownTools));
     });
     this.servers$ = streams.servers.observe(() => publisher.statuses);
     this.toolChanges$ = streams.toolChanges.observe();
@@ -130,7 +136,7 @@ export class ClientManager implements AsyncDisposable {
     this.resourceChanges$ = streams.resourceChanges.observe();
     this.calls$ = streams.calls.observe();
     this.logs$ = streams.logs.observe();
-    this.toolsManager = { getTools: () => publisher.tools.toRecord() };
+    this.toolsManager = { getTools: () => directory.knownView.tools.toRecord() };
   }
 
   /** Whose manager this is. */

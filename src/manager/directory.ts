@@ -94,9 +94,13 @@ export class Directory {
     );
     if (!registry.route(name)) await abortable(this.published(holders()), signal);
     if (!registry.route(name) && holders().length > 0) this.#publisher.releaseHeld();
-    const entry = registry.route(name) ?? (await this.viewOf(kind, undefined, signal))[kind].route(name);
-    if (entry) return entry;
-    throw this.unknown(kind, name);
+    const published = registry.route(name);
+    if (published) return published;
+    const view = await this.viewOf(kind, undefined, signal);
+    this.#servers.assertOpen();
+    const own = view[kind].route(name);
+    if (own) return own;
+    throw view.failure ?? this.unknown(kind, name);
   }
 
   /** Unless `isFound` holds already, wakes the dormant servers, and waits until it or `isNear` holds or no list is due. */

@@ -133,7 +133,7 @@ describe.each(ERAS)('in the %s era', (era) => {
       id,
       small: 7,
     });
-    expect((await manager.executeTool('echo', { id })).structuredContent).toEqual({ id: Number(id), small: 7 });
+    expect((await manager.executeTool('echo', { id })).structuredContent).toEqual({ id: String(id), small: 7 });
   });
 });
 

@@ -1,4 +1,5 @@
 // Whose a server's questions, logs and notifications are, when they come after the call that caused them.
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { createMcpClient } from 'mcp-patchbay';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { eraServer } from '../eras/support.js';
@@ -149,6 +150,22 @@ it("guesses nothing on a client object that two tenants' managers use", async ()
   bob.executeTool('echo', { holds: true }, { onElicitation: accepting() }).catch(() => {});
   await expect.poll(() => puppet.paramsOf('tools/call')).toHaveLength(2);
   expect((await puppet.ask('elicitation/create', form('For Ann'))).result).toEqual({ action: 'decline' });
+});
+
+it("takes no question in Ann's session for Bob's call, where each one's headers open a session", async () => {
+  const user = new AsyncLocalStorage();
+  const puppet = await startPuppet({ answers: { 'tools/call': queueOrHold } });
+  const manager = testManager({ onElicitation: () => ({ action: 'decline' }) });
+  const headers = () => ({ 'x-user': user.getStore() });
+  await user.run('ann', () => manager.connectServer('s', puppet.config({ headers })));
+  user.run('bob', () => manager.executeTool('echo', { holds: true }, { onElicitation: accepting() })).catch(() => {});
+  await expect.poll(() => puppet.paramsOf('tools/call')).toHaveLength(1);
+  const sockets = [...puppet.sockets];
+  const answerOn = async (socket) => {
+    puppet.sockets = new Set([socket]);
+    return (await puppet.ask('elicitation/create', form('Sure?'))).result.action;
+  };
+  expect([await answerOn(sockets[1]), await answerOn(sockets[0])]).toEqual(['accept', 'decline']);
 });
 
 it.each([
