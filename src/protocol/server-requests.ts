@@ -87,13 +87,14 @@ export async function answer(
     if (mode === 'url' && !/^https?:\/\//i.test(String(params.url))) {
       throw new RpcError(INVALID_PARAMS, 'Invalid elicitation request: its URL must start with https:// or http://');
     }
-    const answered = await ask(() => handler(question as ElicitRequest['params'], context));
+    const filled = await ask(() => handler(question as ElicitRequest['params'], context));
+    const answered = withoutCleared(filled);
     check(ElicitResultSchema, answered, 'elicitation result');
     const result = mode === 'form' ? withIntegers(answered, params.requestedSchema) : answered;
     // A caller with capabilities of its own speaks for another client, which has filled the form as it saw fit.
     const isRelayed = (options.capabilities ?? features.capabilities) !== undefined;
     const takesDefaults = mode === 'form' && result.action === 'accept' && !isRelayed;
-    return takesDefaults ? withDefaults(result, exactly(params.requestedSchema)) : result;
+    return takesDefaults ? withDefaults(result, exactly(params.requestedSchema), filled.content) : result;
   }
   if (method === 'sampling/createMessage') {
     const handler = options.onSampling ?? features.onSampling;
@@ -140,10 +141,19 @@ function withIntegers(result: Params, schema: unknown): Params {
   return { ...result, content: Object.fromEntries(exact) };
 }
 
-/** The form's defaults fill the fields that an accepted answer leaves out. */
-function withDefaults(result: Params, schema: unknown): Params {
+/** A field that is `null` has been cleared. The protocol has no such value, so it is left out. */
+function withoutCleared(answer: Params): Params {
+  const fields = Object.entries(answer?.content ?? {});
+  const kept = fields.filter(([, value]) => value !== null);
+  return kept.length === fields.length ? answer : { ...answer, content: Object.fromEntries(kept) };
+}
+
+/** The form's defaults fill the fields that an accepted answer leaves out, unless it was `filled` with `null`. */
+function withDefaults(result: Params, schema: unknown, filled: Params | undefined): Params {
   const fields = Object.entries((schema as { properties: Record<string, Params> }).properties);
   const given = Object.entries(result.content ?? {}).filter(([, value]) => value !== undefined);
-  const defaults = fields.flatMap(([name, field]) => ('default' in field ? [[name, field.default]] : []));
+  const defaults = fields.flatMap(([name, field]) =>
+    'default' in field && filled?.[name] !== null ? [[name, field.default]] : [],
+  );
   return defaults.length === 0 ? result : { ...result, content: Object.fromEntries([...given, ...defaults, ...given]) };
 }

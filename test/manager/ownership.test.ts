@@ -182,7 +182,7 @@ it.each([
   expect(await call(contexts[1])).toBe(action);
 });
 
-it.each(ERAS)('leaves a default out of an answer that is relayed for another client, in the %s era', async (era) => {
+it.each(ERAS)('leaves a default out of an answer that is relayed or clears the field, in the %s era', async (era) => {
   const { manager, puppet } = await connectPuppet(era, { options: { onElicitation: accepting() } });
   const requestedSchema = { type: 'object', properties: { cc: { type: 'string', default: 'boss' } } };
   puppet.answers['tools/call'] = (params) =>
@@ -191,4 +191,6 @@ it.each(ERAS)('leaves a default out of an answer that is relayed for another cli
     );
   expect(textOf(await manager.executeTool('echo'))).toBe('{"cc":"boss"}');
   expect(textOf(await manager.executeTool('echo', {}, { capabilities: { elicitation: {} } }))).toBe('{}');
+  const onElicitation = () => ({ action: 'accept', content: { cc: null } });
+  expect(textOf(await manager.executeTool('echo', {}, { onElicitation }))).toBe('{}');
 });
