@@ -1,12 +1,9 @@
 // The servers and options with which release 0.2.0 wrote the fixtures `state-0.2.0` and `redis-0.2.0.json`.
 // The records' keys are hashes of these, so never change them or write the fixtures again.
-import { createSocket } from 'node:dgram';
-import { once } from 'node:events';
-import { Server } from 'node:net';
-import { expect, onTestFinished, vi } from 'vitest';
+import { Server, Socket } from 'node:net';
+import { onTestFinished, vi } from 'vitest';
 import { startProtectedServer } from '../oauth/provider.js';
 
-/** Below those of `reservePort` and of the system. */
 const [ISSUER_PORT, CRM_PORT] = [14_731, 14_732];
 
 const LEDGER_PROGRAM = `
@@ -30,22 +27,21 @@ export const keys = [Buffer.alloc(32, 'fixture').toString('base64')];
 export const model = 'lengths';
 export const embed = (texts) => texts.map((text) => [1, text.length]);
 
-/** Starts `crm` and its issuer. Test files take turns at the ports, by holding the UDP port of the same number. */
+/** Starts `crm` and its issuer on free ports. In this process they seem to be on the ports that the records name. */
 export async function startCrm() {
-  const takeTurn = async () => {
-    const turn = createSocket('udp4').bind(CRM_PORT, '127.0.0.1');
-    const isOurs = await once(turn, 'listening').then(Boolean, () => false);
-    if (isOurs) onTestFinished(() => void turn.close());
-    else turn.close();
-    return isOurs;
-  };
-  await expect.poll(takeTurn, { timeout: 50_000 }).toBe(true);
-  const ports = [ISSUER_PORT, CRM_PORT];
-  const listen = vi.spyOn(Server.prototype, 'listen').mockImplementation(function () {
-    if (ports.length === 0) throw new Error('The scene has only two ports.');
-    return realListen.call(this, ports.shift(), '127.0.0.1');
+  const [address, connect] = [Reflect.get(Server.prototype, 'address'), Reflect.get(Socket.prototype, 'connect')];
+  const realPorts = new Map();
+  const naming = vi.spyOn(Server.prototype, 'address').mockImplementation(function () {
+    const port = [ISSUER_PORT, CRM_PORT][realPorts.size];
+    realPorts.set(port, address.call(this).port);
+    return { ...address.call(this), port };
   });
-  return startProtectedServer().finally(() => listen.mockRestore());
+  const connecting = vi.spyOn(Socket.prototype, 'connect').mockImplementation(function (...args) {
+    // `net.connect` passes its arguments on in one array.
+    const [options] = args.flat();
+    if (realPorts.has(Number(options.port))) options.port = realPorts.get(Number(options.port));
+    return connect.apply(this, args);
+  });
+  onTestFinished(() => connecting.mockRestore());
+  return startProtectedServer().finally(() => naming.mockRestore());
 }
-
-const realListen = Reflect.get(Server.prototype, 'listen');
