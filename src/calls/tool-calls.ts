@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable, multiInject } from 'inversify';
 import type { Connection } from '../connection/connection.js';
@@ -9,6 +10,7 @@ import type { CallEvent, RegisteredTool } from '../contracts/events.js';
 import { HEADER_MISMATCH } from '../contracts/protocol.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { rpcErrorOf } from '../protocol/failures.js';
+import { paramHeaders } from '../protocol/param-headers.js';
 import type { Params, Request } from '../protocol/request.js';
 import { taskIn } from '../protocol/task-state.js';
 import { withIntegers } from '../schema/repair.js';
@@ -196,11 +198,11 @@ export class ToolCalls {
     const { connection } = target;
     const { server } = connection;
 
-    for (let round = 1, refusal: unknown; ; round++) {
+    for (let round = 1, refusal: unknown, refusedHeaders: unknown; ; round++) {
       const lists = connection.has('tools', name) ? undefined : await connection.ownLists('tools', name);
       const tool = definitionOf(connection, name, lists);
-      // Over HTTP the same definition would give the same headers, so that refusal was the tool's own error.
-      if (refusal && tool === request.tool && connection.lifecycle.ready?.hasPerRequestStream) throw refusal;
+      // Unless the new definition gives other headers, that refusal was the tool's own error, and it has run.
+      if (refusal && isDeepStrictEqual(paramHeaders(tool, call.args), refusedHeaders)) throw refusal;
       call.assertCallable?.(tool);
       const args = withIntegers(call.args, tool.inputSchema);
       request.params = meta ? { name, arguments: args, _meta: meta } : { name, arguments: args };
@@ -221,6 +223,7 @@ export class ToolCalls {
       } catch (error) {
         if (headerRefusals.has(error as object) && !refusal) {
           refusal = error;
+          refusedHeaders = paramHeaders(tool, call.args);
           await connection.relist(['tools']);
         } else if (!(error instanceof RedefinedError) || round === MOST_REDEFINITIONS) throw error;
       }

@@ -37,10 +37,6 @@ export class Launch {
     return (this.serverInfo.protocolVersion ?? '') >= FIRST_STATELESS_VERSION;
   }
 
-  get hasPerRequestStream(): boolean {
-    return this.session?.wire?.transport.hasPerRequestStream === true;
-  }
-
   async open(connector: Connector, events: SessionEvents, negotiatedEra: string | undefined): Promise<void> {
     this.signal.throwIfAborted();
     const { settings, environment, clock } = this.#server;

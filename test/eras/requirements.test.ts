@@ -78,14 +78,19 @@ test("a server's pings are answered, and do not keep a silent call from timing o
 describe('error -32020', () => {
   const mismatch = { code: -32020, message: 'Mismatch.' };
 
-  test('has a 2026-07-28 call sent once more, after a new listing', async () => {
+  test('has a 2026-07-28 call sent once more, if a new listing gives it other headers', async () => {
     const { manager, puppet } = await connectPuppet('stateless');
     let refusals = 1;
-    puppet.answers['tools/call'] = () => (refusals-- > 0 ? Promise.reject(mismatch) : text('done'));
-    expect(textOf(await manager.executeTool('echo'))).toBe('done');
+    puppet.answers['tools/call'] = () => {
+      if (refusals-- <= 0) return text('done');
+      const region = { type: 'string', 'x-mcp-header': `Region-${puppet.paramsOf('tools/call').length}` };
+      puppet.tools = [{ name: 'echo', inputSchema: { type: 'object', properties: { region } } }];
+      return Promise.reject(mismatch);
+    };
+    expect(textOf(await manager.executeTool('echo', { region: 'eu' }))).toBe('done');
     expect([puppet.paramsOf('tools/list').length, puppet.paramsOf('tools/call').length]).toEqual([2, 2]);
     refusals = Infinity;
-    await expect(manager.executeTool('echo')).rejects.toMatchObject({ cause: { code: -32020 } });
+    await expect(manager.executeTool('echo', { region: 'eu' })).rejects.toMatchObject({ cause: { code: -32020 } });
     expect(puppet.paramsOf('tools/call').length).toBe(4);
   });
 

@@ -96,6 +96,15 @@ describe('error -32020 does not start a 2026-07-28 call again', () => {
     ]);
   });
 
+  test('with no HTTP, though the tool has a new description', async () => {
+    const { manager, puppet } = await connectPuppet('stateless');
+    puppet.answers['tools/call'] = () => ((puppet.tools = [{ ...puppet.tools[0], description: 'New.' }]), mismatch());
+    expect([await codeOf(manager.executeTool('echo')), puppet.paramsOf('tools/call').length]).toEqual([
+      'SERVER_ERROR',
+      1,
+    ]);
+  });
+
   test('over HTTP, if its definition and so its headers are the same', async () => {
     const [manager, puppet] = [
       testManager(),
