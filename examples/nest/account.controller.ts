@@ -40,7 +40,7 @@ export class AccountController {
   @Delete('servers/:name')
   @HttpCode(204)
   async removeServer(@User() user: string, @Param('name') name: string) {
-    // A server that the app provides is not the user's to delete: it leaves only their manager on this replica, until that reloads.
+    // The app's own server is not the user's to delete: it leaves only their manager on this replica, until a reload.
     if (!Object.hasOwn(await this.servers.list(user), name)) {
       await this.pool.use(user, (manager) => manager.removeClient(name));
       return;

@@ -32,8 +32,7 @@ function mcpOptions(
     tenants: {
       servers: async (user) => ({ ...(await servers.list(user)), everything }),
       guard: {
-        // "stdio" is for the server above. It is safe only because users give a URL, and never a whole config.
-        types: ['http', 'websocket', 'stdio'],
+        exempt: { everything },
         allowRequest: (request) => settings.trustedOrigins.includes(request.url.origin) || publicAddressesOnly(request),
       },
     },

@@ -4,8 +4,8 @@ import type { ServerSettings } from '../connection/settings.js';
 import type { ServerConfig } from '../contracts/config.js';
 import type { Negotiator } from '../protocol/negotiator.js';
 
-/** Throws to refuse a server. */
-export type ConfigCheck = (server: string, config: ServerConfig) => void;
+/** Throws to refuse a server. An exempt config is not checked again once it has been resolved. */
+export type ConfigCheck = (server: string, config: ServerConfig) => 'exempt' | undefined;
 
 /** Every config passes through the factory, whichever method registers it, so none escapes the check. */
 export class CheckedFactory extends ConnectionFactory {
@@ -18,9 +18,9 @@ export class CheckedFactory extends ConnectionFactory {
 
   override settingsFor(name: string, config: ServerConfig): ServerSettings {
     // First as it is given: resolving it looks at a script's file, and would tell a tenant what is on this machine.
-    this.#check(name, config);
+    const isExempt = this.#check(name, config) === 'exempt';
     const settings = super.settingsFor(name, config);
-    this.#check(name, settings.config);
+    if (!isExempt) this.#check(name, settings.config);
     return settings;
   }
 }

@@ -80,6 +80,8 @@ export interface GuardedRequest {
 export interface GuardOptions {
   /** The transport types that a tenant's server may have. By default, `http`, `sse` and `websocket`. */
   readonly types?: readonly string[];
+  /** Servers of your own that `servers` gives to tenants. `types` does not apply to one with this name and config. */
+  readonly exempt?: Record<string, ServerConfig>;
   /** Only `true` allows the connection. By default, `publicAddressesOnly`. */
   readonly allowRequest?: (request: GuardedRequest) => boolean | Promise<boolean>;
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type Composed, compose } from '../container/create.js';
 import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
@@ -14,12 +15,14 @@ const refusedName = (name: string): string => `${name} (own)`;
 /** Limits what the servers that tenants supply may be, and what they may reach. */
 export class Guard {
   readonly #types: readonly string[];
+  readonly #exempt: ReadonlyMap<string, ServerConfig>;
   readonly #allowRequest: NonNullable<GuardOptions['allowRequest']>;
   readonly #sharedNames: readonly string[];
 
   constructor(options: GuardOptions, sharedServers: ServerConfigs) {
-    const { types = REMOTE_TYPES, allowRequest = publicAddressesOnly } = options;
+    const { types = REMOTE_TYPES, exempt = {}, allowRequest = publicAddressesOnly } = options;
     this.#types = [...types];
+    this.#exempt = new Map(Object.entries(exempt));
     this.#allowRequest = allowRequest;
     this.#sharedNames = Object.keys(sharedServers);
   }
@@ -42,15 +45,19 @@ export class Guard {
     );
   }
 
-  #checkConfig(server: string, config: ServerConfig): void {
+  #checkConfig(server: string, config: ServerConfig): 'exempt' | undefined {
     // Confirmation rules know a server by its name, so a tenant's server must not pass for a shared one.
     const taken = this.#sharedNames.find((name) => server === name || server === refusedName(name));
     if (taken !== undefined) refuse(server, `the name ${quoted(taken)}, which is a shared server's. Choose another`);
+    // The pool's `start` may have added `lazy`.
+    const exempt = this.#exempt.get(server);
+    if (exempt && isDeepStrictEqual({ ...config, lazy: true }, { ...exempt, lazy: true })) return 'exempt';
     for (const type of [namesProgram(config) ? 'stdio' : undefined, config?.type]) {
       if (typeof type !== 'string' || this.#types.includes(type)) continue;
       const kind = type === 'stdio' ? 'a "command" or a local "script"' : `the type ${quoted(type)}`;
       refuse(server, `${kind}. The types allowed are: ${this.#types.join(', ') || 'none'}`);
     }
+    return undefined;
   }
 
   async #checkRequest(request: GuardedRequest): Promise<void> {

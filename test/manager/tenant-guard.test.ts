@@ -48,6 +48,16 @@ it('refuses each server that is not remote, however it is registered, and keeps 
   expect([existsSync(env.SPAWN_FILE), transports[0].create.mock.calls]).toEqual([false, []]);
 });
 
+it('lets an exempt server run under its own name and config only', async () => {
+  const own = { script };
+  const pool = testPool({ guard: { exempt: { own } }, start: { lazy: true }, servers: () => ({ own, copy: own }) });
+  const manager = await pool.get('ann');
+  expect(await manager.getClient('own').listTools()).not.toEqual([]);
+  await manager.applyConfig({ copy: own });
+  await manager.applyConfig({ copy: own, own: { script, args: ['--other'] } });
+  expect(manager.getFailedConnections()).toEqual({ own: refusal, copy: refusal });
+});
+
 it('takes the types that it is given, whether a config states or implies its own', async () => {
   const servers = () => ({ memory: toolServer([{ name: 'local' }]).config, remote: { url } });
   const { url } = await startMcpServer();
