@@ -17,7 +17,7 @@ import { type RecordCache, TokenStore } from './token-store.js';
 /** What this process keeps in memory for one store. */
 export interface StoreState {
   readonly cache: RecordCache;
-  /** The servers with a URL that are registered. */
+  /** The servers with a URL that have been given, disabled ones too. */
   readonly entries: Set<{ readonly name: string; readonly config: HttpConfig }>;
   /** The token exchanges under way, each with the save that follows it. */
   readonly exchanges: Set<Promise<unknown>>;

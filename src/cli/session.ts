@@ -74,7 +74,7 @@ export class Session extends BaseSession {
   }
 
   #applyConfig(adapt: Adapt, start?: StartOptions): Promise<void> {
-    const servers = Object.entries(this.sources.servers);
-    return this.manager.applyConfig(Object.fromEntries(servers.map(([name, config]) => [name, adapt(config)])), start);
+    const servers = Object.entries(this.sources.servers).map(([name, config]) => [name, adapt(config)] as const);
+    return this.manager.applyConfig({ ...Object.fromEntries(servers), ...this.sources.unchosen }, start);
   }
 }

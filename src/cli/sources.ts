@@ -64,6 +64,12 @@ export class Sources {
     return Object.fromEntries([...this.#all()].filter(([name]) => !chosen || chosen.includes(name)));
   }
 
+  /** The others, disabled. A manager must know of them to tell whose a stored login is. */
+  get unchosen(): Servers {
+    const others = [...this.#all()].filter(([name]) => this.#options.server?.includes(name) === false);
+    return Object.fromEntries(others.map(([name, config]) => [name, { ...config, disabled: true }]));
+  }
+
   /** The chosen servers, with the command's timeout. */
   get servers(): Servers {
     const { timeout } = this.#options;

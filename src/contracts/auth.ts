@@ -106,7 +106,7 @@ export type Authorizer = <Response extends AuthorizedResponse>(
 
 /** A login belongs to one server entry: the context's `name` with the config's URL. */
 export interface AuthPlugin {
-  /** Told of each HTTP or SSE server as it is registered. The context's signal aborts when the server is removed. */
+  /** Told of each HTTP or SSE server as it is given, disabled or not. The context's signal aborts when it is removed. */
   register?(config: TransportConfig<'http' | 'sse'>, context: TransportContext): void;
   /** Asked for each HTTP or SSE transport whose config does not say `oauth: false`. */
   authorizer(config: TransportConfig<'http' | 'sse'>, context: TransportContext): Authorizer | Promise<Authorizer>;

@@ -1,8 +1,9 @@
 import { inject, injectable } from 'inversify';
 import { first } from 'rxjs';
-import type { Environment } from '../connection/server-context.js';
+import { type Environment, ServerContext } from '../connection/server-context.js';
+import { withDefaults } from '../connection/settings.js';
 import type { LoginLink } from '../contracts/auth.js';
-import type { TransportConfig } from '../contracts/config.js';
+import type { ServerConfig, TransportConfig } from '../contracts/config.js';
 import { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { TransportContext } from '../contracts/transport.js';
@@ -24,6 +25,8 @@ export class Logins {
   readonly #directory: Directory;
   readonly #approvals: Approvals;
   readonly #environment: Environment;
+  /** The disabled servers that the auth plugin has been told of, by name. */
+  readonly #disabled = new Map<string, AbortController>();
 
   constructor(
     @inject(ServerTable) servers: ServerTable,
@@ -37,9 +40,12 @@ export class Logins {
     this.#environment = environment;
     servers.added$.subscribe((entry) => {
       if (entry.isShared) return;
-      this.#register(entry);
+      this.#register(entry.connection.server, entry.removed);
       if (environment.auth.watch) this.#watchOnceUsed(entry);
     });
+    servers.disabled$.subscribe((disabled) =>
+      disabled.forEach(([name, config]) => this.#registerDisabled(name, config)),
+    );
   }
 
   async login(name: string): Promise<void> {
@@ -75,6 +81,7 @@ export class Logins {
   /** For after the servers have been told to close, so that no new exchange begins. */
   async close(): Promise<void> {
     const { auth, store } = this.#environment;
+    for (const removal of this.#disabled.values()) removal.abort();
     if (auth.flush) await settledWithin(auth.flush(store), EXCHANGE_WAIT_MS);
   }
 
@@ -87,10 +94,19 @@ export class Logins {
     await this.#directory.published([entry]);
   }
 
-  #register({ connection: { server }, removed }: ServerEntry): void {
+  #register(server: ServerContext, removed: AbortSignal): void {
     const { config } = server.settings;
     const isHttp = (config.type === 'http' || config.type === 'sse') && URL.canParse(String(config.url));
     if (isHttp) this.#environment.auth.register?.(config as LoginConfig, server.transportContext(removed));
+  }
+
+  /** A login that an earlier release kept by URL may be a disabled entry's, and must then go to no other. */
+  #registerDisabled(name: string, config: ServerConfig): void {
+    const removal = new AbortController();
+    this.#disabled.get(name)?.abort();
+    this.#disabled.set(name, removal);
+    const settings = withDefaults({ ...config, type: 'http' } as TransportConfig);
+    this.#register(new ServerContext(name, settings, this.#environment), removal.signal);
   }
 
   /** A server that has never connected or asked for a login has no session that another login could outdate. */

@@ -1,6 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { inject, injectable } from 'inversify';
 import { Subject } from 'rxjs';
+import type { ServerConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
@@ -15,6 +16,8 @@ export class ServerTable {
   readonly changed$ = new Subject<string>();
   /** Emits each entry as it is registered. Its `removed` says when it goes. */
   readonly added$ = new Subject<ServerEntry>();
+  /** Emits the disabled servers of each set of configs that is given. They are not registered. */
+  readonly disabled$ = new Subject<[name: string, config: ServerConfig][]>();
   readonly #streams: Streams;
   readonly #entries = new Map<string, ServerEntry>();
   /** The servers that are still ending, by name. */

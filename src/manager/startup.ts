@@ -250,6 +250,8 @@ export class Startup {
     if (!isRecord(servers)) {
       throw new PatchbayError('INVALID_CONFIG', 'Give the servers as an object of names and configs.');
     }
-    return Object.entries(servers).filter(([, config]) => config?.disabled !== true);
+    const all = Object.entries(servers);
+    this.#servers.disabled$.next(all.filter(([, config]) => config?.disabled === true));
+    return all.filter(([, config]) => config?.disabled !== true);
   }
 }

@@ -128,6 +128,14 @@ describe('a login that does not say whose it is', () => {
     expect(await accountOf(await open(['personal']), 'personal')).toBe('AUTH_REQUIRED');
   });
 
+  test('does not go to an entry whose twin is disabled', async () => {
+    const { options, entries, accountOf, storeOldLogin } = await startAccounts();
+    await storeOldLogin();
+    const manager = testManager(options);
+    await manager.applyConfig({ ...entries(['work']), ...entries(['personal'], { disabled: true }) });
+    expect(await accountOf(manager, 'work')).toBe('AUTH_REQUIRED');
+  });
+
   test('goes to no entry once another has logged in', async () => {
     const { open, accountOf, storeOldLogin } = await startAccounts();
     await storeOldLogin();
