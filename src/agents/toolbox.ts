@@ -76,7 +76,10 @@ export class Toolbox {
       throw new PatchbayError('INVALID_CONFIG', 'An adapter needs a ClientManager, a ServerManager or a CodeMode.');
     }
     const { maxResultChars = 40_000, maxMediaBytes = 3_750_000, maxTools, callOptions } = options;
-    this.#list = 'executeTool' in source ? () => toolsOf(source) : async () => source.getAllTools();
+    this.#list =
+      'executeTool' in source
+        ? () => toolsOf(source)
+        : async () => (source instanceof ServerManager ? source.listAllTools() : source.getAllTools());
     this.#maxResultChars = maxResultChars;
     this.#maxMediaBytes = maxMediaBytes;
     this.#maxTools = maxTools;

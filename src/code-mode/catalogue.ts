@@ -1,4 +1,3 @@
-import { firstValueFrom } from 'rxjs';
 import { PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import { type ClientManager, ServerManager, type ServerSummary } from '../index.js';
@@ -9,18 +8,22 @@ import { quoted } from '../support/text.js';
 export class Catalogue {
   readonly #manager: ClientManager;
   readonly #servers: ServerManager;
+  readonly #tools: ReturnType<ClientManager['createOwnTools']>;
 
   constructor(manager: ClientManager) {
     this.#manager = manager;
     this.#servers = new ServerManager(manager);
+    this.#tools = manager.createOwnTools();
   }
 
   /** Every server, with the tools that are known so far under the server's own names. It starts none. */
   async servers(): Promise<ServerSummary[]> {
-    const originalNames = new Map((await this.#known()).map(({ name, originalName }) => [name, originalName]));
-    return this.#servers
-      .listServers()
-      .map((server) => ({ ...server, tools: server.tools.flatMap((name) => originalNames.get(name) ?? []) }));
+    const names = new Map<string, string[]>();
+    for (const { server, originalName } of await this.#tools.list()) {
+      if (!names.has(server)) names.set(server, []);
+      names.get(server)?.push(originalName);
+    }
+    return this.#servers.listServers().map((server) => ({ ...server, tools: names.get(server.name) ?? [] }));
   }
 
   async search(query: string, limit: number, server: string | undefined): Promise<RegisteredTool[]> {
@@ -28,15 +31,15 @@ export class Catalogue {
   }
 
   /** It waits for this server alone, and rejects with its error if it cannot list its tools. */
-  async toolsOf(server: string, signal: AbortSignal | undefined): Promise<RegisteredTool[]> {
+  async toolsOf(server: string, signal: AbortSignal | undefined): Promise<readonly RegisteredTool[]> {
     await this.#servers.connectToServer(server, { signal });
-    return (await this.#known()).filter((tool) => tool.server === server);
+    return this.#tools.list(server);
   }
 
   /** By the server's own name for it, or else the exposed one. */
   async tool(server: string, name: string, signal: AbortSignal): Promise<RegisteredTool> {
-    const isMeant = (tool: RegisteredTool): boolean => tool.server === server && tool.originalName === name;
-    const known = (await this.#known()).find(isMeant);
+    const isMeant = (tool: RegisteredTool): boolean => tool.originalName === name;
+    const known = (await this.#tools.list(server)).find(isMeant);
     if (known) return known;
     const tools = await this.toolsOf(server, signal);
     const found = tools.find(isMeant) ?? tools.find((tool) => tool.name === name);
@@ -44,9 +47,5 @@ export class Catalogue {
     const names = tools.map(({ originalName }) => originalName);
     const message = `The server ${quoted(server)} has no tool ${quoted(name)}.${suggestionFor(name, names)}`;
     throw new PatchbayError('TOOL_NOT_FOUND', message, { server });
-  }
-
-  #known(): Promise<readonly RegisteredTool[]> {
-    return firstValueFrom(this.#manager.tools$, { defaultValue: [] });
   }
 }

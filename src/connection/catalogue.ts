@@ -1,7 +1,9 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ListKind } from '../contracts/protocol.js';
+import { Request } from '../protocol/request.js';
 import type { ServerInfo } from '../protocol/session.js';
+import { isRecord } from '../support/json.js';
 import { ignore, settledWithin } from '../support/waiting.js';
 import type { CatalogueCache, StoredCatalogue, StoredList } from './catalogue-cache.js';
 import { Credentials, type HeaderFunction } from './credentials.js';
@@ -76,6 +78,7 @@ export class Catalogue implements Lists {
   readonly #announced = new Set<ListKind>();
   #launch: Launch | undefined;
   #isLoading = false;
+  #hasPersonalInstructions = false;
   #lastSequence = 0;
 
   constructor(server: ServerContext, cache: CatalogueCache | undefined, onChange: () => void) {
@@ -139,6 +142,7 @@ export class Catalogue implements Lists {
   async listForCaller(launch: Launch, kind: ListKind): Promise<Lists> {
     const fetch = async (name: ListName) => [name, (await this.#fetch(launch, name, true)).list] as const;
     const fetched = new Map(await Promise.all(namesOf(kind).map(fetch)));
+    await this.#dropPersonalInstructions(launch);
     return {
       list: <Name extends ListName>(name: Name) => (fetched.get(name) ?? EMPTY_LIST) as List<Definitions[Name]>,
     };
@@ -163,7 +167,7 @@ export class Catalogue implements Lists {
     const { secrets } = this.#server;
     this.serverInfo = {
       ...launch.serverInfo,
-      instructions: instructions && secrets.redactDefinition(instructions),
+      instructions: this.#hasPersonalInstructions ? undefined : instructions && secrets.redactDefinition(instructions),
       description: description && secrets.redactDefinition(description),
     };
     this.#save();
@@ -220,6 +224,17 @@ export class Catalogue implements Lists {
       .then(() => this.#underWay.get(kind) === underWay && this.#underWay.delete(kind));
     this.#underWay.set(kind, underWay);
     return refreshing;
+  }
+
+  /** All callers are shown the `instructions` of the one who connected, until another is seen to get others. */
+  async #dropPersonalInstructions(launch: Launch): Promise<void> {
+    if (!this.serverInfo?.instructions || !(await this.credentials?.isPerCaller())) return;
+    const own = launch.isStateless && (await launch.request(new Request('server/discover')).catch(ignore));
+    const isOther = isRecord(own) && own.instructions !== launch.serverInfo.instructions;
+    if (!isOther && !launch.session?.wire?.transport.hasPersonalInstructions) return;
+    this.#hasPersonalInstructions = true;
+    this.serverInfo = { ...this.serverInfo, instructions: undefined };
+    this.#save();
   }
 
   #invalidate(kind: ListKind): void {

@@ -22,6 +22,11 @@ export class Credentials {
     this.#headers = headers;
   }
 
+  /** What `isPerCaller` has found so far. */
+  get isKnownPerCaller(): boolean {
+    return this.#isPerCaller;
+  }
+
   /** A hash of the present caller's headers. */
   async current(): Promise<string> {
     return fingerprintOf(await this.#headers());

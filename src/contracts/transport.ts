@@ -54,6 +54,8 @@ export interface TransportTraits {
 export interface PluginTransport extends Transport {
   /** As in the 2.x SDK: each request has a stream and headers of its own, and so may have its own credentials. */
   readonly hasPerRequestStream?: boolean;
+  /** @internal Whether two callers' sessions have opened with different `instructions`. */
+  readonly hasPersonalInstructions?: boolean;
   readonly traits?: TransportTraits;
 }
 

@@ -15,10 +15,10 @@ const MOST_RESULTS = 25;
 
 /** What the tools need of a `ServerManager`. */
 export interface Controls {
-  list(): ServerSummary[];
+  list(): Promise<ServerSummary[]>;
   search(query: string, limit: number): Promise<SearchResult[]>;
   connect(server: string, signal: AbortSignal | undefined): Promise<unknown>;
-  active(): { name: string; tools: readonly AgentTool[]; instructions: string | undefined } | undefined;
+  active(): Promise<{ name: string; tools: readonly AgentTool[]; instructions: string | undefined } | undefined>;
   /** Gives the name of the server that was active. */
   disconnect(): string | undefined;
   /** Takes the tool's name as a search shows it. */
@@ -28,8 +28,8 @@ export interface Controls {
 export function managementTools(controls: Controls): AgentTool[] {
   const serverName = { type: 'string', description: 'As given by search_mcp_tools or list_mcp_servers.' };
   return [
-    tool('list_mcp_servers', 'List the MCP servers, with their state and some of their tools.', {}, () =>
-      describeServers(controls.list()),
+    tool('list_mcp_servers', 'List the MCP servers, with their state and some of their tools.', {}, async () =>
+      describeServers(await controls.list()),
     ),
     tool(
       'connect_to_mcp_server',
@@ -37,11 +37,11 @@ export function managementTools(controls: Controls): AgentTool[] {
       { required: { server_name: serverName } },
       async (args, { signal }) => {
         await controls.connect(textArgument(args, 'server_name'), signal);
-        return describeActiveServer(controls.active(), 'with instructions');
+        return describeActiveServer(await controls.active(), 'with instructions');
       },
     ),
-    tool('get_active_mcp_server', 'Show the active server and its tools.', {}, () =>
-      describeActiveServer(controls.active()),
+    tool('get_active_mcp_server', 'Show the active server and its tools.', {}, async () =>
+      describeActiveServer(await controls.active()),
     ),
     tool('disconnect_from_mcp_server', "Stop being offered the active server's tools.", {}, () => {
       const name = controls.disconnect();
@@ -62,7 +62,7 @@ export function managementTools(controls: Controls): AgentTool[] {
       },
       async (args, { signal }) => {
         const search = searchFor(textArgument(args, 'query'), args.top_k, controls);
-        return describeSearch(await untilAborted(search, signal, aborted), controls.list());
+        return describeSearch(await untilAborted(search, signal, aborted), await controls.list());
       },
     ),
     tool(

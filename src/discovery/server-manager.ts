@@ -5,6 +5,7 @@ import { aborted, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool, ServerStatus } from '../contracts/events.js';
 import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { ClientManager } from '../manager/client-manager.js';
+import type { OwnTools } from '../manager/own-tools.js';
 import { assertNotRounded, repairArguments } from '../schema/repair.js';
 import { REQUEST_RULES } from '../support/option-rules.js';
 import { checkOptions, SIGNAL } from '../support/options.js';
@@ -23,6 +24,7 @@ export class ServerManager {
   /** Replays what `getAllTools()` gives, emits whenever that changes, and completes when the manager closes. */
   readonly tools$: Observable<readonly AgentTool[]>;
   readonly manager: ClientManager;
+  readonly #tools: OwnTools;
   readonly #managementTools: readonly AgentTool[];
   readonly #chosen$ = new Subject<void>();
   readonly #offered = new WeakMap<RegisteredTool, AgentTool>();
@@ -33,14 +35,16 @@ export class ServerManager {
 
   constructor(manager: ClientManager) {
     this.manager = manager;
+    this.#tools = manager.createOwnTools();
     this.#managementTools = managementTools({
-      list: () => this.listServers(),
+      list: async () => this.#summaries(await this.#tools.list()),
       search: (query, limit) => this.searchTools(query, { limit }),
       connect: (server, signal) => this.connectToServer(server, { signal }),
-      active: () => {
+      active: async () => {
         const name = this.getActiveServer();
         if (name === undefined) return undefined;
-        return { name, tools: this.getActiveServerTools(), instructions: manager.getClient(name).instructions };
+        const { instructions } = manager.getClient(name);
+        return { name, tools: this.#offer(await this.#tools.list(name)), instructions };
       },
       disconnect: () => this.disconnectFromServer(),
       use: async (server, name, input, options) => {
@@ -59,6 +63,7 @@ export class ServerManager {
   /** Indexes every server. It starts only the lazy ones that have no usable catalogue. */
   async initialize(): Promise<void> {
     await this.manager.searchTools('', { limit: 1 });
+    await this.#tools.list();
   }
 
   /** Best first. A score from 0 to 1 says how well the query is matched, whatever the other results are. */
@@ -68,15 +73,7 @@ export class ServerManager {
 
   /** Every registered server, failed ones too. It starts none and waits for none. */
   listServers(): ServerSummary[] {
-    const statuses = this.#statuses();
-    const names = new Map(statuses.map(({ name }): [string, string[]] => [name, []]));
-    for (const tool of this.#registeredTools()) names.get(tool.server)?.push(tool.name);
-    return statuses.map((status) => ({
-      ...status,
-      description: this.manager.getClient(status.name).description,
-      tools: names.get(status.name) ?? [],
-      active: status.name === this.#chosen,
-    }));
+    return this.#summaries(this.#tools.known);
   }
 
   /**
@@ -86,9 +83,9 @@ export class ServerManager {
   async connectToServer(name: string, options?: { readonly signal?: AbortSignal }): Promise<AgentTool[]> {
     checkOptions('connectToServer', options, { signal: SIGNAL }, 'INVALID_ARGUMENTS');
     const choice = ++this.#choicesAsked;
-    await untilAborted(this.#awaitTools(name), options?.signal, aborted);
+    const tools = await untilAborted(this.#awaitTools(name), options?.signal, aborted);
     this.#choose(name, choice);
-    return this.#offeredBy(name);
+    return this.#offer(tools);
   }
 
   /** A server that is no longer registered is not active. */
@@ -119,12 +116,20 @@ export class ServerManager {
   }
 
   getActiveServerTools(): AgentTool[] {
-    return this.#chosen === undefined ? [] : this.#offeredBy(this.#chosen);
+    return this.#chosen === undefined
+      ? []
+      : this.#offer(this.#tools.known.filter(({ server }) => server === this.#chosen));
   }
 
   /** The management tools, and then the active server's. */
   getAllTools(): AgentTool[] {
     return [...this.#managementTools, ...this.getActiveServerTools()];
+  }
+
+  /** @internal `getAllTools()` for code that can wait, and so gets the present caller's private tools. */
+  async listAllTools(): Promise<AgentTool[]> {
+    const active = this.#chosen === undefined ? [] : await this.#tools.list(this.#chosen);
+    return [...this.#managementTools, ...this.#offer(active)];
   }
 
   /** Only among the tools that models are offered: the manager would also call one that is only for apps. */
@@ -136,10 +141,9 @@ export class ServerManager {
   ): Promise<RegisteredTool> {
     const among = (tools: readonly RegisteredTool[]): RegisteredTool | undefined =>
       fields.flatMap((field) => tools.find((tool) => tool[field] === name) ?? [])[0];
-    const known = among(this.#toolsOf(server));
+    const known = among(await untilAborted(this.#tools.list(server), options?.signal, aborted));
     if (known) return known;
-    await untilAborted(this.#awaitTools(server), options?.signal, aborted);
-    const tools = this.#toolsOf(server);
+    const tools = await untilAborted(this.#awaitTools(server), options?.signal, aborted);
     const found = among(tools);
     if (found) return found;
     const suggestion = suggestionFor(name, new Set(tools.map((tool) => tool[fields[0]!])));
@@ -160,12 +164,27 @@ export class ServerManager {
     return this.manager.executeTool(originalName, args, { ...options, server });
   }
 
-  async #awaitTools(server: string): Promise<void> {
+  async #awaitTools(server: string): Promise<readonly RegisteredTool[]> {
     const client = this.manager.getClient(server);
     const hasFailed = this.#statuses().some(({ name, state }) => name === server && state === 'failed');
     await (hasFailed ? client.connect() : client.listTools());
+    const tools = await this.#tools.list(server);
+    if (tools.length > 0) return tools;
     // At start-up, names wait briefly for earlier servers. A search of one server ends when that server has its own.
-    if (this.#toolsOf(server).length === 0) await this.manager.searchTools('', { server, limit: 0 });
+    await this.manager.searchTools('', { server, limit: 0 });
+    return this.#tools.list(server);
+  }
+
+  #summaries(tools: readonly RegisteredTool[]): ServerSummary[] {
+    const statuses = this.#statuses();
+    const names = new Map(statuses.map(({ name }): [string, string[]] => [name, []]));
+    for (const tool of tools) names.get(tool.server)?.push(tool.name);
+    return statuses.map((status) => ({
+      ...status,
+      description: this.manager.getClient(status.name).description,
+      tools: names.get(status.name) ?? [],
+      active: status.name === this.#chosen,
+    }));
   }
 
   #choose(name: string | undefined, choice: number): void {
@@ -175,8 +194,7 @@ export class ServerManager {
     this.#chosen$.next();
   }
 
-  #offeredBy(server: string): AgentTool[] {
-    const tools = this.#toolsOf(server);
+  #offer(tools: readonly RegisteredTool[]): AgentTool[] {
     return tools.map((tool) => {
       const name = this.#offeredName(tool, tools);
       if (this.#offered.get(tool)?.name !== name) this.#offered.set(tool, this.#wrap(tool, name));
@@ -196,14 +214,6 @@ export class ServerManager {
     return agentTool({ name, description: description ?? title ?? '', inputSchema }, (args, options) =>
       this.useToolFromServer(server, originalName, args, options),
     );
-  }
-
-  #toolsOf(server: string): RegisteredTool[] {
-    return this.#registeredTools().filter((tool) => tool.server === server);
-  }
-
-  #registeredTools(): readonly RegisteredTool[] {
-    return replayed(this.manager.tools$);
   }
 
   #statuses(): readonly ServerStatus[] {

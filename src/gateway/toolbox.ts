@@ -70,19 +70,19 @@ export function searchTools({ manager, listings, tools }: Hub, isStateless: bool
   const servers = new ServerManager(manager);
   const management = servers.getServerManagementTools();
   const isManagement = (name: string): boolean => management.some((tool) => tool.name === name);
-  const offered = (): AgentTool[] =>
-    isStateless ? management.filter(({ name }) => NEED_NO_ACTIVE_SERVER.has(name)) : servers.getAllTools();
+  const offered = async (): Promise<AgentTool[]> =>
+    isStateless ? management.filter(({ name }) => NEED_NO_ACTIVE_SERVER.has(name)) : servers.listAllTools();
   return {
     changes$: isStateless ? EMPTY : servers.tools$.pipe(skip(1)),
     instructions: () => `Find a tool with search_mcp_tools, then call it with ${USE_TOOL}.`,
     list: async () =>
-      offered().map((tool) => {
+      (await offered()).map((tool) => {
         // An agent tool lacks the annotations by which a host decides what to confirm.
         const inFull = isManagement(tool.name) ? undefined : tools.known(tool.name);
         return inFull ? tools.shown(inFull) : definitionOf(tool);
       }),
     async route(name, args) {
-      const tool = toolNamed(name, offered());
+      const tool = toolNamed(name, await offered());
       const inFull = isManagement(name) ? undefined : tools.known(name);
       if (inFull) return routeTo(manager, inFull, args);
       // A search in the first moments would otherwise find nothing.

@@ -11,7 +11,7 @@ export class CallerView {
   readonly #publisher: Publisher;
   readonly #own: ReadonlyMap<ServerEntry, Lists>;
 
-  private constructor(publisher: Publisher, own: Iterable<readonly [ServerEntry, Lists]>) {
+  constructor(publisher: Publisher, own: Iterable<readonly [ServerEntry, Lists]>) {
     this.#publisher = publisher;
     this.#own = new Map(own);
   }
@@ -22,16 +22,6 @@ export class CallerView {
       .filter(({ connection }) => connection.catalogue.privacyOf(kind))
       .map(async (entry) => [entry, await entry.connection.ownLists(kind)] as const);
     return new CallerView(publisher, await Promise.all(own));
-  }
-
-  /** For code that cannot wait: with the tools that the present caller has listed before. */
-  static known(publisher: Publisher, entries: readonly ServerEntry[]): CallerView {
-    const own = entries.flatMap((entry) => {
-      const { catalogue } = entry.connection;
-      if (!catalogue.isWithheld('tools')) return [];
-      return [[entry, catalogue.lastListsOf(catalogue.credentials?.currentIfKnown())] as const];
-    });
-    return new CallerView(publisher, own);
   }
 
   /** Whether some server's lists may be different for another caller. */

@@ -39,6 +39,7 @@ import { Approvals } from './approvals.js';
 import { Directory } from './directory.js';
 import { Logins } from './logins.js';
 import { NameMemory } from './name-memory.js';
+import { OwnTools } from './own-tools.js';
 import { Publisher } from './publisher.js';
 import { Resources } from './resources.js';
 import { setRoots } from './roots.js';
@@ -121,11 +122,12 @@ export class ClientManager implements AsyncDisposable {
     this.#streams = streams;
     this.#environment = environment;
     this.approvals = approvals;
+    const own = this.createOwnTools();
     this.tools$ = defer(() => {
       publisher.releaseHeld();
       // Private lists are those of the subscriber's own credentials.
       const ownTools = AsyncResource.bind((published: readonly Events.RegisteredTool[]) => {
-        const view = directory.knownView;
+        const view = own.knownView;
         return view.hasPublishedTools ? published : view.tools.all;
       });
       return streams.tools.observe(() => publisher.tools.all).pipe(map(ownTools));
@@ -136,7 +138,12 @@ export class ClientManager implements AsyncDisposable {
     this.resourceChanges$ = streams.resourceChanges.observe();
     this.calls$ = streams.calls.observe();
     this.logs$ = streams.logs.observe();
-    this.toolsManager = { getTools: () => directory.knownView.tools.toRecord() };
+    this.toolsManager = { getTools: () => own.knownView.tools.toRecord() };
+  }
+
+  /** @internal */
+  createOwnTools(): OwnTools {
+    return new OwnTools(this.#publisher, this.#servers);
   }
 
   /** Whose manager this is. */

@@ -56,11 +56,6 @@ export class Directory {
     return untilAborted(CallerView.of(this.#publisher, entries, kind), signal, aborted);
   }
 
-  /** The present caller's view of the tools, as far as it is known now. */
-  get knownView(): CallerView {
-    return CallerView.known(this.#publisher, this.#servers.entries);
-  }
-
   /** Lists one server again now. */
   async relist(name: string): Promise<void> {
     const entry = this.#servers.get(name);

@@ -7,7 +7,7 @@ type HeaderMap = Readonly<Record<string, string>>;
 const PER_REQUEST_HEADER =
   /^(traceparent|tracestate|baggage|b3|dpop|sentry-trace)$|^x-(b3|datadog|cloud-trace)-|(^|-)((request|correlation|trace|span)-?id|idempotency-key|nonce|timestamp|date)$/;
 /** The claims in which a renewed JWT differs from the last. The last three are Entra's. */
-const PER_TOKEN_CLAIM = /^(exp|iat|nbf|jti|at_hash|uti|aio|rh)$/;
+const PER_TOKEN_CLAIM = /^(exp|iat|nbf|jti|nonce|at_hash|uti|aio|rh)$/;
 /** What these hold is short-lived, unlike an API key or a user's name. */
 const RENEWED_HEADER = /authorization|token|signature/;
 const JWT = /^(?:\w+ )?[\w-]+\.([\w-]+)\.[\w-]+$/;

@@ -3,6 +3,8 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import { inspect } from 'node:util';
 import { ServerManager } from 'mcp-patchbay';
+import { anthropicTools } from 'mcp-patchbay/agents';
+import { CodeMode } from 'mcp-patchbay/code-mode';
 import { describe, expect, it } from 'vitest';
 import { codeOf, ERAS } from '../support/eras.js';
 import { startHttpPuppet } from '../support/http-puppet.js';
@@ -106,6 +108,55 @@ describe.each(ERAS)('in the %s era', (era) => {
     expect(Object.keys(manager.toolsManager.getTools())).toEqual(['echo']);
     const offered = await user.run('bob', () => new ServerManager(manager).connectToServer('s'));
     expect(offered.map(({ name }) => name)).toEqual(['bob_tool', 'open']);
+  });
+
+  describe('with an asynchronous function', () => {
+    const connectAsync = () => connect(era, async () => fromContext());
+    const asEach = (work) => Promise.all(['bob', 'ann'].map((name) => user.run(name, () => work(name))));
+
+    it("a ServerManager offers its agent's own tools", async () => {
+      const { manager } = await connectAsync();
+      const seen = await asEach(async (name) => {
+        const servers = new ServerManager(manager);
+        const offered = await servers.connectToServer('s');
+        expect(textOf(await servers.useToolFromServer('s', `${name}_tool`))).toBe(`${name}_tool as ${name}`);
+        return [offered, servers.getAllTools(), servers.listServers(), collect(servers.tools$)].map(namesIn).join();
+      });
+      expect(seen).toEqual(['bob,bob,bob,bob', 'ann,ann,ann,ann']);
+    });
+
+    it('one adapter offers and calls the tools of each caller', async () => {
+      const { manager } = await connectAsync();
+      const servers = new ServerManager(manager);
+      await user.run('bob', () => servers.connectToServer('s'));
+      for (const adapter of [manager, servers].map((source) => anthropicTools(source))) {
+        expect(await asEach(async () => namesIn(await adapter.definitions()))).toEqual([['bob'], ['ann']]);
+        const call = (name) => adapter.run([{ type: 'tool_use', id: '1', name: `${name}_tool`, input: {} }]);
+        expect(inspect(await asEach(call), { depth: 9 })).toMatch(/bob_tool as bob.*ann_tool as ann/s);
+      }
+    });
+
+    it('one code mode runs the tools of each caller', async () => {
+      const codeMode = new CodeMode((await connectAsync()).manager);
+      const outcomes = await asEach((name) => codeMode.run(`return await tools.s.${name}_tool({})`));
+      expect(outcomes).toMatchObject([{ value: 'bob_tool as bob' }, { value: 'ann_tool as ann' }]);
+    });
+  });
+
+  it.each([
+    ['Be brief.', 'Be brief.'],
+    ['You are $.', undefined],
+  ])('with the instructions "%s", Bob is told %s', async (template, expected) => {
+    const { puppet } = await startServer(era);
+    const opening = { protocolVersion: '2025-11-25', supportedVersions: ['2026-07-28'], capabilities: { tools: {} } };
+    puppet.answers[era === 'stateless' ? 'server/discover' : 'initialize'] = (_, { headers, response }) => {
+      if (era !== 'stateless') response.setHeader('mcp-session-id', randomUUID());
+      return { ...opening, instructions: template.replace('$', headers.authorization) };
+    };
+    const manager = testManager();
+    await user.run('ann', () => manager.connectServer('s', puppet.config({ headers: fromContext })));
+    await user.run('bob', () => manager.getAllTools());
+    expect(manager.getClient('s').instructions).toBe(expected);
   });
 
   it('lists once for each set of credentials, and again after a change', async () => {

@@ -131,11 +131,13 @@ describe('a session', () => {
     expect(sent(server, 'initialize')).toHaveLength(expected);
   });
 
-  test('on a WebSocket is a new one for any other token', async () => {
-    const { url } = await SESSION_SERVERS.websocket();
-    let user = 'alice';
-    const { echo } = await connect({ url, headers: () => ({ authorization: `Bearer ${user}` }) });
-    for (user of ['alice', 'bob', 'alice']) expect(await echo()).toBe(user);
+  test("on a WebSocket outlasts a token's renewal, but carries no other subject's calls", async () => {
+    const { url, upgrades } = await SESSION_SERVERS.websocket();
+    let token = 'first';
+    const { echo } = await connect({ url, headers: async () => ({ authorization: `Bearer ${token}` }) });
+    for (token of ['first', 'second', 'third']) expect(await echo()).toBe('first');
+    for (token of [jwt({ sub: 'alice' }), jwt({ sub: 'bob' })]) expect(await echo()).toBe(token);
+    expect(upgrades).toHaveLength(3);
   });
 
   test("that has expired is opened again, and the others' stay", async () => {

@@ -29,6 +29,8 @@ export class CallerSession {
   readonly transport: RemoteTransport;
   /** The URIs of the resources that were subscribed to in it. */
   readonly watched = new Set<unknown>();
+  /** From the server's answer to `initialize`. */
+  instructions: unknown;
   readonly #source: SessionSource;
   readonly #askAsOpener: AskHeaders;
   readonly #isFirst: boolean;
@@ -50,6 +52,8 @@ export class CallerSession {
       handlers.onClose(reason);
     };
     this.transport.onmessage = (message, extra) => {
+      const { result } = message as { result?: unknown };
+      if (isRecord(result) && result.protocolVersion) this.instructions ??= result.instructions;
       if (this.#awaitedAnswer && isResponse(message)) this.#awaitedAnswer(message);
       else handlers.onMessage(message, extra);
     };
@@ -110,8 +114,7 @@ export class CallerSession {
   #takes(headers: HeaderMap, areOpeners: boolean): boolean {
     const { perRequest } = this.#source;
     const isRenewal = areOpeners && this.#isFirst && mayBeRenewal(this.#headers ?? {}, headers, perRequest);
-    // A WebSocket's messages carry no headers, so its server would never learn of the new token.
-    const isOwn = (isRenewal && this.transport.sendsHeaders) || this.isFor(callerKey(headers, perRequest));
+    const isOwn = isRenewal || this.isFor(callerKey(headers, perRequest));
     if (isOwn) this.#headers = headers;
     return isOwn;
   }

@@ -48,6 +48,7 @@ export class CallerSessions implements PluginTransport {
   onclose?: () => void;
   readonly hasPerRequestStream: boolean | undefined;
   readonly traits: TransportTraits | undefined;
+  hasPersonalInstructions = false;
   readonly #source: SessionSource;
   readonly #first: Route;
   /** All that have not closed, by tag. */
@@ -169,7 +170,10 @@ export class CallerSessions implements PluginTransport {
     const route = this.#addRoute(key, headers);
     this.#byCaller.set(key, route);
     const handshake = this.#handshake.has('notifications/initialized') ? [...this.#handshake.values()] : [];
-    route.opened = route.session.open(handshake).then(() => void (route.isOpen = true));
+    route.opened = route.session.open(handshake).then(() => {
+      route.isOpen = true;
+      this.hasPersonalInstructions ||= route.session.instructions !== this.#first.session.instructions;
+    });
     route.idleTimer = setTimeout(() => this.#endIfUnused(route), MAX_IDLE_MS).unref();
     return route;
   }

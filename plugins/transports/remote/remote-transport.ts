@@ -35,8 +35,6 @@ export abstract class RemoteTransport implements PluginTransport {
   onclose?: () => void;
   declare readonly hasPerRequestStream?: boolean;
   declare readonly traits?: TransportTraits;
-  /** Whether each message goes with headers of its own. */
-  readonly sendsHeaders: boolean = true;
   protected readonly context: TransportContext;
   /** By the text of their ids, since some servers answer `1` with `"1"`. */
   readonly #calls = new CallTable<string, Call>();

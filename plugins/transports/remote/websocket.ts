@@ -27,7 +27,6 @@ const MOST_BUFFERED_BYTES = 64 * 1024;
 
 /** One message in each WebSocket frame. */
 export class WebSocketTransport extends RemoteTransport {
-  override readonly sendsHeaders = false;
   readonly #address: Address;
   readonly #held = new HeldSecrets(this.context.secrets);
   readonly #closing = new AbortController();
