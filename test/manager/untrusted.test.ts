@@ -4,6 +4,7 @@ import { createServer } from 'node:http';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { inspect, promisify } from 'node:util';
+import { WebSocketTransportPlugin } from 'mcp-patchbay';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { fixture, projectRoot, recordingLogger, tempDir, textOf } from '../support/index.js';
 import { collect, testManager } from '../support/manager.js';
@@ -129,7 +130,7 @@ it('keeps secrets and escape codes out of logs, errors, streams and the cache, a
 
   const files = readdirSync(stateDir, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
   const stored = files.map((file) => readFileSync(join(file.parentPath, file.name), 'utf8'));
-  expect([stored.length, events[3].length]).toEqual([1, 1]);
+  expect([files.filter(({ name }) => name.startsWith('catalogue')).length, events[3].length]).toEqual([1, 1]);
   for (const secret of secrets)
     expect(inspect([entries, events, error, stored], { depth: null })).not.toContain(secret);
   expect(error.message).toMatch(/\[redacted\] and \[redacted\] \\u\{1b\}\[2J 1$/);
@@ -232,7 +233,8 @@ it('recognises a secret in the encodings in which servers print one', async () =
     Buffer.from(secret).toString('base64url').replaceAll('-', '+').replaceAll('_', '/'),
   ];
   const puppet = await startPuppet({ answers: { 'tools/call': () => Promise.reject(new Error(forms.join(' '))) } });
-  const manager = testManager();
-  await manager.connectServer('s', puppet.config({ password: secret }));
+  const websocket = new WebSocketTransportPlugin();
+  const manager = testManager({ transports: [{ type: 'mine', create: websocket.create.bind(websocket) }] });
+  await manager.connectServer('s', puppet.config({ type: 'mine', password: secret }));
   await expect(manager.executeTool('echo')).rejects.toThrow(/: \[redacted\]( \[redacted\]){5}$/);
 });
