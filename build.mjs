@@ -11,8 +11,13 @@ const published = [
   ...Object.values(manifest.exports).flatMap((entry) => entry.default ?? []),
   ...Object.values(manifest.bin),
 ];
-/** Code mode's worker thread, and the store that the tests open from other processes. */
-const loadedByPath = ['dist/src/code-mode/worker.js', 'dist/plugins/stores/file.js'];
+/** Worker threads, a module that must lie beside its thread's, and the store that the tests open from other processes. */
+const loadedByPath = [
+  'dist/src/code-mode/worker.js',
+  'dist/src/schema/check-worker.js',
+  'dist/src/schema/check-thread.js',
+  'dist/plugins/stores/file.js',
+];
 
 rmSync('dist', { recursive: true, force: true });
 execSync('npx tsc -p tsconfig.build.json', { stdio: 'inherit' });

@@ -1,4 +1,5 @@
-import { Worker } from 'node:worker_threads';
+import type { Worker } from 'node:worker_threads';
+import { startThread } from '../support/threads.js';
 
 const MOST_IDLE = 2;
 const IDLE_MS = 30_000;
@@ -32,17 +33,6 @@ function forget(worker: Worker): void {
 }
 
 function startWorker(): Worker {
-  // The host's flags, such as --input-type, may not suit the worker.
-  const options = { execArgv: [], resourceLimits: { stackSizeMb: STACK_MB } };
-  const worker = import.meta.url.endsWith('.ts')
-    ? new Worker(sourceLoader(), options)
-    : new Worker(new URL('./worker.js', import.meta.url), options);
+  const worker = startThread('worker', import.meta.url, { resourceLimits: { stackSizeMb: STACK_MB } });
   return worker.on('error', () => forget(worker)).on('exit', () => forget(worker));
-}
-
-/** When the package runs from its source, the thread needs a TypeScript loader of its own. */
-function sourceLoader(): URL {
-  const [api, here] = [import.meta.resolve('tsx/esm/api'), import.meta.url].map((url) => JSON.stringify(url));
-  const script = `import { tsImport } from ${api}; await tsImport('./worker.ts', ${here});`;
-  return new URL(`data:text/javascript,${encodeURIComponent(script)}`);
 }

@@ -34,16 +34,17 @@ interface Plan {
 
 /**
  * Compiles a server's schema. Neither this nor the function that it gives holds the event loop for long.
- * `onSkip` hears why a part of the schema, or all of it, is not checked.
+ * `onSkip` hears why a part of the schema, or all of it, is not checked. `extraMs` is for a thread of its own.
  */
 export async function compileSchema(
   definition: Schema,
   direction: Direction,
   onSkip: (error: unknown) => void,
+  extraMs = 0,
 ): Promise<Validate> {
   const compileFor = async (sample?: { value: unknown }): Promise<Validate> => {
     const compiled = await compileByAnyPlan(definition, direction, onSkip, sample);
-    return compiled ? validatorOf(compiled) : () => NO_ERRORS;
+    return compiled ? validatorOf(compiled, extraMs) : () => NO_ERRORS;
   };
   const validate = await compileFor().catch(
     // The schema is too large, or the machine too busy. Each value then gets the part of the schema that it touches.

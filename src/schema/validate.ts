@@ -1,6 +1,6 @@
 import type { ErrorObject, ValidateFunction } from 'ajv';
 import { roundBigIntegers } from './big-integers.js';
-import { CostModel, extraTimeFor } from './cost.js';
+import { CostModel } from './cost.js';
 import type { Defaults, Omissions } from './defaults.js';
 import type { Dialect } from './dialects.js';
 import type { Pattern } from './patterns/pattern.js';
@@ -26,7 +26,10 @@ export interface Compiled {
 }
 
 /** Runs a compiled schema: directly where that is sure to be quick, and else under the time limit. */
-export async function validatorOf({ schema, dialect, validate, patterns, defaults }: Compiled): Promise<Validate> {
+export async function validatorOf(
+  { schema, dialect, validate, patterns, defaults }: Compiled,
+  extraMs: number,
+): Promise<Validate> {
   const deadline = performance.now() + MOST_ENGINE_CHOICE_MS;
   for (const pattern of patterns.values()) {
     if (performance.now() < deadline) await pattern.chooseEngine(deadline);
@@ -50,7 +53,7 @@ export async function validatorOf({ schema, dialect, validate, patterns, default
   const checkWithinLimit = async (value: unknown, recoveries = MAX_RECOVERIES): Promise<Errors> => {
     const rounded = roundBigIntegers([value]);
     try {
-      return await withinTimeLimit(() => errorsDespiteDefaults(rounded), extraTimeFor(value));
+      return await withinTimeLimit(() => errorsDespiteDefaults(rounded), extraMs);
     } catch (error) {
       if (!(error instanceof RangeError) || recoveries === 0) throw error;
       const until = performance.now() + MOST_ENGINE_CHOICE_MS;

@@ -4,7 +4,9 @@ import { messageOf } from '../contracts/errors.js';
 import { isIntegerDigits, stringifyExactly } from '../support/exact-json.js';
 import { quoted, truncate } from '../support/text.js';
 import type { Direction } from './compile.js';
+import { extraTimeFor } from './cost.js';
 import type { Schema } from './subschemas.js';
+import { TimeLimitError } from './time-limit.js';
 import type { Errors } from './validate.js';
 
 /** Says what is wrong with a value, or why that could not be found out. A promise only if it is slow; it never rejects. */
@@ -15,6 +17,8 @@ export interface ToolChecks {
   readonly output: Check | undefined;
 }
 
+/** A value that earns less has run out of time because of its schema, not its size. */
+const MIN_EXTRA_MS = 50;
 const MOST_PROBLEMS = 5;
 const MOST_DETAIL_CHARACTERS = 300;
 const MOST_PROBLEM_CHARACTERS = 1000;
@@ -56,12 +60,20 @@ export class Validators {
     };
     const { compileSchema } = await import('./compile.js');
     const validate = await compileSchema(schema, direction, warnOnce);
+    // A large value may need more time than the event loop can give, and a hostile server can pad any value.
+    const checkApart = async (value: unknown, error: unknown): Promise<string | undefined> => {
+      const extraMs = error instanceof TimeLimitError ? extraTimeFor(value) : 0;
+      if (extraMs < MIN_EXTRA_MS) throw error;
+      const { checkInThread } = await import('./check-thread.js');
+      return checkInThread(value, { schema, direction, extraMs });
+    };
     const check: Check = (value) => {
       // A server whose own schema is broken may not keep to it.
       if (value === undefined) return hasWarned ? undefined : 'it is missing';
       try {
         const errors = validate(value);
-        return errors instanceof Promise ? errors.then(describe, unfinished) : describe(errors);
+        if (!(errors instanceof Promise)) return describe(errors);
+        return errors.then(describe, (error: unknown) => checkApart(value, error)).catch(unfinished);
       } catch (error) {
         return unfinished(error);
       }
@@ -80,7 +92,7 @@ function unfinished(error: unknown): string {
   return `the check could not finish, since ${reason}`;
 }
 
-function describe(errors: Errors): string | undefined {
+export function describe(errors: Errors): string | undefined {
   if (errors.length === 0) return undefined;
   const problems = errors.slice(0, MOST_PROBLEMS).map(({ instancePath, message, params }) => {
     const where = instancePath === '' ? '' : `"${instancePath.slice(1).replaceAll('/', '.')}" `;

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { expect, it } from 'vitest';
 import { z } from 'zod';
 import { checking, OK, taking, UNFINISHED } from './support.js';
@@ -86,3 +87,16 @@ it('takes large values under ordinary schemas', async () => {
   expect(await call({ slug: 'word-'.repeat(200_000) })).toBe(OK);
   expect(await call({ rows: [...rows, { ...rows[0], id: -1 }] })).toContain('"rows.100000.id" must be >= 0');
 }, 60_000);
+
+it('gives a padded value its extra time off the event loop', async () => {
+  const { call } = await checking(taking({ memo: { pattern: '^(?=(a+)+$)' } }));
+  const thread = once(process, 'worker');
+  expect(await call({ memo: `${'a'.repeat(60)}b`, padding: 'x'.repeat(1_000_000) })).toEqual(UNFINISHED);
+  await thread;
+});
+
+it('takes the verdict of a check that needed the extra time', async () => {
+  const { call } = await checking(taking({ amount, memos: { items: { not: { pattern: '^(?=(a+)+$)' } } } }));
+  const slow = { memos: Array(40).fill(`${'a'.repeat(20)}b`), padding: 'x'.repeat(25_000_000) };
+  expect([await call({ ...slow, amount: 5 }), await call({ ...slow, amount: -5 })]).toEqual([OK, TOO_LOW]);
+});

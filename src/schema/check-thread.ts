@@ -1,0 +1,29 @@
+import { once } from 'node:events';
+import { exactly, stringifyExactly } from '../support/exact-json.js';
+import { startThread } from '../support/threads.js';
+import { ignore } from '../support/waiting.js';
+import type { Direction } from './compile.js';
+import type { Schema } from './subschemas.js';
+
+export interface CheckJob {
+  readonly schema: Schema;
+  readonly direction: Direction;
+  /** As text, which takes the host a fraction of the time of a structured clone. */
+  readonly json: string;
+  readonly extraMs: number;
+}
+
+let queue: Promise<unknown> = Promise.resolve();
+
+/** Checks a value off the event loop, and says what is wrong with it. One runs at a time, since each holds a copy. */
+export function checkInThread(value: unknown, job: Omit<CheckJob, 'json'>): Promise<string | undefined> {
+  const problem = queue.then(async () => {
+    const workerData: CheckJob = { ...job, json: stringifyExactly(exactly(value)) };
+    const thread = startThread('check-worker', import.meta.url, { workerData });
+    const [answer] = (await once(thread, 'message')) as [string | undefined];
+    await thread.terminate();
+    return answer;
+  });
+  queue = problem.catch(ignore);
+  return problem;
+}
