@@ -4,9 +4,9 @@ import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { describeError, errorResult, withheldErrorOf } from '../support/error-results.js';
 import { type AgentTool, type ClientManager, ServerManager } from '../index.js';
-import { exactly } from '../support/exact-json.js';
 import { mapStrings } from '../support/json.js';
 import { createDefaultLogger } from '../support/logger.js';
+import { exactSchema } from '../support/numeric-bounds.js';
 import { WITHHELD } from '../support/public-message.js';
 import { suggestionFor } from '../support/suggest.js';
 import { printable, quoted, truncate } from '../support/text.js';
@@ -132,7 +132,7 @@ export class Toolbox {
     const known = this.#schemas.get(inputSchema) ?? {};
     this.#schemas.set(inputSchema, known);
     try {
-      return (known[dialect] ??= adaptSchema(mapStrings(exactly(inputSchema), wellFormed), dialect));
+      return (known[dialect] ??= adaptSchema(mapStrings(exactSchema(inputSchema), wellFormed), dialect));
     } catch (error) {
       return (known[dialect] = messageOf(error));
     }

@@ -7,6 +7,7 @@ import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { ClientManager } from '../manager/client-manager.js';
 import type { OwnTools } from '../manager/own-tools.js';
 import { assertNotRounded, repairArguments } from '../schema/repair.js';
+import { withNumericBounds } from '../support/numeric-bounds.js';
 import { REQUEST_RULES } from '../support/option-rules.js';
 import { checkOptions, SIGNAL } from '../support/options.js';
 import { suggestionFor } from '../support/suggest.js';
@@ -211,9 +212,8 @@ export class ServerManager {
   }
 
   #wrap({ server, originalName, title, description, inputSchema }: RegisteredTool, name: string): AgentTool {
-    return agentTool({ name, description: description ?? title ?? '', inputSchema }, (args, options) =>
-      this.useToolFromServer(server, originalName, args, options),
-    );
+    const definition = { name, description: description ?? title ?? '', inputSchema: withNumericBounds(inputSchema) };
+    return agentTool(definition, (args, options) => this.useToolFromServer(server, originalName, args, options));
   }
 
   #statuses(): readonly ServerStatus[] {

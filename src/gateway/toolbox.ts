@@ -3,6 +3,7 @@ import { EMPTY, type Observable, skip } from 'rxjs';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { type AgentTool, type ClientManager, ServerManager, type TaskHandle } from '../index.js';
+import { exactSchema } from '../support/numeric-bounds.js';
 import { suggestionFor } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import { shownTool } from './definitions.js';
@@ -121,7 +122,7 @@ function withCountedProgress(options: CallOptions): CallOptions {
 }
 
 function definitionOf({ name, description, inputSchema }: AgentTool): Tool {
-  return { name, description, inputSchema };
+  return { name, description, inputSchema: exactSchema(inputSchema) };
 }
 
 function toolNamed(name: string, tools: readonly AgentTool[]): AgentTool {
