@@ -9,7 +9,7 @@ import type { Connector } from '../protocol/session.js';
 import { ignore, settledWithin } from '../support/waiting.js';
 import { CallerLists } from './caller-lists.js';
 import { Catalogue } from './catalogue.js';
-import type { CatalogueCache } from './catalogue-cache.js';
+import type { CatalogueCache, StoredCatalogue } from './catalogue-cache.js';
 import { LISTS, type ListName } from './definitions.js';
 import { Demand } from './demand.js';
 import type { Launch } from './launch.js';
@@ -103,6 +103,11 @@ export class Connection {
   readCache(): Promise<void> {
     this.#cacheRead ??= settledWithin(this.#followCache({ isWanted: true }), STORE_WAIT_MS);
     return this.#cacheRead;
+  }
+
+  /** The cached lists, which the catalogue does not take up. */
+  async peekCache(): Promise<StoredCatalogue['lists'] | undefined> {
+    return (await this.#cache?.load())?.lists;
   }
 
   /** Makes sure that the lists are known, starting the server only if they are not. */

@@ -55,19 +55,23 @@ export class NameMemory {
     return this.#policy.scope !== undefined;
   }
 
-  async read(server: string): Promise<StoredNames | undefined> {
-    let outcome: { names?: StoredNames; failure?: string } = { failure: 'The store did not answer.' };
+  /** `infer` stands in for a record that is missing. */
+  async read(server: string, infer: () => Promise<StoredNames | undefined>): Promise<StoredNames | undefined> {
+    let outcome: { names?: StoredNames; inferred?: StoredNames; failure?: string } = {
+      failure: 'The store did not answer.',
+    };
     const reading = Promise.resolve(this.#writes.get(server))
       .then(() => this.#records.read(this.#idOf(server)))
-      .then(
-        (names) => (outcome = { names }),
-        (error: unknown) => (outcome = { failure: messageOf(error) }),
-      );
+      .then(async (names) => {
+        outcome = { names };
+        if (!names) outcome.inferred = await infer();
+      })
+      .catch((error: unknown) => (outcome = { failure: messageOf(error) }));
     await settledWithin(reading, MAX_STORE_WAIT_MS);
     this.#stored.delete(server);
     if (outcome.failure === undefined) this.#stored.set(server, fingerprintOf(outcome.names));
     else this.#warn('read', server, outcome.failure);
-    return outcome.names;
+    return outcome.names ?? outcome.inferred;
   }
 
   /** Of several saves that wait for the store, only the last is written. */

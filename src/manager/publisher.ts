@@ -7,15 +7,16 @@ import type { Change, Registered, ServerStatus } from '../contracts/events.js';
 import type { NamingPolicy } from '../contracts/naming.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { changeBetween } from '../registry/diff.js';
+import type { StoredClaims } from '../registry/name-claims.js';
 import { NameOrder } from '../registry/name-order.js';
 import { NameTable } from '../registry/names.js';
 import { Registry } from '../registry/registry.js';
-import { copyJson } from '../support/json.js';
+import { copyJson, isRecord } from '../support/json.js';
 import { spellPrompt, spellTool } from '../support/spelling.js';
 import { quoted } from '../support/text.js';
 import { isVisibleTo } from '../support/visibility.js';
 import { ignore } from '../support/waiting.js';
-import { NameMemory } from './name-memory.js';
+import { NameMemory, type StoredNames } from './name-memory.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 import { type Stream, Streams } from './streams.js';
@@ -87,7 +88,7 @@ export class Publisher {
   #follow(name: string): void {
     this.#change(() => {
       const entry = this.#servers.find(name);
-      if (entry && !this.#statuses.has(name) && this.#memory.isEnabled) this.#restoreNames(name);
+      if (entry && !this.#statuses.has(name) && this.#memory.isEnabled) this.#restoreNames(entry);
       this.#publishStatus(name);
       // While a replacement arrives, the old lists stand, so that only the real difference is emitted.
       if (!entry) this.#withdraw(name);
@@ -96,9 +97,11 @@ export class Publisher {
   }
 
   /** The records are read in parallel, and taken up in the order of registration. */
-  #restoreNames(server: string): void {
+  #restoreNames(entry: ServerEntry): void {
+    const server = entry.name;
     this.order.isRestoring = true;
-    const restored: Promise<void> = Promise.all([this.#memory.read(server), this.restored]).then(([names]) => {
+    const reading = this.#memory.read(server, () => this.#namesInCache(entry));
+    const restored: Promise<void> = Promise.all([reading, this.restored]).then(([names]) => {
       if (this.#servers.find(server)) {
         for (const kind of NAMED_KINDS) this[kind].nameTable.claims.restore(server, names?.[kind]);
       }
@@ -107,6 +110,18 @@ export class Publisher {
       this.#change(() => (this.order.isRestoring = false));
     });
     this.restored = restored;
+  }
+
+  /** Releases before 0.3.0 stored no names, but their catalogues tell which ones each server wanted. */
+  async #namesInCache({ name, connection }: ServerEntry): Promise<StoredNames | undefined> {
+    const lists = await connection.peekCache();
+    if (!lists) return undefined;
+    const claimsTo = (kind: keyof StoredNames): StoredClaims => {
+      const named = lists[kind].items.filter((item): item is Tool => isRecord(item) && typeof item.name === 'string');
+      const originals = named.filter((item) => isVisibleTo('model', item)).map((item) => item.name);
+      return this[kind].nameTable.claimsTo(name, originals);
+    };
+    return { tools: claimsTo('tools'), prompts: claimsTo('prompts') };
   }
 
   #change(work: () => void, isNeeded = false): void {

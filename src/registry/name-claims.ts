@@ -18,7 +18,7 @@ interface Claims {
 /** Bounds the record of a server whose names keep changing. The claims that were used longest ago go first. */
 const MAX_STORED_CLAIMS = 50_000;
 
-const digestOf = (name: string): string => hash('sha256', name, 'base64url').slice(0, 16);
+export const digestOf = (name: string): string => hash('sha256', name, 'base64url').slice(0, 16);
 
 /**
  * The claims to exposed names that outlast a run, for the servers whose stored claims have been restored.

@@ -1,6 +1,6 @@
 import type { Naming, NamingFunction } from '../contracts/naming.js';
 import type { Spelling } from '../support/spelling.js';
-import { NameClaims } from './name-claims.js';
+import { digestOf, NameClaims, type StoredClaims } from './name-claims.js';
 
 export const firstWins: NamingFunction = ({ server, name, taken }) => (taken ? `${server}__${name}` : name);
 const qualified: NamingFunction = ({ server, name }) => `${server}__${name}`;
@@ -27,6 +27,12 @@ export class NameTable {
   /** The name that an item has, or would get now. */
   nameOf(server: string, original: string): string {
     return this.#given.get(server)?.get(original) ?? this.#choose(server, original).free;
+  }
+
+  /** The claims that a server with these items has if no other server wants their names. */
+  claimsTo(server: string, originals: readonly string[]): StoredClaims {
+    const held = originals.map((name) => digestOf(this.#spell(this.#propose({ server, name, taken: false }))));
+    return { held, contested: [] };
   }
 
   holderOf(name: string): string | undefined {

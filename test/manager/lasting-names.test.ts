@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { MemoryStore } from 'mcp-patchbay';
 import { describe, expect, it } from 'vitest';
@@ -35,6 +35,16 @@ describe('a contested name', () => {
     await expect(manager.getPrompt('plan')).rejects.toMatchObject({ server: 'staging' });
     expect(production.paramsOf('tools/call')).toEqual([]);
     expect(textOf(await manager.executeTool('production__reset'))).toBe('production:reset');
+  });
+
+  it('holds in a folder that has catalogues and no names, as release 0.2.0 left it', async () => {
+    const { options, servers, staging } = await afterOneRun();
+    const folder = join(options.stateDir, 'records');
+    const names = readdirSync(folder).filter((file) => file.startsWith('names'));
+    expect(names).toHaveLength(2);
+    for (const file of names) rmSync(join(folder, file));
+    staging.stop();
+    expect(await owners(await start(options, servers))).toEqual({ production__reset: 'production' });
   });
 
   it("names its server and that server's failure, and suggests no other", async () => {
