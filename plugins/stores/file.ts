@@ -4,6 +4,8 @@ import { join, resolve } from 'node:path';
 import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
 import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
 import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
+import { WRITE_RULES } from '../../src/support/option-rules.js';
+import { checkOptions } from '../../src/support/options.js';
 import { withHome } from '../../src/support/paths.js';
 import { ignore } from '../../src/support/waiting.js';
 import { AtomicFolder } from './atomic-folder.js';
@@ -63,7 +65,9 @@ export class FileStore implements StorePlugin {
     return isLive(record) ? record.value : undefined;
   }
 
-  set(key: string, value: string, { ttlMs, keepTtl }: StoreWriteOptions = {}): Promise<void> {
+  async set(key: string, value: string, options: StoreWriteOptions = {}): Promise<void> {
+    checkOptions('set', options, WRITE_RULES, 'INVALID_ARGUMENTS');
+    const { ttlMs, keepTtl } = options;
     if (ttlMs !== undefined) this.#sweep().catch(ignore);
     return this.#change(fileNameOf(key), async (name) => {
       const old = keepTtl ? await this.#read(name) : undefined;

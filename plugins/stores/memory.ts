@@ -1,5 +1,7 @@
 import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
 import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
+import { WRITE_RULES } from '../../src/support/option-rules.js';
+import { checkOptions } from '../../src/support/options.js';
 
 const SWEEP_PERIOD_MS = 60_000;
 
@@ -19,7 +21,9 @@ export class MemoryStore implements StorePlugin {
     return this.#unexpired(key)?.value;
   }
 
-  async set(key: string, value: string, { ttlMs = Infinity, keepTtl }: StoreWriteOptions = {}): Promise<void> {
+  async set(key: string, value: string, options: StoreWriteOptions = {}): Promise<void> {
+    checkOptions('set', options, WRITE_RULES, 'INVALID_ARGUMENTS');
+    const { ttlMs = Infinity, keepTtl } = options;
     this.#sweep();
     const expiresAt = keepTtl ? this.#unexpired(key)?.expiresAt : Date.now() + ttlMs;
     if (expiresAt === undefined) return;

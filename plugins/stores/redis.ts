@@ -3,6 +3,7 @@ import type { RedisClientOptions, RedisClusterOptions, RedisSentinelOptions } fr
 import { PatchbayError } from '../../src/contracts/errors.js';
 import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
 import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
+import { WRITE_RULES } from '../../src/support/option-rules.js';
 import { checkOptions, DURATION, OBJECT, type Rules, TEXT } from '../../src/support/options.js';
 import { ignore } from '../../src/support/waiting.js';
 import { LEASE_MS, withLease } from './lease.js';
@@ -72,7 +73,9 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
     return value === null ? undefined : String(value);
   }
 
-  set(key: string, value: string, { ttlMs, keepTtl }: StoreWriteOptions = {}): Promise<void> {
+  async set(key: string, value: string, options: StoreWriteOptions = {}): Promise<void> {
+    checkOptions('set', options, WRITE_RULES, 'INVALID_ARGUMENTS');
+    const { ttlMs, keepTtl } = options;
     const expiry = ttlMs === undefined ? [] : ['PX', String(Math.ceil(ttlMs))];
     return this.#change(key, ['SET', value, ...(keepTtl ? ['XX', 'KEEPTTL'] : expiry)]);
   }

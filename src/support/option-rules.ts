@@ -5,6 +5,7 @@ import { DEFAULT_LIMITS } from '../contracts/limits.js';
 import type { ClientManagerOptions, ConnectionOptions, StartOptions } from '../contracts/options.js';
 import { LOG_LEVELS, PROTOCOL_CHOICES } from '../contracts/protocol.js';
 import type { SearchOptions } from '../contracts/search.js';
+import type { StoreWriteOptions } from '../contracts/store.js';
 import { isRecord } from './json.js';
 import {
   ANY,
@@ -59,6 +60,8 @@ export const SEARCH_RULES: Rules<SearchOptions> = {
   limit: rule('a number, 0 or more', (value) => typeof value === 'number' && value >= 0),
   server: TEXT,
 };
+
+export const WRITE_RULES: Rules<StoreWriteOptions> = { ttlMs: WAIT, keepTtl: FLAG };
 
 /** For what any server's config may say. A transport plugin checks its own fields. */
 export const SERVER_RULES: Rules<CommonServerOptions> = {

@@ -1,6 +1,7 @@
-import { EncryptedStore, MemoryStore, TenantPool } from 'mcp-patchbay';
+import { EncryptedStore, FileStore, MemoryStore, TenantPool } from 'mcp-patchbay';
 import { RedisStore } from 'mcp-patchbay/redis';
 import { expect, it } from 'vitest';
+import { tempDir } from '../support/index.js';
 import { keys } from './release-scene.js';
 
 const MAKERS = {
@@ -29,4 +30,11 @@ it.each([
 
 it('new EncryptedStore refuses options in place of a store', () => {
   expect(() => new EncryptedStore({ keys })).toThrow(refusal(/the store to wrap/));
+});
+
+it('refuses a misspelt lifetime, and stores nothing', async () => {
+  for (const store of [new MemoryStore(), new FileStore(tempDir())]) {
+    await expect(store.set('a', 'b', { ttlMS: 5 })).rejects.toEqual(refusal(/"ttlMS".*"ttlMs"/));
+    expect(await store.get('a')).toBeUndefined();
+  }
 });
