@@ -23,6 +23,7 @@ const FORMATTER_NAMES = [
   'RelativeTimeFormat',
 ] as const;
 const FORMATTERS = Object.fromEntries(FORMATTER_NAMES.map((name) => [name, methodsOf(Intl[name].prototype, /./)]));
+const MAX_KEPT_TIMES = 20_000;
 
 /** Runs in the engine. `host.locale` leads to `callLocale`. */
 export const LOCALE_PRELUDE = String.raw`(host) => {
@@ -50,7 +51,16 @@ export const LOCALE_PRELUDE = String.raw`(host) => {
   const hasPlainOffset = (date) => getTime.call(date) > 3.2e11 && getTime.call(date) < 2.1e12;
   const UTC_TEXT = /^[12]\d{3}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])(T([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{3})?Z)?$/;
   const parseDate = Date.parse;
-  const timeOf = (...args) => (args.length === 1 && UTC_TEXT.test(args[0]) ? parseDate(args[0]) : ask('Date', ...args));
+  // A sort parses each text many times.
+  const times = new Map();
+  const timeOf = (...args) => {
+    if (args.length > 1) return ask('Date', ...args);
+    const [text] = args;
+    if (UTC_TEXT.test(text)) return parseDate(text);
+    if (times.size === ${MAX_KEPT_TIMES}) times.clear();
+    if (!times.has(text)) times.set(text, ask('Date', text));
+    return times.get(text);
+  };
 
   for (const [owner, names] of Object.entries(${JSON.stringify(BUILT_INS)})) {
     const { prototype } = globalThis[owner];
