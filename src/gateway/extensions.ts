@@ -49,13 +49,32 @@ function isMethodOf(id: string, method: string): boolean {
   return EXTENSION_OF.get(method) === id || isUnder(id) || isUnder(id.slice(id.lastIndexOf('/') + 1));
 }
 
+const wordsOf = (name: string): string[] =>
+  name.match(/[A-Z]?[a-z\d]+|[A-Z]+(?![a-z])/g)?.map((word) => word.toLowerCase()) ?? [];
+
+/** As `vault/unlock` and `vault.unlock` do with `com.example.vault`, `x-vault` or `com.example/secretVault/v1`. */
+function sharesName(id: string, method: string): boolean {
+  const namespace = wordsOf(method.slice(0, Math.max(method.lastIndexOf(method.includes('/') ? '/' : '.'), 0)));
+  const words = wordsOf(id);
+  // The vendor's words alone would fit each of its extensions.
+  const name = words.findLast((word) => !/^v?\d+$/.test(word)) ?? '';
+  return namespace.includes(name) && namespace.every((word) => words.includes(word));
+}
+
 const idsOf = ({ extensions, capabilities }: McpClient): string[] =>
   Object.keys({ ...extensions, ...capabilities?.experimental });
 
-function declarationFor({ manager, extensionHolders }: Hub, method: string, uriOwner: string | undefined): Declaration {
-  const declarations = [...manager.getClients()].flatMap(([server, client]) =>
-    idsOf(client).flatMap((id) => (isMethodOf(id, method) ? [{ id, server }] : [])),
-  );
+/** Those that the method may belong to. A looser match counts only if no unknown server could have a better one. */
+function declarationsOf({ manager, listings }: Hub, method: string): Declaration[] {
+  const all = [...manager.getClients()].flatMap(([server, client]) => idsOf(client).map((id) => ({ id, server })));
+  const named = all.filter(({ id }) => isMethodOf(id, method));
+  if (named.length > 0 || listings.unlistedServers().length > 0) return named;
+  return all.filter(({ id }) => sharesName(id, method));
+}
+
+function declarationFor(hub: Hub, method: string, uriOwner: string | undefined): Declaration {
+  const { extensionHolders } = hub;
+  const declarations = declarationsOf(hub, method);
   const ofUri = declarations.find(({ server }) => server === uriOwner);
   if (ofUri) return ofUri;
   const [first] = declarations;

@@ -2,6 +2,7 @@ import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprot
 import { first, lastValueFrom, merge, type Subscription, switchMap, takeUntil, tap, timer } from 'rxjs';
 import type { McpClient } from '../contracts/client.js';
 import type { RegisteredTool, ServerStatus } from '../contracts/events.js';
+import type { ListKind } from '../contracts/protocol.js';
 import type { ClientManager } from '../index.js';
 import { ignore, settledWithin } from '../support/waiting.js';
 import { shownPrompt, shownResource, shownTemplate } from './definitions.js';
@@ -31,6 +32,11 @@ export class Listings {
     this.#statusChanges = manager.servers$.subscribe((statuses) => (this.#statuses = statuses));
   }
 
+  /** Whether another client may have other tools, since a server's headers are each caller's own. */
+  get hasPerCallerTools(): boolean {
+    return this.#statuses.some(({ name }) => this.#manager.hasPerCallerLists(name, 'tools'));
+  }
+
   /** Resolves when every server has listed, is known from the cache or has failed, or has had its time to start. */
   get started(): Promise<void> {
     if (this.#started) return this.#started;
@@ -56,7 +62,7 @@ export class Listings {
 
   /** Under their own names, with those that are only for apps. */
   toolsByServer(): Promise<Map<string, Tool[]>> {
-    return this.#gather(this.#tools, (client) => client.listTools());
+    return this.#gather('tools', this.#tools, (client) => client.listTools());
   }
 
   async prompts(): Promise<Prompt[]> {
@@ -73,7 +79,9 @@ export class Listings {
 
   async resourceTemplates(): Promise<ResourceTemplate[]> {
     const lists = await Promise.all([
-      this.#gather(this.#templates, async (client) => (await client.listResourceTemplates()).map(shownTemplate)),
+      this.#gather('resources', this.#templates, async (client) =>
+        (await client.listResourceTemplates()).map(shownTemplate),
+      ),
       this.#resourcesByServer(),
     ]);
     return this.#uris.shownTemplates(...lists);
@@ -97,7 +105,7 @@ export class Listings {
   }
 
   #resourcesByServer(): Promise<Map<string, Resource[]>> {
-    return this.#gather(this.#resources, (client) => client.listResources());
+    return this.#gather('resources', this.#resources, (client) => client.listResources());
   }
 
   #isUnlisted(server: string): boolean {
@@ -108,15 +116,21 @@ export class Listings {
     return Math.max(LIST_WAIT_MS, this.#startedAt + START_WAIT_MS - performance.now());
   }
 
-  /** A server that is slow or fails is represented by its last list. */
+  /** A server that is slow or fails is represented by its last list, unless that may be another caller's. */
   async #gather<Item>(
+    kind: ListKind,
     last: WeakMap<McpClient, Item[]>,
     list: (client: McpClient) => Promise<Item[]>,
   ): Promise<Map<string, Item[]>> {
     await this.started;
     const clients = [...this.#manager.getClients()];
-    const listing = clients.map(([, client]) => list(client).then((items) => last.set(client, items), ignore));
+    const own = new Map<McpClient, Item[]>();
+    const listsFor = (server: string): WeakMap<McpClient, Item[]> =>
+      this.#manager.hasPerCallerLists(server, kind) ? own : last;
+    const listing = clients.map(([name, client]) =>
+      list(client).then((items) => listsFor(name).set(client, items), ignore),
+    );
     await settledWithin(Promise.all(listing), this.#waitMs);
-    return new Map(clients.map(([name, client]) => [name, last.get(client) ?? []]));
+    return new Map(clients.map(([name, client]) => [name, listsFor(name).get(client) ?? []]));
   }
 }

@@ -54,6 +54,8 @@ export class ToolDirectory {
 
   async list(rendersViews: boolean): Promise<Tool[]> {
     const tools = await this.#listings.tools();
+    // A caller's own tools are announced by no event.
+    this.#exposed = undefined;
     if (!rendersViews) return tools.map((tool) => this.shown(tool));
     this.#views = undefined;
     const views = await this.#viewIndex();
@@ -70,13 +72,13 @@ export class ToolDirectory {
 
   /** By its exposed or qualified name, as far as is known now. */
   known(name: string): RegisteredTool | undefined {
-    if (!this.#exposed) {
-      const tools = Object.values(this.#manager.toolsManager.getTools());
-      const named = (nameOf: (tool: RegisteredTool) => string): [string, RegisteredTool][] =>
-        tools.map((tool) => [nameOf(tool), tool]);
-      this.#exposed = new Map([...named(qualifiedName), ...named((tool) => tool.name)]);
-    }
-    return this.#exposed.get(name);
+    if (this.#exposed) return this.#exposed.get(name);
+    const tools = Object.values(this.#manager.toolsManager.getTools());
+    const named = (nameOf: (tool: RegisteredTool) => string): [string, RegisteredTool][] =>
+      tools.map((tool) => [nameOf(tool), tool]);
+    const exposed = new Map([...named(qualifiedName), ...named((tool) => tool.name)]);
+    if (!this.#listings.hasPerCallerTools) this.#exposed = exposed;
+    return exposed.get(name);
   }
 
   /** `undefined` leaves the name to the manager, which waits for lists that may yet bring it. */
@@ -124,9 +126,14 @@ export class ToolDirectory {
     return server === undefined ? undefined : { server, originalName: name.slice(server.length + '__'.length) };
   }
 
-  #viewIndex(): Promise<ViewIndex> {
-    this.#views ??= this.#listings.toolsByServer().then(indexViews);
-    return this.#views;
+  async #viewIndex(): Promise<ViewIndex> {
+    const listings = this.#listings;
+    const index = (): Promise<ViewIndex> => listings.toolsByServer().then(indexViews);
+    const shared = listings.hasPerCallerTools ? undefined : await (this.#views ??= index());
+    // That very listing may have shown that the tools are one caller's own.
+    if (shared && !listings.hasPerCallerTools) return shared;
+    this.#views = undefined;
+    return index();
   }
 }
 

@@ -1,3 +1,4 @@
+import type { PurgeFence } from '../support/purge-fence.js';
 import type { UriPattern } from '../support/uris.js';
 
 const MAX_BYTES = 8 * 1024 * 1024;
@@ -67,27 +68,44 @@ export class UriOwners {
   }
 }
 
-/** Keeps a tenant's table for a while after the pool has closed its manager, as its sessions are kept. */
+interface TenantsTable {
+  readonly owners: UriOwners;
+  readonly stopWatching: (() => void) | undefined;
+  users: number;
+  expiry?: NodeJS.Timeout;
+}
+
+/** Keeps a tenant's table for a while after the pool has closed its manager, as its sessions are, or until a purge. */
 export class UriOwnersByTenant {
-  readonly #tables = new Map<string | undefined, { owners: UriOwners; users: number; expiry?: NodeJS.Timeout }>();
+  readonly #tables = new Map<string | undefined, TenantsTable>();
 
   constructor(readonly keepMs: number) {}
 
-  acquire(tenant: string | undefined): UriOwners {
-    const table = this.#tables.get(tenant) ?? { owners: new UriOwners(), users: 0 };
+  acquire(tenant: string | undefined, fence: PurgeFence | undefined): { owners: UriOwners; release: () => void } {
+    const forget = (): void => this.#forget(tenant);
+    const table = this.#tables.get(tenant) ?? {
+      owners: new UriOwners(),
+      users: 0,
+      stopWatching: fence?.onPurge(forget),
+    };
     this.#tables.set(tenant, table);
     clearTimeout(table.expiry);
     table.users++;
-    return table.owners;
-  }
-
-  release(tenant: string | undefined): void {
-    const table = this.#tables.get(tenant);
-    if (table && --table.users === 0) table.expiry = setTimeout(() => this.#tables.delete(tenant), this.keepMs).unref();
+    const release = (): void => {
+      if (--table.users === 0 && this.#tables.get(tenant) === table)
+        table.expiry = setTimeout(forget, this.keepMs).unref();
+    };
+    return { owners: table.owners, release };
   }
 
   clear(): void {
-    for (const { expiry } of this.#tables.values()) clearTimeout(expiry);
-    this.#tables.clear();
+    for (const tenant of this.#tables.keys()) this.#forget(tenant);
+  }
+
+  #forget(tenant: string | undefined): void {
+    const table = this.#tables.get(tenant);
+    clearTimeout(table?.expiry);
+    table?.stopWatching?.();
+    this.#tables.delete(tenant);
   }
 }

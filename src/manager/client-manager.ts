@@ -28,6 +28,7 @@ import type { StandingApprovals } from '../contracts/confirmation.js';
 import type * as Events from '../contracts/events.js';
 import type { Roots } from '../contracts/handlers.js';
 import type { ListOptions, ScriptOptions, StartOptions } from '../contracts/options.js';
+import type { ListKind } from '../contracts/protocol.js';
 import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { TaskHandle, TaskReference } from '../contracts/tasks.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
@@ -144,6 +145,11 @@ export class ClientManager implements AsyncDisposable {
   /** @internal */
   createOwnTools(): OwnTools {
     return new OwnTools(this.#publisher, this.#servers);
+  }
+
+  /** @internal */
+  hasPerCallerLists(server: string, kind: ListKind): boolean {
+    return this.#servers.find(server)?.connection.catalogue.isWithheld(kind) ?? false;
   }
 
   /** Whose manager this is. */

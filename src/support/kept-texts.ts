@@ -78,6 +78,8 @@ export function fenceTexts(manager: Owner, fence: PurgeFence): void {
   fences.set(manager, fence);
 }
 
+export const fenceOf = (manager: Owner): PurgeFence | undefined => fences.get(manager);
+
 /** Rejects if the store cannot say whether the tenant was purged. */
 export async function keptText(owner: Owner, id: string): Promise<string | undefined> {
   await textsOf(owner)?.get(id)?.fence?.check();

@@ -30,12 +30,33 @@ test.each([
   ['the declarer that has its URI', [VAULT, { ...VAULT, ...listing }], [0, 1], undefined],
   ['no other, if the first declarer does not know it', [{ ...VAULT, ...lacking }, VAULT, WEATHER], [1, 0, 0], -32601],
   ['none, if none declares it', [WEATHER, {}], [0, 0], -32601],
+  [
+    'one whose id has its name among other words',
+    [WEATHER, declaring('com.example.secretVault/v1')],
+    [0, 1],
+    undefined,
+  ],
   ['none, if the only server does not declare it', [WEATHER], [0], -32601],
   ['none, if two extensions have its name', [declaring('org.example/vault'), VAULT], [0, 0], -32601],
 ])('of the servers, an extension’s request reaches %s', async (_case, servers, counts, code) => {
   const { request, received } = await connect(servers);
   const { error } = await request(UNLOCK, { passphrase: 'open-sesame', uri: 'safe://1' });
   expect([received().map(({ length }) => length), error?.code]).toEqual([counts, code]);
+});
+
+test.each([
+  ['down', (vault) => vault.stop()],
+  ['disabled', (_vault, config) => (config.disabled = true)],
+])('no other server gets the request of one that is %s, or removed since', async (_state, spoil) => {
+  const [weather, vault] = [await startPuppet(WEATHER), await startPuppet(VAULT)];
+  const config = vault.config();
+  spoil(vault, config);
+  const { request, manager } = await connectLines({ weather: weather.config(), vault: config });
+  await request(UNLOCK);
+  await request('com.example/unlock');
+  await manager.applyConfig({ weather: weather.config() });
+  expect((await request(UNLOCK)).error.code).toBe(-32601);
+  expect([...weather.paramsOf(UNLOCK), ...weather.paramsOf('com.example/unlock')]).toEqual([]);
 });
 
 test('a qualified URI chooses among the declarers, and arrives as its server gave it', async () => {

@@ -257,7 +257,7 @@ test('a link in a task’s result leads to its server, also through a later gate
   }
 });
 
-test('a tenant’s links outlast its manager, and are nothing to another tenant', async () => {
+test('a tenant’s links outlast its manager but not a purge, and are nothing to another tenant', async () => {
   const [a, b] = [await server('a'), await server('b')];
   const servers = () => ({ a: a.config(), b: b.config() });
   const pool = new TenantPool({ ...gatewayHandlers, confirmation: 'allow', servers });
@@ -271,4 +271,7 @@ test('a tenant’s links outlast its manager, and are nothing to another tenant'
   await pool.evict('ann');
   await ann.link('a', REPORT);
   expect([await ann.read(REPORT), await bob.read(REPORT)]).toEqual([`b ${REPORT}`, `a ${REPORT}`]);
+  await pool.evict('ann');
+  await pool.purge('ann');
+  expect(await ann.link('a', REPORT)).toBe(REPORT);
 });
