@@ -2,6 +2,7 @@ import { isRecord } from '../support/json.js';
 import { misspeltName } from '../support/suggest.js';
 import { quoted } from '../support/text.js';
 import type { Fields } from './fields.js';
+import { switchOf } from './sections.js';
 
 // Hosts add fields all the time, so an unknown one is ignored. One that was meant to restrict the server is not.
 
@@ -68,9 +69,10 @@ export function refuseNearMisses(entry: Fields, isPluginType: boolean): void {
   refuse(entry, BUILT_IN_RESTRICTIONS, ['auth']);
   for (const field of ['oauth', 'auth'].filter((name) => isRecord(entry.raw(name))))
     refuse(entry.object(field), OAUTH_RESTRICTIONS);
-  // Codex has a table for each tool here. A list in it is some other host's filter.
+  // Codex has a table for each tool here. A list or a switch in it is some other host's filter.
   const tools = isRecord(entry.raw('tools')) ? entry.object('tools') : undefined;
-  const filter = tools?.names.find((name) => Array.isArray(tools.raw(name)) || tools.raw(name) === false);
+  const isFilter = (value: unknown): boolean => Array.isArray(value) || value === false || switchOf(value) === 'off';
+  const filter = tools?.names.find((name) => isFilter(tools.raw(name)));
   if (filter !== undefined)
     tools?.withhold(filter, 'is not read, and would restrict nothing. Did you mean "includeTools" or "excludeTools"?');
 }

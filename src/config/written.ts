@@ -57,11 +57,11 @@ export async function parseConfig(
   const { root, warnings: doubts } = await parseDocument(path, text);
   const workspace = resolve(placement.workspace ?? workspaceOf(path));
   const fileHost = placement.host ?? hostOfFile(path, root);
-  const switches = await switchesFor(path, root, { workspace, host: placement.host }, beforeRead);
+  const { switches, warnings: unread } = await switchesFor(path, root, { workspace, host: placement.host }, beforeRead);
   const sections = sectionsOf(root, workspace);
   const inputs = defaultInputs(root);
 
-  const warnings = [...doubts];
+  const warnings = [...doubts, ...unread];
   if (fileHost === 'mcporter' && Array.isArray(root.imports) && root.imports.length > 0) {
     warnings.push(`${path}: "imports" is not followed. Load those hosts' own files too.`);
   }

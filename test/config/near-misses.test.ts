@@ -27,6 +27,7 @@ describe('a near miss of a field that restricts', () => {
     [{ Tools: ['read'] }, 'tools'],
     [{ tools: { exclude: ['drop'] } }, 'excludeTools'],
     [{ tools: { drop: false } }, 'excludeTools'],
+    [{ tools: { drop: { enabled: false } } }, 'excludeTools'],
     [{ disable: true }, 'disabled'],
     [{ Disabled: 'true' }, 'disabled'],
     [{ disbaled: true }, 'disabled'],

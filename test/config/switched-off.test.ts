@@ -121,6 +121,30 @@ describe('Claude Code', () => {
     });
   });
 
+  it.each([
+    ['.claude/settings.json', '{ "model": "opus" "theme": "dark" }', 'claude-code'],
+    ['~/.claude.json', Buffer.alloc(100), 'claude-code'],
+    ['~/.copilot/config.json', '{ "theme', 'copilot'],
+  ])('needs a broken %s that names no server only if its host is named', async (name, text, host) => {
+    const { write, load, running } = machine();
+    write({ '.mcp.json': three, [name]: text, '.claude/settings.local.json': { disabledMcpServers: ['b'] } });
+    expect(await running('.mcp.json')).toEqual(['a', 'c']);
+    expect((await load('.mcp.json')).problems[0].message).toContain('No server is switched off by it');
+    await expect(load('.mcp.json', { host })).rejects.toMatchObject({ code: 'INVALID_CONFIG' });
+  });
+
+  it("loads .mcp.json whatever has become of an editor's files and of git's", async () => {
+    const { pathOf, write, running } = machine();
+    const user = '~/<apps>/Code/User';
+    write({
+      '.mcp.json': three,
+      [`${user}/globalStorage/state.vscdb`]: 'junk',
+      [`${user}/workspaceStorage`]: 'a file',
+    });
+    if (process.platform !== 'win32') symlinkSync('.git', pathOf('.git'));
+    expect(await running('.mcp.json')).toEqual(['a', 'b', 'c']);
+  });
+
   it.skipIf(process.platform === 'win32')('does not wait for settings that are a pipe', async () => {
     const { pathOf, write, running } = machine();
     write({ '.mcp.json': three });

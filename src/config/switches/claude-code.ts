@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { matchesAny } from '../../support/glob.js';
-import { HOSTS, home, pathsIn, systemFolder } from '../host-files.js';
+import { HOSTS, home, systemFolder } from '../host-files.js';
 import { member } from '../sections.js';
-import { projectFolders, valuesFor } from './folders.js';
+import { keptIn, projectFolders, valuesFor } from './folders.js';
 import { allowList, denyList } from './server-lists.js';
 import { namesUnder, offIf, offIfListed, type Place, type Settings, type Switch, textsIn } from './switch.js';
 
@@ -15,7 +15,7 @@ export async function claudeCodeSwitches({ folder, isProjects, read }: Place): P
   const both = (place: string): string[] => [join(place, 'settings.json'), join(place, 'settings.local.json')];
   const managed = await read([
     join(system, 'managed-settings.json'),
-    ...pathsIn(join(system, 'managed-settings.d'), /^[^.].*\.json$/),
+    ...keptIn(join(system, 'managed-settings.d'), /^[^.].*\.json$/),
   ]);
   const users = await read(both(process.env.CLAUDE_CONFIG_DIR || home('.claude')));
   const projects = await read(folders.flatMap((one) => both(join(one, '.claude'))));

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { appData, home, pathsIn } from '../host-files.js';
+import { appData, home } from '../host-files.js';
 import { member } from '../sections.js';
-import { canonical, projectFolders } from './folders.js';
+import { canonical, keptIn, projectFolders } from './folders.js';
 import { allowList, denyList } from './server-lists.js';
 import { offIf, offIfListed, type Place, type Settings, type Switch, textsIn } from './switch.js';
 
@@ -25,7 +25,7 @@ function foldersDatabases(editor: Editor, folder: string): string[] {
       return false;
     }
   };
-  return pathsIn(appData(editor, 'User', 'workspaceStorage'))
+  return keptIn(appData(editor, 'User', 'workspaceStorage'))
     .filter(isWanted)
     .map((storage) => join(storage, 'state.vscdb'));
 }

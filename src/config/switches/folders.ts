@@ -1,6 +1,16 @@
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { isRecord } from '../../support/json.js';
+import { pathsIn } from '../host-files.js';
+
+/** What a host keeps in a folder. One that cannot be listed holds nothing that the host could use either. */
+export function keptIn(folder: string, pattern?: RegExp): string[] {
+  try {
+    return pathsIn(folder, pattern);
+  } catch {
+    return [];
+  }
+}
 
 /** One spelling for each place, however a host wrote its path. */
 export function canonical(path: string): string {
@@ -34,10 +44,17 @@ export function withinCheckout(folder: string): string[] {
 export function projectFolders(folder: string): string[] {
   const folders = withinCheckout(folder);
   const top = folders.at(-1) ?? folder;
-  const link = statSync(join(top, '.git'), { throwIfNoEntry: false });
-  const text = link?.isFile() && link.size < 4096 ? readFileSync(join(top, '.git'), 'utf8') : '';
-  const [, main] = /^gitdir: (.*)[\\/]\.git[\\/]worktrees[\\/]/.exec(text) ?? [];
+  const [, main] = /^gitdir: (.*)[\\/]\.git[\\/]worktrees[\\/]/.exec(gitLinkIn(top)) ?? [];
   return main === undefined ? folders : [...folders, canonical(resolve(top, main))];
+}
+
+function gitLinkIn(folder: string): string {
+  try {
+    const link = statSync(join(folder, '.git'));
+    return link.isFile() && link.size < 4096 ? readFileSync(join(folder, '.git'), 'utf8') : '';
+  } catch {
+    return '';
+  }
 }
 
 /** The values of a table by path that belong to these canonical folders, in the folders' order. */

@@ -1,7 +1,7 @@
 import { basename, dirname, join, resolve } from 'node:path';
 import { type ConfigHost, workspaceOf } from '../dialects.js';
 import { usualFiles } from '../host-files.js';
-import { claudeProjectOf } from '../sections.js';
+import { claudeProjectOf, sectionsOf } from '../sections.js';
 import { claudeCodeSwitches } from './claude-code.js';
 import { copilotSwitches } from './copilot.js';
 import { cursorSwitches, vscodeSwitches, vscodeToggles } from './editors.js';
@@ -35,9 +35,18 @@ export async function switchesFor(
   root: Record<string, unknown>,
   { workspace, host }: { readonly workspace: string; readonly host?: ConfigHost },
   beforeRead?: (path: string) => Promise<void>,
-): Promise<Switch[]> {
+): Promise<{ switches: Switch[]; warnings: string[] }> {
   const own = { file: resolve(path), root };
-  const reader = settingsReader(own, beforeRead);
+  const isShared = host === undefined && basename(path) === '.mcp.json';
+  const warnings: string[] = [];
+  // Several hosts read this file. The broken settings of one, which may not even be in use, must not stop the rest.
+  const excuse = (reason: string, text: string): boolean => {
+    const names = sectionsOf(root, workspace).flatMap(({ entries }) => entries.map(([name]) => name));
+    if (!isShared || names.some((name) => text.includes(`"${name}"`) || text.includes(`mcp__${name}`))) return false;
+    warnings.push(`${reason} No server is switched off by it.`);
+    return true;
+  };
+  const reader = settingsReader(own, excuse, beforeRead);
   const [location, project] = [locationOf(path), workspaceOf(path)];
   const switches = [
     ...geminiLists(own),
@@ -54,8 +63,8 @@ export async function switchesFor(
     switches.push(...(await switchesOf({ ...reader, isProjects, folder: isProjects ? project : workspace })));
   }
   // VS Code offers the servers of this file too.
-  if (host === undefined && basename(path) === '.mcp.json') {
+  if (isShared) {
     switches.push(...(await vscodeToggles({ ...reader, isProjects: true, folder: project }, 'workspace-dot-mcp.0.')));
   }
-  return switches;
+  return { switches, warnings };
 }

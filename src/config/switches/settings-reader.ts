@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import { jsonOrNothing } from '../../support/json.js';
 import { formatOf, parseDocument } from '../document.js';
@@ -6,33 +7,38 @@ import type { Place, Settings } from './switch.js';
 
 /** Claude Code's file also holds its history, and grows far past any config. */
 const MAX_SETTINGS_BYTES = 256 * 1024 * 1024;
+/** A host may be in the middle of writing its file. */
+const RETRY_MS = 100;
 
-function unreadable(reason: string, cause: unknown): PatchbayError {
-  return new PatchbayError(
-    'INVALID_CONFIG',
-    `${reason} That file may switch servers off, so none is used without it.`,
-    { cause },
-  );
-}
-
-/** Reads a host's other files. `own` is the config itself, which is not read a second time. */
+/**
+ * Reads a host's other files. `own` is the config itself, which is not read a second time. A file that cannot be read
+ * throws, unless `excuse`, which gets as much of its text as is known, says that it can be done without.
+ */
 export function settingsReader(
   own: Settings,
+  excuse: (reason: string, text: string) => boolean,
   beforeRead?: (path: string) => Promise<void>,
 ): Pick<Place, 'read' | 'readState'> {
+  const giveUp = (reason: string, text: string, cause: unknown): undefined => {
+    if (excuse(reason, text)) return undefined;
+    const message = `${reason} That file may switch servers off, so none is used without it.`;
+    throw new PatchbayError('INVALID_CONFIG', message, { cause });
+  };
+  const withRetry = (read: () => Promise<unknown>): Promise<unknown> => read().catch(() => sleep(RETRY_MS).then(read));
+
   const readOne = async (file: string): Promise<Settings[]> => {
     if (file === own.file) return [own];
     await beforeRead?.(file);
     if (!(await hasContent(file))) return [];
-    try {
-      const text = await readTextFile(file, MAX_SETTINGS_BYTES, "the most for a host's settings");
-      if (/^\s*$/.test(text.replace(/^[ \t]*\/\/.*$/gm, ''))) return [];
+    let text = '';
+    const root = await withRetry(async () => {
+      text = await readTextFile(file, MAX_SETTINGS_BYTES, "the most for a host's settings");
+      if (/^\s*$/.test(text.replace(/^[ \t]*\/\/.*$/gm, ''))) return undefined;
       // This is much quicker, and takes a list too.
       const plainJson = formatOf(file) === 'json' ? jsonOrNothing(text) : undefined;
-      return [{ file, root: plainJson ?? (await parseDocument(file, text)).root }];
-    } catch (error) {
-      throw unreadable(messageOf(error), error);
-    }
+      return plainJson ?? (await parseDocument(file, text)).root;
+    }).catch((error: unknown) => giveUp(messageOf(error), text, error));
+    return root === undefined ? [] : [{ file, root }];
   };
 
   return {
@@ -41,11 +47,9 @@ export function settingsReader(
       for (const part of [file, `${file}-wal`]) await beforeRead?.(part);
       if (!(await hasContent(file))) return undefined;
       const { readItem } = await import('./state-database.js');
-      try {
-        return JSON.parse(readItem(file, key) ?? 'null');
-      } catch (error) {
-        throw unreadable(`${file} cannot be read as a database.`, error);
-      }
+      return withRetry(async () => JSON.parse(readItem(file, key) ?? 'null')).catch((error: unknown) =>
+        giveUp(`${file} cannot be read as a database.`, '', error),
+      );
     },
   };
 }
