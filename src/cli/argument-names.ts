@@ -22,7 +22,10 @@ export function checkArgumentNames(subject: string, args: object, inputSchema: u
     const names = [...new Set([...schema.names, ...schema.required.map(String)])];
     // Below the top, an empty list of properties is how some generators write a map.
     const isClosed =
-      (path ? schema.names.length > 0 : schema.listsNames) && !schema.takesOtherNames && !schema.isPartial;
+      (path ? schema.names.length > 0 : schema.listsNames) &&
+      !schema.takesOtherNames &&
+      !schema.isPartial &&
+      !schema.hasOpenBranch;
     for (const [name, part] of Object.entries(value)) {
       const place = path ? `${path}.${name}` : name;
       if (!names.includes(name) && (isClosed || names.some((own) => !(own in value) && isSlipFor(own, name)))) {
@@ -39,7 +42,10 @@ export function checkArgumentNames(subject: string, args: object, inputSchema: u
 
 function isSlipFor(own: string, typed: string): boolean {
   const [a = '', b = ''] = [own, typed].map((name) => name.toLowerCase().replace(/[-_. ]/g, ''));
-  return a === b || (a.length >= MIN_MISSPELT_LENGTH && Math.abs(a.length - b.length) <= 1 && distance(a, b) === 1);
+  if (a === b) return true;
+  // Numbered names, such as `label2` beside `label`, are no slips.
+  if (a.replace(/\d/g, '') === b.replace(/\d/g, '')) return false;
+  return a.length >= MIN_MISSPELT_LENGTH && Math.abs(a.length - b.length) <= 1 && distance(a, b) === 1;
 }
 
 function listOf(names: string[]): string {

@@ -15,7 +15,9 @@ const MIN_VARIABLE_LENGTH = 8;
 
 /** A file, or one that is yet to be made. Folders often have random names. */
 const isPath = (text: string): boolean =>
-  existsSync(text) || (isAbsolute(text) && dirname(text) !== parse(text).root && existsSync(dirname(text)));
+  existsSync(text) ||
+  /^(\.\.?|~)\/[\w./-]+$/.test(text) ||
+  (isAbsolute(text) && dirname(text) !== parse(text).root && existsSync(dirname(text)));
 
 /** Whether a value of an entry holds a credential itself, and not only a reference to one. */
 function holdsCredential(name: string, value: string): boolean {

@@ -50,7 +50,19 @@ export class SchemaView {
   /** Whether it says that there may be properties besides those that it names. */
   get takesOtherNames(): boolean {
     return this.#parts.some(
-      (part) => part.additionalProperties || part.patternProperties || part.unevaluatedProperties,
+      (part) => part.additionalProperties || part.patternProperties || part.unevaluatedProperties || part.propertyNames,
+    );
+  }
+
+  /** Whether it is a union, of which one branch takes any object. */
+  get hasOpenBranch(): boolean {
+    const isOpen = (branch: unknown): boolean => {
+      const { types, listsNames, choices } = new SchemaView(this.#root, [branch]);
+      return branch !== false && !listsNames && choices.length === 0 && (types.size === 0 || types.has('object'));
+    };
+    // Beside properties, a branch only adds a condition to them.
+    return this.#parts.some(
+      ({ properties, anyOf, oneOf }) => !properties && [anyOf, oneOf].flatMap(listOf).some(isOpen),
     );
   }
 

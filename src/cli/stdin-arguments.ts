@@ -1,4 +1,4 @@
-import { fstatSync, readSync } from 'node:fs';
+import { fstatSync, readdirSync, readlinkSync, readSync } from 'node:fs';
 import { DEFAULT_LIMITS } from '../contracts/limits.js';
 import { isRecord, jsonOrNothing } from '../support/json.js';
 import { suggestionFor } from '../support/suggest.js';
@@ -41,10 +41,7 @@ export async function impliedArguments(
   // A schema that lists nothing takes any object, but is most often that of a tool with no parameters.
   if (!hasPairs && (hasParameters || (!listsNames && stdin.isFIFO()))) {
     if (!stdin.isFIFO() && !stdin.isSocket()) return objectOnStdin();
-    const waitMs = stdin.isFIFO() ? PIPE_WAIT_MS : SOCKET_WAIT_MS;
-    const { bytes, hasEnded } = await terminal.during(() => 'Waiting for arguments on stdin', readUntilSilent(waitMs));
-    if (hasEnded) return objectOrNone(decode(bytes, STDIN));
-    throw new UsageError(`Stdin is open but silent, so the tool was not called. ${ADVICE}`);
+    return objectOrNone(decode(await readAll(terminal, stdin.isFIFO() ? PIPE_WAIT_MS : SOCKET_WAIT_MS), STDIN));
   }
 
   // Here stdin may as well be that of a shell loop or a script, so it counts only if it is plainly for this tool.
@@ -60,7 +57,13 @@ export async function impliedArguments(
     return {};
   };
   // No byte of a pipe can be looked at without taking it from its next reader.
-  if (stdin.isFIFO()) return leave();
+  if (stdin.isFIFO()) {
+    if (!isOwnPipe(stdin.ino) || (listsNames && !hasParameters)) return leave();
+    const bytes = await readAll(terminal, PIPE_WAIT_MS);
+    const text = bytes.toString().trim();
+    const isMistyped = text.startsWith('{') && jsonOrNothing(text) === undefined;
+    return isMistyped || isForTool(bytes) ? objectIn(decode(bytes, STDIN), STDIN) : text === '' ? {} : leave();
+  }
   if (stdin.isFile() && stdin.size > 0n) return isForTool(peek(Number(stdin.size))) ? objectOnStdin() : leave();
   if (!stdin.isSocket()) return {};
   const { bytes, hasEnded } = await readUntilSilent(GLANCE_MS, hasParameters ? SOCKET_WAIT_MS : GLANCE_MS);
@@ -68,6 +71,30 @@ export async function impliedArguments(
   if (bytes.length > 0) return leave();
   process.stdin.once('data', leave);
   return {};
+}
+
+/**
+ * Whether a pipe was made for this command alone. A shell's loop or script holds its own stdin, and a program that may
+ * never write holds the other end. Only Linux tells.
+ */
+function isOwnPipe(inode: bigint): boolean {
+  const folder = `/proc/${process.ppid}/fd`;
+  try {
+    const pipe = `pipe:[${inode}]`;
+    // A named pipe shows as its path, and may have any reader.
+    return (
+      readlinkSync('/proc/self/fd/0') === pipe &&
+      readdirSync(folder).every((fd) => readlinkSync(`${folder}/${fd}`) !== pipe)
+    );
+  } catch {
+    return false;
+  }
+}
+
+async function readAll(terminal: Terminal, waitMs: number): Promise<Buffer> {
+  const { bytes, hasEnded } = await terminal.during(() => 'Waiting for arguments on stdin', readUntilSilent(waitMs));
+  if (hasEnded) return bytes;
+  throw new UsageError(`Stdin is open but silent, so the tool was not called. ${ADVICE}`);
 }
 
 /** Reading at a position leaves the file's own position where it is. */
@@ -80,6 +107,7 @@ function peek(size: number): Buffer {
 /** Reads stdin to its end, unless it is silent for `firstMs` before its first byte, or for `laterMs` after that. */
 async function readUntilSilent(firstMs: number, laterMs = firstMs): Promise<{ bytes: Buffer; hasEnded: boolean }> {
   const chunks: Buffer[] = [];
+  let size = 0;
   let timer: NodeJS.Timeout | undefined;
   const hasEnded = await new Promise<boolean>((resolve, reject) => {
     const giveUpAfter = (ms: number): void => {
@@ -93,6 +121,11 @@ async function readUntilSilent(firstMs: number, laterMs = firstMs): Promise<{ by
     process.stdin.on('data', (chunk: Buffer) => {
       chunks.push(chunk);
       giveUpAfter(laterMs);
+      size += chunk.length;
+      if (size <= DEFAULT_LIMITS.maxMessageBytes) return;
+      clearTimeout(timer);
+      process.stdin.destroy();
+      reject(new UsageError(`${STDIN} is too long to be arguments, so the tool was not called. ${ADVICE}`));
     });
   });
   clearTimeout(timer);

@@ -48,6 +48,7 @@ it.each([
     { env: { API_KEY: '$KEY', TOKEN: '{env:T}', AUTH: 'none', DB: 'postgres://ann:${PW}@db/x', MAX_TOKENS: '500' } },
     [],
   ],
+  [{ env: { GOOGLE_APPLICATION_CREDENTIALS: './not-yet/key.json', TOKEN: '~/not-yet/token' } }, []],
   [{ url: 'https://a1b2c3d4e5f6g7h8i9.example.test/mcp?key=${KEY}&region=eu' }, []],
   [{ args: ['-e', 'GITHUB_TOKEN', `image@sha256:${'a1'.repeat(32)}`, '--no-auth', 'x', '--token-file', 'y'] }, []],
   [{ args: ['-y', '@playwright/mcp@latest', '--header', 'Authorization:${AUTH}', 'ssh://git@example.test/x'] }, []],

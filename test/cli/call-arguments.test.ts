@@ -40,11 +40,21 @@ describe('an argument that the server does not list', () => {
     { if: { required: ['a'] }, else: { properties: { b: {} } } },
     { dependentSchemas: { a: { properties: { b: {} } } } },
     { patternProperties: { '^b': {} } },
+    { propertyNames: { pattern: '^[a-z]$' } },
     { $ref: '#anchor' },
   ])('is none that %j names', (more) => {
     const check = (schema) => () => checkArgumentNames('It', { b: 1 }, { properties: { a: {} }, ...schema });
     expect(check({})).toThrow('no parameter "b"');
     expect(check(more)).not.toThrow();
+  });
+
+  it('is none that an open branch of a union takes, or that a number tells from a listed one', () => {
+    const listed = { properties: { label: {} } };
+    const check = (schema) => () => checkArgumentNames('It', { label2: 1 }, schema);
+    for (const branch of [{ type: 'object' }, {}, true]) expect(check({ anyOf: [listed, branch] })).not.toThrow();
+    expect(check({ ...listed, patternProperties: { '^label': {} } })).not.toThrow();
+    expect(check({ anyOf: [listed, { type: 'null' }] })).toThrow('no parameter');
+    expect(check({ ...listed, anyOf: [{ required: ['label'] }] })).toThrow('no parameter');
   });
 });
 
@@ -74,6 +84,15 @@ describe('stdin', () => {
     writeFileSync(join(cwd, 'args.json'), input);
     await inTerminal('patchbay call clean path=b < args.json; cat args.json | patchbay call any').exited;
     expect(calls()).toEqual(['a', 'b', 'x'].map((path) => ({ dry_run: true, path })));
+  });
+
+  it.runIf(process.platform === 'linux')('goes under the pairs from a pipe of its own, or stops the call', async () => {
+    const { inTerminal, calls } = scene();
+    const lines = ['{"dry_run":true}', '{"dryrun":true}', '{dry_run:true}'].map(
+      (input) => `echo '${input}' | patchbay call clean path=a`,
+    );
+    await inTerminal(lines.join('; ')).exited;
+    expect(calls()).toEqual([{ dry_run: true, path: 'a' }]);
   });
 
   it('that is not meant for the tool is reported', async () => {
