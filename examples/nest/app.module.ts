@@ -15,7 +15,7 @@ import { Storage, StorageModule, UserServers } from './storage.js';
 
 // It asks questions, and on stdio nothing says whose call a question is about. So it is not among the `sharedServers`:
 // each user has a process, while they use it. They get neither its tool that fetches URLs nor its environment.
-const everything = { script: officialServer('everything'), lazy: true, excludeTools: ['gzip-*', 'get-env'] };
+const everything = { script: officialServer('everything'), idleTimeout: 60_000, excludeTools: ['gzip-*', 'get-env'] };
 
 function mcpOptions(
   { store }: Storage,
@@ -30,7 +30,11 @@ function mcpOptions(
     onElicitation: questions.handler,
     oauth: { redirectUri: new URL('/oauth/callback', settings.publicUrl).href },
     tenants: {
-      servers: async (user) => ({ ...(await servers.list(user)), everything }),
+      servers: async (user) => {
+        // It comes first, to keep its tools' names, and no server of the user's may take its place and its rule.
+        const { everything: _, ...added } = await servers.list(user);
+        return { everything, ...added };
+      },
       guard: {
         exempt: { everything },
         allowRequest: (request) => settings.trustedOrigins.includes(request.url.origin) || publicAddressesOnly(request),
