@@ -1,17 +1,17 @@
 import { createHash } from 'node:crypto';
-import { MemoryStore } from 'mcp-patchbay';
+import { FileStore, MemoryStore } from 'mcp-patchbay';
 import { describe, expect, test } from 'vitest';
-import { recordingLogger } from '../support/index.js';
+import { user } from '../cli/support.js';
+import { recordingLogger, tempDir } from '../support/index.js';
 import { testManager, testPool } from '../support/manager.js';
 import { startProtectedServer } from './provider.js';
 import { callbackFrom } from './support.js';
 import { redirectUri } from './two-replicas.js';
 
 /** One server with accounts. Logins are numbered from 1, and a login of release 0.2.0 is "old". */
-async function startAccounts() {
+async function startAccounts(store = new MemoryStore()) {
   const server = await startProtectedServer();
   const { auth, url } = server;
-  const store = new MemoryStore();
   const { logger, warnings } = recordingLogger();
   const options = { store, logger, oauth: { redirectUri, authorize: callbackFrom, interactive: false } };
   const entries = (names, config = {}) =>
@@ -134,6 +134,17 @@ describe('a login that does not say whose it is', () => {
     const manager = testManager(options);
     await manager.applyConfig({ ...entries(['work']), ...entries(['personal'], { disabled: true }) });
     expect(await accountOf(manager, 'work')).toBe('AUTH_REQUIRED');
+  });
+
+  test.each([
+    [['work'], 0],
+    [BOTH, 1],
+  ])('with the entries %j, a call with --server work exits with %i', async (names, code) => {
+    const folder = tempDir();
+    const { entries, storeOldLogin } = await startAccounts(new FileStore(folder));
+    await storeOldLogin();
+    const { run } = user(entries(names));
+    expect(await run(['call', 'echo', 'text=hi', '--server', 'work', '--state-dir', folder])).toMatchObject({ code });
   });
 
   test('goes to no entry once another has logged in', async () => {
