@@ -42,6 +42,21 @@ describe('a cookie', () => {
     expect(cookiesOf(server)).toEqual([undefined, 'sid=1', undefined, undefined]);
   });
 
+  test.each([
+    ['http', startMcpServer],
+    ['sse', startSseServer],
+  ])("over %s stays with a tenant's session, though each request has a new token", async (type, start) => {
+    const server = await start((request, response) => {
+      const isOpening = type === 'sse' ? request.method === 'GET' : request.message?.method === 'initialize';
+      if (isOpening) response.setHeader('set-cookie', '_a1b2c=replica; Path=/');
+    });
+    let count = 0;
+    const minted = async () => ({ authorization: `Bearer token-${count++}` });
+    const { echo } = await connect({ type, url: server.url, headers: minted }, { tenant: 'ann' });
+    for (const _ of [1, 2]) await echo();
+    expect(cookiesOf(server)).toEqual(['_a1b2c=replica', '_a1b2c=replica']);
+  });
+
   test('outlasts an OAuth refresh, but not a new login', async () => {
     const start = (guard) =>
       startMcpServer((request, response) => {
@@ -129,6 +144,16 @@ describe('a session', () => {
     const { echo } = await connect({ url: server.url, headers: () => headersAt(turn, count++) });
     for (turn of [0, 1, 1, 2, 0]) await echo();
     expect(sent(server, 'initialize')).toHaveLength(expected);
+  });
+
+  test.each([2, 3, 4])('is kept when the token is renewed after every %i answers of the function', async (period) => {
+    const server = await startMcpServer();
+    let count = 0;
+    const renewing = async () => ({ authorization: `Bearer token-${Math.floor(count++ / period)}` });
+    const { echo } = await connect({ url: server.url, headers: renewing });
+    for (let call = 0; call < 10; call++) await echo();
+    await Promise.all([1, 2, 3, 4, 5].map(() => echo()));
+    expect(sent(server, 'initialize')).toHaveLength(1);
   });
 
   test("on a WebSocket outlasts a token's renewal, but carries no other subject's calls", async () => {

@@ -10,6 +10,9 @@ import type { AnyMessage, RemoteTransport } from './remote-transport.js';
 
 export type AskHeaders = () => Promise<HeaderMap>;
 
+/** How often two callers' tokens are compared before they count as different, since one may just have been renewed. */
+const MAX_COMPARISONS = 3;
+
 /** What the sessions of one connection have in common. */
 export interface SessionSource {
   /** Asks the config's function, in the present async context. */
@@ -76,18 +79,34 @@ export class CallerSession {
     return this.#headers !== undefined && callerKey(this.#headers, this.#source.perRequest) === key;
   }
 
+  /** Whether the present caller, whose `headers` are new, is the opener with a renewed token. */
+  async isOpener(headers: HeaderMap): Promise<boolean> {
+    const { ask, perRequest } = this.#source;
+    for (let round = 0, latest = headers; round < MAX_COMPARISONS; round++) {
+      const answers = [...(await this.#askAgain()), this.#headers ?? {}];
+      if (!mayBeRenewal(this.#headers ?? {}, headers, perRequest)) return false;
+      const isOpeners = (own: HeaderMap): boolean =>
+        answers.some((answer) => callerKey(answer, perRequest) === callerKey(own, perRequest));
+      if (isOpeners(latest)) return true;
+      latest = await ask();
+      if (isOpeners(latest)) return true;
+    }
+    return false;
+  }
+
   /** Asks the function on the opener's behalf, to follow a renewal and to learn which headers never repeat. */
-  async askAgain(): Promise<void> {
+  async #askAgain(): Promise<HeaderMap[]> {
     const first = await this.#askAsOpener();
     const second = await this.#askAsOpener();
     this.#takes(second, true);
-    if (callerKey(first) === callerKey(second)) return;
+    if (callerKey(first) === callerKey(second)) return [second];
     // A token that is renewed between two answers would differ once too.
     const third = await this.#askAsOpener();
     for (const name in first) {
       const values = [first, second, third].map((headers) => callerKey({ [name]: headers[name] ?? '' }));
       if (new Set(values).size === values.length) this.#source.perRequest.add(name);
     }
+    return [first, second, third];
   }
 
   async #replay(message: AnyMessage): Promise<void> {

@@ -136,8 +136,9 @@ export class CallerSessions implements PluginTransport {
         return request.waiting?.resolve(undefined);
       }
       const headers = await this.#source.ask();
-      if (!this.#routeOf(headers)) await this.#first.session.askAgain().catch(ignore);
-      if (request.waiting) await this.#enter(request, this.#routeOf(headers) ?? this.#openRoute(headers));
+      const isOpener = !this.#routeOf(headers) && (await this.#first.session.isOpener(headers).catch(ignore));
+      if (request.waiting)
+        await this.#enter(request, isOpener ? this.#first : (this.#routeOf(headers) ?? this.#openRoute(headers)));
       request.waiting?.resolve(headers);
     } catch (error) {
       request.waiting?.reject(error);

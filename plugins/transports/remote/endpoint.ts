@@ -36,6 +36,8 @@ export class Endpoint {
   readonly #pool: HttpPool;
   readonly #cookies: Cookies;
   #authorizer: Authorizer | undefined;
+  /** The config's headers as they were when the session opened. */
+  #openedWith: HeaderMap = {};
 
   constructor(config: TransportConfig<'http' | 'sse'>, context: TransportContext, headers = config.headers) {
     this.#config = config;
@@ -95,13 +97,17 @@ export class Endpoint {
   async #authorize(url: URL, { method, headers, isBackground, outgoing }: EndpointRequest): Promise<IncomingMessage> {
     const configured = await this.#address.headers(outgoing.held, outgoing.given);
     outgoing.given = undefined;
+    const isInSession = this.#config.type === 'sse' ? method === 'POST' : 'mcp-session-id' in headers;
+    if (!isInSession) this.#openedWith = configured;
+    // A tenant is one user, so a new token in its session is a renewal. With no tenant, it may be another user's.
+    const earner = this.#context.tenant === undefined ? configured : this.#openedWith;
     let latest: IncomingMessage | undefined;
     const send = async (credentials: HeaderMap, login?: string): Promise<IncomingMessage> => {
       latest?.resume();
       outgoing.held.add(credentials);
       // Several spreads in one literal take Node 20 several times as long.
       const all = Object.assign({}, configured, headers, credentials);
-      const owner = (): string => callerKey(configured) + (login ?? callerKey(credentials));
+      const owner = (): string => callerKey(earner) + (login ?? callerKey(credentials));
       this.#cookies.addTo(all, url, owner, outgoing.held);
       latest = await this.#pool.request(url, {
         method,
