@@ -24,12 +24,6 @@ const FORMAT: RecordFormat<StoredNames> = {
   isValid: (value): value is StoredNames => isRecord(value) && isClaims(value.tools) && isClaims(value.prompts),
 };
 
-/** The same for the same claims in any order, so that an ordinary start writes nothing. */
-function fingerprintOf(names: StoredNames | undefined): string {
-  const lists = Object.values(names ?? {}).flatMap(({ held, contested }) => [held, contested]);
-  return hashOf(lists.map((digests) => digests.toSorted().join()));
-}
-
 /** Keeps each server's claims to exposed names in the store, so that a name means the same after a restart. */
 @injectable()
 export class NameMemory {
@@ -39,8 +33,8 @@ export class NameMemory {
   /** The last change to each server's record that is not finished. The next one waits for it. */
   readonly #writes = new Map<string, Promise<void>>();
   readonly #unsaved = new Map<string, StoredNames>();
-  /** The fingerprint of what the store holds for each server. One whose record could not be read has none. */
-  readonly #stored = new Map<string, string>();
+  /** A record that could not be read is not replaced, since the names of this run were given without it. */
+  readonly #unread = new Set<string>();
 
   constructor(
     @inject(INTERNAL_TOKENS.Naming) policy: NamingPolicy,
@@ -68,9 +62,13 @@ export class NameMemory {
       })
       .catch((error: unknown) => (outcome = { failure: messageOf(error) }));
     await settledWithin(reading, MAX_STORE_WAIT_MS);
-    this.#stored.delete(server);
-    if (outcome.failure === undefined) this.#stored.set(server, fingerprintOf(outcome.names));
-    else this.#warn('read', server, outcome.failure);
+    if (outcome.failure === undefined) {
+      this.#unread.delete(server);
+    } else {
+      this.#unread.add(server);
+      this.#warn('read', server, outcome.failure);
+    }
+    if (outcome.inferred) this.save(server, outcome.inferred);
     return outcome.names ?? outcome.inferred;
   }
 
@@ -93,11 +91,7 @@ export class NameMemory {
   async #write(server: string, id: string): Promise<void> {
     const names = this.#unsaved.get(server);
     this.#unsaved.delete(server);
-    const [before, after] = [this.#stored.get(server), fingerprintOf(names)];
-    // A record that could not be read is not replaced, since the names of this run were given without it.
-    if (!names || before === undefined || before === after) return;
-    await this.#records.write(id, names);
-    this.#stored.set(server, after);
+    if (names && !this.#unread.has(server)) await this.#records.write(id, names);
   }
 
   #change(verb: string, server: string, work: (id: string) => Promise<unknown>): void {

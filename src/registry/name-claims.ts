@@ -17,8 +17,21 @@ interface Claims {
 
 /** Bounds the record of a server whose names keep changing. The claims that were used longest ago go first. */
 const MAX_STORED_CLAIMS = 50_000;
+export const MAX_KEPT_DIGESTS = 2000;
+const MAX_KEPT_NAME_LENGTH = 128;
 
-export const digestOf = (name: string): string => hash('sha256', name, 'base64url').slice(0, 16);
+/** Naming one tool asks for the same digest several times, and servers often share names. */
+const digests = new Map<string, string>();
+
+export function digestOf(name: string): string {
+  let digest = digests.get(name);
+  if (digest === undefined) {
+    if (digests.size >= MAX_KEPT_DIGESTS) digests.clear();
+    digest = hash('sha256', name, 'base64url').slice(0, 16);
+    if (name.length <= MAX_KEPT_NAME_LENGTH) digests.set(name, digest);
+  }
+  return digest;
+}
 
 /**
  * The claims to exposed names that outlast a run, for the servers whose stored claims have been restored.
@@ -43,6 +56,7 @@ export class NameClaims {
       const rival = this.#claimsOfHolder(digest);
       if (!rival || (contested.has(digest) && !rival.contested.has(digest))) this.#give(server, digest);
     }
+    this.changed.delete(server);
   }
 
   toStored(server: string): StoredClaims {
@@ -72,9 +86,7 @@ export class NameClaims {
   }
 
   hold(server: string, name: string): void {
-    if (!this.#byServer.has(server)) return;
-    this.#give(server, digestOf(name));
-    this.changed.add(server);
+    if (this.#byServer.has(server)) this.#give(server, digestOf(name));
   }
 
   /** `winner` is unknown if the name was lost in an earlier run, to a server that is not registered. */
@@ -83,13 +95,15 @@ export class NameClaims {
     const digest = digestOf(name);
     if (winner !== undefined && this.#byServer.has(winner)) this.#give(winner, digest);
     for (const party of winner === undefined ? [server] : [server, winner]) {
-      if (this.#byServer.get(party)?.contested.add(digest)) this.changed.add(party);
+      const contested = this.#byServer.get(party)?.contested;
+      if (contested?.has(digest) === false) this.changed.add(party);
+      contested?.add(digest);
     }
   }
 
   #give(server: string, digest: string): void {
     const before = this.#holders.get(digest);
-    if (before !== undefined && before !== server) this.changed.add(before);
+    if (before !== server) this.changed.add(server).add(before ?? server);
     // Deleted and added again, even for the same holder, so that it counts as the most recently used.
     this.#claimsOfHolder(digest)?.held.delete(digest);
     this.#byServer.get(server)?.held.add(digest);

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { MemoryStore } from 'mcp-patchbay';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { recordingLogger, tempDir, textOf } from '../support/index.js';
 import { testManager, testPool } from '../support/manager.js';
 import { startPuppet } from '../support/puppet.js';
@@ -168,6 +168,16 @@ it('waits for a slow store, and does not replace names that it could not read', 
   await blind.close();
 
   expect(await owners(await start(options, withoutStaging))).toEqual({ production__reset: 'production' });
+});
+
+it('writes no names at a start that changes none', async () => {
+  const store = new MemoryStore();
+  const { options, servers } = await afterOneRun({ store });
+  const set = vi.spyOn(store, 'set');
+  await (await start(options, servers)).close();
+  expect(set.mock.calls.filter(([key]) => key.startsWith('names/'))).toEqual([]);
+  await (await start(options, { ...servers, third: servers.production })).close();
+  expect(set.mock.calls.filter(([key]) => key.startsWith('names/'))).toHaveLength(1);
 });
 
 it('stores no name as text, since one may hold a secret', async () => {
