@@ -82,7 +82,8 @@ function userWith(ownVariables, servers) {
     async function after(text, keys = '') {
       await expect.poll(() => screen().slice(seen), { timeout: 40_000 }).toContain(text);
       seen = screen().indexOf(text, seen) + text.length;
-      type(keys);
+      // Even an empty write fails if the shell has ended, as it may have with its last line.
+      if (keys) type(keys);
     }
     return { bin, screen, output: () => output, type, after, exited: once(child, 'close').then(([code]) => code) };
   }
