@@ -1,13 +1,10 @@
 import type { ServerContext } from '../connection/server-context.js';
 import { hashOf } from '../support/json.js';
+import { SERVER_RULES } from '../support/option-rules.js';
 import { withoutCredentials } from '../support/secret-rules.js';
 
 /** The fields that say how the host treats a server, and those that its address has already. */
-const OTHER_FIELDS = new Set([
-  ...['description', 'disabled', 'lazy', 'includeTools', 'excludeTools', 'retryTools', 'protocol', 'logLevel'],
-  ...['timeout', 'maxTotalTimeout', 'connectTimeout', 'idleTimeout', 'maxConcurrent'],
-  ...['type', 'command', 'args', 'url', 'baseUrl'],
-]);
+const OTHER_FIELDS = new Set([...Object.keys(SERVER_RULES), 'type', 'command', 'args', 'url', 'baseUrl']);
 const MAX_DEPTH = 8;
 
 const destinations = new WeakMap<ServerContext, string>();

@@ -17,7 +17,7 @@ interface Claims {
 
 /** Bounds the record of a server whose names keep changing. The claims that were used longest ago go first. */
 const MAX_STORED_CLAIMS = 50_000;
-export const MAX_KEPT_DIGESTS = 2000;
+const MAX_KEPT_DIGESTS = 2000;
 const MAX_KEPT_NAME_LENGTH = 128;
 
 /** Naming one tool asks for the same digest several times, and servers often share names. */
