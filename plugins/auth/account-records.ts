@@ -1,4 +1,4 @@
-import { hashOf } from '../../src/support/json.js';
+import { hashOf } from '../../src/plugin/index.js';
 import {
   type Authority,
   type Client,

@@ -1,7 +1,11 @@
 import type { DpopSession } from '@modelcontextprotocol/client';
-import type { AuthorizedRequest, AuthorizedResponse, Authorizer } from '../../src/contracts/auth.js';
-import { PatchbayError } from '../../src/contracts/errors.js';
-import { HttpError } from '../../src/http/failures.js';
+import {
+  type AuthorizedRequest,
+  type AuthorizedResponse,
+  type Authorizer,
+  PatchbayError,
+} from '../../src/plugin/index.js';
+import { HttpError } from '../http/failures.js';
 import { type Challenge, challengeOf } from './challenge.js';
 import type { Grant } from './formats.js';
 import { includesScopes } from './scopes.js';
@@ -9,7 +13,7 @@ import type { ServerAccount } from './server-account.js';
 import { loginRequired, type Setup } from './setup.js';
 
 /** How often each step may be tried for one request, so that a server which refuses everything ends in an error. */
-const MOST_TRIES = { nonce: 2, renew: 2, acquire: 1, stepUp: 2 };
+const MAX_TRIES = { nonce: 2, renew: 2, acquire: 1, stepUp: 2 };
 
 /** Each holds the nonce that the server last gave for its key. */
 const dpopSessions = new WeakMap<Grant, Promise<DpopSession>>();
@@ -17,7 +21,7 @@ const dpopSessions = new WeakMap<Grant, Promise<DpopSession>>();
 /** Sends each request with the account's token, and after a refusal tries a new nonce, a refresh and then a login. */
 export function authorizerFor(account: ServerAccount): Authorizer {
   return async (request, send) => {
-    const left = { ...MOST_TRIES };
+    const left = { ...MAX_TRIES };
     const mayAsk = account.setup.isInteractive && !request.isBackground;
     for (let grant = await account.current(); ; ) {
       const dpop = grant?.dpopKey && (await sessionOf(grant, grant.dpopKey));

@@ -1,6 +1,4 @@
-import type { LoginLink } from '../../src/contracts/auth.js';
-import { messageOf } from '../../src/contracts/errors.js';
-import type { TransportContext } from '../../src/contracts/transport.js';
+import { type LoginLink, messageOf, type TransportContext } from '../../src/plugin/index.js';
 import { AccountRecords } from './account-records.js';
 import { ServerAccount } from './server-account.js';
 

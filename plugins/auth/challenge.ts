@@ -1,4 +1,4 @@
-import type { AuthorizedResponse } from '../../src/contracts/auth.js';
+import type { AuthorizedResponse } from '../../src/plugin/index.js';
 import { oauthFetch } from './oauth-fetch.js';
 import type { Setup } from './setup.js';
 

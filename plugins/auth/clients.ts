@@ -4,8 +4,7 @@ import {
   resolveClientMetadata,
   validateClientMetadataUrl,
 } from '@modelcontextprotocol/client';
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import { PACKAGE_INFO } from '../../src/support/version.js';
+import { messageOf, PACKAGE_INFO, PatchbayError } from '../../src/plugin/index.js';
 import type { AccountRecords } from './account-records.js';
 import type { Authority, Client, GrantRequest } from './formats.js';
 import { lenientFetch } from './lenient-fetch.js';

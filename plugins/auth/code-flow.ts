@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { OAuthError, startAuthorization, validateAuthorizationResponseIssuer } from '@modelcontextprotocol/client';
-import { PatchbayError } from '../../src/contracts/errors.js';
+import { PatchbayError } from '../../src/plugin/index.js';
 import type { AccountRecords } from './account-records.js';
 import { keepClient, storedClient, takeClient } from './clients.js';
 import type { CodeRequest, Grant, GrantRequest } from './formats.js';

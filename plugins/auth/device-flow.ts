@@ -1,8 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { OAuthError, parseErrorResponse } from '@modelcontextprotocol/client';
-import { PatchbayError } from '../../src/contracts/errors.js';
-import { isRecord, jsonOrNothing } from '../../src/support/json.js';
+import { isRecord, jsonOrNothing, PatchbayError } from '../../src/plugin/index.js';
 import type { AccountRecords } from './account-records.js';
 import { DEVICE_CODE, keepClient, takeClient } from './clients.js';
 import { isOutage } from './failures.js';
@@ -15,8 +14,8 @@ import { postAsClient, requestTokens, resourceParameter } from './token-endpoint
 
 /** RFC 8628's default interval, and what it adds for each `slow_down`. */
 const INTERVAL_STEP_MS = 5000;
-const SHORTEST_INTERVAL_MS = 100;
-const LONGEST_INTERVAL_MS = 60_000;
+const MIN_INTERVAL_MS = 100;
+const MAX_INTERVAL_MS = 60_000;
 
 interface DeviceAuthorization {
   readonly url: string;
@@ -69,7 +68,7 @@ async function authorizeDevice(setup: Setup, request: GrantRequest, endpoint: st
     url: url.href,
     userCode,
     deviceCode,
-    intervalMs: intervalMs >= 0 ? Math.max(intervalMs, SHORTEST_INTERVAL_MS) : INTERVAL_STEP_MS,
+    intervalMs: intervalMs >= 0 ? Math.max(intervalMs, MIN_INTERVAL_MS) : INTERVAL_STEP_MS,
     expiresAt: performance.now() + (Number(answer.expires_in) || Infinity) * 1000,
   };
 }
@@ -82,7 +81,7 @@ async function poll(
 ): Promise<Grant> {
   const fields = { grant_type: DEVICE_CODE, device_code: device.deviceCode };
   for (let { intervalMs } = device; performance.now() < device.expiresAt; ) {
-    await sleep(Math.min(intervalMs, LONGEST_INTERVAL_MS), undefined, { signal });
+    await sleep(Math.min(intervalMs, MAX_INTERVAL_MS), undefined, { signal });
     try {
       return await records.saveLogin(requestTokens(records.setup, request, fields));
     } catch (error) {

@@ -1,6 +1,5 @@
 import { checkResourceAllowed } from '@modelcontextprotocol/client';
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import { quoted } from '../../src/support/text.js';
+import { messageOf, PatchbayError, quoted } from '../../src/plugin/index.js';
 import type { Challenge } from './challenge.js';
 import type { Authority, IssuerMetadata } from './formats.js';
 import { MetadataReader } from './metadata.js';
@@ -8,7 +7,7 @@ import { Reach } from './reach.js';
 import { sameIssuer, type Setup } from './setup.js';
 
 /** Bounds the requests that one server's list of issuers can cause. */
-const MOST_ISSUERS = 5;
+const MAX_ISSUERS = 5;
 
 export interface Discovery {
   readonly authority: Authority;
@@ -29,7 +28,7 @@ export async function discover(setup: Setup, challenge: Challenge, lastIssuer: s
   const listed = found?.issuers ?? [];
   const preferred = listed.find((issuer) => sameIssuer(issuer, setup.oauth.issuer ?? lastIssuer ?? ''));
   // A server of 2025-03-26 lists none, and is its own authorization server.
-  const [first = `${setup.address.url.origin}/`, ...others] = preferred ? [preferred] : listed.slice(0, MOST_ISSUERS);
+  const [first = `${setup.address.url.origin}/`, ...others] = preferred ? [preferred] : listed.slice(0, MAX_ISSUERS);
   const published = await firstMetadata(setup, reader, [first, ...others]);
   if (!published && reader.outage) throw reader.outage;
   const metadata = published && (await withSafeRevocation(setup, published));

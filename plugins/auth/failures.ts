@@ -1,6 +1,5 @@
 import { OAuthError } from '@modelcontextprotocol/client';
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import { oneLine, truncate } from '../../src/support/text.js';
+import { messageOf, oneLine, PatchbayError, truncate } from '../../src/plugin/index.js';
 import { NoAnswerError } from './oauth-fetch.js';
 import { loginRequired, type Setup } from './setup.js';
 

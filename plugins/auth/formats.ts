@@ -1,7 +1,6 @@
 import type { JsonWebKey } from 'node:crypto';
 import type { AuthorizationServerMetadata, OAuthClientInformationMixed } from '@modelcontextprotocol/client';
-import { isRecord } from '../../src/support/json.js';
-import type { RecordFormat } from '../../src/support/records.js';
+import { isRecord, type RecordFormat } from '../../src/plugin/index.js';
 import type { TokenFormat } from './token-store.js';
 
 export type Client = OAuthClientInformationMixed & { readonly redirect_uris?: string[]; readonly scope?: string };

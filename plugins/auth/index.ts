@@ -1,7 +1,12 @@
-import type { AuthPlugin, Authorizer, LoginLink, OAuthOptions } from '../../src/contracts/auth.js';
-import type { StorePlugin } from '../../src/contracts/store.js';
-import type { TransportContext } from '../../src/contracts/transport.js';
-import { onAbort } from '../../src/support/waiting.js';
+import {
+  type Authorizer,
+  type AuthPlugin,
+  type LoginLink,
+  type OAuthOptions,
+  onAbort,
+  type StorePlugin,
+  type TransportContext,
+} from '../../src/plugin/index.js';
 import type { AccountRecords, StoreState } from './account-records.js';
 import type { ServerAccount } from './server-account.js';
 import type { HttpConfig } from './setup.js';

@@ -1,6 +1,5 @@
-import { bareUrl } from '../../src/http/address.js';
-import { hashOf } from '../../src/support/json.js';
-import { quoted } from '../../src/support/text.js';
+import { bareUrl } from '../http/address.js';
+import { hashOf, quoted } from '../../src/plugin/index.js';
 import type { AccountRecords } from './account-records.js';
 import { type Authority, type Grant, GRANTS, type ServerRecord } from './formats.js';
 import { needsPerson, type HttpConfig } from './setup.js';

@@ -1,6 +1,6 @@
 import type { FetchLike } from '@modelcontextprotocol/client';
-import { isRecord, jsonOrNothing } from '../../src/support/json.js';
-import { excerptOf } from '../../src/http/failures.js';
+import { isRecord, jsonOrNothing } from '../../src/plugin/index.js';
+import { excerptOf } from '../http/failures.js';
 import { isOutageStatus } from './failures.js';
 import type { Authority } from './formats.js';
 import { oauthFetch } from './oauth-fetch.js';

@@ -1,5 +1,4 @@
-import type { LoginLink } from '../../src/contracts/auth.js';
-import { PatchbayError } from '../../src/contracts/errors.js';
+import { type LoginLink, PatchbayError } from '../../src/plugin/index.js';
 import type { AccountRecords } from './account-records.js';
 import { type Challenge, requestChallenge } from './challenge.js';
 import { beginCodeFlow, completeCodeFlow, logInByCode } from './code-flow.js';

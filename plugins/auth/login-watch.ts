@@ -1,5 +1,4 @@
-import { messageOf } from '../../src/contracts/errors.js';
-import { ignore, onAbort } from '../../src/support/waiting.js';
+import { ignore, messageOf, onAbort } from '../../src/plugin/index.js';
 import type { AccountRecords } from './account-records.js';
 import type { Grant } from './formats.js';
 

@@ -1,11 +1,11 @@
 import { buildDiscoveryUrls, LATEST_PROTOCOL_VERSION, OAuthError } from '@modelcontextprotocol/client';
-import { isRecord, jsonOrNothing } from '../../src/support/json.js';
+import { isRecord, jsonOrNothing } from '../../src/plugin/index.js';
 import { isOutageStatus } from './failures.js';
 import type { IssuerMetadata } from './formats.js';
 import { oauthFetch } from './oauth-fetch.js';
 import type { Setup } from './setup.js';
 
-const MOST_REDIRECTS = 5;
+const MAX_REDIRECTS = 5;
 const HEADERS = { accept: 'application/json', 'mcp-protocol-version': LATEST_PROTOCOL_VERSION };
 
 type Members = Record<string, unknown>;
@@ -86,7 +86,7 @@ export class MetadataReader {
     const location = response.status >= 300 && response.status < 400 ? response.headers.get('location') : null;
     const target = location ? URL.parse(location, url.href) : null;
     const isSameSite = target && [url.origin, `https://${url.host}`].includes(target.origin);
-    return isSameSite && redirects < MOST_REDIRECTS ? this.#get(target, redirects + 1) : response;
+    return isSameSite && redirects < MAX_REDIRECTS ? this.#get(target, redirects + 1) : response;
   }
 }
 

@@ -1,18 +1,17 @@
 import type { FetchLike } from '@modelcontextprotocol/client';
-import { messageOf } from '../../src/contracts/errors.js';
-import { onAbort } from '../../src/support/waiting.js';
-import { type HeaderMap, DEFAULT_HEADERS } from '../../src/http/address.js';
-import { isEventStream, readText } from '../../src/http/bodies.js';
-import { isRefusal } from '../../src/http/guard.js';
-import { HttpPool } from '../../src/http/http-pool.js';
-import { serverAddresses } from '../../src/http/server-address.js';
-import { Stopper } from '../../src/http/stopper.js';
+import { messageOf, onAbort } from '../../src/plugin/index.js';
+import { type HeaderMap, DEFAULT_HEADERS } from '../http/address.js';
+import { isEventStream, readText } from '../http/bodies.js';
+import { isRefusal } from '../http/guard.js';
+import { HttpPool } from '../http/http-pool.js';
+import { serverAddresses } from '../http/server-address.js';
+import { RequestCanceller } from '../http/request-canceller.js';
 import type { Authority } from './formats.js';
 import { Reach } from './reach.js';
 import { isLoopback, type Setup } from './setup.js';
 
 const REQUEST_MS = 30_000;
-const MOST_BODY_BYTES = 1024 * 1024;
+const MAX_BODY_BYTES = 1024 * 1024;
 const BODILESS_STATUSES = [204, 205, 304];
 
 /** No answer came. It is a `TypeError`, as from `fetch`, since the SDK takes any other error for "not published". */
@@ -52,19 +51,19 @@ function fetchWithin(reach: Reach | undefined, setup: Setup, signal: AbortSignal
     const pool = new HttpPool(context.secrets, reach ? await reach.guardFor(url) : context.guard, (address) => {
       if (url.origin === setup.address.url.origin) serverAddresses.set(context, address);
     });
-    const stopper = new Stopper();
-    const timer = setTimeout(() => stopper.stop(), REQUEST_MS);
-    const stopWatching = onAbort(signal, () => stopper.stop());
+    const canceller = new RequestCanceller();
+    const timer = setTimeout(() => canceller.stop(), REQUEST_MS);
+    const stopWatching = onAbort(signal, () => canceller.stop());
     try {
       const response = await pool.request(url, {
         method: init.method ?? 'GET',
         headers,
         body,
-        stopper,
+        canceller,
         isRepeatable: false,
       });
       // Only the MCP server itself answers with a stream, and then only its status is wanted.
-      const text = isEventStream(response) ? '' : await readText(response, MOST_BODY_BYTES);
+      const text = isEventStream(response) ? '' : await readText(response, MAX_BODY_BYTES);
       const { statusCode: status = 0, headersDistinct } = response;
       return new Response(BODILESS_STATUSES.includes(status) ? null : text, {
         status,
@@ -72,7 +71,7 @@ function fetchWithin(reach: Reach | undefined, setup: Setup, signal: AbortSignal
       });
     } catch (cause) {
       if (isRefusal(cause)) throw cause;
-      const reason = stopper.isStopped ? `${url.origin} gave no answer in time.` : messageOf(cause);
+      const reason = canceller.isStopped ? `${url.origin} gave no answer in time.` : messageOf(cause);
       throw new NoAnswerError(reason, { cause });
     } finally {
       clearTimeout(timer);

@@ -1,8 +1,11 @@
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import type { TransportContext } from '../../src/contracts/transport.js';
-import { hashOf } from '../../src/support/json.js';
-import { Records } from '../../src/support/records.js';
-import { LONGEST_TIMER_MS } from '../../src/support/waiting.js';
+import {
+  hashOf,
+  MAX_TIMER_MS,
+  messageOf,
+  PatchbayError,
+  Records,
+  type TransportContext,
+} from '../../src/plugin/index.js';
 import { PENDING_LOGINS, type PendingLogin } from './formats.js';
 
 /** The parameters of a callback. Its URL may be relative, as a web framework gives it. */
@@ -22,7 +25,7 @@ export class PendingLogins {
   }
 
   async add(login: Omit<PendingLogin, 'expiresAt'>, timeoutMs: number): Promise<void> {
-    const ttlMs = Math.ceil(Math.min(timeoutMs, LONGEST_TIMER_MS));
+    const ttlMs = Math.ceil(Math.min(timeoutMs, MAX_TIMER_MS));
     const record = { ...login, expiresAt: Date.now() + ttlMs };
     await this.#records.write(hashOf(login.request.state), record, { ttlMs }).catch(storeFailed);
   }

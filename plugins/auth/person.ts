@@ -1,6 +1,12 @@
-import type { LoginRequest } from '../../src/contracts/auth.js';
-import { printable, quoted } from '../../src/support/text.js';
-import { ignore, LONGEST_TIMER_MS, onAbort, untilAborted } from '../../src/support/waiting.js';
+import {
+  ignore,
+  type LoginRequest,
+  MAX_TIMER_MS,
+  onAbort,
+  printable,
+  quoted,
+  untilAborted,
+} from '../../src/plugin/index.js';
 import type { Setup } from './setup.js';
 
 /** Runs `wait` with the server's timeouts stopped, until the login times out or `signal` aborts. */
@@ -12,7 +18,7 @@ export async function waitForPerson<T>(
 ): Promise<T> {
   const ended = new AbortController();
   const giveUp = (): void => ended.abort(new Error(`Nobody logged in within ${loginTimeout} ms.`));
-  const timer = setTimeout(giveUp, Math.min(loginTimeout, LONGEST_TIMER_MS));
+  const timer = setTimeout(giveUp, Math.min(loginTimeout, MAX_TIMER_MS));
   const stopWatching = onAbort(signal, () => ended.abort(signal.reason));
   try {
     signal.throwIfAborted();

@@ -1,9 +1,8 @@
-import { PatchbayError } from '../../src/contracts/errors.js';
-import type { Guard } from '../../src/http/guard.js';
-import { addressesOf, isMorePrivate, literalNetworkOf, type Network, networkOf } from '../../src/http/networks.js';
-import { proxyFor } from '../../src/http/proxy.js';
-import { serverAddresses } from '../../src/http/server-address.js';
-import { ignore, settledWithin } from '../../src/support/waiting.js';
+import { ignore, PatchbayError, settledWithin } from '../../src/plugin/index.js';
+import type { Guard } from '../http/guard.js';
+import { addressesOf, isMorePrivate, literalNetworkOf, type Network, networkOf } from '../http/networks.js';
+import { proxyFor } from '../http/proxy.js';
+import { serverAddresses } from '../http/server-address.js';
 import type { Authority } from './formats.js';
 import { sameIssuer, type Setup } from './setup.js';
 

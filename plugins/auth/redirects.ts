@@ -1,9 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import type { LoginRequest } from '../../src/contracts/auth.js';
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import { ignore } from '../../src/support/waiting.js';
+import { ignore, type LoginRequest, messageOf, PatchbayError } from '../../src/plugin/index.js';
 import { showLoginPage } from './person.js';
 import { isLoopback, type Setup } from './setup.js';
 

@@ -1,6 +1,4 @@
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import type { TransportContext } from '../../src/contracts/transport.js';
-import { Records } from '../../src/support/records.js';
+import { messageOf, PatchbayError, Records, type TransportContext } from '../../src/plugin/index.js';
 import { AccountRecords, type StoreState } from './account-records.js';
 import { type Grant, GRANTS } from './formats.js';
 import { addSecretsOf, type HttpConfig, type Setup, setupFor } from './setup.js';

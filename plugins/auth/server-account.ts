@@ -1,5 +1,4 @@
-import type { LoginLink } from '../../src/contracts/auth.js';
-import { ignore } from '../../src/support/waiting.js';
+import { ignore, type LoginLink } from '../../src/plugin/index.js';
 import type { AccountRecords } from './account-records.js';
 import type { Challenge } from './challenge.js';
 import { type Grant, replaces, usable } from './formats.js';

@@ -1,6 +1,15 @@
-import type { ServerOAuthConfig } from '../../src/contracts/auth.js';
-import { FLAG, FUNCTION, nested, oneOf, type Rules, rule, TEXT, TEXT_MAP } from '../../src/support/options.js';
-import { quoted } from '../../src/support/text.js';
+import {
+  FLAG,
+  FUNCTION,
+  nested,
+  oneOf,
+  quoted,
+  rule,
+  type Rules,
+  type ServerOAuthConfig,
+  TEXT,
+  TEXT_MAP,
+} from '../../src/plugin/index.js';
 
 /** The login's safety rests on these, or they have settings of their own. */
 const RESERVED_PARAMS =

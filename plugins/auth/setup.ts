@@ -1,10 +1,14 @@
-import type { OAuthOptions, ServerOAuthConfig } from '../../src/contracts/auth.js';
-import type { TransportConfig } from '../../src/contracts/config.js';
-import { PatchbayError } from '../../src/contracts/errors.js';
-import type { TransportContext } from '../../src/contracts/transport.js';
-import { findProblem, sentence } from '../../src/support/options.js';
-import { quoted } from '../../src/support/text.js';
-import { Address } from '../../src/http/address.js';
+import {
+  findProblem,
+  type OAuthOptions,
+  PatchbayError,
+  quoted,
+  sentence,
+  type ServerOAuthConfig,
+  type TransportConfig,
+  type TransportContext,
+} from '../../src/plugin/index.js';
+import { Address } from '../http/address.js';
 import type { Grant } from './formats.js';
 import { conflictIn, SERVER_OAUTH } from './settings.js';
 

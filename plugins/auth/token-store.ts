@@ -1,8 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../../src/contracts/errors.js';
-import type { TransportContext } from '../../src/contracts/transport.js';
-import { type RecordFormat, Records } from '../../src/support/records.js';
-import { ignore, settledWithin } from '../../src/support/waiting.js';
+import {
+  ignore,
+  messageOf,
+  type RecordFormat,
+  Records,
+  settledWithin,
+  type TransportContext,
+} from '../../src/plugin/index.js';
 
 /** A store that takes longer than this counts as down. */
 const STORE_WAIT_MS = 3000;

@@ -1,6 +1,10 @@
-import type { ConfirmationRequest, DefinitionChange } from '../../src/contracts/confirmation.js';
-import { stringifyExactly } from '../../src/support/exact-json.js';
-import { oneLine, printable } from '../../src/support/text.js';
+import {
+  type ConfirmationRequest,
+  type DefinitionChange,
+  oneLine,
+  printable,
+  stringifyExactly,
+} from '../../src/plugin/index.js';
 
 /** Starts every row of text that is not ours, so that none can pose as a question. */
 const GUTTER = '  | ';

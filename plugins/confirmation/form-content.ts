@@ -1,10 +1,7 @@
 import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotocol/sdk/types.js';
 import { RE2JS } from 're2js';
 import { z } from 'zod';
-import { PatchbayError } from '../../src/contracts/errors.js';
-import { isIntegerDigits } from '../../src/support/exact-json.js';
-import { isRecord } from '../../src/support/json.js';
-import { quoted, truncate } from '../../src/support/text.js';
+import { isIntegerDigits, isRecord, PatchbayError, quoted, truncate } from '../../src/plugin/index.js';
 
 /** `null` is for a field that the person has cleared, which does not take its default. */
 export type Content = Record<string, NonNullable<ElicitResult['content']>[string] | null>;

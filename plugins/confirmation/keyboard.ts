@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { ReadStream } from 'node:tty';
-import { ignore, onAbort } from '../../src/support/waiting.js';
+import { ignore, onAbort } from '../../src/plugin/index.js';
 
 const CTRL_C = '\x03';
 

@@ -1,14 +1,25 @@
 import { randomUUID } from 'node:crypto';
 import { distinctUntilChanged, Observable } from 'rxjs';
 import type { Logger } from 'winston';
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import type { StorePlugin } from '../../src/contracts/store.js';
-import { KeyedListeners } from '../../src/support/keyed.js';
-import { createDefaultLogger } from '../../src/support/logger.js';
-import { checkOptions, COUNT, DURATION, FUNCTION, LOGGER, type Rules, STORE } from '../../src/support/options.js';
-import { PurgeFence } from '../../src/support/purge-fence.js';
-import { registerWriter, storeOfTenant } from '../../src/support/tenant-store.js';
-import { ignore, LONGEST_TIMER_MS } from '../../src/support/waiting.js';
+import {
+  checkOptions,
+  COUNT,
+  createDefaultLogger,
+  DURATION,
+  FUNCTION,
+  ignore,
+  KeyedListeners,
+  LOGGER,
+  MAX_TIMER_MS,
+  messageOf,
+  PatchbayError,
+  PurgeFence,
+  registerWriter,
+  type Rules,
+  STORE,
+  storeOfTenant,
+  type StorePlugin,
+} from '../../src/plugin/index.js';
 import { type PendingItem, PendingRecords } from './pending-records.js';
 import { asPlainJson, isJsonData } from './plain-json.js';
 import { type Outcome, type RequestHooks, TenantList } from './tenant-list.js';
@@ -63,7 +74,7 @@ export class PendingList<Item extends PendingItem, Answer> {
   constructor(names: Names, options: PendingListOptions) {
     checkOptions(names.className, options, OPTION_RULES);
     const { store, timeout = 300_000, maxPending = 100, logger, showContext } = options;
-    this.timeout = Math.min(timeout, LONGEST_TIMER_MS);
+    this.timeout = Math.min(timeout, MAX_TIMER_MS);
     this.maxPending = maxPending;
     this.#names = names;
     this.#store = store;

@@ -1,16 +1,20 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'winston';
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import type { StorePlugin } from '../../src/contracts/store.js';
-import { isRecord } from '../../src/support/json.js';
-import { Records } from '../../src/support/records.js';
-import { backoffMs, ignore } from '../../src/support/waiting.js';
+import {
+  backoffMs,
+  ignore,
+  isRecord,
+  messageOf,
+  PatchbayError,
+  Records,
+  type StorePlugin,
+} from '../../src/plugin/index.js';
 
 /** A replica that has sent no heartbeat for this long counts as dead. */
 const HEARTBEAT_TTL_MS = 10_000;
 /** Longer than a dead replica's heartbeat or lock can last. */
-const LONGEST_WAIT_MS = 15_000;
+const MAX_WAIT_MS = 15_000;
 /** How long a record outlasts its use, if the replica that should delete it dies. */
 const GRACE_MS = 30_000;
 const INDEX_ID = 'index';
@@ -81,7 +85,7 @@ export class PendingRecords<Item extends PendingItem> {
       const staying = new Set(after.entries.map(({ id }) => id));
       await Promise.all(before.entries.filter(({ id }) => !staying.has(id)).map(({ id }) => this.#items.delete(id)));
     };
-    return this.#index.withLock(INDEX_ID, update, AbortSignal.timeout(LONGEST_WAIT_MS));
+    return this.#index.withLock(INDEX_ID, update, AbortSignal.timeout(MAX_WAIT_MS));
   }
 
   readItem(id: string): Promise<Item | undefined> {
@@ -122,7 +126,7 @@ export class PendingRecords<Item extends PendingItem> {
   }
 
   async #awaitReceipt(token: string): Promise<boolean> {
-    const deadline = Date.now() + LONGEST_WAIT_MS;
+    const deadline = Date.now() + MAX_WAIT_MS;
     let problem = 'the replica on which the request waits has not taken it';
     for (let round = 1; Date.now() < deadline; round++) {
       await sleep(backoffMs(round, 10, 250));

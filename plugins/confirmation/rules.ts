@@ -1,9 +1,19 @@
-import type { ConfirmationPlugin, ConfirmationRequest } from '../../src/contracts/confirmation.js';
-import { PatchbayError } from '../../src/contracts/errors.js';
-import { matchesAny } from '../../src/support/glob.js';
-import { isRecord } from '../../src/support/json.js';
-import { checkOptions, FLAG, oneOf, oneOrMany, type Rules, required, rule, TEXT } from '../../src/support/options.js';
-import { quoted } from '../../src/support/text.js';
+import {
+  checkOptions,
+  type ConfirmationPlugin,
+  type ConfirmationRequest,
+  FLAG,
+  isRecord,
+  matchesAny,
+  oneOf,
+  oneOrMany,
+  PatchbayError,
+  quoted,
+  required,
+  rule,
+  type Rules,
+  TEXT,
+} from '../../src/plugin/index.js';
 
 const ACTIONS = ['allow', 'deny', 'ask'] as const;
 const HINTS = ['readOnlyHint', 'destructiveHint', 'idempotentHint', 'openWorldHint'] as const;

@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { KeyedQueue } from '../../src/support/keyed.js';
-import { ignore } from '../../src/support/waiting.js';
+import { ignore, KeyedQueue } from '../../src/plugin/index.js';
 import type { Index, IndexEntry, PendingItem, PendingRecords } from './pending-records.js';
 
 /** How often an owner sends its heartbeat, and others look for it. */

@@ -1,5 +1,4 @@
-import type { PurgeFence } from '../../src/support/purge-fence.js';
-import { onAbort, settledWithin } from '../../src/support/waiting.js';
+import { onAbort, type PurgeFence, settledWithin } from '../../src/plugin/index.js';
 import type { PendingItem, PendingRecords } from './pending-records.js';
 import { StoreSync } from './store-sync.js';
 

@@ -1,9 +1,15 @@
 import type { ReadStream, WriteStream } from 'node:tty';
-import type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '../../src/contracts/confirmation.js';
-import { PatchbayError } from '../../src/contracts/errors.js';
-import { quoted } from '../../src/support/text.js';
-import { KeyedQueue } from '../../src/support/keyed.js';
-import { checkOptions, type Rules, withMethods } from '../../src/support/options.js';
+import {
+  checkOptions,
+  type ConfirmationPlugin,
+  type ConfirmationRequest,
+  type DefinitionChange,
+  KeyedQueue,
+  PatchbayError,
+  quoted,
+  type Rules,
+  withMethods,
+} from '../../src/plugin/index.js';
 import { Keyboard } from './keyboard.js';
 import { describeCall } from './describe-call.js';
 import type { ApprovalAnswer } from './web-approvals.js';

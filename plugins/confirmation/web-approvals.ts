@@ -1,8 +1,12 @@
 import type { Observable } from 'rxjs';
-import type { ToolArguments } from '../../src/contracts/calls.js';
-import type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '../../src/contracts/confirmation.js';
-import { PatchbayError } from '../../src/contracts/errors.js';
-import type { RegisteredTool } from '../../src/contracts/events.js';
+import {
+  type ConfirmationPlugin,
+  type ConfirmationRequest,
+  type DefinitionChange,
+  PatchbayError,
+  type RegisteredTool,
+  type ToolArguments,
+} from '../../src/plugin/index.js';
 import { PendingList, type PendingListOptions } from './pending-list.js';
 
 export type ApprovalAnswer = 'once' | 'always' | 'no';

@@ -1,9 +1,6 @@
 import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotocol/sdk/types.js';
 import type { Observable } from 'rxjs';
-import { PatchbayError } from '../../src/contracts/errors.js';
-import type { ElicitationHandler } from '../../src/contracts/handlers.js';
-import { handlerOwners } from '../../src/support/handler-owners.js';
-import { quoted } from '../../src/support/text.js';
+import { type ElicitationHandler, handlerOwners, PatchbayError, quoted } from '../../src/plugin/index.js';
 import type { Content } from './form-content.js';
 import { PendingList, type PendingListOptions } from './pending-list.js';
 

@@ -11,12 +11,19 @@ import {
   type TracerProvider,
   trace,
 } from '@opentelemetry/api';
-import type { Middleware, ToolCall } from '../../src/contracts/calls.js';
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import { printData } from '../../src/support/deep-json.js';
-import { isRecord } from '../../src/support/json.js';
-import { checkOptions, FLAG, type Rules, withMethods } from '../../src/support/options.js';
-import { PACKAGE_INFO } from '../../src/support/version.js';
+import {
+  checkOptions,
+  FLAG,
+  isRecord,
+  messageOf,
+  type Middleware,
+  PACKAGE_INFO,
+  PatchbayError,
+  printData,
+  type Rules,
+  type ToolCall,
+  withMethods,
+} from '../../src/plugin/index.js';
 
 export interface OpenTelemetryOptions {
   /** By default, the global one. */

@@ -1,7 +1,5 @@
 import { stemmer } from 'stemmer';
-import { PatchbayError } from '../../src/contracts/errors.js';
-import { isRecord } from '../../src/support/json.js';
-import { quoted } from '../../src/support/text.js';
+import { isRecord, PatchbayError, quoted } from '../../src/plugin/index.js';
 import {
   CHINESE_STOP_WORDS,
   DEFAULT_GLOSSARY,
@@ -26,9 +24,9 @@ const WEAK_WEIGHT = 0.3;
 const PATH_WEIGHT = 0.15;
 const REPETITION_POWER = 0.3;
 
-const MOST_REMEMBERED_RUNS = 20_000;
+const MAX_REMEMBERED_RUNS = 20_000;
 /** V8 keeps a longer substring as a view, which would hold its whole text in memory. */
-const LONGEST_REMEMBERED_RUN = 12;
+const MAX_REMEMBERED_RUN = 12;
 
 export const isUnspaced = (term: string): boolean => UNSPACED.test(term);
 
@@ -105,8 +103,8 @@ export class Analyzer {
     const terms = isUnspaced(run)
       ? run.split(this.#unspacedWords).flatMap((part) => this.#unspacedTerms(part))
       : stemsOf(run).flatMap((stem) => this.#glossary.get(stem) ?? stem);
-    if (this.#termsByRun.size === MOST_REMEMBERED_RUNS) this.#termsByRun.clear();
-    if (run.length <= LONGEST_REMEMBERED_RUN) this.#termsByRun.set(run, terms);
+    if (this.#termsByRun.size === MAX_REMEMBERED_RUNS) this.#termsByRun.clear();
+    if (run.length <= MAX_REMEMBERED_RUN) this.#termsByRun.set(run, terms);
     return terms;
   }
 

@@ -1,17 +1,25 @@
-import { messageOf } from '../../src/contracts/errors.js';
-import type { RegisteredTool, ToolChange } from '../../src/contracts/events.js';
-import type { SearchContext, SearchIndex, SearchOptions, SearchResult } from '../../src/contracts/search.js';
-import { hashOf } from '../../src/support/json.js';
-import { forEachInSlices } from '../../src/support/slices.js';
-import { truncate } from '../../src/support/text.js';
-import { ignore, onAbort, untilAborted } from '../../src/support/waiting.js';
+import {
+  forEachInSlices,
+  hashOf,
+  ignore,
+  messageOf,
+  onAbort,
+  type RegisteredTool,
+  type SearchContext,
+  type SearchIndex,
+  type SearchOptions,
+  type SearchResult,
+  type ToolChange,
+  truncate,
+  untilAborted,
+} from '../../src/plugin/index.js';
 import type { Analyzer } from './analyzer.js';
 import { KeywordIndex, scoreOf } from './keyword.js';
 import { BEST_UNNAMED_SCORE, rank } from './ranking.js';
 import { cosinePowers, dot, unitVector, type Vector, VectorCache } from './vectors.js';
 
 /** Well inside the input limit of common embedding models. */
-const MOST_EMBEDDED_CHARS = 2000;
+const MAX_EMBEDDED_CHARS = 2000;
 /** A slow model's work is saved this often, so that a process which ends early has not done it in vain. */
 const SAVE_EVERY_MS = 10_000;
 
@@ -95,7 +103,7 @@ export class EmbeddingIndex implements SearchIndex {
   async #vectorFor(query: string, server: string | undefined): Promise<Vector | undefined> {
     const isPending = (): boolean => this.#settings.background && this.#incompleteServers(server).length > 0;
     if (isPending()) return this.#fillInBackground();
-    const [numbers] = await this.#embed([truncate(query, MOST_EMBEDDED_CHARS)]);
+    const [numbers] = await this.#embed([truncate(query, MAX_EMBEDDED_CHARS)]);
     const wanted = unitVector(numbers!);
     this.#dimensions = wanted.length;
     if (isPending()) return this.#fillInBackground();
@@ -187,5 +195,5 @@ export class EmbeddingIndex implements SearchIndex {
 }
 
 function textOf({ server, originalName, description }: RegisteredTool): string {
-  return truncate(`${server} ${originalName}: ${description ?? ''}`, MOST_EMBEDDED_CHARS);
+  return truncate(`${server} ${originalName}: ${description ?? ''}`, MAX_EMBEDDED_CHARS);
 }

@@ -1,17 +1,19 @@
-import { PatchbayError } from '../../src/contracts/errors.js';
-import type { SearchContext, SearchIndex, SearchPlugin } from '../../src/contracts/search.js';
 import {
-  COUNT,
   checkOptions,
+  COUNT,
   DURATION,
   FLAG,
   FUNCTION,
-  type Rules,
+  MAX_TIMER_MS,
+  PatchbayError,
   required,
   rule,
+  type Rules,
+  type SearchContext,
+  type SearchIndex,
+  type SearchPlugin,
   TEXT,
-} from '../../src/support/options.js';
-import { LONGEST_TIMER_MS } from '../../src/support/waiting.js';
+} from '../../src/plugin/index.js';
 import { Analyzer } from './analyzer.js';
 import { EmbeddingIndex, type EmbeddingSettings } from './embedding-index.js';
 import { KEYWORD_RULES, type KeywordSearchOptions } from './vocabulary.js';
@@ -69,7 +71,7 @@ export class EmbeddingSearch implements SearchPlugin {
       model,
       weight,
       batchSize,
-      timeout: Math.min(Math.ceil(timeout), LONGEST_TIMER_MS),
+      timeout: Math.min(Math.ceil(timeout), MAX_TIMER_MS),
       background,
       analyzer: Analyzer.custom(options),
     };

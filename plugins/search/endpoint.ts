@@ -1,14 +1,12 @@
-import { Address } from '../../src/http/address.js';
-import { isSuccess, readText } from '../../src/http/bodies.js';
-import { excerptOf } from '../../src/http/failures.js';
-import { HttpPool } from '../../src/http/http-pool.js';
-import { Stopper } from '../../src/http/stopper.js';
-import { isRecord, jsonOrNothing } from '../../src/support/json.js';
-import { SecretSet } from '../../src/support/secrets.js';
-import { onAbort } from '../../src/support/waiting.js';
+import { Address } from '../http/address.js';
+import { isSuccess, readText } from '../http/bodies.js';
+import { excerptOf } from '../http/failures.js';
+import { HttpPool } from '../http/http-pool.js';
+import { RequestCanceller } from '../http/request-canceller.js';
+import { isRecord, jsonOrNothing, onAbort, SecretSet } from '../../src/plugin/index.js';
 
 /** Room for a vector of 16,000 dimensions. */
-const MOST_BYTES_PER_TEXT = 512 * 1024;
+const MAX_BYTES_PER_TEXT = 512 * 1024;
 
 export interface Endpoint {
   readonly url: string | URL;
@@ -27,17 +25,17 @@ export async function requestEmbeddings(
   const secrets = new SecretSet(config);
   const address = new Address(config, secrets);
   const pool = new HttpPool(secrets);
-  const stopper = new Stopper();
-  const stopWatching = onAbort(signal, () => stopper.stop());
+  const canceller = new RequestCanceller();
+  const stopWatching = onAbort(signal, () => canceller.stop());
   try {
     const response = await pool.request(address.url, {
       method: 'POST',
       headers: { ...(await address.headers()), 'content-type': 'application/json' },
       body: JSON.stringify({ model: endpoint.model, input: texts }),
-      stopper,
+      canceller,
       isRepeatable: true,
     });
-    const body = await readText(response, texts.length * MOST_BYTES_PER_TEXT);
+    const body = await readText(response, texts.length * MAX_BYTES_PER_TEXT);
     const vectors = isSuccess(response) ? vectorsIn(jsonOrNothing(body)) : undefined;
     if (vectors) return vectors;
     const where = `${address.url.origin}${address.url.pathname}`;

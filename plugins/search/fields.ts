@@ -1,5 +1,4 @@
-import type { RegisteredTool } from '../../src/contracts/events.js';
-import { isRecord } from '../../src/support/json.js';
+import { isRecord, type RegisteredTool } from '../../src/plugin/index.js';
 import type { Analyzer } from './analyzer.js';
 
 interface Field {
@@ -12,7 +11,7 @@ interface Field {
 /** BM25's `b`: how far a match in a long field counts for less. */
 const LENGTH_PENALTY = 0.45;
 /** Of one field. Megabytes of distinct words would block the process for seconds, and weigh next to nothing. */
-const MOST_INDEXED_CHARS = 10_000;
+const MAX_INDEXED_CHARS = 10_000;
 
 const FIELDS: readonly Field[] = [
   { weight: 2, usualLength: 3, textOf: (tool) => tool.originalName },
@@ -26,7 +25,7 @@ const FIELDS: readonly Field[] = [
 export function frequenciesOf(tool: RegisteredTool, analyzer: Analyzer): Map<string, number> {
   const frequencies = new Map<string, number>();
   for (const field of FIELDS) {
-    const terms = analyzer.termsOf(field.textOf(tool).slice(0, MOST_INDEXED_CHARS));
+    const terms = analyzer.termsOf(field.textOf(tool).slice(0, MAX_INDEXED_CHARS));
     const each = field.weight / (1 - LENGTH_PENALTY + (LENGTH_PENALTY * terms.length) / field.usualLength);
     for (const term of terms) frequencies.set(term, (frequencies.get(term) ?? 0) + each);
   }

@@ -1,8 +1,14 @@
 import { injectable } from 'inversify';
-import type { RegisteredTool, ToolChange } from '../../src/contracts/events.js';
-import type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from '../../src/contracts/search.js';
-import { checkOptions } from '../../src/support/options.js';
-import { forEachInSlices } from '../../src/support/slices.js';
+import {
+  checkOptions,
+  forEachInSlices,
+  type RegisteredTool,
+  type SearchIndex,
+  type SearchOptions,
+  type SearchPlugin,
+  type SearchResult,
+  type ToolChange,
+} from '../../src/plugin/index.js';
 import { Analyzer } from './analyzer.js';
 import { frequenciesOf } from './fields.js';
 import { Lookalikes } from './lookalikes.js';

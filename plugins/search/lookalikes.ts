@@ -2,7 +2,7 @@ import { isUnspaced } from './analyzer.js';
 import { Postings } from './postings.js';
 
 const FRAGMENT_LENGTH = 4;
-const LEAST_SIMILARITY = 0.35;
+const MIN_SIMILARITY = 0.35;
 
 /** Finds the indexed terms that are spelt much like another: compounds, abbreviations, and what stemming missed. */
 export class Lookalikes {
@@ -29,7 +29,7 @@ export class Lookalikes {
         similarities.set(other, (similarities.get(other) ?? 0) + weight / Math.sqrt(fragments.size));
       }
     }
-    return [...similarities].filter(([, similarity]) => similarity >= LEAST_SIMILARITY);
+    return [...similarities].filter(([, similarity]) => similarity >= MIN_SIMILARITY);
   }
 }
 

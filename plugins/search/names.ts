@@ -1,4 +1,4 @@
-import type { RegisteredTool } from '../../src/contracts/events.js';
+import type { RegisteredTool } from '../../src/plugin/index.js';
 import { CAMEL_HUMP } from './analyzer.js';
 import { Postings } from './postings.js';
 import { STOP_WORDS } from './vocabulary.js';
@@ -8,7 +8,7 @@ const TOKEN = /[\p{L}\p{M}\p{N}]+(?:[-_./]+[\p{L}\p{M}\p{N}]+){0,32}/gu;
 /** What some hosts put before the names that they show a model. */
 const HOST_PREFIX = /^mcp__/;
 /** Names are looked for in this much of a query. */
-const MOST_CHARS = 4000;
+const MAX_CHARS = 4000;
 
 /** Finds the tools that a query names: by being a name, or by holding names. */
 export class ToolNames {
@@ -30,7 +30,7 @@ export class ToolNames {
     const whole = this.#toolsNamed(query.trim(), server);
     if (whole.length > 0) return [whole];
 
-    const tokens = [...new Set(query.slice(0, MOST_CHARS).match(TOKEN))].map((token) => token.replace(HOST_PREFIX, ''));
+    const tokens = [...new Set(query.slice(0, MAX_CHARS).match(TOKEN))].map((token) => token.replace(HOST_PREFIX, ''));
     const mentions = tokens.map((token) => ({
       token,
       // Word for word, or "real-time" in a sentence would name a tool called `realtime`.

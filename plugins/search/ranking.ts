@@ -1,5 +1,4 @@
-import type { RegisteredTool } from '../../src/contracts/events.js';
-import type { SearchResult } from '../../src/contracts/search.js';
+import type { RegisteredTool, SearchResult } from '../../src/plugin/index.js';
 
 /** Only a tool that the query names scores more. */
 export const BEST_UNNAMED_SCORE = 0.99;

@@ -1,10 +1,15 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Logger } from 'winston';
-import { messageOf } from '../../src/contracts/errors.js';
-import type { SearchContext } from '../../src/contracts/search.js';
-import { hashOf, isRecord } from '../../src/support/json.js';
-import { CACHE_TTL_MS, type RecordFormat, Records } from '../../src/support/records.js';
-import { forEachInSlices } from '../../src/support/slices.js';
+import {
+  CACHE_TTL_MS,
+  forEachInSlices,
+  hashOf,
+  isRecord,
+  messageOf,
+  type RecordFormat,
+  Records,
+  type SearchContext,
+} from '../../src/plugin/index.js';
 
 /** Of length 1, so that a dot product is a cosine. */
 export type Vector = Float32Array;

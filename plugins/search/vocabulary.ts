@@ -1,5 +1,5 @@
 import { stemmer } from 'stemmer';
-import { ANY, type Rules } from '../../src/support/options.js';
+import { ANY, type Rules } from '../../src/plugin/index.js';
 
 type Synonyms = readonly (readonly string[])[];
 type Glossary = Readonly<Record<string, readonly string[]>>;

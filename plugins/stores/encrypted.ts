@@ -1,10 +1,17 @@
 import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from 'node:crypto';
-import { PatchbayError } from '../../src/contracts/errors.js';
-import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
-import { KeyedQueue } from '../../src/support/keyed.js';
-import { checkOptions, required, type Rules, rule, STORE } from '../../src/support/options.js';
-import { quoted } from '../../src/support/text.js';
-import { ignore } from '../../src/support/waiting.js';
+import {
+  checkOptions,
+  ignore,
+  KeyedQueue,
+  PatchbayError,
+  quoted,
+  required,
+  rule,
+  type Rules,
+  STORE,
+  type StorePlugin,
+  type StoreWriteOptions,
+} from '../../src/plugin/index.js';
 
 export interface EncryptedStoreOptions {
   /** Keys of 32 random bytes, in base64. The first encrypts, and all decrypt. */

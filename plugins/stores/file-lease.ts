@@ -2,8 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { readdir, readlink, rm, stat, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
-import { hashOf } from '../../src/support/json.js';
-import { ignore } from '../../src/support/waiting.js';
+import { hashOf, ignore } from '../../src/plugin/index.js';
 import { LEASE_MS, type Lease } from './lease.js';
 
 /**

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { hashOf } from '../../src/support/json.js';
-import { backoffMs } from '../../src/support/waiting.js';
+import { backoffMs, hashOf } from '../../src/plugin/index.js';
 
 export const PRIVATE_FOLDER = { recursive: true, mode: 0o700 } as const;
 const HINT_LENGTH = 32;

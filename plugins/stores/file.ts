@@ -1,13 +1,18 @@
 import { type FSWatcher, mkdirSync, watch } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
-import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
-import { WRITE_RULES } from '../../src/support/option-rules.js';
-import { checkOptions } from '../../src/support/options.js';
-import { withHome } from '../../src/support/paths.js';
-import { ignore } from '../../src/support/waiting.js';
+import {
+  checkOptions,
+  ignore,
+  KeyedListeners,
+  KeyedQueue,
+  messageOf,
+  PatchbayError,
+  type StorePlugin,
+  type StoreWriteOptions,
+  withHome,
+  WRITE_RULES,
+} from '../../src/plugin/index.js';
 import { AtomicFolder } from './atomic-folder.js';
 import { fileLease } from './file-lease.js';
 import { fileNameOf, hintOf, PRIVATE_FOLDER } from './file-system.js';
@@ -18,7 +23,7 @@ import { type Metadata, metadataText, parseMetadata, parseRecordFile, recordFile
 
 const SWEEP_PERIOD_MS = 60 * 60_000;
 /** A renewal that would move the expiry by less than this share of the time to live is not worth a write. */
-const LEAST_RENEWAL = 0.01;
+const MIN_RENEWAL = 0.01;
 
 interface StoredRecord {
   readonly value: string;
@@ -107,7 +112,7 @@ export class FileStore implements StorePlugin {
     const expiresAt = Date.now() + ttlMs;
     return this.#amend(
       { key, expiresAt },
-      (old) => Math.abs((old?.expiresAt ?? Infinity) - expiresAt) > ttlMs * LEAST_RENEWAL,
+      (old) => Math.abs((old?.expiresAt ?? Infinity) - expiresAt) > ttlMs * MIN_RENEWAL,
     );
   }
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { backoffMs, ignore, untilAborted } from '../../src/support/waiting.js';
+import { backoffMs, ignore, untilAborted } from '../../src/plugin/index.js';
 
 /** A lock whose holder has not renewed it for this long is free. */
 export const LEASE_MS = 10_000;

@@ -1,5 +1,5 @@
 // Release 0.1.0 did not store a record's key. Its file name keeps 32 characters of the key, without case or punctuation.
-import { hashOf } from '../../src/support/json.js';
+import { hashOf } from '../../src/plugin/index.js';
 import { hintOf } from './file-system.js';
 
 const KINDS = ['catalogue', 'approval', 'vectors', 'oauth-tokens', 'oauth-server', 'oauth-client'];

@@ -1,7 +1,11 @@
-import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
-import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
-import { WRITE_RULES } from '../../src/support/option-rules.js';
-import { checkOptions } from '../../src/support/options.js';
+import {
+  checkOptions,
+  KeyedListeners,
+  KeyedQueue,
+  type StorePlugin,
+  type StoreWriteOptions,
+  WRITE_RULES,
+} from '../../src/plugin/index.js';
 
 const SWEEP_PERIOD_MS = 60_000;
 

@@ -1,4 +1,4 @@
-import { isRecord, jsonOrNothing } from '../../src/support/json.js';
+import { isRecord, jsonOrNothing } from '../../src/plugin/index.js';
 
 /** What the file store must know of a record besides its value. */
 export interface Metadata {

@@ -6,7 +6,7 @@ import {
   type RedisClusterOptions,
   type RedisSentinelOptions,
 } from 'redis';
-import { backoffMs, ignore, LONGEST_TIMER_MS, settledWithin, untilAborted } from '../../src/support/waiting.js';
+import { backoffMs, ignore, MAX_TIMER_MS, settledWithin, untilAborted } from '../../src/plugin/index.js';
 
 /** What the store uses of a client. The clients' own types differ by topology and by major version. */
 export interface RedisCommands {
@@ -168,7 +168,7 @@ function connectOnce(
   const connect = async (): Promise<void> => {
     await untilAborted(
       client.connect(),
-      AbortSignal.timeout(Math.min(Math.ceil(timeout) * DISCOVERY_STEPS, LONGEST_TIMER_MS)),
+      AbortSignal.timeout(Math.min(Math.ceil(timeout) * DISCOVERY_STEPS, MAX_TIMER_MS)),
     );
     // Client 5 reports success though it could not reach a primary.
     if (!isUsable()) throw new Error('a primary cannot be reached');

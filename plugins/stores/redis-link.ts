@@ -1,7 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import { ignore, settledWithin } from '../../src/support/waiting.js';
+import { ignore, messageOf, PatchbayError, settledWithin } from '../../src/plugin/index.js';
 import { type ConnectionContext, type RedisConnection, reconnectDelayMs } from './redis-connection.js';
 
 export interface LinkSettings {

@@ -1,11 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import type { RedisClientOptions, RedisClusterOptions, RedisSentinelOptions } from 'redis';
-import { PatchbayError } from '../../src/contracts/errors.js';
-import type { StorePlugin, StoreWriteOptions } from '../../src/contracts/store.js';
-import { KeyedListeners, KeyedQueue } from '../../src/support/keyed.js';
-import { WRITE_RULES } from '../../src/support/option-rules.js';
-import { checkOptions, DURATION, OBJECT, type Rules, TEXT } from '../../src/support/options.js';
-import { ignore } from '../../src/support/waiting.js';
+import {
+  checkOptions,
+  DURATION,
+  ignore,
+  KeyedListeners,
+  KeyedQueue,
+  OBJECT,
+  PatchbayError,
+  type Rules,
+  type StorePlugin,
+  type StoreWriteOptions,
+  TEXT,
+  WRITE_RULES,
+} from '../../src/plugin/index.js';
 import { LEASE_MS, withLease } from './lease.js';
 import { connectToCluster, connectToSentinels, connectToServer, type RedisScanner } from './redis-connection.js';
 import { type LinkSettings, RedisLink } from './redis-link.js';

@@ -1,8 +1,16 @@
-import type { TransportConfig } from '../../src/contracts/config.js';
-import { PatchbayError } from '../../src/contracts/errors.js';
-import type { PluginTransport, TransportContext, TransportPlugin } from '../../src/contracts/transport.js';
-import { SERVER_RULES } from '../../src/support/option-rules.js';
-import { findProblem, findWrongValue, type RuleTable, sentence, TEXT } from '../../src/support/options.js';
+import {
+  findProblem,
+  findWrongValue,
+  PatchbayError,
+  type PluginTransport,
+  type RuleTable,
+  sentence,
+  SERVER_RULES,
+  TEXT,
+  type TransportConfig,
+  type TransportContext,
+  type TransportPlugin,
+} from '../../src/plugin/index.js';
 
 /** What the built-in plugins share. A subclass may give another `type`, and may override `create` to rewrite configs. */
 export abstract class BuiltInTransportPlugin<Config extends object> implements TransportPlugin {

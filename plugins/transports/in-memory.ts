@@ -1,12 +1,20 @@
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { injectable } from 'inversify';
-import type { InMemoryConfig, InMemoryServer } from '../../src/contracts/config.js';
-import { NotDeliveredError, PatchbayError } from '../../src/contracts/errors.js';
-import { failedResponse, type PluginTransport, type TransportContext } from '../../src/contracts/transport.js';
-import { parseMessage } from '../../src/support/exact-json.js';
-import { type RuleTable, required, rule } from '../../src/support/options.js';
-import { tooLarge } from '../../src/support/too-large.js';
+import {
+  failedResponse,
+  type InMemoryConfig,
+  type InMemoryServer,
+  NotDeliveredError,
+  parseMessage,
+  PatchbayError,
+  type PluginTransport,
+  required,
+  rule,
+  type RuleTable,
+  type TransportContext,
+} from '../../src/plugin/index.js';
+import { tooLarge } from '../http/too-large.js';
 import { BuiltInTransportPlugin } from './built-in.js';
 import { cancelledUnsent, type SendOptions, serialize } from './sending.js';
 

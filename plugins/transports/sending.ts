@@ -1,6 +1,4 @@
-import { messageOf, PatchbayError } from '../../src/contracts/errors.js';
-import { stringifyExactly } from '../../src/support/exact-json.js';
-import { isRecord } from '../../src/support/json.js';
+import { isRecord, messageOf, PatchbayError, stringifyExactly } from '../../src/plugin/index.js';
 
 /** The options of `send` that the built-in transports read. They are those of the 2.x SDK. */
 export interface SendOptions {

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { dynamicTool, jsonSchema, type ModelMessage, type Tool, type ToolResultPart, type ToolSet } from 'ai';
-import { withDigits } from '../support/exact-json.js';
-import { copyJson } from '../support/json.js';
+import { withDigits } from '../support/json/exact-json.js';
+import { copyJson } from '../support/json/json.js';
 import { isMedia, isText, PDF, type Reply, textOf } from './replies.js';
 import type { Target } from './targets.js';
 import { type ModelTool, notOffered, type Toolbox } from './toolbox.js';

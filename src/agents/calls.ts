@@ -1,8 +1,8 @@
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { assertNotRounded, repairArguments } from '../schema/repair.js';
-import { parseExactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
+import { parseExactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
 import { REQUEST_RULES } from '../support/option-rules.js';
 import { checkOptions } from '../support/options.js';
 import type { AdaptedSchema } from './schema/index.js';

@@ -3,10 +3,10 @@ import { DynamicStructuredTool, type ToolRunnableConfig } from '@langchain/core/
 import { toJsonSchema } from '@langchain/core/utils/json_schema';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { withDigits } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
+import { withDigits } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
 import { checkOptions } from '../support/options.js';
-import { quoted } from '../support/text.js';
+import { quoted } from '../support/text/text.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
 import { responsesPart } from './providers/openai.js';
 import { isText, PDF, textOf } from './replies.js';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { keepText, keptText, type Owner } from '../support/kept-texts.js';
+import { keepText, keptText, type Owner } from '../support/storage/kept-texts.js';
 
 export const READER_NAME = 'read_mcp_result';
 /** The room that a page leaves for its marker. */

@@ -1,10 +1,10 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { stringifyExactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
+import { stringifyExactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
 import type { Pages } from './pages.js';
 import { unrepeatedJson } from './structured.js';
 
-const MOST_MEDIA = 20;
+const MAX_MEDIA = 20;
 const UNKNOWN_TYPE = 'application/octet-stream';
 const IMAGE_SIGNATURES = Object.entries({
   'image/png': /^\x89PNG/,
@@ -119,7 +119,7 @@ function withMediaBounded(parts: readonly Part[], { maxMediaBytes, mediaTypes }:
     const bytes = Buffer.byteLength(part.data, 'base64');
     const omitted = (why: string): Part => text(`[Left out: ${part.mimeType}, ${bytes} bytes, ${why}.]`);
     if (bytes === 0 || !mediaTypes.includes(part.mimeType)) return omitted('which cannot be sent in this result');
-    if (bytes > bytesLeft || count === MOST_MEDIA) return omitted('which is over the limit for one result');
+    if (bytes > bytesLeft || count === MAX_MEDIA) return omitted('which is over the limit for one result');
     bytesLeft -= bytes;
     count++;
     return part;

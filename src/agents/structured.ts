@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { isDeeplyNested, printData } from '../support/deep-json.js';
-import { parseExactly, stringifyExactly, withDigits } from '../support/exact-json.js';
-import { isRecord, mapStrings } from '../support/json.js';
+import { isDeeplyNested, printData } from '../support/json/deep-json.js';
+import { parseExactly, stringifyExactly, withDigits } from '../support/json/exact-json.js';
+import { isRecord, mapStrings } from '../support/json/json.js';
 
 /** A shorter text may turn up inside another by chance. */
 const LONG_CHARS = 64;
 /** Each looks through the whole text, so their number must not grow with it. */
-const MOST_SCANS = 20;
+const MAX_SCANS = 20;
 const REPEATED = '[as above]';
 
 /**
@@ -36,7 +36,7 @@ export function unrepeatedJson(structured: unknown, blocks: readonly unknown[]):
 
   let scans = 0;
   const isRepeated = (text: string): boolean =>
-    text.length >= LONG_CHARS && (strings.has(text) || (scans++ < MOST_SCANS && whole.includes(text)));
+    text.length >= LONG_CHARS && (strings.has(text) || (scans++ < MAX_SCANS && whole.includes(text)));
   const rest = mapStrings(structured, (text) => (isRepeated(text) ? REPEATED : text));
   return rest === structured ? json : stringifyExactly(rest);
 }

@@ -4,12 +4,12 @@ import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { describeError, errorResult, withheldErrorOf } from '../support/error-results.js';
 import { type AgentTool, type ClientManager, ServerManager } from '../index.js';
-import { mapStrings } from '../support/json.js';
+import { mapStrings } from '../support/json/json.js';
 import { createDefaultLogger } from '../support/logger.js';
 import { exactSchema } from '../support/numeric-bounds.js';
 import { WITHHELD } from '../support/public-message.js';
-import { suggestionFor } from '../support/suggest.js';
-import { printable, quoted, truncate } from '../support/text.js';
+import { suggestionFor } from '../support/text/suggest.js';
+import { printable, quoted, truncate } from '../support/text/text.js';
 import { argumentsFrom, type CallOptionsSource, type ModelCall, mergeCallOptions } from './calls.js';
 import type { AdapterOptions } from './options.js';
 import { Pages, READER_NAME } from './pages.js';
@@ -19,7 +19,7 @@ import { withoutDeepParts } from './structured.js';
 import type { Target } from './targets.js';
 
 /** One runaway description must not fill the context in which every other tool is used. */
-const MOST_DESCRIPTION_CHARS = 32_000;
+const MAX_DESCRIPTION_CHARS = 32_000;
 
 const READER = {
   name: READER_NAME,
@@ -148,7 +148,7 @@ export class Toolbox {
     return {
       name,
       // Some providers refuse an empty description.
-      description: wellFormed(truncate(tool.description, MOST_DESCRIPTION_CHARS)) || name,
+      description: wellFormed(truncate(tool.description, MAX_DESCRIPTION_CHARS)) || name,
       parameters: adapted.schema,
       execute: async (input, toolCallId, ...rest) => {
         const result = await call(input, toolCallId, ...rest).catch(failure);

@@ -6,8 +6,8 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { Params, Request } from '../protocol/request.js';
-import { copyJson } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { copyJson } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 import type { Target } from './pipeline.js';
 import { StoredApproval } from './stored-approval.js';
 

@@ -1,7 +1,7 @@
 import type { ServerContext } from '../connection/server-context.js';
-import { hashOf } from '../support/json.js';
+import { hashOf } from '../support/json/json.js';
 import { SERVER_RULES } from '../support/option-rules.js';
-import { withoutCredentials } from '../support/secret-rules.js';
+import { withoutCredentials } from '../support/secrets/secret-rules.js';
 
 /** The fields that say how the host treats a server, and those that its address has already. */
 const OTHER_FIELDS = new Set([...Object.keys(SERVER_RULES), 'type', 'command', 'args', 'url', 'baseUrl']);

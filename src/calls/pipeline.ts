@@ -7,7 +7,7 @@ import type { RegisteredTool } from '../contracts/events.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { currentScope } from '../protocol/caller.js';
 import { type Params, Request } from '../protocol/request.js';
-import { copyJson, isRecord } from '../support/json.js';
+import { copyJson, isRecord } from '../support/json/json.js';
 import { REQUEST_RULES } from '../support/option-rules.js';
 import { requestOptions } from './options.js';
 

@@ -2,8 +2,8 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { ServerContext } from '../connection/server-context.js';
 import type { PatchbayError } from '../contracts/errors.js';
 import type { Check } from '../schema/validators.js';
-import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { isRecord } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 
 /** Checks a tool's result, in either era. It is a promise only if the schema's check is one. */
 export function checkedToolResult(

@@ -1,8 +1,8 @@
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { Params } from '../protocol/request.js';
-import { parseExactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { parseExactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 
 /** Only a deeper value is suspected of a cycle. */
 const SHALLOW_DEPTH = 32;

@@ -5,9 +5,9 @@ import type { ServerContext } from '../connection/server-context.js';
 import type { ApprovalMemory, DefinitionChange } from '../contracts/confirmation.js';
 import { messageOf } from '../contracts/errors.js';
 import type { StorePlugin } from '../contracts/store.js';
-import { withDigits, withNearestNumbers } from '../support/exact-json.js';
-import { hashOf, isRecord, mapStrings } from '../support/json.js';
-import { type RecordFormat, Records } from '../support/records.js';
+import { withDigits, withNearestNumbers } from '../support/json/exact-json.js';
+import { hashOf, isRecord, mapStrings } from '../support/json/json.js';
+import { type RecordFormat, Records } from '../support/storage/records.js';
 import { destinationOf } from './destination.js';
 
 export interface Approval {

@@ -1,5 +1,5 @@
 import type { Connection } from '../connection/connection.js';
-import type { Launch } from '../connection/launch.js';
+import type { ConnectionAttempt } from '../connection/connection-attempt.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { INVALID_PARAMS, METHOD_NOT_FOUND, RELATED_TASK_KEY } from '../contracts/protocol.js';
 import type { TaskStatus } from '../contracts/tasks.js';
@@ -10,15 +10,15 @@ import { reportProgress } from '../protocol/server-messages.js';
 import { answer, inputRequestsIn, type ServerRequest } from '../protocol/server-requests.js';
 import { readResult } from '../protocol/stateless.js';
 import { hasEnded, statusOf, type TaskState, withoutMeta } from '../protocol/task-state.js';
-import { inWantedForm } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
-import { backoffMs, delay, ignore, settledWithin, untilAborted } from '../support/waiting.js';
+import { inWantedForm } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
+import { backoffMs, delay, ignore, settledWithin, untilAborted } from '../support/async/waiting.js';
 
 /** Bounds on a server's polling interval. Notifications are taken no faster than the shortest, so a flood costs little. */
-const SHORTEST_POLL_MS = 50;
+const MIN_POLL_MS = 50;
 const DEFAULT_POLL_MS = 1000;
-const LONGEST_POLL_MS = 60_000;
+const MAX_POLL_MS = 60_000;
 
 /** Hears of a task that its caller holds a handle to. Such a task is left running when it is no longer followed. */
 export interface TaskObserver {
@@ -36,8 +36,8 @@ export class TaskFollower {
   readonly #following = new AbortController();
   /** The keys of the questions that have been put to a handler, since a server repeats them at each poll. */
   readonly #questions = new Map<string, AbortController>();
-  /** The launch on which the task was last seen. */
-  #launch: Launch | undefined;
+  /** The attempt on which the task was last seen. */
+  #attempt: ConnectionAttempt | undefined;
   #leaveLaunch: (hasEnded: boolean) => void = ignore;
   #cancellation: Promise<unknown> | undefined;
   #pushed: Params | undefined;
@@ -54,18 +54,18 @@ export class TaskFollower {
     this.#observer = observer;
   }
 
-  /** Resolves to the unchecked result. With no `launch`, the task is resumed, and the server is asked for it first. */
-  async followFrom(launch: Launch | undefined): Promise<unknown> {
+  /** Resolves to the unchecked result. With no `attempt`, the task is resumed, and the server is asked for it first. */
+  async followFrom(attempt: ConnectionAttempt | undefined): Promise<unknown> {
     const { request } = this;
     const { server } = this.#connection;
     const release = this.#connection.holdTask(request);
     // Each poll has the timeout for silence, so a task that works is bounded only in total.
     const deadline = (request.deadline = server.deadlineFor(request, Infinity));
-    if (launch) this.#adopt(launch);
+    if (attempt) this.#adopt(attempt);
     const stopWatching = request.onCancel((reason) => this.#giveUp(reason));
     let task: Params = this.#first;
     try {
-      if (!launch) task = await this.#poll();
+      if (!attempt) task = await this.#poll();
       for (this.#report(task); !hasEnded(task); this.#report(task)) {
         this.#provideInput(task);
         task = await this.#next(task);
@@ -89,13 +89,13 @@ export class TaskFollower {
   cancelOnServer(): Promise<unknown> {
     return (this.#cancellation ??= runAs(this.request.caller, async () => {
       const cancellation = this.request.fork('tasks/cancel', { taskId: this.id });
-      const launch = this.#launch;
-      if (launch && !launch.isStateless && !launch.serverInfo.capabilities.tasks?.cancel) {
+      const attempt = this.#attempt;
+      if (attempt && !attempt.isStateless && !attempt.serverInfo.capabilities.tasks?.cancel) {
         throw new Error(`It cannot cancel tasks, so ${quoted(this.id)} runs on.`);
       }
-      if (launch && launch === this.#connection.lifecycle.ready) return launch.requestBeforeClose(cancellation);
+      if (attempt && attempt === this.#connection.lifecycle.ready) return attempt.requestBeforeClose(cancellation);
       // Not in the handshake era, where a new session may have given this id to another caller's task.
-      return launch?.isStateless && this.#connection.use('freely', (next) => next.request(cancellation));
+      return attempt?.isStateless && this.#connection.use('freely', (next) => next.request(cancellation));
     }));
   }
 
@@ -104,24 +104,24 @@ export class TaskFollower {
     if (this.#following.signal.aborted) return;
     this.#following.abort(reason);
     // Only an abort is worth a new connection.
-    const isReachable = this.#launch === this.#connection.lifecycle.ready;
+    const isReachable = this.#attempt === this.#connection.lifecycle.ready;
     const isUnwanted = !this.#observer && reason.code !== 'NOT_FOUND';
     if (reason.code === 'ABORTED' || (isUnwanted && isReachable)) this.cancelOnServer().catch(ignore);
   }
 
-  /** Makes the task's notifications and questions on this launch reach its caller. */
-  #adopt(launch: Launch): void {
-    if (launch === this.#launch) return;
+  /** Makes the task's notifications and questions on this attempt reach its caller. */
+  #adopt(attempt: ConnectionAttempt): void {
+    if (attempt === this.#attempt) return;
     this.#leaveLaunch(false);
-    this.#launch = launch;
-    const pending = launch.session?.wire?.pending;
+    this.#attempt = attempt;
+    const pending = attempt.session?.wire?.pending;
     const open = pending?.openTask(this.id, this.request);
     if (!open) return void (this.#leaveLaunch = ignore);
     open.onStatus = (task) => {
       this.#pushed = inWantedForm(task, this.request.caller?.wantsBigIntegers);
       this.#wake();
     };
-    const stopListening = launch.session?.listenToTask?.(this.id);
+    const stopListening = attempt.session?.listenToTask?.(this.id);
     this.#leaveLaunch = (hasEnded) => {
       stopListening?.();
       pending?.closeTask(this.id, { hasEnded });
@@ -132,8 +132,8 @@ export class TaskFollower {
   async #next(task: Params): Promise<Params> {
     const { signal } = this.#following;
     const woken = new Promise<void>((resolve) => (this.#wake = resolve));
-    await delay(SHORTEST_POLL_MS, signal);
-    const intervalMs = Math.min(statusOf(task).pollIntervalMs ?? DEFAULT_POLL_MS, LONGEST_POLL_MS) - SHORTEST_POLL_MS;
+    await delay(MIN_POLL_MS, signal);
+    const intervalMs = Math.min(statusOf(task).pollIntervalMs ?? DEFAULT_POLL_MS, MAX_POLL_MS) - MIN_POLL_MS;
     if (!this.#pushed && intervalMs > 0)
       await untilAborted(settledWithin(woken, intervalMs), signal).finally(() => this.#wake());
     const pushed = this.#pushed;
@@ -143,7 +143,7 @@ export class TaskFollower {
 
   async #poll(): Promise<Params> {
     const { server } = this.#connection;
-    const { result, launch } = await this.#send('tasks/get').catch((error: unknown) => {
+    const { result, attempt } = await this.#send('tasks/get').catch((error: unknown) => {
       const code = rpcErrorOf(error)?.code;
       throw code === INVALID_PARAMS || code === METHOD_NOT_FOUND ? this.#lost((error as Error).cause) : error;
     });
@@ -152,8 +152,8 @@ export class TaskFollower {
     }
     // A restarted server may count its ids from the start again.
     const [then, now] = [this.#first, result].map(({ createdAt }) => Date.parse(String(createdAt)));
-    if (launch !== this.#launch && !launch.isStateless && then && now && then !== now) throw this.#lost();
-    if (!this.#following.signal.aborted) this.#adopt(launch);
+    if (attempt !== this.#attempt && !attempt.isStateless && then && now && then !== now) throw this.#lost();
+    if (!this.#following.signal.aborted) this.#adopt(attempt);
     return result;
   }
 
@@ -163,7 +163,11 @@ export class TaskFollower {
   }
 
   /** Sends a request about the task. While the server cannot be reached it tries again, for as long as the timeout. */
-  async #send(method: string, params?: Params, timeout?: number): Promise<{ result: unknown; launch: Launch }> {
+  async #send(
+    method: string,
+    params?: Params,
+    timeout?: number,
+  ): Promise<{ result: unknown; attempt: ConnectionAttempt }> {
     const { signal } = this.#following;
     const giveUpAt = performance.now() + (this.request.timeout ?? this.#connection.server.settings.timeout);
     for (let failures = 1; ; failures++) {
@@ -172,10 +176,10 @@ export class TaskFollower {
       request.cancelOn(signal, true);
       try {
         return await request.run(() =>
-          this.#connection.use('freely', async (launch) => {
+          this.#connection.use('freely', async (attempt) => {
             // A poll shows whether the id still means this task on a new connection.
-            if (launch !== this.#launch && method !== 'tasks/get') await this.#poll();
-            return { result: await launch.request(request), launch };
+            if (attempt !== this.#attempt && method !== 'tasks/get') await this.#poll();
+            return { result: await attempt.request(request), attempt };
           }),
         );
       } catch (error) {
@@ -198,7 +202,7 @@ export class TaskFollower {
   }
 
   #provideInput(task: Params): void {
-    if (!this.#launch?.isStateless) {
+    if (!this.#attempt?.isStateless) {
       // The server sends its questions as ordinary requests, but only while the result is being waited for.
       if (task.status === 'input_required') this.#awaitResult(Infinity).then(() => this.#wake(), ignore);
       return;
@@ -247,7 +251,7 @@ export class TaskFollower {
     const failed = (cause?: unknown): PatchbayError =>
       server.error('SERVER_ERROR', `The task ${quoted(this.id)} failed.${because}`, cause);
     const result = await this.#resultOf(last).catch((error: unknown) => {
-      const isExplained = rpcErrorOf(error) && because && !this.#launch?.isStateless;
+      const isExplained = rpcErrorOf(error) && because && !this.#attempt?.isStateless;
       throw isExplained ? failed((error as Error).cause) : error;
     });
     // Some servers give an empty result for a task that failed, which would read as a success.
@@ -256,7 +260,7 @@ export class TaskFollower {
   }
 
   async #resultOf(last: Params): Promise<unknown> {
-    if (!this.#launch?.isStateless) {
+    if (!this.#attempt?.isStateless) {
       const result = await this.#awaitResult();
       return isRecord(result) ? withoutMeta(result, RELATED_TASK_KEY) : result;
     }

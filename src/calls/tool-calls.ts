@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable, multiInject } from 'inversify';
 import type { Connection } from '../connection/connection.js';
-import type { Launch } from '../connection/launch.js';
+import type { ConnectionAttempt } from '../connection/connection-attempt.js';
 import type { Lists } from '../connection/private-lists.js';
 import type { CallOptions, Middleware, ToolCall } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
@@ -15,13 +15,13 @@ import type { Params, Request } from '../protocol/request.js';
 import { taskIn } from '../protocol/task-state.js';
 import { withIntegers } from '../schema/repair.js';
 import { type ToolChecks, Validators } from '../schema/validators.js';
-import { matchesAny } from '../support/glob.js';
+import { matchesAny } from '../support/text/glob.js';
 import { isVisibleTo } from '../support/visibility.js';
-import { copier, copyJson, isRecord } from '../support/json.js';
+import { copier, copyJson, isRecord } from '../support/json/json.js';
 import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/option-rules.js';
-import { suggestionFor } from '../support/suggest.js';
+import { suggestionFor } from '../support/text/suggest.js';
 import { TRANSLATOR, type TranslatedCallOptions } from '../support/translator.js';
-import { quoted } from '../support/text.js';
+import { quoted } from '../support/text/text.js';
 import { Confirmer } from './confirmer.js';
 import { requestOptions } from './options.js';
 import { Pipeline, type Target } from './pipeline.js';
@@ -30,7 +30,7 @@ import { snapshot } from './snapshot.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
 
 /** How often a call starts again because its tool's definition changed before it could be sent. */
-const MOST_REDEFINITIONS = 3;
+const MAX_REDEFINITIONS = 3;
 
 /** The server and tool that a name leads to. */
 export interface Route {
@@ -169,11 +169,11 @@ export class ToolCalls {
       const args = snapshot(shown.args, () => `The arguments of ${quoted(tool.name)}`, server.name);
       const { meta, signal } = requestOptions({ meta: shown.meta, signal: shown.signal });
       // A fork, so that a timeout reaches the middleware, which may also have given the call a signal of its own.
-      const attempt = request.fork();
-      attempt.cancelOn(signal);
-      return attempt.run(async () => {
-        this.#pipeline.bind(attempt, call.target);
-        return this.#approveAndSend(attempt, { ...call, args, meta });
+      const fork = request.fork();
+      fork.cancelOn(signal);
+      return fork.run(async () => {
+        this.#pipeline.bind(fork, call.target);
+        return this.#approveAndSend(fork, { ...call, args, meta });
       });
     };
     request.throwIfCancelled();
@@ -215,17 +215,17 @@ export class ToolCalls {
       request.tool = tool;
       let sends = 0;
       try {
-        return await this.#pipeline.intercept(request, target, (attempt) => {
+        return await this.#pipeline.intercept(request, target, (fork) => {
           // An approval is for one run of the tool, and an interceptor may call `next` again.
-          if (sends++ === 0 || !this.#confirmer.isNeeded) return send(attempt, call, checks);
-          return this.#confirm(attempt, target, tool, args).then(() => send(attempt, call, checks));
+          if (sends++ === 0 || !this.#confirmer.isNeeded) return send(fork, call, checks);
+          return this.#confirm(fork, target, tool, args).then(() => send(fork, call, checks));
         });
       } catch (error) {
         if (headerRefusals.has(error as object) && !refusal) {
           refusal = error;
           refusedHeaders = paramHeaders(tool, call.args);
           await connection.relist(['tools']);
-        } else if (!(error instanceof RedefinedError) || round === MOST_REDEFINITIONS) throw error;
+        } else if (!(error instanceof RedefinedError) || round === MAX_REDEFINITIONS) throw error;
       }
     }
   }
@@ -244,15 +244,15 @@ async function send(
   const { connection } = target;
   const { server, catalogue } = connection;
   const { retryTools } = server.settings.config;
-  let sentOn: Launch | undefined;
+  let sentOn: ConnectionAttempt | undefined;
   let result: unknown;
   try {
     const repeat = retryTools && matchesAny(name, retryTools) ? 'freely' : 'if-undelivered';
-    result = await connection.send(request, repeat, (launch) => {
-      sentOn = request.tool && catalogue.isInForce(request.tool) ? launch : undefined;
+    result = await connection.send(request, repeat, (attempt) => {
+      sentOn = request.tool && catalogue.isInForce(request.tool) ? attempt : undefined;
       if (!sentOn) return Promise.resolve(undefined);
-      if (asksForTask(launch, request.tool, observer)) request.params = { ...request.params, task: {} };
-      return launch.request(request);
+      if (asksForTask(attempt, request.tool, observer)) request.params = { ...request.params, task: {} };
+      return attempt.request(request);
     });
   } catch (error) {
     const isHeaderRefusal = sentOn?.isStateless && rpcErrorOf(error)?.code === HEADER_MISMATCH;
@@ -269,10 +269,10 @@ async function send(
 }
 
 /** Before 2026-07-28 it is the client that asks for a task, and it may only where the server and the tool allow one. */
-function asksForTask(launch: Launch, tool: Tool | undefined, observer: TaskObserver | undefined): boolean {
+function asksForTask(attempt: ConnectionAttempt, tool: Tool | undefined, observer: TaskObserver | undefined): boolean {
   const support = tool?.execution?.taskSupport;
   const isWanted = support === 'required' || (support === 'optional' && observer !== undefined);
-  return isWanted && !launch.isStateless && Boolean(launch.serverInfo.capabilities.tasks?.requests?.tools?.call);
+  return isWanted && !attempt.isStateless && Boolean(attempt.serverInfo.capabilities.tasks?.requests?.tools?.call);
 }
 
 export function definitionOf({ server, catalogue }: Connection, name: string, lists: Lists = catalogue): Tool {

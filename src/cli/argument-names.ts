@@ -1,7 +1,7 @@
 import { distance } from 'fastest-levenshtein';
-import { isRecord } from '../support/json.js';
-import { suggestionFor } from '../support/suggest.js';
-import { quoted } from '../support/text.js';
+import { isRecord } from '../support/json/json.js';
+import { suggestionFor } from '../support/text/suggest.js';
+import { quoted } from '../support/text/text.js';
 import { UsageError } from './invocation.js';
 import { SchemaView } from './schema-view.js';
 

@@ -1,4 +1,4 @@
-import { quoted } from '../support/text.js';
+import { quoted } from '../support/text/text.js';
 import { UsageError } from './invocation.js';
 import type { SchemaView } from './schema-view.js';
 

@@ -1,6 +1,6 @@
-import { stringifyExactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
-import { oneLine, printable } from '../support/text.js';
+import { stringifyExactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
+import { oneLine, printable } from '../support/text/text.js';
 import type { Terminal } from './terminal.js';
 
 export function describeBinary(mimeType: unknown, base64: unknown): string {

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { dirname, isAbsolute, parse } from 'node:path';
 import { unescape } from 'node:querystring';
-import { isRecord } from '../support/json.js';
-import { isCredential } from '../support/secret-rules.js';
-import { REDACTED } from '../support/secrets.js';
+import { isRecord } from '../support/json/json.js';
+import { isCredential } from '../support/secrets/secret-rules.js';
+import { REDACTED } from '../support/secrets/secrets.js';
 
 /** A reference to a variable, an input or a file, with the `name=` or `Name: Bearer` that leads up to it. */
 const REFERENCE =

@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline';
-import { oneLine } from '../support/text.js';
-import { onAbort } from '../support/waiting.js';
+import { oneLine } from '../support/text/text.js';
+import { onAbort } from '../support/async/waiting.js';
 import type { Terminal } from './terminal.js';
 
 export interface Dialogue {

@@ -1,7 +1,7 @@
 import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotocol/sdk/types.js';
 import type { ElicitationHandler } from '../contracts/handlers.js';
-import { quoted } from '../support/text.js';
-import { ignore } from '../support/waiting.js';
+import { quoted } from '../support/text/text.js';
+import { ignore } from '../support/async/waiting.js';
 import { converse, type Dialogue } from './dialogue.js';
 import { fillForm } from './form.js';
 import type { Terminal } from './terminal.js';

@@ -1,8 +1,8 @@
 import { messageOf } from '../contracts/errors.js';
 import type { ClientManager, RegisteredPrompt, RegisteredTool, ServerStatus } from '../index.js';
-import { spellTool } from '../support/spelling.js';
-import { quoted } from '../support/text.js';
-import { ignore, settledWithin } from '../support/waiting.js';
+import { spellTool } from '../support/text/spelling.js';
+import { quoted } from '../support/text/text.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
 
 export interface ManagedServers {
   readonly manager: ClientManager;

@@ -1,9 +1,9 @@
 import type { ElicitResult } from '@modelcontextprotocol/sdk/types.js';
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
 import { messageOf } from '../contracts/errors.js';
-import { stringifyExactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
-import { oneLine } from '../support/text.js';
+import { stringifyExactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
+import { oneLine } from '../support/text/text.js';
 import { confirm, type Dialogue } from './dialogue.js';
 import { SchemaView } from './schema-view.js';
 import { convertText } from './tool-arguments.js';

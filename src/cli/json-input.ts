@@ -2,9 +2,9 @@ import { isUtf8 } from 'node:buffer';
 import { buffer } from 'node:stream/consumers';
 import { readTextFile } from '../config/text-file.js';
 import { DEFAULT_LIMITS } from '../contracts/limits.js';
-import { parseExactly } from '../support/exact-json.js';
+import { parseExactly } from '../support/json/exact-json.js';
 import { withHome } from '../support/paths.js';
-import { quoted } from '../support/text.js';
+import { quoted } from '../support/text/text.js';
 import { UsageError } from './invocation.js';
 
 /** Text from stdin, without its BOM. Bytes of another encoding would otherwise reach the server as U+FFFD. */

@@ -2,7 +2,7 @@
 import { constants } from 'node:os';
 import { CommanderError } from 'commander';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
-import { ignore, untilAborted } from '../support/waiting.js';
+import { ignore, untilAborted } from '../support/async/waiting.js';
 import { EXIT, Invocation, UsageError } from './invocation.js';
 import { createProgram } from './program.js';
 import { Terminal } from './terminal.js';

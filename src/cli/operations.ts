@@ -1,8 +1,8 @@
 import type { Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
 import { FIRST_STATELESS_VERSION } from '../contracts/protocol.js';
 import type { ClientManager, PatchbayError, RequestOptions, ServerStatus } from '../index.js';
-import { exactly } from '../support/exact-json.js';
-import { onAbort } from '../support/waiting.js';
+import { exactly } from '../support/json/exact-json.js';
+import { onAbort } from '../support/async/waiting.js';
 import { explainMissingTool, findPrompt, findTool, type ManagedServers } from './find-tool.js';
 import { keepConnected } from './reconnect.js';
 

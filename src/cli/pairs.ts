@@ -1,4 +1,4 @@
-import { quoted } from '../support/text.js';
+import { quoted } from '../support/text/text.js';
 import { UsageError } from './invocation.js';
 
 /** Splits each `name=value` at its first `=`. A bad one is named by its place, since it may be a secret. */

@@ -6,10 +6,10 @@ import {
   VERSION_KEY,
 } from '../contracts/protocol.js';
 import { MCPProcess, type MCPProcessOptions, PatchbayError } from '../index.js';
-import { exactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
+import { exactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
 import { PACKAGE_INFO } from '../support/version.js';
-import { ignore, settledWithin } from '../support/waiting.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
 
 export interface Request {
   readonly id?: string | number;

@@ -1,9 +1,9 @@
 import type { ServerStatus } from '../index.js';
-import { backoffMs, ignore } from '../support/waiting.js';
+import { backoffMs, ignore } from '../support/async/waiting.js';
 import type { ManagedServers } from './find-tool.js';
 
 const FIRST_RETRY_MS = 1000;
-const LONGEST_PAUSE_MS = 120_000;
+const MAX_PAUSE_MS = 120_000;
 
 /**
  * A manager reconnects only for a call. This connects the servers that are down and `isWanted`, with growing pauses,
@@ -20,7 +20,7 @@ export function keepConnected(
       const { failures, dueAt } = retries.get(name) ?? { failures: 0, dueAt: 0 };
       if (state === 'ready') retries.delete(name);
       if (state === 'ready' || state === 'connecting' || performance.now() < dueAt || !isWanted(status)) continue;
-      const pauseMs = backoffMs(failures + 1, FIRST_RETRY_MS, LONGEST_PAUSE_MS);
+      const pauseMs = backoffMs(failures + 1, FIRST_RETRY_MS, MAX_PAUSE_MS);
       retries.set(name, { failures: failures + 1, dueAt: performance.now() + pauseMs });
       session.manager.getClient(name).connect().catch(ignore);
     }

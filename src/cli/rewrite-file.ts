@@ -1,7 +1,7 @@
 import { access, constants, type FileHandle, mkdir, open, realpath, rename, rm, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignore } from '../support/waiting.js';
+import { ignore } from '../support/async/waiting.js';
 
 const LOCK_WAIT_MS = 5000;
 const LOCK_RETRY_MS = 25;

@@ -2,10 +2,10 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { extname, join } from 'node:path';
 import { unescape } from 'node:querystring';
 import { messageOf } from '../contracts/errors.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { UsageError } from './invocation.js';
 
-const LONGEST_STEM = 60;
+const MAX_STEM = 60;
 const WINDOWS_DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i;
 const PLAIN_SUBTYPE = /^(?:image|audio|video|font)\/(?:x-)?([a-z\d]{2,5})$|^application\/(pdf|zip|json|xml|wasm)$/;
 /** The types whose extension is not their subtype. */
@@ -54,8 +54,8 @@ function lastSegmentOf(uri: string): string {
 /** A name that is no path, no hidden file, no option and no device, and that needs no quotes. */
 function plain(name: string): string {
   const kept = name.replace(/[^\p{L}\p{N}_.-]+/gu, '-').replace(/^[.-]+/, '');
-  const stem = Array.from(kept.slice(0, 2 * LONGEST_STEM))
-    .slice(0, LONGEST_STEM)
+  const stem = Array.from(kept.slice(0, 2 * MAX_STEM))
+    .slice(0, MAX_STEM)
     .join('');
   return WINDOWS_DEVICE.test(stem) ? `_${stem}` : stem;
 }

@@ -1,6 +1,6 @@
 import { unescape } from 'node:querystring';
 import { memberOf, pointerKey } from '../schema/subschemas.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 
 type Schema = Record<string, unknown>;
 

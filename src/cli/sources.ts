@@ -4,10 +4,10 @@ import { type ConfigFile, type ConfigProblem, listsNoServers, readConfig } from 
 import { mergeFiles } from '../config/merge.js';
 import type { WrittenServer } from '../config/written.js';
 import type { ServerConfig } from '../contracts/config.js';
-import { stringifyExactly } from '../support/exact-json.js';
-import { hashOf } from '../support/json.js';
-import { suggestionFor } from '../support/suggest.js';
-import { quoted, unusedName } from '../support/text.js';
+import { stringifyExactly } from '../support/json/exact-json.js';
+import { hashOf } from '../support/json/json.js';
+import { suggestionFor } from '../support/text/suggest.js';
+import { quoted, unusedName } from '../support/text/text.js';
 import { givenServers, scriptOf } from './given-servers.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from './invocation.js';
 import { stateDirOf } from './own-files.js';

@@ -1,7 +1,7 @@
 import { fstatSync, readdirSync, readlinkSync, readSync } from 'node:fs';
 import { DEFAULT_LIMITS } from '../contracts/limits.js';
-import { isRecord, jsonOrNothing } from '../support/json.js';
-import { suggestionFor } from '../support/suggest.js';
+import { isRecord, jsonOrNothing } from '../support/json/json.js';
+import { suggestionFor } from '../support/text/suggest.js';
 import { UsageError } from './invocation.js';
 import { decode, parseJson, STDIN, textOnStdin } from './json-input.js';
 import { SchemaView } from './schema-view.js';

@@ -1,4 +1,4 @@
-import { oneLine, truncate } from '../support/text.js';
+import { oneLine, truncate } from '../support/text/text.js';
 import type { Style, Terminal } from './terminal.js';
 
 export interface Column<Row> {

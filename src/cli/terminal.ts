@@ -1,8 +1,8 @@
 import { isatty } from 'node:tty';
 import { stripVTControlCharacters, styleText } from 'node:util';
-import { stringifyExactly } from '../support/exact-json.js';
-import { jsonEscape } from '../support/json.js';
-import { oneLine, printable } from '../support/text.js';
+import { stringifyExactly } from '../support/json/exact-json.js';
+import { jsonEscape } from '../support/json/json.js';
+import { oneLine, printable } from '../support/text/text.js';
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 

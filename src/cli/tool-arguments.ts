@@ -1,6 +1,6 @@
-import { parseExactly } from '../support/exact-json.js';
-import { isRecord, jsonOrNothing } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { parseExactly } from '../support/json/exact-json.js';
+import { isRecord, jsonOrNothing } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 import { parsePath, type Step } from './argument-path.js';
 import { UsageError } from './invocation.js';
 import { exactNumber, parseJson } from './json-input.js';

@@ -1,8 +1,8 @@
 import { PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import { type ClientManager, ServerManager, type ServerSummary } from '../index.js';
-import { suggestionFor } from '../support/suggest.js';
-import { quoted } from '../support/text.js';
+import { suggestionFor } from '../support/text/suggest.js';
+import { quoted } from '../support/text/text.js';
 
 /** The tools that a program may see and call: those that the manager offers to a model. */
 export class Catalogue {

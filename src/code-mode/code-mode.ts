@@ -15,16 +15,16 @@ export interface CodeModeOptions extends Partial<Limits> {
   readonly maxConcurrent?: number;
 }
 
-const MOST_CODE_CHARS = 1_000_000;
+const MAX_CODE_CHARS = 1_000_000;
 /** WebAssembly gives the engine less than 2 GiB. */
-const MOST_MEMORY_BYTES = 2 ** 30;
+const MAX_MEMORY_BYTES = 2 ** 30;
 
 const AMOUNT = rule('a number, 0 or more', WAIT.accepts);
 const OPTION_RULES: Rules<CodeModeOptions> = {
   timeout: DURATION,
   memoryBytes: rule(
-    `a number from 1 to ${MOST_MEMORY_BYTES}`,
-    (value) => typeof value === 'number' && value >= 1 && value <= MOST_MEMORY_BYTES,
+    `a number from 1 to ${MAX_MEMORY_BYTES}`,
+    (value) => typeof value === 'number' && value >= 1 && value <= MAX_MEMORY_BYTES,
   ),
   maxCalls: AMOUNT,
   maxOutputChars: AMOUNT,
@@ -71,8 +71,8 @@ export class CodeMode {
   async run(code: string, options: CallOptions = {}): Promise<ProgramResult> {
     checkOptions('run', options, REQUEST_RULES, 'INVALID_ARGUMENTS');
     if (typeof code !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', 'A program must be given as text.');
-    if (code.length > MOST_CODE_CHARS) {
-      throw new ProgramError('TOO_LARGE', `It is longer than ${MOST_CODE_CHARS} characters.`);
+    if (code.length > MAX_CODE_CHARS) {
+      throw new ProgramError('TOO_LARGE', `It is longer than ${MAX_CODE_CHARS} characters.`);
     }
     // By the exposed name and with no `server`, the manager reaches only what it offers to a model.
     const callTool: CallTool = async ({ server, tool, args }, signal) => {

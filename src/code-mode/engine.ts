@@ -17,7 +17,7 @@ declare const WebAssembly: {
 const PAGE_BYTES = 65_536;
 /** The engine's own data and stack, which lie in the same memory as the program's values. */
 const ENGINE_BYTES = 6 * 2 ** 20;
-const LEAST_PAGES = 256;
+const MIN_PAGES = 256;
 const STACK_BYTES = 2 ** 20;
 
 // The package's types describe its CommonJS build, whose default export lies one level deeper.
@@ -31,7 +31,7 @@ const wasmModule = await WebAssembly.compile(await readFile(wasmPath));
  * the pages that are used, and any attempt to grow means that they all are.
  */
 export async function createEngine(memoryBytes: number, onOutOfMemory: () => void): Promise<QuickJSContext> {
-  const pages = Math.max(LEAST_PAGES, Math.ceil((memoryBytes + ENGINE_BYTES) / PAGE_BYTES));
+  const pages = Math.max(MIN_PAGES, Math.ceil((memoryBytes + ENGINE_BYTES) / PAGE_BYTES));
   const wasmMemory = new WebAssembly.Memory({ initial: pages, maximum: pages });
   wasmMemory.grow = () => {
     onOutOfMemory();

@@ -2,10 +2,10 @@ import { AsyncResource } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { type ErrorCode, type ErrorDetails, messageOf, PatchbayError } from '../contracts/errors.js';
-import { flatten, isDeeplyNested } from '../support/deep-json.js';
+import { flatten, isDeeplyNested } from '../support/json/deep-json.js';
 import { publicMessageOf } from '../support/public-message.js';
-import { printable } from '../support/text.js';
-import { ignore, LONGEST_TIMER_MS, onAbort } from '../support/waiting.js';
+import { printable } from '../support/text/text.js';
+import { ignore, MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
 import type { CallRequest, HostMessage, Limit, Limits, Program, Settlement, WorkerMessage } from './messages.js';
 import { type ProgramCall, ProgramError, type ProgramResult, pathOf } from './outcome.js';
 import { ProgramMedia, textOf, valueOf } from './results.js';
@@ -15,7 +15,7 @@ export type CallTool = (request: CallRequest, signal: AbortSignal) => Promise<Ca
 
 /** A new thread compiles slowly at first, which is not the program's fault. */
 const COMPILE_GRACE_MS = 2000;
-const LEAST_CHECK_MS = 10;
+const MIN_CHECK_MS = 10;
 const PEERS = 'quickjs-emscripten-core @jitl/quickjs-wasmfile-release-sync sucrase';
 const EXCESSES: Record<Limit, (limits: Limits) => string> = {
   timeout: ({ timeout }) => `It ran for more than ${timeout} ms, its "timeout". Look for an endless loop.`,
@@ -132,10 +132,7 @@ export class Execution {
     clearTimeout(this.#watchdog);
     const left = deadline - this.#busyMs();
     if (left <= 0) return this.#exceed('timeout');
-    this.#watchdog = setTimeout(
-      () => this.#watch(deadline),
-      Math.min(Math.max(left, LEAST_CHECK_MS), LONGEST_TIMER_MS),
-    );
+    this.#watchdog = setTimeout(() => this.#watch(deadline), Math.min(Math.max(left, MIN_CHECK_MS), MAX_TIMER_MS));
   }
 
   /** It stands still while the worker waits for a call. */

@@ -3,16 +3,16 @@ import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { aborted, PatchbayError } from '../contracts/errors.js';
 import { describeError, errorResult } from '../support/error-results.js';
 import type { AgentTool } from '../index.js';
-import { printData } from '../support/deep-json.js';
+import { printData } from '../support/json/deep-json.js';
 import { WITHHELD } from '../support/public-message.js';
-import { untilAborted } from '../support/waiting.js';
+import { untilAborted } from '../support/async/waiting.js';
 import type { Catalogue } from './catalogue.js';
 import type { Limits } from './messages.js';
 import { ProgramError, type ProgramResult } from './outcome.js';
 import { describeServers, describeTools } from './signatures.js';
 
 const DEFAULT_RESULTS = 5;
-const MOST_RESULTS = 25;
+const MAX_RESULTS = 25;
 const NO_VALUE = 'The program returned nothing. Use `return` to see a value.';
 /** Models often put a program in a Markdown fence. */
 const FENCED = /^\s*```\w*(\r?\n[^]*\n)[ \t]*```\s*$/;
@@ -26,15 +26,15 @@ export function findTools(catalogue: Catalogue): AgentTool {
       properties: {
         query: { type: 'string', description: "Keywords for one step of the task, or a tool's name." },
         server: { type: 'string', description: "Only this server's tools." },
-        limit: { type: 'integer', description: `${DEFAULT_RESULTS} by default, ${MOST_RESULTS} at most.` },
+        limit: { type: 'integer', description: `${DEFAULT_RESULTS} by default, ${MAX_RESULTS} at most.` },
       },
     },
   };
   return modelTool(definition, async (args, { signal }) => {
     const [query, server] = ['query', 'server'].map((name) => textArgument(args, name)?.trim() || undefined);
-    const limit = Math.min(Number(args.limit ?? (query ? DEFAULT_RESULTS : MOST_RESULTS)), MOST_RESULTS);
+    const limit = Math.min(Number(args.limit ?? (query ? DEFAULT_RESULTS : MAX_RESULTS)), MAX_RESULTS);
     if (!Number.isInteger(limit) || limit < 1)
-      throw invalid(`"limit" must be a whole number from 1 to ${MOST_RESULTS}.`);
+      throw invalid(`"limit" must be a whole number from 1 to ${MAX_RESULTS}.`);
     if (!query && server) {
       const tools = await catalogue.toolsOf(server, signal);
       const more = tools.length > limit ? `\n\n// ${tools.length - limit} more. Find them with a query.` : '';

@@ -1,9 +1,9 @@
 import type { ContentBlock } from '@modelcontextprotocol/sdk/types.js';
 import { type ErrorCode, type ErrorDetails, PatchbayError } from '../contracts/errors.js';
 import { propertyAccess } from '../schema/print-text.js';
-import { truncate } from '../support/text.js';
+import { truncate } from '../support/text/text.js';
 
-const MOST_GROUPS = 20;
+const MAX_GROUPS = 20;
 
 export interface ProgramResult {
   /** What the program returned, as plain data. Unlike JSON, it keeps a `bigint`, `NaN` and the infinities. */
@@ -59,8 +59,8 @@ function describeCalls(calls: readonly ProgramCall[]): string {
     else groups.push({ text, count: 1 });
   }
   const lines = groups
-    .slice(0, MOST_GROUPS)
+    .slice(0, MAX_GROUPS)
     .map(({ text, count }) => `- ${text}${count > 1 ? ` (${count} calls)` : ''}`);
-  const more = groups.slice(MOST_GROUPS).reduce((sum, { count }) => sum + count, 0);
+  const more = groups.slice(MAX_GROUPS).reduce((sum, { count }) => sum + count, 0);
   return ['These calls were made, and are not undone:', ...lines, ...(more > 0 ? [`- ${more} more`] : [])].join('\n');
 }

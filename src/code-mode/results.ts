@@ -1,7 +1,7 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/types.js';
-import { printData } from '../support/deep-json.js';
-import { isRecord } from '../support/json.js';
-import { oneLine, truncate } from '../support/text.js';
+import { printData } from '../support/json/deep-json.js';
+import { isRecord } from '../support/json/json.js';
+import { oneLine, truncate } from '../support/text/text.js';
 
 /** The most blocks that are kept for one program. */
 const MAX_MEDIA = 20;

@@ -16,7 +16,7 @@ interface Thrown {
   readonly rejections?: number;
 }
 
-const MOST_MESSAGE_CHARS = 4000;
+const MAX_MESSAGE_CHARS = 4000;
 /** The length of `{"value":}`, in which the prelude wraps what is returned. */
 const WRAPPER_CHARS = 10;
 const ENGINE_ERRORS = new Map<string, Limit>([
@@ -159,7 +159,7 @@ export class Sandbox {
   #threw(message: string, line?: number, callId?: number): void {
     const limit = ENGINE_ERRORS.get(message);
     if (limit) this.#exceed(limit, line);
-    else this.#ending = { type: 'threw', message: message.slice(0, MOST_MESSAGE_CHARS), line, callId };
+    else this.#ending = { type: 'threw', message: message.slice(0, MAX_MESSAGE_CHARS), line, callId };
   }
 
   #admitOutput(chars: number): boolean {

@@ -4,7 +4,7 @@ import { argumentsSchema } from '../schema/print-module.js';
 import { comment, TypeNames } from '../schema/print-text.js';
 import { briefType } from '../schema/print.js';
 import { publicMessageOf } from '../support/public-message.js';
-import { oneLine, truncate } from '../support/text.js';
+import { oneLine, truncate } from '../support/text/text.js';
 import { pathOf } from './outcome.js';
 
 // What `find_tools` shows. A server's text is bounded, and stays inside comments.

@@ -1,4 +1,4 @@
-import { ignore, onAbort } from '../support/waiting.js';
+import { ignore, onAbort } from '../support/async/waiting.js';
 
 /** A semaphore: first come, first served. */
 export class Slots {

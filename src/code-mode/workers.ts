@@ -1,7 +1,7 @@
 import type { Worker } from 'node:worker_threads';
-import { startThread } from '../support/threads.js';
+import { startThread } from '../support/async/threads.js';
 
-const MOST_IDLE = 2;
+const MAX_IDLE = 2;
 const IDLE_MS = 30_000;
 /** The engine's calls take much more of the thread's stack than of its own. */
 const STACK_MB = 32;
@@ -22,7 +22,7 @@ export function releaseWorker(worker: Worker): void {
     forget(worker);
     void worker.terminate();
   };
-  if (idle.size >= MOST_IDLE) return terminate();
+  if (idle.size >= MAX_IDLE) return terminate();
   worker.unref();
   idle.set(worker, setTimeout(terminate, IDLE_MS).unref());
 }

@@ -1,6 +1,6 @@
 import { homedir } from 'node:os';
 import { basename, dirname, resolve } from 'node:path';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 
 /** The hosts whose files are read. Most of them differ only in the names of their fields, which never clash. */
 export type ConfigHost =

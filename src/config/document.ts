@@ -2,8 +2,8 @@ import { extname } from 'node:path';
 import { parseEnv } from 'node:util';
 import type { Node, ParseError } from '#jsonc-parser';
 import { PatchbayError } from '../contracts/errors.js';
-import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { isRecord } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 
 export interface Document {
   readonly root: Record<string, unknown>;

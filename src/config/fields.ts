@@ -1,9 +1,9 @@
 import { resolve } from 'node:path';
 import { PatchbayError } from '../contracts/errors.js';
-import { isRecord, mapStrings } from '../support/json.js';
+import { isRecord, mapStrings } from '../support/json/json.js';
 import { sentence } from '../support/options.js';
 import { withHome } from '../support/paths.js';
-import { quoted } from '../support/text.js';
+import { quoted } from '../support/text/text.js';
 import { expand, ownValue, type Scope, unset } from './variables.js';
 
 export type Options = Record<string, unknown>;

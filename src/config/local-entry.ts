@@ -1,6 +1,6 @@
 import { messageOf } from '../contracts/errors.js';
-import { splitCommand } from '../support/command-line.js';
-import { isRecord } from '../support/json.js';
+import { splitCommand } from '../support/text/command-line.js';
+import { isRecord } from '../support/json/json.js';
 import { withHome } from '../support/paths.js';
 import { parseDotenv } from './document.js';
 import type { Fields, Options } from './fields.js';

@@ -1,6 +1,6 @@
-import { isRecord } from '../support/json.js';
-import { misspeltName } from '../support/suggest.js';
-import { quoted } from '../support/text.js';
+import { isRecord } from '../support/json/json.js';
+import { misspeltName } from '../support/text/suggest.js';
+import { quoted } from '../support/text/text.js';
 import type { Fields } from './fields.js';
 import { switchOf } from './sections.js';
 

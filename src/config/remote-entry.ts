@@ -1,5 +1,5 @@
 import { PatchbayError } from '../contracts/errors.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { type Fields, type Options, withoutGaps } from './fields.js';
 
 export const URL_FIELDS = ['httpUrl', 'url', 'serverUrl', 'server_url', 'baseUrl', 'base_url'];

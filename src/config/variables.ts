@@ -1,6 +1,6 @@
 import { homedir } from 'node:os';
 import { basename, sep } from 'node:path';
-import { quoted } from '../support/text.js';
+import { quoted } from '../support/text/text.js';
 import type { ConfigHost } from './dialects.js';
 
 export interface Scope {

@@ -5,7 +5,7 @@ import type { ServerConfig } from '../contracts/config.js';
 import { messageOf } from '../contracts/errors.js';
 import { createDefaultLogger } from '../support/logger.js';
 import { checkOptions, DURATION, FUNCTION, type Rules } from '../support/options.js';
-import { ignore } from '../support/waiting.js';
+import { ignore } from '../support/async/waiting.js';
 import {
   type ConfigFile,
   type ConfigProblem,

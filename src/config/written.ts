@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { type ConfigHost, hostOfEntry, hostOfFile, workspaceOf } from './dialects.js';
 import { parseDocument } from './document.js';
 import { member, opencodeFilters, sectionsOf, switchOf } from './sections.js';

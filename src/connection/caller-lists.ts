@@ -1,8 +1,8 @@
 import type { ListKind } from '../contracts/protocol.js';
-import { KeyedQueue } from '../support/keyed.js';
-import { settledWithin } from '../support/waiting.js';
+import { KeyedQueue } from '../support/async/keyed.js';
+import { settledWithin } from '../support/async/waiting.js';
 import type { Catalogue } from './catalogue.js';
-import type { Launch } from './launch.js';
+import type { ConnectionAttempt } from './connection-attempt.js';
 import type { Lifecycle } from './lifecycle.js';
 import type { Lists } from './private-lists.js';
 import type { ServerContext } from './server-context.js';
@@ -14,7 +14,7 @@ interface Source {
   readonly server: ServerContext;
   readonly catalogue: Catalogue;
   readonly lifecycle: Lifecycle;
-  use<T>(repeat: 'freely', work: (launch: Launch) => Promise<T>): Promise<T>;
+  use<T>(repeat: 'freely', work: (attempt: ConnectionAttempt) => Promise<T>): Promise<T>;
 }
 
 /** Gets a caller the lists of its own credentials: from the catalogue, or else from the server. */
@@ -52,10 +52,10 @@ export class CallerLists {
   /** Callers with the same credentials share one listing. */
   #list(credentials: string, kind: ListKind): Promise<Lists> {
     const { catalogue } = this.#connection;
-    const list = async (launch: Launch): Promise<Lists> =>
+    const list = async (attempt: ConnectionAttempt): Promise<Lists> =>
       catalogue.hasListsOf(credentials, kind)
         ? catalogue.lastListsOf(credentials)
-        : catalogue.listForCaller(launch, kind);
+        : catalogue.listForCaller(attempt, kind);
     return this.#listings.run(`${kind} ${credentials}`, () => this.#connection.use('freely', list));
   }
 }

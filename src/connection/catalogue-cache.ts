@@ -3,12 +3,12 @@ import { resolve } from 'node:path';
 import { messageOf } from '../contracts/errors.js';
 import { capabilitiesOf } from '../protocol/server-requests.js';
 import type { ServerInfo } from '../protocol/session.js';
-import { parseExactly, stringifyExactly, withNearestNumbers } from '../support/exact-json.js';
-import { hashOf, isRecord, mapStrings } from '../support/json.js';
-import { CACHE_TTL_MS, type RecordFormat, Records } from '../support/records.js';
-import { REDACTED } from '../support/secrets.js';
-import { ownTurn } from '../support/slices.js';
-import { ignore } from '../support/waiting.js';
+import { parseExactly, stringifyExactly, withNearestNumbers } from '../support/json/exact-json.js';
+import { hashOf, isRecord, mapStrings } from '../support/json/json.js';
+import { CACHE_TTL_MS, type RecordFormat, Records } from '../support/storage/records.js';
+import { REDACTED } from '../support/secrets/secrets.js';
+import { ownTurn } from '../support/async/slices.js';
+import { ignore } from '../support/async/waiting.js';
 import { LIST_NAMES, type ListName } from './definitions.js';
 import type { ServerContext } from './server-context.js';
 

@@ -3,8 +3,8 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ListKind } from '../contracts/protocol.js';
 import { Request } from '../protocol/request.js';
 import type { ServerInfo } from '../protocol/session.js';
-import { isRecord } from '../support/json.js';
-import { ignore, settledWithin } from '../support/waiting.js';
+import { isRecord } from '../support/json/json.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
 import type { CatalogueCache, StoredCatalogue, StoredList } from './catalogue-cache.js';
 import { Credentials, type HeaderFunction } from './credentials.js';
 import { Debouncer } from './debouncer.js';
@@ -17,7 +17,7 @@ import {
   type List,
   type ListName,
 } from './definitions.js';
-import type { Launch } from './launch.js';
+import type { ConnectionAttempt } from './connection-attempt.js';
 import { type Listing, requestList } from './paging.js';
 import { type Lists, PrivateLists, type TimedList } from './private-lists.js';
 import type { ServerContext } from './server-context.js';
@@ -26,7 +26,7 @@ import type { ServerContext } from './server-context.js';
 const SIDE_LIST_WAIT_MS = 1000;
 const RELIST_ATTEMPTS = 4;
 /** A list that is stale at once, from a server that announces no changes, is asked for again no sooner. */
-const SHORTEST_LIFE_MS = 1000;
+const MIN_LIFE_MS = 1000;
 /** Stored as the credentials of a private list that is no caller's. */
 const NOBODY = 'nobody';
 
@@ -55,7 +55,7 @@ const namesOf = (kind: ListKind): ListName[] => LIST_NAMES.filter((name) => LIST
 const emptySlot = <Item extends object>(): Slot<Item> => ({ list: EMPTY_LIST, own: new PrivateLists(), sequence: 0 });
 
 /**
- * What one server offers: live where it has been listed, else from the cache. It outlasts each launch.
+ * What one server offers: live where it has been listed, else from the cache. It outlasts each attempt.
  * Its own `list` is what every caller of the manager may see. A caller's private lists are kept apart.
  */
 export class Catalogue implements Lists {
@@ -76,7 +76,7 @@ export class Catalogue implements Lists {
   readonly #underWay = new Map<ListKind, Promise<unknown>>();
   /** The kinds that the server itself has said to have changed. */
   readonly #announced = new Set<ListKind>();
-  #launch: Launch | undefined;
+  #attempt: ConnectionAttempt | undefined;
   #isLoading = false;
   #hasPersonalInstructions = false;
   #lastSequence = 0;
@@ -139,10 +139,10 @@ export class Catalogue implements Lists {
   }
 
   /** Lists one kind with the present caller's credentials, and gives just what the server answered to those. */
-  async listForCaller(launch: Launch, kind: ListKind): Promise<Lists> {
-    const fetch = async (name: ListName) => [name, (await this.#fetch(launch, name, true)).list] as const;
+  async listForCaller(attempt: ConnectionAttempt, kind: ListKind): Promise<Lists> {
+    const fetch = async (name: ListName) => [name, (await this.#fetch(attempt, name, true)).list] as const;
     const fetched = new Map(await Promise.all(namesOf(kind).map(fetch)));
-    await this.#dropPersonalInstructions(launch);
+    await this.#dropPersonalInstructions(attempt);
     return {
       list: <Name extends ListName>(name: Name) => (fetched.get(name) ?? EMPTY_LIST) as List<Definitions[Name]>,
     };
@@ -153,29 +153,29 @@ export class Catalogue implements Lists {
     return this.#debouncers.get(kind)?.pending ?? this.#underWay.get(kind);
   }
 
-  /** Lists everything on a new launch, and follows that launch from now on. Only the tools must succeed. */
-  async load(launch: Launch): Promise<void> {
-    this.#launch = launch;
+  /** Lists everything on a new attempt, and follows that attempt from now on. Only the tools must succeed. */
+  async load(attempt: ConnectionAttempt): Promise<void> {
+    this.#attempt = attempt;
     this.#isLoading = true;
-    const tools = this.refresh(launch, 'tools');
-    const others = Promise.allSettled([this.refresh(launch, 'prompts'), this.refresh(launch, 'resources')]);
+    const tools = this.refresh(attempt, 'tools');
+    const others = Promise.allSettled([this.refresh(attempt, 'prompts'), this.refresh(attempt, 'resources')]);
     await tools;
     await settledWithin(others, SIDE_LIST_WAIT_MS);
-    launch.signal.throwIfAborted();
+    attempt.signal.throwIfAborted();
     this.#isLoading = false;
-    const { instructions, description } = launch.serverInfo;
+    const { instructions, description } = attempt.serverInfo;
     const { secrets } = this.#server;
     this.serverInfo = {
-      ...launch.serverInfo,
+      ...attempt.serverInfo,
       instructions: this.#hasPersonalInstructions ? undefined : instructions && secrets.redactDefinition(instructions),
       description: description && secrets.redactDefinition(description),
     };
     this.#save();
   }
 
-  /** Stops following a launch that has ended. The lists stay. */
+  /** Stops following an attempt that has ended. The lists stay. */
   release(): void {
-    this.#launch = undefined;
+    this.#attempt = undefined;
     for (const debouncer of this.#debouncers.values()) debouncer.cancel();
   }
 
@@ -205,7 +205,7 @@ export class Catalogue implements Lists {
   /** The server, or another process through the store, says that a list has changed. */
   announce(kind: ListKind, source: 'server' | 'store'): void {
     // Before the first listing has been asked for, that listing will have the change.
-    if (!this.#launch) return;
+    if (!this.#attempt) return;
     if (source === 'server') this.#announced.add(kind);
     this.#invalidate(kind);
     const debouncer = this.#debouncers.get(kind) ?? this.#createDebouncer(kind);
@@ -214,9 +214,9 @@ export class Catalogue implements Lists {
   }
 
   /** Lists one kind now, and says whether it had changed. On a failure the old list stays. */
-  refresh(launch: Launch, kind: ListKind, isSaved = true): Promise<boolean> {
+  refresh(attempt: ConnectionAttempt, kind: ListKind, isSaved = true): Promise<boolean> {
     this.#invalidate(kind);
-    const refreshing = Promise.all(namesOf(kind).map((name) => this.#fetch(launch, name, isSaved))).then((fetched) =>
+    const refreshing = Promise.all(namesOf(kind).map((name) => this.#fetch(attempt, name, isSaved))).then((fetched) =>
       fetched.some(({ hasChanged }) => hasChanged),
     );
     const underWay: Promise<unknown> = refreshing
@@ -227,11 +227,11 @@ export class Catalogue implements Lists {
   }
 
   /** All callers are shown the `instructions` of the one who connected, until another is seen to get others. */
-  async #dropPersonalInstructions(launch: Launch): Promise<void> {
+  async #dropPersonalInstructions(attempt: ConnectionAttempt): Promise<void> {
     if (!this.serverInfo?.instructions || !(await this.credentials?.isPerCaller())) return;
-    const own = launch.isStateless && (await launch.request(new Request('server/discover')).catch(ignore));
-    const isOther = isRecord(own) && own.instructions !== launch.serverInfo.instructions;
-    if (!isOther && !launch.session?.wire?.transport.hasPersonalInstructions) return;
+    const own = attempt.isStateless && (await attempt.request(new Request('server/discover')).catch(ignore));
+    const isOther = isRecord(own) && own.instructions !== attempt.serverInfo.instructions;
+    if (!isOther && !attempt.session?.wire?.transport.hasPersonalInstructions) return;
     this.#hasPersonalInstructions = true;
     this.serverInfo = { ...this.serverInfo, instructions: undefined };
     this.#save();
@@ -242,7 +242,7 @@ export class Catalogue implements Lists {
   }
 
   #hasExpired({ expiresAt, staleAt }: TimedList<object>): boolean {
-    return (expiresAt ?? (this.#launch && staleAt) ?? Infinity) <= Date.now();
+    return (expiresAt ?? (this.#attempt && staleAt) ?? Infinity) <= Date.now();
   }
 
   #createDebouncer(kind: ListKind): Debouncer {
@@ -251,7 +251,7 @@ export class Catalogue implements Lists {
       // A listing that the store triggered is not saved, or two replicas could trigger each other for ever.
       const isSaved = this.#announced.delete(kind);
       try {
-        const hasChanged = this.#launch !== undefined && (await this.refresh(this.#launch, kind, isSaved));
+        const hasChanged = this.#attempt !== undefined && (await this.refresh(this.#attempt, kind, isSaved));
         failures = 0;
         return hasChanged;
       } catch (error) {
@@ -263,14 +263,18 @@ export class Catalogue implements Lists {
   }
 
   /** `hasChanged` is about the list that all callers see. */
-  async #fetch(launch: Launch, name: ListName, isSaved: boolean): Promise<{ list: List<object>; hasChanged: boolean }> {
+  async #fetch(
+    attempt: ConnectionAttempt,
+    name: ListName,
+    isSaved: boolean,
+  ): Promise<{ list: List<object>; hasChanged: boolean }> {
     const slot: Slot<Definitions[ListName]> = this.#slots[name];
     const sequence = ++this.#lastSequence;
     const { version } = slot.own;
     // Set before the request, so that a server whose listings fail is not asked more often.
-    slot.staleAt &&= Date.now() + SHORTEST_LIFE_MS;
-    const { listing, owner } = await this.#requestAsCaller(launch, name).catch((error: unknown) => {
-      if (launch === this.#launch) {
+    slot.staleAt &&= Date.now() + MIN_LIFE_MS;
+    const { listing, owner } = await this.#requestAsCaller(attempt, name).catch((error: unknown) => {
+      if (attempt === this.#attempt) {
         slot.error = this.#server.expose(error, 'SERVER_ERROR');
         const failsTheConnect = this.#isLoading && name === 'tools';
         if (!failsTheConnect) this.#server.logger.warn(`${LISTS[name].method} failed: ${messageOf(error)}`);
@@ -279,11 +283,11 @@ export class Catalogue implements Lists {
     });
     const previous = owner && (slot.own.lastOf(owner.credentials) ?? slot.own.latest);
     const list = await acceptList<ListName>(this.#server, name, listing.items, previous ?? slot.list);
-    if (launch !== this.#launch) return { list, hasChanged: false };
+    if (attempt !== this.#attempt) return { list, hasChanged: false };
     const expiresAt = listing.ttlMs ? Date.now() + listing.ttlMs : undefined;
     const { kind } = LISTS[name];
-    const isAnnounced = launch.session?.announces?.(kind) ?? launch.serverInfo.capabilities[kind]?.listChanged;
-    const staleAt = listing.ttlMs === 0 && !isAnnounced ? Date.now() + SHORTEST_LIFE_MS : undefined;
+    const isAnnounced = attempt.session?.announces?.(kind) ?? attempt.serverInfo.capabilities[kind]?.listChanged;
+    const staleAt = listing.ttlMs === 0 && !isAnnounced ? Date.now() + MIN_LIFE_MS : undefined;
     if (owner) slot.own.keep(owner.credentials, { list, expiresAt, staleAt }, version);
     if (sequence < slot.sequence) return { list, hasChanged: false };
 
@@ -309,14 +313,14 @@ export class Catalogue implements Lists {
   }
 
   /** A list has an `owner` if headers come from a function, unless the server says that it is public. */
-  async #requestAsCaller(launch: Launch, name: ListName): Promise<{ listing: Listing; owner?: Owner }> {
+  async #requestAsCaller(attempt: ConnectionAttempt, name: ListName): Promise<{ listing: Listing; owner?: Owner }> {
     const { credentials } = this;
     const before = credentials && (await credentials.current());
     const { timeout, connectTimeout } = this.#server.settings;
     // The first listing is part of the connect, which a short timeout for calls must not cut.
     const listing = await requestList(
       this.#server,
-      launch,
+      attempt,
       name,
       this.#isLoading ? Math.max(timeout, connectTimeout) : timeout,
     );

@@ -6,13 +6,13 @@ import type { TransportTraits } from '../contracts/transport.js';
 import { outcomeUnknown } from '../protocol/failures.js';
 import { Request } from '../protocol/request.js';
 import type { Connector } from '../protocol/session.js';
-import { ignore, settledWithin } from '../support/waiting.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
 import { CallerLists } from './caller-lists.js';
 import { Catalogue } from './catalogue.js';
 import type { CatalogueCache, StoredCatalogue } from './catalogue-cache.js';
 import { LISTS, type ListName } from './definitions.js';
-import { Demand } from './demand.js';
-import type { Launch } from './launch.js';
+import { IdleController } from './idle-controller.js';
+import type { ConnectionAttempt } from './connection-attempt.js';
 import { Lifecycle } from './lifecycle.js';
 import type { Lists } from './private-lists.js';
 import { ResourceWatches } from './resource-watches.js';
@@ -24,7 +24,7 @@ import { Slots } from './slots.js';
 const STORE_WAIT_MS = 2000;
 const FRESHEN_WAIT_MS = 2000;
 const RESTORE_WAIT_MS = 1000;
-const MOST_UNDELIVERED = 3;
+const MAX_UNDELIVERED = 3;
 
 /** Whether work whose outcome is unknown may be done again. */
 export type Repeat = 'if-undelivered' | 'freely';
@@ -38,7 +38,7 @@ export class Connection {
   readonly lifecycle: Lifecycle;
   readonly catalogue: Catalogue;
   readonly watches: ResourceWatches;
-  readonly #demand: Demand;
+  readonly #idle: IdleController;
   readonly #slots: Slots | undefined;
   readonly #connector: Connector;
   readonly #cache: CatalogueCache | undefined;
@@ -53,19 +53,19 @@ export class Connection {
     this.server = server;
     this.#connector = connector;
     this.#cache = cache;
-    this.#demand = new Demand(this, server.settings.idleTimeout);
+    this.#idle = new IdleController(this, server.settings.idleTimeout);
     const { maxConcurrent } = server.settings.config;
     this.#slots = maxConcurrent === undefined ? undefined : new Slots(maxConcurrent);
-    this.watches = new ResourceWatches(server, () => this.#demand.review());
+    this.watches = new ResourceWatches(server, () => this.#idle.review());
     this.catalogue = new Catalogue(server, cache, () => this.changed$.next());
     this.lifecycle = new Lifecycle(server, {
-      prepare: (launch, lost) => this.#prepare(launch, lost),
+      prepare: (attempt, lost) => this.#prepare(attempt, lost),
       release: () => {
         this.catalogue.release();
         this.watches.release();
       },
       stateChanged: () => {
-        this.#demand.review();
+        this.#idle.review();
         this.changed$.next();
       },
     });
@@ -85,7 +85,7 @@ export class Connection {
 
   /** Whether a request is under way or a resource is watched. */
   get isInUse(): boolean {
-    return this.#demand.isInUse;
+    return this.#idle.isInUse;
   }
 
   has(list: ListName, id: string): boolean {
@@ -113,14 +113,14 @@ export class Connection {
   /** Makes sure that the lists are known, starting the server only if they are not. */
   async ensureListed(): Promise<void> {
     if (this.isListed) return;
-    this.#demand.addUser();
+    this.#idle.addUser();
     try {
       if (this.isLazy) await this.readCache();
       if (this.isListed) return;
-      await this.#launch();
+      await this.#readyAttempt();
       await this.#cacheWritten();
     } finally {
-      this.#demand.dropUser();
+      this.#idle.dropUser();
     }
   }
 
@@ -150,10 +150,10 @@ export class Connection {
   /** Lists again now. Only a failure of the first kind rejects. */
   async relist(kinds: readonly ListKind[] = LIST_KINDS): Promise<void> {
     const { current } = this.lifecycle;
-    await this.use('freely', async (launch) => {
-      // A launch that began after this request has just listed everything.
-      if (launch !== current) return;
-      const refreshes = kinds.map((kind) => this.catalogue.refresh(launch, kind));
+    await this.use('freely', async (attempt) => {
+      // An attempt that began after this request has just listed everything.
+      if (attempt !== current) return;
+      const refreshes = kinds.map((kind) => this.catalogue.refresh(attempt, kind));
       await Promise.allSettled(refreshes);
       await refreshes[0];
     });
@@ -161,55 +161,59 @@ export class Connection {
   }
 
   /** Sends a caller's request when `maxConcurrent` lets it. One that the server has begun is continued, never restarted. */
-  send(request: Request, repeat: Repeat, work = (launch: Launch) => launch.request(request)): Promise<unknown> {
+  send(
+    request: Request,
+    repeat: Repeat,
+    work = (attempt: ConnectionAttempt) => attempt.request(request),
+  ): Promise<unknown> {
     request.throwIfCancelled();
-    const proceed = (launch: Launch): Promise<unknown> => {
-      if (request.continuation && !this.#canContinue(request, launch)) {
+    const proceed = (attempt: ConnectionAttempt): Promise<unknown> => {
+      if (request.continuation && !this.#canContinue(request, attempt)) {
         if (repeat !== 'freely') throw outcomeUnknown('The server has changed since it asked its question.');
         request.continuation = undefined;
       }
-      return work(launch);
+      return work(attempt);
     };
     // Nobody else lists with this caller's credentials, so after a change its definition is checked here.
-    const attempt = (launch: Launch): Promise<unknown> =>
+    const sendOn = (attempt: ConnectionAttempt): Promise<unknown> =>
       request.tool && !this.catalogue.isInForce(request.tool) && this.catalogue.isWithheld('tools')
-        ? this.ownLists('tools', request.tool.name).then(() => proceed(launch))
-        : proceed(launch);
+        ? this.ownLists('tools', request.tool.name).then(() => proceed(attempt))
+        : proceed(attempt);
     const deliver = (): Promise<unknown> =>
-      this.use(repeat, attempt).catch((error: PatchbayError) => {
+      this.use(repeat, sendOn).catch((error: PatchbayError) => {
         const isHalfDone = request.continuation && repeat !== 'freely' && error.code === 'CONNECT_FAILED';
         throw isHalfDone ? this.server.expose(outcomeUnknown(error), 'OUTCOME_UNKNOWN') : error;
       });
     return this.#slots ? this.#slots.hold(request, deliver) : deliver();
   }
 
-  /** Runs `work` on a live launch, and again on a new one if the first is lost and `repeat` allows it. */
-  async use<T>(repeat: Repeat, work: (launch: Launch) => Promise<T>): Promise<T> {
-    this.#demand.addUser();
+  /** Runs `work` on a live attempt, and again on a new one if the first is lost and `repeat` allows it. */
+  async use<T>(repeat: Repeat, work: (attempt: ConnectionAttempt) => Promise<T>): Promise<T> {
+    this.#idle.addUser();
     try {
-      for (let attempt = 1, mayRepeat = repeat === 'freely'; ; attempt++) {
-        const launch = this.lifecycle.ready ?? (await this.#launch());
+      for (let tries = 1, mayRepeat = repeat === 'freely'; ; tries++) {
+        const attempt = this.lifecycle.ready ?? (await this.#readyAttempt());
         try {
-          const result = await work(launch);
+          const result = await work(attempt);
           this.lifecycle.noteAnswer();
           return result;
         } catch (error) {
           const isUnknown = error instanceof PatchbayError && error.code === 'OUTCOME_UNKNOWN';
           if (isUnknown && mayRepeat) mayRepeat = false;
-          else if (!(error instanceof NotDeliveredError) || attempt >= MOST_UNDELIVERED)
+          else if (!(error instanceof NotDeliveredError) || tries >= MAX_UNDELIVERED)
             throw this.server.expose(error, 'SERVER_ERROR');
         }
       }
     } finally {
-      this.#demand.dropUser();
+      this.#idle.dropUser();
     }
   }
 
   /** Until the returned function is called, the server is not stopped as idle, and a disconnect cancels `request`. */
   holdTask(request: Request): () => void {
-    this.#demand.addUser();
+    this.#idle.addUser();
     this.#tasks.add(request);
-    return () => (this.#tasks.delete(request), this.#demand.dropUser());
+    return () => (this.#tasks.delete(request), this.#idle.dropUser());
   }
 
   /** What the server's transport says of itself. */
@@ -235,7 +239,7 @@ export class Connection {
   async close(): Promise<void> {
     const reason = this.server.error('CLOSED', 'It was removed, or its manager was closed.');
     this.#closing.abort(reason);
-    this.#demand.close();
+    this.#idle.close();
     const stopped = this.lifecycle.stop(reason);
     this.watches.close();
     this.changed$.complete();
@@ -243,40 +247,40 @@ export class Connection {
     await Promise.all([stopped, this.#cacheWritten()]);
   }
 
-  #canContinue({ tool }: Request, launch: Launch): boolean {
-    return launch.isStateless && (!tool || this.catalogue.isInForce(tool));
+  #canContinue({ tool }: Request, attempt: ConnectionAttempt): boolean {
+    return attempt.isStateless && (!tool || this.catalogue.isInForce(tool));
   }
 
-  async #launch(): Promise<Launch> {
+  async #readyAttempt(): Promise<ConnectionAttempt> {
     this.#closing.signal.throwIfAborted();
     return this.lifecycle.connect('after-backoff');
   }
 
-  async #prepare(launch: Launch, lost: (reason: PatchbayError) => void): Promise<void> {
+  async #prepare(attempt: ConnectionAttempt, lost: (reason: PatchbayError) => void): Promise<void> {
     const negotiatedEra = this.#negotiatedEra;
     this.#negotiatedEra = undefined;
-    await launch.open(
+    await attempt.open(
       this.#connector,
       {
         lost,
         listChanged: (kind) => {
-          if (kind === 'resources') launch.session?.resourcesChanged?.();
+          if (kind === 'resources') attempt.session?.resourcesChanged?.();
           this.catalogue.announce(kind, 'server');
         },
         resourceUpdated: (uri) => {
-          launch.session?.resourcesChanged?.(uri);
+          attempt.session?.resourcesChanged?.(uri);
           this.watches.notify(uri);
         },
         log: (entry, owner) => deliverLog(this.server, entry, owner, this.logs$),
-        taskAbandoned: (taskId) => void launch.request(new Request('tasks/cancel', { taskId })).catch(ignore),
+        taskAbandoned: (taskId) => void attempt.request(new Request('tasks/cancel', { taskId })).catch(ignore),
       },
       negotiatedEra,
     );
-    launch.signal.throwIfAborted();
-    this.#traits ??= launch.session?.wire && (launch.session.wire.transport.traits ?? {});
-    await this.catalogue.load(launch);
-    this.#negotiatedEra = launch.serverInfo.verdict;
-    await settledWithin(this.watches.restore(launch), RESTORE_WAIT_MS);
+    attempt.signal.throwIfAborted();
+    this.#traits ??= attempt.session?.wire && (attempt.session.wire.transport.traits ?? {});
+    await this.catalogue.load(attempt);
+    this.#negotiatedEra = attempt.serverInfo.verdict;
+    await settledWithin(this.watches.restore(attempt), RESTORE_WAIT_MS);
   }
 
   /** Reads the stored catalogue. If it differs, a running server is listed again; otherwise it is adopted. */

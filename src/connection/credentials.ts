@@ -1,7 +1,7 @@
 import { runAs } from '../protocol/caller.js';
-import { callerKey } from '../support/caller-key.js';
-import { hashOf } from '../support/json.js';
-import { ignore } from '../support/waiting.js';
+import { callerKey } from '../support/secrets/caller-key.js';
+import { hashOf } from '../support/json/json.js';
+import { ignore } from '../support/async/waiting.js';
 
 type HeaderMap = Record<string, string>;
 export type HeaderFunction = () => HeaderMap | Promise<HeaderMap>;

@@ -1,6 +1,6 @@
 const QUIET_MS = 20;
 const FIRST_PATIENCE_MS = 250;
-const LONGEST_WAIT_MS = 2000;
+const MAX_WAIT_MS = 2000;
 /** After this long with no announcement, a server's past noise is forgotten. */
 const CALM_MS = 5000;
 
@@ -52,7 +52,7 @@ export class Debouncer {
       const now = performance.now();
       const isQuiet = now - this.#announcedAt >= this.#quietMs - 1;
       if (!isQuiet && now - since < this.#patienceMs) return this.#wait(since);
-      this.#patienceMs = isQuiet ? FIRST_PATIENCE_MS : Math.min(this.#patienceMs * 2, LONGEST_WAIT_MS);
+      this.#patienceMs = isQuiet ? FIRST_PATIENCE_MS : Math.min(this.#patienceMs * 2, MAX_WAIT_MS);
       void this.#run();
     }, this.#quietMs);
   }
@@ -61,7 +61,7 @@ export class Debouncer {
     this.#timer = undefined;
     this.#isDirty = false;
     // A server that announces after every listing would otherwise keep both sides busy for ever.
-    this.#quietMs = (await this.#relist()) ? QUIET_MS : Math.min(this.#quietMs * 2, LONGEST_WAIT_MS);
+    this.#quietMs = (await this.#relist()) ? QUIET_MS : Math.min(this.#quietMs * 2, MAX_WAIT_MS);
     this.#continue();
   }
 

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { PatchbayError } from '../contracts/errors.js';
-import { exactly } from '../support/exact-json.js';
-import { matchesAny } from '../support/glob.js';
-import { isRecord, mapStrings } from '../support/json.js';
-import type { SecretSet } from '../support/secrets.js';
-import { forEachInSlices } from '../support/slices.js';
-import { quoted } from '../support/text.js';
+import { exactly } from '../support/json/exact-json.js';
+import { matchesAny } from '../support/text/glob.js';
+import { isRecord, mapStrings } from '../support/json/json.js';
+import type { SecretSet } from '../support/secrets/secrets.js';
+import { forEachInSlices } from '../support/async/slices.js';
+import { quoted } from '../support/text/text.js';
 import { isDeeperThan, repairInputSchema, withoutBadFields } from './repair.js';
 import type { ServerContext } from './server-context.js';
 
@@ -40,7 +40,7 @@ export const EMPTY_LIST: List<never> = { items: new Map<string, never>(), refuse
 
 /** Text for people and models. Names, URIs and constraints stay as they are, since calls depend on them. */
 const PROSE = new Set(['description', 'title', 'default', 'examples', '$comment']);
-const MOST_WARNINGS = 20;
+const MAX_WARNINGS = 20;
 /** A longer list is gone through in slices, so that it does not hold the event loop. */
 const SHORT_LIST = 200;
 
@@ -56,7 +56,7 @@ export async function acceptList<Name extends ListName>(
   const refused = new Map<string, PatchbayError>();
   const refuse = (id: string, code: 'INVALID_RESULT' | 'TOO_LARGE', reason: string): void => {
     const message = `The ${noun} ${quoted(id)} is left out: ${reason}.`;
-    if (!previous.refused.has(id) && !refused.has(id) && refused.size < MOST_WARNINGS) server.logger.warn(message);
+    if (!previous.refused.has(id) && !refused.has(id) && refused.size < MAX_WARNINGS) server.logger.warn(message);
     if (!refused.has(id)) refused.set(id, server.error(code, message));
   };
 

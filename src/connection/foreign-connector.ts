@@ -5,7 +5,7 @@ import { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors
 import type { Request } from '../protocol/request.js';
 import { reportProgress } from '../protocol/server-messages.js';
 import type { Connector, Session, SessionContext } from '../protocol/session.js';
-import { CLOSE_BOUND_MS, ignore, settledWithin, untilAborted } from '../support/waiting.js';
+import { CLOSE_BOUND_MS, ignore, settledWithin, untilAborted } from '../support/async/waiting.js';
 
 type Foreign = McpClientLike & Partial<Omit<McpClient, keyof McpClientLike>>;
 

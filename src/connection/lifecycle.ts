@@ -1,35 +1,35 @@
 import type { PatchbayError } from '../contracts/errors.js';
 import type { ServerStatus } from '../contracts/events.js';
-import { backoffMs, delay, ignore } from '../support/waiting.js';
+import { backoffMs, delay, ignore } from '../support/async/waiting.js';
 import { Deadline } from '../protocol/deadline.js';
-import { Launch } from './launch.js';
+import { ConnectionAttempt } from './connection-attempt.js';
 import type { ServerContext } from './server-context.js';
 
 /** A caller sits out a backoff up to this long. Past it, the server is in a crash loop and the call fails at once. */
-const LONGEST_PAUSE_MS = 1000;
-/** A launch that lasted this long was not part of a crash loop. */
+const MAX_PAUSE_MS = 1000;
+/** An attempt that lasted this long was not part of a crash loop. */
 const STABLE_MS = 10_000;
 
 type State =
   | { readonly kind: 'idle' }
-  | { readonly kind: 'connecting'; readonly launch: Launch; readonly ready: Promise<Launch> }
-  | { readonly kind: 'ready'; readonly launch: Launch; readonly since: number }
+  | { readonly kind: 'connecting'; readonly attempt: ConnectionAttempt; readonly ready: Promise<ConnectionAttempt> }
+  | { readonly kind: 'ready'; readonly attempt: ConnectionAttempt; readonly since: number }
   | { readonly kind: 'failed'; readonly error: PatchbayError };
 
 export interface LifecycleHooks {
-  /** Opens a launch and makes it fit for use. `lost` is to be called if its session ends by itself. */
-  prepare(launch: Launch, lost: (reason: PatchbayError) => void): Promise<void>;
-  /** The launch that was being prepared or used no longer is. */
+  /** Opens an attempt and makes it fit for use. `lost` is to be called if its session ends by itself. */
+  prepare(attempt: ConnectionAttempt, lost: (reason: PatchbayError) => void): Promise<void>;
+  /** The attempt that was being prepared or used no longer is. */
   release(): void;
   stateChanged(): void;
 }
 
-/** Gives one server at most one current launch, which all callers share, and spaces out the attempts after a failure. */
+/** Gives one server at most one current attempt, which all callers share, and spaces out the attempts after a failure. */
 export class Lifecycle {
   readonly #server: ServerContext;
   readonly #hooks: LifecycleHooks;
   /** Launches that are still closing. */
-  readonly #ending = new Set<Launch>();
+  readonly #ending = new Set<ConnectionAttempt>();
   #state: State = { kind: 'idle' };
   #previousLaunchEnded: Promise<void> | undefined;
   #failures = 0;
@@ -49,13 +49,13 @@ export class Lifecycle {
     return this.#state.kind;
   }
 
-  /** The launch that is connecting or ready. */
-  get current(): Launch | undefined {
-    return 'launch' in this.#state ? this.#state.launch : undefined;
+  /** The attempt that is connecting or ready. */
+  get current(): ConnectionAttempt | undefined {
+    return 'attempt' in this.#state ? this.#state.attempt : undefined;
   }
 
-  get ready(): Launch | undefined {
-    return this.#state.kind === 'ready' ? this.#state.launch : undefined;
+  get ready(): ConnectionAttempt | undefined {
+    return this.#state.kind === 'ready' ? this.#state.attempt : undefined;
   }
 
   /** How long the backoff has still to run. */
@@ -63,23 +63,23 @@ export class Lifecycle {
     return Math.max(0, this.#retryAt - performance.now());
   }
 
-  /** Resolves when all that the next launch must wait for has ended. */
+  /** Resolves when all that the next attempt must wait for has ended. */
   get previousLaunchEnded(): Promise<void> | undefined {
     return this.#previousLaunchEnded;
   }
 
-  /** Puts off the next launch: a stopped child may hold a port or a lock file until it is gone. */
+  /** Puts off the next attempt: a stopped child may hold a port or a lock file until it is gone. */
   waitFor(...endings: (Promise<void> | undefined)[]): void {
     this.#previousLaunchEnded = Promise.all([this.#previousLaunchEnded, ...endings]).then(ignore);
   }
 
   /** `now` skips the backoff, for a user who asks for a connection outright. */
-  async connect(when: 'now' | 'after-backoff'): Promise<Launch> {
+  async connect(when: 'now' | 'after-backoff'): Promise<ConnectionAttempt> {
     const state = this.#state;
-    if (state.kind === 'ready') return state.launch;
+    if (state.kind === 'ready') return state.attempt;
     if (state.kind === 'connecting') return state.ready;
     const pauseMs = when === 'now' ? 0 : this.pauseMs;
-    if (state.kind === 'failed' && pauseMs > LONGEST_PAUSE_MS) {
+    if (state.kind === 'failed' && pauseMs > MAX_PAUSE_MS) {
       const message = `It keeps failing, and will be tried again in ${Math.ceil(pauseMs / 1000)} s. ${state.error.message}`;
       throw this.#server.error(
         state.error.code === 'AUTH_REQUIRED' ? 'AUTH_REQUIRED' : 'CONNECT_FAILED',
@@ -87,9 +87,9 @@ export class Lifecycle {
         state.error,
       );
     }
-    const launch = new Launch(this.#server);
-    const ready = this.#establish(launch, pauseMs);
-    this.#enter({ kind: 'connecting', launch, ready });
+    const attempt = new ConnectionAttempt(this.#server);
+    const ready = this.#establish(attempt, pauseMs);
+    this.#enter({ kind: 'connecting', attempt, ready });
     return ready;
   }
 
@@ -98,58 +98,58 @@ export class Lifecycle {
     this.#failures = 0;
   }
 
-  /** Fails all that is under way with `reason`, and resolves when no launch is left. */
+  /** Fails all that is under way with `reason`, and resolves when no attempt is left. */
   async stop(reason: PatchbayError): Promise<void> {
     const state = this.#state;
-    if ('launch' in state) this.#end(state.launch, state.launch.close(reason));
-    this.waitFor(...[...this.#ending].map((launch) => launch.close(reason)));
+    if ('attempt' in state) this.#end(state.attempt, state.attempt.close(reason));
+    this.waitFor(...[...this.#ending].map((attempt) => attempt.close(reason)));
     this.#failures = 0;
     this.#retryAt = 0;
     if (state.kind !== 'idle') this.#enter({ kind: 'idle' });
     await this.#previousLaunchEnded;
   }
 
-  /** Lets the requests under way finish on this launch, and gives later ones a new one. */
+  /** Lets the requests under way finish on this attempt, and gives later ones a new one. */
   retire(reason: PatchbayError): void {
-    const launch = this.ready;
-    if (!launch) return;
-    this.#end(launch, launch.retire(reason));
+    const attempt = this.ready;
+    if (!attempt) return;
+    this.#end(attempt, attempt.retire(reason));
     this.#enter({ kind: 'idle' });
   }
 
-  async #establish(launch: Launch, pauseMs: number): Promise<Launch> {
+  async #establish(attempt: ConnectionAttempt, pauseMs: number): Promise<ConnectionAttempt> {
     const server = this.#server;
     const { connectTimeout } = server.settings;
     let deadline: Deadline | undefined;
     let loss: PatchbayError | undefined;
     try {
       await this.#previousLaunchEnded;
-      if (pauseMs > 0) await delay(pauseMs, launch.signal);
+      if (pauseMs > 0) await delay(pauseMs, attempt.signal);
       deadline = new Deadline(server.clock, connectTimeout, Infinity, () => {
         const message = `It did not connect within its timeout of ${connectTimeout} ms. Check that it speaks MCP, or raise "connectTimeout".`;
-        void launch.close(server.error('TIMEOUT', message));
+        void attempt.close(server.error('TIMEOUT', message));
       });
-      await this.#hooks.prepare(launch, (reason) => {
+      await this.#hooks.prepare(attempt, (reason) => {
         loss ??= reason;
-        if (this.ready === launch) this.#lose(launch, reason);
+        if (this.ready === attempt) this.#lose(attempt, reason);
       });
-      launch.signal.throwIfAborted();
+      attempt.signal.throwIfAborted();
       if (loss) throw loss;
     } catch (thrown) {
-      const error = this.#connectError(launch.signal.aborted ? launch.signal.reason : (loss ?? thrown));
-      if (this.#isConnecting(launch)) this.#hooks.release();
-      await launch.close(error);
-      if (this.#isConnecting(launch)) this.#fail(error);
+      const error = this.#connectError(attempt.signal.aborted ? attempt.signal.reason : (loss ?? thrown));
+      if (this.#isConnecting(attempt)) this.#hooks.release();
+      await attempt.close(error);
+      if (this.#isConnecting(attempt)) this.#fail(error);
       throw error;
     } finally {
       deadline?.stop();
     }
-    this.#enter({ kind: 'ready', launch, since: performance.now() });
-    return launch;
+    this.#enter({ kind: 'ready', attempt, since: performance.now() });
+    return attempt;
   }
 
-  #isConnecting(launch: Launch): boolean {
-    return this.#state.kind === 'connecting' && this.#state.launch === launch;
+  #isConnecting(attempt: ConnectionAttempt): boolean {
+    return this.#state.kind === 'connecting' && this.#state.attempt === attempt;
   }
 
   #connectError(thrown: unknown): PatchbayError {
@@ -158,11 +158,11 @@ export class Lifecycle {
     return isOfARequest ? this.#server.recode(error, 'CONNECT_FAILED') : error;
   }
 
-  #lose(launch: Launch, reason: PatchbayError): void {
+  #lose(attempt: ConnectionAttempt, reason: PatchbayError): void {
     const error = this.#connectError(reason);
     if (this.#state.kind === 'ready' && performance.now() - this.#state.since > STABLE_MS) this.#failures = 0;
     this.#server.logger.warn(`The connection is lost, and the next call will make a new one. ${reason.message}`);
-    this.#end(launch, launch.retire(error));
+    this.#end(attempt, attempt.retire(error));
     this.#fail(error);
   }
 
@@ -173,10 +173,10 @@ export class Lifecycle {
     this.#enter({ kind: 'failed', error });
   }
 
-  #end(launch: Launch, closed: Promise<void>): void {
+  #end(attempt: ConnectionAttempt, closed: Promise<void>): void {
     this.#hooks.release();
-    this.#ending.add(launch);
-    void closed.then(() => this.#ending.delete(launch));
+    this.#ending.add(attempt);
+    void closed.then(() => this.#ending.delete(attempt));
   }
 
   #enter(state: State): void {

@@ -2,9 +2,9 @@ import { PatchbayError } from '../contracts/errors.js';
 import { LIST_KINDS, METHOD_NOT_FOUND } from '../contracts/protocol.js';
 import { rpcErrorOf } from '../protocol/failures.js';
 import { Request } from '../protocol/request.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { LISTS, type ListName } from './definitions.js';
-import type { Launch } from './launch.js';
+import type { ConnectionAttempt } from './connection-attempt.js';
 import type { ServerContext } from './server-context.js';
 
 export interface Listing {
@@ -20,17 +20,17 @@ const NO_ITEMS: Listing = { items: [], ttlMs: undefined, scope: 'public' };
 /** One of a server's lists. One that it does not offer is empty. */
 export async function requestList(
   server: ServerContext,
-  launch: Launch,
+  attempt: ConnectionAttempt,
   name: ListName,
   timeout: number,
 ): Promise<Listing> {
-  const { capabilities } = launch.serverInfo;
+  const { capabilities } = attempt.serverInfo;
   const { kind, method } = LISTS[name];
   // A server that declares nothing at all has most likely forgotten to declare its tools.
   const isGuess = kind === 'tools' && !LIST_KINDS.some((other) => capabilities[other]);
   if (!capabilities[kind] && !isGuess) return NO_ITEMS;
   try {
-    return await listAll(server, launch, method, name, timeout);
+    return await listAll(server, attempt, method, name, timeout);
   } catch (error) {
     const isRefused = isGuess && error instanceof PatchbayError && error.code === 'SERVER_ERROR';
     if (isRefused || rpcErrorOf(error)?.code === METHOD_NOT_FOUND) return NO_ITEMS;
@@ -41,7 +41,7 @@ export async function requestList(
 /** Follows a list's cursors to its end, within the limits. `field` is the result's member that holds the items. */
 async function listAll(
   server: ServerContext,
-  launch: Launch,
+  attempt: ConnectionAttempt,
   method: string,
   field: string,
   timeout: number,
@@ -58,14 +58,14 @@ async function listAll(
   for (;;) {
     let page: unknown;
     try {
-      page = await launch.request(
+      page = await attempt.request(
         new Request(method, cursor === undefined ? undefined : { cursor }, undefined, timeout),
       );
     } catch (error) {
       if (cursor === undefined || !rpcErrorOf(error)) throw error;
       if (cursor === '') break;
       // The cursor is no longer valid, as when the list has changed meanwhile.
-      if (mayRestart) return listAll(server, launch, method, field, timeout, false);
+      if (mayRestart) return listAll(server, attempt, method, field, timeout, false);
       throw error;
     }
     const pageItems: unknown = isRecord(page) ? (page[field] ?? []) : undefined;

@@ -1,4 +1,4 @@
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 
 type Fields = Record<string, unknown>;
 

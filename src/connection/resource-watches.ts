@@ -3,9 +3,9 @@ import { Observable, type Observer } from 'rxjs';
 import { messageOf } from '../contracts/errors.js';
 import type { ResourceUpdate } from '../contracts/events.js';
 import { Request } from '../protocol/request.js';
-import { quoted } from '../support/text.js';
-import { ignore } from '../support/waiting.js';
-import type { Launch } from './launch.js';
+import { quoted } from '../support/text/text.js';
+import { ignore } from '../support/async/waiting.js';
+import type { ConnectionAttempt } from './connection-attempt.js';
 import type { ServerContext } from './server-context.js';
 
 /** One server's watched resources. All the watchers of a URI share one subscription. */
@@ -13,7 +13,7 @@ export class ResourceWatches {
   readonly #server: ServerContext;
   readonly #onDemandChanged: () => void;
   readonly #watchers = new Map<string, Set<Omit<Observer<ResourceUpdate>, 'error'>>>();
-  #launch: Launch | undefined;
+  #attempt: ConnectionAttempt | undefined;
   #isClosed = false;
 
   constructor(server: ServerContext, onDemandChanged: () => void) {
@@ -41,22 +41,22 @@ export class ResourceWatches {
         watchers.delete(watcher);
         if (watchers.size > 0 || this.#isClosed) return;
         this.#watchers.delete(uri);
-        if (this.#launch?.serverInfo.capabilities.resources?.subscribe) {
-          this.#launch.request(new Request('resources/unsubscribe', { uri })).catch(ignore);
+        if (this.#attempt?.serverInfo.capabilities.resources?.subscribe) {
+          this.#attempt.request(new Request('resources/unsubscribe', { uri })).catch(ignore);
         }
         this.#onDemandChanged();
       };
     });
   }
 
-  /** Subscribes on a new launch to all that is watched. */
-  async restore(launch: Launch): Promise<void> {
-    this.#launch = launch;
+  /** Subscribes on a new attempt to all that is watched. */
+  async restore(attempt: ConnectionAttempt): Promise<void> {
+    this.#attempt = attempt;
     await Promise.all([...this.#watchers.keys()].map((uri) => this.#subscribe(uri)));
   }
 
   release(): void {
-    this.#launch = undefined;
+    this.#attempt = undefined;
   }
 
   /** An update may name a part of the watched resource. */
@@ -75,13 +75,13 @@ export class ResourceWatches {
   }
 
   async #subscribe(uri: string): Promise<void> {
-    const launch = this.#launch;
+    const attempt = this.#attempt;
     try {
-      if (launch && !launch.serverInfo.capabilities.resources?.subscribe)
+      if (attempt && !attempt.serverInfo.capabilities.resources?.subscribe)
         throw new Error('The server offers no subscriptions.');
-      await launch?.request(new Request('resources/subscribe', { uri }));
+      await attempt?.request(new Request('resources/subscribe', { uri }));
     } catch (error) {
-      if (launch === this.#launch) this.#server.logger.warn(`Cannot watch ${quoted(uri)}: ${messageOf(error)}`);
+      if (attempt === this.#attempt) this.#server.logger.warn(`Cannot watch ${quoted(uri)}: ${messageOf(error)}`);
     }
   }
 }

@@ -3,8 +3,8 @@ import type { ServerLog } from '../contracts/events.js';
 import { LOG_LEVELS } from '../contracts/protocol.js';
 import { type Caller, runAs } from '../protocol/caller.js';
 import { notify } from '../protocol/server-messages.js';
-import { inWantedForm, stringifyExactly } from '../support/exact-json.js';
-import { oneLine, truncate } from '../support/text.js';
+import { inWantedForm, stringifyExactly } from '../support/json/exact-json.js';
+import { oneLine, truncate } from '../support/text/text.js';
 import { isDeeperThan } from './repair.js';
 import type { ServerContext } from './server-context.js';
 

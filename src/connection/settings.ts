@@ -1,11 +1,11 @@
 import type { ServerConfig, TransportConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { TransportPlugin } from '../contracts/transport.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { SERVER_RULES } from '../support/option-rules.js';
 import { findWrongValue, sentence } from '../support/options.js';
-import { misspeltName } from '../support/suggest.js';
-import { quoted } from '../support/text.js';
+import { misspeltName } from '../support/text/suggest.js';
+import { quoted } from '../support/text/text.js';
 import { identifyScript, scriptCommand } from '../support/script.js';
 
 const DEFAULT_TIMEOUT_MS = 60_000;

@@ -30,7 +30,7 @@ import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import type { TransportPlugin } from '../contracts/transport.js';
 import { Approvals } from '../manager/approvals.js';
 import { ClientManager } from '../manager/client-manager.js';
-import { Directory } from '../manager/directory.js';
+import { ListWaiter } from '../manager/list-waiter.js';
 import { Logins } from '../manager/logins.js';
 import { NameMemory } from '../manager/name-memory.js';
 import { Publisher } from '../manager/publisher.js';
@@ -42,7 +42,7 @@ import { Startup } from '../manager/startup.js';
 import { Streams } from '../manager/streams.js';
 import { ToolSearch } from '../manager/tool-search.js';
 import { Negotiator } from '../protocol/negotiator.js';
-import { FencedStore } from '../support/fenced-store.js';
+import { FencedStore } from '../support/storage/fenced-store.js';
 import { createDefaultLogger } from '../support/logger.js';
 import { MANAGER_RULES } from '../support/option-rules.js';
 import { checkOptions } from '../support/options.js';
@@ -55,7 +55,7 @@ const SERVICES = [
   Approvals,
   Confirmer,
   ConnectionFactory,
-  Directory,
+  ListWaiter,
   Logins,
   NameMemory,
   Pipeline,

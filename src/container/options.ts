@@ -8,8 +8,8 @@ import type { Naming, NamingFunction, NamingPolicy } from '../contracts/naming.j
 import type { ConnectionOptions } from '../contracts/options.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { firstWins, namingFunction } from '../registry/names.js';
-import { copyJson } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { copyJson } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 
 // From the options, as a user writes them, to what is bound.
 

@@ -50,9 +50,9 @@ export const LOG_LEVELS: readonly string[] = [
 ];
 
 /** How often a server may ask for more input to one request. */
-export const MOST_INPUT_ROUNDS = 10;
+export const MAX_INPUT_ROUNDS = 10;
 /** How many of a server's requests may wait for an answer at once. */
-export const MOST_OPEN_QUESTIONS = 1000;
+export const MAX_OPEN_QUESTIONS = 1000;
 
 /** The parameter that 2026-07-28 repeats in `Mcp-Name`, by method. */
 export const NAME_PARAMS: ReadonlyMap<string, string> = new Map([

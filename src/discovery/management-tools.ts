@@ -2,16 +2,16 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { aborted, PatchbayError } from '../contracts/errors.js';
 import type { SearchResult } from '../contracts/search.js';
-import { parseExactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
-import { untilAborted } from '../support/waiting.js';
+import { parseExactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
+import { untilAborted } from '../support/async/waiting.js';
 import { agentTool, type Work } from './agent-tool.js';
 import { describeActiveServer, describeSearch, describeServers } from './reports.js';
 import type { AgentTool, ServerSummary } from './types.js';
 
 const DEFAULT_RESULTS = 5;
-const MOST_RESULTS = 25;
+const MAX_RESULTS = 25;
 
 /** What the tools need of a `ServerManager`. */
 export interface Controls {
@@ -56,7 +56,7 @@ export function managementTools(controls: Controls): AgentTool[] {
         optional: {
           top_k: {
             type: 'integer',
-            description: `How many results: ${DEFAULT_RESULTS} by default, ${MOST_RESULTS} at most.`,
+            description: `How many results: ${DEFAULT_RESULTS} by default, ${MAX_RESULTS} at most.`,
           },
         },
       },
@@ -104,15 +104,15 @@ function textArgument(args: ToolArguments, name: string): string {
 async function searchFor(query: string, count: unknown, controls: Controls): Promise<SearchResult[]> {
   const results = await controls.search(query, resultCount(count));
   if ((count ?? null) !== null || results[DEFAULT_RESULTS - 1]?.score !== 1) return results;
-  const more = await controls.search(query, MOST_RESULTS);
+  const more = await controls.search(query, MAX_RESULTS);
   const names = new Set(more.filter(({ score }) => score === 1).map(({ tool }) => tool.originalName));
   return more.slice(0, Math.max(DEFAULT_RESULTS, names.size));
 }
 
 function resultCount(given: unknown): number {
   const count = Number(given ?? DEFAULT_RESULTS);
-  if (Number.isInteger(count) && count > 0) return Math.min(count, MOST_RESULTS);
-  throw invalid(`"top_k" must be a whole number from 1 to ${MOST_RESULTS}.`);
+  if (Number.isInteger(count) && count > 0) return Math.min(count, MAX_RESULTS);
+  throw invalid(`"top_k" must be a whole number from 1 to ${MAX_RESULTS}.`);
 }
 
 function toolInput(args: ToolArguments): ToolArguments {

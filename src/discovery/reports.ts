@@ -2,9 +2,9 @@ import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { SearchResult } from '../contracts/search.js';
 import { briefType } from '../schema/print.js';
 import { argumentsSchema } from '../schema/print-module.js';
-import { exactly, stringifyExactly } from '../support/exact-json.js';
+import { exactly, stringifyExactly } from '../support/json/exact-json.js';
 import { publicMessageOf } from '../support/public-message.js';
-import { oneLine, printable, quoted, truncate } from '../support/text.js';
+import { oneLine, printable, quoted, truncate } from '../support/text/text.js';
 import type { AgentTool, ServerSummary } from './types.js';
 
 // What the management tools say. A server's text is bounded, and cannot pose as a line of the report.

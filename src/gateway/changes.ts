@@ -1,7 +1,7 @@
 import { auditTime, type Observable, startWith, Subscription } from 'rxjs';
 import { SUBSCRIPTION_KEY } from '../contracts/protocol.js';
-import { isRecord } from '../support/json.js';
-import { onAbort } from '../support/waiting.js';
+import { isRecord } from '../support/json/json.js';
+import { onAbort } from '../support/async/waiting.js';
 import type { Exchange } from './exchange.js';
 import type { Hub } from './hub.js';
 import { invalidParams, type RpcNotification } from './json-rpc.js';
@@ -10,7 +10,7 @@ import type { Toolbox } from './toolbox.js';
 
 /** Changes that come together, as when several servers start, cost a client one re-list. */
 const COALESCE_MS = 25;
-const MOST_WATCHES = 10_000;
+const MAX_WATCHES = 10_000;
 
 const LISTS = ['tools', 'prompts', 'resources'] as const;
 type List = (typeof LISTS)[number];
@@ -53,8 +53,7 @@ export class ChangeFeed {
 
   watch(uri: string): void {
     if (this.#watches.has(uri) || !this.#hub) return;
-    if (this.#watches.size >= MOST_WATCHES)
-      throw invalidParams(`A client can watch at most ${MOST_WATCHES} resources.`);
+    if (this.#watches.size >= MAX_WATCHES) throw invalidParams(`A client can watch at most ${MAX_WATCHES} resources.`);
     // An update may name a part of the resource, but clients look for the very URI that they asked for.
     const notification = { method: 'notifications/resources/updated', params: { uri } };
     const { server, uri: ownUri } = this.#hub.uris.locateOrLookUp(uri);
@@ -81,9 +80,9 @@ export async function listen(exchange: Exchange): Promise<undefined> {
   const { notifications: filter } = exchange.params;
   if (!isRecord(filter)) throw invalidParams('The parameter "notifications" must be an object.');
   const lists = LISTS.filter((list) => filter[`${list}ListChanged`] === true);
-  const uris = textsIn(filter.resourceSubscriptions).slice(0, MOST_WATCHES);
+  const uris = textsIn(filter.resourceSubscriptions).slice(0, MAX_WATCHES);
   const { hub, signal } = exchange;
-  const taskIds = textsIn(filter.taskIds).slice(0, MOST_WATCHES);
+  const taskIds = textsIn(filter.taskIds).slice(0, MAX_WATCHES);
   const found = await Promise.allSettled(taskIds.map((id) => hub.tasks.named(exchange, id)));
   const tasks = found.flatMap((lookup) => (lookup.status === 'fulfilled' ? [lookup.value] : []));
   const tagged = ({ method, params }: RpcNotification): RpcNotification => ({

@@ -1,7 +1,7 @@
 import type { ClientCapabilities, LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
-import { INTERNAL_ERROR, MOST_OPEN_QUESTIONS } from '../contracts/protocol.js';
-import { isRecord } from '../support/json.js';
-import { ignore, onAbort } from '../support/waiting.js';
+import { INTERNAL_ERROR, MAX_OPEN_QUESTIONS } from '../contracts/protocol.js';
+import { isRecord } from '../support/json/json.js';
+import { ignore, onAbort } from '../support/async/waiting.js';
 import { ChangeFeed } from './changes.js';
 import type { Exchange } from './exchange.js';
 import type { Hub } from './hub.js';
@@ -9,9 +9,9 @@ import { type Fields, RpcError, type RpcNotification, type RpcRequest } from './
 import type { Outlet } from './outlet.js';
 import type { Toolbox } from './toolbox.js';
 
-const MOST_OPEN_REQUESTS = 10_000;
-const MOST_LISTENS = 1000;
-const MOST_OPEN_BYTES = 64 * 1024 * 1024;
+const MAX_OPEN_REQUESTS = 10_000;
+const MAX_LISTENS = 1000;
+const MAX_OPEN_BYTES = 64 * 1024 * 1024;
 
 /** The requests of a client that wait for an answer, other than listen streams. */
 export interface Load {
@@ -20,7 +20,7 @@ export interface Load {
 }
 
 export function isBusy({ requests, bytes }: Load): boolean {
-  return requests >= MOST_OPEN_REQUESTS || bytes >= MOST_OPEN_BYTES;
+  return requests >= MAX_OPEN_REQUESTS || bytes >= MAX_OPEN_BYTES;
 }
 
 /** One client: a connection on a pair of streams, an HTTP session, or a single stateless HTTP request. */
@@ -72,7 +72,7 @@ export class ClientSession {
   }
 
   get hasTooManyListens(): boolean {
-    return this.#open.size - this.load.requests > MOST_LISTENS;
+    return this.#open.size - this.load.requests > MAX_LISTENS;
   }
 
   /** The changes that a handshake-era client hears of. */
@@ -113,7 +113,7 @@ export class ClientSession {
       const outlet = preferred?.isOpen ? preferred : this.outlet;
       signal.throwIfAborted();
       if (!outlet?.isOpen || this.isClosed) throw new RpcError(INTERNAL_ERROR, 'The client has no stream open.');
-      if (this.#asked.size >= MOST_OPEN_QUESTIONS) throw new RpcError(INTERNAL_ERROR, 'The client is not answering.');
+      if (this.#asked.size >= MAX_OPEN_QUESTIONS) throw new RpcError(INTERNAL_ERROR, 'The client is not answering.');
       const id = ++this.#lastAskedId;
       const message: RpcRequest = { id, ...request };
       outlet.notify(message, message);

@@ -11,8 +11,8 @@ import {
 import { Ajv } from 'ajv';
 import type { ZodType } from 'zod';
 import type { RegisteredPrompt, RegisteredTool } from '../contracts/events.js';
-import { exactly, withNearestNumbers } from '../support/exact-json.js';
-import { isRecord, mapStrings } from '../support/json.js';
+import { exactly, withNearestNumbers } from '../support/json/exact-json.js';
+import { isRecord, mapStrings } from '../support/json/json.js';
 
 // Definitions as a client is shown them. The official clients reject a whole list for one item that they dislike,
 // which here would hide every server's tools, so the part that they would dislike is left out.

@@ -8,7 +8,7 @@ import {
   SUBSCRIPTION_KEY,
 } from '../contracts/protocol.js';
 import { PACKAGE_INFO } from '../support/version.js';
-import { ignore, onAbort } from '../support/waiting.js';
+import { ignore, onAbort } from '../support/async/waiting.js';
 import type { ClientSession } from './client-session.js';
 import type { Hub } from './hub.js';
 import {
@@ -23,7 +23,7 @@ import { isStatelessMessage, metaOf, withMeta } from './meta.js';
 import type { Outlet } from './outlet.js';
 import type { Toolbox } from './toolbox.js';
 
-const MOST_SPARE_CONTROLLERS = 256;
+const MAX_SPARE_CONTROLLERS = 256;
 
 /** One watcher stays, so that the signal's listener is not added and removed with each request. */
 function reusableController(): AbortController {
@@ -108,7 +108,7 @@ export class Exchange {
   /** For just before the answer, if no work that was given the signal goes on. */
   releaseSignal(): void {
     const spares = this.session.spareControllers;
-    if (this.#isOpen && spares && spares.length < MOST_SPARE_CONTROLLERS) spares.push(this.#cancellation);
+    if (this.#isOpen && spares && spares.length < MAX_SPARE_CONTROLLERS) spares.push(this.#cancellation);
   }
 
   /** The client has gone, or the gateway is closing. */

@@ -1,8 +1,8 @@
 import type { McpClient } from '../contracts/client.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { METHOD_NOT_FOUND } from '../contracts/protocol.js';
-import { mapStrings } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { mapStrings } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 import type { Exchange } from './exchange.js';
 import { methodNotFound } from './failures.js';
 import type { Hub } from './hub.js';

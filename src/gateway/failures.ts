@@ -7,10 +7,10 @@ import {
   UNSUPPORTED_VERSION,
   URL_ELICITATION_REQUIRED,
 } from '../contracts/protocol.js';
-import { exactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
+import { exactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
 import { publicMessageOf } from '../support/public-message.js';
-import { oneLine, quoted } from '../support/text.js';
+import { oneLine, quoted } from '../support/text/text.js';
 import type { Exchange } from './exchange.js';
 import { type Fields, RpcError } from './json-rpc.js';
 

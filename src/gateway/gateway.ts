@@ -3,11 +3,11 @@ import type { Readable, Writable } from 'node:stream';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { INTERNAL_ERROR } from '../contracts/protocol.js';
 import type { ClientManager } from '../index.js';
-import { fenceOf } from '../support/kept-texts.js';
+import { fenceOf } from '../support/storage/kept-texts.js';
 import { createDefaultLogger } from '../support/logger.js';
 import { checkOptions, type Rules, TEXT } from '../support/options.js';
-import { oneLine } from '../support/text.js';
-import { LONGEST_TIMER_MS, onAbort } from '../support/waiting.js';
+import { oneLine } from '../support/text/text.js';
+import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
 import { ClientSession } from './client-session.js';
 import { checkAccess, hostnameOf, invalidSetting, isLoopbackAddress, Refusal } from './guard.js';
 import { HttpEndpoint, type HttpLimits, refuse } from './http-endpoint.js';
@@ -164,6 +164,6 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
 
 function limitsOf(options: GatewayOptions): HttpLimits {
   const limit = (name: keyof HttpLimits): number => options[name] ?? DEFAULT_HTTP_LIMITS[name];
-  const idleTimeout = Math.min(limit('idleTimeout'), LONGEST_TIMER_MS);
+  const idleTimeout = Math.min(limit('idleTimeout'), MAX_TIMER_MS);
   return { maxBodyBytes: limit('maxBodyBytes'), maxSessions: limit('maxSessions'), idleTimeout };
 }

@@ -2,7 +2,7 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { BlockList, isIPv6 } from 'node:net';
 import { PatchbayError } from '../contracts/errors.js';
-import { quoted } from '../support/text.js';
+import { quoted } from '../support/text/text.js';
 import { REFUSED, RpcError } from './json-rpc.js';
 
 /** An HTTP request that is answered with a status and goes no further. */

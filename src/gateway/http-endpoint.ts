@@ -6,8 +6,8 @@ import {
   MISSING_CAPABILITY,
   UNSUPPORTED_VERSION,
 } from '../contracts/protocol.js';
-import { isRecord } from '../support/json.js';
-import { onAbort } from '../support/waiting.js';
+import { isRecord } from '../support/json/json.js';
+import { onAbort } from '../support/async/waiting.js';
 import type { ClientSession } from './client-session.js';
 import type { Exchange } from './exchange.js';
 import { Refusal } from './guard.js';

@@ -1,6 +1,6 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { stringifyExactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
+import { stringifyExactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
 import { Outlet } from './outlet.js';
 
 /** Proxies and clients give up on a response that stays silent. */

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { finished } from 'node:stream';
 import { HEADER_MISMATCH, NAME_PARAMS, VERSION_KEY } from '../contracts/protocol.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { Refusal } from './guard.js';
 import { INVALID_REQUEST, PARSE_ERROR, readMessage, type RpcNotification } from './json-rpc.js';
 import { metaOf } from './meta.js';

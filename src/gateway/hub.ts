@@ -1,8 +1,8 @@
 import type { Logger } from 'winston';
 import { messageOf } from '../contracts/errors.js';
 import type { ClientManager } from '../index.js';
-import { oneLine } from '../support/text.js';
-import { ignore } from '../support/waiting.js';
+import { oneLine } from '../support/text/text.js';
+import { ignore } from '../support/async/waiting.js';
 import { Listings } from './listings.js';
 import { LogLevels } from './log-levels.js';
 import { Rounds } from './rounds.js';

@@ -1,7 +1,7 @@
 import type { McpClient } from '../contracts/client.js';
 import { HANDSHAKE_VERSIONS, TASKS_EXTENSION } from '../contracts/protocol.js';
 import { PACKAGE_INFO } from '../support/version.js';
-import { ignore } from '../support/waiting.js';
+import { ignore } from '../support/async/waiting.js';
 import type { Exchange } from './exchange.js';
 import { type Fields, objectParam, textParam } from './json-rpc.js';
 import { STATELESS_VERSIONS } from './meta.js';

@@ -1,8 +1,8 @@
 import { Subject } from 'rxjs';
-import { INTERNAL_ERROR, MOST_OPEN_QUESTIONS } from '../contracts/protocol.js';
-import { isRecord } from '../support/json.js';
-import { unusedName } from '../support/text.js';
-import { onAbort } from '../support/waiting.js';
+import { INTERNAL_ERROR, MAX_OPEN_QUESTIONS } from '../contracts/protocol.js';
+import { isRecord } from '../support/json/json.js';
+import { unusedName } from '../support/text/text.js';
+import { onAbort } from '../support/async/waiting.js';
 import { type Fields, RpcError, type RpcNotification } from './json-rpc.js';
 
 /** A server's requests that wait for a client to fetch them and to come back with the answers. */
@@ -19,8 +19,8 @@ export class InputRequests {
   add(request: RpcNotification, serversKey: string | undefined, signal: AbortSignal): Promise<Fields> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      if (this.size >= MOST_OPEN_QUESTIONS) {
-        throw new RpcError(INTERNAL_ERROR, `${MOST_OPEN_QUESTIONS} requests already await an answer.`);
+      if (this.size >= MAX_OPEN_QUESTIONS) {
+        throw new RpcError(INTERNAL_ERROR, `${MAX_OPEN_QUESTIONS} requests already await an answer.`);
       }
       const key = unusedName(serversKey ?? `question-${++this.#unnamed}`, (name) => this.#open.has(name));
       const stopWatching = onAbort(signal, () => {

@@ -1,6 +1,6 @@
 import { INVALID_PARAMS, isResponse } from '../contracts/protocol.js';
-import { parseExactly } from '../support/exact-json.js';
-import { isRecord, jsonOrNothing } from '../support/json.js';
+import { parseExactly } from '../support/json/exact-json.js';
+import { isRecord, jsonOrNothing } from '../support/json/json.js';
 
 export type Fields = Record<string, unknown>;
 export type RequestId = string | number | bigint;

@@ -4,7 +4,7 @@ import type { McpClient } from '../contracts/client.js';
 import type { RegisteredTool, ServerStatus } from '../contracts/events.js';
 import type { ListKind } from '../contracts/protocol.js';
 import type { ClientManager } from '../index.js';
-import { ignore, settledWithin } from '../support/waiting.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
 import { shownPrompt, shownResource, shownTemplate } from './definitions.js';
 import { mapUri } from './uri-fields.js';
 import type { Uris } from './uris.js';

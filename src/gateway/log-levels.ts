@@ -2,7 +2,7 @@ import type { LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import type { Subscription } from 'rxjs';
 import { FIRST_STATELESS_VERSION } from '../contracts/protocol.js';
 import type { ClientManager } from '../index.js';
-import { ignore, settledWithin } from '../support/waiting.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
 import type { ClientSession } from './client-session.js';
 
 const SET_LEVEL_WAIT_MS = 1000;

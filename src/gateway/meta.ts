@@ -10,7 +10,7 @@ import {
   UNSUPPORTED_VERSION,
   VERSION_KEY,
 } from '../contracts/protocol.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { type Fields, invalidParams, RpcError, type RpcNotification } from './json-rpc.js';
 
 export const APPS_EXTENSION = 'io.modelcontextprotocol/ui';

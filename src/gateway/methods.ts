@@ -1,7 +1,7 @@
 import type { CompleteRequest, ReadResourceResult } from '@modelcontextprotocol/sdk/types.js';
 import type { RequestOptions } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { listen } from './changes.js';
 import { forHandshakeEra } from './definitions.js';
 import type { Exchange } from './exchange.js';

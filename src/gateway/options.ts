@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Logger } from 'winston';
 import type { ClientManager, TenantPool } from '../index.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import {
   checkOptions,
   COUNT,

@@ -1,4 +1,4 @@
-import { stringifyExactly } from '../support/exact-json.js';
+import { stringifyExactly } from '../support/json/exact-json.js';
 import type { RpcNotification } from './json-rpc.js';
 
 /** With this much unsent, a client counts as not reading. */

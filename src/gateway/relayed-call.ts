@@ -2,7 +2,7 @@ import type { CreateMessageResult, ElicitResult, Progress, Root } from '@modelco
 import type { ServerLog } from '../contracts/events.js';
 import type { HandlerContext, ServerRequestHandlers } from '../contracts/handlers.js';
 import { LOG_LEVELS } from '../contracts/protocol.js';
-import { exactly } from '../support/exact-json.js';
+import { exactly } from '../support/json/exact-json.js';
 import { type TranslatedCallOptions, TRANSLATOR } from '../support/translator.js';
 import type { Exchange } from './exchange.js';
 import { InputRequests } from './input-requests.js';

@@ -2,7 +2,7 @@ import { filter, firstValueFrom, merge, type Observable, Subject } from 'rxjs';
 import { RELATED_TASK_KEY } from '../contracts/protocol.js';
 import type { HandlerContext } from '../contracts/handlers.js';
 import type { TaskHandle, TaskStatus } from '../index.js';
-import { untilAborted } from '../support/waiting.js';
+import { untilAborted } from '../support/async/waiting.js';
 import type { Exchange } from './exchange.js';
 import { toRpcError } from './failures.js';
 import { type Fields, invalidParams, type RpcError, type RpcNotification } from './json-rpc.js';
@@ -10,7 +10,7 @@ import { withMeta } from './meta.js';
 import type { RelayedCall } from './relayed-call.js';
 
 /** How long the outcome of a task is kept, at most. */
-const LONGEST_TTL_MS = 60 * 60_000;
+const MAX_TTL_MS = 60 * 60_000;
 const DEFAULT_POLL_INTERVAL_MS = 1000;
 
 type Outcome =
@@ -62,7 +62,7 @@ export class RelayedTask {
   }
 
   get ttlMs(): number {
-    return Math.min(this.#latest.ttlMs ?? Infinity, LONGEST_TTL_MS);
+    return Math.min(this.#latest.ttlMs ?? Infinity, MAX_TTL_MS);
   }
 
   /** Without its result or its questions. */

@@ -14,8 +14,8 @@ import {
   type Tool,
 } from '@modelcontextprotocol/sdk/types.js';
 import type { ZodType } from 'zod';
-import { stringifyExactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
+import { stringifyExactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
 import { needsWrapping, withoutFaults } from './definitions.js';
 import type { Fields } from './json-rpc.js';
 import { endToEndMeta } from './meta.js';
@@ -23,7 +23,7 @@ import { endToEndMeta } from './meta.js';
 // Results as a client is shown them. The official clients reject a whole result for one part that they dislike, after
 // the tool has run, so that part is repaired. Everything else passes unchanged.
 
-const MOST_COMPLETIONS = 100;
+const MAX_COMPLETIONS = 100;
 
 const BLOCK_SCHEMAS = new Map<unknown, ZodType>([
   ['text', TextContentSchema],
@@ -64,7 +64,7 @@ export function shownContents({ contents, ...rest }: ReadResourceResult, uri: st
 }
 
 export function shownCompletion({ completion, ...rest }: CompleteResult): Fields {
-  const values = completion.values.slice(0, MOST_COMPLETIONS).map(asText);
+  const values = completion.values.slice(0, MAX_COMPLETIONS).map(asText);
   const more = values.length < completion.values.length && { hasMore: true };
   const shown = withoutFaults(CompleteResultSchema.shape.completion, { ...completion, values, ...more });
   return { ...shownEnvelope(rest), completion: shown };

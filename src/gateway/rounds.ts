@@ -2,14 +2,14 @@ import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { firstValueFrom } from 'rxjs';
-import { onAbort } from '../support/waiting.js';
+import { onAbort } from '../support/async/waiting.js';
 import type { Exchange } from './exchange.js';
 import { type Fields, invalidParams } from './json-rpc.js';
 import { RelayedCall } from './relayed-call.js';
 
 /** How long a stateless client has to come back with its answers. */
 const ANSWER_WAIT_MS = 10 * 60_000;
-const MOST_PARKED = 1000;
+const MAX_PARKED = 1000;
 
 type Send = (call: RelayedCall) => Promise<Fields>;
 
@@ -64,7 +64,7 @@ export class Rounds {
     const expiry = setTimeout(() => this.#giveUp(state), ANSWER_WAIT_MS).unref();
     this.#parked.set(state, { ...running, expiry });
     const [oldest = state] = this.#parked.keys();
-    if (this.#parked.size > MOST_PARKED) this.#giveUp(oldest);
+    if (this.#parked.size > MAX_PARKED) this.#giveUp(oldest);
     return state;
   }
 

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { onAbort } from '../support/waiting.js';
+import { onAbort } from '../support/async/waiting.js';
 import type { ClientSession } from './client-session.js';
 import { Refusal } from './guard.js';
 import { TenantTable } from './tenant-table.js';

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { finished, type Readable, type Writable } from 'node:stream';
 import { DEFAULT_LIMITS } from '../contracts/limits.js';
-import { ignore, settledWithin } from '../support/waiting.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
 import { isBusy, type ClientSession } from './client-session.js';
 import type { Hub } from './hub.js';
 import { errorResponse, readMessage, UnreadableMessage } from './json-rpc.js';

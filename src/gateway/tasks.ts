@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { MISSING_CAPABILITY, TASKS_EXTENSION } from '../contracts/protocol.js';
 import type { TaskHandle, TaskReference } from '../index.js';
-import { stringifyExactly } from '../support/exact-json.js';
-import { isRecord, jsonOrNothing } from '../support/json.js';
-import { ignore, onAbort } from '../support/waiting.js';
+import { stringifyExactly } from '../support/json/exact-json.js';
+import { isRecord, jsonOrNothing } from '../support/json/json.js';
+import { ignore, onAbort } from '../support/async/waiting.js';
 import type { Exchange } from './exchange.js';
 import { type Fields, invalidParams, REFUSED, RpcError, textParam } from './json-rpc.js';
 import { hasExtension } from './meta.js';
@@ -12,9 +12,9 @@ import { RelayedCall } from './relayed-call.js';
 import { RelayedTask } from './relayed-task.js';
 import { shownToolResult } from './results.js';
 
-const MOST_TASKS = 1000;
+const MAX_TASKS = 1000;
 /** A client has this long to fetch an outcome, however short a life the server gave the task. */
-const SHORTEST_TTL_MS = 60_000;
+const MIN_TTL_MS = 60_000;
 
 /** The tasks of one manager's clients. A handshake-era task belongs to its session, and ends with it. */
 export class Tasks {
@@ -22,9 +22,9 @@ export class Tasks {
 
   /** Past the limit, the oldest finished task gives way. */
   makeRoom(): void {
-    if (this.#byId.size < MOST_TASKS) return;
+    if (this.#byId.size < MAX_TASKS) return;
     for (const { task, forget } of this.#byId.values()) if (task.isFinished) return forget();
-    throw new RpcError(REFUSED, `${MOST_TASKS} tasks are running already. Try again later.`);
+    throw new RpcError(REFUSED, `${MAX_TASKS} tasks are running already. Try again later.`);
   }
 
   add(call: RelayedCall, handle: TaskHandle, show: (result: Fields) => Fields, id = idFor(call, handle)): RelayedTask {
@@ -40,7 +40,7 @@ export class Tasks {
         resolve();
       };
       this.#byId.set(id, { task, forget });
-      void task.finished.then(() => (expiry = setTimeout(forget, Math.max(task.ttlMs, SHORTEST_TTL_MS)).unref()));
+      void task.finished.then(() => (expiry = setTimeout(forget, Math.max(task.ttlMs, MIN_TTL_MS)).unref()));
     });
     hub.holdDuring(forgotten);
     if (!isStateless) {

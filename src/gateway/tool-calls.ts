@@ -1,6 +1,6 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { TASKS_EXTENSION } from '../contracts/protocol.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import type { Exchange } from './exchange.js';
 import { toToolResult } from './failures.js';
 import { type Fields, objectParam, textParam } from './json-rpc.js';

@@ -1,5 +1,5 @@
 import type { CallToolResult, GetPromptResult } from '@modelcontextprotocol/sdk/types.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 
 // The places where messages hold the URI of a resource. A malformed part is left as it is, for the repairs that follow.
 

@@ -1,4 +1,4 @@
-import type { PurgeFence } from '../support/purge-fence.js';
+import type { PurgeFence } from '../support/storage/purge-fence.js';
 import type { UriPattern } from '../support/uris.js';
 
 const MAX_BYTES = 8 * 1024 * 1024;

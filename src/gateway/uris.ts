@@ -2,7 +2,7 @@ import { escape, unescape } from 'node:querystring';
 import type { CallToolResult, Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
 import type { ToolArguments } from '../contracts/calls.js';
 import type { ClientManager } from '../index.js';
-import { mapStrings } from '../support/json.js';
+import { mapStrings } from '../support/json/json.js';
 import type { Translator } from '../support/translator.js';
 import { isWebLink, UriPattern } from '../support/uris.js';
 import { type MapUri, mapToolResultUris } from './uri-fields.js';

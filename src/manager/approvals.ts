@@ -5,7 +5,7 @@ import type { StandingApproval, StandingApprovals } from '../contracts/confirmat
 import { PatchbayError } from '../contracts/errors.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { checkOptions, type Rules, TEXT } from '../support/options.js';
-import { Records } from '../support/records.js';
+import { Records } from '../support/storage/records.js';
 import { ServerTable } from './server-table.js';
 
 type Revocation = Partial<StandingApproval>;

@@ -35,9 +35,9 @@ import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { TypedTools } from '../contracts/typed.js';
 import type { ToolView } from '../contracts/views.js';
 import { checkOptions, TEXT } from '../support/options.js';
-import { ignore } from '../support/waiting.js';
+import { ignore } from '../support/async/waiting.js';
 import { Approvals } from './approvals.js';
-import { Directory } from './directory.js';
+import { ListWaiter } from './list-waiter.js';
 import { Logins } from './logins.js';
 import { NameMemory } from './name-memory.js';
 import { OwnTools } from './own-tools.js';
@@ -81,7 +81,7 @@ export class ClientManager implements AsyncDisposable {
   readonly #logins: Logins;
   readonly #publisher: Publisher;
   readonly #names: NameMemory;
-  readonly #directory: Directory;
+  readonly #waiter: ListWaiter;
   readonly #router: Router;
   readonly #resources: Resources;
   readonly #search: ToolSearch;
@@ -98,7 +98,7 @@ export class ClientManager implements AsyncDisposable {
     @inject(Logins) logins: Logins,
     @inject(Publisher) publisher: Publisher,
     @inject(NameMemory) names: NameMemory,
-    @inject(Directory) directory: Directory,
+    @inject(ListWaiter) waiter: ListWaiter,
     @inject(Router) router: Router,
     @inject(Resources) resources: Resources,
     @inject(ToolSearch) search: ToolSearch,
@@ -114,7 +114,7 @@ export class ClientManager implements AsyncDisposable {
     this.#logins = logins;
     this.#publisher = publisher;
     this.#names = names;
-    this.#directory = directory;
+    this.#waiter = waiter;
     this.#router = router;
     this.#resources = resources;
     this.#search = search;
@@ -219,7 +219,7 @@ export class ClientManager implements AsyncDisposable {
 
   /** Lists one server again now, connecting it if it must. */
   updateTools(clientOrName: string | { readonly name: string }): Promise<void> {
-    return this.#directory.relist(typeof clientOrName === 'string' ? clientOrName : clientOrName.name);
+    return this.#waiter.relist(typeof clientOrName === 'string' ? clientOrName : clientOrName.name);
   }
 
   /** Restarts every server. Tools keep their names, and a lazy server starts at its next call. */
@@ -254,7 +254,7 @@ export class ClientManager implements AsyncDisposable {
 
   /** By exposed name. A lazy server with no catalogue is started to learn its tools. */
   getAllTools(options: ListOptions = {}): Promise<Record<string, Events.RegisteredTool>> {
-    return this.#directory.listed('tools', options, ({ tools }) => tools.toRecord());
+    return this.#waiter.listed('tools', options, ({ tools }) => tools.toRecord());
   }
 
   /** A result with `isError` is returned whole. Other failures reject with a `PatchbayError`. */
@@ -313,7 +313,7 @@ export class ClientManager implements AsyncDisposable {
   getClientByToolName(name: string): McpClient {
     const client = this.getToolClient(name);
     if (client) return client;
-    throw this.#directory.unknown('tools', name);
+    throw this.#waiter.unknown('tools', name);
   }
 
   /** From a server's own name for a tool to the other names under which it is exposed. */
@@ -347,12 +347,12 @@ export class ClientManager implements AsyncDisposable {
   }
 
   getAllPrompts(options: ListOptions = {}): Promise<Record<string, Events.RegisteredPrompt>> {
-    return this.#directory.listed('prompts', options, ({ prompts }) => prompts.toRecord());
+    return this.#waiter.listed('prompts', options, ({ prompts }) => prompts.toRecord());
   }
 
   /** The exposed names. */
   listAllPrompts(options: ListOptions = {}): Promise<string[]> {
-    return this.#directory.listed('prompts', options, ({ prompts }) => prompts.names);
+    return this.#waiter.listed('prompts', options, ({ prompts }) => prompts.names);
   }
 
   getPromptClient(name: string): McpClient | undefined {
@@ -361,7 +361,7 @@ export class ClientManager implements AsyncDisposable {
 
   async getPrompt(name: string, args?: Record<string, string>, options: RequestOptions = {}): Promise<GetPromptResult> {
     requestOptions(options);
-    const { server, originalName } = await this.#directory.entry('prompts', name, options.signal);
+    const { server, originalName } = await this.#waiter.entry('prompts', name, options.signal);
     return this.getClient(server).getPrompt(originalName, args, options);
   }
 
@@ -371,7 +371,7 @@ export class ClientManager implements AsyncDisposable {
     const { ref } = request;
     if (ref.type === 'ref/resource')
       return this.#router.clientOf(await this.#resources.owner(ref.uri, options)).complete(request, options);
-    const { server, originalName } = await this.#directory.entry('prompts', ref.name, options.signal);
+    const { server, originalName } = await this.#waiter.entry('prompts', ref.name, options.signal);
     return this.getClient(server).complete({ ...request, ref: { ...ref, name: originalName } }, options);
   }
 

@@ -7,9 +7,9 @@ import type { ServerConfig, TransportConfig } from '../contracts/config.js';
 import { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { TransportContext } from '../contracts/transport.js';
-import { ignore, settledWithin, untilAborted } from '../support/waiting.js';
+import { ignore, settledWithin, untilAborted } from '../support/async/waiting.js';
 import { Approvals } from './approvals.js';
-import { Directory } from './directory.js';
+import { ListWaiter } from './list-waiter.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 
@@ -22,7 +22,7 @@ type LoginConfig = TransportConfig<'http' | 'sse'>;
 @injectable()
 export class Logins {
   readonly #servers: ServerTable;
-  readonly #directory: Directory;
+  readonly #waiter: ListWaiter;
   readonly #approvals: Approvals;
   readonly #environment: Environment;
   /** The disabled servers that the auth plugin has been told of, by name. */
@@ -30,12 +30,12 @@ export class Logins {
 
   constructor(
     @inject(ServerTable) servers: ServerTable,
-    @inject(Directory) directory: Directory,
+    @inject(ListWaiter) waiter: ListWaiter,
     @inject(Approvals) approvals: Approvals,
     @inject(INTERNAL_TOKENS.Environment) environment: Environment,
   ) {
     this.#servers = servers;
-    this.#directory = directory;
+    this.#waiter = waiter;
     this.#approvals = approvals;
     this.#environment = environment;
     servers.added$.subscribe((entry) => {
@@ -91,7 +91,7 @@ export class Logins {
     if (connection.lifecycle.state === 'connecting') await connection.disconnect();
     retireSession(entry);
     await connection.connect();
-    await this.#directory.published([entry]);
+    await this.#waiter.published([entry]);
   }
 
   #register(server: ServerContext, removed: AbortSignal): void {

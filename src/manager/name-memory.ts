@@ -4,11 +4,11 @@ import { messageOf } from '../contracts/errors.js';
 import type { NamingPolicy } from '../contracts/naming.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { StoredClaims } from '../registry/name-claims.js';
-import { hashOf, isRecord } from '../support/json.js';
+import { hashOf, isRecord } from '../support/json/json.js';
 import { TEXT_LIST } from '../support/options.js';
-import { type RecordFormat, Records } from '../support/records.js';
-import { quoted } from '../support/text.js';
-import { settledWithin } from '../support/waiting.js';
+import { type RecordFormat, Records } from '../support/storage/records.js';
+import { quoted } from '../support/text/text.js';
+import { settledWithin } from '../support/async/waiting.js';
 
 /** A store that does not answer must not keep a manager from starting or closing. */
 const MAX_STORE_WAIT_MS = 3000;

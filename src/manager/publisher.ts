@@ -11,17 +11,17 @@ import type { StoredClaims } from '../registry/name-claims.js';
 import { NameOrder } from '../registry/name-order.js';
 import { NameTable } from '../registry/names.js';
 import { Registry } from '../registry/registry.js';
-import { copyJson, isRecord } from '../support/json.js';
-import { spellPrompt, spellTool } from '../support/spelling.js';
-import { quoted } from '../support/text.js';
+import { copyJson, isRecord } from '../support/json/json.js';
+import { spellPrompt, spellTool } from '../support/text/spelling.js';
+import { quoted } from '../support/text/text.js';
 import { isVisibleTo } from '../support/visibility.js';
-import { ignore } from '../support/waiting.js';
+import { ignore } from '../support/async/waiting.js';
 import { NameMemory, type StoredNames } from './name-memory.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 import { type Stream, Streams } from './streams.js';
 
-const MOST_NAMES_IN_A_WARNING = 50;
+const MAX_NAMES_IN_A_WARNING = 50;
 const NAMED_KINDS = ['tools', 'prompts'] as const;
 
 type ResourceLists = readonly [ReadonlyMap<string, Resource>, ReadonlyMap<string, ResourceTemplate>];
@@ -179,7 +179,7 @@ export class Publisher {
   ): Change<Registered<Definition>> | undefined {
     const { change, displaced } = registry.update(name, definitions);
     if (displaced.length > 0) {
-      const shown = displaced.slice(0, MOST_NAMES_IN_A_WARNING).map((entry) => quoted(entry.name));
+      const shown = displaced.slice(0, MAX_NAMES_IN_A_WARNING).map((entry) => quoted(entry.name));
       const more = displaced.length > shown.length ? `, and ${displaced.length - shown.length} more` : '';
       const subject = displaced.length === 1 ? `a ${noun} name` : `${displaced.length} ${noun} names`;
       connection.server.logger.warn(

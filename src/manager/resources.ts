@@ -8,11 +8,11 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ResourceUpdate } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
-import { quoted } from '../support/text.js';
+import { quoted } from '../support/text/text.js';
 import { UriPattern } from '../support/uris.js';
 import { Router } from './router.js';
 import type { CallerView } from './caller-view.js';
-import { Directory } from './directory.js';
+import { ListWaiter } from './list-waiter.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 
@@ -20,24 +20,24 @@ import { ServerTable } from './server-table.js';
 @injectable()
 export class Resources {
   readonly #servers: ServerTable;
-  readonly #directory: Directory;
+  readonly #waiter: ListWaiter;
   readonly #router: Router;
   readonly #logger: Logger;
 
   constructor(
     @inject(ServerTable) table: ServerTable,
-    @inject(Directory) directory: Directory,
+    @inject(ListWaiter) waiter: ListWaiter,
     @inject(Router) router: Router,
     @inject(INTERNAL_TOKENS.Environment) { logger }: Environment,
   ) {
     this.#router = router;
     this.#logger = logger;
     this.#servers = table;
-    this.#directory = directory;
+    this.#waiter = waiter;
   }
 
   listAll(options: ListOptions): Promise<string[]> {
-    return this.#directory.listed('resources', options, (view) => [
+    return this.#waiter.listed('resources', options, (view) => [
       ...new Set(this.#servers.entries.flatMap((entry) => [...view.listsOf(entry).list('resources').items.keys()])),
     ]);
   }
@@ -61,15 +61,15 @@ export class Resources {
 
   async owner(uri: string, { server, signal }: ResourceOptions): Promise<ServerEntry> {
     if (server !== undefined) return this.#servers.get(server);
-    await this.#directory.awaitLists('resources', () => this.#candidates(uri).length > 0, signal);
-    const [entry, rival] = this.#candidates(uri, await this.#directory.viewOf('resources', undefined, signal));
+    await this.#waiter.awaitLists('resources', () => this.#candidates(uri).length > 0, signal);
+    const [entry, rival] = this.#candidates(uri, await this.#waiter.viewOf('resources', undefined, signal));
     if (entry && rival) {
       const problem = `${quoted(uri)} may mean a resource of ${quoted(entry.name)} or of ${quoted(rival.name)}`;
       throw new PatchbayError('INVALID_ARGUMENTS', `${problem}. Say which with the "server" option.`);
     }
     if (entry) return entry;
     const message = `No server lists the resource ${quoted(uri)} or a template for it. Give the "server" option to ask one anyway.`;
-    throw this.#directory.missing('NOT_FOUND', message);
+    throw this.#waiter.missing('NOT_FOUND', message);
   }
 
   /** Follows the URI's server, also when it joins later or is replaced. It completes when the manager closes. */

@@ -1,7 +1,7 @@
 import type { Environment } from '../connection/server-context.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { Roots } from '../contracts/handlers.js';
-import { copyJson, isRecord } from '../support/json.js';
+import { copyJson, isRecord } from '../support/json/json.js';
 import type { ServerTable } from './server-table.js';
 
 /** Replaces a manager's roots. A server that another manager runs, such as a shared one, keeps that manager's. */

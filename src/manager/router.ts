@@ -2,7 +2,7 @@ import { inject, injectable } from 'inversify';
 import { Pipeline, type Target } from '../calls/pipeline.js';
 import { ServerClient } from '../calls/server-client.js';
 import { type Route, ToolCalls } from '../calls/tool-calls.js';
-import { Directory } from './directory.js';
+import { ListWaiter } from './list-waiter.js';
 import { Links } from './links.js';
 import { Publisher } from './publisher.js';
 import type { ServerEntry } from './server-entry.js';
@@ -14,7 +14,7 @@ export class Router {
   readonly links = new Links();
   readonly #servers: ServerTable;
   readonly #publisher: Publisher;
-  readonly #directory: Directory;
+  readonly #waiter: ListWaiter;
   readonly #pipeline: Pipeline;
   readonly #calls: ToolCalls;
   readonly #made = new WeakMap<ServerEntry, { target: Target; client: ServerClient }>();
@@ -22,13 +22,13 @@ export class Router {
   constructor(
     @inject(ServerTable) servers: ServerTable,
     @inject(Publisher) publisher: Publisher,
-    @inject(Directory) directory: Directory,
+    @inject(ListWaiter) waiter: ListWaiter,
     @inject(Pipeline) pipeline: Pipeline,
     @inject(ToolCalls) calls: ToolCalls,
   ) {
     this.#servers = servers;
     this.#publisher = publisher;
-    this.#directory = directory;
+    this.#waiter = waiter;
     this.#pipeline = pipeline;
     this.#calls = calls;
   }
@@ -38,7 +38,7 @@ export class Router {
     if (server !== undefined) return { target: this.target(server), originalName: name };
     const known = this.#publisher.tools.route(name);
     if (known) return { target: this.target(known.server), originalName: known.originalName };
-    return this.#directory
+    return this.#waiter
       .entry('tools', name, request.signal)
       .then((found) => ({ target: this.target(found.server), originalName: found.originalName }));
   }

@@ -8,7 +8,7 @@ import type { ScriptConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ScriptOptions } from '../contracts/options.js';
 import { checkOptions, FLAG, type Rules } from '../support/options.js';
-import { unusedName } from '../support/text.js';
+import { unusedName } from '../support/text/text.js';
 import { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 import { Startup } from './startup.js';

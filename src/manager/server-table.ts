@@ -3,9 +3,9 @@ import { inject, injectable } from 'inversify';
 import { Subject } from 'rxjs';
 import type { ServerConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { suggestionFor } from '../support/suggest.js';
-import { quoted } from '../support/text.js';
-import { onAbort } from '../support/waiting.js';
+import { suggestionFor } from '../support/text/suggest.js';
+import { quoted } from '../support/text/text.js';
+import { onAbort } from '../support/async/waiting.js';
 import type { ServerEntry } from './server-entry.js';
 import { Streams } from './streams.js';
 

@@ -7,12 +7,12 @@ import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { StartOptions } from '../contracts/options.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { START_RULES } from '../support/option-rules.js';
 import { checkOptions } from '../support/options.js';
-import { quoted } from '../support/text.js';
-import { ignore, settledWithin } from '../support/waiting.js';
-import { Directory } from './directory.js';
+import { quoted } from '../support/text/text.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
+import { ListWaiter } from './list-waiter.js';
 import { NameMemory } from './name-memory.js';
 import { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
@@ -33,7 +33,7 @@ interface Waiting extends StartOptions {
 export class Startup {
   isInitialized = false;
   readonly #servers: ServerTable;
-  readonly #directory: Directory;
+  readonly #waiter: ListWaiter;
   readonly #publisher: Publisher;
   readonly #names: NameMemory;
   readonly #streams: Streams;
@@ -42,7 +42,7 @@ export class Startup {
 
   constructor(
     @inject(ServerTable) table: ServerTable,
-    @inject(Directory) directory: Directory,
+    @inject(ListWaiter) waiter: ListWaiter,
     @inject(Publisher) publisher: Publisher,
     @inject(NameMemory) names: NameMemory,
     @inject(Streams) streams: Streams,
@@ -50,7 +50,7 @@ export class Startup {
     @inject(INTERNAL_TOKENS.Environment) environment: Environment,
   ) {
     this.#servers = table;
-    this.#directory = directory;
+    this.#waiter = waiter;
     this.#publisher = publisher;
     this.#names = names;
     this.#streams = streams;
@@ -199,7 +199,7 @@ export class Startup {
     if (failFast && failures.length > 0) return failures;
 
     this.#publisher.stopWaitingFor(entries);
-    await this.#directory.published(entries);
+    await this.#waiter.published(entries);
     if (entries.length === 0 || entries.some((entry) => !entry.neverConnected && !entry.removed.aborted)) {
       this.isInitialized = true;
     }

@@ -7,7 +7,7 @@ import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { SEARCH_RULES } from '../support/option-rules.js';
 import { checkOptions } from '../support/options.js';
 import type { CallerView } from './caller-view.js';
-import { Directory } from './directory.js';
+import { ListWaiter } from './list-waiter.js';
 import { ServerTable } from './server-table.js';
 import { Streams } from './streams.js';
 
@@ -16,7 +16,7 @@ const DEFAULT_LIMIT = 10;
 /** One index for a manager. It is built at the first search unless the plugin is eager, and then follows each change. */
 @injectable()
 export class ToolSearch {
-  readonly #directory: Directory;
+  readonly #waiter: ListWaiter;
   readonly #streams: Streams;
   readonly #plugin: SearchPlugin;
   readonly #environment: Environment;
@@ -24,13 +24,13 @@ export class ToolSearch {
   #index: SearchIndex | undefined;
 
   constructor(
-    @inject(Directory) directory: Directory,
+    @inject(ListWaiter) waiter: ListWaiter,
     @inject(ServerTable) servers: ServerTable,
     @inject(Streams) streams: Streams,
     @inject(INTERNAL_TOKENS.Search) plugin: SearchPlugin,
     @inject(INTERNAL_TOKENS.Environment) environment: Environment,
   ) {
-    this.#directory = directory;
+    this.#waiter = waiter;
     this.#streams = streams;
     this.#plugin = plugin;
     this.#environment = environment;
@@ -55,7 +55,7 @@ export class ToolSearch {
       if (results && tools.all === own) return results;
       return searchIn(this.#build(own));
     };
-    return this.#directory.listed('tools', {}, searchView, server);
+    return this.#waiter.listed('tools', {}, searchView, server);
   }
 
   #build(tools: readonly RegisteredTool[]): SearchIndex {

@@ -4,8 +4,8 @@ import { definitionOf, type Route } from '../calls/tool-calls.js';
 import type { RequestOptions } from '../contracts/calls.js';
 import type { McpClient } from '../contracts/client.js';
 import type { ToolView } from '../contracts/views.js';
-import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { isRecord } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 import { isVisibleTo } from '../support/visibility.js';
 
 // MCP Apps: what a host needs to render a tool's view. Nothing is rendered here.

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Middleware } from '../contracts/calls.js';
 import type { TenantOptions } from '../contracts/options.js';
 import { type ClientManager, TenantPool } from '../index.js';
-import { settledWithin } from '../support/waiting.js';
+import { settledWithin } from '../support/async/waiting.js';
 
 /** The work in progress that a shutdown waits for. */
 export class Drain {

@@ -3,7 +3,7 @@ import type { ErrorCode } from '../contracts/errors.js';
 import type { ServerState, ServerStatus } from '../contracts/events.js';
 import { ClientManager } from '../index.js';
 import { checkOptions, TEXT_LIST } from '../support/options.js';
-import { ignore } from '../support/waiting.js';
+import { ignore } from '../support/async/waiting.js';
 
 /** It holds error codes and not messages, because a health endpoint is often public. */
 export type McpHealthStatus = {

@@ -9,8 +9,8 @@ import type { ClientManagerOptions, TenantOptions } from '../contracts/options.j
 import { ClientManager, createClientManager, type TenantPool, WebApprovals, WebQuestions } from '../index.js';
 import { handlerOwners } from '../support/handler-owners.js';
 import { checkOptions } from '../support/options.js';
-import { quoted } from '../support/text.js';
-import { settledWithin } from '../support/waiting.js';
+import { quoted } from '../support/text/text.js';
+import { settledWithin } from '../support/async/waiting.js';
 import { Drain, DrainedPool } from './drain.js';
 import { Explorer, type ToolChangeHandler } from './explorer.js';
 import { createNestLogger } from './logger.js';

@@ -1,5 +1,5 @@
 import { Bag, type Place } from '../support/bag.js';
-import { LONGEST_TIMER_MS } from '../support/waiting.js';
+import { MAX_TIMER_MS } from '../support/async/waiting.js';
 
 /** Most requests end sooner, and so never need a timer of their own. */
 const FIRST_CHECK_MS = 10;
@@ -89,6 +89,6 @@ export class Deadline {
     const since = Math.max(this.#heardAt, resumedAt(this.#clock), resumedAt(this.#pause));
     const [silence, total] = [since + this.#silenceMs - now, this.#endsAt - now];
     if (total <= 0 || silence <= 0) this.#onExpired(silence <= 0 ? 'silence' : 'total');
-    else this.#timer = setTimeout(() => this.check(), Math.min(Math.ceil(Math.min(total, silence)), LONGEST_TIMER_MS));
+    else this.#timer = setTimeout(() => this.check(), Math.min(Math.ceil(Math.min(total, silence)), MAX_TIMER_MS));
   }
 }

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
-import { isRecord } from '../support/json.js';
-import { truncate } from '../support/text.js';
+import { isRecord } from '../support/json/json.js';
+import { truncate } from '../support/text/text.js';
 
 /** How much is shown of an error that has no text. */
 const SHOWN = { depth: 4, breakLength: Infinity, compact: true };

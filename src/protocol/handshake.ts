@@ -1,8 +1,8 @@
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { HANDSHAKE_VERSIONS, URL_ELICITATION_REQUIRED } from '../contracts/protocol.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { PACKAGE_INFO } from '../support/version.js';
-import { ignore } from '../support/waiting.js';
+import { ignore } from '../support/async/waiting.js';
 import { rpcErrorOf, UnknownVersionsError } from './failures.js';
 import { Request } from './request.js';
 import { capabilitiesOf } from './server-requests.js';

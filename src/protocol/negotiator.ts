@@ -2,7 +2,7 @@ import type { TransportConfig } from '../contracts/config.js';
 import { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import { UNSUPPORTED_VERSION } from '../contracts/protocol.js';
 import type { PluginTransport, TransportContext, TransportPlugin, TransportTraits } from '../contracts/transport.js';
-import { ignore, untilAborted } from '../support/waiting.js';
+import { ignore, untilAborted } from '../support/async/waiting.js';
 import { Deadline } from './deadline.js';
 import { rpcErrorOf, UnknownVersionsError } from './failures.js';
 import { openHandshake } from './handshake.js';

@@ -1,8 +1,8 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
-import { encodeHeaderValue } from '../support/header-value.js';
-import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { encodeHeaderValue } from '../support/text/header-value.js';
+import { isRecord } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 
 // In 2026-07-28 a schema may ask for an argument to be repeated in an HTTP header, where a proxy can route by it.
 

@@ -6,7 +6,7 @@ import type { Caller, Cause } from './caller.js';
 import type { Params, Request } from './request.js';
 
 /** Past this many, the oldest abandoned request counts as anyone's, so that a hung server costs little memory. */
-const MOST_ABANDONED = 1000;
+const MAX_ABANDONED = 1000;
 
 /** A request that awaits its answer. */
 export interface Pending extends Cause {
@@ -109,7 +109,7 @@ export class PendingRequests {
 
   #forgetOldest(): void {
     for (const [id, { until }] of this.#abandoned) {
-      if (until > performance.now() && this.#abandoned.size <= MOST_ABANDONED) return;
+      if (until > performance.now() && this.#abandoned.size <= MAX_ABANDONED) return;
       this.#abandoned.delete(id);
       this.#forgottenUntil = until;
     }

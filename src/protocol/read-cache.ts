@@ -1,10 +1,10 @@
-import { parseExactly, stringifyExactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
+import { parseExactly, stringifyExactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
 import type { Params, Request } from './request.js';
 
-const MOST_READS = 128;
-const LONGEST_READ = 256 * 1024;
-const LONGEST_LIFE_MS = 24 * 60 * 60_000;
+const MAX_READS = 128;
+const MAX_READ = 256 * 1024;
+const MAX_LIFE_MS = 24 * 60 * 60_000;
 
 /** Reads are kept by URI, and any other param may change the result. */
 const hasOnlyUri = (params: Params = {}): boolean => Object.keys(params).length === 1;
@@ -34,10 +34,10 @@ export class ReadCache {
         changes === this.#changes && hasOnlyUri(params) && (this.#keepsPrivate || cacheScope === 'public');
       const json = mayKeep && typeof ttlMs === 'number' && ttlMs > 0 ? stringifyExactly(result) : undefined;
       this.#reads.delete(params?.uri);
-      if (json === undefined || json.length > LONGEST_READ) return;
-      const expiresAt = Date.now() + Math.min(ttlMs as number, LONGEST_LIFE_MS);
+      if (json === undefined || json.length > MAX_READ) return;
+      const expiresAt = Date.now() + Math.min(ttlMs as number, MAX_LIFE_MS);
       this.#reads.set(params?.uri, { json, expiresAt, isExact: Boolean(caller?.wantsBigIntegers) });
-      if (this.#reads.size > MOST_READS) this.#reads.delete(this.#reads.keys().next().value);
+      if (this.#reads.size > MAX_READS) this.#reads.delete(this.#reads.keys().next().value);
     };
   }
 

@@ -1,6 +1,6 @@
 import type { Progress, RequestId, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { aborted, type ErrorCode, PatchbayError } from '../contracts/errors.js';
-import { ignore, onAbort } from '../support/waiting.js';
+import { ignore, onAbort } from '../support/async/waiting.js';
 import type { Caller } from './caller.js';
 import type { Deadline } from './deadline.js';
 

@@ -1,6 +1,6 @@
 import type { SamplingMessage } from '@modelcontextprotocol/sdk/types.js';
 import { INVALID_PARAMS } from '../contracts/protocol.js';
-import { quoted } from '../support/text.js';
+import { quoted } from '../support/text/text.js';
 import { RpcError } from './failures.js';
 
 /** Model providers refuse a conversation unless each tool use is answered by the next message, which holds nothing else. */

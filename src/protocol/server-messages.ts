@@ -8,13 +8,13 @@ import {
   LIST_KINDS,
   METHOD_NOT_FOUND,
   MISSING_CAPABILITY,
-  MOST_OPEN_QUESTIONS,
+  MAX_OPEN_QUESTIONS,
   RELATED_TASK_KEY,
   SUBSCRIPTION_KEY,
 } from '../contracts/protocol.js';
-import { exactly, inWantedForm } from '../support/exact-json.js';
-import { isRecord, textOrNothing } from '../support/json.js';
-import { ignore } from '../support/waiting.js';
+import { exactly, inWantedForm } from '../support/json/exact-json.js';
+import { isRecord, textOrNothing } from '../support/json/json.js';
+import { ignore } from '../support/async/waiting.js';
 import { type Caller, type MessageKind, ownerOf, Ownership, runAs } from './caller.js';
 import type { RpcError } from './failures.js';
 import type { OpenCause, PendingRequests } from './pending-requests.js';
@@ -41,7 +41,7 @@ interface Origin {
 const CANCELLED: Outcome = { result: { action: 'cancel' } };
 const UNOWNED_QUESTION_WARNING =
   "A question was refused: tenants share this server, and its transport does not say whose call a question is about. Make it each tenant's own server.";
-const MOST_OPEN_PAGES = 1000;
+const MAX_OPEN_PAGES = 1000;
 const LIST_CHANGES = new Map(LIST_KINDS.map((kind) => [`notifications/${kind}/list_changed`, kind]));
 
 /** Runs a user's callback in its caller's async context. One that throws costs a warning. */
@@ -140,7 +140,7 @@ export class ServerMessages {
     // An id that the server gives to two tenants does not say whose visit is complete.
     const isContested = earlier !== undefined && earlier.owner?.tenant !== owner?.tenant;
     this.#pages.set(elicitationId, { owner: isContested ? undefined : owner, onComplete });
-    if (this.#pages.size > MOST_OPEN_PAGES) this.#pages.delete(this.#pages.keys().next().value);
+    if (this.#pages.size > MAX_OPEN_PAGES) this.#pages.delete(this.#pages.keys().next().value);
   }
 
   withdrawAll(reason: PatchbayError): void {
@@ -183,7 +183,7 @@ export class ServerMessages {
   async #answer(message: Params, { causes, owner: caller }: Origin, task: Params | undefined): Promise<void> {
     const { id, method } = exactly(message) as { id: RequestId; method: string };
     // Each open request may have one more, so that a busy server is not refused.
-    if (this.#answering.size >= MOST_OPEN_QUESTIONS + this.#pending.size) {
+    if (this.#answering.size >= MAX_OPEN_QUESTIONS + this.#pending.size) {
       const error = { code: INTERNAL_ERROR, message: 'Too many requests are waiting for an answer.' };
       return this.#send({ jsonrpc: '2.0', id, error });
     }

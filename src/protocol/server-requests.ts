@@ -4,11 +4,11 @@ import type { ZodType } from 'zod';
 import type { RequestOptions } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ClientFeatures, HandlerContext } from '../contracts/handlers.js';
-import { INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, MOST_OPEN_QUESTIONS } from '../contracts/protocol.js';
-import { exactly, inWantedForm, isIntegerDigits, stringifyExactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
-import { untilAborted } from '../support/waiting.js';
+import { INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, MAX_OPEN_QUESTIONS } from '../contracts/protocol.js';
+import { exactly, inWantedForm, isIntegerDigits, stringifyExactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
+import { untilAborted } from '../support/async/waiting.js';
 import { type Caller, runAs } from './caller.js';
 import { RpcError } from './failures.js';
 import type { Params } from './request.js';
@@ -46,8 +46,8 @@ export function canElicit({ elicitation }: ClientCapabilities, mode: 'form' | 'u
 /** The requests that a 2026-07-28 server puts in a result or a task, by their keys. */
 export function inputRequestsIn({ inputRequests }: Params): Map<string, ServerRequest> {
   const entries = Object.entries(isRecord(inputRequests) ? inputRequests : {});
-  if (entries.length > MOST_OPEN_QUESTIONS) {
-    throw new PatchbayError('TOO_LARGE', `It asks more than ${MOST_OPEN_QUESTIONS} questions at once.`);
+  if (entries.length > MAX_OPEN_QUESTIONS) {
+    throw new PatchbayError('TOO_LARGE', `It asks more than ${MAX_OPEN_QUESTIONS} questions at once.`);
   }
   return new Map(entries.map(([key, request]) => [key, { ...(request as Params), key }]));
 }

@@ -5,7 +5,7 @@ import type { ServerLog } from '../contracts/events.js';
 import type { ClientFeatures } from '../contracts/handlers.js';
 import type { ListKind } from '../contracts/protocol.js';
 import type { TransportContext, TransportTraits } from '../contracts/transport.js';
-import { isRecord, textOrNothing } from '../support/json.js';
+import { isRecord, textOrNothing } from '../support/json/json.js';
 import type { Caller } from './caller.js';
 import type { Clock } from './deadline.js';
 import type { Params, Request } from './request.js';

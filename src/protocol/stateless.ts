@@ -7,16 +7,16 @@ import {
   FIRST_STATELESS_VERSION as VERSION,
   type ListKind,
   LOG_LEVEL_KEY,
-  MOST_INPUT_ROUNDS,
+  MAX_INPUT_ROUNDS,
   SERVER_INFO_KEY,
   TASKS_EXTENSION,
   UNSUPPORTED_VERSION,
   VERSION_KEY,
 } from '../contracts/protocol.js';
-import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { isRecord } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 import { PACKAGE_INFO } from '../support/version.js';
-import { delay, onAbort, untilAborted } from '../support/waiting.js';
+import { delay, onAbort, untilAborted } from '../support/async/waiting.js';
 import { rpcErrorOf } from './failures.js';
 import { paramHeaders, withoutBadHeaders } from './param-headers.js';
 import { ReadCache } from './read-cache.js';
@@ -153,8 +153,8 @@ class StatelessSession implements Session {
         if (!continuation) keep?.(complete);
         return complete;
       }
-      if (round === MOST_INPUT_ROUNDS) {
-        throw new PatchbayError('SERVER_ERROR', `It still asks for input after ${MOST_INPUT_ROUNDS} rounds.`);
+      if (round === MAX_INPUT_ROUNDS) {
+        throw new PatchbayError('SERVER_ERROR', `It still asks for input after ${MAX_INPUT_ROUNDS} rounds.`);
       }
       const next: Params = (request.continuation = {
         inputResponses: undefined,

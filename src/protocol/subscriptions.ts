@@ -1,8 +1,8 @@
 import type { ServerCapabilities } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { LIST_KINDS, type ListKind, METHOD_NOT_FOUND } from '../contracts/protocol.js';
-import { isRecord } from '../support/json.js';
-import { backoffMs, ignore, settledWithin } from '../support/waiting.js';
+import { isRecord } from '../support/json/json.js';
+import { backoffMs, ignore, settledWithin } from '../support/async/waiting.js';
 import { rpcErrorOf } from './failures.js';
 import { notNeeded, type Params, Request } from './request.js';
 import type { SessionContext } from './session.js';

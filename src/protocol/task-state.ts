@@ -1,5 +1,5 @@
 import type { TaskStatus } from '../contracts/tasks.js';
-import { isRecord, textOrNothing } from '../support/json.js';
+import { isRecord, textOrNothing } from '../support/json/json.js';
 import type { Params } from './request.js';
 
 /** A task as a server describes it, in either era. */

@@ -1,6 +1,6 @@
-import { MOST_INPUT_ROUNDS, URL_ELICITATION_REQUIRED } from '../contracts/protocol.js';
-import { isRecord } from '../support/json.js';
-import { settledWithin, untilAborted } from '../support/waiting.js';
+import { MAX_INPUT_ROUNDS, URL_ELICITATION_REQUIRED } from '../contracts/protocol.js';
+import { isRecord } from '../support/json/json.js';
+import { settledWithin, untilAborted } from '../support/async/waiting.js';
 import { rpcErrorOf } from './failures.js';
 import type { Params, Request } from './request.js';
 import { answer } from './server-requests.js';
@@ -9,7 +9,7 @@ import type { Wire } from './wire.js';
 
 /** A server need not say when a visit is complete, so the request is also tried again, after waits that double. */
 const FIRST_WAIT_MS = 500;
-const LONGEST_WAIT_MS = 8000;
+const MAX_WAIT_MS = 8000;
 
 function pagesIn(error: unknown): Params[] {
   const { code, data } = rpcErrorOf(error) ?? {};
@@ -52,8 +52,8 @@ export async function retryAfterVisits(
     const newPages = pages.filter(({ message }) => !accepted.has(message));
     const isNew = newPages.length > 0;
     if (isNew) waitedMs = 0;
-    const waitMs = Math.min(waitedMs + FIRST_WAIT_MS, LONGEST_WAIT_MS, patienceMs - waitedMs);
-    if (waitMs <= 0 || (isNew && accepted.size >= MOST_INPUT_ROUNDS)) break;
+    const waitMs = Math.min(waitedMs + FIRST_WAIT_MS, MAX_WAIT_MS, patienceMs - waitedMs);
+    if (waitMs <= 0 || (isNew && accepted.size >= MAX_INPUT_ROUNDS)) break;
     waitedMs += waitMs;
     await deadline.pauseDuring(async () => {
       for (const page of newPages) await visit(page);

@@ -1,5 +1,5 @@
 import { FIRST_STATELESS_VERSION, HANDSHAKE_VERSIONS, UNSUPPORTED_VERSION } from '../contracts/protocol.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { rpcErrorOf, UnknownVersionsError } from './failures.js';
 
 /** The versions that a server names as it refuses ours. */

@@ -2,9 +2,9 @@ import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.
 import { asConnectError, messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import { isResponse } from '../contracts/protocol.js';
 import type { PluginTransport } from '../contracts/transport.js';
-import { exactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
-import { CLOSE_BOUND_MS, ignore, settledWithin } from '../support/waiting.js';
+import { exactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
+import { CLOSE_BOUND_MS, ignore, settledWithin } from '../support/async/waiting.js';
 import { type Caller, runAs } from './caller.js';
 import { fromErrorResponse, outcomeUnknown, RpcError } from './failures.js';
 import { type Pending, PendingRequests } from './pending-requests.js';

@@ -1,5 +1,5 @@
 import type { Change, Registered } from '../contracts/events.js';
-import { copier } from '../support/json.js';
+import { copier } from '../support/json/json.js';
 import { changeBetween } from './diff.js';
 import type { NameTable } from './names.js';
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
-import { exactly, stringifyExactly } from '../support/exact-json.js';
-import { startThread } from '../support/threads.js';
-import { ignore } from '../support/waiting.js';
+import { exactly, stringifyExactly } from '../support/json/exact-json.js';
+import { startThread } from '../support/async/threads.js';
+import { ignore } from '../support/async/waiting.js';
 import type { Direction } from './compile.js';
 import type { Schema } from './subschemas.js';
 

@@ -1,6 +1,6 @@
 import { parentPort, workerData } from 'node:worker_threads';
-import { parseExactly } from '../support/exact-json.js';
-import { ignore } from '../support/waiting.js';
+import { parseExactly } from '../support/json/exact-json.js';
+import { ignore } from '../support/async/waiting.js';
 import type { CheckJob } from './check-thread.js';
 import { compileSchema } from './compile.js';
 import { describe } from './validators.js';

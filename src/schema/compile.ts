@@ -1,6 +1,6 @@
 import type { Options } from 'ajv';
-import { exactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
+import { exactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
 import { roundBigIntegers } from './big-integers.js';
 import { Defaults } from './defaults.js';
 import { type Dialect, dialectsFor } from './dialects.js';

@@ -1,13 +1,13 @@
-import { isRecord } from '../support/json.js';
-import { mapLeaves } from '../support/map-leaves.js';
+import { isRecord } from '../support/json/json.js';
+import { mapLeaves } from '../support/json/map-leaves.js';
 import type { Pattern } from './patterns/pattern.js';
 import { namedSubschemasAt, resolvePointer, type Schema, subschemasAt } from './subschemas.js';
 
 /** The work that a check may do with no time limit. A step takes a few nanoseconds, and some tens at worst. */
-const MOST_STEPS = 1_000_000;
+const MAX_STEPS = 1_000_000;
 /** The size of any value, apart from its text, where one character has size 1. */
 const VALUE_SIZE = 64;
-const MOST_DEPTH = 16;
+const MAX_DEPTH = 16;
 const UNIQUE_ITEMS_WEIGHT = 10;
 /** A step of a regular expression is this much cheaper than one of a schema. */
 const PATTERN_STEPS_PER_WEIGHT = 4;
@@ -45,7 +45,7 @@ export class CostModel {
     this.#root = root;
     this.#patterns = patterns;
     this.#hasInnerIds = JSON.stringify({ ...root, [idKeyword]: undefined }).includes(`"${idKeyword}":"`);
-    const known = Array.from({ length: MOST_DEPTH + 1 }, () => new Map<Schema, number>());
+    const known = Array.from({ length: MAX_DEPTH + 1 }, () => new Map<Schema, number>());
     this.#weights = known.map((_, depth) => this.#weigh(root, depth, known));
   }
 
@@ -57,7 +57,7 @@ export class CostModel {
     const fits = (part: unknown, depth: number, pathLength: number): boolean => {
       size += VALUE_SIZE + pathLength + (typeof part === 'string' ? part.length : 0);
       if (depth > deepest) deepest = depth;
-      if (size * (this.#weights[deepest] ?? Infinity) > MOST_STEPS) return false;
+      if (size * (this.#weights[deepest] ?? Infinity) > MAX_STEPS) return false;
       if (typeof part !== 'object' || part === null) return typeof part !== 'bigint';
       if (Array.isArray(part)) return part.every((item) => fits(item, depth + 1, pathLength));
       for (const key in part) if (!fits((part as Schema)[key], depth + 1, pathLength + key.length)) return false;

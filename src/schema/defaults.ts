@@ -1,5 +1,5 @@
 import type { ErrorObject } from 'ajv';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { type Omission, requiredUnless } from './keywords.js';
 import { memberOf, namedSubschemasAt, pointerKeys, resolvePointer, type Schema, subschemasAt } from './subschemas.js';
 

@@ -1,5 +1,5 @@
-import { exactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
+import { exactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
 import { resolverFor, type Schema, typesOf } from './reading.js';
 
 /** The alternatives that a schema allows. Each is a list of schemas whose own keywords all apply. */
@@ -7,7 +7,7 @@ export type Forms = readonly (readonly Schema[])[];
 
 const ANYTHING: Forms = [[]];
 /** Unions multiply under `allOf`. Past this many alternatives, a schema is taken to allow anything. */
-const MOST_FORMS = 256;
+const MAX_FORMS = 256;
 
 /** Reads what a schema allows at each place in a value, through references and unions. In doubt, it allows more. */
 export class SchemaForms {
@@ -98,13 +98,13 @@ function jsonTypeOf(value: unknown): string {
 
 function anyOf(choices: readonly Forms[]): Forms {
   const forms = choices.flat();
-  return forms.length > MOST_FORMS ? ANYTHING : forms;
+  return forms.length > MAX_FORMS ? ANYTHING : forms;
 }
 
 function allOf(parts: readonly Forms[]): Forms {
   let forms = ANYTHING;
   for (const part of parts) {
-    if (part === ANYTHING || forms.length * part.length > MOST_FORMS) continue;
+    if (part === ANYTHING || forms.length * part.length > MAX_FORMS) continue;
     forms = forms.flatMap((form) => part.map((more) => [...new Set([...form, ...more])]));
   }
   return forms;

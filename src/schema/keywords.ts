@@ -1,5 +1,5 @@
 import { _, type KeywordCxt, type KeywordDefinition, str } from 'ajv/dist/core.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { exactData, unrounded } from './big-integers.js';
 import type { Schema } from './subschemas.js';
 

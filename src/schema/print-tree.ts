@@ -1,6 +1,6 @@
 import { unescape } from 'node:querystring';
-import { exactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
+import { exactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
 import { memberOf, pointerKey } from './subschemas.js';
 
 type Schema = Record<string, unknown>;
@@ -29,7 +29,7 @@ export interface TypeNode {
 }
 
 /** Deeper unions and chains of references are `unknown`. */
-const MOST_NESTING = 32;
+const MAX_NESTING = 32;
 const PRIMITIVES = new Set<unknown>(['string', 'number', 'integer', 'boolean', 'null']);
 const OBJECT_KEYWORDS = ['properties', 'required', 'additionalProperties', 'patternProperties'];
 const CONTENT_KEYWORDS = ['properties', 'required', 'items', 'prefixItems'];
@@ -81,7 +81,7 @@ class TreeReader {
   }
 
   #now(schema: unknown, key: string): TypeNode {
-    if (this.#reading.size >= MOST_NESTING) return nodeOf(UNKNOWN);
+    if (this.#reading.size >= MAX_NESTING) return nodeOf(UNKNOWN);
     const node = this.#later(schema, key);
     if (this.#reading.has(node)) return nodeOf(UNKNOWN);
     this.#read(node);

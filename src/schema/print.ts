@@ -1,5 +1,5 @@
-import { stringifyExactly, withDigits } from '../support/exact-json.js';
-import { truncate } from '../support/text.js';
+import { stringifyExactly, withDigits } from '../support/json/exact-json.js';
+import { truncate } from '../support/text/text.js';
 import { comment, literal, propertyName, TypeNames } from './print-text.js';
 import { isKeyword, type Shape, type TypeNode, typeTree } from './print-tree.js';
 
@@ -35,8 +35,8 @@ interface Expression {
   readonly operator?: '|' | '&';
 }
 
-const MOST_DEPTH = 32;
-const MOST_TAG_CHARS = 200;
+const MAX_DEPTH = 32;
+const MAX_TAG_CHARS = 200;
 const TAGS = [
   ...['default', 'format', 'pattern', 'minimum', 'exclusiveMinimum', 'maximum', 'exclusiveMaximum', 'multipleOf'],
   ...['minLength', 'maxLength', 'minItems', 'maxItems', 'uniqueItems', 'examples', 'deprecated'],
@@ -45,7 +45,7 @@ const TAGS = [
 const BRIEFER: readonly PrintOptions[] = [
   {},
   ...[120, 40, 0].map((descriptionChars) => ({ descriptionChars })),
-  ...[MOST_DEPTH, 3, 2, 1].map((depth) => ({ comments: false, depth })),
+  ...[MAX_DEPTH, 3, 2, 1].map((depth) => ({ comments: false, depth })),
 ];
 
 /** The TypeScript for a JSON Schema of any draft. Its text is safe to compile and to show. */
@@ -119,7 +119,7 @@ class Printer {
   }
 
   #shape(shape: Shape, depth: number, indent: string | undefined): Expression {
-    const isTooDeep = depth >= Math.min(this.#options.depth ?? MOST_DEPTH, MOST_DEPTH);
+    const isTooDeep = depth >= Math.min(this.#options.depth ?? MAX_DEPTH, MAX_DEPTH);
     switch (shape.kind) {
       case 'literal':
         return { text: this.#literal(shape.value) };
@@ -215,5 +215,5 @@ function tag(keyword: string, value: unknown): string[] {
   if (keyword !== 'default' && typeof value === 'boolean') return value ? [`@${keyword}`] : [];
   // Zod states the range of safe integers for every integer.
   const saysNothing = value === undefined || (typeof value === 'number' && Math.abs(value) === Number.MAX_SAFE_INTEGER);
-  return saysNothing ? [] : [`@${keyword} ${truncate(stringifyExactly(value), MOST_TAG_CHARS)}`];
+  return saysNothing ? [] : [`@${keyword} ${truncate(stringifyExactly(value), MAX_TAG_CHARS)}`];
 }

@@ -1,5 +1,5 @@
 import type { default as AjvCore } from 'ajv/dist/core.js';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 import { Pattern } from './patterns/pattern.js';
 import { requiredOf, resolverFor, type Schema } from './reading.js';
 import { namedSubschemasAt, pointerKeys, subschemasAt } from './subschemas.js';

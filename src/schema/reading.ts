@@ -1,6 +1,6 @@
 import { unescape } from 'node:querystring';
-import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { isRecord } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 import { memberOf, pointerKeys } from './subschemas.js';
 
 // Lenient readers of a server's schema, which may be of any draft, or malformed.

@@ -1,14 +1,14 @@
 import type { ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { isIntegerDigits, parseExactly } from '../support/exact-json.js';
-import { isRecord } from '../support/json.js';
-import { mayHaveLeaf } from '../support/map-leaves.js';
-import { quoted } from '../support/text.js';
+import { isIntegerDigits, parseExactly } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
+import { mayHaveLeaf } from '../support/json/map-leaves.js';
+import { quoted } from '../support/text/text.js';
 import { allows, allowsText, type Forms, SchemaForms } from './forms.js';
 import { requiredOf, type Schema } from './reading.js';
 
 /** From here on, JavaScript and most models write a number with an exponent. */
-const LEAST_SCIENTIFIC = 1e21;
+const MIN_SCIENTIFIC = 1e21;
 /** A number with no more digits than a physical constant has was written that way, not rounded to it. */
 const SCIENTIFIC_DIGITS = 12;
 /** Digits that lie deeper stay a string, so that a recursive schema cannot exhaust the stack here. */
@@ -80,7 +80,7 @@ export function assertNotRounded(args: ToolArguments, schema: Schema): void {
 const isUnsafeInteger = (value: unknown): value is number => Number.isInteger(value) && !Number.isSafeInteger(value);
 
 const isScientific = (value: number): boolean =>
-  Math.abs(value) >= LEAST_SCIENTIFIC && Number(value.toPrecision(SCIENTIFIC_DIGITS)) === value;
+  Math.abs(value) >= MIN_SCIENTIFIC && Number(value.toPrecision(SCIENTIFIC_DIGITS)) === value;
 
 /** The value that a text spells, if the schema allows its type. */
 function fromText(text: string, forms: Forms): unknown {

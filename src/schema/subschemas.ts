@@ -1,5 +1,5 @@
 import { unescape } from 'node:querystring';
-import { isRecord } from '../support/json.js';
+import { isRecord } from '../support/json/json.js';
 
 export type Schema = Readonly<Record<string, unknown>>;
 

@@ -5,7 +5,7 @@ import { createContext, Script } from 'node:vm';
 const TIME_LIMIT_MS = 200;
 /** Once limited work has taken this long in one turn of the event loop, more of it waits for another turn. */
 const TURN_ALLOWANCE_MS = 10;
-const MOST_ATTEMPTS = 3;
+const MAX_ATTEMPTS = 3;
 const MAX_BUSY_LIMIT_MS = 2000;
 /** With this much of a processor, the work was slow and the machine was not. */
 const FULL_PROCESSOR_SHARE = 0.9;
@@ -46,7 +46,7 @@ async function attempt<T>(work: () => T, usualLimitMs: number, retriesBelowShare
     try {
       return await schedule(work, Math.ceil(limitMs));
     } catch (error) {
-      if (!(error instanceof TimeLimitError) || count === MOST_ATTEMPTS) throw error;
+      if (!(error instanceof TimeLimitError) || count === MAX_ATTEMPTS) throw error;
       if (error.processorShare * limitMs >= retriesBelowShare * usualLimitMs) throw error;
       limitMs = Math.min(usualLimitMs / error.processorShare, Math.max(2 * usualLimitMs, MAX_BUSY_LIMIT_MS));
     }

@@ -12,7 +12,7 @@ export type Errors = readonly ErrorObject[];
 export type Validate = (value: unknown) => Errors | Promise<Errors>;
 
 /** The patterns that are left after this long stay under the time limit. */
-const MOST_ENGINE_CHOICE_MS = 5000;
+const MAX_ENGINE_CHOICE_MS = 5000;
 /** How often one check starts again because a pattern needed another engine for a long text. */
 const MAX_RECOVERIES = 4;
 export const NO_ERRORS: Errors = [];
@@ -30,7 +30,7 @@ export async function validatorOf(
   { schema, dialect, validate, patterns, defaults }: Compiled,
   extraMs: number,
 ): Promise<Validate> {
-  const deadline = performance.now() + MOST_ENGINE_CHOICE_MS;
+  const deadline = performance.now() + MAX_ENGINE_CHOICE_MS;
   for (const pattern of patterns.values()) {
     if (performance.now() < deadline) await pattern.chooseEngine(deadline);
   }
@@ -56,7 +56,7 @@ export async function validatorOf(
       return await withinTimeLimit(() => errorsDespiteDefaults(rounded), extraMs);
     } catch (error) {
       if (!(error instanceof RangeError) || recoveries === 0) throw error;
-      const until = performance.now() + MOST_ENGINE_CHOICE_MS;
+      const until = performance.now() + MAX_ENGINE_CHOICE_MS;
       const recovered = await Promise.all([...patterns.values()].map((pattern) => pattern.recover(until)));
       if (!recovered.includes(true)) throw error;
       return checkWithinLimit(value, recoveries - 1);

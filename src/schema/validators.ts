@@ -1,8 +1,8 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
 import { messageOf } from '../contracts/errors.js';
-import { isIntegerDigits, stringifyExactly } from '../support/exact-json.js';
-import { quoted, truncate } from '../support/text.js';
+import { isIntegerDigits, stringifyExactly } from '../support/json/exact-json.js';
+import { quoted, truncate } from '../support/text/text.js';
 import type { Direction } from './compile.js';
 import { extraTimeFor } from './cost.js';
 import type { Schema } from './subschemas.js';
@@ -19,9 +19,9 @@ export interface ToolChecks {
 
 /** A value that earns less has run out of time because of its schema, not its size. */
 const MIN_EXTRA_MS = 50;
-const MOST_PROBLEMS = 5;
-const MOST_DETAIL_CHARACTERS = 300;
-const MOST_PROBLEM_CHARACTERS = 1000;
+const MAX_PROBLEMS = 5;
+const MAX_DETAIL_CHARACTERS = 300;
+const MAX_PROBLEM_CHARACTERS = 1000;
 
 /** One server's compiled schemas: made on first use, and dropped with the tool's definition. */
 export class Validators {
@@ -85,7 +85,7 @@ export class Validators {
   }
 }
 
-const reasonOf = (error: unknown): string => truncate(messageOf(error), MOST_DETAIL_CHARACTERS);
+const reasonOf = (error: unknown): string => truncate(messageOf(error), MAX_DETAIL_CHARACTERS);
 
 function unfinished(error: unknown): string {
   const reason = error instanceof RangeError ? 'the value or the schema is nested too deeply' : reasonOf(error);
@@ -94,12 +94,12 @@ function unfinished(error: unknown): string {
 
 export function describe(errors: Errors): string | undefined {
   if (errors.length === 0) return undefined;
-  const problems = errors.slice(0, MOST_PROBLEMS).map(({ instancePath, message, params }) => {
+  const problems = errors.slice(0, MAX_PROBLEMS).map(({ instancePath, message, params }) => {
     const where = instancePath === '' ? '' : `"${instancePath.slice(1).replaceAll('/', '.')}" `;
     const detail: unknown =
       params.allowedValues ?? params.allowedValue ?? params.additionalProperty ?? params.unevaluatedProperty;
-    const shown = detail === undefined ? '' : ` (${truncate(stringifyExactly(detail), MOST_DETAIL_CHARACTERS)})`;
-    return truncate(`${where}${message}${shown}`, MOST_PROBLEM_CHARACTERS);
+    const shown = detail === undefined ? '' : ` (${truncate(stringifyExactly(detail), MAX_DETAIL_CHARACTERS)})`;
+    return truncate(`${where}${message}${shown}`, MAX_PROBLEM_CHARACTERS);
   });
   const more = errors.length - problems.length;
   return problems.join('; ') + (more > 0 ? `; and ${more} more` : '');

@@ -1,6 +1,6 @@
 import winston, { type Logger } from 'winston';
 import type { Secrets } from '../contracts/transport.js';
-import { oneLine, printable } from './text.js';
+import { oneLine, printable } from './text/text.js';
 
 /** Warnings, or everything with `MCP_DEBUG=1`. All of it goes to stderr: stdout belongs to protocols and pipes. */
 export function createDefaultLogger(): Logger {

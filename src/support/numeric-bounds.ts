@@ -1,5 +1,5 @@
-import { exactly, withDigits } from './exact-json.js';
-import { mapLeaves } from './map-leaves.js';
+import { exactly, withDigits } from './json/exact-json.js';
+import { mapLeaves } from './json/map-leaves.js';
 
 /** The keywords whose value must be a number. */
 const BOUND = /^((m|exclusiveM)(in|ax)imum|(min|max)(Length|Items|Properties|Contains)|multipleOf)$/;

@@ -6,7 +6,7 @@ import type { ClientManagerOptions, ConnectionOptions, StartOptions } from '../c
 import { LOG_LEVELS, PROTOCOL_CHOICES } from '../contracts/protocol.js';
 import type { SearchOptions } from '../contracts/search.js';
 import type { StoreWriteOptions } from '../contracts/store.js';
-import { isRecord } from './json.js';
+import { isRecord } from './json/json.js';
 import {
   ANY,
   COUNT,

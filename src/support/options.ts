@@ -1,7 +1,7 @@
 import { type ErrorCode, PatchbayError } from '../contracts/errors.js';
-import { isRecord } from './json.js';
-import { suggestionFor } from './suggest.js';
-import { quoted } from './text.js';
+import { isRecord } from './json/json.js';
+import { suggestionFor } from './text/suggest.js';
+import { quoted } from './text/text.js';
 
 /** What one option may hold. */
 export interface Rule {

@@ -5,7 +5,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { split } from 'shlex';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { withHome } from './paths.js';
-import { quoted } from './text.js';
+import { quoted } from './text/text.js';
 
 interface Launcher {
   command: string;

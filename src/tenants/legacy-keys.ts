@@ -1,6 +1,6 @@
 // Release 0.1.0 stored no record's key. These are its formulas for ids, which must never change.
 import type { TransportConfig } from '../contracts/config.js';
-import { hashOf, isRecord, jsonOrNothing } from '../support/json.js';
+import { hashOf, isRecord, jsonOrNothing } from '../support/json/json.js';
 
 export interface NamedServer {
   readonly name: string;

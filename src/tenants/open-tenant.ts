@@ -4,12 +4,12 @@ import { type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js
 import type { StartOptions } from '../contracts/options.js';
 import type { ClientManager } from '../manager/client-manager.js';
 import type { ServerEntry } from '../manager/server-entry.js';
-import type { FencedStore } from '../support/fenced-store.js';
-import { fenceTexts } from '../support/kept-texts.js';
-import { KeyedQueue } from '../support/keyed.js';
-import { STORE_WAIT_MS } from '../support/purge-fence.js';
-import { flushWriters } from '../support/tenant-store.js';
-import { ignore, settledWithin } from '../support/waiting.js';
+import type { FencedStore } from '../support/storage/fenced-store.js';
+import { fenceTexts } from '../support/storage/kept-texts.js';
+import { KeyedQueue } from '../support/async/keyed.js';
+import { STORE_WAIT_MS } from '../support/storage/purge-fence.js';
+import { flushWriters } from '../support/storage/tenant-store.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
 import { CLOSE_WAIT_MS, type Membership, type TenantSignals } from './signals.js';
 
 /** How long a use waits for a reload, or for a failed server that it tries again. A slower server joins later. */

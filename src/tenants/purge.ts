@@ -1,8 +1,8 @@
 import { type Composed, contextOf } from '../container/create.js';
 import type { ServerConfigs } from '../contracts/config.js';
-import { recordPurge } from '../support/purge-fence.js';
-import { eraseTenant, identifyUnlisted } from '../support/tenant-store.js';
-import { ignore } from '../support/waiting.js';
+import { recordPurge } from '../support/storage/purge-fence.js';
+import { eraseTenant, identifyUnlisted } from '../support/storage/tenant-store.js';
+import { ignore } from '../support/async/waiting.js';
 import { type NamedServer, possibleKeys } from './legacy-keys.js';
 
 export interface PurgeSettings {

@@ -2,12 +2,12 @@ import { randomUUID } from 'node:crypto';
 import type { Logger } from 'winston';
 import { messageOf } from '../contracts/errors.js';
 import type { StorePlugin } from '../contracts/store.js';
-import { hashOf, isRecord } from '../support/json.js';
-import { KeyedQueue } from '../support/keyed.js';
-import { type PurgeFence, STORE_WAIT_MS, type StoreContext } from '../support/purge-fence.js';
-import { type RecordFormat, Records } from '../support/records.js';
-import { storeOfTenant } from '../support/tenant-store.js';
-import { backoffMs, delay, ignore, settledWithin } from '../support/waiting.js';
+import { hashOf, isRecord } from '../support/json/json.js';
+import { KeyedQueue } from '../support/async/keyed.js';
+import { type PurgeFence, STORE_WAIT_MS, type StoreContext } from '../support/storage/purge-fence.js';
+import { type RecordFormat, Records } from '../support/storage/records.js';
+import { storeOfTenant } from '../support/storage/tenant-store.js';
+import { backoffMs, delay, ignore, settledWithin } from '../support/async/waiting.js';
 
 /** How long these records outlast their writer. */
 const TTL_MS = 15 * 60_000;

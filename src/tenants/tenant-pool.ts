@@ -6,11 +6,11 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { CallEvent } from '../contracts/events.js';
 import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
 import type { ClientManager } from '../manager/client-manager.js';
-import { isRecord } from '../support/json.js';
-import { forgetTexts } from '../support/kept-texts.js';
+import { isRecord } from '../support/json/json.js';
+import { forgetTexts } from '../support/storage/kept-texts.js';
 import { createDefaultLogger } from '../support/logger.js';
 import { checkOptions } from '../support/options.js';
-import { assertErasable } from '../support/tenant-store.js';
+import { assertErasable } from '../support/storage/tenant-store.js';
 import { Guard } from './guard.js';
 import { IdleQueue } from './idle-queue.js';
 import { beingPurged, OpenTenant } from './open-tenant.js';
@@ -20,7 +20,7 @@ import { TenantSignals } from './signals.js';
 
 const DEFAULT_MAX_TENANTS = 500;
 const DEFAULT_IDLE_TIMEOUT_MS = 10 * 60_000;
-const LONGEST_SWEEP_PERIOD_MS = 1000;
+const MAX_SWEEP_PERIOD_MS = 1000;
 
 /** One manager for each user of a backend, opened on demand and closed when idle. */
 export class TenantPool implements AsyncDisposable {
@@ -58,7 +58,7 @@ export class TenantPool implements AsyncDisposable {
       store: storeFor(options),
       logger: options.logger ?? createDefaultLogger(),
     };
-    this.#sweeper = setInterval(() => this.#sweep(), Math.min(idleTimeout, LONGEST_SWEEP_PERIOD_MS)).unref();
+    this.#sweeper = setInterval(() => this.#sweep(), Math.min(idleTimeout, MAX_SWEEP_PERIOD_MS)).unref();
   }
 
   /** How many tenants are open. It exceeds `maxTenants` only while that many are busy. */

@@ -5,8 +5,8 @@ import { DEFAULT_LIMITS } from '../contracts/limits.js';
 import type { TransportContext, TransportPlugin } from '../contracts/transport.js';
 import { MemoryStore } from '../index.js';
 import { checkOptions, DURATION, FUNCTION, type Rules } from '../support/options.js';
-import { SecretSet } from '../support/secrets.js';
-import { ignore } from '../support/waiting.js';
+import { SecretSet } from '../support/secrets/secrets.js';
+import { ignore } from '../support/async/waiting.js';
 import { Probe, step } from './probe.js';
 import { connects, noticesLoss, RULES, type Rule } from './rules.js';
 

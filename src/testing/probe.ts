@@ -2,10 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf } from '../contracts/errors.js';
-import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
+import { isRecord } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 import { PACKAGE_INFO } from '../support/version.js';
-import { settledWithin } from '../support/waiting.js';
+import { settledWithin } from '../support/async/waiting.js';
 
 const POLL_MS = 5;
 

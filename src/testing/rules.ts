@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { ignore } from '../support/waiting.js';
+import { ignore } from '../support/async/waiting.js';
 import { type Probe, step } from './probe.js';
 
 /** How long is given to something that must not happen. */

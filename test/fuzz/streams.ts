@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { Inbox } from '../../plugins/transports/stdio/inbox.js';
 import { SentMessages } from '../../plugins/transports/stdio/sent-messages.js';
-import { parseMessage } from '../../src/support/exact-json.js';
+import { parseMessage } from '../../src/support/json/exact-json.js';
 
 const SYNTAX = [
   '{',

@@ -1,7 +1,7 @@
 import { onTestFinished } from 'vitest';
 import { DEFAULT_LIMITS } from '../../src/contracts/limits.js';
 import { MemoryStore } from '../../src/index.js';
-import { SecretSet } from '../../src/support/secrets.js';
+import { SecretSet } from '../../src/support/secrets/secrets.js';
 import { recordingLogger } from '../support/index.js';
 
 export const contextOf = (config) => ({

@@ -1,6 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { exactly, parseExactly, parseMessage, stringifyExactly, withDigits } from '../../src/support/exact-json.js';
+import {
+  exactly,
+  parseExactly,
+  parseMessage,
+  stringifyExactly,
+  withDigits,
+} from '../../src/support/json/exact-json.js';
 
 const ID = 1234567890123456789n;
 

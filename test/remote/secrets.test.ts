@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { SecretSet } from '../../src/support/secrets.js';
+import { SecretSet } from '../../src/support/secrets/secrets.js';
 
 const nextTurn = () => new Promise(setImmediate);
 

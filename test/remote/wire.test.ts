@@ -10,7 +10,7 @@ import {
   StdioTransportPlugin,
   WebSocketTransportPlugin,
 } from '../../src/index.js';
-import { exactly } from '../../src/support/exact-json.js';
+import { exactly } from '../../src/support/json/exact-json.js';
 import { linesOf, tempDir } from '../support/index.js';
 import { connect } from './connect.js';
 import { callOf, cancelOf, requestOf, startTransport } from './context.js';

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { MemoryStore } from 'mcp-patchbay';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { eraseTenant, storeOfTenant } from '../../src/support/tenant-store.js';
+import { eraseTenant, storeOfTenant } from '../../src/support/storage/tenant-store.js';
 
 const AWKWARD_KEYS = [
   ...['', '.', '..', '../../outside', '/rooted', 'a/b', 'a\\b', 'a_b', 'A/B', 'con', 'nul\0', 'line\nbreak', '*'],

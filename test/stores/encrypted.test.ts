@@ -2,7 +2,7 @@ import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { EncryptedStore, FileStore, MemoryStore } from 'mcp-patchbay';
 import { expect, test, vi } from 'vitest';
-import { Records } from '../../src/support/records.js';
+import { Records } from '../../src/support/storage/records.js';
 import { fixture, recordingLogger, tempDir } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { minimalStore, storeContract } from './contract.js';

@@ -2,8 +2,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { FileStore, MemoryStore } from 'mcp-patchbay';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { CACHE_TTL_MS, Records } from '../../src/support/records.js';
-import { eraseTenant, storeOfTenant } from '../../src/support/tenant-store.js';
+import { CACHE_TTL_MS, Records } from '../../src/support/storage/records.js';
+import { eraseTenant, storeOfTenant } from '../../src/support/storage/tenant-store.js';
 import { recordingLogger, tempDir } from '../support/index.js';
 import { minimalStore } from './contract.js';
 

@@ -1,11 +1,16 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { messageOf, NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
-import { isResponse } from '../../../src/contracts/protocol.js';
-import type { HeaderMap } from '../../../src/http/address.js';
-import { callerKey, mayBeRenewal } from '../../../src/support/caller-key.js';
-import { isRecord } from '../../../src/support/json.js';
-import { ignore } from '../../../src/support/waiting.js';
+import {
+  callerKey,
+  ignore,
+  isRecord,
+  isResponse,
+  mayBeRenewal,
+  messageOf,
+  NotDeliveredError,
+  PatchbayError,
+} from '../../../src/plugin/index.js';
+import type { HeaderMap } from '../../http/address.js';
 import type { AnyMessage, RemoteTransport } from './remote-transport.js';
 
 export type AskHeaders = () => Promise<HeaderMap>;

@@ -1,13 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
-import { NotDeliveredError } from '../../../src/contracts/errors.js';
-import { isResponse } from '../../../src/contracts/protocol.js';
-import { failedResponse, type PluginTransport, type TransportTraits } from '../../../src/contracts/transport.js';
-import { askHeaders, type HeaderFunction, type HeaderMap } from '../../../src/http/address.js';
-import { callerKey } from '../../../src/support/caller-key.js';
-import { cutShort } from '../../../src/http/failures.js';
-import { CallTable } from '../../../src/support/call-table.js';
-import { ignore } from '../../../src/support/waiting.js';
+import {
+  callerKey,
+  CallTable,
+  failedResponse,
+  ignore,
+  isResponse,
+  NotDeliveredError,
+  type PluginTransport,
+  type TransportTraits,
+} from '../../../src/plugin/index.js';
+import { askHeaders, type HeaderFunction, type HeaderMap } from '../../http/address.js';
+import { cutShort } from '../../http/failures.js';
 import { cancelledId, cancelledUnsent, type SendOptions } from '../sending.js';
 import { CallerSession, type SessionSource } from './caller-session.js';
 import type { AnyMessage } from './remote-transport.js';

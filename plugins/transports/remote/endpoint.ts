@@ -1,15 +1,12 @@
 import type { IncomingMessage } from 'node:http';
-import type { Authorizer } from '../../../src/contracts/auth.js';
-import type { TransportConfig } from '../../../src/contracts/config.js';
-import type { TransportContext } from '../../../src/contracts/transport.js';
-import { Address, type HeaderMap } from '../../../src/http/address.js';
-import { Cookies } from '../../../src/http/cookies.js';
-import { callerKey } from '../../../src/support/caller-key.js';
-import { HeldSecrets } from '../../../src/http/held-secrets.js';
-import { HttpPool } from '../../../src/http/http-pool.js';
-import { MOST_REDIRECTS, redirectTarget } from '../../../src/http/redirects.js';
-import { serverAddresses } from '../../../src/http/server-address.js';
-import { Stopper } from '../../../src/http/stopper.js';
+import { type Authorizer, callerKey, type TransportConfig, type TransportContext } from '../../../src/plugin/index.js';
+import { Address, type HeaderMap } from '../../http/address.js';
+import { Cookies } from '../../http/cookies.js';
+import { HeldSecrets } from '../../http/held-secrets.js';
+import { HttpPool } from '../../http/http-pool.js';
+import { MAX_REDIRECTS, redirectTarget } from '../../http/redirects.js';
+import { serverAddresses } from '../../http/server-address.js';
+import { RequestCanceller } from '../../http/request-canceller.js';
 import type { Outgoing } from './outgoing.js';
 
 /** A request as the protocol has it, before the config's headers and any credentials. */
@@ -66,11 +63,11 @@ export class Endpoint {
   async request(
     method: 'GET' | 'DELETE',
     headers: HeaderMap,
-    { stopper = new Stopper(), isBackground = true } = {},
+    { canceller = new RequestCanceller(), isBackground = true } = {},
   ): Promise<IncomingMessage> {
     const held = new HeldSecrets(this.#context.secrets);
     try {
-      const response = await this.#follow(this.url, { method, headers, isBackground, outgoing: { stopper, held } });
+      const response = await this.#follow(this.url, { method, headers, isBackground, outgoing: { canceller, held } });
       return response.once('close', () => held.release());
     } catch (error) {
       held.release();
@@ -86,7 +83,7 @@ export class Endpoint {
   async #follow(first: URL, request: EndpointRequest): Promise<IncomingMessage> {
     for (let url = first, redirects = 0; ; redirects++) {
       const response = await this.#authorize(url, request);
-      const next = redirects < MOST_REDIRECTS && redirectTarget(url, request.method, response);
+      const next = redirects < MAX_REDIRECTS && redirectTarget(url, request.method, response);
       response.url = url.href;
       if (!next) return response;
       response.resume();
@@ -113,7 +110,7 @@ export class Endpoint {
         method,
         headers: all,
         body: outgoing.body,
-        stopper: outgoing.stopper,
+        canceller: outgoing.canceller,
         isRepeatable: outgoing.id === undefined || REPEATABLE_METHOD.test(outgoing.method ?? ''),
         onWritten: () => (outgoing.isWritten = true),
       });

@@ -1,13 +1,12 @@
 import type { IncomingMessage } from 'node:http';
-import { NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
-import { backoffMs, LONGEST_TIMER_MS } from '../../../src/support/waiting.js';
-import { readEvents } from '../../../src/http/bodies.js';
-import { cutShort, statusOf } from '../../../src/http/failures.js';
-import { isRefusal } from '../../../src/http/guard.js';
-import type { Stopper } from '../../../src/http/stopper.js';
+import { backoffMs, MAX_TIMER_MS, NotDeliveredError, PatchbayError } from '../../../src/plugin/index.js';
+import { readEvents } from '../../http/bodies.js';
+import { cutShort, statusOf } from '../../http/failures.js';
+import { isRefusal } from '../../http/guard.js';
+import type { RequestCanceller } from '../../http/request-canceller.js';
 
 /** A reply is given up after this many connections in a row are cut with nothing new on them. */
-const MOST_TRIES_WITHOUT_PROGRESS = 3;
+const MAX_TRIES_WITHOUT_PROGRESS = 3;
 /** A stream that lasted this long was healthy, and its end starts the backoff afresh. */
 const HEALTHY_MS = 10_000;
 /** A server may not yet have noticed that the last stream is gone, may be busy, or may await a login. */
@@ -15,7 +14,7 @@ const TRANSIENT_STATUSES = [401, 408, 409, 429];
 
 export interface EventSource {
   readonly maxBytes: number;
-  readonly stopper: Stopper;
+  readonly canceller: RequestCanceller;
   /** 2026-07-28 has no way to ask for the rest of a reply. */
   readonly isResumable: boolean;
   /** Asks for the stream with a GET. */
@@ -49,12 +48,12 @@ export class EventStream {
       stalls = this.#lastEventId === before ? stalls + 1 : 0;
       // A server that ends the stream in good order and says when to come back is being polled.
       const isPolled = isWhole && this.#retryMs !== undefined;
-      if (!this.#lastEventId || !this.#source.isResumable || (stalls >= MOST_TRIES_WITHOUT_PROGRESS && !isPolled)) {
+      if (!this.#lastEventId || !this.#source.isResumable || (stalls >= MAX_TRIES_WITHOUT_PROGRESS && !isPolled)) {
         throw cutShort(isWhole ? 'the stream ended with no answer' : 'the connection closed');
       }
       await this.#pause(stalls, stalls > 0 ? backoffMs(stalls, 100, 1000) : 0);
       response = await this.#source.open(this.#lastEventId).catch((error: unknown) => {
-        if (isFinal(error) || stalls + 1 >= MOST_TRIES_WITHOUT_PROGRESS) throw cutShort(error);
+        if (isFinal(error) || stalls + 1 >= MAX_TRIES_WITHOUT_PROGRESS) throw cutShort(error);
         return undefined;
       });
     }
@@ -62,8 +61,8 @@ export class EventStream {
 
   /** Keeps the stream of notifications open until it is stopped or the server says that it has none. */
   async listen(events: ListenerEvents): Promise<void> {
-    const { stopper } = this.#source;
-    for (let failures = 0, wasOpen = false, hasGap = false; !stopper.isStopped; hasGap = true) {
+    const { canceller } = this.#source;
+    for (let failures = 0, wasOpen = false, hasGap = false; !canceller.isStopped; hasGap = true) {
       const startedAt = performance.now();
       const before = this.#lastEventId;
       try {
@@ -72,7 +71,7 @@ export class EventStream {
         wasOpen = true;
         await this.#read(response);
       } catch (error) {
-        if (stopper.isStopped) return;
+        if (canceller.isStopped) return;
         events.failed(error);
         const isRefused = isFinal(error);
         if (isRefused && wasOpen && error instanceof NotDeliveredError) events.sessionGone(error);
@@ -100,8 +99,8 @@ export class EventStream {
   #pause(failures: number, backoff: number): Promise<void> {
     const ms = failures > 0 ? Math.max(this.#retryMs ?? 0, backoff) : (this.#retryMs ?? backoff);
     return new Promise((resolve) => {
-      const timer = setTimeout(resolve, Math.min(ms, LONGEST_TIMER_MS));
-      this.#source.stopper.during(() => resolve(clearTimeout(timer)));
+      const timer = setTimeout(resolve, Math.min(ms, MAX_TIMER_MS));
+      this.#source.canceller.during(() => resolve(clearTimeout(timer)));
     });
   }
 }

@@ -1,14 +1,21 @@
 import type { IncomingMessage } from 'node:http';
-import type { HeaderSource, TransportConfig } from '../../../src/contracts/config.js';
-import { messageOf, NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
-import { FIRST_STATELESS_VERSION, LIST_KINDS } from '../../../src/contracts/protocol.js';
-import type { TransportContext, TransportTraits } from '../../../src/contracts/transport.js';
-import type { HeaderMap } from '../../../src/http/address.js';
-import { isEventStream, isSuccess, readText } from '../../../src/http/bodies.js';
-import { cutShort, notMcp, statusOf } from '../../../src/http/failures.js';
-import { isRefusal } from '../../../src/http/guard.js';
-import { Stopper } from '../../../src/http/stopper.js';
-import { settledWithin } from '../../../src/support/waiting.js';
+import {
+  FIRST_STATELESS_VERSION,
+  type HeaderSource,
+  LIST_KINDS,
+  messageOf,
+  NotDeliveredError,
+  PatchbayError,
+  settledWithin,
+  type TransportConfig,
+  type TransportContext,
+  type TransportTraits,
+} from '../../../src/plugin/index.js';
+import type { HeaderMap } from '../../http/address.js';
+import { isEventStream, isSuccess, readText } from '../../http/bodies.js';
+import { cutShort, notMcp, statusOf } from '../../http/failures.js';
+import { isRefusal } from '../../http/guard.js';
+import { RequestCanceller } from '../../http/request-canceller.js';
 import type { SendOptions } from '../sending.js';
 import { Endpoint } from './endpoint.js';
 import { EventStream } from './event-stream.js';
@@ -25,7 +32,7 @@ export class HttpTransport extends RemoteTransport {
   override readonly hasPerRequestStream = true;
   override readonly traits: TransportTraits;
   readonly #endpoint: Endpoint;
-  readonly #listening = new Stopper();
+  readonly #listening = new RequestCanceller();
   /** Notifications and responses on their way, which a close lets arrive. */
   readonly #notices = new Set<Promise<unknown>>();
   #sessionId: string | undefined;
@@ -121,10 +128,10 @@ export class HttpTransport extends RemoteTransport {
     let linger: NodeJS.Timeout | undefined;
     try {
       if (isEventStream(response)) {
-        const stream = this.#eventStream(call.stopper, (data) => {
+        const stream = this.#eventStream(call.canceller, (data) => {
           this.receive(data, call);
           if (this.isOpen(call) || response.complete) return;
-          linger ??= setTimeout(() => call.stopper.stop(), LINGER_MS).unref();
+          linger ??= setTimeout(() => call.canceller.stop(), LINGER_MS).unref();
         });
         await stream.followReply(response, () => !this.isOpen(call));
       } else {
@@ -157,18 +164,18 @@ export class HttpTransport extends RemoteTransport {
     });
   }
 
-  #eventStream(stopper: Stopper, receive: (data: string) => void): EventStream {
+  #eventStream(canceller: RequestCanceller, receive: (data: string) => void): EventStream {
     const open = async (lastEventId: string | undefined): Promise<IncomingMessage> => {
       const headers = this.#headers('text/event-stream');
       // Node writes a header as Latin-1, and an event's id goes back as the UTF-8 that it came in.
       if (lastEventId) headers['last-event-id'] = Buffer.from(lastEventId).toString('latin1');
-      const response = await this.#endpoint.request('GET', headers, { stopper });
+      const response = await this.#endpoint.request('GET', headers, { canceller });
       if (!isSuccess(response)) await this.#readRefusal(response, headers);
       if (isEventStream(response)) return response;
       throw notMcp(response.destroy());
     };
     const { maxMessageBytes: maxBytes } = this.context.limits;
-    return new EventStream({ maxBytes, stopper, isResumable: !this.#isStateless, open, receive });
+    return new EventStream({ maxBytes, canceller, isResumable: !this.#isStateless, open, receive });
   }
 }
 

@@ -1,7 +1,18 @@
 import { injectable } from 'inversify';
-import type { HeaderSource, RemoteConfig, TransportConfigs } from '../../../src/contracts/config.js';
-import type { PluginTransport, TransportContext } from '../../../src/contracts/transport.js';
-import { either, FUNCTION, type RuleTable, required, rule, TEXT, TEXT_MAP } from '../../../src/support/options.js';
+import {
+  either,
+  FUNCTION,
+  type HeaderSource,
+  type PluginTransport,
+  type RemoteConfig,
+  required,
+  rule,
+  type RuleTable,
+  TEXT,
+  TEXT_MAP,
+  type TransportConfigs,
+  type TransportContext,
+} from '../../../src/plugin/index.js';
 import { SERVER_OAUTH } from '../../auth/settings.js';
 import { BuiltInTransportPlugin } from '../built-in.js';
 import type { RemoteTransport } from './remote-transport.js';

@@ -1,7 +1,7 @@
 import type { RequestId } from '@modelcontextprotocol/sdk/types.js';
-import type { HeaderMap } from '../../../src/http/address.js';
-import type { HeldSecrets } from '../../../src/http/held-secrets.js';
-import type { Stopper } from '../../../src/http/stopper.js';
+import type { HeaderMap } from '../../http/address.js';
+import type { HeldSecrets } from '../../http/held-secrets.js';
+import type { RequestCanceller } from '../../http/request-canceller.js';
 
 /** A message on its way to the server. A request lasts until it is answered. */
 export interface Outgoing {
@@ -10,7 +10,7 @@ export interface Outgoing {
   /** The JSON-RPC method. A response has none. */
   readonly method?: string;
   /** Stopped when the message or its answer is no longer wanted. */
-  readonly stopper: Stopper;
+  readonly canceller: RequestCanceller;
   readonly held: HeldSecrets;
   /** What the `headers` function has given for it already, until that is used. */
   given?: HeaderMap;

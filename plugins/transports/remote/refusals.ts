@@ -1,12 +1,10 @@
 import type { IncomingMessage } from 'node:http';
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
-import { NotDeliveredError } from '../../../src/contracts/errors.js';
-import type { Secrets } from '../../../src/contracts/transport.js';
-import { readText } from '../../../src/http/bodies.js';
-import { HttpError, httpFailure, statusOf } from '../../../src/http/failures.js';
-import { parseMessage } from '../../../src/support/exact-json.js';
+import { NotDeliveredError, parseMessage, type Secrets } from '../../../src/plugin/index.js';
+import { readText } from '../../http/bodies.js';
+import { HttpError, httpFailure, statusOf } from '../../http/failures.js';
 
-const MOST_BODY_BYTES = 256 * 1024;
+const MAX_BODY_BYTES = 256 * 1024;
 const GONE = 'unknown|invalid|expired|terminated|no valid|no such|no transport|not found|not exist';
 /** The specification asks for 404, but many servers answer 400 or 401 with words like these. */
 const UNKNOWN_SESSION = new RegExp(`(${GONE}).{0,30}session|session.{0,60}(${GONE})|server not initialized`, 'i');
@@ -36,7 +34,7 @@ export async function readRefusal(
   secrets: Secrets,
 ): Promise<JSONRPCMessage> {
   const { statusCode: status = 0 } = response;
-  const body = await readText(response, MOST_BODY_BYTES).catch(() => '');
+  const body = await readText(response, MAX_BODY_BYTES).catch(() => '');
   const answer = errorResponseIn(body);
   const isFromHandler =
     id !== undefined &&

@@ -1,18 +1,20 @@
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
-import { messageOf, NotDeliveredError, type PatchbayError } from '../../../src/contracts/errors.js';
-import { isResponse } from '../../../src/contracts/protocol.js';
 import {
+  CallTable,
   failedResponse,
+  isRecord,
+  isResponse,
+  messageOf,
+  NotDeliveredError,
+  parseMessage,
+  type PatchbayError,
   type PluginTransport,
   type TransportContext,
   type TransportTraits,
-} from '../../../src/contracts/transport.js';
-import { HeldSecrets } from '../../../src/http/held-secrets.js';
-import { Stopper } from '../../../src/http/stopper.js';
-import { CallTable } from '../../../src/support/call-table.js';
-import { parseMessage } from '../../../src/support/exact-json.js';
-import { isRecord } from '../../../src/support/json.js';
-import { truncate } from '../../../src/support/text.js';
+  truncate,
+} from '../../../src/plugin/index.js';
+import { HeldSecrets } from '../../http/held-secrets.js';
+import { RequestCanceller } from '../../http/request-canceller.js';
 import { cancelledId, cancelledUnsent, DroppedRequests, type SendOptions, serialize } from '../sending.js';
 import { type Call, isCall, type Outgoing } from './outgoing.js';
 
@@ -65,7 +67,7 @@ export abstract class RemoteTransport implements PluginTransport {
     const outgoing: Outgoing = {
       id: method === undefined ? undefined : message.id,
       method,
-      stopper: new Stopper(),
+      canceller: new RequestCanceller(),
       held: new HeldSecrets(this.context.secrets),
       given: options.given,
       body: serialize(message),
@@ -174,7 +176,7 @@ export abstract class RemoteTransport implements PluginTransport {
   #abandon(call: Call, whyUnsent: () => Error): void {
     if (this.isOpen(call)) this.#calls.take(String(call.id));
     settleSend(call, call.isWritten ? undefined : whyUnsent());
-    call.stopper.stop();
+    call.canceller.stop();
     call.held.release();
   }
 

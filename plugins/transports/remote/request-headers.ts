@@ -1,7 +1,5 @@
-import { NAME_PARAMS, VERSION_KEY } from '../../../src/contracts/protocol.js';
-import type { HeaderMap } from '../../../src/http/address.js';
-import { encodeHeaderValue } from '../../../src/support/header-value.js';
-import { isRecord, textOrNothing } from '../../../src/support/json.js';
+import { encodeHeaderValue, isRecord, NAME_PARAMS, textOrNothing, VERSION_KEY } from '../../../src/plugin/index.js';
+import type { HeaderMap } from '../../http/address.js';
 import type { AnyMessage } from './remote-transport.js';
 
 /** Only the transport and the config may set these. */

@@ -1,10 +1,16 @@
 import type { IncomingMessage } from 'node:http';
-import type { HeaderSource, TransportConfig } from '../../../src/contracts/config.js';
-import { asConnectError, NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
-import type { TransportContext, TransportTraits } from '../../../src/contracts/transport.js';
-import type { HeaderMap } from '../../../src/http/address.js';
-import { isEventStream, isSuccess, readEvents } from '../../../src/http/bodies.js';
-import { notMcp } from '../../../src/http/failures.js';
+import {
+  asConnectError,
+  type HeaderSource,
+  NotDeliveredError,
+  PatchbayError,
+  type TransportConfig,
+  type TransportContext,
+  type TransportTraits,
+} from '../../../src/plugin/index.js';
+import type { HeaderMap } from '../../http/address.js';
+import { isEventStream, isSuccess, readEvents } from '../../http/bodies.js';
+import { notMcp } from '../../http/failures.js';
 import { Endpoint } from './endpoint.js';
 import type { Outgoing } from './outgoing.js';
 import { isHarmlessRefusal, readRefusal } from './refusals.js';

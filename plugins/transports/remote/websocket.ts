@@ -1,19 +1,23 @@
 import type { IncomingMessage } from 'node:http';
 import { WebSocket } from 'ws';
-import type { TransportConfigs } from '../../../src/contracts/config.js';
-import { NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
-import type { TransportContext } from '../../../src/contracts/transport.js';
-import { ignore, settledWithin } from '../../../src/support/waiting.js';
-import { tooLarge } from '../../../src/support/too-large.js';
-import { Address, type HeaderMap } from '../../../src/http/address.js';
-import { agentFor } from '../../../src/http/agents.js';
-import { Cookies } from '../../../src/http/cookies.js';
-import { callerKey } from '../../../src/support/caller-key.js';
-import { httpFailure, unreachable } from '../../../src/http/failures.js';
-import { isRefusal } from '../../../src/http/guard.js';
-import { HeldSecrets } from '../../../src/http/held-secrets.js';
-import { proxyFor } from '../../../src/http/proxy.js';
-import { MOST_REDIRECTS, redirectTarget } from '../../../src/http/redirects.js';
+import {
+  callerKey,
+  ignore,
+  NotDeliveredError,
+  PatchbayError,
+  settledWithin,
+  type TransportConfigs,
+  type TransportContext,
+} from '../../../src/plugin/index.js';
+import { tooLarge } from '../../http/too-large.js';
+import { Address, type HeaderMap } from '../../http/address.js';
+import { agentFor } from '../../http/agents.js';
+import { Cookies } from '../../http/cookies.js';
+import { httpFailure, unreachable } from '../../http/failures.js';
+import { isRefusal } from '../../http/guard.js';
+import { HeldSecrets } from '../../http/held-secrets.js';
+import { proxyFor } from '../../http/proxy.js';
+import { MAX_REDIRECTS, redirectTarget } from '../../http/redirects.js';
 import type { Outgoing } from './outgoing.js';
 import { GRACEFUL_CLOSE_MS, RemoteTransport } from './remote-transport.js';
 
@@ -23,7 +27,7 @@ const PING_MS = 30_000;
 const SWITCHING_PROTOCOLS = 101;
 const NORMAL_CLOSURE = 1000;
 /** What the socket has been given can no longer be withdrawn, so past this much the rest waits here. */
-const MOST_BUFFERED_BYTES = 64 * 1024;
+const MAX_BUFFERED_BYTES = 64 * 1024;
 
 /** One message in each WebSocket frame. */
 export class WebSocketTransport extends RemoteTransport {
@@ -49,7 +53,7 @@ export class WebSocketTransport extends RemoteTransport {
       const response = await this.#connect(url, headers);
       if (response.headers['set-cookie']) await cookies.store(url, owner, response.headers['set-cookie']);
       if (response.statusCode === SWITCHING_PROTOCOLS) return;
-      const next = redirects < MOST_REDIRECTS && redirectTarget(url, 'GET', response);
+      const next = redirects < MAX_REDIRECTS && redirectTarget(url, 'GET', response);
       if (!next) throw httpFailure(response);
       url = next;
     }
@@ -58,7 +62,7 @@ export class WebSocketTransport extends RemoteTransport {
   protected write(outgoing: Outgoing): Promise<void> {
     return new Promise((resolve, reject) => {
       this.#waiting.set(outgoing, (error) => (error ? reject(error) : resolve()));
-      outgoing.stopper.during(() => this.#waiting.delete(outgoing));
+      outgoing.canceller.during(() => this.#waiting.delete(outgoing));
       this.#flush();
     });
   }
@@ -106,7 +110,7 @@ export class WebSocketTransport extends RemoteTransport {
   #flush(): void {
     const socket = this.#socket?.readyState === WebSocket.OPEN ? this.#socket : undefined;
     for (const [outgoing, settle] of this.#waiting) {
-      if (socket && socket.bufferedAmount > MOST_BUFFERED_BYTES) return;
+      if (socket && socket.bufferedAmount > MAX_BUFFERED_BYTES) return;
       this.#waiting.delete(outgoing);
       outgoing.isWritten = socket !== undefined;
       if (!socket) settle(new NotDeliveredError('The WebSocket is closed.'));

@@ -1,10 +1,7 @@
 import type { ChildProcessWithoutNullStreams } from 'node:child_process';
 import type { Logger } from 'winston';
-import { PatchbayError } from '../../../src/contracts/errors.js';
-import type { Limits } from '../../../src/contracts/limits.js';
-import type { SecretSet } from '../../../src/support/secrets.js';
-import { printable, truncate } from '../../../src/support/text.js';
-import { tooLarge } from '../../../src/support/too-large.js';
+import { type Limits, PatchbayError, printable, type SecretSet, truncate } from '../../../src/plugin/index.js';
+import { tooLarge } from '../../http/too-large.js';
 import { cancelledId, serialize } from '../sending.js';
 import { afterPendingReads, Inbox } from './inbox.js';
 import type { RpcId, RpcMessage } from './messages.js';
@@ -14,7 +11,7 @@ import { RedactedStream } from './redacted-stream.js';
 import { SentMessages } from './sent-messages.js';
 
 /** A message that goes on for this long past the limit is taken to be endless. */
-const LONGEST_SKIP_MS = 2000;
+const MAX_SKIP_MS = 2000;
 const SHOWN_LENGTH = 500;
 /** JSON may hold these as they are, but a child that reads with Node 24's `readline` would end the line there. */
 const LINE_SEPARATORS = /[\u2028\u2029]/g;
@@ -180,7 +177,7 @@ export class Channel {
       this.#settings.logger.warn(this.#tooLarge().message);
       // Until its id is seen, it may be the answer to any request that is under way.
       const suspects = [...this.sent.awaited.keys()];
-      this.#skipping = { timer: setTimeout(() => this.#giveUp(), LONGEST_SKIP_MS), suspects };
+      this.#skipping = { timer: setTimeout(() => this.#giveUp(), MAX_SKIP_MS), suspects };
       this.#outbox.pause();
     }
     if (id !== undefined) {

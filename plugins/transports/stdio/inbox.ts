@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isResponse } from '../../../src/contracts/protocol.js';
+import { isResponse } from '../../../src/plugin/index.js';
 import type { Envelope } from './json-walker.js';
 import { isMessage, type RpcId, type RpcMessage } from './messages.js';
 import { Scanner } from './scanner.js';
@@ -10,7 +10,7 @@ const DOUBT_MS = 100;
 /** The same for one in the middle of a line, from a child whose last message had a line to itself. */
 const GRAVE_DOUBT_MS = 1000;
 /** After this many needless waits in a row, the child is known to leave its log lines open. */
-const MOST_NEEDLESS_WAITS = 3;
+const MAX_NEEDLESS_WAITS = 3;
 const REMEMBERED_CALLS = 8;
 
 export interface InboxListener {
@@ -100,7 +100,7 @@ export class Inbox {
     }
     if (!message) return;
     if (isBare && !isResponse(message) && this.#latestCalls.push(message) > REMEMBERED_CALLS) this.#latestCalls.shift();
-    const isTrusted = isBare || this.#lastWasBare === false || this.#needlessWaits >= MOST_NEEDLESS_WAITS;
+    const isTrusted = isBare || this.#lastWasBare === false || this.#needlessWaits >= MAX_NEEDLESS_WAITS;
     if (isBare && this.#held.length === 0) return this.#deliver(message, isBare);
     const doubtMs = isAmidText && this.#lastWasBare ? GRAVE_DOUBT_MS : DOUBT_MS;
     if (!isTrusted) this.#cancelRelease ??= afterPendingReads(() => this.#release(), doubtMs);

@@ -16,8 +16,8 @@ export const isSpace = (byte: number | undefined): boolean =>
 const IS_SCALAR = Uint8Array.from({ length: 256 }, (_, byte) => Number(/[\w.+-]/.test(String.fromCharCode(byte))));
 
 /** Deeper nesting counts as broken, so that endless brackets take no memory. */
-const MOST_LEVELS = 100_000;
-const LONGEST_ENVELOPE_PART = 256;
+const MAX_LEVELS = 100_000;
+const MAX_ENVELOPE_PART = 256;
 
 type Expecting = 'value' | 'key' | 'colon' | 'separator' | 'rest-of-scalar' | 'rest-of-string' | 'escaped';
 
@@ -124,7 +124,7 @@ export class JsonWalker {
     if (expecting === 'key') return 'broken';
     if (byte !== OPEN_BRACE && byte !== OPEN_BRACKET)
       return IS_SCALAR[byte] ? this.#expect('rest-of-scalar') : 'broken';
-    if (this.#open.length === MOST_LEVELS) return 'broken';
+    if (this.#open.length === MAX_LEVELS) return 'broken';
     this.#open.push(byte === OPEN_BRACE ? offset : -1 - offset);
     return this.#expect(byte === OPEN_BRACE ? 'key' : 'value');
   }
@@ -135,7 +135,7 @@ export class JsonWalker {
 
   #noteMember(bytes: Buffer, at: number, base: number): void {
     const textFrom = (offset: number): string =>
-      offset >= base && base + at - offset <= LONGEST_ENVELOPE_PART ? bytes.toString('utf8', offset - base, at) : '';
+      offset >= base && base + at - offset <= MAX_ENVELOPE_PART ? bytes.toString('utf8', offset - base, at) : '';
     if (this.#expecting === 'colon') {
       const key = textFrom(this.#memberStart).trim();
       this.#idStart = key === '"id"' ? base + at + 1 : -1;

@@ -1,30 +1,37 @@
 import { EventEmitter } from 'node:events';
 import { basename } from 'node:path';
 import type { Logger } from 'winston';
-import type { StdioConfig } from '../../../src/contracts/config.js';
-import { messageOf, PatchbayError } from '../../../src/contracts/errors.js';
-import { DEFAULT_LIMITS, type Limits } from '../../../src/contracts/limits.js';
-import { isResponse, isSet, METHOD_NOT_FOUND } from '../../../src/contracts/protocol.js';
-import { createDefaultLogger, serverLogger } from '../../../src/support/logger.js';
-import { CONNECTION_RULES } from '../../../src/support/option-rules.js';
 import {
   checkOptions,
+  CONNECTION_RULES,
+  createDefaultLogger,
+  DEFAULT_LIMITS,
   DURATION,
   FLAG,
+  ignore,
+  isResponse,
+  isSet,
+  type Limits,
   LOGGER,
-  type Rules,
+  MAX_TIMER_MS,
+  messageOf,
+  METHOD_NOT_FOUND,
+  PatchbayError,
+  proxySecrets,
+  quoted,
   required,
   rule,
+  type Rules,
+  SecretSet,
+  serverLogger,
+  type StdioConfig,
   TEXT,
   TEXT_LIST,
   TEXT_MAP,
+  truncate,
   WAIT,
-} from '../../../src/support/options.js';
-import { SecretSet } from '../../../src/support/secrets.js';
-import { quoted, truncate } from '../../../src/support/text.js';
-import { ignore, LONGEST_TIMER_MS } from '../../../src/support/waiting.js';
+} from '../../../src/plugin/index.js';
 import { Channel, type ChannelSettings } from './channel.js';
-import { proxySecrets } from '../../../src/support/child-environment.js';
 import type { RpcId, RpcMessage } from './messages.js';
 import { spawnChild } from './spawn.js';
 
@@ -265,4 +272,4 @@ export class MCPProcess extends EventEmitter<Events> {
 }
 
 const closed = (): PatchbayError => new PatchbayError('CLOSED', 'The process has been closed.');
-const after = (ms: number, work: () => unknown): NodeJS.Timeout => setTimeout(work, Math.min(ms, LONGEST_TIMER_MS));
+const after = (ms: number, work: () => unknown): NodeJS.Timeout => setTimeout(work, Math.min(ms, MAX_TIMER_MS));

@@ -1,5 +1,4 @@
-import { isResponse } from '../../../src/contracts/protocol.js';
-import { isRecord } from '../../../src/support/json.js';
+import { isRecord, isResponse } from '../../../src/plugin/index.js';
 
 export type RpcId = string | number;
 

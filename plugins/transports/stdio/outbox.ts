@@ -1,5 +1,5 @@
 import type { Writable } from 'node:stream';
-import { NotDeliveredError, PatchbayError } from '../../../src/contracts/errors.js';
+import { NotDeliveredError, PatchbayError } from '../../../src/plugin/index.js';
 import { cancelledUnsent } from '../sending.js';
 
 /** What the stream has been given can no longer be withdrawn, so it gets little more than a pipe holds. */

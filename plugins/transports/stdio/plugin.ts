@@ -1,11 +1,15 @@
 import { resolve } from 'node:path';
 import { injectable } from 'inversify';
-import type { StdioConfig, TransportConfig } from '../../../src/contracts/config.js';
-import type { PluginTransport, TransportContext } from '../../../src/contracts/transport.js';
+import {
+  type PluginTransport,
+  proxySecrets,
+  type RuleTable,
+  type StdioConfig,
+  textOrNothing,
+  type TransportConfig,
+  type TransportContext,
+} from '../../../src/plugin/index.js';
 import { BuiltInTransportPlugin } from '../built-in.js';
-import { proxySecrets } from '../../../src/support/child-environment.js';
-import { textOrNothing } from '../../../src/support/json.js';
-import type { RuleTable } from '../../../src/support/options.js';
 import { MCPProcess, STDIO_RULES } from './mcp-process.js';
 import { StdioTransport } from './transport.js';
 

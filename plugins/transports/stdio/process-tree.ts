@@ -1,13 +1,12 @@
 import { type ChildProcess, execFile, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { settledWithin } from '../../../src/support/waiting.js';
-import { isWindows } from '../../../src/support/child-environment.js';
+import { isWindows, settledWithin } from '../../../src/plugin/index.js';
 import { type ProcessEntry, readProcessTable, sharedProcessTable } from './process-table.js';
 import { unwatchGroup, watchGroup } from './watchdog.js';
 
 const FIRST_POLL_MS = 5;
-const SLOWEST_POLL_MS = 100;
+const MAX_POLL_MS = 100;
 /** A process that is stuck in the kernel, or belongs to another user, outlasts even SIGKILL. */
 const AFTER_KILL_MS = 2000;
 const TASKKILL = join(process.env.SYSTEMROOT ?? 'C:\\Windows', 'System32', 'taskkill.exe');
@@ -67,7 +66,7 @@ export class ProcessTree {
     if (!(await this.#isAlive())) return true;
     const deadline = performance.now() + ms;
     this.#signal(signal);
-    for (let pause = FIRST_POLL_MS; performance.now() < deadline; pause = Math.min(pause * 2, SLOWEST_POLL_MS)) {
+    for (let pause = FIRST_POLL_MS; performance.now() < deadline; pause = Math.min(pause * 2, MAX_POLL_MS)) {
       await sleep(pause);
       if (!(await this.#isAlive())) return true;
       if (signal === 'SIGKILL') this.#signal(signal);

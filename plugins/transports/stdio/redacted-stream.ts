@@ -1,7 +1,7 @@
-import { REDACTED, type SecretSet } from '../../../src/support/secrets.js';
+import { REDACTED, type SecretSet } from '../../../src/plugin/index.js';
 
 /** The start of a secret that is shorter than this tells nothing, and is most likely ordinary text. */
-const SHORTEST_REDACTED_PREFIX = 6;
+const MIN_REDACTED_PREFIX = 6;
 
 /** Removes secrets from text that comes in pieces, by holding back an ending that may be the start of one. */
 export class RedactedStream {
@@ -30,7 +30,7 @@ export class RedactedStream {
   end(): string {
     const held = this.#held;
     this.#held = '';
-    return held.length < SHORTEST_REDACTED_PREFIX ? held : REDACTED;
+    return held.length < MIN_REDACTED_PREFIX ? held : REDACTED;
   }
 
   *#possibleStarts(text: string): Generator<number> {

@@ -1,5 +1,4 @@
-import { messageOf } from '../../../src/contracts/errors.js';
-import { parseMessage } from '../../../src/support/exact-json.js';
+import { messageOf, parseMessage } from '../../../src/plugin/index.js';
 import { ByteWindow } from './byte-window.js';
 import {
   CLOSE_BRACE,

@@ -1,7 +1,4 @@
-import { isResponse } from '../../../src/contracts/protocol.js';
-import { exactly, withNearestNumbers } from '../../../src/support/exact-json.js';
-import { hashOf, isRecord } from '../../../src/support/json.js';
-import { ignore } from '../../../src/support/waiting.js';
+import { exactly, hashOf, ignore, isRecord, isResponse, withNearestNumbers } from '../../../src/plugin/index.js';
 import { isMessage, type RpcId, type RpcMessage } from './messages.js';
 import { Scanner } from './scanner.js';
 

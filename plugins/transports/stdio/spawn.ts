@@ -2,11 +2,7 @@ import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import type { StdioConfig } from '../../../src/contracts/config.js';
-import { messageOf } from '../../../src/contracts/errors.js';
-import { ownTurn } from '../../../src/support/slices.js';
-import { quoted } from '../../../src/support/text.js';
-import { environmentWith, isWindows } from '../../../src/support/child-environment.js';
+import { environmentWith, isWindows, messageOf, ownTurn, quoted, type StdioConfig } from '../../../src/plugin/index.js';
 
 /** Starts a program with no shell, as the leader of a process group of its own. Its errors name the cause. */
 export async function spawnChild(config: StdioConfig): Promise<ChildProcessWithoutNullStreams> {

@@ -1,8 +1,6 @@
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { NotDeliveredError } from '../../../src/contracts/errors.js';
-import { failedResponse } from '../../../src/contracts/transport.js';
-import { onAbort } from '../../../src/support/waiting.js';
+import { failedResponse, NotDeliveredError, onAbort } from '../../../src/plugin/index.js';
 import { cancelledId, DroppedRequests, type SendOptions } from '../sending.js';
 import type { MCPProcess } from './mcp-process.js';
 import type { RpcMessage } from './messages.js';

@@ -1,4 +1,4 @@
-import { isRecord } from '../../support/json.js';
+import { isRecord } from '../../support/json/json.js';
 import { dataUrl, isMedia, isText, type MediaPart, type Part, PDF, type Reply, textOf } from '../replies.js';
 import type { ParametersSchema } from '../schema/index.js';
 import { callOf, type Format } from './adapter.js';

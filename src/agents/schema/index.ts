@@ -1,7 +1,7 @@
 import type { ToolArguments } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
-import { hashOf } from '../../support/json.js';
-import { quoted } from '../../support/text.js';
+import { hashOf } from '../../support/json/json.js';
+import { quoted } from '../../support/text/text.js';
 import { forGemini, standardised } from './keywords.js';
 import { DELETED_NAMES, forOpenApi, withAnyValuesParsed } from './openapi.js';
 import { inlineReferences } from './references.js';

@@ -1,5 +1,5 @@
-import { withDigits } from '../../support/exact-json.js';
-import { canonicalJson } from '../../support/json.js';
+import { withDigits } from '../../support/json/exact-json.js';
+import { canonicalJson } from '../../support/json/json.js';
 import {
   branchesOf,
   holdsSchemas,

@@ -1,5 +1,5 @@
-import { parseExactly } from '../../support/exact-json.js';
-import { canonicalJson, isRecord } from '../../support/json.js';
+import { parseExactly } from '../../support/json/exact-json.js';
+import { canonicalJson, isRecord } from '../../support/json/json.js';
 import { inProse } from './keywords.js';
 import { branchesOf, propertiesOf, requiredOf, type Schema, typesOf, withNote } from './subschemas.js';
 

@@ -1,15 +1,15 @@
 import { resolverFor } from '../../schema/reading.js';
-import { stringifyExactly } from '../../support/exact-json.js';
-import { isRecord } from '../../support/json.js';
+import { stringifyExactly } from '../../support/json/exact-json.js';
+import { isRecord } from '../../support/json/json.js';
 import { holdsSchemas, mapSubschemas, merged, type Schema, withNote } from './subschemas.js';
 
 /** How many characters of JSON inlining may add. A few definitions that each use the next twice would add billions. */
-const MOST_GROWTH = 32_000;
+const MAX_GROWTH = 32_000;
 /** How many references may be open at once: each is tried in turn until the schema fits. */
 const REFERENCE_DEPTHS = [16, 8, 4, 3, 2, 1];
 /** A recursive definition shows once inside itself. */
-const MOST_REPEATS = 2;
-const MOST_LEVELS = 32;
+const MAX_REPEATS = 2;
+const MAX_LEVELS = 32;
 const CUT_NOTE = '(Nested fields are not shown.)';
 
 class TooLarge extends Error {}
@@ -17,7 +17,7 @@ class TooLarge extends Error {}
 /** A schema with no `$ref`. What a cycle or the size limit cuts off keeps its type alone. */
 export function inlineReferences(root: Schema): Schema {
   const resolve = resolverFor(root);
-  const budget = stringifyExactly(root).length + MOST_GROWTH;
+  const budget = stringifyExactly(root).length + MAX_GROWTH;
   for (const depth of REFERENCE_DEPTHS) {
     try {
       return inlineWithin(root, resolve, depth, budget);
@@ -25,7 +25,7 @@ export function inlineReferences(root: Schema): Schema {
       if (!(error instanceof TooLarge)) throw error;
     }
   }
-  throw new Error(`its schema grows by more than ${MOST_GROWTH} characters when its $refs are inlined`);
+  throw new Error(`its schema grows by more than ${MAX_GROWTH} characters when its $refs are inlined`);
 }
 
 function inlineWithin(root: Schema, resolve: (ref: string) => Schema, mostOpen: number, budget: number): Schema {
@@ -38,7 +38,7 @@ function inlineWithin(root: Schema, resolve: (ref: string) => Schema, mostOpen: 
 
     const target = resolve($ref);
     const repeats = open.filter((other) => other === target).length + Number(target === root);
-    if (repeats < MOST_REPEATS && open.length < mostOpen && level < MOST_LEVELS) {
+    if (repeats < MAX_REPEATS && open.length < mostOpen && level < MAX_LEVELS) {
       return merged([inline(target, [...open, target], level), inlined]);
     }
     const stub = inline({ type: target.type, description: CUT_NOTE }, open, level);

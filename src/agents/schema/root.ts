@@ -1,9 +1,9 @@
-import { stringifyExactly } from '../../support/exact-json.js';
-import { canonicalJson, isRecord } from '../../support/json.js';
-import { truncate } from '../../support/text.js';
+import { stringifyExactly } from '../../support/json/exact-json.js';
+import { canonicalJson, isRecord } from '../../support/json/json.js';
+import { truncate } from '../../support/text/text.js';
 import { branchesOf, merged, propertiesOf, propertyVariants, requiredOf, type Schema, withNote } from './subschemas.js';
 
-const MOST_NOTE_CHARS = 2000;
+const MAX_NOTE_CHARS = 2000;
 
 /** One plain object, which is all that providers take at the root. It allows at least what the original does. */
 export function flattenRoot(schema: Schema): Schema {
@@ -55,5 +55,5 @@ function withChoice(schema: Schema, branches: readonly Schema[]): Schema {
   const flat = merged([schema, { required: [...always] }]);
   if (!forms.some(Boolean)) return flat;
   const choices = forms.map((form) => form || 'none of these').join('; or ');
-  return withNote(flat, `Give ${truncate(choices, MOST_NOTE_CHARS)}.`);
+  return withNote(flat, `Give ${truncate(choices, MAX_NOTE_CHARS)}.`);
 }

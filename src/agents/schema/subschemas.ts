@@ -1,5 +1,5 @@
 import { requiredOf, type Schema, typesOf } from '../../schema/reading.js';
-import { isRecord } from '../../support/json.js';
+import { isRecord } from '../../support/json/json.js';
 
 export { requiredOf, type Schema, typesOf };
 

@@ -1,5 +1,5 @@
 import type { Progress } from '@modelcontextprotocol/sdk/types.js';
-import { quoted } from '../../support/text.js';
+import { quoted } from '../../support/text/text.js';
 import { checkArgumentNames } from '../argument-names.js';
 import { printText, textOfBlock } from '../content.js';
 import { type Invocation, type SaveOptions, UsageError } from '../invocation.js';

@@ -1,7 +1,7 @@
 import type { Command, Option } from 'commander';
 import type { RegisteredPrompt, RegisteredTool } from '../../index.js';
-import { splitCommand } from '../../support/command-line.js';
-import { oneLine, truncate } from '../../support/text.js';
+import { splitCommand } from '../../support/text/command-line.js';
+import { oneLine, truncate } from '../../support/text/text.js';
 import { COMPLETION_SCRIPTS, type Shell } from '../completion-scripts.js';
 import type { CommonOptions, Invocation } from '../invocation.js';
 import { honours } from '../option-use.js';
@@ -22,7 +22,7 @@ interface Cached {
 type Candidates = Candidate[] | 'files';
 
 const PATH_OPTION = /<(file|path|folder)>/;
-const LONGEST_DESCRIPTION = 80;
+const MAX_DESCRIPTION = 80;
 
 export async function printScript({ terminal }: Invocation, _: CommonOptions, shell: Shell): Promise<void> {
   terminal.print(COMPLETION_SCRIPTS[shell]);
@@ -43,7 +43,7 @@ export async function complete(
   // A server's names are not trusted, and a control character would act on the line that is being typed.
   const fitting = found.filter(({ text }) => text.startsWith(typed) && oneLine(text) === text);
   for (const { text, about } of new Map(fitting.map((one) => [one.text, one])).values()) {
-    const description = typeof about === 'string' ? truncate(oneLine(about), LONGEST_DESCRIPTION) : '';
+    const description = typeof about === 'string' ? truncate(oneLine(about), MAX_DESCRIPTION) : '';
     if (shell === 'bash') invocation.terminal.print(bashLine(text, typed, replaced, quote !== ''));
     else invocation.terminal.print(shell === 'zsh' ? zshLine(text, description) : `${text}\t${description}`);
   }

@@ -1,5 +1,5 @@
 import type { RegisteredPrompt } from '../../index.js';
-import { oneLine, quoted } from '../../support/text.js';
+import { oneLine, quoted } from '../../support/text/text.js';
 import { checkArgumentNames } from '../argument-names.js';
 import { printText, textOfBlock } from '../content.js';
 import type { CommonOptions, Invocation, SaveOptions } from '../invocation.js';

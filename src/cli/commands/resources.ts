@@ -1,5 +1,5 @@
-import { isRecord } from '../../support/json.js';
-import { REDACTED } from '../../support/secrets.js';
+import { isRecord } from '../../support/json/json.js';
+import { REDACTED } from '../../support/secrets/secrets.js';
 import { describeBinary, printText } from '../content.js';
 import type { CommonOptions, Invocation, SaveOptions } from '../invocation.js';
 import { makeSaveFolder, saveBinary } from '../saved-files.js';

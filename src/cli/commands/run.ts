@@ -1,9 +1,9 @@
 import { messageOf } from '../../contracts/errors.js';
 import type { MCPProcess } from '../../index.js';
-import { proxySecrets } from '../../support/child-environment.js';
-import { exactly, stringifyExactly } from '../../support/exact-json.js';
-import { isRecord, mapStrings } from '../../support/json.js';
-import { SecretSet } from '../../support/secrets.js';
+import { proxySecrets } from '../../support/secrets/child-environment.js';
+import { exactly, stringifyExactly } from '../../support/json/exact-json.js';
+import { isRecord, mapStrings } from '../../support/json/json.js';
+import { SecretSet } from '../../support/secrets/secrets.js';
 import { type CommonOptions, type Invocation } from '../invocation.js';
 import { decode, parseJson } from '../json-input.js';
 import { parseEnvOptions } from '../pairs.js';

@@ -4,7 +4,7 @@ import { TOKEN } from '../../gateway/options.js';
 import { serveHttp, serveStdio, tokenAdvice } from '../../gateway/serve.js';
 import { SoleClient } from '../../gateway/sole-client.js';
 import { type ClientManager, type ServerStatus, StdioTransportPlugin, type TransportPlugin } from '../../index.js';
-import { hashOf } from '../../support/json.js';
+import { hashOf } from '../../support/json/json.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../invocation.js';
 import { keepConnected } from '../reconnect.js';
 import { Session } from '../session.js';

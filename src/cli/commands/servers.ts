@@ -1,5 +1,5 @@
 import type { ClientManagerOptions, LoginRequest } from '../../index.js';
-import { quoted } from '../../support/text.js';
+import { quoted } from '../../support/text/text.js';
 import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
 import { openSession, withServers } from '../open-session.js';
 import type { ServerRow } from '../operations.js';

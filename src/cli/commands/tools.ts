@@ -1,7 +1,7 @@
 import type { RegisteredTool } from '../../index.js';
 import { printType, typeText } from '../../schema/print.js';
-import { stringifyExactly } from '../../support/exact-json.js';
-import { oneLine, printable, quoted } from '../../support/text.js';
+import { stringifyExactly } from '../../support/json/exact-json.js';
+import { oneLine, printable, quoted } from '../../support/text/text.js';
 import type { CommonOptions, Invocation } from '../invocation.js';
 import { SchemaView } from '../schema-view.js';
 import { openServers } from '../open-session.js';
@@ -14,8 +14,8 @@ interface Parameter {
   readonly isRequired: boolean;
 }
 
-const DEEPEST_FIELD = 2;
-const MOST_FIELDS = 100;
+const MAX_FIELD = 2;
+const MAX_FIELDS = 100;
 const TOOL_COLUMNS: Column<RegisteredTool>[] = [
   { title: 'tool', cell: ({ name }) => name, style: 'cyan' },
   { title: 'server', cell: ({ server }) => server, style: 'dim' },
@@ -100,10 +100,10 @@ function parametersOf(root: SchemaView): Parameter[] {
   const parameters: Parameter[] = [];
   const visit = (parent: SchemaView, prefix: string, depth: number): void => {
     for (const name of parent.names) {
-      if (depth > 0 && parameters.length >= MOST_FIELDS) return;
+      if (depth > 0 && parameters.length >= MAX_FIELDS) return;
       const schema = parent.property(name);
       parameters.push({ path: prefix + name, schema, isRequired: parent.required.includes(name) });
-      if (depth === DEEPEST_FIELD) continue;
+      if (depth === MAX_FIELD) continue;
       visit(schema, `${prefix}${name}.`, depth + 1);
       visit(schema.items, `${prefix}${name}[].`, depth + 1);
     }

@@ -3,9 +3,9 @@ import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool } from '../../index.js';
 import { compareModules } from '../../schema/print-compare.js';
 import { printToolsModule } from '../../schema/print-module.js';
-import { isRecord } from '../../support/json.js';
+import { isRecord } from '../../support/json/json.js';
 import { withHome } from '../../support/paths.js';
-import { quoted } from '../../support/text.js';
+import { quoted } from '../../support/text/text.js';
 import type { BaseSession } from '../base-session.js';
 import { asUsageError, type CommonOptions, type Invocation } from '../invocation.js';
 import { openServers } from '../open-session.js';
@@ -15,16 +15,15 @@ interface TypesOptions extends CommonOptions {
   readonly bigIntegers?: boolean;
 }
 
-const MOST_FILE_BYTES = 64 * 2 ** 20;
-const MOST_NAMES = 10;
+const MAX_FILE_BYTES = 64 * 2 ** 20;
+const MAX_NAMES = 10;
 /** Redacting their text would change the type. */
 const STRUCTURE = new Set(['type', 'required', '$ref', '$id', '$anchor']);
 
 export async function types(invocation: Invocation, options: TypesOptions): Promise<void> {
   const { terminal } = invocation;
   const { check: path } = options;
-  const saved =
-    path === undefined ? undefined : await readTextFile(withHome(path), MOST_FILE_BYTES).catch(asUsageError);
+  const saved = path === undefined ? undefined : await readTextFile(withHome(path), MAX_FILE_BYTES).catch(asUsageError);
   // The cache could hide the very change that is looked for.
   const session = await openServers(invocation, { ...options, refresh: true });
   const tools = await session.listing(session.run('listTools', {}));
@@ -46,8 +45,8 @@ export async function types(invocation: Invocation, options: TypesOptions): Prom
 }
 
 function some(names: readonly string[]): string {
-  const more = names.length > MOST_NAMES ? ` and ${names.length - MOST_NAMES} more` : '';
-  return `${names.slice(0, MOST_NAMES).map(quoted).join(', ')}${more}`;
+  const more = names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '';
+  return `${names.slice(0, MAX_NAMES).map(quoted).join(', ')}${more}`;
 }
 
 /** The module is meant to be committed. Choices that hold a secret are left out, which widens their type. */

@@ -1,7 +1,7 @@
 import { fork } from 'node:child_process';
 import { PatchbayError } from '../../contracts/errors.js';
-import { suggestionFor } from '../../support/suggest.js';
-import { quoted } from '../../support/text.js';
+import { suggestionFor } from '../../support/text/suggest.js';
+import { quoted } from '../../support/text/text.js';
 import { makeSocketFolder, removeSocket, socketFolder, socketPath, socketsIn } from '../daemon/address.js';
 import { greet, greetSameBuild, SilentDaemonError, stopDaemon, stopServers } from '../daemon/contact.js';
 import type { DaemonOrder } from '../daemon/daemon.js';

@@ -1,5 +1,5 @@
 import type { ToolChange } from '../../index.js';
-import { oneLine } from '../../support/text.js';
+import { oneLine } from '../../support/text/text.js';
 import type { CommonOptions, Invocation } from '../invocation.js';
 import { openSession } from '../open-session.js';
 

@@ -1,12 +1,12 @@
 import { lstatSync, mkdirSync, readdirSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { hashOf } from '../../support/json.js';
+import { hashOf } from '../../support/json/json.js';
 import { type CommonOptions, UsageError } from '../invocation.js';
 import { stateDirOf } from '../own-files.js';
 import type { Sources } from '../sources.js';
 
 /** The limit of macOS. Linux takes four more, and a longer path may be cut short without an error. */
-const LONGEST_SOCKET_PATH = 103;
+const MAX_SOCKET_PATH = 103;
 const ID_LENGTH = 16;
 const EXTENSION = '.sock';
 
@@ -14,7 +14,7 @@ const EXTENSION = '.sock';
 export function socketFolder(options: CommonOptions): string {
   const stateDir = stateDirOf(options);
   const folder = join(stateDir, 'up');
-  const fits = Buffer.byteLength(join(folder, 'x'.repeat(ID_LENGTH) + EXTENSION)) <= LONGEST_SOCKET_PATH;
+  const fits = Buffer.byteLength(join(folder, 'x'.repeat(ID_LENGTH) + EXTENSION)) <= MAX_SOCKET_PATH;
   return fits ? folder : `/tmp/patchbay-${process.getuid?.()}-${hashOf(stateDir).slice(0, ID_LENGTH)}`;
 }
 

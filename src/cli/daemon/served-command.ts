@@ -1,8 +1,8 @@
 import type { Socket } from 'node:net';
 import { messageOf } from '../../contracts/errors.js';
 import type { AgentTool, ClientManager, RequestOptions, ServerConfig, ServerStatus } from '../../index.js';
-import { quoted } from '../../support/text.js';
-import { ignore } from '../../support/waiting.js';
+import { quoted } from '../../support/text/text.js';
+import { ignore } from '../../support/async/waiting.js';
 import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../base-session.js';
 import type { ManagedServers } from '../find-tool.js';
 import { embeddingSearchOf, loggerTo } from '../manager-options.js';

@@ -1,6 +1,6 @@
 import type { WrittenServer } from '../../config/written.js';
-import { stringifyExactly } from '../../support/exact-json.js';
-import { isRecord, jsonEscape } from '../../support/json.js';
+import { stringifyExactly } from '../../support/json/exact-json.js';
+import { isRecord, jsonEscape } from '../../support/json/json.js';
 
 /** What shows as nothing or as a space. */
 const INVISIBLE = /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;

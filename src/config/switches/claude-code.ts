@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { matchesAny } from '../../support/glob.js';
+import { matchesAny } from '../../support/text/glob.js';
 import { HOSTS, home, systemFolder } from '../host-files.js';
 import { member } from '../sections.js';
 import { keptIn, projectFolders, valuesFor } from './folders.js';

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { isRecord } from '../../support/json.js';
+import { isRecord } from '../../support/json/json.js';
 import { pathsIn } from '../host-files.js';
 
 /** What a host keeps in a folder. One that cannot be listed holds nothing that the host could use either. */

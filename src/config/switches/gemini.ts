@@ -1,5 +1,5 @@
 import { dirname, join } from 'node:path';
-import { isRecord } from '../../support/json.js';
+import { isRecord } from '../../support/json/json.js';
 import { geminiHome, namedBy, systemFolder } from '../host-files.js';
 import { member } from '../sections.js';
 import { canonical, nearestValues, upwardsFrom } from './folders.js';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { isRecord } from '../../support/json.js';
+import { isRecord } from '../../support/json/json.js';
 import type { ConfigHost } from '../dialects.js';
 import { HOSTS, systemFolder } from '../host-files.js';
 import { member, opencodeFilters, sectionsOf, switchOf } from '../sections.js';

@@ -1,5 +1,5 @@
 import type { ServerConfig } from '../../contracts/config.js';
-import { matchesAny } from '../../support/glob.js';
+import { matchesAny } from '../../support/text/glob.js';
 import { withHome } from '../../support/paths.js';
 import { member } from '../sections.js';
 import { offIf, type Switch, textsIn } from './switch.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, PatchbayError } from '../../contracts/errors.js';
-import { jsonOrNothing } from '../../support/json.js';
+import { jsonOrNothing } from '../../support/json/json.js';
 import { formatOf, parseDocument } from '../document.js';
 import { hasContent, readTextFile } from '../text-file.js';
 import type { Place, Settings } from './switch.js';

@@ -1,6 +1,6 @@
 import type { ServerConfig } from '../../contracts/config.js';
-import { isRecord } from '../../support/json.js';
-import { misspeltName } from '../../support/suggest.js';
+import { isRecord } from '../../support/json/json.js';
+import { misspeltName } from '../../support/text/suggest.js';
 
 /** What a host's settings say of one server. */
 export interface Verdict {

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import type { ServerConfig } from '../../contracts/config.js';
-import { quoted } from '../../support/text.js';
+import { quoted } from '../../support/text/text.js';
 import { toolsOnAll } from '../entry.js';
 import { switchOf } from '../sections.js';
 import type { Switch } from './switch.js';

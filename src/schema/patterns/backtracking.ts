@@ -1,14 +1,14 @@
 import { type Flags, namesNonAscii, type Term } from './syntax.js';
 
 /** A pattern that needs more steps for each character of the text counts as unsafe. */
-const MOST_STEPS = 400;
+const MAX_STEPS = 400;
 /** More paths than this in one state are a sign that they grow with the text. */
-const MOST_AMBIGUITY = 8;
+const MAX_AMBIGUITY = 8;
 /** Where the search for a proof gives up. */
-const MOST_WORK = 100_000;
-const MOST_STATES = 20_000;
+const MAX_WORK = 100_000;
+const MAX_STATES = 20_000;
 /** A longer repeat is taken for an endless one, which has all of its paths and more. */
-const MOST_COPIES = 16;
+const MAX_COPIES = 16;
 /** ASCII, and one of each kind that `.` and `\s` tell apart beyond it: a space, a line separator and a letter. */
 const ALPHABET = [...Array.from({ length: 128 }, (_, code) => String.fromCharCode(code)), '\u00a0', '\u2028', '\u0100'];
 
@@ -44,7 +44,7 @@ function buildAutomaton(pattern: Term): { start: State; characters: Set<string> 
   let count = 0;
 
   function state(next: State[], more?: Pick<State, 'character' | 'isStartAnchor'>): State {
-    if (count > MOST_STATES) throw new NoProof();
+    if (count > MAX_STATES) throw new NoProof();
     return { id: count++, next, ...more };
   }
 
@@ -71,11 +71,11 @@ function buildAutomaton(pattern: Term): { start: State; characters: Set<string> 
 
   function buildRepeat({ body, min, max }: Extract<Term, { kind: 'repeat' }>, next: State): State {
     let first = next;
-    if (max > MOST_COPIES) {
+    if (max > MAX_COPIES) {
       first = state([next]);
       first.next.push(build(body, first));
     } else for (let copy = min; copy < max; copy++) first = state([build(body, first), next]);
-    for (let copy = 0; copy < Math.min(min, MOST_COPIES); copy++) first = build(body, first);
+    for (let copy = 0; copy < Math.min(min, MAX_COPIES); copy++) first = build(body, first);
     return first;
   }
 
@@ -103,13 +103,13 @@ function explore(start: State, classes: readonly ReadonlySet<string>[]): number 
     const waiting: State[] = [];
     let steps = 0;
     for (let state = pending.pop(); state; state = pending.pop()) {
-      if (++steps > MOST_STEPS || ++work > MOST_WORK) throw new NoProof();
+      if (++steps > MAX_STEPS || ++work > MAX_WORK) throw new NoProof();
       if (state.character !== undefined) waiting.push(state);
       else if (isAtStart || !state.isStartAnchor) pending.push(...state.next);
     }
     mostSteps = Math.max(mostSteps, steps);
     const ids = waiting.map(({ id }) => id).sort((a, b) => a - b);
-    if (ids.some((id, index) => id === ids[index + MOST_AMBIGUITY])) throw new NoProof();
+    if (ids.some((id, index) => id === ids[index + MAX_AMBIGUITY])) throw new NoProof();
     combinations.set(ids.join(), waiting);
   }
 

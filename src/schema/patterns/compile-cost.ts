@@ -1,13 +1,13 @@
 import { mayMatchNonAscii, type Term } from './syntax.js';
 
 /** In units of about one ASCII character. The worst patterns of this size take V8 some tens of milliseconds. */
-const MOST_SIZE = 1500;
+const MAX_SIZE = 1500;
 const BRANCH_SIZE = 4;
 const NON_ASCII_SIZE = 25;
 const UNICODE_PROPERTY_SIZE = 100;
-const MOST_EMPTY_PATHS = 64;
+const MAX_EMPTY_PATHS = 64;
 /** V8 writes a short repeat out in full. */
-const MOST_UNROLLED = 6;
+const MAX_UNROLLED = 6;
 
 interface Cost {
   readonly size: number;
@@ -22,7 +22,7 @@ interface Cost {
  */
 export function quickToCompile(regExp: RegExp, pattern: Term): RegExp | undefined {
   const { size, canBeEmpty, emptyPaths } = costOf(pattern);
-  if (size > MOST_SIZE || emptyPaths > MOST_EMPTY_PATHS) return undefined;
+  if (size > MAX_SIZE || emptyPaths > MAX_EMPTY_PATHS) return undefined;
   // V8 takes most of a second to plan a search for nine letters of any script, unless the search is written out.
   return regExp.unicode && !canBeEmpty ? new RegExp(`^[^]*?(?:${regExp.source})`, 'u') : regExp;
 }
@@ -64,7 +64,7 @@ function costOf(term: Term): Cost {
       return {
         size: size + BRANCH_SIZE,
         canBeEmpty: canBeEmpty || term.min === 0,
-        emptyPaths: (emptyPaths + Number(canBeEmpty)) ** Math.min(term.min + 1, MOST_UNROLLED),
+        emptyPaths: (emptyPaths + Number(canBeEmpty)) ** Math.min(term.min + 1, MAX_UNROLLED),
       };
     }
     default: {

@@ -1,4 +1,4 @@
-import { quoted } from '../../support/text.js';
+import { quoted } from '../../support/text/text.js';
 import { withRetries } from '../time-limit.js';
 import { backtrackingSteps } from './backtracking.js';
 import { countUnicodeProperties, quickToCompile } from './compile-cost.js';
@@ -6,8 +6,8 @@ import type { LinearMatcher } from './linear.js';
 import { type Flags, parsePattern, type Term } from './syntax.js';
 
 /** Past these, even checking the syntax is slow, and that cannot be interrupted. */
-const MOST_CHARACTERS = 50_000;
-const MOST_UNICODE_PROPERTIES = 200;
+const MAX_CHARACTERS = 50_000;
+const MAX_UNICODE_PROPERTIES = 200;
 
 type Matcher = Pick<RegExp, 'test'>;
 
@@ -27,7 +27,7 @@ export class Pattern {
   /** Throws if the pattern is not valid. */
   constructor(source: string) {
     this.#source = source;
-    if (source.length > MOST_CHARACTERS || countUnicodeProperties(source) > MOST_UNICODE_PROPERTIES) return;
+    if (source.length > MAX_CHARACTERS || countUnicodeProperties(source) > MAX_UNICODE_PROPERTIES) return;
     const regExp = parseRegExp(source);
     this.#flags = regExp.unicode ? 'u' : '';
     this.#term = parsePattern(source, this.#flags);

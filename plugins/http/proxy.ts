@@ -1,8 +1,7 @@
 import type { RequestOptions } from 'node:http';
 import { BlockList, isIP } from 'node:net';
 import { urlToHttpOptions } from 'node:url';
-import { PatchbayError } from '../contracts/errors.js';
-import type { Secrets } from '../contracts/transport.js';
+import { PatchbayError, type Secrets } from '../../src/plugin/index.js';
 import { basicCredentials, type HeaderMap } from './address.js';
 import { literalNetworkOf, withoutBrackets } from './networks.js';
 

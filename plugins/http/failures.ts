@@ -1,6 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
-import { oneLine, truncate } from '../support/text.js';
+import { messageOf, NotDeliveredError, oneLine, PatchbayError, truncate } from '../../src/plugin/index.js';
 
 const CERTIFICATE_FAULT = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/;
 

@@ -1,29 +1,27 @@
 import type { Agent, AgentOptions, ClientRequest, IncomingMessage, RequestOptions } from 'node:http';
 import type { Socket } from 'node:net';
 import { urlToHttpOptions } from 'node:url';
-import { PatchbayError } from '../contracts/errors.js';
-import type { Secrets } from '../contracts/transport.js';
-import { ignore } from '../support/waiting.js';
+import { ignore, PatchbayError, type Secrets } from '../../src/plugin/index.js';
 import type { HeaderMap } from './address.js';
 import { agentFor, moduleFor } from './agents.js';
 import { cutShort, unreachable } from './failures.js';
 import { type Guard, isRefusal } from './guard.js';
 import { dropIdleSockets, socketsPolled } from './idle-sockets.js';
 import { type Proxy, proxyFor } from './proxy.js';
-import type { Stopper } from './stopper.js';
+import type { RequestCanceller } from './request-canceller.js';
 
 /** Nothing limits a socket that is in use. TCP keep-alive finds one whose other end has vanished. */
 const POOLING: AgentOptions = { keepAlive: true, keepAliveMsecs: 30_000 };
 /** A server that has hung up on a kept socket may close each one without saying so. For this long, none is kept. */
 const DISTRUST_MS = 10 * 60_000;
-const MOST_ROUTES = 32;
+const MAX_ROUTES = 32;
 
 export interface HttpRequest {
   readonly method: string;
   readonly headers: HeaderMap;
   readonly body?: string;
   /** It also ends a response that is being read. */
-  readonly stopper?: Stopper;
+  readonly canceller?: RequestCanceller;
   /** Whether it does no harm if the server acts on the request twice. */
   readonly isRepeatable: boolean;
   /** Called when the request has a connected socket, from which moment the server may act on it. */
@@ -69,7 +67,7 @@ export class HttpPool {
     const route = await (this.#routes.get(url.href) ?? this.#addRoute(url));
     for (;;) {
       await socketsPolled();
-      if (this.#closing.signal.aborted || request.stopper?.isStopped) throw stopped();
+      if (this.#closing.signal.aborted || request.canceller?.isStopped) throw stopped();
       const response = await this.#send(route, request);
       if (response !== STALE) return response;
     }
@@ -82,7 +80,7 @@ export class HttpPool {
 
   #send(
     route: Route,
-    { method, headers, body, stopper, isRepeatable, onWritten }: HttpRequest,
+    { method, headers, body, canceller, isRepeatable, onWritten }: HttpRequest,
   ): Promise<IncomingMessage | typeof STALE> {
     const { url, proxy, options } = route;
     const isDistrusted = this.#distrustedUntil > 0 && performance.now() < this.#distrustedUntil;
@@ -99,7 +97,7 @@ export class HttpPool {
       if (request.reusedSocket) connected();
       else request.once('socket', (socket) => whenConnected(socket, options.protocol === 'https:', connected));
       // Once the response has ended this does nothing, so it cannot harm the socket's next user.
-      stopper?.during(() => {
+      canceller?.during(() => {
         reject(stopped());
         request.destroy();
       });
@@ -110,7 +108,7 @@ export class HttpPool {
         resolve(response.on('error', ignore));
       });
       request.on('error', (error: NodeJS.ErrnoException) => {
-        if (isAnswered || stopper?.isStopped) return;
+        if (isAnswered || canceller?.isStopped) return;
         if (isRefusal(error)) return reject(error);
         const wasSent = isConnected && error.syscall !== 'write';
         if (request.reusedSocket) this.#distrustedUntil = performance.now() + DISTRUST_MS;
@@ -123,7 +121,7 @@ export class HttpPool {
 
   #addRoute(url: URL): Promise<Route> {
     // A server that redirects to ever new URLs must not fill the memory. The idle sockets of a route end by themselves.
-    for (const oldest of this.#routes.keys()) if (this.#routes.size >= MOST_ROUTES) this.#routes.delete(oldest);
+    for (const oldest of this.#routes.keys()) if (this.#routes.size >= MAX_ROUTES) this.#routes.delete(oldest);
     const route = this.#newRoute(url, proxyFor(url, this.#secrets));
     this.#routes.set(url.href, route);
     return route;

@@ -1,5 +1,5 @@
 import { LIST_KINDS } from '../contracts/protocol.js';
-import { ignore, LONGEST_TIMER_MS, settledWithin } from '../support/waiting.js';
+import { ignore, MAX_TIMER_MS, settledWithin } from '../support/async/waiting.js';
 import type { Catalogue } from './catalogue.js';
 import type { Lifecycle } from './lifecycle.js';
 import type { ResourceWatches } from './resource-watches.js';
@@ -15,7 +15,7 @@ interface Demanded {
 }
 
 /** Stops a server that nobody uses, and reconnects one for its watchers, who make no call that would. */
-export class Demand {
+export class IdleController {
   readonly #connection: Demanded;
   readonly #idleTimeout: number;
   #users = 0;
@@ -49,7 +49,7 @@ export class Demand {
     if (!watches.isEmpty) {
       const reconnect = (): void => void lifecycle.connect('after-backoff').catch(ignore);
       if (state === 'idle' || state === 'failed') this.#timer = setTimeout(reconnect, pauseMs);
-    } else if (state === 'ready' && this.#idleTimeout <= LONGEST_TIMER_MS) {
+    } else if (state === 'ready' && this.#idleTimeout <= MAX_TIMER_MS) {
       this.#timer = setTimeout(() => void this.#stopIfIdle(), this.#idleTimeout).unref();
     }
   }

@@ -2,8 +2,8 @@ import type { IncomingMessage } from 'node:http';
 import { pipeline, type Readable } from 'node:stream';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
-import { ignore } from '../support/waiting.js';
-import { tooLarge } from '../support/too-large.js';
+import { ignore } from '../../src/plugin/index.js';
+import { tooLarge } from './too-large.js';
 import { cutShort } from './failures.js';
 
 /** Room for the field names around an event's data. */

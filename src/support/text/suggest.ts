@@ -1,7 +1,7 @@
 import { distance as editDistance } from 'fastest-levenshtein';
 import { quoted } from './text.js';
 
-const MOST_SUGGESTIONS = 3;
+const MAX_SUGGESTIONS = 3;
 /** Only this much of a name is compared, so that a server's long names cost nothing. */
 const COMPARED_LENGTH = 80;
 
@@ -14,7 +14,7 @@ export function suggestionFor(name: string, candidates: Iterable<string>): strin
     .map((candidate) => ({ candidate, distance: distanceWithin(typed, simplified(candidate), tolerance) }))
     .filter(({ distance }) => distance <= tolerance)
     .sort((a, b) => a.distance - b.distance)
-    .slice(0, MOST_SUGGESTIONS);
+    .slice(0, MAX_SUGGESTIONS);
   return nearest.length === 0 ? '' : ` Did you mean ${nearest.map(({ candidate }) => quoted(candidate)).join(' or ')}?`;
 }
 

@@ -1,11 +1,15 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { unescape } from 'node:querystring';
-import type { HeaderSource, RemoteConfig } from '../contracts/config.js';
-import { messageOf, PatchbayError } from '../contracts/errors.js';
-import type { Secrets } from '../contracts/transport.js';
-import { isRecord } from '../support/json.js';
-import { quoted } from '../support/text.js';
-import { PACKAGE_INFO } from '../support/version.js';
+import {
+  type HeaderSource,
+  isRecord,
+  messageOf,
+  PACKAGE_INFO,
+  PatchbayError,
+  quoted,
+  type RemoteConfig,
+  type Secrets,
+} from '../../src/plugin/index.js';
 import { HeldSecrets } from './held-secrets.js';
 
 /** Names are in lower case. */

@@ -1,4 +1,4 @@
-import { PatchbayError } from '../contracts/errors.js';
+import { PatchbayError } from '../../src/plugin/index.js';
 
 export function tooLarge(maxBytes: number): PatchbayError {
   const remedy = 'The request may have run. Ask for less, or raise "limits.maxMessageBytes".';

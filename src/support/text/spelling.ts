@@ -1,9 +1,9 @@
-import { hashOf } from './json.js';
+import { hashOf } from '../json/json.js';
 
 /** What OpenAI, Anthropic, Gemini and Bedrock Converse all accept. */
 const SAFE_NAME = /^[a-zA-Z][a-zA-Z0-9_-]{0,63}$/;
 const HASH_LENGTH = 8;
-const LONGEST_STEM = 64 - HASH_LENGTH - 1;
+const MAX_STEM = 64 - HASH_LENGTH - 1;
 /** A long name keeps both ends: the start says whose it is, and the end what it does. */
 const KEPT_START = 22;
 
@@ -22,7 +22,7 @@ export const spellTool: Spelling = (proposal, salt) => {
   // Names in other scripts would all come out alike, and then depend on their order.
   const keepsItsSense = !/\P{ASCII}/u.test(proposal) && SAFE_NAME.test(stem);
   if (!salt && keepsItsSense) return stem;
-  const end = stem.slice(KEPT_START + 1 - LONGEST_STEM);
-  const short = stem.length > LONGEST_STEM ? `${stem.slice(0, KEPT_START)}_${end}` : stem.replace(/_+$/, '');
+  const end = stem.slice(KEPT_START + 1 - MAX_STEM);
+  const short = stem.length > MAX_STEM ? `${stem.slice(0, KEPT_START)}_${end}` : stem.replace(/_+$/, '');
   return `${short}_${shortHash(salt ?? proposal)}`;
 };

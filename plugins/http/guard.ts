@@ -1,6 +1,5 @@
 import type { LookupAddress } from 'node:dns';
-import { messageOf, PatchbayError } from '../contracts/errors.js';
-import type { TransportContext } from '../contracts/transport.js';
+import { messageOf, PatchbayError, type TransportContext } from '../../src/plugin/index.js';
 import { addressesOf } from './networks.js';
 
 export type Guard = NonNullable<TransportContext['guard']>;

@@ -1,7 +1,7 @@
 import type { Logger } from 'winston';
-import type { StorePlugin } from '../contracts/store.js';
-import { isRecord, jsonOrNothing } from './json.js';
-import { ignore } from './waiting.js';
+import type { StorePlugin } from '../../contracts/store.js';
+import { isRecord, jsonOrNothing } from '../json/json.js';
+import { ignore } from '../async/waiting.js';
 
 /** How long a cache is kept after its last use. */
 export const CACHE_TTL_MS = 30 * 24 * 60 * 60_000;

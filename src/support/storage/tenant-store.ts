@@ -1,5 +1,5 @@
-import { PatchbayError } from '../contracts/errors.js';
-import type { StorePlugin } from '../contracts/store.js';
+import { PatchbayError } from '../../contracts/errors.js';
+import type { StorePlugin } from '../../contracts/store.js';
 
 /** A state folder opens a file for each. */
 const KEYS_AT_ONCE = 32;

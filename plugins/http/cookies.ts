@@ -3,8 +3,8 @@ import type { HeldSecrets } from './held-secrets.js';
 import { asHttp } from './redirects.js';
 
 /** What RFC 6265 asks a client to keep at least. */
-const MOST_COOKIES = 50;
-const MOST_COOKIE_LENGTH = 4096;
+const MAX_COOKIES = 50;
+const MAX_COOKIE_LENGTH = 4096;
 const MAX_OWNERS = 1000;
 /** The names with which load balancers pin a client to a replica. Such a cookie says nothing of who the client is. */
 const AFFINITY_COOKIE =
@@ -62,7 +62,7 @@ export class Cookies {
     const { origin, hostname, pathname } = asHttp(url);
     const folder = pathname.slice(0, pathname.lastIndexOf('/')) || '/';
     const own: Jar = this.#jarOf(owner) ?? new Map();
-    const fitting = lines.filter((line) => line.length <= MOST_COOKIE_LENGTH);
+    const fitting = lines.filter((line) => line.length <= MAX_COOKIE_LENGTH);
     for (const parsed of parseSetCookie(fitting, { decodeValues: false, silent: true })) {
       const { name, value, domain, maxAge, expires } = parsed;
       if (!name || (domain && !`.${hostname}`.endsWith(domain.toLowerCase().replace(/^\.?/, '.')))) continue;
@@ -72,7 +72,7 @@ export class Cookies {
       const jar = AFFINITY_COOKIE.test(name) ? this.#affinity : own;
       jar.delete(key);
       if (expiresAt > Date.now()) jar.set(key, { origin, path, name, value, expiresAt });
-      keepNewest(jar, MOST_COOKIES);
+      keepNewest(jar, MAX_COOKIES);
     }
     if (own.size > 0) this.#jars.set(owner, own);
     keepNewest(this.#jars, MAX_OWNERS);

@@ -5,9 +5,9 @@ import type { ListOptions } from '../contracts/options.js';
 import type { ListKind } from '../contracts/protocol.js';
 import type { Registry } from '../registry/registry.js';
 import { checkOptions, type Rules, WAIT } from '../support/options.js';
-import { suggestionFor } from '../support/suggest.js';
-import { quoted } from '../support/text.js';
-import { LONGEST_TIMER_MS, settledWithin, untilAborted } from '../support/waiting.js';
+import { suggestionFor } from '../support/text/suggest.js';
+import { quoted } from '../support/text/text.js';
+import { MAX_TIMER_MS, settledWithin, untilAborted } from '../support/async/waiting.js';
 import { CallerView } from './caller-view.js';
 import type { ServerEntry } from './server-entry.js';
 import { GRACE_MS, type NameOrder } from '../registry/name-order.js';
@@ -16,7 +16,7 @@ import { ServerTable } from './server-table.js';
 
 /** A listing waits this long for a re-list that is under way, and then gives the lists that it has. */
 const RELIST_WAIT_MS = 250;
-const MOST_SERVERS_NAMED = 5;
+const MAX_SERVERS_NAMED = 5;
 const LIST_RULES: Rules<ListOptions> = { waitMs: WAIT };
 
 type NamedKind = 'tools' | 'prompts';
@@ -24,7 +24,7 @@ type Entry = Registered<{ name: string }>;
 
 /** Finds things in the registries, and waits, within bounds, for the lists that may yet bring them. */
 @injectable()
-export class Directory {
+export class ListWaiter {
   readonly #servers: ServerTable;
   readonly #publisher: Publisher;
   readonly #order: NameOrder<ServerEntry>;
@@ -139,7 +139,7 @@ export class Directory {
   missing(code: ErrorCode, message: string): PatchbayError {
     const absent = this.#servers.entries
       .filter(({ connection }) => !connection.isListed)
-      .slice(0, MOST_SERVERS_NAMED)
+      .slice(0, MAX_SERVERS_NAMED)
       .map(({ name, connection }) => `${quoted(name)} (${connection.lifecycle.state})`);
     return new PatchbayError(code, absent.length === 0 ? message : `${message} Not connected: ${absent.join(', ')}.`);
   }
@@ -173,7 +173,7 @@ export class Directory {
         subscription.unsubscribe();
         resolve();
       };
-      const timer = setTimeout(finish, Math.min(Math.ceil(ms), LONGEST_TIMER_MS));
+      const timer = setTimeout(finish, Math.min(Math.ceil(ms), MAX_TIMER_MS));
       const subscription = this.#publisher.settled$.subscribe(() => isMet() && finish());
       limit?.then(finish, finish);
     });

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 
-export const MOST_REDIRECTS = 5;
+export const MAX_REDIRECTS = 5;
 
 /** A WebSocket opens with an HTTP request, and shares that origin. */
 export const asHttp = (url: URL): URL => (url.protocol.startsWith('ws') ? new URL(`http${url.href.slice(2)}`) : url);

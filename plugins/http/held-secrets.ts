@@ -1,4 +1,4 @@
-import type { Secrets } from '../contracts/transport.js';
+import type { Secrets } from '../../src/plugin/index.js';
 
 /** The credentials of one request, which are redacted for as long as it lives. */
 export class HeldSecrets {

@@ -3,14 +3,14 @@ import { FIRST_STATELESS_VERSION } from '../contracts/protocol.js';
 import type { Request } from '../protocol/request.js';
 import type { Connector, ServerInfo, Session, SessionEvents } from '../protocol/session.js';
 import { Bag } from '../support/bag.js';
-import { ignore, settledWithin } from '../support/waiting.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
 import type { ServerContext } from './server-context.js';
 
 /** How long a close waits for the server to take the cancellation of a task. */
 const LAST_REQUESTS_MS = 1000;
 
 /** One session with a server, from its opening to its end, with a deadline on each request. It is never reused. */
-export class Launch {
+export class ConnectionAttempt {
   session: Session | undefined;
   readonly #server: ServerContext;
   readonly #ending = new AbortController();
@@ -24,7 +24,7 @@ export class Launch {
     this.#server = server;
   }
 
-  /** Aborts when the launch is closed. */
+  /** Aborts when the attempt is closed. */
   get signal(): AbortSignal {
     return this.#ending.signal;
   }

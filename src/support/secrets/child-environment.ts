@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import type { StdioConfig } from '../contracts/config.js';
+import type { StdioConfig } from '../../contracts/config.js';
 
 export const isWindows = process.platform === 'win32';
 

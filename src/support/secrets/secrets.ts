@@ -1,12 +1,12 @@
 import { unescape } from 'node:querystring';
-import type { Secrets } from '../contracts/transport.js';
-import { isRecord, jsonEscape } from './json.js';
+import type { Secrets } from '../../contracts/transport.js';
+import { isRecord, jsonEscape } from '../json/json.js';
 import { isCredential } from './secret-rules.js';
 
 /** Shorter values, such as `1` or `debug`, would blot out ordinary text. */
-const SHORTEST_SECRET = 6;
+const MIN_SECRET = 6;
 /** Tokens are replaced for as long as a connection lives, so only the newest are remembered. */
-const MOST_ADDED_FORMS = 256;
+const MAX_ADDED_FORMS = 256;
 /** How many values are still known after their requests have ended, since a server may quote one late. */
 const KEPT_RELEASED = 64;
 const SECRET_WORD = /token|secret|passw|credential|auth(?!or)|authoriz|api[-_]?key|private[-_]?key|access[-_]?key/i;
@@ -54,7 +54,7 @@ export class SecretSet implements Secrets {
   add(value: string): void {
     if (this.#added.has(value)) return;
     for (const spelling of spellingsOf(value)) this.#added.add(spelling);
-    for (const oldest of this.#added) if (this.#added.size > MOST_ADDED_FORMS) this.#added.delete(oldest);
+    for (const oldest of this.#added) if (this.#added.size > MAX_ADDED_FORMS) this.#added.delete(oldest);
     this.#patterns.clear();
   }
 
@@ -91,7 +91,7 @@ export class SecretSet implements Secrets {
   }
 
   #replace(text: string, fixed: readonly string[], replace: Replacer = () => REDACTED): string {
-    if (text.length < SHORTEST_SECRET) return text;
+    if (text.length < MIN_SECRET) return text;
     // Held values change with each request, so a pattern for all of them would be compiled for each error.
     const held = this.#heldIn(text, fixed === this.#credentials);
     if (held.length > 0) return text.replace(patternOf([...fixed, ...this.#added, ...held]), replace);
@@ -138,7 +138,7 @@ function spellingsOf(value: string): string[] {
     ...value.split(/\r?\n/),
     ...inUrl(value, false).map(([, part]) => part),
   ];
-  return parts.filter((part) => part.length >= SHORTEST_SECRET).flatMap(encodingsOf);
+  return parts.filter((part) => part.length >= MIN_SECRET).flatMap(encodingsOf);
 }
 
 function encodingsOf(text: string): string[] {

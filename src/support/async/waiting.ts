@@ -1,7 +1,7 @@
-import { Bag } from './bag.js';
+import { Bag } from '../bag.js';
 
 /** Node's timers fire at once when given more than this. */
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** A plugin or a user's client that never finishes closing must not hold up the manager's `close`. */
 export const CLOSE_BOUND_MS = 15_000;
@@ -49,7 +49,7 @@ export function untilAborted<T>(
 /** Resolves when `work` settles or `ms` have passed, and leaves no timer behind. */
 export function settledWithin(work: Promise<unknown>, ms: number): Promise<void> {
   return new Promise((resolve) => {
-    const timer = setTimeout(resolve, Math.min(ms, LONGEST_TIMER_MS));
+    const timer = setTimeout(resolve, Math.min(ms, MAX_TIMER_MS));
     const done = (): void => {
       clearTimeout(timer);
       resolve();

@@ -1,4 +1,4 @@
-import { isRecord, jsonOrNothing } from './json.js';
+import { isRecord, jsonOrNothing } from '../json/json.js';
 
 /** Names are in lower case. */
 type HeaderMap = Readonly<Record<string, string>>;

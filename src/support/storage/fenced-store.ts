@@ -1,8 +1,8 @@
 import type { Logger } from 'winston';
-import type { StorePlugin, StoreWriteOptions } from '../contracts/store.js';
+import type { StorePlugin, StoreWriteOptions } from '../../contracts/store.js';
 import { PurgeFence, type StoreContext } from './purge-fence.js';
 import { storeOfTenant } from './tenant-store.js';
-import { ignore } from './waiting.js';
+import { ignore } from '../async/waiting.js';
 
 /**
  * A tenant's part of a store, for one manager. Once the tenant has been purged it reads as empty and drops every change,

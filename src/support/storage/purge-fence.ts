@@ -1,8 +1,8 @@
 import type { Logger } from 'winston';
-import type { StorePlugin } from '../contracts/store.js';
-import { hashOf } from './json.js';
+import type { StorePlugin } from '../../contracts/store.js';
+import { hashOf } from '../json/json.js';
 import { type RecordFormat, Records } from './records.js';
-import { ignore, settledWithin } from './waiting.js';
+import { ignore, settledWithin } from '../async/waiting.js';
 
 export interface StoreContext {
   readonly store: StorePlugin;

@@ -1,7 +1,7 @@
-import { ignore } from '../support/waiting.js';
+import { ignore } from '../../src/plugin/index.js';
 
 /** Stops the successive steps of one request. An `AbortController` would add a tenth to each call on Node 20. */
-export class Stopper {
+export class RequestCanceller {
   #isStopped = false;
   #endStep: () => void = ignore;
 
