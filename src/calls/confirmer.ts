@@ -8,7 +8,7 @@ import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { Params, Request } from '../protocol/request.js';
 import { copyJson } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
-import type { Target } from './pipeline.js';
+import type { RoutedServer } from './pipeline.js';
 import { StoredApproval } from './stored-approval.js';
 
 /** Puts a call to the confirmation plugins, in their order. */
@@ -31,7 +31,7 @@ export class Confirmer {
   /** Resolves if the call may go. `tool` is what the plugins are shown of `definition`. */
   async confirm(
     request: Request,
-    { connection }: Target,
+    { connection }: RoutedServer,
     definition: Tool,
     tool: RegisteredTool,
     args: Params,

@@ -12,7 +12,7 @@ import { REQUEST_RULES } from '../support/option-rules.js';
 import { requestOptions } from './options.js';
 
 /** A server, as one manager reaches it. Tenants may share the connection, and each has a target of its own. */
-export interface Target {
+export interface RoutedServer {
   readonly connection: Connection;
   /** Aborts, with a `CLOSED` error, when the server leaves the manager. */
   readonly removed?: AbortSignal;
@@ -69,14 +69,14 @@ export class Pipeline {
   }
 
   /** From here on the request's errors name the server, and the server's removal ends it. */
-  bind(request: Request, { connection, removed }: Target): void {
+  bind(request: Request, { connection, removed }: RoutedServer): void {
     request.server = connection.server;
     request.cancelOn(removed, true);
     request.throwIfCancelled();
   }
 
   /** Passes a request through the interceptors to `send`, which gives the checked result. */
-  intercept<T>(request: Request, { connection }: Target, send: (request: Request) => Promise<T>): Promise<T> {
+  intercept<T>(request: Request, { connection }: RoutedServer, send: (request: Request) => Promise<T>): Promise<T> {
     if (this.#interceptors.length === 0) return send(request);
     const { method, caller, signal } = request;
     const { server } = connection;

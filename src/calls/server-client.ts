@@ -26,7 +26,7 @@ import { copier, isRecord } from '../support/json/json.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
 import { onAbort } from '../support/async/waiting.js';
-import type { Pipeline, Target } from './pipeline.js';
+import type { Pipeline, RoutedServer } from './pipeline.js';
 import { RESULT_SHAPES } from './results.js';
 import { snapshot } from './snapshot.js';
 import type { ToolCalls } from './tool-calls.js';
@@ -37,13 +37,13 @@ const RESERVED_METHODS =
 
 /** An `McpClient`: one server under its own names. Its requests take the same path as the manager's. */
 export class ServerClient implements McpClient {
-  readonly #target: Target;
+  readonly #target: RoutedServer;
   readonly #connection: Connection;
   readonly #pipeline: Pipeline;
   readonly #calls: ToolCalls;
   readonly #copyOf: ReturnType<typeof copier>;
 
-  constructor(target: Target, pipeline: Pipeline, calls: ToolCalls) {
+  constructor(target: RoutedServer, pipeline: Pipeline, calls: ToolCalls) {
     this.#target = target;
     this.#connection = target.connection;
     this.#pipeline = pipeline;

@@ -16,10 +16,10 @@ import { hashOf, isRecord, jsonOrNothing } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { ignore } from '../support/async/waiting.js';
 import { destinationOf } from './destination.js';
-import { Pipeline, type Target } from './pipeline.js';
+import { Pipeline, type RoutedServer } from './pipeline.js';
 import { checkedToolResult } from './results.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
-import { checksFor, type Route, ToolCalls } from './tool-calls.js';
+import { checksFor, type ToolRoute, ToolCalls } from './tool-calls.js';
 
 /** Starts and resumes tasks for callers who want a handle, and not to wait. */
 @injectable()
@@ -42,10 +42,10 @@ export class TaskHandles {
     name: string,
     args: unknown,
     options: CallOptions | undefined,
-    findRoute: (request: Request) => Route | Promise<Route>,
+    findRoute: (request: Request) => ToolRoute | Promise<ToolRoute>,
   ): Promise<TaskHandle> {
-    let route!: Route;
-    const routed = async (request: Request): Promise<Route> => (route = await findRoute(request));
+    let route!: ToolRoute;
+    const routed = async (request: Request): Promise<ToolRoute> => (route = await findRoute(request));
     return handleFor(
       (observer) => this.#calls.call(name, args, options, routed, observer),
       (id, fields) => ({
@@ -62,7 +62,7 @@ export class TaskHandles {
   async resume(
     given: unknown,
     options: CallOptions | undefined,
-    find: (server: string) => Target,
+    find: (server: string) => RoutedServer,
   ): Promise<TaskHandle> {
     const reference = readReference(given);
     const { id, tool: name, createdAt, result: stored } = reference;
@@ -90,7 +90,7 @@ export class TaskHandles {
     return handleFor(outcome, () => reference);
   }
 
-  #ownerOf({ connection: { server } }: Target, id: string, hasDestination = true): string {
+  #ownerOf({ connection: { server } }: RoutedServer, id: string, hasDestination = true): string {
     const destination = hasDestination ? destinationOf(server) : undefined;
     return hashOf({ tenant: this.#environment.tenant, server: server.name, address: server.address, destination, id });
   }

@@ -24,7 +24,7 @@ import { TRANSLATOR, type TranslatedCallOptions } from '../support/translator.js
 import { quoted } from '../support/text/text.js';
 import { Confirmer } from './confirmer.js';
 import { requestOptions } from './options.js';
-import { Pipeline, type Target } from './pipeline.js';
+import { Pipeline, type RoutedServer } from './pipeline.js';
 import { checkedToolResult } from './results.js';
 import { snapshot } from './snapshot.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
@@ -33,15 +33,15 @@ import { TaskFollower, type TaskObserver } from './task-follower.js';
 const MAX_REDEFINITIONS = 3;
 
 /** The server and tool that a name leads to. */
-export interface Route {
-  readonly target: Target;
+export interface ToolRoute {
+  readonly target: RoutedServer;
   readonly originalName: string;
   /** Throws if this caller may not call a tool that is so defined. */
   readonly assertCallable?: (definition: Tool) => void;
 }
 
 /** One try of a call. Middleware may make several. */
-interface Call extends Route {
+interface CallAttempt extends ToolRoute {
   readonly args: Params;
   readonly meta: Params | undefined;
   readonly observer: TaskObserver | undefined;
@@ -97,7 +97,7 @@ export class ToolCalls {
     name: string,
     given: unknown,
     options: TranslatedCallOptions | undefined,
-    findRoute: (request: Request) => Route | Promise<Route>,
+    findRoute: (request: Request) => ToolRoute | Promise<ToolRoute>,
     observer?: TaskObserver,
     rules: typeof REQUEST_RULES = ROUTED_REQUEST_RULES,
   ): Promise<CallToolResult> {
@@ -149,12 +149,12 @@ export class ToolCalls {
     name: string,
     given: unknown,
     options: CallOptions | undefined,
-    findRoute: () => Route,
+    findRoute: () => ToolRoute,
   ): Promise<CallToolResult> {
     return this.call(name, given, options, findRoute, undefined, REQUEST_RULES);
   }
 
-  #throughMiddleware(request: Request, call: Call, tool: RegisteredTool): Promise<CallToolResult> {
+  #throughMiddleware(request: Request, call: CallAttempt, tool: RegisteredTool): Promise<CallToolResult> {
     const { server, catalogue } = call.target.connection;
     const pass = async (index: number, shown: ToolCall): Promise<CallToolResult> => {
       const middleware = this.#middleware[index];
@@ -193,7 +193,7 @@ export class ToolCalls {
   }
 
   /** The definition that is checked and approved is the one in force at the send: if it changes, the call starts again. */
-  async #approveAndSend(request: Request, call: Call): Promise<CallToolResult> {
+  async #approveAndSend(request: Request, call: CallAttempt): Promise<CallToolResult> {
     const { target, originalName: name, meta } = call;
     const { connection } = target;
     const { server } = connection;
@@ -230,7 +230,7 @@ export class ToolCalls {
     }
   }
 
-  #confirm(request: Request, target: Target, tool: Tool, args: Params): Promise<void> {
+  #confirm(request: Request, target: RoutedServer, tool: Tool, args: Params): Promise<void> {
     return this.#confirmer.confirm(request, target, tool, this.#copyOf(target.registered(tool)), args);
   }
 }
@@ -238,7 +238,7 @@ export class ToolCalls {
 /** Connects, sends, follows the task if the server makes one, and checks the result. */
 async function send(
   request: Request,
-  { target, originalName: name, observer }: Call,
+  { target, originalName: name, observer }: CallAttempt,
   checks: ToolChecks,
 ): Promise<CallToolResult> {
   const { connection } = target;

@@ -1,5 +1,5 @@
 import { Container } from 'inversify';
-import { Pipeline, type Target } from '../calls/pipeline.js';
+import { Pipeline, type RoutedServer } from '../calls/pipeline.js';
 import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
 import { identifyScript } from '../support/script.js';
@@ -89,7 +89,7 @@ export function createMcpClient<Type extends string = string>(
   container.rebind(INTERNAL_TOKENS.Confirmations).toConstantValue('allow');
   if (container.isBound(TOKENS.Middleware)) container.unbind(TOKENS.Middleware);
   const factory = container.get(ConnectionFactory);
-  const target: Target = {
+  const target: RoutedServer = {
     connection: factory.create(name, factory.settingsFor(name, config)),
     registered: (tool) => ({ ...tool, server: name, originalName: tool.name }),
   };

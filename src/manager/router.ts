@@ -1,7 +1,7 @@
 import { inject, injectable } from 'inversify';
-import { Pipeline, type Target } from '../calls/pipeline.js';
+import { Pipeline, type RoutedServer } from '../calls/pipeline.js';
 import { ServerClient } from '../calls/server-client.js';
-import { type Route, ToolCalls } from '../calls/tool-calls.js';
+import { type ToolRoute, ToolCalls } from '../calls/tool-calls.js';
 import { ListWaiter } from './list-waiter.js';
 import { Links } from './links.js';
 import { Publisher } from './publisher.js';
@@ -17,7 +17,7 @@ export class Router {
   readonly #waiter: ListWaiter;
   readonly #pipeline: Pipeline;
   readonly #calls: ToolCalls;
-  readonly #made = new WeakMap<ServerEntry, { target: Target; client: ServerClient }>();
+  readonly #made = new WeakMap<ServerEntry, { target: RoutedServer; client: ServerClient }>();
 
   constructor(
     @inject(ServerTable) servers: ServerTable,
@@ -34,7 +34,11 @@ export class Router {
   }
 
   /** `name` is the exposed one, unless `server` says whose tool is meant. It is a promise only if a list is awaited. */
-  route(request: { readonly signal?: AbortSignal }, name: string, server: string | undefined): Route | Promise<Route> {
+  route(
+    request: { readonly signal?: AbortSignal },
+    name: string,
+    server: string | undefined,
+  ): ToolRoute | Promise<ToolRoute> {
     if (server !== undefined) return { target: this.target(server), originalName: name };
     const known = this.#publisher.tools.route(name);
     if (known) return { target: this.target(known.server), originalName: known.originalName };
@@ -43,7 +47,7 @@ export class Router {
       .then((found) => ({ target: this.target(found.server), originalName: found.originalName }));
   }
 
-  target(server: string): Target {
+  target(server: string): RoutedServer {
     return this.#for(this.#servers.get(server)).target;
   }
 
@@ -58,11 +62,11 @@ export class Router {
     return this.clientOf(found && this.#servers.find(found.server));
   }
 
-  #for(entry: ServerEntry): { target: Target; client: ServerClient } {
+  #for(entry: ServerEntry): { target: RoutedServer; client: ServerClient } {
     let made = this.#made.get(entry);
     if (!made) {
       const { name, connection, removed } = entry;
-      const target: Target = {
+      const target: RoutedServer = {
         connection,
         removed,
         registered: (tool) => this.#publisher.tools.entryFor(name, tool),

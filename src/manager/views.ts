@@ -1,6 +1,6 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
-import type { Target } from '../calls/pipeline.js';
-import { definitionOf, type Route } from '../calls/tool-calls.js';
+import type { RoutedServer } from '../calls/pipeline.js';
+import { definitionOf, type ToolRoute } from '../calls/tool-calls.js';
 import type { RequestOptions } from '../contracts/calls.js';
 import type { McpClient } from '../contracts/client.js';
 import type { ToolView } from '../contracts/views.js';
@@ -19,7 +19,7 @@ const uiOf = (holder: { _meta?: Record<string, unknown> } | undefined): Record<s
 
 /** Reads the view of a routed tool; `undefined` if it has none. */
 export async function readView(
-  { target: { connection }, originalName }: Route,
+  { target: { connection }, originalName }: ToolRoute,
   client: McpClient,
   options: RequestOptions,
 ): Promise<ToolView | undefined> {
@@ -59,7 +59,7 @@ export async function readView(
 }
 
 /** A view may call only its own server, and there only the tools that are visible to apps. */
-export function routeFromView(target: Target, originalName: string): Route {
+export function routeFromView(target: RoutedServer, originalName: string): ToolRoute {
   const assertCallable = (tool: Tool): void => {
     if (isVisibleTo('app', tool)) return;
     throw target.connection.server.error(
