@@ -3,9 +3,9 @@ import { constants } from 'node:os';
 import { CommanderError } from 'commander';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { ignore, untilAborted } from '../support/async/waiting.js';
-import { EXIT, Invocation, UsageError } from './invocation.js';
+import { EXIT, Invocation, UsageError } from './terminal/invocation.js';
 import { createProgram } from './program.js';
-import { Terminal } from './terminal.js';
+import { Terminal } from './terminal/terminal.js';
 
 const terminal = new Terminal();
 const stopping = new AbortController();

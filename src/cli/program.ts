@@ -2,12 +2,12 @@ import { Argument, Command, Help, Option } from 'commander';
 import { withHome } from '../support/paths.js';
 import { PACKAGE_INFO } from '../support/version.js';
 import { addServeOptions } from './commands/serve-options.js';
-import { COMPLETION_SCRIPTS } from './completion-scripts.js';
-import { USUAL_FILES } from './hosts.js';
-import { type Invocation, QUOTE_THE_COMMAND } from './invocation.js';
-import { checkOptionUse, honours } from './option-use.js';
-import { choicesOption, collect, secondsAsMs, wholeNumber } from './option-values.js';
-import { PROFILES } from './profiles.js';
+import { COMPLETION_SCRIPTS } from './commands/completion-scripts.js';
+import { USUAL_FILES } from './sources/hosts.js';
+import { type Invocation, QUOTE_THE_COMMAND } from './terminal/invocation.js';
+import { checkOptionUse, honours } from './arguments/option-use.js';
+import { choicesOption, collect, secondsAsMs, wholeNumber } from './arguments/option-values.js';
+import { PROFILES } from './sources/profiles.js';
 
 const EXAMPLES = `
 Examples:
@@ -168,7 +168,9 @@ export function createProgram(invocation: Invocation): Command {
     'print the script that completes commands, servers and tools',
     async () => (await completion()).printScript,
   ).addArgument(new Argument('<shell>').choices(Object.keys(COMPLETION_SCRIPTS)));
-  define('__complete <shell> <line> [replaced]', '', async () => (await completion()).complete);
+  define('__complete <shell> <line> [replaced]', '', async () =>
+    (await completion()).complete.bind(undefined, program),
+  );
   for (const command of program.commands.filter((one) => ['search', 'serve'].includes(one.name()))) {
     command
       .option('--embeddings <url>', "also search by meaning, with an endpoint that has OpenAI's embeddings API")

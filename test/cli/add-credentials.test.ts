@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { credentialsIn } from '../../src/cli/credentials.js';
+import { credentialsIn } from '../../src/cli/sources/credentials.js';
 import { tempDir } from '../support/index.js';
 import { user } from './support.js';
 

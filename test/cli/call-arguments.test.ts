@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { checkArgumentNames } from '../../src/cli/argument-names.js';
+import { checkArgumentNames } from '../../src/cli/arguments/argument-names.js';
 import { cleaner, user } from './support.js';
 
 function scene() {

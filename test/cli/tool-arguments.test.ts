@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { parsePairs } from '../../src/cli/pairs.js';
-import { argumentsFrom } from '../../src/cli/tool-arguments.js';
+import { parsePairs } from '../../src/cli/arguments/pairs.js';
+import { argumentsFrom } from '../../src/cli/arguments/tool-arguments.js';
 
 const $defs = { count: { type: 'integer' }, loop: { anyOf: [{ $ref: '#/$defs/loop' }, { type: 'boolean' }] } };
 

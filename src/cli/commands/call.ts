@@ -1,14 +1,14 @@
 import type { Progress } from '@modelcontextprotocol/sdk/types.js';
 import { quoted } from '../../support/text/text.js';
-import { checkArgumentNames } from '../argument-names.js';
-import { printText, textOfBlock } from '../content.js';
-import { type Invocation, type SaveOptions, UsageError } from '../invocation.js';
-import { isFromStdin, withFilesRead } from '../json-input.js';
-import { parsePairs } from '../pairs.js';
-import { makeSaveFolder, saveBinary } from '../saved-files.js';
-import { openServers } from '../open-session.js';
-import { impliedArguments, objectIn, objectOnStdin } from '../stdin-arguments.js';
-import { argumentsFrom } from '../tool-arguments.js';
+import { checkArgumentNames } from '../arguments/argument-names.js';
+import { printText, textOfBlock } from '../terminal/content.js';
+import { type Invocation, type SaveOptions, UsageError } from '../terminal/invocation.js';
+import { isFromStdin, withFilesRead } from '../arguments/json-input.js';
+import { parsePairs } from '../arguments/pairs.js';
+import { makeSaveFolder, saveBinary } from '../terminal/saved-files.js';
+import { openServers } from './open-session.js';
+import { impliedArguments, objectIn, objectOnStdin } from '../arguments/stdin-arguments.js';
+import { argumentsFrom } from '../arguments/tool-arguments.js';
 
 export async function call(
   invocation: Invocation,

@@ -2,11 +2,10 @@ import type { Command, Option } from 'commander';
 import type { RegisteredPrompt, RegisteredTool } from '../../index.js';
 import { splitCommand } from '../../support/text/command-line.js';
 import { oneLine, truncate } from '../../support/text/text.js';
-import { COMPLETION_SCRIPTS, type Shell } from '../completion-scripts.js';
-import type { CommonOptions, Invocation } from '../invocation.js';
-import { honours } from '../option-use.js';
-import { createProgram } from '../program.js';
-import { SchemaView } from '../schema-view.js';
+import { COMPLETION_SCRIPTS, type Shell } from './completion-scripts.js';
+import type { CommonOptions, Invocation } from '../terminal/invocation.js';
+import { honours } from '../arguments/option-use.js';
+import { SchemaView } from '../arguments/schema-view.js';
 
 interface Candidate {
   readonly text: string;
@@ -30,6 +29,7 @@ export async function printScript({ terminal }: Invocation, _: CommonOptions, sh
 
 /** `replaced` is the end of the line that bash will replace, which starts after a `=` or a `:`. */
 export async function complete(
+  root: Command,
   invocation: Invocation,
   options: CommonOptions,
   shell: Shell,
@@ -38,7 +38,7 @@ export async function complete(
 ): Promise<void> {
   invocation.terminal.reserveStdin();
   const { words, typed, quote } = splitLine(line);
-  const found = await candidatesFor(invocation, options, words, typed);
+  const found = await candidatesFor(root, invocation, options, words, typed);
   if (found === 'files') return invocation.terminal.print(':files');
   // A server's names are not trusted, and a control character would act on the line that is being typed.
   const fitting = found.filter(({ text }) => text.startsWith(typed) && oneLine(text) === text);
@@ -79,12 +79,12 @@ function splitLine(line: string): { words: string[]; typed: string; quote: strin
 }
 
 async function candidatesFor(
+  root: Command,
   invocation: Invocation,
   base: CommonOptions,
   words: string[],
   typed: string,
 ): Promise<Candidates> {
-  const root = createProgram(invocation);
   const commands = root.createHelp().visibleCommands(root);
   const inOrder = [...(base.typed ?? [])];
   const values: Record<string, unknown> = { ...base, typed: inOrder };
@@ -178,7 +178,7 @@ function parametersOf(object: SchemaView, prefix: string, typed: string): Candid
 
 /** A server is cached apart for commands that can ask its questions and for those that cannot, and either will do. */
 async function readCache(invocation: Invocation, options: CommonOptions): Promise<Cached> {
-  const { Session } = await import('../session.js');
+  const { Session } = await import('../session/session.js');
   const all: Cached = { servers: [], tools: [], prompts: [] };
   for (const onElicitation of [() => ({ action: 'cancel' as const }), undefined]) {
     const session = new Session(invocation, options, { onElicitation });

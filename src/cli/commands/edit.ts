@@ -11,15 +11,15 @@ import type { WrittenServer } from '../../config/written.js';
 import { messageOf } from '../../contracts/errors.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { oneLine, quoted } from '../../support/text/text.js';
-import { credentialsIn } from '../credentials.js';
-import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../invocation.js';
-import { ADD_USAGE, localEntry, referenceTo, remoteEntry } from '../new-entry.js';
-import { PROJECT_FILES, projectFile, userFile } from '../own-files.js';
-import { foldersUpFrom, isInside, realPathOf } from '../real-paths.js';
-import { rewriteFile } from '../rewrite-file.js';
-import type { SourceFile } from '../source-files.js';
-import { requireTrust } from '../trust/gate.js';
-import { keepTrust } from '../trust/keep-trust.js';
+import { credentialsIn } from '../sources/credentials.js';
+import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
+import { ADD_USAGE, localEntry, referenceTo, remoteEntry } from '../sources/new-entry.js';
+import { PROJECT_FILES, projectFile, userFile } from '../sources/own-files.js';
+import { foldersUpFrom, isInside, realPathOf } from '../sources/real-paths.js';
+import { rewriteFile } from '../sources/rewrite-file.js';
+import type { SourceFile } from '../sources/source-files.js';
+import { requireTrust } from '../sources/trust-gate.js';
+import { keepTrust } from '../sources/keep-trust.js';
 
 interface ParsedFile {
   readonly text: string;

@@ -1,13 +1,13 @@
 import type { RegisteredPrompt } from '../../index.js';
 import { oneLine, quoted } from '../../support/text/text.js';
-import { checkArgumentNames } from '../argument-names.js';
-import { printText, textOfBlock } from '../content.js';
-import type { CommonOptions, Invocation, SaveOptions } from '../invocation.js';
-import { withFilesRead } from '../json-input.js';
-import { byName, parsePairs } from '../pairs.js';
-import { makeSaveFolder, saveBinary } from '../saved-files.js';
-import { openServers } from '../open-session.js';
-import { printTable } from '../table.js';
+import { checkArgumentNames } from '../arguments/argument-names.js';
+import { printText, textOfBlock } from '../terminal/content.js';
+import type { CommonOptions, Invocation, SaveOptions } from '../terminal/invocation.js';
+import { withFilesRead } from '../arguments/json-input.js';
+import { byName, parsePairs } from '../arguments/pairs.js';
+import { makeSaveFolder, saveBinary } from '../terminal/saved-files.js';
+import { openServers } from './open-session.js';
+import { printTable } from '../terminal/table.js';
 
 export async function listPrompts(invocation: Invocation, options: CommonOptions): Promise<void> {
   const { terminal } = invocation;

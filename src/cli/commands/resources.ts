@@ -1,11 +1,11 @@
 import { isRecord } from '../../support/json/json.js';
 import { REDACTED } from '../../support/secrets/secrets.js';
-import { describeBinary, printText } from '../content.js';
-import type { CommonOptions, Invocation, SaveOptions } from '../invocation.js';
-import { makeSaveFolder, saveBinary } from '../saved-files.js';
-import { openServers } from '../open-session.js';
-import type { ListedResource as Listed } from '../operations.js';
-import { printTable } from '../table.js';
+import { describeBinary, printText } from '../terminal/content.js';
+import type { CommonOptions, Invocation, SaveOptions } from '../terminal/invocation.js';
+import { makeSaveFolder, saveBinary } from '../terminal/saved-files.js';
+import { openServers } from './open-session.js';
+import type { ListedResource as Listed } from '../session/operations.js';
+import { printTable } from '../terminal/table.js';
 
 const addressOf = (item: Listed): string => ('uri' in item ? item.uri : item.uriTemplate);
 

@@ -4,11 +4,11 @@ import { proxySecrets } from '../../support/secrets/child-environment.js';
 import { exactly, stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord, mapStrings } from '../../support/json/json.js';
 import { SecretSet } from '../../support/secrets/secrets.js';
-import { type CommonOptions, type Invocation } from '../invocation.js';
-import { decode, parseJson } from '../json-input.js';
-import { parseEnvOptions } from '../pairs.js';
-import { MCP_METHOD, RawPeer, type Request } from '../raw-peer.js';
-import { parseServerCommand } from '../server-command.js';
+import { type CommonOptions, type Invocation } from '../terminal/invocation.js';
+import { decode, parseJson } from '../arguments/json-input.js';
+import { parseEnvOptions } from '../arguments/pairs.js';
+import { MCP_METHOD, RawPeer, type Request } from './raw-peer.js';
+import { parseServerCommand } from '../arguments/server-command.js';
 
 /** Requests go one at a time, so that each sees the effects of those before it, and may reuse their ids. */
 export async function run(

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { UsageError } from '../invocation.js';
-import { wholeNumber } from '../option-values.js';
+import { UsageError } from '../terminal/invocation.js';
+import { wholeNumber } from '../arguments/option-values.js';
 
 /** These are apart from the command's code, which `--help` and completion do not load. */
 export function addServeOptions(command: Command): void {

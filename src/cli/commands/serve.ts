@@ -5,9 +5,9 @@ import { serveHttp, serveStdio, tokenAdvice } from '../../gateway/serve.js';
 import { SoleClient } from '../../gateway/sole-client.js';
 import { type ClientManager, type ServerStatus, StdioTransportPlugin, type TransportPlugin } from '../../index.js';
 import { hashOf } from '../../support/json/json.js';
-import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../invocation.js';
-import { keepConnected } from '../reconnect.js';
-import { Session } from '../session.js';
+import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
+import { keepConnected } from '../session/reconnect.js';
+import { Session } from '../session/session.js';
 
 interface ServeOptions extends CommonOptions {
   readonly http?: number;

@@ -1,11 +1,11 @@
 import type { ClientManagerOptions, LoginRequest } from '../../index.js';
 import { quoted } from '../../support/text/text.js';
-import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
-import { openSession, withServers } from '../open-session.js';
-import type { ServerRow } from '../operations.js';
-import type { Session } from '../session.js';
-import { printTable } from '../table.js';
-import { STATE_STYLES } from '../terminal.js';
+import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
+import { openSession, withServers } from './open-session.js';
+import type { ServerRow } from '../session/operations.js';
+import type { Session } from '../session/session.js';
+import { printTable } from '../terminal/table.js';
+import { STATE_STYLES } from '../terminal/terminal.js';
 
 export async function listServers(invocation: Invocation, options: CommonOptions): Promise<void> {
   const session = await openSession(invocation, options, 'refreshed');
@@ -68,7 +68,7 @@ async function ownSession(
   if (server !== undefined && options.server?.some((name) => name !== server)) {
     throw new UsageError('Name one server, with --server or without.');
   }
-  const { Session } = await import('../session.js');
+  const { Session } = await import('../session/session.js');
   const chosen = server === undefined ? options : { ...options, server: [server] };
   return withServers(await new Session(invocation, chosen, more).load());
 }

@@ -2,11 +2,11 @@ import type { RegisteredTool } from '../../index.js';
 import { printType, typeText } from '../../schema/print.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { oneLine, printable, quoted } from '../../support/text/text.js';
-import type { CommonOptions, Invocation } from '../invocation.js';
-import { SchemaView } from '../schema-view.js';
-import { openServers } from '../open-session.js';
-import { type Column, printTable } from '../table.js';
-import type { Terminal } from '../terminal.js';
+import type { CommonOptions, Invocation } from '../terminal/invocation.js';
+import { SchemaView } from '../arguments/schema-view.js';
+import { openServers } from './open-session.js';
+import { type Column, printTable } from '../terminal/table.js';
+import type { Terminal } from '../terminal/terminal.js';
 
 interface Parameter {
   readonly path: string;

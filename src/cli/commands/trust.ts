@@ -1,14 +1,14 @@
 import { DEFAULT_MAX_BYTES } from '../../config/load-config.js';
 import { readTextFile } from '../../config/text-file.js';
 import { type WrittenServer, writtenServers } from '../../config/written.js';
-import { withoutCredentials } from '../credentials.js';
-import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../invocation.js';
-import { PROJECT_FILES, projectFile } from '../own-files.js';
-import { USUAL_FILES } from '../hosts.js';
-import { sourceFiles } from '../source-files.js';
-import { describeServer, visible } from '../trust/describe.js';
-import { needingTrust } from '../trust/gate.js';
-import { TrustStore } from '../trust/trust-store.js';
+import { withoutCredentials } from '../sources/credentials.js';
+import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
+import { PROJECT_FILES, projectFile } from '../sources/own-files.js';
+import { USUAL_FILES } from '../sources/hosts.js';
+import { sourceFiles } from '../sources/source-files.js';
+import { describeServer, visible } from '../sources/describe-entry.js';
+import { needingTrust } from '../sources/trust-gate.js';
+import { TrustStore } from '../sources/trust-store.js';
 
 export async function trust(
   invocation: Invocation,

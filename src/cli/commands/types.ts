@@ -6,9 +6,9 @@ import { printToolsModule } from '../../schema/print-module.js';
 import { isRecord } from '../../support/json/json.js';
 import { withHome } from '../../support/paths.js';
 import { quoted } from '../../support/text/text.js';
-import type { BaseSession } from '../base-session.js';
-import { asUsageError, type CommonOptions, type Invocation } from '../invocation.js';
-import { openServers } from '../open-session.js';
+import type { BaseSession } from '../session/base-session.js';
+import { asUsageError, type CommonOptions, type Invocation } from '../terminal/invocation.js';
+import { openServers } from './open-session.js';
 
 interface TypesOptions extends CommonOptions {
   readonly check?: string;

@@ -6,11 +6,11 @@ import { makeSocketFolder, removeSocket, socketFolder, socketPath, socketsIn } f
 import { greet, greetSameBuild, SilentDaemonError, stopDaemon, stopServers } from '../daemon/contact.js';
 import type { DaemonOrder } from '../daemon/daemon.js';
 import { type DaemonStatus, errorOf, type Outcome, thisBuild } from '../daemon/protocol.js';
-import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
-import { namesSources } from '../source-files.js';
-import { Sources } from '../sources.js';
-import { printTable } from '../table.js';
-import { STATE_STYLES, type Terminal } from '../terminal.js';
+import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
+import { namesSources } from '../sources/source-files.js';
+import { Sources } from '../sources/sources.js';
+import { printTable } from '../terminal/table.js';
+import { STATE_STYLES, type Terminal } from '../terminal/terminal.js';
 
 interface ChoiceOptions extends CommonOptions {
   readonly all?: boolean;

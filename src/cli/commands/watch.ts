@@ -1,7 +1,7 @@
 import type { ToolChange } from '../../index.js';
 import { oneLine } from '../../support/text/text.js';
-import type { CommonOptions, Invocation } from '../invocation.js';
-import { openSession } from '../open-session.js';
+import type { CommonOptions, Invocation } from '../terminal/invocation.js';
+import { openSession } from './open-session.js';
 
 const KINDS = [
   ['added', '+', 'green'],

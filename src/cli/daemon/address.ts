@@ -1,9 +1,9 @@
 import { lstatSync, mkdirSync, readdirSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { hashOf } from '../../support/json/json.js';
-import { type CommonOptions, UsageError } from '../invocation.js';
-import { stateDirOf } from '../own-files.js';
-import type { Sources } from '../sources.js';
+import { type CommonOptions, UsageError } from '../terminal/invocation.js';
+import { stateDirOf } from '../sources/own-files.js';
+import type { Sources } from '../sources/sources.js';
 
 /** The limit of macOS. Linux takes four more, and a longer path may be cut short without an error. */
 const MAX_SOCKET_PATH = 103;

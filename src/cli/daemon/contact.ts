@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import { PatchbayError } from '../../contracts/errors.js';
 import { isRecord, jsonOrNothing } from '../../support/json/json.js';
 import { ignore } from '../../support/async/waiting.js';
-import type { Terminal } from '../terminal.js';
+import type { Terminal } from '../terminal/terminal.js';
 import { assertPrivate, inodeOf, removeSocket } from './address.js';
 import { type DaemonStatus, firstLine, type Greeting, thisBuild, writeLine } from './protocol.js';
 

@@ -7,9 +7,9 @@ import { createClientManager } from '../../index.js';
 import { jsonOrNothing } from '../../support/json/json.js';
 import { PACKAGE_INFO } from '../../support/version.js';
 import { ignore } from '../../support/async/waiting.js';
-import { type CommonOptions, type Invocation, UsageError } from '../invocation.js';
-import { stateDirOf } from '../own-files.js';
-import { Sources } from '../sources.js';
+import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
+import { stateDirOf } from '../sources/own-files.js';
+import { Sources } from '../sources/sources.js';
 import { inodeOf, removeSocket } from './address.js';
 import { KeptServers } from './kept-servers.js';
 import {

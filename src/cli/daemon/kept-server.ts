@@ -3,8 +3,8 @@ import { type Composed, compose } from '../../container/create.js';
 import { gatewayHandlers } from '../../gateway/index.js';
 import type { ClientManagerOptions, ServerConfig, ServerStatus } from '../../index.js';
 import { hashOf } from '../../support/json/json.js';
-import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../base-session.js';
-import { COMMAND_DEFAULTS, loggerTo } from '../manager-options.js';
+import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../session/base-session.js';
+import { COMMAND_DEFAULTS, loggerTo } from '../session/manager-options.js';
 import { type CommandSettings, withFolder } from './protocol.js';
 
 /** A command that has a kept server in its manager. */

@@ -1,6 +1,6 @@
 import type { ServerConfig } from '../../index.js';
 import { ignore } from '../../support/async/waiting.js';
-import type { Sources } from '../sources.js';
+import type { Sources } from '../sources/sources.js';
 import { fingerprintOf, type KeptServer } from './kept-server.js';
 import type { CommandSettings, DaemonStatus, LoadParams } from './protocol.js';
 

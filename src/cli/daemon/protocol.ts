@@ -5,8 +5,8 @@ import { type ErrorCode, messageOf, PatchbayError } from '../../contracts/errors
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { hashOf } from '../../support/json/json.js';
 import { PACKAGE_INFO } from '../../support/version.js';
-import type { LoadMode } from '../base-session.js';
-import { type CommonOptions, UsageError } from '../invocation.js';
+import type { LoadMode } from '../session/base-session.js';
+import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 
 // A connection opens with a line each way: a `Greeting`, and a `DaemonStatus`. Every version must keep those two, so
 // that it can show and stop any other. After `use`, the connection speaks MCP to a gateway whose tools are `load` and

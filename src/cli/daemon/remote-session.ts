@@ -8,10 +8,10 @@ import { HANDSHAKE_VERSIONS, INTERNAL_ERROR } from '../../contracts/protocol.js'
 import { parseExactly } from '../../support/json/exact-json.js';
 import { PACKAGE_INFO } from '../../support/version.js';
 import { ignore } from '../../support/async/waiting.js';
-import { BaseSession, type LoadMode, type LogEntry, questionsOn } from '../base-session.js';
-import type { CommonOptions, Invocation } from '../invocation.js';
-import type { Answer, OperationName, Params } from '../operations.js';
-import type { Sources } from '../sources.js';
+import { BaseSession, type LoadMode, type LogEntry, questionsOn } from '../session/base-session.js';
+import type { CommonOptions, Invocation } from '../terminal/invocation.js';
+import type { Answer, OperationName, Params } from '../session/operations.js';
+import type { Sources } from '../sources/sources.js';
 import { inodeOf, socketPath } from './address.js';
 import { greetSameBuild } from './contact.js';
 import {

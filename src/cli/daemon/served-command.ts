@@ -3,10 +3,10 @@ import { messageOf } from '../../contracts/errors.js';
 import type { AgentTool, ClientManager, RequestOptions, ServerConfig, ServerStatus } from '../../index.js';
 import { quoted } from '../../support/text/text.js';
 import { ignore } from '../../support/async/waiting.js';
-import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../base-session.js';
-import type { ManagedServers } from '../find-tool.js';
-import { embeddingSearchOf, loggerTo } from '../manager-options.js';
-import { OPERATION_NAMES, runOperation } from '../operations.js';
+import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../session/base-session.js';
+import type { ManagedServers } from '../session/find-tool.js';
+import { embeddingSearchOf, loggerTo } from '../session/manager-options.js';
+import { OPERATION_NAMES, runOperation } from '../session/operations.js';
 import { composeFor, fingerprintOf, KeptServer, type ServerUser } from './kept-server.js';
 import type { KeptServers } from './kept-servers.js';
 import {

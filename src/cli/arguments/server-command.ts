@@ -1,0 +1,37 @@
+import { basename } from 'node:path';
+import { splitCommand } from '../../support/text/command-line.js';
+import { UsageError } from '../terminal/invocation.js';
+
+export interface ServerCommand {
+  readonly command: string;
+  readonly args: string[];
+  /** Its leading `NAME=value` words. */
+  readonly assignments: string[];
+}
+
+const ASSIGNMENT = /^[A-Za-z_]\w*=/;
+const LAUNCHER = /^(npx|bunx?|pnpm|yarn|node|tsx|deno|uvx?|pipx|python[\d.]*|run|dlx|exec)(\.exe|\.cmd)?$/;
+
+/** One word is a command line, to be split as a shell would split it. */
+export function parseServerCommand(given: readonly string[], example: string): ServerCommand {
+  let words = given;
+  try {
+    const [line = ''] = given;
+    if (given.length === 1) words = splitCommand(line);
+  } catch {
+    throw new UsageError('The command has a quote that is not closed, or ends in a backslash.');
+  }
+  const start = words.findIndex((word) => !ASSIGNMENT.test(word));
+  const [command, ...args] = start < 0 ? [] : words.slice(start);
+  if (!command) throw new UsageError(`Name the program to run, as in: ${example}`);
+  return { command, args, assignments: words.slice(0, start) };
+}
+
+/** The package or script that a launcher runs, or else the program. */
+export function nameOfCommand({ command, args }: ServerCommand): string {
+  const target = [command, ...args].find((word) => !LAUNCHER.test(basename(word)) && !/^-(y|m|-yes)$/.test(word));
+  // What follows another option may be its value, and so a secret.
+  const path = target === undefined || target.startsWith('-') ? command : target;
+  const parts = path.split(/[\\/]/).map((part) => part.replace(/^@/, '').replace(/[@=?].*|\.\w+$/, ''));
+  return parts.findLast((part) => !/^(mcp|index|main|dist|build|src|\.*)$/.test(part)) ?? 'server';
+}

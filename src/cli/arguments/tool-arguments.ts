@@ -1,0 +1,123 @@
+import { parseExactly } from '../../support/json/exact-json.js';
+import { isRecord, jsonOrNothing } from '../../support/json/json.js';
+import { quoted } from '../../support/text/text.js';
+import { parsePath, type Step } from './argument-path.js';
+import { UsageError } from '../terminal/invocation.js';
+import { exactNumber, parseJson } from './json-input.js';
+import { SchemaView } from './schema-view.js';
+
+type Holder = Record<string | number, unknown>;
+
+const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
+
+/**
+ * Arguments from `key=value` pairs, on top of `base`, each converted by the tool's schema. `key:=json` is taken as it
+ * is, `a.b[0].c=1` reaches inside, and a list's key may be repeated. What fits no type stays text, for the validator
+ * to refuse.
+ */
+export function argumentsFrom(
+  pairs: readonly [string, string][],
+  inputSchema: unknown,
+  base: Record<string, unknown>,
+): Record<string, unknown> {
+  const builder = new ArgumentBuilder(structuredClone(base), pairs.length);
+  const root = new SchemaView(inputSchema);
+  for (const [written, text] of pairs) {
+    const isJson = written.endsWith(':');
+    const key = isJson ? written.slice(0, -1) : written;
+    const { steps, schema } = parsePath(key, root);
+    const what = `The value of ${quoted(key)}`;
+    const value = isJson ? parseJson(text, what) : convertText(what, text, schema);
+    if (steps.at(-1) === null) builder.set(key, steps.slice(0, -1), [value]);
+    else builder.set(key, steps, value);
+  }
+  return builder.finish();
+}
+
+class ArgumentBuilder {
+  readonly #args: Holder;
+  readonly #pairCount: number;
+  /** The paths that have been given a value, and those that a path has gone through, as JSON. */
+  readonly #given = new Set<string>();
+  readonly #entered = new Set<string>();
+  /** Each list that was reached by index, with the last key that did so and whether that was by `[]`. */
+  readonly #lists = new Map<unknown[], { key: string; isUnnumbered: boolean }>();
+
+  constructor(base: Holder, pairCount: number) {
+    this.#args = base;
+    this.#pairCount = pairCount;
+  }
+
+  set(key: string, steps: Step[], value: unknown): void {
+    const unclear = (advice: string): UsageError => new UsageError(`The path ${quoted(key)} is unclear. ${advice}`);
+    const numberThem = `Number the items, as in ${key.replaceAll('[]', '[0]')}.`;
+    let holder = this.#args;
+    for (const [depth, step] of steps.entries()) {
+      const name = step ?? 0;
+      if (Array.isArray(holder)) {
+        const isUnnumbered = step === null;
+        // `[]` stands for the only item.
+        if (this.#lists.get(holder)?.isUnnumbered === !isUnnumbered || (isUnnumbered && holder.length > 1))
+          throw unclear(numberThem);
+        if (Number(name) >= holder.length + this.#pairCount) throw gapError(key);
+        this.#lists.set(holder, { key, isUnnumbered });
+      }
+      const id = JSON.stringify(steps.slice(0, depth + 1));
+      const earlier = Object.hasOwn(holder, name) ? holder[name] : undefined;
+      const next = steps[depth + 1];
+      if (next !== undefined) {
+        const isList = typeof next !== 'string';
+        const fits = isList ? Array.isArray(earlier) : isRecord(earlier);
+        if (!fits && (this.#given.has(id) || this.#entered.has(id)))
+          throw unclear('Another argument gives its start a different type.');
+        holder = (fits ? earlier : put(holder, name, isList ? [] : {})) as Holder;
+        this.#entered.add(id);
+      } else if (!this.#given.has(id) && !this.#entered.has(id)) {
+        put(holder, name, value);
+        this.#given.add(id);
+      } else if (Array.isArray(earlier) && Array.isArray(value)) {
+        for (const item of value) earlier.push(item);
+      } else {
+        throw steps.includes(null)
+          ? unclear(numberThem)
+          : new UsageError(`${quoted(key)} is given twice, but is not a list.`);
+      }
+    }
+  }
+
+  finish(): Holder {
+    for (const [list, { key }] of this.#lists) if (list.includes(undefined)) throw gapError(key);
+    return this.#args;
+  }
+}
+
+const gapError = (key: string): UsageError =>
+  new UsageError(`The list in ${quoted(key)} has a gap. Its items are numbered from 0.`);
+
+/** Also for the name `__proto__`. */
+function put(holder: object, name: string | number, value: unknown): unknown {
+  Object.defineProperty(holder, name, { value, enumerable: true, writable: true, configurable: true });
+  return value;
+}
+
+/** Text keeps the white space around it. Any other value loses it, as it does a file's last line break. */
+export function convertText(what: string, given: string, schema: SchemaView, isItem = false): unknown {
+  const { types, choices } = schema;
+  if (choices.includes(given)) return given;
+  const text = given.trim();
+  const json = jsonOrNothing(text) === undefined ? undefined : parseExactly(text);
+  if (choices.includes(json)) return json;
+  const kind = Array.isArray(json) ? 'array' : isRecord(json) && 'object';
+  if (kind && (types.has(kind) || types.size === 0)) return parseJson(text, what);
+  if (schema.takesAnyText) return given;
+  if (choices.includes(text)) return text;
+  // With no type to go by, only what reads back the same is taken for a number: 7, but not 007 or 1.10.
+  if (types.size === 0) return json === undefined || (typeof json === 'number' && String(json) !== text) ? given : json;
+
+  if (types.has('null') && text === 'null') return null;
+  if (types.has('boolean') && /^(true|false)$/i.test(text)) return text.toLowerCase() === 'true';
+  if ((types.has('number') || types.has('integer')) && DECIMAL.test(text)) return exactNumber(text, what);
+  const isBrokenList = /^\[.*\]$/s.test(text) && types.has('array');
+  if (isBrokenList || (text.startsWith('{') && types.has('object'))) parseJson(text, what);
+  return types.has('array') && !isItem ? [convertText(what, given, schema.items, true)] : given;
+}

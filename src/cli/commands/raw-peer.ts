@@ -1,0 +1,127 @@
+import {
+  CAPABILITIES_KEY,
+  CLIENT_INFO_KEY,
+  METHOD_NOT_FOUND,
+  UNSUPPORTED_VERSION,
+  VERSION_KEY,
+} from '../../contracts/protocol.js';
+import { MCPProcess, type MCPProcessOptions, PatchbayError } from '../../index.js';
+import { exactly } from '../../support/json/exact-json.js';
+import { isRecord } from '../../support/json/json.js';
+import { PACKAGE_INFO } from '../../support/version.js';
+import { ignore, settledWithin } from '../../support/async/waiting.js';
+
+export interface Request {
+  readonly id?: string | number;
+  readonly method: string;
+  readonly params?: unknown;
+}
+
+type Response = Awaited<ReturnType<MCPProcess['send']>>;
+
+const HANDSHAKE_VERSION = '2025-11-25';
+const STATELESS_VERSION = '2026-07-28';
+const STATELESS_META = {
+  [VERSION_KEY]: STATELESS_VERSION,
+  [CLIENT_INFO_KEY]: PACKAGE_INFO,
+  [CAPABILITIES_KEY]: {},
+};
+const INITIALIZED = 'notifications/initialized';
+export const MCP_METHOD = /^(tools|resources|prompts|completion|logging|tasks|subscriptions)\//;
+/** A plain JSON-RPC server may never answer `initialize`, so only MCP's own methods wait longer for that. */
+const PLAIN_WAIT_MS = 1000;
+
+/** A child that speaks JSON-RPC. It gets whatever opening MCP needs, unless the requests bring their own. */
+export class RawPeer {
+  readonly #options: MCPProcessOptions;
+  readonly #listen: (child: MCPProcess) => void;
+  #child: MCPProcess;
+  #isHandshakeOurs: boolean;
+  #handshake: Promise<void> | undefined;
+  #owesInitialized = false;
+  #isStateless = false;
+  #hasEnded = false;
+  #isClosed = false;
+
+  constructor(
+    options: MCPProcessOptions,
+    { handshake, listen }: { handshake: boolean; listen: (child: MCPProcess) => void },
+  ) {
+    this.#options = options;
+    this.#listen = listen;
+    this.#isHandshakeOurs = handshake;
+    this.#child = this.#create();
+  }
+
+  get hasEnded(): boolean {
+    return this.#hasEnded;
+  }
+
+  start(): Promise<void> {
+    return this.#child.start();
+  }
+
+  close(): Promise<void> {
+    this.#isClosed = true;
+    return this.#child.close();
+  }
+
+  /** Resolves to the response, or to nothing for a notification. */
+  async send(request: Request): Promise<Response | undefined> {
+    const { method, params } = request;
+    const meta = isRecord(params) && isRecord(params._meta) ? params._meta : {};
+    const completesHandshake = this.#isHandshakeOurs && method === 'initialize';
+    if (method === 'initialize' || method === 'server/discover' || VERSION_KEY in meta) this.#isHandshakeOurs = false;
+    if (this.#isHandshakeOurs) {
+      const isFirst = !this.#handshake;
+      this.#handshake ??= this.#shakeHands({ mayBePlain: !MCP_METHOD.test(method) });
+      if (MCP_METHOD.test(method)) await this.#handshake;
+      else if (isFirst) await settledWithin(this.#handshake, PLAIN_WAIT_MS);
+    }
+    if (this.#owesInitialized && method !== INITIALIZED) await this.#child.write({ method: INITIALIZED });
+    this.#owesInitialized = false;
+
+    if (request.id === undefined) return this.#child.write(request).then(() => undefined);
+    const isWrapped = this.#isStateless && !Array.isArray(params);
+    const response = await this.#child.send(
+      isWrapped ? { ...request, params: { ...(params as object), _meta: { ...STATELESS_META, ...meta } } } : request,
+    );
+    if (completesHandshake && !response.error) this.#owesInitialized = true;
+    return exactly(response);
+  }
+
+  #create(): MCPProcess {
+    const child = new MCPProcess(this.#options);
+    child.on('error', () => (this.#hasEnded ||= child === this.#child));
+    child.on('request', ({ id, method }) => {
+      const answer =
+        method === 'ping' ? { result: {} } : { error: { code: METHOD_NOT_FOUND, message: 'Method not found' } };
+      child.write({ id, ...answer }).catch(ignore);
+    });
+    this.#listen(child);
+    return child;
+  }
+
+  async #shakeHands({ mayBePlain }: { mayBePlain: boolean }): Promise<void> {
+    const params = { protocolVersion: HANDSHAKE_VERSION, capabilities: {}, clientInfo: PACKAGE_INFO };
+    try {
+      // Its id is a number, as some servers need, and one that no input is likely to use.
+      const { result, error } = await this.#child.send({ id: 2 ** 31 - 1, method: 'initialize', params });
+      if (isRecord(result) && 'protocolVersion' in result) this.#owesInitialized = true;
+      this.#isStateless = isRecord(error) && error.code === UNSUPPORTED_VERSION;
+    } catch (error) {
+      if (this.#isClosed || (error instanceof PatchbayError && error.code === 'TIMEOUT')) return;
+      if (!mayBePlain) throw error;
+      await this.#restart();
+    }
+  }
+
+  /** A plain server may die of a method that it does not know. */
+  async #restart(): Promise<void> {
+    await this.#child.close();
+    if (this.#isClosed) return;
+    this.#hasEnded = false;
+    this.#child = this.#create();
+    await this.#child.start().catch(ignore);
+  }
+}

@@ -1,0 +1,131 @@
+import type { RequestOptions } from '../../contracts/calls.js';
+import type { ServerConfig } from '../../contracts/config.js';
+import { PatchbayError } from '../../contracts/errors.js';
+import type { RegisteredTool, ServerStatus } from '../../contracts/events.js';
+import type { ElicitationHandler } from '../../contracts/handlers.js';
+import { mapStrings } from '../../support/json/json.js';
+import { SecretSet } from '../../support/secrets/secrets.js';
+import { suggestionFor } from '../../support/text/suggest.js';
+import { oneLine } from '../../support/text/text.js';
+import type { Answer, OperationName, Params } from './operations.js';
+import type { Sources } from '../sources/sources.js';
+import type { Terminal } from '../terminal/terminal.js';
+
+/**
+ * `cached` reads the cache and starts nothing, and `refreshed` has every server list again. `followed` starts them all
+ * for a command that keeps running.
+ */
+export type LoadMode = 'cached' | 'refreshed' | 'followed';
+
+export interface LogEntry {
+  readonly level: string;
+  readonly message: string;
+  readonly server?: string;
+  readonly topic?: unknown;
+}
+
+/** After this, a slow server no longer holds back the tools of the servers after it. */
+export const FOLLOW_WAIT_MS = 3000;
+
+/** They are what a user types to get at an item, and an `env` value such as `postgres` is often part of one. */
+const NAME_FIELDS = new Set(['name', 'originalName', 'server']);
+
+/** The servers that a command line names, whether they run under this process or under `patchbay up`. */
+export abstract class BaseSession {
+  statuses: readonly ServerStatus[] = [];
+  readonly #terminal: Terminal;
+  readonly #secrets = new Map<string, SecretSet>();
+  #isBrief = false;
+
+  constructor(
+    terminal: Terminal,
+    readonly sources: Sources,
+  ) {
+    this.#terminal = terminal;
+  }
+
+  abstract run<Name extends OperationName>(name: Name, params: Params<Name>, options?: RequestOptions): Answer<Name>;
+
+  protected abstract registerServers(mode: LoadMode): Promise<void>;
+
+  /** Registers the servers as the sources now have them. */
+  apply(mode: LoadMode): Promise<void> {
+    this.#isBrief = mode !== 'followed';
+    this.rememberSecrets(this.sources.servers);
+    return this.registerServers(mode);
+  }
+
+  async findTool(name: string): Promise<RegisteredTool> {
+    const tool = await this.starting(this.run('findTool', { name }));
+    if (tool) return tool;
+    const names = (await this.listing(this.run('listTools', {}))).map((listed) => listed.name);
+    const reason = await this.run('explainMissingTool', { name });
+    const isCached = this.statuses.some(({ state }) => state === 'idle');
+    const hint = isCached && !suggestionFor(name, names) ? ' If it is new, add --refresh.' : '';
+    throw new PatchbayError('TOOL_NOT_FOUND', reason + hint);
+  }
+
+  /** Awaits work that lists every server. A server that failed is a warning, unless all of them did. */
+  async listing<T>(work: Promise<T>): Promise<T> {
+    const result = await this.starting(work);
+    const errors = this.statuses.flatMap(({ state, error }) => (state === 'failed' && error) || []);
+    if (errors.length === 1 && this.statuses.length === 1) throw errors[0];
+    for (const { message } of errors) this.#terminal.warn(message);
+    if (errors.length < this.statuses.length) return result;
+    throw new PatchbayError('CONNECT_FAILED', `None of the ${errors.length} servers connected.`);
+  }
+
+  /** Shows which servers are being waited for, or else `label`. */
+  starting<T>(work: Promise<T>, label: () => string = () => 'Waiting'): Promise<T> {
+    return this.#terminal.during(() => {
+      const names = this.statuses.filter(({ state }) => state === 'connecting').map(({ name }) => name);
+      return names.length > 0 ? `Starting ${names.join(', ')}` : label();
+    }, work);
+  }
+
+  /** A copy of something that a server lists, without the credentials of that server's config. */
+  redacted<Item extends { readonly server: string }>(item: Item): Item {
+    const secrets = this.#secrets.get(item.server);
+    if (!secrets || secrets.isEmpty) return item;
+    return mapStrings(item, (text, key) => (NAME_FIELDS.has(key) ? text : secrets.redactDefinition(text)));
+  }
+
+  /** What a server says in passing, without any value of its config. */
+  redactedText(server: string, text: string): string {
+    return this.#secrets.get(server)?.redact(text) ?? text;
+  }
+
+  protected rememberSecrets(servers: Record<string, ServerConfig>): void {
+    for (const [name, config] of Object.entries(servers)) {
+      // What a replaced server has listed may still be printed, so its secrets are kept.
+      const earlier = this.#secrets.get(name)?.configured ?? [];
+      const secrets = new SecretSet(config);
+      for (const secret of earlier) secrets.add(secret);
+      this.#secrets.set(name, secrets);
+    }
+  }
+
+  /** Prints through the terminal, so that the entry does not run into a spinner. */
+  protected log(entry: LogEntry): void {
+    const { level, server, message } = entry;
+    const text = server === undefined ? message : `[${oneLine(server)}] ${message}`;
+    if (level !== 'warn' && level !== 'error') this.#terminal.note(text);
+    else if (this.#isNews(entry)) this.#terminal.warn(text);
+  }
+
+  /** A brief command reports failed starts itself, and does not repeat on every run what `tools` shows of names. */
+  #isNews({ message, topic }: LogEntry): boolean {
+    if (!this.#isBrief) return true;
+    return topic !== 'remapping' && !this.statuses.some(({ error }) => error?.message === message);
+  }
+}
+
+/** Some servers list more tools to a client that can be asked, so every command on a terminal says that it can. */
+export function questionsOn(terminal: Terminal): ElicitationHandler | undefined {
+  if (!terminal.canAsk) return undefined;
+  let asker: Promise<ElicitationHandler> | undefined;
+  return async (request, context) => {
+    asker ??= import('./elicitation.js').then(({ askOnTerminal }) => askOnTerminal(terminal));
+    return (await asker)(request, context);
+  };
+}

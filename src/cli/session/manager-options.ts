@@ -1,0 +1,34 @@
+import winston, { type Logger } from 'winston';
+import { type ClientManagerOptions, EmbeddingSearch } from '../../index.js';
+import { textOrNothing } from '../../support/json/json.js';
+import { createDefaultLogger } from '../../support/logger.js';
+import type { LogEntry } from './base-session.js';
+import { asUsageError, type CommonOptions, UsageError } from '../terminal/invocation.js';
+
+/** Typing a call is consent to it, and the host in front of `serve` does its own asking. */
+export const COMMAND_DEFAULTS = {
+  confirmation: 'allow',
+  oauth: { interactive: false },
+} as const satisfies ClientManagerOptions;
+
+export function embeddingSearchOf(
+  { embeddings: url, embeddingModel: model }: Pick<CommonOptions, 'embeddings' | 'embeddingModel'>,
+  { background, apiKey }: { background: boolean; apiKey?: string },
+): EmbeddingSearch | undefined {
+  if (url === undefined && model === undefined) return undefined;
+  if (!url || !model) throw new UsageError('--embeddings <url> and --embedding-model <name> go together.');
+  try {
+    return new EmbeddingSearch({ url, model, background, apiKey: apiKey ?? process.env.PATCHBAY_EMBEDDINGS_API_KEY });
+  } catch (error) {
+    return asUsageError(error);
+  }
+}
+
+/** The package's usual logger, which hands its entries to `receive`. */
+export function loggerTo(receive: (entry: LogEntry) => void): Logger {
+  const log = ({ level, message, server, topic }: winston.Logform.TransformableInfo, next: () => void): void => {
+    receive({ level, message: String(message), server: textOrNothing(server), topic });
+    next();
+  };
+  return createDefaultLogger().clear().add(new winston.transports.Console({ log }));
+}

@@ -1,0 +1,89 @@
+import type { ServerConfig } from '../../contracts/config.js';
+import { withHome } from '../../support/paths.js';
+import { identifyScript } from '../../support/script.js';
+import { asUsageError, type CommonOptions, UsageError } from '../terminal/invocation.js';
+import { stateDirOf } from './own-files.js';
+import { parseEnvOptions, parseHeaderOptions } from '../arguments/pairs.js';
+import { PROFILES } from './profiles.js';
+import { nameOfCommand, parseServerCommand } from '../arguments/server-command.js';
+
+type Named = [name: string, config: ServerConfig];
+type ServerOption = 'script' | 'command' | 'url';
+
+interface GivenServer {
+  readonly option: ServerOption;
+  readonly target: string;
+  /** Its `--env` or `--header` options. */
+  readonly values: string[];
+}
+
+/** The servers of `--script`, `--command`, `--url` and `--profile`, each with the name that it would like. */
+export function givenServers(options: CommonOptions): Named[] {
+  const programs = withOwnValues(options, ['script', 'command'], 'env');
+  return [
+    ...programs
+      .filter(({ option }) => option === 'script')
+      .map(({ target, values }): Named => [scriptOf(target).name, { script: target, env: parseEnvOptions(values) }]),
+    ...programs.filter(({ option }) => option === 'command').map(({ target, values }) => commandServer(target, values)),
+    ...withOwnValues(options, ['url'], 'header').map(
+      ({ target: url, values }): Named => [hostName(url), { url, headers: parseHeaderOptions(values) }],
+    ),
+    ...[...new Set(options.profile)].flatMap((name) => Object.entries(PROFILES[name]?.(stateDirOf(options)) ?? {})),
+  ];
+}
+
+/**
+ * Gives each `--header` or `--env` to the one server that it follows, since it may be that server's key. A sole server
+ * gets them all. Values after a server that follows one with none could be meant for both, so that is refused.
+ */
+function withOwnValues(
+  options: CommonOptions,
+  serverOptions: readonly ServerOption[],
+  valueOption: 'header' | 'env',
+): GivenServer[] {
+  const leading: string[] = [];
+  const servers: GivenServer[] = [];
+  let values = leading;
+  for (const [name, text] of options.typed ?? []) {
+    const option = serverOptions.find((one) => one === name);
+    if (name === valueOption) values.push(text);
+    if (!option) continue;
+    const target = option === 'script' ? scriptOf(text).id : text;
+    const twin =
+      option === 'script' ? servers.find((one) => one.option === option && one.target === target) : undefined;
+    values = twin?.values ?? [];
+    if (!twin) servers.push({ option, target, values });
+  }
+  if (servers.length <= 1) return servers.map((server) => ({ ...server, values: [...leading, ...server.values] }));
+  const followsBare = servers.some(
+    (server, index) => server.values.length > 0 && servers[index - 1]?.values.length === 0,
+  );
+  if (leading.length === 0 && !followsBare) return servers;
+  const flags = serverOptions.map((option) => `--${option}`).join(' or ');
+  throw new UsageError(
+    `It is unclear which server each --${valueOption} is for. Put it after its own ${flags}, once for each server ` +
+      'that needs it, and put the servers that need none last.',
+  );
+}
+
+function commandServer(line: string, variables: string[]): Named {
+  const parsed = parseServerCommand([line], '--command "node server.js"');
+  const { command, args, assignments } = parsed;
+  const env = parseEnvOptions([...variables, ...assignments]);
+  return [nameOfCommand(parsed), { command: withHome(command), args: args.map(withHome), env }];
+}
+
+/** The id is the real path, so that two spellings of one script are one server. */
+export function scriptOf(path: string): { id: string; name: string } {
+  try {
+    return identifyScript(path);
+  } catch (error) {
+    return asUsageError(error);
+  }
+}
+
+function hostName(text: string): string {
+  const url = URL.parse(text);
+  if (url && /^(http|ws)s?:$/.test(url.protocol)) return url.hostname;
+  throw new UsageError('--url must start with http://, https://, ws:// or wss://.');
+}

@@ -1,0 +1,48 @@
+import { existsSync, statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import type { ConfigHost } from '../../config/dialects.js';
+import type { CommonOptions } from '../terminal/invocation.js';
+import { parseEnvOptions, parseHeaderOptions } from '../arguments/pairs.js';
+import { parseServerCommand } from '../arguments/server-command.js';
+
+export const ADD_USAGE = 'patchbay add <name> <url>, or patchbay add <name> -- <command>';
+
+/** In the spelling of the file's host, which must be able to read it too. */
+export function remoteEntry(
+  url: string,
+  { protocol, pathname }: URL,
+  options: CommonOptions,
+  host?: ConfigHost,
+): object {
+  const headers = options.header && parseHeaderOptions(options.header);
+  if (host === 'opencode') return { type: 'remote', url, headers };
+  if (host === 'windsurf') return { serverUrl: url, headers };
+  if (host === 'zed') return { url, headers };
+  const http = host === 'cline' ? 'streamableHttp' : 'http';
+  const type = protocol.startsWith('ws') ? 'ws' : /\/sse\/?$/.test(pathname) ? 'sse' : http;
+  return { type, url, headers, ...(host === 'copilot' && { tools: ['*'] }) };
+}
+
+export function localEntry(
+  words: string[],
+  options: CommonOptions,
+  host: ConfigHost | undefined,
+  isElsewhere: boolean,
+): object {
+  const { assignments, ...program } = parseServerCommand(words, ADD_USAGE);
+  // A server of another folder's file does not start here, where these paths were typed.
+  const anchored = (word: string): string =>
+    isElsewhere && existsSync(word) && statSync(word).isFile() ? resolve(word) : word;
+  const command = /[\\/]/.test(program.command) ? anchored(program.command) : program.command;
+  const args = program.args.map(anchored);
+  const variables = [...(options.env ?? []), ...assignments];
+  const env = variables.length > 0 ? parseEnvOptions(variables, (name) => referenceTo(name, host)) : undefined;
+  if (host === 'opencode') return { type: 'local', command: [command, ...args], environment: env };
+  return { command, args, env, ...(host === 'copilot' && { tools: ['*'] }) };
+}
+
+/** `-e NAME` is saved as a reference, which keeps the value out of the file. */
+export function referenceTo(name: string, host?: ConfigHost): string {
+  if (host === 'opencode') return `{env:${name}}`;
+  return host && ['vscode', 'cursor', 'cline', 'windsurf'].includes(host) ? `\${env:${name}}` : `\${${name}}`;
+}

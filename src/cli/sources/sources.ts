@@ -1,0 +1,149 @@
+import { resolve } from 'node:path';
+import { workspaceOf } from '../../config/dialects.js';
+import { type ConfigFile, type ConfigProblem, listsNoServers, readConfig } from '../../config/load-config.js';
+import { mergeFiles } from '../../config/merge.js';
+import type { WrittenServer } from '../../config/written.js';
+import type { ServerConfig } from '../../contracts/config.js';
+import { stringifyExactly } from '../../support/json/exact-json.js';
+import { hashOf } from '../../support/json/json.js';
+import { suggestionFor } from '../../support/text/suggest.js';
+import { quoted, unusedName } from '../../support/text/text.js';
+import { givenServers, scriptOf } from './given-servers.js';
+import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
+import { stateDirOf } from './own-files.js';
+import { realPathOf } from './real-paths.js';
+import { parseNamed } from '../arguments/pairs.js';
+import { prepareProfiles } from './profiles.js';
+import { type SourceFile, sourceFiles } from './source-files.js';
+import { requireTrust } from './trust-gate.js';
+
+type Servers = Record<string, ServerConfig>;
+
+const INPUT_REFERENCE = /\$\{input:([^{}]*)\}|\$\{\{\s*inputs\.([^\s}]+)/g;
+
+/** The servers that the command line names: those of its config files, then its scripts, commands, URLs and profiles. */
+export class Sources {
+  /** Those of the last `read`. */
+  problems: ConfigProblem[] = [];
+  readonly #invocation: Invocation;
+  readonly #options: CommonOptions;
+  readonly #files: (SourceFile & { read?: ConfigFile })[];
+  /** A host keeps other settings in its files too, so one with no servers is no problem. */
+  readonly #expected: string[];
+  readonly #given: [string, ServerConfig][];
+
+  constructor(invocation: Invocation, options: CommonOptions) {
+    this.#invocation = invocation;
+    this.#options = options;
+    this.#given = givenServers(options);
+    this.#files = sourceFiles(options);
+    this.#expected = this.#files.flatMap(({ path, host }) => (host ? listsNoServers(path) : []));
+    for (const { path, origin } of this.#files) if (origin !== 'named') invocation.terminal.note(`Using ${path}`);
+  }
+
+  get paths(): string[] {
+    return this.#files.map(({ path }) => resolve(path));
+  }
+
+  /** Equal for command lines that name the same files and servers, however their paths are spelt. */
+  get identity(): unknown {
+    const { command, url, profile, script } = this.#options;
+    const files = this.#files.map(({ path, workspace = workspaceOf(path) }) => [path, workspace].map(realPathOf));
+    const scripts = script && [...new Set(script.map((path) => scriptOf(path).id))];
+    return { files, command, url, profile, scripts, folder: (command ?? script ?? profile) && process.cwd() };
+  }
+
+  /** One state folder serves many projects, and each set of servers keeps its own names for their tools. */
+  get nameScope(): string {
+    return hashOf([this.identity, this.#options.server && [...new Set(this.#options.server)].sort()]);
+  }
+
+  /** The chosen servers, as their sources have them. */
+  get configured(): Servers {
+    const { server: chosen } = this.#options;
+    return Object.fromEntries([...this.#all()].filter(([name]) => !chosen || chosen.includes(name)));
+  }
+
+  /** The others, disabled. A manager must know of them to tell whose a stored login is. */
+  get unchosen(): Servers {
+    const others = [...this.#all()].filter(([name]) => this.#options.server?.includes(name) === false);
+    return Object.fromEntries(others.map(([name, config]) => [name, { ...config, disabled: true }]));
+  }
+
+  /** The chosen servers, with the command's timeout. */
+  get servers(): Servers {
+    const { timeout } = this.#options;
+    const limits = timeout === undefined ? {} : { timeout, connectTimeout: timeout };
+    return Object.fromEntries(
+      Object.entries(this.configured).map(([name, config]) => [name, { ...config, ...limits }]),
+    );
+  }
+
+  /** With `onChange`, the files are also followed for as long as the command runs. Each reading needs trust. */
+  async read(onChange?: () => unknown): Promise<void> {
+    const inputs = parseNamed(this.#options.input ?? [], '--input option');
+    await prepareProfiles(this.#options.profile ?? [], stateDirOf(this.#options));
+    const written: WrittenServer[] = [];
+    const isFirstReading = !this.#files.some((file) => file.read);
+    let hasBeenRead = false;
+    this.problems = [];
+    const onProblem = (problem: ConfigProblem): void => {
+      if (problem.server !== undefined && this.#options.server?.includes(problem.server) === false) return;
+      if (!hasBeenRead && this.#expected.includes(problem.message)) return;
+      if (!hasBeenRead) this.problems.push(problem);
+      const hint = problem.message.includes('needs the input') ? ' Give it with --input id=value.' : '';
+      this.#invocation.terminal.warn(problem.message + hint);
+    };
+
+    for (const file of this.#files) {
+      const admit = (servers: readonly WrittenServer[]): Promise<void> => {
+        const isFirst = file.read === undefined;
+        if (isFirst) written.push(...servers);
+        return requireTrust(this.#invocation, this.#options, file, servers, isFirst);
+      };
+      const options = { inputs, admit, workspace: file.workspace, host: file.host };
+      const onRead = (read: ConfigFile): unknown => {
+        file.read = read;
+        return hasBeenRead ? onChange?.() : undefined;
+      };
+      if (onChange) {
+        const { followConfig } = await import('../../config/watch-config.js');
+        const watcher = await followConfig(file.path, onRead, { ...options, onProblem }).catch(asUsageError);
+        this.#invocation.defer(() => watcher.close());
+      } else {
+        file.read = await readConfig(file.path, options).catch(asUsageError);
+        file.read.problems.forEach(onProblem);
+      }
+    }
+    hasBeenRead = true;
+    if (isFirstReading) checkInputsAreUsed(Object.keys(inputs), written);
+    for (const name of this.#options.server ?? []) this.#check(name);
+  }
+
+  #check(name: string): void {
+    const all = this.#all();
+    if (all.has(name)) return;
+    if (this.problems.some(({ server }) => server === name)) {
+      throw new UsageError(`The server ${quoted(name)} could not be loaded.`, 'INVALID_CONFIG');
+    }
+    throw new UsageError(`There is no server ${quoted(name)}.${suggestionFor(name, all.keys())}`, 'NOT_FOUND');
+  }
+
+  /** A server from an option gets a name of its own. */
+  #all(): Map<string, ServerConfig> {
+    const all = mergeFiles(this.#files);
+    for (const [stem, config] of this.#given) {
+      const name = unusedName(stem, (candidate) => all.has(candidate));
+      all.set(name, config);
+    }
+    return all;
+  }
+}
+
+function checkInputsAreUsed(ids: string[], servers: WrittenServer[]): void {
+  if (ids.length === 0) return;
+  const references = stringifyExactly(servers.map(({ entry }) => entry)).matchAll(INPUT_REFERENCE);
+  const used = new Set([...references].map(([, id, continueId = '']) => id ?? continueId));
+  const unused = ids.find((id) => !used.has(id));
+  if (unused) throw new UsageError(`No server uses the --input ${quoted(unused)}.${suggestionFor(unused, used)}`);
+}

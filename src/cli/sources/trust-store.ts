@@ -1,0 +1,126 @@
+import { randomUUID } from 'node:crypto';
+import { isAbsolute, relative } from 'node:path';
+import type { Logger } from 'winston';
+import { FileStore } from '../../../plugins/stores/file.js';
+import type { ConfigHost } from '../../config/dialects.js';
+import type { WrittenServer } from '../../config/written.js';
+import { hashOf, isRecord } from '../../support/json/json.js';
+import { type RecordFormat, Records } from '../../support/storage/records.js';
+import { type CommonOptions, UsageError } from '../terminal/invocation.js';
+import { stateDirOf } from './own-files.js';
+import { isInside, realPathOf } from './real-paths.js';
+import type { Terminal } from '../terminal/terminal.js';
+
+/** A hash, since an entry may hold a secret. */
+interface TrustedEntry {
+  /** Relative to the folder. */
+  readonly file: string;
+  readonly name: string;
+  readonly hash: string;
+  readonly host?: ConfigHost;
+}
+
+interface TrustedFolder {
+  readonly folder: string;
+  readonly entries: readonly TrustedEntry[];
+}
+
+export interface ProjectFile {
+  readonly path: string;
+  /** Set if `--from` named the file's host. */
+  readonly host?: ConfigHost;
+}
+
+export type Standing = 'trusted' | 'changed' | 'new';
+
+const FOLDERS: RecordFormat<TrustedFolder> = {
+  kind: 'trust',
+  version: 1,
+  isValid: (value): value is TrustedFolder =>
+    isRecord(value) && Array.isArray(value.entries) && value.entries.every(isRecord),
+};
+
+const SALTS: RecordFormat<string> = {
+  kind: 'trust-salt',
+  version: 1,
+  isValid: (value): value is string => typeof value === 'string',
+};
+
+/** The entries that the user has trusted in one folder. Each question reads the record, which others may change. */
+export class TrustStore {
+  readonly #folder: string;
+  readonly #folders: Records<TrustedFolder>;
+  /** Only for a state folder that may have come with the project, along with a forged record. */
+  readonly #salts: Records<string> | undefined;
+
+  constructor(terminal: Terminal, options: CommonOptions, folder = process.cwd()) {
+    const logger = { warn: (message: string) => terminal.warn(message) } as unknown as Logger;
+    const stateDir = stateDirOf(options);
+    const { stateDir: given } = options;
+    this.#folder = folder;
+    this.#folders = new Records({ store: new FileStore(stateDir), logger }, FOLDERS);
+    const mayBeProjects = given && (!isAbsolute(given) || isInside(folder, stateDir));
+    this.#salts = mayBeProjects ? new Records({ store: new FileStore(stateDirOf({})), logger }, SALTS) : undefined;
+  }
+
+  /** Tells how each server of this file stands. */
+  async standings({ path, host }: ProjectFile): Promise<(server: WrittenServer) => Standing> {
+    const file = relative(this.#folder, path);
+    const { entries = [] } = (await this.#folders.read(await this.#id())) ?? {};
+    const trusted = new Map(entries.filter((entry) => entry.file === file).map((entry) => [entry.name, entry]));
+    return (server) => {
+      const entry = trusted.get(server.name);
+      if (!entry) return 'new';
+      // A dialect expands more forms of variable. The user may choose one, but a change to the file may not.
+      const isSameDialect = [entry.host, host, undefined].includes(server.context.host);
+      return isSameDialect && entry.hash === hashOfEntry(server) ? 'trusted' : 'changed';
+    };
+  }
+
+  /** Trusts these entries as they stand. The file's other entries stay as they were. */
+  async trust(path: string, servers: readonly WrittenServer[]): Promise<void> {
+    if (servers.length === 0) return;
+    const file = relative(this.#folder, path);
+    const names = new Set(servers.map(({ name }) => name));
+    await this.#ensureSalt();
+    await this.#update((entries) => [
+      ...entries.filter((entry) => entry.file !== file || !names.has(entry.name)),
+      ...servers.map((server) => ({ file, name: server.name, hash: hashOfEntry(server), host: server.context.host })),
+    ]);
+  }
+
+  /** Withdraws trust from the folder, from some of its files, or from one name in them. Gives the names that had it. */
+  async revoke(paths?: readonly string[], name?: string): Promise<string[]> {
+    const files = paths?.map((path) => relative(this.#folder, path));
+    const isMeant = (entry: TrustedEntry): boolean =>
+      (!files || files.includes(entry.file)) && (name === undefined || entry.name === name);
+    const revoked = (await this.#folders.read(await this.#id()))?.entries.filter(isMeant) ?? [];
+    if (revoked.length > 0) await this.#update((entries) => entries.filter((entry) => !isMeant(entry)));
+    return revoked.map((entry) => entry.name);
+  }
+
+  async #update(change: (entries: readonly TrustedEntry[]) => TrustedEntry[]): Promise<void> {
+    const id = await this.#id();
+    await this.#folders.withLock(id, async () => {
+      const entries = change((await this.#folders.read(id))?.entries ?? []);
+      if (entries.length === 0) return this.#folders.delete(id);
+      if (await this.#folders.write(id, { folder: realPathOf(this.#folder), entries })) return;
+      throw new UsageError('A later release keeps what is trusted here. Use that release.', 'INVALID_CONFIG');
+    });
+  }
+
+  /** Until there is a salt, a random one finds no record. */
+  async #id(): Promise<string> {
+    const salt = this.#salts && ((await this.#salts.read('own')) ?? randomUUID());
+    return hashOf([realPathOf(this.#folder), salt]);
+  }
+
+  async #ensureSalt(): Promise<void> {
+    const salts = this.#salts;
+    await salts?.withLock('own', async () => (await salts.read('own')) ?? salts.write('own', randomUUID()));
+  }
+}
+
+function hashOfEntry({ entry, context }: WrittenServer): string {
+  return hashOf([entry, { ...context, host: undefined }]);
+}

@@ -1,0 +1,53 @@
+import { createInterface } from 'node:readline';
+import { oneLine } from '../../support/text/text.js';
+import { onAbort } from '../../support/async/waiting.js';
+import type { Terminal } from './terminal.js';
+
+export interface Dialogue {
+  readonly say: (text: string) => void;
+  readonly prompt: (question: string) => Promise<string>;
+}
+
+class Cancelled extends Error {}
+
+/** Lends the terminal to `ask`. It gives `undefined` if the person presses Ctrl-D, or `signal` aborts. */
+export async function converse<Answer>(
+  terminal: Terminal,
+  signal: AbortSignal,
+  ask: (dialogue: Dialogue) => Promise<Answer>,
+): Promise<Answer | undefined> {
+  const reader = createInterface({ input: process.stdin, output: process.stderr, terminal: true });
+  // Lines that are pasted together wait here for their questions.
+  const lines = reader[Symbol.asyncIterator]();
+  let isClosed = false;
+  reader.on('close', () => (isClosed = true));
+  reader.on('SIGINT', () => {
+    reader.close();
+    terminal.say('');
+    // At once, so that the interruption is not taken for an answer.
+    process.emit('SIGINT', 'SIGINT');
+  });
+  const stopWatching = onAbort(signal, () => reader.close());
+  const prompt = async (question: string): Promise<string> => {
+    if (isClosed) throw new Cancelled();
+    reader.setPrompt(`${oneLine(question)} `);
+    reader.prompt();
+    const line = await lines.next();
+    if (line.done) throw new Cancelled();
+    return line.value;
+  };
+  try {
+    return await terminal.withoutProgress(() => ask({ prompt, say: (text) => terminal.say(text) }));
+  } catch (error) {
+    if (!(error instanceof Cancelled)) throw error;
+    terminal.say('');
+    return undefined;
+  } finally {
+    stopWatching();
+    reader.close();
+  }
+}
+
+export async function confirm({ prompt }: Dialogue, question: string): Promise<boolean> {
+  return /^y(es)?$/i.test((await prompt(`${question} [y/N]`)).trim());
+}

@@ -1,0 +1,78 @@
+import type { ConfigHost } from '../../config/dialects.js';
+import { type ErrorCode, messageOf, PatchbayError } from '../../contracts/errors.js';
+import type { Terminal } from './terminal.js';
+
+export const EXIT = { failed: 1, usage: 2 } as const;
+
+export const QUOTE_THE_COMMAND = 'To give the program options of its own, put its command in quotes or after --.';
+
+/** The command line or the config file is wrong, whatever any server might say. */
+export class UsageError extends PatchbayError {
+  constructor(message: string, code: ErrorCode = 'INVALID_ARGUMENTS') {
+    super(code, message);
+  }
+}
+
+export function asUsageError(error: unknown): never {
+  throw error instanceof PatchbayError ? new UsageError(error.message, error.code) : error;
+}
+
+/** The options that commands share. */
+export interface CommonOptions {
+  readonly config?: string[];
+  readonly user?: boolean;
+  readonly from?: ConfigHost[];
+  readonly command?: string[];
+  readonly script?: string[];
+  readonly url?: string[];
+  readonly profile?: string[];
+  readonly server?: string[];
+  readonly env?: string[];
+  readonly header?: string[];
+  readonly input?: string[];
+  /** Each option that was typed with a value, in the order of the line. */
+  readonly typed?: readonly (readonly [name: string, text: string])[];
+  readonly stateDir?: string;
+  readonly refresh?: boolean;
+  /** In milliseconds. */
+  readonly timeout?: number;
+  readonly json?: boolean;
+  readonly embeddings?: string;
+  readonly embeddingModel?: string;
+}
+
+export interface SaveOptions extends CommonOptions {
+  readonly save?: string;
+}
+
+/** One run of the command: where it prints, what stops it, and what must be closed before it exits. */
+export class Invocation {
+  readonly #cleanups: (() => unknown)[] = [];
+
+  constructor(
+    readonly terminal: Terminal,
+    /** Aborts on Ctrl-C, or when nobody reads the output any more. */
+    readonly signal: AbortSignal,
+  ) {}
+
+  /** Cleanups run last to first. A stopped command gets no further than this. */
+  defer(cleanup: () => unknown): void {
+    this.#cleanups.push(cleanup);
+    this.signal.throwIfAborted();
+  }
+
+  /** The command goes on, but will exit as one that failed. */
+  fail(): void {
+    if (!this.signal.aborted) process.exitCode = EXIT.failed;
+  }
+
+  async cleanUp(): Promise<void> {
+    for (let cleanup = this.#cleanups.pop(); cleanup; cleanup = this.#cleanups.pop()) {
+      try {
+        await cleanup();
+      } catch (error) {
+        this.terminal.warn(messageOf(error));
+      }
+    }
+  }
+}
