@@ -8,16 +8,16 @@ import { createDefaultLogger } from '../support/logger.js';
 import { checkOptions, type Rules, TEXT } from '../support/options.js';
 import { oneLine } from '../support/text/text.js';
 import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
-import { ClientSession } from './client-session.js';
-import { checkAccess, hostnameOf, invalidSetting, isLoopbackAddress, Refusal } from './guard.js';
-import { HttpEndpoint, type HttpLimits, refuse } from './http-endpoint.js';
-import { Hub, type HubSettings } from './hub.js';
-import { RpcError } from './json-rpc.js';
+import { ClientSession } from './session/client-session.js';
+import { checkAccess, hostnameOf, invalidSetting, isLoopbackAddress, Refusal } from './http/access.js';
+import { HttpEndpoint, type HttpLimits, refuse } from './http/endpoint.js';
+import { GatewayState, type GatewayStateSettings } from './relay/gateway-state.js';
+import { RpcError } from './session/json-rpc.js';
 import { checkSource, type GatewayOptions, type TenantSource, TOKEN } from './options.js';
-import type { SoleClient } from './sole-client.js';
-import { StreamConnection } from './streams.js';
-import { agentTools, searchTools, serversOwnTools } from './toolbox.js';
-import { UriOwnersByTenant } from './uri-owners.js';
+import type { SoleClient } from './stdio/sole-client.js';
+import { StreamConnection } from './stdio/stream-connection.js';
+import { agentTools, searchTools, serversOwnTools } from './catalogue/toolbox.js';
+import { UriOwnersByTenant } from './catalogue/uri-owners.js';
 
 /** The `context` of each request that a gateway makes, as middleware, interceptors and confirmation see it. */
 export interface GatewayContext {
@@ -40,10 +40,10 @@ const DEFAULT_HTTP_LIMITS: HttpLimits = { maxBodyBytes: 16 * 1024 * 1024, idleTi
 export class McpGateway<Request extends IncomingMessage> implements Gateway<Request> {
   readonly #source: ClientManager | TenantSource<Request>;
   readonly #options: GatewayOptions;
-  readonly #settings: Pick<HubSettings, 'logger' | 'createToolbox'>;
+  readonly #settings: Pick<GatewayStateSettings, 'logger' | 'createToolbox'>;
   readonly #uriOwners: UriOwnersByTenant;
   readonly #http: HttpEndpoint;
-  readonly #hubs = new Map<ClientManager, Hub>();
+  readonly #states = new Map<ClientManager, GatewayState>();
   readonly #sessions = new Set<ClientSession>();
   #isClosed = false;
 
@@ -64,7 +64,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     this.#http = new HttpEndpoint(limits);
     this.#uriOwners = new UriOwnersByTenant(limits.idleTimeout);
     // Lists wait for servers only in the gateway's first moments, which begin now.
-    if (!('pool' in source)) this.#hubOf(source);
+    if (!('pool' in source)) this.#stateOf(source);
   }
 
   readonly handle = async (request: Request, response: ServerResponse): Promise<void> => {
@@ -78,7 +78,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
         request,
         response,
         tenant,
-        useHub: (work) => this.#useHub(tenant, work),
+        useState: (work) => this.#useState(tenant, work),
         createSession: () => this.#createSession(tenant, { request }),
       });
     } catch (error) {
@@ -96,11 +96,11 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   }
 
   async serveClient(input: Readable, output: Writable, tenant?: string, soleClient?: SoleClient): Promise<void> {
-    await this.#useHub(tenant, async (hub) => {
+    await this.#useState(tenant, async (state) => {
       const session = this.#createSession(tenant, {});
-      soleClient?.attach(session, hub.manager);
-      const { closed } = new StreamConnection(session, hub, input, output);
-      const stopWatching = onAbort(hub.closed, () => session.close());
+      soleClient?.attach(session, state.manager);
+      const { closed } = new StreamConnection(session, state, input, output);
+      const stopWatching = onAbort(state.closed, () => session.close());
       await closed;
       stopWatching();
     });
@@ -109,7 +109,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   async close(): Promise<void> {
     this.#isClosed = true;
     for (const session of this.#sessions) session.close();
-    for (const hub of this.#hubs.values()) hub.close();
+    for (const state of this.#states.values()) state.close();
     this.#uriOwners.clear();
   }
 
@@ -120,25 +120,25 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     throw new Refusal(401, 'This request has no valid credentials.');
   }
 
-  #useHub(tenant: string | undefined, work: (hub: Hub) => Promise<void>): Promise<void> {
+  #useState(tenant: string | undefined, work: (state: GatewayState) => Promise<void>): Promise<void> {
     const source = this.#source;
-    if (!('pool' in source)) return work(this.#hubOf(source));
+    if (!('pool' in source)) return work(this.#stateOf(source));
     const name = tenant ?? '';
-    const hold: HubSettings['hold'] = (held) => source.pool.use(name, () => held);
-    return source.pool.use(name, (manager) => work(this.#hubOf(manager, name, hold)));
+    const hold: GatewayStateSettings['hold'] = (held) => source.pool.use(name, () => held);
+    return source.pool.use(name, (manager) => work(this.#stateOf(manager, name, hold)));
   }
 
-  #hubOf(manager: ClientManager, tenant?: string, hold?: HubSettings['hold']): Hub {
+  #stateOf(manager: ClientManager, tenant?: string, hold?: GatewayStateSettings['hold']): GatewayState {
     this.#assertOpen();
-    const known = this.#hubs.get(manager);
+    const known = this.#states.get(manager);
     if (known) return known;
     const { owners, release } = this.#uriOwners.acquire(tenant, fenceOf(manager));
-    const hub = new Hub(manager, { ...this.#settings, hold, uriOwners: owners });
-    onAbort(hub.closed, release);
-    if (hub.closed.aborted) throw new PatchbayError('CLOSED', 'The manager behind the gateway is closed.');
-    this.#hubs.set(manager, hub);
-    onAbort(hub.closed, () => this.#hubs.delete(manager));
-    return hub;
+    const state = new GatewayState(manager, { ...this.#settings, hold, uriOwners: owners });
+    onAbort(state.closed, release);
+    if (state.closed.aborted) throw new PatchbayError('CLOSED', 'The manager behind the gateway is closed.');
+    this.#states.set(manager, state);
+    onAbort(state.closed, () => this.#states.delete(manager));
+    return state;
   }
 
   #createSession(tenant: string | undefined, context: GatewayContext): ClientSession {

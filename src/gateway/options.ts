@@ -18,9 +18,9 @@ import {
   TEXT_LIST,
   withMethods,
 } from '../support/options.js';
-import { invalidSetting } from './guard.js';
-import type { HttpLimits } from './http-endpoint.js';
-import type { AgentToolSet } from './toolbox.js';
+import { invalidSetting } from './http/access.js';
+import type { HttpLimits } from './http/endpoint.js';
+import type { AgentToolSet } from './catalogue/toolbox.js';
 
 /** Gives each client the servers, tokens and approvals of its tenant. */
 export interface TenantSource<Request extends IncomingMessage = IncomingMessage> {

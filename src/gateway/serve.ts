@@ -10,10 +10,10 @@ import { checkOptions, either, nested, required, type Rules, rule, TEXT } from '
 import { quoted } from '../support/text/text.js';
 import { settledWithin } from '../support/async/waiting.js';
 import { McpGateway } from './gateway.js';
-import { hostnameOf, invalidSetting, isLoopbackAddress, Refusal } from './guard.js';
-import { refuse } from './http-endpoint.js';
+import { hostnameOf, invalidSetting, isLoopbackAddress, Refusal } from './http/access.js';
+import { refuse } from './http/endpoint.js';
 import { COMMON_RULES, GATEWAY_RULES, type GatewayOptions } from './options.js';
-import type { SoleClient } from './sole-client.js';
+import type { SoleClient } from './stdio/sole-client.js';
 
 export interface ListenOptions extends Omit<GatewayOptions, 'token'> {
   /** 0 takes a free one. */

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Server } from '@modelcontextprotocol/server';
 import { describe, expect, test } from 'vitest';
-import { checkAccess } from '../../src/gateway/guard.js';
+import { checkAccess } from '../../src/gateway/http/access.js';
 import { ERAS, eraServer } from '../eras/support.js';
 import { connectHost, INITIALIZE, post, postStateless, startGateway } from './support.js';
 

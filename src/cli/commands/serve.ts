@@ -2,7 +2,7 @@ import { realpath } from 'node:fs/promises';
 import { gatewayHandlers, type GatewayOptions } from '../../gateway/index.js';
 import { TOKEN } from '../../gateway/options.js';
 import { serveHttp, serveStdio, tokenAdvice } from '../../gateway/serve.js';
-import { SoleClient } from '../../gateway/sole-client.js';
+import { SoleClient } from '../../gateway/stdio/sole-client.js';
 import { type ClientManager, type ServerStatus, StdioTransportPlugin, type TransportPlugin } from '../../index.js';
 import { hashOf } from '../../support/json/json.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';

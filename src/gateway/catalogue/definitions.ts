@@ -1,0 +1,90 @@
+import {
+  type Prompt,
+  PromptSchema,
+  type Resource,
+  ResourceSchema,
+  type ResourceTemplate,
+  ResourceTemplateSchema,
+  type Tool,
+  ToolSchema,
+} from '@modelcontextprotocol/sdk/types.js';
+import { Ajv } from 'ajv';
+import type { ZodType } from 'zod';
+import type { RegisteredPrompt, RegisteredTool } from '../../contracts/events.js';
+import { exactly, withNearestNumbers } from '../../support/json/exact-json.js';
+import { isRecord, mapStrings } from '../../support/json/json.js';
+
+// Definitions as a client is shown them. The official clients reject a whole list for one item that they dislike,
+// which here would hide every server's tools, so the part that they would dislike is left out.
+
+/** A definition that has not changed is the same object, so each is worked out once. `show` gets its integers exact. */
+function remembered<Given extends object, Shown>(show: (given: Given) => Shown): (given: Given) => Shown {
+  const shown = new WeakMap<Given, Shown>();
+  return (given) => {
+    if (!shown.has(given)) shown.set(given, show(exactly(given)));
+    return shown.get(given) as Shown;
+  };
+}
+
+export const shownTool = remembered((registered: RegisteredTool): Tool => {
+  const { server: _server, originalName: _name, inputSchema, outputSchema, ...rest } = registered;
+  return {
+    inputSchema: { type: 'object' },
+    ...withoutFaults(ToolSchema, { ...rest, inputSchema: withObjectProperties(inputSchema) }),
+    ...(outputSchema && compiles(outputSchema) && { outputSchema: withObjectProperties(outputSchema) }),
+  } as Tool;
+});
+
+/** The handshake era takes only an object as structured content, so any other goes under the key `result`. */
+export const forHandshakeEra = remembered((tool: Tool): Tool => {
+  const { outputSchema } = tool;
+  if (!outputSchema || !needsWrapping(outputSchema)) return tool;
+  const { $schema, ...wrapped } = outputSchema as Record<string, unknown>;
+  // A schema with an `$id` is the base of its own references, wherever it stands.
+  const result = '$id' in wrapped ? wrapped : mapStrings(wrapped, rebasedReference);
+  return { ...tool, outputSchema: { $schema, type: 'object', properties: { result }, required: ['result'] } };
+});
+
+export function needsWrapping(outputSchema: Tool['outputSchema']): boolean {
+  return outputSchema !== undefined && outputSchema.type !== 'object';
+}
+
+function rebasedReference(text: string, key: string): string {
+  return key === '$ref' ? text.replace(/^#(?=\/|$)/, '#/properties/result') : text;
+}
+
+export const shownPrompt = remembered(
+  ({ server: _server, originalName: _name, ...prompt }: RegisteredPrompt) =>
+    withoutFaults(PromptSchema, prompt) as Prompt,
+);
+
+export const shownResource = remembered((resource: Resource) => withoutFaults(ResourceSchema, resource) as Resource);
+
+export const shownTemplate = remembered(
+  (template: ResourceTemplate) => withoutFaults(ResourceTemplateSchema, template) as ResourceTemplate,
+);
+
+export function withoutFaults(schema: ZodType, fields: object): object {
+  const faulty = new Set(schema.safeParse(withNearestNumbers(fields)).error?.issues.map(({ path }) => path[0]));
+  return Object.fromEntries(Object.entries(fields).filter(([field]) => !faulty.has(field)));
+}
+
+/** `true` and `false` are schemas, but the 1.x client takes only an object for a property. */
+function withObjectProperties<Schema extends { properties?: unknown }>(schema: Schema): Schema {
+  if (!isRecord(schema.properties)) return schema;
+  const properties = Object.entries(schema.properties).map(([name, part]) => [
+    name,
+    isRecord(part) ? part : part === false ? { not: {} } : {},
+  ]);
+  return { ...schema, properties: Object.fromEntries(properties) };
+}
+
+/** The 1.x client compiles each output schema as it lists. */
+function compiles(schema: object): boolean {
+  try {
+    new Ajv({ strict: false, meta: false, validateSchema: false, logger: false }).compile(withNearestNumbers(schema));
+    return true;
+  } catch {
+    return false;
+  }
+}

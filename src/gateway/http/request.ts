@@ -1,0 +1,100 @@
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import { finished } from 'node:stream';
+import { HEADER_MISMATCH, NAME_PARAMS, VERSION_KEY } from '../../contracts/protocol.js';
+import { isRecord } from '../../support/json/json.js';
+import { Refusal } from './access.js';
+import { INVALID_REQUEST, PARSE_ERROR, readMessage, type RpcNotification } from '../session/json-rpc.js';
+import { metaOf } from '../session/meta.js';
+
+/** A request as a body parser of Express or Nest leaves it. */
+type ParsedRequest = IncomingMessage & { readonly body?: unknown; readonly rawBody?: unknown };
+
+export interface Body {
+  /** It may be an `UnreadableMessage`. */
+  readonly value: unknown;
+  readonly bytes: number;
+}
+
+const utf8 = new TextDecoder();
+
+export async function readBody(request: ParsedRequest, maxBytes: number): Promise<Body> {
+  if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? ''))
+    throw new Refusal(415, 'The Content-Type must be application/json.');
+  const declared = Number(request.headers['content-length'] ?? 0);
+  if (declared > maxBytes) throw tooLarge(maxBytes);
+  const given = request.readableEnded ? (request.rawBody ?? request.body) : await readBytes(request, maxBytes);
+  if (given === undefined) throw new Refusal(400, 'The body was read before it reached the gateway.', PARSE_ERROR);
+  if (typeof given === 'string' || given instanceof Uint8Array) {
+    if (given.length > maxBytes) throw tooLarge(maxBytes);
+    return { value: readMessage(typeof given === 'string' ? given : utf8.decode(given)), bytes: given.length };
+  }
+  if (!hasRoundedInteger(given)) return { value: given, bytes: declared };
+  const remedy = 'Mount the gateway before the parser, or keep the bytes in request.rawBody.';
+  throw new Refusal(400, `A body parser may have rounded a large integer in this request. ${remedy}`, INVALID_REQUEST);
+}
+
+const tooLarge = (maxBytes: number): Refusal => new Refusal(413, `The body is larger than ${maxBytes} bytes.`);
+
+function readBytes(request: IncomingMessage, maxBytes: number): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    request.on('data', (chunk: Buffer) => {
+      size += chunk.length;
+      if (size <= maxBytes) chunks.push(chunk);
+      else reject(tooLarge(maxBytes));
+    });
+    finished(request, (error) => {
+      if (error) reject(new Refusal(400, 'The body was cut short.'));
+      else resolve(Buffer.concat(chunks.splice(0)));
+    });
+  });
+}
+
+function hasRoundedInteger(body: unknown): boolean {
+  const values = [body];
+  for (const value of values) {
+    if (Number.isInteger(value) && !Number.isSafeInteger(value)) return true;
+    if (typeof value === 'object' && value !== null) for (const part of Object.values(value)) values.push(part);
+  }
+  return false;
+}
+
+export function checkAccept({ accept = '' }: IncomingHttpHeaders, types: readonly string[]): void {
+  if (!accept.includes('*/*') && !types.every((type) => accept.includes(type)))
+    throw new Refusal(406, `The client must accept ${types.join(' and ')}.`);
+}
+
+/** Proxies route and authorize a stateless request by its headers, so they must say what its body says. */
+export function checkRoutingHeaders(headers: IncomingHttpHeaders, { method, params = {} }: RpcNotification): void {
+  checkHeader(headers, 'mcp-protocol-version', metaOf(params)[VERSION_KEY]);
+  checkHeader(headers, 'mcp-method', method);
+  const nameParam = NAME_PARAMS.get(method);
+  if (nameParam && typeof params?.[nameParam] === 'string') checkHeader(headers, 'mcp-name', params[nameParam]);
+}
+
+/** The same for the arguments that a tool's schema marks with `x-mcp-header`. */
+export function checkParamHeaders(headers: IncomingHttpHeaders, schema: unknown, value: unknown): void {
+  if (!isRecord(schema) || value === undefined || value === null) return;
+  const name = schema['x-mcp-header'];
+  // The official clients send no header for an integer that a number cannot hold.
+  const isOptional = typeof name === 'string' && typeof value === 'bigint' && !(paramHeader(name) in headers);
+  if (typeof name === 'string' && !isOptional) checkHeader(headers, paramHeader(name), value);
+  if (!isRecord(schema.properties) || !isRecord(value)) return;
+  for (const [key, property] of Object.entries(schema.properties)) {
+    if (Object.hasOwn(value, key)) checkParamHeaders(headers, property, value[key]);
+  }
+}
+
+const paramHeader = (name: string): string => `mcp-param-${name.toLowerCase()}`;
+
+function checkHeader(headers: IncomingHttpHeaders, name: string, expected: unknown): void {
+  const given = headers[name];
+  if (typeof given !== 'string') throw new Refusal(400, `The header ${name} is missing.`, HEADER_MISMATCH);
+  const [, base64] = /^=\?base64\?(.*)\?=$/.exec(given) ?? [];
+  const decoded = base64 === undefined ? Buffer.from(given) : Buffer.from(base64, 'base64');
+  const isWellFormed = base64 === undefined || decoded.toString('base64') === base64;
+  const text = decoded.toString();
+  const isSame = typeof expected === 'number' ? text !== '' && Number(text) === expected : text === String(expected);
+  if (!isWellFormed || !isSame) throw new Refusal(400, `The header ${name} does not match the body.`, HEADER_MISMATCH);
+}

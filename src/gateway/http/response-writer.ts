@@ -1,0 +1,66 @@
+import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { stringifyExactly } from '../../support/json/exact-json.js';
+import { isRecord } from '../../support/json/json.js';
+import { ClientWriter } from '../session/client-writer.js';
+
+/** Proxies and clients give up on a response that stays silent. */
+const KEEP_ALIVE_MS = 15_000;
+
+const EVENT_STREAM_HEADERS = {
+  'content-type': 'text/event-stream',
+  'cache-control': 'no-cache, no-transform',
+  'x-accel-buffering': 'no',
+};
+
+/** One HTTP response: plain JSON if its only message is the answer, and otherwise an event stream. */
+export class ResponseWriter extends ClientWriter {
+  readonly #response: ServerResponse;
+  readonly #statusOf: ((answer: Record<string, unknown>) => number) | undefined;
+
+  /** Without `statusOf`, the response is an event stream from the start. */
+  constructor(response: ServerResponse, statusOf?: (answer: Record<string, unknown>) => number) {
+    super();
+    this.#response = response;
+    this.#statusOf = statusOf;
+    if (!this.isOpen) return;
+    const keepAlive = setInterval(() => this.isCongested || this.#writeEvent(':\n\n'), KEEP_ALIVE_MS).unref();
+    response.on('drain', () => this.drained()).once('close', () => clearInterval(keepAlive));
+    if (!statusOf) this.#writeEvent(':\n\n');
+  }
+
+  get isOpen(): boolean {
+    return !this.#response.writableEnded && !this.#response.destroyed;
+  }
+
+  override send(message: object): void {
+    const isLoneAnswer = isRecord(message) && message.method === undefined && !this.#response.headersSent;
+    if (!isLoneAnswer || !this.#statusOf || !this.isOpen) return super.send(message);
+    sendJson(this.#response, this.#statusOf(message), message);
+  }
+
+  end(): void {
+    if (!this.isOpen) return;
+    if (!this.#response.headersSent) this.#response.writeHead(200, EVENT_STREAM_HEADERS);
+    this.#response.end();
+  }
+
+  protected get unsentBytes(): number {
+    return this.#response.writableLength;
+  }
+
+  protected write(json: string): void {
+    this.#writeEvent(`event: message\ndata: ${json}\n\n`);
+  }
+
+  #writeEvent(text: string): void {
+    if (!this.isOpen) return;
+    if (!this.#response.headersSent) this.#response.writeHead(200, EVENT_STREAM_HEADERS);
+    this.#response.write(text);
+  }
+}
+
+export function sendJson(response: ServerResponse, status: number, body: object, more?: OutgoingHttpHeaders): void {
+  const json = stringifyExactly(body);
+  const headers = { 'content-type': 'application/json', 'content-length': Buffer.byteLength(json), ...more };
+  response.writeHead(status, headers).end(json);
+}
