@@ -14,8 +14,8 @@ const published = [
 /** Worker threads, a module that must lie beside its thread's, and the store that the tests open from other processes. */
 const loadedByPath = [
   'dist/src/code-mode/worker.js',
-  'dist/src/schema/check-worker.js',
-  'dist/src/schema/check-thread.js',
+  'dist/src/schema/checking/check-worker.js',
+  'dist/src/schema/checking/check-thread.js',
   'dist/plugins/stores/file.js',
 ];
 

@@ -3,45 +3,45 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { dynamicTool, jsonSchema, type ModelMessage, type Tool, type ToolResultPart, type ToolSet } from 'ai';
 import { withDigits } from '../support/json/exact-json.js';
 import { copyJson } from '../support/json/json.js';
-import { isMedia, isText, PDF, type Reply, textOf } from './replies.js';
-import type { Target } from './targets.js';
+import { isMedia, isText, PDF, type ModelReply, textOf } from './replies.js';
+import type { ProviderProfile } from './provider-profiles.js';
 import { type ModelTool, notOffered, type Toolbox } from './toolbox.js';
 
-export interface SdkTarget extends Target {
+export interface AiSdkProfile extends ProviderProfile {
   /** Without `strict: false`, the Responses API makes every optional parameter a required one. */
   readonly strict?: false;
 }
 
 /** What one step offers. */
-interface Offer {
+interface StepTools {
   readonly tools: ReadonlyMap<string, ModelTool>;
-  readonly target: SdkTarget;
+  readonly profile: AiSdkProfile;
   readonly isProviderKnown: boolean;
 }
 
-const definitionOf = ({ description, parameters }: ModelTool, { strict }: SdkTarget) => ({
+const definitionOf = ({ description, parameters }: ModelTool, { strict }: AiSdkProfile) => ({
   description,
   inputSchema: jsonSchema(copyJson(parameters)),
   strict,
 });
 
 /** One entry of a tool set. It follows its tool from step to step, except in what the user has changed. */
-export class SdkTool {
+export class AiSdkToolEntry {
   readonly #tools: ToolSet;
   readonly #original: Tool;
   readonly #execute: Tool['execute'];
   #tool: ModelTool;
-  #offer: Offer;
+  #offer: StepTools;
   #isHidden = false;
   /** As it was last written, which tells the user's values from ours. */
   #definition: ReturnType<typeof definitionOf>;
 
   /** Adds itself to `tools`. */
-  constructor(tools: ToolSet, tool: ModelTool, offer: Offer, toolbox: Toolbox) {
+  constructor(tools: ToolSet, tool: ModelTool, offer: StepTools, toolbox: Toolbox) {
     this.#tools = tools;
     this.#tool = tool;
     this.#offer = offer;
-    this.#definition = definitionOf(tool, offer.target);
+    this.#definition = definitionOf(tool, offer.profile);
     const dynamic = dynamicTool({
       ...this.#definition,
       execute: async (input, { toolCallId, abortSignal, messages }) => {
@@ -51,19 +51,19 @@ export class SdkTool {
         // An output is written as JSON, to a UI stream or a database, which a `bigint` would fail.
         return withDigits(await this.#tool.execute(input, toolCallId, { signal: abortSignal }, isProviderUnknown));
       },
-      toModelOutput: ({ output }) => modelOutput(toolbox.reply(output as CallToolResult, this.#offer.target)),
+      toModelOutput: ({ output }) => modelOutput(toolbox.reply(output as CallToolResult, this.#offer.profile)),
     });
     this.#original = dynamic;
     this.#execute = dynamic.execute;
     Object.defineProperty(tools, tool.name, { value: dynamic, enumerable: true, configurable: true, writable: true });
   }
 
-  update(offer: Offer): void {
+  update(offer: StepTools): void {
     const previous = this.#tool;
     const { name } = previous;
     const next = offer.tools.get(name);
     const isSame = next?.parameters === previous.parameters && next.description === previous.description;
-    const hasNewDefinition = !isSame || offer.target.strict !== this.#definition.strict;
+    const hasNewDefinition = !isSame || offer.profile.strict !== this.#definition.strict;
     this.#offer = offer;
     this.#tool = next ?? previous;
 
@@ -76,7 +76,7 @@ export class SdkTool {
     this.#isHidden = isHidden;
     if (!isOurs || !next || !hasNewDefinition) return;
 
-    const [before, after] = [this.#definition, definitionOf(next, offer.target)];
+    const [before, after] = [this.#definition, definitionOf(next, offer.profile)];
     const isSchemaEdited = !isDeepStrictEqual(before.inputSchema.jsonSchema, previous.parameters);
     for (const field of ['description', 'inputSchema', 'strict'] as const) {
       const isChanged = entry[field] !== before[field] || (field === 'inputSchema' && isSchemaEdited);
@@ -98,7 +98,7 @@ function isResumed(messages: readonly ModelMessage[] | undefined): boolean {
   return last?.role === 'tool' && last.content.some(({ type }) => type === 'tool-approval-response');
 }
 
-function modelOutput({ parts, isError }: Reply): ToolResultPart['output'] {
+function modelOutput({ parts, isError }: ModelReply): ToolResultPart['output'] {
   if (parts.every(isText)) return { type: isError ? 'error-text' : 'text', value: textOf(parts) };
   // Before Gemini 3, the SDK answers a call once for each text, so there must be exactly one.
   const text = parts.map((part) => (isText(part) ? part.text : `[Attached: ${part.mimeType}.]`)).join('\n');

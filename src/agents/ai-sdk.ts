@@ -1,8 +1,8 @@
 import type { LanguageModel, ToolSet } from 'ai';
 import { checkOptions, OBJECT, type Rules } from '../support/options.js';
-import { SdkTool, type SdkTarget } from './ai-sdk-tool.js';
+import { AiSdkToolEntry, type AiSdkProfile } from './ai-sdk-tool.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
-import { providerNamedBy, TARGETS, withoutMedia } from './targets.js';
+import { providerNamedBy, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
 import { Toolbox, type ToolSource } from './toolbox.js';
 
 export interface AiSdkOptions extends FrameworkOptions {
@@ -25,34 +25,34 @@ export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {})
   checkOptions('aiSdkTools', options, OPTION_RULES);
   const toolbox = new Toolbox(source, options);
   const tools: ToolSet = { ...options.tools };
-  const added = new Map<string, SdkTool>();
+  const added = new Map<string, AiSdkToolEntry>();
   let model: LanguageModel | undefined;
 
   // The SDK lets a step choose among the tools and not add to them, but it reads the same object at every step.
   const prepareStep: AiSdkTools['prepareStep'] = async (step) => {
     model = step?.model ?? model;
-    const target = targetFor(model, options);
+    const profile = profileFor(model, options);
     const ownNames = Object.keys(tools).filter((name) => !added.has(name));
-    const offered = await toolbox.list(target, ownNames);
+    const offered = await toolbox.list(profile, ownNames);
     const isProviderKnown = Boolean(model ?? options.provider);
-    const offer = { tools: new Map(offered.map((tool) => [tool.name, tool])), target, isProviderKnown };
+    const offer = { tools: new Map(offered.map((tool) => [tool.name, tool])), profile, isProviderKnown };
     for (const tool of offered)
-      if (!added.has(tool.name)) added.set(tool.name, new SdkTool(tools, tool, offer, toolbox));
+      if (!added.has(tool.name)) added.set(tool.name, new AiSdkToolEntry(tools, tool, offer, toolbox));
     for (const tool of added.values()) tool.update(offer);
   };
   await prepareStep();
   return { tools, prepareStep };
 }
 
-function targetFor(model: LanguageModel | undefined, options: AiSdkOptions): SdkTarget {
+function profileFor(model: LanguageModel | undefined, options: AiSdkOptions): AiSdkProfile {
   // Such as `openai.chat` or `google.generative-ai`. The AI Gateway's models are named as in `openai/gpt-5`.
   const id = typeof model === 'object' ? (model.provider === 'gateway' ? model.modelId : model.provider) : model;
   const [api = ''] = id?.split('/') ?? [];
   const provider = options.provider ?? providerNamedBy(api);
-  if (provider === 'gemini') return { ...TARGETS.gemini, dialect: 'gemini-ai-sdk' };
+  if (provider === 'gemini') return { ...PROVIDER_PROFILES.gemini, dialect: 'gemini-ai-sdk' };
   const mayBeResponses = provider ? provider === 'openai' : model === undefined || api.endsWith('.responses');
-  const target = { ...TARGETS[provider ?? 'anthropic'], ...(mayBeResponses && { strict: false as const }) };
+  const profile = { ...PROVIDER_PROFILES[provider ?? 'anthropic'], ...(mayBeResponses && { strict: false as const }) };
   // Chat Completions, which many providers copy, takes only text in a tool result. The SDK would send base64 as text.
   const mayBeChat = model ? api.endsWith('.chat') : provider === 'openai' && options.maxMediaBytes === undefined;
-  return mayBeChat ? withoutMedia(target) : target;
+  return mayBeChat ? withoutMedia(profile) : profile;
 }

@@ -6,7 +6,7 @@ import { isRecord } from '../support/json/json.js';
 import { REQUEST_RULES } from '../support/option-rules.js';
 import { checkOptions } from '../support/options.js';
 import type { AdaptedSchema } from './schema/index.js';
-import type { Schema } from './schema/subschemas.js';
+import type { Schema } from './schema/transforms.js';
 
 export interface ModelCall {
   /** Empty where the provider gives a call no id. */

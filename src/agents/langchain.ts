@@ -10,7 +10,7 @@ import { quoted } from '../support/text/text.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
 import { responsesPart } from './providers/openai.js';
 import { isText, PDF, textOf } from './replies.js';
-import { providerNamedBy, type Target, TARGETS, withoutMedia } from './targets.js';
+import { providerNamedBy, type ProviderProfile, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
 import { type ModelTool, notOffered, Toolbox, type ToolSource } from './toolbox.js';
 
 export type LangChainOptions = FrameworkOptions;
@@ -35,16 +35,16 @@ export async function langChainTools(
 ): Promise<DynamicStructuredTool[]> {
   checkOptions('langChainTools', options, FRAMEWORK_RULES);
   const toolbox = new Toolbox(source, options);
-  const target = targetFor(undefined, options);
-  const hasOpenAIDefinition = target.dialect === 'openai';
-  return (await toolbox.list(target)).map((tool) => new McpTool(tool, toolbox, target, { hasOpenAIDefinition }));
+  const profile = profileFor(undefined, options);
+  const hasOpenAIDefinition = profile.dialect === 'openai';
+  return (await toolbox.list(profile)).map((tool) => new McpTool(tool, toolbox, profile, { hasOpenAIDefinition }));
 }
 
 /** Offers a source's tools afresh at each model call. The agent's own tools stay, and keep their names. */
 export function langChainMiddleware(source: ToolSource, options: LangChainOptions = {}): LangChainMiddleware {
   checkOptions('langChainMiddleware', options, FRAMEWORK_RULES);
   const toolbox = new Toolbox(source, options);
-  let target = targetFor(undefined, options);
+  let profile = profileFor(undefined, options);
   // As the model last saw them, so that a call which changes the active server withdraws no tool from its own turn.
   let shown: ModelTool[] | undefined;
   return {
@@ -52,15 +52,15 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
     async wrapModelCall(request, handler): Promise<Awaited<ReturnType<typeof handler>>> {
       const { model: given, modelSettings, responseFormat } = request as ModelRequest;
       const model = await unwrapped(given);
-      const ownTarget = (target = targetFor(model, options));
+      const ownProfile = (profile = profileFor(model, options));
       const ownNames = request.tools.map((tool) => ('name' in tool ? String(tool.name) : ''));
-      shown = await toolbox.list(ownTarget, ownNames);
+      shown = await toolbox.list(ownProfile, ownNames);
       // Unless `strict` is false, the Responses API makes every optional parameter a required one. As a model setting,
       // it does no harm to a fallback model of another provider; but it would loosen a response format too.
-      const isOpenAI = ownTarget.dialect === 'openai';
+      const isOpenAI = ownProfile.dialect === 'openai';
       const isSetting = isOpenAI && !responseFormat && model?.supportsStrictToolCalling === undefined;
       const hasOpenAIDefinition = isOpenAI && !isSetting;
-      const tools = shown.map((tool) => new McpTool(tool, toolbox, ownTarget, { hasOpenAIDefinition }));
+      const tools = shown.map((tool) => new McpTool(tool, toolbox, ownProfile, { hasOpenAIDefinition }));
       const fields = tools.map((tool) => new Map(Object.entries(tool)));
       const response = await handler({
         ...request,
@@ -75,14 +75,14 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
       const { id = '', name } = request.toolCall;
       // A run that resumes from a checkpoint begins with its tool calls.
       const isProviderUnknown = !shown && !options.provider;
-      const offered = shown ?? (await toolbox.list(target));
+      const offered = shown ?? (await toolbox.list(profile));
       const tool = offered.find((candidate) => candidate.name === name);
-      if (tool) return await handler({ ...request, tool: new McpTool(tool, toolbox, target, { isProviderUnknown }) });
+      if (tool) return await handler({ ...request, tool: new McpTool(tool, toolbox, profile, { isProviderUnknown }) });
       // A later middleware may have offered it. If none has, LangChain's refusal would list the agent's own tools alone.
       const answer = await handler(request);
       if (!isUnknownTool(answer)) return answer;
       const result = notOffered(name, offered);
-      return toolMessage(id, name, result, contentOf(result, toolbox, target));
+      return toolMessage(id, name, result, contentOf(result, toolbox, profile));
     },
   };
 }
@@ -117,17 +117,19 @@ async function unwrapped(model: unknown): Promise<ChatModel | undefined> {
 }
 
 /** LangChain's OpenAI and Gemini models do not convert media in a tool message: they would send the base64 as text. */
-function targetFor(model: ChatModel | undefined, options: LangChainOptions): Target {
+function profileFor(model: ChatModel | undefined, options: LangChainOptions): ProviderProfile {
   const name = model?.getName?.() ?? '';
   const provider = options.provider ?? providerNamedBy(name);
-  if (provider === 'gemini') return withoutMedia({ ...TARGETS.gemini, dialect: 'gemini-langchain' });
+  if (provider === 'gemini') return withoutMedia({ ...PROVIDER_PROFILES.gemini, dialect: 'gemini-langchain' });
   if (provider === 'openai') {
     // The Responses API's own form of media gets through.
     const isAskedFor = options.provider === 'openai' && options.maxMediaBytes !== undefined;
     const isResponses = isAskedFor || model?.useResponsesApi === true || name.endsWith('Responses');
-    return isResponses ? TARGETS.openai : withoutMedia(TARGETS.openai);
+    return isResponses ? PROVIDER_PROFILES.openai : withoutMedia(PROVIDER_PROFILES.openai);
   }
-  return model && 'supportsStrictToolCalling' in model ? withoutMedia(TARGETS.anthropic) : TARGETS.anthropic;
+  return model && 'supportsStrictToolCalling' in model
+    ? withoutMedia(PROVIDER_PROFILES.anthropic)
+    : PROVIDER_PROFILES.anthropic;
 }
 
 const isUnknownTool = (answer: unknown): boolean =>
@@ -142,14 +144,14 @@ interface McpToolSettings {
 class McpTool extends DynamicStructuredTool {
   readonly #parameters: object;
 
-  constructor(tool: ModelTool, toolbox: Toolbox, target: Target, settings: McpToolSettings) {
+  constructor(tool: ModelTool, toolbox: Toolbox, profile: ProviderProfile, settings: McpToolSettings) {
     const { name, description, parameters } = tool;
     const func = async (input: unknown, _: unknown, config?: ToolRunnableConfig): Promise<unknown> => {
       const id = config?.toolCall?.id ?? '';
       const whole = await tool.execute(input, id, { signal: config?.signal }, settings.isProviderUnknown);
       // An artifact is written as JSON, to a checkpoint or a trace, which a `bigint` would fail.
       const result = withDigits(whole);
-      const content = contentOf(result, toolbox, target);
+      const content = contentOf(result, toolbox, profile);
       return id ? toolMessage(id, this.name, result, content) : content;
     };
     super({ name, description, func, schema: parameters });
@@ -178,9 +180,9 @@ function toolMessage(id: string, name: string, result: CallToolResult, content: 
   return new ToolMessage({ tool_call_id: id, name, status, content, artifact: result });
 }
 
-function contentOf(result: CallToolResult, toolbox: Toolbox, target: Target): string | ContentBlock[] {
-  const { parts } = toolbox.reply(result, target);
+function contentOf(result: CallToolResult, toolbox: Toolbox, profile: ProviderProfile): string | ContentBlock[] {
+  const { parts } = toolbox.reply(result, profile);
   if (parts.every(isText)) return textOf(parts);
-  if (target.dialect === 'openai') return parts.map(responsesPart);
+  if (profile.dialect === 'openai') return parts.map(responsesPart);
   return parts.map((part) => (isText(part) ? part : { ...part, type: part.mimeType === PDF ? 'file' : 'image' }));
 }

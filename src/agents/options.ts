@@ -1,8 +1,8 @@
 import { REQUEST_RULES } from '../support/option-rules.js';
 import { COUNT, either, FUNCTION, nested, oneOf, type Rule, type Rules, rule } from '../support/options.js';
 import type { CallOptionsSource, ModelCall } from './calls.js';
-import type { Provider } from './schema/index.js';
-import { TARGETS } from './targets.js';
+import type { ModelProvider } from './schema/index.js';
+import { PROVIDER_PROFILES } from './provider-profiles.js';
 
 export interface AdapterOptions {
   /** The most text of one result that a model gets at once. By default, 40,000; `Infinity` cuts nothing. */
@@ -24,7 +24,7 @@ export interface AdapterOptions {
 
 export interface FrameworkOptions extends AdapterOptions {
   /** Whose rules to follow. By default the model's where the framework shows it, and otherwise Anthropic's. */
-  readonly provider?: Provider;
+  readonly provider?: ModelProvider;
 }
 
 const MIN_RESULT_CHARS = 1000;
@@ -40,4 +40,7 @@ export const ADAPTER_RULES: Rules<AdapterOptions> = {
   callOptions: either(nested(REQUEST_RULES), FUNCTION),
 };
 
-export const FRAMEWORK_RULES: Rules<FrameworkOptions> = { ...ADAPTER_RULES, provider: oneOf(Object.keys(TARGETS)) };
+export const FRAMEWORK_RULES: Rules<FrameworkOptions> = {
+  ...ADAPTER_RULES,
+  provider: oneOf(Object.keys(PROVIDER_PROFILES)),
+};

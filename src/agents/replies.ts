@@ -1,8 +1,8 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { stringifyExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
-import type { Pages } from './pages.js';
-import { unrepeatedJson } from './structured.js';
+import type { ResultPages } from './result-pages.js';
+import { unrepeatedJson } from './structured-content.js';
 
 const MAX_MEDIA = 20;
 const UNKNOWN_TYPE = 'application/octet-stream';
@@ -16,35 +16,35 @@ export const PDF = 'application/pdf';
 
 export type TextPart = { type: 'text'; text: string };
 export type MediaPart = { type: 'media'; mimeType: string /** Base64. */; data: string };
-export type Part = TextPart | MediaPart;
+export type ReplyPart = TextPart | MediaPart;
 
 /** A result as a model is shown it. It has at least one part, and an error has only text. */
-export interface Reply {
-  readonly parts: readonly Part[];
+export interface ModelReply {
+  readonly parts: readonly ReplyPart[];
   readonly isError: boolean;
 }
 
-export interface Budget {
+export interface ReplyBudget {
   readonly maxResultChars: number;
   readonly maxMediaBytes: number;
   readonly mediaTypes: readonly string[];
 }
 
-export const isText = (part: Part): part is TextPart => part.type === 'text';
-export const isMedia = (part: Part): part is MediaPart => part.type === 'media';
+export const isText = (part: ReplyPart): part is TextPart => part.type === 'text';
+export const isMedia = (part: ReplyPart): part is MediaPart => part.type === 'media';
 export const dataUrl = ({ mimeType, data }: MediaPart): string => `data:${mimeType};base64,${data}`;
 /** Half of a surrogate pair, which is what a server's careless cut leaves, fails a whole request. */
 export const wellFormed = (value: string): string => Buffer.from(value).toString();
 const text = (value: string): TextPart => ({ type: 'text', text: wellFormed(value) });
 
-export function textOf(parts: readonly Part[]): string {
+export function textOf(parts: readonly ReplyPart[]): string {
   return parts
     .filter(isText)
     .map((part) => part.text)
     .join('\n');
 }
 
-export function replyTo(result: CallToolResult, budget: Budget, pages: Pages): Reply {
+export function replyTo(result: CallToolResult, budget: ReplyBudget, pages: ResultPages): ModelReply {
   const isError = result.isError === true;
   const content: unknown[] = [result.content ?? []].flat();
   const given = content.flatMap(partsOf).filter((part) => isMedia(part) || /\S/.test(part.text));
@@ -59,13 +59,13 @@ export function replyTo(result: CallToolResult, budget: Budget, pages: Pages): R
 }
 
 /** An `isError` result is not validated, so a block may be anything. One that makes no sense is shown as JSON. */
-function partsOf(block: unknown): Part[] {
+function partsOf(block: unknown): ReplyPart[] {
   if (typeof block === 'string') return [text(block)];
   const parts = isRecord(block) ? knownPartsOf(block) : undefined;
   return parts ?? [text(stringifyExactly(block ?? null))];
 }
 
-function knownPartsOf(block: Record<string, unknown>): Part[] | undefined {
+function knownPartsOf(block: Record<string, unknown>): ReplyPart[] | undefined {
   const { text: body, data, mimeType, name, description } = stringsIn(block);
   switch (block.type) {
     case 'text':
@@ -82,7 +82,7 @@ function knownPartsOf(block: Record<string, unknown>): Part[] | undefined {
   }
 }
 
-function resourceParts(resource: Record<string, unknown>): Part[] | undefined {
+function resourceParts(resource: Record<string, unknown>): ReplyPart[] | undefined {
   const { text: body, blob, mimeType = UNKNOWN_TYPE } = stringsIn(resource);
   const label = `[Resource: ${labelOf(resource)}]`;
   if (body !== undefined) return [text(`${label}\n${body}`)];
@@ -111,13 +111,13 @@ function media(label: string, data: string): MediaPart {
 }
 
 /** What cannot be sent leaves a note in its place. */
-function withMediaBounded(parts: readonly Part[], { maxMediaBytes, mediaTypes }: Budget): Part[] {
+function withMediaBounded(parts: readonly ReplyPart[], { maxMediaBytes, mediaTypes }: ReplyBudget): ReplyPart[] {
   let bytesLeft = maxMediaBytes;
   let count = 0;
   return parts.map((part) => {
     if (isText(part)) return part;
     const bytes = Buffer.byteLength(part.data, 'base64');
-    const omitted = (why: string): Part => text(`[Left out: ${part.mimeType}, ${bytes} bytes, ${why}.]`);
+    const omitted = (why: string): ReplyPart => text(`[Left out: ${part.mimeType}, ${bytes} bytes, ${why}.]`);
     if (bytes === 0 || !mediaTypes.includes(part.mimeType)) return omitted('which cannot be sent in this result');
     if (bytes > bytesLeft || count === MAX_MEDIA) return omitted('which is over the limit for one result');
     bytesLeft -= bytes;

@@ -12,11 +12,11 @@ import { suggestionFor } from '../support/text/suggest.js';
 import { printable, quoted, truncate } from '../support/text/text.js';
 import { argumentsFrom, type CallOptionsSource, type ModelCall, mergeCallOptions } from './calls.js';
 import type { AdapterOptions } from './options.js';
-import { Pages, READER_NAME } from './pages.js';
-import { type Reply, replyTo, wellFormed } from './replies.js';
-import { type AdaptedSchema, adaptSchema, type Dialect, type ParametersSchema } from './schema/index.js';
-import { withoutDeepParts } from './structured.js';
-import type { Target } from './targets.js';
+import { ResultPages, READER_NAME } from './result-pages.js';
+import { type ModelReply, replyTo, wellFormed } from './replies.js';
+import { type AdaptedSchema, adaptSchema, type ProviderDialect, type ParametersSchema } from './schema/index.js';
+import { withoutDeepParts } from './structured-content.js';
+import type { ProviderProfile } from './provider-profiles.js';
 
 /** One runaway description must not fill the context in which every other tool is used. */
 const MAX_DESCRIPTION_CHARS = 32_000;
@@ -66,9 +66,9 @@ export class Toolbox {
   readonly #onOmitted: NonNullable<AdapterOptions['onOmitted']>;
   readonly #onError: NonNullable<AdapterOptions['onError']>;
   readonly #callOptions: CallOptionsSource | undefined;
-  readonly #pages: Pages;
+  readonly #pages: ResultPages;
   /** A string is the reason why a schema cannot be adapted. */
-  readonly #schemas = new WeakMap<object, Partial<Record<Dialect, AdaptedSchema | string>>>();
+  readonly #schemas = new WeakMap<object, Partial<Record<ProviderDialect, AdaptedSchema | string>>>();
   #omitted = new Set<string>();
 
   constructor(source: ToolSource, options: AdapterOptions) {
@@ -87,12 +87,12 @@ export class Toolbox {
     this.#onError = options.onError ?? warnOfError;
     this.#callOptions = callOptions;
     const manager = 'executeTool' in source ? source : source.manager;
-    this.#pages = new Pages(maxResultChars, manager ?? source);
+    this.#pages = new ResultPages(maxResultChars, manager ?? source);
   }
 
   /** The tools that are on offer now, beside the agent's own, which keep their names and count towards the limit. */
-  async list({ dialect, mostTools }: Target, ownNames: readonly string[] = []): Promise<ModelTool[]> {
-    const limit = this.#maxTools ?? mostTools;
+  async list({ dialect, maxTools }: ProviderProfile, ownNames: readonly string[] = []): Promise<ModelTool[]> {
+    const limit = this.#maxTools ?? maxTools;
     const offered = new Map<string, ModelTool>();
     const omitted = new Set<string>();
     const obstacleTo = (name: string): string | undefined => {
@@ -115,7 +115,7 @@ export class Toolbox {
     return [...offered.values()];
   }
 
-  reply(result: CallToolResult, { mediaTypes }: Target): Reply {
+  reply(result: CallToolResult, { mediaTypes }: ProviderProfile): ModelReply {
     const budget = { maxResultChars: this.#maxResultChars, maxMediaBytes: this.#maxMediaBytes, mediaTypes };
     return replyTo(result, budget, this.#pages);
   }
@@ -128,7 +128,7 @@ export class Toolbox {
     return [{ ...READER, execute }];
   }
 
-  #adapt({ inputSchema }: AgentTool, dialect: Dialect): AdaptedSchema | string {
+  #adapt({ inputSchema }: AgentTool, dialect: ProviderDialect): AdaptedSchema | string {
     const known = this.#schemas.get(inputSchema) ?? {};
     this.#schemas.set(inputSchema, known);
     try {

@@ -1,7 +1,7 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { ServerContext } from '../connection/server-context.js';
 import type { PatchbayError } from '../contracts/errors.js';
-import type { Check } from '../schema/validators.js';
+import type { Check } from '../schema/checking/validators.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 

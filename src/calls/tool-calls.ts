@@ -14,7 +14,7 @@ import { paramHeaders } from '../protocol/param-headers.js';
 import type { Params, Request } from '../protocol/request.js';
 import { taskIn } from '../protocol/task-state.js';
 import { withIntegers } from '../schema/repair.js';
-import { type ToolChecks, Validators } from '../schema/validators.js';
+import { type ToolChecks, Validators } from '../schema/checking/validators.js';
 import { matchesAny } from '../support/text/glob.js';
 import { isVisibleTo } from '../support/visibility.js';
 import { copier, copyJson, isRecord } from '../support/json/json.js';

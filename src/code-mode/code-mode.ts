@@ -5,12 +5,12 @@ import { REQUEST_RULES } from '../support/option-rules.js';
 import { checkOptions, COUNT, DURATION, type Rules, rule, WAIT } from '../support/options.js';
 import { Catalogue } from './catalogue.js';
 import { type CallTool, Execution } from './execution.js';
-import type { Limits } from './messages.js';
+import type { ProgramLimits } from './messages.js';
 import { findTools, runCode } from './model-tools.js';
-import { ProgramError, type ProgramResult } from './outcome.js';
+import { ProgramError, type ProgramResult } from './program-result.js';
 import { Slots } from './slots.js';
 
-export interface CodeModeOptions extends Partial<Limits> {
+export interface CodeModeOptions extends Partial<ProgramLimits> {
   /** The most programs at once, each in a thread of its own. Others wait their turn. By default, 16. */
   readonly maxConcurrent?: number;
 }
@@ -37,7 +37,7 @@ export class CodeMode {
   readonly instructions: string = 'Find tools with find_tools, then call them from one program with run_code.';
   readonly manager: ClientManager;
   readonly #catalogue: Catalogue;
-  readonly #limits: Limits;
+  readonly #limits: ProgramLimits;
   readonly #tools: readonly AgentTool[];
   readonly #slots: Slots;
 

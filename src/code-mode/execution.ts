@@ -6,10 +6,18 @@ import { flatten, isDeeplyNested } from '../support/json/deep-json.js';
 import { publicMessageOf } from '../support/public-message.js';
 import { printable } from '../support/text/text.js';
 import { ignore, MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
-import type { CallRequest, HostMessage, Limit, Limits, Program, Settlement, WorkerMessage } from './messages.js';
-import { type ProgramCall, ProgramError, type ProgramResult, pathOf } from './outcome.js';
-import { ProgramMedia, textOf, valueOf } from './results.js';
-import { releaseWorker, takeWorker } from './workers.js';
+import type {
+  CallRequest,
+  HostMessage,
+  LimitName,
+  ProgramLimits,
+  Program,
+  CallResponse,
+  WorkerMessage,
+} from './messages.js';
+import { type ProgramCall, ProgramError, type ProgramResult, pathOf } from './program-result.js';
+import { ProgramMedia, textOf, valueOf } from './tool-results.js';
+import { releaseWorker, takeWorker } from './worker-pool.js';
 
 export type CallTool = (request: CallRequest, signal: AbortSignal) => Promise<CallToolResult>;
 
@@ -17,7 +25,7 @@ export type CallTool = (request: CallRequest, signal: AbortSignal) => Promise<Ca
 const COMPILE_GRACE_MS = 2000;
 const MIN_CHECK_MS = 10;
 const PEERS = 'quickjs-emscripten-core @jitl/quickjs-wasmfile-release-sync sucrase';
-const EXCESSES: Record<Limit, (limits: Limits) => string> = {
+const LIMIT_MESSAGES: Record<LimitName, (limits: ProgramLimits) => string> = {
   timeout: ({ timeout }) => `It ran for more than ${timeout} ms, its "timeout". Look for an endless loop.`,
   memoryBytes: ({ memoryBytes }) => `It ran out of memory: "memoryBytes" is ${memoryBytes}. Hold less data at once.`,
   maxCalls: ({ maxCalls }) => `It tried to make more than ${maxCalls} calls, its "maxCalls".`,
@@ -30,7 +38,7 @@ const EXCESSES: Record<Limit, (limits: Limits) => string> = {
 export class Execution {
   readonly result: Promise<ProgramResult>;
   readonly #worker = takeWorker();
-  readonly #limits: Limits;
+  readonly #limits: ProgramLimits;
   readonly #callTool: CallTool;
   readonly #ended = new AbortController();
   readonly #calls: ProgramCall[] = [];
@@ -120,7 +128,7 @@ export class Execution {
     }
   }
 
-  #settle(settlement: Settlement): void {
+  #settle(settlement: CallResponse): void {
     if (!isDeeplyNested(settlement)) return this.#send({ type: 'settle', ...settlement });
     const { id, error } = settlement;
     const shallowError = error && { code: error.code, message: error.message };
@@ -144,8 +152,8 @@ export class Execution {
     if (!this.#ended.signal.aborted) this.#worker.postMessage(message);
   }
 
-  #exceed(limit: Limit, line?: number): void {
-    this.#fail(limit === 'timeout' ? 'TIMEOUT' : 'TOO_LARGE', EXCESSES[limit](this.#limits), { line });
+  #exceed(limit: LimitName, line?: number): void {
+    this.#fail(limit === 'timeout' ? 'TIMEOUT' : 'TOO_LARGE', LIMIT_MESSAGES[limit](this.#limits), { line });
   }
 
   #crash(cause: NodeJS.ErrnoException): void {

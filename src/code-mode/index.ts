@@ -1,2 +1,2 @@
 export { CodeMode, type CodeModeOptions } from './code-mode.js';
-export { type ProgramCall, ProgramError, type ProgramResult } from './outcome.js';
+export { type ProgramCall, ProgramError, type ProgramResult } from './program-result.js';

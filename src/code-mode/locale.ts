@@ -1,7 +1,7 @@
 // QuickJS has no locale data and its own rules for local times. Whatever depends on either is computed by Node instead.
 
 /** A value that has crossed between the engine and Node. Numbers go as text, since JSON has no `NaN` or `-0`. */
-type Tagged = string | [type: 'number' | 'bigint' | 'date', text: string] | [type: 'json', value?: unknown];
+type TaggedValue = string | [type: 'number' | 'bigint' | 'date', text: string] | [type: 'json', value?: unknown];
 type Methods = Record<string, (...args: unknown[]) => unknown>;
 
 const methodsOf = (prototype: object, pattern: RegExp): string[] =>
@@ -111,7 +111,8 @@ const formatters = new Map<string, Methods>();
 function formatterFor(name: (typeof FORMATTER_NAMES)[number], settings: string): Methods {
   const key = name + settings;
   const formatter =
-    formatters.get(key) ?? (Reflect.construct(Intl[name], (JSON.parse(settings) as Tagged[]).map(untag)) as Methods);
+    formatters.get(key) ??
+    (Reflect.construct(Intl[name], (JSON.parse(settings) as TaggedValue[]).map(untag)) as Methods);
   if (formatters.size > MAX_KEPT_FORMATTERS) formatters.clear();
   if (settings.length <= MAX_KEPT_SETTINGS_CHARS) formatters.set(key, formatter);
   return formatter;
@@ -131,7 +132,7 @@ for (const owner of FORMATTER_NAMES) {
   }
 }
 
-function untag(tagged: Tagged): unknown {
+function untag(tagged: TaggedValue): unknown {
   if (typeof tagged === 'string') return tagged;
   const [type, value] = tagged;
   if (type === 'json') return value;
@@ -142,7 +143,7 @@ function untag(tagged: Tagged): unknown {
 /** Answers the prelude's `ask`. */
 export function callLocale(json: string): number | string {
   try {
-    const [operation, ...values] = JSON.parse(json) as [string, ...Tagged[]];
+    const [operation, ...values] = JSON.parse(json) as [string, ...TaggedValue[]];
     const value = OPERATIONS.get(operation)?.(...values.map(untag));
     return typeof value === 'number' ? value : JSON.stringify({ value });
   } catch (error) {

@@ -2,7 +2,7 @@
 
 import type { FlatNode } from '../support/json/deep-json.js';
 
-export interface Limits {
+export interface ProgramLimits {
   /** The program's own running time, in milliseconds. Waits for tools and people do not count. By default, 10,000. */
   readonly timeout: number;
   /** By default, 64 MiB. The engine cannot hold a program to less than 10 MiB. */
@@ -15,7 +15,7 @@ export interface Limits {
 
 export interface Program {
   readonly code: string;
-  readonly limits: Limits;
+  readonly limits: ProgramLimits;
   /** Each server with the tools that are known so far, for `Object.keys`. */
   readonly names: readonly (readonly [string, readonly string[]])[];
 }
@@ -27,7 +27,7 @@ export interface CallError {
   readonly structuredContent?: unknown;
 }
 
-export interface Settlement {
+export interface CallResponse {
   readonly id: number;
   readonly value?: unknown;
   readonly error?: CallError;
@@ -43,9 +43,9 @@ export interface CallRequest {
   readonly args: unknown;
 }
 
-export type Limit = keyof Limits | 'stack';
+export type LimitName = keyof ProgramLimits | 'stack';
 
-export type HostMessage = ({ type: 'run' } & Program) | ({ type: 'settle' } & Settlement);
+export type HostMessage = ({ type: 'run' } & Program) | ({ type: 'settle' } & CallResponse);
 
 export type WorkerMessage =
   | { type: 'compiling' }
@@ -56,4 +56,4 @@ export type WorkerMessage =
   | { type: 'returned'; value: unknown }
   | { type: 'threw'; message: string; line?: number; callId?: number }
   // After this one, it may still be busy, and has to be terminated.
-  | { type: 'exceeded'; limit: Limit; line?: number };
+  | { type: 'exceeded'; limit: LimitName; line?: number };

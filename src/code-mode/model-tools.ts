@@ -7,8 +7,8 @@ import { printData } from '../support/json/deep-json.js';
 import { WITHHELD } from '../support/public-message.js';
 import { untilAborted } from '../support/async/waiting.js';
 import type { Catalogue } from './catalogue.js';
-import type { Limits } from './messages.js';
-import { ProgramError, type ProgramResult } from './outcome.js';
+import type { ProgramLimits } from './messages.js';
+import { ProgramError, type ProgramResult } from './program-result.js';
 import { describeServers, describeTools } from './signatures.js';
 
 const DEFAULT_RESULTS = 5;
@@ -55,7 +55,7 @@ export function findTools(catalogue: Catalogue): AgentTool {
 
 export function runCode(
   run: (code: string, options: CallOptions) => Promise<ProgramResult>,
-  { maxCalls, maxOutputChars }: Limits,
+  { maxCalls, maxOutputChars }: ProgramLimits,
 ): AgentTool {
   const definition = {
     name: 'run_code',

@@ -53,7 +53,7 @@ export const REJECTIONS_PRELUDE = String.raw`() => {
   return unhandled;
 }`;
 
-interface Edit {
+interface SourceEdit {
   readonly start: number;
   readonly end: number;
   readonly text: string;
@@ -67,7 +67,7 @@ export function withTrackedFunctions(source: string): string {
     const token = tokens[index];
     return token && token.type !== TokenType.template ? source.slice(token.start, token.end) : '';
   };
-  const insertion = (at: number, text: string): Edit => ({ start: at, end: at, text });
+  const insertion = (at: number, text: string): SourceEdit => ({ start: at, end: at, text });
 
   /** The index of the bracket that pairs with the one at `from`. */
   const partnerOf = (from: number, partner: string, step: 1 | -1): number => {
@@ -87,11 +87,11 @@ export function withTrackedFunctions(source: string): string {
     return source.slice(tokens[name - 1]!.end, tokens[name]!.start).includes('\n') ? undefined : name - 1;
   };
 
-  const edits = scopes.flatMap(({ isFunctionScope, startTokenIndex: first, endTokenIndex }): Edit[] => {
+  const edits = scopes.flatMap(({ isFunctionScope, startTokenIndex: first, endTokenIndex }): SourceEdit[] => {
     if (!isFunctionScope) return [];
     const { start } = tokens[first]!;
     const closing = insertion(tokens[endTokenIndex - 1]!.end, ')(...__args)); }');
-    const arrowAt = (at: number): Edit[] => [insertion(at, `(...__args) => { return ${TRACK}((`), closing];
+    const arrowAt = (at: number): SourceEdit[] => [insertion(at, `(...__args) => { return ${TRACK}((`), closing];
     // The scope of `async x => …` starts at its keyword, and any other function's at its parameters.
     if (textAt(first) === 'async') return textAt(first + 2) === '=>' ? arrowAt(start) : [];
     if (textAt(first) !== '(') return [];

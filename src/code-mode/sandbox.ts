@@ -3,13 +3,13 @@ import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten-core';
 import { CompileError, compile, lineIn } from './compile.js';
 import { createEngine } from './engine.js';
 import { callLocale } from './locale.js';
-import type { CallRequest, Limit, Limits, Program, Settlement, WorkerMessage } from './messages.js';
+import type { CallRequest, LimitName, ProgramLimits, Program, CallResponse, WorkerMessage } from './messages.js';
 import { PRELUDE } from './prelude.js';
 
-type Ending = Extract<WorkerMessage, { type: 'returned' | 'threw' }>;
+type FinalMessage = Extract<WorkerMessage, { type: 'returned' | 'threw' }>;
 
 /** What the prelude reports of an error. `rejections` counts the unhandled ones, if it is the first of them. */
-interface Thrown {
+interface ThrownError {
   readonly message: string;
   readonly stack: string;
   readonly callId?: number;
@@ -19,7 +19,7 @@ interface Thrown {
 const MAX_MESSAGE_CHARS = 4000;
 /** The length of `{"value":}`, in which the prelude wraps what is returned. */
 const WRAPPER_CHARS = 10;
-const ENGINE_ERRORS = new Map<string, Limit>([
+const ENGINE_ERRORS = new Map<string, LimitName>([
   ['InternalError: stack overflow', 'stack'],
   ['SyntaxError: stack overflow', 'stack'],
   ['InternalError: out of memory', 'memoryBytes'],
@@ -28,7 +28,7 @@ const ENGINE_ERRORS = new Map<string, Limit>([
 
 /** One program in its engine, on the worker's side. It enforces every limit but the timeout. */
 export class Sandbox {
-  readonly #limits: Limits;
+  readonly #limits: ProgramLimits;
   readonly #post: (message: WorkerMessage) => void;
   readonly #marker = randomUUID();
   /** The size of each unanswered call, which the host has to hold. */
@@ -38,10 +38,10 @@ export class Sandbox {
   #calls = 0;
   #pendingChars = 0;
   #outputChars = 0;
-  #ending: Ending | undefined;
+  #ending: FinalMessage | undefined;
   #isOver = false;
 
-  constructor(limits: Limits, post: (message: WorkerMessage) => void) {
+  constructor(limits: ProgramLimits, post: (message: WorkerMessage) => void) {
     this.#limits = limits;
     this.#post = post;
   }
@@ -61,7 +61,7 @@ export class Sandbox {
     });
   }
 
-  settle(settlement: Settlement): void {
+  settle(settlement: CallResponse): void {
     if (this.#isOver) return;
     this.#pendingChars -= this.#pending.get(settlement.id) ?? 0;
     this.#pending.delete(settlement.id);
@@ -115,7 +115,7 @@ export class Sandbox {
       log: (json) => this.#log(String(JSON.parse(json))),
       returned: (json) => this.#returned(json),
       threw: (json) => {
-        const { message, stack, callId, rejections } = JSON.parse(json) as Thrown;
+        const { message, stack, callId, rejections } = JSON.parse(json) as ThrownError;
         const isPlain = !rejections || ENGINE_ERRORS.has(message);
         const lead = rejections === 1 ? 'An unhandled rejection' : `${rejections} unhandled rejections. The first`;
         this.#threw(isPlain ? String(message) : `${lead}: ${message}`, lineIn(stack), callId);
@@ -179,7 +179,7 @@ export class Sandbox {
   }
 
   /** Reported at once, and not thrown, so that the program cannot catch it. */
-  #exceed(limit: Limit, line?: number): void {
+  #exceed(limit: LimitName, line?: number): void {
     this.#end({ type: 'exceeded', limit, line });
   }
 

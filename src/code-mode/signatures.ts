@@ -1,11 +1,11 @@
 import type { RegisteredTool } from '../contracts/events.js';
 import type { ServerSummary } from '../index.js';
-import { argumentsSchema } from '../schema/print-module.js';
-import { comment, TypeNames } from '../schema/print-text.js';
-import { briefType } from '../schema/print.js';
+import { argumentsSchema } from '../schema/printing/tools-module.js';
+import { comment, TypeNames } from '../schema/printing/source-text.js';
+import { briefType } from '../schema/printing/print-type.js';
 import { publicMessageOf } from '../support/public-message.js';
 import { oneLine, truncate } from '../support/text/text.js';
-import { pathOf } from './outcome.js';
+import { pathOf } from './program-result.js';
 
 // What `find_tools` shows. A server's text is bounded, and stays inside comments.
 

@@ -5,7 +5,7 @@ import { PatchbayError } from '../contracts/errors.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 
-export interface Document {
+export interface ConfigDocument {
   readonly root: Record<string, unknown>;
   /** What is doubtful in the file, though it parses. */
   readonly warnings: readonly string[];
@@ -54,7 +54,7 @@ export function parseDotenv(text: string): Record<string, string> {
 }
 
 /** Errors give a position and never quote the file, whose lines hold secrets. */
-export async function parseDocument(path: string, text: string): Promise<Document> {
+export async function parseDocument(path: string, text: string): Promise<ConfigDocument> {
   try {
     return await { json: parseJson, toml: parseToml, yaml: parseYaml }[formatOf(path)](path, text);
   } catch (error) {
@@ -74,7 +74,7 @@ function pastingMistake(rest: string): string | undefined {
   return `this is the invisible character U+${found.toString(16).toUpperCase().padStart(4, '0')}; type a plain space`;
 }
 
-async function parseToml(path: string, text: string): Promise<Document> {
+async function parseToml(path: string, text: string): Promise<ConfigDocument> {
   const { parse, TomlError } = await import('smol-toml');
   try {
     return { root: parse(text, { integersAsBigInt: 'asNeeded' }), warnings: [] };
@@ -91,7 +91,7 @@ function positionIn(text: string, offset: number): string {
   return `line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`;
 }
 
-async function parseYaml(path: string, given: string): Promise<Document> {
+async function parseYaml(path: string, given: string): Promise<ConfigDocument> {
   const { parseDocument: parse, visit } = await import('yaml');
   const text = given.replace(/\r\n?/g, '\n');
   // To YAML it is part of a name, so the field beside it would be lost without a word.
@@ -121,7 +121,7 @@ async function parseYaml(path: string, given: string): Promise<Document> {
   throw syntaxError(path, positionIn(text, 0), root === null ? 'the file is empty' : 'names and values are expected');
 }
 
-async function parseJson(path: string, text: string): Promise<Document> {
+async function parseJson(path: string, text: string): Promise<ConfigDocument> {
   // package.json gives a bundler the ES build, which Node cannot run, and Node the other, which cannot be bundled.
   const { parseTree, printParseErrorCode } = await import('#jsonc-parser');
   const positionOf = (offset: number): string => positionIn(text, offset);

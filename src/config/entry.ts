@@ -2,9 +2,9 @@ import type { ServerConfig } from '../contracts/config.js';
 import { LOG_LEVELS, PROTOCOL_CHOICES } from '../contracts/protocol.js';
 import { matchesAny } from '../support/text/glob.js';
 import { isRecord } from '../support/json/json.js';
-import { type Fields, type Options, withoutGaps } from './fields.js';
+import { type EntryFields, type ServerOptions, withoutUndefined } from './fields.js';
 import { COMMAND_FIELDS, type LocalContext, localOptions } from './local-entry.js';
-import { EXCLUDE_FIELDS, INCLUDE_FIELDS, refuseNearMisses } from './near-misses.js';
+import { EXCLUDE_FIELDS, INCLUDE_FIELDS, refuseMisspeltFields } from './misspelt-fields.js';
 import { remoteOptions } from './remote-entry.js';
 
 export interface EntryContext extends LocalContext {
@@ -25,14 +25,14 @@ const TYPES = new Map([
   ['websocket', 'websocket'],
 ]);
 
-export function isDisabled(entry: Fields): boolean {
+export function isDisabled(entry: EntryFields): boolean {
   return entry.flag('disabled') === true || entry.flag('enabled') === false;
 }
 
 /** One host's entry as a `ServerConfig`. A bad one throws `INVALID_CONFIG`. */
-export async function readEntry(given: Fields, context: EntryContext): Promise<ServerConfig> {
+export async function readEntry(given: EntryFields, context: EntryContext): Promise<ServerConfig> {
   const isNested = isRecord(given.raw('transport')) && !given.find('type');
-  const entry = isNested ? given.with(given.raw('transport') as Options) : given;
+  const entry = isNested ? given.with(given.raw('transport') as ServerOptions) : given;
   const written = entry.text('type', 'transportType', ...(isRecord(entry.raw('transport')) ? [] : ['transport']));
   const type = written
     ? TYPES.get(
@@ -42,9 +42,9 @@ export async function readEntry(given: Fields, context: EntryContext): Promise<S
           .replace(/[-_. ]/g, ''),
       )
     : undefined;
-  refuseNearMisses(entry, Boolean(written && !type));
+  refuseMisspeltFields(entry, Boolean(written && !type));
   if (written && !type) {
-    return withoutGaps({ ...entry.expanded(), type: written, ...commonOptions(entry, context) }) as ServerConfig;
+    return withoutUndefined({ ...entry.expanded(), type: written, ...commonOptions(entry, context) }) as ServerConfig;
   }
 
   entry.refuse('uses', "names a block that only Continue can fetch. Write the server's own entry");
@@ -54,10 +54,14 @@ export async function readEntry(given: Fields, context: EntryContext): Promise<S
     entry.refuse(field, 'asks for an environment that only Codex can provide', 'local');
   }
   const options = await addressOptions(entry, type, context);
-  return withoutGaps({ ...options, ...commonOptions(entry, context) }) as ServerConfig;
+  return withoutUndefined({ ...options, ...commonOptions(entry, context) }) as ServerConfig;
 }
 
-async function addressOptions(entry: Fields, type: string | undefined, context: EntryContext): Promise<Options> {
+async function addressOptions(
+  entry: EntryFields,
+  type: string | undefined,
+  context: EntryContext,
+): Promise<ServerOptions> {
   const script = entry.find(...COMMAND_FIELDS) ? undefined : entry.text('script');
   if (script !== undefined && /^https?:\/\//i.test(script)) {
     const { url, ...options } = remoteOptions(entry, type, 'script');
@@ -67,9 +71,10 @@ async function addressOptions(entry: Fields, type: string | undefined, context: 
   return isLocal ? { type: type && 'stdio', ...(await localOptions(entry, context)) } : remoteOptions(entry, type);
 }
 
-function commonOptions(entry: Fields, context: EntryContext): Options {
+function commonOptions(entry: EntryFields, context: EntryContext): ServerOptions {
   const inSeconds = (field: string): number | undefined => toMilliseconds(entry.positiveNumber(field));
-  const inner = (field: string): Fields | undefined => (isRecord(entry.raw(field)) ? entry.object(field) : undefined);
+  const inner = (field: string): EntryFields | undefined =>
+    isRecord(entry.raw(field)) ? entry.object(field) : undefined;
   // An entry that has passed through several hosts may have several lists, and each hides its tools.
   const excluded = EXCLUDE_FIELDS.map((field) => entry.list(field)).filter((list) => list !== undefined);
   const maxConcurrent = entry.positiveNumber('maxConcurrent');
@@ -97,7 +102,7 @@ function commonOptions(entry: Fields, context: EntryContext): Options {
   };
 }
 
-function includedTools(entry: Fields): readonly string[] | undefined {
+function includedTools(entry: EntryFields): readonly string[] | undefined {
   // Copilot's `tools` is a list or "*". Codex keeps a table of approval settings under the same name.
   const tools = entry.raw('tools');
   const copilots =
@@ -117,7 +122,7 @@ export function toolsOnAll(lists: readonly (readonly string[])[]): readonly stri
 
 const toMilliseconds = (seconds: number | undefined): number | undefined => seconds && Math.ceil(seconds * 1000);
 
-function timeoutOf(entry: Fields, context: EntryContext): number | undefined {
+function timeoutOf(entry: EntryFields, context: EntryContext): number | undefined {
   const timeout = entry.positiveNumber('timeout');
   if (timeout === undefined || context.isTimeoutInSeconds) return toMilliseconds(timeout);
   if (timeout >= 1000) return timeout;

@@ -4,11 +4,11 @@ import { isRecord, mapStrings } from '../support/json/json.js';
 import { sentence } from '../support/options.js';
 import { withHome } from '../support/paths.js';
 import { quoted } from '../support/text/text.js';
-import { expand, ownValue, type Scope, unset } from './variables.js';
+import { expand, ownValue, type VariableScope, unset } from './variables.js';
 
-export type Options = Record<string, unknown>;
+export type ServerOptions = Record<string, unknown>;
 
-export function withoutGaps(options: Options): Options {
+export function withoutUndefined(options: ServerOptions): ServerOptions {
   return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
 }
 
@@ -19,18 +19,18 @@ export class UnmetRestriction extends PatchbayError {}
  * One object of a config file, read field by field with its variables expanded. Each reader takes a field's names in
  * the various hosts and reads the first that is present. A bad value throws, naming the field but never the value.
  */
-export class Fields {
+export class EntryFields {
   readonly #values: Record<string, unknown>;
-  readonly #scope: Scope;
+  readonly #scope: VariableScope;
   readonly #prefix: string;
 
-  constructor(values: Record<string, unknown>, scope: Scope, prefix = '') {
+  constructor(values: Record<string, unknown>, scope: VariableScope, prefix = '') {
     this.#values = values;
     this.#scope = scope;
     this.#prefix = prefix;
   }
 
-  get host(): Scope['host'] {
+  get host(): VariableScope['host'] {
     return this.#scope.host;
   }
 
@@ -56,13 +56,13 @@ export class Fields {
   }
 
   /** These fields, with others on top. */
-  with(values: Options): Fields {
-    return new Fields({ ...this.#values, ...values }, this.#scope, this.#prefix);
+  with(values: ServerOptions): EntryFields {
+    return new EntryFields({ ...this.#values, ...values }, this.#scope, this.#prefix);
   }
 
   /** The same fields, for a server that can expand these variables itself. */
-  deferring(deferred: readonly string[]): Fields {
-    return new Fields(this.#values, { ...this.#scope, deferred }, this.#prefix);
+  deferring(deferred: readonly string[]): EntryFields {
+    return new EntryFields(this.#values, { ...this.#scope, deferred }, this.#prefix);
   }
 
   text(...names: string[]): string | undefined {
@@ -105,10 +105,10 @@ export class Fields {
     );
   }
 
-  object(...names: string[]): Fields | undefined {
+  object(...names: string[]): EntryFields | undefined {
     return this.#read(names, (value, field) =>
       isRecord(value)
-        ? new Fields(value, this.#scope, `${this.#prefix}${field}.`)
+        ? new EntryFields(value, this.#scope, `${this.#prefix}${field}.`)
         : this.fail(field, 'must be names and values in { }'),
     );
   }

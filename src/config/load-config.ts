@@ -9,11 +9,11 @@ import { printable, quoted } from '../support/text/text.js';
 import { type ConfigHost, defaultFolderOf, hostOfEntry } from './dialects.js';
 import { formatOf, parseDotenv } from './document.js';
 import { isDisabled, readEntry } from './entry.js';
-import { Fields, UnmetRestriction } from './fields.js';
+import { EntryFields, UnmetRestriction } from './fields.js';
 import { HOSTS } from './host-files.js';
 import { SwitchedServers } from './switches/switched-servers.js';
 import { hasContent, readTextFile } from './text-file.js';
-import { FILE_REFERENCE, type Scope } from './variables.js';
+import { FILE_REFERENCE, type VariableScope } from './variables.js';
 import { parseConfig, type WrittenServer } from './written.js';
 
 export interface LoadConfigOptions {
@@ -115,9 +115,9 @@ export async function readConfig(
         throw new PatchbayError('INVALID_CONFIG', 'It must be an object with a "command" or a "url".');
       const { host } = context;
       const entry = { ...context.filters, ...given };
-      const scope: Scope = { env, inputs: { ...context.inputs, ...options.inputs }, workspace, host };
-      disabled ||= isDisabled(new Fields(entry, scope));
-      const fields = new Fields(entry, {
+      const scope: VariableScope = { env, inputs: { ...context.inputs, ...options.inputs }, workspace, host };
+      disabled ||= isDisabled(new EntryFields(entry, scope));
+      const fields = new EntryFields(entry, {
         ...scope,
         files: host === 'opencode' ? await referencedFiles(entry, dirname(path), readFile) : undefined,
         secrets:

@@ -3,7 +3,7 @@ import { splitCommand } from '../support/text/command-line.js';
 import { isRecord } from '../support/json/json.js';
 import { withHome } from '../support/paths.js';
 import { parseDotenv } from './document.js';
-import type { Fields, Options } from './fields.js';
+import type { EntryFields, ServerOptions } from './fields.js';
 
 export interface LocalContext {
   /** Where a server with no `cwd` starts, unless that is the current folder. */
@@ -16,7 +16,7 @@ export const COMMAND_FIELDS = ['command', 'executable'];
 const REMOTE_SHELL = /(^|[\\/])(ssh|wsl|kubectl)(\.exe)?$/i;
 
 /** The options of a server that is started here. */
-export async function localOptions(entry: Fields, context: LocalContext): Promise<Options> {
+export async function localOptions(entry: EntryFields, context: LocalContext): Promise<ServerOptions> {
   // Zed's earlier form has the program's path, arguments and variables inside `command`.
   const nested = isRecord(entry.raw('command')) ? entry.object('command') : undefined;
   const env = await environmentOf(nested ?? entry, context);
@@ -36,7 +36,7 @@ export async function localOptions(entry: Fields, context: LocalContext): Promis
 }
 
 /** opencode takes a list as `command`, and Cursor a whole command line. A path with a space in it is still one word. */
-function wordsOf(program: Fields, field: string, line: 'whole' | 'split'): string[] {
+function wordsOf(program: EntryFields, field: string, line: 'whole' | 'split'): string[] {
   const written = program.raw(field);
   if (Array.isArray(written)) return program.list(field) ?? [];
   if (line === 'whole' || typeof written !== 'string' || !/^[\w.-]+ /.test(written)) return [program.text(field) ?? ''];
@@ -49,7 +49,7 @@ function wordsOf(program: Fields, field: string, line: 'whole' | 'split'): strin
   return words.map((word) => program.textOf(word, field));
 }
 
-async function environmentOf(entry: Fields, context: LocalContext): Promise<Options | undefined> {
+async function environmentOf(entry: EntryFields, context: LocalContext): Promise<ServerOptions | undefined> {
   if (!entry.find('env', 'environment', 'envFile', 'env_vars')) return undefined;
   const path = entry.path('envFile');
   const unreadable = (error: unknown): never => entry.fail('envFile', `is of no use: ${messageOf(error).slice(0, -1)}`);
@@ -58,7 +58,7 @@ async function environmentOf(entry: Fields, context: LocalContext): Promise<Opti
 }
 
 /** Codex passes on those of `env_vars` that are set. Each is a name, or a table with a `name`. */
-function passedOn(entry: Fields): Options {
+function passedOn(entry: EntryFields): ServerOptions {
   const given = entry.raw('env_vars');
   const names = Array.isArray(given) ? given.map((item: unknown) => (isRecord(item) ? item.name : item)) : given;
   const variables = entry.with({ env_vars: names }).list('env_vars') ?? [];

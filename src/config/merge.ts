@@ -2,14 +2,14 @@ import type { ServerConfig } from '../contracts/config.js';
 import type { ConfigHost } from './dialects.js';
 import type { ConfigFile } from './load-config.js';
 
-interface SourceFile {
+interface MergedFile {
   /** Set for a file that is read as one of that host's usual files. */
   readonly host?: ConfigHost;
   readonly read?: ConfigFile;
 }
 
 /** As in the hosts, a later file wins a name. It does so with a bad entry too, which an earlier one must not stand in for. */
-export function mergeFiles(files: readonly SourceFile[]): Map<string, ServerConfig> {
+export function mergeFiles(files: readonly MergedFile[]): Map<string, ServerConfig> {
   const all = new Map<string, ServerConfig>();
   const settled = new Set<string>();
   for (const { read, host } of files) {

@@ -1,6 +1,6 @@
 import { PatchbayError } from '../contracts/errors.js';
 import { isRecord } from '../support/json/json.js';
-import { type Fields, type Options, withoutGaps } from './fields.js';
+import { type EntryFields, type ServerOptions, withoutUndefined } from './fields.js';
 
 export const URL_FIELDS = ['httpUrl', 'url', 'serverUrl', 'server_url', 'baseUrl', 'base_url'];
 const OAUTH_TEXTS = ['issuer', 'privateKey', 'algorithm', 'assertion'];
@@ -8,7 +8,11 @@ const OAUTH_TEXTS = ['issuer', 'privateKey', 'algorithm', 'assertion'];
 const ENDPOINT_FIELDS = ['authServerMetadataUrl', 'authorizationUrl', 'tokenUrl'];
 
 /** The options of a server that is reached at a URL. */
-export function remoteOptions(entry: Fields, type: string | undefined, field = entry.find(...URL_FIELDS)): Options {
+export function remoteOptions(
+  entry: EntryFields,
+  type: string | undefined,
+  field = entry.find(...URL_FIELDS),
+): ServerOptions {
   if (field === undefined) {
     if (type) entry.fail('url', `is needed for the type ${type}`);
     throw new PatchbayError('INVALID_CONFIG', 'It needs a "command", a "url" or a "script".');
@@ -29,7 +33,7 @@ export function remoteOptions(entry: Fields, type: string | undefined, field = e
   };
 }
 
-function refuseHostsOwnCredentials(entry: Fields, url: string): void {
+function refuseHostsOwnCredentials(entry: EntryFields, url: string): void {
   for (const field of ['headersHelper', 'http_headers_helper']) {
     entry.refuse(field, 'names a command that only its own host runs. Give the credentials in "headers"');
   }
@@ -47,7 +51,7 @@ function refuseHostsOwnCredentials(entry: Fields, url: string): void {
   request?.refuse('proxy', 'cannot be set for one server. Set HTTPS_PROXY in its place');
 }
 
-function headersOf(entry: Fields): Options | undefined {
+function headersOf(entry: EntryFields): ServerOptions | undefined {
   const given = entry.map('headers', 'http_headers') ?? entry.object('requestOptions')?.map('headers');
   // Codex leaves out a header whose variable is not set.
   const fromVariables = Object.entries(entry.map('env_http_headers') ?? {}).map(
@@ -69,7 +73,7 @@ function headersOf(entry: Fields): Options | undefined {
   return byName.size > 0 ? Object.fromEntries(byName.values()) : undefined;
 }
 
-function bearerOf(entry: Fields): string | undefined {
+function bearerOf(entry: EntryFields): string | undefined {
   const token =
     entry.requiredVariable('bearer_token_env_var', 'bearerTokenEnv', 'bearer_token_env') ??
     entry.text('bearerToken', 'bearer_token', ...(entry.host === 'continue' ? ['apiKey'] : []));
@@ -77,17 +81,17 @@ function bearerOf(entry: Fields): string | undefined {
   return token === undefined || /^(Bearer|Basic) /i.test(token) ? token : `Bearer ${token}`;
 }
 
-function oauthOf(entry: Fields): Options | false | undefined {
+function oauthOf(entry: EntryFields): ServerOptions | false | undefined {
   if (entry.raw('oauth') === false) return false;
   const field = ['oauth', 'auth'].find((name) => isRecord(entry.raw(name)));
   const oauth = field === undefined ? undefined : entry.object(field);
   if (oauth?.flag('enabled') === false) return false;
-  const options = { ...withoutGaps(flatOAuthOf(entry)), ...(oauth && withoutGaps(nestedOAuthOf(oauth))) };
+  const options = { ...withoutUndefined(flatOAuthOf(entry)), ...(oauth && withoutUndefined(nestedOAuthOf(oauth))) };
   return oauth || Object.keys(options).length > 0 ? options : undefined;
 }
 
 /** Codex, Copilot CLI and mcporter keep these in the entry itself. */
-function flatOAuthOf(entry: Fields): Options {
+function flatOAuthOf(entry: EntryFields): ServerOptions {
   return {
     clientId: entry.text('oauthClientId', 'oauth_client_id'),
     clientSecret:
@@ -99,7 +103,7 @@ function flatOAuthOf(entry: Fields): Options {
   };
 }
 
-function nestedOAuthOf(oauth: Fields): Options {
+function nestedOAuthOf(oauth: EntryFields): ServerOptions {
   oauth.refuse('xaa', 'asks for a login that only Claude Code can do');
   for (const field of oauth.find('issuer') ? [] : ENDPOINT_FIELDS) {
     oauth.refuse(
@@ -109,7 +113,7 @@ function nestedOAuthOf(oauth: Fields): Options {
   }
   const port = oauth.positiveNumber('callbackPort', 'callback_port', 'redirectPort');
   const audience = scopeOf(oauth, 'audiences');
-  const params = withoutGaps({ audience, ...oauth.map('authorizationParams') });
+  const params = withoutUndefined({ audience, ...oauth.map('authorizationParams') });
   return {
     ...Object.fromEntries(OAUTH_TEXTS.map((name) => [name, oauth.text(name)])),
     grant: oauth.text('grant'),
@@ -124,7 +128,7 @@ function nestedOAuthOf(oauth: Fields): Options {
 }
 
 /** Words between spaces, from a text or a list. */
-function scopeOf(fields: Fields, ...names: string[]): string | undefined {
+function scopeOf(fields: EntryFields, ...names: string[]): string | undefined {
   const field = fields.find(...names) ?? '';
   return Array.isArray(fields.raw(field)) ? fields.list(field)?.join(' ') : fields.text(field);
 }

@@ -3,7 +3,7 @@ import { basename, sep } from 'node:path';
 import { quoted } from '../support/text/text.js';
 import type { ConfigHost } from './dialects.js';
 
-export interface Scope {
+export interface VariableScope {
   readonly env: Readonly<Record<string, string | undefined>>;
   readonly inputs: Readonly<Record<string, string>>;
   readonly workspace: string;
@@ -17,7 +17,7 @@ export interface Scope {
 }
 
 /** Says what is wrong with a value, to follow the name of its field. */
-export type Complaint = (problem: string) => never;
+export type FailField = (problem: string) => never;
 
 /** `${…}`, with room for one more inside a default. */
 const REFERENCE = /\$\{(?<body>[^{}]*(?:\{[^{}]*\}[^{}]*)*)\}/g;
@@ -40,10 +40,10 @@ export const ownValue = <Value>(map: Readonly<Record<string, Value>>, name: stri
   Object.hasOwn(map, name) ? map[name] : undefined;
 
 /** Replaces each reference once: what a variable holds is text, and is not expanded again. */
-export function expand(text: string, scope: Scope, complain: Complaint): string {
+export function expand(text: string, scope: VariableScope, fail: FailField): string {
   const [, prefix, name] = WHOLE_VARIABLE.exec(text) ?? [];
-  if (name === undefined || (prefix && scope.host !== 'mcporter')) return expandReferences(text, scope, complain);
-  return variable(name, text, scope) ?? complain(unsetBare(name, 'starts with "$", so it is'));
+  if (name === undefined || (prefix && scope.host !== 'mcporter')) return expandReferences(text, scope, fail);
+  return variable(name, text, scope) ?? fail(unsetBare(name, 'starts with "$", so it is'));
 }
 
 export const unset = (name: string): string => `needs the variable ${quoted(name)}, which is not set`;
@@ -54,40 +54,40 @@ function unsetBare(name: string, subject: string): string {
   return isSafeToShow ? unset(name) : `${subject} read as a variable, which is not set`;
 }
 
-function variable(name: string, written: string, { env, deferred }: Scope): string | undefined {
+function variable(name: string, written: string, { env, deferred }: VariableScope): string | undefined {
   return ownValue(env, name) ?? (deferred?.includes(name) ? written : undefined);
 }
 
-function expandReferences(text: string, scope: Scope, complain: Complaint): string {
+function expandReferences(text: string, scope: VariableScope, fail: FailField): string {
   const pattern = (scope.host && HOST_REFERENCES[scope.host]) ?? REFERENCE;
   return text.replace(pattern, (written: string, ...match: unknown[]) => {
     const { body, bare, percent, env, file } = match.at(-1) as Record<string, string | undefined>;
-    if (body !== undefined) return expandBraces(body, written, scope, complain);
+    if (body !== undefined) return expandBraces(body, written, scope, fail);
     if (file !== undefined) return scope.files?.get(file) ?? written;
-    if (env !== undefined) return ownValue(scope.env, env) ?? complain(unset(env));
+    if (env !== undefined) return ownValue(scope.env, env) ?? fail(unset(env));
     const value = ownValue(scope.env, bare ?? percent ?? '');
     // In a command or its arguments, an unset one may be meant for a shell.
     if (value !== undefined || bare === undefined || scope.deferred) return value ?? written;
-    return complain(unsetBare(bare, 'has a "$" before a word, which is'));
+    return fail(unsetBare(bare, 'has a "$" before a word, which is'));
   });
 }
 
-function expandBraces(body: string, written: string, scope: Scope, complain: Complaint): string {
+function expandBraces(body: string, written: string, scope: VariableScope, fail: FailField): string {
   const place = placeNamed(body, scope.workspace);
   if (place !== undefined) return place;
   const [, kind, key = ''] = (scope.host === 'continue' && CONTINUE_TEMPLATE.exec(body)) || [];
-  if (kind === 'secrets') return ownValue({ ...scope.env, ...scope.secrets }, key) ?? complain(unset(key));
+  if (kind === 'secrets') return ownValue({ ...scope.env, ...scope.secrets }, key) ?? fail(unset(key));
   if (kind === 'inputs' || body.startsWith('input:')) {
     const id = key || body.slice('input:'.length);
-    return ownValue(scope.inputs, id) ?? complain(`needs the input ${quoted(id)}, which was not given`);
+    return ownValue(scope.inputs, id) ?? fail(`needs the input ${quoted(id)}, which was not given`);
   }
-  if (EDITOR_VARIABLE.test(body)) complain(`uses ${quoted(written)}, which only its own editor can expand`);
+  if (EDITOR_VARIABLE.test(body)) fail(`uses ${quoted(written)}, which only its own editor can expand`);
 
   const [, prefixed, name = prefixed, fallback] = VARIABLE.exec(body) ?? [];
   // Anything else, such as ${1} or ${file%.*}, is meant for a shell.
   if (name === undefined) return written;
-  if (fallback !== undefined) return ownValue(scope.env, name) || expandReferences(fallback, scope, complain);
-  return (prefixed ? ownValue(scope.env, name) : variable(name, written, scope)) ?? complain(unset(name));
+  if (fallback !== undefined) return ownValue(scope.env, name) || expandReferences(fallback, scope, fail);
+  return (prefixed ? ownValue(scope.env, name) : variable(name, written, scope)) ?? fail(unset(name));
 }
 
 function placeNamed(name: string, workspace: string): string | undefined {

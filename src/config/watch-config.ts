@@ -16,7 +16,7 @@ import {
 } from './load-config.js';
 import { ownValue } from './variables.js';
 
-type Servers = Record<string, ServerConfig>;
+type ServerConfigs = Record<string, ServerConfig>;
 
 export interface WatchConfigOptions extends LoadConfigOptions {
   /** Told of each new problem. By default, they are warnings on stderr. */
@@ -38,7 +38,7 @@ export interface ConfigWatcher {
  */
 export async function watchConfig(
   path: string,
-  manager: { applyConfig(servers: Servers): unknown },
+  manager: { applyConfig(servers: ServerConfigs): unknown },
   options: WatchConfigOptions = {},
 ): Promise<ConfigWatcher> {
   checkOptions('watchConfig', options, WATCH_RULES);
@@ -86,7 +86,7 @@ class WatchedConfig {
   /** Some hosts rewrite their file every few seconds. */
   #reported = new Set<string>();
   #lastSeen = '';
-  #servers: Servers = {};
+  #servers: ServerConfigs = {};
   #hasListedServers = false;
   /** Why `admit` refused the last reading. It may relent while the file stays as it is. */
   #refusal: string | undefined;

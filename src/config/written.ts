@@ -35,7 +35,7 @@ export interface WrittenConfig {
   readonly switches: readonly Switch[];
 }
 
-interface Placement {
+interface FileOrigin {
   readonly workspace?: string;
   readonly host?: ConfigHost;
 }
@@ -43,7 +43,7 @@ interface Placement {
 export async function writtenServers(
   path: string,
   text: string,
-  placement: Placement = {},
+  placement: FileOrigin = {},
 ): Promise<readonly WrittenServer[]> {
   return (await parseConfig(path, text.replace(/^\ufeff/, ''), placement)).servers;
 }
@@ -51,7 +51,7 @@ export async function writtenServers(
 export async function parseConfig(
   path: string,
   text: string,
-  placement: Placement,
+  placement: FileOrigin,
   beforeRead?: (path: string) => Promise<void>,
 ): Promise<WrittenConfig> {
   const { root, warnings: doubts } = await parseDocument(path, text);

@@ -1,7 +1,7 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { SearchResult } from '../contracts/search.js';
-import { briefType } from '../schema/print.js';
-import { argumentsSchema } from '../schema/print-module.js';
+import { briefType } from '../schema/printing/print-type.js';
+import { argumentsSchema } from '../schema/printing/tools-module.js';
 import { exactly, stringifyExactly } from '../support/json/exact-json.js';
 import { publicMessageOf } from '../support/public-message.js';
 import { oneLine, printable, quoted, truncate } from '../support/text/text.js';

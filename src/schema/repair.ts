@@ -4,7 +4,7 @@ import { isIntegerDigits, parseExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { mayHaveLeaf } from '../support/json/map-leaves.js';
 import { quoted } from '../support/text/text.js';
-import { allows, allowsText, type Forms, SchemaForms } from './forms.js';
+import { allows, allowsText, type Alternatives, SchemaAlternatives } from './alternatives.js';
 import { requiredOf, type Schema } from './reading.js';
 
 /** From here on, JavaScript and most models write a number with an exponent. */
@@ -19,8 +19,8 @@ const MAX_INTEGER_DEPTH = 256;
  * allows none, and JSON text where no text is allowed. Any other fault is left for validation to report.
  */
 export function repairArguments(args: ToolArguments, schema: Schema): ToolArguments {
-  const reader = new SchemaForms(schema);
-  const repair = (given: unknown, forms: Forms): unknown => {
+  const reader = new SchemaAlternatives(schema);
+  const repair = (given: unknown, forms: Alternatives): unknown => {
     const value = typeof given === 'string' && !allowsText(forms, given) ? fromText(given, forms) : given;
     if (Array.isArray(value)) return value.map((item, index) => repair(item, reader.ofItem(forms, index)));
     if (!isRecord(value)) return value;
@@ -41,8 +41,8 @@ export function repairArguments(args: ToolArguments, schema: Schema): ToolArgume
  */
 export function withIntegers<T>(given: T, schema: Schema): T {
   if (!mayHaveLeaf(given, isIntegerDigits)) return given;
-  const reader = new SchemaForms(schema);
-  const restore = (value: unknown, forms: Forms, depth: number): unknown => {
+  const reader = new SchemaAlternatives(schema);
+  const restore = (value: unknown, forms: Alternatives, depth: number): unknown => {
     if (isIntegerDigits(value)) return allows(forms, 'integer') && !allowsText(forms, value) ? BigInt(value) : value;
     const isUnconstrained = forms.every((form) => form.length === 0);
     if (isUnconstrained || depth === MAX_INTEGER_DEPTH || !mayHaveLeaf(value, isIntegerDigits)) return value;
@@ -58,8 +58,8 @@ export function withIntegers<T>(given: T, schema: Schema): T {
 
 /** For arguments that someone else has parsed: past 2^53, `JSON.parse` gives a neighbour of the integer that was written. */
 export function assertNotRounded(args: ToolArguments, schema: Schema): void {
-  const reader = new SchemaForms(schema);
-  const check = (value: unknown, path: string, formsOf: () => Forms): void => {
+  const reader = new SchemaAlternatives(schema);
+  const check = (value: unknown, path: string, formsOf: () => Alternatives): void => {
     if (Array.isArray(value)) {
       value.forEach((item, index) => check(item, `${path}/${index}`, () => reader.ofItem(formsOf(), index)));
     } else if (isRecord(value)) {
@@ -83,7 +83,7 @@ const isScientific = (value: number): boolean =>
   Math.abs(value) >= MIN_SCIENTIFIC && Number(value.toPrecision(SCIENTIFIC_DIGITS)) === value;
 
 /** The value that a text spells, if the schema allows its type. */
-function fromText(text: string, forms: Forms): unknown {
+function fromText(text: string, forms: Alternatives): unknown {
   let value: unknown;
   try {
     value = parseExactly(/^(true|false)$/i.test(text) ? text.toLowerCase() : text);
@@ -102,7 +102,7 @@ function typeOf(value: unknown): string {
 }
 
 /** Of a union's branches, those that the object's tags and required properties point to, if any do. */
-function likelyForms(value: Record<string, unknown>, forms: Forms, reader: SchemaForms): Forms {
+function likelyForms(value: Record<string, unknown>, forms: Alternatives, reader: SchemaAlternatives): Alternatives {
   const objects = forms.filter((form) => allows([form], 'object'));
   if (objects.length < 2) return objects;
   const texts = Object.entries(value).filter(([, part]) => typeof part === 'string');
@@ -116,14 +116,14 @@ function likelyForms(value: Record<string, unknown>, forms: Forms, reader: Schem
       return choices.some((choice) => !choice.some((schema) => isOtherTag(schema, text)));
     }),
   );
-  const isGiven = (name: string, form: Forms[number]): boolean =>
+  const isGiven = (name: string, form: Alternatives[number]): boolean =>
     Object.hasOwn(value, name) && (value[name] !== null || allows(reader.ofProperty([form], name), 'null'));
   const complete = tagged.filter((form) => form.flatMap(requiredOf).every((name) => isGiven(name, form)));
   return [complete, tagged].find(({ length }) => length > 0) ?? objects;
 }
 
 /** An entry of a map is no parameter: a `null` there may be meant to delete something. */
-function isOptional(name: string, forms: Forms): boolean {
+function isOptional(name: string, forms: Alternatives): boolean {
   const schemas = forms.flat();
   return (
     schemas.some(({ properties }) => isRecord(properties) && Object.hasOwn(properties, name)) &&

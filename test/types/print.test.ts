@@ -1,8 +1,8 @@
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { briefType, typeText } from '../../src/schema/print.js';
-import { printToolsModule } from '../../src/schema/print-module.js';
+import { briefType, typeText } from '../../src/schema/printing/print-type.js';
+import { printToolsModule } from '../../src/schema/printing/tools-module.js';
 import { compile } from './support.js';
 
 const [string, number] = [{ type: 'string' }, { type: 'number' }];

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { printToolsModule } from '../../src/schema/print-module.js';
+import { printToolsModule } from '../../src/schema/printing/tools-module.js';
 import { nodeServer, officialServer } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { compile } from './support.js';

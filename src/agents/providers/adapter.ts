@@ -2,9 +2,9 @@ import type { CallOptions } from '../../contracts/calls.js';
 import { REQUEST_RULES } from '../../support/option-rules.js';
 import { checkOptions } from '../../support/options.js';
 import { ADAPTER_RULES, type AdapterOptions } from '../options.js';
-import type { Reply } from '../replies.js';
-import type { Provider } from '../schema/index.js';
-import { TARGETS } from '../targets.js';
+import type { ModelReply } from '../replies.js';
+import type { ModelProvider } from '../schema/index.js';
+import { PROVIDER_PROFILES } from '../provider-profiles.js';
 import { type ModelTool, notOffered, Toolbox, type ToolSource } from '../toolbox.js';
 
 /** A source's tools in one provider's format. */
@@ -18,45 +18,45 @@ export interface ProviderTools<Definition, Answer> {
   run(items: readonly object[] | null | undefined, options?: CallOptions): Promise<Answer[]>;
 }
 
-export interface Call {
+export interface ModelToolCall {
   readonly id: string;
   readonly name: string;
   readonly input: unknown;
 }
 
-export interface Format<Definition, Answer> {
-  readonly provider: Provider;
+export interface ProviderFormat<Definition, Answer> {
+  readonly provider: ModelProvider;
   define(tool: ModelTool): Definition;
   /** `undefined` for an item that is not a call, such as text. */
-  callIn(item: Record<string, unknown>): Call | undefined;
-  answer(replies: readonly (Call & Reply)[]): Answer[];
+  callIn(item: Record<string, unknown>): ModelToolCall | undefined;
+  answer(replies: readonly (ModelToolCall & ModelReply)[]): Answer[];
 }
 
 /** A provider sends text where a call has its id and name. */
-export function callOf(id: unknown, name: unknown, input: unknown): Call {
+export function callOf(id: unknown, name: unknown, input: unknown): ModelToolCall {
   return { id: typeof id === 'string' ? id : '', name: typeof name === 'string' ? name : '', input };
 }
 
 export function adapter<Definition, Answer>(
-  format: Format<Definition, Answer>,
+  format: ProviderFormat<Definition, Answer>,
   source: ToolSource,
   options: AdapterOptions = {},
 ): ProviderTools<Definition, Answer> {
   checkOptions('An adapter', options, ADAPTER_RULES);
   const toolbox = new Toolbox(source, options);
-  const target = TARGETS[format.provider];
+  const profile = PROVIDER_PROFILES[format.provider];
   return {
-    definitions: async () => (await toolbox.list(target)).map((tool) => format.define(tool)),
+    definitions: async () => (await toolbox.list(profile)).map((tool) => format.define(tool)),
     async run(items, callOptions) {
       checkOptions('run', callOptions, REQUEST_RULES, 'INVALID_ARGUMENTS');
       const calls = (items ?? []).flatMap((item) => format.callIn({ ...item }) ?? []);
       if (calls.length === 0) return [];
       // Listed once, so that a call which changes the active server does not withdraw a tool from its own turn.
-      const tools = await toolbox.list(target);
+      const tools = await toolbox.list(profile);
       const replies = calls.map(async (call) => {
         const tool = tools.find(({ name }) => name === call.name);
         const result = tool ? await tool.execute(call.input, call.id, callOptions) : notOffered(call.name, tools);
-        return { ...call, ...toolbox.reply(result, target) };
+        return { ...call, ...toolbox.reply(result, profile) };
       });
       return format.answer(await Promise.all(replies));
     },

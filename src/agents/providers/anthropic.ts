@@ -1,17 +1,22 @@
-import { isText, type Part, PDF } from '../replies.js';
+import { isText, type ReplyPart, PDF } from '../replies.js';
 import type { ParametersSchema } from '../schema/index.js';
-import { callOf, type Format } from './adapter.js';
+import { callOf, type ProviderFormat } from './adapter.js';
 
 type ImageType = 'image/png' | 'image/jpeg' | 'image/gif' | 'image/webp';
-type Block =
+type AnthropicBlock =
   | { type: 'text'; text: string }
   | { type: 'image'; source: { type: 'base64'; media_type: ImageType; data: string } }
   | { type: 'document'; source: { type: 'base64'; media_type: 'application/pdf'; data: string } };
 
 export type AnthropicTool = { name: string; description: string; input_schema: ParametersSchema };
-export type AnthropicToolResult = { type: 'tool_result'; tool_use_id: string; content: Block[]; is_error: boolean };
+export type AnthropicToolResult = {
+  type: 'tool_result';
+  tool_use_id: string;
+  content: AnthropicBlock[];
+  is_error: boolean;
+};
 
-export const ANTHROPIC: Format<AnthropicTool, AnthropicToolResult> = {
+export const ANTHROPIC: ProviderFormat<AnthropicTool, AnthropicToolResult> = {
   provider: 'anthropic',
   define: ({ name, description, parameters }) => ({ name, description, input_schema: parameters }),
   callIn: ({ type, id, name, input }) => (type === 'tool_use' ? callOf(id, name, input) : undefined),
@@ -24,7 +29,7 @@ export const ANTHROPIC: Format<AnthropicTool, AnthropicToolResult> = {
     })),
 };
 
-function blockOf(part: Part): Block {
+function blockOf(part: ReplyPart): AnthropicBlock {
   if (isText(part)) return part;
   const { mimeType, data } = part;
   return mimeType === PDF

@@ -1,7 +1,7 @@
 import { isRecord } from '../../support/json/json.js';
 import { isMedia, textOf } from '../replies.js';
 import type { ParametersSchema } from '../schema/index.js';
-import { callOf, type Format } from './adapter.js';
+import { callOf, type ProviderFormat } from './adapter.js';
 
 export type GeminiFunctionDeclaration = { name: string; description: string; parametersJsonSchema: ParametersSchema };
 export type GeminiResponsePart = {
@@ -13,7 +13,7 @@ export type GeminiResponsePart = {
   };
 };
 
-export const GEMINI: Format<GeminiFunctionDeclaration, GeminiResponsePart> = {
+export const GEMINI: ProviderFormat<GeminiFunctionDeclaration, GeminiResponsePart> = {
   provider: 'gemini',
   // The older `parameters` field cannot describe a free-form object, such as the input of use_tool_from_server.
   define: ({ name, description, parameters }) => ({ name, description, parametersJsonSchema: parameters }),

@@ -1,12 +1,12 @@
 import { isRecord } from '../../support/json/json.js';
-import { dataUrl, isMedia, isText, type MediaPart, type Part, PDF, type Reply, textOf } from '../replies.js';
+import { dataUrl, isMedia, isText, type MediaPart, type ReplyPart, PDF, type ModelReply, textOf } from '../replies.js';
 import type { ParametersSchema } from '../schema/index.js';
-import { callOf, type Format } from './adapter.js';
+import { callOf, type ProviderFormat } from './adapter.js';
 
-type Definition = { name: string; description: string; parameters: ParametersSchema };
+type OpenAIFunction = { name: string; description: string; parameters: ParametersSchema };
 type Attachment = { filename: string; file_data: string };
 
-export type OpenAIChatTool = { type: 'function'; function: Definition };
+export type OpenAIChatTool = { type: 'function'; function: OpenAIFunction };
 type ChatPart =
   | { type: 'text'; text: string }
   | { type: 'image_url'; image_url: { url: string } }
@@ -14,7 +14,7 @@ type ChatPart =
 export type OpenAIChatMessage =
   { role: 'tool'; tool_call_id: string; content: string } | { role: 'user'; content: ChatPart[] };
 
-export type OpenAIResponsesTool = Definition & { type: 'function'; strict: false };
+export type OpenAIResponsesTool = OpenAIFunction & { type: 'function'; strict: false };
 type ResponsesPart =
   | { type: 'input_text'; text: string }
   | { type: 'input_image'; image_url: string; detail: 'auto' }
@@ -22,10 +22,10 @@ type ResponsesPart =
 export type OpenAIResponsesOutput = { type: 'function_call_output'; call_id: string; output: string | ResponsesPart[] };
 
 /** Neither API has a flag for a failed call. */
-const flaggedText = ({ parts, isError }: Reply): string => `${isError ? 'Error: ' : ''}${textOf(parts)}`;
+const flaggedText = ({ parts, isError }: ModelReply): string => `${isError ? 'Error: ' : ''}${textOf(parts)}`;
 const attachment = (part: MediaPart): Attachment => ({ filename: 'result.pdf', file_data: dataUrl(part) });
 
-export const OPENAI_CHAT: Format<OpenAIChatTool, OpenAIChatMessage> = {
+export const OPENAI_CHAT: ProviderFormat<OpenAIChatTool, OpenAIChatMessage> = {
   provider: 'openai',
   define: ({ name, description, parameters }) => ({ type: 'function', function: { name, description, parameters } }),
   callIn: ({ id, function: called }) => (isRecord(called) ? callOf(id, called.name, called.arguments) : undefined),
@@ -51,7 +51,7 @@ function chatPart(part: MediaPart): ChatPart {
     : { type: 'image_url', image_url: { url: dataUrl(part) } };
 }
 
-export const OPENAI_RESPONSES: Format<OpenAIResponsesTool, OpenAIResponsesOutput> = {
+export const OPENAI_RESPONSES: ProviderFormat<OpenAIResponsesTool, OpenAIResponsesOutput> = {
   provider: 'openai',
   // Strict mode would make every optional parameter a required one.
   define: ({ name, description, parameters }) => ({ type: 'function', name, description, parameters, strict: false }),
@@ -64,7 +64,7 @@ export const OPENAI_RESPONSES: Format<OpenAIResponsesTool, OpenAIResponsesOutput
     })),
 };
 
-export function responsesPart(part: Part): ResponsesPart {
+export function responsesPart(part: ReplyPart): ResponsesPart {
   if (isText(part)) return { type: 'input_text', text: part.text };
   return part.mimeType === PDF
     ? { type: 'input_file', ...attachment(part) }

@@ -4,13 +4,13 @@ import { hashOf } from '../../support/json/json.js';
 import { quoted } from '../../support/text/text.js';
 import { forGemini, standardised } from './keywords.js';
 import { DELETED_NAMES, forOpenApi, withAnyValuesParsed } from './openapi.js';
-import { inlineReferences } from './references.js';
-import { flattenRoot } from './root.js';
-import { propertiesOf, requiredOf, type Schema, withNote } from './subschemas.js';
+import { inlineReferences } from './inline-references.js';
+import { flattenRoot } from './flatten-root.js';
+import { propertiesOf, requiredOf, type Schema, withNote } from './transforms.js';
 
-export type Provider = 'openai' | 'anthropic' | 'gemini';
+export type ModelProvider = 'openai' | 'anthropic' | 'gemini';
 /** Each framework has its own way to Gemini's older `parameters` field. */
-export type Dialect = Provider | 'gemini-ai-sdk' | 'gemini-langchain';
+export type ProviderDialect = ModelProvider | 'gemini-ai-sdk' | 'gemini-langchain';
 
 /** JSON Schema of an object, with no `$ref`, and no union at its root. */
 export type ParametersSchema = { type: 'object'; properties: Record<string, object>; [keyword: string]: unknown };
@@ -24,7 +24,7 @@ export interface AdaptedSchema {
 const isGeminiName = (name: string): boolean => /^[A-Za-z_]\w{0,63}$/.test(name);
 
 /** One parameter with another name fails the whole request. */
-const PARAMETER_NAMES: Record<Dialect, (name: string) => boolean> = {
+const PARAMETER_NAMES: Record<ProviderDialect, (name: string) => boolean> = {
   openai: () => true,
   anthropic: (name) => /^[\w.-]{1,64}$/.test(name),
   gemini: isGeminiName,
@@ -35,7 +35,7 @@ const PARAMETER_NAMES: Record<Dialect, (name: string) => boolean> = {
 const isAllowedEverywhere = (name: string): boolean => Object.values(PARAMETER_NAMES).every((allows) => allows(name));
 
 /** What a provider accepts in place of a tool's input schema. It throws the reason if there is no such thing. */
-export function adaptSchema(original: Schema, dialect: Dialect): AdaptedSchema {
+export function adaptSchema(original: Schema, dialect: ProviderDialect): AdaptedSchema {
   const standard = standardised(flattenRoot(inlineReferences(original)));
   // Merging an `allOf` for Gemini can bring an object a requirement that none of its properties describes.
   const schema = dialect.startsWith('gemini') ? standardised(forGemini(standard)) : standard;

@@ -10,7 +10,7 @@ import {
   type Schema,
   typesOf,
   withNote,
-} from './subschemas.js';
+} from './transforms.js';
 
 const isText = (value: unknown): boolean => typeof value === 'string';
 const isCount = (value: unknown): boolean => Number.isInteger(value) && Number(value) >= 0;

@@ -1,7 +1,7 @@
 import { parseExactly } from '../../support/json/exact-json.js';
 import { canonicalJson, isRecord } from '../../support/json/json.js';
 import { inProse } from './keywords.js';
-import { branchesOf, propertiesOf, requiredOf, type Schema, typesOf, withNote } from './subschemas.js';
+import { branchesOf, propertiesOf, requiredOf, type Schema, typesOf, withNote } from './transforms.js';
 
 // The frameworks send Gemini a schema in `parameters`, which is a subset of OpenAPI 3.0 and not JSON Schema.
 

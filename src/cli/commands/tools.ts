@@ -1,5 +1,5 @@
 import type { RegisteredTool } from '../../index.js';
-import { printType, typeText } from '../../schema/print.js';
+import { printType, typeText } from '../../schema/printing/print-type.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { oneLine, printable, quoted } from '../../support/text/text.js';
 import type { CommonOptions, Invocation } from '../terminal/invocation.js';

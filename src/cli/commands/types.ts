@@ -1,8 +1,8 @@
 import { readTextFile } from '../../config/text-file.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool } from '../../index.js';
-import { compareModules } from '../../schema/print-compare.js';
-import { printToolsModule } from '../../schema/print-module.js';
+import { compareModules } from '../../schema/printing/compare-modules.js';
+import { printToolsModule } from '../../schema/printing/tools-module.js';
 import { isRecord } from '../../support/json/json.js';
 import { withHome } from '../../support/paths.js';
 import { quoted } from '../../support/text/text.js';

@@ -2,20 +2,28 @@ import { join } from 'node:path';
 import { matchesAny } from '../../support/text/glob.js';
 import { HOSTS, home, systemFolder } from '../host-files.js';
 import { member } from '../sections.js';
-import { keptIn, projectFolders, valuesFor } from './folders.js';
+import { listFolder, projectFolders, valuesFor } from './folders.js';
 import { allowList, denyList } from './server-lists.js';
-import { namesUnder, offIf, offIfListed, type Place, type Settings, type Switch, textsIn } from './switch.js';
+import {
+  namesUnder,
+  offIf,
+  offIfListed,
+  type SwitchContext,
+  type SettingsFile,
+  type Switch,
+  textsIn,
+} from './switch.js';
 
 /** As Claude Code writes a server's name inside the name of a tool. */
 const plain = (name: string): string => name.replace(/[^\w-]/g, '_');
 
-export async function claudeCodeSwitches({ folder, isProjects, read }: Place): Promise<Switch[]> {
+export async function claudeCodeSwitches({ folder, isProjects, read }: SwitchContext): Promise<Switch[]> {
   const folders = projectFolders(folder);
   const system = systemFolder('claude-code', 'ClaudeCode', 'ProgramFiles');
   const both = (place: string): string[] => [join(place, 'settings.json'), join(place, 'settings.local.json')];
   const managed = await read([
     join(system, 'managed-settings.json'),
-    ...keptIn(join(system, 'managed-settings.d'), /^[^.].*\.json$/),
+    ...listFolder(join(system, 'managed-settings.d'), /^[^.].*\.json$/),
   ]);
   const users = await read(both(process.env.CLAUDE_CONFIG_DIR || home('.claude')));
   const projects = await read(folders.flatMap((one) => both(join(one, '.claude'))));
@@ -41,7 +49,7 @@ export async function claudeCodeSwitches({ folder, isProjects, read }: Place): P
   ];
 }
 
-function mergedAllowList(settings: Settings[]): Switch | undefined {
+function mergedAllowList(settings: SettingsFile[]): Switch | undefined {
   const lists = settings.filter(({ root }) => Array.isArray(member(root, 'allowedMcpServers')));
   return (
     lists[0] &&

@@ -3,9 +3,9 @@ import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { appData, home } from '../host-files.js';
 import { member } from '../sections.js';
-import { canonical, keptIn, projectFolders } from './folders.js';
+import { canonical, listFolder, projectFolders } from './folders.js';
 import { allowList, denyList } from './server-lists.js';
-import { offIf, offIfListed, type Place, type Settings, type Switch, textsIn } from './switch.js';
+import { offIf, offIfListed, type SwitchContext, type SettingsFile, type Switch, textsIn } from './switch.js';
 
 // VS Code, and Cursor, which is built on it, keep their toggles in a database for the user and one for each folder.
 
@@ -25,17 +25,17 @@ function foldersDatabases(editor: Editor, folder: string): string[] {
       return false;
     }
   };
-  return keptIn(appData(editor, 'User', 'workspaceStorage'))
+  return listFolder(appData(editor, 'User', 'workspaceStorage'))
     .filter(isWanted)
     .map((storage) => join(storage, 'state.vscdb'));
 }
 
-async function statesOf({ readState }: Place, files: string[], key: string): Promise<Settings[]> {
+async function statesOf({ readState }: SwitchContext, files: string[], key: string): Promise<SettingsFile[]> {
   return Promise.all(files.map(async (file) => ({ file, root: await readState(file, key) })));
 }
 
 /** `prefix` begins the ids of one file's servers. The folder's toggle wins over the user's. */
-export async function vscodeToggles(place: Place, prefix: string): Promise<Switch[]> {
+export async function vscodeToggles(place: SwitchContext, prefix: string): Promise<Switch[]> {
   const states = await statesOf(
     place,
     [...foldersDatabases('Code', place.folder), usersDatabase('Code')],
@@ -53,7 +53,7 @@ export async function vscodeToggles(place: Place, prefix: string): Promise<Switc
   ];
 }
 
-export async function vscodeSwitches(place: Place): Promise<Switch[]> {
+export async function vscodeSwitches(place: SwitchContext): Promise<Switch[]> {
   const settings = await place.read([
     appData('Code', 'User', 'settings.json'),
     join(place.folder, '.vscode', 'settings.json'),
@@ -71,7 +71,7 @@ export async function vscodeSwitches(place: Place): Promise<Switch[]> {
   ];
 }
 
-export async function cursorSwitches(place: Place): Promise<Switch[]> {
+export async function cursorSwitches(place: SwitchContext): Promise<Switch[]> {
   const { folder, isProjects, read } = place;
   const prefix = isProjects ? `project-0-${basename(folder)}-` : 'user-';
   const states = [

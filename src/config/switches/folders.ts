@@ -4,7 +4,7 @@ import { isRecord } from '../../support/json/json.js';
 import { pathsIn } from '../host-files.js';
 
 /** What a host keeps in a folder. One that cannot be listed holds nothing that the host could use either. */
-export function keptIn(folder: string, pattern?: RegExp): string[] {
+export function listFolder(folder: string, pattern?: RegExp): string[] {
   try {
     return pathsIn(folder, pattern);
   } catch {

@@ -3,12 +3,12 @@ import { isRecord } from '../../support/json/json.js';
 import { geminiHome, namedBy, systemFolder } from '../host-files.js';
 import { member } from '../sections.js';
 import { canonical, nearestValues, upwardsFrom } from './folders.js';
-import { namesUnder, offIf, offIfListed, type Place, type Settings, type Switch } from './switch.js';
+import { namesUnder, offIf, offIfListed, type SwitchContext, type SettingsFile, type Switch } from './switch.js';
 
 const plain = (name: string): string => name.trim().toLowerCase();
 const membersOf = (root: unknown): [string, unknown][] => Object.entries(isRecord(root) ? root : {});
 
-export async function geminiSwitches({ folder, read }: Place): Promise<Switch[]> {
+export async function geminiSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
   const [system = join(systemFolder('gemini-cli', 'GeminiCli', 'ProgramData'), 'settings.json')] = namedBy(
     'GEMINI_CLI_SYSTEM_SETTINGS_PATH',
   );
@@ -37,7 +37,7 @@ export async function geminiSwitches({ folder, read }: Place): Promise<Switch[]>
 }
 
 /** The lists in one settings file, under their present and their earlier names. */
-export function geminiLists({ file, root }: Settings): Switch[] {
+export function geminiLists({ file, root }: SettingsFile): Switch[] {
   const mcp = member(root, 'mcp');
   const allowed = new Set([...namesUnder(mcp, 'allowed'), ...namesUnder(root, 'allowMCPServers')].map(plain));
   return [

@@ -7,12 +7,12 @@ import { copilotSwitches } from './copilot.js';
 import { cursorSwitches, vscodeSwitches, vscodeToggles } from './editors.js';
 import { canonical } from './folders.js';
 import { geminiLists, geminiSwitches } from './gemini.js';
-import { codexSwitches, opencodeSwitches, zedSwitches } from './layers.js';
+import { codexSwitches, opencodeSwitches, zedSwitches } from './layered-entries.js';
 import { settingsReader } from './settings-reader.js';
-import { namesUnder, offIfListed, type Place, type Switch } from './switch.js';
+import { namesUnder, offIfListed, type SwitchContext, type Switch } from './switch.js';
 
 /** The other hosts keep a switch only in the entry itself. */
-const HOST_SWITCHES = new Map<ConfigHost, (place: Place) => Promise<Switch[]>>([
+const HOST_SWITCHES = new Map<ConfigHost, (place: SwitchContext) => Promise<Switch[]>>([
   ['claude-code', claudeCodeSwitches],
   ['codex', codexSwitches],
   ['copilot', copilotSwitches],

@@ -3,7 +3,7 @@ import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import { jsonOrNothing } from '../../support/json/json.js';
 import { formatOf, parseDocument } from '../document.js';
 import { hasContent, readTextFile } from '../text-file.js';
-import type { Place, Settings } from './switch.js';
+import type { SwitchContext, SettingsFile } from './switch.js';
 
 /** Claude Code's file also holds its history, and grows far past any config. */
 const MAX_SETTINGS_BYTES = 256 * 1024 * 1024;
@@ -15,10 +15,10 @@ const RETRY_MS = 100;
  * throws, unless `excuse`, which gets as much of its text as is known, says that it can be done without.
  */
 export function settingsReader(
-  own: Settings,
+  own: SettingsFile,
   excuse: (reason: string, text: string) => boolean,
   beforeRead?: (path: string) => Promise<void>,
-): Pick<Place, 'read' | 'readState'> {
+): Pick<SwitchContext, 'read' | 'readState'> {
   const giveUp = (reason: string, text: string, cause: unknown): undefined => {
     if (excuse(reason, text)) return undefined;
     const message = `${reason} That file may switch servers off, so none is used without it.`;
@@ -26,7 +26,7 @@ export function settingsReader(
   };
   const withRetry = (read: () => Promise<unknown>): Promise<unknown> => read().catch(() => sleep(RETRY_MS).then(read));
 
-  const readOne = async (file: string): Promise<Settings[]> => {
+  const readOne = async (file: string): Promise<SettingsFile[]> => {
     if (file === own.file) return [own];
     await beforeRead?.(file);
     if (!(await hasContent(file))) return [];

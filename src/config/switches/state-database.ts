@@ -16,7 +16,7 @@ export function readItem(path: string, key: string): string | undefined {
   let log: number | undefined;
   try {
     if (existsSync(`${path}-wal`)) log = openSync(`${path}-wal`, 'r');
-    const database = new Database(file, log);
+    const database = new SqliteReader(file, log);
     // A row of the first table is a table's type, name, name again, and first page.
     const firstPage = database.find(1, ['table', 'ItemTable'])?.[3];
     return firstPage && database.find(firstPage.readUIntBE(0, firstPage.length), [key])?.[1]?.toString();
@@ -55,7 +55,7 @@ function columnsOf(row: Buffer): Buffer[] {
   return columns;
 }
 
-class Database {
+class SqliteReader {
   readonly #file: number;
   readonly #log: number | undefined;
   readonly #pageBytes: number;

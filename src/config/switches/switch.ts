@@ -3,7 +3,7 @@ import { isRecord } from '../../support/json/json.js';
 import { misspeltName } from '../../support/text/suggest.js';
 
 /** What a host's settings say of one server. */
-export interface Verdict {
+export interface SwitchDecision {
   /** The file that switches it off. */
   readonly offBy?: string;
   /** Only this entry is off, so an earlier file's server of the same name stands. */
@@ -13,20 +13,20 @@ export interface Verdict {
 }
 
 /** It is asked first by name alone, and again with the config once the entry's variables are expanded. */
-export type Switch = (server: string, config?: ServerConfig) => Verdict | undefined;
+export type Switch = (server: string, config?: ServerConfig) => SwitchDecision | undefined;
 
-export interface Settings {
+export interface SettingsFile {
   readonly file: string;
   readonly root: unknown;
 }
 
 /** The config file whose switches are looked for. */
-export interface Place {
+export interface SwitchContext {
   /** The project that is open. */
   readonly folder: string;
   readonly isProjects: boolean;
   /** Those of these files that exist, in order. */
-  readonly read: (paths: readonly string[]) => Promise<Settings[]>;
+  readonly read: (paths: readonly string[]) => Promise<SettingsFile[]>;
   /** The JSON under one key of an editor's `state.vscdb`. */
   readonly readState: (path: string, key: string) => Promise<unknown>;
 }

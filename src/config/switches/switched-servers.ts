@@ -25,9 +25,9 @@ export class SwitchedServers {
   }
 
   apply({ name, entry }: { readonly name: string; readonly entry: unknown }, config: ServerConfig): ServerConfig {
-    const verdicts = this.#switches.flatMap((ask) => ask(name, config.disabled ? undefined : config) ?? []);
-    if (verdicts.some(({ isRejected }) => isRejected)) this.rejected.add(name);
-    const offBy = verdicts.find((verdict) => verdict.offBy)?.offBy;
+    const decisions = this.#switches.flatMap((ask) => ask(name, config.disabled ? undefined : config) ?? []);
+    if (decisions.some(({ isRejected }) => isRejected)) this.rejected.add(name);
+    const offBy = decisions.find((decision) => decision.offBy)?.offBy;
     if (offBy !== undefined && offBy !== resolve(this.#path) && switchOf(entry) !== 'off') {
       const names = this.#namesByFile.get(offBy) ?? [];
       this.#namesByFile.set(offBy, names);
@@ -36,9 +36,9 @@ export class SwitchedServers {
     if (offBy !== undefined || config.disabled) return { ...config, disabled: true };
 
     const includeTools = toolsOnAll(
-      [config, ...verdicts].map((one) => one.includeTools).filter((list) => list !== undefined),
+      [config, ...decisions].map((one) => one.includeTools).filter((list) => list !== undefined),
     );
-    const excludeTools = [...new Set([config, ...verdicts].flatMap((one) => one.excludeTools ?? []))];
+    const excludeTools = [...new Set([config, ...decisions].flatMap((one) => one.excludeTools ?? []))];
     return { ...config, ...(includeTools && { includeTools }), ...(excludeTools.length > 0 && { excludeTools }) };
   }
 }

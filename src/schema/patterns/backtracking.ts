@@ -1,11 +1,11 @@
 import { type Flags, namesNonAscii, type Term } from './syntax.js';
 
 /** A pattern that needs more steps for each character of the text counts as unsafe. */
-const MAX_STEPS = 400;
+const MAX_STEPS_PER_CHARACTER = 400;
 /** More paths than this in one state are a sign that they grow with the text. */
 const MAX_AMBIGUITY = 8;
 /** Where the search for a proof gives up. */
-const MAX_WORK = 100_000;
+const MAX_EXPLORED_STEPS = 100_000;
 const MAX_STATES = 20_000;
 /** A longer repeat is taken for an endless one, which has all of its paths and more. */
 const MAX_COPIES = 16;
@@ -13,9 +13,9 @@ const MAX_COPIES = 16;
 const ALPHABET = [...Array.from({ length: 128 }, (_, code) => String.fromCharCode(code)), '\u00a0', '\u2028', '\u0100'];
 
 /** A state of the pattern's automaton. One with no `character` is passed without consuming any. */
-interface State {
+interface AutomatonState {
   readonly id: number;
-  readonly next: State[];
+  readonly next: AutomatonState[];
   readonly character?: string;
   readonly isStartAnchor?: boolean;
 }
@@ -39,16 +39,16 @@ export function backtrackingSteps(pattern: Term, flags: Flags): number {
   }
 }
 
-function buildAutomaton(pattern: Term): { start: State; characters: Set<string> } {
+function buildAutomaton(pattern: Term): { start: AutomatonState; characters: Set<string> } {
   const characters = new Set<string>();
   let count = 0;
 
-  function state(next: State[], more?: Pick<State, 'character' | 'isStartAnchor'>): State {
+  function state(next: AutomatonState[], more?: Pick<AutomatonState, 'character' | 'isStartAnchor'>): AutomatonState {
     if (count > MAX_STATES) throw new NoProof();
     return { id: count++, next, ...more };
   }
 
-  function build(term: Term, next: State): State {
+  function build(term: Term, next: AutomatonState): AutomatonState {
     switch (term.kind) {
       case 'character':
         characters.add(term.source);
@@ -69,7 +69,7 @@ function buildAutomaton(pattern: Term): { start: State; characters: Set<string> 
     }
   }
 
-  function buildRepeat({ body, min, max }: Extract<Term, { kind: 'repeat' }>, next: State): State {
+  function buildRepeat({ body, min, max }: Extract<Term, { kind: 'repeat' }>, next: AutomatonState): AutomatonState {
     let first = next;
     if (max > MAX_COPIES) {
       first = state([next]);
@@ -93,21 +93,21 @@ function characterClasses(characters: ReadonlySet<string>, flags: Flags): Readon
   return [...new Map(classes.map((sources) => [JSON.stringify(sources), new Set(sources)])).values()];
 }
 
-function explore(start: State, classes: readonly ReadonlySet<string>[]): number {
+function explore(start: AutomatonState, classes: readonly ReadonlySet<string>[]): number {
   /** Each combination lists a state once for every path that waits there for a character. */
-  const combinations = new Map<string, State[]>();
-  let mostSteps = 0;
+  const combinations = new Map<string, AutomatonState[]>();
+  let maxSteps = 0;
   let work = 0;
 
-  function advance(pending: State[], isAtStart: boolean): void {
-    const waiting: State[] = [];
+  function advance(pending: AutomatonState[], isAtStart: boolean): void {
+    const waiting: AutomatonState[] = [];
     let steps = 0;
     for (let state = pending.pop(); state; state = pending.pop()) {
-      if (++steps > MAX_STEPS || ++work > MAX_WORK) throw new NoProof();
+      if (++steps > MAX_STEPS_PER_CHARACTER || ++work > MAX_EXPLORED_STEPS) throw new NoProof();
       if (state.character !== undefined) waiting.push(state);
       else if (isAtStart || !state.isStartAnchor) pending.push(...state.next);
     }
-    mostSteps = Math.max(mostSteps, steps);
+    maxSteps = Math.max(maxSteps, steps);
     const ids = waiting.map(({ id }) => id).sort((a, b) => a - b);
     if (ids.some((id, index) => id === ids[index + MAX_AMBIGUITY])) throw new NoProof();
     combinations.set(ids.join(), waiting);
@@ -121,5 +121,5 @@ function explore(start: State, classes: readonly ReadonlySet<string>[]): number 
       advance([start, ...moved], false);
     }
   }
-  return mostSteps;
+  return maxSteps;
 }

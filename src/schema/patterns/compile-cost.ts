@@ -1,7 +1,7 @@
 import { mayMatchNonAscii, type Term } from './syntax.js';
 
 /** In units of about one ASCII character. The worst patterns of this size take V8 some tens of milliseconds. */
-const MAX_SIZE = 1500;
+const MAX_COMPILE_SIZE = 1500;
 const BRANCH_SIZE = 4;
 const NON_ASCII_SIZE = 25;
 const UNICODE_PROPERTY_SIZE = 100;
@@ -9,7 +9,7 @@ const MAX_EMPTY_PATHS = 64;
 /** V8 writes a short repeat out in full. */
 const MAX_UNROLLED = 6;
 
-interface Cost {
+interface CompileCost {
   readonly size: number;
   readonly canBeEmpty: boolean;
   /** An upper bound on the ways to pass through any stretch of the term without consuming a character. */
@@ -22,7 +22,7 @@ interface Cost {
  */
 export function quickToCompile(regExp: RegExp, pattern: Term): RegExp | undefined {
   const { size, canBeEmpty, emptyPaths } = costOf(pattern);
-  if (size > MAX_SIZE || emptyPaths > MAX_EMPTY_PATHS) return undefined;
+  if (size > MAX_COMPILE_SIZE || emptyPaths > MAX_EMPTY_PATHS) return undefined;
   // V8 takes most of a second to plan a search for nine letters of any script, unless the search is written out.
   return regExp.unicode && !canBeEmpty ? new RegExp(`^[^]*?(?:${regExp.source})`, 'u') : regExp;
 }
@@ -31,7 +31,7 @@ export function countUnicodeProperties(source: string): number {
   return source.split(/\\p\{/i).length - 1;
 }
 
-function costOf(term: Term): Cost {
+function costOf(term: Term): CompileCost {
   switch (term.kind) {
     case 'character': {
       const { source } = term;

@@ -1,26 +1,26 @@
 import { unescape } from 'node:querystring';
-import { exactly } from '../support/json/exact-json.js';
-import { isRecord } from '../support/json/json.js';
-import { memberOf, pointerKey } from './subschemas.js';
+import { exactly } from '../../support/json/exact-json.js';
+import { isRecord } from '../../support/json/json.js';
+import { memberOf, pointerKey } from '../subschemas.js';
 
 type Schema = Record<string, unknown>;
 
-export interface Field {
+export interface TypeField {
   readonly name: string;
   readonly isRequired: boolean;
   readonly node: TypeNode;
 }
 
-export type Shape =
+export type TypeShape =
   | { readonly kind: 'keyword'; readonly name: string; readonly mayBeLarge?: boolean }
   | { readonly kind: 'literal'; readonly value: unknown }
   | { readonly kind: 'union' | 'intersection'; readonly members: readonly TypeNode[] }
   | { readonly kind: 'array'; readonly first: readonly TypeNode[]; readonly least: number; readonly rest?: TypeNode }
-  | { readonly kind: 'object'; readonly fields: readonly Field[]; readonly rest?: TypeNode };
+  | { readonly kind: 'object'; readonly fields: readonly TypeField[]; readonly rest?: TypeNode };
 
 /** One subschema as a type. References make the nodes a graph, whose cycles all pass through an object or an array. */
 export interface TypeNode {
-  shape: Shape;
+  shape: TypeShape;
   /** The source of its comment. */
   readonly schema: Schema;
   /** What to name it after, if it is used more than once. */
@@ -34,23 +34,23 @@ const PRIMITIVES = new Set<unknown>(['string', 'number', 'integer', 'boolean', '
 const OBJECT_KEYWORDS = ['properties', 'required', 'additionalProperties', 'patternProperties'];
 const CONTENT_KEYWORDS = ['properties', 'required', 'items', 'prefixItems'];
 const SAMPLE_KEYWORDS = ['minimum', 'exclusiveMinimum', 'maximum', 'exclusiveMaximum', 'default', 'examples'];
-const UNKNOWN: Shape = { kind: 'keyword', name: 'unknown' };
-const NEVER: Shape = { kind: 'keyword', name: 'never' };
+const UNKNOWN: TypeShape = { kind: 'keyword', name: 'unknown' };
+const NEVER: TypeShape = { kind: 'keyword', name: 'never' };
 
 const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : value === undefined ? [] : [value]);
 const recordOf = (value: unknown): Schema => (isRecord(value) ? value : {});
 const isStated = (value: unknown): boolean => Object.keys(value ?? {}).length > 0;
-const nodeOf = (shape: Shape): TypeNode => ({ shape, schema: {}, key: '', uses: 1 });
+const nodeOf = (shape: TypeShape): TypeNode => ({ shape, schema: {}, key: '', uses: 1 });
 export const isKeyword = ({ shape }: TypeNode, name: string): boolean =>
   shape.kind === 'keyword' && shape.name === name;
 
 /** Reads any value as a schema. What TypeScript cannot say, such as `not`, makes a type wider and never narrower. */
-export function typeTree(schema: unknown, root: unknown): TypeNode {
+export function typeGraph(schema: unknown, root: unknown): TypeNode {
   const exact = exactly(schema);
-  return new TreeReader(root === schema ? exact : exactly(root)).tree(exact);
+  return new GraphBuilder(root === schema ? exact : exactly(root)).tree(exact);
 }
 
-class TreeReader {
+class GraphBuilder {
   readonly #root: unknown;
   readonly #nodes = new Map<Schema, TypeNode>();
   readonly #unread = new Set<TypeNode>();
@@ -97,7 +97,7 @@ class TreeReader {
     this.#reading.delete(node);
   }
 
-  #shapeOf({ schema, key }: TypeNode): Shape {
+  #shapeOf({ schema, key }: TypeNode): TypeShape {
     const choices = 'const' in schema ? [schema.const] : schema.enum;
     if (Array.isArray(choices)) {
       return union(choices.map((value) => nodeOf({ kind: 'literal', value: value ?? null })));
@@ -118,14 +118,14 @@ class TreeReader {
     return { kind: 'intersection', members: saysMore ? [nodeOf(own), ...parts] : parts };
   }
 
-  #shapeOfType(type: unknown, schema: Schema, key: string): Shape {
+  #shapeOfType(type: unknown, schema: Schema, key: string): TypeShape {
     if (type === 'object') return this.#object(schema, key);
     if (type === 'array') return this.#array(schema, key);
     if (type === 'integer') return { kind: 'keyword', name: type, mayBeLarge: suggestsLargeIntegers(schema) };
     return PRIMITIVES.has(type) ? { kind: 'keyword', name: type as string } : UNKNOWN;
   }
 
-  #object(schema: Schema, key: string): Shape {
+  #object(schema: Schema, key: string): TypeShape {
     const properties = new Map(Object.entries(recordOf(schema.properties)));
     const required = new Set(listOf(schema.required).filter((name) => typeof name === 'string'));
     const fields = [...new Set([...properties.keys(), ...required])].map((name) => ({
@@ -141,7 +141,7 @@ class TreeReader {
     return { kind: 'object', fields, rest: this.#later(rest, key) };
   }
 
-  #array({ prefixItems, items, additionalItems, minItems, maxItems }: Schema, key: string): Shape {
+  #array({ prefixItems, items, additionalItems, minItems, maxItems }: Schema, key: string): TypeShape {
     const [listed, others] = Array.isArray(items) ? [items, additionalItems] : [listOf(prefixItems), items];
     const first = listed.map((item) => this.#later(item, key));
     const isClosed = others === false || (typeof maxItems === 'number' && maxItems <= first.length);
@@ -174,7 +174,7 @@ function suggestsLargeIntegers(schema: Schema): boolean {
   return schema.format === 'int64' || schema.format === 'uint64' || stated.some(isLarge);
 }
 
-function union(members: readonly TypeNode[]): Shape {
+function union(members: readonly TypeNode[]): TypeShape {
   if (members.some((member) => isKeyword(member, 'unknown'))) return UNKNOWN;
   const [only = nodeOf(NEVER)] = members;
   const isPlain = members.length <= 1 && Object.keys(only.schema).length === 0;

@@ -1,13 +1,13 @@
 import { parentPort, workerData } from 'node:worker_threads';
-import { parseExactly } from '../support/json/exact-json.js';
-import { ignore } from '../support/async/waiting.js';
+import { parseExactly } from '../../support/json/exact-json.js';
+import { ignore } from '../../support/async/waiting.js';
 import type { CheckJob } from './check-thread.js';
 import { compileSchema } from './compile.js';
 import { describe } from './validators.js';
 
 // The entry point of a thread that makes one check. What it throws, as at the time limit, reaches the host as an error.
 
-const { schema, direction, json, extraMs } = workerData as CheckJob;
+const { schema, role, json, extraMs } = workerData as CheckJob;
 const port = parentPort!;
-const validate = await compileSchema(schema, direction, ignore, extraMs);
+const validate = await compileSchema(schema, role, ignore, extraMs);
 port.postMessage(describe(await validate(parseExactly(json))));

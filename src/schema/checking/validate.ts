@@ -3,21 +3,21 @@ import { roundBigIntegers } from './big-integers.js';
 import { CostModel } from './cost.js';
 import type { Defaults, Omissions } from './defaults.js';
 import type { Dialect } from './dialects.js';
-import type { Pattern } from './patterns/pattern.js';
-import type { Schema } from './subschemas.js';
-import { withinTimeLimit, withRetries } from './time-limit.js';
+import type { Pattern } from '../patterns/pattern.js';
+import type { Schema } from '../subschemas.js';
+import { withinTimeLimit, withRetries } from '../time-limit.js';
 
-export type Errors = readonly ErrorObject[];
+export type ValidationErrors = readonly ErrorObject[];
 /** It fails if it cannot finish, as at the time limit. */
-export type Validate = (value: unknown) => Errors | Promise<Errors>;
+export type Validate = (value: unknown) => ValidationErrors | Promise<ValidationErrors>;
 
 /** The patterns that are left after this long stay under the time limit. */
 const MAX_ENGINE_CHOICE_MS = 5000;
 /** How often one check starts again because a pattern needed another engine for a long text. */
 const MAX_RECOVERIES = 4;
-export const NO_ERRORS: Errors = [];
+export const NO_ERRORS: ValidationErrors = [];
 
-export interface Compiled {
+export interface CompiledSchema {
   readonly schema: Schema;
   readonly dialect: Dialect;
   readonly validate: ValidateFunction;
@@ -27,7 +27,7 @@ export interface Compiled {
 
 /** Runs a compiled schema: directly where that is sure to be quick, and else under the time limit. */
 export async function validatorOf(
-  { schema, dialect, validate, patterns, defaults }: Compiled,
+  { schema, dialect, validate, patterns, defaults }: CompiledSchema,
   extraMs: number,
 ): Promise<Validate> {
   const deadline = performance.now() + MAX_ENGINE_CHOICE_MS;
@@ -37,7 +37,7 @@ export async function validatorOf(
   const cost = await withRetries(() => new CostModel(schema, patterns, dialect.idKeyword));
 
   /** The value is the one item of a list, so that even a bare integer has a parent that knows its digits. */
-  const errorsOf = (parentData: unknown[], allowed?: Omissions): Errors => {
+  const errorsOf = (parentData: unknown[], allowed?: Omissions): ValidationErrors => {
     defaults?.allow(allowed);
     if (validate(parentData[0], { parentData, parentDataProperty: 0 } as never)) return NO_ERRORS;
     const errors = validate.errors ?? NO_ERRORS;
@@ -45,12 +45,12 @@ export async function validatorOf(
     validate.errors = null;
     return errors;
   };
-  const errorsDespiteDefaults = (parent: unknown[], errors = errorsOf(parent)): Errors => {
+  const errorsDespiteDefaults = (parent: unknown[], errors = errorsOf(parent)): ValidationErrors => {
     const allowed = defaults?.omissionsWithDefault(errors);
     return allowed ? errorsOf(parent, allowed) : errors;
   };
 
-  const checkWithinLimit = async (value: unknown, recoveries = MAX_RECOVERIES): Promise<Errors> => {
+  const checkWithinLimit = async (value: unknown, recoveries = MAX_RECOVERIES): Promise<ValidationErrors> => {
     const rounded = roundBigIntegers([value]);
     try {
       return await withinTimeLimit(() => errorsDespiteDefaults(rounded), extraMs);

@@ -1,10 +1,10 @@
-import { isRecord } from '../support/json/json.js';
-import { mapLeaves } from '../support/json/map-leaves.js';
-import type { Pattern } from './patterns/pattern.js';
-import { namedSubschemasAt, resolvePointer, type Schema, subschemasAt } from './subschemas.js';
+import { isRecord } from '../../support/json/json.js';
+import { mapLeaves } from '../../support/json/map-leaves.js';
+import type { Pattern } from '../patterns/pattern.js';
+import { namedSubschemasAt, resolvePointer, type Schema, subschemasAt } from '../subschemas.js';
 
 /** The work that a check may do with no time limit. A step takes a few nanoseconds, and some tens at worst. */
-const MAX_STEPS = 1_000_000;
+const MAX_UNTIMED_STEPS = 1_000_000;
 /** The size of any value, apart from its text, where one character has size 1. */
 const VALUE_SIZE = 64;
 const MAX_DEPTH = 16;
@@ -57,7 +57,7 @@ export class CostModel {
     const fits = (part: unknown, depth: number, pathLength: number): boolean => {
       size += VALUE_SIZE + pathLength + (typeof part === 'string' ? part.length : 0);
       if (depth > deepest) deepest = depth;
-      if (size * (this.#weights[deepest] ?? Infinity) > MAX_STEPS) return false;
+      if (size * (this.#weights[deepest] ?? Infinity) > MAX_UNTIMED_STEPS) return false;
       if (typeof part !== 'object' || part === null) return typeof part !== 'bigint';
       if (Array.isArray(part)) return part.every((item) => fits(item, depth + 1, pathLength));
       for (const key in part) if (!fits((part as Schema)[key], depth + 1, pathLength + key.length)) return false;

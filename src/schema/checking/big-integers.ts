@@ -1,7 +1,7 @@
 import { _, type KeywordCxt } from 'ajv/dist/core.js';
 import type { Code } from 'ajv/dist/compile/codegen/index.js';
-import { withNearestNumbers } from '../support/json/exact-json.js';
-import { hiddenField } from '../support/json/hidden-field.js';
+import { withNearestNumbers } from '../../support/json/exact-json.js';
+import { hiddenField } from '../../support/json/hidden-field.js';
 
 // Ajv does not know `bigint`, so it is given the nearest numbers, and the keywords that compare look up the originals.
 

@@ -1,4 +1,4 @@
-import { jsonOrNothing } from '../support/json/json.js';
+import { jsonOrNothing } from '../../support/json/json.js';
 
 /** A block comment, a line comment, a string in either quotes, a word or number, or any other character. */
 const TOKEN = /\/\*[^]*?(?:\*\/|$)|\/\/.*|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|[\p{ID_Continue}$]+|\S/gu;

@@ -1,6 +1,6 @@
 import type { ContentBlock } from '@modelcontextprotocol/sdk/types.js';
 import { type ErrorCode, type ErrorDetails, PatchbayError } from '../contracts/errors.js';
-import { propertyAccess } from '../schema/print-text.js';
+import { propertyAccess } from '../schema/printing/source-text.js';
 import { truncate } from '../support/text/text.js';
 
 const MAX_GROUPS = 20;

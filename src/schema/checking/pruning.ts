@@ -1,8 +1,8 @@
 import type { default as AjvCore } from 'ajv/dist/core.js';
-import { isRecord } from '../support/json/json.js';
-import { Pattern } from './patterns/pattern.js';
-import { requiredOf, resolverFor, type Schema } from './reading.js';
-import { namedSubschemasAt, pointerKeys, subschemasAt } from './subschemas.js';
+import { isRecord } from '../../support/json/json.js';
+import { Pattern } from '../patterns/pattern.js';
+import { requiredOf, resolverFor, type Schema } from '../reading.js';
+import { namedSubschemasAt, pointerKeys, subschemasAt } from '../subschemas.js';
 
 // Ways to make a schema smaller, in place, so that it compiles. None makes it refuse a value that it allowed.
 

@@ -1,7 +1,7 @@
-import { stringifyExactly, withDigits } from '../support/json/exact-json.js';
-import { truncate } from '../support/text/text.js';
-import { comment, literal, propertyName, TypeNames } from './print-text.js';
-import { isKeyword, type Shape, type TypeNode, typeTree } from './print-tree.js';
+import { stringifyExactly, withDigits } from '../../support/json/exact-json.js';
+import { truncate } from '../../support/text/text.js';
+import { comment, literal, propertyName, TypeNames } from './source-text.js';
+import { isKeyword, type TypeShape, type TypeNode, typeGraph } from './type-graph.js';
 
 export interface PrintOptions {
   /** `'block'`, the default, has a field on each line. `'line'` has no line break at all. */
@@ -50,7 +50,7 @@ const BRIEFER: readonly PrintOptions[] = [
 
 /** The TypeScript for a JSON Schema of any draft. Its text is safe to compile and to show. */
 export function printType(schema: unknown, options: PrintOptions = {}): PrintedType {
-  return new Printer(options).print(typeTree(schema, options.root ?? schema));
+  return new Printer(options).print(typeGraph(schema, options.root ?? schema));
 }
 
 /** The type and then its aliases, as one text to read. */
@@ -65,7 +65,7 @@ export function briefType(
   maxChars: number,
   options: PrintOptions = {},
 ): PrintedType & { text: string; isShortened: boolean } {
-  const tree = typeTree(schema, options.root ?? schema);
+  const tree = typeGraph(schema, options.root ?? schema);
   const print = (more: PrintOptions): PrintedType => new Printer({ ...options, ...more, layout: 'line' }).print(tree);
   // A trial must not use up the shared names.
   const step = BRIEFER.findIndex((briefer) => inOneLine(print({ ...briefer, names: undefined })).length <= maxChars);
@@ -118,7 +118,7 @@ class Printer {
     return { text: before ? `${before} ${text}` : text, operator };
   }
 
-  #shape(shape: Shape, depth: number, indent: string | undefined): Expression {
+  #shape(shape: TypeShape, depth: number, indent: string | undefined): Expression {
     const isTooDeep = depth >= Math.min(this.#options.depth ?? MAX_DEPTH, MAX_DEPTH);
     switch (shape.kind) {
       case 'literal':
@@ -148,19 +148,19 @@ class Printer {
     return withDigits(value) === value ? literal(JSON.stringify(value)) : 'object';
   }
 
-  #integer({ mayBeLarge }: Shape & { kind: 'keyword' }): string {
+  #integer({ mayBeLarge }: TypeShape & { kind: 'keyword' }): string {
     const { integer = 'number', hasDigits } = this.#options;
     return hasDigits && mayBeLarge ? `number | \`\${bigint}\`` : integer;
   }
 
-  #array({ first, least, rest }: Shape & { kind: 'array' }, depth: number, indent: string | undefined): string {
+  #array({ first, least, rest }: TypeShape & { kind: 'array' }, depth: number, indent: string | undefined): string {
     const item = (node: TypeNode): string => grouped(this.#part(node, depth, indent));
     if (first.length === 0 && rest) return `${item(rest)}[]`;
     const listed = first.map((node, index) => `${item(node)}${index < least ? '' : '?'}`);
     return `[${[...listed, ...(rest ? [`...${item(rest)}[]`] : [])].join(', ')}]`;
   }
 
-  #object({ fields, rest }: Shape & { kind: 'object' }, depth: number, indent: string | undefined): string {
+  #object({ fields, rest }: TypeShape & { kind: 'object' }, depth: number, indent: string | undefined): string {
     // Unlike an index signature, `Record` cannot be recursive.
     if (fields.length === 0 && rest?.shape.kind === 'keyword') {
       return `Record<string, ${this.#part(rest, depth, indent).text}>`;

@@ -1,7 +1,7 @@
 import { resolverFor } from '../../schema/reading.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { holdsSchemas, mapSubschemas, merged, type Schema, withNote } from './subschemas.js';
+import { holdsSchemas, mapSubschemas, merged, type Schema, withNote } from './transforms.js';
 
 /** How many characters of JSON inlining may add. A few definitions that each use the next twice would add billions. */
 const MAX_GROWTH = 32_000;
@@ -12,7 +12,7 @@ const MAX_REPEATS = 2;
 const MAX_LEVELS = 32;
 const CUT_NOTE = '(Nested fields are not shown.)';
 
-class TooLarge extends Error {}
+class SchemaTooLarge extends Error {}
 
 /** A schema with no `$ref`. What a cycle or the size limit cuts off keeps its type alone. */
 export function inlineReferences(root: Schema): Schema {
@@ -22,23 +22,23 @@ export function inlineReferences(root: Schema): Schema {
     try {
       return inlineWithin(root, resolve, depth, budget);
     } catch (error) {
-      if (!(error instanceof TooLarge)) throw error;
+      if (!(error instanceof SchemaTooLarge)) throw error;
     }
   }
   throw new Error(`its schema grows by more than ${MAX_GROWTH} characters when its $refs are inlined`);
 }
 
-function inlineWithin(root: Schema, resolve: (ref: string) => Schema, mostOpen: number, budget: number): Schema {
+function inlineWithin(root: Schema, resolve: (ref: string) => Schema, maxOpen: number, budget: number): Schema {
   const inline = (schema: Schema, open: readonly Schema[], level: number): Schema => {
     const { $ref, $defs: _, definitions: __, ...own } = schema;
     budget -= ownSize(own);
-    if (budget < 0) throw new TooLarge();
+    if (budget < 0) throw new SchemaTooLarge();
     const inlined = mapSubschemas(own, (part) => inline(part, open, level + 1));
     if (typeof $ref !== 'string') return inlined;
 
     const target = resolve($ref);
     const repeats = open.filter((other) => other === target).length + Number(target === root);
-    if (repeats < MAX_REPEATS && open.length < mostOpen && level < MAX_LEVELS) {
+    if (repeats < MAX_REPEATS && open.length < maxOpen && level < MAX_LEVELS) {
       return merged([inline(target, [...open, target], level), inlined]);
     }
     const stub = inline({ type: target.type, description: CUT_NOTE }, open, level);

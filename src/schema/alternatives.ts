@@ -3,28 +3,28 @@ import { isRecord } from '../support/json/json.js';
 import { resolverFor, type Schema, typesOf } from './reading.js';
 
 /** The alternatives that a schema allows. Each is a list of schemas whose own keywords all apply. */
-export type Forms = readonly (readonly Schema[])[];
+export type Alternatives = readonly (readonly Schema[])[];
 
-const ANYTHING: Forms = [[]];
+const ANYTHING: Alternatives = [[]];
 /** Unions multiply under `allOf`. Past this many alternatives, a schema is taken to allow anything. */
-const MAX_FORMS = 256;
+const MAX_ALTERNATIVES = 256;
 
 /** Reads what a schema allows at each place in a value, through references and unions. In doubt, it allows more. */
-export class SchemaForms {
+export class SchemaAlternatives {
   readonly #schema: Schema;
   readonly #resolve: (ref: string) => Schema;
-  readonly #known = new Map<Schema, Forms>();
+  readonly #known = new Map<Schema, Alternatives>();
 
   constructor(schema: Schema) {
     this.#schema = exactly(schema);
     this.#resolve = resolverFor(this.#schema);
   }
 
-  get root(): Forms {
+  get root(): Alternatives {
     return this.#of(this.#schema);
   }
 
-  ofProperty(forms: Forms, name: string): Forms {
+  ofProperty(forms: Alternatives, name: string): Alternatives {
     return this.#ofPart(forms, 'object', ({ properties, patternProperties, additionalProperties }) => {
       if (isRecord(properties) && Object.hasOwn(properties, name)) return properties[name];
       // A server's pattern is not run here.
@@ -32,25 +32,26 @@ export class SchemaForms {
     });
   }
 
-  ofItem(forms: Forms, index: number): Forms {
+  ofItem(forms: Alternatives, index: number): Alternatives {
     return this.#ofPart(forms, 'array', ({ items, prefixItems, additionalItems }) => {
       const [tuple, rest] = Array.isArray(items) ? [items, additionalItems] : [prefixItems, items];
       return Array.isArray(tuple) && index < tuple.length ? tuple[index] : rest;
     });
   }
 
-  #ofPart(forms: Forms, type: string, partOf: (schema: Schema) => unknown): Forms {
+  #ofPart(forms: Alternatives, type: string, partOf: (schema: Schema) => unknown): Alternatives {
     const holders = forms.filter((form) => allows([form], type));
     return anyOf(holders.map((form) => allOf(form.map((schema) => this.#of(partOf(schema))))));
   }
 
-  #of(schema: unknown): Forms {
+  #of(schema: unknown): Alternatives {
     if (!isRecord(schema)) return schema === false ? [] : ANYTHING;
     let forms = this.#known.get(schema);
     if (forms) return forms;
     // A cycle of references ends here.
     this.#known.set(schema, ANYTHING);
-    const each = (list: unknown): Forms[] => (Array.isArray(list) ? list.map((part) => this.#of(part)) : [ANYTHING]);
+    const each = (list: unknown): Alternatives[] =>
+      Array.isArray(list) ? list.map((part) => this.#of(part)) : [ANYTHING];
     const unions = [schema.anyOf, schema.oneOf].map((list) => anyOf(each(list)));
     forms = allOf([[[schema]], this.#ofReference(schema.$ref), ...each(schema.allOf), ...unions]);
     if (schema.nullable === true) forms = anyOf([forms, [[{ type: 'null' }]]]);
@@ -58,7 +59,7 @@ export class SchemaForms {
     return forms;
   }
 
-  #ofReference(ref: unknown): Forms {
+  #ofReference(ref: unknown): Alternatives {
     if (typeof ref !== 'string') return ANYTHING;
     try {
       return this.#of(this.#resolve(ref));
@@ -69,12 +70,12 @@ export class SchemaForms {
 }
 
 /** `'number'` stands for a number with a fraction. */
-export function allows(forms: Forms, type: string): boolean {
+export function allows(forms: Alternatives, type: string): boolean {
   return forms.some((form) => form.every((schema) => ownKeywordsAllow(schema, type)));
 }
 
 /** Like `allows` for a string, but where there are choices, the text must be one of them. */
-export function allowsText(forms: Forms, text: string): boolean {
+export function allowsText(forms: Alternatives, text: string): boolean {
   const isChoice = (schema: Schema): boolean => choicesOf(schema)?.includes(text) ?? true;
   return forms.some((form) => allows([form], 'string') && form.every(isChoice));
 }
@@ -96,15 +97,15 @@ function jsonTypeOf(value: unknown): string {
   return value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value;
 }
 
-function anyOf(choices: readonly Forms[]): Forms {
+function anyOf(choices: readonly Alternatives[]): Alternatives {
   const forms = choices.flat();
-  return forms.length > MAX_FORMS ? ANYTHING : forms;
+  return forms.length > MAX_ALTERNATIVES ? ANYTHING : forms;
 }
 
-function allOf(parts: readonly Forms[]): Forms {
+function allOf(parts: readonly Alternatives[]): Alternatives {
   let forms = ANYTHING;
   for (const part of parts) {
-    if (part === ANYTHING || forms.length * part.length > MAX_FORMS) continue;
+    if (part === ANYTHING || forms.length * part.length > MAX_ALTERNATIVES) continue;
     forms = forms.flatMap((form) => part.map((more) => [...new Set([...form, ...more])]));
   }
   return forms;

@@ -8,7 +8,7 @@ export const READER_NAME = 'read_mcp_result';
 const MARKER_CHARS = 200;
 
 /** Keeps the texts that were too long for a model, and gives them out a page at a time. */
-export class Pages {
+export class ResultPages {
   readonly #budget: number;
   readonly #owner: Owner;
 

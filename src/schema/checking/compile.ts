@@ -1,17 +1,17 @@
 import type { Options } from 'ajv';
-import { exactly } from '../support/json/exact-json.js';
-import { isRecord } from '../support/json/json.js';
+import { exactly } from '../../support/json/exact-json.js';
+import { isRecord } from '../../support/json/json.js';
 import { roundBigIntegers } from './big-integers.js';
 import { Defaults } from './defaults.js';
 import { type Dialect, dialectsFor } from './dialects.js';
 import { EXACT_KEYWORDS, type Keyword, KEYWORDS } from './keywords.js';
-import { Pattern } from './patterns/pattern.js';
+import { Pattern } from '../patterns/pattern.js';
 import { dropUnusableParts, narrowTo } from './pruning.js';
-import type { Schema } from './subschemas.js';
-import { TimeLimitError, withRetries } from './time-limit.js';
-import { type Compiled, NO_ERRORS, type Validate, validatorOf } from './validate.js';
+import type { Schema } from '../subschemas.js';
+import { TimeLimitError, withRetries } from '../time-limit.js';
+import { type CompiledSchema, NO_ERRORS, type Validate, validatorOf } from './validate.js';
 
-export type Direction = 'input' | 'output';
+export type SchemaRole = 'input' | 'output';
 
 const AJV_OPTIONS: Options = {
   strict: false,
@@ -26,7 +26,7 @@ const AJV_OPTIONS: Options = {
 };
 
 /** One way to compile a schema. */
-interface Plan {
+interface CompilePlan {
   readonly dialect: Dialect;
   /** What is left out, where the schema does not compile as it stands. */
   readonly drops?: 'unusable parts' | 'references too';
@@ -38,12 +38,12 @@ interface Plan {
  */
 export async function compileSchema(
   definition: Schema,
-  direction: Direction,
+  role: SchemaRole,
   onSkip: (error: unknown) => void,
   extraMs = 0,
 ): Promise<Validate> {
   const compileFor = async (sample?: { value: unknown }): Promise<Validate> => {
-    const compiled = await compileByAnyPlan(definition, direction, onSkip, sample);
+    const compiled = await compileByAnyPlan(definition, role, onSkip, sample);
     return compiled ? validatorOf(compiled, extraMs) : () => NO_ERRORS;
   };
   const validate = await compileFor().catch(
@@ -56,14 +56,14 @@ export async function compileSchema(
 /** `undefined` if nothing of the schema compiles. It rejects if time or the stack runs out, which is no fault of the schema. */
 async function compileByAnyPlan(
   definition: Schema,
-  direction: Direction,
+  role: SchemaRole,
   onSkip: (error: unknown) => void,
   sample: { value: unknown } | undefined,
-): Promise<Compiled | undefined> {
+): Promise<CompiledSchema | undefined> {
   // `$async` is Ajv's own keyword, and would make every check a promise.
   const { $schema, $async: _async, ...rest } = definition;
   const dialects = dialectsFor($schema);
-  const plans: Plan[] = [
+  const plans: CompilePlan[] = [
     ...dialects.map((dialect) => ({ dialect })),
     { dialect: dialects[0]!, drops: 'unusable parts' },
     { dialect: dialects[0]!, drops: 'references too' },
@@ -71,7 +71,7 @@ async function compileByAnyPlan(
   const errors: unknown[] = [];
   for (const { dialect, drops } of plans) {
     const Ajv = await dialect.load();
-    const compile = (): Compiled => {
+    const compile = (): CompiledSchema => {
       const patterns = new Map<string, Pattern>();
       // Each schema gets an Ajv of its own: a shared one keeps all that it has compiled, and lets `$id`s collide.
       const ajv = new Ajv(optionsFor(dialect, patterns));
@@ -86,7 +86,7 @@ async function compileByAnyPlan(
       replace(KEYWORDS);
       if (drops) dropUnusableParts(exact, ajv, drops === 'references too');
       const schema = roundBigIntegers(exact);
-      const hasDefaults = direction === 'input' && JSON.stringify(schema).includes('"default":');
+      const hasDefaults = role === 'input' && JSON.stringify(schema).includes('"default":');
       const defaults = hasDefaults ? new Defaults(schema) : undefined;
       replace([...(schema === exact ? [] : EXACT_KEYWORDS), ...(defaults ? [defaults.keyword] : [])]);
       return { schema, dialect, validate: ajv.compile(schema), patterns, defaults };

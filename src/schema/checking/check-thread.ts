@@ -1,13 +1,13 @@
 import { once } from 'node:events';
-import { exactly, stringifyExactly } from '../support/json/exact-json.js';
-import { startThread } from '../support/async/threads.js';
-import { ignore } from '../support/async/waiting.js';
-import type { Direction } from './compile.js';
-import type { Schema } from './subschemas.js';
+import { exactly, stringifyExactly } from '../../support/json/exact-json.js';
+import { startThread } from '../../support/async/threads.js';
+import { ignore } from '../../support/async/waiting.js';
+import type { SchemaRole } from './compile.js';
+import type { Schema } from '../subschemas.js';
 
 export interface CheckJob {
   readonly schema: Schema;
-  readonly direction: Direction;
+  readonly role: SchemaRole;
   /** As text, which takes the host a fraction of the time of a structured clone. */
   readonly json: string;
   readonly extraMs: number;

@@ -1,7 +1,7 @@
 import type { ErrorObject } from 'ajv';
-import { isRecord } from '../support/json/json.js';
+import { isRecord } from '../../support/json/json.js';
 import { type Omission, requiredUnless } from './keywords.js';
-import { memberOf, namedSubschemasAt, pointerKeys, resolvePointer, type Schema, subschemasAt } from './subschemas.js';
+import { memberOf, namedSubschemasAt, pointerKeys, resolvePointer, type Schema, subschemasAt } from '../subschemas.js';
 
 /** By the object that they are missing from. */
 export type Omissions = WeakMap<object, readonly Omission[]>;

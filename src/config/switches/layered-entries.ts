@@ -4,11 +4,11 @@ import type { ConfigHost } from '../dialects.js';
 import { HOSTS, systemFolder } from '../host-files.js';
 import { member, opencodeFilters, sectionsOf, switchOf } from '../sections.js';
 import { canonical, nearestValues, projectFolders, upwardsFrom, withinCheckout } from './folders.js';
-import { offIf, offIfListed, type Place, type Settings, type Switch, textsIn } from './switch.js';
+import { offIf, offIfListed, type SwitchContext, type SettingsFile, type Switch, textsIn } from './switch.js';
 
 // Codex, opencode and Zed keep the switch in the entry itself, and the same server may have an entry in several files.
 
-const entriesIn = ({ root }: Settings): Map<string, unknown> =>
+const entriesIn = ({ root }: SettingsFile): Map<string, unknown> =>
   new Map(isRecord(root) ? sectionsOf(root, '').flatMap(({ entries }) => entries) : []);
 
 const projectFiles = (host: ConfigHost, folder: string): string[] =>
@@ -17,7 +17,7 @@ const projectFiles = (host: ConfigHost, folder: string): string[] =>
     .flatMap((one) => HOSTS[host].projects?.(one) ?? []);
 
 /** The files are merged field by field, so a field holds until a later file gives it again. */
-function mergedEntries(layers: readonly Settings[]): Switch {
+function mergedEntries(layers: readonly SettingsFile[]): Switch {
   const files = layers.map((layer) => ({ file: layer.file, entries: entriesIn(layer) }));
   return (server) => {
     const last = files.findLast(({ entries }) => switchOf(entries.get(server)) !== undefined);
@@ -29,7 +29,7 @@ function mergedEntries(layers: readonly Settings[]): Switch {
   };
 }
 
-export async function codexSwitches({ folder, isProjects, read }: Place): Promise<Switch[]> {
+export async function codexSwitches({ folder, isProjects, read }: SwitchContext): Promise<Switch[]> {
   const system =
     process.platform === 'win32' ? join(process.env.ProgramData ?? 'C:\\', 'OpenAI', 'Codex') : '/etc/codex';
   const own = await read([join(system, 'config.toml'), ...HOSTS.codex.users()]);
@@ -64,7 +64,7 @@ function breaksRequirement(allowed: unknown, server: string, config: unknown): b
   return isRecord(allowed) && (member(allowed, server) === undefined || differs('command') || differs('url'));
 }
 
-export async function opencodeSwitches({ folder, read }: Place): Promise<Switch[]> {
+export async function opencodeSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
   const managed = HOSTS.opencode.projects?.(systemFolder('opencode', 'opencode', 'ProgramData')) ?? [];
   const layers = await read([...HOSTS.opencode.users(), ...projectFiles('opencode', folder), ...managed]);
   const merged = (key: string): unknown =>
@@ -83,7 +83,7 @@ export async function opencodeSwitches({ folder, read }: Place): Promise<Switch[
 }
 
 /** Zed's toggle writes to the user's file also for a project's server, so there the project has no say. */
-export async function zedSwitches({ folder, read }: Place): Promise<Switch[]> {
+export async function zedSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
   const layers = await read([...HOSTS.zed.users(), ...projectFiles('zed', folder)]);
   return layers.flatMap((layer) => [
     offIf(layer.file, () => member(layer.root, 'disable_ai') === true),

@@ -1,7 +1,7 @@
 import { _, type KeywordCxt, type KeywordDefinition, str } from 'ajv/dist/core.js';
-import { isRecord } from '../support/json/json.js';
+import { isRecord } from '../../support/json/json.js';
 import { exactData, unrounded } from './big-integers.js';
-import type { Schema } from './subschemas.js';
+import type { Schema } from '../subschemas.js';
 
 /** A keyword that takes the place of Ajv's own. */
 export type Keyword = KeywordDefinition & { readonly keyword: string };

@@ -1,7 +1,7 @@
 import { isRecord } from '../support/json/json.js';
 import { misspeltName } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
-import type { Fields } from './fields.js';
+import type { EntryFields } from './fields.js';
 import { switchOf } from './sections.js';
 
 // Hosts add fields all the time, so an unknown one is ignored. One that was meant to restrict the server is not.
@@ -57,7 +57,7 @@ const OAUTH_RESTRICTIONS: Restriction[] = [
 ];
 
 /** Fails for a field that is almost one that restricts. A plugin's own fields may have any name but a misspelt one. */
-export function refuseNearMisses(entry: Fields, isPluginType: boolean): void {
+export function refuseMisspeltFields(entry: EntryFields, isPluginType: boolean): void {
   if (isPluginType) {
     const spellings = COMMON_RESTRICTIONS.map(({ fields, restricts }) => ({
       fields: fields.filter((field) => field !== 'tools'),
@@ -77,7 +77,11 @@ export function refuseNearMisses(entry: Fields, isPluginType: boolean): void {
     tools?.withhold(filter, 'is not read, and would restrict nothing. Did you mean "includeTools" or "excludeTools"?');
 }
 
-function refuse(entry: Fields | undefined, restrictions: readonly Restriction[], others: readonly string[] = []): void {
+function refuse(
+  entry: EntryFields | undefined,
+  restrictions: readonly Restriction[],
+  others: readonly string[] = [],
+): void {
   const known = [...restrictions.flatMap(({ fields }) => fields), ...others];
   for (const name of entry?.names ?? []) {
     const value = entry?.raw(name);

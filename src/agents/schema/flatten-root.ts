@@ -1,7 +1,7 @@
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { canonicalJson, isRecord } from '../../support/json/json.js';
 import { truncate } from '../../support/text/text.js';
-import { branchesOf, merged, propertiesOf, propertyVariants, requiredOf, type Schema, withNote } from './subschemas.js';
+import { branchesOf, merged, propertiesOf, propertyVariants, requiredOf, type Schema, withNote } from './transforms.js';
 
 const MAX_NOTE_CHARS = 2000;
 

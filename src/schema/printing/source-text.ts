@@ -1,5 +1,5 @@
-import { jsonEscape } from '../support/json/json.js';
-import { oneLine, printable } from '../support/text/text.js';
+import { jsonEscape } from '../../support/json/json.js';
+import { oneLine, printable } from '../../support/text/text.js';
 
 // A server's text as part of TypeScript source, from which it cannot escape.
 

@@ -1,6 +1,6 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
-import { comment, propertyName, TypeNames } from './print-text.js';
-import { printType } from './print.js';
+import { comment, propertyName, TypeNames } from './source-text.js';
+import { printType } from './print-type.js';
 
 const HEADER = '// Printed by `patchbay types`. Print it again when the servers change.';
 

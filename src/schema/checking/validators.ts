@@ -1,13 +1,13 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
-import { messageOf } from '../contracts/errors.js';
-import { isIntegerDigits, stringifyExactly } from '../support/json/exact-json.js';
-import { quoted, truncate } from '../support/text/text.js';
-import type { Direction } from './compile.js';
+import { messageOf } from '../../contracts/errors.js';
+import { isIntegerDigits, stringifyExactly } from '../../support/json/exact-json.js';
+import { quoted, truncate } from '../../support/text/text.js';
+import type { SchemaRole } from './compile.js';
 import { extraTimeFor } from './cost.js';
-import type { Schema } from './subschemas.js';
-import { TimeLimitError } from './time-limit.js';
-import type { Errors } from './validate.js';
+import type { Schema } from '../subschemas.js';
+import { TimeLimitError } from '../time-limit.js';
+import type { ValidationErrors } from './validate.js';
 
 /** Says what is wrong with a value, or why that could not be found out. A promise only if it is slow; it never rejects. */
 export type Check = (value: unknown) => string | undefined | Promise<string | undefined>;
@@ -50,22 +50,22 @@ export class Validators {
     return checks;
   }
 
-  async #compile(toolName: string, direction: Direction, schema: Schema): Promise<Check> {
+  async #compile(toolName: string, role: SchemaRole, schema: Schema): Promise<Check> {
     let hasWarned = false;
     const warnOnce = (error: unknown): void => {
-      const subject = `The ${direction}Schema of ${quoted(toolName)}`;
+      const subject = `The ${role}Schema of ${quoted(toolName)}`;
       if (!hasWarned)
         this.#logger.warn(`${subject} has a part that cannot be checked, and is skipped: ${reasonOf(error)}`);
       hasWarned = true;
     };
     const { compileSchema } = await import('./compile.js');
-    const validate = await compileSchema(schema, direction, warnOnce);
+    const validate = await compileSchema(schema, role, warnOnce);
     // A large value may need more time than the event loop can give, and a hostile server can pad any value.
     const checkApart = async (value: unknown, error: unknown): Promise<string | undefined> => {
       const extraMs = error instanceof TimeLimitError ? extraTimeFor(value) : 0;
       if (extraMs < MIN_EXTRA_MS) throw error;
       const { checkInThread } = await import('./check-thread.js');
-      return checkInThread(value, { schema, direction, extraMs });
+      return checkInThread(value, { schema, role, extraMs });
     };
     const check: Check = (value) => {
       // A server whose own schema is broken may not keep to it.
@@ -92,7 +92,7 @@ function unfinished(error: unknown): string {
   return `the check could not finish, since ${reason}`;
 }
 
-export function describe(errors: Errors): string | undefined {
+export function describe(errors: ValidationErrors): string | undefined {
   if (errors.length === 0) return undefined;
   const problems = errors.slice(0, MAX_PROBLEMS).map(({ instancePath, message, params }) => {
     const where = instancePath === '' ? '' : `"${instancePath.slice(1).replaceAll('/', '.')}" `;
