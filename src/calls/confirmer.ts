@@ -1,9 +1,9 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
-import type { Environment } from '../connection/server-context.js';
 import type { ConfirmationPlugin, ConfirmationRequest } from '../contracts/confirmation.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
+import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { Params, Request } from '../protocol/request.js';
 import { copyJson } from '../support/json/json.js';
@@ -17,15 +17,15 @@ export class Confirmer {
   /** `false` if every call is allowed, so that nothing need be asked. */
   readonly isNeeded: boolean;
   readonly #plugins: readonly ConfirmationPlugin[];
-  readonly #environment: Environment;
+  readonly #store: StorePlugin;
 
   constructor(
     @inject(INTERNAL_TOKENS.Confirmations) plugins: readonly ConfirmationPlugin[] | 'allow',
-    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+    @inject(INTERNAL_TOKENS.Store) store: StorePlugin,
   ) {
     this.isNeeded = plugins !== 'allow';
     this.#plugins = plugins === 'allow' ? [] : plugins;
-    this.#environment = environment;
+    this.#store = store;
   }
 
   /** Resolves if the call may go. `tool` is what the plugins are shown of `definition`. */
@@ -42,7 +42,7 @@ export class Confirmer {
 
     for (const plugin of this.#plugins) {
       request.throwIfCancelled();
-      const approval = new StoredApproval(this.#environment.store, server, definition);
+      const approval = new StoredApproval(this.#store, server, definition);
       let answer: unknown;
       try {
         answer = await plugin.requestConfirmation(new PendingCall(request, tool, copyJson(args), approval));

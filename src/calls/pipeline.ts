@@ -1,7 +1,6 @@
 import type { CallToolResult, Result, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable, multiInject } from 'inversify';
 import type { Connection } from '../connection/connection.js';
-import type { Environment } from '../connection/server-context.js';
 import type { Interceptor, RequestOptions } from '../contracts/calls.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
@@ -25,22 +24,25 @@ export interface RoutedServer {
 /** The steps that every caller's request takes: it is made here, bound to a server, and put to the interceptors. */
 @injectable()
 export class Pipeline {
-  readonly #environment: Environment;
+  readonly #tenant: string | undefined;
+  readonly #bigIntegers: boolean;
   readonly #interceptors: readonly Interceptor[];
   #underWay = 0;
   #lastEndedAt = 0;
 
   constructor(
-    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+    @inject(INTERNAL_TOKENS.Tenant) tenant: string | undefined,
+    @inject(INTERNAL_TOKENS.BigIntegers) bigIntegers: boolean,
     @multiInject(TOKENS.Interceptor) interceptors: readonly Interceptor[],
   ) {
-    this.#environment = environment;
+    this.#tenant = tenant;
+    this.#bigIntegers = bigIntegers;
     this.#interceptors = interceptors;
   }
 
   /** Whether the manager gives a `bigint` by default. */
   get bigIntegers(): boolean {
-    return this.#environment.bigIntegers;
+    return this.#bigIntegers;
   }
 
   /** When the last request ended, by `performance.now()`; `undefined` while one is under way. */
@@ -55,7 +57,8 @@ export class Pipeline {
     work: (request: Request) => Promise<T>,
     rules = REQUEST_RULES,
   ): Promise<T> {
-    const { tenant, bigIntegers } = this.#environment;
+    const tenant = this.#tenant;
+    const bigIntegers = this.#bigIntegers;
     const options = requestOptions(given, rules);
     const wantsBigIntegers = options.bigIntegers ?? bigIntegers;
     const request = new Request(method, undefined, { tenant, options, scope: currentScope(), wantsBigIntegers });

@@ -67,7 +67,7 @@ export class ServerClient implements McpClient {
       throw new PatchbayError('INVALID_ARGUMENTS', `${quoted(String(method))} cannot be sent as a plain request.`);
     }
     const { server } = client.#connection;
-    if (method === 'logging/setLevel' && server.environment.isShared && (params as Params)?.level !== 'debug') {
+    if (method === 'logging/setLevel' && server.isShared && (params as Params)?.level !== 'debug') {
       throw server.error('DENIED', 'It is shared, so a log level above "debug" would hide the logs of other tenants.');
     }
     return client.#send(method, params, options);
@@ -109,7 +109,7 @@ export class ServerClient implements McpClient {
 
   /** One tenant cannot stop a server that all of them use. */
   async disconnect(): Promise<void> {
-    if (!this.#connection.server.environment.isShared) await this.#connection.disconnect();
+    if (!this.#connection.server.isShared) await this.#connection.disconnect();
   }
 
   isConnected(): boolean {

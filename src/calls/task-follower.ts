@@ -221,7 +221,7 @@ export class TaskFollower {
     const { server } = this.#connection;
     const asking = new AbortController();
     this.#questions.set(key, asking);
-    const host = { transport: server.transportContext(asking.signal), features: server.environment.features };
+    const host = { transport: server.transportContext(asking.signal), features: server.features };
     try {
       const response = await answer(question, this.request.caller, host, asking.signal);
       await this.#send('tasks/update', { inputResponses: { [key]: response } });

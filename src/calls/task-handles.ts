@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
 import { ReplaySubject } from 'rxjs';
-import type { Environment } from '../connection/server-context.js';
 import type { CallOptions } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { INVALID_PARAMS } from '../contracts/protocol.js';
@@ -26,16 +25,16 @@ import { checksFor, type ToolRoute, ToolCalls } from './tool-calls.js';
 export class TaskHandles {
   readonly #calls: ToolCalls;
   readonly #pipeline: Pipeline;
-  readonly #environment: Environment;
+  readonly #tenant: string | undefined;
 
   constructor(
     @inject(ToolCalls) calls: ToolCalls,
     @inject(Pipeline) pipeline: Pipeline,
-    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+    @inject(INTERNAL_TOKENS.Tenant) tenant: string | undefined,
   ) {
     this.#calls = calls;
     this.#pipeline = pipeline;
-    this.#environment = environment;
+    this.#tenant = tenant;
   }
 
   async start(
@@ -92,7 +91,7 @@ export class TaskHandles {
 
   #ownerOf({ connection: { server } }: RoutedServer, id: string, hasDestination = true): string {
     const destination = hasDestination ? destinationOf(server) : undefined;
-    return hashOf({ tenant: this.#environment.tenant, server: server.name, address: server.address, destination, id });
+    return hashOf({ tenant: this.#tenant, server: server.name, address: server.address, destination, id });
   }
 }
 

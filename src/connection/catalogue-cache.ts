@@ -73,7 +73,7 @@ export class CatalogueCache {
 
   constructor(server: ServerContext) {
     this.#server = server;
-    this.#records = new Records({ store: server.environment.store, logger: server.logger }, FORMAT);
+    this.#records = new Records({ store: server.store, logger: server.logger }, FORMAT);
   }
 
   /** Resolves when all that was saved is in the store. */
@@ -108,9 +108,9 @@ export class CatalogueCache {
 
   /** Of several saves that wait for the store, only the last is written. */
   save(snapshot: () => StoredCatalogue, isPublic: boolean): void {
-    const { settings, environment } = this.#server;
+    const { settings, tenant } = this.#server;
     // With headers from a function and no tenant, nothing in the key says whose private list this is.
-    if (!isPublic && typeof settings.config.headers === 'function' && environment.tenant === undefined) return;
+    if (!isPublic && typeof settings.config.headers === 'function' && tenant === undefined) return;
     this.#queue(snapshot);
   }
 
@@ -123,7 +123,7 @@ export class CatalogueCache {
 
   /** Calls `listener` when another holder of the store may have changed the record, until `signal` aborts. */
   async watch(listener: () => void, signal: AbortSignal): Promise<void> {
-    const { store } = this.#server.environment;
+    const { store } = this.#server;
     const id = store.watch && (await this.#id());
     if (id === undefined || signal.aborted) return;
     const key = this.#records.keyOf(id);
@@ -140,7 +140,7 @@ export class CatalogueCache {
     }
     const echo = this.#echo;
     this.#echo = undefined;
-    return echo === undefined || echo !== (await this.#server.environment.store.get(key).catch(ignore));
+    return echo === undefined || echo !== (await this.#server.store.get(key).catch(ignore));
   }
 
   /** In a turn of its own, since publishing a long list and writing it each take a while. */
@@ -193,7 +193,7 @@ function essentialsOf({ settings: { config } }: ServerContext): Record<string, u
 }
 
 /** Servers offer some tools only to clients that can answer their questions, or that have an extension. */
-function clientOf({ environment: { features } }: ServerContext): object {
+function clientOf({ features }: ServerContext): object {
   const { elicitation, sampling, roots, extensions } = capabilitiesOf(features);
   return { capabilities: [elicitation, sampling, roots].map(Boolean), extensions };
 }

@@ -39,13 +39,13 @@ export class ConnectionAttempt {
 
   async open(connector: Connector, events: SessionEvents, negotiatedEra: string | undefined): Promise<void> {
     this.signal.throwIfAborted();
-    const { settings, environment, clock } = this.#server;
+    const { settings, features, clock } = this.#server;
     this.#opening = connector.open({
       config: settings.config,
       timeout: settings.timeout,
       maxTotalTimeout: settings.maxTotalTimeout,
       transport: this.#server.transportContext(this.signal),
-      features: environment.features,
+      features,
       events,
       clock,
       negotiatedEra,

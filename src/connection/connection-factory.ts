@@ -7,19 +7,19 @@ import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { CatalogueCache } from './catalogue-cache.js';
 import { Connection } from './connection.js';
 import { ForeignConnector } from './foreign-connector.js';
-import { type Environment, ServerContext } from './server-context.js';
+import type { ServerContext, ServerContextFactory } from './server-context.js';
 import { type ServerSettings, settingsFor, withDefaults } from './settings.js';
 
 @injectable()
 export class ConnectionFactory {
-  readonly #environment: Environment;
+  readonly #createContext: ServerContextFactory;
   readonly #connector: Negotiator;
 
   constructor(
-    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+    @inject(INTERNAL_TOKENS.ServerContextFactory) createContext: ServerContextFactory,
     @inject(INTERNAL_TOKENS.Connector) connector: Negotiator,
   ) {
-    this.#environment = environment;
+    this.#createContext = createContext;
     this.#connector = connector;
   }
 
@@ -33,7 +33,7 @@ export class ConnectionFactory {
   }
 
   create(name: string, settings: ServerSettings): Connection {
-    const server = new ServerContext(name, settings, this.#environment);
+    const server = this.#createContext(name, settings);
     return new Connection(server, this.#connector, new CatalogueCache(server));
   }
 
@@ -46,13 +46,10 @@ export class ConnectionFactory {
   wrap(client: McpClientLike): Connection {
     const connector = new ForeignConnector(client);
     const { serverScript } = client as { serverScript?: string };
-    return new Connection(
-      new ServerContext(client.name, withDefaults({ type: 'client' }, serverScript), this.#environment),
-      connector,
-    );
+    return new Connection(this.#createContext(client.name, withDefaults({ type: 'client' }, serverScript)), connector);
   }
 
   #unusable(name: string): ServerContext {
-    return new ServerContext(name, withDefaults({ type: 'invalid' }), this.#environment);
+    return this.#createContext(name, withDefaults({ type: 'invalid' }));
   }
 }

@@ -60,7 +60,7 @@ export async function acceptList<Name extends ListName>(
     if (!refused.has(id)) refused.set(id, server.error(code, message));
   };
 
-  const { maxSchemaDepth } = server.environment.limits;
+  const { maxSchemaDepth } = server.limits;
   let kept = 0;
   const accept = (item: unknown): void => {
     const id = isRecord(item) ? item[key] : undefined;

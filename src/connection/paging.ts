@@ -47,7 +47,7 @@ async function listAll(
   timeout: number,
   mayRestart = true,
 ): Promise<Listing> {
-  const { maxListItems, maxListPages } = server.environment.limits;
+  const { maxListItems, maxListPages } = server.limits;
   const tooLarge = (what: string, option: string): Error =>
     server.error('TOO_LARGE', `${method} has more than ${what}. Raise limits.${option} to allow it.`);
   const items: unknown[] = [];

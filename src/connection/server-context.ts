@@ -17,20 +17,17 @@ import type { Request } from '../protocol/request.js';
 import { isDeeperThan } from './repair.js';
 import type { ServerSettings } from './settings.js';
 
-/** What one manager gives to all of its servers. */
-export interface Environment {
-  readonly logger: Logger;
-  readonly store: StorePlugin;
-  readonly limits: Limits;
-  /** `setRoots` changes its `roots`. */
-  readonly features: ClientFeatures;
-  readonly bigIntegers: boolean;
-  readonly tenant: string | undefined;
-  readonly auth: AuthPlugin;
-  /** Whether it runs the servers that a pool's tenants share. */
+/** Makes the context of one of a manager's servers. */
+export type ServerContextFactory = (name: string, settings: ServerSettings) => ServerContext;
+
+type GuardFactory = (server: string) => TransportContext['guard'];
+
+/** A manager's role in a pool. Users cannot set it. */
+export interface PoolRole {
+  /** Whether the manager runs the servers that tenants share. */
   readonly isShared?: boolean;
   /** Gives the address guard for one server's connections. */
-  readonly guardFor?: (server: string) => TransportContext['guard'];
+  readonly guardFor?: GuardFactory;
 }
 
 const exposed = new WeakSet<PatchbayError>();
@@ -43,19 +40,37 @@ export class ServerContext {
   readonly paused$ = new Subject<void>();
   readonly secrets: SecretSet;
   readonly logger: Logger;
+  readonly store: StorePlugin;
+  readonly limits: Limits;
+  /** The manager's own object, so that `setRoots` reaches every server. */
+  readonly features: ClientFeatures;
+  readonly bigIntegers: boolean;
+  readonly tenant: string | undefined;
+  readonly auth: AuthPlugin;
+  /** Whether a pool's tenants share this server. */
+  readonly isShared: boolean | undefined;
+  readonly #guardFor: GuardFactory | undefined;
 
   constructor(
     readonly name: string,
     readonly settings: ServerSettings,
-    readonly environment: Environment,
+    manager: Pick<ServerContext, 'logger' | 'store' | 'limits' | 'features' | 'bigIntegers' | 'tenant' | 'auth'>,
+    role: PoolRole,
   ) {
     this.secrets = new SecretSet(settings.config);
-    this.logger = serverLogger(environment.logger, name, this.secrets);
+    this.logger = serverLogger(manager.logger, name, this.secrets);
+    this.store = manager.store;
+    this.limits = manager.limits;
+    this.features = manager.features;
+    this.bigIntegers = manager.bigIntegers;
+    this.tenant = manager.tenant;
+    this.auth = manager.auth;
+    this.isShared = role.isShared;
+    this.#guardFor = role.guardFor;
   }
 
   transportContext(signal: AbortSignal): TransportContext {
-    const { name, logger, secrets } = this;
-    const { limits, store, tenant, auth, isShared, guardFor } = this.environment;
+    const { name, logger, secrets, limits, store, tenant, auth, isShared } = this;
     const withoutTimeouts = <T>(work: () => Promise<T>): Promise<T> =>
       this.clock.pauseDuring(() => (this.paused$.next(), work()));
     return {
@@ -68,7 +83,7 @@ export class ServerContext {
       tenant,
       auth,
       isShared,
-      guard: guardFor?.(name),
+      guard: this.#guardFor?.(name),
       withoutTimeouts,
     };
   }
@@ -123,7 +138,7 @@ export class ServerContext {
     const shown = inspect(cause, { depth: 8, maxStringLength: null, maxArrayLength: null, breakLength: Infinity });
     if (this.secrets.redact(shown) === shown) return cause;
     const { code, status } = isRecord(cause) ? cause : {};
-    const hasData = cause instanceof RpcError && !isDeeperThan(cause.data, this.environment.limits.maxSchemaDepth);
+    const hasData = cause instanceof RpcError && !isDeeperThan(cause.data, this.limits.maxSchemaDepth);
     const data = hasData ? { data: this.secrets.redactWithin(cause.data) } : {};
     return Object.assign(new Error(this.secrets.redact(messageOf(cause))), { code, status, ...data });
   }

@@ -21,19 +21,19 @@ const LOGGER_LEVELS = new Map([
  * On a shared server, one that is nobody's goes to the operator's logger.
  */
 export function deliverLog(
-  { name, secrets, environment, settings, logger }: ServerContext,
+  { name, secrets, settings, logger, limits, isShared, bigIntegers }: ServerContext,
   entry: Omit<ServerLog, 'server'>,
   owner: Caller | undefined,
   logs$: Subject<ServerLog>,
 ): void {
   const { onLog, logLevel } = owner?.options ?? {};
-  const isOperators = environment.isShared && !owner;
-  if (!(onLog || isOperators || logs$.observed) || isDeeperThan(entry, environment.limits.maxSchemaDepth)) return;
+  const isOperators = isShared && !owner;
+  if (!(onLog || isOperators || logs$.observed) || isDeeperThan(entry, limits.maxSchemaDepth)) return;
   const log = { server: name, ...secrets.redactWithin(entry) };
   // A level that the protocol does not have is let through.
   const reaches = (least = settings.config.logLevel): boolean =>
     !LOG_LEVELS.slice(0, LOG_LEVELS.indexOf(least ?? 'debug')).includes(entry.level);
-  if (reaches()) runAs(owner, () => logs$.next(inWantedForm(log, environment.bigIntegers)));
+  if (reaches()) runAs(owner, () => logs$.next(inWantedForm(log, bigIntegers)));
   // Outside any caller's async context, from which a logger may take a user's name.
   if (isOperators && reaches()) runAs(undefined, () => logger.log(LOGGER_LEVELS.get(log.level) ?? 'info', lineOf(log)));
   if (onLog && reaches(logLevel))

@@ -1,5 +1,5 @@
 import { ConnectionFactory } from '../connection/connection-factory.js';
-import type { Environment } from '../connection/server-context.js';
+import type { ServerContextFactory } from '../connection/server-context.js';
 import type { ServerSettings } from '../connection/settings.js';
 import type { ServerConfig } from '../contracts/config.js';
 import type { Negotiator } from '../protocol/negotiator.js';
@@ -11,8 +11,8 @@ export type ConfigCheck = (server: string, config: ServerConfig) => 'exempt' | u
 export class CheckedFactory extends ConnectionFactory {
   readonly #check: ConfigCheck;
 
-  constructor(environment: Environment, connector: Negotiator, check: ConfigCheck) {
-    super(environment, connector);
+  constructor(createContext: ServerContextFactory, connector: Negotiator, check: ConfigCheck) {
+    super(createContext, connector);
     this.#check = check;
   }
 

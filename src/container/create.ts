@@ -1,14 +1,17 @@
 import { Container } from 'inversify';
+import type { Logger } from 'winston';
 import { Pipeline, type RoutedServer } from '../calls/pipeline.js';
 import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
 import { identifyScript } from '../support/script.js';
-import { type Environment, ServerContext } from '../connection/server-context.js';
+import type { PoolRole, ServerContextFactory } from '../connection/server-context.js';
 import { withDefaults } from '../connection/settings.js';
 import { ServerClient } from '../calls/server-client.js';
+import type { AuthPlugin } from '../contracts/auth.js';
 import type { McpClient } from '../contracts/client.js';
 import type { CheckedConfig, ServerConfig } from '../contracts/config.js';
 import type { ClientManagerOptions, McpClientOptions } from '../contracts/options.js';
+import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import type { TransportContext } from '../contracts/transport.js';
 import { ClientManager } from '../manager/client-manager.js';
@@ -17,7 +20,7 @@ import { Startup } from '../manager/startup.js';
 import { CONNECTION_RULES } from '../support/option-rules.js';
 import { checkOptions, TEXT } from '../support/options.js';
 import { CheckedFactory, type ConfigCheck } from './checked-factory.js';
-import { managerModule, type PoolRole } from './module.js';
+import { managerModule } from './module.js';
 import { invalidOption } from './options.js';
 
 /** A manager, and those of its services that a pool needs. */
@@ -26,7 +29,10 @@ export interface Composed {
   readonly servers: ServerTable;
   readonly startup: Startup;
   readonly pipeline: Pipeline;
-  readonly environment: Environment;
+  readonly logger: Logger;
+  readonly store: StorePlugin;
+  readonly auth: AuthPlugin;
+  readonly createContext: ServerContextFactory;
 }
 
 let singleton: Composed | undefined;
@@ -39,24 +45,27 @@ function containerFor(options: ClientManagerOptions, role: PoolRole = {}): Conta
 
 export function compose(options: ClientManagerOptions, role?: PoolRole, check?: ConfigCheck): Composed {
   const container = containerFor(options, role);
-  const environment = container.get<Environment>(INTERNAL_TOKENS.Environment);
+  const createContext = container.get<ServerContextFactory>(INTERNAL_TOKENS.ServerContextFactory);
   if (check) {
     container
       .rebind(ConnectionFactory)
-      .toConstantValue(new CheckedFactory(environment, container.get(INTERNAL_TOKENS.Connector), check));
+      .toConstantValue(new CheckedFactory(createContext, container.get(INTERNAL_TOKENS.Connector), check));
   }
   return {
     manager: container.get(ClientManager),
     servers: container.get(ServerTable),
     startup: container.get(Startup),
     pipeline: container.get(Pipeline),
-    environment,
+    logger: container.get(INTERNAL_TOKENS.Logger),
+    store: container.get(INTERNAL_TOKENS.Store),
+    auth: container.get(INTERNAL_TOKENS.Auth),
+    createContext,
   };
 }
 
 /** For a plugin's work on a manager's behalf that belongs to no one server. */
-export function contextOf({ environment }: Composed, name: string, signal: AbortSignal): TransportContext {
-  return new ServerContext(name, withDefaults({ type: 'none' }), environment).transportContext(signal);
+export function contextOf({ createContext }: Composed, name: string, signal: AbortSignal): TransportContext {
+  return createContext(name, withDefaults({ type: 'none' })).transportContext(signal);
 }
 
 /** An independent manager, in a container of its own. */

@@ -21,7 +21,7 @@ import { Pipeline } from '../calls/pipeline.js';
 import { TaskHandles } from '../calls/task-handles.js';
 import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
-import type { Environment } from '../connection/server-context.js';
+import { type PoolRole, ServerContext, type ServerContextFactory } from '../connection/server-context.js';
 import type { AuthPlugin } from '../contracts/auth.js';
 import type { Naming } from '../contracts/naming.js';
 import type { ClientManagerOptions } from '../contracts/options.js';
@@ -87,9 +87,6 @@ export function clientManagerModule(options: ClientManagerOptions = {}): Contain
   return managerModule(options, {});
 }
 
-/** What a pool says of a manager, and a user does not. */
-export type PoolRole = Pick<Environment, 'isShared' | 'guardFor'>;
-
 export function managerModule(options: ClientManagerOptions, role: PoolRole): ContainerModule {
   checkOptions('The manager', options, MANAGER_RULES);
   return new ContainerModule((binder) => {
@@ -132,19 +129,25 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
   const [limits, features] = [limitsFor(options), featuresFor(options)];
   const { tenant, bigIntegers = false } = options;
 
-  derive(INTERNAL_TOKENS.Environment, (context): Environment => {
+  const ownFeatures = { ...features };
+
+  bind(INTERNAL_TOKENS.Tenant).toConstantValue(tenant);
+  bind(INTERNAL_TOKENS.BigIntegers).toConstantValue(bigIntegers);
+  bind(INTERNAL_TOKENS.Features).toConstantValue(ownFeatures);
+  derive(INTERNAL_TOKENS.Logger, (context) => latest(context, TOKENS.Logger));
+  derive(INTERNAL_TOKENS.Auth, (context) => latest(context, TOKENS.Auth));
+  derive(INTERNAL_TOKENS.Store, (context) => {
     const store = latest<StorePlugin>(context, TOKENS.Store);
-    const logger = latest<Logger>(context, TOKENS.Logger);
-    return {
-      logger,
-      store: tenant === undefined ? store : new FencedStore({ store, logger }, tenant),
-      limits,
-      features: { ...features },
-      bigIntegers,
-      tenant,
-      auth: latest<AuthPlugin>(context, TOKENS.Auth),
-      ...role,
-    };
+    return tenant === undefined
+      ? store
+      : new FencedStore({ store, logger: context.get(INTERNAL_TOKENS.Logger) }, tenant);
+  });
+  derive(INTERNAL_TOKENS.ServerContextFactory, (context): ServerContextFactory => {
+    const logger = context.get<Logger>(INTERNAL_TOKENS.Logger);
+    const store = context.get<StorePlugin>(INTERNAL_TOKENS.Store);
+    const auth = context.get<AuthPlugin>(INTERNAL_TOKENS.Auth);
+    const manager = { logger, store, auth, limits, features: ownFeatures, bigIntegers, tenant };
+    return (name, settings) => new ServerContext(name, settings, manager, role);
   });
   derive(INTERNAL_TOKENS.CallEvents, (context) => context.get(Streams).calls);
   derive(INTERNAL_TOKENS.Search, (context) => latest(context, TOKENS.Search));

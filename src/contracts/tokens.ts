@@ -17,7 +17,14 @@ export const TOKENS = {
 
 /** What the composition root derives from the options and the extension points. */
 export const INTERNAL_TOKENS = {
-  Environment: Symbol('Environment'),
+  Logger: Symbol('Logger'),
+  /** The tenant's part of the store, in a manager that has a tenant. */
+  Store: Symbol('Store'),
+  Auth: Symbol('Auth'),
+  Tenant: Symbol('Tenant'),
+  BigIntegers: Symbol('BigIntegers'),
+  Features: Symbol('Features'),
+  ServerContextFactory: Symbol('ServerContextFactory'),
   Connector: Symbol('Connector'),
   CallEvents: Symbol('CallEvents'),
   Confirmations: Symbol('Confirmations'),

@@ -1,8 +1,9 @@
 import { inject, injectable } from 'inversify';
+import type { Logger } from 'winston';
 import { APPROVAL_FORMAT, type Approval, approvalId, deleteApproval } from '../calls/stored-approval.js';
-import type { Environment } from '../connection/server-context.js';
 import type { StandingApproval, StandingApprovals } from '../contracts/confirmation.js';
 import { PatchbayError } from '../contracts/errors.js';
+import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { checkOptions, type Rules, TEXT } from '../support/options.js';
 import { Records } from '../support/storage/records.js';
@@ -20,10 +21,11 @@ export class Approvals implements StandingApprovals {
 
   constructor(
     @inject(ServerTable) servers: ServerTable,
-    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+    @inject(INTERNAL_TOKENS.Store) store: StorePlugin,
+    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
   ) {
     this.#servers = servers;
-    this.#records = new Records(environment, APPROVAL_FORMAT);
+    this.#records = new Records({ store, logger }, APPROVAL_FORMAT);
   }
 
   async list(): Promise<StandingApproval[]> {

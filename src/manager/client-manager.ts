@@ -13,7 +13,6 @@ import { requestOptions, withoutServer } from '../calls/options.js';
 import { ServerClient } from '../calls/server-client.js';
 import { TaskHandles } from '../calls/task-handles.js';
 import { ToolCalls } from '../calls/tool-calls.js';
-import type { Environment } from '../connection/server-context.js';
 import type { LoginLink } from '../contracts/auth.js';
 import type {
   CallOptions,
@@ -31,6 +30,7 @@ import type { ListOptions, ScriptOptions, StartOptions } from '../contracts/opti
 import type { ListKind } from '../contracts/protocol.js';
 import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { TaskHandle, TaskReference } from '../contracts/tasks.js';
+import type { ClientFeatures } from '../contracts/handlers.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { TypedTools } from '../contracts/typed.js';
 import type { ToolView } from '../contracts/views.js';
@@ -88,7 +88,8 @@ export class ClientManager implements AsyncDisposable {
   readonly #calls: ToolCalls;
   readonly #tasks: TaskHandles;
   readonly #streams: Streams;
-  readonly #environment: Environment;
+  readonly #tenant: string | undefined;
+  readonly #features: ClientFeatures;
   #closing: Promise<void> | undefined;
 
   constructor(
@@ -106,7 +107,8 @@ export class ClientManager implements AsyncDisposable {
     @inject(TaskHandles) tasks: TaskHandles,
     @inject(Streams) streams: Streams,
     @inject(Approvals) approvals: Approvals,
-    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+    @inject(INTERNAL_TOKENS.Tenant) tenant: string | undefined,
+    @inject(INTERNAL_TOKENS.Features) features: ClientFeatures,
   ) {
     this.#servers = servers;
     this.#startup = startup;
@@ -121,7 +123,8 @@ export class ClientManager implements AsyncDisposable {
     this.#calls = calls;
     this.#tasks = tasks;
     this.#streams = streams;
-    this.#environment = environment;
+    this.#tenant = tenant;
+    this.#features = features;
     this.approvals = approvals;
     const own = this.createOwnTools();
     this.tools$ = defer(() => {
@@ -154,7 +157,7 @@ export class ClientManager implements AsyncDisposable {
 
   /** Whose manager this is. */
   get tenant(): string | undefined {
-    return this.#environment.tenant;
+    return this.#tenant;
   }
 
   /** A server that fails stays listed among the failed, and its name may be used again. */
@@ -249,7 +252,7 @@ export class ClientManager implements AsyncDisposable {
 
   /** Replaces the `roots` option, and tells the servers. */
   setRoots(roots: Roots): void {
-    setRoots(roots, this.#environment, this.#servers);
+    setRoots(roots, this.#features, this.#servers);
   }
 
   /** By exposed name. A lazy server with no catalogue is started to learn its tools. */

@@ -1,10 +1,12 @@
 import { inject, injectable } from 'inversify';
+import type { Logger } from 'winston';
 import { first } from 'rxjs';
-import { type Environment, ServerContext } from '../connection/server-context.js';
+import type { ServerContext, ServerContextFactory } from '../connection/server-context.js';
 import { withDefaults } from '../connection/settings.js';
-import type { LoginLink } from '../contracts/auth.js';
+import type { AuthPlugin, LoginLink } from '../contracts/auth.js';
 import type { ServerConfig, TransportConfig } from '../contracts/config.js';
 import { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
+import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { TransportContext } from '../contracts/transport.js';
 import { ignore, settledWithin, untilAborted } from '../support/async/waiting.js';
@@ -24,7 +26,10 @@ export class Logins {
   readonly #servers: ServerTable;
   readonly #waiter: ListWaiter;
   readonly #approvals: Approvals;
-  readonly #environment: Environment;
+  readonly #auth: AuthPlugin;
+  readonly #store: StorePlugin;
+  readonly #logger: Logger;
+  readonly #createContext: ServerContextFactory;
   /** The disabled servers that the auth plugin has been told of, by name. */
   readonly #disabled = new Map<string, AbortController>();
 
@@ -32,16 +37,22 @@ export class Logins {
     @inject(ServerTable) servers: ServerTable,
     @inject(ListWaiter) waiter: ListWaiter,
     @inject(Approvals) approvals: Approvals,
-    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+    @inject(INTERNAL_TOKENS.Auth) auth: AuthPlugin,
+    @inject(INTERNAL_TOKENS.Store) store: StorePlugin,
+    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
+    @inject(INTERNAL_TOKENS.ServerContextFactory) createContext: ServerContextFactory,
   ) {
     this.#servers = servers;
     this.#waiter = waiter;
     this.#approvals = approvals;
-    this.#environment = environment;
+    this.#auth = auth;
+    this.#store = store;
+    this.#logger = logger;
+    this.#createContext = createContext;
     servers.added$.subscribe((entry) => {
       if (entry.isShared) return;
       this.#register(entry.connection.server, entry.removed);
-      if (environment.auth.watch) this.#watchOnceUsed(entry);
+      if (auth.watch) this.#watchOnceUsed(entry);
     });
     servers.disabled$.subscribe((disabled) =>
       disabled.forEach(([name, config]) => this.#registerDisabled(name, config)),
@@ -50,19 +61,20 @@ export class Logins {
 
   async login(name: string): Promise<void> {
     const entry = this.#servers.get(name);
-    await withLoginConfig(entry, (config, context) => this.#environment.auth.login(config, context));
+    await withLoginConfig(entry, (config, context) => this.#auth.login(config, context));
     await this.#reconnect(entry);
   }
 
   async beginLogin(name: string): Promise<LoginLink> {
-    const { auth } = this.#environment;
+    const auth = this.#auth;
     return withLoginConfig(this.#servers.get(name), (...args) => auth.beginLogin?.(...args) ?? lacks('beginLogin'));
   }
 
   async completeLogin(callbackUrl: string | URL): Promise<{ server: string }> {
-    const { auth, store, logger } = this.#environment;
+    const auth = this.#auth;
+    const context = { store: this.#store, logger: this.#logger };
     this.#servers.assertOpen();
-    const server = await (auth.serverOfCallback?.(callbackUrl, { store, logger }) ?? lacks('serverOfCallback'));
+    const server = await (auth.serverOfCallback?.(callbackUrl, context) ?? lacks('serverOfCallback'));
     const entry = this.#servers.get(server);
     await withLoginConfig(entry, (...args) => auth.completeLogin?.(...args, callbackUrl) ?? lacks('completeLogin'));
     await this.#reconnect(entry);
@@ -72,7 +84,7 @@ export class Logins {
   /** What one account approved must not run unasked for the next. */
   async logout(name: string): Promise<void> {
     const entry = this.#servers.get(name);
-    await withLoginConfig(entry, (config, context) => this.#environment.auth.logout(config, context));
+    await withLoginConfig(entry, (config, context) => this.#auth.logout(config, context));
     await entry.connection.disconnect();
     await this.#approvals.revoke({ server: name });
     await entry.connection.forgetCache();
@@ -80,9 +92,8 @@ export class Logins {
 
   /** For after the servers have been told to close, so that no new exchange begins. */
   async close(): Promise<void> {
-    const { auth, store } = this.#environment;
     for (const removal of this.#disabled.values()) removal.abort();
-    if (auth.flush) await settledWithin(auth.flush(store), EXCHANGE_WAIT_MS);
+    if (this.#auth.flush) await settledWithin(this.#auth.flush(this.#store), EXCHANGE_WAIT_MS);
   }
 
   async #reconnect(entry: ServerEntry): Promise<void> {
@@ -97,7 +108,7 @@ export class Logins {
   #register(server: ServerContext, removed: AbortSignal): void {
     const { config } = server.settings;
     const isHttp = (config.type === 'http' || config.type === 'sse') && URL.canParse(String(config.url));
-    if (isHttp) this.#environment.auth.register?.(config as LoginConfig, server.transportContext(removed));
+    if (isHttp) this.#auth.register?.(config as LoginConfig, server.transportContext(removed));
   }
 
   /** A login that an earlier release kept by URL may be a disabled entry's, and must then go to no other. */
@@ -106,7 +117,7 @@ export class Logins {
     this.#disabled.get(name)?.abort();
     this.#disabled.set(name, removal);
     const settings = withDefaults({ ...config, type: 'http' } as TransportConfig);
-    this.#register(new ServerContext(name, settings, this.#environment), removal.signal);
+    this.#register(this.#createContext(name, settings), removal.signal);
   }
 
   /** A server that has never connected or asked for a login has no session that another login could outdate. */
@@ -116,7 +127,7 @@ export class Logins {
     const watch = async (): Promise<void> => {
       const config = (await connection.traits())?.login;
       if (!config) return;
-      await this.#environment.auth.watch?.(config, server.transportContext(removed), (change) => {
+      await this.#auth.watch?.(config, server.transportContext(removed), (change) => {
         // A failure to connect shows in the server's status.
         follow(entry, change).catch(ignore);
       });

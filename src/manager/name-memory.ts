@@ -1,7 +1,8 @@
 import { inject, injectable } from 'inversify';
-import type { Environment } from '../connection/server-context.js';
+import type { Logger } from 'winston';
 import { messageOf } from '../contracts/errors.js';
 import type { NamingPolicy } from '../contracts/naming.js';
+import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { StoredClaims } from '../registry/name-claims.js';
 import { hashOf, isRecord } from '../support/json/json.js';
@@ -28,7 +29,7 @@ const FORMAT: RecordFormat<StoredNames> = {
 @injectable()
 export class NameMemory {
   readonly #policy: NamingPolicy;
-  readonly #environment: Environment;
+  readonly #logger: Logger;
   readonly #records: Records<StoredNames>;
   /** The last change to each server's record that is not finished. The next one waits for it. */
   readonly #writes = new Map<string, Promise<void>>();
@@ -38,11 +39,12 @@ export class NameMemory {
 
   constructor(
     @inject(INTERNAL_TOKENS.Naming) policy: NamingPolicy,
-    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+    @inject(INTERNAL_TOKENS.Store) store: StorePlugin,
+    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
   ) {
     this.#policy = policy;
-    this.#environment = environment;
-    this.#records = new Records(environment, FORMAT);
+    this.#logger = logger;
+    this.#records = new Records({ store, logger }, FORMAT);
   }
 
   get isEnabled(): boolean {
@@ -111,6 +113,6 @@ export class NameMemory {
   }
 
   #warn(verb: string, server: string, cause: string): void {
-    this.#environment.logger.warn(`Could not ${verb} the stored tool names of ${quoted(server)}: ${cause}`, { server });
+    this.#logger.warn(`Could not ${verb} the stored tool names of ${quoted(server)}: ${cause}`, { server });
   }
 }

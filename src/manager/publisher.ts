@@ -1,6 +1,5 @@
 import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
-import type { Environment } from '../connection/server-context.js';
 import { Subject } from 'rxjs';
 import type { Catalogue } from '../connection/catalogue.js';
 import type { Change, Registered, ServerStatus } from '../contracts/events.js';
@@ -60,7 +59,7 @@ export class Publisher {
     @inject(Streams) streams: Streams,
     @inject(NameMemory) memory: NameMemory,
     @inject(INTERNAL_TOKENS.Naming) { propose, dependsOnOrder }: NamingPolicy,
-    @inject(INTERNAL_TOKENS.Environment) { bigIntegers }: Environment,
+    @inject(INTERNAL_TOKENS.BigIntegers) bigIntegers: boolean,
   ) {
     this.#servers = table;
     this.#streams = streams;

@@ -2,7 +2,6 @@ import { inject, injectable } from 'inversify';
 import { defer, distinctUntilChanged, filter, finalize, map, type Observable, startWith, switchMap } from 'rxjs';
 import type { Logger } from 'winston';
 import type { Lists } from '../connection/private-lists.js';
-import type { Environment } from '../connection/server-context.js';
 import type { ResourceOptions } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ResourceUpdate } from '../contracts/events.js';
@@ -28,7 +27,7 @@ export class Resources {
     @inject(ServerTable) table: ServerTable,
     @inject(ListWaiter) waiter: ListWaiter,
     @inject(Router) router: Router,
-    @inject(INTERNAL_TOKENS.Environment) { logger }: Environment,
+    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
   ) {
     this.#router = router;
     this.#logger = logger;

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { inject, injectable } from 'inversify';
+import type { Logger } from 'winston';
 import { ConnectionFactory } from '../connection/connection-factory.js';
-import type { Environment } from '../connection/server-context.js';
 import type { ServerSettings } from '../connection/settings.js';
 import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
@@ -38,7 +38,7 @@ export class Startup {
   readonly #names: NameMemory;
   readonly #streams: Streams;
   readonly #factory: ConnectionFactory;
-  readonly #environment: Environment;
+  readonly #logger: Logger;
 
   constructor(
     @inject(ServerTable) table: ServerTable,
@@ -47,7 +47,7 @@ export class Startup {
     @inject(NameMemory) names: NameMemory,
     @inject(Streams) streams: Streams,
     @inject(ConnectionFactory) factory: ConnectionFactory,
-    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
   ) {
     this.#servers = table;
     this.#waiter = waiter;
@@ -55,7 +55,7 @@ export class Startup {
     this.#names = names;
     this.#streams = streams;
     this.#factory = factory;
-    this.#environment = environment;
+    this.#logger = logger;
   }
 
   async one(name: string, config: ServerConfig): Promise<void> {
@@ -95,7 +95,7 @@ export class Startup {
         this.#servers.assertFree(name);
         return this.entryFor(name, 'config', config, options);
       } catch (error) {
-        this.#environment.logger.warn(messageOf(error));
+        this.#logger.warn(messageOf(error));
         failures.push(error);
         return [];
       }
@@ -119,7 +119,7 @@ export class Startup {
       try {
         return this.#replacementFor(name, config, options) ?? [];
       } catch (error) {
-        this.#environment.logger.warn(`${messageOf(error)} The server ${quoted(name)} is left as it was.`);
+        this.#logger.warn(`${messageOf(error)} The server ${quoted(name)} is left as it was.`);
         return [];
       }
     });
@@ -222,7 +222,7 @@ export class Startup {
   }
 
   #warn(entry: ServerEntry, error: unknown): void {
-    if (!entry.removed.aborted) this.#environment.logger.warn(messageOf(error));
+    if (!entry.removed.aborted) this.#logger.warn(messageOf(error));
   }
 
   /** Throws if the new config cannot stand and the old server can. */

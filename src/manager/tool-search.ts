@@ -1,8 +1,9 @@
 import { inject, injectable } from 'inversify';
-import type { Environment } from '../connection/server-context.js';
+import type { Logger } from 'winston';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from '../contracts/search.js';
+import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { SEARCH_RULES } from '../support/option-rules.js';
 import { checkOptions } from '../support/options.js';
@@ -19,7 +20,8 @@ export class ToolSearch {
   readonly #waiter: ListWaiter;
   readonly #streams: Streams;
   readonly #plugin: SearchPlugin;
-  readonly #environment: Environment;
+  readonly #store: StorePlugin;
+  readonly #logger: Logger;
   readonly #closing = new AbortController();
   #index: SearchIndex | undefined;
 
@@ -28,12 +30,14 @@ export class ToolSearch {
     @inject(ServerTable) servers: ServerTable,
     @inject(Streams) streams: Streams,
     @inject(INTERNAL_TOKENS.Search) plugin: SearchPlugin,
-    @inject(INTERNAL_TOKENS.Environment) environment: Environment,
+    @inject(INTERNAL_TOKENS.Store) store: StorePlugin,
+    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
   ) {
     this.#waiter = waiter;
     this.#streams = streams;
     this.#plugin = plugin;
-    this.#environment = environment;
+    this.#store = store;
+    this.#logger = logger;
     servers.changed$.subscribe({ complete: () => this.#closing.abort() });
     if (plugin.eager) this.#index = this.#follow([]);
   }
@@ -59,7 +63,7 @@ export class ToolSearch {
   }
 
   #build(tools: readonly RegisteredTool[]): SearchIndex {
-    const { store, logger } = this.#environment;
+    const [store, logger] = [this.#store, this.#logger];
     const index = this.#plugin.createIndex({ store, logger, signal: this.#closing.signal });
     const byServer = new Map(tools.map(({ server }): [string, RegisteredTool[]] => [server, []]));
     for (const tool of tools) byServer.get(tool.server)?.push(tool);
@@ -69,7 +73,7 @@ export class ToolSearch {
 
   /** An index of the published tools, which follows their changes. */
   #follow(tools: readonly RegisteredTool[]): SearchIndex {
-    const { logger } = this.#environment;
+    const logger = this.#logger;
     const index = this.#build(tools);
     const subscription = this.#streams.toolChanges.observe().subscribe((change) => {
       try {

@@ -59,10 +59,10 @@ export class OpenTenant {
     readonly name: string,
     settings: TenantSettings,
   ) {
-    const { manager, servers, environment } = settings.composed;
+    const { manager, servers, store } = settings.composed;
     this.manager = manager;
     this.#settings = settings;
-    this.#store = environment.store as FencedStore;
+    this.#store = store as FencedStore;
     fenceTexts(manager, this.#store.fence);
     servers.changed$.subscribe((server) => {
       const entry = servers.find(server);
@@ -137,7 +137,7 @@ export class OpenTenant {
 
   #reloadOrWarn(): Promise<void> {
     return this.#reload().catch((error: unknown) => {
-      const { logger } = this.#settings.composed.environment;
+      const { logger } = this.#settings.composed;
       logger.warn(`A tenant's servers could not be reloaded, and its next use will try again: ${messageOf(error)}`);
     });
   }

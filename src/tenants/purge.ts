@@ -19,7 +19,7 @@ export interface PurgeSettings {
 /** Revokes a tenant's tokens and deletes its records. It must be closed everywhere. No server is connected. */
 export async function purgeRecords(tenant: string, settings: PurgeSettings): Promise<void> {
   const { composed, shared, own } = settings;
-  const { store, logger } = shared.environment;
+  const { store, logger } = shared;
   try {
     await registerLazily(composed, own);
     await identifyUnlisted(store, tenant, async (values) => possibleKeys(values, await readKnownRecords(settings)));
@@ -28,10 +28,10 @@ export async function purgeRecords(tenant: string, settings: PurgeSettings): Pro
     await composed.manager.close();
   }
   // Before the deletion, so that a write either comes in time to be deleted or sees this.
-  await recordPurge(shared.environment, tenant);
+  await recordPurge(shared, tenant);
   const { kept } = await eraseTenant(store, tenant);
   // Again, for a manager that opened meanwhile on a slow store, and may have read the records before they went.
-  await recordPurge(shared.environment, tenant);
+  await recordPurge(shared, tenant);
   if (kept.length === 0) return;
   logger.warn(`A purge kept files of an earlier release that may be another tenant's. Check them:\n${kept.join('\n')}`);
 }
@@ -59,13 +59,13 @@ async function readKnownRecords(settings: PurgeSettings): Promise<NamedServer[]>
 }
 
 async function revokeTokens(composed: Composed): Promise<void> {
-  const { servers, environment } = composed;
+  const { servers, auth } = composed;
   const own = servers.entries.filter(({ isShared }) => !isShared);
   const traits = await Promise.all(own.map(({ connection }) => connection.traits().catch(ignore)));
   const configs = traits.flatMap((found) => found?.login ?? []);
   const end = new AbortController();
   try {
-    await environment.auth.revokeAll?.(contextOf(composed, '(purge)', end.signal), configs);
+    await auth.revokeAll?.(contextOf(composed, '(purge)', end.signal), configs);
   } finally {
     end.abort();
   }

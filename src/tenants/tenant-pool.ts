@@ -192,13 +192,13 @@ export class TenantPool implements AsyncDisposable {
   async #purge(tenant: string): Promise<void> {
     this.#assertUsable(tenant);
     const shared = this.#shared;
-    assertErasable(shared.environment.store);
+    assertErasable(shared.store);
     await this.evict(tenant);
     forgetTexts(tenant);
     await this.#signalsOf(tenant).whileClosed(async () => {
       // The application may have deleted the user already. Only secrets of pre-registered clients are then missing.
       const own = await this.#serversOf(tenant).catch((error: unknown) => {
-        shared.environment.logger.debug(`A purge goes on without the tenant's configs: ${messageOf(error)}`);
+        shared.logger.debug(`A purge goes on without the tenant's configs: ${messageOf(error)}`);
         return {};
       });
       await purgeRecords(tenant, {
@@ -216,7 +216,7 @@ export class TenantPool implements AsyncDisposable {
   }
 
   #signalsOf(tenant: string): TenantSignals {
-    return new TenantSignals(this.#shared.environment, tenant);
+    return new TenantSignals(this.#shared, tenant);
   }
 
   async #serversOf(tenant: string): Promise<ServerConfigs> {
