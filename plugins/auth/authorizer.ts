@@ -6,7 +6,7 @@ import {
   PatchbayError,
 } from '../../src/plugin/index.js';
 import { HttpError } from '../http/failures.js';
-import { type Challenge, challengeOf } from './challenge.js';
+import { type Challenge, challengeOf } from './discovery/challenge.js';
 import type { Grant } from './formats.js';
 import { includesScopes } from './scopes.js';
 import type { ServerAccount } from './server-account.js';
@@ -54,7 +54,7 @@ export function authorizerFor(account: ServerAccount): Authorizer {
 }
 
 function sessionOf(grant: Grant, key: NonNullable<Grant['dpopKey']>): Promise<DpopSession> {
-  const session = dpopSessions.get(grant) ?? import('./dpop.js').then(({ dpopSession }) => dpopSession(key));
+  const session = dpopSessions.get(grant) ?? import('./tokens/dpop.js').then(({ dpopSession }) => dpopSession(key));
   dpopSessions.set(grant, session);
   return session;
 }

@@ -1,5 +1,5 @@
 import { type LoginLink, messageOf, type TransportContext } from '../../src/plugin/index.js';
-import { AccountRecords } from './account-records.js';
+import { AccountRecords } from './tokens/account-records.js';
 import { ServerAccount } from './server-account.js';
 
 /** Resolves when the device flow has a code to show. This process then goes on polling, with nobody awaiting it. */

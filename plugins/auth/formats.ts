@@ -1,7 +1,7 @@
 import type { JsonWebKey } from 'node:crypto';
 import type { AuthorizationServerMetadata, OAuthClientInformationMixed } from '@modelcontextprotocol/client';
 import { isRecord, type RecordFormat } from '../../src/plugin/index.js';
-import type { TokenFormat } from './token-store.js';
+import type { TokenFormat } from './tokens/token-store.js';
 
 export type Client = OAuthClientInformationMixed & { readonly redirect_uris?: string[]; readonly scope?: string };
 

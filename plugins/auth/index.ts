@@ -7,7 +7,7 @@ import {
   type StorePlugin,
   type TransportContext,
 } from '../../src/plugin/index.js';
-import type { AccountRecords, StoreState } from './account-records.js';
+import type { AccountRecords, StoreState } from './tokens/account-records.js';
 import type { ServerAccount } from './server-account.js';
 import type { HttpConfig } from './setup.js';
 
@@ -53,7 +53,7 @@ export class OAuthPlugin implements AuthPlugin {
   }
 
   async serverOfCallback(url: string | URL, context: Pick<TransportContext, 'store' | 'logger'>): Promise<string> {
-    const { callbackParameters, PendingLogins } = await import('./pending-logins.js');
+    const { callbackParameters, PendingLogins } = await import('./flows/pending-logins.js');
     return (await new PendingLogins(context).find(callbackParameters(url))).server;
   }
 
@@ -67,7 +67,7 @@ export class OAuthPlugin implements AuthPlugin {
     listener: (change: 'login' | 'logout') => void,
   ): Promise<void> {
     if (!context.store.watch || config.oauth === false) return;
-    const [{ watchLogin }, records] = await Promise.all([import('./login-watch.js'), this.#records(config, context)]);
+    const [{ watchLogin }, records] = await Promise.all([import('./tokens/login-watch.js'), this.#records(config, context)]);
     if (records.setup.needsPerson) await watchLogin(records, listener);
   }
 
@@ -79,7 +79,7 @@ export class OAuthPlugin implements AuthPlugin {
   }
 
   async revokeAll(context: TransportContext, configs: readonly HttpConfig[] = []): Promise<void> {
-    const { revokeAll } = await import('./revocation.js');
+    const { revokeAll } = await import('./tokens/revocation.js');
     await revokeAll(context, this.#stateOf(context.store), configs);
   }
 
@@ -95,7 +95,7 @@ export class OAuthPlugin implements AuthPlugin {
 
   async #records(config: HttpConfig, context: TransportContext): Promise<AccountRecords> {
     const [{ AccountRecords }, { setupFor }] = await Promise.all([
-      import('./account-records.js'),
+      import('./tokens/account-records.js'),
       import('./setup.js'),
     ]);
     return new AccountRecords(setupFor(config, context, this.#options), this.#stateOf(context.store));

@@ -1,8 +1,8 @@
 import { ignore, type LoginLink } from '../../src/plugin/index.js';
-import type { AccountRecords } from './account-records.js';
-import type { Challenge } from './challenge.js';
+import type { AccountRecords } from './tokens/account-records.js';
+import type { Challenge } from './discovery/challenge.js';
 import { type Grant, replaces, usable } from './formats.js';
-import type { LoginFlows } from './login-flows.js';
+import type { LoginFlows } from './flows/login-flows.js';
 import { includesScopes } from './scopes.js';
 import { addSecretsOf, type Setup } from './setup.js';
 
@@ -43,7 +43,7 @@ export class ServerAccount {
     if (replaces(this.#grant, refused)) return this.#grant;
     return this.#once('renew', async () => {
       if (!refused) return usable(await this.#stored());
-      const { refreshGrant } = await import('./refresh.js');
+      const { refreshGrant } = await import('./tokens/refresh.js');
       return refreshGrant(this.#records, refused);
     });
   }
@@ -74,12 +74,12 @@ export class ServerAccount {
   }
 
   async logout(): Promise<void> {
-    const { logOut } = await import('./revocation.js');
+    const { logOut } = await import('./tokens/revocation.js');
     await logOut(this.#records).finally(() => this.#use(undefined));
   }
 
   async #flows(): Promise<LoginFlows> {
-    const { LoginFlows } = await import('./login-flows.js');
+    const { LoginFlows } = await import('./flows/login-flows.js');
     return new LoginFlows(this.#records);
   }
 
@@ -112,7 +112,7 @@ export class ServerAccount {
 
   #withClearErrors<T>(work: () => Promise<T>): Promise<T> {
     return work().catch(async (error: unknown) => {
-      const { oauthFailure } = await import('./failures.js');
+      const { oauthFailure } = await import('./http/failures.js');
       throw oauthFailure(this.setup, error);
     });
   }

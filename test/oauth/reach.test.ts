@@ -1,7 +1,7 @@
 import { createServer } from 'node:http';
 import { MemoryStore } from 'mcp-patchbay';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { Reach } from '../../plugins/auth/reach.js';
+import { Reach } from '../../plugins/auth/http/network-policy.js';
 import { setupFor } from '../../plugins/auth/setup.js';
 import { networkOf } from '../../plugins/http/networks.js';
 import { serverAddresses } from '../../plugins/http/server-address.js';

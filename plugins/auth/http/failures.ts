@@ -1,7 +1,7 @@
 import { OAuthError } from '@modelcontextprotocol/client';
-import { messageOf, oneLine, PatchbayError, truncate } from '../../src/plugin/index.js';
+import { messageOf, oneLine, PatchbayError, truncate } from '../../../src/plugin/index.js';
 import { NoAnswerError } from './oauth-fetch.js';
-import { loginRequired, type Setup } from './setup.js';
+import { loginRequired, type Setup } from '../setup.js';
 
 const TEMPORARY_CODES = ['server_error', 'temporarily_unavailable', 'too_many_requests', 'slow_down'];
 

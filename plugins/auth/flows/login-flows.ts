@@ -1,16 +1,16 @@
-import { type LoginLink, PatchbayError } from '../../src/plugin/index.js';
-import type { AccountRecords } from './account-records.js';
-import { type Challenge, requestChallenge } from './challenge.js';
+import { type LoginLink, PatchbayError } from '../../../src/plugin/index.js';
+import type { AccountRecords } from '../tokens/account-records.js';
+import { type Challenge, requestChallenge } from '../discovery/challenge.js';
 import { beginCodeFlow, completeCodeFlow, logInByCode } from './code-flow.js';
 import { logInByDevice } from './device-flow.js';
-import { discover, type Discovery } from './discovery.js';
-import { newDpopKey } from './dpop.js';
-import { isOutage } from './failures.js';
-import { type Authority, type Grant, type GrantRequest, type ServerRecord, usable } from './formats.js';
+import { discover, type Discovery } from '../discovery/discover.js';
+import { newDpopKey } from '../tokens/dpop.js';
+import { isOutage } from '../http/failures.js';
+import { type Authority, type Grant, type GrantRequest, type ServerRecord, usable } from '../formats.js';
 import { callbackParameters, PendingLogins } from './pending-logins.js';
-import { unionOf } from './scopes.js';
-import { loginRequired, sameIssuer, type Setup } from './setup.js';
-import { requestClientTokens } from './token-endpoint.js';
+import { unionOf } from '../scopes.js';
+import { loginRequired, sameIssuer, type Setup } from '../setup.js';
+import { requestClientTokens } from '../tokens/token-endpoint.js';
 
 /** A server's refusal that no refresh can mend. */
 export interface Refusal {

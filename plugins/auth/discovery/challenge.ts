@@ -1,6 +1,6 @@
-import type { AuthorizedResponse } from '../../src/plugin/index.js';
-import { oauthFetch } from './oauth-fetch.js';
-import type { Setup } from './setup.js';
+import type { AuthorizedResponse } from '../../../src/plugin/index.js';
+import { oauthFetch } from '../http/oauth-fetch.js';
+import type { Setup } from '../setup.js';
 
 /** What a server's `WWW-Authenticate` header says about OAuth. */
 export interface Challenge {

@@ -6,11 +6,11 @@ import {
   selectClientAuthMethod,
 } from '@modelcontextprotocol/client';
 import { dpopSession } from './dpop.js';
-import type { Authority, Client, Grant, GrantRequest } from './formats.js';
-import { lenientFetch } from './lenient-fetch.js';
-import { assertionFetch } from './oauth-fetch.js';
-import { unionOf } from './scopes.js';
-import { addSecretsOf, type Setup } from './setup.js';
+import type { Authority, Client, Grant, GrantRequest } from '../formats.js';
+import { lenientFetch } from '../http/lenient-fetch.js';
+import { assertionFetch } from '../http/oauth-fetch.js';
+import { unionOf } from '../scopes.js';
+import { addSecretsOf, type Setup } from '../setup.js';
 
 /** A token is renewed this long before it expires, or after nine tenths of its life if that is later. */
 const RENEW_EARLY_MS = 30_000;

@@ -1,8 +1,8 @@
-import { bareUrl } from '../http/address.js';
-import { hashOf, quoted } from '../../src/plugin/index.js';
+import { bareUrl } from '../../http/address.js';
+import { hashOf, quoted } from '../../../src/plugin/index.js';
 import type { AccountRecords } from './account-records.js';
-import { type Authority, type Grant, GRANTS, type ServerRecord } from './formats.js';
-import { needsPerson, type HttpConfig } from './setup.js';
+import { type Authority, type Grant, GRANTS, type ServerRecord } from '../formats.js';
+import { needsPerson, type HttpConfig } from '../setup.js';
 import { TokenStore } from './token-store.js';
 
 /**

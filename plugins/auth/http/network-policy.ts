@@ -1,10 +1,10 @@
-import { ignore, PatchbayError, settledWithin } from '../../src/plugin/index.js';
-import type { Guard } from '../http/guard.js';
-import { addressesOf, isMorePrivate, literalNetworkOf, type Network, networkOf } from '../http/networks.js';
-import { proxyFor } from '../http/proxy.js';
-import { serverAddresses } from '../http/server-address.js';
-import type { Authority } from './formats.js';
-import { sameIssuer, type Setup } from './setup.js';
+import { ignore, PatchbayError, settledWithin } from '../../../src/plugin/index.js';
+import type { Guard } from '../../http/guard.js';
+import { addressesOf, isMorePrivate, literalNetworkOf, type Network, networkOf } from '../../http/networks.js';
+import { proxyFor } from '../../http/proxy.js';
+import { serverAddresses } from '../../http/server-address.js';
+import type { Authority } from '../formats.js';
+import { sameIssuer, type Setup } from '../setup.js';
 
 /** Behind a proxy, this machine's resolver may never answer. */
 const LOOKUP_WAIT_MS = 2000;

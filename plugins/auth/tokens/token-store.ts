@@ -6,7 +6,7 @@ import {
   Records,
   settledWithin,
   type TransportContext,
-} from '../../src/plugin/index.js';
+} from '../../../src/plugin/index.js';
 
 /** A store that takes longer than this counts as down. */
 const STORE_WAIT_MS = 3000;

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { AccountRecords } from './account-records.js';
-import { blamesResource, isRefusal } from './failures.js';
-import { type Grant, replaces, usable } from './formats.js';
-import { addSecretsOf, type Setup } from './setup.js';
+import { blamesResource, isRefusal } from '../http/failures.js';
+import { type Grant, replaces, usable } from '../formats.js';
+import { addSecretsOf, type Setup } from '../setup.js';
 import { requestClientTokens, requestTokens, resourceParameter } from './token-endpoint.js';
 import { SAVE_RETRY_MS } from './token-store.js';
 

@@ -5,8 +5,8 @@ import {
   PatchbayError,
   Records,
   type TransportContext,
-} from '../../src/plugin/index.js';
-import { PENDING_LOGINS, type PendingLogin } from './formats.js';
+} from '../../../src/plugin/index.js';
+import { PENDING_LOGINS, type PendingLogin } from '../formats.js';
 
 /** The parameters of a callback. Its URL may be relative, as a web framework gives it. */
 export function callbackParameters(callbackUrl: string | URL): URLSearchParams {

@@ -1,6 +1,6 @@
-import { ignore, messageOf, onAbort } from '../../src/plugin/index.js';
+import { ignore, messageOf, onAbort } from '../../../src/plugin/index.js';
 import type { AccountRecords } from './account-records.js';
-import type { Grant } from './formats.js';
+import type { Grant } from '../formats.js';
 
 interface LoginState {
   /** `null` if nobody is logged in. */

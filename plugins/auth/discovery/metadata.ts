@@ -1,9 +1,9 @@
 import { buildDiscoveryUrls, LATEST_PROTOCOL_VERSION, OAuthError } from '@modelcontextprotocol/client';
-import { isRecord, jsonOrNothing } from '../../src/plugin/index.js';
-import { isOutageStatus } from './failures.js';
-import type { IssuerMetadata } from './formats.js';
-import { oauthFetch } from './oauth-fetch.js';
-import type { Setup } from './setup.js';
+import { isRecord, jsonOrNothing } from '../../../src/plugin/index.js';
+import { isOutageStatus } from '../http/failures.js';
+import type { IssuerMetadata } from '../formats.js';
+import { oauthFetch } from '../http/oauth-fetch.js';
+import type { Setup } from '../setup.js';
 
 const MAX_REDIRECTS = 5;
 const HEADERS = { accept: 'application/json', 'mcp-protocol-version': LATEST_PROTOCOL_VERSION };

@@ -1,10 +1,10 @@
 import type { FetchLike } from '@modelcontextprotocol/client';
-import { isRecord, jsonOrNothing } from '../../src/plugin/index.js';
-import { excerptOf } from '../http/failures.js';
+import { isRecord, jsonOrNothing } from '../../../src/plugin/index.js';
+import { excerptOf } from '../../http/failures.js';
 import { isOutageStatus } from './failures.js';
-import type { Authority } from './formats.js';
+import type { Authority } from '../formats.js';
 import { oauthFetch } from './oauth-fetch.js';
-import type { Setup } from './setup.js';
+import type { Setup } from '../setup.js';
 
 type Members = Record<string, unknown>;
 

@@ -1,7 +1,7 @@
-import { messageOf, PatchbayError, Records, type TransportContext } from '../../src/plugin/index.js';
+import { messageOf, PatchbayError, Records, type TransportContext } from '../../../src/plugin/index.js';
 import { AccountRecords, type StoreState } from './account-records.js';
-import { type Grant, GRANTS } from './formats.js';
-import { addSecretsOf, type HttpConfig, type Setup, setupFor } from './setup.js';
+import { type Grant, GRANTS } from '../formats.js';
+import { addSecretsOf, type HttpConfig, type Setup, setupFor } from '../setup.js';
 import { postAsClient } from './token-endpoint.js';
 import { TokenStore } from './token-store.js';
 

@@ -1,4 +1,4 @@
-import { hashOf } from '../../src/plugin/index.js';
+import { hashOf } from '../../../src/plugin/index.js';
 import {
   type Authority,
   type Client,
@@ -9,9 +9,9 @@ import {
   REGISTRATIONS,
   type ServerRecord,
   SERVERS,
-} from './formats.js';
+} from '../formats.js';
 import { LegacyLogin } from './legacy-login.js';
-import { type HttpConfig, sameIssuer, type Setup } from './setup.js';
+import { type HttpConfig, sameIssuer, type Setup } from '../setup.js';
 import { type RecordCache, TokenStore } from './token-store.js';
 
 /** What this process keeps in memory for one store. */

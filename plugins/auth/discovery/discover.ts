@@ -1,10 +1,10 @@
 import { checkResourceAllowed } from '@modelcontextprotocol/client';
-import { messageOf, PatchbayError, quoted } from '../../src/plugin/index.js';
+import { messageOf, PatchbayError, quoted } from '../../../src/plugin/index.js';
 import type { Challenge } from './challenge.js';
-import type { Authority, IssuerMetadata } from './formats.js';
+import type { Authority, IssuerMetadata } from '../formats.js';
 import { MetadataReader } from './metadata.js';
-import { Reach } from './reach.js';
-import { sameIssuer, type Setup } from './setup.js';
+import { Reach } from '../http/network-policy.js';
+import { sameIssuer, type Setup } from '../setup.js';
 
 /** Bounds the requests that one server's list of issuers can cause. */
 const MAX_ISSUERS = 5;

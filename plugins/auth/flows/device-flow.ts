@@ -1,16 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { OAuthError, parseErrorResponse } from '@modelcontextprotocol/client';
-import { isRecord, jsonOrNothing, PatchbayError } from '../../src/plugin/index.js';
-import type { AccountRecords } from './account-records.js';
+import { isRecord, jsonOrNothing, PatchbayError } from '../../../src/plugin/index.js';
+import type { AccountRecords } from '../tokens/account-records.js';
 import { DEVICE_CODE, keepClient, takeClient } from './clients.js';
-import { isOutage } from './failures.js';
-import type { Grant, GrantRequest } from './formats.js';
-import { urlOf } from './metadata.js';
-import { checkLoginPage } from './oauth-fetch.js';
-import { showLoginPage, waitForPerson } from './person.js';
-import type { Setup } from './setup.js';
-import { postAsClient, requestTokens, resourceParameter } from './token-endpoint.js';
+import { isOutage } from '../http/failures.js';
+import type { Grant, GrantRequest } from '../formats.js';
+import { urlOf } from '../discovery/metadata.js';
+import { checkLoginPage } from '../http/oauth-fetch.js';
+import { showLoginPage, waitForPerson } from './user-prompt.js';
+import type { Setup } from '../setup.js';
+import { postAsClient, requestTokens, resourceParameter } from '../tokens/token-endpoint.js';
 
 /** RFC 8628's default interval, and what it adds for each `slow_down`. */
 const INTERVAL_STEP_MS = 5000;

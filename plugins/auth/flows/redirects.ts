@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { ignore, type LoginRequest, messageOf, PatchbayError } from '../../src/plugin/index.js';
-import { showLoginPage } from './person.js';
-import { isLoopback, type Setup } from './setup.js';
+import { ignore, type LoginRequest, messageOf, PatchbayError } from '../../../src/plugin/index.js';
+import { showLoginPage } from './user-prompt.js';
+import { isLoopback, type Setup } from '../setup.js';
 
 /** Where the callback of one login arrives: a loopback port, or the `authorize` hook. */
 export interface Redirect {

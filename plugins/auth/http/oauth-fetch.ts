@@ -1,14 +1,14 @@
 import type { FetchLike } from '@modelcontextprotocol/client';
-import { messageOf, onAbort } from '../../src/plugin/index.js';
-import { type HeaderMap, DEFAULT_HEADERS } from '../http/address.js';
-import { isEventStream, readText } from '../http/bodies.js';
-import { isRefusal } from '../http/guard.js';
-import { HttpPool } from '../http/http-pool.js';
-import { serverAddresses } from '../http/server-address.js';
-import { RequestCanceller } from '../http/request-canceller.js';
-import type { Authority } from './formats.js';
-import { Reach } from './reach.js';
-import { isLoopback, type Setup } from './setup.js';
+import { messageOf, onAbort } from '../../../src/plugin/index.js';
+import { type HeaderMap, DEFAULT_HEADERS } from '../../http/address.js';
+import { isEventStream, readText } from '../../http/bodies.js';
+import { isRefusal } from '../../http/guard.js';
+import { HttpPool } from '../../http/http-pool.js';
+import { serverAddresses } from '../../http/server-address.js';
+import { RequestCanceller } from '../../http/request-canceller.js';
+import type { Authority } from '../formats.js';
+import { Reach } from './network-policy.js';
+import { isLoopback, type Setup } from '../setup.js';
 
 const REQUEST_MS = 30_000;
 const MAX_BODY_BYTES = 1024 * 1024;

@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { OAuthError, startAuthorization, validateAuthorizationResponseIssuer } from '@modelcontextprotocol/client';
-import { PatchbayError } from '../../src/plugin/index.js';
-import type { AccountRecords } from './account-records.js';
+import { PatchbayError } from '../../../src/plugin/index.js';
+import type { AccountRecords } from '../tokens/account-records.js';
 import { keepClient, storedClient, takeClient } from './clients.js';
-import type { CodeRequest, Grant, GrantRequest } from './formats.js';
-import { checkLoginPage } from './oauth-fetch.js';
-import { waitForPerson } from './person.js';
+import type { CodeRequest, Grant, GrantRequest } from '../formats.js';
+import { checkLoginPage } from '../http/oauth-fetch.js';
+import { waitForPerson } from './user-prompt.js';
 import { openRedirect } from './redirects.js';
-import { isLoopback } from './setup.js';
-import { clientOf, requestTokens, resourceParameter } from './token-endpoint.js';
+import { isLoopback } from '../setup.js';
+import { clientOf, requestTokens, resourceParameter } from '../tokens/token-endpoint.js';
 
 /** The authorization code flow with PKCE, from start to end in this process. */
 export async function logInByCode(records: AccountRecords, asked: GrantRequest, signal: AbortSignal): Promise<Grant> {

@@ -1,6 +1,6 @@
 import { type JsonWebKey, webcrypto } from 'node:crypto';
 import { DpopSession, generateDpopKeyPair } from '@modelcontextprotocol/client';
-import { hashOf } from '../../src/plugin/index.js';
+import { hashOf } from '../../../src/plugin/index.js';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256' };
 

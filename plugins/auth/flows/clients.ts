@@ -4,12 +4,12 @@ import {
   resolveClientMetadata,
   validateClientMetadataUrl,
 } from '@modelcontextprotocol/client';
-import { messageOf, PACKAGE_INFO, PatchbayError } from '../../src/plugin/index.js';
-import type { AccountRecords } from './account-records.js';
-import type { Authority, Client, GrantRequest } from './formats.js';
-import { lenientFetch } from './lenient-fetch.js';
-import { includesScopes } from './scopes.js';
-import type { Setup } from './setup.js';
+import { messageOf, PACKAGE_INFO, PatchbayError } from '../../../src/plugin/index.js';
+import type { AccountRecords } from '../tokens/account-records.js';
+import type { Authority, Client, GrantRequest } from '../formats.js';
+import { lenientFetch } from '../http/lenient-fetch.js';
+import { includesScopes } from '../scopes.js';
+import type { Setup } from '../setup.js';
 
 export const DEVICE_CODE = 'urn:ietf:params:oauth:grant-type:device_code';
 

@@ -6,8 +6,8 @@ import {
   printable,
   quoted,
   untilAborted,
-} from '../../src/plugin/index.js';
-import type { Setup } from './setup.js';
+} from '../../../src/plugin/index.js';
+import type { Setup } from '../setup.js';
 
 /** Runs `wait` with the server's timeouts stopped, until the login times out or `signal` aborts. */
 export async function waitForPerson<T>(
