@@ -12,7 +12,7 @@ import { serverLogger } from '../support/logger.js';
 import { SecretSet } from '../support/secrets/secrets.js';
 import { printable, quoted } from '../support/text/text.js';
 import { Clock, Deadline } from '../protocol/deadline.js';
-import { RpcError } from '../protocol/failures.js';
+import { RpcError } from '../rpc/rpc-error.js';
 import type { Request } from '../protocol/request.js';
 import { isDeeperThan } from './repair.js';
 import type { ServerSettings } from './settings.js';

@@ -1,33 +1,14 @@
-import { inspect } from 'node:util';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { readRpcError } from '../rpc/rpc-error.js';
 import { isRecord } from '../support/json/json.js';
 import { truncate } from '../support/text/text.js';
 
-/** How much is shown of an error that has no text. */
-const SHOWN = { depth: 4, breakLength: Infinity, compact: true };
-
-/** A JSON-RPC error response. It is the `cause` of a `SERVER_ERROR`. */
-export class RpcError extends Error {
-  override readonly name = 'RpcError';
-
-  constructor(
-    readonly code: number,
-    message: string,
-    readonly data?: unknown,
-  ) {
-    super(message);
-  }
-}
-
 /** Turns the `error` of a response into a `SERVER_ERROR`. A transport passes its own failure as `data`. */
 export function fromErrorResponse(error: unknown): PatchbayError {
-  const { code, message = error, data } = isRecord(error) ? error : {};
-  if (data instanceof PatchbayError) return data;
-  const text = (typeof message === 'string' ? message : inspect(message, SHOWN)).replace(/^(MCP error -?\d+: )+/, '');
-  const cause = new RpcError(typeof code === 'number' ? code : -32603, text, data);
-  return new PatchbayError('SERVER_ERROR', `The server answered with error ${cause.code}: ${truncate(text, 4000)}`, {
-    cause,
-  });
+  const cause = readRpcError(error);
+  if (cause.data instanceof PatchbayError) return cause.data;
+  const message = `The server answered with error ${cause.code}: ${truncate(cause.message, 4000)}`;
+  return new PatchbayError('SERVER_ERROR', message, { cause });
 }
 
 export function outcomeUnknown(cause: unknown): PatchbayError {

@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import type { RequestId } from '@modelcontextprotocol/sdk/types.js';
 import type { PatchbayError } from '../contracts/errors.js';
-import { CallTable } from '../support/call-table.js';
+import { RequestTable } from '../rpc/request-table.js';
 import type { Caller, Cause } from './caller.js';
 import type { Params, Request } from './request.js';
 
@@ -28,14 +28,13 @@ export interface OpenCause extends Cause {
 
 /** All that a server may be working on, in either era: pending requests, open tasks, and what callers abandoned. */
 export class PendingRequests {
-  readonly #pending = new CallTable<unknown, Pending>();
+  /** Ids start at random, so that text which a server logs, such as a fetched page, cannot pose as a response. */
+  readonly #pending = new RequestTable<Pending>(randomInt(2 ** 20, 2 ** 29));
   readonly #tasks = new Map<unknown, OpenTask>();
   /** Servers need not answer a cancelled request, so each is remembered for as long as it could have run. */
   readonly #abandoned = new Map<unknown, OpenCause & { readonly until: number }>();
   readonly #longestRequestMs: number;
   #forgottenUntil = 0;
-  /** Random, so that text which a server logs, such as a fetched page, cannot guess an id and pose as its answer. */
-  #lastId = randomInt(2 ** 20, 2 ** 29);
 
   constructor(longestRequestMs: number) {
     this.#longestRequestMs = longestRequestMs;
@@ -46,22 +45,21 @@ export class PendingRequests {
   }
 
   add(request: Request, resolve: Pending['resolve'], reject: Pending['reject']): number {
-    const id = ++this.#lastId;
+    const id = this.#pending.nextId();
     this.#pending.set(id, { id, request, caller: request.caller, resolve, reject });
     return id;
   }
 
-  /** Some servers answer the id `1` with `"1"`. */
   get(id: unknown): Pending | undefined {
-    return this.#pending.get(id) ?? this.#pending.get(Number(id));
+    return this.#pending.get(id);
   }
 
   take(id: unknown): Pending | undefined {
-    return this.#pending.take(id) ?? this.#pending.take(Number(id));
+    return this.#pending.take(id);
   }
 
   failAll(error: PatchbayError): void {
-    for (const { id } of this.#pending.values) this.take(id)?.reject(error);
+    for (const { reject } of this.#pending.takeAll()) reject(error);
   }
 
   /** The request that a progress token belongs to. A task keeps the token of its call. */

@@ -1,7 +1,7 @@
 import type { SamplingMessage } from '@modelcontextprotocol/sdk/types.js';
 import { INVALID_PARAMS } from '../contracts/protocol.js';
 import { quoted } from '../support/text/text.js';
-import { RpcError } from './failures.js';
+import { RpcError } from '../rpc/rpc-error.js';
 
 /** Model providers refuse a conversation unless each tool use is answered by the next message, which holds nothing else. */
 export function checkToolResults(messages: readonly SamplingMessage[]): void {

@@ -16,7 +16,7 @@ import { exactly, inWantedForm } from '../support/json/exact-json.js';
 import { isRecord, textOrNothing } from '../support/json/json.js';
 import { ignore } from '../support/async/waiting.js';
 import { type Caller, type MessageKind, ownerOf, Ownership, runAs } from './caller.js';
-import type { RpcError } from './failures.js';
+import type { RpcError } from '../rpc/rpc-error.js';
 import type { OpenCause, PendingRequests } from './pending-requests.js';
 import { notNeeded, type Params, type Request } from './request.js';
 import { answer, canElicit, capabilitiesOf, type Host } from './server-requests.js';

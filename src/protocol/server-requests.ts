@@ -10,7 +10,7 @@ import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { untilAborted } from '../support/async/waiting.js';
 import { type Caller, runAs } from './caller.js';
-import { RpcError } from './failures.js';
+import { RpcError } from '../rpc/rpc-error.js';
 import type { Params } from './request.js';
 import { checkToolResults } from './sampling.js';
 import type { SessionContext } from './session.js';

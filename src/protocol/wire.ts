@@ -2,11 +2,12 @@ import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.
 import { asConnectError, messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import { isResponse } from '../contracts/protocol.js';
 import type { PluginTransport } from '../contracts/transport.js';
+import { RpcError } from '../rpc/rpc-error.js';
 import { exactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { CLOSE_BOUND_MS, ignore, settledWithin } from '../support/async/waiting.js';
 import { type Caller, runAs } from './caller.js';
-import { fromErrorResponse, outcomeUnknown, RpcError } from './failures.js';
+import { fromErrorResponse, outcomeUnknown } from './failures.js';
 import { type Pending, PendingRequests } from './pending-requests.js';
 import { type Params, Request } from './request.js';
 import { ServerMessages } from './server-messages.js';

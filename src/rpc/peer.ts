@@ -1,0 +1,80 @@
+import { messageOf } from '../contracts/errors.js';
+import { INTERNAL_ERROR } from '../contracts/protocol.js';
+import { type Fields, kindOf, type RpcNotification, type RpcRequest } from './messages.js';
+import { RequestTable } from './request-table.js';
+import { errorResponse, readRpcError, RpcError } from './rpc-error.js';
+
+export interface RpcPeerOptions {
+  send(message: Fields): void;
+  /** Returns the result. `signal` aborts on `notifications/cancelled` and on `close`; no response is sent then. */
+  onRequest(request: RpcRequest, signal: AbortSignal): unknown;
+  onNotification(notification: RpcNotification): void;
+}
+
+/** One end of a JSON-RPC connection, with MCP's cancellation of incoming requests. It does no I/O itself. */
+export class RpcPeer {
+  readonly #options: RpcPeerOptions;
+  readonly #outgoing = new RequestTable<{ resolve(result: unknown): void; reject(error: Error): void }>();
+  readonly #incoming = new RequestTable<AbortController>();
+  #closeReason: Error | undefined;
+
+  constructor(options: RpcPeerOptions) {
+    this.#options = options;
+  }
+
+  /** Resolves to the result. Rejects with an `RpcError`, or with the reason that was given to `close`. */
+  request(method: string, params?: object): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      if (this.#closeReason) throw this.#closeReason;
+      const id = this.#outgoing.nextId();
+      this.#outgoing.set(id, { resolve, reject });
+      this.#options.send({ jsonrpc: '2.0', id, method, params });
+    });
+  }
+
+  notify(method: string, params?: object): void {
+    if (!this.#closeReason) this.#options.send({ jsonrpc: '2.0', method, params });
+  }
+
+  /** Handles one parsed message. Anything that is not JSON-RPC is ignored. */
+  receive(message: unknown): void {
+    if (this.#closeReason) return;
+    const kind = kindOf(message);
+    if (kind === 'request') void this.#answer(message as RpcRequest);
+    else if (kind === 'notification') this.#notice(message as RpcNotification);
+    else if (kind === 'response') this.#settle(message as Fields);
+  }
+
+  /** Rejects the outgoing requests and aborts the incoming ones. */
+  close(reason: Error): void {
+    this.#closeReason ??= reason;
+    for (const controller of this.#incoming.takeAll()) controller.abort();
+    for (const { reject } of this.#outgoing.takeAll()) reject(reason);
+  }
+
+  #settle({ id, result, error }: Fields): void {
+    const pending = this.#outgoing.take(id);
+    if (error) pending?.reject(readRpcError(error));
+    else pending?.resolve(result);
+  }
+
+  #notice(notification: RpcNotification): void {
+    if (notification.method === 'notifications/cancelled') this.#incoming.take(notification.params?.requestId)?.abort();
+    else this.#options.onNotification(notification);
+  }
+
+  async #answer(request: RpcRequest): Promise<void> {
+    const { id } = request;
+    const controller = new AbortController();
+    this.#incoming.set(id, controller);
+    let response: Fields;
+    try {
+      response = { jsonrpc: '2.0', id, result: (await this.#options.onRequest(request, controller.signal)) ?? {} };
+    } catch (error) {
+      response = errorResponse(id, error instanceof RpcError ? error : new RpcError(INTERNAL_ERROR, messageOf(error)));
+    }
+    if (controller.signal.aborted) return;
+    this.#incoming.take(id);
+    this.#options.send(response);
+  }
+}
