@@ -59,7 +59,7 @@ export class PendingRequests {
   }
 
   failAll(error: PatchbayError): void {
-    for (const { reject } of this.#pending.takeAll()) reject(error);
+    for (const pending of this.#pending.takeAll()) pending.reject(error);
   }
 
   /** The request that a progress token belongs to. A task keeps the token of its call. */

@@ -1,5 +1,6 @@
 import { messageOf } from '../contracts/errors.js';
 import { INTERNAL_ERROR } from '../contracts/protocol.js';
+import { untilAborted } from '../support/async/waiting.js';
 import { type Fields, kindOf, type RpcNotification, type RpcRequest } from './messages.js';
 import { RequestTable } from './request-table.js';
 import { errorResponse, readRpcError, RpcError } from './rpc-error.js';
@@ -11,7 +12,7 @@ export interface RpcPeerOptions {
   onNotification(notification: RpcNotification): void;
 }
 
-/** One end of a JSON-RPC connection, with MCP's cancellation of incoming requests. It does no I/O itself. */
+/** One end of a JSON-RPC connection, with MCP's cancellation in both directions. It does no I/O itself. */
 export class RpcPeer {
   readonly #options: RpcPeerOptions;
   readonly #outgoing = new RequestTable<{ resolve(result: unknown): void; reject(error: Error): void }>();
@@ -22,14 +23,20 @@ export class RpcPeer {
     this.#options = options;
   }
 
-  /** Resolves to the result. Rejects with an `RpcError`, or with the reason that was given to `close`. */
-  request(method: string, params?: object): Promise<unknown> {
-    return new Promise((resolve, reject) => {
-      if (this.#closeReason) throw this.#closeReason;
-      const id = this.#outgoing.nextId();
+  /** Resolves to the result. Rejects with an `RpcError`, or with the reason of `close` or of `signal`. */
+  async request(method: string, params?: object, { signal }: { signal?: AbortSignal } = {}): Promise<unknown> {
+    if (this.#closeReason) throw this.#closeReason;
+    signal?.throwIfAborted();
+    const id = this.#outgoing.nextId();
+    const response = new Promise((resolve, reject) => {
       this.#outgoing.set(id, { resolve, reject });
       this.#options.send({ jsonrpc: '2.0', id, method, params });
     });
+    try {
+      return await untilAborted(response, signal);
+    } finally {
+      if (this.#outgoing.take(id)) this.notify('notifications/cancelled', { requestId: id });
+    }
   }
 
   notify(method: string, params?: object): void {
@@ -49,7 +56,7 @@ export class RpcPeer {
   close(reason: Error): void {
     this.#closeReason ??= reason;
     for (const controller of this.#incoming.takeAll()) controller.abort();
-    for (const { reject } of this.#outgoing.takeAll()) reject(reason);
+    for (const pending of this.#outgoing.takeAll()) pending.reject(reason);
   }
 
   #settle({ id, result, error }: Fields): void {

@@ -53,14 +53,17 @@ test('a peer passes on results and errors', async () => {
   await expect(client.request('other')).rejects.toMatchObject({ code: -32603, message: 'Broken.' });
 });
 
-test('a cancelled request gets no response, and closing rejects it and later ones', async () => {
+test('a cancelled request gets no response, and closing rejects open and later ones', async () => {
   const { client, responses } = connectedPeers(({ method }, signal) =>
     method === 'wait' ? new Promise((resolve) => signal.addEventListener('abort', resolve)) : {},
   );
-  const waiting = client.request('wait');
-  client.notify('notifications/cancelled', { requestId: 1 });
+  const controller = new AbortController();
+  const cancelled = client.request('wait', {}, { signal: controller.signal });
+  controller.abort(new Error('Enough.'));
+  await expect(cancelled).rejects.toThrow('Enough.');
   await client.request('ping');
   expect(responses).toEqual([2]);
+  const waiting = client.request('wait');
   client.close(new Error('Closed.'));
   await expect(waiting).rejects.toThrow('Closed.');
   await expect(client.request('ping')).rejects.toThrow('Closed.');
