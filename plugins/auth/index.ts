@@ -67,7 +67,10 @@ export class OAuthPlugin implements AuthPlugin {
     listener: (change: 'login' | 'logout') => void,
   ): Promise<void> {
     if (!context.store.watch || config.oauth === false) return;
-    const [{ watchLogin }, records] = await Promise.all([import('./tokens/login-watch.js'), this.#records(config, context)]);
+    const [{ watchLogin }, records] = await Promise.all([
+      import('./tokens/login-watch.js'),
+      this.#records(config, context),
+    ]);
     if (records.setup.needsPerson) await watchLogin(records, listener);
   }
 

@@ -41,7 +41,7 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
 }
 process.stderr.on('error', ignore);
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  // The reader has seen enough, as `head` does.
+  // The reader has closed the pipe, as `head` does.
   if (error.code === 'EPIPE' || error.code === 'ECONNRESET') return stop(Number(process.exitCode ?? 0));
   terminal.error(`Could not write the output: ${error.message}`);
   stop(EXIT.failed);

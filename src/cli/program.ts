@@ -1,11 +1,10 @@
 import { Argument, Command, Help, Option } from 'commander';
 import { withHome } from '../support/paths.js';
 import { PACKAGE_INFO } from '../support/version.js';
-import { addServeOptions } from './commands/serve-options.js';
 import { COMPLETION_SCRIPTS } from './commands/completion-scripts.js';
-import { USUAL_FILES } from './sources/hosts.js';
-import { type Invocation, QUOTE_THE_COMMAND } from './terminal/invocation.js';
-import { checkOptionUse, honours } from './arguments/option-use.js';
+import { HOSTS } from '../config/host-files.js';
+import { type Invocation, QUOTE_THE_COMMAND, UsageError } from './terminal/invocation.js';
+import { checkOptionUse, acceptsOption } from './arguments/option-use.js';
 import { choicesOption, collect, secondsAsMs, wholeNumber } from './arguments/option-values.js';
 import { PROFILES } from './sources/profiles.js';
 
@@ -32,7 +31,9 @@ function createRoot(): Command {
     .configureHelp({
       showGlobalOptions: true,
       visibleGlobalOptions(this: Help, command) {
-        return Help.prototype.visibleGlobalOptions.call(this, command).filter((option) => honours(command, option));
+        return Help.prototype.visibleGlobalOptions
+          .call(this, command)
+          .filter((option) => acceptsOption(command, option));
       },
     })
     .configureOutput({
@@ -45,7 +46,7 @@ function createRoot(): Command {
       collect(withHome(path), earlier),
     )
     .option('--user', 'your own file, for folders that have none')
-    .addOption(choicesOption('--from <host>', "a host's usual files", Object.keys(USUAL_FILES)))
+    .addOption(choicesOption('--from <host>', "a host's usual files", Object.keys(HOSTS)))
     .option('--command <line>', 'a server to start, such as "npx -y some-server"', collect)
     .option('--script <path>', 'a server script', collect)
     .option('--url <url>', 'a remote server', collect)
@@ -64,6 +65,24 @@ function createRoot(): Command {
         .argParser(withHome),
     )
     .version(PACKAGE_INFO.version);
+}
+
+function addServeOptions(command: Command): void {
+  command
+    .option('--http <port>', 'serve HTTP in place of stdio; 0 takes a free port', wholeNumber(0, 65_535))
+    .option('--host <address>', 'the address to listen on (default: loopback)')
+    .option('--token <token>', 'the bearer token that HTTP clients must send (default: PATCHBAY_TOKEN, or a new one)')
+    .option('--no-token', 'let every user and program on this machine call, with no token')
+    .option('--search', 'offer a search for tools in place of the tools')
+    .option('--code', 'offer find_tools and run_code in place of the tools')
+    .option('--lazy', 'start each server only when it is called');
+  // Both flags set the same value, so the later one would silently override the earlier.
+  const given = new Set<string>();
+  for (const flag of ['token', 'no-token']) {
+    command.on(`option:${flag}`, () => {
+      if (given.add(flag).size > 1) throw new UsageError('Give --token or --no-token, but not both.');
+    });
+  }
 }
 
 /** A command's code is loaded only when it runs, so that `--help` and a usage error are instant. */

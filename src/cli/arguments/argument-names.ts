@@ -5,13 +5,13 @@ import { quoted } from '../../support/text/text.js';
 import { UsageError } from '../terminal/invocation.js';
 import { SchemaView } from './schema-view.js';
 
-/** In a shorter name, one other letter makes another word. */
+/** In a shorter name, a difference of one letter is more likely another word than a typo. */
 const MIN_MISSPELT_LENGTH = 5;
 const MAX_NAMES_SHOWN = 20;
 
 /**
- * Refuses an argument that the schema does not name, at any depth. Most servers would drop it and go on, and so do for
- * real what `dryrun` was meant to prevent. An object that takes any name refuses only a slip for one of its own.
+ * Refuses an argument that the schema does not name, at any depth. Most servers ignore unknown arguments, so a mistyped
+ * `dryRun` would run the tool for real. If the schema allows other names, only a likely typo is refused.
  */
 export function checkArgumentNames(subject: string, args: object, inputSchema: unknown): void {
   const check = (value: unknown, view: SchemaView, path: string): void => {
@@ -20,7 +20,7 @@ export function checkArgumentNames(subject: string, args: object, inputSchema: u
       return value.forEach((item, index) => check(item, schema.item(index), `${path}[${index}]`));
     if (!isRecord(value)) return;
     const names = [...new Set([...schema.names, ...schema.required.map(String)])];
-    // Below the top, an empty list of properties is how some generators write a map.
+    // Some schema generators write a nested map as an object with empty `properties`.
     const isClosed =
       (path ? schema.names.length > 0 : schema.listsNames) &&
       !schema.takesOtherNames &&
@@ -28,7 +28,7 @@ export function checkArgumentNames(subject: string, args: object, inputSchema: u
       !schema.hasOpenBranch;
     for (const [name, part] of Object.entries(value)) {
       const place = path ? `${path}.${name}` : name;
-      if (!names.includes(name) && (isClosed || names.some((own) => !(own in value) && isSlipFor(own, name)))) {
+      if (!names.includes(name) && (isClosed || names.some((own) => !(own in value) && isTypoOf(own, name)))) {
         throw new UsageError(
           `${subject} has no parameter ${quoted(place)}.${suggestionFor(name, names) || listOf(names)} ` +
             'If it is new, add --refresh. To send it all the same, add --allow-unknown.',
@@ -40,10 +40,10 @@ export function checkArgumentNames(subject: string, args: object, inputSchema: u
   check(args, new SchemaView(inputSchema), '');
 }
 
-function isSlipFor(own: string, typed: string): boolean {
+function isTypoOf(own: string, typed: string): boolean {
   const [a = '', b = ''] = [own, typed].map((name) => name.toLowerCase().replace(/[-_. ]/g, ''));
   if (a === b) return true;
-  // Numbered names, such as `label2` beside `label`, are no slips.
+  // Numbered names, such as `label2` beside `label`, are not typos.
   if (a.replace(/\d/g, '') === b.replace(/\d/g, '')) return false;
   return a.length >= MIN_MISSPELT_LENGTH && Math.abs(a.length - b.length) <= 1 && distance(a, b) === 1;
 }

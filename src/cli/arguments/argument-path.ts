@@ -3,10 +3,10 @@ import { UsageError } from '../terminal/invocation.js';
 import type { SchemaView } from './schema-view.js';
 
 /** A property's name, an item's index, or `null` for the `[]` that names no item. */
-export type Step = string | number | null;
+export type PathStep = string | number | null;
 
 export interface ArgumentPath {
-  readonly steps: Step[];
+  readonly steps: PathStep[];
   readonly schema: SchemaView;
 }
 
@@ -15,7 +15,7 @@ const INDEX = /^\[(\d*)\]/;
 /** Follows a key such as `items[0].sku` through the schema. A name that has a dot or a bracket in it stays whole. */
 export function parsePath(key: string, root: SchemaView): ArgumentPath {
   const unclear = (advice: string): UsageError => new UsageError(`The path ${quoted(key)} is unclear. ${advice}`);
-  const steps: Step[] = [];
+  const steps: PathStep[] = [];
   let schema = root;
   for (let rest = `.${key}`; rest !== ''; ) {
     const walked = key.slice(0, Math.max(0, key.length - rest.length));
@@ -37,7 +37,7 @@ export function parsePath(key: string, root: SchemaView): ArgumentPath {
       );
     }
     const name = nextName(rest.slice(1), schema);
-    // The schema says nothing of what lies below a name that it does not have.
+    // The schema does not have this name, so the rest of the path cannot be split and is kept whole.
     if (names.length > 0 && !names.includes(name) && !schema.takesOtherNames) {
       return { steps: [...steps, rest.slice(1)], schema: schema.property(name) };
     }

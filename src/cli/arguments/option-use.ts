@@ -1,16 +1,15 @@
 import type { Command, Option } from 'commander';
-import { type CommonOptions, QUOTE_THE_COMMAND, UsageError } from '../terminal/invocation.js';
+import { type CommonOptions, QUOTE_THE_COMMAND, SOURCE_OPTIONS, UsageError } from '../terminal/invocation.js';
 
-type Name = keyof CommonOptions;
+type OptionName = keyof CommonOptions;
 
-const PLACES: Name[] = ['config', 'user', 'from', 'command', 'script', 'url', 'profile'];
-const SOURCES: Name[] = [...PLACES, 'env', 'header', 'input', 'stateDir'];
-const CONNECTING: Name[] = [...SOURCES, 'server', 'timeout'];
-const LISTING: Name[] = [...CONNECTING, 'refresh', 'json'];
-const EDITING: Name[] = ['config', 'user', 'stateDir', 'json'];
+const SOURCES: OptionName[] = [...SOURCE_OPTIONS, 'env', 'header', 'input', 'stateDir'];
+const CONNECTING: OptionName[] = [...SOURCES, 'server', 'timeout'];
+const LISTING: OptionName[] = [...CONNECTING, 'refresh', 'json'];
+const EDITING: OptionName[] = ['config', 'user', 'stateDir', 'json'];
 
-/** The shared options that each command honours. One that is not here honours none. */
-const HONOURED: Record<string, readonly Name[]> = {
+/** The global options that each command accepts. A command that is not listed accepts none. */
+const ACCEPTED: Record<string, readonly OptionName[]> = {
   servers: LISTING,
   tools: LISTING,
   search: LISTING,
@@ -34,8 +33,8 @@ const HONOURED: Record<string, readonly Name[]> = {
   __complete: LISTING,
 };
 
-/** Among the sources, these have an effect only beside one of the others. */
-const NEEDS: Partial<Record<Name, readonly Name[]>> = { env: ['command', 'script'], header: ['url'] };
+/** Source options that have an effect only together with one of the listed options. */
+const NEEDS: Partial<Record<OptionName, readonly OptionName[]>> = { env: ['command', 'script'], header: ['url'] };
 
 const ADVICE: Record<string, string> = {
   add: QUOTE_THE_COMMAND,
@@ -45,21 +44,21 @@ const ADVICE: Record<string, string> = {
   trust: "Only a project's file that patchbay finds by itself needs trust.",
 };
 
-/** Whether a command takes one of the options of the program as a whole. */
-export function honours(command: Command, option: Option): boolean {
+/** Whether a command accepts a global option. */
+export function acceptsOption(command: Command, option: Option): boolean {
   const name = option.attributeName();
-  return ['help', 'version'].includes(name) || (HONOURED[command.name()]?.includes(name as Name) ?? false);
+  return ['help', 'version'].includes(name) || (ACCEPTED[command.name()]?.includes(name as OptionName) ?? false);
 }
 
-/** Refuses an option that would have no effect, since whoever typed it counts on one. */
+/** Refuses an option that would have no effect, so that it is not silently ignored. */
 export function checkOptionUse(command: Command, options: CommonOptions): void {
   const typed = command.parent?.options.filter(
     (option) => command.getOptionValueSourceWithGlobals(option.attributeName()) === 'cli',
   );
-  const takesSources = HONOURED[command.name()]?.includes('url');
+  const takesSources = ACCEPTED[command.name()]?.includes('url');
   for (const option of typed ?? []) {
-    const name = option.attributeName() as Name;
-    if (!honours(command, option)) {
+    const name = option.attributeName() as OptionName;
+    if (!acceptsOption(command, option)) {
       const problem = `"patchbay ${command.name()}" has no use for the option ${option.long}.`;
       throw new UsageError(`${problem} ${ADVICE[command.name()] ?? ''}`.trimEnd());
     }

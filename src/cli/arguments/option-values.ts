@@ -8,15 +8,15 @@ export function choicesOption(flags: string, description: string, choices: strin
     if (!choices.includes(value)) throw new InvalidArgumentError(`Choose one of ${choices.join(', ')}.`);
     return collect(value, earlier);
   });
-  // For completion. `choices()` would replace the parser.
+  // Shell completion reads this. Calling `choices()` would replace the parser.
   option.argChoices = choices;
   return option;
 }
 
-export function wholeNumber(least: number, most: number): (text: string) => number {
+export function wholeNumber(min: number, max: number): (text: string) => number {
   return (text) => {
-    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
+    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number from ${min} to ${max}.`);
   };
 }
 

@@ -1,7 +1,7 @@
 import { quoted } from '../../support/text/text.js';
 import { UsageError } from '../terminal/invocation.js';
 
-/** Splits each `name=value` at its first `=`. A bad one is named by its place, since it may be a secret. */
+/** Splits each `name=value` at its first `=`. An error gives the word's position and not its text, which may be a secret. */
 export function parsePairs(words: readonly string[], what: string, separator = /=/): [string, string][] {
   return words.map((word, index) => {
     const at = word.search(separator);
@@ -10,10 +10,10 @@ export function parsePairs(words: readonly string[], what: string, separator = /
   });
 }
 
-/** Like `parsePairs`, for names that take one value. The later of two would silently replace the earlier. */
 export const parseNamed = (words: readonly string[], what: string): Record<string, string> =>
   byName(parsePairs(words, what), what);
 
+/** The pairs as an object. A name with two different values is refused, since one of them would be lost. */
 export function byName(
   pairs: [string, string][],
   what: string,
@@ -27,14 +27,14 @@ export function byName(
   return Object.fromEntries(pairs);
 }
 
-function valueHere(name: string): string {
+function ownVariable(name: string): string {
   const value = process.env[name];
   if (value === undefined) throw new UsageError(`--env names the variable ${quoted(name)}, which is not set.`);
   return value;
 }
 
-/** `--env NAME=value`, or `--env NAME` for the value that it has here. */
-export function parseEnvOptions(words: readonly string[] = [], valueOf = valueHere): Record<string, string> {
+/** `--env NAME=value`, or `--env NAME` to pass on this process's value. */
+export function parseEnvOptions(words: readonly string[] = [], valueOf = ownVariable): Record<string, string> {
   const withValues = words.map((word) => (/^[A-Za-z_]\w*$/.test(word) ? `${word}=${valueOf(word)}` : word));
   return parseNamed(withValues, '--env option');
 }

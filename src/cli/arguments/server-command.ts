@@ -12,7 +12,7 @@ export interface ServerCommand {
 const ASSIGNMENT = /^[A-Za-z_]\w*=/;
 const LAUNCHER = /^(npx|bunx?|pnpm|yarn|node|tsx|deno|uvx?|pipx|python[\d.]*|run|dlx|exec)(\.exe|\.cmd)?$/;
 
-/** One word is a command line, to be split as a shell would split it. */
+/** A single word is treated as a whole command line, and split as a shell would split it. */
 export function parseServerCommand(given: readonly string[], example: string): ServerCommand {
   let words = given;
   try {
@@ -30,7 +30,7 @@ export function parseServerCommand(given: readonly string[], example: string): S
 /** The package or script that a launcher runs, or else the program. */
 export function nameOfCommand({ command, args }: ServerCommand): string {
   const target = [command, ...args].find((word) => !LAUNCHER.test(basename(word)) && !/^-(y|m|-yes)$/.test(word));
-  // What follows another option may be its value, and so a secret.
+  // The word after an unknown option may be that option's value, and so may be a secret.
   const path = target === undefined || target.startsWith('-') ? command : target;
   const parts = path.split(/[\\/]/).map((part) => part.replace(/^@/, '').replace(/[@=?].*|\.\w+$/, ''));
   return parts.findLast((part) => !/^(mcp|index|main|dist|build|src|\.*)$/.test(part)) ?? 'server';

@@ -9,12 +9,12 @@ import type { Terminal } from '../terminal/terminal.js';
 
 type Arguments = Record<string, unknown>;
 
-/** A shell's `|` is there to send something, though its writer may be slow. */
+/** A shell's pipe is meant to deliver something, even if the writer is slow. */
 const PIPE_WAIT_MS = 30_000;
-/** A program that starts us gives a socket, and leaves it open even when it has nothing to send. */
+/** A parent program usually gives its child a socket as stdin, and skipStdins it open even with nothing to send. */
 const SOCKET_WAIT_MS = 3000;
-/** Where no arguments are expected, this is only to get what has been sent already. */
-const GLANCE_MS = 10;
+/** Used when no arguments are expected, to read only what has already been sent. */
+const BUFFERED_WAIT_MS = 10;
 const ADVICE = "Add --args - to wait for arguments there, or --args '{}' to say that it has none.";
 
 export function objectIn(json: string, what: string): Arguments {
@@ -27,7 +27,10 @@ const objectOrNone = (input: string): Arguments => (input.trim() === '' ? {} : o
 
 export const objectOnStdin = async (): Promise<Arguments> => objectOrNone(await textOnStdin());
 
-/** With no `--args`, stdin may be meant for the tool or not. A call never goes without arguments that it waited for. */
+/**
+ * The arguments on stdin, for a call without `--args`. Stdin may or may not be meant for the tool. If this waits for
+ * arguments and none arrive, it throws, so that the tool is not called without them.
+ */
 export async function impliedArguments(
   terminal: Terminal,
   inputSchema: unknown,
@@ -38,13 +41,13 @@ export async function impliedArguments(
   const hasParameters = names.length > 0 || takesOtherNames;
   // After a plain stat of a pipe, Node's loader stops following symlinks, and may load a second copy of a library.
   const stdin = fstatSync(process.stdin.fd, { bigint: true });
-  // A schema that lists nothing takes any object, but is most often that of a tool with no parameters.
+  // A schema without `properties` accepts any object, but usually means that the tool has no parameters.
   if (!hasPairs && (hasParameters || (!listsNames && stdin.isFIFO()))) {
     if (!stdin.isFIFO() && !stdin.isSocket()) return objectOnStdin();
     return objectOrNone(decode(await readAll(terminal, stdin.isFIFO() ? PIPE_WAIT_MS : SOCKET_WAIT_MS), STDIN));
   }
 
-  // Here stdin may as well be that of a shell loop or a script, so it counts only if it is plainly for this tool.
+  // From here on, stdin may belong to a shell loop or a script. It is used only if it is clearly for this tool.
   const isForTool = (bytes: Buffer): boolean => {
     const value = jsonOrNothing(bytes.toString().trim());
     return (
@@ -52,30 +55,33 @@ export async function impliedArguments(
       (!listsNames || takesOtherNames || Object.keys(value).some((key) => suggestionFor(key, names) !== ''))
     );
   };
-  const leave = (): Arguments => {
+  const skipStdin = (): Arguments => {
     terminal.warn(`Stdin was not read as arguments. ${ADVICE}`);
     return {};
   };
-  // No byte of a pipe can be looked at without taking it from its next reader.
+  // A pipe cannot be inspected without consuming bytes that its next reader needs.
   if (stdin.isFIFO()) {
-    if (!isOwnPipe(stdin.ino) || (listsNames && !hasParameters)) return leave();
+    if (!isOwnPipe(stdin.ino) || (listsNames && !hasParameters)) return skipStdin();
     const bytes = await readAll(terminal, PIPE_WAIT_MS);
     const text = bytes.toString().trim();
     const isMistyped = text.startsWith('{') && jsonOrNothing(text) === undefined;
-    return isMistyped || isForTool(bytes) ? objectIn(decode(bytes, STDIN), STDIN) : text === '' ? {} : leave();
+    return isMistyped || isForTool(bytes) ? objectIn(decode(bytes, STDIN), STDIN) : text === '' ? {} : skipStdin();
   }
-  if (stdin.isFile() && stdin.size > 0n) return isForTool(peek(Number(stdin.size))) ? objectOnStdin() : leave();
+  if (stdin.isFile() && stdin.size > 0n) return isForTool(peek(Number(stdin.size))) ? objectOnStdin() : skipStdin();
   if (!stdin.isSocket()) return {};
-  const { bytes, hasEnded } = await readUntilSilent(GLANCE_MS, hasParameters ? SOCKET_WAIT_MS : GLANCE_MS);
+  const { bytes, hasEnded } = await readUntilSilent(
+    BUFFERED_WAIT_MS,
+    hasParameters ? SOCKET_WAIT_MS : BUFFERED_WAIT_MS,
+  );
   if (isForTool(bytes) && (hasEnded || hasParameters)) return objectIn(decode(bytes, STDIN), STDIN);
-  if (bytes.length > 0) return leave();
-  process.stdin.once('data', leave);
+  if (bytes.length > 0) return skipStdin();
+  process.stdin.once('data', skipStdin);
   return {};
 }
 
 /**
- * Whether a pipe was made for this command alone. A shell's loop or script holds its own stdin, and a program that may
- * never write holds the other end. Only Linux tells.
+ * Whether a pipe was made for this command alone, which is so if the parent process holds neither end. A shell loop
+ * holds the reading end, and a parent that may never write holds the writing end. Always false outside Linux.
  */
 function isOwnPipe(inode: bigint): boolean {
   const folder = `/proc/${process.ppid}/fd`;
@@ -97,7 +103,7 @@ async function readAll(terminal: Terminal, waitMs: number): Promise<Buffer> {
   throw new UsageError(`Stdin is open but silent, so the tool was not called. ${ADVICE}`);
 }
 
-/** Reading at a position leaves the file's own position where it is. */
+/** Reads a file on stdin without moving its position. */
 function peek(size: number): Buffer {
   const bytes = Buffer.alloc(Math.min(size, DEFAULT_LIMITS.maxMessageBytes));
   readSync(process.stdin.fd, bytes, { position: 0 });
@@ -113,7 +119,7 @@ async function readUntilSilent(firstMs: number, laterMs = firstMs): Promise<{ by
     const giveUpAfter = (ms: number): void => {
       const count = chunks.length;
       clearTimeout(timer);
-      // On a busy machine, the timer may be due before the input has been looked at.
+      // On a busy machine the timer can fire before waiting input is read, so let the event loop poll once more.
       timer = setTimeout(() => setImmediate(() => chunks.length === count && resolve(false)), ms);
     };
     giveUpAfter(firstMs);

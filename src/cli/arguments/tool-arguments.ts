@@ -1,19 +1,19 @@
 import { parseExactly } from '../../support/json/exact-json.js';
 import { isRecord, jsonOrNothing } from '../../support/json/json.js';
 import { quoted } from '../../support/text/text.js';
-import { parsePath, type Step } from './argument-path.js';
+import { parsePath, type PathStep } from './argument-path.js';
 import { UsageError } from '../terminal/invocation.js';
 import { exactNumber, parseJson } from './json-input.js';
 import { SchemaView } from './schema-view.js';
 
-type Holder = Record<string | number, unknown>;
+type Container = Record<string | number, unknown>;
 
 const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
 /**
  * Arguments from `key=value` pairs, on top of `base`, each converted by the tool's schema. `key:=json` is taken as it
- * is, `a.b[0].c=1` reaches inside, and a list's key may be repeated. What fits no type stays text, for the validator
- * to refuse.
+ * is, `a.b[0].c=1` sets a nested value, and a list's key may be repeated. A value that fits none of the schema's types
+ * stays text, and validation refuses it later.
  */
 export function argumentsFrom(
   pairs: readonly [string, string][],
@@ -35,7 +35,7 @@ export function argumentsFrom(
 }
 
 class ArgumentBuilder {
-  readonly #args: Holder;
+  readonly #args: Container;
   readonly #pairCount: number;
   /** The paths that have been given a value, and those that a path has gone through, as JSON. */
   readonly #given = new Set<string>();
@@ -43,37 +43,37 @@ class ArgumentBuilder {
   /** Each list that was reached by index, with the last key that did so and whether that was by `[]`. */
   readonly #lists = new Map<unknown[], { key: string; isUnnumbered: boolean }>();
 
-  constructor(base: Holder, pairCount: number) {
+  constructor(base: Container, pairCount: number) {
     this.#args = base;
     this.#pairCount = pairCount;
   }
 
-  set(key: string, steps: Step[], value: unknown): void {
+  set(key: string, steps: PathStep[], value: unknown): void {
     const unclear = (advice: string): UsageError => new UsageError(`The path ${quoted(key)} is unclear. ${advice}`);
     const numberThem = `Number the items, as in ${key.replaceAll('[]', '[0]')}.`;
-    let holder = this.#args;
+    let container = this.#args;
     for (const [depth, step] of steps.entries()) {
       const name = step ?? 0;
-      if (Array.isArray(holder)) {
+      if (Array.isArray(container)) {
         const isUnnumbered = step === null;
         // `[]` stands for the only item.
-        if (this.#lists.get(holder)?.isUnnumbered === !isUnnumbered || (isUnnumbered && holder.length > 1))
+        if (this.#lists.get(container)?.isUnnumbered === !isUnnumbered || (isUnnumbered && container.length > 1))
           throw unclear(numberThem);
-        if (Number(name) >= holder.length + this.#pairCount) throw gapError(key);
-        this.#lists.set(holder, { key, isUnnumbered });
+        if (Number(name) >= container.length + this.#pairCount) throw gapError(key);
+        this.#lists.set(container, { key, isUnnumbered });
       }
       const id = JSON.stringify(steps.slice(0, depth + 1));
-      const earlier = Object.hasOwn(holder, name) ? holder[name] : undefined;
+      const earlier = Object.hasOwn(container, name) ? container[name] : undefined;
       const next = steps[depth + 1];
       if (next !== undefined) {
         const isList = typeof next !== 'string';
         const fits = isList ? Array.isArray(earlier) : isRecord(earlier);
         if (!fits && (this.#given.has(id) || this.#entered.has(id)))
           throw unclear('Another argument gives its start a different type.');
-        holder = (fits ? earlier : put(holder, name, isList ? [] : {})) as Holder;
+        container = (fits ? earlier : put(container, name, isList ? [] : {})) as Container;
         this.#entered.add(id);
       } else if (!this.#given.has(id) && !this.#entered.has(id)) {
-        put(holder, name, value);
+        put(container, name, value);
         this.#given.add(id);
       } else if (Array.isArray(earlier) && Array.isArray(value)) {
         for (const item of value) earlier.push(item);
@@ -85,7 +85,7 @@ class ArgumentBuilder {
     }
   }
 
-  finish(): Holder {
+  finish(): Container {
     for (const [list, { key }] of this.#lists) if (list.includes(undefined)) throw gapError(key);
     return this.#args;
   }
@@ -94,13 +94,13 @@ class ArgumentBuilder {
 const gapError = (key: string): UsageError =>
   new UsageError(`The list in ${quoted(key)} has a gap. Its items are numbered from 0.`);
 
-/** Also for the name `__proto__`. */
-function put(holder: object, name: string | number, value: unknown): unknown {
-  Object.defineProperty(holder, name, { value, enumerable: true, writable: true, configurable: true });
+/** Unlike an assignment, this also works for the name `__proto__`. */
+function put(container: object, name: string | number, value: unknown): unknown {
+  Object.defineProperty(container, name, { value, enumerable: true, writable: true, configurable: true });
   return value;
 }
 
-/** Text keeps the white space around it. Any other value loses it, as it does a file's last line break. */
+/** Converts text to the schema's type. Surrounding white space, such as a file's last newline, is kept only in strings. */
 export function convertText(what: string, given: string, schema: SchemaView, isItem = false): unknown {
   const { types, choices } = schema;
   if (choices.includes(given)) return given;
@@ -111,7 +111,7 @@ export function convertText(what: string, given: string, schema: SchemaView, isI
   if (kind && (types.has(kind) || types.size === 0)) return parseJson(text, what);
   if (schema.takesAnyText) return given;
   if (choices.includes(text)) return text;
-  // With no type to go by, only what reads back the same is taken for a number: 7, but not 007 or 1.10.
+  // If the schema has no type, text becomes a number only if it prints back the same: 7, but not 007 or 1.10.
   if (types.size === 0) return json === undefined || (typeof json === 'number' && String(json) !== text) ? given : json;
 
   if (types.has('null') && text === 'null') return null;

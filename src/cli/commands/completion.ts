@@ -4,7 +4,7 @@ import { splitCommand } from '../../support/text/command-line.js';
 import { oneLine, truncate } from '../../support/text/text.js';
 import { COMPLETION_SCRIPTS, type Shell } from './completion-scripts.js';
 import type { CommonOptions, Invocation } from '../terminal/invocation.js';
-import { honours } from '../arguments/option-use.js';
+import { acceptsOption } from '../arguments/option-use.js';
 import { SchemaView } from '../arguments/schema-view.js';
 
 interface Candidate {
@@ -123,7 +123,7 @@ async function candidatesFor(
   }
   if (typed.startsWith('-')) {
     return allOptions()
-      .filter((one) => !command || command.options.includes(one) || honours(command, one))
+      .filter((one) => !command || command.options.includes(one) || acceptsOption(command, one))
       .map(({ long = '', description }) => ({ text: long, about: description }));
   }
   if (command && command.name() !== 'help') return operandsOf(command, operands, typed, cached);

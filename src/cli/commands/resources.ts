@@ -12,7 +12,7 @@ const addressOf = (item: Listed): string => ('uri' in item ? item.uri : item.uri
 export async function listResources(invocation: Invocation, options: CommonOptions): Promise<void> {
   const { terminal } = invocation;
   const session = await openServers(invocation, options);
-  // A resource is asked for by its URI, so its name needs no sparing.
+  // `redacted` leaves `name` alone, since users type it. A resource is read by its URI, so its name is redacted too.
   const items = (await session.listing(session.run('listResources', {}))).map(({ name, ...item }): Listed => {
     const { label, ...rest } = session.redacted({ label: name, ...item });
     return { name: label, ...rest };

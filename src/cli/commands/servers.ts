@@ -4,8 +4,7 @@ import { type CommonOptions, type Invocation, UsageError } from '../terminal/inv
 import { openSession, withServers } from './open-session.js';
 import type { ServerRow } from '../session/operations.js';
 import type { Session } from '../session/session.js';
-import { printTable } from '../terminal/table.js';
-import { STATE_STYLES } from '../terminal/terminal.js';
+import { printTable, serverColumns } from '../terminal/table.js';
 
 export async function listServers(invocation: Invocation, options: CommonOptions): Promise<void> {
   const session = await openSession(invocation, options, 'refreshed');
@@ -18,19 +17,11 @@ export async function listServers(invocation: Invocation, options: CommonOptions
   }
 
   if (options.json) return invocation.terminal.json(rows);
-  if (rows.length === 0) invocation.terminal.note('No server is configured.');
-  await printTable<ServerRow>(
-    invocation.terminal,
-    rows,
-    [
-      { title: 'server', cell: ({ name }) => name, style: 'bold' },
-      { title: 'state', cell: ({ state }) => state, style: ({ state }) => STATE_STYLES[state] },
-      { title: 'era', cell: ({ era, protocolVersion }) => era && `${era} ${protocolVersion}` },
-      { title: 'tools', cell: ({ tools }) => tools },
-      { title: 'cause', cell: ({ name, error }) => error?.replace(`Server ${quoted(name)}: `, '') },
-    ],
-    'whole',
+  const columns = serverColumns<ServerRow>(
+    { title: 'era', cell: ({ era, protocolVersion }) => era && `${era} ${protocolVersion}` },
+    { title: 'tools', cell: ({ tools }) => tools },
   );
+  await printTable(invocation.terminal, rows, columns, 'No server is configured.');
 }
 
 export async function login(

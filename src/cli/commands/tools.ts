@@ -14,7 +14,7 @@ interface Parameter {
   readonly isRequired: boolean;
 }
 
-const MAX_FIELD = 2;
+const MAX_FIELD_DEPTH = 2;
 const MAX_FIELDS = 100;
 const TOOL_COLUMNS: Column<RegisteredTool>[] = [
   { title: 'tool', cell: ({ name }) => name, style: 'cyan' },
@@ -31,15 +31,14 @@ export async function listTools(
   const session = await openServers(invocation, options);
   const isServer = session.statuses.some((status) => status.name === name);
   const all = name === undefined || isServer ? await session.listing(session.run('listTools', {})) : [];
-  // A tool wins a name that a server has too.
+  // If a tool and a server have the same name, the tool is meant.
   if (name !== undefined && (!isServer || all.some((tool) => tool.name === name))) {
     const tool = session.redacted(await session.findTool(name));
     return options.json ? terminal.json(tool) : describeTool(terminal, tool);
   }
   const tools = all.filter(({ server }) => !isServer || server === name).map((tool) => session.redacted(tool));
   if (options.json) return terminal.json(tools);
-  if (tools.length === 0) terminal.note('There are no tools.');
-  await printTable(terminal, tools, TOOL_COLUMNS);
+  await printTable(terminal, tools, TOOL_COLUMNS, 'There are no tools.');
 }
 
 export async function searchTools(
@@ -53,11 +52,11 @@ export async function searchTools(
   const found = await session.listing(session.run('searchTools', { query, limit: options.limit }));
   const results = found.map(({ tool, score }) => ({ tool: session.redacted(tool), score }));
   if (options.json) return terminal.json(results);
-  if (results.length === 0) terminal.note(`No tool matches ${quoted(query)}.`);
   await printTable<RegisteredTool & { score: number }>(
     terminal,
     results.map(({ tool, score }) => ({ ...tool, score })),
     [{ title: 'score', cell: ({ score }) => score.toFixed(2) }, ...TOOL_COLUMNS],
+    `No tool matches ${quoted(query)}.`,
   );
 }
 
@@ -82,20 +81,15 @@ async function describeTool(terminal: Terminal, tool: RegisteredTool): Promise<v
     return terminal.print(`\n${typeText(tool.inputSchema, { integer: 'integer' })}`);
   }
   if (parameters.length > 0) terminal.print('');
-  await printTable<Parameter>(
-    terminal,
-    parameters,
-    [
-      { title: 'parameter', cell: ({ path }) => path, style: 'cyan' },
-      { title: 'type', cell: ({ schema }) => typeOf(schema, tool.inputSchema) },
-      { title: 'default', cell: defaultOf },
-      { title: 'description', cell: ({ schema }) => textOf(schema.keyword('description')) },
-    ],
-    'whole',
-  );
+  await printTable<Parameter>(terminal, parameters, [
+    { title: 'parameter', cell: ({ path }) => path, style: 'cyan' },
+    { title: 'type', cell: ({ schema }) => typeOf(schema, tool.inputSchema) },
+    { title: 'default', cell: defaultOf },
+    { title: 'description', cell: ({ schema }) => textOf(schema.keyword('description')), isWhole: true },
+  ]);
 }
 
-/** The parameters and their fields. A schema may be recursive or vast, and `--json` has the whole of it. */
+/** The parameters and their nested fields, up to a limit, since a schema may be recursive or very large. */
 function parametersOf(root: SchemaView): Parameter[] {
   const parameters: Parameter[] = [];
   const visit = (parent: SchemaView, prefix: string, depth: number): void => {
@@ -103,7 +97,7 @@ function parametersOf(root: SchemaView): Parameter[] {
       if (depth > 0 && parameters.length >= MAX_FIELDS) return;
       const schema = parent.property(name);
       parameters.push({ path: prefix + name, schema, isRequired: parent.required.includes(name) });
-      if (depth === MAX_FIELD) continue;
+      if (depth === MAX_FIELD_DEPTH) continue;
       visit(schema, `${prefix}${name}.`, depth + 1);
       visit(schema.items, `${prefix}${name}[].`, depth + 1);
     }
@@ -114,7 +108,7 @@ function parametersOf(root: SchemaView): Parameter[] {
 
 const textOf = (value: unknown): string | undefined => (typeof value === 'string' ? value : stringifyExactly(value));
 
-/** An object's fields have rows of their own. */
+/** The type without an object's fields, which have rows of their own. */
 function typeOf({ schema, types, items }: SchemaView, root: unknown, isItem = false): string {
   if (types.size === 1 && types.has('array') && !isItem) return `[${typeOf(items, root, true)}]`;
   const depth = types.has('array') && !types.has('object') ? 1 : 0;

@@ -4,7 +4,7 @@ import { type WrittenServer, writtenServers } from '../../config/written.js';
 import { withoutCredentials } from '../sources/credentials.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
 import { PROJECT_FILES, projectFile } from '../sources/own-files.js';
-import { USUAL_FILES } from '../sources/hosts.js';
+import { usualFiles } from '../../config/host-files.js';
 import { sourceFiles } from '../sources/source-files.js';
 import { describeServer, visible } from '../sources/describe-entry.js';
 import { needingTrust } from '../sources/trust-gate.js';
@@ -31,7 +31,7 @@ export async function trust(
   const store = new TrustStore(terminal, options);
   for (const { file, servers } of found) await store.trust(file, servers);
 
-  // Output that no person reads may end in a log.
+  // Piped output may end up in a log.
   const shown = (server: WrittenServer): WrittenServer =>
     terminal.isInteractive
       ? server
@@ -49,9 +49,9 @@ export async function trust(
   }
 }
 
-/** The files are not read, so trust can be withdrawn whatever has become of them. */
+/** Reads no config file, so that it works even if one is broken or gone. */
 async function revoke({ terminal }: Invocation, options: CommonOptions): Promise<void> {
-  const paths = options.from?.flatMap((host) => USUAL_FILES[host]().map(({ path }) => path));
+  const paths = options.from?.flatMap((host) => usualFiles(host).map(({ path }) => path));
   const revoked = await new TrustStore(terminal, options).revoke(paths);
   if (options.json) return terminal.json({ success: true, folder: process.cwd(), revoked });
   terminal.note(

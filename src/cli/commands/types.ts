@@ -5,7 +5,7 @@ import { compareModules } from '../../schema/printing/compare-modules.js';
 import { printToolsModule } from '../../schema/printing/tools-module.js';
 import { isRecord } from '../../support/json/json.js';
 import { withHome } from '../../support/paths.js';
-import { quoted } from '../../support/text/text.js';
+import { someNames } from '../terminal/content.js';
 import type { BaseSession } from '../session/base-session.js';
 import { asUsageError, type CommonOptions, type Invocation } from '../terminal/invocation.js';
 import { openServers } from './open-session.js';
@@ -16,15 +16,14 @@ interface TypesOptions extends CommonOptions {
 }
 
 const MAX_FILE_BYTES = 64 * 2 ** 20;
-const MAX_NAMES = 10;
-/** Redacting their text would change the type. */
+/** Schema keywords that are never redacted, since that would change the type. */
 const STRUCTURE = new Set(['type', 'required', '$ref', '$id', '$anchor']);
 
 export async function types(invocation: Invocation, options: TypesOptions): Promise<void> {
   const { terminal } = invocation;
   const { check: path } = options;
   const saved = path === undefined ? undefined : await readTextFile(withHome(path), MAX_FILE_BYTES).catch(asUsageError);
-  // The cache could hide the very change that is looked for.
+  // Always refresh, since the cache could hide a change.
   const session = await openServers(invocation, { ...options, refresh: true });
   const tools = await session.listing(session.run('listTools', {}));
   if (session.statuses.some(({ state }) => state === 'failed')) {
@@ -37,16 +36,11 @@ export async function types(invocation: Invocation, options: TypesOptions): Prom
   if (saved === undefined) return terminal.write(current);
 
   const { differsElsewhere, ...names } = compareModules(saved, current);
-  const lines = Object.entries(names).flatMap(([what, list]) => (list.length > 0 ? `${what}: ${some(list)}` : []));
+  const lines = Object.entries(names).flatMap(([what, list]) => (list.length > 0 ? `${what}: ${someNames(list)}` : []));
   if (lines.length === 0 && !differsElsewhere) return terminal.note(`${path} matches the servers.`);
   if (lines.length === 0) lines.push('changed: the declarations outside the interface');
   terminal.error([`${path} does not match the servers. Print it again with "patchbay types".`, ...lines].join('\n'));
   invocation.fail();
-}
-
-function some(names: readonly string[]): string {
-  const more = names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '';
-  return `${names.slice(0, MAX_NAMES).map(quoted).join(', ')}${more}`;
 }
 
 /** The module is meant to be committed. Choices that hold a secret are left out, which widens their type. */

@@ -9,14 +9,14 @@ import { type DaemonStatus, errorOf, type Outcome, thisBuild } from '../daemon/p
 import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
 import { namesSources } from '../sources/source-files.js';
 import { Sources } from '../sources/sources.js';
-import { printTable } from '../terminal/table.js';
-import { STATE_STYLES, type Terminal } from '../terminal/terminal.js';
+import { printTable, serverColumns } from '../terminal/table.js';
+import type { Terminal } from '../terminal/terminal.js';
 
-interface ChoiceOptions extends CommonOptions {
+interface DaemonOptions extends CommonOptions {
   readonly all?: boolean;
 }
 
-interface Found {
+interface FoundDaemon {
   readonly path: string;
   /** Absent if it does not answer. */
   readonly status?: DaemonStatus;
@@ -54,16 +54,16 @@ export async function up(invocation: Invocation, options: CommonOptions & { read
   );
 }
 
-/** Resolves when it listens, or with `false` if another `up` was quicker. */
+/** Resolves to `true` once the daemon listens, or to `false` if another `up` started one first. */
 function startDaemon(order: DaemonOrder): Promise<boolean> {
-  // With our stdout, it would keep a caller waiting for the end of the output.
+  // If the daemon inherited stdout, whoever reads this command's output would never see it end.
   const child = fork(process.argv[1] ?? '', ['__daemon'], {
     detached: true,
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
   });
   return new Promise((resolve, reject) => {
     child.on('error', reject).on('close', (code, signal) => {
-      // The one that came second is gone before `up` returns.
+      // A daemon that lost the race exits with 0. Waiting for that leaves no extra process when `up` returns.
       if (code === 0) resolve(false);
       else
         reject(new PatchbayError('CONNECT_FAILED', `"patchbay up" could not start: it ended with ${signal ?? code}.`));
@@ -76,7 +76,7 @@ function startDaemon(order: DaemonOrder): Promise<boolean> {
   });
 }
 
-export async function status(invocation: Invocation, options: ChoiceOptions): Promise<void> {
+export async function status(invocation: Invocation, options: DaemonOptions): Promise<void> {
   const { terminal } = invocation;
   const chosen = await chooseDaemons(invocation, options);
   const statuses = withChosenServers(chosen, options.server).flatMap((found) => found.status ?? []);
@@ -85,23 +85,14 @@ export async function status(invocation: Invocation, options: ChoiceOptions): Pr
   for (const { pid, version, folder, files, servers } of statuses) {
     const sources = files.length > 0 ? ` for ${files.join(', ')}` : '';
     terminal.note(`Up as process ${pid} (version ${version}) in ${folder}${sources}`);
-    await printTable<DaemonStatus['servers'][number]>(
-      terminal,
-      [...servers],
-      [
-        { title: 'server', cell: ({ name }) => name, style: 'bold' },
-        { title: 'state', cell: ({ state }) => state, style: ({ state }) => STATE_STYLES[state] },
-        { title: 'cause', cell: ({ name, error }) => error?.replace(`Server ${quoted(name)}: `, '') },
-      ],
-      'whole',
-    );
+    await printTable(terminal, servers, serverColumns());
   }
 }
 
-export async function down(invocation: Invocation, options: ChoiceOptions): Promise<void> {
+export async function down(invocation: Invocation, options: DaemonOptions): Promise<void> {
   if (options.server) return endServers(invocation, options);
   const { terminal } = invocation;
-  const stop = async ({ path, status }: Found): Promise<number[]> => {
+  const stop = async ({ path, status }: FoundDaemon): Promise<number[]> => {
     if (status) return (await stopDaemon(path, terminal)) ? [status.pid] : [];
     removeSocket(path);
     terminal.warn('A "patchbay up" does not answer. Its socket is removed, so it will end as soon as it runs again.');
@@ -114,8 +105,8 @@ export async function down(invocation: Invocation, options: ChoiceOptions): Prom
   for (const pid of stopped) terminal.note(`Ended process ${pid} and its servers.`);
 }
 
-/** The daemon and its other servers run on. */
-async function endServers(invocation: Invocation, options: ChoiceOptions): Promise<void> {
+/** Ends only the servers of `--server`. The daemon keeps running. */
+async function endServers(invocation: Invocation, options: DaemonOptions): Promise<void> {
   const { terminal } = invocation;
   const chosen = await chooseDaemons(invocation, options);
   if (chosen.some((found) => !found.status)) throw new SilentDaemonError();
@@ -125,7 +116,7 @@ async function endServers(invocation: Invocation, options: ChoiceOptions): Promi
       '"patchbay up" was started by another version, so it can only be ended whole, without --server.',
     );
   }
-  const namesOf = ({ status }: Found): string[] => status?.servers.map(({ name }) => name) ?? [];
+  const namesOf = ({ status }: FoundDaemon): string[] => status?.servers.map(({ name }) => name) ?? [];
   const ending = daemons.map((found) => stopServers(found.path, namesOf(found), terminal));
   await terminal.during(() => 'Stopping', Promise.all(ending));
   const servers = [...new Set(daemons.flatMap(namesOf))];
@@ -134,7 +125,7 @@ async function endServers(invocation: Invocation, options: ChoiceOptions): Promi
 }
 
 /** The daemons that have one of the servers of `--server`, each with only those. */
-function withChosenServers(daemons: Found[], names: string[] | undefined): Found[] {
+function withChosenServers(daemons: FoundDaemon[], names: string[] | undefined): FoundDaemon[] {
   if (!names || daemons.length === 0) return daemons;
   const known = daemons.flatMap(({ status }) => status?.servers.map(({ name }) => name) ?? []);
   const unknown = names.find((name) => !known.includes(name));
@@ -147,11 +138,11 @@ function withChosenServers(daemons: Found[], names: string[] | undefined): Found
   });
 }
 
-/** The daemon of the command's sources. Where it names none, also those that were started in this folder. */
-async function chooseDaemons(invocation: Invocation, options: ChoiceOptions): Promise<Found[]> {
+/** The daemon for the command's sources. With no source option, also the daemons that were started in this folder. */
+async function chooseDaemons(invocation: Invocation, options: DaemonOptions): Promise<FoundDaemon[]> {
   const { terminal } = invocation;
   const own = options.all ? undefined : ownSocket(invocation, options);
-  const all = (await Promise.all(socketsIn(socketFolder(options)).map((path) => look(path, terminal)))).flat();
+  const all = (await Promise.all(socketsIn(socketFolder(options)).map((path) => readStatus(path, terminal)))).flat();
   const chosen = all.filter(
     ({ path, status }) => options.all || path === own || (!namesSources(options) && status?.folder === process.cwd()),
   );
@@ -164,7 +155,7 @@ async function chooseDaemons(invocation: Invocation, options: ChoiceOptions): Pr
   return chosen;
 }
 
-/** The files are not read, so a daemon can be ended whatever has become of them. */
+/** Reads no config file, so that a daemon can be ended even if one is broken or gone. */
 function ownSocket(invocation: Invocation, options: CommonOptions): string | undefined {
   try {
     return socketPath(options, new Sources(invocation, options));
@@ -174,7 +165,7 @@ function ownSocket(invocation: Invocation, options: CommonOptions): string | und
   }
 }
 
-async function look(path: string, terminal: Terminal): Promise<Found[]> {
+async function readStatus(path: string, terminal: Terminal): Promise<FoundDaemon[]> {
   try {
     const contact = await greet(path, { request: 'status' }, terminal);
     contact?.socket.destroy();

@@ -6,7 +6,7 @@ import { converse, type Dialogue } from '../terminal/dialogue.js';
 import { fillForm } from './form.js';
 import type { Terminal } from '../terminal/terminal.js';
 
-/** Puts servers' questions to the person at the terminal, one at a time. */
+/** Answers elicitation requests by prompting on the terminal, one request at a time. */
 export function askOnTerminal(terminal: Terminal): ElicitationHandler {
   const opened = new Set<string>();
   let last: Promise<unknown> = Promise.resolve();
@@ -48,7 +48,7 @@ async function offerUrl(address: string, { say, prompt }: Dialogue, opened: Set<
   return { action: 'accept' };
 }
 
-/** A server that keeps no state asks again until the person has finished. */
+/** A stateless server repeats its URL elicitation until the user has finished on the page. */
 async function waitForPage({ prompt }: Dialogue): Promise<ElicitResult> {
   await prompt('Press Enter when you have finished on that page.');
   return { action: 'accept' };

@@ -8,7 +8,7 @@ import { confirm, type Dialogue } from '../terminal/dialogue.js';
 import { SchemaView } from '../arguments/schema-view.js';
 import { convertText } from '../arguments/tool-arguments.js';
 
-interface Field {
+interface FormField {
   readonly name: string;
   readonly label: string;
   readonly schema: SchemaView;
@@ -17,10 +17,10 @@ interface Field {
 
 const show = (value: unknown): string => oneLine(typeof value === 'string' ? value : stringifyExactly(value));
 
-/** Asks for each field until its value is valid. Nothing is sent before the person has said so. */
+/** Asks for each field until its value is valid. Nothing is sent until the user confirms. */
 export async function fillForm(requested: unknown, dialogue: Dialogue): Promise<ElicitResult> {
   const form = new SchemaView(requested);
-  const fields = form.names.map((name): Field => {
+  const fields = form.names.map((name): FormField => {
     const schema = form.property(name);
     return { name, label: show(schema.keyword('title') ?? name), schema, isRequired: form.required.includes(name) };
   });
@@ -46,7 +46,7 @@ export async function fillForm(requested: unknown, dialogue: Dialogue): Promise<
   }
 }
 
-async function askField(field: Field, current: unknown, { say, prompt }: Dialogue): Promise<unknown> {
+async function askField(field: FormField, current: unknown, { say, prompt }: Dialogue): Promise<unknown> {
   const { label, schema, isRequired } = field;
   const isList = schema.types.has('array');
   const item = isList ? schema.items : schema;
@@ -100,7 +100,7 @@ function faultOf(value: unknown, { schema }: SchemaView, choices: unknown[]): st
     const validate = new AjvJsonSchemaValidator().getValidator(schema as object);
     return validate(typeof value === 'bigint' ? Number(value) : value).errorMessage?.replace(/^data/, 'It');
   } catch {
-    // The server, which wrote a schema that does not compile, gets to judge the value.
+    // The schema does not compile, so validation is left to the server.
     return undefined;
   }
 }

@@ -13,7 +13,7 @@ const PIN = /@sha256:[\da-f]{64}|(?<=[#@])[\da-f]{7,40}$/g;
 const SETTING = /^(|true|false|yes|no|on|off|none|oauth2?|basic|bearer|\d)$/i;
 const MIN_VARIABLE_LENGTH = 8;
 
-/** A file, or one that is yet to be made. Folders often have random names. */
+/** A path that exists or could be created. Folder names can look as random as a key. */
 const isPath = (text: string): boolean =>
   existsSync(text) ||
   /^(\.\.?|~)\/[\w./-]+$/.test(text) ||
@@ -23,7 +23,7 @@ const isPath = (text: string): boolean =>
 function holdsCredential(name: string, value: string): boolean {
   const literal = value.replace(REFERENCE, '').replace(PIN, '');
   if (SETTING.test(literal.trim()) || isPath(value)) return false;
-  // Where the shell has put a key in, the variable's name tells.
+  // The shell may have expanded a variable, whose name then shows that its value is a credential.
   const isVariable = ([variable, held = '']: [string, string | undefined]): boolean =>
     held.length >= MIN_VARIABLE_LENGTH && literal.includes(held) && isCredential(variable, '') && !isPath(held);
   if (Object.entries(process.env).some(isVariable)) return true;

@@ -2,17 +2,17 @@ import type { WrittenServer } from '../../config/written.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord, jsonEscape } from '../../support/json/json.js';
 
-/** What shows as nothing or as a space. */
+/** Characters that are displayed as nothing or as a space. */
 const INVISIBLE = /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
 const NOT_ASCII = /[^ -~]/g;
 
-/** One line of JSON in which each character can be seen. In an address, no letter can pose as another. */
+/** One line of JSON with invisible characters escaped. With a URL, all non-ASCII is escaped, to expose look-alikes. */
 export function visible(value: unknown): string {
   const json = stringifyExactly(value) ?? 'null';
   return json.replace(json.includes('://') ? NOT_ASCII : INVISIBLE, (found) => found.replace(/./gs, jsonEscape));
 }
 
-/** All that an entry says, as it is written and with nothing cut off: any field may decide what runs or is sent. */
+/** Shows an entry in full and as written, since any field may affect what is run or sent. */
 export function describeServer({ name, entry, context }: WrittenServer, remark = ''): string {
   const fields = Object.entries({ ...context.filters, ...(isRecord(entry) ? entry : { entry }) });
   return [

@@ -7,7 +7,7 @@ import { parseEnvOptions, parseHeaderOptions } from '../arguments/pairs.js';
 import { PROFILES } from './profiles.js';
 import { nameOfCommand, parseServerCommand } from '../arguments/server-command.js';
 
-type Named = [name: string, config: ServerConfig];
+type NamedConfig = [name: string, config: ServerConfig];
 type ServerOption = 'script' | 'command' | 'url';
 
 interface GivenServer {
@@ -17,24 +17,26 @@ interface GivenServer {
   readonly values: string[];
 }
 
-/** The servers of `--script`, `--command`, `--url` and `--profile`, each with the name that it would like. */
-export function givenServers(options: CommonOptions): Named[] {
+/** The servers of `--script`, `--command`, `--url` and `--profile`, each with a suggested name. */
+export function givenServers(options: CommonOptions): NamedConfig[] {
   const programs = withOwnValues(options, ['script', 'command'], 'env');
   return [
     ...programs
       .filter(({ option }) => option === 'script')
-      .map(({ target, values }): Named => [scriptOf(target).name, { script: target, env: parseEnvOptions(values) }]),
+      .map(
+        ({ target, values }): NamedConfig => [scriptOf(target).name, { script: target, env: parseEnvOptions(values) }],
+      ),
     ...programs.filter(({ option }) => option === 'command').map(({ target, values }) => commandServer(target, values)),
     ...withOwnValues(options, ['url'], 'header').map(
-      ({ target: url, values }): Named => [hostName(url), { url, headers: parseHeaderOptions(values) }],
+      ({ target: url, values }): NamedConfig => [hostName(url), { url, headers: parseHeaderOptions(values) }],
     ),
     ...[...new Set(options.profile)].flatMap((name) => Object.entries(PROFILES[name]?.(stateDirOf(options)) ?? {})),
   ];
 }
 
 /**
- * Gives each `--header` or `--env` to the one server that it follows, since it may be that server's key. A sole server
- * gets them all. Values after a server that follows one with none could be meant for both, so that is refused.
+ * Assigns each `--header` or `--env` only to the server before it, since it may be a credential. A single server gets
+ * them all. `--url a --url b --header x` is refused, since the header could be meant for both.
  */
 function withOwnValues(
   options: CommonOptions,
@@ -49,10 +51,10 @@ function withOwnValues(
     if (name === valueOption) values.push(text);
     if (!option) continue;
     const target = option === 'script' ? scriptOf(text).id : text;
-    const twin =
+    const sameScript =
       option === 'script' ? servers.find((one) => one.option === option && one.target === target) : undefined;
-    values = twin?.values ?? [];
-    if (!twin) servers.push({ option, target, values });
+    values = sameScript?.values ?? [];
+    if (!sameScript) servers.push({ option, target, values });
   }
   if (servers.length <= 1) return servers.map((server) => ({ ...server, values: [...leading, ...server.values] }));
   const followsBare = servers.some(
@@ -66,7 +68,7 @@ function withOwnValues(
   );
 }
 
-function commandServer(line: string, variables: string[]): Named {
+function commandServer(line: string, variables: string[]): NamedConfig {
   const parsed = parseServerCommand([line], '--command "node server.js"');
   const { command, args, assignments } = parsed;
   const env = parseEnvOptions([...variables, ...assignments]);

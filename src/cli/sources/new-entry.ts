@@ -7,7 +7,7 @@ import { parseServerCommand } from '../arguments/server-command.js';
 
 export const ADD_USAGE = 'patchbay add <name> <url>, or patchbay add <name> -- <command>';
 
-/** In the spelling of the file's host, which must be able to read it too. */
+/** Written in the dialect of the host that owns the file, so that the host can read it too. */
 export function remoteEntry(
   url: string,
   { protocol, pathname }: URL,
@@ -30,7 +30,7 @@ export function localEntry(
   isElsewhere: boolean,
 ): object {
   const { assignments, ...program } = parseServerCommand(words, ADD_USAGE);
-  // A server of another folder's file does not start here, where these paths were typed.
+  // If the file belongs to another folder, the server starts there, so relative paths are made absolute.
   const anchored = (word: string): string =>
     isElsewhere && existsSync(word) && statSync(word).isFile() ? resolve(word) : word;
   const command = /[\\/]/.test(program.command) ? anchored(program.command) : program.command;

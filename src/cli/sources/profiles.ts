@@ -14,7 +14,7 @@ const NPX_VARIABLE = /^(npm_config_(registry|cafile|offline)|(https?|no)_proxy|n
 /** The file of each profile that has a memory server. */
 const GRAPHS = { memory: 'memory.jsonl', demo: 'demo-memory.jsonl' };
 
-/** npx would run a package of the current folder, or use its `.npmrc`. That is no risk where patchbay comes from there. */
+/** In a project's folder, npx would use its packages and `.npmrc`. That is safe only if patchbay is installed there. */
 const safeFolder = (): string | undefined =>
   isInside(process.cwd(), fileURLToPath(import.meta.url)) ? undefined : homedir();
 
@@ -28,7 +28,7 @@ function official(name: string, args: string[] = [], env: Record<string, string>
   };
 }
 
-/** Left to itself, the server would keep its graph inside npm's cache. */
+/** By default, the memory server keeps its graph inside npm's cache. */
 function memory(stateDir: string, file: string): ServerConfig {
   return official('memory', [], { MEMORY_FILE_PATH: join(stateDir, file) });
 }
@@ -39,7 +39,7 @@ export const PROFILES: Record<string, (stateDir: string) => Record<string, Serve
   demo: (stateDir) => ({ everything: official('everything'), memory: memory(stateDir, GRAPHS.demo) }),
 };
 
-/** Makes the folder for the graphs of these profiles, which hold what the user has had remembered. */
+/** Makes the folder for the memory server's graph, and has git ignore the graph, which holds the user's data. */
 export async function prepareProfiles(names: readonly string[], stateDir: string): Promise<void> {
   const rules = Object.entries(GRAPHS).flatMap(([name, file]) => (names.includes(name) ? `/${file}*` : []));
   if (rules.length === 0) return;

@@ -1,22 +1,20 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import type { ConfigHost } from '../../config/dialects.js';
-import { USUAL_FILES } from './hosts.js';
-import { type CommonOptions, UsageError } from '../terminal/invocation.js';
+import { usualFiles } from '../../config/host-files.js';
+import { type CommonOptions, SOURCE_OPTIONS, UsageError } from '../terminal/invocation.js';
 import { PROJECT_FILES, projectFile, userFile } from './own-files.js';
 import { realPathOf } from './real-paths.js';
 
 export interface SourceFile {
   readonly path: string;
-  /** Only a project's file may be one that the user has never seen. */
+  /** A `project` file came with the folder, so the user may never have seen it. */
   readonly origin: 'named' | 'user' | 'project';
   readonly workspace?: string;
   readonly host?: ConfigHost;
 }
 
-export function namesSources({ config, user, from, command, script, url, profile }: CommonOptions): boolean {
-  return [config, user, from, command, script, url, profile].some(Boolean);
-}
+export const namesSources = (options: CommonOptions): boolean => SOURCE_OPTIONS.some((name) => options[name]);
 
 /** The config files of a command line: those that it names, and then those that are found for it. */
 export function sourceFiles(options: CommonOptions): SourceFile[] {
@@ -27,7 +25,7 @@ export function sourceFiles(options: CommonOptions): SourceFile[] {
   return [...named, ...distinct.values()];
 }
 
-/** Only its folder is resolved: a project could link its own file to the user's, to have it run there. */
+/** Resolves links in the folder only. A project's file that is a link to the user's file must not count as the user's. */
 const inRealFolder = (path: string): string => join(realPathOf(dirname(path)), basename(path));
 
 function defaultFile(): SourceFile {
@@ -47,9 +45,9 @@ function existingUserFile(): SourceFile {
 }
 
 function filesOfHost(host: ConfigHost): SourceFile[] {
-  const usual = USUAL_FILES[host]();
+  const usual = usualFiles(host);
   const found = usual.filter(({ path }) => existsSync(path));
-  // The home folder may be known by a link, so that the user's file comes again under its real path.
+  // If the home folder is reached through a link, the user's file is found again as a project's, under its real path.
   const own = found.flatMap(({ path, isProjects }) => (isProjects ? [] : inRealFolder(path)));
   const distinct = found.filter(({ path, isProjects }) => !isProjects || !own.includes(path));
   if (distinct.length > 0)

@@ -23,13 +23,13 @@ const INPUT_REFERENCE = /\$\{input:([^{}]*)\}|\$\{\{\s*inputs\.([^\s}]+)/g;
 
 /** The servers that the command line names: those of its config files, then its scripts, commands, URLs and profiles. */
 export class Sources {
-  /** Those of the last `read`. */
+  /** The problems that the last `read` found. */
   problems: ConfigProblem[] = [];
   readonly #invocation: Invocation;
   readonly #options: CommonOptions;
   readonly #files: (SourceFile & { read?: ConfigFile })[];
-  /** A host keeps other settings in its files too, so one with no servers is no problem. */
-  readonly #expected: string[];
+  /** Messages that are not reported: a host's file may hold only other settings, and no servers. */
+  readonly #ignoredProblems: string[];
   readonly #given: [string, ServerConfig][];
 
   constructor(invocation: Invocation, options: CommonOptions) {
@@ -37,7 +37,7 @@ export class Sources {
     this.#options = options;
     this.#given = givenServers(options);
     this.#files = sourceFiles(options);
-    this.#expected = this.#files.flatMap(({ path, host }) => (host ? listsNoServers(path) : []));
+    this.#ignoredProblems = this.#files.flatMap(({ path, host }) => (host ? listsNoServers(path) : []));
     for (const { path, origin } of this.#files) if (origin !== 'named') invocation.terminal.note(`Using ${path}`);
   }
 
@@ -53,7 +53,7 @@ export class Sources {
     return { files, command, url, profile, scripts, folder: (command ?? script ?? profile) && process.cwd() };
   }
 
-  /** One state folder serves many projects, and each set of servers keeps its own names for their tools. */
+  /** Keeps the stored tool names of this set of servers apart from other projects' in the same state folder. */
   get nameScope(): string {
     return hashOf([this.identity, this.#options.server && [...new Set(this.#options.server)].sort()]);
   }
@@ -64,7 +64,7 @@ export class Sources {
     return Object.fromEntries([...this.#all()].filter(([name]) => !chosen || chosen.includes(name)));
   }
 
-  /** The others, disabled. A manager must know of them to tell whose a stored login is. */
+  /** The servers that `--server` leaves out, as disabled. A manager needs them to match a stored login to its server. */
   get unchosen(): Servers {
     const others = [...this.#all()].filter(([name]) => this.#options.server?.includes(name) === false);
     return Object.fromEntries(others.map(([name, config]) => [name, { ...config, disabled: true }]));
@@ -79,7 +79,7 @@ export class Sources {
     );
   }
 
-  /** With `onChange`, the files are also followed for as long as the command runs. Each reading needs trust. */
+  /** With `onChange`, the files are also watched until the command ends. Trust is checked at every read. */
   async read(onChange?: () => unknown): Promise<void> {
     const inputs = parseNamed(this.#options.input ?? [], '--input option');
     await prepareProfiles(this.#options.profile ?? [], stateDirOf(this.#options));
@@ -89,7 +89,7 @@ export class Sources {
     this.problems = [];
     const onProblem = (problem: ConfigProblem): void => {
       if (problem.server !== undefined && this.#options.server?.includes(problem.server) === false) return;
-      if (!hasBeenRead && this.#expected.includes(problem.message)) return;
+      if (!hasBeenRead && this.#ignoredProblems.includes(problem.message)) return;
       if (!hasBeenRead) this.problems.push(problem);
       const hint = problem.message.includes('needs the input') ? ' Give it with --input id=value.' : '';
       this.#invocation.terminal.warn(problem.message + hint);
@@ -129,7 +129,7 @@ export class Sources {
     throw new UsageError(`There is no server ${quoted(name)}.${suggestionFor(name, all.keys())}`, 'NOT_FOUND');
   }
 
-  /** A server from an option gets a name of its own. */
+  /** A server from an option is renamed if its name is in use. */
   #all(): Map<string, ServerConfig> {
     const all = mergeFiles(this.#files);
     for (const [stem, config] of this.#given) {

@@ -5,19 +5,18 @@ import { DEFAULT_MAX_BYTES } from '../../config/load-config.js';
 import { readTextFile } from '../../config/text-file.js';
 import type { WrittenServer } from '../../config/written.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
-import { quoted } from '../../support/text/text.js';
 import { confirm, converse } from '../terminal/dialogue.js';
 import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
+import { someNames } from '../terminal/content.js';
 import type { SourceFile } from './source-files.js';
 import { describeServer, visible } from './describe-entry.js';
 import { TrustStore } from './trust-store.js';
 
 const CONTINUE_SECRET = /secrets\.([^\s}\\]+)/g;
-const MAX_NAMES_SHOWN = 10;
 
 /**
- * The entries of a file over which the current folder has a say: all that may run of a project's file, and those of the
- * user's own for which Continue takes a secret from the folder's dotenv files. Such a secret may be the server's URL.
+ * The entries that the current folder controls. In a project's file, that is every enabled entry. In the user's own file,
+ * it is those for which Continue reads a secret from the folder's dotenv files, since the secret may be the URL.
  */
 export async function needingTrust(file: SourceFile, servers: readonly WrittenServer[]): Promise<WrittenServer[]> {
   const active = servers.filter(({ isOff }) => !isOff);
@@ -52,14 +51,12 @@ export async function requireTrust(
   if (concerned.length === 0) return;
   const { terminal, signal } = invocation;
   const store = new TrustStore(terminal, options);
-  const standingOf = await store.standings(file);
-  const untrusted = concerned.filter((server) => standingOf(server) !== 'trusted');
+  const statusOf = await store.readStatuses(file);
+  const untrusted = concerned.filter((server) => statusOf(server) !== 'trusted');
   if (untrusted.length === 0) return;
 
-  const names = untrusted.slice(0, MAX_NAMES_SHOWN).map(({ name }) => quoted(name));
-  const listed =
-    names.join(', ') + (untrusted.length > names.length ? ` and ${untrusted.length - names.length} more` : '');
-  const isChanged = untrusted.length < concerned.length || untrusted.some((server) => standingOf(server) === 'changed');
+  const listed = someNames(untrusted.map(({ name }) => name));
+  const isChanged = untrusted.length < concerned.length || untrusted.some((server) => statusOf(server) === 'changed');
   const path = visible(file.path);
   const problem =
     file.origin === 'user'
@@ -67,7 +64,7 @@ export async function requireTrust(
       : `${path} ${isChanged ? 'has changed since you trusted it, in' : 'is not trusted. It has'} ${listed}.`;
   if (mayAsk && terminal.canAsk) {
     const entries = untrusted.map((server) =>
-      describeServer(server, standingOf(server) === 'changed' ? ' (changed)' : ''),
+      describeServer(server, statusOf(server) === 'changed' ? ' (changed)' : ''),
     );
     terminal.say([problem, ...entries].join('\n'));
     terminal.say('A command runs as you. A URL is sent its headers. Variables and files that an entry names are read.');

@@ -11,7 +11,7 @@ import { stateDirOf } from './own-files.js';
 import { isInside, realPathOf } from './real-paths.js';
 import type { Terminal } from '../terminal/terminal.js';
 
-/** A hash, since an entry may hold a secret. */
+/** Only a hash of the entry is stored, since the entry may hold a secret. */
 interface TrustedEntry {
   /** Relative to the folder. */
   readonly file: string;
@@ -25,13 +25,13 @@ interface TrustedFolder {
   readonly entries: readonly TrustedEntry[];
 }
 
-export interface ProjectFile {
+interface ProjectFile {
   readonly path: string;
   /** Set if `--from` named the file's host. */
   readonly host?: ConfigHost;
 }
 
-export type Standing = 'trusted' | 'changed' | 'new';
+type TrustStatus = 'trusted' | 'changed' | 'new';
 
 const FOLDERS: RecordFormat<TrustedFolder> = {
   kind: 'trust',
@@ -46,11 +46,11 @@ const SALTS: RecordFormat<string> = {
   isValid: (value): value is string => typeof value === 'string',
 };
 
-/** The entries that the user has trusted in one folder. Each question reads the record, which others may change. */
+/** The entries that the user has trusted in one folder. Every check reads the record, since other commands change it. */
 export class TrustStore {
   readonly #folder: string;
   readonly #folders: Records<TrustedFolder>;
-  /** Only for a state folder that may have come with the project, along with a forged record. */
+  /** Set if the state folder may have come with the project. A salt from the user's own folder defeats forged records. */
   readonly #salts: Records<string> | undefined;
 
   constructor(terminal: Terminal, options: CommonOptions, folder = process.cwd()) {
@@ -63,21 +63,21 @@ export class TrustStore {
     this.#salts = mayBeProjects ? new Records({ store: new FileStore(stateDirOf({})), logger }, SALTS) : undefined;
   }
 
-  /** Tells how each server of this file stands. */
-  async standings({ path, host }: ProjectFile): Promise<(server: WrittenServer) => Standing> {
+  /** Resolves to a function that gives the status of each server in this file. */
+  async readStatuses({ path, host }: ProjectFile): Promise<(server: WrittenServer) => TrustStatus> {
     const file = relative(this.#folder, path);
     const { entries = [] } = (await this.#folders.read(await this.#id())) ?? {};
     const trusted = new Map(entries.filter((entry) => entry.file === file).map((entry) => [entry.name, entry]));
     return (server) => {
       const entry = trusted.get(server.name);
       if (!entry) return 'new';
-      // A dialect expands more forms of variable. The user may choose one, but a change to the file may not.
+      // A host's dialect expands more kinds of variable. The user may select it with `--from`, but an edit must not.
       const isSameDialect = [entry.host, host, undefined].includes(server.context.host);
       return isSameDialect && entry.hash === hashOfEntry(server) ? 'trusted' : 'changed';
     };
   }
 
-  /** Trusts these entries as they stand. The file's other entries stay as they were. */
+  /** Trusts these entries as they are written. The file's other entries are not affected. */
   async trust(path: string, servers: readonly WrittenServer[]): Promise<void> {
     if (servers.length === 0) return;
     const file = relative(this.#folder, path);
@@ -109,7 +109,7 @@ export class TrustStore {
     });
   }
 
-  /** Until there is a salt, a random one finds no record. */
+  /** If no salt is stored yet, a random one is used, which matches no record. */
   async #id(): Promise<string> {
     const salt = this.#salts && ((await this.#salts.read('own')) ?? randomUUID());
     return hashOf([realPathOf(this.#folder), salt]);

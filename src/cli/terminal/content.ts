@@ -1,7 +1,15 @@
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { oneLine, printable } from '../../support/text/text.js';
+import { oneLine, printable, quoted } from '../../support/text/text.js';
 import type { Terminal } from './terminal.js';
+
+const MAX_NAMES_SHOWN = 10;
+
+/** The first few names, quoted, and the number of the rest. */
+export function someNames(names: readonly string[]): string {
+  const more = names.length > MAX_NAMES_SHOWN ? ` and ${names.length - MAX_NAMES_SHOWN} more` : '';
+  return `${names.slice(0, MAX_NAMES_SHOWN).map(quoted).join(', ')}${more}`;
+}
 
 export function describeBinary(mimeType: unknown, base64: unknown): string {
   const type = typeof mimeType === 'string' ? oneLine(mimeType) : 'binary data';
@@ -20,7 +28,7 @@ export function textOfBlock(block: unknown): string {
   return typeof shown === 'string' ? shown : describeBinary(resource.mimeType, resource.blob);
 }
 
-/** A program gets the text as the server sent it, and a terminal gets it without escape codes. */
+/** Prints a server's text: unchanged into a pipe, and with control characters escaped on a terminal. */
 export function printText(terminal: Terminal, text: string): void {
   terminal.write(terminal.isInteractive ? printable(text) : text);
   if (!text.endsWith('\n')) terminal.write('\n');

@@ -10,21 +10,21 @@ export interface Dialogue {
 
 class Cancelled extends Error {}
 
-/** Lends the terminal to `ask`. It gives `undefined` if the person presses Ctrl-D, or `signal` aborts. */
+/** Runs `ask` with prompts on the terminal. Resolves to `undefined` if the user presses Ctrl-D or `signal` aborts. */
 export async function converse<Answer>(
   terminal: Terminal,
   signal: AbortSignal,
   ask: (dialogue: Dialogue) => Promise<Answer>,
 ): Promise<Answer | undefined> {
   const reader = createInterface({ input: process.stdin, output: process.stderr, terminal: true });
-  // Lines that are pasted together wait here for their questions.
+  // The iterator buffers pasted lines for later prompts.
   const lines = reader[Symbol.asyncIterator]();
   let isClosed = false;
   reader.on('close', () => (isClosed = true));
   reader.on('SIGINT', () => {
     reader.close();
     terminal.say('');
-    // At once, so that the interruption is not taken for an answer.
+    // Emitted synchronously, so that the command stops before the closed prompt is treated as an answer.
     process.emit('SIGINT', 'SIGINT');
   });
   const stopWatching = onAbort(signal, () => reader.close());

@@ -6,7 +6,7 @@ export const EXIT = { failed: 1, usage: 2 } as const;
 
 export const QUOTE_THE_COMMAND = 'To give the program options of its own, put its command in quotes or after --.';
 
-/** The command line or the config file is wrong, whatever any server might say. */
+/** A mistake in the command line or a config file. The command exits with `EXIT.usage`. */
 export class UsageError extends PatchbayError {
   constructor(message: string, code: ErrorCode = 'INVALID_ARGUMENTS') {
     super(code, message);
@@ -16,6 +16,9 @@ export class UsageError extends PatchbayError {
 export function asUsageError(error: unknown): never {
   throw error instanceof PatchbayError ? new UsageError(error.message, error.code) : error;
 }
+
+/** The options that say where servers come from. */
+export const SOURCE_OPTIONS = ['config', 'user', 'from', 'command', 'script', 'url', 'profile'] as const;
 
 /** The options that commands share. */
 export interface CommonOptions {
@@ -55,13 +58,13 @@ export class Invocation {
     readonly signal: AbortSignal,
   ) {}
 
-  /** Cleanups run last to first. A stopped command gets no further than this. */
+  /** Registers a cleanup; they run in reverse order. Throws if the command has been stopped meanwhile. */
   defer(cleanup: () => unknown): void {
     this.#cleanups.push(cleanup);
     this.signal.throwIfAborted();
   }
 
-  /** The command goes on, but will exit as one that failed. */
+  /** Sets the failing exit code without stopping the command. */
   fail(): void {
     if (!this.signal.aborted) process.exitCode = EXIT.failed;
   }

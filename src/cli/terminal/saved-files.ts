@@ -5,7 +5,7 @@ import { messageOf } from '../../contracts/errors.js';
 import { isRecord } from '../../support/json/json.js';
 import { UsageError } from './invocation.js';
 
-const MAX_STEM = 60;
+const MAX_STEM_LENGTH = 60;
 const WINDOWS_DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i;
 const PLAIN_SUBTYPE = /^(?:image|audio|video|font)\/(?:x-)?([a-z\d]{2,5})$|^application\/(pdf|zip|json|xml|wasm)$/;
 /** The types whose extension is not their subtype. */
@@ -20,7 +20,7 @@ const EXTENSIONS = new Map([
   ['text/html', 'html'],
 ]);
 
-/** Made before the server is asked, so that a bad folder does not cost a result. */
+/** Call this before the request, so that a result is not lost to a folder that cannot be made. */
 export async function makeSaveFolder(folder: string | undefined): Promise<void> {
   if (folder === undefined) return;
   await mkdir(folder, { recursive: true }).catch((error: unknown) => {
@@ -37,7 +37,8 @@ export async function saveBinary<Block>(block: Block, folder: string | undefined
   if (typeof base64 !== 'string') return block;
   const name = typeof block.uri === 'string' ? lastSegmentOf(block.uri) : '';
   const ownExtension = /^\.[a-z\d]{1,8}$/i.exec(extname(name))?.[0];
-  const safeStem = plain(ownExtension ? name.slice(0, -ownExtension.length) : name) || plain(stem) || 'result';
+  const safeStem =
+    safeFileName(ownExtension ? name.slice(0, -ownExtension.length) : name) || safeFileName(stem) || 'result';
   const bytes = Buffer.from(base64.replace(/^data:[^,]*;base64,/, ''), 'base64');
   const savedTo = await writeNewFile(folder, safeStem, ownExtension ?? extensionOf(block.mimeType), bytes);
   return { ...rest, savedTo } as Block;
@@ -51,11 +52,11 @@ function lastSegmentOf(uri: string): string {
   );
 }
 
-/** A name that is no path, no hidden file, no option and no device, and that needs no quotes. */
-function plain(name: string): string {
+/** The result cannot be read as a path, a hidden file, an option or a Windows device, and needs no quoting. */
+function safeFileName(name: string): string {
   const kept = name.replace(/[^\p{L}\p{N}_.-]+/gu, '-').replace(/^[.-]+/, '');
-  const stem = Array.from(kept.slice(0, 2 * MAX_STEM))
-    .slice(0, MAX_STEM)
+  const stem = Array.from(kept.slice(0, 2 * MAX_STEM_LENGTH))
+    .slice(0, MAX_STEM_LENGTH)
     .join('');
   return WINDOWS_DEVICE.test(stem) ? `_${stem}` : stem;
 }
@@ -69,7 +70,7 @@ function extensionOf(mimeType: unknown): string {
 /** The last number that each name got, so that many files of one name do not each count from 1. */
 const counts = new Map<string, number>();
 
-/** `wx` fails on whatever has the name, a symlink too. */
+/** Never overwrites: the `wx` flag fails if anything has the name, including a symlink. */
 async function writeNewFile(folder: string, stem: string, extension: string, bytes: Buffer): Promise<string> {
   for (let count = (counts.get(stem + extension) ?? 0) + 1; ; count++) {
     counts.set(stem + extension, count);

@@ -1,28 +1,41 @@
-import { oneLine, truncate } from '../../support/text/text.js';
+import { oneLine, quoted, truncate } from '../../support/text/text.js';
 import type { Style, Terminal } from './terminal.js';
 
 export interface Column<Row> {
   readonly title: string;
   readonly cell: (row: Row) => string | number | undefined;
   readonly style?: Style | ((row: Row) => Style | undefined);
+  /** For the last column: it is not cut to the width of the terminal. */
+  readonly isWhole?: boolean;
+}
+
+const STATE_STYLES: Record<string, Style> = { ready: 'green', failed: 'red', disabled: 'dim' };
+
+/** The columns of a table of servers, with `more` before the cause of a failure. */
+export function serverColumns<Row extends { name: string; state: string; error?: string }>(
+  ...more: Column<Row>[]
+): Column<Row>[] {
+  return [
+    { title: 'server', cell: ({ name }) => name, style: 'bold' },
+    { title: 'state', cell: ({ state }) => state, style: ({ state }) => STATE_STYLES[state] },
+    ...more,
+    { title: 'cause', cell: ({ name, error }) => error?.replace(`Server ${quoted(name)}: `, ''), isWhole: true },
+  ];
 }
 
 const GAP = '  ';
-/** One longer cell sticks out, and does not push the whole column aside. */
-const WIDEST_COLUMN = 64;
-const NARROWEST_LAST_COLUMN = 20;
+/** A longer cell overflows its own row, and does not widen the column. */
+const MAX_COLUMN_WIDTH = 64;
+const MIN_LAST_COLUMN_WIDTH = 20;
 
-/**
- * On a terminal, aligned columns under their titles, the last one cut to fit unless it is to be shown `whole`.
- * In a pipe, one line a row, with tabs between whole cells.
- */
+/** Prints aligned columns with titles on a terminal, and tab-separated lines into a pipe. */
 export async function printTable<Row>(
   terminal: Terminal,
   rows: readonly Row[],
   columns: readonly Column<Row>[],
-  last: 'cut' | 'whole' = 'cut',
+  noteIfEmpty?: string,
 ): Promise<void> {
-  if (rows.length === 0) return;
+  if (rows.length === 0) return noteIfEmpty ? terminal.note(noteIfEmpty) : undefined;
   const cells = rows.map((row) => columns.map(({ cell }) => oneLine(String(cell(row) ?? ''))));
   if (!terminal.isInteractive) return terminal.print(cells.map((line) => line.join('\t')).join('\n'));
 
@@ -31,9 +44,9 @@ export async function printTable<Row>(
   const widths = titles
     .slice(0, -1)
     .map((title, index) => cells.reduce((most, line) => Math.max(most, widthOf(line[index] ?? '')), title.length))
-    .map((width) => Math.min(width, WIDEST_COLUMN));
+    .map((width) => Math.min(width, MAX_COLUMN_WIDTH));
   const used = widths.reduce((sum, width) => sum + (width && width + GAP.length), 0);
-  const room = Math.max(terminal.columns - used, NARROWEST_LAST_COLUMN);
+  const room = Math.max(terminal.columns - used, MIN_LAST_COLUMN_WIDTH);
 
   const cut = (text: string): string => {
     let length = room;
@@ -44,7 +57,7 @@ export async function printTable<Row>(
     columns
       .map((column, index) => {
         const [text = '', width] = [line[index], widths[index]];
-        if (width === undefined) return terminal.paint(styleOf(column), last === 'cut' ? cut(text) : text);
+        if (width === undefined) return terminal.paint(styleOf(column), column.isWhole ? text : cut(text));
         return width
           ? terminal.paint(styleOf(column), text) + ' '.repeat(Math.max(0, width - widthOf(text))) + GAP
           : '';

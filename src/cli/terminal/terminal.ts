@@ -6,8 +6,6 @@ import { oneLine, printable } from '../../support/text/text.js';
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 
-export const STATE_STYLES: Record<string, Style> = { ready: 'green', failed: 'red', disabled: 'dim' };
-
 const SPINNER_FRAMES = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const SPINNER_FRAME_MS = 100;
 /** Quick work shows no progress, which would only flicker. */
@@ -22,24 +20,24 @@ function paintFor(stream: NodeJS.WriteStream, style: Style | undefined, text: st
   return style && text && isColoured ? styleText(style, text, { validateStream: false }) : text;
 }
 
-/** Data goes to stdout and all else to stderr, where text of any origin is made safe to show. */
+/** Writes data to stdout and messages to stderr. Control characters in messages are escaped. */
 export class Terminal {
   #isProgressShown = false;
   #isSilent = false;
   #isAsking = false;
   #isStdinReserved = false;
 
-  /** Whether a person reads stdout, and not a program. */
+  /** Whether stdout is a terminal. */
   get isInteractive(): boolean {
     return process.stdout.isTTY;
   }
 
-  /** Whether that person can also be asked. */
+  /** Whether the user can be prompted. */
   get canAsk(): boolean {
     return !this.#isStdinReserved && [0, 1, 2].every((fd) => isatty(fd));
   }
 
-  /** Stdin carries something other than a person's answers, even if it is a terminal. */
+  /** Turns prompts off, for a command that uses stdin for something else. */
   reserveStdin(): void {
     this.#isStdinReserved = true;
   }
@@ -53,7 +51,7 @@ export class Terminal {
     return paintFor(process.stdout, style, text);
   }
 
-  /** Writes to stdout as it is: the caller answers for what is in it. */
+  /** Writes to stdout without escaping anything. */
   write(data: string | Uint8Array): void {
     this.#send(process.stdout, data);
   }
@@ -70,7 +68,7 @@ export class Terminal {
     );
   }
 
-  /** A line of a question. */
+  /** Prints a line that belongs to a prompt. */
   say(message: string): void {
     this.#send(process.stderr, `${indented(message)}\n`);
   }
@@ -113,7 +111,7 @@ export class Terminal {
     }
   }
 
-  /** The spinner would overwrite what the person types. */
+  /** Hides the spinner during `ask`, since it would overwrite what the user types. */
   async withoutProgress<T>(ask: () => Promise<T>): Promise<T> {
     this.#eraseProgress();
     this.#isAsking = true;
@@ -124,7 +122,7 @@ export class Terminal {
     }
   }
 
-  /** Nothing more is printed: what fails after an interruption is no news. */
+  /** Stops all output, so that the errors which an interruption causes are not printed. */
   silence(): void {
     this.#eraseProgress();
     this.#isSilent = true;
