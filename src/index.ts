@@ -102,4 +102,4 @@ export type { ToolView } from './contracts/views.js';
 export { type AgentTool, ServerManager, type ServerSummary } from './discovery/index.js';
 export { ClientManager } from './manager/client-manager.js';
 export { TenantPool } from './tenants/tenant-pool.js';
-export { publicAddressesOnly } from './support/public-addresses.js';
+export { publicAddressesOnly } from '../plugins/http/public-addresses.js';

@@ -1,4 +1,5 @@
-import { ignore, type LoginLink } from '../../src/plugin/index.js';
+import type { LoginLink } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 import type { AccountRecords } from './tokens/account-records.js';
 import type { Challenge } from './discovery/challenge.js';
 import { type Grant, replaces, usable } from './formats.js';

@@ -1,37 +1,26 @@
-import {
-  FLAG,
-  FUNCTION,
-  nested,
-  oneOf,
-  quoted,
-  rule,
-  type Rules,
-  type ServerOAuthConfig,
-  TEXT,
-  TEXT_MAP,
-} from '../../src/plugin/index.js';
+import { quoted, type Rules, rules, type ServerOAuthConfig } from '../../src/plugin/index.js';
 
 /** The login's safety rests on these, or they have settings of their own. */
 const RESERVED_PARAMS =
   /^(client_(id|secret)|code_challenge(_method)?|redirect_uri|resource|response_type|scope|state)$/;
 
 const RULES: Rules<ServerOAuthConfig> = {
-  clientId: TEXT,
-  clientSecret: TEXT,
-  privateKey: TEXT,
-  algorithm: TEXT,
-  issuer: TEXT,
-  scope: TEXT,
-  redirectUri: rule('a URL', (value) => typeof value === 'string' && (value === '' || URL.canParse(value))),
-  grant: oneOf(['authorization_code', 'device_code', 'client_credentials']),
-  resource: FLAG,
-  authorizationParams: TEXT_MAP,
-  assertion: FUNCTION,
-  dpop: FLAG,
+  clientId: rules.text,
+  clientSecret: rules.text,
+  privateKey: rules.text,
+  algorithm: rules.text,
+  issuer: rules.text,
+  scope: rules.text,
+  redirectUri: rules.custom('a URL', (value) => typeof value === 'string' && (value === '' || URL.canParse(value))),
+  grant: rules.oneOf(['authorization_code', 'device_code', 'client_credentials']),
+  resource: rules.boolean,
+  authorizationParams: rules.textMap,
+  assertion: rules.function,
+  dpop: rules.boolean,
 };
 
 /** The rule for a server's `oauth` settings. */
-export const SERVER_OAUTH = nested(RULES);
+export const SERVER_OAUTH = rules.nested(RULES);
 
 /** What is wrong between settings that each keep to their rule. */
 export function conflictIn(oauth: ServerOAuthConfig): string | undefined {

@@ -1,9 +1,8 @@
 import {
-  findProblem,
+  checkOptions,
   type OAuthOptions,
   PatchbayError,
   quoted,
-  sentence,
   type ServerOAuthConfig,
   type TransportConfig,
   type TransportContext,
@@ -33,8 +32,9 @@ export interface Setup {
 
 export function setupFor(config: HttpConfig, context: TransportContext, options: OAuthOptions): Setup {
   const oauth = config.oauth || {};
-  const problem = findProblem({ oauth }, { oauth: SERVER_OAUTH })?.text ?? conflictIn(oauth);
-  if (problem) throw new PatchbayError('INVALID_CONFIG', sentence('Its config', problem));
+  checkOptions('Its config', { oauth }, { oauth: SERVER_OAUTH });
+  const problem = conflictIn(oauth);
+  if (problem) throw new PatchbayError('INVALID_CONFIG', `Its config ${problem}.`);
   if (options.redirectUri && !URL.canParse(options.redirectUri)) {
     throw new PatchbayError('INVALID_CONFIG', 'The manager needs its "oauth.redirectUri" to be a whole URL.');
   }

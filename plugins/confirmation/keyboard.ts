@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { ReadStream } from 'node:tty';
-import { ignore, onAbort } from '../../src/plugin/index.js';
+import { onAbort } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 
 const CTRL_C = '\x03';
 

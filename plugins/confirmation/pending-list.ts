@@ -3,23 +3,20 @@ import { distinctUntilChanged, Observable } from 'rxjs';
 import type { Logger } from 'winston';
 import {
   checkOptions,
-  COUNT,
-  createDefaultLogger,
-  DURATION,
-  FUNCTION,
-  ignore,
-  KeyedListeners,
-  LOGGER,
   MAX_TIMER_MS,
   messageOf,
   PatchbayError,
+  type PluginLogger,
+  pluginLogger,
   PurgeFence,
   registerWriter,
   type Rules,
-  STORE,
+  rules,
   storeOfTenant,
   type StorePlugin,
 } from '../../src/plugin/index.js';
+import { KeyedListeners } from '../shared/keyed-listeners.js';
+import { ignore } from '../shared/ignore.js';
 import { type PendingItem, PendingRecords } from './pending-records.js';
 import { asPlainJson, isJsonData } from './plain-json.js';
 import { type Outcome, type RequestHooks, TenantList } from './tenant-list.js';
@@ -38,11 +35,11 @@ export interface PendingListOptions {
 }
 
 const OPTION_RULES: Rules<PendingListOptions> = {
-  store: STORE,
-  timeout: DURATION,
-  maxPending: COUNT,
-  logger: LOGGER,
-  showContext: FUNCTION,
+  store: rules.store,
+  timeout: rules.duration,
+  maxPending: rules.count,
+  logger: rules.logger,
+  showContext: rules.function,
 };
 
 interface Names {
@@ -68,7 +65,7 @@ export class PendingList<Item extends PendingItem, Answer> {
   /** Only of the tenants that have a request or a watcher on this replica. */
   readonly #lists = new Map<Tenant, TenantList<Item, Answer>>();
   readonly #listeners = new KeyedListeners<Tenant>();
-  #logger: Logger | undefined;
+  #logger: PluginLogger | undefined;
   #isClosed = false;
 
   constructor(names: Names, options: PendingListOptions) {
@@ -82,8 +79,8 @@ export class PendingList<Item extends PendingItem, Answer> {
     this.#logger = logger;
   }
 
-  get logger(): Logger {
-    return (this.#logger ??= createDefaultLogger());
+  get logger(): PluginLogger {
+    return (this.#logger ??= pluginLogger());
   }
 
   /** What `showContext` picks. If that fails, the request still waits for its answer, with no context. */
@@ -170,7 +167,7 @@ export class PendingList<Item extends PendingItem, Answer> {
           : undefined,
       onChange: () => this.#listeners.notify(tenant),
       onStoreError: (error) =>
-        void this.logger.warn(`${className} cannot reach the other replicas for now: ${messageOf(error)}`),
+        this.logger.warn(`${className} cannot reach the other replicas for now: ${messageOf(error)}`),
       onIdle: () => {
         unregister();
         if (this.#lists.get(tenant) === list) this.#lists.delete(tenant);

@@ -1,15 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Logger } from 'winston';
 import {
   backoffMs,
-  ignore,
   isRecord,
   messageOf,
   PatchbayError,
+  type PluginLogger,
   Records,
   type StorePlugin,
 } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 
 /** A replica that has sent no heartbeat for this long counts as dead. */
 const HEARTBEAT_TTL_MS = 10_000;
@@ -51,7 +51,7 @@ export class PendingRecords<Item extends PendingItem> {
   readonly #receipts: Records<true>;
 
   /** `store` is the tenant's part of the store. */
-  constructor(kind: string, context: { store: StorePlugin; logger: Logger }) {
+  constructor(kind: string, context: { store: StorePlugin; logger: PluginLogger }) {
     const records = <Value>(suffix: string, isValid: (value: unknown) => boolean): Records<Value> =>
       new Records(context, { kind: kind + suffix, version: 1, isValid: (value): value is Value => isValid(value) });
     this.#store = context.store;

@@ -2,17 +2,12 @@ import {
   checkOptions,
   type ConfirmationPlugin,
   type ConfirmationRequest,
-  FLAG,
   isRecord,
   matchesAny,
-  oneOf,
-  oneOrMany,
   PatchbayError,
   quoted,
-  required,
-  rule,
   type Rules,
-  TEXT,
+  rules,
 } from '../../src/plugin/index.js';
 
 const ACTIONS = ['allow', 'deny', 'ask'] as const;
@@ -37,19 +32,19 @@ export interface ConfirmationRulesOptions {
   readonly trustedServers?: Globs;
 }
 
-const GLOBS = oneOrMany(rule('a glob, such as "read_*"', TEXT.accepts));
+const GLOBS = rules.oneOrMany(rules.custom('a glob, such as "read_*"', rules.text.accepts));
 const OPTION_RULES: Rules<ConfirmationRulesOptions> = { trustedServers: GLOBS };
 /** A misspelt condition would otherwise make a rule apply to every call. */
 const FIELD_RULES: Rules<ConfirmationRule> = {
-  action: required(oneOf(ACTIONS)),
+  action: rules.required(rules.oneOf(ACTIONS)),
   server: GLOBS,
   tool: GLOBS,
   annotations: {
-    ...rule(
+    ...rules.custom(
       'an object of hints, each true or false',
       (hints) => isRecord(hints) && !Object.values(hints).includes(undefined),
     ),
-    members: Object.fromEntries(HINTS.map((hint) => [hint, FLAG])),
+    members: Object.fromEntries(HINTS.map((hint) => [hint, rules.boolean])),
   },
 };
 

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { ignore, KeyedQueue } from '../../src/plugin/index.js';
+import { KeyedQueue } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 import type { Index, IndexEntry, PendingItem, PendingRecords } from './pending-records.js';
 
 /** How often an owner sends its heartbeat, and others look for it. */

@@ -8,7 +8,7 @@ import {
   PatchbayError,
   quoted,
   type Rules,
-  withMethods,
+  rules,
 } from '../../src/plugin/index.js';
 import { Keyboard } from './keyboard.js';
 import { describeCall } from './describe-call.js';
@@ -22,8 +22,8 @@ export interface TerminalPromptOptions {
 }
 
 const OPTION_RULES: Rules<TerminalPromptOptions> = {
-  input: withMethods('a readable stream', 'on', 'pause'),
-  output: withMethods('a writable stream', 'write'),
+  input: rules.withMethods('a readable stream', 'on', 'pause'),
+  output: rules.withMethods('a writable stream', 'write'),
 };
 
 const REPLIES = new Map<string, ApprovalAnswer | 'view'>([

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { pipeline, type Readable } from 'node:stream';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
-import { ignore } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 import { tooLarge } from './too-large.js';
 import { cutShort } from './failures.js';
 

@@ -1,7 +1,8 @@
 import type { Agent, AgentOptions, ClientRequest, IncomingMessage, RequestOptions } from 'node:http';
 import type { Socket } from 'node:net';
 import { urlToHttpOptions } from 'node:url';
-import { ignore, PatchbayError, type Secrets } from '../../src/plugin/index.js';
+import { PatchbayError, type Secrets } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 import type { HeaderMap } from './address.js';
 import { agentFor, moduleFor } from './agents.js';
 import { cutShort, unreachable } from './failures.js';

@@ -1,7 +1,7 @@
 import type { LookupAddress } from 'node:dns';
 import { lookup } from 'node:dns/promises';
 import { BlockList, isIP } from 'node:net';
-import { publicAddressesOnly } from '../../src/plugin/index.js';
+import { publicAddressesOnly } from './public-addresses.js';
 
 /** From the most private to the least. `local` is this machine. */
 const NETWORKS = ['local', 'link-local', 'private', 'public'] as const;

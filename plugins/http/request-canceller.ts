@@ -1,4 +1,4 @@
-import { ignore } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 
 /** Stops the successive steps of one request. An `AbortController` would add a tenth to each call on Node 20. */
 export class RequestCanceller {

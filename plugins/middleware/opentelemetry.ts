@@ -13,7 +13,6 @@ import {
 } from '@opentelemetry/api';
 import {
   checkOptions,
-  FLAG,
   isRecord,
   messageOf,
   type Middleware,
@@ -21,8 +20,8 @@ import {
   PatchbayError,
   printData,
   type Rules,
+  rules,
   type ToolCall,
-  withMethods,
 } from '../../src/plugin/index.js';
 
 export interface OpenTelemetryOptions {
@@ -37,10 +36,10 @@ export interface OpenTelemetryOptions {
 }
 
 const OPTION_RULES: Rules<OpenTelemetryOptions> = {
-  tracerProvider: withMethods('a TracerProvider', 'getTracer'),
-  meterProvider: withMethods('a MeterProvider', 'getMeter'),
-  captureContent: FLAG,
-  baggage: FLAG,
+  tracerProvider: rules.withMethods('a TracerProvider', 'getTracer'),
+  meterProvider: rules.withMethods('a MeterProvider', 'getMeter'),
+  captureContent: rules.boolean,
+  baggage: rules.boolean,
 };
 
 const METHOD = 'tools/call';

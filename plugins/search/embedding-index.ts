@@ -1,7 +1,6 @@
 import {
   forEachInSlices,
   hashOf,
-  ignore,
   messageOf,
   onAbort,
   type RegisteredTool,
@@ -13,6 +12,7 @@ import {
   truncate,
   untilAborted,
 } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 import type { Analyzer } from './analyzer.js';
 import { KeywordIndex, scoreOf } from './keyword.js';
 import { BEST_UNNAMED_SCORE, rank } from './ranking.js';

@@ -1,18 +1,12 @@
 import {
   checkOptions,
-  COUNT,
-  DURATION,
-  FLAG,
-  FUNCTION,
   MAX_TIMER_MS,
   PatchbayError,
-  required,
-  rule,
   type Rules,
+  rules,
   type SearchContext,
   type SearchIndex,
   type SearchPlugin,
-  TEXT,
 } from '../../src/plugin/index.js';
 import { Analyzer } from './analyzer.js';
 import { EmbeddingIndex, type EmbeddingSettings } from './embedding-index.js';
@@ -44,16 +38,16 @@ export interface EmbeddingEndpointOptions extends Omit<EmbeddingSearchOptions, '
 
 const EMBEDDING_RULES: Rules<EmbeddingSearchOptions & EmbeddingEndpointOptions> = {
   ...KEYWORD_RULES,
-  embed: FUNCTION,
-  url: rule('text or a URL', (value) => typeof value === 'string' || value instanceof URL),
-  apiKey: TEXT,
-  model: required(
-    rule('a name under which to cache the vectors', (value) => typeof value === 'string' && value !== ''),
+  embed: rules.function,
+  url: rules.custom('text or a URL', (value) => typeof value === 'string' || value instanceof URL),
+  apiKey: rules.text,
+  model: rules.required(
+    rules.custom('a name under which to cache the vectors', (value) => typeof value === 'string' && value !== ''),
   ),
-  weight: rule('a number from 0 to 1', (value) => typeof value === 'number' && value >= 0 && value <= 1),
-  batchSize: COUNT,
-  timeout: DURATION,
-  background: FLAG,
+  weight: rules.custom('a number from 0 to 1', (value) => typeof value === 'number' && value >= 0 && value <= 1),
+  batchSize: rules.count,
+  timeout: rules.duration,
+  background: rules.boolean,
 };
 
 /** Blends the keyword score with the cosine of embeddings. When embedding fails, keywords alone answer. */

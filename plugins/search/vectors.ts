@@ -1,7 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Logger } from 'winston';
 import {
-  CACHE_TTL_MS,
   forEachInSlices,
   hashOf,
   isRecord,
@@ -54,7 +53,7 @@ const VECTORS_PER_RECORD = 256;
 const FORMAT: RecordFormat<Record<string, string>> = {
   kind: 'vectors',
   version: 1,
-  ttlMs: CACHE_TTL_MS,
+  ttlMs: 30 * 24 * 60 * 60_000,
   isValid: (value): value is Record<string, string> =>
     isRecord(value) &&
     Object.values(value).every((text) => typeof text === 'string' && Buffer.byteLength(text, 'base64') % 4 === 0),

@@ -1,5 +1,5 @@
 import { stemmer } from 'stemmer';
-import { ANY, type Rules } from '../../src/plugin/index.js';
+import { type Rules, rules } from '../../src/plugin/index.js';
 
 type Synonyms = readonly (readonly string[])[];
 type Glossary = Readonly<Record<string, readonly string[]>>;
@@ -12,7 +12,7 @@ export interface KeywordSearchOptions {
 }
 
 /** The analyzer checks the words in them, as it reads them. */
-export const KEYWORD_RULES: Rules<KeywordSearchOptions> = { synonyms: ANY, glossary: ANY };
+export const KEYWORD_RULES: Rules<KeywordSearchOptions> = { synonyms: rules.any, glossary: rules.any };
 
 const wordsOf = (text: string): string[] => text.trim().split(/\s+/);
 const groupsOf = (text: string): string[][] => text.split(',').map(wordsOf);

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ignore } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 import { PRIVATE_FOLDER, retryWhileBusy, unlessMissing } from './file-system.js';
 
 const DRAFT_NAME = /^[\da-f-]{36}\.draft$/;

@@ -1,17 +1,15 @@
 import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from 'node:crypto';
 import {
   checkOptions,
-  ignore,
   KeyedQueue,
   PatchbayError,
   quoted,
-  required,
-  rule,
   type Rules,
-  STORE,
+  rules,
   type StorePlugin,
   type StoreWriteOptions,
 } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 
 export interface EncryptedStoreOptions {
   /** Keys of 32 random bytes, in base64. The first encrypts, and all decrypt. */
@@ -30,7 +28,7 @@ const REWRITE_WAIT_MS = 1000;
 const KEY_REMEDY = 'Make one with `openssl rand -base64 32`.';
 
 const RULES: Rules<EncryptedStoreOptions> = {
-  keys: required(rule(`a list of keys. ${KEY_REMEDY}`, (keys) => Array.isArray(keys) && keys.length > 0)),
+  keys: rules.required(rules.custom(`a list of keys. ${KEY_REMEDY}`, (keys) => Array.isArray(keys) && keys.length > 0)),
 };
 
 /** Encrypts the values of another store, and binds each to its key. The keys themselves stay readable. */
@@ -49,7 +47,7 @@ export class EncryptedStore implements StorePlugin {
   readonly #rotated = new Set<string>();
 
   constructor(store: StorePlugin, options: EncryptedStoreOptions) {
-    if (!STORE.accepts(store)) refuse('An EncryptedStore needs the store to wrap, such as a FileStore.');
+    if (!rules.store.accepts(store)) refuse('An EncryptedStore needs the store to wrap, such as a FileStore.');
     checkOptions('EncryptedStore', options, RULES);
     this.#secrets = new Map(options.keys.map(secretOf).map((secret) => [idOf(secret), secret]));
     this.#currentId = [...this.#secrets.keys()][0]!;

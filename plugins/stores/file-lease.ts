@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { readdir, readlink, rm, stat, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
-import { hashOf, ignore } from '../../src/plugin/index.js';
+import { hashOf } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 import { LEASE_MS, type Lease } from './lease.js';
 
 /**

@@ -3,16 +3,16 @@ import { mkdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import {
   checkOptions,
-  ignore,
-  KeyedListeners,
   KeyedQueue,
   messageOf,
   PatchbayError,
   type StorePlugin,
   type StoreWriteOptions,
   withHome,
-  WRITE_RULES,
 } from '../../src/plugin/index.js';
+import { KeyedListeners } from '../shared/keyed-listeners.js';
+import { ignore } from '../shared/ignore.js';
+import { WRITE_RULES } from './write-options.js';
 import { AtomicFolder } from './atomic-folder.js';
 import { fileLease } from './file-lease.js';
 import { fileNameOf, hintOf, PRIVATE_FOLDER } from './file-system.js';

@@ -1,11 +1,6 @@
-import {
-  checkOptions,
-  KeyedListeners,
-  KeyedQueue,
-  type StorePlugin,
-  type StoreWriteOptions,
-  WRITE_RULES,
-} from '../../src/plugin/index.js';
+import { checkOptions, KeyedQueue, type StorePlugin, type StoreWriteOptions } from '../../src/plugin/index.js';
+import { KeyedListeners } from '../shared/keyed-listeners.js';
+import { WRITE_RULES } from './write-options.js';
 
 const SWEEP_PERIOD_MS = 60_000;
 

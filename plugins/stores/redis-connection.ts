@@ -6,7 +6,8 @@ import {
   type RedisClusterOptions,
   type RedisSentinelOptions,
 } from 'redis';
-import { backoffMs, ignore, MAX_TIMER_MS, settledWithin, untilAborted } from '../../src/plugin/index.js';
+import { backoffMs, MAX_TIMER_MS, settledWithin, untilAborted } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 
 /** What the store uses of a client. The clients' own types differ by topology and by major version. */
 export interface RedisCommands {

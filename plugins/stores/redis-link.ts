@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { ignore, messageOf, PatchbayError, settledWithin } from '../../src/plugin/index.js';
+import { messageOf, PatchbayError, settledWithin } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 import { type ConnectionContext, type RedisConnection, reconnectDelayMs } from './redis-connection.js';
 
 export interface LinkSettings {

@@ -2,18 +2,16 @@ import { randomUUID } from 'node:crypto';
 import type { RedisClientOptions, RedisClusterOptions, RedisSentinelOptions } from 'redis';
 import {
   checkOptions,
-  DURATION,
-  ignore,
-  KeyedListeners,
   KeyedQueue,
-  OBJECT,
   PatchbayError,
   type Rules,
+  rules,
   type StorePlugin,
   type StoreWriteOptions,
-  TEXT,
-  WRITE_RULES,
 } from '../../src/plugin/index.js';
+import { KeyedListeners } from '../shared/keyed-listeners.js';
+import { ignore } from '../shared/ignore.js';
+import { WRITE_RULES } from './write-options.js';
 import { LEASE_MS, withLease } from './lease.js';
 import { connectToCluster, connectToSentinels, connectToServer, type RedisScanner } from './redis-connection.js';
 import { type LinkSettings, RedisLink } from './redis-link.js';
@@ -35,12 +33,12 @@ export interface RedisStoreOptions {
 
 /** The members of `client`, `cluster` and `sentinel` are the `redis` package's, and differ by its version. */
 const RULES: Rules<RedisStoreOptions> = {
-  url: TEXT,
-  prefix: TEXT,
-  timeout: DURATION,
-  client: OBJECT,
-  cluster: OBJECT,
-  sentinel: OBJECT,
+  url: rules.text,
+  prefix: rules.text,
+  timeout: rules.duration,
+  client: rules.object,
+  cluster: rules.object,
+  sentinel: rules.object,
 };
 
 /** Takes a free lock or extends our own. A renewal thus also restores a lock that Redis lost in a restart. */

@@ -1,12 +1,8 @@
 import {
-  findProblem,
-  findWrongValue,
-  PatchbayError,
+  checkOptions,
+  findConfigProblem,
   type PluginTransport,
   type RuleTable,
-  sentence,
-  SERVER_RULES,
-  TEXT,
   type TransportConfig,
   type TransportContext,
   type TransportPlugin,
@@ -23,8 +19,7 @@ export abstract class BuiltInTransportPlugin<Config extends object> implements T
   /** Nothing is started or contacted before the transport's `start`. */
   async create(config: TransportConfig | Config, context: TransportContext): Promise<PluginTransport> {
     // A plugin that delegates may have written this config itself, after `checkConfig` ran.
-    const problem = findWrongValue(config, this.configRules);
-    if (problem) throw new PatchbayError('INVALID_CONFIG', sentence('Its config', problem.text));
+    checkOptions('Its config', this.#ownFields(config), this.configRules);
     return this.createTransport(config as Config, context);
   }
 
@@ -34,9 +29,10 @@ export abstract class BuiltInTransportPlugin<Config extends object> implements T
     if (this.create !== prototype.create) return undefined;
     // So may one that adds to this check, and a plugin of another type that delegates to it.
     const knowsAllFields = this.checkConfig === prototype.checkConfig && (config as TransportConfig).type === this.type;
-    const problem = knowsAllFields
-      ? findProblem(config, { ...this.configRules, type: TEXT, ...SERVER_RULES })
-      : findWrongValue(config, this.configRules);
-    return problem?.text;
+    return findConfigProblem(knowsAllFields ? config : this.#ownFields(config), this.configRules);
+  }
+
+  #ownFields(config: object): object {
+    return Object.fromEntries(Object.keys(this.configRules).map((name) => [name, Reflect.get(config, name)]));
   }
 }

@@ -9,8 +9,7 @@ import {
   parseMessage,
   PatchbayError,
   type PluginTransport,
-  required,
-  rule,
+  rules,
   type RuleTable,
   type TransportContext,
 } from '../../src/plugin/index.js';
@@ -26,7 +25,7 @@ const isServer = (value: unknown): boolean => typeof (value as InMemoryServer | 
 export class InMemoryTransportPlugin extends BuiltInTransportPlugin<InMemoryConfig> {
   readonly type: string = 'in-memory';
   protected readonly configRules: RuleTable = {
-    server: required(rule(EXPECTED, (value) => typeof value === 'function' || isServer(value))),
+    server: rules.required(rules.custom(EXPECTED, (value) => typeof value === 'function' || isServer(value))),
   };
 
   protected async createTransport(config: InMemoryConfig, { limits }: TransportContext): Promise<PluginTransport> {

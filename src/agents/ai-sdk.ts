@@ -1,5 +1,5 @@
 import type { LanguageModel, ToolSet } from 'ai';
-import { checkOptions, OBJECT, type Rules } from '../support/options.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { AiSdkToolEntry, type AiSdkProfile } from './ai-sdk-tool.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
 import { providerNamedBy, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
@@ -18,7 +18,7 @@ export interface AiSdkTools {
   readonly prepareStep: (step?: { readonly model?: LanguageModel }) => Promise<undefined>;
 }
 
-const OPTION_RULES: Rules<AiSdkOptions> = { ...FRAMEWORK_RULES, tools: OBJECT };
+const OPTION_RULES: Rules<AiSdkOptions> = { ...FRAMEWORK_RULES, tools: rules.object };
 
 /** A source's tools for the AI SDK. A tool's output is the whole MCP result; the model sees it within the budget. */
 export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {}): Promise<AiSdkTools> {

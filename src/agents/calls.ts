@@ -3,8 +3,8 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { assertNotRounded, repairArguments } from '../schema/repair.js';
 import { parseExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
-import { REQUEST_RULES } from '../support/option-rules.js';
-import { checkOptions } from '../support/options.js';
+import { REQUEST_RULES } from '../support/options/tables.js';
+import { checkOptions } from '../support/options/check.js';
 import type { AdaptedSchema } from './schema/index.js';
 import type { Schema } from './schema/transforms.js';
 

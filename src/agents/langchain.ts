@@ -5,7 +5,7 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { withDigits } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
-import { checkOptions } from '../support/options.js';
+import { checkOptions } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
 import { responsesPart } from './providers/openai.js';

@@ -1,5 +1,5 @@
-import { REQUEST_RULES } from '../support/option-rules.js';
-import { COUNT, either, FUNCTION, nested, oneOf, type Rule, type Rules, rule } from '../support/options.js';
+import { REQUEST_RULES } from '../support/options/tables.js';
+import { type Rule, rules, type Rules } from '../support/options/check.js';
 import type { CallOptionsSource, ModelCall } from './calls.js';
 import type { ModelProvider } from './schema/index.js';
 import { PROVIDER_PROFILES } from './provider-profiles.js';
@@ -29,18 +29,19 @@ export interface FrameworkOptions extends AdapterOptions {
 
 const MIN_RESULT_CHARS = 1000;
 
-const atLeast = (min: number): Rule => rule(`at least ${min}`, (value) => typeof value === 'number' && value >= min);
+const atLeast = (min: number): Rule =>
+  rules.custom(`at least ${min}`, (value) => typeof value === 'number' && value >= min);
 
 export const ADAPTER_RULES: Rules<AdapterOptions> = {
   maxResultChars: atLeast(MIN_RESULT_CHARS),
   maxMediaBytes: atLeast(0),
-  maxTools: COUNT,
-  onOmitted: FUNCTION,
-  onError: FUNCTION,
-  callOptions: either(nested(REQUEST_RULES), FUNCTION),
+  maxTools: rules.count,
+  onOmitted: rules.function,
+  onError: rules.function,
+  callOptions: rules.either(rules.nested(REQUEST_RULES), rules.function),
 };
 
 export const FRAMEWORK_RULES: Rules<FrameworkOptions> = {
   ...ADAPTER_RULES,
-  provider: oneOf(Object.keys(PROVIDER_PROFILES)),
+  provider: rules.oneOf(Object.keys(PROVIDER_PROFILES)),
 };

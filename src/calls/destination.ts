@@ -1,6 +1,6 @@
 import type { ServerContext } from '../connection/server-context.js';
 import { hashOf } from '../support/json/json.js';
-import { SERVER_RULES } from '../support/option-rules.js';
+import { SERVER_RULES } from '../support/options/tables.js';
 import { withoutCredentials } from '../support/secrets/secret-rules.js';
 
 /** The fields that say how the host treats a server, and those that its address has already. */

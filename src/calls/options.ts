@@ -1,6 +1,6 @@
 import type { ExecuteOptions, RequestOptions } from '../contracts/calls.js';
-import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/option-rules.js';
-import { checkOptions } from '../support/options.js';
+import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/options/tables.js';
+import { checkOptions } from '../support/options/check.js';
 import { snapshot } from './snapshot.js';
 
 const NO_OPTIONS: RequestOptions = {};

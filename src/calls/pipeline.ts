@@ -7,7 +7,7 @@ import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { currentScope } from '../protocol/caller.js';
 import { type Params, Request } from '../protocol/request.js';
 import { copyJson, isRecord } from '../support/json/json.js';
-import { REQUEST_RULES } from '../support/option-rules.js';
+import { REQUEST_RULES } from '../support/options/tables.js';
 import { requestOptions } from './options.js';
 
 /** A server, as one manager reaches it. Tenants may share the connection, and each has a target of its own. */

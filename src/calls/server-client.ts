@@ -21,7 +21,7 @@ import type { ResourceUpdate } from '../contracts/events.js';
 import { INVALID_PARAMS, RESOURCE_NOT_FOUND } from '../contracts/protocol.js';
 import { rpcErrorOf } from '../protocol/failures.js';
 import type { Params } from '../protocol/request.js';
-import { exactly } from '../support/json/exact-json.js';
+import { withBigInts } from '../support/json/exact-json.js';
 import { copier, isRecord } from '../support/json/json.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
@@ -95,7 +95,7 @@ export class ServerClient implements McpClient {
 
   get capabilities(): ServerCapabilities | undefined {
     const { serverInfo } = this.#connection.catalogue;
-    return serverInfo && this.#copyOf(exactly(serverInfo.capabilities));
+    return serverInfo && this.#copyOf(withBigInts(serverInfo.capabilities));
   }
 
   get extensions(): Readonly<Record<string, object>> | undefined {

@@ -10,7 +10,7 @@ import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { rpcErrorOf } from '../protocol/failures.js';
 import type { Request } from '../protocol/request.js';
 import { hasEnded } from '../protocol/task-state.js';
-import { exactly, parseExactly, parseMessage, stringifyExactly } from '../support/json/exact-json.js';
+import { withBigInts, parseExactly, parseMessage, stringifyExactly } from '../support/json/exact-json.js';
 import { hashOf, isRecord, jsonOrNothing } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { ignore } from '../support/async/waiting.js';
@@ -125,7 +125,7 @@ async function handleFor(
   const atOnce = await Promise.race([started, outcome]);
   const reference = latest
     ? referenceTo(latest.follower.id, { createdAt: latest.status.createdAt })
-    : referenceTo(randomUUID(), { result: stringifyExactly(exactly(atOnce)) });
+    : referenceTo(randomUUID(), { result: stringifyExactly(withBigInts(atOnce)) });
   return {
     id: reference.id,
     status$: status$.asObservable(),

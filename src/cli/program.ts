@@ -1,6 +1,6 @@
 import { Argument, Command, Help, Option } from 'commander';
-import { withHome } from '../support/paths.js';
-import { PACKAGE_INFO } from '../support/version.js';
+import { withHome } from '../support/process/paths.js';
+import { PACKAGE_INFO } from '../support/mcp/package-info.js';
 import { COMPLETION_SCRIPTS } from './commands/completion-scripts.js';
 import { HOSTS } from '../config/host-files.js';
 import { type Invocation, QUOTE_THE_COMMAND, UsageError } from './terminal/invocation.js';

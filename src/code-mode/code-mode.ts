@@ -1,8 +1,8 @@
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { AgentTool, ClientManager } from '../index.js';
-import { REQUEST_RULES } from '../support/option-rules.js';
-import { checkOptions, COUNT, DURATION, type Rules, rule, WAIT } from '../support/options.js';
+import { REQUEST_RULES } from '../support/options/tables.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { Catalogue } from './catalogue.js';
 import { type CallTool, Execution } from './execution.js';
 import type { ProgramLimits } from './messages.js';
@@ -19,16 +19,16 @@ const MAX_CODE_CHARS = 1_000_000;
 /** WebAssembly gives the engine less than 2 GiB. */
 const MAX_MEMORY_BYTES = 2 ** 30;
 
-const AMOUNT = rule('a number, 0 or more', WAIT.accepts);
+const AMOUNT = rules.custom('a number, 0 or more', rules.wait.accepts);
 const OPTION_RULES: Rules<CodeModeOptions> = {
-  timeout: DURATION,
-  memoryBytes: rule(
+  timeout: rules.duration,
+  memoryBytes: rules.custom(
     `a number from 1 to ${MAX_MEMORY_BYTES}`,
     (value) => typeof value === 'number' && value >= 1 && value <= MAX_MEMORY_BYTES,
   ),
   maxCalls: AMOUNT,
   maxOutputChars: AMOUNT,
-  maxConcurrent: COUNT,
+  maxConcurrent: rules.count,
 };
 
 /** Lets a model write one program that calls many tools, in place of one call a turn. It needs no closing. */

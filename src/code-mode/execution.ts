@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { type ErrorCode, type ErrorDetails, messageOf, PatchbayError } from '../contracts/errors.js';
 import { flatten, isDeeplyNested } from '../support/json/deep-json.js';
-import { publicMessageOf } from '../support/public-message.js';
+import { publicMessageOf } from '../support/secrets/public-message.js';
 import { printable } from '../support/text/text.js';
 import { ignore, MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
 import type {

@@ -1,10 +1,10 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { aborted, PatchbayError } from '../contracts/errors.js';
-import { describeError, errorResult } from '../support/error-results.js';
+import { describeError, errorResult } from '../support/secrets/error-results.js';
 import type { AgentTool } from '../index.js';
 import { printData } from '../support/json/deep-json.js';
-import { WITHHELD } from '../support/public-message.js';
+import { WITHHELD } from '../support/secrets/public-message.js';
 import { untilAborted } from '../support/async/waiting.js';
 import type { Catalogue } from './catalogue.js';
 import type { ProgramLimits } from './messages.js';

@@ -3,7 +3,7 @@ import type { ServerSummary } from '../index.js';
 import { argumentsSchema } from '../schema/printing/tools-module.js';
 import { comment, TypeNames } from '../schema/printing/source-text.js';
 import { briefType } from '../schema/printing/print-type.js';
-import { publicMessageOf } from '../support/public-message.js';
+import { publicMessageOf } from '../support/secrets/public-message.js';
 import { oneLine, truncate } from '../support/text/text.js';
 import { pathOf } from './program-result.js';
 

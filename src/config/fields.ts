@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
 import { PatchbayError } from '../contracts/errors.js';
 import { isRecord, mapStrings } from '../support/json/json.js';
-import { sentence } from '../support/options.js';
-import { withHome } from '../support/paths.js';
+import { sentence } from '../support/options/check.js';
+import { withHome } from '../support/process/paths.js';
 import { quoted } from '../support/text/text.js';
 import { expand, ownValue, type VariableScope, unset } from './variables.js';
 

@@ -3,8 +3,8 @@ import { dirname, join, resolve } from 'node:path';
 import type { ServerConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { isRecord, mapStrings } from '../support/json/json.js';
-import { COUNT, checkOptions, oneOf, type Rules, TEXT, TEXT_MAP } from '../support/options.js';
-import { withHome } from '../support/paths.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
+import { withHome } from '../support/process/paths.js';
 import { printable, quoted } from '../support/text/text.js';
 import { type ConfigHost, defaultFolderOf, hostOfEntry } from './dialects.js';
 import { formatOf, parseDotenv } from './document.js';
@@ -64,11 +64,11 @@ type ReadFile = (path: string) => Promise<string>;
 export const DEFAULT_MAX_BYTES = 10 * 1024 * 1024;
 
 export const LOAD_RULES: Rules<LoadConfigOptions> = {
-  env: TEXT_MAP,
-  inputs: TEXT_MAP,
-  workspace: TEXT,
-  host: oneOf(Object.keys(HOSTS)),
-  maxBytes: COUNT,
+  env: rules.textMap,
+  inputs: rules.textMap,
+  workspace: rules.text,
+  host: rules.oneOf(Object.keys(HOSTS)),
+  maxBytes: rules.count,
 };
 
 /** Reads the servers from any host's config file. A bad entry is a problem; a file that does not parse throws. */

@@ -1,7 +1,7 @@
 import { messageOf } from '../contracts/errors.js';
-import { splitCommand } from '../support/text/command-line.js';
+import { splitCommand } from '../support/process/command-line.js';
 import { isRecord } from '../support/json/json.js';
-import { withHome } from '../support/paths.js';
+import { withHome } from '../support/process/paths.js';
 import { parseDotenv } from './document.js';
 import type { EntryFields, ServerOptions } from './fields.js';
 

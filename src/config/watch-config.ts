@@ -3,8 +3,8 @@ import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ServerConfig } from '../contracts/config.js';
 import { messageOf } from '../contracts/errors.js';
-import { createDefaultLogger } from '../support/logger.js';
-import { checkOptions, DURATION, FUNCTION, type Rules } from '../support/options.js';
+import { createDefaultLogger } from '../support/logging/default-logger.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { ignore } from '../support/async/waiting.js';
 import {
   type ConfigFile,
@@ -25,7 +25,7 @@ export interface WatchConfigOptions extends LoadConfigOptions {
   readonly intervalMs?: number;
 }
 
-const WATCH_RULES: Rules<WatchConfigOptions> = { ...LOAD_RULES, onProblem: FUNCTION, intervalMs: DURATION };
+const WATCH_RULES: Rules<WatchConfigOptions> = { ...LOAD_RULES, onProblem: rules.function, intervalMs: rules.duration };
 
 export interface ConfigWatcher {
   /** Stops following the file. The servers stay as they are. */

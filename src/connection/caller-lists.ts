@@ -1,5 +1,5 @@
 import type { ListKind } from '../contracts/protocol.js';
-import { KeyedQueue } from '../support/async/keyed.js';
+import { KeyedQueue } from '../support/async/keyed-queue.js';
 import { settledWithin } from '../support/async/waiting.js';
 import type { Catalogue } from './catalogue.js';
 import type { ConnectionAttempt } from './connection-attempt.js';

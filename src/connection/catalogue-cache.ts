@@ -7,7 +7,7 @@ import { parseExactly, stringifyExactly, withNearestNumbers } from '../support/j
 import { hashOf, isRecord, mapStrings } from '../support/json/json.js';
 import { CACHE_TTL_MS, type RecordFormat, Records } from '../support/storage/records.js';
 import { REDACTED } from '../support/secrets/secrets.js';
-import { ownTurn } from '../support/async/slices.js';
+import { nextFreeTurn } from '../support/async/slices.js';
 import { ignore } from '../support/async/waiting.js';
 import { LIST_NAMES, type ListName } from './definitions.js';
 import type { ServerContext } from './server-context.js';
@@ -145,7 +145,7 @@ export class CatalogueCache {
 
   /** In a turn of its own, since publishing a long list and writing it each take a while. */
   #queue(snapshot: () => StoredCatalogue): void {
-    if (!this.#unwritten) this.#writing = this.#writing.then(ownTurn).then(() => this.#write());
+    if (!this.#unwritten) this.#writing = this.#writing.then(nextFreeTurn).then(() => this.#write());
     this.#unwritten = snapshot;
   }
 

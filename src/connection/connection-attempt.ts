@@ -2,7 +2,7 @@ import type { PatchbayError } from '../contracts/errors.js';
 import { FIRST_STATELESS_VERSION } from '../contracts/protocol.js';
 import type { Request } from '../protocol/request.js';
 import type { Connector, ServerInfo, Session, SessionEvents } from '../protocol/session.js';
-import { Bag } from '../support/bag.js';
+import { Bag } from '../support/async/bag.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
 import type { ServerContext } from './server-context.js';
 

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { PatchbayError } from '../contracts/errors.js';
-import { exactly } from '../support/json/exact-json.js';
+import { withBigInts } from '../support/json/exact-json.js';
 import { matchesAny } from '../support/text/glob.js';
 import { isRecord, mapStrings } from '../support/json/json.js';
 import type { SecretSet } from '../support/secrets/secrets.js';
@@ -75,7 +75,7 @@ export async function acceptList<Name extends ListName>(
         `its schema has more than ${maxSchemaDepth} levels. Raise limits.maxSchemaDepth to allow it`,
       );
     } else {
-      const definition = withoutBadFields(exactly(item));
+      const definition = withoutBadFields(withBigInts(item));
       if (typeof definition.name !== 'string') definition.name = id;
       if (name === 'tools') definition.inputSchema = repairInputSchema(definition.inputSchema);
       if (name === 'tools' && !definition.inputSchema) {

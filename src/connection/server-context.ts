@@ -8,7 +8,7 @@ import type { Limits } from '../contracts/limits.js';
 import type { StorePlugin } from '../contracts/store.js';
 import type { TransportContext } from '../contracts/transport.js';
 import { isRecord } from '../support/json/json.js';
-import { serverLogger } from '../support/logger.js';
+import { serverLogger } from '../support/logging/loggers.js';
 import { SecretSet } from '../support/secrets/secrets.js';
 import { printable, quoted } from '../support/text/text.js';
 import { Clock, Deadline } from '../protocol/deadline.js';

@@ -2,11 +2,11 @@ import type { ServerConfig, TransportConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { TransportPlugin } from '../contracts/transport.js';
 import { isRecord } from '../support/json/json.js';
-import { SERVER_RULES } from '../support/option-rules.js';
-import { findWrongValue, sentence } from '../support/options.js';
+import { SERVER_RULES } from '../support/options/tables.js';
+import { findWrongValue, sentence } from '../support/options/check.js';
 import { misspeltName } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
-import { identifyScript, scriptCommand } from '../support/script.js';
+import { identifyScript, scriptCommand } from '../support/process/script.js';
 
 const DEFAULT_TIMEOUT_MS = 60_000;
 const DEFAULT_MAX_TOTAL_TIMEOUT_MS = 60 * 60_000;

@@ -1,7 +1,7 @@
 import { TerminalPrompt } from '../../plugins/confirmation/index.js';
 import type { ConfirmationPlugin, ConfirmationRequest } from '../contracts/confirmation.js';
 import type { ClientManagerOptions } from '../contracts/options.js';
-import { MANAGER_RULES } from '../support/option-rules.js';
+import { MANAGER_RULES } from '../support/options/tables.js';
 import { invalidOption } from './options.js';
 
 type Choice = Exclude<ClientManagerOptions['confirmation'], readonly unknown[] | undefined>;

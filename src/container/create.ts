@@ -3,7 +3,7 @@ import type { Logger } from 'winston';
 import { Pipeline, type RoutedServer } from '../calls/pipeline.js';
 import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
-import { identifyScript } from '../support/script.js';
+import { identifyScript } from '../support/process/script.js';
 import type { PoolRole, ServerContextFactory } from '../connection/server-context.js';
 import { withDefaults } from '../connection/settings.js';
 import { ServerClient } from '../calls/server-client.js';
@@ -17,8 +17,8 @@ import type { TransportContext } from '../contracts/transport.js';
 import { ClientManager } from '../manager/client-manager.js';
 import { ServerTable } from '../manager/server-table.js';
 import { Startup } from '../manager/startup.js';
-import { CONNECTION_RULES } from '../support/option-rules.js';
-import { checkOptions, TEXT } from '../support/options.js';
+import { CONNECTION_RULES } from '../support/options/tables.js';
+import { checkOptions, rules } from '../support/options/check.js';
 import { CheckedFactory, type ConfigCheck } from './checked-factory.js';
 import { managerModule } from './module.js';
 import { invalidOption } from './options.js';
@@ -91,7 +91,7 @@ export function createMcpClient<Type extends string = string>(
 ): McpClient {
   const config: ServerConfig = typeof server === 'string' ? { script: server } : server;
   const script = (config as { script?: unknown } | null)?.script;
-  checkOptions('createMcpClient', options, { ...CONNECTION_RULES, name: TEXT });
+  checkOptions('createMcpClient', options, { ...CONNECTION_RULES, name: rules.text });
   const { name: givenName, ...rest } = options;
   const name = givenName ?? (typeof script === 'string' ? identifyScript(script).name : 'server');
   const container = containerFor(rest);

@@ -43,9 +43,9 @@ import { Streams } from '../manager/streams.js';
 import { ToolSearch } from '../manager/tool-search.js';
 import { Negotiator } from '../protocol/negotiator.js';
 import { FencedStore } from '../support/storage/fenced-store.js';
-import { createDefaultLogger } from '../support/logger.js';
-import { MANAGER_RULES } from '../support/option-rules.js';
-import { checkOptions } from '../support/options.js';
+import { createDefaultLogger } from '../support/logging/default-logger.js';
+import { MANAGER_RULES } from '../support/options/tables.js';
+import { checkOptions } from '../support/options/check.js';
 import { confirmationsFor } from './confirmations.js';
 import { featuresFor, invalidOption, limitsFor, namingFor, storeFor } from './options.js';
 

@@ -1,9 +1,9 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { type ErrorCode, PatchbayError } from '../contracts/errors.js';
-import { REQUEST_RULES } from '../support/option-rules.js';
-import { checkOptions } from '../support/options.js';
-import { describeError, errorResult } from '../support/error-results.js';
+import { REQUEST_RULES } from '../support/options/tables.js';
+import { checkOptions } from '../support/options/check.js';
+import { describeError, errorResult } from '../support/secrets/error-results.js';
 import type { AgentTool } from './types.js';
 
 /** An error's own remedy is for a programmer. These are for a model. */

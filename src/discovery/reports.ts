@@ -2,8 +2,8 @@ import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { SearchResult } from '../contracts/search.js';
 import { briefType } from '../schema/printing/print-type.js';
 import { argumentsSchema } from '../schema/printing/tools-module.js';
-import { exactly, stringifyExactly } from '../support/json/exact-json.js';
-import { publicMessageOf } from '../support/public-message.js';
+import { withBigInts, stringifyExactly } from '../support/json/exact-json.js';
+import { publicMessageOf } from '../support/secrets/public-message.js';
 import { oneLine, printable, quoted, truncate } from '../support/text/text.js';
 import type { AgentTool, ServerSummary } from './types.js';
 
@@ -68,7 +68,7 @@ function describeMatch({ tool, score }: SearchResult, index: number, results: re
   return [
     `${index + 1}. ${tool.name} (server: ${oneLine(tool.server)}, match: ${Math.round(score * 100)}%)`,
     ...(description ? [`   ${description}`] : []),
-    `   Input: ${describeInput(exactly(tool.inputSchema), isNamed)}`,
+    `   Input: ${describeInput(withBigInts(tool.inputSchema), isNamed)}`,
   ].join('\n');
 }
 

@@ -7,9 +7,9 @@ import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { ClientManager } from '../manager/client-manager.js';
 import type { OwnTools } from '../manager/own-tools.js';
 import { assertNotRounded, repairArguments } from '../schema/repair.js';
-import { withNumericBounds } from '../support/numeric-bounds.js';
-import { REQUEST_RULES } from '../support/option-rules.js';
-import { checkOptions, SIGNAL } from '../support/options.js';
+import { withNumericBounds } from '../support/json/numeric-bounds.js';
+import { REQUEST_RULES } from '../support/options/tables.js';
+import { checkOptions, rules } from '../support/options/check.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
 import { untilAborted } from '../support/async/waiting.js';
@@ -82,7 +82,7 @@ export class ServerManager {
    * call. If this rejects, the active server stays as it was.
    */
   async connectToServer(name: string, options?: { readonly signal?: AbortSignal }): Promise<AgentTool[]> {
-    checkOptions('connectToServer', options, { signal: SIGNAL }, 'INVALID_ARGUMENTS');
+    checkOptions('connectToServer', options, { signal: rules.signal }, 'INVALID_ARGUMENTS');
     const choice = ++this.#choicesAsked;
     const tools = await untilAborted(this.#awaitTools(name), options?.signal, aborted);
     this.#choose(name, choice);

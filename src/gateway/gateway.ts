@@ -4,8 +4,8 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { INTERNAL_ERROR } from '../contracts/protocol.js';
 import type { ClientManager } from '../index.js';
 import { fenceOf } from '../support/storage/kept-texts.js';
-import { createDefaultLogger } from '../support/logger.js';
-import { checkOptions, type Rules, TEXT } from '../support/options.js';
+import { createDefaultLogger } from '../support/logging/default-logger.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { oneLine } from '../support/text/text.js';
 import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
 import { ClientSession } from './session/client-session.js';
@@ -34,7 +34,7 @@ export interface Gateway<Request extends IncomingMessage = IncomingMessage> {
   close(): Promise<void>;
 }
 
-const STREAM_RULES: Rules<{ tenant?: string }> = { tenant: TEXT };
+const STREAM_RULES: Rules<{ tenant?: string }> = { tenant: rules.text };
 const DEFAULT_HTTP_LIMITS: HttpLimits = { maxBodyBytes: 16 * 1024 * 1024, idleTimeout: 30 * 60_000, maxSessions: 1000 };
 
 export class McpGateway<Request extends IncomingMessage> implements Gateway<Request> {

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { ClientManager } from '../index.js';
-import { checkOptions } from '../support/options.js';
+import { checkOptions } from '../support/options/check.js';
 import { type Gateway, McpGateway } from './gateway.js';
 import { GATEWAY_RULES, type GatewayOptions, type TenantSource } from './options.js';
 

@@ -2,22 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Logger } from 'winston';
 import type { ClientManager, TenantPool } from '../index.js';
 import { isRecord } from '../support/json/json.js';
-import {
-  checkOptions,
-  COUNT,
-  DURATION,
-  either,
-  FLAG,
-  FUNCTION,
-  LOGGER,
-  oneOf,
-  required,
-  type Rules,
-  rule,
-  TEXT,
-  TEXT_LIST,
-  withMethods,
-} from '../support/options.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { invalidSetting } from './http/access.js';
 import type { HttpLimits } from './http/endpoint.js';
 import type { AgentToolSet } from './catalogue/toolbox.js';
@@ -44,28 +29,28 @@ export interface GatewayOptions extends Partial<HttpLimits> {
   readonly logger?: Logger;
 }
 
-export const TOKEN = rule(
+export const TOKEN = rules.custom(
   'one or more printable ASCII characters, with no space',
   (value) => typeof value === 'string' && /^[!-~]+$/.test(value),
 );
 
 /** For the options that apply on any transport. */
-export const COMMON_RULES = { search: FLAG, tools: FUNCTION, logger: LOGGER };
+export const COMMON_RULES = { search: rules.boolean, tools: rules.function, logger: rules.logger };
 
 export const GATEWAY_RULES: Rules<GatewayOptions> = {
   ...COMMON_RULES,
-  token: TEXT,
-  allowedHosts: either(TEXT_LIST, oneOf(['any'])),
-  allowedOrigins: TEXT_LIST,
-  maxBodyBytes: rule('a positive number', (value) => typeof value === 'number' && value > 0),
-  idleTimeout: DURATION,
-  maxSessions: COUNT,
+  token: rules.text,
+  allowedHosts: rules.either(rules.textList, rules.oneOf(['any'])),
+  allowedOrigins: rules.textList,
+  maxBodyBytes: rules.custom('a positive number', (value) => typeof value === 'number' && value > 0),
+  idleTimeout: rules.duration,
+  maxSessions: rules.count,
 };
 
-const POOL = withMethods('a TenantPool', 'use');
+const POOL = rules.withMethods('a TenantPool', 'use');
 const TENANT_SOURCE_RULES: Rules<TenantSource> = {
   pool: POOL,
-  tenantOf: required(FUNCTION),
+  tenantOf: rules.required(rules.function),
 };
 
 export function checkSource(source: unknown): void {

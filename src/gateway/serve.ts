@@ -5,8 +5,8 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { messageOf } from '../contracts/errors.js';
 import type { ClientManager } from '../index.js';
-import { createDefaultLogger } from '../support/logger.js';
-import { checkOptions, either, nested, required, type Rules, rule, TEXT } from '../support/options.js';
+import { createDefaultLogger } from '../support/logging/default-logger.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
 import { settledWithin } from '../support/async/waiting.js';
 import { McpGateway } from './gateway.js';
@@ -47,14 +47,14 @@ const TOKEN_BYTES = 32;
 
 const LISTEN_RULES: Rules<ListenOptions> = {
   ...GATEWAY_RULES,
-  port: required(rule('a whole number', Number.isInteger)),
-  host: TEXT,
-  token: either(
-    TEXT,
-    rule('false', (value) => value === false),
+  port: rules.required(rules.custom('a whole number', Number.isInteger)),
+  host: rules.text,
+  token: rules.either(
+    rules.text,
+    rules.custom('false', (value) => value === false),
   ),
 };
-const SERVE_RULES: Rules<ServeOptions> = { ...COMMON_RULES, http: nested(LISTEN_RULES) };
+const SERVE_RULES: Rules<ServeOptions> = { ...COMMON_RULES, http: rules.nested(LISTEN_RULES) };
 
 /** A gateway with no application around it, as `patchbay serve` runs one. The servers may still be starting. */
 export async function serveGateway(manager: ClientManager, options: ServeOptions = {}): Promise<RunningGateway> {

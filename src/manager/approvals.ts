@@ -5,13 +5,13 @@ import type { StandingApproval, StandingApprovals } from '../contracts/confirmat
 import { PatchbayError } from '../contracts/errors.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
-import { checkOptions, type Rules, TEXT } from '../support/options.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { Records } from '../support/storage/records.js';
 import { ServerTable } from './server-table.js';
 
 type Revocation = Partial<StandingApproval>;
 
-const REVOCATION_RULES: Rules<Revocation> = { server: TEXT, tool: TEXT };
+const REVOCATION_RULES: Rules<Revocation> = { server: rules.text, tool: rules.text };
 
 /** Lists and revokes one manager's stored approvals. */
 @injectable()

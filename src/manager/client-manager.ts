@@ -34,7 +34,7 @@ import type { ClientFeatures } from '../contracts/handlers.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { TypedTools } from '../contracts/typed.js';
 import type { ToolView } from '../contracts/views.js';
-import { checkOptions, TEXT } from '../support/options.js';
+import { checkOptions, rules } from '../support/options/check.js';
 import { ignore } from '../support/async/waiting.js';
 import { Approvals } from './approvals.js';
 import { ListWaiter } from './list-waiter.js';
@@ -345,7 +345,7 @@ export class ClientManager implements AsyncDisposable {
 
   /** Emits when the resource changes, also across reconnects. It waits for a server that offers the URI. */
   watchResource(uri: string, options: Pick<ResourceOptions, 'server'> = {}): Observable<Events.ResourceUpdate> {
-    checkOptions('watchResource', options, { server: TEXT }, 'INVALID_ARGUMENTS');
+    checkOptions('watchResource', options, { server: rules.text }, 'INVALID_ARGUMENTS');
     return this.#resources.watch(uri, options.server);
   }
 

@@ -1,5 +1,5 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { isWebLink } from '../support/uris.js';
+import { isWebLink } from '../support/mcp/uris.js';
 import type { ServerEntry } from './server-entry.js';
 
 const MAX_LINKS = 10_000;

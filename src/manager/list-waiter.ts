@@ -4,7 +4,7 @@ import type { Registered } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';
 import type { ListKind } from '../contracts/protocol.js';
 import type { Registry } from '../registry/registry.js';
-import { checkOptions, type Rules, WAIT } from '../support/options.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
 import { MAX_TIMER_MS, settledWithin, untilAborted } from '../support/async/waiting.js';
@@ -17,7 +17,7 @@ import { ServerTable } from './server-table.js';
 /** A listing waits this long for a re-list that is under way, and then gives the lists that it has. */
 const RELIST_WAIT_MS = 250;
 const MAX_SERVERS_NAMED = 5;
-const LIST_RULES: Rules<ListOptions> = { waitMs: WAIT };
+const LIST_RULES: Rules<ListOptions> = { waitMs: rules.wait };
 
 type NamedKind = 'tools' | 'prompts';
 type Entry = Registered<{ name: string }>;

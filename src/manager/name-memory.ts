@@ -6,7 +6,7 @@ import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { StoredClaims } from '../registry/name-claims.js';
 import { hashOf, isRecord } from '../support/json/json.js';
-import { TEXT_LIST } from '../support/options.js';
+import { rules } from '../support/options/check.js';
 import { type RecordFormat, Records } from '../support/storage/records.js';
 import { quoted } from '../support/text/text.js';
 import { settledWithin } from '../support/async/waiting.js';
@@ -17,7 +17,7 @@ const MAX_STORE_WAIT_MS = 3000;
 export type StoredNames = Readonly<Record<'tools' | 'prompts', StoredClaims>>;
 
 const isClaims = (value: unknown): boolean =>
-  isRecord(value) && TEXT_LIST.accepts(value.held) && TEXT_LIST.accepts(value.contested);
+  isRecord(value) && rules.textList.accepts(value.held) && rules.textList.accepts(value.contested);
 
 const FORMAT: RecordFormat<StoredNames> = {
   kind: 'names',

@@ -13,7 +13,7 @@ import { Registry } from '../registry/registry.js';
 import { copyJson, isRecord } from '../support/json/json.js';
 import { spellPrompt, spellTool } from '../support/text/spelling.js';
 import { quoted } from '../support/text/text.js';
-import { isVisibleTo } from '../support/visibility.js';
+import { isVisibleTo } from '../support/mcp/visibility.js';
 import { ignore } from '../support/async/waiting.js';
 import { NameMemory, type StoredNames } from './name-memory.js';
 import type { ServerEntry } from './server-entry.js';

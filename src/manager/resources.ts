@@ -8,7 +8,7 @@ import type { ResourceUpdate } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { quoted } from '../support/text/text.js';
-import { UriPattern } from '../support/uris.js';
+import { UriPattern } from '../support/mcp/uris.js';
 import { Router } from './router.js';
 import type { CallerView } from './caller-view.js';
 import { ListWaiter } from './list-waiter.js';

@@ -1,13 +1,13 @@
 import { parse, resolve } from 'node:path';
 import { inject, injectable } from 'inversify';
 import { ConnectionFactory } from '../connection/connection-factory.js';
-import { identifyScript } from '../support/script.js';
+import { identifyScript } from '../support/process/script.js';
 import { ServerClient } from '../calls/server-client.js';
 import type { McpClientLike } from '../contracts/client.js';
 import type { ScriptConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ScriptOptions } from '../contracts/options.js';
-import { checkOptions, FLAG, type Rules } from '../support/options.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { unusedName } from '../support/text/text.js';
 import { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
@@ -15,7 +15,7 @@ import { Startup } from './startup.js';
 
 export type ScriptOrClient = string | McpClientLike;
 
-const SCRIPT_RULES: Rules<ScriptOptions> = { failThenRaise: FLAG };
+const SCRIPT_RULES: Rules<ScriptOptions> = { failThenRaise: rules.boolean };
 
 /** Servers that are known by their script, or that are the user's own client objects. */
 @injectable()

@@ -6,7 +6,7 @@ import type { McpClient } from '../contracts/client.js';
 import type { ToolView } from '../contracts/views.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
-import { isVisibleTo } from '../support/visibility.js';
+import { isVisibleTo } from '../support/mcp/visibility.js';
 
 // MCP Apps: what a host needs to render a tool's view. Nothing is rendered here.
 

@@ -2,7 +2,7 @@ import { SetMetadata } from '@nestjs/common';
 import type { Interceptor, Middleware } from '../contracts/calls.js';
 import type { ConfirmationPlugin } from '../contracts/confirmation.js';
 import type { TransportPlugin } from '../contracts/transport.js';
-import { checkOptions, type Rules, rule, TEXT } from '../support/options.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
 
 export interface McpPluginOptions {
   /** Lower comes first. By default 0, which is just before the plugins in the module's options. */
@@ -38,7 +38,7 @@ function plugin<Instance>(mark: PluginMark): DecoratorOf<Instance> {
   return SetMetadata(PLUGIN_KEYS[mark.method], mark);
 }
 
-const PLUGIN_RULES: Rules<McpPluginOptions> = { order: rule('a number', (value) => typeof value === 'number') };
+const PLUGIN_RULES: Rules<McpPluginOptions> = { order: rules.custom('a number', (value) => typeof value === 'number') };
 
 function orderIn(options: McpPluginOptions): number {
   checkOptions('The decorator', options, PLUGIN_RULES);
@@ -67,7 +67,7 @@ export function McpInterceptor(options: McpPluginOptions = {}): DecoratorOf<McpI
 
 /** Calls a provider's or controller's method with each `ToolChange` of the injected `ClientManager`. */
 export function OnToolChange(filter: { readonly server?: string } = {}): MethodDecorator {
-  checkOptions('OnToolChange', filter, { server: TEXT });
+  checkOptions('OnToolChange', filter, { server: rules.text });
   // The mark is on the class and not on the function, which another decorator may replace.
   return (prototype, method) => Reflect.defineMetadata(TOOL_CHANGE_KEY, filter, prototype, method);
 }

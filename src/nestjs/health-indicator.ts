@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { ErrorCode } from '../contracts/errors.js';
 import type { ServerState, ServerStatus } from '../contracts/events.js';
 import { ClientManager } from '../index.js';
-import { checkOptions, TEXT_LIST } from '../support/options.js';
+import { checkOptions, rules } from '../support/options/check.js';
 import { ignore } from '../support/async/waiting.js';
 
 /** It holds error codes and not messages, because a health endpoint is often public. */
@@ -33,7 +33,7 @@ export class McpHealthIndicator {
     key: Key = 'mcp' as Key,
     options: { readonly required?: readonly string[] } = {},
   ): Record<Key, McpHealthStatus> {
-    checkOptions('The health check', options, { required: TEXT_LIST });
+    checkOptions('The health check', options, { required: rules.textList });
     const { required = [...this.#servers.keys()] } = options;
     const servers = new Map<string, McpHealthStatus['servers'][string]>();
     for (const name of required) servers.set(name, { state: 'missing' });

@@ -8,7 +8,7 @@ import type { ToolChange } from '../contracts/events.js';
 import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
 import { ClientManager, createClientManager, type TenantPool, WebApprovals, WebQuestions } from '../index.js';
 import { handlerOwners } from '../support/handler-owners.js';
-import { checkOptions } from '../support/options.js';
+import { checkOptions } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
 import { settledWithin } from '../support/async/waiting.js';
 import { Drain, DrainedPool } from './drain.js';

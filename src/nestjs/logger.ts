@@ -1,7 +1,7 @@
 import { Writable } from 'node:stream';
 import { Logger as NestLogger } from '@nestjs/common';
 import winston, { type Logger } from 'winston';
-import { createDefaultLogger } from '../support/logger.js';
+import { createDefaultLogger } from '../support/logging/default-logger.js';
 import { oneLine } from '../support/text/text.js';
 
 const NEST_LEVELS: Record<string, 'error' | 'warn' | 'log' | undefined> = { error: 'error', warn: 'warn', info: 'log' };

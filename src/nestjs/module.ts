@@ -1,7 +1,7 @@
 import { type ConfigurableModuleAsyncOptions, type DynamicModule, Global, Module } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { ClientManager, TenantPool } from '../index.js';
-import { checkOptions } from '../support/options.js';
+import { checkOptions } from '../support/options/check.js';
 import { Explorer } from './explorer.js';
 import { McpHealthIndicator } from './health-indicator.js';
 import { McpHost } from './host.js';

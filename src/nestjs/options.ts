@@ -6,8 +6,8 @@ import {
 } from '@nestjs/common';
 import type { ServerConfig } from '../contracts/config.js';
 import type { ClientManagerOptions, StartOptions, TenantOptions } from '../contracts/options.js';
-import { MANAGER_RULES, START_RULES } from '../support/option-rules.js';
-import { ANY, FUNCTION, nested, OBJECT, oneOf, type Rules, required, TEXT_LIST, WAIT } from '../support/options.js';
+import { MANAGER_RULES, START_RULES } from '../support/options/tables.js';
+import { type Rules, rules } from '../support/options/check.js';
 
 export interface McpFeatureOptions {
   readonly servers?: Record<string, ServerConfig>;
@@ -29,30 +29,30 @@ export interface McpModuleOptions extends ClientManagerOptions, McpFeatureOption
   readonly shutdownTimeout?: number;
 }
 
-export const FEATURE_RULES: Rules<McpFeatureOptions> = { servers: OBJECT, scripts: TEXT_LIST };
+export const FEATURE_RULES: Rules<McpFeatureOptions> = { servers: rules.object, scripts: rules.textList };
 
 export const MODULE_RULES: Rules<McpModuleOptions> = {
   ...MANAGER_RULES,
   ...FEATURE_RULES,
-  mode: oneOf(['strict', 'lenient']),
-  start: nested(START_RULES),
+  mode: rules.oneOf(['strict', 'lenient']),
+  start: rules.nested(START_RULES),
   // The pool checks its members.
-  tenants: OBJECT,
-  shutdownTimeout: WAIT,
+  tenants: rules.object,
+  shutdownTimeout: rules.wait,
 };
 
 export const FEATURE_ASYNC_RULES: Rules<McpFeatureAsyncOptions> = {
-  imports: ANY,
-  inject: ANY,
-  useFactory: required(FUNCTION),
+  imports: rules.any,
+  inject: rules.any,
+  useFactory: rules.required(rules.function),
 };
 
 export const ROOT_ASYNC_RULES: Rules<ConfigurableModuleAsyncOptions<McpModuleOptions>> = {
   ...FEATURE_ASYNC_RULES,
-  useFactory: FUNCTION,
-  useClass: ANY,
-  useExisting: ANY,
-  provideInjectionTokensFrom: ANY,
+  useFactory: rules.function,
+  useClass: rules.any,
+  useExisting: rules.any,
+  provideInjectionTokensFrom: rules.any,
 };
 
 /** What the class in `forRootAsync`'s `useClass` or `useExisting` implements. */

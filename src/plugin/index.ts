@@ -42,58 +42,35 @@ export {
   type TransportTraits,
   failedResponse,
 } from '../contracts/transport.js';
-export { KeyedListeners, KeyedQueue } from '../support/async/keyed.js';
-export { forEachInSlices, ownTurn } from '../support/async/slices.js';
-export { MAX_TIMER_MS, backoffMs, ignore, onAbort, settledWithin, untilAborted } from '../support/async/waiting.js';
-export { CallTable } from '../support/call-table.js';
-export { handlerOwners } from '../support/handler-owners.js';
+export { LineSplitter } from '../rpc/line-splitter.js';
+export { RequestTable } from '../rpc/request-table.js';
+export { KeyedQueue } from '../support/async/keyed-queue.js';
+export { forEachInSlices, nextFreeTurn } from '../support/async/slices.js';
+export { MAX_TIMER_MS, backoffMs, onAbort, settledWithin, untilAborted } from '../support/async/waiting.js';
+export { CallTable } from '../support/async/call-table.js';
 export { printData } from '../support/json/deep-json.js';
 export {
-  exactly,
+  withBigInts,
   isIntegerDigits,
   parseMessage,
   stringifyExactly,
   withNearestNumbers,
 } from '../support/json/exact-json.js';
 export { hashOf, isRecord, jsonOrNothing, textOrNothing } from '../support/json/json.js';
-export { createDefaultLogger, serverLogger } from '../support/logger.js';
-export { CONNECTION_RULES, SERVER_RULES, WRITE_RULES } from '../support/option-rules.js';
-export {
-  ANY,
-  COUNT,
-  DURATION,
-  FLAG,
-  FUNCTION,
-  LOGGER,
-  OBJECT,
-  type RuleTable,
-  type Rules,
-  STORE,
-  TEXT,
-  TEXT_LIST,
-  TEXT_MAP,
-  WAIT,
-  checkOptions,
-  either,
-  findProblem,
-  findWrongValue,
-  nested,
-  oneOf,
-  oneOrMany,
-  required,
-  rule,
-  sentence,
-  withMethods,
-} from '../support/options.js';
-export { withHome } from '../support/paths.js';
+export { type PluginLogger, pluginLogger } from '../support/logging/loggers.js';
+export { findConfigProblem } from '../support/options/tables.js';
+export { checkOptions, type Rule, rules, type Rules, type RuleTable } from '../support/options/check.js';
+export { withHome } from '../support/process/paths.js';
 export { callerKey, mayBeRenewal } from '../support/secrets/caller-key.js';
-export { environmentWith, isWindows, proxySecrets } from '../support/secrets/child-environment.js';
+export { childEnvironment, proxySecrets } from '../support/process/child-environment.js';
 export { REDACTED, SecretSet } from '../support/secrets/secrets.js';
-export { PurgeFence } from '../support/storage/purge-fence.js';
-export { CACHE_TTL_MS, type RecordFormat, Records } from '../support/storage/records.js';
-export { registerWriter, storeOfTenant } from '../support/storage/tenant-store.js';
+export { type RecordFormat, Records } from '../support/storage/records.js';
 export { matchesAny } from '../support/text/glob.js';
-export { encodeHeaderValue } from '../support/text/header-value.js';
+export { encodeHeaderValue } from '../support/mcp/headers.js';
 export { oneLine, printable, quoted, truncate } from '../support/text/text.js';
-export { PACKAGE_INFO } from '../support/version.js';
-export { publicAddressesOnly } from '../support/public-addresses.js';
+export { PACKAGE_INFO } from '../support/mcp/package-info.js';
+
+// To be replaced by the plugins' contexts.
+export { handlerOwners } from '../support/handler-owners.js';
+export { PurgeFence } from '../support/storage/purge-fence.js';
+export { registerWriter, storeOfTenant } from '../support/storage/tenant-store.js';

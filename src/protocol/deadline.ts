@@ -1,4 +1,4 @@
-import { Bag, type Place } from '../support/bag.js';
+import { Bag, type Place } from '../support/async/bag.js';
 import { MAX_TIMER_MS } from '../support/async/waiting.js';
 
 /** Most requests end sooner, and so never need a timer of their own. */

@@ -1,7 +1,7 @@
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { HANDSHAKE_VERSIONS, URL_ELICITATION_REQUIRED } from '../contracts/protocol.js';
 import { isRecord } from '../support/json/json.js';
-import { PACKAGE_INFO } from '../support/version.js';
+import { PACKAGE_INFO } from '../support/mcp/package-info.js';
 import { ignore } from '../support/async/waiting.js';
 import { rpcErrorOf, UnknownVersionsError } from './failures.js';
 import { Request } from './request.js';

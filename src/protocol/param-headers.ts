@@ -1,6 +1,6 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
-import { encodeHeaderValue } from '../support/text/header-value.js';
+import { encodeHeaderValue } from '../support/mcp/headers.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 

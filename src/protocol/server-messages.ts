@@ -12,7 +12,7 @@ import {
   RELATED_TASK_KEY,
   SUBSCRIPTION_KEY,
 } from '../contracts/protocol.js';
-import { exactly, inWantedForm } from '../support/json/exact-json.js';
+import { withBigInts, inWantedForm } from '../support/json/exact-json.js';
 import { isRecord, textOrNothing } from '../support/json/json.js';
 import { ignore } from '../support/async/waiting.js';
 import { type Caller, type MessageKind, ownerOf, Ownership, runAs } from './caller.js';
@@ -91,7 +91,7 @@ export class ServerMessages {
     if (isSet(message.id)) {
       // A ping is no question: if it paused the open requests, a server's heartbeat would keep them from timing out.
       if (method === 'ping')
-        this.#send({ jsonrpc: '2.0', id: exactly(message).id as RequestId, result: {} }).catch(ignore);
+        this.#send({ jsonrpc: '2.0', id: withBigInts(message).id as RequestId, result: {} }).catch(ignore);
       else {
         const origin = this.#originOf(method === 'roots/list' ? 'roots' : 'question', taskId, channel);
         this.#answer(message, origin, isRecord(task) ? task : undefined).catch(ignore);
@@ -102,12 +102,12 @@ export class ServerMessages {
     const { logger } = this.#host.transport;
     switch (method) {
       case 'notifications/progress':
-        return this.#progress(exactly(params));
+        return this.#progress(withBigInts(params));
       case 'notifications/message': {
         const source = typeof params.logger === 'string' && { logger: params.logger };
         const level = (params.level ?? 'info') as LoggingLevel;
         return events?.log(
-          { level, data: exactly(params).data, ...source },
+          { level, data: withBigInts(params).data, ...source },
           this.#originOf('log', taskId, channel).owner,
         );
       }
@@ -120,7 +120,7 @@ export class ServerMessages {
         return this.#pending.get(meta[SUBSCRIPTION_KEY])?.request.onAcknowledged?.(params);
       case 'notifications/cancelled':
         logger.debug(`It cancelled a request: ${textOrNothing(params.reason) ?? 'no reason given'}`);
-        return this.#cancelled(exactly(params).requestId);
+        return this.#cancelled(withBigInts(params).requestId);
       case 'notifications/elicitation/complete':
         return this.#pageCompleted(params.elicitationId);
     }
@@ -181,7 +181,7 @@ export class ServerMessages {
   }
 
   async #answer(message: Params, { causes, owner: caller }: Origin, task: Params | undefined): Promise<void> {
-    const { id, method } = exactly(message) as { id: RequestId; method: string };
+    const { id, method } = withBigInts(message) as { id: RequestId; method: string };
     // Each open request may have one more, so that a busy server is not refused.
     if (this.#answering.size >= MAX_OPEN_QUESTIONS + this.#pending.size) {
       const error = { code: INTERNAL_ERROR, message: 'Too many requests are waiting for an answer.' };

@@ -5,7 +5,7 @@ import type { RequestOptions } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ClientFeatures, HandlerContext } from '../contracts/handlers.js';
 import { INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, MAX_OPEN_QUESTIONS } from '../contracts/protocol.js';
-import { exactly, inWantedForm, isIntegerDigits, stringifyExactly } from '../support/json/exact-json.js';
+import { withBigInts, inWantedForm, isIntegerDigits, stringifyExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { untilAborted } from '../support/async/waiting.js';
@@ -82,7 +82,7 @@ export async function answer(
     // Handlers see the same fields in both eras, though 2026-07-28 has no use for the id.
     const question = { mode, ...(mode === 'url' && { elicitationId: randomUUID() }), ...params };
     const { ElicitRequestSchema, ElicitResultSchema } = await schemas();
-    check(ElicitRequestSchema, { method, params: exactly(question) }, 'elicitation request');
+    check(ElicitRequestSchema, { method, params: withBigInts(question) }, 'elicitation request');
     // Handlers open the URL, and another scheme could run a script or a local program.
     if (mode === 'url' && !/^https?:\/\//i.test(String(params.url))) {
       throw new RpcError(INVALID_PARAMS, 'Invalid elicitation request: its URL must start with https:// or http://');
@@ -94,7 +94,7 @@ export async function answer(
     // A caller with capabilities of its own speaks for another client, which has filled the form as it saw fit.
     const isRelayed = (options.capabilities ?? features.capabilities) !== undefined;
     const takesDefaults = mode === 'form' && result.action === 'accept' && !isRelayed;
-    return takesDefaults ? withDefaults(result, exactly(params.requestedSchema), filled.content) : result;
+    return takesDefaults ? withDefaults(result, withBigInts(params.requestedSchema), filled.content) : result;
   }
   if (method === 'sampling/createMessage') {
     const handler = options.onSampling ?? features.onSampling;
@@ -104,7 +104,7 @@ export async function answer(
     }
     const { CreateMessageRequestSchema, CreateMessageResultSchema, CreateMessageResultWithToolsSchema } =
       await schemas();
-    check(CreateMessageRequestSchema, { method, params: exactly(params) }, 'sampling request');
+    check(CreateMessageRequestSchema, { method, params: withBigInts(params) }, 'sampling request');
     const request = params as CreateMessageRequest['params'];
     checkToolResults(request.messages);
     const result = await ask<Params>(() => handler(request, context));

@@ -15,7 +15,7 @@ import {
 } from '../contracts/protocol.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
-import { PACKAGE_INFO } from '../support/version.js';
+import { PACKAGE_INFO } from '../support/mcp/package-info.js';
 import { delay, onAbort, untilAborted } from '../support/async/waiting.js';
 import { rpcErrorOf } from './failures.js';
 import { paramHeaders, withoutBadHeaders } from './param-headers.js';

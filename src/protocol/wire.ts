@@ -3,7 +3,7 @@ import { asConnectError, messageOf, NotDeliveredError, PatchbayError } from '../
 import { isResponse } from '../contracts/protocol.js';
 import type { PluginTransport } from '../contracts/transport.js';
 import { RpcError } from '../rpc/rpc-error.js';
-import { exactly } from '../support/json/exact-json.js';
+import { withBigInts } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { CLOSE_BOUND_MS, ignore, settledWithin } from '../support/async/waiting.js';
 import { type Caller, runAs } from './caller.js';
@@ -173,7 +173,7 @@ export class Wire {
     }
     // Opened here, since the task's first messages may be in the same chunk.
     if (taskId !== undefined) this.pending.openTask(taskId, pending.request);
-    const { result, error } = pending.caller?.wantsBigIntegers ? exactly(response) : response;
+    const { result, error } = pending.caller?.wantsBigIntegers ? withBigInts(response) : response;
     if (error) pending.reject(this.#failureOf(error, pending));
     else pending.resolve(result);
   }

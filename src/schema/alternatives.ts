@@ -1,4 +1,4 @@
-import { exactly } from '../support/json/exact-json.js';
+import { withBigInts } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { resolverFor, type Schema, typesOf } from './reading.js';
 
@@ -16,7 +16,7 @@ export class SchemaAlternatives {
   readonly #known = new Map<Schema, Alternatives>();
 
   constructor(schema: Schema) {
-    this.#schema = exactly(schema);
+    this.#schema = withBigInts(schema);
     this.#resolve = resolverFor(this.#schema);
   }
 

@@ -3,7 +3,7 @@ import { type Composed, compose } from '../container/create.js';
 import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ClientManagerOptions, GuardedRequest, GuardOptions } from '../contracts/options.js';
-import { publicAddressesOnly } from '../support/public-addresses.js';
+import { publicAddressesOnly } from '../../plugins/http/public-addresses.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 

@@ -6,7 +6,7 @@ import type { ClientManager } from '../manager/client-manager.js';
 import type { ServerEntry } from '../manager/server-entry.js';
 import type { FencedStore } from '../support/storage/fenced-store.js';
 import { fenceTexts } from '../support/storage/kept-texts.js';
-import { KeyedQueue } from '../support/async/keyed.js';
+import { KeyedQueue } from '../support/async/keyed-queue.js';
 import { STORE_WAIT_MS } from '../support/storage/purge-fence.js';
 import { flushWriters } from '../support/storage/tenant-store.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import type { Logger } from 'winston';
+import type { PluginLogger } from '../support/logging/loggers.js';
 import { messageOf } from '../contracts/errors.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { hashOf, isRecord } from '../support/json/json.js';
-import { KeyedQueue } from '../support/async/keyed.js';
+import { KeyedQueue } from '../support/async/keyed-queue.js';
 import { type PurgeFence, STORE_WAIT_MS, type StoreContext } from '../support/storage/purge-fence.js';
 import { type RecordFormat, Records } from '../support/storage/records.js';
 import { storeOfTenant } from '../support/storage/tenant-store.js';
@@ -53,7 +53,7 @@ export interface Membership {
 
 /** How the replicas that share a store tell each other to reload or to close one tenant. */
 export class TenantSignals {
-  readonly #logger: Logger;
+  readonly #logger: PluginLogger;
   readonly #root: StorePlugin;
   readonly #store: StorePlugin;
   readonly #reloads: Records<string>;

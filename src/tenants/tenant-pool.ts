@@ -8,8 +8,8 @@ import type { ClientManagerOptions, TenantOptions } from '../contracts/options.j
 import type { ClientManager } from '../manager/client-manager.js';
 import { isRecord } from '../support/json/json.js';
 import { forgetTexts } from '../support/storage/kept-texts.js';
-import { createDefaultLogger } from '../support/logger.js';
-import { checkOptions } from '../support/options.js';
+import { createDefaultLogger } from '../support/logging/default-logger.js';
+import { checkOptions } from '../support/options/check.js';
 import { assertErasable } from '../support/storage/tenant-store.js';
 import { Guard } from './guard.js';
 import { IdleQueue } from './idle-queue.js';

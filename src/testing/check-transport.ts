@@ -4,7 +4,7 @@ import { messageOf } from '../contracts/errors.js';
 import { DEFAULT_LIMITS } from '../contracts/limits.js';
 import type { TransportContext, TransportPlugin } from '../contracts/transport.js';
 import { MemoryStore } from '../index.js';
-import { checkOptions, DURATION, FUNCTION, type Rules } from '../support/options.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { SecretSet } from '../support/secrets/secrets.js';
 import { ignore } from '../support/async/waiting.js';
 import { Probe, step } from './probe.js';
@@ -19,7 +19,7 @@ export interface TransportCheckOptions {
   readonly timeout?: number;
 }
 
-const OPTION_RULES: Rules<TransportCheckOptions> = { dropConnection: FUNCTION, timeout: DURATION };
+const OPTION_RULES: Rules<TransportCheckOptions> = { dropConnection: rules.function, timeout: rules.duration };
 
 /**
  * Checks a transport plugin against the contract, under any test runner. `config` must reach an MCP server that

@@ -4,7 +4,7 @@ import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.
 import { messageOf } from '../contracts/errors.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
-import { PACKAGE_INFO } from '../support/version.js';
+import { PACKAGE_INFO } from '../support/mcp/package-info.js';
 import { settledWithin } from '../support/async/waiting.js';
 
 const POLL_MS = 5;

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import {
-  exactly,
+  withBigInts,
   parseExactly,
   parseMessage,
   stringifyExactly,
@@ -56,7 +56,7 @@ test('any value survives the way there and back', () => {
     fc.property(value, fc.constantFrom(0, 2), (result, indent) => {
       const json = stringifyExactly({ result }, indent);
       expect(parseMessage(json)).toEqual(withDigits({ result }));
-      expect(exactly(parseMessage(json) as object)).toEqual({ result });
+      expect(withBigInts(parseMessage(json) as object)).toEqual({ result });
     }),
     { seed: 7, numRuns: 500 },
   );
@@ -68,9 +68,9 @@ test.each([0, 100_000])(
     const [large, ordinary] = [ID, 1].map((id) => ({ padding: 'x'.repeat(length), id }));
     const batch = parseMessage(stringifyExactly([ordinary, null, large])) as object[];
     expect(batch[2]).toMatchObject({ id: String(ID) });
-    expect([exactly(batch[0]), exactly(batch[2])]).toEqual([ordinary, large]);
-    expect(exactly(parseMessage(stringifyExactly(large)) as object)).toEqual(large);
+    expect([withBigInts(batch[0]), withBigInts(batch[2])]).toEqual([ordinary, large]);
+    expect(withBigInts(parseMessage(stringifyExactly(large)) as object)).toEqual(large);
     const message = parseMessage(JSON.stringify(ordinary)) as object;
-    expect(exactly(message)).toBe(message);
+    expect(withBigInts(message)).toBe(message);
   },
 );

@@ -10,7 +10,7 @@ import {
   StdioTransportPlugin,
   WebSocketTransportPlugin,
 } from '../../src/index.js';
-import { exactly } from '../../src/support/json/exact-json.js';
+import { withBigInts } from '../../src/support/json/exact-json.js';
 import { linesOf, tempDir } from '../support/index.js';
 import { connect } from './connect.js';
 import { callOf, cancelOf, requestOf, startTransport } from './context.js';
@@ -145,7 +145,7 @@ describe('every transport', () => {
   ])('%s', (_, start) => {
     test('carries a large integer exactly', async () => {
       const answer = await (await start()).ask(requestOf(1, 'mirror', { n: 1234567890123456789n }));
-      expect(exactly(answer as object)).toMatchObject({ result: { params: { n: 1234567890123456789n } } });
+      expect(withBigInts(answer as object)).toMatchObject({ result: { params: { n: 1234567890123456789n } } });
     });
 
     test('refuses what JSON cannot carry, and what is already cancelled, and goes on', async () => {

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { ignore, type LoginRequest, messageOf, PatchbayError } from '../../../src/plugin/index.js';
+import { type LoginRequest, messageOf, PatchbayError } from '../../../src/plugin/index.js';
+import { ignore } from '../../shared/ignore.js';
 import { showLoginPage } from './user-prompt.js';
 import { isLoopback, type Setup } from '../setup.js';
 

@@ -1,5 +1,4 @@
 import {
-  ignore,
   type LoginRequest,
   MAX_TIMER_MS,
   onAbort,
@@ -7,6 +6,7 @@ import {
   quoted,
   untilAborted,
 } from '../../../src/plugin/index.js';
+import { ignore } from '../../shared/ignore.js';
 import type { Setup } from '../setup.js';
 
 /** Runs `wait` with the server's timeouts stopped, until the login times out or `signal` aborts. */

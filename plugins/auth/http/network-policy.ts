@@ -1,4 +1,5 @@
-import { ignore, PatchbayError, settledWithin } from '../../../src/plugin/index.js';
+import { PatchbayError, settledWithin } from '../../../src/plugin/index.js';
+import { ignore } from '../../shared/ignore.js';
 import type { Guard } from '../../http/guard.js';
 import { addressesOf, isMorePrivate, literalNetworkOf, type Network, networkOf } from '../../http/networks.js';
 import { proxyFor } from '../../http/proxy.js';

@@ -1,4 +1,5 @@
-import { ignore, messageOf, onAbort } from '../../../src/plugin/index.js';
+import { messageOf, onAbort } from '../../../src/plugin/index.js';
+import { ignore } from '../../shared/ignore.js';
 import type { AccountRecords } from './account-records.js';
 import type { Grant } from '../formats.js';
 

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
-  ignore,
   messageOf,
   type RecordFormat,
   Records,
   settledWithin,
   type TransportContext,
 } from '../../../src/plugin/index.js';
+import { ignore } from '../../shared/ignore.js';
 
 /** A store that takes longer than this counts as down. */
 const STORE_WAIT_MS = 3000;

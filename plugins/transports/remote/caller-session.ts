@@ -2,7 +2,6 @@ import { AsyncResource } from 'node:async_hooks';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import {
   callerKey,
-  ignore,
   isRecord,
   isResponse,
   mayBeRenewal,
@@ -10,6 +9,7 @@ import {
   NotDeliveredError,
   PatchbayError,
 } from '../../../src/plugin/index.js';
+import { ignore } from '../../shared/ignore.js';
 import type { HeaderMap } from '../../http/address.js';
 import type { AnyMessage, RemoteTransport } from './remote-transport.js';
 

@@ -4,12 +4,12 @@ import {
   callerKey,
   CallTable,
   failedResponse,
-  ignore,
   isResponse,
   NotDeliveredError,
   type PluginTransport,
   type TransportTraits,
 } from '../../../src/plugin/index.js';
+import { ignore } from '../../shared/ignore.js';
 import { askHeaders, type HeaderFunction, type HeaderMap } from '../../http/address.js';
 import { cutShort } from '../../http/failures.js';
 import { cancelledId, cancelledUnsent, type SendOptions } from '../sending.js';

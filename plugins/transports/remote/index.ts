@@ -1,15 +1,10 @@
 import { injectable } from 'inversify';
 import {
-  either,
-  FUNCTION,
   type HeaderSource,
   type PluginTransport,
   type RemoteConfig,
-  required,
-  rule,
+  rules,
   type RuleTable,
-  TEXT,
-  TEXT_MAP,
   type TransportConfigs,
   type TransportContext,
 } from '../../../src/plugin/index.js';
@@ -19,18 +14,18 @@ import type { RemoteTransport } from './remote-transport.js';
 
 type WebSocketConfig = TransportConfigs['websocket'];
 
-const OFF = rule('false', (value) => value === false);
+const OFF = rules.custom('false', (value) => value === false);
 
 const rulesFor = (...schemes: string[]): RuleTable => ({
-  url: required(
-    rule(
+  url: rules.required(
+    rules.custom(
       `a URL that starts with ${schemes.map((scheme) => `${scheme}://`).join(' or ')}`,
       (value) => typeof value === 'string' && schemes.includes(URL.parse(value)?.protocol.slice(0, -1) ?? ''),
     ),
   ),
-  baseUrl: TEXT,
-  headers: either(TEXT_MAP, FUNCTION),
-  oauth: either(SERVER_OAUTH, OFF),
+  baseUrl: rules.text,
+  headers: rules.either(rules.textMap, rules.function),
+  oauth: rules.either(SERVER_OAUTH, OFF),
 });
 
 /** Headers from a function may be any caller's, and each then needs a session of its own. */

@@ -2,13 +2,13 @@ import type { IncomingMessage } from 'node:http';
 import { WebSocket } from 'ws';
 import {
   callerKey,
-  ignore,
   NotDeliveredError,
   PatchbayError,
   settledWithin,
   type TransportConfigs,
   type TransportContext,
 } from '../../../src/plugin/index.js';
+import { ignore } from '../../shared/ignore.js';
 import { tooLarge } from '../../http/too-large.js';
 import { Address, type HeaderMap } from '../../http/address.js';
 import { agentFor } from '../../http/agents.js';

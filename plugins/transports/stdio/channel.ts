@@ -1,6 +1,12 @@
 import type { ChildProcessWithoutNullStreams } from 'node:child_process';
-import type { Logger } from 'winston';
-import { type Limits, PatchbayError, printable, type SecretSet, truncate } from '../../../src/plugin/index.js';
+import {
+  type Limits,
+  PatchbayError,
+  type PluginLogger,
+  printable,
+  type SecretSet,
+  truncate,
+} from '../../../src/plugin/index.js';
 import { tooLarge } from '../../http/too-large.js';
 import { cancelledId, serialize } from '../sending.js';
 import { afterPendingReads, Inbox } from './inbox.js';
@@ -18,7 +24,7 @@ const LINE_SEPARATORS = /[\u2028\u2029]/g;
 const escaped = (separator: string): string => `\\u${separator.charCodeAt(0).toString(16)}`;
 
 export interface ChannelSettings {
-  readonly logger: Logger;
+  readonly logger: PluginLogger;
   readonly secrets: SecretSet;
   readonly limits: Pick<Limits, 'maxMessageBytes' | 'stderrTailBytes'>;
   readonly shutdownTimeoutMs: number;

@@ -3,34 +3,24 @@ import { basename } from 'node:path';
 import type { Logger } from 'winston';
 import {
   checkOptions,
-  CONNECTION_RULES,
-  createDefaultLogger,
   DEFAULT_LIMITS,
-  DURATION,
-  FLAG,
-  ignore,
   isResponse,
   isSet,
   type Limits,
-  LOGGER,
   MAX_TIMER_MS,
   messageOf,
   METHOD_NOT_FOUND,
   PatchbayError,
+  pluginLogger,
   proxySecrets,
   quoted,
-  required,
-  rule,
   type Rules,
+  rules,
   SecretSet,
-  serverLogger,
   type StdioConfig,
-  TEXT,
-  TEXT_LIST,
-  TEXT_MAP,
   truncate,
-  WAIT,
 } from '../../../src/plugin/index.js';
+import { ignore } from '../../shared/ignore.js';
 import { Channel, type ChannelSettings } from './channel.js';
 import type { RpcId, RpcMessage } from './messages.js';
 import { spawnChild } from './spawn.js';
@@ -55,22 +45,24 @@ export interface MCPProcessOptions extends StdioConfig {
 }
 
 export const STDIO_RULES: Rules<StdioConfig> = {
-  command: required(rule('the name or path of a program', (value) => typeof value === 'string' && value !== '')),
-  args: TEXT_LIST,
-  env: TEXT_MAP,
-  cwd: TEXT,
+  command: rules.required(
+    rules.custom('the name or path of a program', (value) => typeof value === 'string' && value !== ''),
+  ),
+  args: rules.textList,
+  env: rules.textMap,
+  cwd: rules.text,
 };
 
 const OPTION_RULES: Rules<MCPProcessOptions> = {
   ...STDIO_RULES,
-  startupTimeoutMs: DURATION,
-  shutdownTimeoutMs: WAIT,
-  requestTimeoutMs: DURATION,
+  startupTimeoutMs: rules.duration,
+  shutdownTimeoutMs: rules.wait,
+  requestTimeoutMs: rules.duration,
   // A transport plugin passes on all of its manager's limits.
-  limits: CONNECTION_RULES.limits,
-  logger: LOGGER,
-  name: TEXT,
-  isShared: FLAG,
+  limits: rules.limits,
+  logger: rules.logger,
+  name: rules.text,
+  isShared: rules.boolean,
 };
 
 interface Events {
@@ -112,7 +104,7 @@ export class MCPProcess extends EventEmitter<Events> {
     checkOptions('MCPProcess', options, OPTION_RULES);
     const { command, args, env, isShared, shutdownTimeoutMs = DEFAULT_SHUTDOWN_TIMEOUT_MS } = options;
     const secrets = new SecretSet({ args, env }, proxySecrets(env));
-    const logger = serverLogger(options.logger ?? createDefaultLogger(), options.name ?? basename(command), secrets);
+    const logger = pluginLogger({ logger: options.logger, server: options.name ?? basename(command), secrets });
     const { maxMessageBytes = DEFAULT_LIMITS.maxMessageBytes, stderrTailBytes = DEFAULT_LIMITS.stderrTailBytes } =
       options.limits ?? {};
     this.#options = options;

@@ -1,9 +1,11 @@
 import { type ChildProcess, execFile, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isWindows, settledWithin } from '../../../src/plugin/index.js';
+import { settledWithin } from '../../../src/plugin/index.js';
 import { type ProcessEntry, readProcessTable, sharedProcessTable } from './process-table.js';
 import { unwatchGroup, watchGroup } from './watchdog.js';
+
+const isWindows = process.platform === 'win32';
 
 const FIRST_POLL_MS = 5;
 const MAX_POLL_MS = 100;

@@ -1,4 +1,5 @@
-import { exactly, hashOf, ignore, isRecord, isResponse, withNearestNumbers } from '../../../src/plugin/index.js';
+import { withBigInts, hashOf, isRecord, isResponse, withNearestNumbers } from '../../../src/plugin/index.js';
+import { ignore } from '../../shared/ignore.js';
 import { isMessage, type RpcId, type RpcMessage } from './messages.js';
 import { Scanner } from './scanner.js';
 
@@ -30,7 +31,7 @@ class Recent<Key, Value> {
 
 /** Equal for a message and for any way of printing it, also by a child that rounds large integers. */
 export function fingerprintOf(message: RpcMessage): string {
-  const { id, method, params, result, error } = withNearestNumbers(exactly(message));
+  const { id, method, params, result, error } = withNearestNumbers(withBigInts(message));
   return hashOf([id, method, params, result, error]);
 }
 

@@ -2,7 +2,9 @@ import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { environmentWith, isWindows, messageOf, ownTurn, quoted, type StdioConfig } from '../../../src/plugin/index.js';
+import { childEnvironment, messageOf, nextFreeTurn, quoted, type StdioConfig } from '../../../src/plugin/index.js';
+
+const isWindows = process.platform === 'win32';
 
 /** Starts a program with no shell, as the leader of a process group of its own. Its errors name the cause. */
 export async function spawnChild(config: StdioConfig): Promise<ChildProcessWithoutNullStreams> {
@@ -10,9 +12,9 @@ export async function spawnChild(config: StdioConfig): Promise<ChildProcessWitho
   // Windows needs help to find .cmd shims and to quote for them.
   const start = isWindows ? ((await import('cross-spawn')).default as typeof spawn) : spawn;
   // A spawn holds the event loop until the program runs.
-  await ownTurn();
+  await nextFreeTurn();
   try {
-    const child = start(command, args, { env: environmentWith(env), cwd, detached: !isWindows, windowsHide: true });
+    const child = start(command, args, { env: childEnvironment(env), cwd, detached: !isWindows, windowsHide: true });
     await once(child, 'spawn');
     return child;
   } catch (error) {

@@ -1,6 +1,6 @@
 import type { CallOptions } from '../../contracts/calls.js';
-import { REQUEST_RULES } from '../../support/option-rules.js';
-import { checkOptions } from '../../support/options.js';
+import { REQUEST_RULES } from '../../support/options/tables.js';
+import { checkOptions } from '../../support/options/check.js';
 import { ADAPTER_RULES, type AdapterOptions } from '../options.js';
 import type { ModelReply } from '../replies.js';
 import type { ModelProvider } from '../schema/index.js';

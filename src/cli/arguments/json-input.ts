@@ -3,7 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { readTextFile } from '../../config/text-file.js';
 import { DEFAULT_LIMITS } from '../../contracts/limits.js';
 import { parseExactly } from '../../support/json/exact-json.js';
-import { withHome } from '../../support/paths.js';
+import { withHome } from '../../support/process/paths.js';
 import { quoted } from '../../support/text/text.js';
 import { UsageError } from '../terminal/invocation.js';
 

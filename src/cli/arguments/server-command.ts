@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import { splitCommand } from '../../support/text/command-line.js';
+import { splitCommand } from '../../support/process/command-line.js';
 import { UsageError } from '../terminal/invocation.js';
 
 export interface ServerCommand {

@@ -1,6 +1,6 @@
 import type { Command, Option } from 'commander';
 import type { RegisteredPrompt, RegisteredTool } from '../../index.js';
-import { splitCommand } from '../../support/text/command-line.js';
+import { splitCommand } from '../../support/process/command-line.js';
 import { oneLine, truncate } from '../../support/text/text.js';
 import { COMPLETION_SCRIPTS, type Shell } from './completion-scripts.js';
 import type { CommonOptions, Invocation } from '../terminal/invocation.js';

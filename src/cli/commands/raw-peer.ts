@@ -6,9 +6,9 @@ import {
   VERSION_KEY,
 } from '../../contracts/protocol.js';
 import { MCPProcess, type MCPProcessOptions, PatchbayError } from '../../index.js';
-import { exactly } from '../../support/json/exact-json.js';
+import { withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { PACKAGE_INFO } from '../../support/version.js';
+import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
 import { ignore, settledWithin } from '../../support/async/waiting.js';
 
 export interface Request {
@@ -87,7 +87,7 @@ export class RawPeer {
       isWrapped ? { ...request, params: { ...(params as object), _meta: { ...STATELESS_META, ...meta } } } : request,
     );
     if (completesHandshake && !response.error) this.#owesInitialized = true;
-    return exactly(response);
+    return withBigInts(response);
   }
 
   #create(): MCPProcess {

@@ -1,7 +1,7 @@
 import { messageOf } from '../../contracts/errors.js';
 import type { MCPProcess } from '../../index.js';
-import { proxySecrets } from '../../support/secrets/child-environment.js';
-import { exactly, stringifyExactly } from '../../support/json/exact-json.js';
+import { proxySecrets } from '../../support/process/child-environment.js';
+import { withBigInts, stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord, mapStrings } from '../../support/json/json.js';
 import { SecretSet } from '../../support/secrets/secrets.js';
 import { type CommonOptions, type Invocation } from '../terminal/invocation.js';
@@ -22,7 +22,7 @@ export async function run(
   const secrets = new SecretSet(program, proxySecrets(program.env));
   const listen = (child: MCPProcess): void => {
     child.on('stderr', (text) => terminal.relay(text));
-    child.on('notification', (message) => terminal.note(secrets.redact(stringifyExactly(exactly(message)))));
+    child.on('notification', (message) => terminal.note(secrets.redact(stringifyExactly(withBigInts(message)))));
   };
   const peer = new RawPeer({ ...program, requestTimeoutMs: options.timeout }, { handshake: options.handshake, listen });
   invocation.defer(() => peer.close());

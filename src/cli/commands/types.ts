@@ -4,7 +4,7 @@ import type { RegisteredTool } from '../../index.js';
 import { compareModules } from '../../schema/printing/compare-modules.js';
 import { printToolsModule } from '../../schema/printing/tools-module.js';
 import { isRecord } from '../../support/json/json.js';
-import { withHome } from '../../support/paths.js';
+import { withHome } from '../../support/process/paths.js';
 import { someNames } from '../terminal/content.js';
 import type { BaseSession } from '../session/base-session.js';
 import { asUsageError, type CommonOptions, type Invocation } from '../terminal/invocation.js';

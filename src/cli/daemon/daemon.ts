@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 import { createGateway } from '../../gateway/index.js';
 import { createClientManager } from '../../index.js';
 import { jsonOrNothing } from '../../support/json/json.js';
-import { PACKAGE_INFO } from '../../support/version.js';
+import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
 import { ignore } from '../../support/async/waiting.js';
 import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
 import { stateDirOf } from '../sources/own-files.js';

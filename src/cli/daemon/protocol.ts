@@ -4,7 +4,7 @@ import type { ServerConfig } from '../../contracts/config.js';
 import { type ErrorCode, messageOf, PatchbayError } from '../../contracts/errors.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { hashOf } from '../../support/json/json.js';
-import { PACKAGE_INFO } from '../../support/version.js';
+import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
 import type { LoadMode } from '../session/base-session.js';
 import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 

@@ -6,7 +6,7 @@ import type { ServerStatus } from '../../contracts/events.js';
 import type { ElicitationHandler } from '../../contracts/handlers.js';
 import { HANDSHAKE_VERSIONS, INTERNAL_ERROR } from '../../contracts/protocol.js';
 import { parseExactly } from '../../support/json/exact-json.js';
-import { PACKAGE_INFO } from '../../support/version.js';
+import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
 import { ignore } from '../../support/async/waiting.js';
 import { BaseSession, type LoadMode, type LogEntry, questionsOn } from '../session/base-session.js';
 import type { CommonOptions, Invocation } from '../terminal/invocation.js';

@@ -1,7 +1,7 @@
 import winston, { type Logger } from 'winston';
 import { type ClientManagerOptions, EmbeddingSearch } from '../../index.js';
 import { textOrNothing } from '../../support/json/json.js';
-import { createDefaultLogger } from '../../support/logger.js';
+import { createDefaultLogger } from '../../support/logging/default-logger.js';
 import type { LogEntry } from './base-session.js';
 import { asUsageError, type CommonOptions, UsageError } from '../terminal/invocation.js';
 

@@ -1,7 +1,7 @@
 import type { Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
 import { FIRST_STATELESS_VERSION } from '../../contracts/protocol.js';
 import type { ClientManager, PatchbayError, RequestOptions, ServerStatus } from '../../index.js';
-import { exactly } from '../../support/json/exact-json.js';
+import { withBigInts } from '../../support/json/exact-json.js';
 import { onAbort } from '../../support/async/waiting.js';
 import { explainMissingTool, findPrompt, findTool, type ManagedServers } from './find-tool.js';
 import { keepConnected } from './reconnect.js';
@@ -62,7 +62,7 @@ export function runOperation<Name extends OperationName>(
   options: RequestOptions,
 ): Answer<Name> {
   const operation = OPERATIONS[name] as Operation<Params<Name>, unknown>;
-  return operation(servers, params, options).then(exactly) as Answer<Name>;
+  return operation(servers, params, options).then(withBigInts) as Answer<Name>;
 }
 
 async function rowOf(manager: ClientManager, { name, state, error }: ServerStatus): Promise<ServerRow> {
@@ -93,7 +93,7 @@ async function watchTools(
   const { toolsManager, toolChanges$ } = servers.manager;
   onNotification?.({ method: 'watching', params: { count: Object.keys(toolsManager.getTools()).length } });
   const changes = toolChanges$.subscribe((change) =>
-    onNotification?.({ method: 'changed', params: { change: exactly(change) } }),
+    onNotification?.({ method: 'changed', params: { change: withBigInts(change) } }),
   );
   const stopConnecting = keepConnected(servers);
   await new Promise<void>((resolve) => onAbort(signal, resolve));

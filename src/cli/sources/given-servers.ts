@@ -1,6 +1,6 @@
 import type { ServerConfig } from '../../contracts/config.js';
-import { withHome } from '../../support/paths.js';
-import { identifyScript } from '../../support/script.js';
+import { withHome } from '../../support/process/paths.js';
+import { identifyScript } from '../../support/process/script.js';
 import { asUsageError, type CommonOptions, UsageError } from '../terminal/invocation.js';
 import { stateDirOf } from './own-files.js';
 import { parseEnvOptions, parseHeaderOptions } from '../arguments/pairs.js';

@@ -11,7 +11,7 @@ import {
 import { Ajv } from 'ajv';
 import type { ZodType } from 'zod';
 import type { RegisteredPrompt, RegisteredTool } from '../../contracts/events.js';
-import { exactly, withNearestNumbers } from '../../support/json/exact-json.js';
+import { withBigInts, withNearestNumbers } from '../../support/json/exact-json.js';
 import { isRecord, mapStrings } from '../../support/json/json.js';
 
 // Definitions as a client is shown them. The official clients reject a whole list for one item that they dislike,
@@ -21,7 +21,7 @@ import { isRecord, mapStrings } from '../../support/json/json.js';
 function remembered<Given extends object, Shown>(show: (given: Given) => Shown): (given: Given) => Shown {
   const shown = new WeakMap<Given, Shown>();
   return (given) => {
-    if (!shown.has(given)) shown.set(given, show(exactly(given)));
+    if (!shown.has(given)) shown.set(given, show(withBigInts(given)));
     return shown.get(given) as Shown;
   };
 }

@@ -5,7 +5,7 @@ import type { RegisteredTool } from '../../contracts/events.js';
 import type { ClientManager } from '../../index.js';
 import { isRecord } from '../../support/json/json.js';
 import { quoted } from '../../support/text/text.js';
-import { isVisibleTo } from '../../support/visibility.js';
+import { isVisibleTo } from '../../support/mcp/visibility.js';
 import { shownTool } from './definitions.js';
 import type { Listings } from './listings.js';
 import { metaOf } from '../session/meta.js';

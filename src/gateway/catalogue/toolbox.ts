@@ -3,7 +3,7 @@ import { EMPTY, type Observable, skip } from 'rxjs';
 import type { CallOptions, ToolArguments } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import { type AgentTool, type ClientManager, ServerManager, type TaskHandle } from '../../index.js';
-import { exactSchema } from '../../support/numeric-bounds.js';
+import { exactSchema } from '../../support/json/numeric-bounds.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { quoted } from '../../support/text/text.js';
 import { shownTool } from './definitions.js';

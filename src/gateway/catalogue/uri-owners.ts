@@ -1,5 +1,5 @@
 import type { PurgeFence } from '../../support/storage/purge-fence.js';
-import type { UriPattern } from '../../support/uris.js';
+import type { UriPattern } from '../../support/mcp/uris.js';
 
 const MAX_BYTES = 8 * 1024 * 1024;
 /** What a map spends on an entry, beside its text. */

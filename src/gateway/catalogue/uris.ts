@@ -3,8 +3,8 @@ import type { CallToolResult, Resource, ResourceTemplate } from '@modelcontextpr
 import type { ToolArguments } from '../../contracts/calls.js';
 import type { ClientManager } from '../../index.js';
 import { mapStrings } from '../../support/json/json.js';
-import type { Translator } from '../../support/translator.js';
-import { isWebLink, UriPattern } from '../../support/uris.js';
+import type { Translator } from '../../support/mcp/translator.js';
+import { isWebLink, UriPattern } from '../../support/mcp/uris.js';
 import { type MapUri, mapToolResultUris } from './uri-fields.js';
 import type { UriOwners } from './uri-owners.js';
 

@@ -1,6 +1,6 @@
 import type { McpClient } from '../../contracts/client.js';
 import { HANDSHAKE_VERSIONS, TASKS_EXTENSION } from '../../contracts/protocol.js';
-import { PACKAGE_INFO } from '../../support/version.js';
+import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
 import { ignore } from '../../support/async/waiting.js';
 import type { Exchange } from '../session/exchange.js';
 import { type Fields, objectParam, textParam } from '../session/json-rpc.js';

@@ -7,9 +7,9 @@ import {
   UNSUPPORTED_VERSION,
   URL_ELICITATION_REQUIRED,
 } from '../../contracts/protocol.js';
-import { exactly } from '../../support/json/exact-json.js';
+import { withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { publicMessageOf } from '../../support/public-message.js';
+import { publicMessageOf } from '../../support/secrets/public-message.js';
 import { oneLine, quoted } from '../../support/text/text.js';
 import type { Exchange } from '../session/exchange.js';
 import { type Fields, RpcError } from '../session/json-rpc.js';
@@ -34,7 +34,7 @@ export function toRpcError(error: unknown, { isStateless, state, signal }: Excha
   if (!(error instanceof PatchbayError)) return new RpcError(INTERNAL_ERROR, message);
   const { code, server, cause } = error;
   const answer: Fields =
-    code === 'SERVER_ERROR' && isRecord(cause) ? exactly({ code: cause.code, data: cause.data }) : {};
+    code === 'SERVER_ERROR' && isRecord(cause) ? withBigInts({ code: cause.code, data: cause.data }) : {};
   if (answer.code === URL_ELICITATION_REQUIRED && isStateless) {
     // The stateless era has no such error, so the pages to visit go into the text.
     const pages = isRecord(answer.data) && Array.isArray(answer.data.elicitations) ? answer.data.elicitations : [];

@@ -2,8 +2,8 @@ import type { CreateMessageResult, ElicitResult, Progress, Root } from '@modelco
 import type { ServerLog } from '../../contracts/events.js';
 import type { HandlerContext, ServerRequestHandlers } from '../../contracts/handlers.js';
 import { LOG_LEVELS } from '../../contracts/protocol.js';
-import { exactly } from '../../support/json/exact-json.js';
-import { type TranslatedCallOptions, TRANSLATOR } from '../../support/translator.js';
+import { withBigInts } from '../../support/json/exact-json.js';
+import { type TranslatedCallOptions, TRANSLATOR } from '../../support/mcp/translator.js';
 import type { Exchange } from '../session/exchange.js';
 import { InputRequests } from './input-requests.js';
 import type { Fields, RpcNotification } from '../session/json-rpc.js';
@@ -48,7 +48,7 @@ export class RelayedCall {
       roots,
       onProgress: (progress) => this.#report(progress),
       onLog: (log) => this.#log(log),
-      onNotification: (notification) => this.exchange.notify(exactly(notification)),
+      onNotification: (notification) => this.exchange.notify(withBigInts(notification)),
       onElicitationComplete: isStateless ? undefined : session.announceCompletion,
       [TRANSLATOR]: state.uris,
     };
@@ -58,7 +58,10 @@ export class RelayedCall {
     const { exchange } = this;
     const { progressToken } = metaOf(exchange.params);
     if (progressToken === undefined) return;
-    exchange.notify({ method: 'notifications/progress', params: { ...exactly(progress), progressToken } }, exchange);
+    exchange.notify(
+      { method: 'notifications/progress', params: { ...withBigInts(progress), progressToken } },
+      exchange,
+    );
   }
 
   #log(log: ServerLog): void {
@@ -88,7 +91,7 @@ export function handlersThat(ask: Ask, isStateless: boolean): ServerRequestHandl
 
 /** `undefined` for a log below the level `least`. */
 export function logNotification(log: ServerLog, least: ServerLog['level'] | undefined): RpcNotification | undefined {
-  const { level, logger, data } = exactly(log);
+  const { level, logger, data } = withBigInts(log);
   if (least !== undefined && LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(least)) return undefined;
   return { method: 'notifications/message', params: { level, logger, data: data ?? null } };
 }

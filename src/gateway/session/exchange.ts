@@ -7,7 +7,7 @@ import {
   SERVER_INFO_KEY,
   SUBSCRIPTION_KEY,
 } from '../../contracts/protocol.js';
-import { PACKAGE_INFO } from '../../support/version.js';
+import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
 import { ignore, onAbort } from '../../support/async/waiting.js';
 import type { ClientSession } from './client-session.js';
 import type { GatewayState } from '../relay/gateway-state.js';

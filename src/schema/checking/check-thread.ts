@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { exactly, stringifyExactly } from '../../support/json/exact-json.js';
+import { withBigInts, stringifyExactly } from '../../support/json/exact-json.js';
 import { startThread } from '../../support/async/threads.js';
 import { ignore } from '../../support/async/waiting.js';
 import type { SchemaRole } from './compile.js';
@@ -18,7 +18,7 @@ let queue: Promise<unknown> = Promise.resolve();
 /** Checks a value off the event loop, and says what is wrong with it. One runs at a time, since each holds a copy. */
 export function checkInThread(value: unknown, job: Omit<CheckJob, 'json'>): Promise<string | undefined> {
   const problem = queue.then(async () => {
-    const workerData: CheckJob = { ...job, json: stringifyExactly(exactly(value)) };
+    const workerData: CheckJob = { ...job, json: stringifyExactly(withBigInts(value)) };
     const thread = startThread('check-worker', import.meta.url, { workerData });
     const [answer] = (await once(thread, 'message')) as [string | undefined];
     await thread.terminate();

@@ -1,5 +1,5 @@
 import type { Options } from 'ajv';
-import { exactly } from '../../support/json/exact-json.js';
+import { withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { roundBigIntegers } from './big-integers.js';
 import { Defaults } from './defaults.js';
@@ -50,7 +50,7 @@ export async function compileSchema(
     // The schema is too large, or the machine too busy. Each value then gets the part of the schema that it touches.
     (): Validate => async (value) => (await compileFor({ value }))(value),
   );
-  return (value) => validate(exactly(value));
+  return (value) => validate(withBigInts(value));
 }
 
 /** `undefined` if nothing of the schema compiles. It rejects if time or the stack runs out, which is no fault of the schema. */

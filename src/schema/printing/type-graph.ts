@@ -1,5 +1,5 @@
 import { unescape } from 'node:querystring';
-import { exactly } from '../../support/json/exact-json.js';
+import { withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { memberOf, pointerKey } from '../subschemas.js';
 
@@ -46,8 +46,8 @@ export const isKeyword = ({ shape }: TypeNode, name: string): boolean =>
 
 /** Reads any value as a schema. What TypeScript cannot say, such as `not`, makes a type wider and never narrower. */
 export function typeGraph(schema: unknown, root: unknown): TypeNode {
-  const exact = exactly(schema);
-  return new GraphBuilder(root === schema ? exact : exactly(root)).tree(exact);
+  const exact = withBigInts(schema);
+  return new GraphBuilder(root === schema ? exact : withBigInts(root)).tree(exact);
 }
 
 class GraphBuilder {

@@ -5,18 +5,18 @@ const SLICE_MS = 5;
 let latestTurn: Promise<void> = Promise.resolve();
 
 /** A turn of the event loop that no other caller of this gets, so that their work does not add up to one long block. */
-export function ownTurn(): Promise<void> {
+export function nextFreeTurn(): Promise<void> {
   return (latestTurn = latestTurn.then(() => setImmediate()));
 }
 
 /** Does `work` for each item, and lets the event loop run every few milliseconds. */
 export async function forEachInSlices<Item>(items: Iterable<Item>, work: (item: Item) => void): Promise<void> {
-  await ownTurn();
+  await nextFreeTurn();
   let deadline = performance.now() + SLICE_MS;
   for (const item of items) {
     work(item);
     if (performance.now() < deadline) continue;
-    await ownTurn();
+    await nextFreeTurn();
     deadline = performance.now() + SLICE_MS;
   }
 }

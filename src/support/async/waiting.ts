@@ -1,4 +1,4 @@
-import { Bag } from '../bag.js';
+import { Bag } from './bag.js';
 
 /** Node's timers fire at once when given more than this. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;

@@ -29,13 +29,13 @@ export function parseExactly(text: string): unknown {
   return parse(text, (digits) => (isIntegerDigits(digits) ? BigInt(digits) : digits));
 }
 
-/** `JSON.parse`, except that such an integer becomes a string of its digits, which `exactly` can turn back. */
+/** `JSON.parse`, except that such an integer becomes a string of its digits, which `withBigInts` can turn back. */
 export function parseMessage(text: string): unknown {
   return parse(text, String, rememberIntegers);
 }
 
 /** A value with a `bigint` for each string that `parseMessage` or `withDigits` made of an integer. */
-export function exactly<T>(value: T): T {
+export function withBigInts<T>(value: T): T {
   if (!mayHaveLeaf(value, mayBeInteger)) return value;
   return mapLeaves(value, (leaf, holder, key) =>
     wasInteger(holder, key) && isIntegerDigits(leaf) ? BigInt(leaf) : leaf,
@@ -50,7 +50,7 @@ export function withDigits<T>(value: T): T {
 
 /** A value with its large integers as a caller has asked for them. */
 export function inWantedForm<T>(value: T, wantsBigIntegers: boolean | undefined): T {
-  return wantsBigIntegers ? exactly(value) : withDigits(value);
+  return wantsBigIntegers ? withBigInts(value) : withDigits(value);
 }
 
 /** A value as `JSON.parse` would have read it: with the nearest number for each `bigint`. */

@@ -1,5 +1,5 @@
-import type { Logger } from 'winston';
 import type { StorePlugin, StoreWriteOptions } from '../../contracts/store.js';
+import type { PluginLogger } from '../logging/loggers.js';
 import { PurgeFence, type StoreContext } from './purge-fence.js';
 import { storeOfTenant } from './tenant-store.js';
 import { ignore } from '../async/waiting.js';
@@ -15,7 +15,7 @@ export class FencedStore implements StorePlugin {
   readonly expireAfter: StorePlugin['expireAfter'];
   readonly listKeys: StorePlugin['listKeys'];
   readonly #store: StorePlugin;
-  readonly #logger: Logger;
+  readonly #logger: PluginLogger;
   /** Writes that were sent, and that a purge may have overtaken on their way. */
   readonly #unconfirmed = new Set<{ key: string; value: string }>();
 

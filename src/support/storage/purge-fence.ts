@@ -1,12 +1,12 @@
-import type { Logger } from 'winston';
 import type { StorePlugin } from '../../contracts/store.js';
+import type { PluginLogger } from '../logging/loggers.js';
 import { hashOf } from '../json/json.js';
 import { type RecordFormat, Records } from './records.js';
 import { ignore, settledWithin } from '../async/waiting.js';
 
 export interface StoreContext {
   readonly store: StorePlugin;
-  readonly logger: Logger;
+  readonly logger: PluginLogger;
 }
 
 /** A slow or absent store delays an open or a close by no more than this. */

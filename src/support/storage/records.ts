@@ -1,5 +1,5 @@
-import type { Logger } from 'winston';
 import type { StorePlugin } from '../../contracts/store.js';
+import type { PluginLogger } from '../logging/loggers.js';
 import { isRecord, jsonOrNothing } from '../json/json.js';
 import { ignore } from '../async/waiting.js';
 
@@ -22,10 +22,10 @@ type Reading<Value> =
 /** Versioned records of one kind, on any store. It never destroys what it cannot read. */
 export class Records<Value> {
   readonly #store: StorePlugin;
-  readonly #logger: Logger;
+  readonly #logger: PluginLogger;
   readonly #format: RecordFormat<Value>;
 
-  constructor({ store, logger }: { store: StorePlugin; logger: Logger }, format: RecordFormat<Value>) {
+  constructor({ store, logger }: { store: StorePlugin; logger: PluginLogger }, format: RecordFormat<Value>) {
     this.#store = store;
     this.#logger = logger;
     this.#format = format;

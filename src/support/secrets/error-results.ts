@@ -1,5 +1,5 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import { publicMessageOf } from './public-message.js';
 
 /** Kept beside the results, which are written to browsers and checkpoints. */

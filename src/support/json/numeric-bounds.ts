@@ -1,5 +1,5 @@
-import { exactly, withDigits } from './json/exact-json.js';
-import { mapLeaves } from './json/map-leaves.js';
+import { withBigInts, withDigits } from './exact-json.js';
+import { mapLeaves } from './map-leaves.js';
 
 /** The keywords whose value must be a number. */
 const BOUND = /^((m|exclusiveM)(in|ax)imum|(min|max)(Length|Items|Properties|Contains)|multipleOf)$/;
@@ -8,7 +8,7 @@ const originals = new WeakMap<object, object>();
 
 /** A schema that any validator or model API takes: a bound past 2^53 is the nearest number, and not its digits. */
 export function withNumericBounds<Schema extends object>(schema: Schema): Schema {
-  const exact = exactly(schema);
+  const exact = withBigInts(schema);
   const shown = withDigits(
     mapLeaves(exact, (leaf, _, key) => (typeof leaf === 'bigint' && BOUND.test(String(key)) ? Number(leaf) : leaf)),
   );
@@ -18,5 +18,5 @@ export function withNumericBounds<Schema extends object>(schema: Schema): Schema
 
 /** A schema with a `bigint` for each large integer, also one that `withNumericBounds` has rounded. */
 export function exactSchema<Schema extends object>(schema: Schema): Schema {
-  return (originals.get(schema) as Schema | undefined) ?? exactly(schema);
+  return (originals.get(schema) as Schema | undefined) ?? withBigInts(schema);
 }

@@ -1,5 +1,5 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import type { CallOptions, ToolArguments } from '../contracts/calls.js';
+import type { CallOptions, ToolArguments } from '../../contracts/calls.js';
 
 /** Turns a tool call from a client's terms into its server's, and the result back, once the server is known. */
 export interface Translator {

@@ -1,5 +1,5 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
-import { isRecord } from './json/json.js';
+import { isRecord } from '../json/json.js';
 
 /** MCP Apps lets a tool say whether it is for models, for its server's views, or for both, which is the default. */
 export function isVisibleTo(audience: 'model' | 'app', { _meta }: Pick<Tool, '_meta'>): boolean {

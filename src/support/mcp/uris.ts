@@ -1,5 +1,5 @@
 import type { ServerCapabilities } from '@modelcontextprotocol/sdk/types.js';
-import { matchesAny } from './text/glob.js';
+import { matchesAny } from '../text/glob.js';
 
 const EXPRESSION = /\{[^{}]*\}/;
 

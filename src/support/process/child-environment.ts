@@ -22,7 +22,7 @@ const LOWER_CASE_PROXIES = isWindows ? [] : PROXIES.map((name) => name.toLowerCa
 const isProxy = (name: string): boolean => PROXIES.includes(name.toUpperCase());
 
 /** A child's variables: those of the host that it needs, and over them those of its config. */
-export function environmentWith(given: StdioConfig['env'] = {}): NodeJS.ProcessEnv {
+export function childEnvironment(given: StdioConfig['env'] = {}): NodeJS.ProcessEnv {
   const givenProxies = new Set(Object.keys(given).flatMap((name) => (isProxy(name) ? [name.toUpperCase()] : [])));
   const inherited = [...INHERITED, ...LOWER_CASE_PROXIES]
     .filter((name) => !givenProxies.has(name.toUpperCase()))
@@ -41,7 +41,7 @@ export function environmentWith(given: StdioConfig['env'] = {}): NodeJS.ProcessE
 
 /** The URLs of a child's proxies that hold credentials, and the part of each that does. */
 export function proxySecrets(given: StdioConfig['env']): string[] {
-  return Object.entries(environmentWith(given)).flatMap(([name, value]) => {
+  return Object.entries(childEnvironment(given)).flatMap(([name, value]) => {
     if (!isProxy(name) || !value?.includes('@')) return [];
     const url = value.includes('://') ? value : `http://${value}`;
     // A password that is typed with a `#` or a `/` makes no URL, and is still a password.

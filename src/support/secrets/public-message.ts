@@ -1,6 +1,6 @@
-import { messageOf, PatchbayError } from '../contracts/errors.js';
-import { isRecord } from './json/json.js';
-import { printable } from './text/text.js';
+import { messageOf, PatchbayError } from '../../contracts/errors.js';
+import { isRecord } from '../json/json.js';
+import { printable } from '../text/text.js';
 
 /** Stands where the text of a foreign error would. */
 export const WITHHELD = '(The details are not shown.)';

@@ -3,9 +3,9 @@ import { createRequire } from 'node:module';
 import { basename, dirname, extname, join, parse, posix, resolve, sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { split } from 'shlex';
-import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import { withHome } from './paths.js';
-import { quoted } from './text/text.js';
+import { quoted } from '../text/text.js';
 
 interface Launcher {
   command: string;
