@@ -13,6 +13,8 @@ export class ResourceWatches {
   readonly #server: ServerContext;
   readonly #onDemandChanged: () => void;
   readonly #watchers = new Map<string, Set<Omit<Observer<ResourceUpdate>, 'error'>>>();
+  /** How many watched URIs have each length, so that an update looks up only the prefixes that can match. */
+  readonly #urisOfLength = new Map<number, number>();
   #attempt: ConnectionAttempt | undefined;
   #isClosed = false;
 
@@ -34,6 +36,7 @@ export class ResourceWatches {
       const watcher = { next, complete: () => subscriber.complete() };
       this.#watchers.set(uri, watchers.add(watcher));
       if (watchers.size === 1) {
+        this.#countLength(uri, 1);
         void this.#subscribe(uri);
         this.#onDemandChanged();
       }
@@ -41,6 +44,7 @@ export class ResourceWatches {
         watchers.delete(watcher);
         if (watchers.size > 0 || this.#isClosed) return;
         this.#watchers.delete(uri);
+        this.#countLength(uri, -1);
         if (this.#attempt?.serverInfo.capabilities.resources?.subscribe) {
           this.#attempt.request(new Request('resources/unsubscribe', { uri })).catch(ignore);
         }
@@ -49,7 +53,7 @@ export class ResourceWatches {
     });
   }
 
-  /** Subscribes on a new attempt to all that is watched. */
+  /** Subscribes to every watched URI on a new connection attempt. */
   async restore(attempt: ConnectionAttempt): Promise<void> {
     this.#attempt = attempt;
     await Promise.all([...this.#watchers.keys()].map((uri) => this.#subscribe(uri)));
@@ -59,19 +63,27 @@ export class ResourceWatches {
     this.#attempt = undefined;
   }
 
-  /** An update may name a part of the watched resource. */
+  /** Tells the watchers of `uri`, and of each URI above it, since an update may name a sub-resource. */
   notify(uri: string): void {
     const update = { server: this.#server.name, uri };
-    for (const [watched, watchers] of this.#watchers) {
-      const isWithin = uri === watched || uri.startsWith(watched.endsWith('/') ? watched : `${watched}/`);
-      if (isWithin) for (const watcher of Array.from(watchers)) watcher.next(update);
+    const ends = new Set<number>();
+    for (let slash = uri.indexOf('/'); slash >= 0; slash = uri.indexOf('/', slash + 1)) {
+      for (const end of [slash, slash + 1]) if (this.#urisOfLength.has(end)) ends.add(end);
     }
+    const watchers = [...ends.add(uri.length)].flatMap((end) => [...(this.#watchers.get(uri.slice(0, end)) ?? [])]);
+    for (const watcher of watchers) watcher.next(update);
   }
 
   close(): void {
     this.#isClosed = true;
     for (const watchers of this.#watchers.values()) for (const watcher of watchers) watcher.complete();
     this.#watchers.clear();
+  }
+
+  #countLength({ length }: string, change: 1 | -1): void {
+    const count = (this.#urisOfLength.get(length) ?? 0) + change;
+    if (count > 0) this.#urisOfLength.set(length, count);
+    else this.#urisOfLength.delete(length);
   }
 
   async #subscribe(uri: string): Promise<void> {

@@ -1,5 +1,5 @@
 import { injectable } from 'inversify';
-import { Observable, Subject } from 'rxjs';
+import { Observable, type Subscriber } from 'rxjs';
 import type {
   CallEvent,
   PromptChange,
@@ -38,7 +38,9 @@ class EventQueue {
 
 export class Stream<Value> {
   readonly #queue: EventQueue;
-  readonly #subject = new Subject<{ readonly position: number; readonly value: Value }>();
+  /** The queue's count when each one subscribed. A `Subject` would scan all its subscribers to remove one. */
+  readonly #subscribers = new Map<Subscriber<Value>, number>();
+  #isComplete = false;
 
   constructor(queue: EventQueue) {
     this.#queue = queue;
@@ -48,12 +50,9 @@ export class Stream<Value> {
   observe(current?: () => Value): Observable<Value> {
     return new Observable((subscriber) => {
       this.#queue.hold(() => {
-        const joinedAt = this.#queue.count;
-        const live = this.#subject.subscribe({
-          next: ({ position, value }) => position >= joinedAt && subscriber.next(value),
-          complete: () => this.#queue.add(() => subscriber.complete()),
-        });
-        subscriber.add(live);
+        this.#subscribers.set(subscriber, this.#queue.count);
+        subscriber.add(() => this.#subscribers.delete(subscriber));
+        if (this.#isComplete) this.#queue.add(() => subscriber.complete());
         if (current) subscriber.next(current());
       });
     });
@@ -61,13 +60,20 @@ export class Stream<Value> {
 
   /** `make` is not called if nobody listens. */
   emit(make: () => Value): void {
-    if (!this.#subject.observed) return;
-    const event = { position: this.#queue.count, value: make() };
-    this.#queue.add(() => this.#subject.next(event));
+    if (this.#subscribers.size === 0) return;
+    const position = this.#queue.count;
+    const value = make();
+    this.#queue.add(() => {
+      if (this.#isComplete) return;
+      for (const [subscriber, joinedAt] of this.#subscribers) if (position >= joinedAt) subscriber.next(value);
+    });
   }
 
   complete(): void {
-    this.#queue.add(() => this.#subject.complete());
+    this.#queue.add(() => {
+      this.#isComplete = true;
+      for (const subscriber of this.#subscribers.keys()) this.#queue.add(() => subscriber.complete());
+    });
   }
 }
 

@@ -12,6 +12,10 @@ const FIRST_WAIT_MS = 2000;
 const ACKNOWLEDGE_MS = 10_000;
 /** A stream that lasted this long was healthy, and its end starts the backoff afresh. */
 const HEALTHY_MS = 10_000;
+/** Adding or ending a watch sends its stream's whole filter again, so this bounds what that costs. */
+const MAX_URIS_PER_STREAM = 500;
+
+type Send = (request: Request) => Promise<unknown>;
 
 interface Stream {
   readonly request: Request;
@@ -21,52 +25,36 @@ interface Stream {
   readonly closed: Promise<unknown>;
 }
 
-/** Keeps one `subscriptions/listen` stream open for a server's list changes and all its watched resources. */
+/** The `subscriptions/listen` streams for a server's list changes, watched resources and tasks. */
 export class Subscriptions {
-  /** Resolves when the first stream is open, or is not worth waiting for. */
+  /** Resolves when the stream for list changes is open, or is not worth waiting for. */
   readonly opened: Promise<void>;
-  readonly #send: (request: Request) => Promise<unknown>;
-  readonly #capabilities: ServerCapabilities;
-  readonly #context: SessionContext;
-  readonly #forgetReads: () => void;
-  readonly #uris = new Set<string>();
-  #stream: Stream | undefined;
-  #latest: Promise<void> = Promise.resolve();
-  #isQueued = false;
-  #missedChanges = false;
-  #failures = 0;
-  #retry: NodeJS.Timeout | undefined;
+  readonly #send: Send;
+  readonly #createListener: (kinds: readonly ListKind[]) => Listener;
+  /** The first one also has the list changes. */
+  readonly #listeners: [Listener, ...Listener[]];
   #isStopped = false;
 
-  /** `forgetReads` is called when updates to resources may have gone unheard. */
-  constructor(
-    send: (request: Request) => Promise<unknown>,
-    capabilities: ServerCapabilities,
-    context: SessionContext,
-    forgetReads: () => void,
-  ) {
+  /** `forgetReads` is called when resource updates may have been missed. */
+  constructor(send: Send, capabilities: ServerCapabilities, context: SessionContext, forgetReads: () => void) {
     this.#send = send;
-    this.#capabilities = capabilities;
-    this.#context = context;
-    this.#forgetReads = forgetReads;
-    let isOpen = false;
-    const opening = this.#reopen().then(() => (isOpen = true));
-    this.opened = settledWithin(opening, FIRST_WAIT_MS).then(() => {
-      // The lists will be read before the stream is open, so they are read again once it is.
-      if (!isOpen) this.#missedChanges = true;
-    });
+    this.#createListener = (kinds) => new Listener(send, kinds, context, forgetReads);
+    this.#listeners = [this.#createListener(LIST_KINDS.filter((kind) => capabilities[kind]?.listChanged))];
+    this.opened = this.#listeners[0].open();
   }
 
   /** Whether the server has agreed to announce changes to this list. */
   announces(kind: ListKind): boolean {
-    return Boolean(this.#stream?.agreed[`${kind}ListChanged`]);
+    return this.#listeners[0].announces(kind);
   }
 
   async watch(uri: string, isWatched: boolean): Promise<void> {
-    if (isWatched) this.#uris.add(uri);
-    else this.#uris.delete(uri);
-    await this.#reopen();
-    if (isWatched && this.#stream?.refusedUris.has(uri)) throw new Error('The server did not agree to it.');
+    if (this.#isStopped) return;
+    let listener =
+      this.#listeners.find(({ uris }) => uris.has(uri)) ??
+      this.#listeners.find(({ uris }) => uris.size < MAX_URIS_PER_STREAM);
+    if (!listener) this.#listeners.push((listener = this.#createListener([])));
+    await listener.watch(uri, isWatched);
   }
 
   /** Opens a separate stream for one task. It is not reopened if it drops, since the task is also polled. */
@@ -75,6 +63,55 @@ export class Subscriptions {
     request.onAcknowledged = ignore;
     this.#send(request).catch(ignore);
     return () => request.cancel(notNeeded());
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    for (const listener of this.#listeners) listener.stop();
+  }
+}
+
+/** Keeps one stream open for some list changes and resources, and reopens it when it drops or its filter changes. */
+class Listener {
+  readonly uris = new Set<string>();
+  readonly #send: Send;
+  readonly #kinds: readonly ListKind[];
+  readonly #context: SessionContext;
+  readonly #forgetReads: () => void;
+  #stream: Stream | undefined;
+  #latest: Promise<void> = Promise.resolve();
+  #isQueued = false;
+  #missedChanges = false;
+  #failures = 0;
+  #retry: NodeJS.Timeout | undefined;
+  #isStopped = false;
+
+  constructor(send: Send, kinds: readonly ListKind[], context: SessionContext, forgetReads: () => void) {
+    this.#send = send;
+    this.#kinds = kinds;
+    this.#context = context;
+    this.#forgetReads = forgetReads;
+  }
+
+  async open(): Promise<void> {
+    let isOpen = false;
+    await settledWithin(
+      this.#reopen().then(() => (isOpen = true)),
+      FIRST_WAIT_MS,
+    );
+    // The lists will be read before the stream is open, so they are read again once it is.
+    if (!isOpen) this.#missedChanges = true;
+  }
+
+  announces(kind: ListKind): boolean {
+    return Boolean(this.#stream?.agreed[`${kind}ListChanged`]);
+  }
+
+  async watch(uri: string, isWatched: boolean): Promise<void> {
+    if (isWatched) this.uris.add(uri);
+    else this.uris.delete(uri);
+    await this.#reopen();
+    if (isWatched && this.#stream?.refusedUris.has(uri)) throw new Error('The server did not agree to it.');
   }
 
   stop(): void {
@@ -95,10 +132,9 @@ export class Subscriptions {
     this.#isQueued = false;
     clearTimeout(this.#retry);
     if (this.#isStopped) return;
-    const kinds = LIST_KINDS.filter((kind) => this.#capabilities[kind]?.listChanged);
     const filter = {
-      ...Object.fromEntries(kinds.map((kind) => [`${kind}ListChanged`, true])),
-      ...(this.#uris.size > 0 && { resourceSubscriptions: [...this.#uris] }),
+      ...Object.fromEntries(this.#kinds.map((kind) => [`${kind}ListChanged`, true])),
+      ...(this.uris.size > 0 && { resourceSubscriptions: [...this.uris] }),
     };
     const old = this.#stream;
     try {
@@ -113,7 +149,7 @@ export class Subscriptions {
     if (this.#stream && Object.keys(this.#stream.agreed).length > 0) void this.#follow(this.#stream);
     if (!this.#missedChanges) return;
     this.#forgetReads();
-    for (const kind of kinds) this.#context.events.listChanged(kind);
+    for (const kind of this.#kinds) this.#context.events.listChanged(kind);
     this.#missedChanges = false;
   }
 
