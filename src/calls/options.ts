@@ -1,5 +1,5 @@
-import type { ExecuteOptions, RequestOptions } from '../contracts/calls.js';
-import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/options/tables.js';
+import type { RequestOptions } from '../contracts/calls.js';
+import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
 import { snapshot } from './snapshot.js';
 
@@ -10,10 +10,4 @@ export function requestOptions(options: RequestOptions | undefined | null, rules
   if (options === undefined || options === null) return NO_OPTIONS;
   checkOptions('This request', options, rules, 'INVALID_ARGUMENTS');
   return options.meta ? { ...options, meta: snapshot(options.meta, () => 'The members of "meta"') } : options;
-}
-
-/** Checks the options of a method that honours `server`, and gives those that are left for that server's client. */
-export function withoutServer(options: ExecuteOptions | undefined): RequestOptions {
-  const { server: _server, ...rest }: ExecuteOptions = requestOptions(options, ROUTED_REQUEST_RULES);
-  return rest;
 }

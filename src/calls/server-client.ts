@@ -7,7 +7,6 @@ import type {
   ReadResourceResult,
   Resource,
   ResourceTemplate,
-  Result,
   ServerCapabilities,
   Tool,
 } from '@modelcontextprotocol/sdk/types.js';
@@ -16,24 +15,13 @@ import type { Connection } from '../connection/connection.js';
 import type { Definitions, ListName } from '../connection/definitions.js';
 import type { CallOptions, RequestOptions } from '../contracts/calls.js';
 import type { McpClient } from '../contracts/client.js';
-import { PatchbayError } from '../contracts/errors.js';
 import type { ResourceUpdate } from '../contracts/events.js';
-import { INVALID_PARAMS, RESOURCE_NOT_FOUND } from '../contracts/protocol.js';
-import { rpcErrorOf } from '../protocol/failures.js';
-import type { Params } from '../protocol/request.js';
 import { withBigInts } from '../support/json/exact-json.js';
-import { copier, isRecord } from '../support/json/json.js';
-import { suggestionFor } from '../support/text/suggest.js';
-import { quoted } from '../support/text/text.js';
+import { copier } from '../support/json/json.js';
 import { onAbort } from '../support/async/waiting.js';
 import type { Pipeline, RoutedServer } from './pipeline.js';
-import { RESULT_SHAPES } from './results.js';
-import { snapshot } from './snapshot.js';
+import { complete, getPrompt, readResource } from './requests.js';
 import type { ToolCalls } from './tool-calls.js';
-
-/** `request` refuses these, since it would bypass the validation, confirmation or state that they need. */
-const RESERVED_METHODS =
-  /^(initialize$|server\/|tools\/|tasks\/|subscriptions\/|notifications\/|resources\/(un)?subscribe$)/;
 
 /** An `McpClient`: one server under its own names. Its requests take the same path as the manager's. */
 export class ServerClient implements McpClient {
@@ -51,26 +39,9 @@ export class ServerClient implements McpClient {
     this.#copyOf = copier(pipeline.bigIntegers);
   }
 
-  /** The connection of a client that has no manager. A manager's client keeps its own, behind its confirmation. */
+  /** Only for a client with no manager. A manager's client keeps its connection private, so that confirmation applies. */
   static connectionOf(client: object): Connection | undefined {
     return #connection in client && !client.#target.removed ? client.#connection : undefined;
-  }
-
-  /** A request that the protocol's core does not have, such as an extension's. It is sent once at most. */
-  static async request(
-    client: ServerClient,
-    method: string,
-    params: unknown,
-    options?: RequestOptions,
-  ): Promise<Result> {
-    if (typeof method !== 'string' || RESERVED_METHODS.test(method)) {
-      throw new PatchbayError('INVALID_ARGUMENTS', `${quoted(String(method))} cannot be sent as a plain request.`);
-    }
-    const { server } = client.#connection;
-    if (method === 'logging/setLevel' && server.isShared && (params as Params)?.level !== 'debug') {
-      throw server.error('DENIED', 'It is shared, so a log level above "debug" would hide the logs of other tenants.');
-    }
-    return client.#send(method, params, options);
   }
 
   get name(): string {
@@ -132,19 +103,8 @@ export class ServerClient implements McpClient {
     return this.#list('prompts');
   }
 
-  getPrompt(name: string, args: Record<string, string> = {}, options?: RequestOptions): Promise<GetPromptResult> {
-    const { server } = this.#connection;
-    return this.#send<GetPromptResult>('prompts/get', { name, arguments: args }, options, async () => {
-      const { items } = (await this.#connection.awaitItem('prompts', name)).list('prompts');
-      const prompt = items.get(name);
-      if (!prompt)
-        throw server.error('NOT_FOUND', `It has no prompt ${quoted(name)}.${suggestionFor(name, items.keys())}`);
-      const missing =
-        prompt.arguments?.filter((argument) => argument.required && args[argument.name] === undefined) ?? [];
-      const names = missing.map((argument) => quoted(argument.name)).join(', ');
-      if (names) throw server.error('INVALID_ARGUMENTS', `The prompt ${quoted(name)} needs ${names}.`);
-      return undefined;
-    });
+  getPrompt(name: string, args?: Record<string, string>, options?: RequestOptions): Promise<GetPromptResult> {
+    return getPrompt(this.#pipeline, args, options, () => ({ target: this.#target, originalName: name }));
   }
 
   listResources(): Promise<Resource[]> {
@@ -156,11 +116,7 @@ export class ServerClient implements McpClient {
   }
 
   readResource(uri: string, options?: RequestOptions): Promise<ReadResourceResult> {
-    return this.#send<ReadResourceResult>('resources/read', { uri }, options).catch((error: unknown) => {
-      const code = rpcErrorOf(error)?.code;
-      const isMissing = code === RESOURCE_NOT_FOUND || code === INVALID_PARAMS;
-      throw isMissing ? this.#connection.server.recode(error as PatchbayError, 'NOT_FOUND') : error;
-    });
+    return readResource(this.#pipeline, uri, options, () => ({ target: this.#target }));
   }
 
   watchResource(uri: string): Observable<ResourceUpdate> {
@@ -169,12 +125,7 @@ export class ServerClient implements McpClient {
   }
 
   complete(request: CompleteRequest['params'], options?: RequestOptions): Promise<CompleteResult> {
-    return this.#send<CompleteResult>('completion/complete', request, options, async () => {
-      await this.#connection.ensureListed();
-      return this.#connection.catalogue.serverInfo?.capabilities.completions
-        ? undefined
-        : { completion: { values: [] } };
-    });
+    return complete(this.#pipeline, request, options, () => ({ target: this.#target }));
   }
 
   async #list<Name extends ListName>(name: Name): Promise<Definitions[Name][]> {
@@ -183,31 +134,5 @@ export class ServerClient implements McpClient {
     const error = catalogue.errorOf(name);
     if (error?.code === 'TOO_LARGE') throw error;
     return [...lists.list(name).items.values()].map(this.#copyOf);
-  }
-
-  /** `prepare` checks the request against the server's lists, and may answer in its place. */
-  #send<T>(
-    method: string,
-    params: unknown,
-    options?: RequestOptions,
-    prepare?: () => Promise<T | undefined>,
-  ): Promise<T> {
-    const connection = this.#connection;
-    const isValid = RESULT_SHAPES.get(method);
-    return this.#pipeline.run(method, options, async (request) => {
-      const copy = snapshot(params, () => `The params of ${quoted(method)}`, this.name);
-      const meta = request.caller?.options.meta;
-      request.params = meta ? { ...copy, _meta: { ...(copy._meta as Params), ...meta } } : copy;
-      this.#pipeline.bind(request, this.#target);
-      return (
-        (await prepare?.()) ??
-        this.#pipeline.intercept(request, this.#target, async (attempt) => {
-          // Reads, prompts and completions are safe to repeat. An unknown method may not be.
-          const result = await connection.send(attempt, isValid ? 'freely' : 'if-undelivered');
-          if (isRecord(result) && (isValid?.(result) ?? true)) return result as T;
-          throw connection.server.error('INVALID_RESULT', `Its answer to ${method} is malformed.`);
-        })
-      );
-    });
   }
 }

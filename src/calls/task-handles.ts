@@ -20,7 +20,7 @@ import { checkedToolResult } from './results.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
 import { checksFor, type ToolRoute, ToolCalls } from './tool-calls.js';
 
-/** Starts and resumes tasks for callers who want a handle, and not to wait. */
+/** `startTask` and `resumeTask`: they give a handle, where `executeTool` waits for the result. */
 @injectable()
 export class TaskHandles {
   readonly #calls: ToolCalls;
@@ -61,38 +61,48 @@ export class TaskHandles {
   async resume(
     given: unknown,
     options: CallOptions | undefined,
-    find: (server: string) => RoutedServer,
+    findServer: (server: string) => RoutedServer,
   ): Promise<TaskHandle> {
     const reference = readReference(given);
-    const { id, tool: name, createdAt, result: stored } = reference;
-    const target = find(reference.server);
-    const { connection } = target;
-    // Releases before 0.3.0 left the destination out.
-    if (![true, false].some((hasDestination) => reference.owner === this.#ownerOf(target, id, hasDestination))) {
-      throw connection.server.error('NOT_FOUND', `The task ${quoted(id)} is another tenant's, or another server's.`);
-    }
-    const follow = async (request: Request, observer: TaskObserver): Promise<CallToolResult> => {
-      const result = await new TaskFollower(request, connection, { taskId: id, createdAt }, observer).followFrom(
-        undefined,
-      );
-      const tool = connection.catalogue.list('tools').items.get(name);
-      return checkedToolResult(connection.server, name, tool && (await checksFor(connection, tool)).output, result);
+    const resume = async (request: Request, observer: TaskObserver): Promise<CallToolResult> => {
+      const target = findServer(reference.server);
+      this.#pipeline.bind(request, target);
+      this.#assertOwner(target, reference);
+      if (reference.result !== undefined)
+        return (request.caller?.wantsBigIntegers ? parseExactly : parseMessage)(reference.result) as CallToolResult;
+      request.params = { taskId: reference.id };
+      return this.#pipeline.intercept(request, target, (attempt) => followAgain(attempt, target, reference, observer));
     };
-    const outcome = (observer: TaskObserver): Promise<CallToolResult> =>
-      this.#pipeline.run('tasks/get', options, async (request) => {
-        this.#pipeline.bind(request, target);
-        if (stored !== undefined)
-          return (request.caller?.wantsBigIntegers ? parseExactly : parseMessage)(stored) as CallToolResult;
-        request.params = { taskId: id };
-        return this.#pipeline.intercept(request, target, (attempt) => follow(attempt, observer));
-      });
-    return handleFor(outcome, () => reference);
+    return handleFor(
+      (observer) => this.#pipeline.run('tasks/get', options, (request) => resume(request, observer)),
+      () => reference,
+    );
+  }
+
+  #assertOwner(target: RoutedServer, { id, owner }: TaskReference): void {
+    // Releases before 0.3.0 left the destination out of the hash.
+    if (owner === this.#ownerOf(target, id) || owner === this.#ownerOf(target, id, false)) return;
+    throw target.connection.server.error(
+      'NOT_FOUND',
+      `The task ${quoted(id)} is another tenant's, or another server's.`,
+    );
   }
 
   #ownerOf({ connection: { server } }: RoutedServer, id: string, hasDestination = true): string {
     const destination = hasDestination ? destinationOf(server) : undefined;
     return hashOf({ tenant: this.#tenant, server: server.name, address: server.address, destination, id });
   }
+}
+
+async function followAgain(
+  request: Request,
+  { connection }: RoutedServer,
+  { id, tool: name, createdAt }: TaskReference,
+  observer: TaskObserver,
+): Promise<CallToolResult> {
+  const result = await new TaskFollower(request, connection, { taskId: id, createdAt }, observer).followFrom(undefined);
+  const tool = connection.catalogue.list('tools').items.get(name);
+  return checkedToolResult(connection.server, name, tool && (await checksFor(connection, tool)).output, result);
 }
 
 /** Resolves as soon as the server has made a task, or has answered without one. */
@@ -104,7 +114,7 @@ async function handleFor(
   let latest: { status: TaskStatus; follower: TaskFollower } | undefined;
   let onStarted = ignore;
   const started = new Promise<void>((resolve) => (onStarted = resolve));
-  const outcome = run({
+  const result = run({
     onStatus(status, follower) {
       latest = { status, follower };
       status$.next(status);
@@ -117,19 +127,19 @@ async function handleFor(
     if (status && !hasEnded(last)) status$.next({ ...last, status, statusMessage: undefined, lastUpdatedAt: now });
     status$.complete();
   };
-  outcome.then(
+  result.then(
     () => end('completed'),
     (error: unknown) => end(error instanceof PatchbayError && error.code === 'ABORTED' ? 'cancelled' : undefined),
   );
 
-  const atOnce = await Promise.race([started, outcome]);
+  const immediateResult = await Promise.race([started, result]);
   const reference = latest
     ? referenceTo(latest.follower.id, { createdAt: latest.status.createdAt })
-    : referenceTo(randomUUID(), { result: stringifyExactly(withBigInts(atOnce)) });
+    : referenceTo(randomUUID(), { result: stringifyExactly(withBigInts(immediateResult)) });
   return {
     id: reference.id,
     status$: status$.asObservable(),
-    result: () => outcome,
+    result: () => result,
     async cancel() {
       if (!latest || hasEnded(latest.status)) return;
       const { follower } = latest;
@@ -148,7 +158,7 @@ function readReference(given: unknown): TaskReference {
   const { version, id, server, tool, owner, result = '{}' } = isRecord(value) ? value : {};
   const hasResult = typeof result === 'string' && isRecord(jsonOrNothing(result));
   if (version === 1 && hasResult && [id, server, tool, owner].every((field) => typeof field === 'string'))
-    return value as TaskReference;
+    return { ...(value as TaskReference) };
   const problem =
     typeof version === 'number' && version > 1 ? 'is from a later release' : "is not what a handle's toJSON() gives";
   throw new PatchbayError('INVALID_ARGUMENTS', `The task to resume ${problem}.`);

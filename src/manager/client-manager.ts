@@ -9,8 +9,15 @@ import type {
 } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
 import { defer, map, type Observable } from 'rxjs';
-import { requestOptions, withoutServer } from '../calls/options.js';
-import { ServerClient } from '../calls/server-client.js';
+import { Pipeline } from '../calls/pipeline.js';
+import {
+  complete,
+  type FindRoute,
+  getPrompt,
+  readResource,
+  type RequestRoute,
+  sendRequest,
+} from '../calls/requests.js';
 import { TaskHandles } from '../calls/task-handles.js';
 import { ToolCalls } from '../calls/tool-calls.js';
 import type { LoginLink } from '../contracts/auth.js';
@@ -34,6 +41,8 @@ import type { ClientFeatures } from '../contracts/handlers.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { TypedTools } from '../contracts/typed.js';
 import type { ToolView } from '../contracts/views.js';
+import type { Request } from '../protocol/request.js';
+import { ROUTED_REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions, rules } from '../support/options/check.js';
 import { ignore } from '../support/async/waiting.js';
 import { Approvals } from './approvals.js';
@@ -50,7 +59,7 @@ import { ServerTable } from './server-table.js';
 import { Startup } from './startup.js';
 import { Streams } from './streams.js';
 import { ToolSearch } from './tool-search.js';
-import { readView, routeFromView } from './views.js';
+import { getToolView, routeFromView } from './views.js';
 
 /**
  * Many MCP servers behind one registry. Get one from `createClientManager`, `getClientManager` or a container.
@@ -85,6 +94,7 @@ export class ClientManager implements AsyncDisposable {
   readonly #router: Router;
   readonly #resources: Resources;
   readonly #search: ToolSearch;
+  readonly #pipeline: Pipeline;
   readonly #calls: ToolCalls;
   readonly #tasks: TaskHandles;
   readonly #streams: Streams;
@@ -103,6 +113,7 @@ export class ClientManager implements AsyncDisposable {
     @inject(Router) router: Router,
     @inject(Resources) resources: Resources,
     @inject(ToolSearch) search: ToolSearch,
+    @inject(Pipeline) pipeline: Pipeline,
     @inject(ToolCalls) calls: ToolCalls,
     @inject(TaskHandles) tasks: TaskHandles,
     @inject(Streams) streams: Streams,
@@ -120,6 +131,7 @@ export class ClientManager implements AsyncDisposable {
     this.#router = router;
     this.#resources = resources;
     this.#search = search;
+    this.#pipeline = pipeline;
     this.#calls = calls;
     this.#tasks = tasks;
     this.#streams = streams;
@@ -282,10 +294,8 @@ export class ClientManager implements AsyncDisposable {
   }
 
   /** The view of an MCP App's tool, or `undefined` if it has none. */
-  async getToolView(name: string, options: ExecuteOptions = {}): Promise<ToolView | undefined> {
-    const rest = withoutServer(options);
-    const route = await this.#router.route(options, name, options.server);
-    return readView(route, this.getClient(route.target.connection.server.name), rest);
+  getToolView(name: string, options: ExecuteOptions = {}): Promise<ToolView | undefined> {
+    return getToolView(this.#pipeline, options, (request) => this.#router.route(request, name, options.server));
   }
 
   /** Passes on a view's call: to `server` alone, under its own name for the tool, if that is visible to apps. */
@@ -299,8 +309,8 @@ export class ClientManager implements AsyncDisposable {
   }
 
   /** Sends a request that has no method here, such as an extension's. Interceptors see it. */
-  async request(server: string, method: string, params?: object, options?: RequestOptions): Promise<Result> {
-    return ServerClient.request(this.#router.clientOf(this.#servers.get(server)), method, params, options);
+  request(server: string, method: string, params?: object, options?: RequestOptions): Promise<Result> {
+    return sendRequest(this.#pipeline, method, params, options, () => ({ target: this.#router.target(server) }));
   }
 
   /** The best matches first. By default, ten. */
@@ -338,9 +348,9 @@ export class ClientManager implements AsyncDisposable {
     return this.#router.clientOf(this.#resources.find(uri));
   }
 
-  async readResource(uri: string, options: ResourceOptions = {}): Promise<ReadResourceResult> {
-    const rest = withoutServer(options);
-    return this.#router.clientOf(await this.#resources.owner(uri, options)).readResource(uri, rest);
+  readResource(uri: string, options: ResourceOptions = {}): Promise<ReadResourceResult> {
+    const findRoute: FindRoute = (request) => this.#resources.route(request, uri, options?.server);
+    return readResource(this.#pipeline, uri, options, findRoute, ROUTED_REQUEST_RULES);
   }
 
   /** Emits when the resource changes, also across reconnects. It waits for a server that offers the URI. */
@@ -362,20 +372,23 @@ export class ClientManager implements AsyncDisposable {
     return this.#router.clientOffering('prompts', name);
   }
 
-  async getPrompt(name: string, args?: Record<string, string>, options: RequestOptions = {}): Promise<GetPromptResult> {
-    requestOptions(options);
-    const { server, originalName } = await this.#waiter.entry('prompts', name, options.signal);
-    return this.getClient(server).getPrompt(originalName, args, options);
+  getPrompt(name: string, args?: Record<string, string>, options?: RequestOptions): Promise<GetPromptResult> {
+    return getPrompt(this.#pipeline, args, options, (request) => this.#routePrompt(request, name));
   }
 
   /** Suggests values for an argument of a prompt, by its exposed name, or of a resource template. */
-  async complete(request: CompleteRequest['params'], options: RequestOptions = {}): Promise<CompleteResult> {
-    requestOptions(options);
-    const { ref } = request;
-    if (ref.type === 'ref/resource')
-      return this.#router.clientOf(await this.#resources.owner(ref.uri, options)).complete(request, options);
-    const { server, originalName } = await this.#waiter.entry('prompts', ref.name, options.signal);
-    return this.getClient(server).complete({ ...request, ref: { ...ref, name: originalName } }, options);
+  complete(params: CompleteRequest['params'], options?: RequestOptions): Promise<CompleteResult> {
+    return complete(this.#pipeline, params, options, (request) =>
+      params.ref.type === 'ref/resource'
+        ? this.#resources.route(request, params.ref.uri, undefined)
+        : this.#routePrompt(request, params.ref.name),
+    );
+  }
+
+  async #routePrompt(request: Request, name: string): Promise<Required<RequestRoute>> {
+    request.cancelOn(this.#servers.closed, true);
+    const { server, originalName } = await this.#waiter.entry('prompts', name, request.signal);
+    return { target: this.#router.target(server), originalName };
   }
 
   /** Any registered server. Throws `NOT_FOUND` for another name. */

@@ -1,12 +1,13 @@
 import { inject, injectable } from 'inversify';
-import { defer, distinctUntilChanged, filter, finalize, map, type Observable, startWith, switchMap } from 'rxjs';
+import { defer, distinctUntilChanged, filter, finalize, map, type Observable, switchMap } from 'rxjs';
 import type { Logger } from 'winston';
+import type { RequestRoute } from '../calls/requests.js';
 import type { Lists } from '../connection/private-lists.js';
-import type { ResourceOptions } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ResourceUpdate } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import type { Request } from '../protocol/request.js';
 import { quoted } from '../support/text/text.js';
 import { UriPattern } from '../support/mcp/uris.js';
 import { Router } from './router.js';
@@ -14,6 +15,7 @@ import type { CallerView } from './caller-view.js';
 import { ListWaiter } from './list-waiter.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
+import { WatchIndex } from './watch-index.js';
 
 /** Finds the server for a URI. URIs are never remapped, so the first server to list one has it. */
 @injectable()
@@ -22,6 +24,7 @@ export class Resources {
   readonly #waiter: ListWaiter;
   readonly #router: Router;
   readonly #logger: Logger;
+  readonly #watches: WatchIndex;
 
   constructor(
     @inject(ServerTable) table: ServerTable,
@@ -33,6 +36,7 @@ export class Resources {
     this.#logger = logger;
     this.#servers = table;
     this.#waiter = waiter;
+    this.#watches = new WatchIndex(table, router.links.added$);
   }
 
   listAll(options: ListOptions): Promise<string[]> {
@@ -58,7 +62,12 @@ export class Resources {
     return best?.entry;
   }
 
-  async owner(uri: string, { server, signal }: ResourceOptions): Promise<ServerEntry> {
+  async route(request: Request, uri: string, server: string | undefined): Promise<RequestRoute> {
+    request.cancelOn(this.#servers.closed, true);
+    return { target: this.#router.target((await this.#owner(uri, server, request.signal)).name) };
+  }
+
+  async #owner(uri: string, server: string | undefined, signal: AbortSignal): Promise<ServerEntry> {
     if (server !== undefined) return this.#servers.get(server);
     await this.#waiter.awaitLists('resources', () => this.#candidates(uri).length > 0, signal);
     const [entry, rival] = this.#candidates(uri, await this.#waiter.viewOf('resources', undefined, signal));
@@ -75,11 +84,10 @@ export class Resources {
   watch(uri: string, server: string | undefined): Observable<ResourceUpdate> {
     return defer(() => {
       const stop = new AbortController();
-      this.owner(uri, { server, signal: stop.signal }).catch((error: unknown) => {
+      this.#owner(uri, server, stop.signal).catch((error: unknown) => {
         if (!stop.signal.aborted) this.#logger.warn(`Nothing can be watched yet. ${messageOf(error)}`);
       });
-      return this.#servers.changed$.pipe(
-        startWith(undefined),
+      return this.#watches.routeChanges(uri, server).pipe(
         map(() => (server === undefined ? soleOf(this.#candidates(uri)) : this.#servers.find(server))),
         // A resource that is unlisted for a while, as a deleted file is, stays with its server.
         filter((entry) => entry !== undefined),

@@ -9,6 +9,8 @@ import { onAbort } from '../support/async/waiting.js';
 import type { ServerEntry } from './server-entry.js';
 import { Streams } from './streams.js';
 
+const managerClosed = (): PatchbayError => new PatchbayError('CLOSED', 'The manager is closed. Make a new one.');
+
 /** The registered servers, in the order of their registration. */
 @injectable()
 export class ServerTable {
@@ -22,6 +24,7 @@ export class ServerTable {
   readonly #entries = new Map<string, ServerEntry>();
   /** The servers that are still ending, by name. */
   readonly #leaving = new Map<string, Promise<void>>();
+  readonly #closing = new AbortController();
   #isClosed = false;
 
   constructor(@inject(Streams) streams: Streams) {
@@ -34,6 +37,11 @@ export class ServerTable {
 
   get isClosed(): boolean {
     return this.#isClosed;
+  }
+
+  /** Aborts, with a `CLOSED` error, when the manager closes. */
+  get closed(): AbortSignal {
+    return this.#closing.signal;
   }
 
   find(name: string): ServerEntry | undefined {
@@ -49,7 +57,7 @@ export class ServerTable {
   }
 
   assertOpen(): void {
-    if (this.#isClosed) throw new PatchbayError('CLOSED', 'The manager is closed. Make a new one.');
+    if (this.#isClosed) throw managerClosed();
   }
 
   /** Throws unless a new server may take `name`. */
@@ -102,6 +110,7 @@ export class ServerTable {
   close(): Promise<void> {
     this.#isClosed = true;
     const cleared = this.clear();
+    this.#closing.abort(managerClosed());
     this.changed$.complete();
     return cleared;
   }

@@ -1,10 +1,11 @@
-import type { Tool } from '@modelcontextprotocol/sdk/types.js';
-import type { RoutedServer } from '../calls/pipeline.js';
+import type { ReadResourceResult, Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { Pipeline, RoutedServer } from '../calls/pipeline.js';
+import { type FindRoute, orNotFound, runRouted } from '../calls/requests.js';
 import { definitionOf, type ToolRoute } from '../calls/tool-calls.js';
 import type { RequestOptions } from '../contracts/calls.js';
-import type { McpClient } from '../contracts/client.js';
 import type { ToolView } from '../contracts/views.js';
 import { isRecord } from '../support/json/json.js';
+import { ROUTED_REQUEST_RULES } from '../support/options/tables.js';
 import { quoted } from '../support/text/text.js';
 import { isVisibleTo } from '../support/mcp/visibility.js';
 
@@ -17,11 +18,21 @@ const CSP_SOURCE = /^([a-z][a-z0-9+.-]*:\/\/)?(\*\.)?[\w.[\]:-]+(:\*)?(\/[\w./%~
 const uiOf = (holder: { _meta?: Record<string, unknown> } | undefined): Record<string, unknown> | undefined =>
   isRecord(holder?._meta?.ui) ? holder._meta.ui : undefined;
 
-/** Reads the view of a routed tool; `undefined` if it has none. */
-export async function readView(
-  { target: { connection }, originalName }: ToolRoute,
-  client: McpClient,
+/** Routes a tool's name, and reads that tool's view. `undefined` if it has none. */
+export function getToolView(
+  pipeline: Pipeline,
   options: RequestOptions,
+  findRoute: FindRoute<ToolRoute>,
+): Promise<ToolView | undefined> {
+  const read = { method: 'resources/read', options, rules: ROUTED_REQUEST_RULES };
+  return runRouted(pipeline, read, findRoute, (route, _params, send) =>
+    readView(route, (uri) => orNotFound(route.target, send({ uri }))),
+  );
+}
+
+async function readView(
+  { target: { connection }, originalName }: ToolRoute,
+  read: (uri: string) => Promise<ReadResourceResult>,
 ): Promise<ToolView | undefined> {
   const { server, catalogue } = connection;
   const tool = definitionOf(connection, originalName, await connection.awaitItem('tools', originalName));
@@ -31,7 +42,7 @@ export async function readView(
     server.error('INVALID_RESULT', `The view of ${quoted(originalName)} ${problem}.`);
   if (!uri.startsWith('ui://')) throw invalid('has a URI that does not start with ui://');
 
-  const { contents } = await client.readResource(uri, options);
+  const { contents } = await read(uri);
   const content = contents.find((candidate) => candidate.uri === uri) ?? contents[0];
   const { text, blob } = (content ?? {}) as { text?: unknown; blob?: unknown };
   const html = typeof blob === 'string' ? Buffer.from(blob, 'base64').toString() : text;
