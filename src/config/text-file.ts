@@ -1,8 +1,8 @@
-import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { decodeText } from '../support/text/decode.js';
 
 const READ_FAILURES: Record<string, string> = {
   ENOENT: 'does not exist',
@@ -10,7 +10,10 @@ const READ_FAILURES: Record<string, string> = {
   EACCES: 'may not be read by this user',
 };
 
-/** For a file that nobody named. A pipe or a device, to which a stranger's project may link, would never end. */
+/**
+ * Whether a path is a regular file that is not empty. Ask before reading a file that the user did not name: an untrusted
+ * project may link it to a pipe or a device, which would never end.
+ */
 export function hasContent(path: string): Promise<boolean> {
   return stat(path).then(
     (file) => file.isFile() && file.size > 0,
@@ -18,15 +21,11 @@ export function hasContent(path: string): Promise<boolean> {
   );
 }
 
-export async function readTextFile(path: string, maxBytes: number, limitName?: string): Promise<string> {
-  return (await readUtf8File(path, maxBytes, limitName)).replace(/^\ufeff/, '');
-}
-
-/** A file's text, with its BOM. It reads one byte past `maxBytes` at most, also from a pipe. */
-export async function readUtf8File(
+/** A file's text. It reads at most one byte past `maxBytes`, also from a pipe. `limitName` is for the error's message. */
+export async function readTextFile(
   path: string,
   maxBytes: number,
-  limitName = 'the "maxBytes" of a config file',
+  { limitName = 'the "maxBytes" of a config file', keepsBom = false } = {},
 ): Promise<string> {
   const bytes = await buffer(createReadStream(path, { end: maxBytes })).catch((error: NodeJS.ErrnoException) => {
     const reason = READ_FAILURES[error.code ?? ''] ?? `cannot be read: ${messageOf(error)}`;
@@ -35,9 +34,7 @@ export async function readUtf8File(
   if (bytes.length > maxBytes) {
     throw new PatchbayError('TOO_LARGE', `${path} is larger than ${maxBytes} bytes, ${limitName}.`);
   }
-  // UTF-16 without a BOM is valid UTF-8 as long as it is ASCII, but for its zeros.
-  if (!isUtf8(bytes) || bytes.includes(0)) {
-    throw new PatchbayError('INVALID_CONFIG', `${path} is not UTF-8 text. Save it as UTF-8.`);
-  }
-  return bytes.toString();
+  const text = decodeText(bytes, keepsBom);
+  if (text === undefined) throw new PatchbayError('INVALID_CONFIG', `${path} is not UTF-8 text. Save it as UTF-8.`);
+  return text;
 }

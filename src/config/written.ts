@@ -45,7 +45,7 @@ export async function writtenServers(
   text: string,
   placement: FileOrigin = {},
 ): Promise<readonly WrittenServer[]> {
-  return (await parseConfig(path, text.replace(/^\ufeff/, ''), placement)).servers;
+  return (await parseConfig(path, text, placement)).servers;
 }
 
 export async function parseConfig(

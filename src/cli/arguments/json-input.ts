@@ -1,16 +1,16 @@
-import { isUtf8 } from 'node:buffer';
 import { buffer } from 'node:stream/consumers';
 import { readTextFile } from '../../config/text-file.js';
 import { DEFAULT_LIMITS } from '../../contracts/limits.js';
 import { parseExactly } from '../../support/json/exact-json.js';
 import { withHome } from '../../support/process/paths.js';
+import { decodeText } from '../../support/text/decode.js';
 import { quoted } from '../../support/text/text.js';
 import { UsageError } from '../terminal/invocation.js';
 
-/** Text from stdin, without its BOM. Bytes of another encoding would otherwise reach the server as U+FFFD. */
 export function decode(bytes: Uint8Array, what: string): string {
-  if (isUtf8(bytes) && !bytes.includes(0)) return new TextDecoder().decode(bytes);
-  throw new UsageError(`${what} is not UTF-8 text.`);
+  const text = decodeText(bytes);
+  if (text === undefined) throw new UsageError(`${what} is not UTF-8 text.`);
+  return text;
 }
 
 export const STDIN = 'The input on stdin';
@@ -27,7 +27,8 @@ export function withFilesRead(pairs: readonly [string, string][]): Promise<[stri
     const key = written.slice(0, -1);
     if (path === '-') return [key, await textOnStdin()];
     if (path === '') throw new UsageError(`Name a file after ${quoted(`${written}=`)}.`);
-    const text = await readTextFile(withHome(path), DEFAULT_LIMITS.maxMessageBytes, 'the limit of an argument').catch(
+    const limitName = 'the limit of an argument';
+    const text = await readTextFile(withHome(path), DEFAULT_LIMITS.maxMessageBytes, { limitName }).catch(
       ({ message }: Error) => Promise.reject(new UsageError(`The file for ${quoted(key)}: ${message}`)),
     );
     return [key, text];

@@ -6,7 +6,7 @@ import { formatOf, parseDocument } from '../../config/document.js';
 import { withMember, withoutMember } from '../../config/json-edit.js';
 import { DEFAULT_MAX_BYTES, readConfig } from '../../config/load-config.js';
 import { member, type Section, sectionsOf } from '../../config/sections.js';
-import { readUtf8File } from '../../config/text-file.js';
+import { readTextFile } from '../../config/text-file.js';
 import type { WrittenServer } from '../../config/written.js';
 import { messageOf } from '../../contracts/errors.js';
 import { suggestionFor } from '../../support/text/suggest.js';
@@ -146,7 +146,7 @@ function edit(
   change: (file: ParsedFile) => string,
 ): Promise<void> {
   return rewriteFile(path, isInProject(path) ? 0o666 : 0o600, async (exists) => {
-    const saved = exists ? await readUtf8File(path, DEFAULT_MAX_BYTES).catch(asUsageError) : '';
+    const saved = exists ? await readTextFile(path, DEFAULT_MAX_BYTES, { keepsBom: true }).catch(asUsageError) : '';
     const bom = saved.startsWith('\ufeff') ? '\ufeff' : '';
     const text = saved.trim() === '' ? '{}\n' : saved.slice(bom.length);
     const { root, warnings } = await parseDocument(path, text).catch(asUsageError);

@@ -32,7 +32,7 @@ export function settingsReader(
     if (!(await hasContent(file))) return [];
     let text = '';
     const root = await withRetry(async () => {
-      text = await readTextFile(file, MAX_SETTINGS_BYTES, "the most for a host's settings");
+      text = await readTextFile(file, MAX_SETTINGS_BYTES, { limitName: "the most for a host's settings" });
       if (/^\s*$/.test(text.replace(/^[ \t]*\/\/.*$/gm, ''))) return undefined;
       // This is much quicker, and takes a list too.
       const plainJson = formatOf(file) === 'json' ? jsonOrNothing(text) : undefined;
