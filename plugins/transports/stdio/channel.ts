@@ -1,10 +1,18 @@
 import type { ChildProcessWithoutNullStreams } from 'node:child_process';
+import { basename } from 'node:path';
+import type { Logger } from 'winston';
 import {
+  DEFAULT_LIMITS,
   type Limits,
+  messageOf,
   PatchbayError,
   type PluginLogger,
   printable,
-  type SecretSet,
+  proxySecrets,
+  quoted,
+  SecretSet,
+  pluginLogger,
+  type StdioConfig,
   truncate,
 } from '../../../src/plugin/index.js';
 import { tooLarge } from '../../http/too-large.js';
@@ -15,36 +23,63 @@ import { Outbox } from './outbox.js';
 import { ProcessTree } from './process-tree.js';
 import { RedactedStream } from './redacted-stream.js';
 import { SentMessages } from './sent-messages.js';
+import { spawnChild } from './spawn.js';
 
-/** A message that goes on for this long past the limit is taken to be endless. */
+const DEFAULT_SHUTDOWN_TIMEOUT_MS = 3000;
+/** An oversized message that has not ended after this long counts as endless. */
 const MAX_SKIP_MS = 2000;
-const SHOWN_LENGTH = 500;
-/** JSON may hold these as they are, but a child that reads with Node 24's `readline` would end the line there. */
+const MAX_LOGGED_NOISE_CHARS = 500;
+const MAX_LOGGED_HANDSHAKE_CHARS = 2000;
+/** JSON may hold these unescaped, but a child that reads with Node 24's `readline` would end the line there. */
 const LINE_SEPARATORS = /[\u2028\u2029]/g;
 const escaped = (separator: string): string => `\\u${separator.charCodeAt(0).toString(16)}`;
 
+export interface ChannelOptions extends StdioConfig {
+  /** How long `close` waits before it kills. SIGTERM comes at half of it. By default, three seconds. */
+  shutdownTimeoutMs?: number;
+  limits?: Partial<Pick<Limits, 'maxMessageBytes' | 'stderrTailBytes'>>;
+  /** By default, warnings go to stderr; `MCP_DEBUG=1` adds debug entries. */
+  logger?: Logger;
+  /** What the log calls the child. By default, the command's file name. */
+  name?: string;
+}
+
 export interface ChannelSettings {
+  readonly config: StdioConfig;
   readonly logger: PluginLogger;
   readonly secrets: SecretSet;
   readonly limits: Pick<Limits, 'maxMessageBytes' | 'stderrTailBytes'>;
   readonly shutdownTimeoutMs: number;
-  /** What the child prints may concern any of its tenants, so it goes to the logger and into no error. */
-  readonly isShared?: boolean;
+  /** Several tenants use the child, so its stderr goes to the logger and never into an error. */
+  readonly isShared: boolean;
+}
+
+export function channelSettings(options: ChannelOptions, isShared = false): ChannelSettings {
+  const { command, args, env, cwd, shutdownTimeoutMs = DEFAULT_SHUTDOWN_TIMEOUT_MS } = options;
+  const secrets = new SecretSet({ args, env }, proxySecrets(env));
+  const logger = pluginLogger({ logger: options.logger, server: options.name ?? basename(command), secrets });
+  const { maxMessageBytes = DEFAULT_LIMITS.maxMessageBytes, stderrTailBytes = DEFAULT_LIMITS.stderrTailBytes } =
+    options.limits ?? {};
+  const limits = { maxMessageBytes, stderrTailBytes };
+  return { config: { command, args, env, cwd }, logger, secrets, limits, shutdownTimeoutMs, isShared };
 }
 
 export interface ChannelListener {
-  firstObject(value: object): void;
+  /** The first JSON object that the child prints, whatever it is. */
+  firstObject?(value: object): void;
   message(message: RpcMessage): void;
-  stderr(text: string): void;
-  /** The answer to this request will not come. */
+  stderr?(text: string): void;
+  /** The response to this request was too large, and has been skipped. */
   refused(id: RpcId, error: PatchbayError): void;
   /** Called once, after the last message. */
+  exited?(code: number | null, signal: NodeJS.Signals | null): void;
+  /** Called once, after the last message, and after `exited` if the child has exited by then. */
   ended(reason: PatchbayError): void;
 }
 
 /** The three pipes of one running child, from its start until nothing of it is left. */
 export class Channel {
-  readonly sent = new SentMessages();
+  readonly #sent = new SentMessages();
   readonly #child: ChildProcessWithoutNullStreams;
   readonly #settings: ChannelSettings;
   readonly #listener: ChannelListener;
@@ -54,14 +89,24 @@ export class Channel {
   readonly #stderr: RedactedStream;
   #stderrTail = '';
   #skipping: { timer: NodeJS.Timeout; suspects: unknown[] } | undefined;
-  /** Why we are ending the child, if it did not exit by itself. */
+  /** Why the child is being ended, if it did not exit by itself. */
   #endCause: string | undefined;
   #hasEnded = false;
   #cancelEnding: (() => void) | undefined;
   #onEnded: (() => void) | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor(child: ChildProcessWithoutNullStreams, settings: ChannelSettings, listener: ChannelListener) {
+  /** Starts the child, and resolves as soon as it runs. */
+  static async open(settings: ChannelSettings, listener: ChannelListener): Promise<Channel> {
+    const { config, logger, secrets } = settings;
+    const child = await spawnChild(config).catch((error: unknown) => {
+      throw new PatchbayError('CONNECT_FAILED', secrets.redact(messageOf(error)));
+    });
+    logger.debug(`Started ${quoted(config.command)} as process ${child.pid}.`);
+    return new Channel(child, settings, listener);
+  }
+
+  private constructor(child: ChildProcessWithoutNullStreams, settings: ChannelSettings, listener: ChannelListener) {
     this.#child = child;
     this.#settings = settings;
     this.#listener = listener;
@@ -69,9 +114,9 @@ export class Channel {
     this.#stderr = new RedactedStream(settings.secrets);
     this.#outbox = new Outbox(child.stdin, () => this.#endSoon('The process closed its stdin.'));
     this.#inbox = new Inbox(
-      this.sent,
+      this.#sent,
       {
-        firstObject: (value) => listener.firstObject(value),
+        firstObject: (value) => this.#reportFirstObject(value),
         message: (message) => listener.message(message),
         oversize: (id, hasEnded) => this.#skip(id, hasEnded),
         skipped: settings.logger.isDebugEnabled() ? this.#noiseLogger() : undefined,
@@ -88,20 +133,39 @@ export class Channel {
     child.on('error', (error) => this.#endSoon(`The process failed: ${error.message}`));
   }
 
+  get pid(): number | undefined {
+    return this.#child.pid;
+  }
+
+  /** Resolves once the message is written. A cancellation of a request that is still queued drops both. */
   write(message: RpcMessage): Promise<void> {
     const cancelled = cancelledId(message);
     if (cancelled !== undefined && this.withdraw(cancelled)) return Promise.resolve();
-    const json = serialize(message);
-    this.sent.add(message, json);
+    let json: string;
+    try {
+      json = serialize(message);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+    const line = `${json.search(LINE_SEPARATORS) < 0 ? json : json.replace(LINE_SEPARATORS, escaped)}\n`;
     const requestId = message.method === undefined ? undefined : message.id;
-    return this.#outbox.write(`${json.replace(LINE_SEPARATORS, escaped)}\n`, requestId);
+    // An idle child can start at once. A busy one loses nothing by getting this turn's lines in one system call.
+    const written = this.#outbox.write(line, requestId, this.#sent.awaited.size === 0);
+    this.#sent.add(message, json);
+    return written;
   }
 
   /** Drops a request that has not been written yet, and says whether it did. */
   withdraw(id: unknown): boolean {
     const isWithdrawn = this.#outbox.withdraw(id);
-    if (isWithdrawn) this.sent.forget(id as RpcId);
+    if (isWithdrawn) this.#sent.awaited.delete(id);
     return isWithdrawn;
+  }
+
+  /** Stops expecting a response to a request, and drops the request if it has not been written yet. */
+  abandon(id: RpcId): void {
+    this.#outbox.withdraw(id);
+    this.#sent.awaited.delete(id);
   }
 
   /** Resolves when no process of the tree is left. */
@@ -120,7 +184,7 @@ export class Channel {
     child.unref();
   }
 
-  /** A closed pipe is most often the first sign of an exit, whose code and last words are about to arrive. */
+  /** Waits briefly, since a closed pipe usually means an exit whose code and last output are about to arrive. */
   #endSoon(endCause?: string): void {
     if (this.#hasEnded) return;
     this.#endCause ??= endCause;
@@ -142,13 +206,33 @@ export class Channel {
     this.#outbox.end(reason);
     this.#onEnded?.();
     void this.close();
+    if (this.#hasExited) this.#reportExit();
+    else this.#child.once('exit', () => this.#reportExit());
     this.#listener.ended(reason);
+  }
+
+  get #hasExited(): boolean {
+    return this.#child.exitCode !== null || this.#child.signalCode !== null;
+  }
+
+  #reportExit(): void {
+    const { pid, exitCode, signalCode } = this.#child;
+    this.#settings.logger.debug(`Process ${pid} exited with ${signalCode ?? `code ${exitCode}`}.`);
+    this.#listener.exited?.(exitCode, signalCode);
+  }
+
+  #reportFirstObject(value: object): void {
+    const { logger, secrets } = this.#settings;
+    if (logger.isDebugEnabled()) {
+      logger.debug(`Handshake: ${truncate(secrets.redact(JSON.stringify(value)), MAX_LOGGED_HANDSHAKE_CHARS)}`);
+    }
+    this.#listener.firstObject?.(value);
   }
 
   #describeEnd(): string {
     const { exitCode, signalCode } = this.#child;
     const exit = signalCode ? `The process was ended by ${signalCode}.` : `The process exited with code ${exitCode}.`;
-    const cause = exitCode === null && signalCode === null ? this.#endCause : exit;
+    const cause = this.#hasExited ? exit : this.#endCause;
     const tail = Buffer.from(this.#stderrTail);
     const kept = tail.toString('utf8', Math.max(0, tail.length - this.#settings.limits.stderrTailBytes)).trim();
     if (!kept) return `${cause}`;
@@ -163,26 +247,26 @@ export class Channel {
     const { limits, logger } = this.#settings;
     this.#stderrTail = (this.#stderrTail + text).slice(-limits.stderrTailBytes);
     if (logger.isDebugEnabled()) logger.debug(`stderr: ${text.trimEnd()}`);
-    this.#listener.stderr(text);
+    this.#listener.stderr?.(text);
   }
 
   #noiseLogger(): (text: string, parseError?: string) => void {
     const { logger, secrets } = this.#settings;
     const noise = new RedactedStream(secrets);
     return (text, parseError) => {
-      const shown = truncate(noise.push(text).trim(), SHOWN_LENGTH);
+      const shown = truncate(noise.push(text).trim(), MAX_LOGGED_NOISE_CHARS);
       // The parser's own message quotes a few characters, which may be part of a secret.
       if (parseError) logger.debug(`Parse error on stdout: ${shown}`);
       else if (shown) logger.debug(`Skipped noise on stdout: ${shown}`);
     };
   }
 
-  /** Requests wait meanwhile: if the message proves endless, they can then go to a new process. */
+  /** Skips an oversized message. Writes are paused, so that queued requests can go to a new process if it never ends. */
   #skip(id: RpcId | undefined, hasEnded: boolean): void {
     if (!this.#skipping) {
       this.#settings.logger.warn(this.#tooLarge().message);
       // Until its id is seen, it may be the answer to any request that is under way.
-      const suspects = [...this.sent.awaited.keys()];
+      const suspects = [...this.#sent.awaited.keys()];
       this.#skipping = { timer: setTimeout(() => this.#giveUp(), MAX_SKIP_MS), suspects };
       this.#outbox.pause();
     }

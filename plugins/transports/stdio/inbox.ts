@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isResponse } from '../../../src/plugin/index.js';
 import type { Envelope } from './json-walker.js';
-import { isMessage, type RpcId, type RpcMessage } from './messages.js';
+import type { RpcId, RpcMessage } from './messages.js';
 import { Scanner } from './scanner.js';
 import { fingerprintOf, type SentMessages } from './sent-messages.js';
 
@@ -53,7 +53,8 @@ export class Inbox {
     this.#listener = listener;
     this.#scanner = new Scanner(
       {
-        object: (value, isBare, isAmidText) => this.#admit(value, isBare, isAmidText),
+        message: (message, isBare, isAmidText) => this.#admit(message, isBare, isAmidText),
+        otherObject: (value) => this.#noteObject(value),
         oversize: (envelope, hasEnded) => listener.oversize(this.#claim(envelope), hasEnded),
         skipped: listener.skipped?.bind(listener),
       },
@@ -89,19 +90,20 @@ export class Inbox {
     if (this.#held.length > 0 && !this.#cancelRelease) this.#release();
   }
 
-  #admit(value: object, isBare: boolean, isAmidText: boolean): void {
-    const message = isMessage(value) ? value : undefined;
-    if (message && (this.#sent.isEcho(message, isBare) || (!isBare && this.#isLateCopy(message)))) {
+  #noteObject(value: object): void {
+    if (this.#hasSeenObject) return;
+    this.#hasSeenObject = true;
+    this.#listener.firstObject(value);
+  }
+
+  #admit(message: RpcMessage, isBare: boolean, isAmidText: boolean): void {
+    if (this.#sent.isEcho(message, isBare) || (!isBare && this.#isLateCopy(message))) {
       return this.#listener.skipped?.(JSON.stringify(message));
     }
-    if (!this.#hasSeenObject) {
-      this.#hasSeenObject = true;
-      this.#listener.firstObject(value);
-    }
-    if (!message) return;
+    this.#noteObject(message);
     if (isBare && !isResponse(message) && this.#latestCalls.push(message) > REMEMBERED_CALLS) this.#latestCalls.shift();
-    const isTrusted = isBare || this.#lastWasBare === false || this.#needlessWaits >= MAX_NEEDLESS_WAITS;
     if (isBare && this.#held.length === 0) return this.#deliver(message, isBare);
+    const isTrusted = isBare || this.#lastWasBare === false || this.#needlessWaits >= MAX_NEEDLESS_WAITS;
     const doubtMs = isAmidText && this.#lastWasBare ? GRAVE_DOUBT_MS : DOUBT_MS;
     if (!isTrusted) this.#cancelRelease ??= afterPendingReads(() => this.#release(), doubtMs);
     this.#hold({ message, isBare });
@@ -142,11 +144,7 @@ export class Inbox {
 
   #deliver(message: RpcMessage, isBare: boolean): void {
     this.#lastWasBare = isBare;
-    const id = isResponse(message) ? this.#sent.awaitedId(message.id) : undefined;
-    if (id !== undefined) {
-      this.#sent.forget(id);
-      this.#sent.noteAnswer(isBare);
-    }
+    if (isResponse(message)) this.#sent.noteResponse(message.id, isBare);
     this.#listener.message(message);
   }
 
@@ -154,7 +152,7 @@ export class Inbox {
     if (!envelope?.hasOutcome || !envelope.id) return undefined;
     try {
       const id = this.#sent.awaitedId(JSON.parse(envelope.id));
-      if (id !== undefined) this.#sent.forget(id);
+      this.#sent.awaited.delete(id);
       return id;
     } catch {
       return undefined;

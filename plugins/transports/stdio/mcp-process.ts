@@ -1,47 +1,35 @@
 import { EventEmitter } from 'node:events';
-import { basename } from 'node:path';
-import type { Logger } from 'winston';
 import {
   checkOptions,
-  DEFAULT_LIMITS,
   isResponse,
   isSet,
-  type Limits,
   MAX_TIMER_MS,
   messageOf,
   METHOD_NOT_FOUND,
   PatchbayError,
-  pluginLogger,
-  proxySecrets,
   quoted,
-  type Rules,
+  RequestTable,
   rules,
-  SecretSet,
+  type Rules,
   type StdioConfig,
-  truncate,
 } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
-import { Channel, type ChannelSettings } from './channel.js';
+import {
+  Channel,
+  type ChannelListener,
+  type ChannelOptions,
+  type ChannelSettings,
+  channelSettings,
+} from './channel.js';
 import type { RpcId, RpcMessage } from './messages.js';
-import { spawnChild } from './spawn.js';
 
 const DEFAULT_REQUEST_TIMEOUT_MS = 60_000;
-const DEFAULT_SHUTDOWN_TIMEOUT_MS = 3000;
 
-export interface MCPProcessOptions extends StdioConfig {
+export interface MCPProcessOptions extends ChannelOptions {
   /** How long a request waits on a child that has not printed any JSON yet. By default, as long as any request. */
   startupTimeoutMs?: number;
-  /** How long `close` waits before it kills. SIGTERM comes at half of it. By default, three seconds. */
-  shutdownTimeoutMs?: number;
   /** By default, a minute. */
   requestTimeoutMs?: number;
-  limits?: Partial<Pick<Limits, 'maxMessageBytes' | 'stderrTailBytes'>>;
-  /** By default, warnings go to stderr; `MCP_DEBUG=1` adds debug entries. */
-  logger?: Logger;
-  /** What the log calls the child. By default, the command's file name. */
-  name?: string;
-  /** @internal Keeps the child's stderr out of errors. */
-  isShared?: boolean;
 }
 
 export const STDIO_RULES: Rules<StdioConfig> = {
@@ -62,7 +50,6 @@ const OPTION_RULES: Rules<MCPProcessOptions> = {
   limits: rules.limits,
   logger: rules.logger,
   name: rules.text,
-  isShared: rules.boolean,
 };
 
 interface Events {
@@ -79,7 +66,7 @@ interface Events {
   error: [error: PatchbayError];
 }
 
-interface Pending {
+interface PendingResponse {
   resolve(response: RpcMessage): void;
   reject(error: unknown): void;
   readonly timers: NodeJS.Timeout[];
@@ -87,33 +74,24 @@ interface Pending {
 
 /** Speaks raw JSON-RPC 2.0 to a child process, MCP or not. It runs the child once: to restart, make another. */
 export class MCPProcess extends EventEmitter<Events> {
-  /** @internal Hears of refused answers to requests that were made with `write`. */
-  onRefused: ((id: RpcId, error: PatchbayError) => void) | undefined;
   readonly #options: MCPProcessOptions;
   readonly #settings: ChannelSettings;
-  readonly #pending = new Map<unknown, Pending>();
+  readonly #pending = new RequestTable<PendingResponse>();
   #starting: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
   #channel: Channel | undefined;
-  #pid: number | undefined;
   #hasPrintedJson = false;
-  #lastId = 0;
 
   constructor(options: MCPProcessOptions) {
     super();
     checkOptions('MCPProcess', options, OPTION_RULES);
-    const { command, args, env, isShared, shutdownTimeoutMs = DEFAULT_SHUTDOWN_TIMEOUT_MS } = options;
-    const secrets = new SecretSet({ args, env }, proxySecrets(env));
-    const logger = pluginLogger({ logger: options.logger, server: options.name ?? basename(command), secrets });
-    const { maxMessageBytes = DEFAULT_LIMITS.maxMessageBytes, stderrTailBytes = DEFAULT_LIMITS.stderrTailBytes } =
-      options.limits ?? {};
     this.#options = options;
-    this.#settings = { logger, secrets, limits: { maxMessageBytes, stderrTailBytes }, shutdownTimeoutMs, isShared };
+    this.#settings = channelSettings(options);
   }
 
   /** The child's process id, once it has started. */
   get pid(): number | undefined {
-    return this.#pid;
+    return this.#channel?.pid;
   }
 
   /** Resolves as soon as the child runs. It does not wait for a greeting. */
@@ -125,7 +103,7 @@ export class MCPProcess extends EventEmitter<Events> {
 
   /** Resolves to the whole response, an error response too. A request with no `id` is given one. */
   send(request: { jsonrpc?: string; id?: RpcId; method: string; params?: unknown }): Promise<RpcMessage> {
-    const id = request.id ?? this.#freeId();
+    const id = request.id ?? this.#pending.nextId();
     if (this.#pending.has(id)) {
       const message = `A request with the id ${JSON.stringify(id)} is still waiting. Give each its own id, or none.`;
       return Promise.reject(new PatchbayError('INVALID_ARGUMENTS', message));
@@ -135,7 +113,7 @@ export class MCPProcess extends EventEmitter<Events> {
       const expire = (option: string, ms: number): void => {
         const message = `${quoted(request.method)} reached its timeout of ${ms} ms. Raise "${option}" if it needs longer.`;
         this.#take(id)?.reject(new PatchbayError('TIMEOUT', message));
-        this.withdraw(id);
+        this.#channel?.abandon(id);
       };
       const timers = [after(requestTimeoutMs, () => expire('requestTimeoutMs', requestTimeoutMs))];
       if (startupTimeoutMs !== undefined && !this.#hasPrintedJson) {
@@ -159,16 +137,7 @@ export class MCPProcess extends EventEmitter<Events> {
         new PatchbayError('CLOSED', 'The process has not been started. Call start() first.');
       return this.#starting?.then(() => this.write(message)) ?? Promise.reject(unstarted());
     }
-    try {
-      return this.#channel.write((message.jsonrpc ? message : { ...message, jsonrpc: '2.0' }) as RpcMessage);
-    } catch (error) {
-      return Promise.reject(error);
-    }
-  }
-
-  /** @internal Drops a request that has not been written yet, and says whether it did. */
-  withdraw(id: unknown): boolean {
-    return this.#channel?.withdraw(id) ?? false;
+    return this.#channel.write({ ...message, jsonrpc: message.jsonrpc ?? '2.0' } as RpcMessage);
   }
 
   /** Fails the requests under way, and resolves when the child and all that it started are gone. */
@@ -183,47 +152,32 @@ export class MCPProcess extends EventEmitter<Events> {
   }
 
   async #start(): Promise<void> {
-    const { logger, secrets } = this.#settings;
-    const child = await spawnChild(this.#options).catch((error: unknown) => {
-      const failure = new PatchbayError('CONNECT_FAILED', secrets.redact(messageOf(error)));
-      this.#emitSafely('error', failure);
-      throw failure;
-    });
-    this.#pid = child.pid;
-    logger.debug(`Started ${quoted(this.#options.command)} as process ${child.pid}.`);
-    const emitExit = (): void => {
-      logger.debug(`Process ${child.pid} exited with ${child.signalCode ?? `code ${child.exitCode}`}.`);
-      this.#emitSafely('exit', child.exitCode, child.signalCode);
-    };
-    this.#channel = new Channel(child, this.#settings, {
-      firstObject: (value) => this.#emitHandshake(value as Record<string, unknown>),
+    const listener: ChannelListener = {
+      firstObject: (value) => {
+        this.#hasPrintedJson = true;
+        this.#emitSafely('handshake', value as Record<string, unknown>);
+      },
       message: (message) => this.#receive(message),
       stderr: (text) => this.#emitSafely('stderr', text),
-      refused: (id, error) => (this.#pending.has(id) ? this.#take(id)?.reject(error) : this.onRefused?.(id, error)),
+      refused: (id, error) => this.#take(id)?.reject(error),
+      exited: (code, signal) => this.#emitSafely('exit', code, signal),
       ended: (reason) => {
         const unknown = `The answer never came, so the request may have run. ${reason.message}`;
-        // Later than the requests that were never written, which fail as such.
+        // A turn later, so that requests which were never written can fail as not delivered first.
         setImmediate(() => this.#failAll(new PatchbayError('OUTCOME_UNKNOWN', unknown, { cause: reason })));
-        const isUnasked = !this.#closing;
-        // Before the error, which would make `events.once(child, 'exit')` reject.
-        if (child.exitCode !== null || child.signalCode !== null) emitExit();
-        else child.once('exit', emitExit);
-        if (isUnasked) this.#emitSafely('error', reason);
+        if (!this.#closing) this.#emitSafely('error', reason);
       },
+    };
+    this.#channel = await Channel.open(this.#settings, listener).catch((error: PatchbayError) => {
+      this.#emitSafely('error', error);
+      throw error;
     });
-  }
-
-  #emitHandshake(value: Record<string, unknown>): void {
-    const { logger, secrets } = this.#settings;
-    this.#hasPrintedJson = true;
-    if (logger.isDebugEnabled()) logger.debug(`Handshake: ${truncate(secrets.redact(JSON.stringify(value)), 2000)}`);
-    this.#emitSafely('handshake', value);
   }
 
   #receive(message: RpcMessage): void {
     const { id } = message;
     if (isResponse(message)) {
-      const pending = this.#take(id) ?? (typeof id === 'string' ? this.#take(Number(id)) : undefined);
+      const pending = this.#take(id);
       if (pending) pending.resolve(message);
       else this.#emitSafely('response', message);
     } else if (!isSet(id)) {
@@ -244,22 +198,17 @@ export class MCPProcess extends EventEmitter<Events> {
     }
   }
 
-  #freeId(): number {
-    while (this.#pending.has(++this.#lastId));
-    return this.#lastId;
-  }
-
-  #take(id: unknown): Pending | undefined {
-    const pending = this.#pending.get(id);
-    if (!pending) return undefined;
-    this.#pending.delete(id);
-    this.#channel?.sent.forget(id as RpcId);
-    for (const timer of pending.timers) clearTimeout(timer);
+  #take(id: unknown): PendingResponse | undefined {
+    const pending = this.#pending.take(id);
+    pending?.timers.forEach(clearTimeout);
     return pending;
   }
 
   #failAll(error: PatchbayError): void {
-    for (const id of this.#pending.keys()) this.#take(id)?.reject(error);
+    for (const pending of this.#pending.takeAll()) {
+      pending.timers.forEach(clearTimeout);
+      pending.reject(error);
+    }
   }
 }
 

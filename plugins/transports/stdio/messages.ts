@@ -12,12 +12,10 @@ export interface RpcMessage {
   error?: { code: number; message: string; data?: unknown };
 }
 
-/** Loggers such as pino and winston merge a logged object into their own record, which has one of these. */
-const LOG_MEMBERS = ['level', 'msg', 'message', 'severity', 'levelname', 'log.level', 'event'];
-
 export function isMessage(value: unknown): value is RpcMessage {
   if (!isRecord(value) || value.jsonrpc !== '2.0') return false;
   if (isResponse(value) && value.result === undefined && !value.error) return false;
-  for (const member in value) if (LOG_MEMBERS.includes(member)) return false;
-  return true;
+  // Loggers such as pino and winston merge a logged object into their own record, which has one of these members.
+  const { level, msg, message, severity, levelname, 'log.level': logLevel, event } = value;
+  return (level ?? msg ?? message ?? severity ?? levelname ?? logLevel ?? event) === undefined;
 }

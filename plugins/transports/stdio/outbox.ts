@@ -2,10 +2,11 @@ import type { Writable } from 'node:stream';
 import { NotDeliveredError, PatchbayError } from '../../../src/plugin/index.js';
 import { cancelledUnsent } from '../sending.js';
 
-/** What the stream has been given can no longer be withdrawn, so it gets little more than a pipe holds. */
-const BATCH_LENGTH = 64 * 1024;
-/** This many lines go out before the turn ends, so that the child works on them while the host prepares the rest. */
-const HEAD_START_LINES = 16;
+/** Text that the stream has been given cannot be withdrawn, so a batch is little larger than a pipe's buffer. */
+const MAX_BATCH_CHARS = 64 * 1024;
+/** This many lines are written before the turn ends, so that the child works on them while the host prepares the rest. */
+const MAX_BATCH_LINES = 16;
+const WRITTEN = Promise.resolve();
 
 interface Line {
   readonly text: string;
@@ -14,14 +15,15 @@ interface Line {
 }
 
 /**
- * Writes lines to a child's stdin, those of one turn together. Only one batch is with the stream at a time,
- * so it is always known which lines the child cannot have seen.
+ * Writes lines to a child's stdin, in batches. The stream holds at most one batch at a time, so it is always known
+ * which lines the child cannot have seen.
  */
 export class Outbox {
   readonly #stream: Writable;
   readonly #onBroken: () => void;
-  /** In order. A request is under its id, and any other line under itself. */
-  #waiting = new Map<unknown, Line>();
+  /** In order. A request's key is its id, and any other line is its own key. */
+  #queued = new Map<unknown, Line>();
+  /** The batch that the stream holds because the pipe is full. */
   #writing: Line[] | undefined;
   #isPaused = false;
   #endReason: Error | undefined;
@@ -32,24 +34,30 @@ export class Outbox {
     stream.on('error', onBroken);
   }
 
-  /** Resolves once the line is written. A line that cannot be written fails at `end`, when the cause is known. */
-  write(text: string, requestId?: unknown): Promise<void> {
+  /**
+   * Resolves once the line is written: at once if it `isUrgent`, and otherwise with the rest of this turn's lines.
+   * A line that cannot be written is rejected by `end`, when the cause is known.
+   */
+  write(text: string, requestId: unknown, isUrgent: boolean): Promise<void> {
     if (this.#endReason) return Promise.reject(notDelivered(this.#endReason));
+    const outcome = isUrgent && this.#queued.size === 0 ? this.#tryWrite(text) : 'unwritten';
+    if (outcome === 'written') return WRITTEN;
     return new Promise((resolve, reject) => {
       const line = { text, resolve, reject };
-      const { size } = this.#waiting.set(
-        requestId === undefined || this.#waiting.has(requestId) ? line : requestId,
+      if (outcome === 'buffered') return this.#awaitWritten([line]);
+      const { size } = this.#queued.set(
+        requestId === undefined || this.#queued.has(requestId) ? line : requestId,
         line,
       );
       if (size === 1) process.nextTick(this.#flush);
-      else if (size === HEAD_START_LINES) this.#flush();
+      else if (size === MAX_BATCH_LINES) this.#flush();
     });
   }
 
-  /** Drops a request that is still waiting, and says whether it was. */
+  /** Drops a request that is still queued, and says whether it was. */
   withdraw(requestId: unknown): boolean {
-    this.#waiting.get(requestId)?.reject(cancelledUnsent());
-    return this.#waiting.delete(requestId);
+    this.#queued.get(requestId)?.reject(cancelledUnsent());
+    return this.#queued.delete(requestId);
   }
 
   pause(): void {
@@ -72,38 +80,57 @@ export class Outbox {
     const message = `The connection ended while the request was being written, so it may have run. ${reason.message}`;
     for (const line of this.#writing ?? [])
       line.reject(new PatchbayError('OUTCOME_UNKNOWN', message, { cause: reason }));
-    for (const line of this.#waiting.values()) line.reject(notDelivered(reason));
-    this.#waiting.clear();
+    for (const line of this.#queued.values()) line.reject(notDelivered(reason));
+    this.#queued.clear();
   }
 
   readonly #flush = (): void => {
-    if (this.#waiting.size === 0 || this.#writing || this.#isPaused) return;
-    if (!this.#stream.writable) return this.#onBroken();
-    const batch: Line[] = [];
-    let text = '';
-    for (const line of this.#waiting.values()) {
-      batch.push(line);
-      text += line.text;
-      if (text.length > BATCH_LENGTH) break;
+    while (this.#queued.size > 0 && !this.#writing) {
+      const batch: Line[] = [];
+      let text = '';
+      for (const line of this.#queued.values()) {
+        batch.push(line);
+        text += line.text;
+        if (text.length > MAX_BATCH_CHARS) break;
+      }
+      const outcome = this.#tryWrite(text);
+      if (outcome === 'unwritten') return;
+      this.#dequeue(batch.length);
+      if (outcome === 'buffered') this.#awaitWritten(batch);
+      else for (const line of batch) line.resolve();
     }
-    this.#stream.write(text, (error) => {
+  };
+
+  /** Node makes the system call at once, so its outcome is known when `write` returns. */
+  #tryWrite(text: string): 'written' | 'buffered' | 'unwritten' {
+    if (this.#writing || this.#isPaused) return 'unwritten';
+    const stream = this.#stream;
+    if (!stream.writable) {
+      this.#onBroken();
+      return 'unwritten';
+    }
+    stream.write(text);
+    if (stream.errored) return 'unwritten';
+    return stream.writableLength === 0 ? 'written' : 'buffered';
+  }
+
+  #awaitWritten(batch: Line[]): void {
+    this.#writing = batch;
+    // An empty write completes when all that is before it has.
+    this.#stream.write('', (error) => {
       if (error) return;
       this.#writing = undefined;
       for (const line of batch) line.resolve();
       this.#flush();
     });
-    // Node tries the system call at once. If that failed, not one byte went out.
-    if (this.#stream.errored) return;
-    this.#writing = batch;
-    this.#removeFirst(batch.length);
-  };
+  }
 
-  #removeFirst(count: number): void {
-    // A new map, because an old one's outgrown tables would keep the lines alive past a young collection.
-    if (count === this.#waiting.size) return void (this.#waiting = new Map());
-    for (const key of this.#waiting.keys()) {
+  #dequeue(count: number): void {
+    // A new map, because an old one's outgrown hash tables would keep the lines alive through minor collections.
+    if (count === this.#queued.size) return void (this.#queued = new Map());
+    for (const key of this.#queued.keys()) {
       if (count-- === 0) return;
-      this.#waiting.delete(key);
+      this.#queued.delete(key);
     }
   }
 }

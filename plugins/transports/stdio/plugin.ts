@@ -10,7 +10,8 @@ import {
   type TransportContext,
 } from '../../../src/plugin/index.js';
 import { BuiltInTransportPlugin } from '../built-in.js';
-import { MCPProcess, STDIO_RULES } from './mcp-process.js';
+import { channelSettings } from './channel.js';
+import { STDIO_RULES } from './mcp-process.js';
 import { StdioTransport } from './transport.js';
 
 /** Runs a server as a child process, and speaks to it on its stdin and stdout. */
@@ -28,6 +29,6 @@ export class StdioTransportPlugin extends BuiltInTransportPlugin<StdioConfig> {
     const { command, args, env, cwd } = config;
     const { name, logger, limits, isShared, secrets } = context;
     for (const secret of proxySecrets(env)) secrets.add(secret);
-    return new StdioTransport(new MCPProcess({ command, args, env, cwd, name, logger, limits, isShared }));
+    return new StdioTransport(channelSettings({ command, args, env, cwd, name, logger, limits }, isShared));
   }
 }

@@ -13,7 +13,7 @@ import {
   QUOTE,
   RETURN,
 } from './json-walker.js';
-import { isMessage } from './messages.js';
+import { isMessage, type RpcMessage } from './messages.js';
 
 /** A line that has grown this long, from a server that writes lines, is left unread until it ends. */
 const LONG_LINE_BYTES = 16 * 1024;
@@ -22,17 +22,19 @@ const KEPT_BYTES = 1024;
 
 export interface ScanListener {
   /**
-   * An object that is part of no other value. `isBare` if no other text came before it on its line, and `isAmidText`
-   * if text came before it and some is already seen after it.
+   * A JSON-RPC message that is not part of another value. `isBare` if no other text came before it on its line, and
+   * `isAmidText` if text came before it and some is already seen after it.
    */
-  object(value: object, isBare: boolean, isAmidText: boolean): void;
+  message(message: RpcMessage, isBare: boolean, isAmidText: boolean): void;
+  /** Any other top-level object, such as a log record. */
+  otherObject(value: object): void;
   /** Something has outgrown the limit and is being skipped. Called as more of it is seen, and last with `hasEnded`. */
   oversize(envelope: Envelope | undefined, hasEnded: boolean): void;
   skipped?(text: string, parseError?: string): void;
 }
 
 /**
- * Finds the JSON objects in a byte stream. It believes no framing: headers, colours, logs and the brackets of a batch
+ * Finds the JSON objects in a byte stream. It trusts no framing: headers, colours, logs and the brackets of a batch
  * are all noise between objects. A whole line that is one object goes straight to `JSON.parse`; the rest is walked.
  */
 export class Scanner {
@@ -65,7 +67,10 @@ export class Scanner {
   }
 
   push(chunk: Buffer): void {
-    this.#window.append(chunk);
+    const isAtLineStart = this.#window.bytes.length === 0 && !this.#walker && this.#isBare && !this.#isSkipping;
+    const rest = isAtLineStart && chunk.length <= this.#maxBytes ? this.#readCleanLines(chunk) : chunk;
+    if (!rest) return;
+    this.#window.append(rest);
     this.#scan();
   }
 
@@ -74,6 +79,23 @@ export class Scanner {
     this.#writesLines = false;
     this.#scan();
     if (this.#walker && this.#takeInner(this.#walker)) this.#scan();
+  }
+
+  /** The usual case, with one decoding for the chunk: reads the leading lines that are one message each. Returns the rest. */
+  #readCleanLines(chunk: Buffer): Buffer | undefined {
+    const text = chunk.toString();
+    let lines = 0;
+    for (let start = 0, end; (end = text.indexOf('\n', start)) >= 0; lines++) {
+      const value = parseOrExplain(text.slice(start, end));
+      if (!isMessage(value)) break;
+      this.#writesLines = true;
+      this.#runStart = this.#position;
+      this.#listener.message(value, true, false);
+      if ((start = end + 1) === text.length) return undefined;
+    }
+    let offset = 0;
+    while (lines-- > 0) offset = chunk.indexOf(NEWLINE, offset) + 1;
+    return chunk.subarray(offset);
   }
 
   #scan(): void {
@@ -186,24 +208,21 @@ export class Scanner {
     return true;
   }
 
-  /** The object, or why it is not JSON. */
   #parse(start: number, end: number): object | string {
-    try {
-      return parseMessage(this.#window.text(start, end)) as object;
-    } catch (error) {
-      return messageOf(error);
-    }
+    return parseOrExplain(this.#window.text(start, end));
   }
 
   #emit(value: object, start: number, end: number): void {
     const isBare = this.#isBare;
     this.#reportNoise(start);
-    if (isMessage(value)) this.#noiseStart = end;
+    const message = isMessage(value) ? value : undefined;
+    if (message) this.#noiseStart = end;
     else if (this.#window.at(end - 1) !== NEWLINE) this.#isBare = false;
     this.#position = end;
     this.#endRun(this.#walker?.envelope);
     this.#walker = undefined;
-    this.#listener.object(value, isBare, !isBare && /^[^\r\n]/.test(this.#window.text(end, end + 1)));
+    if (!message) return this.#listener.otherObject(value);
+    this.#listener.message(message, isBare, !isBare && /^[^\r\n]/.test(this.#window.text(end, end + 1)));
   }
 
   #resumeAt(position: number, { envelope }: JsonWalker): true {
@@ -230,5 +249,14 @@ export class Scanner {
     if (start >= end) return;
     this.#noiseStart = end;
     this.#listener.skipped?.(this.#window.text(start, end), parseError);
+  }
+}
+
+/** The parsed object, or the reason why the text is not JSON. */
+function parseOrExplain(text: string): object | string {
+  try {
+    return parseMessage(text) as object;
+  } catch (error) {
+    return messageOf(error);
   }
 }

@@ -39,7 +39,8 @@ export function fingerprintOf(message: RpcMessage): string {
 export class SentMessages {
   /** The requests that are not answered yet, with their methods. */
   readonly awaited = new Map<unknown, string>();
-  readonly #answered = new Recent<unknown, string>();
+  /** The methods of the latest requests, answered or not. */
+  readonly #requests = new Recent<unknown, string>();
   /** Notifications and responses. */
   readonly #others = new Recent<string, boolean>();
   /** Messages that stood inside ours, as a tool's argument may, each with the id and time of its carrier. */
@@ -52,9 +53,13 @@ export class SentMessages {
 
   add(message: RpcMessage, json: string): void {
     const { id, method, params } = message;
-    if (method !== undefined && id !== undefined) this.awaited.set(id, method);
-    else this.#remember(this.#others, JSON.parse(json) as RpcMessage, true);
-    if (method === 'notifications/cancelled' && isRecord(params)) this.forget(params.requestId as RpcId);
+    if (method !== undefined && id !== undefined) {
+      this.awaited.set(id, method);
+      this.#requests.set(id, method);
+    } else {
+      this.#remember(this.#others, JSON.parse(json) as RpcMessage, true);
+    }
+    if (method === 'notifications/cancelled' && isRecord(params)) this.awaited.delete(params.requestId);
     if (mayHoldAMessage(json)) this.#findEnclosed(id, Object.values(JSON.parse(json) as object));
   }
 
@@ -64,22 +69,16 @@ export class SentMessages {
     return typeof id === 'string' && this.awaited.has(Number(id)) ? Number(id) : undefined;
   }
 
-  /** The request is answered, or given up. */
-  forget(id: RpcId): void {
-    const method = this.awaited.get(id);
-    if (this.awaited.delete(id)) this.#answered.set(id, method!);
-  }
-
-  /** The child's real responses come after other text, or do not. */
-  noteAnswer(isBare: boolean): void {
-    this.#answerIsBare = isBare;
+  /** Records the child's real response to a request, and whether it had a line to itself. */
+  noteResponse(id: unknown, isBare: boolean): void {
+    if (this.awaited.delete(id) || this.awaited.delete(this.awaitedId(id))) this.#answerIsBare = isBare;
   }
 
   isEcho(message: RpcMessage, isBare: boolean): boolean {
     const { id, method } = message;
     const isAnswer = isResponse(message);
-    if (isAnswer && !this.#responseIds.get(id)) return false;
-    if (!isAnswer && id !== undefined && (this.awaited.get(id) ?? this.#answered.get(id)) === method) {
+    if (isAnswer && (this.#responseIds.isEmpty || !this.#responseIds.get(id))) return false;
+    if (!isAnswer && id !== undefined && (this.awaited.get(id) ?? this.#requests.get(id)) === method) {
       // Each side numbers its own requests, and both may ping.
       if (method === 'ping') return this.#standsLikeAnEcho(isBare);
       this.#echoIsBare.add(isBare);
@@ -113,7 +112,8 @@ export class SentMessages {
   #findEnclosed(id: unknown, parts: unknown[]): void {
     const carrier = { id, sentAt: performance.now() };
     const scan = (text: string): void => {
-      const scanner = new Scanner({ object: (value) => parts.push(value), oversize: ignore }, Infinity);
+      const add = (value: object): void => void parts.push(value);
+      const scanner = new Scanner({ message: add, otherObject: add, oversize: ignore }, Infinity);
       scanner.push(Buffer.from(text));
       scanner.settle();
     };

@@ -1,49 +1,74 @@
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { failedResponse, NotDeliveredError, onAbort } from '../../../src/plugin/index.js';
+import { failedResponse, messageOf, NotDeliveredError, onAbort } from '../../../src/plugin/index.js';
+import { ignore } from '../../shared/ignore.js';
 import { cancelledId, DroppedRequests, type SendOptions } from '../sending.js';
-import type { MCPProcess } from './mcp-process.js';
+import { Channel, type ChannelSettings } from './channel.js';
 import type { RpcMessage } from './messages.js';
 
-/** An `MCPProcess` as the SDK's `Transport`. */
+/** A child process as the SDK's `Transport`. */
 export class StdioTransport implements Transport {
   onmessage?: (message: JSONRPCMessage) => void;
   onclose?: () => void;
   onerror?: (error: Error) => void;
-  readonly #process: MCPProcess;
+  readonly #settings: ChannelSettings;
   readonly #dropped = new DroppedRequests();
+  #starting: Promise<void> | undefined;
+  #channel: Channel | undefined;
   #endReason: Error | undefined;
 
-  constructor(child: MCPProcess) {
-    this.#process = child;
-    const receive = (message: RpcMessage): void => {
-      if (!this.#endReason) this.onmessage?.(message as JSONRPCMessage);
-    };
-    child.on('response', receive).on('notification', receive).on('request', receive);
-    child.onRefused = (id, error) => receive(failedResponse(id, error));
-    child.on('error', (reason) => {
-      this.onerror?.(reason);
-      this.#end(reason);
-    });
+  constructor(settings: ChannelSettings) {
+    this.#settings = settings;
   }
 
   start(): Promise<void> {
-    return this.#process.start();
+    if (this.#endReason) return Promise.reject(this.#endReason);
+    return (this.#starting ??= this.#start());
   }
 
   send(message: RpcMessage, options?: object & SendOptions): Promise<void> {
-    if (this.#endReason) return Promise.reject(new NotDeliveredError(this.#endReason.message));
-    if (this.#dropped.has(cancelledId(message))) return Promise.resolve();
-    const writing = this.#process.write(message);
+    const channel = this.#channel;
+    if (this.#endReason || !channel) {
+      return Promise.reject(new NotDeliveredError(this.#endReason?.message ?? 'The process has not been started.'));
+    }
     const { id, method } = message;
+    if (id === undefined && this.#dropped.has(cancelledId(message))) return Promise.resolve();
+    const writing = channel.write(message);
     if (!options?.requestSignal || id === undefined || method === undefined) return writing;
-    return writing.finally(onAbort(options.requestSignal, () => this.#process.withdraw(id) && this.#dropped.add(id)));
+    return writing.finally(onAbort(options.requestSignal, () => channel.withdraw(id) && this.#dropped.add(id)));
   }
 
-  close(): Promise<void> {
-    const closed = this.#process.close();
+  async close(): Promise<void> {
     this.#end(new Error('The connection is closed.'));
-    return closed;
+    await this.#starting?.catch(ignore);
+    await this.#channel?.close();
+  }
+
+  async #start(): Promise<void> {
+    try {
+      this.#channel = await Channel.open(this.#settings, {
+        message: (message) => this.#receive(message),
+        refused: (id, error) => this.#receive(failedResponse(id, error)),
+        ended: (reason) => this.#fail(reason),
+      });
+    } catch (error) {
+      this.#fail(error as Error);
+      throw error;
+    }
+  }
+
+  #receive(message: RpcMessage): void {
+    try {
+      if (!this.#endReason) this.onmessage?.(message as JSONRPCMessage);
+    } catch (error) {
+      // The scanner must not stop halfway through a chunk.
+      this.#settings.logger.warn(`A message could not be handled: ${messageOf(error)}`);
+    }
+  }
+
+  #fail(reason: Error): void {
+    if (!this.#endReason) this.onerror?.(reason);
+    this.#end(reason);
   }
 
   #end(reason: Error): void {
