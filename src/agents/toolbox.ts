@@ -3,7 +3,8 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { describeError, errorResult, withheldErrorOf } from '../support/secrets/error-results.js';
-import { type AgentTool, type ClientManager, ServerManager } from '../index.js';
+import { callByOriginalName } from '../support/mcp/providers.js';
+import { type AgentTool, ServerManager, type ToolProvider } from '../index.js';
 import { mapStrings } from '../support/json/json.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
 import { exactSchema } from '../support/json/numeric-bounds.js';
@@ -35,11 +36,11 @@ const READER = {
 interface AgentToolSource {
   getAllTools(): readonly AgentTool[];
   /** The manager behind the tools. Long results are kept for it, or for its tenant, from one adapter to the next. */
-  readonly manager?: ClientManager;
+  readonly manager?: ToolProvider;
 }
 
 /** A `ClientManager` offers all of its tools; a `ServerManager` or `CodeMode` a few with which to reach the rest. */
-export type ToolSource = ClientManager | AgentToolSource;
+export type ToolSource = ToolProvider | AgentToolSource;
 
 export interface ModelTool {
   readonly name: string;
@@ -72,12 +73,15 @@ export class Toolbox {
   #omitted = new Set<string>();
 
   constructor(source: ToolSource, options: AdapterOptions) {
-    if (typeof source?.getAllTools !== 'function') {
+    if (
+      typeof (source as ToolProvider)?.resolveTool !== 'function' &&
+      typeof (source as AgentToolSource)?.getAllTools !== 'function'
+    ) {
       throw new PatchbayError('INVALID_CONFIG', 'An adapter needs a ClientManager, a ServerManager or a CodeMode.');
     }
     const { maxResultChars = 40_000, maxMediaBytes = 3_750_000, maxTools, callOptions } = options;
     this.#list =
-      'executeTool' in source
+      'resolveTool' in source
         ? () => toolsOf(source)
         : async () => (source instanceof ServerManager ? source.listAllTools() : source.getAllTools());
     this.#maxResultChars = maxResultChars;
@@ -86,7 +90,7 @@ export class Toolbox {
     this.#onOmitted = options.onOmitted ?? warnOfOmission;
     this.#onError = options.onError ?? warnOfError;
     this.#callOptions = callOptions;
-    const manager = 'executeTool' in source ? source : source.manager;
+    const manager = 'resolveTool' in source ? source : source.manager;
     this.#pages = new ResultPages(maxResultChars, manager ?? source);
   }
 
@@ -175,14 +179,13 @@ export class Toolbox {
   }
 }
 
-async function toolsOf(manager: ClientManager): Promise<AgentTool[]> {
-  // It checks at each call that the tool is still one for models, however old the list that an agent holds.
-  const servers = new ServerManager(manager);
-  return Object.values(await manager.getAllTools()).map(({ name, title, description, inputSchema, ...route }) => ({
+async function toolsOf(provider: ToolProvider): Promise<AgentTool[]> {
+  await provider.whenListed();
+  return (await provider.listTools()).map(({ name, title, description, inputSchema, server, originalName }) => ({
     name,
     description: description ?? title ?? '',
     inputSchema,
-    execute: (args, options) => servers.useToolFromServer(route.server, route.originalName, args, options),
+    execute: (args, options) => callByOriginalName(provider, server, originalName, args, options),
   }));
 }
 

@@ -1,9 +1,9 @@
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
-import type { AgentTool, ClientManager } from '../index.js';
+import { callByOriginalName, summarize } from '../support/mcp/providers.js';
+import type { AgentTool, ClientManager, ToolProvider } from '../index.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
-import { Catalogue } from './catalogue.js';
 import { type CallTool, Execution } from './execution.js';
 import type { ProgramLimits } from './messages.js';
 import { findTools, runCode } from './model-tools.js';
@@ -32,26 +32,24 @@ const OPTION_RULES: Rules<CodeModeOptions> = {
 };
 
 /** Lets a model write one program that calls many tools, in place of one call a turn. It needs no closing. */
-export class CodeMode {
+export class CodeMode<Provider extends ToolProvider = ClientManager> {
   /** For a system prompt, or a server's `instructions`. */
   readonly instructions: string = 'Find tools with find_tools, then call them from one program with run_code.';
-  readonly manager: ClientManager;
-  readonly #catalogue: Catalogue;
+  readonly manager: Provider;
   readonly #limits: ProgramLimits;
   readonly #tools: readonly AgentTool[];
   readonly #slots: Slots;
 
-  constructor(manager: ClientManager, options: CodeModeOptions = {}) {
+  constructor(manager: Provider, options: CodeModeOptions = {}) {
     if (typeof manager?.executeTool !== 'function') {
       throw new PatchbayError('INVALID_CONFIG', 'CodeMode needs a ClientManager.');
     }
     checkOptions('CodeMode', options, OPTION_RULES);
     const { timeout = 10_000, memoryBytes = 64 * 2 ** 20, maxCalls = 100, maxOutputChars = 50_000 } = options;
     this.manager = manager;
-    this.#catalogue = new Catalogue(manager);
     this.#limits = { timeout, memoryBytes, maxCalls, maxOutputChars };
     this.#slots = new Slots(options.maxConcurrent ?? 16);
-    this.#tools = [findTools(this.#catalogue), runCode((code, more) => this.run(code, more), this.#limits)];
+    this.#tools = [findTools(manager), runCode((code, more) => this.run(code, more), this.#limits)];
   }
 
   /** Starts the engine ahead of need. Like `run`, it rejects with `INVALID_CONFIG` if an optional peer is missing. */
@@ -74,17 +72,15 @@ export class CodeMode {
     if (code.length > MAX_CODE_CHARS) {
       throw new ProgramError('TOO_LARGE', `It is longer than ${MAX_CODE_CHARS} characters.`);
     }
-    // By the exposed name and with no `server`, the manager reaches only what it offers to a model.
-    const callTool: CallTool = async ({ server, tool, args }, signal) => {
-      const { name } = await this.#catalogue.tool(server, tool, signal);
-      const callOptions = { ...options, bigIntegers: true, signal };
-      return this.manager.executeTool(name, args as ToolArguments, callOptions);
-    };
+    const { manager } = this;
+    const callTool: CallTool = ({ server, tool, args }, signal) =>
+      callByOriginalName(manager, server, tool, args as ToolArguments, { ...options, bigIntegers: true, signal });
     await this.#slots.take(options.signal).catch((cause: unknown) => {
       throw new ProgramError('ABORTED', 'It was aborted.', { cause });
     });
     try {
-      const names = (await this.#catalogue.servers()).map(({ name, tools }) => [name, tools] as const);
+      const servers = summarize(manager, await manager.listTools(), 'originalName');
+      const names = servers.map(({ name, tools }) => [name, tools] as const);
       return await new Execution({ code, names, limits: this.#limits }, callTool, options.signal).result;
     } finally {
       this.#slots.release();

@@ -2,11 +2,11 @@ import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/typ
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { aborted, PatchbayError } from '../contracts/errors.js';
 import { describeError, errorResult } from '../support/secrets/error-results.js';
-import type { AgentTool } from '../index.js';
+import { summarize } from '../support/mcp/providers.js';
+import type { AgentTool, ToolProvider } from '../index.js';
 import { printData } from '../support/json/deep-json.js';
 import { WITHHELD } from '../support/secrets/public-message.js';
 import { untilAborted } from '../support/async/waiting.js';
-import type { Catalogue } from './catalogue.js';
 import type { ProgramLimits } from './messages.js';
 import { ProgramError, type ProgramResult } from './program-result.js';
 import { describeServers, describeTools } from './signatures.js';
@@ -17,7 +17,7 @@ const NO_VALUE = 'The program returned nothing. Use `return` to see a value.';
 /** Models often put a program in a Markdown fence. */
 const FENCED = /^\s*```\w*(\r?\n[^]*\n)[ \t]*```\s*$/;
 
-export function findTools(catalogue: Catalogue): AgentTool {
+export function findTools(provider: ToolProvider): AgentTool {
   const definition = {
     name: 'find_tools',
     description: 'Find tools for run_code, as TypeScript signatures. With no arguments, list the servers.',
@@ -36,13 +36,14 @@ export function findTools(catalogue: Catalogue): AgentTool {
     if (!Number.isInteger(limit) || limit < 1)
       throw invalid(`"limit" must be a whole number from 1 to ${MAX_RESULTS}.`);
     if (!query && server) {
-      const tools = await catalogue.toolsOf(server, signal);
+      await provider.whenListed({ server, signal });
+      const tools = await provider.listTools({ server });
       const more = tools.length > limit ? `\n\n// ${tools.length - limit} more. Find them with a query.` : '';
       return `${describeTools(tools.slice(0, limit), '') || 'The server has no tools.'}${more}`;
     }
-    // A search also waits for the servers to list their tools.
-    const found = await untilAborted(catalogue.search(query ?? '', limit, server), signal, aborted);
-    const servers = await catalogue.servers();
+    const searching = query ? provider.searchTools(query, { limit, server }) : provider.whenListed().then(() => []);
+    const found = (await untilAborted(searching, signal, aborted)).map(({ tool }) => tool);
+    const servers = summarize(provider, await provider.listTools(), 'originalName');
     if (!query) return describeServers(servers);
     if (found.length === 0) return `No tool matches. These are the servers:\n${describeServers(servers)}`;
     const unsearched = servers.filter(

@@ -1,5 +1,5 @@
 import type { RegisteredTool } from '../contracts/events.js';
-import type { ServerSummary } from '../index.js';
+import type { ServerWithTools } from '../support/mcp/providers.js';
 import { argumentsSchema } from '../schema/printing/tools-module.js';
 import { comment, TypeNames } from '../schema/printing/source-text.js';
 import { briefType } from '../schema/printing/print-type.js';
@@ -37,7 +37,7 @@ export function describeTools(tools: readonly RegisteredTool[], query: string): 
   return signatures.map((lines) => lines.filter(Boolean).join('\n')).join('\n\n');
 }
 
-export function describeServers(servers: readonly ServerSummary[]): string {
+export function describeServers(servers: readonly ServerWithTools[]): string {
   const lines = servers.map(({ name, description, state, error, tools }) => {
     const listed = tools.slice(0, NAMES_IN_LIST).map((tool) => oneLine(truncate(tool, SUMMARY_CHARS)));
     const more = tools.length > listed.length ? ` and ${tools.length - listed.length} more` : '';

@@ -40,6 +40,7 @@ import { Scripts } from '../manager/scripts.js';
 import { ServerTable } from '../manager/server-table.js';
 import { Startup } from '../manager/startup.js';
 import { Streams } from '../manager/streams.js';
+import { ToolLookup } from '../manager/tool-lookup.js';
 import { ToolSearch } from '../manager/tool-search.js';
 import { Negotiator } from '../protocol/negotiator.js';
 import { FencedStore } from '../support/storage/fenced-store.js';
@@ -68,6 +69,7 @@ const SERVICES = [
   Streams,
   TaskHandles,
   ToolCalls,
+  ToolLookup,
   ToolSearch,
 ];
 

@@ -6,6 +6,8 @@ export interface SearchOptions {
   readonly limit?: number;
   /** Search this server's tools alone. */
   readonly server?: string;
+  /** Leaves out the tools that it refuses, before `limit` applies. */
+  readonly filter?: (tool: RegisteredTool) => boolean;
 }
 
 export interface SearchResult {
@@ -20,7 +22,10 @@ export interface SearchIndex {
   /** Awaited before each search, so that `update` may queue its work and do it between turns of the event loop. */
   ready?(): Promise<void>;
   /** The best matches, best first. */
-  search(query: string, options: SearchOptions & { readonly limit: number }): SearchResult[] | Promise<SearchResult[]>;
+  search(
+    query: string,
+    options: Omit<SearchOptions, 'filter'> & { readonly limit: number },
+  ): SearchResult[] | Promise<SearchResult[]>;
 }
 
 export interface SearchContext {

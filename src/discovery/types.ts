@@ -1,6 +1,6 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
-import type { ServerStatus } from '../contracts/events.js';
+import type { ServerWithTools } from '../support/mcp/providers.js';
 
 /** A tool as an agent is offered it. */
 export interface AgentTool {
@@ -11,9 +11,7 @@ export interface AgentTool {
   execute(args?: ToolArguments, options?: CallOptions): Promise<CallToolResult>;
 }
 
-export interface ServerSummary extends ServerStatus {
-  readonly description: string | undefined;
-  /** The exposed names of the tools that are known so far. */
-  readonly tools: readonly string[];
+/** `tools` has exposed names. */
+export interface ServerSummary extends ServerWithTools {
   readonly active: boolean;
 }

@@ -9,11 +9,12 @@ import type { ServerEntry } from './server-entry.js';
 /** The lists that one caller may see: the published ones, with its own private lists in their place. */
 export class CallerView {
   readonly #publisher: Publisher;
-  readonly #own: ReadonlyMap<ServerEntry, Lists>;
+  /** The caller's lists of the servers whose lists are private. */
+  readonly own: ReadonlyMap<ServerEntry, Lists>;
 
   constructor(publisher: Publisher, own: Iterable<readonly [ServerEntry, Lists]>) {
     this.#publisher = publisher;
-    this.#own = new Map(own);
+    this.own = new Map(own);
   }
 
   /** With the present caller's lists of one kind. A server is asked for those that are not known. */
@@ -26,12 +27,12 @@ export class CallerView {
 
   /** Whether some server's lists may be different for another caller. */
   get isPrivate(): boolean {
-    return this.#own.size > 0;
+    return this.own.size > 0;
   }
 
   /** Why it may lack something that the caller has. */
   get failure(): PatchbayError | undefined {
-    return [...this.#own.values()].find(({ failure }) => failure)?.failure;
+    return [...this.own.values()].find(({ failure }) => failure)?.failure;
   }
 
   /** Whether its tools are the published ones. */
@@ -52,12 +53,12 @@ export class CallerView {
   }
 
   listsOf(entry: ServerEntry): Lists {
-    return this.#own.get(entry) ?? entry.connection.catalogue;
+    return this.own.get(entry) ?? entry.connection.catalogue;
   }
 
   /** A server that still waits for its turn to be given names is left out, as it is from the published lists. */
   #differences(name: 'tools' | 'prompts'): [server: string, lists: Lists][] {
-    return [...this.#own].flatMap(([entry, lists]): [string, Lists][] => {
+    return [...this.own].flatMap(([entry, lists]): [string, Lists][] => {
       const isNamed = !entry.removed.aborted && this.#publisher.order.isNamed(entry.name);
       return isNamed && lists.list(name).items !== entry.connection.catalogue.list(name).items
         ? [[entry.name, lists]]

@@ -39,25 +39,35 @@ import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { TaskHandle, TaskReference } from '../contracts/tasks.js';
 import type { ClientFeatures } from '../contracts/handlers.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import type {
+  ReadScope,
+  ResolveScope,
+  ServerDetails,
+  ToolProvider,
+  ToolReference,
+  WaitScope,
+} from '../contracts/tool-provider.js';
 import type { TypedTools } from '../contracts/typed.js';
 import type { ToolView } from '../contracts/views.js';
 import type { Request } from '../protocol/request.js';
 import { ROUTED_REQUEST_RULES } from '../support/options/tables.js';
+import { byName } from '../registry/registry.js';
 import { checkOptions, rules } from '../support/options/check.js';
 import { ignore } from '../support/async/waiting.js';
 import { Approvals } from './approvals.js';
 import { ListWaiter } from './list-waiter.js';
 import { Logins } from './logins.js';
 import { NameMemory } from './name-memory.js';
-import { OwnTools } from './own-tools.js';
 import { Publisher } from './publisher.js';
 import { Resources } from './resources.js';
 import { setRoots } from './roots.js';
-import { Router } from './router.js';
+import { nameOf, Router } from './router.js';
 import { type ScriptOrClient, Scripts } from './scripts.js';
+import { detailsOf } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 import { Startup } from './startup.js';
 import { Streams } from './streams.js';
+import { ToolLookup } from './tool-lookup.js';
 import { ToolSearch } from './tool-search.js';
 import { getToolView, routeFromView } from './views.js';
 
@@ -68,7 +78,7 @@ import { getToolView, routeFromView } from './views.js';
  * complete on `close()`.
  */
 @injectable()
-export class ClientManager implements AsyncDisposable {
+export class ClientManager implements ToolProvider, AsyncDisposable {
   /** Replays the present tools, and emits all of them after each change. */
   readonly tools$: Observable<readonly Events.RegisteredTool[]>;
   /** Replays the present state of each server, and emits all of them after each change. */
@@ -93,6 +103,7 @@ export class ClientManager implements AsyncDisposable {
   readonly #waiter: ListWaiter;
   readonly #router: Router;
   readonly #resources: Resources;
+  readonly #lookup: ToolLookup;
   readonly #search: ToolSearch;
   readonly #pipeline: Pipeline;
   readonly #calls: ToolCalls;
@@ -112,6 +123,7 @@ export class ClientManager implements AsyncDisposable {
     @inject(ListWaiter) waiter: ListWaiter,
     @inject(Router) router: Router,
     @inject(Resources) resources: Resources,
+    @inject(ToolLookup) lookup: ToolLookup,
     @inject(ToolSearch) search: ToolSearch,
     @inject(Pipeline) pipeline: Pipeline,
     @inject(ToolCalls) calls: ToolCalls,
@@ -130,6 +142,7 @@ export class ClientManager implements AsyncDisposable {
     this.#waiter = waiter;
     this.#router = router;
     this.#resources = resources;
+    this.#lookup = lookup;
     this.#search = search;
     this.#pipeline = pipeline;
     this.#calls = calls;
@@ -138,14 +151,12 @@ export class ClientManager implements AsyncDisposable {
     this.#tenant = tenant;
     this.#features = features;
     this.approvals = approvals;
-    const own = this.createOwnTools();
     this.tools$ = defer(() => {
       publisher.releaseHeld();
       // Private lists are those of the subscriber's own credentials.
-      const ownTools = AsyncResource.bind((published: readonly Events.RegisteredTool[]) => {
-        const view = own.knownView;
-        return view.hasPublishedTools ? published : view.tools.all;
-      });
+      const ownTools = AsyncResource.bind((published: readonly Events.RegisteredTool[]) =>
+        lookup.hasPerCallerTools ? lookup.known({}) : published,
+      );
       return streams.tools.observe(() => publisher.tools.all).pipe(map(ownTools));
     });
     this.servers$ = streams.servers.observe(() => publisher.statuses);
@@ -154,12 +165,7 @@ export class ClientManager implements AsyncDisposable {
     this.resourceChanges$ = streams.resourceChanges.observe();
     this.calls$ = streams.calls.observe();
     this.logs$ = streams.logs.observe();
-    this.toolsManager = { getTools: () => own.knownView.tools.toRecord() };
-  }
-
-  /** @internal */
-  createOwnTools(): OwnTools {
-    return new OwnTools(this.#publisher, this.#servers);
+    this.toolsManager = { getTools: () => byName(lookup.known({})) };
   }
 
   /** @internal */
@@ -267,14 +273,40 @@ export class ClientManager implements AsyncDisposable {
     setRoots(roots, this.#features, this.#servers);
   }
 
+  servers({ server }: { readonly server?: string } = {}): ServerDetails[] {
+    return this.#servers.select(server).map((entry) => detailsOf(entry, this.#router.clientOf(entry)));
+  }
+
+  tools(scope: ReadScope = {}): readonly Events.RegisteredTool[] {
+    return this.#lookup.known(scope);
+  }
+
+  listTools(scope: ReadScope = {}): Promise<readonly Events.RegisteredTool[]> {
+    return this.#lookup.list(scope);
+  }
+
+  whenListed(scope: WaitScope = {}): Promise<void> {
+    return this.#waiter.whenListed(scope);
+  }
+
+  resolveTool(name: string, scope: ResolveScope = {}): Promise<Events.RegisteredTool> {
+    return this.#lookup.resolve(name, scope);
+  }
+
   /** By exposed name. A lazy server with no catalogue is started to learn its tools. */
   getAllTools(options: ListOptions = {}): Promise<Record<string, Events.RegisteredTool>> {
     return this.#waiter.listed('tools', options, ({ tools }) => tools.toRecord());
   }
 
   /** A result with `isError` is returned whole. Other failures reject with a `PatchbayError`. */
-  executeTool(name: string, args?: ToolArguments | object, options: ExecuteOptions = {}): Promise<CallToolResult> {
-    return this.#calls.call(name, args, options, (request) => this.#router.route(request, name, options.server));
+  executeTool(
+    tool: string | ToolReference,
+    args?: ToolArguments | object,
+    options: ExecuteOptions = {},
+  ): Promise<CallToolResult> {
+    return this.#calls.call(nameOf(tool), args, options, (request) =>
+      this.#router.route(request, tool, options.server),
+    );
   }
 
   /** The same tools, under the types that `patchbay types` prints. */
@@ -284,8 +316,14 @@ export class ClientManager implements AsyncDisposable {
   }
 
   /** Like `executeTool`, but it resolves as soon as the server has made a task. `close()` leaves that running. */
-  startTask(name: string, args?: ToolArguments | object, options: ExecuteOptions = {}): Promise<TaskHandle> {
-    return this.#tasks.start(name, args, options, (request) => this.#router.route(request, name, options.server));
+  startTask(
+    tool: string | ToolReference,
+    args?: ToolArguments | object,
+    options: ExecuteOptions = {},
+  ): Promise<TaskHandle> {
+    return this.#tasks.start(nameOf(tool), args, options, (request) =>
+      this.#router.route(request, tool, options.server),
+    );
   }
 
   /** Follows a task again, from its handle's `toJSON()` or that as text. The tenant and the server must be the same. */

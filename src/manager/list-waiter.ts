@@ -1,8 +1,10 @@
 import { inject, injectable } from 'inversify';
+import type { Lists } from '../connection/private-lists.js';
 import { aborted, type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
 import type { Registered } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';
 import type { ListKind } from '../contracts/protocol.js';
+import type { WaitScope } from '../contracts/tool-provider.js';
 import type { Registry } from '../registry/registry.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { suggestionFor } from '../support/text/suggest.js';
@@ -18,6 +20,7 @@ import { ServerTable } from './server-table.js';
 const RELIST_WAIT_MS = 250;
 const MAX_SERVERS_NAMED = 5;
 const LIST_RULES: Rules<ListOptions> = { waitMs: rules.wait };
+const WAIT_RULES: Rules<WaitScope> = { server: rules.text, waitMs: rules.wait, signal: rules.signal };
 
 type NamedKind = 'tools' | 'prompts';
 type Entry = Registered<{ name: string }>;
@@ -40,15 +43,34 @@ export class ListWaiter {
     checkOptions('A listing', options, LIST_RULES, 'INVALID_ARGUMENTS');
     this.#servers.assertOpen();
     const entries = server === undefined ? this.#servers.entries : [this.#servers.get(server)];
-    const lists = Promise.all([this.#wake(entries), this.#freshen(entries, kind, RELIST_WAIT_MS)]);
-    await settledWithin(
-      lists.then(() => this.published(entries)),
-      options.waitMs ?? Infinity,
-    );
+    await settledWithin(this.#awaitListing(entries, kind), options.waitMs ?? Infinity);
     const view = await this.viewOf(kind, entries);
     this.#servers.assertOpen();
-    this.#publisher.releaseHeld();
+    this.#publisher.releaseHeld(entries);
     return read(view);
+  }
+
+  async whenListed(scope: WaitScope): Promise<void> {
+    checkOptions('whenListed', scope, WAIT_RULES, 'INVALID_ARGUMENTS');
+    this.#servers.assertOpen();
+    const { server, waitMs = Infinity, signal } = scope;
+    const entry = server === undefined ? undefined : this.#servers.get(server);
+    const entries = entry ? [entry] : this.#servers.entries;
+    const listing = entry
+      ? this.toolsOf(entry).then(() => this.published(entries))
+      : this.#awaitListing(entries, 'tools');
+    await abortable(Promise.race([listing, settledWithin(listing, waitMs)]), signal);
+    this.#servers.assertOpen();
+    this.#publisher.releaseHeld(entries);
+  }
+
+  /** The caller's up-to-date lists of one server, which is connected again if it has failed. */
+  async toolsOf({ connection }: ServerEntry): Promise<Lists> {
+    if (connection.lifecycle.state === 'failed') await connection.connect();
+    const lists = await connection.awaitItem('tools');
+    const error = connection.catalogue.errorOf('tools');
+    if (error?.code === 'TOO_LARGE') throw error;
+    return lists;
   }
 
   /** The published lists of one kind, with the present caller's private ones. */
@@ -74,32 +96,50 @@ export class ListWaiter {
 
   /** The entry that is exposed as `name`. It rejects if no list on its way brings one. */
   async entry(kind: NamedKind, name: string, signal?: AbortSignal): Promise<Entry> {
-    const registry: Registry<{ name: string }> = this.#publisher[kind];
-    const holders = (): ServerEntry[] =>
-      this.#order.held.filter((entry) =>
-        [...entry.connection.catalogue.list(kind).items.values()].some(
-          (item) => item.name === name || registry.entryFor(entry.name, item).name === name,
-        ),
-      );
-    await this.awaitLists(
-      kind,
-      () => registry.route(name) !== undefined,
-      signal,
-      () => holders().length > 0,
-    );
-    if (!registry.route(name)) await abortable(this.published(holders()), signal);
-    if (!registry.route(name) && holders().length > 0) this.#publisher.releaseHeld();
-    const published = registry.route(name);
-    if (published) return published;
-    const view = await this.viewOf(kind, undefined, signal);
-    this.#servers.assertOpen();
-    const own = view[kind].route(name);
-    if (own) return own;
-    throw view.failure ?? this.unknown(kind, name);
+    const view = await this.awaitName(kind, name, signal);
+    const found = (view?.[kind] ?? this.#publisher[kind]).route(name);
+    if (found) return found;
+    throw view?.failure ?? this.unknown(kind, name);
   }
 
-  /** Unless `isFound` holds already, wakes the dormant servers, and waits until it or `isNear` holds or no list is due. */
-  async awaitLists(kind: ListKind, isFound: () => boolean, signal?: AbortSignal, isNear = isFound): Promise<void> {
+  /**
+   * Waits until `name` is published. If no list brings it, this gives the caller's view, which may have it.
+   * Where a server that is held back offers the name, only the servers before it are started, and get `rivalMs` to list.
+   */
+  async awaitName(
+    kind: NamedKind,
+    name: string,
+    signal?: AbortSignal,
+    rivalMs = GRACE_MS,
+  ): Promise<CallerView | undefined> {
+    const registry: Registry<{ name: string }> = this.#publisher[kind];
+    const isFound = (): boolean => registry.route(name) !== undefined;
+    const holder = (): ServerEntry | undefined =>
+      this.#order.held.find((entry) =>
+        [...entry.connection.catalogue.list(kind).items.values()].some(
+          (item) => item.name === name || registry.nameTable.nameOf(entry.name, item.name) === name,
+        ),
+      );
+    this.#servers.assertOpen();
+    if (!isFound() && this.#publisher.restored) await abortable(this.#publisher.restored, signal);
+    await this.awaitLists(kind, () => isFound() || holder() !== undefined, signal);
+    const held = isFound() ? undefined : holder();
+    if (held) {
+      const { entries } = this.#servers;
+      const rivals = this.#wake(entries.slice(0, entries.indexOf(held)));
+      await abortable(this.#until(isFound, rivalMs, rivals), signal);
+      if (!isFound()) await abortable(this.published([held]), signal);
+      this.#publisher.releaseHeld([held]);
+      await this.awaitLists(kind, isFound, signal);
+    }
+    if (isFound()) return undefined;
+    const view = await this.viewOf(kind, undefined, signal);
+    this.#servers.assertOpen();
+    return view;
+  }
+
+  /** Unless `isFound` holds already, starts the dormant servers, and waits until it holds or no list is due. */
+  async awaitLists(kind: ListKind, isFound: () => boolean, signal?: AbortSignal): Promise<void> {
     this.#servers.assertOpen();
     if (isFound()) return;
     const { entries } = this.#servers;
@@ -108,10 +148,7 @@ export class ListWaiter {
       this.#freshen(entries, kind, GRACE_MS),
       this.#until(() => !entries.some((entry) => this.#order.isAwaited(entry)), GRACE_MS),
     ]);
-    await abortable(
-      this.#until(() => isFound() || isNear(), Infinity, lists),
-      signal,
-    );
+    await abortable(this.#until(isFound, Infinity, lists), signal);
     this.#servers.assertOpen();
   }
 
@@ -142,6 +179,11 @@ export class ListWaiter {
       .slice(0, MAX_SERVERS_NAMED)
       .map(({ name, connection }) => `${quoted(name)} (${connection.lifecycle.state})`);
     return new PatchbayError(code, absent.length === 0 ? message : `${message} Not connected: ${absent.join(', ')}.`);
+  }
+
+  async #awaitListing(entries: readonly ServerEntry[], kind: ListKind): Promise<void> {
+    await Promise.all([this.#wake(entries), this.#freshen(entries, kind, RELIST_WAIT_MS)]);
+    await this.published(entries);
   }
 
   /** Each lazy server with no catalogue is started once: one that failed is tried again only when it is named. */

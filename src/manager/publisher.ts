@@ -74,9 +74,11 @@ export class Publisher {
     return [...this.#statuses.values()];
   }
 
-  /** Publishes the lists that are held back for an earlier server, if the grace period is over. */
-  releaseHeld(): void {
-    if (this.order.held.length > 0 && this.order.graceLeftMs === 0) this.#change(ignore, true);
+  /** Once the grace period is over, publishes the lists that are held back, if any of them is `wanted`. */
+  releaseHeld(wanted?: readonly ServerEntry[]): void {
+    const { held } = this.order;
+    const isWanted = held.some((entry) => wanted?.includes(entry) ?? true);
+    if (isWanted && this.order.graceLeftMs === 0) this.#change(ignore, true);
   }
 
   /** Marks as late the entries that are still connecting, so that later servers get their names. */

@@ -2,11 +2,19 @@ import { inject, injectable } from 'inversify';
 import { Pipeline, type RoutedServer } from '../calls/pipeline.js';
 import { ServerClient } from '../calls/server-client.js';
 import { type ToolRoute, ToolCalls } from '../calls/tool-calls.js';
+import { PatchbayError } from '../contracts/errors.js';
+import type { ToolReference } from '../contracts/tool-provider.js';
+import { quoted } from '../support/text/text.js';
 import { ListWaiter } from './list-waiter.js';
 import { Links } from './links.js';
 import { Publisher } from './publisher.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
+
+const isReference = (tool: unknown): tool is ToolReference =>
+  typeof tool === 'object' && tool !== null && 'originalName' in tool;
+
+export const nameOf = (tool: string | ToolReference): string => (isReference(tool) ? tool.name : tool);
 
 /** Routes a name to its server, and hands out one client for each server. */
 @injectable()
@@ -33,12 +41,20 @@ export class Router {
     this.#calls = calls;
   }
 
-  /** `name` is the exposed one, unless `server` says whose tool is meant. It is a promise only if a list is awaited. */
+  /** A name is the exposed one, unless `server` says whose tool is meant. It is a promise only if a list is awaited. */
   route(
     request: { readonly signal?: AbortSignal },
-    name: string,
+    name: string | ToolReference,
     server: string | undefined,
   ): ToolRoute | Promise<ToolRoute> {
+    if (isReference(name)) {
+      if (server === undefined || server === name.server)
+        return this.route(request, name.originalName, String(name.server));
+      throw new PatchbayError(
+        'INVALID_ARGUMENTS',
+        `The tool belongs to ${quoted(name.server)}, so leave out "server".`,
+      );
+    }
     if (server !== undefined) return { target: this.target(server), originalName: name };
     const known = this.#publisher.tools.route(name);
     if (known) return { target: this.target(known.server), originalName: known.originalName };

@@ -1,7 +1,9 @@
 import type { Connection } from '../connection/connection.js';
-import type { McpClientLike } from '../contracts/client.js';
+import type { McpClient, McpClientLike } from '../contracts/client.js';
 import type { ServerConfig } from '../contracts/config.js';
 import type { StartOptions } from '../contracts/options.js';
+import { LIST_KINDS } from '../contracts/protocol.js';
+import type { ServerDetails } from '../contracts/tool-provider.js';
 import type { Candidate } from '../registry/name-order.js';
 
 /** How a server came to be registered. */
@@ -77,4 +79,10 @@ export class ServerEntry implements Candidate {
     if (origin.kind === 'client' && origin.isBorrowed) await connection.disconnect();
     else if (!this.isShared) await connection.close();
   }
+}
+
+export function detailsOf({ connection }: ServerEntry, client: McpClient): ServerDetails {
+  const { description, instructions, protocolVersion, capabilities } = client;
+  const perCallerLists = LIST_KINDS.filter((kind) => connection.catalogue.isWithheld(kind));
+  return { ...connection.lifecycle.status, description, instructions, protocolVersion, capabilities, perCallerLists };
 }

@@ -48,6 +48,11 @@ export class ServerTable {
     return this.#entries.get(name);
   }
 
+  /** All servers, or the one that is named, if it is registered. */
+  select(name: string | undefined): ServerEntry[] {
+    return name === undefined ? this.entries : [this.find(name) ?? []].flat();
+  }
+
   get(name: string): ServerEntry {
     this.assertOpen();
     const entry = this.#entries.get(name);

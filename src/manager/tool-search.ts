@@ -45,13 +45,15 @@ export class ToolSearch {
   async search(query: string, options: SearchOptions): Promise<SearchResult[]> {
     checkOptions('A search', options, SEARCH_RULES, 'INVALID_ARGUMENTS');
     if (typeof query !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', 'A search needs text as its query.');
-    const { limit = DEFAULT_LIMIT, server } = options;
-    const searchIn = async (index: SearchIndex): Promise<SearchResult[]> => {
-      await index.ready?.();
-      return index.search(query, { limit: Math.floor(limit), server });
-    };
+    const { limit = DEFAULT_LIMIT, server, filter } = options;
     const searchView = async (view: CallerView): Promise<SearchResult[]> => {
       const { tools } = view;
+      const searchIn = async (index: SearchIndex): Promise<SearchResult[]> => {
+        await index.ready?.();
+        if (!filter) return index.search(query, { limit: Math.floor(limit), server });
+        const ranked = await index.search(query, { limit: tools.all.length, server });
+        return ranked.filter(({ tool }) => filter(tool)).slice(0, limit);
+      };
       if (!view.isPrivate) return searchIn((this.#index ??= this.#follow(tools.all)));
       const own = tools.all;
       const results = view.hasPublishedTools && (await searchIn((this.#index ??= this.#follow(own))));

@@ -10,12 +10,18 @@ export function namingFunction(naming: Naming): NamingFunction | undefined {
   return naming === 'first-wins' ? firstWins : naming === 'qualified' ? qualified : undefined;
 }
 
+/** The tool or prompt that an exposed name was given to. */
+export interface NameOwner {
+  readonly server: string;
+  readonly originalName: string;
+}
+
 /** Who holds which exposed name. A server keeps a name until it is released, even while it does not list the item. */
 export class NameTable {
   readonly claims = new NameClaims();
   readonly #propose: NamingFunction;
   readonly #spell: Spelling;
-  readonly #holders = new Map<string, string>();
+  readonly #owners = new Map<string, NameOwner>();
   /** By server, from its own name to the exposed one. */
   readonly #given = new Map<string, Map<string, string>>();
 
@@ -35,8 +41,13 @@ export class NameTable {
     return { held, contested: [] };
   }
 
+  ownerOf(name: string): NameOwner | undefined {
+    return this.#owners.get(name);
+  }
+
+  /** The server that has a name, in this run or by a stored claim. */
   holderOf(name: string): string | undefined {
-    return this.#holders.get(name) ?? this.claims.holderOf(name);
+    return this.#owners.get(name)?.server ?? this.claims.holderOf(name);
   }
 
   /** Gives a name to each item that has none, and returns those that lost their own to another server. */
@@ -58,14 +69,14 @@ export class NameTable {
         if (this.#isTaken(server, name)) this.claims.lose(server, name, this.holderOf(name));
       }
       given.set(original, free);
-      this.#holders.set(free, server);
+      this.#owners.set(free, { server, originalName: original });
       this.claims.hold(server, free);
     }
     return contested;
   }
 
   release(server: string): void {
-    for (const name of this.#given.get(server)?.values() ?? []) this.#holders.delete(name);
+    for (const name of this.#given.get(server)?.values() ?? []) this.#owners.delete(name);
     this.#given.delete(server);
     this.claims.release(server);
   }
@@ -76,14 +87,14 @@ export class NameTable {
     const proposal = this.#propose({ server, name: original, taken: this.#isTaken(server, own) });
     const proposed = proposal === original ? own : this.#spell(proposal);
     let free = proposed;
-    for (let attempt = 0; this.#holders.has(free) || this.#isTaken(server, free); attempt++) {
+    for (let attempt = 0; this.#owners.has(free) || this.#isTaken(server, free); attempt++) {
       free = this.#spell(proposal, [server, original, attempt]);
     }
     return { wanted: free === own ? [] : [own, proposed], free };
   }
 
   #isTaken(server: string, name: string): boolean {
-    const holder = this.#holders.get(name);
+    const holder = this.#owners.get(name)?.server;
     return holder === undefined ? this.claims.isKeptFrom(server, name) : holder !== server;
   }
 }

@@ -29,6 +29,7 @@ export class Registry<Definition extends { name: string }> {
   readonly nameTable: NameTable;
   readonly #sections = new Map<string, Section<Definition>>();
   readonly #routes = new Map<string, Registered<Definition>>();
+  readonly #unpublished = new WeakMap<Definition, Registered<Definition>>();
   #all: readonly Registered<Definition>[] | undefined;
   #remappings: Remappings | undefined;
 
@@ -72,22 +73,26 @@ export class Registry<Definition extends { name: string }> {
   }
 
   toRecord(): Record<string, Registered<Definition>> {
-    // An object with no prototype starts as a hash table. `Object.fromEntries` would make a new shape for each name.
-    const record = Object.create(null) as Record<string, Registered<Definition>>;
-    for (const entry of this.#entries) record[entry.name] = this.copyOf(entry);
-    return Object.setPrototypeOf(record, Object.prototype) as typeof record;
+    return byName(this.#entries.map(this.copyOf));
   }
 
-  /** A definition's entry. One that is not published yet bears the name that it would get now. */
-  entryFor(server: string, definition: Definition): Registered<Definition> {
-    const { definitions, entries } = this.#sections.get(server) ?? NOTHING;
-    const originalName = definition.name;
-    const entry = definitions.get(originalName) === definition ? entries.get(originalName) : undefined;
-    // A spread that is followed by new fields is several times slower on Node 20.
-    return (
-      entry ??
-      Object.assign({}, definition, { name: this.nameTable.nameOf(server, originalName), server, originalName })
-    );
+  /** A definition's entry. One that is not published has `name`, or else the name that it would get now. */
+  entryFor(server: string, definition: Definition, name?: string): Registered<Definition> {
+    const published = this.#publishedEntry(server, definition);
+    if (published) return published;
+    name ??= this.nameTable.nameOf(server, definition.name);
+    const known = this.#unpublished.get(definition);
+    if (known?.name === name && known.server === server) return known;
+    const entry = entryOf(server, definition, name);
+    this.#unpublished.set(definition, entry);
+    return entry;
+  }
+
+  /** One server's published entries, or the entries of `definitions`, which get their names now. */
+  entriesOf(server: string, definitions?: ReadonlyMap<string, Definition>): Registered<Definition>[] {
+    if (!definitions) return [...(this.#sections.get(server) ?? NOTHING).entries.values()];
+    this.nameTable.assign(server, definitions.keys());
+    return [...definitions.values()].map((definition) => this.entryFor(server, definition));
   }
 
   /** These entries, with other definitions for some servers. Names are shared, so each means the same in both. */
@@ -113,7 +118,10 @@ export class Registry<Definition extends { name: string }> {
     if (before.definitions === definitions) return { change: undefined, displaced: [] };
     const contested = this.nameTable.assign(server, definitions.keys());
     const entries = new Map<string, Registered<Definition>>();
-    definitions.forEach((definition, original) => entries.set(original, this.entryFor(server, definition)));
+    definitions.forEach((definition, original) => {
+      const published = this.#publishedEntry(server, definition);
+      entries.set(original, published ?? entryOf(server, definition, this.nameTable.nameOf(server, original)));
+    });
     this.#sections.set(server, { definitions, entries });
 
     const change = changeBetween(server, before.entries, entries);
@@ -130,4 +138,25 @@ export class Registry<Definition extends { name: string }> {
     this.nameTable.release(server);
     return change;
   }
+
+  #publishedEntry(server: string, definition: Definition): Registered<Definition> | undefined {
+    const { definitions, entries } = this.#sections.get(server) ?? NOTHING;
+    return definitions.get(definition.name) === definition ? entries.get(definition.name) : undefined;
+  }
+}
+
+function entryOf<Definition extends { name: string }>(
+  server: string,
+  definition: Definition,
+  name: string,
+): Registered<Definition> {
+  // A spread that is followed by new fields is several times slower on Node 20.
+  return Object.assign({}, definition, { name, server, originalName: definition.name });
+}
+
+export function byName<Item extends { name: string }>(items: readonly Item[]): Record<string, Item> {
+  // An object with no prototype starts as a hash table. `Object.fromEntries` would make a new shape for each name.
+  const record = Object.create(null) as Record<string, Item>;
+  for (const item of items) record[item.name] = item;
+  return Object.setPrototypeOf(record, Object.prototype) as typeof record;
 }

@@ -37,7 +37,7 @@ export async function call(
     const amount = total ? `${Math.floor((100 * progress) / total)}%` : message ? '' : progress;
     label = `Calling ${tool.name}: ${amount} ${session.redactedText(tool.server, message)}`;
   };
-  const params = { server: tool.server, name: tool.originalName, args };
+  const params = { tool: { name: tool.name, server: tool.server, originalName: tool.originalName }, args };
   const calling = session.run('callTool', params, { signal, onProgress, bigIntegers: true });
   const result = await session.starting(calling, () => label);
 

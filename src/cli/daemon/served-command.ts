@@ -4,7 +4,7 @@ import type { AgentTool, ClientManager, RequestOptions, ServerConfig, ServerStat
 import { quoted } from '../../support/text/text.js';
 import { ignore } from '../../support/async/waiting.js';
 import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../session/base-session.js';
-import type { ManagedServers } from '../session/find-tool.js';
+import type { ManagedServers } from '../session/operations.js';
 import { embeddingSearchOf, loggerTo } from '../session/manager-options.js';
 import { OPERATION_NAMES, runOperation } from '../session/operations.js';
 import { composeFor, fingerprintOf, KeptServer, type ServerUser } from './kept-server.js';

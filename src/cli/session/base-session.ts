@@ -56,13 +56,15 @@ export abstract class BaseSession {
   }
 
   async findTool(name: string): Promise<RegisteredTool> {
-    const tool = await this.starting(this.run('findTool', { name }));
-    if (tool) return tool;
-    const names = (await this.listing(this.run('listTools', {}))).map((listed) => listed.name);
-    const reason = await this.run('explainMissingTool', { name });
-    const isCached = this.statuses.some(({ state }) => state === 'idle');
-    const hint = isCached && !suggestionFor(name, names) ? ' If it is new, add --refresh.' : '';
-    throw new PatchbayError('TOOL_NOT_FOUND', reason + hint);
+    try {
+      return await this.starting(this.run('findTool', { name }));
+    } catch (error) {
+      if (!(error instanceof PatchbayError) || error.code !== 'TOOL_NOT_FOUND') throw error;
+      const names = (await this.listing(this.run('listTools', {}))).map((listed) => listed.name);
+      const isCached = this.statuses.some(({ state }) => state === 'idle');
+      const hint = isCached && !suggestionFor(name, names) ? ' If it is new, add --refresh.' : '';
+      throw new PatchbayError('TOOL_NOT_FOUND', error.message + hint);
+    }
   }
 
   /** Awaits work that lists every server. A server that failed is a warning, unless all of them did. */

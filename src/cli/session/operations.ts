@@ -1,10 +1,24 @@
 import type { Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
 import { FIRST_STATELESS_VERSION } from '../../contracts/protocol.js';
-import type { ClientManager, PatchbayError, RequestOptions, ServerStatus } from '../../index.js';
+import type {
+  ClientManager,
+  PatchbayError,
+  RegisteredPrompt,
+  RequestOptions,
+  ServerStatus,
+  ToolReference,
+} from '../../index.js';
 import { withBigInts } from '../../support/json/exact-json.js';
 import { onAbort } from '../../support/async/waiting.js';
-import { explainMissingTool, findPrompt, findTool, type ManagedServers } from './find-tool.js';
 import { keepConnected } from './reconnect.js';
+
+/** How long an earlier server, which may have a prompt of the same name, has to start and claim it. */
+const RIVAL_START_MS = 3000;
+
+export interface ManagedServers {
+  readonly manager: ClientManager;
+  readonly statuses: readonly ServerStatus[];
+}
 
 export interface ServerRow {
   readonly name: string;
@@ -31,14 +45,13 @@ const OPERATIONS = {
   listTools: taking()(async ({ manager }) => Object.values(await manager.getAllTools())),
   listPrompts: taking()(async ({ manager }) => Object.values(await manager.getAllPrompts())),
   listResources: taking()(listResources),
-  findTool: taking<{ name: string }>()((servers, { name }) => findTool(servers, name)),
-  explainMissingTool: taking<{ name: string }>()(async ({ manager }, { name }) => explainMissingTool(manager, name)),
+  findTool: taking<{ name: string }>()(({ manager }, { name }) => manager.resolveTool(name)),
   findPrompt: taking<{ name: string }>()(({ manager }, { name }) => findPrompt(manager, name)),
   searchTools: taking<{ query: string; limit: number }>()(({ manager }, { query, limit }) =>
     manager.searchTools(query, { limit }),
   ),
-  callTool: taking<{ server: string; name: string; args: object }>()(({ manager }, { server, name, args }, options) =>
-    manager.executeTool(name, args, { ...options, server }),
+  callTool: taking<{ tool: ToolReference; args: object }>()(({ manager }, { tool, args }, options) =>
+    manager.executeTool(tool, args, options),
   ),
   readResource: taking<{ server?: string; uri: string }>()(({ manager }, { server, uri }, options) =>
     manager.readResource(uri, { ...options, server }),
@@ -74,6 +87,13 @@ async function rowOf(manager: ClientManager, { name, state, error }: ServerStatu
     (tools) => ({ name, state, era, protocolVersion, tools: tools.length }),
     ({ code, message }: PatchbayError) => ({ name, state, era, protocolVersion, code, error: message }),
   );
+}
+
+/** A server that never answers does not hold up another's prompt. */
+async function findPrompt(manager: ClientManager, name: string): Promise<RegisteredPrompt | undefined> {
+  const among = (prompts: object): RegisteredPrompt | undefined => new Map(Object.entries(prompts)).get(name);
+  const waitMs = manager.getPromptClient(name) ? 0 : RIVAL_START_MS;
+  return among(await manager.getAllPrompts({ waitMs })) ?? among(await manager.getAllPrompts());
 }
 
 async function listResources({ manager }: ManagedServers): Promise<ListedResource[]> {

@@ -1,6 +1,6 @@
 import type { ServerStatus } from '../../index.js';
 import { backoffMs, ignore } from '../../support/async/waiting.js';
-import type { ManagedServers } from './find-tool.js';
+import type { ManagedServers } from './operations.js';
 
 const FIRST_RETRY_MS = 1000;
 const MAX_PAUSE_MS = 120_000;

@@ -37,6 +37,7 @@ export const START_RULES: Rules<StartOptions> = { lazy: rules.boolean, waitMs: r
 export const SEARCH_RULES: Rules<SearchOptions> = {
   limit: rules.custom('a number, 0 or more', (value) => typeof value === 'number' && value >= 0),
   server: rules.text,
+  filter: rules.function,
 };
 
 /** For what any server's config may say. A transport plugin checks its own fields. */

@@ -1,0 +1,182 @@
+import type { Tool } from '@modelcontextprotocol/sdk/types.js';
+import { inject, injectable } from 'inversify';
+import type { Lists } from '../connection/private-lists.js';
+import { aborted, PatchbayError } from '../contracts/errors.js';
+import type { RegisteredTool } from '../contracts/events.js';
+import type { ReadScope, ResolveScope, ToolScope } from '../contracts/tool-provider.js';
+import { untilAborted } from '../support/async/waiting.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
+import { spellTool } from '../support/text/spelling.js';
+import { suggestionFor } from '../support/text/suggest.js';
+import { quoted } from '../support/text/text.js';
+import { isVisibleTo } from '../support/mcp/visibility.js';
+import { ListWaiter } from './list-waiter.js';
+import { forModels, Publisher } from './publisher.js';
+import type { ServerEntry } from './server-entry.js';
+import { ServerTable } from './server-table.js';
+
+/** How long a lazy server that a look-up starts has to claim a name which a later server also offers. */
+const RIVAL_START_MS = 3000;
+/** Bounds the work of splitting a name as `<server>__<tool>`. */
+const MAX_SERVER_NAME_CHARS = 1000;
+
+const SCOPE_RULES: Rules<ToolScope> = { server: rules.text, audience: rules.oneOf(['model', 'app']) };
+const READ_RULES: Rules<ReadScope> = {
+  ...SCOPE_RULES,
+  reader: rules.custom('an object', (value) => Object(value) === value),
+};
+const RESOLVE_RULES: Rules<ResolveScope> = {
+  ...SCOPE_RULES,
+  prefer: rules.oneOf(['exposed', 'original']),
+  wait: rules.boolean,
+  signal: rules.signal,
+};
+
+/** A server, and the original name of a tool that it may have. */
+type Candidate = readonly [entry: ServerEntry, originalName: string];
+
+const hasPerCallerTools = ({ connection }: ServerEntry): boolean => connection.catalogue.isWithheld('tools');
+
+/** Reads and finds the tools that the present caller may see: the published ones, and its own private lists. */
+@injectable()
+export class ToolLookup {
+  readonly #servers: ServerTable;
+  readonly #publisher: Publisher;
+  readonly #waiter: ListWaiter;
+  readonly #lastListed = new WeakMap<object, WeakMap<ServerEntry, Lists>>();
+
+  constructor(
+    @inject(ServerTable) servers: ServerTable,
+    @inject(Publisher) publisher: Publisher,
+    @inject(ListWaiter) waiter: ListWaiter,
+  ) {
+    this.#servers = servers;
+    this.#publisher = publisher;
+    this.#waiter = waiter;
+  }
+
+  /** Whether any server's tools differ from caller to caller. */
+  get hasPerCallerTools(): boolean {
+    return this.#servers.entries.some(hasPerCallerTools);
+  }
+
+  known(scope: ReadScope): readonly RegisteredTool[] {
+    checkOptions('tools', scope, READ_RULES, 'INVALID_ARGUMENTS');
+    return this.#read(scope, (entry) => {
+      if (!hasPerCallerTools(entry)) return undefined;
+      const { catalogue } = entry.connection;
+      const credentials = catalogue.credentials?.currentIfKnown();
+      const last = credentials === undefined && scope.reader && this.#lastListed.get(scope.reader)?.get(entry);
+      return last || catalogue.lastListsOf(credentials);
+    });
+  }
+
+  async list(scope: ReadScope): Promise<readonly RegisteredTool[]> {
+    checkOptions('listTools', scope, READ_RULES, 'INVALID_ARGUMENTS');
+    const entries = this.#servers.select(scope.server);
+    const { own } = await this.#waiter.viewOf('tools', entries);
+    if (scope.reader) {
+      const last = this.#lastListed.get(scope.reader) ?? new WeakMap();
+      for (const [entry, lists] of own) last.set(entry, lists);
+      this.#lastListed.set(scope.reader, last);
+    }
+    this.#publisher.releaseHeld(entries);
+    return this.#read(scope, (entry) => own.get(entry));
+  }
+
+  async resolve(name: string, scope: ResolveScope): Promise<RegisteredTool> {
+    checkOptions('resolveTool', scope, RESOLVE_RULES, 'INVALID_ARGUMENTS');
+    if (typeof name !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', "A tool's name must be text.");
+    this.#servers.assertOpen();
+    return untilAborted(this.#resolve(name, scope), scope.signal, aborted);
+  }
+
+  async #resolve(name: string, scope: ResolveScope): Promise<RegisteredTool> {
+    const { server, wait = true, signal } = scope;
+    const known = await this.#find(name, scope, ({ connection }) =>
+      connection.catalogue.isWithheld('tools') ? connection.ownLists('tools') : connection.catalogue,
+    );
+    if (known) return known;
+    if (!wait) throw await this.#notFound(name, scope);
+    // A name that says its server needs no other, and an original name needs no exposed one.
+    const listed = await this.#find(name, scope, (entry) => this.#waiter.toolsOf(entry));
+    if (listed) return listed;
+    if (server !== undefined) await this.#waiter.whenListed({ server });
+    const view =
+      server === undefined && (await this.#waiter.awaitName('tools', spellTool(name), signal, RIVAL_START_MS));
+    // A private tool gets its name when it is first listed.
+    if (view || server !== undefined) await this.list({ server });
+    const found = await this.#find(name, scope, (entry) => entry.connection.ownLists('tools'));
+    if (found) return found;
+    throw (view && view.failure) || (await this.#notFound(name, scope));
+  }
+
+  async #find(
+    name: string,
+    scope: ResolveScope,
+    listsFor: (entry: ServerEntry) => Lists | Promise<Lists>,
+  ): Promise<RegisteredTool | undefined> {
+    for (const [entry, originalName] of this.#candidates(name, scope)) {
+      const tool = (await listsFor(entry)).list('tools').items.get(originalName);
+      if (tool && isVisibleTo(scope.audience ?? 'model', tool)) return this.#registered(entry, tool);
+    }
+    return undefined;
+  }
+
+  /** What a name may mean, in the order of precedence. */
+  #candidates(name: string, { server, prefer }: ResolveScope): Candidate[] {
+    const { nameTable } = this.#publisher.tools;
+    const exposedAs = (exposed: string): Candidate[] => {
+      const owner = nameTable.ownerOf(exposed);
+      const entry = owner && this.#servers.find(owner.server);
+      return entry ? [[entry, owner.originalName]] : [];
+    };
+    const qualified = [...name.slice(0, MAX_SERVER_NAME_CHARS).matchAll(/(?=__)/g)].flatMap(
+      ({ index }): Candidate[] => {
+        const entry = this.#servers.find(name.slice(0, index));
+        return entry ? [[entry, name.slice(index + '__'.length)]] : [];
+      },
+    );
+    if (server === undefined) {
+      // An original name counts only if it was respelled. If it was remapped, it belongs to another server.
+      const respelled = exposedAs(spellTool(name)).filter(([, originalName]) => originalName === name);
+      return [...exposedAs(name), ...qualified, ...respelled];
+    }
+    const entry = this.#servers.get(server);
+    const original: Candidate = [entry, name];
+    const own = prefer === 'original' ? [original, ...exposedAs(name)] : [...exposedAs(name), original];
+    return [...own, ...qualified].filter(([owner]) => owner === entry);
+  }
+
+  async #notFound(name: string, { server, audience, prefer }: ResolveScope): Promise<PatchbayError> {
+    if (server === undefined) return this.#waiter.unknown('tools', name);
+    const tools = await this.list({ server, audience });
+    const names = tools.map((tool) => (prefer === 'original' ? tool.originalName : tool.name));
+    const message = `The server ${quoted(server)} has no tool ${quoted(name)}.${suggestionFor(name, names)}`;
+    return new PatchbayError('TOOL_NOT_FOUND', message, { server });
+  }
+
+  /** A server that still waits for its names is left out. */
+  #read(
+    { server, audience }: ToolScope,
+    privateListsOf: (entry: ServerEntry) => Lists | undefined,
+  ): readonly RegisteredTool[] {
+    const { tools, order } = this.#publisher;
+    const entries = this.#servers.select(server).filter(({ name }) => order.isNamed(name));
+    const lists = entries.map(privateListsOf);
+    if (server === undefined && audience !== 'app' && !lists.some(Boolean)) return tools.all;
+    return entries.flatMap((entry, index) => {
+      const own = lists[index]?.list('tools').items;
+      const named = tools.entriesOf(entry.name, own && forModels(own));
+      if (audience !== 'app') return named.map(tools.copyOf);
+      return [...(own ?? entry.connection.catalogue.list('tools').items).values()]
+        .filter((tool) => isVisibleTo('app', tool))
+        .map((tool) => this.#registered(entry, tool));
+    });
+  }
+
+  #registered({ name: server }: ServerEntry, tool: Tool): RegisteredTool {
+    const { tools } = this.#publisher;
+    return tools.copyOf(tools.entryFor(server, tool, isVisibleTo('model', tool) ? undefined : tool.name));
+  }
+}

@@ -1,0 +1,40 @@
+import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import type { CallOptions, ToolArguments } from '../../contracts/calls.js';
+import type { RegisteredTool, ServerStatus } from '../../contracts/events.js';
+import type { ToolProvider } from '../../contracts/tool-provider.js';
+
+export interface ServerWithTools extends ServerStatus {
+  readonly description: string | undefined;
+  /** The names of the tools that are known so far. */
+  readonly tools: readonly string[];
+}
+
+/** The tool is resolved at each call, so that an old list cannot reach one that models are no longer offered. */
+export async function callByOriginalName(
+  provider: ToolProvider,
+  server: string,
+  name: string,
+  args?: ToolArguments,
+  options?: CallOptions,
+): Promise<CallToolResult> {
+  const tool = await provider.resolveTool(name, { server, prefer: 'original', signal: options?.signal });
+  return provider.executeTool(tool, args, options);
+}
+
+/** Each server, with the exposed or original names of its `tools`. */
+export function summarize(
+  provider: ToolProvider,
+  tools: readonly RegisteredTool[],
+  field: 'name' | 'originalName',
+): ServerWithTools[] {
+  const servers = provider.servers();
+  const names = new Map(servers.map(({ name }): [string, string[]] => [name, []]));
+  for (const tool of tools) names.get(tool.server)?.push(tool[field]);
+  return servers.map(({ name, state, error, description }) => ({
+    name,
+    state,
+    ...(error && { error }),
+    description,
+    tools: names.get(name) ?? [],
+  }));
+}
