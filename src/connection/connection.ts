@@ -6,6 +6,7 @@ import type { TransportTraits } from '../contracts/transport.js';
 import { outcomeUnknown } from '../protocol/failures.js';
 import { Request } from '../protocol/request.js';
 import type { Connector } from '../protocol/session.js';
+import { Semaphore } from '../support/async/semaphore.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
 import { CallerLists } from './caller-lists.js';
 import { Catalogue } from './catalogue.js';
@@ -18,7 +19,6 @@ import type { Lists } from './private-lists.js';
 import { ResourceWatches } from './resource-watches.js';
 import type { ServerContext } from './server-context.js';
 import { deliverLog } from './server-logs.js';
-import { Slots } from './slots.js';
 
 /** A slow or absent store delays a start or a close by no more than this. */
 const STORE_WAIT_MS = 2000;
@@ -39,7 +39,7 @@ export class Connection {
   readonly catalogue: Catalogue;
   readonly watches: ResourceWatches;
   readonly #idle: IdleController;
-  readonly #slots: Slots | undefined;
+  readonly #slots: Semaphore | undefined;
   readonly #connector: Connector;
   readonly #cache: CatalogueCache | undefined;
   readonly #closing = new AbortController();
@@ -55,7 +55,7 @@ export class Connection {
     this.#cache = cache;
     this.#idle = new IdleController(this, server.settings.idleTimeout);
     const { maxConcurrent } = server.settings.config;
-    this.#slots = maxConcurrent === undefined ? undefined : new Slots(maxConcurrent);
+    this.#slots = maxConcurrent === undefined ? undefined : new Semaphore(maxConcurrent);
     this.watches = new ResourceWatches(server, () => this.#idle.review());
     this.catalogue = new Catalogue(server, cache, () => this.changed$.next());
     this.lifecycle = new Lifecycle(server, {
@@ -184,7 +184,7 @@ export class Connection {
         const isHalfDone = request.continuation && repeat !== 'freely' && error.code === 'CONNECT_FAILED';
         throw isHalfDone ? this.server.expose(outcomeUnknown(error), 'OUTCOME_UNKNOWN') : error;
       });
-    return this.#slots ? this.#slots.hold(request, deliver) : deliver();
+    return this.#slots ? this.#slots.run(deliver, request) : deliver();
   }
 
   /** Runs `work` on a live attempt, and again on a new one if the first is lost and `repeat` allows it. */
@@ -226,7 +226,7 @@ export class Connection {
   disconnect(): Promise<void> {
     const reason = this.server.error('CLOSED', 'It was disconnected.');
     // A queued request or a task's next poll would connect again.
-    this.#slots?.cancelWaiting(reason);
+    this.#slots?.rejectWaiting(reason);
     for (const request of this.#tasks) request.cancel(reason);
     return this.lifecycle.stop(reason);
   }

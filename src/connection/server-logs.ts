@@ -2,7 +2,7 @@ import type { Subject } from 'rxjs';
 import type { ServerLog } from '../contracts/events.js';
 import { LOG_LEVELS } from '../contracts/protocol.js';
 import { type Caller, runAs } from '../protocol/caller.js';
-import { notify } from '../protocol/server-messages.js';
+import { runCallback } from '../protocol/server-messages.js';
 import { inWantedForm, stringifyExactly } from '../support/json/exact-json.js';
 import { oneLine, truncate } from '../support/text/text.js';
 import { isDeeperThan } from './repair.js';
@@ -37,7 +37,7 @@ export function deliverLog(
   // Outside any caller's async context, from which a logger may take a user's name.
   if (isOperators && reaches()) runAs(undefined, () => logger.log(LOGGER_LEVELS.get(log.level) ?? 'info', lineOf(log)));
   if (onLog && reaches(logLevel))
-    notify(owner, 'onLog', logger, () => onLog(inWantedForm(log, owner?.wantsBigIntegers)));
+    runCallback(owner, 'onLog', logger, () => onLog(inWantedForm(log, owner?.wantsBigIntegers)));
 }
 
 function lineOf({ logger, data }: ServerLog): string {

@@ -54,6 +54,7 @@ export class Deadline {
   readonly #endsAt: number;
   readonly #onExpired: (bound: 'silence' | 'total') => void;
   #pause: Pause | undefined;
+  #otherPauses: (() => number)[] | undefined;
   #heardAt = performance.now();
   #timer: NodeJS.Timeout | undefined;
   #isStopped = false;
@@ -71,6 +72,11 @@ export class Deadline {
     return (this.#pause ??= new Pause()).pauseDuring(work);
   }
 
+  /** Adds a pause that is kept elsewhere. `pausedUntil` gives the last time at which it was in effect. */
+  addPause(pausedUntil: () => number): void {
+    (this.#otherPauses ??= []).push(pausedUntil);
+  }
+
   extend(): void {
     this.#heardAt = performance.now();
   }
@@ -86,7 +92,8 @@ export class Deadline {
     this.#clock.delete(this.#place);
     const now = performance.now();
     const resumedAt = (pause: Pause | undefined): number => (pause?.isPaused ? now : (pause?.endedAt ?? 0));
-    const since = Math.max(this.#heardAt, resumedAt(this.#clock), resumedAt(this.#pause));
+    const others = this.#otherPauses?.map((pausedUntil) => pausedUntil()) ?? [];
+    const since = Math.max(this.#heardAt, resumedAt(this.#clock), resumedAt(this.#pause), ...others);
     const [silence, total] = [since + this.#silenceMs - now, this.#endsAt - now];
     if (total <= 0 || silence <= 0) this.#onExpired(silence <= 0 ? 'silence' : 'total');
     else this.#timer = setTimeout(() => this.check(), Math.min(Math.ceil(Math.min(total, silence)), MAX_TIMER_MS));

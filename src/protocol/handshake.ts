@@ -19,7 +19,7 @@ export async function openHandshake(wire: Wire, context: SessionContext): Promis
   if (transport.isShared && !wire.transport.hasPerRequestStream) {
     delete capabilities.elicitation;
     delete capabilities.sampling;
-    wire.serverMessages.refusesUnownedQuestions = true;
+    wire.serverMessages.refusesUnownedInput = true;
   }
   const result = await send(
     new Request('initialize', { protocolVersion: HANDSHAKE_VERSIONS[0], capabilities, clientInfo: PACKAGE_INFO }),

@@ -2,114 +2,170 @@ import { randomInt } from 'node:crypto';
 import type { RequestId } from '@modelcontextprotocol/sdk/types.js';
 import type { PatchbayError } from '../contracts/errors.js';
 import { RequestTable } from '../rpc/request-table.js';
-import type { Caller, Cause } from './caller.js';
+import { type Link, LinkedList } from '../support/async/linked-list.js';
+import type { Caller } from './caller.js';
+import type { PossibleCauses } from './ownership.js';
 import type { Params, Request } from './request.js';
+import { RequestGroup } from './request-group.js';
 
-/** Past this many, the oldest abandoned request counts as anyone's, so that a hung server costs little memory. */
+/** Past this many, the oldest abandoned request's caller is forgotten, so that a hung server costs little memory. */
 const MAX_ABANDONED = 1000;
 
-/** A request that awaits its answer. */
-export interface Pending extends Cause {
+/** A request that awaits its response. */
+export interface PendingRequest {
   readonly id: number;
   readonly request: Request;
   resolve(result: unknown): void;
   reject(error: unknown): void;
+  /** Set once it has joined a `RequestGroup`. */
+  leaveGroups: (() => void)[] | undefined;
 }
 
 /** A task that the server is working on. */
-export interface OpenTask extends Cause {
+export interface OpenTask {
   readonly request: Request;
+  readonly leaveGroups: (() => void)[];
   onStatus?(task: Params): void;
 }
 
-export interface OpenCause extends Cause {
-  readonly request: Request | undefined;
+interface AbandonedRequest {
+  readonly id: RequestId;
+  readonly until: number;
+  leaveGroup(): void;
 }
 
-/** All that a server may be working on, in either era: pending requests, open tasks, and what callers abandoned. */
-export class PendingRequests {
-  /** Ids start at random, so that text which a server logs, such as a fetched page, cannot pose as a response. */
-  readonly #pending = new RequestTable<Pending>(randomInt(2 ** 20, 2 ** 29));
+/** One of the sessions of a transport that has several. A message can only be about a request of its own session. */
+export interface TransportSession {
+  /** The ids of the open requests that have entered the session since the last call. */
+  takeNewRequestIds(): Iterable<unknown>;
+}
+
+/**
+ * All that a server may be working on, in either era: pending requests, open tasks and abandoned requests.
+ * A pending request joins a group only when a message that names no request arrives, so a plain call never does.
+ */
+export class PendingRequests implements TransportSession {
+  /** Random, so that text which a server logs, such as a fetched page, cannot guess an id and pose as its response. */
+  #firstNewId = randomInt(2 ** 20, 2 ** 29);
+  readonly #pending = new RequestTable<PendingRequest>(this.#firstNewId);
+  readonly #groupsBySession = new WeakMap<TransportSession, RequestGroup>();
   readonly #tasks = new Map<unknown, OpenTask>();
+  readonly #tasksByToken = new RequestTable<OpenTask>();
+  readonly #taskGroup = new RequestGroup();
   /** Servers need not answer a cancelled request, so each is remembered for as long as it could have run. */
-  readonly #abandoned = new Map<unknown, OpenCause & { readonly until: number }>();
-  readonly #longestRequestMs: number;
+  readonly #abandoned = new RequestTable<Link<AbandonedRequest>>();
+  readonly #abandonedByAge = new LinkedList<AbandonedRequest>();
+  readonly #abandonedGroup = new RequestGroup();
+  readonly #maxRequestMs: number;
   #forgottenUntil = 0;
 
-  constructor(longestRequestMs: number) {
-    this.#longestRequestMs = longestRequestMs;
+  constructor(maxRequestMs: number) {
+    this.#maxRequestMs = maxRequestMs;
   }
 
   get size(): number {
     return this.#pending.size;
   }
 
-  add(request: Request, resolve: Pending['resolve'], reject: Pending['reject']): number {
+  add(request: Request, resolve: PendingRequest['resolve'], reject: PendingRequest['reject']): number {
     const id = this.#pending.nextId();
-    this.#pending.set(id, { id, request, caller: request.caller, resolve, reject });
+    this.#pending.set(id, { id, request, resolve, reject, leaveGroups: undefined });
     return id;
   }
 
-  get(id: unknown): Pending | undefined {
+  get(id: unknown): PendingRequest | undefined {
     return this.#pending.get(id);
   }
 
-  take(id: unknown): Pending | undefined {
-    return this.#pending.take(id);
+  /** Removes a request. A tool call whose result has a `taskId` stays open as that task. */
+  take(id: unknown, taskId?: string): PendingRequest | undefined {
+    const pending = this.#pending.take(id);
+    const task = taskId !== undefined && pending?.request.tool ? this.openTask(taskId, pending.request) : undefined;
+    if (task) task.leaveGroups.push(...(pending?.leaveGroups ?? []));
+    else pending?.leaveGroups?.forEach((leave) => leave());
+    return pending;
   }
 
   failAll(error: PatchbayError): void {
-    for (const pending of this.#pending.takeAll()) pending.reject(error);
+    for (const { id } of this.#pending.values) this.take(id)?.reject(error);
   }
 
   /** The request that a progress token belongs to. A task keeps the token of its call. */
   requestFor(token: unknown): Request | undefined {
-    const pending = this.get(token);
-    return (pending ?? [...this.#tasks.values()].find(({ request }) => request.id === Number(token)))?.request;
+    return (this.get(token) ?? this.#tasksByToken.get(token))?.request;
   }
 
   task(taskId: unknown): OpenTask | undefined {
     return this.#tasks.get(taskId);
   }
 
-  /** Gives the task's entry, unless another request holds it. */
+  /** Returns the task's entry, or `undefined` if another request has a task with that id. */
   openTask(taskId: string, request: Request): OpenTask | undefined {
-    const task = this.#tasks.get(taskId) ?? { request, caller: request.caller };
+    const known = this.#tasks.get(taskId);
+    if (known) return known.request === request ? known : undefined;
+    const task = { request, leaveGroups: request.caller ? [this.#taskGroup.add(request.caller, request)] : [] };
     this.#tasks.set(taskId, task);
-    return task.request === request ? task : undefined;
+    if (request.id !== undefined) this.#tasksByToken.set(request.id, task);
+    return task;
   }
 
   closeTask(taskId: string, { hasEnded }: { hasEnded: boolean }): void {
-    const caller = this.#tasks.get(taskId)?.caller;
+    const task = this.#tasks.get(taskId);
+    if (!task) return;
+    const { id, caller } = task.request;
     this.#tasks.delete(taskId);
+    this.#tasksByToken.take(id);
     if (caller && !hasEnded) this.abandon(`task ${taskId}`, caller);
+    for (const leave of task.leaveGroups) leave();
   }
 
+  /** Remembers the caller of a request that was cancelled, since the server may still send messages about it. */
   abandon(id: RequestId, caller: Caller): void {
-    this.#abandoned.set(id, { caller, request: undefined, until: performance.now() + this.#longestRequestMs });
+    this.release(id);
+    const until = performance.now() + this.#maxRequestMs;
+    this.#abandoned.set(id, this.#abandonedByAge.push({ id, until, leaveGroup: this.#abandonedGroup.add(caller) }));
     this.#forgetOldest();
   }
 
-  /** The server has answered an abandoned request, or never got it. It says whether there was one. */
-  release(id: unknown): boolean {
-    return this.#abandoned.delete(id) || this.#abandoned.delete(Number(id));
+  /** Forgets an abandoned request that the server has answered, or never got. */
+  release(id: unknown): void {
+    const link = this.#abandoned.take(id);
+    if (!link) return;
+    this.#abandonedByAge.delete(link);
+    link.item.leaveGroup();
   }
 
-  /** What could have caused a server's message: the task or request that the wire names, or else all of them. */
-  causesOf(taskId: unknown, requestId: unknown): OpenCause[] {
-    if (taskId !== undefined) return [this.#tasks.get(taskId) ?? []].flat();
-    if (requestId !== undefined) return [this.get(requestId) ?? this.#abandoned.get(requestId) ?? []].flat();
+  /** Tasks and abandoned requests count in every session. */
+  possibleCauses(session: TransportSession = this): PossibleCauses {
+    const group = this.#groupsBySession.get(session) ?? new RequestGroup();
+    this.#groupsBySession.set(session, group);
+    for (const id of session.takeNewRequestIds()) {
+      const pending = this.get(id);
+      const caller = pending?.request.caller;
+      if (caller) (pending.leaveGroups ??= []).push(group.add(caller, pending.request));
+    }
     this.#forgetOldest();
-    const forgotten = this.#forgottenUntil > performance.now() ? [{ caller: undefined, request: undefined }] : [];
-    const callers = this.#pending.values.filter(({ caller }) => caller);
-    return [...forgotten, ...this.#abandoned.values(), ...this.#tasks.values(), ...callers];
+    return {
+      open: [group, this.#taskGroup].filter(({ newest }) => newest),
+      abandoned: this.#abandoned.size > 0 ? this.#abandonedGroup : undefined,
+      hasUnknown: this.#forgottenUntil > performance.now(),
+    };
+  }
+
+  /** The table is the session of a transport that has only one. Ids are consecutive, so it reads the shorter list. */
+  takeNewRequestIds(): number[] {
+    const first = this.#firstNewId;
+    this.#firstNewId = this.#pending.lastId + 1;
+    const length = this.#firstNewId - first;
+    if (length <= this.size) return Array.from({ length }, (_, index) => first + index);
+    return this.#pending.values.map(({ id }) => id).filter((id) => id >= first);
   }
 
   #forgetOldest(): void {
-    for (const [id, { until }] of this.#abandoned) {
-      if (until > performance.now() && this.#abandoned.size <= MAX_ABANDONED) return;
-      this.#abandoned.delete(id);
-      this.#forgottenUntil = until;
+    for (let oldest; (oldest = this.#abandonedByAge.first?.item); ) {
+      if (oldest.until > performance.now() && this.#abandoned.size <= MAX_ABANDONED) return;
+      this.release(oldest.id);
+      this.#forgottenUntil = oldest.until;
     }
   }
 }

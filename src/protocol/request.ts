@@ -39,6 +39,10 @@ export class Request {
     this.timeout = timeout;
   }
 
+  get cancelReason(): PatchbayError | undefined {
+    return this.#reason;
+  }
+
   /** Aborts when the request is cancelled. A signal costs as much as the rest of a call, so it is made on demand. */
   get signal(): AbortSignal {
     this.#controller ??= new AbortController();

@@ -6,46 +6,47 @@ import {
   INVALID_PARAMS,
   isSet,
   LIST_KINDS,
+  MAX_OPEN_QUESTIONS,
   METHOD_NOT_FOUND,
   MISSING_CAPABILITY,
-  MAX_OPEN_QUESTIONS,
   RELATED_TASK_KEY,
   SUBSCRIPTION_KEY,
 } from '../contracts/protocol.js';
-import { withBigInts, inWantedForm } from '../support/json/exact-json.js';
+import { ignore, onAbort } from '../support/async/waiting.js';
+import { inWantedForm, withBigInts } from '../support/json/exact-json.js';
 import { isRecord, textOrNothing } from '../support/json/json.js';
-import { ignore } from '../support/async/waiting.js';
-import { type Caller, type MessageKind, ownerOf, Ownership, runAs } from './caller.js';
-import type { RpcError } from '../rpc/rpc-error.js';
-import type { OpenCause, PendingRequests } from './pending-requests.js';
+import { type Caller, runAs } from './caller.js';
+import { type MessageKind, Ownership } from './ownership.js';
+import type { PendingRequests, TransportSession } from './pending-requests.js';
 import { notNeeded, type Params, type Request } from './request.js';
-import { answer, canElicit, capabilitiesOf, type Host } from './server-requests.js';
-import type { SessionEvents } from './session.js';
+import type { RequestGroup } from './request-group.js';
+import { answer, canElicit, capabilitiesOf } from './server-requests.js';
+import type { SessionContext, SessionEvents } from './session.js';
 
-type Outcome = { result: Params } | { error: Pick<RpcError, 'code' | 'message' | 'data'> };
+type ResponseBody = { result: Params } | { error: { code: number; message: string; data?: unknown } };
 
-/** What a transport knows of where a message came from. */
-interface Channel {
-  /** The request on whose own stream it came. */
+/** The second argument of a transport's `onmessage`. */
+export interface MessageSource {
+  /** The request on whose stream the message came. */
   readonly relatedRequestId?: RequestId;
-  /** Given by a transport with several sessions: whether this request was sent in the message's. */
-  readonly isInSession?: (id: RequestId | undefined) => boolean;
+  readonly session?: TransportSession;
 }
 
-/** The requests that could have caused a message, and whose it is. */
-interface Origin {
-  readonly causes: readonly OpenCause[];
+/** Whose a message is, with the request that it names or else the groups of those that may have caused it. */
+interface MessageOrigin {
   readonly owner: Caller | undefined;
+  readonly request?: Request;
+  readonly groups?: readonly RequestGroup[];
 }
 
-const CANCELLED: Outcome = { result: { action: 'cancel' } };
-const UNOWNED_QUESTION_WARNING =
+const CANCELLED: ResponseBody = { result: { action: 'cancel' } };
+const UNOWNED_INPUT_WARNING =
   "A question was refused: tenants share this server, and its transport does not say whose call a question is about. Make it each tenant's own server.";
-const MAX_OPEN_PAGES = 1000;
+const MAX_URL_ELICITATIONS = 1000;
 const LIST_CHANGES = new Map(LIST_KINDS.map((kind) => [`notifications/${kind}/list_changed`, kind]));
 
-/** Runs a user's callback in its caller's async context. One that throws costs a warning. */
-export function notify(caller: Caller | undefined, name: string, logger: Logger, callback: () => unknown): void {
+/** Runs a user's callback in its caller's async context. An error in it is logged as a warning. */
+export function runCallback(caller: Caller | undefined, name: string, logger: Logger, callback: () => unknown): void {
   const warn = (error: unknown): unknown => logger.warn(`An ${name} callback threw: ${messageOf(error)}`);
   try {
     const result = runAs(caller, callback);
@@ -55,61 +56,55 @@ export function notify(caller: Caller | undefined, name: string, logger: Logger,
   }
 }
 
-/** Progress is not silence, so it starts the request's timeout afresh. */
+/** Restarts the request's timeout, and calls its `onProgress`. */
 export function reportProgress({ caller, deadline }: Request, progress: Progress, logger: Logger): void {
   deadline?.extend();
   const onProgress = caller?.options.onProgress;
-  if (onProgress) notify(caller, 'onProgress', logger, () => onProgress(progress));
+  if (onProgress) runCallback(caller, 'onProgress', logger, () => onProgress(progress));
 }
 
-/** Takes a server's requests and notifications, and hands each to the caller whose it is. */
+/** Receives a server's requests and notifications, and passes each to the caller that owns it. */
 export class ServerMessages {
   readonly ownership: Ownership;
-  /** Set if the server was told that it cannot ask, since its questions would not say whose they are. */
-  refusesUnownedQuestions = false;
+  /** Set if elicitation and sampling were not declared, because the transport cannot tell whose they would be. */
+  refusesUnownedInput = false;
   readonly #pending: PendingRequests;
-  readonly #host: Host;
+  readonly #context: SessionContext;
   readonly #send: (message: JSONRPCMessage) => Promise<void>;
   /** The server's requests that are being answered, by id. */
   readonly #answering = new Map<unknown, AbortController>();
-  /** The URL elicitations that the server may yet call complete, by their ids. */
-  readonly #pages = new Map<unknown, { owner: Caller | undefined; onComplete?: () => void }>();
+  /** The URL elicitations that the server may yet report as complete, by `elicitationId`. */
+  readonly #urlElicitations = new Map<unknown, { owner: Caller | undefined; onComplete?: () => void }>();
 
-  constructor(pending: PendingRequests, host: Host, send: (message: JSONRPCMessage) => Promise<void>) {
+  constructor(pending: PendingRequests, context: SessionContext, send: (message: JSONRPCMessage) => Promise<void>) {
     this.#pending = pending;
-    this.#host = host;
+    this.#context = context;
     this.#send = send;
-    this.ownership = new Ownership(host.transport);
+    this.ownership = new Ownership(context.transport);
   }
 
-  receive(message: Params, channel: Channel, events: SessionEvents | undefined): void {
+  receive(message: Params, source: MessageSource, events: SessionEvents | undefined): void {
     const method = message.method as string;
     const params = isRecord(message.params) ? message.params : {};
     const meta = isRecord(params._meta) ? params._meta : {};
-    const task = meta[RELATED_TASK_KEY];
-    const taskId = isRecord(task) ? task.taskId : undefined;
+    const task = isRecord(meta[RELATED_TASK_KEY]) ? meta[RELATED_TASK_KEY] : undefined;
     if (isSet(message.id)) {
-      // A ping is no question: if it paused the open requests, a server's heartbeat would keep them from timing out.
-      if (method === 'ping')
-        this.#send({ jsonrpc: '2.0', id: withBigInts(message).id as RequestId, result: {} }).catch(ignore);
-      else {
-        const origin = this.#originOf(method === 'roots/list' ? 'roots' : 'question', taskId, channel);
-        this.#answer(message, origin, isRecord(task) ? task : undefined).catch(ignore);
-      }
-      return;
+      const id = withBigInts(message).id as RequestId;
+      // A ping pauses no timeout, or a server's heartbeat would keep hung requests open.
+      if (method === 'ping') return this.#respond(id, { result: {} });
+      const origin = this.#originOf(method === 'roots/list' ? 'roots' : 'input', task, source);
+      return void this.#answer(id, method, params, origin, task).catch(ignore);
     }
 
-    const { logger } = this.#host.transport;
+    const { logger } = this.#context.transport;
     switch (method) {
       case 'notifications/progress':
         return this.#progress(withBigInts(params));
       case 'notifications/message': {
-        const source = typeof params.logger === 'string' && { logger: params.logger };
         const level = (params.level ?? 'info') as LoggingLevel;
-        return events?.log(
-          { level, data: withBigInts(params).data, ...source },
-          this.#originOf('log', taskId, channel).owner,
-        );
+        const named = typeof params.logger === 'string' && { logger: params.logger };
+        const entry = { level, data: withBigInts(params).data, ...named };
+        return events?.log(entry, this.#originOf('log', task, source).owner);
       }
       case 'notifications/resources/updated':
         return typeof params.uri === 'string' ? events?.resourceUpdated(params.uri) : undefined;
@@ -122,114 +117,137 @@ export class ServerMessages {
         logger.debug(`It cancelled a request: ${textOrNothing(params.reason) ?? 'no reason given'}`);
         return this.#cancelled(withBigInts(params).requestId);
       case 'notifications/elicitation/complete':
-        return this.#pageCompleted(params.elicitationId);
+        return this.#elicitationCompleted(params.elicitationId);
     }
     const kind = LIST_CHANGES.get(method);
     if (kind) return events?.listChanged(kind);
-    const { owner } = this.#originOf('notification', taskId, channel);
+    const { owner } = this.#originOf('notification', task, source);
     const listener = owner?.options.onNotification;
     if (!listener) return;
-    notify(owner, 'onNotification', logger, () =>
-      listener({ method, params: inWantedForm(params, owner?.wantsBigIntegers) }),
+    runCallback(owner, 'onNotification', logger, () =>
+      listener({ method, params: inWantedForm(params, owner.wantsBigIntegers) }),
     );
   }
 
-  /** Remembers who was sent to a page, so that its completion reaches them and nobody else. */
+  /** Records the owner of a URL elicitation, so that only that caller is told of its completion. */
   expectCompletion(elicitationId: unknown, owner: Caller | undefined, onComplete?: () => void): void {
-    const earlier = this.#pages.get(elicitationId);
-    // An id that the server gives to two tenants does not say whose visit is complete.
+    const open = this.#urlElicitations;
+    const earlier = open.get(elicitationId);
+    // If the server gives one id to two tenants, its completion belongs to neither.
     const isContested = earlier !== undefined && earlier.owner?.tenant !== owner?.tenant;
-    this.#pages.set(elicitationId, { owner: isContested ? undefined : owner, onComplete });
-    if (this.#pages.size > MAX_OPEN_PAGES) this.#pages.delete(this.#pages.keys().next().value);
+    open.set(elicitationId, { owner: isContested ? undefined : owner, onComplete });
+    if (open.size > MAX_URL_ELICITATIONS) open.delete(open.keys().next().value);
   }
 
+  /** Aborts the handlers that are answering the server's requests. */
   withdrawAll(reason: PatchbayError): void {
-    for (const question of this.#answering.values()) question.abort(reason);
+    for (const controller of this.#answering.values()) controller.abort(reason);
   }
 
-  #originOf(kind: MessageKind, taskId: unknown, { relatedRequestId, isInSession }: Channel): Origin {
-    const open = this.#pending.causesOf(taskId, relatedRequestId);
-    if (taskId !== undefined || relatedRequestId !== undefined) return { causes: open, owner: ownerOf(open) };
-    const causes = isInSession ? open.filter(({ request }) => !request || isInSession(request.id)) : open;
-    return { causes, owner: this.ownership.infer(kind, causes) };
+  #originOf(kind: MessageKind, task: Params | undefined, { relatedRequestId, session }: MessageSource): MessageOrigin {
+    const taskId = task?.taskId;
+    if (taskId === undefined && relatedRequestId === undefined) {
+      const causes = this.#pending.possibleCauses(session);
+      return { owner: this.ownership.infer(kind, causes), groups: causes.open };
+    }
+    const named = taskId === undefined ? this.#pending.get(relatedRequestId) : this.#pending.task(taskId);
+    return { owner: named?.request.caller, request: named?.request };
   }
 
   #progress({ progressToken, ...progress }: Params): void {
     const request = this.#pending.requestFor(progressToken);
     if (!request) return;
     request.lastProgress = inWantedForm(progress as Progress, request.caller?.wantsBigIntegers);
-    reportProgress(request, request.lastProgress, this.#host.transport.logger);
+    reportProgress(request, request.lastProgress, this.#context.transport.logger);
   }
 
+  /** The id is that of the server's own request, or of a `subscriptions/listen` stream that it ends. */
   #cancelled(id: unknown): void {
-    const question = this.#answering.get(id);
+    const controller = this.#answering.get(id);
     this.#answering.delete(id);
-    if (question) question.abort(notNeeded());
+    if (controller) controller.abort(notNeeded());
     else if (this.#pending.get(id)?.request.onAcknowledged) this.#pending.take(id)?.resolve({});
   }
 
-  #pageCompleted(id: unknown): void {
-    const page = this.#pages.get(id);
-    if (!page) return;
-    this.#pages.delete(id);
-    const { owner, onComplete } = page;
-    const { name: server, tenant, logger } = this.#host.transport;
-    const listener = owner?.options.onElicitationComplete ?? this.#host.features.onElicitationComplete;
+  #elicitationCompleted(id: unknown): void {
+    const elicitation = this.#urlElicitations.get(id);
+    if (!elicitation) return;
+    this.#urlElicitations.delete(id);
+    const { owner, onComplete } = elicitation;
+    const { name: server, tenant, logger } = this.#context.transport;
+    const listener = owner?.options.onElicitationComplete ?? this.#context.features.onElicitationComplete;
     const context = { server, tenant: owner?.tenant ?? tenant, context: owner?.options.context };
-    if (listener) notify(owner, 'onElicitationComplete', logger, () => listener(String(id), context));
+    if (listener) runCallback(owner, 'onElicitationComplete', logger, () => listener(String(id), context));
     onComplete?.();
   }
 
-  async #answer(message: Params, { causes, owner: caller }: Origin, task: Params | undefined): Promise<void> {
-    const { id, method } = withBigInts(message) as { id: RequestId; method: string };
-    // Each open request may have one more, so that a busy server is not refused.
+  async #answer(id: RequestId, method: string, params: Params, origin: MessageOrigin, task?: Params): Promise<void> {
+    const { logger, isShared } = this.#context.transport;
+    // The limit grows with the open requests, so that a busy server is not refused.
     if (this.#answering.size >= MAX_OPEN_QUESTIONS + this.#pending.size) {
-      const error = { code: INTERNAL_ERROR, message: 'Too many requests are waiting for an answer.' };
-      return this.#send({ jsonrpc: '2.0', id, error });
+      const message = 'Too many requests are waiting for an answer.';
+      return this.#respond(id, { error: { code: INTERNAL_ERROR, message } });
     }
-    if (!caller && this.refusesUnownedQuestions && method !== 'roots/list') {
-      this.#host.transport.logger.warn(UNOWNED_QUESTION_WARNING);
-      const error = { code: METHOD_NOT_FOUND, message: 'This client did not declare that it answers such requests.' };
-      return this.#send({ jsonrpc: '2.0', id, error });
+    if (!origin.owner && this.refusesUnownedInput && method !== 'roots/list') {
+      logger.warn(UNOWNED_INPUT_WARNING);
+      const message = 'This client did not declare that it answers such requests.';
+      return this.#respond(id, { error: { code: METHOD_NOT_FOUND, message } });
     }
-    // A server keeps the roots for its whole session, so on a shared one they are no single tenant's.
-    const owner = method === 'roots/list' && this.#host.transport.isShared ? undefined : caller;
-    const { params } = message;
-    const mode = isRecord(params) && params.mode === 'url' ? 'url' : 'form';
-    if (mode === 'url') this.expectCompletion((params as Params).elicitationId, owner);
+    // A server keeps the roots for its whole session, so a shared one must not get any tenant's.
+    const owner = method === 'roots/list' && isShared ? undefined : origin.owner;
+    const mode = params.mode === 'url' ? 'url' : 'form';
+    if (mode === 'url') this.expectCompletion(params.elicitationId, owner);
 
-    const question = new AbortController();
+    const controller = new AbortController();
     this.#answering.get(id)?.abort(notNeeded());
-    this.#answering.set(id, question);
-    const answered = answer({ method, params }, owner, this.#host, question.signal);
-    const requests = causes.flatMap(({ request }) => request ?? []);
-    // A server that waits for an answer is not silent, and a question is withdrawn with the last call that could own it.
-    for (const { deadline } of requests) deadline?.pauseDuring(() => answered).catch(ignore);
-    let left = requests.length;
-    const stops = requests.map((request) => request.onCancel((reason) => --left === 0 && question.abort(reason)));
-    const outcome = await answered.then(
+    this.#answering.set(id, controller);
+    const body = await whileHolding(origin, controller, () =>
+      answer({ method, params }, owner, this.#context, controller.signal),
+    ).then(
       (result) => ({ result }),
-      (error: unknown) => this.#refusal(method, mode, error, question.signal),
+      (error: unknown) => this.#refusal(method, mode, error, controller.signal),
     );
-    for (const stop of stops) stop();
-    if (this.#answering.get(id) !== question) return;
+    if (this.#answering.get(id) !== controller) return;
     this.#answering.delete(id);
-    if (!task || 'error' in outcome) return this.#send({ jsonrpc: '2.0', id, ...outcome });
-    const _meta: Params = { ...(outcome.result._meta as Params), [RELATED_TASK_KEY]: task };
-    await this.#send({ jsonrpc: '2.0', id, result: { ...outcome.result, _meta } });
+    if (!task || 'error' in body) return this.#respond(id, body);
+    const _meta: Params = { ...(body.result._meta as Params), [RELATED_TASK_KEY]: task };
+    this.#respond(id, { result: { ...body.result, _meta } });
   }
 
-  #refusal(method: string, mode: 'form' | 'url', error: unknown, signal: AbortSignal): Outcome {
+  #respond(id: RequestId, body: ResponseBody): void {
+    this.#send({ jsonrpc: '2.0', id, ...body }).catch(ignore);
+  }
+
+  #refusal(method: string, mode: 'form' | 'url', error: unknown, signal: AbortSignal): ResponseBody {
     const { code, data } = isRecord(error) ? error : {};
-    const refusal = (known: number): Outcome => ({ error: { code: known, message: messageOf(error), data } });
+    const refusal = (known: number): ResponseBody => ({ error: { code: known, message: messageOf(error), data } });
     const isElicitation = method === 'elicitation/create';
     if (isElicitation && signal.aborted) return CANCELLED;
     if (code !== MISSING_CAPABILITY) return refusal(Number.isSafeInteger(code) ? (code as number) : INTERNAL_ERROR);
-    const declared = capabilitiesOf(this.#host.features);
+    const declared = capabilitiesOf(this.#context.features);
     if (!isElicitation || !declared.elicitation) return refusal(METHOD_NOT_FOUND);
     if (!canElicit(declared, mode)) return refusal(INVALID_PARAMS);
-    // The server was told that it may ask, and only this request's caller cannot answer.
-    this.#host.transport.logger.warn(`A question was cancelled. ${messageOf(error)}`);
+    // Elicitation was declared to the server, and only this request's caller cannot answer.
+    this.#context.transport.logger.warn(`A question was cancelled. ${messageOf(error)}`);
     return CANCELLED;
+  }
+}
+
+/**
+ * A server that waits for a response is not silent, so the timeouts of the requests that may have caused its request
+ * pause during `work`. If all of those requests are cancelled, `controller` is aborted.
+ */
+async function whileHolding<T>(
+  { request, groups = [] }: MessageOrigin,
+  controller: AbortController,
+  work: () => Promise<T>,
+): Promise<T> {
+  let left = groups.length;
+  const releases = groups.map((group) => group.hold((reason) => --left === 0 && controller.abort(reason)));
+  if (request) releases.push(onAbort(request.signal, () => controller.abort(request.cancelReason)));
+  try {
+    return await (request?.deadline?.pauseDuring(work) ?? work());
+  } finally {
+    for (const release of releases) release();
   }
 }

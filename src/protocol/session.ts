@@ -4,16 +4,17 @@ import type { PatchbayError } from '../contracts/errors.js';
 import type { ServerLog } from '../contracts/events.js';
 import type { ClientFeatures } from '../contracts/handlers.js';
 import type { ListKind } from '../contracts/protocol.js';
-import type { TransportContext, TransportTraits } from '../contracts/transport.js';
+import type { PluginTransport, TransportContext, TransportTraits } from '../contracts/transport.js';
 import { isRecord, textOrNothing } from '../support/json/json.js';
 import type { Caller } from './caller.js';
 import type { Clock } from './deadline.js';
+import type { PendingRequests } from './pending-requests.js';
 import type { Params, Request } from './request.js';
-import type { Wire } from './wire.js';
 
-// The port between a connection and a protocol era. Nothing here is exported from the package.
+// The interface between a connection and a protocol era. The handshake era is MCP 2025-11-25 and earlier, which opens
+// with `initialize`. The stateless era is MCP 2026-07-28.
 
-/** What a server says of itself. It is stored with the catalogue, so its fields keep their names. */
+/** From the result of `initialize` or `server/discover`. It is stored with the catalogue, so do not rename its fields. */
 export interface ServerInfo {
   readonly capabilities: ServerCapabilities;
   readonly protocolVersion?: string;
@@ -23,18 +24,18 @@ export interface ServerInfo {
   readonly verdict?: string;
 }
 
-/** An open conversation with a server. It has no timeouts of its own, and takes the handshake era's method names. */
+/** An open connection in one era. It sets no timeouts, and accepts the handshake era's method names in both. */
 export interface Session {
   readonly serverInfo: ServerInfo;
   /** Absent for a user's own client object. */
-  readonly wire?: Wire;
+  readonly wire?: { readonly transport: PluginTransport; readonly pending: PendingRequests };
   /** The unchecked result. It rejects with a `PatchbayError`, and at once if the request is cancelled. */
   request(request: Request): Promise<unknown>;
-  /** Whether changes to this list are announced, where that takes more than the server's capability. */
+  /** Whether the server has agreed to notify changes to this list. If absent, its `listChanged` capability decides. */
   announces?(kind: ListKind): boolean;
-  /** Asks for a task's notifications where they must be asked for, until the returned function is called. */
+  /** Subscribes to a task's notifications until the returned function is called. Only the stateless era needs it. */
   listenToTask?(taskId: string): () => void;
-  /** The server says that this resource, or with no URI any of them, has changed. */
+  /** Drops the cached reads of a resource, or all of them. */
   resourcesChanged?(uri?: string): void;
   rootsChanged?(): void;
   close(): Promise<void>;
@@ -56,20 +57,20 @@ export interface SessionContext {
   readonly features: ClientFeatures;
   readonly events: SessionEvents;
   readonly clock: Clock;
-  /** The server's longest silence, and its longest request, in milliseconds. */
+  /** The config's `timeout` and `maxTotalTimeout`, with their defaults. */
   readonly timeout: number;
   readonly maxTotalTimeout: number;
   readonly negotiatedEra: string | undefined;
 }
 
 export interface Connector {
-  /** When it rejects, as it does on an abort, it has closed all that it opened. */
+  /** Closes all that it opened before it rejects, as it does on an abort. */
   open(context: SessionContext): Promise<Session>;
-  /** What the config's transport says of itself. Nothing is connected. */
+  /** The traits of the config's transport. It does not connect. */
   traitsOf?(config: TransportConfig, context: TransportContext): Promise<TransportTraits | undefined>;
 }
 
-/** Reads the answer to `initialize` or `server/discover`. A member of the wrong type counts as absent. */
+/** Reads the result of `initialize` or `server/discover`. A member of the wrong type counts as absent. */
 export function readServerInfo(protocolVersion: string, result: Params, implementation: unknown): ServerInfo {
   const declared = Object.entries(isRecord(result.capabilities) ? result.capabilities : {})
     .filter(([, value]) => value)

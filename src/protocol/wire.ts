@@ -8,14 +8,14 @@ import { isRecord } from '../support/json/json.js';
 import { CLOSE_BOUND_MS, ignore, settledWithin } from '../support/async/waiting.js';
 import { type Caller, runAs } from './caller.js';
 import { fromErrorResponse, outcomeUnknown } from './failures.js';
-import { type Pending, PendingRequests } from './pending-requests.js';
+import { type PendingRequest, PendingRequests } from './pending-requests.js';
 import { type Params, Request } from './request.js';
 import { ServerMessages } from './server-messages.js';
 import type { SessionContext, SessionEvents } from './session.js';
 import { taskIn } from './task-state.js';
 import { versionsIn } from './versions.js';
 
-/** What an era adds to a request. */
+/** What a protocol era adds to a request. */
 export interface Stamp {
   /** Members of `_meta`. */
   readonly meta?: Params;
@@ -28,18 +28,18 @@ export interface Stamp {
 interface VersionProbe {
   readonly method: string;
   readonly stamp?: Stamp;
-  /** Whether its result says so. By default, any result does. */
+  /** Whether a result confirms the version. By default, any result does. */
   readonly confirms?: (result: unknown) => boolean;
 }
 
 type SendOptions = Parameters<PluginTransport['send']>[1] & { headers?: Stamp['headers']; requestSignal?: AbortSignal };
 
-/** Progress extends the timeout of these, so they ask for it even with no `onProgress`. */
+/** Progress extends the timeout of these methods, so they carry a progress token even with no `onProgress`. */
 const PROGRESS_METHODS = new Set(['tools/call', 'prompts/get', 'resources/read']);
 /** How long a cancelled call that asked for a task waits for that task's id. */
 const TASK_ID_WAIT_MS = 5000;
 
-/** JSON-RPC on one transport, for either era. It outlives an era that is refused, so the next can use the same child. */
+/** JSON-RPC on one transport, for either era. If the server refuses one era, the next is tried on the same wire. */
 export class Wire {
   readonly transport: PluginTransport;
   readonly pending: PendingRequests;
@@ -71,7 +71,7 @@ export class Wire {
     return this.#endReason;
   }
 
-  /** Sends a request with these params, and settles with its answer. If it is cancelled, the server is told. */
+  /** Sends a request with these params, and settles with its response. A cancellation is passed on to the server. */
   request(request: Request, params: Params | undefined, { meta, headers, ownsStream }: Stamp = {}): Promise<unknown> {
     return new Promise((resolve, reject) => {
       request.throwIfCancelled();
@@ -96,8 +96,8 @@ export class Wire {
   }
 
   /**
-   * Throws the failure of a caller's request. A refusal of the version may be a tool's own, passed on from a server that
-   * it calls. So the request counts as undelivered only if `probe`, which runs no tool, fares no better.
+   * Throws the failure of a caller's request. An "unsupported version" error may come from a tool that passes on another
+   * server's. So the request counts as undelivered only if the probe, which runs no tool, is refused too.
    */
   async rethrow(error: unknown, request: Request, { method, stamp, confirms }: VersionProbe): Promise<never> {
     if (versionsIn(error).length === 0) throw error;
@@ -139,17 +139,18 @@ export class Wire {
     const pending = this.pending.take(requestId);
     if (!pending) return;
     pending.reject(reason);
-    if (pending.caller) this.pending.abandon(requestId, pending.caller);
+    const { caller, tool } = pending.request;
+    if (caller) this.pending.abandon(requestId, caller);
     if (stream) return stream.abort();
     const params = { requestId, reason: reason.code === 'TIMEOUT' ? 'Timed out' : 'Cancelled' };
     const notify = (): void => {
       this.#delayedCancellations.delete(requestId);
       const send = (): Promise<void> => this.send({ jsonrpc: '2.0', method: 'notifications/cancelled', params });
       // A timer or an abort may run in another caller's async context, from which `headers` would take its token.
-      (pending.caller ? runAs(pending.caller, send) : send()).catch(ignore);
+      (caller ? runAs(caller, send) : send()).catch(ignore);
     };
     // Only `tasks/cancel` stops a task, and a server that gets this notification never sends the task's id.
-    const awaitsTask = pending.request.tool && pending.request.params?.task && !this.#endReason;
+    const awaitsTask = tool && pending.request.params?.task && !this.#endReason;
     if (awaitsTask) this.#delayedCancellations.set(requestId, setTimeout(notify, TASK_ID_WAIT_MS));
     else notify();
   }
@@ -162,8 +163,9 @@ export class Wire {
   }
 
   #settle(response: Params): void {
-    const pending = this.pending.take(response.id);
-    const taskId = !pending || pending.request.tool ? taskIn(response.result)?.taskId : undefined;
+    const taskId = taskIn(response.result)?.taskId;
+    // A task is opened at once, since its first messages may be in the same chunk.
+    const pending = this.pending.take(response.id, taskId);
     if (!pending) {
       clearTimeout(this.#delayedCancellations.get(response.id));
       this.#delayedCancellations.delete(response.id);
@@ -171,15 +173,13 @@ export class Wire {
       else this.events?.taskAbandoned(taskId);
       return;
     }
-    // Opened here, since the task's first messages may be in the same chunk.
-    if (taskId !== undefined) this.pending.openTask(taskId, pending.request);
-    const { result, error } = pending.caller?.wantsBigIntegers ? withBigInts(response) : response;
+    const { result, error } = pending.request.caller?.wantsBigIntegers ? withBigInts(response) : response;
     if (error) pending.reject(this.#failureOf(error, pending));
     else pending.resolve(result);
   }
 
-  /** The host's own requests run no tool that could pass on another server's refusal of a version. */
-  #failureOf(error: unknown, { caller }: Pending): PatchbayError {
+  /** A request with no caller runs no tool, so an "unsupported version" error is the server's own. */
+  #failureOf(error: unknown, { request: { caller } }: PendingRequest): PatchbayError {
     const failure = fromErrorResponse(error);
     return this.events && !caller && versionsIn(failure).length > 0 ? this.#loseVersion(failure) : failure;
   }
@@ -197,7 +197,7 @@ export class Wire {
     this.#endReason = reason;
     for (const timer of this.#delayedCancellations.values()) clearTimeout(timer);
     this.events?.lost(reason);
-    // One turn later, so that a send which is about to fail as not delivered can say so first.
+    // One turn later, so that a send which is about to reject with `NotDeliveredError` does so first.
     setImmediate(() => {
       this.pending.failAll(outcomeUnknown(reason));
       this.serverMessages.withdrawAll(reason);
@@ -220,7 +220,7 @@ function withMeta(params: Params | undefined, meta: Params | undefined, token: n
   return stamped;
 }
 
-/** A plugin that writes with `JSON.stringify` fails on a `bigint`. Nothing was sent then, and the connection is sound. */
+/** A plugin that writes with `JSON.stringify` fails on a `bigint`. Nothing was sent then, so the connection stays. */
 function assertPlainJson(message: JSONRPCMessage): void {
   try {
     JSON.stringify(message);

@@ -14,6 +14,11 @@ export class RequestTable<Entry> {
     return this.#entries.size;
   }
 
+  /** The id that `nextId` gave last. */
+  get lastId(): number {
+    return this.#lastId;
+  }
+
   /** A copy, so that entries may be removed during iteration. */
   get values(): Entry[] {
     return [...this.#entries.values()];

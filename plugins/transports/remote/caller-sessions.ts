@@ -2,11 +2,11 @@ import { randomUUID } from 'node:crypto';
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import {
   callerKey,
-  CallTable,
   failedResponse,
   isResponse,
   NotDeliveredError,
   type PluginTransport,
+  RequestTable,
   type TransportTraits,
 } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
@@ -22,7 +22,7 @@ const MAX_IDLE_MS = 30 * 60_000;
 const TAG_LENGTH = 36;
 
 /** A session, with what routing knows of it. */
-interface Route {
+interface SessionRoute {
   readonly session: CallerSession;
   /** Begins the ids of the server's requests, which would clash between sessions. */
   readonly tag: string;
@@ -30,13 +30,17 @@ interface Route {
   readonly key?: string;
   opened?: Promise<void>;
   isOpen: boolean;
-  requestCount: number;
+  readonly requests: Set<OpenRequest>;
+  /** The ids of the requests that the host has not yet been told of. */
+  readonly newIds: Set<RequestId>;
+  /** Tells the host which requests a message of this session may be about. */
+  takeNewRequestIds(): RequestId[];
   idleTimer?: NodeJS.Timeout;
 }
 
 interface OpenRequest {
   readonly id: RequestId;
-  route?: Route;
+  route?: SessionRoute;
   /** Set while it waits for its headers or its session. */
   waiting?: { resolve(headers: HeaderMap | undefined): void; reject(reason: unknown): void };
   isSent?: boolean;
@@ -54,12 +58,16 @@ export class CallerSessions implements PluginTransport {
   readonly traits: TransportTraits | undefined;
   hasPersonalInstructions = false;
   readonly #source: SessionSource;
-  readonly #first: Route;
+  readonly #first: SessionRoute;
   /** All that have not closed, by tag. */
-  readonly #routes = new Map<string, Route>();
-  /** Those that take new requests, by key, the most recently used last. */
-  readonly #byCaller = new Map<string, Route>();
-  readonly #requests = new CallTable<string, OpenRequest>();
+  readonly #routes = new Map<string, SessionRoute>();
+  /** Those that take new requests, by key. */
+  readonly #byCaller = new Map<string, SessionRoute>();
+  /** Those of them with no request and no subscription, the longest idle first. */
+  readonly #idle = new Set<SessionRoute>();
+  /** The sessions that have subscribed to each resource, by URI. */
+  readonly #subscribers = new Map<unknown, Set<SessionRoute>>();
+  readonly #requests = new RequestTable<OpenRequest>();
   /** The messages that set a session up, by method. */
   readonly #handshake = new Map<string, AnyMessage>();
   /** Set once the connection has to be made anew. It ends when the other sessions have answered their requests. */
@@ -88,8 +96,10 @@ export class CallerSessions implements PluginTransport {
       this.#handshake.set(method, message);
     }
     if (id === undefined) return this.#notify(message);
-    const isForAnyone = !transport.hasSession || method === 'initialize' || method === 'server/discover';
-    return isForAnyone ? transport.send(message, options) : this.#request({ id }, message, options);
+    if (!transport.hasSession) return transport.send(message, options);
+    if (method !== 'initialize' && method !== 'server/discover') return this.#request({ id }, message, options);
+    this.#first.newIds.add(id);
+    return transport.send(message, options);
   }
 
   close(): Promise<void> {
@@ -107,7 +117,7 @@ export class CallerSessions implements PluginTransport {
     options.requestSignal?.addEventListener('abort', () => this.#finish(request));
     for (let mayRetry = true; ; mayRetry = false) {
       if (this.#loss ?? this.#closing) throw new NotDeliveredError('The connection is closed.');
-      this.#requests.set(String(request.id), Object.assign(request, { route: undefined, isSent: false }));
+      this.#requests.set(request.id, Object.assign(request, { route: undefined, isSent: false }));
       try {
         // The wait is apart from this function, so that a `headers` function which hangs keeps no message alive.
         const given = await new Promise<HeaderMap | undefined>((resolve, reject) => {
@@ -115,11 +125,11 @@ export class CallerSessions implements PluginTransport {
           void this.#findRoute(request, message.method === 'resources/unsubscribe' ? message.params?.uri : undefined);
         });
         if (!this.#isOpen(request)) throw cancelledUnsent();
-        const { session } = request.route as Route;
-        if (message.method === 'resources/subscribe') session.watched.add(message.params?.uri);
-        if (message.method === 'resources/unsubscribe') session.watched.delete(message.params?.uri);
+        const route = request.route as SessionRoute;
+        if (message.method === 'resources/subscribe') this.#subscribe(route, message.params?.uri);
+        if (message.method === 'resources/unsubscribe') this.#unsubscribe(route, message.params?.uri);
         request.isSent = true;
-        return await session.transport.send(message, { ...options, given });
+        return await route.session.transport.send(message, { ...options, given });
       } catch (error) {
         const { route } = request;
         // One caller's session has expired, which is no reason to end the others'.
@@ -134,9 +144,9 @@ export class CallerSessions implements PluginTransport {
   /** A subscription to `unwatched` is ended in the session that has it, whoever ends it. */
   async #findRoute(request: OpenRequest, unwatched: unknown): Promise<void> {
     try {
-      const watcher = unwatched && [...this.#routes.values()].find(({ session }) => session.watched.has(unwatched));
+      const [watcher] = (unwatched !== undefined && this.#subscribers.get(unwatched)) || [];
       if (watcher) {
-        await this.#enter(request, watcher as Route);
+        await this.#enter(request, watcher);
         return request.waiting?.resolve(undefined);
       }
       const headers = await this.#source.ask();
@@ -151,25 +161,34 @@ export class CallerSessions implements PluginTransport {
     }
   }
 
-  #enter(request: OpenRequest, route: Route): Promise<void> | undefined {
+  #enter(request: OpenRequest, route: SessionRoute): Promise<void> | undefined {
     request.route = route;
-    route.requestCount++;
+    route.requests.add(request);
+    route.newIds.add(request.id);
+    this.#idle.delete(route);
     return route.opened;
   }
 
-  #routeOf(headers: HeaderMap): Route | undefined {
+  #routeOf(headers: HeaderMap): SessionRoute | undefined {
     const key = callerKey(headers, this.#source.perRequest);
-    const route = this.#byCaller.get(key);
-    if (!route) return this.#first.session.isFor(key) ? this.#first : undefined;
-    this.#byCaller.delete(key);
-    this.#byCaller.set(key, route);
-    return route;
+    return this.#byCaller.get(key) ?? (this.#first.session.isFor(key) ? this.#first : undefined);
   }
 
-  #openRoute(headers: HeaderMap): Route {
-    for (const old of this.#byCaller.values()) {
+  #subscribe(route: SessionRoute, uri: unknown): void {
+    route.session.watched.add(uri);
+    this.#subscribers.set(uri, (this.#subscribers.get(uri) ?? new Set()).add(route));
+  }
+
+  #unsubscribe(route: SessionRoute, uri: unknown): void {
+    const routes = this.#subscribers.get(uri);
+    route.session.watched.delete(uri);
+    if (routes?.delete(route) && routes.size === 0) this.#subscribers.delete(uri);
+  }
+
+  #openRoute(headers: HeaderMap): SessionRoute {
+    for (const old of this.#idle) {
       if (this.#byCaller.size < MAX_SESSIONS) break;
-      this.#endIfUnused(old);
+      this.#end(old);
     }
     const key = callerKey(headers, this.#source.perRequest);
     const route = this.#addRoute(key, headers);
@@ -179,11 +198,11 @@ export class CallerSessions implements PluginTransport {
       route.isOpen = true;
       this.hasPersonalInstructions ||= route.session.instructions !== this.#first.session.instructions;
     });
-    route.idleTimer = setTimeout(() => this.#endIfUnused(route), MAX_IDLE_MS).unref();
+    route.idleTimer = setTimeout(() => this.#idle.has(route) && this.#end(route), MAX_IDLE_MS).unref();
     return route;
   }
 
-  #addRoute(key?: string, headers?: HeaderMap): Route {
+  #addRoute(key?: string, headers?: HeaderMap): SessionRoute {
     const session = new CallerSession(
       this.#source,
       {
@@ -192,13 +211,25 @@ export class CallerSessions implements PluginTransport {
       },
       headers,
     );
-    const route: Route = { session, key, tag: randomUUID(), isOpen: key === undefined, requestCount: 0 };
+    const route: SessionRoute = {
+      session,
+      key,
+      tag: randomUUID(),
+      isOpen: key === undefined,
+      requests: new Set(),
+      newIds: new Set(),
+      takeNewRequestIds() {
+        const ids = [...this.newIds];
+        this.newIds.clear();
+        return ids;
+      },
+    };
     this.#routes.set(route.tag, route);
     return route;
   }
 
   async #notify(message: AnyMessage): Promise<void> {
-    const request = this.#requests.get(String(cancelledId(message)));
+    const request = this.#requests.get(cancelledId(message));
     if (request) {
       const sending = request.isSent ? request.route?.session.transport.send(message) : undefined;
       this.#finish(request);
@@ -223,11 +254,12 @@ export class CallerSessions implements PluginTransport {
     return sending.catch(ignore);
   }
 
-  #receive(route: Route, message: JSONRPCMessage, extra: object | undefined): void {
+  #receive(route: SessionRoute, message: JSONRPCMessage, extra: object | undefined): void {
     const members = message as { id?: unknown; params?: { requestId?: unknown } };
     const tagged = (id: unknown): string => route.tag + JSON.stringify(id);
     if (isResponse(message)) {
-      const request = this.#requests.get(String(members.id));
+      const request = this.#requests.get(members.id);
+      route.newIds.delete(members.id as RequestId);
       // After the answer has been passed on, since its session may end with its last request.
       if (request?.route === route) queueMicrotask(() => this.#finish(request));
     } else if (route !== this.#first) {
@@ -236,54 +268,59 @@ export class CallerSessions implements PluginTransport {
         members.params.requestId = tagged(members.params.requestId);
       }
     }
-    // A message can only be about a request of its own session. One that has ended may have been in any.
-    const isInSession = (id: unknown): boolean => (this.#requests.get(String(id)) ?? { route }).route === route;
-    this.onmessage?.(message, isResponse(message) ? extra : { ...extra, isInSession });
+    // With no session, all requests go to the first transport unrouted, and a message may be about any of them.
+    const isInSession = !isResponse(message) && (route !== this.#first || route.session.transport.hasSession);
+    this.onmessage?.(message, isInSession ? { ...extra, session: route } : extra);
   }
 
   #isOpen(request: OpenRequest): boolean {
-    return this.#requests.get(String(request.id)) === request;
+    return this.#requests.get(request.id) === request;
   }
 
   #finish(request: OpenRequest, whyUnsent: () => Error = cancelledUnsent): void {
     if (!this.#isOpen(request)) return;
-    this.#requests.take(String(request.id));
+    this.#requests.take(request.id);
     request.waiting?.reject(whyUnsent());
     request.waiting = undefined;
     const { route } = request;
-    if (route && --route.requestCount === 0 && route.key !== undefined) {
+    route?.requests.delete(request);
+    route?.newIds.delete(request.id);
+    if (route?.requests.size === 0 && route.key !== undefined) {
       // An opening that failed, or that nobody waits for any more, is not kept for the caller's next request.
       if (!route.isOpen || this.#byCaller.get(route.key) !== route) this.#end(route);
-      else route.idleTimer?.refresh();
+      else this.#markIdle(route);
     }
     if (this.#loss && this.#requests.size === 0) void this.close();
   }
 
+  #markIdle(route: SessionRoute): void {
+    if (route.session.watched.size === 0) this.#idle.add(route);
+    route.idleTimer?.refresh();
+  }
+
   /** It takes no new requests, and ends with the last of those under way. */
-  #retire(route: Route): void {
+  #retire(route: SessionRoute): void {
+    this.#idle.delete(route);
     if (route.key !== undefined && this.#byCaller.get(route.key) === route) this.#byCaller.delete(route.key);
   }
 
-  #endIfUnused(route: Route): void {
-    if (route.requestCount === 0 && route.session.watched.size === 0) this.#end(route);
-  }
-
-  #end(route: Route): void {
+  #end(route: SessionRoute): void {
     this.#retire(route);
     void route.session.transport.close();
   }
 
-  #closed(route: Route, reason: Error | undefined): void {
+  #closed(route: SessionRoute, reason: Error | undefined): void {
     this.#retire(route);
     this.#routes.delete(route.tag);
     clearTimeout(route.idleTimer);
     if (this.#closing) return;
     // Only a new connection subscribes to the resources again.
     if (route === this.#first || route.session.watched.size > 0) this.#loss ??= { reason };
-    if (this.#loss && this.#requests.values.every((request) => request.route === route)) return void this.close();
+    for (const uri of route.session.watched) this.#unsubscribe(route, uri);
+    if (this.#loss && this.#requests.size === route.requests.size) return void this.close();
     // One turn later, so that a send which is about to fail as not delivered can say so first.
     setImmediate(() => {
-      for (const { id, isSent } of this.#requests.values.filter((request) => request.route === route)) {
+      for (const { id, isSent } of route.requests) {
         if (isSent) this.#receive(route, failedResponse(id, cutShort(reason ?? 'the connection closed')), undefined);
       }
     });

@@ -1,6 +1,5 @@
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import {
-  CallTable,
   failedResponse,
   isRecord,
   isResponse,
@@ -9,6 +8,7 @@ import {
   parseMessage,
   type PatchbayError,
   type PluginTransport,
+  RequestTable,
   type TransportContext,
   type TransportTraits,
   truncate,
@@ -38,8 +38,7 @@ export abstract class RemoteTransport implements PluginTransport {
   declare readonly hasPerRequestStream?: boolean;
   declare readonly traits?: TransportTraits;
   protected readonly context: TransportContext;
-  /** By the text of their ids, since some servers answer `1` with `"1"`. */
-  readonly #calls = new CallTable<string, Call>();
+  readonly #calls = new RequestTable<Call>();
   readonly #dropped = new DroppedRequests();
   #closing: Promise<void> | undefined;
 
@@ -96,7 +95,7 @@ export abstract class RemoteTransport implements PluginTransport {
   }
 
   protected isOpen(call: Call): boolean {
-    return this.#calls.get(String(call.id)) === call;
+    return this.#calls.get(call.id) === call;
   }
 
   protected fail(call: Call, error: PatchbayError): void {
@@ -132,7 +131,7 @@ export abstract class RemoteTransport implements PluginTransport {
 
   protected deliver(message: JSONRPCMessage, call?: Outgoing): void {
     if (this.isClosed) return;
-    if (isResponse(message)) this.#calls.take(String((message as AnyMessage).id))?.held.release();
+    if (isResponse(message)) this.#calls.take((message as AnyMessage).id)?.held.release();
     try {
       this.onmessage?.(message, call && { relatedRequestId: call.id });
     } catch (error) {
@@ -146,7 +145,7 @@ export abstract class RemoteTransport implements PluginTransport {
       this.#dropped.add(call.id);
       throw cancelledUnsent();
     }
-    this.#calls.set(String(call.id), call);
+    this.#calls.set(call.id, call);
     // The signal is this request's own, so the listener goes when it does.
     signal?.addEventListener('abort', () => {
       if (!call.isWritten) this.#dropped.add(call.id);
@@ -167,14 +166,14 @@ export abstract class RemoteTransport implements PluginTransport {
 
   /** Gives up a request, and says whether the server has to be told. */
   #cancel(id: RequestId): boolean {
-    const call = this.#calls.get(String(id));
+    const call = this.#calls.get(id);
     if (!call) return !this.#dropped.has(id);
     this.#abandon(call, cancelledUnsent);
     return call.isWritten === true;
   }
 
   #abandon(call: Call, whyUnsent: () => Error): void {
-    if (this.isOpen(call)) this.#calls.take(String(call.id));
+    if (this.isOpen(call)) this.#calls.take(call.id);
     settleSend(call, call.isWritten ? undefined : whyUnsent());
     call.canceller.stop();
     call.held.release();

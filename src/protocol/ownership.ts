@@ -1,0 +1,52 @@
+import type { Caller } from './caller.js';
+import { compareCallers, type RequestGroup } from './request-group.js';
+
+/** `input` is an elicitation or a sampling request. */
+export type MessageKind = 'input' | 'roots' | 'log' | 'notification';
+
+/** The requests that may have caused a message which names none. No group is empty. */
+export interface PossibleCauses {
+  /** Pending requests, then open tasks. */
+  readonly open: readonly RequestGroup[];
+  /** Cancelled requests that the server may still be working on. */
+  readonly abandoned: RequestGroup | undefined;
+  /** Whether there are more of those, whose callers are not known. */
+  readonly hasUnknown: boolean;
+}
+
+/** Decides which caller gets a server's request or notification that names no request, on one connection. */
+export class Ownership {
+  #servesTenants: boolean;
+  #servesContexts = false;
+  #first: { readonly tenant: string | undefined; readonly context: unknown } | undefined;
+  /** The kinds of message that the server has sent while no request was open. */
+  readonly #sentWhenIdle = new Set<MessageKind>();
+
+  constructor({ isShared = false }: { isShared?: boolean }) {
+    this.#servesTenants = isShared;
+  }
+
+  /** Records a caller who sends a request. One client object may serve the managers of several tenants. */
+  add({ tenant, options: { context } }: Caller): void {
+    this.#first ??= { tenant, context };
+    this.#servesTenants ||= tenant !== this.#first.tenant;
+    this.#servesContexts ||= context !== this.#first.context;
+  }
+
+  /**
+   * The message may be about a request that was answered long ago. So the open requests never decide between tenants,
+   * and they decide between contexts only until the server has sent this kind of message with no request open.
+   * If they have several callers, the result has only the tenant, and the options if those are the same.
+   */
+  infer(kind: MessageKind, { open, abandoned, hasUnknown }: PossibleCauses): Caller | undefined {
+    const newest = open[0]?.newest;
+    if (!newest && !abandoned && !hasUnknown && this.#first) this.#sentWhenIdle.add(kind);
+    if (!newest || hasUnknown || this.#servesTenants) return undefined;
+    if (this.#servesContexts && this.#sentWhenIdle.has(kind)) return undefined;
+    const groups = abandoned ? [...open, abandoned] : open;
+    const likenesses = groups.flatMap((group) => [group, compareCallers(newest, group.newest!)]);
+    if (likenesses.every(({ isSameCaller }) => isSameCaller)) return newest;
+    const hasSameHandlers = likenesses.every((likeness) => likeness.hasSameHandlers);
+    return { tenant: newest.tenant, options: hasSameHandlers ? newest.options : {} };
+  }
+}
