@@ -17,7 +17,7 @@ export class CheckedFactory extends ConnectionFactory {
   }
 
   override settingsFor(name: string, config: ServerConfig): ServerSettings {
-    // First as it is given: resolving it looks at a script's file, and would tell a tenant what is on this machine.
+    // Check before resolving too: resolving looks at a script's file, and its error would tell a tenant what exists here.
     const isExempt = this.#check(name, config) === 'exempt';
     const settings = super.settingsFor(name, config);
     if (!isExempt) this.#check(name, settings.config);

@@ -1,82 +1,66 @@
-import { Container } from 'inversify';
-import type { Logger } from 'winston';
+import { Container, type Newable } from 'inversify';
 import { Pipeline, type RoutedServer } from '../calls/pipeline.js';
 import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
 import { identifyScript } from '../support/process/script.js';
-import type { PoolRole, ServerContextFactory } from '../connection/server-context.js';
-import { withDefaults } from '../connection/settings.js';
+import type { PoolRole } from '../connection/server-context.js';
 import { ServerClient } from '../calls/server-client.js';
-import type { AuthPlugin } from '../contracts/auth.js';
 import type { McpClient } from '../contracts/client.js';
 import type { CheckedConfig, ServerConfig } from '../contracts/config.js';
 import type { ClientManagerOptions, McpClientOptions } from '../contracts/options.js';
-import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
-import type { TransportContext } from '../contracts/transport.js';
 import { ClientManager } from '../manager/client-manager.js';
 import { ServerTable } from '../manager/server-table.js';
-import { Startup } from '../manager/startup.js';
 import { CONNECTION_RULES } from '../support/options/tables.js';
 import { checkOptions, rules } from '../support/options/check.js';
 import { CheckedFactory, type ConfigCheck } from './checked-factory.js';
 import { managerModule } from './module.js';
 import { invalidOption } from './options.js';
 
-/** A manager, and those of its services that a pool needs. */
-export interface Composed {
-  readonly manager: ClientManager;
-  readonly servers: ServerTable;
-  readonly startup: Startup;
-  readonly pipeline: Pipeline;
-  readonly logger: Logger;
-  readonly store: StorePlugin;
-  readonly auth: AuthPlugin;
-  readonly createContext: ServerContextFactory;
+/** What a pool sets on a manager that it makes. Users cannot set these. */
+export interface ManagerRole extends PoolRole {
+  readonly checkConfig?: ConfigCheck;
 }
 
-let singleton: Composed | undefined;
+/** The token under which a service gets the `settings` of `compose`. */
+export const SETTINGS = Symbol('Settings');
 
-function containerFor(options: ClientManagerOptions, role: PoolRole = {}): Container {
+let singleton: { manager: ClientManager; servers: ServerTable } | undefined;
+
+function containerFor(options: ClientManagerOptions, { checkConfig, ...role }: ManagerRole = {}): Container {
   const container = new Container();
   container.load(managerModule(options, role));
+  if (checkConfig) {
+    const { ServerContextFactory, Connector } = INTERNAL_TOKENS;
+    const factory = new CheckedFactory(container.get(ServerContextFactory), container.get(Connector), checkConfig);
+    container.rebind(ConnectionFactory).toConstantValue(factory);
+  }
   return container;
 }
 
-export function compose(options: ClientManagerOptions, role?: PoolRole, check?: ConfigCheck): Composed {
+/** Makes a new manager, and an instance of `service` into which that manager's parts are injected. */
+export function compose<Service, Settings>(
+  service: new (settings: Settings, ...parts: never[]) => Service,
+  options: ClientManagerOptions,
+  role?: ManagerRole,
+  settings?: Settings,
+): Service {
   const container = containerFor(options, role);
-  const createContext = container.get<ServerContextFactory>(INTERNAL_TOKENS.ServerContextFactory);
-  if (check) {
-    container
-      .rebind(ConnectionFactory)
-      .toConstantValue(new CheckedFactory(createContext, container.get(INTERNAL_TOKENS.Connector), check));
-  }
-  return {
-    manager: container.get(ClientManager),
-    servers: container.get(ServerTable),
-    startup: container.get(Startup),
-    pipeline: container.get(Pipeline),
-    logger: container.get(INTERNAL_TOKENS.Logger),
-    store: container.get(INTERNAL_TOKENS.Store),
-    auth: container.get(INTERNAL_TOKENS.Auth),
-    createContext,
-  };
-}
-
-/** For a plugin's work on a manager's behalf that belongs to no one server. */
-export function contextOf({ createContext }: Composed, name: string, signal: AbortSignal): TransportContext {
-  return createContext(name, withDefaults({ type: 'none' })).transportContext(signal);
+  container.bind(SETTINGS).toConstantValue(settings);
+  return container.get(service as Newable<Service>, { autobind: true });
 }
 
 /** An independent manager, in a container of its own. */
 export function createClientManager(options: ClientManagerOptions = {}): ClientManager {
-  return compose(options).manager;
+  return containerFor(options).get(ClientManager);
 }
 
-/** The process-wide manager. Only the first call takes options; once it is closed, the next call is a first one again. */
+/** The process-wide manager. Only the first call takes options. After `close()`, the next call makes a new one. */
 export function getClientManager(options?: ClientManagerOptions): ClientManager {
-  if (!singleton || singleton.servers.isClosed) singleton = compose(options ?? {});
-  else if (options) {
+  if (!singleton || singleton.servers.isClosed) {
+    const container = containerFor(options ?? {});
+    singleton = { manager: container.get(ClientManager), servers: container.get(ServerTable) };
+  } else if (options) {
     throw invalidOption(
       'The shared manager exists already. Give options to the first call, or use createClientManager.',
     );

@@ -1,15 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type Composed, compose } from '../container/create.js';
+import type { ManagerRole } from '../container/create.js';
 import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
-import type { ClientManagerOptions, GuardedRequest, GuardOptions } from '../contracts/options.js';
+import type { GuardedRequest, GuardOptions } from '../contracts/options.js';
 import { publicAddressesOnly } from '../../plugins/http/public-addresses.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 
 const REMOTE_TYPES = ['http', 'sse', 'websocket'];
 
-/** The name under which a tenant's server is listed as failed, if a shared server has the name that it asked for. */
+/** A tenant's server that has a shared server's name is refused, and listed as failed under this name. */
 const refusedName = (name: string): string => `${name} (own)`;
 
 /** Limits what the servers that tenants supply may be, and what they may reach. */
@@ -27,16 +27,15 @@ export class Guard {
     this.#sharedNames = Object.keys(sharedServers);
   }
 
-  compose(options: ClientManagerOptions, tenant: string): Composed {
-    return compose(
-      { ...options, tenant },
-      { guardFor: (server) => (url, address) => this.#checkRequest({ url, address, tenant, server }) },
-      (server, config) => this.#checkConfig(server, config),
-    );
+  roleFor(tenant: string): ManagerRole {
+    return {
+      guardFor: (server) => (url, address) => this.#checkRequest({ url, address, tenant, server }),
+      checkConfig: (server, config) => this.#checkConfig(server, config),
+    };
   }
 
-  /** Renames the servers that would displace a shared one, so that it stays and their refusal is listed too. */
-  besideShared(own: ServerConfigs): ServerConfigs {
+  /** Renames a tenant's servers that would replace a shared one. The shared one stays, and they are listed as failed. */
+  renameConflicts(own: ServerConfigs): ServerConfigs {
     return Object.fromEntries(
       Object.entries(own).map(([name, config]) => [
         this.#sharedNames.includes(name) ? refusedName(name) : name,
@@ -46,9 +45,10 @@ export class Guard {
   }
 
   #checkConfig(server: string, config: ServerConfig): 'exempt' | undefined {
-    // Confirmation rules know a server by its name, so a tenant's server must not pass for a shared one.
-    const taken = this.#sharedNames.find((name) => server === name || server === refusedName(name));
-    if (taken !== undefined) refuse(server, `the name ${quoted(taken)}, which is a shared server's. Choose another`);
+    // Confirmation rules know a server by its name, so a tenant's server must not use a shared one's.
+    const sharedName = this.#sharedNames.find((name) => server === name || server === refusedName(name));
+    if (sharedName !== undefined)
+      refuse(server, `the name ${quoted(sharedName)}, which is a shared server's. Choose another`);
     // The pool's `start` may have added `lazy`.
     const exempt = this.#exempt.get(server);
     if (exempt && isDeepStrictEqual({ ...config, lazy: true }, { ...exempt, lazy: true })) return 'exempt';

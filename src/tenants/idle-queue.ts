@@ -1,13 +1,13 @@
-export interface Activity {
+interface Activity {
   /** When its last request ended, by `performance.now()`; `undefined` while it is busy. */
   readonly idleSince: number | undefined;
 }
 
-/** The open tenants that no caller holds, the one idle longest first. A caller's steps take constant time on average. */
+/** The open tenants that no caller holds, longest idle first. All but the sweep take amortised constant time. */
 export class IdleQueue<Item extends Activity> {
   /** With the time of each one's last known use. */
   readonly #idle = new Map<Item, number>();
-  /** Found busy when their turn came, as with a watched resource. Only the timer looks at them again. */
+  /** Those that were busy when they were due to close, as with a watched resource. Only the sweep checks them again. */
   readonly #busy = new Set<Item>();
 
   add(item: Item, usedAt = performance.now()): void {

@@ -1,4 +1,4 @@
-// Release 0.1.0 stored no record's key. These are its formulas for ids, which must never change.
+// Release 0.1.0 did not store keys with records, so a purge must compute them. These formulas must never change.
 import type { TransportConfig } from '../contracts/config.js';
 import { hashOf, isRecord, jsonOrNothing } from '../support/json/json.js';
 

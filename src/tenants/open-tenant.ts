@@ -1,32 +1,38 @@
-import type { Composed } from '../container/create.js';
+import { inject, injectable } from 'inversify';
+import type { Logger } from 'winston';
+import { Pipeline } from '../calls/pipeline.js';
+import { SETTINGS } from '../container/create.js';
 import type { ServerConfigs } from '../contracts/config.js';
 import { type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
 import type { StartOptions } from '../contracts/options.js';
-import type { ClientManager } from '../manager/client-manager.js';
+import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import { ClientManager } from '../manager/client-manager.js';
 import type { ServerEntry } from '../manager/server-entry.js';
+import { ServerTable } from '../manager/server-table.js';
+import { Startup } from '../manager/startup.js';
 import type { FencedStore } from '../support/storage/fenced-store.js';
 import { fenceTexts } from '../support/storage/kept-texts.js';
 import { KeyedQueue } from '../support/async/keyed-queue.js';
-import { STORE_WAIT_MS } from '../support/storage/purge-fence.js';
+import { type PurgeFence, STORE_WAIT_MS } from '../support/storage/purge-fence.js';
 import { flushWriters } from '../support/storage/tenant-store.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
+import type { SharedServers } from './shared-servers.js';
 import { CLOSE_WAIT_MS, type Membership, type TenantSignals } from './signals.js';
 
-/** How long a use waits for a reload, or for a failed server that it tries again. A slower server joins later. */
+/** How long `get` or `use` waits for a reload, or for the retry of a failed server. A slower server is added later. */
 const CATCH_UP_WAIT_MS = 2000;
-/** A purge waits longer than this for a manager that has not heard of it, so no use after the purge is served. */
+/** The fence is checked at least this often. A purge waits longer, so a manager that missed its signal still notices. */
 const MAX_FENCE_AGE_MS = CLOSE_WAIT_MS / 2;
-/** Failures that only a login or another config can mend. */
-const LASTING_FAILURES: readonly (ErrorCode | undefined)[] = ['AUTH_REQUIRED', 'INVALID_CONFIG', 'DENIED'];
+/** Failures that a retry cannot fix, since they need a login or another config. */
+const PERMANENT_FAILURES: readonly (ErrorCode | undefined)[] = ['AUTH_REQUIRED', 'INVALID_CONFIG', 'DENIED'];
 
-export interface TenantSettings {
-  readonly composed: Composed;
+interface TenantSettings {
+  readonly name: string;
   readonly signals: TenantSignals;
   readonly start: StartOptions;
-  /** The manager of the shared servers. */
-  readonly shared: Composed;
+  readonly shared: SharedServers;
   readonly sharedStart: Promise<void>;
-  /** The close of the tenant's last manager. */
+  /** Resolves when the tenant's previous manager has closed. */
   readonly lastClose: Promise<void> | undefined;
   readonly ownServers: () => Promise<ServerConfigs>;
   readonly onPurge: () => void;
@@ -37,16 +43,21 @@ export function beingPurged(): PatchbayError {
 }
 
 /** One tenant's manager, for as long as a pool keeps it open. */
+@injectable()
 export class OpenTenant {
-  readonly manager: ClientManager;
+  readonly name: string;
   /** How many callers are opening it or working with it. */
   holders = 0;
   readonly #settings: TenantSettings;
-  readonly #store: FencedStore;
+  readonly #servers: ServerTable;
+  readonly #startup: Startup;
+  readonly #pipeline: Pipeline;
+  readonly #logger: Logger;
+  readonly #fence: PurgeFence;
   readonly #membership: Membership;
   readonly #opened: Promise<void>;
   readonly #loads = new KeyedQueue();
-  /** The servers that failed before they offered anything. No call can reach them, so none would try them again. */
+  /** Servers that failed before they listed anything. They have no tool whose call would reconnect them. */
   readonly #failed = new Map<string, ServerEntry>();
   #catchingUp: Promise<void> | undefined;
   #fenceCheckedAt = performance.now();
@@ -56,18 +67,26 @@ export class OpenTenant {
   #hasMissedReload = false;
 
   constructor(
-    readonly name: string,
-    settings: TenantSettings,
+    @inject(SETTINGS) settings: TenantSettings,
+    @inject(ClientManager) readonly manager: ClientManager,
+    @inject(ServerTable) servers: ServerTable,
+    @inject(Startup) startup: Startup,
+    @inject(Pipeline) pipeline: Pipeline,
+    @inject(INTERNAL_TOKENS.Store) store: FencedStore,
+    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
   ) {
-    const { manager, servers, store } = settings.composed;
-    this.manager = manager;
+    this.name = settings.name;
     this.#settings = settings;
-    this.#store = store as FencedStore;
-    fenceTexts(manager, this.#store.fence);
+    this.#servers = servers;
+    this.#startup = startup;
+    this.#pipeline = pipeline;
+    this.#logger = logger;
+    this.#fence = store.fence;
+    fenceTexts(manager, this.#fence);
     servers.changed$.subscribe((server) => {
       const entry = servers.find(server);
       const mayRecover =
-        entry?.neverConnected && !LASTING_FAILURES.includes(entry.connection.lifecycle.status.error?.code);
+        entry?.neverConnected && !PERMANENT_FAILURES.includes(entry.connection.lifecycle.status.error?.code);
       if (mayRecover) this.#failed.set(server, entry);
       else this.#failed.delete(server);
     });
@@ -80,12 +99,12 @@ export class OpenTenant {
         isNew.then((isReload) => (isReload ? this.#reloadOrWarn() : undefined)),
         CATCH_UP_WAIT_MS,
       );
-    this.#membership = settings.signals.join({ onSignal, onPurge }, this.#store.fence);
+    this.#membership = settings.signals.join({ onSignal, onPurge }, this.#fence);
     this.#opened = this.#load().then(() => void (this.#isOpen = true));
   }
 
   get isClosed(): boolean {
-    return this.#settings.composed.servers.isClosed;
+    return this.#servers.isClosed;
   }
 
   get isPurged(): boolean {
@@ -94,27 +113,25 @@ export class OpenTenant {
 
   /** `undefined` while it has a call, a read or a watched resource. */
   get idleSince(): number | undefined {
-    const { pipeline, servers } = this.#settings.composed;
-    return servers.entries.some(({ isShared, connection }) => !isShared && connection.isInUse)
-      ? undefined
-      : pipeline.idleSince;
+    const isBusy = this.#servers.entries.some(({ isShared, connection }) => !isShared && connection.isInUse);
+    return isBusy ? undefined : this.#pipeline.idleSince;
   }
 
-  /** What a use waits for: the opening, or else the other replicas' news and another try at what has failed since. */
+  /** What `get` and `use` wait for: the first load, or later any pending reload, purge check or retry of a failed server. */
   ready(): Promise<void> | undefined {
     if (!this.#isOpen) return this.#opened;
-    if (this.#store.fence.isInDoubt || performance.now() - this.#fenceCheckedAt > MAX_FENCE_AGE_MS) this.#checkFence();
+    if (this.#fence.isInDoubt || performance.now() - this.#fenceCheckedAt > MAX_FENCE_AGE_MS) this.#checkFence();
     if (this.#failed.size > 0 || this.#hasMissedReload) this.#retry();
     return this.#catchingUp;
   }
 
-  /** The servers are asked for after the signal is stored, since that may have overwritten another replica's. */
+  /** Loads after the signal is stored, since storing it may have overwritten another replica's signal. */
   async reload(): Promise<void> {
-    let isAnswered = false;
-    const sending = this.#membership.sendReload().finally(() => (isAnswered = true));
+    let isSent = false;
+    const sending = this.#membership.sendReload().finally(() => (isSent = true));
     await settledWithin(sending, STORE_WAIT_MS);
     // A store that hangs must not keep the change from this replica.
-    if (!isAnswered) await this.#reload().catch(ignore);
+    if (!isSent) await this.#reload().catch(ignore);
     await sending.finally(() => this.#reload());
   }
 
@@ -137,15 +154,16 @@ export class OpenTenant {
 
   #reloadOrWarn(): Promise<void> {
     return this.#reload().catch((error: unknown) => {
-      const { logger } = this.#settings.composed;
-      logger.warn(`A tenant's servers could not be reloaded, and its next use will try again: ${messageOf(error)}`);
+      this.#logger.warn(
+        `A tenant's servers could not be reloaded, and its next use will try again: ${messageOf(error)}`,
+      );
     });
   }
 
-  /** Loads take turns, so that an older answer never replaces a newer one. The wait for servers is outside the turn. */
+  /** Loads are queued, so that older configs never replace newer ones. Waiting for servers to start is not queued. */
   async #load(): Promise<void> {
     const { started } = await this.#loads.run(this.name, async () => {
-      // A reload that is sent from here on is heard, so none falls between the question and the listening.
+      // Listen for signals before reading the configs, so that no reload is missed in between.
       await this.#membership.joined;
       if (this.#isPurged) throw beingPurged();
       const { ownServers, sharedStart, lastClose } = this.#settings;
@@ -157,14 +175,14 @@ export class OpenTenant {
 
   /** A tenant's own server takes the place of a shared one of the same name. */
   #apply(own: ServerConfigs): Promise<unknown> {
-    const { composed, shared, start } = this.#settings;
-    const { servers, startup } = composed;
+    const { shared, start } = this.#settings;
+    const servers = this.#servers;
     const isOwn = (name: string): boolean => Object.hasOwn(own, name);
     const removal = servers.remove(
-      servers.entries.filter(({ name, isShared }) => shared.servers.find(name) && isShared === isOwn(name)),
+      servers.entries.filter(({ name, isShared }) => shared.has(name) && isShared === isOwn(name)),
     );
-    startup.share(shared.startup, (name) => !isOwn(name) && !servers.find(name));
-    return Promise.all([removal, startup.apply(own, start, { skipsLogins: true })]);
+    shared.lendTo(this.#startup, (name) => !isOwn(name) && !servers.find(name));
+    return Promise.all([removal, this.#startup.apply(own, start, { skipsLogins: true })]);
   }
 
   #checkFence(): void {
@@ -172,7 +190,7 @@ export class OpenTenant {
     this.#isCheckingFence = true;
     this.#fenceCheckedAt = performance.now();
     this.#holdUsesFor(
-      this.#store.fence.check().finally(() => (this.#isCheckingFence = false)),
+      this.#fence.check().finally(() => (this.#isCheckingFence = false)),
       STORE_WAIT_MS,
     );
   }

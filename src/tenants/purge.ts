@@ -1,72 +1,106 @@
-import { type Composed, contextOf } from '../container/create.js';
+import { inject, injectable } from 'inversify';
+import type { ServerContextFactory } from '../connection/server-context.js';
+import { withDefaults } from '../connection/settings.js';
+import { compose, type ManagerRole } from '../container/create.js';
+import type { AuthPlugin } from '../contracts/auth.js';
 import type { ServerConfigs } from '../contracts/config.js';
+import type { ClientManagerOptions } from '../contracts/options.js';
+import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import { ClientManager } from '../manager/client-manager.js';
+import { ServerTable } from '../manager/server-table.js';
+import { Startup } from '../manager/startup.js';
 import { recordPurge } from '../support/storage/purge-fence.js';
 import { eraseTenant, identifyUnlisted } from '../support/storage/tenant-store.js';
 import { ignore } from '../support/async/waiting.js';
 import { type NamedServer, possibleKeys } from './legacy-keys.js';
+import type { SharedServers } from './shared-servers.js';
 
-export interface PurgeSettings {
-  /** A new manager of the tenant, which this closes. */
-  readonly composed: Composed;
-  /** The manager of the shared servers, whose store is the whole one. */
-  readonly shared: Composed;
-  readonly own: ServerConfigs;
-  readonly sharedServers: ServerConfigs;
-  /** Makes a manager of the tenant that has no guard. */
-  readonly composeUnguarded: () => Composed;
+interface PurgeSettings {
+  /** The options and the role of the tenant's manager. */
+  readonly options: ClientManagerOptions;
+  readonly role: ManagerRole | undefined;
+  readonly shared: SharedServers;
+  readonly sharedConfigs: ServerConfigs;
+  readonly ownConfigs: ServerConfigs;
 }
 
-/** Revokes a tenant's tokens and deletes its records. It must be closed everywhere. No server is connected. */
+/** Revokes a tenant's tokens and deletes its records. The tenant must be closed on every replica. */
 export async function purgeRecords(tenant: string, settings: PurgeSettings): Promise<void> {
-  const { composed, shared, own } = settings;
-  const { store, logger } = shared;
+  const { shared } = settings;
+  const own = compose(OfflineTenant, settings.options, settings.role);
   try {
-    await registerLazily(composed, own);
-    await identifyUnlisted(store, tenant, async (values) => possibleKeys(values, await readKnownRecords(settings)));
-    await revokeTokens(composed);
+    await own.register(settings.ownConfigs);
+    await identifyUnlisted(shared.store, tenant, async (values) =>
+      possibleKeys(values, await allServers(own, settings)),
+    );
+    await own.revokeTokens();
   } finally {
-    await composed.manager.close();
+    await own.manager.close();
   }
-  // Before the deletion, so that a write either comes in time to be deleted or sees this.
+  // Recorded before the deletion, so that a concurrent write is either deleted or sees the purge.
   await recordPurge(shared, tenant);
-  const { kept } = await eraseTenant(store, tenant);
-  // Again, for a manager that opened meanwhile on a slow store, and may have read the records before they went.
+  const { kept } = await eraseTenant(shared.store, tenant);
+  // Recorded again for a manager that opened meanwhile on a slow store, and may have read the old records.
   await recordPurge(shared, tenant);
   if (kept.length === 0) return;
-  logger.warn(`A purge kept files of an earlier release that may be another tenant's. Check them:\n${kept.join('\n')}`);
+  shared.logger.warn(
+    `A purge kept files of an earlier release that may be another tenant's. Check them:\n${kept.join('\n')}`,
+  );
 }
 
-async function registerLazily({ startup }: Composed, configs: ServerConfigs): Promise<void> {
-  const lazy = Object.entries(configs).map(([name, config]) => [name, { ...config, lazy: true, disabled: false }]);
-  await startup.apply(Object.fromEntries(lazy) as ServerConfigs, {});
-}
-
-/** Reads the approvals of the cached tools, whose stored names may be redacted. Gives every server of the tenant. */
-async function readKnownRecords(settings: PurgeSettings): Promise<NamedServer[]> {
-  const { composed, shared, own, sharedServers } = settings;
-  const withShared = settings.composeUnguarded();
+/** The tenant's own and shared servers. It also reads the approvals of cached tools, whose stored names may be redacted. */
+async function allServers(own: OfflineTenant, settings: PurgeSettings): Promise<NamedServer[]> {
+  const { options, shared, sharedConfigs, ownConfigs } = settings;
+  // The guard would refuse the shared servers' configs.
+  const unguarded = compose(OfflineTenant, options);
   try {
-    await registerLazily(withShared, sharedServers);
-    composed.startup.share(
-      shared.startup,
-      (name) => !Object.hasOwn(own, name) && !!shared.servers.find(name)?.isListed,
-    );
-    await composed.manager.approvals.list().catch(ignore);
-    return [composed, withShared].flatMap(({ servers }) => servers.entries.map(({ connection }) => connection.server));
+    await unguarded.register(sharedConfigs);
+    shared.lendTo(own.startup, (name) => !Object.hasOwn(ownConfigs, name) && shared.isListed(name));
+    await own.manager.approvals.list().catch(ignore);
+    return [...own.servers, ...unguarded.servers];
   } finally {
-    await withShared.manager.close();
+    await unguarded.manager.close();
   }
 }
 
-async function revokeTokens(composed: Composed): Promise<void> {
-  const { servers, auth } = composed;
-  const own = servers.entries.filter(({ isShared }) => !isShared);
-  const traits = await Promise.all(own.map(({ connection }) => connection.traits().catch(ignore)));
-  const configs = traits.flatMap((found) => found?.login ?? []);
-  const end = new AbortController();
-  try {
-    await auth.revokeAll?.(contextOf(composed, '(purge)', end.signal), configs);
-  } finally {
-    end.abort();
+/** A tenant's manager that connects no server. It is only used to find and revoke what the tenant has stored. */
+@injectable()
+class OfflineTenant {
+  readonly #table: ServerTable;
+  readonly #auth: AuthPlugin;
+  readonly #createContext: ServerContextFactory;
+
+  constructor(
+    @inject(ClientManager) readonly manager: ClientManager,
+    @inject(Startup) readonly startup: Startup,
+    @inject(ServerTable) table: ServerTable,
+    @inject(INTERNAL_TOKENS.Auth) auth: AuthPlugin,
+    @inject(INTERNAL_TOKENS.ServerContextFactory) createContext: ServerContextFactory,
+  ) {
+    this.#table = table;
+    this.#auth = auth;
+    this.#createContext = createContext;
+  }
+
+  get servers(): NamedServer[] {
+    return this.#table.entries.map(({ connection }) => connection.server);
+  }
+
+  register(configs: ServerConfigs): Promise<void> {
+    const lazy = Object.entries(configs).map(([name, config]) => [name, { ...config, lazy: true, disabled: false }]);
+    return this.startup.apply(Object.fromEntries(lazy) as ServerConfigs, {});
+  }
+
+  async revokeTokens(): Promise<void> {
+    const own = this.#table.entries.filter(({ isShared }) => !isShared);
+    const traits = await Promise.all(own.map(({ connection }) => connection.traits().catch(ignore)));
+    const configs = traits.flatMap((found) => found?.login ?? []);
+    const end = new AbortController();
+    const context = this.#createContext('(purge)', withDefaults({ type: 'none' })).transportContext(end.signal);
+    try {
+      await this.#auth.revokeAll?.(context, configs);
+    } finally {
+      end.abort();
+    }
   }
 }

@@ -9,7 +9,7 @@ import { type RecordFormat, Records } from '../support/storage/records.js';
 import { storeOfTenant } from '../support/storage/tenant-store.js';
 import { backoffMs, delay, ignore, settledWithin } from '../support/async/waiting.js';
 
-/** How long these records outlast their writer. */
+/** How long the records stay in the store after their last write. */
 const TTL_MS = 15 * 60_000;
 const RENEW_MS = TTL_MS / 3;
 /** A purge whose replica dies keeps the tenant from opening for no longer than this. */
@@ -19,7 +19,7 @@ export const CLOSE_WAIT_MS = 10_000;
 const RELOAD_ID = 'latest';
 
 /** A purge that is under way. */
-interface Purge {
+interface PurgeRecord {
   /** Written by release 0.2.0 for a purge that has ended: the managers that have yet to close. */
   readonly late?: readonly string[];
 }
@@ -30,24 +30,24 @@ const RELOADS: RecordFormat<string> = {
   isValid: (value) => typeof value === 'string',
 };
 const MANAGERS: RecordFormat<true> = { kind: 'pool-manager', version: 1, isValid: (value) => value === true };
-const PURGES: RecordFormat<Purge> = {
+const PURGES: RecordFormat<PurgeRecord> = {
   kind: 'pool-purge',
   version: 1,
-  isValid: (value): value is Purge => isRecord(value) && Array.isArray(value.late ?? []),
+  isValid: (value): value is PurgeRecord => isRecord(value) && Array.isArray(value.late ?? []),
 };
 
-export interface SignalListener {
+interface SignalListener {
   /** Another replica may have sent a reload. `isNew` resolves to whether it has, and never rejects. */
   onSignal(isNew: Promise<boolean>): void;
   onPurge(): void;
 }
 
 export interface Membership {
-  /** Resolves when the store has been read, or has had its chance. */
+  /** Resolves when the store has been read, or after `STORE_WAIT_MS`. */
   readonly joined: Promise<void>;
-  /** Tells the other replicas, and not this manager. It may overwrite one of their signals, so reload afterwards. */
+  /** Signals the other replicas only. It may overwrite one of their signals, so the caller must reload afterwards. */
   sendReload(): Promise<void>;
-  /** For after the manager has closed. */
+  /** Call this after the manager has closed. */
   leave(): Promise<void>;
 }
 
@@ -60,7 +60,7 @@ export class TenantSignals {
   /** One record for each open manager, which is how a purge knows whom to wait for. */
   readonly #managers: Records<true>;
   /** Outside the tenant's records, since it must outlast their deletion. */
-  readonly #purges: Records<Purge>;
+  readonly #purges: Records<PurgeRecord>;
   readonly #purgeId: string;
 
   constructor({ store, logger }: StoreContext, tenant: string) {
@@ -73,19 +73,19 @@ export class TenantSignals {
     this.#purgeId = hashOf([tenant]);
   }
 
-  /** Listens for one open manager, whose fence tells of a purge that it has missed. */
+  /** Listens for signals on behalf of one open manager. `fence` detects a purge whose signal was missed. */
   join(listener: SignalListener, fence: PurgeFence): Membership {
     const id = randomUUID();
     const queue = new KeyedQueue<'purge' | 'reload'>();
-    const isListed = this.#store.listKeys !== undefined;
+    const canList = this.#store.listKeys !== undefined;
     let sender = randomUUID();
     let lastReload: string | undefined;
     let state: 'joining' | 'joined' | 'left' = 'joining';
 
     const readPurge = async (): Promise<void> => {
       if ((await fence.check()) || state === 'left') return;
-      // A purge writes its record and then lists these, so at least one of the two sees the other.
-      if (isListed) await this.#managers.write(id, true, { ttlMs: TTL_MS }).catch(this.#note);
+      // A purge writes its record and then lists the managers. This does the reverse, so at least one sees the other.
+      if (canList) await this.#managers.write(id, true, { ttlMs: TTL_MS }).catch(this.#logStoreError);
       const purge = await this.#purges.read(this.#purgeId);
       if (purge && (purge.late?.includes(id) ?? true)) listener.onPurge();
     };
@@ -95,8 +95,8 @@ export class TenantSignals {
       lastReload = reload;
       return isNew && state === 'joined';
     };
-    const syncPurge = (): Promise<void> => queue.run('purge', readPurge).catch(this.#note);
-    const syncReload = (): Promise<boolean> => queue.run('reload', readReload).catch(this.#note).then(Boolean);
+    const syncPurge = (): Promise<void> => queue.run('purge', readPurge).catch(this.#logStoreError);
+    const syncReload = (): Promise<boolean> => queue.run('reload', readReload).catch(this.#logStoreError).then(Boolean);
     const stops = [
       this.#store.watch?.(this.#reloads.keyOf(RELOAD_ID), () => listener.onSignal(syncReload())),
       this.#root.watch?.(this.#purges.keyOf(this.#purgeId), () => void syncPurge()),
@@ -113,7 +113,7 @@ export class TenantSignals {
       }),
       sendReload: () =>
         this.sendReload(sender).catch((error: unknown) => {
-          // The signal may still arrive, after the reload that follows it here.
+          // The failed write may still land after this manager's own reload, so it must then count as another sender's.
           sender = randomUUID();
           throw error;
         }),
@@ -121,7 +121,7 @@ export class TenantSignals {
         state = 'left';
         clearInterval(timer);
         for (const stop of stops) stop?.();
-        if (isListed)
+        if (canList)
           await settledWithin(
             queue.run('purge', () => this.#managers.delete(id)),
             STORE_WAIT_MS,
@@ -166,7 +166,7 @@ export class TenantSignals {
   }
 
   /** Not a warning: each open tenant would repeat it, and the store's other users report an outage. */
-  readonly #note = (error: unknown): void => {
+  readonly #logStoreError = (error: unknown): void => {
     this.#logger.debug(`The pool cannot reach the other replicas for now: ${messageOf(error)}`);
   };
 }

@@ -1,5 +1,5 @@
 import { type Observable, Subject } from 'rxjs';
-import { type Composed, compose } from '../container/create.js';
+import { compose } from '../container/create.js';
 import { invalidOption, storeFor } from '../container/options.js';
 import type { ServerConfigs } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
@@ -16,6 +16,7 @@ import { IdleQueue } from './idle-queue.js';
 import { beingPurged, OpenTenant } from './open-tenant.js';
 import { TENANT_RULES } from './options.js';
 import { purgeRecords } from './purge.js';
+import { SharedServers } from './shared-servers.js';
 import { TenantSignals } from './signals.js';
 
 const DEFAULT_MAX_TENANTS = 500;
@@ -38,7 +39,7 @@ export class TenantPool implements AsyncDisposable {
   readonly #leaving = new Map<string, Promise<void>>();
   readonly #purges = new Map<string, Promise<void>>();
   readonly #sweeper: NodeJS.Timeout;
-  #sharedManager: Composed | undefined;
+  #sharedServers: SharedServers | undefined;
   #sharedStart: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
 
@@ -84,8 +85,8 @@ export class TenantPool implements AsyncDisposable {
   }
 
   /**
-   * Has `servers(tenant)` asked again on every replica that has the tenant open. Unchanged servers stay connected.
-   * It resolves when this replica has applied the answer and the others have been told.
+   * Calls `servers(tenant)` again on every replica that has the tenant open. Unchanged servers stay connected.
+   * It resolves when this replica has applied the result and has signalled the others.
    */
   async reload(tenant: string): Promise<void> {
     this.#assertUsable(tenant);
@@ -111,7 +112,7 @@ export class TenantPool implements AsyncDisposable {
     clearInterval(this.#sweeper);
     for (const entry of this.#tenants.values()) this.#close(entry);
     this.#closing ??= Promise.allSettled([...this.#leaving.values(), ...this.#purges.values()])
-      .then(() => this.#sharedManager?.manager.close())
+      .then(() => this.#sharedServers?.close())
       .finally(() => this.#calls.complete());
     return this.#closing;
   }
@@ -120,9 +121,9 @@ export class TenantPool implements AsyncDisposable {
     return this.close();
   }
 
-  /** Its servers start only when the first tenant opens. */
-  get #shared(): Composed {
-    return (this.#sharedManager ??= compose(this.#common, { isShared: true }));
+  /** Made on first use. The servers start when the first tenant opens. */
+  get #shared(): SharedServers {
+    return (this.#sharedServers ??= SharedServers.create(this.#common, { acrossTenants: true }));
   }
 
   #assertUsable(tenant: string): void {
@@ -147,7 +148,7 @@ export class TenantPool implements AsyncDisposable {
       if (this.#tenants.get(tenant) === entry) await this.evict(tenant);
       throw error;
     }
-    // This replica may have learnt of a purge only now.
+    // If this replica has only just noticed a purge, the tenant is opened afresh.
     return entry.isPurged ? this.#hold(tenant) : entry;
   }
 
@@ -158,10 +159,9 @@ export class TenantPool implements AsyncDisposable {
 
   #open(tenant: string): OpenTenant {
     const { sharedServers, start } = this.#options;
-    const composed = this.#compose(tenant);
-    this.#sharedStart ??= this.#shared.startup.apply(sharedServers, start, { skipsLogins: true });
-    const entry: OpenTenant = new OpenTenant(tenant, {
-      composed,
+    this.#sharedStart ??= this.#shared.apply(sharedServers, start);
+    const entry: OpenTenant = compose(OpenTenant, { ...this.#common, tenant }, this.#guard?.roleFor(tenant), {
+      name: tenant,
       start,
       shared: this.#shared,
       signals: this.#signalsOf(tenant),
@@ -202,17 +202,13 @@ export class TenantPool implements AsyncDisposable {
         return {};
       });
       await purgeRecords(tenant, {
-        composed: this.#compose(tenant),
+        options: { ...this.#common, tenant },
+        role: this.#guard?.roleFor(tenant),
         shared,
-        own,
-        sharedServers: this.#options.sharedServers,
-        composeUnguarded: () => compose({ ...this.#common, tenant }),
+        sharedConfigs: this.#options.sharedServers,
+        ownConfigs: own,
       });
     });
-  }
-
-  #compose(tenant: string): Composed {
-    return this.#guard?.compose(this.#common, tenant) ?? compose({ ...this.#common, tenant });
   }
 
   #signalsOf(tenant: string): TenantSignals {
@@ -222,7 +218,7 @@ export class TenantPool implements AsyncDisposable {
   async #serversOf(tenant: string): Promise<ServerConfigs> {
     const own = (await this.#options.servers?.(tenant)) ?? {};
     if (!isRecord(own)) throw invalidOption('"servers" must give an object of names and configs.');
-    return this.#guard?.besideShared(own) ?? own;
+    return this.#guard?.renameConflicts(own) ?? own;
   }
 
   #sweep(): void {

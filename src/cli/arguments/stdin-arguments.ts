@@ -11,7 +11,7 @@ type Arguments = Record<string, unknown>;
 
 /** A shell's pipe is meant to deliver something, even if the writer is slow. */
 const PIPE_WAIT_MS = 30_000;
-/** A parent program usually gives its child a socket as stdin, and skipStdins it open even with nothing to send. */
+/** A parent program usually gives its child a socket as stdin, and leaves it open even with nothing to send. */
 const SOCKET_WAIT_MS = 3000;
 /** Used when no arguments are expected, to read only what has already been sent. */
 const BUFFERED_WAIT_MS = 10;

@@ -42,7 +42,7 @@ export async function add(
   const { terminal } = invocation;
   const [first = ''] = words;
   const url = words.length === 1 && /^(http|ws)s?:\/\//i.test(first) ? URL.parse(first) : null;
-  // Without it, the -c of `python -c` would be taken for our --config.
+  // Without `--`, the -c of `python -c` would be parsed as our --config.
   if (!url && !process.argv.includes('--'))
     throw new UsageError(`Give a whole URL, or -- before a command: ${ADD_USAGE}`);
   if (name.trim() === '' || oneLine(name) !== name || name.includes('//')) {
@@ -72,7 +72,7 @@ export async function add(
   if (options.json) terminal.json({ success: true, server: name, file: path });
   else terminal.note(`Added ${quoted(name)} to ${path}`);
   if (hidesUsers) terminal.note(`In this folder it takes the place of ${userFile()}, which --user still reaches.`);
-  // The new entry's problems, such as a variable that is not set, show only where the file may be read.
+  // Report the new entry's problems, such as a variable that is not set. Reading the file needs trust.
   const file: SourceFile = { path, origin: options.user || options.config ? 'named' : 'project' };
   const admit = (servers: readonly WrittenServer[]): Promise<void> =>
     requireTrust(invocation, options, file, servers, false);
@@ -129,7 +129,7 @@ function checkCredentials(path: string, entry: object, host: ConfigHost | undefi
   );
 }
 
-/** Whether a file may be passed on with a project, whatever its mode. */
+/** Whether a file may be committed or shared with a project, whatever its permissions. */
 function isInProject(path: string): boolean {
   if (path === userFile()) return false;
   const isHere = isInside(process.cwd(), path) && !isInside(process.cwd(), homedir());
@@ -150,10 +150,10 @@ function edit(
     const bom = saved.startsWith('\ufeff') ? '\ufeff' : '';
     const text = saved.trim() === '' ? '{}\n' : saved.slice(bom.length);
     const { root, warnings } = await parseDocument(path, text).catch(asUsageError);
-    // An edit of one of two such members could be hidden by the other.
+    // The file has a duplicate key, and an edit of one copy could be hidden by the other.
     if (warnings[0]) throw new UsageError(`${warnings[0]} Put that right first.`, 'INVALID_CONFIG');
     const edited = change({ text, root, sections: sectionsOf(root, process.cwd()) });
-    // Before the file is replaced, so that a command which follows it finds the new entry trusted.
+    // Trust is stored first, so that a command which watches the file finds the new entry trusted.
     if (!options.user) await keepTrust(terminal, options, { path, name, before: text, after: edited });
     return bom + edited;
   });

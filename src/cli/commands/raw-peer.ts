@@ -1,6 +1,8 @@
 import {
   CAPABILITIES_KEY,
   CLIENT_INFO_KEY,
+  FIRST_STATELESS_VERSION,
+  HANDSHAKE_VERSIONS,
   METHOD_NOT_FOUND,
   UNSUPPORTED_VERSION,
   VERSION_KEY,
@@ -11,27 +13,26 @@ import { isRecord } from '../../support/json/json.js';
 import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
 import { ignore, settledWithin } from '../../support/async/waiting.js';
 
-export interface Request {
+/** Unlike in MCP, `params` may be a list. With no `id`, it is a notification. */
+export interface RawRequest {
   readonly id?: string | number;
   readonly method: string;
   readonly params?: unknown;
 }
 
-type Response = Awaited<ReturnType<MCPProcess['send']>>;
+type RawResponse = Awaited<ReturnType<MCPProcess['send']>>;
 
-const HANDSHAKE_VERSION = '2025-11-25';
-const STATELESS_VERSION = '2026-07-28';
 const STATELESS_META = {
-  [VERSION_KEY]: STATELESS_VERSION,
+  [VERSION_KEY]: FIRST_STATELESS_VERSION,
   [CLIENT_INFO_KEY]: PACKAGE_INFO,
   [CAPABILITIES_KEY]: {},
 };
 const INITIALIZED = 'notifications/initialized';
 export const MCP_METHOD = /^(tools|resources|prompts|completion|logging|tasks|subscriptions)\//;
-/** A plain JSON-RPC server may never answer `initialize`, so only MCP's own methods wait longer for that. */
+/** A plain JSON-RPC server may never answer `initialize`, so other methods than MCP's wait for it only this long. */
 const PLAIN_WAIT_MS = 1000;
 
-/** A child that speaks JSON-RPC. It gets whatever opening MCP needs, unless the requests bring their own. */
+/** A child process that speaks JSON-RPC. MCP's handshake or `_meta` is added, unless the input has its own. */
 export class RawPeer {
   readonly #options: MCPProcessOptions;
   readonly #listen: (child: MCPProcess) => void;
@@ -67,7 +68,7 @@ export class RawPeer {
   }
 
   /** Resolves to the response, or to nothing for a notification. */
-  async send(request: Request): Promise<Response | undefined> {
+  async send(request: RawRequest): Promise<RawResponse | undefined> {
     const { method, params } = request;
     const meta = isRecord(params) && isRecord(params._meta) ? params._meta : {};
     const completesHandshake = this.#isHandshakeOurs && method === 'initialize';
@@ -103,9 +104,9 @@ export class RawPeer {
   }
 
   async #shakeHands({ mayBePlain }: { mayBePlain: boolean }): Promise<void> {
-    const params = { protocolVersion: HANDSHAKE_VERSION, capabilities: {}, clientInfo: PACKAGE_INFO };
+    const params = { protocolVersion: HANDSHAKE_VERSIONS[0], capabilities: {}, clientInfo: PACKAGE_INFO };
     try {
-      // Its id is a number, as some servers need, and one that no input is likely to use.
+      // Some servers need a numeric id. This one is unlikely to be in the input.
       const { result, error } = await this.#child.send({ id: 2 ** 31 - 1, method: 'initialize', params });
       if (isRecord(result) && 'protocolVersion' in result) this.#owesInitialized = true;
       this.#isStateless = isRecord(error) && error.code === UNSUPPORTED_VERSION;
@@ -116,7 +117,7 @@ export class RawPeer {
     }
   }
 
-  /** A plain server may die of a method that it does not know. */
+  /** A plain server may exit on a method that it does not know. */
   async #restart(): Promise<void> {
     await this.#child.close();
     if (this.#isClosed) return;

@@ -1,5 +1,7 @@
 import { messageOf } from '../../contracts/errors.js';
 import type { MCPProcess } from '../../index.js';
+import { LineSplitter } from '../../rpc/line-splitter.js';
+import { ignore } from '../../support/async/waiting.js';
 import { proxySecrets } from '../../support/process/child-environment.js';
 import { withBigInts, stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord, mapStrings } from '../../support/json/json.js';
@@ -7,7 +9,7 @@ import { SecretSet } from '../../support/secrets/secrets.js';
 import { type CommonOptions, type Invocation } from '../terminal/invocation.js';
 import { decode, parseJson } from '../arguments/json-input.js';
 import { parseEnvOptions } from '../arguments/pairs.js';
-import { MCP_METHOD, RawPeer, type Request } from './raw-peer.js';
+import { MCP_METHOD, RawPeer, type RawRequest } from './raw-peer.js';
 import { parseServerCommand } from '../arguments/server-command.js';
 
 /** Requests go one at a time, so that each sees the effects of those before it, and may reuse their ids. */
@@ -29,13 +31,9 @@ export async function run(
   await peer.start();
   if (process.stdin.isTTY) terminal.note('Type one JSON-RPC request a line. Ctrl-D ends it.');
 
-  let number = 0;
-  for await (const bytes of linesOf(process.stdin)) {
-    number++;
+  for await (const [number, bytes] of linesOf(process.stdin)) {
     try {
-      const line = decode(bytes, 'This');
-      if (line.trim() === '') continue;
-      const request = requestIn(line);
+      const request = requestIn(decode(bytes, 'This'));
       if (request.id === undefined && MCP_METHOD.test(request.method)) {
         terminal.warn(`line ${number}: With no "id" this is a notification, which gets no response.`);
       }
@@ -53,20 +51,23 @@ export async function run(
   }
 }
 
-/** Not `readline`, which also ends a line at U+2028, a character that JSON text may hold. */
-async function* linesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  const start: Buffer[] = [];
-  for await (let rest of chunks) {
-    for (let end = rest.indexOf('\n'); end >= 0; end = rest.indexOf('\n')) {
-      yield Buffer.concat([...start.splice(0), rest.subarray(0, end)]);
-      rest = rest.subarray(end + 1);
-    }
-    start.push(rest);
+/** The lines that are not blank, with their numbers. The next chunk is read only when the last one is used up. */
+async function* linesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<[number, Buffer]> {
+  const lines: [number, Buffer][] = [];
+  const splitter = new LineSplitter({
+    onLine: (_, number, bytes) => lines.push([number, bytes]),
+    onTooLong: ignore,
+    maxBytes: Infinity,
+  });
+  for await (const chunk of chunks) {
+    splitter.push(chunk);
+    yield* lines.splice(0);
   }
-  yield Buffer.concat(start);
+  splitter.end();
+  yield* lines;
 }
 
-function requestIn(line: string): Request {
+function requestIn(line: string): RawRequest {
   const value = parseJson(line, 'This', 'Give each request on one line.');
   if (Array.isArray(value)) throw new Error('This is a list. Give each request on a line of its own.');
   if (!isRecord(value) || typeof value.method !== 'string') throw new Error('A request needs a "method".');

@@ -4,15 +4,15 @@ import { suggestionFor } from '../../support/text/suggest.js';
 import { quoted } from '../../support/text/text.js';
 import { makeSocketFolder, removeSocket, socketFolder, socketPath, socketsIn } from '../daemon/address.js';
 import { greet, greetSameBuild, SilentDaemonError, stopDaemon, stopServers } from '../daemon/contact.js';
-import type { DaemonOrder } from '../daemon/daemon.js';
-import { type DaemonStatus, errorOf, type Outcome, thisBuild } from '../daemon/protocol.js';
+import type { DaemonOptions, StartReport } from '../daemon/daemon.js';
+import { type DaemonStatus, deserializeError, thisBuild } from '../daemon/protocol.js';
 import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
 import { namesSources } from '../sources/source-files.js';
 import { Sources } from '../sources/sources.js';
 import { printTable, serverColumns } from '../terminal/table.js';
 import type { Terminal } from '../terminal/terminal.js';
 
-interface DaemonOptions extends CommonOptions {
+interface StatusOptions extends CommonOptions {
   readonly all?: boolean;
 }
 
@@ -38,8 +38,8 @@ export async function up(invocation: Invocation, options: CommonOptions & { read
     return contact?.status;
   };
 
-  const order = { options, path, idleMs: options.idle ?? DEFAULT_IDLE_MS };
-  const isNew = !(await running()) && (await terminal.during(() => 'Starting', startDaemon(order)));
+  const daemon = { sources: options, path, idleMs: options.idle ?? DEFAULT_IDLE_MS };
+  const isNew = !(await running()) && (await terminal.during(() => 'Starting', startDaemon(daemon)));
   const status = await running();
   if (!status) throw new PatchbayError('CONNECT_FAILED', '"patchbay up" ended as soon as it had started.');
   if (options.idle !== undefined && options.idle / 1000 !== status.idleSeconds) {
@@ -55,7 +55,7 @@ export async function up(invocation: Invocation, options: CommonOptions & { read
 }
 
 /** Resolves to `true` once the daemon listens, or to `false` if another `up` started one first. */
-function startDaemon(order: DaemonOrder): Promise<boolean> {
+function startDaemon(options: DaemonOptions): Promise<boolean> {
   // If the daemon inherited stdout, whoever reads this command's output would never see it end.
   const child = fork(process.argv[1] ?? '', ['__daemon'], {
     detached: true,
@@ -68,15 +68,15 @@ function startDaemon(order: DaemonOrder): Promise<boolean> {
       else
         reject(new PatchbayError('CONNECT_FAILED', `"patchbay up" could not start: it ended with ${signal ?? code}.`));
     });
-    child.on('message', ({ value, failure }: Outcome) => {
-      if (failure) reject(errorOf(failure));
-      else if (value) resolve(true);
+    child.on('message', (report: StartReport) => {
+      if ('error' in report) reject(deserializeError(report.error));
+      else if (report.isStarted) resolve(true);
     });
-    child.send(order);
+    child.send(options);
   });
 }
 
-export async function status(invocation: Invocation, options: DaemonOptions): Promise<void> {
+export async function status(invocation: Invocation, options: StatusOptions): Promise<void> {
   const { terminal } = invocation;
   const chosen = await chooseDaemons(invocation, options);
   const statuses = withChosenServers(chosen, options.server).flatMap((found) => found.status ?? []);
@@ -89,7 +89,7 @@ export async function status(invocation: Invocation, options: DaemonOptions): Pr
   }
 }
 
-export async function down(invocation: Invocation, options: DaemonOptions): Promise<void> {
+export async function down(invocation: Invocation, options: StatusOptions): Promise<void> {
   if (options.server) return endServers(invocation, options);
   const { terminal } = invocation;
   const stop = async ({ path, status }: FoundDaemon): Promise<number[]> => {
@@ -106,7 +106,7 @@ export async function down(invocation: Invocation, options: DaemonOptions): Prom
 }
 
 /** Ends only the servers of `--server`. The daemon keeps running. */
-async function endServers(invocation: Invocation, options: DaemonOptions): Promise<void> {
+async function endServers(invocation: Invocation, options: StatusOptions): Promise<void> {
   const { terminal } = invocation;
   const chosen = await chooseDaemons(invocation, options);
   if (chosen.some((found) => !found.status)) throw new SilentDaemonError();
@@ -139,7 +139,7 @@ function withChosenServers(daemons: FoundDaemon[], names: string[] | undefined):
 }
 
 /** The daemon for the command's sources. With no source option, also the daemons that were started in this folder. */
-async function chooseDaemons(invocation: Invocation, options: DaemonOptions): Promise<FoundDaemon[]> {
+async function chooseDaemons(invocation: Invocation, options: StatusOptions): Promise<FoundDaemon[]> {
   const { terminal } = invocation;
   const own = options.all ? undefined : ownSocket(invocation, options);
   const all = (await Promise.all(socketsIn(socketFolder(options)).map((path) => readStatus(path, terminal)))).flat();

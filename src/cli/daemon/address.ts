@@ -5,8 +5,8 @@ import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 import { stateDirOf } from '../sources/own-files.js';
 import type { Sources } from '../sources/sources.js';
 
-/** The limit of macOS. Linux takes four more, and a longer path may be cut short without an error. */
-const MAX_SOCKET_PATH = 103;
+/** The limit on macOS; Linux allows four more bytes. A longer path may be truncated without an error. */
+const MAX_SOCKET_PATH_BYTES = 103;
 const ID_LENGTH = 16;
 const EXTENSION = '.sock';
 
@@ -14,7 +14,7 @@ const EXTENSION = '.sock';
 export function socketFolder(options: CommonOptions): string {
   const stateDir = stateDirOf(options);
   const folder = join(stateDir, 'up');
-  const fits = Buffer.byteLength(join(folder, 'x'.repeat(ID_LENGTH) + EXTENSION)) <= MAX_SOCKET_PATH;
+  const fits = Buffer.byteLength(join(folder, 'x'.repeat(ID_LENGTH) + EXTENSION)) <= MAX_SOCKET_PATH_BYTES;
   return fits ? folder : `/tmp/patchbay-${process.getuid?.()}-${hashOf(stateDir).slice(0, ID_LENGTH)}`;
 }
 
@@ -41,7 +41,7 @@ export function assertPrivate(folder: string): void {
   throw new UsageError(`${problem} Remove it, or choose another --state-dir.`, 'INVALID_CONFIG');
 }
 
-/** `undefined` if this user can reach nothing there. */
+/** `undefined` if the path does not exist or cannot be accessed. */
 export function inodeOf(path: string): bigint | undefined {
   try {
     return lstatSync(path, { bigint: true }).ino;
@@ -50,7 +50,7 @@ export function inodeOf(path: string): bigint | undefined {
   }
 }
 
-/** Leaves a socket that another daemon has put there since. */
+/** Removes the socket only if it is still `inode`, since another daemon may have replaced it. */
 export function removeSocket(path: string, inode = inodeOf(path)): void {
   try {
     // Not `rmSync`: after its plain stat of a socket, Node's loader stops following symlinks.

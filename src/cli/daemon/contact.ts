@@ -1,22 +1,22 @@
 import { connect, type Socket } from 'node:net';
 import { dirname } from 'node:path';
 import { PatchbayError } from '../../contracts/errors.js';
-import { isRecord, jsonOrNothing } from '../../support/json/json.js';
+import { isRecord } from '../../support/json/json.js';
 import { ignore } from '../../support/async/waiting.js';
 import type { Terminal } from '../terminal/terminal.js';
 import { assertPrivate, inodeOf, removeSocket } from './address.js';
-import { type DaemonStatus, firstLine, type Greeting, thisBuild, writeLine } from './protocol.js';
+import { type DaemonStatus, firstMessage, type Greeting, thisBuild, writeLine } from './protocol.js';
 
 const GREETING_WAIT_MS = 10_000;
 /** Longer than a manager waits for a server that does not close. */
 const STOP_WAIT_MS = 30_000;
 
-export interface Contact {
+interface DaemonContact {
   readonly socket: Socket;
   readonly status: DaemonStatus;
 }
 
-/** The daemon holds its socket but says nothing, as when it is suspended. */
+/** The daemon's socket accepts the connection but nothing answers, as when the process is suspended. */
 export class SilentDaemonError extends PatchbayError {
   constructor() {
     super('TIMEOUT', '"patchbay up" does not answer. End it with "patchbay down".');
@@ -24,7 +24,7 @@ export class SilentDaemonError extends PatchbayError {
 }
 
 /** Greets the daemon at `path`, if one runs. The socket of one that was killed is removed. */
-export async function greet(path: string, greeting: Greeting, terminal: Terminal): Promise<Contact | undefined> {
+export async function greet(path: string, greeting: Greeting, terminal: Terminal): Promise<DaemonContact | undefined> {
   const inode = inodeOf(path);
   if (inode === undefined) return undefined;
   assertPrivate(dirname(path));
@@ -32,7 +32,7 @@ export async function greet(path: string, greeting: Greeting, terminal: Terminal
   const socket = connect(path).on('error', (error) => (failure = error));
   socket.setTimeout(GREETING_WAIT_MS, () => socket.destroy(new SilentDaemonError()));
   writeLine(socket, greeting);
-  const status = jsonOrNothing((await firstLine(socket)) ?? '');
+  const status = await firstMessage(socket);
   socket.setTimeout(0);
   if (isRecord(status)) return { socket, status: status as unknown as DaemonStatus };
   socket.destroy();
@@ -40,7 +40,7 @@ export async function greet(path: string, greeting: Greeting, terminal: Terminal
     removeSocket(path, inode);
     terminal.warn('An earlier "patchbay up" was killed, and its servers have ended with it.');
   } else if (failure && !['ENOENT', 'ECONNRESET', 'EPIPE'].includes(failure.code ?? '')) {
-    // Those three only mean that it has just ended.
+    // Those three codes only mean that the daemon has just ended.
     throw failure;
   }
   return undefined;
@@ -51,7 +51,7 @@ export async function greetSameBuild(
   path: string,
   greeting: Greeting,
   terminal: Terminal,
-): Promise<Contact | undefined> {
+): Promise<DaemonContact | undefined> {
   const contact = await greet(path, greeting, terminal);
   if (!contact || contact.status.build === thisBuild()) return contact;
   contact.socket.destroy();
@@ -70,7 +70,7 @@ export async function stopServers(path: string, servers: string[], terminal: Ter
   await untilClosed(await greet(path, { request: 'stop-servers', servers }, terminal));
 }
 
-async function untilClosed(contact: Contact | undefined): Promise<DaemonStatus | undefined> {
+async function untilClosed(contact: DaemonContact | undefined): Promise<DaemonStatus | undefined> {
   if (!contact || contact.socket.closed) return contact?.status;
   const { socket, status } = contact;
   await new Promise((resolve, reject) => {

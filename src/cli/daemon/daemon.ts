@@ -2,9 +2,6 @@ import { once } from 'node:events';
 import { chmodSync, linkSync } from 'node:fs';
 import { createServer, type Socket } from 'node:net';
 import { dirname, join } from 'node:path';
-import { createGateway } from '../../gateway/index.js';
-import { createClientManager } from '../../index.js';
-import { jsonOrNothing } from '../../support/json/json.js';
 import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
 import { ignore } from '../../support/async/waiting.js';
 import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
@@ -15,66 +12,67 @@ import { KeptServers } from './kept-servers.js';
 import {
   type CommandSettings,
   type DaemonStatus,
-  failureOf,
-  firstLine,
+  firstMessage,
   type Greeting,
-  type Outcome,
+  type SerializedError,
+  serializeError,
   thisBuild,
   writeLine,
 } from './protocol.js';
 import { ServedCommand } from './served-command.js';
 
 /** What `up` sends to the process that it has started. Options may hold secrets, so they are not on its command line. */
-export interface DaemonOrder {
-  readonly options: CommonOptions;
+export interface DaemonOptions {
+  readonly sources: CommonOptions;
   readonly path: string;
   readonly idleMs: number;
 }
 
+/** The daemon's reply. `isStarted` is false if another daemon has the socket. */
+export type StartReport = { isStarted: boolean } | { error: SerializedError };
+
 const CHECK_EVERY_MS = 1000;
 
-/** The background process of `patchbay up`. It answers its order with an `Outcome` once it listens, or cannot. */
+/** The background process of `patchbay up`. It sends a `StartReport` once it listens or has failed to. */
 export async function runDaemon(invocation: Invocation): Promise<void> {
   if (!process.send) throw new UsageError('This is for "patchbay up" to run.');
   // Node holds a message until it has a listener.
-  const [order] = (await once(process, 'message')) as [DaemonOrder];
-  // `up` may have been interrupted, which is no reason to end.
-  const answer = (outcome: Outcome): Promise<void> => new Promise((sent) => process.send?.(outcome, () => sent()));
+  const [options] = (await once(process, 'message')) as [DaemonOptions];
+  // A failed send is ignored: `up` may have been interrupted, and the daemon should still run.
+  const answer = (report: StartReport): Promise<void> => new Promise((sent) => process.send?.(report, () => sent()));
   let daemon: Daemon;
   try {
-    daemon = new Daemon(invocation, order);
-    if (!(await daemon.start())) return await answer({ value: false });
+    daemon = new Daemon(invocation, options);
+    if (!(await daemon.start())) return await answer({ isStarted: false });
   } catch (error) {
-    return answer({ failure: failureOf(error) });
+    return answer({ error: serializeError(error) });
   }
-  await answer({ value: true });
+  await answer({ isStarted: true });
   await daemon.ended;
 }
 
 class Daemon {
   readonly ended: Promise<void>;
   readonly #invocation: Invocation;
-  readonly #order: DaemonOrder;
+  readonly #options: DaemonOptions;
   readonly #sources: Sources;
   readonly #servers: KeptServers;
   readonly #commands = new Set<ServedCommand>();
   readonly #build = thisBuild();
-  /** Each command brings its own manager, so the gateway's has no server. */
-  readonly #emptyManager = createClientManager();
   #end: () => void = ignore;
   #lastUsedAt = Date.now();
 
-  constructor(invocation: Invocation, order: DaemonOrder) {
+  constructor(invocation: Invocation, options: DaemonOptions) {
     this.#invocation = invocation;
-    this.#order = order;
-    this.#sources = new Sources(invocation, order.options);
-    this.#servers = new KeptServers(this.#sources, stateDirOf(order.options));
+    this.#options = options;
+    this.#sources = new Sources(invocation, options.sources);
+    this.#servers = new KeptServers(this.#sources, stateDirOf(options.sources));
     this.ended = new Promise((resolve) => (this.#end = resolve));
   }
 
   /** `false` if another daemon has the socket. */
   async start(): Promise<boolean> {
-    const { path, idleMs } = this.#order;
+    const { path, idleMs } = this.#options;
     await this.#servers.follow();
     const inode = await this.#listen();
     if (inode === undefined) return false;
@@ -91,9 +89,9 @@ class Daemon {
     return true;
   }
 
-  /** A link gives the socket its name only once it listens, and only if the name is free. */
+  /** Listens on a temporary path and then links it, so that the real path appears atomically, and only if it is free. */
   async #listen(): Promise<bigint | undefined> {
-    const { path } = this.#order;
+    const { path } = this.#options;
     const draft = join(dirname(path), `${process.pid}.new`);
     removeSocket(draft);
     const listener = createServer((socket) => void this.#accept(socket).catch(() => socket.destroy()));
@@ -113,7 +111,7 @@ class Daemon {
 
   async #accept(socket: Socket): Promise<void> {
     socket.on('error', ignore);
-    const greeting = jsonOrNothing((await firstLine(socket)) ?? '') as Greeting | undefined;
+    const greeting = (await firstMessage(socket)) as Greeting | undefined;
     writeLine(socket, this.#status());
     // The socket closes as this process exits, which is what `down` waits for.
     if (greeting?.request === 'stop') return this.#end();
@@ -123,16 +121,13 @@ class Daemon {
   }
 
   async #serve(socket: Socket, settings: CommandSettings): Promise<void> {
+    if (socket.destroyed) return;
     const command = new ServedCommand(socket, this.#servers, settings);
-    const gateway = createGateway(this.#emptyManager, { tools: () => command });
     this.#commands.add(command);
-    try {
-      await gateway.serveStreams(socket, socket);
-    } finally {
-      await Promise.all([command.close(), gateway.close()]);
-      this.#commands.delete(command);
-      this.#lastUsedAt = Date.now();
-    }
+    await new Promise((closed) => socket.once('close', closed));
+    await command.close();
+    this.#commands.delete(command);
+    this.#lastUsedAt = Date.now();
   }
 
   #status(): DaemonStatus {
@@ -140,10 +135,10 @@ class Daemon {
       pid: process.pid,
       version: PACKAGE_INFO.version,
       build: this.#build,
-      socket: this.#order.path,
+      socket: this.#options.path,
       folder: process.cwd(),
       files: this.#sources.paths,
-      idleSeconds: this.#order.idleMs / 1000,
+      idleSeconds: this.#options.idleMs / 1000,
       servers: this.#servers.statuses,
     };
   }

@@ -1,8 +1,9 @@
 import type { Logger } from 'winston';
-import { type Composed, compose } from '../../container/create.js';
-import { gatewayHandlers } from '../../gateway/index.js';
+import { MISSING_CAPABILITY } from '../../contracts/protocol.js';
 import type { ClientManagerOptions, ServerConfig, ServerStatus } from '../../index.js';
+import { RpcError } from '../../rpc/rpc-error.js';
 import { hashOf } from '../../support/json/json.js';
+import { SharedServers } from '../../tenants/shared-servers.js';
 import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../session/base-session.js';
 import { COMMAND_DEFAULTS, loggerTo } from '../session/manager-options.js';
 import { type CommandSettings, withFolder } from './protocol.js';
@@ -15,21 +16,27 @@ export interface ServerUser {
   drop(server: KeptServer): void;
 }
 
+const LIST_SOURCES = { cached: 'cache', refreshed: 'new-listing', followed: 'connection' } as const;
+
 export const fingerprintOf = (config: ServerConfig): string => hashOf(withFolder(config));
 
-/** A manager that declares what a command's own would, and so has the same cache. */
-export function composeFor(canAsk: boolean, options: ClientManagerOptions): Composed {
-  // Each request brings its own command's handler. This one refuses a question that belongs to none.
-  const onElicitation = canAsk ? gatewayHandlers.onElicitation : undefined;
-  return compose({ ...COMMAND_DEFAULTS, onElicitation, ...options });
+/** Each operation brings its own command's handler, so the manager's gets only requests that belong to no command. */
+function refuseElicitation(): never {
+  const message = 'The server does not say whom it asks, and several clients are using it, or none.';
+  throw new RpcError(MISSING_CAPABILITY, message);
 }
 
-/** One server in a manager of its own, which lends it to the manager of each command. */
+/** Declares the same capabilities as the command's own manager would, and so uses the same cache. */
+export function defaultsFor({ canAsk }: CommandSettings): ClientManagerOptions {
+  return { ...COMMAND_DEFAULTS, onElicitation: canAsk ? refuseElicitation : undefined };
+}
+
+/** One server that commands share. Each has its own `SharedServers`, since its capabilities are those of its first user. */
 export class KeptServer {
   readonly fingerprint: string;
-  readonly host: Composed;
+  readonly shared: SharedServers;
   status: ServerStatus;
-  /** Whether it has had a request other than for its lists, and so may hold something that a restart would lose. */
+  /** Whether it has had a request other than a listing, and so may hold state that a restart would lose. */
   hasBeenCalled = false;
   readonly #canAsk: boolean;
   readonly #logger: Logger;
@@ -44,33 +51,28 @@ export class KeptServer {
     this.status = { name, state: 'idle' };
     this.#canAsk = settings.canAsk;
     this.#logger = loggerTo((entry) => this.#users.forEach((user) => user.log(entry)));
-    this.host = composeFor(settings.canAsk, { stateDir, logger: this.#logger, nameScope: `up ${name}` });
-    const { manager, servers, startup } = this.host;
-    manager.servers$.subscribe(([status]) => (this.status = status ?? this.status));
+    const options = { ...defaultsFor(settings), stateDir, logger: this.#logger, nameScope: `up ${name}` };
+    this.shared = SharedServers.create(options, { acrossTenants: false });
+    this.shared.servers$.subscribe(([status]) => (this.status = status ?? this.status));
     const kept = {
       ...config,
       lazy: true,
       idleTimeout: config.idleTimeout ?? Infinity,
       connectTimeout: settings.timeout ?? config.connectTimeout,
     };
-    // Registered and not started, since a start that is over leaves the server late, and no listing would wait for it.
-    const waitMs = mode === 'followed' ? FOLLOW_WAIT_MS : undefined;
-    servers.put(startup.entryFor(name, 'config', kept as ServerConfig, { waitMs }));
+    this.shared.register(name, kept as ServerConfig, { waitMs: mode === 'followed' ? FOLLOW_WAIT_MS : undefined });
   }
 
   /** Does for one command what registering the server would do in that command's own manager. */
   load(mode: LoadMode): Promise<void> {
-    const { connection } = this.host.servers.get(this.name);
-    // Only a server whose config is wrong is not lazy, and connecting gives its error.
-    if (mode === 'cached' && connection.isLazy) return connection.readCache();
-    return mode === 'refreshed' && this.status.state === 'ready' ? connection.relist() : connection.connect();
+    return this.shared.load(this.name, LIST_SOURCES[mode]);
   }
 
   /**
-   * Whether a command should have it, and not a new one. A server that is not running is made anew, so that no earlier
-   * failure or cache counts. So is one that was told otherwise about questions, as long as that loses nothing.
+   * Whether a command should use this one. An unused server is replaced if it is not running, so that no earlier failure
+   * or cache applies, or if it was started with another elicitation capability and has never been called.
    */
-  suits({ canAsk }: CommandSettings): boolean {
+  isReusableFor({ canAsk }: CommandSettings): boolean {
     const isRunning = this.status.state === 'ready' || this.status.state === 'connecting';
     return this.#users.size > 0 || (isRunning && (this.hasBeenCalled || canAsk === this.#canAsk));
   }
@@ -87,7 +89,7 @@ export class KeptServer {
 
   close(): Promise<void> {
     for (const user of this.#users) user.drop(this);
-    return this.host.manager.close();
+    return this.shared.close();
   }
 
   #setLogLevel(): void {

@@ -33,13 +33,13 @@ export class KeptServers {
     this.#adoptConfigs();
   }
 
-  /** Closes those of a command's servers that it cannot have as they are. */
+  /** Closes those of a command's servers that must be restarted for it, and waits until they have ended. */
   async prepare(servers: LoadParams['servers'], settings: CommandSettings): Promise<void> {
     // The command may have seen an edit before the daemon has.
     if (servers.some(([name, config]) => !this.#configFor(name, config))) await this.#reread();
     for (const [name, config] of servers) {
       const kept = this.#configFor(name, config) && this.#kept.get(name);
-      if (kept && !kept.suits(settings)) this.#close(kept);
+      if (kept && !kept.isReusableFor(settings)) this.#close(kept);
     }
     await Promise.all(servers.flatMap(([name]) => this.#closing.get(name) ?? []));
   }
@@ -75,7 +75,7 @@ export class KeptServers {
     this.#configs = new Map(Object.entries(configured).filter(([, config]) => config.disabled !== true));
     for (const kept of this.#kept.values()) {
       const config = this.#configs.get(kept.name);
-      // A server outlasts a mistake in its entry.
+      // A server keeps running while its entry has a mistake.
       const stays = config
         ? fingerprintOf(config) === kept.fingerprint
         : !Object.hasOwn(configured, kept.name) && problems.some(({ server }) => server === kept.name);

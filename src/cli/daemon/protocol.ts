@@ -1,16 +1,23 @@
 import { readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
+import type { Progress } from '@modelcontextprotocol/sdk/types.js';
 import type { ServerConfig } from '../../contracts/config.js';
 import { type ErrorCode, messageOf, PatchbayError } from '../../contracts/errors.js';
-import { stringifyExactly } from '../../support/json/exact-json.js';
-import { hashOf } from '../../support/json/json.js';
+import type { ServerStatus } from '../../contracts/events.js';
+import { INTERNAL_ERROR } from '../../contracts/protocol.js';
+import { LineSplitter } from '../../rpc/line-splitter.js';
+import type { Fields, RpcNotification } from '../../rpc/messages.js';
+import { RpcPeer } from '../../rpc/peer.js';
+import { RpcError } from '../../rpc/rpc-error.js';
+import { parseExactly, stringifyExactly } from '../../support/json/exact-json.js';
+import { hashOf, jsonOrNothing } from '../../support/json/json.js';
 import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
-import type { LoadMode } from '../session/base-session.js';
+import type { LoadMode, LogEntry } from '../session/base-session.js';
 import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 
-// A connection opens with a line each way: a `Greeting`, and a `DaemonStatus`. Every version must keep those two, so
-// that it can show and stop any other. After `use`, the connection speaks MCP to a gateway whose tools are `load` and
-// the commands' operations. Their results are `Outcome`s, which no rule for a server's results can change.
+// A connection opens with one line each way: a `Greeting`, and a `DaemonStatus`. Every version must keep those two, so
+// that it can show and stop any other version. After `use`, both ends speak JSON-RPC through a `DaemonChannel`. The
+// command requests `load` and the operations. The daemon requests `elicit`, and sends `DaemonNotifications`.
 
 export type Greeting =
   | { readonly request: 'status' | 'stop' }
@@ -29,7 +36,7 @@ export interface DaemonStatus {
   readonly servers: readonly { readonly name: string; readonly state: string; readonly error?: string }[];
 }
 
-/** What belongs to one command, and not to its sources. */
+/** The settings that may differ between commands with the same sources. */
 export interface CommandSettings extends Pick<CommonOptions, 'timeout' | 'embeddings' | 'embeddingModel'> {
   readonly embeddingsKey: string;
   readonly nameScope: string;
@@ -43,34 +50,30 @@ export interface LoadParams {
   readonly mode: LoadMode;
 }
 
-export interface Failure {
+/** An error as JSON. */
+export interface SerializedError {
   readonly message: string;
   readonly code?: ErrorCode;
   readonly isUsage?: boolean;
 }
 
-export interface Outcome {
-  readonly value?: unknown;
-  readonly failure?: Failure;
+export interface DaemonNotifications {
+  readonly statuses: { statuses: (Pick<ServerStatus, 'name' | 'state'> & { error?: SerializedError })[] };
+  readonly log: LogEntry;
+  /** These two are for the `onProgress` and `onNotification` of the running operation. */
+  readonly progress: Progress;
+  readonly event: Required<RpcNotification>;
 }
 
-export const NOTIFICATIONS = {
-  statuses: 'notifications/patchbay/statuses',
-  log: 'notifications/patchbay/log',
-  /** For the `onProgress` and `onNotification` of the operation under way. */
-  progress: 'notifications/patchbay/progress',
-  event: 'notifications/patchbay/event',
-} as const;
-
-/** Installs from git share a version. The entry file names its chunks by their contents, so it tells them apart. */
+/** Different installs from git can have one version. The entry file differs, since it names its chunks by content hash. */
 export const thisBuild = (): string => hashOf([PACKAGE_INFO.version, readFileSync(process.argv[1] ?? '', 'utf8')]);
 
-export function failureOf(error: unknown): Failure {
+export function serializeError(error: unknown): SerializedError {
   const code = error instanceof PatchbayError ? error.code : undefined;
   return { message: messageOf(error), code, isUsage: error instanceof UsageError };
 }
 
-export function errorOf({ message, code, isUsage }: Failure): Error {
+export function deserializeError({ message, code, isUsage }: SerializedError): Error {
   if (isUsage) return new UsageError(message, code);
   return code ? new PatchbayError(code, message) : new Error(message);
 }
@@ -86,26 +89,67 @@ export function writeLine(socket: Socket, message: object): void {
   if (socket.writable) socket.write(`${stringifyExactly(message)}\n`);
 }
 
-/** Calls `receive` with each line, until the returned function is called. `readline` would also split at U+2028. */
-export function onLines(socket: Socket, receive: (line: string) => void): () => void {
-  let partial = '';
-  const read = (text: string): void => {
-    const lines = text.split('\n');
-    lines[0] = partial + lines[0];
-    partial = lines.pop() ?? '';
-    for (const line of lines) receive(line);
-  };
-  socket.setEncoding('utf8').on('data', read);
-  return () => socket.off('data', read);
+/** Calls `onLine` with each line, until the returned function is called. */
+function readLines(socket: Socket, onLine: (line: string) => void): () => void {
+  // No limit, so that whatever a command can send or receive by itself also passes through the daemon.
+  const { push } = new LineSplitter({ onLine, onTooLong: (error) => socket.destroy(error), maxBytes: Infinity });
+  socket.on('data', push);
+  return () => socket.off('data', push);
 }
 
-/** `undefined` if the socket closes first. The other side must send nothing more until it is answered. */
-export function firstLine(socket: Socket): Promise<string | undefined> {
+/** The first line, parsed. `undefined` if the socket closes first. The other end must then wait for a reply. */
+export function firstMessage(socket: Socket): Promise<unknown> {
   return new Promise((resolve) => {
-    const stop = onLines(socket, (line) => {
+    const stop = readLines(socket, (line) => {
       stop();
-      resolve(line);
+      resolve(jsonOrNothing(line));
     });
     socket.once('close', () => resolve(undefined));
   });
+}
+
+/** One end of the connection between a command and the daemon. Errors keep their class and code across it. */
+export class DaemonChannel {
+  readonly #peer: RpcPeer;
+
+  constructor(
+    socket: Socket,
+    onRequest: (method: string, params: Fields, signal: AbortSignal) => unknown,
+    listeners: { [Name in keyof DaemonNotifications]?: (params: DaemonNotifications[Name]) => void } = {},
+  ) {
+    this.#peer = new RpcPeer({
+      send: (message) => writeLine(socket, message),
+      onNotification: ({ method, params }) => listeners[method as keyof DaemonNotifications]?.(params as never),
+      async onRequest({ method, params = {} }, signal) {
+        try {
+          return { value: await onRequest(method, params, signal) };
+        } catch (error) {
+          throw new RpcError(INTERNAL_ERROR, messageOf(error), serializeError(error));
+        }
+      },
+    });
+    readLines(socket, (line) => {
+      try {
+        this.#peer.receive(parseExactly(line));
+      } catch {
+        socket.destroy();
+      }
+    });
+    const ended = '"patchbay up" ended before this command did. A call that was under way may or may not have run.';
+    const close = (): void => this.#peer.close(new PatchbayError('OUTCOME_UNKNOWN', ended));
+    if (socket.destroyed) close();
+    else socket.once('close', close);
+  }
+
+  async request(method: string, params: object, signal?: AbortSignal): Promise<unknown> {
+    try {
+      return ((await this.#peer.request(method, params, { signal })) as Fields).value;
+    } catch (error) {
+      throw error instanceof RpcError ? deserializeError(error.data as SerializedError) : error;
+    }
+  }
+
+  notify<Name extends keyof DaemonNotifications>(method: Name, params: DaemonNotifications[Name]): void {
+    this.#peer.notify(method, params);
+  }
 }

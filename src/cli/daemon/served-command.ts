@@ -1,22 +1,16 @@
 import type { Socket } from 'node:net';
 import { messageOf } from '../../contracts/errors.js';
-import type { AgentTool, ClientManager, RequestOptions, ServerConfig, ServerStatus } from '../../index.js';
+import type { ClientManager, ElicitationHandler, RequestOptions, ServerConfig, ServerStatus } from '../../index.js';
+import { type BorrowingManager, SharedServers } from '../../tenants/shared-servers.js';
 import { quoted } from '../../support/text/text.js';
 import { ignore } from '../../support/async/waiting.js';
 import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../session/base-session.js';
 import type { ManagedServers } from '../session/operations.js';
 import { embeddingSearchOf, loggerTo } from '../session/manager-options.js';
-import { OPERATION_NAMES, runOperation } from '../session/operations.js';
-import { composeFor, fingerprintOf, KeptServer, type ServerUser } from './kept-server.js';
+import { type OperationName, runOperation } from '../session/operations.js';
+import { defaultsFor, fingerprintOf, KeptServer, type ServerUser } from './kept-server.js';
 import type { KeptServers } from './kept-servers.js';
-import {
-  type CommandSettings,
-  failureOf,
-  type LoadParams,
-  NOTIFICATIONS,
-  type Outcome,
-  writeLine,
-} from './protocol.js';
+import { type CommandSettings, DaemonChannel, type LoadParams, serializeError } from './protocol.js';
 
 /**
  * One command's side in the daemon. It has a manager of its own, so names, waits and failures come out as they would
@@ -25,12 +19,13 @@ import {
 export class ServedCommand implements ServerUser, ManagedServers {
   statuses: readonly ServerStatus[] = [];
   readonly #socket: Socket;
+  readonly #channel: DaemonChannel;
   readonly #kept: KeptServers;
   readonly #servers = new Map<string, KeptServer>();
-  /** Those for which the command has another config than the daemon. They end with it. */
+  /** Servers whose config for this command differs from the daemon's. They end with the command. */
   readonly #own = new Set<KeptServer>();
   readonly #announced = new WeakSet<KeptServer>();
-  #composed: KeptServer['host'] | undefined;
+  #borrower: BorrowingManager | undefined;
   #isClosed = false;
 
   constructor(
@@ -40,24 +35,19 @@ export class ServedCommand implements ServerUser, ManagedServers {
   ) {
     this.#socket = socket;
     this.#kept = kept;
+    this.#channel = new DaemonChannel(socket, (method, params, signal) =>
+      method === 'load'
+        ? this.#load(params as unknown as LoadParams)
+        : runOperation(this, method as OperationName, params, this.#requestOptions(signal)),
+    );
   }
 
   get manager(): ClientManager {
-    return this.#compose().manager;
-  }
-
-  /** What the gateway offers to this command. */
-  getAllTools(): AgentTool[] {
-    return [
-      toolFor('load', (params) => this.#load(params as LoadParams)),
-      ...OPERATION_NAMES.map((name) =>
-        toolFor(name, (params, options) => runOperation(this, name, params, this.#requestOptions(options))),
-      ),
-    ];
+    return this.#open().manager;
   }
 
   log(entry: LogEntry): void {
-    if (entry.level !== 'debug' || this.settings.isDebugging) this.#notify(NOTIFICATIONS.log, entry);
+    if (entry.level !== 'debug' || this.settings.isDebugging) this.#channel.notify('log', entry);
   }
 
   drop(server: KeptServer): void {
@@ -70,16 +60,17 @@ export class ServedCommand implements ServerUser, ManagedServers {
     this.#isClosed = true;
     this.#socket.destroy();
     for (const server of this.#servers.values()) server.removeUser(this);
-    await Promise.all([this.#composed?.manager.close(), ...[...this.#own].map((server) => server.close())]);
+    await Promise.all([this.#borrower?.manager.close(), ...[...this.#own].map((server) => server.close())]);
   }
 
-  /** Not in the constructor, since a bad option must fail the command and not the connection. */
-  #compose(): KeptServer['host'] {
-    if (this.#composed) return this.#composed;
+  /** Made on the first request, so that a bad option is reported as that request's error. */
+  #open(): BorrowingManager {
+    if (this.#borrower) return this.#borrower;
     const { settings } = this;
     const logger = loggerTo((entry) => this.log(entry));
     logger.level = settings.isDebugging ? 'debug' : 'warn';
-    this.#composed = composeFor(settings.canAsk, {
+    this.#borrower = SharedServers.createManager({
+      ...defaultsFor(settings),
       logger,
       stateDir: this.#kept.stateDir,
       nameScope: settings.nameScope,
@@ -90,12 +81,12 @@ export class ServedCommand implements ServerUser, ManagedServers {
         return next();
       },
     });
-    this.#composed.manager.servers$.subscribe((statuses) => this.#report(statuses));
-    return this.#composed;
+    this.#borrower.manager.servers$.subscribe((statuses) => this.#report(statuses));
+    return this.#borrower;
   }
 
   async #load({ servers: given, mode }: LoadParams): Promise<void> {
-    const { manager, startup } = this.#compose();
+    const borrower = this.#open();
     const wanted = new Map(given.filter(([, config]) => config.disabled !== true));
     for (const server of this.#servers.values()) {
       const config = wanted.get(server.name);
@@ -111,11 +102,11 @@ export class ServedCommand implements ServerUser, ManagedServers {
       server.addUser(this);
       this.#servers.set(name, server);
       const loading = server.load(mode);
-      startup.share(server.host.startup, () => true);
+      borrower.borrow(server.shared);
       return loading.catch((error: unknown) => this.log({ level: 'warn', message: messageOf(error) }));
     });
     if (mode !== 'followed') await Promise.all(loads);
-    else await manager.getAllTools({ waitMs: FOLLOW_WAIT_MS });
+    else await borrower.manager.getAllTools({ waitMs: FOLLOW_WAIT_MS });
   }
 
   #serverFor(name: string, config: ServerConfig, mode: LoadMode): KeptServer {
@@ -130,8 +121,8 @@ export class ServedCommand implements ServerUser, ManagedServers {
 
   #report(statuses: readonly ServerStatus[]): void {
     this.statuses = statuses;
-    const shown = statuses.map(({ name, state, error }) => ({ name, state, failure: error && failureOf(error) }));
-    this.#notify(NOTIFICATIONS.statuses, { statuses: shown });
+    const shown = statuses.map(({ name, state, error }) => ({ name, state, error: error && serializeError(error) }));
+    this.#channel.notify('statuses', { statuses: shown });
     for (const server of this.#own) {
       const isStarting = statuses.some(({ name, state }) => name === server.name && state === 'connecting');
       if (!isStarting || this.#announced.has(server)) continue;
@@ -143,44 +134,18 @@ export class ServedCommand implements ServerUser, ManagedServers {
     }
   }
 
-  /** Of the gateway's options, only the signal and the way to the person apply. */
-  #requestOptions({ signal, onElicitation }: RequestOptions): RequestOptions {
+  #requestOptions(signal: AbortSignal): RequestOptions {
     const { timeout, canAsk } = this.settings;
-    const questions: RequestOptions =
-      canAsk && onElicitation
-        ? { onElicitation: (request, asker) => onElicitation({ ...request, server: asker.server } as never, asker) }
-        : { capabilities: {} };
+    const onElicitation: ElicitationHandler = (request, { server, signal: withdrawn }) =>
+      this.#channel.request('elicit', { request, server }, withdrawn) as ReturnType<ElicitationHandler>;
     return {
-      ...questions,
+      ...(canAsk ? { onElicitation } : { capabilities: {} }),
       signal,
       timeout,
       context: this,
       bigIntegers: true,
-      onProgress: (progress) => this.#notify(NOTIFICATIONS.progress, progress),
-      onNotification: (event) => this.#notify(NOTIFICATIONS.event, event),
+      onProgress: (progress) => this.#channel.notify('progress', progress),
+      onNotification: (event) => this.#channel.notify('event', event),
     };
   }
-
-  #notify(method: string, params: object): void {
-    writeLine(this.#socket, { jsonrpc: '2.0', method, params });
-  }
-}
-
-function toolFor(name: string, work: (params: object, options: RequestOptions) => Promise<unknown>): AgentTool {
-  const outcomeOf = async (params: object, options: RequestOptions): Promise<Outcome> => {
-    try {
-      return { value: await work(params, options) };
-    } catch (error) {
-      return { failure: failureOf(error) };
-    }
-  };
-  return {
-    name,
-    description: 'An operation of the patchbay command.',
-    inputSchema: { type: 'object' },
-    execute: async (params = {}, options = {}) => ({
-      content: [],
-      structuredContent: { ...(await outcomeOf(params, options)) },
-    }),
-  };
 }
