@@ -26,19 +26,19 @@ export async function call(
   const given = json === undefined ? undefined : json === '-' ? await objectOnStdin() : objectIn(json, '--args');
   await makeSaveFolder(save);
   const session = await openServers(invocation, options);
-  const tool = await session.findTool(name);
+  const tool = await session.resolveTool(name);
   const base = given ?? (isStdinTaken ? {} : await impliedArguments(terminal, tool.inputSchema, pairs.length > 0));
   const args = argumentsFrom(pairs, tool.inputSchema, base);
   if (!options.allowUnknown) checkArgumentNames(`The tool ${quoted(tool.name)}`, args, tool.inputSchema);
 
   let label = `Calling ${tool.name}`;
   const onProgress = ({ progress, total, message = '' }: Progress): void => {
-    // Beside a message, such as a task's status, a count with no total says nothing.
+    // A count without a total is left out if there is a message, such as a task's status.
     const amount = total ? `${Math.floor((100 * progress) / total)}%` : message ? '' : progress;
     label = `Calling ${tool.name}: ${amount} ${session.redactedText(tool.server, message)}`;
   };
   const params = { tool: { name: tool.name, server: tool.server, originalName: tool.originalName }, args };
-  const calling = session.run('callTool', params, { signal, onProgress, bigIntegers: true });
+  const calling = session.run('callTool', params, { signal, onProgress });
   const result = await session.starting(calling, () => label);
 
   const content = [];

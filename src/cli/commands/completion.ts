@@ -12,7 +12,7 @@ interface Candidate {
   readonly about?: unknown;
 }
 
-interface Cached {
+interface CachedNames {
   readonly servers: Candidate[];
   readonly tools: RegisteredTool[];
   readonly prompts: RegisteredPrompt[];
@@ -49,10 +49,10 @@ export async function complete(
   }
 }
 
-/** No space goes after it, since a value or a field follows. */
+/** A candidate that ends in `=` or `.` gets no space after it, since a value or a field follows. */
 const isUnfinished = (text: string): boolean => /[=.]$/.test(text);
 
-/** Bash inserts a line as it is, so it is quoted here. One that could end an open quote adds nothing. */
+/** Bash inserts a candidate unquoted, so it is escaped here. Inside quotes, one with special characters is not completed. */
 function bashLine(text: string, typed: string, replaced: string, isInQuotes: boolean): string {
   const end = text.slice(typed.length - (isInQuotes ? replaced : replaced.replace(/\\(.)/g, '$1')).length);
   if (isInQuotes) return /["'$`\\!]/.test(end) ? replaced : end;
@@ -69,7 +69,7 @@ function zshLine(text: string, description: string): string {
 function splitLine(line: string): { words: string[]; typed: string; quote: string } {
   for (const quote of ['', '"', "'"]) {
     try {
-      // The extra letter makes a word even where none has been begun.
+      // The extra letter makes sure that there is a last word, even after a space.
       const words = splitCommand(`${line}x${quote}`);
       const typed = words.pop()?.slice(0, -1) ?? '';
       return { words: words.slice(words.findIndex((word) => !/^\w+=/.test(word)) + 1), typed, quote };
@@ -110,7 +110,7 @@ async function candidatesFor(
     else if (!word.startsWith('-')) command = commands.find((one) => one.name() === word);
     pending = option?.required && value === undefined ? option : undefined;
   }
-  const cached = (): Promise<Cached> => readCache(invocation, values);
+  const cached = (): Promise<CachedNames> => readCache(invocation, values);
 
   const attached = pending ? undefined : /^--[^=]+=/.exec(typed)?.[0];
   const option = pending ?? optionNamed(attached?.slice(0, -1) ?? '');
@@ -134,7 +134,7 @@ async function operandsOf(
   command: Command,
   given: string[],
   typed: string,
-  cached: () => Promise<Cached>,
+  cached: () => Promise<CachedNames>,
 ): Promise<Candidates> {
   const name = command.name();
   const [first] = given;
@@ -177,11 +177,11 @@ function parametersOf(object: SchemaView, prefix: string, typed: string): Candid
 }
 
 /** A server is cached apart for commands that can ask its questions and for those that cannot, and either will do. */
-async function readCache(invocation: Invocation, options: CommonOptions): Promise<Cached> {
-  const { Session } = await import('../session/session.js');
-  const all: Cached = { servers: [], tools: [], prompts: [] };
+async function readCache(invocation: Invocation, options: CommonOptions): Promise<CachedNames> {
+  const { LocalSession } = await import('../session/local-session.js');
+  const all: CachedNames = { servers: [], tools: [], prompts: [] };
   for (const onElicitation of [() => ({ action: 'cancel' as const }), undefined]) {
-    const session = new Session(invocation, options, { onElicitation });
+    const session = new LocalSession(invocation, options, { onElicitation });
     const { manager } = session;
     manager.promptChanges$.subscribe(({ added }) =>
       all.prompts.push(...added.map((prompt) => session.redacted(prompt))),

@@ -1,37 +1,41 @@
-import type { BaseSession, LoadMode } from '../session/base-session.js';
-import { RemoteSession } from '../daemon/remote-session.js';
+import type { CommandSession, LoadMode } from '../session/command-session.js';
+import { DaemonSession } from '../daemon/daemon-session.js';
 import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
 import { Sources } from '../sources/sources.js';
 
-/** The command's servers: those that `patchbay up` keeps for its sources, or else its own. Only these load the library. */
+/** Uses the daemon if one runs for the command's sources. Otherwise it loads the library and runs the servers here. */
 export async function openSession(
   invocation: Invocation,
   options: CommonOptions,
   mode: LoadMode,
-): Promise<BaseSession> {
+): Promise<CommandSession> {
   const sources = new Sources(invocation, options);
-  let session: BaseSession | undefined;
+  let session: CommandSession | undefined;
   await sources.read(mode === 'followed' ? () => session?.apply(mode) : undefined);
   session =
-    (await RemoteSession.open(invocation, options, sources)) ?? (await ownSession(invocation, options, sources));
+    (await DaemonSession.open(invocation, options, sources)) ?? (await openLocalSession(invocation, options, sources));
   await session.starting(session.apply(mode));
   return session;
 }
 
 /** For a command that needs at least one server. */
-export async function openServers(invocation: Invocation, options: CommonOptions): Promise<BaseSession> {
+export async function openServers(invocation: Invocation, options: CommonOptions): Promise<CommandSession> {
   return withServers(await openSession(invocation, options, options.refresh ? 'refreshed' : 'cached'));
 }
 
-export function withServers<Session extends BaseSession>(session: Session): Session {
+export function withServers<Opened extends CommandSession>(session: Opened): Opened {
   if (session.statuses.length > 0) return session;
   throw new UsageError('No server is configured and enabled.', 'INVALID_CONFIG');
 }
 
-async function ownSession(invocation: Invocation, options: CommonOptions, sources: Sources): Promise<BaseSession> {
-  const [{ Session }, { embeddingSearchOf }] = await Promise.all([
-    import('../session/session.js'),
+async function openLocalSession(
+  invocation: Invocation,
+  options: CommonOptions,
+  sources: Sources,
+): Promise<CommandSession> {
+  const [{ LocalSession }, { embeddingSearchOf }] = await Promise.all([
+    import('../session/local-session.js'),
     import('../session/manager-options.js'),
   ]);
-  return new Session(invocation, options, { search: embeddingSearchOf(options, { background: false }) }, sources);
+  return new LocalSession(invocation, options, { search: embeddingSearchOf(options, { background: false }) }, sources);
 }

@@ -12,7 +12,7 @@ import { printTable } from '../terminal/table.js';
 export async function listPrompts(invocation: Invocation, options: CommonOptions): Promise<void> {
   const { terminal } = invocation;
   const session = await openServers(invocation, options);
-  const all = await session.listing(session.run('listPrompts', {}));
+  const all = await session.listing(session.run('listPrompts'));
   const prompts = all.map((prompt) => session.redacted(prompt));
   if (options.json) return terminal.json(prompts);
   if (prompts.length === 0) terminal.note('No server offers a prompt.');
@@ -43,7 +43,7 @@ export async function getPrompt(
     const properties = Object.fromEntries((prompt.arguments ?? []).map((argument) => [argument.name, {}]));
     checkArgumentNames(`The prompt ${quoted(name)}`, args, { properties });
   }
-  const result = await session.starting(session.run('getPrompt', { name, args }, { signal, bigIntegers: true }));
+  const result = await session.starting(session.run('getPrompt', { name, args }, { signal }));
   const messages = [];
   for (const message of result.messages)
     messages.push({ ...message, content: await saveBinary(message.content, options.save, name) });

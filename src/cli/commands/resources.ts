@@ -13,7 +13,7 @@ export async function listResources(invocation: Invocation, options: CommonOptio
   const { terminal } = invocation;
   const session = await openServers(invocation, options);
   // `redacted` leaves `name` alone, since users type it. A resource is read by its URI, so its name is redacted too.
-  const items = (await session.listing(session.run('listResources', {}))).map(({ name, ...item }): Listed => {
+  const items = (await session.listing(session.run('listResources'))).map(({ name, ...item }): Listed => {
     const { label, ...rest } = session.redacted({ label: name, ...item });
     return { name: label, ...rest };
   });
@@ -32,12 +32,12 @@ export async function readResource(invocation: Invocation, options: SaveOptions,
   await makeSaveFolder(options.save);
   const session = await openServers(invocation, options);
   // A URI that holds a secret can be typed as it was listed.
-  const candidates = typed.includes(REDACTED) ? await session.listing(session.run('listResources', {})) : [];
+  const candidates = typed.includes(REDACTED) ? await session.listing(session.run('listResources')) : [];
   const listed = candidates.find((item) => addressOf(session.redacted(item)) === typed);
   const [first, second] = session.statuses;
   const server = listed?.server ?? (second ? undefined : first?.name);
   const uri = listed ? addressOf(listed) : typed;
-  const reading = session.run('readResource', { uri, server }, { signal, bigIntegers: true });
+  const reading = session.run('readResource', { uri, server }, { signal });
   const result = await session.starting(reading, () => 'Reading');
 
   const contents: unknown[] = [];

@@ -3,11 +3,11 @@ import { gatewayHandlers, type GatewayOptions } from '../../gateway/index.js';
 import { TOKEN } from '../../gateway/options.js';
 import { serveHttp, serveStdio, tokenAdvice } from '../../gateway/serve.js';
 import { SoleClient } from '../../gateway/stdio/sole-client.js';
-import { type ClientManager, type ServerStatus, StdioTransportPlugin, type TransportPlugin } from '../../index.js';
+import { type ClientManager, type ServerDetails, StdioTransportPlugin, type TransportPlugin } from '../../index.js';
 import { hashOf } from '../../support/json/json.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
 import { keepConnected } from '../session/reconnect.js';
-import { Session } from '../session/session.js';
+import { LocalSession } from '../session/local-session.js';
 
 interface ServeOptions extends CommonOptions {
   readonly http?: number;
@@ -18,7 +18,7 @@ interface ServeOptions extends CommonOptions {
   readonly lazy?: boolean;
 }
 
-/** Tells a server which config files the gateways above it are serving. */
+/** The variable that tells a child which config files its ancestor gateways serve. */
 const ANCESTORS = 'PATCHBAY_SERVING';
 
 export async function serve(invocation: Invocation, options: ServeOptions): Promise<void> {
@@ -29,12 +29,12 @@ export async function serve(invocation: Invocation, options: ServeOptions): Prom
   const soleClient = port === undefined && !process.stdin.isTTY ? await SoleClient.on(process.stdin) : undefined;
   const variables: Record<string, string> = {};
   const handlers = soleClient?.managerOptions ?? gatewayHandlers;
-  const session = new Session(invocation, options, { ...handlers, transports: [stdioWith(variables)] });
+  const session = new LocalSession(invocation, options, { ...handlers, transports: [stdioWith(variables)] });
   const { manager, logger } = session;
   variables[ANCESTORS] = await lineageOf(session.sources.paths, options.server);
   const tools = code ? await codeModeOn(manager).catch(asUsageError) : undefined;
-  await session.follow((config) => config, { lazy, fromCache: true });
-  invocation.defer(keepConnected(session, (status) => needsAnotherTry(session, status)));
+  await session.follow({ lazy, fromCache: true });
+  invocation.defer(keepConnected(manager, (server) => needsRetry(server, session.sources.servers[server.name])));
 
   const common = { search, tools, logger };
   const gateway =
@@ -68,7 +68,7 @@ function givenToken(options: ServeOptions): string | false | undefined {
   throw new UsageError(`${source} must be ${TOKEN.expected}. Leave it out to have a token made.`);
 }
 
-/** A host's file that lists `patchbay serve --from` that host would otherwise start gateways without end. */
+/** The value of `ANCESTORS` for children. It throws on a loop, as when a host's file lists `serve --from` that host. */
 async function lineageOf(paths: string[], chosen: string[] | undefined): Promise<string> {
   const files = await Promise.all(paths.map((path) => realpath(path).catch(() => path)));
   const own = hashOf({ files, chosen }).slice(0, 16);
@@ -78,15 +78,13 @@ async function lineageOf(paths: string[], chosen: string[] | undefined): Promise
 }
 
 /** A server that failed before it listed anything has no tool whose call would start it again. */
-function needsAnotherTry({ manager, sources }: Session, { name, state, error }: ServerStatus): boolean {
-  if (state !== 'failed' || manager.getClients().has(name)) return false;
-  // A silent program may be waiting for a login, and open a browser each time that it starts.
-  return error?.code !== 'TIMEOUT' || !isLocal(sources.servers[name] ?? {});
+function needsRetry({ state, error, protocolVersion }: ServerDetails, config: object = {}): boolean {
+  if (state !== 'failed' || protocolVersion !== undefined) return false;
+  // A program that timed out may be waiting for a login, and would open a browser on every retry.
+  return error?.code !== 'TIMEOUT' || !('command' in config || 'script' in config);
 }
 
-const isLocal = (config: object): boolean => 'command' in config || 'script' in config;
-
-/** Adds variables to each program's environment. In its config they would give it a cache of its own. */
+/** Adds variables to each program's environment. Putting them in its config would change its cache key. */
 function stdioWith(variables: Record<string, string>): TransportPlugin<'stdio'> {
   const stdio = new StdioTransportPlugin();
   return {

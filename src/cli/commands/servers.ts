@@ -3,13 +3,13 @@ import { quoted } from '../../support/text/text.js';
 import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
 import { openSession, withServers } from './open-session.js';
 import type { ServerRow } from '../session/operations.js';
-import type { Session } from '../session/session.js';
+import type { LocalSession } from '../session/local-session.js';
 import { printTable, serverColumns } from '../terminal/table.js';
 
 export async function listServers(invocation: Invocation, options: CommonOptions): Promise<void> {
   const session = await openSession(invocation, options, 'refreshed');
   const { servers, problems } = session.sources;
-  const enabled = new Map((await session.run('describeServers', {})).map((row) => [row.name, row]));
+  const enabled = new Map((await session.run('describeServers')).map((row) => [row.name, row]));
   const rows = Object.keys(servers).map((name): ServerRow => enabled.get(name) ?? { name, state: 'disabled' });
   for (const { server: name, message: error } of problems) {
     if (name === undefined || rows.some((row) => row.name === name)) continue;
@@ -33,38 +33,38 @@ export async function login(
   const openUrl = ({ url, userCode }: LoginRequest): void =>
     terminal.note(`Open this address to log in${userCode ? `, with the code ${userCode}` : ''}:\n${String(url)}`);
   const oauth = { interactive: false, ...(!options.browser && { openUrl }) };
-  const session = await ownSession(invocation, given, options, { oauth });
+  const session = await openLoginSession(invocation, given, options, { oauth });
   const server = soleServer(session);
   await session.manager.login(server);
-  const tools = (await session.manager.getClient(server).listTools()).length;
+  const tools = await session.run('countTools', { server });
   if (options.json) terminal.json({ success: true, server, tools });
   else terminal.note(`Logged in to ${quoted(server)}, which has ${tools} ${tools === 1 ? 'tool' : 'tools'}.`);
 }
 
 export async function logout(invocation: Invocation, options: CommonOptions, given: string | undefined): Promise<void> {
-  const session = await ownSession(invocation, given, options);
+  const session = await openLoginSession(invocation, given, options);
   const server = soleServer(session);
   await session.manager.logout(server);
   if (options.json) invocation.terminal.json({ success: true, server });
   else invocation.terminal.note(`Logged out of ${quoted(server)}.`);
 }
 
-/** A login needs this process's terminal and browser. `patchbay up` learns of it through the state folder. */
-async function ownSession(
+/** Always local, since a login needs this process's terminal and browser. The daemon sees it in the state folder. */
+async function openLoginSession(
   invocation: Invocation,
   server: string | undefined,
   options: CommonOptions,
   more?: ClientManagerOptions,
-): Promise<Session> {
+): Promise<LocalSession> {
   if (server !== undefined && options.server?.some((name) => name !== server)) {
     throw new UsageError('Name one server, with --server or without.');
   }
-  const { Session } = await import('../session/session.js');
+  const { LocalSession } = await import('../session/local-session.js');
   const chosen = server === undefined ? options : { ...options, server: [server] };
-  return withServers(await new Session(invocation, chosen, more).load());
+  return withServers(await new LocalSession(invocation, chosen, more).load());
 }
 
-function soleServer({ statuses }: Session): string {
+function soleServer({ statuses }: LocalSession): string {
   const [first, second] = statuses;
   if (first && !second) return first.name;
   throw new UsageError(`Name one of the servers: ${statuses.map(({ name }) => quoted(name)).join(', ')}.`);

@@ -30,10 +30,10 @@ export async function listTools(
   const { terminal } = invocation;
   const session = await openServers(invocation, options);
   const isServer = session.statuses.some((status) => status.name === name);
-  const all = name === undefined || isServer ? await session.listing(session.run('listTools', {})) : [];
+  const all = name === undefined || isServer ? await session.listing(session.run('listTools')) : [];
   // If a tool and a server have the same name, the tool is meant.
   if (name !== undefined && (!isServer || all.some((tool) => tool.name === name))) {
-    const tool = session.redacted(await session.findTool(name));
+    const tool = session.redacted(await session.resolveTool(name));
     return options.json ? terminal.json(tool) : describeTool(terminal, tool);
   }
   const tools = all.filter(({ server }) => !isServer || server === name).map((tool) => session.redacted(tool));

@@ -6,7 +6,7 @@ import { printToolsModule } from '../../schema/printing/tools-module.js';
 import { isRecord } from '../../support/json/json.js';
 import { withHome } from '../../support/process/paths.js';
 import { someNames } from '../terminal/content.js';
-import type { BaseSession } from '../session/base-session.js';
+import type { CommandSession } from '../session/command-session.js';
 import { asUsageError, type CommonOptions, type Invocation } from '../terminal/invocation.js';
 import { openServers } from './open-session.js';
 
@@ -25,7 +25,7 @@ export async function types(invocation: Invocation, options: TypesOptions): Prom
   const saved = path === undefined ? undefined : await readTextFile(withHome(path), MAX_FILE_BYTES).catch(asUsageError);
   // Always refresh, since the cache could hide a change.
   const session = await openServers(invocation, { ...options, refresh: true });
-  const tools = await session.listing(session.run('listTools', {}));
+  const tools = await session.listing(session.run('listTools'));
   if (session.statuses.some(({ state }) => state === 'failed')) {
     throw new PatchbayError('CONNECT_FAILED', 'The types need every server. Choose those that work with --server.');
   }
@@ -44,7 +44,7 @@ export async function types(invocation: Invocation, options: TypesOptions): Prom
 }
 
 /** The module is meant to be committed. Choices that hold a secret are left out, which widens their type. */
-function withoutSecrets(tool: RegisteredTool, session: BaseSession): RegisteredTool {
+function withoutSecrets(tool: RegisteredTool, session: CommandSession): RegisteredTool {
   const restore = (original: unknown, redacted: unknown, key: string): unknown => {
     if (original === redacted) return original;
     if (key === 'default' || key === 'examples') return redacted;

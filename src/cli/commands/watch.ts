@@ -23,15 +23,11 @@ export async function watch(invocation: Invocation, options: CommonOptions): Pro
       }
     }
   };
-  await session.run(
-    'watchTools',
-    {},
-    {
-      signal,
-      onNotification({ method, params: { change, count } }) {
-        if (method === 'changed') print(change as ToolChange);
-        else terminal.note(`Watching ${Number(count)} ${count === 1 ? 'tool' : 'tools'}. Ctrl-C ends it.`);
-      },
+  await session.run('watchTools', undefined, {
+    signal,
+    onNotification({ method, params: { change, count } }) {
+      if (method === 'changed') print(change as ToolChange);
+      else terminal.note(`Watching ${Number(count)} ${count === 1 ? 'tool' : 'tools'}. Ctrl-C ends it.`);
     },
-  );
+  });
 }

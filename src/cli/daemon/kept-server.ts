@@ -4,7 +4,7 @@ import type { ClientManagerOptions, ServerConfig, ServerStatus } from '../../ind
 import { RpcError } from '../../rpc/rpc-error.js';
 import { hashOf } from '../../support/json/json.js';
 import { SharedServers } from '../../tenants/shared-servers.js';
-import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../session/base-session.js';
+import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../session/command-session.js';
 import { COMMAND_DEFAULTS, loggerTo } from '../session/manager-options.js';
 import { type CommandSettings, withFolder } from './protocol.js';
 

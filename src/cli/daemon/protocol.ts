@@ -12,7 +12,7 @@ import { RpcError } from '../../rpc/rpc-error.js';
 import { parseExactly, stringifyExactly } from '../../support/json/exact-json.js';
 import { hashOf, jsonOrNothing } from '../../support/json/json.js';
 import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
-import type { LoadMode, LogEntry } from '../session/base-session.js';
+import type { LoadMode, LogEntry } from '../session/command-session.js';
 import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 
 // A connection opens with one line each way: a `Greeting`, and a `DaemonStatus`. Every version must keep those two, so

@@ -1,11 +1,10 @@
 import type { Socket } from 'node:net';
 import { messageOf } from '../../contracts/errors.js';
-import type { ClientManager, ElicitationHandler, RequestOptions, ServerConfig, ServerStatus } from '../../index.js';
+import type { ElicitationHandler, RequestOptions, ServerConfig, ServerStatus } from '../../index.js';
 import { type BorrowingManager, SharedServers } from '../../tenants/shared-servers.js';
 import { quoted } from '../../support/text/text.js';
 import { ignore } from '../../support/async/waiting.js';
-import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../session/base-session.js';
-import type { ManagedServers } from '../session/operations.js';
+import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../session/command-session.js';
 import { embeddingSearchOf, loggerTo } from '../session/manager-options.js';
 import { type OperationName, runOperation } from '../session/operations.js';
 import { defaultsFor, fingerprintOf, KeptServer, type ServerUser } from './kept-server.js';
@@ -16,8 +15,7 @@ import { type CommandSettings, DaemonChannel, type LoadParams, serializeError } 
  * One command's side in the daemon. It has a manager of its own, so names, waits and failures come out as they would
  * without the daemon. Only the servers' connections are shared.
  */
-export class ServedCommand implements ServerUser, ManagedServers {
-  statuses: readonly ServerStatus[] = [];
+export class ServedCommand implements ServerUser {
   readonly #socket: Socket;
   readonly #channel: DaemonChannel;
   readonly #kept: KeptServers;
@@ -38,12 +36,8 @@ export class ServedCommand implements ServerUser, ManagedServers {
     this.#channel = new DaemonChannel(socket, (method, params, signal) =>
       method === 'load'
         ? this.#load(params as unknown as LoadParams)
-        : runOperation(this, method as OperationName, params, this.#requestOptions(signal)),
+        : runOperation(this.#open().manager, method as OperationName, params, this.#requestOptions(signal)),
     );
-  }
-
-  get manager(): ClientManager {
-    return this.#open().manager;
   }
 
   log(entry: LogEntry): void {
@@ -53,7 +47,7 @@ export class ServedCommand implements ServerUser, ManagedServers {
   drop(server: KeptServer): void {
     server.removeUser(this);
     this.#servers.delete(server.name);
-    this.manager.removeClient(server.name).catch(ignore);
+    this.#borrower?.manager.removeClient(server.name).catch(ignore);
   }
 
   async close(): Promise<void> {
@@ -106,7 +100,7 @@ export class ServedCommand implements ServerUser, ManagedServers {
       return loading.catch((error: unknown) => this.log({ level: 'warn', message: messageOf(error) }));
     });
     if (mode !== 'followed') await Promise.all(loads);
-    else await borrower.manager.getAllTools({ waitMs: FOLLOW_WAIT_MS });
+    else await borrower.manager.whenListed({ waitMs: FOLLOW_WAIT_MS });
   }
 
   #serverFor(name: string, config: ServerConfig, mode: LoadMode): KeptServer {
@@ -120,7 +114,6 @@ export class ServedCommand implements ServerUser, ManagedServers {
   }
 
   #report(statuses: readonly ServerStatus[]): void {
-    this.statuses = statuses;
     const shown = statuses.map(({ name, state, error }) => ({ name, state, error: error && serializeError(error) }));
     this.#channel.notify('statuses', { statuses: shown });
     for (const server of this.#own) {
@@ -143,7 +136,6 @@ export class ServedCommand implements ServerUser, ManagedServers {
       signal,
       timeout,
       context: this,
-      bigIntegers: true,
       onProgress: (progress) => this.#channel.notify('progress', progress),
       onNotification: (event) => this.#channel.notify('event', event),
     };

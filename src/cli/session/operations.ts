@@ -5,7 +5,8 @@ import type {
   PatchbayError,
   RegisteredPrompt,
   RequestOptions,
-  ServerStatus,
+  ServerDetails,
+  ToolProvider,
   ToolReference,
 } from '../../index.js';
 import { withBigInts } from '../../support/json/exact-json.js';
@@ -14,11 +15,6 @@ import { keepConnected } from './reconnect.js';
 
 /** How long an earlier server, which may have a prompt of the same name, has to start and claim it. */
 const RIVAL_START_MS = 3000;
-
-export interface ManagedServers {
-  readonly manager: ClientManager;
-  readonly statuses: readonly ServerStatus[];
-}
 
 export interface ServerRow {
   readonly name: string;
@@ -32,59 +28,58 @@ export interface ServerRow {
 
 export type ListedResource = (Resource | ResourceTemplate) & { readonly server: string };
 
-type Operation<Given, Value> = (servers: ManagedServers, params: Given, options: RequestOptions) => Promise<Value>;
+type Operation<Params> = (manager: ClientManager, params: Params, options: RequestOptions) => Promise<unknown>;
 
-const taking =
-  <Given = object>() =>
-  <Value>(operation: Operation<Given, Value>): Operation<Given, Value> =>
-    operation;
-
-/** All that commands ask of a manager. Params and answers are JSON with `bigint`s, so the same code runs under `patchbay up`. */
+/** All that commands ask of their servers. Params and results are JSON with `bigint`s, so the daemon can run these too. */
 const OPERATIONS = {
-  describeServers: taking()(({ manager, statuses }) => Promise.all(statuses.map((status) => rowOf(manager, status)))),
-  listTools: taking()(async ({ manager }) => Object.values(await manager.getAllTools())),
-  listPrompts: taking()(async ({ manager }) => Object.values(await manager.getAllPrompts())),
-  listResources: taking()(listResources),
-  findTool: taking<{ name: string }>()(({ manager }, { name }) => manager.resolveTool(name)),
-  findPrompt: taking<{ name: string }>()(({ manager }, { name }) => findPrompt(manager, name)),
-  searchTools: taking<{ query: string; limit: number }>()(({ manager }, { query, limit }) =>
-    manager.searchTools(query, { limit }),
-  ),
-  callTool: taking<{ tool: ToolReference; args: object }>()(({ manager }, { tool, args }, options) =>
-    manager.executeTool(tool, args, options),
-  ),
-  readResource: taking<{ server?: string; uri: string }>()(({ manager }, { server, uri }, options) =>
-    manager.readResource(uri, { ...options, server }),
-  ),
-  getPrompt: taking<{ name: string; args: Record<string, string> }>()(({ manager }, { name, args }, options) =>
+  describeServers: (provider) => Promise.all(provider.servers().map((server) => rowOf(provider, server))),
+  async listTools(provider) {
+    await provider.whenListed();
+    return provider.listTools();
+  },
+  resolveTool: (provider, { name }: { name: string }) => provider.resolveTool(name),
+  searchTools: (provider, { query, limit }: { query: string; limit: number }) => provider.searchTools(query, { limit }),
+  callTool: (provider, { tool, args }: { tool: ToolReference; args: object }, options) =>
+    provider.executeTool(tool, args, options),
+  countTools,
+  watchTools,
+  listPrompts: async (manager) => Object.values(await manager.getAllPrompts()),
+  findPrompt: (manager, { name }: { name: string }) => findPrompt(manager, name),
+  getPrompt: (manager, { name, args }: { name: string; args: Record<string, string> }, options) =>
     manager.getPrompt(name, args, options),
-  ),
-  watchTools: taking()(watchTools),
-};
+  listResources,
+  readResource: (manager, { server, uri }: { server?: string; uri: string }, options) =>
+    manager.readResource(uri, { ...options, server }),
+} satisfies Record<string, Operation<never>>;
 
 export type OperationName = keyof typeof OPERATIONS;
-export type Params<Name extends OperationName> = Parameters<(typeof OPERATIONS)[Name]>[1];
-export type Answer<Name extends OperationName> = ReturnType<(typeof OPERATIONS)[Name]>;
+export type OperationParams<Name extends OperationName> = Parameters<(typeof OPERATIONS)[Name]>[1];
+export type OperationResult<Name extends OperationName> = ReturnType<(typeof OPERATIONS)[Name]>;
 
-export const OPERATION_NAMES = Object.keys(OPERATIONS) as OperationName[];
-
-export function runOperation<Name extends OperationName>(
-  servers: ManagedServers,
-  name: Name,
-  params: Params<Name>,
+export function runOperation(
+  manager: ClientManager,
+  name: OperationName,
+  params: unknown,
   options: RequestOptions,
-): Answer<Name> {
-  const operation = OPERATIONS[name] as Operation<Params<Name>, unknown>;
-  return operation(servers, params, options).then(withBigInts) as Answer<Name>;
+): Promise<unknown> {
+  return (OPERATIONS[name] as Operation<unknown>)(manager, params, { ...options, bigIntegers: true }).then(withBigInts);
 }
 
-async function rowOf(manager: ClientManager, { name, state, error }: ServerStatus): Promise<ServerRow> {
-  const client = manager.getClient(name);
-  const { protocolVersion } = client;
+/** Counts a server's tools for models and for apps. Rejects if it cannot list them. */
+async function countTools(provider: ToolProvider, { server }: { server: string }): Promise<number> {
+  await provider.whenListed({ server });
+  const lists = await Promise.all([provider.listTools({ server }), provider.listTools({ server, audience: 'app' })]);
+  return new Set(lists.flat().map(({ originalName }) => originalName)).size;
+}
+
+async function rowOf(
+  provider: ToolProvider,
+  { name, state, error, protocolVersion }: ServerDetails,
+): Promise<ServerRow> {
   if (state === 'failed' || !protocolVersion) return { name, state, code: error?.code, error: error?.message };
   const era = protocolVersion < FIRST_STATELESS_VERSION ? 'handshake' : 'stateless';
-  return client.listTools().then(
-    (tools) => ({ name, state, era, protocolVersion, tools: tools.length }),
+  return countTools(provider, { server: name }).then(
+    (tools) => ({ name, state, era, protocolVersion, tools }),
     ({ code, message }: PatchbayError) => ({ name, state, era, protocolVersion, code, error: message }),
   );
 }
@@ -96,7 +91,7 @@ async function findPrompt(manager: ClientManager, name: string): Promise<Registe
   return among(await manager.getAllPrompts({ waitMs })) ?? among(await manager.getAllPrompts());
 }
 
-async function listResources({ manager }: ManagedServers): Promise<ListedResource[]> {
+async function listResources(manager: ClientManager): Promise<ListedResource[]> {
   await manager.listAllResources();
   const lists = [...manager.getClients()].map(async ([server, client]) =>
     [...(await client.listResources()), ...(await client.listResourceTemplates())].map((item) => ({ ...item, server })),
@@ -106,16 +101,15 @@ async function listResources({ manager }: ManagedServers): Promise<ListedResourc
 
 /** Notifies `watching` with the number of tools, and then `changed` with each `ToolChange`, until it is aborted. */
 async function watchTools(
-  servers: ManagedServers,
-  _: object,
+  manager: ClientManager,
+  _: undefined,
   { signal, onNotification }: RequestOptions,
 ): Promise<void> {
-  const { toolsManager, toolChanges$ } = servers.manager;
-  onNotification?.({ method: 'watching', params: { count: Object.keys(toolsManager.getTools()).length } });
-  const changes = toolChanges$.subscribe((change) =>
+  onNotification?.({ method: 'watching', params: { count: manager.tools().length } });
+  const changes = manager.toolChanges$.subscribe((change) =>
     onNotification?.({ method: 'changed', params: { change: withBigInts(change) } }),
   );
-  const stopConnecting = keepConnected(servers);
+  const stopConnecting = keepConnected(manager);
   await new Promise<void>((resolve) => onAbort(signal, resolve));
   stopConnecting();
   changes.unsubscribe();

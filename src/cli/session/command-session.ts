@@ -1,5 +1,4 @@
 import type { RequestOptions } from '../../contracts/calls.js';
-import type { ServerConfig } from '../../contracts/config.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool, ServerStatus } from '../../contracts/events.js';
 import type { ElicitationHandler } from '../../contracts/handlers.js';
@@ -7,7 +6,7 @@ import { mapStrings } from '../../support/json/json.js';
 import { SecretSet } from '../../support/secrets/secrets.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { oneLine } from '../../support/text/text.js';
-import type { Answer, OperationName, Params } from './operations.js';
+import type { OperationName, OperationParams, OperationResult } from './operations.js';
 import type { Sources } from '../sources/sources.js';
 import type { Terminal } from '../terminal/terminal.js';
 
@@ -24,43 +23,48 @@ export interface LogEntry {
   readonly topic?: unknown;
 }
 
-/** After this, a slow server no longer holds back the tools of the servers after it. */
+/** How long a slow server holds back the tools of later servers, in a command that keeps running. */
 export const FOLLOW_WAIT_MS = 3000;
 
-/** They are what a user types to get at an item, and an `env` value such as `postgres` is often part of one. */
+/** Never redacted: users type these to select an item, and they often contain an `env` value such as `postgres`. */
 const NAME_FIELDS = new Set(['name', 'originalName', 'server']);
 
-/** The servers that a command line names, whether they run under this process or under `patchbay up`. */
-export abstract class BaseSession {
+/** A command's view of its servers. A `LocalSession` runs them in this process, and a `DaemonSession` under `patchbay up`. */
+export abstract class CommandSession {
   statuses: readonly ServerStatus[] = [];
-  readonly #terminal: Terminal;
   readonly #secrets = new Map<string, SecretSet>();
-  #isBrief = false;
+  #isOneShot = false;
 
   constructor(
-    terminal: Terminal,
+    protected readonly terminal: Terminal,
     readonly sources: Sources,
-  ) {
-    this.#terminal = terminal;
+  ) {}
+
+  run<Name extends OperationName>(
+    name: Name,
+    params?: OperationParams<Name>,
+    options: RequestOptions = {},
+  ): OperationResult<Name> {
+    return this.send(name, params, options) as OperationResult<Name>;
   }
 
-  abstract run<Name extends OperationName>(name: Name, params: Params<Name>, options?: RequestOptions): Answer<Name>;
+  protected abstract send(name: OperationName, params: unknown, options: RequestOptions): Promise<unknown>;
 
   protected abstract registerServers(mode: LoadMode): Promise<void>;
 
   /** Registers the servers as the sources now have them. */
   apply(mode: LoadMode): Promise<void> {
-    this.#isBrief = mode !== 'followed';
-    this.rememberSecrets(this.sources.servers);
+    this.#isOneShot = mode !== 'followed';
+    this.rememberSecrets();
     return this.registerServers(mode);
   }
 
-  async findTool(name: string): Promise<RegisteredTool> {
+  async resolveTool(name: string): Promise<RegisteredTool> {
     try {
-      return await this.starting(this.run('findTool', { name }));
+      return await this.starting(this.run('resolveTool', { name }));
     } catch (error) {
       if (!(error instanceof PatchbayError) || error.code !== 'TOOL_NOT_FOUND') throw error;
-      const names = (await this.listing(this.run('listTools', {}))).map((listed) => listed.name);
+      const names = (await this.listing(this.run('listTools'))).map((listed) => listed.name);
       const isCached = this.statuses.some(({ state }) => state === 'idle');
       const hint = isCached && !suggestionFor(name, names) ? ' If it is new, add --refresh.' : '';
       throw new PatchbayError('TOOL_NOT_FOUND', error.message + hint);
@@ -72,14 +76,14 @@ export abstract class BaseSession {
     const result = await this.starting(work);
     const errors = this.statuses.flatMap(({ state, error }) => (state === 'failed' && error) || []);
     if (errors.length === 1 && this.statuses.length === 1) throw errors[0];
-    for (const { message } of errors) this.#terminal.warn(message);
+    for (const { message } of errors) this.terminal.warn(message);
     if (errors.length < this.statuses.length) return result;
     throw new PatchbayError('CONNECT_FAILED', `None of the ${errors.length} servers connected.`);
   }
 
-  /** Shows which servers are being waited for, or else `label`. */
+  /** Awaits `work`, with a spinner that names the servers that are starting, or else shows `label`. */
   starting<T>(work: Promise<T>, label: () => string = () => 'Waiting'): Promise<T> {
-    return this.#terminal.during(() => {
+    return this.terminal.during(() => {
       const names = this.statuses.filter(({ state }) => state === 'connecting').map(({ name }) => name);
       return names.length > 0 ? `Starting ${names.join(', ')}` : label();
     }, work);
@@ -92,13 +96,13 @@ export abstract class BaseSession {
     return mapStrings(item, (text, key) => (NAME_FIELDS.has(key) ? text : secrets.redactDefinition(text)));
   }
 
-  /** What a server says in passing, without any value of its config. */
+  /** A server's progress message, with the values of its config redacted. */
   redactedText(server: string, text: string): string {
     return this.#secrets.get(server)?.redact(text) ?? text;
   }
 
-  protected rememberSecrets(servers: Record<string, ServerConfig>): void {
-    for (const [name, config] of Object.entries(servers)) {
+  protected rememberSecrets(): void {
+    for (const [name, config] of Object.entries(this.sources.servers)) {
       // What a replaced server has listed may still be printed, so its secrets are kept.
       const earlier = this.#secrets.get(name)?.configured ?? [];
       const secrets = new SecretSet(config);
@@ -111,23 +115,23 @@ export abstract class BaseSession {
   protected log(entry: LogEntry): void {
     const { level, server, message } = entry;
     const text = server === undefined ? message : `[${oneLine(server)}] ${message}`;
-    if (level !== 'warn' && level !== 'error') this.#terminal.note(text);
-    else if (this.#isNews(entry)) this.#terminal.warn(text);
+    if (level !== 'warn' && level !== 'error') this.terminal.note(text);
+    else if (this.#shouldWarn(entry)) this.terminal.warn(text);
   }
 
-  /** A brief command reports failed starts itself, and does not repeat on every run what `tools` shows of names. */
-  #isNews({ message, topic }: LogEntry): boolean {
-    if (!this.#isBrief) return true;
+  /** A one-shot command reports failed starts itself, and does not warn of renamed tools on every run. */
+  #shouldWarn({ message, topic }: LogEntry): boolean {
+    if (!this.#isOneShot) return true;
     return topic !== 'remapping' && !this.statuses.some(({ error }) => error?.message === message);
   }
 }
 
-/** Some servers list more tools to a client that can be asked, so every command on a terminal says that it can. */
-export function questionsOn(terminal: Terminal): ElicitationHandler | undefined {
+/** Every command on a terminal declares elicitation, since some servers then list more tools. */
+export function elicitationOn(terminal: Terminal): ElicitationHandler | undefined {
   if (!terminal.canAsk) return undefined;
-  let asker: Promise<ElicitationHandler> | undefined;
+  let handler: Promise<ElicitationHandler> | undefined;
   return async (request, context) => {
-    asker ??= import('./elicitation.js').then(({ askOnTerminal }) => askOnTerminal(terminal));
-    return (await asker)(request, context);
+    handler ??= import('./elicitation.js').then(({ askOnTerminal }) => askOnTerminal(terminal));
+    return (await handler)(request, context);
   };
 }

@@ -2,16 +2,16 @@ import type { Socket } from 'node:net';
 import type { ElicitRequest } from '@modelcontextprotocol/sdk/types.js';
 import type { RequestOptions } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
-import { BaseSession, type LoadMode, questionsOn } from '../session/base-session.js';
+import { CommandSession, type LoadMode, elicitationOn } from '../session/command-session.js';
 import type { CommonOptions, Invocation } from '../terminal/invocation.js';
-import type { Answer, OperationName, Params } from '../session/operations.js';
+import type { OperationName } from '../session/operations.js';
 import type { Sources } from '../sources/sources.js';
 import { inodeOf, socketPath } from './address.js';
 import { greetSameBuild } from './contact.js';
 import { type CommandSettings, DaemonChannel, type LoadParams, thisBuild, withFolder } from './protocol.js';
 
 /** Uses the servers that `patchbay up` keeps. It must not import the library, so that such a command starts quickly. */
-export class RemoteSession extends BaseSession {
+export class DaemonSession extends CommandSession {
   readonly #channel: DaemonChannel;
   /** The options of the running operation. A command runs one at a time. */
   #running: RequestOptions = {};
@@ -21,7 +21,7 @@ export class RemoteSession extends BaseSession {
     invocation: Invocation,
     options: CommonOptions,
     sources: Sources,
-  ): Promise<RemoteSession | undefined> {
+  ): Promise<DaemonSession | undefined> {
     const { terminal } = invocation;
     const path = socketPath(options, sources);
     if (inodeOf(path) === undefined) return undefined;
@@ -35,12 +35,12 @@ export class RemoteSession extends BaseSession {
       isDebugging: ['1', 'true'].includes(process.env.MCP_DEBUG ?? ''),
     };
     const contact = await greetSameBuild(path, { request: 'use', build: thisBuild(), settings }, terminal);
-    return contact && new RemoteSession(invocation, sources, contact.socket);
+    return contact && new DaemonSession(invocation, sources, contact.socket);
   }
 
   private constructor(invocation: Invocation, sources: Sources, socket: Socket) {
     super(invocation.terminal, sources);
-    const onElicitation = questionsOn(invocation.terminal);
+    const onElicitation = elicitationOn(invocation.terminal);
     this.#channel = new DaemonChannel(
       socket,
       (_, { request, server }, signal) =>
@@ -61,9 +61,9 @@ export class RemoteSession extends BaseSession {
     invocation.defer(() => socket.destroy());
   }
 
-  run<Name extends OperationName>(name: Name, params: Params<Name>, options: RequestOptions = {}): Answer<Name> {
+  protected send(name: OperationName, params: unknown, options: RequestOptions): Promise<unknown> {
     this.#running = options;
-    return this.#channel.request(name, params, options.signal) as Answer<Name>;
+    return this.#channel.request(name, params as object, options.signal);
   }
 
   protected async registerServers(mode: LoadMode): Promise<void> {
