@@ -79,26 +79,53 @@ export type TransportConfig<Type extends string = string> = Fields<
       : Record<string, unknown>)
 >;
 
+/** A config whose `type` is inferred from its fields. */
+type UntypedConfig = CommonServerOptions & { type?: undefined } & (
+    | StdioConfig
+    | ScriptConfig
+    | RemoteConfig
+    | ({ baseUrl: string } & Omit<RemoteConfig, 'url'>)
+  );
+
+/** It accepts any fields under any `type`, since a plugin need not declare its own. */
 export type ServerConfig =
-  | { [Type in keyof TransportConfigs]: TransportConfig<Type> }[keyof TransportConfigs]
-  | (CommonServerOptions & { type?: undefined } & (StdioConfig | RemoteConfig | ScriptConfig))
-  | (CommonServerOptions & { type?: 'http'; baseUrl: string } & Omit<RemoteConfig, 'url'>)
-  | TransportConfig;
-
-/** A script or a `baseUrl` may stand for the `command` or `url` of a declared type. */
-type OptionsOf<Type> = Type extends keyof TransportConfigs
-  ?
-      | TransportConfigs[Type]
-      | (TransportConfigs[Type] extends { command: string } ? ScriptConfig : never)
-      | (TransportConfigs[Type] extends { url: string }
-          ? Omit<TransportConfigs[Type], 'url'> & ({ baseUrl: string } | { script: string })
-          : never)
-  : never;
-
-/** `ServerConfig` must take any `type`, so a method infers that, and checks a declared one against its own options too. */
-export type CheckedConfig<Type> = ServerConfig & { type?: Type } & ([Type] extends [keyof TransportConfigs]
-    ? OptionsOf<Type> | { type?: undefined }
-    : unknown);
-export type CheckedConfigs<Types> = { readonly [Name in keyof Types]: CheckedConfig<Types[Name]> };
+  { [Type in keyof TransportConfigs]: TransportConfig<Type> }[keyof TransportConfigs] | UntypedConfig | TransportConfig;
 
 export type ServerConfigs = Readonly<Record<string, ServerConfig>>;
+
+/** A `script` may replace a `command` or a `url`, and a `baseUrl` may replace a `url`. */
+type WithShorthands<Options> =
+  | Options
+  | (Options extends { command: string } ? ScriptConfig : never)
+  | (Options extends { url: string } ? Omit<Options, 'url'> & ({ baseUrl: string } | { script: string }) : never);
+
+/** The configs that are valid for one `type`. Those of an undeclared type cannot be checked. */
+type ConfigOfType<Type> = Type extends keyof TransportConfigs
+  ? CommonServerOptions & { type: string } & WithShorthands<TransportConfigs[Type]>
+  : Type extends string
+    ? ServerConfig
+    : UntypedConfig;
+
+/** A parameter that infers a config's `type`, and checks the config against the options declared for that type. */
+export type CheckedConfig<Type> = { type?: Type } & (ConfigOfType<Type> | UntypedConfig);
+export type CheckedConfigs<Types> = { readonly [Name in keyof Types]: CheckedConfig<Types[Name]> };
+
+type KeysOf<Union> = Union extends unknown ? keyof Union : never;
+
+/** `Valid`, with each key of `Given` that it lacks forbidden. */
+type Exact<Given, Valid> = Valid & { [Key in Exclude<keyof Given, KeysOf<Valid>>]?: undefined };
+
+type ExactConfig<Given> = Given extends undefined
+  ? undefined
+  : Exact<Given, ConfigOfType<Given extends { type: infer Type } ? Type : undefined>> &
+      (Given extends { oauth: infer OAuth extends object } ? { oauth: Exact<OAuth, ServerOAuthConfig> } : unknown);
+
+type ValueOf<Union, Key> = Union extends unknown ? Union[Key & keyof Union] : never;
+
+/**
+ * A constraint that checks configs by name, as in `<const Given extends ExactConfigs<Given>>`. It is for configs that
+ * may be the result of a function: TypeScript allows extra keys there, so each misspelt field is forbidden by name.
+ */
+export type ExactConfigs<Given> = ServerConfigs & {
+  readonly [Name in KeysOf<Given>]?: ExactConfig<ValueOf<Given, Name>>;
+};

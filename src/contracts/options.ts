@@ -2,7 +2,7 @@ import type { ContainerModule } from 'inversify';
 import type { Logger } from 'winston';
 import type { OAuthOptions } from './auth.js';
 import type { Interceptor, Middleware } from './calls.js';
-import type { ServerConfig } from './config.js';
+import type { ServerConfigs } from './config.js';
 import type { ConfirmationPlugin } from './confirmation.js';
 import type { ClientFeatures } from './handlers.js';
 import type { Limits } from './limits.js';
@@ -77,22 +77,24 @@ export interface GuardedRequest {
   readonly server: string;
 }
 
-export interface GuardOptions {
+export interface GuardOptions<Exempt = ServerConfigs> {
   /** The transport types that a tenant's server may have. By default, `http`, `sse` and `websocket`. */
   readonly types?: readonly string[];
   /** Servers of your own that `servers` gives to tenants. `types` does not apply to one with this name and config. */
-  readonly exempt?: Record<string, ServerConfig>;
+  readonly exempt?: Exempt;
   /** Only `true` allows the connection. By default, `publicAddressesOnly`. */
   readonly allowRequest?: (request: GuardedRequest) => boolean | Promise<boolean>;
 }
 
-export interface TenantOptions extends Omit<ClientManagerOptions, 'tenant'> {
+/** The type parameters are inferred, so that each config is checked against its `type`. */
+export interface TenantOptions<Own = ServerConfigs, Shared = ServerConfigs, Exempt = ServerConfigs>
+  extends Omit<ClientManagerOptions, 'tenant'> {
   /** One tenant's own servers, with that tenant's headers. Asked when its manager opens, and at each `reload`. */
-  readonly servers?: (tenant: string) => Record<string, ServerConfig> | Promise<Record<string, ServerConfig>>;
+  readonly servers?: (tenant: string) => Own | Promise<Own>;
   /** Servers that run once and appear in every tenant's manager. */
-  readonly sharedServers?: Record<string, ServerConfig>;
+  readonly sharedServers?: Shared;
   /** Limits what a tenant's own servers may be and reach. Set it, if only to `{}`, where tenants supply configs. */
-  readonly guard?: GuardOptions;
+  readonly guard?: GuardOptions<Exempt>;
   /** How a tenant's servers start. */
   readonly start?: StartOptions;
   /** The most managers kept open; the one idle longest is closed first. By default, 500. */

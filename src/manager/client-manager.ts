@@ -29,7 +29,7 @@ import type {
   ToolArguments,
 } from '../contracts/calls.js';
 import type { McpClient } from '../contracts/client.js';
-import type { CheckedConfig, CheckedConfigs } from '../contracts/config.js';
+import type { CheckedConfig, CheckedConfigs, ServerConfig, ServerConfigs } from '../contracts/config.js';
 import type { StandingApprovals } from '../contracts/confirmation.js';
 import type * as Events from '../contracts/events.js';
 import type { Roots } from '../contracts/handlers.js';
@@ -179,8 +179,8 @@ export class ClientManager implements ToolProvider, AsyncDisposable {
   }
 
   /** A server that fails stays listed among the failed, and its name may be used again. */
-  connectServer<Type extends string = string>(name: string, config: CheckedConfig<Type>): Promise<void> {
-    return this.#startup.one(name, config);
+  connectServer<Type extends string = never>(name: string, config: CheckedConfig<Type>): Promise<void> {
+    return this.#startup.one(name, config as ServerConfig);
   }
 
   /** `'strict'` rejects unless all connect, and then leaves none of them running. `'lenient'` rejects only if all fail. */
@@ -189,7 +189,7 @@ export class ClientManager implements ToolProvider, AsyncDisposable {
     mode: 'strict' | 'lenient' = 'lenient',
     options: StartOptions = {},
   ): Promise<void> {
-    return this.#startup.batch(servers, mode, options);
+    return this.#startup.batch(servers as ServerConfigs, mode, options);
   }
 
   /** Adds, replaces and removes the servers that were registered by config. A failure is logged and listed. */
@@ -197,7 +197,7 @@ export class ClientManager implements ToolProvider, AsyncDisposable {
     servers: CheckedConfigs<Types>,
     options: StartOptions = {},
   ): Promise<void> {
-    return this.#startup.apply(servers, options);
+    return this.#startup.apply(servers as ServerConfigs, options);
   }
 
   /** Frees its tools' names, in the store too. It resolves when the server has ended, to whether it was registered. */

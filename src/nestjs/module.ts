@@ -1,5 +1,6 @@
 import { type ConfigurableModuleAsyncOptions, type DynamicModule, Global, Module } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
+import type { ExactConfigs, ServerConfigs } from '../contracts/config.js';
 import { ClientManager, TenantPool } from '../index.js';
 import { checkOptions } from '../support/options/check.js';
 import { Explorer } from './explorer.js';
@@ -37,21 +38,37 @@ class McpFeatureModule {}
 @Module({})
 export class McpModule {
   /** Import this, or `forRootAsync`, once. */
-  static forRoot(options: McpModuleOptions = {}): DynamicModule {
+  static forRoot<
+    const Servers extends ExactConfigs<Servers> = ServerConfigs,
+    const Own extends ExactConfigs<Own> = ServerConfigs,
+    const Shared extends ExactConfigs<Shared> = ServerConfigs,
+    const Exempt extends ExactConfigs<Exempt> = ServerConfigs,
+  >(options: McpModuleOptions<Servers, Own, Shared, Exempt> = {}): DynamicModule {
     return McpRootModule.forRoot(options);
   }
 
-  static forRootAsync(options: ConfigurableModuleAsyncOptions<McpModuleOptions, 'createMcpOptions'>): DynamicModule {
+  static forRootAsync<
+    const Servers extends ExactConfigs<Servers> = ServerConfigs,
+    const Own extends ExactConfigs<Own> = ServerConfigs,
+    const Shared extends ExactConfigs<Shared> = ServerConfigs,
+    const Exempt extends ExactConfigs<Exempt> = ServerConfigs,
+  >(
+    options: ConfigurableModuleAsyncOptions<McpModuleOptions<Servers, Own, Shared, Exempt>, 'createMcpOptions'>,
+  ): DynamicModule {
     checkOptions('McpModule.forRootAsync', options, ROOT_ASYNC_RULES);
     return McpRootModule.forRootAsync(options);
   }
 
   /** Adds servers to the application's manager. */
-  static forFeature(options: McpFeatureOptions): DynamicModule {
+  static forFeature<const Servers extends ExactConfigs<Servers> = ServerConfigs>(
+    options: McpFeatureOptions<Servers>,
+  ): DynamicModule {
     return McpModule.forFeatureAsync({ useFactory: () => options });
   }
 
-  static forFeatureAsync(options: McpFeatureAsyncOptions): DynamicModule {
+  static forFeatureAsync<const Servers extends ExactConfigs<Servers> = ServerConfigs>(
+    options: McpFeatureAsyncOptions<Servers>,
+  ): DynamicModule {
     checkOptions('McpModule.forFeatureAsync', options, FEATURE_ASYNC_RULES);
     const { imports, inject = [], useFactory } = options;
     const declare = async (host: McpHost, ...dependencies: unknown[]): Promise<McpFeatureOptions> => {

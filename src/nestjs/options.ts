@@ -4,27 +4,33 @@ import {
   type FactoryProvider,
   type ModuleMetadata,
 } from '@nestjs/common';
-import type { ServerConfig } from '../contracts/config.js';
+import type { ServerConfigs } from '../contracts/config.js';
 import type { ClientManagerOptions, StartOptions, TenantOptions } from '../contracts/options.js';
 import { MANAGER_RULES, START_RULES } from '../support/options/tables.js';
 import { type Rules, rules } from '../support/options/check.js';
 
-export interface McpFeatureOptions {
-  readonly servers?: Record<string, ServerConfig>;
+export interface McpFeatureOptions<Servers = ServerConfigs> {
+  readonly servers?: Servers;
   /** Paths or URLs. */
   readonly scripts?: readonly string[];
 }
 
-export interface McpFeatureAsyncOptions
+export interface McpFeatureAsyncOptions<Servers = ServerConfigs>
   extends Pick<ModuleMetadata, 'imports'>,
-    Pick<FactoryProvider<McpFeatureOptions>, 'useFactory' | 'inject'> {}
+    Pick<FactoryProvider<McpFeatureOptions<Servers>>, 'useFactory' | 'inject'> {}
 
-export interface McpModuleOptions extends ClientManagerOptions, McpFeatureOptions {
+export interface McpModuleOptions<
+  Servers = ServerConfigs,
+  Own = ServerConfigs,
+  Shared = ServerConfigs,
+  Exempt = ServerConfigs,
+> extends ClientManagerOptions,
+    McpFeatureOptions<Servers> {
   /** With `'strict'`, a server that cannot connect stops the application from starting. By default, `'lenient'`. */
   readonly mode?: 'strict' | 'lenient';
   readonly start?: StartOptions;
   /** Sets up the `TenantPool`. Its managers take the module's other manager options, unless they are given here. */
-  readonly tenants?: TenantOptions;
+  readonly tenants?: TenantOptions<Own, Shared, Exempt>;
   /** How long tool calls and `pool.use` work in progress may go on at shutdown, in milliseconds. By default, 5000. */
   readonly shutdownTimeout?: number;
 }

@@ -1,7 +1,7 @@
 import { type Observable, Subject } from 'rxjs';
 import { compose } from '../container/create.js';
 import { invalidOption, storeFor } from '../container/options.js';
-import type { ServerConfigs } from '../contracts/config.js';
+import type { ExactConfigs, ServerConfigs } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { CallEvent } from '../contracts/events.js';
 import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
@@ -24,7 +24,12 @@ const DEFAULT_IDLE_TIMEOUT_MS = 10 * 60_000;
 const MAX_SWEEP_PERIOD_MS = 1000;
 
 /** One manager for each user of a backend, opened on demand and closed when idle. */
-export class TenantPool implements AsyncDisposable {
+export class TenantPool<
+  const Own extends ExactConfigs<Own> = ServerConfigs,
+  const Shared extends ExactConfigs<Shared> = ServerConfigs,
+  const Exempt extends ExactConfigs<Exempt> = ServerConfigs,
+> implements AsyncDisposable
+{
   /** One event as each routed call of any tenant ends on this replica. It completes on `close()`. */
   readonly calls$: Observable<CallEvent>;
   readonly #calls = new Subject<CallEvent>();
@@ -43,7 +48,7 @@ export class TenantPool implements AsyncDisposable {
   #sharedStart: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor(options: TenantOptions = {}) {
+  constructor(options: TenantOptions<Own, Shared, Exempt> = {}) {
     checkOptions('TenantPool', options, TENANT_RULES);
     const { servers, sharedServers, start, guard, ...rest } = options;
     const { maxTenants = DEFAULT_MAX_TENANTS, idleTimeout = DEFAULT_IDLE_TIMEOUT_MS, ...common } = rest;

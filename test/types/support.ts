@@ -9,7 +9,10 @@ export function compile(files: Record<string, string>) {
   const compilerOptions = {
     ...{ strict: true, noEmit: true, skipLibCheck: true, experimentalDecorators: true, module: 'nodenext' },
     ...{ types: ['node'], typeRoots: [join(projectRoot, 'node_modules/@types')] },
-    paths: { 'mcp-patchbay': [join(projectRoot, 'src/index.ts')] },
+    paths: {
+      'mcp-patchbay': [join(projectRoot, 'src/index.ts')],
+      'mcp-patchbay/nestjs': [join(projectRoot, 'src/nestjs/index.ts')],
+    },
   };
   const settings = { 'tsconfig.json': JSON.stringify({ compilerOptions }), 'package.json': '{"type":"module"}' };
   for (const [name, text] of Object.entries({ ...files, ...settings })) writeFileSync(join(folder, name), text);
