@@ -1,4 +1,4 @@
-import { Container, type Newable } from 'inversify';
+import type { Container, Newable } from 'inversify';
 import { Pipeline, type RoutedServer } from '../calls/pipeline.js';
 import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
@@ -16,6 +16,7 @@ import { checkOptions, rules } from '../support/options/check.js';
 import { CheckedFactory, type ConfigCheck } from './checked-factory.js';
 import { managerModule } from './module.js';
 import { invalidOption } from './options.js';
+import { SyncContainer } from './sync-container.js';
 
 /** What a pool sets on a manager that it makes. Users cannot set these. */
 export interface ManagerRole extends PoolRole {
@@ -28,7 +29,7 @@ export const SETTINGS = Symbol('Settings');
 let singleton: { manager: ClientManager; servers: ServerTable } | undefined;
 
 function containerFor(options: ClientManagerOptions, { checkConfig, ...role }: ManagerRole = {}): Container {
-  const container = new Container();
+  const container = new SyncContainer();
   container.load(managerModule(options, role));
   if (checkConfig) {
     const { ServerContextFactory, Connector } = INTERNAL_TOKENS;
@@ -69,11 +70,11 @@ export function getClientManager(options?: ClientManagerOptions): ClientManager 
 }
 
 /** One server with no manager, and so with no confirmation or middleware. It connects on first use. */
-export function createMcpClient<Type extends string = string>(
+export function createMcpClient<Type extends string = never>(
   server: CheckedConfig<Type> | string,
   options: McpClientOptions = {},
 ): McpClient {
-  const config: ServerConfig = typeof server === 'string' ? { script: server } : server;
+  const config: ServerConfig = typeof server === 'string' ? { script: server } : (server as ServerConfig);
   const script = (config as { script?: unknown } | null)?.script;
   checkOptions('createMcpClient', options, { ...CONNECTION_RULES, name: rules.text });
   const { name: givenName, ...rest } = options;

@@ -1,10 +1,5 @@
 import 'reflect-metadata';
-import {
-  ContainerModule,
-  type ContainerModuleLoadOptions,
-  type GetAllOptions,
-  type ResolutionContext,
-} from 'inversify';
+import { ContainerModule, type ContainerModuleLoadOptions, type ResolvedValueInjectOptions } from 'inversify';
 import type { Logger } from 'winston';
 import { OAuthPlugin } from '../../plugins/auth/index.js';
 import { KeywordSearch } from '../../plugins/search/index.js';
@@ -23,6 +18,7 @@ import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
 import { type PoolRole, ServerContext, type ServerContextFactory } from '../connection/server-context.js';
 import type { AuthPlugin } from '../contracts/auth.js';
+import type { ConfirmationPlugin } from '../contracts/confirmation.js';
 import type { Naming } from '../contracts/naming.js';
 import type { ClientManagerOptions } from '../contracts/options.js';
 import type { StorePlugin } from '../contracts/store.js';
@@ -51,6 +47,10 @@ import { confirmationsFor } from './confirmations.js';
 import { featuresFor, invalidOption, limitsFor, namingFor, storeFor } from './options.js';
 
 type Binder = ContainerModuleLoadOptions;
+type Dependency = ResolvedValueInjectOptions<unknown> | ResolvedValueInjectOptions<unknown[]>;
+
+/** The store with every tenant's records. */
+const WHOLE_STORE = Symbol('WholeStore');
 
 const SERVICES = [
   Approvals,
@@ -123,60 +123,71 @@ function bindExtensionPoints({ bind, isBound }: Binder, options: ClientManagerOp
   for (const hook of [options.interceptors ?? []].flat()) bind(TOKENS.Interceptor).toConstantValue(hook);
 }
 
-/** What the services take: the extension points, with their defaults and precedence settled. */
+/**
+ * Binds what the services inject: the extension points, with defaults and precedence applied. Each is a resolved value,
+ * for which inversify awaits asynchronous dependencies and stays synchronous if there are none.
+ */
 function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: PoolRole): void {
-  const derive = <T>(token: symbol, make: (context: ResolutionContext) => T): void => {
-    bind<T>(token).toDynamicValue(make).inSingletonScope();
+  const derive = (token: symbol, dependencies: Dependency[], make: (...values: never[]) => unknown): void => {
+    bind(token)
+      .toResolvedValue(make as () => unknown, dependencies as never)
+      .inSingletonScope();
   };
-  const [limits, features] = [limitsFor(options), featuresFor(options)];
+  const limits = limitsFor(options);
+  const features = featuresFor(options);
   const { tenant, bigIntegers = false } = options;
-
-  const ownFeatures = { ...features };
 
   bind(INTERNAL_TOKENS.Tenant).toConstantValue(tenant);
   bind(INTERNAL_TOKENS.BigIntegers).toConstantValue(bigIntegers);
-  bind(INTERNAL_TOKENS.Features).toConstantValue(ownFeatures);
-  derive(INTERNAL_TOKENS.Logger, (context) => latest(context, TOKENS.Logger));
-  derive(INTERNAL_TOKENS.Auth, (context) => latest(context, TOKENS.Auth));
-  derive(INTERNAL_TOKENS.Store, (context) => {
-    const store = latest<StorePlugin>(context, TOKENS.Store);
-    return tenant === undefined
-      ? store
-      : new FencedStore({ store, logger: context.get(INTERNAL_TOKENS.Logger) }, tenant);
-  });
-  derive(INTERNAL_TOKENS.ServerContextFactory, (context): ServerContextFactory => {
-    const logger = context.get<Logger>(INTERNAL_TOKENS.Logger);
-    const store = context.get<StorePlugin>(INTERNAL_TOKENS.Store);
-    const auth = context.get<AuthPlugin>(INTERNAL_TOKENS.Auth);
-    const manager = { logger, store, auth, limits, features: ownFeatures, bigIntegers, tenant };
-    return (name, settings) => new ServerContext(name, settings, manager, role);
-  });
-  derive(INTERNAL_TOKENS.CallEvents, (context) => context.get(Streams).calls);
-  derive(INTERNAL_TOKENS.Search, (context) => latest(context, TOKENS.Search));
-  derive(INTERNAL_TOKENS.Naming, (context) => {
-    // Shared servers' tools are named in each tenant's manager, and not in the one that runs them.
-    const isRemembered = !role.isShared && !(latest(context, TOKENS.Store) instanceof TransientStore);
-    const scope = isRemembered ? (options.nameScope ?? '') : undefined;
-    return namingFor(latest<Naming>(context, TOKENS.Naming), scope, latest<Logger>(context, TOKENS.Logger));
-  });
-  derive(INTERNAL_TOKENS.Confirmations, (context) =>
-    confirmationsFor(context.getAll(TOKENS.Confirmation), options.confirmation),
+  bind(INTERNAL_TOKENS.Features).toConstantValue(features);
+  derive(INTERNAL_TOKENS.Logger, [all(TOKENS.Logger)], last);
+  derive(INTERNAL_TOKENS.Auth, [all(TOKENS.Auth)], last);
+  derive(INTERNAL_TOKENS.Search, [all(TOKENS.Search)], last);
+  derive(WHOLE_STORE, [all(TOKENS.Store)], last);
+  derive(INTERNAL_TOKENS.Store, [WHOLE_STORE, INTERNAL_TOKENS.Logger], (store: StorePlugin, logger: Logger) =>
+    tenant === undefined ? store : new FencedStore({ store, logger }, tenant),
   );
-  derive(INTERNAL_TOKENS.Connector, (context) => {
-    // The defaults hide a parent container's plugins from a plain look-up. This container's own come last, and win.
-    const lookUps: GetAllOptions[] = [{ chained: true }, {}];
-    const plugins = lookUps.flatMap((lookUp) => context.getAll<TransportPlugin>(TOKENS.Transport, lookUp));
-    if (plugins.some((plugin) => typeof plugin?.type !== 'string' || typeof plugin.create !== 'function')) {
-      throw invalidOption('A transport plugin needs a "type" and a create method.');
-    }
-    // A default yields to any other plugin of its type, even one that was bound before this module was loaded.
-    const rank = (plugin: TransportPlugin): number =>
-      DEFAULT_TRANSPORTS.some((kind) => plugin.constructor === kind) ? 0 : 1;
-    return new Negotiator(plugins.toSorted((a, b) => rank(a) - rank(b)));
-  });
+  derive(
+    INTERNAL_TOKENS.ServerContextFactory,
+    [INTERNAL_TOKENS.Logger, INTERNAL_TOKENS.Store, INTERNAL_TOKENS.Auth],
+    (logger: Logger, store: StorePlugin, auth: AuthPlugin): ServerContextFactory => {
+      const manager = { logger, store, auth, limits, features, bigIntegers, tenant };
+      return (name, settings) => new ServerContext(name, settings, manager, role);
+    },
+  );
+  derive(INTERNAL_TOKENS.CallEvents, [Streams], (streams: Streams) => streams.calls);
+  derive(
+    INTERNAL_TOKENS.Naming,
+    [all(TOKENS.Naming), WHOLE_STORE, INTERNAL_TOKENS.Logger],
+    (namings: Naming[], store: StorePlugin, logger: Logger) => {
+      // The tools of shared servers are named by each tenant's manager, not by the manager that runs them.
+      const isRemembered = !role.isShared && !(store instanceof TransientStore);
+      return namingFor(last(namings), isRemembered ? (options.nameScope ?? '') : undefined, logger);
+    },
+  );
+  derive(INTERNAL_TOKENS.Confirmations, [all(TOKENS.Confirmation)], (bound: ConfirmationPlugin[]) =>
+    confirmationsFor(bound, options.confirmation),
+  );
+  // The defaults hide a parent container's transports from an unchained look-up. This container's come last, and win.
+  derive(INTERNAL_TOKENS.Connector, [all(TOKENS.Transport, true), all(TOKENS.Transport)], negotiatorFor);
 }
 
-/** So that `bind` replaces a default just as `rebind` does. */
-function latest<T>(context: ResolutionContext, token: symbol): T {
-  return context.getAll<T>(token).at(-1) as T;
+function all(serviceIdentifier: symbol, chained = false): Dependency {
+  return { serviceIdentifier, isMultiple: true, chained };
+}
+
+/** The last binding wins, so that `bind` replaces a default just as `rebind` does. */
+function last<T>(bound: readonly T[]): T {
+  return bound.at(-1) as T;
+}
+
+function negotiatorFor(...lists: TransportPlugin[][]): Negotiator {
+  const plugins = lists.flat();
+  if (plugins.some((plugin) => typeof plugin?.type !== 'string' || typeof plugin.create !== 'function')) {
+    throw invalidOption('A transport plugin needs a "type" and a create method.');
+  }
+  // Any other plugin of the same type overrides a default, even one that was bound before this module was loaded.
+  const rank = (plugin: TransportPlugin): number =>
+    DEFAULT_TRANSPORTS.some((kind) => plugin.constructor === kind) ? 0 : 1;
+  return new Negotiator(plugins.toSorted((a, b) => rank(a) - rank(b)));
 }

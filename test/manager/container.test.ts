@@ -1,15 +1,17 @@
-import { Container, ContainerModule } from 'inversify';
+import { Container, ContainerModule, inject, injectable, postConstruct } from 'inversify';
 import {
   ClientManager,
   clientManagerModule,
   createClientManager,
   createMcpClient,
   getClientManager,
+  KeywordSearch,
   MemoryStore,
+  OAuthPlugin,
   TenantPool,
   TOKENS,
 } from 'mcp-patchbay';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import { recordingLogger, textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
@@ -150,5 +152,89 @@ it("takes a parent container's transports in a child, whose own win", async () =
   expect(manager.getFailedConnections()).toEqual({
     a: expect.stringContaining('Parent.'),
     b: expect.stringContaining('Child.'),
+  });
+});
+
+describe('a plugin that is bound asynchronously', () => {
+  const DATABASE = Symbol('Database');
+  const connectLater = (value) => new Promise((resolve) => setImmediate(resolve, value));
+
+  /** Each way in which inversify makes a binding asynchronous. An activation handler swaps a class for the plugin. */
+  const BINDERS = {
+    'an async value': (container, token, plugin) => container.bind(token).toDynamicValue(() => connectLater(plugin)),
+    'an async dependency': (container, token, plugin) => {
+      @injectable()
+      class Holder {
+        constructor(@inject(DATABASE) readonly plugin) {}
+      }
+      container.bind(DATABASE).toDynamicValue(() => connectLater(plugin));
+      container
+        .bind(token)
+        .to(Holder)
+        .onActivation((_, holder) => holder.plugin);
+    },
+    'an async @postConstruct': (container, token, plugin) => {
+      @injectable()
+      class Holder {
+        @postConstruct()
+        async connect() {
+          this.plugin = await connectLater(plugin);
+        }
+      }
+      container
+        .bind(token)
+        .to(Holder)
+        .onActivation((_, holder) => holder.plugin);
+    },
+  };
+
+  /** A plugin of each kind, which calls `used` when the manager uses it. */
+  const PLUGINS = {
+    Store: (used) => Object.assign(new MemoryStore(), { get: async () => void used() }),
+    Transport: (used) => ({ type: 'own', create: async () => Promise.reject(new Error(used())) }),
+    Confirmation: (used) => ({ requestConfirmation: async () => (used(), true) }),
+    Middleware: (used) => (_, next) => (used(), next()),
+    Interceptor: (used) => (_, next) => (used(), next()),
+    Naming:
+      (used) =>
+      ({ name }) => (used(), name),
+    Search: (used) => ({ createIndex: () => (used(), new KeywordSearch().createIndex()) }),
+    Auth: (used) => Object.assign(new OAuthPlugin(), { flush: async () => void used() }),
+    Logger: (used) => Object.assign(recordingLogger().logger, { warn: used }),
+  };
+
+  describe.each(Object.keys(BINDERS))('through %s', (way) => {
+    const cases = Object.keys(PLUGINS).flatMap((kind) => ['its own', 'a parent'].map((place) => [kind, place]));
+
+    it.each(cases)('is used as TOKENS.%s, from %s container', async (kind, place) => {
+      const [used, parent] = [vi.fn(), new Container()];
+      const container = new Container({ parent });
+      if (kind !== 'Logger') parent.bind(TOKENS.Logger).toConstantValue(recordingLogger().logger);
+      BINDERS[way](place === 'a parent' ? parent : container, TOKENS[kind], PLUGINS[kind](used));
+      container.load(clientManagerModule({ confirmation: 'allow', tenant: 'acme' }));
+
+      expect(() => container.get(ClientManager)).toThrow(/asynchronous.*ClientManager/);
+      const manager = await container.getAsync(ClientManager);
+      onTestFinished(() => manager.close());
+      expect(await container.getAsync(ClientManager)).toBe(manager);
+      await manager.applyConfig({ s: (await startPuppet()).config(), failing: { type: 'own' } });
+      expect(textOf(await manager.executeTool('echo'))).toBe('puppet:echo');
+      await manager.searchTools('echo');
+      await manager.close();
+      expect(used).toHaveBeenCalled();
+    });
+  });
+
+  it.each([
+    ['a binding', ({ bind }) => void bind(TOKENS.Store).toDynamicValue(async () => new MemoryStore())],
+    ['a module', async () => {}],
+  ])('is refused, as %s, by the functions that cannot wait for it', async (_, load) => {
+    const options = { modules: [new ContainerModule(load)] };
+    const refusal = expect.objectContaining({ code: 'INVALID_CONFIG', message: expect.stringContaining('getAsync') });
+    expect(() => createClientManager(options)).toThrow(refusal);
+    expect(() => createMcpClient({ command: 'unused' }, options)).toThrow(refusal);
+    const pool = new TenantPool(options);
+    onTestFinished(() => pool.close());
+    await expect(pool.get('acme')).rejects.toEqual(refusal);
   });
 });
