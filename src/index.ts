@@ -25,6 +25,7 @@ export type {
   ServerCapabilities,
   Tool,
 } from '@modelcontextprotocol/sdk/types.js';
+export { OAuthPlugin } from '../plugins/auth/index.js';
 export * from '../plugins/confirmation/index.js';
 export * from '../plugins/search/index.js';
 export * from '../plugins/stores/index.js';
