@@ -1,22 +1,23 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable, Writable } from 'node:stream';
+import type { Logger } from 'winston';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { INTERNAL_ERROR } from '../contracts/protocol.js';
 import type { ClientManager } from '../index.js';
+import { RpcError } from '../rpc/rpc-error.js';
 import { fenceOf } from '../support/storage/kept-texts.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { oneLine } from '../support/text/text.js';
 import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
 import { ClientSession } from './session/client-session.js';
-import { checkAccess, hostnameOf, invalidSetting, isLoopbackAddress, Refusal } from './http/access.js';
+import { checkAccess, hostnameOf, isLoopbackAddress, Refusal } from './http/access.js';
 import { HttpEndpoint, type HttpLimits, refuse } from './http/endpoint.js';
-import { GatewayState, type GatewayStateSettings } from './relay/gateway-state.js';
-import { RpcError } from './session/json-rpc.js';
-import { checkSource, type GatewayOptions, type TenantSource, TOKEN } from './options.js';
+import { GatewayState } from './relay/gateway-state.js';
+import { checkSource, type GatewayOptions, invalidSetting, type TenantSource, TOKEN } from './options.js';
 import type { SoleClient } from './stdio/sole-client.js';
 import { StreamConnection } from './stdio/stream-connection.js';
-import { agentTools, searchTools, serversOwnTools } from './catalogue/toolbox.js';
+import { agentTools, searchTools, serversOwnTools, type ToolboxFactory } from './catalogue/toolbox.js';
 import { UriOwnersByTenant } from './catalogue/uri-owners.js';
 
 /** The `context` of each request that a gateway makes, as middleware, interceptors and confirmation see it. */
@@ -26,9 +27,9 @@ export interface GatewayContext {
 }
 
 export interface Gateway<Request extends IncomingMessage = IncomingMessage> {
-  /** Serves one HTTP request, whatever its path. It needs no binding, and never rejects. */
+  /** Serves one HTTP request, whatever its path. It is already bound, and never rejects. */
   readonly handle: (request: Request, response: ServerResponse) => Promise<void>;
-  /** Serves one client on stdio, a socket or any other streams, and resolves when it has gone. They stay open. */
+  /** Serves one client on stdio, a socket or any other streams, and resolves when it has gone. The streams stay open. */
   serveStreams(input: Readable, output: Writable, options?: { readonly tenant?: string }): Promise<void>;
   /** Ends every session and cancels its calls. The manager or pool stays open. */
   close(): Promise<void>;
@@ -40,7 +41,8 @@ const DEFAULT_HTTP_LIMITS: HttpLimits = { maxBodyBytes: 16 * 1024 * 1024, idleTi
 export class McpGateway<Request extends IncomingMessage> implements Gateway<Request> {
   readonly #source: ClientManager | TenantSource<Request>;
   readonly #options: GatewayOptions;
-  readonly #settings: Pick<GatewayStateSettings, 'logger' | 'createToolbox'>;
+  readonly #logger: Logger;
+  readonly #createToolbox: ToolboxFactory;
   readonly #uriOwners: UriOwnersByTenant;
   readonly #http: HttpEndpoint;
   readonly #states = new Map<ClientManager, GatewayState>();
@@ -56,14 +58,12 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     const { allowedHosts: hosts } = options;
     const allowedHosts = hosts === 'any' ? hosts : hosts?.map((host) => hostnameOf(host) ?? host);
     this.#options = { ...options, allowedHosts };
-    this.#settings = {
-      logger: options.logger ?? createDefaultLogger(),
-      createToolbox: options.tools ? agentTools(options.tools) : options.search ? searchTools : serversOwnTools,
-    };
+    this.#logger = options.logger ?? createDefaultLogger();
+    this.#createToolbox = options.tools ? agentTools(options.tools) : options.search ? searchTools : serversOwnTools;
     const limits = limitsOf(options);
     this.#http = new HttpEndpoint(limits);
     this.#uriOwners = new UriOwnersByTenant(limits.idleTimeout);
-    // Lists wait for servers only in the gateway's first moments, which begin now.
+    // Create the state at once, since the time for which lists wait for starting servers counts from then.
     if (!('pool' in source)) this.#stateOf(source);
   }
 
@@ -123,17 +123,21 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   #useState(tenant: string | undefined, work: (state: GatewayState) => Promise<void>): Promise<void> {
     const source = this.#source;
     if (!('pool' in source)) return work(this.#stateOf(source));
-    const name = tenant ?? '';
-    const hold: GatewayStateSettings['hold'] = (held) => source.pool.use(name, () => held);
-    return source.pool.use(name, (manager) => work(this.#stateOf(manager, name, hold)));
+    return source.pool.use(tenant!, (manager) =>
+      work(this.#stateOf(manager, tenant, (held) => source.pool.use(tenant!, () => held))),
+    );
   }
 
-  #stateOf(manager: ClientManager, tenant?: string, hold?: GatewayStateSettings['hold']): GatewayState {
+  #stateOf(
+    manager: ClientManager,
+    tenant?: string,
+    lease?: (work: Promise<unknown>) => Promise<unknown>,
+  ): GatewayState {
     this.#assertOpen();
     const known = this.#states.get(manager);
     if (known) return known;
     const { owners, release } = this.#uriOwners.acquire(tenant, fenceOf(manager));
-    const state = new GatewayState(manager, { ...this.#settings, hold, uriOwners: owners });
+    const state = new GatewayState(manager, this.#createToolbox, owners, lease);
     onAbort(state.closed, release);
     if (state.closed.aborted) throw new PatchbayError('CLOSED', 'The manager behind the gateway is closed.');
     this.#states.set(manager, state);
@@ -143,7 +147,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
 
   #createSession(tenant: string | undefined, context: GatewayContext): ClientSession {
     this.#assertOpen();
-    const session = new ClientSession(tenant, context);
+    const session = new ClientSession(tenant, context, this.#logger);
     this.#sessions.add(session);
     onAbort(session.ended, () => this.#sessions.delete(session));
     return session;
@@ -153,11 +157,11 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     if (this.#isClosed) throw new PatchbayError('CLOSED', 'The gateway is closed.');
   }
 
-  /** The text of an error from the application's own code is for its operator, not for the client. */
+  /** The text of an error from the application's own code goes to the log, and not to the client. */
   #refusalFor(error: unknown): RpcError {
     if (error instanceof RpcError) return error;
     if (error instanceof PatchbayError && error.code === 'CLOSED') return new Refusal(503, error.message);
-    this.#settings.logger.warn(`The gateway could not serve a request: ${oneLine(messageOf(error))}`);
+    this.#logger.warn(`The gateway could not serve a request: ${oneLine(messageOf(error))}`);
     return new Refusal(500, 'Internal error.', INTERNAL_ERROR);
   }
 }

@@ -7,7 +7,7 @@ import { GATEWAY_RULES, type GatewayOptions, type TenantSource } from './options
 export type { Gateway, GatewayContext } from './gateway.js';
 export type { GatewayOptions, TenantSource } from './options.js';
 export { type ListenOptions, type RunningGateway, type ServeOptions, serveGateway } from './serve.js';
-export { gatewayHandlers } from './stdio/sole-client.js';
+export { gatewayHandlers } from './relay/gateway-handlers.js';
 export type { AgentToolSet } from './catalogue/toolbox.js';
 
 /** Serves all of a manager's servers, or each tenant's, as one MCP server to clients of either protocol era. */

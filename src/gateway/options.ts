@@ -1,16 +1,16 @@
 import type { IncomingMessage } from 'node:http';
 import type { Logger } from 'winston';
+import { PatchbayError } from '../contracts/errors.js';
 import type { ClientManager, TenantPool } from '../index.js';
 import { isRecord } from '../support/json/json.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
-import { invalidSetting } from './http/access.js';
 import type { HttpLimits } from './http/endpoint.js';
 import type { AgentToolSet } from './catalogue/toolbox.js';
 
 /** Gives each client the servers, tokens and approvals of its tenant. */
 export interface TenantSource<Request extends IncomingMessage = IncomingMessage> {
   readonly pool: TenantPool;
-  /** Asked for every request. `undefined` refuses it with a 401. */
+  /** Called for every request. `undefined` refuses it with a 401. */
   tenantOf(request: Request): string | undefined | Promise<string | undefined>;
 }
 
@@ -21,7 +21,7 @@ export interface GatewayOptions extends Partial<HttpLimits> {
   readonly tools?: (manager: ClientManager) => AgentToolSet;
   /** The bearer token that every HTTP request must carry. */
   readonly token?: string;
-  /** The names that may stand in `Host`. By default: on loopback, `localhost` and its like; elsewhere, any. */
+  /** The names allowed in the `Host` header. By default, loopback names on loopback, and any name elsewhere. */
   readonly allowedHosts?: readonly string[] | 'any';
   /** The origins of web pages on other hosts that may call, such as `https://app.example.com`. */
   readonly allowedOrigins?: readonly string[];
@@ -53,11 +53,15 @@ const TENANT_SOURCE_RULES: Rules<TenantSource> = {
   tenantOf: rules.required(rules.function),
 };
 
+export function invalidSetting(problem: string, cause?: unknown): PatchbayError {
+  return new PatchbayError('INVALID_CONFIG', `The gateway ${problem}.`, { cause });
+}
+
 export function checkSource(source: unknown): void {
   if (isRecord(source) && typeof source.executeTool === 'function') return;
   if (!isRecord(source) || !POOL.accepts(source.pool))
     throw invalidSetting('needs a ClientManager, or { pool, tenantOf }');
-  // An application's own service may be the source, and has members that are no options.
+  // The source may be one of the application's services, whose other members are not misspelt options.
   const isLiteral = Object.getPrototypeOf(source) === Object.prototype;
   const { pool, tenantOf } = source;
   checkOptions("The gateway's source", isLiteral ? source : { pool, tenantOf }, TENANT_SOURCE_RULES);

@@ -10,13 +10,13 @@ import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
 import { settledWithin } from '../support/async/waiting.js';
 import { McpGateway } from './gateway.js';
-import { hostnameOf, invalidSetting, isLoopbackAddress, Refusal } from './http/access.js';
+import { hostnameOf, isLoopbackAddress, Refusal } from './http/access.js';
 import { refuse } from './http/endpoint.js';
-import { COMMON_RULES, GATEWAY_RULES, type GatewayOptions } from './options.js';
+import { COMMON_RULES, GATEWAY_RULES, type GatewayOptions, invalidSetting } from './options.js';
 import type { SoleClient } from './stdio/sole-client.js';
 
 export interface ListenOptions extends Omit<GatewayOptions, 'token'> {
-  /** 0 takes a free one. */
+  /** 0 picks a free port. */
   readonly port: number;
   /** By default, 127.0.0.1. */
   readonly host?: string;
@@ -56,20 +56,20 @@ const LISTEN_RULES: Rules<ListenOptions> = {
 };
 const SERVE_RULES: Rules<ServeOptions> = { ...COMMON_RULES, http: rules.nested(LISTEN_RULES) };
 
-/** A gateway with no application around it, as `patchbay serve` runs one. The servers may still be starting. */
+/** Runs a gateway by itself, on stdio or HTTP, as `patchbay serve` does. The servers may still be starting. */
 export async function serveGateway(manager: ClientManager, options: ServeOptions = {}): Promise<RunningGateway> {
   checkOptions('serveGateway', options, SERVE_RULES);
   const { http, ...common } = options;
   if (!http) return serveStdio(manager, common);
   const gateway = await serveHttp(manager, { ...common, ...http });
-  // Not through the logger, whose records may be kept or sent elsewhere.
+  // The token bypasses the logger, whose records may be stored or sent elsewhere.
   if (http.token === undefined) process.stderr.write(`Serving MCP on ${gateway.url}\n${tokenAdvice(gateway)}\n`);
   return gateway;
 }
 
 export const tokenAdvice = ({ token }: RunningGateway): string => `Clients must send "Authorization: Bearer ${token}".`;
 
-/** With `soleClient`, the manager must have been made with that client's options. */
+/** With `soleClient`, the manager must have been created with its `managerOptions`. */
 export function serveStdio(manager: ClientManager, options: GatewayOptions, soleClient?: SoleClient): RunningGateway {
   const gateway = new McpGateway(manager, options);
   const closed = gateway
@@ -117,7 +117,7 @@ async function resolveAddress(options: ListenOptions): Promise<{ address: string
   const { host = '127.0.0.1', token } = options;
   const name = host.replace(/^\[(.*)\]$/, '$1');
   const hostname = hostnameOf(name);
-  // The address is looked up once, so that the one which is judged is the one which is bound.
+  // Look the address up once, so that the address that is checked is the one that is bound.
   const found = hostname ? await lookup(name).catch(() => undefined) : undefined;
   if (!hostname || !found)
     throw invalidSetting(`cannot find the host ${quoted(host)}. Give a name or address, with no port`);

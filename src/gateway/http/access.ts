@@ -1,11 +1,11 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { BlockList, isIPv6 } from 'node:net';
-import { PatchbayError } from '../../contracts/errors.js';
+import { RpcError } from '../../rpc/rpc-error.js';
 import { quoted } from '../../support/text/text.js';
-import { REFUSED, RpcError } from '../session/json-rpc.js';
+import { REFUSED } from '../session/parsing.js';
 
-/** An HTTP request that is answered with a status and goes no further. */
+/** An error that is sent with an HTTP status of its own. */
 export class Refusal extends RpcError {
   constructor(
     readonly status: number,
@@ -16,10 +16,10 @@ export class Refusal extends RpcError {
   }
 }
 
-export interface Access {
+export interface AccessRules {
   /** Whether the request came in on a loopback address. */
   readonly isLoopback: boolean;
-  /** The names that the gateway goes by, beside `localhost` and its like. */
+  /** The host names of the gateway, besides the loopback names. */
   readonly allowedHosts?: readonly string[] | 'any';
   readonly allowedOrigins?: readonly string[];
   readonly token?: string;
@@ -34,21 +34,17 @@ export function isLoopbackAddress(address: string): boolean {
   return LOOPBACK.check(address, isIPv6(address) ? 'ipv6' : 'ipv4');
 }
 
-/** A name or address as it stands in a URL, without its port. */
+/** A host name or address in its URL form, without the port. */
 export function hostnameOf(host: string): string | undefined {
   return URL.parse(`http://${isIPv6(host) ? `[${host}]` : host}`)?.hostname;
-}
-
-export function invalidSetting(problem: string, cause?: unknown): PatchbayError {
-  return new PatchbayError('INVALID_CONFIG', `The gateway ${problem}.`, { cause });
 }
 
 const digestOf = (text: string): Buffer => createHash('sha256').update(text).digest();
 
 /** Throws a `Refusal` unless the headers show a client that may use the gateway. */
-export function checkAccess({ host = '', origin, authorization = '' }: IncomingHttpHeaders, access: Access): void {
+export function checkAccess({ host = '', origin, authorization = '' }: IncomingHttpHeaders, access: AccessRules): void {
   const { isLoopback, allowedHosts, allowedOrigins, token } = access;
-  // A web page can reach loopback under a name of its own. Elsewhere, our names are unknown unless they are given.
+  // By DNS rebinding, a web page can reach loopback under its own name. On other addresses, any name may be ours.
   const addressed = hostnameOf(host) ?? '';
   const isAnyName = allowedHosts === 'any' || (!allowedHosts && !isLoopback);
   const names = isAnyName ? LOCAL_NAMES : [...(isLoopback ? LOCAL_NAMES : []), ...(allowedHosts ?? [])];
@@ -56,7 +52,7 @@ export function checkAccess({ host = '', origin, authorization = '' }: IncomingH
     throw new Refusal(403, `Invalid Host ${quoted(host)}: it is not among the gateway's allowedHosts.`);
   if (origin && !allowedOrigins?.includes(origin)) {
     const page = URL.parse(origin)?.hostname || 'no host';
-    // A page that has pointed its own name at this address sends that name in both headers. It lacks only the token.
+    // After DNS rebinding, a page sends its own name in both headers, so equal names prove nothing without a token.
     const isOwn = isAnyName
       ? page === addressed && (token !== undefined || names.includes(page))
       : names.includes(page);

@@ -1,41 +1,34 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import {
-  FIRST_STATELESS_VERSION,
   HANDSHAKE_VERSIONS,
   METHOD_NOT_FOUND,
   MISSING_CAPABILITY,
   UNSUPPORTED_VERSION,
 } from '../../contracts/protocol.js';
-import { isRecord } from '../../support/json/json.js';
+import { type Fields, idOf, kindOf, type RequestId, type RpcRequest } from '../../rpc/messages.js';
+import { errorResponse, RpcError } from '../../rpc/rpc-error.js';
 import { onAbort } from '../../support/async/waiting.js';
+import { isRecord } from '../../support/json/json.js';
+import { dispatch, needsSession } from '../eras/dispatch.js';
+import { reattachSession } from '../eras/handshake.js';
+import { checkRequestMeta } from '../eras/stateless.js';
+import type { GatewayState } from '../relay/gateway-state.js';
 import type { ClientSession } from '../session/client-session.js';
 import type { Exchange } from '../session/exchange.js';
+import { GroupedMap } from '../session/grouped-map.js';
+import { INVALID_REQUEST, notJsonRpc, UnreadableMessage } from '../session/parsing.js';
 import { Refusal } from './access.js';
+import { checkAccept, checkParamHeaders, checkRoutingHeaders, readBody, type RequestBody } from './request.js';
 import { ResponseWriter, sendJson } from './response-writer.js';
-import { type Body, checkAccept, checkParamHeaders, checkRoutingHeaders, readBody } from './request.js';
-import type { GatewayState } from '../relay/gateway-state.js';
-import {
-  errorResponse,
-  type Fields,
-  idOf,
-  INVALID_REQUEST,
-  kindOf,
-  RpcError,
-  type RpcRequest,
-  UnreadableMessage,
-} from '../session/json-rpc.js';
-import { checkEnvelope, isStatelessMessage } from '../session/meta.js';
-import { notJsonRpc, receive } from '../eras/requests.js';
-import { type SessionLimits, Sessions } from './sessions.js';
-import { TenantTable } from './tenant-table.js';
+import { HttpSessions, type SessionLimits } from './sessions.js';
 
 export interface HttpLimits extends SessionLimits {
   /** By default, 16 MB. */
   readonly maxBodyBytes: number;
 }
 
-/** An HTTP request whose sender is known and allowed. */
-export interface Visit {
+/** An HTTP request that has passed the access checks. */
+export interface AdmittedRequest {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
   readonly tenant: string | undefined;
@@ -53,53 +46,52 @@ const STATELESS_STATUSES = new Map<unknown, number>([
 /** Streamable HTTP: sessions for handshake-era clients, and single requests for stateless ones. */
 export class HttpEndpoint {
   readonly #limits: HttpLimits;
-  readonly #sessions: Sessions;
-  readonly #listens = new TenantTable<true, ServerResponse>();
+  readonly #sessions: HttpSessions;
+  readonly #listens = new GroupedMap<string | undefined, ServerResponse, true>();
 
   constructor(limits: HttpLimits) {
     this.#limits = limits;
-    this.#sessions = new Sessions(limits);
+    this.#sessions = new HttpSessions(limits);
   }
 
   /** Resolves when the response is over. */
-  async serve(visit: Visit): Promise<void> {
-    const { request, response } = visit;
-    if (request.method === 'GET') return this.#inSession(visit, (session) => this.#openStream(visit, session));
-    if (request.method === 'DELETE') return this.#inSession(visit, (session) => endSession(session, response));
+  async serve(admitted: AdmittedRequest): Promise<void> {
+    const { request, response } = admitted;
+    if (request.method === 'GET') return this.#inSession(admitted, (session) => this.#openStream(admitted, session));
+    if (request.method === 'DELETE') return this.#inSession(admitted, (session) => endSession(session, response));
     if (request.method !== 'POST') throw new Refusal(405, 'The MCP endpoint takes POST, GET and DELETE.');
     const body = await readBody(request, this.#limits.maxBodyBytes);
     try {
-      await this.#post(visit, body);
+      await this.#post(admitted, body);
     } catch (error) {
       if (!(error instanceof RpcError)) throw error;
       refuse(response, error, body.value instanceof UnreadableMessage ? body.value.id : idOf(body.value));
     }
   }
 
-  #post(visit: Visit, body: Body): Promise<void> {
+  #post(admitted: AdmittedRequest, body: RequestBody): Promise<void> {
     const { value } = body;
     if (value instanceof UnreadableMessage) throw value;
     const messages = (Array.isArray(value) ? value : [value]) as RpcRequest[];
     const [first] = messages;
     if (!first || messages.some((message) => kindOf(message) === 'invalid')) throw notJsonRpc();
-    const version = String(visit.request.headers['mcp-protocol-version'] ?? '');
-    const hasStatelessHeader = /^\d{4}-/.test(version) && version >= FIRST_STATELESS_VERSION;
-    if (hasStatelessHeader || messages.some(isStatelessMessage)) {
+    const version = String(admitted.request.headers['mcp-protocol-version'] ?? '');
+    if (!needsSession(messages, version)) {
       if (Array.isArray(value)) throw new RpcError(INVALID_REQUEST, 'The stateless protocol has no batches.');
-      return this.#postStateless(visit, first, body.bytes);
+      return this.#postStateless(admitted, first, body.bytes);
     }
-    checkAccept(visit.request.headers, ['application/json', 'text/event-stream']);
+    checkAccept(admitted.request.headers, ['application/json', 'text/event-stream']);
     const post = (session: ClientSession): Promise<void> =>
-      visit.useState((state) => postInSession(session, state, visit.response, body));
-    if (first.method !== 'initialize') return this.#inSession(visit, post);
+      admitted.useState((state) => postInSession(session, state, admitted.response, body));
+    if (first.method !== 'initialize') return this.#inSession(admitted, post);
     if (messages.length > 1 || kindOf(first) !== 'request' || typeof first.params?.protocolVersion !== 'string')
       throw new RpcError(INVALID_REQUEST, 'Send initialize alone, as a request that names a protocolVersion.');
-    const id = this.#sessions.add(visit.createSession());
-    visit.response.setHeader('mcp-session-id', id);
-    return this.#sessions.use(visit.tenant, id, post);
+    const id = this.#sessions.add(admitted.createSession());
+    admitted.response.setHeader('mcp-session-id', id);
+    return this.#sessions.use(admitted.tenant, id, post);
   }
 
-  #inSession({ request, tenant }: Visit, work: (session: ClientSession) => Promise<void>): Promise<void> {
+  #inSession({ request, tenant }: AdmittedRequest, work: (session: ClientSession) => Promise<void>): Promise<void> {
     const { 'mcp-session-id': id, 'mcp-protocol-version': version } = request.headers;
     if (id === undefined)
       throw new Refusal(400, 'Send an initialize request first, and then its Mcp-Session-Id with each request.');
@@ -108,26 +100,26 @@ export class HttpEndpoint {
     return this.#sessions.use(tenant, String(id), work);
   }
 
-  /** A newer stream takes the place of an older one, whose client may have gone without a word. */
-  #openStream(visit: Visit, session: ClientSession): Promise<void> {
-    const { request, response } = visit;
+  /** Serves a GET. It replaces the session's previous stream, whose connection may have been lost unnoticed. */
+  #openStream(admitted: AdmittedRequest, session: ClientSession): Promise<void> {
+    const { request, response } = admitted;
     checkAccept(request.headers, ['text/event-stream']);
-    return visit.useState(async (state) => {
+    return admitted.useState(async (state) => {
       const writer = new ResponseWriter(response);
       if (session.writer instanceof ResponseWriter) session.writer.end();
       session.writer = writer;
-      session.toolboxOn(state, false);
+      reattachSession(session, state);
       const watches = [state.closed, session.ended].map((signal) => onAbort(signal, () => writer.end()));
       await closeOf(response);
       for (const stop of watches) stop();
     });
   }
 
-  async #postStateless(visit: Visit, message: RpcRequest, bytes: number): Promise<void> {
-    const { request, response, tenant } = visit;
+  async #postStateless(admitted: AdmittedRequest, message: RpcRequest, bytes: number): Promise<void> {
+    const { request, response, tenant } = admitted;
     if (kindOf(message) !== 'request') return void response.writeHead(202).end();
-    if (isStatelessMessage(message)) checkRoutingHeaders(request.headers, message);
-    checkEnvelope(message.params);
+    checkRoutingHeaders(request.headers, message);
+    checkRequestMeta(message.params);
     if (message.method === 'subscriptions/listen') {
       const { maxSessions } = this.#limits;
       if (this.#listens.count(tenant) >= maxSessions)
@@ -135,14 +127,14 @@ export class HttpEndpoint {
       this.#listens.set(tenant, response, true);
       void closeOf(response).then(() => this.#listens.delete(tenant, response));
     }
-    await visit.useState(async (state) => {
+    await admitted.useState(async (state) => {
       const { name, arguments: args } = message.params ?? {};
       if (message.method === 'tools/call' && typeof name === 'string')
         checkParamHeaders(request.headers, state.tools.known(name)?.inputSchema, args);
       if (response.destroyed) return;
-      const session = visit.createSession();
+      const session = admitted.createSession();
       const writer = new ResponseWriter(response, statelessStatus);
-      void endOf(receive(session, state, message, { writer, bytes, mayRefuse: false })).then(() => writer.end());
+      void endOf(dispatch(message, bytes, { session, state, writer, refusesOverload: false })).then(() => writer.end());
       const stopWatching = onAbort(state.closed, () => session.close());
       await closeOf(response);
       stopWatching();
@@ -152,21 +144,21 @@ export class HttpEndpoint {
   }
 }
 
-/** A request goes on when its stream is lost: the handshake era cancels only by a notification. */
+/** In a session, a request continues when its stream is lost. Only `notifications/cancelled` cancels it. */
 async function postInSession(
   session: ClientSession,
   state: GatewayState,
   response: ServerResponse,
-  body: Body,
+  body: RequestBody,
 ): Promise<void> {
   const { value } = body;
   const messages: unknown[] = Array.isArray(value) ? value : [value];
   const hasRequest = messages.some((message) => kindOf(message) === 'request');
   if (!hasRequest) response.writeHead(202).end();
   const writer = new ResponseWriter(response, Array.isArray(value) ? undefined : () => 200);
-  const arrival = { writer, bytes: body.bytes / messages.length, mayRefuse: true };
-  session.toolboxOn(state, false);
-  const answers = messages.map((message) => endOf(receive(session, state, message, arrival)));
+  const origin = { session, state, writer, refusesOverload: true };
+  reattachSession(session, state);
+  const answers = messages.map((message) => endOf(dispatch(message, body.bytes / messages.length, origin)));
   void Promise.all(answers).then(() => writer.end());
   await closeOf(response);
 }
@@ -188,13 +180,13 @@ function closeOf(response: ServerResponse): Promise<void> {
   return new Promise((resolve) => (response.destroyed ? resolve() : response.once('close', resolve)));
 }
 
-export function refuse(response: ServerResponse, error: RpcError, id: ReturnType<typeof idOf> = null): void {
+export function refuse(response: ServerResponse, error: RpcError, id: RequestId | null = null): void {
   if (response.headersSent) return void response.destroy();
   const status = error instanceof Refusal ? error.status : 400;
   sendJson(response, status, errorResponse(id, error), {
     ...(status === 401 && !response.hasHeader('www-authenticate') && { 'www-authenticate': 'Bearer' }),
     ...(status === 405 && { allow: 'GET, POST, DELETE' }),
-    // The rest of the body is not worth reading.
+    // Closing the connection saves reading the rest of the body.
     ...(status === 413 && { connection: 'close' }),
   });
 }

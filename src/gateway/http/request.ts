@@ -1,15 +1,16 @@
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { finished } from 'node:stream';
 import { HEADER_MISMATCH, NAME_PARAMS, VERSION_KEY } from '../../contracts/protocol.js';
+import type { RpcNotification } from '../../rpc/messages.js';
 import { isRecord } from '../../support/json/json.js';
 import { Refusal } from './access.js';
-import { INVALID_REQUEST, PARSE_ERROR, readMessage, type RpcNotification } from '../session/json-rpc.js';
+import { INVALID_REQUEST, PARSE_ERROR, readMessage } from '../session/parsing.js';
 import { metaOf } from '../session/meta.js';
 
 /** A request as a body parser of Express or Nest leaves it. */
 type ParsedRequest = IncomingMessage & { readonly body?: unknown; readonly rawBody?: unknown };
 
-export interface Body {
+export interface RequestBody {
   /** It may be an `UnreadableMessage`. */
   readonly value: unknown;
   readonly bytes: number;
@@ -17,7 +18,7 @@ export interface Body {
 
 const utf8 = new TextDecoder();
 
-export async function readBody(request: ParsedRequest, maxBytes: number): Promise<Body> {
+export async function readBody(request: ParsedRequest, maxBytes: number): Promise<RequestBody> {
   if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? ''))
     throw new Refusal(415, 'The Content-Type must be application/json.');
   const declared = Number(request.headers['content-length'] ?? 0);
@@ -65,15 +66,18 @@ export function checkAccept({ accept = '' }: IncomingHttpHeaders, types: readonl
     throw new Refusal(406, `The client must accept ${types.join(' and ')}.`);
 }
 
-/** Proxies route and authorize a stateless request by its headers, so they must say what its body says. */
+/** Proxies route and authorize a stateless request by its headers, so these must match its body. */
 export function checkRoutingHeaders(headers: IncomingHttpHeaders, { method, params = {} }: RpcNotification): void {
-  checkHeader(headers, 'mcp-protocol-version', metaOf(params)[VERSION_KEY]);
+  const version = metaOf(params)[VERSION_KEY];
+  // The check of `_meta` reports a missing version.
+  if (version === undefined) return;
+  checkHeader(headers, 'mcp-protocol-version', version);
   checkHeader(headers, 'mcp-method', method);
   const nameParam = NAME_PARAMS.get(method);
   if (nameParam && typeof params?.[nameParam] === 'string') checkHeader(headers, 'mcp-name', params[nameParam]);
 }
 
-/** The same for the arguments that a tool's schema marks with `x-mcp-header`. */
+/** Checks the headers of the arguments that a tool's schema marks with `x-mcp-header`. */
 export function checkParamHeaders(headers: IncomingHttpHeaders, schema: unknown, value: unknown): void {
   if (!isRecord(schema) || value === undefined || value === null) return;
   const name = schema['x-mcp-header'];

@@ -12,7 +12,7 @@ const EVENT_STREAM_HEADERS = {
   'x-accel-buffering': 'no',
 };
 
-/** One HTTP response: plain JSON if its only message is the answer, and otherwise an event stream. */
+/** One HTTP response: plain JSON if its only message is the JSON-RPC response, and otherwise an event stream. */
 export class ResponseWriter extends ClientWriter {
   readonly #response: ServerResponse;
   readonly #statusOf: ((answer: Record<string, unknown>) => number) | undefined;

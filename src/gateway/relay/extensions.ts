@@ -1,49 +1,102 @@
 import type { McpClient } from '../../contracts/client.js';
 import { PatchbayError } from '../../contracts/errors.js';
-import { METHOD_NOT_FOUND } from '../../contracts/protocol.js';
+import { METHOD_NOT_FOUND, TASKS_EXTENSION } from '../../contracts/protocol.js';
+import type { ClientManager } from '../../index.js';
+import type { Fields } from '../../rpc/messages.js';
+import { RpcError } from '../../rpc/rpc-error.js';
 import { mapStrings } from '../../support/json/json.js';
 import { quoted } from '../../support/text/text.js';
-import type { Exchange } from '../session/exchange.js';
-import { methodNotFound } from './failures.js';
-import type { GatewayState } from './gateway-state.js';
-import { type Fields, RpcError } from '../session/json-rpc.js';
-import { endToEndMeta } from '../session/meta.js';
-import { relay } from './suspended-calls.js';
+import type { Listings } from '../catalogue/listings.js';
 import type { MapUri } from '../catalogue/uri-fields.js';
-import { qualifiedUri } from '../catalogue/uris.js';
+import { qualifiedUri, type Uris } from '../catalogue/uris.js';
+import { endToEndMeta } from '../session/meta.js';
+import { methodNotFound } from '../session/parsing.js';
+import type { RelayedCall } from './relayed-call.js';
 
 const SKILLS_EXTENSION = 'io.modelcontextprotocol/skills';
 /** The methods that are not named after their extension. */
 const EXTENSION_OF = new Map([['resources/directory/read', SKILLS_EXTENSION]]);
 
-interface Declaration {
+interface ExtensionDeclaration {
   readonly id: string;
   readonly server: string;
 }
 
-/** Sends an extension's request to one server that declares the extension. Its params may be for no other's eyes. */
-export function callExtension(exchange: Exchange): Promise<Fields> {
-  const { state, method } = exchange;
-  const { _meta, requestState: _state, inputResponses: _responses, ...params } = exchange.params;
-  return relay(exchange, async ({ options }) => {
-    await state.listings.started;
+/** Declares the servers' extensions to clients, and routes the extensions' requests. */
+export class Extensions {
+  /** By extension id, the server that was chosen among those that declare it. */
+  readonly #chosenServers = new Map<string, string>();
+
+  constructor(
+    private readonly manager: ClientManager,
+    private readonly listings: Listings,
+    private readonly uris: Uris,
+  ) {}
+
+  /** The `extensions` and `experimental` capabilities: the servers' and `own`. Tasks are the gateway's to declare. */
+  capabilities(own?: Fields): Fields {
+    // In reverse, so that the first server to declare an extension gives its settings.
+    const servers = [...this.manager.getClients().values()].reverse();
+    const merged = (part: (server: McpClient) => object | undefined): Fields =>
+      Object.fromEntries(servers.flatMap((server) => Object.entries(part(server) ?? {})));
+    const { [TASKS_EXTENSION]: _tasks, ...declared } = merged((server) => server.extensions);
+    const all = {
+      extensions: { ...declared, ...own },
+      experimental: merged((server) => server.capabilities?.experimental),
+    };
+    return Object.fromEntries(Object.entries(all).filter(([, members]) => Object.keys(members).length > 0));
+  }
+
+  /** Sends the request to exactly one server that declares its extension, since its params may be confidential. */
+  async request({ origin, options }: RelayedCall): Promise<Fields> {
+    const { method } = origin;
+    const { _meta, requestState: _state, inputResponses: _responses, ...params } = origin.params;
+    await this.listings.started;
     const asked = typeof params.uri === 'string' ? params.uri : '';
-    const location = asked ? state.uris.locateOrLookUp(asked) : undefined;
-    const { id, server } = declarationFor(state, method, location?.server);
-    const isOwn = location?.server === server;
-    const sent = isOwn ? { ...params, uri: location.uri } : params;
-    const answer = await state.manager.request(server, method, sent, options).catch((error: unknown) => {
+    const location = asked ? this.uris.locateOrLookUp(asked) : undefined;
+    const { id, server } = this.#choose(method, location?.server);
+    const sent = location?.server === server ? { ...params, uri: location.uri } : params;
+    const answer = await this.manager.request(server, method, sent, options).catch((error: unknown) => {
       // The manager refuses methods in the protocol's own namespaces.
       throw error instanceof PatchbayError && error.code === 'INVALID_ARGUMENTS' ? methodNotFound(method) : error;
     });
     const { resultType: _type, ...result } = answer as Fields;
     const shown =
-      id === SKILLS_EXTENSION ? withSkillUris(result, server, state.uris.shownInAnswer(server, asked)) : result;
+      id === SKILLS_EXTENSION ? withSkillUris(result, server, this.uris.shownInAnswer(server, asked)) : result;
     return { ...shown, _meta: endToEndMeta(result) };
-  });
+  }
+
+  #choose(method: string, uriOwner: string | undefined): ExtensionDeclaration {
+    const declarations = this.#declarationsFor(method);
+    const ofUri = declarations.find(({ server }) => server === uriOwner);
+    if (ofUri) return ofUri;
+    const [first] = declarations;
+    if (!first) throw methodNotFound(method);
+    const declarers = new Set(declarations.flatMap(({ id, server }) => (id === first.id ? [server] : [])));
+    const rival = declarations.find(({ server }) => !declarers.has(server));
+    if (rival) {
+      const message = `${quoted(method)} may be a method of ${quoted(first.id)} or of ${quoted(rival.id)}, so it was not sent.`;
+      throw new RpcError(METHOD_NOT_FOUND, message);
+    }
+    // Keep the earlier choice, so that a server which starts slowly cannot take over in the middle of a conversation.
+    const chosen = this.#chosenServers.get(first.id);
+    const server = chosen !== undefined && declarers.has(chosen) ? chosen : first.server;
+    this.#chosenServers.set(first.id, server);
+    return { id: first.id, server };
+  }
+
+  /** The extensions that the method may belong to. A loose match counts only once every server's are known. */
+  #declarationsFor(method: string): ExtensionDeclaration[] {
+    const all = [...this.manager.getClients()].flatMap(([server, { extensions, capabilities }]) =>
+      Object.keys({ ...extensions, ...capabilities?.experimental }).map((id) => ({ id, server })),
+    );
+    const named = all.filter(({ id }) => isMethodOf(id, method));
+    if (named.length > 0 || this.listings.unlistedServers().length > 0) return named;
+    return all.filter(({ id }) => matchesLoosely(id, method));
+  }
 }
 
-/** The protocol does not say which methods an extension has, but `com.example/vault` names its own `vault/…`. */
+/** The protocol does not list an extension's methods. By convention, those of `com.example/vault` are `vault/…`. */
 function isMethodOf(id: string, method: string): boolean {
   const isUnder = (namespace: string): boolean => method === namespace || method.startsWith(`${namespace}/`);
   return EXTENSION_OF.get(method) === id || isUnder(id) || isUnder(id.slice(id.lastIndexOf('/') + 1));
@@ -52,47 +105,16 @@ function isMethodOf(id: string, method: string): boolean {
 const wordsOf = (name: string): string[] =>
   name.match(/[A-Z]?[a-z\d]+|[A-Z]+(?![a-z])/g)?.map((word) => word.toLowerCase()) ?? [];
 
-/** As `vault/unlock` and `vault.unlock` do with `com.example.vault`, `x-vault` or `com.example/secretVault/v1`. */
-function sharesName(id: string, method: string): boolean {
+/** `vault/unlock` and `vault.unlock` match `com.example.vault`, `x-vault` and `com.example/secretVault/v1`. */
+function matchesLoosely(id: string, method: string): boolean {
   const namespace = wordsOf(method.slice(0, Math.max(method.lastIndexOf(method.includes('/') ? '/' : '.'), 0)));
   const words = wordsOf(id);
-  // The vendor's words alone would fit each of its extensions.
+  // The id's last word must be in the method, since the vendor's words alone would match all of its extensions.
   const name = words.findLast((word) => !/^v?\d+$/.test(word)) ?? '';
   return namespace.includes(name) && namespace.every((word) => words.includes(word));
 }
 
-const idsOf = ({ extensions, capabilities }: McpClient): string[] =>
-  Object.keys({ ...extensions, ...capabilities?.experimental });
-
-/** Those that the method may belong to. A looser match counts only if no unknown server could have a better one. */
-function declarationsOf({ manager, listings }: GatewayState, method: string): Declaration[] {
-  const all = [...manager.getClients()].flatMap(([server, client]) => idsOf(client).map((id) => ({ id, server })));
-  const named = all.filter(({ id }) => isMethodOf(id, method));
-  if (named.length > 0 || listings.unlistedServers().length > 0) return named;
-  return all.filter(({ id }) => sharesName(id, method));
-}
-
-function declarationFor(state: GatewayState, method: string, uriOwner: string | undefined): Declaration {
-  const { extensionHolders } = state;
-  const declarations = declarationsOf(state, method);
-  const ofUri = declarations.find(({ server }) => server === uriOwner);
-  if (ofUri) return ofUri;
-  const [first] = declarations;
-  if (!first) throw methodNotFound(method);
-  const declarers = new Set(declarations.flatMap(({ id, server }) => (id === first.id ? [server] : [])));
-  const rival = declarations.find(({ server }) => !declarers.has(server));
-  if (rival) {
-    const message = `${quoted(method)} may be a method of ${quoted(first.id)} or of ${quoted(rival.id)}, so it was not sent.`;
-    throw new RpcError(METHOD_NOT_FOUND, message);
-  }
-  // An earlier server that comes up late must not take over in the middle of an exchange.
-  const holder = extensionHolders.get(first.id);
-  const server = holder !== undefined && declarers.has(holder) ? holder : first.server;
-  extensionHolders.set(first.id, server);
-  return { id: first.id, server };
-}
-
-/** A skill's files must lie under its own URI, so if one is qualified, all are. */
+/** A skill's files must lie under the skill's own URI. So if one of its URIs is qualified, all are. */
 function withSkillUris(result: Fields, server: string, show: MapUri): Fields {
   const mapped = <Part>(part: Part, map: MapUri): Part =>
     mapStrings(part, (text, key) => (key === 'uri' ? map(text) : text));

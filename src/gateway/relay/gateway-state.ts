@@ -1,51 +1,50 @@
-import type { Logger } from 'winston';
-import { messageOf } from '../../contracts/errors.js';
 import type { ClientManager } from '../../index.js';
-import { oneLine } from '../../support/text/text.js';
-import { ignore } from '../../support/async/waiting.js';
+import { ignore, onAbort } from '../../support/async/waiting.js';
 import { Listings } from '../catalogue/listings.js';
-import { LogLevels } from './log-levels.js';
-import { SuspendedCalls } from './suspended-calls.js';
-import { Tasks } from './tasks.js';
 import { ToolDirectory } from '../catalogue/tool-directory.js';
 import type { Toolbox, ToolboxFactory } from '../catalogue/toolbox.js';
 import type { UriOwners } from '../catalogue/uri-owners.js';
 import { Uris } from '../catalogue/uris.js';
-
-export interface GatewayStateSettings {
-  readonly logger: Logger;
-  readonly createToolbox: ToolboxFactory;
-  readonly uriOwners: UriOwners;
-  /** Keeps a tenant's manager open until `work` has settled. */
-  readonly hold?: (work: Promise<unknown>) => Promise<unknown>;
-}
+import type { ClientSession } from '../session/client-session.js';
+import { Extensions } from './extensions.js';
+import { LogLevels } from './log-levels.js';
+import { SuspendedCalls } from './suspended-calls.js';
+import { TaskTable } from './task-table.js';
 
 /** What the clients of one manager share. Each tenant has its own, so nothing here can reach another tenant. */
 export class GatewayState {
-  /** By id, the server that gets an extension's requests where several declare it. */
-  readonly extensionHolders = new Map<string, string>();
-  readonly suspendedCalls = new SuspendedCalls();
-  readonly tasks = new Tasks();
-  readonly logLevels: LogLevels;
   readonly uris: Uris;
   readonly listings: Listings;
   readonly tools: ToolDirectory;
-  readonly logger: Logger;
-  readonly #settings: GatewayStateSettings;
+  readonly extensions: Extensions;
+  readonly logLevels: LogLevels;
+  readonly suspendedCalls: SuspendedCalls;
+  readonly tasks: TaskTable;
+  readonly #createToolbox: ToolboxFactory;
+  readonly #sessionToolboxes = new WeakMap<ClientSession, Toolbox>();
   readonly #closing = new AbortController();
+  #sharedToolbox: Toolbox | undefined;
 
+  /** `lease` keeps a tenant's manager open until `work`, which outlives its HTTP request, has settled. */
   constructor(
     readonly manager: ClientManager,
-    settings: GatewayStateSettings,
+    createToolbox: ToolboxFactory,
+    uriOwners: UriOwners,
+    lease?: (work: Promise<unknown>) => Promise<unknown>,
   ) {
-    this.#settings = settings;
-    this.logger = settings.logger;
-    this.logLevels = new LogLevels(manager);
-    this.uris = new Uris(manager, settings.uriOwners);
+    const keepOpenDuring = (work: Promise<unknown>): void => {
+      if (!this.closed.aborted) lease?.(work).catch(ignore);
+    };
+    this.#createToolbox = createToolbox;
+    this.uris = new Uris(manager, uriOwners);
     this.listings = new Listings(manager, this.uris);
     this.tools = new ToolDirectory(manager, this.listings, this.uris);
+    this.extensions = new Extensions(manager, this.listings, this.uris);
+    this.logLevels = new LogLevels(manager);
+    this.suspendedCalls = new SuspendedCalls(this.uris, keepOpenDuring);
+    this.tasks = new TaskTable(keepOpenDuring);
     const subscription = manager.toolChanges$.subscribe({ complete: () => this.close() });
-    this.closed.addEventListener('abort', () => subscription.unsubscribe());
+    onAbort(this.closed, () => subscription.unsubscribe());
   }
 
   /** Aborts when the manager or the gateway closes. */
@@ -53,26 +52,21 @@ export class GatewayState {
     return this.#closing.signal;
   }
 
-  createToolbox(isStateless: boolean): Toolbox {
-    return this.#settings.createToolbox(this, isStateless);
+  /** The tools for requests that belong to no session. */
+  get sharedToolbox(): Toolbox {
+    this.#sharedToolbox ??= this.#createToolbox(this, true);
+    return this.#sharedToolbox;
   }
 
-  /** For work that outlasts the HTTP request which began it. */
-  holdDuring(work: Promise<unknown>): void {
-    if (!this.closed.aborted) this.#settings.hold?.(work).catch(ignore);
-  }
-
-  /** For a client's own faults, such as a bad message or a dropped stream, which the operator cannot mend. */
-  note(error: unknown): void {
-    this.logger.debug(`Gateway: ${oneLine(messageOf(error))}`);
+  /** A session has its own tools, since in search mode it has its own active server. */
+  toolboxOf(session: ClientSession): Toolbox {
+    let toolbox = this.#sessionToolboxes.get(session);
+    if (!toolbox) this.#sessionToolboxes.set(session, (toolbox = this.#createToolbox(this, false)));
+    return toolbox;
   }
 
   close(): void {
     this.#closing.abort();
-    this.suspendedCalls.close();
-    this.tasks.close();
-    this.logLevels.close();
-    this.tools.close();
-    this.listings.close();
+    for (const part of [this.suspendedCalls, this.tasks, this.logLevels, this.tools, this.listings]) part.close();
   }
 }

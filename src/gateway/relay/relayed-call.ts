@@ -2,40 +2,37 @@ import type { CreateMessageResult, ElicitResult, Progress, Root } from '@modelco
 import type { ServerLog } from '../../contracts/events.js';
 import type { HandlerContext, ServerRequestHandlers } from '../../contracts/handlers.js';
 import { LOG_LEVELS } from '../../contracts/protocol.js';
+import type { Fields, RpcNotification } from '../../rpc/messages.js';
 import { withBigInts } from '../../support/json/exact-json.js';
-import { type TranslatedCallOptions, TRANSLATOR } from '../../support/mcp/translator.js';
+import { type TranslatedCallOptions, TRANSLATOR, type Translator } from '../../support/mcp/translator.js';
 import type { Exchange } from '../session/exchange.js';
-import { InputRequests } from './input-requests.js';
-import type { Fields, RpcNotification } from '../session/json-rpc.js';
 import { endToEndMeta, metaOf } from '../session/meta.js';
 
-/** Has a client answer a server's request. */
-export type Ask = (request: RpcNotification, asker: HandlerContext) => Promise<Fields>;
+/** Gets a client's response to a server's elicitation, sampling or roots request. */
+export interface ClientRequester {
+  requestClient(request: RpcNotification, context: HandlerContext): Promise<Fields>;
+}
 
 /** One request on its way to a server, and the way back for progress, logs and the server's own requests. */
-export class RelayedCall {
-  /** The latest one: a stateless client repeats its request with each round of answers. */
+export class RelayedCall implements ClientRequester {
+  /** The client's latest request. It differs from `origin` once a suspended call has been resumed. */
   exchange: Exchange;
-  /** A task changes how its client is asked. */
-  ask: Ask = (request, { key, signal }) => {
-    const { isStateless, session, writer } = this.exchange;
-    return isStateless ? this.inputRequests.add(request, key, signal) : session.ask(request, signal, writer);
-  };
-  #inputRequests: InputRequests | undefined;
+  /** Set when the call becomes a task, which has its own way to reach the client. */
+  task: ClientRequester | undefined;
+  readonly #translator: Translator;
 
-  constructor(readonly origin: Exchange) {
+  constructor(
+    readonly origin: Exchange,
+    translator: Translator,
+  ) {
     this.exchange = origin;
+    this.#translator = translator;
   }
 
-  /** What the server has asked a stateless client, which cannot be sent a request. */
-  get inputRequests(): InputRequests {
-    this.#inputRequests ??= new InputRequests();
-    return this.#inputRequests;
-  }
-
+  /** The options for the manager's request. */
   get options(): TranslatedCallOptions {
-    const { signal, params, session, state, capabilities, logLevel, isStateless } = this.origin;
-    const { onElicitation, onSampling, roots } = handlersThat((...asked) => this.ask(...asked), isStateless);
+    const { signal, params, era, session, capabilities, logLevel } = this.origin;
+    const { onElicitation, onSampling, roots } = forwardingHandlers(this);
     return {
       signal,
       context: session.context,
@@ -46,15 +43,20 @@ export class RelayedCall {
       onElicitation,
       onSampling,
       roots,
-      onProgress: (progress) => this.#report(progress),
-      onLog: (log) => this.#log(log),
+      onProgress: (progress) => this.#forwardProgress(progress),
+      onLog: (log) => this.#forwardLog(log),
       onNotification: (notification) => this.exchange.notify(withBigInts(notification)),
-      onElicitationComplete: isStateless ? undefined : session.announceCompletion,
-      [TRANSLATOR]: state.uris,
+      onElicitationComplete: era.pushTarget(session)?.notifyElicitationComplete,
+      [TRANSLATOR]: this.#translator,
     };
   }
 
-  #report(progress: Progress): void {
+  requestClient(request: RpcNotification, context: HandlerContext): Promise<Fields> {
+    const { session, writer } = this.exchange;
+    return this.task?.requestClient(request, context) ?? session.request(request, context.signal, writer);
+  }
+
+  #forwardProgress(progress: Progress): void {
     const { exchange } = this;
     const { progressToken } = metaOf(exchange.params);
     if (progressToken === undefined) return;
@@ -64,34 +66,31 @@ export class RelayedCall {
     );
   }
 
-  #log(log: ServerLog): void {
-    const { exchange } = this;
-    const { isStateless, logLevel, session } = exchange;
-    // A stateless client gets logs only if it asks for them.
-    if (isStateless ? logLevel === undefined : session.hearsAllLogs) return;
-    const notification = logNotification(log, logLevel);
-    if (notification) exchange.notify(notification);
+  #forwardLog(log: ServerLog): void {
+    const { era, params, session, logLevel } = this.exchange;
+    const notification = era.forwardsLogs(params, session) && logNotification(log, logLevel);
+    if (notification) this.exchange.notify(notification);
   }
 }
 
-/** A manager's or a request's handlers, which put each of a server's requests to a client of that era. */
-export function handlersThat(ask: Ask, isStateless: boolean): ServerRequestHandlers {
-  const pass = <Answer>(method: string, given: Fields, asker: HandlerContext): Promise<Answer> => {
-    // Only the handshake era has ids for elicitations. No task is offered to the server.
-    const { elicitationId, task: _task, ...rest } = given;
-    const params = { ...rest, ...(!isStateless && { elicitationId }), _meta: endToEndMeta(given) };
-    return ask({ method, params }, asker) as Promise<Answer>;
-  };
+/** Handlers, for a manager or a single request, that forward each of a server's requests to a client. */
+export function forwardingHandlers(client: ClientRequester): ServerRequestHandlers {
   return {
-    onElicitation: (params, asker) => pass<ElicitResult>('elicitation/create', params, asker),
-    onSampling: (params, asker) => pass<CreateMessageResult>('sampling/createMessage', params, asker),
-    roots: async (asker) => (await pass<{ roots?: Root[] }>('roots/list', {}, asker)).roots ?? [],
+    onElicitation: (params, context) => forward<ElicitResult>(client, 'elicitation/create', params, context),
+    onSampling: (params, context) => forward<CreateMessageResult>(client, 'sampling/createMessage', params, context),
+    roots: async (context) => (await forward<{ roots?: Root[] }>(client, 'roots/list', {}, context)).roots ?? [],
   };
 }
 
-/** `undefined` for a log below the level `least`. */
-export function logNotification(log: ServerLog, least: ServerLog['level'] | undefined): RpcNotification | undefined {
+function forward<T>(client: ClientRequester, method: string, given: Fields, context: HandlerContext): Promise<T> {
+  // The gateway does not relay tasks that a server asks its client to run.
+  const { task: _task, ...params } = given;
+  return client.requestClient({ method, params: { ...params, _meta: endToEndMeta(given) } }, context) as Promise<T>;
+}
+
+/** Returns `undefined` for a log below `minLevel`. */
+export function logNotification(log: ServerLog, minLevel: ServerLog['level'] | undefined): RpcNotification | undefined {
+  if (minLevel !== undefined && LOG_LEVELS.indexOf(log.level) < LOG_LEVELS.indexOf(minLevel)) return undefined;
   const { level, logger, data } = withBigInts(log);
-  if (least !== undefined && LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(least)) return undefined;
   return { method: 'notifications/message', params: { level, logger, data: data ?? null } };
 }

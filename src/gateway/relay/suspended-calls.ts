@@ -2,101 +2,98 @@ import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { firstValueFrom } from 'rxjs';
+import type { Fields } from '../../rpc/messages.js';
 import { onAbort } from '../../support/async/waiting.js';
+import type { Translator } from '../../support/mcp/translator.js';
 import type { Exchange } from '../session/exchange.js';
-import { type Fields, invalidParams } from '../session/json-rpc.js';
-import { RelayedCall } from './relayed-call.js';
+import { invalidParams } from '../session/parsing.js';
+import { ResumableCall } from './resumable-call.js';
 
-/** How long a stateless client has to come back with its answers. */
-const ANSWER_WAIT_MS = 10 * 60_000;
-const MAX_PARKED = 1000;
+/** How long a client has to come back with its input responses. */
+const INPUT_WAIT_MS = 10 * 60_000;
+const MAX_SUSPENDED_CALLS = 1000;
 
-type Send = (call: RelayedCall) => Promise<Fields>;
-
-/** Serves a request by a call to a server, which may ask the client for input on the way. */
-export function relay(exchange: Exchange, send: Send): Promise<Fields> {
-  return exchange.isStateless ? exchange.state.suspendedCalls.serve(exchange, send) : send(new RelayedCall(exchange));
-}
-
-interface Running {
-  readonly call: RelayedCall;
+interface RunningCall {
+  readonly call: ResumableCall;
   readonly result: Promise<Fields>;
-  readonly subject: unknown;
+  /** The method, name and arguments, which the client must repeat to resume the call. */
+  readonly identity: unknown;
 }
 
 /**
- * A stateless client cannot be asked anything during a request. It is handed the server's requests as a result, and
- * repeats its own with the answers. The call stays open meanwhile, so that it is confirmed and run once.
+ * In protocol 2026-07-28, a client gets a server's requests as an `input_required` result, and repeats its own request
+ * with the responses. The call to the server stays open meanwhile, so that it is confirmed and run only once.
  */
 export class SuspendedCalls {
   /** By their unguessable, single-use `requestState`. */
-  readonly #parked = new Map<string, Running & { readonly expiry: NodeJS.Timeout }>();
+  readonly #suspended = new Map<string, RunningCall & { readonly expiry: NodeJS.Timeout }>();
 
-  async serve(exchange: Exchange, send: Send): Promise<Fields> {
-    const { requestState } = exchange.params;
-    let { inputResponses } = exchange.params;
-    const running = requestState === undefined ? start(exchange, send) : this.#resume(exchange);
+  constructor(
+    private readonly translator: Translator,
+    private readonly keepOpenDuring: (work: Promise<unknown>) => void,
+  ) {}
+
+  /** Starts a call with `send`, or resumes the one that the request names. Resolves when it ends or needs input. */
+  async serve(exchange: Exchange, send: (call: ResumableCall) => Promise<Fields>): Promise<Fields> {
+    const { requestState, inputResponses } = exchange.params;
+    const running = requestState === undefined ? this.#start(exchange, send) : this.#resume(exchange);
     const { call, result } = running;
-    const { inputRequests } = call;
-    if (requestState !== undefined) {
-      inputRequests.answer(inputResponses);
-      inputResponses = undefined;
-    }
-    while (inputRequests.size === 0) {
-      const outcome = await Promise.race([result, firstValueFrom(inputRequests.changes$)]);
+    // A client that knows what will be asked may send the responses with its first request.
+    let earlyResponses = requestState === undefined ? inputResponses : undefined;
+    while (!call.needsInput) {
+      const outcome = await Promise.race([result, firstValueFrom(call.inputChanges$)]);
       if (outcome) return outcome;
-      // The requests of one round arrive one by one.
+      // Wait for the other requests of this round, which arrive one by one.
       await nextTurn();
-      // A client that knows what will be asked may have sent the answers with its first request.
-      inputRequests.answer(inputResponses);
-      inputResponses = undefined;
+      call.provideInput(earlyResponses);
+      earlyResponses = undefined;
     }
     exchange.signal.throwIfAborted();
-    return { resultType: 'input_required', inputRequests: inputRequests.toJSON(), requestState: this.#park(running) };
+    return { resultType: 'input_required', inputRequests: call.inputRequests, requestState: this.#suspend(running) };
   }
 
   close(): void {
-    for (const state of this.#parked.keys()) this.#giveUp(state);
+    for (const requestState of this.#suspended.keys()) this.#cancel(requestState);
   }
 
-  #park(running: Running): string {
-    const state = randomUUID();
-    const expiry = setTimeout(() => this.#giveUp(state), ANSWER_WAIT_MS).unref();
-    this.#parked.set(state, { ...running, expiry });
-    const [oldest = state] = this.#parked.keys();
-    if (this.#parked.size > MAX_PARKED) this.#giveUp(oldest);
-    return state;
+  #start(exchange: Exchange, send: (call: ResumableCall) => Promise<Fields>): RunningCall {
+    const call = new ResumableCall(exchange, this.translator);
+    const result = send(call);
+    this.keepOpenDuring(result);
+    return { call, result, identity: identityOf(exchange) };
   }
 
-  #resume(exchange: Exchange): Running {
-    const state = exchange.params.requestState as string;
-    const running = isDeepStrictEqual(this.#parked.get(state)?.subject, subjectOf(exchange)) && this.#unpark(state);
+  #suspend(running: RunningCall): string {
+    const requestState = randomUUID();
+    const expiry = setTimeout(() => this.#cancel(requestState), INPUT_WAIT_MS).unref();
+    this.#suspended.set(requestState, { ...running, expiry });
+    if (this.#suspended.size > MAX_SUSPENDED_CALLS) this.#cancel(this.#suspended.keys().next().value!);
+    return requestState;
+  }
+
+  #resume(exchange: Exchange): RunningCall {
+    const requestState = exchange.params.requestState as string;
+    const isSameRequest = isDeepStrictEqual(this.#suspended.get(requestState)?.identity, identityOf(exchange));
+    const running = isSameRequest && this.#take(requestState);
     if (!running) throw invalidParams('The requestState has expired, was used, or belongs to another request.');
     running.call.exchange = exchange;
     onAbort(exchange.signal, () => running.call.origin.cancel(exchange.signal.reason));
+    running.call.provideInput(exchange.params.inputResponses);
     return running;
   }
 
-  #giveUp(state: string): void {
-    this.#unpark(state)?.call.origin.cancel('The client did not answer.');
+  #cancel(requestState: string): void {
+    this.#take(requestState)?.call.origin.cancel('The client did not answer.');
   }
 
-  #unpark(state: string): Running | undefined {
-    const parked = this.#parked.get(state);
-    clearTimeout(parked?.expiry);
-    this.#parked.delete(state);
-    return parked;
+  #take(requestState: string): RunningCall | undefined {
+    const suspended = this.#suspended.get(requestState);
+    clearTimeout(suspended?.expiry);
+    this.#suspended.delete(requestState);
+    return suspended;
   }
 }
 
-function start(exchange: Exchange, send: Send): Running {
-  const call = new RelayedCall(exchange);
-  const result = send(call);
-  exchange.state.holdDuring(result);
-  return { call, result, subject: subjectOf(exchange) };
-}
-
-/** What a later round must repeat. */
-function subjectOf({ method, params: { name, uri, arguments: args = {} } }: Exchange): unknown {
+function identityOf({ method, params: { name, uri, arguments: args = {} } }: Exchange): unknown {
   return { method, name, uri, args };
 }

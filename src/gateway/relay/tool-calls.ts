@@ -1,49 +1,35 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { TASKS_EXTENSION } from '../../contracts/protocol.js';
-import { isRecord } from '../../support/json/json.js';
-import type { Exchange } from '../session/exchange.js';
-import { toToolResult } from './failures.js';
-import { type Fields, objectParam, textParam } from '../session/json-rpc.js';
-import { hasExtension } from '../session/meta.js';
-import { shownToolResult } from './results.js';
-import { relay } from './suspended-calls.js';
-import type { ResolvedCall } from '../catalogue/toolbox.js';
+import type { TaskHandle } from '../../index.js';
+import type { Fields } from '../../rpc/messages.js';
+import type { ResolvedCall, Toolbox } from '../catalogue/toolbox.js';
+import { objectParam, textParam } from '../session/parsing.js';
+import type { RelayedCall } from './relayed-call.js';
+import type { FormatResult } from './relayed-task.js';
+import { formatToolResult } from './results.js';
+import type { TaskTable } from './task-table.js';
 
-/** Serves a `tools/call`. For a client that takes no task, the manager waits for the result of one. */
-export function callTool(exchange: Exchange): Promise<Fields> {
-  const { params, toolbox, state, isStateless, capabilities } = exchange;
-  const name = textParam(params, 'name');
-  const args = objectParam(params, 'arguments');
-  const demandsTask = !isStateless && isRecord(params.task);
-  return relay(exchange, async (call) => {
-    try {
-      const route = await toolbox.route(name, args, capabilities);
-      const show = (given: Fields): Fields =>
-        shownToolResult(given as CallToolResult, isStateless, route.tool?.outputSchema);
-      if (!route.startTask) return show(await route.call(call.options));
-      if (!demandsTask && !mayBecomeTask(exchange, route)) {
-        const result = await route.call(call.options);
-        exchange.releaseSignal();
-        return show(result);
-      }
-
-      state.tasks.makeRoom();
-      const handle = await route.startTask(call.options);
-      const hasAnsweredAtOnce = handle.toJSON().result !== undefined;
-      if (isStateless && hasAnsweredAtOnce) return show(await handle.result());
-      const task = state.tasks.add(call, handle, show).summarize();
-      return isStateless ? { resultType: 'task', ...task } : { task };
-    } catch (error) {
-      // Such a client would take no result but a task.
-      if (demandsTask) throw error;
-      return toToolResult(error, exchange);
-    }
-  });
+/** How an era runs a call as a task. */
+export interface TaskMode {
+  readonly tasks: TaskTable;
+  appliesTo(resolved: ResolvedCall): boolean;
+  /** Returns the result of the `tools/call`. */
+  onStarted(handle: TaskHandle, format: FormatResult): Fields | Promise<Fields>;
 }
 
-/** In the stateless era, the server decides. A handshake-era one says in advance which tools can. */
-function mayBecomeTask({ isStateless, capabilities, state }: Exchange, { server, tool }: ResolvedCall): boolean {
-  if (!isStateless || !hasExtension(capabilities, TASKS_EXTENSION) || server === undefined) return false;
-  const support = tool?.execution?.taskSupport ?? 'forbidden';
-  return support !== 'forbidden' || state.manager.getClient(server).extensions?.[TASKS_EXTENSION] !== undefined;
+/** Serves `tools/call`. If the server makes a task and `taskMode` does not apply, the manager waits for its result. */
+export async function callTool(call: RelayedCall, toolbox: Toolbox, taskMode?: TaskMode): Promise<Fields> {
+  const { origin } = call;
+  const { params, era, capabilities } = origin;
+  const found = toolbox.route(textParam(params, 'name'), objectParam(params, 'arguments'), capabilities);
+  const resolved = found instanceof Promise ? await found : found;
+  const schema = resolved.tool?.outputSchema;
+  if (resolved.startTask && taskMode?.appliesTo(resolved)) {
+    taskMode.tasks.makeRoom();
+    const handle = await resolved.startTask(call.options);
+    return taskMode.onStarted(handle, (result) => formatToolResult(result as CallToolResult, era, schema));
+  }
+  const result = await resolved.call(call.options);
+  // A server's own tool is done with the signal. Another, such as code mode's, may have kept it.
+  if (resolved.startTask) origin.releaseSignal();
+  return formatToolResult(result, era, schema);
 }

@@ -1,61 +1,66 @@
 import type { ClientCapabilities, LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
+import type { Logger } from 'winston';
+import { messageOf } from '../../contracts/errors.js';
 import { INTERNAL_ERROR, MAX_OPEN_QUESTIONS } from '../../contracts/protocol.js';
-import { isRecord } from '../../support/json/json.js';
+import type { Fields, RequestId, RpcNotification, RpcRequest } from '../../rpc/messages.js';
+import { RequestTable } from '../../rpc/request-table.js';
+import { readRpcError, RpcError } from '../../rpc/rpc-error.js';
 import { ignore, onAbort } from '../../support/async/waiting.js';
-import { ChangeFeed } from '../relay/change-feed.js';
-import type { Exchange } from './exchange.js';
-import type { GatewayState } from '../relay/gateway-state.js';
-import { type Fields, RpcError, type RpcNotification, type RpcRequest } from './json-rpc.js';
+import { isRecord } from '../../support/json/json.js';
+import { oneLine } from '../../support/text/text.js';
 import type { ClientWriter } from './client-writer.js';
-import type { Toolbox } from '../catalogue/toolbox.js';
 
 const MAX_OPEN_REQUESTS = 10_000;
 const MAX_LISTENS = 1000;
 const MAX_OPEN_BYTES = 64 * 1024 * 1024;
 
-/** The requests of a client that wait for an answer, other than listen streams. */
-export interface Load {
-  requests: number;
-  bytes: number;
-}
-
-export function isBusy({ requests, bytes }: Load): boolean {
-  return requests >= MAX_OPEN_REQUESTS || bytes >= MAX_OPEN_BYTES;
+/** A client's request that has no response yet. */
+export interface OpenRequest {
+  readonly id: RequestId;
+  readonly bytes: number;
+  /** A `subscriptions/listen` stays open by design, so it has a limit of its own. */
+  readonly isListen: boolean;
+  /** Aborts the work and sends no response. */
+  cancel(reason: unknown): void;
+  /** Sends a final response and aborts the work, because the session is closing. */
+  abandon(): void;
 }
 
 /** One client: a connection on a pair of streams, an HTTP session, or a single stateless HTTP request. */
 export class ClientSession {
-  readonly load: Load = { requests: 0, bytes: 0 };
-  /** From `initialize`. A stateless request brings its own. */
+  /** From `initialize` and `logging/setLevel`. A stateless request carries its own. */
   capabilities: ClientCapabilities = {};
   logLevel: LoggingLevel | undefined;
-  /** Set while `initialize` is being answered, since later requests wait for it. */
+  /** Set while `initialize` is being answered. Later requests wait for it. */
   initializing: Promise<unknown> | undefined;
-  /** For messages that belong to no open request. */
+  isInitialized = false;
+  /** Carries the messages that belong to no open request. */
   writer: ClientWriter | undefined;
+  /** Called when a client's request ends, and when a request is sent to the client. */
   onLoadChange: () => void = ignore;
   onNotification: (notification: RpcNotification) => void = ignore;
-  /** Whether it gets every log of the servers, so that a request need not pass on its own. */
-  hearsAllLogs = false;
-  isInitialized = false;
+  /** Whether it is sent every log of every server, so that its requests need not forward their own. */
+  receivesAllLogs = false;
   /**
-   * On Node 20, making and collecting an AbortSignal is a third of the cost of a relayed call. So they are used again
-   * where no application's middleware could have kept one.
+   * On Node 20, creating and collecting an AbortSignal is a third of the cost of a relayed call. So controllers are
+   * reused, but only in `patchbay serve`, where no application's middleware could have kept a signal.
    */
   spareControllers: AbortController[] | undefined;
-  readonly #open = new Set<Exchange>();
-  readonly #openById = new Map<unknown, Exchange>();
-  readonly #asked = new Map<unknown, (response: Fields) => void>();
-  #lastAskedId = 0;
-  #isClosed = false;
-  #bound: { state: GatewayState; toolbox: Toolbox } | undefined;
-  #feed: ChangeFeed | undefined;
+  readonly #incoming = new RequestTable<OpenRequest>();
+  /** Open requests whose id the client has used again. They cannot be cancelled by id. */
+  readonly #shadowed = new Set<OpenRequest>();
+  readonly #outgoing = new RequestTable<(response: Fields) => void>();
   readonly #ending = new AbortController();
+  #openRequests = 0;
+  #openListens = 0;
+  #openBytes = 0;
+  #isClosed = false;
 
   constructor(
     readonly tenant: string | undefined,
-    /** Given to the manager with each request. It also tells this client's requests from those of others. */
+    /** Passed to the manager with each request. Its identity tells this client's requests from those of others. */
     readonly context: unknown,
+    readonly logger: Logger,
   ) {}
 
   /** Aborts when the session has been closed. */
@@ -67,93 +72,96 @@ export class ClientSession {
     return this.#isClosed;
   }
 
-  get isAwaitingAnswers(): boolean {
-    return this.#asked.size > 0;
+  /** Whether no request is open, apart from listen streams. */
+  get isIdle(): boolean {
+    return this.#openRequests === 0;
+  }
+
+  get isOverloaded(): boolean {
+    return this.#openRequests >= MAX_OPEN_REQUESTS || this.#openBytes >= MAX_OPEN_BYTES;
   }
 
   get hasTooManyListens(): boolean {
-    return this.#open.size - this.load.requests > MAX_LISTENS;
+    return this.#openListens > MAX_LISTENS;
   }
 
-  /** The changes that a handshake-era client hears of. */
-  get feed(): ChangeFeed {
-    this.#feed ??= new ChangeFeed((notification, key) => this.writer?.notify(notification, key));
-    return this.#feed;
+  get isAwaitingResponses(): boolean {
+    return this.#outgoing.size > 0;
   }
 
-  /** A tenant's manager may have been closed and opened again since the last request. */
-  toolboxOn(state: GatewayState, isStateless: boolean): Toolbox {
-    if (this.#bound?.state !== state) {
-      this.#bound = { state, toolbox: state.createToolbox(isStateless) };
-      this.#feed?.follow(state, this.#bound.toolbox);
-    }
-    return this.#bound.toolbox;
+  add(request: OpenRequest): void {
+    const namesake = this.#requestWith(request.id);
+    if (namesake) this.#shadowed.add(namesake);
+    this.#incoming.set(request.id, request);
+    this.#count(request, 1);
   }
 
-  begin(exchange: Exchange): void {
-    this.#open.add(exchange);
-    this.#openById.set(exchange.id, exchange);
-    this.#count(exchange, 1);
-  }
-
-  end(exchange: Exchange): void {
-    this.#open.delete(exchange);
-    if (this.#openById.get(exchange.id) === exchange) this.#openById.delete(exchange.id);
-    this.#count(exchange, -1);
+  remove(request: OpenRequest): void {
+    if (this.#shadowed.size === 0 || !this.#shadowed.delete(request)) this.#incoming.take(request.id);
+    this.#count(request, -1);
     this.onLoadChange();
   }
 
-  cancel(id: unknown, reason: unknown): void {
-    this.#openById.get(id)?.cancel(reason);
-  }
-
-  /** Sends a request to a handshake-era client, on `preferred` while that is open. An abort withdraws it. */
-  ask(request: RpcNotification, signal: AbortSignal, preferred?: ClientWriter): Promise<Fields> {
+  /** Sends a request to the client, on `preferred` if that is open. When `signal` aborts, the request is cancelled. */
+  request(request: RpcNotification, signal: AbortSignal, preferred?: ClientWriter): Promise<Fields> {
     return new Promise((resolve, reject) => {
       const writer = preferred?.isOpen ? preferred : this.writer;
       signal.throwIfAborted();
       if (!writer?.isOpen || this.isClosed) throw new RpcError(INTERNAL_ERROR, 'The client has no stream open.');
-      if (this.#asked.size >= MAX_OPEN_QUESTIONS) throw new RpcError(INTERNAL_ERROR, 'The client is not answering.');
-      const id = ++this.#lastAskedId;
+      if (this.#outgoing.size >= MAX_OPEN_QUESTIONS) throw new RpcError(INTERNAL_ERROR, 'The client is not answering.');
+      const id = this.#outgoing.nextId();
       const message: RpcRequest = { id, ...request };
       writer.notify(message, message);
       const stopWatching = onAbort(signal, () => {
-        this.#asked.delete(id);
-        const withdrawal = { method: 'notifications/cancelled', params: { requestId: id } };
-        if (!writer.withdraw(message)) (writer.isOpen ? writer : this.writer)?.notify(withdrawal, withdrawal);
+        this.#outgoing.take(id);
+        const cancelled = { method: 'notifications/cancelled', params: { requestId: id } };
+        if (!writer.discardHeld(message)) (writer.isOpen ? writer : this.writer)?.notify(cancelled, cancelled);
         reject(signal.reason);
       });
-      this.#asked.set(id, ({ result, error }) => {
-        this.#asked.delete(id);
+      this.#outgoing.set(id, ({ result, error }) => {
         stopWatching();
-        if (isRecord(result)) return resolve(result);
-        const { code, message = 'The client gave no answer.', data } = isRecord(error) ? error : ({} as Fields);
-        reject(new RpcError(typeof code === 'number' ? code : INTERNAL_ERROR, String(message), data));
+        if (isRecord(result)) resolve(result);
+        else reject(readRpcError(error ?? 'The client gave no answer.'));
       });
       this.onLoadChange();
     });
   }
 
-  readonly announceCompletion = (elicitationId: string): void =>
+  readonly notifyElicitationComplete = (elicitationId: string): void =>
     this.writer?.notify({ method: 'notifications/elicitation/complete', params: { elicitationId } }, elicitationId);
 
-  takeAnswer(response: Fields): void {
-    this.#asked.get(response.id)?.(response);
+  receiveResponse(response: Fields): void {
+    this.#outgoing.take(response.id)?.(response);
   }
 
-  /** Cancels the open requests. */
+  receiveNotification(notification: RpcNotification): void {
+    const { method, params } = notification;
+    if (method !== 'notifications/cancelled') return this.onNotification(notification);
+    this.#requestWith(params?.requestId)?.cancel(params?.reason ?? 'The client cancelled the request.');
+  }
+
+  /** Logs a problem that the operator cannot fix, such as a client's malformed message. */
+  debug(error: unknown): void {
+    this.logger.debug(`Gateway: ${oneLine(messageOf(error))}`);
+  }
+
+  /** Ends the open requests in both directions. */
   close(): void {
     if (this.#isClosed) return;
     this.#isClosed = true;
-    this.#feed?.close();
-    for (const exchange of this.#open) exchange.abandon();
-    for (const answer of this.#asked.values()) answer({});
+    for (const request of [...this.#shadowed, ...this.#incoming.values]) request.abandon();
+    for (const settle of this.#outgoing.takeAll()) settle({});
     this.#ending.abort('The session has ended.');
   }
 
-  #count({ isListen, bytes }: Exchange, sign: 1 | -1): void {
-    if (isListen) return;
-    this.load.requests += sign;
-    this.load.bytes += sign * bytes;
+  /** A client's ids `1` and `"1"` are different requests. */
+  #requestWith(id: unknown): OpenRequest | undefined {
+    return this.#incoming.has(id) ? this.#incoming.get(id) : undefined;
+  }
+
+  #count({ isListen, bytes }: OpenRequest, sign: 1 | -1): void {
+    if (isListen) return void (this.#openListens += sign);
+    this.#openRequests += sign;
+    this.#openBytes += sign * bytes;
   }
 }

@@ -1,12 +1,12 @@
+import type { RpcNotification } from '../../rpc/messages.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
-import type { RpcNotification } from './json-rpc.js';
 
-/** With this much unsent, a client counts as not reading. */
+/** A client with more than this unsent counts as not reading. */
 const CONGESTED_BYTES = 1024 * 1024;
 
-/** The way to a client. It bounds what is kept for one that reads more slowly than its servers write. */
+/** Writes messages to a client. It bounds what is buffered for one that reads more slowly than its servers write. */
 export abstract class ClientWriter {
-  /** The newest notification of each kind that is waiting for the client to read. */
+  /** While the client is not reading: the newest notification for each key. */
   readonly #held = new Map<unknown, RpcNotification>();
   #dropped = 0;
 
@@ -18,14 +18,14 @@ export abstract class ClientWriter {
     return this.unsentBytes > CONGESTED_BYTES;
   }
 
-  /** For a response, which cannot be left out. It throws if JSON cannot carry the message. */
+  /** Sends a response, even to a client that is not reading. Throws if the message cannot be serialised. */
   send(message: object): void {
     if (this.isOpen) this.write(stringifyExactly(message));
   }
 
   /**
-   * While the client is not reading, a notification or request takes the place of the last one with its `key`, and one with no
-   * key is dropped.
+   * Sends a notification or request. While the client is not reading, it is held in place of the previous one with the
+   * same `key`. With no key it is dropped.
    */
   notify(notification: RpcNotification, key?: unknown): void {
     if (!this.isCongested) {
@@ -35,22 +35,22 @@ export abstract class ClientWriter {
     else this.#held.set(key, notification);
   }
 
-  /** Sends the notification that is held under `key`, which must not come after what is sent next. */
-  release(key: unknown): void {
-    const notification = this.#held.get(key);
+  /** Sends the message that is held under `key`, so that it arrives before the next one. */
+  flushHeld(key: unknown): void {
+    const notification = this.#held.size > 0 && this.#held.get(key);
     if (!notification) return;
     this.#held.delete(key);
     this.#sendNotification(notification);
   }
 
-  /** Forgets what is held under `key`, and says whether anything was. */
-  withdraw(key: unknown): boolean {
+  /** Discards the message that is held under `key`. Returns whether there was one. */
+  discardHeld(key: unknown): boolean {
     return this.#held.delete(key);
   }
 
-  /** To be called when the client has read all that was sent. */
+  /** Subclasses call this when the client has read everything. */
   protected drained(): void {
-    for (const key of this.#held.keys()) this.release(key);
+    for (const key of this.#held.keys()) this.flushHeld(key);
     if (this.#dropped === 0) return;
     const data = `${this.#dropped} messages were dropped, since the client was not reading.`;
     this.#dropped = 0;
@@ -61,7 +61,7 @@ export abstract class ClientWriter {
     try {
       this.send({ jsonrpc: '2.0', ...notification });
     } catch {
-      // It is nested too deeply to write, and a notification has no answer in which to say so.
+      // It is nested too deeply to serialise, and a notification has no response in which to report that.
     }
   }
 }

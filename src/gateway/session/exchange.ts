@@ -1,51 +1,36 @@
 import type { ClientCapabilities, LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf } from '../../contracts/errors.js';
-import {
-  CAPABILITIES_KEY,
-  INTERNAL_ERROR,
-  LOG_LEVEL_KEY,
-  SERVER_INFO_KEY,
-  SUBSCRIPTION_KEY,
-} from '../../contracts/protocol.js';
-import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
+import { INTERNAL_ERROR, SUBSCRIPTION_KEY } from '../../contracts/protocol.js';
+import type { Fields, RequestId, RpcNotification, RpcRequest } from '../../rpc/messages.js';
+import { errorResponse, RpcError } from '../../rpc/rpc-error.js';
 import { ignore, onAbort } from '../../support/async/waiting.js';
-import type { ClientSession } from './client-session.js';
-import type { GatewayState } from '../relay/gateway-state.js';
-import {
-  errorResponse,
-  type Fields,
-  type RequestId,
-  RpcError,
-  type RpcNotification,
-  type RpcRequest,
-} from './json-rpc.js';
-import { isStatelessMessage, metaOf, withMeta } from './meta.js';
+import type { ClientSession, OpenRequest } from './client-session.js';
 import type { ClientWriter } from './client-writer.js';
-import type { Toolbox } from '../catalogue/toolbox.js';
+import type { EraRules } from './era-rules.js';
+import { withMeta } from './meta.js';
 
 const MAX_SPARE_CONTROLLERS = 256;
 
-/** One watcher stays, so that the signal's listener is not added and removed with each request. */
+/** One watcher stays attached, so that the signal's listener is not added and removed with each request. */
 function reusableController(): AbortController {
   const controller = new AbortController();
   onAbort(controller.signal, ignore);
   return controller;
 }
 
-/** One request of a client, from its arrival to its answer or cancellation. */
-export class Exchange {
+/** One request of a client, from its arrival to its response or cancellation. */
+export class Exchange implements OpenRequest {
   readonly id: RequestId;
   readonly method: string;
   params: Fields;
-  readonly isStateless: boolean;
   onEnd: () => void = ignore;
   readonly #cancellation: AbortController;
   #isOpen = true;
 
   constructor(
     request: RpcRequest,
+    readonly era: EraRules,
     readonly session: ClientSession,
-    readonly state: GatewayState,
     readonly writer: ClientWriter,
     readonly bytes: number,
   ) {
@@ -55,7 +40,6 @@ export class Exchange {
     this.id = request.id;
     this.method = request.method;
     this.params = request.params ?? {};
-    this.isStateless = isStatelessMessage(request);
   }
 
   get isOpen(): boolean {
@@ -63,64 +47,56 @@ export class Exchange {
   }
 
   get isListen(): boolean {
-    return this.isStateless && this.method === 'subscriptions/listen';
+    return this.method === this.era.listenMethod;
   }
 
   get signal(): AbortSignal {
     return this.#cancellation.signal;
   }
 
-  get toolbox(): Toolbox {
-    return this.session.toolboxOn(this.state, this.isStateless);
-  }
-
   get capabilities(): ClientCapabilities {
-    return this.isStateless ? (metaOf(this.params)[CAPABILITIES_KEY] as ClientCapabilities) : this.session.capabilities;
+    return this.era.capabilitiesOf(this.params, this.session);
   }
 
   get logLevel(): LoggingLevel | undefined {
-    return this.isStateless ? (metaOf(this.params)[LOG_LEVEL_KEY] as LoggingLevel | undefined) : this.session.logLevel;
+    return this.era.logLevelOf(this.params, this.session);
   }
 
-  /** A handshake-era client may be told more after the answer, as of a task's progress. */
+  /** After the response, as for a task's progress, the notification goes to the session if the era allows that. */
   notify(notification: RpcNotification, key?: unknown): void {
     if (this.#isOpen && this.writer.isOpen) this.writer.notify(notification, key);
-    else if (!this.isStateless && !this.signal.aborted) this.session.writer?.notify(notification, key);
+    else if (!this.signal.aborted) this.era.pushTarget(this.session)?.writer?.notify(notification, key);
   }
 
   answer(result: Fields): void {
-    const complete = this.isStateless
-      ? withMeta({ resultType: 'complete', ...result }, { [SERVER_INFO_KEY]: PACKAGE_INFO })
-      : result;
-    this.#respond({ jsonrpc: '2.0', id: this.id, result: complete });
+    this.#respond({ jsonrpc: '2.0', id: this.id, result: this.era.formatResult(result) });
   }
 
   fail(error: RpcError): void {
     this.#respond(errorResponse(this.id, error));
   }
 
-  /** It gets no answer, and the work that it began is aborted, also if that has outlasted it. */
+  /** This also aborts work that has outlived the response, such as a suspended call. */
   cancel(reason: unknown): void {
     this.#cancellation.abort(reason);
     this.#end();
   }
 
-  /** For just before the answer, if no work that was given the signal goes on. */
-  releaseSignal(): void {
-    const spares = this.session.spareControllers;
-    if (this.#isOpen && spares && spares.length < MAX_SPARE_CONTROLLERS) spares.push(this.#cancellation);
-  }
-
-  /** The client has gone, or the gateway is closing. */
   abandon(): void {
     if (this.isListen) this.answer(withMeta({}, { [SUBSCRIPTION_KEY]: this.id }));
     else this.fail(new RpcError(INTERNAL_ERROR, 'The connection to the gateway was closed before the answer came.'));
     this.#cancellation.abort('The client has gone.');
   }
 
+  /** Lets a later request reuse the signal. Call it just before the response, and only if nothing still holds it. */
+  releaseSignal(): void {
+    const spares = this.session.spareControllers;
+    if (this.#isOpen && spares && spares.length < MAX_SPARE_CONTROLLERS) spares.push(this.#cancellation);
+  }
+
   #respond(response: Fields): void {
     if (!this.#isOpen) return;
-    this.writer.release(this);
+    this.writer.flushHeld(this);
     try {
       this.writer.send(response);
     } catch (error) {
@@ -133,10 +109,10 @@ export class Exchange {
   #end(): void {
     if (!this.#isOpen) return;
     this.#isOpen = false;
-    this.writer.release(this);
-    // The manager remembers the caller of an abandoned request for long, which must not keep its arguments alive.
+    this.writer.flushHeld(this);
+    // The manager keeps a cancelled request's callbacks for a long time. They must not keep its arguments alive.
     this.params = { _meta: this.params._meta };
-    this.session.end(this);
+    this.session.remove(this);
     this.onEnd();
   }
 }

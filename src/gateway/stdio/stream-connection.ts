@@ -1,30 +1,27 @@
 import { once } from 'node:events';
 import { finished, type Readable, type Writable } from 'node:stream';
 import { DEFAULT_LIMITS } from '../../contracts/limits.js';
+import { LineSplitter } from '../../rpc/line-splitter.js';
+import { errorResponse } from '../../rpc/rpc-error.js';
 import { ignore, settledWithin } from '../../support/async/waiting.js';
-import { isBusy, type ClientSession } from '../session/client-session.js';
+import { dispatch, type MessageOrigin } from '../eras/dispatch.js';
 import type { GatewayState } from '../relay/gateway-state.js';
-import { errorResponse, readMessage, UnreadableMessage } from '../session/json-rpc.js';
+import type { ClientSession } from '../session/client-session.js';
 import { ClientWriter } from '../session/client-writer.js';
-import { receive } from '../eras/requests.js';
+import { readMessage, UnreadableMessage } from '../session/parsing.js';
 
-/** How long requests that were piped in may take after the input has ended. */
-const LAST_ANSWERS_MS = 5000;
+/** How long the open requests may take after the input has ended. */
+const LAST_RESPONSES_MS = 5000;
 const FLUSH_WAIT_MS = 1000;
-const LINE_FEED = 0x0a;
 
-/** Writes a line for each message. Those of one turn of the event loop share a write. */
+/** Writes a line for each message. The messages of one turn of the event loop share one write. */
 class LineWriter extends ClientWriter {
   readonly #output: Writable;
   #batch = '';
 
-  constructor(output: Writable, onDrain: () => void) {
+  constructor(output: Writable) {
     super();
-    this.#output = output;
-    output.on('drain', () => {
-      this.drained();
-      onDrain();
-    });
+    this.#output = output.on('drain', () => this.drained());
   }
 
   get isOpen(): boolean {
@@ -55,91 +52,74 @@ class LineWriter extends ClientWriter {
 }
 
 /** One client on a pair of streams, with a JSON-RPC message on each line. */
-export class StreamConnection {
+export class StreamConnection implements MessageOrigin {
   readonly closed: Promise<void>;
-  readonly #session: ClientSession;
-  readonly #state: GatewayState;
+  readonly writer: LineWriter;
   readonly #input: Readable;
-  readonly #writer: LineWriter;
-  /** The start of a line whose end has not come yet. */
-  #partial: Buffer[] = [];
-  #partialBytes = 0;
+  readonly #lines = new LineSplitter({
+    onLine: (line) => this.#receive(line),
+    onTooLong: () => {
+      this.session.logger.warn(
+        `A client sent a message of over ${DEFAULT_LIMITS.maxMessageBytes} bytes, and was dropped.`,
+      );
+      this.session.close();
+    },
+  });
   #hasInputEnded = false;
 
-  constructor(session: ClientSession, state: GatewayState, input: Readable, output: Writable) {
-    this.#session = session;
-    this.#state = state;
+  constructor(
+    readonly session: ClientSession,
+    readonly state: GatewayState,
+    input: Readable,
+    output: Writable,
+  ) {
     this.#input = input;
-    this.#writer = new LineWriter(output, this.#regulate);
-    session.writer = this.#writer;
+    this.writer = new LineWriter(output);
+    session.writer = this.writer;
     session.onLoadChange = this.#regulate;
     this.closed = once(session.ended, 'abort').then(() => {
       input.off('data', this.#read).pause();
-      return settledWithin(this.#writer.flushed(), FLUSH_WAIT_MS);
+      return settledWithin(this.writer.flushed(), FLUSH_WAIT_MS);
     });
     input.on('data', this.#read).resume();
-    finished(input, { writable: false }, () => this.#finish());
-    finished(output.on('error', ignore), { readable: false }, () => session.close());
+    finished(input, { writable: false }, () => this.#onInputEnd());
+    finished(output.on('drain', this.#regulate).on('error', ignore), { readable: false }, () => session.close());
+  }
+
+  /** An overloaded client is normally paused. While it owes a response, reading must go on, so it is refused instead. */
+  get refusesOverload(): boolean {
+    return this.session.isAwaitingResponses;
   }
 
   readonly #read = (data: Buffer | string): void => {
-    const chunk = typeof data === 'string' ? Buffer.from(data) : data;
-    const end = chunk.lastIndexOf(LINE_FEED) + 1;
-    if (end > 0) this.#receiveLines(chunk.subarray(0, end));
-    if (end < chunk.length) this.#partial.push(chunk.subarray(end));
-    this.#partialBytes += chunk.length - end;
-    if (this.#partialBytes <= DEFAULT_LIMITS.maxMessageBytes) return this.#regulate();
-    this.#state.logger.warn(
-      `A client sent a message of over ${DEFAULT_LIMITS.maxMessageBytes} bytes, and was dropped.`,
-    );
-    this.#partial = [];
-    this.#session.close();
+    this.#lines.push(data);
+    this.#regulate();
   };
 
-  #receiveLines(rest: Buffer): void {
-    const text = (this.#partial.length > 0 ? Buffer.concat([...this.#partial, rest]) : rest).toString();
-    this.#partial = [];
-    this.#partialBytes = 0;
-    for (const line of text.split('\n')) {
-      // `trim` takes away a byte order mark too.
-      const json = line.trim();
-      if (json !== '') this.#receiveLine(json);
-    }
-  }
-
-  #receiveLine(json: string): void {
-    const value = readMessage(json);
+  #receive(line: string): void {
+    const value = readMessage(line);
     if (value instanceof UnreadableMessage) {
-      this.#state.note(value);
-      // A stray line gets no answer: the official clients would report one whose id is null as an error.
-      if (value.id !== null) this.#writer.send(errorResponse(value.id, value));
-      return;
-    }
-    const messages: unknown[] = Array.isArray(value) ? value : [value];
-    // What has been read is served, unless reading had to go on past the limit.
-    const mayRefuse = this.#session.isAwaitingAnswers;
-    for (const message of messages) {
-      const arrival = { writer: this.#writer, bytes: json.length / messages.length, mayRefuse };
-      receive(this.#session, this.#state, message, arrival);
-    }
+      this.session.debug(value);
+      // A stray line gets no response, since the official clients report one with a null id as an error.
+      if (value.id !== null) this.writer.send(errorResponse(value.id, value));
+    } else if (Array.isArray(value)) for (const message of value) dispatch(message, line.length / value.length, this);
+    else dispatch(value, line.length, this);
   }
 
-  /** Stops reading from a client that does not read, or has too much open, unless its answers are needed to go on. */
+  /** Pauses the input while the client is not reading or has too much open, and resumes it afterwards. */
   readonly #regulate = (): void => {
-    const session = this.#session;
-    if (this.#hasInputEnded && session.load.requests === 0) session.close();
+    const { session } = this;
+    if (this.#hasInputEnded && session.isIdle) session.close();
     if (session.isClosed) return;
-    const mustWait = this.#writer.isCongested || (isBusy(session.load) && !session.isAwaitingAnswers);
-    if (mustWait) this.#input.pause();
+    if (this.writer.isCongested || (session.isOverloaded && !session.isAwaitingResponses)) this.#input.pause();
     else if (this.#input.isPaused()) this.#input.resume();
   };
 
-  #finish(): void {
-    if (this.#session.isClosed) return;
-    // A last line may lack its line feed.
-    this.#receiveLines(Buffer.alloc(0));
+  #onInputEnd(): void {
+    if (this.session.isClosed) return;
+    this.#lines.end();
     this.#hasInputEnded = true;
-    setTimeout(() => this.#session.close(), LAST_ANSWERS_MS).unref();
+    setTimeout(() => this.session.close(), LAST_RESPONSES_MS).unref();
     this.#regulate();
   }
 }

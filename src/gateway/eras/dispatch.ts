@@ -1,0 +1,85 @@
+import { CAPABILITIES_KEY, FIRST_STATELESS_VERSION, VERSION_KEY } from '../../contracts/protocol.js';
+import { type Fields, idOf, kindOf, type RpcNotification, type RpcRequest } from '../../rpc/messages.js';
+import { errorResponse, RpcError } from '../../rpc/rpc-error.js';
+import { isRecord } from '../../support/json/json.js';
+import { toRpcError } from '../relay/failures.js';
+import type { GatewayState } from '../relay/gateway-state.js';
+import type { ClientSession } from '../session/client-session.js';
+import type { ClientWriter } from '../session/client-writer.js';
+import { Exchange } from '../session/exchange.js';
+import { metaOf } from '../session/meta.js';
+import { methodNotFound, notJsonRpc, REFUSED } from '../session/parsing.js';
+import type { ClientEra } from './client-era.js';
+import { handshakeEra } from './handshake.js';
+import { statelessEra } from './stateless.js';
+
+/** A stateless request names its protocol version in its own `_meta`. */
+const eraOf = ({ params }: RpcNotification): ClientEra =>
+  metaOf(params)[VERSION_KEY] === undefined ? handshakeEra : statelessEra;
+
+/** Whether an HTTP POST needs a session, given its messages and its `MCP-Protocol-Version` header. */
+export function needsSession(messages: readonly RpcNotification[], version: string): boolean {
+  if (/^\d{4}-/.test(version) && version >= FIRST_STATELESS_VERSION) return false;
+  return messages.every((message) => eraOf(message) === handshakeEra);
+}
+
+/** What a connection's first message says of its client. */
+export function clientOf({ method, params }: Fields): { opensSession: boolean; capabilities: unknown } {
+  const fields = isRecord(params) ? params : {};
+  const opensSession = method === 'initialize';
+  return { opensSession, capabilities: opensSession ? fields.capabilities : metaOf(fields)[CAPABILITIES_KEY] };
+}
+
+/** Where a message came from. */
+export interface MessageOrigin {
+  readonly session: ClientSession;
+  readonly state: GatewayState;
+  /** Where the response goes. */
+  readonly writer: ClientWriter;
+  /** Whether to refuse a request when the client has too much open. Not if the transport stops reading instead. */
+  readonly refusesOverload: boolean;
+}
+
+/** Handles one message of a client. For a request, it returns the exchange that it has started. */
+export function dispatch(message: unknown, bytes: number, origin: MessageOrigin): Exchange | undefined {
+  const { session, writer } = origin;
+  if (session.isClosed) return undefined;
+  const kind = kindOf(message);
+  if (kind === 'request') return start(message as RpcRequest, bytes, origin);
+  if (kind === 'response') session.receiveResponse(message as Fields);
+  else if (kind === 'notification') session.receiveNotification(message as RpcNotification);
+  else if (idOf(message) !== null) writer.send(errorResponse(idOf(message), notJsonRpc()));
+  return undefined;
+}
+
+function start(
+  request: RpcRequest,
+  bytes: number,
+  { session, state, writer, refusesOverload }: MessageOrigin,
+): Exchange {
+  const era = eraOf(request);
+  const isRefused = refusesOverload && session.isOverloaded;
+  const exchange = new Exchange(request, era, session, writer, bytes);
+  session.add(exchange);
+  if (isRefused || session.hasTooManyListens)
+    exchange.fail(new RpcError(REFUSED, 'This client has too many requests open. Try again later.'));
+  else void serve(exchange, era, state);
+  return exchange;
+}
+
+async function serve(exchange: Exchange, era: ClientEra, state: GatewayState): Promise<void> {
+  const { method } = exchange;
+  try {
+    const prepared = era.prepare(exchange, state);
+    if (prepared) await prepared;
+    if (!exchange.isOpen) return;
+    const handler = era.methods.get(method);
+    // A method of the other era is not an extension's.
+    if (!handler && (handshakeEra.methods.has(method) || statelessEra.methods.has(method)))
+      throw methodNotFound(method);
+    const result = await (handler ?? era.extensionHandler)(exchange, state);
+    if (result) exchange.answer(result);
+  } catch (error) {
+    exchange.fail(toRpcError(error, exchange));
+  }
+}

@@ -1,0 +1,130 @@
+import { HANDSHAKE_VERSIONS } from '../../contracts/protocol.js';
+import type { Fields } from '../../rpc/messages.js';
+import { ignore, onAbort } from '../../support/async/waiting.js';
+import { isRecord } from '../../support/json/json.js';
+import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
+import { forHandshakeEra, needsWrapping } from '../catalogue/definitions.js';
+import { ChangeFeed } from '../relay/change-feed.js';
+import { toToolResult } from '../relay/failures.js';
+import type { GatewayState } from '../relay/gateway-state.js';
+import { RelayedCall } from '../relay/relayed-call.js';
+import { SessionTask } from '../relay/session-task.js';
+import { type TaskTable, unknownTask } from '../relay/task-table.js';
+import { callTool } from '../relay/tool-calls.js';
+import type { ClientSession } from '../session/client-session.js';
+import type { Exchange } from '../session/exchange.js';
+import { asLogLevel, invalidParams, objectParam, textParam } from '../session/parsing.js';
+import type { ClientEra, MethodHandler, RelayHandler } from './client-era.js';
+import { COMMON_CAPABILITIES, methodTable } from './common-methods.js';
+
+const TASK_CAPABILITIES = { list: {}, cancel: {}, requests: { tools: { call: {} } } };
+
+const feeds = new WeakMap<ClientSession, ChangeFeed>();
+
+const relayed =
+  (handler: RelayHandler): MethodHandler =>
+  (exchange, state) =>
+    handler(new RelayedCall(exchange, state.uris), state);
+
+/** Protocol 2025-11-25 and earlier: `initialize` opens a session, on which the gateway can send requests too. */
+export const handshakeEra: ClientEra = {
+  methods: methodTable(relayed, {
+    initialize,
+    ping: () => ({}),
+    async 'logging/setLevel'({ session, params }, { logLevels }) {
+      session.logLevel = asLogLevel(params.level);
+      await logLevels.request(session.logLevel, session);
+      return {};
+    },
+    'tools/list': async ({ session, capabilities }, state) => ({
+      tools: (await state.toolboxOf(session).list(capabilities)).map(forHandshakeEra),
+    }),
+    'tools/call': relayed(callToolOrStartTask),
+    'resources/subscribe'({ session, params }, state) {
+      followChanges(session, state)?.watch(textParam(params, 'uri'));
+      return {};
+    },
+    'resources/unsubscribe'({ session, params }) {
+      const uri = textParam(params, 'uri');
+      feeds.get(session)?.unwatch(uri);
+      return {};
+    },
+    'tasks/list': ({ session }, { tasks }) => ({ tasks: tasks.list(session).map((task) => task.describe()) }),
+    'tasks/get': (exchange, { tasks }) => findTask(exchange, tasks).describe(),
+    'tasks/result': (exchange, { tasks }) => findTask(exchange, tasks).result(exchange),
+    async 'tasks/cancel'(exchange, { tasks }) {
+      const task = findTask(exchange, tasks);
+      if (task.isFinished) throw invalidParams('The task has already ended.');
+      await task.cancel();
+      return task.describe();
+    },
+  }),
+  extensionHandler: relayed((call, { extensions }) => extensions.request(call)),
+  prepare: ({ session }) => session.initializing,
+  pushTarget: (session) => session,
+  capabilitiesOf: (_params, session) => session.capabilities,
+  logLevelOf: (_params, session) => session.logLevel,
+  forwardsLogs: (_params, session) => !session.receivesAllLogs,
+  cacheFields: () => ({}),
+  formatResult: (result) => result,
+  // Structured content must be an object.
+  formatStructuredContent: (content, schema) =>
+    isRecord(content) && !needsWrapping(schema) ? content : { result: content },
+  formatServerError: (error) => error,
+};
+
+/** Moves a session's subscriptions to `state`, in case a pool has closed and reopened its tenant's manager. */
+export function reattachSession(session: ClientSession, state: GatewayState): void {
+  feeds.get(session)?.follow(state, state.toolboxOf(session));
+}
+
+function followChanges(session: ClientSession, state: GatewayState): ChangeFeed | undefined {
+  if (session.isClosed) return undefined;
+  if (!feeds.has(session)) {
+    const feed = new ChangeFeed((notification) => session.writer?.notify(notification, notification));
+    feeds.set(session, feed);
+    onAbort(session.ended, () => feed.close());
+  }
+  reattachSession(session, state);
+  return feeds.get(session);
+}
+
+/** Sends the response itself, because list changes may be announced only after it. */
+async function initialize(exchange: Exchange, state: GatewayState): Promise<undefined> {
+  const { session, params } = exchange;
+  const requested = textParam(params, 'protocolVersion');
+  session.capabilities = objectParam(params, 'capabilities');
+  const protocolVersion = HANDSHAKE_VERSIONS.includes(requested) ? requested : HANDSHAKE_VERSIONS[0];
+  const answered = Promise.resolve(state.toolboxOf(session).instructions()).then((instructions) => {
+    const capabilities = { ...COMMON_CAPABILITIES, tasks: TASK_CAPABILITIES, ...state.extensions.capabilities() };
+    exchange.answer({
+      protocolVersion,
+      serverInfo: PACKAGE_INFO,
+      capabilities,
+      instructions: instructions || undefined,
+    });
+    session.isInitialized = true;
+    followChanges(session, state);
+  });
+  session.initializing = answered.catch(ignore).then(() => (session.initializing = undefined));
+  await answered;
+}
+
+function callToolOrStartTask(call: RelayedCall, state: GatewayState): Promise<Fields> {
+  const { session, params } = call.origin;
+  const toolbox = state.toolboxOf(session);
+  if (!isRecord(params.task)) return callTool(call, toolbox).catch((error) => toToolResult(error, call.origin));
+  // A client that asks for a task would reject a tool result, so a failure stays a JSON-RPC error.
+  const { tasks } = state;
+  return callTool(call, toolbox, {
+    tasks,
+    appliesTo: () => true,
+    onStarted: (handle, format) => ({ task: tasks.add(new SessionTask(call, handle, format), session).describe() }),
+  });
+}
+
+function findTask({ params, session }: Exchange, tasks: TaskTable): SessionTask {
+  const task = tasks.get(textParam(params, 'taskId'), session);
+  if (task instanceof SessionTask) return task;
+  throw unknownTask();
+}

@@ -1,0 +1,156 @@
+import type { ClientCapabilities, LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
+import { startWith, Subscription } from 'rxjs';
+import {
+  CAPABILITIES_KEY,
+  FIRST_STATELESS_VERSION,
+  LIST_KINDS,
+  LOG_LEVEL_KEY,
+  SERVER_INFO_KEY,
+  SUBSCRIPTION_KEY,
+  TASKS_EXTENSION,
+  UNSUPPORTED_VERSION,
+  URL_ELICITATION_REQUIRED,
+  VERSION_KEY,
+} from '../../contracts/protocol.js';
+import type { Fields, RpcNotification } from '../../rpc/messages.js';
+import { RpcError } from '../../rpc/rpc-error.js';
+import { onAbort } from '../../support/async/waiting.js';
+import { isRecord } from '../../support/json/json.js';
+import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
+import { ChangeFeed, MAX_WATCHES } from '../relay/change-feed.js';
+import { ExtensionTask, findExtensionTask } from '../relay/extension-task.js';
+import { toToolResult } from '../relay/failures.js';
+import type { GatewayState } from '../relay/gateway-state.js';
+import type { ResumableCall } from '../relay/resumable-call.js';
+import { callTool, type TaskMode } from '../relay/tool-calls.js';
+import type { Exchange } from '../session/exchange.js';
+import { hasExtension, metaOf, withMeta } from '../session/meta.js';
+import { asLogLevel, invalidParams, objectParam } from '../session/parsing.js';
+import type { ClientEra, MethodHandler } from './client-era.js';
+import { COMMON_CAPABILITIES, methodTable } from './common-methods.js';
+
+const SUPPORTED_VERSIONS: readonly string[] = [FIRST_STATELESS_VERSION];
+
+const relayed =
+  (handler: (call: ResumableCall, state: GatewayState) => Promise<Fields>): MethodHandler =>
+  (exchange, state) =>
+    state.suspendedCalls.serve(exchange, (call) => handler(call, state));
+
+/** Protocol 2026-07-28: each request carries its own version, capabilities and log level, and nothing is sent outside one. */
+export const statelessEra: ClientEra = {
+  methods: methodTable(relayed, {
+    async 'server/discover'(_exchange, { sharedToolbox, extensions }) {
+      const instructions = (await sharedToolbox.instructions()) || undefined;
+      const capabilities = { ...COMMON_CAPABILITIES, ...extensions.capabilities({ [TASKS_EXTENSION]: {} }) };
+      return { supportedVersions: SUPPORTED_VERSIONS, capabilities, instructions, ...cacheFields() };
+    },
+    'subscriptions/listen': listen,
+    'tools/list': async ({ capabilities }, { sharedToolbox }) => ({
+      tools: await sharedToolbox.list(capabilities),
+      ...cacheFields(),
+    }),
+    'tools/call': relayed((call, state) =>
+      callTool(call, state.sharedToolbox, taskModeOf(call, state)).catch((error) => toToolResult(error, call.origin)),
+    ),
+    'tasks/get': async (exchange, state) => (await findExtensionTask(exchange, state)).describe(),
+    async 'tasks/update'(exchange, state) {
+      const { call } = await findExtensionTask(exchange, state);
+      call.provideInput(objectParam(exchange.params, 'inputResponses'));
+      return {};
+    },
+    async 'tasks/cancel'(exchange, state) {
+      await (await findExtensionTask(exchange, state)).cancel();
+      return {};
+    },
+  }),
+  extensionHandler: relayed((call, { extensions }) => extensions.request(call)),
+  prepare({ params, logLevel, session }, { logLevels }) {
+    checkRequestMeta(params);
+    return logLevel && logLevels.request(logLevel, session);
+  },
+  listenMethod: 'subscriptions/listen',
+  pushTarget: () => undefined,
+  capabilitiesOf: (params) => metaOf(params)[CAPABILITIES_KEY] as ClientCapabilities,
+  logLevelOf: (params) => metaOf(params)[LOG_LEVEL_KEY] as LoggingLevel | undefined,
+  forwardsLogs: (params) => metaOf(params)[LOG_LEVEL_KEY] !== undefined,
+  cacheFields,
+  formatResult: (result) => withMeta({ resultType: 'complete', ...result }, { [SERVER_INFO_KEY]: PACKAGE_INFO }),
+  formatStructuredContent: (content) => content,
+  formatServerError(error, generic) {
+    if (error.code !== URL_ELICITATION_REQUIRED) return error;
+    // This era has no such error code, so the URLs go into the message.
+    const elicitations = isRecord(error.data) && Array.isArray(error.data.elicitations) ? error.data.elicitations : [];
+    const advice = elicitations.filter(isRecord).map(({ url }) => ` Open ${String(url)} and try again.`);
+    return new RpcError(generic.code, generic.message + advice.join(''), generic.data);
+  },
+};
+
+/** Throws unless the request's `_meta` is complete and names a version that the gateway supports. */
+export function checkRequestMeta(params: Fields | undefined): void {
+  const { [VERSION_KEY]: requested, [CAPABILITIES_KEY]: capabilities, [LOG_LEVEL_KEY]: level } = metaOf(params);
+  if (typeof requested !== 'string' || !isRecord(capabilities))
+    throw invalidParams(`The request's _meta needs the string "${VERSION_KEY}" and the object "${CAPABILITIES_KEY}".`);
+  if (!SUPPORTED_VERSIONS.includes(requested))
+    throw new RpcError(UNSUPPORTED_VERSION, 'Unsupported protocol version.', {
+      supported: SUPPORTED_VERSIONS,
+      requested,
+    });
+  if (level !== undefined) asLogLevel(level);
+}
+
+/** Any result may be one tenant's own. A list gets no time to live, since it changes whenever a server's does. */
+function cacheFields(ttlMs?: unknown): Fields {
+  return { ttlMs: Number.isSafeInteger(ttlMs) ? Math.max(0, Number(ttlMs)) : 0, cacheScope: 'private' };
+}
+
+/** A server with the tasks extension decides at each call. An older one declares which of its tools support tasks. */
+function taskModeOf(call: ResumableCall, { manager, tasks }: GatewayState): TaskMode | undefined {
+  if (!hasExtension(call.origin.capabilities, TASKS_EXTENSION)) return undefined;
+  return {
+    tasks,
+    appliesTo: ({ server, tool }) =>
+      server !== undefined &&
+      ((tool?.execution?.taskSupport ?? 'forbidden') !== 'forbidden' ||
+        manager.getClient(server).extensions?.[TASKS_EXTENSION] !== undefined),
+    async onStarted(handle, format) {
+      const hasAnsweredAtOnce = handle.toJSON().result !== undefined;
+      if (hasAnsweredAtOnce) return format(await handle.result());
+      return { resultType: 'task', ...tasks.add(new ExtensionTask(call, handle, format)).summarize() };
+    },
+  };
+}
+
+/** Serves `subscriptions/listen`, which stays open until it is cancelled. */
+async function listen(exchange: Exchange, state: GatewayState): Promise<undefined> {
+  const { notifications: filter } = exchange.params;
+  if (!isRecord(filter)) throw invalidParams('The parameter "notifications" must be an object.');
+  const lists = LIST_KINDS.filter((list) => filter[`${list}ListChanged`] === true);
+  const uris = watchedIn(filter.resourceSubscriptions);
+  const found = await Promise.allSettled(watchedIn(filter.taskIds).map((id) => findExtensionTask(exchange, state, id)));
+  const tasks = found.flatMap((lookup) => (lookup.status === 'fulfilled' ? [lookup.value] : []));
+  const publish = (notification: RpcNotification, key: unknown = notification): void =>
+    exchange.notify(
+      { ...notification, params: withMeta(notification.params, { [SUBSCRIPTION_KEY]: exchange.id }) },
+      key,
+    );
+  const notifications = {
+    ...Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true])),
+    ...(uris.length > 0 && { resourceSubscriptions: uris }),
+    ...(tasks.length > 0 && { taskIds: tasks.map(({ id }) => id) }),
+  };
+  publish({ method: 'notifications/subscriptions/acknowledged', params: { notifications } }, exchange);
+
+  const feed = new ChangeFeed(publish, lists).follow(state, state.sharedToolbox);
+  for (const uri of uris) feed.watch(uri);
+  const subscriptions = new Subscription(() => feed.close());
+  for (const task of tasks) {
+    const announce = (): void => publish({ method: 'notifications/tasks', params: task.describe() }, task);
+    // Announce it at once too, since it may have changed after the client's last `tasks/get`.
+    subscriptions.add(task.changes$.pipe(startWith(undefined)).subscribe(announce));
+  }
+  onAbort(exchange.signal, () => subscriptions.unsubscribe());
+}
+
+function watchedIn(list: unknown): string[] {
+  return Array.isArray(list) ? [...new Set(list.filter((item) => typeof item === 'string'))].slice(0, MAX_WATCHES) : [];
+}
