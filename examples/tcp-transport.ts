@@ -4,19 +4,18 @@ import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { fileURLToPath } from 'node:url';
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
-import { ReadBuffer } from '@modelcontextprotocol/sdk/shared/stdio.js';
-import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
-import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { Container, inject, injectable } from 'inversify';
+import { ClientManager, clientManagerModule, type JSONRPCMessage, TOKENS } from 'mcp-patchbay';
 import {
-  ClientManager,
-  clientManagerModule,
+  LineSplitter,
   NotDeliveredError,
-  TOKENS,
+  type PluginTransport,
+  parseMessage,
+  stringifyExactly,
   type TransportConfig,
   type TransportContext,
   type TransportPlugin,
-} from 'mcp-patchbay';
+} from 'mcp-patchbay/plugin';
 
 // Gives `{ type: 'tcp', service }` its type, in configs and in `create`.
 declare module 'mcp-patchbay' {
@@ -38,34 +37,40 @@ export class TcpTransportPlugin implements TransportPlugin<'tcp'> {
   constructor(@inject(ServiceDirectory) private readonly directory: ServiceDirectory) {}
 
   // Called again for each reconnect, so a service that has moved is found.
-  create({ service }: TransportConfig<'tcp'>, { logger }: TransportContext): Transport {
+  create({ service }: TransportConfig<'tcp'>, { logger, limits }: TransportContext): PluginTransport {
     const port = this.directory.ports.get(service);
     if (port === undefined) throw new Error(`The directory has no service "${service}".`);
     logger.debug(`Connecting to port ${port}.`);
-    return new TcpTransport(port);
+    return new TcpTransport(port, limits.maxMessageBytes);
   }
 }
 
-class TcpTransport implements Transport {
+class TcpTransport implements PluginTransport {
   onmessage?: (message: JSONRPCMessage) => void;
   onerror?: (error: Error) => void;
   onclose?: () => void;
   #socket: Socket | undefined;
 
-  constructor(private readonly port: number) {}
+  constructor(
+    private readonly port: number,
+    private readonly maxBytes: number,
+  ) {}
 
   start(): Promise<void> {
     const socket = connect({ host: '127.0.0.1', port: this.port, noDelay: true });
     this.#socket = socket;
-    // The error that comes just before onclose is what the user is told.
+    // The host reports the last error before onclose as the reason for the close.
     socket.on('close', () => this.onclose?.());
     socket.on('error', (error) => this.onerror?.(error));
-    // Not node:readline, which on Node 24 also ends a line at U+2028, a character that JSON text may hold.
-    const lines = new ReadBuffer();
+    const lines = new LineSplitter({
+      maxBytes: this.maxBytes,
+      // Unlike JSON.parse and JSON.stringify, parseMessage and stringifyExactly keep an integer past 2^53 exact.
+      onLine: (line) => this.onmessage?.(parseMessage(line) as JSONRPCMessage),
+      onTooLong: (error) => socket.destroy(error),
+    });
     socket.on('data', (chunk: Buffer) => {
       try {
-        lines.append(chunk);
-        for (let message; (message = lines.readMessage()); ) this.onmessage?.(message);
+        lines.push(chunk);
       } catch (error) {
         socket.destroy(error as Error);
       }
@@ -81,7 +86,7 @@ class TcpTransport implements Transport {
     // Nothing was written, so the host may safely send it again on a new connection.
     if (!socket?.writable) throw new NotDeliveredError('The socket is closed.');
     await new Promise<void>((resolve, reject) =>
-      socket.write(`${JSON.stringify(message)}\n`, (error) => (error ? reject(error) : resolve())),
+      socket.write(`${stringifyExactly(message)}\n`, (error) => (error ? reject(error) : resolve())),
     );
   }
 

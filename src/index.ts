@@ -34,6 +34,7 @@ export * from './config/index.js';
 export { createClientManager, createMcpClient, getClientManager } from './container/create.js';
 export { clientManagerModule } from './container/module.js';
 export type * from './contracts/auth.js';
+export type { AssertionRequest, ServerOAuthConfig } from './contracts/config.js';
 export type {
   CallOptions,
   ExecuteOptions,

@@ -11,9 +11,8 @@ export class HeldSecrets {
 
   add(headers: Readonly<Record<string, string>>): void {
     for (const [name, value] of Object.entries(headers)) {
-      const release = this.#secrets.hold?.(value, name);
-      if (!release) this.#secrets.add(value);
-      else if (this.#releases) this.#releases.push(release);
+      const release = this.#secrets.hold(value, name);
+      if (this.#releases) this.#releases.push(release);
       else release();
     }
   }

@@ -1,3 +1,4 @@
+import { isDeeplyNested } from '../support/json/deep-json.js';
 import { isRecord } from '../support/json/json.js';
 
 type Fields = Record<string, unknown>;
@@ -56,15 +57,7 @@ export function repairInputSchema(schema: unknown): Fields | undefined {
   return repaired;
 }
 
-/** Whether a value nests schemas more than `levels` deep. It stops there, so a hostile one cannot exhaust the stack. */
+/** Whether a value nests schemas more than `levels` deep. A list or a map of schemas is not a level itself. */
 export function isDeeperThan(value: unknown, levels: number): boolean {
-  if (typeof value !== 'object' || value === null) return false;
-  if (levels === 0) return true;
-  for (const key in value) {
-    const part = (value as Fields)[key];
-    if (typeof part !== 'object' || part === null) continue;
-    const children = Array.isArray(part) || SCHEMA_MAPS.has(key) ? Object.values(part) : [part];
-    if (children.some((child) => isDeeperThan(child, levels - 1))) return true;
-  }
-  return false;
+  return isDeeplyNested(value, levels, (key, member) => Array.isArray(member) || SCHEMA_MAPS.has(key));
 }

@@ -10,37 +10,37 @@ import type { ServerRequestHandlers } from './handlers.js';
 
 export type ToolArguments = Record<string, unknown>;
 
-/** A handler here answers what this request raises, in place of the manager's. */
+/** A handler given here overrides the manager's, for the server's requests that this request causes. */
 export interface RequestOptions extends ServerRequestHandlers {
-  /** An abort rejects at once and tells the server. */
+  /** Aborting rejects the request at once, and sends the server a cancellation. */
   readonly signal?: AbortSignal;
-  /** The longest silence, in milliseconds, in place of the server's `timeout`. */
+  /** Overrides the server's `timeout`: the milliseconds allowed without a response or a progress notification. */
   readonly timeout?: number;
   /** Any value. Hooks, handlers and events see it, and the server never does. */
   readonly context?: unknown;
   /** Sent as the request's `_meta`. */
   readonly meta?: Record<string, unknown>;
-  /** Gives an integer that a number cannot hold as a `bigint`, and not as a string of its digits. */
+  /** Returns an integer that a number cannot hold as a `bigint`, instead of a string of its digits. */
   readonly bigIntegers?: boolean;
   readonly onProgress?: (progress: Progress) => void;
-  /** Hears the server's log messages that are surely about this request, from `logLevel` up. */
+  /** Receives the server's log messages that certainly belong to this request, from `logLevel` up. */
   readonly onLog?: (log: ServerLog) => void;
   readonly logLevel?: LoggingLevel;
-  /** Hears the notifications that are surely about this request, and that the manager has no use for. */
+  /** Receives the notifications that certainly belong to this request, and that the manager does not handle itself. */
   readonly onNotification?: (notification: { method: string; params: Record<string, unknown> }) => void;
-  /** What this caller can do, where it speaks for another client. By default, what its handlers imply. */
+  /** The capabilities to declare, for a caller that relays for another client. By default, those of its handlers. */
   readonly capabilities?: ClientCapabilities;
 }
 
 export interface CallOptions extends RequestOptions {}
 
 export interface ExecuteOptions extends CallOptions {
-  /** Takes the tool's original name on this server, and waits for no other. */
+  /** Calls this server's tool by its original name, without waiting for other servers. */
   readonly server?: string;
 }
 
 export interface ResourceOptions extends RequestOptions {
-  /** Asks this server, whether or not it lists the URI. */
+  /** Sends the request to this server, whether or not it lists the URI. */
   readonly server?: string;
 }
 
@@ -62,7 +62,7 @@ export interface ToolCall {
   meta?: Record<string, unknown>;
 }
 
-/** Wraps each tool call. `next` takes the call's `args` and `meta` on to validation, confirmation and the server. */
+/** Wraps each tool call. `next` passes the call's `args` and `meta` on to validation, confirmation and the server. */
 export type Middleware = (
   call: ToolCall,
   next: (call?: ToolCall) => Promise<CallToolResult>,
@@ -82,7 +82,7 @@ export interface InterceptedRequest {
 }
 
 /**
- * Wraps each request that a caller sends, after confirmation. `next` sends it, and gives the checked result.
- * A tool call is confirmed again at each further `next`.
+ * Wraps each request that a caller sends, after confirmation. `next` sends it, and resolves to the checked result. If
+ * `next` is called again for a tool call, the call is confirmed again.
  */
 export type Interceptor = (request: InterceptedRequest, next: () => Promise<Result>) => Result | Promise<Result>;

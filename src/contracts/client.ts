@@ -14,7 +14,7 @@ import type { Observable } from 'rxjs';
 import type { CallOptions, RequestOptions, ToolArguments } from './calls.js';
 import type { ResourceUpdate } from './events.js';
 
-/** The least that a manager needs of a server. Any such object can be registered. */
+/** The minimum that a manager needs from a client. Any such object can be registered. */
 export interface McpClientLike {
   readonly name: string;
   connect(): Promise<void>;
@@ -28,7 +28,9 @@ export interface McpClientLike {
   ): Promise<CallToolResult>;
 }
 
-/** One server, under its own names. Lists come from its catalogue; a request connects if it must. */
+/**
+ * A client for one server, using the server's own tool names. Lists are cached, and a request connects if necessary.
+ */
 export interface McpClient extends McpClientLike {
   /** The script's real path or URL, if the server was registered by script. */
   readonly serverScript: string | undefined;
@@ -38,10 +40,10 @@ export interface McpClient extends McpClientLike {
   readonly instructions: string | undefined;
   /** Such as `2025-11-25`. Unknown until the server has been connected or read from the cache. */
   readonly protocolVersion: string | undefined;
-  /** What the server declares. Unknown as long as `protocolVersion` is. */
-  readonly capabilities?: ServerCapabilities | undefined;
+  /** The server's capabilities. Unknown until `protocolVersion` is known. */
+  readonly capabilities: ServerCapabilities | undefined;
   /** The settings of the protocol extensions that the server supports, by their ids. */
-  readonly extensions?: Readonly<Record<string, object>> | undefined;
+  readonly extensions: Readonly<Record<string, object>> | undefined;
   callTool(name: string, args?: ToolArguments | object, options?: CallOptions): Promise<CallToolResult>;
   getTools(): Promise<Record<string, Tool>>;
   listPrompts(): Promise<Prompt[]>;

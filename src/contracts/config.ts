@@ -1,39 +1,38 @@
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
-import type { ServerOAuthConfig } from './auth.js';
 
-/** What any server's config may say, whatever its transport. Times are in milliseconds. */
+/** The fields of every server's config, whatever its transport. Times are in milliseconds. */
 export interface CommonServerOptions {
   description?: string;
   /** A disabled server is not registered. */
   disabled?: boolean;
-  /** Start on first need, list from the catalogue cache, and stop when idle. */
+  /** Starts the server when it is first needed, lists it from the cache until then, and stops it when idle. */
   lazy?: boolean;
   /** Globs (`*` and `?`) on the server's own tool names. */
   includeTools?: readonly string[];
   excludeTools?: readonly string[];
-  /** Globs for tools that are safe to run twice: one whose outcome is unknown is sent once more. */
+  /** Globs for tools that are safe to run twice. A call whose outcome is unknown is sent once more. */
   retryTools?: readonly string[];
   protocol?: 'auto' | 'legacy' | '2026-07-28';
-  /** The longest silence during a call. Progress starts it afresh. */
+  /** How long a call may go without a response or a progress notification. */
   timeout?: number;
-  /** The longest call, whatever its progress. */
+  /** The limit on a call's total time, even if it reports progress. */
   maxTotalTimeout?: number;
   connectTimeout?: number;
   idleTimeout?: number;
-  /** The most requests that callers have with the server at once. Further ones wait, in order. */
+  /** The limit on concurrent requests to the server. Further ones wait in order. */
   maxConcurrent?: number;
-  /** The least severe log messages that the server is asked for. */
+  /** The lowest level of log messages to request from the server. */
   logLevel?: LoggingLevel;
 }
 
-/** Fixed headers, or a function that is asked before each request. */
+/** Fixed headers, or a function that is called before each request. */
 export type HeaderSource = Record<string, string> | (() => Record<string, string> | Promise<Record<string, string>>);
 
 export interface StdioConfig {
   command: string;
   args?: readonly string[];
-  /** Merged onto a small safe base. `undefined` removes a variable from it. */
+  /** Added to the few variables that a child inherits, such as `PATH`. `undefined` removes one of those. */
   env?: Record<string, string | undefined>;
   cwd?: string;
 }
@@ -41,6 +40,46 @@ export interface StdioConfig {
 export interface ScriptConfig extends Omit<StdioConfig, 'command'> {
   /** A path, or an `http(s)` URL. */
   script: string;
+}
+
+/** The argument of an `assertion` function. */
+export interface AssertionRequest {
+  /** The authorization server, which is the assertion's audience. */
+  readonly issuer: string;
+  readonly resource: string;
+  readonly scope?: string;
+  /** A `fetch` for requests to an identity provider. It honours the proxy variables. */
+  readonly fetch: (url: string | URL, init?: RequestInit) => Promise<Response>;
+}
+
+/** One server's OAuth settings. Without any, a client is registered dynamically and requests the server's scopes. */
+export interface ServerOAuthConfig {
+  /** A pre-registered client. */
+  clientId?: string;
+  clientSecret?: string;
+  /** A PKCS #8 key in PEM. The client signs an assertion with it instead of sending a secret. */
+  privateKey?: string;
+  /** The key's JWS algorithm. By default, `RS256`. */
+  algorithm?: string;
+  /**
+   * The only authorization server to trust, spelled as in its metadata. By default, a pre-registered client trusts the
+   * first one that the server names.
+   */
+  issuer?: string;
+  /** Space-separated scopes to request instead of those that the server lists. */
+  scope?: string;
+  /** Overrides the manager's `redirectUri`. */
+  redirectUri?: string;
+  /** By default, `authorization_code`: the user logs in. With `device_code` they do so on another device. */
+  grant?: 'authorization_code' | 'device_code' | 'client_credentials';
+  /** `false` leaves out the `resource` parameter (RFC 8707), for a provider that refuses it. */
+  resource?: boolean;
+  /** Extra parameters for the authorization request, such as `{ access_type: 'offline' }`. */
+  authorizationParams?: Record<string, string>;
+  /** Returns a JWT that is exchanged for a token without a login (RFC 7523). It overrides `grant`. */
+  assertion?: (request: AssertionRequest) => string | Promise<string>;
+  /** Binds tokens to a key (RFC 9449). By default, only where the server requires it. */
+  dpop?: boolean;
 }
 
 export interface RemoteConfig {

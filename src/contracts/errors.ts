@@ -37,7 +37,7 @@ export class PatchbayError extends Error {
 }
 
 /**
- * What a transport's `send` rejects with when the connection is gone and the server provably did not act on the
+ * A transport's `send` rejects with this when the connection is gone and the server certainly did not act on the
  * message. The host then reconnects and sends it again, even if it is a tool call.
  */
 export class NotDeliveredError extends PatchbayError {
@@ -50,7 +50,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** For a wait that the caller's signal ended. */
+/** The error for a wait that the caller's signal ended. */
 export function aborted(cause: unknown): PatchbayError {
   return new PatchbayError('ABORTED', 'The request was aborted.', { cause });
 }

@@ -1,12 +1,12 @@
 import type { LoggingLevel, Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { PatchbayError } from './errors.js';
 
-/** A server's definition with `name` as exposed. */
+/** A tool or prompt as its server defines it, except that `name` is the exposed name. */
 export type Registered<Definition> = Definition & { readonly server: string; readonly originalName: string };
 export type RegisteredTool = Registered<Tool>;
 export type RegisteredPrompt = Registered<Prompt>;
 
-/** One real change to one server's list. */
+/** A change to one server's list. At least one of the three lists is not empty. */
 export interface Change<Item> {
   readonly server: string;
   readonly added: readonly Item[];

@@ -10,9 +10,9 @@ import type {
 
 export interface HandlerContext {
   readonly server: string;
-  /** Absent on a shared server if it is not sure whose request this is. */
+  /** Absent on a shared server if the request cannot be traced to one tenant. */
   readonly tenant?: string;
-  /** The `context` of the request that raised this one, if that is sure. */
+  /** The `context` of the caller's request that caused this one, if that is certain. */
   readonly context?: unknown;
   /** Its key among the `inputRequests` of a 2026-07-28 result. */
   readonly key?: string;
@@ -24,25 +24,25 @@ type Handler<Request, Answer> = (request: Request, context: HandlerContext) => A
 
 export type ElicitationHandler = Handler<ElicitRequest['params'], ElicitResult>;
 export type SamplingHandler = Handler<CreateMessageRequest['params'], CreateMessageResult>;
-/** For the option `samplingTools`: the request may offer tools, and the answer may use them. */
+/** For the `samplingTools` option: the request may offer tools, and the result may call them. */
 export type ToolSamplingHandler = Handler<CreateMessageRequest['params'], CreateMessageResultWithTools>;
 export type Roots = readonly Root[] | ((context: HandlerContext) => readonly Root[] | Promise<readonly Root[]>);
 
-/** Answers to a server's requests. A capability is declared only if its answer is given. */
+/** Handlers for a server's requests. A capability is declared only if its handler is given. */
 export interface ServerRequestHandlers {
   readonly onElicitation?: ElicitationHandler;
-  /** Hears that the person has finished on the page of a URL elicitation. */
+  /** Called when the server reports that the user has completed a URL elicitation. */
   readonly onElicitationComplete?: (elicitationId: string, context: Omit<HandlerContext, 'signal'>) => void;
   readonly onSampling?: SamplingHandler | ToolSamplingHandler;
   readonly roots?: Roots;
 }
 
-/** What a manager offers to its servers. */
+/** The client features that a manager offers to its servers. */
 export interface ClientFeatures extends ServerRequestHandlers {
-  /** Whether `onSampling` takes requests that offer tools. */
+  /** Whether `onSampling` accepts requests that offer tools. */
   readonly samplingTools?: boolean;
   /** The settings of each protocol extension that the application supports, by its id. */
   readonly extensions?: Readonly<Record<string, object>>;
-  /** Declared in place of what the other options imply, by a manager that speaks for another client. */
+  /** Overrides the capabilities that the other options imply, for a manager that relays for another client. */
   readonly capabilities?: ClientCapabilities;
 }

@@ -1,4 +1,4 @@
-/** Bounds on what a server may send. Past one comes `TOO_LARGE`. */
+/** Limits on what a server may send. Exceeding one gives `TOO_LARGE`. */
 export interface Limits {
   readonly maxMessageBytes: number;
   readonly maxListItems: number;

@@ -13,18 +13,18 @@ import type { TransportPlugin } from './transport.js';
 
 type ConfirmationChoice = 'prompt' | 'allow' | 'deny' | ConfirmationPlugin;
 
-/** What it takes to reach a server, with or without a manager. */
+/** The options that a manager and a single client share. */
 export interface ConnectionOptions extends ClientFeatures {
-  /** These win over built-ins of the same `type`. */
+  /** These override the built-in plugins of the same `type`. */
   readonly transports?: readonly TransportPlugin[];
   /** By default, warnings go to stderr; `MCP_DEBUG=1` adds debug entries. */
   readonly logger?: Logger;
-  /** A folder for catalogues, tokens and approvals. With neither this nor `store`, they stay in memory. */
+  /** A folder for cached lists, tokens and approvals. With neither this nor `store`, they stay in memory. */
   readonly stateDir?: string;
   readonly store?: StorePlugin;
   readonly oauth?: OAuthOptions;
   readonly limits?: Partial<Limits>;
-  /** Whose manager this is. It keys everything in the store, and plugins see it on each call. */
+  /** The user or account that this manager serves. It scopes the store's keys, and plugins see it on each call. */
   readonly tenant?: string;
   /** The first is outermost. */
   readonly interceptors?: Interceptor | readonly Interceptor[];
@@ -44,27 +44,29 @@ export interface ClientManagerOptions extends ConnectionOptions {
   readonly middleware?: Middleware | readonly Middleware[];
   /** By default, `'first-wins'`. */
   readonly naming?: Naming;
-  /** Exposed names are remembered by scope. Managers that share a store, but not their servers, each need their own. */
+  /**
+   * The key under which exposed names are saved. Managers that share a store but not their servers each need their own.
+   */
   readonly nameScope?: string;
   readonly search?: SearchPlugin;
 }
 
 export interface StartOptions {
-  /** The default for servers whose config does not say. */
+  /** The default for each server's `lazy`. */
   readonly lazy?: boolean;
   /** Stop waiting after this long. Slow servers go on connecting and join later. */
   readonly waitMs?: number;
-  /** List a server from its cached catalogue at once, while it connects. A call waits for it. */
+  /** Lists a server's cached tools at once, while it connects. A call waits for the connection. */
   readonly fromCache?: boolean;
 }
 
 export interface ListOptions {
-  /** Give what is known after this long, though a lazy server is still starting. */
+  /** Returns what is known after this many milliseconds, even if a lazy server is still starting. */
   readonly waitMs?: number;
 }
 
 export interface ScriptOptions {
-  /** Reject with the first failure, where the default is to log it and go on. */
+  /** Rejects with the first failure. By default, failures are logged and the other scripts go on. */
   readonly failThenRaise?: boolean;
 }
 
@@ -89,15 +91,15 @@ export interface GuardOptions<Exempt = ServerConfigs> {
 /** The type parameters are inferred, so that each config is checked against its `type`. */
 export interface TenantOptions<Own = ServerConfigs, Shared = ServerConfigs, Exempt = ServerConfigs>
   extends Omit<ClientManagerOptions, 'tenant'> {
-  /** One tenant's own servers, with that tenant's headers. Asked when its manager opens, and at each `reload`. */
+  /** Returns one tenant's own servers and headers. Called when its manager opens, and at each `reload`. */
   readonly servers?: (tenant: string) => Own | Promise<Own>;
   /** Servers that run once and appear in every tenant's manager. */
   readonly sharedServers?: Shared;
-  /** Limits what a tenant's own servers may be and reach. Set it, if only to `{}`, where tenants supply configs. */
+  /** Limits the types and addresses of a tenant's own servers. Set it, at least to `{}`, if tenants supply configs. */
   readonly guard?: GuardOptions<Exempt>;
   /** How a tenant's servers start. */
   readonly start?: StartOptions;
-  /** The most managers kept open; the one idle longest is closed first. By default, 500. */
+  /** The limit on open managers. The one that has been idle longest is closed first. By default, 500. */
   readonly maxTenants?: number;
   /** A manager that is unused for this long is closed. By default, ten minutes. */
   readonly idleTimeout?: number;

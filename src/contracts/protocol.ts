@@ -1,9 +1,9 @@
 // Facts of MCP and JSON-RPC. The SDKs have most of them, but importing an SDK for one would slow the start.
 
-/** The first revision with no handshake. Revisions are dates, so they compare as text. */
+/** The first protocol version without `initialize`. Versions are dates, so they compare as text. */
 export const FIRST_STATELESS_VERSION = '2026-07-28';
 
-/** Newest first. A test keeps them in step with the SDK. */
+/** The versions that open with `initialize`, newest first. A test keeps them in step with the SDK. */
 export const HANDSHAKE_VERSIONS: readonly string[] = [
   '2025-11-25',
   '2025-06-18',
@@ -12,7 +12,7 @@ export const HANDSHAKE_VERSIONS: readonly string[] = [
   '2024-10-07',
 ];
 
-/** What a config's `protocol` may say. */
+/** The values of a config's `protocol`. */
 export const PROTOCOL_CHOICES: readonly string[] = ['auto', 'legacy', '2026-07-28'];
 
 export type ListKind = 'tools' | 'prompts' | 'resources';
@@ -27,7 +27,7 @@ export const MISSING_CAPABILITY = -32021;
 export const UNSUPPORTED_VERSION = -32022;
 export const URL_ELICITATION_REQUIRED = -32042;
 
-// The protocol's own members of `_meta`, and the extension that the core speaks.
+// The protocol's own keys in `_meta`, and the id of the tasks extension.
 export const VERSION_KEY = 'io.modelcontextprotocol/protocolVersion';
 export const CAPABILITIES_KEY = 'io.modelcontextprotocol/clientCapabilities';
 export const CLIENT_INFO_KEY = 'io.modelcontextprotocol/clientInfo';
@@ -49,9 +49,9 @@ export const LOG_LEVELS: readonly string[] = [
   'emergency',
 ];
 
-/** How often a server may ask for more input to one request. */
+/** The limit on `input_required` rounds for one request. */
 export const MAX_INPUT_ROUNDS = 10;
-/** How many of a server's requests may wait for an answer at once. */
+/** The limit on one server's unanswered requests, such as elicitations. */
 export const MAX_OPEN_QUESTIONS = 1000;
 
 /** The parameter that 2026-07-28 repeats in `Mcp-Name`, by method. */
@@ -74,8 +74,8 @@ type Members = Partial<Record<'id' | 'method' | 'params' | 'result' | 'error', u
 export const isSet = (member: unknown): boolean => member !== undefined && member !== null;
 
 /**
- * Some servers write every member in every message (`"method": ""`, `"result": null`), and some repeat the method in
- * their answer. With `params` as well, it is more likely a log's copy of the request.
+ * Whether a message is a response. Some servers write every member in every message (`"method": ""`, `"result": null`),
+ * and some repeat the method in a response. One that also has `params` is more likely a logged copy of the request.
  */
 export function isResponse({ id, method, params, result, error }: Members): boolean {
   if (typeof method !== 'string' || method === '') return true;

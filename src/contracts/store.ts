@@ -6,8 +6,8 @@ export interface StoreWriteOptions {
 }
 
 /**
- * Where catalogues, tokens and approvals are kept. Values are opaque text: the host versions and checks them.
- * Keys are any text of any length. A manager never closes its store, so that several can share one.
+ * Keeps cached lists, tokens and approvals. Values are opaque text, which the host versions and checks. Keys are any
+ * text of any length. A manager never closes its store, so several can share one.
  */
 export interface StorePlugin {
   get(key: string): Promise<string | undefined>;
@@ -17,22 +17,23 @@ export interface StorePlugin {
    */
   set(key: string, value: string, options?: StoreWriteOptions): Promise<void>;
   delete(key: string): Promise<void>;
-  /** Runs `work` while nobody else who shares the store holds `key`'s lock. `signal` gives up the wait. */
+  /** Runs `work` while holding the lock for `key`, among all who share the store. `signal` cancels the wait for it. */
   withLock<T>(key: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T>;
   /** Calls `listener` when `key` may have changed, until the returned function is called. */
   watch?(key: string, listener: () => void): () => void;
-  /** Makes a key that exists expire `ttlMs` from now. Watchers need not hear of this, or of the expiry. */
+  /** Makes an existing key expire `ttlMs` from now. Watchers need not be told of this, or of the expiry. */
   expireAfter?(key: string, ttlMs: number): Promise<void>;
-  /** The keys that start with `prefix`, which is plain text and no pattern. It may scan the whole store. */
+  /** The keys that start with `prefix`, which is plain text and not a pattern. It may scan the whole store. */
   listKeys?(prefix: string): Promise<string[]>;
   /**
-   * For a store that holds records which `listKeys` cannot name: the values of those that may be under `prefix`.
-   * A purge works out their keys as far as it can, and a record that `get` finds must then be listed.
+   * For a store with records whose keys it cannot list, such as files named by a hash: the values of those that may be
+   * under `prefix`. A purge derives keys from the values and calls `get`. Each record found that way must be listed
+   * from then on.
    */
   readUnlisted?(prefix: string): Promise<string[]>;
   /**
-   * Deletes those of such records that are provably under `prefix`, now or when that shows.
-   * Resolves to the places of the records that it kept because they may have another prefix.
+   * Deletes the unlisted records that are certainly under `prefix`, now or once that becomes known. Resolves to the
+   * locations of those that it kept because they may have another prefix.
    */
   deleteUnlisted?(prefix: string): Promise<string[]>;
 }

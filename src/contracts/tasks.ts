@@ -7,12 +7,12 @@ export interface TaskStatus {
   /** In ISO 8601, as the server gave them. */
   readonly createdAt?: string;
   readonly lastUpdatedAt?: string;
-  /** For how long after its creation the server keeps the task; `null` if it names no limit. */
+  /** How long after its creation the server keeps the task, or `null` if it gives no limit. */
   readonly ttlMs: number | null;
   readonly pollIntervalMs?: number;
 }
 
-/** What `resumeTask` needs. It is plain JSON, and as private as a session's id. */
+/** The argument of `resumeTask`. It is plain JSON. Keep it as private as a session id. */
 export interface TaskReference {
   readonly version: 1;
   readonly id: string;

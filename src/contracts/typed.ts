@@ -3,14 +3,14 @@ import type { CallOptions } from './calls.js';
 
 type InputOf<Tool> = Tool extends { input: infer Input } ? Input : never;
 
-/** Where a name may be one of several, the arguments must suit them all. */
+/** If the tool's name is a union, the arguments must suit every tool in it. */
 type InputOfAll<Tool> = (Tool extends unknown ? (input: InputOf<Tool>) => void : never) extends (
   input: infer Input,
 ) => void
   ? Input
   : never;
 
-/** Without the index signature, under which `Omit` would lose the named members. */
+/** Not `Omit`, which would lose the named members of a type with an index signature. */
 type ResultBase = {
   [Key in keyof CallToolResult as string extends Key
     ? never

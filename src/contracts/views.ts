@@ -1,10 +1,10 @@
-/** The page with which an MCP App shows a tool's result, and the policy under which a host must render it. */
+/** The HTML page with which an MCP App shows a tool's result, and the policy under which to render it. */
 export interface ToolView {
   /** The only server that the view may call: see `callFromView`. */
   readonly server: string;
   readonly uri: string;
   readonly mimeType: string | undefined;
-  /** The server's own text: render it only in a sandboxed frame. */
+  /** Untrusted: render it only in a sandboxed frame. */
   readonly html: string;
   /** The origins that the view may use. An empty list allows none. */
   readonly csp: Readonly<

@@ -6,7 +6,6 @@ export type {
   LoginLink,
   LoginRequest,
   OAuthOptions,
-  ServerOAuthConfig,
 } from '../contracts/auth.js';
 export type { Middleware, ToolArguments, ToolCall } from '../contracts/calls.js';
 export type {
@@ -14,11 +13,13 @@ export type {
   InMemoryConfig,
   InMemoryServer,
   RemoteConfig,
+  ServerOAuthConfig,
   StdioConfig,
   TransportConfig,
   TransportConfigs,
 } from '../contracts/config.js';
 export type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '../contracts/confirmation.js';
+export type { ConnectionContext, Secrets } from '../contracts/context.js';
 export { NotDeliveredError, PatchbayError, asConnectError, messageOf } from '../contracts/errors.js';
 export type { RegisteredTool, ToolChange } from '../contracts/events.js';
 export type { ElicitationHandler } from '../contracts/handlers.js';
@@ -36,7 +37,6 @@ export type { SearchContext, SearchIndex, SearchOptions, SearchPlugin, SearchRes
 export type { StorePlugin, StoreWriteOptions } from '../contracts/store.js';
 export {
   type PluginTransport,
-  type Secrets,
   type TransportContext,
   type TransportPlugin,
   type TransportTraits,
@@ -47,7 +47,6 @@ export { RequestTable } from '../rpc/request-table.js';
 export { KeyedQueue } from '../support/async/keyed-queue.js';
 export { forEachInSlices, nextFreeTurn } from '../support/async/slices.js';
 export { MAX_TIMER_MS, backoffMs, onAbort, settledWithin, untilAborted } from '../support/async/waiting.js';
-export { CallTable } from '../support/async/call-table.js';
 export { printData } from '../support/json/deep-json.js';
 export {
   withBigInts,

@@ -8,18 +8,27 @@ import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { SecretSet } from '../support/secrets/secrets.js';
 import { ignore } from '../support/async/waiting.js';
 import { Probe, step } from './probe.js';
-import { connects, noticesLoss, RULES, type Rule } from './rules.js';
+import { connects, keepsIntegers, noticesLoss, CONTRACT_CHECKS, type ContractCheck } from './contract-checks.js';
 
 const DEFAULT_TIMEOUT_MS = 5000;
 
 export interface TransportCheckOptions {
   /** Breaks the open connection from the server's side. If given, the last check is that the transport notices. */
   readonly dropConnection?: () => unknown;
+  /**
+   * The name of a tool that returns its arguments as `structuredContent`, on a server that does not round integers.
+   * If given, integers past 2^53 are checked in both directions.
+   */
+  readonly echoTool?: string;
   /** The longest wait for any one step, in milliseconds. By default, five seconds. */
   readonly timeout?: number;
 }
 
-const OPTION_RULES: Rules<TransportCheckOptions> = { dropConnection: rules.function, timeout: rules.duration };
+const OPTION_RULES: Rules<TransportCheckOptions> = {
+  dropConnection: rules.function,
+  echoTool: rules.text,
+  timeout: rules.duration,
+};
 
 /**
  * Checks a transport plugin against the contract, under any test runner. `config` must reach an MCP server that
@@ -31,12 +40,12 @@ export async function checkTransportPlugin<Type extends string>(
   options: TransportCheckOptions = {},
 ): Promise<void> {
   checkOptions('checkTransportPlugin', options, OPTION_RULES);
-  const { dropConnection, timeout = DEFAULT_TIMEOUT_MS } = options;
+  const { dropConnection, echoTool, timeout = DEFAULT_TIMEOUT_MS } = options;
   if (typeof plugin?.type !== 'string' || plugin.type === '' || typeof plugin.create !== 'function') {
     throw new TypeError('A transport plugin is an object with a "type" string and a create() method.');
   }
   const failures: Error[] = [];
-  const check = (name: string, rule: Rule): Promise<unknown> =>
+  const check = (name: string, rule: ContractCheck): Promise<unknown> =>
     run(rule, plugin, { ...config, type: plugin.type } as TransportConfig<Type>, timeout).catch((cause: unknown) =>
       failures.push(new Error(`${name}: ${messageOf(cause)}`, { cause })),
     );
@@ -44,7 +53,8 @@ export async function checkTransportPlugin<Type extends string>(
   await check('It connects and carries a request', connects);
   // Without that, every other rule would fail for the same reason.
   if (failures.length === 0) {
-    for (const [name, rule] of Object.entries(RULES)) await check(name, rule);
+    for (const [name, rule] of Object.entries(CONTRACT_CHECKS)) await check(name, rule);
+    if (echoTool) await check('Large integers stay exact', keepsIntegers(echoTool));
     if (dropConnection) await check('A lost connection is reported', noticesLoss(dropConnection));
   }
   if (failures.length === 0) return;
@@ -53,7 +63,7 @@ export async function checkTransportPlugin<Type extends string>(
 }
 
 async function run<Type extends string>(
-  rule: Rule,
+  rule: ContractCheck,
   plugin: TransportPlugin<Type>,
   config: TransportConfig<Type>,
   timeout: number,

@@ -9,7 +9,7 @@ import { settledWithin } from '../support/async/waiting.js';
 
 const POLL_MS = 5;
 
-/** Awaits a step of the transport's, and names the step if it fails or hangs. */
+/** Awaits one of the transport's methods, and names it in the error if it fails or hangs. */
 export async function step<T>(name: string, timeout: number, work: () => T | Promise<T>): Promise<T> {
   let isSettled = false;
   const result = (async () => work())().finally(() => (isSettled = true));
@@ -20,7 +20,7 @@ export async function step<T>(name: string, timeout: number, work: () => T | Pro
   });
 }
 
-/** Plays the host to one transport, and records all that it reports. */
+/** Drives one transport as the host would, and records all that it reports. */
 export class Probe {
   readonly messages: unknown[] = [];
   closeCount = 0;

@@ -8,12 +8,6 @@ import { confirmationOf, outcomeOf, waiting } from './support.js';
 
 const KEYS = [Buffer.alloc(32, 1).toString('base64')];
 
-class StoreWithOwnSet extends MemoryStore {
-  set(key, value) {
-    return super.set(key, value);
-  }
-}
-
 describe('in memory', () => {
   replicaContract(() => Array(3).fill(new MemoryStore()));
 });
@@ -72,7 +66,6 @@ describe('as time passes', () => {
   test.each([
     ['a built-in store', () => new MemoryStore()],
     ['a store with only the required methods', () => minimalStore()],
-    ['a subclass that drops the options of set', () => new StoreWithOwnSet()],
   ])('a call stays while its replica lives and leaves within 15 s of its death, on %s', async (_, createStore) => {
     const { b, linkA, lists, call, verdict } = await setUp(createStore());
     await vi.advanceTimersByTimeAsync(60_000);

@@ -1,4 +1,5 @@
-import { describe, expect, test } from 'vitest';
+import fc from 'fast-check';
+import { describe, expect, test, vi } from 'vitest';
 import { SecretSet } from '../../src/support/secrets/secrets.js';
 
 const nextTurn = () => new Promise(setImmediate);
@@ -84,6 +85,34 @@ describe('a held value', () => {
     await nextTurn();
     expect(secrets.redact('lasting passing-999')).toBe('lasting [redacted]');
   });
+
+  test('is found wherever it stands, however much it shares with the others', () => {
+    const text = (minLength) => fc.string({ unit: fc.constantFrom('a', 'b', '語'), minLength, maxLength: 12 });
+    const property = fc.property(fc.array(text(6), { minLength: 1 }), text(0), text(0), (values, before, after) => {
+      const secrets = new SecretSet();
+      for (const value of values) secrets.hold(value);
+      for (const value of values) expect(secrets.redact(before + value + after)).not.toContain(value);
+    });
+    fc.assert(property, { seed: 3, numRuns: 200 });
+  });
+
+  test.each([(n) => `Bearer token-${n}`, (n) => `eyJhbGciOi.${n}.same-signature`])(
+    'does not make a log cost more for each other one: %#',
+    (tokenOf) => {
+      const comparisons = (count) => {
+        const secrets = new SecretSet();
+        for (let n = 0; n < count; n++) secrets.hold(tokenOf(10_000 + n));
+        const log = `Refused ${tokenOf(10_007)}.`;
+        expect(secrets.redact(log)).toBe('Refused [redacted].');
+        const spies = [vi.spyOn(String.prototype, 'includes'), vi.spyOn(String.prototype, 'startsWith')];
+        secrets.redact(log);
+        const total = spies.reduce((sum, spy) => sum + spy.mock.calls.length, 0);
+        vi.restoreAllMocks();
+        return total;
+      };
+      expect(comparisons(3000)).toBeLessThanOrEqual(comparisons(30) * 3);
+    },
+  );
 
   test('pushes out no value that was added', async () => {
     const secrets = new SecretSet();

@@ -1,24 +1,34 @@
-// `JSON.parse` takes any depth of nesting, while `JSON.stringify`, `structuredClone` and recursive code overflow the
-// stack at a few thousand levels. Nothing here recurses.
+// `JSON.parse` accepts any depth of nesting, while `JSON.stringify`, `structuredClone` and recursive code overflow the
+// stack at a few thousand levels. These functions are safe at any depth.
+import { isContainer } from './map-leaves.js';
 
 /** Far below the depth at which a recursive function fails. */
 const MAX_SAFE_DEPTH = 256;
 
-const isObject = (value: unknown): value is Record<string, unknown> => typeof value === 'object' && value !== null;
-
-/** Whether a value is nested too deeply to hand to recursive code. */
-export function isDeeplyNested(value: unknown): boolean {
-  let level = new Set([value].filter(isObject));
-  for (let depth = 0; level.size > 0; depth++) {
-    if (depth === MAX_SAFE_DEPTH) return true;
-    const parents = level;
-    level = new Set();
-    for (const parent of parents) for (const part of Object.values(parent)) if (isObject(part)) level.add(part);
+/**
+ * Whether a value has more than `levels` levels of objects and arrays: by default, too many for recursive code.
+ * A member for which `isTransparent` is true does not count as a level, though its own members do.
+ */
+export function isDeeplyNested(
+  value: unknown,
+  levels = MAX_SAFE_DEPTH,
+  isTransparent?: (key: string, member: object) => boolean,
+): boolean {
+  if (!isContainer(value)) return false;
+  if (levels === 0) return true;
+  for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+    const member = value[key];
+    if (!isContainer(member)) continue;
+    const children = isTransparent?.(String(key), member) ? Object.values(member) : [member];
+    if (children.some((child) => isDeeplyNested(child, levels - 1, isTransparent))) return true;
   }
   return false;
 }
 
-/** Plain data as JSON, at any depth. A `bigint`, `NaN`, an infinity and a list's `undefined` are shown as they are. */
+/**
+ * Prints data like JSON, at any depth, for display. A `bigint`, `NaN`, an infinity and a list's `undefined` stay as
+ * they are.
+ */
 export function printData(root: unknown): string {
   let text = '';
   const open = new Set<object>();
@@ -30,8 +40,8 @@ export function printData(root: unknown): string {
       continue;
     }
     const { prefix, value } = step;
-    if (!isObject(value) || typeof value.toJSON === 'function') {
-      text += prefix + (typeof value === 'string' || isObject(value) ? JSON.stringify(value) : String(value));
+    if (!isContainer(value) || typeof value.toJSON === 'function') {
+      text += prefix + (typeof value === 'string' || isContainer(value) ? JSON.stringify(value) : String(value));
       continue;
     }
     if (open.has(value)) throw new TypeError('The value contains itself.');
@@ -50,17 +60,17 @@ function membersOf(parent: object): { prefix: string; value: unknown }[] {
     .map(([key, value], index) => ({ prefix: `${index > 0 ? ',' : ''}${JSON.stringify(key)}:`, value }));
 }
 
-/** One value of a tree: its parent's place in the list, its key there, and itself, emptied if it has members. */
+/** One node of a flattened tree: its parent's index, its key in the parent, and its value without members. */
 export type FlatNode = readonly [parent: number, key: string, value: unknown];
 
 /** A tree as a list, in which the root comes first and each parent before its members. */
 export function flatten(root: unknown): FlatNode[] {
-  const emptied = (value: unknown): unknown => (Array.isArray(value) ? [] : isObject(value) ? {} : value);
+  const emptied = (value: unknown): unknown => (Array.isArray(value) ? [] : isContainer(value) ? {} : value);
   const values = [root];
   const seen = new Set<unknown>();
   const nodes: FlatNode[] = [[0, '', emptied(root)]];
   for (const [parent, value] of values.entries()) {
-    if (!isObject(value)) continue;
+    if (!isContainer(value)) continue;
     if (seen.has(value)) throw new TypeError('The value is not a tree.');
     seen.add(value);
     for (const [key, part] of Object.entries(value)) {

@@ -1,15 +1,14 @@
 import { hiddenField } from './hidden-field.js';
 import { type Key, mapLeaves, mayHaveLeaf } from './map-leaves.js';
 
-// An integer that a number cannot hold has two exact forms: a `bigint`, and a string of its digits, which serialises.
-// The object or array that holds such a string remembers that it was an integer, so that it can become one again.
-//
-// The engine does all parsing and printing, with a marked string in place of each large integer. A parser written in
-// JavaScript holds the event loop some ninety times as long for a message that is mostly text.
+// A large integer is one that a number cannot hold exactly. It has two exact forms: a `bigint`, and a string of digits,
+// which `JSON.stringify` accepts. The object or array that holds such a string is marked, so that the string can be
+// turned back. Parsing and printing use `JSON`, with a marked string in place of each large integer: a parser written
+// in JavaScript is some ninety times slower on a message that is mostly text.
 
-/** Where a value may start, an integer with as many digits as the smallest unsafe one, and the value's end. */
+/** Matches a JSON value that is an integer with at least as many digits as the smallest large one. */
 const LONG_INTEGER = /((?:^|[:,[])\s*)(-?[1-9]\d{15}\d*)(?=\s*(?:[,\]}]|$))/g;
-/** Rules most texts out. V8 searches for the spelled-out digits eight times as fast as for `\d{16}`. */
+/** A fast test that excludes most texts. V8 runs the repeated `\d` eight times as fast as `\d{16}`. */
 const MANY_DIGITS = new RegExp('\\d'.repeat(16));
 const MIN_DIGITS = 16;
 /** Making and printing a `bigint` take more than linear time, so a server's longer integer stays a string. */
@@ -29,12 +28,15 @@ export function parseExactly(text: string): unknown {
   return parse(text, (digits) => (isIntegerDigits(digits) ? BigInt(digits) : digits));
 }
 
-/** `JSON.parse`, except that such an integer becomes a string of its digits, which `withBigInts` can turn back. */
+/**
+ * `JSON.parse`, except that a large integer becomes a string of its digits. The host turns it into a `bigint` for
+ * callers that ask for one.
+ */
 export function parseMessage(text: string): unknown {
   return parse(text, String, rememberIntegers);
 }
 
-/** A value with a `bigint` for each string that `parseMessage` or `withDigits` made of an integer. */
+/** Turns each large integer that `parseMessage` or `withDigits` made a string into a `bigint`. */
 export function withBigInts<T>(value: T): T {
   if (!mayHaveLeaf(value, mayBeInteger)) return value;
   return mapLeaves(value, (leaf, holder, key) =>
@@ -42,18 +44,18 @@ export function withBigInts<T>(value: T): T {
   );
 }
 
-/** A value with a string of its digits for each `bigint`, so that `JSON.stringify` takes it. */
+/** Turns each `bigint` into a string of its digits, so that `JSON.stringify` accepts the value. */
 export function withDigits<T>(value: T): T {
   if (!mayHaveLeaf(value, isBigInt)) return value;
   return mapLeaves(value, (leaf) => (isBigInt(leaf) ? String(leaf) : leaf), rememberIntegers);
 }
 
-/** A value with its large integers as a caller has asked for them. */
+/** Gives large integers the form that a caller's `bigIntegers` option asks for. */
 export function inWantedForm<T>(value: T, wantsBigIntegers: boolean | undefined): T {
   return wantsBigIntegers ? withBigInts(value) : withDigits(value);
 }
 
-/** A value as `JSON.parse` would have read it: with the nearest number for each `bigint`. */
+/** Turns each `bigint` into the nearest number, as `JSON.parse` would have read it. */
 export function withNearestNumbers<T>(value: T, onCopy?: (copy: object, source: object) => void): T {
   if (!mayHaveLeaf(value, isBigInt)) return value;
   return mapLeaves(value, (leaf) => (isBigInt(leaf) ? Number(leaf) : leaf), onCopy);
@@ -88,11 +90,11 @@ const mayBeInteger = (leaf: unknown, holder: object | undefined): boolean =>
   holder !== undefined &&
   integerKeys.get(holder) !== undefined;
 
-/** Sixty random bits, which no text that is marked can have foreseen. */
+/** Sixty random bits, so that the input cannot contain the mark. */
 const newMark = (): string => crypto.randomUUID().replaceAll('-', '').slice(-15);
 
 function rememberIntegers(holder: object, _source: object, keys: readonly Key[] | undefined): void {
-  // Most holders have one, and a set for each would take more memory than the message.
+  // Most holders have one key, and a set for each would take more memory than the message.
   if (keys) integerKeys.set(holder, keys.length > 8 ? new Set(keys) : [...keys]);
 }
 
@@ -124,7 +126,7 @@ function parse(text: string, integerOf: (digits: string) => unknown, onCopy?: ty
   return mapLeaves(value, unmarked, onCopy);
 }
 
-/** Tells whether a position in JSON is inside a string. Positions must be asked in order, so that it reads only once. */
+/** Tells whether a position in JSON is inside a string. Positions must ascend, so that the text is read only once. */
 function stringTracker(text: string): (position: number) => boolean {
   let isInside = false;
   let quote = text.indexOf('"');

@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
 import { stringifyExactly, withDigits } from './exact-json.js';
+import { isContainer, mapLeaves } from './map-leaves.js';
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
+  return isContainer(value) && !Array.isArray(value);
 }
 
 export function textOrNothing(value: unknown): string | undefined {
@@ -18,7 +19,7 @@ export function jsonOrNothing(text: string): unknown {
   }
 }
 
-/** One UTF-16 unit, as JSON escapes it. */
+/** The JSON escape for one UTF-16 code unit. */
 export function jsonEscape(unit: string): string {
   return `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
@@ -35,34 +36,24 @@ export function hashOf(value: unknown): string {
   return createHash('sha256').update(canonicalJson(value)).digest('hex');
 }
 
-/**
- * A JSON value with each string replaced. Parts in which nothing changes are not copied.
- * `key` is the nearest object key above the string.
- */
-export function mapStrings<T>(value: T, replace: (text: string, key: string) => string, key = ''): T {
-  if (typeof value === 'string') return replace(value, key) as T;
-  if (typeof value !== 'object' || value === null) return value;
-  const isList = Array.isArray(value);
-  let copy: T | undefined;
-  for (const name in value) {
-    const part = mapStrings(value[name], replace, isList ? key : name);
-    if (part === value[name]) continue;
-    copy ??= (isList ? [...value] : { ...value }) as T;
-    copy[name] = part;
-  }
-  return copy ?? value;
+/** `mapLeaves` for strings alone. `field` is the nearest object key above the string. */
+export function mapStrings<T>(value: T, replace: (text: string, field: string) => string): T {
+  return mapLeaves(value, (leaf, _holder, _key, field) => (typeof leaf === 'string' ? replace(leaf, field) : leaf));
 }
 
 /** A deep copy of a JSON value. `structuredClone` takes several times as long. */
 export function copyJson<T>(value: T): T {
-  if (typeof value !== 'object' || value === null) return value;
+  if (!isContainer(value)) return value;
   if (Array.isArray(value)) return value.map(copyJson) as T;
-  const copy = { ...value };
+  const copy: Record<string, unknown> = { ...value };
   for (const key in copy) if (typeof copy[key] === 'object') copy[key] = copyJson(copy[key]);
-  return copy;
+  return copy as T;
 }
 
-/** Hands out one copy of each original, so that whoever changes it changes nothing else. A copy serialises, unless it keeps its bigints. */
+/**
+ * Makes a function that returns one cached copy of each original, so that users cannot change the original. Unless
+ * `keepsBigIntegers`, each `bigint` becomes a string of digits.
+ */
 export function copier(keepsBigIntegers = false): <T extends object>(original: T) => T {
   const copies = new WeakMap<object, object>();
   return (original) => {

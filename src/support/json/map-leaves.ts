@@ -1,9 +1,9 @@
-// A leaf is a part of a JSON value that is no object or array. `JSON.parse` takes any nesting, so these must too.
+// A leaf is a part of a JSON value that is neither an object nor an array. These functions accept any depth.
 
 export type Key = string | number;
 type Container = Record<Key, unknown>;
 
-/** Recursion is safe down to here, and only a deeper value is suspected of a cycle. */
+/** Recursion is safe to this depth. Only deeper values are checked for cycles. */
 const SHALLOW_DEPTH = 64;
 
 interface Visit {
@@ -11,15 +11,18 @@ interface Visit {
   /** `undefined` for an array. */
   readonly keys: readonly string[] | undefined;
   readonly length: number;
+  /** The nearest object key above `source`. */
+  readonly field: string;
   index: number;
   copy: Container | undefined;
   /** The keys of the leaves that were replaced. */
   replaced: Key[] | undefined;
 }
 
-const isContainer = (value: unknown): value is Container => typeof value === 'object' && value !== null;
+/** Whether a value is an object or an array. */
+export const isContainer = (value: unknown): value is Container => typeof value === 'object' && value !== null;
 
-/** A quick look before `mapLeaves`. It is `true` for any very deep value. */
+/** A fast test of whether `mapLeaves` is needed. It is `true` for any very deep value. */
 export function mayHaveLeaf(
   value: unknown,
   matches: (leaf: unknown, holder: object | undefined) => boolean,
@@ -33,13 +36,16 @@ export function mayHaveLeaf(
   return false;
 }
 
-/** A value with each leaf replaced. Only the parts in which something changes are copied, and `onCopy` hears of each. */
+/**
+ * Replaces each leaf. Only the objects and arrays in which something changes are copied, and each copy is passed to
+ * `onCopy`. `field` is the nearest object key above the leaf.
+ */
 export function mapLeaves<T>(
   value: T,
-  replace: (leaf: unknown, holder: object, key: Key) => unknown,
+  replace: (leaf: unknown, holder: object, key: Key, field: string) => unknown,
   onCopy?: (copy: object, source: object, replaced: readonly Key[] | undefined) => void,
 ): T {
-  const root = visitOf([value] as unknown as Container);
+  const root = visitOf([value] as unknown as Container, '');
   const visits = [root];
   const deepAncestors = new Set<object>();
   while (root.index === 0) {
@@ -54,27 +60,22 @@ export function mapLeaves<T>(
     }
     const key = keyOf(visit);
     const part = source[key];
+    const field = typeof key === 'string' ? key : visit.field;
     if (isContainer(part)) {
       if (visits.length > SHALLOW_DEPTH) {
         if (deepAncestors.has(part)) throw new TypeError('the value contains itself');
         deepAncestors.add(part);
       }
-      visits.push(visitOf(part));
-    } else if (advance(visit, replace(part, source, key))) (visit.replaced ??= []).push(key);
+      visits.push(visitOf(part, field));
+    } else if (advance(visit, replace(part, source, key, field))) (visit.replaced ??= []).push(key);
   }
   return (root.copy ?? root.source)[0] as T;
 }
 
-function visitOf(source: Container): Visit {
+function visitOf(source: Container, field: string): Visit {
   const keys = Array.isArray(source) ? undefined : Object.keys(source);
-  return {
-    source,
-    keys,
-    length: keys?.length ?? (source.length as number),
-    index: 0,
-    copy: undefined,
-    replaced: undefined,
-  };
+  const length = keys?.length ?? (source.length as number);
+  return { source, keys, length, field, index: 0, copy: undefined, replaced: undefined };
 }
 
 const keyOf = ({ keys, index }: Visit): Key => keys?.[index] ?? index;

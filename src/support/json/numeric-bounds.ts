@@ -6,7 +6,7 @@ const BOUND = /^((m|exclusiveM)(in|ax)imum|(min|max)(Length|Items|Properties|Con
 
 const originals = new WeakMap<object, object>();
 
-/** A schema that any validator or model API takes: a bound past 2^53 is the nearest number, and not its digits. */
+/** Rounds each bound past 2^53 to a number, since validators and model APIs refuse a string there. */
 export function withNumericBounds<Schema extends object>(schema: Schema): Schema {
   const exact = withBigInts(schema);
   const shown = withDigits(
@@ -16,7 +16,7 @@ export function withNumericBounds<Schema extends object>(schema: Schema): Schema
   return shown;
 }
 
-/** A schema with a `bigint` for each large integer, also one that `withNumericBounds` has rounded. */
+/** The schema with a `bigint` for each large integer, including those that `withNumericBounds` rounded. */
 export function exactSchema<Schema extends object>(schema: Schema): Schema {
   return (originals.get(schema) as Schema | undefined) ?? withBigInts(schema);
 }

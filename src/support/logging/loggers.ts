@@ -1,5 +1,5 @@
 import type { Logger } from 'winston';
-import type { Secrets } from '../../contracts/transport.js';
+import type { Secrets } from '../../contracts/context.js';
 import { oneLine, printable } from '../text/text.js';
 
 /** The part of a winston `Logger` that `pluginLogger` gives. */

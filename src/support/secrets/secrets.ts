@@ -1,47 +1,53 @@
 import { unescape } from 'node:querystring';
-import type { Secrets } from '../../contracts/transport.js';
+import type { Secrets } from '../../contracts/context.js';
 import { isRecord, jsonEscape } from '../json/json.js';
+import { SubstringIndex } from '../text/substring-index.js';
 import { isCredential } from './secret-rules.js';
 
-/** Shorter values, such as `1` or `debug`, would blot out ordinary text. */
-const MIN_SECRET = 6;
-/** Tokens are replaced for as long as a connection lives, so only the newest are remembered. */
-const MAX_ADDED_FORMS = 256;
-/** How many values are still known after their requests have ended, since a server may quote one late. */
+/** Redacting shorter values, such as `1` or `debug`, would damage ordinary text. */
+const MIN_SECRET_LENGTH = 6;
+/** Tokens are renewed for as long as a connection lives, so only the newest are kept. */
+const MAX_ADDED_SPELLINGS = 256;
+/** How many held values are still redacted after their release, since a server may quote one later. */
 const KEPT_RELEASED = 64;
 const SECRET_WORD = /token|secret|passw|credential|auth(?!or)|authoriz|api[-_]?key|private[-_]?key|access[-_]?key/i;
 
 export const REDACTED = '[redacted]';
 
 /** A value that may be secret, with the name of its variable, header or parameter. */
-type Named = readonly [name: string, value: string];
+type NamedValue = readonly [name: string, value: string];
 
 interface HeldValue {
   readonly name: string;
+  readonly value: string;
   holders: number;
-  /** These are worked out when there is first something to redact, which for most requests is never. */
-  spellings?: readonly string[];
+  /** Set once its spellings are indexed. That waits until there is text to redact, which most requests never have. */
+  removers?: (() => void)[];
   isCredential?: boolean;
 }
 
 type Replacer = (secret: string) => string;
 
-/** The secrets of one server: those in its config, and any that are added later. */
+/**
+ * Removes secrets from text: those found in a config's `env`, `headers`, `args`, `oauth` and URLs, and any added later.
+ */
 export class SecretSet implements Secrets {
-  /** The spellings of the config's secrets, longest first. Every value of `env` and `headers` counts as one. */
+  /** The config's secrets in each likely encoding, longest first. Every value of `env` and `headers` counts as one. */
   readonly configured: readonly string[];
-  /** Those of them that are credentials by name or shape. */
+  /** The configured secrets that are credentials, by their name or shape. */
   readonly #credentials: readonly string[];
   readonly #added = new Set<string>();
   readonly #held = new Map<string, HeldValue>();
+  readonly #unindexed = new Set<HeldValue>();
+  readonly #heldSpellings = new SubstringIndex<HeldValue>();
   /** The values in `#held` that nothing holds any more, oldest first. */
   readonly #released = new Set<string>();
-  /** For `configured` or `#credentials`, each with what was added. */
+  /** The compiled patterns for `configured` and `#credentials`, each including the added values. */
   readonly #patterns = new Map<readonly string[], RegExp>();
 
   constructor(config: object = {}, others: readonly string[] = []) {
     const found = [...secretsIn(config), ...others.map(asSecret)];
-    const spell = (secrets: Named[]): string[] =>
+    const spell = (secrets: NamedValue[]): string[] =>
       longestFirst(new Set(secrets.flatMap(([, value]) => spellingsOf(value))));
     this.configured = spell(found);
     this.#credentials = spell(found.filter(([name, value]) => isCredential(name, value)));
@@ -54,16 +60,17 @@ export class SecretSet implements Secrets {
   add(value: string): void {
     if (this.#added.has(value)) return;
     for (const spelling of spellingsOf(value)) this.#added.add(spelling);
-    for (const oldest of this.#added) if (this.#added.size > MAX_ADDED_FORMS) this.#added.delete(oldest);
+    for (const oldest of this.#added) if (this.#added.size > MAX_ADDED_SPELLINGS) this.#added.delete(oldest);
     this.#patterns.clear();
   }
 
-  /** A value outlasts its release by a turn at least, in which the answer to its request is redacted. */
+  /** A value is kept for at least one more turn of the event loop, in which its request's response is redacted. */
   hold(value: string, name = 'secret'): () => void {
-    const held = this.#held.get(value) ?? { name, holders: 0 };
+    const held = this.#held.get(value) ?? { name, value, holders: 0 };
     if (held.holders++ === 0) {
       this.#held.set(value, held);
       this.#released.delete(value);
+      if (!held.removers) this.#unindexed.add(held);
     }
     let isReleased = false;
     return () => {
@@ -91,8 +98,8 @@ export class SecretSet implements Secrets {
   }
 
   #replace(text: string, fixed: readonly string[], replace: Replacer = () => REDACTED): string {
-    if (text.length < MIN_SECRET) return text;
-    // Held values change with each request, so a pattern for all of them would be compiled for each error.
+    if (text.length < MIN_SECRET_LENGTH) return text;
+    // Held values change with each request, so they are not part of the cached pattern.
     const held = this.#heldIn(text, fixed === this.#credentials);
     if (held.length > 0) return text.replace(patternOf([...fixed, ...this.#added, ...held]), replace);
     const pattern = this.#patterns.get(fixed) ?? patternOf([...fixed, ...this.#added]);
@@ -101,13 +108,14 @@ export class SecretSet implements Secrets {
   }
 
   #heldIn(text: string, onlyCredentials: boolean): string[] {
-    const found: string[] = [];
-    for (const [value, held] of this.#held) {
-      if (onlyCredentials && !(held.isCredential ??= isCredential(held.name, value))) continue;
-      held.spellings ??= [...new Set(spellingsOf(value))];
-      for (const spelling of held.spellings) if (text.includes(spelling)) found.push(spelling);
+    for (const held of this.#unindexed) {
+      held.removers = [...new Set(spellingsOf(held.value))].map((spelling) => this.#heldSpellings.add(spelling, held));
+      this.#unindexed.delete(held);
     }
-    return found;
+    return this.#heldSpellings
+      .findIn(text)
+      .filter(({ value: held }) => !onlyCredentials || (held.isCredential ??= isCredential(held.name, held.value)))
+      .map((found) => found.text);
   }
 
   #release(value: string): void {
@@ -116,7 +124,11 @@ export class SecretSet implements Secrets {
     for (const old of oldest) this.#released.delete(old);
     setImmediate(() => {
       for (const old of oldest) {
-        if (this.#held.get(old)?.holders === 0 && !this.#released.has(old)) this.#held.delete(old);
+        const held = this.#held.get(old);
+        if (held?.holders !== 0 || this.#released.has(old)) continue;
+        this.#held.delete(old);
+        this.#unindexed.delete(held);
+        for (const remove of held.removers ?? []) remove();
       }
     });
   }
@@ -136,9 +148,9 @@ function spellingsOf(value: string): string[] {
     value,
     value.replace(/^(Bearer|Basic|Token|DPoP) +/i, ''),
     ...value.split(/\r?\n/),
-    ...inUrl(value, false).map(([, part]) => part),
+    ...secretsInUrl(value, false).map(([, part]) => part),
   ];
-  return parts.filter((part) => part.length >= MIN_SECRET).flatMap(encodingsOf);
+  return parts.filter((part) => part.length >= MIN_SECRET_LENGTH).flatMap(encodingsOf);
 }
 
 function encodingsOf(text: string): string[] {
@@ -160,10 +172,10 @@ function encodingsOf(text: string): string[] {
   ];
 }
 
-const asSecret = (value: string): Named => ['secret', value];
+const asSecret = (value: string): NamedValue => ['secret', value];
 
-/** A URL's user and password, and the values in its query: all of them, or those with a telling name. */
-function inUrl(text: string, wholeQuery: boolean): Named[] {
+/** A URL's user and password, and its query's values: all of them, or only those whose name suggests a secret. */
+function secretsInUrl(text: string, wholeQuery: boolean): NamedValue[] {
   const url = URL.parse(text);
   if (!url) return [];
   const [user = '', password = ''] = [url.username, url.password].map((part) => unescape(part));
@@ -172,9 +184,9 @@ function inUrl(text: string, wholeQuery: boolean): Named[] {
   return [...[password ? url.password : url.username, password || user, ...basic].map(asSecret), ...query];
 }
 
-function secretsIn(config: object): Named[] {
-  return Object.entries(config).flatMap(([key, value]: [string, unknown]): Named[] => {
-    if (typeof value === 'string') return SECRET_WORD.test(key) ? [[key, value]] : inUrl(value, true);
+function secretsIn(config: object): NamedValue[] {
+  return Object.entries(config).flatMap(([key, value]: [string, unknown]): NamedValue[] => {
+    if (typeof value === 'string') return SECRET_WORD.test(key) ? [[key, value]] : secretsInUrl(value, true);
     if (key === 'args' && Array.isArray(value)) return secretsInArguments(value.map(String));
     if (!isRecord(value)) return [];
     if (key === 'oauth') return secretsIn(value);
@@ -184,11 +196,11 @@ function secretsIn(config: object): Named[] {
 }
 
 /** Finds `--token VALUE`, `--api-key=VALUE`, `Authorization: VALUE` and credentials in a URL. */
-function secretsInArguments(args: string[]): Named[] {
-  return args.flatMap((argument, index): Named[] => {
+function secretsInArguments(args: string[]): NamedValue[] {
+  return args.flatMap((argument, index): NamedValue[] => {
     const flag = args[index - 1] ?? '';
     if (/^--[\w-]+$/.test(flag) && SECRET_WORD.test(flag) && !argument.startsWith('-')) return [[flag, argument]];
     const [, name = '', value = ''] = /^([\w-]+)[=:] *(.+)$/s.exec(argument) ?? [];
-    return SECRET_WORD.test(name) ? [[name, value]] : [...inUrl(argument, false), ...inUrl(value, false)];
+    return SECRET_WORD.test(name) ? [[name, value]] : [...secretsInUrl(argument, false), ...secretsInUrl(value, false)];
   });
 }

@@ -19,7 +19,7 @@ export interface RecordFormat<Value> {
 type Reading<Value> =
   { state: 'good'; value: Value } | { state: 'missing' | 'newer' } | { state: 'damaged'; text: string };
 
-/** Versioned records of one kind, on any store. It never destroys what it cannot read. */
+/** Versioned JSON records of one kind, on any store. A damaged record is set aside, and a newer one is left alone. */
 export class Records<Value> {
   readonly #store: StorePlugin;
   readonly #logger: PluginLogger;
@@ -51,16 +51,14 @@ export class Records<Value> {
   }
 
   /**
-   * Gives the text that it stored. It leaves a record from a later release as it is.
-   * `ttlMs` is for a format that has none: the record then reads as missing after that time, on any store.
+   * Resolves to the stored text, or to `undefined` if a record from a later release is in the way. `ttlMs` is for a
+   * format without one: the record then reads as missing after that time, on any store.
    */
   async write(id: string, value: Value, { ttlMs }: { ttlMs?: number } = {}): Promise<string | undefined> {
     if ((await this.#inspect(id)).state === 'newer') return undefined;
     const expiresAt = ttlMs === undefined || this.#store.expireAfter ? undefined : Date.now() + ttlMs;
     const text = JSON.stringify({ version: this.#format.version, value, expiresAt });
     await this.#set(this.keyOf(id), text, ttlMs ?? this.#format.ttlMs);
-    // A subclass of a built-in store may override `set` without passing its options on.
-    if (ttlMs !== undefined) await this.#store.expireAfter?.(this.keyOf(id), ttlMs);
     return text;
   }
 

@@ -2,15 +2,18 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { ignore } from '../support/async/waiting.js';
+import { printData } from '../support/json/deep-json.js';
+import { withBigInts } from '../support/json/exact-json.js';
+import { isRecord } from '../support/json/json.js';
 import { type Probe, step } from './probe.js';
 
-/** How long is given to something that must not happen. */
+/** How long to wait for something that must not happen. */
 const WATCH_MS = 50;
-/** How long a server has to show that it can take a message. */
+/** How long a server has to answer a message that it may be unable to read. */
 const SERVER_WAIT_MS = 1000;
 
-/** `create` gives a new transport each time; all are closed afterwards. */
-export type Rule = (create: () => Promise<Probe>) => Promise<void>;
+/** `create` returns a new transport each time. All are closed afterwards. */
+export type ContractCheck = (create: () => Promise<Probe>) => Promise<void>;
 
 function demand(holds: boolean, otherwise: string): void {
   if (!holds) throw new Error(otherwise);
@@ -19,21 +22,21 @@ function demand(holds: boolean, otherwise: string): void {
 const ping = (id: string): JSONRPCMessage => ({ jsonrpc: '2.0', id, method: 'ping' });
 
 const connected =
-  (check: (probe: Probe, create: () => Promise<Probe>) => Promise<unknown>): Rule =>
+  (check: (probe: Probe, create: () => Promise<Probe>) => Promise<unknown>): ContractCheck =>
   async (create) => {
     const probe = await create();
     await probe.greet();
     await check(probe, create);
   };
 
-export const connects: Rule = connected((probe) => probe.request(1));
+export const connects: ContractCheck = connected((probe) => probe.request(1));
 
-/** Any server returns a request's id, so ids carry the test data both ways and no special server is needed. */
-export const RULES: Record<string, Rule> = {
+/** Every server echoes a request's id, so the ids carry the test data both ways and no special server is needed. */
+export const CONTRACT_CHECKS: Record<string, ContractCheck> = {
   'Text arrives unchanged': connected((probe) => probe.request('line\nbreak\r\n "quoted" \\ {é 日本 🙂}')),
 
   'U+2028 does not end a message, as it does in node:readline': connected(async (probe) => {
-    // The server may have this fault itself, so it is first sent one that does not come back.
+    // The server may have this fault itself, so first check that it can read the character.
     const params = { _meta: { text: '\u2028' } };
     const isAnswered = (): boolean => probe.answersTo('outward').length > 0;
     await probe.send({ ...ping('outward'), params }).catch(ignore);
@@ -95,7 +98,16 @@ export const RULES: Record<string, Rule> = {
   }),
 };
 
-export const noticesLoss = (dropConnection: () => unknown): Rule =>
+export const keepsIntegers = (echoTool: string): ContractCheck =>
+  connected(async (probe) => {
+    const sent = { integers: [2n ** 53n + 1n, -(10n ** 30n) - 1n], text: '9007199254740993' };
+    const { result, error } = await probe.request(1, 'tools/call', { name: echoTool, arguments: sent });
+    const echoed = withBigInts(isRecord(result) ? result.structuredContent : error);
+    const remedy = 'Use stringifyExactly and parseMessage from mcp-patchbay/plugin.';
+    demand(isDeepStrictEqual(echoed, sent), `${printData(sent)} came back as ${printData(echoed)}. ${remedy}`);
+  });
+
+export const noticesLoss = (dropConnection: () => unknown): ContractCheck =>
   connected(async (probe) => {
     await step('dropConnection()', probe.timeout, dropConnection);
     let hasRejected = false;

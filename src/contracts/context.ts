@@ -1,0 +1,33 @@
+import type { Logger } from 'winston';
+import type { Limits } from './limits.js';
+import type { StorePlugin } from './store.js';
+
+/** The values that are removed from one server's logs, errors and events. Those in its config are included already. */
+export interface Secrets {
+  /** Adds a value, such as a token. Only the most recently added ones are kept, since tokens are renewed without end. */
+  add(value: string): void;
+  /** Adds one request's credential, and keeps it at least until the returned function is called. */
+  hold(value: string, headerName?: string): () => void;
+  redact(text: string): string;
+}
+
+/** What the host gives a transport plugin or an auth plugin for one connection to one server. */
+export interface ConnectionContext {
+  /** The server's name. */
+  readonly name: string;
+  /** Aborts when this connection is abandoned or closed. */
+  readonly signal: AbortSignal;
+  /** Adds the server's name to each entry, and removes its secrets. */
+  readonly logger: Logger;
+  readonly limits: Limits;
+  readonly secrets: Secrets;
+  /** The manager's store. A tenant sees only its own keys. */
+  readonly store: StorePlugin;
+  readonly tenant?: string;
+  /** True if several tenants use the server. Its output may then go to `logger`, but never into an error. */
+  readonly isShared?: boolean;
+  /** If present, await it before opening each socket, with the IP address to be used. It rejects to forbid that. */
+  readonly guard?: (url: URL, address: string) => Promise<void>;
+  /** Pauses this server's timeouts while `work` waits for the user, as a login does. */
+  withoutTimeouts<T>(work: () => Promise<T>): Promise<T>;
+}
