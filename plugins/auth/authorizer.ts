@@ -8,6 +8,7 @@ import {
 import { HttpError } from '../http/failures.js';
 import { type Challenge, challengeOf } from './discovery/challenge.js';
 import type { Grant } from './formats.js';
+import { noteServerAddress } from './http/network-policy.js';
 import { includesScopes } from './scopes.js';
 import type { ServerAccount } from './server-account.js';
 import { loginRequired, type Setup } from './setup.js';
@@ -28,6 +29,7 @@ export function authorizerFor(account: ServerAccount): Authorizer {
       const response = await (grant
         ? send(await headersFor(request, grant, dpop), `login ${grant.loggedInAt}`)
         : send({}));
+      noteServerAddress(account.setup.context, response);
       const nonce = response.headers['dpop-nonce'];
       if (typeof nonce === 'string') dpop?.rememberNonce(request.url, nonce);
       if (response.statusCode !== 401 && response.statusCode !== 403) return response;

@@ -33,9 +33,9 @@ export function bareUrl(url: string): URL {
   return Object.assign(new URL(url), { username: '', password: '', hash: '' });
 }
 
-/** Where a server is, and the headers that its config gives each request. */
+/** A server's URL, and the headers that its config adds to each request. */
 export class Address {
-  /** It holds no credentials: they travel in a header. */
+  /** Without credentials, which are sent in a header. */
   readonly url: URL;
   readonly #fixed: HeaderMap;
   readonly #ask: HeaderFunction | undefined;
@@ -47,12 +47,12 @@ export class Address {
     this.#secrets = secrets;
     this.#fixed = { ...DEFAULT_HEADERS, ...(authorization && { authorization }) };
     if (typeof headers === 'function') this.#ask = headers;
-    else Object.assign(this.#fixed, checked(headers));
+    else Object.assign(this.#fixed, checkedHeaders(headers));
   }
 
   /**
-   * What a function gives is secret until `held` is released or, with none, for a short while. `given` is its answer,
-   * if it has been asked already.
+   * The headers for one request. A `headers` function's values are redacted until `held` is released, or briefly
+   * without it. `given` is the function's result, if it was called already.
    */
   async headers(held?: HeldSecrets, given?: HeaderMap): Promise<HeaderMap> {
     if (!this.#ask) return this.#fixed;
@@ -72,10 +72,10 @@ export async function askHeaders(ask: HeaderFunction): Promise<HeaderMap> {
     if (cause instanceof PatchbayError) throw cause;
     throw new PatchbayError('CONNECT_FAILED', `Its "headers" function threw: ${messageOf(cause)}`, { cause });
   }
-  return checked(given);
+  return checkedHeaders(given);
 }
 
-function checked(given: unknown): HeaderMap {
+function checkedHeaders(given: unknown): HeaderMap {
   if (!isRecord(given)) throw new PatchbayError('INVALID_CONFIG', 'Its "headers" function must give a map of strings.');
   const headers: HeaderMap = {};
   for (const [name, value] of given instanceof Headers ? given : Object.entries(given)) {

@@ -1,21 +1,13 @@
 import dns from 'node:dns';
-import http, { type Agent, type AgentOptions } from 'node:http';
+import http, { type Agent } from 'node:http';
 import https from 'node:https';
 import type { LookupFunction, Socket } from 'node:net';
-import { allowedAddresses, type Guard } from './guard.js';
+import { allowedAddresses } from './guard.js';
 import { isLocalName } from './networks.js';
 import { isSecure, type Proxy } from './proxy.js';
+import type { AgentSettings } from './tunnel-agent.js';
 
-// Not undici's agents: merely importing that package replaces the dispatcher of the global fetch.
-
-export interface AgentSettings {
-  /** The one URL that the agent serves, so that no socket is reused for a URL that the guard has not seen. */
-  readonly url: URL;
-  readonly guard?: Guard;
-  /** Gives up the sockets that are still opening. */
-  readonly signal: AbortSignal;
-  readonly pooling?: AgentOptions;
-}
+// These are Node's agents, because importing undici replaces the dispatcher of the global fetch.
 
 export const moduleFor = (url: URL): typeof http | typeof https => (isSecure(url) ? https : http);
 
@@ -29,7 +21,7 @@ export async function agentFor(settings: AgentSettings, proxy?: Proxy): Promise<
   if (!guard) return new Agent(isLocalName(url.hostname) ? { ...pooling, lookup: lookUpLocalhost } : pooling);
   const agent = new Agent(pooling);
 
-  // Not the `lookup` option alone, which Node skips for a host that is an IP address.
+  // The `lookup` option is not enough, since Node skips it for a host that is an IP address.
   const connect = agent.createConnection.bind(agent) as (options: object) => Socket;
   const connectGuarded = async (options: object): Promise<Socket> => {
     const addresses = await allowedAddresses(url, guard);

@@ -3,8 +3,8 @@ import { pipeline, type Readable } from 'node:stream';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { ignore } from '../shared/ignore.js';
-import { tooLarge } from './too-large.js';
 import { cutShort } from './failures.js';
+import { tooLarge } from '../shared/too-large.js';
 
 /** Room for the field names around an event's data. */
 const EVENT_OVERHEAD = 64;
@@ -48,7 +48,7 @@ export interface EventHandlers {
   onRetry?(ms: number): void;
 }
 
-/** Resolves when the stream is over, to whether the server ended it in good order. It rejects with `TOO_LARGE`. */
+/** Resolves when the stream ends: to true if the server ended it, and false if it was cut. Rejects with `TOO_LARGE`. */
 export function readEvents(response: IncomingMessage, maxBytes: number, handlers: EventHandlers): Promise<boolean> {
   return new Promise((resolve, reject) => {
     const body = bodyOf(response);
@@ -64,7 +64,7 @@ export function readEvents(response: IncomingMessage, maxBytes: number, handlers
       onRetry: (ms) => handlers.onRetry?.(ms),
       onEvent(event) {
         if (event.data.length * 3 > maxBytes && Buffer.byteLength(event.data) > maxBytes) refuse();
-        // An unfinished event may be a part of one, which a resumed stream must send again.
+        // An unterminated event may be incomplete, so its id is not used: a resumed stream must send it again.
         else handlers.onEvent(state === 'ended' ? { ...event, id: undefined } : event);
       },
     });

@@ -6,7 +6,7 @@ import { asHttp } from './redirects.js';
 const MAX_COOKIES = 50;
 const MAX_COOKIE_LENGTH = 4096;
 const MAX_OWNERS = 1000;
-/** The names with which load balancers pin a client to a replica. Such a cookie says nothing of who the client is. */
+/** The cookies with which load balancers pin a client to a replica. They do not identify the user. */
 const AFFINITY_COOKIE =
   /^(AWS[AE]LB(TG)?(CORS)?|ASLBSA(CORS)?|GCI?LB|GAESA|__cflb|INGRESSCOOKIE|SERVERID|route(id)?|BIGipServer.*)$|affinity|sticky/i;
 
@@ -25,8 +25,8 @@ type Jar = Map<string, Cookie>;
 const cookiesByConnection = new WeakMap<object, Cookies>();
 
 /**
- * The cookies of one connection, in memory. Each goes back only to the origin that set it, whatever it allows, and only
- * with the credentials that earned it. A request's `owner` stands for those, and is asked only if there are cookies.
+ * The cookies of one connection, in memory. Each is sent only to the origin that set it, whatever its `Domain`, and
+ * only with the credentials that received it. A request's `owner` identifies those credentials.
  */
 export class Cookies {
   /** By owner, the most recently used last. */
@@ -56,7 +56,7 @@ export class Cookies {
     headers.cookie = [...configured, ...cookies.map(({ name, value }) => `${name}=${value}`)].join('; ');
   }
 
-  /** Takes a response's `Set-Cookie` headers. */
+  /** Stores a response's `Set-Cookie` headers. */
   async store(url: URL, owner: string, lines: readonly string[]): Promise<void> {
     const { parseSetCookie } = await import('set-cookie-parser');
     const { origin, hostname, pathname } = asHttp(url);

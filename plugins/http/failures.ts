@@ -18,7 +18,7 @@ export function statusOf(error: unknown): number | undefined {
   return error instanceof Error && error.cause instanceof HttpError ? error.cause.status : undefined;
 }
 
-/** The start of a body, for a message. A web page's markup would say nothing. */
+/** The start of a body, for an error message. For an HTML page, its title or preformatted text. */
 export function excerptOf(body: string): string {
   const text = body.trimStart().startsWith('<') ? (/<(?:title|pre)>([^<]*)/i.exec(body)?.[1] ?? '') : body;
   return oneLine(truncate(text, 1000));
@@ -41,10 +41,10 @@ export function cutShort(cause: unknown): PatchbayError {
   return new PatchbayError('OUTCOME_UNKNOWN', message, { cause });
 }
 
-/** The error for a failing status that says nothing of a session or of JSON-RPC. */
+/** The error for a failing status that is neither a lost session nor a JSON-RPC error. */
 export function httpFailure(response: IncomingMessage, body = ''): PatchbayError {
   const cause = new HttpError(response);
-  // A gateway says this when it has lost the server's answer.
+  // A gateway sends these when it has lost the server's response.
   if (cause.status === 502 || cause.status === 504) return cutShort(cause);
   const excerpt = excerptOf(body);
   const message = `The server answered ${cause.message}${excerpt ? ` (${excerpt})` : ''}.${remedyFor(response)}`;
@@ -61,7 +61,7 @@ function remedyFor({ statusCode = 0, headers }: IncomingMessage): string {
   return location ? ` It redirects to ${location.replace(/[?#].*/s, '')}: if you trust that, make it the "url".` : '';
 }
 
-/** The error for a success whose body is not what MCP asks for. */
+/** The error for a 2xx response whose body is not MCP. */
 export function notMcp(response: IncomingMessage, body = ''): PatchbayError {
   const cause = new HttpError(response);
   const content = [response.headers['content-type'] ?? 'no content type', excerptOf(body)].filter(Boolean).join(': ');

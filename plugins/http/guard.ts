@@ -5,7 +5,7 @@ import { addressesOf } from './networks.js';
 export type Guard = NonNullable<TransportContext['guard']>;
 type Addresses = [LookupAddress, ...LookupAddress[]];
 
-/** Resolves a URL's host once, to those of its addresses that the guard allows. With none, it rejects. */
+/** Resolves a URL's host once, and returns the addresses that the guard allows. Rejects if there are none. */
 export async function allowedAddresses(url: URL, guard: Guard): Promise<Addresses> {
   const found = await addressesOf(url);
   const verdicts = await Promise.allSettled(found.map(async ({ address }) => guard(new URL(url), address)));
@@ -16,7 +16,7 @@ export async function allowedAddresses(url: URL, guard: Guard): Promise<Addresse
   throw new PatchbayError('INVALID_CONFIG', `The guard does not allow ${url.origin}: ${messageOf(cause)}`, { cause });
 }
 
-/** Whether a request failed by a guard or a setting, so that it is no use to try again. */
+/** Whether a guard or a setting stopped a request, so that a retry is useless. */
 export function isRefusal(error: unknown): error is PatchbayError {
   return error instanceof PatchbayError && (error.code === 'INVALID_CONFIG' || error.code === 'DENIED');
 }

@@ -1,6 +1,6 @@
 import type { Secrets } from '../../src/plugin/index.js';
 
-/** The credentials of one request, which are redacted for as long as it lives. */
+/** The credentials of one request, which are redacted until it ends. */
 export class HeldSecrets {
   readonly #secrets: Secrets;
   #releases: (() => void)[] | undefined = [];

@@ -11,25 +11,29 @@ import { dropIdleSockets, socketsPolled } from './idle-sockets.js';
 import { type Proxy, proxyFor } from './proxy.js';
 import type { RequestCanceller } from './request-canceller.js';
 
-/** Nothing limits a socket that is in use. TCP keep-alive finds one whose other end has vanished. */
+/** A socket in use has no timeout. TCP keep-alive detects one whose peer has vanished. */
 const POOLING: AgentOptions = { keepAlive: true, keepAliveMsecs: 30_000 };
-/** A server that has hung up on a kept socket may close each one without saying so. For this long, none is kept. */
-const DISTRUST_MS = 10 * 60_000;
+/** A server that closes a reused socket may close every one unannounced, so none is reused for this long. */
+const NO_REUSE_MS = 10 * 60_000;
 const MAX_ROUTES = 32;
 
 export interface HttpRequest {
   readonly method: string;
   readonly headers: HeaderMap;
   readonly body?: string;
-  /** It also ends a response that is being read. */
+  /** Also ends a response that is being read. */
   readonly canceller?: RequestCanceller;
-  /** Whether it does no harm if the server acts on the request twice. */
+  /** Whether it is harmless for the server to act on the request twice. */
   readonly isRepeatable: boolean;
-  /** Called when the request has a connected socket, from which moment the server may act on it. */
+  /** Called when the request has a connected socket. From then on the server may act on it. */
   readonly onWritten?: () => void;
 }
 
-interface Route {
+/** `remoteAddress` is the IP address that answered, unless a proxy did. */
+export type HttpResponse = IncomingMessage & { readonly remoteAddress?: string };
+
+/** How one URL is reached. */
+interface HttpRoute {
   readonly url: URL;
   readonly proxy: Proxy | undefined;
   readonly options: RequestOptions & { readonly agent: Agent };
@@ -51,20 +55,20 @@ function whenConnected(socket: Socket, isSecure: boolean, connected: () => void)
 export class HttpPool {
   readonly #secrets: Secrets;
   readonly #guard: Guard | undefined;
-  readonly #onAddress: ((address: string) => void) | undefined;
-  readonly #routes = new Map<string, Promise<Route>>();
+  readonly #routes = new Map<string, Promise<HttpRoute>>();
   readonly #closing = new AbortController();
-  #distrustedUntil = 0;
+  #noReuseUntil = 0;
 
-  /** `onAddress` is told where each new socket leads, unless that is to a proxy. */
-  constructor(secrets: Secrets, guard?: Guard, onAddress?: (address: string) => void) {
+  constructor(secrets: Secrets, guard?: Guard) {
     this.#secrets = secrets;
     this.#guard = guard;
-    this.#onAddress = onAddress;
   }
 
-  /** Resolves at the response's head. It rejects with a `NotDeliveredError`, `OUTCOME_UNKNOWN`, `ABORTED` or a refusal. */
-  async request(url: URL, request: HttpRequest): Promise<IncomingMessage> {
+  /**
+   * Resolves when the headers arrive. Rejects with a `NotDeliveredError`, `OUTCOME_UNKNOWN`, `ABORTED` or a guard's
+   * error.
+   */
+  async request(url: URL, request: HttpRequest): Promise<HttpResponse> {
     const route = await (this.#routes.get(url.href) ?? this.#addRoute(url));
     for (;;) {
       await socketsPolled();
@@ -80,13 +84,13 @@ export class HttpPool {
   }
 
   #send(
-    route: Route,
+    route: HttpRoute,
     { method, headers, body, canceller, isRepeatable, onWritten }: HttpRequest,
-  ): Promise<IncomingMessage | typeof STALE> {
+  ): Promise<HttpResponse | typeof STALE> {
     const { url, proxy, options } = route;
-    const isDistrusted = this.#distrustedUntil > 0 && performance.now() < this.#distrustedUntil;
+    const avoidsReuse = this.#noReuseUntil > 0 && performance.now() < this.#noReuseUntil;
     const routed = route.headers ? { ...headers, ...route.headers } : headers;
-    const all = isDistrusted ? { ...routed, connection: 'close' } : routed;
+    const all = avoidsReuse ? { ...routed, connection: 'close' } : routed;
     return new Promise((resolve, reject) => {
       const request = route.send(Object.assign({ method, headers: all }, options));
       let isConnected = false;
@@ -104,15 +108,14 @@ export class HttpPool {
       });
       request.on('response', (response) => {
         isAnswered = true;
-        const address = !proxy && !request.reusedSocket && response.socket.remoteAddress;
-        if (address) this.#onAddress?.(address);
-        resolve(response.on('error', ignore));
+        const remoteAddress = proxy ? undefined : response.socket.remoteAddress;
+        resolve(Object.assign(response.on('error', ignore), { remoteAddress }));
       });
       request.on('error', (error: NodeJS.ErrnoException) => {
         if (isAnswered || canceller?.isStopped) return;
         if (isRefusal(error)) return reject(error);
         const wasSent = isConnected && error.syscall !== 'write';
-        if (request.reusedSocket) this.#distrustedUntil = performance.now() + DISTRUST_MS;
+        if (request.reusedSocket) this.#noReuseUntil = performance.now() + NO_REUSE_MS;
         if (request.reusedSocket && (isRepeatable || !wasSent)) resolve(STALE);
         else reject(wasSent ? cutShort(error) : unreachable(url, proxy, error));
       });
@@ -120,7 +123,7 @@ export class HttpPool {
     });
   }
 
-  #addRoute(url: URL): Promise<Route> {
+  #addRoute(url: URL): Promise<HttpRoute> {
     // A server that redirects to ever new URLs must not fill the memory. The idle sockets of a route end by themselves.
     for (const oldest of this.#routes.keys()) if (this.#routes.size >= MAX_ROUTES) this.#routes.delete(oldest);
     const route = this.#newRoute(url, proxyFor(url, this.#secrets));
@@ -128,10 +131,10 @@ export class HttpPool {
     return route;
   }
 
-  async #newRoute(url: URL, proxy: Proxy | undefined): Promise<Route> {
+  async #newRoute(url: URL, proxy: Proxy | undefined): Promise<HttpRoute> {
     const { protocol, hostname, port, path } = urlToHttpOptions(url);
     const settings = { url, guard: this.#guard, signal: this.#closing.signal, pooling: POOLING };
-    // A proxy that forwards a request looks the host up itself, so under a guard plain HTTP goes by a tunnel too.
+    // A forwarding proxy resolves the host itself, so with a guard even plain HTTP goes through a tunnel.
     if (!proxy || protocol === 'https:' || this.#guard) {
       const options = { protocol, hostname, port, path, agent: dropIdleSockets(await agentFor(settings, proxy)) };
       return { url, proxy, options, send: moduleFor(url).request };

@@ -2,12 +2,12 @@ import type { Agent } from 'node:http';
 import type { Socket } from 'node:net';
 
 /**
- * A request that crosses the server's closing of an idle socket fails just like one that ran and was cut, so it
- * cannot be sent again. Hence a socket is dropped when it has been idle this long, well before servers drop it.
+ * A request sent just as the server closes an idle socket fails like one that ran and lost its response, so it cannot
+ * be retried. Sockets are therefore dropped after this much idle time, well before servers drop them.
  */
 const IDLE_MS = 1000;
 
-/** Makes an agent drop its idle sockets. Its own `timeout` would set a timer afresh at each read and write. */
+/** Makes an agent drop its idle sockets. Its own `timeout` option would restart a timer at each read and write. */
 export function dropIdleSockets(agent: Agent): Agent {
   const timers = new WeakMap<Socket, NodeJS.Timeout>();
   const isIdle = (socket: Socket): boolean => Object.values(agent.freeSockets).some((free) => free?.includes(socket));

@@ -8,9 +8,11 @@ const NETWORKS = ['local', 'link-local', 'private', 'public'] as const;
 export type Network = (typeof NETWORKS)[number];
 
 /** Loopback, and the unspecified addresses, which also lead to this machine. */
-const LOCAL = subnets('127.0.0.0/8', '0.0.0.0/8', '::/127');
-/** With its NAT64 form, and the cloud metadata services that lie outside it: Azure's, Alibaba's and AWS's on IPv6. */
-const LINK_LOCAL = subnets(
+const isLocal = subnets('127.0.0.0/8', '0.0.0.0/8', '::/127');
+/**
+ * Includes the NAT64 form, and the cloud metadata services outside that range: Azure's, Alibaba's and AWS's on IPv6.
+ */
+const isLinkLocal = subnets(
   '169.254.0.0/16',
   'fe80::/10',
   '64:ff9b::a9fe:0/112',
@@ -19,17 +21,14 @@ const LINK_LOCAL = subnets(
   'fd00:ec2::254/128',
 );
 
-/** An IPv4 subnet also matches its IPv4-mapped IPv6 addresses. */
-function subnets(...cidrs: string[]): BlockList {
+/** Makes a test for whether an address is in any of the subnets. An IPv4 one also holds its IPv4-mapped addresses. */
+export function subnets(...cidrs: string[]): (address: string) => boolean {
+  const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 4 ? 'ipv4' : 'ipv6');
   const list = new BlockList();
   for (const [address = '', bits] of cidrs.map((cidr) => cidr.split('/'))) {
     list.addSubnet(address, Number(bits), familyOf(address));
   }
-  return list;
-}
-
-function familyOf(address: string): 'ipv4' | 'ipv6' {
-  return isIP(address) === 4 ? 'ipv4' : 'ipv6';
+  return (address) => list.check(address, familyOf(address));
 }
 
 export const withoutBrackets = (host: string): string => host.replace(/^\[|\]$/g, '');
@@ -38,8 +37,8 @@ export const isMorePrivate = (a: Network, b: Network): boolean => NETWORKS.index
 
 export function networkOf(ip: string): Network {
   const address = ip.replace(/%.*/, '');
-  if (LOCAL.check(address, familyOf(address))) return 'local';
-  if (LINK_LOCAL.check(address, familyOf(address))) return 'link-local';
+  if (isLocal(address)) return 'local';
+  if (isLinkLocal(address)) return 'link-local';
   return publicAddressesOnly({ address }) ? 'public' : 'private';
 }
 

@@ -1,9 +1,9 @@
 import type { RequestOptions } from 'node:http';
-import { BlockList, isIP } from 'node:net';
+import { isIP } from 'node:net';
 import { urlToHttpOptions } from 'node:url';
 import { PatchbayError, type Secrets } from '../../src/plugin/index.js';
 import { basicCredentials, type HeaderMap } from './address.js';
-import { literalNetworkOf, withoutBrackets } from './networks.js';
+import { literalNetworkOf, subnets, withoutBrackets } from './networks.js';
 
 export interface Proxy {
   /** For messages. It holds no credentials. */
@@ -49,8 +49,5 @@ function exempts(entry: string, target: URL): boolean {
 function isInNetwork(host: string, network: string, bits: number): boolean {
   const version = isIP(host);
   if (version === 0 || version !== isIP(network) || bits > (version === 4 ? 32 : 128)) return false;
-  const family = version === 4 ? 'ipv4' : 'ipv6';
-  const list = new BlockList();
-  list.addSubnet(network, bits, family);
-  return list.check(host, family);
+  return subnets(`${network}/${bits}`)(host);
 }

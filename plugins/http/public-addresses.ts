@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
 
-/** Azure answers a virtual machine here with its own configuration, though the address is in public space. */
+/** Azure serves a virtual machine's own configuration here, although the address is in a public range. */
 const AZURE_PLATFORM_ADDRESS = '168.63.129.16';
 /** IPv4-mapped, and the well-known prefix of NAT64. */
 const IPV4_CARRIERS = ['::ffff:0:0/96', '64:ff9b::/96'];
@@ -15,7 +15,7 @@ const GLOBAL_IPV6 = '2000::/3';
 export function publicAddressesOnly({ address }: { readonly address: string }): boolean {
   const { IPv4, IPv6 } = ipaddr;
   if (isIP(address) === 4) return IPv4.parse(address).range() === 'unicast' && address !== AZURE_PLATFORM_ADDRESS;
-  // A URL takes no zone, and gives the address in hex. The library would read `::1.2.3.4` as a mapped one.
+  // Parsing as a URL refuses a zone and converts to hex. The library would read `::1.2.3.4` as IPv4-mapped.
   const hex = isIP(address) === 6 && URL.parse(`http://[${address}]`)?.hostname.slice(1, -1);
   if (!hex) return false;
 

@@ -6,8 +6,8 @@ export const MAX_REDIRECTS = 5;
 export const asHttp = (url: URL): URL => (url.protocol.startsWith('ws') ? new URL(`http${url.href.slice(2)}`) : url);
 
 /**
- * Where a response redirects to, if that may be followed: the request keeps its method and its credentials, so it
- * stays within the origin, or moves from the host's default HTTP port to its default HTTPS port.
+ * A redirect's target, if it may be followed. The request keeps its method and credentials, so the target must have the
+ * same origin, or be the HTTPS form of an HTTP origin on the default port.
  */
 export function redirectTarget(from: URL, method: string, response: IncomingMessage): URL | undefined {
   const { statusCode = 0 } = response;

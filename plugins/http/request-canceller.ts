@@ -1,6 +1,6 @@
 import { ignore } from '../shared/ignore.js';
 
-/** Stops the successive steps of one request. An `AbortController` would add a tenth to each call on Node 20. */
+/** Cancels the current step of one request. An `AbortController` would add a tenth to each call's time on Node 20. */
 export class RequestCanceller {
   #isStopped = false;
   #endStep: () => void = ignore;
@@ -9,7 +9,7 @@ export class RequestCanceller {
     return this.#isStopped;
   }
 
-  /** Names how the step that now begins is ended, in place of the last one. */
+  /** Sets the function that cancels the step which begins now. It replaces the previous step's. */
   during(endStep: () => void): void {
     this.#endStep = endStep;
     if (this.#isStopped) endStep();

@@ -1,11 +1,19 @@
 import { setMaxListeners } from 'node:events';
-import type { ClientRequest } from 'node:http';
+import type { AgentOptions, ClientRequest } from 'node:http';
 import type { Socket } from 'node:net';
 import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { HttpsProxyAgent } from 'https-proxy-agent';
-import type { AgentSettings } from './agents.js';
-import { allowedAddresses } from './guard.js';
+import { allowedAddresses, type Guard } from './guard.js';
 import { isSecure, type Proxy } from './proxy.js';
+
+export interface AgentSettings {
+  /** An agent serves one URL, so that no socket is reused for a URL that the guard has not checked. */
+  readonly url: URL;
+  readonly guard?: Guard;
+  /** Cancels the sockets that are still opening. */
+  readonly signal: AbortSignal;
+  readonly pooling?: AgentOptions;
+}
 
 type ConnectOptions = Parameters<HttpsProxyAgent<string>['connect']>[1];
 
@@ -36,7 +44,7 @@ export class TunnelAgent extends HttpsProxyAgent<string> {
     const verify = (_: string, certificate: PeerCertificate): Error | undefined =>
       checkServerIdentity(options.host ?? '', certificate);
     const socket = await super.connect(request, { ...options, host, checkServerIdentity: verify } as ConnectOptions);
-    // The library would pass the proxy's refusal off as the server's answer.
+    // The library would present the proxy's error as the server's response.
     if (refusal) throw new Error(refusal);
     return socket;
   }

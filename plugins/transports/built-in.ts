@@ -18,7 +18,7 @@ export abstract class BuiltInTransportPlugin<Config extends object> implements T
 
   /** Nothing is started or contacted before the transport's `start`. */
   async create(config: TransportConfig | Config, context: TransportContext): Promise<PluginTransport> {
-    // A plugin that delegates may have written this config itself, after `checkConfig` ran.
+    // A delegating plugin may have built this config itself, after `checkConfig` ran.
     checkOptions('Its config', this.#ownFields(config), this.configRules);
     return this.createTransport(config as Config, context);
   }
@@ -27,7 +27,8 @@ export abstract class BuiltInTransportPlugin<Config extends object> implements T
     const { prototype } = BuiltInTransportPlugin;
     // A subclass with its own `create` may take other fields. What it passes on is checked there.
     if (this.create !== prototype.create) return undefined;
-    // So may one that adds to this check, and a plugin of another type that delegates to it.
+    // Other fields are also allowed for a subclass that extends this check, and for a delegating plugin of another
+    // type.
     const knowsAllFields = this.checkConfig === prototype.checkConfig && (config as TransportConfig).type === this.type;
     return findConfigProblem(knowsAllFields ? config : this.#ownFields(config), this.configRules);
   }

@@ -1,6 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { brotliCompressSync, gzipSync } from 'node:zlib';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { fixture, linesOf, recordingLogger, startHttpServer, tempDir } from '../support/index.js';
 import { connect, failureOf } from './connect.js';
 import { event, flood, isCall, JSON_TYPE, resultOf, STREAM_TYPE, startMcpServer, startRecorder } from './servers.js';
@@ -333,8 +332,13 @@ describe('the stream of notifications', () => {
 
   test.each([404, 405])('is asked for once if the server answers %i', async (status) => {
     const server = await startMcpServer(({ method }, response) => method === 'GET' && response.writeHead(status).end());
-    const { echo } = await connect({ url: server.url });
-    await sleep(350);
+    const { logger, entries } = recordingLogger();
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    onTestFinished(() => vi.useRealTimers());
+    const { echo } = await connect({ url: server.url }, { logger });
+    await expect.poll(() => JSON.stringify(entries)).toContain('The stream of notifications failed');
+    await vi.advanceTimersByTimeAsync(500);
+    vi.useRealTimers();
     expect(await echo()).toBe('hello');
     expect(server.requests.filter(({ method }) => method === 'GET')).toHaveLength(1);
     expect(server.sessions.size).toBe(1);

@@ -3,12 +3,18 @@ import { ignore } from '../../shared/ignore.js';
 import type { Guard } from '../../http/guard.js';
 import { addressesOf, isMorePrivate, literalNetworkOf, type Network, networkOf } from '../../http/networks.js';
 import { proxyFor } from '../../http/proxy.js';
-import { serverAddresses } from '../../http/server-address.js';
 import type { Authority } from '../formats.js';
 import { sameIssuer, type Setup } from '../setup.js';
 
 /** Behind a proxy, this machine's resolver may never answer. */
 const LOOKUP_WAIT_MS = 2000;
+
+/** By connection context, the IP address at which the server last answered without a proxy. */
+const serverAddresses = new WeakMap<object, string>();
+
+export function noteServerAddress(context: object, { remoteAddress }: { readonly remoteAddress?: string }): void {
+  if (remoteAddress) serverAddresses.set(context, remoteAddress);
+}
 
 const PLACES: Record<Network, string> = {
   local: 'this machine',

@@ -4,10 +4,9 @@ import { type HeaderMap, DEFAULT_HEADERS } from '../../http/address.js';
 import { isEventStream, readText } from '../../http/bodies.js';
 import { isRefusal } from '../../http/guard.js';
 import { HttpPool } from '../../http/http-pool.js';
-import { serverAddresses } from '../../http/server-address.js';
 import { RequestCanceller } from '../../http/request-canceller.js';
 import type { Authority } from '../formats.js';
-import { Reach } from './network-policy.js';
+import { noteServerAddress, Reach } from './network-policy.js';
 import { isLoopback, type Setup } from '../setup.js';
 
 const REQUEST_MS = 30_000;
@@ -48,9 +47,7 @@ function fetchWithin(reach: Reach | undefined, setup: Setup, signal: AbortSignal
     assertSecure(url, setup);
     const headers = { ...(await configuredFor(url, setup)), ...Object.fromEntries(new Headers(init.headers)) };
     const body = (init.body as string | URLSearchParams | undefined)?.toString();
-    const pool = new HttpPool(context.secrets, reach ? await reach.guardFor(url) : context.guard, (address) => {
-      if (url.origin === setup.address.url.origin) serverAddresses.set(context, address);
-    });
+    const pool = new HttpPool(context.secrets, reach ? await reach.guardFor(url) : context.guard);
     const canceller = new RequestCanceller();
     const timer = setTimeout(() => canceller.stop(), REQUEST_MS);
     const stopWatching = onAbort(signal, () => canceller.stop());
@@ -62,6 +59,7 @@ function fetchWithin(reach: Reach | undefined, setup: Setup, signal: AbortSignal
         canceller,
         isRepeatable: false,
       });
+      if (url.origin === setup.address.url.origin) noteServerAddress(context, response);
       // Only the MCP server itself answers with a stream, and then only its status is wanted.
       const text = isEventStream(response) ? '' : await readText(response, MAX_BODY_BYTES);
       const { statusCode: status = 0, headersDistinct } = response;

@@ -13,18 +13,20 @@ import { ignore } from '../../shared/ignore.js';
 import type { HeaderMap } from '../../http/address.js';
 import type { AnyMessage, RemoteTransport } from './remote-transport.js';
 
-export type AskHeaders = () => Promise<HeaderMap>;
+export type HeadersGetter = () => Promise<HeaderMap>;
 
-/** How often two callers' tokens are compared before they count as different, since one may just have been renewed. */
+/**
+ * How many times two callers' tokens are compared before they count as different, since one may just have been renewed.
+ */
 const MAX_COMPARISONS = 3;
 
 /** What the sessions of one connection have in common. */
 export interface SessionSource {
-  /** Asks the config's function, in the present async context. */
-  readonly ask: AskHeaders;
-  /** The headers to which that function gives a new value each time. */
+  /** Calls the config's `headers` function, in the current async context. */
+  readonly ask: HeadersGetter;
+  /** The headers for which that function returns a new value each time. */
   readonly perRequest: Set<string>;
-  readonly createTransport: (headers: AskHeaders) => RemoteTransport;
+  readonly createTransport: (headers: HeadersGetter) => RemoteTransport;
 }
 
 export interface SessionHandlers {
@@ -32,7 +34,7 @@ export interface SessionHandlers {
   onClose(reason: Error | undefined): void;
 }
 
-/** One session with a server. All that it sends carries the credentials of the caller who opened it. */
+/** One session with a server. All that it sends carries the credentials of its opener, the caller who opened it. */
 export class CallerSession {
   readonly transport: RemoteTransport;
   /** The URIs of the resources that were subscribed to in it. */
@@ -40,13 +42,13 @@ export class CallerSession {
   /** From the server's answer to `initialize`. */
   instructions: unknown;
   readonly #source: SessionSource;
-  readonly #askAsOpener: AskHeaders;
+  readonly #askAsOpener: HeadersGetter;
   readonly #isFirst: boolean;
-  /** The latest that were the opener's. */
+  /** The opener's latest headers. */
   #headers: HeaderMap | undefined;
-  #awaitedAnswer: ((response: object) => void) | undefined;
+  #onHandshakeResponse: ((response: object) => void) | undefined;
 
-  /** To be called in the opener's async context. The connection's first session is given no `headers`. */
+  /** Call it in the opener's async context. The connection's first session has no `headers` yet. */
   constructor(source: SessionSource, handlers: SessionHandlers, headers?: HeaderMap) {
     this.#source = source;
     this.#askAsOpener = AsyncResource.bind(source.ask);
@@ -56,13 +58,13 @@ export class CallerSession {
     let reason: Error | undefined;
     this.transport.onerror = (error) => (reason = error);
     this.transport.onclose = () => {
-      this.#awaitedAnswer?.({ error: reason ?? { message: 'The connection closed.' } });
+      this.#onHandshakeResponse?.({ error: reason ?? { message: 'The connection closed.' } });
       handlers.onClose(reason);
     };
     this.transport.onmessage = (message, extra) => {
       const { result } = message as { result?: unknown };
       if (isRecord(result) && result.protocolVersion) this.instructions ??= result.instructions;
-      if (this.#awaitedAnswer && isResponse(message)) this.#awaitedAnswer(message);
+      if (this.#onHandshakeResponse && isResponse(message)) this.#onHandshakeResponse(message);
       else handlers.onMessage(message, extra);
     };
   }
@@ -84,11 +86,11 @@ export class CallerSession {
     return this.#headers !== undefined && callerKey(this.#headers, this.#source.perRequest) === key;
   }
 
-  /** Whether the present caller, whose `headers` are new, is the opener with a renewed token. */
+  /** Whether the current caller, whose `headers` match no session, is the opener with a renewed token. */
   async isOpener(headers: HeaderMap): Promise<boolean> {
     const { ask, perRequest } = this.#source;
     for (let round = 0, latest = headers; round < MAX_COMPARISONS; round++) {
-      const answers = [...(await this.#askAgain()), this.#headers ?? {}];
+      const answers = [...(await this.#refreshOpenerHeaders()), this.#headers ?? {}];
       if (!mayBeRenewal(this.#headers ?? {}, headers, perRequest)) return false;
       const isOpeners = (own: HeaderMap): boolean =>
         answers.some((answer) => callerKey(answer, perRequest) === callerKey(own, perRequest));
@@ -99,13 +101,15 @@ export class CallerSession {
     return false;
   }
 
-  /** Asks the function on the opener's behalf, to follow a renewal and to learn which headers never repeat. */
-  async #askAgain(): Promise<HeaderMap[]> {
+  /**
+   * Calls the function in the opener's context, to pick up a renewed token and to find the headers that never repeat.
+   */
+  async #refreshOpenerHeaders(): Promise<HeaderMap[]> {
     const first = await this.#askAsOpener();
     const second = await this.#askAsOpener();
-    this.#takes(second, true);
+    this.#adoptIfOwn(second, true);
     if (callerKey(first) === callerKey(second)) return [second];
-    // A token that is renewed between two answers would differ once too.
+    // Two results are not enough, since a token may have been renewed between them.
     const third = await this.#askAsOpener();
     for (const name in first) {
       const values = [first, second, third].map((headers) => callerKey({ [name]: headers[name] ?? '' }));
@@ -116,26 +120,31 @@ export class CallerSession {
 
   async #replay(message: AnyMessage): Promise<void> {
     if (message.id === undefined) return this.transport.send(message);
-    const answered = new Promise<{ result?: unknown; error?: unknown }>((resolve) => (this.#awaitedAnswer = resolve));
+    const answered = new Promise<{ result?: unknown; error?: unknown }>(
+      (resolve) => (this.#onHandshakeResponse = resolve),
+    );
     const [{ result, error }] = await Promise.all([answered, this.transport.send(message)]);
-    this.#awaitedAnswer = undefined;
+    this.#onHandshakeResponse = undefined;
     if (message.method !== 'initialize') return;
     if (!isRecord(result)) throw new Error(String(isRecord(error) ? error.message : error));
     this.transport.setProtocolVersion?.(String(result.protocolVersion));
   }
 
-  /** For a request that is no caller's own, such as a stream of notifications. It may run in anyone's async context. */
+  /**
+   * The headers for a request that belongs to no caller, such as the notification stream. It may run in any async
+   * context.
+   */
   async #ownHeaders(): Promise<HeaderMap> {
     if (!this.#headers || (this.#isFirst && !this.transport.hasSession))
       return (this.#headers = await this.#source.ask());
     const present = await this.#source.ask().catch(ignore);
-    if (present && this.#takes(present, false)) return present;
+    if (present && this.#adoptIfOwn(present, false)) return present;
     const openers = await this.#askAsOpener().catch(ignore);
-    return openers && this.#takes(openers, true) ? openers : this.#headers;
+    return openers && this.#adoptIfOwn(openers, true) ? openers : this.#headers;
   }
 
-  /** Keeps `headers` as the session's if they are its caller's. */
-  #takes(headers: HeaderMap, areOpeners: boolean): boolean {
+  /** Makes `headers` the session's if they are the opener's, and returns whether they are. */
+  #adoptIfOwn(headers: HeaderMap, areOpeners: boolean): boolean {
     const { perRequest } = this.#source;
     const isRenewal = areOpeners && this.#isFirst && mayBeRenewal(this.#headers ?? {}, headers, perRequest);
     const isOwn = isRenewal || this.isFor(callerKey(headers, perRequest));

@@ -16,7 +16,7 @@ import { cancelledId, cancelledUnsent, type SendOptions } from '../sending.js';
 import { CallerSession, type SessionSource } from './caller-session.js';
 import type { AnyMessage } from './remote-transport.js';
 
-/** Past this many, the sessions that have been idle longest are ended. One in use never is. */
+/** Above this many, the sessions that have been idle longest are ended. A session in use is never ended. */
 const MAX_SESSIONS = 100;
 const MAX_IDLE_MS = 30 * 60_000;
 const TAG_LENGTH = 36;
@@ -24,9 +24,9 @@ const TAG_LENGTH = 36;
 /** A session, with what routing knows of it. */
 interface SessionRoute {
   readonly session: CallerSession;
-  /** Begins the ids of the server's requests, which would clash between sessions. */
+  /** A prefix for the ids of the server's requests, which would otherwise clash between sessions. */
   readonly tag: string;
-  /** The credentials under which callers find it. The first session has none, since its own may be renewed. */
+  /** The `callerKey` of its callers. The first session has none, since its credentials may be renewed. */
   readonly key?: string;
   opened?: Promise<void>;
   isOpen: boolean;
@@ -70,7 +70,7 @@ export class CallerSessions implements PluginTransport {
   readonly #requests = new RequestTable<OpenRequest>();
   /** The messages that set a session up, by method. */
   readonly #handshake = new Map<string, AnyMessage>();
-  /** Set once the connection has to be made anew. It ends when the other sessions have answered their requests. */
+  /** Set when a reconnect is needed. The connection closes once the other sessions have answered their requests. */
   #loss: { readonly reason: Error | undefined } | undefined;
   #closing: Promise<void> | undefined;
 
@@ -119,8 +119,9 @@ export class CallerSessions implements PluginTransport {
       if (this.#loss ?? this.#closing) throw new NotDeliveredError('The connection is closed.');
       this.#requests.set(request.id, Object.assign(request, { route: undefined, isSent: false }));
       try {
-        // The wait is apart from this function, so that a `headers` function which hangs keeps no message alive.
-        const given = await new Promise<HeaderMap | undefined>((resolve, reject) => {
+        // The wait is in another function, so that a `headers` function which hangs does not keep the message in
+        // memory.
+        const callerHeaders = await new Promise<HeaderMap | undefined>((resolve, reject) => {
           request.waiting = { resolve, reject };
           void this.#findRoute(request, message.method === 'resources/unsubscribe' ? message.params?.uri : undefined);
         });
@@ -129,7 +130,7 @@ export class CallerSessions implements PluginTransport {
         if (message.method === 'resources/subscribe') this.#subscribe(route, message.params?.uri);
         if (message.method === 'resources/unsubscribe') this.#unsubscribe(route, message.params?.uri);
         request.isSent = true;
-        return await route.session.transport.send(message, { ...options, given });
+        return await route.session.transport.send(message, { ...options, callerHeaders });
       } catch (error) {
         const { route } = request;
         // One caller's session has expired, which is no reason to end the others'.
@@ -141,7 +142,7 @@ export class CallerSessions implements PluginTransport {
     }
   }
 
-  /** A subscription to `unwatched` is ended in the session that has it, whoever ends it. */
+  /** An unsubscribe from the URI `unwatched` goes to the session that subscribed, whoever sends it. */
   async #findRoute(request: OpenRequest, unwatched: unknown): Promise<void> {
     try {
       const [watcher] = (unwatched !== undefined && this.#subscribers.get(unwatched)) || [];
@@ -260,7 +261,7 @@ export class CallerSessions implements PluginTransport {
     if (isResponse(message)) {
       const request = this.#requests.get(members.id);
       route.newIds.delete(members.id as RequestId);
-      // After the answer has been passed on, since its session may end with its last request.
+      // Deferred until the response is delivered, since a session may end with its last request.
       if (request?.route === route) queueMicrotask(() => this.#finish(request));
     } else if (route !== this.#first) {
       if (members.id !== undefined) members.id = tagged(members.id);
@@ -286,7 +287,7 @@ export class CallerSessions implements PluginTransport {
     route?.requests.delete(request);
     route?.newIds.delete(request.id);
     if (route?.requests.size === 0 && route.key !== undefined) {
-      // An opening that failed, or that nobody waits for any more, is not kept for the caller's next request.
+      // A session that failed to open, or is still opening with no request waiting, is not kept.
       if (!route.isOpen || this.#byCaller.get(route.key) !== route) this.#end(route);
       else this.#markIdle(route);
     }
@@ -298,7 +299,7 @@ export class CallerSessions implements PluginTransport {
     route.idleTimer?.refresh();
   }
 
-  /** It takes no new requests, and ends with the last of those under way. */
+  /** Stops routing new requests to a session. It ends with its last open request. */
   #retire(route: SessionRoute): void {
     this.#idle.delete(route);
     if (route.key !== undefined && this.#byCaller.get(route.key) === route) this.#byCaller.delete(route.key);
@@ -314,11 +315,11 @@ export class CallerSessions implements PluginTransport {
     this.#routes.delete(route.tag);
     clearTimeout(route.idleTimer);
     if (this.#closing) return;
-    // Only a new connection subscribes to the resources again.
+    // A lost subscription needs a reconnect, since only then does the host subscribe again.
     if (route === this.#first || route.session.watched.size > 0) this.#loss ??= { reason };
     for (const uri of route.session.watched) this.#unsubscribe(route, uri);
     if (this.#loss && this.#requests.size === route.requests.size) return void this.close();
-    // One turn later, so that a send which is about to fail as not delivered can say so first.
+    // Wait one turn, so that a send which is about to fail with `NotDeliveredError` does so first.
     setImmediate(() => {
       for (const { id, isSent } of route.requests) {
         if (isSent) this.#receive(route, failedResponse(id, cutShort(reason ?? 'the connection closed')), undefined);

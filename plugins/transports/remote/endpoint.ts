@@ -5,23 +5,22 @@ import { Cookies } from '../../http/cookies.js';
 import { HeldSecrets } from '../../http/held-secrets.js';
 import { HttpPool } from '../../http/http-pool.js';
 import { MAX_REDIRECTS, redirectTarget } from '../../http/redirects.js';
-import { serverAddresses } from '../../http/server-address.js';
 import { RequestCanceller } from '../../http/request-canceller.js';
 import type { Outgoing } from './outgoing.js';
 
-/** A request as the protocol has it, before the config's headers and any credentials. */
+/** An HTTP request before the config's headers and any credentials are added. */
 interface EndpointRequest {
   readonly method: string;
   readonly headers: HeaderMap;
-  /** Nobody awaits the request, so no login may start for its sake. */
+  /** No caller awaits the request, so it must not start a login. */
   readonly isBackground: boolean;
   readonly outgoing: Outgoing;
 }
 
-/** After these the server has not acted, and the request may be sent again with other credentials or elsewhere. */
+/** These statuses mean that the server has not acted, so the request may be sent again. */
 const NOT_ACTED_ON: unknown[] = [307, 308, 401, 403];
 
-/** The requests that do no harm if they run twice. An extension's may do anything. */
+/** The methods that are harmless to run twice. An extension's method may have any effect. */
 const REPEATABLE_METHOD =
   /^(initialize|ping|server\/discover|subscriptions\/listen|logging\/setLevel|completion\/complete|tools\/list|prompts\/(list|get)|resources\/(list|templates\/list|read|(un)?subscribe)|tasks\/(list|get|result))$/;
 
@@ -40,7 +39,7 @@ export class Endpoint {
     this.#config = config;
     this.#context = context;
     this.#address = new Address({ url: config.url, headers }, context.secrets);
-    this.#pool = new HttpPool(context.secrets, context.guard, (address) => serverAddresses.set(context, address));
+    this.#pool = new HttpPool(context.secrets, context.guard);
     this.#cookies = Cookies.of(context);
   }
 
@@ -92,19 +91,20 @@ export class Endpoint {
   }
 
   async #authorize(url: URL, { method, headers, isBackground, outgoing }: EndpointRequest): Promise<IncomingMessage> {
-    const configured = await this.#address.headers(outgoing.held, outgoing.given);
-    outgoing.given = undefined;
+    const configured = await this.#address.headers(outgoing.held, outgoing.callerHeaders);
+    outgoing.callerHeaders = undefined;
     const isInSession = this.#config.type === 'sse' ? method === 'POST' : 'mcp-session-id' in headers;
     if (!isInSession) this.#openedWith = configured;
-    // A tenant is one user, so a new token in its session is a renewal. With no tenant, it may be another user's.
-    const earner = this.#context.tenant === undefined ? configured : this.#openedWith;
+    // A tenant is one user, so a new token in its session is a renewal and keeps the cookies. Without a tenant, a new
+    // token may be another user's.
+    const cookieHeaders = this.#context.tenant === undefined ? configured : this.#openedWith;
     let latest: IncomingMessage | undefined;
     const send = async (credentials: HeaderMap, login?: string): Promise<IncomingMessage> => {
       latest?.resume();
       outgoing.held.add(credentials);
       // Several spreads in one literal take Node 20 several times as long.
       const all = Object.assign({}, configured, headers, credentials);
-      const owner = (): string => callerKey(earner) + (login ?? callerKey(credentials));
+      const owner = (): string => callerKey(cookieHeaders) + (login ?? callerKey(credentials));
       this.#cookies.addTo(all, url, owner, outgoing.held);
       latest = await this.#pool.request(url, {
         method,
@@ -119,7 +119,7 @@ export class Endpoint {
       if (cookies) await this.#cookies.store(url, owner(), cookies);
       return latest;
     };
-    // OAuth wins over an `Authorization` header in the config only if it was asked for by name.
+    // OAuth overrides a configured `Authorization` header only if the config has `oauth` settings.
     if (!this.#authorizer || (configured.authorization && !this.#config.oauth)) return send({});
     try {
       return await this.#authorizer({ method, url: url.href, isBackground }, send);

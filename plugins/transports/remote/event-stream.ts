@@ -5,19 +5,19 @@ import { cutShort, statusOf } from '../../http/failures.js';
 import { isRefusal } from '../../http/guard.js';
 import type { RequestCanceller } from '../../http/request-canceller.js';
 
-/** A reply is given up after this many connections in a row are cut with nothing new on them. */
+/** A response is abandoned after this many connections in a row end with no new event. */
 const MAX_TRIES_WITHOUT_PROGRESS = 3;
-/** A stream that lasted this long was healthy, and its end starts the backoff afresh. */
+/** A stream that lasted this long was healthy, so its end resets the backoff. */
 const HEALTHY_MS = 10_000;
 /** A server may not yet have noticed that the last stream is gone, may be busy, or may await a login. */
 const TRANSIENT_STATUSES = [401, 408, 409, 429];
 
-export interface EventSource {
+export interface StreamSource {
   readonly maxBytes: number;
   readonly canceller: RequestCanceller;
-  /** 2026-07-28 has no way to ask for the rest of a reply. */
+  /** False in protocol 2026-07-28, which cannot resume a stream. */
   readonly isResumable: boolean;
-  /** Asks for the stream with a GET. */
+  /** Opens the stream with a GET. */
   open(lastEventId: string | undefined): Promise<IncomingMessage>;
   receive(data: string): void;
 }
@@ -29,24 +29,24 @@ export interface ListenerEvents {
   failed(error: unknown): void;
 }
 
-/** One stream of server-sent events, across the connections that it takes. */
+/** One stream of server-sent events, which may span several connections. */
 export class EventStream {
-  readonly #source: EventSource;
+  readonly #source: StreamSource;
   #lastEventId: string | undefined;
   #retryMs: number | undefined;
 
-  constructor(source: EventSource) {
+  constructor(source: StreamSource) {
     this.#source = source;
   }
 
-  /** Reads a request's reply until it `isAnswered`. It rejects with `TOO_LARGE` or `OUTCOME_UNKNOWN`. */
+  /** Reads a request's response stream until `isAnswered`. Rejects with `TOO_LARGE` or `OUTCOME_UNKNOWN`. */
   async followReply(first: IncomingMessage, isAnswered: () => boolean): Promise<void> {
     for (let response: IncomingMessage | undefined = first, stalls = 0; ; ) {
       const before = this.#lastEventId;
       const isWhole = response !== undefined && (await this.#read(response));
       if (isAnswered()) return;
       stalls = this.#lastEventId === before ? stalls + 1 : 0;
-      // A server that ends the stream in good order and says when to come back is being polled.
+      // A server that sends `retry` and ends the stream cleanly wants to be polled.
       const isPolled = isWhole && this.#retryMs !== undefined;
       if (!this.#lastEventId || !this.#source.isResumable || (stalls >= MAX_TRIES_WITHOUT_PROGRESS && !isPolled)) {
         throw cutShort(isWhole ? 'the stream ended with no answer' : 'the connection closed');
@@ -95,7 +95,7 @@ export class EventStream {
     });
   }
 
-  /** The server's `retry` is obeyed, but a server that keeps failing cannot use it to be asked without a pause. */
+  /** Waits for the server's `retry` time. After a failure, waits at least for the backoff. */
   #pause(failures: number, backoff: number): Promise<void> {
     const ms = failures > 0 ? Math.max(this.#retryMs ?? 0, backoff) : (this.#retryMs ?? backoff);
     return new Promise((resolve) => {

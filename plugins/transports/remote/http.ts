@@ -2,10 +2,10 @@ import type { IncomingMessage } from 'node:http';
 import {
   FIRST_STATELESS_VERSION,
   type HeaderSource,
-  LIST_KINDS,
   messageOf,
   NotDeliveredError,
   PatchbayError,
+  routingHeaders,
   settledWithin,
   type TransportConfig,
   type TransportContext,
@@ -19,22 +19,26 @@ import { RequestCanceller } from '../../http/request-canceller.js';
 import type { SendOptions } from '../sending.js';
 import { Endpoint } from './endpoint.js';
 import { EventStream } from './event-stream.js';
-import { type Call, isCall, type Outgoing } from './outgoing.js';
-import { isHarmlessRefusal, readRefusal } from './refusals.js';
+import { type PendingCall, isPendingCall, type Outgoing } from './outgoing.js';
+import { isHarmlessFailure, readFailure } from './failed-responses.js';
 import { type AnyMessage, GRACEFUL_CLOSE_MS, RemoteTransport } from './remote-transport.js';
-import { addCallerHeaders, addRoutingHeaders, stampedVersion } from './request-headers.js';
 
-/** A server should end a reply's stream after the answer. One that does not must not hold the socket. */
+/** A server should end a request's stream after the response. If it does not, the socket is closed after this long. */
 const LINGER_MS = 1000;
+/** Only the transport and the config may set these. */
+const RESERVED_HEADER = /^(authorization|dpop|accept|content-type|mcp-(protocol-version|method|name|session-id))$/;
 
-/** Streamable HTTP: a POST for each message, and in the handshake era a GET for what the server has to say unasked. */
+/**
+ * Streamable HTTP: a POST for each message and, in protocol 2025-11-25 and earlier, a GET for the server's own
+ * messages.
+ */
 export class HttpTransport extends RemoteTransport {
   override readonly hasPerRequestStream = true;
   override readonly traits: TransportTraits;
   readonly #endpoint: Endpoint;
   readonly #listening = new RequestCanceller();
-  /** Notifications and responses on their way, which a close lets arrive. */
-  readonly #notices = new Set<Promise<unknown>>();
+  /** The POSTs of notifications and responses that are in flight. A close waits for them. */
+  readonly #pendingPosts = new Set<Promise<unknown>>();
   #sessionId: string | undefined;
   #protocolVersion: string | undefined;
 
@@ -62,20 +66,22 @@ export class HttpTransport extends RemoteTransport {
 
   protected write(outgoing: Outgoing, message: AnyMessage, options: SendOptions): Promise<void> {
     if (message.method === 'initialize') this.#sessionId = this.#protocolVersion = undefined;
-    // A session's version is the one that was agreed, whatever a caller puts in `_meta`.
-    else if (this.#protocolVersion === undefined || this.#isStateless) {
-      this.#protocolVersion = stampedVersion(message) ?? this.#protocolVersion;
-    }
+    // A session keeps its negotiated version, whatever a caller puts in `_meta`.
+    const isNegotiated = message.method === 'initialize' || (this.#protocolVersion !== undefined && !this.#isStateless);
+    const routing = isNegotiated ? undefined : routingHeaders(message);
+    this.#protocolVersion = routing?.['mcp-protocol-version'] ?? this.#protocolVersion;
     const headers = this.#headers('application/json, text/event-stream');
     headers['content-type'] = 'application/json';
-    if (this.#isStateless) addRoutingHeaders(headers, message);
-    if (options.headers) addCallerHeaders(headers, options.headers);
-    return isCall(outgoing) ? this.#request(outgoing, headers) : this.#notify(outgoing, headers);
+    if (this.#isStateless) Object.assign(headers, routing);
+    for (const [name, value] of Object.entries(options.headers ?? {})) {
+      if (!RESERVED_HEADER.test(name.toLowerCase())) headers[name.toLowerCase()] = value;
+    }
+    return isPendingCall(outgoing) ? this.#request(outgoing, headers) : this.#notify(outgoing, headers);
   }
 
   protected async release(): Promise<void> {
     this.#listening.stop();
-    const ending = Promise.allSettled(this.#notices).then(() =>
+    const ending = Promise.allSettled(this.#pendingPosts).then(() =>
       this.#sessionId ? this.#endpoint.request('DELETE', this.#headers('*/*')) : undefined,
     );
     await settledWithin(ending, GRACEFUL_CLOSE_MS);
@@ -93,9 +99,9 @@ export class HttpTransport extends RemoteTransport {
     return headers;
   }
 
-  async #request(call: Call, headers: HeaderMap): Promise<void> {
+  async #request(call: PendingCall, headers: HeaderMap): Promise<void> {
     const response = await this.#endpoint.post(this.#endpoint.url, headers, call);
-    if (!isSuccess(response)) return this.deliver(await this.#readRefusal(response, headers, call), call);
+    if (!isSuccess(response)) return this.deliver(await this.#readFailure(response, headers, call), call);
     if (call.method === 'initialize') this.#sessionId = response.headers['mcp-session-id'] as string | undefined;
     // Whoever knows a session's id may be able to act in that session.
     if (call.method === 'initialize' && this.#sessionId) this.context.secrets.add(this.#sessionId);
@@ -104,27 +110,27 @@ export class HttpTransport extends RemoteTransport {
 
   async #notify(outgoing: Outgoing, headers: HeaderMap): Promise<void> {
     const { method } = outgoing;
-    // In that era a request is cancelled by closing its stream, which has been done.
+    // In protocol 2026-07-28 a request is cancelled by closing its stream, which has been done.
     if (method === 'notifications/cancelled' && this.#isStateless) return;
-    const notice = this.#endpoint.post(this.#endpoint.url, headers, outgoing);
-    this.#notices.add(notice);
+    const post = this.#endpoint.post(this.#endpoint.url, headers, outgoing);
+    this.#pendingPosts.add(post);
     try {
-      const response = await notice;
+      const response = await post;
       if (isSuccess(response)) response.resume();
-      else await this.#readRefusal(response, headers);
+      else await this.#readFailure(response, headers);
     } catch (error) {
-      if (!isHarmlessRefusal(method, error)) throw error;
+      if (!isHarmlessFailure(method, error)) throw error;
     } finally {
-      this.#notices.delete(notice);
+      this.#pendingPosts.delete(post);
     }
     if (method === 'notifications/initialized') void this.#listen();
   }
 
-  #readRefusal(response: IncomingMessage, sent: HeaderMap, call?: Call): ReturnType<typeof readRefusal> {
-    return readRefusal(response, { id: call?.id, hasSession: 'mcp-session-id' in sent }, this.context.secrets);
+  #readFailure(response: IncomingMessage, sent: HeaderMap, call?: PendingCall): ReturnType<typeof readFailure> {
+    return readFailure(response, { id: call?.id, hasSession: 'mcp-session-id' in sent }, this.context.secrets);
   }
 
-  async #readReply(response: IncomingMessage, call: Call): Promise<void> {
+  async #readReply(response: IncomingMessage, call: PendingCall): Promise<void> {
     let linger: NodeJS.Timeout | undefined;
     try {
       if (isEventStream(response)) {
@@ -141,7 +147,7 @@ export class HttpTransport extends RemoteTransport {
       }
     } catch (error) {
       const failure = error instanceof PatchbayError ? error : cutShort(error);
-      // A request that is merely accepted may yet get its answer on the stream of notifications.
+      // After a 202, the response may still arrive on the notification stream.
       if (response.statusCode !== 202 || failure.code === 'TOO_LARGE') this.fail(call, failure);
     }
     clearTimeout(linger);
@@ -151,12 +157,12 @@ export class HttpTransport extends RemoteTransport {
     const { logger } = this.context;
     return this.#eventStream(this.#listening, (data) => this.receive(data)).listen({
       missed: () => {
-        for (const kind of LIST_KINDS) {
+        for (const kind of ['tools', 'prompts', 'resources']) {
           this.deliver({ jsonrpc: '2.0', method: `notifications/${kind}/list_changed` });
         }
       },
-      // A call under way finds out by itself, and can then be sent again.
-      sessionGone: (reason) => this.isIdle && this.lose(reason),
+      // An open call detects the lost session itself, and can then be sent again.
+      sessionGone: (reason) => this.isIdle && this.disconnect(reason),
       failed(error) {
         const isDropped = error instanceof PatchbayError && error.code === 'TOO_LARGE';
         logger.log(isDropped ? 'warn' : 'debug', `The stream of notifications failed: ${messageOf(error)}`);
@@ -167,10 +173,10 @@ export class HttpTransport extends RemoteTransport {
   #eventStream(canceller: RequestCanceller, receive: (data: string) => void): EventStream {
     const open = async (lastEventId: string | undefined): Promise<IncomingMessage> => {
       const headers = this.#headers('text/event-stream');
-      // Node writes a header as Latin-1, and an event's id goes back as the UTF-8 that it came in.
+      // Node writes headers as Latin-1, and the id must go back in the UTF-8 bytes in which it came.
       if (lastEventId) headers['last-event-id'] = Buffer.from(lastEventId).toString('latin1');
       const response = await this.#endpoint.request('GET', headers, { canceller });
-      if (!isSuccess(response)) await this.#readRefusal(response, headers);
+      if (!isSuccess(response)) await this.#readFailure(response, headers);
       if (isEventStream(response)) return response;
       throw notMcp(response.destroy());
     };
@@ -179,12 +185,12 @@ export class HttpTransport extends RemoteTransport {
   }
 }
 
-/** Whether another era, or HTTP+SSE, would fail just the same. */
+/** Whether another protocol version, or HTTP+SSE, would fail in the same way. */
 function endsNegotiation({ headers, oauth }: TransportConfig<'http'>, error: unknown, isProbe: boolean): boolean {
   if (isRefusal(error)) return true;
   if (!(error instanceof PatchbayError)) return false;
   const status = statusOf(error) ?? 0;
-  // Some servers say 401 to any request with no session. Where the config has the key, asking again starts no login.
+  // Some servers answer 401 to any request without a session. With a configured key, a retry starts no login.
   const hasKey = !oauth && Object.keys(headers ?? {}).some((name) => name.toLowerCase() === 'authorization');
   if (status === 401 && hasKey && isProbe) return false;
   return error.code === 'AUTH_REQUIRED' || error instanceof NotDeliveredError || (!isProbe && status >= 500);

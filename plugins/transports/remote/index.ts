@@ -28,7 +28,7 @@ const rulesFor = (...schemes: string[]): RuleTable => ({
   oauth: rules.either(SERVER_OAUTH, OFF),
 });
 
-/** Headers from a function may be any caller's, and each then needs a session of its own. */
+/** A `headers` function may return different credentials for each caller, who then needs a separate session. */
 async function forCallers(
   { headers }: WebSocketConfig,
   createTransport: (headers?: HeaderSource) => RemoteTransport,
@@ -38,7 +38,7 @@ async function forCallers(
   return new CallerSessions(headers, createTransport);
 }
 
-/** Streamable HTTP, in either protocol era. */
+/** Streamable HTTP, in any protocol version. */
 @injectable()
 export class HttpTransportPlugin extends BuiltInTransportPlugin<RemoteConfig> {
   readonly type: string = 'http';

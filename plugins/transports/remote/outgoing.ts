@@ -3,7 +3,7 @@ import type { HeaderMap } from '../../http/address.js';
 import type { HeldSecrets } from '../../http/held-secrets.js';
 import type { RequestCanceller } from '../../http/request-canceller.js';
 
-/** A message on its way to the server. A request lasts until it is answered. */
+/** The state of a message that is being sent. For a request, it lasts until the response. */
 export interface Outgoing {
   /** Only a request has one. */
   readonly id?: RequestId;
@@ -12,19 +12,19 @@ export interface Outgoing {
   /** Stopped when the message or its answer is no longer wanted. */
   readonly canceller: RequestCanceller;
   readonly held: HeldSecrets;
-  /** What the `headers` function has given for it already, until that is used. */
-  given?: HeaderMap;
-  /** Its JSON, until that is no longer needed. A wait for headers or a login then keeps nothing large alive. */
+  /** The `headers` function's result for it, if that was called already. Cleared once used. */
+  callerHeaders?: HeaderMap;
+  /** Its JSON. Cleared when the send settles, so that a pending login does not keep a large message in memory. */
   body?: string;
   /** Whether the server may be acting on it. */
   isWritten?: boolean;
 }
 
 /** A request that awaits its answer. */
-export interface Call extends Outgoing {
+export interface PendingCall extends Outgoing {
   readonly id: RequestId;
-  /** Its `send`, until that is settled. */
+  /** Settles the promise that `send` returned. Cleared once used. */
   sending?: { resolve(): void; reject(reason: Error): void };
 }
 
-export const isCall = (outgoing: Outgoing): outgoing is Call => outgoing.id !== undefined;
+export const isPendingCall = (outgoing: Outgoing): outgoing is PendingCall => outgoing.id !== undefined;

@@ -16,7 +16,7 @@ import {
 import { HeldSecrets } from '../../http/held-secrets.js';
 import { RequestCanceller } from '../../http/request-canceller.js';
 import { cancelledId, cancelledUnsent, DroppedRequests, type SendOptions, serialize } from '../sending.js';
-import { type Call, isCall, type Outgoing } from './outgoing.js';
+import { type PendingCall, isPendingCall, type Outgoing } from './outgoing.js';
 
 /** How long a close waits for the server to acknowledge it. */
 export const GRACEFUL_CLOSE_MS = 1000;
@@ -30,7 +30,7 @@ export interface AnyMessage {
 
 const closed = (): NotDeliveredError => new NotDeliveredError('The connection is closed.');
 
-/** What the remote transports share: they turn text into messages, know which requests are open, and end once. */
+/** The base of the remote transports. It parses messages, tracks open requests, and closes exactly once. */
 export abstract class RemoteTransport implements PluginTransport {
   onmessage?: (message: JSONRPCMessage, extra?: object) => void;
   onerror?: (error: Error) => void;
@@ -38,7 +38,7 @@ export abstract class RemoteTransport implements PluginTransport {
   declare readonly hasPerRequestStream?: boolean;
   declare readonly traits?: TransportTraits;
   protected readonly context: TransportContext;
-  readonly #calls = new RequestTable<Call>();
+  readonly #calls = new RequestTable<PendingCall>();
   readonly #dropped = new DroppedRequests();
   #closing: Promise<void> | undefined;
 
@@ -46,19 +46,21 @@ export abstract class RemoteTransport implements PluginTransport {
     this.context = context;
   }
 
-  /** Whether the server ties its messages together, and so to whoever sent the first. */
+  /** Whether the server keeps a session, which belongs to the caller who opened it. */
   get hasSession(): boolean {
     return true;
   }
 
   setProtocolVersion?(version: string): void;
   abstract start(): Promise<void>;
-  /** Resolves when the server has taken the message. It must not keep `message`, which may be large, while it waits. */
+  /**
+   * Resolves when the server has accepted the message. It must not keep `message`, which may be large, while it waits.
+   */
   protected abstract write(outgoing: Outgoing, message: AnyMessage, options: SendOptions): Promise<void>;
-  /** Ends the session in good order, and frees every socket and timer. */
+  /** Ends the session cleanly, and frees every socket and timer. */
   protected abstract release(): Promise<void>;
 
-  async send(message: AnyMessage, options: object & SendOptions & Pick<Outgoing, 'given'> = {}): Promise<void> {
+  async send(message: AnyMessage, options: object & SendOptions & Pick<Outgoing, 'callerHeaders'> = {}): Promise<void> {
     if (this.isClosed) throw closed();
     const cancelled = cancelledId(message);
     if (cancelled !== undefined && !this.#cancel(cancelled as RequestId)) return;
@@ -68,11 +70,11 @@ export abstract class RemoteTransport implements PluginTransport {
       method,
       canceller: new RequestCanceller(),
       held: new HeldSecrets(this.context.secrets),
-      given: options.given,
+      callerHeaders: options.callerHeaders,
       body: serialize(message),
       isWritten: false,
     };
-    if (!isCall(outgoing)) return this.write(outgoing, message, options).finally(() => outgoing.held.release());
+    if (!isPendingCall(outgoing)) return this.write(outgoing, message, options).finally(() => outgoing.held.release());
     this.#open(outgoing, options.requestSignal);
     return this.#untilSent(outgoing, this.write(outgoing, message, options));
   }
@@ -94,35 +96,35 @@ export abstract class RemoteTransport implements PluginTransport {
     return this.#calls.size === 0;
   }
 
-  protected isOpen(call: Call): boolean {
+  protected isOpen(call: PendingCall): boolean {
     return this.#calls.get(call.id) === call;
   }
 
-  protected fail(call: Call, error: PatchbayError): void {
+  protected fail(call: PendingCall, error: PatchbayError): void {
     if (this.isOpen(call)) this.deliver(failedResponse(call.id, error));
   }
 
-  /** Ends a connection that can go no further. */
-  protected lose(reason: PatchbayError): void {
+  /** Reports why the connection cannot continue, and closes it. */
+  protected disconnect(reason: PatchbayError): void {
     if (this.isClosed) return;
-    // An oversized message on a shared channel does not say whose answer it is.
+    // On a shared channel there is no telling which request an oversized message answers.
     if (reason.code === 'TOO_LARGE') for (const call of this.#calls.values) this.fail(call, reason);
     this.onerror?.(reason);
     void this.close();
   }
 
-  /** Takes a message or a batch, which came on the stream of `call` if one is given. */
-  protected receive(text: string, call?: Call): void {
+  /** Parses and delivers a message or a batch. `call` is the request on whose stream it came, if any. */
+  protected receive(text: string, call?: PendingCall): void {
     let parsed: unknown;
     try {
       parsed = parseMessage(text);
     } catch {
-      if (text.trim()) this.context.logger.debug(`Skipped what is not JSON: ${this.#sample(text)}`);
+      if (text.trim()) this.context.logger.debug(`Skipped what is not JSON: ${this.#excerpt(text)}`);
       return;
     }
     for (const message of Array.isArray(parsed) ? (parsed as unknown[]) : [parsed]) {
       if (!isRecord(message)) continue;
-      // An error that names no request answers the one in whose reply it came.
+      // An error with no id answers the request on whose stream it came.
       if (call && isRecord(message.error)) message.id ??= call.id;
       const isMessage = 'method' in message || 'result' in message || 'error' in message;
       if (isMessage) this.deliver(message as JSONRPCMessage, call);
@@ -135,25 +137,25 @@ export abstract class RemoteTransport implements PluginTransport {
     try {
       this.onmessage?.(message, call && { relatedRequestId: call.id });
     } catch (error) {
-      // It would surface in a socket's event, and end the process.
+      // Thrown on, it would be an uncaught exception in a socket's event handler.
       this.context.logger.warn(`A message from the server could not be handled: ${messageOf(error)}`);
     }
   }
 
-  #open(call: Call, signal: AbortSignal | undefined): void {
+  #open(call: PendingCall, signal: AbortSignal | undefined): void {
     if (signal?.aborted) {
       this.#dropped.add(call.id);
       throw cancelledUnsent();
     }
     this.#calls.set(call.id, call);
-    // The signal is this request's own, so the listener goes when it does.
+    // The signal belongs to this request alone, so the listener need not be removed.
     signal?.addEventListener('abort', () => {
       if (!call.isWritten) this.#dropped.add(call.id);
       this.#abandon(call, cancelledUnsent);
     });
   }
 
-  #untilSent(call: Call, writing: Promise<void>): Promise<void> {
+  #untilSent(call: PendingCall, writing: Promise<void>): Promise<void> {
     writing.then(
       () => settleSend(call),
       (error: Error) => {
@@ -164,7 +166,7 @@ export abstract class RemoteTransport implements PluginTransport {
     return new Promise((resolve, reject) => (call.sending = { resolve, reject }));
   }
 
-  /** Gives up a request, and says whether the server has to be told. */
+  /** Abandons a request, and returns whether the server must be sent the cancellation. */
   #cancel(id: RequestId): boolean {
     const call = this.#calls.get(id);
     if (!call) return !this.#dropped.has(id);
@@ -172,7 +174,7 @@ export abstract class RemoteTransport implements PluginTransport {
     return call.isWritten === true;
   }
 
-  #abandon(call: Call, whyUnsent: () => Error): void {
+  #abandon(call: PendingCall, whyUnsent: () => Error): void {
     if (this.isOpen(call)) this.#calls.take(call.id);
     settleSend(call, call.isWritten ? undefined : whyUnsent());
     call.canceller.stop();
@@ -180,13 +182,15 @@ export abstract class RemoteTransport implements PluginTransport {
   }
 
   /** Redacted before it is cut, so that no half of a secret is left. */
-  #sample(text: string): string {
+  #excerpt(text: string): string {
     return truncate(this.context.secrets.redact(text.slice(0, 10_000)), 200);
   }
 }
 
-/** The call then keeps neither its body nor the error, whose stack would keep its caller's arguments alive. */
-function settleSend(call: Call, error?: Error): void {
+/**
+ * Afterwards the call holds neither its body nor the error, whose stack would keep the caller's arguments in memory.
+ */
+function settleSend(call: PendingCall, error?: Error): void {
   if (error) call.sending?.reject(error);
   else call.sending?.resolve();
   call.sending = call.body = undefined;

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import {
-  asConnectError,
   type HeaderSource,
+  messageOf,
   NotDeliveredError,
   PatchbayError,
   type TransportConfig,
@@ -13,12 +13,12 @@ import { isEventStream, isSuccess, readEvents } from '../../http/bodies.js';
 import { notMcp } from '../../http/failures.js';
 import { Endpoint } from './endpoint.js';
 import type { Outgoing } from './outgoing.js';
-import { isHarmlessRefusal, readRefusal } from './refusals.js';
+import { isHarmlessFailure, readFailure } from './failed-responses.js';
 import { RemoteTransport } from './remote-transport.js';
 
 /**
- * HTTP+SSE: one stream carries all that the server says, and names the URL that takes the client's messages. The
- * session lives and dies with that stream, so it is never reopened: the host makes a new connection.
+ * HTTP+SSE: one stream carries all of the server's messages, and names the URL to POST to. The session ends with that
+ * stream, so the stream is never reopened: the host reconnects instead.
  */
 export class SseTransport extends RemoteTransport {
   override readonly traits: TransportTraits;
@@ -36,7 +36,7 @@ export class SseTransport extends RemoteTransport {
     await this.#endpoint.start();
     const headers = { accept: 'text/event-stream', 'cache-control': 'no-cache' };
     const response = await this.#endpoint.request('GET', headers, { isBackground: false });
-    if (!isSuccess(response)) await readRefusal(response, { hasSession: false }, this.context.secrets);
+    if (!isSuccess(response)) await readFailure(response, { hasSession: false }, this.context.secrets);
     if (!isEventStream(response)) throw notMcp(response.destroy());
     return this.#read(response);
   }
@@ -50,9 +50,9 @@ export class SseTransport extends RemoteTransport {
     try {
       const response = await this.#endpoint.post(this.#postUrl, this.#postHeaders, outgoing);
       if (isSuccess(response)) response.resume();
-      else this.deliver(await readRefusal(response, { id: outgoing.id, hasSession: true }, this.context.secrets));
+      else this.deliver(await readFailure(response, { id: outgoing.id, hasSession: true }, this.context.secrets));
     } catch (error) {
-      if (!isHarmlessRefusal(outgoing.method, error)) throw error;
+      if (!isHarmlessFailure(outgoing.method, error)) throw error;
     }
   }
 
@@ -63,10 +63,11 @@ export class SseTransport extends RemoteTransport {
   /** Resolves once the stream has named the URL for messages, and goes on reading. */
   #read(response: IncomingMessage): Promise<void> {
     return new Promise((resolve, reject) => {
-      const end = (reason: unknown): void => {
-        const error = asConnectError(reason);
+      const end = (cause: unknown): void => {
+        const error =
+          cause instanceof PatchbayError ? cause : new PatchbayError('CONNECT_FAILED', messageOf(cause), { cause });
         reject(error);
-        this.lose(error);
+        this.disconnect(error);
       };
       readEvents(response, this.context.limits.maxMessageBytes, {
         onEvent: ({ event = 'message', data }) => {

@@ -9,11 +9,11 @@ import {
   type TransportContext,
 } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
-import { tooLarge } from '../../http/too-large.js';
 import { Address, type HeaderMap } from '../../http/address.js';
 import { agentFor } from '../../http/agents.js';
 import { Cookies } from '../../http/cookies.js';
 import { httpFailure, unreachable } from '../../http/failures.js';
+import { tooLarge } from '../../shared/too-large.js';
 import { isRefusal } from '../../http/guard.js';
 import { HeldSecrets } from '../../http/held-secrets.js';
 import { proxyFor } from '../../http/proxy.js';
@@ -22,11 +22,11 @@ import type { Outgoing } from './outgoing.js';
 import { GRACEFUL_CLOSE_MS, RemoteTransport } from './remote-transport.js';
 
 const SUBPROTOCOL = 'mcp';
-/** Pings keep proxies from dropping a quiet socket, and make one whose other end has vanished fail. */
+/** Pings keep proxies from dropping a quiet socket, and detect a peer that has vanished. */
 const PING_MS = 30_000;
 const SWITCHING_PROTOCOLS = 101;
 const NORMAL_CLOSURE = 1000;
-/** What the socket has been given can no longer be withdrawn, so past this much the rest waits here. */
+/** A message in the socket's buffer cannot be cancelled, so above this size messages wait in the transport. */
 const MAX_BUFFERED_BYTES = 64 * 1024;
 
 /** One message in each WebSocket frame. */
@@ -34,7 +34,7 @@ export class WebSocketTransport extends RemoteTransport {
   readonly #address: Address;
   readonly #held = new HeldSecrets(this.context.secrets);
   readonly #closing = new AbortController();
-  /** The messages that wait for a server that is slow to read, each with what settles its `send`. */
+  /** The messages that wait for a slow server, each with the function that settles its `send`. */
   readonly #waiting = new Map<Outgoing, (error?: Error) => void>();
   #socket: WebSocket | undefined;
   #pings: NodeJS.Timeout | undefined;
@@ -97,7 +97,7 @@ export class WebSocketTransport extends RemoteTransport {
         socket.terminate();
       });
       socket.on('upgrade', (response) => {
-        // Many servers speak MCP without naming the subprotocol, for which `ws` would hang up on them.
+        // Many servers do not confirm the subprotocol, and `ws` would then close the connection.
         response.headers['sec-websocket-protocol'] ??= SUBPROTOCOL;
         socket.on('open', () => {
           this.#watch(socket);
@@ -123,10 +123,11 @@ export class WebSocketTransport extends RemoteTransport {
 
   #watch(socket: WebSocket): void {
     const broken = (message: string, cause?: Error): void =>
-      this.lose(new PatchbayError('CONNECT_FAILED', message, { cause }));
+      this.disconnect(new PatchbayError('CONNECT_FAILED', message, { cause }));
     this.#pings = setInterval(() => socket.ping(undefined, undefined, ignore), PING_MS).unref();
     socket.on('error', (error: NodeJS.ErrnoException) => {
-      if (error.code === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH') this.lose(tooLarge(this.context.limits.maxMessageBytes));
+      if (error.code === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH')
+        this.disconnect(tooLarge(this.context.limits.maxMessageBytes));
       else broken(`The WebSocket failed: ${error.message}`, error);
     });
     socket.on('close', (code, reason) => {

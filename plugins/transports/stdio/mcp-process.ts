@@ -2,15 +2,13 @@ import { EventEmitter } from 'node:events';
 import {
   checkOptions,
   isResponse,
-  isSet,
   MAX_TIMER_MS,
   messageOf,
-  METHOD_NOT_FOUND,
   PatchbayError,
   quoted,
   RequestTable,
-  rules,
   type Rules,
+  rules,
   type StdioConfig,
 } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
@@ -23,6 +21,7 @@ import {
 } from './channel.js';
 import type { RpcId, RpcMessage } from './messages.js';
 
+const METHOD_NOT_FOUND = -32601;
 const DEFAULT_REQUEST_TIMEOUT_MS = 60_000;
 
 export interface MCPProcessOptions extends ChannelOptions {
@@ -180,7 +179,7 @@ export class MCPProcess extends EventEmitter<Events> {
       const pending = this.#take(id);
       if (pending) pending.resolve(message);
       else this.#emitSafely('response', message);
-    } else if (!isSet(id)) {
+    } else if (id === undefined || id === null) {
       this.#emitSafely('notification', message as Events['notification'][0]);
     } else if (this.listenerCount('request') > 0) {
       this.#emitSafely('request', message as Events['request'][0]);

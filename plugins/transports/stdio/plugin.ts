@@ -5,7 +5,6 @@ import {
   proxySecrets,
   type RuleTable,
   type StdioConfig,
-  textOrNothing,
   type TransportConfig,
   type TransportContext,
 } from '../../../src/plugin/index.js';
@@ -22,7 +21,7 @@ export class StdioTransportPlugin extends BuiltInTransportPlugin<StdioConfig> {
 
   /** The same command may run another program in another folder. */
   identify({ cwd }: TransportConfig | StdioConfig): Record<string, unknown> {
-    return { cwd: resolve(textOrNothing(cwd) ?? '') };
+    return { cwd: resolve(typeof cwd === 'string' ? cwd : '') };
   }
 
   protected async createTransport(config: StdioConfig, context: TransportContext): Promise<PluginTransport> {

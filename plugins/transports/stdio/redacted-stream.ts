@@ -1,4 +1,4 @@
-import { REDACTED, type SecretSet } from '../../../src/plugin/index.js';
+import type { SecretSet } from '../../../src/plugin/index.js';
 
 /** The start of a secret that is shorter than this tells nothing, and is most likely ordinary text. */
 const MIN_REDACTED_PREFIX = 6;
@@ -30,7 +30,7 @@ export class RedactedStream {
   end(): string {
     const held = this.#held;
     this.#held = '';
-    return held.length < MIN_REDACTED_PREFIX ? held : REDACTED;
+    return held.length < MIN_REDACTED_PREFIX ? held : '[redacted]';
   }
 
   *#possibleStarts(text: string): Generator<number> {

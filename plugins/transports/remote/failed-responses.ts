@@ -8,11 +8,11 @@ const MAX_BODY_BYTES = 256 * 1024;
 const GONE = 'unknown|invalid|expired|terminated|no valid|no such|no transport|not found|not exist';
 /** The specification asks for 404, but many servers answer 400 or 401 with words like these. */
 const UNKNOWN_SESSION = new RegExp(`(${GONE}).{0,30}session|session.{0,60}(${GONE})|server not initialized`, 'i');
-/** With a 404, this is the protocol's session and not one of a tool's own, whatever the code. */
+/** With a 404, such a message refers to the MCP session and not to a tool's own, whatever the error code. */
 const PLAINLY_THE_SESSION = new RegExp(`^((${GONE}) session|session (id )?(${GONE}))`, 'i');
-/** The codes with which a transport layer, and not a handler that has run, turns a request away. */
+/** The error codes of a server's transport layer, which mean that no handler ran. */
 const TRANSPORT_CODES: unknown[] = [-32000, -32001, -32600];
-/** How a server turns away a message that it has no handler for, unlike one that it is too busy to take. */
+/** The statuses for a message that a server has no handler for, as opposed to one that it is too busy for. */
 const NOT_UNDERSTOOD: unknown[] = [400, 404, 405, 422, 500, 501];
 
 interface ErrorResponse {
@@ -21,16 +21,16 @@ interface ErrorResponse {
   readonly error: { readonly code: unknown; readonly message: unknown };
 }
 
-export interface Refused {
+export interface FailedRequest {
   /** The request's id, unless it was a notification or no message at all. */
   readonly id?: RequestId;
   readonly hasSession: boolean;
 }
 
 /** Reads a response with a failing status. It resolves to the JSON-RPC error that answers the request, or rejects. */
-export async function readRefusal(
+export async function readFailure(
   response: IncomingMessage,
-  { id, hasSession }: Refused,
+  { id, hasSession }: FailedRequest,
   secrets: Secrets,
 ): Promise<JSONRPCMessage> {
   const { statusCode: status = 0 } = response;
@@ -50,8 +50,8 @@ export async function readRefusal(
   return Object.assign(answer, { id }) as JSONRPCMessage;
 }
 
-/** A server that knows no notifications refuses the last step of the handshake, and serves requests all the same. */
-export function isHarmlessRefusal(method: string | undefined, error: unknown): boolean {
+/** A server without notification support rejects `notifications/initialized`, but still serves requests. */
+export function isHarmlessFailure(method: string | undefined, error: unknown): boolean {
   return method === 'notifications/initialized' && NOT_UNDERSTOOD.includes(statusOf(error));
 }
 
