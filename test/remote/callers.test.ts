@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { WebSocketTransportPlugin } from 'mcp-patchbay';
 import { describe, expect, test } from 'vitest';
 import { browse, startProtectedServer } from '../oauth/provider.js';
+import { form } from '../support/puppet.js';
 import { connect, failureOf } from './connect.js';
 import { requestOf, startTransport } from './context.js';
 import { isCall, JSON_TYPE, resultOf, startMcpServer, startSseServer, startWebSocketServer } from './servers.js';
@@ -217,6 +218,22 @@ describe('a session', () => {
     const names = ['service', 'alice', 'bob'];
     expect(await Promise.all(names.map((name) => users.run(name, () => echo(name))))).toEqual(names);
     expect(answers).toEqual([7, 7, 7]);
+  });
+
+  test("gives an elicitation to its own caller, whatever is open in the others'", async () => {
+    const calls = new Map();
+    const server = await SESSION_SERVERS.websocket((message, socket) => {
+      if (message.result) socket.send(JSON.stringify(resultOf(calls.get(socket), message.result.content.name)));
+      if (!isCall({ message })) return message.result;
+      calls.set(socket, message);
+      const question = JSON.stringify({ jsonrpc: '2.0', id: 7, method: 'elicitation/create', params: form('Who?') });
+      if (calls.size === 3) for (const each of calls.keys()) each.send(question);
+      return true;
+    });
+    const answerAs = (name) => ({ onElicitation: () => ({ action: 'accept', content: { name } }) });
+    const { echo } = await connect({ url: server.url, headers }, answerAs('the manager'));
+    const names = ['service', 'alice', 'bob'];
+    expect(await Promise.all(names.map((name) => users.run(name, () => echo(name, answerAs(name)))))).toEqual(names);
   });
 
   test('in which a resource is watched gets the unsubscribe, and its loss ends the connection', async () => {
