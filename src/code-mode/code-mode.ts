@@ -3,12 +3,12 @@ import { PatchbayError } from '../contracts/errors.js';
 import { callByOriginalName, summarize } from '../support/mcp/providers.js';
 import type { AgentTool, ClientManager, ToolProvider } from '../index.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
+import { Semaphore } from '../support/async/semaphore.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { type CallTool, Execution } from './execution.js';
 import type { ProgramLimits } from './messages.js';
 import { findTools, runCode } from './model-tools.js';
 import { ProgramError, type ProgramResult } from './program-result.js';
-import { Slots } from './slots.js';
 
 export interface CodeModeOptions extends Partial<ProgramLimits> {
   /** The most programs at once, each in a thread of its own. Others wait their turn. By default, 16. */
@@ -38,7 +38,7 @@ export class CodeMode<Provider extends ToolProvider = ClientManager> {
   readonly manager: Provider;
   readonly #limits: ProgramLimits;
   readonly #tools: readonly AgentTool[];
-  readonly #slots: Slots;
+  readonly #slots: Semaphore;
 
   constructor(manager: Provider, options: CodeModeOptions = {}) {
     if (typeof manager?.executeTool !== 'function') {
@@ -48,7 +48,7 @@ export class CodeMode<Provider extends ToolProvider = ClientManager> {
     const { timeout = 10_000, memoryBytes = 64 * 2 ** 20, maxCalls = 100, maxOutputChars = 50_000 } = options;
     this.manager = manager;
     this.#limits = { timeout, memoryBytes, maxCalls, maxOutputChars };
-    this.#slots = new Slots(options.maxConcurrent ?? 16);
+    this.#slots = new Semaphore(options.maxConcurrent ?? 16);
     this.#tools = [findTools(manager), runCode((code, more) => this.run(code, more), this.#limits)];
   }
 
@@ -75,15 +75,13 @@ export class CodeMode<Provider extends ToolProvider = ClientManager> {
     const { manager } = this;
     const callTool: CallTool = ({ server, tool, args }, signal) =>
       callByOriginalName(manager, server, tool, args as ToolArguments, { ...options, bigIntegers: true, signal });
-    await this.#slots.take(options.signal).catch((cause: unknown) => {
-      throw new ProgramError('ABORTED', 'It was aborted.', { cause });
-    });
-    try {
+    const abortError = (cause: unknown): Error => new ProgramError('ABORTED', 'It was aborted.', { cause });
+    if (options.signal?.aborted) throw abortError(options.signal.reason);
+    const execute = async (): Promise<ProgramResult> => {
       const servers = summarize(manager, await manager.listTools(), 'originalName');
       const names = servers.map(({ name, tools }) => [name, tools] as const);
-      return await new Execution({ code, names, limits: this.#limits }, callTool, options.signal).result;
-    } finally {
-      this.#slots.release();
-    }
+      return new Execution({ code, names, limits: this.#limits }, callTool, options.signal).result;
+    };
+    return this.#slots.run(execute, options, abortError);
   }
 }

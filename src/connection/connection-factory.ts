@@ -43,6 +43,7 @@ export class ConnectionFactory {
     return new Connection(this.#unusable(name), connector);
   }
 
+  /** A connection to a user's own client object. */
   wrap(client: McpClientLike): Connection {
     const connector = new ForeignConnector(client);
     const { serverScript } = client as { serverScript?: string };

@@ -6,6 +6,13 @@ import { ignore } from '../support/async/waiting.js';
 type HeaderMap = Record<string, string>;
 export type HeaderFunction = () => HeaderMap | Promise<HeaderMap>;
 
+/** The caller for whom a list was fetched. */
+export interface ListOwner {
+  /** `undefined` if the headers changed during the request, so that it is not known which it carried. */
+  readonly credentials: string | undefined;
+  readonly isPerCaller: boolean;
+}
+
 function lowerCased(headers: HeaderMap): HeaderMap {
   const entries = headers instanceof Headers ? [...headers] : Object.entries(headers ?? {});
   return Object.fromEntries(entries.map(([name, value]) => [name.toLowerCase(), value]));
@@ -22,17 +29,18 @@ export class Credentials {
     this.#headers = headers;
   }
 
-  /** What `isPerCaller` has found so far. */
-  get isKnownPerCaller(): boolean {
-    return this.#isPerCaller;
-  }
-
   /** A hash of the present caller's headers. */
   async current(): Promise<string> {
     return fingerprintOf(await this.#headers());
   }
 
-  /** The same for code that cannot wait; `undefined` if the function is asynchronous or fails. */
+  /** The owner of a list whose request began when `current` gave `before`. */
+  async ownerSince(before: string | undefined): Promise<ListOwner> {
+    const credentials = before === (await this.current()) ? before : undefined;
+    return { credentials, isPerCaller: await this.isPerCaller() };
+  }
+
+  /** Like `current`, for code that cannot wait; `undefined` if the function is asynchronous or fails. */
   currentIfKnown(): string | undefined {
     try {
       const headers = this.#headers();
@@ -45,8 +53,8 @@ export class Credentials {
   }
 
   /**
-   * Whether the function has been seen to read its caller's async context. If it only renews one user's token, it gives
-   * the same outside that context.
+   * Whether the function has been seen to read its caller's async context. One that only renews a single user's token
+   * gives the same headers outside that context.
    */
   async isPerCaller(): Promise<boolean> {
     if (this.#isPerCaller) return true;
@@ -56,7 +64,7 @@ export class Credentials {
     try {
       const outside = await askOutside();
       if (callerKey(inside) === callerKey(outside)) return false;
-      // A header that differs each time, or that has just been renewed, shows nothing.
+      // Ask again, to rule out a header that differs each time or has just been renewed.
       const [insideAgain, outsideAgain] = [await askInside(), await askOutside()];
       const showsCaller = (name: string): boolean => {
         const isAsOutside = (headers: HeaderMap): boolean =>

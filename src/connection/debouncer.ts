@@ -1,36 +1,36 @@
 const QUIET_MS = 20;
-const FIRST_PATIENCE_MS = 250;
+const FIRST_MAX_DELAY_MS = 250;
 const MAX_WAIT_MS = 2000;
-/** After this long with no announcement, a server's past noise is forgotten. */
-const CALM_MS = 5000;
+/** After this long with no notification, the quiet period goes back to `QUIET_MS`. */
+const BACKOFF_RESET_MS = 5000;
 
 /**
- * Turns a server's announcements of change into few re-lists. A re-list starts when they pause, or when patience with
- * an unbroken stream runs out, and one always starts after the last of them.
+ * Coalesces `list_changed` notifications into few re-lists. A re-list starts after a quiet period, or after a maximum
+ * delay if they never pause. One always starts after the last notification.
  */
 export class Debouncer {
   readonly #relist: () => Promise<boolean>;
   #quietMs = QUIET_MS;
-  #patienceMs = FIRST_PATIENCE_MS;
+  #maxDelayMs = FIRST_MAX_DELAY_MS;
   #announcedAt = 0;
   #isDirty = false;
   #timer: NodeJS.Timeout | undefined;
   #pending: Promise<void> | undefined;
   #finish: (() => void) | undefined;
 
-  /** `relist` never rejects, and says whether anything had changed. */
+  /** `relist` never rejects, and resolves to whether anything had changed. */
   constructor(relist: () => Promise<boolean>) {
     this.#relist = relist;
   }
 
-  /** Resolves when all that has been announced is dealt with. */
+  /** Resolves when no re-list is scheduled or running. */
   get pending(): Promise<void> | undefined {
     return this.#pending;
   }
 
   announce(): void {
     const now = performance.now();
-    if (now - this.#announcedAt > CALM_MS) this.#quietMs = QUIET_MS;
+    if (now - this.#announcedAt > BACKOFF_RESET_MS) this.#quietMs = QUIET_MS;
     this.#announcedAt = now;
     this.#isDirty = true;
     if (this.#pending) return;
@@ -38,7 +38,7 @@ export class Debouncer {
     this.#wait(now);
   }
 
-  /** Forgets what was announced. */
+  /** Drops the scheduled re-list. */
   cancel(): void {
     this.#isDirty = false;
     if (!this.#timer) return;
@@ -51,8 +51,8 @@ export class Debouncer {
     this.#timer = setTimeout(() => {
       const now = performance.now();
       const isQuiet = now - this.#announcedAt >= this.#quietMs - 1;
-      if (!isQuiet && now - since < this.#patienceMs) return this.#wait(since);
-      this.#patienceMs = isQuiet ? FIRST_PATIENCE_MS : Math.min(this.#patienceMs * 2, MAX_WAIT_MS);
+      if (!isQuiet && now - since < this.#maxDelayMs) return this.#wait(since);
+      this.#maxDelayMs = isQuiet ? FIRST_MAX_DELAY_MS : Math.min(this.#maxDelayMs * 2, MAX_WAIT_MS);
       void this.#run();
     }, this.#quietMs);
   }
@@ -60,7 +60,7 @@ export class Debouncer {
   async #run(): Promise<void> {
     this.#timer = undefined;
     this.#isDirty = false;
-    // A server that announces after every listing would otherwise keep both sides busy for ever.
+    // Back off, or a server that notifies after every listing would keep both sides busy for ever.
     this.#quietMs = (await this.#relist()) ? QUIET_MS : Math.min(this.#quietMs * 2, MAX_WAIT_MS);
     this.#continue();
   }

@@ -27,6 +27,11 @@ export const LISTS = {
 } as const;
 
 export const LIST_NAMES = Object.keys(LISTS) as ListName[];
+export const NAMES_OF_KIND = {
+  tools: ['tools'],
+  prompts: ['prompts'],
+  resources: ['resources', 'resourceTemplates'],
+} as const;
 
 /** One of a server's lists. A definition that did not change is the same object as before, and so is the map. */
 export interface List<Item> {
@@ -38,11 +43,11 @@ export interface List<Item> {
 
 export const EMPTY_LIST: List<never> = { items: new Map<string, never>(), refused: new Map() };
 
-/** Text for people and models. Names, URIs and constraints stay as they are, since calls depend on them. */
-const PROSE = new Set(['description', 'title', 'default', 'examples', '$comment']);
+/** The fields from which secrets are removed. Names, URIs and constraints stay as they are, since calls depend on them. */
+const PROSE_FIELDS = new Set(['description', 'title', 'default', 'examples', '$comment']);
 const MAX_WARNINGS = 20;
-/** A longer list is gone through in slices, so that it does not hold the event loop. */
-const SHORT_LIST = 200;
+/** A longer list is processed in slices, so that it does not block the event loop. */
+const MAX_UNSLICED_ITEMS = 200;
 
 /** Keeps the good items of a list, repairs those that it can, and leaves out the rest with a warning. */
 export async function acceptList<Name extends ListName>(
@@ -91,7 +96,7 @@ export async function acceptList<Name extends ListName>(
       kept += Number(isKept);
     }
   };
-  if (received.length > SHORT_LIST) await forEachInSlices(received, accept);
+  if (received.length > MAX_UNSLICED_ITEMS) await forEachInSlices(received, accept);
   else received.forEach(accept);
   return { items: kept === items.size && kept === previous.items.size ? previous.items : items, refused };
 }
@@ -109,7 +114,7 @@ export function withoutSecrets(
   secrets: SecretSet,
   redact = (text: string): string => secrets.redactDefinition(text),
 ): object {
-  const clean = { ...mapStrings(definition, (text, key) => (PROSE.has(key) ? redact(text) : text)) };
+  const clean = { ...mapStrings(definition, (text, key) => (PROSE_FIELDS.has(key) ? redact(text) : text)) };
   if (clean._meta) clean._meta = secrets.redactWithin(clean._meta, redact);
   if (idField !== 'name') clean.name = redact(clean.name as string);
   return clean;

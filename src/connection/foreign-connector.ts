@@ -7,16 +7,16 @@ import { reportProgress } from '../protocol/server-messages.js';
 import type { Connector, Session, SessionContext } from '../protocol/session.js';
 import { CLOSE_BOUND_MS, ignore, settledWithin, untilAborted } from '../support/async/waiting.js';
 
-type Foreign = McpClientLike & Partial<Omit<McpClient, keyof McpClientLike>>;
+type ForeignClient = McpClientLike & Partial<Omit<McpClient, keyof McpClientLike>>;
 
-const METHODS = ['connect', 'disconnect', 'isConnected', 'listTools', 'callTool'] as const;
+const REQUIRED_METHODS = ['connect', 'disconnect', 'isConnected', 'listTools', 'callTool'] as const;
 
-/** Puts a user's own client object behind the session port, so that it is treated like any other server. */
+/** Adapts a user's own client object to `Session`, so that it is treated like any other server. */
 export class ForeignConnector implements Connector {
-  readonly #client: Foreign;
+  readonly #client: ForeignClient;
 
   constructor(client: McpClientLike) {
-    const missing = METHODS.filter((method) => typeof client?.[method] !== 'function');
+    const missing = REQUIRED_METHODS.filter((method) => typeof client?.[method] !== 'function');
     if (missing.length > 0) {
       throw new PatchbayError(
         'INVALID_CONFIG',
@@ -44,7 +44,7 @@ export class ForeignConnector implements Connector {
     // If `isConnected` is false right after connecting, the client does not implement it.
     const keepsTrack = client.isConnected();
     let wasLost = false;
-    // Once lost, always lost: a later `true` may be the connection of the next session.
+    // A loss is final, since a later `true` may describe the next session's connection.
     const isLost = (): boolean => (wasLost ||= keepsTrack && !client.isConnected());
     const send = async (request: Request): Promise<unknown> => {
       if (!isLost()) return relay(client, request, logger);
@@ -68,7 +68,7 @@ export class ForeignConnector implements Connector {
   }
 }
 
-async function relay(client: Foreign, request: Request, logger: Logger): Promise<unknown> {
+async function relay(client: ForeignClient, request: Request, logger: Logger): Promise<unknown> {
   const { method, params = {}, signal } = request;
   const options: RequestOptions = { signal, onProgress: (progress) => reportProgress(request, progress, logger) };
   const name = params.name as string;

@@ -4,25 +4,25 @@ import type { Catalogue } from './catalogue.js';
 import type { Lifecycle } from './lifecycle.js';
 import type { ResourceWatches } from './resource-watches.js';
 
-/** Some servers announce changes for ever, so an idle stop waits no longer than this for their lists. */
+/** How long an idle stop waits for pending re-lists. Some servers never stop sending `list_changed`. */
 const LAST_LISTS_WAIT_MS = 5000;
 
-interface Demanded {
+interface ControlledConnection {
   readonly lifecycle: Lifecycle;
   readonly catalogue: Catalogue;
   readonly watches: ResourceWatches;
   disconnect(): Promise<void>;
 }
 
-/** Stops a server that nobody uses, and reconnects one for its watchers, who make no call that would. */
+/** Stops a server after its `idleTimeout`, and reconnects one whose resources are watched. */
 export class IdleController {
-  readonly #connection: Demanded;
+  readonly #connection: ControlledConnection;
   readonly #idleTimeout: number;
   #users = 0;
   #timer: NodeJS.Timeout | undefined;
   #isClosed = false;
 
-  constructor(connection: Demanded, idleTimeout: number) {
+  constructor(connection: ControlledConnection, idleTimeout: number) {
     this.#connection = connection;
     this.#idleTimeout = idleTimeout;
   }
@@ -39,7 +39,7 @@ export class IdleController {
     if (--this.#users === 0 && this.#idleTimeout !== Infinity) this.review();
   }
 
-  /** Sets the one timer afresh, after a change of state or of watchers. */
+  /** Resets the timer. Call it after the state or the watches have changed. */
   review(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;

@@ -5,32 +5,32 @@ import { Deadline } from '../protocol/deadline.js';
 import { ConnectionAttempt } from './connection-attempt.js';
 import type { ServerContext } from './server-context.js';
 
-/** A caller sits out a backoff up to this long. Past it, the server is in a crash loop and the call fails at once. */
-const MAX_PAUSE_MS = 1000;
+/** A caller waits for a backoff of up to this long. A longer one means a crash loop, and the call fails at once. */
+const MAX_BACKOFF_WAIT_MS = 1000;
 /** An attempt that lasted this long was not part of a crash loop. */
 const STABLE_MS = 10_000;
 
-type State =
+type LifecycleState =
   | { readonly kind: 'idle' }
   | { readonly kind: 'connecting'; readonly attempt: ConnectionAttempt; readonly ready: Promise<ConnectionAttempt> }
   | { readonly kind: 'ready'; readonly attempt: ConnectionAttempt; readonly since: number }
   | { readonly kind: 'failed'; readonly error: PatchbayError };
 
 export interface LifecycleHooks {
-  /** Opens an attempt and makes it fit for use. `lost` is to be called if its session ends by itself. */
+  /** Opens an attempt and loads its lists. `lost` is to be called if its session ends by itself. */
   prepare(attempt: ConnectionAttempt, lost: (reason: PatchbayError) => void): Promise<void>;
-  /** The attempt that was being prepared or used no longer is. */
+  /** Called when the current attempt ends. */
   release(): void;
   stateChanged(): void;
 }
 
-/** Gives one server at most one current attempt, which all callers share, and spaces out the attempts after a failure. */
+/** One server's state machine. It has at most one current attempt, which all callers share, and backs off after a failure. */
 export class Lifecycle {
   readonly #server: ServerContext;
   readonly #hooks: LifecycleHooks;
-  /** Launches that are still closing. */
+  /** Attempts that are still closing. */
   readonly #ending = new Set<ConnectionAttempt>();
-  #state: State = { kind: 'idle' };
+  #state: LifecycleState = { kind: 'idle' };
   #previousLaunchEnded: Promise<void> | undefined;
   #failures = 0;
   #retryAt = 0;
@@ -45,7 +45,7 @@ export class Lifecycle {
     return { name: this.#server.name, state: state.kind, ...(state.kind === 'failed' && { error: state.error }) };
   }
 
-  get state(): State['kind'] {
+  get state(): LifecycleState['kind'] {
     return this.#state.kind;
   }
 
@@ -58,7 +58,7 @@ export class Lifecycle {
     return this.#state.kind === 'ready' ? this.#state.attempt : undefined;
   }
 
-  /** How long the backoff has still to run. */
+  /** The remaining time of the backoff. */
   get pauseMs(): number {
     return Math.max(0, this.#retryAt - performance.now());
   }
@@ -68,18 +68,18 @@ export class Lifecycle {
     return this.#previousLaunchEnded;
   }
 
-  /** Puts off the next attempt: a stopped child may hold a port or a lock file until it is gone. */
+  /** Delays the next attempt, since a stopped child may hold a port or a lock file until it exits. */
   waitFor(...endings: (Promise<void> | undefined)[]): void {
     this.#previousLaunchEnded = Promise.all([this.#previousLaunchEnded, ...endings]).then(ignore);
   }
 
-  /** `now` skips the backoff, for a user who asks for a connection outright. */
+  /** `now` skips the backoff, for an explicit `connect`. */
   async connect(when: 'now' | 'after-backoff'): Promise<ConnectionAttempt> {
     const state = this.#state;
     if (state.kind === 'ready') return state.attempt;
     if (state.kind === 'connecting') return state.ready;
     const pauseMs = when === 'now' ? 0 : this.pauseMs;
-    if (state.kind === 'failed' && pauseMs > MAX_PAUSE_MS) {
+    if (state.kind === 'failed' && pauseMs > MAX_BACKOFF_WAIT_MS) {
       const message = `It keeps failing, and will be tried again in ${Math.ceil(pauseMs / 1000)} s. ${state.error.message}`;
       throw this.#server.error(
         state.error.code === 'AUTH_REQUIRED' ? 'AUTH_REQUIRED' : 'CONNECT_FAILED',
@@ -98,7 +98,7 @@ export class Lifecycle {
     this.#failures = 0;
   }
 
-  /** Fails all that is under way with `reason`, and resolves when no attempt is left. */
+  /** Fails the open requests with `reason`, and resolves when no attempt is left. */
   async stop(reason: PatchbayError): Promise<void> {
     const state = this.#state;
     if ('attempt' in state) this.#end(state.attempt, state.attempt.close(reason));
@@ -109,7 +109,7 @@ export class Lifecycle {
     await this.#previousLaunchEnded;
   }
 
-  /** Lets the requests under way finish on this attempt, and gives later ones a new one. */
+  /** Lets the open requests finish on this attempt, and gives later ones a new one. */
   retire(reason: PatchbayError): void {
     const attempt = this.ready;
     if (!attempt) return;
@@ -167,7 +167,7 @@ export class Lifecycle {
   }
 
   #fail(error: PatchbayError): void {
-    // The first failure costs no wait: most are a single crash or an expired session.
+    // The first failure has no backoff, since most are a single crash or an expired session.
     this.#retryAt = performance.now() + (this.#failures === 0 ? 0 : backoffMs(this.#failures));
     this.#failures++;
     this.#enter({ kind: 'failed', error });
@@ -179,7 +179,7 @@ export class Lifecycle {
     void closed.then(() => this.#ending.delete(attempt));
   }
 
-  #enter(state: State): void {
+  #enter(state: LifecycleState): void {
     this.#state = state;
     this.#hooks.stateChanged();
   }

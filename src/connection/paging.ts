@@ -9,15 +9,15 @@ import type { ServerContext } from './server-context.js';
 
 export interface Listing {
   readonly items: readonly unknown[];
-  /** For how long the server says that the list is fresh, if it does. */
+  /** The shortest `ttlMs` of its pages. */
   readonly ttlMs: number | undefined;
-  /** Whether every user gets the same list, if the server says. */
+  /** From the pages' `cacheScope`: `private` if any is, and `public` if all are. */
   readonly scope: 'public' | 'private' | undefined;
 }
 
 const NO_ITEMS: Listing = { items: [], ttlMs: undefined, scope: 'public' };
 
-/** One of a server's lists. One that it does not offer is empty. */
+/** Fetches all pages of a list. A list that the server does not offer is empty. */
 export async function requestList(
   server: ServerContext,
   attempt: ConnectionAttempt,

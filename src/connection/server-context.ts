@@ -32,9 +32,9 @@ export interface PoolRole {
 
 const exposed = new WeakSet<PatchbayError>();
 
-/** What the parts of one server's connection have in common. */
+/** One server's name, settings, logger and secrets, which all parts of its connection use. */
 export class ServerContext {
-  /** Paused while a transport waits for a person, as for a login. */
+  /** Paused while a transport waits for the user, as during a login. */
   readonly clock = new Clock();
   /** Emits when such a wait begins. */
   readonly paused$ = new Subject<void>();
@@ -116,7 +116,7 @@ export class ServerContext {
     return this.#safeError(code, text, this.#withoutSecrets(cause));
   }
 
-  /** An exposed error under another code. */
+  /** A copy of an exposed error with another code. */
   recode(error: PatchbayError, code: ErrorCode): PatchbayError {
     return this.#safeError(code, error.message, error.cause);
   }

@@ -9,7 +9,7 @@ import { isDeeperThan } from './repair.js';
 import type { ServerContext } from './server-context.js';
 
 const MAX_LINE_LENGTH = 4000;
-/** The logger's level for each of the protocol's. Any other is `info`. */
+/** Winston's level for each MCP level. The rest are `info`. */
 const LOGGER_LEVELS = new Map([
   ['debug', 'debug'],
   ['warning', 'warn'],
@@ -17,8 +17,8 @@ const LOGGER_LEVELS = new Map([
 ]);
 
 /**
- * Hands a server's log message, without its secrets, to the stream and to the request that it is surely about.
- * On a shared server, one that is nobody's goes to the operator's logger.
+ * Passes a server's log message, with secrets removed, to `logs$` and to its owner's `onLog`.
+ * On a shared server, a message with no owner goes to the operator's logger.
  */
 export function deliverLog(
   { name, secrets, settings, logger, limits, isShared, bigIntegers }: ServerContext,
@@ -27,15 +27,16 @@ export function deliverLog(
   logs$: Subject<ServerLog>,
 ): void {
   const { onLog, logLevel } = owner?.options ?? {};
-  const isOperators = isShared && !owner;
-  if (!(onLog || isOperators || logs$.observed) || isDeeperThan(entry, limits.maxSchemaDepth)) return;
+  const isForOperator = isShared && !owner;
+  if (!(onLog || isForOperator || logs$.observed) || isDeeperThan(entry, limits.maxSchemaDepth)) return;
   const log = { server: name, ...secrets.redactWithin(entry) };
-  // A level that the protocol does not have is let through.
+  // A level that the protocol does not have passes every filter.
   const reaches = (least = settings.config.logLevel): boolean =>
     !LOG_LEVELS.slice(0, LOG_LEVELS.indexOf(least ?? 'debug')).includes(entry.level);
   if (reaches()) runAs(owner, () => logs$.next(inWantedForm(log, bigIntegers)));
   // Outside any caller's async context, from which a logger may take a user's name.
-  if (isOperators && reaches()) runAs(undefined, () => logger.log(LOGGER_LEVELS.get(log.level) ?? 'info', lineOf(log)));
+  if (isForOperator && reaches())
+    runAs(undefined, () => logger.log(LOGGER_LEVELS.get(log.level) ?? 'info', lineOf(log)));
   if (onLog && reaches(logLevel))
     runCallback(owner, 'onLog', logger, () => onLog(inWantedForm(log, owner?.wantsBigIntegers)));
 }

@@ -11,30 +11,31 @@ import { openStateless } from './stateless.js';
 import { assertSomeVersionIsKnown, versionsIn } from './versions.js';
 import { Wire } from './wire.js';
 
-const PROBE_MS = 3000;
-/** For a probe that worked last time, or is the only attempt left: the server may be slow to start. */
-const LIKELY_PROBE_MS = 10_000;
+const PROBE_TIMEOUT_MS = 3000;
+/** For a probe that worked last time, or is the last step left, since the server may be slow to start. */
+const LONG_PROBE_TIMEOUT_MS = 10_000;
 
 const ERAS = { handshake: openHandshake, stateless: openStateless };
 
-interface Attempt {
+/** One way to open a session: an era on a transport. */
+interface OpeningStep {
   readonly era: keyof typeof ERAS;
   readonly config: TransportConfig;
-  /** The server may ignore this attempt, so it gets a short timeout. */
+  /** The server may ignore this step, so it gets a short timeout. */
   readonly isProbe?: boolean;
-  /** A repeat of a probe that got no answer, after all other attempts have failed. */
+  /** A repeat of a probe that got no answer, after all other steps have failed. */
   readonly isSecondTry?: boolean;
 }
 
-class NoAnswerError extends Error {}
+class ProbeTimeoutError extends Error {}
 
-const nameOf = ({ era, config }: Attempt): string => `${era} over ${config.type}`;
+const nameOf = ({ era, config }: OpeningStep): string => `${era} over ${config.type}`;
 
-function planFor({ config, negotiatedEra }: SessionContext, { firstEra, fallback }: TransportTraits): Attempt[] {
+function planFor({ config, negotiatedEra }: SessionContext, { firstEra, fallback }: TransportTraits): OpeningStep[] {
   const { protocol = 'auto' } = config;
   if (protocol === '2026-07-28') return [{ era: 'stateless', config }];
-  const handshake: Attempt = { era: 'handshake', config };
-  const stateless: Attempt = { era: 'stateless', config, isProbe: true };
+  const handshake: OpeningStep = { era: 'handshake', config };
+  const stateless: OpeningStep = { era: 'stateless', config, isProbe: true };
   const order = firstEra === 'stateless' ? [stateless, handshake] : [handshake, stateless];
   if (fallback) order.push({ era: 'handshake', config: fallback, isProbe: true });
   return order
@@ -52,7 +53,7 @@ function traitsOf({ traits, hasPerRequestStream }: PluginTransport): TransportTr
   };
 }
 
-/** Finds the era that a server speaks, on its config's transport or on the one that this names as its fallback. */
+/** Finds the era that a server speaks, on its config's transport or on that transport's fallback. */
 export class Negotiator implements Connector {
   /** By `type`. */
   readonly plugins: ReadonlyMap<string, TransportPlugin>;
@@ -72,44 +73,44 @@ export class Negotiator implements Connector {
     const plan = planFor(context, traits);
     let wire: Wire | undefined;
     let failure: unknown;
-    for (const attempt of plan) {
-      const isFallback = attempt.config !== config;
+    for (const step of plan) {
+      const isFallback = step.config !== config;
       try {
         if (isFallback) await wire?.close();
         if (!wire || isFallback) {
           const first = isFallback ? undefined : unstarted;
           if (first) unstarted = undefined;
-          wire = new Wire(first ?? (await this.#create(attempt.config, context.transport)), context);
+          wire = new Wire(first ?? (await this.#create(step.config, context.transport)), context);
           signal.throwIfAborted();
           await untilAborted(wire.transport.start(), signal);
         }
-        const session = await openEra(wire, attempt, context);
+        const session = await openEra(wire, step, context);
         wire.events = context.events;
         discard(unstarted);
-        logger.debug(`Handshake done: protocol ${session.serverInfo.protocolVersion} over ${attempt.config.type}.`);
-        return Object.assign(session, { serverInfo: { ...session.serverInfo, verdict: nameOf(attempt) } });
+        logger.debug(`Handshake done: protocol ${session.serverInfo.protocolVersion} over ${step.config.type}.`);
+        return Object.assign(session, { serverInfo: { ...session.serverInfo, verdict: nameOf(step) } });
       } catch (thrown) {
         const error =
           rpcErrorOf(thrown) || thrown instanceof UnknownVersionsError ? thrown : (wire?.endReason ?? thrown);
-        logger.debug(`No ${nameOf(attempt)}: ${messageOf(error)}`);
-        const isFinal = signal.aborted || endsNegotiation(error, attempt, isFallback ? {} : traits);
+        logger.debug(`No ${nameOf(step)}: ${messageOf(error)}`);
+        const isFinal = signal.aborted || endsNegotiation(error, step, isFallback ? {} : traits);
         const needsLogin = error instanceof PatchbayError && error.code === 'AUTH_REQUIRED';
-        if (!attempt.isProbe || failure === undefined || needsLogin || (isFinal && !isFallback)) failure = error;
+        if (!step.isProbe || failure === undefined || needsLogin || (isFinal && !isFallback)) failure = error;
         if (isFinal) break;
         const probesFirst = traits.firstEra === 'stateless';
         // The server may only have been slow to start.
-        if (error instanceof NoAnswerError && probesFirst && !isFallback && !attempt.isSecondTry) {
-          plan.push({ ...attempt, isSecondTry: true });
+        if (error instanceof ProbeTimeoutError && probesFirst && !isFallback && !step.isSecondTry) {
+          plan.push({ ...step, isSecondTry: true });
         }
         if (
           rpcErrorOf(error)?.code === UNSUPPORTED_VERSION &&
-          attempt.era === 'handshake' &&
+          step.era === 'handshake' &&
           config.protocol !== 'legacy'
         ) {
-          // The server has said that it is stateless, so that attempt comes next, without a probe's short timeout.
-          plan.splice(plan.indexOf(attempt) + 1, Infinity, { era: 'stateless', config });
+          // The server has said that it is stateless, so that step comes next, without a probe's short timeout.
+          plan.splice(plan.indexOf(step) + 1, Infinity, { era: 'stateless', config });
         }
-        if (probesFirst || attempt.isProbe || wire?.endReason) {
+        if (probesFirst || step.isProbe || wire?.endReason) {
           await wire?.close();
           wire = undefined;
         }
@@ -147,17 +148,17 @@ function discard(transport: PluginTransport | undefined): void {
     .catch(ignore);
 }
 
-async function openEra(wire: Wire, attempt: Attempt, context: SessionContext): Promise<Session> {
-  const isLikely = attempt.isSecondTry || nameOf(attempt) === context.negotiatedEra;
-  const bound = attempt.isProbe ? (isLikely ? LIKELY_PROBE_MS : PROBE_MS) : Infinity;
+async function openEra(wire: Wire, step: OpeningStep, context: SessionContext): Promise<Session> {
+  const isLikely = step.isSecondTry || nameOf(step) === context.negotiatedEra;
+  const bound = step.isProbe ? (isLikely ? LONG_PROBE_TIMEOUT_MS : PROBE_TIMEOUT_MS) : Infinity;
   let deadline: Deadline | undefined;
   const silence = new Promise<never>((_, reject) => {
     deadline = new Deadline(context.clock, bound, Infinity, () =>
-      reject(new NoAnswerError(`No answer within ${bound} ms.`)),
+      reject(new ProbeTimeoutError(`No answer within ${bound} ms.`)),
     );
   });
   try {
-    return await untilAborted(Promise.race([ERAS[attempt.era](wire, context), silence]), context.transport.signal);
+    return await untilAborted(Promise.race([ERAS[step.era](wire, context), silence]), context.transport.signal);
   } catch (error) {
     assertSomeVersionIsKnown(versionsIn(error), (error as Error | undefined)?.cause);
     throw error;
@@ -166,8 +167,8 @@ async function openEra(wire: Wire, attempt: Attempt, context: SessionContext): P
   }
 }
 
-/** Whether another way of opening would fail just the same. */
-function endsNegotiation(error: unknown, { isProbe = false }: Attempt, traits: TransportTraits): boolean {
+/** Whether every other step would fail in the same way. */
+function endsNegotiation(error: unknown, { isProbe = false }: OpeningStep, traits: TransportTraits): boolean {
   if (error instanceof UnknownVersionsError) return true;
   if (traits.endsNegotiation) return traits.endsNegotiation(error, isProbe);
   if (error instanceof PatchbayError && ['AUTH_REQUIRED', 'INVALID_CONFIG'].includes(error.code)) return true;

@@ -9,17 +9,17 @@ import { quoted } from '../support/text/text.js';
 const KEYWORD = 'x-mcp-header';
 const HEADER_TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 const HEADER_TYPES: unknown[] = ['string', 'integer', 'boolean'];
-/** Their values are data, in which the keyword means nothing. */
+/** These keywords hold data and not schemas, so they are not searched. */
 const DATA_KEYWORDS = new Set(['const', 'default', 'enum', 'examples']);
 
 /** The path of each argument by its header's name, or what is wrong with the declarations. */
-type Declarations = Map<string, string[]> | string;
+type HeaderDeclarations = Map<string, string[]> | string;
 
-const declarationsByTool = new WeakMap<Tool, Declarations>();
+const declarationsByTool = new WeakMap<Tool, HeaderDeclarations>();
 
-function declarationsIn(inputSchema: unknown): Declarations {
+function declarationsIn(inputSchema: unknown): HeaderDeclarations {
   const paths = new Map<string, string[]>();
-  const taken = new Set<string>();
+  const usedNames = new Set<string>();
   // A node has a path if only `properties` lie between it and the root.
   const nodes: { node: unknown; path?: string[] }[] = [{ node: inputSchema, path: [] }];
   for (const { node, path } of nodes) {
@@ -30,8 +30,8 @@ function declarationsIn(inputSchema: unknown): Declarations {
       if (!path?.length) return `${KEYWORD} is allowed only on a plain property`;
       if (typeof header !== 'string' || !HEADER_TOKEN.test(header)) return `${KEYWORD} is not a header name`;
       if (!HEADER_TYPES.includes(node.type)) return `${KEYWORD} needs a string, integer or boolean`;
-      if (taken.has(header.toLowerCase())) return `${KEYWORD} names ${header} twice`;
-      taken.add(header.toLowerCase());
+      if (usedNames.has(header.toLowerCase())) return `${KEYWORD} names ${header} twice`;
+      usedNames.add(header.toLowerCase());
       paths.set(header, path);
     }
     for (const [keyword, value] of Object.entries(node)) {

@@ -2,14 +2,14 @@ import { parseExactly, stringifyExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import type { Params, Request } from './request.js';
 
-const MAX_READS = 128;
-const MAX_READ = 256 * 1024;
-const MAX_LIFE_MS = 24 * 60 * 60_000;
+const MAX_CACHED_READS = 128;
+const MAX_JSON_LENGTH = 256 * 1024;
+const MAX_TTL_MS = 24 * 60 * 60_000;
 
 /** Reads are kept by URI, and any other param may change the result. */
 const hasOnlyUri = (params: Params = {}): boolean => Object.keys(params).length === 1;
 
-/** Keeps resource reads for their `ttlMs`. */
+/** Caches the results of `resources/read` for their `ttlMs`. */
 export class ReadCache {
   readonly #keepsPrivate: boolean;
   readonly #reads = new Map<unknown, { json: string; expiresAt: number; isExact: boolean }>();
@@ -25,7 +25,7 @@ export class ReadCache {
     return Promise.resolve(read.isExact ? parseExactly(read.json) : JSON.parse(read.json));
   }
 
-  /** The function that keeps this request's result, unless a change is announced while it is on its way. */
+  /** Returns the function that caches this request's result, unless a resource changes while it is pending. */
   keeper({ params, caller }: Request): (result: unknown) => void {
     const changes = this.#changes;
     return (result) => {
@@ -34,14 +34,14 @@ export class ReadCache {
         changes === this.#changes && hasOnlyUri(params) && (this.#keepsPrivate || cacheScope === 'public');
       const json = mayKeep && typeof ttlMs === 'number' && ttlMs > 0 ? stringifyExactly(result) : undefined;
       this.#reads.delete(params?.uri);
-      if (json === undefined || json.length > MAX_READ) return;
-      const expiresAt = Date.now() + Math.min(ttlMs as number, MAX_LIFE_MS);
+      if (json === undefined || json.length > MAX_JSON_LENGTH) return;
+      const expiresAt = Date.now() + Math.min(ttlMs as number, MAX_TTL_MS);
       this.#reads.set(params?.uri, { json, expiresAt, isExact: Boolean(caller?.wantsBigIntegers) });
-      if (this.#reads.size > MAX_READS) this.#reads.delete(this.#reads.keys().next().value);
+      if (this.#reads.size > MAX_CACHED_READS) this.#reads.delete(this.#reads.keys().next().value);
     };
   }
 
-  /** Drops the reads of a resource and of those that contain it, or all of them. */
+  /** Drops the reads of `uri` and of each URI that is a prefix of it. With no `uri`, drops all. */
   forget(uri?: string): void {
     this.#changes++;
     for (const read of this.#reads.keys()) if (uri?.startsWith(String(read)) ?? true) this.#reads.delete(read);

@@ -15,16 +15,17 @@ import type { Params } from './request.js';
 import { checkToolResults } from './sampling.js';
 import type { SessionContext } from './session.js';
 
-export type Host = Pick<SessionContext, 'transport' | 'features'>;
+/** The manager's handlers, and the server on whose behalf they are called. */
+export type HandlerScope = Pick<SessionContext, 'transport' | 'features'>;
 
-/** A server's request, whether it came on the wire or under `key` in a result. */
+/** A server's request, sent as a message or under `key` in a result's `inputRequests`. */
 export interface ServerRequest {
   readonly method?: unknown;
   readonly params?: unknown;
   readonly key?: string;
 }
 
-/** What is declared to a server. A capability is declared only if something answers for it. */
+/** The client capabilities to declare. By default, only those that have a handler. */
 export function capabilitiesOf(features: ClientFeatures, options: RequestOptions = {}): ClientCapabilities {
   const { onElicitation, onSampling, samplingTools, roots, extensions } = features;
   return (
@@ -38,7 +39,7 @@ export function capabilitiesOf(features: ClientFeatures, options: RequestOptions
   );
 }
 
-/** Whether a client with these capabilities may be asked in this mode. One that names no mode takes forms. */
+/** Whether these capabilities allow elicitation in this mode. An `elicitation` that names no mode allows forms. */
 export function canElicit({ elicitation }: ClientCapabilities, mode: 'form' | 'url'): boolean {
   return Boolean(elicitation && (elicitation[mode] ?? (mode === 'form' && !elicitation.url)));
 }
@@ -52,11 +53,11 @@ export function inputRequestsIn({ inputRequests }: Params): Map<string, ServerRe
   return new Map(entries.map(([key, request]) => [key, { ...(request as Params), key }]));
 }
 
-/** Has the owner's handler, or else the manager's, answer a server's request. A refusal is an `RpcError`. */
+/** Answers a server's request with the owner's handler, or else the manager's. A refusal is an `RpcError`. */
 export async function answer(
   { method, params: given, key }: ServerRequest,
   owner: Caller | undefined,
-  { features, transport }: Host,
+  { features, transport }: HandlerScope,
   signal: AbortSignal,
 ): Promise<Params> {
   const params = isRecord(given) ? inWantedForm(given, owner?.wantsBigIntegers) : {};
@@ -80,18 +81,18 @@ export async function answer(
     const mode = params.mode === 'url' ? 'url' : 'form';
     if (!handler || !canElicit(capabilities, mode)) throw missingCapability({ elicitation: { [mode]: {} } });
     // Handlers see the same fields in both eras, though 2026-07-28 has no use for the id.
-    const question = { mode, ...(mode === 'url' && { elicitationId: randomUUID() }), ...params };
+    const elicitation = { mode, ...(mode === 'url' && { elicitationId: randomUUID() }), ...params };
     const { ElicitRequestSchema, ElicitResultSchema } = await schemas();
-    check(ElicitRequestSchema, { method, params: withBigInts(question) }, 'elicitation request');
+    check(ElicitRequestSchema, { method, params: withBigInts(elicitation) }, 'elicitation request');
     // Handlers open the URL, and another scheme could run a script or a local program.
     if (mode === 'url' && !/^https?:\/\//i.test(String(params.url))) {
       throw new RpcError(INVALID_PARAMS, 'Invalid elicitation request: its URL must start with https:// or http://');
     }
-    const filled = await ask(() => handler(question as ElicitRequest['params'], context));
+    const filled = await ask(() => handler(elicitation as ElicitRequest['params'], context));
     const answered = withoutCleared(filled);
     check(ElicitResultSchema, answered, 'elicitation result');
     const result = mode === 'form' ? withIntegers(answered, params.requestedSchema) : answered;
-    // A caller with capabilities of its own speaks for another client, which has filled the form as it saw fit.
+    // A caller that gives `capabilities` relays for another client, which applies defaults itself.
     const isRelayed = (options.capabilities ?? features.capabilities) !== undefined;
     const takesDefaults = mode === 'form' && result.action === 'accept' && !isRelayed;
     return takesDefaults ? withDefaults(result, withBigInts(params.requestedSchema), filled.content) : result;
@@ -114,11 +115,11 @@ export async function answer(
   throw new RpcError(METHOD_NOT_FOUND, `This client does not answer ${quoted(String(method))}.`);
 }
 
-/** Most servers never ask anything, so the SDK's schemas stay off the start. */
+/** Imported on first use, since most servers send no requests and the SDK is slow to load. */
 const schemas = (): Promise<typeof import('@modelcontextprotocol/sdk/types.js')> =>
   import('@modelcontextprotocol/sdk/types.js');
 
-/** The value itself is passed on, since parsing would drop the members that the SDK does not know. */
+/** Only validates. The parsed value is not used, since it lacks the members that the SDK does not know. */
 function check(schema: ZodType, value: unknown, what: string): void {
   const [issue] = schema.safeParse(JSON.parse(stringifyExactly(value ?? null))).error?.issues ?? [];
   if (issue) throw new RpcError(INVALID_PARAMS, `Invalid ${what}: ${[...issue.path, issue.message].join(': ')}`);
@@ -148,7 +149,7 @@ function withoutCleared(answer: Params): Params {
   return kept.length === fields.length ? answer : { ...answer, content: Object.fromEntries(kept) };
 }
 
-/** The form's defaults fill the fields that an accepted answer leaves out, unless it was `filled` with `null`. */
+/** Adds the form's defaults for the fields that an answer leaves out, except those that are `null` in `filled`. */
 function withDefaults(result: Params, schema: unknown, filled: Params | undefined): Params {
   const fields = Object.entries((schema as { properties: Record<string, Params> }).properties);
   const given = Object.entries(result.content ?? {}).filter(([, value]) => value !== undefined);

@@ -21,17 +21,17 @@ import { rpcErrorOf } from './failures.js';
 import { paramHeaders, withoutBadHeaders } from './param-headers.js';
 import { ReadCache } from './read-cache.js';
 import { notNeeded, type Params, Request } from './request.js';
-import { answer, capabilitiesOf, type Host, inputRequestsIn } from './server-requests.js';
+import { answer, capabilitiesOf, type HandlerScope, inputRequestsIn } from './server-requests.js';
 import { readServerInfo, type ServerInfo, type Session, type SessionContext } from './session.js';
 import { Subscriptions } from './subscriptions.js';
 import { withoutMeta } from './task-state.js';
 import { assertSomeVersionIsKnown, versionsIn } from './versions.js';
 import type { Stamp, Wire } from './wire.js';
 
-/** A server that asks for a retry with no question is not asked again sooner. */
-const RETRY_PACE_MS = 250;
+/** The wait before a retry, after an `input_required` result with no input requests. */
+const RETRY_DELAY_MS = 250;
 
-/** MCP 2026-07-28: each request says who sends it, and a server's questions come back as its result. */
+/** MCP 2026-07-28: each request carries the client's version and capabilities, and a server asks for input in a result. */
 export async function openStateless(wire: Wire, context: SessionContext): Promise<Session> {
   const stamp = { meta: metaFor(capabilitiesOf(context.features)), ownsStream: wire.transport.hasPerRequestStream };
   const discover = (): Promise<unknown> => wire.request(new Request('server/discover'), undefined, stamp);
@@ -62,7 +62,7 @@ function offeredVersions(discovery: unknown): unknown[] {
   return isRecord(discovery) && Array.isArray(discovery.supportedVersions) ? discovery.supportedVersions : [];
 }
 
-/** The host runs tasks to their end itself, so it declares them for every caller. */
+/** The tasks extension is always declared, since the client follows tasks itself. */
 function metaFor(capabilities: ClientCapabilities, logLevel?: string): Params {
   const extensions = { ...capabilities.extensions, [TASKS_EXTENSION]: {} };
   return {
@@ -91,7 +91,7 @@ class StatelessSession implements Session {
     this.#context = context;
     this.serverInfo = serverInfo;
     this.#plainStamp = this.#stampFor({});
-    // Over HTTP each request may carry another user's credentials, and a shared server's reads are several tenants'.
+    // Over HTTP each request may carry another user's credentials, and a shared server has several tenants.
     const hasOneUser = !wire.transport.hasPerRequestStream && typeof context.config.headers !== 'function';
     this.#reads = new ReadCache({ keepsPrivate: hasOneUser && !context.transport.isShared });
     const send = (request: Request): Promise<unknown> => wire.request(request, request.params, this.#plainStamp);
@@ -136,7 +136,7 @@ class StatelessSession implements Session {
     return this.wire.close();
   }
 
-  /** Sends a request, and again with the answers for as long as the server asks. `keep` gets a result that needed none. */
+  /** Sends a request, and repeats it with the input that the server asks for. `keep` gets a result that needed no input. */
   async #exchange(request: Request, keep?: (result: unknown) => void): Promise<unknown> {
     const stamp = this.#stampOf(request);
     for (let round = 0; ; round++) {
@@ -165,7 +165,7 @@ class StatelessSession implements Session {
     }
   }
 
-  /** A list waits until changes are being listened for, so that none falls between. */
+  /** A listing waits for the `subscriptions/listen` stream, so that no change is missed. */
   async #list(request: Request): Promise<unknown> {
     if (request.method.endsWith('/list')) await untilAborted(this.#subscriptions.opened, request.signal);
     const page = readResult(await this.wire.request(request, request.params, this.#plainStamp));
@@ -198,7 +198,7 @@ class StatelessSession implements Session {
   }
 }
 
-/** Takes off what this era adds to a result. One with no `resultType` is complete, and a task is passed on as it is. */
+/** Removes what this era adds to a result. One with no `resultType` is complete, and a task is passed on as it is. */
 export function readResult(result: unknown): unknown {
   if (!isRecord(result) || result.resultType === 'task') return result;
   const { resultType, ...body } = result;
@@ -206,16 +206,16 @@ export function readResult(result: unknown): unknown {
   throw new PatchbayError('INVALID_RESULT', `Its result is of the unknown type ${quoted(JSON.stringify(resultType))}.`);
 }
 
-/** Puts one round's questions to the request's caller, all at once. If one fails, the others are withdrawn. */
-async function answerAll(result: Params, request: Request, host: Host): Promise<Params | undefined> {
-  const questions = [...inputRequestsIn(result)];
-  if (questions.length === 0) return delay(RETRY_PACE_MS, request.signal).then(() => undefined);
+/** Answers one round's input requests concurrently. If one fails, the others are aborted. */
+async function answerAll(result: Params, request: Request, scope: HandlerScope): Promise<Params | undefined> {
+  const inputRequests = [...inputRequestsIn(result)];
+  if (inputRequests.length === 0) return delay(RETRY_DELAY_MS, request.signal).then(() => undefined);
   const round = new AbortController();
   const stop = onAbort(request.signal, () => round.abort(request.signal.reason));
   try {
-    const answers = questions.map(async ([key, question]) => [
+    const answers = inputRequests.map(async ([key, inputRequest]) => [
       key,
-      await answer(question, request.caller, host, round.signal),
+      await answer(inputRequest, request.caller, scope, round.signal),
     ]);
     return Object.fromEntries(await Promise.all(answers)) as Params;
   } catch (error) {

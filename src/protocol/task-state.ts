@@ -7,7 +7,7 @@ export type TaskState = Params & { readonly taskId: string };
 
 const STATUSES: readonly unknown[] = ['working', 'input_required', 'completed', 'failed', 'cancelled'];
 
-/** The task that a server gave in place of a tool's result: flat in 2026-07-28, and nested before. */
+/** The task that a server gave in place of a tool's result: the result itself in 2026-07-28, and its `task` before. */
 export function taskIn(result: unknown): TaskState | undefined {
   if (!isRecord(result)) return undefined;
   const task = result.resultType === 'task' ? result : result.content === undefined ? result.task : undefined;
@@ -18,7 +18,7 @@ export function hasEnded({ status }: { readonly status?: unknown }): boolean {
   return status === 'completed' || status === 'failed' || status === 'cancelled';
 }
 
-/** The same fields for both eras. A status that this release does not know counts as `working`. */
+/** A task's status, in the same form for both eras. A status that this release does not know counts as `working`. */
 export function statusOf(task: Params): TaskStatus {
   const number = (value: unknown): number | undefined => (typeof value === 'number' ? value : undefined);
   return {
@@ -31,7 +31,7 @@ export function statusOf(task: Params): TaskStatus {
   };
 }
 
-/** A result without one member of its `_meta` that belongs to the protocol, so that it is the same in both eras. */
+/** Removes one of the protocol's own members from a result's `_meta`, so that results look the same in both eras. */
 export function withoutMeta(result: Params, key: string): Params {
   if (!isRecord(result._meta) || !(key in result._meta)) return result;
   const { _meta: all, ...body } = result;

@@ -2,7 +2,7 @@ import { FIRST_STATELESS_VERSION, HANDSHAKE_VERSIONS, UNSUPPORTED_VERSION } from
 import { isRecord } from '../support/json/json.js';
 import { rpcErrorOf, UnknownVersionsError } from './failures.js';
 
-/** The versions that a server names as it refuses ours. */
+/** The supported versions that an "unsupported protocol version" error lists. Empty for any other error. */
 export function versionsIn(error: unknown): unknown[] {
   const { code, data } = rpcErrorOf(error) ?? {};
   return code === UNSUPPORTED_VERSION && isRecord(data) && Array.isArray(data.supported) ? data.supported : [];
