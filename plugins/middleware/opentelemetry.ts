@@ -52,13 +52,15 @@ const NETWORKS = new Map<string, Attributes>([
   ['websocket', { 'network.transport': 'tcp', 'network.protocol.name': 'websocket' }],
 ]);
 
-/** Records a span and a duration for each tool call, by the semantic conventions for MCP, and passes the trace on. */
+/**
+ * Records a span and a duration for each tool call, following the MCP semantic conventions, and propagates the trace.
+ */
 export function openTelemetry(options: OpenTelemetryOptions = {}): Middleware {
   checkOptions('openTelemetry', options, OPTION_RULES);
   const { tracerProvider = trace, captureContent = false, baggage = false } = options;
   const histograms = new WeakMap<MeterProvider, Histogram>();
 
-  // Looked up for each call: an instrument that was made before the SDK started would stay silent for good.
+  // Looked up on each call: an instrument created before the SDK has started never records anything.
   function durations(): Histogram {
     const provider = options.meterProvider ?? metrics.getMeterProvider();
     if (!histograms.has(provider)) histograms.set(provider, createHistogram(provider));
@@ -70,7 +72,7 @@ export function openTelemetry(options: OpenTelemetryOptions = {}): Middleware {
     const span = safely(() =>
       tracerProvider.getTracer(PACKAGE_INFO.name, PACKAGE_INFO.version).startSpan(
         `${METHOD} ${call.originalName}`,
-        // The tenant stays off the metric, where each value would be a series of its own.
+        // The tenant is left off the metric, where each value would create a new time series.
         { kind: SpanKind.CLIENT, attributes: { ...attributes, 'patchbay.tenant': call.tenant } },
       ),
     );

@@ -11,7 +11,7 @@ import {
 
 const UNSPACED_SCRIPTS = String.raw`\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}ー`;
 const UNSPACED = new RegExp(`^[${UNSPACED_SCRIPTS}]`, 'u');
-/** A run of unspaced script, a word or a number. The bounds keep a blob in a description from the stemmer. */
+/** Matches a run of a script without spaces, a word or a number. The length bounds keep blobs out of the stemmer. */
 const RUN = new RegExp(
   String.raw`[${UNSPACED_SCRIPTS}]{1,1000}|(?:(?![${UNSPACED_SCRIPTS}])[\p{L}\p{M}]){1,64}|\p{N}{1,64}`,
   'gu',
@@ -24,21 +24,21 @@ const WEAK_WEIGHT = 0.3;
 const PATH_WEIGHT = 0.15;
 const REPETITION_POWER = 0.3;
 
-const MAX_REMEMBERED_RUNS = 20_000;
+const MAX_CACHED_RUNS = 20_000;
 /** V8 keeps a longer substring as a view, which would hold its whole text in memory. */
-const MAX_REMEMBERED_RUN = 12;
+const MAX_CACHED_RUN_LENGTH = 12;
 
 export const isUnspaced = (term: string): boolean => UNSPACED.test(term);
 
 /** Turns text into searchable terms, with one set of synonyms and one glossary. */
 export class Analyzer {
   static #standard: Analyzer | undefined;
-  /** From a word's stem, or a word of an unspaced script, to the terms that it is read as. */
+  /** Maps a stem, or a word of a script without spaces, to the terms that replace it. */
   readonly #glossary = new Map<string, readonly string[]>();
   readonly #synonyms = new Map<string, readonly string[]>();
   /** The words at which a run of unspaced script is split. */
   readonly #unspacedWords: RegExp;
-  /** Catalogues use the same few thousand words over and over, and stemming them is much of the cost of an index. */
+  /** A cache: catalogues repeat a few thousand words, and stemming is much of the cost of indexing. */
   readonly #termsByRun = new Map<string, readonly string[]>();
 
   /** Built at its first use, and shared by every index that has no vocabulary of its own. */
@@ -46,7 +46,7 @@ export class Analyzer {
     return (Analyzer.#standard ??= new Analyzer({}));
   }
 
-  /** `undefined` if the options replace nothing. */
+  /** `undefined` if the options keep the default vocabulary. */
   static custom(options: KeywordSearchOptions): Analyzer | undefined {
     return options.synonyms === undefined && options.glossary === undefined ? undefined : new Analyzer(options);
   }
@@ -82,10 +82,10 @@ export class Analyzer {
     return terms;
   }
 
-  /** A query's terms, each with how much it matters to the asker. */
+  /** A query's terms, with their weights. */
   weighQuery(query: string): Map<string, number> {
     const weights = new Map<string, number>();
-    // A path is an argument for the tool: its kind says more than the names in it.
+    // A path is an argument for the tool. Whether it is a file or a directory matters more than the names in it.
     const prose = query.replace(FILE_PATH, (path) => {
       for (const term of this.termsOf(path)) weights.set(term, PATH_WEIGHT);
       const extension = /\.(\w+)\.?$/.exec(path)?.[1];
@@ -103,8 +103,8 @@ export class Analyzer {
     const terms = isUnspaced(run)
       ? run.split(this.#unspacedWords).flatMap((part) => this.#unspacedTerms(part))
       : stemsOf(run).flatMap((stem) => this.#glossary.get(stem) ?? stem);
-    if (this.#termsByRun.size === MAX_REMEMBERED_RUNS) this.#termsByRun.clear();
-    if (run.length <= MAX_REMEMBERED_RUN) this.#termsByRun.set(run, terms);
+    if (this.#termsByRun.size === MAX_CACHED_RUNS) this.#termsByRun.clear();
+    if (run.length <= MAX_CACHED_RUN_LENGTH) this.#termsByRun.set(run, terms);
     return terms;
   }
 

@@ -1,6 +1,7 @@
 import {
   forEachInSlices,
   hashOf,
+  KeyedQueue,
   messageOf,
   onAbort,
   type RegisteredTool,
@@ -12,7 +13,6 @@ import {
   truncate,
   untilAborted,
 } from '../../src/plugin/index.js';
-import { ignore } from '../shared/ignore.js';
 import type { Analyzer } from './analyzer.js';
 import { KeywordIndex, scoreOf } from './keyword.js';
 import { BEST_UNNAMED_SCORE, rank } from './ranking.js';
@@ -20,7 +20,7 @@ import { cosinePowers, dot, unitVector, type Vector, VectorCache } from './vecto
 
 /** Well inside the input limit of common embedding models. */
 const MAX_EMBEDDED_CHARS = 2000;
-/** A slow model's work is saved this often, so that a process which ends early has not done it in vain. */
+/** Vectors are saved this often while embedding, so that a process which exits early keeps its progress. */
 const SAVE_EVERY_MS = 10_000;
 
 export interface EmbeddingSettings {
@@ -33,7 +33,7 @@ export interface EmbeddingSettings {
   readonly analyzer: Analyzer | undefined;
 }
 
-interface Entry {
+interface EmbeddedTool {
   readonly tool: RegisteredTool;
   /** Its key in the cache. */
   hash?: string;
@@ -45,13 +45,13 @@ export class EmbeddingIndex implements SearchIndex {
   readonly #context: SearchContext;
   readonly #cache: VectorCache;
   readonly #keywords: KeywordIndex;
-  readonly #byServer = new Map<string, Map<string, Entry>>();
+  readonly #byServer = new Map<string, Map<string, EmbeddedTool>>();
   /** The length of the last query's vector. Cached vectors of another length are from another model. */
   #dimensions: number | undefined;
-  /** Worked out again after any change to the vectors. */
+  /** The cached result of `cosinePowers`. Any change to the vectors clears it. */
   #powers: Promise<Map<Vector, number>> | undefined;
-  /** Fills take turns, so that no text is paid for twice. */
-  #filling: Promise<void> = Promise.resolve();
+  /** Runs one fill (the embedding of tools that lack a vector) at a time, so that no text is embedded twice. */
+  readonly #fills = new KeyedQueue<'fill'>();
   #isBackgroundFillQueued = false;
 
   constructor(settings: EmbeddingSettings, context: SearchContext) {
@@ -64,7 +64,7 @@ export class EmbeddingIndex implements SearchIndex {
   update(change: ToolChange): void {
     this.#keywords.update(change);
     this.#powers = undefined;
-    const entries = this.#byServer.get(change.server) ?? new Map<string, Entry>();
+    const entries = this.#byServer.get(change.server) ?? new Map<string, EmbeddedTool>();
     for (const { name } of change.removed) entries.delete(name);
     for (const tool of [...change.updated, ...change.added]) entries.set(tool.name, { tool });
     if (entries.size > 0) this.#byServer.set(change.server, entries);
@@ -99,7 +99,7 @@ export class EmbeddingIndex implements SearchIndex {
     return rank(matches, limit, (blend) => Math.min(blend, BEST_UNNAMED_SCORE));
   }
 
-  /** The query's vector, once the tools have theirs. In the background it is `undefined` until they do. */
+  /** Embeds the query, and any tools that lack a vector. With `background`, it gives `undefined` while some do. */
   async #vectorFor(query: string, server: string | undefined): Promise<Vector | undefined> {
     const isPending = (): boolean => this.#settings.background && this.#incompleteServers(server).length > 0;
     if (isPending()) return this.#fillInBackground();
@@ -107,7 +107,7 @@ export class EmbeddingIndex implements SearchIndex {
     const wanted = unitVector(numbers!);
     this.#dimensions = wanted.length;
     if (isPending()) return this.#fillInBackground();
-    if (!this.#settings.background) await this.#inTurn(() => this.#fillAll(server));
+    if (!this.#settings.background) await this.#fills.run('fill', () => this.#fillAll(server));
     return wanted;
   }
 
@@ -115,19 +115,16 @@ export class EmbeddingIndex implements SearchIndex {
   #fillInBackground(): undefined {
     if (this.#isBackgroundFillQueued) return;
     this.#isBackgroundFillQueued = true;
-    this.#inTurn(async () => {
-      this.#isBackgroundFillQueued = false;
-      await this.#fillAll(undefined);
-    }).catch((error: unknown) => this.#warn('searches use keywords alone for now', error));
+    this.#fills
+      .run('fill', async () => {
+        this.#isBackgroundFillQueued = false;
+        await this.#fillAll(undefined);
+      })
+      .catch((error: unknown) => this.#warn('searches use keywords alone for now', error));
   }
 
-  #inTurn(work: () => Promise<void>): Promise<void> {
-    const done = this.#filling.then(work);
-    this.#filling = done.catch(ignore);
-    return done;
-  }
-
-  #lacksVector = ({ vector }: Entry): boolean => !vector || vector.length !== (this.#dimensions ?? vector.length);
+  #lacksVector = ({ vector }: EmbeddedTool): boolean =>
+    !vector || vector.length !== (this.#dimensions ?? vector.length);
 
   #vectors(): Vector[] {
     const entries = [...this.#byServer.values()].flatMap((ofServer) => [...ofServer.values()]);
@@ -148,7 +145,7 @@ export class EmbeddingIndex implements SearchIndex {
     }
   }
 
-  async #fill(server: string, entries: readonly Entry[]): Promise<void> {
+  async #fill(server: string, entries: readonly EmbeddedTool[]): Promise<void> {
     const cached = await this.#cache.load(server);
     await forEachInSlices(entries.filter(this.#lacksVector), (entry) => {
       entry.vector = cached.get((entry.hash ??= hashOf(textOf(entry.tool))));

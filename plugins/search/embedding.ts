@@ -15,7 +15,7 @@ import { KEYWORD_RULES, type KeywordSearchOptions } from './vocabulary.js';
 export interface EmbeddingSearchOptions extends KeywordSearchOptions {
   /** Gives one vector for each text, in order. */
   readonly embed: (texts: string[]) => readonly ArrayLike<number>[] | Promise<readonly ArrayLike<number>[]>;
-  /** Any name for what `embed` computes. Vectors are cached under it, so change it when the model changes. */
+  /** The name under which vectors are cached. Change it when the model changes. */
   readonly model: string;
   /** The embeddings' share of the score, from 0 to 1. By default, 0.5. */
   readonly weight?: number;

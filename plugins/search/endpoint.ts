@@ -8,15 +8,15 @@ import { isRecord, jsonOrNothing, onAbort, SecretSet } from '../../src/plugin/in
 /** Room for a vector of 16,000 dimensions. */
 const MAX_BYTES_PER_TEXT = 512 * 1024;
 
-export interface Endpoint {
+export interface EmbeddingEndpoint {
   readonly url: string | URL;
   readonly model: string;
   readonly apiKey?: string | undefined;
 }
 
-/** Asks an endpoint that speaks OpenAI's embeddings API, through the environment's proxy as any remote server is. */
+/** Calls an OpenAI-compatible embeddings endpoint. Proxy variables apply, as for any remote server. */
 export async function requestEmbeddings(
-  endpoint: Endpoint,
+  endpoint: EmbeddingEndpoint,
   texts: string[],
   signal?: AbortSignal,
 ): Promise<number[][]> {
@@ -46,7 +46,7 @@ export async function requestEmbeddings(
   }
 }
 
-/** People give the host alone, the API's base URL or the full one. */
+/** Accepts the origin, the API's base URL or the full URL. */
 function embeddingsUrl(given: string | URL): string {
   const url = new URL(given);
   const base = url.pathname.replace(/\/+$/, '') || '/v1';
@@ -54,7 +54,7 @@ function embeddingsUrl(given: string | URL): string {
   return url.href;
 }
 
-/** The items say by `index` which text they are for. */
+/** Each item's `index` is the position of its text in the request. */
 function vectorsIn(body: unknown): number[][] | undefined {
   const items: unknown = isRecord(body) && body.data;
   if (!Array.isArray(items) || !items.every((item) => isRecord(item) && Array.isArray(item.embedding))) return;

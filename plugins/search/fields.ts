@@ -1,19 +1,19 @@
 import { isRecord, type RegisteredTool } from '../../src/plugin/index.js';
 import type { Analyzer } from './analyzer.js';
 
-interface Field {
+interface IndexedField {
   readonly weight: number;
-  /** In terms. It is a constant, not the catalogue's average, so that no tool's entry depends on another's. */
+  /** The typical number of terms. It is a constant, not the catalogue's average, so that each tool is indexed alone. */
   readonly usualLength: number;
   textOf(tool: RegisteredTool): string;
 }
 
 /** BM25's `b`: how far a match in a long field counts for less. */
 const LENGTH_PENALTY = 0.45;
-/** Of one field. Megabytes of distinct words would block the process for seconds, and weigh next to nothing. */
+/** Per field. Megabytes of distinct words would block the event loop for seconds, and barely affect the score. */
 const MAX_INDEXED_CHARS = 10_000;
 
-const FIELDS: readonly Field[] = [
+const FIELDS: readonly IndexedField[] = [
   { weight: 2, usualLength: 3, textOf: (tool) => tool.originalName },
   { weight: 1, usualLength: 3, textOf: (tool) => tool.title ?? tool.annotations?.title ?? '' },
   { weight: 2, usualLength: 2, textOf: (tool) => tool.server },
@@ -21,7 +21,7 @@ const FIELDS: readonly Field[] = [
   { weight: 0.3, usualLength: 20, textOf: parameterText },
 ];
 
-/** How strongly a tool is about each of its terms: the term frequency of BM25F. */
+/** The BM25F term frequency of each of a tool's terms. */
 export function frequenciesOf(tool: RegisteredTool, analyzer: Analyzer): Map<string, number> {
   const frequencies = new Map<string, number>();
   for (const field of FIELDS) {

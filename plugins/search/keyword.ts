@@ -24,7 +24,7 @@ const SYNONYM_WEIGHT = 0.6;
 /** The gain for a tool whose whole name is in the query. */
 const NAME_BONUS = 0.5;
 
-/** From a strength, which has no upper bound, to a score. */
+/** Maps an unbounded match strength to a score below 1. */
 export const scoreOf = (strength: number): number => BEST_UNNAMED_SCORE * Math.tanh(2 * strength);
 
 /** The default ranker: BM25F over names, descriptions and parameters. It needs no model or network. */
@@ -43,14 +43,14 @@ export class KeywordSearch implements SearchPlugin {
 }
 
 export class KeywordIndex implements SearchIndex {
-  /** Postings name a tool by its slot in this list, so that a search can add up its scores in typed arrays. */
+  /** Postings refer to a tool by its index (slot) in this list, so that a search can sum scores in typed arrays. */
   readonly #tools: (RegisteredTool | undefined)[] = [];
   readonly #termsBySlot: (readonly string[])[] = [];
   readonly #freeSlots: number[] = [];
   readonly #slotByName = new Map<string, number>();
   /** How well each term describes a tool, from 0 to 1. */
   readonly #byTerm = new Postings<number>();
-  /** What part of a tool's name each term is. */
+  /** Each term's fraction of a tool's name. */
   readonly #byNameTerm = new Postings<number>();
   readonly #names = new ToolNames();
   readonly #lookalikes = new Lookalikes();
@@ -85,7 +85,7 @@ export class KeywordIndex implements SearchIndex {
     return rank(this.match(query, server), limit, scoreOf);
   }
 
-  /** How well every tool matches. It first indexes whatever `ready` has not. */
+  /** Scores every tool, after indexing any queued changes. */
   match(query: string, server: string | undefined): Matches {
     for (const change of this.#queued) this.#apply(change);
     const tools =
@@ -96,7 +96,7 @@ export class KeywordIndex implements SearchIndex {
     return { named: this.#names.namedBy(query, server), tools, strengths };
   }
 
-  /** By slot, the share of the query that each tool accounts for. A term that no tool has counts against them all. */
+  /** By slot, the fraction of the query that each tool matches. A term that no tool has lowers every score. */
   #strengths(query: ReadonlyMap<string, number>): Float64Array {
     const sums = new Float64Array(this.#tools.length);
     const bestForTerm = new Float64Array(sums.length);

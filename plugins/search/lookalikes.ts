@@ -6,7 +6,7 @@ const MIN_SIMILARITY = 0.35;
 
 /** Finds the indexed terms that are spelt much like another: compounds, abbreviations, and what stemming missed. */
 export class Lookalikes {
-  /** A term's weight under each of its fragments is its part of a cosine. */
+  /** Terms by n-gram. Weights are normalized, so that summing them gives a cosine similarity. */
   readonly #byFragment = new Postings<string>();
 
   add(term: string): void {
@@ -20,7 +20,7 @@ export class Lookalikes {
 
   /** Terms and their similarity, from 0 to 1. */
   of(term: string): [term: string, similarity: number][] {
-    // One character may be a word, and is sought within pairs. Two pairs that share a character are seldom related.
+    // A single character may be a word, so it matches bigrams. Two bigrams that share a character are seldom related.
     if (isUnspaced(term) && Array.from(term).length > 1) return [];
     const fragments = fragmentsOf(term);
     const similarities = new Map<string, number>();

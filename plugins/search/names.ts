@@ -7,10 +7,10 @@ import { STOP_WORDS } from './vocabulary.js';
 const TOKEN = /[\p{L}\p{M}\p{N}]+(?:[-_./]+[\p{L}\p{M}\p{N}]+){0,32}/gu;
 /** What some hosts put before the names that they show a model. */
 const HOST_PREFIX = /^mcp__/;
-/** Names are looked for in this much of a query. */
-const MAX_CHARS = 4000;
+/** Only this much of a query is scanned for tool names. */
+const MAX_SCANNED_CHARS = 4000;
 
-/** Finds the tools that a query names: by being a name, or by holding names. */
+/** Finds the tools that a query mentions by name. */
 export class ToolNames {
   readonly #byName = new Postings<RegisteredTool>();
   readonly #byServer = new Postings<RegisteredTool>();
@@ -30,15 +30,17 @@ export class ToolNames {
     const whole = this.#toolsNamed(query.trim(), server);
     if (whole.length > 0) return [whole];
 
-    const tokens = [...new Set(query.slice(0, MAX_CHARS).match(TOKEN))].map((token) => token.replace(HOST_PREFIX, ''));
+    const tokens = [...new Set(query.slice(0, MAX_SCANNED_CHARS).match(TOKEN))].map((token) =>
+      token.replace(HOST_PREFIX, ''),
+    );
     const mentions = tokens.map((token) => ({
       token,
-      // Word for word, or "real-time" in a sentence would name a tool called `realtime`.
+      // Compare word by word. Otherwise "real-time" in a sentence would match a tool called `realtime`.
       tools: this.#toolsNamed(token, server).filter((tool) => namesOf(tool).map(wordsOf).includes(wordsOf(token))),
       isServer: this.#byServer.has(keyOf(token)),
     }));
     const names = mentions.filter(({ tools }) => tools.length > 0);
-    // In a sentence, a plain word such as "search" is only a word. In a list of names, it is one of them.
+    // A plain word such as "search" counts as a tool name only if the query is a list of names.
     const isList =
       names.length > 1 &&
       mentions.every(({ token, tools, isServer }) => tools.length > 0 || isServer || STOP_WORDS.has(token));
@@ -66,7 +68,7 @@ const namesOf = ({ name, originalName, server }: RegisteredTool): string[] => [
   `${server} ${originalName}`,
 ];
 
-/** What all spellings of one name share, such as `readFile`, `read_file` and `"Read file"`. */
+/** A key that is the same for all spellings of a name, such as `readFile`, `read_file` and `"Read file"`. */
 function keyOf(name: string): string {
   const folded = name.normalize('NFKC').toLowerCase();
   return folded.replace(/[^\p{L}\p{M}\p{N}]/gu, '') || folded.trim();

@@ -1,6 +1,6 @@
 const NONE: ReadonlyMap<never, number> = new Map<never, number>();
 
-/** For each key, the items that have it and a weight for each. A key is forgotten with its last item. */
+/** An inverted index from keys to weighted items. A key is removed with its last item. */
 export class Postings<Item> {
   readonly #byKey = new Map<string, Map<Item, number>>();
 

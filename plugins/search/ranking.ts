@@ -1,6 +1,6 @@
 import type { RegisteredTool, SearchResult } from '../../src/plugin/index.js';
 
-/** Only a tool that the query names scores more. */
+/** The highest score of a tool that the query does not mention by name. */
 export const BEST_UNNAMED_SCORE = 0.99;
 
 /** How an index's tools match one query. */
@@ -13,13 +13,13 @@ export interface Matches {
   readonly strengths: Float64Array;
 }
 
-/** The named tools and then the best of the rest. A tie goes by name, so the order of indexing never shows. */
+/** The tools that the query names, then the best others. Ties are broken by name, so indexing order has no effect. */
 export function rank(
   { named, tools, strengths }: Matches,
   limit: number,
   scoreOf: (strength: number) => number,
 ): SearchResult[] {
-  // One tool for each name comes before any name's second, so that twins on other servers crowd out no name.
+  // Round-robin over the names, so that one name's tools on many servers do not push out another name.
   const inTurns = named.flatMap((twins) => twins.map((tool, turn) => ({ tool, turn }))).sort((a, b) => a.turn - b.turn);
   const first = new Set(inTurns.map(({ tool }) => tool));
 

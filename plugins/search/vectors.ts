@@ -26,12 +26,12 @@ export function dot(a: Vector, b: Vector): number {
   return sum;
 }
 
-/** How far a tool's closeness to the other tools bends its cosines. Tuned: see docs/search.md. */
+/** How much a tool's centrality in the catalogue adjusts its cosines. docs/search.md describes the tuning. */
 const CENTRALITY_WEIGHT = 1.2;
 
 /**
- * For each tool's vector, the power to which its cosines are raised. A general tool lies near the catalogue's centre and
- * less near to any one request that it serves, so it gets a power below 1, and a specialised tool one above.
+ * The exponent for each tool's cosines. A general tool lies near the catalogue's centre and further from any one query,
+ * so its exponent is below 1, which raises its cosines. A specialised tool's is above 1.
  */
 export async function cosinePowers(vectors: readonly Vector[]): Promise<Map<Vector, number>> {
   const centre = new Float32Array(vectors[0]?.length ?? 0);
@@ -59,7 +59,7 @@ const FORMAT: RecordFormat<Record<string, string>> = {
     Object.values(value).every((text) => typeof text === 'string' && Buffer.byteLength(text, 'base64') % 4 === 0),
 };
 
-/** One model's vectors in the store. A store that fails costs a warning and some embedding, never a search. */
+/** Caches one model's vectors in the store. If the store fails, it logs a warning and the texts are embedded again. */
 export class VectorCache {
   readonly #records: Records<Record<string, string>>;
   readonly #logger: Logger;
@@ -92,7 +92,7 @@ export class VectorCache {
   async save(server: string, vectors: ReadonlyMap<string, Vector>): Promise<void> {
     const all = [...vectors];
     try {
-      // The last record is never full, which is how `load` knows it.
+      // The last record is never full, which tells `load` where to stop.
       for (let part = 0; part * VECTORS_PER_RECORD <= all.length; part++) {
         const encoded = all
           .slice(part * VECTORS_PER_RECORD, (part + 1) * VECTORS_PER_RECORD)

@@ -5,19 +5,19 @@ type Synonyms = readonly (readonly string[])[];
 type Glossary = Readonly<Record<string, readonly string[]>>;
 
 export interface KeywordSearchOptions {
-  /** Groups of single words that match each other, at a discount. It replaces `DEFAULT_SYNONYMS`. */
+  /** Groups of single words that match each other with a lower weight. It replaces `DEFAULT_SYNONYMS`. */
   readonly synonyms?: Synonyms;
-  /** For a word or phrase, the single words that are read as it, in queries and tools. It replaces `DEFAULT_GLOSSARY`. */
+  /** Maps a word or phrase to single words that mean it, in queries and tools. It replaces `DEFAULT_GLOSSARY`. */
   readonly glossary?: Glossary;
 }
 
-/** The analyzer checks the words in them, as it reads them. */
+/** The analyzer validates both as it parses them. */
 export const KEYWORD_RULES: Rules<KeywordSearchOptions> = { synonyms: rules.any, glossary: rules.any };
 
 const wordsOf = (text: string): string[] => text.trim().split(/\s+/);
 const groupsOf = (text: string): string[][] => text.split(',').map(wordsOf);
 
-/** Grammar, which says nothing of a tool. */
+/** Function words, which are not indexed. */
 export const STOP_WORDS: ReadonlySet<string> = new Set(
   wordsOf(`
     a about again against also am an and any are as at be because been being between both but by can could did do does
@@ -28,7 +28,9 @@ export const STOP_WORDS: ReadonlySet<string> = new Set(
     whom whose why will with within without would yet you your yours s t d ll m re ve don`),
 );
 
-/** Terms that are mostly padding in a request, yet may be all that tells `turn_on` from `turn_off`. */
+/**
+ * Terms with a low weight in a query. They are usually filler, but may be all that separates `turn_on` from `turn_off`.
+ */
 export const WEAK_TERMS: ReadonlySet<string> = new Set(
   wordsOf(`
     all on off in out up down over under above below before after
@@ -39,7 +41,7 @@ export const WEAK_TERMS: ReadonlySet<string> = new Set(
     tool tools server plugin mcp new one well`).map(stemmer),
 );
 
-/** Groups of near equivalents: mostly the verbs among which the authors of tools choose freely. */
+/** Groups of near synonyms, mostly verbs that tool authors use interchangeably. */
 export const DEFAULT_SYNONYMS: Synonyms = groupsOf(`
     get fetch retrieve read obtain load, create make generate build new add, delete remove erase drop,
     update edit modify change, search find lookup query look, write save store, run execute launch start,

@@ -5,17 +5,17 @@ import { ignore } from '../shared/ignore.js';
 import { PRIVATE_FOLDER, retryWhileBusy, unlessMissing } from './file-system.js';
 
 const DRAFT_NAME = /^[\da-f-]{36}\.draft$/;
-/** A draft of this age was left by a writer that was killed. */
+/** A temporary file this old was left by a writer that was killed. */
 const ABANDONED_MS = 60 * 60_000;
 
-/** A folder whose files are replaced atomically. It is made by the first write, and reads as empty until then. */
+/** A folder whose files are replaced atomically. The first write creates it; until then it reads as empty. */
 export class AtomicFolder {
   readonly path: string;
   readonly #drafts: string;
   readonly #beforeWrite: (isNew: boolean) => Promise<void>;
   #swept: Promise<void> | undefined;
 
-  /** `beforeWrite` is called once the folders exist, with whether one of them had to be made. */
+  /** `beforeWrite` is called once the folders exist, with whether any of them had to be created. */
   constructor(parent: string, name: string, beforeWrite: (isNew: boolean) => Promise<void>) {
     this.path = join(parent, name);
     this.#drafts = join(parent, 'drafts');
@@ -30,7 +30,7 @@ export class AtomicFolder {
     return retryWhileBusy(() => readFile(join(this.path, name), 'utf8')).catch(unlessMissing);
   }
 
-  /** With `flush`, the text is on the disk before it replaces the file. */
+  /** With `flush`, the text is synced to disk before it replaces the file. */
   async write(name: string, text: string, { flush }: { flush: boolean }): Promise<void> {
     const created = await Promise.all([mkdir(this.path, PRIVATE_FOLDER), mkdir(this.#drafts, PRIVATE_FOLDER)]);
     await this.#beforeWrite(created.some(Boolean));

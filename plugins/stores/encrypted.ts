@@ -19,10 +19,10 @@ export interface EncryptedStoreOptions {
 const CIPHER = 'aes-256-gcm';
 const [KEY_BYTES, SALT_BYTES, IV_BYTES, TAG_BYTES] = [32, 24, 12, 16];
 const BASE64_KEY = /^[\w+/-]{43}=?$/;
-/** The version is above any record's, so a process without encryption leaves the value alone instead of replacing it. */
+/** The version exceeds any record's, so a process without encryption sees a newer format and does not overwrite it. */
 const HEADER = '{"version":1001,"encryptedWith":"';
 const ENVELOPE = /^\{"version":1001,"encryptedWith":"(\w+)","data":"([^"]*)"\}$/;
-/** A read gives up on encrypting what it has met rather than wait longer than this for the lock. */
+/** How long a read waits for the lock to re-encrypt an outdated value. */
 const REWRITE_WAIT_MS = 1000;
 
 const KEY_REMEDY = 'Make one with `openssl rand -base64 32`.';
@@ -31,7 +31,7 @@ const RULES: Rules<EncryptedStoreOptions> = {
   keys: rules.required(rules.custom(`a list of keys. ${KEY_REMEDY}`, (keys) => Array.isArray(keys) && keys.length > 0)),
 };
 
-/** Encrypts the values of another store, and binds each to its key. The keys themselves stay readable. */
+/** Encrypts another store's values, and authenticates each with its record key. Record keys are not encrypted. */
 export class EncryptedStore implements StorePlugin {
   readonly watch: StorePlugin['watch'];
   readonly expireAfter: StorePlugin['expireAfter'];
@@ -39,11 +39,14 @@ export class EncryptedStore implements StorePlugin {
   readonly readUnlisted: StorePlugin['readUnlisted'];
   readonly deleteUnlisted: StorePlugin['deleteUnlisted'];
   readonly #store: StorePlugin;
-  /** By id, the one that encrypts first. */
+  /** The encryption keys by id. The first is used for writing. */
   readonly #secrets: ReadonlyMap<string, Buffer>;
   readonly #currentId: string;
   readonly #writes = new KeyedQueue();
-  /** Rewritten once each, or two replicas whose first keys differ would undo each other's work for ever. */
+  /**
+   * Records that this process has re-encrypted. Each is done once, or two replicas with different first keys would
+   * loop.
+   */
   readonly #rotated = new Set<string>();
 
   constructor(store: StorePlugin, options: EncryptedStoreOptions) {
@@ -59,7 +62,7 @@ export class EncryptedStore implements StorePlugin {
     this.deleteUnlisted = store.deleteUnlisted?.bind(store);
   }
 
-  /** A value that is plain, or has an older key, is encrypted with the first key before this resolves. */
+  /** A value that is unencrypted, or encrypted with an older key, is re-encrypted before this resolves. */
   async get(key: string): Promise<string | undefined> {
     const stored = await this.#store.get(key);
     if (stored === undefined) return undefined;
@@ -70,7 +73,7 @@ export class EncryptedStore implements StorePlugin {
     return value;
   }
 
-  /** Refuses to replace a value that was encrypted with a key that it lacks. */
+  /** Rejects if the stored value was encrypted with a key that this store does not have. */
   set(key: string, value: string, ...options: [options?: StoreWriteOptions]): Promise<void> {
     return this.#change(key, () => this.#store.set(key, this.#encrypt(key, value), ...options));
   }
@@ -105,13 +108,13 @@ export class EncryptedStore implements StorePlugin {
       const stored = await this.#store.get(key);
       const keyId = stored && ENVELOPE.exec(stored)?.[1];
       if (keyId && !mayLackKey) this.#secretFor(key, keyId);
-      // Another process may be rewriting the old value, and must not put it back over this change.
+      // Another process may be re-encrypting the old value, and must not write it back over this change.
       const mayBeRewritten = this.#secrets.size > 1 || (stored !== undefined && this.#isOutdated(stored));
       return mayBeRewritten ? this.#withRewriteLock(key, change) : change();
     });
   }
 
-  /** Not the key's own lock, which the caller may hold. */
+  /** Uses a separate lock, since the caller may already hold the record's. */
   #withRewriteLock(key: string, work: () => Promise<void>, signal?: AbortSignal): Promise<void> {
     return this.#store.withLock(`${key}/encrypting`, work, signal);
   }
@@ -129,7 +132,7 @@ export class EncryptedStore implements StorePlugin {
     return `${HEADER}${this.#currentId}","data":"${data}"}`;
   }
 
-  /** Gives a plain value back as it is. */
+  /** An unencrypted value is returned unchanged. */
   #decrypt(key: string, stored: string): string {
     if (!isEncrypted(stored)) return stored;
     const [, keyId = this.#currentId, base64 = ''] = ENVELOPE.exec(stored) ?? [];
@@ -160,7 +163,7 @@ function isEncrypted(stored: string): boolean {
   return stored.startsWith(HEADER);
 }
 
-/** Each write has a key of its own, since GCM allows only 2³² random nonces for one key. */
+/** Derives a new key for each write, since GCM allows only 2³² random nonces per key. */
 function derive(secret: Buffer, salt: Buffer): [key: Buffer, iv: Buffer] {
   const bytes = Buffer.from(hkdfSync('sha256', secret, salt, 'mcp-patchbay record', KEY_BYTES + IV_BYTES));
   return [bytes.subarray(0, KEY_BYTES), bytes.subarray(KEY_BYTES)];

@@ -7,9 +7,9 @@ import { ignore } from '../shared/ignore.js';
 import { LEASE_MS, type Lease } from './lease.js';
 
 /**
- * A contender writes a claim file and then lists the folder: it holds the lock if it sees no other live claim.
- * Of two that overlap, at least one sees the other. Each claim has a name of its own, so clearing a dead one can never
- * remove a live one, as it can when all contend for a single path.
+ * A contender writes a claim file and then lists the folder. It holds the lock if it sees no other live claim; of two
+ * that overlap, at least one sees the other. Each claim has a unique name, so removing a stale claim can never remove a
+ * live one, which can happen with a single lock file.
  */
 export async function fileLease(folder: string, lock: string): Promise<Lease> {
   const processSpace = await identifyProcessSpace();
@@ -45,7 +45,9 @@ export async function fileLease(folder: string, lock: string): Promise<Lease> {
   };
 }
 
-/** Where a process id has meaning: containers can share a folder and a host name without seeing each other. */
+/**
+ * Identifies the PID namespace. Containers can share a folder and a host name without seeing each other's processes.
+ */
 async function identifyProcessSpace(): Promise<string> {
   return hashOf([hostname(), await readlink('/proc/self/ns/pid').catch(ignore)]).slice(0, 12);
 }

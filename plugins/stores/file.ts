@@ -19,23 +19,25 @@ import { fileNameOf, hintOf, PRIVATE_FOLDER } from './file-system.js';
 import { keepOutOfGit } from './git-ignore.js';
 import { withLease } from './lease.js';
 import { erasureNameOf, legacyNamePattern, prefixesOf } from './legacy-files.js';
-import { type Metadata, metadataText, parseMetadata, parseRecordFile, recordFileText } from './record-file.js';
+import { type RecordMetadata, metadataText, parseMetadata, parseRecordFile, recordFileText } from './record-file.js';
 
 const SWEEP_PERIOD_MS = 60 * 60_000;
-/** A renewal that would move the expiry by less than this share of the time to live is not worth a write. */
+/** The expiry is rewritten only if it moves by more than this fraction of the time to live. */
 const MIN_RENEWAL = 0.01;
 
 interface StoredRecord {
   readonly value: string;
   /** Absent if only release 0.1.0 has used the record. */
-  readonly metadata: Metadata | undefined;
+  readonly metadata: RecordMetadata | undefined;
 }
 
 /** A store in a folder, which processes on one machine can share. Only its owner can read what it writes. */
 export class FileStore implements StorePlugin {
   readonly #folder: string;
   readonly #records: AtomicFolder;
-  /** Metadata that was learnt after its record was written. Rewriting the record could undo another process's write. */
+  /**
+   * Metadata set after the record was written. It is kept apart, since rewriting the record could undo another's write.
+   */
   readonly #metadata: AtomicFolder;
   readonly #writes = new KeyedQueue();
   readonly #locks = new KeyedQueue();
@@ -52,7 +54,7 @@ export class FileStore implements StorePlugin {
     }
     this.#folder = resolve(withHome(folder));
     this.#records = new AtomicFolder(this.#folder, 'records', (isNew) => {
-      // A watcher does not outlive its folder, which the user may have cleared.
+      // A watcher stops working when its folder is deleted, as when the user clears the state.
       if (isNew) this.#resetWatcher();
       return this.#keepOutOfGit(isNew);
     });
@@ -62,7 +64,7 @@ export class FileStore implements StorePlugin {
   async get(key: string): Promise<string | undefined> {
     await (this.#firstRead ??= this.#coverExistingRecords().catch(ignore));
     const record = await this.#read(fileNameOf(key)).catch(this.#fail);
-    // Only a reader can tell the key of a record of release 0.1.0.
+    // Release 0.1.0 did not store keys, so this read is the first chance to learn the record's key.
     if (record && !record.metadata) {
       if (await this.#isErased(key).catch(this.#fail)) return this.delete(key).then(() => undefined);
       await this.#amend({ key }, (metadata) => !metadata).catch(ignore);
@@ -126,7 +128,10 @@ export class FileStore implements StorePlugin {
     return [...(await this.#keylessFiles(prefix).catch(this.#fail)).values()];
   }
 
-  /** A file's name proves nothing, so each stays until a reader shows that its key is under `prefix`. */
+  /**
+   * A file name does not identify its key. This leaves a marker, and `get` deletes a record whose key is under
+   * `prefix`.
+   */
   async deleteUnlisted(prefix: string): Promise<string[]> {
     const names = [...(await this.#keylessFiles(prefix).catch(this.#fail)).keys()];
     if (names.length === 0) return [];
@@ -170,7 +175,7 @@ export class FileStore implements StorePlugin {
     await this.#unexpiredKeys('');
   }
 
-  #amend(metadata: Metadata, isNeeded: (old: Metadata | undefined) => boolean): Promise<void> {
+  #amend(metadata: RecordMetadata, isNeeded: (old: RecordMetadata | undefined) => boolean): Promise<void> {
     return this.#change(fileNameOf(metadata.key), async (name) => {
       const record = await this.#read(name);
       if (!isLive(record) || !isNeeded(record.metadata)) return;
@@ -194,7 +199,7 @@ export class FileStore implements StorePlugin {
     await this.#metadata.remove(name);
   }
 
-  /** An earlier release may have made the folder, and this process may never write to it. */
+  /** Adds the git rules to a folder from an earlier release, even if this process never writes to it. */
   async #coverExistingRecords(): Promise<void> {
     if ((await this.#records.names()).length > 0) await this.#keepOutOfGit(false);
   }

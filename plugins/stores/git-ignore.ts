@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { unlessMissing } from './file-system.js';
 
 const HASH = '[0-9a-f]'.repeat(40);
-/** By subfolder. They match only the names that the store gives, since the user's own files may be beside those. */
+/** By subfolder. They match only the store's own file names, since the user's files may be in the same folders. */
 const PATTERNS = new Map([
   ['records', `*_${HASH}`],
   ['metadata', `*_${HASH}`],
@@ -13,8 +13,8 @@ const PATTERNS = new Map([
 const HEADING = '# The state of mcp-patchbay, which may hold tokens.';
 
 /**
- * Has git ignore what a store keeps in `folder`. If the folder holds other things too, as a project's does, its
- * `.gitignore` is the user's to make or change, so the rules go into the store's subfolders.
+ * Makes git ignore the store's files in `folder`. If the folder has other content too, as a project's root does, its
+ * `.gitignore` belongs to the user, so the rules go into the store's subfolders instead.
  */
 export async function keepOutOfGit(folder: string): Promise<void> {
   const names = await readdir(folder);
@@ -30,7 +30,7 @@ function ignoreFileOf(folder: string): Promise<string | undefined> {
   return readFile(join(folder, '.gitignore'), 'utf8').catch(unlessMissing);
 }
 
-/** A new file ignores itself too. The user's keeps its rules, and stays visible to git. */
+/** Appends the missing rules. A `.gitignore` that this creates also ignores itself; an existing one stays tracked. */
 export async function ignoreInGit(folder: string, rules: readonly string[]): Promise<void> {
   const old = await ignoreFileOf(folder);
   const missing = rules.filter((rule) => !old?.split(/\r?\n/).includes(rule));

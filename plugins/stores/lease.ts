@@ -9,7 +9,7 @@ export const LEASE_MS = 10_000;
 export interface Lease {
   tryAcquire(): Promise<boolean>;
   renew(): Promise<unknown>;
-  /** Gives up this claim, if it stands, and never another's. */
+  /** Releases the lock only if this contender holds it. */
   release(): Promise<unknown>;
 }
 
@@ -28,7 +28,7 @@ export async function withLease<T>(lease: Lease, work: () => Promise<T>, signal?
   } finally {
     clearInterval(timer);
     await renewing;
-    // The work's result matters more than a failed release: the lease runs out by itself.
+    // A failed release must not hide the result. The lease expires by itself.
     await lease.release().catch(ignore);
   }
 }

@@ -15,12 +15,12 @@ export function legacyNamePattern(prefix: string): RegExp {
   return new RegExp(`^(?:${hints.join('|')})_[\\da-f]{40}$`);
 }
 
-/** The name of the file which says that all that release 0.1.0 stored under `prefix` was to be deleted. */
+/** The name of the marker file which records that release 0.1.0's records under `prefix` were purged. */
 export function erasureNameOf(prefix: string): string {
   return `erased_${hashOf(prefix).slice(0, 40)}`;
 }
 
-/** Each start of the key that ends with a slash. */
+/** Each prefix of the key that ends with a slash. */
 export function prefixesOf(key: string): string[] {
   return [...key.matchAll(/\//g)].map(({ index }) => key.slice(0, index + 1));
 }

@@ -4,14 +4,14 @@ import { WRITE_RULES } from './write-options.js';
 
 const SWEEP_PERIOD_MS = 60_000;
 
-interface Entry {
+interface ExpiringValue {
   value: string;
   expiresAt: number;
 }
 
 /** The default store. It lasts as long as the process, and managers in that process can share it. */
 export class MemoryStore implements StorePlugin {
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, ExpiringValue>();
   readonly #locks = new KeyedQueue();
   readonly #listeners = new KeyedListeners();
   #nextSweepAt = 0;
@@ -52,14 +52,14 @@ export class MemoryStore implements StorePlugin {
   }
 
   /** Removes the entry if it has expired. */
-  #unexpired(key: string): Entry | undefined {
+  #unexpired(key: string): ExpiringValue | undefined {
     const entry = this.#entries.get(key);
     if (!entry || entry.expiresAt > Date.now()) return entry;
     this.#entries.delete(key);
     return undefined;
   }
 
-  /** Only a write makes the store grow, so writes do the sweeping and no timer is needed. */
+  /** Removes expired entries. Only writes make the store grow, so they trigger this and no timer is needed. */
   #sweep(): void {
     if (Date.now() < this.#nextSweepAt) return;
     this.#nextSweepAt = Date.now() + SWEEP_PERIOD_MS;

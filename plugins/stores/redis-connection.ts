@@ -9,7 +9,7 @@ import {
 import { backoffMs, MAX_TIMER_MS, settledWithin, untilAborted } from '../../src/plugin/index.js';
 import { ignore } from '../shared/ignore.js';
 
-/** What the store uses of a client. The clients' own types differ by topology and by major version. */
+/** The client methods that the store uses. The library's own types differ by topology and by major version. */
 export interface RedisCommands {
   get(key: string): Promise<string | Buffer | null>;
   eval(script: string, options: { keys: string[]; arguments: string[] }): Promise<unknown>;
@@ -21,18 +21,18 @@ export interface RedisScanner {
   scan(cursor: string, options: { MATCH: string; COUNT: number }): Promise<{ cursor: unknown; keys: unknown[] }>;
 }
 
-/** The clients for one Redis, be it a server, a cluster or a primary that sentinels name. */
+/** The clients for one Redis deployment: a single server, a cluster, or a primary behind sentinels. */
 export interface RedisConnection {
-  readonly isReady: boolean;
-  /** How many steps it takes to connect, each of which may take the timeout. */
+  isReady(): boolean;
+  /** The number of steps in connecting. Each may take up to the timeout. */
   readonly steps: number;
   readonly commands: RedisCommands;
   readonly subscriber: RedisCommands;
-  /** The servers that hold all the keys between them, for use until `release`. */
+  /** The primaries, which together hold all keys. Call `release` after use. */
   primaries(): Promise<{ servers: readonly RedisScanner[]; release: () => void }>;
 }
 
-export interface ConnectionContext {
+export interface RedisConnectOptions {
   /** Ends the connection. Sockets get it too: the client's `destroy` misses one that is still connecting. */
   readonly signal: AbortSignal;
   readonly timeout: number;
@@ -46,21 +46,21 @@ export interface ConnectionContext {
   readonly onLost: (error: unknown) => void;
 }
 
-interface Client {
+interface RedisClient {
   readonly isOpen: boolean;
   connect(): Promise<unknown>;
   on(event: 'error', listener: (error: unknown) => void): unknown;
   destroy(): unknown;
 }
 
-/** One to ask for the topology, and one to reach the primaries. */
+/** One step to fetch the topology, and one to connect to the primaries. */
 const DISCOVERY_STEPS = 2;
 
 export function reconnectDelayMs(retries: number): number {
   return backoffMs(retries + 1, 50, 1000);
 }
 
-export function connectToServer(options: RedisClientOptions, context: ConnectionContext): RedisConnection {
+export function connectToServer(options: RedisClientOptions, context: RedisConnectOptions): RedisConnection {
   const { signal, onReady, onError } = context;
   const socket = { reconnectStrategy: reconnectDelayMs, ...options.socket, signal };
   const settings = { ...options, socket, disableOfflineQueue: true } as Parameters<typeof createClient>[0];
@@ -72,9 +72,7 @@ export function connectToServer(options: RedisClientOptions, context: Connection
     client.connect().catch(ignore);
   }
   return {
-    get isReady() {
-      return commands.isReady;
-    },
+    isReady: () => commands.isReady,
     steps: 1,
     commands,
     subscriber,
@@ -82,12 +80,12 @@ export function connectToServer(options: RedisClientOptions, context: Connection
   };
 }
 
-/** Any node's failure replaces the connection: left alone, the client waits for that node and misses its successor. */
-export function connectToCluster(options: RedisClusterOptions, context: ConnectionContext): RedisConnection {
+/** Any node's failure replaces the connection. Otherwise the client would wait for that node and miss the failover. */
+export function connectToCluster(options: RedisClusterOptions, context: RedisConnectOptions): RedisConnection {
   const settings = {
     ...options,
     defaults: withoutRetries(options.defaults, context),
-    // A replica may lag, and would then give out a refresh token that is spent.
+    // A replica may lag, and would then return a refresh token that has already been used.
     useReplicas: false,
     minimizeConnections: false,
   } as Parameters<typeof createCluster>[0];
@@ -95,14 +93,12 @@ export function connectToCluster(options: RedisClusterOptions, context: Connecti
   const attempt = connectOnce(cluster, context, () => cluster.masters.every(({ client }) => client?.isReady));
   cluster.on('node-error', attempt.onError);
   return {
-    get isReady() {
-      return attempt.isReady;
-    },
+    isReady: () => attempt.isReady,
     steps: DISCOVERY_STEPS,
     commands: cluster,
     subscriber: cluster,
     async primaries() {
-      // A client learns of a new primary only by a redirection, which a scan never gets.
+      // A client learns of a new primary only from a redirection, and SCAN is never redirected. So use a new client.
       const rootNodes = cluster.masters.map(({ client }) => ({ socket: client?.options?.socket }));
       const current = createCluster({ ...settings, rootNodes } as typeof settings).on('error', ignore);
       const release = (): void => void destroy(current);
@@ -117,12 +113,12 @@ export function connectToCluster(options: RedisClusterOptions, context: Connecti
   };
 }
 
-export function connectToSentinels(options: RedisSentinelOptions, context: ConnectionContext): RedisConnection {
+export function connectToSentinels(options: RedisSentinelOptions, context: RedisConnectOptions): RedisConnection {
   const nodes = options.sentinelRootNodes;
   const first = context.retries % nodes.length;
   const sentinel = createSentinel({
     ...options,
-    // The client never gets past a sentinel that is frozen, so each attempt starts with another.
+    // The client hangs on an unresponsive sentinel, so each attempt starts with a different one.
     sentinelRootNodes: [...nodes.slice(first), ...nodes.slice(0, first)],
     nodeClientOptions: withoutRetries(options.nodeClientOptions, context),
     sentinelClientOptions: withoutRetries(options.sentinelClientOptions, context),
@@ -141,9 +137,7 @@ export function connectToSentinels(options: RedisSentinelOptions, context: Conne
     void settledWithin(sentinel.ping(), context.timeout).then(() => context.onLost('the primary has changed'));
   });
   return {
-    get isReady() {
-      return attempt.isReady;
-    },
+    isReady: () => attempt.isReady,
     steps: DISCOVERY_STEPS,
     commands: sentinel,
     subscriber: sentinel,
@@ -151,10 +145,10 @@ export function connectToSentinels(options: RedisSentinelOptions, context: Conne
   };
 }
 
-/** Makes one attempt, of limited length. Any error after it has succeeded loses the connection. */
+/** Tries once to connect, with a timeout. Any error after that is reported through `onLost`. */
 function connectOnce(
-  client: Client,
-  { signal, timeout, onReady, onLost }: ConnectionContext,
+  client: RedisClient,
+  { signal, timeout, onReady, onLost }: RedisConnectOptions,
   isUsable = (): boolean => true,
 ): { readonly isReady: boolean; readonly onError: (error: unknown) => void } {
   let lastError: unknown;
@@ -171,7 +165,7 @@ function connectOnce(
       client.connect(),
       AbortSignal.timeout(Math.min(Math.ceil(timeout) * DISCOVERY_STEPS, MAX_TIMER_MS)),
     );
-    // Client 5 reports success though it could not reach a primary.
+    // Version 5 of the client reports success though it could not reach a primary.
     if (!isUsable()) throw new Error('a primary cannot be reached');
     attempt.isReady = true;
     onReady();
@@ -182,16 +176,16 @@ function connectOnce(
   return attempt;
 }
 
-function withoutRetries(options: { socket?: object } | undefined, { signal }: ConnectionContext): object {
+function withoutRetries(options: { socket?: object } | undefined, { signal }: RedisConnectOptions): object {
   const socket = { ...options?.socket, reconnectStrategy: false, signal };
   return { ...options, socket, disableOfflineQueue: true };
 }
 
-function destroyOnAbort(client: Client, signal: AbortSignal): void {
+function destroyOnAbort(client: RedisClient, signal: AbortSignal): void {
   signal.addEventListener('abort', () => void destroy(client), { once: true });
 }
 
-async function destroy(client: Client): Promise<void> {
+async function destroy(client: RedisClient): Promise<void> {
   try {
     if (client.isOpen) await client.destroy();
   } catch {

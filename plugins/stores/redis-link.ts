@@ -2,20 +2,20 @@ import { setMaxListeners } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { messageOf, PatchbayError, settledWithin } from '../../src/plugin/index.js';
 import { ignore } from '../shared/ignore.js';
-import { type ConnectionContext, type RedisConnection, reconnectDelayMs } from './redis-connection.js';
+import { type RedisConnectOptions, type RedisConnection, reconnectDelayMs } from './redis-connection.js';
 
-export interface LinkSettings {
-  readonly connect: (context: ConnectionContext) => RedisConnection;
+export interface RedisLinkOptions {
+  readonly connect: (context: RedisConnectOptions) => RedisConnection;
   readonly timeout: number;
   /** Called after each connect and reconnect. */
   readonly onReady: () => void;
 }
 
-/** A connection that is replaced for as long as the link is open. A command fails at once while it is down. */
+/** Keeps a connection to Redis, and replaces it when it is lost. Commands fail at once while it is down. */
 export class RedisLink {
-  readonly #settings: LinkSettings;
+  readonly #settings: RedisLinkOptions;
   readonly #inFlight = new Set<Promise<unknown>>();
-  /** Commands wait for the outcome of the first attempt to connect, and for no later one. */
+  /** Commands wait for the first connection attempt only. */
   readonly #firstAttempt: Promise<void>;
   #endFirstAttempt = ignore;
   #connection: RedisConnection | undefined;
@@ -25,7 +25,7 @@ export class RedisLink {
   #lastError: unknown;
   #isClosed = false;
 
-  constructor(settings: LinkSettings) {
+  constructor(settings: RedisLinkOptions) {
     this.#settings = settings;
     try {
       this.#connect();
@@ -42,14 +42,14 @@ export class RedisLink {
     if (this.#isClosed) throw new PatchbayError('CLOSED', 'The Redis store is closed.');
     const running = this.#firstAttempt.then(() => {
       const connection = this.#connection;
-      if (!connection?.isReady) throw unavailable(this.#lastError ?? 'it has not answered yet');
+      if (!connection?.isReady()) throw unavailable(this.#lastError ?? 'it has not answered yet');
       return this.#withinTimeout(connection, command(connection));
     });
     this.#inFlight.add(running);
     return running.finally(() => this.#inFlight.delete(running));
   }
 
-  /** Commands that were given already are finished first. */
+  /** Waits for the commands in flight. */
   async close(): Promise<void> {
     this.#isClosed = true;
     await Promise.allSettled(this.#inFlight);
@@ -59,13 +59,13 @@ export class RedisLink {
     this.#disconnect();
   }
 
-  /** A stall replaces the connection: one whose peer has vanished can stay open for many minutes. */
+  /** A timeout replaces the connection, since a socket whose peer has vanished can stay open for many minutes. */
   async #withinTimeout<T>(connection: RedisConnection, command: Promise<T>): Promise<T> {
     let isSettled = false;
     const reply = command.finally(() => {
       isSettled = true;
     });
-    // The clock starts once the command has been written, so that a busy process is not taken for a stalled Redis.
+    // Start timing after the command is written, so that a busy event loop is not mistaken for a stalled Redis.
     await settledWithin(reply, 0);
     if (!isSettled) await settledWithin(reply, this.#settings.timeout);
     if (!isSettled) await nextTurn();

@@ -14,12 +14,12 @@ import { ignore } from '../shared/ignore.js';
 import { WRITE_RULES } from './write-options.js';
 import { LEASE_MS, withLease } from './lease.js';
 import { connectToCluster, connectToSentinels, connectToServer, type RedisScanner } from './redis-connection.js';
-import { type LinkSettings, RedisLink } from './redis-link.js';
+import { type RedisLinkOptions, RedisLink } from './redis-link.js';
 
 export interface RedisStoreOptions {
   /** `redis[s]://[[user][:password]@]host[:port][/database]`. By default, `redis://localhost:6379`. */
   readonly url?: string;
-  /** Starts every key and channel. By default, `patchbay:`. */
+  /** The prefix of every key and channel. By default, `patchbay:`. */
   readonly prefix?: string;
   /** The longest wait for an answer from Redis, in milliseconds. By default, 2000. */
   readonly timeout?: number;
@@ -56,7 +56,7 @@ const CHANGE = `
 /** A store that replicas share. It connects at once and stays connected until `close()`. */
 export class RedisStore implements StorePlugin, AsyncDisposable {
   readonly #prefix: string;
-  /** What the client itself puts before each key, and leaves in the results of a scan. */
+  /** The `redis` client's own `keyPrefix`, which it does not strip from SCAN results. */
   readonly #clientPrefix: string;
   readonly #channel: string;
   readonly #link: RedisLink;
@@ -149,13 +149,13 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
 
   readonly #onChange = (name: string): void => this.#listeners.notify(name);
 
-  /** JSON's escapes keep apart the keys that UTF-8 would merge: those with half of a surrogate pair. */
+  /** JSON escaping keeps keys with lone surrogates distinct. UTF-8 would encode them all as U+FFFD. */
   #nameOf(kind: 'record' | 'lock', key: string): string {
     return `${this.#prefix}${kind}:${JSON.stringify(key).slice(1, -1)}`;
   }
 }
 
-function connectorFor({ url, client, cluster, sentinel }: RedisStoreOptions): LinkSettings['connect'] {
+function connectorFor({ url, client, cluster, sentinel }: RedisStoreOptions): RedisLinkOptions['connect'] {
   if ([url ?? client, cluster, sentinel].filter(Boolean).length > 1) {
     refuse('A RedisStore takes only one of "url" (with "client"), "cluster" and "sentinel".');
   }

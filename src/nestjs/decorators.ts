@@ -19,7 +19,7 @@ export interface McpInterceptorProvider {
   intercept: Interceptor;
 }
 
-export type PluginMark =
+export type PluginMetadata =
   | { readonly method: 'create'; readonly type: string; readonly order: 0 }
   | { readonly method: 'requestConfirmation' | 'use' | 'intercept'; readonly order: number };
 
@@ -34,7 +34,7 @@ export const TOOL_CHANGE_KEY = 'mcp-patchbay:tool-change';
 
 type DecoratorOf<Instance> = (target: abstract new (...dependencies: never[]) => Instance) => void;
 
-function plugin<Instance>(mark: PluginMark): DecoratorOf<Instance> {
+function plugin<Instance>(mark: PluginMetadata): DecoratorOf<Instance> {
   return SetMetadata(PLUGIN_KEYS[mark.method], mark);
 }
 
@@ -68,6 +68,6 @@ export function McpInterceptor(options: McpPluginOptions = {}): DecoratorOf<McpI
 /** Calls a provider's or controller's method with each `ToolChange` of the injected `ClientManager`. */
 export function OnToolChange(filter: { readonly server?: string } = {}): MethodDecorator {
   checkOptions('OnToolChange', filter, { server: rules.text });
-  // The mark is on the class and not on the function, which another decorator may replace.
+  // The metadata goes on the prototype, since another decorator may replace the method's function.
   return (prototype, method) => Reflect.defineMetadata(TOOL_CHANGE_KEY, filter, prototype, method);
 }

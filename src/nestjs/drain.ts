@@ -5,7 +5,7 @@ import { type ClientManager, TenantPool } from '../index.js';
 import { settledWithin } from '../support/async/waiting.js';
 
 /** The work in progress that a shutdown waits for. */
-export class Drain {
+export class WorkInProgress {
   readonly #work = new Set<Promise<unknown>>();
 
   readonly middleware: Middleware = (call, next) => this.track(next(call));
@@ -20,7 +20,7 @@ export class Drain {
     const deadline = performance.now() + timeoutMs;
     do {
       await settledWithin(Promise.allSettled(this.#work), Math.max(deadline - performance.now(), 0));
-      // The last result is still on its way out through the manager, and a close would overtake it.
+      // Let the last result reach its caller. A close in this tick would reject it.
       await nextTurn();
     } while (this.#work.size > 0 && performance.now() < deadline);
   }
@@ -28,9 +28,9 @@ export class Drain {
 
 /** A pool whose `use` counts as work in progress, also between its calls. */
 export class DrainedPool extends TenantPool {
-  readonly #drain: Drain;
+  readonly #drain: WorkInProgress;
 
-  constructor(options: TenantOptions, drain: Drain) {
+  constructor(options: TenantOptions, drain: WorkInProgress) {
     super(options);
     this.#drain = drain;
   }

@@ -9,13 +9,13 @@ import {
   type McpInterceptorProvider,
   type McpMiddlewareProvider,
   PLUGIN_KEYS,
-  type PluginMark,
+  type PluginMetadata,
   TOOL_CHANGE_KEY,
 } from './decorators.js';
 import { FEATURE, type McpFeatureOptions, MODULE_OPTIONS_TOKEN } from './options.js';
 
-type Provider = ReturnType<DiscoveryService['getProviders']>[number];
-type Method = PluginMark['method'];
+type NestProvider = ReturnType<DiscoveryService['getProviders']>[number];
+type PluginMethod = PluginMetadata['method'];
 
 export interface ToolChangeHandler {
   /** Such as `ToolsGateway.onChange`. */
@@ -26,7 +26,7 @@ export interface ToolChangeHandler {
 
 /** Finds what the application has declared with decorators and `forFeature`. */
 @Injectable()
-export class Explorer {
+export class PluginExplorer {
   readonly #discovery: DiscoveryService;
 
   constructor(@Inject(DiscoveryService) discovery: DiscoveryService) {
@@ -34,8 +34,8 @@ export class Explorer {
   }
 
   /**
-   * Adds the decorated providers to a manager's options. They may inject that very manager, so they do not exist
-   * yet: each is found by its class, and its instance is looked up when it is called.
+   * Adds the decorated providers to a manager's options. They may inject that manager, so they are not instantiated
+   * yet. Each is found by its class, and its instance is looked up on each call.
    */
   withPlugins<Options extends ClientManagerOptions>(options: Options): Options {
     const transports = this.#find('create').map(({ provider, mark }): TransportPlugin => {
@@ -49,7 +49,7 @@ export class Explorer {
         identify: (config) => plugin()?.identify?.(config) ?? {},
       };
     });
-    // A word such as 'allow' decides every call, so the providers go before it, whatever their order.
+    // A fixed policy such as 'allow' decides every call, so the providers go before it, whatever their `order`.
     const choices = [options.confirmation ?? []].flat();
     const firstWord = choices.findIndex((choice) => typeof choice === 'string');
     const words = firstWord < 0 ? [] : choices.splice(firstWord);
@@ -75,7 +75,9 @@ export class Explorer {
     };
   }
 
-  /** With two roots, Nest would inject either manager, with the other's servers and confirmation policy unused. */
+  /**
+   * With two `forRoot` imports, Nest would inject one manager and ignore the other's servers and confirmation policy.
+   */
   checkSingleRoot(): void {
     if (this.#providers().filter(({ token }) => token === MODULE_OPTIONS_TOKEN).length <= 1) return;
     const message =
@@ -83,11 +85,11 @@ export class Explorer {
     throw new PatchbayError('INVALID_CONFIG', message);
   }
 
-  /** Once all providers exist: refuses a plugin that would otherwise be left out, or be called without its dependencies. */
+  /** Throws for a plugin that would be skipped or called without its dependencies. Call it once all providers exist. */
   checkPlugins(): void {
     for (const provider of this.#providers()) {
-      for (const method of Object.keys(PLUGIN_KEYS) as Method[]) {
-        const instance: Partial<Record<Method, unknown>> | undefined = provider.instance;
+      for (const method of Object.keys(PLUGIN_KEYS) as PluginMethod[]) {
+        const instance: Partial<Record<PluginMethod, unknown>> | undefined = provider.instance;
         if (markOf(provider, method)) {
           checkSingleton(provider);
           if (typeof instance?.[method] !== 'function') refuse(provider, `needs a ${method}() method.`);
@@ -119,18 +121,18 @@ export class Explorer {
       .map(({ instance }) => instance);
   }
 
-  /** In the order of the modules' imports, so that a contested tool name has the same owner at each start. */
+  /** In import order, so that a conflict over a tool name is resolved the same way at each start. */
   features(): McpFeatureOptions[] {
     return this.#providers()
       .filter(({ token }) => token === FEATURE)
       .map(({ instance }) => instance as McpFeatureOptions);
   }
 
-  #providers(): Provider[] {
+  #providers(): NestProvider[] {
     return this.#discovery.getProviders().filter(({ isAlias }) => !isAlias);
   }
 
-  #find(method: Method): { provider: Provider; mark: PluginMark }[] {
+  #find(method: PluginMethod): { provider: NestProvider; mark: PluginMetadata }[] {
     return this.#providers()
       .flatMap((provider) => {
         const mark = markOf(provider, method);
@@ -139,11 +141,11 @@ export class Explorer {
       .sort((a, b) => a.mark.order - b.mark.order);
   }
 
-  /** The decorated plugins of one kind, before and after those in the options. */
+  /** Merges the decorated plugins of one kind with those in the options, by `order`. */
   #around<Plugin>(
     given: Plugin | readonly Plugin[] | undefined,
-    method: Method,
-    adapt: (provider: Provider) => NoInfer<Plugin>,
+    method: PluginMethod,
+    adapt: (provider: NestProvider) => NoInfer<Plugin>,
   ): Plugin[] {
     const found = this.#find(method);
     const side = (isAfter: boolean): Plugin[] =>
@@ -152,20 +154,20 @@ export class Explorer {
   }
 }
 
-function markOn(candidate: unknown, method: Method): PluginMark | undefined {
+function markOn(candidate: unknown, method: PluginMethod): PluginMetadata | undefined {
   return typeof candidate === 'function' ? Reflect.getMetadata(PLUGIN_KEYS[method], candidate) : undefined;
 }
 
 /** The token counts too, so that a plugin which a test overrides with a mock is still a plugin. */
-function markOf({ metatype, token, instance }: Provider, method: Method): PluginMark | undefined {
+function markOf({ metatype, token, instance }: NestProvider, method: PluginMethod): PluginMetadata | undefined {
   return markOn(metatype ?? instance?.constructor, method) ?? markOn(token, method);
 }
 
-function checkSingleton(provider: Provider): void {
+function checkSingleton(provider: NestProvider): void {
   if (provider.isDependencyTreeStatic() && !provider.isTransient) return;
   refuse(provider, 'must be a singleton, but it is transient or request-scoped, or depends on a request.');
 }
 
-function refuse({ name }: Provider, problem: string): never {
+function refuse({ name }: NestProvider, problem: string): never {
   throw new PatchbayError('INVALID_CONFIG', `McpModule cannot use ${String(name)}: it ${problem}`);
 }

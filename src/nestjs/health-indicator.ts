@@ -26,8 +26,8 @@ export class McpHealthIndicator {
   }
 
   /**
-   * Down if a `required` server (by default, any) has failed or is not registered. It answers at once, and has failed
-   * servers tried again in the background: a replica that is out of rotation gets no call that would do so.
+   * Down if a `required` server (by default, any) has failed or is not registered. It returns at once, and reconnects
+   * failed servers in the background, since a replica that is out of rotation gets no calls that would do so.
    */
   check<const Key extends string = 'mcp'>(
     key: Key = 'mcp' as Key,
@@ -46,7 +46,7 @@ export class McpHealthIndicator {
     return { [key]: status } as Record<Key, McpHealthStatus>;
   }
 
-  /** A failed server stays failed while it is tried again, or the check would pass during each attempt. */
+  /** A failed server is reported as failed while it reconnects. Otherwise the check would pass during each attempt. */
   #settled(status: ServerStatus): ServerStatus {
     const before = this.#servers.get(status.name);
     return status.state === 'connecting' && before?.state === 'failed' ? before : status;

@@ -11,8 +11,8 @@ import { handlerOwners } from '../support/handler-owners.js';
 import { checkOptions } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
 import { settledWithin } from '../support/async/waiting.js';
-import { Drain, DrainedPool } from './drain.js';
-import { Explorer, type ToolChangeHandler } from './explorer.js';
+import { WorkInProgress, DrainedPool } from './drain.js';
+import { PluginExplorer, type ToolChangeHandler } from './explorer.js';
 import { createNestLogger } from './logger.js';
 import { type McpFeatureOptions, type McpModuleOptions, MODULE_OPTIONS_TOKEN, MODULE_RULES } from './options.js';
 
@@ -22,15 +22,15 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
   readonly manager: ClientManager;
   readonly tenants: TenantPool;
   readonly #options: McpModuleOptions;
-  readonly #explorer: Explorer;
+  readonly #explorer: PluginExplorer;
   readonly #logger: Logger;
   readonly #moduleRef: ModuleRef;
-  readonly #drain = new Drain();
+  readonly #drain = new WorkInProgress();
   #hasStarted = false;
 
   constructor(
     @Inject(MODULE_OPTIONS_TOKEN) options: McpModuleOptions = {},
-    @Inject(Explorer) explorer: Explorer,
+    @Inject(PluginExplorer) explorer: PluginExplorer,
     @Inject(ModuleRef) moduleRef: ModuleRef,
   ) {
     checkOptions('McpModule', options, MODULE_RULES);
@@ -80,7 +80,9 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     if (this.#hasStarted) await this.#connect([feature]);
   }
 
-  /** The later hook would never come: the HTTP server waits for streams that end only when the manager closes. */
+  /**
+   * `onApplicationShutdown` would never run: the HTTP server waits for streams that end only when the manager closes.
+   */
   async beforeApplicationShutdown(): Promise<void> {
     await this.#drain.wait(this.#options.shutdownTimeout ?? 5000);
     await this.#close();

@@ -3,7 +3,7 @@ import { DiscoveryModule } from '@nestjs/core';
 import type { ExactConfigs, ServerConfigs } from '../contracts/config.js';
 import { ClientManager, TenantPool } from '../index.js';
 import { checkOptions } from '../support/options/check.js';
-import { Explorer } from './explorer.js';
+import { PluginExplorer } from './explorer.js';
 import { McpHealthIndicator } from './health-indicator.js';
 import { McpHost } from './host.js';
 import {
@@ -21,7 +21,7 @@ import {
 @Module({
   imports: [DiscoveryModule],
   providers: [
-    Explorer,
+    PluginExplorer,
     McpHost,
     McpHealthIndicator,
     { provide: ClientManager, inject: [McpHost], useFactory: (host: McpHost) => host.manager },
