@@ -2,10 +2,10 @@
 // A server on the official 2.x SDK that speaks exactly one protocol era, with the same features in either.
 //
 //   node era-server.mjs stateless|handshake [--http] [--journal FILE] [--name NAME] [--ttl MS] [--scope public|private]
-//                       [--unannounced] [--untyped] [--start-after FILE]
+//                       [--untyped] [--start-after FILE]
 //
 // With --http it prints its URL. The journal gets a line for its start, each message's method and each cancelled wait.
-// --unannounced never tells of a change. --start-after answers nothing until that file exists.
+// --start-after answers nothing until that file exists.
 // --untyped leaves `resultType` out of tool results on stdio.
 
 import { randomUUID } from 'node:crypto';
@@ -27,7 +27,6 @@ const { values: options, positionals } = parseArgs({
   options: {
     http: flag,
     ids: flag,
-    unannounced: flag,
     untyped: flag,
     journal: text,
     name: text,

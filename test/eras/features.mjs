@@ -26,7 +26,7 @@ const form = (message) =>
 const asking = (request, { inputResponses }, finish = reply) =>
   inputResponses?.only ? finish(inputResponses.only) : inputRequired({ inputRequests: { only: request } });
 
-export function createFeatures({ name = 'era', ttl, scope, unannounced, isStateless, record, notify, dropListens }) {
+export function createFeatures({ name = 'era', ttl, scope, isStateless, record, notify, dropListens }) {
   const added = { tools: [], prompts: [], resources: [] };
   const subscribed = new Set();
   const status = `${name}://status`;
@@ -38,7 +38,7 @@ export function createFeatures({ name = 'era', ttl, scope, unannounced, isStatel
     add({ kind = 'tools', item, dropFirst }) {
       if (dropFirst) dropListens();
       added[kind].push(item);
-      if (!unannounced) notify({ kind: `${kind}_list_changed` }, { method: `notifications/${kind}/list_changed` });
+      notify({ kind: `${kind}_list_changed` }, { method: `notifications/${kind}/list_changed` });
       return reply('added');
     },
     touch({ uri = status, dropFirst }) {
@@ -145,7 +145,7 @@ export function createFeatures({ name = 'era', ttl, scope, unannounced, isStatel
   };
 
   return () => {
-    const changes = { listChanged: !unannounced };
+    const changes = { listChanged: true };
     const server = new Server(
       { name, version: '1.0.0', description: 'Speaks one era.' },
       {

@@ -1,5 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { connectPuppet } from '../support/eras.js';
+import { after, pass, useFakeTime } from '../support/fake-time.js';
+import { tool } from '../support/puppet.js';
 import { tempDir, textOf } from '../support/index.js';
 import { collect, testManager } from '../support/manager.js';
 import { accept, eraServer, jsonOf } from './support.js';
@@ -35,7 +37,7 @@ describe.each(['stdio', 'http'])('a stateless server over %s', (transport) => {
   test('has each of many simultaneous questions answered by the call that raised it', async () => {
     const { call } = await connect(transport, [], { onElicitation: () => accept('the manager') });
     const asks = ['a', 'b', undefined, 'c'].map((own, index) =>
-      call('ask', {}, { onElicitation: own && (() => sleep(40 - index * 10, accept(own))) }),
+      call('ask', {}, { onElicitation: own && (() => after(40 - index * 10, accept(own))) }),
     );
     const answers = (await Promise.all(asks)).map((result) => jsonOf(result).content.answer);
     expect(answers).toEqual(['a', 'b', 'the manager', 'c']);
@@ -74,10 +76,16 @@ test('a server that is restarted is listened to again', async () => {
 
 describe('ttlMs', () => {
   test('a list is asked for again on the first use after it expires, and not by a timer', async () => {
-    const { manager, call, count } = await connect('stdio', ['--unannounced', '--ttl', '200']);
-    await call('add', { item: 'quiet' });
+    useFakeTime();
+    let tools = [tool('echo')];
+    const { manager, puppet } = await connectPuppet('stateless', {
+      capabilities: { tools: {}, prompts: {}, resources: {} },
+      answers: { 'tools/list': () => ({ tools, ttlMs: 200 }) },
+    });
+    const count = (method) => puppet.paramsOf(method).length;
+    tools = [...tools, tool('quiet')];
     const before = count('tools/list');
-    await sleep(450);
+    await pass(450);
     expect(count('tools/list')).toBe(before);
     await expect.poll(() => manager.getAllTools()).toHaveProperty('quiet');
     expect(count('subscriptions/listen')).toBe(0);
