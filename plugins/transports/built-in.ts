@@ -8,6 +8,9 @@ import {
   type TransportPlugin,
 } from '../../src/plugin/index.js';
 
+/** The fields that go with each kind of address. */
+const ADDRESS_FIELDS = { command: ['command', 'args', 'env', 'cwd'], url: ['url', 'baseUrl', 'headers', 'oauth'] };
+
 /** What the built-in plugins share. A subclass may give another `type`, and may override `create` to rewrite configs. */
 export abstract class BuiltInTransportPlugin<Config extends object> implements TransportPlugin {
   abstract readonly type: string;
@@ -30,7 +33,16 @@ export abstract class BuiltInTransportPlugin<Config extends object> implements T
     // Other fields are also allowed for a subclass that extends this check, and for a delegating plugin of another
     // type.
     const knowsAllFields = this.checkConfig === prototype.checkConfig && (config as TransportConfig).type === this.type;
-    return findConfigProblem(knowsAllFields ? config : this.#ownFields(config), this.configRules);
+    return findConfigProblem(knowsAllFields ? this.#withOneAddress(config) : this.#ownFields(config), this.configRules);
+  }
+
+  /** A config may have both a command and a URL. Its `type` decides, and the other's fields are ignored. */
+  #withOneAddress(config: object): object {
+    const { command, url } = config as TransportConfig;
+    if (command === undefined || url === undefined) return config;
+    const ignored =
+      'url' in this.configRules ? ADDRESS_FIELDS.command : 'command' in this.configRules ? ADDRESS_FIELDS.url : [];
+    return Object.fromEntries(Object.entries(config).filter(([field]) => !ignored.includes(field)));
   }
 
   #ownFields(config: object): object {

@@ -18,7 +18,7 @@ export interface ServerSettings {
   readonly config: TransportConfig;
   /** The script's real path or URL. */
   readonly script: string | undefined;
-  /** What the transport plugin says decides the server, beyond the config. */
+  /** The result of the transport plugin's `identify`. */
   readonly identity: Record<string, unknown>;
   readonly timeout: number;
   readonly maxTotalTimeout: number;
@@ -26,10 +26,8 @@ export interface ServerSettings {
   readonly idleTimeout: number;
 }
 
-/** The fields that switch something off, and so must never be ignored for a slip in their spelling. */
+/** These fields switch something off, so a misspelling of one must never be ignored. */
 const RESTRICTIONS = ['includeTools', 'excludeTools', 'disabled'];
-/** The fields that go with each kind of address. */
-const FIELDS_OF = { command: ['command', 'args', 'env', 'cwd'], url: ['url', 'baseUrl', 'headers', 'oauth'] };
 
 const isText = (value: unknown): value is string => typeof value === 'string';
 
@@ -55,22 +53,12 @@ export function settingsFor(given: ServerConfig, plugins: ReadonlyMap<string, Tr
 
   const config = { ...fields, type: plugin.type };
   const problem =
-    plugin.checkConfig?.(withOneAddress(config)) ||
-    findWrongValue(config, SERVER_RULES)?.text ||
-    misspeltRestriction(config);
+    plugin.checkConfig?.(config) || findWrongValue(config, SERVER_RULES)?.text || misspeltRestriction(config);
   if (problem) throw invalid(problem);
   return withDefaults(config, script, plugin.identify?.(config));
 }
 
-/** Where a built-in `type` decides between a command and a URL, the other's fields are known to have no effect. */
-function withOneAddress(config: TransportConfig): TransportConfig {
-  if (config.command === undefined || config.url === undefined) return config;
-  const isRemote = ['http', 'sse', 'websocket'].includes(config.type);
-  const unused = isRemote ? FIELDS_OF.command : config.type === 'stdio' ? FIELDS_OF.url : [];
-  return { ...config, ...Object.fromEntries(unused.map((field) => [field, undefined])) };
-}
-
-/** Only a plugin knows all of its own fields, but none of them is spelt almost like a restriction. */
+/** The core does not know a plugin's fields, so it refuses only near misses of the restrictions. */
 function misspeltRestriction(config: TransportConfig): string | undefined {
   for (const [field, value] of Object.entries(config)) {
     const meant = value === undefined ? undefined : misspeltName(field, RESTRICTIONS);
@@ -86,7 +74,7 @@ export function withDefaults(config: TransportConfig, script?: string, identity 
   return { config, script, identity, timeout, maxTotalTimeout, connectTimeout, idleTimeout };
 }
 
-/** A copy, so that a caller who later edits the config changes nothing behind the manager's back. */
+/** A copy, so that a later change to the user's object has no effect. */
 function copyOf(config: Record<string, unknown>): Record<string, unknown> {
   const copy = { ...config };
   for (const field of ['args', 'env', 'headers', 'includeTools', 'excludeTools', 'retryTools']) {
@@ -102,7 +90,7 @@ function withoutShorthands(fields: Record<string, unknown>): { script?: string; 
   if (fields.baseUrl !== undefined) fields.url ??= fields.baseUrl;
   if ((fields.baseUrl ?? fields.url) !== fields.url) throw invalid('has both "url" and "baseUrl". Keep one');
   const addresses = ['script', 'command', 'url'].filter((field) => fields[field] !== undefined);
-  // A `type` decides between a command and a URL, but nothing says whether a script is meant.
+  // A `type` decides between a command and a URL, but not between either of them and a script.
   if (addresses.length > 1 && (fields.script !== undefined || fields.type === undefined)) {
     throw invalid(`has both "${addresses[0]}" and "${addresses[1]}". Keep one`);
   }

@@ -109,8 +109,11 @@ export class WebSocketTransport extends RemoteTransport {
 
   #flush(): void {
     const socket = this.#socket?.readyState === WebSocket.OPEN ? this.#socket : undefined;
+    const isFull = (): boolean => socket !== undefined && socket.bufferedAmount > MAX_BUFFERED_BYTES;
+    // Starting to iterate a Map skips all that was deleted from its front, so it is not done for each message.
+    if (isFull()) return;
     for (const [outgoing, settle] of this.#waiting) {
-      if (socket && socket.bufferedAmount > MAX_BUFFERED_BYTES) return;
+      if (isFull()) return;
       this.#waiting.delete(outgoing);
       outgoing.isWritten = socket !== undefined;
       if (!socket) settle(new NotDeliveredError('The WebSocket is closed.'));
