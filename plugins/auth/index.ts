@@ -1,7 +1,9 @@
 import {
   type Authorizer,
   type AuthPlugin,
+  checkOptions,
   type LoginLink,
+  OAUTH_RULES,
   type OAuthOptions,
   onAbort,
   type StorePlugin,
@@ -19,6 +21,7 @@ export class OAuthPlugin implements AuthPlugin {
   readonly #states = new WeakMap<StorePlugin, StoreState>();
 
   constructor(options: OAuthOptions = {}) {
+    checkOptions('OAuthPlugin', options, OAUTH_RULES);
     this.#options = options;
   }
 

@@ -7,29 +7,37 @@ import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { CatalogueCache } from './catalogue-cache.js';
 import { Connection } from './connection.js';
 import { ForeignConnector } from './foreign-connector.js';
-import type { ServerContext, ServerContextFactory } from './server-context.js';
+import type { PoolRole, ServerContext, ServerContextFactory } from './server-context.js';
 import { type ServerSettings, settingsFor, withDefaults } from './settings.js';
 
 @injectable()
 export class ConnectionFactory {
   readonly #createContext: ServerContextFactory;
   readonly #connector: Negotiator;
+  readonly #checkConfig: PoolRole['checkConfig'];
 
   constructor(
     @inject(INTERNAL_TOKENS.ServerContextFactory) createContext: ServerContextFactory,
     @inject(INTERNAL_TOKENS.Connector) connector: Negotiator,
+    @inject(INTERNAL_TOKENS.ConfigCheck) checkConfig: PoolRole['checkConfig'],
   ) {
     this.#createContext = createContext;
     this.#connector = connector;
+    this.#checkConfig = checkConfig;
   }
 
   /** Checks a config, and starts nothing. */
   settingsFor(name: string, config: ServerConfig): ServerSettings {
+    // The pool's check comes first: resolving a script reads the file system, and would tell a tenant what is there.
+    const isExempt = this.#checkConfig?.(name, config) === 'exempt';
+    let settings: ServerSettings;
     try {
-      return settingsFor(config, this.#connector.plugins);
+      settings = settingsFor(config, this.#connector.plugins);
     } catch (error) {
       throw this.#unusable(name).expose(error, 'INVALID_CONFIG');
     }
+    if (!isExempt) this.#checkConfig?.(name, settings.config);
+    return settings;
   }
 
   create(name: string, settings: ServerSettings): Connection {

@@ -2,6 +2,8 @@ import { inspect } from 'node:util';
 import { Subject } from 'rxjs';
 import type { Logger } from 'winston';
 import type { AuthPlugin } from '../contracts/auth.js';
+import type { ServerConfig } from '../contracts/config.js';
+import type { PluginHost } from '../contracts/context.js';
 import { type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ClientFeatures } from '../contracts/handlers.js';
 import type { Limits } from '../contracts/limits.js';
@@ -28,6 +30,8 @@ export interface PoolRole {
   readonly isShared?: boolean;
   /** Gives the address guard for one server's connections. */
   readonly guardFor?: GuardFactory;
+  /** Throws to refuse a server. An exempt config is not checked again after it has been resolved. */
+  readonly checkConfig?: (server: string, config: ServerConfig) => 'exempt' | undefined;
 }
 
 const exposed = new WeakSet<PatchbayError>();
@@ -54,23 +58,24 @@ export class ServerContext {
   constructor(
     readonly name: string,
     readonly settings: ServerSettings,
-    manager: Pick<ServerContext, 'logger' | 'store' | 'limits' | 'features' | 'bigIntegers' | 'tenant' | 'auth'>,
+    readonly host: PluginHost,
+    manager: Pick<ServerContext, 'features' | 'bigIntegers' | 'auth'>,
     role: PoolRole,
   ) {
     this.secrets = new SecretSet(settings.config);
-    this.logger = serverLogger(manager.logger, name, this.secrets);
-    this.store = manager.store;
-    this.limits = manager.limits;
+    this.logger = serverLogger(host.logger, name, this.secrets);
+    this.store = host.store;
+    this.limits = host.limits;
     this.features = manager.features;
     this.bigIntegers = manager.bigIntegers;
-    this.tenant = manager.tenant;
+    this.tenant = host.tenant;
     this.auth = manager.auth;
     this.isShared = role.isShared;
     this.#guardFor = role.guardFor;
   }
 
   transportContext(signal: AbortSignal): TransportContext {
-    const { name, logger, secrets, limits, store, tenant, auth, isShared } = this;
+    const { name, logger, secrets, limits, store, tenant, host, auth, isShared } = this;
     const withoutTimeouts = <T>(work: () => Promise<T>): Promise<T> =>
       this.clock.pauseDuring(() => (this.paused$.next(), work()));
     return {
@@ -81,6 +86,7 @@ export class ServerContext {
       limits,
       store,
       tenant,
+      host,
       auth,
       isShared,
       guard: this.#guardFor?.(name),

@@ -13,29 +13,18 @@ import { ClientManager } from '../manager/client-manager.js';
 import { ServerTable } from '../manager/server-table.js';
 import { CONNECTION_RULES } from '../support/options/tables.js';
 import { checkOptions, rules } from '../support/options/check.js';
-import { CheckedFactory, type ConfigCheck } from './checked-factory.js';
 import { managerModule } from './module.js';
 import { invalidOption } from './options.js';
 import { SyncContainer } from './sync-container.js';
-
-/** What a pool sets on a manager that it makes. Users cannot set these. */
-export interface ManagerRole extends PoolRole {
-  readonly checkConfig?: ConfigCheck;
-}
 
 /** The token under which a service gets the `settings` of `compose`. */
 export const SETTINGS = Symbol('Settings');
 
 let singleton: { manager: ClientManager; servers: ServerTable } | undefined;
 
-function containerFor(options: ClientManagerOptions, { checkConfig, ...role }: ManagerRole = {}): Container {
+function containerFor(options: ClientManagerOptions, role: PoolRole = {}): Container {
   const container = new SyncContainer();
   container.load(managerModule(options, role));
-  if (checkConfig) {
-    const { ServerContextFactory, Connector } = INTERNAL_TOKENS;
-    const factory = new CheckedFactory(container.get(ServerContextFactory), container.get(Connector), checkConfig);
-    container.rebind(ConnectionFactory).toConstantValue(factory);
-  }
   return container;
 }
 
@@ -43,7 +32,7 @@ function containerFor(options: ClientManagerOptions, { checkConfig, ...role }: M
 export function compose<Service, Settings>(
   service: new (settings: Settings, ...parts: never[]) => Service,
   options: ClientManagerOptions,
-  role?: ManagerRole,
+  role?: PoolRole,
   settings?: Settings,
 ): Service {
   const container = containerFor(options, role);

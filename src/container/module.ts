@@ -28,6 +28,7 @@ import { Approvals } from '../manager/approvals.js';
 import { ClientManager } from '../manager/client-manager.js';
 import { ListWaiter } from '../manager/list-waiter.js';
 import { Logins } from '../manager/logins.js';
+import { ManagerHost } from '../manager/manager-host.js';
 import { NameMemory } from '../manager/name-memory.js';
 import { Publisher } from '../manager/publisher.js';
 import { Resources } from '../manager/resources.js';
@@ -139,6 +140,7 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
 
   bind(INTERNAL_TOKENS.Tenant).toConstantValue(tenant);
   bind(INTERNAL_TOKENS.BigIntegers).toConstantValue(bigIntegers);
+  bind(INTERNAL_TOKENS.ConfigCheck).toConstantValue(role.checkConfig);
   bind(INTERNAL_TOKENS.Features).toConstantValue(features);
   derive(INTERNAL_TOKENS.Logger, [all(TOKENS.Logger)], last);
   derive(INTERNAL_TOKENS.Auth, [all(TOKENS.Auth)], last);
@@ -148,12 +150,16 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
     tenant === undefined ? store : new FencedStore({ store, logger }, tenant),
   );
   derive(
+    TOKENS.Host,
+    [INTERNAL_TOKENS.Logger, INTERNAL_TOKENS.Store],
+    (logger: Logger, store: StorePlugin) => new ManagerHost(tenant, limits, logger, store),
+  );
+  derive(
     INTERNAL_TOKENS.ServerContextFactory,
-    [INTERNAL_TOKENS.Logger, INTERNAL_TOKENS.Store, INTERNAL_TOKENS.Auth],
-    (logger: Logger, store: StorePlugin, auth: AuthPlugin): ServerContextFactory => {
-      const manager = { logger, store, auth, limits, features, bigIntegers, tenant };
-      return (name, settings) => new ServerContext(name, settings, manager, role);
-    },
+    [TOKENS.Host, INTERNAL_TOKENS.Auth],
+    (host: ManagerHost, auth: AuthPlugin): ServerContextFactory =>
+      (name, settings) =>
+        new ServerContext(name, settings, host, { auth, features, bigIntegers }, role),
   );
   derive(INTERNAL_TOKENS.CallEvents, [Streams], (streams: Streams) => streams.calls);
   derive(

@@ -11,6 +11,22 @@ export interface Secrets {
   redact(text: string): string;
 }
 
+/** The services of the manager that a plugin is working for. */
+export interface PluginHost {
+  readonly tenant: string | undefined;
+  readonly logger: Logger;
+  /** The manager's store. A tenant sees only its own keys. */
+  readonly store: StorePlugin;
+  readonly limits: Limits;
+  /** Makes the manager's `close()` wait for background work, for up to ten seconds. A rejection is logged. */
+  waitUntil(work: Promise<unknown>): void;
+  /**
+   * Whether the tenant has been purged since the manager was created. Check it before writing the tenant's data
+   * anywhere but `store`, which checks by itself. It rejects if the store cannot be read.
+   */
+  isPurged(): Promise<boolean>;
+}
+
 /** What the host gives a transport plugin or an auth plugin for one connection to one server. */
 export interface ConnectionContext {
   /** The server's name. */
@@ -24,6 +40,7 @@ export interface ConnectionContext {
   /** The manager's store. A tenant sees only its own keys. */
   readonly store: StorePlugin;
   readonly tenant?: string;
+  readonly host: PluginHost;
   /** True if several tenants use the server. Its output may then go to `logger`, but never into an error. */
   readonly isShared?: boolean;
   /** If present, await it before opening each socket, with the IP address to be used. It rejects to forbid that. */

@@ -7,11 +7,14 @@ import type {
   ElicitResult,
   Root,
 } from '@modelcontextprotocol/sdk/types.js';
+import type { PluginHost } from './context.js';
 
 export interface HandlerContext {
   readonly server: string;
   /** Absent on a shared server if the request cannot be traced to one tenant. */
   readonly tenant?: string;
+  /** The manager whose request this is. Absent on a shared server if the request cannot be traced to one tenant. */
+  readonly host?: PluginHost;
   /** The `context` of the caller's request that caused this one, if that is certain. */
   readonly context?: unknown;
   /** Its key among the `inputRequests` of a 2026-07-28 result. */

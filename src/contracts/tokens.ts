@@ -13,6 +13,8 @@ export const TOKENS = {
   Store: Symbol.for('mcp-patchbay.Store'),
   Search: Symbol.for('mcp-patchbay.Search'),
   Auth: Symbol.for('mcp-patchbay.Auth'),
+  /** Bound by the module: inject it to get the manager's `PluginHost`. */
+  Host: Symbol.for('mcp-patchbay.Host'),
 } as const;
 
 /** What the composition root derives from the options and the extension points. */
@@ -25,6 +27,7 @@ export const INTERNAL_TOKENS = {
   BigIntegers: Symbol('BigIntegers'),
   Features: Symbol('Features'),
   ServerContextFactory: Symbol('ServerContextFactory'),
+  ConfigCheck: Symbol('ConfigCheck'),
   Connector: Symbol('Connector'),
   CallEvents: Symbol('CallEvents'),
   Confirmations: Symbol('Confirmations'),

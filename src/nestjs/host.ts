@@ -2,19 +2,34 @@ import { isDeepStrictEqual } from 'node:util';
 import { type BeforeApplicationShutdown, Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import type { Logger } from 'winston';
+import type { Middleware } from '../contracts/calls.js';
 import type { ServerConfig } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ToolChange } from '../contracts/events.js';
 import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
-import { ClientManager, createClientManager, type TenantPool, WebApprovals, WebQuestions } from '../index.js';
+import { ClientManager, createClientManager, TenantPool, WebApprovals, WebQuestions } from '../index.js';
 import { handlerOwners } from '../support/handler-owners.js';
 import { checkOptions } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
 import { settledWithin } from '../support/async/waiting.js';
-import { WorkInProgress, DrainedPool } from './drain.js';
+import { WorkInProgress } from '../support/async/work-in-progress.js';
 import { PluginExplorer, type ToolChangeHandler } from './explorer.js';
 import { createNestLogger } from './logger.js';
 import { type McpFeatureOptions, type McpModuleOptions, MODULE_OPTIONS_TOKEN, MODULE_RULES } from './options.js';
+
+/** A pool whose `use` counts as work in progress, also between its calls. */
+class TrackedPool extends TenantPool {
+  readonly #work: WorkInProgress;
+
+  constructor(options: TenantOptions, work: WorkInProgress) {
+    super(options);
+    this.#work = work;
+  }
+
+  override use<T>(tenant: string, work: (manager: ClientManager) => T | Promise<T>): Promise<T> {
+    return this.#work.track(super.use(tenant, work));
+  }
+}
 
 /** Owns the manager and the tenant pool, and ties them to the application's start and end. */
 @Injectable()
@@ -25,7 +40,7 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
   readonly #explorer: PluginExplorer;
   readonly #logger: Logger;
   readonly #moduleRef: ModuleRef;
-  readonly #drain = new WorkInProgress();
+  readonly #work = new WorkInProgress();
   #hasStarted = false;
 
   constructor(
@@ -52,7 +67,7 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     const { tenant: _tenant, store, stateDir, ...inherited } = shared;
     const storage = tenants?.store || tenants?.stateDir ? {} : { store, stateDir };
     const own: TenantOptions = tenants ?? { servers: refuseTenants };
-    this.tenants = new DrainedPool(this.#complete({ ...inherited, ...storage, start, ...own }), this.#drain);
+    this.tenants = new TrackedPool(this.#complete({ ...inherited, ...storage, start, ...own }), this.#work);
   }
 
   /** The module is global, so this runs before the hooks of the modules that use the manager. */
@@ -84,13 +99,14 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
    * `onApplicationShutdown` would never run: the HTTP server waits for streams that end only when the manager closes.
    */
   async beforeApplicationShutdown(): Promise<void> {
-    await this.#drain.wait(this.#options.shutdownTimeout ?? 5000);
+    await this.#work.wait(this.#options.shutdownTimeout ?? 5000);
     await this.#close();
   }
 
   #complete<Options extends ClientManagerOptions>(options: Options): Options {
     const complete = this.#explorer.withPlugins(options);
-    const middleware = [this.#drain.middleware].concat(complete.middleware ?? []);
+    const track: Middleware = (call, next) => this.#work.track(next(call));
+    const middleware = [track].concat(complete.middleware ?? []);
     return { ...complete, middleware, logger: options.logger ?? this.#logger };
   }
 

@@ -23,7 +23,7 @@ export type {
   TransportConfigs,
 } from '../contracts/config.js';
 export type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '../contracts/confirmation.js';
-export type { ConnectionContext, Secrets } from '../contracts/context.js';
+export type { ConnectionContext, PluginHost, Secrets } from '../contracts/context.js';
 export type { RegisteredTool, ToolChange } from '../contracts/events.js';
 export type { ElicitationHandler } from '../contracts/handlers.js';
 export { DEFAULT_LIMITS, type Limits } from '../contracts/limits.js';
@@ -59,7 +59,7 @@ export { backoffMs, MAX_TIMER_MS, onAbort, settledWithin, untilAborted } from '.
 
 // Options
 export { checkOptions, type Rule, rules, type Rules, type RuleTable } from '../support/options/check.js';
-export { findConfigProblem } from '../support/options/tables.js';
+export { findConfigProblem, OAUTH_RULES } from '../support/options/tables.js';
 export { withHome } from '../support/process/paths.js';
 
 // Storage

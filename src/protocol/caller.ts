@@ -1,9 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { RequestOptions } from '../contracts/calls.js';
+import type { PluginHost } from '../contracts/context.js';
 
 /** Who made a request. */
 export interface Caller {
   readonly tenant: string | undefined;
+  /** The caller's manager. On a shared server, that is not the manager that runs the server. */
+  readonly host?: PluginHost;
   /** The request's options, with its context, handlers and callbacks. */
   readonly options: RequestOptions;
   /** The caller's async context. Absent if this object stands for several callers. */

@@ -47,6 +47,6 @@ export class Ownership {
     const likenesses = groups.flatMap((group) => [group, compareCallers(newest, group.newest!)]);
     if (likenesses.every(({ isSameCaller }) => isSameCaller)) return newest;
     const hasSameHandlers = likenesses.every((likeness) => likeness.hasSameHandlers);
-    return { tenant: newest.tenant, options: hasSameHandlers ? newest.options : {} };
+    return { tenant: newest.tenant, host: newest.host, options: hasSameHandlers ? newest.options : {} };
   }
 }

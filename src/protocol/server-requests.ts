@@ -64,7 +64,10 @@ export async function answer(
   const options = owner?.options ?? {};
   const capabilities = capabilitiesOf(features, options);
   const tenant = owner?.tenant ?? transport.tenant;
-  const known = Object.entries({ tenant, context: options.context, key }).filter(([, value]) => value !== undefined);
+  const host = owner?.host ?? (transport.isShared ? undefined : transport.host);
+  const known = Object.entries({ tenant, host, context: options.context, key }).filter(
+    ([, value]) => value !== undefined,
+  );
   const context: HandlerContext = { server: transport.name, signal, ...Object.fromEntries(known) };
   const ask = async <T>(handle: () => T | Promise<T>): Promise<T> => {
     signal.throwIfAborted();

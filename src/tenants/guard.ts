@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { ManagerRole } from '../container/create.js';
+import type { PoolRole } from '../connection/server-context.js';
 import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { GuardedRequest, GuardOptions } from '../contracts/options.js';
@@ -27,7 +27,7 @@ export class Guard {
     this.#sharedNames = Object.keys(sharedServers);
   }
 
-  roleFor(tenant: string): ManagerRole {
+  roleFor(tenant: string): PoolRole {
     return {
       guardFor: (server) => (url, address) => this.#checkRequest({ url, address, tenant, server }),
       checkConfig: (server, config) => this.#checkConfig(server, config),

@@ -1,7 +1,8 @@
 import { inject, injectable } from 'inversify';
 import type { ServerContextFactory } from '../connection/server-context.js';
 import { withDefaults } from '../connection/settings.js';
-import { compose, type ManagerRole } from '../container/create.js';
+import type { PoolRole } from '../connection/server-context.js';
+import { compose } from '../container/create.js';
 import type { AuthPlugin } from '../contracts/auth.js';
 import type { ServerConfigs } from '../contracts/config.js';
 import type { ClientManagerOptions } from '../contracts/options.js';
@@ -18,7 +19,7 @@ import type { SharedServers } from './shared-servers.js';
 interface PurgeSettings {
   /** The options and the role of the tenant's manager. */
   readonly options: ClientManagerOptions;
-  readonly role: ManagerRole | undefined;
+  readonly role: PoolRole | undefined;
   readonly shared: SharedServers;
   readonly sharedConfigs: ServerConfigs;
   readonly ownConfigs: ServerConfigs;

@@ -86,13 +86,13 @@ async function run<Type extends string>(
 }
 
 function contextFor(config: object, signal: AbortSignal): TransportContext {
+  const services = { logger: winston.createLogger({ silent: true }), limits: DEFAULT_LIMITS, store: new MemoryStore() };
   return {
+    ...services,
     name: 'contract-check',
     signal,
-    logger: winston.createLogger({ silent: true }),
-    limits: DEFAULT_LIMITS,
     secrets: new SecretSet(config),
-    store: new MemoryStore(),
+    host: { ...services, tenant: undefined, waitUntil: (work) => void work.catch(ignore), isPurged: async () => false },
     withoutTimeouts: (work) => work(),
   };
 }

@@ -1,3 +1,4 @@
+import { OAuthPlugin } from 'mcp-patchbay';
 import { expect, onTestFinished, test } from 'vitest';
 import { auditedManager } from '../../examples/wrapped-oauth.js';
 import { codeOf } from '../support/eras.js';
@@ -22,4 +23,10 @@ test('the example that wraps OAuthPlugin logs in through it, and gives another s
   await manager.logout('personal');
   expect(await codeOf(echo('personal'))).toBe('AUTH_REQUIRED');
   expect(events).toEqual(['login', 'logout'].map((action) => ({ action, server: 'personal' })));
+});
+
+test('OAuthPlugin refuses a misspelt option', () => {
+  expect(() => new OAuthPlugin({ openURL: browse })).toThrow(
+    expect.objectContaining({ code: 'INVALID_CONFIG', message: expect.stringContaining('openUrl') }),
+  );
 });

@@ -65,7 +65,7 @@ export function findConfigProblem(config: object, table: RuleTable): string | un
   return findProblem(config, { ...table, type: rules.text, ...SERVER_RULES })?.text;
 }
 
-const OAUTH_RULES: Rules<OAuthOptions> = {
+export const OAUTH_RULES: Rules<OAuthOptions> = {
   interactive: rules.boolean,
   openUrl: rules.function,
   authorize: rules.function,

@@ -64,17 +64,16 @@ export class PurgeFence {
 
   /** Asks the store whether the tenant was purged, and rejects if the store cannot say. */
   async check(): Promise<boolean> {
-    await this.#firstRead;
-    if (this.#isPurged) return true;
-    const time = await this.#records.read(this.#id).catch((error: unknown) => {
-      this.noteFailure();
-      throw error;
-    });
-    const mayHaveExpired = Date.now() - (this.#failedAt ?? Infinity) >= PURGE_MEMORY_MS;
+    const { isPurged, time } = await this.#read();
     this.#failedAt = undefined;
-    if (mayHaveExpired || (time ?? 0) > this.#lastPurge) this.#trip();
-    else this.#lastPurge = time ?? 0;
+    if (isPurged) this.#trip();
+    else this.#lastPurge = time;
     return this.#isPurged;
+  }
+
+  /** Like `check`, but it changes nothing and calls no listener. */
+  async peek(): Promise<boolean> {
+    return (await this.#read()).isPurged;
   }
 
   /** Calls `listener` when a purge is found, and watches the store for one, until the returned function is called. */
@@ -87,6 +86,17 @@ export class PurgeFence {
       this.#unwatch?.();
       this.#unwatch = undefined;
     };
+  }
+
+  async #read(): Promise<{ isPurged: boolean; time: number }> {
+    await this.#firstRead;
+    if (this.#isPurged) return { isPurged: true, time: this.#lastPurge };
+    const time = await this.#records.read(this.#id).catch((error: unknown) => {
+      this.noteFailure();
+      throw error;
+    });
+    const mayHaveExpired = Date.now() - (this.#failedAt ?? Infinity) >= PURGE_MEMORY_MS;
+    return { isPurged: mayHaveExpired || (time ?? 0) > this.#lastPurge, time: time ?? 0 };
   }
 
   async #readLastPurge(): Promise<void> {

@@ -1,0 +1,49 @@
+import type { Logger } from 'winston';
+import type { PluginHost } from '../contracts/context.js';
+import { messageOf } from '../contracts/errors.js';
+import type { Limits } from '../contracts/limits.js';
+import type { StorePlugin } from '../contracts/store.js';
+import { WorkInProgress } from '../support/async/work-in-progress.js';
+import { FencedStore } from '../support/storage/fenced-store.js';
+
+const CLOSE_WAIT_MS = 10_000;
+
+/** The logger and the store are behind getters, so that a plugin can print or serialize a request that has a host. */
+export class ManagerHost implements PluginHost {
+  readonly #logger: Logger;
+  readonly #store: StorePlugin;
+  readonly #work = new WorkInProgress();
+
+  constructor(
+    readonly tenant: string | undefined,
+    readonly limits: Limits,
+    logger: Logger,
+    store: StorePlugin,
+  ) {
+    this.#logger = logger;
+    this.#store = store;
+  }
+
+  get logger(): Logger {
+    return this.#logger;
+  }
+
+  get store(): StorePlugin {
+    return this.#store;
+  }
+
+  waitUntil(work: Promise<unknown>): void {
+    this.#work.track(Promise.resolve(work)).catch((error: unknown) => {
+      this.#logger.warn(`A plugin's background work failed: ${messageOf(error)}`);
+    });
+  }
+
+  async isPurged(): Promise<boolean> {
+    return this.#store instanceof FencedStore && this.#store.fence.peek();
+  }
+
+  /** Waits for the work that was given to `waitUntil`. */
+  async finish(): Promise<void> {
+    if (!this.#work.isEmpty) await this.#work.wait(CLOSE_WAIT_MS);
+  }
+}
