@@ -1,6 +1,6 @@
 // What the host and the worker that runs a program say to each other.
 
-import type { FlatNode } from '../support/json/deep-json.js';
+import type { FlatNode } from './flatten.js';
 
 export interface ProgramLimits {
   /** The program's own running time, in milliseconds. Waits for tools and people do not count. By default, 10,000. */

@@ -4,7 +4,7 @@ import { untilAborted } from './waiting.js';
 export class KeyedQueue<Key = string> {
   readonly #lastInLine = new Map<Key, Promise<void>>();
 
-  /** `signal` gives up the wait, but not work that has begun. */
+  /** `signal` cancels the wait, but not work that has begun. */
   run<T>(key: Key, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     const ahead = this.#lastInLine.get(key) ?? Promise.resolve();
     const result = untilAborted(ahead, signal).then(work);

@@ -4,7 +4,7 @@ const SLICE_MS = 5;
 
 let latestTurn: Promise<void> = Promise.resolve();
 
-/** A turn of the event loop that no other caller of this gets, so that their work does not add up to one long block. */
+/** Waits for a turn of the event loop that no other caller gets, so that blocking steps do not run back to back. */
 export function nextFreeTurn(): Promise<void> {
   return (latestTurn = latestTurn.then(() => setImmediate()));
 }

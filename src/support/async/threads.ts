@@ -1,6 +1,6 @@
 import { Worker, type WorkerOptions } from 'node:worker_threads';
 
-/** Runs the module `name`, which lies beside the one at `base`, in a worker thread. */
+/** Runs the module `name`, from the folder of the module URL `base`, in a worker thread. */
 export function startThread(name: string, base: string, given: WorkerOptions): Worker {
   // The host's flags, such as --input-type, may not suit the thread.
   const options = { ...given, execArgv: [] };

@@ -3,7 +3,7 @@ import { Bag } from './bag.js';
 /** Node's timers fire at once when given more than this. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
-/** A plugin or a user's client that never finishes closing must not hold up the manager's `close`. */
+/** How long a manager's `close` waits for a plugin or a user's client to close. */
 export const CLOSE_BOUND_MS = 15_000;
 
 export const ignore = (): void => {};

@@ -2,7 +2,7 @@ import type { Logger } from 'winston';
 import type { Secrets } from '../../contracts/context.js';
 import { oneLine, printable } from '../text/text.js';
 
-/** The part of a winston `Logger` that `pluginLogger` gives. */
+/** The subset of a winston `Logger` that `pluginLogger` returns. */
 export interface PluginLogger {
   debug(message: string): void;
   warn(message: string): void;
@@ -31,8 +31,8 @@ export function serverLogger(logger: Logger, server: string | undefined, secrets
 }
 
 /**
- * The logger for an object that users make outside any manager, and that so has no context. Entries name `server`, and
- * hold no secret or escape code. Without `logger` they go to stderr, as those of a manager's default logger do.
+ * A logger for an object that is created outside any manager, and so has no context. Its entries name `server`, and
+ * hold no secret or escape code. Without `logger` they go to stderr, like those of a manager's default logger.
  */
 export function pluginLogger(options: { logger?: Logger; server?: string; secrets?: Secrets } = {}): PluginLogger {
   const { logger, server, secrets } = options;

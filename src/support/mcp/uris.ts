@@ -3,13 +3,13 @@ import { matchesAny } from '../text/glob.js';
 
 const EXPRESSION = /\{[^{}]*\}/;
 
-/** The URIs of a resource template. Each expression stands for any text, which is enough, since the server checks. */
+/** Matches URIs against a resource template. Each expression matches any text, since the server checks the rest. */
 export class UriPattern {
-  /** Of two templates that match a URI, the one with more fixed text has it. */
+  /** When two templates match a URI, the one with more fixed text wins. */
   readonly fixedLength: number;
   readonly #start: string;
   readonly #end: string;
-  /** A regular expression made from a server's text could backtrack. */
+  /** A glob, because a regular expression built from a server's text could backtrack. */
   readonly #globs: [string];
 
   constructor(readonly template: string) {
@@ -24,7 +24,7 @@ export class UriPattern {
     return uri.startsWith(this.#start) && uri.endsWith(this.#end) && matchesAny(uri, this.#globs);
   }
 
-  /** Whether some URI matches both. The fixed text in the middle of one can stand in an expression of the other. */
+  /** Whether some URI matches both. Only the ends are compared, since an expression can match the other's middle. */
   overlaps(other: UriPattern): boolean {
     if (this.#start === this.template) return other.matches(this.template);
     if (other.#start === other.template) return this.matches(other.template);
@@ -35,7 +35,7 @@ export class UriPattern {
   }
 }
 
-/** Whether a server's link is only the address of a page on the web, which means the same whoever gives it. */
+/** Whether a resource link is a plain web address: an HTTP URL from a server that has no resources. */
 export function isWebLink(uri: string, capabilitiesOfServer: () => ServerCapabilities | undefined): boolean {
   return /^https?:\/\//i.test(uri) && !capabilitiesOfServer()?.resources;
 }

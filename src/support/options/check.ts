@@ -4,9 +4,9 @@ import { isRecord } from '../json/json.js';
 import { suggestionFor } from '../text/suggest.js';
 import { quoted } from '../text/text.js';
 
-/** What one option may hold. */
+/** The values that one option accepts. */
 export interface Rule {
-  /** Completes "must be …" in an error. */
+  /** Completes "needs … to be" in an error. */
   readonly expected: string;
   readonly accepts: (value: unknown) => boolean;
   readonly isRequired?: boolean;
@@ -79,7 +79,7 @@ export const rules = {
 /** An option that has no rule, or whose value breaks its rule. */
 export interface OptionProblem {
   readonly isUnknown: boolean;
-  /** Completes a sentence whose subject is what takes the options. It quotes no value, which may be a secret. */
+  /** The error's text without its subject, as in `has no option "x"`. It quotes no value, which may be a secret. */
   readonly text: string;
 }
 
@@ -95,7 +95,7 @@ export function findProblem(options: object, table: RuleTable, path = ''): Optio
   return findWrongValue(options, table, path);
 }
 
-/** Like `findProblem`, for an object whose other members are someone else's to check. */
+/** Like `findProblem`, but it allows members that have no rule. */
 export function findWrongValue(options: object, table: RuleTable, path = ''): OptionProblem | undefined {
   const given = options as Record<string, unknown>;
   for (const name in table) {
@@ -111,15 +111,15 @@ export function findWrongValue(options: object, table: RuleTable, path = ''): Op
   return undefined;
 }
 
-/** Joins a subject and a problem's text, which may end in a question. */
+/** Joins a subject and a problem's text, and adds a full stop if the text has no ending. */
 export function sentence(subject: string, text: string): string {
   return `${subject} ${text}${/[.?]$/.test(text) ? '' : '.'}`;
 }
 
 /**
- * Checks an options object from a user, so that a misspelt option cannot switch a protection off unnoticed. An option
- * that is `undefined` counts as left out. `subject` names what takes the options, and begins the error's message.
- * An unknown name is always `INVALID_CONFIG`, and a wrong value is `wrongValueCode`.
+ * Throws if an options object has an unknown name or a wrong value, so that a misspelling cannot silently switch a
+ * protection off. An option that is `undefined` counts as left out. `subject` begins the error's message. An unknown
+ * name is always `INVALID_CONFIG`, and a wrong value is `wrongValueCode`.
  */
 export function checkOptions(
   subject: string,

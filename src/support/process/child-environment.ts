@@ -3,14 +3,14 @@ import type { StdioConfig } from '../../contracts/config.js';
 
 export const isWindows = process.platform === 'win32';
 
-/** What programs need to find their tools, their home and their language. The host's other variables may be secrets. */
+/** What programs need to find their tools, home and locale. The host's other variables may be secrets. */
 const BASICS = (
   isWindows
     ? 'APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATH PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES ' +
       'SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR'
     : 'HOME LANG LC_ALL LC_CTYPE LOGNAME PATH SHELL TERM TMPDIR TZ USER'
 ).split(' ');
-/** Programs read these in either case, and differ in which case wins. */
+/** Programs read these in upper or lower case, and differ in which they prefer. */
 const PROXIES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY', 'NO_PROXY'];
 /** The certificate authorities of Node, OpenSSL, Python's requests, curl, pip, git and Deno. */
 const CA_FILES =
@@ -21,7 +21,7 @@ const INHERITED = [...BASICS, ...PROXIES, ...CA_FILES, ...NETWORK_SETTINGS];
 const LOWER_CASE_PROXIES = isWindows ? [] : PROXIES.map((name) => name.toLowerCase());
 const isProxy = (name: string): boolean => PROXIES.includes(name.toUpperCase());
 
-/** A child's variables: those of the host that it needs, and over them those of its config. */
+/** The environment for a child process: the few variables that it inherits from the host, overridden by `given`. */
 export function childEnvironment(given: StdioConfig['env'] = {}): NodeJS.ProcessEnv {
   const givenProxies = new Set(Object.keys(given).flatMap((name) => (isProxy(name) ? [name.toUpperCase()] : [])));
   const inherited = [...INHERITED, ...LOWER_CASE_PROXIES]
@@ -39,12 +39,12 @@ export function childEnvironment(given: StdioConfig['env'] = {}): NodeJS.Process
   return Object.fromEntries([...inherited, ...own]);
 }
 
-/** The URLs of a child's proxies that hold credentials, and the part of each that does. */
+/** The secrets in a child's proxy variables: each URL that has credentials, and those credentials. */
 export function proxySecrets(given: StdioConfig['env']): string[] {
   return Object.entries(childEnvironment(given)).flatMap(([name, value]) => {
     if (!isProxy(name) || !value?.includes('@')) return [];
     const url = value.includes('://') ? value : `http://${value}`;
-    // A password that is typed with a `#` or a `/` makes no URL, and is still a password.
+    // Not parsed as a URL, since a password with an unescaped `#` or `/` would fail that and still be secret.
     return [url, url.slice(url.indexOf('://') + 3, url.lastIndexOf('@'))];
   });
 }

@@ -20,7 +20,7 @@ const isWindows = process.platform === 'win32';
 const invalid = (path: string, problem: string, cause?: unknown): PatchbayError =>
   new PatchbayError('INVALID_CONFIG', `The script ${quoted(path)} ${problem}.`, { cause });
 
-/** A script's identity, which is the same for any spelling of it, and the name that its server would like. */
+/** A script's id, which is its real path or its URL, and the default name for its server. */
 export function identifyScript(pathOrUrl: string): { id: string; name: string } {
   if (/^https?:\/\//i.test(pathOrUrl)) return identifyUrl(pathOrUrl);
   const id = realPathOf(pathOrUrl);
@@ -39,7 +39,7 @@ function identifyUrl(text: string): { id: string; name: string } {
   // The text is not shown, since it may hold a credential.
   if (!url) throw new PatchbayError('INVALID_CONFIG', 'A script that starts with http:// or https:// must be a URL.');
   url.hash = '';
-  // A last segment that is not a file name is "mcp", or else a key.
+  // A last segment that is not a file name is usually "mcp" or a key, so the host is the better name.
   const { name, ext } = posix.parse(url.pathname);
   return { id: url.href, name: /^\.[a-z]{2,4}$/.test(ext) && !GENERIC_STEMS.has(name) ? name : url.hostname };
 }
@@ -58,7 +58,10 @@ function realPathOf(given: string): string {
   return path;
 }
 
-/** The package that the folder is, or is the build output of. A package further up may hold many servers. */
+/**
+ * The name of the package in this folder, or of the one that it is a build folder of. It looks no higher, since a
+ * package further up may hold many servers.
+ */
 function projectNameOf(folder: string): string {
   const name = packageNameIn(folder);
   if (name) return name;
@@ -103,7 +106,7 @@ function pythonFor(folder: string): string {
   return isWindows ? 'python' : 'python3';
 }
 
-/** Read here and not by the kernel, so that it works with CRLF, without the executable bit, and on Windows. */
+/** The shebang is parsed here, so that it works with CRLF, without the executable bit, and on Windows. */
 function fromShebang(path: string): Launcher {
   const [command, ...args] = shebangOf(path);
   if (command === undefined) {

@@ -3,16 +3,16 @@ import { isRecord, jsonOrNothing } from '../json/json.js';
 /** Names are in lower case. */
 type HeaderMap = Readonly<Record<string, string>>;
 
-/** These describe one request, and say nothing of who sends it. */
+/** Headers that describe one request, and do not identify its sender. */
 const PER_REQUEST_HEADER =
   /^(traceparent|tracestate|baggage|b3|dpop|sentry-trace)$|^x-(b3|datadog|cloud-trace)-|(^|-)((request|correlation|trace|span)-?id|idempotency-key|nonce|timestamp|date)$/;
 /** The claims in which a renewed JWT differs from the last. The last three are Entra's. */
 const PER_TOKEN_CLAIM = /^(exp|iat|nbf|jti|nonce|at_hash|uti|aio|rh)$/;
-/** What these hold is short-lived, unlike an API key or a user's name. */
+/** Headers whose values are renewed, unlike an API key or a user name. */
 const RENEWED_HEADER = /authorization|token|signature/;
 const JWT = /^(?:\w+ )?[\w-]+\.([\w-]+)\.[\w-]+$/;
 
-/** Equal for two sets of headers only if both stand for one caller. The headers in `ignored` do not count. */
+/** A key that is equal for two sets of headers only if they identify the same caller. Names must be in lower case. */
 export function callerKey(headers: HeaderMap, ignored?: ReadonlySet<string>): string {
   return describe(headers, ignored, (_, value) => {
     const claims = claimsIn(value);
@@ -20,7 +20,7 @@ export function callerKey(headers: HeaderMap, ignored?: ReadonlySet<string>): st
   });
 }
 
-/** Whether nothing in two sets of headers says that they are different callers': they differ only as tokens do. */
+/** Whether `fresh` may be `old` with renewed tokens: they differ only in tokens, and any JWTs have the same subject. */
 export function mayBeRenewal(old: HeaderMap, fresh: HeaderMap, ignored: ReadonlySet<string>): boolean {
   const subjectOf = (name: string, value: string): unknown => {
     const claims = claimsIn(value);

@@ -2,22 +2,22 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import { publicMessageOf } from './public-message.js';
 
-/** Kept beside the results, which are written to browsers and checkpoints. */
+/** Not a member of the result, since results are sent to browsers and saved in checkpoints. */
 const withheldErrors = new WeakMap<CallToolResult, unknown>();
 
-/** An error as a model reads it. */
+/** An error's text for a model. */
 export function describeError(error: unknown): string {
   return error instanceof PatchbayError ? `${error.code}: ${publicMessageOf(error)}` : publicMessageOf(error);
 }
 
-/** A failed result, with the `text` that tells a model of `error`. */
+/** An `isError` result whose `text` describes `error` to a model. */
 export function errorResult(text: string, error: unknown): CallToolResult {
   const result: CallToolResult = { content: [{ type: 'text', text }], isError: true };
   if (publicMessageOf(error) !== messageOf(error)) withheldErrors.set(result, error);
   return result;
 }
 
-/** The error behind a result that leaves out some of the error's text. */
+/** The original error, if the result leaves out some of its text. */
 export function withheldErrorOf(result: CallToolResult): unknown {
   return withheldErrors.get(result);
 }

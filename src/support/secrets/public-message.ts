@@ -2,12 +2,12 @@ import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import { isRecord } from '../json/json.js';
 import { printable } from '../text/text.js';
 
-/** Stands where the text of a foreign error would. */
+/** Replaces the text of an error that did not come from this package. */
 export const WITHHELD = '(The details are not shown.)';
 
 /**
- * What a model, a page or a gateway's client may read of an error. The text of a foreign error, such as one that a
- * database threw inside a plugin, may hold anything, so it is left out, also where a `PatchbayError` quotes it.
+ * The part of an error's message that a model, a web page or a gateway's client may see. A foreign error, such as a
+ * database's inside a plugin, may hold anything. Its text is left out, even where a `PatchbayError` quotes it.
  */
 export function publicMessageOf(error: unknown): string {
   if (!(error instanceof PatchbayError)) {
@@ -18,7 +18,7 @@ export function publicMessageOf(error: unknown): string {
   return at < 0 ? error.message : error.message.slice(0, at) + WITHHELD + error.message.slice(at + foreign.length);
 }
 
-/** A server's own answer and the system's reason for a failed connection are not foreign. */
+/** The foreign text in a message. A server's JSON-RPC error and a system error for a connection do not count. */
 function foreignTextIn({ code, cause, message }: PatchbayError): string {
   if (cause === undefined) return '';
   if (cause instanceof PatchbayError) return printable(foreignTextIn(cause));

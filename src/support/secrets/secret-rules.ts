@@ -2,7 +2,7 @@
 
 const CREDENTIAL_WORD =
   /^(\w*(token|secret|passw(or)?d|passphrase|credential)|(api|access|private|secret|license)?key|pass|pwd?|pin|pat|auth|authorization|bearer|jwt|dpop|cookie|session|sid|dsn|sig|signature|salt|seed|mnemonic)s?\d*$/;
-/** A name that starts or ends like this says something about a credential, as `MAX_TOKENS` and `AUTH_MODE` do. */
+/** Names of settings that only relate to a credential, such as `MAX_TOKENS` and `AUTH_MODE`. */
 const SETTING_NAME =
   /^(max|min|use|enable|disable|skip|require) | (mode|type|method|scheme|provider|strategy|format|file|path|dir|ur[il]|endpoint|host|domain|region|name|scopes?|enabled|required|timeout|ttl|limit)$|\b(project|space|issue|sort|partition|public) keys?$|^pwd$/;
 
@@ -21,7 +21,7 @@ const CREDENTIAL_SHAPES = [
 const PAIR_NAME = /(?<![\w-])([\w-]+)["']? *[=:]/g;
 const PAIR = /(?<=^|[\s"'?&;,])([\w-]+)(=["']?|["']: *["']|: +)(?:(?:Bearer|Basic|Token) +)?[^\s"'&;,?]*/g;
 const URL_PASSWORD = /(:\/\/[^\s/:@]*):[^\s/@]+@/g;
-/** It names a host or a file, and may hold a credential too. */
+/** A value that names a host or a file, and may hold a credential too. */
 const PLACE = /:\/\/|^(~|\.\.?)?\/.*\.\w+$|^[a-z]:\\|^[\w ]+=[^=]/i;
 const LONG_RUN = /[a-z\d+]{16,}/gi;
 
@@ -36,8 +36,8 @@ export function isCredential(name: string, value: string): boolean {
 }
 
 /**
- * What is left of a setting without its credentials: the part that says where it leads. Here a value in doubt stays,
- * since the id of an account looks as random as its key.
+ * A setting with its credentials removed, for telling which server or account it leads to. A doubtful value is kept,
+ * since an account's id looks as random as its key.
  */
 export function withoutCredentials(name: string, value: string): string {
   if (WHOLE_CREDENTIAL_SHAPES.some((shape) => shape.test(value))) return '';

@@ -5,8 +5,8 @@ import { storeOfTenant } from './tenant-store.js';
 import { ignore } from '../async/waiting.js';
 
 /**
- * A tenant's part of a store, for one manager. Once the tenant has been purged it reads as empty and drops every change,
- * so that nothing which the manager still holds or retries returns to the store.
+ * A tenant's part of a store, for one manager. After the tenant is purged it reads as empty and ignores writes, so that
+ * the manager cannot write back data that it still holds.
  */
 export class FencedStore implements StorePlugin {
   readonly fence: PurgeFence;
@@ -16,7 +16,7 @@ export class FencedStore implements StorePlugin {
   readonly listKeys: StorePlugin['listKeys'];
   readonly #store: StorePlugin;
   readonly #logger: PluginLogger;
-  /** Writes that were sent, and that a purge may have overtaken on their way. */
+  /** Writes that are not yet known to have come before any purge. */
   readonly #unconfirmed = new Set<{ key: string; value: string }>();
 
   constructor(context: StoreContext, tenant: string) {
@@ -53,7 +53,7 @@ export class FencedStore implements StorePlugin {
     if (!(await this.fence.check())) await this.#store.delete(key).catch(this.#fail);
   }
 
-  /** Checks for a purge, and takes back the writes that it overtook. */
+  /** Checks for a purge, and deletes the writes that raced with it. */
   async #confirm(): Promise<void> {
     const writes = [...this.#unconfirmed];
     const isPurged = await this.fence.check();

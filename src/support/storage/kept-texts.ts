@@ -1,21 +1,23 @@
-// Long results by id. They are kept apart from any adapter, since a conversation may make a new one for each turn.
+// Long tool results by id, for paging. They are kept outside the adapters, since each turn may make a new adapter.
 import type { PurgeFence } from './purge-fence.js';
 
-/** A manager, or another source of tools. A tenant's texts go by its name, since a pool may replace its manager. */
+/**
+ * A manager or another provider of tools. A tenant's texts are keyed by its name, since a pool may replace its manager.
+ */
 export type Owner = object & { readonly tenant?: string };
 
 interface KeptText {
   readonly text: string;
-  /** That of the manager which kept it, if a pool opened that one. */
+  /** The purge fence of the manager that kept it, if a pool opened that manager. */
   readonly fence: PurgeFence | undefined;
   readonly stopWatching: (() => void) | undefined;
 }
 
 const MAX_CHARS_PER_OWNER = 32 * 1024 * 1024;
-/** Of all tenants together. A manager's own texts go when it does. */
+/** The limit for all tenants together. The texts of a manager without a tenant are freed with it. */
 const MAX_TENANT_CHARS = 4 * MAX_CHARS_PER_OWNER;
 
-/** A map that drops its least recently set entries when they are too large together, but never the latest. */
+/** A map that drops its least recently set entries when their total size is too large. The latest always stays. */
 class BoundedMap<Value> {
   readonly #entries = new Map<string, { value: Value; size: number }>();
   readonly #limit: number;
@@ -66,14 +68,14 @@ const byTenant = new BoundedMap<BoundedMap<KeptText>>(MAX_TENANT_CHARS, (texts) 
 const textsOf = (owner: Owner): BoundedMap<KeptText> | undefined =>
   owner.tenant === undefined ? byManager.get(owner) : byTenant.get(owner.tenant);
 
-function setLatest(owner: Owner, id: string, kept: KeptText): void {
+function markUsed(owner: Owner, id: string, kept: KeptText): void {
   const texts = textsOf(owner) ?? new BoundedMap<KeptText>(MAX_CHARS_PER_OWNER, (old) => old.stopWatching?.());
   texts.set(id, kept, kept.text.length);
   if (owner.tenant === undefined) byManager.set(owner, texts);
   else byTenant.set(owner.tenant, texts, texts.size);
 }
 
-/** Makes a purge on any replica end the texts that this manager keeps, also after it has closed. */
+/** Makes a purge on any replica delete the texts that this manager keeps, even after it has closed. */
 export function fenceTexts(manager: Owner, fence: PurgeFence): void {
   fences.set(manager, fence);
 }
@@ -84,7 +86,7 @@ export const fenceOf = (manager: Owner): PurgeFence | undefined => fences.get(ma
 export async function keptText(owner: Owner, id: string): Promise<string | undefined> {
   await textsOf(owner)?.get(id)?.fence?.check();
   const kept = textsOf(owner)?.get(id);
-  if (kept) setLatest(owner, id, kept);
+  if (kept) markUsed(owner, id, kept);
   return kept?.text;
 }
 
@@ -93,7 +95,7 @@ export function keepText(owner: Owner, id: string, text: string): void {
   if (fence?.isPurged) return;
   // The listener must not hold the manager, which a pool may close long before the text goes.
   const stopWatching = fence?.onPurge(forgetText.bind(undefined, owner.tenant ?? '', id));
-  setLatest(owner, id, { text, fence, stopWatching });
+  markUsed(owner, id, { text, fence, stopWatching });
 }
 
 function forgetText(tenant: string, id: string): void {

@@ -16,7 +16,7 @@ export interface RecordFormat<Value> {
   isValid(value: unknown): value is Value;
 }
 
-type Reading<Value> =
+type ParsedRecord<Value> =
   { state: 'good'; value: Value } | { state: 'missing' | 'newer' } | { state: 'damaged'; text: string };
 
 /** Versioned JSON records of one kind, on any store. A damaged record is set aside, and a newer one is left alone. */
@@ -36,12 +36,12 @@ export class Records<Value> {
   }
 
   async read(id: string): Promise<Value | undefined> {
-    const reading = await this.#inspect(id);
-    if (reading.state !== 'good') return undefined;
+    const parsed = await this.#inspect(id);
+    if (parsed.state !== 'good') return undefined;
     const { ttlMs } = this.#format;
     // A store that is full or read-only still serves what it has.
     if (ttlMs !== undefined) await this.#store.expireAfter?.(this.keyOf(id), ttlMs).catch(ignore);
-    return reading.value;
+    return parsed.value;
   }
 
   /** `undefined` if the store cannot list its keys. It may scan the whole store, so keep it off the path of a call. */
@@ -75,23 +75,23 @@ export class Records<Value> {
     return ttlMs !== undefined && store.expireAfter ? store.set(key, text, { ttlMs }) : store.set(key, text);
   }
 
-  async #inspect(id: string): Promise<Reading<Value>> {
+  async #inspect(id: string): Promise<ParsedRecord<Value>> {
     const key = this.keyOf(id);
-    const reading = this.#parse(await this.#store.get(key));
-    if (reading.state === 'newer') {
+    const parsed = this.#parse(await this.#store.get(key));
+    if (parsed.state === 'newer') {
       this.#logger.warn(`The record ${key} is from a later release or is encrypted, and is left unused.`);
     }
-    if (reading.state === 'damaged') {
+    if (parsed.state === 'damaged') {
       const aside = `damaged/${key}/${Date.now()}`;
-      await this.#set(aside, reading.text, this.#format.ttlMs);
+      await this.#set(aside, parsed.text, this.#format.ttlMs);
       // Another process may have replaced it meanwhile.
-      if ((await this.#store.get(key)) === reading.text) await this.#store.delete(key);
+      if ((await this.#store.get(key)) === parsed.text) await this.#store.delete(key);
       this.#logger.warn(`The record ${key} is damaged. It was set aside as ${aside}.`);
     }
-    return reading;
+    return parsed;
   }
 
-  #parse(text: string | undefined): Reading<Value> {
+  #parse(text: string | undefined): ParsedRecord<Value> {
     if (text === undefined) return { state: 'missing' };
     const record = jsonOrNothing(text);
     if (isRecord(record) && typeof record.version === 'number') {

@@ -1,7 +1,7 @@
 import { PatchbayError } from '../../contracts/errors.js';
 import type { StorePlugin } from '../../contracts/store.js';
 
-/** A state folder opens a file for each. */
+/** Limited because a state folder opens a file for each key. */
 const KEYS_AT_ONCE = 32;
 
 /** By tenant alone, since two store objects may reach the same data and a needless flush does no harm. */
@@ -50,7 +50,7 @@ export function assertErasable(
   throw new PatchbayError('INVALID_CONFIG', "Cannot delete a tenant's records: the store has no listKeys(prefix).");
 }
 
-/** Reads the records that the store cannot list, under the keys that `guess` gives, so that it lists the tenant's. */
+/** Makes the store list a tenant's unlisted records, by reading each key that `guess` derives from their values. */
 export async function identifyUnlisted(
   store: StorePlugin,
   tenant: string,
@@ -62,8 +62,8 @@ export async function identifyUnlisted(
 }
 
 /**
- * Deletes all that is stored for a tenant. Whatever writes for it must have stopped.
- * `kept` names the files of an earlier release that may as well be another tenant's.
+ * Deletes all that is stored for a tenant. Nothing may still be writing for it. `kept` lists the files from an earlier
+ * release that were left because they could be another tenant's.
  */
 export async function eraseTenant(store: StorePlugin, tenant: string): Promise<{ kept: string[] }> {
   assertErasable(store);

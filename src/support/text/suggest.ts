@@ -2,10 +2,10 @@ import { distance as editDistance } from 'fastest-levenshtein';
 import { quoted } from './text.js';
 
 const MAX_SUGGESTIONS = 3;
-/** Only this much of a name is compared, so that a server's long names cost nothing. */
+/** Only this much of a name is compared, to bound the cost of a server's long names. */
 const COMPARED_LENGTH = 80;
 
-/** A sentence that offers the candidates nearest to a mistyped name, with a space before it, or nothing. */
+/** " Did you mean …?" with the candidates nearest to a mistyped name, or an empty string. */
 export function suggestionFor(name: string, candidates: Iterable<string>): string {
   const typed = simplified(name);
   // Swapping two neighbours is two edits.
@@ -18,14 +18,14 @@ export function suggestionFor(name: string, candidates: Iterable<string>): strin
   return nearest.length === 0 ? '' : ` Did you mean ${nearest.map(({ candidate }) => quoted(candidate)).join(' or ')}?`;
 }
 
-/** The candidate of which `name` is surely a misspelling. It is stricter than a suggestion, which may be a guess. */
+/** The candidate that `name` almost certainly misspells. It is stricter than `suggestionFor`. */
 export function misspeltName(name: string, candidates: readonly string[]): string | undefined {
   if (candidates.includes(name)) return undefined;
   const typed = simplified(name);
   const distanceTo = (candidate: string): number => {
     const meant = simplified(candidate);
     const distance = editDistance(typed, meant);
-    // Two swapped letters are one slip.
+    // Two swapped letters count as one mistake.
     return distance === 2 && typed.split('').sort().join() === meant.split('').sort().join() ? 1 : distance;
   };
   return candidates
@@ -40,7 +40,7 @@ function simplified(name: string): string {
     .replace(/[-_. ]/g, '');
 }
 
-/** One name inside the other, as in a remapped twin, counts as just near enough. */
+/** The edit distance. A name that contains the other, as `server__tool` does, is always within the tolerance. */
 function distanceWithin(a: string, b: string, tolerance: number): number {
   const distance = Math.abs(a.length - b.length) > tolerance ? Infinity : editDistance(a, b);
   const isPart = Math.min(a.length, b.length) >= 4 && (a.includes(b) || b.includes(a));

@@ -10,7 +10,7 @@ export function printable(text: string): string {
     .replace(UNPRINTABLE, (found) => ('\n\t'.includes(found) ? found : escape(found)));
 }
 
-/** Like `printable`, but on one line, so that the text cannot pose as a line of ours. */
+/** Like `printable`, but on one line, so that untrusted text cannot imitate another line of output. */
 export function oneLine(text: string): string {
   return printable(text).replace(/\s+/g, ' ').trim();
 }
@@ -19,7 +19,7 @@ export function truncate(text: string, maxLength: number): string {
   return text.length <= maxLength ? text : `${text.slice(0, maxLength - 1).replace(/[\ud800-\udbff]$/, '')}…`;
 }
 
-/** An untrusted name, as it stands in a message. */
+/** An untrusted name for a message: in quotes, on one line, and at most 200 characters. */
 export function quoted(name: string): string {
   return `"${oneLine(truncate(name, 200))}"`;
 }
