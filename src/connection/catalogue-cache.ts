@@ -52,10 +52,13 @@ const INCIDENTAL = new Set([
   'maxConcurrent',
   'logLevel',
 ]);
-/** Each choice of elicitation, sampling and roots. */
-const PLAIN_CLIENTS = Array.from({ length: 8 }, (_, bits) => ({
-  capabilities: [4, 2, 1].map((bit) => (bits & bit) > 0),
-}));
+/** A client with extensions also stores its catalogue under this key, since nobody else can guess its own. */
+const ANY_CLIENT_WITH_EXTENSIONS = { capabilities: 'any', extensions: 'any' };
+/** Where any client's catalogue is found: each choice of elicitation, sampling and roots, and the key above. */
+const OTHER_CLIENTS = [
+  ...Array.from({ length: 8 }, (_, bits) => ({ capabilities: [4, 2, 1].map((bit) => (bits & bit) > 0) })),
+  ANY_CLIENT_WITH_EXTENSIONS,
+];
 const PLACEHOLDER = /⟦secret \w+⟧/g;
 
 /** One server's catalogue in the store. A store that fails costs a warning and a start, never a call. */
@@ -63,7 +66,8 @@ export class CatalogueCache {
   readonly #server: ServerContext;
   readonly #records: Records<StoredCatalogue>;
   readonly #placeholders = new Map<string, string>();
-  #idOnce: Promise<string | undefined> | undefined;
+  #keyFields: Promise<object | undefined> | undefined;
+  #ownId: Promise<string | undefined> | undefined;
   #writing: Promise<void> = Promise.resolve();
   #unwritten: (() => StoredCatalogue) | undefined;
   /** The latest save, if the store refused it. */
@@ -81,15 +85,21 @@ export class CatalogueCache {
     return this.#writing;
   }
 
-  /** With `anyClient`, a catalogue that was listed under other capabilities will do, as the server is about to be asked. */
-  async load({ anyClient = false } = {}): Promise<StoredCatalogue | undefined> {
+  /** The catalogue of a client with the same capabilities. */
+  load(): Promise<StoredCatalogue | undefined> {
+    return this.#loadFirst(async () => [await this.#id()]);
+  }
+
+  /** A catalogue that a client with other capabilities stored. The server may list other tools to this one. */
+  loadOtherClients(): Promise<StoredCatalogue | undefined> {
+    return this.#loadFirst(() => Promise.all(OTHER_CLIENTS.map((client) => this.#idFor(client))));
+  }
+
+  async #loadFirst(ids: () => Promise<(string | undefined)[]>): Promise<StoredCatalogue | undefined> {
     const { secrets, logger } = this.#server;
     try {
-      const id = await this.#id();
-      let stored = id === undefined ? undefined : await this.#records.read(id);
-      for (const client of anyClient && id !== undefined ? PLAIN_CLIENTS : []) {
-        stored ??= await this.#records.read((await catalogueId(this.#server, client))!);
-      }
+      let stored: StoredCatalogue | undefined;
+      for (const id of await ids()) if (id !== undefined) stored ??= await this.#records.read(id);
       if (stored?.exactLists)
         stored = {
           ...stored,
@@ -114,11 +124,12 @@ export class CatalogueCache {
     this.#queue(snapshot);
   }
 
+  /** Deletes the catalogues of all clients, since `loadOtherClients` would bring one back. */
   async forget(): Promise<void> {
     await this.#writing;
     this.#refused = undefined;
-    const id = await this.#id();
-    if (id !== undefined) await this.#records.delete(id);
+    const ids = await Promise.all([this.#id(), ...OTHER_CLIENTS.map((client) => this.#idFor(client))]);
+    await Promise.all([...new Set(ids)].map((id) => id !== undefined && this.#records.delete(id)));
   }
 
   /** Calls `listener` when another holder of the store may have changed the record, until `signal` aborts. */
@@ -159,10 +170,12 @@ export class CatalogueCache {
       if (id === undefined || !catalogue) return;
       const mask = (secret: string): string =>
         secrets.configured.includes(secret) ? this.#placeholderOf(secret) : REDACTED;
-      this.#echo = await this.#records.write(
-        id,
-        storable(secrets.isEmpty ? catalogue : mapStrings(catalogue, (text) => secrets.redact(text, mask))),
+      const record = storable(
+        secrets.isEmpty ? catalogue : mapStrings(catalogue, (text) => secrets.redact(text, mask)),
       );
+      this.#echo = await this.#records.write(id, record);
+      if (clientOf(this.#server).extensions)
+        await this.#records.write((await this.#idFor(ANY_CLIENT_WITH_EXTENSIONS))!, record);
     } catch (error) {
       this.#refused = snapshot;
       logger.warn(`Could not cache the catalogue: ${messageOf(error)}`);
@@ -178,8 +191,12 @@ export class CatalogueCache {
   }
 
   #id(): Promise<string | undefined> {
-    this.#idOnce ??= catalogueId(this.#server, clientOf(this.#server));
-    return this.#idOnce;
+    return (this.#ownId ??= this.#idFor(clientOf(this.#server)));
+  }
+
+  async #idFor(client: object): Promise<string | undefined> {
+    const fields = await (this.#keyFields ??= keyFieldsOf(this.#server));
+    return fields && hashOf({ ...fields, ...client });
   }
 }
 
@@ -193,13 +210,13 @@ function essentialsOf({ settings: { config } }: ServerContext): Record<string, u
 }
 
 /** Servers offer some tools only to clients that can answer their questions, or that have an extension. */
-function clientOf({ features }: ServerContext): object {
+function clientOf({ features }: ServerContext): { capabilities: boolean[]; extensions: object | undefined } {
   const { elicitation, sampling, roots, extensions } = capabilitiesOf(features);
   return { capabilities: [elicitation, sampling, roots].map(Boolean), extensions };
 }
 
-/** A hash of all that decides what the server lists; `undefined` if the config holds a live object. */
-async function catalogueId(server: ServerContext, client: object): Promise<string | undefined> {
+/** All that decides what the server lists to a given client; `undefined` if the config holds a live object. */
+async function keyFieldsOf(server: ServerContext): Promise<object | undefined> {
   const { name, settings } = server;
   const { config, script, identity } = settings;
   const essentials = essentialsOf(server);
@@ -212,7 +229,7 @@ async function catalogueId(server: ServerContext, client: object): Promise<strin
   const file = script ?? args.find((argument) => /\.([cm]?[jt]s|py)$/.test(argument));
   const modified =
     typeof cwd === 'string' && file ? await stat(resolve(cwd, file)).then(({ mtimeMs }) => mtimeMs, ignore) : undefined;
-  return hashOf({ ...identity, name, config: essentials, modified, ...client });
+  return { ...identity, name, config: essentials, modified };
 }
 
 function isData(value: unknown, depth = 0): boolean {

@@ -38,6 +38,8 @@ export class Connection {
   readonly lifecycle: Lifecycle;
   readonly catalogue: Catalogue;
   readonly watches: ResourceWatches;
+  /** Whether the lists were cached by a client with other capabilities. They route a call, but a listing asks the server. */
+  hasProvisionalLists = false;
   readonly #idle: IdleController;
   readonly #slots: Semaphore | undefined;
   readonly #connector: Connector;
@@ -69,9 +71,7 @@ export class Connection {
         this.changed$.next();
       },
     });
-    cache
-      ?.watch(() => void this.#followCache({ isWanted: this.isListed || this.isLazy }), this.#closing.signal)
-      .catch(ignore);
+    cache?.watch(() => void this.#followCache(), this.#closing.signal).catch(ignore);
   }
 
   get isLazy(): boolean {
@@ -99,24 +99,36 @@ export class Connection {
     await this.#cacheWritten();
   }
 
-  /** Takes the catalogue from the cache, if it is there and none is known. */
-  readCache(): Promise<void> {
-    this.#cacheRead ??= settledWithin(this.#followCache({ isWanted: true }), STORE_WAIT_MS);
-    return this.#cacheRead;
+  /**
+   * Takes the catalogue from the cache, if it is there. One that a client with other capabilities stored is provisional,
+   * unless `trustsOtherClients`.
+   */
+  readCache({ trustsOtherClients = false } = {}): Promise<void> {
+    const read = async (): Promise<void> => {
+      const own = await this.#cache?.load();
+      const stored = own ?? (this.isListed ? undefined : await this.#cache?.loadOtherClients());
+      if (own || !this.isListed) await this.#applyStored(stored, !own && !trustsOtherClients);
+    };
+    return (this.#cacheRead ??= settledWithin(read(), STORE_WAIT_MS));
   }
 
-  /** The cached lists, which the catalogue does not take up. */
-  async peekCache(): Promise<StoredCatalogue['lists'] | undefined> {
-    return (await this.#cache?.load())?.lists;
+  /** The tools and prompts in the cache. The store is not read a second time after `readCache`. */
+  async peekCache(): Promise<Record<'tools' | 'prompts', readonly unknown[]> | undefined> {
+    await this.#cacheRead;
+    const stored = this.#cacheRead ? undefined : await this.#cache?.load();
+    if (!stored && !this.isListed) return undefined;
+    const itemsOf = (name: ListName): readonly unknown[] =>
+      stored?.lists[name].items ?? [...this.catalogue.list(name).items.values()];
+    return { tools: itemsOf('tools'), prompts: itemsOf('prompts') };
   }
 
-  /** Makes sure that the lists are known, starting the server only if they are not. */
+  /** Makes sure that this client's lists are known, and starts the server only if they are not. */
   async ensureListed(): Promise<void> {
-    if (this.isListed) return;
+    if (this.isListed && !this.hasProvisionalLists) return;
     this.#idle.addUser();
     try {
       if (this.isLazy) await this.readCache();
-      if (this.isListed) return;
+      if (this.isListed && !this.hasProvisionalLists) return;
       await this.#readyAttempt();
       await this.#cacheWritten();
     } finally {
@@ -279,21 +291,26 @@ export class Connection {
     attempt.signal.throwIfAborted();
     this.#traits ??= attempt.session?.wire && (attempt.session.wire.transport.traits ?? {});
     await this.catalogue.load(attempt);
+    this.hasProvisionalLists = false;
     this.#negotiatedEra = attempt.serverInfo.verdict;
     await settledWithin(this.watches.restore(attempt), RESTORE_WAIT_MS);
   }
 
-  /** Reads the stored catalogue. If it differs, a running server is listed again; otherwise it is adopted. */
-  async #followCache({ isWanted }: { isWanted: boolean }): Promise<void> {
-    const stored = await this.#cache?.load({ anyClient: isWanted && !this.isListed && !this.isLazy });
-    if (!stored || (!isWanted && this.lifecycle.state !== 'ready')) return;
-    const compared = await this.catalogue.compare(stored);
-    if (this.#closing.signal.aborted) return;
+  /** Another process may have changed the stored catalogue. A server that is neither lazy nor listed has no use for it. */
+  async #followCache(): Promise<void> {
+    if (this.isListed || this.isLazy) await this.#applyStored(await this.#cache?.load(), false);
+  }
+
+  /** If a stored catalogue differs, a running server is listed again. A server that is not running adopts it. */
+  async #applyStored(stored: StoredCatalogue | undefined, isProvisional: boolean): Promise<void> {
+    const compared = stored && (await this.catalogue.compare(stored));
+    if (!compared || this.#closing.signal.aborted) return;
     const { state } = this.lifecycle;
     if (state === 'ready') {
       for (const kind of compared.differences) this.catalogue.announce(kind, 'store');
-    } else if (state !== 'connecting' && isWanted) {
+    } else if (state !== 'connecting') {
       this.#negotiatedEra ??= stored.profile.verdict;
+      this.hasProvisionalLists = isProvisional;
       compared.adopt();
     }
   }

@@ -1,12 +1,11 @@
-import type { Prompt, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { Lists } from '../connection/private-lists.js';
 import type { PatchbayError } from '../contracts/errors.js';
-import type { ListKind } from '../contracts/protocol.js';
+import type { Registered, RegisteredPrompt, RegisteredTool } from '../contracts/events.js';
 import type { Registry } from '../registry/registry.js';
 import { forModels, type Publisher } from './publisher.js';
 import type { ServerEntry } from './server-entry.js';
 
-/** The lists that one caller may see: the published ones, with its own private lists in their place. */
+/** The lists that one caller may see: the published ones, with the caller's private lists in their place. */
 export class CallerView {
   readonly #publisher: Publisher;
   /** The caller's lists of the servers whose lists are private. */
@@ -17,52 +16,36 @@ export class CallerView {
     this.own = new Map(own);
   }
 
-  /** With the present caller's lists of one kind. A server is asked for those that are not known. */
-  static async of(publisher: Publisher, entries: readonly ServerEntry[], kind: ListKind): Promise<CallerView> {
-    const own = entries
-      .filter(({ connection }) => connection.catalogue.privacyOf(kind))
-      .map(async (entry) => [entry, await entry.connection.ownLists(kind)] as const);
-    return new CallerView(publisher, await Promise.all(own));
-  }
-
-  /** Whether some server's lists may be different for another caller. */
-  get isPrivate(): boolean {
-    return this.own.size > 0;
-  }
-
-  /** Why it may lack something that the caller has. */
+  /** Why one of the caller's lists could not be fetched. */
   get failure(): PatchbayError | undefined {
     return [...this.own.values()].find(({ failure }) => failure)?.failure;
   }
 
-  /** Whether its tools are the published ones. */
-  get hasPublishedTools(): boolean {
-    return this.#differences('tools').length === 0;
+  /** Of one server or all. If no private list differs from the published one, this is the registry's own array. */
+  tools(server?: string): readonly RegisteredTool[] {
+    return this.#read(this.#publisher.tools, (lists) => forModels(lists.list('tools').items), server);
   }
 
-  get tools(): Registry<Tool> {
-    return this.#publisher.tools.with(
-      this.#differences('tools').map(([name, lists]) => [name, forModels(lists.list('tools').items)]),
-    );
-  }
-
-  get prompts(): Registry<Prompt> {
-    return this.#publisher.prompts.with(
-      this.#differences('prompts').map(([name, lists]) => [name, lists.list('prompts').items]),
-    );
+  prompts(): readonly RegisteredPrompt[] {
+    return this.#read(this.#publisher.prompts, (lists) => lists.list('prompts').items);
   }
 
   listsOf(entry: ServerEntry): Lists {
     return this.own.get(entry) ?? entry.connection.catalogue;
   }
 
-  /** A server that still waits for its turn to be given names is left out, as it is from the published lists. */
-  #differences(name: 'tools' | 'prompts'): [server: string, lists: Lists][] {
-    return [...this.own].flatMap(([entry, lists]): [string, Lists][] => {
-      const isNamed = !entry.removed.aborted && this.#publisher.order.isNamed(entry.name);
-      return isNamed && lists.list(name).items !== entry.connection.catalogue.list(name).items
-        ? [[entry.name, lists]]
-        : [];
-    });
+  /** A server that is still waiting for its names is left out, as it is from the published lists. */
+  #read<Definition extends { name: string }>(
+    registry: Registry<Definition>,
+    definitionsIn: (lists: Lists) => ReadonlyMap<string, Definition>,
+    server?: string,
+  ): readonly Registered<Definition>[] {
+    const replaced = new Map<string, ReadonlyMap<string, Definition>>();
+    for (const [{ name, removed, connection }, lists] of this.own) {
+      const isNamed = !removed.aborted && this.#publisher.order.isNamed(name);
+      const definitions = definitionsIn(lists);
+      if (isNamed && definitions !== definitionsIn(connection.catalogue)) replaced.set(name, definitions);
+    }
+    return registry.list(server, replaced);
   }
 }

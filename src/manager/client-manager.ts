@@ -295,7 +295,7 @@ export class ClientManager implements ToolProvider, AsyncDisposable {
 
   /** By exposed name. A lazy server with no catalogue is started to learn its tools. */
   getAllTools(options: ListOptions = {}): Promise<Record<string, Events.RegisteredTool>> {
-    return this.#waiter.listed('tools', options, ({ tools }) => tools.toRecord());
+    return this.#waiter.listed('tools', options, (view) => byName(view.tools()));
   }
 
   /** A result with `isError` is returned whole. Other failures reject with a `PatchbayError`. */
@@ -398,12 +398,12 @@ export class ClientManager implements ToolProvider, AsyncDisposable {
   }
 
   getAllPrompts(options: ListOptions = {}): Promise<Record<string, Events.RegisteredPrompt>> {
-    return this.#waiter.listed('prompts', options, ({ prompts }) => prompts.toRecord());
+    return this.#waiter.listed('prompts', options, (view) => byName(view.prompts()));
   }
 
   /** The exposed names. */
   listAllPrompts(options: ListOptions = {}): Promise<string[]> {
-    return this.#waiter.listed('prompts', options, ({ prompts }) => prompts.names);
+    return this.#waiter.listed('prompts', options, (view) => view.prompts().map(({ name }) => name));
   }
 
   getPromptClient(name: string): McpClient | undefined {

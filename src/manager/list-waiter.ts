@@ -73,9 +73,12 @@ export class ListWaiter {
     return lists;
   }
 
-  /** The published lists of one kind, with the present caller's private ones. */
-  viewOf(kind: ListKind, entries = this.#servers.entries, signal?: AbortSignal): Promise<CallerView> {
-    return untilAborted(CallerView.of(this.#publisher, entries, kind), signal, aborted);
+  /** The present caller's view of one kind of lists. A server is asked for a private list that is not known. */
+  async viewOf(kind: ListKind, entries = this.#servers.entries, signal?: AbortSignal): Promise<CallerView> {
+    const own = entries
+      .filter(({ connection }) => connection.catalogue.privacyOf(kind))
+      .map(async (entry) => [entry, await entry.connection.ownLists(kind)] as const);
+    return new CallerView(this.#publisher, await abortable(Promise.all(own), signal));
   }
 
   /** Lists one server again now. */
@@ -88,16 +91,15 @@ export class ListWaiter {
   /** Resolves when none of the servers is held back, or the grace is over. */
   async published(entries: readonly ServerEntry[]): Promise<void> {
     const wanted = new Set(entries);
-    if (this.#publisher.restored) await this.#publisher.restored;
-    while (this.#order.graceLeftMs > 0 && this.#order.held.some((entry) => wanted.has(entry))) {
-      await this.#nextChange(this.#order.graceLeftMs);
-    }
+    const isHeld = (): boolean => this.#order.graceLeftMs > 0 && this.#order.held.some((entry) => wanted.has(entry));
+    while (this.#publisher.restored || isHeld())
+      await (this.#publisher.restored ?? this.#nextChange(this.#order.graceLeftMs));
   }
 
   /** The entry that is exposed as `name`. It rejects if no list on its way brings one. */
   async entry(kind: NamedKind, name: string, signal?: AbortSignal): Promise<Entry> {
     const view = await this.awaitName(kind, name, signal);
-    const found = (view?.[kind] ?? this.#publisher[kind]).route(name);
+    const found = view ? view[kind]().find((item) => item.name === name) : this.#publisher[kind].route(name);
     if (found) return found;
     throw view?.failure ?? this.unknown(kind, name);
   }
@@ -147,7 +149,7 @@ export class ListWaiter {
       this.#wake(entries),
       this.#freshen(entries, kind, GRACE_MS),
       this.#until(() => !entries.some((entry) => this.#order.isAwaited(entry)), GRACE_MS),
-    ]);
+    ]).then(() => this.published([]));
     await abortable(this.#until(isFound, Infinity, lists), signal);
     this.#servers.assertOpen();
   }
@@ -158,7 +160,7 @@ export class ListWaiter {
       const refusal = connection.catalogue.list(kind).refused.get(name);
       if (refusal) return refusal.code === 'TOO_LARGE' ? refusal : connection.server.recode(refusal, code);
     }
-    const { names, nameTable } = this.#publisher[kind];
+    const { all, nameTable } = this.#publisher[kind];
     const holder = this.#servers.find(nameTable.holderOf(String(name)) ?? '');
     if (holder && !holder.isListed) {
       // No other server's tool is suggested: a model would call it in place of this one.
@@ -166,6 +168,7 @@ export class ListWaiter {
       const message = `The ${noun} ${quoted(name)} belongs to the server ${quoted(holder.name)}, which is not connected (${state}).`;
       return new PatchbayError(code, error ? `${message} ${error.message}` : message, { server: holder.name });
     }
+    const names = all.map((item) => item.name);
     return this.missing(
       code,
       `No server offers the ${noun} ${quoted(String(name))}.${suggestionFor(String(name), names)}`,
@@ -186,18 +189,19 @@ export class ListWaiter {
     await this.published(entries);
   }
 
-  /** Each lazy server with no catalogue is started once: one that failed is tried again only when it is named. */
+  /** Starts each lazy server whose lists this client has yet to get. One that failed is tried again only when it is named. */
   #wake(entries: readonly ServerEntry[]): Promise<unknown> {
     const wake = async (entry: ServerEntry): Promise<void> => {
       const { connection, startOptions } = entry;
-      const isFirst = entry.isDormant;
+      const isFirst = connection.lifecycle.state === 'idle';
       const listing = connection.ensureListed().catch((error: unknown) => {
         if (isFirst && !entry.removed.aborted) connection.server.logger.warn(messageOf(error));
       });
       await settledWithin(entry.unlessPersonIsAwaited(listing), startOptions.waitMs ?? Infinity);
       this.#publisher.stopWaitingFor([entry]);
     };
-    const isWanted = (entry: ServerEntry): boolean => entry.isDormant || (entry.isLazy && this.#order.isAwaited(entry));
+    const isWanted = (entry: ServerEntry): boolean =>
+      entry.isDormant || entry.isUnconfirmed || (entry.isLazy && this.#order.isAwaited(entry));
     return Promise.all(entries.filter(isWanted).map(wake));
   }
 
@@ -227,6 +231,6 @@ export class ListWaiter {
   }
 }
 
-function abortable(work: Promise<void>, signal: AbortSignal | undefined): Promise<void> {
+function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   return untilAborted(work, signal, aborted);
 }

@@ -46,7 +46,7 @@ export class Publisher {
   readonly order: NameOrder<ServerEntry>;
   /** Emits after each change, when the registries are up to date. */
   readonly settled$ = new Subject<void>();
-  /** Resolves when the stored names of the servers that are registered so far have been taken up. */
+  /** Set while servers' stored names are being read. No server gets names meanwhile, since it might take another's. */
   restored: Promise<void> | undefined;
   readonly #servers: ServerTable;
   readonly #streams: Streams;
@@ -100,7 +100,6 @@ export class Publisher {
   /** The records are read in parallel, and taken up in the order of registration. */
   #restoreNames(entry: ServerEntry): void {
     const server = entry.name;
-    this.order.isRestoring = true;
     const reading = this.#memory.read(server, () => this.#namesInCache(entry));
     const restored: Promise<void> = Promise.all([reading, this.restored]).then(([names]) => {
       if (this.#servers.find(server)) {
@@ -108,7 +107,7 @@ export class Publisher {
       }
       if (this.restored !== restored) return;
       this.restored = undefined;
-      this.#change(() => (this.order.isRestoring = false));
+      this.#change(ignore);
     });
     this.restored = restored;
   }
@@ -118,7 +117,7 @@ export class Publisher {
     const lists = await connection.peekCache();
     if (!lists) return undefined;
     const claimsTo = (kind: keyof StoredNames): StoredClaims => {
-      const named = lists[kind].items.filter((item): item is Tool => isRecord(item) && typeof item.name === 'string');
+      const named = lists[kind].filter((item): item is Tool => isRecord(item) && typeof item.name === 'string');
       const originals = named.filter((item) => isVisibleTo('model', item)).map((item) => item.name);
       return this[kind].nameTable.claimsTo(name, originals);
     };
@@ -128,7 +127,8 @@ export class Publisher {
   #change(work: () => void, isNeeded = false): void {
     this.#streams.hold(() => {
       work();
-      for (const entry of this.order.admit(this.#servers.entries, isNeeded)) this.#publishLists(entry);
+      const admitted = this.restored ? [] : this.order.admit(this.#servers.entries, isNeeded);
+      for (const entry of admitted) this.#publishLists(entry);
       this.#saveNames();
     });
     this.settled$.next();

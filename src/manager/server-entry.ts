@@ -57,6 +57,12 @@ export class ServerEntry implements Candidate {
     return isLazy && !isListed && lifecycle.state === 'idle';
   }
 
+  /** Whether its lists are another client's, and it has yet to be asked for this one's. */
+  get isUnconfirmed(): boolean {
+    const { hasProvisionalLists, lifecycle } = this.connection;
+    return hasProvisionalLists && lifecycle.state !== 'failed';
+  }
+
   /** Whether it failed before it offered anything. Its name may then be registered again. */
   get neverConnected(): boolean {
     const hasFailed = this.connection.lifecycle.state === 'failed' && !this.isStarting;

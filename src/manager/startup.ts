@@ -211,7 +211,7 @@ export class Startup {
     try {
       await Promise.all([after?.catch(ignore), connection.lifecycle.previousLaunchEnded]);
       entry.removed.throwIfAborted();
-      if (connection.isLazy || fromCache) await connection.readCache();
+      if (connection.isLazy || fromCache) await connection.readCache({ trustsOtherClients: fromCache });
       if (connection.isLazy) return;
       if (fromCache && connection.isListed) connection.connect().catch((error: unknown) => this.#warn(entry, error));
       else await connection.connect();

@@ -10,8 +10,9 @@ import { spellTool } from '../support/text/spelling.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
 import { isVisibleTo } from '../support/mcp/visibility.js';
+import { CallerView } from './caller-view.js';
 import { ListWaiter } from './list-waiter.js';
-import { forModels, Publisher } from './publisher.js';
+import { Publisher } from './publisher.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 
@@ -62,26 +63,29 @@ export class ToolLookup {
 
   known(scope: ReadScope): readonly RegisteredTool[] {
     checkOptions('tools', scope, READ_RULES, 'INVALID_ARGUMENTS');
-    return this.#read(scope, (entry) => {
-      if (!hasPerCallerTools(entry)) return undefined;
-      const { catalogue } = entry.connection;
-      const credentials = catalogue.credentials?.currentIfKnown();
-      const last = credentials === undefined && scope.reader && this.#lastListed.get(scope.reader)?.get(entry);
-      return last || catalogue.lastListsOf(credentials);
-    });
+    const own = this.#servers
+      .select(scope.server)
+      .filter(hasPerCallerTools)
+      .map((entry) => {
+        const { catalogue } = entry.connection;
+        const credentials = catalogue.credentials?.currentIfKnown();
+        const last = credentials === undefined && scope.reader && this.#lastListed.get(scope.reader)?.get(entry);
+        return [entry, last || catalogue.lastListsOf(credentials)] as const;
+      });
+    return this.#read(new CallerView(this.#publisher, own), scope);
   }
 
   async list(scope: ReadScope): Promise<readonly RegisteredTool[]> {
     checkOptions('listTools', scope, READ_RULES, 'INVALID_ARGUMENTS');
     const entries = this.#servers.select(scope.server);
-    const { own } = await this.#waiter.viewOf('tools', entries);
+    const view = await this.#waiter.viewOf('tools', entries);
     if (scope.reader) {
       const last = this.#lastListed.get(scope.reader) ?? new WeakMap();
-      for (const [entry, lists] of own) last.set(entry, lists);
+      for (const [entry, lists] of view.own) last.set(entry, lists);
       this.#lastListed.set(scope.reader, last);
     }
     this.#publisher.releaseHeld(entries);
-    return this.#read(scope, (entry) => own.get(entry));
+    return this.#read(view, scope);
   }
 
   async resolve(name: string, scope: ResolveScope): Promise<RegisteredTool> {
@@ -156,23 +160,16 @@ export class ToolLookup {
     return new PatchbayError('TOOL_NOT_FOUND', message, { server });
   }
 
-  /** A server that still waits for its names is left out. */
-  #read(
-    { server, audience }: ToolScope,
-    privateListsOf: (entry: ServerEntry) => Lists | undefined,
-  ): readonly RegisteredTool[] {
-    const { tools, order } = this.#publisher;
-    const entries = this.#servers.select(server).filter(({ name }) => order.isNamed(name));
-    const lists = entries.map(privateListsOf);
-    if (server === undefined && audience !== 'app' && !lists.some(Boolean)) return tools.all;
-    return entries.flatMap((entry, index) => {
-      const own = lists[index]?.list('tools').items;
-      const named = tools.entriesOf(entry.name, own && forModels(own));
-      if (audience !== 'app') return named.map(tools.copyOf);
-      return [...(own ?? entry.connection.catalogue.list('tools').items).values()]
+  #read(view: CallerView, { server, audience }: ToolScope): readonly RegisteredTool[] {
+    // This also gives names to the caller's private tools.
+    const forModels = view.tools(server);
+    if (audience !== 'app') return forModels;
+    const named = this.#servers.select(server).filter(({ name }) => this.#publisher.order.isNamed(name));
+    return named.flatMap((entry) =>
+      [...view.listsOf(entry).list('tools').items.values()]
         .filter((tool) => isVisibleTo('app', tool))
-        .map((tool) => this.#registered(entry, tool));
-    });
+        .map((tool) => this.#registered(entry, tool)),
+    );
   }
 
   #registered({ name: server }: ServerEntry, tool: Tool): RegisteredTool {

@@ -9,6 +9,7 @@ import { SEARCH_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
 import type { CallerView } from './caller-view.js';
 import { ListWaiter } from './list-waiter.js';
+import { Publisher } from './publisher.js';
 import { ServerTable } from './server-table.js';
 import { Streams } from './streams.js';
 
@@ -18,6 +19,7 @@ const DEFAULT_LIMIT = 10;
 @injectable()
 export class ToolSearch {
   readonly #waiter: ListWaiter;
+  readonly #publisher: Publisher;
   readonly #streams: Streams;
   readonly #plugin: SearchPlugin;
   readonly #store: StorePlugin;
@@ -27,6 +29,7 @@ export class ToolSearch {
 
   constructor(
     @inject(ListWaiter) waiter: ListWaiter,
+    @inject(Publisher) publisher: Publisher,
     @inject(ServerTable) servers: ServerTable,
     @inject(Streams) streams: Streams,
     @inject(INTERNAL_TOKENS.Search) plugin: SearchPlugin,
@@ -34,6 +37,7 @@ export class ToolSearch {
     @inject(INTERNAL_TOKENS.Logger) logger: Logger,
   ) {
     this.#waiter = waiter;
+    this.#publisher = publisher;
     this.#streams = streams;
     this.#plugin = plugin;
     this.#store = store;
@@ -47,19 +51,16 @@ export class ToolSearch {
     if (typeof query !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', 'A search needs text as its query.');
     const { limit = DEFAULT_LIMIT, server, filter } = options;
     const searchView = async (view: CallerView): Promise<SearchResult[]> => {
-      const { tools } = view;
+      const tools = view.tools();
       const searchIn = async (index: SearchIndex): Promise<SearchResult[]> => {
         await index.ready?.();
-        if (!filter) return index.search(query, { limit: Math.floor(limit), server });
-        const ranked = await index.search(query, { limit: tools.all.length, server });
-        return ranked.filter(({ tool }) => filter(tool)).slice(0, limit);
+        const ranked = await index.search(query, { limit: filter ? tools.length : Math.floor(limit), server });
+        return filter ? ranked.filter(({ tool }) => filter(tool)).slice(0, limit) : ranked;
       };
-      if (!view.isPrivate) return searchIn((this.#index ??= this.#follow(tools.all)));
-      const own = tools.all;
-      const results = view.hasPublishedTools && (await searchIn((this.#index ??= this.#follow(own))));
-      // Another caller's listing may have changed the manager's index meanwhile.
-      if (results && tools.all === own) return results;
-      return searchIn(this.#build(own));
+      const isPublished = (): boolean => tools === this.#publisher.tools.all;
+      const results = isPublished() && (await searchIn((this.#index ??= this.#follow(tools))));
+      // With private lists, another caller's listing may have changed the manager's index during the search.
+      return results && (view.own.size === 0 || isPublished()) ? results : searchIn(this.#build(tools));
     };
     return this.#waiter.listed('tools', {}, searchView, server);
   }

@@ -20,8 +20,6 @@ export interface Candidate {
 export class NameOrder<Server extends Candidate> {
   /** The servers that are listed but not yet named. It is a new array after each `admit`. */
   held: readonly Server[] = [];
-  /** While servers' stored names are being read, no server gets any: it might take another's. */
-  isRestoring = false;
   readonly #dependsOnOrder: boolean;
   readonly #named = new Set<string>();
   readonly #late = new WeakSet<Server>();
@@ -32,7 +30,7 @@ export class NameOrder<Server extends Candidate> {
   }
 
   get graceLeftMs(): number {
-    return this.isRestoring ? GRACE_MS : Math.max(0, (this.#graceEndsAt ?? 0) - performance.now());
+    return Math.max(0, (this.#graceEndsAt ?? 0) - performance.now());
   }
 
   isNamed(name: string): boolean {
@@ -65,7 +63,7 @@ export class NameOrder<Server extends Candidate> {
       if (!server.isListed) {
         isOneAwaited ||= this.isAwaited(server);
         isOneDormant ||= server.isDormant;
-      } else if (this.isRestoring || (mayHold && (isOneAwaited || (isOneDormant && server.isLazy)))) {
+      } else if (mayHold && (isOneAwaited || (isOneDormant && server.isLazy))) {
         // Lazy servers wait for a dormant one too, so that names do not depend on what happens to be cached.
         held.push(server);
         isGraceRunning ||= isOneAwaited;

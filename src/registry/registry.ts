@@ -44,10 +44,6 @@ export class Registry<Definition extends { name: string }> {
     return this.#all;
   }
 
-  get names(): string[] {
-    return this.#entries.map(({ name }) => name);
-  }
-
   get #entries(): Registered<Definition>[] {
     const all: Registered<Definition>[] = [];
     for (const { entries } of this.#sections.values()) entries.forEach((entry) => all.push(entry));
@@ -72,10 +68,6 @@ export class Registry<Definition extends { name: string }> {
     return this.#routes.get(exposedName);
   }
 
-  toRecord(): Record<string, Registered<Definition>> {
-    return byName(this.#entries.map(this.copyOf));
-  }
-
   /** A definition's entry. One that is not published has `name`, or else the name that it would get now. */
   entryFor(server: string, definition: Definition, name?: string): Registered<Definition> {
     const published = this.#publishedEntry(server, definition);
@@ -88,23 +80,17 @@ export class Registry<Definition extends { name: string }> {
     return entry;
   }
 
-  /** One server's published entries, or the entries of `definitions`, which get their names now. */
-  entriesOf(server: string, definitions?: ReadonlyMap<string, Definition>): Registered<Definition>[] {
-    if (!definitions) return [...(this.#sections.get(server) ?? NOTHING).entries.values()];
-    this.nameTable.assign(server, definitions.keys());
-    return [...definitions.values()].map((definition) => this.entryFor(server, definition));
-  }
-
-  /** These entries, with other definitions for some servers. Names are shared, so each means the same in both. */
-  with(
-    replaced: readonly (readonly [server: string, definitions: ReadonlyMap<string, Definition>])[],
-  ): Registry<Definition> {
-    if (replaced.length === 0) return this;
-    const copy = Object.assign(new Registry<Definition>(this.nameTable), { copyOf: this.copyOf });
-    this.#sections.forEach((section, server) => copy.#sections.set(server, section));
-    this.#routes.forEach((entry, name) => copy.#routes.set(name, entry));
-    for (const [server, definitions] of replaced) copy.update(server, definitions);
-    return copy;
+  /** Copies of one server's entries, or of all. `replaced` has other definitions for some, which get their names now. */
+  list(
+    server: string | undefined,
+    replaced: ReadonlyMap<string, ReadonlyMap<string, Definition>>,
+  ): readonly Registered<Definition>[] {
+    if (server === undefined && replaced.size === 0) return this.all;
+    return (server === undefined ? [...this.#sections.keys()] : [server]).flatMap((name) => {
+      const definitions = replaced.get(name) ?? (this.#sections.get(name) ?? NOTHING).definitions;
+      if (replaced.has(name)) this.nameTable.assign(name, definitions.keys());
+      return [...definitions.values()].map((definition) => this.copyOf(this.entryFor(name, definition)));
+    });
   }
 
   /** Fixes a server's place in the listing. */

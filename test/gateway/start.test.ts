@@ -29,13 +29,16 @@ test.each(ERAS)(
   },
 );
 
-test('--lazy starts only the cached server that is called', async () => {
+test.each([
+  ['nothing', {}],
+  ['elicitation', { onElicitation: () => ({ action: 'cancel' }) }],
+])('--lazy starts only the cached server that is called, for a host that declares %s', async (_, handlers) => {
   const [used, unused] = await Promise.all(
     ['used', 'unused'].map((name) => eraServer('handshake', 'stdio', ['--name', name])),
   );
   const args = serveArguments({ used: used.config, unused: unused.config }, '--lazy');
   fillCache(args);
-  const { toolNames, call, client } = await connectHost('handshake', nodeServer(PATCHBAY, args));
+  const { toolNames, call, client } = await connectHost('handshake', nodeServer(PATCHBAY, args), handlers);
   expect(await toolNames()).toEqual(expect.arrayContaining(['echo', 'unused__echo']));
   expect((await client.listResources()).resources).toHaveLength(2);
   expect([used.count('start'), unused.count('start')]).toEqual([1, 1]);

@@ -1,5 +1,4 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { ContainerModule } from 'inversify';
 import { createMcpClient, TOKENS } from 'mcp-patchbay';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
@@ -53,8 +52,14 @@ describe("a handshake-era server's question", () => {
   it("goes to its own call's handler over HTTP, where the stream says whose it is", async () => {
     const manager = testManager({ onElicitation: () => ({ action: 'cancel' }) });
     await manager.connectServer('s', (await eraServer('handshake', 'http')).config);
+    const open = [];
     const answers = ['a', 'b', 'c'].map(async (answer) => {
-      const onElicitation = () => sleep(30, { action: 'accept', content: { answer } });
+      // None is answered until all three are open.
+      const onElicitation = () =>
+        new Promise((resolve) => {
+          open.push(() => resolve({ action: 'accept', content: { answer } }));
+          if (open.length === 3) for (const reply of open) reply();
+        });
       return JSON.parse(textOf(await manager.executeTool('ask', {}, { onElicitation }))).content.answer;
     });
     expect(await Promise.all(answers)).toEqual(['a', 'b', 'c']);

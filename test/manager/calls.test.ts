@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { MemoryStore } from 'mcp-patchbay';
 import { describe, expect, it } from 'vitest';
-import { after, pass, useFakeTime } from '../support/fake-time.js';
 import { textOf } from '../support/index.js';
+import { after, pass, useFakeTime } from '../support/fake-time.js';
 import { testManager } from '../support/manager.js';
 import { never, startPuppet, text, tool } from '../support/puppet.js';
 
@@ -211,11 +211,12 @@ it('aborts a completion while its server is still connecting', async () => {
 }, 5000);
 
 it('gives the first listing all of connectTimeout, however short the timeout of calls', async () => {
-  const puppet = await startPuppet({ answers: { 'tools/list': () => sleep(100, { tools: [tool('echo')] }) } });
+  useFakeTime();
+  const puppet = await startPuppet({ answers: { 'tools/list': () => after(100, { tools: [tool('echo')] }) } });
   const manager = testManager();
-  await manager.connectServer('s', puppet.config({ timeout: 20 }));
+  await Promise.all([manager.connectServer('s', puppet.config({ timeout: 20 })), pass(100)]);
   expect(Object.keys(await manager.getAllTools())).toEqual(['echo']);
-  await expect(manager.updateTools('s')).rejects.toMatchObject({ code: 'TIMEOUT' });
+  await Promise.all([expect(manager.updateTools('s')).rejects.toMatchObject({ code: 'TIMEOUT' }), pass(100)]);
 });
 
 it('ends the search for a tool when the manager closes', async () => {
@@ -223,16 +224,17 @@ it('ends the search for a tool when the manager closes', async () => {
   manager.connectServer('s', (await startPuppet({ answers: { initialize: never } })).config()).catch(() => {});
   const call = manager.executeTool('echo').catch(({ code }) => code);
   await manager.close();
-  expect(await Promise.race([call, sleep(0, 'still waiting')])).toBe('CLOSED');
+  expect(await Promise.race([call, nextTurn('still waiting')])).toBe('CLOSED');
 });
 
 it('lists again when updateTools comes after the tools of a connect that is still under way', async () => {
-  const puppet = await startPuppet({ answers: { 'prompts/list': () => sleep(200, { prompts: [] }) } });
+  useFakeTime();
+  const puppet = await startPuppet({ answers: { 'prompts/list': () => after(200, { prompts: [] }) } });
   const manager = testManager();
   const connected = manager.connectServer('s', puppet.config());
   await expect.poll(() => puppet.paramsOf('prompts/list').length, { interval: 2, timeout: 5000 }).toBe(1);
   puppet.setTools(['other']);
-  await Promise.all([manager.updateTools('s'), connected]);
+  await Promise.all([manager.updateTools('s'), connected, pass(1000)]);
   expect(Object.keys(await manager.getAllTools())).toEqual(['other']);
 });
 

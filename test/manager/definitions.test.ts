@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { MemoryStore } from 'mcp-patchbay';
 import { describe, expect, it } from 'vitest';
 import { codeOf, connectPuppet } from '../support/eras.js';
@@ -86,8 +86,13 @@ it('lets two replicas rest though a description holds the time', async () => {
   let listings = 0;
   puppet.answers['tools/list'] = () => ({ tools: [tool('echo', { description: `At ${++listings}.` })] });
   const store = new MemoryStore();
-  for (let replica = 0; replica < 2; replica++) await testManager({ store }).connectServer('s', puppet.config());
-  await sleep(600);
+  const [first, second] = [testManager({ store }), testManager({ store })];
+  for (const replica of [first, second]) await replica.connectServer('s', puppet.config());
+  await expect.poll(() => first.tools()[0].description).toBe('At 3.');
+  // Closing waits for whatever the first replica saves, and listing for whatever that makes the second list again.
+  await first.close();
+  await nextTurn();
+  await second.getClient('s').listTools();
   expect(listings).toBeLessThanOrEqual(3);
 });
 

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
@@ -38,7 +38,8 @@ it('is not disconnected when a call from before its reconnect ends', async () =>
   await manager.executeTool('echo');
   finish(text('late'));
   await first;
-  await sleep(10);
+  await nextTurn();
+  await manager.executeTool('echo');
   expect(events).toEqual(['connect', 'connect']);
 });
 

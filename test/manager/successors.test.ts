@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
+import { pass, useFakeTime } from '../support/fake-time.js';
 import { testManager } from '../support/manager.js';
 import { text, tool } from '../support/puppet.js';
 
@@ -33,9 +33,10 @@ it.each([
   ['a second change', (manager) => ['middle', 'new'].map((label) => manager.applyConfig({ s: config(label) }))],
   ['a new connect', (manager) => [manager.removeClient('s'), manager.connectServer('s', config('new'))]],
 ])('starts no server for %s until the last of its name has ended', async (_, hurry) => {
+  useFakeTime();
   const { manager, events, release } = locking();
   await manager.connectServer('s', config('old'));
-  await Promise.all([...hurry(manager), sleep(50).then(release)]);
+  await Promise.all([...hurry(manager), pass(1000).then(release)]);
   expect(events).toEqual(['start old', 'end old', 'start new']);
 });
 
