@@ -6,7 +6,7 @@ import { checkOptions } from '../support/options/check.js';
 import { describeError, errorResult } from '../support/secrets/error-results.js';
 import type { AgentTool } from './types.js';
 
-/** An error's own remedy is for a programmer. These are for a model. */
+/** What a model should do about an error. The remedy in the error's own message is meant for a programmer. */
 const ADVICE: Partial<Record<ErrorCode, string>> = {
   TOOL_NOT_FOUND: 'Find the right tool with search_mcp_tools.',
   NOT_FOUND: 'See the servers with list_mcp_servers.',
@@ -18,16 +18,16 @@ const ADVICE: Partial<Record<ErrorCode, string>> = {
   OUTCOME_UNKNOWN: 'Check whether it took effect before you repeat it.',
 };
 
-export type Work = (args: ToolArguments, options: CallOptions) => string | Promise<string | CallToolResult>;
+export type ToolHandler = (args: ToolArguments, options: CallOptions) => string | Promise<string | CallToolResult>;
 
-/** A tool whose failures are results. */
-export function agentTool(definition: Omit<AgentTool, 'execute'>, work: Work): AgentTool {
+/** Makes a tool that returns its failures as `isError` results. */
+export function agentTool(definition: Omit<AgentTool, 'execute'>, handler: ToolHandler): AgentTool {
   return {
     ...definition,
     async execute(args, options = {}) {
       try {
         checkOptions(definition.name, options, REQUEST_RULES, 'INVALID_ARGUMENTS');
-        const result = await work(args ?? {}, options);
+        const result = await handler(args ?? {}, options);
         return typeof result === 'string' ? { content: [{ type: 'text', text: result }] } : result;
       } catch (error) {
         const advice = error instanceof PatchbayError ? ADVICE[error.code] : undefined;

@@ -6,7 +6,7 @@ import { parseExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { untilAborted } from '../support/async/waiting.js';
-import { agentTool, type Work } from './agent-tool.js';
+import { agentTool, type ToolHandler } from './agent-tool.js';
 import { describeActiveServer, describeSearch, describeServers } from './reports.js';
 import type { AgentTool, ServerSummary } from './types.js';
 
@@ -14,7 +14,7 @@ const DEFAULT_RESULTS = 5;
 const MAX_RESULTS = 25;
 
 /** What the tools need of a `ServerManager`. */
-export interface Controls {
+interface ServerControls {
   list(): Promise<ServerSummary[]>;
   search(query: string, limit: number): Promise<SearchResult[]>;
   connect(server: string, signal: AbortSignal | undefined): Promise<unknown>;
@@ -25,7 +25,7 @@ export interface Controls {
   use(server: string, tool: string, input: ToolArguments, options: CallOptions): Promise<CallToolResult>;
 }
 
-export function managementTools(controls: Controls): AgentTool[] {
+export function managementTools(controls: ServerControls): AgentTool[] {
   const serverName = { type: 'string', description: 'As given by search_mcp_tools or list_mcp_servers.' };
   return [
     tool('list_mcp_servers', 'List the MCP servers, with their state and some of their tools.', {}, async () =>
@@ -84,12 +84,12 @@ export function managementTools(controls: Controls): AgentTool[] {
   ];
 }
 
-type Parameters = { required?: Record<string, object>; optional?: Record<string, object> };
+type ToolParameters = { required?: Record<string, object>; optional?: Record<string, object> };
 
-function tool(name: string, description: string, { required, optional }: Parameters, work: Work): AgentTool {
+function tool(name: string, description: string, { required, optional }: ToolParameters, handler: ToolHandler): AgentTool {
   const properties = { ...required, ...optional };
   const inputSchema = { type: 'object' as const, properties, ...(required && { required: Object.keys(required) }) };
-  return agentTool({ name, description, inputSchema }, work);
+  return agentTool({ name, description, inputSchema }, handler);
 }
 
 const invalid = (problem: string): PatchbayError => new PatchbayError('INVALID_ARGUMENTS', problem);
@@ -100,8 +100,8 @@ function textArgument(args: ToolArguments, name: string): string {
   throw invalid(`"${name}" is required, and must be text.`);
 }
 
-/** Unless the model set a count, it gets every tool that it named. */
-async function searchFor(query: string, count: unknown, controls: Controls): Promise<SearchResult[]> {
+/** Unless the model gave a count, the results grow to include every tool that the query names exactly. */
+async function searchFor(query: string, count: unknown, controls: ServerControls): Promise<SearchResult[]> {
   const results = await controls.search(query, resultCount(count));
   if ((count ?? null) !== null || results[DEFAULT_RESULTS - 1]?.score !== 1) return results;
   const more = await controls.search(query, MAX_RESULTS);
@@ -116,7 +116,7 @@ function resultCount(given: unknown): number {
 }
 
 function toolInput(args: ToolArguments): ToolArguments {
-  // Calling on without them would run the tool with its defaults, which is not what was asked.
+  // Ignoring misplaced arguments would run the tool with its defaults, which is not what the model asked for.
   const misplaced = Object.keys(args).find((key) => !['server_name', 'tool_name', 'tool_input'].includes(key));
   if (misplaced !== undefined) throw invalid(`Put the tool's arguments in "tool_input", not in ${quoted(misplaced)}.`);
   let input = args.tool_input ?? {};

@@ -7,7 +7,8 @@ import { publicMessageOf } from '../support/secrets/public-message.js';
 import { oneLine, printable, quoted, truncate } from '../support/text/text.js';
 import type { AgentTool, ServerSummary } from './types.js';
 
-// What the management tools say. A server's text is bounded, and cannot pose as a line of the report.
+// The text that the management tools return. Servers' text is truncated, and escaped or indented so that it cannot
+// pass for a line of the report.
 
 const NAMES_IN_LIST = 8;
 const NAMES_WHEN_ACTIVE = 60;
@@ -20,13 +21,13 @@ const short = (text: string): string => truncate(oneLine(text.slice(0, FULL_TEXT
 const indented = (text: string): string =>
   printable(truncate(text.trim(), FULL_TEXT_CHARS)).replaceAll('\n', '\n      ');
 
-function some(names: readonly string[], most: number): string {
-  return names.slice(0, most).join(', ') + (names.length > most ? ` and ${names.length - most} more` : '');
+function listOf(names: readonly string[], max: number): string {
+  return names.slice(0, max).join(', ') + (names.length > max ? ` and ${names.length - max} more` : '');
 }
 
-function toolNames(names: readonly string[], most: number): string {
+function toolNames(names: readonly string[], max: number): string {
   if (names.length === 0) return 'no tools';
-  return `${names.length} ${names.length === 1 ? 'tool' : 'tools'}: ${some(names, most)}`;
+  return `${names.length} ${names.length === 1 ? 'tool' : 'tools'}: ${listOf(names, max)}`;
 }
 
 export function describeServers(servers: readonly ServerSummary[]): string {
@@ -57,11 +58,11 @@ export function describeSearch(results: readonly SearchResult[], servers: readon
     .map(({ name, state }) => `${quoted(name)} (${state})`);
   return [
     results.map(describeMatch).join('\n') || 'No tool matches. Try other words, or see list_mcp_servers.',
-    ...(unsearched.length > 0 ? [`Not searched: ${some(unsearched, NAMES_IN_LIST)}.`] : []),
+    ...(unsearched.length > 0 ? [`Not searched: ${listOf(unsearched, NAMES_IN_LIST)}.`] : []),
   ].join('\n');
 }
 
-/** A tool that was asked for by name is shown in full, which is how a model gets what a summary left out. */
+/** A tool that the query names exactly is shown in full, so that a model can get what a summary left out. */
 function describeMatch({ tool, score }: SearchResult, index: number, results: readonly SearchResult[]): string {
   const isNamed = score === 1 && results.findIndex((other) => other.tool.originalName === tool.originalName) === index;
   const description = (isNamed ? indented : short)(tool.description ?? tool.title ?? '');
@@ -72,7 +73,7 @@ function describeMatch({ tool, score }: SearchResult, index: number, results: re
   ].join('\n');
 }
 
-/** As a type, which is short. A named tool has its JSON Schema, since a type cannot say all that a schema can. */
+/** A TypeScript type, which is short. A tool that the query names gets its JSON Schema, which has every constraint. */
 function describeInput(schema: Tool['inputSchema'], isNamed: boolean): string {
   const json = isNamed ? stringifyExactly({ ...schema, $schema: undefined }) : undefined;
   if (json && json.length <= FULL_INPUT_CHARS) return printable(json);

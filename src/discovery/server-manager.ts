@@ -17,7 +17,7 @@ import { callByOriginalName, summarize } from '../support/mcp/providers.js';
 import type { AgentTool, ServerSummary } from './types.js';
 
 /**
- * One agent's view of a manager: six small tools with which to find the rest, and the tools of its active server.
+ * One agent's view of a manager: six management tools with which to find the rest, and the tools of its active server.
  * It holds no subscription or connection, so it needs no closing.
  */
 export class ServerManager<Provider extends ToolProvider = ClientManager> {
@@ -25,12 +25,14 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
   readonly tools$: Observable<readonly AgentTool[]>;
   readonly manager: Provider;
   readonly #managementTools: readonly AgentTool[];
-  readonly #chosen$ = new Subject<void>();
+  readonly #activeChanged$ = new Subject<void>();
   readonly #offered = new WeakMap<RegisteredTool, AgentTool>();
-  #chosen: string | undefined;
-  /** Choices are numbered as they are asked for, so that a slow connect cannot undo a later choice. */
-  #choicesAsked = 0;
-  #choiceInForce = 0;
+  #active: string | undefined;
+  /**
+   * Each change of the active server is numbered when it is requested, so that a slow connect cannot undo a later one.
+   */
+  #latestRequest = 0;
+  #appliedRequest = 0;
 
   constructor(manager: Provider) {
     this.manager = manager;
@@ -39,7 +41,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
       search: (query, limit) => this.searchTools(query, { limit }),
       connect: (server, signal) => this.connectToServer(server, { signal }),
       active: async () => {
-        const [server] = this.#chosen === undefined ? [] : manager.servers({ server: this.#chosen });
+        const [server] = this.#active === undefined ? [] : manager.servers({ server: this.#active });
         return server && { ...server, tools: await this.#listOffered(server.name) };
       },
       disconnect: () => this.disconnectFromServer(),
@@ -49,7 +51,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
         return manager.executeTool(tool, repairArguments(input, tool.inputSchema), options);
       },
     });
-    this.tools$ = merge(this.#chosen$, manager.toolChanges$, manager.servers$).pipe(
+    this.tools$ = merge(this.#activeChanged$, manager.toolChanges$, manager.servers$).pipe(
       map(() => this.getAllTools()),
       distinctUntilChanged((a, b) => a.length === b.length && a.every((tool, index) => tool === b[index])),
       takeUntil(manager.toolChanges$.pipe(ignoreElements(), endWith(true))),
@@ -73,27 +75,27 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
   }
 
   /**
-   * Makes a server the active one, and gives its tools. A lazy server with a catalogue still starts only at its first
-   * call. If this rejects, the active server stays as it was.
+   * Makes a server the active one, and returns its tools. A lazy server with a cached catalogue still starts only at
+   * its first call. If this rejects, the active server does not change.
    */
   async connectToServer(name: string, options?: { readonly signal?: AbortSignal }): Promise<AgentTool[]> {
     checkOptions('connectToServer', options, { signal: rules.signal }, 'INVALID_ARGUMENTS');
-    const choice = ++this.#choicesAsked;
+    const request = ++this.#latestRequest;
     await this.manager.whenListed({ server: name, signal: options?.signal });
     const tools = await untilAborted(this.#listOffered(name), options?.signal, aborted);
-    this.#choose(name, choice);
+    this.#activate(name, request);
     return tools;
   }
 
   /** A server that is no longer registered is not active. */
   getActiveServer(): string | undefined {
-    return this.#chosen === undefined ? undefined : this.manager.servers({ server: this.#chosen })[0]?.name;
+    return this.#active === undefined ? undefined : this.manager.servers({ server: this.#active })[0]?.name;
   }
 
-  /** Withdraws the active server's tools and gives its name. The connection stays, since others may be using it. */
+  /** Stops offering the active server's tools, and returns its name. The connection stays open for other users. */
   disconnectFromServer(): string | undefined {
     const name = this.getActiveServer();
-    this.#choose(undefined, ++this.#choicesAsked);
+    this.#activate(undefined, ++this.#latestRequest);
     return name;
   }
 
@@ -113,7 +115,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
   }
 
   getActiveServerTools(): AgentTool[] {
-    return this.#chosen === undefined ? [] : this.#offer(this.manager.tools({ server: this.#chosen, reader: this }));
+    return this.#active === undefined ? [] : this.#offer(this.manager.tools({ server: this.#active, reader: this }));
   }
 
   /** The management tools, and then the active server's. */
@@ -123,7 +125,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
 
   /** Like `getAllTools`, but it fetches the caller's private tools, for a server whose `headers` are asynchronous. */
   async listAllTools(): Promise<AgentTool[]> {
-    return [...this.#managementTools, ...(this.#chosen === undefined ? [] : await this.#listOffered(this.#chosen))];
+    return [...this.#managementTools, ...(this.#active === undefined ? [] : await this.#listOffered(this.#active))];
   }
 
   async #listOffered(server: string): Promise<AgentTool[]> {
@@ -133,15 +135,15 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
   #summaries(tools: readonly RegisteredTool[]): ServerSummary[] {
     return summarize(this.manager, tools, 'name').map((server) => ({
       ...server,
-      active: server.name === this.#chosen,
+      active: server.name === this.#active,
     }));
   }
 
-  #choose(name: string | undefined, choice: number): void {
-    if (choice < this.#choiceInForce) return;
-    this.#choiceInForce = choice;
-    this.#chosen = name;
-    this.#chosen$.next();
+  #activate(name: string | undefined, request: number): void {
+    if (request < this.#appliedRequest) return;
+    this.#appliedRequest = request;
+    this.#active = name;
+    this.#activeChanged$.next();
   }
 
   #offer(tools: readonly RegisteredTool[]): AgentTool[] {
@@ -152,7 +154,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
     });
   }
 
-  /** A server's tool may have a management tool's name, as when the server is itself a gateway. */
+  /** Adds a suffix if a server's tool has a management tool's name, as when that server is itself a gateway. */
   #offeredName({ name }: RegisteredTool, siblings: readonly RegisteredTool[]): string {
     if (!this.#managementTools.some((tool) => tool.name === name)) return name;
     let suffix = 2;

@@ -48,7 +48,7 @@ export class Approvals implements StandingApprovals {
     return matches.length > 0;
   }
 
-  /** By record id. Not every store can list its keys, so the ids of the tools that are known are tried as well. */
+  /** By record id. Not every store can list its keys, so this also tries the ids of the known tools. */
   async #stored(only?: string): Promise<Map<string, StandingApproval>> {
     const connections = this.#servers.entries
       .filter(({ name }) => name === (only ?? name))

@@ -16,16 +16,15 @@ import { GRACE_MS, type NameOrder } from '../registry/name-order.js';
 import { Publisher } from './publisher.js';
 import { ServerTable } from './server-table.js';
 
-/** A listing waits this long for a re-list that is under way, and then gives the lists that it has. */
+/** A listing waits this long for a refresh in progress, and then returns the lists that it has. */
 const RELIST_WAIT_MS = 250;
 const MAX_SERVERS_NAMED = 5;
 const LIST_RULES: Rules<ListOptions> = { waitMs: rules.wait };
 const WAIT_RULES: Rules<WaitScope> = { server: rules.text, waitMs: rules.wait, signal: rules.signal };
 
 type NamedKind = 'tools' | 'prompts';
-type Entry = Registered<{ name: string }>;
 
-/** Finds things in the registries, and waits, within bounds, for the lists that may yet bring them. */
+/** Waits for servers' lists, within bounds, and starts the lazy servers whose lists are not known. */
 @injectable()
 export class ListWaiter {
   readonly #servers: ServerTable;
@@ -38,7 +37,7 @@ export class ListWaiter {
     this.#order = publisher.order;
   }
 
-  /** Reads the caller's view once the servers' lists are known. It starts the lazy ones that have no catalogue. */
+  /** Waits for the lists of one server or all, and then calls `read` with the caller's view of them. */
   async listed<T>(kind: ListKind, options: ListOptions, read: (view: CallerView) => T, server?: string): Promise<T> {
     checkOptions('A listing', options, LIST_RULES, 'INVALID_ARGUMENTS');
     this.#servers.assertOpen();
@@ -88,16 +87,18 @@ export class ListWaiter {
     await this.published([entry]);
   }
 
-  /** Resolves when none of the servers is held back, or the grace is over. */
+  /** Resolves when the stored names are restored, and none of these servers is held or the grace period is over. */
   async published(entries: readonly ServerEntry[]): Promise<void> {
     const wanted = new Set(entries);
     const isHeld = (): boolean => this.#order.graceLeftMs > 0 && this.#order.held.some((entry) => wanted.has(entry));
-    while (this.#publisher.restored || isHeld())
-      await (this.#publisher.restored ?? this.#nextChange(this.#order.graceLeftMs));
+    while (this.#publisher.restored || isHeld()) {
+      const { held, graceLeftMs } = this.#order;
+      await (this.#publisher.restored ?? this.#until(() => this.#order.held !== held, graceLeftMs));
+    }
   }
 
-  /** The entry that is exposed as `name`. It rejects if no list on its way brings one. */
-  async entry(kind: NamedKind, name: string, signal?: AbortSignal): Promise<Entry> {
+  /** The tool or prompt with this exposed name. It waits for the lists that may bring it. */
+  async entry(kind: NamedKind, name: string, signal?: AbortSignal): Promise<Registered<{ name: string }>> {
     const view = await this.awaitName(kind, name, signal);
     const found = view ? view[kind]().find((item) => item.name === name) : this.#publisher[kind].route(name);
     if (found) return found;
@@ -105,8 +106,8 @@ export class ListWaiter {
   }
 
   /**
-   * Waits until `name` is published. If no list brings it, this gives the caller's view, which may have it.
-   * Where a server that is held back offers the name, only the servers before it are started, and get `rivalMs` to list.
+   * Waits until `name` is published. If no list brings it, this returns the caller's view, whose private lists may have
+   * it. If a held server offers the name, only the servers before it are started, and they get `rivalMs` to claim it.
    */
   async awaitName(
     kind: NamedKind,
@@ -128,7 +129,7 @@ export class ListWaiter {
     const held = isFound() ? undefined : holder();
     if (held) {
       const { entries } = this.#servers;
-      const rivals = this.#wake(entries.slice(0, entries.indexOf(held)));
+      const rivals = this.#startLazy(entries.slice(0, entries.indexOf(held)));
       await abortable(this.#until(isFound, rivalMs, rivals), signal);
       if (!isFound()) await abortable(this.published([held]), signal);
       this.#publisher.releaseHeld([held]);
@@ -140,20 +141,21 @@ export class ListWaiter {
     return view;
   }
 
-  /** Unless `isFound` holds already, starts the dormant servers, and waits until it holds or no list is due. */
+  /** Unless `isFound()` is true, starts the lazy servers and waits until it is true or no more lists are expected. */
   async awaitLists(kind: ListKind, isFound: () => boolean, signal?: AbortSignal): Promise<void> {
     this.#servers.assertOpen();
     if (isFound()) return;
     const { entries } = this.#servers;
     const lists = Promise.all([
-      this.#wake(entries),
-      this.#freshen(entries, kind, GRACE_MS),
+      this.#startLazy(entries),
+      this.#awaitRefreshes(entries, kind, GRACE_MS),
       this.#until(() => !entries.some((entry) => this.#order.isAwaited(entry)), GRACE_MS),
     ]).then(() => this.published([]));
     await abortable(this.#until(isFound, Infinity, lists), signal);
     this.#servers.assertOpen();
   }
 
+  /** The error for a name that was not found, with the likeliest cause. */
   unknown(kind: NamedKind, name: string): PatchbayError {
     const [code, noun] = kind === 'tools' ? (['TOOL_NOT_FOUND', 'tool'] as const) : (['NOT_FOUND', 'prompt'] as const);
     for (const { connection } of this.#servers.entries) {
@@ -185,32 +187,32 @@ export class ListWaiter {
   }
 
   async #awaitListing(entries: readonly ServerEntry[], kind: ListKind): Promise<void> {
-    await Promise.all([this.#wake(entries), this.#freshen(entries, kind, RELIST_WAIT_MS)]);
+    await Promise.all([this.#startLazy(entries), this.#awaitRefreshes(entries, kind, RELIST_WAIT_MS)]);
     await this.published(entries);
   }
 
-  /** Starts each lazy server whose lists this client has yet to get. One that failed is tried again only when it is named. */
-  #wake(entries: readonly ServerEntry[]): Promise<unknown> {
-    const wake = async (entry: ServerEntry): Promise<void> => {
+  /** Starts each lazy server that this client has no lists of. A failed one is retried only when a caller names it. */
+  #startLazy(entries: readonly ServerEntry[]): Promise<unknown> {
+    const start = async (entry: ServerEntry): Promise<void> => {
       const { connection, startOptions } = entry;
       const isFirst = connection.lifecycle.state === 'idle';
       const listing = connection.ensureListed().catch((error: unknown) => {
         if (isFirst && !entry.removed.aborted) connection.server.logger.warn(messageOf(error));
       });
-      await settledWithin(entry.unlessPersonIsAwaited(listing), startOptions.waitMs ?? Infinity);
+      await settledWithin(entry.unlessWaitingForUser(listing), startOptions.waitMs ?? Infinity);
       this.#publisher.stopWaitingFor([entry]);
     };
     const isWanted = (entry: ServerEntry): boolean =>
-      entry.isDormant || entry.isUnconfirmed || (entry.isLazy && this.#order.isAwaited(entry));
-    return Promise.all(entries.filter(isWanted).map(wake));
+      entry.isDormant || entry.needsOwnLists || (entry.isLazy && this.#order.isAwaited(entry));
+    return Promise.all(entries.filter(isWanted).map(start));
   }
 
-  async #freshen(entries: readonly ServerEntry[], kind: ListKind, ms: number): Promise<void> {
+  async #awaitRefreshes(entries: readonly ServerEntry[], kind: ListKind, ms: number): Promise<void> {
     const relists = entries.flatMap(({ connection }) => (connection.isListed && connection.freshening(kind)) || []);
     if (relists.length > 0) await settledWithin(Promise.all(relists), ms);
   }
 
-  /** Resolves when `isMet`, after `ms`, or when `limit` settles, whichever is first. */
+  /** Resolves when `isMet()` is true, after `ms`, or when `limit` settles, whichever comes first. */
   #until(isMet: () => boolean, ms: number, limit?: Promise<unknown>): Promise<void> {
     return new Promise((resolve) => {
       if (isMet()) return resolve();
@@ -223,11 +225,6 @@ export class ListWaiter {
       const subscription = this.#publisher.settled$.subscribe(() => isMet() && finish());
       limit?.then(finish, finish);
     });
-  }
-
-  #nextChange(ms: number): Promise<void> {
-    const { held } = this.#order;
-    return this.#until(() => this.#order.held !== held, ms);
   }
 }
 

@@ -15,7 +15,7 @@ import { ListWaiter } from './list-waiter.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 
-/** How long a close waits for a token exchange, whose single-use token is lost unless the answer is saved. */
+/** How long `close` waits for a token exchange. Its single-use token is lost unless the response is saved. */
 const EXCHANGE_WAIT_MS = 10_000;
 
 type LoginConfig = TransportConfig<'http' | 'sse'>;
@@ -81,7 +81,7 @@ export class Logins {
     return { server };
   }
 
-  /** What one account approved must not run unasked for the next. */
+  /** Also revokes approvals, so that what one account approved does not run unconfirmed for the next. */
   async logout(name: string): Promise<void> {
     const entry = this.#servers.get(name);
     await withLoginConfig(entry, (config, context) => this.#auth.logout(config, context));
@@ -90,7 +90,7 @@ export class Logins {
     await entry.connection.forgetCache();
   }
 
-  /** For after the servers have been told to close, so that no new exchange begins. */
+  /** Call this after closing the servers, so that no new token exchange begins. */
   async close(): Promise<void> {
     for (const removal of this.#disabled.values()) removal.abort();
     if (this.#auth.flush) await settledWithin(this.#auth.flush(this.#store), EXCHANGE_WAIT_MS);
@@ -98,7 +98,7 @@ export class Logins {
 
   async #reconnect(entry: ServerEntry): Promise<void> {
     const { connection } = entry;
-    // An attempt under way has the old tokens, or waits for a person who no longer needs to come.
+    // A connection attempt in progress has the old tokens, or is waiting for the login that has just happened.
     if (connection.lifecycle.state === 'connecting') await connection.disconnect();
     retireSession(entry);
     await connection.connect();
@@ -111,7 +111,7 @@ export class Logins {
     if (isHttp) this.#auth.register?.(config as LoginConfig, server.transportContext(removed));
   }
 
-  /** A login that an earlier release kept by URL may be a disabled entry's, and must then go to no other. */
+  /** Earlier releases stored logins by URL. One may belong to a disabled server, and must not go to another. */
   #registerDisabled(name: string, config: ServerConfig): void {
     const removal = new AbortController();
     this.#disabled.get(name)?.abort();
@@ -120,7 +120,7 @@ export class Logins {
     this.#register(this.#createContext(name, settings), removal.signal);
   }
 
-  /** A server that has never connected or asked for a login has no session that another login could outdate. */
+  /** Watching starts at the first connection or request for a login. Until then, no session can become outdated. */
   #watchOnceUsed(entry: ServerEntry): void {
     const { connection, removed } = entry;
     const { server, lifecycle } = connection;
@@ -144,7 +144,9 @@ export class Logins {
   }
 }
 
-/** A session belongs to the account that opened it, and so do its lists. */
+/**
+ * Handles a login or logout elsewhere. A session and its lists belong to the account that opened it, so it is replaced.
+ */
 async function follow(entry: ServerEntry, change: 'login' | 'logout'): Promise<void> {
   const { connection } = entry;
   const { lifecycle } = connection;
@@ -154,12 +156,12 @@ async function follow(entry: ServerEntry, change: 'login' | 'logout'): Promise<v
   if (!staysStopped) await connection.connect();
 }
 
-/** Calls under way finish. One that reaches the old session too late is sent on the new one. */
+/** Calls in progress finish. A call that has not been sent yet goes to the new session. */
 function retireSession({ connection }: ServerEntry): void {
   connection.lifecycle.retire(new NotDeliveredError('Its login has changed.'));
 }
 
-/** Runs one of the auth plugin's methods for a server. Whether logins apply is for the server's transport to say. */
+/** Runs one of the auth plugin's methods for a server, if its transport's traits say that it has a login. */
 async function withLoginConfig<T>(
   { connection, isShared, removed }: ServerEntry,
   work: (config: LoginConfig, context: TransportContext) => Promise<T>,

@@ -31,10 +31,10 @@ export class NameMemory {
   readonly #policy: NamingPolicy;
   readonly #logger: Logger;
   readonly #records: Records<StoredNames>;
-  /** The last change to each server's record that is not finished. The next one waits for it. */
+  /** The latest unfinished write or delete of each server's record. The next one waits for it. */
   readonly #writes = new Map<string, Promise<void>>();
   readonly #unsaved = new Map<string, StoredNames>();
-  /** A record that could not be read is not replaced, since the names of this run were given without it. */
+  /** The servers whose records could not be read. Those are not overwritten, since this run's names ignore them. */
   readonly #unread = new Set<string>();
 
   constructor(
@@ -51,7 +51,7 @@ export class NameMemory {
     return this.#policy.scope !== undefined;
   }
 
-  /** `infer` stands in for a record that is missing. */
+  /** `infer` supplies the names if there is no record. */
   async read(server: string, infer: () => Promise<StoredNames | undefined>): Promise<StoredNames | undefined> {
     let outcome: { names?: StoredNames; inferred?: StoredNames; failure?: string } = {
       failure: 'The store did not answer.',
@@ -107,7 +107,7 @@ export class NameMemory {
     this.#writes.set(server, write);
   }
 
-  /** By the server's name alone, so that a change to its config does not cost it its tools' names. */
+  /** The id leaves out the server's config, so that its tools keep their names when that changes. */
   #idOf(server: string): string {
     return hashOf([this.#policy.scope, this.#policy.dependsOnOrder, server]);
   }

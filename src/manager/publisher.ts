@@ -26,19 +26,21 @@ const NAMED_KINDS = ['tools', 'prompts'] as const;
 type ResourceLists = readonly [ReadonlyMap<string, Resource>, ReadonlyMap<string, ResourceTemplate>];
 const NO_RESOURCES: ResourceLists = [new Map(), new Map()];
 
-const modelsTools = new WeakMap<ReadonlyMap<string, Tool>, ReadonlyMap<string, Tool>>();
+const toolsForModels = new WeakMap<ReadonlyMap<string, Tool>, ReadonlyMap<string, Tool>>();
 
-/** A tool that is only for its server's views takes no name, and is in no listing or search. */
+/**
+ * Leaves out the tools that are only for MCP Apps' views. Those get no exposed name, and are in no listing or search.
+ */
 export function forModels(tools: ReadonlyMap<string, Tool>): ReadonlyMap<string, Tool> {
   const isShown = (tool: Tool): boolean => isVisibleTo('model', tool);
   const shown =
-    modelsTools.get(tools) ??
+    toolsForModels.get(tools) ??
     ([...tools.values()].every(isShown) ? tools : new Map([...tools].filter(([, tool]) => isShown(tool))));
-  modelsTools.set(tools, shown);
+  toolsForModels.set(tools, shown);
   return shown;
 }
 
-/** Copies servers' lists and states into the registries, in the order of their names, and emits what that changed. */
+/** Copies servers' lists into the registries when `NameOrder` allows it, and emits the changes to lists and states. */
 @injectable()
 export class Publisher {
   readonly tools: Registry<Tool>;
@@ -81,7 +83,7 @@ export class Publisher {
     if (isWanted && this.order.graceLeftMs === 0) this.#change(ignore, true);
   }
 
-  /** Marks as late the entries that are still connecting, so that later servers get their names. */
+  /** Lets later servers get their names, though these entries are still connecting. */
   stopWaitingFor(entries: readonly ServerEntry[]): void {
     this.#change(() => entries.forEach((entry) => this.order.stopWaitingFor(entry)));
   }
@@ -91,13 +93,13 @@ export class Publisher {
       const entry = this.#servers.find(name);
       if (entry && !this.#statuses.has(name) && this.#memory.isEnabled) this.#restoreNames(entry);
       this.#publishStatus(name);
-      // While a replacement arrives, the old lists stand, so that only the real difference is emitted.
+      // While a replacement server starts, the old lists stay, so that only the real difference is emitted.
       if (!entry) this.#withdraw(name);
       else if (this.order.isNamed(name) && !entry.isArriving) this.#publishLists(entry);
     });
   }
 
-  /** The records are read in parallel, and taken up in the order of registration. */
+  /** Records are read in parallel, and applied in the order of registration. */
   #restoreNames(entry: ServerEntry): void {
     const server = entry.name;
     const reading = this.#memory.read(server, () => this.#namesInCache(entry));
@@ -112,7 +114,7 @@ export class Publisher {
     this.restored = restored;
   }
 
-  /** Releases before 0.3.0 stored no names, but their catalogues tell which ones each server wanted. */
+  /** Releases before 0.3.0 stored no names, so the claims are inferred from the cached catalogue. */
   async #namesInCache({ name, connection }: ServerEntry): Promise<StoredNames | undefined> {
     const lists = await connection.peekCache();
     if (!lists) return undefined;

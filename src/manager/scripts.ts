@@ -17,7 +17,7 @@ export type ScriptOrClient = string | McpClientLike;
 
 const SCRIPT_RULES: Rules<ScriptOptions> = { failThenRaise: rules.boolean };
 
-/** Servers that are known by their script, or that are the user's own client objects. */
+/** Registers and starts the servers that are given as a script's path or URL, or as the user's own client object. */
 @injectable()
 export class Scripts {
   readonly #servers: ServerTable;
@@ -37,19 +37,19 @@ export class Scripts {
   find(given: ScriptOrClient): ServerEntry | undefined {
     const { entries } = this.#servers;
     if (typeof given !== 'string') return entries.find(({ origin }) => 'client' in origin && origin.client === given);
-    const { id, spelling } = identify(given);
+    const { id, location } = identify(given);
     return entries.find(({ connection, origin }) => {
       const { script } = connection.server.settings;
-      // The spelling still finds a script whose file is gone.
+      // Comparing the path as given also finds a script whose file was deleted.
       return (
         script === id ||
         script === given ||
-        (origin.kind === 'script' && (origin.config as ScriptConfig).script === spelling)
+        (origin.kind === 'script' && (origin.config as ScriptConfig).script === location)
       );
     });
   }
 
-  /** Starts nothing. What is registered already stays as it is. */
+  /** Starts nothing. For a script or client that is already registered, it returns that entry. */
   register(given: ScriptOrClient): ServerEntry {
     this.#servers.assertOpen();
     return (
@@ -73,7 +73,7 @@ export class Scripts {
     );
   }
 
-  /** One failure does not stop the others, even if it is then raised. */
+  /** One failure does not stop the other servers, even with `failThenRaise`. */
   async #start(entries: readonly ServerEntry[], { failThenRaise = false }: ScriptOptions): Promise<void> {
     this.#servers.assertOpen();
     const renewed = [...new Set(entries)].map((entry) => this.#startup.renewed(entry));
@@ -82,9 +82,9 @@ export class Scripts {
   }
 
   #forScript(given: string): ServerEntry {
-    const { name: stem, spelling } = identify(given);
+    const { name: stem, location } = identify(given);
     const name = unusedName(stem, (candidate) => this.#servers.find(candidate) !== undefined);
-    return this.#startup.entryFor(name, 'script', { script: spelling });
+    return this.#startup.entryFor(name, 'script', { script: location });
   }
 
   #forClient(client: McpClientLike): ServerEntry {
@@ -102,11 +102,11 @@ export class Scripts {
 }
 
 /** A script that cannot be found still gets a name, under which its failure is listed. */
-function identify(given: string): { id: string; name: string; spelling: string } {
-  const spelling = /^[a-z]+:\/\/|^~/i.test(given) ? given : resolve(given);
+function identify(given: string): { id: string; name: string; location: string } {
+  const location = /^[a-z]+:\/\/|^~/i.test(given) ? given : resolve(given);
   try {
-    return { ...identifyScript(given), spelling };
+    return { ...identifyScript(given), location };
   } catch {
-    return { id: spelling, name: (!URL.canParse(given) && parse(given).name) || 'script', spelling };
+    return { id: location, name: (!URL.canParse(given) && parse(given).name) || 'script', location };
   }
 }

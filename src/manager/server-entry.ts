@@ -4,25 +4,25 @@ import type { ServerConfig } from '../contracts/config.js';
 import type { StartOptions } from '../contracts/options.js';
 import { LIST_KINDS } from '../contracts/protocol.js';
 import type { ServerDetails } from '../contracts/tool-provider.js';
-import type { Candidate } from '../registry/name-order.js';
+import type { OrderedServer } from '../registry/name-order.js';
 
 /** How a server came to be registered. */
-export type Origin =
+type ServerOrigin =
   | { readonly kind: 'config' | 'script'; readonly config: ServerConfig; readonly isInvalid?: boolean }
-  /** `isBorrowed` is for a client of `createMcpClient`, whose connection its owner may use again. */
+  /** `isBorrowed` marks a client from `createMcpClient`. Its owner may use it again, so removal only disconnects it. */
   | { readonly kind: 'client'; readonly client: McpClientLike; readonly isBorrowed: boolean }
   /** Another manager runs it. */
   | { readonly kind: 'shared' };
 
-/** One server's place in one manager. */
-export class ServerEntry implements Candidate {
+/** One server's registration in one manager. */
+export class ServerEntry implements OrderedServer {
   /** Whether its first start is under way. */
   isStarting = false;
   readonly #removal = new AbortController();
 
   constructor(
     readonly connection: Connection,
-    readonly origin: Origin,
+    readonly origin: ServerOrigin,
     readonly startOptions: StartOptions = {},
   ) {}
 
@@ -57,8 +57,8 @@ export class ServerEntry implements Candidate {
     return isLazy && !isListed && lifecycle.state === 'idle';
   }
 
-  /** Whether its lists are another client's, and it has yet to be asked for this one's. */
-  get isUnconfirmed(): boolean {
+  /** Whether a listing should start it, because its cached lists are those of a client with other capabilities. */
+  get needsOwnLists(): boolean {
     const { hasProvisionalLists, lifecycle } = this.connection;
     return hasProvisionalLists && lifecycle.state !== 'failed';
   }
@@ -69,8 +69,8 @@ export class ServerEntry implements Candidate {
     return hasFailed && !this.connection.isListed;
   }
 
-  /** Settles as `work` does, or resolves as soon as the server waits for a person, as for a login. */
-  unlessPersonIsAwaited(work: Promise<void>): Promise<void> {
+  /** Settles as `work` does, or resolves as soon as the server has to wait for the user, such as for a login. */
+  unlessWaitingForUser(work: Promise<void>): Promise<void> {
     const { clock, paused$ } = this.connection.server;
     return new Promise((resolve, reject) => {
       const subscription = paused$.subscribe(() => resolve());

@@ -14,15 +14,15 @@ const managerClosed = (): PatchbayError => new PatchbayError('CLOSED', 'The mana
 /** The registered servers, in the order of their registration. */
 @injectable()
 export class ServerTable {
-  /** Emits a server's name after it has come, changed or gone. */
+  /** Emits a server's name after it was added, changed or removed. */
   readonly changed$ = new Subject<string>();
-  /** Emits each entry as it is registered. Its `removed` says when it goes. */
+  /** Emits each entry when it is registered. */
   readonly added$ = new Subject<ServerEntry>();
-  /** Emits the disabled servers of each set of configs that is given. They are not registered. */
+  /** Emits the disabled servers of each set of configs. They are not registered. */
   readonly disabled$ = new Subject<[name: string, config: ServerConfig][]>();
   readonly #streams: Streams;
   readonly #entries = new Map<string, ServerEntry>();
-  /** The servers that are still ending, by name. */
+  /** The removed servers that are still closing, by name. */
   readonly #leaving = new Map<string, Promise<void>>();
   readonly #closing = new AbortController();
   #isClosed = false;
@@ -77,15 +77,15 @@ export class ServerTable {
     }
   }
 
-  /** An entry of the same name is replaced: the new one has its place and its tools' names. */
+  /** Replaces any entry of the same name. The new one keeps its position and its tools' names. */
   put(entry: ServerEntry): ServerEntry {
     this.assertOpen();
     const { name, connection } = entry;
     const predecessor = this.#entries.get(name);
     this.#entries.set(name, entry);
-    // In this manager's async context, since a shared server's change comes in that of whoever opened it.
+    // Bound to this manager's async context: a shared server emits in the context of the tenant that connected it.
     const subscription = connection.changed$.subscribe(AsyncResource.bind(() => this.noteChange(entry)));
-    // A shared server's log may speak of any tenant's call.
+    // A shared server's logs are not forwarded, since they may be about any tenant's call.
     if (!entry.isShared) subscription.add(connection.logs$.subscribe((log) => this.#streams.logs.emit(() => log)));
     onAbort(entry.removed, () => subscription.unsubscribe());
     connection.lifecycle.waitFor(predecessor ? this.#closeAndWait(predecessor) : this.#leaving.get(name));
@@ -98,7 +98,7 @@ export class ServerTable {
     if (this.#entries.get(entry.name) === entry) this.changed$.next(entry.name);
   }
 
-  /** The servers are gone from every list at once. It resolves when nothing of them is left running. */
+  /** The servers leave every list at once. It resolves when their processes and connections have ended. */
   async remove(entries: readonly ServerEntry[]): Promise<void> {
     const present = entries.filter((entry) => this.#entries.get(entry.name) === entry);
     for (const { name } of present) this.#entries.delete(name);
@@ -107,7 +107,7 @@ export class ServerTable {
     await Promise.all(gone);
   }
 
-  /** Also waits for those that were removed earlier and are still ending. */
+  /** Also waits for the servers that were removed earlier and are still closing. */
   async clear(): Promise<void> {
     await Promise.all([this.remove(this.entries), ...this.#leaving.values()]);
   }

@@ -19,12 +19,12 @@ import { ServerTable } from './server-table.js';
 import { Publisher } from './publisher.js';
 import { Streams } from './streams.js';
 
-interface Waiting extends StartOptions {
-  /** The first failure ends the wait, and is the caller's to report. */
+interface StartSettings extends StartOptions {
+  /** Return at the first failure, and leave it to the caller to report. */
   readonly failFast?: boolean;
   /** Nothing starts before this has settled. */
   readonly after?: Promise<unknown>;
-  /** A server that waits for a person, as for a login, is not waited for. */
+  /** Do not wait for a server that is waiting for the user, such as for a login. */
   readonly skipsLogins?: boolean;
 }
 
@@ -70,7 +70,7 @@ export class Startup {
     throw new PatchbayError('INVALID_CONFIG', `The mode must be 'strict' or 'lenient'. Options come after it.`);
   }
 
-  /** Rejects at the first failure, and then leaves only the failed registered. */
+  /** Rejects at the first failure, and then removes all servers but the failed ones. */
   async #strict(servers: ServerConfigs, options: StartOptions): Promise<void> {
     const checked = this.#enabled(servers).map(([name, config]) => {
       this.#servers.assertFree(name);
@@ -108,12 +108,12 @@ export class Startup {
     throw new PatchbayError('CONNECT_FAILED', message, { cause: new AggregateError(failures) });
   }
 
-  /** Makes the servers that were registered by config equal to `servers`. It leaves an unchanged one alone. */
-  async apply(servers: ServerConfigs, options: StartOptions, { skipsLogins }: Waiting = {}): Promise<void> {
+  /** Adds, replaces and removes servers until those registered by config match `servers`. */
+  async apply(servers: ServerConfigs, options: StartOptions, { skipsLogins }: StartSettings = {}): Promise<void> {
     checkOptions('applyConfig', options, START_RULES);
     const wanted = new Map(this.#enabled(servers));
     const unwanted = this.#servers.entries.filter(({ name, origin }) => origin.kind === 'config' && !wanted.has(name));
-    // First, so that a renamed server gets its tools' names back.
+    // Removals come first, so that a renamed server gets its tools' names back.
     const removal = this.#servers.remove(unwanted);
     const entries = [...wanted].flatMap(([name, config]) => {
       try {
@@ -126,13 +126,13 @@ export class Startup {
     await Promise.all([removal, this.start(entries, { ...options, after: removal, skipsLogins })]);
   }
 
-  /** For a server that the user removes by name. One that only leaves the config may come back, and keeps its names. */
+  /** Also deletes its stored names. A server that only leaves the config may come back, so `apply` keeps those. */
   async remove(entry: ServerEntry | undefined): Promise<boolean> {
     if (entry) await Promise.all([this.#servers.remove([entry]), this.#names.forget(entry.name)]);
     return entry !== undefined;
   }
 
-  /** Registers servers that another manager runs. One that is late there is late here. */
+  /** Registers servers that another manager runs. If that one has stopped waiting for a start, so does this one. */
   share(host: Startup, isWanted: (name: string) => boolean): void {
     for (const hosted of host.#servers.entries.filter(({ name }) => isWanted(name))) {
       const { connection, startOptions } = hosted;
@@ -142,7 +142,7 @@ export class Startup {
     }
   }
 
-  /** A lazy server that is not running stays so. */
+  /** A lazy server is stopped, and starts at its next use. */
   async restartAll(): Promise<void> {
     this.#servers.assertOpen();
     const entries = this.#servers.entries.filter((entry) => !entry.isShared);
@@ -151,7 +151,7 @@ export class Startup {
     await Promise.all([stopped, this.start(renewed, {})]);
   }
 
-  /** A server whose config is wrong becomes an entry too, so that it is listed among the failed. */
+  /** An invalid config gives an entry too, so that the server is listed as failed. */
   entryFor(name: string, kind: 'config' | 'script', config: ServerConfig, options: StartOptions = {}): ServerEntry {
     try {
       return new ServerEntry(
@@ -164,7 +164,7 @@ export class Startup {
     }
   }
 
-  /** The entry itself, or a new one if its config was wrong: a missing script may be there by now. */
+  /** The entry itself, or a new one if its config was invalid: a missing script may exist by now. */
   renewed(entry: ServerEntry): ServerEntry {
     const { name, origin, startOptions } = entry;
     return 'config' in origin && origin.isInvalid
@@ -173,12 +173,12 @@ export class Startup {
   }
 
   /**
-   * Registers the entries that are new, and starts them all; a lazy one only reads its cached catalogue.
-   * It gives the failures so far.
+   * Registers the new entries and starts all of them, except that a lazy one only reads its cached catalogue. Returns
+   * the failures so far.
    */
   async start(
     entries: readonly ServerEntry[],
-    { waitMs = Infinity, failFast, after, fromCache, skipsLogins }: Waiting,
+    { waitMs = Infinity, failFast, after, fromCache, skipsLogins }: StartSettings,
   ): Promise<unknown[]> {
     const failures: unknown[] = [];
     let isAwaited = true;
@@ -192,7 +192,7 @@ export class Startup {
         if (failFast && isAwaited) throw error;
         this.#warn(entry, error);
       });
-      return skipsLogins ? entry.unlessPersonIsAwaited(started) : started;
+      return skipsLogins ? entry.unlessWaitingForUser(started) : started;
     });
     await settledWithin(Promise.all(starts), waitMs);
     isAwaited = false;
@@ -225,7 +225,7 @@ export class Startup {
     if (!entry.removed.aborted) this.#logger.warn(messageOf(error));
   }
 
-  /** Throws if the new config cannot stand and the old server can. */
+  /** `undefined` if nothing changed. Throws if the new config is invalid and the present one is valid. */
   #replacementFor(name: string, config: ServerConfig, given: StartOptions): ServerEntry | undefined {
     const current = this.#servers.find(name);
     if (current?.origin.kind !== 'config') {

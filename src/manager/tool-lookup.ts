@@ -16,7 +16,7 @@ import { Publisher } from './publisher.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 
-/** How long a lazy server that a look-up starts has to claim a name which a later server also offers. */
+/** When a look-up starts a lazy server, how long that has to claim a name which a later server also offers. */
 const RIVAL_START_MS = 3000;
 /** Bounds the work of splitting a name as `<server>__<tool>`. */
 const MAX_SERVER_NAME_CHARS = 1000;
@@ -34,7 +34,7 @@ const RESOLVE_RULES: Rules<ResolveScope> = {
 };
 
 /** A server, and the original name of a tool that it may have. */
-type Candidate = readonly [entry: ServerEntry, originalName: string];
+type ToolCandidate = readonly [entry: ServerEntry, originalName: string];
 
 const hasPerCallerTools = ({ connection }: ServerEntry): boolean => connection.catalogue.isWithheld('tools');
 
@@ -102,17 +102,17 @@ export class ToolLookup {
     );
     if (known) return known;
     if (!wait) throw await this.#notFound(name, scope);
-    // A name that says its server needs no other, and an original name needs no exposed one.
+    // If the scope or the name says which server is meant, wait for that server's list alone.
     const listed = await this.#find(name, scope, (entry) => this.#waiter.toolsOf(entry));
     if (listed) return listed;
-    if (server !== undefined) await this.#waiter.whenListed({ server });
-    const view =
-      server === undefined && (await this.#waiter.awaitName('tools', spellTool(name), signal, RIVAL_START_MS));
-    // A private tool gets its name when it is first listed.
-    if (view || server !== undefined) await this.list({ server });
-    const found = await this.#find(name, scope, (entry) => entry.connection.ownLists('tools'));
+    // What is left is an exposed name that has not been given yet. A private tool gets its name when it is listed.
+    const view = await (server === undefined
+      ? this.#waiter.awaitName('tools', spellTool(name), signal, RIVAL_START_MS)
+      : this.#waiter.whenListed({ server }).then(() => this.#waiter.viewOf('tools', this.#servers.select(server))));
+    view?.tools(server);
+    const found = await this.#find(name, scope, (entry) => view?.listsOf(entry) ?? entry.connection.catalogue);
     if (found) return found;
-    throw (view && view.failure) || (await this.#notFound(name, scope));
+    throw view?.failure ?? (await this.#notFound(name, scope));
   }
 
   async #find(
@@ -128,15 +128,15 @@ export class ToolLookup {
   }
 
   /** What a name may mean, in the order of precedence. */
-  #candidates(name: string, { server, prefer }: ResolveScope): Candidate[] {
+  #candidates(name: string, { server, prefer }: ResolveScope): ToolCandidate[] {
     const { nameTable } = this.#publisher.tools;
-    const exposedAs = (exposed: string): Candidate[] => {
+    const exposedAs = (exposed: string): ToolCandidate[] => {
       const owner = nameTable.ownerOf(exposed);
       const entry = owner && this.#servers.find(owner.server);
       return entry ? [[entry, owner.originalName]] : [];
     };
     const qualified = [...name.slice(0, MAX_SERVER_NAME_CHARS).matchAll(/(?=__)/g)].flatMap(
-      ({ index }): Candidate[] => {
+      ({ index }): ToolCandidate[] => {
         const entry = this.#servers.find(name.slice(0, index));
         return entry ? [[entry, name.slice(index + '__'.length)]] : [];
       },
@@ -144,10 +144,13 @@ export class ToolLookup {
     if (server === undefined) {
       // An original name counts only if it was respelled. If it was remapped, it belongs to another server.
       const respelled = exposedAs(spellTool(name)).filter(([, originalName]) => originalName === name);
-      return [...exposedAs(name), ...qualified, ...respelled];
+      const holder = this.#servers.find(nameTable.holderOf(name) ?? '');
+      // A name stays with its server while that is down, even if it reads as another server's `<server>__<tool>`.
+      const others = [...qualified, ...respelled].filter(([entry]) => !holder || holder.isListed || holder === entry);
+      return [...exposedAs(name), ...others];
     }
     const entry = this.#servers.get(server);
-    const original: Candidate = [entry, name];
+    const original: ToolCandidate = [entry, name];
     const own = prefer === 'original' ? [original, ...exposedAs(name)] : [...exposedAs(name), original];
     return [...own, ...qualified].filter(([owner]) => owner === entry);
   }

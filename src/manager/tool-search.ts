@@ -15,7 +15,10 @@ import { Streams } from './streams.js';
 
 const DEFAULT_LIMIT = 10;
 
-/** One index for a manager. It is built at the first search unless the plugin is eager, and then follows each change. */
+/**
+ * Keeps a manager's search index. It is built at the first search, unless the plugin is eager, and updated on each
+ * change.
+ */
 @injectable()
 export class ToolSearch {
   readonly #waiter: ListWaiter;

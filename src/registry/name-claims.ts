@@ -8,17 +8,17 @@ export interface StoredClaims {
   readonly contested: readonly string[];
 }
 
-interface Claims {
+interface ServerClaims {
   /** Its place in the order of registration. */
   readonly rank: number;
   readonly held: Set<string>;
   readonly contested: Set<string>;
 }
 
-/** Bounds the record of a server whose names keep changing. The claims that were used longest ago go first. */
+/** Bounds the record of a server whose names keep changing. The least recently used claims are dropped. */
 const MAX_STORED_CLAIMS = 50_000;
-const MAX_KEPT_DIGESTS = 2000;
-const MAX_KEPT_NAME_LENGTH = 128;
+const MAX_CACHED_DIGESTS = 2000;
+const MAX_CACHED_NAME_LENGTH = 128;
 
 /** Naming one tool asks for the same digest several times, and servers often share names. */
 const digests = new Map<string, string>();
@@ -26,28 +26,28 @@ const digests = new Map<string, string>();
 export function digestOf(name: string): string {
   let digest = digests.get(name);
   if (digest === undefined) {
-    if (digests.size >= MAX_KEPT_DIGESTS) digests.clear();
+    if (digests.size >= MAX_CACHED_DIGESTS) digests.clear();
     digest = hash('sha256', name, 'base64url').slice(0, 16);
-    if (name.length <= MAX_KEPT_NAME_LENGTH) digests.set(name, digest);
+    if (name.length <= MAX_CACHED_NAME_LENGTH) digests.set(name, digest);
   }
   return digest;
 }
 
 /**
- * The claims to exposed names that outlast a run, for the servers whose stored claims have been restored.
+ * Which server holds which exposed name across restarts. It covers the servers whose stored claims have been restored.
  *
  * A name that a server has won from another stays with it, and one that it has lost stays lost, whichever servers are
- * registered or running. A name that only one server has wanted is kept from the servers that come after it.
+ * registered or running. A name that only one server has wanted is reserved against the servers registered after it.
  */
 export class NameClaims {
   /** The servers whose claims are yet to be stored. */
   readonly changed = new Set<string>();
-  readonly #byServer = new Map<string, Claims>();
+  readonly #byServer = new Map<string, ServerClaims>();
   /** By digest. */
   readonly #holders = new Map<string, string>();
   #restored = 0;
 
-  /** Call it in the order of registration: of two equal claims to a name, the first stands. */
+  /** Call this in the order of registration: of two equal claims to a name, the first wins. */
   restore(server: string, stored: StoredClaims | undefined): void {
     this.release(server);
     const contested = new Set(stored?.contested);
@@ -110,7 +110,7 @@ export class NameClaims {
     this.#holders.set(digest, server);
   }
 
-  #claimsOfHolder(digest: string): Claims | undefined {
+  #claimsOfHolder(digest: string): ServerClaims | undefined {
     const holder = this.#holders.get(digest);
     return holder === undefined ? undefined : this.#byServer.get(holder);
   }

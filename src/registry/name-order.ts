@@ -1,28 +1,27 @@
-/** How long someone who needs a server's tools is kept waiting for an earlier server. */
+/** How long a caller who needs a server's tools waits for an earlier server to list its own. */
 export const GRACE_MS = 1500;
 
-/** What the order needs to know of a server. */
-export interface Candidate {
+export interface OrderedServer {
   readonly name: string;
   readonly isListed: boolean;
   readonly isLazy: boolean;
-  /** Its first lists are on their way. */
+  /** It is starting, and has not listed yet. */
   readonly isArriving: boolean;
-  /** It is lazy, has no catalogue, and has not been tried. */
+  /** It is lazy, has no cached catalogue, and has never been started. */
   readonly isDormant: boolean;
 }
 
 /**
- * The one owner of the order in which servers get their names. A contested name belongs to the earlier server, and a
- * name is given for good, so a quick server is held back while an earlier one arrives. It goes first only if the
- * earlier one is declared late, or if someone needs its tools and the grace is over.
+ * Decides when each server gets its names. A name that two servers want belongs to the one registered first, and names
+ * are never taken back. So a server that lists quickly is *held* while an earlier one is starting. It goes ahead once
+ * nobody waits for that start any more, or when a caller needs its tools and the grace period is over.
  */
-export class NameOrder<Server extends Candidate> {
+export class NameOrder<Server extends OrderedServer> {
   /** The servers that are listed but not yet named. It is a new array after each `admit`. */
   held: readonly Server[] = [];
   readonly #dependsOnOrder: boolean;
   readonly #named = new Set<string>();
-  readonly #late = new WeakSet<Server>();
+  readonly #overdue = new WeakSet<Server>();
   #graceEndsAt: number | undefined;
 
   constructor(dependsOnOrder: boolean) {
@@ -39,19 +38,19 @@ export class NameOrder<Server extends Candidate> {
 
   /** Whether later servers wait for this one. */
   isAwaited(server: Server): boolean {
-    return server.isArriving && !this.#late.has(server);
+    return server.isArriving && !this.#overdue.has(server);
   }
 
-  /** A server that is still arriving when a wait for it has ended is late. */
+  /** Later servers stop waiting for this one, if it is still starting. */
   stopWaitingFor(server: Server): void {
-    if (server.isArriving) this.#late.add(server);
+    if (server.isArriving) this.#overdue.add(server);
   }
 
   forget(name: string): void {
     this.#named.delete(name);
   }
 
-  /** The servers whose turn has come, in their order. `isNeeded` says that someone has asked for the held ones. */
+  /** Returns the servers that may be named now, in order. `isNeeded` says that a caller has asked for the held ones. */
   admit(servers: readonly Server[], isNeeded: boolean): Server[] {
     const mayHold = this.#dependsOnOrder && !(isNeeded && this.graceLeftMs === 0);
     const [admitted, held]: [Server[], Server[]] = [[], []];

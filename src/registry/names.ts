@@ -16,13 +16,13 @@ export interface NameOwner {
   readonly originalName: string;
 }
 
-/** Who holds which exposed name. A server keeps a name until it is released, even while it does not list the item. */
+/** Gives out exposed names. A server keeps a name until it is released, even while it does not list the item. */
 export class NameTable {
   readonly claims = new NameClaims();
   readonly #propose: NamingFunction;
   readonly #spell: Spelling;
   readonly #owners = new Map<string, NameOwner>();
-  /** By server, from its own name to the exposed one. */
+  /** For each server, a map from original names to exposed ones. */
   readonly #given = new Map<string, Map<string, string>>();
 
   constructor(propose: NamingFunction, spell: Spelling) {
@@ -50,7 +50,7 @@ export class NameTable {
     return this.#owners.get(name)?.server ?? this.claims.holderOf(name);
   }
 
-  /** Gives a name to each item that has none, and returns those that lost their own to another server. */
+  /** Names each item that has no name yet, and returns those whose original name another server holds. */
   assign(server: string, originals: Iterable<string>): string[] {
     const given = this.#given.get(server) ?? new Map<string, string>();
     this.#given.set(server, given);
@@ -62,7 +62,7 @@ export class NameTable {
       const spelled = this.#spell(original);
       (this.#isTaken(server, spelled) ? contested : spelled === original ? plain : respelled).push(original);
     }
-    // A name that can stand as it is goes first, so that no made-up name takes its place.
+    // Names that need no change are assigned first, so that a generated name cannot take one of them.
     for (const original of [...plain, ...respelled.sort(), ...contested.sort()]) {
       const { wanted, free } = this.#choose(server, original);
       for (const name of wanted) {
@@ -81,16 +81,16 @@ export class NameTable {
     this.claims.release(server);
   }
 
-  /** `wanted` are the item's own name and the naming policy's proposal, if it cannot have them. */
+  /** `wanted` is empty if the item gets its own name. Otherwise it has that name and the naming policy's proposal. */
   #choose(server: string, original: string): { wanted: readonly string[]; free: string } {
     const own = this.#spell(original);
     const proposal = this.#propose({ server, name: original, taken: this.#isTaken(server, own) });
     const proposed = proposal === original ? own : this.#spell(proposal);
     let free = proposed;
-    for (let attempt = 0; this.#owners.has(free) || this.#isTaken(server, free); attempt++) {
+    for (let attempt = 0; this.#owners.has(free) || this.claims.isKeptFrom(server, free); attempt++) {
       free = this.#spell(proposal, [server, original, attempt]);
     }
-    return { wanted: free === own ? [] : [own, proposed], free };
+    return { wanted: free === own ? [] : free === proposed ? [own] : [own, proposed], free };
   }
 
   #isTaken(server: string, name: string): boolean {

@@ -3,31 +3,31 @@ import { copier } from '../support/json/json.js';
 import { changeBetween } from './diff.js';
 import type { NameTable } from './names.js';
 
-/** One server's part. Both maps are by the server's own names. */
-interface Section<Definition> {
+/** One server's part of a registry. Both maps are keyed by original name. */
+interface ServerSection<Definition> {
   readonly definitions: ReadonlyMap<string, Definition>;
   readonly entries: ReadonlyMap<string, Registered<Definition>>;
 }
 
-export interface Remappings {
+interface Remappings {
   readonly byOriginal: ReadonlyMap<string, readonly string[]>;
   readonly byExposed: ReadonlyMap<string, string>;
 }
 
-export interface Update<Definition> {
+interface RegistryUpdate<Definition> {
   readonly change: Change<Registered<Definition>> | undefined;
-  /** The new entries whose own names another server holds. */
+  /** The new entries that were remapped, because another server holds their original names. */
   readonly displaced: readonly Registered<Definition>[];
 }
 
-const NOTHING: Section<never> = { definitions: new Map<string, never>(), entries: new Map<string, never>() };
+const EMPTY_SECTION: ServerSection<never> = { definitions: new Map<string, never>(), entries: new Map<string, never>() };
 
 /** The merged tools, or prompts, of all servers, and the table that routes their exposed names. */
 export class Registry<Definition extends { name: string }> {
-  /** What leaves the manager is a copy, so that a change to it cannot reach the checks or another tenant. */
+  /** Users get copies, so that changing one cannot affect validation or another tenant. */
   readonly copyOf: ReturnType<typeof copier>;
   readonly nameTable: NameTable;
-  readonly #sections = new Map<string, Section<Definition>>();
+  readonly #sections = new Map<string, ServerSection<Definition>>();
   readonly #routes = new Map<string, Registered<Definition>>();
   readonly #unpublished = new WeakMap<Definition, Registered<Definition>>();
   #all: readonly Registered<Definition>[] | undefined;
@@ -38,7 +38,7 @@ export class Registry<Definition extends { name: string }> {
     this.nameTable = names;
   }
 
-  /** Copies, in the same array until something changes. */
+  /** Copies of all entries. It is the same array until something changes. */
   get all(): readonly Registered<Definition>[] {
     this.#all ??= Object.freeze(this.#entries.map(this.copyOf));
     return this.#all;
@@ -87,20 +87,20 @@ export class Registry<Definition extends { name: string }> {
   ): readonly Registered<Definition>[] {
     if (server === undefined && replaced.size === 0) return this.all;
     return (server === undefined ? [...this.#sections.keys()] : [server]).flatMap((name) => {
-      const definitions = replaced.get(name) ?? (this.#sections.get(name) ?? NOTHING).definitions;
+      const definitions = replaced.get(name) ?? (this.#sections.get(name) ?? EMPTY_SECTION).definitions;
       if (replaced.has(name)) this.nameTable.assign(name, definitions.keys());
       return [...definitions.values()].map((definition) => this.copyOf(this.entryFor(name, definition)));
     });
   }
 
-  /** Fixes a server's place in the listing. */
+  /** Reserves a server's position in listings. */
   reserve(server: string): void {
-    if (!this.#sections.has(server)) this.#sections.set(server, NOTHING);
+    if (!this.#sections.has(server)) this.#sections.set(server, EMPTY_SECTION);
   }
 
-  /** Replaces one server's definitions, and touches no other's. */
-  update(server: string, definitions: ReadonlyMap<string, Definition>): Update<Definition> {
-    const before = this.#sections.get(server) ?? NOTHING;
+  /** Replaces one server's definitions. */
+  update(server: string, definitions: ReadonlyMap<string, Definition>): RegistryUpdate<Definition> {
+    const before = this.#sections.get(server) ?? EMPTY_SECTION;
     if (before.definitions === definitions) return { change: undefined, displaced: [] };
     const contested = this.nameTable.assign(server, definitions.keys());
     const entries = new Map<string, Registered<Definition>>();
@@ -119,14 +119,14 @@ export class Registry<Definition extends { name: string }> {
 
   /** Removes a server, and frees its names. */
   remove(server: string): Change<Registered<Definition>> | undefined {
-    const { change } = this.update(server, NOTHING.definitions);
+    const { change } = this.update(server, EMPTY_SECTION.definitions);
     this.#sections.delete(server);
     this.nameTable.release(server);
     return change;
   }
 
   #publishedEntry(server: string, definition: Definition): Registered<Definition> | undefined {
-    const { definitions, entries } = this.#sections.get(server) ?? NOTHING;
+    const { definitions, entries } = this.#sections.get(server) ?? EMPTY_SECTION;
     return definitions.get(definition.name) === definition ? entries.get(definition.name) : undefined;
   }
 }
