@@ -129,7 +129,7 @@ export class CatalogueCache {
     await this.#writing;
     this.#refused = undefined;
     const ids = await Promise.all([this.#id(), ...OTHER_CLIENTS.map((client) => this.#idFor(client))]);
-    await Promise.all([...new Set(ids)].map((id) => id !== undefined && this.#records.delete(id)));
+    await Promise.all([...new Set(ids)].flatMap((id) => (id === undefined ? [] : this.#records.delete(id))));
   }
 
   /** Calls `listener` when another holder of the store may have changed the record, until `signal` aborts. */

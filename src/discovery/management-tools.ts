@@ -86,7 +86,12 @@ export function managementTools(controls: ServerControls): AgentTool[] {
 
 type ToolParameters = { required?: Record<string, object>; optional?: Record<string, object> };
 
-function tool(name: string, description: string, { required, optional }: ToolParameters, handler: ToolHandler): AgentTool {
+function tool(
+  name: string,
+  description: string,
+  { required, optional }: ToolParameters,
+  handler: ToolHandler,
+): AgentTool {
   const properties = { ...required, ...optional };
   const inputSchema = { type: 'object' as const, properties, ...(required && { required: Object.keys(required) }) };
   return agentTool({ name, description, inputSchema }, handler);

@@ -20,7 +20,10 @@ interface RegistryUpdate<Definition> {
   readonly displaced: readonly Registered<Definition>[];
 }
 
-const EMPTY_SECTION: ServerSection<never> = { definitions: new Map<string, never>(), entries: new Map<string, never>() };
+const EMPTY_SECTION: ServerSection<never> = {
+  definitions: new Map<string, never>(),
+  entries: new Map<string, never>(),
+};
 
 /** The merged tools, or prompts, of all servers, and the table that routes their exposed names. */
 export class Registry<Definition extends { name: string }> {

@@ -198,7 +198,7 @@ export class OpenTenant {
   #retry(): void {
     const attempts = [...this.#failed.values()]
       .filter(({ connection }) => connection.lifecycle.pauseMs === 0)
-      .map((entry) => entry.unlessPersonIsAwaited(entry.connection.ensureListed().catch(ignore)));
+      .map((entry) => entry.unlessWaitingForUser(entry.connection.ensureListed().catch(ignore)));
     if (this.#hasMissedReload) attempts.push(this.#reloadOrWarn());
     if (attempts.length === 0) return;
     this.#holdUsesFor(Promise.all(attempts), Math.min(this.#settings.start.waitMs ?? Infinity, CATCH_UP_WAIT_MS));
