@@ -3,7 +3,7 @@ import { withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { roundBigIntegers } from './big-integers.js';
 import { Defaults } from './defaults.js';
-import { type Dialect, dialectsFor } from './dialects.js';
+import { type Dialect, dialectsFor } from '../dialects.js';
 import { EXACT_KEYWORDS, type Keyword, KEYWORDS } from './keywords.js';
 import { Pattern } from '../patterns/pattern.js';
 import { dropUnusableParts, narrowTo } from './pruning.js';

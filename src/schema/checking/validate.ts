@@ -2,7 +2,7 @@ import type { ErrorObject, ValidateFunction } from 'ajv';
 import { roundBigIntegers } from './big-integers.js';
 import { CostModel } from './cost.js';
 import type { Defaults, Omissions } from './defaults.js';
-import type { Dialect } from './dialects.js';
+import type { Dialect } from '../dialects.js';
 import type { Pattern } from '../patterns/pattern.js';
 import type { Schema } from '../subschemas.js';
 import { withinTimeLimit, withRetries } from '../time-limit.js';

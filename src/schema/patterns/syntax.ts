@@ -1,74 +1,44 @@
-/** The structure of a regular expression. What one character or class matches is left for `RegExp` to say. */
+import { type AST, RegExpParser } from '@eslint-community/regexpp';
+
+/** A regular expression, reduced to what decides its cost. `RegExp` is asked what each character or class matches. */
 export type Term =
-  | { readonly kind: 'character'; readonly source: string }
-  | { readonly kind: 'assertion'; readonly source: string }
+  | { readonly kind: 'character' | 'assertion'; readonly source: string }
   | { readonly kind: 'sequence' | 'choice'; readonly terms: readonly Term[] }
   | { readonly kind: 'repeat'; readonly body: Term; readonly min: number; readonly max: number }
   | { readonly kind: 'lookahead'; readonly body: Term }
-  /** A lookbehind, a group with modifiers, a backreference, or a legacy escape that looks like one. */
+  /** A lookbehind, a group with modifiers, or a backreference. */
   | { readonly kind: 'other'; readonly body: Term };
 
 /** `u` wherever the pattern is valid with it. */
 export type Flags = 'u' | '';
 
-const EMPTY: Term = { kind: 'sequence', terms: [] };
-const ASSERTION = /[$^]|\\[bB]/y;
-const GROUP = /\((?:\?(?:<?[=!]|<[^>]+>|[a-z-]*:))?/y;
-const LOOKBEHIND_OR_MODIFIERS = /^\(\?(?:<[=!]|[a-z-])/;
-const BACKREFERENCE_OR_LEGACY = /\\(?:[1-9k]|0\d|c(?![A-Za-z]))/y;
-const QUANTIFIER = /(?:[*+?]|\{\d+(?:,\d*)?\})\??/y;
-const CHARACTER = /\[(?:\\.|[^\\\]])*\]|\\(?:u[\da-fA-F]{4}|x[\da-fA-F]{2}|c.|.)|./sy;
-/** What is one character with the `u` flag, and several without. */
-const UNICODE_CHARACTER = /\\[pPu]\{[^}]*\}|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|[\ud800-\udbff][\udc00-\udfff]/y;
-
-/** Parses a pattern that `RegExp` has accepted with these flags. */
 export function parsePattern(source: string, flags: Flags): Term {
-  let position = 0;
-
-  function take(token: RegExp): string | undefined {
-    token.lastIndex = position;
-    const text = token.exec(source)?.[0];
-    position += text?.length ?? 0;
-    return text;
-  }
-
-  /** Reads up to and including the parenthesis that ends the group. */
-  function choice(): Term {
-    const terms: Term[] = [];
-    do terms.push(sequence());
-    while (source[position++] === '|');
-    return { kind: 'choice', terms };
-  }
-
-  function sequence(): Term {
-    const terms: Term[] = [];
-    while (position < source.length && source[position] !== '|' && source[position] !== ')') {
-      const body = atom();
-      const quantifier = take(QUANTIFIER);
-      terms.push(quantifier ? { kind: 'repeat', body, ...boundsOf(quantifier) } : body);
-    }
-    return { kind: 'sequence', terms };
-  }
-
-  function atom(): Term {
-    const assertion = take(ASSERTION);
-    if (assertion) return { kind: 'assertion', source: assertion };
-    if (take(BACKREFERENCE_OR_LEGACY)) return { kind: 'other', body: EMPTY };
-    const group = take(GROUP);
-    if (!group) return { kind: 'character', source: (flags && take(UNICODE_CHARACTER)) || (take(CHARACTER) as string) };
-    const body = choice();
-    if (group === '(?=' || group === '(?!') return { kind: 'lookahead', body };
-    return LOOKBEHIND_OR_MODIFIERS.test(group) ? { kind: 'other', body } : body;
-  }
-
-  return choice();
+  return choiceOf(new RegExpParser().parsePattern(source, 0, source.length, { unicode: flags === 'u' }).alternatives);
 }
 
-function boundsOf(quantifier: string): { min: number; max: number } {
-  const [symbol] = quantifier;
-  if (symbol !== '{') return { min: symbol === '+' ? 1 : 0, max: symbol === '?' ? 1 : Infinity };
-  const [min, max = min] = quantifier.slice(1, quantifier.indexOf('}')).split(',');
-  return { min: Number(min), max: max === '' ? Infinity : Number(max) };
+function choiceOf(alternatives: readonly AST.Alternative[]): Term {
+  const terms = alternatives.map(({ elements }): Term => ({ kind: 'sequence', terms: elements.map(termOf) }));
+  return { kind: 'choice', terms };
+}
+
+function termOf(node: AST.Element): Term {
+  switch (node.type) {
+    case 'Quantifier':
+      return { kind: 'repeat', body: termOf(node.element), min: node.min, max: node.max };
+    case 'Group':
+    case 'CapturingGroup': {
+      const body = choiceOf(node.alternatives);
+      return node.type === 'Group' && node.modifiers ? { kind: 'other', body } : body;
+    }
+    case 'Assertion':
+      if (!('alternatives' in node)) return { kind: 'assertion', source: node.raw };
+      return { kind: node.kind === 'lookahead' ? 'lookahead' : 'other', body: choiceOf(node.alternatives) };
+    case 'Backreference':
+      return { kind: 'other', body: { kind: 'sequence', terms: [] } };
+    default:
+      // Without the `u` flag, the backslash of a `\c` that no letter follows stands for itself.
+      return { kind: 'character', source: node.raw === '\\' ? '\\\\' : node.raw };
+  }
 }
 
 /** Whether a character term names code points beyond ASCII, or has an escape that could. */
