@@ -1,12 +1,12 @@
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { assertNotRounded, repairArguments } from '../schema/repair.js';
+import type { Schema } from '../schema/subschemas.js';
 import { parseExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
 import type { AdaptedSchema } from './schema/index.js';
-import type { Schema } from './schema/transforms.js';
 
 export interface ModelCall {
   /** Empty where the provider gives a call no id. */

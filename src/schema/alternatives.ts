@@ -1,6 +1,8 @@
 import { withBigInts } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
-import { resolverFor, type Schema, typesOf } from './reading.js';
+import { choicesOf, itemsOf, jsonTypeOf, typesOf } from './reading.js';
+import { RefResolver } from './references.js';
+import type { Schema } from './subschemas.js';
 
 /** The alternatives that a schema allows. Each is a list of schemas whose own keywords all apply. */
 export type Alternatives = readonly (readonly Schema[])[];
@@ -12,12 +14,12 @@ const MAX_ALTERNATIVES = 256;
 /** Reads what a schema allows at each place in a value, through references and unions. In doubt, it allows more. */
 export class SchemaAlternatives {
   readonly #schema: Schema;
-  readonly #resolve: (ref: string) => Schema;
+  readonly #resolver: RefResolver;
   readonly #known = new Map<Schema, Alternatives>();
 
   constructor(schema: Schema) {
     this.#schema = withBigInts(schema);
-    this.#resolve = resolverFor(this.#schema);
+    this.#resolver = new RefResolver(this.#schema);
   }
 
   get root(): Alternatives {
@@ -33,9 +35,9 @@ export class SchemaAlternatives {
   }
 
   ofItem(forms: Alternatives, index: number): Alternatives {
-    return this.#ofPart(forms, 'array', ({ items, prefixItems, additionalItems }) => {
-      const [tuple, rest] = Array.isArray(items) ? [items, additionalItems] : [prefixItems, items];
-      return Array.isArray(tuple) && index < tuple.length ? tuple[index] : rest;
+    return this.#ofPart(forms, 'array', (schema) => {
+      const { prefix, rest } = itemsOf(schema);
+      return index < prefix.length ? prefix[index] : rest;
     });
   }
 
@@ -53,19 +55,10 @@ export class SchemaAlternatives {
     const each = (list: unknown): Alternatives[] =>
       Array.isArray(list) ? list.map((part) => this.#of(part)) : [ANYTHING];
     const unions = [schema.anyOf, schema.oneOf].map((list) => anyOf(each(list)));
-    forms = allOf([[[schema]], this.#ofReference(schema.$ref), ...each(schema.allOf), ...unions]);
+    forms = allOf([[[schema]], this.#of(this.#resolver.targetOf(schema)), ...each(schema.allOf), ...unions]);
     if (schema.nullable === true) forms = anyOf([forms, [[{ type: 'null' }]]]);
     this.#known.set(schema, forms);
     return forms;
-  }
-
-  #ofReference(ref: unknown): Alternatives {
-    if (typeof ref !== 'string') return ANYTHING;
-    try {
-      return this.#of(this.#resolve(ref));
-    } catch {
-      return ANYTHING;
-    }
   }
 }
 
@@ -85,16 +78,6 @@ function ownKeywordsAllow(schema: Schema, type: string): boolean {
   const jsonType = type === 'integer' ? 'number' : type;
   if (types.length > 0 && !types.includes(type) && !types.includes(jsonType)) return false;
   return choicesOf(schema)?.some((value) => jsonTypeOf(value) === jsonType) ?? true;
-}
-
-function choicesOf(schema: Schema): readonly unknown[] | undefined {
-  if ('const' in schema) return [schema.const];
-  return Array.isArray(schema.enum) ? schema.enum : undefined;
-}
-
-function jsonTypeOf(value: unknown): string {
-  if (typeof value === 'bigint') return 'number';
-  return value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value;
 }
 
 function anyOf(choices: readonly Alternatives[]): Alternatives {

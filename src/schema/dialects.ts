@@ -42,7 +42,7 @@ const DECLARED: readonly (readonly [RegExp, Dialect])[] = [
  * The dialects to try, in order. MCP's default is 2020-12, but older servers write draft-07's tuples without saying so,
  * and 2019-09 is the newest dialect that has them.
  */
-export function dialectsFor($schema: unknown): Dialect[] {
+export function dialectsFor($schema: unknown): [Dialect, ...Dialect[]] {
   const declared = DECLARED.find(([name]) => typeof $schema === 'string' && name.test($schema));
   return declared ? [declared[1]] : [DRAFT_2020, DRAFT_2019];
 }

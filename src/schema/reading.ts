@@ -1,44 +1,42 @@
-import { unescape } from 'node:querystring';
-import { isRecord } from '../support/json/json.js';
-import { quoted } from '../support/text/text.js';
-import { memberOf, pointerKeys } from './subschemas.js';
+import type { Schema } from './subschemas.js';
 
-// Lenient readers of a server's schema, which may be of any draft, or malformed.
+// Lenient readers of single keywords. A server's schema may be of any draft, or malformed.
 
-export type Schema = Record<string, unknown>;
+export const JSON_TYPES = new Set<unknown>(['object', 'array', 'string', 'number', 'integer', 'boolean', 'null']);
 
-const TYPES = new Set(['object', 'array', 'string', 'number', 'integer', 'boolean', 'null']);
+/** The items of a keyword that takes one value or a list. */
+export const listOf = (value: unknown): unknown[] =>
+  Array.isArray(value) ? value : value === undefined ? [] : [value];
 
 export const requiredOf = ({ required }: Schema): string[] =>
   Array.isArray(required) ? required.filter((name) => typeof name === 'string') : [];
 
-/** Empty if the schema names no type, or one that JSON Schema lacks. */
+/** The stated types, with `null` for OpenAPI's `nullable`. Empty if there are none, or if one is not a JSON Schema type. */
 export function typesOf({ type, nullable }: Schema): string[] {
-  const names = [type].flat().map((name) => (typeof name === 'string' ? name.toLowerCase() : ''));
-  if (!names.every((name) => TYPES.has(name))) return [];
+  const names = listOf(type).map((name) => (typeof name === 'string' ? name.toLowerCase() : ''));
+  if (!names.every((name) => JSON_TYPES.has(name))) return [];
   return [...new Set(nullable === true && names.length > 0 ? [...names, 'null'] : names)];
 }
 
-/** Follows JSON pointers, anchors and `$id`s within one schema. Nothing is ever fetched. */
-export function resolverFor(root: Schema): (ref: string) => Schema {
-  let named: Map<string, unknown> | undefined;
-  const byName = (name: string): unknown => (named ??= namedParts(root, new Map())).get(name);
-  return (ref) => {
-    const [base = '', fragment = ''] = ref.split('#');
-    let target = base === '' ? root : byName(base);
-    if (fragment !== '' && !fragment.startsWith('/')) target &&= byName(`#${fragment}`);
-    target = pointerKeys(unescape(fragment)).reduce(memberOf, target);
-    if (typeof target === 'boolean') return target ? {} : { not: {} };
-    if (isRecord(target)) return target;
-    throw new Error(`its schema refers to ${quoted(ref)}, which is not a part of it`);
-  };
+/** The values that `const` or `enum` allows, or `undefined` if the schema has neither. */
+export function choicesOf(schema: Schema): unknown[] | undefined {
+  if ('const' in schema) return [schema.const];
+  return Array.isArray(schema.enum) ? schema.enum : undefined;
 }
 
-function namedParts(value: unknown, found: Map<string, unknown>): Map<string, unknown> {
-  if (typeof value !== 'object' || value === null) return found;
-  const { $id, $anchor } = value as Schema;
-  if (typeof $id === 'string') found.set($id.replace(/#$/, ''), value);
-  if (typeof $anchor === 'string') found.set(`#${$anchor}`, value);
-  for (const part of Object.values(value)) namedParts(part, found);
-  return found;
+/** The schemas of an array's first items and of all later ones, whether written as in 2020-12 or as in draft-07. */
+export function itemsOf({ prefixItems, items, additionalItems }: Schema): { prefix: unknown[]; rest: unknown } {
+  return Array.isArray(items) ? { prefix: items, rest: additionalItems } : { prefix: listOf(prefixItems), rest: items };
+}
+
+/** The JSON Schema type of a value. An integer is a `'number'`. */
+export function jsonTypeOf(value: unknown): string {
+  if (typeof value === 'bigint') return 'number';
+  return value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value;
+}
+
+/** An own property or an item, or `undefined` if there is none. */
+export function memberOf(container: unknown, key: string): unknown {
+  if (typeof container !== 'object' || container === null || !Object.hasOwn(container, key)) return undefined;
+  return (container as Schema)[key];
 }

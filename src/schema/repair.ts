@@ -5,7 +5,8 @@ import { isRecord } from '../support/json/json.js';
 import { mayHaveLeaf } from '../support/json/map-leaves.js';
 import { quoted } from '../support/text/text.js';
 import { allows, allowsText, type Alternatives, SchemaAlternatives } from './alternatives.js';
-import { requiredOf, type Schema } from './reading.js';
+import { choicesOf, requiredOf } from './reading.js';
+import type { Schema } from './subschemas.js';
 
 /** From here on, JavaScript and most models write a number with an exponent. */
 const MIN_SCIENTIFIC = 1e21;
@@ -106,10 +107,8 @@ function likelyForms(value: Record<string, unknown>, forms: Alternatives, reader
   const objects = forms.filter((form) => allows([form], 'object'));
   if (objects.length < 2) return objects;
   const texts = Object.entries(value).filter(([, part]) => typeof part === 'string');
-  const isOtherTag = (schema: Schema, text: unknown): boolean => {
-    const tags = 'const' in schema ? [schema.const] : schema.enum;
-    return Array.isArray(tags) && tags.every((tag) => typeof tag === 'string' && tag !== text);
-  };
+  const isOtherTag = (schema: Schema, text: unknown): boolean =>
+    choicesOf(schema)?.every((tag) => typeof tag === 'string' && tag !== text) ?? false;
   const tagged = objects.filter((form) =>
     texts.every(([name, text]) => {
       const choices = reader.ofProperty([form], name);

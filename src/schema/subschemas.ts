@@ -1,38 +1,29 @@
-import { unescape } from 'node:querystring';
 import { isRecord } from '../support/json/json.js';
 
-export type Schema = Readonly<Record<string, unknown>>;
+export type Schema = Record<string, unknown>;
 
-/** The subschemas under keywords that hold one, or a list of them. Boolean schemas are left out. */
+/** Keywords whose subschemas apply to the same value as the schema itself. */
+export const IN_PLACE_APPLICATORS = [
+  ...['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else'],
+  ...['dependentSchemas', 'dependencies'],
+];
+/** Keywords whose subschemas apply to the value's properties or items. */
+export const CHILD_APPLICATORS = [
+  ...['properties', 'patternProperties', 'additionalProperties', 'unevaluatedProperties', 'propertyNames'],
+  ...['prefixItems', 'items', 'additionalItems', 'unevaluatedItems', 'contains'],
+];
+export const APPLICATORS = [...IN_PLACE_APPLICATORS, ...CHILD_APPLICATORS];
+
+const MAPS = new Set(['properties', 'patternProperties', 'dependentSchemas', 'dependencies', '$defs', 'definitions']);
+
+/** Whether a keyword's value maps names to subschemas. Any other applicator holds one subschema or a list of them. */
+export const holdsSchemasByName = (keyword: string): boolean => MAPS.has(keyword);
+
+/** The subschemas directly under these keywords. Boolean schemas and malformed values are left out. */
 export function subschemasAt(schema: Schema, keywords: readonly string[]): Schema[] {
-  return keywords.flatMap((keyword) => schema[keyword]).filter(isRecord);
-}
-
-/** The subschemas under keywords that map names to them. */
-export function namedSubschemasAt(schema: Schema, keywords: readonly string[]): Schema[] {
-  return keywords.flatMap((keyword) => Object.values(schema[keyword] ?? {})).filter(isRecord);
-}
-
-/** The key that one step of a JSON pointer names. */
-export function pointerKey(step: string): string {
-  return step.replaceAll('~1', '/').replaceAll('~0', '~');
-}
-
-/** The keys of a JSON pointer. */
-export function pointerKeys(pointer: string): string[] {
-  return pointer.split('/').slice(1).map(pointerKey);
-}
-
-export function memberOf(container: unknown, key: string): unknown {
-  if (typeof container !== 'object' || container === null || !Object.hasOwn(container, key)) return undefined;
-  return (container as Schema)[key];
-}
-
-/** What a `$ref` points to, if it is a plain JSON pointer into the same document. */
-export function resolvePointer(root: Schema, reference: string): unknown {
-  if (reference === '#' || reference === '#/') return root;
-  if (!/^#\/[^#]+$/.test(reference)) return undefined;
-  return pointerKeys(reference)
-    .map((key) => unescape(key))
-    .reduce(memberOf, root);
+  // Most keywords are absent, and `flatMap` is slow enough to matter in a schema with thousands of properties.
+  const present = keywords.filter((keyword) => typeof schema[keyword] === 'object');
+  return present
+    .flatMap((keyword) => (MAPS.has(keyword) ? Object.values(schema[keyword] ?? {}) : schema[keyword]))
+    .filter(isRecord);
 }

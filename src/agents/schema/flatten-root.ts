@@ -1,7 +1,9 @@
+import { choicesOf, requiredOf } from '../../schema/reading.js';
+import type { Schema } from '../../schema/subschemas.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { canonicalJson, isRecord } from '../../support/json/json.js';
 import { truncate } from '../../support/text/text.js';
-import { branchesOf, merged, propertiesOf, propertyVariants, requiredOf, type Schema, withNote } from './transforms.js';
+import { branchesOf, merged, propertiesOf, propertyVariants, withNote } from './transforms.js';
 
 const MAX_NOTE_CHARS = 2000;
 
@@ -31,15 +33,10 @@ function withPropertiesOf(schema: Schema, branches: readonly Schema[]): Schema {
 function eitherOf(variants: readonly Schema[]): Schema {
   const distinct = [...new Map(variants.map((variant) => [canonicalJson(variant), variant])).values()];
   if (distinct.length === 1) return distinct[0]!;
-  const values = distinct.flatMap((variant) => valuesOf(variant) ?? [undefined]);
+  const values = distinct.flatMap((variant) => choicesOf(variant) ?? [undefined]);
   return values.every((value) => typeof value === 'string')
     ? { type: 'string', enum: [...new Set(values)] }
     : { anyOf: distinct };
-}
-
-function valuesOf(schema: Schema): unknown[] | undefined {
-  if ('const' in schema) return [schema.const];
-  return Array.isArray(schema.enum) ? schema.enum : undefined;
 }
 
 /** Requires what every branch requires, and describes the rest of each. */
@@ -47,8 +44,8 @@ function withChoice(schema: Schema, branches: readonly Schema[]): Schema {
   const requirements = branches.map((branch) => new Set(requiredOf(branch)));
   const always = new Set(requiredOf(branches[0]!).filter((name) => requirements.every((names) => names.has(name))));
   const forms = branches.map((branch) => {
-    const fixed = Object.entries(propertiesOf(branch)).filter(([, part]) => valuesOf(part)?.length === 1);
-    const form = new Map(fixed.map(([name, part]) => [name, `${name}=${stringifyExactly(valuesOf(part)?.[0])}`]));
+    const fixed = Object.entries(propertiesOf(branch)).filter(([, part]) => choicesOf(part)?.length === 1);
+    const form = new Map(fixed.map(([name, part]) => [name, `${name}=${stringifyExactly(choicesOf(part)?.[0])}`]));
     for (const name of requiredOf(branch)) if (!always.has(name) && !form.has(name)) form.set(name, name);
     return [...form.values()].join(' and ');
   });

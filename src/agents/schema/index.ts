@@ -1,12 +1,14 @@
 import type { ToolArguments } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
+import { requiredOf } from '../../schema/reading.js';
+import type { Schema } from '../../schema/subschemas.js';
 import { hashOf } from '../../support/json/json.js';
 import { quoted } from '../../support/text/text.js';
 import { forGemini, standardised } from './keywords.js';
 import { DELETED_NAMES, forOpenApi, withAnyValuesParsed } from './openapi.js';
 import { inlineReferences } from './inline-references.js';
 import { flattenRoot } from './flatten-root.js';
-import { propertiesOf, requiredOf, type Schema, withNote } from './transforms.js';
+import { propertiesOf, withNote } from './transforms.js';
 
 export type ModelProvider = 'openai' | 'anthropic' | 'gemini';
 /** Each framework has its own way to Gemini's older `parameters` field. */

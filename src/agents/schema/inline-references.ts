@@ -1,7 +1,9 @@
-import { resolverFor } from '../../schema/reading.js';
+import { RefResolver } from '../../schema/references.js';
+import { holdsSchemasByName, type Schema } from '../../schema/subschemas.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { holdsSchemas, mapSubschemas, merged, type Schema, withNote } from './transforms.js';
+import { quoted } from '../../support/text/text.js';
+import { holdsSchemas, mapSubschemas, merged, withNote } from './transforms.js';
 
 /** How many characters of JSON inlining may add. A few definitions that each use the next twice would add billions. */
 const MAX_GROWTH = 32_000;
@@ -16,11 +18,11 @@ class SchemaTooLarge extends Error {}
 
 /** A schema with no `$ref`. What a cycle or the size limit cuts off keeps its type alone. */
 export function inlineReferences(root: Schema): Schema {
-  const resolve = resolverFor(root);
+  const resolver = new RefResolver(root);
   const budget = stringifyExactly(root).length + MAX_GROWTH;
   for (const depth of REFERENCE_DEPTHS) {
     try {
-      return inlineWithin(root, resolve, depth, budget);
+      return inlineWithin(root, resolver, depth, budget);
     } catch (error) {
       if (!(error instanceof SchemaTooLarge)) throw error;
     }
@@ -28,7 +30,7 @@ export function inlineReferences(root: Schema): Schema {
   throw new Error(`its schema grows by more than ${MAX_GROWTH} characters when its $refs are inlined`);
 }
 
-function inlineWithin(root: Schema, resolve: (ref: string) => Schema, maxOpen: number, budget: number): Schema {
+function inlineWithin(root: Schema, resolver: RefResolver, maxOpen: number, budget: number): Schema {
   const inline = (schema: Schema, open: readonly Schema[], level: number): Schema => {
     const { $ref, $defs: _, definitions: __, ...own } = schema;
     budget -= ownSize(own);
@@ -36,7 +38,9 @@ function inlineWithin(root: Schema, resolve: (ref: string) => Schema, maxOpen: n
     const inlined = mapSubschemas(own, (part) => inline(part, open, level + 1));
     if (typeof $ref !== 'string') return inlined;
 
-    const target = resolve($ref);
+    const found = resolver.targetOf(schema);
+    if (found === undefined) throw new Error(`its schema refers to ${quoted($ref)}, which is not a part of it`);
+    const target: Schema = typeof found === 'object' ? found : found ? {} : { not: {} };
     const repeats = open.filter((other) => other === target).length + Number(target === root);
     if (repeats < MAX_REPEATS && open.length < maxOpen && level < MAX_LEVELS) {
       return merged([inline(target, [...open, target], level), inlined]);
@@ -51,7 +55,7 @@ function inlineWithin(root: Schema, resolve: (ref: string) => Schema, maxOpen: n
 function ownSize(schema: Schema): number {
   const own = Object.entries(schema).map(([keyword, value]) => {
     if (!holdsSchemas(keyword)) return [keyword, value];
-    return [keyword, /properties$|Schemas$/i.test(keyword) && isRecord(value) ? Object.keys(value).join() : 0];
+    return [keyword, holdsSchemasByName(keyword) && isRecord(value) ? Object.keys(value).join() : 0];
   });
   return stringifyExactly(Object.fromEntries(own)).length;
 }

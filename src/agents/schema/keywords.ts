@@ -1,16 +1,8 @@
+import { requiredOf, typesOf } from '../../schema/reading.js';
+import type { Schema } from '../../schema/subschemas.js';
 import { withDigits } from '../../support/json/exact-json.js';
 import { canonicalJson } from '../../support/json/json.js';
-import {
-  branchesOf,
-  holdsSchemas,
-  mapSubschemas,
-  merged,
-  propertiesOf,
-  requiredOf,
-  type Schema,
-  typesOf,
-  withNote,
-} from './transforms.js';
+import { branchesOf, holdsSchemas, mapSubschemas, merged, propertiesOf, withNote } from './transforms.js';
 
 const isText = (value: unknown): boolean => typeof value === 'string';
 const isCount = (value: unknown): boolean => Number.isInteger(value) && Number(value) >= 0;

@@ -1,7 +1,9 @@
+import { jsonTypeOf, requiredOf, typesOf } from '../../schema/reading.js';
+import type { Schema } from '../../schema/subschemas.js';
 import { parseExactly } from '../../support/json/exact-json.js';
 import { canonicalJson, isRecord } from '../../support/json/json.js';
 import { inProse } from './keywords.js';
-import { branchesOf, propertiesOf, requiredOf, type Schema, typesOf, withNote } from './transforms.js';
+import { branchesOf, propertiesOf, withNote } from './transforms.js';
 
 // The frameworks send Gemini a schema in `parameters`, which is a subset of OpenAPI 3.0 and not JSON Schema.
 
@@ -105,7 +107,7 @@ export function withAnyValuesParsed(value: unknown, schema: Schema): unknown {
       return value;
     }
   }
-  const { items, properties } = branchesIn(schema).find(({ type }) => type === typeName(value)) ?? {};
+  const { items, properties } = branchesIn(schema).find(({ type }) => type === jsonTypeOf(value)) ?? {};
   if (Array.isArray(value) && isRecord(items)) return value.map((item) => withAnyValuesParsed(item, items));
   if (!isRecord(value) || !isRecord(properties)) return value;
   const entries = Object.entries(value).map(([name, part]) => {
@@ -114,5 +116,3 @@ export function withAnyValuesParsed(value: unknown, schema: Schema): unknown {
   });
   return Object.fromEntries(entries);
 }
-
-const typeName = (value: unknown): string => (Array.isArray(value) ? 'array' : typeof value);

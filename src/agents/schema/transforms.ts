@@ -1,24 +1,13 @@
-import { requiredOf, type Schema, typesOf } from '../../schema/reading.js';
+import { requiredOf } from '../../schema/reading.js';
+import { APPLICATORS, holdsSchemasByName, type Schema } from '../../schema/subschemas.js';
 import { isRecord } from '../../support/json/json.js';
 
-export { requiredOf, type Schema, typesOf };
+/** Providers are not sent these applicators. Validation still enforces them. */
+const UNSENT = ['dependencies', 'unevaluatedProperties', 'unevaluatedItems'];
+const SENT = new Set(APPLICATORS.filter((keyword) => !UNSENT.includes(keyword)));
+const LISTS = ['prefixItems', 'allOf', 'anyOf', 'oneOf'];
 
-const ONE = [
-  'items',
-  'additionalItems',
-  'contains',
-  'additionalProperties',
-  'propertyNames',
-  'not',
-  'if',
-  'then',
-  'else',
-];
-const LIST = ['items', 'prefixItems', 'allOf', 'anyOf', 'oneOf'];
-const MAP = ['properties', 'patternProperties', 'dependentSchemas'];
-
-export const holdsSchemas = (keyword: string): boolean =>
-  ONE.includes(keyword) || LIST.includes(keyword) || MAP.includes(keyword);
+export const holdsSchemas = (keyword: string): boolean => SENT.has(keyword);
 
 /**
  * A copy with each schema directly inside replaced. What should be a schema and is not becomes the schema that allows
@@ -29,9 +18,11 @@ export function mapSubschemas(schema: Schema, replace: (part: Schema) => Schema)
   const entries = Object.entries(schema).flatMap(([keyword, value]): [string, unknown][] => {
     if (!holdsSchemas(keyword)) return [[keyword, value]];
     if (keyword === 'additionalProperties' && typeof value === 'boolean') return [[keyword, value]];
-    if (LIST.includes(keyword) && Array.isArray(value)) return value.length > 0 ? [[keyword, value.map(visit)]] : [];
-    if (ONE.includes(keyword)) return [[keyword, visit(value)]];
-    if (!MAP.includes(keyword) || !isRecord(value)) return [];
+    if (LISTS.includes(keyword) || (keyword === 'items' && Array.isArray(value))) {
+      return Array.isArray(value) && value.length > 0 ? [[keyword, value.map(visit)]] : [];
+    }
+    if (!holdsSchemasByName(keyword)) return [[keyword, visit(value)]];
+    if (!isRecord(value)) return [];
     return [[keyword, Object.fromEntries(Object.entries(value).map(([name, part]) => [name, visit(part)]))]];
   });
   return Object.fromEntries(entries);

@@ -1,29 +1,22 @@
-import { unescape } from 'node:querystring';
-import { memberOf, pointerKey } from '../../schema/subschemas.js';
+import { choicesOf, itemsOf, listOf } from '../../schema/reading.js';
+import { RefResolver } from '../../schema/references.js';
+import { type Schema, subschemasAt } from '../../schema/subschemas.js';
 import { isRecord } from '../../support/json/json.js';
 
-type Schema = Record<string, unknown>;
-
-const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : value === undefined ? [] : [value]);
-const choicesOf = (schema: Schema): unknown[] => ('const' in schema ? [schema.const] : listOf(schema.enum));
+const CONDITIONALS = ['if', 'then', 'else', 'dependentSchemas', 'dependencies'];
 
 /** What a JSON Schema says of a value, seen through its local `$ref`s and its unions. It validates nothing. */
 export class SchemaView {
   /** The part of the root that this is a view of. */
   readonly schema: unknown;
-  readonly #root: unknown;
+  readonly #resolver: RefResolver;
   readonly #parts: Schema[];
 
-  constructor(root: unknown, starts: unknown[] = [root]) {
-    this.#root = root;
-    this.schema = starts.length > 1 ? { anyOf: starts } : (starts[0] ?? {});
-    // A set is iterated to its growing end, and takes no part twice, so a cycle ends.
-    const parts = new Set(starts.filter(isRecord));
-    for (const { $ref, anyOf, oneOf, allOf } of parts) {
-      const linked = [typeof $ref === 'string' && resolve(root, $ref), ...[anyOf, oneOf, allOf].flatMap(listOf)];
-      for (const part of linked) if (isRecord(part)) parts.add(part);
-    }
-    this.#parts = [...parts];
+  /** Several `starts` are alternatives. `resolver` is that of the whole document, for a view of one part. */
+  constructor(schema: unknown, starts: unknown[] = [schema], resolver = new RefResolver(schema)) {
+    this.schema = schema;
+    this.#resolver = resolver;
+    this.#parts = resolver.walk(starts, ['anyOf', 'oneOf', 'allOf']);
   }
 
   get types(): Set<unknown> {
@@ -32,11 +25,11 @@ export class SchemaView {
 
   /** The values of its `enum`s and `const`s. */
   get choices(): unknown[] {
-    return this.#parts.flatMap(choicesOf);
+    return this.#parts.flatMap((part) => choicesOf(part) ?? []);
   }
 
   get takesAnyText(): boolean {
-    return this.#parts.some((part) => listOf(part.type).includes('string') && choicesOf(part).length === 0);
+    return this.#parts.some((part) => listOf(part.type).includes('string') && !choicesOf(part)?.length);
   }
 
   get names(): string[] {
@@ -57,7 +50,7 @@ export class SchemaView {
   /** Whether it is a union, of which one branch takes any object. */
   get hasOpenBranch(): boolean {
     const isOpen = (branch: unknown): boolean => {
-      const { types, listsNames, choices } = new SchemaView(this.#root, [branch]);
+      const { types, listsNames, choices } = this.#viewOf([branch]);
       return branch !== false && !listsNames && choices.length === 0 && (types.size === 0 || types.has('object'));
     };
     // Beside properties, a branch only adds a condition to them.
@@ -73,35 +66,32 @@ export class SchemaView {
 
   /** The same value, also seen through the parts that apply only under a condition. */
   get withConditions(): SchemaView {
-    const dependents = [...this.#all('dependentSchemas'), ...this.#all('dependencies')].filter(isRecord);
-    const parts = [...['if', 'then', 'else'].flatMap((name) => this.#all(name)), ...dependents.flatMap(Object.values)];
-    const more = parts.filter((part) => isRecord(part) && !this.#parts.includes(part));
-    return more.length === 0 ? this : new SchemaView(this.#root, [...this.#parts, ...more]).withConditions;
+    const conditional = this.#parts.flatMap((part) => subschemasAt(part, CONDITIONALS));
+    const more = conditional.filter((part) => !this.#parts.includes(part));
+    return more.length === 0 ? this : this.#viewOf([...this.#parts, ...more]).withConditions;
   }
 
   /** Whether a `$ref` leads where this view does not follow, so that it may have more names. */
   get isPartial(): boolean {
     return this.#parts.some(
-      ({ $ref, $dynamicRef }) => $dynamicRef || (typeof $ref === 'string' && !resolve(this.#root, $ref)),
+      (part) => part.$dynamicRef || (typeof part.$ref === 'string' && !this.#resolver.targetOf(part)),
     );
   }
 
   get items(): SchemaView {
-    return new SchemaView(this.#root, this.#all('items'));
+    return this.#viewOf(this.#all('items'));
   }
 
   /** A tuple's item, or else any item. */
   item(index: number): SchemaView {
-    const own = [...this.#all('prefixItems'), ...this.#all('items')].flatMap((all) =>
-      Array.isArray(all) ? (all[index] ?? []) : [],
-    );
-    return own.length > 0 ? new SchemaView(this.#root, own) : this.items;
+    const own = this.#parts.flatMap((part) => itemsOf(part).prefix[index] ?? []);
+    return own.length > 0 ? this.#viewOf(own) : this.items;
   }
 
   /** Whether it is one of several kinds of object, so that its fields do not all go together. */
   get hasAlternatives(): boolean {
     const hasFields = (branch: unknown): boolean => {
-      const { names, required, items } = new SchemaView(this.#root, [branch]);
+      const { names, required, items } = this.#viewOf([branch]);
       return names.length + required.length + items.names.length > 0;
     };
     return [...this.#all('anyOf'), ...this.#all('oneOf')].some(
@@ -113,7 +103,7 @@ export class SchemaView {
     const named = this.#all('properties').flatMap((all) =>
       isRecord(all) && Object.hasOwn(all, name) ? [all[name]] : [],
     );
-    return new SchemaView(this.#root, named.length > 0 ? named : this.#all('additionalProperties'));
+    return this.#viewOf(named.length > 0 ? named : this.#all('additionalProperties'));
   }
 
   /** The nearest value of a keyword such as `description`. */
@@ -121,13 +111,11 @@ export class SchemaView {
     return this.#all(name)[0];
   }
 
+  #viewOf(starts: unknown[]): SchemaView {
+    return new SchemaView(starts.length > 1 ? { anyOf: starts } : (starts[0] ?? {}), starts, this.#resolver);
+  }
+
   #all(keyword: string): unknown[] {
     return this.#parts.map((part) => part[keyword]).filter((value) => value !== undefined);
   }
-}
-
-function resolve(root: unknown, reference: string): unknown {
-  const [start, ...steps] = reference.split('/');
-  if (start !== '#') return undefined;
-  return steps.map((step) => pointerKey(unescape(step))).reduce(memberOf, root);
 }

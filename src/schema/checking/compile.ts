@@ -1,11 +1,12 @@
 import type { Options } from 'ajv';
-import { withBigInts } from '../../support/json/exact-json.js';
+import { stringifyExactly, withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { roundBigIntegers } from './big-integers.js';
 import { Defaults } from './defaults.js';
 import { type Dialect, dialectsFor } from '../dialects.js';
 import { EXACT_KEYWORDS, type Keyword, KEYWORDS } from './keywords.js';
-import { Pattern } from '../patterns/pattern.js';
+import type { Pattern } from '../patterns/pattern.js';
+import { RefResolver } from '../references.js';
 import { dropUnusableParts, narrowTo } from './pruning.js';
 import type { Schema } from '../subschemas.js';
 import { TimeLimitError, withRetries } from '../time-limit.js';
@@ -65,18 +66,21 @@ async function compileByAnyPlan(
   const dialects = dialectsFor($schema);
   const plans: CompilePlan[] = [
     ...dialects.map((dialect) => ({ dialect })),
-    { dialect: dialects[0]!, drops: 'unusable parts' },
-    { dialect: dialects[0]!, drops: 'references too' },
+    { dialect: dialects[0], drops: 'unusable parts' },
+    { dialect: dialects[0], drops: 'references too' },
   ];
+  const json = await withRetries(() => stringifyExactly(rest));
+  // Most schemas have no `pattern` or `patternProperties`, and need not load the parser of regular expressions.
+  const PatternClass = json.includes('"pattern') ? (await import('../patterns/pattern.js')).Pattern : undefined;
   const errors: unknown[] = [];
   for (const { dialect, drops } of plans) {
     const Ajv = await dialect.load();
     const compile = (): CompiledSchema => {
       const patterns = new Map<string, Pattern>();
       // Each schema gets an Ajv of its own: a shared one keeps all that it has compiled, and lets `$id`s collide.
-      const ajv = new Ajv(optionsFor(dialect, patterns));
-      const exact = copyOf(rest, dialect) as Record<string, unknown>;
-      if (sample) narrowTo(exact, sample.value);
+      const ajv = new Ajv(optionsFor(dialect, patterns, PatternClass));
+      const exact = copyOf(rest, dialect) as Schema;
+      if (sample) narrowTo(exact, dialect, sample.value);
       // Ajv defines `id` only to refuse it.
       const foreign = ['id', ...dialect.foreignKeywords];
       const replace = (keywords: readonly Keyword[]): void => {
@@ -84,12 +88,12 @@ async function compileByAnyPlan(
         for (const keyword of foreign) ajv.removeKeyword(keyword);
       };
       replace(KEYWORDS);
-      if (drops) dropUnusableParts(exact, ajv, drops === 'references too');
+      if (drops) dropUnusableParts(exact, dialect, ajv, drops === 'references too');
       const schema = roundBigIntegers(exact);
-      const hasDefaults = role === 'input' && JSON.stringify(schema).includes('"default":');
-      const defaults = hasDefaults ? new Defaults(schema) : undefined;
+      const resolver = new RefResolver(schema, dialect);
+      const defaults = role === 'input' && json.includes('"default":') ? new Defaults(schema, resolver) : undefined;
       replace([...(schema === exact ? [] : EXACT_KEYWORDS), ...(defaults ? [defaults.keyword] : [])]);
-      return { schema, dialect, validate: ajv.compile(schema), patterns, defaults };
+      return { schema, dialect, resolver, validate: ajv.compile(schema), patterns, defaults };
     };
     try {
       const compiled = await withRetries(compile);
@@ -106,9 +110,13 @@ async function compileByAnyPlan(
 }
 
 /** Ajv adds each pattern that it meets to `patterns`. */
-function optionsFor({ idKeyword, ignoresSiblingsOfRef }: Dialect, patterns: Map<string, Pattern>): Options {
+function optionsFor(
+  { idKeyword, ignoresSiblingsOfRef }: Dialect,
+  patterns: Map<string, Pattern>,
+  PatternClass: typeof Pattern | undefined,
+): Options {
   const regExp = (source: string): Pattern => {
-    const pattern = patterns.get(source) ?? new Pattern(source);
+    const pattern = patterns.get(source) ?? new PatternClass!(source);
     patterns.set(source, pattern);
     return pattern;
   };

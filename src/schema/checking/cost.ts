@@ -1,7 +1,8 @@
 import { isRecord } from '../../support/json/json.js';
 import { mapLeaves } from '../../support/json/map-leaves.js';
 import type { Pattern } from '../patterns/pattern.js';
-import { namedSubschemasAt, resolvePointer, type Schema, subschemasAt } from '../subschemas.js';
+import type { RefResolver } from '../references.js';
+import { CHILD_APPLICATORS, IN_PLACE_APPLICATORS, type Schema, subschemasAt } from '../subschemas.js';
 
 /** The work that a check may do with no time limit. A step takes a few nanoseconds, and some tens at worst. */
 const MAX_UNTIMED_STEPS = 1_000_000;
@@ -17,15 +18,15 @@ const MS_PER_LEAF = 0.005;
 const MS_PER_CHARACTER = 0.0002;
 const MAX_EXTRA_MS = 5000;
 
-const SAME_VALUE = ['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else'];
-const DEPENDENT = ['dependentSchemas', 'dependencies'];
-/** Of these and `properties`, a member of the value meets one at most. */
-const ONE_PER_MEMBER = ['additionalProperties', 'prefixItems', 'additionalItems'];
-const ANY_MEMBER = ['items', 'contains', 'propertyNames', 'unevaluatedProperties', 'unevaluatedItems'];
-/** Their contents are gone through for each value. */
-const LISTS = [...SAME_VALUE, ...DEPENDENT, 'properties', 'patternProperties', 'prefixItems', 'items', 'required'];
-/** Their contents are gone through to any depth. */
+/** At most one subschema under these keywords applies to any one property or item. */
+const ONE_PER_MEMBER = ['properties', 'additionalProperties', 'prefixItems', 'additionalItems'];
+const ANY_MEMBER = CHILD_APPLICATORS.filter((keyword) => !ONE_PER_MEMBER.includes(keyword));
+/** A check loops over the entries of these keywords for each value. */
+const LISTS = [...IN_PLACE_APPLICATORS, 'properties', 'patternProperties', 'prefixItems', 'items', 'required'];
+/** A check may read these keywords' values to any depth. */
 const LITERALS = ['enum', 'const', 'dependentRequired', 'dependencies'];
+/** A pointer with nothing to decode or normalise. */
+const PLAIN_POINTER = /^#(\/[^%#]*)?$/;
 
 /**
  * Tells the checks that are sure to be quick from those that need a time limit.
@@ -34,15 +35,15 @@ const LITERALS = ['enum', 'const', 'dependentRequired', 'dependencies'];
  * the value, with references followed. A recursive schema weighs more on a deeper value, so there is a weight for each depth.
  */
 export class CostModel {
-  readonly #root: Schema;
+  readonly #resolver: RefResolver;
   readonly #patterns: ReadonlyMap<string, Pattern>;
   /** An `$id` inside a schema changes what the pointers below it mean. */
   readonly #hasInnerIds: boolean;
   /** By depth. */
   readonly #weights: number[];
 
-  constructor(root: Schema, patterns: ReadonlyMap<string, Pattern>, idKeyword: string) {
-    this.#root = root;
+  constructor(root: Schema, resolver: RefResolver, patterns: ReadonlyMap<string, Pattern>, idKeyword: string) {
+    this.#resolver = resolver;
     this.#patterns = patterns;
     this.#hasInnerIds = JSON.stringify({ ...root, [idKeyword]: undefined }).includes(`"${idKeyword}":"`);
     const known = Array.from({ length: MAX_DEPTH + 1 }, () => new Map<Schema, number>());
@@ -74,26 +75,26 @@ export class CostModel {
     // Meeting the schema again on the same value is a cycle that never ends.
     weights.set(schema, Infinity);
 
-    const target = this.#referencedBy(schema);
-    if (!target) return Infinity;
-    const onValue = [...target, ...subschemasAt(schema, SAME_VALUE), ...namedSubschemasAt(schema, DEPENDENT)];
-    const onAnyMember = [...subschemasAt(schema, ANY_MEMBER), ...namedSubschemasAt(schema, ['patternProperties'])];
-    const onOneMember = [...subschemasAt(schema, ONE_PER_MEMBER), ...namedSubschemasAt(schema, ['properties'])];
+    if (this.#hasUncertainReference(schema)) return Infinity;
+    const weigh = (parts: Schema[], at: number): number[] => parts.map((part) => this.#weigh(part, at, known));
     const total =
       this.#ownWeight(schema) +
-      sum(onValue.map((part) => this.#weigh(part, depth, known))) +
-      sum(onAnyMember.map((part) => this.#weigh(part, depth - 1, known))) +
-      onOneMember.reduce((most, part) => Math.max(most, this.#weigh(part, depth - 1, known)), 0);
+      sum(weigh(this.#resolver.childrenOf(schema, IN_PLACE_APPLICATORS), depth)) +
+      sum(weigh(subschemasAt(schema, ANY_MEMBER), depth - 1)) +
+      weigh(subschemasAt(schema, ONE_PER_MEMBER), depth - 1).reduce((max, one) => Math.max(max, one), 0);
     weights.set(schema, total);
     return total;
   }
 
-  /** `undefined` if a reference could lead anywhere. */
-  #referencedBy({ $ref, $dynamicRef, $recursiveRef }: Schema): Schema[] | undefined {
-    if ($dynamicRef !== undefined || $recursiveRef !== undefined) return undefined;
-    if (typeof $ref !== 'string') return [];
-    const target = this.#hasInnerIds || $ref.includes('%') ? undefined : resolvePointer(this.#root, $ref);
-    return isRecord(target) ? [target] : undefined;
+  /**
+   * Ajv follows references with its own URI library. A hostile schema must not escape the time limit through a reference
+   * that the two read differently, so only plain pointers are weighed.
+   */
+  #hasUncertainReference(schema: Schema): boolean {
+    const { $ref, $dynamicRef, $recursiveRef } = schema;
+    if ($dynamicRef !== undefined || $recursiveRef !== undefined) return true;
+    if (typeof $ref !== 'string') return false;
+    return this.#hasInnerIds || !PLAIN_POINTER.test($ref) || !isRecord(this.#resolver.targetOf(schema));
   }
 
   #ownWeight(schema: Schema): number {

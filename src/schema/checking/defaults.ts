@@ -1,13 +1,13 @@
 import type { ErrorObject } from 'ajv';
-import { isRecord } from '../../support/json/json.js';
 import { type Omission, requiredUnless } from './keywords.js';
-import { memberOf, namedSubschemasAt, pointerKeys, resolvePointer, type Schema, subschemasAt } from '../subschemas.js';
+import { itemsOf, memberOf } from '../reading.js';
+import { keysOfPointer, type RefResolver } from '../references.js';
+import { type Schema, subschemasAt } from '../subschemas.js';
 
 /** By the object that they are missing from. */
 export type Omissions = WeakMap<object, readonly Omission[]>;
 
-const BRANCHES = ['anyOf', 'oneOf', 'then', 'else'];
-const DEPENDENT_BRANCHES = ['dependentSchemas', 'dependencies'];
+const BRANCHES = ['anyOf', 'oneOf', 'then', 'else', 'dependentSchemas', 'dependencies'];
 
 /**
  * Lets a required property be left out if it has a default, which the server will fill in.
@@ -20,10 +20,12 @@ export class Defaults {
     (this.#allowed?.get(object) ?? []).some((allowed) => allowed.name === name && allowed.schema === schema),
   );
   readonly #root: Schema;
+  readonly #resolver: RefResolver;
   #allowed: Omissions | undefined;
 
-  constructor(root: Schema) {
+  constructor(root: Schema, resolver: RefResolver) {
     this.#root = root;
+    this.#resolver = resolver;
   }
 
   /** Those of a strict check's errors that are about a missing property with a default. */
@@ -31,7 +33,7 @@ export class Defaults {
     let omissions: Omissions | undefined;
     for (const { keyword, instancePath, params } of errors) {
       const omission = params as Omission;
-      if (keyword !== 'required' || !this.#hasDefault(omission, pointerKeys(instancePath))) continue;
+      if (keyword !== 'required' || !this.#hasDefault(omission, keysOfPointer(instancePath))) continue;
       omissions ??= new WeakMap();
       omissions.set(omission.object, [...(omissions.get(omission.object) ?? []), omission]);
     }
@@ -61,34 +63,25 @@ export class Defaults {
               group.flatMap((part) => memberSchemas(part, key)),
               depth + 1,
             );
-      return isFound || added.flatMap(branchesOf).some((branch) => search(group, [branch], depth));
+      const branches = added.flatMap((part) => subschemasAt(part, BRANCHES));
+      return isFound || branches.some((branch) => search(group, [branch], depth));
     };
     return givesDefault(this.#withConjuncts([schema])) || search([], [this.#root], 0);
   }
 
   /** The schemas, and all that `$ref` and `allOf` apply with them. */
   #withConjuncts(schemas: readonly unknown[]): Schema[] {
-    const group = new Set(schemas.filter(isRecord));
-    for (const schema of group) {
-      const target = typeof schema.$ref === 'string' && resolvePointer(this.#root, schema.$ref);
-      if (isRecord(target)) group.add(target);
-      for (const part of subschemasAt(schema, ['allOf'])) group.add(part);
-    }
-    return [...group];
+    return this.#resolver.walk(schemas, ['allOf']);
   }
-}
-
-function branchesOf(schema: Schema): Schema[] {
-  return [...subschemasAt(schema, BRANCHES), ...namedSubschemasAt(schema, DEPENDENT_BRANCHES)];
 }
 
 /** The schemas for the property or the item at `key`. */
 function memberSchemas(schema: Schema, key: string): unknown[] {
-  const { properties, patternProperties, additionalProperties, prefixItems, items, additionalItems } = schema;
-  const [tuple, rest] = Array.isArray(items) ? [items, additionalItems] : [prefixItems, items];
+  const { properties, patternProperties, additionalProperties } = schema;
+  const { prefix, rest } = itemsOf(schema);
   return [
     memberOf(properties, key) ?? additionalProperties,
-    memberOf(tuple, key) ?? rest,
+    memberOf(prefix, key) ?? rest,
     // The search ends only at the schema that reported the omission, so the patterns need not be matched.
     ...Object.values(patternProperties ?? {}),
   ];

@@ -4,6 +4,7 @@ import { CostModel } from './cost.js';
 import type { Defaults, Omissions } from './defaults.js';
 import type { Dialect } from '../dialects.js';
 import type { Pattern } from '../patterns/pattern.js';
+import type { RefResolver } from '../references.js';
 import type { Schema } from '../subschemas.js';
 import { withinTimeLimit, withRetries } from '../time-limit.js';
 
@@ -20,6 +21,7 @@ export const NO_ERRORS: ValidationErrors = [];
 export interface CompiledSchema {
   readonly schema: Schema;
   readonly dialect: Dialect;
+  readonly resolver: RefResolver;
   readonly validate: ValidateFunction;
   readonly patterns: ReadonlyMap<string, Pattern>;
   readonly defaults: Defaults | undefined;
@@ -27,14 +29,14 @@ export interface CompiledSchema {
 
 /** Runs a compiled schema: directly where that is sure to be quick, and else under the time limit. */
 export async function validatorOf(
-  { schema, dialect, validate, patterns, defaults }: CompiledSchema,
+  { schema, dialect, resolver, validate, patterns, defaults }: CompiledSchema,
   extraMs: number,
 ): Promise<Validate> {
   const deadline = performance.now() + MAX_ENGINE_CHOICE_MS;
   for (const pattern of patterns.values()) {
     if (performance.now() < deadline) await pattern.chooseEngine(deadline);
   }
-  const cost = await withRetries(() => new CostModel(schema, patterns, dialect.idKeyword));
+  const cost = await withRetries(() => new CostModel(schema, resolver, patterns, dialect.idKeyword));
 
   /** The value is the one item of a list, so that even a bare integer has a parent that knows its digits. */
   const errorsOf = (parentData: unknown[], allowed?: Omissions): ValidationErrors => {

@@ -105,10 +105,13 @@ class Printer {
 
   /** `indent` is that of the current line, and `undefined` where there are no lines. */
   #type(node: TypeNode, depth: number, indent: string | undefined): Expression {
-    if (!needsAlias(node)) return this.#shape(node.shape, depth, indent);
+    return needsAlias(node) ? { text: this.#alias(node, depth) } : this.#shape(node.shape, depth, indent);
+  }
+
+  #alias(node: TypeNode, depth: number): string {
     const name = this.#aliases.get(node)?.name ?? this.#names.next(`${this.#options.prefix ?? ''} ${node.key}`);
     if (!this.#aliases.has(node)) this.#aliases.set(node, { name, depth });
-    return { text: name };
+    return name;
   }
 
   /** An alternative or an item, which has no field to carry its comment. */
@@ -153,11 +156,14 @@ class Printer {
     return hasDigits && mayBeLarge ? `number | \`\${bigint}\`` : integer;
   }
 
-  #array({ first, least, rest }: TypeShape & { kind: 'array' }, depth: number, indent: string | undefined): string {
+  #array({ first, minItems, rest }: TypeShape & { kind: 'array' }, depth: number, indent: string | undefined): string {
     const item = (node: TypeNode): string => grouped(this.#part(node, depth, indent));
     if (first.length === 0 && rest) return `${item(rest)}[]`;
-    const listed = first.map((node, index) => `${item(node)}${index < least ? '' : '?'}`);
-    return `[${[...listed, ...(rest ? [`...${item(rest)}[]`] : [])].join(', ')}]`;
+    // TypeScript resolves an array or a tuple at once if it is an optional or rest element, and so finds a recursive
+    // alias inside it circular. It does defer an element that is an alias itself.
+    const deferred = (node: TypeNode): string => (hasAliasInArray(node, depth) ? this.#alias(node, depth) : item(node));
+    const listed = first.map((node, index) => (index < minItems ? item(node) : `${deferred(node)}?`));
+    return `[${[...listed, ...(rest ? [`...${deferred(rest)}[]`] : [])].join(', ')}]`;
   }
 
   #object({ fields, rest }: TypeShape & { kind: 'object' }, depth: number, indent: string | undefined): string {
@@ -200,6 +206,15 @@ class Printer {
 function needsAlias({ uses, shape, schema }: TypeNode): boolean {
   if (uses === 1) return false;
   return shape.kind !== 'keyword' || Object.keys(schema).some((key) => key === 'description' || TAGS.includes(key));
+}
+
+/** Whether a node's text has an array or a tuple with an alias in it, apart from those inside an object type. */
+function hasAliasInArray(node: TypeNode, depth: number, isInArray = false): boolean {
+  if (needsAlias(node)) return isInArray;
+  const { shape } = node;
+  if ('members' in shape) return shape.members.some((member) => hasAliasInArray(member, depth, isInArray));
+  if (shape.kind !== 'array' || depth >= MAX_DEPTH) return false;
+  return [...shape.first, shape.rest].some((item) => item && hasAliasInArray(item, depth + 1, true));
 }
 
 function wrapped({ shape }: TypeNode): TypeNode | undefined {

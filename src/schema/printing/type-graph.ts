@@ -1,9 +1,8 @@
-import { unescape } from 'node:querystring';
 import { withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { memberOf, pointerKey } from '../subschemas.js';
-
-type Schema = Record<string, unknown>;
+import { choicesOf, itemsOf, listOf } from '../reading.js';
+import { RefResolver } from '../references.js';
+import type { Schema } from '../subschemas.js';
 
 export interface TypeField {
   readonly name: string;
@@ -15,7 +14,7 @@ export type TypeShape =
   | { readonly kind: 'keyword'; readonly name: string; readonly mayBeLarge?: boolean }
   | { readonly kind: 'literal'; readonly value: unknown }
   | { readonly kind: 'union' | 'intersection'; readonly members: readonly TypeNode[] }
-  | { readonly kind: 'array'; readonly first: readonly TypeNode[]; readonly least: number; readonly rest?: TypeNode }
+  | { readonly kind: 'array'; readonly first: readonly TypeNode[]; readonly minItems: number; readonly rest?: TypeNode }
   | { readonly kind: 'object'; readonly fields: readonly TypeField[]; readonly rest?: TypeNode };
 
 /** One subschema as a type. References make the nodes a graph, whose cycles all pass through an object or an array. */
@@ -26,10 +25,14 @@ export interface TypeNode {
   /** What to name it after, if it is used more than once. */
   readonly key: string;
   uses: number;
+  /** The most alternatives that it has once TypeScript has multiplied out its intersections of unions. */
+  width: number;
 }
 
 /** Deeper unions and chains of references are `unknown`. */
 const MAX_NESTING = 32;
+/** TypeScript refuses an intersection that multiplies out to 100,000 alternatives, and is slow well before that. */
+const MAX_INTERSECTION_WIDTH = 10_000;
 const PRIMITIVES = new Set<unknown>(['string', 'number', 'integer', 'boolean', 'null']);
 const OBJECT_KEYWORDS = ['properties', 'required', 'additionalProperties', 'patternProperties'];
 const CONTENT_KEYWORDS = ['properties', 'required', 'items', 'prefixItems'];
@@ -37,10 +40,9 @@ const SAMPLE_KEYWORDS = ['minimum', 'exclusiveMinimum', 'maximum', 'exclusiveMax
 const UNKNOWN: TypeShape = { kind: 'keyword', name: 'unknown' };
 const NEVER: TypeShape = { kind: 'keyword', name: 'never' };
 
-const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : value === undefined ? [] : [value]);
 const recordOf = (value: unknown): Schema => (isRecord(value) ? value : {});
 const isStated = (value: unknown): boolean => Object.keys(value ?? {}).length > 0;
-const nodeOf = (shape: TypeShape): TypeNode => ({ shape, schema: {}, key: '', uses: 1 });
+const nodeOf = (shape: TypeShape): TypeNode => ({ shape, schema: {}, key: '', uses: 1, width: widthOf(shape) });
 export const isKeyword = ({ shape }: TypeNode, name: string): boolean =>
   shape.kind === 'keyword' && shape.name === name;
 
@@ -51,14 +53,13 @@ export function typeGraph(schema: unknown, root: unknown): TypeNode {
 }
 
 class GraphBuilder {
-  readonly #root: unknown;
+  readonly #resolver: RefResolver;
   readonly #nodes = new Map<Schema, TypeNode>();
   readonly #unread = new Set<TypeNode>();
   readonly #reading = new Set<TypeNode>();
-  #anchors: Map<string, Schema> | undefined;
 
   constructor(root: unknown) {
-    this.#root = root;
+    this.#resolver = new RefResolver(root);
   }
 
   tree(schema: unknown): TypeNode {
@@ -72,7 +73,7 @@ class GraphBuilder {
     if (!isRecord(schema)) return nodeOf(schema === false ? NEVER : UNKNOWN);
     let node = this.#nodes.get(schema);
     if (!node) {
-      node = { shape: UNKNOWN, schema, key, uses: 0 };
+      node = { shape: UNKNOWN, schema, key, uses: 0, width: 1 };
       this.#nodes.set(schema, node);
       this.#unread.add(node);
     }
@@ -94,17 +95,16 @@ class GraphBuilder {
     const shape = this.#shapeOf(node);
     const isNullable = node.schema.nullable === true;
     node.shape = isNullable ? union([nodeOf(shape), nodeOf({ kind: 'keyword', name: 'null' })]) : shape;
+    node.width = widthOf(node.shape);
     this.#reading.delete(node);
   }
 
   #shapeOf({ schema, key }: TypeNode): TypeShape {
-    const choices = 'const' in schema ? [schema.const] : schema.enum;
-    if (Array.isArray(choices)) {
-      return union(choices.map((value) => nodeOf({ kind: 'literal', value: value ?? null })));
-    }
+    const choices = choicesOf(schema);
+    if (choices) return union(choices.map((value) => nodeOf({ kind: 'literal', value: value ?? null })));
     const { $ref, allOf, anyOf, oneOf } = schema;
     const parts = [
-      ...(typeof $ref === 'string' ? [this.#now(this.#resolve($ref), $ref.split('/').at(-1) ?? key)] : []),
+      ...(typeof $ref === 'string' ? [this.#now(this.#resolver.targetOf(schema), $ref.split('/').at(-1) ?? key)] : []),
       ...listOf(allOf).map((part) => this.#now(part, key)),
       ...[anyOf, oneOf].filter(Array.isArray).map((list) => nodeOf(union(list.map((part) => this.#now(part, key))))),
     ].filter((part) => !isKeyword(part, 'unknown'));
@@ -115,7 +115,7 @@ class GraphBuilder {
     // A bare `type` beside alternatives mostly repeats them, and an open object would let a misspelt name through.
     const isBare = types.every((type) => type === 'object' || type === 'array' || type === undefined);
     const saysMore = CONTENT_KEYWORDS.some((keyword) => isStated(schema[keyword])) || !isBare;
-    return { kind: 'intersection', members: saysMore ? [nodeOf(own), ...parts] : parts };
+    return intersection(saysMore ? [nodeOf(own), ...parts] : parts);
   }
 
   #shapeOfType(type: unknown, schema: Schema, key: string): TypeShape {
@@ -141,21 +141,13 @@ class GraphBuilder {
     return { kind: 'object', fields, rest: this.#later(rest, key) };
   }
 
-  #array({ prefixItems, items, additionalItems, minItems, maxItems }: Schema, key: string): TypeShape {
-    const [listed, others] = Array.isArray(items) ? [items, additionalItems] : [listOf(prefixItems), items];
-    const first = listed.map((item) => this.#later(item, key));
+  #array(schema: Schema, key: string): TypeShape {
+    const { minItems, maxItems } = schema;
+    const { prefix, rest: others } = itemsOf(schema);
+    const first = prefix.map((item) => this.#later(item, key));
     const isClosed = others === false || (typeof maxItems === 'number' && maxItems <= first.length);
-    const least = typeof minItems === 'number' ? minItems : 0;
-    return { kind: 'array', first, least, rest: isClosed ? undefined : this.#later(others, key) };
-  }
-
-  /** Nothing is fetched: a reference to another document finds nothing. */
-  #resolve(reference: string): unknown {
-    const [document = '', fragment = ''] = reference.split('#');
-    const [anchor, ...steps] = fragment.split('/');
-    const base = anchor ? `#${anchor}` : document;
-    const start = base ? (this.#anchors ??= anchorsIn(this.#root)).get(base) : this.#root;
-    return steps.map((step) => pointerKey(unescape(step))).reduce(memberOf, start);
+    const rest = isClosed ? undefined : this.#later(others, key);
+    return { kind: 'array', first, minItems: typeof minItems === 'number' ? minItems : 0, rest };
   }
 }
 
@@ -181,15 +173,20 @@ function union(members: readonly TypeNode[]): TypeShape {
   return isPlain ? only.shape : { kind: 'union', members };
 }
 
-function anchorsIn(root: unknown): Map<string, Schema> {
-  const anchors = new Map<string, Schema>();
-  const parts = new Set([root]);
-  for (const part of parts) {
-    if (typeof part !== 'object' || part === null) continue;
-    const { $id, $anchor } = part as Schema;
-    if (typeof $id === 'string') anchors.set($id.replace(/#$/, ''), part as Schema);
-    if (typeof $anchor === 'string') anchors.set(`#${$anchor}`, part as Schema);
-    for (const child of Object.values(part)) parts.add(child);
+/** Leaves out the members that would make it too wide, so that the type admits more. */
+function intersection(all: readonly TypeNode[]): TypeShape {
+  const members: TypeNode[] = [];
+  let width = 1;
+  for (const member of all) {
+    if (width > 1 && member.width > 1 && width * member.width > MAX_INTERSECTION_WIDTH) continue;
+    members.push(member);
+    width *= member.width;
   }
-  return anchors;
+  return { kind: 'intersection', members };
+}
+
+function widthOf(shape: TypeShape): number {
+  if (shape.kind === 'union') return shape.members.reduce((sum, { width }) => sum + width, 0);
+  if (shape.kind === 'intersection') return shape.members.reduce((product, { width }) => product * width, 1);
+  return shape.kind === 'keyword' && (shape.name === 'boolean' || shape.name === 'integer') ? 2 : 1;
 }
