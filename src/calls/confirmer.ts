@@ -1,5 +1,6 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
+import type { ServerContext } from '../connection/server-context.js';
 import type { ConfirmationPlugin, ConfirmationRequest } from '../contracts/confirmation.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
@@ -11,7 +12,7 @@ import { quoted } from '../support/text/text.js';
 import type { RoutedServer } from './pipeline.js';
 import { StoredApproval } from './stored-approval.js';
 
-/** Puts a call to the confirmation plugins, in their order. */
+/** Asks the confirmation plugins about a call, in order, until one decides. */
 @injectable()
 export class Confirmer {
   /** `false` if every call is allowed, so that nothing need be asked. */
@@ -28,7 +29,7 @@ export class Confirmer {
     this.#store = store;
   }
 
-  /** Resolves if the call may go. `tool` is what the plugins are shown of `definition`. */
+  /** Resolves if the call is allowed. `tool` is the copy of `definition` that the plugins see. */
   async confirm(
     request: Request,
     { connection }: RoutedServer,
@@ -37,9 +38,6 @@ export class Confirmer {
     args: Params,
   ): Promise<void> {
     const { server } = connection;
-    const denied = (reason: string, cause?: unknown): PatchbayError =>
-      server.error('DENIED', `The call to ${quoted(tool.name)} was denied${reason}`, cause);
-
     for (const plugin of this.#plugins) {
       request.throwIfCancelled();
       const approval = new StoredApproval(this.#store, server, definition);
@@ -48,18 +46,26 @@ export class Confirmer {
         answer = await plugin.requestConfirmation(new PendingCall(request, tool, copyJson(args), approval));
       } catch (error) {
         const lead = error instanceof PatchbayError ? '.' : ', because a confirmation plugin failed:';
-        throw denied(`${lead} ${messageOf(error)}`, error);
+        throw denied(server, tool, `${lead} ${messageOf(error)}`, error);
       }
       if (answer === true) return request.throwIfCancelled();
-      if (answer !== undefined) throw denied(' by the confirmation policy.');
+      if (answer !== undefined) throw denied(server, tool, ' by the confirmation policy.');
     }
-    throw denied(`, because no confirmation plugin decided. End the "confirmation" list with 'prompt' or 'allow'.`);
+    throw denied(
+      server,
+      tool,
+      `, because no confirmation plugin decided. End the "confirmation" list with 'prompt' or 'allow'.`,
+    );
   }
+}
+
+function denied(server: ServerContext, tool: RegisteredTool, reason: string, cause?: unknown): PatchbayError {
+  return server.error('DENIED', `The call to ${quoted(tool.name)} was denied${reason}`, cause);
 }
 
 /** What one plugin is shown. */
 class PendingCall implements ConfirmationRequest {
-  /** An own property, so that `{ ...request }` has it, with one getter for all, so that requests share a shape. */
+  /** `signal` is a getter because making one is slow, and an own property so that `{ ...request }` copies it. */
   static readonly #SIGNAL: PropertyDescriptor = {
     enumerable: true,
     get(this: PendingCall) {

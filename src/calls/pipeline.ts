@@ -8,24 +8,29 @@ import { currentScope } from '../protocol/caller.js';
 import { type Params, Request } from '../protocol/request.js';
 import { copyJson, isRecord } from '../support/json/json.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
-import { requestOptions } from './options.js';
+import { checkOptions } from '../support/options/check.js';
+import { snapshot } from './snapshot.js';
 
-/** A server, as one manager reaches it. Tenants may share the connection, and each has a target of its own. */
+const NO_OPTIONS: RequestOptions = {};
+
+/** A server as one manager sees it. Tenants that share a connection each have their own `RoutedServer`. */
 export interface RoutedServer {
   readonly connection: Connection;
   /** Aborts, with a `CLOSED` error, when the server leaves the manager. */
   readonly removed?: AbortSignal;
   /** A definition under the name that the manager gives it. */
   registered(definition: Tool): RegisteredTool;
-  /** Hears each result that a tool of this server gives a caller. */
+  /** Called with each tool result of this server. */
   onResult?(result: CallToolResult): void;
 }
 
-/** The steps that every caller's request takes: it is made here, bound to a server, and put to the interceptors. */
+/** The steps that all kinds of request share: making the `Request`, binding it to a server, and the interceptors. */
 @injectable()
 export class Pipeline {
+  /** Whether results have a `bigint` for a large integer by default. */
+  readonly bigIntegers: boolean;
+  readonly hasInterceptors: boolean;
   readonly #tenant: string | undefined;
-  readonly #bigIntegers: boolean;
   readonly #interceptors: readonly Interceptor[];
   #underWay = 0;
   #lastEndedAt = 0;
@@ -36,13 +41,9 @@ export class Pipeline {
     @multiInject(TOKENS.Interceptor) interceptors: readonly Interceptor[],
   ) {
     this.#tenant = tenant;
-    this.#bigIntegers = bigIntegers;
+    this.bigIntegers = bigIntegers;
+    this.hasInterceptors = interceptors.length > 0;
     this.#interceptors = interceptors;
-  }
-
-  /** Whether the manager gives a `bigint` by default. */
-  get bigIntegers(): boolean {
-    return this.#bigIntegers;
   }
 
   /** When the last request ended, by `performance.now()`; `undefined` while one is under way. */
@@ -50,26 +51,31 @@ export class Pipeline {
     return this.#underWay > 0 ? undefined : this.#lastEndedAt;
   }
 
-  /** Makes a caller's request, and has `work` take it on. An abort rejects at once, whatever `work` waits for. */
-  async run<T>(
+  /** Makes a caller's request and runs `work` with it. An abort rejects at once, whatever `work` is waiting for. */
+  run<T>(
     method: string,
     given: RequestOptions | undefined,
     work: (request: Request) => Promise<T>,
     rules = REQUEST_RULES,
   ): Promise<T> {
-    const tenant = this.#tenant;
-    const bigIntegers = this.#bigIntegers;
-    const options = requestOptions(given, rules);
-    const wantsBigIntegers = options.bigIntegers ?? bigIntegers;
-    const request = new Request(method, undefined, { tenant, options, scope: currentScope(), wantsBigIntegers });
+    let options: RequestOptions;
+    try {
+      options = requestOptions(given, rules);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+    const wantsBigIntegers = options.bigIntegers ?? this.bigIntegers;
+    const caller = { tenant: this.#tenant, options, scope: currentScope(), wantsBigIntegers };
+    const request = new Request(method, undefined, caller);
     request.cancelOn(options.signal);
     this.#underWay++;
-    try {
-      return await request.run(work);
-    } finally {
-      if (--this.#underWay === 0) this.#lastEndedAt = performance.now();
-    }
+    request.addCleanup(this.#noteEnd);
+    return request.run(work);
   }
+
+  readonly #noteEnd = (): void => {
+    if (--this.#underWay === 0) this.#lastEndedAt = performance.now();
+  };
 
   /** From here on the request's errors name the server, and the server's removal ends it. */
   bind(request: Request, { connection, removed }: RoutedServer): void {
@@ -80,7 +86,7 @@ export class Pipeline {
 
   /** Passes a request through the interceptors to `send`, which gives the checked result. */
   intercept<T>(request: Request, { connection }: RoutedServer, send: (request: Request) => Promise<T>): Promise<T> {
-    if (this.#interceptors.length === 0) return send(request);
+    if (!this.hasInterceptors) return send(request);
     const { method, caller, signal } = request;
     const { server } = connection;
     const shown = { method, server: server.name, tenant: caller?.tenant, context: caller?.options.context, signal };
@@ -99,4 +105,11 @@ export class Pipeline {
     };
     return pass(0) as Promise<T>;
   }
+}
+
+/** Checks a request's options. `meta` is copied, so that a later change by the caller has no effect. */
+export function requestOptions(options: RequestOptions | undefined | null, rules = REQUEST_RULES): RequestOptions {
+  if (options === undefined || options === null) return NO_OPTIONS;
+  checkOptions('This request', options, rules, 'INVALID_ARGUMENTS');
+  return options.meta ? { ...options, meta: snapshot(options.meta, 'The members', 'meta') } : options;
 }

@@ -52,7 +52,7 @@ export function runRouted<Route extends RequestRoute, T>(
   work: (route: Route, params: Params, send: Send) => Promise<T>,
 ): Promise<T> {
   const routeAndWork = async (request: Request): Promise<T> => {
-    const copy = snapshot(params, () => `The params of ${quoted(method)}`);
+    const copy = snapshot(params, 'The params', method);
     const found = findRoute(request);
     const route = found instanceof Promise ? await found : found;
     pipeline.bind(request, route.target);

@@ -5,32 +5,34 @@ import type { Check } from '../schema/checking/validators.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 
-/** Checks a tool's result, in either era. It is a promise only if the schema's check is one. */
+/** Checks a tool's result, in either era. A result that passes a quick check is returned without a promise. */
 export function checkedToolResult(
   server: ServerContext,
   name: string,
   checkOutput: Check | undefined,
   result: unknown,
 ): CallToolResult | Promise<CallToolResult> {
-  const invalid = (problem: string): PatchbayError =>
-    server.error('INVALID_RESULT', `${quoted(name)} ran, but its result ${problem}.`);
-  if (!isRecord(result)) throw invalid('is not an object');
+  if (!isRecord(result)) throw invalid(server, name, 'is not an object');
   const content = result.content ?? [];
   const checked = (content === result.content ? result : { ...result, content }) as CallToolResult;
   if (result.isError === true) return checked;
-  if (!Array.isArray(content) || !content.every(isContentBlock)) throw invalid('has malformed content');
-  if (!checkOutput) return checked;
+  if (!Array.isArray(content) || !content.every(isContentBlock)) throw invalid(server, name, 'has malformed content');
+  const mismatch = checkOutput?.(result.structuredContent);
+  if (!mismatch) return checked;
 
-  const conclude = (problem: string | undefined): CallToolResult => {
+  return Promise.resolve(mismatch).then((problem) => {
     if (!problem) return checked;
-    if (result.structuredContent === undefined) throw invalid('lacks the structuredContent that it promises');
-    throw invalid(`does not match its outputSchema: ${problem}`);
-  };
-  const problem = checkOutput(result.structuredContent);
-  return typeof problem === 'object' ? problem.then(conclude) : conclude(problem);
+    if (result.structuredContent === undefined)
+      throw invalid(server, name, 'lacks the structuredContent that it promises');
+    throw invalid(server, name, `does not match its outputSchema: ${problem}`);
+  });
 }
 
-/** A type that this release does not know is passed on. */
+function invalid(server: ServerContext, tool: string, problem: string): PatchbayError {
+  return server.error('INVALID_RESULT', `${quoted(tool)} ran, but its result ${problem}.`);
+}
+
+/** A block of an unknown type is accepted, since a later protocol version may define it. */
 function isContentBlock(block: unknown): boolean {
   if (!isRecord(block)) return false;
   switch (block.type) {
@@ -51,7 +53,7 @@ function isContentBlock(block: unknown): boolean {
 const isListOf = (list: unknown, isValid: (item: Record<string, unknown>) => boolean = () => true): boolean =>
   Array.isArray(list) && list.every((item) => isRecord(item) && isValid(item));
 
-/** The least that callers rely on in the results of the other requests, by method. */
+/** By method, the minimal shape that the result of a request other than a tool call must have. */
 export const RESULT_SHAPES = new Map<string, (result: Record<string, unknown>) => boolean>([
   ['prompts/get', ({ messages }) => isListOf(messages, ({ content }) => isRecord(content))],
   ['resources/read', ({ contents }) => isListOf(contents)],

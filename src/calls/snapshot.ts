@@ -4,7 +4,7 @@ import { parseExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 
-/** Only a deeper value is suspected of a cycle. */
+/** Cycles are looked for only below this depth, so that a usual value costs no set. */
 const SHALLOW_DEPTH = 32;
 
 /** A part that JSON would drop or turn into something else. Each object around it adds its key to the path. */
@@ -15,10 +15,10 @@ class NotJson {
 }
 
 /**
- * An object as it will go on the wire, out of reach of whoever gave it. `subject` begins the error's message.
- * It refuses what JSON would change, except for an undefined member, which is left out, and what has a `toJSON`.
+ * A deep copy of an object as it will be sent. It refuses what JSON would change, except an undefined member, which is
+ * left out, and a value with a `toJSON`. The error reads "`subject` of `owner` are not JSON".
  */
-export function snapshot(value: unknown, subject: () => string, server?: string): Params {
+export function snapshot(value: unknown, subject: string, owner: string, server?: string): Params {
   let problem = 'must be an object of names and values';
   try {
     const copy = typeof (value ?? {}) === 'object' && copyOf(value ?? {}, '', 0);
@@ -26,7 +26,7 @@ export function snapshot(value: unknown, subject: () => string, server?: string)
   } catch (error) {
     problem = `are not JSON: ${describe(error)}`;
   }
-  throw new PatchbayError('INVALID_ARGUMENTS', `${subject()} ${problem}.`, { server });
+  throw new PatchbayError('INVALID_ARGUMENTS', `${subject} of ${quoted(String(owner))} ${problem}.`, { server });
 }
 
 function describe(error: unknown): string {
@@ -69,7 +69,7 @@ function isPlain(value: object): boolean {
   return (prototype === Object.prototype || prototype === Array.prototype) && !('toJSON' in value);
 }
 
-/** What JSON makes of an instance, if that is all of its data. */
+/** The value that JSON would write for a class instance. It throws if that would lose data. */
 function dataOf(instance: object, key: string | number): unknown {
   const { toJSON, then } = instance as { toJSON?: unknown; then?: unknown };
   if (typeof then === 'function') throw new NotJson('a promise. Await it');
@@ -92,7 +92,7 @@ function dataOf(instance: object, key: string | number): unknown {
 /** Unlike `instanceof`, this knows the built-in objects of another realm. */
 const kindOf = (value: object): string => Object.prototype.toString.call(value).slice('[object '.length, -1);
 
-/** As with a class that keeps its data in private fields. */
+/** True for a class that keeps its data in private fields. */
 function hasOnlyGetters(instance: object): boolean {
   if (Object.keys(instance).length > 0) return false;
   const members = Object.entries(Object.getOwnPropertyDescriptors(Object.getPrototypeOf(instance) ?? {}));

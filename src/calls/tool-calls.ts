@@ -23,8 +23,7 @@ import { suggestionFor } from '../support/text/suggest.js';
 import { TRANSLATOR, type TranslatedCallOptions } from '../support/mcp/translator.js';
 import { quoted } from '../support/text/text.js';
 import { Confirmer } from './confirmer.js';
-import { requestOptions } from './options.js';
-import { Pipeline, type RoutedServer } from './pipeline.js';
+import { Pipeline, requestOptions, type RoutedServer } from './pipeline.js';
 import { checkedToolResult } from './results.js';
 import { snapshot } from './snapshot.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
@@ -36,28 +35,30 @@ const MAX_REDEFINITIONS = 3;
 export interface ToolRoute {
   readonly target: RoutedServer;
   readonly originalName: string;
-  /** Throws if this caller may not call a tool that is so defined. */
+  /** Throws if this caller may not call a tool with this definition. */
   readonly assertCallable?: (definition: Tool) => void;
 }
 
-/** One try of a call. Middleware may make several. */
-interface CallAttempt extends ToolRoute {
+/** A routed call. Each `next` of a middleware makes a copy with its own arguments. */
+interface RoutedCall {
+  readonly route: ToolRoute;
   readonly args: Params;
   readonly meta: Params | undefined;
   readonly observer: TaskObserver | undefined;
 }
 
-/** Where `calls$` events go. `make` is called only if someone listens. */
+/** The source of `calls$`. */
 export interface CallEvents {
-  emit(make: () => CallEvent): void;
+  readonly isObserved: boolean;
+  next(event: CallEvent): void;
 }
 
-/** The call was not sent, since the definition that was checked and approved is no longer the one in force. */
+/** The call was not sent, since the definition that was validated and approved has been replaced. */
 class RedefinedError extends PatchbayError {}
 
 /**
- * The errors by which a 2026-07-28 server refused a call's headers, and so did not run it. The same code from an older
- * server, from a task, or after a question or progress, says nothing of whether the tool ran.
+ * The errors with which a 2026-07-28 server refused a call's headers, and so did not run it. The same code says nothing
+ * of whether the tool ran if it comes from an older server, from a task, or after an input request or progress.
  */
 const headerRefusals = new WeakSet<object>();
 
@@ -69,14 +70,14 @@ export function checksFor(connection: Connection, tool: Tool): ToolChecks | Prom
   return validators.for(tool);
 }
 
-/** The one way to a tool: route, middleware, validate, confirm, intercept, connect, send, and check the result. */
+/** The path of every tool call: route, middleware, validate, confirm, intercept, connect, send, and check the result. */
 @injectable()
 export class ToolCalls {
   readonly #pipeline: Pipeline;
   readonly #confirmer: Confirmer;
   readonly #middleware: readonly Middleware[];
   readonly #events: CallEvents;
-  /** Hooks see a copy of a definition that neither the checks nor the manager's listings share. */
+  /** Plugins get their own copy of a definition, so that changing it affects neither validation nor listings. */
   readonly #copyOf: ReturnType<typeof copier>;
 
   constructor(
@@ -93,7 +94,7 @@ export class ToolCalls {
   }
 
   /** With an `observer`, the call becomes a task wherever the server offers that, and outlasts the manager. */
-  async call(
+  call(
     name: string,
     given: unknown,
     options: TranslatedCallOptions | undefined,
@@ -101,50 +102,22 @@ export class ToolCalls {
     observer?: TaskObserver,
     rules: typeof REQUEST_RULES = ROUTED_REQUEST_RULES,
   ): Promise<CallToolResult> {
-    const startedAt = performance.now();
-    let report: ((result?: CallToolResult, error?: unknown) => void) | undefined;
-    try {
-      const result = await this.#pipeline.run(
-        'tools/call',
-        options,
-        async (request) => {
-          const args = snapshot(given, () => `The arguments of ${quoted(String(name))}`);
-          const found = findRoute(request);
-          const { target, originalName, assertCallable } = found instanceof Promise ? await found : found;
-          const { connection } = target;
-          this.#pipeline.bind(request, target);
-          const lists = connection.has('tools', originalName)
-            ? undefined
-            : await connection.awaitItem('tools', originalName);
-          const tool = target.registered(definitionOf(connection, originalName, lists));
-          report = (answer, error) => this.#events.emit(() => eventOf(request, tool, startedAt, answer, error));
-          const translator = options?.[TRANSLATOR];
-          const sent = translator ? translator.toServer(tool.server, args) : args;
-          const call = {
-            target,
-            originalName,
-            assertCallable,
-            args: sent,
-            meta: request.caller?.options.meta,
-            observer,
-          };
-          const answer = await (this.#middleware.length === 0
-            ? this.#approveAndSend(request, call)
-            : this.#throughMiddleware(request, call, tool));
-          target.onResult?.(answer);
-          return translator ? translator.toClient(tool.server, answer) : answer;
-        },
-        rules,
-      );
-      report?.(result);
-      return result;
-    } catch (error) {
-      report?.(undefined, error);
-      throw error;
-    }
+    const work = (request: Request): Promise<CallToolResult> => {
+      const startedAt = performance.now();
+      const args = snapshot(given, 'The arguments', name);
+      const found = findRoute(request);
+      if (found instanceof Promise || !found.target.connection.has('tools', found.originalName)) {
+        return this.#awaitDefinition(request, found).then(([route, lists]) =>
+          this.#start(request, route, lists, args, observer, startedAt),
+        );
+      }
+      this.#pipeline.bind(request, found.target);
+      return this.#start(request, found, undefined, args, observer, startedAt);
+    };
+    return this.#pipeline.run('tools/call', options, work, rules);
   }
 
-  /** A call whose server is given already, so that `server` is not one of its options. */
+  /** Like `call`, for a caller that has already chosen the server. The option `server` is refused. */
   callOnServer(
     name: string,
     given: unknown,
@@ -154,8 +127,39 @@ export class ToolCalls {
     return this.call(name, given, options, findRoute, undefined, REQUEST_RULES);
   }
 
-  #throughMiddleware(request: Request, call: CallAttempt, tool: RegisteredTool): Promise<CallToolResult> {
-    const { server, catalogue } = call.target.connection;
+  async #awaitDefinition(request: Request, found: ToolRoute | Promise<ToolRoute>): Promise<[ToolRoute, Lists]> {
+    const route = found instanceof Promise ? await found : found;
+    this.#pipeline.bind(request, route.target);
+    return [route, await route.target.connection.awaitItem('tools', route.originalName)];
+  }
+
+  #start(
+    request: Request,
+    route: ToolRoute,
+    lists: Lists | undefined,
+    given: Params,
+    observer: TaskObserver | undefined,
+    startedAt: number,
+  ): Promise<CallToolResult> {
+    const { target } = route;
+    const tool = target.registered(definitionOf(target.connection, route.originalName, lists));
+    request.onEnd = (result, error) => {
+      if (this.#events.isObserved) this.#events.next(eventOf(request, tool, startedAt, result, error));
+    };
+    const options: TranslatedCallOptions | undefined = request.caller?.options;
+    const translator = options?.[TRANSLATOR];
+    const args = translator ? translator.toServer(tool.server, given) : given;
+    const call = { route, args, meta: options?.meta, observer };
+    const answered =
+      this.#middleware.length === 0
+        ? this.#approveAndSend(request, call)
+        : this.#throughMiddleware(request, call, tool);
+    return translator ? answered.then((result) => translator.toClient(tool.server, result)) : answered;
+  }
+
+  async #throughMiddleware(request: Request, call: RoutedCall, tool: RegisteredTool): Promise<CallToolResult> {
+    const { target, originalName } = call.route;
+    const { server, catalogue } = target.connection;
     const pass = async (index: number, shown: ToolCall): Promise<CallToolResult> => {
       const middleware = this.#middleware[index];
       if (middleware) {
@@ -166,21 +170,21 @@ export class ToolCalls {
           'A middleware gave no result. It must return what `next` gives, or its own.',
         );
       }
-      const args = snapshot(shown.args, () => `The arguments of ${quoted(tool.name)}`, server.name);
+      const args = snapshot(shown.args, 'The arguments', tool.name, server.name);
       const { meta, signal } = requestOptions({ meta: shown.meta, signal: shown.signal });
       // A fork, so that a timeout reaches the middleware, which may also have given the call a signal of its own.
       const fork = request.fork();
       fork.cancelOn(signal);
-      return fork.run(async () => {
-        this.#pipeline.bind(fork, call.target);
+      return fork.run(() => {
+        this.#pipeline.bind(fork, target);
         return this.#approveAndSend(fork, { ...call, args, meta });
       });
     };
     request.throwIfCancelled();
-    return pass(0, {
+    const result = await pass(0, {
       toolName: tool.name,
       server: server.name,
-      originalName: call.originalName,
+      originalName,
       tool: this.#copyOf(tool),
       tenant: request.caller?.tenant,
       context: request.caller?.options.context,
@@ -190,36 +194,40 @@ export class ToolCalls {
       args: copyJson(call.args),
       meta: call.meta && { ...call.meta },
     });
+    target.onResult?.(result);
+    return result;
   }
 
-  /** The definition that is checked and approved is the one in force at the send: if it changes, the call starts again. */
-  async #approveAndSend(request: Request, call: CallAttempt): Promise<CallToolResult> {
-    const { target, originalName: name, meta } = call;
+  /** Validates, confirms and sends. If the tool's definition changes before the send, all three start again. */
+  async #approveAndSend(request: Request, call: RoutedCall): Promise<CallToolResult> {
+    const { route, meta } = call;
+    const { target, originalName: name } = route;
     const { connection } = target;
-    const { server } = connection;
 
     for (let round = 1, refusal: unknown, refusedHeaders: unknown; ; round++) {
-      const lists = connection.has('tools', name) ? undefined : await connection.ownLists('tools', name);
-      const tool = definitionOf(connection, name, lists);
-      // Unless the new definition gives other headers, that refusal was the tool's own error, and it has run.
+      const tool =
+        connection.catalogue.list('tools').items.get(name) ??
+        definitionOf(connection, name, await connection.ownLists('tools', name));
+      // If the new definition gives the same headers, the refusal was the tool's own error, so the tool has run.
       if (refusal && isDeepStrictEqual(paramHeaders(tool, call.args), refusedHeaders)) throw refusal;
-      call.assertCallable?.(tool);
+      route.assertCallable?.(tool);
       const args = withIntegers(call.args, tool.inputSchema);
       request.params = meta ? { name, arguments: args, _meta: meta } : { name, arguments: args };
       const compiled = checksFor(connection, tool);
       const checks = compiled instanceof Promise ? await compiled : compiled;
       const checked = checks.input(args);
       const problem = typeof checked === 'object' ? await checked : checked;
-      if (problem) throw server.error('INVALID_ARGUMENTS', `Wrong arguments for ${quoted(name)}: ${problem}.`);
-      if (this.#confirmer.isNeeded && tool !== request.tool) await this.#confirm(request, target, tool, args);
+      if (problem)
+        throw connection.server.error('INVALID_ARGUMENTS', `Wrong arguments for ${quoted(name)}: ${problem}.`);
+      // Awaited even if nothing is asked, so that a caller who aborts right after calling stops the send.
+      await (tool === request.tool ? undefined : this.#confirm(request, target, tool, args));
       request.tool = tool;
-      let sends = 0;
       try {
-        return await this.#pipeline.intercept(request, target, (fork) => {
-          // An approval is for one run of the tool, and an interceptor may call `next` again.
-          if (sends++ === 0 || !this.#confirmer.isNeeded) return send(fork, call, checks);
-          return this.#confirm(fork, target, tool, args).then(() => send(fork, call, checks));
-        });
+        const result = await (this.#pipeline.hasInterceptors
+          ? this.#throughInterceptors(request, call, tool, args, checks)
+          : send(request, call, checks));
+        if (this.#middleware.length === 0) target.onResult?.(result);
+        return result;
       } catch (error) {
         if (headerRefusals.has(error as object) && !refusal) {
           refusal = error;
@@ -230,45 +238,64 @@ export class ToolCalls {
     }
   }
 
-  #confirm(request: Request, target: RoutedServer, tool: Tool, args: Params): Promise<void> {
+  #throughInterceptors(
+    request: Request,
+    call: RoutedCall,
+    tool: Tool,
+    args: Params,
+    checks: ToolChecks,
+  ): Promise<CallToolResult> {
+    const { target } = call.route;
+    let sends = 0;
+    return this.#pipeline.intercept(request, target, async (fork) => {
+      // An approval covers one run of the tool, and an interceptor may call `next` again.
+      if (sends++ > 0) await this.#confirm(fork, target, tool, args);
+      return send(fork, call, checks);
+    });
+  }
+
+  #confirm(request: Request, target: RoutedServer, tool: Tool, args: Params): Promise<void> | undefined {
+    if (!this.#confirmer.isNeeded) return undefined;
     return this.#confirmer.confirm(request, target, tool, this.#copyOf(target.registered(tool)), args);
   }
 }
 
 /** Connects, sends, follows the task if the server makes one, and checks the result. */
-async function send(
-  request: Request,
-  { target, originalName: name, observer }: CallAttempt,
-  checks: ToolChecks,
-): Promise<CallToolResult> {
+function send(request: Request, { route, observer }: RoutedCall, checks: ToolChecks): Promise<CallToolResult> {
+  const { target, originalName: name } = route;
   const { connection } = target;
-  const { server, catalogue } = connection;
+  const { server } = connection;
   const { retryTools } = server.settings.config;
+  const repeat = retryTools && matchesAny(name, retryTools) ? 'freely' : 'if-undelivered';
   let sentOn: ConnectionAttempt | undefined;
-  let result: unknown;
-  try {
-    const repeat = retryTools && matchesAny(name, retryTools) ? 'freely' : 'if-undelivered';
-    result = await connection.send(request, repeat, (attempt) => {
-      sentOn = request.tool && catalogue.isInForce(request.tool) ? attempt : undefined;
-      if (!sentOn) return Promise.resolve(undefined);
-      if (asksForTask(attempt, request.tool, observer)) request.params = { ...request.params, task: {} };
-      return attempt.request(request);
-    });
-  } catch (error) {
-    const isHeaderRefusal = sentOn?.isStateless && rpcErrorOf(error)?.code === HEADER_MISMATCH;
-    if (isHeaderRefusal && !request.continuation && !request.lastProgress) headerRefusals.add(error as object);
-    throw error;
-  }
-  if (!sentOn) {
-    const message = `Server ${quoted(server.name)}: It keeps redefining ${quoted(name)}, so the call was not sent. Try again later.`;
-    throw new RedefinedError('SERVER_ERROR', message, { server: server.name });
-  }
-  const task = taskIn(result);
-  if (task) result = await new TaskFollower(request, connection, task, observer).followFrom(sentOn);
-  return checkedToolResult(server, name, checks.output, result);
+  const prepare = (attempt: ConnectionAttempt): boolean => {
+    sentOn = request.tool && connection.catalogue.isInForce(request.tool) ? attempt : undefined;
+    if (sentOn && asksForTask(attempt, request.tool, observer)) request.params = { ...request.params, task: {} };
+    return sentOn !== undefined;
+  };
+  return connection.send(request, repeat, prepare).then(
+    (result) => {
+      if (!sentOn) throw redefined(server.name, name);
+      const task = taskIn(result);
+      if (!task) return checkedToolResult(server, name, checks.output, result);
+      return new TaskFollower(request, connection, task, observer)
+        .followFrom(sentOn)
+        .then((final) => checkedToolResult(server, name, checks.output, final));
+    },
+    (error: unknown) => {
+      const isHeaderRefusal = sentOn?.isStateless && rpcErrorOf(error)?.code === HEADER_MISMATCH;
+      if (isHeaderRefusal && !request.continuation && !request.lastProgress) headerRefusals.add(error as object);
+      throw error;
+    },
+  );
 }
 
-/** Before 2026-07-28 it is the client that asks for a task, and it may only where the server and the tool allow one. */
+function redefined(server: string, tool: string): RedefinedError {
+  const message = `Server ${quoted(server)}: It keeps redefining ${quoted(tool)}, so the call was not sent. Try again later.`;
+  return new RedefinedError('SERVER_ERROR', message, { server });
+}
+
+/** Before 2026-07-28 the client asks for a task, which it may only do if both the server and the tool support one. */
 function asksForTask(attempt: ConnectionAttempt, tool: Tool | undefined, observer: TaskObserver | undefined): boolean {
   const support = tool?.execution?.taskSupport;
   const isWanted = support === 'required' || (support === 'optional' && observer !== undefined);
@@ -289,12 +316,12 @@ function eventOf(
   request: Request,
   tool: RegisteredTool,
   startedAt: number,
-  result?: CallToolResult,
-  thrown?: unknown,
+  result: unknown,
+  thrown: unknown,
 ): CallEvent {
   const { server, name: toolName, originalName } = tool;
   const durationMs = performance.now() - startedAt;
-  const outcome = result ? (result.isError ? 'tool-error' : 'ok') : 'failed';
+  const outcome = result ? ((result as CallToolResult).isError ? 'tool-error' : 'ok') : 'failed';
   // Members are added one by one, since spreads took as long as validation.
   const event: { -readonly [Key in keyof CallEvent]: CallEvent[Key] } = {
     server,

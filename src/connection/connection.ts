@@ -172,35 +172,30 @@ export class Connection {
     await this.#cacheWritten();
   }
 
-  /** Sends a caller's request when `maxConcurrent` lets it. One that the server has begun is continued, never restarted. */
-  send(
-    request: Request,
-    repeat: Repeat,
-    work = (attempt: ConnectionAttempt) => attempt.request(request),
-  ): Promise<unknown> {
+  /**
+   * Sends a caller's request once `maxConcurrent` allows it. `prepare` runs just before each send. If it returns `false`,
+   * nothing is sent and the result is `undefined`.
+   */
+  send(request: Request, repeat: Repeat, prepare?: (attempt: ConnectionAttempt) => boolean): Promise<unknown> {
     request.throwIfCancelled();
-    const proceed = (attempt: ConnectionAttempt): Promise<unknown> => {
+    const sendOn = (attempt: ConnectionAttempt, hasRelisted = false): Promise<unknown> => {
+      const { tool } = request;
+      // Nobody else lists with this caller's credentials, so after a change its definition is checked here.
+      if (tool && !hasRelisted && !this.catalogue.isInForce(tool) && this.catalogue.isWithheld('tools')) {
+        return this.ownLists('tools', tool.name).then(() => sendOn(attempt, true));
+      }
       if (request.continuation && !this.#canContinue(request, attempt)) {
         if (repeat !== 'freely') throw outcomeUnknown('The server has changed since it asked its question.');
         request.continuation = undefined;
       }
-      return work(attempt);
+      return prepare?.(attempt) === false ? Promise.resolve(undefined) : attempt.request(request);
     };
-    // Nobody else lists with this caller's credentials, so after a change its definition is checked here.
-    const sendOn = (attempt: ConnectionAttempt): Promise<unknown> =>
-      request.tool && !this.catalogue.isInForce(request.tool) && this.catalogue.isWithheld('tools')
-        ? this.ownLists('tools', request.tool.name).then(() => proceed(attempt))
-        : proceed(attempt);
-    const deliver = (): Promise<unknown> =>
-      this.use(repeat, sendOn).catch((error: PatchbayError) => {
-        const isHalfDone = request.continuation && repeat !== 'freely' && error.code === 'CONNECT_FAILED';
-        throw isHalfDone ? this.server.expose(outcomeUnknown(error), 'OUTCOME_UNKNOWN') : error;
-      });
-    return this.#slots ? this.#slots.run(deliver, request) : deliver();
+    if (!this.#slots) return this.use(repeat, sendOn, request);
+    return this.#slots.run(() => this.use(repeat, sendOn, request), request);
   }
 
-  /** Runs `work` on a live attempt, and again on a new one if the first is lost and `repeat` allows it. */
-  async use<T>(repeat: Repeat, work: (attempt: ConnectionAttempt) => Promise<T>): Promise<T> {
+  /** Runs `work` on a connected attempt, and again on a new one if the first is lost and `repeat` allows it. */
+  async use<T>(repeat: Repeat, work: (attempt: ConnectionAttempt) => Promise<T>, request?: Request): Promise<T> {
     this.#idle.addUser();
     try {
       for (let tries = 1, mayRepeat = repeat === 'freely'; ; tries++) {
@@ -216,6 +211,11 @@ export class Connection {
             throw this.server.expose(error, 'SERVER_ERROR');
         }
       }
+    } catch (error) {
+      // A request that has been through a round of input has begun on the server, even if the next round was not sent.
+      const hasBegun =
+        request?.continuation && repeat !== 'freely' && (error as PatchbayError).code === 'CONNECT_FAILED';
+      throw hasBegun ? this.server.expose(outcomeUnknown(error), 'OUTCOME_UNKNOWN') : error;
     } finally {
       this.#idle.dropUser();
     }

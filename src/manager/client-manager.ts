@@ -302,10 +302,10 @@ export class ClientManager implements ToolProvider, AsyncDisposable {
   executeTool(
     tool: string | ToolReference,
     args?: ToolArguments | object,
-    options: ExecuteOptions = {},
+    options?: ExecuteOptions,
   ): Promise<CallToolResult> {
     return this.#calls.call(nameOf(tool), args, options, (request) =>
-      this.#router.route(request, tool, options.server),
+      this.#router.route(request, tool, options?.server),
     );
   }
 

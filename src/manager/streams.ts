@@ -12,14 +12,22 @@ import type {
 
 /** Delivers events one at a time. A re-entrant `Subject.next` would reorder them for later subscribers. */
 class EventQueue {
-  /** How many events have been queued. */
-  count = 0;
   readonly #deliveries: (() => void)[] = [];
   #isHeld = false;
 
-  add(deliver: () => void): void {
-    this.count++;
-    this.hold(() => this.#deliveries.push(deliver));
+  /** Sends `value` to the subscribers: now, or after the events that are already being delivered. */
+  send<Value>(subscribers: readonly Subscriber<Value>[], value: Value): void {
+    if (this.#isHeld) return void this.#deliveries.push(() => sendTo(subscribers, value));
+    this.#isHeld = true;
+    try {
+      sendTo(subscribers, value);
+    } finally {
+      this.#release();
+    }
+  }
+
+  complete(subscriber: Subscriber<unknown>): void {
+    this.hold(() => this.#deliveries.push(() => subscriber.complete()));
   }
 
   /** Events that `work` raises are delivered when it is done. */
@@ -29,51 +37,70 @@ class EventQueue {
     try {
       work();
     } finally {
-      for (const deliver of this.#deliveries) deliver();
-      this.#deliveries.length = 0;
-      this.#isHeld = false;
+      this.#release();
     }
   }
+
+  #release(): void {
+    if (this.#deliveries.length > 0) {
+      for (const deliver of this.#deliveries) deliver();
+      this.#deliveries.length = 0;
+    }
+    this.#isHeld = false;
+  }
+}
+
+function sendTo<Value>(subscribers: readonly Subscriber<Value>[], value: Value): void {
+  for (const subscriber of subscribers) if (!subscriber.closed) subscriber.next(value);
 }
 
 export class Stream<Value> {
   readonly #queue: EventQueue;
-  /** The queue's count when each one subscribed. A `Subject` would scan all its subscribers to remove one. */
-  readonly #subscribers = new Map<Subscriber<Value>, number>();
+  readonly #subscribers = new Set<Subscriber<Value>>();
+  /** The same as a list, which a queued event keeps: it goes only to those who had subscribed when it was raised. */
+  #recipients: Subscriber<Value>[] | undefined;
   #isComplete = false;
 
   constructor(queue: EventQueue) {
     this.#queue = queue;
   }
 
-  /** A subscriber gets `current`, if given, and then the events raised since it came: never one still in the queue. */
+  /** `false` if an event would reach nobody, and so need not be built. */
+  get isObserved(): boolean {
+    return this.#subscribers.size > 0;
+  }
+
+  /** A subscriber gets `current`, if given, and then the events that are raised after it subscribed. */
   observe(current?: () => Value): Observable<Value> {
     return new Observable((subscriber) => {
       this.#queue.hold(() => {
-        this.#subscribers.set(subscriber, this.#queue.count);
-        subscriber.add(() => this.#subscribers.delete(subscriber));
-        if (this.#isComplete) this.#queue.add(() => subscriber.complete());
+        if (this.#isComplete) this.#queue.complete(subscriber);
+        else this.#subscribers.add(subscriber);
+        this.#recipients = undefined;
+        subscriber.add(() => {
+          this.#subscribers.delete(subscriber);
+          this.#recipients = undefined;
+        });
         if (current) subscriber.next(current());
       });
     });
   }
 
-  /** `make` is not called if nobody listens. */
+  next(value: Value): void {
+    this.#queue.send((this.#recipients ??= [...this.#subscribers]), value);
+  }
+
+  /** `make` is called only if there is a subscriber. */
   emit(make: () => Value): void {
-    if (this.#subscribers.size === 0) return;
-    const position = this.#queue.count;
-    const value = make();
-    this.#queue.add(() => {
-      if (this.#isComplete) return;
-      for (const [subscriber, joinedAt] of this.#subscribers) if (position >= joinedAt) subscriber.next(value);
-    });
+    if (this.isObserved) this.next(make());
   }
 
   complete(): void {
-    this.#queue.add(() => {
-      this.#isComplete = true;
-      for (const subscriber of this.#subscribers.keys()) this.#queue.add(() => subscriber.complete());
-    });
+    this.#isComplete = true;
+    const subscribers = [...this.#subscribers];
+    this.#subscribers.clear();
+    this.#recipients = undefined;
+    for (const subscriber of subscribers) this.#queue.complete(subscriber);
   }
 }
 

@@ -8,7 +8,7 @@ import { Request } from './request.js';
 import { capabilitiesOf } from './server-requests.js';
 import { readServerInfo, type Session, type SessionContext } from './session.js';
 import { retryAfterVisits } from './url-elicitation.js';
-import type { Wire } from './wire.js';
+import type { Stamp, Wire } from './wire.js';
 
 /** MCP up to 2025-11-25: a session opens with `initialize`, and requests go out as they are. */
 export async function openHandshake(wire: Wire, context: SessionContext): Promise<Session> {
@@ -38,15 +38,16 @@ export async function openHandshake(wire: Wire, context: SessionContext): Promis
       if (!wire.endReason) transport.logger.warn(`The log level was not set: ${messageOf(error)}`);
     });
   }
+  const stamp: Stamp = {
+    recover: (error, request) =>
+      rpcErrorOf(error)?.code === URL_ELICITATION_REQUIRED
+        ? retryAfterVisits(request, error, wire, context)
+        : wire.rethrow(error, request, { method: 'ping' }),
+  };
   return {
     serverInfo,
     wire,
-    request: (request) =>
-      send(request).catch((error: unknown) => {
-        if (rpcErrorOf(error)?.code !== URL_ELICITATION_REQUIRED)
-          return wire.rethrow(error, request, { method: 'ping' });
-        return retryAfterVisits(request, error, wire, context);
-      }),
+    request: (request) => wire.request(request, request.params, stamp),
     rootsChanged() {
       if (capabilities.roots) wire.send({ jsonrpc: '2.0', method: 'notifications/roots/list_changed' }).catch(ignore);
       else

@@ -17,6 +17,9 @@ export interface PendingRequest {
   readonly request: Request;
   resolve(result: unknown): void;
   reject(error: unknown): void;
+  readonly recover: ((error: unknown, request: Request) => Promise<unknown>) | undefined;
+  /** Closes the request's own stream, if it has one. */
+  readonly stream: AbortController | undefined;
   /** Set once it has joined a `RequestGroup`. */
   leaveGroups: (() => void)[] | undefined;
 }
@@ -67,9 +70,15 @@ export class PendingRequests implements TransportSession {
     return this.#pending.size;
   }
 
-  add(request: Request, resolve: PendingRequest['resolve'], reject: PendingRequest['reject']): number {
+  add(
+    request: Request,
+    resolve: PendingRequest['resolve'],
+    reject: PendingRequest['reject'],
+    recover: PendingRequest['recover'],
+    stream: PendingRequest['stream'],
+  ): number {
     const id = this.#pending.nextId();
-    this.#pending.set(id, { id, request, resolve, reject, leaveGroups: undefined });
+    this.#pending.set(id, { id, request, resolve, reject, recover, stream, leaveGroups: undefined });
     return id;
   }
 

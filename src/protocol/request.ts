@@ -1,10 +1,11 @@
 import type { Progress, RequestId, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { aborted, type ErrorCode, PatchbayError } from '../contracts/errors.js';
 import { ignore, onAbort } from '../support/async/waiting.js';
-import type { Caller } from './caller.js';
+import { type Caller, runAs } from './caller.js';
 import type { Deadline } from './deadline.js';
 
 export type Params = Record<string, unknown>;
+type Settle = (outcome: unknown) => void;
 type CancelListener = (reason: PatchbayError) => void;
 
 /** One request, from where it enters down to the wire. The host's own, such as a listing, have no caller. */
@@ -27,8 +28,13 @@ export class Request {
   continuation: Params | undefined;
   /** For `subscriptions/listen`: hears which notifications the server agrees to send. */
   onAcknowledged: ((agreed: Params) => void) | undefined;
+  /** Called once, just before the promise of `run` settles. `result` is `undefined` after a failure. */
+  onEnd: ((result: unknown, error: unknown) => void) | undefined;
+  /** Set by the wire that sent the request, to tell the server of a cancellation. */
+  cancelOnWire: ((request: Request, reason: PatchbayError) => void) | undefined;
   #reason: PatchbayError | undefined;
-  #listeners: CancelListener[] = [];
+  #reject: Settle | undefined;
+  #listeners: Set<CancelListener> | undefined;
   #controller: AbortController | undefined;
   #cleanups: (() => void)[] | undefined;
 
@@ -61,21 +67,24 @@ export class Request {
   /** Settles as `work` does, or at once when the request or its `parent` is cancelled, whatever `work` waits for. */
   run<T>(work: (request: Request) => Promise<T>, parent?: Request): Promise<T> {
     return new Promise((resolve, reject) => {
-      const finish = (): void => {
-        if (this.#cleanups) for (const cleanup of this.#cleanups.splice(0)) cleanup();
-      };
-      const fail = (error: unknown): void => {
-        finish();
-        reject(error);
-      };
-      this.onCancel(fail);
-      if (parent) this.#addCleanup(parent.onCancel((reason) => this.cancel(reason)));
-      if (this.#reason) return finish();
-      work(this).then((value) => {
-        finish();
-        resolve(value);
-      }, fail);
+      this.#reject = reject;
+      if (parent) this.addCleanup(parent.onCancel((reason) => this.cancel(reason)));
+      try {
+        this.throwIfCancelled();
+        work(this).then(
+          (result) => (this.#reason ? this.#fail(this.#reason) : this.#end(resolve as Settle, result, undefined)),
+          (error: unknown) => this.#fail(error),
+        );
+      } catch (error) {
+        this.#fail(error);
+      }
     });
+  }
+
+  /** Calls `cleanup` when `run` settles. */
+  addCleanup(cleanup: () => void): void {
+    if (this.#cleanups) this.#cleanups.push(cleanup);
+    else this.#cleanups = [cleanup];
   }
 
   /** Until `run` settles, an abort cancels the request: with `ABORTED`, or with a removal's own reason. */
@@ -84,14 +93,18 @@ export class Request {
     const stop = onAbort(signal, () =>
       this.cancel(isRemoval ? (signal.reason as PatchbayError) : aborted(signal.reason)),
     );
-    this.#addCleanup(stop);
+    this.addCleanup(stop);
   }
 
   cancel(reason: PatchbayError): void {
     if (this.#reason) return;
     this.#reason = this.server?.expose(reason, reason.code) ?? reason;
-    // The innermost first, so that the server is told before the caller goes on.
-    for (const listener of this.#listeners.splice(0).reverse()) listener(this.#reason);
+    // Innermost first, so that the server is told before the caller continues.
+    this.cancelOnWire?.(this, this.#reason);
+    for (const listener of [...(this.#listeners ?? [])].reverse()) listener(this.#reason);
+    this.#listeners = undefined;
+    // Deferred, since `onEnd` must not run in the middle of whatever cancelled, or in its async context.
+    if (this.#reject) void runAs(this.caller, () => Promise.resolve().then(() => this.#fail(reason)));
     this.#controller?.abort(this.#reason);
   }
 
@@ -101,19 +114,24 @@ export class Request {
       listener(this.#reason);
       return ignore;
     }
-    this.#listeners.push(listener);
-    return () => {
-      const index = this.#listeners.lastIndexOf(listener);
-      if (index >= 0) this.#listeners.splice(index, 1);
-    };
+    const listeners = (this.#listeners ??= new Set()).add(listener);
+    return () => void listeners.delete(listener);
   }
 
   throwIfCancelled(): void {
     if (this.#reason) throw this.#reason;
   }
 
-  #addCleanup(cleanup: () => void): void {
-    (this.#cleanups ??= []).push(cleanup);
+  #fail(error: unknown): void {
+    if (this.#reject) this.#end(this.#reject, undefined, this.#reason ?? error);
+  }
+
+  #end(settle: Settle, result: unknown, error: unknown): void {
+    this.#reject = undefined;
+    if (this.#cleanups) for (const cleanup of this.#cleanups) cleanup();
+    this.#cleanups = undefined;
+    this.onEnd?.(result, error);
+    settle(result ?? error);
   }
 }
 

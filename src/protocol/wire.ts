@@ -1,4 +1,4 @@
-import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
+import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { asConnectError, messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import { isResponse } from '../contracts/protocol.js';
 import type { PluginTransport } from '../contracts/transport.js';
@@ -22,6 +22,8 @@ export interface Stamp {
   readonly headers?: Record<string, string>;
   /** Whether the request is cancelled by closing its own stream, and not by a notification. */
   readonly ownsStream?: boolean;
+  /** Gets a failure in place of the caller. It may send the request again. */
+  readonly recover?: (error: unknown, request: Request) => Promise<unknown>;
 }
 
 /** A request by which an era finds out whether the server still speaks the negotiated version. */
@@ -72,23 +74,19 @@ export class Wire {
   }
 
   /** Sends a request with these params, and settles with its response. A cancellation is passed on to the server. */
-  request(request: Request, params: Params | undefined, { meta, headers, ownsStream }: Stamp = {}): Promise<unknown> {
+  request(request: Request, params: Params | undefined, stamp: Stamp = {}): Promise<unknown> {
     return new Promise((resolve, reject) => {
       request.throwIfCancelled();
       const { method, caller } = request;
-      const stream = ownsStream ? new AbortController() : undefined;
-      const stopWatching = request.onCancel((reason) => this.#cancel(id, reason, stream));
-      const id = this.pending.add(
-        request,
-        (result) => (stopWatching(), resolve(result)),
-        (error) => (stopWatching(), reject(error)),
-      );
+      const stream = stamp.ownsStream ? new AbortController() : undefined;
+      const id = this.pending.add(request, resolve, reject, stamp.recover, stream);
       request.id = id;
+      request.cancelOnWire = this.#cancel;
       if (caller) this.serverMessages.ownership.add(caller);
       const token = caller && wantsProgress(method, caller) ? id : undefined;
-      const message = { jsonrpc: '2.0', id, method, params: withMeta(params, meta, token) } as const;
-      this.send(message, stream && { headers, requestSignal: stream.signal }).catch((error: unknown) => {
-        this.pending.take(id)?.reject(error);
+      const message = { jsonrpc: '2.0', id, method, params: withMeta(params, stamp.meta, token) } as const;
+      this.send(message, stream && { headers: stamp.headers, requestSignal: stream.signal }).catch((error: unknown) => {
+        fail(this.pending.take(id), error);
         // A transport rejects with ABORTED if it drops a cancelled request before writing it.
         if (error instanceof NotDeliveredError || (error as PatchbayError).code === 'ABORTED') this.pending.release(id);
       });
@@ -135,11 +133,12 @@ export class Wire {
     await settledWithin(closed, CLOSE_BOUND_MS);
   }
 
-  #cancel(requestId: RequestId, reason: PatchbayError, stream: AbortController | undefined): void {
-    const pending = this.pending.take(requestId);
+  readonly #cancel = (request: Request, reason: PatchbayError): void => {
+    const pending = this.pending.take(request.id);
     if (!pending) return;
+    const { id: requestId, stream } = pending;
     pending.reject(reason);
-    const { caller, tool } = pending.request;
+    const { caller, tool } = request;
     if (caller) this.pending.abandon(requestId, caller);
     if (stream) return stream.abort();
     const params = { requestId, reason: reason.code === 'TIMEOUT' ? 'Timed out' : 'Cancelled' };
@@ -150,10 +149,10 @@ export class Wire {
       (caller ? runAs(caller, send) : send()).catch(ignore);
     };
     // Only `tasks/cancel` stops a task, and a server that gets this notification never sends the task's id.
-    const awaitsTask = tool && pending.request.params?.task && !this.#endReason;
+    const awaitsTask = tool && request.params?.task && !this.#endReason;
     if (awaitsTask) this.#delayedCancellations.set(requestId, setTimeout(notify, TASK_ID_WAIT_MS));
     else notify();
-  }
+  };
 
   #receive(message: unknown, extra: object | undefined): void {
     if (!isRecord(message)) return;
@@ -174,7 +173,7 @@ export class Wire {
       return;
     }
     const { result, error } = pending.request.caller?.wantsBigIntegers ? withBigInts(response) : response;
-    if (error) pending.reject(this.#failureOf(error, pending));
+    if (error) fail(pending, this.#failureOf(error, pending));
     else pending.resolve(result);
   }
 
@@ -205,14 +204,20 @@ export class Wire {
   }
 }
 
+function fail(pending: PendingRequest | undefined, error: unknown): void {
+  if (pending?.recover) pending.resolve(pending.recover(error, pending.request));
+  else pending?.reject(error);
+}
+
 /** A task reports its progress under the token of its call, so its polls need none. */
 function wantsProgress(method: string, { options }: Caller): boolean {
   return PROGRESS_METHODS.has(method) || (options.onProgress !== undefined && !method.startsWith('tasks/'));
 }
 
-/** `Object.assign`, since a spread that is followed by a new field is several times slower on Node 20. */
+/** The params with these additions to their `_meta`. */
 function withMeta(params: Params | undefined, meta: Params | undefined, token: number | undefined): Params | undefined {
   if (!meta && token === undefined) return params;
+  // `Object.assign`, since a spread that is followed by a new field is several times slower on Node 20.
   const _meta: Params = Object.assign({}, params?._meta, meta);
   if (token !== undefined) _meta.progressToken = token;
   const stamped: Params = Object.assign({}, params);
