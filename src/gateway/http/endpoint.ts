@@ -15,7 +15,6 @@ import { checkRequestMeta } from '../eras/stateless.js';
 import type { GatewayState } from '../relay/gateway-state.js';
 import type { ClientSession } from '../session/client-session.js';
 import type { Exchange } from '../session/exchange.js';
-import { GroupedMap } from '../session/grouped-map.js';
 import { INVALID_REQUEST, notJsonRpc, UnreadableMessage } from '../session/parsing.js';
 import { Refusal } from './access.js';
 import { checkAccept, checkParamHeaders, checkRoutingHeaders, readBody, type RequestBody } from './request.js';
@@ -34,7 +33,7 @@ export interface AdmittedRequest {
   readonly tenant: string | undefined;
   /** The tenant's manager stays open until `work` has settled. */
   useState(work: (state: GatewayState) => Promise<void>): Promise<void>;
-  createSession(): ClientSession;
+  readonly createSession: () => ClientSession;
 }
 
 const STATELESS_STATUSES = new Map<unknown, number>([
@@ -47,7 +46,7 @@ const STATELESS_STATUSES = new Map<unknown, number>([
 export class HttpEndpoint {
   readonly #limits: HttpLimits;
   readonly #sessions: HttpSessions;
-  readonly #listens = new GroupedMap<string | undefined, ServerResponse, true>();
+  readonly #listensByTenant = new Map<string | undefined, Set<ServerResponse>>();
 
   constructor(limits: HttpLimits) {
     this.#limits = limits;
@@ -86,7 +85,7 @@ export class HttpEndpoint {
     if (first.method !== 'initialize') return this.#inSession(admitted, post);
     if (messages.length > 1 || kindOf(first) !== 'request' || typeof first.params?.protocolVersion !== 'string')
       throw new RpcError(INVALID_REQUEST, 'Send initialize alone, as a request that names a protocolVersion.');
-    const id = this.#sessions.add(admitted.createSession());
+    const id = this.#sessions.add(admitted.tenant, admitted.createSession);
     admitted.response.setHeader('mcp-session-id', id);
     return this.#sessions.use(admitted.tenant, id, post);
   }
@@ -116,17 +115,11 @@ export class HttpEndpoint {
   }
 
   async #postStateless(admitted: AdmittedRequest, message: RpcRequest, bytes: number): Promise<void> {
-    const { request, response, tenant } = admitted;
+    const { request, response } = admitted;
     if (kindOf(message) !== 'request') return void response.writeHead(202).end();
     checkRoutingHeaders(request.headers, message);
     checkRequestMeta(message.params);
-    if (message.method === 'subscriptions/listen') {
-      const { maxSessions } = this.#limits;
-      if (this.#listens.count(tenant) >= maxSessions)
-        throw new Refusal(503, `All ${maxSessions} listen streams are in use. Try again later.`);
-      this.#listens.set(tenant, response, true);
-      void closeOf(response).then(() => this.#listens.delete(tenant, response));
-    }
+    if (message.method === 'subscriptions/listen') this.#countListen(admitted);
     await admitted.useState(async (state) => {
       const { name, arguments: args } = message.params ?? {};
       if (message.method === 'tools/call' && typeof name === 'string')
@@ -140,6 +133,18 @@ export class HttpEndpoint {
       stopWatching();
       // A stateless client cancels a request by closing its stream.
       session.close();
+    });
+  }
+
+  #countListen({ tenant, response }: AdmittedRequest): void {
+    const { maxSessions } = this.#limits;
+    const listens = this.#listensByTenant.get(tenant) ?? new Set();
+    if (listens.size >= maxSessions)
+      throw new Refusal(503, `All ${maxSessions} listen streams are in use. Try again later.`);
+    this.#listensByTenant.set(tenant, listens.add(response));
+    void closeOf(response).then(() => {
+      listens.delete(response);
+      if (listens.size === 0) this.#listensByTenant.delete(tenant);
     });
   }
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { onAbort } from '../../support/async/waiting.js';
 import type { ClientSession } from '../session/client-session.js';
-import { GroupedMap } from '../session/grouped-map.js';
+import { ExpiryQueue } from '../session/expiry-queue.js';
 import { Refusal } from './access.js';
 
 const SESSION_NOT_FOUND = -32001;
@@ -14,59 +14,49 @@ export interface SessionLimits {
 }
 
 interface HttpSession {
-  readonly id: string;
   readonly session: ClientSession;
   openRequests: number;
-  expiry?: NodeJS.Timeout;
+  cancelExpiry?: () => void;
 }
 
-/** The sessions of HTTP clients of protocol 2025-11-25 and earlier, by tenant and id. */
+/** The sessions of HTTP clients of protocol 2025-11-25 and earlier. No tenant can reach or evict another's. */
 export class HttpSessions {
-  readonly #limits: SessionLimits;
-  readonly #all = new GroupedMap<string | undefined, string, HttpSession>();
-  /** In the order in which they became idle. */
-  readonly #idle = new GroupedMap<string | undefined, string, HttpSession>();
+  readonly #byTenant = new Map<string | undefined, { byId: Map<string, HttpSession>; idle: ExpiryQueue }>();
 
-  constructor(limits: SessionLimits) {
-    this.#limits = limits;
-  }
+  constructor(private readonly limits: SessionLimits) {}
 
   /** Returns the session's id. At the limit, the session that has been idle longest is ended. */
-  add(session: ClientSession): string {
-    const { tenant } = session;
-    const { maxSessions } = this.#limits;
-    if (this.#all.count(tenant) >= maxSessions) {
-      const [longestIdle] = this.#idle.values(tenant);
-      if (!longestIdle) throw new Refusal(503, `All ${maxSessions} sessions are in use. Try again later.`);
-      this.#remove(longestIdle);
-    }
-    const entry: HttpSession = { id: randomUUID(), session, openRequests: 0 };
-    this.#all.set(tenant, entry.id, entry);
-    onAbort(session.ended, () => this.#remove(entry));
-    return entry.id;
+  add(tenant: string | undefined, create: () => ClientSession): string {
+    const { maxSessions } = this.limits;
+    const own = this.#byTenant.get(tenant) ?? { byId: new Map(), idle: new ExpiryQueue() };
+    if (own.byId.size >= maxSessions && !own.idle.expireOldest())
+      throw new Refusal(503, `All ${maxSessions} sessions are in use. Try again later.`);
+    const id = randomUUID();
+    const entry: HttpSession = { session: create(), openRequests: 0 };
+    own.byId.set(id, entry);
+    this.#byTenant.set(tenant, own);
+    onAbort(entry.session.ended, () => {
+      entry.cancelExpiry?.();
+      own.byId.delete(id);
+      if (own.byId.size === 0) this.#byTenant.delete(tenant);
+    });
+    return id;
   }
 
-  /** The session does not expire during `work`. Another tenant's session is treated as unknown. */
+  /** The session does not expire during `work`. */
   async use(tenant: string | undefined, id: string, work: (session: ClientSession) => Promise<void>): Promise<void> {
-    const entry = this.#all.get(tenant, id);
-    if (!entry) throw new Refusal(404, 'The session has ended. Send a new initialize request.', SESSION_NOT_FOUND);
+    const own = this.#byTenant.get(tenant);
+    const entry = own?.byId.get(id);
+    if (!own || !entry)
+      throw new Refusal(404, 'The session has ended. Send a new initialize request.', SESSION_NOT_FOUND);
+    const { session } = entry;
     entry.openRequests++;
-    clearTimeout(entry.expiry);
-    this.#idle.delete(tenant, id);
+    entry.cancelExpiry?.();
     try {
-      await work(entry.session);
+      await work(session);
     } finally {
-      if (--entry.openRequests === 0 && !entry.session.isClosed) {
-        this.#idle.set(tenant, id, entry);
-        entry.expiry = setTimeout(() => this.#remove(entry), this.#limits.idleTimeout).unref();
-      }
+      if (--entry.openRequests === 0 && !session.isClosed)
+        entry.cancelExpiry = own.idle.add(this.limits.idleTimeout, () => session.close());
     }
-  }
-
-  #remove({ id, session, expiry }: HttpSession): void {
-    clearTimeout(expiry);
-    this.#all.delete(session.tenant, id);
-    this.#idle.delete(session.tenant, id);
-    session.close();
   }
 }

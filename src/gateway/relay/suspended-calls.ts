@@ -6,6 +6,7 @@ import type { Fields } from '../../rpc/messages.js';
 import { onAbort } from '../../support/async/waiting.js';
 import type { Translator } from '../../support/mcp/translator.js';
 import type { Exchange } from '../session/exchange.js';
+import { ExpiryQueue } from '../session/expiry-queue.js';
 import { invalidParams } from '../session/parsing.js';
 import { ResumableCall } from './resumable-call.js';
 
@@ -26,7 +27,8 @@ interface RunningCall {
  */
 export class SuspendedCalls {
   /** By their unguessable, single-use `requestState`. */
-  readonly #suspended = new Map<string, RunningCall & { readonly expiry: NodeJS.Timeout }>();
+  readonly #suspended = new Map<string, RunningCall & { readonly cancelExpiry: () => void }>();
+  readonly #expiries = new ExpiryQueue();
 
   constructor(
     private readonly translator: Translator,
@@ -53,7 +55,7 @@ export class SuspendedCalls {
   }
 
   close(): void {
-    for (const requestState of this.#suspended.keys()) this.#cancel(requestState);
+    while (this.#expiries.expireOldest());
   }
 
   #start(exchange: Exchange, send: (call: ResumableCall) => Promise<Fields>): RunningCall {
@@ -65,32 +67,26 @@ export class SuspendedCalls {
 
   #suspend(running: RunningCall): string {
     const requestState = randomUUID();
-    const expiry = setTimeout(() => this.#cancel(requestState), INPUT_WAIT_MS).unref();
-    this.#suspended.set(requestState, { ...running, expiry });
-    if (this.#suspended.size > MAX_SUSPENDED_CALLS) this.#cancel(this.#suspended.keys().next().value!);
+    const cancelExpiry = this.#expiries.add(INPUT_WAIT_MS, () => {
+      this.#suspended.delete(requestState);
+      running.call.origin.cancel('The client did not answer.');
+    });
+    this.#suspended.set(requestState, { ...running, cancelExpiry });
+    if (this.#suspended.size > MAX_SUSPENDED_CALLS) this.#expiries.expireOldest();
     return requestState;
   }
 
   #resume(exchange: Exchange): RunningCall {
     const requestState = exchange.params.requestState as string;
-    const isSameRequest = isDeepStrictEqual(this.#suspended.get(requestState)?.identity, identityOf(exchange));
-    const running = isSameRequest && this.#take(requestState);
-    if (!running) throw invalidParams('The requestState has expired, was used, or belongs to another request.');
+    const running = this.#suspended.get(requestState);
+    if (!running || !isDeepStrictEqual(running.identity, identityOf(exchange)))
+      throw invalidParams('The requestState has expired, was used, or belongs to another request.');
+    this.#suspended.delete(requestState);
+    running.cancelExpiry();
     running.call.exchange = exchange;
     onAbort(exchange.signal, () => running.call.origin.cancel(exchange.signal.reason));
     running.call.provideInput(exchange.params.inputResponses);
     return running;
-  }
-
-  #cancel(requestState: string): void {
-    this.#take(requestState)?.call.origin.cancel('The client did not answer.');
-  }
-
-  #take(requestState: string): RunningCall | undefined {
-    const suspended = this.#suspended.get(requestState);
-    clearTimeout(suspended?.expiry);
-    this.#suspended.delete(requestState);
-    return suspended;
   }
 }
 

@@ -1,7 +1,7 @@
 import { RpcError } from '../../rpc/rpc-error.js';
-import { onAbort } from '../../support/async/waiting.js';
+import { ignore, onAbort } from '../../support/async/waiting.js';
 import type { ClientSession } from '../session/client-session.js';
-import { GroupedMap } from '../session/grouped-map.js';
+import { ExpiryQueue } from '../session/expiry-queue.js';
 import { invalidParams, REFUSED } from '../session/parsing.js';
 import type { RelayedTask } from './relayed-task.js';
 
@@ -14,40 +14,37 @@ export const unknownTask = (): RpcError => invalidParams('No such task is known.
 
 /** The tasks of one manager's clients. A task that has an owner is visible to that session alone, and ends with it. */
 export class TaskTable {
-  readonly #byOwner = new GroupedMap<ClientSession | undefined, string, RelayedTask>();
-  /** Each task, with the function that removes it. */
-  readonly #removers = new Map<RelayedTask, () => void>();
-  /** In the order in which they finished. */
-  readonly #finished = new Set<RelayedTask>();
+  /** Tasks with no owner are under the table itself. */
+  readonly #byOwner = new WeakMap<object, Map<string, RelayedTask>>();
+  /** For each task, the function that removes it. */
+  readonly #removers = new Set<() => void>();
+  readonly #finished = new ExpiryQueue();
 
   constructor(private readonly keepOpenDuring: (work: Promise<unknown>) => void) {}
 
   /** At the limit, removes the task that finished first. Throws if all are running. */
   makeRoom(): void {
-    if (this.#removers.size < MAX_TASKS) return;
-    const [oldest] = this.#finished;
-    if (!oldest) throw new RpcError(REFUSED, `${MAX_TASKS} tasks are running already. Try again later.`);
-    this.#removers.get(oldest)?.();
+    if (this.#removers.size >= MAX_TASKS && !this.#finished.expireOldest())
+      throw new RpcError(REFUSED, `${MAX_TASKS} tasks are running already. Try again later.`);
   }
 
   add<Task extends RelayedTask>(task: Task, owner?: ClientSession): Task {
+    const own = this.#byOwner.get(owner ?? this) ?? new Map<string, RelayedTask>();
+    this.#byOwner.set(owner ?? this, own.set(task.id, task));
     const removed = new Promise<void>((resolve) => {
-      let expiry: NodeJS.Timeout | undefined;
+      let cancelExpiry = ignore;
       const stopWatching = onAbort(owner?.ended, () => void task.cancel().then(() => remove()));
       const remove = (): void => {
-        clearTimeout(expiry);
+        cancelExpiry();
         stopWatching();
-        if (this.get(task.id, owner) === task) this.#byOwner.delete(owner, task.id);
-        this.#removers.delete(task);
-        this.#finished.delete(task);
+        if (own.get(task.id) === task) own.delete(task.id);
+        this.#removers.delete(remove);
         resolve();
       };
-      this.#byOwner.set(owner, task.id, task);
-      this.#removers.set(task, remove);
+      this.#removers.add(remove);
       void task.finished.then(() => {
-        if (!this.#removers.has(task)) return;
-        this.#finished.add(task);
-        expiry = setTimeout(remove, Math.max(MIN_TTL_MS, Math.min(task.ttlMs ?? Infinity, MAX_TTL_MS))).unref();
+        const ttlMs = Math.max(MIN_TTL_MS, Math.min(task.ttlMs ?? Infinity, MAX_TTL_MS));
+        if (this.#removers.has(remove)) cancelExpiry = this.#finished.add(ttlMs, remove);
       });
     });
     this.keepOpenDuring(removed);
@@ -55,15 +52,15 @@ export class TaskTable {
   }
 
   get(id: string, owner?: ClientSession): RelayedTask | undefined {
-    return this.#byOwner.get(owner, id);
+    return this.#byOwner.get(owner ?? this)?.get(id);
   }
 
   list(owner: ClientSession): RelayedTask[] {
-    return [...this.#byOwner.values(owner)];
+    return [...(this.#byOwner.get(owner)?.values() ?? [])];
   }
 
   /** Forgets every task, and cancels none. */
   close(): void {
-    for (const remove of this.#removers.values()) remove();
+    for (const remove of this.#removers) remove();
   }
 }
