@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Server } from '@modelcontextprotocol/server';
 import { describe, expect, test } from 'vitest';
 import { checkAccess } from '../../src/gateway/http/access.js';
@@ -77,6 +76,15 @@ test('a body that is too large, not JSON or out of place is refused, and the gat
 });
 
 describe('sessions', () => {
+  /** Calls `wait` in a new session, and returns the function that drops the connection. */
+  async function startWaiting(url) {
+    const headers = { ...(await openSession(url)), 'content-type': 'application/json' };
+    const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'wait' } });
+    const connection = new AbortController();
+    fetch(url, { method: 'POST', headers, body, signal: connection.signal }).catch(() => {});
+    return () => connection.abort();
+  }
+
   test('an idle one expires and lets go of its watches, but not one with a stream open', async () => {
     const { config, count } = await eraServer('handshake');
     const gateway = await startGateway({ era: config }, { idleTimeout: 1000 });
@@ -88,7 +96,11 @@ describe('sessions', () => {
     // A cancelled call, which gets no answer, must not count as an open request.
     const waiting = post(gateway.url, { id: 5, method: 'tools/call', params: { name: 'wait' } }, session);
     await expect.poll(() => count('waiting')).toBe(1);
-    await sleep(1200);
+    // A later session expires meanwhile, which shows that the idle timeout has passed.
+    const hangUp = await startWaiting(gateway.url);
+    await expect.poll(() => count('waiting')).toBe(2);
+    hangUp();
+    await expect.poll(() => count('wait cancelled')).toBe(1);
     const cancel = { id: undefined, method: 'notifications/cancelled', params: { requestId: 5 } };
     expect(await statusOf(gateway.url, cancel, session)).toBe(202);
     await waiting;
@@ -102,12 +114,9 @@ describe('sessions', () => {
     const { config, count } = await eraServer('handshake');
     const gateway = await startGateway({ era: config }, { idleTimeout: 1000 });
     await gateway.started;
-    const headers = { ...(await openSession(gateway.url)), 'content-type': 'application/json' };
-    const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'wait' } });
-    const hangUp = new AbortController();
-    fetch(gateway.url, { method: 'POST', headers, body, signal: hangUp.signal }).catch(() => {});
+    const hangUp = await startWaiting(gateway.url);
     await expect.poll(() => count('waiting')).toBe(1);
-    hangUp.abort();
+    hangUp();
     await expect.poll(() => count('wait cancelled')).toBe(1);
   });
 

@@ -1,11 +1,15 @@
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { McpServer, Server } from '@modelcontextprotocol/server';
-import { describe, expect, test } from 'vitest';
+import { createGateway, gatewayHandlers } from 'mcp-patchbay/gateway';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { accept, ERAS, eraServer, jsonOf } from '../eras/support.js';
 import { tempDir, textOf, unruly } from '../support/index.js';
-import { connectHost, startGateway } from './support.js';
+import { testManager } from '../support/manager.js';
+import { connectHost, listenOn, startGateway } from './support.js';
 
 const STATUS = 'era://status';
 const CROSSINGS = ERAS.flatMap((client) => ERAS.map((server) => ({ client, server })));
@@ -166,15 +170,24 @@ test('a server that is slow to start, or fails, holds up nobody, and a slow one 
 });
 
 test('the first list waits for servers that are starting, and a URI that two of them share is listed for each', async () => {
+  const http = createServer();
+  // The servers start only once the gateway has read `initialize` and has had a turn to answer it.
+  const asked = once(http, 'request').then(([request]) => once(request, 'end').then(() => nextTurn()));
   const lateServer = async () => {
-    await sleep(500);
-    const server = new McpServer({ name: 'late', version: '1.0.0' });
+    await asked;
+    const server = new McpServer({ name: 'late', version: '1.0.0' }, { instructions: 'Be patient.' });
     server.registerResource('status', STATUS, {}, () => ({ contents: [] }));
     server.registerTool('ready', {}, () => ({ content: [] }));
     return server;
   };
   const config = { type: 'in-memory', server: lateServer };
-  const { client, toolNames } = await connectHost('handshake', await startGateway({ a: config, b: config }));
+  const manager = testManager({ ...gatewayHandlers });
+  manager.initializeFromConfig({ a: config, b: config }).catch(() => {});
+  const gateway = createGateway(manager);
+  onTestFinished(() => gateway.close());
+  const url = await listenOn(http.on('request', gateway.handle));
+  const { client, toolNames } = await connectHost('handshake', { url });
+  expect(client.getInstructions()).toContain('Be patient.');
   expect(await toolNames()).toEqual(['ready', 'b__ready']);
   expect((await client.listResources()).resources).toHaveLength(2);
 });
