@@ -15,7 +15,7 @@ import { credentialsIn } from '../sources/credentials.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
 import { ADD_USAGE, localEntry, referenceTo, remoteEntry } from '../sources/new-entry.js';
 import { PROJECT_FILES, projectFile, userFile } from '../sources/own-files.js';
-import { foldersUpFrom, isInside, realPathOf } from '../sources/real-paths.js';
+import { foldersUpFrom, isInside, realPathOf } from '../../support/process/real-paths.js';
 import { rewriteFile } from '../sources/rewrite-file.js';
 import type { SourceFile } from '../sources/source-files.js';
 import { requireTrust } from '../sources/trust-gate.js';

@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { ServerConfig } from '../../contracts/config.js';
-import { isInside } from './real-paths.js';
+import { isInside } from '../../support/process/real-paths.js';
 
 /** A test keeps it at the version that the package is tested against. */
 const PINNED_VERSION = '2026.8.31';

@@ -11,7 +11,7 @@ import { quoted, unusedName } from '../../support/text/text.js';
 import { givenServers, scriptOf } from './given-servers.js';
 import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
 import { stateDirOf } from './own-files.js';
-import { realPathOf } from './real-paths.js';
+import { realPathOf } from '../../support/process/real-paths.js';
 import { parseNamed } from '../arguments/pairs.js';
 import { prepareProfiles } from './profiles.js';
 import { type SourceFile, sourceFiles } from './source-files.js';

@@ -8,7 +8,7 @@ import { hashOf, isRecord } from '../../support/json/json.js';
 import { type RecordFormat, Records } from '../../support/storage/records.js';
 import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 import { stateDirOf } from './own-files.js';
-import { isInside, realPathOf } from './real-paths.js';
+import { isInside, realPathOf } from '../../support/process/real-paths.js';
 import type { Terminal } from '../terminal/terminal.js';
 
 /** Only a hash of the entry is stored, since the entry may hold a secret. */
