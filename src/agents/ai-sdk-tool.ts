@@ -5,7 +5,7 @@ import { withDigits } from '../support/json/exact-json.js';
 import { copyJson } from '../support/json/json.js';
 import { isMedia, isText, PDF, type ModelReply, textOf } from './replies.js';
 import type { ProviderProfile } from './provider-profiles.js';
-import { type ModelTool, notOffered, type Toolbox } from './toolbox.js';
+import { type ModelTool, notOffered, type ModelToolbox } from './toolbox.js';
 
 export interface AiSdkProfile extends ProviderProfile {
   /** Without `strict: false`, the Responses API makes every optional parameter a required one. */
@@ -37,7 +37,7 @@ export class AiSdkToolEntry {
   #definition: ReturnType<typeof definitionOf>;
 
   /** Adds itself to `tools`. */
-  constructor(tools: ToolSet, tool: ModelTool, offer: StepTools, toolbox: Toolbox) {
+  constructor(tools: ToolSet, tool: ModelTool, offer: StepTools, toolbox: ModelToolbox) {
     this.#tools = tools;
     this.#tool = tool;
     this.#offer = offer;

@@ -3,7 +3,7 @@ import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { AiSdkToolEntry, type AiSdkProfile } from './ai-sdk-tool.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
 import { providerNamedBy, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
-import { Toolbox, type ToolSource } from './toolbox.js';
+import { ModelToolbox, type ToolSource } from './toolbox.js';
 
 export interface AiSdkOptions extends FrameworkOptions {
   /** Your own tools, which are offered too and keep their names. */
@@ -23,7 +23,7 @@ const OPTION_RULES: Rules<AiSdkOptions> = { ...FRAMEWORK_RULES, tools: rules.obj
 /** A source's tools for the AI SDK. A tool's output is the whole MCP result; the model sees it within the budget. */
 export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {}): Promise<AiSdkTools> {
   checkOptions('aiSdkTools', options, OPTION_RULES);
-  const toolbox = new Toolbox(source, options);
+  const toolbox = new ModelToolbox(source, options);
   const tools: ToolSet = { ...options.tools };
   const added = new Map<string, AiSdkToolEntry>();
   let model: LanguageModel | undefined;

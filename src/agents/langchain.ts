@@ -11,7 +11,7 @@ import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
 import { responsesPart } from './providers/openai.js';
 import { isText, PDF, textOf } from './replies.js';
 import { providerNamedBy, type ProviderProfile, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
-import { type ModelTool, notOffered, Toolbox, type ToolSource } from './toolbox.js';
+import { type ModelTool, notOffered, ModelToolbox, type ToolSource } from './toolbox.js';
 
 export type LangChainOptions = FrameworkOptions;
 
@@ -34,7 +34,7 @@ export async function langChainTools(
   options: LangChainOptions = {},
 ): Promise<DynamicStructuredTool[]> {
   checkOptions('langChainTools', options, FRAMEWORK_RULES);
-  const toolbox = new Toolbox(source, options);
+  const toolbox = new ModelToolbox(source, options);
   const profile = profileFor(undefined, options);
   const hasOpenAIDefinition = profile.dialect === 'openai';
   return (await toolbox.list(profile)).map((tool) => new McpTool(tool, toolbox, profile, { hasOpenAIDefinition }));
@@ -43,7 +43,7 @@ export async function langChainTools(
 /** Offers a source's tools afresh at each model call. The agent's own tools stay, and keep their names. */
 export function langChainMiddleware(source: ToolSource, options: LangChainOptions = {}): LangChainMiddleware {
   checkOptions('langChainMiddleware', options, FRAMEWORK_RULES);
-  const toolbox = new Toolbox(source, options);
+  const toolbox = new ModelToolbox(source, options);
   let profile = profileFor(undefined, options);
   // As the model last saw them, so that a call which changes the active server withdraws no tool from its own turn.
   let shown: ModelTool[] | undefined;
@@ -144,7 +144,7 @@ interface McpToolSettings {
 class McpTool extends DynamicStructuredTool {
   readonly #parameters: object;
 
-  constructor(tool: ModelTool, toolbox: Toolbox, profile: ProviderProfile, settings: McpToolSettings) {
+  constructor(tool: ModelTool, toolbox: ModelToolbox, profile: ProviderProfile, settings: McpToolSettings) {
     const { name, description, parameters } = tool;
     const func = async (input: unknown, _: unknown, config?: ToolRunnableConfig): Promise<unknown> => {
       const id = config?.toolCall?.id ?? '';
@@ -180,7 +180,7 @@ function toolMessage(id: string, name: string, result: CallToolResult, content: 
   return new ToolMessage({ tool_call_id: id, name, status, content, artifact: result });
 }
 
-function contentOf(result: CallToolResult, toolbox: Toolbox, profile: ProviderProfile): string | ContentBlock[] {
+function contentOf(result: CallToolResult, toolbox: ModelToolbox, profile: ProviderProfile): string | ContentBlock[] {
   const { parts } = toolbox.reply(result, profile);
   if (parts.every(isText)) return textOf(parts);
   if (profile.dialect === 'openai') return parts.map(responsesPart);

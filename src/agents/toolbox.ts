@@ -11,7 +11,7 @@ import { exactSchema } from '../support/json/numeric-bounds.js';
 import { WITHHELD } from '../support/secrets/public-message.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { printable, quoted, truncate } from '../support/text/text.js';
-import { argumentsFrom, type CallOptionsSource, type ModelCall, mergeCallOptions } from './calls.js';
+import { argumentsFrom, type ModelCall, mergeCallOptions } from './calls.js';
 import type { AdapterOptions } from './options.js';
 import { ResultPages, READER_NAME } from './result-pages.js';
 import { type ModelReply, replyTo, wellFormed } from './replies.js';
@@ -21,6 +21,8 @@ import type { ProviderProfile } from './provider-profiles.js';
 
 /** One runaway description must not fill the context in which every other tool is used. */
 const MAX_DESCRIPTION_CHARS = 32_000;
+const DEFAULT_MAX_RESULT_CHARS = 40_000;
+const DEFAULT_MAX_MEDIA_BYTES = 3_750_000;
 
 const READER = {
   name: READER_NAME,
@@ -59,14 +61,10 @@ export interface ModelTool {
 }
 
 /** What all adapters share: a source's present tools as one provider accepts them, and their results within a budget. */
-export class Toolbox {
-  readonly #list: () => Promise<readonly AgentTool[]>;
+export class ModelToolbox {
+  readonly #source: ToolSource;
+  readonly #options: AdapterOptions;
   readonly #maxResultChars: number;
-  readonly #maxMediaBytes: number;
-  readonly #maxTools: number | undefined;
-  readonly #onOmitted: NonNullable<AdapterOptions['onOmitted']>;
-  readonly #onError: NonNullable<AdapterOptions['onError']>;
-  readonly #callOptions: CallOptionsSource | undefined;
   readonly #pages: ResultPages;
   /** A string is the reason why a schema cannot be adapted. */
   readonly #schemas = new WeakMap<object, Partial<Record<ProviderDialect, AdaptedSchema | string>>>();
@@ -79,38 +77,29 @@ export class Toolbox {
     ) {
       throw new PatchbayError('INVALID_CONFIG', 'An adapter needs a ClientManager, a ServerManager or a CodeMode.');
     }
-    const { maxResultChars = 40_000, maxMediaBytes = 3_750_000, maxTools, callOptions } = options;
-    this.#list =
-      'resolveTool' in source
-        ? () => toolsOf(source)
-        : async () => (source instanceof ServerManager ? source.listAllTools() : source.getAllTools());
-    this.#maxResultChars = maxResultChars;
-    this.#maxMediaBytes = maxMediaBytes;
-    this.#maxTools = maxTools;
-    this.#onOmitted = options.onOmitted ?? warnOfOmission;
-    this.#onError = options.onError ?? warnOfError;
-    this.#callOptions = callOptions;
-    const manager = 'resolveTool' in source ? source : source.manager;
-    this.#pages = new ResultPages(maxResultChars, manager ?? source);
+    this.#source = source;
+    this.#options = { ...options };
+    this.#maxResultChars = options.maxResultChars ?? DEFAULT_MAX_RESULT_CHARS;
+    this.#pages = new ResultPages(this.#maxResultChars, 'resolveTool' in source ? source : (source.manager ?? source));
   }
 
   /** The tools that are on offer now, beside the agent's own, which keep their names and count towards the limit. */
   async list({ dialect, maxTools }: ProviderProfile, ownNames: readonly string[] = []): Promise<ModelTool[]> {
-    const limit = this.#maxTools ?? maxTools;
+    const { maxTools: limit = maxTools, onOmitted = warnOfOmission } = this.#options;
     const offered = new Map<string, ModelTool>();
     const omitted = new Set<string>();
-    const obstacleTo = (name: string): string | undefined => {
+    const reasonToOmit = (name: string): string | undefined => {
       if (offered.has(name) || ownNames.includes(name)) {
         return 'the agent or the adapter has a tool of that name; the "naming" option can give it another';
       }
       const isFull = offered.size + ownNames.length >= limit;
       return isFull ? `at most ${limit} tools are offered; search reaches the rest` : undefined;
     };
-    for (const tool of [...this.#reader(), ...(await this.#list())]) {
-      const adapted = obstacleTo(tool.name) ?? this.#adapt(tool, dialect);
+    for (const tool of [...this.#reader(), ...(await toolsOf(this.#source))]) {
+      const adapted = reasonToOmit(tool.name) ?? this.#adapt(tool, dialect);
       if (typeof adapted === 'string') {
         omitted.add(tool.name);
-        if (!this.#omitted.has(tool.name)) this.#onOmitted({ name: tool.name, reason: adapted });
+        if (!this.#omitted.has(tool.name)) onOmitted({ name: tool.name, reason: adapted });
       } else {
         offered.set(tool.name, this.#modelTool(tool, adapted));
       }
@@ -120,8 +109,8 @@ export class Toolbox {
   }
 
   reply(result: CallToolResult, { mediaTypes }: ProviderProfile): ModelReply {
-    const budget = { maxResultChars: this.#maxResultChars, maxMediaBytes: this.#maxMediaBytes, mediaTypes };
-    return replyTo(result, budget, this.#pages);
+    const { maxMediaBytes = DEFAULT_MAX_MEDIA_BYTES } = this.#options;
+    return replyTo(result, { maxResultChars: this.#maxResultChars, maxMediaBytes, mediaTypes }, this.#pages);
   }
 
   #reader(): AgentTool[] {
@@ -146,8 +135,9 @@ export class Toolbox {
     const { name, inputSchema } = tool;
     const call: ModelTool['execute'] = async (input, toolCallId, options, isProviderUnknown) => {
       const args = argumentsFrom(input, adapted, inputSchema);
-      if (isProviderUnknown) this.#assertOneReading(tool, input, args);
-      return tool.execute(args, await mergeCallOptions(this.#callOptions, { toolCallId, toolName: name }, options));
+      if (isProviderUnknown) this.#assertUnambiguous(tool, input, args);
+      const merged = await mergeCallOptions(this.#options.callOptions, { toolCallId, toolName: name }, options);
+      return tool.execute(args, merged);
     };
     return {
       name,
@@ -162,7 +152,7 @@ export class Toolbox {
   }
 
   /** Where any value is allowed, a framework's Gemini writes an object as JSON text, which from another model is text. */
-  #assertOneReading(tool: AgentTool, input: unknown, args: ToolArguments): void {
+  #assertUnambiguous(tool: AgentTool, input: unknown, args: ToolArguments): void {
     const gemini = this.#adapt(tool, 'gemini-ai-sdk');
     if (typeof gemini === 'string' || isDeepStrictEqual(argumentsFrom(input, gemini, tool.inputSchema), args)) return;
     throw new PatchbayError(
@@ -174,18 +164,19 @@ export class Toolbox {
 
   async #reportWithheld(result: CallToolResult, call: ModelCall): Promise<CallToolResult> {
     const error = withheldErrorOf(result);
-    const shown = error === undefined ? undefined : await this.#onError(error, call);
+    const shown = error === undefined ? undefined : await (this.#options.onError ?? warnOfError)(error, call);
     return typeof shown === 'string' ? mapStrings(result, (text) => text.replace(WITHHELD, () => shown)) : result;
   }
 }
 
-async function toolsOf(provider: ToolProvider): Promise<AgentTool[]> {
-  await provider.whenListed();
-  return (await provider.listTools()).map(({ name, title, description, inputSchema, server, originalName }) => ({
+async function toolsOf(source: ToolSource): Promise<readonly AgentTool[]> {
+  if (!('resolveTool' in source)) return source instanceof ServerManager ? source.listAllTools() : source.getAllTools();
+  await source.whenListed();
+  return (await source.listTools()).map(({ name, title, description, inputSchema, server, originalName }) => ({
     name,
     description: description ?? title ?? '',
     inputSchema,
-    execute: (args, options) => callByOriginalName(provider, server, originalName, args, options),
+    execute: (args, options) => callByOriginalName(source, server, originalName, args, options),
   }));
 }
 

@@ -47,6 +47,10 @@ export class ProgramMedia {
   readonly #calls: MediaOfCall[] = [];
   readonly #maxChars: number;
   readonly #maxOutputChars: number;
+  /** The calls from this index on still have their blocks, and the two totals are theirs. */
+  #firstKept = 0;
+  #keptBlocks = 0;
+  #keptChars = 0;
 
   constructor(maxChars: number, maxOutputChars: number) {
     this.#maxChars = maxChars;
@@ -58,18 +62,16 @@ export class ProgramMedia {
     if (blocks.length === 0) return;
     const value = valueOf(result);
     const forms = typeof value === 'string' ? [value, printData(value).slice(1, -1)] : [printData(value)];
-    this.#calls.push({
-      path,
-      kinds: blocks.map(kindOf),
-      forms: forms.filter(({ length }) => length <= this.#maxOutputChars),
-      chars: printData(blocks).length,
-      blocks,
-    });
-    let [count, chars] = [0, 0];
-    for (const call of this.#calls.toReversed()) {
-      count += call.blocks.length;
-      chars += call.chars;
-      if (count > MAX_MEDIA || chars > this.#maxChars) call.blocks = [];
+    const chars = printData(blocks).length;
+    const showable = forms.filter(({ length }) => length <= this.#maxOutputChars);
+    this.#calls.push({ path, kinds: blocks.map(kindOf), forms: showable, chars, blocks });
+    this.#keptBlocks += blocks.length;
+    this.#keptChars += chars;
+    while (this.#keptBlocks > MAX_MEDIA || this.#keptChars > this.#maxChars) {
+      const oldest = this.#calls[this.#firstKept++]!;
+      this.#keptBlocks -= oldest.blocks.length;
+      this.#keptChars -= oldest.chars;
+      oldest.blocks = [];
     }
   }
 

@@ -68,8 +68,8 @@ export function workspaceOf(path: string): string {
 export function defaultFolderOf(path: string, host: ConfigHost | undefined, workspace: string): string | undefined {
   const folder = dirname(resolve(path));
   if (host === 'mcporter') return folder;
-  const isProjects = HOST_FOLDER.test(folder) || PROJECT_FILE.test(basename(path));
+  const isProjectFile = HOST_FOLDER.test(folder) || PROJECT_FILE.test(basename(path));
   // The user's own file serves whichever project is open.
-  const isUsers = workspace === homedir() || (basename(folder) === 'opencode' && workspace === folder);
-  return isProjects && !isUsers ? workspace : undefined;
+  const isUserFile = workspace === homedir() || (basename(folder) === 'opencode' && workspace === folder);
+  return isProjectFile && !isUserFile ? workspace : undefined;
 }

@@ -124,8 +124,6 @@ async function parseYaml(path: string, given: string): Promise<ConfigDocument> {
 async function parseJson(path: string, text: string): Promise<ConfigDocument> {
   // package.json gives a bundler the ES build, which Node cannot run, and Node the other, which cannot be bundled.
   const { parseTree, printParseErrorCode } = await import('#jsonc-parser');
-  const positionOf = (offset: number): string => positionIn(text, offset);
-
   const errors: ParseError[] = [];
   const tree = parseTree(text, errors, { allowTrailingComma: true });
   const [first] = errors;
@@ -133,17 +131,20 @@ async function parseJson(path: string, text: string): Promise<ConfigDocument> {
     const reason =
       pastingMistake(text.slice(first.offset)) ?? JSON_ERRORS[printParseErrorCode(first.error)] ?? 'this is not JSON';
     if (tree?.type === 'string' && text[first.offset] === ':') {
-      throw syntaxError(path, positionOf(tree.offset), 'the { } around the whole file are missing');
+      throw syntaxError(path, positionIn(text, tree.offset), 'the { } around the whole file are missing');
     }
-    throw syntaxError(path, positionOf(first.offset), text.trim() === '' ? 'the file is empty' : reason);
+    throw syntaxError(path, positionIn(text, first.offset), text.trim() === '' ? 'the file is empty' : reason);
   }
 
   const repeated: Node[] = [];
   const root = tree && valueOf(tree, text, repeated);
-  if (!isRecord(root)) throw syntaxError(path, positionOf(tree?.offset ?? 0), 'an object in { } is expected');
+  if (!isRecord(root)) throw syntaxError(path, positionIn(text, tree?.offset ?? 0), 'an object in { } is expected');
   const warnings = repeated
     .slice(0, 10)
-    .map((key) => `${path}, ${positionOf(key.offset)}: ${quoted(key.value)} is given twice, and the last one counts.`);
+    .map(
+      (key) =>
+        `${path}, ${positionIn(text, key.offset)}: ${quoted(key.value)} is given twice, and the last one counts.`,
+    );
   return { root, warnings };
 }
 

@@ -4,7 +4,7 @@ import { matchesAny } from '../support/text/glob.js';
 import { isRecord } from '../support/json/json.js';
 import { type EntryFields, type ServerOptions, withoutUndefined } from './fields.js';
 import { COMMAND_FIELDS, type LocalContext, localOptions } from './local-entry.js';
-import { EXCLUDE_FIELDS, INCLUDE_FIELDS, refuseMisspeltFields } from './misspelt-fields.js';
+import { EXCLUDE_FIELDS, INCLUDE_FIELDS, plainSpelling, refuseMisspeltFields } from './misspelt-fields.js';
 import { remoteOptions } from './remote-entry.js';
 
 export interface EntryContext extends LocalContext {
@@ -34,14 +34,7 @@ export async function readEntry(given: EntryFields, context: EntryContext): Prom
   const isNested = isRecord(given.raw('transport')) && !given.find('type');
   const entry = isNested ? given.with(given.raw('transport') as ServerOptions) : given;
   const written = entry.text('type', 'transportType', ...(isRecord(entry.raw('transport')) ? [] : ['transport']));
-  const type = written
-    ? TYPES.get(
-        written
-          .normalize('NFKC')
-          .toLowerCase()
-          .replace(/[-_. ]/g, ''),
-      )
-    : undefined;
+  const type = TYPES.get(plainSpelling(written?.normalize('NFKC') ?? ''));
   refuseMisspeltFields(entry, Boolean(written && !type));
   if (written && !type) {
     return withoutUndefined({ ...entry.expanded(), type: written, ...commonOptions(entry, context) }) as ServerConfig;
@@ -73,14 +66,12 @@ async function addressOptions(
 
 function commonOptions(entry: EntryFields, context: EntryContext): ServerOptions {
   const inSeconds = (field: string): number | undefined => toMilliseconds(entry.positiveNumber(field));
-  const inner = (field: string): EntryFields | undefined =>
-    isRecord(entry.raw(field)) ? entry.object(field) : undefined;
   // An entry that has passed through several hosts may have several lists, and each hides its tools.
   const excluded = EXCLUDE_FIELDS.map((field) => entry.list(field)).filter((list) => list !== undefined);
   const maxConcurrent = entry.positiveNumber('maxConcurrent');
   if (maxConcurrent && !Number.isInteger(maxConcurrent)) entry.fail('maxConcurrent', 'must be a whole number');
   // opencode's second form has one limit for the start and one for requests.
-  const timeouts = inner('timeout');
+  const timeouts = entry.objectIfAny('timeout');
   return {
     description: entry.text('description'),
     lazy: entry.flag('lazy'),
@@ -98,16 +89,19 @@ function commonOptions(entry: EntryFields, context: EntryContext): ServerOptions
       timeouts?.positiveNumber('startup') ??
       entry.positiveNumber('connectTimeout', 'connectionTimeout', 'startup_timeout_ms'),
     maxTotalTimeout: entry.positiveNumber('maxTotalTimeout'),
-    idleTimeout: entry.positiveNumber('idleTimeout') ?? inner('lifecycle')?.positiveNumber('idleTimeoutMs'),
+    idleTimeout: entry.positiveNumber('idleTimeout') ?? entry.objectIfAny('lifecycle')?.positiveNumber('idleTimeoutMs'),
   };
 }
 
 function includedTools(entry: EntryFields): readonly string[] | undefined {
   // Copilot's `tools` is a list or "*". Codex keeps a table of approval settings under the same name.
   const tools = entry.raw('tools');
-  const copilots =
+  const copilotTools =
     typeof tools === 'string' ? tools.split(/\s*,\s*/) : isRecord(tools) ? undefined : entry.list('tools');
-  const lists = [...INCLUDE_FIELDS.map((field) => entry.list(field)), copilots?.includes('*') ? undefined : copilots]
+  const lists = [
+    ...INCLUDE_FIELDS.map((field) => entry.list(field)),
+    copilotTools?.includes('*') ? undefined : copilotTools,
+  ]
     .filter((list) => list !== undefined)
     // Gemini CLI takes "name(arguments)" for the name.
     .map((list) => list.map((tool) => tool.replace(/\(.*/s, '')));

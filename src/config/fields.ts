@@ -113,6 +113,11 @@ export class EntryFields {
     );
   }
 
+  /** For a field that may also be something other than an object. */
+  objectIfAny(name: string): EntryFields | undefined {
+    return isRecord(this.raw(name)) ? this.object(name) : undefined;
+  }
+
   /** A name whose value is `null` is there, as `undefined`. */
   map(...names: string[]): Record<string, string | undefined> | undefined {
     const fields = this.object(...names);

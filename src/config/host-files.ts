@@ -6,8 +6,9 @@ import type { ConfigHost } from './dialects.js';
 export const home = (...parts: string[]): string => join(homedir(), ...parts);
 const xdgConfig = (...parts: string[]): string => join(process.env.XDG_CONFIG_HOME || home('.config'), ...parts);
 const withJsonc = (path: string): string[] => [path, `${path}c`];
-export const namedBy = (variable: string): string[] => (process.env[variable] ? [resolve(process.env[variable])] : []);
-const firstFound = (paths: string[]): string[] => [paths.find((path) => existsSync(path)) ?? paths[0] ?? ''];
+export const pathFromEnv = (variable: string): string[] =>
+  process.env[variable] ? [resolve(process.env[variable])] : [];
+const firstExisting = (paths: string[]): string[] => [paths.find((path) => existsSync(path)) ?? paths[0] ?? ''];
 
 export const copilotHome = (name: string): string => join(process.env.COPILOT_HOME || home('.copilot'), name);
 export const geminiHome = (name: string): string => join(process.env.GEMINI_CLI_HOME || home(), '.gemini', name);
@@ -60,7 +61,7 @@ export const HOSTS: Record<ConfigHost, HostFiles> = {
     users: () => {
       const folder = process.env.CONTINUE_GLOBAL_DIR || home('.continue');
       return [
-        ...firstFound(['config.yaml', 'config.json'].map((name) => join(folder, name))),
+        ...firstExisting(['config.yaml', 'config.json'].map((name) => join(folder, name))),
         ...continueBlocks(folder),
       ];
     },
@@ -77,15 +78,15 @@ export const HOSTS: Record<ConfigHost, HostFiles> = {
   },
   mcporter: {
     users: () =>
-      firstFound(
-        process.env.MCPORTER_CONFIG ? namedBy('MCPORTER_CONFIG') : withJsonc(home('.mcporter', 'mcporter.json')),
+      firstExisting(
+        process.env.MCPORTER_CONFIG ? pathFromEnv('MCPORTER_CONFIG') : withJsonc(home('.mcporter', 'mcporter.json')),
       ),
     projects: (folder) => (process.env.MCPORTER_CONFIG ? [] : [join(folder, 'config', 'mcporter.json')]),
   },
   opencode: {
-    users: () => [...withJsonc(xdgConfig('opencode', 'opencode.json')), ...namedBy('OPENCODE_CONFIG')],
+    users: () => [...withJsonc(xdgConfig('opencode', 'opencode.json')), ...pathFromEnv('OPENCODE_CONFIG')],
     projects: (folder) =>
-      [folder, join(folder, '.opencode')].flatMap((place) => withJsonc(join(place, 'opencode.json'))),
+      [folder, join(folder, '.opencode')].flatMap((location) => withJsonc(join(location, 'opencode.json'))),
   },
   vscode: {
     users: () => [appData('Code', 'User', 'mcp.json')],
@@ -101,12 +102,12 @@ export const HOSTS: Record<ConfigHost, HostFiles> = {
 export interface HostFile {
   readonly path: string;
   /** It came with the folder, so the user may never have seen it. */
-  readonly isProjects: boolean;
+  readonly isProjectFile: boolean;
 }
 
 /** The user's files and then the project's. In the home folder, a project's file may be the user's own. */
 export function usualFiles(host: ConfigHost, folder = process.cwd()): HostFile[] {
   const users = HOSTS[host].users();
   const paths = new Set([...users, ...(HOSTS[host].projects?.(folder) ?? [])]);
-  return [...paths].map((path) => ({ path, isProjects: !users.includes(path) }));
+  return [...paths].map((path) => ({ path, isProjectFile: !users.includes(path) }));
 }

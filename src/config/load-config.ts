@@ -99,12 +99,8 @@ export async function readConfig(
   if (!hasSection) problems.push({ message: listsNoServers(path) });
 
   const withheld = new Set<string>();
-  const serverOf = async ({
-    name: server,
-    entry: given,
-    context,
-    isOff,
-  }: WrittenServer): Promise<ServerConfig | undefined> => {
+  const serverOf = async (listed: WrittenServer): Promise<ServerConfig | undefined> => {
+    const { name: server, entry: given, context, isOff } = listed;
     const warn = (problem: string): void => {
       problems.push({ server, message: `Server ${quoted(server)}: ${printable(problem)}` });
     };
@@ -147,23 +143,17 @@ export async function readConfig(
   problems.push(...switched.notes.map((message) => ({ message })));
   for (const name of written.repeated)
     problems.push({ message: `${path}: ${quoted(name)} is given twice, and the last one counts.` });
-  return {
-    servers: Object.fromEntries(servers),
-    problems,
-    hasSection,
-    localScope,
-    rejected: switched.rejected,
-    withheld,
-  };
+  const { rejected } = switched;
+  return { servers: Object.fromEntries(servers), problems, hasSection, localScope, rejected, withheld };
 }
 
 export function listsNoServers(path: string): string {
-  const place = {
+  const location = {
     json: 'an object named "mcpServers"',
     toml: 'tables named [mcp_servers.<name>]',
     yaml: 'a list named "mcpServers"',
   }[formatOf(path)];
-  return `${path} lists no servers. They belong in ${place}.`;
+  return `${path} lists no servers. They belong in ${location}.`;
 }
 
 function textsOf(entry: object): string[] {

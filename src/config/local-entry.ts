@@ -18,21 +18,21 @@ const REMOTE_SHELL = /(^|[\\/])(ssh|wsl|kubectl)(\.exe)?$/i;
 /** The options of a server that is started here. */
 export async function localOptions(entry: EntryFields, context: LocalContext): Promise<ServerOptions> {
   // Zed's earlier form has the program's path, arguments and variables inside `command`.
-  const nested = isRecord(entry.raw('command')) ? entry.object('command') : undefined;
+  const nested = entry.objectIfAny('command');
   const env = await environmentOf(nested ?? entry, context);
   const program = (nested ?? entry).deferring(Object.keys(env ?? {}));
   const listed = program.list('args');
-  const place = { env, cwd: entry.path('cwd') ?? entry.path('workingDirectory') ?? context.defaultFolder };
+  const location = { env, cwd: entry.path('cwd') ?? entry.path('workingDirectory') ?? context.defaultFolder };
   const field = nested ? 'path' : entry.find(...COMMAND_FIELDS);
   if (field === undefined && entry.find('script')) {
-    return { script: entry.path('script'), args: listed?.map(withHome), ...place };
+    return { script: entry.path('script'), args: listed?.map(withHome), ...location };
   }
 
   const [first = '', ...rest] = wordsOf(program, field ?? 'command', listed?.length ? 'whole' : 'split');
   const command = withHome(first.trim());
   if (command === '') program.fail(field ?? 'command', 'must name a program');
   const args = rest.length > 0 ? [...rest, ...(listed ?? [])] : listed;
-  return { command, args: REMOTE_SHELL.test(command) ? args : args?.map(withHome), ...place };
+  return { command, args: REMOTE_SHELL.test(command) ? args : args?.map(withHome), ...location };
 }
 
 /** opencode takes a list as `command`, and Cursor a whole command line. A path with a space in it is still one word. */
@@ -54,11 +54,11 @@ async function environmentOf(entry: EntryFields, context: LocalContext): Promise
   const path = entry.path('envFile');
   const unreadable = (error: unknown): never => entry.fail('envFile', `is of no use: ${messageOf(error).slice(0, -1)}`);
   const fromFile = path === undefined ? {} : parseDotenv(await context.readFile(path).catch(unreadable));
-  return { ...fromFile, ...passedOn(entry), ...entry.map('env', 'environment') };
+  return { ...fromFile, ...inheritedVariables(entry), ...entry.map('env', 'environment') };
 }
 
 /** Codex passes on those of `env_vars` that are set. Each is a name, or a table with a `name`. */
-function passedOn(entry: EntryFields): ServerOptions {
+function inheritedVariables(entry: EntryFields): ServerOptions {
   const given = entry.raw('env_vars');
   const names = Array.isArray(given) ? given.map((item: unknown) => (isRecord(item) ? item.name : item)) : given;
   const variables = entry.with({ env_vars: names }).list('env_vars') ?? [];

@@ -18,6 +18,9 @@ interface Restriction {
   readonly restricts: (value: unknown) => boolean;
 }
 
+/** A name in lower case and without separators. */
+export const plainSpelling = (name: string): string => name.toLowerCase().replace(/[-_. ]/g, '');
+
 const isWord = (value: unknown, words: RegExp): boolean =>
   typeof value !== 'object' && words.test(String(value as string | number | boolean));
 const isOn = (value: unknown): boolean => !isWord(value, /^(false|no|off|0)$/i);
@@ -44,6 +47,10 @@ const COMMON_RESTRICTIONS: Restriction[] = [
   { fields: ['disabled'], synonyms: /^(is)?(disabled|inactive|off)$/, restricts: isOn },
   { fields: ['enabled'], synonyms: /^(is)?(enabled|active)$/, restricts: isOff },
 ];
+const PLUGIN_RESTRICTIONS: Restriction[] = COMMON_RESTRICTIONS.map(({ fields, restricts }) => ({
+  fields: fields.filter((field) => field !== 'tools'),
+  restricts,
+}));
 const BUILT_IN_RESTRICTIONS: Restriction[] = [
   ...COMMON_RESTRICTIONS,
   { fields: ['maxConcurrent', 'maxTotalTimeout'], restricts: always },
@@ -58,19 +65,11 @@ const OAUTH_RESTRICTIONS: Restriction[] = [
 
 /** Fails for a field that is almost one that restricts. A plugin's own fields may have any name but a misspelt one. */
 export function refuseMisspeltFields(entry: EntryFields, isPluginType: boolean): void {
-  if (isPluginType) {
-    const spellings = COMMON_RESTRICTIONS.map(({ fields, restricts }) => ({
-      fields: fields.filter((field) => field !== 'tools'),
-      restricts,
-    }));
-    refuse(entry, spellings);
-    return;
-  }
+  if (isPluginType) return refuse(entry, PLUGIN_RESTRICTIONS);
   refuse(entry, BUILT_IN_RESTRICTIONS, ['auth']);
-  for (const field of ['oauth', 'auth'].filter((name) => isRecord(entry.raw(name))))
-    refuse(entry.object(field), OAUTH_RESTRICTIONS);
+  for (const field of ['oauth', 'auth']) refuse(entry.objectIfAny(field), OAUTH_RESTRICTIONS);
   // Codex has a table for each tool here. A list or a switch in it is some other host's filter.
-  const tools = isRecord(entry.raw('tools')) ? entry.object('tools') : undefined;
+  const tools = entry.objectIfAny('tools');
   const isFilter = (value: unknown): boolean => Array.isArray(value) || value === false || switchOf(value) === 'off';
   const filter = tools?.names.find((name) => isFilter(tools.raw(name)));
   if (filter !== undefined)
@@ -87,7 +86,7 @@ function refuse(
     const value = entry?.raw(name);
     if (value === undefined || known.includes(name)) continue;
     const candidates = restrictions.filter(({ restricts }) => restricts(value));
-    const words = name.toLowerCase().replace(/[-_. ]/g, '');
+    const words = plainSpelling(name);
     const meant = misspeltName(name, known) ?? candidates.find(({ synonyms }) => synonyms?.test(words))?.fields[0];
     if (meant !== undefined && candidates.some(({ fields }) => fields.includes(meant))) {
       entry?.withhold(name, `is not a field, and would restrict nothing. Did you mean ${quoted(meant)}?`);

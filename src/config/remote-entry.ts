@@ -1,5 +1,4 @@
 import { PatchbayError } from '../contracts/errors.js';
-import { isRecord } from '../support/json/json.js';
 import { type EntryFields, type ServerOptions, withoutUndefined } from './fields.js';
 
 export const URL_FIELDS = ['httpUrl', 'url', 'serverUrl', 'server_url', 'baseUrl', 'base_url'];
@@ -83,8 +82,7 @@ function bearerOf(entry: EntryFields): string | undefined {
 
 function oauthOf(entry: EntryFields): ServerOptions | false | undefined {
   if (entry.raw('oauth') === false) return false;
-  const field = ['oauth', 'auth'].find((name) => isRecord(entry.raw(name)));
-  const oauth = field === undefined ? undefined : entry.object(field);
+  const oauth = entry.objectIfAny('oauth') ?? entry.objectIfAny('auth');
   if (oauth?.flag('enabled') === false) return false;
   const options = { ...withoutUndefined(flatOAuthOf(entry)), ...(oauth && withoutUndefined(nestedOAuthOf(oauth))) };
   return oauth || Object.keys(options).length > 0 ? options : undefined;

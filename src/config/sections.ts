@@ -21,6 +21,9 @@ type Root = Record<string, unknown>;
 export const member = (value: unknown, ...names: string[]): unknown =>
   names.reduce((part, name) => (isRecord(part) ? ownValue(part, name) : undefined), value);
 
+/** The members of an object. Any other value has none. */
+export const membersOf = (value: unknown): [string, unknown][] => (isRecord(value) ? Object.entries(value) : []);
+
 const isServer = (entry: unknown): boolean => ['command', ...URL_FIELDS].some((field) => member(entry, field));
 
 /** A later section wins a name. */
@@ -29,13 +32,13 @@ export function sectionsOf(root: Root, workspace: string): Section[] {
     const servers = member(root, ...path);
     return isRecord(servers) ? [{ entries: Object.entries(servers), path, ...more }] : [];
   };
-  const isOpencodes = isRecord(root.mcp) && Object.values(root.mcp).some(isOpencodeEntry);
+  const isOpencodeSection = membersOf(root.mcp).some(([, entry]) => isOpencodeEntry(entry));
   const sections = [
     ...named(['mcpServers']),
     ...named(['mcp_servers']),
     ...named(['servers']),
     ...named(['context_servers'], { host: 'zed' }),
-    ...(isOpencodes ? named(['mcp'], { host: 'opencode' }) : named(['mcp', 'servers'])),
+    ...(isOpencodeSection ? named(['mcp'], { host: 'opencode' }) : named(['mcp', 'servers'])),
     ...named(['settings', 'mcp', 'servers']),
     ...listed(root.mcpServers),
     ...listed(member(root.experimental, 'modelContextProtocolServers')),
@@ -88,7 +91,7 @@ export function opencodeFilters({ tools, permission }: Root, server: string): Re
   const prefix = `${server.replace(/[^\w-]/g, '_')}_`;
   let included: string[] | undefined;
   let excluded: string[] = [];
-  for (const [pattern, rule] of [tools, permission].filter(isRecord).flatMap((rules) => Object.entries(rules))) {
+  for (const [pattern, rule] of [tools, permission].flatMap(membersOf)) {
     const coversAll = pattern.endsWith('*') && matchesAny(prefix, [pattern]);
     const isDenied = rule === false || rule === 'deny';
     const tool = pattern.startsWith(prefix) ? pattern.slice(prefix.length) : pattern.startsWith('*') && pattern;

@@ -73,8 +73,8 @@ function expandReferences(text: string, scope: VariableScope, fail: FailField): 
 }
 
 function expandBraces(body: string, written: string, scope: VariableScope, fail: FailField): string {
-  const place = placeNamed(body, scope.workspace);
-  if (place !== undefined) return place;
+  const location = placeNamed(body, scope.workspace);
+  if (location !== undefined) return location;
   const [, kind, key = ''] = (scope.host === 'continue' && CONTINUE_TEMPLATE.exec(body)) || [];
   if (kind === 'secrets') return ownValue({ ...scope.env, ...scope.secrets }, key) ?? fail(unset(key));
   if (kind === 'inputs' || body.startsWith('input:')) {

@@ -1,7 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ServerConfig } from '../contracts/config.js';
 import { messageOf } from '../contracts/errors.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
@@ -11,12 +10,11 @@ import {
   type ConfigProblem,
   LOAD_RULES,
   type LoadConfigOptions,
+  type LoadedConfig,
   type ReadOptions,
   readConfig,
 } from './load-config.js';
 import { ownValue } from './variables.js';
-
-type ServerConfigs = Record<string, ServerConfig>;
 
 export interface WatchConfigOptions extends LoadConfigOptions {
   /** Told of each new problem. By default, they are warnings on stderr. */
@@ -38,7 +36,7 @@ export interface ConfigWatcher {
  */
 export async function watchConfig(
   path: string,
-  manager: { applyConfig(servers: ServerConfigs): unknown },
+  manager: { applyConfig(servers: LoadedConfig['servers']): unknown },
   options: WatchConfigOptions = {},
 ): Promise<ConfigWatcher> {
   checkOptions('watchConfig', options, WATCH_RULES);
@@ -86,7 +84,7 @@ class WatchedConfig {
   /** Some hosts rewrite their file every few seconds. */
   #reported = new Set<string>();
   #lastSeen = '';
-  #servers: ServerConfigs = {};
+  #servers: LoadedConfig['servers'] = {};
   #hasListedServers = false;
   /** Why `admit` refused the last reading. It may relent while the file stays as it is. */
   #refusal: string | undefined;

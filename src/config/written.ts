@@ -54,14 +54,14 @@ export async function parseConfig(
   placement: FileOrigin,
   beforeRead?: (path: string) => Promise<void>,
 ): Promise<WrittenConfig> {
-  const { root, warnings: doubts } = await parseDocument(path, text);
+  const { root, warnings: parseWarnings } = await parseDocument(path, text);
   const workspace = resolve(placement.workspace ?? workspaceOf(path));
   const fileHost = placement.host ?? hostOfFile(path, root);
   const { switches, warnings: unread } = await switchesFor(path, root, { workspace, host: placement.host }, beforeRead);
   const sections = sectionsOf(root, workspace);
   const inputs = defaultInputs(root);
 
-  const warnings = [...doubts, ...unread];
+  const warnings = [...parseWarnings, ...unread];
   if (fileHost === 'mcporter' && Array.isArray(root.imports) && root.imports.length > 0) {
     warnings.push(`${path}: "imports" is not followed. Load those hosts' own files too.`);
   }
@@ -85,14 +85,13 @@ export async function parseConfig(
   const localScope = sections.flatMap(({ entries, isLocalScope }) =>
     isLocalScope ? entries.map(([name]) => name) : [],
   );
-  const hasSection = sections.length > 0;
   return {
     servers: [...servers.values()],
     host: fileHost,
     workspace,
     warnings,
     repeated,
-    hasSection,
+    hasSection: sections.length > 0,
     localScope,
     switches,
   };

@@ -26,51 +26,51 @@ export class SchemaAlternatives {
     return this.#of(this.#schema);
   }
 
-  ofProperty(forms: Alternatives, name: string): Alternatives {
-    return this.#ofPart(forms, 'object', ({ properties, patternProperties, additionalProperties }) => {
+  ofProperty(alternatives: Alternatives, name: string): Alternatives {
+    return this.#ofPart(alternatives, 'object', ({ properties, patternProperties, additionalProperties }) => {
       if (isRecord(properties) && Object.hasOwn(properties, name)) return properties[name];
       // A server's pattern is not run here.
       return patternProperties ? true : additionalProperties;
     });
   }
 
-  ofItem(forms: Alternatives, index: number): Alternatives {
-    return this.#ofPart(forms, 'array', (schema) => {
+  ofItem(alternatives: Alternatives, index: number): Alternatives {
+    return this.#ofPart(alternatives, 'array', (schema) => {
       const { prefix, rest } = itemsOf(schema);
       return index < prefix.length ? prefix[index] : rest;
     });
   }
 
-  #ofPart(forms: Alternatives, type: string, partOf: (schema: Schema) => unknown): Alternatives {
-    const holders = forms.filter((form) => allows([form], type));
-    return anyOf(holders.map((form) => allOf(form.map((schema) => this.#of(partOf(schema))))));
+  #ofPart(alternatives: Alternatives, type: string, partOf: (schema: Schema) => unknown): Alternatives {
+    const containers = alternatives.filter((alternative) => allows([alternative], type));
+    return anyOf(containers.map((alternative) => allOf(alternative.map((schema) => this.#of(partOf(schema))))));
   }
 
   #of(schema: unknown): Alternatives {
     if (!isRecord(schema)) return schema === false ? [] : ANYTHING;
-    let forms = this.#known.get(schema);
-    if (forms) return forms;
+    let alternatives = this.#known.get(schema);
+    if (alternatives) return alternatives;
     // A cycle of references ends here.
     this.#known.set(schema, ANYTHING);
     const each = (list: unknown): Alternatives[] =>
       Array.isArray(list) ? list.map((part) => this.#of(part)) : [ANYTHING];
     const unions = [schema.anyOf, schema.oneOf].map((list) => anyOf(each(list)));
-    forms = allOf([[[schema]], this.#of(this.#resolver.targetOf(schema)), ...each(schema.allOf), ...unions]);
-    if (schema.nullable === true) forms = anyOf([forms, [[{ type: 'null' }]]]);
-    this.#known.set(schema, forms);
-    return forms;
+    alternatives = allOf([[[schema]], this.#of(this.#resolver.targetOf(schema)), ...each(schema.allOf), ...unions]);
+    if (schema.nullable === true) alternatives = anyOf([alternatives, [[{ type: 'null' }]]]);
+    this.#known.set(schema, alternatives);
+    return alternatives;
   }
 }
 
 /** `'number'` stands for a number with a fraction. */
-export function allows(forms: Alternatives, type: string): boolean {
-  return forms.some((form) => form.every((schema) => ownKeywordsAllow(schema, type)));
+export function allows(alternatives: Alternatives, type: string): boolean {
+  return alternatives.some((alternative) => alternative.every((schema) => ownKeywordsAllow(schema, type)));
 }
 
 /** Like `allows` for a string, but where there are choices, the text must be one of them. */
-export function allowsText(forms: Alternatives, text: string): boolean {
+export function allowsText(alternatives: Alternatives, text: string): boolean {
   const isChoice = (schema: Schema): boolean => choicesOf(schema)?.includes(text) ?? true;
-  return forms.some((form) => allows([form], 'string') && form.every(isChoice));
+  return alternatives.some((alternative) => allows([alternative], 'string') && alternative.every(isChoice));
 }
 
 function ownKeywordsAllow(schema: Schema, type: string): boolean {
@@ -81,15 +81,15 @@ function ownKeywordsAllow(schema: Schema, type: string): boolean {
 }
 
 function anyOf(choices: readonly Alternatives[]): Alternatives {
-  const forms = choices.flat();
-  return forms.length > MAX_ALTERNATIVES ? ANYTHING : forms;
+  const alternatives = choices.flat();
+  return alternatives.length > MAX_ALTERNATIVES ? ANYTHING : alternatives;
 }
 
 function allOf(parts: readonly Alternatives[]): Alternatives {
-  let forms = ANYTHING;
+  let alternatives = ANYTHING;
   for (const part of parts) {
-    if (part === ANYTHING || forms.length * part.length > MAX_ALTERNATIVES) continue;
-    forms = forms.flatMap((form) => part.map((more) => [...new Set([...form, ...more])]));
+    if (part === ANYTHING || alternatives.length * part.length > MAX_ALTERNATIVES) continue;
+    alternatives = alternatives.flatMap((alternative) => part.map((more) => [...new Set([...alternative, ...more])]));
   }
-  return forms;
+  return alternatives;
 }

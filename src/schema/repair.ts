@@ -21,15 +21,15 @@ const MAX_INTEGER_DEPTH = 256;
  */
 export function repairArguments(args: ToolArguments, schema: Schema): ToolArguments {
   const reader = new SchemaAlternatives(schema);
-  const repair = (given: unknown, forms: Alternatives): unknown => {
-    const value = typeof given === 'string' && !allowsText(forms, given) ? fromText(given, forms) : given;
-    if (Array.isArray(value)) return value.map((item, index) => repair(item, reader.ofItem(forms, index)));
+  const repair = (given: unknown, alternatives: Alternatives): unknown => {
+    const value = typeof given === 'string' && !allowsText(alternatives, given) ? fromText(given, alternatives) : given;
+    if (Array.isArray(value)) return value.map((item, index) => repair(item, reader.ofItem(alternatives, index)));
     if (!isRecord(value)) return value;
-    const likely = likelyForms(value, forms, reader);
+    const likely = likelyAlternatives(value, alternatives, reader);
     const entries = Object.entries(value).flatMap(([name, part]) => {
-      const partForms = reader.ofProperty(likely, name);
-      const isLeftOut = part === null && !allows(partForms, 'null') && isOptional(name, likely);
-      return isLeftOut ? [] : [[name, repair(part, partForms)] as const];
+      const ofPart = reader.ofProperty(likely, name);
+      const isLeftOut = part === null && !allows(ofPart, 'null') && isOptional(name, likely);
+      return isLeftOut ? [] : [[name, repair(part, ofPart)] as const];
     });
     return Object.fromEntries(entries);
   };
@@ -43,13 +43,15 @@ export function repairArguments(args: ToolArguments, schema: Schema): ToolArgume
 export function withIntegers<T>(given: T, schema: Schema): T {
   if (!mayHaveLeaf(given, isIntegerDigits)) return given;
   const reader = new SchemaAlternatives(schema);
-  const restore = (value: unknown, forms: Alternatives, depth: number): unknown => {
-    if (isIntegerDigits(value)) return allows(forms, 'integer') && !allowsText(forms, value) ? BigInt(value) : value;
-    const isUnconstrained = forms.every((form) => form.length === 0);
+  const restore = (value: unknown, alternatives: Alternatives, depth: number): unknown => {
+    if (isIntegerDigits(value))
+      return allows(alternatives, 'integer') && !allowsText(alternatives, value) ? BigInt(value) : value;
+    const isUnconstrained = alternatives.every((alternative) => alternative.length === 0);
     if (isUnconstrained || depth === MAX_INTEGER_DEPTH || !mayHaveLeaf(value, isIntegerDigits)) return value;
-    if (Array.isArray(value)) return value.map((item, index) => restore(item, reader.ofItem(forms, index), depth + 1));
+    if (Array.isArray(value))
+      return value.map((item, index) => restore(item, reader.ofItem(alternatives, index), depth + 1));
     const members = value as Record<string, unknown>;
-    const likely = likelyForms(members, forms, reader);
+    const likely = likelyAlternatives(members, alternatives, reader);
     return Object.fromEntries(
       Object.entries(members).map(([name, part]) => [name, restore(part, reader.ofProperty(likely, name), depth + 1)]),
     );
@@ -60,14 +62,14 @@ export function withIntegers<T>(given: T, schema: Schema): T {
 /** For arguments that someone else has parsed: past 2^53, `JSON.parse` gives a neighbour of the integer that was written. */
 export function assertNotRounded(args: ToolArguments, schema: Schema): void {
   const reader = new SchemaAlternatives(schema);
-  const check = (value: unknown, path: string, formsOf: () => Alternatives): void => {
+  const check = (value: unknown, path: string, alternativesOf: () => Alternatives): void => {
     if (Array.isArray(value)) {
-      value.forEach((item, index) => check(item, `${path}/${index}`, () => reader.ofItem(formsOf(), index)));
+      value.forEach((item, index) => check(item, `${path}/${index}`, () => reader.ofItem(alternativesOf(), index)));
     } else if (isRecord(value)) {
       for (const [name, part] of Object.entries(value)) {
-        check(part, `${path}/${name}`, () => reader.ofProperty(formsOf(), name));
+        check(part, `${path}/${name}`, () => reader.ofProperty(alternativesOf(), name));
       }
-    } else if (isUnsafeInteger(value) && !(isScientific(value) && allows(formsOf(), 'number'))) {
+    } else if (isUnsafeInteger(value) && !(isScientific(value) && allows(alternativesOf(), 'number'))) {
       throw new PatchbayError(
         'INVALID_ARGUMENTS',
         `The number at ${quoted(path)} is too large to have arrived exactly, so the tool was not called. ` +
@@ -84,7 +86,7 @@ const isScientific = (value: number): boolean =>
   Math.abs(value) >= MIN_SCIENTIFIC && Number(value.toPrecision(SCIENTIFIC_DIGITS)) === value;
 
 /** The value that a text spells, if the schema allows its type. */
-function fromText(text: string, forms: Alternatives): unknown {
+function fromText(text: string, alternatives: Alternatives): unknown {
   let value: unknown;
   try {
     value = parseExactly(/^(true|false)$/i.test(text) ? text.toLowerCase() : text);
@@ -94,7 +96,7 @@ function fromText(text: string, forms: Alternatives): unknown {
   if (typeof value === 'number' && (!Number.isFinite(value) || (isUnsafeInteger(value) && !isScientific(value)))) {
     return text;
   }
-  return allows(forms, value === null ? 'null' : typeOf(value)) ? value : text;
+  return allows(alternatives, value === null ? 'null' : typeOf(value)) ? value : text;
 }
 
 function typeOf(value: unknown): string {
@@ -103,27 +105,33 @@ function typeOf(value: unknown): string {
 }
 
 /** Of a union's branches, those that the object's tags and required properties point to, if any do. */
-function likelyForms(value: Record<string, unknown>, forms: Alternatives, reader: SchemaAlternatives): Alternatives {
-  const objects = forms.filter((form) => allows([form], 'object'));
+function likelyAlternatives(
+  value: Record<string, unknown>,
+  alternatives: Alternatives,
+  reader: SchemaAlternatives,
+): Alternatives {
+  const objects = alternatives.filter((alternative) => allows([alternative], 'object'));
   if (objects.length < 2) return objects;
   const texts = Object.entries(value).filter(([, part]) => typeof part === 'string');
   const isOtherTag = (schema: Schema, text: unknown): boolean =>
     choicesOf(schema)?.every((tag) => typeof tag === 'string' && tag !== text) ?? false;
-  const tagged = objects.filter((form) =>
+  const tagged = objects.filter((alternative) =>
     texts.every(([name, text]) => {
-      const choices = reader.ofProperty([form], name);
+      const choices = reader.ofProperty([alternative], name);
       return choices.some((choice) => !choice.some((schema) => isOtherTag(schema, text)));
     }),
   );
-  const isGiven = (name: string, form: Alternatives[number]): boolean =>
-    Object.hasOwn(value, name) && (value[name] !== null || allows(reader.ofProperty([form], name), 'null'));
-  const complete = tagged.filter((form) => form.flatMap(requiredOf).every((name) => isGiven(name, form)));
+  const isGiven = (name: string, alternative: Alternatives[number]): boolean =>
+    Object.hasOwn(value, name) && (value[name] !== null || allows(reader.ofProperty([alternative], name), 'null'));
+  const complete = tagged.filter((alternative) =>
+    alternative.flatMap(requiredOf).every((name) => isGiven(name, alternative)),
+  );
   return [complete, tagged].find(({ length }) => length > 0) ?? objects;
 }
 
 /** An entry of a map is no parameter: a `null` there may be meant to delete something. */
-function isOptional(name: string, forms: Alternatives): boolean {
-  const schemas = forms.flat();
+function isOptional(name: string, alternatives: Alternatives): boolean {
+  const schemas = alternatives.flat();
   return (
     schemas.some(({ properties }) => isRecord(properties) && Object.hasOwn(properties, name)) &&
     !schemas.some((schema) => requiredOf(schema).includes(name))

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { createContext, Script } from 'node:vm';
+import { ignore } from '../support/async/waiting.js';
 
 /** With the allowance below, this leaves room under 250 ms for a step that cannot be interrupted. */
 const TIME_LIMIT_MS = 200;
@@ -93,5 +94,3 @@ async function resetAllowanceNextTurn(): Promise<void> {
   await nextTurn();
   spentThisTurn = undefined;
 }
-
-function ignore(): void {}

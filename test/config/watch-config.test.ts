@@ -1,6 +1,5 @@
 import { renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { watchConfig } from 'mcp-patchbay';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { isRunning, tempDir, textOf, unruly } from '../support/index.js';
@@ -116,10 +115,19 @@ describe('watchConfig', () => {
   it('applies nothing while the file is unchanged, or once it is closed', async () => {
     const path = configWith(named('first'));
     const { watcher, applied } = await watch(path);
-    await sleep(100);
+    // Another watcher needs at least two polls for each change, so this one has had its turns by then.
+    const otherPath = configWith(named('start'));
+    const other = await watch(otherPath);
+    const pollsPass = async (...commands) => {
+      for (const command of commands) {
+        write(otherPath, named(command));
+        await expect.poll(other.latest).toEqual(named(command));
+      }
+    };
+    await pollsPass('a', 'bb');
     watcher.close();
     write(path, named('second'));
-    await sleep(100);
+    await pollsPass('ccc', 'dddd');
     expect(applied).toEqual([named('first')]);
   });
 

@@ -5,7 +5,7 @@ import { ADAPTER_RULES, type AdapterOptions } from '../options.js';
 import type { ModelReply } from '../replies.js';
 import type { ModelProvider } from '../schema/index.js';
 import { PROVIDER_PROFILES } from '../provider-profiles.js';
-import { type ModelTool, notOffered, Toolbox, type ToolSource } from '../toolbox.js';
+import { type ModelTool, notOffered, ModelToolbox, type ToolSource } from '../toolbox.js';
 
 /** A source's tools in one provider's format. */
 export interface ProviderTools<Definition, Answer> {
@@ -43,7 +43,7 @@ export function adapter<Definition, Answer>(
   options: AdapterOptions = {},
 ): ProviderTools<Definition, Answer> {
   checkOptions('An adapter', options, ADAPTER_RULES);
-  const toolbox = new Toolbox(source, options);
+  const toolbox = new ModelToolbox(source, options);
   const profile = PROVIDER_PROFILES[format.provider];
   return {
     definitions: async () => (await toolbox.list(profile)).map((tool) => format.define(tool)),

@@ -48,10 +48,10 @@ function filesOfHost(host: ConfigHost): SourceFile[] {
   const usual = usualFiles(host);
   const found = usual.filter(({ path }) => existsSync(path));
   // If the home folder is reached through a link, the user's file is found again as a project's, under its real path.
-  const own = found.flatMap(({ path, isProjects }) => (isProjects ? [] : inRealFolder(path)));
-  const distinct = found.filter(({ path, isProjects }) => !isProjects || !own.includes(path));
+  const own = found.flatMap(({ path, isProjectFile }) => (isProjectFile ? [] : inRealFolder(path)));
+  const distinct = found.filter(({ path, isProjectFile }) => !isProjectFile || !own.includes(path));
   if (distinct.length > 0)
-    return distinct.map(({ path, isProjects }) => ({ path, host, origin: isProjects ? 'project' : 'user' }));
+    return distinct.map(({ path, isProjectFile }) => ({ path, host, origin: isProjectFile ? 'project' : 'user' }));
   const places = usual.map(({ path }) => path).join(' or ');
   throw new UsageError(`Found no config of ${host} at ${places}. Name it with --config.`, 'INVALID_CONFIG');
 }

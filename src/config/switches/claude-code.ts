@@ -16,11 +16,12 @@ import {
 
 /** As Claude Code writes a server's name inside the name of a tool. */
 const plain = (name: string): string => name.replace(/[^\w-]/g, '_');
+const hasAllowList = ({ root }: SettingsFile): boolean => Array.isArray(member(root, 'allowedMcpServers'));
 
-export async function claudeCodeSwitches({ folder, isProjects, read }: SwitchContext): Promise<Switch[]> {
+export async function claudeCodeSwitches({ folder, isProjectFile, read }: SwitchContext): Promise<Switch[]> {
   const folders = projectFolders(folder);
   const system = systemFolder('claude-code', 'ClaudeCode', 'ProgramFiles');
-  const both = (place: string): string[] => [join(place, 'settings.json'), join(place, 'settings.local.json')];
+  const both = (location: string): string[] => [join(location, 'settings.json'), join(location, 'settings.local.json')];
   const managed = await read([
     join(system, 'managed-settings.json'),
     ...listFolder(join(system, 'managed-settings.d'), /^[^.].*\.json$/),
@@ -31,34 +32,26 @@ export async function claudeCodeSwitches({ folder, isProjects, read }: SwitchCon
     [root, ...valuesFor(member(root, 'projects'), folders).flat()].map((part) => ({ file, root: part })),
   );
   const isManagedOnly = managed.some(({ root }) => member(root, 'allowManagedMcpServersOnly') === true);
+  const own = [...managed, ...users];
 
   return [
     ...[...state, ...users, ...projects, ...managed].flatMap(({ file, root }) => [
-      offIfListed(file, isProjects ? namesUnder(root, 'disabledMcpjsonServers') : [], plain, true),
+      offIfListed(file, isProjectFile ? namesUnder(root, 'disabledMcpjsonServers') : [], plain, true),
       offIfListed(file, namesUnder(root, 'disabledMcpServers')),
       denyList(file, member(root, 'deniedMcpServers')),
       deniedTools(file, textsIn(member(root, 'permissions', 'deny'))),
     ]),
-    // A project's list may restrict, but it does not add to the user's.
-    ...(isManagedOnly ? [managed] : [[...managed, ...users], projects])
-      .map(mergedAllowList)
-      .filter((list) => list !== undefined)
-      .slice(0, 1),
+    // A project's allow list counts only if the user has none, so it cannot add to the user's.
+    mergedAllowList(isManagedOnly ? managed : own.some(hasAllowList) ? own : projects),
     // Where this file exists, Claude Code runs its servers and no others.
     ...(await read([join(system, 'managed-mcp.json')])).map(({ file }) => offIf(file, () => true)),
   ];
 }
 
-function mergedAllowList(settings: SettingsFile[]): Switch | undefined {
-  const lists = settings.filter(({ root }) => Array.isArray(member(root, 'allowedMcpServers')));
-  return (
-    lists[0] &&
-    allowList(
-      lists[0].file,
-      lists.flatMap(({ root }) => member(root, 'allowedMcpServers')),
-      true,
-    )
-  );
+function mergedAllowList(settings: SettingsFile[]): Switch {
+  const lists = settings.filter(hasAllowList);
+  const items = lists.flatMap(({ root }) => member(root, 'allowedMcpServers'));
+  return lists[0] ? allowList(lists[0].file, items, true) : () => undefined;
 }
 
 /** A rule is `mcp__<server>` or `mcp__<server>__<tool>`, and may have stars. */

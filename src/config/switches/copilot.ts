@@ -15,12 +15,9 @@ export async function copilotSwitches({ folder, read }: SwitchContext): Promise<
     ),
     join(systemFolder('github-copilot', 'GitHubCopilot', 'ProgramFiles'), 'managed-settings.json'),
   ]);
-  return settings.flatMap(({ file, root }) => {
-    const allowed = member(root, 'allowedMcpServers');
-    return [
-      offIfListed(file, namesUnder(root, 'disabledMcpServers')),
-      denyList(file, member(root, 'deniedMcpServers')),
-      ...(Array.isArray(allowed) ? [allowList(file, allowed)] : []),
-    ];
-  });
+  return settings.flatMap(({ file, root }) => [
+    offIfListed(file, namesUnder(root, 'disabledMcpServers')),
+    denyList(file, member(root, 'deniedMcpServers')),
+    allowList(file, member(root, 'allowedMcpServers')),
+  ]);
 }

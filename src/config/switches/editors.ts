@@ -11,10 +11,10 @@ import { offIf, offIfListed, type SwitchContext, type SettingsFile, type Switch,
 
 type Editor = 'Code' | 'Cursor';
 
-const usersDatabase = (editor: Editor): string => appData(editor, 'User', 'globalStorage', 'state.vscdb');
+const globalDatabase = (editor: Editor): string => appData(editor, 'User', 'globalStorage', 'state.vscdb');
 
 /** A folder has a new one each time that it is made anew, and its name cannot be worked out from the path. */
-function foldersDatabases(editor: Editor, folder: string): string[] {
+function workspaceDatabases(editor: Editor, folder: string): string[] {
   const wanted = canonical(folder);
   const isWanted = (storage: string): boolean => {
     try {
@@ -35,10 +35,10 @@ async function statesOf({ readState }: SwitchContext, files: string[], key: stri
 }
 
 /** `prefix` begins the ids of one file's servers. The folder's toggle wins over the user's. */
-export async function vscodeToggles(place: SwitchContext, prefix: string): Promise<Switch[]> {
+export async function vscodeToggles(context: SwitchContext, prefix: string): Promise<Switch[]> {
   const states = await statesOf(
-    place,
-    [...foldersDatabases('Code', place.folder), usersDatabase('Code')],
+    context,
+    [...workspaceDatabases('Code', context.folder), globalDatabase('Code')],
     'mcp.enablement',
   );
   const toggles = states.map(({ file, root }) => ({
@@ -53,30 +53,27 @@ export async function vscodeToggles(place: SwitchContext, prefix: string): Promi
   ];
 }
 
-export async function vscodeSwitches(place: SwitchContext): Promise<Switch[]> {
-  const settings = await place.read([
+export async function vscodeSwitches(context: SwitchContext): Promise<Switch[]> {
+  const settings = await context.read([
     appData('Code', 'User', 'settings.json'),
-    join(place.folder, '.vscode', 'settings.json'),
+    join(context.folder, '.vscode', 'settings.json'),
   ]);
   return [
-    ...(await vscodeToggles(place, place.isProjects ? 'mcp.config.ws0.' : 'mcp.config.usrlocal.')),
-    ...settings.flatMap(({ file, root }) => {
-      const allowed = member(root, 'chat.mcp.allowedServers');
-      return [
-        offIf(file, () => member(root, 'chat.mcp.access') === 'none' || member(root, 'chat.mcp.enabled') === false),
-        denyList(file, member(root, 'chat.mcp.deniedServers')),
-        ...(Array.isArray(allowed) ? [allowList(file, allowed)] : []),
-      ];
-    }),
+    ...(await vscodeToggles(context, context.isProjectFile ? 'mcp.config.ws0.' : 'mcp.config.usrlocal.')),
+    ...settings.flatMap(({ file, root }) => [
+      offIf(file, () => member(root, 'chat.mcp.access') === 'none' || member(root, 'chat.mcp.enabled') === false),
+      denyList(file, member(root, 'chat.mcp.deniedServers')),
+      allowList(file, member(root, 'chat.mcp.allowedServers')),
+    ]),
   ];
 }
 
-export async function cursorSwitches(place: SwitchContext): Promise<Switch[]> {
-  const { folder, isProjects, read } = place;
-  const prefix = isProjects ? `project-0-${basename(folder)}-` : 'user-';
+export async function cursorSwitches(context: SwitchContext): Promise<Switch[]> {
+  const { folder, isProjectFile, read } = context;
+  const prefix = isProjectFile ? `project-0-${basename(folder)}-` : 'user-';
   const states = [
-    ...(await statesOf(place, [usersDatabase('Cursor')], 'cursor/disabledGlobalMcpServers')),
-    ...(await statesOf(place, foldersDatabases('Cursor', folder), 'cursor/disabledMcpServers')),
+    ...(await statesOf(context, [globalDatabase('Cursor')], 'cursor/disabledGlobalMcpServers')),
+    ...(await statesOf(context, workspaceDatabases('Cursor', folder), 'cursor/disabledMcpServers')),
   ];
   // Cursor's command line tool has a list of its own, in a folder named after the project's path.
   const slugs = projectFolders(folder).map((one) => one.match(/[a-z\d]+/gi)?.join('-') ?? '');

@@ -1,7 +1,8 @@
-import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
-import { isRecord } from '../../support/json/json.js';
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { foldersUpFrom, realPathOf } from '../../support/process/real-paths.js';
 import { pathsIn } from '../host-files.js';
+import { membersOf } from '../sections.js';
 
 /** What a host keeps in a folder. One that cannot be listed holds nothing that the host could use either. */
 export function listFolder(folder: string, pattern?: RegExp): string[] {
@@ -14,30 +15,15 @@ export function listFolder(folder: string, pattern?: RegExp): string[] {
 
 /** One spelling for each place, however a host wrote its path. */
 export function canonical(path: string): string {
-  let real = resolve(path);
-  try {
-    real = realpathSync.native(real);
-  } catch {
-    // A host remembers folders that are gone.
-  }
+  const real = realPathOf(resolve(path));
   return process.platform === 'win32' ? real.toLowerCase() : real;
-}
-
-/** A folder and those above it, nearest first. */
-export function upwardsFrom(folder: string): string[] {
-  return dirname(folder) === folder ? [folder] : [folder, ...upwardsFrom(dirname(folder))];
 }
 
 /** A folder and those above it in its git checkout, nearest first. */
 export function withinCheckout(folder: string): string[] {
-  const folders = upwardsFrom(canonical(folder));
-  return folders.slice(
-    0,
-    Math.max(
-      folders.findIndex((one) => existsSync(join(one, '.git'))),
-      0,
-    ) + 1,
-  );
+  const folders = foldersUpFrom(canonical(folder));
+  const top = folders.findIndex((one) => existsSync(join(one, '.git')));
+  return folders.slice(0, Math.max(top, 0) + 1);
 }
 
 /** Where a host may have filed what it knows of a project: also under the main checkout of a linked worktree. */
@@ -59,7 +45,7 @@ function gitLinkIn(folder: string): string {
 
 /** The values of a table by path that belong to these canonical folders, in the folders' order. */
 export function valuesFor(table: unknown, folders: readonly string[]): unknown[][] {
-  const rows = Object.entries(isRecord(table) ? table : {}).map(([path, value]) => ({ path: canonical(path), value }));
+  const rows = membersOf(table).map(([path, value]) => ({ path: canonical(path), value }));
   return folders.map((folder) => rows.filter(({ path }) => path === folder).map(({ value }) => value));
 }
 

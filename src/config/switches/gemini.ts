@@ -1,19 +1,18 @@
 import { dirname, join } from 'node:path';
-import { isRecord } from '../../support/json/json.js';
-import { geminiHome, namedBy, systemFolder } from '../host-files.js';
-import { member } from '../sections.js';
-import { canonical, nearestValues, upwardsFrom } from './folders.js';
+import { foldersUpFrom } from '../../support/process/real-paths.js';
+import { geminiHome, pathFromEnv, systemFolder } from '../host-files.js';
+import { member, membersOf } from '../sections.js';
+import { canonical, nearestValues } from './folders.js';
 import { namesUnder, offIf, offIfListed, type SwitchContext, type SettingsFile, type Switch } from './switch.js';
 
 const plain = (name: string): string => name.trim().toLowerCase();
-const membersOf = (root: unknown): [string, unknown][] => Object.entries(isRecord(root) ? root : {});
 
 export async function geminiSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
-  const [system = join(systemFolder('gemini-cli', 'GeminiCli', 'ProgramData'), 'settings.json')] = namedBy(
+  const [system = join(systemFolder('gemini-cli', 'GeminiCli', 'ProgramData'), 'settings.json')] = pathFromEnv(
     'GEMINI_CLI_SYSTEM_SETTINGS_PATH',
   );
-  const [defaults = join(dirname(system), 'system-defaults.json')] = namedBy('GEMINI_CLI_SYSTEM_DEFAULTS_PATH');
-  const [folderRules = geminiHome('trustedFolders.json')] = namedBy('GEMINI_CLI_TRUSTED_FOLDERS_PATH');
+  const [defaults = join(dirname(system), 'system-defaults.json')] = pathFromEnv('GEMINI_CLI_SYSTEM_DEFAULTS_PATH');
+  const [folderRules = geminiHome('trustedFolders.json')] = pathFromEnv('GEMINI_CLI_TRUSTED_FOLDERS_PATH');
   const own = await read([defaults, geminiHome('settings.json'), system]);
   const isTrustAsked = own
     .map(({ root }) => member(root, 'security', 'folderTrust', 'enabled'))
@@ -52,7 +51,7 @@ function isMarkedUntrusted(rules: unknown, folder: string): boolean {
     level === 'TRUST_PARENT' ? [[dirname(path), level]] : [],
   );
   const table = Object.fromEntries([...parents, ...membersOf(rules).filter(([, level]) => level !== 'TRUST_PARENT')]);
-  return nearestValues(table, upwardsFrom(canonical(folder))).some(
+  return nearestValues(table, foldersUpFrom(canonical(folder))).some(
     (level) => level !== 'TRUST_FOLDER' && level !== 'TRUST_PARENT',
   );
 }

@@ -12,7 +12,7 @@ import { settingsReader } from './settings-reader.js';
 import { namesUnder, offIfListed, type SwitchContext, type Switch } from './switch.js';
 
 /** The other hosts keep a switch only in the entry itself. */
-const HOST_SWITCHES = new Map<ConfigHost, (place: SwitchContext) => Promise<Switch[]>>([
+const HOST_SWITCHES = new Map<ConfigHost, (context: SwitchContext) => Promise<Switch[]>>([
   ['claude-code', claudeCodeSwitches],
   ['codex', codexSwitches],
   ['copilot', copilotSwitches],
@@ -40,13 +40,13 @@ export async function switchesFor(
   const isShared = host === undefined && basename(path) === '.mcp.json';
   const warnings: string[] = [];
   // Several hosts read this file. The broken settings of one, which may not even be in use, must not stop the rest.
-  const excuse = (reason: string, text: string): boolean => {
+  const canSkip = (reason: string, text: string): boolean => {
     const names = sectionsOf(root, workspace).flatMap(({ entries }) => entries.map(([name]) => name));
     if (!isShared || names.some((name) => text.includes(`"${name}"`) || text.includes(`mcp__${name}`))) return false;
     warnings.push(`${reason} No server is switched off by it.`);
     return true;
   };
-  const reader = settingsReader(own, excuse, beforeRead);
+  const reader = settingsReader(own, canSkip, beforeRead);
   const [location, project] = [locationOf(path), workspaceOf(path)];
   const switches = [
     ...geminiLists(own),
@@ -59,12 +59,14 @@ export async function switchesFor(
       (file) => basename(file.path) === basename(path) && locationOf(file.path) === location,
     );
     if (!usual) continue;
-    const { isProjects } = usual;
-    switches.push(...(await switchesOf({ ...reader, isProjects, folder: isProjects ? project : workspace })));
+    const { isProjectFile } = usual;
+    switches.push(...(await switchesOf({ ...reader, isProjectFile, folder: isProjectFile ? project : workspace })));
   }
   // VS Code offers the servers of this file too.
   if (isShared) {
-    switches.push(...(await vscodeToggles({ ...reader, isProjects: true, folder: project }, 'workspace-dot-mcp.0.')));
+    switches.push(
+      ...(await vscodeToggles({ ...reader, isProjectFile: true, folder: project }, 'workspace-dot-mcp.0.')),
+    );
   }
   return { switches, warnings };
 }

@@ -1,9 +1,10 @@
 import { join } from 'node:path';
 import { isRecord } from '../../support/json/json.js';
+import { foldersUpFrom } from '../../support/process/real-paths.js';
 import type { ConfigHost } from '../dialects.js';
 import { HOSTS, systemFolder } from '../host-files.js';
-import { member, opencodeFilters, sectionsOf, switchOf } from '../sections.js';
-import { canonical, nearestValues, projectFolders, upwardsFrom, withinCheckout } from './folders.js';
+import { member, membersOf, opencodeFilters, sectionsOf, switchOf } from '../sections.js';
+import { canonical, nearestValues, projectFolders, withinCheckout } from './folders.js';
 import { offIf, offIfListed, type SwitchContext, type SettingsFile, type Switch, textsIn } from './switch.js';
 
 // Codex, opencode and Zed keep the switch in the entry itself, and the same server may have an entry in several files.
@@ -29,21 +30,17 @@ function mergedEntries(layers: readonly SettingsFile[]): Switch {
   };
 }
 
-export async function codexSwitches({ folder, isProjects, read }: SwitchContext): Promise<Switch[]> {
+export async function codexSwitches({ folder, isProjectFile, read }: SwitchContext): Promise<Switch[]> {
   const system =
     process.platform === 'win32' ? join(process.env.ProgramData ?? 'C:\\', 'OpenAI', 'Codex') : '/etc/codex';
   const own = await read([join(system, 'config.toml'), ...HOSTS.codex.users()]);
-  const folders = [...projectFolders(folder), ...upwardsFrom(canonical(folder))];
+  const folders = [...projectFolders(folder), ...foldersUpFrom(canonical(folder))];
   const distrust = own.find(({ root }) => {
-    const projects = member(root, 'projects');
-    const levels = Object.entries(isRecord(projects) ? projects : {}).map(
-      ([path, project]) => [path, member(project, 'trust_level')] as const,
-    );
-    return nearestValues(Object.fromEntries(levels.filter(([, level]) => level !== undefined)), folders).some(
-      (level) => level !== 'trusted',
-    );
+    const levels = membersOf(member(root, 'projects')).map(([path, project]) => [path, member(project, 'trust_level')]);
+    const table = Object.fromEntries(levels.filter(([, level]) => level !== undefined));
+    return nearestValues(table, folders).some((level) => level !== 'trusted');
   });
-  if (distrust && isProjects) return [offIf(distrust.file, () => true, true)];
+  if (distrust && isProjectFile) return [offIf(distrust.file, () => true, true)];
 
   const projects = distrust ? [] : await read(projectFiles('codex', folder));
   const required = await read([join(system, 'requirements.toml')]);
@@ -68,12 +65,7 @@ export async function opencodeSwitches({ folder, read }: SwitchContext): Promise
   const managed = HOSTS.opencode.projects?.(systemFolder('opencode', 'opencode', 'ProgramData')) ?? [];
   const layers = await read([...HOSTS.opencode.users(), ...projectFiles('opencode', folder), ...managed]);
   const merged = (key: string): unknown =>
-    Object.fromEntries(
-      layers
-        .map(({ root }) => member(root, key))
-        .filter(isRecord)
-        .flatMap(Object.entries),
-    );
+    Object.fromEntries(layers.flatMap(({ root }) => membersOf(member(root, key))));
   const rules = { tools: merged('tools'), permission: merged('permission') };
   const toolRules: Switch = (server) => {
     const { enabled_tools: includeTools, disabled_tools: excludeTools } = opencodeFilters(rules, server);

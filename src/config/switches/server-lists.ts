@@ -13,7 +13,8 @@ export function denyList(file: string, list: unknown): Switch {
 }
 
 /** With `isAddressNeeded`, a list that has any command, or any URL, lets no server of that kind pass by its name. */
-export function allowList(file: string, items: readonly unknown[], isAddressNeeded = false): Switch {
+export function allowList(file: string, items: unknown, isAddressNeeded = false): Switch {
+  if (!Array.isArray(items)) return () => undefined;
   const withKey = (key: string): unknown[] => items.filter((item) => member(item, key) !== undefined);
   const [commands, urls] = [withKey('serverCommand'), withKey('serverUrl')];
   return offIf(file, (server, config) => {

@@ -16,11 +16,11 @@ const RETRY_MS = 100;
  */
 export function settingsReader(
   own: SettingsFile,
-  excuse: (reason: string, text: string) => boolean,
+  canSkip: (reason: string, text: string) => boolean,
   beforeRead?: (path: string) => Promise<void>,
 ): Pick<SwitchContext, 'read' | 'readState'> {
   const giveUp = (reason: string, text: string, cause: unknown): undefined => {
-    if (excuse(reason, text)) return undefined;
+    if (canSkip(reason, text)) return undefined;
     const message = `${reason} That file may switch servers off, so none is used without it.`;
     throw new PatchbayError('INVALID_CONFIG', message, { cause });
   };

@@ -94,14 +94,14 @@ class SqliteReader {
     const [size, rowId] = varintAt(page, cell);
     const [, start] = varintAt(page, rowId);
     const usable = this.#usableBytes;
-    const [least, most] = [Math.floor(((usable - 12) * 32) / 255) - 23, usable - 35];
-    const filling = least + ((size - least) % (usable - 4));
-    const end = start + (size <= most ? size : filling <= most ? filling : least);
+    const [minLocal, maxLocal] = [Math.floor(((usable - 12) * 32) / 255) - 23, usable - 35];
+    const filling = minLocal + ((size - minLocal) % (usable - 4));
+    const end = start + (size <= maxLocal ? size : filling <= maxLocal ? filling : minLocal);
     const parts = [page.subarray(start, end)];
     const columns = columnsOf(page.subarray(start, end));
     if (texts.some((text, index) => columns[index]?.toString() !== text)) return undefined;
     if (size > MAX_ROW_BYTES) throw new RangeError('Too long a row.');
-    for (let next = size <= most ? 0 : page.readUInt32BE(end); next !== 0; ) {
+    for (let next = size <= maxLocal ? 0 : page.readUInt32BE(end); next !== 0; ) {
       const overflow = this.#page(next);
       parts.push(overflow.subarray(4, usable));
       next = overflow.readUInt32BE(0);

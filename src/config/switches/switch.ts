@@ -1,6 +1,6 @@
 import type { ServerConfig } from '../../contracts/config.js';
-import { isRecord } from '../../support/json/json.js';
 import { misspeltName } from '../../support/text/suggest.js';
+import { membersOf } from '../sections.js';
 
 /** What a host's settings say of one server. */
 export interface SwitchDecision {
@@ -24,7 +24,7 @@ export interface SettingsFile {
 export interface SwitchContext {
   /** The project that is open. */
   readonly folder: string;
-  readonly isProjects: boolean;
+  readonly isProjectFile: boolean;
   /** Those of these files that exist, in order. */
   readonly read: (paths: readonly string[]) => Promise<SettingsFile[]>;
   /** The JSON under one key of an editor's `state.vscdb`. */
@@ -35,8 +35,7 @@ export const textsIn = (list: unknown): string[] => [list].flat().filter((item) 
 
 /** The names in a list of servers. A list under a misspelt key counts, since it was meant to restrict. */
 export function namesUnder(settings: unknown, key: string): string[] {
-  const members = isRecord(settings) ? Object.entries(settings) : [];
-  return members.flatMap(([name, list]) =>
+  return membersOf(settings).flatMap(([name, list]) =>
     (Array.isArray(list) || typeof list === 'string') && (name === key || misspeltName(name, [key]))
       ? textsIn(list)
       : [],
