@@ -15,32 +15,32 @@ import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { backoffMs, delay, ignore, settledWithin, untilAborted } from '../support/async/waiting.js';
 
-/** Bounds on a server's polling interval. Notifications are taken no faster than the shortest, so a flood costs little. */
+/** Bounds on a server's polling interval. The minimum also throttles status notifications, so a flood costs little. */
 const MIN_POLL_MS = 50;
 const DEFAULT_POLL_MS = 1000;
 const MAX_POLL_MS = 60_000;
 
-/** Hears of a task that its caller holds a handle to. Such a task is left running when it is no longer followed. */
+/** Gets the statuses of a task that has a handle. Such a task keeps running on its server after following stops. */
 export interface TaskObserver {
   onStatus(status: TaskStatus, follower: TaskFollower): void;
 }
 
-/** Follows one task to its result, in either era and across connections. */
+/** Follows one task to its result, in any protocol version and across reconnects. */
 export class TaskFollower {
   readonly id: string;
   readonly request: Request;
   readonly #connection: Connection;
   readonly #observer: TaskObserver | undefined;
-  readonly #first: TaskState;
+  readonly #initialState: TaskState;
   /** Aborts when the task is no longer followed. */
   readonly #following = new AbortController();
-  /** The keys of the questions that have been put to a handler, since a server repeats them at each poll. */
-  readonly #questions = new Map<string, AbortController>();
-  /** The attempt on which the task was last seen. */
+  /** The input requests that a handler has been given, by key, since a server repeats them at each poll. */
+  readonly #inputRequests = new Map<string, AbortController>();
+  /** The connection attempt on which the task was last seen. */
   #attempt: ConnectionAttempt | undefined;
-  #leaveLaunch: (hasEnded: boolean) => void = ignore;
+  #leaveAttempt: (hasEnded: boolean) => void = ignore;
   #cancellation: Promise<unknown> | undefined;
-  #pushed: Params | undefined;
+  #notifiedState: Params | undefined;
   #wake = ignore;
   #blockingResult: Promise<unknown> | undefined;
   #reported: TaskStatus | undefined;
@@ -50,27 +50,27 @@ export class TaskFollower {
     this.id = task.taskId;
     this.request = request;
     this.#connection = connection;
-    this.#first = task;
+    this.#initialState = task;
     this.#observer = observer;
   }
 
-  /** Resolves to the unchecked result. With no `attempt`, the task is resumed, and the server is asked for it first. */
+  /** Resolves to the unchecked result. With no `attempt` it resumes a stored task, and begins with a poll. */
   async followFrom(attempt: ConnectionAttempt | undefined): Promise<unknown> {
     const { request } = this;
     const { server } = this.#connection;
     const release = this.#connection.holdTask(request);
-    // Each poll has the timeout for silence, so a task that works is bounded only in total.
+    // `timeout` applies to each poll. Only `maxTotalTimeout` applies to the whole task.
     const deadline = (request.deadline = server.deadlineFor(request, Infinity));
-    if (attempt) this.#adopt(attempt);
+    if (attempt) this.#attachTo(attempt);
     const stopWatching = request.onCancel((reason) => this.#giveUp(reason));
-    let task: Params = this.#first;
+    let task: Params = this.#initialState;
     try {
       if (!attempt) task = await this.#poll();
       for (this.#report(task); !hasEnded(task); this.#report(task)) {
         this.#provideInput(task);
         task = await this.#next(task);
       }
-      return await this.#outcome(task);
+      return await this.#finalResult(task);
     } catch (error) {
       const failure = server.expose(error, 'SERVER_ERROR');
       if (!hasEnded(task)) this.#giveUp(failure);
@@ -79,8 +79,8 @@ export class TaskFollower {
       stopWatching();
       deadline.stop();
       this.#following.abort(notNeeded());
-      for (const question of this.#questions.values()) question.abort(notNeeded());
-      this.#leaveLaunch(hasEnded(task));
+      for (const handling of this.#inputRequests.values()) handling.abort(notNeeded());
+      this.#leaveAttempt(hasEnded(task));
       release();
     }
   }
@@ -94,7 +94,7 @@ export class TaskFollower {
         throw new Error(`It cannot cancel tasks, so ${quoted(this.id)} runs on.`);
       }
       if (attempt && attempt === this.#connection.lifecycle.ready) return attempt.requestBeforeClose(cancellation);
-      // Not in the handshake era, where a new session may have given this id to another caller's task.
+      // Up to protocol 2025-11-25, a new session may have given this id to another caller's task, so nothing is sent.
       return attempt?.isStateless && this.#connection.use('freely', (next) => next.request(cancellation));
     }));
   }
@@ -103,26 +103,26 @@ export class TaskFollower {
   #giveUp(reason: PatchbayError): void {
     if (this.#following.signal.aborted) return;
     this.#following.abort(reason);
-    // Only an abort is worth a new connection.
+    // Only an abort justifies reconnecting to cancel the task.
     const isReachable = this.#attempt === this.#connection.lifecycle.ready;
     const isUnwanted = !this.#observer && reason.code !== 'NOT_FOUND';
     if (reason.code === 'ABORTED' || (isUnwanted && isReachable)) this.cancelOnServer().catch(ignore);
   }
 
-  /** Makes the task's notifications and questions on this attempt reach its caller. */
-  #adopt(attempt: ConnectionAttempt): void {
+  /** Routes the task's notifications and the server's requests about it, on this attempt, to the task's caller. */
+  #attachTo(attempt: ConnectionAttempt): void {
     if (attempt === this.#attempt) return;
-    this.#leaveLaunch(false);
+    this.#leaveAttempt(false);
     this.#attempt = attempt;
     const pending = attempt.session?.wire?.pending;
     const open = pending?.openTask(this.id, this.request);
-    if (!open) return void (this.#leaveLaunch = ignore);
+    if (!open) return void (this.#leaveAttempt = ignore);
     open.onStatus = (task) => {
-      this.#pushed = inWantedForm(task, this.request.caller?.wantsBigIntegers);
+      this.#notifiedState = inWantedForm(task, this.request.caller?.wantsBigIntegers);
       this.#wake();
     };
     const stopListening = attempt.session?.listenToTask?.(this.id);
-    this.#leaveLaunch = (hasEnded) => {
+    this.#leaveAttempt = (hasEnded) => {
       stopListening?.();
       pending?.closeTask(this.id, { hasEnded });
     };
@@ -134,10 +134,10 @@ export class TaskFollower {
     const woken = new Promise<void>((resolve) => (this.#wake = resolve));
     await delay(MIN_POLL_MS, signal);
     const intervalMs = Math.min(statusOf(task).pollIntervalMs ?? DEFAULT_POLL_MS, MAX_POLL_MS) - MIN_POLL_MS;
-    if (!this.#pushed && intervalMs > 0)
+    if (!this.#notifiedState && intervalMs > 0)
       await untilAborted(settledWithin(woken, intervalMs), signal).finally(() => this.#wake());
-    const pushed = this.#pushed;
-    this.#pushed = undefined;
+    const pushed = this.#notifiedState;
+    this.#notifiedState = undefined;
     return pushed ? { ...task, statusMessage: undefined, inputRequests: undefined, ...pushed } : this.#poll();
   }
 
@@ -145,19 +145,19 @@ export class TaskFollower {
     const { server } = this.#connection;
     const { result, attempt } = await this.#send('tasks/get').catch((error: unknown) => {
       const code = rpcErrorOf(error)?.code;
-      throw code === INVALID_PARAMS || code === METHOD_NOT_FOUND ? this.#lost((error as Error).cause) : error;
+      throw code === INVALID_PARAMS || code === METHOD_NOT_FOUND ? this.#unknownTask((error as Error).cause) : error;
     });
     if (!isRecord(result) || typeof result.status !== 'string') {
       throw server.error('INVALID_RESULT', 'Its answer to tasks/get has no status.');
     }
-    // A restarted server may count its ids from the start again.
-    const [then, now] = [this.#first, result].map(({ createdAt }) => Date.parse(String(createdAt)));
-    if (attempt !== this.#attempt && !attempt.isStateless && then && now && then !== now) throw this.#lost();
-    if (!this.#following.signal.aborted) this.#adopt(attempt);
+    // A restarted server may reuse the id for another task, which then has another creation time.
+    const [then, now] = [this.#initialState, result].map(({ createdAt }) => Date.parse(String(createdAt)));
+    if (attempt !== this.#attempt && !attempt.isStateless && then && now && then !== now) throw this.#unknownTask();
+    if (!this.#following.signal.aborted) this.#attachTo(attempt);
     return result;
   }
 
-  #lost(cause?: unknown): PatchbayError {
+  #unknownTask(cause?: unknown): PatchbayError {
     const message = `It does not know the task ${quoted(this.id)}: that has expired, or belonged to a session that was lost. Start it again.`;
     return this.#connection.server.error('NOT_FOUND', message, cause);
   }
@@ -203,31 +203,31 @@ export class TaskFollower {
 
   #provideInput(task: Params): void {
     if (!this.#attempt?.isStateless) {
-      // The server sends its questions as ordinary requests, but only while the result is being waited for.
+      // The server sends elicitation and sampling as ordinary requests, but only while `tasks/result` is open.
       if (task.status === 'input_required') this.#awaitResult(Infinity).then(() => this.#wake(), ignore);
       return;
     }
     const open = inputRequestsIn(task);
-    for (const [key, question] of this.#questions) {
+    for (const [key, handling] of this.#inputRequests) {
       if (open.has(key)) continue;
-      question.abort(notNeeded());
-      // It is asked again if it comes back, as it does after a notification that was late or left it out.
-      this.#questions.delete(key);
+      handling.abort(notNeeded());
+      // The handler is called again if the request reappears, as after a stale or incomplete notification.
+      this.#inputRequests.delete(key);
     }
-    for (const [key, question] of open) if (!this.#questions.has(key)) void this.#answer(key, question);
+    for (const [key, inputRequest] of open) if (!this.#inputRequests.has(key)) void this.#answer(key, inputRequest);
   }
 
-  async #answer(key: string, question: ServerRequest): Promise<void> {
+  async #answer(key: string, inputRequest: ServerRequest): Promise<void> {
     const { server } = this.#connection;
-    const asking = new AbortController();
-    this.#questions.set(key, asking);
-    const host = { transport: server.transportContext(asking.signal), features: server.features };
+    const handling = new AbortController();
+    this.#inputRequests.set(key, handling);
+    const host = { transport: server.transportContext(handling.signal), features: server.features };
     try {
-      const response = await answer(question, this.request.caller, host, asking.signal);
+      const response = await answer(inputRequest, this.request.caller, host, handling.signal);
       await this.#send('tasks/update', { inputResponses: { [key]: response } });
       this.#wake();
     } catch (error) {
-      if (!asking.signal.aborted) this.#giveUp(server.expose(error, 'SERVER_ERROR'));
+      if (!handling.signal.aborted) this.#giveUp(server.expose(error, 'SERVER_ERROR'));
     }
   }
 
@@ -243,7 +243,7 @@ export class TaskFollower {
     return this.#blockingResult;
   }
 
-  async #outcome(last: Params): Promise<unknown> {
+  async #finalResult(last: Params): Promise<unknown> {
     const { server } = this.#connection;
     const because = typeof last.statusMessage === 'string' ? ` ${last.statusMessage}` : '';
     if (last.status === 'cancelled')
@@ -270,7 +270,7 @@ export class TaskFollower {
   }
 }
 
-/** Whether a failure says nothing of the task: the connection is down, or something in front of the server refused. */
+/** Whether a failure is the connection's or a proxy's, and so says nothing about the task. */
 function isOutage(error: unknown): boolean {
   if (!(error instanceof PatchbayError)) return false;
   const status = isRecord(error.cause) ? Number(error.cause.status) : 0;

@@ -47,14 +47,11 @@ export class TaskHandles {
     const routed = async (request: Request): Promise<ToolRoute> => (route = await findRoute(request));
     return handleFor(
       (observer) => this.#calls.call(name, args, options, routed, observer),
-      (id, fields) => ({
-        version: 1,
-        id,
-        server: route.target.connection.server.name,
-        tool: route.originalName,
-        owner: this.#ownerOf(route.target, id),
-        ...fields,
-      }),
+      (id, fields) => {
+        const { target, originalName: tool } = route;
+        const [owner] = this.#ownerHashes(target, id, tool);
+        return { version: 1, id, server: target.connection.server.name, tool, owner, ...fields };
+      },
     );
   }
 
@@ -79,18 +76,19 @@ export class TaskHandles {
     );
   }
 
-  #assertOwner(target: RoutedServer, { id, owner }: TaskReference): void {
-    // Releases before 0.3.0 left the destination out of the hash.
-    if (owner === this.#ownerOf(target, id) || owner === this.#ownerOf(target, id, false)) return;
+  #assertOwner(target: RoutedServer, { id, tool, owner }: TaskReference): void {
+    if (this.#ownerHashes(target, id, tool).includes(owner)) return;
     throw target.connection.server.error(
       'NOT_FOUND',
       `The task ${quoted(id)} is another tenant's, or another server's.`,
     );
   }
 
-  #ownerOf({ connection: { server } }: RoutedServer, id: string, hasDestination = true): string {
-    const destination = hasDestination ? destinationOf(server) : undefined;
-    return hashOf({ tenant: this.#tenant, server: server.name, address: server.address, destination, id });
+  /** A reference's `owner`, followed by the forms that 0.3.0 and earlier releases stored. */
+  #ownerHashes({ connection: { server } }: RoutedServer, id: string, tool: string): [string, ...string[]] {
+    const oldest = { tenant: this.#tenant, server: server.name, address: server.address, id };
+    const withDestination = { ...oldest, destination: destinationOf(server) };
+    return [hashOf({ ...withDestination, tool }), hashOf(withDestination), hashOf(oldest)];
   }
 }
 

@@ -19,7 +19,7 @@ export interface TaskReference {
   readonly server: string;
   /** The server's own name for the tool. */
   readonly tool: string;
-  /** A hash of the tenant, the id, and the server's address, folder and settings. */
+  /** A hash of the tenant, the id, the tool, and the server's address, folder and settings. */
   readonly owner: string;
   readonly createdAt?: string;
   /** The result as JSON text, if the tool answered at once and the server has no task. */

@@ -2,7 +2,6 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { codeOf, connectPuppet, ERAS } from '../support/eras.js';
 import { officialServer, projectRoot, startHttpServer, textOf } from '../support/index.js';
@@ -14,6 +13,8 @@ async function taskServer(era, { pollMs = 50, ...rest } = {}) {
   const isStateless = era === 'stateless';
   const task = { taskId: 't1', status: 'working', createdAt: '2026-01-01T00:00:00Z' };
   Object.assign(task, isStateless ? { ttlMs: 9000, pollIntervalMs: pollMs } : { ttl: 9000, pollInterval: pollMs });
+  let markEnded;
+  const ended = new Promise((resolve) => (markEnded = resolve));
   const known = (answer) => (params) =>
     params.taskId === task.taskId ? answer() : Promise.reject({ code: -32602, message: 'Task not found.' });
   const answers = {
@@ -24,7 +25,7 @@ async function taskServer(era, { pollMs = 50, ...rest } = {}) {
     'tasks/get': known(() => (isStateless ? task : { ...task, result: undefined, error: undefined })),
     'tasks/cancel': known(() => Object.assign(task, { status: 'cancelled' })),
     'tasks/result': known(async () => {
-      while (!task.result && !task.error) await sleep(10);
+      await ended;
       return task.error
         ? Promise.reject(task.error)
         : { ...task.result, _meta: { 'io.modelcontextprotocol/related-task': { taskId: 't1' } } };
@@ -37,27 +38,35 @@ async function taskServer(era, { pollMs = 50, ...rest } = {}) {
   ];
   const capabilities = { tasks: { cancel: {}, requests: { tools: { call: {} } } } };
   const { manager, puppet } = await connectPuppet(era, { tools, answers, capabilities, ...rest });
-  const set = (fields) => Object.assign(task, fields);
+  const set = (fields) => {
+    if (fields.result || fields.error) markEnded();
+    return Object.assign(task, fields);
+  };
+  const polls = () => puppet.paramsOf('tasks/get').length;
   return {
     manager,
     puppet,
     set,
     finish: () => set({ status: 'completed', statusMessage: undefined, result: text('done') }),
     push: () => puppet.notify(isStateless ? 'notifications/tasks' : 'notifications/tasks/status', task),
-    polled: (count = 1) => expect.poll(() => puppet.paramsOf('tasks/get').length).toBeGreaterThanOrEqual(count),
+    polled: () => expect.poll(polls).toBeGreaterThan(0),
+    polledAgain: (count) => expect.poll(polls).toBeGreaterThan(polls() + count),
     cancellations: () => puppet.paramsOf('tasks/cancel').length,
   };
 }
 
 describe.each(ERAS)('a task in the %s era', (era) => {
   test('is run by executeTool past its timeout, its idle time and a lost connection, with its status as progress', async () => {
-    const { manager, puppet, set, finish, polled } = await taskServer(era, { config: { idleTimeout: 100 } });
+    const { manager, puppet, set, finish, polled, polledAgain } = await taskServer(era, {
+      config: { idleTimeout: 100 },
+    });
     const steps = [];
     const call = manager.executeTool('slow', {}, { timeout: 1000, onProgress: ({ message }) => steps.push(message) });
     await polled();
     const connections = puppet.connections;
     set({ statusMessage: 'Half way.' });
-    await sleep(1200);
+    // Polls are at least 50 ms apart, so these outlast the timeout.
+    await polledAgain(24);
     expect(puppet.connections).toBe(connections);
     puppet.drop();
     finish();
@@ -66,10 +75,10 @@ describe.each(ERAS)('a task in the %s era', (era) => {
   });
 
   test("has its question put to its own caller once, beside another's call", async () => {
-    const { manager, puppet, set, finish, polled } = await taskServer(era, {
+    const { manager, puppet, set, finish, polled, polledAgain } = await taskServer(era, {
       options: { onElicitation: () => ({ action: 'cancel' }) },
     });
-    const onElicitation = vi.fn(() => sleep(200, { action: 'decline' }));
+    const onElicitation = vi.fn(() => polledAgain(3).then(() => ({ action: 'decline' })));
     const call = manager.executeTool('slow', {}, { onElicitation });
     await polled();
     puppet.answers['resources/read'] = () => call.then(() => ({ contents: [] }));
@@ -191,6 +200,7 @@ describe.each(ERAS)('a task in the %s era', (era) => {
     expect(await codeOf(resume('bob', puppet))).toBe('NOT_FOUND');
     expect(await codeOf(resume('ann', await startPuppet({ era })))).toBe('NOT_FOUND');
     expect(await codeOf(resume('ann', puppet, { ...json, id: 't2' }))).toBe('NOT_FOUND');
+    expect(await codeOf(resume('ann', puppet, { ...json, tool: 'quick' }))).toBe('NOT_FOUND');
     expect(await codeOf(resume('ann', puppet, 't1'))).toBe('INVALID_ARGUMENTS');
     const resumed = await resume('ann', puppet);
     const statuses = collect(resumed.status$);

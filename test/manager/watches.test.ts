@@ -1,0 +1,131 @@
+import { describe, expect, it } from 'vitest';
+import { pass, useFakeTime } from '../support/fake-time.js';
+import { collect, testManager } from '../support/manager.js';
+import { startPuppet } from '../support/puppet.js';
+
+const resource = (uri) => ({ name: uri, uri });
+const update = (puppet, uri) => puppet.notify('notifications/resources/updated', { uri });
+
+/** Servers in memory on fake time, so that `pass` delivers every message. */
+async function connect(servers) {
+  useFakeTime();
+  const manager = testManager();
+  const puppets = {};
+  for (const [name, fields] of Object.entries(servers)) {
+    puppets[name] = await startPuppet(fields);
+    await Promise.all([manager.connectServer(name, puppets[name].config()), pass(10)]);
+  }
+  return { manager, ...puppets };
+}
+
+it('gives an update to the watches of its URI and of the paths above it, and to no other', async () => {
+  const { manager, s } = await connect({ s: {} });
+  const reached = ['x://a/b/c', 'x://a/b/', 'x://a/b', 'x://a', 'x://'];
+  const others = ['x://a/b/c/', 'x://a/b/cd', 'x://a/c', 'x://b', 'x://a/b/d'];
+  const heard = [];
+  const watch = (uri) => manager.watchResource(uri, { server: 's' }).subscribe(() => heard.push(uri));
+  reached.forEach(watch);
+  others.forEach(watch);
+  watch('x://c').unsubscribe();
+  update(s, 'x://a/b/c');
+  await pass(10);
+  expect(heard.sort()).toEqual(reached.sort());
+
+  heard.length = 0;
+  update(s, 'x://ab');
+  await pass(10);
+  expect(heard).toEqual(['x://']);
+});
+
+it.each([
+  ['lists it', (s) => ((s.resources = [resource('x://new')]), s.notify('notifications/resources/list_changed'))],
+  [
+    'lists a template for it',
+    (s) => {
+      s.resourceTemplates = [{ name: 'any', uriTemplate: 'x://{id}' }];
+      s.notify('notifications/resources/list_changed');
+    },
+  ],
+  [
+    'links to it',
+    (s, manager) => {
+      s.answers['tools/call'] = () => ({ content: [{ type: 'resource_link', ...resource('x://new') }] });
+      return manager.executeTool('echo');
+    },
+  ],
+])('begins a watch when a server %s', async (_, offer) => {
+  const { manager, s } = await connect({ s: {} });
+  const updates = collect(manager.watchResource('x://new'));
+  await pass(10);
+  await Promise.all([offer(s, manager), pass(1000)]);
+  update(s, 'x://new');
+  await pass(10);
+  expect(updates).toEqual([{ server: 's', uri: 'x://new' }]);
+});
+
+it('moves a watch to the next server that lists its URI', async () => {
+  const resources = [resource('x://both')];
+  const { manager, a, b } = await connect({ a: { resources }, b: { resources } });
+  const updates = collect(manager.watchResource('x://both'));
+  a.resources = [];
+  a.notify('notifications/resources/list_changed');
+  await pass(1000);
+  for (const puppet of [a, b]) update(puppet, 'x://both');
+  await pass(10);
+  expect(updates).toEqual([{ server: 'b', uri: 'x://both' }]);
+});
+
+it('does not send every watched URI again to add one on a 2026-07-28 server', async () => {
+  const { manager, s } = await connect({ s: { era: 'stateless' } });
+  const uris = Array.from({ length: 3001 }, (_, index) => `x://${index}`);
+  const watch = (uri) => manager.watchResource(uri, { server: 's' }).subscribe();
+  const sent = () =>
+    s.paramsOf('subscriptions/listen').flatMap(({ notifications }) => notifications.resourceSubscriptions ?? []);
+  const [first] = uris.slice(0, -1).map(watch);
+  await pass(10);
+  watch(uris.at(-1));
+  await pass(10);
+  expect(sent().sort()).toEqual(uris.toSorted());
+
+  s.received.length = 0;
+  first.unsubscribe();
+  await pass(10);
+  expect(sent()).toEqual(uris.slice(1, 500));
+});
+
+describe('beside 20,000 unrelated watches, it costs about the same as beside 20 to', () => {
+  const ROUNDS = 200;
+
+  it.each([
+    ['get an update', ({ s }) => Array.from({ length: 10 }, () => update(s, 'x://mine'))],
+    ['add and end a watch', ({ manager }) => manager.watchResource('x://brief').subscribe().unsubscribe()],
+    ['get a change of tools', ({ s }, round) => s.announceTools([`tool${round % 2}`])],
+    [
+      'get a change of resources',
+      ({ s }, round) => {
+        s.resources = [resource(`y://${round % 2}`)];
+        s.notify('notifications/resources/list_changed');
+      },
+    ],
+  ])('%s', async (_, step) => {
+    const scene = await connect({ s: { resourceTemplates: [{ name: 'any', uriTemplate: 'x://{id}' }] } });
+    let watches = 0;
+    const cpuWith = async (count) => {
+      for (; watches < count; watches++) {
+        scene.manager.watchResource(`x://other-${watches}`, watches % 2 ? { server: 's' } : {}).subscribe();
+      }
+      await pass(10);
+      const costs = [];
+      for (let sample = 0; sample < 3; sample++) {
+        const before = process.cpuUsage();
+        for (let round = 0; round < ROUNDS; round++) await Promise.all([step(scene, round), pass(1000)]);
+        const { user, system } = process.cpuUsage(before);
+        costs.push(user + system);
+      }
+      return Math.min(...costs);
+    };
+    scene.manager.watchResource('x://mine').subscribe();
+    const few = await cpuWith(20);
+    expect((await cpuWith(20_000)) / few).toBeLessThan(5);
+  });
+});
