@@ -5,9 +5,13 @@ import type { RequestRoute } from '../calls/requests.js';
 import type { Lists } from '../connection/private-lists.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ResourceUpdate } from '../contracts/events.js';
+import type { ServerResources } from '../contracts/mcp-provider.js';
 import type { ListOptions } from '../contracts/options.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { Request } from '../protocol/request.js';
+import { settledWithin } from '../support/async/waiting.js';
+import { copier } from '../support/json/json.js';
+import { checkOptions, rules } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
 import { UriPattern } from '../support/mcp/uris.js';
 import { Router } from './router.js';
@@ -17,7 +21,7 @@ import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 import { WatchIndex } from './watch-index.js';
 
-/** Finds the server for a URI. URIs are never remapped, so the first server to list one has it. */
+/** Lists resources, and finds the server for a URI. URIs are never renamed: the first server to list one gets it. */
 @injectable()
 export class Resources {
   readonly #servers: ServerTable;
@@ -25,13 +29,16 @@ export class Resources {
   readonly #router: Router;
   readonly #logger: Logger;
   readonly #watches: WatchIndex;
+  readonly #copyOf: ReturnType<typeof copier>;
 
   constructor(
     @inject(ServerTable) table: ServerTable,
     @inject(ListWaiter) waiter: ListWaiter,
     @inject(Router) router: Router,
     @inject(INTERNAL_TOKENS.Logger) logger: Logger,
+    @inject(INTERNAL_TOKENS.BigIntegers) bigIntegers: boolean,
   ) {
+    this.#copyOf = copier(bigIntegers);
     this.#router = router;
     this.#logger = logger;
     this.#servers = table;
@@ -39,7 +46,26 @@ export class Resources {
     this.#watches = new WatchIndex(table, router.links.added$);
   }
 
-  listAll(options: ListOptions): Promise<string[]> {
+  /** A server that has not answered within `waitMs` is given with the lists that all callers share. */
+  async list(options: ListOptions): Promise<ServerResources[]> {
+    checkOptions('A listing', options, { waitMs: rules.wait }, 'INVALID_ARGUMENTS');
+    const own = new Map<ServerEntry, Lists>();
+    const listings = this.#servers.entries.map((entry) =>
+      this.#waiter.listed('resources', {}, (view) => own.set(entry, view.listsOf(entry)), entry.name),
+    );
+    await settledWithin(Promise.allSettled(listings), options.waitMs ?? Infinity);
+    this.#servers.assertOpen();
+    return this.#servers.entries.map((entry) => {
+      const lists = own.get(entry) ?? entry.connection.catalogue;
+      return {
+        server: entry.name,
+        resources: [...lists.list('resources').items.values()].map(this.#copyOf),
+        resourceTemplates: [...lists.list('resourceTemplates').items.values()].map(this.#copyOf),
+      };
+    });
+  }
+
+  listUris(options: ListOptions): Promise<string[]> {
     return this.#waiter.listed('resources', options, (view) => [
       ...new Set(this.#servers.entries.flatMap((entry) => [...view.listsOf(entry).list('resources').items.keys()])),
     ]);
@@ -62,6 +88,7 @@ export class Resources {
     return best?.entry;
   }
 
+  /** Waits for the lists that may bring the URI. An abort or the manager's close ends the wait. */
   async route(request: Request, uri: string, server: string | undefined): Promise<RequestRoute> {
     request.cancelOn(this.#servers.closed, true);
     return { target: this.#router.target((await this.#owner(uri, server, request.signal)).name) };
@@ -89,7 +116,7 @@ export class Resources {
       });
       return this.#watches.routeChanges(uri, server).pipe(
         map(() => (server === undefined ? soleOf(this.#candidates(uri)) : this.#servers.find(server))),
-        // A resource that is unlisted for a while, as a deleted file is, stays with its server.
+        // While no server lists the URI, as when a file is deleted, the watch stays on its last server.
         filter((entry) => entry !== undefined),
         distinctUntilChanged(),
         switchMap((entry) => this.#router.clientOf(entry).watchResource(uri)),

@@ -4,6 +4,7 @@ import { ServerClient } from '../calls/server-client.js';
 import { type ToolRoute, ToolCalls } from '../calls/tool-calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ToolReference } from '../contracts/tool-provider.js';
+import type { Request } from '../protocol/request.js';
 import { quoted } from '../support/text/text.js';
 import { ListWaiter } from './list-waiter.js';
 import { Links } from './links.js';
@@ -43,7 +44,7 @@ export class Router {
 
   /** A name is the exposed one, unless `server` says whose tool is meant. It is a promise only if a list is awaited. */
   route(
-    request: { readonly signal?: AbortSignal },
+    request: Request,
     name: string | ToolReference,
     server: string | undefined,
   ): ToolRoute | Promise<ToolRoute> {
@@ -58,9 +59,14 @@ export class Router {
     if (server !== undefined) return { target: this.target(server), originalName: name };
     const known = this.#publisher.tools.route(name);
     if (known) return { target: this.target(known.server), originalName: known.originalName };
-    return this.#waiter
-      .entry('tools', name, request.signal)
-      .then((found) => ({ target: this.target(found.server), originalName: found.originalName }));
+    return this.awaitRoute(request, 'tools', name);
+  }
+
+  /** Routes an exposed name, waiting for the lists that may bring it. An abort or the manager's close ends the wait. */
+  async awaitRoute(request: Request, kind: 'tools' | 'prompts', name: string): Promise<ToolRoute> {
+    request.cancelOn(this.#servers.closed, true);
+    const { server, originalName } = await this.#waiter.entry(kind, name, request.signal);
+    return { target: this.target(server), originalName };
   }
 
   target(server: string): RoutedServer {
