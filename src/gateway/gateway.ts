@@ -3,7 +3,7 @@ import type { Readable, Writable } from 'node:stream';
 import type { Logger } from 'winston';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { INTERNAL_ERROR } from '../contracts/protocol.js';
-import type { ClientManager } from '../index.js';
+import type { McpProvider } from '../contracts/mcp-provider.js';
 import { RpcError } from '../rpc/rpc-error.js';
 import { fenceOf } from '../support/storage/kept-texts.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
@@ -39,17 +39,17 @@ const STREAM_RULES: Rules<{ tenant?: string }> = { tenant: rules.text };
 const DEFAULT_HTTP_LIMITS: HttpLimits = { maxBodyBytes: 16 * 1024 * 1024, idleTimeout: 30 * 60_000, maxSessions: 1000 };
 
 export class McpGateway<Request extends IncomingMessage> implements Gateway<Request> {
-  readonly #source: ClientManager | TenantSource<Request>;
-  readonly #options: GatewayOptions;
+  readonly #source: McpProvider | TenantSource<Request>;
+  readonly #options: GatewayOptions<never>;
   readonly #logger: Logger;
   readonly #createToolbox: ToolboxFactory;
   readonly #uriOwners: UriOwnersByTenant;
   readonly #http: HttpEndpoint;
-  readonly #states = new Map<ClientManager, GatewayState>();
+  readonly #states = new Map<McpProvider, GatewayState>();
   readonly #sessions = new Set<ClientSession>();
   #isClosed = false;
 
-  constructor(source: ClientManager | TenantSource<Request>, options: GatewayOptions) {
+  constructor(source: McpProvider | TenantSource<Request>, options: GatewayOptions<never>) {
     checkSource(source);
     if (options.search && options.tools) throw invalidSetting('takes "search" or "tools", but not both');
     if (options.token !== undefined && !TOKEN.accepts(options.token))
@@ -59,7 +59,9 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     const allowedHosts = hosts === 'any' ? hosts : hosts?.map((host) => hostnameOf(host) ?? host);
     this.#options = { ...options, allowedHosts };
     this.#logger = options.logger ?? createDefaultLogger();
-    this.#createToolbox = options.tools ? agentTools(options.tools) : options.search ? searchTools : serversOwnTools;
+    // The public signatures tie the parameter of `tools` to the type of the source.
+    const tools = options.tools as GatewayOptions<McpProvider>['tools'];
+    this.#createToolbox = tools ? agentTools(tools) : options.search ? searchTools : serversOwnTools;
     const limits = limitsOf(options);
     this.#http = new HttpEndpoint(limits);
     this.#uriOwners = new UriOwnersByTenant(limits.idleTimeout);
@@ -98,7 +100,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   async serveClient(input: Readable, output: Writable, tenant?: string, soleClient?: SoleClient): Promise<void> {
     await this.#useState(tenant, async (state) => {
       const session = this.#createSession(tenant, {});
-      soleClient?.attach(session, state.manager);
+      soleClient?.attach(session, state.provider);
       const { closed } = new StreamConnection(session, state, input, output);
       const stopWatching = onAbort(state.closed, () => session.close());
       await closed;
@@ -123,25 +125,25 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   #useState(tenant: string | undefined, work: (state: GatewayState) => Promise<void>): Promise<void> {
     const source = this.#source;
     if (!('pool' in source)) return work(this.#stateOf(source));
-    return source.pool.use(tenant!, (manager) =>
-      work(this.#stateOf(manager, tenant, (held) => source.pool.use(tenant!, () => held))),
+    return source.pool.use(tenant!, (provider) =>
+      work(this.#stateOf(provider, tenant, (held) => source.pool.use(tenant!, () => held))),
     );
   }
 
   #stateOf(
-    manager: ClientManager,
+    provider: McpProvider,
     tenant?: string,
     lease?: (work: Promise<unknown>) => Promise<unknown>,
   ): GatewayState {
     this.#assertOpen();
-    const known = this.#states.get(manager);
+    const known = this.#states.get(provider);
     if (known) return known;
-    const { owners, release } = this.#uriOwners.acquire(tenant, fenceOf(manager));
-    const state = new GatewayState(manager, this.#createToolbox, owners, lease);
+    const { owners, release } = this.#uriOwners.acquire(tenant, fenceOf(provider));
+    const state = new GatewayState(provider, this.#createToolbox, owners, lease);
     onAbort(state.closed, release);
     if (state.closed.aborted) throw new PatchbayError('CLOSED', 'The manager behind the gateway is closed.');
-    this.#states.set(manager, state);
-    onAbort(state.closed, () => this.#states.delete(manager));
+    this.#states.set(provider, state);
+    onAbort(state.closed, () => this.#states.delete(provider));
     return state;
   }
 
@@ -166,7 +168,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   }
 }
 
-function limitsOf(options: GatewayOptions): HttpLimits {
+function limitsOf(options: GatewayOptions<never>): HttpLimits {
   const limit = (name: keyof HttpLimits): number => options[name] ?? DEFAULT_HTTP_LIMITS[name];
   const idleTimeout = Math.min(limit('idleTimeout'), MAX_TIMER_MS);
   return { maxBodyBytes: limit('maxBodyBytes'), maxSessions: limit('maxSessions'), idleTimeout };

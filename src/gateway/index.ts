@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import type { McpProvider } from '../contracts/mcp-provider.js';
 import type { ClientManager } from '../index.js';
 import { checkOptions } from '../support/options/check.js';
 import { type Gateway, McpGateway } from './gateway.js';
@@ -13,8 +14,11 @@ export type { AgentToolSet } from './catalogue/toolbox.js';
 /** Serves all of a manager's servers, or each tenant's, as one MCP server to clients of either protocol era. */
 export function createGateway<Request extends IncomingMessage = IncomingMessage>(
   source: ClientManager | TenantSource<Request>,
-  options: GatewayOptions = {},
-): Gateway<Request> {
+  options?: GatewayOptions,
+): Gateway<Request>;
+/** Serves any `McpProvider`, such as an object that wraps a manager. */
+export function createGateway<Provider extends McpProvider>(source: Provider, options?: GatewayOptions<Provider>): Gateway;
+export function createGateway(source: McpProvider | TenantSource, options: GatewayOptions<never> = {}): Gateway {
   checkOptions('createGateway', options, GATEWAY_RULES);
   return new McpGateway(source, options);
 }

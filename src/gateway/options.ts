@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Logger } from 'winston';
 import { PatchbayError } from '../contracts/errors.js';
+import type { McpProvider } from '../contracts/mcp-provider.js';
 import type { ClientManager, TenantPool } from '../index.js';
 import { isRecord } from '../support/json/json.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
@@ -14,11 +15,11 @@ export interface TenantSource<Request extends IncomingMessage = IncomingMessage>
   tenantOf(request: Request): string | undefined | Promise<string | undefined>;
 }
 
-export interface GatewayOptions extends Partial<HttpLimits> {
+export interface GatewayOptions<Provider extends McpProvider = ClientManager> extends Partial<HttpLimits> {
   /** Offer the Server Manager's tools in place of the servers' own. */
   readonly search?: boolean;
-  /** Offer these tools in place of the servers' own, as in `(manager) => new CodeMode(manager)`. */
-  readonly tools?: (manager: ClientManager) => AgentToolSet;
+  /** Offer these tools in place of the servers' own, as in `(manager) => new CodeMode(manager)`. It gets the gateway's source. */
+  readonly tools?: (provider: Provider) => AgentToolSet;
   /** The bearer token that every HTTP request must carry. */
   readonly token?: string;
   /** The names allowed in the `Host` header. By default, loopback names on loopback, and any name elsewhere. */

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { messageOf } from '../contracts/errors.js';
+import type { McpProvider } from '../contracts/mcp-provider.js';
 import type { ClientManager } from '../index.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
@@ -15,7 +16,7 @@ import { refuse } from './http/endpoint.js';
 import { COMMON_RULES, GATEWAY_RULES, type GatewayOptions, invalidSetting } from './options.js';
 import type { SoleClient } from './stdio/sole-client.js';
 
-export interface ListenOptions extends Omit<GatewayOptions, 'token'> {
+export interface ListenOptions<Provider extends McpProvider = ClientManager> extends Omit<GatewayOptions<Provider>, 'token'> {
   /** 0 picks a free port. */
   readonly port: number;
   /** By default, 127.0.0.1. */
@@ -24,9 +25,9 @@ export interface ListenOptions extends Omit<GatewayOptions, 'token'> {
   readonly token?: string | false;
 }
 
-export interface ServeOptions extends Pick<GatewayOptions, 'search' | 'tools' | 'logger'> {
+export interface ServeOptions<Provider extends McpProvider = ClientManager> extends Pick<GatewayOptions<Provider>, 'search' | 'tools' | 'logger'> {
   /** Serve Streamable HTTP at `/mcp`. Without it, the gateway serves this process's stdin and stdout. */
-  readonly http?: ListenOptions;
+  readonly http?: ListenOptions<Provider>;
 }
 
 export interface RunningGateway {
@@ -57,11 +58,11 @@ const LISTEN_RULES: Rules<ListenOptions> = {
 const SERVE_RULES: Rules<ServeOptions> = { ...COMMON_RULES, http: rules.nested(LISTEN_RULES) };
 
 /** Runs a gateway by itself, on stdio or HTTP, as `patchbay serve` does. The servers may still be starting. */
-export async function serveGateway(manager: ClientManager, options: ServeOptions = {}): Promise<RunningGateway> {
+export async function serveGateway<Provider extends McpProvider = ClientManager>(provider: Provider, options: ServeOptions<Provider> = {}): Promise<RunningGateway> {
   checkOptions('serveGateway', options, SERVE_RULES);
   const { http, ...common } = options;
-  if (!http) return serveStdio(manager, common);
-  const gateway = await serveHttp(manager, { ...common, ...http });
+  if (!http) return serveStdio(provider, common);
+  const gateway = await serveHttp(provider, { ...common, ...http });
   // The token bypasses the logger, whose records may be stored or sent elsewhere.
   if (http.token === undefined) process.stderr.write(`Serving MCP on ${gateway.url}\n${tokenAdvice(gateway)}\n`);
   return gateway;
@@ -70,22 +71,22 @@ export async function serveGateway(manager: ClientManager, options: ServeOptions
 export const tokenAdvice = ({ token }: RunningGateway): string => `Clients must send "Authorization: Bearer ${token}".`;
 
 /** With `soleClient`, the manager must have been created with its `managerOptions`. */
-export function serveStdio(manager: ClientManager, options: GatewayOptions, soleClient?: SoleClient): RunningGateway {
-  const gateway = new McpGateway(manager, options);
+export function serveStdio(provider: McpProvider, options: GatewayOptions<never>, soleClient?: SoleClient): RunningGateway {
+  const gateway = new McpGateway(provider, options);
   const closed = gateway
     .serveClient(process.stdin, process.stdout, undefined, soleClient)
     .finally(() => gateway.close());
   return { closed, close: () => gateway.close().then(() => closed) };
 }
 
-export async function serveHttp(manager: ClientManager, options: ListenOptions): Promise<RunningGateway> {
+export async function serveHttp(provider: McpProvider, options: ListenOptions<never>): Promise<RunningGateway> {
   const { port, logger = createDefaultLogger() } = options;
   const { address, hostname } = await resolveAddress(options);
   // Every user and program on the machine can reach loopback, and would call with the owner's keys.
   const token = options.token === false ? undefined : (options.token ?? randomBytes(TOKEN_BYTES).toString('hex'));
   // On another address, the names that clients use are unknown, and the token keeps web pages out.
   const allowedHosts = options.allowedHosts ?? (isLoopbackAddress(address) ? [hostname] : 'any');
-  const gateway = new McpGateway(manager, { ...options, logger, allowedHosts, token });
+  const gateway = new McpGateway(provider, { ...options, logger, allowedHosts, token });
   const server = createServer((request, response) => {
     if (request.url?.split('?')[0] === PATH) void gateway.handle(request, response);
     else refuse(response, new Refusal(404, `The MCP endpoint is ${PATH}.`));
@@ -113,7 +114,7 @@ export async function serveHttp(manager: ClientManager, options: ListenOptions):
   };
 }
 
-async function resolveAddress(options: ListenOptions): Promise<{ address: string; hostname: string }> {
+async function resolveAddress(options: ListenOptions<never>): Promise<{ address: string; hostname: string }> {
   const { host = '127.0.0.1', token } = options;
   const name = host.replace(/^\[(.*)\]$/, '$1');
   const hostname = hostnameOf(name);

@@ -7,7 +7,7 @@ import type { ToolView } from '../contracts/views.js';
 import { isRecord } from '../support/json/json.js';
 import { ROUTED_REQUEST_RULES } from '../support/options/tables.js';
 import { quoted } from '../support/text/text.js';
-import { isVisibleTo } from '../support/mcp/visibility.js';
+import { isVisibleTo, viewUriOf } from '../support/mcp/visibility.js';
 
 // MCP Apps: what a host needs to render a tool's view. Nothing is rendered here.
 
@@ -36,7 +36,7 @@ async function readView(
 ): Promise<ToolView | undefined> {
   const { server, catalogue } = connection;
   const tool = definitionOf(connection, originalName, await connection.awaitItem('tools', originalName));
-  const uri = uiOf(tool)?.resourceUri ?? tool._meta?.['ui/resourceUri'];
+  const uri = viewUriOf(tool);
   if (typeof uri !== 'string') return undefined;
   const invalid = (problem: string): Error =>
     server.error('INVALID_RESULT', `The view of ${quoted(originalName)} ${problem}.`);

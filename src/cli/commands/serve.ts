@@ -1,5 +1,5 @@
 import { realpath } from 'node:fs/promises';
-import { gatewayHandlers, type GatewayOptions } from '../../gateway/index.js';
+import { type AgentToolSet, gatewayHandlers } from '../../gateway/index.js';
 import { TOKEN } from '../../gateway/options.js';
 import { serveHttp, serveStdio, tokenAdvice } from '../../gateway/serve.js';
 import { SoleClient } from '../../gateway/stdio/sole-client.js';
@@ -31,6 +31,7 @@ export async function serve(invocation: Invocation, options: ServeOptions): Prom
   const handlers = soleClient?.managerOptions ?? gatewayHandlers;
   const session = new LocalSession(invocation, options, { ...handlers, transports: [stdioWith(variables)] });
   const { manager, logger } = session;
+  if (soleClient) soleClient.onRootsChanged = (roots) => manager.setRoots(roots);
   variables[ANCESTORS] = await lineageOf(session.sources.paths, options.server);
   const tools = code ? await codeModeOn(manager).catch(asUsageError) : undefined;
   await session.follow({ lazy, fromCache: true });
@@ -95,7 +96,7 @@ function stdioWith(variables: Record<string, string>): TransportPlugin<'stdio'> 
   };
 }
 
-async function codeModeOn(manager: ClientManager): Promise<GatewayOptions['tools']> {
+async function codeModeOn(manager: ClientManager): Promise<() => AgentToolSet> {
   const codeMode = new (await import('../../code-mode/index.js')).CodeMode(manager);
   await codeMode.initialize();
   return () => codeMode;

@@ -14,11 +14,11 @@ import type { RegisteredPrompt, RegisteredTool } from '../../contracts/events.js
 import { withBigInts, withNearestNumbers } from '../../support/json/exact-json.js';
 import { isRecord, mapStrings } from '../../support/json/json.js';
 
-// Definitions as a client is shown them. The official clients reject a whole list for one item that they dislike,
-// which here would hide every server's tools, so the part that they would dislike is left out.
+// Definitions as a client is shown them. The official clients reject a whole list if one item fails their schema,
+// which here would hide every server's tools, so the fields that would fail are left out.
 
-/** A definition that has not changed is the same object, so each is worked out once. `show` gets its integers exact. */
-function remembered<Given extends object, Shown>(show: (given: Given) => Shown): (given: Given) => Shown {
+/** Caches by identity, since an unchanged definition is the same object. `show` gets large integers as `bigint`. */
+function memoized<Given extends object, Shown>(show: (given: Given) => Shown): (given: Given) => Shown {
   const shown = new WeakMap<Given, Shown>();
   return (given) => {
     if (!shown.has(given)) shown.set(given, show(withBigInts(given)));
@@ -26,7 +26,7 @@ function remembered<Given extends object, Shown>(show: (given: Given) => Shown):
   };
 }
 
-export const shownTool = remembered((registered: RegisteredTool): Tool => {
+export const shownTool = memoized((registered: RegisteredTool): Tool => {
   const { server: _server, originalName: _name, inputSchema, outputSchema, ...rest } = registered;
   return {
     inputSchema: { type: 'object' },
@@ -35,8 +35,8 @@ export const shownTool = remembered((registered: RegisteredTool): Tool => {
   } as Tool;
 });
 
-/** The handshake era takes only an object as structured content, so any other goes under the key `result`. */
-export const forHandshakeEra = remembered((tool: Tool): Tool => {
+/** Up to protocol 2025-11-25, structured content must be an object, so any other type is wrapped as `{ result }`. */
+export const forHandshakeEra = memoized((tool: Tool): Tool => {
   const { outputSchema } = tool;
   if (!outputSchema || !needsWrapping(outputSchema)) return tool;
   const { $schema, ...wrapped } = outputSchema as Record<string, unknown>;
@@ -53,17 +53,18 @@ function rebasedReference(text: string, key: string): string {
   return key === '$ref' ? text.replace(/^#(?=\/|$)/, '#/properties/result') : text;
 }
 
-export const shownPrompt = remembered(
+export const shownPrompt = memoized(
   ({ server: _server, originalName: _name, ...prompt }: RegisteredPrompt) =>
     withoutFaults(PromptSchema, prompt) as Prompt,
 );
 
-export const shownResource = remembered((resource: Resource) => withoutFaults(ResourceSchema, resource) as Resource);
+export const shownResource = memoized((resource: Resource) => withoutFaults(ResourceSchema, resource) as Resource);
 
-export const shownTemplate = remembered(
+export const shownTemplate = memoized(
   (template: ResourceTemplate) => withoutFaults(ResourceTemplateSchema, template) as ResourceTemplate,
 );
 
+/** Drops the top-level fields that fail `schema`. */
 export function withoutFaults(schema: ZodType, fields: object): object {
   const faulty = new Set(schema.safeParse(withNearestNumbers(fields)).error?.issues.map(({ path }) => path[0]));
   return Object.fromEntries(Object.entries(fields).filter(([field]) => !faulty.has(field)));
@@ -79,7 +80,7 @@ function withObjectProperties<Schema extends { properties?: unknown }>(schema: S
   return { ...schema, properties: Object.fromEntries(properties) };
 }
 
-/** The 1.x client compiles each output schema as it lists. */
+/** The 1.x client compiles each output schema when it lists tools, and throws if one does not compile. */
 function compiles(schema: object): boolean {
   try {
     new Ajv({ strict: false, meta: false, validateSchema: false, logger: false }).compile(withNearestNumbers(schema));

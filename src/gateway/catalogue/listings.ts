@@ -1,136 +1,98 @@
-import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
-import { first, lastValueFrom, merge, type Subscription, switchMap, takeUntil, tap, timer } from 'rxjs';
-import type { McpClient } from '../../contracts/client.js';
-import type { RegisteredTool, ServerStatus } from '../../contracts/events.js';
-import type { ListKind } from '../../contracts/protocol.js';
-import type { ClientManager } from '../../index.js';
-import { ignore, settledWithin } from '../../support/async/waiting.js';
+import type { Prompt, Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
+import type { RegisteredTool } from '../../contracts/events.js';
+import type { McpProvider, ServerResources } from '../../contracts/mcp-provider.js';
+import type { ServerDetails } from '../../contracts/tool-provider.js';
+import { delay, settledWithin } from '../../support/async/waiting.js';
 import { shownPrompt, shownResource, shownTemplate } from './definitions.js';
 import { mapUri } from './uri-fields.js';
 import type { Uris } from './uris.js';
 
 /** Some hosts list once and ignore changes, so lists wait this long after the start for servers that are not cached. */
 const START_WAIT_MS = 3000;
-/** After that, a server that is slower than this joins by a list change. */
+/** After that, a list waits this long. A slower server is announced later by a list change. */
 const LIST_WAIT_MS = 250;
 
-/** The merged lists of all servers. None waits long for a slow one. */
+/** The merged lists of all servers, as a client is shown them. No list waits long for a slow server. */
 export class Listings {
-  readonly #manager: ClientManager;
+  readonly #provider: McpProvider;
   readonly #uris: Uris;
-  readonly #startedAt = performance.now();
-  readonly #tools = new WeakMap<McpClient, Tool[]>();
-  readonly #resources = new WeakMap<McpClient, Resource[]>();
-  readonly #templates = new WeakMap<McpClient, ResourceTemplate[]>();
-  readonly #statusChanges: Subscription;
+  readonly #startEndsAt = performance.now() + START_WAIT_MS;
   #started: Promise<void> | undefined;
-  #statuses: readonly ServerStatus[] = [];
 
-  constructor(manager: ClientManager, uris: Uris) {
-    this.#manager = manager;
+  constructor(provider: McpProvider, uris: Uris) {
+    this.#provider = provider;
     this.#uris = uris;
-    this.#statusChanges = manager.servers$.subscribe((statuses) => (this.#statuses = statuses));
-  }
-
-  /** Whether another client may have other tools, since a server's headers are each caller's own. */
-  get hasPerCallerTools(): boolean {
-    return this.#statuses.some(({ name }) => this.#manager.hasPerCallerLists(name, 'tools'));
   }
 
   /** Resolves when every server has listed, is known from the cache or has failed, or has had its time to start. */
   get started(): Promise<void> {
-    if (this.#started) return this.#started;
-    const manager = this.#manager;
-    const isAwaited = ({ name, state }: ServerStatus): boolean =>
-      (state === 'idle' || state === 'connecting') && this.#isUnlisted(name);
-    // A turn later, since a config that has just been applied may not be registered yet.
-    const calm$ = timer(0).pipe(
-      // This starts the lazy servers that are not cached.
-      tap(() => void manager.getAllTools({ waitMs: 0 }).catch(ignore)),
-      switchMap(() => merge(manager.servers$, manager.toolChanges$, manager.promptChanges$, manager.resourceChanges$)),
-      first(() => !this.#statuses.some(isAwaited)),
-      takeUntil(timer(this.#startedAt + START_WAIT_MS - performance.now())),
-    );
-    this.#started = lastValueFrom(calm$).then(ignore, ignore);
-    return this.#started;
+    return (this.#started ??= this.#awaitStart());
   }
 
-  async tools(): Promise<RegisteredTool[]> {
-    await this.started;
-    return Object.values(await this.#manager.getAllTools({ waitMs: this.#waitMs }));
+  /** The servers that have neither been connected nor read from the cache. */
+  unlistedServers(): ServerDetails[] {
+    return this.#provider.servers().filter(({ protocolVersion }) => protocolVersion === undefined);
   }
 
-  /** Under their own names, with those that are only for apps. */
-  toolsByServer(): Promise<Map<string, Tool[]>> {
-    return this.#gather('tools', this.#tools, (client) => client.listTools());
+  async tools(): Promise<readonly RegisteredTool[]> {
+    await this.#provider.whenListed(await this.#listOptions());
+    return this.#provider.listTools();
+  }
+
+  /** The tools for models and for views. Unlike `tools`, it does not wait long for a caller's private list. */
+  async toolsByAudience(): Promise<Record<'model' | 'app', readonly RegisteredTool[]>> {
+    const provider = this.#provider;
+    const options = await this.#listOptions();
+    const reader = {};
+    const listing = provider.whenListed(options).then(() => provider.listTools({ reader }));
+    await settledWithin(listing, options.waitMs);
+    return { model: provider.tools({ reader }), app: provider.tools({ reader, audience: 'app' }) };
   }
 
   async prompts(): Promise<Prompt[]> {
-    await this.started;
-    return Object.values(await this.#manager.getAllPrompts({ waitMs: this.#waitMs })).map(shownPrompt);
+    return Object.values(await this.#provider.getAllPrompts(await this.#listOptions())).map(shownPrompt);
   }
 
   async resources(): Promise<Resource[]> {
-    return [...(await this.#resourcesByServer())].flatMap(([server, resources]) => {
+    return (await this.#resourcesByServer()).flatMap(({ server, resources }) => {
       const show = this.#uris.shownBy(server);
       return resources.map((resource) => mapUri(shownResource(resource), show));
     });
   }
 
   async resourceTemplates(): Promise<ResourceTemplate[]> {
-    const lists = await Promise.all([
-      this.#gather('resources', this.#templates, async (client) =>
-        (await client.listResourceTemplates()).map(shownTemplate),
-      ),
-      this.#resourcesByServer(),
-    ]);
-    return this.#uris.shownTemplates(...lists);
+    const servers = await this.#resourcesByServer();
+    return this.#uris.shownTemplates(
+      servers.map((lists) => ({ ...lists, resourceTemplates: lists.resourceTemplates.map(shownTemplate) })),
+    );
   }
 
-  /** The advice of each server, under its name. A host asks just after it has started the gateway. */
+  /** Each server's instructions, under its name. It waits as a list does, since a host asks just after the start. */
   async instructions(): Promise<string> {
     await this.tools();
-    return [...this.#manager.getClients()]
-      .flatMap(([name, { instructions }]) => (instructions ? [`# ${name}\n\n${instructions}`] : []))
+    return this.#provider
+      .servers()
+      .flatMap(({ name, instructions }) => (instructions ? [`# ${name}\n\n${instructions}`] : []))
       .join('\n\n');
   }
 
-  /** Those that have neither been connected nor read from the cache. */
-  unlistedServers(): string[] {
-    return this.#statuses.map(({ name }) => name).filter((name) => this.#isUnlisted(name));
+  async #resourcesByServer(): Promise<ServerResources[]> {
+    return this.#provider.getAllResources(await this.#listOptions());
   }
 
-  close(): void {
-    this.#statusChanges.unsubscribe();
-  }
-
-  #resourcesByServer(): Promise<Map<string, Resource[]>> {
-    return this.#gather('resources', this.#resources, (client) => client.listResources());
-  }
-
-  #isUnlisted(server: string): boolean {
-    return this.#manager.getClient(server).protocolVersion === undefined;
-  }
-
-  get #waitMs(): number {
-    return Math.max(LIST_WAIT_MS, this.#startedAt + START_WAIT_MS - performance.now());
-  }
-
-  /** A server that is slow or fails is represented by its last list, unless that may be another caller's. */
-  async #gather<Item>(
-    kind: ListKind,
-    last: WeakMap<McpClient, Item[]>,
-    list: (client: McpClient) => Promise<Item[]>,
-  ): Promise<Map<string, Item[]>> {
+  /** Waits for the start, and then says how much longer a list may wait. */
+  async #listOptions(): Promise<{ waitMs: number }> {
     await this.started;
-    const clients = [...this.#manager.getClients()];
-    const own = new Map<McpClient, Item[]>();
-    const listsFor = (server: string): WeakMap<McpClient, Item[]> =>
-      this.#manager.hasPerCallerLists(server, kind) ? own : last;
-    const listing = clients.map(([name, client]) =>
-      list(client).then((items) => listsFor(name).set(client, items), ignore),
-    );
-    await settledWithin(Promise.all(listing), this.#waitMs);
-    return new Map(clients.map(([name, client]) => [name, listsFor(name).get(client) ?? []]));
+    return { waitMs: Math.max(LIST_WAIT_MS, this.#startEndsAt - performance.now()) };
+  }
+
+  async #awaitStart(): Promise<void> {
+    // A config that has just been applied may not be registered until the next turn.
+    await delay(0);
+    const waitMs = Math.max(0, this.#startEndsAt - performance.now());
+    const starting = this.unlistedServers().filter(({ state }) => state !== 'failed');
+    // Without `server`, `whenListed` starts the lazy servers, but does not wait for one that was connecting already.
+    const scopes = [{ waitMs }, ...starting.map(({ name }) => ({ server: name, waitMs }))];
+    await Promise.allSettled(scopes.map((scope) => this.#provider.whenListed(scope)));
   }
 }

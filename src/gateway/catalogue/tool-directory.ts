@@ -2,95 +2,79 @@ import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { merge, type Subscription } from 'rxjs';
 import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool } from '../../contracts/events.js';
-import type { ClientManager } from '../../index.js';
-import { isRecord } from '../../support/json/json.js';
+import type { ToolProvider, ToolReference } from '../../contracts/tool-provider.js';
+import { isVisibleTo, viewUriOf } from '../../support/mcp/visibility.js';
 import { quoted } from '../../support/text/text.js';
-import { isVisibleTo } from '../../support/mcp/visibility.js';
 import { shownTool } from './definitions.js';
 import type { Listings } from './listings.js';
-import { metaOf } from '../session/meta.js';
 import { mapViewUris } from './uri-fields.js';
 import type { Uris } from './uris.js';
 
-/** A tool of one server, under that server's own name for it. */
-export type Target = Pick<RegisteredTool, 'server' | 'originalName'> & Partial<Tool>;
-
-/** What the manager's registry leaves out: the names by which the views of MCP Apps call their own servers. */
+/** The tools of the servers that have MCP Apps views. */
 interface ViewIndex {
-  /** By own name, the tools that some view may mean by it. */
+  /** The tools that views may call, by original name. */
   readonly callable: Map<string, RegisteredTool[]>;
-  readonly appOnly: RegisteredTool[];
+  /** The tools that only views may call, by qualified name. */
+  readonly appOnly: Map<string, RegisteredTool>;
   readonly serversByUri: Map<string, string>;
 }
 
-const qualifiedName = ({ server, originalName }: Target): string => `${server}__${originalName}`;
-
-function viewOf(tool: Tool): unknown {
-  const { ui, 'ui/resourceUri': underOldKey } = metaOf(tool);
-  return (isRecord(ui) ? ui.resourceUri : undefined) ?? underOldKey;
-}
+const qualifiedName = ({ server, originalName }: ToolReference): string => `${server}__${originalName}`;
 
 /**
- * Finds the tool that a client means by a name. A view calls its server's tools by their own names, and nothing in its
- * call says which server that is. So for a client that renders views, a name that could mean two tools means neither.
+ * Adds MCP Apps to the provider's tool look-up. A view calls its server's tools by their original names, and its call
+ * does not say which server that is. So for a client that renders views, a name that could mean two tools is refused.
  */
 export class ToolDirectory {
-  readonly #manager: ClientManager;
+  readonly #provider: ToolProvider;
   readonly #listings: Listings;
   readonly #uris: Uris;
   readonly #changes: Subscription;
-  #exposed: Map<string, RegisteredTool> | undefined;
+  /** What `resolveTool` has given since the last change, so that a repeated call is routed synchronously. */
+  #resolved = new Map<string, RegisteredTool>();
   #views: Promise<ViewIndex> | undefined;
 
-  constructor(manager: ClientManager, listings: Listings, uris: Uris) {
-    this.#manager = manager;
+  constructor(provider: ToolProvider, listings: Listings, uris: Uris) {
+    this.#provider = provider;
     this.#listings = listings;
     this.#uris = uris;
-    this.#changes = merge(manager.toolChanges$, manager.servers$).subscribe(() => {
-      this.#exposed = undefined;
+    this.#changes = merge(provider.toolChanges$, provider.servers$).subscribe(() => {
+      this.#resolved = new Map();
       this.#views = undefined;
     });
   }
 
+  /** A client that renders views also gets the app-only tools, and each ambiguous name as `<server>__<tool>`. */
   async list(rendersViews: boolean): Promise<Tool[]> {
     const tools = await this.#listings.tools();
-    // A caller's own tools are announced by no event.
-    this.#exposed = undefined;
     if (!rendersViews) return tools.map((tool) => this.shown(tool));
+    // No event announces a change to an app-only tool.
     this.#views = undefined;
-    const views = await this.#viewIndex();
-    const shown = (tool: RegisteredTool): Tool =>
-      this.#candidates(tool.name, views).length > 1
+    const { callable, appOnly } = await this.#viewIndex();
+    const shown = (tool: RegisteredTool, holder: ToolReference | undefined): Tool =>
+      meaningsOf(holder, callable.get(tool.name)).length > 1
         ? { ...this.shown(tool), name: qualifiedName(tool) }
         : this.shown(tool);
-    return [...tools, ...views.appOnly].map(shown);
+    const forViews = [...appOnly.values()].map(async (tool) => shown(tool, await this.#holderOf(tool.name)));
+    return [...tools.map((tool) => shown(tool, tool)), ...(await Promise.all(forViews))];
   }
 
   shown(tool: RegisteredTool): Tool {
     return mapViewUris(shownTool(tool), this.#uris.shownBy(tool.server));
   }
 
-  /** By its exposed or qualified name, as far as is known now. */
-  known(name: string): RegisteredTool | undefined {
-    if (this.#exposed) return this.#exposed.get(name);
-    const tools = Object.values(this.#manager.toolsManager.getTools());
-    const named = (nameOf: (tool: RegisteredTool) => string): [string, RegisteredTool][] =>
-      tools.map((tool) => [nameOf(tool), tool]);
-    const exposed = new Map([...named(qualifiedName), ...named((tool) => tool.name)]);
-    if (!this.#listings.hasPerCallerTools) this.#exposed = exposed;
-    return exposed.get(name);
+  /** By its exposed or qualified name, without waiting for any server. */
+  async known(name: string): Promise<RegisteredTool | undefined> {
+    const resolved = this.#resolved;
+    const tool = await this.#provider.resolveTool(name, { wait: false }).catch(() => undefined);
+    if (tool && !this.#hasPerCallerTools(tool.server)) resolved.set(name, tool);
+    return tool;
   }
 
-  /** `undefined` leaves the name to the manager, which waits for lists that may yet bring it. */
-  async find(name: string): Promise<Target | undefined> {
-    const views = await this.#viewIndex();
-    const candidates = this.#candidates(name, views);
-    if (candidates.length > 1) {
-      const names = candidates.map((tool) => quoted(qualifiedName(tool))).join(' or ');
-      const message = `The name ${quoted(name)} may mean a tool of more than one server. Call ${names}.`;
-      throw new PatchbayError('TOOL_NOT_FOUND', message);
-    }
-    return candidates[0] ?? views.appOnly.find((tool) => qualifiedName(tool) === name) ?? this.#byPrefix(name);
+  /** The tool that a client or a view means by `name`. If none is known, this waits for the lists that may bring it. */
+  resolve(name: string, rendersViews: boolean, signal?: AbortSignal): RegisteredTool | Promise<RegisteredTool> {
+    if (rendersViews) return this.#resolveWithViews(name, signal);
+    return this.#resolved.get(name) ?? this.known(name).then((tool) => tool ?? this.#resolveWithViews(name, signal));
   }
 
   /** A view need not be among its server's listed resources. */
@@ -102,54 +86,64 @@ export class ToolDirectory {
     this.#changes.unsubscribe();
   }
 
-  #candidates(name: string, { callable }: ViewIndex): Target[] {
-    const ofViews = callable.get(name) ?? [];
-    const holder = this.known(name) ?? (ofViews.length > 0 ? this.#absentHolder(name) : undefined);
-    const isOther = (tool: Target): boolean =>
-      tool.server !== holder?.server || tool.originalName !== holder.originalName;
-    return [...(holder ? [holder] : []), ...ofViews.filter(isOther)];
-  }
-
-  /** A name stays with its server while that is down, and the manager's error names that server. */
-  #absentHolder(name: string): Target | undefined {
-    try {
-      return { server: this.#manager.getClientByToolName(name).name, originalName: name };
-    } catch (error) {
-      const server = error instanceof PatchbayError ? error.server : undefined;
-      return server === undefined ? undefined : { server, originalName: name };
+  async #resolveWithViews(name: string, signal: AbortSignal | undefined): Promise<RegisteredTool> {
+    const { callable, appOnly } = await this.#viewIndex();
+    const ofViews = callable.get(name);
+    const meanings = ofViews ? meaningsOf(await this.#holderOf(name), ofViews) : [];
+    if (meanings.length > 1) {
+      const names = meanings.map((tool) => quoted(qualifiedName(tool))).join(' or ');
+      const message = `The name ${quoted(name)} may mean a tool of more than one server. Call ${names}.`;
+      throw new PatchbayError('TOOL_NOT_FOUND', message);
     }
+    const found = ofViews?.[0] ?? (appOnly.has(name) ? ((await this.known(name)) ?? appOnly.get(name)) : undefined);
+    if (found) return found;
+    return this.#provider.resolveTool(name, { signal }).catch((error: unknown) =>
+      // The wait may have brought the list of a server that has an app-only tool of this qualified name.
+      this.#provider.resolveTool(name, { audience: 'app', wait: false }).catch(() => Promise.reject(error)),
+    );
   }
 
-  /** For a qualified name whose server has not listed its tools yet. */
-  #byPrefix(name: string): Target | undefined {
-    const server = this.#listings.unlistedServers().find((unlisted) => name.startsWith(`${unlisted}__`));
-    return server === undefined ? undefined : { server, originalName: name.slice(server.length + '__'.length) };
+  /** The tool that is exposed as `name`. A server keeps its names while it is down, and the error then names it. */
+  #holderOf(name: string): Promise<ToolReference | undefined> {
+    return this.#provider.resolveTool(name, { wait: false }).catch((error: unknown) => {
+      const server = error instanceof PatchbayError ? error.server : undefined;
+      return server === undefined ? undefined : { name, server, originalName: name };
+    });
   }
 
+  /** Of one server, or of any. */
+  #hasPerCallerTools(server?: string): boolean {
+    return this.#provider.servers({ server }).some(({ perCallerLists }) => perCallerLists.includes('tools'));
+  }
+
+  /** All clients share one index, unless some server's tools differ from caller to caller. */
   async #viewIndex(): Promise<ViewIndex> {
-    const listings = this.#listings;
-    const index = (): Promise<ViewIndex> => listings.toolsByServer().then(indexViews);
-    const shared = listings.hasPerCallerTools ? undefined : await (this.#views ??= index());
-    // That very listing may have shown that the tools are one caller's own.
-    if (shared && !listings.hasPerCallerTools) return shared;
+    const build = (): Promise<ViewIndex> => this.#listings.toolsByAudience().then(({ model, app }) => indexViews(model, app));
+    const shared = this.#hasPerCallerTools() ? undefined : await (this.#views ??= build());
+    // Checked again, since the listing itself may have shown that the tools are per caller.
+    if (shared && !this.#hasPerCallerTools()) return shared;
     this.#views = undefined;
-    return index();
+    return build();
   }
 }
 
-function indexViews(toolsByServer: Map<string, Tool[]>): ViewIndex {
-  const index: ViewIndex = { callable: new Map(), appOnly: [], serversByUri: new Map() };
-  for (const [server, tools] of toolsByServer) {
-    const hasViews = tools.some((tool) => viewOf(tool) !== undefined || !isVisibleTo('model', tool));
-    if (!hasViews) continue;
-    for (const tool of tools) {
-      const view = viewOf(tool);
-      if (typeof view === 'string' && !index.serversByUri.has(view)) index.serversByUri.set(view, server);
-      if (!isVisibleTo('app', tool)) continue;
-      const registered = { ...tool, server, originalName: tool.name };
-      index.callable.set(tool.name, [...(index.callable.get(tool.name) ?? []), registered]);
-      if (!isVisibleTo('model', tool)) index.appOnly.push(registered);
-    }
+/** The distinct tools that a name may mean: the one that is exposed under it, and those that views call by it. */
+function meaningsOf(holder: ToolReference | undefined, ofViews: readonly ToolReference[] = []): readonly ToolReference[] {
+  if (!holder) return ofViews;
+  return [holder, ...ofViews.filter((tool) => tool.server !== holder.server || tool.originalName !== holder.originalName)];
+}
+
+function indexViews(forModels: readonly RegisteredTool[], forApps: readonly RegisteredTool[]): ViewIndex {
+  const appOnly = forApps.filter((tool) => !isVisibleTo('model', tool));
+  const serversWithViews = new Set(appOnly.map(({ server }) => server));
+  const serversByUri = new Map<string, string>();
+  for (const tool of [...forModels, ...appOnly]) {
+    const uri = viewUriOf(tool);
+    if (uri !== undefined) serversWithViews.add(tool.server);
+    if (typeof uri === 'string' && !serversByUri.has(uri)) serversByUri.set(uri, tool.server);
   }
-  return index;
+  const callable = new Map<string, RegisteredTool[]>();
+  for (const tool of forApps.filter(({ server }) => serversWithViews.has(server)))
+    callable.set(tool.originalName, [...(callable.get(tool.originalName) ?? []), tool]);
+  return { callable, appOnly: new Map(appOnly.map((tool) => [qualifiedName(tool), tool])), serversByUri };
 }

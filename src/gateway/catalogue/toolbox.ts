@@ -2,20 +2,22 @@ import type { CallToolResult, ClientCapabilities, Tool } from '@modelcontextprot
 import { EMPTY, type Observable, skip } from 'rxjs';
 import type { CallOptions, ToolArguments } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
-import { type AgentTool, type ClientManager, ServerManager, type TaskHandle } from '../../index.js';
+import type { RegisteredTool } from '../../contracts/events.js';
+import type { McpProvider } from '../../contracts/mcp-provider.js';
+import { type AgentTool, ServerManager, type TaskHandle } from '../../index.js';
 import { exactSchema } from '../../support/json/numeric-bounds.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { quoted } from '../../support/text/text.js';
 import { shownTool } from './definitions.js';
 import type { Listings } from './listings.js';
 import { APPS_EXTENSION, hasExtension } from '../session/meta.js';
-import type { Target, ToolDirectory } from './tool-directory.js';
+import type { ToolDirectory } from './tool-directory.js';
 
-/** Where a call goes. */
+/** A `tools/call` whose tool has been found. */
 export interface ResolvedCall {
-  /** If one server is known to get it. */
+  /** Set for a server's own tool. */
   readonly server?: string;
-  /** As it is listed. */
+  /** The definition that clients are shown. */
   readonly tool?: Tool;
   call(options: CallOptions): Promise<CallToolResult>;
   /** Only a server's own tool can run as a task. */
@@ -28,17 +30,18 @@ export interface Toolbox {
   readonly changes$: Observable<unknown>;
   instructions(): string | Promise<string>;
   list(capabilities: ClientCapabilities): Promise<Tool[]>;
-  route(name: string, args: ToolArguments, capabilities: ClientCapabilities): ResolvedCall | Promise<ResolvedCall>;
+  route(name: string, args: ToolArguments, capabilities: ClientCapabilities, signal?: AbortSignal): ResolvedCall | Promise<ResolvedCall>;
 }
 
 /** What a toolbox is made from. */
 export interface Catalogue {
-  readonly manager: ClientManager;
+  readonly provider: McpProvider;
   readonly listings: Listings;
   readonly tools: ToolDirectory;
 }
 
-export type ToolboxFactory = (catalogue: Catalogue, isStateless: boolean) => Toolbox;
+/** A shared toolbox serves all requests that have no session, so it must keep nothing per caller. */
+export type ToolboxFactory = (catalogue: Catalogue, isShared: boolean) => Toolbox;
 
 /** A fixed set of tools that stand in for the servers' own, such as a `CodeMode`. */
 export interface AgentToolSet {
@@ -47,56 +50,52 @@ export interface AgentToolSet {
 }
 
 const USE_TOOL = 'use_tool_from_server';
-const NEED_NO_ACTIVE_SERVER = new Set(['list_mcp_servers', 'search_mcp_tools', USE_TOOL]);
+const TOOLS_WITHOUT_ACTIVE_SERVER = new Set(['list_mcp_servers', 'search_mcp_tools', USE_TOOL]);
 
-export function serversOwnTools({ manager, listings, tools }: Catalogue): Toolbox {
+export function serversOwnTools({ provider, listings, tools }: Catalogue): Toolbox {
   return {
-    changes$: manager.toolChanges$,
+    changes$: provider.toolChanges$,
     instructions: () => listings.instructions(),
     list: (capabilities) => tools.list(hasExtension(capabilities, APPS_EXTENSION)),
-    route(name, args, capabilities) {
-      const known = hasExtension(capabilities, APPS_EXTENSION) ? undefined : tools.known(name);
-      if (known) return routeTo(manager, known, args);
-      return tools.find(name).then((target) => routeTo(manager, target ?? { originalName: name }, args));
+    route(name, args, capabilities, signal) {
+      const tool = tools.resolve(name, hasExtension(capabilities, APPS_EXTENSION), signal);
+      return tool instanceof Promise ? tool.then((found) => callTo(provider, found, args)) : callTo(provider, tool, args);
     },
   };
 }
 
-/** With no server, the name is an exposed one. */
-function routeTo(
-  manager: ClientManager,
-  target: Omit<Target, 'server'> & Partial<Target>,
-  args: ToolArguments,
-): ResolvedCall {
-  const { server, originalName } = target;
+function callTo(provider: McpProvider, tool: RegisteredTool, args: ToolArguments): ResolvedCall {
   return {
-    server,
-    tool: target.inputSchema && shownTool(target as Required<Target>),
-    call: (options) => manager.executeTool(originalName, args, { server, ...options }),
-    startTask: (options) => manager.startTask(originalName, args, { server, ...options }),
+    server: tool.server,
+    tool: shownTool(tool),
+    call: (options) => provider.executeTool(tool, args, options),
+    startTask: (options) => provider.startTask(tool, args, options),
   };
 }
 
-/** The Server Manager's tools. The active server is a session's own, so a stateless client has none. */
-export function searchTools({ manager, listings, tools }: Catalogue, isStateless: boolean): Toolbox {
-  const servers = new ServerManager(manager);
+/** The Server Manager's tools. The active server belongs to a session, so a shared toolbox has none. */
+export function searchTools({ provider, listings, tools }: Catalogue, isShared: boolean): Toolbox {
+  const servers = new ServerManager(provider);
   const management = servers.getServerManagementTools();
-  const isManagement = (name: string): boolean => management.some((tool) => tool.name === name);
+  const registeredAs = async (name: string): Promise<RegisteredTool | undefined> =>
+    management.some((tool) => tool.name === name) ? undefined : tools.known(name);
   const offered = async (): Promise<AgentTool[]> =>
-    isStateless ? management.filter(({ name }) => NEED_NO_ACTIVE_SERVER.has(name)) : servers.listAllTools();
+    isShared ? management.filter(({ name }) => TOOLS_WITHOUT_ACTIVE_SERVER.has(name)) : servers.listAllTools();
   return {
-    changes$: isStateless ? EMPTY : servers.tools$.pipe(skip(1)),
+    changes$: isShared ? EMPTY : servers.tools$.pipe(skip(1)),
     instructions: () => `Find a tool with search_mcp_tools, then call it with ${USE_TOOL}.`,
-    list: async () =>
-      (await offered()).map((tool) => {
+    async list() {
+      const shown = (await offered()).map(async (tool) => {
         // An agent tool lacks the annotations by which a host decides what to confirm.
-        const inFull = isManagement(tool.name) ? undefined : tools.known(tool.name);
-        return inFull ? tools.shown(inFull) : definitionOf(tool);
-      }),
+        const registered = await registeredAs(tool.name);
+        return registered ? tools.shown(registered) : definitionOf(tool);
+      });
+      return Promise.all(shown);
+    },
     async route(name, args) {
       const tool = toolNamed(name, await offered());
-      const inFull = isManagement(name) ? undefined : tools.known(name);
-      if (inFull) return routeTo(manager, inFull, args);
+      const registered = await registeredAs(name);
+      if (registered) return callTo(provider, registered, args);
       // A search in the first moments would otherwise find nothing.
       if (name !== USE_TOOL) await listings.started;
       return { call: (options) => tool.execute(args, options) };
@@ -104,10 +103,10 @@ export function searchTools({ manager, listings, tools }: Catalogue, isStateless
   };
 }
 
-export function agentTools(create: (manager: ClientManager) => AgentToolSet): ToolboxFactory {
+export function agentTools(create: (provider: McpProvider) => AgentToolSet): ToolboxFactory {
   const toolboxes = new WeakMap<Catalogue, Toolbox>();
   return (catalogue) => {
-    const toolbox = toolboxes.get(catalogue) ?? toolboxOf(create(catalogue.manager), catalogue);
+    const toolbox = toolboxes.get(catalogue) ?? toolboxOf(create(catalogue.provider), catalogue);
     toolboxes.set(catalogue, toolbox);
     return toolbox;
   };
@@ -126,7 +125,7 @@ function toolboxOf(set: AgentToolSet, { listings }: Catalogue): Toolbox {
   };
 }
 
-/** One such call may make many, each with numbers of its own, and a request's progress must only rise. */
+/** Such a tool may make several calls, each with its own progress numbers, but a request's progress must increase. */
 function withCountedProgress(options: CallOptions): CallOptions {
   let progress = 0;
   return { ...options, onProgress: ({ message }) => options.onProgress?.({ progress: ++progress, message }) };

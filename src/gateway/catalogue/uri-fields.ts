@@ -1,7 +1,7 @@
 import type { CallToolResult, GetPromptResult } from '@modelcontextprotocol/sdk/types.js';
 import { isRecord } from '../../support/json/json.js';
 
-// The places where messages hold the URI of a resource. A malformed part is left as it is, for the repairs that follow.
+// The places where messages hold the URI of a resource. A malformed part is left for a later step to repair.
 
 export type MapUri = (uri: string) => string;
 

@@ -2,47 +2,47 @@ import type { PurgeFence } from '../../support/storage/purge-fence.js';
 import type { UriPattern } from '../../support/mcp/uris.js';
 
 const MAX_BYTES = 8 * 1024 * 1024;
-/** What a map spends on an entry, beside its text. */
+/** The approximate size of a map entry, without its text. */
 const ENTRY_BYTES = 64;
 
 /**
  * The server of each URI and template that clients were given unchanged. No entry is ever changed or dropped, since a
- * client may still hold its URI. When the table is full, it takes no more.
+ * client may still hold its URI. A full table refuses new entries.
  */
 export class UriOwners {
   readonly #byUri = new Map<string, string>();
   readonly #byTemplate = new Map<string, { readonly pattern: UriPattern; readonly server: string }>();
   readonly #servers = new Set<string>();
   #bytes = 0;
-  #ownerOfRest: string | undefined;
+  #defaultOwner: string | undefined;
 
-  /** It takes a template too. */
+  /** The server that owns a URI or template. */
   of(uri: string): string | undefined {
     const owner = this.#byUri.get(uri) ?? this.#byTemplate.get(uri)?.server;
     if (owner !== undefined) return owner;
     for (const { pattern, server } of this.#byTemplate.values()) if (pattern.matches(uri)) return server;
-    return this.#ownerOfRest;
+    return this.#defaultOwner;
   }
 
-  /** Says whether the server now owns the URI. */
+  /** Gives the URI to the server if it has no owner. Returns whether the server owns it. */
   claim(server: string, uri: string): boolean {
     const owner = this.of(uri);
     if (owner !== undefined) return owner === server;
-    if (!this.#makeRoom(server, uri)) return this.#ownerOfRest === server;
+    if (!this.#makeRoom(server, uri)) return this.#defaultOwner === server;
     this.#byUri.set(uri, server);
     return true;
   }
 
-  /** Says whether the server now owns all the URIs of the template. */
+  /** The same for all the URIs of a template. */
   claimAll(server: string, pattern: UriPattern): boolean {
     if (this.ownsTemplate(server, pattern.template)) return true;
-    if (this.#ownerOfRest !== undefined) return this.#ownerOfRest === server;
-    if (!this.#isAlone(server)) {
+    if (this.#defaultOwner !== undefined) return this.#defaultOwner === server;
+    if (!this.#isOnlyOwner(server)) {
       for (const other of this.#byTemplate.values())
         if (other.server !== server && other.pattern.overlaps(pattern)) return false;
       for (const [uri, owner] of this.#byUri) if (owner !== server && pattern.matches(uri)) return false;
     }
-    if (!this.#makeRoom(server, pattern.template)) return this.#ownerOfRest === server;
+    if (!this.#makeRoom(server, pattern.template)) return this.#defaultOwner === server;
     this.#byTemplate.set(pattern.template, { pattern, server });
     return true;
   }
@@ -51,7 +51,7 @@ export class UriOwners {
     return this.#byTemplate.get(template)?.server === server;
   }
 
-  #isAlone(server: string): boolean {
+  #isOnlyOwner(server: string): boolean {
     return this.#servers.size === (this.#servers.has(server) ? 1 : 0);
   }
 
@@ -62,22 +62,22 @@ export class UriOwners {
       this.#servers.add(server);
       return true;
     }
-    // A server that has filled the table by itself keeps all its URIs unchanged, by owning every other one too.
-    if (this.#bytes > MAX_BYTES / 2 && this.#isAlone(server)) this.#ownerOfRest = server;
+    // A server that has filled the table by itself keeps all its URIs unchanged, by becoming the default owner.
+    if (this.#bytes > MAX_BYTES / 2 && this.#isOnlyOwner(server)) this.#defaultOwner = server;
     return false;
   }
 }
 
-interface TenantsTable {
+interface TenantOwners {
   readonly owners: UriOwners;
   readonly stopWatching: (() => void) | undefined;
   users: number;
   expiry?: NodeJS.Timeout;
 }
 
-/** Keeps a tenant's table for a while after the pool has closed its manager, as its sessions are, or until a purge. */
+/** Each tenant's table. Like the tenant's sessions, it outlasts its manager by `keepMs`. A purge drops it at once. */
 export class UriOwnersByTenant {
-  readonly #tables = new Map<string | undefined, TenantsTable>();
+  readonly #tables = new Map<string | undefined, TenantOwners>();
 
   constructor(readonly keepMs: number) {}
 

@@ -1,7 +1,7 @@
 import { escape, unescape } from 'node:querystring';
-import type { CallToolResult, Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
+import type { CallToolResult, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
 import type { ToolArguments } from '../../contracts/calls.js';
-import type { ClientManager } from '../../index.js';
+import type { McpProvider, ServerResources } from '../../contracts/mcp-provider.js';
 import { mapStrings } from '../../support/json/json.js';
 import type { Translator } from '../../support/mcp/translator.js';
 import { isWebLink, UriPattern } from '../../support/mcp/uris.js';
@@ -10,8 +10,8 @@ import type { UriOwners } from './uri-owners.js';
 
 const QUALIFIED = /^(?:mcp|ui):\/\/patchbay\/([^/]+)\//;
 
-/** A resource as its server knows it. With no `server`, no client was given the URI, and the manager decides. */
-export interface Location {
+/** A resource under its server's own URI. `server` is undefined if no client was given the URI: the provider routes it. */
+export interface ResourceLocation {
   readonly server: string | undefined;
   readonly uri: string;
 }
@@ -21,37 +21,38 @@ export function qualifiedUri(server: string, uri: string): string {
   return `${uri.startsWith('ui://') ? 'ui' : 'mcp'}://patchbay/${escape(server).replaceAll("'", '%27')}/${uri}`;
 }
 
-function unqualified(shown: string): Location | undefined {
+function unqualified(shown: string): ResourceLocation | undefined {
   const [prefix, server] = QUALIFIED.exec(shown) ?? [];
   return prefix && server ? { server: unescape(server), uri: shown.slice(prefix.length) } : undefined;
 }
 
 /**
  * Gives clients URIs that lead back to the server that gave them. A URI stays unchanged unless it would lead to
- * another server. Then it is qualified with its server's name, which needs no memory and so outlasts the gateway.
+ * another server. Then it is qualified with its server's name, which needs no state and so survives a restart.
  */
 export class Uris implements Translator {
-  readonly #manager: ClientManager;
+  readonly #provider: McpProvider;
   readonly #owners: UriOwners;
 
-  constructor(manager: ClientManager, owners: UriOwners) {
-    this.#manager = manager;
+  constructor(provider: McpProvider, owners: UriOwners) {
+    this.#provider = provider;
     this.#owners = owners;
   }
 
-  /** Takes a client's URI or template. */
-  locate(shown: string): Location {
+  /** Finds the server of a URI or template that a client sent. */
+  locate(shown: string): ResourceLocation {
     return unqualified(shown) ?? { server: this.#owners.of(shown), uri: shown };
   }
 
-  /** Like `locate`, but a URI that no client was given goes by the servers' lists. */
-  locateOrLookUp(shown: string): Location {
+  /** Like `locate`, but it looks up a URI that no client was given in the servers' lists. */
+  locateOrLookUp(shown: string): ResourceLocation {
     const { server, uri } = this.locate(shown);
-    return { server: server ?? this.#manager.getResourceClient(uri)?.name, uri };
+    return { server: server ?? this.#provider.serverOfResource(uri), uri };
   }
 
+  /** Turns a server's URIs into those that clients are shown. */
   shownBy(server: string): MapUri {
-    return (uri) => (this.#keeps(server, uri) ? uri : qualifiedUri(server, uri));
+    return (uri) => (this.#staysUnchanged(server, uri) ? uri : qualifiedUri(server, uri));
   }
 
   /** The URIs in an answer about a qualified URI are qualified too, since a client may compare them with it. */
@@ -60,19 +61,20 @@ export class Uris implements Translator {
   }
 
   /** A template stays unchanged only if each of its URIs would lead to its server. */
-  shownTemplates(templates: Map<string, ResourceTemplate[]>, resources: Map<string, Resource[]>): ResourceTemplate[] {
-    const servers = [...templates].map(([server, own]) => ({
+  shownTemplates(lists: readonly ServerResources[]): ResourceTemplate[] {
+    const servers = lists.map(({ server, resources, resourceTemplates }) => ({
       server,
-      own: own.map((template) => ({ template, pattern: new UriPattern(template.uriTemplate) })),
+      resources,
+      own: resourceTemplates.map((template) => ({ template, pattern: new UriPattern(template.uriTemplate) })),
     }));
-    // The manager's order: a listed URI, then the template with the most fixed text, then the first server.
+    // The provider's order of precedence: a listed URI, then the template with the most fixed text, then the first server.
     const isOutranked = (pattern: UriPattern, place: number): boolean =>
-      servers.some(({ server, own }, rivalsPlace) => {
-        const leastLength = pattern.fixedLength + (rivalsPlace < place ? 0 : 1);
+      servers.some(({ resources, own }, rivalsPlace) => {
+        const minLength = pattern.fixedLength + (rivalsPlace < place ? 0 : 1);
         return (
           rivalsPlace !== place &&
-          (own.some((rival) => rival.pattern.fixedLength >= leastLength && rival.pattern.overlaps(pattern)) ||
-            resources.get(server)?.some(({ uri }) => pattern.matches(uri)))
+          (own.some((rival) => rival.pattern.fixedLength >= minLength && rival.pattern.overlaps(pattern)) ||
+            resources.some(({ uri }) => pattern.matches(uri)))
         );
       });
     return servers.flatMap(({ server, own }, place) =>
@@ -98,10 +100,10 @@ export class Uris implements Translator {
     return mapToolResultUris(result, this.shownBy(server));
   }
 
-  #keeps(server: string, uri: string): boolean {
+  #staysUnchanged(server: string, uri: string): boolean {
     // The server may be a gateway itself.
     if (QUALIFIED.test(uri)) return false;
-    if (isWebLink(uri, () => this.#manager.getClients().get(server)?.capabilities)) return true;
+    if (isWebLink(uri, () => this.#provider.servers({ server })[0]?.capabilities)) return true;
     const owner = this.locateOrLookUp(uri).server ?? server;
     return owner === server && this.#owners.claim(server, uri);
   }

@@ -104,14 +104,14 @@ function cacheFields(ttlMs?: unknown): Fields {
 }
 
 /** A server with the tasks extension decides at each call. An older one declares which of its tools support tasks. */
-function taskModeOf(call: ResumableCall, { manager, tasks }: GatewayState): TaskMode | undefined {
+function taskModeOf(call: ResumableCall, { provider, tasks }: GatewayState): TaskMode | undefined {
   if (!hasExtension(call.origin.capabilities, TASKS_EXTENSION)) return undefined;
   return {
     tasks,
     appliesTo: ({ server, tool }) =>
       server !== undefined &&
       ((tool?.execution?.taskSupport ?? 'forbidden') !== 'forbidden' ||
-        manager.getClient(server).extensions?.[TASKS_EXTENSION] !== undefined),
+        provider.servers({ server })[0]?.capabilities?.extensions?.[TASKS_EXTENSION] !== undefined),
     async onStarted(handle, format) {
       const hasAnsweredAtOnce = handle.toJSON().result !== undefined;
       if (hasAnsweredAtOnce) return format(await handle.result());

@@ -1,6 +1,6 @@
 import { auditTime, type Observable, Subscription } from 'rxjs';
 import { LIST_KINDS, type ListKind } from '../../contracts/protocol.js';
-import type { ClientManager } from '../../index.js';
+import type { McpProvider } from '../../contracts/mcp-provider.js';
 import type { RpcNotification } from '../../rpc/messages.js';
 import type { Toolbox } from '../catalogue/toolbox.js';
 import type { Uris } from '../catalogue/uris.js';
@@ -11,7 +11,7 @@ const COALESCE_MS = 25;
 export const MAX_WATCHES = 10_000;
 
 interface ChangeSource {
-  readonly manager: ClientManager;
+  readonly provider: McpProvider;
   readonly uris: Uris;
 }
 
@@ -37,7 +37,7 @@ export class ChangeFeed {
     this.close();
     this.#source = source;
     this.#listChanges = new Subscription();
-    const { promptChanges$: prompts, resourceChanges$: resources } = source.manager;
+    const { promptChanges$: prompts, resourceChanges$: resources } = source.provider;
     const changes: Record<ListKind, Observable<unknown>> = { tools: toolbox.changes$, prompts, resources };
     for (const list of this.#lists) {
       const notification = { method: `notifications/${list}/list_changed` };
@@ -55,7 +55,7 @@ export class ChangeFeed {
     // A server's update may name a part of the resource, but clients expect the URI that they subscribed to.
     const notification = { method: 'notifications/resources/updated', params: { uri } };
     const { server, uri: serversUri } = this.#source.uris.locateOrLookUp(uri);
-    const updates$ = this.#source.manager.watchResource(serversUri, { server });
+    const updates$ = this.#source.provider.watchResource(serversUri, { server });
     const subscription = updates$.subscribe(() => this.#publish(notification));
     this.#watches.set(uri, subscription);
   }

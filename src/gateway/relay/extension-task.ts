@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { MISSING_CAPABILITY, TASKS_EXTENSION } from '../../contracts/protocol.js';
-import type { ClientManager, TaskHandle, TaskReference } from '../../index.js';
+import type { McpProvider } from '../../contracts/mcp-provider.js';
+import type { TaskHandle, TaskReference } from '../../index.js';
 import type { Fields } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
 import { ignore } from '../../support/async/waiting.js';
@@ -17,7 +18,7 @@ import { ResumableCall } from './resumable-call.js';
 import { type TaskTable, unknownTask } from './task-table.js';
 
 interface TaskSource {
-  readonly manager: ClientManager;
+  readonly provider: McpProvider;
   readonly uris: Translator;
   readonly tasks: TaskTable;
 }
@@ -76,14 +77,14 @@ export async function findExtensionTask(
   throw unknownTask();
 }
 
-async function resume(exchange: Exchange, { manager, uris, tasks }: TaskSource, id: string): Promise<unknown> {
+async function resume(exchange: Exchange, { provider, uris, tasks }: TaskSource, id: string): Promise<unknown> {
   const reference = hasDurableIds(exchange) && jsonOrNothing(Buffer.from(id, 'base64url').toString());
   if (!isRecord(reference)) return undefined;
   tasks.makeRoom();
   const call = new ResumableCall(exchange, uris);
   // This request only names the task, so its end must not cancel the task.
   const options = { ...call.options, signal: undefined, meta: undefined };
-  const handle = await manager.resumeTask(reference as unknown as TaskReference, options);
+  const handle = await provider.resumeTask(reference as unknown as TaskReference, options);
   const format: FormatResult = (result) =>
     formatToolResult(uris.toClient(handle.toJSON().server, result as CallToolResult), exchange.era);
   return tasks.get(id) ?? tasks.add(new ExtensionTask(call, handle, format, id));

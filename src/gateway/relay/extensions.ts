@@ -1,7 +1,6 @@
-import type { McpClient } from '../../contracts/client.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import { METHOD_NOT_FOUND, TASKS_EXTENSION } from '../../contracts/protocol.js';
-import type { ClientManager } from '../../index.js';
+import type { McpProvider } from '../../contracts/mcp-provider.js';
 import type { Fields } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
 import { mapStrings } from '../../support/json/json.js';
@@ -28,7 +27,7 @@ export class Extensions {
   readonly #chosenServers = new Map<string, string>();
 
   constructor(
-    private readonly manager: ClientManager,
+    private readonly provider: McpProvider,
     private readonly listings: Listings,
     private readonly uris: Uris,
   ) {}
@@ -36,14 +35,11 @@ export class Extensions {
   /** The `extensions` and `experimental` capabilities: the servers' and `own`. Tasks are the gateway's to declare. */
   capabilities(own?: Fields): Fields {
     // In reverse, so that the first server to declare an extension gives its settings.
-    const servers = [...this.manager.getClients().values()].reverse();
-    const merged = (part: (server: McpClient) => object | undefined): Fields =>
-      Object.fromEntries(servers.flatMap((server) => Object.entries(part(server) ?? {})));
-    const { [TASKS_EXTENSION]: _tasks, ...declared } = merged((server) => server.extensions);
-    const all = {
-      extensions: { ...declared, ...own },
-      experimental: merged((server) => server.capabilities?.experimental),
-    };
+    const servers = this.provider.servers().toReversed();
+    const merged = (part: 'extensions' | 'experimental'): Fields =>
+      Object.fromEntries(servers.flatMap(({ capabilities }) => Object.entries(capabilities?.[part] ?? {})));
+    const { [TASKS_EXTENSION]: _tasks, ...declared } = merged('extensions');
+    const all = { extensions: { ...declared, ...own }, experimental: merged('experimental') };
     return Object.fromEntries(Object.entries(all).filter(([, members]) => Object.keys(members).length > 0));
   }
 
@@ -56,8 +52,8 @@ export class Extensions {
     const location = asked ? this.uris.locateOrLookUp(asked) : undefined;
     const { id, server } = this.#choose(method, location?.server);
     const sent = location?.server === server ? { ...params, uri: location.uri } : params;
-    const answer = await this.manager.request(server, method, sent, options).catch((error: unknown) => {
-      // The manager refuses methods in the protocol's own namespaces.
+    const answer = await this.provider.request(server, method, sent, options).catch((error: unknown) => {
+      // The provider refuses methods in the protocol's own namespaces.
       throw error instanceof PatchbayError && error.code === 'INVALID_ARGUMENTS' ? methodNotFound(method) : error;
     });
     const { resultType: _type, ...result } = answer as Fields;
@@ -87,8 +83,8 @@ export class Extensions {
 
   /** The extensions that the method may belong to. A loose match counts only once every server's are known. */
   #declarationsFor(method: string): ExtensionDeclaration[] {
-    const all = [...this.manager.getClients()].flatMap(([server, { extensions, capabilities }]) =>
-      Object.keys({ ...extensions, ...capabilities?.experimental }).map((id) => ({ id, server })),
+    const all = this.provider.servers().flatMap(({ name: server, capabilities }) =>
+      Object.keys({ ...capabilities?.extensions, ...capabilities?.experimental }).map((id) => ({ id, server })),
     );
     const named = all.filter(({ id }) => isMethodOf(id, method));
     if (named.length > 0 || this.listings.unlistedServers().length > 0) return named;

@@ -1,4 +1,4 @@
-import type { ClientManager } from '../../index.js';
+import type { McpProvider } from '../../contracts/mcp-provider.js';
 import { ignore, onAbort } from '../../support/async/waiting.js';
 import { Listings } from '../catalogue/listings.js';
 import { ToolDirectory } from '../catalogue/tool-directory.js';
@@ -11,7 +11,7 @@ import { LogLevels } from './log-levels.js';
 import { SuspendedCalls } from './suspended-calls.js';
 import { TaskTable } from './task-table.js';
 
-/** What the clients of one manager share. Each tenant has its own, so nothing here can reach another tenant. */
+/** What the clients of one provider share. Each tenant has its own, so nothing here can reach another tenant. */
 export class GatewayState {
   readonly uris: Uris;
   readonly listings: Listings;
@@ -27,7 +27,7 @@ export class GatewayState {
 
   /** `lease` keeps a tenant's manager open until `work`, which outlives its HTTP request, has settled. */
   constructor(
-    readonly manager: ClientManager,
+    readonly provider: McpProvider,
     createToolbox: ToolboxFactory,
     uriOwners: UriOwners,
     lease?: (work: Promise<unknown>) => Promise<unknown>,
@@ -36,14 +36,14 @@ export class GatewayState {
       if (!this.closed.aborted) lease?.(work).catch(ignore);
     };
     this.#createToolbox = createToolbox;
-    this.uris = new Uris(manager, uriOwners);
-    this.listings = new Listings(manager, this.uris);
-    this.tools = new ToolDirectory(manager, this.listings, this.uris);
-    this.extensions = new Extensions(manager, this.listings, this.uris);
-    this.logLevels = new LogLevels(manager);
+    this.uris = new Uris(provider, uriOwners);
+    this.listings = new Listings(provider, this.uris);
+    this.tools = new ToolDirectory(provider, this.listings, this.uris);
+    this.extensions = new Extensions(provider, this.listings, this.uris);
+    this.logLevels = new LogLevels(provider);
     this.suspendedCalls = new SuspendedCalls(this.uris, keepOpenDuring);
     this.tasks = new TaskTable(keepOpenDuring);
-    const subscription = manager.toolChanges$.subscribe({ complete: () => this.close() });
+    const subscription = provider.toolChanges$.subscribe({ complete: () => this.close() });
     onAbort(this.closed, () => subscription.unsubscribe());
   }
 
@@ -67,6 +67,6 @@ export class GatewayState {
 
   close(): void {
     this.#closing.abort();
-    for (const part of [this.suspendedCalls, this.tasks, this.logLevels, this.tools, this.listings]) part.close();
+    for (const part of [this.suspendedCalls, this.tasks, this.logLevels, this.tools]) part.close();
   }
 }

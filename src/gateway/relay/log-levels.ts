@@ -1,7 +1,7 @@
 import type { LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import type { Subscription } from 'rxjs';
 import { FIRST_STATELESS_VERSION } from '../../contracts/protocol.js';
-import type { ClientManager } from '../../index.js';
+import type { McpProvider } from '../../contracts/mcp-provider.js';
 import { ignore, settledWithin } from '../../support/async/waiting.js';
 import type { ClientSession } from '../session/client-session.js';
 
@@ -9,13 +9,13 @@ const SET_LEVEL_WAIT_MS = 1000;
 
 /** Sends `logging/setLevel` to servers of protocol 2025-11-25 and earlier, which have one level for a whole connection. */
 export class LogLevels {
-  readonly #manager: ClientManager;
+  readonly #provider: McpProvider;
   #level: LoggingLevel | undefined;
   #connections: Subscription | undefined;
   #sent: Promise<void> = Promise.resolve();
 
-  constructor(manager: ClientManager) {
-    this.#manager = manager;
+  constructor(provider: McpProvider) {
+    this.#provider = provider;
   }
 
   /** Resolves when the running servers have the level. A server that starts later gets it when it is ready. */
@@ -26,7 +26,7 @@ export class LogLevels {
     this.#level = level;
     this.close();
     let wereReady = new Set<string>();
-    this.#connections = this.#manager.servers$.subscribe((statuses) => {
+    this.#connections = this.#provider.servers$.subscribe((statuses) => {
       const ready = statuses.filter(({ state }) => state === 'ready').map(({ name }) => name);
       const requests = ready.filter((name) => !wereReady.has(name)).map((name) => this.#send(name).catch(ignore));
       wereReady = new Set(ready);
@@ -40,8 +40,8 @@ export class LogLevels {
   }
 
   async #send(server: string): Promise<void> {
-    const { capabilities, protocolVersion = '' } = this.#manager.getClient(server);
+    const { capabilities, protocolVersion = '' } = this.#provider.servers({ server })[0] ?? {};
     if (capabilities?.logging && protocolVersion < FIRST_STATELESS_VERSION)
-      await this.#manager.request(server, 'logging/setLevel', { level: this.#level });
+      await this.#provider.request(server, 'logging/setLevel', { level: this.#level });
   }
 }

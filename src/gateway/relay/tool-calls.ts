@@ -20,7 +20,8 @@ export interface TaskMode {
 export async function callTool(call: RelayedCall, toolbox: Toolbox, taskMode?: TaskMode): Promise<Fields> {
   const { origin } = call;
   const { params, era, capabilities } = origin;
-  const found = toolbox.route(textParam(params, 'name'), objectParam(params, 'arguments'), capabilities);
+  const name = textParam(params, 'name');
+  const found = toolbox.route(name, objectParam(params, 'arguments'), capabilities, call.options.signal);
   const resolved = found instanceof Promise ? await found : found;
   const schema = resolved.tool?.outputSchema;
   if (resolved.startTask && taskMode?.appliesTo(resolved)) {

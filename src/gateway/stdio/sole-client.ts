@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import type { Readable } from 'node:stream';
-import type { ClientManager, ClientManagerOptions } from '../../index.js';
+import type { McpProvider } from '../../contracts/mcp-provider.js';
+import type { ClientManagerOptions, Roots } from '../../index.js';
 import type { Fields } from '../../rpc/messages.js';
 import { ignore, onAbort, untilAborted } from '../../support/async/waiting.js';
 import { isRecord, jsonOrNothing } from '../../support/json/json.js';
@@ -15,6 +16,8 @@ const FIRST_REQUEST_WAIT_MS = 1000;
 /** The only client of a gateway on stdio. Servers are told its capabilities, and all that they send is meant for it. */
 export class SoleClient {
   readonly managerOptions: ClientManagerOptions;
+  /** For the manager's `setRoots`, which tells the servers. A provider has no such member. */
+  onRootsChanged: (roots: Roots) => void = ignore;
   readonly #opensSession: boolean;
   #markInitialized: (session: ClientSession) => void = ignore;
 
@@ -43,17 +46,17 @@ export class SoleClient {
     };
   }
 
-  attach(session: ClientSession, manager: ClientManager): void {
+  attach(session: ClientSession, provider: McpProvider): void {
     session.spareControllers = [];
     session.receivesAllLogs = this.#opensSession;
-    const logs = manager.logs$.subscribe((log) => {
+    const logs = provider.logs$.subscribe((log) => {
       const notification = session.receivesAllLogs && session.isInitialized && logNotification(log, session.logLevel);
       if (notification) session.writer?.notify(notification);
     });
     onAbort(session.ended, () => logs.unsubscribe());
     session.onNotification = ({ method }) => {
       if (method === 'notifications/initialized') this.#markInitialized(session);
-      if (method === 'notifications/roots/list_changed') manager.setRoots(this.managerOptions.roots ?? []);
+      if (method === 'notifications/roots/list_changed') this.onRootsChanged(this.managerOptions.roots ?? []);
     };
   }
 }

@@ -6,3 +6,8 @@ export function isVisibleTo(audience: 'model' | 'app', { _meta }: Pick<Tool, '_m
   const visibility = isRecord(_meta?.ui) ? _meta.ui.visibility : undefined;
   return visibility === undefined || visibility === null || [visibility].flat().includes(audience);
 }
+
+/** The URI of a tool's view, under the current key of MCP Apps or its older one. It is not checked. */
+export function viewUriOf({ _meta }: Pick<Tool, '_meta'>): unknown {
+  return (isRecord(_meta?.ui) ? _meta.ui.resourceUri : undefined) ?? _meta?.['ui/resourceUri'];
+}
