@@ -91,6 +91,7 @@ export type {
 export type * from './contracts/search.js';
 export type * from './contracts/store.js';
 export type { TaskHandle, TaskReference, TaskStatus } from './contracts/tasks.js';
+export type { McpProvider, ServerResources } from './contracts/mcp-provider.js';
 export type { ServerDetails, ToolProvider, ToolReference } from './contracts/tool-provider.js';
 export { TOKENS } from './contracts/tokens.js';
 export {

@@ -130,11 +130,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     );
   }
 
-  #stateOf(
-    provider: McpProvider,
-    tenant?: string,
-    lease?: (work: Promise<unknown>) => Promise<unknown>,
-  ): GatewayState {
+  #stateOf(provider: McpProvider, tenant?: string, lease?: (work: Promise<unknown>) => Promise<unknown>): GatewayState {
     this.#assertOpen();
     const known = this.#states.get(provider);
     if (known) return known;

@@ -17,7 +17,10 @@ export function createGateway<Request extends IncomingMessage = IncomingMessage>
   options?: GatewayOptions,
 ): Gateway<Request>;
 /** Serves any `McpProvider`, such as an object that wraps a manager. */
-export function createGateway<Provider extends McpProvider>(source: Provider, options?: GatewayOptions<Provider>): Gateway;
+export function createGateway<Provider extends McpProvider>(
+  source: Provider,
+  options?: GatewayOptions<Provider>,
+): Gateway;
 export function createGateway(source: McpProvider | TenantSource, options: GatewayOptions<never> = {}): Gateway {
   checkOptions('createGateway', options, GATEWAY_RULES);
   return new McpGateway(source, options);

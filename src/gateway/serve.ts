@@ -16,7 +16,8 @@ import { refuse } from './http/endpoint.js';
 import { COMMON_RULES, GATEWAY_RULES, type GatewayOptions, invalidSetting } from './options.js';
 import type { SoleClient } from './stdio/sole-client.js';
 
-export interface ListenOptions<Provider extends McpProvider = ClientManager> extends Omit<GatewayOptions<Provider>, 'token'> {
+export interface ListenOptions<Provider extends McpProvider = ClientManager>
+  extends Omit<GatewayOptions<Provider>, 'token'> {
   /** 0 picks a free port. */
   readonly port: number;
   /** By default, 127.0.0.1. */
@@ -25,7 +26,8 @@ export interface ListenOptions<Provider extends McpProvider = ClientManager> ext
   readonly token?: string | false;
 }
 
-export interface ServeOptions<Provider extends McpProvider = ClientManager> extends Pick<GatewayOptions<Provider>, 'search' | 'tools' | 'logger'> {
+export interface ServeOptions<Provider extends McpProvider = ClientManager>
+  extends Pick<GatewayOptions<Provider>, 'search' | 'tools' | 'logger'> {
   /** Serve Streamable HTTP at `/mcp`. Without it, the gateway serves this process's stdin and stdout. */
   readonly http?: ListenOptions<Provider>;
 }
@@ -58,7 +60,10 @@ const LISTEN_RULES: Rules<ListenOptions> = {
 const SERVE_RULES: Rules<ServeOptions> = { ...COMMON_RULES, http: rules.nested(LISTEN_RULES) };
 
 /** Runs a gateway by itself, on stdio or HTTP, as `patchbay serve` does. The servers may still be starting. */
-export async function serveGateway<Provider extends McpProvider = ClientManager>(provider: Provider, options: ServeOptions<Provider> = {}): Promise<RunningGateway> {
+export async function serveGateway<Provider extends McpProvider = ClientManager>(
+  provider: Provider,
+  options: ServeOptions<Provider> = {},
+): Promise<RunningGateway> {
   checkOptions('serveGateway', options, SERVE_RULES);
   const { http, ...common } = options;
   if (!http) return serveStdio(provider, common);
@@ -71,7 +76,11 @@ export async function serveGateway<Provider extends McpProvider = ClientManager>
 export const tokenAdvice = ({ token }: RunningGateway): string => `Clients must send "Authorization: Bearer ${token}".`;
 
 /** With `soleClient`, the manager must have been created with its `managerOptions`. */
-export function serveStdio(provider: McpProvider, options: GatewayOptions<never>, soleClient?: SoleClient): RunningGateway {
+export function serveStdio(
+  provider: McpProvider,
+  options: GatewayOptions<never>,
+  soleClient?: SoleClient,
+): RunningGateway {
   const gateway = new McpGateway(provider, options);
   const closed = gateway
     .serveClient(process.stdin, process.stdout, undefined, soleClient)

@@ -10,14 +10,7 @@ import type {
 import { inject, injectable } from 'inversify';
 import { defer, map, type Observable } from 'rxjs';
 import { Pipeline } from '../calls/pipeline.js';
-import {
-  complete,
-  type FindRoute,
-  getPrompt,
-  readResource,
-  type RequestRoute,
-  sendRequest,
-} from '../calls/requests.js';
+import { complete, type FindRoute, getPrompt, readResource, sendRequest } from '../calls/requests.js';
 import { TaskHandles } from '../calls/task-handles.js';
 import { ToolCalls } from '../calls/tool-calls.js';
 import type { LoginLink } from '../contracts/auth.js';
@@ -33,23 +26,15 @@ import type { CheckedConfig, CheckedConfigs, ServerConfig, ServerConfigs } from 
 import type { StandingApprovals } from '../contracts/confirmation.js';
 import type * as Events from '../contracts/events.js';
 import type { Roots } from '../contracts/handlers.js';
+import type { McpProvider, ServerResources } from '../contracts/mcp-provider.js';
 import type { ListOptions, ScriptOptions, StartOptions } from '../contracts/options.js';
-import type { ListKind } from '../contracts/protocol.js';
 import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { TaskHandle, TaskReference } from '../contracts/tasks.js';
 import type { ClientFeatures } from '../contracts/handlers.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
-import type {
-  ReadScope,
-  ResolveScope,
-  ServerDetails,
-  ToolProvider,
-  ToolReference,
-  WaitScope,
-} from '../contracts/tool-provider.js';
+import type { ReadScope, ResolveScope, ServerDetails, ToolReference, WaitScope } from '../contracts/tool-provider.js';
 import type { TypedTools } from '../contracts/typed.js';
 import type { ToolView } from '../contracts/views.js';
-import type { Request } from '../protocol/request.js';
 import { ROUTED_REQUEST_RULES } from '../support/options/tables.js';
 import { byName } from '../registry/registry.js';
 import { checkOptions, rules } from '../support/options/check.js';
@@ -78,7 +63,7 @@ import { getToolView, routeFromView } from './views.js';
  * complete on `close()`.
  */
 @injectable()
-export class ClientManager implements ToolProvider, AsyncDisposable {
+export class ClientManager implements McpProvider, AsyncDisposable {
   /** Replays the present tools, and emits all of them after each change. */
   readonly tools$: Observable<readonly Events.RegisteredTool[]>;
   /** Replays the present state of each server, and emits all of them after each change. */
@@ -166,11 +151,6 @@ export class ClientManager implements ToolProvider, AsyncDisposable {
     this.calls$ = streams.calls.observe();
     this.logs$ = streams.logs.observe();
     this.toolsManager = { getTools: () => byName(lookup.known({})) };
-  }
-
-  /** @internal */
-  hasPerCallerLists(server: string, kind: ListKind): boolean {
-    return this.#servers.find(server)?.connection.catalogue.isWithheld(kind) ?? false;
   }
 
   /** Whose manager this is. */
@@ -377,9 +357,18 @@ export class ClientManager implements ToolProvider, AsyncDisposable {
     return this.#publisher.tools.remappings.byExposed;
   }
 
-  /** The URIs. A client's `listResources` and `listResourceTemplates` give the details. */
+  /** Each server's resources and templates. */
+  getAllResources(options: ListOptions = {}): Promise<ServerResources[]> {
+    return this.#resources.list(options);
+  }
+
+  /** Only the URIs. */
   listAllResources(options: ListOptions = {}): Promise<string[]> {
-    return this.#resources.listAll(options);
+    return this.#resources.listUris(options);
+  }
+
+  serverOfResource(uri: string): string | undefined {
+    return this.#resources.find(uri)?.name;
   }
 
   getResourceClient(uri: string): McpClient | undefined {
@@ -406,12 +395,17 @@ export class ClientManager implements ToolProvider, AsyncDisposable {
     return this.#waiter.listed('prompts', options, (view) => view.prompts().map(({ name }) => name));
   }
 
+  async resolvePrompt(name: string, options: Pick<RequestOptions, 'signal'> = {}): Promise<Events.RegisteredPrompt> {
+    checkOptions('resolvePrompt', options, { signal: rules.signal }, 'INVALID_ARGUMENTS');
+    return this.#publisher.prompts.copyOf(await this.#waiter.entry('prompts', name, options.signal));
+  }
+
   getPromptClient(name: string): McpClient | undefined {
     return this.#router.clientOffering('prompts', name);
   }
 
   getPrompt(name: string, args?: Record<string, string>, options?: RequestOptions): Promise<GetPromptResult> {
-    return getPrompt(this.#pipeline, args, options, (request) => this.#routePrompt(request, name));
+    return getPrompt(this.#pipeline, args, options, (request) => this.#router.awaitRoute(request, 'prompts', name));
   }
 
   /** Suggests values for an argument of a prompt, by its exposed name, or of a resource template. */
@@ -419,14 +413,8 @@ export class ClientManager implements ToolProvider, AsyncDisposable {
     return complete(this.#pipeline, params, options, (request) =>
       params.ref.type === 'ref/resource'
         ? this.#resources.route(request, params.ref.uri, undefined)
-        : this.#routePrompt(request, params.ref.name),
+        : this.#router.awaitRoute(request, 'prompts', params.ref.name),
     );
-  }
-
-  async #routePrompt(request: Request, name: string): Promise<Required<RequestRoute>> {
-    request.cancelOn(this.#servers.closed, true);
-    const { server, originalName } = await this.#waiter.entry('prompts', name, request.signal);
-    return { target: this.#router.target(server), originalName };
   }
 
   /** Any registered server. Throws `NOT_FOUND` for another name. */

@@ -43,11 +43,7 @@ export class Router {
   }
 
   /** A name is the exposed one, unless `server` says whose tool is meant. It is a promise only if a list is awaited. */
-  route(
-    request: Request,
-    name: string | ToolReference,
-    server: string | undefined,
-  ): ToolRoute | Promise<ToolRoute> {
+  route(request: Request, name: string | ToolReference, server: string | undefined): ToolRoute | Promise<ToolRoute> {
     if (isReference(name)) {
       if (server === undefined || server === name.server)
         return this.route(request, name.originalName, String(name.server));

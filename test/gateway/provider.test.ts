@@ -101,7 +101,10 @@ describe.each(ERAS)('a gateway on a plain McpProvider, for a client of the %s er
     expect(textOf(used)).toBe('a:echo');
 
     const given = [];
-    const code = await connectHost(era, await serve(provider, { tools: (own) => (given.push(own), new CodeMode(own)) }));
+    const code = await connectHost(
+      era,
+      await serve(provider, { tools: (own) => (given.push(own), new CodeMode(own)) }),
+    );
     expect(textOf(await code.call('find_tools', { query: 'echo' }))).toContain('echo');
     expect(given).toHaveLength(1);
     expect(given[0]).toBe(provider);

@@ -118,7 +118,8 @@ export class ToolDirectory {
 
   /** All clients share one index, unless some server's tools differ from caller to caller. */
   async #viewIndex(): Promise<ViewIndex> {
-    const build = (): Promise<ViewIndex> => this.#listings.toolsByAudience().then(({ model, app }) => indexViews(model, app));
+    const build = (): Promise<ViewIndex> =>
+      this.#listings.toolsByAudience().then(({ model, app }) => indexViews(model, app));
     const shared = this.#hasPerCallerTools() ? undefined : await (this.#views ??= build());
     // Checked again, since the listing itself may have shown that the tools are per caller.
     if (shared && !this.#hasPerCallerTools()) return shared;
@@ -128,9 +129,15 @@ export class ToolDirectory {
 }
 
 /** The distinct tools that a name may mean: the one that is exposed under it, and those that views call by it. */
-function meaningsOf(holder: ToolReference | undefined, ofViews: readonly ToolReference[] = []): readonly ToolReference[] {
+function meaningsOf(
+  holder: ToolReference | undefined,
+  ofViews: readonly ToolReference[] = [],
+): readonly ToolReference[] {
   if (!holder) return ofViews;
-  return [holder, ...ofViews.filter((tool) => tool.server !== holder.server || tool.originalName !== holder.originalName)];
+  return [
+    holder,
+    ...ofViews.filter((tool) => tool.server !== holder.server || tool.originalName !== holder.originalName),
+  ];
 }
 
 function indexViews(forModels: readonly RegisteredTool[], forApps: readonly RegisteredTool[]): ViewIndex {

@@ -30,7 +30,12 @@ export interface Toolbox {
   readonly changes$: Observable<unknown>;
   instructions(): string | Promise<string>;
   list(capabilities: ClientCapabilities): Promise<Tool[]>;
-  route(name: string, args: ToolArguments, capabilities: ClientCapabilities, signal?: AbortSignal): ResolvedCall | Promise<ResolvedCall>;
+  route(
+    name: string,
+    args: ToolArguments,
+    capabilities: ClientCapabilities,
+    signal?: AbortSignal,
+  ): ResolvedCall | Promise<ResolvedCall>;
 }
 
 /** What a toolbox is made from. */
@@ -59,7 +64,9 @@ export function serversOwnTools({ provider, listings, tools }: Catalogue): Toolb
     list: (capabilities) => tools.list(hasExtension(capabilities, APPS_EXTENSION)),
     route(name, args, capabilities, signal) {
       const tool = tools.resolve(name, hasExtension(capabilities, APPS_EXTENSION), signal);
-      return tool instanceof Promise ? tool.then((found) => callTo(provider, found, args)) : callTo(provider, tool, args);
+      return tool instanceof Promise
+        ? tool.then((found) => callTo(provider, found, args))
+        : callTo(provider, tool, args);
     },
   };
 }

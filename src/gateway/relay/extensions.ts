@@ -83,9 +83,11 @@ export class Extensions {
 
   /** The extensions that the method may belong to. A loose match counts only once every server's are known. */
   #declarationsFor(method: string): ExtensionDeclaration[] {
-    const all = this.provider.servers().flatMap(({ name: server, capabilities }) =>
-      Object.keys({ ...capabilities?.extensions, ...capabilities?.experimental }).map((id) => ({ id, server })),
-    );
+    const all = this.provider
+      .servers()
+      .flatMap(({ name: server, capabilities }) =>
+        Object.keys({ ...capabilities?.extensions, ...capabilities?.experimental }).map((id) => ({ id, server })),
+      );
     const named = all.filter(({ id }) => isMethodOf(id, method));
     if (named.length > 0 || this.listings.unlistedServers().length > 0) return named;
     return all.filter(({ id }) => matchesLoosely(id, method));
