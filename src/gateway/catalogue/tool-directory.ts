@@ -66,6 +66,7 @@ export class ToolDirectory {
   /** By its exposed or qualified name, without waiting for any server. */
   async known(name: string): Promise<RegisteredTool | undefined> {
     const resolved = this.#resolved;
+    if (resolved.has(name)) return resolved.get(name);
     const tool = await this.#provider.resolveTool(name, { wait: false }).catch(() => undefined);
     if (tool && !this.#hasPerCallerTools(tool.server)) resolved.set(name, tool);
     return tool;
