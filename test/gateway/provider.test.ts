@@ -97,7 +97,7 @@ describe.each(ERAS)('a gateway on a plain McpProvider, for a client of the %s er
     const { manager, serve } = await setUp();
     const provider = forwardTo(manager);
     const search = await connectHost(era, await serve(provider, { search: true }));
-    const used = await search.call('use_tool_from_server', { serverName: 'a', toolName: 'echo', toolInput: {} });
+    const used = await search.call('use_tool_from_server', { server_name: 'a', tool_name: 'echo' });
     expect(textOf(used)).toBe('a:echo');
 
     const given = [];

@@ -1,8 +1,9 @@
 import type { Prompt, Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
+import { first, lastValueFrom, merge, takeUntil, timer } from 'rxjs';
 import type { RegisteredTool } from '../../contracts/events.js';
 import type { McpProvider, ServerResources } from '../../contracts/mcp-provider.js';
 import type { ServerDetails } from '../../contracts/tool-provider.js';
-import { delay, settledWithin } from '../../support/async/waiting.js';
+import { delay, ignore, settledWithin } from '../../support/async/waiting.js';
 import { shownPrompt, shownResource, shownTemplate } from './definitions.js';
 import { mapUri } from './uri-fields.js';
 import type { Uris } from './uris.js';
@@ -87,12 +88,21 @@ export class Listings {
   }
 
   async #awaitStart(): Promise<void> {
+    const provider = this.#provider;
     // A config that has just been applied may not be registered until the next turn.
     await delay(0);
-    const waitMs = Math.max(0, this.#startEndsAt - performance.now());
-    const starting = this.unlistedServers().filter(({ state }) => state !== 'failed');
-    // Without `server`, `whenListed` starts the lazy servers, but does not wait for one that was connecting already.
-    const scopes = [{ waitMs }, ...starting.map(({ name }) => ({ server: name, waitMs }))];
-    await Promise.allSettled(scopes.map((scope) => this.#provider.whenListed(scope)));
+    // This starts the lazy servers that are not cached. It would not wait for the others, so they are observed here.
+    provider.whenListed({ waitMs: 0 }).catch(ignore);
+    const changes$ = merge(
+      provider.servers$,
+      provider.toolChanges$,
+      provider.promptChanges$,
+      provider.resourceChanges$,
+    );
+    const started$ = changes$.pipe(
+      first(() => this.unlistedServers().every(({ state }) => state !== 'idle' && state !== 'connecting')),
+      takeUntil(timer(this.#startEndsAt - performance.now())),
+    );
+    await lastValueFrom(started$).catch(ignore);
   }
 }
