@@ -29,7 +29,7 @@ it('gives an update to the watches of its URI and of the paths above it, and to 
   watch('x://c').unsubscribe();
   update(s, 'x://a/b/c');
   await pass(10);
-  expect(heard.sort()).toEqual(reached.sort());
+  expect(heard).toEqual(reached.toReversed());
 
   heard.length = 0;
   update(s, 'x://ab');
