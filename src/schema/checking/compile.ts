@@ -47,11 +47,10 @@ export async function compileSchema(
     const compiled = await compileByAnyPlan(definition, role, onSkip, sample);
     return compiled ? validatorOf(compiled, extraMs) : () => NO_ERRORS;
   };
-  const validate = await compileFor().catch(
+  return compileFor().catch(
     // The schema is too large, or the machine too busy. Each value then gets the part of the schema that it touches.
-    (): Validate => async (value) => (await compileFor({ value }))(value),
+    (): Validate => async (value) => (await compileFor({ value: withBigInts(value) }))(value),
   );
-  return (value) => validate(withBigInts(value));
 }
 
 /** `undefined` if nothing of the schema compiles. It rejects if time or the stack runs out, which is no fault of the schema. */

@@ -1,3 +1,4 @@
+import { isIntegerDigits, withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { mapLeaves } from '../../support/json/map-leaves.js';
 import type { Pattern } from '../patterns/pattern.js';
@@ -41,6 +42,10 @@ export class CostModel {
   readonly #hasInnerIds: boolean;
   /** By depth. */
   readonly #weights: number[];
+  /** What `isQuick` has seen of its value so far. */
+  #size = 0;
+  #deepest = 0;
+  #hasDigits = false;
 
   constructor(root: Schema, resolver: RefResolver, patterns: ReadonlyMap<string, Pattern>, idKeyword: string) {
     this.#resolver = resolver;
@@ -50,21 +55,28 @@ export class CostModel {
     this.#weights = known.map((_, depth) => this.#weigh(root, depth, known));
   }
 
-  /** False too for a value that holds a `bigint`, which has to be converted first. */
+  /** Also `false` for a value that holds a large integer in either form, since that has to be converted first. */
   isQuick(value: unknown): boolean {
-    let size = 0;
-    let deepest = 0;
-    // The path counts because each error spells it out.
-    const fits = (part: unknown, depth: number, pathLength: number): boolean => {
-      size += VALUE_SIZE + pathLength + (typeof part === 'string' ? part.length : 0);
-      if (depth > deepest) deepest = depth;
-      if (size * (this.#weights[deepest] ?? Infinity) > MAX_UNTIMED_STEPS) return false;
-      if (typeof part !== 'object' || part === null) return typeof part !== 'bigint';
-      if (Array.isArray(part)) return part.every((item) => fits(item, depth + 1, pathLength));
-      for (const key in part) if (!fits((part as Schema)[key], depth + 1, pathLength + key.length)) return false;
-      return true;
-    };
-    return fits(value, 0, 0);
+    this.#size = this.#deepest = 0;
+    this.#hasDigits = false;
+    return this.#fits(value, 0, 0) && (!this.#hasDigits || withBigInts(value) === value);
+  }
+
+  /** The path counts towards the size, because each error spells it out. */
+  #fits(part: unknown, depth: number, pathLength: number): boolean {
+    this.#size += VALUE_SIZE + pathLength + (typeof part === 'string' ? part.length : 0);
+    if (depth > this.#deepest) this.#deepest = depth;
+    if (this.#size * (this.#weights[this.#deepest] ?? Infinity) > MAX_UNTIMED_STEPS) return false;
+    if (typeof part !== 'object' || part === null) {
+      this.#hasDigits ||= isIntegerDigits(part);
+      return typeof part !== 'bigint';
+    }
+    if (Array.isArray(part)) {
+      for (const item of part) if (!this.#fits(item, depth + 1, pathLength)) return false;
+    } else {
+      for (const key in part) if (!this.#fits((part as Schema)[key], depth + 1, pathLength + key.length)) return false;
+    }
+    return true;
   }
 
   #weigh(schema: Schema, depth: number, known: readonly Map<Schema, number>[]): number {

@@ -1,4 +1,5 @@
 import type { ErrorObject, ValidateFunction } from 'ajv';
+import { withBigInts } from '../../support/json/exact-json.js';
 import { roundBigIntegers } from './big-integers.js';
 import { CostModel } from './cost.js';
 import type { Defaults, Omissions } from './defaults.js';
@@ -66,7 +67,7 @@ export async function validatorOf(
   };
 
   return (value) => {
-    if (!cost.isQuick(value)) return checkWithinLimit(value);
+    if (!cost.isQuick(value)) return checkWithinLimit(withBigInts(value));
     const parent = [value];
     const errors = errorsOf(parent);
     return defaults && errors.length > 0 ? withinTimeLimit(() => errorsDespiteDefaults(parent, errors)) : errors;

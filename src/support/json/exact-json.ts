@@ -20,6 +20,8 @@ const integerKeys = hiddenField<readonly Key[] | Set<Key>>();
 /** Whether a value is a string of the digits of an integer that a number cannot hold. */
 export function isIntegerDigits(value: unknown): value is string {
   if (typeof value !== 'string' || value.length < MIN_DIGITS || value.length > MAX_DIGITS) return false;
+  // Every long string of every call comes here, and a loop rules it out sooner than a regular expression.
+  for (let at = 1; at < MIN_DIGITS; at++) if (value[at]! < '0' || value[at]! > '9') return false;
   return /^-?[1-9]\d*$/.test(value) && !Number.isSafeInteger(Number(value));
 }
 

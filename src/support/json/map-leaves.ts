@@ -31,8 +31,11 @@ export function mayHaveLeaf(
 ): boolean {
   if (!isContainer(value)) return matches(value, holder);
   if (depth === SHALLOW_DEPTH) return true;
-  if (Array.isArray(value)) return value.some((item) => mayHaveLeaf(item, matches, value, depth + 1));
-  for (const key in value) if (mayHaveLeaf(value[key], matches, value, depth + 1)) return true;
+  if (Array.isArray(value)) {
+    for (const item of value) if (mayHaveLeaf(item, matches, value, depth + 1)) return true;
+  } else {
+    for (const key in value) if (mayHaveLeaf(value[key], matches, value, depth + 1)) return true;
+  }
   return false;
 }
 
