@@ -40,7 +40,7 @@ class End implements Transport {
   onerror?: (error: Error) => void;
   readonly #maxMessageBytes: number;
   #peer: End | undefined;
-  /** What came before `start`. */
+  /** Messages that arrived before `start`. */
   #early: string[] | undefined = [];
 
   constructor(maxMessageBytes: number, peer?: End) {
@@ -64,7 +64,7 @@ class End implements Transport {
     if (!peer) throw new NotDeliveredError('The in-memory connection is closed.');
     if (options?.requestSignal?.aborted) throw cancelledUnsent();
     const json = serialize(message);
-    // As on a wire, the sender's own code runs to its end first.
+    // Delivered later, as a real transport would, so that the sender's code finishes first.
     await Promise.resolve();
     peer.#receive(json);
   }
@@ -73,7 +73,7 @@ class End implements Transport {
     const peer = this.#peer;
     if (!peer) return;
     this.#peer = peer.#peer = undefined;
-    // Behind the messages that are on their way.
+    // Queued behind the messages that have been sent.
     await Promise.resolve();
     peer.onclose?.();
     this.onclose?.();
@@ -89,7 +89,7 @@ class End implements Transport {
   }
 }
 
-/** The end that makes and connects the server when it starts. */
+/** The client's end. It makes and connects the server when it starts. */
 class ClientEnd extends End {
   readonly #source: InMemoryConfig['server'];
   readonly #serverEnd = new End(Infinity, this);
@@ -108,7 +108,7 @@ class ClientEnd extends End {
   async #connect(): Promise<void> {
     const server = typeof this.#source === 'function' ? await this.#source() : this.#source;
     if (!isServer(server)) throw new PatchbayError('INVALID_CONFIG', `"server" must be ${EXPECTED}.`);
-    // A server that was connected now would never hear of the close, and could not be connected again.
+    // If the server were connected after the close, it would never be told, and could not be connected again.
     if (this.isClosed) return;
     await server.connect(this.#serverEnd);
     await super.start();

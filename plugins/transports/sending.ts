@@ -25,7 +25,10 @@ export function cancelledUnsent(): PatchbayError {
   return new PatchbayError('ABORTED', 'The request was cancelled before it was sent.');
 }
 
-/** Requests that their signal cancelled before they were written. A notice that follows in that turn is dropped too. */
+/**
+ * Requests that were cancelled before they were written. A `notifications/cancelled` for one in the same turn is
+ * dropped.
+ */
 export class DroppedRequests {
   readonly #ids = new Set<unknown>();
 

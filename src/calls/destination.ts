@@ -3,15 +3,16 @@ import { hashOf } from '../support/json/json.js';
 import { SERVER_RULES } from '../support/options/tables.js';
 import { withoutCredentials } from '../support/secrets/secret-rules.js';
 
-/** The fields that say how the host treats a server, and those that its address has already. */
+/** Config fields that are left out: settings of the host, and those that are already in the address. */
 const OTHER_FIELDS = new Set([...Object.keys(SERVER_RULES), 'type', 'command', 'args', 'url', 'baseUrl']);
 const MAX_DEPTH = 8;
 
 const destinations = new WeakMap<ServerContext, string>();
 
 /**
- * A hash of what decides, beside its address, which program or account a server's calls reach: its working folder, its
- * variables and headers, and a plugin's own fields. Credentials are no part of it, so that they can be rotated.
+ * A server's "destination": a hash of the settings, other than its address, that decide which program or account a call
+ * reaches. Those are the working folder, variables, headers and a plugin's own fields. Credentials are left out, so
+ * that they can be rotated.
  */
 export function destinationOf(server: ServerContext): string {
   let destination = destinations.get(server);
@@ -24,7 +25,9 @@ export function destinationOf(server: ServerContext): string {
   return destination;
 }
 
-/** `undefined` for what says nothing that another process would say alike: a function, a live object, an empty one. */
+/**
+ * `undefined` for a value that would differ in another process, such as a function or an instance, or that is empty.
+ */
 function settingsIn(value: unknown, name: string, depth: number): unknown {
   if (typeof value === 'string' || value instanceof URL) return withoutCredentials(name, String(value));
   if (typeof value === 'function' || typeof value === 'symbol') return undefined;

@@ -73,7 +73,7 @@ function isPlain(value: object): boolean {
 function dataOf(instance: object, key: string | number): unknown {
   const { toJSON, then } = instance as { toJSON?: unknown; then?: unknown };
   if (typeof then === 'function') throw new NotJson('a promise. Await it');
-  // A `Buffer` has a `toJSON`, but no server reads what it gives.
+  // A `Buffer` has a `toJSON`, but no server expects its output.
   if (ArrayBuffer.isView(instance)) throw new NotJson('binary data. Encode it as text, such as base64');
   if (kindOf(instance) === 'Date' && Number.isNaN(Number(instance))) throw new NotJson('an invalid Date');
   const data: unknown = typeof toJSON === 'function' ? toJSON.call(instance, String(key)) : instance;

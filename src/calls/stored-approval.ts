@@ -11,11 +11,11 @@ import { type RecordFormat, Records } from '../support/storage/records.js';
 import { destinationOf } from './destination.js';
 
 export interface Approval {
-  /** Of the whole definition that was approved last. */
+  /** The hash of the definition that was approved last. */
   readonly hash: string;
-  /** Without secrets, and only to show what has changed. */
+  /** That definition without secrets. It is only used to show what has changed. */
   readonly definition: Record<string, unknown>;
-  /** For listing. Release 0.1.0 wrote neither. */
+  /** Used to list approvals. Records of release 0.1.0 have neither. */
   readonly server?: string;
   readonly tool?: string;
   /** The hash of the approved definition for each destination, the newest last. Releases before 0.3.0 wrote none. */
@@ -32,7 +32,7 @@ export const APPROVAL_FORMAT: RecordFormat<Approval> = {
     isRecord(value) && typeof value.hash === 'string' && isRecord(value.definition),
 };
 
-/** The "always" for one tool. `store` is the asking manager's, since the server may be shared with other tenants. */
+/** A stored "always allow" for one tool. `store` is that of the calling tenant, since the server may be shared. */
 export class StoredApproval implements ApprovalMemory {
   readonly #store: StorePlugin;
   readonly #server: ServerContext;
@@ -47,14 +47,14 @@ export class StoredApproval implements ApprovalMemory {
   async recall(): Promise<{ approved: boolean; changes: readonly DefinitionChange[] }> {
     let stored = await this.#attempt('read', (records, id) => records.read(id));
     if (stored && this.#coversAnyDestination(stored)) {
-      // It does not say where it was given, so it stays with the first destination that uses it.
+      // An older record names no destination, so it is bound to the first one that uses it.
       const bound = await this.#update((latest) => latest !== undefined && this.#coversAnyDestination(latest));
       stored = bound ? bound.approval : this.#addedTo(stored);
     }
     if (!stored) return { approved: false, changes: [] };
     const hash = stored.destinations ? stored.destinations[destinationOf(this.#server)] : stored.hash;
     const approved = stored.destinations !== undefined && hash === hashOf(this.#tool);
-    // The definition that is kept may be one that was approved for another destination.
+    // The stored definition may be one that was approved for another destination.
     const hasChanged = !approved && hash === stored.hash;
     return { approved, changes: hasChanged ? fieldsChanged(stored.definition, this.#shown()) : [] };
   }
@@ -67,17 +67,21 @@ export class StoredApproval implements ApprovalMemory {
     return deleteApproval(this.#records(), approvalId(this.#server, this.#tool.name));
   }
 
-  /** Whether a release that knew no destinations approved this definition. Those rounded its large integers. */
+  /**
+   * Whether a record from before 0.3.0, which has no destinations and rounds large integers, approves this definition.
+   */
   #coversAnyDestination({ destinations, hash, server }: Approval): boolean {
     if (destinations) return false;
     const tool = withNearestNumbers(this.#tool);
     if (hash === hashOf(tool)) return true;
-    // Release 0.1.0 took every configured value out of a definition, and hashed what was left.
+    // Release 0.1.0 removed every configured value from a definition before hashing it.
     const { secrets } = this.#server;
     return !server && hash === hashOf(withoutSecrets(tool, 'name', secrets, (text) => secrets.redact(text)));
   }
 
-  /** Adds this approval to the record, if that `isWanted`. Gives the record as it is then, or nothing if the store fails. */
+  /**
+   * Adds this approval to the record if `isWanted` agrees. Returns the resulting record, or nothing if the store fails.
+   */
   #update(isWanted: (latest: Approval | undefined) => boolean): Promise<{ approval?: Approval } | undefined> {
     return this.#attempt('store', (records, id) =>
       records.withLock(id, async () => {
@@ -119,12 +123,12 @@ export class StoredApproval implements ApprovalMemory {
   }
 }
 
-/** Under the lock, so that an approval for another destination cannot write the record back. */
+/** Takes the lock, so that a concurrent approval for another destination cannot write the record back. */
 export function deleteApproval(records: Records<Approval>, id: string): Promise<void> {
   return records.withLock(id, () => records.delete(id));
 }
 
-/** The address is part of it, so that another program under the same name inherits nothing. */
+/** The id includes the server's address, so that another program with the same name inherits no approval. */
 export function approvalId({ name, address }: ServerContext, tool: string): string {
   return hashOf({ server: name, address, tool });
 }

@@ -1,8 +1,8 @@
 const NOTHING = Buffer.alloc(0);
-/** Pages that are never written cost nothing, and steep growth keeps the copying to a third of the bytes. */
+/** Memory that is never written costs nothing, and this factor keeps copying to a third of the bytes. */
 const GROWTH = 4;
 
-/** The part of a stream that is still needed, in one piece. A chunk that is used up at once is never copied. */
+/** The unread part of a stream, in one buffer. A chunk that is consumed at once is never copied. */
 export class ByteWindow {
   bytes: Buffer = NOTHING;
   /** The offset in the stream of `bytes[0]`. */
@@ -18,7 +18,7 @@ export class ByteWindow {
     return this.bytes[offset - this.base];
   }
 
-  /** The offset of the next such byte, or -1. */
+  /** The stream offset of the next occurrence of `byte`, or -1. */
   find(byte: number, from: number): number {
     const index = this.bytes.indexOf(byte, from - this.base);
     return index < 0 ? -1 : this.base + index;

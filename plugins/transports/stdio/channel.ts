@@ -77,7 +77,7 @@ export interface ChannelListener {
   ended(reason: PatchbayError): void;
 }
 
-/** The three pipes of one running child, from its start until nothing of it is left. */
+/** The stdin, stdout and stderr of one child process, from its start until its whole process tree has ended. */
 export class Channel {
   readonly #sent = new SentMessages();
   readonly #child: ChildProcessWithoutNullStreams;
@@ -128,7 +128,7 @@ export class Channel {
     child.stdout.on('end', lostOutput).on('error', lostOutput);
     child.stderr.setEncoding('utf8').on('data', (text: string) => this.#showStderr(this.#stderr.push(text)));
     child.stderr.on('error', (error) => settings.logger.debug(`Cannot read stderr: ${error.message}`));
-    // 'close' waits for the pipes, which a grandchild may hold open for ever.
+    // Both events, since 'close' also waits for the pipes, which a grandchild may hold open.
     child.on('exit', () => this.#endSoon()).on('close', () => this.#end());
     child.on('error', (error) => this.#endSoon(`The process failed: ${error.message}`));
   }
@@ -265,7 +265,7 @@ export class Channel {
   #skip(id: RpcId | undefined, hasEnded: boolean): void {
     if (!this.#skipping) {
       this.#settings.logger.warn(this.#tooLarge().message);
-      // Until its id is seen, it may be the answer to any request that is under way.
+      // Until its id is seen, it may be the response to any open request.
       const suspects = [...this.#sent.awaited.keys()];
       this.#skipping = { timer: setTimeout(() => this.#giveUp(), MAX_SKIP_MS), suspects };
       this.#outbox.pause();

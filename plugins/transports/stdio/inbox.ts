@@ -5,19 +5,19 @@ import type { RpcId, RpcMessage } from './messages.js';
 import { Scanner } from './scanner.js';
 import { fingerprintOf, type SentMessages } from './sent-messages.js';
 
-/** How long a doubtful message waits for the bytes that would show it to be part of a log. */
-const DOUBT_MS = 100;
-/** The same for one in the middle of a line, from a child whose last message had a line to itself. */
-const GRAVE_DOUBT_MS = 1000;
-/** After this many needless waits in a row, the child is known to leave its log lines open. */
+/** How long a message that follows other text on its line is held, in case it proves to be a logged copy. */
+const HOLD_MS = 100;
+/** The same, if text also follows it and the previous message had a line to itself. */
+const MID_LINE_HOLD_MS = 1000;
+/** After this many holds in a row that found no copy, assume that the child ends its logs with no line break. */
 const MAX_NEEDLESS_WAITS = 3;
-const REMEMBERED_CALLS = 8;
+const MAX_LATEST_BARE = 8;
 
 export interface InboxListener {
   /** The first JSON object, whatever it is. */
   firstObject(value: object): void;
   message(message: RpcMessage): void;
-  /** Something too large is being skipped. `id` is given once, when it proves to be the answer to that request. */
+  /** An oversized value is being skipped. `id` is given once, when it proves to be the response to that request. */
   oversize(id: RpcId | undefined, hasEnded: boolean): void;
   skipped?(text: string, parseError?: string): void;
 }
@@ -25,23 +25,24 @@ export interface InboxListener {
 interface Arrival {
   readonly message: RpcMessage;
   readonly isBare: boolean;
-  isQuote?: boolean;
+  isLoggedCopy?: boolean;
 }
 
 /**
- * Turns a child's stdout into its real messages, in order. One that follows other text on its line may be real, after
- * a log with no line break, or a log's copy of a message. It is dropped if the same comes on a line of its own.
+ * Extracts the real messages from a child's stdout, in order. A message is "bare" if it starts its line. One that is
+ * not may be real, after a log with no line break, or it may be a copy inside a log. It is held briefly, and dropped if
+ * the same message arrives bare.
  */
 export class Inbox {
   readonly #scanner: Scanner;
   readonly #sent: SentMessages;
   readonly #listener: InboxListener;
-  /** A doubtful message, and all that came after it. */
+  /** A message that may be a logged copy, and all that came after it, to keep their order. */
   #held: Arrival[] = [];
-  readonly #doubtful = new Map<string, Arrival[]>();
-  /** The latest bare requests and notifications, of which a log may yet print a copy. */
-  readonly #latestCalls: RpcMessage[] = [];
-  /** How the last real message stood. If it came after text, the next such one is not kept waiting. */
+  readonly #possibleCopies = new Map<string, Arrival[]>();
+  /** The latest bare requests and notifications. A logged copy may still follow each. */
+  readonly #latestBare: RpcMessage[] = [];
+  /** If the last real message was not bare, the next one that is not bare is not held. */
   #lastWasBare: boolean | undefined;
   #needlessWaits = 0;
   #hasSeenObject = false;
@@ -67,13 +68,13 @@ export class Inbox {
     this.#scanner.push(chunk);
     this.#releaseTrusted();
     const undecidedEnd = this.#scanner.undecidedEnd;
-    // A trickle of white space after a message must not put it off for ever.
+    // The timer restarts only on progress, so that trailing white space cannot delay a message for ever.
     if (undecidedEnd === before) return;
     this.#cancelSettling?.();
     this.#cancelSettling = undecidedEnd === undefined ? undefined : afterPendingReads(() => this.#settle());
   }
 
-  /** Gives up waiting on whatever is in doubt. */
+  /** Delivers all messages that are being held. */
   flush(): void {
     this.#cancelSettling?.();
     this.#scanner.settle();
@@ -85,7 +86,7 @@ export class Inbox {
     this.#releaseTrusted();
   }
 
-  /** A message that is not kept waiting still yields to a twin that has been read with it. */
+  /** Delivers messages that were held only to the end of their chunk, in case a bare copy was in the same chunk. */
   #releaseTrusted(): void {
     if (this.#held.length > 0 && !this.#cancelRelease) this.#release();
   }
@@ -101,35 +102,35 @@ export class Inbox {
       return this.#listener.skipped?.(JSON.stringify(message));
     }
     this.#noteObject(message);
-    if (isBare && !isResponse(message) && this.#latestCalls.push(message) > REMEMBERED_CALLS) this.#latestCalls.shift();
+    if (isBare && !isResponse(message) && this.#latestBare.push(message) > MAX_LATEST_BARE) this.#latestBare.shift();
     if (isBare && this.#held.length === 0) return this.#deliver(message, isBare);
     const isTrusted = isBare || this.#lastWasBare === false || this.#needlessWaits >= MAX_NEEDLESS_WAITS;
-    const doubtMs = isAmidText && this.#lastWasBare ? GRAVE_DOUBT_MS : DOUBT_MS;
-    if (!isTrusted) this.#cancelRelease ??= afterPendingReads(() => this.#release(), doubtMs);
+    const holdMs = isAmidText && this.#lastWasBare ? MID_LINE_HOLD_MS : HOLD_MS;
+    if (!isTrusted) this.#cancelRelease ??= afterPendingReads(() => this.#release(), holdMs);
     this.#hold({ message, isBare });
   }
 
   #isLateCopy(message: RpcMessage): boolean {
     if (isResponse(message)) return this.#sent.awaitedId(message.id) === undefined;
-    const index = this.#latestCalls.findIndex((call) => isDeepStrictEqual(call, message));
-    if (index >= 0) this.#latestCalls.splice(index, 1);
+    const index = this.#latestBare.findIndex((call) => isDeepStrictEqual(call, message));
+    if (index >= 0) this.#latestBare.splice(index, 1);
     return index >= 0;
   }
 
   #hold(arrival: Arrival): void {
     const { message, isBare } = arrival;
-    // A log may abridge a response, so its id is enough.
+    // A log may shorten a response, so responses are matched by id.
     const key = isResponse(message) ? `response ${message.id}` : fingerprintOf(message);
-    const twins = this.#doubtful.get(key) ?? [];
+    const twins = this.#possibleCopies.get(key) ?? [];
     this.#held.push(arrival);
     if (!isBare) {
       twins.push(arrival);
-      this.#doubtful.set(key, twins);
+      this.#possibleCopies.set(key, twins);
       return;
     }
-    for (const twin of twins) twin.isQuote = true;
-    this.#doubtful.delete(key);
-    if (this.#doubtful.size === 0) this.#release();
+    for (const twin of twins) twin.isLoggedCopy = true;
+    this.#possibleCopies.delete(key);
+    if (this.#possibleCopies.size === 0) this.#release();
   }
 
   #release(): void {
@@ -137,9 +138,10 @@ export class Inbox {
     this.#cancelRelease?.();
     this.#cancelRelease = undefined;
     this.#held = [];
-    if (held.length > 0) this.#needlessWaits = held.some(({ isQuote }) => isQuote) ? 0 : this.#needlessWaits + 1;
-    this.#doubtful.clear();
-    for (const { message, isBare, isQuote } of held) if (!isQuote) this.#deliver(message, isBare);
+    if (held.length > 0)
+      this.#needlessWaits = held.some(({ isLoggedCopy }) => isLoggedCopy) ? 0 : this.#needlessWaits + 1;
+    this.#possibleCopies.clear();
+    for (const { message, isBare, isLoggedCopy } of held) if (!isLoggedCopy) this.#deliver(message, isBare);
   }
 
   #deliver(message: RpcMessage, isBare: boolean): void {
@@ -160,8 +162,11 @@ export class Inbox {
   }
 }
 
-/** Returns a function that cancels it. After a busy spell timers run before reads, so it waits for one more read. */
-export function afterPendingReads(work: () => void, ms = DOUBT_MS): () => void {
+/**
+ * Runs `work` after `ms` and one more poll for I/O, since after a busy period timers fire before pending reads. Returns
+ * a function that cancels it.
+ */
+export function afterPendingReads(work: () => void, ms = HOLD_MS): () => void {
   let immediate: NodeJS.Immediate | undefined;
   const timer = setTimeout(() => (immediate = setImmediate(work)), ms);
   return () => {

@@ -12,7 +12,7 @@ const BACKSLASH = 0x5c;
 export const isSpace = (byte: number | undefined): boolean =>
   byte === 0x20 || byte === NEWLINE || byte === RETURN || byte === 0x09;
 
-/** The bytes of numbers and of words such as `true`. Whether they spell one is left to `JSON.parse`. */
+/** The bytes that can occur in a number or a literal such as `true`. `JSON.parse` checks the spelling. */
 const IS_SCALAR = Uint8Array.from({ length: 256 }, (_, byte) => Number(/[\w.+-]/.test(String.fromCharCode(byte))));
 
 /** Deeper nesting counts as broken, so that endless brackets take no memory. */
@@ -27,7 +27,7 @@ type Expecting = 'value' | 'key' | 'colon' | 'separator' | 'rest-of-scalar' | 'r
  */
 export type Stop = 'starved' | 'complete' | 'broken' | 'line-after-inner';
 
-/** What the top level of a value has shown of itself. It is all that is known of one too large to keep. */
+/** The JSON-RPC members seen at the top level of a value. They identify a response that is too large to keep. */
 export interface Envelope {
   /** The JSON of its `id`. */
   id?: string;
@@ -40,7 +40,7 @@ export class JsonWalker {
   position: number;
   /** Whether nothing but white space has followed the opening bracket. */
   isEmptySoFar = true;
-  /** The inner object or array that is the last thing read, but for white space. */
+  /** The inner object or array that has just ended, if only white space has followed it. */
   lastInner: { start: number; end: number } | undefined;
   /** The start of each open object, and `-1 - start` for each open array. */
   readonly #open: number[] = [];
@@ -62,7 +62,7 @@ export class JsonWalker {
     return this.position === this.#lineStart;
   }
 
-  /** Reads on through `bytes`, whose first byte is at offset `base`. */
+  /** Continues the walk through `bytes`, whose first byte is at stream offset `base`. */
   walk(bytes: Buffer, base: number): Stop {
     let at = this.position - base;
     let stop: Stop | undefined;

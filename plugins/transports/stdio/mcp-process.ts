@@ -45,7 +45,7 @@ const OPTION_RULES: Rules<MCPProcessOptions> = {
   startupTimeoutMs: rules.duration,
   shutdownTimeoutMs: rules.wait,
   requestTimeoutMs: rules.duration,
-  // A transport plugin passes on all of its manager's limits.
+  // All limits are accepted, so that a transport plugin can pass on its context's `limits`.
   limits: rules.limits,
   logger: rules.logger,
   name: rules.text,
@@ -61,7 +61,7 @@ interface Events {
   response: [message: RpcMessage];
   stderr: [text: string];
   exit: [code: number | null, signal: NodeJS.Signals | null];
-  /** The child could not start, or ended unasked. With no listener, nothing is thrown. */
+  /** The child could not start, or ended without `close()`. With no listener, nothing is thrown. */
   error: [error: PatchbayError];
 }
 

@@ -6,13 +6,13 @@ export interface ProcessEntry {
   readonly pid: number;
   readonly parent: number;
   readonly group: number;
-  /** Only Linux tells it. Elsewhere it is `NaN`. */
+  /** `NaN` on systems other than Linux. */
   readonly session: number;
 }
 
 let nextReading: Promise<ProcessEntry[] | undefined> | undefined;
 
-/** One reading serves all who ask in the same turn, as when many servers close together. */
+/** Calls in the same turn share one reading of the table, since many servers often close together. */
 export function sharedProcessTable(): Promise<ProcessEntry[] | undefined> {
   nextReading ??= nextTurn().then(() => {
     nextReading = undefined;
@@ -21,7 +21,10 @@ export function sharedProcessTable(): Promise<ProcessEntry[] | undefined> {
   return nextReading;
 }
 
-/** The living processes of a POSIX system, if it will tell. A zombie is left out: a container may never reap it. */
+/**
+ * The running processes of a POSIX system, if they can be listed. Zombies are left out, since a container may never
+ * reap them.
+ */
 export function readProcessTable(): ProcessEntry[] | undefined {
   try {
     return (process.platform === 'linux' ? rowsFromProc() : rowsFromPs())

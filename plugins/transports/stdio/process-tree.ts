@@ -9,7 +9,7 @@ const isWindows = process.platform === 'win32';
 
 const FIRST_POLL_MS = 5;
 const MAX_POLL_MS = 100;
-/** A process that is stuck in the kernel, or belongs to another user, outlasts even SIGKILL. */
+/** The wait after SIGKILL is bounded, since a process that is stuck in the kernel or has another owner survives it. */
 const AFTER_KILL_MS = 2000;
 const TASKKILL = join(process.env.SYSTEMROOT ?? 'C:\\Windows', 'System32', 'taskkill.exe');
 
@@ -39,9 +39,9 @@ export class ProcessTree {
     if (!isWindows) this.#addGroup(child.pid!);
   }
 
-  /** Asks by `closeInput`, then by SIGTERM after half of `graceMs`, and kills what is left after all of it. */
+  /** Calls `closeInput`, sends SIGTERM after half of `graceMs`, and sends SIGKILL after all of it. */
   async end(closeInput: () => void, graceMs: number): Promise<void> {
-    // While the child lives, since the trail to its descendants is lost with it.
+    // Find the descendants first: once the child exits, they no longer name it as their parent.
     if (!isWindows) this.#adopt(await sharedProcessTable());
     closeInput();
     await settledWithin(this.#exited, graceMs / 2);
@@ -58,7 +58,7 @@ export class ProcessTree {
   }
 
   async #endOnWindows(): Promise<void> {
-    // The id of a child that has exited may be another's by now.
+    // The id of a child that has exited may have been reused.
     if (this.#child.exitCode !== null || this.#child.signalCode !== null) return;
     await new Promise((resolve) => execFile(TASKKILL, this.#taskkillArguments, { windowsHide: true }, resolve));
   }
@@ -83,7 +83,7 @@ export class ProcessTree {
     return table?.some(({ group }) => this.#groups.has(group)) ?? true;
   }
 
-  /** Whether any process got it. */
+  /** Returns whether any process received the signal. */
   #signal(signal: NodeJS.Signals | 0): boolean {
     const reached = [...this.#groups].filter((group) => {
       try {
@@ -95,7 +95,7 @@ export class ProcessTree {
     return reached.length > 0;
   }
 
-  /** The child leads a session of its own, so no group that a descendant is in can hold a stranger. */
+  /** The child leads its own session, so these groups cannot contain an unrelated process. */
   #adopt(table: ProcessEntry[] = []): void {
     for (let known = 0; known < this.#groups.size; ) {
       known = this.#groups.size;

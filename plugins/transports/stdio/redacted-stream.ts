@@ -1,6 +1,6 @@
 import type { SecretSet } from '../../../src/plugin/index.js';
 
-/** The start of a secret that is shorter than this tells nothing, and is most likely ordinary text. */
+/** A shorter prefix of a secret reveals nothing, and is probably ordinary text. */
 const MIN_REDACTED_PREFIX = 6;
 
 /** Removes secrets from text that comes in pieces, by holding back an ending that may be the start of one. */

@@ -15,9 +15,9 @@ import {
 } from './json-walker.js';
 import { isMessage, type RpcMessage } from './messages.js';
 
-/** A line that has grown this long, from a server that writes lines, is left unread until it ends. */
+/** If the child writes one message per line, a line of this length is not scanned until its line break arrives. */
 const LONG_LINE_BYTES = 16 * 1024;
-/** How much is kept of the end of something too large, for a message that may begin there. */
+/** How much of the end of an oversized value is kept, in case a message begins there. */
 const KEPT_BYTES = 1024;
 
 export interface ScanListener {
@@ -28,7 +28,7 @@ export interface ScanListener {
   message(message: RpcMessage, isBare: boolean, isAmidText: boolean): void;
   /** Any other top-level object, such as a log record. */
   otherObject(value: object): void;
-  /** Something has outgrown the limit and is being skipped. Called as more of it is seen, and last with `hasEnded`. */
+  /** An oversized value is being skipped. Called as more of it arrives, and last with `hasEnded`. */
   oversize(envelope: Envelope | undefined, hasEnded: boolean): void;
   skipped?(text: string, parseError?: string): void;
 }
@@ -50,7 +50,7 @@ export class Scanner {
   #isBare = true;
   #writesLines = false;
   #isSkipping = false;
-  /** Each of these marks how far one kind of search has been, so that none goes over the same bytes again. */
+  /** How far each kind of search has got, so that no bytes are searched twice. */
   #searchedForNewline = 0;
   #triedAsLine = 0;
   #triedAsInner = 0;
@@ -60,7 +60,7 @@ export class Scanner {
     this.#maxBytes = maxBytes;
   }
 
-  /** Where the message ends that `settle` could find, if there may be one. */
+  /** The end offset of a message that `settle` might find. */
   get undecidedEnd(): number | undefined {
     if (this.#walker) return this.#walker.lastInner?.end;
     return this.#position < this.#window.end ? this.#window.end : undefined;
@@ -74,14 +74,16 @@ export class Scanner {
     this.#scan();
   }
 
-  /** For when the stream has gone quiet: a message at the end of an unfinished value was not part of that value. */
+  /** Called when the stream has gone quiet. A complete message at the end of an unfinished value is then delivered. */
   settle(): void {
     this.#writesLines = false;
     this.#scan();
     if (this.#walker && this.#takeInner(this.#walker)) this.#scan();
   }
 
-  /** The usual case, with one decoding for the chunk: reads the leading lines that are one message each. Returns the rest. */
+  /**
+   * The fast path: decodes the chunk once, and delivers its leading lines that are one message each. Returns the rest.
+   */
   #readCleanLines(chunk: Buffer): Buffer | undefined {
     const text = chunk.toString();
     let lines = 0;
@@ -157,13 +159,13 @@ export class Scanner {
       this.#isBare = walker.isAtLineStart;
       this.#resumeAt(this.#swallowedBrace(walker) ?? walker.position, walker);
     } else if (walker.lastInner!.start >= this.#triedAsInner) {
-      // No printer of JSON breaks a line here, so this is likely a message after a log that was cut short.
+      // No JSON printer breaks a line here, so this is probably a message that follows a truncated log.
       this.#takeInner(walker);
     }
     return true;
   }
 
-  /** An array of objects is not a value to skip: each of them is read as if it stood alone. */
+  /** An array of objects is a JSON-RPC batch, so each object is read by itself. */
   #isBatch(walker: JsonWalker): boolean {
     const window = this.#window;
     if (window.at(walker.start) !== OPEN_BRACKET || !walker.isEmptySoFar) return false;
@@ -172,7 +174,7 @@ export class Scanner {
     return window.at(next) === OPEN_BRACE;
   }
 
-  /** A message's `{"` ends a string that noise left open, and the value breaks on the next byte. */
+  /** If noise left a string open, the `{"` that starts the next message closes it. Returns the offset of that brace. */
   #swallowedBrace({ start, position }: JsonWalker): number | undefined {
     const window = this.#window;
     let at = window.at(position - 1) === QUOTE ? position - 2 : position - 1;

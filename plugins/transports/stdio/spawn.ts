@@ -11,7 +11,7 @@ export async function spawnChild(config: StdioConfig): Promise<ChildProcessWitho
   const { command, args = [], env, cwd } = config;
   // Windows needs help to find .cmd shims and to quote for them.
   const start = isWindows ? ((await import('cross-spawn')).default as typeof spawn) : spawn;
-  // A spawn holds the event loop until the program runs.
+  // A spawn blocks the event loop until the program runs, so each gets a turn of its own.
   await nextFreeTurn();
   try {
     const child = start(command, args, { env: childEnvironment(env), cwd, detached: !isWindows, windowsHide: true });
@@ -29,7 +29,7 @@ function explain(error: unknown, { command, cwd }: StdioConfig): string {
   const { code } = error as NodeJS.ErrnoException;
   const subject = `The command ${quoted(command)}`;
   if (code === 'EACCES') return `${subject} is not an executable file (EACCES). Check its path and its permissions.`;
-  // Node's own message would show the value.
+  // Node's own message would show the value, which may be a secret.
   if (code === 'ERR_INVALID_ARG_VALUE') return `${subject} is empty, or has a NUL character in "args", "env" or "cwd".`;
   if (code !== 'ENOENT') return `${subject} could not be started: ${messageOf(error)}`;
   if (/[/\\]/.test(command) && existsSync(resolve(cwd ?? '', command))) {

@@ -19,8 +19,8 @@ const watched = new Set<number>();
 let shell: { process: ChildProcessByStdio<Writable, null, null>; gone: Promise<unknown> } | undefined;
 
 /**
- * Has a process group ended when this process ends, however that happens. One small shell, which lives only while
- * there are groups, waits on a pipe from us. That takes no signal handler, and works after SIGKILL too.
+ * Ends a process group when this process ends, for whatever reason. One shell, which runs only while there are groups,
+ * waits for its stdin to close. That needs no signal handler, and also works after SIGKILL.
  */
 export function watchGroup(group: number): void {
   if (watched.has(group)) return;
@@ -29,7 +29,7 @@ export function watchGroup(group: number): void {
   else startShell();
 }
 
-/** Resolves when the shell is gone too, if this was its last group. */
+/** Stops watching a group. If it was the last, this resolves when the shell has exited. */
 export async function unwatchGroup(group: number): Promise<void> {
   if (!watched.delete(group) || !shell) return;
   if (watched.size > 0) return tell('-', group);
@@ -41,7 +41,7 @@ export async function unwatchGroup(group: number): Promise<void> {
 }
 
 function tell(change: '+' | '-', group: number): void {
-  // Out of file descriptors, a child has no stdin.
+  // If file descriptors have run out, the child has no stdin.
   shell?.process.stdin?.write(`${change} ${group}\n`);
 }
 
