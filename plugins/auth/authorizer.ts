@@ -11,15 +11,18 @@ import type { Grant } from './formats.js';
 import { noteServerAddress } from './http/network-policy.js';
 import { includesScopes } from './scopes.js';
 import type { ServerAccount } from './server-account.js';
-import { loginRequired, type Setup } from './setup.js';
+import { loginRequired, type OAuthSetup } from './setup.js';
 
-/** How often each step may be tried for one request, so that a server which refuses everything ends in an error. */
+/** The most tries of each recovery step for one request, so that a server which rejects every token causes an error. */
 const MAX_TRIES = { nonce: 2, renew: 2, acquire: 1, stepUp: 2 };
 
-/** Each holds the nonce that the server last gave for its key. */
+/** Each session remembers the last DPoP nonce that the server sent for its key. */
 const dpopSessions = new WeakMap<Grant, Promise<DpopSession>>();
 
-/** Sends each request with the account's token, and after a refusal tries a new nonce, a refresh and then a login. */
+/**
+ * Sends each request with the account's token. After a 401 or 403 it tries a new DPoP nonce, a refresh, and then a
+ * login.
+ */
 export function authorizerFor(account: ServerAccount): Authorizer {
   return async (request, send) => {
     const left = { ...MAX_TRIES };
@@ -37,7 +40,7 @@ export function authorizerFor(account: ServerAccount): Authorizer {
       const challenge = challengeOf(response);
       if (challenge.error === 'use_dpop_nonce' && dpop && left.nonce-- > 0) continue;
       if (challenge.error === 'insufficient_scope') {
-        // Asking again for what has been asked for would only bring the same token.
+        // Requesting scopes that were already requested would only return the same token.
         const isWider = !grant || !includesScopes(grant.scope, challenge.scope);
         if (!isWider || left.stepUp-- === 0) throw stillRefused(account.setup, response, challenge);
         grant = await account.acquire(grant, challenge, mayAsk);
@@ -70,7 +73,7 @@ async function headersFor(
   return { authorization: `DPoP ${accessToken}`, dpop: await dpop.buildProof({ htm: method, htu: url, accessToken }) };
 }
 
-function stillRefused(setup: Setup, response: AuthorizedResponse, challenge: Challenge): PatchbayError {
+function stillRefused(setup: OAuthSetup, response: AuthorizedResponse, challenge: Challenge): PatchbayError {
   const { error, errorDescription, scope = '' } = challenge;
   const cause = new HttpError(response);
   const detail = errorDescription ? ` (${errorDescription})` : '';
@@ -78,6 +81,6 @@ function stillRefused(setup: Setup, response: AuthorizedResponse, challenge: Cha
     error === 'insufficient_scope'
       ? `It needs the scope "${scope}", which was not granted${detail}.`
       : `It refuses a token that was just issued${detail}.`;
-  if (setup.needsPerson) return loginRequired(setup, problem, cause);
+  if (setup.needsUser) return loginRequired(setup, problem, cause);
   return new PatchbayError('AUTH_REQUIRED', `${problem} Check its "oauth" settings.`, { cause });
 }

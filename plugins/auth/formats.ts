@@ -1,40 +1,41 @@
 import type { JsonWebKey } from 'node:crypto';
 import type { AuthorizationServerMetadata, OAuthClientInformationMixed } from '@modelcontextprotocol/client';
 import { isRecord, type RecordFormat } from '../../src/plugin/index.js';
-import type { TokenFormat } from './tokens/token-store.js';
 
-export type Client = OAuthClientInformationMixed & { readonly redirect_uris?: string[]; readonly scope?: string };
+export type OAuthClient = OAuthClientInformationMixed & { readonly redirect_uris?: string[]; readonly scope?: string };
 
 export type IssuerMetadata = AuthorizationServerMetadata & {
   readonly device_authorization_endpoint?: string;
   readonly revocation_endpoint?: string;
 };
 
-/** Who issues tokens for a server, as discovery found it. */
+/** A server's authorization server and resource identifier, as found by discovery. */
 export interface Authority {
   readonly issuer: string;
-  /** Absent for a server of 2025-03-26 that publishes none, whose endpoints have fixed paths. */
+  /** Absent for a server of protocol 2025-03-26 that publishes no metadata. Its endpoints have fixed paths. */
   readonly metadata?: IssuerMetadata;
   /** Absent if the server publishes no resource metadata. */
   readonly resource?: string;
 }
 
-/** What tokens are asked for with. */
+/** The parameters of a token request. */
 export interface GrantRequest {
   readonly authority: Authority;
-  /** The client, unless it is the one in the config, whose secret is not stored. */
-  readonly client?: Client;
-  /** All that was asked for or given, so that a step-up neither loses a scope nor asks again for a refused one. */
+  /** Absent for the client in the config, whose secret is never stored. */
+  readonly client?: OAuthClient;
+  /**
+   * Every scope requested or granted so far, so that a step-up keeps them all and does not repeat a refused request.
+   */
   readonly scope?: string;
-  /** The private key that the tokens are bound to. */
+  /** The DPoP private key that the tokens are bound to. */
   readonly dpopKey?: JsonWebKey;
 }
 
-/** Tokens, with all that it takes to refresh them. Kept by entry, issuer and resource. */
+/** Tokens, with everything needed to refresh them. Keyed by server entry, issuer and resource. */
 export interface Grant extends GrantRequest {
   /** The name of the server entry whose login it is. Release 0.2.0 and earlier did not record it. */
   readonly entry?: string;
-  /** It has no `entry`, and may be the login of any of several. */
+  /** Set on a legacy grant (one with no `entry`) that may belong to any of several entries. */
   readonly isContested?: boolean;
   readonly accessToken: string;
   readonly refreshToken?: string;
@@ -46,7 +47,7 @@ export interface Grant extends GrantRequest {
   readonly pinnedIssuer?: string;
   /** The scopes that the issuer says it gave. */
   readonly grantedScope?: string;
-  /** The issuer wants `scope` and no `resource` in a refresh. */
+  /** The issuer needs `scope` and rejects `resource` in a refresh request. */
   readonly refreshesByScope?: boolean;
   /** Identifies the login. A refresh keeps it. */
   readonly loggedInAt?: number;
@@ -60,29 +61,34 @@ export interface Grant extends GrantRequest {
 export interface ServerRecord {
   readonly issuer: string;
   readonly resource?: string;
-  /** What the server asked for when nobody could log in. The next login includes it. */
+  /** Scopes that the server demanded while no user could log in. The next login requests them. */
   readonly wantedScope?: string;
 }
 
-/** An entry's last logout. It voids each login made before it, however late another process saves that. */
-export interface Logout {
+/** An entry's last logout. It invalidates every earlier login, even one that another process saves afterwards. */
+export interface LogoutRecord {
   readonly loggedOutAt: number;
 }
 
-/** All that it takes to redeem the code that a callback brings. */
+/** Everything needed to redeem the authorization code in a callback. */
 export interface CodeRequest extends GrantRequest {
   readonly state: string;
   readonly codeVerifier: string;
   readonly redirectUri: string;
 }
 
-/** A login that any process may complete. Kept by its `state`. */
+/** A login that any process may complete. Keyed by its `state`. */
 export interface PendingLogin {
   readonly server: string;
   /** Tells the server apart from a later one of the same name. */
   readonly serverId: string;
   readonly expiresAt: number;
   readonly request: CodeRequest;
+}
+
+export interface TokenFormat<Value> extends RecordFormat<Value> {
+  /** Whether this process's value should overwrite one that has replaced `lastSeen` in the store. By default, no. */
+  supersedes?(ours: Value, theirs: Value, lastSeen: Value | undefined): boolean;
 }
 
 const hasIssuer = (value: unknown): boolean => isRecord(value) && typeof value.issuer === 'string';
@@ -105,17 +111,17 @@ export const SERVERS: RecordFormat<ServerRecord> = {
   isValid: (value): value is ServerRecord => hasIssuer(value),
 };
 
-export const LOGOUTS: RecordFormat<Logout> = {
+export const LOGOUTS: RecordFormat<LogoutRecord> = {
   kind: 'oauth-logout',
   version: 1,
-  isValid: (value): value is Logout => isRecord(value) && typeof value.loggedOutAt === 'number',
+  isValid: (value): value is LogoutRecord => isRecord(value) && typeof value.loggedOutAt === 'number',
 };
 
 /** Dynamically registered clients, kept by issuer, resource and redirect URI. */
-export const REGISTRATIONS: RecordFormat<Client> = {
+export const REGISTRATIONS: RecordFormat<OAuthClient> = {
   kind: 'oauth-client',
   version: 1,
-  isValid: (value): value is Client => isRecord(value) && typeof value.client_id === 'string',
+  isValid: (value): value is OAuthClient => isRecord(value) && typeof value.client_id === 'string',
 };
 
 export const PENDING_LOGINS: RecordFormat<PendingLogin> = {

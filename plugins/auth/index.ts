@@ -7,17 +7,17 @@ import {
   type OAuthOptions,
   onAbort,
   type StorePlugin,
-  type TransportContext,
+  type ConnectionContext,
 } from '../../src/plugin/index.js';
-import type { AccountRecords, StoreState } from './tokens/account-records.js';
+import { StoreState } from './tokens/store-state.js';
 import type { ServerAccount } from './server-account.js';
 import type { HttpConfig } from './setup.js';
 
-/** OAuth 2.1 as MCP specifies it, for HTTP and SSE servers. Its parts are loaded when they are first needed. */
+/** OAuth 2.1 as MCP specifies it, for HTTP and SSE servers. Its parts are imported on first use. */
 export class OAuthPlugin implements AuthPlugin {
   readonly #options: OAuthOptions;
-  /** The transports that one connection tries in turn share a context, and so one login. */
-  readonly #accounts = new WeakMap<TransportContext, Promise<ServerAccount>>();
+  /** The transports that one connection attempt tries in turn share a context, and therefore one login. */
+  readonly #accounts = new WeakMap<ConnectionContext, Promise<ServerAccount>>();
   readonly #states = new WeakMap<StorePlugin, StoreState>();
 
   constructor(options: OAuthOptions = {}) {
@@ -25,96 +25,68 @@ export class OAuthPlugin implements AuthPlugin {
     this.#options = options;
   }
 
-  register(config: HttpConfig, { name, store, signal }: TransportContext): void {
+  register(config: HttpConfig, { name, store, signal }: ConnectionContext): void {
     const { entries } = this.#stateOf(store);
     const entry = { name, config };
     entries.add(entry);
     onAbort(signal, () => entries.delete(entry));
   }
 
-  async authorizer(config: HttpConfig, context: TransportContext): Promise<Authorizer> {
+  async authorizer(config: HttpConfig, context: ConnectionContext): Promise<Authorizer> {
     const [{ authorizerFor }, account] = await Promise.all([import('./authorizer.js'), this.#account(config, context)]);
     return authorizerFor(account);
   }
 
-  async login(config: HttpConfig, context: TransportContext): Promise<void> {
+  async login(config: HttpConfig, context: ConnectionContext): Promise<void> {
     await (await this.#account(config, context)).login();
   }
 
-  async logout(config: HttpConfig, context: TransportContext): Promise<void> {
+  async logout(config: HttpConfig, context: ConnectionContext): Promise<void> {
     await (await this.#account(config, context)).logout();
   }
 
-  async beginLogin(config: HttpConfig, context: TransportContext): Promise<LoginLink> {
-    const isDeviceFlow = config.oauth && config.oauth.grant === 'device_code';
-    if (!isDeviceFlow) return (await this.#account(config, context)).beginLogin();
-    const [{ beginDeviceLogin }, records] = await Promise.all([
-      import('./background-login.js'),
-      this.#records(config, context),
-    ]);
-    return beginDeviceLogin(records);
+  async beginLogin(config: HttpConfig, context: ConnectionContext): Promise<LoginLink> {
+    return (await this.#account(config, context)).beginLogin();
   }
 
-  async serverOfCallback(url: string | URL, context: Pick<TransportContext, 'store' | 'logger'>): Promise<string> {
+  async serverOfCallback(url: string | URL, context: Pick<ConnectionContext, 'store' | 'logger'>): Promise<string> {
     const { callbackParameters, PendingLogins } = await import('./flows/pending-logins.js');
     return (await new PendingLogins(context).find(callbackParameters(url))).server;
   }
 
-  async completeLogin(config: HttpConfig, context: TransportContext, callbackUrl: string | URL): Promise<void> {
+  async completeLogin(config: HttpConfig, context: ConnectionContext, callbackUrl: string | URL): Promise<void> {
     await (await this.#account(config, context)).completeLogin(callbackUrl);
   }
 
   async watch(
     config: HttpConfig,
-    context: TransportContext,
+    context: ConnectionContext,
     listener: (change: 'login' | 'logout') => void,
   ): Promise<void> {
-    if (!context.store.watch || config.oauth === false) return;
-    const [{ watchLogin }, records] = await Promise.all([
-      import('./tokens/login-watch.js'),
-      this.#records(config, context),
-    ]);
-    if (records.setup.needsPerson) await watchLogin(records, listener);
+    if (context.store.watch && config.oauth !== false) await (await this.#account(config, context)).watch(listener);
   }
 
   async flush(store: StorePlugin): Promise<void> {
-    const state = this.#states.get(store);
-    if (!state) return;
-    while (state.exchanges.size > 0) await Promise.allSettled(state.exchanges);
-    await Promise.all([...state.cache.values()].flatMap((record) => record.retry?.() ?? []));
+    await this.#states.get(store)?.flush();
   }
 
-  async revokeAll(context: TransportContext, configs: readonly HttpConfig[] = []): Promise<void> {
+  async revokeAll(context: ConnectionContext, configs: readonly HttpConfig[] = []): Promise<void> {
     const { revokeAll } = await import('./tokens/revocation.js');
     await revokeAll(context, this.#stateOf(context.store), configs);
   }
 
-  #account(config: HttpConfig, context: TransportContext): Promise<ServerAccount> {
+  #account(config: HttpConfig, context: ConnectionContext): Promise<ServerAccount> {
     const account =
       this.#accounts.get(context) ??
-      Promise.all([import('./server-account.js'), this.#records(config, context)]).then(
-        ([{ ServerAccount }, records]) => new ServerAccount(records),
+      import('./server-account.js').then(({ ServerAccount }) =>
+        ServerAccount.of(config, context, this.#options, this.#stateOf(context.store)),
       );
     this.#accounts.set(context, account);
     return account;
   }
 
-  async #records(config: HttpConfig, context: TransportContext): Promise<AccountRecords> {
-    const [{ AccountRecords }, { setupFor }] = await Promise.all([
-      import('./tokens/account-records.js'),
-      import('./setup.js'),
-    ]);
-    return new AccountRecords(setupFor(config, context, this.#options), this.#stateOf(context.store));
-  }
-
   #stateOf(store: StorePlugin): StoreState {
-    const state = this.#states.get(store) ?? {
-      cache: new Map(),
-      entries: new Set(),
-      exchanges: new Set(),
-      loadedGrants: new Map(),
-      ownChanges: new Map(),
-    };
+    const state = this.#states.get(store) ?? new StoreState();
     this.#states.set(store, state);
     return state;
   }

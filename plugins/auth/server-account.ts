@@ -1,23 +1,25 @@
-import type { LoginLink } from '../../src/plugin/index.js';
+import { type ConnectionContext, type LoginLink, messageOf, type OAuthOptions } from '../../src/plugin/index.js';
 import { ignore } from '../shared/ignore.js';
-import type { AccountRecords } from './tokens/account-records.js';
+import { AccountRecords } from './tokens/account-records.js';
+import { watchLogin } from './tokens/login-watch.js';
+import type { StoreState } from './tokens/store-state.js';
 import type { Challenge } from './discovery/challenge.js';
 import { type Grant, replaces, usable } from './formats.js';
 import type { LoginFlows } from './flows/login-flows.js';
 import { includesScopes } from './scopes.js';
-import { addSecretsOf, type Setup } from './setup.js';
+import { addSecretsOf, type HttpConfig, type OAuthSetup, setupFor } from './setup.js';
 
-/** How soon a renewal that failed before the token's expiry is tried again. */
+/** The delay before a failed early refresh is tried again. */
 const RENEW_RETRY_MS = 5000;
 
 /**
- * One server's tokens: the grant in use, and each way of replacing it.
- * Whatever talks to an issuer needs the SDK, which is slow to load, and so is imported only when a token is needed.
+ * One server's current grant, and the ways to replace it. Code that talks to an issuer needs the SDK, which is slow to
+ * load, so it is imported only when a token is needed.
  */
 export class ServerAccount {
-  readonly setup: Setup;
+  readonly setup: OAuthSetup;
   readonly #records: AccountRecords;
-  /** Work under way, by kind. All the requests that need it share it. */
+  /** Operations in flight, by kind. Concurrent requests share one. */
   readonly #inFlight = new Map<string, Promise<Grant | undefined>>();
   #grant: Grant | undefined;
   #loaded: Promise<void> | undefined;
@@ -26,6 +28,10 @@ export class ServerAccount {
   constructor(records: AccountRecords) {
     this.setup = records.setup;
     this.#records = records;
+  }
+
+  static of(config: HttpConfig, context: ConnectionContext, options: OAuthOptions, state: StoreState): ServerAccount {
+    return new ServerAccount(new AccountRecords(setupFor(config, context, options), state));
   }
 
   /** The grant to send now, renewed first if it is about to expire. */
@@ -39,7 +45,7 @@ export class ServerAccount {
     return this.#grant;
   }
 
-  /** A grant other than the one refused, from the store or by a refresh. Nobody is asked. */
+  /** Replaces a rejected grant from the store or by a refresh, with no user interaction. */
   async renew(refused: Grant | undefined): Promise<Grant | undefined> {
     if (replaces(this.#grant, refused)) return this.#grant;
     return this.#once('renew', async () => {
@@ -49,16 +55,16 @@ export class ServerAccount {
     });
   }
 
-  /** A new grant that meets a challenge. */
+  /** Obtains a new grant that satisfies a challenge. With `mayAsk`, that may start a login. */
   async acquire(refused: Grant | undefined, challenge: Challenge, mayAsk: boolean): Promise<Grant | undefined> {
-    // One login at a time: the one under way may well meet this challenge too.
+    // One login at a time, since the one in progress may satisfy this challenge too.
     while (mayAsk && this.#inFlight.has('login')) await this.#inFlight.get('login');
     const isEnough = (grant: Grant | undefined): boolean =>
       replaces(grant, refused) && includesScopes(grant?.scope, challenge.scope);
     if (isEnough(this.#grant)) return this.#grant;
-    const refusal = { challenge, mayAsk, hadToken: refused !== undefined, isEnough };
+    const rejection = { challenge, mayAsk, hadToken: refused !== undefined, isEnough };
     return this.#once(mayAsk ? 'login' : `acquire ${challenge.scope}`, async () =>
-      (await this.#flows()).answer(refusal),
+      (await this.#flows()).recover(rejection),
     );
   }
 
@@ -67,6 +73,7 @@ export class ServerAccount {
   }
 
   beginLogin(): Promise<LoginLink> {
+    if (this.setup.oauth.grant === 'device_code') return this.#beginDeviceLogin();
     return this.#withClearErrors(async () => (await this.#flows()).begin());
   }
 
@@ -77,6 +84,29 @@ export class ServerAccount {
   async logout(): Promise<void> {
     const { logOut } = await import('./tokens/revocation.js');
     await logOut(this.#records).finally(() => this.#use(undefined));
+  }
+
+  async watch(listener: (change: 'login' | 'logout') => void): Promise<void> {
+    if (this.setup.needsUser) await watchLogin(this.#records, listener);
+  }
+
+  /** Resolves when the device flow has a code to show. Polling for the tokens continues in the background. */
+  #beginDeviceLogin(): Promise<LoginLink> {
+    return new Promise((resolve, reject) => {
+      let isShown = false;
+      const openUrl = ({ url, userCode }: LoginLink): void => {
+        isShown = true;
+        resolve({ url, userCode });
+      };
+      // No request waits for this login, so the server's timeouts keep running.
+      const context: ConnectionContext = { ...this.setup.context, withoutTimeouts: (work) => work() };
+      const setup = { ...this.setup, context, options: { ...this.setup.options, openUrl } };
+      // The watcher must report this login, since that is what connects the server afterwards.
+      new ServerAccount(new AccountRecords(setup, this.#records.state, true)).login().catch((error: unknown) => {
+        if (!isShown) reject(error);
+        else if (!context.signal.aborted) context.logger.warn(messageOf(error));
+      });
+    });
   }
 
   async #flows(): Promise<LoginFlows> {
@@ -102,7 +132,7 @@ export class ServerAccount {
     return grant;
   }
 
-  /** Runs `work` unless work of its kind is under way, and puts the grant that it gives to use. */
+  /** Runs `work` unless an operation of this kind is in flight, and makes the resulting grant the current one. */
   #once(kind: string, work: () => Promise<Grant | undefined>): Promise<Grant | undefined> {
     const running =
       this.#inFlight.get(kind) ??

@@ -1,6 +1,6 @@
 import { quoted, type Rules, rules, type ServerOAuthConfig } from '../../src/plugin/index.js';
 
-/** The login's safety rests on these, or they have settings of their own. */
+/** `authorizationParams` may not set these: the flow's security depends on them, or they have their own settings. */
 const RESERVED_PARAMS =
   /^(client_(id|secret)|code_challenge(_method)?|redirect_uri|resource|response_type|scope|state)$/;
 
@@ -22,7 +22,7 @@ const RULES: Rules<ServerOAuthConfig> = {
 /** The rule for a server's `oauth` settings. */
 export const SERVER_OAUTH = rules.nested(RULES);
 
-/** What is wrong between settings that each keep to their rule. */
+/** Describes a conflict between settings that are each valid alone. */
 export function conflictIn(oauth: ServerOAuthConfig): string | undefined {
   const { clientId, clientSecret, privateKey, grant, assertion, authorizationParams = {} } = oauth;
   if (!clientId && (clientSecret || privateKey)) return 'needs "oauth.clientId" beside the secret or key';

@@ -5,7 +5,7 @@ import {
   quoted,
   type ServerOAuthConfig,
   type TransportConfig,
-  type TransportContext,
+  type ConnectionContext,
 } from '../../src/plugin/index.js';
 import { Address } from '../http/address.js';
 import type { Grant } from './formats.js';
@@ -16,21 +16,21 @@ const DEFAULT_LOGIN_TIMEOUT_MS = 5 * 60_000;
 export type HttpConfig = TransportConfig<'http' | 'sse'>;
 
 /** One server's checked OAuth settings, with its address and context. */
-export interface Setup {
+export interface OAuthSetup {
   readonly config: HttpConfig;
   readonly address: Address;
   readonly oauth: ServerOAuthConfig;
   readonly options: OAuthOptions;
-  readonly context: TransportContext;
+  readonly context: ConnectionContext;
   readonly redirectUri: string | undefined;
   readonly loginTimeout: number;
-  /** Whether tokens come from a person's login, and not from the client's own credentials. */
-  readonly needsPerson: boolean;
-  /** Whether a refusal may start a login. */
+  /** Whether tokens come from a user's login, and not from the client's own credentials. */
+  readonly needsUser: boolean;
+  /** Whether a 401 or 403 may start a login. */
   readonly isInteractive: boolean;
 }
 
-export function setupFor(config: HttpConfig, context: TransportContext, options: OAuthOptions): Setup {
+export function setupFor(config: HttpConfig, context: ConnectionContext, options: OAuthOptions): OAuthSetup {
   const oauth = config.oauth || {};
   checkOptions('Its config', { oauth }, { oauth: SERVER_OAUTH });
   const problem = conflictIn(oauth);
@@ -48,25 +48,25 @@ export function setupFor(config: HttpConfig, context: TransportContext, options:
     context,
     redirectUri: oauth.redirectUri ?? options.redirectUri,
     loginTimeout: options.loginTimeout ?? DEFAULT_LOGIN_TIMEOUT_MS,
-    needsPerson: needsPerson(oauth),
-    // The terminal is the operator's, so it is no place for a tenant's login.
+    needsUser: needsUser(oauth),
+    // The terminal belongs to the operator, so a tenant's login must not be shown there.
     isInteractive: options.interactive ?? (hasHook || (hasTerminal && context.tenant === undefined)),
   };
 }
 
-export function needsPerson({ grant, assertion }: ServerOAuthConfig): boolean {
+export function needsUser({ grant, assertion }: ServerOAuthConfig): boolean {
   return grant !== 'client_credentials' && !assertion;
 }
 
-/** The error for a server that needs a person's login which cannot be had now. */
-export function loginRequired({ context }: Setup, problem: string, cause?: unknown): PatchbayError {
+/** The error for a server that needs a login which cannot be started here. */
+export function loginRequired({ context }: OAuthSetup, problem: string, cause?: unknown): PatchbayError {
   const { name } = context;
   const argument = /^\w[\w.-]*$/.test(name) ? name : `'${name.replaceAll("'", `'\\''`)}'`;
   const remedy = `Run \`patchbay login ${argument}\`, or call manager.login(${quoted(name)}).`;
   return new PatchbayError('AUTH_REQUIRED', `${problem} ${remedy}`, { cause });
 }
 
-export function addSecretsOf({ context }: Setup, { accessToken, refreshToken, client }: Partial<Grant>): void {
+export function addSecretsOf({ context }: OAuthSetup, { accessToken, refreshToken, client }: Partial<Grant>): void {
   for (const secret of [accessToken, refreshToken, client?.client_secret]) if (secret) context.secrets.add(secret);
 }
 

@@ -1,7 +1,7 @@
 import { createServer } from 'node:http';
 import { MemoryStore } from 'mcp-patchbay';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { Reach } from '../../plugins/auth/http/network-policy.js';
+import { NetworkPolicy } from '../../plugins/auth/http/network-policy.js';
 import { setupFor } from '../../plugins/auth/setup.js';
 import { networkOf } from '../../plugins/http/networks.js';
 import { serverAddresses } from '../../plugins/http/server-address.js';
@@ -131,7 +131,7 @@ describe('how private an address is', () => {
     const config = { type: 'http' as const, url: `https://${server}/mcp`, oauth: { issuer } };
     const context = contextOf(config);
     if (answeredAt) serverAddresses.set(context, answeredAt);
-    const reach = new Reach(setupFor(config, context, {}), authority && { issuer: authority });
+    const reach = new NetworkPolicy(setupFor(config, context, {}), authority && { issuer: authority });
     return reach.check(new URL(`https://${target}/path`)).then(
       () => 'allowed',
       ({ code }) => code === 'INVALID_CONFIG' && 'refused',

@@ -1,6 +1,6 @@
 import type { AuthorizedResponse } from '../../../src/plugin/index.js';
 import { oauthFetch } from '../http/oauth-fetch.js';
-import type { Setup } from '../setup.js';
+import type { OAuthSetup } from '../setup.js';
 
 /** What a server's `WWW-Authenticate` header says about OAuth. */
 export interface Challenge {
@@ -20,7 +20,7 @@ export function challengeOf({ headers }: AuthorizedResponse): Challenge {
   for (const [, word = '', quoted, bare] of (headers['www-authenticate'] ?? '').matchAll(SCHEME_OR_PARAMETER)) {
     const name = word.toLowerCase();
     const value = quoted?.replace(/\\(.)/g, '$1') ?? bare;
-    // An unknown word is taken for the rest of a value that should have been quoted.
+    // An unknown word is treated as the rest of a value that should have been quoted.
     if (value === undefined) isOAuth = name === 'bearer' || name === 'dpop' || (isOAuth && !OTHER_SCHEMES.has(name));
     else if (isOAuth && value && !parameters.has(name)) parameters.set(name, value);
   }
@@ -32,15 +32,15 @@ export function challengeOf({ headers }: AuthorizedResponse): Challenge {
   };
 }
 
-/** Sends a request with no token, for what the server's refusal says. It gives nothing if there is no refusal. */
-export async function requestChallenge(setup: Setup): Promise<Challenge | undefined> {
+/** Sends a request with no token, and returns the challenge of the 401, or `undefined` if there is none. */
+export async function requestChallenge(setup: OAuthSetup): Promise<Challenge | undefined> {
   const ping = {
     method: 'POST',
     headers: { 'content-type': 'application/json', accept: 'application/json, text/event-stream' },
     body: JSON.stringify({ jsonrpc: '2.0', id: 0, method: 'ping' }),
   };
   const fetch = oauthFetch(setup, setup.context.signal);
-  // An HTTP+SSE server may guard only its stream.
+  // An HTTP+SSE server may require a token only for its stream.
   for (const request of [ping, { headers: { accept: 'text/event-stream' } }]) {
     const { status, headers } = await fetch(setup.address.url, request);
     if (status === 401) return challengeOf({ headers: Object.fromEntries(headers) });

@@ -3,13 +3,13 @@ import { messageOf, PatchbayError, quoted } from '../../../src/plugin/index.js';
 import type { Challenge } from './challenge.js';
 import type { Authority, IssuerMetadata } from '../formats.js';
 import { MetadataReader } from './metadata.js';
-import { Reach } from '../http/network-policy.js';
-import { sameIssuer, type Setup } from '../setup.js';
+import { NetworkPolicy } from '../http/network-policy.js';
+import { sameIssuer, type OAuthSetup } from '../setup.js';
 
 /** Bounds the requests that one server's list of issuers can cause. */
 const MAX_ISSUERS = 5;
 
-export interface Discovery {
+export interface DiscoveryResult {
   readonly authority: Authority;
   /** The scopes that the server lists. */
   readonly scope: string | undefined;
@@ -17,17 +17,21 @@ export interface Discovery {
 }
 
 /**
- * Finds a server's authorization server, and checks that the metadata of each is its own.
- * Of several, the one in the config is preferred, and then `lastIssuer`.
+ * Finds a server's authorization server, and verifies the `resource` and `issuer` in the metadata. If several are
+ * listed, the one in the config is preferred, and then `lastIssuer`.
  */
-export async function discover(setup: Setup, challenge: Challenge, lastIssuer: string | undefined): Promise<Discovery> {
+export async function discover(
+  setup: OAuthSetup,
+  challenge: Challenge,
+  lastIssuer: string | undefined,
+): Promise<DiscoveryResult> {
   const reader = new MetadataReader(setup);
   const found = await reader.ofResource(challenge.resourceMetadataUrl);
   if (!found && challenge.resourceMetadataUrl && reader.outage) throw reader.outage;
   const resource = found && ownResource(setup, found.resources);
   const listed = found?.issuers ?? [];
   const preferred = listed.find((issuer) => sameIssuer(issuer, setup.oauth.issuer ?? lastIssuer ?? ''));
-  // A server of 2025-03-26 lists none, and is its own authorization server.
+  // A server of protocol 2025-03-26 lists no issuer, and is its own authorization server.
   const [first = `${setup.address.url.origin}/`, ...others] = preferred ? [preferred] : listed.slice(0, MAX_ISSUERS);
   const published = await firstMetadata(setup, reader, [first, ...others]);
   if (!published && reader.outage) throw reader.outage;
@@ -40,8 +44,8 @@ export async function discover(setup: Setup, challenge: Challenge, lastIssuer: s
 }
 
 /** The resource that covers the server's URL. A token for any other could be used against another server. */
-function ownResource({ address: { url } }: Setup, resources: string[]): string | undefined {
-  // Servers and configs often disagree by a last slash.
+function ownResource({ address: { url } }: OAuthSetup, resources: string[]): string | undefined {
+  // Servers and configs often differ by a trailing slash.
   const requestedResource = url.origin + url.pathname.replace(/\/?$/, '/');
   const own = resources.find(
     (resource) => URL.canParse(resource) && checkResourceAllowed({ requestedResource, configuredResource: resource }),
@@ -52,7 +56,7 @@ function ownResource({ address: { url } }: Setup, resources: string[]): string |
 }
 
 async function firstMetadata(
-  setup: Setup,
+  setup: OAuthSetup,
   reader: MetadataReader,
   addresses: string[],
 ): Promise<IssuerMetadata | undefined> {
@@ -79,15 +83,17 @@ async function firstMetadata(
     untrusted ??= metadata;
   }
   if (mismatch) throw reader.outage ?? mismatch;
-  // The caller refuses it, and names both issuers.
+  // The caller rejects this issuer, with a message that names both.
   return untrusted;
 }
 
-/** The revocation endpoint is first used long after the login, when the server's name may resolve to anywhere. */
-async function withSafeRevocation(setup: Setup, metadata: IssuerMetadata): Promise<IssuerMetadata> {
+/**
+ * Checks the revocation endpoint now. It is first used long after the login, when the server's DNS may have changed.
+ */
+async function withSafeRevocation(setup: OAuthSetup, metadata: IssuerMetadata): Promise<IssuerMetadata> {
   const { issuer, revocation_endpoint: endpoint } = metadata;
   try {
-    if (endpoint) await new Reach(setup, { issuer }).check(new URL(endpoint));
+    if (endpoint) await new NetworkPolicy(setup, { issuer }).check(new URL(endpoint));
     return metadata;
   } catch (error) {
     setup.context.logger.warn(`A logout will not revoke its tokens. ${messageOf(error)}`);

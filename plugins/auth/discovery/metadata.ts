@@ -3,12 +3,12 @@ import { isRecord, jsonOrNothing } from '../../../src/plugin/index.js';
 import { isOutageStatus } from '../http/failures.js';
 import type { IssuerMetadata } from '../formats.js';
 import { oauthFetch } from '../http/oauth-fetch.js';
-import type { Setup } from '../setup.js';
+import type { OAuthSetup } from '../setup.js';
 
 const MAX_REDIRECTS = 5;
 const HEADERS = { accept: 'application/json', 'mcp-protocol-version': LATEST_PROTOCOL_VERSION };
 
-type Members = Record<string, unknown>;
+type JsonObject = Record<string, unknown>;
 
 /** The members of protected resource metadata (RFC 9728) that are used. */
 export interface ResourceMetadata {
@@ -18,17 +18,17 @@ export interface ResourceMetadata {
   readonly requiresDpop: boolean;
 }
 
-/** Fetches metadata documents. Of each, only the members that are used have to be there and well-formed. */
+/** Fetches metadata documents. Only the members that are used have to be present and valid. */
 export class MetadataReader {
-  /** Set once an address has answered with an outage, so that a missing document may in fact exist. */
+  /** Set when a URL has answered with a temporary failure, so a document that was not found may still exist. */
   outage: OAuthError | undefined;
-  readonly #setup: Setup;
+  readonly #setup: OAuthSetup;
 
-  constructor(setup: Setup) {
+  constructor(setup: OAuthSetup) {
     this.#setup = setup;
   }
 
-  /** `named` is the address in the server's challenge. The well-known ones are tried after it. */
+  /** `named` is the URL in the server's challenge. The well-known URLs are tried after it. */
   async ofResource(named: URL | undefined): Promise<ResourceMetadata | undefined> {
     const { origin, pathname, search } = this.#setup.address.url;
     const root = `${origin}/.well-known/oauth-protected-resource`;
@@ -43,7 +43,7 @@ export class MetadataReader {
     };
   }
 
-  /** OAuth's metadata (RFC 8414) or OpenID Connect's, at any of the addresses of either. */
+  /** Authorization server metadata (RFC 8414) or OpenID Connect discovery, from any of their well-known URLs. */
   async ofIssuer(address: string): Promise<IssuerMetadata | undefined> {
     const urls = buildDiscoveryUrls(address).map(({ url }) => url.href);
     const found = await this.#first(urls, (members) => Boolean(members.issuer ?? members.token_endpoint));
@@ -66,11 +66,11 @@ export class MetadataReader {
     } as IssuerMetadata;
   }
 
-  /** A request that gets no answer, or that the guard refuses, rejects: it says nothing of what is published. */
-  async #first(urls: string[], isWanted: (members: Members) => boolean): Promise<Members | undefined> {
+  /** Rejects on a network failure or a blocked address, since those do not show whether a document exists. */
+  async #first(urls: string[], isWanted: (members: JsonObject) => boolean): Promise<JsonObject | undefined> {
     for (const url of new Set(urls)) {
       const response = await this.#get(new URL(url));
-      // Many web servers answer any path with a page.
+      // Many web servers answer any path with an HTML page.
       const members = response.ok ? jsonOrNothing(await response.text()) : undefined;
       if (isRecord(members) && isWanted(members)) return members;
       if (isOutageStatus(response.status)) {

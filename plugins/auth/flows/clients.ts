@@ -6,32 +6,32 @@ import {
 } from '@modelcontextprotocol/client';
 import { messageOf, PACKAGE_INFO, PatchbayError } from '../../../src/plugin/index.js';
 import type { AccountRecords } from '../tokens/account-records.js';
-import type { Authority, Client, GrantRequest } from '../formats.js';
+import type { Authority, OAuthClient, GrantRequest } from '../formats.js';
 import { lenientFetch } from '../http/lenient-fetch.js';
 import { includesScopes } from '../scopes.js';
-import type { Setup } from '../setup.js';
+import type { OAuthSetup } from '../setup.js';
 
 export const DEVICE_CODE = 'urn:ietf:params:oauth:grant-type:device_code';
 
 const AUTH_METHODS = ['none', 'client_secret_basic', 'client_secret_post'];
 
 /** The dynamic client of an earlier login, if the next one may use it. */
-export async function storedClient(records: AccountRecords, request: GrantRequest): Promise<Client | undefined> {
+export async function storedClient(records: AccountRecords, request: GrantRequest): Promise<OAuthClient | undefined> {
   if (!isDynamic(records.setup, request.authority)) return undefined;
   const client = await records.registrations.read(records.registrationId(request.authority));
   return client && !hasExpired(client) && covers(client, request.scope) ? client : undefined;
 }
 
 /**
- * The client for a person's login: none if the config has one, or else a metadata document or a dynamic client.
- * An issuer that has forgotten a client says so only in the browser. So a stored client leaves the store here, and
- * `keepClient` puts it back once the issuer has answered to it.
+ * The client for a user's login: a metadata document or a dynamic client, or `undefined` if the config has one. An
+ * issuer that has forgotten a client reports that only in the browser. So this removes a stored client, and
+ * `keepClient` stores it again once the issuer has accepted it.
  */
 export async function takeClient(
   records: AccountRecords,
   request: GrantRequest,
   redirectUri?: string,
-): Promise<Client | undefined> {
+): Promise<OAuthClient | undefined> {
   const { setup } = records;
   if (setup.oauth.clientId) return undefined;
   const documentUrl = documentUrlFor(setup, request.authority);
@@ -49,25 +49,29 @@ export async function keepClient(records: AccountRecords, { authority, client }:
   if (isDynamic(records.setup, authority)) await records.registrations.write(records.registrationId(authority), client);
 }
 
-function isDynamic(setup: Setup, authority: Authority): boolean {
+function isDynamic(setup: OAuthSetup, authority: Authority): boolean {
   return !setup.oauth.clientId && !documentUrlFor(setup, authority);
 }
 
-function documentUrlFor({ options }: Setup, { metadata }: Authority): string | undefined {
+function documentUrlFor({ options }: OAuthSetup, { metadata }: Authority): string | undefined {
   return metadata?.client_id_metadata_document_supported ? options.clientMetadataUrl : undefined;
 }
 
-function hasExpired({ client_secret_expires_at: seconds }: Client): boolean {
+function hasExpired({ client_secret_expires_at: seconds }: OAuthClient): boolean {
   return (seconds || Infinity) * 1000 < Date.now();
 }
 
-/** A server may hold a client to the scopes that it registered with. */
-function covers(client: Client, scope: string | undefined): boolean {
+/** An issuer may restrict a client to the scopes that it registered with. */
+function covers(client: OAuthClient, scope: string | undefined): boolean {
   return !client.scope || includesScopes(client.scope, scope);
 }
 
 /** With no redirect URI, the client is for the device flow. */
-async function register(setup: Setup, request: GrantRequest, redirectUrl: string | undefined): Promise<Client> {
+async function register(
+  setup: OAuthSetup,
+  request: GrantRequest,
+  redirectUrl: string | undefined,
+): Promise<OAuthClient> {
   const { issuer, metadata } = request.authority;
   const methods = metadata?.token_endpoint_auth_methods_supported ?? ['none'];
   const flow: OAuthClientMetadata = redirectUrl
@@ -99,6 +103,6 @@ async function register(setup: Setup, request: GrantRequest, redirectUrl: string
       : 'It wants credentials, but publishes no OAuth metadata. If it takes an API key, put that in its "headers".';
     throw new PatchbayError('AUTH_REQUIRED', message, { cause });
   });
-  // Some servers do not repeat the URI, and the next login looks for it here.
+  // Some issuers omit the URI from their response, and the next login needs it.
   return { ...client, redirect_uris: flow.redirect_uris };
 }

@@ -5,7 +5,7 @@ import type { AccountRecords } from '../tokens/account-records.js';
 import { keepClient, storedClient, takeClient } from './clients.js';
 import type { CodeRequest, Grant, GrantRequest } from '../formats.js';
 import { checkLoginPage } from '../http/oauth-fetch.js';
-import { waitForPerson } from './user-prompt.js';
+import { waitForUser } from './user-prompt.js';
 import { openRedirect } from './redirects.js';
 import { isLoopback } from '../setup.js';
 import { clientOf, requestTokens, resourceParameter } from '../tokens/token-endpoint.js';
@@ -16,14 +16,14 @@ export async function logInByCode(records: AccountRecords, asked: GrantRequest, 
   const redirect = await openRedirect(setup, (await storedClient(records, asked))?.redirect_uris?.[0]);
   try {
     const { url, request } = await beginCodeFlow(records, asked, redirect.uri);
-    const callback = await waitForPerson(setup, { url, state: request.state }, signal, redirect.visit);
+    const callback = await waitForUser(setup, { url, state: request.state }, signal, redirect.visit);
     return await completeCodeFlow(records, request, callback);
   } finally {
     redirect.close();
   }
 }
 
-/** Gives the address of the login page, and what `completeCodeFlow` will need. */
+/** Returns the URL of the login page, and the state that `completeCodeFlow` needs. */
 export async function beginCodeFlow(
   records: AccountRecords,
   asked: GrantRequest,
@@ -66,7 +66,7 @@ export async function completeCodeFlow(
   const { setup } = records;
   const { authority, state, codeVerifier, redirectUri } = request;
   if (callback.get('state') !== state) throw new Error('The callback belongs to another login: its state differs.');
-  // This comes before the callback's error is read, since another issuer may have written that.
+  // Check the issuer before reading the callback's error, which another issuer may have written.
   validateAuthorizationResponseIssuer({
     iss: callback.get('iss') ?? undefined,
     expectedIssuer: authority.metadata?.issuer,
@@ -81,6 +81,6 @@ export async function completeCodeFlow(
   for (const secret of [code, codeVerifier]) setup.context.secrets.add(secret);
   const fields = { grant_type: 'authorization_code', code, code_verifier: codeVerifier, redirect_uri: redirectUri };
   const saved = records.saveLogin(requestTokens(setup, request, fields));
-  await records.track(saved.then(() => keepClient(records, request)));
+  await records.state.track(saved.then(() => keepClient(records, request)));
   return saved;
 }

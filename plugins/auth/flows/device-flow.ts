@@ -8,8 +8,8 @@ import { isOutage } from '../http/failures.js';
 import type { Grant, GrantRequest } from '../formats.js';
 import { urlOf } from '../discovery/metadata.js';
 import { checkLoginPage } from '../http/oauth-fetch.js';
-import { showLoginPage, waitForPerson } from './user-prompt.js';
-import type { Setup } from '../setup.js';
+import { showLoginPage, waitForUser } from './user-prompt.js';
+import type { OAuthSetup } from '../setup.js';
 import { postAsClient, requestTokens, resourceParameter } from '../tokens/token-endpoint.js';
 
 /** RFC 8628's default interval, and what it adds for each `slow_down`. */
@@ -25,7 +25,7 @@ interface DeviceAuthorization {
   readonly expiresAt: number;
 }
 
-/** The device flow (RFC 8628): a person enters a code on another device, while this one polls for the tokens. */
+/** The device flow (RFC 8628): the user enters a code on another device, while this one polls for the tokens. */
 export async function logInByDevice(records: AccountRecords, asked: GrantRequest, signal: AbortSignal): Promise<Grant> {
   const { setup } = records;
   const endpoint = asked.authority.metadata?.device_authorization_endpoint;
@@ -38,15 +38,19 @@ export async function logInByDevice(records: AccountRecords, asked: GrantRequest
   await keepClient(records, request);
   const show = setup.options.openUrl ?? setup.options.authorize ?? showLoginPage;
   const page = { url: device.url, userCode: device.userCode, state: randomUUID() };
-  return waitForPerson(setup, page, signal, async (login) => {
+  return waitForUser(setup, page, signal, async (login) => {
     const shown = Promise.resolve(show(login));
     const polled = poll(records, request, device, login.signal);
-    // No callback comes in this flow, so a hook that waits for one must not hold up the login.
+    // This flow has no callback, so an `authorize` hook that waits for one must not block the login.
     return Promise.race([polled, shown.then(() => polled)]);
   });
 }
 
-async function authorizeDevice(setup: Setup, request: GrantRequest, endpoint: string): Promise<DeviceAuthorization> {
+async function authorizeDevice(
+  setup: OAuthSetup,
+  request: GrantRequest,
+  endpoint: string,
+): Promise<DeviceAuthorization> {
   const { oauth, context } = setup;
   const resource = resourceParameter(setup, request.authority);
   const fields = { ...oauth.authorizationParams, scope: request.scope, resource };

@@ -3,27 +3,27 @@ import type { AccountRecords } from '../tokens/account-records.js';
 import { type Challenge, requestChallenge } from '../discovery/challenge.js';
 import { beginCodeFlow, completeCodeFlow, logInByCode } from './code-flow.js';
 import { logInByDevice } from './device-flow.js';
-import { discover, type Discovery } from '../discovery/discover.js';
+import { discover, type DiscoveryResult } from '../discovery/discover.js';
 import { newDpopKey } from '../tokens/dpop.js';
 import { isOutage } from '../http/failures.js';
 import { type Authority, type Grant, type GrantRequest, type ServerRecord, usable } from '../formats.js';
 import { callbackParameters, PendingLogins } from './pending-logins.js';
 import { unionOf } from '../scopes.js';
-import { loginRequired, sameIssuer, type Setup } from '../setup.js';
+import { loginRequired, sameIssuer, type OAuthSetup } from '../setup.js';
 import { requestClientTokens } from '../tokens/token-endpoint.js';
 
-/** A server's refusal that no refresh can mend. */
-export interface Refusal {
+/** A 401 or 403 that a refresh cannot fix. */
+export interface TokenRejection {
   readonly challenge: Challenge;
   readonly hadToken: boolean;
-  /** Whether a person may be asked to log in. */
+  /** Whether the user may be asked to log in. */
   readonly mayAsk: boolean;
   readonly isEnough: (grant: Grant | undefined) => boolean;
 }
 
-/** Gets one server a new grant: finds its issuer, chooses the scopes, and runs the flow that the config names. */
+/** Obtains a new grant for one server: discovers the issuer, chooses the scopes, and runs the configured flow. */
 export class LoginFlows {
-  readonly #setup: Setup;
+  readonly #setup: OAuthSetup;
   readonly #records: AccountRecords;
 
   constructor(records: AccountRecords) {
@@ -31,8 +31,8 @@ export class LoginFlows {
     this.#records = records;
   }
 
-  async answer({ challenge, hadToken, mayAsk, isEnough }: Refusal): Promise<Grant | undefined> {
-    const cannotLogIn = this.#setup.needsPerson && !mayAsk;
+  async recover({ challenge, hadToken, mayAsk, isEnough }: TokenRejection): Promise<Grant | undefined> {
+    const cannotLogIn = this.#setup.needsUser && !mayAsk;
     const found = await this.#discover(challenge).catch((error: unknown) => {
       if (hadToken || !cannotLogIn || !isOutage(error)) throw error;
       throw loginRequired(this.#setup, `It needs a login, which is not on offer just now. ${error.message}`, error);
@@ -48,8 +48,8 @@ export class LoginFlows {
   }
 
   async begin(): Promise<LoginLink> {
-    const { context, redirectUri, loginTimeout, needsPerson } = this.#setup;
-    if (!needsPerson) throw new PatchbayError('INVALID_CONFIG', "It uses the client's own credentials, not a login.");
+    const { context, redirectUri, loginTimeout, needsUser } = this.#setup;
+    if (!needsUser) throw new PatchbayError('INVALID_CONFIG', "It uses the client's own credentials, not a login.");
     if (!redirectUri) {
       throw new PatchbayError('INVALID_CONFIG', 'beginLogin() needs "oauth.redirectUri": the route of the callback.');
     }
@@ -68,12 +68,12 @@ export class LoginFlows {
     return completeCodeFlow(this.#records, request, callback);
   }
 
-  async #discover(challenge: Challenge): Promise<Discovery> {
+  async #discover(challenge: Challenge): Promise<DiscoveryResult> {
     const server = await this.#records.readServer();
     return discover(this.#setup, challenge, server?.issuer);
   }
 
-  /** The request of a login that no refusal has caused. */
+  /** The token request for a login that the application started, with no 401 before it. */
   async #explicitRequest(): Promise<GrantRequest> {
     const challenge = await requestChallenge(this.#setup);
     const found = await this.#discover(challenge ?? {});
@@ -83,11 +83,11 @@ export class LoginFlows {
     return this.#requestFor(found, challenge ?? {});
   }
 
-  async #requestFor(found: Discovery, challenge: Challenge): Promise<GrantRequest> {
-    const { oauth, needsPerson } = this.#setup;
+  async #requestFor(found: DiscoveryResult, challenge: Challenge): Promise<GrantRequest> {
+    const { oauth, needsUser } = this.#setup;
     const { authority } = found;
     const scope = (await this.#wantedScope(authority, challenge)) ?? found.scope;
-    const canStayLoggedIn = needsPerson && authority.metadata?.scopes_supported?.includes('offline_access');
+    const canStayLoggedIn = needsUser && authority.metadata?.scopes_supported?.includes('offline_access');
     return {
       authority,
       scope: canStayLoggedIn ? unionOf(scope, 'offline_access') : scope,
@@ -95,7 +95,7 @@ export class LoginFlows {
     };
   }
 
-  /** The scopes of the last login and all that have been asked for since. It throws if the issuer is not trusted. */
+  /** The scopes of the last login, plus any demanded since. It throws if the issuer is not trusted. */
   async #wantedScope(authority: Authority, challenge: Challenge): Promise<string | undefined> {
     const records = this.#records;
     const server = await records.readServer();
@@ -104,7 +104,7 @@ export class LoginFlows {
     return unionOf(old?.scope, server?.wantedScope, this.#setup.oauth.scope, challenge.scope);
   }
 
-  /** Records what the next login must ask for, and gives the error that says that one is needed. */
+  /** Stores the scopes that the next login must request, and returns the error that asks for that login. */
   async #deferLogin(authority: Authority, challenge: Challenge, old: Grant | undefined): Promise<PatchbayError> {
     const records = this.#records;
     const wanted = await this.#wantedScope(authority, challenge);
@@ -117,13 +117,13 @@ export class LoginFlows {
   }
 
   #obtain(request: GrantRequest, signal: AbortSignal): Promise<Grant> {
-    const { needsPerson, oauth } = this.#setup;
-    if (!needsPerson) return this.#records.saveLogin(requestClientTokens(this.#setup, request));
+    const { needsUser, oauth } = this.#setup;
+    if (!needsUser) return this.#records.saveLogin(requestClientTokens(this.#setup, request));
     return (oauth.grant === 'device_code' ? logInByDevice : logInByCode)(this.#records, request, signal);
   }
 
-  /** Stops waiting for the person if they log in some other way, as through another process. */
-  async #obtainOrFollow(request: GrantRequest, isEnough: Refusal['isEnough']): Promise<Grant | undefined> {
+  /** Runs the flow, but stops early if the user logs in elsewhere, such as in another process. */
+  async #obtainOrFollow(request: GrantRequest, isEnough: TokenRejection['isEnough']): Promise<Grant | undefined> {
     const { grants } = this.#records;
     const id = this.#records.grantId(request.authority);
     const loggedIn = new AbortController();
@@ -140,13 +140,15 @@ export class LoginFlows {
     }
   }
 
-  /** Takes a grant that another process has obtained. */
+  /** Uses a grant that another process has obtained. */
   async #adopt(authority: Authority, grant: Grant | undefined): Promise<Grant | undefined> {
     await this.#records.writeServer(authority);
     return grant;
   }
 
-  /** The server names its authorization server, and must not be able to send a client's secret to another. */
+  /**
+   * The server chooses its authorization server, so it must not be able to send the client's secret to a different one.
+   */
   #assertTrusted({ issuer }: Authority, server: ServerRecord | undefined): void {
     const { oauth } = this.#setup;
     const trusted = oauth.issuer ?? (oauth.clientId || oauth.assertion ? server?.issuer : undefined);

@@ -4,7 +4,7 @@ import {
   messageOf,
   PatchbayError,
   Records,
-  type TransportContext,
+  type ConnectionContext,
 } from '../../../src/plugin/index.js';
 import { PENDING_LOGINS, type PendingLogin } from '../formats.js';
 
@@ -16,11 +16,11 @@ export function callbackParameters(callbackUrl: string | URL): URLSearchParams {
   throw new PatchbayError('INVALID_ARGUMENTS', message);
 }
 
-/** Logins that wait for their callback. They are never kept in memory only, since any process may get the callback. */
+/** Logins that wait for their callback. They must be in the store, since any process may receive the callback. */
 export class PendingLogins {
   readonly #records: Records<PendingLogin>;
 
-  constructor(context: Pick<TransportContext, 'store' | 'logger'>) {
+  constructor(context: Pick<ConnectionContext, 'store' | 'logger'>) {
     this.#records = new Records(context, PENDING_LOGINS);
   }
 

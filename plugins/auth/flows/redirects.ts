@@ -4,12 +4,12 @@ import type { AddressInfo } from 'node:net';
 import { type LoginRequest, messageOf, PatchbayError } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
 import { showLoginPage } from './user-prompt.js';
-import { isLoopback, type Setup } from '../setup.js';
+import { isLoopback, type OAuthSetup } from '../setup.js';
 
 /** Where the callback of one login arrives: a loopback port, or the `authorize` hook. */
-export interface Redirect {
+export interface RedirectReceiver {
   readonly uri: string;
-  /** Sends the person to log in, and resolves to the parameters of the callback. */
+  /** Sends the user to the login page, and resolves to the callback's query parameters. */
   readonly visit: (request: LoginRequest) => Promise<URLSearchParams>;
   close(): void;
 }
@@ -18,17 +18,17 @@ const misconfigured = (message: string): PatchbayError => new PatchbayError('INV
 
 /** `preferredUri` is the one that a stored client was registered with. Its port is used if it is free. */
 export async function openRedirect(
-  { options, redirectUri: fixed }: Setup,
+  { options, redirectUri: fixed }: OAuthSetup,
   preferredUri: string | undefined,
-): Promise<Redirect> {
+): Promise<RedirectReceiver> {
   const { authorize, openUrl = showLoginPage } = options;
   if (authorize) {
     if (!fixed) throw misconfigured('"oauth.authorize" needs a "redirectUri": the route that takes the callback.');
-    const visit: Redirect['visit'] = async (request) => new URL(await authorize(request), fixed).searchParams;
+    const visit: RedirectReceiver['visit'] = async (request) => new URL(await authorize(request), fixed).searchParams;
     return { uri: fixed, visit, close: ignore };
   }
   if (!fixed) {
-    const anyPort = (): Promise<Redirect> => listenAt('http://127.0.0.1:0/callback', openUrl);
+    const anyPort = (): Promise<RedirectReceiver> => listenAt('http://127.0.0.1:0/callback', openUrl);
     return preferredUri ? listenAt(preferredUri, openUrl).catch(anyPort) : anyPort();
   }
   const url = URL.parse(fixed);
@@ -43,7 +43,7 @@ export async function openRedirect(
   });
 }
 
-async function listenAt(uri: string, openUrl: (request: LoginRequest) => unknown): Promise<Redirect> {
+async function listenAt(uri: string, openUrl: (request: LoginRequest) => unknown): Promise<RedirectReceiver> {
   const url = new URL(uri);
   const host = url.hostname.endsWith('localhost') ? '127.0.0.1' : url.hostname.replace(/^\[|\]$/g, '');
   let awaited: { state: string; resolve(params: URLSearchParams): void } | undefined;

@@ -7,11 +7,11 @@ import {
   untilAborted,
 } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
-import type { Setup } from '../setup.js';
+import type { OAuthSetup } from '../setup.js';
 
-/** Runs `wait` with the server's timeouts stopped, until the login times out or `signal` aborts. */
-export async function waitForPerson<T>(
-  { context, loginTimeout }: Setup,
+/** Runs `wait` with the server's timeouts paused, until the login times out or `signal` aborts. */
+export async function waitForUser<T>(
+  { context, loginTimeout }: OAuthSetup,
   page: Pick<LoginRequest, 'url' | 'state' | 'userCode'>,
   signal: AbortSignal,
   wait: (request: LoginRequest) => Promise<T>,
@@ -37,6 +37,6 @@ export async function showLoginPage({ url, userCode, server }: LoginRequest): Pr
   process.stderr.write(`To log in to ${quoted(server)}, ${task}:\n${url}\n`);
   if (userCode !== undefined) return;
   const { default: open } = await import('open');
-  // If no browser opens, the person can use the printed address.
+  // If no browser opens, the user can use the printed URL.
   await open(url).then((browser) => browser.on('error', ignore), ignore);
 }

@@ -1,18 +1,18 @@
 import { OAuthError } from '@modelcontextprotocol/client';
 import { messageOf, oneLine, PatchbayError, truncate } from '../../../src/plugin/index.js';
 import { NoAnswerError } from './oauth-fetch.js';
-import { loginRequired, type Setup } from '../setup.js';
+import { loginRequired, type OAuthSetup } from '../setup.js';
 
 const TEMPORARY_CODES = ['server_error', 'temporarily_unavailable', 'too_many_requests', 'slow_down'];
 
 export const isOutageStatus = (status: number): boolean => status >= 500 || status === 408 || status === 429;
 
-/** Whether the same request may succeed later. */
+/** Whether the failure is temporary. */
 export function isOutage(error: unknown): error is Error {
   return error instanceof NoAnswerError || (error instanceof OAuthError && TEMPORARY_CODES.includes(error.code));
 }
 
-/** Whether the authorization server has refused the request for good. */
+/** Whether the authorization server has rejected the request permanently. */
 export function isRefusal(error: unknown): error is OAuthError {
   return error instanceof OAuthError && !isOutage(error);
 }
@@ -22,8 +22,8 @@ export function blamesResource(error: OAuthError): boolean {
   return error.code === 'invalid_target' || /resource(?! owner)/i.test(describe(error));
 }
 
-/** The error that a user sees for anything that went wrong on the way to a token. */
-export function oauthFailure(setup: Setup, cause: unknown): unknown {
+/** Turns any failure to obtain a token into the error that the user sees. */
+export function oauthFailure(setup: OAuthSetup, cause: unknown): unknown {
   const { signal, secrets } = setup.context;
   if (signal.aborted) return signal.reason;
   if (cause instanceof PatchbayError) return cause;
@@ -32,7 +32,7 @@ export function oauthFailure(setup: Setup, cause: unknown): unknown {
   if (isRefusal(cause) && blamesResource(cause) && setup.oauth.resource !== false) {
     reason += ' If the provider refuses the "resource" parameter, set "oauth.resource" to false.';
   }
-  if (setup.needsPerson) return loginRequired(setup, `The login failed: ${reason}`, cause);
+  if (setup.needsUser) return loginRequired(setup, `The login failed: ${reason}`, cause);
   return new PatchbayError('AUTH_REQUIRED', `No token was granted: ${reason} Check its "oauth" settings.`, { cause });
 }
 

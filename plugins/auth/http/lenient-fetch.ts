@@ -4,12 +4,14 @@ import { excerptOf } from '../../http/failures.js';
 import { isOutageStatus } from './failures.js';
 import type { Authority } from '../formats.js';
 import { oauthFetch } from './oauth-fetch.js';
-import type { Setup } from '../setup.js';
+import type { OAuthSetup } from '../setup.js';
 
-type Members = Record<string, unknown>;
+type JsonObject = Record<string, unknown>;
 
-/** The `fetch` for the SDK, whose schemas refuse a whole answer for one member that is null or missing. */
-export function lenientFetch(setup: Setup, authority: Authority, signal?: AbortSignal): FetchLike {
+/**
+ * A `fetch` that repairs responses for the SDK, whose schemas reject a whole response for one null or missing member.
+ */
+export function lenientFetch(setup: OAuthSetup, authority: Authority, signal?: AbortSignal): FetchLike {
   const fetch = oauthFetch(setup, signal, authority);
   return async (url, init) => {
     const response = await fetch(url, init);
@@ -25,13 +27,13 @@ export function lenientFetch(setup: Setup, authority: Authority, signal?: AbortS
 }
 
 /** Many servers write `null` or `""` for a member that they mean to leave out. */
-function membersIn(text: string): Members | undefined {
+function membersIn(text: string): JsonObject | undefined {
   const value = jsonOrNothing(text);
   if (!isRecord(value)) return undefined;
   return Object.fromEntries(Object.entries(value).filter(([, member]) => member !== null && member !== ''));
 }
 
-function withDefaults(members: Members): Members {
+function withDefaults(members: JsonObject): JsonObject {
   const { access_token, client_id, scope } = members;
   return {
     ...(access_token !== undefined && { token_type: 'Bearer' }),
@@ -42,7 +44,7 @@ function withDefaults(members: Members): Members {
 }
 
 /** The HTTP status decides whether a failure is temporary, whatever its code. Tokens are kept if it is. */
-function tokenError(status: number, members: Members | undefined, excerpt: string): Members {
+function tokenError(status: number, members: JsonObject | undefined, excerpt: string): JsonObject {
   const error_description = `HTTP ${status}${excerpt && ` (${excerpt})`}`;
   const isOutage = isOutageStatus(status);
   if (!isOutage && typeof members?.error === 'string') return members;

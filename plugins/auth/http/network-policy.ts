@@ -4,7 +4,7 @@ import type { Guard } from '../../http/guard.js';
 import { addressesOf, isMorePrivate, literalNetworkOf, type Network, networkOf } from '../../http/networks.js';
 import { proxyFor } from '../../http/proxy.js';
 import type { Authority } from '../formats.js';
-import { sameIssuer, type Setup } from '../setup.js';
+import { sameIssuer, type OAuthSetup } from '../setup.js';
 
 /** Behind a proxy, this machine's resolver may never answer. */
 const LOOKUP_WAIT_MS = 2000;
@@ -16,7 +16,7 @@ export function noteServerAddress(context: object, { remoteAddress }: { readonly
   if (remoteAddress) serverAddresses.set(context, remoteAddress);
 }
 
-const PLACES: Record<Network, string> = {
+const NETWORK_NAMES: Record<Network, string> = {
   local: 'this machine',
   'link-local': 'a link-local address',
   private: 'a private network',
@@ -24,23 +24,24 @@ const PLACES: Record<Network, string> = {
 };
 
 /**
- * Where the URLs that a server names for OAuth may lead: to no address more private than the server's own. The issuer
- * in the config is the user's choice, and its endpoints may be as private as it is.
+ * Protects against server-side request forgery: an OAuth URL that a server supplies may not lead to an address more
+ * private than the server's own. An issuer in the config is the user's choice, so its endpoints may be as private as it
+ * is.
  */
-export class Reach {
-  readonly #setup: Setup;
+export class NetworkPolicy {
+  readonly #setup: OAuthSetup;
   readonly #pinned: URL | undefined;
   readonly #isPinnedAuthority: boolean;
 
-  /** `authority` is the one whose metadata names the URLs. With none, the server names them. */
-  constructor(setup: Setup, authority?: Authority) {
+  /** `authority` is the issuer whose metadata supplied the URLs. Omit it if the MCP server supplied them. */
+  constructor(setup: OAuthSetup, authority?: Authority) {
     const { issuer = '' } = setup.oauth;
     this.#setup = setup;
     this.#pinned = URL.parse(issuer) ?? undefined;
     this.#isPinnedAuthority = authority !== undefined && sameIssuer(authority.issuer, issuer);
   }
 
-  /** The guard for a request's socket. A proxy resolves the name itself, so such a request is checked now instead. */
+  /** The guard for a request's socket. A proxy resolves the host itself, so a proxied URL is checked here instead. */
   async guardFor(url: URL): Promise<Guard | undefined> {
     const { guard, secrets } = this.#setup.context;
     if (!guard && proxyFor(url, secrets)) {
@@ -53,12 +54,14 @@ export class Reach {
     };
   }
 
-  /** Rejects if a URL is known to lead out of reach. */
+  /** Rejects if a URL resolves to a forbidden address. */
   async check(url: URL): Promise<void> {
     for (const network of await networksOf(url)) await this.#assertAllowed(url, network);
   }
 
-  /** Like `check`, for a page. The person's browser resolves its name, maybe on another machine. */
+  /**
+   * Like `check`, for a login page. Only a literal address is checked, since the user's browser resolves host names.
+   */
   checkPage(url: URL): Promise<void> {
     return this.#assertAllowed(url, literalNetworkOf(url) ?? 'public');
   }
@@ -68,17 +71,17 @@ export class Reach {
     if (network === 'public' || url.origin === pinned?.origin) return;
     if (!isMorePrivate(network, await this.#serverNetwork())) return;
     if (pinned && this.#isPinnedAuthority && !isMorePrivate(network, await this.#networkOfHost(pinned))) return;
-    const problem = `OAuth would go to ${url.origin}, on ${PLACES[network]}, which is more private than the server.`;
+    const problem = `OAuth would go to ${url.origin}, on ${NETWORK_NAMES[network]}, which is more private than the server.`;
     throw new PatchbayError('INVALID_CONFIG', `${problem} If that is its authorization server, set "oauth.issuer".`);
   }
 
-  /** The address that answered counts, since the server's own DNS could give another at the next look-up. */
+  /** Uses the address that actually answered, since the server's DNS could return another at the next look-up. */
   async #serverNetwork(): Promise<Network> {
     const address = serverAddresses.get(this.#setup.context);
     return address === undefined ? this.#networkOfHost(this.#setup.address.url) : networkOf(address);
   }
 
-  /** The least private of a host's addresses. One that a proxy reaches is not on this machine. */
+  /** The least private of a host's networks. Behind a proxy, a loopback name refers to the proxy's machine. */
   async #networkOfHost(url: URL): Promise<Network> {
     const networks = await networksOf(url);
     const network = networks.reduce((a, b) => (isMorePrivate(a, b) ? b : a), networks[0] ?? 'public');
@@ -86,7 +89,7 @@ export class Reach {
   }
 }
 
-/** None if the name cannot be resolved here. */
+/** Empty if the name cannot be resolved here. */
 async function networksOf(url: URL): Promise<Network[]> {
   const literal = literalNetworkOf(url);
   if (literal) return [literal];

@@ -6,50 +6,50 @@ import { isRefusal } from '../../http/guard.js';
 import { HttpPool } from '../../http/http-pool.js';
 import { RequestCanceller } from '../../http/request-canceller.js';
 import type { Authority } from '../formats.js';
-import { noteServerAddress, Reach } from './network-policy.js';
-import { isLoopback, type Setup } from '../setup.js';
+import { noteServerAddress, NetworkPolicy } from './network-policy.js';
+import { isLoopback, type OAuthSetup } from '../setup.js';
 
-const REQUEST_MS = 30_000;
+const REQUEST_TIMEOUT_MS = 30_000;
 const MAX_BODY_BYTES = 1024 * 1024;
 const BODILESS_STATUSES = [204, 205, 304];
 
-/** No answer came. It is a `TypeError`, as from `fetch`, since the SDK takes any other error for "not published". */
+/** A network failure. It is a `TypeError`, as from `fetch`, since the SDK treats any other error as "not published". */
 export class NoAnswerError extends TypeError {}
 
-/** A server chooses these URLs, so plain HTTP may lead only to itself or to this machine. */
-function assertSecure(url: URL, { address }: Setup): void {
+/** The server chooses these URLs, so plain HTTP is allowed only to its own origin or to loopback. */
+function assertSecure(url: URL, { address }: OAuthSetup): void {
   const isNear = isLoopback(url) || url.origin === address.url.origin;
   if (url.protocol === 'https:' || (url.protocol === 'http:' && isNear)) return;
   throw new TypeError(`The server names ${url.protocol}//${url.host} for OAuth, which needs HTTPS.`);
 }
 
-/** Rejects unless a person may be sent to `url`. The system would open another scheme with any program that claims it. */
-export async function checkLoginPage(url: URL, setup: Setup, authority: Authority): Promise<void> {
+/** Rejects unless `url` is safe to open. The system would pass another scheme to any program registered for it. */
+export async function checkLoginPage(url: URL, setup: OAuthSetup, authority: Authority): Promise<void> {
   assertSecure(url, setup);
-  await new Reach(setup, authority).checkPage(url);
+  await new NetworkPolicy(setup, authority).checkPage(url);
 }
 
-/** The `fetch` for URLs that the server names or, with `authority`, that its authorization server names. */
-export function oauthFetch(setup: Setup, signal?: AbortSignal, authority?: Authority): FetchLike {
-  return fetchWithin(new Reach(setup, authority), setup, signal);
+/** The `fetch` for URLs supplied by the server or, with `authority`, by its authorization server. */
+export function oauthFetch(setup: OAuthSetup, signal?: AbortSignal, authority?: Authority): FetchLike {
+  return fetchWithin(new NetworkPolicy(setup, authority), setup, signal);
 }
 
 /** The `fetch` for an `assertion` function, whose URLs are the user's own choice. */
-export function assertionFetch(setup: Setup): FetchLike {
+export function assertionFetch(setup: OAuthSetup): FetchLike {
   return fetchWithin(undefined, setup, setup.context.signal);
 }
 
-/** Each request has a socket to itself, so a single-use token never meets a stale one. */
-function fetchWithin(reach: Reach | undefined, setup: Setup, signal: AbortSignal | undefined): FetchLike {
+/** Each request uses a new socket, so a single-use token is never lost to a stale keep-alive connection. */
+function fetchWithin(policy: NetworkPolicy | undefined, setup: OAuthSetup, signal: AbortSignal | undefined): FetchLike {
   const { context } = setup;
   return async (target, init = {}) => {
     const url = new URL(target);
     assertSecure(url, setup);
     const headers = { ...(await configuredFor(url, setup)), ...Object.fromEntries(new Headers(init.headers)) };
     const body = (init.body as string | URLSearchParams | undefined)?.toString();
-    const pool = new HttpPool(context.secrets, reach ? await reach.guardFor(url) : context.guard);
+    const pool = new HttpPool(context.secrets, policy ? await policy.guardFor(url) : context.guard);
     const canceller = new RequestCanceller();
-    const timer = setTimeout(() => canceller.stop(), REQUEST_MS);
+    const timer = setTimeout(() => canceller.stop(), REQUEST_TIMEOUT_MS);
     const stopWatching = onAbort(signal, () => canceller.stop());
     try {
       const response = await pool.request(url, {
@@ -79,8 +79,8 @@ function fetchWithin(reach: Reach | undefined, setup: Setup, signal: AbortSignal
   };
 }
 
-/** A gateway in front of the server may want its headers on the metadata too. No other origin gets them. */
-async function configuredFor(url: URL, { address }: Setup): Promise<HeaderMap> {
+/** The config's headers go to the server's own origin only, where a proxy may require them for the metadata too. */
+async function configuredFor(url: URL, { address }: OAuthSetup): Promise<HeaderMap> {
   if (url.origin !== address.url.origin) return DEFAULT_HEADERS;
   const { authorization: _, ...headers } = await address.headers();
   return headers;

@@ -1,46 +1,37 @@
-import { hashOf } from '../../../src/plugin/index.js';
+import { hashOf, quoted } from '../../../src/plugin/index.js';
 import {
   type Authority,
-  type Client,
+  type OAuthClient,
   type Grant,
   GRANTS,
-  type Logout,
+  type LogoutRecord,
   LOGOUTS,
   REGISTRATIONS,
   type ServerRecord,
   SERVERS,
 } from '../formats.js';
 import { LegacyLogin } from './legacy-login.js';
-import { type HttpConfig, sameIssuer, type Setup } from '../setup.js';
-import { type RecordCache, TokenStore } from './token-store.js';
-
-/** What this process keeps in memory for one store. */
-export interface StoreState {
-  readonly cache: RecordCache;
-  /** The servers with a URL that have been given, disabled ones too. */
-  readonly entries: Set<{ readonly name: string; readonly config: HttpConfig }>;
-  /** The token exchanges under way, each with the save that follows it. */
-  readonly exchanges: Set<Promise<unknown>>;
-  /** By server, what its latest connection found in the store. A watcher that starts later compares with this. */
-  readonly loadedGrants: Map<string, Grant | undefined>;
-  /** By server, the `loggedInAt` of the last login made here, or `null` for a logout. Watchers are not told of it. */
-  readonly ownChanges: Map<string, number | null>;
-}
+import { sameIssuer, type OAuthSetup } from '../setup.js';
+import type { StoreState } from './store-state.js';
+import { TokenStore } from './token-store.js';
 
 /** The stored records of one server entry's login, and their keys. */
 export class AccountRecords {
-  readonly setup: Setup;
   readonly grants: TokenStore<Grant>;
   readonly servers: TokenStore<ServerRecord>;
-  readonly registrations: TokenStore<Client>;
-  readonly logouts: TokenStore<Logout>;
+  readonly registrations: TokenStore<OAuthClient>;
+  readonly logouts: TokenStore<LogoutRecord>;
   readonly legacy: LegacyLogin;
   readonly serverId: string;
-  readonly state: StoreState;
+  readonly #isReported: boolean;
 
-  constructor(setup: Setup, state: StoreState) {
-    this.setup = setup;
-    this.state = state;
+  /** With `isReported`, this process's own watcher reports a login made through these records. */
+  constructor(
+    readonly setup: OAuthSetup,
+    readonly state: StoreState,
+    isReported = false,
+  ) {
+    this.#isReported = isReported;
     this.grants = new TokenStore(setup.context, GRANTS, state.cache, async () => {
       const loggedOutAt = await this.#loggedOutAt();
       return ({ loggedInAt = 0 }) => loggedInAt <= loggedOutAt;
@@ -49,10 +40,10 @@ export class AccountRecords {
     this.servers = new TokenStore(setup.context, SERVERS, state.cache);
     this.registrations = new TokenStore(setup.context, REGISTRATIONS, state.cache);
     this.serverId = this.#idOf([]);
-    this.legacy = new LegacyLogin(this);
+    this.legacy = new LegacyLogin(setup, state, this.servers);
   }
 
-  /** Why the store could not be used just now, if it could not. */
+  /** Why the last store operation failed, if it did. */
   get failure(): string | undefined {
     return this.servers.failure ?? this.grants.failure ?? this.legacy.failure;
   }
@@ -71,7 +62,7 @@ export class AccountRecords {
     const own = await this.servers.read(this.serverId);
     const server = own ?? (await this.legacy.readServer());
     if (!server || !this.trusts(server)) return undefined;
-    if (!own) await this.legacy.claim(server);
+    if (!own) await this.#claimLegacyLogin(server);
     return this.grantId(server);
   }
 
@@ -87,30 +78,40 @@ export class AccountRecords {
     return this.servers.write(this.serverId, { issuer, resource, wantedScope });
   }
 
-  /** Makes a close wait for `exchange`: its code or refresh token is single-use, so the answer must be saved. */
-  track<T>(exchange: Promise<T>): Promise<T> {
-    this.state.exchanges.add(exchange);
-    return exchange.finally(() => this.state.exchanges.delete(exchange));
-  }
-
   /** Stores the tokens of a new login when they arrive. */
   saveLogin(tokens: Promise<Grant>): Promise<Grant> {
-    return this.track(tokens.then((grant) => this.#saveLogin(grant)));
+    return this.state.track(tokens.then((grant) => this.#saveLogin(grant)));
   }
 
-  /** Voids `last` and every earlier login. */
+  /** Invalidates `last` and every earlier login. */
   async saveLogout(last: Grant | undefined): Promise<void> {
     await this.logouts.write(this.serverId, { loggedOutAt: await this.#nextTime(last) });
   }
 
+  /** Moves a legacy login to this entry's keys, unless another entry may have made it. */
+  #claimLegacyLogin(server: ServerRecord): Promise<void> {
+    const { name, logger } = this.setup.context;
+    return this.legacy.update(server, async (grant) => {
+      const rival = await this.legacy.rivalFor(server);
+      if (this.failure) return 'keep';
+      if (rival !== undefined) {
+        logger.warn(`It shared a login with ${quoted(rival)}, and the account may be either's. Log in to each.`);
+        return 'contest';
+      }
+      await this.grants.write(this.grantId(server), { ...grant, entry: name });
+      await this.writeServer(server, server.wantedScope);
+      return this.failure ? 'keep' : 'delete';
+    });
+  }
+
   async #saveLogin(tokens: Grant): Promise<Grant> {
     const id = this.grantId(tokens.authority);
-    // First, or another process could move the old login over this one.
-    await this.legacy.contest(tokens.authority);
+    // The legacy login may have been this entry's. Contest it first, or another process could move it over the new one.
+    await this.legacy.update(tokens.authority, async () => 'contest');
     const grant = await this.grants.withLock(id, async () => {
       const loggedInAt = await this.#nextTime(await this.grants.read(id));
       const login = { ...tokens, loggedInAt, refreshCount: 0 };
-      this.state.ownChanges.set(this.setup.context.name, loggedInAt);
+      if (!this.#isReported) this.state.ownChanges.set(this.setup.context.name, loggedInAt);
       await this.grants.write(id, login);
       return login;
     });
@@ -118,7 +119,7 @@ export class AccountRecords {
     return grant;
   }
 
-  /** Later than the last login and logout, even where the clocks of two machines disagree. */
+  /** A timestamp after the last login and logout, even if the clocks of two machines disagree. */
   async #nextTime(last: Grant | undefined): Promise<number> {
     return Math.max(Date.now(), (last?.loggedInAt ?? 0) + 1, (await this.#loggedOutAt()) + 1);
   }
@@ -127,9 +128,9 @@ export class AccountRecords {
     return (await this.logouts.read(this.serverId))?.loggedOutAt ?? -Infinity;
   }
 
-  /** An entry is its name, URL and client. A client's own grant and a person's never share tokens either. */
+  /** An entry is identified by its name, URL and client. Client credentials and a user's login never share tokens. */
   #idOf(parts: string[]): string {
-    const { context, address, oauth, needsPerson } = this.setup;
-    return hashOf(['entry', context.name, address.url.href, oauth.clientId ?? '', needsPerson, ...parts]);
+    const { context, address, oauth, needsUser } = this.setup;
+    return hashOf(['entry', context.name, address.url.href, oauth.clientId ?? '', needsUser, ...parts]);
   }
 }

@@ -4,7 +4,7 @@ import { hashOf } from '../../../src/plugin/index.js';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256' };
 
-/** The key is stored with the tokens, which are of no use to another process without it. */
+/** The key is extractable because it is stored with the tokens, which another process cannot use without it. */
 export async function newDpopKey(): Promise<JsonWebKey> {
   const { privateKey } = await generateDpopKeyPair({ alg: 'ES256', extractable: true });
   return { ...(await webcrypto.subtle.exportKey('jwk', privateKey)) };

@@ -13,7 +13,7 @@ function stateOf(grant: Grant | undefined): LoginState {
   return { loggedInAt: grant ? (grant.loggedInAt ?? 0) : null, isRefused: grant?.isRefused === true };
 }
 
-/** Tells `listener` when the server's stored login is replaced or deleted by others. A refresh is no change. */
+/** Calls `listener` when another manager or process replaces or deletes the stored login. Refreshes are ignored. */
 export async function watchLogin(
   records: AccountRecords,
   listener: (change: 'login' | 'logout') => void,

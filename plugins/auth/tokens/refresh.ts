@@ -2,15 +2,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { AccountRecords } from './account-records.js';
 import { blamesResource, isRefusal } from '../http/failures.js';
 import { type Grant, replaces, usable } from '../formats.js';
-import { addSecretsOf, type Setup } from '../setup.js';
+import { addSecretsOf, type OAuthSetup } from '../setup.js';
 import { requestClientTokens, requestTokens, resourceParameter } from './token-endpoint.js';
 import { SAVE_RETRY_MS } from './token-store.js';
 
-/** How long a process whose refresh token is refused waits for another to save its successor. */
+/** After `invalid_grant`, how long to wait for another process to save the tokens of its own refresh. */
 const SUCCESSOR_WAIT_MS = 6 * SAVE_RETRY_MS;
 const SUCCESSOR_POLL_MS = 100;
 
-/** One refresh runs at a time, in any process. Whoever comes later finds the new tokens in the store. */
+/** Refreshes under the store's lock. A process that gets the lock later finds the new tokens and uses those. */
 export function refreshGrant(records: AccountRecords, old: Grant): Promise<Grant | undefined> {
   const { setup, grants } = records;
   const { signal, logger } = setup.context;
@@ -18,7 +18,7 @@ export function refreshGrant(records: AccountRecords, old: Grant): Promise<Grant
   const refresh = async (): Promise<Grant | undefined> => {
     const stored = usable(await grants.read(id));
     if (!stored || (replaces(stored, old) && Date.now() < (stored.renewAt ?? Infinity))) return stored;
-    if (!stored.refreshToken && setup.needsPerson) return stored;
+    if (!stored.refreshToken && setup.needsUser) return stored;
     signal.throwIfAborted();
     try {
       const tokens = await (stored.refreshToken ? exchange(setup, stored) : requestClientTokens(setup, stored));
@@ -37,11 +37,11 @@ export function refreshGrant(records: AccountRecords, old: Grant): Promise<Grant
       return afterRefusal(records, stored, error.code);
     }
   };
-  return records.track(grants.withLock(id, refresh, signal));
+  return records.state.track(grants.withLock(id, refresh, signal));
 }
 
 /** Some providers, such as Entra, refuse `resource` in a refresh or need `scope` there. They get one retry that way. */
-async function exchange(setup: Setup, grant: Grant): Promise<Grant> {
+async function exchange(setup: OAuthSetup, grant: Grant): Promise<Grant> {
   const fields = { grant_type: 'refresh_token', refresh_token: grant.refreshToken };
   const scope = grant.grantedScope ?? grant.scope;
   addSecretsOf(setup, grant);
@@ -59,7 +59,7 @@ async function exchange(setup: Setup, grant: Grant): Promise<Grant> {
   return { ...(await requestTokens(setup, grant, { ...fields, resource: undefined, scope })), refreshesByScope: true };
 }
 
-/** Gives the tokens that another process has saved meanwhile, or else marks the grant as refused. */
+/** Returns the tokens that another process has saved meanwhile, or else marks the grant as refused. */
 async function afterRefusal(records: AccountRecords, failed: Grant, code: string): Promise<Grant | undefined> {
   const { grants, registrations, setup } = records;
   const id = records.grantId(failed.authority);
@@ -71,7 +71,7 @@ async function afterRefusal(records: AccountRecords, failed: Grant, code: string
     latest = await grants.read(id);
   }
   if (!latest || replaces(latest, failed)) return latest;
-  // A wrong secret in the config says nothing against the tokens, which other processes may be using.
+  // A wrong client secret in the config does not make the tokens invalid, and other processes may be using them.
   if (code === 'invalid_client' && !failed.client) return undefined;
   await grants.write(id, { refreshCount: 0, ...failed, refreshToken: undefined, isRefused: true });
   if (code !== 'invalid_grant') await registrations.write(records.registrationId(failed.authority), undefined);

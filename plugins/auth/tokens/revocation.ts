@@ -1,11 +1,12 @@
-import { messageOf, PatchbayError, Records, type TransportContext } from '../../../src/plugin/index.js';
-import { AccountRecords, type StoreState } from './account-records.js';
+import { messageOf, PatchbayError, Records, type ConnectionContext } from '../../../src/plugin/index.js';
+import { AccountRecords } from './account-records.js';
+import type { StoreState } from './store-state.js';
 import { type Grant, GRANTS } from '../formats.js';
-import { addSecretsOf, type HttpConfig, type Setup, setupFor } from '../setup.js';
+import { addSecretsOf, type HttpConfig, type OAuthSetup, setupFor } from '../setup.js';
 import { postAsClient } from './token-endpoint.js';
 import { TokenStore } from './token-store.js';
 
-const REVOKE_MS = 5000;
+const REVOKE_TIMEOUT_MS = 5000;
 
 /** Deletes a server's tokens and its dynamic client, and revokes the tokens. */
 export async function logOut(records: AccountRecords): Promise<void> {
@@ -13,33 +14,33 @@ export async function logOut(records: AccountRecords): Promise<void> {
   const server = await records.readServer();
   if (server) records.state.ownChanges.set(setup.context.name, null);
   const grant = server && (await records.grants.take(records.grantId(server)));
-  // Also with no login in the store, since another process may hold one that it has not saved yet.
+  // Record the logout even if no login is stored: another process may hold one that it has not saved yet.
   await records.saveLogout(grant);
   const legacy = await records.legacy.take();
   if (server) {
     await registrations.write(records.registrationId(server), undefined);
-    // The next logout finds the tokens by this record.
+    // If the tokens could not be deleted, keep this record so that the next logout finds them.
     if (!records.grants.failure) await servers.write(records.serverId, undefined);
   }
   for (const taken of [grant, legacy]) if (taken) await revoke(setup, taken);
   if (records.failure ?? records.logouts.failure) throw storeIsDown();
 }
 
-/** Deletes and revokes every grant in a store. A grant holds all that this takes, except a configured secret or key. */
+/** Deletes and revokes every grant in a store. `configs` supply client secrets and keys, which are never stored. */
 export async function revokeAll(
-  context: TransportContext,
+  context: ConnectionContext,
   state: StoreState,
   configs: readonly HttpConfig[],
 ): Promise<void> {
   const setups = configs.flatMap((config) => validSetup(config, context) ?? []);
   // A state folder cannot list the records of release 0.1.0, so they are found by their configs.
-  const legacySetups = new Map<string, Setup>();
+  const legacySetups = new Map<string, OAuthSetup>();
   for (const setup of setups) {
     const records = new AccountRecords(setup, state);
     const server = await records.legacy.readServer();
     if (server && records.trusts(server)) legacySetups.set(records.legacy.grantId(server), setup);
   }
-  const setupOf = (id: string, { entry: name, authority }: Grant): Setup | undefined => {
+  const setupOf = (id: string, { entry: name, authority }: Grant): OAuthSetup | undefined => {
     if (name === undefined) return legacySetups.get(id);
     return setups.find((setup) => {
       const records = new AccountRecords({ ...setup, context: { ...context, name } }, state);
@@ -56,16 +57,16 @@ export async function revokeAll(
   if ((await Promise.all(removals)).some(Boolean)) throw storeIsDown();
 }
 
-function validSetup(config: HttpConfig, context: TransportContext): Setup | undefined {
+function validSetup(config: HttpConfig, context: ConnectionContext): OAuthSetup | undefined {
   try {
     return setupFor(config, context, {});
   } catch {
-    // A config that is wrong has no usable secret. Its grants are still found by listing.
+    // An invalid config has no usable secret. Its grants are still found by listing the store.
     return undefined;
   }
 }
 
-function setupOfGrant({ authority, clientId, pinnedIssuer: issuer }: Grant, context: TransportContext): Setup {
+function setupOfGrant({ authority, clientId, pinnedIssuer: issuer }: Grant, context: ConnectionContext): OAuthSetup {
   return setupFor(
     { type: 'http', url: authority.resource ?? authority.issuer, oauth: { clientId, issuer } },
     context,
@@ -77,8 +78,8 @@ function storeIsDown(): PatchbayError {
   return new PatchbayError('CONNECT_FAILED', 'The store is down, so it may still hold the tokens. Try again.');
 }
 
-/** Tells the issuer that a grant is over, if it has an endpoint for that (RFC 7009). A failure is only logged. */
-async function revoke(setup: Setup, grant: Grant): Promise<void> {
+/** Revokes a grant's token (RFC 7009), if the issuer has an endpoint for that. A failure is only logged. */
+async function revoke(setup: OAuthSetup, grant: Grant): Promise<void> {
   const { authority, refreshToken, accessToken } = grant;
   const endpoint = authority.metadata?.revocation_endpoint;
   if (typeof endpoint !== 'string') return;
@@ -91,7 +92,7 @@ async function revoke(setup: Setup, grant: Grant): Promise<void> {
     const { ok, status } = await postAsClient(setup, grant, {
       endpoint,
       fields,
-      signal: AbortSignal.timeout(REVOKE_MS),
+      signal: AbortSignal.timeout(REVOKE_TIMEOUT_MS),
     });
     if (!ok) throw new Error(`It answered HTTP ${status}.`);
   } catch (error) {

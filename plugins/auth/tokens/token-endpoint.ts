@@ -6,25 +6,25 @@ import {
   selectClientAuthMethod,
 } from '@modelcontextprotocol/client';
 import { dpopSession } from './dpop.js';
-import type { Authority, Client, Grant, GrantRequest } from '../formats.js';
+import type { Authority, OAuthClient, Grant, GrantRequest } from '../formats.js';
 import { lenientFetch } from '../http/lenient-fetch.js';
 import { assertionFetch } from '../http/oauth-fetch.js';
 import { unionOf } from '../scopes.js';
-import { addSecretsOf, type Setup } from '../setup.js';
+import { addSecretsOf, type OAuthSetup } from '../setup.js';
 
 /** A token is renewed this long before it expires, or after nine tenths of its life if that is later. */
 const RENEW_EARLY_MS = 30_000;
 const JWT_BEARER = 'urn:ietf:params:oauth:grant-type:jwt-bearer';
 
-/** Those that are `undefined` or empty are left out. */
+/** Fields that are `undefined` or empty are left out. */
 export type FormFields = Record<string, string | undefined>;
 
 /**
- * Asks the token endpoint for tokens. Give no `signal` where `fields` hold something single-use: the issuer may have
- * spent it already, so its answer must be awaited and saved.
+ * Requests tokens. Pass no `signal` if `fields` hold a single-use code or token: the issuer may already have consumed
+ * it, so the response must be awaited and saved.
  */
 export async function requestTokens(
-  setup: Setup,
+  setup: OAuthSetup,
   request: GrantRequest,
   fields: FormFields,
   signal?: AbortSignal,
@@ -44,8 +44,8 @@ export async function requestTokens(
   return grantOf(setup, request, await fetchToken(provider as OAuthClientProvider, authority.issuer, options));
 }
 
-/** Tokens for the client itself: by its credentials, or by an assertion. */
-export async function requestClientTokens(setup: Setup, request: GrantRequest): Promise<Grant> {
+/** Requests tokens with the client credentials grant or a JWT assertion. */
+export async function requestClientTokens(setup: OAuthSetup, request: GrantRequest): Promise<Grant> {
   const { oauth, context } = setup;
   const { authority, scope } = request;
   const fetch = assertionFetch(setup);
@@ -58,7 +58,7 @@ export async function requestClientTokens(setup: Setup, request: GrantRequest): 
 
 /** Posts a form to another of the issuer's endpoints, with the client's credentials as at the token endpoint. */
 export async function postAsClient(
-  setup: Setup,
+  setup: OAuthSetup,
   request: GrantRequest,
   { endpoint, fields, signal }: { endpoint: string; fields: FormFields; signal: AbortSignal },
 ): Promise<Response> {
@@ -79,20 +79,20 @@ export async function postAsClient(
 }
 
 /** The value of the `resource` parameter, unless the config turns it off. */
-export function resourceParameter(setup: Setup, authority: Authority): string | undefined {
+export function resourceParameter(setup: OAuthSetup, authority: Authority): string | undefined {
   return setup.oauth.resource === false ? undefined : resourceOf(setup, authority);
 }
 
 /** With no resource metadata, it is the server's URL. The query is left out, since it may hold a key. */
-function resourceOf({ address: { url } }: Setup, { resource }: Authority): string {
+function resourceOf({ address: { url } }: OAuthSetup, { resource }: Authority): string {
   return resource ?? url.origin + (url.pathname === '/' ? '' : url.pathname);
 }
 
-export function clientOf({ oauth }: Setup, { client }: GrantRequest): Client {
+export function clientOf({ oauth }: OAuthSetup, { client }: GrantRequest): OAuthClient {
   return client ?? { client_id: oauth.clientId ?? '', client_secret: oauth.clientSecret || undefined };
 }
 
-function signerOf({ oauth }: Setup): OAuthClientProvider['addClientAuthentication'] {
+function signerOf({ oauth }: OAuthSetup): OAuthClientProvider['addClientAuthentication'] {
   const { privateKey, algorithm: alg = 'RS256', clientId = '' } = oauth;
   return privateKey ? createPrivateKeyJwtAuth({ issuer: clientId, subject: clientId, privateKey, alg }) : undefined;
 }
@@ -101,7 +101,7 @@ function formOf(fields: FormFields): URLSearchParams {
   return new URLSearchParams(Object.entries(fields).filter((field): field is [string, string] => Boolean(field[1])));
 }
 
-function grantOf(setup: Setup, { authority, client, scope, dpopKey }: GrantRequest, tokens: OAuthTokens): Grant {
+function grantOf(setup: OAuthSetup, { authority, client, scope, dpopKey }: GrantRequest, tokens: OAuthTokens): Grant {
   const lifeMs = (tokens.expires_in ?? 0) * 1000;
   const grant = {
     entry: setup.context.name,

@@ -1,28 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  messageOf,
-  type RecordFormat,
-  Records,
-  settledWithin,
-  type TransportContext,
-} from '../../../src/plugin/index.js';
+import { messageOf, Records, settledWithin, type ConnectionContext } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
+import type { TokenFormat } from '../formats.js';
 
 /** A store that takes longer than this counts as down. */
 const STORE_WAIT_MS = 3000;
-/** The wait while an earlier operation is still unanswered. */
+/** A shorter wait, used while an earlier operation is still hanging. */
 const HUNG_WAIT_MS = 250;
-/** Longer than a holder can need for its request, or a dead holder's lock to expire. */
+/** Longer than a lock holder's token request can take, or a dead holder's lease can last. */
 const LOCK_WAIT_MS = 60_000;
-/** Short, because other processes hold a spent refresh token until the save. */
+/** Short, because other processes hold a used refresh token until the new one is saved. */
 export const SAVE_RETRY_MS = 250;
-/** Ends the retries on a store that was closed for good. */
+/** Stops retrying on a store that has been closed permanently. */
 const SAVE_GIVE_UP_MS = 24 * 60 * 60_000;
-
-export interface TokenFormat<Value> extends RecordFormat<Value> {
-  /** Whether our value should overwrite one that has replaced `lastSeen` in the store. By default it should not. */
-  supersedes?(ours: Value, theirs: Value, lastSeen: Value | undefined): boolean;
-}
 
 interface CachedRecord<Value> {
   /** What the store last held. */
@@ -39,24 +29,33 @@ interface CachedRecord<Value> {
 /** One store's records as this process knows them, by key. It outlives a connection. */
 export type RecordCache = Map<string, CachedRecord<unknown>>;
 
-/** Reads what decides whether a value no longer counts. Such a value is deleted, and is never saved late. */
-type Voiding<Value> = () => Promise<(value: Value) => boolean>;
+/**
+ * Loads a predicate for values that have been invalidated. Such a value is deleted, and its pending save is dropped.
+ */
+type InvalidationCheck<Value> = () => Promise<(value: Value) => boolean>;
 
-/** Records of one kind that stay usable while the store is down, and are saved when it is back. */
+/**
+ * Records of one kind, cached in memory so that they stay usable while the store is down and are saved when it is back.
+ */
 export class TokenStore<Value> {
   readonly #records: Records<Value>;
   readonly #format: TokenFormat<Value>;
-  readonly #context: TransportContext;
+  readonly #context: ConnectionContext;
   readonly #cache: RecordCache;
-  readonly #voiding: Voiding<Value> | undefined;
+  readonly #invalidation: InvalidationCheck<Value> | undefined;
   #outage: { readonly reason: string; isHung: boolean } | undefined;
 
-  constructor(context: TransportContext, format: TokenFormat<Value>, cache: RecordCache, voiding?: Voiding<Value>) {
+  constructor(
+    context: ConnectionContext,
+    format: TokenFormat<Value>,
+    cache: RecordCache,
+    invalidation?: InvalidationCheck<Value>,
+  ) {
     this.#records = new Records(context, format);
     this.#format = format;
     this.#context = context;
     this.#cache = cache;
-    this.#voiding = voiding;
+    this.#invalidation = invalidation;
   }
 
   /** Why the last operation on the store failed, if it did. */
@@ -67,12 +66,12 @@ export class TokenStore<Value> {
   async read(id: string): Promise<Value | undefined> {
     const cached = this.#cached(id);
     const { writeCount, writing } = cached;
-    const [reading, isVoid] = await Promise.all([this.#attempt(this.#records.read(id)), this.#voiding?.()]);
+    const [reading, isInvalidated] = await Promise.all([this.#attempt(this.#records.read(id)), this.#invalidation?.()]);
     // A read that overlapped one of our writes may have seen the value before it.
     if (reading && !writing && cached.writeCount === writeCount) {
       this.#reconcile(cached, reading.result);
       const latest = latestOf(cached);
-      if (latest && isVoid?.(latest)) await this.write(id, undefined);
+      if (latest && isInvalidated?.(latest)) await this.write(id, undefined);
       else if (cached.unsaved) await this.write(id, cached.unsaved.value);
     }
     return latestOf(cached);
@@ -94,7 +93,7 @@ export class TokenStore<Value> {
 
   /** Runs `work` under the record's lock, or without it if the store cannot give one. `signal` gives up the wait. */
   async withLock<T>(id: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
-    // A store that hangs would never refuse the lock, so it is tested first.
+    // Probe the store first: one that hangs would block for the whole lock timeout.
     await this.read(id);
     if (this.#outage) return work();
     let working: Promise<T> | undefined;
@@ -109,7 +108,7 @@ export class TokenStore<Value> {
     return working ?? work();
   }
 
-  /** Deletes a record once nobody holds its lock, and gives what it was. */
+  /** Deletes a record under its lock, and returns its last value. */
   take(id: string): Promise<Value | undefined> {
     const take = async (): Promise<Value | undefined> => {
       const value = await this.read(id);
@@ -148,7 +147,7 @@ export class TokenStore<Value> {
     return this.#cache.get(key) as CachedRecord<Value>;
   }
 
-  /** Gives nothing if the operation fails or takes too long. */
+  /** Resolves to `undefined` if the operation fails or times out. */
   async #attempt<T>(operation: Promise<T>): Promise<{ result: T } | undefined> {
     let outcome: { result: T } | { error: unknown } | undefined;
     const settled = operation
