@@ -6,23 +6,23 @@ import {
   stringifyExactly,
 } from '../../src/plugin/index.js';
 
-/** Starts every row of text that is not ours, so that none can pose as a question. */
+/** Prefixes every row of untrusted text, so that it cannot imitate the prompt. */
 const GUTTER = '  | ';
 const INDENT = '  ';
 const BRIEF = { rowsPerEntry: 4, rowsPerSection: 16 };
 const WHOLE = { rowsPerEntry: Infinity, rowsPerSection: Infinity };
 
-export interface Layout {
+export interface PromptLayout {
   readonly columns: number;
-  /** Whether to leave nothing out, however long it is. */
+  /** Whether to show everything, however long it is. */
   readonly isWhole: boolean;
 }
 
-/** Describes a call for a terminal. `isCut` says that something was left out, which the text then says too. */
+/** Describes a call for a terminal. `isCut` is true if something was omitted; the text says so too. */
 export function describeCall(
   { server, originalName, toolName, tool, args }: ConfirmationRequest,
   changes: readonly DefinitionChange[],
-  { columns, isWhole }: Layout,
+  { columns, isWhole }: PromptLayout,
 ): { text: string; isCut: boolean } {
   const { rowsPerEntry, rowsPerSection } = isWhole ? WHOLE : BRIEF;
   const width = Math.max(columns - GUTTER.length - 1, 8);
@@ -46,7 +46,7 @@ export function describeCall(
     return rows.length === 0 ? [] : [heading, ...rows];
   }
 
-  // What matters most comes last, next to the question, where it cannot have scrolled away.
+  // The most important section comes last, next to the prompt, where it cannot have scrolled away.
   const rows = [
     section('The server describes the tool:', tool.description ? [oneLine(tool.description)] : []),
     section('The tool has CHANGED since you chose "always":', changes.flatMap(describeChange)),
@@ -65,7 +65,7 @@ function json(value: unknown): string {
   return value === undefined ? '(none)' : printable(stringifyExactly(value));
 }
 
-/** Skips a long common start, so that a sentence added at the end of a description is what the user sees. */
+/** Skips a long common prefix, so that a sentence appended to a description is visible. */
 function describeChange({ path, before, after }: DefinitionChange): string[] {
   const [was, now] = [json(before), json(after)];
   let common = 0;
@@ -75,15 +75,15 @@ function describeChange({ path, before, after }: DefinitionChange): string[] {
   return [`${oneLine(path)} was: ${differing(was)}`, `${oneLine(path)} now: ${differing(now)}`];
 }
 
-/** A row that the terminal wrapped would have no gutter, so anything beyond ASCII is given room for two cells. */
-function wrap(text: string, width: number, mostRows: number): string[] {
+/** A row wrapped by the terminal would have no gutter, so each non-ASCII character is assumed to be two cells wide. */
+function wrap(text: string, width: number, maxRows: number): string[] {
   const rows: string[] = [];
   let row = '';
   let cells = 0;
   for (const character of text) {
     const needed = character <= '~' ? 1 : 2;
     if (cells + needed > width) {
-      if (rows.push(row) >= mostRows) return rows;
+      if (rows.push(row) >= maxRows) return rows;
       row = '';
       cells = 0;
     }

@@ -3,10 +3,10 @@ import { RE2JS } from 're2js';
 import { z } from 'zod';
 import { isIntegerDigits, isRecord, PatchbayError, quoted, truncate } from '../../src/plugin/index.js';
 
-/** `null` is for a field that the person has cleared, which does not take its default. */
-export type Content = Record<string, NonNullable<ElicitResult['content']>[string] | null>;
+/** `null` means that the user cleared the field, so its default does not apply. */
+export type FormContent = Record<string, NonNullable<ElicitResult['content']>[string] | null>;
 /** One field of a form. The protocol allows only flat fields, with the keywords that are checked here. */
-type Field = Record<string, unknown>;
+type FormField = Record<string, unknown>;
 
 const TYPES = new Map<unknown, readonly [name: string, z.ZodType]>([
   ['string', ['a string', z.string()]],
@@ -27,9 +27,9 @@ const FORMATS = new Map<unknown, z.ZodType>([
 ]);
 
 /** The content to send for a form, with the defaults of the fields that were left out. */
-export function checkedContent(given: unknown, schema: ElicitRequestFormParams['requestedSchema']): Content {
+export function checkedContent(given: unknown, schema: ElicitRequestFormParams['requestedSchema']): FormContent {
   if (!isRecord(given)) refuse('"content" must be an object');
-  const fields = new Map<string, Field>(Object.entries(schema.properties ?? {}));
+  const fields = new Map<string, FormField>(Object.entries(schema.properties ?? {}));
   const values = new Map(Object.entries(given).filter(([, value]) => value !== undefined));
   for (const [name, value] of values) {
     const field = fields.get(name) ?? refuse(`it has no field ${quoted(name)}`);
@@ -41,13 +41,13 @@ export function checkedContent(given: unknown, schema: ElicitRequestFormParams['
   }
   const missing = schema.required?.find((name) => fields.has(name) && (values.get(name) ?? null) === null);
   if (missing !== undefined) refuse(`${quoted(missing)} is required`);
-  return Object.fromEntries(values) as Content;
+  return Object.fromEntries(values) as FormContent;
 }
 
-/** Completes "The field must …". */
-function brokenRule(value: unknown, field: Field): string | undefined {
+/** The constraint that a value breaks, worded to follow "The field must …". */
+function brokenRule(value: unknown, field: FormField): string | undefined {
   const [typeName, type] = TYPES.get(field.type) ?? ANY_TYPE;
-  // A page has an integer that a number cannot hold as a string of its digits, and answers alike.
+  // Pages receive and send an integer beyond 2^53 as a string of digits.
   const isLongInteger = (field.type === 'integer' || field.type === 'number') && isIntegerDigits(value);
   if (!isLongInteger && !type.safeParse(value).success) return `be ${typeName}`;
   const choices = choicesOf(isRecord(field.items) ? field.items : field);
@@ -66,10 +66,10 @@ function brokenRule(value: unknown, field: Field): string | undefined {
   return brokenBound(length, [field.minLength, field.maxLength], (bound) => `have ${bound} characters`);
 }
 
-function choicesOf(field: Field): unknown[] | undefined {
+function choicesOf(field: FormField): unknown[] | undefined {
   if (Array.isArray(field.enum)) return field.enum;
   const titled = field.oneOf ?? field.anyOf;
-  const isChoice = (option: unknown): option is Field => isRecord(option) && 'const' in option;
+  const isChoice = (option: unknown): option is FormField => isRecord(option) && 'const' in option;
   return Array.isArray(titled) && titled.every(isChoice) ? titled.map((option) => option.const) : undefined;
 }
 
@@ -84,7 +84,7 @@ function brokenBound(size: number | bigint, bounds: unknown[], phrase: (bound: s
   return max !== undefined && size > max ? phrase(`at most ${max}`) : undefined;
 }
 
-/** In linear time, since the pattern is the server's. One that needs backtracking is left for the server to check. */
+/** Uses RE2, since the pattern is untrusted. A pattern that RE2 cannot compile is left for the server to check. */
 function matches(text: string, pattern: string): boolean {
   try {
     return RE2JS.compile(RE2JS.translateRegExp(pattern)).matcher(text).find();

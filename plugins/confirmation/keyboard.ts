@@ -5,7 +5,7 @@ import { ignore } from '../shared/ignore.js';
 
 const CTRL_C = '\x03';
 
-/** Sole use of a terminal's input for one question. The application's own readers hear nothing until `release`. */
+/** Exclusive use of a terminal's input for one prompt. The application's listeners get no data until `release`. */
 export class Keyboard {
   readonly #input: ReadStream;
   readonly #wasRaw: boolean;
@@ -27,20 +27,20 @@ export class Keyboard {
     const keyboard = new Keyboard(input);
     input.pause();
     for (const { event, listener } of keyboard.#readers) input.off(event, listener);
-    // A stream takes a turn to notice that its `readable` listeners are gone, and will not flow until then.
+    // The stream notices only on the next tick that its `readable` listeners are gone, and does not flow until then.
     await nextTurn();
     input.on('data', keyboard.#onData).on('end', keyboard.#onEnd).on('error', keyboard.#onEnd).resume();
     return keyboard;
   }
 
-  /** Throws away what has been typed, and goes on doing so until no key has come for `quietMs`. */
+  /** Discards typed input until no key has been pressed for `quietMs`. */
   async discardTypeAhead(quietMs: number, signal: AbortSignal): Promise<void> {
     // Only in raw mode does the terminal hand over a line that has not been finished.
     this.#setRaw(true);
     do {
       this.#typed = '';
       await sleep(quietMs);
-      // After a busy spell, timers run before waiting input is read.
+      // After the event loop was blocked, timers run before pending input is read.
       await nextTurn();
     } while (this.#typed !== '' && !signal.aborted);
     this.#setRaw(false);
@@ -58,7 +58,7 @@ export class Keyboard {
     return signal.aborted ? undefined : /^(.*)[\r\n]/.exec(this.#typed)?.[1];
   }
 
-  /** Leaves the input as it was found, so that an idle one does not keep the process alive. */
+  /** Restores the input's state, so that a paused stdin does not keep the process alive. */
   release(): void {
     this.#setRaw(this.#wasRaw);
     this.#input.off('data', this.#onData).off('end', this.#onEnd).off('error', this.#onEnd);

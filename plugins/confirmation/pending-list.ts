@@ -8,27 +8,24 @@ import {
   PatchbayError,
   type PluginLogger,
   pluginLogger,
-  PurgeFence,
-  registerWriter,
   type Rules,
   rules,
   storeOfTenant,
   type StorePlugin,
 } from '../../src/plugin/index.js';
 import { KeyedListeners } from '../shared/keyed-listeners.js';
-import { ignore } from '../shared/ignore.js';
 import { type PendingItem, PendingRecords } from './pending-records.js';
 import { asPlainJson, isJsonData } from './plain-json.js';
-import { type Outcome, type RequestHooks, TenantList } from './tenant-list.js';
+import { type PendingOutcome, type RequestHooks, TenantList } from './tenant-list.js';
 
 export interface PendingListOptions {
   /** Lets every replica that shares the store watch and answer. Without it, requests stay in this process. */
   readonly store?: StorePlugin;
   /** How long a request waits for its answer, in milliseconds. By default, five minutes. */
   readonly timeout?: number;
-  /** The most requests that wait for one tenant; a further one is refused at once. By default, 100. */
+  /** The most pending requests for one tenant. A further one is refused at once. By default, 100. */
   readonly maxPending?: number;
-  /** Is warned when the store fails. By default, warnings go to stderr. */
+  /** Gets a warning when the store fails. By default, warnings go to stderr. */
   readonly logger?: Logger;
   /** Picks, from a call's `context`, the JSON data that a page and the store may see. By default, they see none. */
   showContext?(this: void, context: unknown): unknown;
@@ -42,12 +39,12 @@ const OPTION_RULES: Rules<PendingListOptions> = {
   showContext: rules.function,
 };
 
-interface Names {
+interface PendingListLabels {
   /** The public class, for messages. */
   readonly className: string;
-  /** What waits, for messages. */
+  /** What a pending request is called in messages. */
   readonly noun: string;
-  /** Starts the kinds of the stored records. */
+  /** The prefix of the stored records' kinds. */
   readonly kind: string;
 }
 
@@ -55,20 +52,20 @@ type Tenant = string | undefined;
 
 const NONE = Object.freeze([]);
 
-/** Requests that wait for a person, by tenant. `WebApprovals` and `WebQuestions` are both built on it. */
+/** Requests that wait for a user's answer, by tenant. `WebApprovals` and `WebQuestions` are both built on it. */
 export class PendingList<Item extends PendingItem, Answer> {
   readonly timeout: number;
   readonly maxPending: number;
-  readonly #names: Names;
+  readonly logger: PluginLogger;
+  readonly #names: PendingListLabels;
   readonly #store: StorePlugin | undefined;
   readonly #showContext: PendingListOptions['showContext'];
-  /** Only of the tenants that have a request or a watcher on this replica. */
+  /** Has an entry only for tenants with a request or a watcher on this replica. */
   readonly #lists = new Map<Tenant, TenantList<Item, Answer>>();
   readonly #listeners = new KeyedListeners<Tenant>();
-  #logger: PluginLogger | undefined;
   #isClosed = false;
 
-  constructor(names: Names, options: PendingListOptions) {
+  constructor(names: PendingListLabels, options: PendingListOptions) {
     checkOptions(names.className, options, OPTION_RULES);
     const { store, timeout = 300_000, maxPending = 100, logger, showContext } = options;
     this.timeout = Math.min(timeout, MAX_TIMER_MS);
@@ -76,14 +73,10 @@ export class PendingList<Item extends PendingItem, Answer> {
     this.#names = names;
     this.#store = store;
     this.#showContext = showContext;
-    this.#logger = logger;
+    this.logger = logger ?? pluginLogger();
   }
 
-  get logger(): PluginLogger {
-    return (this.#logger ??= pluginLogger());
-  }
-
-  /** What `showContext` picks. If that fails, the request still waits for its answer, with no context. */
+  /** The result of `showContext`. If that fails, the request is shown with no context. */
   shownContext(context: unknown): unknown {
     if (context === undefined) return undefined;
     try {
@@ -100,7 +93,7 @@ export class PendingList<Item extends PendingItem, Answer> {
     tenant: Tenant,
     fields: Omit<Item, keyof PendingItem>,
     hooks: RequestHooks<Answer>,
-  ): Promise<Outcome<Answer>> {
+  ): Promise<PendingOutcome<Answer>> {
     if (this.#isClosed || hooks.signal.aborted) return { type: 'withdrawn' };
     const item = asPlainJson({ id: randomUUID(), ...fields, expiresAt: Date.now() + this.timeout }) as Item;
     return this.#use(tenant, (list) => list.ask(item, hooks));
@@ -146,6 +139,11 @@ export class PendingList<Item extends PendingItem, Answer> {
     this.#listeners.notifyAll();
   }
 
+  dispose(): Promise<void> {
+    this.close();
+    return this.flush();
+  }
+
   #use<T>(tenant: Tenant, work: (list: TenantList<Item, Answer>) => Promise<T>): Promise<T> {
     const list = this.#listOf(tenant);
     const release = list.retain();
@@ -157,19 +155,13 @@ export class PendingList<Item extends PendingItem, Answer> {
     if (known) return known;
     const { kind, className } = this.#names;
     const store = this.#store && (tenant === undefined ? this.#store : storeOfTenant(this.#store, tenant));
-    const unregister = store && tenant !== undefined ? registerWriter(tenant, () => list.refresh()) : ignore;
     const list: TenantList<Item, Answer> = new TenantList({
       maxPending: this.maxPending,
       records: store && new PendingRecords<Item>(kind, { store, logger: this.logger }),
-      newFence: () =>
-        this.#store && tenant !== undefined
-          ? new PurgeFence({ store: this.#store, logger: this.logger }, tenant)
-          : undefined,
       onChange: () => this.#listeners.notify(tenant),
       onStoreError: (error) =>
         this.logger.warn(`${className} cannot reach the other replicas for now: ${messageOf(error)}`),
       onIdle: () => {
-        unregister();
         if (this.#lists.get(tenant) === list) this.#lists.delete(tenant);
       },
     });

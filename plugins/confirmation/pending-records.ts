@@ -14,38 +14,38 @@ import { ignore } from '../shared/ignore.js';
 /** A replica that has sent no heartbeat for this long counts as dead. */
 const HEARTBEAT_TTL_MS = 10_000;
 /** Longer than a dead replica's heartbeat or lock can last. */
-const MAX_WAIT_MS = 15_000;
-/** How long a record outlasts its use, if the replica that should delete it dies. */
+const MAX_REPLICA_WAIT_MS = 15_000;
+/** Extra time to live, after which a record expires if the replica that should delete it has died. */
 const GRACE_MS = 30_000;
 const INDEX_ID = 'index';
 
-/** What a page is shown of a request that waits for a person. It is plain JSON. */
+/** The plain JSON that a page is shown for a pending request. */
 export interface PendingItem {
   readonly id: string;
   readonly expiresAt: number;
 }
 
-export interface IndexEntry extends PendingItem {
+export interface PendingIndexEntry extends PendingItem {
   /** The replica on which the request waits. */
   readonly owner: string;
-  /** Left by another replica. The owner writes a receipt under `token` if it accepts it. */
+  /** An answer submitted on another replica. The owner writes a receipt under `token` if it accepts it. */
   readonly answer?: { readonly token: string; readonly value: unknown };
 }
 
-export interface Index {
+export interface PendingIndex {
   /** Oldest first. */
-  readonly entries: readonly IndexEntry[];
+  readonly entries: readonly PendingIndexEntry[];
   /** Changes when owners should check whether their requests still need an answer. */
   readonly recheck?: string;
 }
 
 /**
- * One tenant's waiting requests in a store: an index, a record for each request, and a heartbeat for each owner.
- * Only a request's owner decides which answer counts, so no failure of the store or of a lock can let two win.
+ * One tenant's pending requests in a store: an index, a record for each request, and a heartbeat for each owner. Only a
+ * request's owner decides which answer counts, so a failure of the store or of a lock cannot let two answers win.
  */
 export class PendingRecords<Item extends PendingItem> {
   readonly #store: StorePlugin;
-  readonly #index: Records<Index>;
+  readonly #index: Records<PendingIndex>;
   readonly #items: Records<Item>;
   readonly #heartbeats: Records<true>;
   readonly #receipts: Records<true>;
@@ -69,12 +69,12 @@ export class PendingRecords<Item extends PendingItem> {
     return this.#store.watch?.(this.#index.keyOf(INDEX_ID), listener);
   }
 
-  async readIndex(): Promise<Index> {
+  async readIndex(): Promise<PendingIndex> {
     return (await this.#index.read(INDEX_ID)) ?? { entries: [] };
   }
 
   /** Replaces the index under its lock, and deletes the records of the requests that leave it. */
-  updateIndex(change: (index: Index) => Index | Promise<Index>): Promise<void> {
+  updateIndex(change: (index: PendingIndex) => PendingIndex | Promise<PendingIndex>): Promise<void> {
     const update = async (): Promise<void> => {
       const before = await this.readIndex();
       const after = await change(before);
@@ -85,7 +85,7 @@ export class PendingRecords<Item extends PendingItem> {
       const staying = new Set(after.entries.map(({ id }) => id));
       await Promise.all(before.entries.filter(({ id }) => !staying.has(id)).map(({ id }) => this.#items.delete(id)));
     };
-    return this.#index.withLock(INDEX_ID, update, AbortSignal.timeout(MAX_WAIT_MS));
+    return this.#index.withLock(INDEX_ID, update, AbortSignal.timeout(MAX_REPLICA_WAIT_MS));
   }
 
   readItem(id: string): Promise<Item | undefined> {
@@ -112,10 +112,10 @@ export class PendingRecords<Item extends PendingItem> {
     await this.#receipts.write(token, true, { ttlMs: GRACE_MS });
   }
 
-  /** Leaves an answer for the request's owner, and resolves to whether the owner accepted it. */
+  /** Stores an answer for the request's owner, and resolves to whether the owner accepted it. */
   async submit(id: string, value: unknown): Promise<boolean> {
     const answer = { token: randomUUID(), value };
-    const isOpen = (entry: IndexEntry): boolean => entry.id === id && !entry.answer;
+    const isOpen = (entry: PendingIndexEntry): boolean => entry.id === id && !entry.answer;
     let isSubmitted = false;
     await this.updateIndex((index) => {
       isSubmitted = index.entries.some(isOpen);
@@ -126,7 +126,7 @@ export class PendingRecords<Item extends PendingItem> {
   }
 
   async #awaitReceipt(token: string): Promise<boolean> {
-    const deadline = Date.now() + MAX_WAIT_MS;
+    const deadline = Date.now() + MAX_REPLICA_WAIT_MS;
     let problem = 'the replica on which the request waits has not taken it';
     for (let round = 1; Date.now() < deadline; round++) {
       await sleep(backoffMs(round, 10, 250));
@@ -143,11 +143,11 @@ export class PendingRecords<Item extends PendingItem> {
   }
 
   async #isUndecided(token: string): Promise<boolean> {
-    const hasAnswer = ({ answer }: IndexEntry): boolean => answer?.token === token;
+    const hasAnswer = ({ answer }: PendingIndexEntry): boolean => answer?.token === token;
     const entry = (await this.readIndex()).entries.find(hasAnswer);
     if (!entry) return false;
     if (await this.isAlive(entry.owner)) return true;
-    // An owner that was only paused must not find an answer that has been reported as lost.
+    // Withdraw the answer: an owner that was only paused must not accept one that has been reported as rejected.
     await this.updateIndex((index) => ({ ...index, entries: index.entries.filter((other) => !hasAnswer(other)) }));
     return false;
   }

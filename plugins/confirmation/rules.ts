@@ -28,7 +28,7 @@ export interface ConfirmationRule {
 }
 
 export interface ConfirmationRulesOptions {
-  /** Globs for the servers whose annotations are believed. Any other server's tools count as having none. */
+  /** Globs for the servers whose annotations are trusted. Other servers' tools are treated as having none. */
   readonly trustedServers?: Globs;
 }
 

@@ -1,27 +1,27 @@
 import { randomUUID } from 'node:crypto';
 import { KeyedQueue } from '../../src/plugin/index.js';
 import { ignore } from '../shared/ignore.js';
-import type { Index, IndexEntry, PendingItem, PendingRecords } from './pending-records.js';
+import type { PendingIndex, PendingIndexEntry, PendingItem, PendingRecords } from './pending-records.js';
 
-/** How often an owner sends its heartbeat, and others look for it. */
-const TICK_MS = 2000;
+/** How often an owner writes its heartbeat, and how often other replicas poll. */
+const HEARTBEAT_PERIOD_MS = 2000;
 
 export interface SyncListener {
   onChange(): void;
-  /** Another replica has left an answer. It may be reported again until the request is removed. */
-  onAnswer(id: string, answer: NonNullable<IndexEntry['answer']>): void;
+  /** Another replica has submitted an answer. It may be reported again until the request is removed. */
+  onAnswer(id: string, answer: NonNullable<PendingIndexEntry['answer']>): void;
   /** The request was not added, because the tenant has too many. */
   onOverflow(id: string): void;
   onRecheck(): void;
   /** Awaited each time before a request is stored. It may remove the request. */
   beforeStore(id: string): Promise<void>;
-  /** Called for the first failure in a row. */
+  /** Called for the first of a series of failures. */
   onError(error: unknown): void;
 }
 
 /**
- * Keeps one tenant's list in the store and this replica's requests in step. Each pass compares the two afresh, so the
- * next pass makes up for an outage or for lost data. While the list is empty, it only listens.
+ * Synchronizes this replica's requests with one tenant's list in the store. Each pass compares the full state, so the
+ * next pass repairs an outage or lost data. While the list is empty, it watches and does not poll.
  */
 export class StoreSync<Item extends PendingItem> {
   readonly #records: PendingRecords<Item>;
@@ -35,7 +35,7 @@ export class StoreSync<Item extends PendingItem> {
   readonly #unwatch: (() => void) | undefined;
   readonly #timer: NodeJS.Timeout;
   #unanswered = new Map<string, Item>();
-  #index: Index = { entries: [] };
+  #index: PendingIndex = { entries: [] };
   #nextPass: Promise<void> | undefined;
   #unsentRecheck: string | undefined;
   #hasHeartbeat = false;
@@ -46,7 +46,7 @@ export class StoreSync<Item extends PendingItem> {
     this.#maxPending = maxPending;
     this.#listener = listener;
     this.#unwatch = records.watchIndex(() => void this.sync());
-    this.#timer = setInterval(() => this.#tick(), TICK_MS).unref();
+    this.#timer = setInterval(() => this.#tick(), HEARTBEAT_PERIOD_MS).unref();
   }
 
   /** The unanswered requests of all live replicas as last read, oldest first. */
@@ -67,12 +67,12 @@ export class StoreSync<Item extends PendingItem> {
     return this.sync();
   }
 
-  /** Goes out with the next pass. */
+  /** Asks every replica to recheck its requests. The next pass writes this to the store. */
   requestRecheck(): void {
     this.#unsentRecheck = randomUUID();
   }
 
-  /** Whether a replica that has answered still waits to hear that it won. */
+  /** Whether a replica whose answer was accepted is still waiting for its receipt. */
   get owesReceipt(): boolean {
     return this.#unwrittenReceipts.size > 0;
   }
@@ -107,7 +107,7 @@ export class StoreSync<Item extends PendingItem> {
   async #pass(): Promise<void> {
     await this.#writeReceipts();
     const dead = await this.#read();
-    const isStale = (entry: IndexEntry): boolean =>
+    const isStale = (entry: PendingIndexEntry): boolean =>
       entry.owner === this.#owner ? !this.#own.has(entry.id) : dead.has(entry.id);
     if (this.#unsentRecheck || this.#index.entries.some(isStale) || this.#missingFrom(this.#index.entries).length > 0) {
       this.#listener.onChange();
@@ -124,7 +124,7 @@ export class StoreSync<Item extends PendingItem> {
     if (this.#own.size === 0 && this.#hasHeartbeat) await this.#updateHeartbeat();
   }
 
-  /** Gives the ids of the requests whose owners are dead. */
+  /** Reads the index, reports answers to the listener, and returns the ids of the requests whose owners are dead. */
   async #read(): Promise<Set<string>> {
     const index = await this.#records.readIndex();
     const others = index.entries.filter(({ owner }) => owner !== this.#owner);
@@ -150,13 +150,13 @@ export class StoreSync<Item extends PendingItem> {
     return new Set(others.filter(({ owner }) => !living.has(owner)).map(({ id }) => id));
   }
 
-  #missingFrom(entries: readonly IndexEntry[]): Item[] {
+  #missingFrom(entries: readonly PendingIndexEntry[]): Item[] {
     const listed = new Set(entries.map(({ id }) => id));
     return [...this.#own.values()].filter(({ id }) => !listed.has(id));
   }
 
-  /** Stores this replica's requests that are not among `entries`, as far as there is room, and gives their entries. */
-  async #writeMissing(entries: readonly IndexEntry[]): Promise<IndexEntry[]> {
+  /** Stores this replica's requests that `entries` lacks, up to `maxPending`, and returns their index entries. */
+  async #writeMissing(entries: readonly PendingIndexEntry[]): Promise<PendingIndexEntry[]> {
     await Promise.all(this.#missingFrom(entries).map(({ id }) => this.#listener.beforeStore(id)));
     const items = this.#missingFrom(entries);
     for (const { id } of items.splice(Math.max(this.#maxPending - entries.length, 0))) this.#listener.onOverflow(id);

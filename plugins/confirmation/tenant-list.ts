@@ -1,37 +1,36 @@
-import { onAbort, type PurgeFence, settledWithin } from '../../src/plugin/index.js';
+import { onAbort, type PluginHost, settledWithin } from '../../src/plugin/index.js';
+import { ignore } from '../shared/ignore.js';
 import type { PendingItem, PendingRecords } from './pending-records.js';
 import { StoreSync } from './store-sync.js';
 
-/** A store that takes longer than this holds up no request on this replica. */
+/** The longest that a slow store may delay a request on this replica. */
 const STORE_WAIT_MS = 3000;
 
 /** How a request ended. `overflow` is for one past `maxPending`. */
-export type Outcome<Answer> = { type: 'answered'; answer: Answer } | { type: 'withdrawn' | 'timeout' | 'overflow' };
+export type PendingOutcome<Answer> =
+  { type: 'answered'; answer: Answer } | { type: 'withdrawn' | 'timeout' | 'overflow' };
 
 export interface RequestHooks<Answer> {
   readonly signal: AbortSignal;
-  /** Runs for the answer that wins. If it gives `true`, the tenant's other requests are rechecked on every replica. */
+  readonly host: PluginHost | undefined;
+  /** Runs for the accepted answer. If it returns `true`, the tenant's other requests are rechecked on every replica. */
   readonly onAnswer?: (answer: Answer) => Promise<boolean>;
-  /** Gives an answer if the request no longer needs a person. */
+  /** Returns an answer if the request no longer needs the user. */
   readonly recheck?: () => Promise<Answer | undefined>;
 }
 
-interface Request<Item, Answer> extends RequestHooks<Answer> {
+interface PendingRequest<Item, Answer> extends RequestHooks<Answer> {
   readonly item: Item;
-  /** Its own, since a list that a page watches outlasts a purge. */
-  readonly fence: PurgeFence | undefined;
-  /** Not before the store has had its chance: another replica must know every id that a page has seen. */
+  /** True once stored, or after `STORE_WAIT_MS`, so that other replicas know every id that a page has seen. */
   isShown: boolean;
   readonly stopWaiting: () => void;
-  readonly resolve: (outcome: Outcome<Answer> | Promise<Outcome<Answer>>) => void;
+  readonly resolve: (outcome: PendingOutcome<Answer> | Promise<PendingOutcome<Answer>>) => void;
 }
 
 export interface TenantListSettings<Item extends PendingItem> {
   readonly maxPending: number;
   /** Absent if there is no store. */
   readonly records: PendingRecords<Item> | undefined;
-  /** Gives nothing unless there is a store and a tenant. */
-  readonly newFence: () => PurgeFence | undefined;
   readonly onChange: () => void;
   readonly onStoreError: (error: unknown) => void;
   /** Called when nothing uses the list any more. It must not be used again. */
@@ -41,11 +40,12 @@ export interface TenantListSettings<Item extends PendingItem> {
 /** The requests that wait for one tenant: those on this replica and, with a store, those on the others. */
 export class TenantList<Item extends PendingItem, Answer> {
   readonly #settings: TenantListSettings<Item>;
-  readonly #requests = new Map<string, Request<Item, Answer>>();
+  readonly #requests = new Map<string, PendingRequest<Item, Answer>>();
   /** Answered, and still in the store until the answer has taken effect. */
   readonly #finishing = new Set<string>();
   readonly #sync: StoreSync<Item> | undefined;
   #items: readonly Item[] = Object.freeze([]);
+  #hasChanged = false;
   #users = 0;
 
   constructor(settings: TenantListSettings<Item>) {
@@ -58,13 +58,21 @@ export class TenantList<Item extends PendingItem, Answer> {
         onOverflow: (id) => this.#end(id, { type: 'overflow' }),
         onRecheck: () => void this.#recheck().catch(settings.onStoreError),
         beforeStore: async (id) => {
-          if (await this.#requests.get(id)?.fence?.check()) this.#end(id, { type: 'withdrawn' });
+          if (await this.#requests.get(id)?.host?.isPurged()) this.#end(id, { type: 'withdrawn' });
         },
         onError: settings.onStoreError,
       });
   }
 
+  /** Built on demand, so that a request does no work for the others while nobody reads the list. */
   get items(): readonly Item[] {
+    if (!this.#hasChanged) return this.#items;
+    this.#hasChanged = false;
+    const own = [...this.#requests.values()].filter(({ isShown }) => isShown).map(({ item }) => item);
+    const stored = this.#sync?.items.filter(({ id }) => !this.#finishing.has(id)) ?? [];
+    const items = [...new Set([...stored, ...own])];
+    const isSame = items.length === this.#items.length && items.every(({ id }, at) => id === this.#items[at]?.id);
+    if (!isSame) this.#items = Object.freeze(items);
     return this.#items;
   }
 
@@ -82,7 +90,7 @@ export class TenantList<Item extends PendingItem, Answer> {
     if (this.#sync) await settledWithin(this.#sync.sync(), STORE_WAIT_MS);
   }
 
-  ask(item: Item, hooks: RequestHooks<Answer>): Promise<Outcome<Answer>> {
+  ask(item: Item, hooks: RequestHooks<Answer>): Promise<PendingOutcome<Answer>> {
     const { id } = item;
     if (this.#requests.size >= this.#settings.maxPending) return Promise.resolve({ type: 'overflow' });
     return new Promise((resolve) => {
@@ -92,7 +100,7 @@ export class TenantList<Item extends PendingItem, Answer> {
         clearTimeout(timer);
         stopWatching();
       };
-      const request = { ...hooks, item, fence: this.#settings.newFence(), isShown: false, stopWaiting, resolve };
+      const request = { ...hooks, item, isShown: false, stopWaiting, resolve };
       this.#requests.set(id, request);
       const show = (): void => {
         request.isShown = true;
@@ -108,7 +116,7 @@ export class TenantList<Item extends PendingItem, Answer> {
     return this.#requests.get(id)?.item ?? this.#settings.records?.readItem(id);
   }
 
-  /** Resolves to whether this answer won. */
+  /** Resolves to whether this answer was accepted. */
   async answer(id: string, answer: Answer): Promise<boolean> {
     if (this.#requests.has(id)) return this.#accept(id, answer).then(() => true);
     const isAccepted = (await this.find(id)) !== undefined && (await this.#settings.records?.submit(id, answer));
@@ -123,7 +131,7 @@ export class TenantList<Item extends PendingItem, Answer> {
   async #accept(id: string, answer: Answer, token?: string): Promise<void> {
     const request = this.#take(id);
     if (!request) return;
-    const finish = async (): Promise<Outcome<Answer>> => {
+    const finish = async (): Promise<PendingOutcome<Answer>> => {
       try {
         if (await request.onAnswer?.(answer)) {
           this.#sync?.requestRecheck();
@@ -136,18 +144,20 @@ export class TenantList<Item extends PendingItem, Answer> {
     };
     const outcome = finish();
     request.resolve(outcome);
+    request.host?.waitUntil(outcome.catch(ignore));
     await outcome;
   }
 
-  #end(id: string, outcome: Outcome<Answer>): void {
+  #end(id: string, outcome: PendingOutcome<Answer>): void {
     const request = this.#take(id);
     if (!request) return;
     request.resolve(outcome);
-    void this.#removeFromStore(id);
+    const removal = this.#removeFromStore(id);
+    request.host?.waitUntil(removal);
   }
 
-  /** The one place where a request stops waiting, so only the first of several endings counts. */
-  #take(id: string): Request<Item, Answer> | undefined {
+  /** Removes a request from those pending. Every ending goes through here, so only the first one counts. */
+  #take(id: string): PendingRequest<Item, Answer> | undefined {
     const request = this.#requests.get(id);
     if (!request) return undefined;
     this.#requests.delete(id);
@@ -173,14 +183,8 @@ export class TenantList<Item extends PendingItem, Answer> {
   }
 
   #publish(): void {
-    const own = [...this.#requests.values()].filter(({ isShown }) => isShown).map(({ item }) => item);
-    const stored = this.#sync?.items.filter(({ id }) => !this.#finishing.has(id)) ?? [];
-    const items = [...new Set([...stored, ...own])];
-    const isSame = items.length === this.items.length && items.every(({ id }, at) => id === this.items[at]?.id);
-    if (!isSame) {
-      this.#items = Object.freeze(items);
-      this.#settings.onChange();
-    }
+    this.#hasChanged = true;
+    this.#settings.onChange();
     this.#stopIfIdle();
   }
 

@@ -33,15 +33,15 @@ const REPLIES = new Map<string, ApprovalAnswer | 'view'>([
   ...['v', 'view'].map((word) => [word, 'view'] as const),
 ]);
 
-/** A key that comes this soon after a question was typed before the question could be read. */
+/** A key pressed this soon after a prompt was typed before the user could read it. */
 const QUIET_MS = 200;
-/** Someone who was about to answer a withdrawn question needs time to see that the next is another. */
+/** The pause after a withdrawn prompt, so that a user who was about to answer it does not answer the next one. */
 const WITHDRAWAL_PAUSE_MS = 1000;
 
 /** Shared by all prompts, because all managers in a process share its terminal. */
-const turns = new KeyedQueue<ReadStream>();
+const promptQueue = new KeyedQueue<ReadStream>();
 
-/** Asks on the terminal, one question at a time: once, always or no. */
+/** Asks on the terminal, for one call at a time: once, always or no. */
 export class TerminalPrompt implements ConfirmationPlugin {
   readonly #options: TerminalPromptOptions;
 
@@ -65,7 +65,7 @@ export class TerminalPrompt implements ConfirmationPlugin {
       if (answer === 'always') await approval.remember();
       return answer !== 'no';
     };
-    return turns.run(input, takeTurn, signal);
+    return promptQueue.run(input, takeTurn, signal);
   }
 }
 

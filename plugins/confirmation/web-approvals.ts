@@ -24,7 +24,7 @@ export interface PendingApproval {
   readonly changes: readonly DefinitionChange[];
   /** What the option `showContext` picks from the call's `context`. */
   readonly context?: unknown;
-  /** When the call is denied for want of an answer, in epoch milliseconds. */
+  /** When the call is denied if it has no answer, in epoch milliseconds. */
   readonly expiresAt: number;
 }
 
@@ -36,7 +36,7 @@ const ANSWERS: readonly ApprovalAnswer[] = ['once', 'always', 'no'];
  * Holds each call until the application answers it. Every method works within one tenant; with none given, it sees
  * only the calls of managers that have no tenant.
  */
-export class WebApprovals implements ConfirmationPlugin {
+export class WebApprovals implements ConfirmationPlugin, AsyncDisposable {
   readonly #list: PendingList<PendingApproval, ApprovalAnswer>;
 
   constructor(options: WebApprovalsOptions = {}) {
@@ -44,13 +44,14 @@ export class WebApprovals implements ConfirmationPlugin {
   }
 
   async requestConfirmation(request: ConfirmationRequest): Promise<boolean> {
-    const { server, toolName, originalName, tool, args, tenant, signal, approval } = request;
+    const { server, toolName, originalName, tool, args, tenant, signal, host, approval } = request;
     const { approved, changes } = await approval.recall();
     if (approved) return true;
     const context = this.#list.shownContext(request.context);
     const shown = { server, toolName, originalName, tool, args, changes, context };
     const outcome = await this.#list.ask(tenant, shown, {
       signal,
+      host,
       // "Always" also covers the calls to that tool which are waiting, if their definition is the one approved.
       onAnswer: async (answer) => answer === 'always' && approval.remember().then(() => true),
       recheck: async () => ((await approval.recall()).approved ? 'once' : undefined),
@@ -90,5 +91,10 @@ export class WebApprovals implements ConfirmationPlugin {
   /** Resolves when the store no longer lists the calls that have ended here. Await it before closing the store. */
   flush(): Promise<void> {
     return this.#list.flush();
+  }
+
+  /** `close()` and then `flush()`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.#list.dispose();
   }
 }

@@ -1,16 +1,16 @@
 import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotocol/sdk/types.js';
 import type { Observable } from 'rxjs';
-import { type ElicitationHandler, handlerOwners, PatchbayError, quoted } from '../../src/plugin/index.js';
-import type { Content } from './form-content.js';
+import { type ElicitationHandler, PatchbayError, quoted } from '../../src/plugin/index.js';
+import type { FormContent } from './form-content.js';
 import { PendingList, type PendingListOptions } from './pending-list.js';
 
 interface QuestionFields {
   readonly id: string;
   readonly server: string;
   readonly message: string;
-  /** What the option `showContext` picks from the `context` of the request that led to the question. */
+  /** What the option `showContext` picks from the `context` of the request that caused the elicitation. */
   readonly context?: unknown;
-  /** When the question is cancelled for want of an answer, in epoch milliseconds. */
+  /** When the elicitation is cancelled if it has no answer, in epoch milliseconds. */
   readonly expiresAt: number;
 }
 
@@ -18,27 +18,28 @@ type QuestionMode =
   | { readonly mode: 'form'; readonly requestedSchema: ElicitRequestFormParams['requestedSchema'] }
   | { readonly mode: 'url'; readonly url: string; readonly elicitationId?: string };
 
-/** A server's question that waits for an answer. It is plain JSON, and its text comes from the server: escape it. */
+/** An elicitation that waits for an answer. It is plain JSON, and its text comes from the server: escape it. */
 export type PendingQuestion = QuestionFields & QuestionMode;
 
 export interface WebQuestionsOptions extends PendingListOptions {}
 
-type Answer = Pick<ElicitResult, 'action'> & { readonly content?: Content };
+type ElicitationAnswer = Pick<ElicitResult, 'action'> & { readonly content?: FormContent };
 
 const ACTIONS: readonly ElicitResult['action'][] = ['accept', 'decline', 'cancel'];
 
 /** Holds each elicitation until the application answers it. Tenants are kept apart as in `WebApprovals`. */
-export class WebQuestions {
-  readonly #list: PendingList<PendingQuestion, Answer>;
+export class WebQuestions implements AsyncDisposable {
+  readonly #list: PendingList<PendingQuestion, ElicitationAnswer>;
 
   constructor(options: WebQuestionsOptions = {}) {
     this.#list = new PendingList({ className: 'WebQuestions', noun: 'question', kind: 'pending-question' }, options);
-    handlerOwners.set(this.handler, this);
+    // So that a host which is given only the handler can close this object.
+    Object.assign(this.handler, { [Symbol.asyncDispose]: () => this[Symbol.asyncDispose]() });
   }
 
-  /** Give it as `onElicitation`. A question that gets no answer is cancelled. */
+  /** Pass it as `onElicitation`. An elicitation that gets no answer is cancelled. */
   readonly handler: ElicitationHandler = async (request, source) => {
-    const { server, tenant, signal } = source;
+    const { server, tenant, signal, host } = source;
     // A page would make a link of it, and a `javascript:` link runs as the page's user.
     if (request.mode === 'url' && !/^https?:\/\//i.test(request.url))
       return this.#cancel(server, 'its URL is not http or https');
@@ -47,7 +48,7 @@ export class WebQuestions {
         ? { mode: 'url', url: request.url, elicitationId: request.elicitationId }
         : { mode: 'form', requestedSchema: request.requestedSchema };
     const shown = { server, message: request.message, ...mode, context: this.#list.shownContext(source.context) };
-    const outcome = await this.#list.ask(tenant, shown, { signal });
+    const outcome = await this.#list.ask(tenant, shown, { signal, host });
     if (outcome.type === 'overflow') {
       return this.#cancel(server, `${this.#list.maxPending} are waiting already. Answer them, or raise maxPending`);
     }
@@ -69,7 +70,7 @@ export class WebQuestions {
    * An answer that does not fit the form rejects with `INVALID_ARGUMENTS`, and the question goes on waiting.
    * A field with a default takes that if it is left out, and no value if it is `null`.
    */
-  async answer(id: string, result: Answer, tenant?: string): Promise<void> {
+  async answer(id: string, result: ElicitationAnswer, tenant?: string): Promise<void> {
     if (!ACTIONS.includes(result?.action)) {
       throw new PatchbayError('INVALID_ARGUMENTS', 'The answer needs an "action": "accept", "decline" or "cancel".');
     }
@@ -89,6 +90,11 @@ export class WebQuestions {
   /** Resolves when the store no longer lists the questions that have ended here. Await it before closing the store. */
   flush(): Promise<void> {
     return this.#list.flush();
+  }
+
+  /** `close()` and then `flush()`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.#list.dispose();
   }
 
   #cancel(server: string, reason: string): ElicitResult {

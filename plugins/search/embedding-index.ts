@@ -139,7 +139,7 @@ export class EmbeddingIndex implements SearchIndex {
 
   async #fillAll(only: string | undefined): Promise<void> {
     for (const server of this.#incompleteServers(only)) {
-      this.#context.signal?.throwIfAborted();
+      this.#context.signal.throwIfAborted();
       await this.#fill(server, [...(this.#byServer.get(server)?.values() ?? [])]);
       this.#powers = undefined;
     }
@@ -168,13 +168,13 @@ export class EmbeddingIndex implements SearchIndex {
   async #embed(texts: string[]): Promise<readonly ArrayLike<number>[]> {
     const { embed, timeout } = this.#settings;
     const { signal } = this.#context;
-    signal?.throwIfAborted();
+    signal.throwIfAborted();
     const stop = new AbortController();
     const timer = setTimeout(
       () => stop.abort(new Error(`No vectors came within the timeout, ${timeout} ms.`)),
       timeout,
     );
-    const stopWatching = onAbort(signal, () => stop.abort(signal?.reason));
+    const stopWatching = onAbort(signal, () => stop.abort(signal.reason));
     try {
       const vectors = await untilAborted(embed(texts, stop.signal), stop.signal);
       if (vectors?.length !== texts.length) throw new Error('"embed" must give a list with one vector for each text.');
@@ -187,7 +187,7 @@ export class EmbeddingIndex implements SearchIndex {
 
   #warn(consequence: string, error: unknown): void {
     const { logger, signal } = this.#context;
-    if (!signal?.aborted) logger.warn(`Embedding failed, so ${consequence}: ${messageOf(error)}`);
+    if (!signal.aborted) logger.warn(`Embedding failed, so ${consequence}: ${messageOf(error)}`);
   }
 }
 

@@ -2,6 +2,7 @@ import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
 import type { ServerContext } from '../connection/server-context.js';
 import type { ConfirmationPlugin, ConfirmationRequest } from '../contracts/confirmation.js';
+import type { PluginHost } from '../contracts/context.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import type { StorePlugin } from '../contracts/store.js';
@@ -78,6 +79,7 @@ class PendingCall implements ConfirmationRequest {
   readonly server: string;
   readonly originalName: string;
   readonly tenant: string | undefined;
+  readonly host: PluginHost;
   readonly context: unknown;
   readonly #request: Request;
 
@@ -91,6 +93,7 @@ class PendingCall implements ConfirmationRequest {
     this.server = tool.server;
     this.originalName = tool.originalName;
     this.tenant = request.caller?.tenant;
+    this.host = request.caller!.host!;
     this.context = request.caller?.options.context;
     this.#request = request;
     Object.defineProperty(this, 'signal', PendingCall.#SIGNAL);

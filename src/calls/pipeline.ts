@@ -3,6 +3,7 @@ import { inject, injectable, multiInject } from 'inversify';
 import type { Connection } from '../connection/connection.js';
 import type { Interceptor, RequestOptions } from '../contracts/calls.js';
 import type { RegisteredTool } from '../contracts/events.js';
+import type { PluginHost } from '../contracts/context.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { currentScope } from '../protocol/caller.js';
 import { type Params, Request } from '../protocol/request.js';
@@ -30,17 +31,17 @@ export class Pipeline {
   /** Whether results have a `bigint` for a large integer by default. */
   readonly bigIntegers: boolean;
   readonly hasInterceptors: boolean;
-  readonly #tenant: string | undefined;
+  readonly #host: PluginHost;
   readonly #interceptors: readonly Interceptor[];
   #underWay = 0;
   #lastEndedAt = 0;
 
   constructor(
-    @inject(INTERNAL_TOKENS.Tenant) tenant: string | undefined,
+    @inject(TOKENS.Host) host: PluginHost,
     @inject(INTERNAL_TOKENS.BigIntegers) bigIntegers: boolean,
     @multiInject(TOKENS.Interceptor) interceptors: readonly Interceptor[],
   ) {
-    this.#tenant = tenant;
+    this.#host = host;
     this.bigIntegers = bigIntegers;
     this.hasInterceptors = interceptors.length > 0;
     this.#interceptors = interceptors;
@@ -65,7 +66,8 @@ export class Pipeline {
       return Promise.reject(error);
     }
     const wantsBigIntegers = options.bigIntegers ?? this.bigIntegers;
-    const caller = { tenant: this.#tenant, options, scope: currentScope(), wantsBigIntegers };
+    const host = this.#host;
+    const caller = { tenant: host.tenant, host, options, scope: currentScope(), wantsBigIntegers };
     const request = new Request(method, undefined, caller);
     request.cancelOn(options.signal);
     this.#underWay++;

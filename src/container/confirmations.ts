@@ -4,7 +4,7 @@ import type { ClientManagerOptions } from '../contracts/options.js';
 import { MANAGER_RULES } from '../support/options/tables.js';
 import { invalidOption } from './options.js';
 
-type Choice = Exclude<ClientManagerOptions['confirmation'], readonly unknown[] | undefined>;
+type ConfirmationChoice = Exclude<ClientManagerOptions['confirmation'], readonly unknown[] | undefined>;
 
 const FIXED_ANSWERS = {
   allow: { requestConfirmation: async () => true },
@@ -12,11 +12,11 @@ const FIXED_ANSWERS = {
 };
 
 /**
- * The plugins to ask, in order, or `'allow'` if nothing need be asked. It does not matter whether a plugin was bound
- * before or after the module was loaded: the bound ones come first, and the option can still deny what they allow.
+ * The plugins to ask, in order, or `'allow'` if every call is allowed. Bound plugins come first, whether they were
+ * bound before or after the module was loaded, and the option can still deny what they allow.
  */
 export function confirmationsFor(
-  bound: readonly Choice[],
+  bound: readonly ConfirmationChoice[],
   option: ClientManagerOptions['confirmation'],
 ): ConfirmationPlugin[] | 'allow' {
   const { accepts, expected } = MANAGER_RULES.confirmation;
@@ -29,18 +29,18 @@ export function confirmationsFor(
     );
   }
   if ([...bound, ...given].every((choice) => choice === 'allow') && bound.length + given.length > 0) return 'allow';
-  // The prompt is for calls that nothing else has decided, so it is not asked about one that is allowed.
+  // The prompt is only for undecided calls, so it cannot veto a call that a bound plugin allows.
   const prompt = given.indexOf('prompt');
   const vetoes = (prompt < 0 ? given : given.slice(0, prompt)).map(pluginFor);
   return [...bound.map((choice) => withVetoes(pluginFor(choice), vetoes)), ...given.map(pluginFor)];
 }
 
-function pluginFor(choice: Choice): ConfirmationPlugin {
+function pluginFor(choice: ConfirmationChoice): ConfirmationPlugin {
   if (choice === 'prompt') return new TerminalPrompt();
   return typeof choice === 'string' ? FIXED_ANSWERS[choice] : choice;
 }
 
-/** What `plugin` allows goes on to `vetoes`, of which the first that decides has the last word. */
+/** A call that `plugin` allows is then put to `vetoes`. The first of them that decides has the final say. */
 function withVetoes(plugin: ConfirmationPlugin, vetoes: readonly ConfirmationPlugin[]): ConfirmationPlugin {
   if (vetoes.length === 0) return plugin;
   return {

@@ -82,7 +82,7 @@ const DEFAULT_TRANSPORTS: readonly (new () => TransportPlugin)[] = [
   InMemoryTransportPlugin,
 ];
 
-/** The store of a manager that is given none. Nothing in it outlasts that manager. */
+/** The default store, which is discarded with its manager. */
 class TransientStore extends MemoryStore {}
 
 /** Binds one `ClientManager`, the built-in plugins and the options. Plugins may be bound before or after it is loaded. */

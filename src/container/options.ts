@@ -11,7 +11,7 @@ import { firstWins, namingFunction } from '../registry/names.js';
 import { copyJson } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 
-// From the options, as a user writes them, to what is bound.
+// Converts the user's options to the values that the container binds.
 
 export const invalidOption = (problem: string): PatchbayError => new PatchbayError('INVALID_CONFIG', problem);
 
@@ -46,7 +46,7 @@ export function limitsFor({ limits = {} }: ConnectionOptions): Limits {
   return { ...DEFAULT_LIMITS, ...Object.fromEntries(given) };
 }
 
-/** A user's function that fails for one tool must not cost the tool, or leave the registry half updated. */
+/** If the user's naming function fails for a tool, the default name is used, so that the registry stays consistent. */
 export function namingFor(naming: Naming, scope: string | undefined, logger: Logger): NamingPolicy {
   const given = namingFunction(naming);
   if (!given) throw invalidOption(`"naming" must be 'first-wins', 'qualified' or a function.`);

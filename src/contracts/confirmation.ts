@@ -1,4 +1,5 @@
 import type { ToolArguments } from './calls.js';
+import type { PluginHost } from './context.js';
 import type { RegisteredTool } from './events.js';
 
 /** One field of a tool's definition that differs from what was approved. A missing side is `undefined`. */
@@ -31,6 +32,7 @@ export interface ConfirmationRequest {
   readonly tenant?: string;
   readonly context?: unknown;
   readonly approval: ApprovalMemory;
+  readonly host: PluginHost;
 }
 
 export interface ConfirmationPlugin {

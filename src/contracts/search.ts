@@ -1,4 +1,5 @@
 import type { Logger } from 'winston';
+import type { PluginHost } from './context.js';
 import type { RegisteredTool, ToolChange } from './events.js';
 import type { StorePlugin } from './store.js';
 
@@ -31,8 +32,9 @@ export interface SearchIndex {
 export interface SearchContext {
   readonly store: StorePlugin;
   readonly logger: Logger;
+  readonly host: PluginHost;
   /** Aborts when the manager closes. */
-  readonly signal?: AbortSignal;
+  readonly signal: AbortSignal;
 }
 
 export interface SearchPlugin {

@@ -1,10 +1,9 @@
 import { inject, injectable } from 'inversify';
-import type { Logger } from 'winston';
+import type { PluginHost } from '../contracts/context.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from '../contracts/search.js';
-import type { StorePlugin } from '../contracts/store.js';
-import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { SEARCH_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
 import type { CallerView } from './caller-view.js';
@@ -25,8 +24,7 @@ export class ToolSearch {
   readonly #publisher: Publisher;
   readonly #streams: Streams;
   readonly #plugin: SearchPlugin;
-  readonly #store: StorePlugin;
-  readonly #logger: Logger;
+  readonly #host: PluginHost;
   readonly #closing = new AbortController();
   #index: SearchIndex | undefined;
 
@@ -36,15 +34,13 @@ export class ToolSearch {
     @inject(ServerTable) servers: ServerTable,
     @inject(Streams) streams: Streams,
     @inject(INTERNAL_TOKENS.Search) plugin: SearchPlugin,
-    @inject(INTERNAL_TOKENS.Store) store: StorePlugin,
-    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
+    @inject(TOKENS.Host) host: PluginHost,
   ) {
     this.#waiter = waiter;
     this.#publisher = publisher;
     this.#streams = streams;
     this.#plugin = plugin;
-    this.#store = store;
-    this.#logger = logger;
+    this.#host = host;
     servers.changed$.subscribe({ complete: () => this.#closing.abort() });
     if (plugin.eager) this.#index = this.#follow([]);
   }
@@ -69,8 +65,9 @@ export class ToolSearch {
   }
 
   #build(tools: readonly RegisteredTool[]): SearchIndex {
-    const [store, logger] = [this.#store, this.#logger];
-    const index = this.#plugin.createIndex({ store, logger, signal: this.#closing.signal });
+    const host = this.#host;
+    const { store, logger } = host;
+    const index = this.#plugin.createIndex({ store, logger, host, signal: this.#closing.signal });
     const byServer = new Map(tools.map(({ server }): [string, RegisteredTool[]] => [server, []]));
     for (const tool of tools) byServer.get(tool.server)?.push(tool);
     for (const [server, added] of byServer) index.update({ server, added, removed: [], updated: [] });
@@ -79,7 +76,7 @@ export class ToolSearch {
 
   /** An index of the published tools, which follows their changes. */
   #follow(tools: readonly RegisteredTool[]): SearchIndex {
-    const logger = this.#logger;
+    const { logger } = this.#host;
     const index = this.#build(tools);
     const subscription = this.#streams.toolChanges.observe().subscribe((change) => {
       try {

@@ -8,7 +8,6 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ToolChange } from '../contracts/events.js';
 import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
 import { ClientManager, createClientManager, TenantPool, WebApprovals, WebQuestions } from '../index.js';
-import { handlerOwners } from '../support/handler-owners.js';
 import { checkOptions } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
 import { settledWithin } from '../support/async/waiting.js';
@@ -141,15 +140,16 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
 
   async #close(): Promise<void> {
     await Promise.all([this.manager.close(), this.tenants.close()]);
-    const lists = [this.#options, this.#options.tenants ?? {}]
-      .flatMap(({ confirmation, onElicitation }): unknown[] =>
-        [confirmation, onElicitation && handlerOwners.get(onElicitation)].flat(),
-      )
-      .concat(this.#explorer.instances())
-      .filter((plugin) => plugin instanceof WebApprovals || plugin instanceof WebQuestions);
-    for (const list of lists) list.close();
-    // Before the last hook, in which the application closes its store.
-    await Promise.all(lists.map((list) => list.flush()));
+    const given = [this.#options, this.#options.tenants ?? {}].flatMap(({ confirmation, onElicitation }) =>
+      [confirmation, onElicitation].flat(),
+    );
+    // A user's own provider has Nest's lifecycle hooks, which these two classes lack.
+    const provided = this.#explorer
+      .instances()
+      .filter((instance) => instance instanceof WebApprovals || instance instanceof WebQuestions);
+    const plugins = new Set([...given, ...provided]) as Set<Partial<AsyncDisposable> | undefined>;
+    // This must finish before `onApplicationShutdown`, in which the application closes its store.
+    await Promise.all([...plugins].map(async (plugin) => plugin?.[Symbol.asyncDispose]?.()));
   }
 }
 

@@ -74,8 +74,3 @@ export { routingHeaders } from '../support/mcp/headers.js';
 export { PACKAGE_INFO } from '../support/mcp/package-info.js';
 export { childEnvironment, proxySecrets } from '../support/process/child-environment.js';
 export { callerKey, mayBeRenewal } from '../support/secrets/caller-key.js';
-
-// To be replaced by the plugins' contexts.
-export { handlerOwners } from '../support/handler-owners.js';
-export { PurgeFence } from '../support/storage/purge-fence.js';
-export { registerWriter } from '../support/storage/tenant-store.js';

@@ -14,7 +14,6 @@ import type { FencedStore } from '../support/storage/fenced-store.js';
 import { fenceTexts } from '../support/storage/kept-texts.js';
 import { KeyedQueue } from '../support/async/keyed-queue.js';
 import { type PurgeFence, STORE_WAIT_MS } from '../support/storage/purge-fence.js';
-import { flushWriters } from '../support/storage/tenant-store.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
 import type { SharedServers } from './shared-servers.js';
 import { CLOSE_WAIT_MS, type Membership, type TenantSignals } from './signals.js';
@@ -137,7 +136,6 @@ export class OpenTenant {
 
   async close(): Promise<void> {
     await this.manager.close();
-    await flushWriters(this.name);
     await this.#membership.leave();
   }
 

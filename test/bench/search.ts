@@ -92,7 +92,7 @@ const changesFor = (catalogue) =>
   catalogue.map((entry) => ({ server: entry.server, added: registered(entry), removed: [], updated: [] }));
 
 async function indexOf(plugin, changes) {
-  const index = plugin.createIndex({ store: new MemoryStore(), logger });
+  const index = plugin.createIndex({ store: new MemoryStore(), logger, signal: new AbortController().signal });
   for (const change of changes) index.update(change);
   await index.ready();
   return index;

@@ -4,9 +4,6 @@ import type { StorePlugin } from '../../contracts/store.js';
 /** Limited because a state folder opens a file for each key. */
 const KEYS_AT_ONCE = 32;
 
-/** By tenant alone, since two store objects may reach the same data and a needless flush does no harm. */
-const flushes = new Map<string, Set<() => Promise<void>>>();
-
 /** The quotes end the name, so no tenant's prefix is the start of another's. */
 function prefixOf(tenant: string): string {
   return `tenant/${JSON.stringify(tenant)}/`;
@@ -27,20 +24,6 @@ export function storeOfTenant(store: StorePlugin, tenant: string): StorePlugin {
     expireAfter: expireAfter && ((key, ttlMs) => expireAfter(prefix + key, ttlMs)),
     listKeys: listKeys && (async (start) => (await listKeys(prefix + start)).map((key) => key.slice(prefix.length))),
   };
-}
-
-/** For what writes a tenant's records in the background, outside its manager. Returns the function that ends this. */
-export function registerWriter(tenant: string, flush: () => Promise<void>): () => void {
-  const all = flushes.get(tenant) ?? new Set();
-  flushes.set(tenant, all.add(flush));
-  return () => {
-    if (all.delete(flush) && all.size === 0) flushes.delete(tenant);
-  };
-}
-
-/** Resolves when this process's background writes for a tenant have reached the store. */
-export async function flushWriters(tenant: string): Promise<void> {
-  await Promise.all([...(flushes.get(tenant) ?? [])].map((flush) => flush()));
 }
 
 export function assertErasable(
