@@ -13,7 +13,7 @@ const REMOTE_TYPES = ['http', 'sse', 'websocket'];
 const refusedName = (name: string): string => `${name} (own)`;
 
 /** Limits what the servers that tenants supply may be, and what they may reach. */
-export class Guard {
+export class TenantGuard {
   readonly #types: readonly string[];
   readonly #exempt: ReadonlyMap<string, ServerConfig>;
   readonly #allowRequest: NonNullable<GuardOptions['allowRequest']>;

@@ -11,7 +11,7 @@ import { forgetTexts } from '../support/storage/kept-texts.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
 import { checkOptions } from '../support/options/check.js';
 import { assertErasable } from '../support/storage/tenant-store.js';
-import { Guard } from './guard.js';
+import { TenantGuard } from './guard.js';
 import { IdleQueue } from './idle-queue.js';
 import { beingPurged, OpenTenant } from './open-tenant.js';
 import { TENANT_RULES } from './options.js';
@@ -35,7 +35,7 @@ export class TenantPool<
   readonly #calls = new Subject<CallEvent>();
   readonly #options: Pick<TenantOptions, 'servers'> & Required<Pick<TenantOptions, 'sharedServers' | 'start'>>;
   readonly #common: ClientManagerOptions;
-  readonly #guard: Guard | undefined;
+  readonly #guard: TenantGuard | undefined;
   readonly #maxTenants: number;
   readonly #idleTimeout: number;
   readonly #tenants = new Map<string, OpenTenant>();
@@ -54,7 +54,7 @@ export class TenantPool<
     const { maxTenants = DEFAULT_MAX_TENANTS, idleTimeout = DEFAULT_IDLE_TIMEOUT_MS, ...common } = rest;
     this.calls$ = this.#calls.asObservable();
     this.#options = { servers, sharedServers: sharedServers ?? {}, start: start ?? {} };
-    this.#guard = guard === undefined ? undefined : new Guard(guard, this.#options.sharedServers);
+    this.#guard = guard === undefined ? undefined : new TenantGuard(guard, this.#options.sharedServers);
     this.#maxTenants = maxTenants;
     this.#idleTimeout = idleTimeout;
     // One store for all, so that a tenant's tokens and approvals outlast its manager.

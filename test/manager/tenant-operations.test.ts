@@ -1,6 +1,6 @@
 import { cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { FileStore, MemoryStore, WebApprovals, WebQuestions } from 'mcp-patchbay';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { outcomeOf, toolServer, waiting } from '../confirmation/support.js';
@@ -194,7 +194,8 @@ it.each(['servers', 'sharedServers'])(
     const configs = { flaky: { url: server.url, protocol: 'legacy' } };
     const pool = testPool(option === 'servers' ? { servers: () => configs } : { sharedServers: configs });
     const attempts = () => server.requests.filter(({ message }) => message?.method === 'initialize').length;
-    for (let use = 0; use < 200; use++) expect(await sleep(1).then(() => toolsOf(pool))).toEqual([]);
+    for (let use = 0; use < 200 || attempts() < 2; use++)
+      expect(await nextTurn().then(() => toolsOf(pool))).toEqual([]);
     expect(attempts()).toBeGreaterThan(1);
     expect(attempts()).toBeLessThan(15);
     isDown = false;

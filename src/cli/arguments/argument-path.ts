@@ -5,7 +5,7 @@ import type { SchemaView } from './schema-view.js';
 /** A property's name, an item's index, or `null` for the `[]` that names no item. */
 export type PathStep = string | number | null;
 
-export interface ArgumentPath {
+interface ArgumentPath {
   readonly steps: PathStep[];
   readonly schema: SchemaView;
 }

@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import { splitCommand } from '../../support/process/command-line.js';
 import { UsageError } from '../terminal/invocation.js';
 
-export interface ServerCommand {
+interface ServerCommand {
   readonly command: string;
   readonly args: string[];
   /** Its leading `NAME=value` words. */

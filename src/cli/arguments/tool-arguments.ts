@@ -6,7 +6,7 @@ import { UsageError } from '../terminal/invocation.js';
 import { exactNumber, parseJson } from './json-input.js';
 import { SchemaView } from './schema-view.js';
 
-type Container = Record<string | number, unknown>;
+type ObjectOrList = Record<string | number, unknown>;
 
 const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
@@ -35,7 +35,7 @@ export function argumentsFrom(
 }
 
 class ArgumentBuilder {
-  readonly #args: Container;
+  readonly #args: ObjectOrList;
   readonly #pairCount: number;
   /** The paths that have been given a value, and those that a path has gone through, as JSON. */
   readonly #given = new Set<string>();
@@ -43,7 +43,7 @@ class ArgumentBuilder {
   /** Each list that was reached by index, with the last key that did so and whether that was by `[]`. */
   readonly #lists = new Map<unknown[], { key: string; isUnnumbered: boolean }>();
 
-  constructor(base: Container, pairCount: number) {
+  constructor(base: ObjectOrList, pairCount: number) {
     this.#args = base;
     this.#pairCount = pairCount;
   }
@@ -70,7 +70,7 @@ class ArgumentBuilder {
         const fits = isList ? Array.isArray(earlier) : isRecord(earlier);
         if (!fits && (this.#given.has(id) || this.#entered.has(id)))
           throw unclear('Another argument gives its start a different type.');
-        container = (fits ? earlier : put(container, name, isList ? [] : {})) as Container;
+        container = (fits ? earlier : put(container, name, isList ? [] : {})) as ObjectOrList;
         this.#entered.add(id);
       } else if (!this.#given.has(id) && !this.#entered.has(id)) {
         put(container, name, value);
@@ -85,7 +85,7 @@ class ArgumentBuilder {
     }
   }
 
-  finish(): Container {
+  finish(): ObjectOrList {
     for (const [list, { key }] of this.#lists) if (list.includes(undefined)) throw gapError(key);
     return this.#args;
   }

@@ -7,18 +7,18 @@ import type { CommonOptions, Invocation } from '../terminal/invocation.js';
 import { acceptsOption } from '../arguments/option-use.js';
 import { SchemaView } from '../arguments/schema-view.js';
 
-interface Candidate {
+interface Completion {
   readonly text: string;
   readonly about?: unknown;
 }
 
 interface CachedNames {
-  readonly servers: Candidate[];
+  readonly servers: Completion[];
   readonly tools: RegisteredTool[];
   readonly prompts: RegisteredPrompt[];
 }
 
-type Candidates = Candidate[] | 'files';
+type Completions = Completion[] | 'files';
 
 const PATH_OPTION = /<(file|path|folder)>/;
 const MAX_DESCRIPTION = 80;
@@ -84,7 +84,7 @@ async function candidatesFor(
   base: CommonOptions,
   words: string[],
   typed: string,
-): Promise<Candidates> {
+): Promise<Completions> {
   const commands = root.createHelp().visibleCommands(root);
   const inOrder = [...(base.typed ?? [])];
   const values: Record<string, unknown> = { ...base, typed: inOrder };
@@ -135,7 +135,7 @@ async function operandsOf(
   given: string[],
   typed: string,
   cached: () => Promise<CachedNames>,
-): Promise<Candidates> {
+): Promise<Completions> {
   const name = command.name();
   const [first] = given;
   if (name === 'run' || /^[^=]*@=/.test(typed)) return 'files';
@@ -143,13 +143,13 @@ async function operandsOf(
     return (command.registeredArguments[given.length]?.argChoices ?? []).map((text) => ({ text }));
   }
   const { servers, tools, prompts } = await cached();
-  const named = (items: (RegisteredTool | RegisteredPrompt)[]): Candidate[] =>
+  const named = (items: (RegisteredTool | RegisteredPrompt)[]): Completion[] =>
     items.map(({ name: text, description }) => ({ text, about: description }));
   if (first === undefined) {
     if (name === 'call' || name === 'prompt') return named(name === 'call' ? tools : prompts);
     return name === 'tools' ? [...named(tools), ...servers] : servers;
   }
-  const isNew = ({ text }: Candidate): boolean => !text.endsWith('=') || !given.some((word) => word.startsWith(text));
+  const isNew = ({ text }: Completion): boolean => !text.endsWith('=') || !given.some((word) => word.startsWith(text));
   if (name === 'prompt') {
     const parameters = prompts.find((prompt) => prompt.name === first)?.arguments ?? [];
     return parameters.map(({ name: key, description }) => ({ text: `${key}=`, about: description })).filter(isNew);
@@ -160,7 +160,7 @@ async function operandsOf(
 }
 
 /** One step at a time: an object's fields once its dot is typed, and a parameter's values once its `=` is. */
-function parametersOf(object: SchemaView, prefix: string, typed: string): Candidate[] {
+function parametersOf(object: SchemaView, prefix: string, typed: string): Completion[] {
   return object.names.flatMap((name) => {
     const [schema, path] = [object.property(name), prefix + name];
     if (typed.startsWith(`${path}=`)) {

@@ -3,7 +3,7 @@ import { PatchbayError } from '../../contracts/errors.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { quoted } from '../../support/text/text.js';
 import { makeSocketFolder, removeSocket, socketFolder, socketPath, socketsIn } from '../daemon/address.js';
-import { greet, greetSameBuild, SilentDaemonError, stopDaemon, stopServers } from '../daemon/contact.js';
+import { greet, greetSameBuild, SilentDaemonError, stop } from '../daemon/contact.js';
 import type { DaemonOptions, StartReport } from '../daemon/daemon.js';
 import { type DaemonStatus, deserializeError, thisBuild } from '../daemon/protocol.js';
 import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
@@ -92,15 +92,15 @@ export async function status(invocation: Invocation, options: StatusOptions): Pr
 export async function down(invocation: Invocation, options: StatusOptions): Promise<void> {
   if (options.server) return endServers(invocation, options);
   const { terminal } = invocation;
-  const stop = async ({ path, status }: FoundDaemon): Promise<number[]> => {
-    if (status) return (await stopDaemon(path, terminal)) ? [status.pid] : [];
+  const endDaemon = async ({ path, status }: FoundDaemon): Promise<number[]> => {
+    if (status) return (await stop(path, terminal)) ? [status.pid] : [];
     removeSocket(path);
     terminal.warn('A "patchbay up" does not answer. Its socket is removed, so it will end as soon as it runs again.');
     invocation.fail();
     return [];
   };
   const chosen = await chooseDaemons(invocation, options);
-  const stopped = (await terminal.during(() => 'Stopping', Promise.all(chosen.map(stop)))).flat();
+  const stopped = (await terminal.during(() => 'Stopping', Promise.all(chosen.map(endDaemon)))).flat();
   if (options.json) return terminal.json({ success: chosen.every((found) => found.status), stopped });
   for (const pid of stopped) terminal.note(`Ended process ${pid} and its servers.`);
 }
@@ -117,7 +117,7 @@ async function endServers(invocation: Invocation, options: StatusOptions): Promi
     );
   }
   const namesOf = ({ status }: FoundDaemon): string[] => status?.servers.map(({ name }) => name) ?? [];
-  const ending = daemons.map((found) => stopServers(found.path, namesOf(found), terminal));
+  const ending = daemons.map((found) => stop(found.path, terminal, namesOf(found)));
   await terminal.during(() => 'Stopping', Promise.all(ending));
   const servers = [...new Set(daemons.flatMap(namesOf))];
   if (options.json) return terminal.json({ success: true, stopped: [], servers });

@@ -2,7 +2,6 @@ import { connect, type Socket } from 'node:net';
 import { dirname } from 'node:path';
 import { PatchbayError } from '../../contracts/errors.js';
 import { isRecord } from '../../support/json/json.js';
-import { ignore } from '../../support/async/waiting.js';
 import type { Terminal } from '../terminal/terminal.js';
 import { assertPrivate, inodeOf, removeSocket } from './address.js';
 import { type DaemonStatus, firstMessage, type Greeting, thisBuild, writeLine } from './protocol.js';
@@ -55,29 +54,20 @@ export async function greetSameBuild(
   const contact = await greet(path, greeting, terminal);
   if (!contact || contact.status.build === thisBuild()) return contact;
   contact.socket.destroy();
-  await stopDaemon(path, terminal);
+  await stop(path, terminal);
   terminal.warn(`"patchbay up" was started by another version or build (${contact.status.version}), and was ended.`);
   return undefined;
 }
 
-/** Resolves when the daemon has exited, which it does after its servers. */
-export async function stopDaemon(path: string, terminal: Terminal): Promise<DaemonStatus | undefined> {
-  return untilClosed(await greet(path, { request: 'stop' }, terminal));
-}
-
-/** Resolves when these servers have ended. */
-export async function stopServers(path: string, servers: string[], terminal: Terminal): Promise<void> {
-  await untilClosed(await greet(path, { request: 'stop-servers', servers }, terminal));
-}
-
-async function untilClosed(contact: DaemonContact | undefined): Promise<DaemonStatus | undefined> {
-  if (!contact || contact.socket.closed) return contact?.status;
+/** Ends these servers, or else the daemon and all its servers, and waits for that. `false` if no daemon was running. */
+export async function stop(path: string, terminal: Terminal, servers?: string[]): Promise<boolean> {
+  const contact = await greet(path, servers ? { request: 'stop-servers', servers } : { request: 'stop' }, terminal);
+  if (!contact || contact.socket.closed) return contact !== undefined;
   const { socket, status } = contact;
-  await new Promise((resolve, reject) => {
-    socket.removeAllListeners('timeout').on('error', ignore).once('close', resolve);
+  return new Promise((resolve, reject) => {
+    socket.removeAllListeners('timeout').once('close', () => resolve(true));
     socket.setTimeout(STOP_WAIT_MS, () =>
       reject(new PatchbayError('TIMEOUT', `"patchbay up" has not ended yet. Its process id is ${status.pid}.`)),
     );
   });
-  return status;
 }

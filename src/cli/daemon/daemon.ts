@@ -10,7 +10,6 @@ import { Sources } from '../sources/sources.js';
 import { inodeOf, removeSocket } from './address.js';
 import { KeptServers } from './kept-servers.js';
 import {
-  type CommandSettings,
   type DaemonStatus,
   firstMessage,
   type Greeting,
@@ -39,107 +38,74 @@ export async function runDaemon(invocation: Invocation): Promise<void> {
   // Node holds a message until it has a listener.
   const [options] = (await once(process, 'message')) as [DaemonOptions];
   // A failed send is ignored: `up` may have been interrupted, and the daemon should still run.
-  const answer = (report: StartReport): Promise<void> => new Promise((sent) => process.send?.(report, () => sent()));
-  let daemon: Daemon;
-  try {
-    daemon = new Daemon(invocation, options);
-    if (!(await daemon.start())) return await answer({ isStarted: false });
-  } catch (error) {
-    return answer({ error: serializeError(error) });
-  }
-  await answer({ isStarted: true });
-  await daemon.ended;
+  const send = (report: StartReport): Promise<void> => new Promise((sent) => process.send?.(report, () => sent()));
+  await new Promise<void>((end) => {
+    startDaemon(invocation, options, end).then(
+      (isStarted) => send({ isStarted }).then(isStarted ? ignore : end),
+      (error: unknown) => send({ error: serializeError(error) }).then(end),
+    );
+  });
 }
 
-class Daemon {
-  readonly ended: Promise<void>;
-  readonly #invocation: Invocation;
-  readonly #options: DaemonOptions;
-  readonly #sources: Sources;
-  readonly #servers: KeptServers;
-  readonly #commands = new Set<ServedCommand>();
-  readonly #build = thisBuild();
-  #end: () => void = ignore;
-  #lastUsedAt = Date.now();
+/** Resolves to `false` if another daemon has the socket. It calls `end` when the process should exit. */
+async function startDaemon(invocation: Invocation, options: DaemonOptions, end: () => void): Promise<boolean> {
+  const { path, idleMs } = options;
+  const sources = new Sources(invocation, options.sources);
+  const servers = new KeptServers(sources, stateDirOf(options.sources));
+  const commands = new Set<ServedCommand>();
+  const identity = { pid: process.pid, version: PACKAGE_INFO.version, build: thisBuild(), socket: path };
+  const settings = { folder: process.cwd(), files: sources.paths, idleSeconds: idleMs / 1000 };
+  let lastUsedAt = Date.now();
 
-  constructor(invocation: Invocation, options: DaemonOptions) {
-    this.#invocation = invocation;
-    this.#options = options;
-    this.#sources = new Sources(invocation, options.sources);
-    this.#servers = new KeptServers(this.#sources, stateDirOf(options.sources));
-    this.ended = new Promise((resolve) => (this.#end = resolve));
-  }
-
-  /** `false` if another daemon has the socket. */
-  async start(): Promise<boolean> {
-    const { path, idleMs } = this.#options;
-    await this.#servers.follow();
-    const inode = await this.#listen();
-    if (inode === undefined) return false;
-    const timer = setInterval(() => {
-      const isIdle = this.#commands.size === 0 && Date.now() - this.#lastUsedAt >= idleMs;
-      // Without its socket, no command could ever stop it.
-      if (isIdle || inodeOf(path) !== inode) this.#end();
-    }, CHECK_EVERY_MS);
-    this.#invocation.defer(() => {
-      clearInterval(timer);
-      removeSocket(path, inode);
-      return Promise.all([...[...this.#commands].map((command) => command.close()), this.#servers.close()]);
-    });
-    return true;
-  }
-
-  /** Listens on a temporary path and then links it, so that the real path appears atomically, and only if it is free. */
-  async #listen(): Promise<bigint | undefined> {
-    const { path } = this.#options;
-    const draft = join(dirname(path), `${process.pid}.new`);
-    removeSocket(draft);
-    const listener = createServer((socket) => void this.#accept(socket).catch(() => socket.destroy()));
-    await once(listener.listen(draft), 'listening');
-    listener.on('error', ignore);
-    try {
-      chmodSync(draft, 0o600);
-      linkSync(draft, path);
-      return inodeOf(draft);
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code === 'EEXIST') return undefined;
-      throw error;
-    } finally {
-      removeSocket(draft);
-    }
-  }
-
-  async #accept(socket: Socket): Promise<void> {
-    socket.on('error', ignore);
+  const accept = async (socket: Socket): Promise<void> => {
     const greeting = (await firstMessage(socket)) as Greeting | undefined;
-    writeLine(socket, this.#status());
+    writeLine(socket, { ...identity, ...settings, servers: servers.statuses } satisfies DaemonStatus);
     // The socket closes as this process exits, which is what `down` waits for.
-    if (greeting?.request === 'stop') return this.#end();
-    if (greeting?.request === 'use' && greeting.build === this.#build) return this.#serve(socket, greeting.settings);
-    if (greeting?.request === 'stop-servers') await this.#servers.close(greeting.servers);
-    socket.end();
-  }
-
-  async #serve(socket: Socket, settings: CommandSettings): Promise<void> {
-    if (socket.destroyed) return;
-    const command = new ServedCommand(socket, this.#servers, settings);
-    this.#commands.add(command);
+    if (greeting?.request === 'stop') return end();
+    if (greeting?.request === 'stop-servers') await servers.close(greeting.servers);
+    if (greeting?.request !== 'use' || greeting.build !== identity.build || socket.destroyed) return void socket.end();
+    const command = new ServedCommand(socket, servers, greeting.settings);
+    commands.add(command);
     await new Promise((closed) => socket.once('close', closed));
     await command.close();
-    this.#commands.delete(command);
-    this.#lastUsedAt = Date.now();
-  }
+    commands.delete(command);
+    lastUsedAt = Date.now();
+  };
 
-  #status(): DaemonStatus {
-    return {
-      pid: process.pid,
-      version: PACKAGE_INFO.version,
-      build: this.#build,
-      socket: this.#options.path,
-      folder: process.cwd(),
-      files: this.#sources.paths,
-      idleSeconds: this.#options.idleMs / 1000,
-      servers: this.#servers.statuses,
-    };
+  await servers.follow();
+  const inode = await listen(path, (socket) => void accept(socket.on('error', ignore)).catch(() => socket.destroy()));
+  if (inode === undefined) return false;
+  const timer = setInterval(() => {
+    const isIdle = commands.size === 0 && Date.now() - lastUsedAt >= idleMs;
+    // Without its socket, no command could ever stop the daemon.
+    if (isIdle || inodeOf(path) !== inode) end();
+  }, CHECK_EVERY_MS);
+  invocation.defer(() => {
+    clearInterval(timer);
+    removeSocket(path, inode);
+    return Promise.all([...[...commands].map((command) => command.close()), servers.close()]);
+  });
+  return true;
+}
+
+/**
+ * Resolves to the socket's inode, or to `undefined` if `path` is in use. It listens on a temporary path and then links
+ * that, so that `path` appears atomically and never replaces another daemon's socket.
+ */
+async function listen(path: string, onConnection: (socket: Socket) => void): Promise<bigint | undefined> {
+  const draft = join(dirname(path), `${process.pid}.new`);
+  removeSocket(draft);
+  const listener = createServer(onConnection);
+  await once(listener.listen(draft), 'listening');
+  listener.on('error', ignore);
+  try {
+    chmodSync(draft, 0o600);
+    linkSync(draft, path);
+    return inodeOf(draft);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'EEXIST') return undefined;
+    throw error;
+  } finally {
+    removeSocket(draft);
   }
 }

@@ -12,8 +12,8 @@ import { type CommandSettings, withFolder } from './protocol.js';
 export interface ServerUser {
   readonly settings: CommandSettings;
   log(entry: LogEntry): void;
-  /** The server is about to be closed for good. */
-  drop(server: KeptServer): void;
+  /** Called when the server is about to be closed. */
+  drop(server: KeptServer): unknown;
 }
 
 const LIST_SOURCES = { cached: 'cache', refreshed: 'new-listing', followed: 'connection' } as const;
@@ -46,6 +46,8 @@ export class KeptServer {
     readonly name: string,
     config: ServerConfig,
     { settings, mode, stateDir }: { settings: CommandSettings; mode: LoadMode; stateDir: string },
+    /** Whether it is one command's own, since that command's config differs from the daemon's. */
+    readonly isPrivate: boolean,
   ) {
     this.fingerprint = fingerprintOf(config);
     this.status = { name, state: 'idle' };
@@ -82,9 +84,11 @@ export class KeptServer {
     this.#setLogLevel();
   }
 
-  removeUser(user: ServerUser): void {
+  /** A private server ends with its user. */
+  async removeUser(user: ServerUser): Promise<void> {
     this.#users.delete(user);
     this.#setLogLevel();
+    if (this.isPrivate) await this.shared.close();
   }
 
   close(): Promise<void> {

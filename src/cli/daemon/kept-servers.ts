@@ -1,7 +1,8 @@
 import type { ServerConfig } from '../../index.js';
 import { ignore } from '../../support/async/waiting.js';
+import type { LoadMode } from '../session/command-session.js';
 import type { Sources } from '../sources/sources.js';
-import { fingerprintOf, type KeptServer } from './kept-server.js';
+import { fingerprintOf, KeptServer } from './kept-server.js';
 import type { CommandSettings, DaemonStatus, LoadParams } from './protocol.js';
 
 /** The servers of the daemon's sources, as it reads them with the variables of `patchbay up`. */
@@ -44,11 +45,12 @@ export class KeptServers {
     await Promise.all(servers.flatMap(([name]) => this.#closing.get(name) ?? []));
   }
 
-  /** The server of this name, made if need be. `undefined` if the daemon has another config for it. */
-  get(name: string, config: ServerConfig, create: (config: ServerConfig) => KeptServer): KeptServer | undefined {
+  /** The kept server of this name, made if need be. If the daemon's config for it differs, a new private one. */
+  serverFor(name: string, config: ServerConfig, settings: CommandSettings, mode: LoadMode): KeptServer {
     const own = this.#configFor(name, config);
-    if (!own) return undefined;
-    const kept = this.#kept.get(name) ?? create(own);
+    const start = { settings, mode, stateDir: this.stateDir };
+    if (!own) return new KeptServer(name, config, start, true);
+    const kept = this.#kept.get(name) ?? new KeptServer(name, own, start, false);
     this.#kept.set(name, kept);
     return kept;
   }

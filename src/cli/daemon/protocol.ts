@@ -1,10 +1,9 @@
 import { readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import type { Progress } from '@modelcontextprotocol/sdk/types.js';
-import type { ServerConfig } from '../../contracts/config.js';
 import { type ErrorCode, messageOf, PatchbayError } from '../../contracts/errors.js';
-import type { ServerStatus } from '../../contracts/events.js';
 import { INTERNAL_ERROR } from '../../contracts/protocol.js';
+import type { ServerConfig, ServerStatus } from '../../index.js';
 import { LineSplitter } from '../../rpc/line-splitter.js';
 import type { Fields, RpcNotification } from '../../rpc/messages.js';
 import { RpcPeer } from '../../rpc/peer.js';
@@ -57,7 +56,7 @@ export interface SerializedError {
   readonly isUsage?: boolean;
 }
 
-export interface DaemonNotifications {
+interface DaemonNotifications {
   readonly statuses: { statuses: (Pick<ServerStatus, 'name' | 'state'> & { error?: SerializedError })[] };
   readonly log: LogEntry;
   /** These two are for the `onProgress` and `onNotification` of the running operation. */

@@ -1,13 +1,14 @@
 import type { Socket } from 'node:net';
+import { filter, take } from 'rxjs';
 import { messageOf } from '../../contracts/errors.js';
-import type { ElicitationHandler, RequestOptions, ServerConfig, ServerStatus } from '../../index.js';
+import type { ElicitationHandler, RequestOptions } from '../../index.js';
 import { type BorrowingManager, SharedServers } from '../../tenants/shared-servers.js';
 import { quoted } from '../../support/text/text.js';
 import { ignore } from '../../support/async/waiting.js';
-import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../session/command-session.js';
+import { FOLLOW_WAIT_MS, type LogEntry } from '../session/command-session.js';
 import { embeddingSearchOf, loggerTo } from '../session/manager-options.js';
 import { type OperationName, runOperation } from '../session/operations.js';
-import { defaultsFor, fingerprintOf, KeptServer, type ServerUser } from './kept-server.js';
+import { defaultsFor, fingerprintOf, type KeptServer, type ServerUser } from './kept-server.js';
 import type { KeptServers } from './kept-servers.js';
 import { type CommandSettings, DaemonChannel, type LoadParams, serializeError } from './protocol.js';
 
@@ -20,9 +21,6 @@ export class ServedCommand implements ServerUser {
   readonly #channel: DaemonChannel;
   readonly #kept: KeptServers;
   readonly #servers = new Map<string, KeptServer>();
-  /** Servers whose config for this command differs from the daemon's. They end with the command. */
-  readonly #own = new Set<KeptServer>();
-  readonly #announced = new WeakSet<KeptServer>();
   #borrower: BorrowingManager | undefined;
   #isClosed = false;
 
@@ -44,17 +42,17 @@ export class ServedCommand implements ServerUser {
     if (entry.level !== 'debug' || this.settings.isDebugging) this.#channel.notify('log', entry);
   }
 
-  drop(server: KeptServer): void {
-    server.removeUser(this);
+  drop(server: KeptServer): Promise<void> {
     this.#servers.delete(server.name);
     this.#borrower?.manager.removeClient(server.name).catch(ignore);
+    return server.removeUser(this);
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
     this.#socket.destroy();
-    for (const server of this.#servers.values()) server.removeUser(this);
-    await Promise.all([this.#borrower?.manager.close(), ...[...this.#own].map((server) => server.close())]);
+    const closing = this.#borrower?.manager.close();
+    await Promise.all([closing, ...[...this.#servers.values()].map((server) => server.removeUser(this))]);
   }
 
   /** Made on the first request, so that a bad option is reported as that request's error. */
@@ -75,7 +73,10 @@ export class ServedCommand implements ServerUser {
         return next();
       },
     });
-    this.#borrower.manager.servers$.subscribe((statuses) => this.#report(statuses));
+    this.#borrower.manager.servers$.subscribe((all) => {
+      const statuses = all.map(({ name, state, error }) => ({ name, state, error: error && serializeError(error) }));
+      this.#channel.notify('statuses', { statuses });
+    });
     return this.#borrower;
   }
 
@@ -85,14 +86,14 @@ export class ServedCommand implements ServerUser {
     for (const server of this.#servers.values()) {
       const config = wanted.get(server.name);
       if (config && fingerprintOf(config) === server.fingerprint) wanted.delete(server.name);
-      else if (this.#own.delete(server)) await server.close();
-      else this.drop(server);
+      else await this.drop(server);
     }
     await this.#kept.prepare([...wanted], this.settings);
     if (this.#isClosed) return;
 
     const loads = [...wanted].map(([name, config]) => {
-      const server = this.#serverFor(name, config, mode);
+      const server = this.#kept.serverFor(name, config, this.settings, mode);
+      if (server.isPrivate) this.#warnOnStart(server);
       server.addUser(this);
       this.#servers.set(name, server);
       const loading = server.load(mode);
@@ -103,28 +104,12 @@ export class ServedCommand implements ServerUser {
     else await borrower.manager.whenListed({ waitMs: FOLLOW_WAIT_MS });
   }
 
-  #serverFor(name: string, config: ServerConfig, mode: LoadMode): KeptServer {
-    const create = (from: ServerConfig): KeptServer =>
-      new KeptServer(name, from, { settings: this.settings, mode, stateDir: this.#kept.stateDir });
-    const kept = this.#kept.get(name, config, create);
-    if (kept) return kept;
-    const own = create(config);
-    this.#own.add(own);
-    return own;
-  }
-
-  #report(statuses: readonly ServerStatus[]): void {
-    const shown = statuses.map(({ name, state, error }) => ({ name, state, error: error && serializeError(error) }));
-    this.#channel.notify('statuses', { statuses: shown });
-    for (const server of this.#own) {
-      const isStarting = statuses.some(({ name, state }) => name === server.name && state === 'connecting');
-      if (!isStarting || this.#announced.has(server)) continue;
-      this.#announced.add(server);
-      const message =
-        `The server ${quoted(server.name)} has other variables or another folder here than under "patchbay up", so ` +
-        'this command starts one of its own. To keep that one, run "patchbay down" and "patchbay up" here.';
-      this.log({ level: 'warn', message });
-    }
+  #warnOnStart({ name, shared }: KeptServer): void {
+    const message =
+      `The server ${quoted(name)} has other variables or another folder here than under "patchbay up", so ` +
+      'this command starts one of its own. To keep that one, run "patchbay down" and "patchbay up" here.';
+    const starts$ = shared.servers$.pipe(filter(([status]) => status?.state === 'connecting'));
+    starts$.pipe(take(1)).subscribe(() => this.log({ level: 'warn', message }));
   }
 
   #requestOptions(signal: AbortSignal): RequestOptions {

@@ -1,7 +1,5 @@
-import type { RequestOptions } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
-import type { RegisteredTool, ServerStatus } from '../../contracts/events.js';
-import type { ElicitationHandler } from '../../contracts/handlers.js';
+import type { ElicitationHandler, RegisteredTool, RequestOptions, ServerStatus } from '../../index.js';
 import { mapStrings } from '../../support/json/json.js';
 import { SecretSet } from '../../support/secrets/secrets.js';
 import { suggestionFor } from '../../support/text/suggest.js';
