@@ -1,5 +1,6 @@
 // A stdio MCP server that asks questions, returns files, and echoes the text of a request.
 // With `--stateless` it speaks 2026-07-28. Each start appends its process id to SPAWN_FILE.
+// SIGUSR2 cancels its elicitation request.
 
 import { appendFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
@@ -52,6 +53,7 @@ const METHODS = {
   'tools/call': (params, line) => (CALLS[params.name] ?? CALLS.raw)(params, line),
 };
 
+process.on('SIGUSR2', () => write({ method: 'notifications/cancelled', params: { requestId: 'question' } }));
 if (process.env.SPAWN_FILE) appendFileSync(process.env.SPAWN_FILE, `${process.pid}\n`);
 createInterface({ input: process.stdin }).on('line', async (line) => {
   const { id, method, params, result, error } = JSON.parse(line);

@@ -216,6 +216,18 @@ describe('questions through up', () => {
     expect(spawns.pids()).toHaveLength(1);
   });
 
+  it('end on the terminal when the server cancels them', async () => {
+    const spawns = spawnLog();
+    const { cwd, inTerminal, up } = user({ desk: desk(spawns.env) });
+    writeFileSync(join(cwd, 'request.json'), JSON.stringify(request));
+    await up();
+    const { after, screen } = inTerminal('exec patchbay call ask request@=request.json');
+    await after('"desk" asks: Name?');
+    process.kill(Number(spawns.pids()[0]), 'SIGUSR2');
+    await after('The server no longer waits for an answer.');
+    expect(screen()).not.toContain('Send these answers?');
+  });
+
   it('are declared as each command would, until the server has had a call', async () => {
     const { inTerminal, run, up } = user({ everything: everything() });
     await up();

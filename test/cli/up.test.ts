@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { isRunning, tempDir } from '../support/index.js';
@@ -119,6 +121,21 @@ describe('the daemon', () => {
     expect(alive()).toEqual([false, true]);
     save(file, {});
     await expect.poll(alive).toEqual([false, false]);
+  });
+
+  it('closes a connection that sends something other than JSON, and serves the next command', async () => {
+    const { run, alive, sockets } = await withShopUp();
+    const greet = async (greeting) => {
+      const socket = connect(join(sockets, readdirSync(sockets)[0]));
+      socket.write(`${JSON.stringify(greeting)}\n`);
+      return { socket, status: JSON.parse((await once(socket, 'data'))[0]) };
+    };
+    const { build } = (await greet({ request: 'status' })).status;
+    const { socket } = await greet({ request: 'use', build, settings: {} });
+    socket.write('{"jsonrpc":\n');
+    await once(socket, 'close');
+    expect((await run(LABEL)).stdout).toBe('shop\n');
+    expect(alive()).toEqual([true]);
   });
 
   it('starts a server again after it has died', async () => {

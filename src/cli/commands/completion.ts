@@ -176,26 +176,16 @@ function parametersOf(object: SchemaView, prefix: string, typed: string): Comple
   });
 }
 
-/** A server is cached apart for commands that can ask its questions and for those that cannot, and either will do. */
+/** Starts no server, so a server that is not cached offers nothing. */
 async function readCache(invocation: Invocation, options: CommonOptions): Promise<CachedNames> {
-  const { LocalSession } = await import('../session/local-session.js');
-  const all: CachedNames = { servers: [], tools: [], prompts: [] };
-  for (const onElicitation of [() => ({ action: 'cancel' as const }), undefined]) {
-    const session = new LocalSession(invocation, options, { onElicitation });
-    const { manager } = session;
-    manager.promptChanges$.subscribe(({ added }) =>
-      all.prompts.push(...added.map((prompt) => session.redacted(prompt))),
-    );
-    await session.load();
-    for (const tool of Object.values(manager.toolsManager.getTools())) all.tools.push(session.redacted(tool));
-    all.servers.push(
-      ...Object.entries(session.sources.servers).map(([text, { description }]) => ({ text, about: description })),
-    );
-    if (
-      [...manager.getClients().values()].filter(({ protocolVersion }) => protocolVersion).length ===
-      session.statuses.length
-    )
-      break;
-  }
-  return all;
+  const session = new (await import('../session/local-session.js')).LocalSession(invocation, options);
+  const prompts: RegisteredPrompt[] = [];
+  // `getAllPrompts` would start the servers that are not cached.
+  session.manager.promptChanges$.subscribe(({ added }) => prompts.push(...added));
+  await session.load();
+  return {
+    servers: Object.entries(session.sources.servers).map(([text, { description }]) => ({ text, about: description })),
+    tools: session.manager.tools().map((tool) => session.redacted(tool)),
+    prompts: prompts.map((prompt) => session.redacted(prompt)),
+  };
 }
