@@ -12,7 +12,7 @@ export interface AiSdkProfile extends ProviderProfile {
   readonly strict?: false;
 }
 
-/** What one step offers. */
+/** The tools and provider profile of one step of the agent loop. */
 interface StepTools {
   readonly tools: ReadonlyMap<string, ModelTool>;
   readonly profile: AiSdkProfile;
@@ -25,7 +25,7 @@ const definitionOf = ({ description, parameters }: ModelTool, { strict }: AiSdkP
   strict,
 });
 
-/** One entry of a tool set. It follows its tool from step to step, except in what the user has changed. */
+/** One entry of an AI SDK `ToolSet`. It is updated at each step, except for the fields that the user has changed. */
 export class AiSdkToolEntry {
   readonly #tools: ToolSet;
   readonly #original: Tool;
@@ -33,7 +33,7 @@ export class AiSdkToolEntry {
   #tool: ModelTool;
   #offer: StepTools;
   #isHidden = false;
-  /** As it was last written, which tells the user's values from ours. */
+  /** The values that we last wrote to the entry. A field that differs from them was changed by the user. */
   #definition: ReturnType<typeof definitionOf>;
 
   /** Adds itself to `tools`. */
@@ -48,7 +48,7 @@ export class AiSdkToolEntry {
         const { tools: offered, isProviderKnown } = this.#offer;
         if (!offered.has(tool.name)) return notOffered(tool.name, [...offered.values()]);
         const isProviderUnknown = !isProviderKnown && isResumed(messages);
-        // An output is written as JSON, to a UI stream or a database, which a `bigint` would fail.
+        // The SDK serialises outputs as JSON, for a UI stream or a database, and that throws on a `bigint`.
         return withDigits(await this.#tool.execute(input, toolCallId, { signal: abortSignal }, isProviderUnknown));
       },
       toModelOutput: ({ output }) => modelOutput(toolbox.reply(output as CallToolResult, this.#offer.profile)),
@@ -70,7 +70,8 @@ export class AiSdkToolEntry {
     const entry = Object.hasOwn(this.#tools, name) ? this.#tools[name] : undefined;
     if (!entry) return;
     const isOurs = this.#isOriginalOrCopy(entry);
-    // A withdrawn tool is hidden, not deleted: without it, the SDK would show the model its earlier results uncut.
+    // A removed tool is hidden and not deleted, because the SDK needs its `toModelOutput` to truncate its earlier
+    // results.
     const isHidden = isOurs && !next;
     if (isHidden !== this.#isHidden) Object.defineProperty(this.#tools, name, { enumerable: !isHidden });
     this.#isHidden = isHidden;
@@ -85,14 +86,14 @@ export class AiSdkToolEntry {
     this.#definition = after;
   }
 
-  /** Anything else is a tool of the user's own, which has taken the name. */
+  /** False if the user has replaced the entry with another tool of the same name. */
   #isOriginalOrCopy(entry: Tool): boolean {
     const { inputSchema } = this.#definition;
     return entry === this.#original || entry.execute === this.#execute || entry.inputSchema === inputSchema;
   }
 }
 
-/** The SDK runs approved calls before the first `prepareStep`. */
+/** Whether this run resumes after an approval. The SDK runs such calls before the first `prepareStep`. */
 function isResumed(messages: readonly ModelMessage[] | undefined): boolean {
   const last = messages?.at(-1);
   return last?.role === 'tool' && last.content.some(({ type }) => type === 'tool-approval-response');
@@ -100,7 +101,7 @@ function isResumed(messages: readonly ModelMessage[] | undefined): boolean {
 
 function modelOutput({ parts, isError }: ModelReply): ToolResultPart['output'] {
   if (parts.every(isText)) return { type: isError ? 'error-text' : 'text', value: textOf(parts) };
-  // Before Gemini 3, the SDK answers a call once for each text, so there must be exactly one.
+  // For models before Gemini 3, the SDK sends one function response for each text part, so there must be exactly one.
   const text = parts.map((part) => (isText(part) ? part.text : `[Attached: ${part.mimeType}.]`)).join('\n');
   const media = parts.filter(isMedia).map(({ mimeType, data }) => ({
     type: mimeType === PDF ? ('file-data' as const) : ('image-data' as const),

@@ -12,7 +12,7 @@ export interface AiSdkOptions extends FrameworkOptions {
 
 /** Spread it into the settings of `generateText`, `streamText` or `ToolLoopAgent`. */
 export interface AiSdkTools {
-  /** Pass this very object: a copy does not follow changes. What you change, replace or delete in it stays so. */
+  /** Pass this object itself, since a copy is not updated. Entries that you change, replace or delete stay that way. */
   readonly tools: ToolSet;
   /** Brings `tools` up to date for the step's model. If you have a `prepareStep` of your own, await this in it. */
   readonly prepareStep: (step?: { readonly model?: LanguageModel }) => Promise<undefined>;
@@ -20,7 +20,7 @@ export interface AiSdkTools {
 
 const OPTION_RULES: Rules<AiSdkOptions> = { ...FRAMEWORK_RULES, tools: rules.object };
 
-/** A source's tools for the AI SDK. A tool's output is the whole MCP result; the model sees it within the budget. */
+/** A source's tools for the AI SDK. A tool's output is the whole MCP result, which is truncated for the model. */
 export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {}): Promise<AiSdkTools> {
   checkOptions('aiSdkTools', options, OPTION_RULES);
   const toolbox = new ModelToolbox(source, options);
@@ -28,7 +28,7 @@ export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {})
   const added = new Map<string, AiSdkToolEntry>();
   let model: LanguageModel | undefined;
 
-  // The SDK lets a step choose among the tools and not add to them, but it reads the same object at every step.
+  // `prepareStep` cannot return new tools, but the SDK reads the same `tools` object at every step, so it is mutated.
   const prepareStep: AiSdkTools['prepareStep'] = async (step) => {
     model = step?.model ?? model;
     const profile = profileFor(model, options);

@@ -11,14 +11,14 @@ import type { AdaptedSchema } from './schema/index.js';
 export interface ModelCall {
   /** Empty where the provider gives a call no id. */
   readonly toolCallId: string;
-  /** As the model called it, so `use_tool_from_server` for a call that goes through that tool. */
+  /** The name that the model called: `use_tool_from_server` for a call that goes through that tool. */
   readonly toolName: string;
 }
 
 export type CallOptionsSource =
   CallOptions | ((call: ModelCall) => CallOptions | undefined | Promise<CallOptions | undefined>);
 
-/** The adapter's options with one run's on top. Either's signal aborts the call. */
+/** The adapter's call options, overridden by those of one run. The signal of either aborts the call. */
 export async function mergeCallOptions(
   source: CallOptionsSource | undefined,
   call: ModelCall,
@@ -34,7 +34,10 @@ export async function mergeCallOptions(
   };
 }
 
-/** A call's arguments, repaired and under their real names, from the model's own JSON text or from what an SDK made of it. */
+/**
+ * A call's arguments, repaired and with parameter aliases undone. `input` is the model's JSON text, or the object that
+ * an SDK parsed from it.
+ */
 export function argumentsFrom(input: unknown, adapted: AdaptedSchema, original: Schema): ToolArguments {
   let given = input ?? {};
   try {

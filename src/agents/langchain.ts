@@ -45,7 +45,8 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
   checkOptions('langChainMiddleware', options, FRAMEWORK_RULES);
   const toolbox = new ModelToolbox(source, options);
   let profile = profileFor(undefined, options);
-  // As the model last saw them, so that a call which changes the active server withdraws no tool from its own turn.
+  // The tools that the model was last shown. A call that changes the active server must not remove tools that other
+  // calls of the same turn use.
   let shown: ModelTool[] | undefined;
   return {
     name: 'McpPatchbay',
@@ -55,8 +56,9 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
       const ownProfile = (profile = profileFor(model, options));
       const ownNames = request.tools.map((tool) => ('name' in tool ? String(tool.name) : ''));
       shown = await toolbox.list(ownProfile, ownNames);
-      // Unless `strict` is false, the Responses API makes every optional parameter a required one. As a model setting,
-      // it does no harm to a fallback model of another provider; but it would loosen a response format too.
+      // Unless `strict` is false, the Responses API makes every optional parameter required. It is passed as a model
+      // setting where possible, which a fallback model of another provider ignores. With a response format it goes on
+      // each tool, because the setting would make that format non-strict too.
       const isOpenAI = ownProfile.dialect === 'openai';
       const isSetting = isOpenAI && !responseFormat && model?.supportsStrictToolCalling === undefined;
       const hasOpenAIDefinition = isOpenAI && !isSetting;
@@ -67,7 +69,7 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
         ...(isSetting && { modelSettings: { strict: false, ...modelSettings } }),
         tools: [...request.tools, ...tools],
       });
-      for (const [index, tool] of tools.entries()) assertRunsAsMade(tool, fields[index]!);
+      for (const [index, tool] of tools.entries()) assertBehaviourUnchanged(tool, fields[index]!);
       return response;
     },
     async wrapToolCall(request, handler): Promise<Awaited<ReturnType<typeof handler>> | ToolMessage> {
@@ -78,7 +80,8 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
       const offered = shown ?? (await toolbox.list(profile));
       const tool = offered.find((candidate) => candidate.name === name);
       if (tool) return await handler({ ...request, tool: new McpTool(tool, toolbox, profile, { isProviderUnknown }) });
-      // A later middleware may have offered it. If none has, LangChain's refusal would list the agent's own tools alone.
+      // A later middleware may supply the tool. If none does, LangChain's error is replaced, because it lists only the
+      // agent's own tools.
       const answer = await handler(request);
       if (!isUnknownTool(answer)) return answer;
       const result = notOffered(name, offered);
@@ -87,11 +90,14 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
   };
 }
 
-/** The fields that only say what a model is shown. */
+/** Fields that affect only the definition that the model is shown. */
 const DEFINITION_FIELDS = ['description', 'schema', 'extras'];
 
-/** A model call's tools are not the ones that run, since a run may resume in another process. */
-function assertRunsAsMade(tool: McpTool, made: ReadonlyMap<string, unknown>): void {
+/**
+ * Throws if a middleware changed how a tool runs. The change would be lost: `wrapToolCall` makes new tool objects,
+ * since a run may resume in another process.
+ */
+function assertBehaviourUnchanged(tool: McpTool, made: ReadonlyMap<string, unknown>): void {
   for (const [field, value] of Object.entries(tool)) {
     if (value === made.get(field) || DEFINITION_FIELDS.includes(field)) continue;
     const change = `A middleware changed ${quoted(field)} of the tool ${quoted(String(made.get('name')))} in wrapModelCall`;
@@ -101,7 +107,7 @@ function assertRunsAsMade(tool: McpTool, made: ReadonlyMap<string, unknown>): vo
 
 type ModelRequest = { model?: unknown; modelSettings?: object; responseFormat?: unknown };
 
-/** What is read of a chat model. Only `getName` is common to all. */
+/** The fields that we read from a LangChain chat model. Only `getName` exists on all of them. */
 interface ChatModel {
   getName?(): string;
   useResponsesApi?: boolean;
@@ -109,7 +115,7 @@ interface ChatModel {
   supportsStrictToolCalling?: boolean;
 }
 
-/** The provider's own model, from inside a binding or from what `initChatModel` makes of a name. */
+/** The provider's model inside a runnable binding, or inside the wrapper that `initChatModel` returns. */
 async function unwrapped(model: unknown): Promise<ChatModel | undefined> {
   if (!isRecord(model)) return undefined;
   if (model.bound) return unwrapped(model.bound);
@@ -122,7 +128,7 @@ function profileFor(model: ChatModel | undefined, options: LangChainOptions): Pr
   const provider = options.provider ?? providerNamedBy(name);
   if (provider === 'gemini') return withoutMedia({ ...PROVIDER_PROFILES.gemini, dialect: 'gemini-langchain' });
   if (provider === 'openai') {
-    // The Responses API's own form of media gets through.
+    // LangChain passes on media that is already in the format of the Responses API.
     const isAskedFor = options.provider === 'openai' && options.maxMediaBytes !== undefined;
     const isResponses = isAskedFor || model?.useResponsesApi === true || name.endsWith('Responses');
     return isResponses ? PROVIDER_PROFILES.openai : withoutMedia(PROVIDER_PROFILES.openai);
@@ -149,7 +155,7 @@ class McpTool extends DynamicStructuredTool {
     const func = async (input: unknown, _: unknown, config?: ToolRunnableConfig): Promise<unknown> => {
       const id = config?.toolCall?.id ?? '';
       const whole = await tool.execute(input, id, { signal: config?.signal }, settings.isProviderUnknown);
-      // An artifact is written as JSON, to a checkpoint or a trace, which a `bigint` would fail.
+      // LangChain serialises artifacts as JSON, for checkpoints and traces, and that throws on a `bigint`.
       const result = withDigits(whole);
       const content = contentOf(result, toolbox, profile);
       return id ? toolMessage(id, this.name, result, content) : content;
@@ -162,14 +168,17 @@ class McpTool extends DynamicStructuredTool {
     this.extras = Object.defineProperty({}, 'providerToolDefinition', { get, enumerable: true });
   }
 
-  /** A schema that the user has put in place of ours is checked as usual. */
+  /** Skips LangChain's validation, unless the user has replaced our schema with another. */
   override call(...args: Parameters<DynamicStructuredTool['call']>): ReturnType<DynamicStructuredTool['call']> {
     const tool: unknown = this.schema === this.#parameters ? Object.create(this, { schema: { value: {} } }) : this;
     return super.call.apply(tool, args);
   }
 }
 
-/** For the Responses API, LangChain copies `strict` only from the top level, where Chat Completions has no such field. */
+/**
+ * A definition for both OpenAI APIs. LangChain reads a top-level `strict` for the Responses API. Chat Completions has
+ * no such field, so `toJSON` leaves it out.
+ */
 function openAIDefinition({ name, description, schema }: DynamicStructuredTool): object {
   const forChat = { type: 'function', function: { name, description, parameters: toJsonSchema(schema) } };
   return Object.defineProperty({ ...forChat, strict: false }, 'toJSON', { value: () => forChat });

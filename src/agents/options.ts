@@ -11,11 +11,11 @@ export interface AdapterOptions {
   readonly maxMediaBytes?: number;
   /** The most tools offered. By default, the provider's limit. */
   readonly maxTools?: number;
-  /** Told once of each tool that is left out. By default, a warning goes to stderr. */
+  /** Called once for each tool that is left out. By default, a warning goes to stderr. */
   readonly onOmitted?: (tool: { readonly name: string; readonly reason: string }) => void;
   /**
-   * Told of each error whose text the model is not shown, such as a plain `Error` from a plugin. A string that it
-   * returns is shown in place of that text. By default, a warning goes to stderr.
+   * Called for each error whose message is hidden from the model, such as a plain `Error` from a plugin. If it returns
+   * a string, the model is shown that. By default, a warning goes to stderr.
    */
   readonly onError?: (error: unknown, call: ModelCall) => unknown;
   /** Options for each call, such as `context`, `onProgress` and `onElicitation`, or a function that gives them. */
@@ -23,7 +23,10 @@ export interface AdapterOptions {
 }
 
 export interface FrameworkOptions extends AdapterOptions {
-  /** Whose rules to follow. By default the model's where the framework shows it, and otherwise Anthropic's. */
+  /**
+   * Whose schema rules and limits apply. By default the model's provider if the framework reveals it, or else
+   * Anthropic.
+   */
   readonly provider?: ModelProvider;
 }
 

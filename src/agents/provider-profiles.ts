@@ -1,11 +1,11 @@
 import { PDF } from './replies.js';
 import type { ProviderDialect, ModelProvider } from './schema/index.js';
 
-/** What one provider takes, by one route: its own API, or a framework's package for it. */
+/** What a model provider accepts, either through its own API or through a framework's package for it. */
 export interface ProviderProfile {
   readonly dialect: ProviderDialect;
   readonly maxTools: number;
-  /** What can stand in a tool result. Anything else would fail the whole request, or be sent as base64 text. */
+  /** The media types allowed in a tool result. Any other would fail the whole request, or be sent as base64 text. */
   readonly mediaTypes: readonly string[];
 }
 
@@ -19,7 +19,7 @@ export const PROVIDER_PROFILES: Record<ModelProvider, ProviderProfile> = {
 
 export const withoutMedia = (profile: ProviderProfile): ProviderProfile => ({ ...profile, mediaTypes: [] });
 
-/** The provider that a framework's name for a model or its class points to. Vertex AI serves Claude too. */
+/** Infers the provider from a framework's name for a model or a model class. Vertex AI also serves Claude. */
 export function providerNamedBy(name: string): ModelProvider | undefined {
   if (/anthropic/i.test(name)) return 'anthropic';
   if (/google|vertex/i.test(name)) return 'gemini';

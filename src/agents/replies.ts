@@ -18,7 +18,7 @@ export type TextPart = { type: 'text'; text: string };
 export type MediaPart = { type: 'media'; mimeType: string /** Base64. */; data: string };
 export type ReplyPart = TextPart | MediaPart;
 
-/** A result as a model is shown it. It has at least one part, and an error has only text. */
+/** A tool result in the form that a model is shown. It has at least one part, and an error has only text. */
 export interface ModelReply {
   readonly parts: readonly ReplyPart[];
   readonly isError: boolean;
@@ -33,7 +33,7 @@ export interface ReplyBudget {
 export const isText = (part: ReplyPart): part is TextPart => part.type === 'text';
 export const isMedia = (part: ReplyPart): part is MediaPart => part.type === 'media';
 export const dataUrl = ({ mimeType, data }: MediaPart): string => `data:${mimeType};base64,${data}`;
-/** Half of a surrogate pair, which is what a server's careless cut leaves, fails a whole request. */
+/** Replaces lone surrogates, which a server leaves when it truncates text, and which fail a whole model request. */
 export const wellFormed = (value: string): string => Buffer.from(value).toString();
 const text = (value: string): TextPart => ({ type: 'text', text: wellFormed(value) });
 
@@ -58,7 +58,7 @@ export function replyTo(result: CallToolResult, budget: ReplyBudget, pages: Resu
   return { parts: [text(pages.add(whole)), ...parts.filter(isMedia)], isError };
 }
 
-/** An `isError` result is not validated, so a block may be anything. One that makes no sense is shown as JSON. */
+/** An `isError` result is not validated, so a block may be anything. A malformed one is shown as JSON. */
 function partsOf(block: unknown): ReplyPart[] {
   if (typeof block === 'string') return [text(block)];
   const parts = isRecord(block) ? knownPartsOf(block) : undefined;
@@ -93,7 +93,7 @@ function resourceParts(resource: Record<string, unknown>): ReplyPart[] | undefin
     : [text(label), media(mimeType, blob)];
 }
 
-/** Servers write `null` for a field that they do not have. */
+/** Only the string fields. Some servers write `null` for a field that is absent. */
 const stringsIn = (fields: Record<string, unknown>): Partial<Record<string, string>> =>
   Object.fromEntries(Object.entries(fields).filter((field): field is [string, string] => typeof field[1] === 'string'));
 
@@ -102,7 +102,10 @@ function labelOf(fields: Record<string, unknown>): string {
   return mimeType ? `${uri} (${mimeType})` : uri;
 }
 
-/** Providers refuse a data URL, wrapped base64 or a mislabelled image, and then every later request that holds it. */
+/**
+ * Normalises media. Providers reject a data URL, base64 with line breaks or a mislabelled image, and then every later
+ * request whose history contains it.
+ */
 function media(label: string, data: string): MediaPart {
   const bytes = Buffer.from(data.replace(/^data:[^,]*,/, ''), 'base64');
   const start = bytes.toString('latin1', 0, 12);
@@ -110,7 +113,7 @@ function media(label: string, data: string): MediaPart {
   return { type: 'media', mimeType, data: bytes.toString('base64') };
 }
 
-/** What cannot be sent leaves a note in its place. */
+/** Replaces each unsupported or oversized media part with a text note. */
 function withMediaBounded(parts: readonly ReplyPart[], { maxMediaBytes, mediaTypes }: ReplyBudget): ReplyPart[] {
   let bytesLeft = maxMediaBytes;
   let count = 0;

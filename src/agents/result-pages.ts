@@ -4,10 +4,10 @@ import { PatchbayError } from '../contracts/errors.js';
 import { keepText, keptText, type Owner } from '../support/storage/kept-texts.js';
 
 export const READER_NAME = 'read_mcp_result';
-/** The room that a page leaves for its marker. */
+/** Characters of each page that are reserved for the note at its end. */
 const MARKER_CHARS = 200;
 
-/** Keeps the texts that were too long for a model, and gives them out a page at a time. */
+/** Stores results that are too long for a model, and serves them one page at a time. */
 export class ResultPages {
   readonly #budget: number;
   readonly #owner: Owner;
@@ -19,7 +19,7 @@ export class ResultPages {
 
   /** Keeps a text, and gives its first page. */
   add(text: string): string {
-    // From the content, so that a framework that renders one result twice keeps it once and shows the same marker.
+    // A hash of the content, so that a result which a framework renders twice is stored once and has the same id.
     const id = createHash('sha256').update(text).digest('hex').slice(0, 12);
     keepText(this.#owner, id, text);
     return this.#page(id, text, 0);
@@ -42,7 +42,7 @@ export class ResultPages {
 
   #page(id: string, text: string, start: number): string {
     const slice = text.slice(start, start + this.#budget - MARKER_CHARS).replace(/(?<=.)[\ud800-\udbff]$/s, '');
-    // A copy: a slice in the conversation would hold the whole text in memory after it is dropped here.
+    // A copy, because V8's slice would keep the whole text in memory for as long as the conversation holds the page.
     const page = Buffer.from(slice).toString();
     const end = start + page.length;
     const next =

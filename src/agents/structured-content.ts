@@ -6,14 +6,14 @@ import { isRecord, mapStrings } from '../support/json/json.js';
 
 /** A shorter text may turn up inside another by chance. */
 const LONG_CHARS = 64;
-/** Each looks through the whole text, so their number must not grow with it. */
+/** Each search scans the whole text, so their number is bounded. */
 const MAX_SCANS = 20;
 const REPEATED = '[as above]';
 
 /**
- * The JSON of a result's structured content, or `undefined` if its blocks already say all of it. A server should repeat
- * it as text, but many give only a summary. Long strings that the blocks do repeat, such as an image's data, are not
- * given twice.
+ * The JSON of a result's structured content, or `undefined` if the content blocks already contain all of it. A server
+ * should repeat it as text, but many give only a summary. A long string that the blocks do contain, such as an image's
+ * data, is replaced with a marker.
  */
 export function unrepeatedJson(structured: unknown, blocks: readonly unknown[]): string | undefined {
   if ((structured ?? null) === null) return undefined;
@@ -22,7 +22,7 @@ export function unrepeatedJson(structured: unknown, blocks: readonly unknown[]):
   const texts = blocks.flatMap((block) => (isRecord(block) && typeof block.text === 'string' ? block.text : []));
   const whole = texts.join('\n');
 
-  // SDKs wrap a result that is not an object in one, as `{ result }` or `{ content }`.
+  // Server SDKs wrap a result that is not an object as `{ result }` or `{ content }`.
   const members = isRecord(structured) ? Object.values(structured) : [];
   const values = [structured, ...(members.length === 1 ? members : [])].map(withDigits);
   const parsed = texts.map((text) => withDigits(valueOf(text)));
@@ -50,7 +50,10 @@ function valueOf(text: string): unknown {
   }
 }
 
-/** A result with JSON text for each part that is nested so deeply that a framework would fail on it, after the call ran. */
+/**
+ * Replaces deeply nested parts of a result with JSON text. A framework would overflow its stack on them after the call
+ * ran.
+ */
 export function withoutDeepParts(result: CallToolResult): CallToolResult {
   if (!isDeeplyNested(result)) return result;
   const asText = (part: unknown): unknown => ({ type: 'text', text: printData(part) });

@@ -19,7 +19,7 @@ import { type AdaptedSchema, adaptSchema, type ProviderDialect, type ParametersS
 import { withoutDeepParts } from './structured-content.js';
 import type { ProviderProfile } from './provider-profiles.js';
 
-/** One runaway description must not fill the context in which every other tool is used. */
+/** Keeps one very long description from filling the model's context. */
 const MAX_DESCRIPTION_CHARS = 32_000;
 const DEFAULT_MAX_RESULT_CHARS = 40_000;
 const DEFAULT_MAX_MEDIA_BYTES = 3_750_000;
@@ -37,11 +37,15 @@ const READER = {
 /** What an adapter needs of a `ServerManager`, a `CodeMode` or a source of your own. */
 interface AgentToolSource {
   getAllTools(): readonly AgentTool[];
-  /** The manager behind the tools. Long results are kept for it, or for its tenant, from one adapter to the next. */
+  /**
+   * The manager behind the tools. Long results are stored for it, or for its tenant, so all its adapters can read them.
+   */
   readonly manager?: ToolProvider;
 }
 
-/** A `ClientManager` offers all of its tools; a `ServerManager` or `CodeMode` a few with which to reach the rest. */
+/**
+ * A `ClientManager` offers all of its tools. A `ServerManager` or `CodeMode` offers a few that give access to the rest.
+ */
 export type ToolSource = ToolProvider | AgentToolSource;
 
 export interface ModelTool {
@@ -49,8 +53,8 @@ export interface ModelTool {
   readonly description: string;
   readonly parameters: ParametersSchema;
   /**
-   * Takes an object or its JSON, and rejects only if `onError` throws. `isProviderUnknown` is for a call that an earlier
-   * request made, whose model may have been shown another dialect.
+   * Takes an object or its JSON, and rejects only if `onError` throws. `isProviderUnknown` marks a resumed call, whose
+   * model may have been shown another dialect.
    */
   execute(
     input: unknown,
@@ -60,13 +64,15 @@ export interface ModelTool {
   ): Promise<CallToolResult>;
 }
 
-/** What all adapters share: a source's present tools as one provider accepts them, and their results within a budget. */
+/**
+ * The core of every adapter: it converts a source's tools for one provider, and fits their results to the size limits.
+ */
 export class ModelToolbox {
   readonly #source: ToolSource;
   readonly #options: AdapterOptions;
   readonly #maxResultChars: number;
   readonly #pages: ResultPages;
-  /** A string is the reason why a schema cannot be adapted. */
+  /** Adapted schemas by original and dialect. A string is the reason why one cannot be adapted. */
   readonly #schemas = new WeakMap<object, Partial<Record<ProviderDialect, AdaptedSchema | string>>>();
   #omitted = new Set<string>();
 
@@ -83,7 +89,7 @@ export class ModelToolbox {
     this.#pages = new ResultPages(this.#maxResultChars, 'resolveTool' in source ? source : (source.manager ?? source));
   }
 
-  /** The tools that are on offer now, beside the agent's own, which keep their names and count towards the limit. */
+  /** The current tools. `ownNames` are the agent's own tools, which win a name conflict and count towards the limit. */
   async list({ dialect, maxTools }: ProviderProfile, ownNames: readonly string[] = []): Promise<ModelTool[]> {
     const { maxTools: limit = maxTools, onOmitted = warnOfOmission } = this.#options;
     const offered = new Map<string, ModelTool>();
@@ -151,7 +157,10 @@ export class ModelToolbox {
     };
   }
 
-  /** Where any value is allowed, a framework's Gemini writes an object as JSON text, which from another model is text. */
+  /**
+   * Where a schema allows any value, Gemini behind a framework writes an object as JSON text, while the same text from
+   * another model is a string. This throws if the two readings of a call differ.
+   */
   #assertUnambiguous(tool: AgentTool, input: unknown, args: ToolArguments): void {
     const gemini = this.#adapt(tool, 'gemini-ai-sdk');
     if (typeof gemini === 'string' || isDeepStrictEqual(argumentsFrom(input, gemini, tool.inputSchema), args)) return;

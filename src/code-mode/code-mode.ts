@@ -11,7 +11,7 @@ import { findTools, runCode } from './model-tools.js';
 import { ProgramError, type ProgramResult } from './program-result.js';
 
 export interface CodeModeOptions extends Partial<ProgramLimits> {
-  /** The most programs at once, each in a thread of its own. Others wait their turn. By default, 16. */
+  /** The most programs that run at once, each in its own thread. Others are queued. By default, 16. */
   readonly maxConcurrent?: number;
 }
 
@@ -31,7 +31,9 @@ const OPTION_RULES: Rules<CodeModeOptions> = {
   maxConcurrent: rules.count,
 };
 
-/** Lets a model write one program that calls many tools, in place of one call a turn. It needs no closing. */
+/**
+ * Lets a model write one program that calls many tools, instead of making one call in each turn. It needs no closing.
+ */
 export class CodeMode<Provider extends ToolProvider = ClientManager> {
   /** For a system prompt, or a server's `instructions`. */
   readonly instructions: string = 'Find tools with find_tools, then call them from one program with run_code.';

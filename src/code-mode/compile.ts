@@ -15,7 +15,7 @@ export class CompileError extends Error {
   }
 }
 
-/** The innermost line of the program in one of the engine's stack traces. */
+/** The innermost line number of the program in a QuickJS stack trace. */
 export function lineIn(stack: string): number | undefined {
   const line = FRAME.exec(stack)?.[1];
   return line === undefined ? undefined : Number(line);
@@ -32,9 +32,10 @@ export function compile(engine: QuickJSContext, code: string): QuickJSHandle {
     const line = lineIn(String(error?.stack));
     throw new CompileError(message ?? String(error?.message), line && Math.min(line, lastLine));
   };
-  // As it was written first, so that a syntax error is about the program's own text.
+  // The unmodified source is parsed first, so that a syntax error refers to what the model wrote.
   evaluate(source).dispose();
-  // `0x` does no harm in a string or a comment, so the parser objects just where a number would be rounded.
+  // Finds integer literals that would be rounded. Each is replaced with `0x`, which is a syntax error in code but
+  // harmless in a string or a comment.
   const probe = source.replace(LONG_INTEGER, (digits) =>
     Number.isSafeInteger(Number(digits.replaceAll('_', ''))) ? digits : '0x',
   );

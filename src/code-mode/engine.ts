@@ -26,9 +26,10 @@ const wasmPath = createRequire(import.meta.url).resolve('@jitl/quickjs-wasmfile-
 const wasmModule = await WebAssembly.compile(await readFile(wasmPath));
 
 /**
- * A QuickJS of its own for one program. It needs no disposing: its whole memory goes when it is dropped.
+ * A new QuickJS instance for one program. It needs no disposing, since its memory is collected with it.
+ *
  * QuickJS's own memory limit miscounts in WebAssembly, so the memory has a fixed size instead. The system commits only
- * the pages that are used, and any attempt to grow means that they all are.
+ * the pages that are used, and an attempt to grow means that the memory is full.
  */
 export async function createEngine(memoryBytes: number, onOutOfMemory: () => void): Promise<QuickJSContext> {
   const pages = Math.max(MIN_PAGES, Math.ceil((memoryBytes + ENGINE_BYTES) / PAGE_BYTES));

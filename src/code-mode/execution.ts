@@ -22,7 +22,7 @@ import { releaseWorker, takeWorker } from './worker-pool.js';
 
 export type CallTool = (request: CallRequest, signal: AbortSignal) => Promise<CallToolResult>;
 
-/** A new thread compiles slowly at first, which is not the program's fault. */
+/** Extra time for compiling, which is slow in a new thread and is not part of the program's running time. */
 const COMPILE_GRACE_MS = 2000;
 const MIN_CHECK_MS = 10;
 const PEERS = 'quickjs-emscripten-core @jitl/quickjs-wasmfile-release-sync sucrase';
@@ -35,7 +35,7 @@ const LIMIT_MESSAGES: Record<LimitName, (limits: ProgramLimits) => string> = {
   stack: () => 'Stack overflow: its recursion or nesting is too deep.',
 };
 
-/** One program on the host's side: it makes the program's calls, and ends it from outside if it must. */
+/** The main thread's side of one running program. It makes the program's tool calls, and terminates it when needed. */
 export class Execution {
   readonly result: Promise<ProgramResult>;
   readonly #worker = takeWorker();
@@ -57,7 +57,7 @@ export class Execution {
     this.result = new Promise((resolve, reject) => ([this.#resolve, this.#reject] = [resolve, reject]));
     setMaxListeners(0, this.#ended.signal);
     const listeners = Object.entries({
-      // A worker's events come in the async context of whoever started it, who may be another caller.
+      // Bound, because a worker's events run in the async context of whoever started it, who may be another caller.
       message: AsyncResource.bind((message: WorkerMessage) => this.#receive(message)),
       messageerror: () => this.#exceed('stack'),
       error: (error: NodeJS.ErrnoException) => this.#crash(error),
@@ -103,7 +103,7 @@ export class Execution {
   async #call(request: CallRequest): Promise<void> {
     const { id, server, tool, args } = request;
     const record = (outcome: ProgramCall['outcome']): void => void (this.#calls[id] = { server, tool, args, outcome });
-    // What a program can read, it can show to the model.
+    // The program gets only the error's public message, since it can pass that on to the model.
     const refuse = (error: unknown, structuredContent?: unknown): void => {
       this.#errors.set(id, error);
       this.#settle({ id, error: { code: codeOf(error), message: publicMessageOf(error), structuredContent } });
@@ -123,7 +123,7 @@ export class Execution {
       const message = textOf(result) || 'The tool reported an error.';
       refuse(new PatchbayError('SERVER_ERROR', message, { server }), result.structuredContent);
     } catch (cause) {
-      // The program ends, so that it cannot take this for a failed call and repeat it.
+      // The program is ended, because it could mistake an error here for a failed call and repeat the call.
       const reason = `${pathOf(server, tool)} ran, but its result is not data that a program can take.`;
       this.#fail('INVALID_RESULT', reason, { cause, server });
     }
@@ -136,7 +136,7 @@ export class Execution {
     this.#send({ type: 'settle', id, error: shallowError, nodes: flatten(settlement) });
   }
 
-  /** The timeout is kept from outside, since the engine cannot interrupt its own long operations. */
+  /** Enforces the timeout from the main thread, since QuickJS cannot interrupt its own long operations. */
   #watch(deadline: number): void {
     clearTimeout(this.#watchdog);
     const left = deadline - this.#busyMs();
@@ -144,7 +144,7 @@ export class Execution {
     this.#watchdog = setTimeout(() => this.#watch(deadline), Math.min(Math.max(left, MIN_CHECK_MS), MAX_TIMER_MS));
   }
 
-  /** It stands still while the worker waits for a call. */
+  /** The time that the worker has spent running. Waiting for a tool call does not count. */
   #busyMs(): number {
     return this.#worker.performance.eventLoopUtilization().active;
   }

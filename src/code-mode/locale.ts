@@ -1,6 +1,6 @@
-// QuickJS has no locale data and its own rules for local times. Whatever depends on either is computed by Node instead.
+// QuickJS has no locale data, and computes local times differently from Node. Both are delegated to Node.
 
-/** A value that has crossed between the engine and Node. Numbers go as text, since JSON has no `NaN` or `-0`. */
+/** A value as it is passed between QuickJS and Node. Numbers are sent as text, since JSON has no `NaN` or `-0`. */
 type TaggedValue = string | [type: 'number' | 'bigint' | 'date', text: string] | [type: 'json', value?: unknown];
 type Methods = Record<string, (...args: unknown[]) => unknown>;
 
@@ -25,7 +25,7 @@ const FORMATTER_NAMES = [
 const FORMATTERS = Object.fromEntries(FORMATTER_NAMES.map((name) => [name, methodsOf(Intl[name].prototype, /./)]));
 const MAX_KEPT_TIMES = 20_000;
 
-/** Runs in the engine. `host.locale` leads to `callLocale`. */
+/** Source code that runs in QuickJS. Its `host.locale` is `callLocale`. */
 export const LOCALE_PRELUDE = String.raw`(host) => {
   const { parse, stringify } = JSON;
   const NativeDate = Date;
@@ -46,12 +46,12 @@ export const LOCALE_PRELUDE = String.raw`(host) => {
   };
   const define = (owner, name, value) => Object.defineProperty(owner, name, { value, writable: true, configurable: true });
 
-  // Asking Node is slow, so these two common cases, in which the engine agrees with it, stay in the engine.
-  // From 1980 to 2037 each zone's offset is whole minutes, and the engine takes it from Node.
+  // A call to Node is slow, so QuickJS handles two common cases in which it agrees with Node: UTC text, and dates from
+  // 1980 to 2037, when every zone's offset is whole minutes and QuickJS takes it from Node.
   const hasPlainOffset = (date) => getTime.call(date) > 3.2e11 && getTime.call(date) < 2.1e12;
   const UTC_TEXT = /^[12]\d{3}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])(T([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{3})?Z)?$/;
   const parseDate = Date.parse;
-  // A sort parses each text many times.
+  // A cache, since a sort parses each text many times.
   const times = new Map();
   const timeOf = (...args) => {
     if (args.length > 1) return ask('Date', ...args);
@@ -118,7 +118,7 @@ function formatterFor(name: (typeof FORMATTER_NAMES)[number], settings: string):
   return formatter;
 }
 
-/** All that a program can have Node do. */
+/** The only operations that a program can ask Node to run. */
 const OPERATIONS = new Map<string, (...values: unknown[]) => unknown>([
   ['Date', (...args) => (Reflect.construct(Date, args) as Date).getTime()],
 ]);

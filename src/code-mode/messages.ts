@@ -1,11 +1,11 @@
-// What the host and the worker that runs a program say to each other.
+// The messages between the main thread and the worker thread that runs a program.
 
 import type { FlatNode } from './flatten.js';
 
 export interface ProgramLimits {
-  /** The program's own running time, in milliseconds. Waits for tools and people do not count. By default, 10,000. */
+  /** The program's running time, in milliseconds. Waiting for tools or the user does not count. By default, 10,000. */
   readonly timeout: number;
-  /** By default, 64 MiB. The engine cannot hold a program to less than 10 MiB. */
+  /** By default, 64 MiB. A limit below 10 MiB acts as 10 MiB. */
   readonly memoryBytes: number;
   /** The most tool calls of one program. By default, 100. */
   readonly maxCalls: number;
@@ -31,7 +31,7 @@ export interface CallResponse {
   readonly id: number;
   readonly value?: unknown;
   readonly error?: CallError;
-  /** The whole settlement, where it is nested too deeply to be sent as it is. */
+  /** The whole response, flattened, if it is nested too deeply for `postMessage`. */
   readonly nodes?: readonly FlatNode[];
 }
 
@@ -52,8 +52,8 @@ export type WorkerMessage =
   | { type: 'started' }
   | ({ type: 'call' } & CallRequest)
   | { type: 'log'; text: string }
-  // After these two, the worker can take another program. `callId` is the call whose error was not caught.
+  // After `returned` or `threw`, the worker can be reused. `callId` is the call whose error was not caught.
   | { type: 'returned'; value: unknown }
   | { type: 'threw'; message: string; line?: number; callId?: number }
-  // After this one, it may still be busy, and has to be terminated.
+  // After `exceeded`, the worker may still be busy, and must be terminated.
   | { type: 'exceeded'; limit: LimitName; line?: number };

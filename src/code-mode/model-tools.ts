@@ -96,7 +96,7 @@ function failure(error: unknown): CallToolResult {
   const isDenial = error instanceof PatchbayError && error.code === 'DENIED';
   const advice = isDenial ? '\nDo not repeat the denied call unless the user asks.' : '';
   if (!(error instanceof ProgramError)) return errorResult(describeError(error) + advice, error);
-  // Its message holds only what the program was told of a call's error. The cause is that error itself.
+  // The message contains only the public text of a call's error. `onError` needs the original, which is the cause.
   const text = withLogs(`${error.code}: ${error.message}${advice}`, error.logs);
   return errorResult(text, text.includes(WITHHELD) ? (error.cause ?? error) : error);
 }

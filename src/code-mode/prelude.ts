@@ -2,9 +2,9 @@ import { LOCALE_PRELUDE } from './locale.js';
 import { REJECTIONS_PRELUDE } from './rejections.js';
 
 /**
- * Runs in the engine before the program, and gives it `tools`, `console` and a `JSON` that keeps long integers.
- * Nothing depends on it for safety: only text crosses to `host`, whose functions enforce the limits.
- * In that text a bigint is a string of `marker` and its digits, and `NaN`, an infinity and `undefined` are marked alike.
+ * Source code that runs in QuickJS before the program, and defines `tools`, `console` and a `JSON` that keeps long
+ * integers. Safety does not depend on it: only text is passed to `host`, whose functions enforce the limits. In that
+ * text a bigint is a string of `marker` and its digits, and so are `NaN`, the infinities and `undefined`.
  */
 export const PRELUDE = String.raw`(host, marker, names) => {
   'use strict';
@@ -37,7 +37,7 @@ export const PRELUDE = String.raw`(host, marker, names) => {
 
   const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1);
   const DATA_KINDS = ['Object', 'Array', 'String', 'Boolean'];
-  // A replacer for which nothing changes unnoticed. Where JSON has no form for a value, "lacking" is told what it is.
+  // A JSON replacer that changes no value silently. It calls "lacking" for each value that JSON cannot represent.
   const replacer = (lacking) =>
     function (key, value) {
       const isItem = Array.isArray(this);
@@ -83,13 +83,13 @@ export const PRELUDE = String.raw`(host, marker, names) => {
   const pending = new Map();
   const callIds = new WeakMap();
   const call = (server, tool, args = {}) => {
-    // Made now, while the stack has the program's line.
+    // Created before the call, while the stack trace still has the program's line.
     const error = Object.assign(new Error(), { name: 'ToolError', server, tool });
     return new Promise((resolve, reject) => {
       pending.set(host.call(stringify({ server, tool, args }, plainArgument), error.stack), { resolve, reject, error });
     });
   };
-  // Any name can be called: a server may not have listed its tools yet, and the host words the better error.
+  // Any name is callable, because a server may not have listed its tools yet, and the host gives a better error.
   const openEnded = (known, make) =>
     new Proxy(Object.setPrototypeOf(Object.fromEntries(known), null), {
       get: (target, name) =>
@@ -109,7 +109,7 @@ export const PRELUDE = String.raw`(host, marker, names) => {
   };
   const report = (error, rejections) =>
     host.threw(stringify({ message: show(error), stack: String(error?.stack), callId: callIds.get(error), rejections }));
-  // The errors of the calls that failed after the return. The host has logged them.
+  // Errors of calls that failed after the program returned. The host has already logged them.
   const logged = new Set();
   let hasReturned = false;
 

@@ -8,7 +8,7 @@ const MAX_GROUPS = 20;
 export interface ProgramResult {
   /** What the program returned, as plain data. Unlike JSON, it keeps a `bigint`, `NaN` and the infinities. */
   readonly value: unknown;
-  /** One entry for each call of `console.log` and its like. */
+  /** One entry for each call of `console.log` or another console method. */
   readonly logs: string[];
   /** The images, audio and files of the calls whose results the program returned or logged, if there are any. */
   readonly media?: ContentBlock[];
@@ -19,7 +19,7 @@ export interface ProgramCall {
   readonly server: string;
   readonly tool: string;
   readonly args: unknown;
-  /** As in `calls$`. A call that is `cancelled` was under way when the program ended, and may have taken effect. */
+  /** As in `calls$`. A `cancelled` call was in flight when the program ended, and may have taken effect. */
   readonly outcome: 'ok' | 'tool-error' | 'failed' | 'cancelled';
 }
 
@@ -31,7 +31,7 @@ interface ProgramErrorDetails extends ErrorDetails {
 
 /** A program that did not return. Its calls are not undone, so the message lists them, though not their arguments. */
 export class ProgramError extends PatchbayError {
-  /** Counted from 1. It is unknown for an abort, for some limits, and where what was thrown is no `Error`. */
+  /** Counted from 1. It is unknown for an abort, for some limits, and if the thrown value is not an `Error`. */
   readonly line: number | undefined;
   readonly calls: readonly ProgramCall[];
   readonly logs: readonly string[];
@@ -44,7 +44,7 @@ export class ProgramError extends PatchbayError {
   }
 }
 
-/** How a program names a server, or one of its tools. */
+/** The expression by which a program refers to a server or a tool, such as `tools.files.read`. */
 export function pathOf(...names: string[]): string {
   return `tools${names.map((name) => propertyAccess(truncate(name, 200))).join('')}`;
 }

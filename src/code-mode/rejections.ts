@@ -2,17 +2,17 @@ import { createRequire } from 'node:module';
 import type * as Parser from 'sucrase/dist/types/parser/index.js';
 import type * as Tokens from 'sucrase/dist/types/parser/tokenizer/types.js';
 
-// QuickJS, as it is built for WebAssembly, does not report unhandled rejections. So every promise is tracked where it is
-// made: by the prelude below, and for async functions, whose promises the engine makes unseen, by rewriting them.
+// The WebAssembly build of QuickJS does not report unhandled rejections, so every promise is tracked where it is
+// created. The prelude below patches `Promise`. Async functions bypass that, so their source is rewritten.
 
-// The package keeps its types apart from its code.
+// Sucrase keeps its type declarations in a separate folder from its code.
 const load = createRequire(import.meta.url);
 const { parse } = load('sucrase/dist/parser/index.js') as typeof Parser;
 const { TokenType } = load('sucrase/dist/parser/tokenizer/types.js') as typeof Tokens;
 
 const TRACK = '__trackPromise';
 
-/** Runs in the engine. It gives a live map from each promise that has rejected with no handler to its reason. */
+/** Source code that runs in QuickJS. It returns a live map from each unhandled rejected promise to its reason. */
 export const REJECTIONS_PRELUDE = String.raw`() => {
   const Native = Promise;
   const { prototype } = Native;
@@ -59,7 +59,9 @@ interface SourceEdit {
   readonly text: string;
 }
 
-/** Makes each async function a plain one that calls it as an arrow and tracks the promise. Lines keep their numbers. */
+/**
+ * Rewrites each async function as a plain one that calls an async arrow and tracks its promise. Line numbers are kept.
+ */
 export function withTrackedFunctions(source: string): string {
   const { tokens, scopes } = parse(source, false, false, false);
   // The text inside a template literal may look like any token.
@@ -79,7 +81,9 @@ export function withTrackedFunctions(source: string): string {
     return index;
   };
 
-  /** The `async` of the function or method whose parameters open at `paren`. A generator has a `*` in its place. */
+  /**
+   * The index of the `async` keyword of the function or method whose parameters open at `paren`. Generators give none.
+   */
   const keywordBefore = (paren: number): number | undefined => {
     let name = textAt(paren - 1) === ']' ? partnerOf(paren - 1, '[', -1) : paren - 1;
     if (textAt(name - 1) === '#' || (textAt(name - 1) === 'function' && textAt(name) !== '*')) name--;

@@ -8,7 +8,9 @@ import { PRELUDE } from './prelude.js';
 
 type FinalMessage = Extract<WorkerMessage, { type: 'returned' | 'threw' }>;
 
-/** What the prelude reports of an error. `rejections` counts the unhandled ones, if it is the first of them. */
+/**
+ * An error as the prelude reports it. `rejections` is the number of unhandled rejections, if this is the first of them.
+ */
 interface ThrownError {
   readonly message: string;
   readonly stack: string;
@@ -26,12 +28,12 @@ const ENGINE_ERRORS = new Map<string, LimitName>([
   ['InternalError: string too long', 'memoryBytes'],
 ]);
 
-/** One program in its engine, on the worker's side. It enforces every limit but the timeout. */
+/** The worker thread's side of one running program. It enforces every limit except the timeout. */
 export class Sandbox {
   readonly #limits: ProgramLimits;
   readonly #post: (message: WorkerMessage) => void;
   readonly #marker = randomUUID();
-  /** The size of each unanswered call, which the host has to hold. */
+  /** The JSON length of each pending call, by id. These count towards `memoryBytes`, since the host holds them. */
   readonly #pending = new Map<number, number>();
   #engine!: QuickJSContext;
   #prelude!: QuickJSHandle;
@@ -77,16 +79,17 @@ export class Sandbox {
     });
   }
 
-  /** Lets the program run until it waits, and reports its end if that has come. */
+  /** Runs the program until it has to wait, and reports its result if it has finished. */
   #advance(enter: () => void): void {
     try {
       enter();
       const { runtime } = this.#engine;
       while (!this.#mustStop() && runtime.hasPendingJob()) runtime.executePendingJobs(1).dispose();
-      // Only at the end, since a program may await a promise well after it has rejected.
+      // Unhandled rejections are checked only at the end, since a program may await a promise long after it has
+      // rejected.
       if (!this.#mustStop() && this.#pending.size === 0) this.#invoke('finish', this.#engine.undefined);
     } catch (error) {
-      // Some of the engine's recursion uses up the thread's stack before its own.
+      // Some recursion in QuickJS overflows the thread's stack before QuickJS's own stack limit is reached.
       if (error instanceof RangeError) this.#exceed('stack');
       else if (error instanceof CompileError) this.#threw(error.message, error.line);
       else if (!this.#mustStop()) throw error;
@@ -106,7 +109,7 @@ export class Sandbox {
     this.#engine.unwrapResult(result).dispose();
   }
 
-  /** All that leads out of the engine. */
+  /** The only functions through which code in QuickJS can reach Node. */
   #host(): QuickJSHandle {
     const engine = this.#engine;
     const functions: Record<string, (json: string, stack: string) => number | string | void> = {
@@ -147,7 +150,7 @@ export class Sandbox {
   }
 
   #log(text: string): void {
-    // The line break counts, so that empty lines are no way round the limit.
+    // The line break counts, so that empty lines cannot bypass the limit.
     if (this.#admitOutput(text.length + 1)) this.#post({ type: 'log', text });
   }
 

@@ -7,21 +7,21 @@ import { publicMessageOf } from '../support/secrets/public-message.js';
 import { oneLine, truncate } from '../support/text/text.js';
 import { pathOf } from './program-result.js';
 
-// What `find_tools` shows. A server's text is bounded, and stays inside comments.
+// The text of `find_tools`. Text from a server is truncated and kept inside comments.
 
 const BRIEF = { descriptionChars: 400, typeChars: 1500 };
 const FULL = { descriptionChars: 4000, typeChars: 15_000 };
 const NAMES_IN_LIST = 12;
 const SUMMARY_CHARS = 200;
 
-/** The tool that `query` names is shown in full, which is how a model gets what was left out. */
+/** If `query` is the name of a tool, that tool is shown in full, so that a model can get what was shortened. */
 export function describeTools(tools: readonly RegisteredTool[], query: string): string {
   const names = new TypeNames();
   const signatures = tools.map((tool) => {
     const isNamed = [tool.name, tool.originalName, pathOf(tool.server, tool.originalName)].includes(query);
     const { descriptionChars, typeChars } = isNamed ? FULL : BRIEF;
     const description = tool.description ?? tool.title ?? '';
-    // A long integer is shown in a string, which a program can copy as it stands.
+    // A large integer literal is shown as a string, which a program can copy without rounding.
     const input = briefType(argumentsSchema(tool), typeChars, { names, hasDigits: true });
     const output = tool.outputSchema && briefType(tool.outputSchema, typeChars, { names });
     const isShortened = description.length > descriptionChars || input.isShortened || output?.isShortened;

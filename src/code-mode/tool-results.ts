@@ -6,12 +6,12 @@ import { oneLine, truncate } from '../support/text/text.js';
 /** The most blocks that are kept for one program. */
 const MAX_MEDIA = 20;
 
-/** What a program gets of a result. */
+/** The value that a tool call returns to the program. */
 export function valueOf(result: CallToolResult): unknown {
   return result.structuredContent === undefined ? textOf(result) : result.structuredContent;
 }
 
-/** Media are named only where there is no text, which the program may want to parse. */
+/** A result's text. Placeholders for media appear only if there is no text, because the program may parse the text. */
 export function textOf(result: CallToolResult): string {
   const blocks = blocksOf(result);
   const texts = blocks.flatMap((block) => textIn(block) ?? []);
@@ -32,17 +32,20 @@ function textIn(block: unknown): string | undefined {
 }
 
 interface MediaOfCall {
-  /** As a program names the tool. */
+  /** The tool, as `pathOf` writes it. */
   readonly path: string;
   readonly kinds: readonly string[];
-  /** How the call's value looks in an output that holds it. */
+  /** The ways in which the call's value can appear in the program's printed output. */
   readonly forms: readonly string[];
   readonly chars: number;
-  /** Emptied when later calls need the room. */
+  /** Emptied when later calls exceed the limits. */
   blocks: readonly unknown[];
 }
 
-/** The images, audio and files of a program's calls. It cannot hold them, so they go with the results that it shows. */
+/**
+ * Holds the images, audio and files of a program's calls, which the program itself cannot read. They are attached to
+ * its result if it returns or logs the value of their call.
+ */
 export class ProgramMedia {
   readonly #calls: MediaOfCall[] = [];
   readonly #maxChars: number;

@@ -3,10 +3,12 @@ import { startThread } from '../support/async/threads.js';
 
 const MAX_IDLE = 2;
 const IDLE_MS = 30_000;
-/** The engine's calls take much more of the thread's stack than of its own. */
+/** A call in QuickJS uses much more of the thread's stack than of QuickJS's own. */
 const STACK_MB = 32;
 
-/** Starting a thread costs more than most programs, so a few are kept. They hold no process open. */
+/**
+ * Starting a thread takes longer than most programs, so a few idle ones are kept. They do not keep the process alive.
+ */
 const idle = new Map<Worker, NodeJS.Timeout>();
 
 export function takeWorker(): Worker {
@@ -16,7 +18,7 @@ export function takeWorker(): Worker {
   return worker;
 }
 
-/** For a worker whose program has ended by itself. The next program gets a new engine in it. */
+/** Returns a worker whose program has finished normally to the pool. The next program gets a new QuickJS instance. */
 export function releaseWorker(worker: Worker): void {
   const terminate = (): void => {
     forget(worker);

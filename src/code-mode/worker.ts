@@ -2,7 +2,8 @@ import { parentPort } from 'node:worker_threads';
 import type { HostMessage } from './messages.js';
 import { Sandbox } from './sandbox.js';
 
-// The worker thread's entry point. It runs one program at a time. A fault here reaches the host as an `error` event.
+// The worker thread's entry point. It runs one program at a time. An exception here is an `error` event on the
+// `Worker`.
 
 const port = parentPort!;
 let sandbox: Sandbox | undefined;

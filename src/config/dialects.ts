@@ -18,7 +18,7 @@ export type ConfigHost =
   | 'windsurf'
   | 'zed';
 
-/** Each is tried on the path from its last folders on. Roo Code is a fork of Cline. */
+/** Matched against the end of a file's path, in order. Roo Code is a fork of Cline. */
 const HOST_PATHS: [ConfigHost, RegExp][] = [
   ['cline', /\/(cline[._][^/]*|mcp_settings\.json|\.roo\/[^/]+)$/],
   ['continue', /\/\.continue\/(mcpServers\/)?[^/]+$|\.ya?ml$/],
@@ -40,7 +40,7 @@ const PROJECT_FILE = /^(\.mcp\.json|opencode\.jsonc?|.*\.code-workspace)$/;
 
 const hasAny = (entry: unknown, fields: string[]): boolean => isRecord(entry) && fields.some((field) => field in entry);
 
-/** Whose file this is, by its path or else by what only one host writes. */
+/** The host that a file belongs to, by its path or else by fields that only one host writes. */
 export function hostOfFile(path: string, root: Record<string, unknown>): ConfigHost | undefined {
   const slashed = resolve(path).replaceAll('\\', '/');
   const [named] = HOST_PATHS.find(([, pattern]) => pattern.test(slashed)) ?? [];
@@ -51,7 +51,7 @@ export function hostOfFile(path: string, root: Record<string, unknown>): ConfigH
   return entries.some((entry) => hasAny(entry, ['httpUrl', 'trust', 'authProviderType'])) ? 'gemini' : undefined;
 }
 
-/** Whose entry this is, where it was pasted into a file that does not say. */
+/** The host that an entry comes from, for an entry that was pasted into a file of no known host. */
 export function hostOfEntry(entry: Record<string, unknown>): ConfigHost | undefined {
   const type = typeof entry.type === 'string' ? entry.type.toLowerCase() : undefined;
   if (hasAny(entry, ['autoApprove', 'alwaysAllow', 'transportType'])) return 'cline';
@@ -64,12 +64,12 @@ export function workspaceOf(path: string): string {
   return resolve(dirname(resolve(path)).replace(HOST_FOLDER, '/'));
 }
 
-/** Where the host would start a server that has no `cwd`, if the file says so. */
+/** The folder in which the host would start a server that has no `cwd`, if the file's location determines it. */
 export function defaultFolderOf(path: string, host: ConfigHost | undefined, workspace: string): string | undefined {
   const folder = dirname(resolve(path));
   if (host === 'mcporter') return folder;
   const isProjectFile = HOST_FOLDER.test(folder) || PROJECT_FILE.test(basename(path));
-  // The user's own file serves whichever project is open.
+  // A user-level file applies to whichever project is open, so it implies no folder.
   const isUserFile = workspace === homedir() || (basename(folder) === 'opencode' && workspace === folder);
   return isProjectFile && !isUserFile ? workspace : undefined;
 }

@@ -7,11 +7,11 @@ import { quoted } from '../support/text/text.js';
 
 export interface ConfigDocument {
   readonly root: Record<string, unknown>;
-  /** What is doubtful in the file, though it parses. */
+  /** Problems that do not stop the file from parsing, such as duplicate keys. */
   readonly warnings: readonly string[];
 }
 
-/** By jsonc-parser's names for its errors. */
+/** Messages by jsonc-parser's error names. */
 const JSON_ERRORS: Record<string, string> = {
   InvalidSymbol: 'this is not JSON; names and text go in straight double quotes',
   PropertyNameExpected: 'a name in double quotes is expected',
@@ -31,7 +31,7 @@ const JSON_ERRORS: Record<string, string> = {
 /** JSON has no comments, so people write one under this key. */
 const COMMENT_KEY = '//';
 
-/** By the codes of the YAML parser, whose own messages may quote the file. */
+/** Messages by the YAML parser's error codes. Its own messages may quote the file, which holds secrets. */
 const YAML_ERRORS: Record<string, string> = {
   TAB_AS_INDENT: 'this line is indented with a tab; use spaces',
   DUPLICATE_KEY: 'this name is given twice',
@@ -47,7 +47,10 @@ export function formatOf(path: string): 'json' | 'toml' | 'yaml' {
   return extension === '.toml' ? 'toml' : /^\.ya?ml$/.test(extension) ? 'yaml' : 'json';
 }
 
-/** `parseEnv` takes indentation, an indented comment or a line with no `=` into the next variable's name. */
+/**
+ * Strips indentation, comment lines and lines with no `=` first, since `parseEnv` adds them to the next variable's
+ * name.
+ */
 export function parseDotenv(text: string): Record<string, string> {
   const quotedValueOrNoise = /(=[ \t]*(["'`]).*?\2)|^[ \t]*#[^\n]*|^[^=\n]*$|^[ \t]+/gms;
   return parseEnv(`${text.replace(quotedValueOrNoise, '$1')}\n`) as Record<string, string>;
@@ -66,7 +69,7 @@ function syntaxError(path: string, position: string, reason: string): PatchbayEr
   return new PatchbayError('INVALID_CONFIG', `${path}, ${position}: ${reason}.`);
 }
 
-/** Text that was pasted from a web page fails for reasons that cannot be seen, or that the parser does not know. */
+/** Explains a syntax error that pasting from a web page causes: a Markdown fence, or an invisible character. */
 function pastingMistake(rest: string): string | undefined {
   if (rest.startsWith('```')) return 'this is a Markdown fence; remove it';
   const found = /^[ \t]*((?! )[\p{Z}\p{Cf}])/u.exec(rest)?.[1]?.codePointAt(0);
@@ -94,7 +97,7 @@ function positionIn(text: string, offset: number): string {
 async function parseYaml(path: string, given: string): Promise<ConfigDocument> {
   const { parseDocument: parse, visit } = await import('yaml');
   const text = given.replace(/\r\n?/g, '\n');
-  // To YAML it is part of a name, so the field beside it would be lost without a word.
+  // YAML reads a non-ASCII space as part of a key, so the field next to it would be lost silently.
   const pasted = /^[ \t-]*(?:\w+: *)?(?=[\u00a0\u2000-\u200b\u3000])|^(?=```)/m.exec(text);
   if (pasted) {
     const offset = pasted.index + pasted[0].length;

@@ -9,11 +9,11 @@ import { remoteOptions } from './remote-entry.js';
 
 export interface EntryContext extends LocalContext {
   readonly isTimeoutInSeconds: boolean;
-  /** Reports a doubt that does not stop the server from loading. */
+  /** Reports a problem that does not stop the server from loading. */
   warn(problem: string): void;
 }
 
-/** By a host's spelling, in lower case and without separators. A `remote` server may speak either kind of HTTP. */
+/** Our transport type for each host's spelling, as `plainSpelling` gives it. `remote` may be Streamable HTTP or SSE. */
 const TYPES = new Map([
   ['stdio', 'stdio'],
   ['local', 'stdio'],
@@ -66,11 +66,11 @@ async function addressOptions(
 
 function commonOptions(entry: EntryFields, context: EntryContext): ServerOptions {
   const inSeconds = (field: string): number | undefined => toMilliseconds(entry.positiveNumber(field));
-  // An entry that has passed through several hosts may have several lists, and each hides its tools.
+  // An entry that was copied between hosts may have several exclude lists, and all of them apply.
   const excluded = EXCLUDE_FIELDS.map((field) => entry.list(field)).filter((list) => list !== undefined);
   const maxConcurrent = entry.positiveNumber('maxConcurrent');
   if (maxConcurrent && !Number.isInteger(maxConcurrent)) entry.fail('maxConcurrent', 'must be a whole number');
-  // opencode's second form has one limit for the start and one for requests.
+  // In opencode, `timeout` may be an object with one limit for startup and one for requests.
   const timeouts = entry.objectIfAny('timeout');
   return {
     description: entry.text('description'),
@@ -103,12 +103,12 @@ function includedTools(entry: EntryFields): readonly string[] | undefined {
     copilotTools?.includes('*') ? undefined : copilotTools,
   ]
     .filter((list) => list !== undefined)
-    // Gemini CLI takes "name(arguments)" for the name.
+    // Gemini CLI allows "name(arguments)" in place of a name.
     .map((list) => list.map((tool) => tool.replace(/\(.*/s, '')));
   return toolsOnAll(lists);
 }
 
-/** The globs for tools that must be on every list. */
+/** The intersection of several include lists: the names and globs that every list matches. */
 export function toolsOnAll(lists: readonly (readonly string[])[]): readonly string[] | undefined {
   if (lists.length <= 1) return lists[0];
   return [...new Set(lists.flat())].filter((tool) => lists.every((list) => matchesAny(tool, list)));

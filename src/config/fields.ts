@@ -12,12 +12,13 @@ export function withoutUndefined(options: ServerOptions): ServerOptions {
   return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
 }
 
-/** The entry asks for a restriction that cannot be applied, so not even its last good config may run. */
+/** An entry asks for a restriction that cannot be applied. The server must not run, even with its last valid config. */
 export class UnmetRestriction extends PatchbayError {}
 
 /**
- * One object of a config file, read field by field with its variables expanded. Each reader takes a field's names in
- * the various hosts and reads the first that is present. A bad value throws, naming the field but never the value.
+ * Reads the fields of one object in a config file, and expands their variables. A method that takes several names reads
+ * the first that is present, since hosts name fields differently. A bad value throws an error that names the field but
+ * never the value.
  */
 export class EntryFields {
   readonly #values: Record<string, unknown>;
@@ -55,12 +56,12 @@ export class EntryFields {
     throw new UnmetRestriction('INVALID_CONFIG', sentence(quoted(this.#prefix + field), problem));
   }
 
-  /** These fields, with others on top. */
+  /** A copy with these values added or replaced. */
   with(values: ServerOptions): EntryFields {
     return new EntryFields({ ...this.#values, ...values }, this.#scope, this.#prefix);
   }
 
-  /** The same fields, for a server that can expand these variables itself. */
+  /** A copy that leaves these variables unexpanded if they are unset, since the server's own `env` defines them. */
   deferring(deferred: readonly string[]): EntryFields {
     return new EntryFields(this.#values, { ...this.#scope, deferred }, this.#prefix);
   }
@@ -75,7 +76,7 @@ export class EntryFields {
     return isScalar ? String(value) : this.fail(field, 'must be text');
   }
 
-  /** An absolute path, from one that may start at the workspace or with `~`. */
+  /** An absolute path. A relative one is resolved against the workspace, and `~` is expanded. */
   path(name: string): string | undefined {
     const given = this.text(name);
     const path = given && withHome(given);
@@ -118,7 +119,7 @@ export class EntryFields {
     return isRecord(this.raw(name)) ? this.object(name) : undefined;
   }
 
-  /** A name whose value is `null` is there, as `undefined`. */
+  /** An object of strings. A key whose value is `null` is kept, with the value `undefined`. */
   map(...names: string[]): Record<string, string | undefined> | undefined {
     const fields = this.object(...names);
     return fields && Object.fromEntries(fields.names.map((name) => [name, fields.text(name)]));
@@ -131,7 +132,10 @@ export class EntryFields {
       : this.fail(name, `must be one of ${choices.join(', ')}`);
   }
 
-  /** For a field that restricts or authenticates in a way that we cannot: without it, the server must not run. */
+  /**
+   * Throws if a field asks for a restriction or a login that is not supported, since the server must not run without
+   * it.
+   */
   refuse(name: string, problem: string, ...harmless: string[]): void {
     const value = this.raw(name);
     if (!value || (typeof value === 'string' && ['false', ...harmless].includes(value.toLowerCase()))) return;
@@ -146,13 +150,13 @@ export class EntryFields {
   requiredVariable(...names: string[]): string | undefined {
     return this.#read(names, (value, field) => {
       const name = this.textOf(value, field);
-      // A token is easily put where its variable's name belongs.
+      // Users often put the token itself where the variable's name belongs, so only a typical name is shown.
       const problem = /^[A-Z_][A-Z\d_]*$/.test(name) ? unset(name) : 'must be the name of a variable that is set';
       return this.variable(name) ?? this.fail(field, problem);
     });
   }
 
-  /** Every field as it is, but for its variables. */
+  /** All fields, with their variables expanded and no other change. */
   expanded(): Record<string, unknown> {
     return mapStrings(this.#values, (text, field) => this.textOf(text, field));
   }

@@ -37,7 +37,7 @@ const continueBlocks = (folder: string): string[] => pathsIn(join(folder, 'mcpSe
 
 interface HostFiles {
   readonly users: () => string[];
-  /** They win a name over the user's. */
+  /** A project's files. Their servers override the user's servers of the same name. */
   readonly projects?: (folder: string) => string[];
 }
 
@@ -101,7 +101,7 @@ export const HOSTS: Record<ConfigHost, HostFiles> = {
 
 export interface HostFile {
   readonly path: string;
-  /** It came with the folder, so the user may never have seen it. */
+  /** A project's file came with the folder, so the user may never have seen it. */
   readonly isProjectFile: boolean;
 }
 

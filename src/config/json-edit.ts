@@ -17,7 +17,7 @@ function commaAfter(text: string, member: Node): number | undefined {
   return text[scanner.getTokenOffset()] === ',' ? scanner.getTokenOffset() : undefined;
 }
 
-/** Valid JSON, with comments, plus a member at `path` that it lacks. Every other character stays as it is. */
+/** Adds a member at `path`, which must not exist yet, to valid JSON with comments. All other text is preserved. */
 export function withMember(text: string, path: readonly string[], value: unknown): string {
   const root = treeOf(text);
   const [parentPath, name = ''] = [path.slice(0, -1), path.at(-1)];

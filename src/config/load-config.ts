@@ -21,9 +21,9 @@ export interface LoadConfigOptions {
   readonly env?: Readonly<Record<string, string | undefined>>;
   /** The values of `${input:id}`. */
   readonly inputs?: Readonly<Record<string, string>>;
-  /** Where relative paths start. By default, the file's folder, or the one above `.vscode` and its like. */
+  /** The base of relative paths. By default, the file's folder, or the parent of a host's folder such as `.vscode`. */
   readonly workspace?: string;
-  /** Whose file it is, for the few things that hosts read differently. By default, its path or its fields tell. */
+  /** The host whose rules apply where hosts differ. By default, it is inferred from the file's path or its fields. */
   readonly host?: ConfigHost;
   /** The largest file that is read. By default, 10 MB. */
   readonly maxBytes?: number;
@@ -31,8 +31,8 @@ export interface LoadConfigOptions {
 
 export interface ReadOptions extends LoadConfigOptions {
   /**
-   * Is shown the entries before any variable or file that they name is read, and throws to refuse them. The result is
-   * made of these very entries. Those that are off are then not read at all, so they need not be admitted.
+   * Called with the raw entries before any variable or file that they name is read. It throws to refuse them. The
+   * result is built from these same entries. Disabled entries are then not read at all, so they need no approval.
    */
   readonly admit?: (servers: readonly WrittenServer[]) => unknown;
 }
@@ -48,14 +48,14 @@ export interface LoadedConfig {
   readonly problems: ConfigProblem[];
 }
 
-/** What a watcher, and a reader of several files, need besides. */
+/** The extra information that a watcher or a merge of several files needs. */
 export interface ConfigFile extends LoadedConfig {
   readonly hasSection: boolean;
-  /** The names that this file wins, though a later file has them too. */
+  /** Servers in Claude Code's local scope, which a later file does not override. */
   readonly localScope: readonly string[];
-  /** The names whose entries their host does not take, so that an earlier file's entry stands. */
+  /** Servers whose entry in this file the host rejects, so that an earlier file's entry applies. */
   readonly rejected: ReadonlySet<string>;
-  /** The names that are left out for a restriction that cannot be applied. */
+  /** Servers that are left out because they ask for a restriction that cannot be applied. */
   readonly withheld: ReadonlySet<string>;
 }
 
@@ -78,7 +78,7 @@ export async function loadConfig(path: string, options: LoadConfigOptions = {}):
   return { servers, problems };
 }
 
-/** `beforeRead` is told of each file that the result depends on. */
+/** `beforeRead` is called for each file that the result depends on. */
 export async function readConfig(
   path: string,
   options: ReadOptions,
@@ -126,7 +126,7 @@ export async function readConfig(
       return disabled ? { ...config, disabled } : config;
     } catch (error) {
       if (!(error instanceof PatchbayError || error instanceof RangeError)) throw error;
-      // A server is often switched off just because its variables are not set.
+      // A disabled server's errors are not reported: it is often disabled because its variables are not set.
       if (disabled) return { disabled } as ServerConfig;
       if (error instanceof UnmetRestriction) withheld.add(server);
       warn(error instanceof RangeError ? 'It is nested too deeply.' : error.message);

@@ -6,16 +6,16 @@ import { parseDotenv } from './document.js';
 import type { EntryFields, ServerOptions } from './fields.js';
 
 export interface LocalContext {
-  /** Where a server with no `cwd` starts, unless that is the current folder. */
+  /** The working directory of a server with no `cwd`, or `undefined` for the current one. */
   readonly defaultFolder: string | undefined;
   readFile(path: string): Promise<string>;
 }
 
 export const COMMAND_FIELDS = ['command', 'executable'];
-/** A `~` in their arguments is the home folder of another system. */
+/** Commands whose arguments are for another system, so a `~` in them is not expanded. */
 const REMOTE_SHELL = /(^|[\\/])(ssh|wsl|kubectl)(\.exe)?$/i;
 
-/** The options of a server that is started here. */
+/** The options of a server that runs as a local process. */
 export async function localOptions(entry: EntryFields, context: LocalContext): Promise<ServerOptions> {
   // Zed's earlier form has the program's path, arguments and variables inside `command`.
   const nested = entry.objectIfAny('command');
@@ -35,7 +35,10 @@ export async function localOptions(entry: EntryFields, context: LocalContext): P
   return { command, args: REMOTE_SHELL.test(command) ? args : args?.map(withHome), ...location };
 }
 
-/** opencode takes a list as `command`, and Cursor a whole command line. A path with a space in it is still one word. */
+/**
+ * Splits `command` into words. opencode allows a list, and Cursor a whole command line. A path with a space is one
+ * word.
+ */
 function wordsOf(program: EntryFields, field: string, line: 'whole' | 'split'): string[] {
   const written = program.raw(field);
   if (Array.isArray(written)) return program.list(field) ?? [];
@@ -57,7 +60,7 @@ async function environmentOf(entry: EntryFields, context: LocalContext): Promise
   return { ...fromFile, ...inheritedVariables(entry), ...entry.map('env', 'environment') };
 }
 
-/** Codex passes on those of `env_vars` that are set. Each is a name, or a table with a `name`. */
+/** The variables in Codex's `env_vars` that are set. Each item is a name, or a table with a `name`. */
 function inheritedVariables(entry: EntryFields): ServerOptions {
   const given = entry.raw('env_vars');
   const names = Array.isArray(given) ? given.map((item: unknown) => (isRecord(item) ? item.name : item)) : given;

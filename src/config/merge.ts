@@ -8,7 +8,10 @@ interface MergedFile {
   readonly read?: ConfigFile;
 }
 
-/** As in the hosts, a later file wins a name. It does so with a bad entry too, which an earlier one must not stand in for. */
+/**
+ * As in the hosts, a later file's server overrides an earlier one of the same name. An invalid entry overrides too, so
+ * that the earlier server does not run in its place.
+ */
 export function mergeFiles(files: readonly MergedFile[]): Map<string, ServerConfig> {
   const all = new Map<string, ServerConfig>();
   const settled = new Set<string>();

@@ -4,17 +4,17 @@ import { quoted } from '../support/text/text.js';
 import type { EntryFields } from './fields.js';
 import { switchOf } from './sections.js';
 
-// Hosts add fields all the time, so an unknown one is ignored. One that was meant to restrict the server is not.
+// Hosts often add fields, so an unknown field is ignored, unless it looks like a misspelt restriction.
 
 export const INCLUDE_FIELDS = ['includeTools', 'enabled_tools', 'allowedTools', 'allowed_tools'];
 export const EXCLUDE_FIELDS = ['excludeTools', 'disabled_tools', 'disabledTools', 'blockedTools', 'blocked_tools'];
 
 interface Restriction {
-  /** The fields that are read. The first is suggested for a synonym. */
+  /** The correct names. The first is the one suggested for a synonym. */
   readonly fields: readonly string[];
   /** Other words for it, in lower case and without separators. */
   readonly synonyms?: RegExp;
-  /** Whether ignoring this value would allow more than it does. */
+  /** Whether this value restricts the server, so that ignoring it would be unsafe. */
   readonly restricts: (value: unknown) => boolean;
 }
 
@@ -63,12 +63,12 @@ const OAUTH_RESTRICTIONS: Restriction[] = [
   { fields: ['enabled'], restricts: isOff },
 ];
 
-/** Fails for a field that is almost one that restricts. A plugin's own fields may have any name but a misspelt one. */
+/** Throws for a misspelling or a synonym of a restricting field. For a plugin's type, only misspellings count. */
 export function refuseMisspeltFields(entry: EntryFields, isPluginType: boolean): void {
   if (isPluginType) return refuse(entry, PLUGIN_RESTRICTIONS);
   refuse(entry, BUILT_IN_RESTRICTIONS, ['auth']);
   for (const field of ['oauth', 'auth']) refuse(entry.objectIfAny(field), OAUTH_RESTRICTIONS);
-  // Codex has a table for each tool here. A list or a switch in it is some other host's filter.
+  // In Codex, `tools` has a table for each tool. A list or a disabled tool in it is a filter that we would not apply.
   const tools = entry.objectIfAny('tools');
   const isFilter = (value: unknown): boolean => Array.isArray(value) || value === false || switchOf(value) === 'off';
   const filter = tools?.names.find((name) => isFilter(tools.raw(name)));

@@ -3,7 +3,9 @@ import { type EntryFields, type ServerOptions, withoutUndefined } from './fields
 
 export const URL_FIELDS = ['httpUrl', 'url', 'serverUrl', 'server_url', 'baseUrl', 'base_url'];
 const OAUTH_TEXTS = ['issuer', 'privateKey', 'algorithm', 'assertion'];
-/** They say where a client's secret may go. We discover the endpoints, so only a pinned issuer can stand in for them. */
+/**
+ * These limit where a client secret may be sent. We discover the endpoints, so only a pinned `issuer` can replace them.
+ */
 const ENDPOINT_FIELDS = ['authServerMetadataUrl', 'authorizationUrl', 'tokenUrl'];
 
 /** The options of a server that is reached at a URL. */
@@ -40,7 +42,7 @@ function refuseHostsOwnCredentials(entry: EntryFields, url: string): void {
   if (typeof entry.raw('auth') === 'string') {
     entry.refuse('auth', 'asks for a login that only its own host can do', 'oauth', 'none');
   }
-  // A token is always asked for the server's own address, as the server states it.
+  // Tokens are always requested for the resource that the server itself states, so another origin cannot be honoured.
   const resource = entry.text('oauth_resource');
   if (resource !== undefined && URL.parse(resource)?.origin !== new URL(url).origin) {
     entry.fail('oauth_resource', "cannot name another site than the server's");
@@ -57,7 +59,7 @@ function headersOf(entry: EntryFields): ServerOptions | undefined {
     ([header, name = '']) => [header, entry.variable(name) || undefined] as const,
   );
   const headers = [...Object.entries(given ?? {}), ...fromVariables, ['Authorization', bearerOf(entry)] as const];
-  // A header's name has no letter case, and the last one counts.
+  // Header names are case-insensitive, and the last one wins.
   const byName = new Map<string, [string, string]>();
   for (const [header, value] of headers) {
     if (value === undefined) continue;
@@ -125,7 +127,7 @@ function nestedOAuthOf(oauth: EntryFields): ServerOptions {
   };
 }
 
-/** Words between spaces, from a text or a list. */
+/** A space-separated string, from a string or a list. */
 function scopeOf(fields: EntryFields, ...names: string[]): string | undefined {
   const field = fields.find(...names) ?? '';
   return Array.isArray(fields.raw(field)) ? fields.list(field)?.join(' ') : fields.text(field);

@@ -8,11 +8,11 @@ import { ownValue } from './variables.js';
 /** A part of a file that lists servers. */
 export interface Section {
   readonly entries: readonly (readonly [name: string, entry: unknown])[];
-  /** The keys that lead to it, unless it is a list. */
+  /** The path of keys from the root. A section that is a list has none. */
   readonly path?: readonly string[];
   /** Set where only one host has such a section. */
   readonly host?: ConfigHost;
-  /** Claude Code's local scope, which wins a name over the project's own file. */
+  /** Claude Code's local scope, whose servers override those of the project's own file. */
   readonly isLocalScope?: boolean;
 }
 
@@ -26,7 +26,7 @@ export const membersOf = (value: unknown): [string, unknown][] => (isRecord(valu
 
 const isServer = (entry: unknown): boolean => ['command', ...URL_FIELDS].some((field) => member(entry, field));
 
-/** A later section wins a name. */
+/** All sections of a file. A server in a later section overrides one of the same name in an earlier section. */
 export function sectionsOf(root: Root, workspace: string): Section[] {
   const named = (path: string[], more: Partial<Section> = {}): Section[] => {
     const servers = member(root, ...path);
@@ -48,7 +48,7 @@ export function sectionsOf(root: Root, workspace: string): Section[] {
   return sections.length === 0 && entries.length > 0 && entries.every(isServer) ? named([]) : sections;
 }
 
-/** A project's file may only switch a server of the user's file on or off. */
+/** An entry may have only `enabled`, with which a project's file toggles a server of the user's file. */
 function isOpencodeEntry(entry: unknown): boolean {
   return typeof member(entry, 'type') === 'string' || typeof member(entry, 'enabled') === 'boolean';
 }
@@ -79,14 +79,16 @@ export function claudeProjectOf(root: Root, workspace: string): unknown {
   return member(root.projects, claudeProjectKey(root, workspace));
 }
 
-/** What an entry says of itself in so many words, with no variable. */
+/** The entry's literal `enabled` or `disabled` flag. Variables are not expanded. */
 export function switchOf(entry: unknown): 'on' | 'off' | undefined {
   const [enabled, disabled] = [member(entry, 'enabled'), member(entry, 'disabled')];
   if (enabled === false || disabled === true) return 'off';
   return enabled === true || disabled === false ? 'on' : undefined;
 }
 
-/** opencode hides tools by patterns on `<server>_<tool>`, of which the last that matches counts. */
+/**
+ * Converts opencode's tool rules to an entry's filters. They are globs on `<server>_<tool>`, and the last match wins.
+ */
 export function opencodeFilters({ tools, permission }: Root, server: string): Record<string, string[]> {
   const prefix = `${server.replace(/[^\w-]/g, '_')}_`;
   let included: string[] | undefined;

@@ -12,11 +12,11 @@ export interface VariableScope {
   readonly files?: ReadonlyMap<string, string>;
   /** What Continue's dotenv files hold. */
   readonly secrets?: Readonly<Record<string, string | undefined>>;
-  /** Variables that the server's own `env` sets. Where we have no value for one, the server expands it itself. */
+  /** Variables that the server's own `env` sets. One that is unset here is left for the server to expand. */
   readonly deferred?: readonly string[];
 }
 
-/** Says what is wrong with a value, to follow the name of its field. */
+/** Throws an error about the current field. `problem` completes a sentence that starts with the field's name. */
 export type FailField = (problem: string) => never;
 
 /** `${…}`, with room for one more inside a default. */
@@ -39,7 +39,7 @@ const EDITOR_VARIABLE = /^(command|config|file|workspaceFolder):[^-+=?\d]/;
 export const ownValue = <Value>(map: Readonly<Record<string, Value>>, name: string): Value | undefined =>
   Object.hasOwn(map, name) ? map[name] : undefined;
 
-/** Replaces each reference once: what a variable holds is text, and is not expanded again. */
+/** Expands variables in one pass: a variable's value is not expanded again. */
 export function expand(text: string, scope: VariableScope, fail: FailField): string {
   const [, prefix, name] = WHOLE_VARIABLE.exec(text) ?? [];
   if (name === undefined || (prefix && scope.host !== 'mcporter')) return expandReferences(text, scope, fail);
@@ -48,7 +48,7 @@ export function expand(text: string, scope: VariableScope, fail: FailField): str
 
 export const unset = (name: string): string => `needs the variable ${quoted(name)}, which is not set`;
 
-/** What follows a bare dollar sign may be part of a password. */
+/** The name is shown only if it looks like a variable's, because text after a bare `$` may be part of a password. */
 function unsetBare(name: string, subject: string): string {
   const isSafeToShow = /^[A-Z_]+$|^[A-Z\d]+(_[A-Z\d]+)+$/.test(name);
   return isSafeToShow ? unset(name) : `${subject} read as a variable, which is not set`;

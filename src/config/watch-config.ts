@@ -17,9 +17,9 @@ import {
 import { ownValue } from './variables.js';
 
 export interface WatchConfigOptions extends LoadConfigOptions {
-  /** Told of each new problem. By default, they are warnings on stderr. */
+  /** Called for each new problem. By default, a warning goes to stderr. */
   readonly onProblem?: (problem: ConfigProblem) => void;
-  /** How often the file is looked at, and how long it must be left alone before it is read. By default, 250. */
+  /** The polling interval. A changed file is read once it has stayed the same for one interval. By default, 250. */
   readonly intervalMs?: number;
 }
 
@@ -61,7 +61,7 @@ export async function followConfig(
     for (;;) {
       await sleep(intervalMs, undefined, { signal: closing.signal, ref: false });
       if (!(await file.hasChangedAndSettled())) continue;
-      // The next save does not wait for this one's servers to connect.
+      // Polling goes on without waiting for this version's servers to connect.
       await file.read().then((read) => void apply(read).catch(report), report);
     }
   };
@@ -79,14 +79,16 @@ class WatchedConfig {
   readonly #path: string;
   readonly #options: ReadOptions;
   readonly #onProblem: (problem: ConfigProblem) => void;
-  /** Each file's stamp from just before it was read. */
+  /** Each file's inode, size and times from just before it was read. */
   readonly #stamps = new Map<string, string>();
-  /** Some hosts rewrite their file every few seconds. */
+  /**
+   * The last reading's problems. They are not reported again, since some hosts rewrite their file every few seconds.
+   */
   #reported = new Set<string>();
   #lastSeen = '';
   #servers: LoadedConfig['servers'] = {};
   #hasListedServers = false;
-  /** Why `admit` refused the last reading. It may relent while the file stays as it is. */
+  /** Why `admit` refused the last reading. The file is then read again, since it may be approved without changing. */
   #refusal: string | undefined;
 
   constructor(path: string, options: ReadOptions, onProblem: (problem: ConfigProblem) => void) {
@@ -102,14 +104,14 @@ class WatchedConfig {
     return hasChanged && this.#lastSeen === earlier;
   }
 
-  /** The servers that should run, or `undefined` if the file does not say. */
+  /** The servers that should run, or `undefined` to leave them as they are. */
   async read(): Promise<ConfigFile | undefined> {
     const read = await this.#readUnlessStillRefused();
     if (!read) return undefined;
     const { servers, problems, hasSection, withheld } = read;
     for (const problem of problems) if (!this.#reported.has(problem.message)) this.#onProblem(problem);
     this.#reported = new Set(problems.map(({ message }) => message));
-    // A file that never listed a server may still switch off those of another.
+    // A file that has lost its list is ignored. One that never had a list may still disable another file's servers.
     if (!hasSection && this.#hasListedServers) return undefined;
     this.#hasListedServers ||= hasSection;
     const kept = problems.flatMap(({ server }) => {

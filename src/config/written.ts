@@ -6,11 +6,11 @@ import { member, opencodeFilters, sectionsOf, switchOf } from './sections.js';
 import { switchesFor } from './switches/index.js';
 import type { Switch } from './switches/switch.js';
 
-/** A server as its file has it, with no variable expanded and no file that it names read. */
+/** A server's raw entry, with no variable expanded and no referenced file read. */
 export interface WrittenServer {
   readonly name: string;
   readonly entry: unknown;
-  /** All else in the file that decides what the entry means. */
+  /** The other parts of the file that affect the entry's meaning. */
   readonly context: {
     readonly host?: ConfigHost;
     /** The defaults of the file's `inputs`. */
@@ -18,7 +18,7 @@ export interface WrittenServer {
     /** opencode's rules for tools, as fields of an entry. */
     readonly filters?: Readonly<Record<string, string[]>>;
   };
-  /** Its entry, or its host's settings, switch it off. */
+  /** Whether its entry or its host's settings disable it. */
   readonly isOff: boolean;
 }
 
@@ -30,7 +30,7 @@ export interface WrittenConfig {
   /** The names that one list has twice. */
   readonly repeated: readonly string[];
   readonly hasSection: boolean;
-  /** The names that this file wins, though a later file has them too. */
+  /** Servers in Claude Code's local scope, which a later file does not override. */
   readonly localScope: readonly string[];
   readonly switches: readonly Switch[];
 }

@@ -4,14 +4,14 @@ import { choicesOf, itemsOf, jsonTypeOf, typesOf } from './reading.js';
 import { RefResolver } from './references.js';
 import type { Schema } from './subschemas.js';
 
-/** The alternatives that a schema allows. Each is a list of schemas whose own keywords all apply. */
+/** A schema in disjunctive normal form: a list of alternatives, each a list of schemas whose own keywords all apply. */
 export type Alternatives = readonly (readonly Schema[])[];
 
 const ANYTHING: Alternatives = [[]];
 /** Unions multiply under `allOf`. Past this many alternatives, a schema is taken to allow anything. */
 const MAX_ALTERNATIVES = 256;
 
-/** Reads what a schema allows at each place in a value, through references and unions. In doubt, it allows more. */
+/** Finds what a schema allows at each position in a value, through references and unions. If unsure, it allows more. */
 export class SchemaAlternatives {
   readonly #schema: Schema;
   readonly #resolver: RefResolver;
@@ -29,7 +29,7 @@ export class SchemaAlternatives {
   ofProperty(alternatives: Alternatives, name: string): Alternatives {
     return this.#ofPart(alternatives, 'object', ({ properties, patternProperties, additionalProperties }) => {
       if (isRecord(properties) && Object.hasOwn(properties, name)) return properties[name];
-      // A server's pattern is not run here.
+      // A server's pattern could be slow, so it is not run here, and any value is assumed to be allowed.
       return patternProperties ? true : additionalProperties;
     });
   }
@@ -62,12 +62,12 @@ export class SchemaAlternatives {
   }
 }
 
-/** `'number'` stands for a number with a fraction. */
+/** Whether any alternative allows a type. `'number'` means a number with a fraction. */
 export function allows(alternatives: Alternatives, type: string): boolean {
   return alternatives.some((alternative) => alternative.every((schema) => ownKeywordsAllow(schema, type)));
 }
 
-/** Like `allows` for a string, but where there are choices, the text must be one of them. */
+/** Like `allows` for a string, but the text must also match any `enum` or `const`. */
 export function allowsText(alternatives: Alternatives, text: string): boolean {
   const isChoice = (schema: Schema): boolean => choicesOf(schema)?.includes(text) ?? true;
   return alternatives.some((alternative) => allows([alternative], 'string') && alternative.every(isChoice));

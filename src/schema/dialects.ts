@@ -6,7 +6,7 @@ type Ajv = AjvCore.default;
 export interface Dialect {
   /** Imports the class of Ajv that is nearest to the dialect. */
   readonly load: () => Promise<new (options: Options) => Ajv>;
-  /** The keywords of that class that the dialect does not have. */
+  /** Keywords that this Ajv class knows but the dialect does not have. */
   readonly foreignKeywords: readonly string[];
   readonly idKeyword: 'id' | '$id';
   readonly ignoresSiblingsOfRef: boolean;
@@ -39,8 +39,8 @@ const DECLARED: readonly (readonly [RegExp, Dialect])[] = [
 ];
 
 /**
- * The dialects to try, in order. MCP's default is 2020-12, but older servers write draft-07's tuples without saying so,
- * and 2019-09 is the newest dialect that has them.
+ * The dialects to try, in order. MCP's default is 2020-12, but older servers use draft-07's tuples without declaring a
+ * draft, and 2019-09 is the newest dialect that has them.
  */
 export function dialectsFor($schema: unknown): [Dialect, ...Dialect[]] {
   const declared = DECLARED.find(([name]) => typeof $schema === 'string' && name.test($schema));

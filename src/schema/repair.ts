@@ -8,16 +8,16 @@ import { allows, allowsText, type Alternatives, SchemaAlternatives } from './alt
 import { choicesOf, requiredOf } from './reading.js';
 import type { Schema } from './subschemas.js';
 
-/** From here on, JavaScript and most models write a number with an exponent. */
+/** From this size on, JavaScript and most models write a number with an exponent. */
 const MIN_SCIENTIFIC = 1e21;
-/** A number with no more digits than a physical constant has was written that way, not rounded to it. */
+/** A large number with at most this many significant digits is assumed to be written that way, and not rounded. */
 const SCIENTIFIC_DIGITS = 12;
-/** Digits that lie deeper stay a string, so that a recursive schema cannot exhaust the stack here. */
+/** Deeper digit strings are not converted, so that a recursive schema cannot overflow the stack here. */
 const MAX_INTEGER_DEPTH = 256;
 
 /**
- * A model's arguments without the slips that the schema makes unambiguous: `null` for an optional parameter that
- * allows none, and JSON text where no text is allowed. Any other fault is left for validation to report.
+ * Fixes the mistakes in a model's arguments that the schema makes unambiguous: `null` for an optional parameter that is
+ * not nullable, and JSON text where no string is allowed. Validation reports any other.
  */
 export function repairArguments(args: ToolArguments, schema: Schema): ToolArguments {
   const reader = new SchemaAlternatives(schema);
@@ -37,8 +37,8 @@ export function repairArguments(args: ToolArguments, schema: Schema): ToolArgume
 }
 
 /**
- * A result gives a large integer as a string of its digits, and a caller sends it back as it came. This makes it an
- * integer again, wherever the schema takes one and does not take that string.
+ * Results give a large integer as a string of digits, and callers pass it back unchanged. This converts such a string
+ * to a `bigint` wherever the schema allows an integer and does not allow that string.
  */
 export function withIntegers<T>(given: T, schema: Schema): T {
   if (!mayHaveLeaf(given, isIntegerDigits)) return given;
@@ -59,7 +59,7 @@ export function withIntegers<T>(given: T, schema: Schema): T {
   return restore(given, reader.root, 0) as T;
 }
 
-/** For arguments that someone else has parsed: past 2^53, `JSON.parse` gives a neighbour of the integer that was written. */
+/** Throws if an SDK's `JSON.parse` may have rounded an integer past 2^53 in the arguments. */
 export function assertNotRounded(args: ToolArguments, schema: Schema): void {
   const reader = new SchemaAlternatives(schema);
   const check = (value: unknown, path: string, alternativesOf: () => Alternatives): void => {
@@ -85,7 +85,7 @@ const isUnsafeInteger = (value: unknown): value is number => Number.isInteger(va
 const isScientific = (value: number): boolean =>
   Math.abs(value) >= MIN_SCIENTIFIC && Number(value.toPrecision(SCIENTIFIC_DIGITS)) === value;
 
-/** The value that a text spells, if the schema allows its type. */
+/** The text parsed as JSON, if the schema allows the type of the result. Otherwise the text itself. */
 function fromText(text: string, alternatives: Alternatives): unknown {
   let value: unknown;
   try {
@@ -104,7 +104,7 @@ function typeOf(value: unknown): string {
   return Array.isArray(value) ? 'array' : typeof value;
 }
 
-/** Of a union's branches, those that the object's tags and required properties point to, if any do. */
+/** The union branches that match an object's discriminators and required properties, or all if none does. */
 function likelyAlternatives(
   value: Record<string, unknown>,
   alternatives: Alternatives,
@@ -129,7 +129,7 @@ function likelyAlternatives(
   return [complete, tagged].find(({ length }) => length > 0) ?? objects;
 }
 
-/** An entry of a map is no parameter: a `null` there may be meant to delete something. */
+/** Only a named property can be optional. A `null` in a map's entry may be meant to delete something. */
 function isOptional(name: string, alternatives: Alternatives): boolean {
   const schemas = alternatives.flat();
   return (

@@ -2,17 +2,19 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { createContext, Script } from 'node:vm';
 import { ignore } from '../support/async/waiting.js';
 
-/** With the allowance below, this leaves room under 250 ms for a step that cannot be interrupted. */
+/**
+ * With the allowance below, this keeps a block of the event loop under 250 ms, even if a step cannot be interrupted.
+ */
 const TIME_LIMIT_MS = 200;
-/** Once limited work has taken this long in one turn of the event loop, more of it waits for another turn. */
+/** Once time-limited work has taken this long in one turn of the event loop, further work waits for another turn. */
 const TURN_ALLOWANCE_MS = 10;
 const MAX_ATTEMPTS = 3;
 const MAX_BUSY_LIMIT_MS = 2000;
-/** With this much of a processor, the work was slow and the machine was not. */
+/** If the process had at least this share of a CPU, a timeout is blamed on the work and not on the machine's load. */
 const FULL_PROCESSOR_SHARE = 0.9;
 
 export class TimeLimitError extends Error {
-  /** The part of the time for which this process had a processor, up to 1. */
+  /** The share of the time limit for which this process had a CPU, up to 1. */
   readonly processorShare: number;
 
   constructor(limitMs: number, processorShare: number) {
@@ -26,17 +28,20 @@ let spentThisTurn: number | undefined;
 let queue: Promise<unknown> = Promise.resolve();
 
 /**
- * Runs synchronous work, and fails if it takes too long. It runs at once unless this turn's allowance is spent, so that
- * the limits of many calls never add up to one long block. `extraMs` is for work that grows with a large input.
+ * Runs synchronous work, and rejects if it takes too long. It runs at once unless this turn's allowance is spent, so
+ * that many calls never add up to one long block. `extraMs` is for work that grows with a large input.
  *
- * A busy machine must not decide: work that lacked the processor is tried again, for as long as it then takes to have
- * the processor for the usual limit.
+ * Work that timed out because the machine was busy is retried, with a limit that is scaled to give it the usual CPU
+ * time.
  */
 export function withinTimeLimit<T>(work: () => T, extraMs = 0): Promise<T> {
   return attempt(work, TIME_LIMIT_MS + extraMs, FULL_PROCESSOR_SHARE);
 }
 
-/** `withinTimeLimit` for work that is done once and kept, which cold code must not decide either. */
+/**
+ * Like `withinTimeLimit`, but retries after any timeout. It is for one-off work, which may be slow until V8 optimises
+ * it.
+ */
 export function withRetries<T>(work: () => T): Promise<T> {
   return attempt(work, TIME_LIMIT_MS, Infinity);
 }
@@ -89,7 +94,7 @@ function runInterruptibly<T>(work: () => T, limitMs: number): T {
 }
 
 async function resetAllowanceNextTurn(): Promise<void> {
-  // The first may come straight after this turn's input. Only the second is sure to follow timers and more input.
+  // The first may run right after this turn's I/O. Only the second is sure to run after timers and more I/O.
   await nextTurn();
   await nextTurn();
   spentThisTurn = undefined;

@@ -9,11 +9,14 @@ import { type ModelTool, notOffered, ModelToolbox, type ToolSource } from '../to
 
 /** A source's tools in one provider's format. */
 export interface ProviderTools<Definition, Answer> {
-  /** The tools on offer now. Ask before each request: they change as servers do, and as the agent connects. */
+  /**
+   * The current tool definitions. Call it before each request: they change as servers change and as the agent connects.
+   */
   definitions(): Promise<Definition[]>;
   /**
-   * Runs the tool calls among a response's items, at once, and gives the answers to send back, in order. A failure is
-   * an answer too. An empty list means that the model called nothing. `options` go on top of `callOptions`.
+   * Runs the tool calls among a response's items concurrently, and gives their results in order, ready to send back. A
+   * failed call gives an error result. An empty list means that the model called nothing. `options` override
+   * `callOptions`.
    */
   run(items: readonly object[] | null | undefined, options?: CallOptions): Promise<Answer[]>;
 }
@@ -32,7 +35,7 @@ export interface ProviderFormat<Definition, Answer> {
   answer(replies: readonly (ModelToolCall & ModelReply)[]): Answer[];
 }
 
-/** A provider sends text where a call has its id and name. */
+/** An id or a name that is not a string becomes empty. */
 export function callOf(id: unknown, name: unknown, input: unknown): ModelToolCall {
   return { id: typeof id === 'string' ? id : '', name: typeof name === 'string' ? name : '', input };
 }
@@ -51,7 +54,8 @@ export function adapter<Definition, Answer>(
       checkOptions('run', callOptions, REQUEST_RULES, 'INVALID_ARGUMENTS');
       const calls = (items ?? []).flatMap((item) => format.callIn({ ...item }) ?? []);
       if (calls.length === 0) return [];
-      // Listed once, so that a call which changes the active server does not withdraw a tool from its own turn.
+      // Listed once, so that a call which changes the active server cannot remove a tool that another call of this turn
+      // uses.
       const tools = await toolbox.list(profile);
       const replies = calls.map(async (call) => {
         const tool = tools.find(({ name }) => name === call.name);

@@ -11,7 +11,7 @@ import { flattenRoot } from './flatten-root.js';
 import { propertiesOf, withNote } from './transforms.js';
 
 export type ModelProvider = 'openai' | 'anthropic' | 'gemini';
-/** Each framework has its own way to Gemini's older `parameters` field. */
+/** The frameworks use Gemini's older `parameters` field, and each converts a schema for it differently. */
 export type ProviderDialect = ModelProvider | 'gemini-ai-sdk' | 'gemini-langchain';
 
 /** JSON Schema of an object, with no `$ref`, and no union at its root. */
@@ -19,13 +19,13 @@ export type ParametersSchema = { type: 'object'; properties: Record<string, obje
 
 export interface AdaptedSchema {
   readonly schema: ParametersSchema;
-  /** A model's arguments under the parameters' real names, whichever dialect it was shown. */
+  /** Maps aliased parameter names back to the real ones. It works for the aliases of any dialect. */
   restore(args: ToolArguments): ToolArguments;
 }
 
 const isGeminiName = (name: string): boolean => /^[A-Za-z_]\w{0,63}$/.test(name);
 
-/** One parameter with another name fails the whole request. */
+/** The parameter names that each dialect allows. A single invalid name fails the whole request. */
 const PARAMETER_NAMES: Record<ProviderDialect, (name: string) => boolean> = {
   openai: () => true,
   anthropic: (name) => /^[\w.-]{1,64}$/.test(name),
@@ -36,10 +36,10 @@ const PARAMETER_NAMES: Record<ProviderDialect, (name: string) => boolean> = {
 
 const isAllowedEverywhere = (name: string): boolean => Object.values(PARAMETER_NAMES).every((allows) => allows(name));
 
-/** What a provider accepts in place of a tool's input schema. It throws the reason if there is no such thing. */
+/** Converts a tool's input schema to one that the provider accepts. If that is impossible, it throws the reason. */
 export function adaptSchema(original: Schema, dialect: ProviderDialect): AdaptedSchema {
   const standard = standardised(flattenRoot(inlineReferences(original)));
-  // Merging an `allOf` for Gemini can bring an object a requirement that none of its properties describes.
+  // Standardised again, because merging an `allOf` for Gemini can add a required name that has no property schema.
   const schema = dialect.startsWith('gemini') ? standardised(forGemini(standard)) : standard;
   const aliased = withAliases(schema, PARAMETER_NAMES[dialect]);
   if (dialect !== 'gemini-ai-sdk' && dialect !== 'gemini-langchain') return aliased;
@@ -74,7 +74,7 @@ function withAliases(schema: Schema, isAllowed: (name: string) => boolean): Adap
   };
 }
 
-/** A name has one alias for all dialects, since a resumed call runs before the framework says whose it is. */
+/** Aliases are the same in all dialects, because a resumed call runs before the framework reveals the provider. */
 function aliasesFor(names: readonly string[]): Map<string, string> {
   const taken = new Set(names);
   const aliases = new Map<string, string>();

@@ -7,16 +7,16 @@ import { holdsSchemas, mapSubschemas, merged, withNote } from './transforms.js';
 
 /** How many characters of JSON inlining may add. A few definitions that each use the next twice would add billions. */
 const MAX_GROWTH = 32_000;
-/** How many references may be open at once: each is tried in turn until the schema fits. */
+/** Limits on the nesting of inlined references. Each is tried in turn until the schema fits. */
 const REFERENCE_DEPTHS = [16, 8, 4, 3, 2, 1];
-/** A recursive definition shows once inside itself. */
+/** A recursive definition is inlined once inside itself. */
 const MAX_REPEATS = 2;
 const MAX_LEVELS = 32;
 const CUT_NOTE = '(Nested fields are not shown.)';
 
 class SchemaTooLarge extends Error {}
 
-/** A schema with no `$ref`. What a cycle or the size limit cuts off keeps its type alone. */
+/** A schema with every `$ref` inlined. Where a cycle or the size limit stops that, only the target's type is kept. */
 export function inlineReferences(root: Schema): Schema {
   const resolver = new RefResolver(root);
   const budget = stringifyExactly(root).length + MAX_GROWTH;

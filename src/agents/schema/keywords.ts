@@ -9,7 +9,7 @@ const isCount = (value: unknown): boolean => Number.isInteger(value) && Number(v
 const each = (keywords: string, isValid: (value: unknown) => boolean) =>
   keywords.split(' ').map((keyword) => [keyword, isValid] as const);
 
-/** The keywords that tell a model something, with the values that JSON Schema 2020-12 allows them. */
+/** The keywords that are useful to a model, each with a test for the values that JSON Schema 2020-12 allows. */
 const VALID_VALUES = new Map([
   ...each('title description format pattern contentEncoding contentMediaType', isText),
   ...each('minimum maximum exclusiveMinimum exclusiveMaximum', Number.isFinite),
@@ -42,7 +42,7 @@ export function standardised(given: Schema): Schema {
   };
   if (types.includes('array')) result.items ??= {};
   if (types.includes('object')) {
-    // With empty `properties` and nothing more, a model takes a free-form object for an empty one.
+    // Given only empty `properties`, a model would send a free-form object empty.
     if (!schema.properties) result.additionalProperties ??= true;
     const undescribed = required.filter((name) => !Object.hasOwn(propertiesOf(schema), name));
     result.properties = { ...propertiesOf(schema), ...Object.fromEntries(undescribed.map((name) => [name, {}])) };
@@ -61,8 +61,8 @@ function upgraded({ additionalItems, ...schema }: Schema): Schema {
 }
 
 /**
- * Every SDK would round a large integer, in the schema or in the model's call. So one that is a choice is offered as a
- * string, which becomes an integer again on the call, and any other moves to the description.
+ * Provider SDKs round large integers, in the schema and in the model's call. So one in `enum` or `const` is offered as
+ * a string, which is converted back on the call, and one in any other keyword moves to the description.
  */
 function withoutBigIntegers(given: Schema): Schema {
   const hasBigInteger = (keyword: string): boolean => withDigits(given[keyword]) !== given[keyword];
@@ -78,7 +78,7 @@ function withoutBigIntegers(given: Schema): Schema {
   return schema;
 }
 
-/** A standard schema in the keywords that Gemini supports. Other constraints on a value move to its description. */
+/** Reduces a standardised schema to the keywords that Gemini supports. Other constraints move to the description. */
 export function forGemini(given: Schema): Schema {
   const { oneOf, const: fixed, ...schema } = mapSubschemas(withoutAllOf(given), forGemini);
   if (oneOf) schema.anyOf ??= oneOf;

@@ -29,7 +29,7 @@ const ANY_VALUE: Schema[] = [
 /** LangChain deletes these keys wherever they stand, even as the names of properties. */
 export const DELETED_NAMES = ['strict', 'additionalProperties', '$schema'];
 
-/** From what `forGemini` gives: a schema in which each part has one type, or is a union of such parts. */
+/** Converts the output of `forGemini` to a schema in which each part has one type, or is a union of such parts. */
 export function forOpenApi(root: Schema, nullForm: NullForm): Schema {
   const convert = (schema: Schema): Schema => {
     const all = branchesIn(schema);
@@ -51,11 +51,11 @@ export function forOpenApi(root: Schema, nullForm: NullForm): Schema {
   return { type: 'object', ...Object.fromEntries(kept), properties: Object.fromEntries(properties) };
 }
 
-/** A schema's alternatives, each with one type. They leave the schema's own description to the caller. */
+/** A schema's alternatives, each with one type. The schema's own description is not copied to them. */
 function branchesIn(given: Schema): Schema[] {
   const { anyOf, description: _, ...schema } = given;
   const branches = branchesOf(anyOf);
-  // A union under an object's own properties only adds rules to them, which validation enforces.
+  // A union beside `properties` only constrains them further. It is dropped here, and validation enforces it.
   if (branches.length > 0 && Object.keys(propertiesOf(schema)).length === 0) {
     return branches.flatMap((branch) =>
       branchesIn({ ...schema, ...branch }).map((each) => ({ description: branch.description, ...each })),
@@ -97,7 +97,10 @@ function ofOneType(schema: Schema, convert: (part: Schema) => Schema): Schema {
   ]);
 }
 
-/** Reads the JSON text that a model was told to write where the schema, as `forGemini` gave it, allows any value. */
+/**
+ * Where a schema allows any value, the model is told to write objects and arrays as JSON text. This parses that text.
+ * `schema` is the output of `forGemini`.
+ */
 export function withAnyValuesParsed(value: unknown, schema: Schema): unknown {
   if (typeof value === 'string') {
     const isAny = branchesIn(schema).some(({ description }) => description === ANY_VALUE[0]!.description);

@@ -10,8 +10,8 @@ const LISTS = ['prefixItems', 'allOf', 'anyOf', 'oneOf'];
 export const holdsSchemas = (keyword: string): boolean => SENT.has(keyword);
 
 /**
- * A copy with each schema directly inside replaced. What should be a schema and is not becomes the schema that allows
- * anything, and a malformed list or map of them is dropped.
+ * A copy with `replace` applied to each direct subschema. A malformed subschema becomes `{}`, and a malformed list or
+ * map of them is dropped.
  */
 export function mapSubschemas(schema: Schema, replace: (part: Schema) => Schema): Schema {
   const visit = (part: unknown): Schema => replace(isRecord(part) ? part : part === false ? { not: {} } : {});
@@ -28,7 +28,7 @@ export function mapSubschemas(schema: Schema, replace: (part: Schema) => Schema)
   return Object.fromEntries(entries);
 }
 
-// These two read a schema that `mapSubschemas` has made.
+// These two assume a well-formed schema, as `mapSubschemas` returns.
 export const propertiesOf = (schema: Schema): Record<string, Schema> =>
   (schema.properties ?? {}) as Record<string, Schema>;
 export const branchesOf = (list: unknown): Schema[] => (list ?? []) as Schema[];
@@ -42,7 +42,7 @@ export function propertyVariants(schemas: readonly Schema[]): [name: string, Sch
   return [...variants];
 }
 
-/** Nearly `allOf`: properties and requirements add up, and where other keywords differ the last wins. */
+/** Approximates `allOf`: `properties` and `required` are combined, and for any other keyword the last value wins. */
 export function merged(schemas: readonly Schema[]): Schema {
   if (schemas.length === 1) return schemas[0]!;
   const properties = propertyVariants(schemas).map(([name, parts]) => [name, merged(parts)] as const);
@@ -54,7 +54,7 @@ export function merged(schemas: readonly Schema[]): Schema {
   };
 }
 
-/** Says in prose what a provider cannot be told in keywords. */
+/** Appends a note to the description, for what a provider cannot be told in keywords. */
 export function withNote(schema: Schema, note: string): Schema {
   const { description } = schema;
   return { ...schema, description: typeof description === 'string' && description ? `${description} ${note}` : note };

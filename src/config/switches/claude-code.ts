@@ -14,8 +14,8 @@ import {
   textsIn,
 } from './switch.js';
 
-/** As Claude Code writes a server's name inside the name of a tool. */
-const plain = (name: string): string => name.replace(/[^\w-]/g, '_');
+/** A server's name as Claude Code writes it inside a tool's name. */
+const normaliseName = (name: string): string => name.replace(/[^\w-]/g, '_');
 const hasAllowList = ({ root }: SettingsFile): boolean => Array.isArray(member(root, 'allowedMcpServers'));
 
 export async function claudeCodeSwitches({ folder, isProjectFile, read }: SwitchContext): Promise<Switch[]> {
@@ -36,7 +36,7 @@ export async function claudeCodeSwitches({ folder, isProjectFile, read }: Switch
 
   return [
     ...[...state, ...users, ...projects, ...managed].flatMap(({ file, root }) => [
-      offIfListed(file, isProjectFile ? namesUnder(root, 'disabledMcpjsonServers') : [], plain, true),
+      offIfListed(file, isProjectFile ? namesUnder(root, 'disabledMcpjsonServers') : [], normaliseName, true),
       offIfListed(file, namesUnder(root, 'disabledMcpServers')),
       denyList(file, member(root, 'deniedMcpServers')),
       deniedTools(file, textsIn(member(root, 'permissions', 'deny'))),
@@ -54,10 +54,10 @@ function mergedAllowList(settings: SettingsFile[]): Switch {
   return lists[0] ? allowList(lists[0].file, items, true) : () => undefined;
 }
 
-/** A rule is `mcp__<server>` or `mcp__<server>__<tool>`, and may have stars. */
+/** A rule is `mcp__<server>` or `mcp__<server>__<tool>`, and may contain `*`. */
 function deniedTools(file: string, rules: readonly string[]): Switch {
   return (server) => {
-    const prefix = `mcp__${plain(server)}__`;
+    const prefix = `mcp__${normaliseName(server)}__`;
     const coversAll = (rule: string): boolean =>
       `${rule}__` === prefix || (rule.endsWith('*') && matchesAny(prefix, [rule]));
     if (rules.some(coversAll)) return { offBy: file };

@@ -13,7 +13,9 @@ type Editor = 'Code' | 'Cursor';
 
 const globalDatabase = (editor: Editor): string => appData(editor, 'User', 'globalStorage', 'state.vscdb');
 
-/** A folder has a new one each time that it is made anew, and its name cannot be worked out from the path. */
+/**
+ * The state databases of a folder. Their names cannot be computed from its path, and a recreated folder gets a new one.
+ */
 function workspaceDatabases(editor: Editor, folder: string): string[] {
   const wanted = canonical(folder);
   const isWanted = (storage: string): boolean => {
@@ -21,7 +23,7 @@ function workspaceDatabases(editor: Editor, folder: string): string[] {
       const described: unknown = JSON.parse(readFileSync(join(storage, 'workspace.json'), 'utf8'));
       return canonical(fileURLToPath(String(member(described, 'folder')))) === wanted;
     } catch {
-      // It is that of an empty window, or of a folder on another machine.
+      // The storage belongs to an empty window, or to a remote folder.
       return false;
     }
   };
@@ -34,7 +36,7 @@ async function statesOf({ readState }: SwitchContext, files: string[], key: stri
   return Promise.all(files.map(async (file) => ({ file, root: await readState(file, key) })));
 }
 
-/** `prefix` begins the ids of one file's servers. The folder's toggle wins over the user's. */
+/** `prefix` starts the ids of one config file's servers. The workspace's toggle overrides the user's. */
 export async function vscodeToggles(context: SwitchContext, prefix: string): Promise<Switch[]> {
   const states = await statesOf(
     context,

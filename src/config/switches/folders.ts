@@ -4,7 +4,7 @@ import { foldersUpFrom, realPathOf } from '../../support/process/real-paths.js';
 import { pathsIn } from '../host-files.js';
 import { membersOf } from '../sections.js';
 
-/** What a host keeps in a folder. One that cannot be listed holds nothing that the host could use either. */
+/** The paths in a folder, or none if it cannot be listed, in which case the host could not read them either. */
 export function listFolder(folder: string, pattern?: RegExp): string[] {
   try {
     return pathsIn(folder, pattern);
@@ -13,7 +13,7 @@ export function listFolder(folder: string, pattern?: RegExp): string[] {
   }
 }
 
-/** One spelling for each place, however a host wrote its path. */
+/** A path in a form that can be compared: absolute, with symlinks resolved, and in lower case on Windows. */
 export function canonical(path: string): string {
   const real = realPathOf(resolve(path));
   return process.platform === 'win32' ? real.toLowerCase() : real;
@@ -26,7 +26,7 @@ export function withinCheckout(folder: string): string[] {
   return folders.slice(0, Math.max(top, 0) + 1);
 }
 
-/** Where a host may have filed what it knows of a project: also under the main checkout of a linked worktree. */
+/** The folders under which a host may store a project's settings, including the main checkout of a linked worktree. */
 export function projectFolders(folder: string): string[] {
   const folders = withinCheckout(folder);
   const top = folders.at(-1) ?? folder;
@@ -43,13 +43,15 @@ function gitLinkIn(folder: string): string {
   }
 }
 
-/** The values of a table by path that belong to these canonical folders, in the folders' order. */
+/** For each of these canonical folders, the values that a table keyed by path has for it. */
 export function valuesFor(table: unknown, folders: readonly string[]): unknown[][] {
   const rows = membersOf(table).map(([path, value]) => ({ path: canonical(path), value }));
   return folders.map((folder) => rows.filter(({ path }) => path === folder).map(({ value }) => value));
 }
 
-/** What such a table says of the nearest folder that it has. Two spellings of that folder give two values. */
+/**
+ * The values for the first of the folders that the table has. There are several if it spells that path in several ways.
+ */
 export function nearestValues(table: unknown, folders: readonly string[]): unknown[] {
   return valuesFor(table, folders).find((values) => values.length > 0) ?? [];
 }

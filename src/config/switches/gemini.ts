@@ -5,7 +5,7 @@ import { member, membersOf } from '../sections.js';
 import { canonical, nearestValues } from './folders.js';
 import { namesUnder, offIf, offIfListed, type SwitchContext, type SettingsFile, type Switch } from './switch.js';
 
-const plain = (name: string): string => name.trim().toLowerCase();
+const normaliseName = (name: string): string => name.trim().toLowerCase();
 
 export async function geminiSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
   const [system = join(systemFolder('gemini-cli', 'GeminiCli', 'ProgramData'), 'settings.json')] = pathFromEnv(
@@ -29,19 +29,19 @@ export async function geminiSwitches({ folder, read }: SwitchContext): Promise<S
       offIfListed(
         file,
         membersOf(root).flatMap(([name, state]) => (member(state, 'enabled') === false ? [name] : [])),
-        plain,
+        normaliseName,
       ),
     ),
   ];
 }
 
-/** The lists in one settings file, under their present and their earlier names. */
+/** The allow and exclude lists of one settings file, under their current and their older names. */
 export function geminiLists({ file, root }: SettingsFile): Switch[] {
   const mcp = member(root, 'mcp');
-  const allowed = new Set([...namesUnder(mcp, 'allowed'), ...namesUnder(root, 'allowMCPServers')].map(plain));
+  const allowed = new Set([...namesUnder(mcp, 'allowed'), ...namesUnder(root, 'allowMCPServers')].map(normaliseName));
   return [
-    offIfListed(file, [...namesUnder(mcp, 'excluded'), ...namesUnder(root, 'excludeMCPServers')], plain),
-    offIf(file, (server) => allowed.size > 0 && !allowed.has(plain(server))),
+    offIfListed(file, [...namesUnder(mcp, 'excluded'), ...namesUnder(root, 'excludeMCPServers')], normaliseName),
+    offIf(file, (server) => allowed.size > 0 && !allowed.has(normaliseName(server))),
   ];
 }
 

@@ -11,7 +11,7 @@ import { codexSwitches, opencodeSwitches, zedSwitches } from './layered-entries.
 import { settingsReader } from './settings-reader.js';
 import { namesUnder, offIfListed, type SwitchContext, type Switch } from './switch.js';
 
-/** The other hosts keep a switch only in the entry itself. */
+/** Hosts that can disable a server from outside its entry. The others have only a flag in the entry. */
 const HOST_SWITCHES = new Map<ConfigHost, (context: SwitchContext) => Promise<Switch[]>>([
   ['claude-code', claudeCodeSwitches],
   ['codex', codexSwitches],
@@ -23,12 +23,12 @@ const HOST_SWITCHES = new Map<ConfigHost, (context: SwitchContext) => Promise<Sw
   ['zed', zedSwitches],
 ]);
 
-/** A file that is a symlink still stands where the host looks for it. */
+/** Resolves symlinks in the folder only: a file that is itself a symlink is still where the host looks for it. */
 const locationOf = (path: string): string => join(canonical(dirname(path)), basename(path));
 
 /**
- * All that switches this file's servers off from outside their entries: its own lists, and the settings of each host
- * that reads a file in this place. With `host`, only that host is asked.
+ * The rules that disable or filter a file's servers from outside their entries: the file's own lists, and the settings
+ * of each host that reads a file at this path. With `host`, only that host's settings are read.
  */
 export async function switchesFor(
   path: string,
@@ -39,7 +39,8 @@ export async function switchesFor(
   const own = { file: resolve(path), root };
   const isShared = host === undefined && basename(path) === '.mcp.json';
   const warnings: string[] = [];
-  // Several hosts read this file. The broken settings of one, which may not even be in use, must not stop the rest.
+  // Several hosts read `.mcp.json`. An unreadable settings file of one, which may not even be in use, is skipped unless
+  // it mentions one of the servers.
   const canSkip = (reason: string, text: string): boolean => {
     const names = sectionsOf(root, workspace).flatMap(({ entries }) => entries.map(([name]) => name));
     if (!isShared || names.some((name) => text.includes(`"${name}"`) || text.includes(`mcp__${name}`))) return false;

@@ -7,7 +7,7 @@ import { member, membersOf, opencodeFilters, sectionsOf, switchOf } from '../sec
 import { canonical, nearestValues, projectFolders, withinCheckout } from './folders.js';
 import { offIf, offIfListed, type SwitchContext, type SettingsFile, type Switch, textsIn } from './switch.js';
 
-// Codex, opencode and Zed keep the switch in the entry itself, and the same server may have an entry in several files.
+// Codex, opencode and Zed have a flag in the entry itself, and one server may have entries in several files.
 
 const entriesIn = ({ root }: SettingsFile): Map<string, unknown> =>
   new Map(isRecord(root) ? sectionsOf(root, '').flatMap(({ entries }) => entries) : []);
@@ -74,7 +74,7 @@ export async function opencodeSwitches({ folder, read }: SwitchContext): Promise
   return [mergedEntries(layers), toolRules];
 }
 
-/** Zed's toggle writes to the user's file also for a project's server, so there the project has no say. */
+/** Zed's toggle writes to the user's file even for a project's server, so a project's file cannot turn it back on. */
 export async function zedSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
   const layers = await read([...HOSTS.zed.users(), ...projectFiles('zed', folder)]);
   return layers.flatMap((layer) => [

@@ -12,7 +12,10 @@ export function denyList(file: string, list: unknown): Switch {
   return offIf(file, (server, config) => items.some((item) => matches(item, server, config)));
 }
 
-/** With `isAddressNeeded`, a list that has any command, or any URL, lets no server of that kind pass by its name. */
+/**
+ * With `isAddressNeeded`, a name is not enough for a local server if the list has any command, or for a remote server
+ * if it has any URL.
+ */
 export function allowList(file: string, items: unknown, isAddressNeeded = false): Switch {
   if (!Array.isArray(items)) return () => undefined;
   const withKey = (key: string): unknown[] => items.filter((item) => member(item, key) !== undefined);
@@ -40,7 +43,7 @@ function expanded(text: string): string {
   );
 }
 
-/** The site and the path are matched apart, so that a star in the site cannot reach into the path. */
+/** The origin and the path are matched separately, so that a `*` in the origin cannot match part of the path. */
 function matchesUrl(pattern: string, given: string): boolean {
   const [, site = '', path = ''] = /^((?:[^/]*:\/\/)?[^/]*)(.*)$/s.exec(pattern) ?? [];
   const url = URL.parse(given);

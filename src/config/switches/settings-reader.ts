@@ -11,8 +11,8 @@ const MAX_SETTINGS_BYTES = 256 * 1024 * 1024;
 const RETRY_MS = 100;
 
 /**
- * Reads a host's other files. `own` is the config itself, which is not read a second time. A file that cannot be read
- * throws, unless `excuse`, which gets as much of its text as is known, says that it can be done without.
+ * Reads a host's settings files. `own` is the config file itself, which is not read again. An unreadable file throws,
+ * unless `canSkip`, which gets whatever text was read, returns true.
  */
 export function settingsReader(
   own: SettingsFile,
@@ -34,7 +34,7 @@ export function settingsReader(
     const root = await withRetry(async () => {
       text = await readTextFile(file, MAX_SETTINGS_BYTES, { limitName: "the most for a host's settings" });
       if (/^\s*$/.test(text.replace(/^[ \t]*\/\/.*$/gm, ''))) return undefined;
-      // This is much quicker, and takes a list too.
+      // `JSON.parse` is much faster than `parseDocument`, and also accepts a list at the root.
       const plainJson = formatOf(file) === 'json' ? jsonOrNothing(text) : undefined;
       return plainJson ?? (await parseDocument(file, text)).root;
     }).catch((error: unknown) => giveUp(messageOf(error), text, error));

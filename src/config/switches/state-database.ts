@@ -17,7 +17,7 @@ export function readItem(path: string, key: string): string | undefined {
   try {
     if (existsSync(`${path}-wal`)) log = openSync(`${path}-wal`, 'r');
     const database = new SqliteReader(file, log);
-    // A row of the first table is a table's type, name, name again, and first page.
+    // Page 1 is the schema table, whose columns are type, name, table name and root page.
     const firstPage = database.find(1, ['table', 'ItemTable'])?.[3];
     return firstPage && database.find(firstPage.readUIntBE(0, firstPage.length), [key])?.[1]?.toString();
   } finally {
@@ -42,7 +42,7 @@ function varintAt(bytes: Buffer, start: number): [value: number, end: number] {
   return [value * 256 + bytes.readUInt8(start + 8), start + 9];
 }
 
-/** Each column's bytes. Of a row that is cut off, the last ones are short or empty. */
+/** The bytes of each column. If the row is truncated, the last columns are short or empty. */
 function columnsOf(row: Buffer): Buffer[] {
   const [headerBytes, firstType] = varintAt(row, 0);
   const columns: Buffer[] = [];
@@ -60,7 +60,7 @@ class SqliteReader {
   readonly #log: number | undefined;
   readonly #pageBytes: number;
   readonly #usableBytes: number;
-  /** Where the write-ahead log has a newer copy of a page. */
+  /** For each page that the write-ahead log has a newer copy of, the offset of that copy. */
   readonly #newer = new Map<number, number>();
   readonly #visited = new Set<number>();
 
@@ -89,7 +89,7 @@ class SqliteReader {
     return kind === LEAF_PAGE ? undefined : this.find(page.readUInt32BE(header + 8), texts);
   }
 
-  /** A long row goes on in a chain of other pages, which is followed only for the row that is wanted. */
+  /** A long row continues in a chain of overflow pages, which is read only for the matching row. */
   #rowIfWanted(page: Buffer, cell: number, texts: readonly string[]): Buffer[] | undefined {
     const [size, rowId] = varintAt(page, cell);
     const [, start] = varintAt(page, rowId);
@@ -119,7 +119,7 @@ class SqliteReader {
     return page;
   }
 
-  /** A frame counts if it has the log's present salt, and a commit follows it. */
+  /** A frame is valid if it has the log's current salt and a commit follows it. */
   #indexLog(log: number): void {
     const salt = bytesAt(log, 16, 8);
     let uncommitted: [page: number, position: number][] = [];

@@ -2,17 +2,20 @@ import type { ServerConfig } from '../../contracts/config.js';
 import { misspeltName } from '../../support/text/suggest.js';
 import { membersOf } from '../sections.js';
 
-/** What a host's settings say of one server. */
+/** What a host's settings decide for one server. */
 export interface SwitchDecision {
   /** The file that switches it off. */
   readonly offBy?: string;
-  /** Only this entry is off, so an earlier file's server of the same name stands. */
+  /** Only this entry is disabled, so an earlier file's server of the same name still applies. */
   readonly isRejected?: boolean;
   readonly includeTools?: readonly string[];
   readonly excludeTools?: readonly string[];
 }
 
-/** It is asked first by name alone, and again with the config once the entry's variables are expanded. */
+/**
+ * A rule from a host's settings that may disable a server or filter its tools. It is called first with the name alone,
+ * and again with the config once the entry's variables are expanded.
+ */
 export type Switch = (server: string, config?: ServerConfig) => SwitchDecision | undefined;
 
 export interface SettingsFile {
@@ -20,12 +23,12 @@ export interface SettingsFile {
   readonly root: unknown;
 }
 
-/** The config file whose switches are looked for. */
+/** What a host's function needs to find the switches for one config file. */
 export interface SwitchContext {
   /** The project that is open. */
   readonly folder: string;
   readonly isProjectFile: boolean;
-  /** Those of these files that exist, in order. */
+  /** Parses those of these files that exist, in order. */
   readonly read: (paths: readonly string[]) => Promise<SettingsFile[]>;
   /** The JSON under one key of an editor's `state.vscdb`. */
   readonly readState: (path: string, key: string) => Promise<unknown>;
@@ -50,7 +53,7 @@ export function offIf(
   return (server, config) => (isOff(server, config) ? { offBy: file, isRejected } : undefined);
 }
 
-/** `spell` gives a name as the host compares it. */
+/** `spell` normalises a name as the host does before it compares. */
 export function offIfListed(
   file: string,
   names: readonly string[],

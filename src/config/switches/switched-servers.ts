@@ -17,7 +17,7 @@ export class SwitchedServers {
     this.#switches = switches;
   }
 
-  /** Nothing in the config shows why these servers are off, so the user is told. */
+  /** A note for each other file that disables servers, since the config file itself does not show why they are off. */
   get notes(): string[] {
     return [...this.#namesByFile].map(
       ([file, names]) => `${this.#path}: ${file} switches off ${names.map(quoted).join(', ')}.`,

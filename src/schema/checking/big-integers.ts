@@ -3,7 +3,8 @@ import type { Code } from 'ajv/dist/compile/codegen/index.js';
 import { withNearestNumbers } from '../../support/json/exact-json.js';
 import { hiddenField } from '../../support/json/hidden-field.js';
 
-// Ajv does not know `bigint`, so it is given the nearest numbers, and the keywords that compare look up the originals.
+// Ajv does not support `bigint`. It gets a copy with the nearest numbers, and our comparing keywords read the
+// originals.
 
 /** The value that each rounded copy was made from. */
 const originals = hiddenField<object>();
@@ -12,12 +13,12 @@ export function roundBigIntegers<T>(value: T): T {
   return withNearestNumbers(value, (copy, source) => originals.set(copy, source));
 }
 
-/** A part of a rounded value, as it was before. */
+/** The original of an object or array in a rounded copy. */
 export function unrounded<T extends object>(part: T): T {
   return (originals.get(part) as T | undefined) ?? part;
 }
 
-/** The code that gives a keyword its value as it is on the wire. */
+/** Generates the code that gives a keyword the exact value that is sent or received. */
 export function exactData({ gen, data, it }: KeywordCxt): Code {
   return _`${gen.scopeValue('func', { ref: exactMember })}(${data}, ${it.parentData}, ${it.parentDataProperty})`;
 }

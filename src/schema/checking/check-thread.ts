@@ -8,14 +8,14 @@ import type { Schema } from '../subschemas.js';
 export interface CheckJob {
   readonly schema: Schema;
   readonly role: SchemaRole;
-  /** As text, which takes the host a fraction of the time of a structured clone. */
+  /** The value as JSON text, which is much faster for the main thread to send than a structured clone. */
   readonly json: string;
   readonly extraMs: number;
 }
 
 const oneAtATime = new Semaphore(1);
 
-/** Checks a value off the event loop, and says what is wrong with it. One runs at a time, since each holds a copy. */
+/** Validates a value in a worker thread. Only one runs at a time, since each holds a copy of its value. */
 export function checkInThread(value: unknown, job: Omit<CheckJob, 'json'>): Promise<string | undefined> {
   return oneAtATime.run(async () => {
     const workerData: CheckJob = { ...job, json: stringifyExactly(withBigInts(value)) };

@@ -5,7 +5,8 @@ import type { CheckJob } from './check-thread.js';
 import { compileSchema } from './compile.js';
 import { describe } from './validators.js';
 
-// The entry point of a thread that makes one check. What it throws, as at the time limit, reaches the host as an error.
+// The entry point of a thread that validates one value. An exception, such as a timeout, is an `error` event on the
+// `Worker`.
 
 const { schema, role, json, extraMs } = workerData as CheckJob;
 const port = parentPort!;

@@ -4,7 +4,7 @@ import { itemsOf, memberOf } from '../reading.js';
 import { keysOfPointer, type RefResolver } from '../references.js';
 import { type Schema, subschemasAt } from '../subschemas.js';
 
-/** By the object that they are missing from. */
+/** The allowed omissions, by the object that lacks the property. */
 export type Omissions = WeakMap<object, readonly Omission[]>;
 
 const BRANCHES = ['anyOf', 'oneOf', 'then', 'else', 'dependentSchemas', 'dependencies'];
@@ -28,7 +28,7 @@ export class Defaults {
     this.#resolver = resolver;
   }
 
-  /** Those of a strict check's errors that are about a missing property with a default. */
+  /** The missing properties that have a default, among the errors of a strict check. */
   omissionsWithDefault(errors: readonly ErrorObject[]): Omissions | undefined {
     let omissions: Omissions | undefined;
     for (const { keyword, instancePath, params } of errors) {
@@ -40,7 +40,7 @@ export class Defaults {
     return omissions;
   }
 
-  /** Sets what `keyword` allows from now on. With nothing, it is strict. */
+  /** Sets the omissions that `keyword` allows in later checks. With `undefined`, it allows none. */
   allow(omissions: Omissions | undefined): void {
     this.#allowed = omissions;
   }
@@ -69,7 +69,7 @@ export class Defaults {
     return givesDefault(this.#withConjuncts([schema])) || search([], [this.#root], 0);
   }
 
-  /** The schemas, and all that `$ref` and `allOf` apply with them. */
+  /** The schemas, and all that apply together with them through `$ref` and `allOf`. */
   #withConjuncts(schemas: readonly unknown[]): Schema[] {
     return this.#resolver.walk(schemas, ['allOf']);
   }

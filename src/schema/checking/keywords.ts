@@ -3,7 +3,7 @@ import { isRecord } from '../../support/json/json.js';
 import { exactData, unrounded } from './big-integers.js';
 import type { Schema } from '../subschemas.js';
 
-/** A keyword that takes the place of Ajv's own. */
+/** A keyword that replaces Ajv's own. */
 export type Keyword = KeywordDefinition & { readonly keyword: string };
 
 /** Ajv compares every pair of items. This takes linear time. */
@@ -38,7 +38,7 @@ function equalityKey(value: unknown): string {
   return `{${names.map((name) => `${JSON.stringify(name)}:${equalityKey(value[name])}`).join()}}`;
 }
 
-/** Fails where `isBroken` says so of the value as it is on the wire. */
+/** Generates a failure for when `isBroken` is true of the exact, unrounded value. */
 function failWhere(context: KeywordCxt, isBroken: (value: never) => boolean): void {
   context.fail(_`${context.gen.scopeValue('func', { ref: isBroken })}(${exactData(context)})`);
 }
@@ -52,7 +52,7 @@ const COMPARISONS = {
   '<': (value: Numeric, limit: Numeric) => value < limit,
 };
 
-/** An exclusive bound may be a boolean that makes the plain one exclusive, as draft-04 and OpenAPI 3.0 write it. */
+/** In draft-04 and OpenAPI 3.0, an exclusive bound is a boolean that modifies `minimum` or `maximum`. */
 function bound(keyword: string, comparison: keyof typeof COMPARISONS, plainKeyword?: string): Keyword {
   return {
     keyword,
@@ -70,7 +70,7 @@ function bound(keyword: string, comparison: keyof typeof COMPARISONS, plainKeywo
   };
 }
 
-/** 0.07 is a multiple of 0.01, whatever binary fractions say. */
+/** Makes 0.07 a multiple of 0.01, despite floating-point error. */
 const MULTIPLE_TOLERANCE = 1e-8;
 
 const MULTIPLE_OF: Keyword = {
@@ -108,7 +108,7 @@ function choice(keyword: 'enum' | 'const', message: string): Keyword {
   };
 }
 
-/** For every schema. */
+/** Replacements that every schema gets. */
 export const KEYWORDS = [
   UNIQUE_ITEMS,
   MULTIPLE_OF,
@@ -116,7 +116,7 @@ export const KEYWORDS = [
   bound('exclusiveMaximum', '<', 'maximum'),
 ];
 
-/** For a schema that holds a `bigint`. Ajv's own are faster, and right for any other. */
+/** Replacements for a schema that contains a `bigint`. Ajv's own are faster, and correct for any other schema. */
 export const EXACT_KEYWORDS = [
   bound('minimum', '>='),
   bound('maximum', '<='),

@@ -11,7 +11,10 @@ const IDENTIFIERS = ['$id', 'id', '$anchor', '$dynamicAnchor', '$recursiveAnchor
 const REFERENCES = ['$ref', '$dynamicRef', '$recursiveRef', '$defs', 'definitions'];
 /** Without a `type`, only these can refuse `null`. */
 const NULL_REFUSERS = ['$ref', 'allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else', 'enum', 'const'];
-/** Keywords that cover whatever another leaves, and so would refuse more without it. */
+/**
+ * The second keyword covers what the first does not match, so it must be dropped with the first or it would refuse
+ * more.
+ */
 const REMAINDERS = new Map([
   ['properties', 'additionalProperties'],
   ['patternProperties', 'additionalProperties'],
@@ -25,7 +28,7 @@ export function dropUnusableParts(
   ajv: AjvCore.default,
   dropsReferences: boolean,
 ): void {
-  /** The parts that allow more than they did. */
+  /** The subschemas that allow more values than they did. */
   const widened = new Set<Schema>();
   const drop = (part: Schema, keyword: string | undefined): void => {
     if (keyword === undefined || !(keyword in part)) return;
@@ -54,7 +57,7 @@ export function dropUnusableParts(
   }
 }
 
-/** Drops the schemas of the properties that a value has nowhere. */
+/** Drops the schemas of the properties whose names appear nowhere in a value. */
 export function narrowTo(root: Schema, dialect: Dialect, value: unknown): void {
   const needed = new Set<string>();
   const containers = new Set([value]);
@@ -112,7 +115,7 @@ function leadsSomewhere(part: Schema, resolver: RefResolver): boolean {
   return target !== undefined && !resolver.walk([target], []).includes(part);
 }
 
-/** OpenAPI writes `nullable` beside a reference, and Ajv takes it only beside a `type`. */
+/** Rewrites `nullable` as a union. OpenAPI writes it beside a `$ref`, but Ajv accepts it only beside a `type`. */
 function spellOutNullable(part: Schema): void {
   const moved = Object.entries(part).filter(([keyword]) => NULL_REFUSERS.includes(keyword));
   for (const [keyword] of moved) delete part[keyword];
@@ -120,7 +123,7 @@ function spellOutNullable(part: Schema): void {
   part.anyOf = [{ type: 'null' }, Object.fromEntries(moved)];
 }
 
-/** Where a subschema that allows more would make its parent allow less. */
+/** Drops keywords such as `not`, under which a subschema that allows more would make its parent allow less. */
 function dropWhatWouldNarrow(part: Schema, widened: ReadonlySet<Schema>): void {
   const isWidened = (keyword: string): boolean => subschemasAt(part, [keyword]).some((child) => widened.has(child));
   const dropped = [

@@ -9,7 +9,10 @@ import type { Schema } from '../subschemas.js';
 import { TimeLimitError } from '../time-limit.js';
 import type { ValidationErrors } from './validate.js';
 
-/** Says what is wrong with a value, or why that could not be found out. A promise only if it is slow; it never rejects. */
+/**
+ * Gives a description of what is wrong with a value, or of why the check failed, and `undefined` if it is valid. It
+ * returns a promise only for a slow check, and never rejects.
+ */
 export type Check = (value: unknown) => string | undefined | Promise<string | undefined>;
 
 export interface ToolChecks {
@@ -17,13 +20,13 @@ export interface ToolChecks {
   readonly output: Check | undefined;
 }
 
-/** A value that earns less has run out of time because of its schema, not its size. */
+/** If a value's size would add less time than this, the timeout was the schema's fault, and no thread is tried. */
 const MIN_EXTRA_MS = 50;
 const MAX_PROBLEMS = 5;
 const MAX_DETAIL_CHARACTERS = 300;
 const MAX_PROBLEM_CHARACTERS = 1000;
 
-/** One server's compiled schemas: made on first use, and dropped with the tool's definition. */
+/** One server's compiled schemas. Each is compiled on first use, and collected with its tool's definition. */
 export class Validators {
   readonly #logger: Pick<Logger, 'warn'>;
   readonly #checks = new WeakMap<Tool, ToolChecks | Promise<ToolChecks>>();
@@ -60,25 +63,27 @@ export class Validators {
     };
     const { compileSchema } = await import('./compile.js');
     const validate = await compileSchema(schema, role, warnOnce);
-    // A large value may need more time than the event loop can give, and a hostile server can pad any value.
-    const checkApart = async (value: unknown, error: unknown): Promise<string | undefined> => {
+    // A large value gets more time, but in a thread: a hostile server could pad any value to block the event loop
+    // longer.
+    const retryInThread = async (value: unknown, error: unknown): Promise<string | undefined> => {
       const extraMs = error instanceof TimeLimitError ? extraTimeFor(value) : 0;
       if (extraMs < MIN_EXTRA_MS) throw error;
       const { checkInThread } = await import('./check-thread.js');
       return checkInThread(value, { schema, role, extraMs });
     };
     const check: Check = (value) => {
-      // A server whose own schema is broken may not keep to it.
+      // A server whose schema is partly unusable is not required to return structured content.
       if (value === undefined) return hasWarned ? undefined : 'it is missing';
       try {
         const errors = validate(value);
         if (!(errors instanceof Promise)) return describe(errors);
-        return errors.then(describe, (error: unknown) => checkApart(value, error)).catch(unfinished);
+        return errors.then(describe, (error: unknown) => retryInThread(value, error)).catch(unfinished);
       } catch (error) {
         return unfinished(error);
       }
     };
-    // A value that is nothing but digits has no holder to remember whether it came as an integer.
+    // A bare string of digits has no parent object to record whether it arrived as an integer, so both readings are
+    // tried.
     const checkDigits = async (digits: string): Promise<string | undefined> =>
       (await check(digits)) && check(BigInt(digits));
     return (value) => (isIntegerDigits(value) ? checkDigits(value) : check(value));

@@ -2,17 +2,20 @@ import { type Flags, namesNonAscii, type Term } from './syntax.js';
 
 /** A pattern that needs more steps for each character of the text counts as unsafe. */
 const MAX_STEPS_PER_CHARACTER = 400;
-/** More paths than this in one state are a sign that they grow with the text. */
+/** More paths than this in one state suggest that their number grows with the text. */
 const MAX_AMBIGUITY = 8;
-/** Where the search for a proof gives up. */
+/** The limits at which the search for a bound gives up. */
 const MAX_EXPLORED_STEPS = 100_000;
 const MAX_STATES = 20_000;
-/** A longer repeat is taken for an endless one, which has all of its paths and more. */
+/** A longer repeat is treated as unbounded, which can only add paths. */
 const MAX_COPIES = 16;
-/** ASCII, and one of each kind that `.` and `\s` tell apart beyond it: a space, a line separator and a letter. */
+/**
+ * All of ASCII, and one non-ASCII character of each kind that `.` and `\s` distinguish: a space, a line separator and a
+ * letter.
+ */
 const ALPHABET = [...Array.from({ length: 128 }, (_, code) => String.fromCharCode(code)), '\u00a0', '\u2028', '\u0100'];
 
-/** A state of the pattern's automaton. One with no `character` is passed without consuming any. */
+/** A state of the pattern's NFA. One with no `character` consumes no input. */
 interface AutomatonState {
   readonly id: number;
   readonly next: AutomatonState[];
@@ -23,11 +26,11 @@ interface AutomatonState {
 class NoProof extends Error {}
 
 /**
- * The most steps that a backtracking engine can take for each character of any text, or `Infinity` if no bound is found.
+ * The most steps that a backtracking engine can take for each character of any text, or `Infinity` if no bound is
+ * found.
  *
- * Such an engine tries, at worst, every path through the automaton that fits some prefix of the text. So this follows
- * all paths at once for all texts, and does not merge those that meet. If only finitely many combinations of paths
- * ever arise, the largest is the bound.
+ * At worst, such an engine tries every NFA path that matches a prefix of the text. So this runs a subset construction
+ * that keeps duplicate states. If it finds finitely many combinations, the largest gives the bound.
  */
 export function backtrackingSteps(pattern: Term, flags: Flags): number {
   try {
@@ -54,7 +57,7 @@ function buildAutomaton(pattern: Term): { start: AutomatonState; characters: Set
         characters.add(term.source);
         return state([next], { character: term.source });
       case 'assertion':
-        // Taking the other assertions to hold can only add paths.
+        // Other assertions are assumed to hold, which can only add paths.
         return state([next], { isStartAnchor: term.source === '^' });
       case 'sequence':
         return term.terms.reduceRight((rest, part) => build(part, rest), next);
@@ -94,7 +97,7 @@ function characterClasses(characters: ReadonlySet<string>, flags: Flags): Readon
 }
 
 function explore(start: AutomatonState, classes: readonly ReadonlySet<string>[]): number {
-  /** Each combination lists a state once for every path that waits there for a character. */
+  /** Each combination lists a state once for every path that has reached it. */
   const combinations = new Map<string, AutomatonState[]>();
   let maxSteps = 0;
   let work = 0;

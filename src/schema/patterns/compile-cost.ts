@@ -6,7 +6,7 @@ const BRANCH_SIZE = 4;
 const NON_ASCII_SIZE = 25;
 const UNICODE_PROPERTY_SIZE = 100;
 const MAX_EMPTY_PATHS = 64;
-/** V8 writes a short repeat out in full. */
+/** V8 unrolls a repeat of up to this many copies. */
 const MAX_UNROLLED = 6;
 
 interface CompileCost {
@@ -17,13 +17,13 @@ interface CompileCost {
 }
 
 /**
- * A `RegExp` with the same answers that V8 compiles quickly, if there is one. No time limit can interrupt that
- * compiling, which takes seconds for a few hundred Unicode classes and doubles with each `(a?|b?)`.
+ * An equivalent `RegExp` that V8 compiles quickly, or `undefined`. No time limit can interrupt that compilation, which
+ * takes seconds for a few hundred Unicode classes and doubles with each `(a?|b?)`.
  */
 export function quickToCompile(regExp: RegExp, pattern: Term): RegExp | undefined {
   const { size, canBeEmpty, emptyPaths } = costOf(pattern);
   if (size > MAX_COMPILE_SIZE || emptyPaths > MAX_EMPTY_PATHS) return undefined;
-  // V8 takes most of a second to plan a search for nine letters of any script, unless the search is written out.
+  // V8 takes most of a second to optimise an unanchored search for nine `\p{L}`. An explicit prefix avoids that.
   return regExp.unicode && !canBeEmpty ? new RegExp(`^[^]*?(?:${regExp.source})`, 'u') : regExp;
 }
 

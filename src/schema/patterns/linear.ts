@@ -2,9 +2,11 @@ import { RE2JS } from 're2js';
 import { withRetries } from '../time-limit.js';
 import { type Flags, mayMatchNonAscii, namesNonAscii, type Term } from './syntax.js';
 
-/** How many of `RegExp`'s steps one instruction of re2js is worth, at worst. */
+/** The worst cost of one re2js instruction, in `RegExp` steps. */
 const STEPS_PER_INSTRUCTION = 100;
-/** Without the `u` flag a surrogate is a character. RE2 would pair them, so each is moved up to a plane that is free. */
+/**
+ * Without the `u` flag each surrogate is a character. RE2 would pair them, so they are mapped to unused code points.
+ */
 const SURROGATE_SHIFT = 0x10000;
 const SURROGATES = /[\ud800-\udfff]/g;
 const NOTHING = '[^\\x{0}-\\x{10ffff}]';
@@ -15,7 +17,7 @@ interface Block {
   readonly text: string;
 }
 
-/** Matches in linear time, with the answers of `RegExp`. */
+/** Matches in linear time with re2js, and gives the same results as `RegExp`. */
 export class LinearMatcher {
   readonly stepsPerCharacter: number;
   readonly #expression: string;
@@ -48,7 +50,8 @@ export class LinearMatcher {
   }
 
   test(text: string): boolean {
-    // A time limit may interrupt the match with the program's caches half written, and then it must not be used again.
+    // A time limit may interrupt a match and leave the program's caches inconsistent, so it is kept only after a full
+    // match.
     const program = this.#program ?? RE2JS.compile(this.#expression);
     this.#program = undefined;
     const matches = program.test(this.#flags ? text : text.replace(SURROGATES, shifted));
@@ -100,7 +103,7 @@ function classWriter(flags: Flags): (source: string) => string {
   };
 }
 
-/** Asks `RegExp` what a character term matches, since RE2 has its own ideas of `.`, `\s` and Unicode properties. */
+/** Asks `RegExp` which code points a character term matches, since RE2 differs on `.`, `\s` and Unicode properties. */
 function rangesIn({ first, text }: Block, source: string, flags: Flags): string[] {
   const width = flags && first > 0xffff ? 2 : 1;
   return Array.from(text.matchAll(new RegExp(`(?:${source})+`, `g${flags}`)), ({ index, 0: run }) => {

@@ -17,10 +17,10 @@ export class Pattern {
   stepsPerCharacter = Infinity;
   readonly #source: string;
   readonly #flags: Flags = '';
-  /** `undefined` if the pattern is too large to be read. */
+  /** `undefined` if the pattern is too large to parse. */
   readonly #term: Term | undefined;
   #matcher: Matcher | undefined;
-  /** For the texts on which `RegExp` runs out of stack, as it does on some megabytes of base64. */
+  /** The fallback for texts on which `RegExp` overflows its stack, such as some megabytes of base64. */
   #longTextMatcher: Matcher | undefined;
   #hasOverflowed = false;
 
@@ -60,14 +60,14 @@ export class Pattern {
     }
   }
 
-  /** Makes ready for the text that `test` has failed on, if it has. Says whether that is worth another try. */
+  /** If `test` has overflowed the stack, prepares the linear engine. Returns whether the check should be retried. */
   async recover(deadline: number): Promise<boolean> {
     if (!this.#hasOverflowed || !this.#term) return false;
     this.#longTextMatcher ??= await this.#linearMatcher(this.#term, deadline).catch(() => undefined);
     return this.#longTextMatcher !== undefined;
   }
 
-  /** Ajv tells patterns apart by this. */
+  /** Ajv uses this as the pattern's cache key. */
   toString(): string {
     return this.#source;
   }
@@ -80,7 +80,7 @@ export class Pattern {
   #proveRegExp(term: Term): number {
     if (!this.#matcher) return Infinity;
     const steps = backtrackingSteps(term, this.#flags);
-    // V8 compiles on use, once for each width of string. That must not fall into a check that has no time limit.
+    // V8 compiles on first use, once for one-byte and once for two-byte strings. This does both under the time limit.
     if (steps < Infinity) for (const text of ['a', 'a', '\u0100']) this.#matcher.test(text);
     return steps;
   }

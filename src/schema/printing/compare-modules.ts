@@ -3,7 +3,7 @@ import { jsonOrNothing } from '../../support/json/json.js';
 /** A block comment, a line comment, a string in either quotes, a word or number, or any other character. */
 const TOKEN = /\/\*[^]*?(?:\*\/|$)|\/\/.*|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|[\p{ID_Continue}$]+|\S/gu;
 /** Formatters add and remove these. */
-const OPTIONAL = new Set([';', ',', '|', '&', '(']);
+const IGNORED_TOKENS = new Set([';', ',', '|', '&', '(']);
 const ALIASES = Symbol('everything outside the interface');
 
 export interface ModuleDifferences {
@@ -26,7 +26,7 @@ export function compareModules(saved: string, current: string): ModuleDifference
   };
 }
 
-/** The text of each member of the first interface, and of all the rest, in a form that ignores layout. */
+/** The text of each member of the first interface, and of everything else, normalised so that layout is ignored. */
 function partsOf(source: string): Map<string | typeof ALIASES, string> {
   const tokens = tokensOf(source);
   const open = tokens.indexOf('{', tokens.indexOf('interface'));
@@ -44,9 +44,9 @@ function partsOf(source: string): Map<string | typeof ALIASES, string> {
   return parts.set(ALIASES, [...head, ...tokens.slice(start)].join('\n'));
 }
 
-/** A property's name starts with `.` and a string with `"`, however they were quoted. */
+/** Tokens in a normal form: a property name starts with `.` and a string with `"`, however they were quoted. */
 function tokensOf(source: string): string[] {
-  const tokens = (source.match(TOKEN) ?? []).filter((token) => !token.startsWith('//') && !OPTIONAL.has(token));
+  const tokens = (source.match(TOKEN) ?? []).filter((token) => !token.startsWith('//') && !IGNORED_TOKENS.has(token));
   return tokens.flatMap((token, index) => {
     const [next, afterNext] = [tokens[index + 1], tokens[index + 2]];
     if (token.startsWith('/*')) return `/*${token.replace(/[\s*]/g, '')}`;

@@ -9,15 +9,15 @@ export interface PrintOptions {
   /** Descriptions are cut to this length. With 0, comments keep only defaults and constraints. */
   readonly descriptionChars?: number;
   readonly comments?: boolean;
-  /** How many levels of objects and arrays are spelt out. By default 32, which is also the most. */
+  /** How many levels of objects and arrays are printed. The default and the maximum is 32. */
   readonly depth?: number;
   /** How to write an integer. `'integer'` is for reading only: it is not TypeScript. */
   readonly integer?: 'number' | 'number | bigint' | 'integer';
-  /** Types an integer that a number cannot hold as a string of its digits, where the schema leads one to expect it. */
+  /** Also types an integer as a string of digits, where the schema suggests that it may be too large for a number. */
   readonly hasDigits?: boolean;
   /** The schema in which `$ref`s are resolved, when a part of it is printed. */
   readonly root?: unknown;
-  /** Starts the names of the aliases. */
+  /** The prefix of alias names. */
   readonly prefix?: string;
   /** Shared by the types that are printed into one text. */
   readonly names?: TypeNames;
@@ -41,8 +41,8 @@ const TAGS = [
   ...['default', 'format', 'pattern', 'minimum', 'exclusiveMinimum', 'maximum', 'exclusiveMaximum', 'multipleOf'],
   ...['minLength', 'maxLength', 'minItems', 'maxItems', 'uniqueItems', 'examples', 'deprecated'],
 ];
-/** Ever shorter ways to print one type. */
-const BRIEFER: readonly PrintOptions[] = [
+/** Print options from the most to the least detailed. */
+const DETAIL_LEVELS: readonly PrintOptions[] = [
   {},
   ...[120, 40, 0].map((descriptionChars) => ({ descriptionChars })),
   ...[MAX_DEPTH, 3, 2, 1].map((depth) => ({ comments: false, depth })),
@@ -59,7 +59,10 @@ export function typeText(schema: unknown, options: PrintOptions = {}): string {
   return options.layout === 'line' ? inOneLine({ type, aliases }) : [type, ...aliases].join('\n');
 }
 
-/** One line of at most `maxChars`. Descriptions give way first, then constraints, then nested fields, then the end. */
+/**
+ * One line of at most `maxChars`. It drops descriptions first, then constraints, then nested fields, and then
+ * truncates.
+ */
 export function briefType(
   schema: unknown,
   maxChars: number,
@@ -67,9 +70,9 @@ export function briefType(
 ): PrintedType & { text: string; isShortened: boolean } {
   const tree = typeGraph(schema, options.root ?? schema);
   const print = (more: PrintOptions): PrintedType => new Printer({ ...options, ...more, layout: 'line' }).print(tree);
-  // A trial must not use up the shared names.
-  const step = BRIEFER.findIndex((briefer) => inOneLine(print({ ...briefer, names: undefined })).length <= maxChars);
-  const printed = print(BRIEFER.at(step)!);
+  // Trial prints get their own names, so that they do not use up the shared ones.
+  const step = DETAIL_LEVELS.findIndex((level) => inOneLine(print({ ...level, names: undefined })).length <= maxChars);
+  const printed = print(DETAIL_LEVELS.at(step)!);
   const text = truncate(inOneLine(printed), maxChars);
   return { ...(step < 0 ? { type: text, aliases: [] } : printed), text, isShortened: step !== 0 };
 }
@@ -103,7 +106,7 @@ class Printer {
     return { type, aliases };
   }
 
-  /** `indent` is that of the current line, and `undefined` where there are no lines. */
+  /** `indent` is the current line's indentation, or `undefined` for the one-line layout. */
   #type(node: TypeNode, depth: number, indent: string | undefined): Expression {
     return needsAlias(node) ? { text: this.#alias(node, depth) } : this.#shape(node.shape, depth, indent);
   }
@@ -114,7 +117,7 @@ class Printer {
     return name;
   }
 
-  /** An alternative or an item, which has no field to carry its comment. */
+  /** A union member or an array item, with its comment inline. */
   #part(node: TypeNode, depth: number, indent: string | undefined): Expression {
     const before = needsAlias(node) || this.#commented.has(node) ? '' : this.#comment(node, undefined);
     const { text, operator } = this.#type(node, depth, indent);
@@ -185,7 +188,10 @@ class Printer {
     return `{\n${members.map((text) => `${inner}${text};\n`).join('')}${indent}}`;
   }
 
-  /** Also speaks for what the node merely wraps: the target of its `$ref`, or its one alternative to null. */
+  /**
+   * A node's comment, merged with that of a node which it only wraps: its `$ref` target, or its one non-null
+   * alternative.
+   */
   #comment(node: TypeNode, indent: string | undefined): string {
     const { comments = true, descriptionChars = Infinity, integer } = this.#options;
     if (!comments) return '';
@@ -202,7 +208,7 @@ class Printer {
   }
 }
 
-/** A bare keyword is shorter than any name for it. */
+/** A node that is used more than once gets an alias, unless it is a keyword type with no comment. */
 function needsAlias({ uses, shape, schema }: TypeNode): boolean {
   if (uses === 1) return false;
   return shape.kind !== 'keyword' || Object.keys(schema).some((key) => key === 'description' || TAGS.includes(key));

@@ -1,11 +1,11 @@
 import { jsonEscape } from '../../support/json/json.js';
 import { oneLine, printable } from '../../support/text/text.js';
 
-// A server's text as part of TypeScript source, from which it cannot escape.
+// Escapes a server's text for use in TypeScript source.
 
 const IDENTIFIER = /^[A-Za-z_$][\w$]*$/;
 
-/** JSON is also the literal type of its value. What a terminal or an editor would act on is escaped. */
+/** JSON as a literal type, with control and invisible characters escaped. */
 export function literal(json: string): string {
   return json.replace(/[\u007f-\uffff]+/g, (run) => (printable(run) === run ? run : run.replace(/./gs, jsonEscape)));
 }
@@ -30,9 +30,9 @@ export function comment(description: string, tags: readonly string[] = [], inden
   return `/**\n${lines.join('\n')}\n${indent} */`;
 }
 
-/** Gives out names for type aliases, each once. */
+/** Generates unique names for type aliases. */
 export class TypeNames {
-  /** The names that printed types use for something else count as given. */
+  /** Starts with the names that printed types already use. */
   readonly #counts = new Map(['Record', 'Promise', 'Tools'].map((name) => [name, 1]));
 
   next(words: string): string {

@@ -4,7 +4,7 @@ import { printType } from './print-type.js';
 
 const HEADER = '// Printed by `patchbay types`. Print it again when the servers change.';
 
-/** A tool that lists no parameters takes none, though its schema may not trouble to forbid others. */
+/** A tool with empty `properties` is typed as taking no arguments, even if its schema does not forbid others. */
 export function argumentsSchema({ inputSchema }: Pick<Tool, 'inputSchema'>): unknown {
   const isEmpty = inputSchema.properties && Object.keys(inputSchema.properties).length === 0;
   return isEmpty ? { additionalProperties: false, ...inputSchema } : inputSchema;

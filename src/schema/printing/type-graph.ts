@@ -20,9 +20,9 @@ export type TypeShape =
 /** One subschema as a type. References make the nodes a graph, whose cycles all pass through an object or an array. */
 export interface TypeNode {
   shape: TypeShape;
-  /** The source of its comment. */
+  /** The subschema, from which the comment is made. */
   readonly schema: Schema;
-  /** What to name it after, if it is used more than once. */
+  /** The word from which its alias is named, if it gets one. */
   readonly key: string;
   uses: number;
   /** The most alternatives that it has once TypeScript has multiplied out its intersections of unions. */
@@ -63,13 +63,16 @@ class GraphBuilder {
   }
 
   tree(schema: unknown): TypeNode {
-    const top = this.#later(schema, '');
+    const top = this.#enqueue(schema, '');
     for (const node of this.#unread) this.#read(node);
     return top;
   }
 
-  /** Fields and items are read afterwards, so a cycle met while reading is one that TypeScript would refuse. */
-  #later(schema: unknown, key: string): TypeNode {
+  /**
+   * Queues a field's or an item's schema. Only a union's members and `$ref` targets are read at once, so a cycle found
+   * while reading passes through no object or array, and TypeScript would refuse it.
+   */
+  #enqueue(schema: unknown, key: string): TypeNode {
     if (!isRecord(schema)) return nodeOf(schema === false ? NEVER : UNKNOWN);
     let node = this.#nodes.get(schema);
     if (!node) {
@@ -81,9 +84,9 @@ class GraphBuilder {
     return node;
   }
 
-  #now(schema: unknown, key: string): TypeNode {
+  #readNow(schema: unknown, key: string): TypeNode {
     if (this.#reading.size >= MAX_NESTING) return nodeOf(UNKNOWN);
-    const node = this.#later(schema, key);
+    const node = this.#enqueue(schema, key);
     if (this.#reading.has(node)) return nodeOf(UNKNOWN);
     this.#read(node);
     return node;
@@ -104,15 +107,20 @@ class GraphBuilder {
     if (choices) return union(choices.map((value) => nodeOf({ kind: 'literal', value: value ?? null })));
     const { $ref, allOf, anyOf, oneOf } = schema;
     const parts = [
-      ...(typeof $ref === 'string' ? [this.#now(this.#resolver.targetOf(schema), $ref.split('/').at(-1) ?? key)] : []),
-      ...listOf(allOf).map((part) => this.#now(part, key)),
-      ...[anyOf, oneOf].filter(Array.isArray).map((list) => nodeOf(union(list.map((part) => this.#now(part, key))))),
+      ...(typeof $ref === 'string'
+        ? [this.#readNow(this.#resolver.targetOf(schema), $ref.split('/').at(-1) ?? key)]
+        : []),
+      ...listOf(allOf).map((part) => this.#readNow(part, key)),
+      ...[anyOf, oneOf]
+        .filter(Array.isArray)
+        .map((list) => nodeOf(union(list.map((part) => this.#readNow(part, key))))),
     ].filter((part) => !isKeyword(part, 'unknown'));
 
     const types = typesOf(schema);
     const own = union(types.map((type) => nodeOf(this.#shapeOfType(type, schema, key))));
     if (parts.length === 0) return own;
-    // A bare `type` beside alternatives mostly repeats them, and an open object would let a misspelt name through.
+    // A bare `type` beside alternatives usually repeats them. It is left out, since intersecting with an open object
+    // type would let a misspelt name compile.
     const isBare = types.every((type) => type === 'object' || type === 'array' || type === undefined);
     const saysMore = CONTENT_KEYWORDS.some((keyword) => isStated(schema[keyword])) || !isBare;
     return intersection(saysMore ? [nodeOf(own), ...parts] : parts);
@@ -131,22 +139,22 @@ class GraphBuilder {
     const fields = [...new Set([...properties.keys(), ...required])].map((name) => ({
       name,
       isRequired: required.has(name),
-      node: this.#later(properties.get(name), name),
+      node: this.#enqueue(properties.get(name), name),
     }));
     const additional = schema.additionalProperties ?? schema.unevaluatedProperties;
     const others = [...Object.values(recordOf(schema.patternProperties)), ...(additional ? [additional] : [])];
     // An index signature must admit the named fields too.
     if (fields.length > 0) return { kind: 'object', fields, rest: others.length > 0 ? nodeOf(UNKNOWN) : undefined };
     const rest = others.length > 1 ? { anyOf: others } : (others[0] ?? additional);
-    return { kind: 'object', fields, rest: this.#later(rest, key) };
+    return { kind: 'object', fields, rest: this.#enqueue(rest, key) };
   }
 
   #array(schema: Schema, key: string): TypeShape {
     const { minItems, maxItems } = schema;
     const { prefix, rest: others } = itemsOf(schema);
-    const first = prefix.map((item) => this.#later(item, key));
+    const first = prefix.map((item) => this.#enqueue(item, key));
     const isClosed = others === false || (typeof maxItems === 'number' && maxItems <= first.length);
-    const rest = isClosed ? undefined : this.#later(others, key);
+    const rest = isClosed ? undefined : this.#enqueue(others, key);
     return { kind: 'array', first, minItems: typeof minItems === 'number' ? minItems : 0, rest };
   }
 }
