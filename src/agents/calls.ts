@@ -34,10 +34,7 @@ export async function mergeCallOptions(
   };
 }
 
-/**
- * A call's arguments, repaired and with parameter aliases undone. `input` is the model's JSON text, or the object that
- * an SDK parsed from it.
- */
+/** A call's arguments, repaired and with aliases undone. `input` is the model's JSON text or an SDK's parse of it. */
 export function argumentsFrom(input: unknown, adapted: AdaptedSchema, original: Schema): ToolArguments {
   let given = input ?? {};
   try {

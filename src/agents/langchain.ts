@@ -175,10 +175,7 @@ class McpTool extends DynamicStructuredTool {
   }
 }
 
-/**
- * A definition for both OpenAI APIs. LangChain reads a top-level `strict` for the Responses API. Chat Completions has
- * no such field, so `toJSON` leaves it out.
- */
+/** LangChain reads a top-level `strict` for the Responses API. `toJSON` omits it, since Chat Completions has none. */
 function openAIDefinition({ name, description, schema }: DynamicStructuredTool): object {
   const forChat = { type: 'function', function: { name, description, parameters: toJsonSchema(schema) } };
   return Object.defineProperty({ ...forChat, strict: false }, 'toJSON', { value: () => forChat });

@@ -23,10 +23,7 @@ export interface AdapterOptions {
 }
 
 export interface FrameworkOptions extends AdapterOptions {
-  /**
-   * Whose schema rules and limits apply. By default the model's provider if the framework reveals it, or else
-   * Anthropic.
-   */
+  /** Whose rules apply. By default the model's provider if the framework reveals it, or else Anthropic. */
   readonly provider?: ModelProvider;
 }
 

@@ -102,10 +102,7 @@ function labelOf(fields: Record<string, unknown>): string {
   return mimeType ? `${uri} (${mimeType})` : uri;
 }
 
-/**
- * Normalises media. Providers reject a data URL, base64 with line breaks or a mislabelled image, and then every later
- * request whose history contains it.
- */
+/** Providers reject a data URL, wrapped base64 or a mislabelled image, in this request and in every later one. */
 function media(label: string, data: string): MediaPart {
   const bytes = Buffer.from(data.replace(/^data:[^,]*,/, ''), 'base64');
   const start = bytes.toString('latin1', 0, 12);

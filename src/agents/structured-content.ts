@@ -50,10 +50,7 @@ function valueOf(text: string): unknown {
   }
 }
 
-/**
- * Replaces deeply nested parts of a result with JSON text. A framework would overflow its stack on them after the call
- * ran.
- */
+/** Replaces deeply nested parts of a result with JSON text, since a framework would overflow its stack on them. */
 export function withoutDeepParts(result: CallToolResult): CallToolResult {
   if (!isDeeplyNested(result)) return result;
   const asText = (part: unknown): unknown => ({ type: 'text', text: printData(part) });

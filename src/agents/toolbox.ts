@@ -37,15 +37,11 @@ const READER = {
 /** What an adapter needs of a `ServerManager`, a `CodeMode` or a source of your own. */
 interface AgentToolSource {
   getAllTools(): readonly AgentTool[];
-  /**
-   * The manager behind the tools. Long results are stored for it, or for its tenant, so all its adapters can read them.
-   */
+  /** The manager behind the tools. Long results are stored for it or its tenant, so its adapters share them. */
   readonly manager?: ToolProvider;
 }
 
-/**
- * A `ClientManager` offers all of its tools. A `ServerManager` or `CodeMode` offers a few that give access to the rest.
- */
+/** A `ClientManager` offers all its tools. A `ServerManager` or `CodeMode` offers a few that reach the rest. */
 export type ToolSource = ToolProvider | AgentToolSource;
 
 export interface ModelTool {
@@ -64,9 +60,7 @@ export interface ModelTool {
   ): Promise<CallToolResult>;
 }
 
-/**
- * The core of every adapter: it converts a source's tools for one provider, and fits their results to the size limits.
- */
+/** The core of every adapter: it converts a source's tools for a provider, and fits results to the size limits. */
 export class ModelToolbox {
   readonly #source: ToolSource;
   readonly #options: AdapterOptions;

@@ -31,9 +31,7 @@ const OPTION_RULES: Rules<CodeModeOptions> = {
   maxConcurrent: rules.count,
 };
 
-/**
- * Lets a model write one program that calls many tools, instead of making one call in each turn. It needs no closing.
- */
+/** Lets a model write one program that calls many tools, instead of one call in each turn. It needs no closing. */
 export class CodeMode<Provider extends ToolProvider = ClientManager> {
   /** For a system prompt, or a server's `instructions`. */
   readonly instructions: string = 'Find tools with find_tools, then call them from one program with run_code.';

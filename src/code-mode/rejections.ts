@@ -59,9 +59,7 @@ interface SourceEdit {
   readonly text: string;
 }
 
-/**
- * Rewrites each async function as a plain one that calls an async arrow and tracks its promise. Line numbers are kept.
- */
+/** Rewrites each async function as a plain one that calls an async arrow and tracks it. Line numbers are kept. */
 export function withTrackedFunctions(source: string): string {
   const { tokens, scopes } = parse(source, false, false, false);
   // The text inside a template literal may look like any token.
@@ -81,9 +79,7 @@ export function withTrackedFunctions(source: string): string {
     return index;
   };
 
-  /**
-   * The index of the `async` keyword of the function or method whose parameters open at `paren`. Generators give none.
-   */
+  /** The index of the `async` of the function or method whose parameters open at `paren`. Generators give none. */
   const keywordBefore = (paren: number): number | undefined => {
     let name = textAt(paren - 1) === ']' ? partnerOf(paren - 1, '[', -1) : paren - 1;
     if (textAt(name - 1) === '#' || (textAt(name - 1) === 'function' && textAt(name) !== '*')) name--;

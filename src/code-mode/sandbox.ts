@@ -8,9 +8,7 @@ import { PRELUDE } from './prelude.js';
 
 type FinalMessage = Extract<WorkerMessage, { type: 'returned' | 'threw' }>;
 
-/**
- * An error as the prelude reports it. `rejections` is the number of unhandled rejections, if this is the first of them.
- */
+/** An error as the prelude reports it. `rejections` counts the unhandled rejections, if this is the first one. */
 interface ThrownError {
   readonly message: string;
   readonly stack: string;

@@ -42,10 +42,7 @@ interface MediaOfCall {
   blocks: readonly unknown[];
 }
 
-/**
- * Holds the images, audio and files of a program's calls, which the program itself cannot read. They are attached to
- * its result if it returns or logs the value of their call.
- */
+/** Holds the media of a program's calls, and attaches them to its result if it returns or logs their call's value. */
 export class ProgramMedia {
   readonly #calls: MediaOfCall[] = [];
   readonly #maxChars: number;

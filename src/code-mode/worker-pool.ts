@@ -6,9 +6,7 @@ const IDLE_MS = 30_000;
 /** A call in QuickJS uses much more of the thread's stack than of QuickJS's own. */
 const STACK_MB = 32;
 
-/**
- * Starting a thread takes longer than most programs, so a few idle ones are kept. They do not keep the process alive.
- */
+/** Starting a thread takes longer than most programs, so a few idle ones are kept. They let the process exit. */
 const idle = new Map<Worker, NodeJS.Timeout>();
 
 export function takeWorker(): Worker {

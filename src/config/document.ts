@@ -47,10 +47,7 @@ export function formatOf(path: string): 'json' | 'toml' | 'yaml' {
   return extension === '.toml' ? 'toml' : /^\.ya?ml$/.test(extension) ? 'yaml' : 'json';
 }
 
-/**
- * Strips indentation, comment lines and lines with no `=` first, since `parseEnv` adds them to the next variable's
- * name.
- */
+/** Strips indentation, comments and lines with no `=` first, since `parseEnv` adds them to the next name. */
 export function parseDotenv(text: string): Record<string, string> {
   const quotedValueOrNoise = /(=[ \t]*(["'`]).*?\2)|^[ \t]*#[^\n]*|^[^=\n]*$|^[ \t]+/gms;
   return parseEnv(`${text.replace(quotedValueOrNoise, '$1')}\n`) as Record<string, string>;

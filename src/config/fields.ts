@@ -132,10 +132,7 @@ export class EntryFields {
       : this.fail(name, `must be one of ${choices.join(', ')}`);
   }
 
-  /**
-   * Throws if a field asks for a restriction or a login that is not supported, since the server must not run without
-   * it.
-   */
+  /** Throws if a field asks for an unsupported restriction or login, since the server must not run without it. */
   refuse(name: string, problem: string, ...harmless: string[]): void {
     const value = this.raw(name);
     if (!value || (typeof value === 'string' && ['false', ...harmless].includes(value.toLowerCase()))) return;

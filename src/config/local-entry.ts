@@ -35,10 +35,7 @@ export async function localOptions(entry: EntryFields, context: LocalContext): P
   return { command, args: REMOTE_SHELL.test(command) ? args : args?.map(withHome), ...location };
 }
 
-/**
- * Splits `command` into words. opencode allows a list, and Cursor a whole command line. A path with a space is one
- * word.
- */
+/** opencode allows a list as `command`, and Cursor a whole command line. A path with a space is not split. */
 function wordsOf(program: EntryFields, field: string, line: 'whole' | 'split'): string[] {
   const written = program.raw(field);
   if (Array.isArray(written)) return program.list(field) ?? [];

@@ -3,9 +3,7 @@ import { type EntryFields, type ServerOptions, withoutUndefined } from './fields
 
 export const URL_FIELDS = ['httpUrl', 'url', 'serverUrl', 'server_url', 'baseUrl', 'base_url'];
 const OAUTH_TEXTS = ['issuer', 'privateKey', 'algorithm', 'assertion'];
-/**
- * These limit where a client secret may be sent. We discover the endpoints, so only a pinned `issuer` can replace them.
- */
+/** These limit where a client secret may go. We discover the endpoints, so only a pinned `issuer` replaces them. */
 const ENDPOINT_FIELDS = ['authServerMetadataUrl', 'authorizationUrl', 'tokenUrl'];
 
 /** The options of a server that is reached at a URL. */

@@ -86,9 +86,7 @@ export function switchOf(entry: unknown): 'on' | 'off' | undefined {
   return enabled === true || disabled === false ? 'on' : undefined;
 }
 
-/**
- * Converts opencode's tool rules to an entry's filters. They are globs on `<server>_<tool>`, and the last match wins.
- */
+/** Converts opencode's tool rules to filters. They are globs on `<server>_<tool>`, and the last match wins. */
 export function opencodeFilters({ tools, permission }: Root, server: string): Record<string, string[]> {
   const prefix = `${server.replace(/[^\w-]/g, '_')}_`;
   let included: string[] | undefined;

@@ -35,6 +35,14 @@ const CONTINUE_TEMPLATE = /^\{\s*(secrets|inputs)\.([^\s}]+)\s*\}$/;
 const WHOLE_VARIABLE = /^\$(env:)?([A-Za-z_]\w*)$/;
 const VARIABLE = /^(?:env:([^:]+)|([A-Za-z_]\w*))(?::-(.*))?$/s;
 const EDITOR_VARIABLE = /^(command|config|file|workspaceFolder):[^-+=?\d]/;
+const PATH_VARIABLES: Record<string, (workspace: string) => string> = {
+  userHome: () => homedir(),
+  workspaceFolder: (workspace) => workspace,
+  workspaceRoot: (workspace) => workspace,
+  workspaceFolderBasename: (workspace) => basename(workspace),
+  pathSeparator: () => sep,
+  '/': () => sep,
+};
 
 export const ownValue = <Value>(map: Readonly<Record<string, Value>>, name: string): Value | undefined =>
   Object.hasOwn(map, name) ? map[name] : undefined;
@@ -73,8 +81,8 @@ function expandReferences(text: string, scope: VariableScope, fail: FailField): 
 }
 
 function expandBraces(body: string, written: string, scope: VariableScope, fail: FailField): string {
-  const location = placeNamed(body, scope.workspace);
-  if (location !== undefined) return location;
+  const pathVariable = ownValue(PATH_VARIABLES, body);
+  if (pathVariable) return pathVariable(scope.workspace);
   const [, kind, key = ''] = (scope.host === 'continue' && CONTINUE_TEMPLATE.exec(body)) || [];
   if (kind === 'secrets') return ownValue({ ...scope.env, ...scope.secrets }, key) ?? fail(unset(key));
   if (kind === 'inputs' || body.startsWith('input:')) {
@@ -88,21 +96,4 @@ function expandBraces(body: string, written: string, scope: VariableScope, fail:
   if (name === undefined) return written;
   if (fallback !== undefined) return ownValue(scope.env, name) || expandReferences(fallback, scope, fail);
   return (prefixed ? ownValue(scope.env, name) : variable(name, written, scope)) ?? fail(unset(name));
-}
-
-function placeNamed(name: string, workspace: string): string | undefined {
-  switch (name) {
-    case 'userHome':
-      return homedir();
-    case 'workspaceFolder':
-    case 'workspaceRoot':
-      return workspace;
-    case 'workspaceFolderBasename':
-      return basename(workspace);
-    case 'pathSeparator':
-    case '/':
-      return sep;
-    default:
-      return undefined;
-  }
 }

@@ -81,9 +81,7 @@ class WatchedConfig {
   readonly #onProblem: (problem: ConfigProblem) => void;
   /** Each file's inode, size and times from just before it was read. */
   readonly #stamps = new Map<string, string>();
-  /**
-   * The last reading's problems. They are not reported again, since some hosts rewrite their file every few seconds.
-   */
+  /** The last reading's problems. They are not repeated, since some hosts rewrite their file every few seconds. */
   #reported = new Set<string>();
   #lastSeen = '';
   #servers: LoadedConfig['servers'] = {};

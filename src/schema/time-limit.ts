@@ -2,9 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { createContext, Script } from 'node:vm';
 import { ignore } from '../support/async/waiting.js';
 
-/**
- * With the allowance below, this keeps a block of the event loop under 250 ms, even if a step cannot be interrupted.
- */
+/** With the allowance below, this keeps a block of the event loop under 250 ms, with room for one slow step. */
 const TIME_LIMIT_MS = 200;
 /** Once time-limited work has taken this long in one turn of the event loop, further work waits for another turn. */
 const TURN_ALLOWANCE_MS = 10;
@@ -38,10 +36,7 @@ export function withinTimeLimit<T>(work: () => T, extraMs = 0): Promise<T> {
   return attempt(work, TIME_LIMIT_MS + extraMs, FULL_PROCESSOR_SHARE);
 }
 
-/**
- * Like `withinTimeLimit`, but retries after any timeout. It is for one-off work, which may be slow until V8 optimises
- * it.
- */
+/** Like `withinTimeLimit`, but retries after any timeout. For one-off work, which is slow until V8 optimises it. */
 export function withRetries<T>(work: () => T): Promise<T> {
   return attempt(work, TIME_LIMIT_MS, Infinity);
 }

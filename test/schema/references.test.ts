@@ -69,6 +69,22 @@ it.each([
   expect(new SchemaView(schema).property('v').types).toEqual(new Set(['boolean']));
 });
 
+it.each([
+  ['an anchor on the root', { $anchor: 'a' }, { $ref: '#a' }],
+  ['an anchor inside prefixItems', { $defs: { a: { prefixItems: [{ $anchor: 'a', ...right }] } } }, { $ref: '#a' }],
+  [
+    'a definition of the root from under an $id',
+    { $defs: { a: right } },
+    { $id: 'inner', items: { $ref: '#/$defs/a' } },
+  ],
+])('types %s, which Ajv cannot resolve, and validates the rest with a warning', async (_, more, v) => {
+  const schema = taking({ v, n: { type: 'number' } }, more);
+  const { call, warnings } = await checking(schema);
+  expect(await call({ n: 'one' })).toContain('"n" must be number');
+  expect(warnings()).toEqual([expect.stringContaining('is skipped')]);
+  expect(typeText(schema)).not.toContain('unknown');
+});
+
 it('offers a tool whose subschema has an $id but refers to the definitions of the root', async () => {
   const { manager } = await checking(
     taking({ v: { $id: 'inner', items: { $ref: '#/$defs/a' } } }, { $defs: { a: right } }),

@@ -9,9 +9,7 @@ import { type ModelTool, notOffered, ModelToolbox, type ToolSource } from '../to
 
 /** A source's tools in one provider's format. */
 export interface ProviderTools<Definition, Answer> {
-  /**
-   * The current tool definitions. Call it before each request: they change as servers change and as the agent connects.
-   */
+  /** The current definitions. Call it before each request: they change with the servers and as the agent connects. */
   definitions(): Promise<Definition[]>;
   /**
    * Runs the tool calls among a response's items concurrently, and gives their results in order, ready to send back. A

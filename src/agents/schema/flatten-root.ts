@@ -7,10 +7,7 @@ import { branchesOf, merged, propertiesOf, propertyVariants, withNote } from './
 
 const MAX_NOTE_CHARS = 2000;
 
-/**
- * Merges root-level unions and conditions into one object schema, as providers require. It allows at least what the
- * original does.
- */
+/** Merges the root's unions into one object schema, as providers require. It allows at least what the original does. */
 export function flattenRoot(schema: Schema): Schema {
   const { allOf, anyOf, oneOf, if: _, then, else: otherwise, not: __, enum: ___, const: ____, ...plain } = schema;
   let flat = merged([...branchesOf(allOf).map(flattenRoot), plain]);
@@ -24,10 +21,7 @@ export function flattenRoot(schema: Schema): Schema {
 
 const mayBeObject = ({ type = 'object' }: Schema): boolean => [type].flat().includes('object');
 
-/**
- * Adds the branches' properties. One that the schema already describes is kept, since a branch's rule for it is not
- * universal.
- */
+/** Adds the branches' properties. One that the schema itself describes is kept, since it holds for every branch. */
 function withPropertiesOf(schema: Schema, branches: readonly Schema[]): Schema {
   const shared = propertiesOf(schema);
   const added = propertyVariants(branches)
@@ -45,9 +39,7 @@ function eitherOf(variants: readonly Schema[]): Schema {
     : { anyOf: distinct };
 }
 
-/**
- * Requires the properties that every branch requires, and lists the branches' other requirements in the description.
- */
+/** Requires what every branch requires, and lists the branches' other requirements in the description. */
 function withChoice(schema: Schema, branches: readonly Schema[]): Schema {
   const requirements = branches.map((branch) => new Set(requiredOf(branch)));
   const always = new Set(requiredOf(branches[0]!).filter((name) => requirements.every((names) => names.has(name))));

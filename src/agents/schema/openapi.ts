@@ -97,10 +97,7 @@ function ofOneType(schema: Schema, convert: (part: Schema) => Schema): Schema {
   ]);
 }
 
-/**
- * Where a schema allows any value, the model is told to write objects and arrays as JSON text. This parses that text.
- * `schema` is the output of `forGemini`.
- */
+/** Parses the JSON text that a model is told to write where any value is allowed. `schema` comes from `forGemini`. */
 export function withAnyValuesParsed(value: unknown, schema: Schema): unknown {
   if (typeof value === 'string') {
     const isAny = branchesIn(schema).some(({ description }) => description === ANY_VALUE[0]!.description);

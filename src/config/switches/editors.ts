@@ -13,9 +13,7 @@ type Editor = 'Code' | 'Cursor';
 
 const globalDatabase = (editor: Editor): string => appData(editor, 'User', 'globalStorage', 'state.vscdb');
 
-/**
- * The state databases of a folder. Their names cannot be computed from its path, and a recreated folder gets a new one.
- */
+/** A folder's state databases. Their names do not follow from its path, and a recreated folder gets a new one. */
 function workspaceDatabases(editor: Editor, folder: string): string[] {
   const wanted = canonical(folder);
   const isWanted = (storage: string): boolean => {

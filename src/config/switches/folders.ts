@@ -49,9 +49,7 @@ export function valuesFor(table: unknown, folders: readonly string[]): unknown[]
   return folders.map((folder) => rows.filter(({ path }) => path === folder).map(({ value }) => value));
 }
 
-/**
- * The values for the first of the folders that the table has. There are several if it spells that path in several ways.
- */
+/** The values for the first of the folders that the table has: one for each way in which it spells that path. */
 export function nearestValues(table: unknown, folders: readonly string[]): unknown[] {
   return valuesFor(table, folders).find((values) => values.length > 0) ?? [];
 }

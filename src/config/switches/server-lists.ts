@@ -12,10 +12,7 @@ export function denyList(file: string, list: unknown): Switch {
   return offIf(file, (server, config) => items.some((item) => matches(item, server, config)));
 }
 
-/**
- * With `isAddressNeeded`, a name is not enough for a local server if the list has any command, or for a remote server
- * if it has any URL.
- */
+/** With `isAddressNeeded`, a name is not enough if the list has any address of the server's kind (command or URL). */
 export function allowList(file: string, items: unknown, isAddressNeeded = false): Switch {
   if (!Array.isArray(items)) return () => undefined;
   const withKey = (key: string): unknown[] => items.filter((item) => member(item, key) !== undefined);

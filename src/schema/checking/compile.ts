@@ -29,13 +29,13 @@ const AJV_OPTIONS: Options = {
 /** One way to compile a schema. */
 interface CompilePlan {
   readonly dialect: Dialect;
-  /** What is left out, where the schema does not compile as it stands. */
+  /** What is dropped from a schema that does not compile as it is. */
   readonly drops?: 'unusable parts' | 'references too';
 }
 
 /**
- * Compiles a server's schema. Neither this nor the function that it gives holds the event loop for long.
- * `onSkip` hears why a part of the schema, or all of it, is not checked. `extraMs` is for a thread of its own.
+ * Compiles a server's schema. Neither this nor the returned function blocks the event loop for long. `onSkip` is called
+ * with the reason if part or all of the schema cannot be checked. `extraMs` extends the time limit in a worker thread.
  */
 export async function compileSchema(
   definition: Schema,
@@ -48,12 +48,13 @@ export async function compileSchema(
     return compiled ? validatorOf(compiled, extraMs) : () => NO_ERRORS;
   };
   return compileFor().catch(
-    // The schema is too large, or the machine too busy. Each value then gets the part of the schema that it touches.
+    // The schema is too large, or the machine too busy. For each value, only the properties that it has are then
+    // compiled.
     (): Validate => async (value) => (await compileFor({ value: withBigInts(value) }))(value),
   );
 }
 
-/** `undefined` if nothing of the schema compiles. It rejects if time or the stack runs out, which is no fault of the schema. */
+/** Gives `undefined` if no plan compiles. It rejects on a timeout or a stack overflow, as the schema may be valid. */
 async function compileByAnyPlan(
   definition: Schema,
   role: SchemaRole,
@@ -76,7 +77,7 @@ async function compileByAnyPlan(
     const Ajv = await dialect.load();
     const compile = (): CompiledSchema => {
       const patterns = new Map<string, Pattern>();
-      // Each schema gets an Ajv of its own: a shared one keeps all that it has compiled, and lets `$id`s collide.
+      // Each schema gets its own Ajv: a shared one retains everything that it has compiled, and lets `$id`s collide.
       const ajv = new Ajv(optionsFor(dialect, patterns, PatternClass));
       const exact = copyOf(rest, dialect) as Schema;
       if (sample) narrowTo(exact, dialect, sample.value);
@@ -99,7 +100,7 @@ async function compileByAnyPlan(
       if (drops) onSkip(errors[0]);
       return compiled;
     } catch (error) {
-      // A cycle of references exhausts the stack too, but it has been dropped by then.
+      // A cycle of references also overflows the stack, but a plan that drops parts has removed any such cycle.
       if (error instanceof TimeLimitError || (drops && error instanceof RangeError)) throw error;
       errors.push(error);
     }
@@ -129,8 +130,8 @@ function optionsFor(
 }
 
 /**
- * A copy without the siblings of a `$ref` that Ajv heeds despite `ignoreKeywordsWithRef`. The others stay, since pointers
- * may lead into them.
+ * A deep copy without the siblings of a `$ref` that Ajv applies despite `ignoreKeywordsWithRef`. Other siblings stay,
+ * since pointers may lead into them.
  */
 function copyOf(value: unknown, dialect: Dialect, isRoot = true): unknown {
   if (Array.isArray(value)) return value.map((item) => copyOf(item, dialect, false));

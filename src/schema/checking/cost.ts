@@ -7,14 +7,14 @@ import { CHILD_APPLICATORS, IN_PLACE_APPLICATORS, type Schema, subschemasAt } fr
 
 /** The work that a check may do with no time limit. A step takes a few nanoseconds, and some tens at worst. */
 const MAX_UNTIMED_STEPS = 1_000_000;
-/** The size of any value, apart from its text, where one character has size 1. */
+/** The fixed size of any value. Each character of a string adds 1. */
 const VALUE_SIZE = 64;
 const MAX_DEPTH = 16;
 const UNIQUE_ITEMS_WEIGHT = 10;
 /** A step of a regular expression is this much cheaper than one of a schema. */
 const PATTERN_STEPS_PER_WEIGHT = 4;
 
-/** Several times what an ordinary schema takes for each number or text of a value, and for each character. */
+/** Several times the cost of checking each primitive and each character of a value against an ordinary schema. */
 const MS_PER_LEAF = 0.005;
 const MS_PER_CHARACTER = 0.0002;
 const MAX_EXTRA_MS = 5000;
@@ -30,17 +30,17 @@ const LITERALS = ['enum', 'const', 'dependentRequired', 'dependencies'];
 const PLAIN_POINTER = /^#(\/[^%#]*)?$/;
 
 /**
- * Tells the checks that are sure to be quick from those that need a time limit.
+ * Decides whether a check is sure to be quick, or needs a time limit.
  *
- * A check takes at most the size of the value times the weight of the schema: the work that can fall on any one part of
- * the value, with references followed. A recursive schema weighs more on a deeper value, so there is a weight for each depth.
+ * A check takes at most the size of the value times the weight of the schema, which is the most work for any one part
+ * of the value, with references followed. A recursive schema weighs more on a deeper value, so each depth has a weight.
  */
 export class CostModel {
   readonly #resolver: RefResolver;
   readonly #patterns: ReadonlyMap<string, Pattern>;
   /** An `$id` inside a schema changes what the pointers below it mean. */
   readonly #hasInnerIds: boolean;
-  /** By depth. */
+  /** The schema's weight for each depth of value. */
   readonly #weights: number[];
   /** What `isQuick` has seen of its value so far. */
   #size = 0;
@@ -112,7 +112,7 @@ export class CostModel {
   #ownWeight(schema: Schema): number {
     const sources = Object.keys(schema.patternProperties ?? {});
     if (typeof schema.pattern === 'string') sources.push(schema.pattern);
-    // Ajv has compiled no pattern where it can have no effect.
+    // Ajv does not compile a pattern that can have no effect, so it may be missing here.
     const patternSteps = sum(sources.map((source) => this.#patterns.get(source)?.stepsPerCharacter ?? 0));
     return (
       1 +
@@ -124,7 +124,7 @@ export class CostModel {
   }
 }
 
-/** The time that a check is given for the size of its value, so that a large value is not taken for a slow schema. */
+/** Extra time in proportion to a value's size, so that a large value is not mistaken for a slow schema. */
 export function extraTimeFor(value: unknown): number {
   let extraMs = 0;
   mapLeaves(value, (leaf) => {

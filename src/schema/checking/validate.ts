@@ -10,12 +10,12 @@ import type { Schema } from '../subschemas.js';
 import { withinTimeLimit, withRetries } from '../time-limit.js';
 
 export type ValidationErrors = readonly ErrorObject[];
-/** It fails if it cannot finish, as at the time limit. */
+/** Throws or rejects if the check cannot finish, for example at the time limit. */
 export type Validate = (value: unknown) => ValidationErrors | Promise<ValidationErrors>;
 
-/** The patterns that are left after this long stay under the time limit. */
+/** After this long, the remaining patterns get no engine analysis and always run under the time limit. */
 const MAX_ENGINE_CHOICE_MS = 5000;
-/** How often one check starts again because a pattern needed another engine for a long text. */
+/** How many times one check may restart because a pattern needed the linear engine for a long text. */
 const MAX_RECOVERIES = 4;
 export const NO_ERRORS: ValidationErrors = [];
 
@@ -39,12 +39,12 @@ export async function validatorOf(
   }
   const cost = await withRetries(() => new CostModel(schema, resolver, patterns, dialect.idKeyword));
 
-  /** The value is the one item of a list, so that even a bare integer has a parent that knows its digits. */
+  /** The value is wrapped in a list, so that even a bare integer has a parent from which to read its exact value. */
   const errorsOf = (parentData: unknown[], allowed?: Omissions): ValidationErrors => {
     defaults?.allow(allowed);
     if (validate(parentData[0], { parentData, parentDataProperty: 0 } as never)) return NO_ERRORS;
     const errors = validate.errors ?? NO_ERRORS;
-    // Errors can refer to the value, which must not outlive its call.
+    // Errors can refer to the value, which would otherwise stay in memory after its call.
     validate.errors = null;
     return errors;
   };

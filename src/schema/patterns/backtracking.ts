@@ -9,10 +9,7 @@ const MAX_EXPLORED_STEPS = 100_000;
 const MAX_STATES = 20_000;
 /** A longer repeat is treated as unbounded, which can only add paths. */
 const MAX_COPIES = 16;
-/**
- * All of ASCII, and one non-ASCII character of each kind that `.` and `\s` distinguish: a space, a line separator and a
- * letter.
- */
+/** ASCII, and one other character of each kind that `.` and `\s` distinguish: a space, a line separator, a letter. */
 const ALPHABET = [...Array.from({ length: 128 }, (_, code) => String.fromCharCode(code)), '\u00a0', '\u2028', '\u0100'];
 
 /** A state of the pattern's NFA. One with no `character` consumes no input. */

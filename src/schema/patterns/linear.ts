@@ -4,9 +4,7 @@ import { type Flags, mayMatchNonAscii, namesNonAscii, type Term } from './syntax
 
 /** The worst cost of one re2js instruction, in `RegExp` steps. */
 const STEPS_PER_INSTRUCTION = 100;
-/**
- * Without the `u` flag each surrogate is a character. RE2 would pair them, so they are mapped to unused code points.
- */
+/** Without the `u` flag each surrogate is a character. RE2 would pair them, so they are moved to a free plane. */
 const SURROGATE_SHIFT = 0x10000;
 const SURROGATES = /[\ud800-\udfff]/g;
 const NOTHING = '[^\\x{0}-\\x{10ffff}]';

@@ -59,10 +59,7 @@ export function typeText(schema: unknown, options: PrintOptions = {}): string {
   return options.layout === 'line' ? inOneLine({ type, aliases }) : [type, ...aliases].join('\n');
 }
 
-/**
- * One line of at most `maxChars`. It drops descriptions first, then constraints, then nested fields, and then
- * truncates.
- */
+/** One line of at most `maxChars`. It drops descriptions, then constraints, then nested fields, then truncates. */
 export function briefType(
   schema: unknown,
   maxChars: number,
@@ -188,10 +185,7 @@ class Printer {
     return `{\n${members.map((text) => `${inner}${text};\n`).join('')}${indent}}`;
   }
 
-  /**
-   * A node's comment, merged with that of a node which it only wraps: its `$ref` target, or its one non-null
-   * alternative.
-   */
+  /** Includes the comment of a node that this one only wraps: its `$ref` target, or its one non-null alternative. */
   #comment(node: TypeNode, indent: string | undefined): string {
     const { comments = true, descriptionChars = Infinity, integer } = this.#options;
     if (!comments) return '';
