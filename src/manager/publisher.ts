@@ -11,7 +11,7 @@ import { NameOrder } from '../registry/name-order.js';
 import { NameTable } from '../registry/names.js';
 import { Registry } from '../registry/registry.js';
 import { copyJson, isRecord } from '../support/json/json.js';
-import { spellPrompt, spellTool } from '../support/text/spelling.js';
+import { spellPrompt, spellTool } from '../registry/spelling.js';
 import { quoted } from '../support/text/text.js';
 import { isVisibleTo } from '../support/mcp/visibility.js';
 import { ignore } from '../support/async/waiting.js';

@@ -6,7 +6,7 @@ import type { RegisteredTool } from '../contracts/events.js';
 import type { ReadScope, ResolveScope, ToolScope } from '../contracts/tool-provider.js';
 import { untilAborted } from '../support/async/waiting.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
-import { spellTool } from '../support/text/spelling.js';
+import { spellTool } from '../registry/spelling.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
 import { isVisibleTo } from '../support/mcp/visibility.js';

@@ -1,5 +1,5 @@
 import type { Naming, NamingFunction } from '../contracts/naming.js';
-import type { Spelling } from '../support/text/spelling.js';
+import type { Spelling } from './spelling.js';
 import { digestOf, NameClaims, type StoredClaims } from './name-claims.js';
 
 export const firstWins: NamingFunction = ({ server, name, taken }) => (taken ? `${server}__${name}` : name);

@@ -126,3 +126,16 @@ describe('negotiation over HTTP', () => {
     expect(errors.map((error) => traits.endsNegotiation(error, true))).toEqual([true, true, false]);
   });
 });
+
+test('an authorizer is told the address that answered, also on a reused socket', async () => {
+  const { url } = await startMcpServer();
+  const addresses = [];
+  const authorize = async (_request, send) => {
+    const response = await send({});
+    addresses.push(response.remoteAddress);
+    return response;
+  };
+  const { ask } = await startTransport(new HttpTransportPlugin(), { url }, { auth: { authorizer: () => authorize } });
+  for (const id of [1, 2]) await ask(requestOf(id, 'initialize'));
+  expect(addresses).toEqual(['127.0.0.1', '127.0.0.1']);
+});

@@ -1,4 +1,4 @@
-import { hashOf } from '../json/json.js';
+import { hashOf } from '../support/json/json.js';
 
 /** What OpenAI, Anthropic, Gemini and Bedrock Converse all accept. */
 const SAFE_NAME = /^[a-zA-Z][a-zA-Z0-9_-]{0,63}$/;
