@@ -26,7 +26,7 @@ export class Router {
   readonly #waiter: ListWaiter;
   readonly #pipeline: Pipeline;
   readonly #calls: ToolCalls;
-  readonly #made = new WeakMap<ServerEntry, { target: RoutedServer; client: ServerClient }>();
+  readonly #handles = new WeakMap<ServerEntry, { target: RoutedServer; client: ServerClient }>();
 
   constructor(
     @inject(ServerTable) servers: ServerTable,
@@ -42,15 +42,14 @@ export class Router {
     this.#calls = calls;
   }
 
-  /** A name is the exposed one, unless `server` says whose tool is meant. It is a promise only if a list is awaited. */
+  /** A name is an exposed one, or with `server` an original one. The result is a promise only if a list is awaited. */
   route(request: Request, name: string | ToolReference, server: string | undefined): ToolRoute | Promise<ToolRoute> {
     if (isReference(name)) {
-      if (server === undefined || server === name.server)
-        return this.route(request, name.originalName, String(name.server));
-      throw new PatchbayError(
-        'INVALID_ARGUMENTS',
-        `The tool belongs to ${quoted(name.server)}, so leave out "server".`,
-      );
+      if (server !== undefined && server !== name.server) {
+        const message = `The tool belongs to ${quoted(name.server)}, so leave out "server".`;
+        throw new PatchbayError('INVALID_ARGUMENTS', message);
+      }
+      return { target: this.target(name.server), originalName: name.originalName };
     }
     if (server !== undefined) return { target: this.target(server), originalName: name };
     const known = this.#publisher.tools.route(name);
@@ -66,13 +65,13 @@ export class Router {
   }
 
   target(server: string): RoutedServer {
-    return this.#for(this.#servers.get(server)).target;
+    return this.#handlesOf(this.#servers.get(server)).target;
   }
 
   clientOf(entry: ServerEntry): ServerClient;
   clientOf(entry: ServerEntry | undefined): ServerClient | undefined;
   clientOf(entry: ServerEntry | undefined): ServerClient | undefined {
-    return entry && this.#for(entry).client;
+    return entry && this.#handlesOf(entry).client;
   }
 
   clientOffering(kind: 'tools' | 'prompts', exposedName: string): ServerClient | undefined {
@@ -80,9 +79,9 @@ export class Router {
     return this.clientOf(found && this.#servers.find(found.server));
   }
 
-  #for(entry: ServerEntry): { target: RoutedServer; client: ServerClient } {
-    let made = this.#made.get(entry);
-    if (!made) {
+  #handlesOf(entry: ServerEntry): { target: RoutedServer; client: ServerClient } {
+    let handles = this.#handles.get(entry);
+    if (!handles) {
       const { name, connection, removed } = entry;
       const target: RoutedServer = {
         connection,
@@ -90,8 +89,8 @@ export class Router {
         registered: (tool) => this.#publisher.tools.entryFor(name, tool),
         onResult: (result) => this.links.note(entry, result),
       };
-      this.#made.set(entry, (made = { target, client: new ServerClient(target, this.#pipeline, this.#calls) }));
+      this.#handles.set(entry, (handles = { target, client: new ServerClient(target, this.#pipeline, this.#calls) }));
     }
-    return made;
+    return handles;
   }
 }

@@ -11,3 +11,12 @@ it.each([
   expect(await inTerminal(`${listing}; ${call}`).exited).toBe(0);
   expect([used.calls(), spawns.pids().length]).toEqual([[{}], 1]);
 });
+
+it('so does `prompt`', async () => {
+  const spawns = spawnLog();
+  const { inTerminal } = user({ unused: shop(spawns.env), used: cleaner().config });
+  const { exited, screen } = inTerminal('patchbay tools; patchbay prompt plan dry_run=x | cat; echo "code $?"');
+  await exited;
+  expect(screen()).not.toMatch(/No server offers/);
+  expect(spawns.pids()).toHaveLength(1);
+});

@@ -36,6 +36,7 @@ describe.each(PAIRS)('a cache of a client that declares %s, and a client that de
     const manager = await open(CLIENTS[second]);
     expect(textOf(await manager.executeTool('tb'))).toBe('b:tb');
     expect((await manager.resolveTool('ta')).server).toBe('a');
+    expect((await manager.resolvePrompt('pa')).server).toBe('a');
     expect(starts()).toEqual([0, 1]);
   });
 
