@@ -31,7 +31,6 @@ export class Registry<Definition extends { name: string }> {
   readonly copyOf: ReturnType<typeof copier>;
   readonly nameTable: NameTable;
   readonly #sections = new Map<string, ServerSection<Definition>>();
-  readonly #routes = new Map<string, Registered<Definition>>();
   readonly #unpublished = new WeakMap<Definition, Registered<Definition>>();
   #all: readonly Registered<Definition>[] | undefined;
   #remappings: Remappings | undefined;
@@ -68,7 +67,8 @@ export class Registry<Definition extends { name: string }> {
   }
 
   route(exposedName: string): Registered<Definition> | undefined {
-    return this.#routes.get(exposedName);
+    const owner = this.nameTable.ownerOf(exposedName);
+    return owner && this.#sections.get(owner.server)?.entries.get(owner.originalName);
   }
 
   /** A definition's entry. One that is not published has `name`, or else the name that it would get now. */
@@ -114,8 +114,6 @@ export class Registry<Definition extends { name: string }> {
     this.#sections.set(server, { definitions, entries });
 
     const change = changeBetween(server, before.entries, entries);
-    for (const { name } of change?.removed ?? []) this.#routes.delete(name);
-    entries.forEach((entry) => this.#routes.set(entry.name, entry));
     if (change) this.#all = this.#remappings = undefined;
     return { change, displaced: contested.flatMap((original) => entries.get(original) ?? []) };
   }
