@@ -121,7 +121,7 @@ export class TaskFollower {
       this.#notifiedState = inWantedForm(task, this.request.caller?.wantsBigIntegers);
       this.#wake();
     };
-    const stopListening = attempt.session?.listenToTask?.(this.id);
+    const stopListening = attempt.session?.subscriptions?.listenToTask(this.id);
     this.#leaveAttempt = (hasEnded) => {
       stopListening?.();
       pending?.closeTask(this.id, { hasEnded });

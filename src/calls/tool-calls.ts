@@ -207,7 +207,7 @@ export class ToolCalls {
     for (let round = 1, refusal: unknown, refusedHeaders: unknown; ; round++) {
       const tool =
         connection.catalogue.list('tools').items.get(name) ??
-        definitionOf(connection, name, await connection.ownLists('tools', name));
+        definitionOf(connection, name, await connection.callerLists.get('tools', name));
       // If the new definition gives the same headers, the refusal was the tool's own error, so the tool has run.
       if (refusal && isDeepStrictEqual(paramHeaders(tool, call.args), refusedHeaders)) throw refusal;
       route.assertCallable?.(tool);

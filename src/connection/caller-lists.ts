@@ -1,43 +1,67 @@
 import type { ListKind } from '../contracts/protocol.js';
+import { Request } from '../protocol/request.js';
 import { KeyedQueue } from '../support/async/keyed-queue.js';
-import { settledWithin } from '../support/async/waiting.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
+import { isRecord } from '../support/json/json.js';
 import type { Catalogue } from './catalogue.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
+import { type Definitions, EMPTY_LIST, type List, type ListName, NAMES_OF_KIND } from './definitions.js';
 import type { Lifecycle } from './lifecycle.js';
-import type { Lists } from './private-lists.js';
+import type { Lists, Privacy } from './private-lists.js';
 import type { ServerContext } from './server-context.js';
 
-/** How long a listing waits for the lists of what is most likely the same user's new token. */
+/** How long a caller waits for the lists of what is most likely the same user's renewed token. */
 const RENEWAL_WAIT_MS = 2000;
 
-interface Source {
+interface ListedConnection {
   readonly server: ServerContext;
   readonly catalogue: Catalogue;
   readonly lifecycle: Lifecycle;
   use<T>(repeat: 'freely', work: (attempt: ConnectionAttempt) => Promise<T>): Promise<T>;
 }
 
-/** Gets a caller the lists of its own credentials: from the catalogue, or else from the server. */
+/** A server's lists as each caller may see them. They differ only if the config's `headers` come from a function. */
 export class CallerLists {
-  readonly #connection: Source;
+  readonly #connection: ListedConnection;
   readonly #listings = new KeyedQueue();
 
-  constructor(connection: Source) {
+  constructor(connection: ListedConnection) {
     this.#connection = connection;
   }
 
-  /** If they cannot be listed, the caller's last lists stand, and only the search for an item `id` rejects. */
+  privacyOf(kind: ListKind): Privacy | undefined {
+    const privacies = NAMES_OF_KIND[kind].map((name) => this.#connection.catalogue.privateLists(name).privacy);
+    return privacies.includes('stated') ? 'stated' : privacies.find(Boolean);
+  }
+
+  /** Whether the catalogue leaves this kind empty, because each caller has lists of its own. */
+  isWithheld(kind: ListKind): boolean {
+    return NAMES_OF_KIND[kind].some((name) => this.#connection.catalogue.privateLists(name).isWithheld);
+  }
+
+  /** The lists that these credentials got last, however old. A private list that they never got is empty. */
+  lastOf(credentials: string | undefined): Lists {
+    const { catalogue } = this.#connection;
+    return {
+      list: (name) => {
+        const lists = catalogue.privateLists(name);
+        return lists.privacy ? (lists.lastOf(credentials) ?? EMPTY_LIST) : catalogue.list(name);
+      },
+    };
+  }
+
+  /** The present caller's lists. If they cannot be fetched, it rejects when given an item's `id`, or else gives the last. */
   async get(kind: ListKind, id?: string): Promise<Lists> {
     const { catalogue, lifecycle, server } = this.#connection;
     const { credentials } = catalogue;
-    const privacy = catalogue.privacyOf(kind);
+    const privacy = this.privacyOf(kind);
     if (!privacy || !credentials) return catalogue;
     let own: string | undefined;
     try {
       own = await credentials.current();
-      if (catalogue.hasListsOf(own, kind, id)) return catalogue.lastListsOf(own);
+      if (this.#isCurrent(own, kind, id)) return this.lastOf(own);
       if (privacy === 'stated' || (await credentials.isPerCaller())) return await this.#list(own, kind);
-      // Most likely it is one user with a new token, whose lists should neither start the server nor fail with it.
+      // Most likely one user has a new token. That should neither start the server nor fail with it.
       let lists: Lists = catalogue;
       const listing = lifecycle.ready && this.#list(own, kind).then((listed) => (lists = listed));
       if (listing) await settledWithin(listing, RENEWAL_WAIT_MS);
@@ -45,17 +69,44 @@ export class CallerLists {
     } catch (error) {
       const failure = server.expose(error, 'SERVER_ERROR');
       if (id !== undefined) throw failure;
-      return { ...catalogue.lastListsOf(own), ...(catalogue.isWithheld(kind) && { failure }) };
+      return { ...this.lastOf(own), ...(this.isWithheld(kind) && { failure }) };
     }
+  }
+
+  /** A list that has the item `id` counts as current even after its lifetime. */
+  #isCurrent(credentials: string, kind: ListKind, id?: string): boolean {
+    const { catalogue } = this.#connection;
+    return NAMES_OF_KIND[kind].every((name) => {
+      const lists = catalogue.privateLists(name);
+      const kept = lists.currentOf(credentials);
+      return !lists.privacy || (kept && ((id !== undefined && kept.list.items.has(id)) || !catalogue.hasExpired(kept)));
+    });
   }
 
   /** Callers with the same credentials share one listing. */
   #list(credentials: string, kind: ListKind): Promise<Lists> {
-    const { catalogue } = this.#connection;
     const list = async (attempt: ConnectionAttempt): Promise<Lists> =>
-      catalogue.hasListsOf(credentials, kind)
-        ? catalogue.lastListsOf(credentials)
-        : catalogue.listForCaller(attempt, kind);
+      this.#isCurrent(credentials, kind) ? this.lastOf(credentials) : this.#fetch(attempt, kind);
     return this.#listings.run(`${kind} ${credentials}`, () => this.#connection.use('freely', list));
+  }
+
+  /** Gives only what the server answered to the present caller's credentials. */
+  async #fetch(attempt: ConnectionAttempt, kind: ListKind): Promise<Lists> {
+    const { catalogue } = this.#connection;
+    const fetch = async (name: ListName) => [name, (await catalogue.fetch(attempt, name)).list] as const;
+    const fetched = new Map(await Promise.all(NAMES_OF_KIND[kind].map(fetch)));
+    if (await this.#hasPersonalInstructions(attempt)) catalogue.withholdInstructions();
+    return {
+      list: <Name extends ListName>(name: Name) => (fetched.get(name) ?? EMPTY_LIST) as List<Definitions[Name]>,
+    };
+  }
+
+  /** All callers see the `instructions` of the one who connected, until another caller gets different ones. */
+  async #hasPersonalInstructions(attempt: ConnectionAttempt): Promise<boolean | undefined> {
+    const { serverInfo, credentials } = this.#connection.catalogue;
+    if (!serverInfo?.instructions || !(await credentials?.isPerCaller())) return false;
+    const own = attempt.isStateless && (await attempt.request(new Request('server/discover')).catch(ignore));
+    const differs = isRecord(own) && own.instructions !== attempt.serverInfo.instructions;
+    return differs || attempt.session?.wire?.transport.hasPersonalInstructions;
   }
 }

@@ -39,8 +39,8 @@ const FORMAT: RecordFormat<StoredCatalogue> = {
   },
 };
 
-/** They do not affect what a server lists. */
-const INCIDENTAL = new Set([
+/** Config fields that do not affect what a server lists. */
+const FIELDS_OUTSIDE_KEY = new Set([
   'description',
   'disabled',
   'lazy',
@@ -52,7 +52,7 @@ const INCIDENTAL = new Set([
   'maxConcurrent',
   'logLevel',
 ]);
-/** A client with extensions also stores its catalogue under this key, since nobody else can guess its own. */
+/** A client with extensions also stores its catalogue under this key, since other clients cannot derive its own key. */
 const ANY_CLIENT_WITH_EXTENSIONS = { capabilities: 'any', extensions: 'any' };
 /** Where any client's catalogue is found: each choice of elicitation, sampling and roots, and the key above. */
 const OTHER_CLIENTS = [
@@ -61,7 +61,7 @@ const OTHER_CLIENTS = [
 ];
 const PLACEHOLDER = /⟦secret \w+⟧/g;
 
-/** One server's catalogue in the store. A store that fails costs a warning and a start, never a call. */
+/** One server's catalogue in the store. If the store fails, a warning is logged and the server is asked instead. */
 export class CatalogueCache {
   readonly #server: ServerContext;
   readonly #records: Records<StoredCatalogue>;
@@ -72,7 +72,7 @@ export class CatalogueCache {
   #unwritten: (() => StoredCatalogue) | undefined;
   /** The latest save, if the store refused it. */
   #refused: (() => StoredCatalogue) | undefined;
-  /** What was last written, until the store has reported it: reading it all back would be wasted work. */
+  /** The text last written, so that the store's report of that write causes no reload. */
   #echo: string | undefined;
 
   constructor(server: ServerContext) {
@@ -154,7 +154,7 @@ export class CatalogueCache {
     return echo === undefined || echo !== (await this.#server.store.get(key).catch(ignore));
   }
 
-  /** In a turn of its own, since publishing a long list and writing it each take a while. */
+  /** Writes in a later turn of the event loop, since publishing a long list and writing it are both slow. */
   #queue(snapshot: () => StoredCatalogue): void {
     if (!this.#unwritten) this.#writing = this.#writing.then(nextFreeTurn).then(() => this.#write());
     this.#unwritten = snapshot;
@@ -182,7 +182,7 @@ export class CatalogueCache {
     }
   }
 
-  /** A name or URI may contain a config value, which is put back on loading. Only the whole config tells which. */
+  /** Stands for a config value in a stored name or URI. It hashes the whole config, so that the value is harder to guess. */
   #placeholderOf(secret: string): string {
     const placeholder =
       this.#placeholders.get(secret) ?? `⟦secret ${hashOf([essentialsOf(this.#server), secret]).slice(0, 12)}⟧`;
@@ -206,10 +206,10 @@ function storable(catalogue: StoredCatalogue): StoredCatalogue {
 }
 
 function essentialsOf({ settings: { config } }: ServerContext): Record<string, unknown> {
-  return Object.fromEntries(Object.entries(config).filter(([field]) => !INCIDENTAL.has(field)));
+  return Object.fromEntries(Object.entries(config).filter(([field]) => !FIELDS_OUTSIDE_KEY.has(field)));
 }
 
-/** Servers offer some tools only to clients that can answer their questions, or that have an extension. */
+/** Servers offer some tools only to clients that declare elicitation, sampling, roots or an extension. */
 function clientOf({ features }: ServerContext): { capabilities: boolean[]; extensions: object | undefined } {
   const { elicitation, sampling, roots, extensions } = capabilitiesOf(features);
   return { capabilities: [elicitation, sampling, roots].map(Boolean), extensions };

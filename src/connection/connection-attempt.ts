@@ -6,7 +6,7 @@ import { Bag } from '../support/async/bag.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
 import type { ServerContext } from './server-context.js';
 
-/** How long a close waits for the server to take the cancellation of a task. */
+/** How long a close waits for the requests of `requestBeforeClose`. */
 const LAST_REQUESTS_MS = 1000;
 
 /** One session with a server, from its opening to its end, with a deadline on each request. It is never reused. */
@@ -75,13 +75,13 @@ export class ConnectionAttempt {
     return answered;
   }
 
-  /** Closes once the requests under way have settled: each may yet be answered, or prove to be undelivered. */
+  /** Closes once the open requests have settled, since each may yet be answered or fail as not delivered. */
   async retire(reason: PatchbayError): Promise<void> {
     if (this.#requests.size > 0) await new Promise<void>((resolve) => (this.#onDrained = resolve));
     await this.close(reason);
   }
 
-  /** Fails the requests under way with `reason`, and resolves when nothing of the session is left. */
+  /** Fails the open requests with `reason`, and resolves when the session has closed. */
   close(reason: PatchbayError): Promise<void> {
     if (!this.#closing) {
       let onClosed: (closed: Promise<void>) => void = ignore;
@@ -94,7 +94,7 @@ export class ConnectionAttempt {
   async #close(reason: PatchbayError): Promise<void> {
     if (this.#lastRequests.size > 0) await settledWithin(Promise.all(this.#lastRequests), LAST_REQUESTS_MS);
     for (const request of this.#requests.items) request.cancel(reason);
-    // Later than the cancellations, so that a transport which stops at the signal has already sent them.
+    // After the cancellations, so that a transport which stops at the signal has already sent them.
     this.#ending.abort(reason);
     await this.#opening?.then((session) => session.close(), ignore);
   }

@@ -22,11 +22,12 @@ import { deliverLog } from './server-logs.js';
 
 /** A slow or absent store delays a start or a close by no more than this. */
 const STORE_WAIT_MS = 2000;
-const FRESHEN_WAIT_MS = 2000;
-const RESTORE_WAIT_MS = 1000;
-const MAX_UNDELIVERED = 3;
+/** How long a look-up waits for a pending re-list. */
+const RELIST_WAIT_MS = 2000;
+const RESUBSCRIBE_WAIT_MS = 1000;
+const MAX_DELIVERY_TRIES = 3;
 
-/** Whether work whose outcome is unknown may be done again. */
+/** When a request may be sent again after a lost connection. `freely` also allows it once if its outcome is unknown. */
 export type Repeat = 'if-undelivered' | 'freely';
 
 /** One server for as long as it is registered: it connects on demand, keeps its catalogue, and stops when idle. */
@@ -37,6 +38,7 @@ export class Connection {
   readonly server: ServerContext;
   readonly lifecycle: Lifecycle;
   readonly catalogue: Catalogue;
+  readonly callerLists = new CallerLists(this);
   readonly watches: ResourceWatches;
   /** Whether the lists were cached by a client with other capabilities. They route a call, but a listing asks the server. */
   hasProvisionalLists = false;
@@ -45,7 +47,6 @@ export class Connection {
   readonly #connector: Connector;
   readonly #cache: CatalogueCache | undefined;
   readonly #closing = new AbortController();
-  readonly #callerLists = new CallerLists(this);
   readonly #tasks = new Set<Request>();
   #cacheRead: Promise<void> | undefined;
   #negotiatedEra: string | undefined;
@@ -83,7 +84,7 @@ export class Connection {
     return this.catalogue.serverInfo !== undefined;
   }
 
-  /** Whether a request is under way or a resource is watched. */
+  /** Whether a request is open or a resource is watched. */
   get isInUse(): boolean {
     return this.#idle.isInUse;
   }
@@ -136,27 +137,22 @@ export class Connection {
     }
   }
 
-  /** The caller's lists, once this one is known and up to date, or known to have the item `id`. */
+  /** Resolves to the caller's lists once `list` is up to date, or as soon as it has the item `id`. */
   async awaitItem(list: ListName, id?: string): Promise<Lists> {
     const { kind } = LISTS[list];
     await this.ensureListed();
     if (id !== undefined && this.has(list, id)) return this.catalogue;
     const freshening = this.freshening(kind);
-    if (freshening) await settledWithin(freshening, FRESHEN_WAIT_MS);
-    return this.ownLists(kind, id);
+    if (freshening) await settledWithin(freshening, RELIST_WAIT_MS);
+    return this.callerLists.get(kind, id);
   }
 
-  /** The work that will bring a list up to date, if it is not. It never rejects. */
+  /** The re-list that brings an outdated kind up to date, started here if need be. It never rejects. */
   freshening(kind: ListKind): Promise<unknown> | undefined {
-    // Each caller then has lists of its own, which `ownLists` renews.
-    if (this.catalogue.isWithheld(kind)) return undefined;
+    // Each caller then has lists of its own, which `callerLists` renews.
+    if (this.callerLists.isWithheld(kind)) return undefined;
     const pending = this.catalogue.pending(kind);
     return pending ?? (this.catalogue.isStale(kind) ? this.relist([kind]).catch(ignore) : undefined);
-  }
-
-  /** One kind of lists as the caller's credentials get it. Only the search for an item `id` can reject. */
-  ownLists(kind: ListKind, id?: string): Promise<Lists> {
-    return this.#callerLists.get(kind, id);
   }
 
   /** Lists again now. Only a failure of the first kind rejects. */
@@ -181,8 +177,8 @@ export class Connection {
     const sendOn = (attempt: ConnectionAttempt, hasRelisted = false): Promise<unknown> => {
       const { tool } = request;
       // Nobody else lists with this caller's credentials, so after a change its definition is checked here.
-      if (tool && !hasRelisted && !this.catalogue.isInForce(tool) && this.catalogue.isWithheld('tools')) {
-        return this.ownLists('tools', tool.name).then(() => sendOn(attempt, true));
+      if (tool && !hasRelisted && !this.catalogue.isInForce(tool) && this.callerLists.isWithheld('tools')) {
+        return this.callerLists.get('tools', tool.name).then(() => sendOn(attempt, true));
       }
       if (request.continuation && !this.#canContinue(request, attempt)) {
         if (repeat !== 'freely') throw outcomeUnknown('The server has changed since it asked its question.');
@@ -207,7 +203,7 @@ export class Connection {
         } catch (error) {
           const isUnknown = error instanceof PatchbayError && error.code === 'OUTCOME_UNKNOWN';
           if (isUnknown && mayRepeat) mayRepeat = false;
-          else if (!(error instanceof NotDeliveredError) || tries >= MAX_UNDELIVERED)
+          else if (!(error instanceof NotDeliveredError) || tries >= MAX_DELIVERY_TRIES)
             throw this.server.expose(error, 'SERVER_ERROR');
         }
       }
@@ -228,7 +224,7 @@ export class Connection {
     return () => (this.#tasks.delete(request), this.#idle.dropUser());
   }
 
-  /** What the server's transport says of itself. */
+  /** The traits of the server's transport. */
   async traits(): Promise<TransportTraits | undefined> {
     const context = this.server.transportContext(this.#closing.signal);
     return (this.#traits ??= await this.#connector.traitsOf?.(this.server.settings.config, context));
@@ -276,11 +272,11 @@ export class Connection {
       {
         lost,
         listChanged: (kind) => {
-          if (kind === 'resources') attempt.session?.resourcesChanged?.();
+          if (kind === 'resources') attempt.session?.readCache?.forget();
           this.catalogue.announce(kind, 'server');
         },
         resourceUpdated: (uri) => {
-          attempt.session?.resourcesChanged?.(uri);
+          attempt.session?.readCache?.forget(uri);
           this.watches.notify(uri);
         },
         log: (entry, owner) => deliverLog(this.server, entry, owner, this.logs$),
@@ -293,10 +289,10 @@ export class Connection {
     await this.catalogue.load(attempt);
     this.hasProvisionalLists = false;
     this.#negotiatedEra = attempt.serverInfo.verdict;
-    await settledWithin(this.watches.restore(attempt), RESTORE_WAIT_MS);
+    await settledWithin(this.watches.restore(attempt), RESUBSCRIBE_WAIT_MS);
   }
 
-  /** Another process may have changed the stored catalogue. A server that is neither lazy nor listed has no use for it. */
+  /** Another process may have changed the stored catalogue. A server that is neither lazy nor listed ignores it. */
   async #followCache(): Promise<void> {
     if (this.isListed || this.isLazy) await this.#applyStored(await this.#cache?.load(), false);
   }

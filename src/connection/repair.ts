@@ -1,7 +1,6 @@
+import type { Fields } from '../rpc/messages.js';
 import { isDeeplyNested } from '../support/json/deep-json.js';
 import { isRecord } from '../support/json/json.js';
-
-type Fields = Record<string, unknown>;
 
 /** Keywords whose value is a map of schemas, which is not itself a level of the schema. */
 const SCHEMA_MAPS = new Set(['properties', 'patternProperties', '$defs', 'definitions', 'dependentSchemas']);
@@ -28,7 +27,7 @@ const OPTIONAL_FIELDS = new Map<string, (value: unknown) => boolean>([
   ['openWorldHint', isFlag],
 ]);
 
-/** Drops the optional members that are null or of the wrong type, and `__proto__`, which a copy would take for its prototype. */
+/** Drops the optional members that are null or of the wrong type, and `__proto__`, which would become a copy's prototype. */
 export function withoutBadFields(definition: Fields): Fields {
   const isGood = (field: string): boolean =>
     field !== '__proto__' && definition[field] !== null && (OPTIONAL_FIELDS.get(field)?.(definition[field]) ?? true);
@@ -45,7 +44,7 @@ export function withoutBadFields(definition: Fields): Fields {
   return clean;
 }
 
-/** The schema of an object, with the slips that serialisers make mended; `undefined` if it describes no object. */
+/** Repairs the mistakes that serialisers make in an `inputSchema`. It gives `undefined` if that describes no object. */
 export function repairInputSchema(schema: unknown): Fields | undefined {
   // PHP writes an empty map as [].
   const isEmpty = schema === undefined || schema === true || (Array.isArray(schema) && schema.length === 0);

@@ -63,7 +63,7 @@ export class ResourceWatches {
     this.#attempt = undefined;
   }
 
-  /** Tells the watchers of `uri`, and of each URI above it, since an update may name a sub-resource. */
+  /** Notifies the watchers of `uri`, and of each parent URI, since an update may name a sub-resource. */
   notify(uri: string): void {
     const update = { server: this.#server.name, uri };
     const ends = new Set<number>();

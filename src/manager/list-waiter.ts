@@ -75,8 +75,8 @@ export class ListWaiter {
   /** The present caller's view of one kind of lists. A server is asked for a private list that is not known. */
   async viewOf(kind: ListKind, entries = this.#servers.entries, signal?: AbortSignal): Promise<CallerView> {
     const own = entries
-      .filter(({ connection }) => connection.catalogue.privacyOf(kind))
-      .map(async (entry) => [entry, await entry.connection.ownLists(kind)] as const);
+      .filter(({ connection }) => connection.callerLists.privacyOf(kind))
+      .map(async (entry) => [entry, await entry.connection.callerLists.get(kind)] as const);
     return new CallerView(this.#publisher, await abortable(Promise.all(own), signal));
   }
 

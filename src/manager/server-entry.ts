@@ -89,6 +89,6 @@ export class ServerEntry implements OrderedServer {
 
 export function detailsOf({ connection }: ServerEntry, client: McpClient): ServerDetails {
   const { description, instructions, protocolVersion, capabilities } = client;
-  const perCallerLists = LIST_KINDS.filter((kind) => connection.catalogue.isWithheld(kind));
+  const perCallerLists = LIST_KINDS.filter((kind) => connection.callerLists.isWithheld(kind));
   return { ...connection.lifecycle.status, description, instructions, protocolVersion, capabilities, perCallerLists };
 }

@@ -36,7 +36,7 @@ const RESOLVE_RULES: Rules<ResolveScope> = {
 /** A server, and the original name of a tool that it may have. */
 type ToolCandidate = readonly [entry: ServerEntry, originalName: string];
 
-const hasPerCallerTools = ({ connection }: ServerEntry): boolean => connection.catalogue.isWithheld('tools');
+const hasPerCallerTools = ({ connection }: ServerEntry): boolean => connection.callerLists.isWithheld('tools');
 
 /** Reads and finds the tools that the present caller may see: the published ones, and its own private lists. */
 @injectable()
@@ -67,10 +67,10 @@ export class ToolLookup {
       .select(scope.server)
       .filter(hasPerCallerTools)
       .map((entry) => {
-        const { catalogue } = entry.connection;
+        const { catalogue, callerLists } = entry.connection;
         const credentials = catalogue.credentials?.currentIfKnown();
         const last = credentials === undefined && scope.reader && this.#lastListed.get(scope.reader)?.get(entry);
-        return [entry, last || catalogue.lastListsOf(credentials)] as const;
+        return [entry, last || callerLists.lastOf(credentials)] as const;
       });
     return this.#read(new CallerView(this.#publisher, own), scope);
   }
@@ -98,7 +98,7 @@ export class ToolLookup {
   async #resolve(name: string, scope: ResolveScope): Promise<RegisteredTool> {
     const { server, wait = true, signal } = scope;
     const known = await this.#find(name, scope, ({ connection }) =>
-      connection.catalogue.isWithheld('tools') ? connection.ownLists('tools') : connection.catalogue,
+      connection.callerLists.isWithheld('tools') ? connection.callerLists.get('tools') : connection.catalogue,
     );
     if (known) return known;
     if (!wait) throw await this.#notFound(name, scope);

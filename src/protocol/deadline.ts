@@ -4,7 +4,7 @@ import { MAX_TIMER_MS } from '../support/async/waiting.js';
 /** Most requests end sooner, and so never need a timer of their own. */
 const FIRST_CHECK_MS = 10;
 
-/** Counts the waits for a person or a model. Silence during one is not the server's fault. */
+/** Counts the waits for a user or a model, during which a timeout does not run. */
 class Pause {
   /** When the latest wait ended, by `performance.now()`. */
   endedAt = 0;
@@ -67,7 +67,7 @@ export class Deadline {
     this.#place = clock.add(this);
   }
 
-  /** Stops this deadline alone, where the clock's pause stops them all. */
+  /** Pauses only this deadline. The clock's pause applies to all of the server's. */
   pauseDuring<T>(work: () => Promise<T>): Promise<T> {
     return (this.#pause ??= new Pause()).pauseDuring(work);
   }

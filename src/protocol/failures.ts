@@ -24,12 +24,3 @@ export function rpcErrorOf(error: unknown): { code: number; data?: unknown } | u
   const cause = error instanceof PatchbayError && error.code === 'SERVER_ERROR' ? error.cause : undefined;
   return isRecord(cause) && typeof cause.code === 'number' ? { code: cause.code, data: cause.data } : undefined;
 }
-
-/** For a server that names only protocol versions which this release does not know. It ends the negotiation. */
-export class UnknownVersionsError extends PatchbayError {
-  constructor(versions: readonly unknown[], cause?: unknown) {
-    const named = truncate(versions.map(String).join(', '), 200);
-    const message = `It speaks only the protocol version ${named}, which this release does not know. Upgrade mcp-patchbay.`;
-    super('CONNECT_FAILED', message, { cause });
-  }
-}

@@ -3,11 +3,12 @@ import { HANDSHAKE_VERSIONS, URL_ELICITATION_REQUIRED } from '../contracts/proto
 import { isRecord } from '../support/json/json.js';
 import { PACKAGE_INFO } from '../support/mcp/package-info.js';
 import { ignore } from '../support/async/waiting.js';
-import { rpcErrorOf, UnknownVersionsError } from './failures.js';
+import { rpcErrorOf } from './failures.js';
 import { Request } from './request.js';
 import { capabilitiesOf } from './server-requests.js';
 import { readServerInfo, type Session, type SessionContext } from './session.js';
 import { retryAfterVisits } from './url-elicitation.js';
+import { UnknownVersionsError } from './versions.js';
 import type { Stamp, Wire } from './wire.js';
 
 /** MCP up to 2025-11-25: a session opens with `initialize`, and requests go out as they are. */
@@ -15,7 +16,7 @@ export async function openHandshake(wire: Wire, context: SessionContext): Promis
   const { config, features, transport } = context;
   const send = (request: Request): Promise<unknown> => wire.request(request, request.params);
   const capabilities = { ...capabilitiesOf(features) };
-  // Only a stream of a request's own says which tenant a question is for.
+  // Without a stream for each request, nothing says which tenant an elicitation or sampling request is for.
   if (transport.isShared && !wire.transport.hasPerRequestStream) {
     delete capabilities.elicitation;
     delete capabilities.sampling;

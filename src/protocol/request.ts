@@ -8,7 +8,7 @@ export type Params = Record<string, unknown>;
 type Settle = (outcome: unknown) => void;
 type CancelListener = (reason: PatchbayError) => void;
 
-/** One request, from where it enters down to the wire. The host's own, such as a listing, have no caller. */
+/** One request, from the public API down to the wire. Internal requests, such as a listing, have no caller. */
 export class Request {
   readonly method: string;
   params: Params | undefined;
@@ -17,16 +17,16 @@ export class Request {
   server: { expose(error: unknown, code: ErrorCode): PatchbayError } | undefined;
   /** The definition of the tool that is called. */
   tool: Tool | undefined;
-  /** The longest silence, in place of the server's `timeout`. */
+  /** Overrides the server's `timeout`. */
   timeout: number | undefined;
-  /** Set while the request is with a server. */
+  /** Set when the request is sent to a server. */
   deadline: Deadline | undefined;
   /** The id of its latest message, which is also its progress token. */
   id: RequestId | undefined;
   lastProgress: Progress | undefined;
-  /** Set once a 2026-07-28 server has asked for input: it has begun the work, and these params let it go on. */
+  /** The `inputResponses` and `requestState` to send after an `input_required` result. The server has begun the work. */
   continuation: Params | undefined;
-  /** For `subscriptions/listen`: hears which notifications the server agrees to send. */
+  /** For `subscriptions/listen`: gets the params of the server's acknowledgement. */
   onAcknowledged: ((agreed: Params) => void) | undefined;
   /** Called once, just before the promise of `run` settles. `result` is `undefined` after a failure. */
   onEnd: ((result: unknown, error: unknown) => void) | undefined;
@@ -56,7 +56,7 @@ export class Request {
     return this.#controller.signal;
   }
 
-  /** A request of the same caller that fails by itself: one try of a hook's `next`, or one poll of a task. */
+  /** A request of the same caller that can fail without failing this one: one try of a hook's `next`, or one poll of a task. */
   fork(method = this.method, params = this.params): Request {
     const fork = new Request(method, params, this.caller, this.timeout);
     fork.server = this.server;
@@ -87,7 +87,7 @@ export class Request {
     else this.#cleanups = [cleanup];
   }
 
-  /** Until `run` settles, an abort cancels the request: with `ABORTED`, or with a removal's own reason. */
+  /** Until `run` settles, an abort cancels the request: with `ABORTED` or, if `isRemoval`, with the signal's reason. */
   cancelOn(signal: AbortSignal | undefined, isRemoval = false): void {
     if (!signal || this.#reason) return;
     const stop = onAbort(signal, () =>
@@ -135,5 +135,5 @@ export class Request {
   }
 }
 
-/** The reason for cancelling a request of the host's own that is no longer needed. */
+/** The reason for cancelling an internal request that is no longer needed. */
 export const notNeeded = (): PatchbayError => new PatchbayError('ABORTED', 'The request is no longer needed.');

@@ -12,7 +12,7 @@ import {
   RELATED_TASK_KEY,
   SUBSCRIPTION_KEY,
 } from '../contracts/protocol.js';
-import { ignore, onAbort } from '../support/async/waiting.js';
+import { ignore } from '../support/async/waiting.js';
 import { inWantedForm, withBigInts } from '../support/json/exact-json.js';
 import { isRecord, textOrNothing } from '../support/json/json.js';
 import { type Caller, runAs } from './caller.js';
@@ -244,7 +244,7 @@ async function whileHolding<T>(
 ): Promise<T> {
   let left = groups.length;
   const releases = groups.map((group) => group.hold((reason) => --left === 0 && controller.abort(reason)));
-  if (request) releases.push(onAbort(request.signal, () => controller.abort(request.cancelReason)));
+  if (request) releases.push(request.onCancel((reason) => controller.abort(reason)));
   try {
     return await (request?.deadline?.pauseDuring(work) ?? work());
   } finally {

@@ -29,14 +29,11 @@ export interface Session {
   readonly serverInfo: ServerInfo;
   /** Absent for a user's own client object. */
   readonly wire?: { readonly transport: PluginTransport; readonly pending: PendingRequests };
+  /** In the stateless era, where notifications must be subscribed to. */
+  readonly subscriptions?: { announces(kind: ListKind): boolean; listenToTask(taskId: string): () => void };
+  readonly readCache?: { forget(uri?: string): void };
   /** The unchecked result. It rejects with a `PatchbayError`, and at once if the request is cancelled. */
   request(request: Request): Promise<unknown>;
-  /** Whether the server has agreed to notify changes to this list. If absent, its `listChanged` capability decides. */
-  announces?(kind: ListKind): boolean;
-  /** Subscribes to a task's notifications until the returned function is called. Only the stateless era needs it. */
-  listenToTask?(taskId: string): () => void;
-  /** Drops the cached reads of a resource, or all of them. */
-  resourcesChanged?(uri?: string): void;
   rootsChanged?(): void;
   close(): Promise<void>;
 }

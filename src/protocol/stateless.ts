@@ -5,7 +5,6 @@ import {
   CAPABILITIES_KEY,
   CLIENT_INFO_KEY,
   FIRST_STATELESS_VERSION as VERSION,
-  type ListKind,
   LOG_LEVEL_KEY,
   MAX_INPUT_ROUNDS,
   SERVER_INFO_KEY,
@@ -80,9 +79,9 @@ function metaFor(capabilities: ClientCapabilities, logLevel?: string): Params {
 class StatelessSession implements Session {
   readonly serverInfo: ServerInfo;
   readonly wire: Wire;
+  readonly readCache: ReadCache;
+  readonly subscriptions: Subscriptions;
   readonly #context: SessionContext;
-  readonly #reads: ReadCache;
-  readonly #subscriptions: Subscriptions;
   /** The stamp of a request with no capabilities, handlers or log level of its own. */
   #plainStamp: Stamp;
 
@@ -93,38 +92,26 @@ class StatelessSession implements Session {
     this.#plainStamp = this.#stampFor({});
     // Over HTTP each request may carry another user's credentials, and a shared server has several tenants.
     const hasOneUser = !wire.transport.hasPerRequestStream && typeof context.config.headers !== 'function';
-    this.#reads = new ReadCache({ keepsPrivate: hasOneUser && !context.transport.isShared });
+    this.readCache = new ReadCache({ keepsPrivate: hasOneUser && !context.transport.isShared });
     const send = (request: Request): Promise<unknown> => wire.request(request, request.params, this.#plainStamp);
-    this.#subscriptions = new Subscriptions(send, serverInfo.capabilities, context, () => this.#reads.forget());
+    this.subscriptions = new Subscriptions(send, serverInfo.capabilities, context, () => this.readCache.forget());
   }
 
   request(request: Request): Promise<unknown> {
     switch (request.method) {
       case 'resources/subscribe':
       case 'resources/unsubscribe': {
-        const watching = this.#subscriptions.watch(
+        const watching = this.subscriptions.watch(
           String(request.params?.uri),
           request.method === 'resources/subscribe',
         );
         return untilAborted(watching, request.signal);
       }
       case 'resources/read':
-        return this.#reads.get(request) ?? this.#exchange(request, this.#reads.keeper(request));
+        return this.readCache.get(request) ?? this.#exchange(request, this.readCache.keeper(request));
       default:
         return request.caller ? this.#exchange(request) : this.#list(request);
     }
-  }
-
-  announces(kind: ListKind): boolean {
-    return this.#subscriptions.announces(kind);
-  }
-
-  resourcesChanged(uri?: string): void {
-    this.#reads.forget(uri);
-  }
-
-  listenToTask(taskId: string): () => void {
-    return this.#subscriptions.listenToTask(taskId);
   }
 
   rootsChanged(): void {
@@ -132,7 +119,7 @@ class StatelessSession implements Session {
   }
 
   close(): Promise<void> {
-    this.#subscriptions.stop();
+    this.subscriptions.stop();
     return this.wire.close();
   }
 
@@ -167,7 +154,7 @@ class StatelessSession implements Session {
 
   /** A listing waits for the `subscriptions/listen` stream, so that no change is missed. */
   async #list(request: Request): Promise<unknown> {
-    if (request.method.endsWith('/list')) await untilAborted(this.#subscriptions.opened, request.signal);
+    if (request.method.endsWith('/list')) await untilAborted(this.subscriptions.opened, request.signal);
     const page = readResult(await this.wire.request(request, request.params, this.#plainStamp));
     const hasHeaders = request.method === 'tools/list' && this.wire.transport.hasPerRequestStream;
     return hasHeaders ? withoutBadHeaders(page, this.#context.transport.logger) : page;

@@ -10,14 +10,14 @@ import type { SessionContext } from './session.js';
 /** A server that never acknowledges must not keep its tools from being listed. */
 const FIRST_WAIT_MS = 2000;
 const ACKNOWLEDGE_MS = 10_000;
-/** A stream that lasted this long was healthy, and its end starts the backoff afresh. */
+/** A stream that lasted this long was healthy, and its end resets the backoff. */
 const HEALTHY_MS = 10_000;
 /** Adding or ending a watch sends its stream's whole filter again, so this bounds what that costs. */
 const MAX_URIS_PER_STREAM = 500;
 
-type Send = (request: Request) => Promise<unknown>;
+type SendRequest = (request: Request) => Promise<unknown>;
 
-interface Stream {
+interface ListenStream {
   readonly request: Request;
   /** The notifications that the server agreed to send. */
   readonly agreed: Params;
@@ -29,32 +29,32 @@ interface Stream {
 export class Subscriptions {
   /** Resolves when the stream for list changes is open, or is not worth waiting for. */
   readonly opened: Promise<void>;
-  readonly #send: Send;
-  readonly #createListener: (kinds: readonly ListKind[]) => Listener;
+  readonly #send: SendRequest;
+  readonly #createKeeper: (kinds: readonly ListKind[]) => StreamKeeper;
   /** The first one also has the list changes. */
-  readonly #listeners: [Listener, ...Listener[]];
+  readonly #keepers: [StreamKeeper, ...StreamKeeper[]];
   #isStopped = false;
 
   /** `forgetReads` is called when resource updates may have been missed. */
-  constructor(send: Send, capabilities: ServerCapabilities, context: SessionContext, forgetReads: () => void) {
+  constructor(send: SendRequest, capabilities: ServerCapabilities, context: SessionContext, forgetReads: () => void) {
     this.#send = send;
-    this.#createListener = (kinds) => new Listener(send, kinds, context, forgetReads);
-    this.#listeners = [this.#createListener(LIST_KINDS.filter((kind) => capabilities[kind]?.listChanged))];
-    this.opened = this.#listeners[0].open();
+    this.#createKeeper = (kinds) => new StreamKeeper(send, kinds, context, forgetReads);
+    this.#keepers = [this.#createKeeper(LIST_KINDS.filter((kind) => capabilities[kind]?.listChanged))];
+    this.opened = this.#keepers[0].open();
   }
 
   /** Whether the server has agreed to announce changes to this list. */
   announces(kind: ListKind): boolean {
-    return this.#listeners[0].announces(kind);
+    return this.#keepers[0].announces(kind);
   }
 
   async watch(uri: string, isWatched: boolean): Promise<void> {
     if (this.#isStopped) return;
-    let listener =
-      this.#listeners.find(({ uris }) => uris.has(uri)) ??
-      this.#listeners.find(({ uris }) => uris.size < MAX_URIS_PER_STREAM);
-    if (!listener) this.#listeners.push((listener = this.#createListener([])));
-    await listener.watch(uri, isWatched);
+    let keeper =
+      this.#keepers.find(({ uris }) => uris.has(uri)) ??
+      this.#keepers.find(({ uris }) => uris.size < MAX_URIS_PER_STREAM);
+    if (!keeper) this.#keepers.push((keeper = this.#createKeeper([])));
+    await keeper.watch(uri, isWatched);
   }
 
   /** Opens a separate stream for one task. It is not reopened if it drops, since the task is also polled. */
@@ -67,18 +67,18 @@ export class Subscriptions {
 
   stop(): void {
     this.#isStopped = true;
-    for (const listener of this.#listeners) listener.stop();
+    for (const keeper of this.#keepers) keeper.stop();
   }
 }
 
 /** Keeps one stream open for some list changes and resources, and reopens it when it drops or its filter changes. */
-class Listener {
+class StreamKeeper {
   readonly uris = new Set<string>();
-  readonly #send: Send;
+  readonly #send: SendRequest;
   readonly #kinds: readonly ListKind[];
   readonly #context: SessionContext;
   readonly #forgetReads: () => void;
-  #stream: Stream | undefined;
+  #stream: ListenStream | undefined;
   #latest: Promise<void> = Promise.resolve();
   #isQueued = false;
   #missedChanges = false;
@@ -86,7 +86,7 @@ class Listener {
   #retry: NodeJS.Timeout | undefined;
   #isStopped = false;
 
-  constructor(send: Send, kinds: readonly ListKind[], context: SessionContext, forgetReads: () => void) {
+  constructor(send: SendRequest, kinds: readonly ListKind[], context: SessionContext, forgetReads: () => void) {
     this.#send = send;
     this.#kinds = kinds;
     this.#context = context;
@@ -154,11 +154,11 @@ class Listener {
   }
 
   /** Resolves when the server has acknowledged the stream. */
-  #listen(notifications: { resourceSubscriptions?: string[] }): Promise<Stream> {
+  #listen(notifications: { resourceSubscriptions?: string[] }): Promise<ListenStream> {
     const request = new Request('subscriptions/listen', { notifications });
-    const late = (): void => request.cancel(new PatchbayError('TIMEOUT', 'It was not acknowledged.'));
-    const timer = setTimeout(late, ACKNOWLEDGE_MS).unref();
-    return new Promise<Stream>((resolve, reject) => {
+    const expire = (): void => request.cancel(new PatchbayError('TIMEOUT', 'It was not acknowledged.'));
+    const timer = setTimeout(expire, ACKNOWLEDGE_MS).unref();
+    return new Promise<ListenStream>((resolve, reject) => {
       request.onAcknowledged = (params) => {
         const agreed = isRecord(params.notifications) ? params.notifications : {};
         const refusedUris = new Set(notifications.resourceSubscriptions);
@@ -171,7 +171,7 @@ class Listener {
     }).finally(() => clearTimeout(timer));
   }
 
-  async #follow(stream: Stream): Promise<void> {
+  async #follow(stream: ListenStream): Promise<void> {
     const openedAt = performance.now();
     await stream.closed;
     if (this.#stream !== stream) return;

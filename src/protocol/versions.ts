@@ -1,6 +1,17 @@
+import { PatchbayError } from '../contracts/errors.js';
 import { FIRST_STATELESS_VERSION, HANDSHAKE_VERSIONS, UNSUPPORTED_VERSION } from '../contracts/protocol.js';
 import { isRecord } from '../support/json/json.js';
-import { rpcErrorOf, UnknownVersionsError } from './failures.js';
+import { truncate } from '../support/text/text.js';
+import { rpcErrorOf } from './failures.js';
+
+/** For a server that names only protocol versions which this release does not know. It ends the negotiation. */
+export class UnknownVersionsError extends PatchbayError {
+  constructor(versions: readonly unknown[], cause?: unknown) {
+    const named = truncate(versions.map(String).join(', '), 200);
+    const message = `It speaks only the protocol version ${named}, which this release does not know. Upgrade mcp-patchbay.`;
+    super('CONNECT_FAILED', message, { cause });
+  }
+}
 
 /** The supported versions that an "unsupported protocol version" error lists. Empty for any other error. */
 export function versionsIn(error: unknown): unknown[] {

@@ -320,3 +320,18 @@ test('a task on the official SDK is started in one process, which is killed, and
   await manager.connectServer('reports', { url });
   expect(await (await manager.resumeTask(json)).result()).toEqual(text('Report: Tides'));
 });
+
+test('an elicitation that came before its call became a task is withdrawn when that task is aborted', async () => {
+  const signals = [];
+  const { manager, puppet, polled } = await taskServer('handshake');
+  const createTask = puppet.answers['tools/call'];
+  puppet.answers['tools/call'] = (params) => (void puppet.ask('elicitation/create', form('Sure?')), createTask(params));
+  const controller = new AbortController();
+  const onElicitation = (_, { signal }) => (signals.push(signal), never());
+  const call = manager.executeTool('slow', {}, { signal: controller.signal, onElicitation });
+  await polled();
+  await expect.poll(() => signals.map(({ aborted }) => aborted)).toEqual([false]);
+  controller.abort();
+  expect(await codeOf(call)).toBe('ABORTED');
+  await expect.poll(() => signals[0].aborted).toBe(true);
+});

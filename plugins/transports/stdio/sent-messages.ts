@@ -3,14 +3,14 @@ import { ignore } from '../../shared/ignore.js';
 import { isMessage, type RpcId, type RpcMessage } from './messages.js';
 import { Scanner } from './scanner.js';
 
-const REMEMBERED = 2048;
-/** How late a log may be. Later, a request or notification that stood inside one of ours is the child's own again. */
+const MIN_REMEMBERED = 2048;
+/** For this long after a message is sent, a request or notification that was nested in it counts as a log's copy. */
 const LOG_DELAY_MS = 1000;
 /** A second `jsonrpc` in a message, or an escape that could spell one. */
 const mayHoldAMessage = (json: string): boolean =>
   json.includes('jsonrpc', json.indexOf('jsonrpc') + 1) || json.includes('\\\\u00');
 
-/** A map that keeps at least its newest `REMEMBERED` entries, and at most twice as many. */
+/** A map that keeps at least its newest `MIN_REMEMBERED` entries, and at most twice as many. */
 class Recent<Key, Value> {
   #newer = new Map<Key, Value>();
   #older = new Map<Key, Value>();
@@ -24,7 +24,7 @@ class Recent<Key, Value> {
   }
 
   set(key: Key, value: Value): void {
-    if (this.#newer.size === REMEMBERED) [this.#older, this.#newer] = [this.#newer, new Map()];
+    if (this.#newer.size === MIN_REMEMBERED) [this.#older, this.#newer] = [this.#newer, new Map()];
     this.#newer.set(key, value);
   }
 }
@@ -35,7 +35,7 @@ export function fingerprintOf(message: RpcMessage): string {
   return hashOf([id, method, params, result, error]);
 }
 
-/** What was written to a child, so that a log which repeats it is not taken for the child's own word. */
+/** What was written to a child, so that a log which repeats it is not mistaken for the child's own message. */
 export class SentMessages {
   /** The requests that are not answered yet, with their methods. */
   readonly awaited = new Map<unknown, string>();
@@ -43,11 +43,11 @@ export class SentMessages {
   readonly #requests = new Recent<unknown, string>();
   /** Notifications and responses. */
   readonly #others = new Recent<string, boolean>();
-  /** Messages that stood inside ours, as a tool's argument may, each with the id and time of its carrier. */
+  /** Messages that were nested in ours, as in a tool's arguments, each with the outer message's id and time. */
   readonly #enclosed = new Recent<string, { id: unknown; sentAt: number }>();
-  /** The ids of the responses in those two, which spares all other responses the hashing. */
+  /** The ids of the responses in `#others` and `#enclosed`, so that other responses need not be hashed. */
   readonly #responseIds = new Recent<unknown, true>();
-  /** How the child has printed its copies of our requests: bare, after text, or both. */
+  /** How the child has printed its copies of our requests: on a line of their own (bare), after text, or both. */
   readonly #echoIsBare = new Set<boolean>();
   #answerIsBare = true;
 
@@ -80,7 +80,7 @@ export class SentMessages {
     if (isAnswer && (this.#responseIds.isEmpty || !this.#responseIds.get(id))) return false;
     if (!isAnswer && id !== undefined && (this.awaited.get(id) ?? this.#requests.get(id)) === method) {
       // Each side numbers its own requests, and both may ping.
-      if (method === 'ping') return this.#standsLikeAnEcho(isBare);
+      if (method === 'ping') return this.#isPrintedLikeAnEcho(isBare);
       this.#echoIsBare.add(isBare);
       return true;
     }
@@ -89,7 +89,7 @@ export class SentMessages {
     const carrier = this.#enclosed.get(fingerprint);
     if (carrier && isAnswer) return true;
     const isFresh = carrier && (this.awaited.has(carrier.id) || performance.now() - carrier.sentAt < LOG_DELAY_MS);
-    // All of these are alike, and a needless re-list does less harm than a missed one.
+    // All `list_changed` notifications look alike, and a needless re-list does less harm than a missed one.
     if (isFresh && !(isBare && method?.endsWith('/list_changed'))) return true;
     if (!this.#others.get(fingerprint)) return false;
     // An empty result is the one message that both sides are likely to send, word for word.
@@ -97,10 +97,10 @@ export class SentMessages {
     if (!isEmptyResult) return true;
     // Where copies and answers look alike, the first is taken for the copy and the second for the answer.
     if (isBare === this.#answerIsBare) this.#others.set(fingerprint, false);
-    return this.#standsLikeAnEcho(isBare);
+    return this.#isPrintedLikeAnEcho(isBare);
   }
 
-  #standsLikeAnEcho(isBare: boolean): boolean {
+  #isPrintedLikeAnEcho(isBare: boolean): boolean {
     return this.#echoIsBare.has(isBare) || (!isBare && this.#answerIsBare);
   }
 
