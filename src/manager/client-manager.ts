@@ -64,19 +64,19 @@ import { getToolView, routeFromView } from './views.js';
  */
 @injectable()
 export class ClientManager implements McpProvider, AsyncDisposable {
-  /** Replays the present tools, and emits all of them after each change. */
+  /** Replays the current tools, and emits all of them after each change. */
   readonly tools$: Observable<readonly Events.RegisteredTool[]>;
-  /** Replays the present state of each server, and emits all of them after each change. */
+  /** Replays the current state of each server, and emits all of them after each change. */
   readonly servers$: Observable<readonly Events.ServerStatus[]>;
-  /** One event for each real change to one server's tools. */
+  /** One event for each change to one server's tools. */
   readonly toolChanges$: Observable<Events.ToolChange>;
   readonly promptChanges$: Observable<Events.PromptChange>;
   /** Changes to the lists of resources and templates. For a resource's contents, see `watchResource`. */
   readonly resourceChanges$: Observable<Events.ResourceChange>;
-  /** One event as each routed call ends. */
+  /** One event when a tool call ends, unless its tool was not found. */
   readonly calls$: Observable<Events.CallEvent>;
   readonly logs$: Observable<Events.ServerLog>;
-  /** The tools as they stand. It waits for nothing and starts nothing. */
+  /** The tools that are known now. It waits for nothing and starts nothing. */
   readonly toolsManager: { getTools(): Record<string, Events.RegisteredTool> };
   readonly approvals: StandingApprovals;
   readonly #servers: ServerTable;
@@ -138,7 +138,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     this.approvals = approvals;
     this.tools$ = defer(() => {
       publisher.releaseHeld();
-      // Private lists are those of the subscriber's own credentials.
+      // Bound to the subscriber's async context, so that it gets its own private lists.
       const ownTools = AsyncResource.bind((published: readonly Events.RegisteredTool[]) =>
         lookup.hasPerCallerTools ? lookup.known({}) : published,
       );
@@ -153,12 +153,12 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     this.toolsManager = { getTools: () => byName(lookup.known({})) };
   }
 
-  /** Whose manager this is. */
+  /** The tenant that this manager belongs to. */
   get tenant(): string | undefined {
     return this.#tenant;
   }
 
-  /** A server that fails stays listed among the failed, and its name may be used again. */
+  /** Rejects if the server fails. It is then listed as failed, and its name may be registered again. */
   connectServer<Type extends string = never>(name: string, config: CheckedConfig<Type>): Promise<void> {
     return this.#startup.one(name, config as ServerConfig);
   }
@@ -180,7 +180,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return this.#startup.apply(servers as ServerConfigs, options);
   }
 
-  /** Frees its tools' names, in the store too. It resolves when the server has ended, to whether it was registered. */
+  /** Also frees its tools' stored names. It resolves when the server has closed, to whether it was registered. */
   removeClient(name: string): Promise<boolean> {
     return this.#startup.remove(this.#servers.find(name));
   }
@@ -191,7 +191,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return this.#servers.clear();
   }
 
-  /** Connects nothing. */
+  /** Registers a script or client object without connecting it. */
   registerOnly(scriptOrClient: ScriptOrClient): this {
     this.#scripts.register(scriptOrClient);
     return this;
@@ -218,7 +218,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return this.#router.clientOf(this.#scripts.find(script));
   }
 
-  /** Lists one server again now, connecting it if it must. */
+  /** Refreshes one server's lists, and connects it if necessary. */
   updateTools(clientOrName: string | { readonly name: string }): Promise<void> {
     return this.#waiter.relist(typeof clientOrName === 'string' ? clientOrName : clientOrName.name);
   }
@@ -233,12 +233,15 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return this.#logins.login(name);
   }
 
-  /** Gives the address of a server's login page. The login waits in the store for `completeLogin`. */
+  /** Returns the URL of a server's login page. The pending login is stored until `completeLogin`. */
   beginLogin(name: string): Promise<LoginLink> {
     return this.#logins.beginLogin(name);
   }
 
-  /** Takes the URL of a login's callback, on any manager of the same tenant and store, and connects its server. */
+  /**
+   * Finishes a login from its callback URL, and connects its server. Any manager of the same tenant and store can do
+   * it.
+   */
   completeLogin(callbackUrl: string | URL): Promise<{ server: string }> {
     return this.#logins.completeLogin(callbackUrl);
   }
@@ -316,7 +319,10 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return getToolView(this.#pipeline, options, (request) => this.#router.route(request, name, options.server));
   }
 
-  /** Passes on a view's call: to `server` alone, under its own name for the tool, if that is visible to apps. */
+  /**
+   * Forwards a call from an MCP App's view. `name` is the tool's original name on `server`, and it must be visible to
+   * apps.
+   */
   callFromView(
     server: string,
     name: string,
@@ -347,12 +353,12 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     throw this.#waiter.unknown('tools', name);
   }
 
-  /** From a server's own name for a tool to the other names under which it is exposed. */
+  /** Maps an original tool name to the other names under which it is exposed. */
   get toolsRemapping(): ReadonlyMap<string, readonly string[]> {
     return this.#publisher.tools.remappings.byOriginal;
   }
 
-  /** From a remapped name to the server's own. */
+  /** Maps a remapped name to the original one. */
   get reversedRemappings(): ReadonlyMap<string, string> {
     return this.#publisher.tools.remappings.byExposed;
   }
@@ -422,7 +428,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return this.#router.clientOf(this.#servers.get(name));
   }
 
-  /** By name, without the servers that failed before they offered anything. */
+  /** The clients by server name, without the servers that failed before they listed anything. */
   getClients(): Map<string, McpClient> {
     return new Map(
       this.#servers.entries
@@ -431,7 +437,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     );
   }
 
-  /** The cause of each present failure, by server. */
+  /** The error message of each failed server, by name. */
   getFailedConnections(): Record<string, string> {
     const { statuses } = this.#publisher;
     return Object.fromEntries(statuses.flatMap(({ name, error }) => (error ? [[name, error.message]] : [])));
@@ -442,7 +448,10 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return this.#startup.isInitialized && !this.#servers.isClosed;
   }
 
-  /** Final and idempotent. It resolves when no process or connection is left, and a token refresh under way is saved. */
+  /**
+   * Final and idempotent. It resolves when no process or connection is left, and any token refresh in progress is
+   * saved.
+   */
   close(): Promise<void> {
     this.#closing ??= Promise.all([this.#servers.close(), this.#logins.close(), this.#names.flush()])
       .then(ignore)
