@@ -50,7 +50,7 @@ export class CallerLists {
     };
   }
 
-  /** The present caller's lists. If they cannot be fetched, it rejects when given an item's `id`, or else gives the last. */
+  /** The present caller's lists. On a failure it gives the last ones, or rejects if an item's `id` is given. */
   async get(kind: ListKind, id?: string): Promise<Lists> {
     const { catalogue, lifecycle, server } = this.#connection;
     const { credentials } = catalogue;

@@ -182,7 +182,7 @@ export class CatalogueCache {
     }
   }
 
-  /** Stands for a config value in a stored name or URI. It hashes the whole config, so that the value is harder to guess. */
+  /** Stands for a config value in a stored name or URI. The whole config is hashed, to hinder guessing. */
   #placeholderOf(secret: string): string {
     const placeholder =
       this.#placeholders.get(secret) ?? `⟦secret ${hashOf([essentialsOf(this.#server), secret]).slice(0, 12)}⟧`;

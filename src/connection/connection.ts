@@ -40,7 +40,7 @@ export class Connection {
   readonly catalogue: Catalogue;
   readonly callerLists = new CallerLists(this);
   readonly watches: ResourceWatches;
-  /** Whether the lists were cached by a client with other capabilities. They route a call, but a listing asks the server. */
+  /** Whether the lists were cached by a client with other capabilities. They only route calls. */
   hasProvisionalLists = false;
   readonly #idle: IdleController;
   readonly #slots: Semaphore | undefined;
@@ -101,8 +101,8 @@ export class Connection {
   }
 
   /**
-   * Takes the catalogue from the cache, if it is there. One that a client with other capabilities stored is provisional,
-   * unless `trustsOtherClients`.
+   * Takes the catalogue from the cache, if it is there. One that a client with other capabilities stored is
+   * provisional, unless `trustsOtherClients`.
    */
   readCache({ trustsOtherClients = false } = {}): Promise<void> {
     const read = async (): Promise<void> => {
@@ -169,8 +169,8 @@ export class Connection {
   }
 
   /**
-   * Sends a caller's request once `maxConcurrent` allows it. `prepare` runs just before each send. If it returns `false`,
-   * nothing is sent and the result is `undefined`.
+   * Sends a caller's request once `maxConcurrent` allows it. `prepare` runs just before each send. If it returns
+   * `false`, nothing is sent and the result is `undefined`.
    */
   send(request: Request, repeat: Repeat, prepare?: (attempt: ConnectionAttempt) => boolean): Promise<unknown> {
     request.throwIfCancelled();

@@ -43,7 +43,7 @@ export interface List<Item> {
 
 export const EMPTY_LIST: List<never> = { items: new Map<string, never>(), refused: new Map() };
 
-/** The fields from which secrets are removed. Names, URIs and constraints stay as they are, since calls depend on them. */
+/** The fields from which secrets are removed. Calls depend on names, URIs and constraints, so those stay. */
 const PROSE_FIELDS = new Set(['description', 'title', 'default', 'examples', '$comment']);
 const MAX_WARNINGS = 20;
 /** A longer list is processed in slices, so that it does not block the event loop. */

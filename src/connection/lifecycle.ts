@@ -24,14 +24,14 @@ export interface LifecycleHooks {
   stateChanged(): void;
 }
 
-/** One server's state machine. It has at most one current attempt, which all callers share, and backs off after a failure. */
+/** One server's state: at most one current attempt, which all callers share, and the backoff after a failure. */
 export class Lifecycle {
   readonly #server: ServerContext;
   readonly #hooks: LifecycleHooks;
   /** Attempts that are still closing. */
   readonly #ending = new Set<ConnectionAttempt>();
   #state: LifecycleState = { kind: 'idle' };
-  #previousLaunchEnded: Promise<void> | undefined;
+  #previousAttemptEnded: Promise<void> | undefined;
   #failures = 0;
   #retryAt = 0;
 
@@ -64,13 +64,13 @@ export class Lifecycle {
   }
 
   /** Resolves when all that the next attempt must wait for has ended. */
-  get previousLaunchEnded(): Promise<void> | undefined {
-    return this.#previousLaunchEnded;
+  get previousAttemptEnded(): Promise<void> | undefined {
+    return this.#previousAttemptEnded;
   }
 
   /** Delays the next attempt, since a stopped child may hold a port or a lock file until it exits. */
   waitFor(...endings: (Promise<void> | undefined)[]): void {
-    this.#previousLaunchEnded = Promise.all([this.#previousLaunchEnded, ...endings]).then(ignore);
+    this.#previousAttemptEnded = Promise.all([this.#previousAttemptEnded, ...endings]).then(ignore);
   }
 
   /** `now` skips the backoff, for an explicit `connect`. */
@@ -106,7 +106,7 @@ export class Lifecycle {
     this.#failures = 0;
     this.#retryAt = 0;
     if (state.kind !== 'idle') this.#enter({ kind: 'idle' });
-    await this.#previousLaunchEnded;
+    await this.#previousAttemptEnded;
   }
 
   /** Lets the open requests finish on this attempt, and gives later ones a new one. */
@@ -123,7 +123,7 @@ export class Lifecycle {
     let deadline: Deadline | undefined;
     let loss: PatchbayError | undefined;
     try {
-      await this.#previousLaunchEnded;
+      await this.#previousAttemptEnded;
       if (pauseMs > 0) await delay(pauseMs, attempt.signal);
       deadline = new Deadline(server.clock, connectTimeout, Infinity, () => {
         const message = `It did not connect within its timeout of ${connectTimeout} ms. Check that it speaks MCP, or raise "connectTimeout".`;

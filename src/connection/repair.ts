@@ -27,7 +27,7 @@ const OPTIONAL_FIELDS = new Map<string, (value: unknown) => boolean>([
   ['openWorldHint', isFlag],
 ]);
 
-/** Drops the optional members that are null or of the wrong type, and `__proto__`, which would become a copy's prototype. */
+/** Drops optional members that are null or of the wrong type, and `__proto__`, which would set a copy's prototype. */
 export function withoutBadFields(definition: Fields): Fields {
   const isGood = (field: string): boolean =>
     field !== '__proto__' && definition[field] !== null && (OPTIONAL_FIELDS.get(field)?.(definition[field]) ?? true);

@@ -109,10 +109,10 @@ export interface TransportConfigs {
 }
 
 /** Unlike an interface, a mapped type fits an index signature, so that any plugin is a `TransportPlugin<string>`. */
-type Fields<Options> = { [Field in keyof Options]: Options[Field] };
+type PlainObjectType<Options> = { [Field in keyof Options]: Options[Field] };
 
 /** A config as a transport plugin receives it: `type` is filled in, and a script is resolved to a command or URL. */
-export type TransportConfig<Type extends string = string> = Fields<
+export type TransportConfig<Type extends string = string> = PlainObjectType<
   CommonServerOptions & { type: Type } & (Type extends keyof TransportConfigs
       ? TransportConfigs[Type]
       : Record<string, unknown>)

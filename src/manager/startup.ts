@@ -209,7 +209,7 @@ export class Startup {
   async #startOne(entry: ServerEntry, after: Promise<unknown> | undefined, fromCache = false): Promise<void> {
     const { connection } = entry;
     try {
-      await Promise.all([after?.catch(ignore), connection.lifecycle.previousLaunchEnded]);
+      await Promise.all([after?.catch(ignore), connection.lifecycle.previousAttemptEnded]);
       entry.removed.throwIfAborted();
       if (connection.isLazy || fromCache) await connection.readCache({ trustsOtherClients: fromCache });
       if (connection.isLazy) return;

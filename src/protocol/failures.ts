@@ -3,7 +3,7 @@ import { readRpcError } from '../rpc/rpc-error.js';
 import { isRecord } from '../support/json/json.js';
 import { truncate } from '../support/text/text.js';
 
-/** Turns the `error` of a response into a `SERVER_ERROR`. A transport passes its own failure as `data` (see `failedResponse`). */
+/** Turns the `error` of a response into a `SERVER_ERROR`. `failedResponse` passes its own error as `data`. */
 export function fromErrorResponse(error: unknown): PatchbayError {
   const cause = readRpcError(error);
   if (cause.data instanceof PatchbayError) return cause.data;
@@ -19,7 +19,7 @@ export function outcomeUnknown(cause: unknown): PatchbayError {
   );
 }
 
-/** The JSON-RPC error behind a failure, if there is one. It may be a plain `Error`, if secrets were removed from it. */
+/** The JSON-RPC error behind a failure, if any. It is a plain `Error` if secrets were removed from it. */
 export function rpcErrorOf(error: unknown): { code: number; data?: unknown } | undefined {
   const cause = error instanceof PatchbayError && error.code === 'SERVER_ERROR' ? error.cause : undefined;
   return isRecord(cause) && typeof cause.code === 'number' ? { code: cause.code, data: cause.data } : undefined;

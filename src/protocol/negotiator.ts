@@ -43,7 +43,7 @@ function planFor({ config, negotiatedEra }: SessionContext, { firstEra, fallback
     .sort((a, b) => Number(nameOf(b) === negotiatedEra) - Number(nameOf(a) === negotiatedEra));
 }
 
-/** A stdio server may exit on an unknown request, so by default only a transport with per-request streams probes first. */
+/** A stdio server may exit on an unknown request, so by default only transports with per-request streams probe first. */
 function traitsOf({ traits, hasPerRequestStream }: PluginTransport): TransportTraits {
   return {
     firstEra: traits?.firstEra ?? (hasPerRequestStream ? 'stateless' : 'handshake'),

@@ -24,7 +24,7 @@ export class Request {
   /** The id of its latest message, which is also its progress token. */
   id: RequestId | undefined;
   lastProgress: Progress | undefined;
-  /** The `inputResponses` and `requestState` to send after an `input_required` result. The server has begun the work. */
+  /** The `inputResponses` and `requestState` to send after `input_required`. The server has begun the work. */
   continuation: Params | undefined;
   /** For `subscriptions/listen`: gets the params of the server's acknowledgement. */
   onAcknowledged: ((agreed: Params) => void) | undefined;
@@ -56,7 +56,7 @@ export class Request {
     return this.#controller.signal;
   }
 
-  /** A request of the same caller that can fail without failing this one: one try of a hook's `next`, or one poll of a task. */
+  /** A request of the same caller that fails separately: one try of a hook's `next`, or one poll of a task. */
   fork(method = this.method, params = this.params): Request {
     const fork = new Request(method, params, this.caller, this.timeout);
     fork.server = this.server;

@@ -3,7 +3,7 @@ import { INVALID_PARAMS } from '../contracts/protocol.js';
 import { quoted } from '../support/text/text.js';
 import { RpcError } from '../rpc/rpc-error.js';
 
-/** Model providers refuse a conversation unless each tool use is answered by the next message, which holds nothing else. */
+/** Model providers require that each tool use is answered by the next message, which holds nothing else. */
 export function checkToolResults(messages: readonly SamplingMessage[]): void {
   const invalid = (problem: string): RpcError => new RpcError(INVALID_PARAMS, `Invalid sampling request: ${problem}`);
   let uses: string[] = [];

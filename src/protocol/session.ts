@@ -14,7 +14,7 @@ import type { Params, Request } from './request.js';
 // The interface between a connection and a protocol era. The handshake era is MCP 2025-11-25 and earlier, which opens
 // with `initialize`. The stateless era is MCP 2026-07-28.
 
-/** From the result of `initialize` or `server/discover`. It is stored with the catalogue, so do not rename its fields. */
+/** From the result of `initialize` or `server/discover`. It is stored, so do not rename its fields. */
 export interface ServerInfo {
   readonly capabilities: ServerCapabilities;
   readonly protocolVersion?: string;

@@ -30,7 +30,7 @@ import type { Stamp, Wire } from './wire.js';
 /** The wait before a retry, after an `input_required` result with no input requests. */
 const RETRY_DELAY_MS = 250;
 
-/** MCP 2026-07-28: each request carries the client's version and capabilities, and a server asks for input in a result. */
+/** MCP 2026-07-28: each request carries the version and capabilities, and a server asks for input in a result. */
 export async function openStateless(wire: Wire, context: SessionContext): Promise<Session> {
   const stamp = { meta: metaFor(capabilitiesOf(context.features)), ownsStream: wire.transport.hasPerRequestStream };
   const discover = (): Promise<unknown> => wire.request(new Request('server/discover'), undefined, stamp);
@@ -123,7 +123,7 @@ class StatelessSession implements Session {
     return this.wire.close();
   }
 
-  /** Sends a request, and repeats it with the input that the server asks for. `keep` gets a result that needed no input. */
+  /** Repeats a request with the input that the server asks for. `keep` gets a result that needed no input. */
   async #exchange(request: Request, keep?: (result: unknown) => void): Promise<unknown> {
     const stamp = this.#stampOf(request);
     for (let round = 0; ; round++) {

@@ -18,8 +18,8 @@ function elicitationsIn(error: unknown): Params[] {
 }
 
 /**
- * Handles error -32042: the server refuses a request until the user has completed some URL elicitations. Each goes to the
- * caller's handler once, and the request is sent again. If one is not accepted, the server's error is thrown.
+ * Handles error -32042: the server refuses a request until the user has completed some URL elicitations. Each goes to
+ * the caller's handler once, and the request is sent again. If one is not accepted, the server's error is thrown.
  */
 export async function retryAfterVisits(
   request: Request,

@@ -94,8 +94,8 @@ export class Wire {
   }
 
   /**
-   * Throws the failure of a caller's request. An "unsupported version" error may come from a tool that passes on another
-   * server's. So the request counts as undelivered only if the probe, which runs no tool, is refused too.
+   * Throws the failure of a caller's request. An "unsupported version" error may come from a tool that passes on
+   * another server's. So the request counts as undelivered only if the probe, which runs no tool, is refused too.
    */
   async rethrow(error: unknown, request: Request, { method, stamp, confirms }: VersionProbe): Promise<never> {
     if (versionsIn(error).length === 0) throw error;
@@ -183,7 +183,7 @@ export class Wire {
     return this.events && !caller && versionsIn(failure).length > 0 ? this.#loseVersion(failure) : failure;
   }
 
-  /** A server that has dropped the negotiated version did not run the request, so a new negotiation may send it again. */
+  /** A server that has dropped the negotiated version did not run the request, so it may be sent again. */
   #loseVersion({ message, cause }: PatchbayError): NotDeliveredError {
     const refusal = new NotDeliveredError(message, { cause });
     this.events?.lost(refusal);
