@@ -9,7 +9,7 @@ async function gitUrl() {
   const folder = tempDir();
   cpSync(projectRoot, folder, {
     recursive: true,
-    filter: (path) => !['.git', 'dist', 'node_modules'].includes(basename(path)),
+    filter: (path) => !/^(\.git|dist|node_modules|\.doc-samples|\.release-.*)$/.test(basename(path)),
   });
   await run(folder, 'git', 'init', '--quiet');
   await run(folder, 'git', 'add', '.');

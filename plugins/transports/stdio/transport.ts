@@ -2,7 +2,7 @@ import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { failedResponse, messageOf, NotDeliveredError, onAbort } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
-import { cancelledId, DroppedRequests, type SendOptions } from '../sending.js';
+import { cancelledId, cancelledUnsent, DroppedRequests, type SendOptions } from '../sending.js';
 import { Channel, type ChannelSettings } from './channel.js';
 import type { RpcMessage } from './messages.js';
 
@@ -33,9 +33,13 @@ export class StdioTransport implements Transport {
     }
     const { id, method } = message;
     if (id === undefined && this.#dropped.has(cancelledId(message))) return Promise.resolve();
-    const writing = channel.write(message);
-    if (!options?.requestSignal || id === undefined || method === undefined) return writing;
-    return writing.finally(onAbort(options.requestSignal, () => channel.withdraw(id) && this.#dropped.add(id)));
+    const signal = options?.requestSignal;
+    if (!signal || id === undefined || method === undefined) return channel.write(message);
+    if (signal.aborted) {
+      this.#dropped.add(id);
+      return Promise.reject(cancelledUnsent());
+    }
+    return channel.write(message).finally(onAbort(signal, () => channel.withdraw(id) && this.#dropped.add(id)));
   }
 
   async close(): Promise<void> {
