@@ -3,6 +3,7 @@ import type { CallToolResult, ResourceTemplate } from '@modelcontextprotocol/sdk
 import type { ToolArguments } from '../../contracts/calls.js';
 import type { McpProvider, ServerResources } from '../../contracts/mcp-provider.js';
 import { mapStrings } from '../../support/json/json.js';
+import { mayHaveLeaf } from '../../support/json/map-leaves.js';
 import type { Translator } from '../../support/mcp/translator.js';
 import { isWebLink, UriPattern } from '../../support/mcp/uris.js';
 import { type MapUri, mapToolResultUris } from './uri-fields.js';
@@ -20,6 +21,8 @@ export interface ResourceLocation {
 export function qualifiedUri(server: string, uri: string): string {
   return `${uri.startsWith('ui://') ? 'ui' : 'mcp'}://patchbay/${escape(server).replaceAll("'", '%27')}/${uri}`;
 }
+
+const isQualified = (value: unknown): boolean => typeof value === 'string' && QUALIFIED.test(value);
 
 function unqualified(shown: string): ResourceLocation | undefined {
   const [prefix, server] = QUALIFIED.exec(shown) ?? [];
@@ -90,6 +93,7 @@ export class Uris implements Translator {
 
   /** A model may hand a link back to a tool of the server that gave it. */
   toServer(server: string, args: ToolArguments): ToolArguments {
+    if (!mayHaveLeaf(args, isQualified)) return args;
     return mapStrings(args, (text) => {
       const location = unqualified(text);
       return location?.server === server ? location.uri : text;

@@ -30,8 +30,8 @@ export function clientOf({ method, params }: Fields): { opensSession: boolean; c
   return { opensSession, capabilities: opensSession ? fields.capabilities : metaOf(fields)[CAPABILITIES_KEY] };
 }
 
-/** Where a message came from. */
-export interface MessageOrigin {
+/** The connection or HTTP request on which a message arrived. */
+export interface ClientChannel {
   readonly session: ClientSession;
   readonly state: GatewayState;
   /** Where the response goes. */
@@ -41,11 +41,11 @@ export interface MessageOrigin {
 }
 
 /** Handles one message of a client. For a request, it returns the exchange that it has started. */
-export function dispatch(message: unknown, bytes: number, origin: MessageOrigin): Exchange | undefined {
-  const { session, writer } = origin;
+export function dispatch(message: unknown, bytes: number, channel: ClientChannel): Exchange | undefined {
+  const { session, writer } = channel;
   if (session.isClosed) return undefined;
   const kind = kindOf(message);
-  if (kind === 'request') return start(message as RpcRequest, bytes, origin);
+  if (kind === 'request') return start(message as RpcRequest, bytes, channel);
   if (kind === 'response') session.receiveResponse(message as Fields);
   else if (kind === 'notification') session.receiveNotification(message as RpcNotification);
   else if (idOf(message) !== null) writer.send(errorResponse(idOf(message), notJsonRpc()));
@@ -55,7 +55,7 @@ export function dispatch(message: unknown, bytes: number, origin: MessageOrigin)
 function start(
   request: RpcRequest,
   bytes: number,
-  { session, state, writer, refusesOverload }: MessageOrigin,
+  { session, state, writer, refusesOverload }: ClientChannel,
 ): Exchange {
   const era = eraOf(request);
   const isRefused = refusesOverload && session.isOverloaded;

@@ -16,7 +16,7 @@ export class Refusal extends RpcError {
   }
 }
 
-export interface AccessRules {
+interface AccessRules {
   /** Whether the request came in on a loopback address. */
   readonly isLoopback: boolean;
   /** The host names of the gateway, besides the loopback names. */

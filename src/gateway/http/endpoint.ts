@@ -27,7 +27,7 @@ export interface HttpLimits extends SessionLimits {
 }
 
 /** An HTTP request that has passed the access checks. */
-export interface AdmittedRequest {
+interface AdmittedRequest {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
   readonly tenant: string | undefined;
@@ -161,9 +161,9 @@ async function postInSession(
   const hasRequest = messages.some((message) => kindOf(message) === 'request');
   if (!hasRequest) response.writeHead(202).end();
   const writer = new ResponseWriter(response, Array.isArray(value) ? undefined : () => 200);
-  const origin = { session, state, writer, refusesOverload: true };
+  const channel = { session, state, writer, refusesOverload: true };
   reattachSession(session, state);
-  const answers = messages.map((message) => endOf(dispatch(message, body.bytes / messages.length, origin)));
+  const answers = messages.map((message) => endOf(dispatch(message, body.bytes / messages.length, channel)));
   void Promise.all(answers).then(() => writer.end());
   await closeOf(response);
 }

@@ -9,7 +9,7 @@ import type { Exchange } from '../session/exchange.js';
 import { endToEndMeta, metaOf } from '../session/meta.js';
 
 /** Gets a client's response to a server's elicitation, sampling or roots request. */
-export interface ClientRequester {
+interface ClientRequester {
   requestClient(request: RpcNotification, context: HandlerContext): Promise<Fields>;
 }
 

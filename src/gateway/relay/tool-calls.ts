@@ -21,7 +21,7 @@ export async function callTool(call: RelayedCall, toolbox: Toolbox, taskMode?: T
   const { origin } = call;
   const { params, era, capabilities } = origin;
   const name = textParam(params, 'name');
-  const found = toolbox.route(name, objectParam(params, 'arguments'), capabilities, call.options.signal);
+  const found = toolbox.route(name, objectParam(params, 'arguments'), capabilities, origin.signal);
   const resolved = found instanceof Promise ? await found : found;
   const schema = resolved.tool?.outputSchema;
   if (resolved.startTask && taskMode?.appliesTo(resolved)) {

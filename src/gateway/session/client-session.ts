@@ -15,7 +15,7 @@ const MAX_LISTENS = 1000;
 const MAX_OPEN_BYTES = 64 * 1024 * 1024;
 
 /** A client's request that has no response yet. */
-export interface OpenRequest {
+export interface IncomingRequest {
   readonly id: RequestId;
   readonly bytes: number;
   /** A `subscriptions/listen` stays open by design, so it has a limit of its own. */
@@ -46,9 +46,9 @@ export class ClientSession {
    * reused, but only in `patchbay serve`, where no application's middleware could have kept a signal.
    */
   spareControllers: AbortController[] | undefined;
-  readonly #incoming = new RequestTable<OpenRequest>();
+  readonly #incoming = new RequestTable<IncomingRequest>();
   /** Open requests whose id the client has used again. They cannot be cancelled by id. */
-  readonly #shadowed = new Set<OpenRequest>();
+  readonly #shadowed = new Set<IncomingRequest>();
   readonly #outgoing = new RequestTable<(response: Fields) => void>();
   readonly #ending = new AbortController();
   #openRequests = 0;
@@ -89,14 +89,14 @@ export class ClientSession {
     return this.#outgoing.size > 0;
   }
 
-  add(request: OpenRequest): void {
+  add(request: IncomingRequest): void {
     const namesake = this.#requestWith(request.id);
     if (namesake) this.#shadowed.add(namesake);
     this.#incoming.set(request.id, request);
     this.#count(request, 1);
   }
 
-  remove(request: OpenRequest): void {
+  remove(request: IncomingRequest): void {
     if (this.#shadowed.size === 0 || !this.#shadowed.delete(request)) this.#incoming.take(request.id);
     this.#count(request, -1);
     this.onLoadChange();
@@ -155,11 +155,11 @@ export class ClientSession {
   }
 
   /** A client's ids `1` and `"1"` are different requests. */
-  #requestWith(id: unknown): OpenRequest | undefined {
+  #requestWith(id: unknown): IncomingRequest | undefined {
     return this.#incoming.has(id) ? this.#incoming.get(id) : undefined;
   }
 
-  #count({ isListen, bytes }: OpenRequest, sign: 1 | -1): void {
+  #count({ isListen, bytes }: IncomingRequest, sign: 1 | -1): void {
     if (isListen) return void (this.#openListens += sign);
     this.#openRequests += sign;
     this.#openBytes += sign * bytes;

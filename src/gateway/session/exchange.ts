@@ -4,7 +4,7 @@ import { INTERNAL_ERROR, SUBSCRIPTION_KEY } from '../../contracts/protocol.js';
 import type { Fields, RequestId, RpcNotification, RpcRequest } from '../../rpc/messages.js';
 import { errorResponse, RpcError } from '../../rpc/rpc-error.js';
 import { ignore, onAbort } from '../../support/async/waiting.js';
-import type { ClientSession, OpenRequest } from './client-session.js';
+import type { ClientSession, IncomingRequest } from './client-session.js';
 import type { ClientWriter } from './client-writer.js';
 import type { EraRules } from './era-rules.js';
 import { withMeta } from './meta.js';
@@ -19,7 +19,7 @@ function reusableController(): AbortController {
 }
 
 /** One request of a client, from its arrival to its response or cancellation. */
-export class Exchange implements OpenRequest {
+export class Exchange implements IncomingRequest {
   readonly id: RequestId;
   readonly method: string;
   params: Fields;

@@ -4,7 +4,7 @@ import { DEFAULT_LIMITS } from '../../contracts/limits.js';
 import { LineSplitter } from '../../rpc/line-splitter.js';
 import { errorResponse } from '../../rpc/rpc-error.js';
 import { ignore, settledWithin } from '../../support/async/waiting.js';
-import { dispatch, type MessageOrigin } from '../eras/dispatch.js';
+import { dispatch, type ClientChannel } from '../eras/dispatch.js';
 import type { GatewayState } from '../relay/gateway-state.js';
 import type { ClientSession } from '../session/client-session.js';
 import { ClientWriter } from '../session/client-writer.js';
@@ -52,7 +52,7 @@ class LineWriter extends ClientWriter {
 }
 
 /** One client on a pair of streams, with a JSON-RPC message on each line. */
-export class StreamConnection implements MessageOrigin {
+export class StreamConnection implements ClientChannel {
   readonly closed: Promise<void>;
   readonly writer: LineWriter;
   readonly #input: Readable;
