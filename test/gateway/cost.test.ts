@@ -103,5 +103,5 @@ async function costsAmong(otherClients) {
 test('a message costs about the same CPU among thousands of busy clients as among a few', async () => {
   const few = await costsAmong(3);
   const many = await costsAmong(2000);
-  for (const name of Object.keys(OPERATIONS)) expect(many[name] / few[name], name).toBeLessThan(4);
+  expect(Object.keys(OPERATIONS).filter((name) => many[name] > 4 * few[name])).toEqual([]);
 });
