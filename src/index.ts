@@ -101,6 +101,7 @@ export {
   type TransportPlugin,
   type TransportTraits,
 } from './contracts/transport.js';
+export type { PluginHost } from './contracts/context.js';
 export type { TypedResult, TypedTools } from './contracts/typed.js';
 export type { ToolView } from './contracts/views.js';
 export { type AgentTool, ServerManager, type ServerSummary } from './discovery/index.js';

@@ -234,3 +234,13 @@ test('shutdown ends the streams of WebQuestions, and leaves no waiting call in t
   await app.close();
   expect([await store.listKeys(''), await outcome, complete.mock.calls.length]).toEqual([[], 'CLOSED', 2]);
 });
+
+test("shutdown disposes a user's own confirmation plugin and elicitation handler, once each", async () => {
+  const dispose = vi.fn(async () => {});
+  const confirmation = { requestConfirmation: async () => true, [Symbol.asyncDispose]: dispose };
+  const onElicitation = Object.assign(() => ({ action: 'cancel' }), { [Symbol.asyncDispose]: dispose });
+  const options = { confirmation: [confirmation, 'deny'], onElicitation, tenants: { confirmation } };
+  const { app } = await startApp({ imports: [McpModule.forRoot(options)] });
+  await app.close();
+  expect(dispose).toHaveBeenCalledTimes(2);
+});

@@ -1,8 +1,7 @@
 import { generateKeyPairSync, verify } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { MemoryStore } from 'mcp-patchbay';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { connect, echoOf, failureOf } from '../remote/connect.js';
 import { startMcpServer, startRecorder, startSseServer } from '../remote/servers.js';
 import { recordingLogger } from '../support/index.js';
@@ -53,11 +52,13 @@ describe('a login by a person', () => {
 
   test('stops the timeouts while it waits', async () => {
     const { url } = await startProtectedServer();
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'], shouldAdvanceTime: true });
+    onTestFinished(() => void vi.useRealTimers());
     let delay = 0;
-    const openUrl = (request) => sleep(delay).then(() => browse(request));
+    const openUrl = (request) => vi.advanceTimersByTimeAsync(delay).then(() => browse(request));
     const { echo } = await connect({ url }, { oauth: { openUrl } });
-    delay = 2200;
-    expect(await echo('scope:write', { timeout: 2000 })).toBe('scope:write');
+    delay = 22_000;
+    expect(await echo('scope:write', { timeout: 20_000 })).toBe('scope:write');
   });
 
   test('is given up after loginTimeout, or when the manager closes', async () => {

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { MemoryStore } from 'mcp-patchbay';
 import { describe, expect, test } from 'vitest';
 import { connect, failureOf } from '../remote/connect.js';
@@ -67,8 +66,8 @@ describe('tokens that were refreshed while the store was down', () => {
     b.store.isDown = false;
     await b.manager.logout('remote');
     a.store.isDown = false;
+    // The close tries once more to save whatever is unsaved.
     await a.manager.close();
-    await sleep(600);
     expect(await stored()).toBeUndefined();
   });
 });

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { FileStore, MemoryStore } from 'mcp-patchbay';
 import { firstValueFrom } from 'rxjs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -142,7 +141,8 @@ describe('another replica', () => {
     await expect.poll(() => stateOf(b)).toBe('ready');
     auth.accessTokens.clear();
     await Promise.all([echoOf(a)(), echoOf(b)()]);
-    await sleep(100);
+    // A session that the refresh had retired would be replaced for these calls.
+    await Promise.all([echoOf(a)(), echoOf(b)()]);
     expect([sessionsOf(server), auth.refreshes().length]).toEqual([2, 1]);
   });
 

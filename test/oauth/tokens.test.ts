@@ -1,6 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { MemoryStore } from 'mcp-patchbay';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { connect, failureOf, startClientProcess } from '../remote/connect.js';
 import { tempDir } from '../support/index.js';
 import { json, startAuthorizationServer, startProtectedServer } from './provider.js';
@@ -31,13 +30,16 @@ describe('refresh', () => {
   });
 
   test('five processes with an expired single-use refresh token all go on, with one refresh', async () => {
-    const { url, auth } = await startProtectedServer();
+    const server = await startProtectedServer();
+    const { url, auth } = server;
     const stateDir = tempDir();
     await (await connect({ url }, { ...withBrowser, stateDir })).manager.close();
     const clients = await Promise.all(Array.from({ length: 5 }, () => startClientProcess({ url }, { stateDir })));
-    // Slow enough that all five are refused while the first refresh is under way.
-    auth.intercept = ({ url }) => url === '/token' && sleep(300);
     for (const round of [1, 2]) {
+      // The first refresh is answered only when all five have been refused.
+      const allRefused = server.refusals + 5;
+      auth.intercept = ({ url }) =>
+        url === '/token' && vi.waitUntil(() => server.refusals >= allRefused, 20_000).then(() => false);
       auth.accessTokens.clear();
       expect(await Promise.all(clients.map((client) => client.echo('hello')))).toEqual(Array(5).fill('hello'));
       expect(auth.refreshes()).toHaveLength(round);

@@ -117,7 +117,8 @@ export function storeContract(open) {
     const givenUp = stores[index].withLock('key', abandoned, signal).catch((error) => error);
     const waiting = stores[index].withLock('key', patient);
     expect(await givenUp).toBe(signal.reason);
-    await sleep(50);
+    // This takes the steps that the waiter would take, and starts after it.
+    await stores[index].withLock('another', async () => {});
     expect(patient).not.toHaveBeenCalled();
 
     await release();
