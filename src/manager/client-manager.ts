@@ -31,17 +31,17 @@ import type { ListOptions, ScriptOptions, StartOptions } from '../contracts/opti
 import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { TaskHandle, TaskReference } from '../contracts/tasks.js';
 import type { ClientFeatures } from '../contracts/handlers.js';
-import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import type { ReadScope, ResolveScope, ServerDetails, ToolReference, WaitScope } from '../contracts/tool-provider.js';
 import type { TypedTools } from '../contracts/typed.js';
 import type { ToolView } from '../contracts/views.js';
 import { ROUTED_REQUEST_RULES } from '../support/options/tables.js';
 import { byName } from '../registry/registry.js';
 import { checkOptions, rules } from '../support/options/check.js';
-import { ignore } from '../support/async/waiting.js';
 import { Approvals } from './approvals.js';
 import { ListWaiter } from './list-waiter.js';
 import { Logins } from './logins.js';
+import type { ManagerHost } from './manager-host.js';
 import { NameMemory } from './name-memory.js';
 import { Publisher } from './publisher.js';
 import { Resources } from './resources.js';
@@ -94,7 +94,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
   readonly #calls: ToolCalls;
   readonly #tasks: TaskHandles;
   readonly #streams: Streams;
-  readonly #tenant: string | undefined;
+  readonly #host: ManagerHost;
   readonly #features: ClientFeatures;
   #closing: Promise<void> | undefined;
 
@@ -115,7 +115,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     @inject(TaskHandles) tasks: TaskHandles,
     @inject(Streams) streams: Streams,
     @inject(Approvals) approvals: Approvals,
-    @inject(INTERNAL_TOKENS.Tenant) tenant: string | undefined,
+    @inject(TOKENS.Host) host: ManagerHost,
     @inject(INTERNAL_TOKENS.Features) features: ClientFeatures,
   ) {
     this.#servers = servers;
@@ -133,7 +133,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     this.#calls = calls;
     this.#tasks = tasks;
     this.#streams = streams;
-    this.#tenant = tenant;
+    this.#host = host;
     this.#features = features;
     this.approvals = approvals;
     this.tools$ = defer(() => {
@@ -155,7 +155,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
 
   /** The tenant that this manager belongs to. */
   get tenant(): string | undefined {
-    return this.#tenant;
+    return this.#host.tenant;
   }
 
   /** Rejects if the server fails. It is then listed as failed, and its name may be registered again. */
@@ -454,7 +454,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
    */
   close(): Promise<void> {
     this.#closing ??= Promise.all([this.#servers.close(), this.#logins.close(), this.#names.flush()])
-      .then(ignore)
+      .then(() => this.#host.finish())
       .finally(() => this.#streams.complete());
     return this.#closing;
   }

@@ -1,10 +1,9 @@
 import { createServer } from 'node:http';
 import { MemoryStore } from 'mcp-patchbay';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { NetworkPolicy } from '../../plugins/auth/http/network-policy.js';
+import { NetworkPolicy, noteServerAddress } from '../../plugins/auth/http/network-policy.js';
 import { setupFor } from '../../plugins/auth/setup.js';
 import { networkOf } from '../../plugins/http/networks.js';
-import { serverAddresses } from '../../plugins/http/server-address.js';
 import { connect, failureOf } from '../remote/connect.js';
 import { contextOf } from '../remote/context.js';
 import { farAway, resolveNames } from '../remote/names.js';
@@ -130,7 +129,7 @@ describe('how private an address is', () => {
     });
     const config = { type: 'http' as const, url: `https://${server}/mcp`, oauth: { issuer } };
     const context = contextOf(config);
-    if (answeredAt) serverAddresses.set(context, answeredAt);
+    if (answeredAt) noteServerAddress(context, { remoteAddress: answeredAt });
     const reach = new NetworkPolicy(setupFor(config, context, {}), authority && { issuer: authority });
     return reach.check(new URL(`https://${target}/path`)).then(
       () => 'allowed',
