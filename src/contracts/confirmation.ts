@@ -10,11 +10,13 @@ export interface DefinitionChange {
   readonly after: unknown;
 }
 
-/** The stored "always" for one tool of one server, for one tenant. It is tied to the tool's definition. */
+/**
+ * One tenant's stored "always allow" for one tool of one server. It applies only to the definition that was approved.
+ */
 export interface ApprovalMemory {
-  /** `changes` is not empty if an earlier definition was approved. A store that cannot be read approves nothing. */
+  /** `changes` lists the differences if an earlier definition was approved. Unapproved if the store cannot be read. */
   recall(): Promise<{ approved: boolean; changes: readonly DefinitionChange[] }>;
-  /** A store that cannot be written gets a warning, and the question comes again next time. */
+  /** If the store cannot be written, it logs a warning, and the next call needs confirmation again. */
   remember(): Promise<void>;
   forget(): Promise<void>;
 }
@@ -40,7 +42,7 @@ export interface ConfirmationPlugin {
   requestConfirmation(request: ConfirmationRequest): Promise<boolean | undefined>;
 }
 
-/** One stored "always". */
+/** One stored "always allow". */
 export interface StandingApproval {
   /** Absent for an approval from release 0.1.0 whose server is not registered. */
   readonly server?: string;
@@ -48,9 +50,9 @@ export interface StandingApproval {
   readonly tool: string;
 }
 
-/** One manager's, and so one tenant's, stored approvals. */
+/** The stored approvals of one manager, and so of one tenant. */
 export interface StandingApprovals {
   list(): Promise<StandingApproval[]>;
-  /** Forgets one tool's approval, or with no `tool` all of a server's. It says whether there was any. */
+  /** Forgets one tool's approval or, without `tool`, all of a server's. Resolves to whether there was any. */
   revoke(approval: { readonly server?: string; readonly tool?: string }): Promise<boolean>;
 }

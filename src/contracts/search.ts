@@ -7,7 +7,7 @@ export interface SearchOptions {
   readonly limit?: number;
   /** Search this server's tools alone. */
   readonly server?: string;
-  /** Leaves out the tools that it refuses, before `limit` applies. */
+  /** Keeps only the tools for which it returns true, before `limit` applies. */
   readonly filter?: (tool: RegisteredTool) => boolean;
 }
 
@@ -17,7 +17,7 @@ export interface SearchResult {
   readonly score: number;
 }
 
-/** One manager's index. It learns of the present tools, and then of each change, through `update`. */
+/** One manager's index. `update` is called with the current tools, and then with each change. */
 export interface SearchIndex {
   update(change: ToolChange): void;
   /** Awaited before each search, so that `update` may queue its work and do it between turns of the event loop. */
@@ -38,7 +38,7 @@ export interface SearchContext {
 }
 
 export interface SearchPlugin {
-  /** Asks for the index to be created with the manager, so that it can work before the first search. */
+  /** Creates the index together with the manager, so that it can be built before the first search. */
   readonly eager?: boolean;
   /** Called once for each manager, so that tenants share no index. Unless `eager`, that is at its first search. */
   createIndex(context: SearchContext): SearchIndex;
