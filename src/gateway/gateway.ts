@@ -46,8 +46,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   readonly #uriOwners: UriOwnersByTenant;
   readonly #http: HttpEndpoint;
   readonly #states = new Map<McpProvider, GatewayState>();
-  readonly #sessions = new Set<ClientSession>();
-  #isClosed = false;
+  readonly #closing = new AbortController();
 
   constructor(source: McpProvider | TenantSource<Request>, options: GatewayOptions<never>) {
     checkSource(source);
@@ -99,18 +98,14 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
 
   async serveClient(input: Readable, output: Writable, tenant?: string, soleClient?: SoleClient): Promise<void> {
     await this.#useState(tenant, async (state) => {
-      const session = this.#createSession(tenant, {});
+      const session = this.#createSession(tenant, {}).closeOn(state.closed);
       soleClient?.attach(session, state.provider);
-      const { closed } = new StreamConnection(session, state, input, output);
-      const stopWatching = onAbort(state.closed, () => session.close());
-      await closed;
-      stopWatching();
+      await new StreamConnection(session, state, input, output).closed;
     });
   }
 
   async close(): Promise<void> {
-    this.#isClosed = true;
-    for (const session of this.#sessions) session.close();
+    this.#closing.abort();
     for (const state of this.#states.values()) state.close();
     this.#uriOwners.clear();
   }
@@ -145,14 +140,11 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
 
   #createSession(tenant: string | undefined, context: GatewayContext): ClientSession {
     this.#assertOpen();
-    const session = new ClientSession(tenant, context, this.#logger);
-    this.#sessions.add(session);
-    onAbort(session.ended, () => this.#sessions.delete(session));
-    return session;
+    return new ClientSession(tenant, context, this.#logger).closeOn(this.#closing.signal);
   }
 
   #assertOpen(): void {
-    if (this.#isClosed) throw new PatchbayError('CLOSED', 'The gateway is closed.');
+    if (this.#closing.signal.aborted) throw new PatchbayError('CLOSED', 'The gateway is closed.');
   }
 
   /** The text of an error from the application's own code goes to the log, and not to the client. */

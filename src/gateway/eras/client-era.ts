@@ -1,5 +1,6 @@
 import type { Fields } from '../../rpc/messages.js';
 import type { GatewayState } from '../relay/gateway-state.js';
+import { complete, getPrompt, readResource } from '../relay/prompts-and-resources.js';
 import type { RelayedCall } from '../relay/relayed-call.js';
 import type { EraRules } from '../session/era-rules.js';
 import type { Exchange } from '../session/exchange.js';
@@ -20,4 +21,32 @@ export interface ClientEra extends EraRules {
   readonly extensionHandler: MethodHandler;
   /** Runs before each request's handler. It may throw, or return a promise that the request waits for. */
   prepare(exchange: Exchange, state: GatewayState): Promise<unknown> | undefined;
+}
+
+export const COMMON_CAPABILITIES = {
+  tools: { listChanged: true },
+  prompts: { listChanged: true },
+  resources: { listChanged: true, subscribe: true },
+  completions: {},
+  logging: {},
+};
+
+const list =
+  (field: 'prompts' | 'resources' | 'resourceTemplates'): MethodHandler =>
+  async ({ era }, { listings }) => ({ [field]: await listings[field](), ...era.cacheFields() });
+
+/** An era's table of methods: its `own`, and those that differ only in how the era relays a call. */
+export function methodTable(
+  relayed: (handler: RelayHandler) => MethodHandler,
+  own: Record<string, MethodHandler>,
+): ReadonlyMap<string, MethodHandler> {
+  const common = {
+    'prompts/list': list('prompts'),
+    'resources/list': list('resources'),
+    'resources/templates/list': list('resourceTemplates'),
+    'prompts/get': relayed(getPrompt),
+    'resources/read': relayed(readResource),
+    'completion/complete': relayed(complete),
+  };
+  return new Map(Object.entries({ ...common, ...own }));
 }

@@ -14,8 +14,13 @@ import { callTool } from '../relay/tool-calls.js';
 import type { ClientSession } from '../session/client-session.js';
 import type { Exchange } from '../session/exchange.js';
 import { asLogLevel, invalidParams, objectParam, textParam } from '../session/parsing.js';
-import type { ClientEra, MethodHandler, RelayHandler } from './client-era.js';
-import { COMMON_CAPABILITIES, methodTable } from './common-methods.js';
+import {
+  type ClientEra,
+  COMMON_CAPABILITIES,
+  type MethodHandler,
+  methodTable,
+  type RelayHandler,
+} from './client-era.js';
 
 const TASK_CAPABILITIES = { list: {}, cancel: {}, requests: { tools: { call: {} } } };
 

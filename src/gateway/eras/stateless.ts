@@ -26,8 +26,7 @@ import { callTool, type TaskMode } from '../relay/tool-calls.js';
 import type { Exchange } from '../session/exchange.js';
 import { hasExtension, metaOf, withMeta } from '../session/meta.js';
 import { asLogLevel, invalidParams, objectParam } from '../session/parsing.js';
-import type { ClientEra, MethodHandler } from './client-era.js';
-import { COMMON_CAPABILITIES, methodTable } from './common-methods.js';
+import { type ClientEra, COMMON_CAPABILITIES, type MethodHandler, methodTable } from './client-era.js';
 
 const SUPPORTED_VERSIONS: readonly string[] = [FIRST_STATELESS_VERSION];
 

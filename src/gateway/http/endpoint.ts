@@ -42,14 +42,14 @@ const STATELESS_STATUSES = new Map<unknown, number>([
   [UNSUPPORTED_VERSION, 400],
 ]);
 
+const statelessStatus = ({ error }: Fields): number => (isRecord(error) && STATELESS_STATUSES.get(error.code)) || 200;
+
 /** Streamable HTTP: sessions for handshake-era clients, and single requests for stateless ones. */
 export class HttpEndpoint {
-  readonly #limits: HttpLimits;
   readonly #sessions: HttpSessions;
   readonly #listensByTenant = new Map<string | undefined, Set<ServerResponse>>();
 
-  constructor(limits: HttpLimits) {
-    this.#limits = limits;
+  constructor(private readonly limits: HttpLimits) {
     this.#sessions = new HttpSessions(limits);
   }
 
@@ -59,7 +59,7 @@ export class HttpEndpoint {
     if (request.method === 'GET') return this.#inSession(admitted, (session) => this.#openStream(admitted, session));
     if (request.method === 'DELETE') return this.#inSession(admitted, (session) => endSession(session, response));
     if (request.method !== 'POST') throw new Refusal(405, 'The MCP endpoint takes POST, GET and DELETE.');
-    const body = await readBody(request, this.#limits.maxBodyBytes);
+    const body = await readBody(request, this.limits.maxBodyBytes);
     try {
       await this.#post(admitted, body);
     } catch (error) {
@@ -128,16 +128,15 @@ export class HttpEndpoint {
       const session = admitted.createSession();
       const writer = new ResponseWriter(response, statelessStatus);
       void endOf(dispatch(message, bytes, { session, state, writer, refusesOverload: false })).then(() => writer.end());
-      const stopWatching = onAbort(state.closed, () => session.close());
+      session.closeOn(state.closed);
       await closeOf(response);
-      stopWatching();
       // A stateless client cancels a request by closing its stream.
       session.close();
     });
   }
 
   #countListen({ tenant, response }: AdmittedRequest): void {
-    const { maxSessions } = this.#limits;
+    const { maxSessions } = this.limits;
     const listens = this.#listensByTenant.get(tenant) ?? new Set();
     if (listens.size >= maxSessions)
       throw new Refusal(503, `All ${maxSessions} listen streams are in use. Try again later.`);
@@ -154,16 +153,15 @@ async function postInSession(
   session: ClientSession,
   state: GatewayState,
   response: ServerResponse,
-  body: RequestBody,
+  { value, bytes }: RequestBody,
 ): Promise<void> {
-  const { value } = body;
   const messages: unknown[] = Array.isArray(value) ? value : [value];
   const hasRequest = messages.some((message) => kindOf(message) === 'request');
   if (!hasRequest) response.writeHead(202).end();
   const writer = new ResponseWriter(response, Array.isArray(value) ? undefined : () => 200);
   const channel = { session, state, writer, refusesOverload: true };
   reattachSession(session, state);
-  const answers = messages.map((message) => endOf(dispatch(message, body.bytes / messages.length, channel)));
+  const answers = messages.map((message) => endOf(dispatch(message, bytes / messages.length, channel)));
   void Promise.all(answers).then(() => writer.end());
   await closeOf(response);
 }
@@ -171,10 +169,6 @@ async function postInSession(
 async function endSession(session: ClientSession, response: ServerResponse): Promise<void> {
   session.close();
   response.writeHead(200).end();
-}
-
-function statelessStatus({ error }: Fields): number {
-  return (isRecord(error) && STATELESS_STATUSES.get(error.code)) || 200;
 }
 
 function endOf(exchange: Exchange | undefined): Promise<void> {

@@ -1,4 +1,5 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Fields } from '../../rpc/messages.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { ClientWriter } from '../session/client-writer.js';
@@ -14,14 +15,12 @@ const EVENT_STREAM_HEADERS = {
 
 /** One HTTP response: plain JSON if its only message is the JSON-RPC response, and otherwise an event stream. */
 export class ResponseWriter extends ClientWriter {
-  readonly #response: ServerResponse;
-  readonly #statusOf: ((answer: Record<string, unknown>) => number) | undefined;
-
   /** Without `statusOf`, the response is an event stream from the start. */
-  constructor(response: ServerResponse, statusOf?: (answer: Record<string, unknown>) => number) {
+  constructor(
+    private readonly response: ServerResponse,
+    private readonly statusOf?: (answer: Fields) => number,
+  ) {
     super();
-    this.#response = response;
-    this.#statusOf = statusOf;
     if (!this.isOpen) return;
     const keepAlive = setInterval(() => this.isCongested || this.#writeEvent(':\n\n'), KEEP_ALIVE_MS).unref();
     response.on('drain', () => this.drained()).once('close', () => clearInterval(keepAlive));
@@ -29,23 +28,23 @@ export class ResponseWriter extends ClientWriter {
   }
 
   get isOpen(): boolean {
-    return !this.#response.writableEnded && !this.#response.destroyed;
+    return !this.response.writableEnded && !this.response.destroyed;
   }
 
   override send(message: object): void {
-    const isLoneAnswer = isRecord(message) && message.method === undefined && !this.#response.headersSent;
-    if (!isLoneAnswer || !this.#statusOf || !this.isOpen) return super.send(message);
-    sendJson(this.#response, this.#statusOf(message), message);
+    const isLoneAnswer = isRecord(message) && message.method === undefined && !this.response.headersSent;
+    if (!isLoneAnswer || !this.statusOf || !this.isOpen) return super.send(message);
+    sendJson(this.response, this.statusOf(message), message);
   }
 
   end(): void {
     if (!this.isOpen) return;
-    if (!this.#response.headersSent) this.#response.writeHead(200, EVENT_STREAM_HEADERS);
-    this.#response.end();
+    if (!this.response.headersSent) this.response.writeHead(200, EVENT_STREAM_HEADERS);
+    this.response.end();
   }
 
   protected get unsentBytes(): number {
-    return this.#response.writableLength;
+    return this.response.writableLength;
   }
 
   protected write(json: string): void {
@@ -54,8 +53,8 @@ export class ResponseWriter extends ClientWriter {
 
   #writeEvent(text: string): void {
     if (!this.isOpen) return;
-    if (!this.#response.headersSent) this.#response.writeHead(200, EVENT_STREAM_HEADERS);
-    this.#response.write(text);
+    if (!this.response.headersSent) this.response.writeHead(200, EVENT_STREAM_HEADERS);
+    this.response.write(text);
   }
 }
 

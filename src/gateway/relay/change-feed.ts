@@ -17,17 +17,15 @@ interface ChangeSource {
 
 /** Sends list changes and resource updates to one session or listen stream. */
 export class ChangeFeed {
-  readonly #publish: (notification: RpcNotification) => void;
-  readonly #lists: readonly ListKind[];
   readonly #watches = new Map<string, Subscription>();
   #listChanges = new Subscription();
   #source: ChangeSource | undefined;
 
   /** `publish` gets the same object for each change of one list or resource, so that it can serve as a key. */
-  constructor(publish: (notification: RpcNotification) => void, lists = LIST_KINDS) {
-    this.#publish = publish;
-    this.#lists = lists;
-  }
+  constructor(
+    private readonly publish: (notification: RpcNotification) => void,
+    private readonly lists = LIST_KINDS,
+  ) {}
 
   /** Subscribes to `source`. If that replaces another source, every list is announced as changed. */
   follow(source: ChangeSource, toolbox: Toolbox): this {
@@ -39,9 +37,9 @@ export class ChangeFeed {
     this.#listChanges = new Subscription();
     const { promptChanges$: prompts, resourceChanges$: resources } = source.provider;
     const changes: Record<ListKind, Observable<unknown>> = { tools: toolbox.changes$, prompts, resources };
-    for (const list of this.#lists) {
+    for (const list of this.lists) {
       const notification = { method: `notifications/${list}/list_changed` };
-      const announce = (): void => this.#publish(notification);
+      const announce = (): void => this.publish(notification);
       this.#listChanges.add(changes[list].pipe(auditTime(COALESCE_MS)).subscribe(announce));
       if (isReplacement) announce();
     }
@@ -56,7 +54,7 @@ export class ChangeFeed {
     const notification = { method: 'notifications/resources/updated', params: { uri } };
     const { server, uri: serversUri } = this.#source.uris.locateOrLookUp(uri);
     const updates$ = this.#source.provider.watchResource(serversUri, { server });
-    const subscription = updates$.subscribe(() => this.#publish(notification));
+    const subscription = updates$.subscribe(() => this.publish(notification));
     this.#watches.set(uri, subscription);
   }
 

@@ -27,10 +27,8 @@ export function toRpcError(error: unknown, { era, session, signal }: Exchange): 
   const sent: Fields =
     code === 'SERVER_ERROR' && isRecord(cause) ? withBigInts({ code: cause.code, data: cause.data }) : {};
   if (isGeneric(sent.code)) return new RpcError(sent.code, message, sent.data ?? { code, server });
-  const generic = new RpcError(CALLERS_MISTAKES.includes(code) ? INVALID_PARAMS : INTERNAL_ERROR, message, {
-    code,
-    server,
-  });
+  const genericCode = CALLERS_MISTAKES.includes(code) ? INVALID_PARAMS : INTERNAL_ERROR;
+  const generic = new RpcError(genericCode, message, { code, server });
   if (!Number.isSafeInteger(sent.code) || HOP_BY_HOP_CODES.includes(sent.code)) return generic;
   return era.formatServerError(new RpcError(sent.code as number, messageOf(cause), sent.data), generic);
 }

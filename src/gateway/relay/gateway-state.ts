@@ -20,7 +20,6 @@ export class GatewayState {
   readonly logLevels: LogLevels;
   readonly suspendedCalls: SuspendedCalls;
   readonly tasks: TaskTable;
-  readonly #createToolbox: ToolboxFactory;
   readonly #sessionToolboxes = new WeakMap<ClientSession, Toolbox>();
   readonly #closing = new AbortController();
   #sharedToolbox: Toolbox | undefined;
@@ -28,14 +27,13 @@ export class GatewayState {
   /** `lease` keeps a tenant's manager open until `work`, which outlives its HTTP request, has settled. */
   constructor(
     readonly provider: McpProvider,
-    createToolbox: ToolboxFactory,
+    private readonly createToolbox: ToolboxFactory,
     uriOwners: UriOwners,
     lease?: (work: Promise<unknown>) => Promise<unknown>,
   ) {
     const keepOpenDuring = (work: Promise<unknown>): void => {
       if (!this.closed.aborted) lease?.(work).catch(ignore);
     };
-    this.#createToolbox = createToolbox;
     this.uris = new Uris(provider, uriOwners);
     this.listings = new Listings(provider, this.uris);
     this.tools = new ToolDirectory(provider, this.listings, this.uris);
@@ -54,14 +52,14 @@ export class GatewayState {
 
   /** The tools for requests that belong to no session. */
   get sharedToolbox(): Toolbox {
-    this.#sharedToolbox ??= this.#createToolbox(this, true);
+    this.#sharedToolbox ??= this.createToolbox(this, true);
     return this.#sharedToolbox;
   }
 
   /** A session has its own tools, since in search mode it has its own active server. */
   toolboxOf(session: ClientSession): Toolbox {
     let toolbox = this.#sessionToolboxes.get(session);
-    if (!toolbox) this.#sessionToolboxes.set(session, (toolbox = this.#createToolbox(this, false)));
+    if (!toolbox) this.#sessionToolboxes.set(session, (toolbox = this.createToolbox(this, false)));
     return toolbox;
   }
 

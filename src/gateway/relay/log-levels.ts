@@ -9,14 +9,11 @@ const SET_LEVEL_WAIT_MS = 1000;
 
 /** Sends `logging/setLevel` to servers of protocol 2025-11-25 and earlier, which have one level for a whole connection. */
 export class LogLevels {
-  readonly #provider: McpProvider;
   #level: LoggingLevel | undefined;
   #connections: Subscription | undefined;
   #sent: Promise<void> = Promise.resolve();
 
-  constructor(provider: McpProvider) {
-    this.#provider = provider;
-  }
+  constructor(private readonly provider: McpProvider) {}
 
   /** Resolves when the running servers have the level. A server that starts later gets it when it is ready. */
   request(wanted: LoggingLevel, { receivesAllLogs }: ClientSession): Promise<void> {
@@ -26,7 +23,7 @@ export class LogLevels {
     this.#level = level;
     this.close();
     let wereReady = new Set<string>();
-    this.#connections = this.#provider.servers$.subscribe((statuses) => {
+    this.#connections = this.provider.servers$.subscribe((statuses) => {
       const ready = statuses.filter(({ state }) => state === 'ready').map(({ name }) => name);
       const requests = ready.filter((name) => !wereReady.has(name)).map((name) => this.#send(name).catch(ignore));
       wereReady = new Set(ready);
@@ -40,8 +37,8 @@ export class LogLevels {
   }
 
   async #send(server: string): Promise<void> {
-    const { capabilities, protocolVersion = '' } = this.#provider.servers({ server })[0] ?? {};
+    const { capabilities, protocolVersion = '' } = this.provider.servers({ server })[0] ?? {};
     if (capabilities?.logging && protocolVersion < FIRST_STATELESS_VERSION)
-      await this.#provider.request(server, 'logging/setLevel', { level: this.#level });
+      await this.provider.request(server, 'logging/setLevel', { level: this.#level });
   }
 }

@@ -19,14 +19,12 @@ export class RelayedCall implements ClientRequester {
   exchange: Exchange;
   /** Set when the call becomes a task, which has its own way to reach the client. */
   task: ClientRequester | undefined;
-  readonly #translator: Translator;
 
   constructor(
     readonly origin: Exchange,
-    translator: Translator,
+    private readonly translator: Translator,
   ) {
     this.exchange = origin;
-    this.#translator = translator;
   }
 
   /** The options for the manager's request. */
@@ -47,7 +45,7 @@ export class RelayedCall implements ClientRequester {
       onLog: (log) => this.#forwardLog(log),
       onNotification: (notification) => this.exchange.notify(withBigInts(notification)),
       onElicitationComplete: era.pushTarget(session)?.notifyElicitationComplete,
-      [TRANSLATOR]: this.#translator,
+      [TRANSLATOR]: this.translator,
     };
   }
 

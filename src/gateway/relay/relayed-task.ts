@@ -20,19 +20,15 @@ export abstract class RelayedTask {
   readonly changes$ = new Subject<void>();
   readonly finished = lastValueFrom(this.changes$).then(() => this.outcome!);
   protected outcome: TaskOutcome | undefined;
-  readonly #origin: Exchange;
-  readonly #handle: TaskHandle;
   readonly #createdAt = new Date().toISOString();
   #latest: Partial<TaskStatus> = {};
 
   constructor(
     readonly id: string,
-    origin: Exchange,
-    handle: TaskHandle,
+    private readonly origin: Exchange,
+    private readonly handle: TaskHandle,
     format: FormatResult,
   ) {
-    this.#origin = origin;
-    this.#handle = handle;
     handle.status$.subscribe((status) => {
       if (this.isFinished) return;
       this.#latest = status;
@@ -78,7 +74,7 @@ export abstract class RelayedTask {
   async cancel(): Promise<void> {
     if (this.isFinished) return;
     this.#finish({ status: 'cancelled', error: invalidParams('The task was cancelled.') });
-    await this.#handle.cancel().catch((error: unknown) => this.#origin.session.debug(error));
+    await this.handle.cancel().catch((error: unknown) => this.origin.session.debug(error));
   }
 
   #finish(outcome: TaskOutcome): void {

@@ -145,6 +145,12 @@ export class ClientSession {
     this.logger.debug(`Gateway: ${oneLine(messageOf(error))}`);
   }
 
+  closeOn(signal: AbortSignal): this {
+    const stopWatching = onAbort(signal, () => this.close());
+    onAbort(this.ended, stopWatching);
+    return this;
+  }
+
   /** Ends the open requests in both directions. */
   close(): void {
     if (this.#isClosed) return;

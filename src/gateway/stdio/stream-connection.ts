@@ -16,38 +16,37 @@ const FLUSH_WAIT_MS = 1000;
 
 /** Writes a line for each message. The messages of one turn of the event loop share one write. */
 class LineWriter extends ClientWriter {
-  readonly #output: Writable;
   #batch = '';
 
-  constructor(output: Writable) {
+  constructor(private readonly output: Writable) {
     super();
-    this.#output = output.on('drain', () => this.drained());
+    output.on('drain', () => this.drained());
   }
 
   get isOpen(): boolean {
-    return this.#output.writable;
+    return this.output.writable;
   }
 
   /** Resolves when everything has left this process. */
   flushed(): Promise<unknown> {
     this.#flush();
-    return new Promise((resolve) => (this.isOpen ? this.#output.write('', resolve) : resolve(undefined)));
+    return new Promise((resolve) => (this.isOpen ? this.output.write('', resolve) : resolve(undefined)));
   }
 
   protected get unsentBytes(): number {
-    return this.#output.writableLength;
+    return this.output.writableLength;
   }
 
   protected write(json: string): void {
     if (this.#batch === '') process.nextTick(this.#flush);
     this.#batch += `${json}\n`;
-    if (this.#batch.length > this.#output.writableHighWaterMark) this.#flush();
+    if (this.#batch.length > this.output.writableHighWaterMark) this.#flush();
   }
 
   readonly #flush = (): void => {
     const batch = this.#batch;
     this.#batch = '';
-    if (batch !== '' && this.isOpen) this.#output.write(batch);
+    if (batch !== '' && this.isOpen) this.output.write(batch);
   };
 }
 
@@ -55,7 +54,6 @@ class LineWriter extends ClientWriter {
 export class StreamConnection implements ClientChannel {
   readonly closed: Promise<void>;
   readonly writer: LineWriter;
-  readonly #input: Readable;
   readonly #lines = new LineSplitter({
     onLine: (line) => this.#receive(line),
     onTooLong: () => {
@@ -70,10 +68,9 @@ export class StreamConnection implements ClientChannel {
   constructor(
     readonly session: ClientSession,
     readonly state: GatewayState,
-    input: Readable,
+    private readonly input: Readable,
     output: Writable,
   ) {
-    this.#input = input;
     this.writer = new LineWriter(output);
     session.writer = this.writer;
     session.onLoadChange = this.#regulate;
@@ -111,8 +108,8 @@ export class StreamConnection implements ClientChannel {
     const { session } = this;
     if (this.#hasInputEnded && session.isIdle) session.close();
     if (session.isClosed) return;
-    if (this.writer.isCongested || (session.isOverloaded && !session.isAwaitingResponses)) this.#input.pause();
-    else if (this.#input.isPaused()) this.#input.resume();
+    if (this.writer.isCongested || (session.isOverloaded && !session.isAwaitingResponses)) this.input.pause();
+    else if (this.input.isPaused()) this.input.resume();
   };
 
   #onInputEnd(): void {
