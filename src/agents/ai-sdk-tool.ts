@@ -36,7 +36,6 @@ export class AiSdkToolEntry {
   /** The values that we last wrote to the entry. A field that differs from them was changed by the user. */
   #definition: ReturnType<typeof definitionOf>;
 
-  /** Adds itself to `tools`. */
   constructor(tools: ToolSet, tool: ModelTool, offer: StepTools, toolbox: ModelToolbox) {
     this.#tools = tools;
     this.#tool = tool;
@@ -70,8 +69,7 @@ export class AiSdkToolEntry {
     const entry = Object.hasOwn(this.#tools, name) ? this.#tools[name] : undefined;
     if (!entry) return;
     const isOurs = this.#isOriginalOrCopy(entry);
-    // A removed tool is hidden and not deleted, because the SDK needs its `toModelOutput` to truncate its earlier
-    // results.
+    // A removed tool is hidden and not deleted, since the SDK needs its `toModelOutput` for its earlier results.
     const isHidden = isOurs && !next;
     if (isHidden !== this.#isHidden) Object.defineProperty(this.#tools, name, { enumerable: !isHidden });
     this.#isHidden = isHidden;

@@ -1,7 +1,7 @@
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { assertNotRounded, repairArguments } from '../schema/repair.js';
-import type { Schema } from '../schema/subschemas.js';
+import type { Schema } from '../schema/reading.js';
 import { parseExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { REQUEST_RULES } from '../support/options/tables.js';

@@ -80,8 +80,7 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
       const offered = shown ?? (await toolbox.list(profile));
       const tool = offered.find((candidate) => candidate.name === name);
       if (tool) return await handler({ ...request, tool: new McpTool(tool, toolbox, profile, { isProviderUnknown }) });
-      // A later middleware may supply the tool. If none does, LangChain's error is replaced, because it lists only the
-      // agent's own tools.
+      // A later middleware may supply the tool. If not, LangChain's error would list only the agent's own tools.
       const answer = await handler(request);
       if (!isUnknownTool(answer)) return answer;
       const result = notOffered(name, offered);
@@ -141,16 +140,16 @@ function profileFor(model: ChatModel | undefined, options: LangChainOptions): Pr
 const isUnknownTool = (answer: unknown): boolean =>
   ToolMessage.isInstance(answer) && answer.status === 'error' && answer.text.includes('is not a valid tool');
 
-interface McpToolSettings {
-  readonly hasOpenAIDefinition?: boolean;
-  readonly isProviderUnknown?: boolean;
-}
-
 /** Shows a model the adapted schema, and leaves validation to the manager, which has the original. */
 class McpTool extends DynamicStructuredTool {
   readonly #parameters: object;
 
-  constructor(tool: ModelTool, toolbox: ModelToolbox, profile: ProviderProfile, settings: McpToolSettings) {
+  constructor(
+    tool: ModelTool,
+    toolbox: ModelToolbox,
+    profile: ProviderProfile,
+    settings: { hasOpenAIDefinition?: boolean; isProviderUnknown?: boolean },
+  ) {
     const { name, description, parameters } = tool;
     const func = async (input: unknown, _: unknown, config?: ToolRunnableConfig): Promise<unknown> => {
       const id = config?.toolCall?.id ?? '';

@@ -9,24 +9,20 @@ const MARKER_CHARS = 200;
 
 /** Stores results that are too long for a model, and serves them one page at a time. */
 export class ResultPages {
-  readonly #budget: number;
-  readonly #owner: Owner;
+  constructor(
+    private readonly budget: number,
+    private readonly owner: Owner,
+  ) {}
 
-  constructor(budget: number, owner: Owner) {
-    this.#budget = budget;
-    this.#owner = owner;
-  }
-
-  /** Keeps a text, and gives its first page. */
   add(text: string): string {
     // A hash of the content, so that a result which a framework renders twice is stored once and has the same id.
     const id = createHash('sha256').update(text).digest('hex').slice(0, 12);
-    keepText(this.#owner, id, text);
+    keepText(this.owner, id, text);
     return this.#page(id, text, 0);
   }
 
   async read({ result_id: id, offset }: ToolArguments): Promise<string> {
-    const text = typeof id === 'string' ? await keptText(this.#owner, id) : undefined;
+    const text = typeof id === 'string' ? await keptText(this.owner, id) : undefined;
     if (text === undefined) {
       throw new PatchbayError(
         'NOT_FOUND',
@@ -41,7 +37,7 @@ export class ResultPages {
   }
 
   #page(id: string, text: string, start: number): string {
-    const slice = text.slice(start, start + this.#budget - MARKER_CHARS).replace(/(?<=.)[\ud800-\udbff]$/s, '');
+    const slice = text.slice(start, start + this.budget - MARKER_CHARS).replace(/(?<=.)[\ud800-\udbff]$/s, '');
     // A copy, because V8's slice would keep the whole text in memory for as long as the conversation holds the page.
     const page = Buffer.from(slice).toString();
     const end = start + page.length;

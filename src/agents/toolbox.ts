@@ -185,7 +185,6 @@ async function toolsOf(source: ToolSource): Promise<readonly AgentTool[]> {
 
 const failure = (error: unknown): CallToolResult => errorResult(describeError(error), error);
 
-/** The result of calling a tool that is not among those offered. */
 export function notOffered(name: string, offered: readonly ModelTool[]): CallToolResult {
   const names = offered.map((tool) => tool.name);
   const advice = names.includes('use_tool_from_server')

@@ -140,7 +140,6 @@ function untag(tagged: TaggedValue): unknown {
   return type === 'date' ? new Date(Number(value)) : Number(value);
 }
 
-/** Answers the prelude's `ask`. */
 export function callLocale(json: string): number | string {
   try {
     const [operation, ...values] = JSON.parse(json) as [string, ...TaggedValue[]];

@@ -36,7 +36,6 @@ export interface CallResponse {
 }
 
 export interface CallRequest {
-  /** Calls are numbered from 0. */
   readonly id: number;
   readonly server: string;
   readonly tool: string;

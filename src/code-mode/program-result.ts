@@ -14,7 +14,6 @@ export interface ProgramResult {
   readonly media?: ContentBlock[];
 }
 
-/** A call that a program made. */
 export interface ProgramCall {
   readonly server: string;
   readonly tool: string;

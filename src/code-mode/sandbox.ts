@@ -28,8 +28,6 @@ const ENGINE_ERRORS = new Map<string, LimitName>([
 
 /** The worker thread's side of one running program. It enforces every limit except the timeout. */
 export class Sandbox {
-  readonly #limits: ProgramLimits;
-  readonly #post: (message: WorkerMessage) => void;
   readonly #marker = randomUUID();
   /** The JSON length of each pending call, by id. These count towards `memoryBytes`, since the host holds them. */
   readonly #pending = new Map<number, number>();
@@ -41,22 +39,22 @@ export class Sandbox {
   #ending: FinalMessage | undefined;
   #isOver = false;
 
-  constructor(limits: ProgramLimits, post: (message: WorkerMessage) => void) {
-    this.#limits = limits;
-    this.#post = post;
-  }
+  constructor(
+    private readonly limits: ProgramLimits,
+    private readonly post: (message: WorkerMessage) => void,
+  ) {}
 
   async run({ code, names }: Program): Promise<void> {
-    const engine = await createEngine(this.#limits.memoryBytes, () => this.#exceed('memoryBytes'));
+    const engine = await createEngine(this.limits.memoryBytes, () => this.#exceed('memoryBytes'));
     this.#engine = engine;
     this.#advance(() => {
       const setUp = engine.unwrapResult(engine.evalCode(PRELUDE, 'prelude', { type: 'global' }));
       const texts = [this.#marker, JSON.stringify(names)].map((text) => engine.newString(text));
       this.#prelude = engine.unwrapResult(engine.callFunction(setUp, engine.undefined, this.#host(), ...texts));
       engine.runtime.setInterruptHandler(() => this.#mustStop());
-      this.#post({ type: 'compiling' });
+      this.post({ type: 'compiling' });
       const program = compile(engine, code);
-      this.#post({ type: 'started' });
+      this.post({ type: 'started' });
       this.#invoke('run', program);
     });
   }
@@ -83,8 +81,7 @@ export class Sandbox {
       enter();
       const { runtime } = this.#engine;
       while (!this.#mustStop() && runtime.hasPendingJob()) runtime.executePendingJobs(1).dispose();
-      // Unhandled rejections are checked only at the end, since a program may await a promise long after it has
-      // rejected.
+      // Checks for unhandled rejections only at the end, since a program may await a promise after it has rejected.
       if (!this.#mustStop() && this.#pending.size === 0) this.#invoke('finish', this.#engine.undefined);
     } catch (error) {
       // Some recursion in QuickJS overflows the thread's stack before QuickJS's own stack limit is reached.
@@ -136,11 +133,11 @@ export class Sandbox {
   }
 
   #call(json: string, stack: string): number | void {
-    if (this.#calls >= this.#limits.maxCalls) return this.#exceed('maxCalls', lineIn(stack));
-    if (this.#pendingChars + json.length > this.#limits.memoryBytes) return this.#exceed('memoryBytes', lineIn(stack));
+    if (this.#calls >= this.limits.maxCalls) return this.#exceed('maxCalls', lineIn(stack));
+    if (this.#pendingChars + json.length > this.limits.memoryBytes) return this.#exceed('memoryBytes', lineIn(stack));
     const { server, tool, args } = this.#decode(json) as Partial<CallRequest>;
     const id = this.#calls;
-    this.#post({ type: 'call', id, server: String(server), tool: String(tool), args });
+    this.post({ type: 'call', id, server: String(server), tool: String(tool), args });
     this.#calls++;
     this.#pending.set(id, json.length);
     this.#pendingChars += json.length;
@@ -149,7 +146,7 @@ export class Sandbox {
 
   #log(text: string): void {
     // The line break counts, so that empty lines cannot bypass the limit.
-    if (this.#admitOutput(text.length + 1)) this.#post({ type: 'log', text });
+    if (this.#admitOutput(text.length + 1)) this.post({ type: 'log', text });
   }
 
   #returned(json: string): void {
@@ -165,7 +162,7 @@ export class Sandbox {
 
   #admitOutput(chars: number): boolean {
     this.#outputChars += Math.max(chars, 0);
-    if (this.#outputChars > this.#limits.maxOutputChars) this.#exceed('maxOutputChars');
+    if (this.#outputChars > this.limits.maxOutputChars) this.#exceed('maxOutputChars');
     return !this.#isOver;
   }
 
@@ -185,7 +182,7 @@ export class Sandbox {
   }
 
   #end(message: WorkerMessage): void {
-    if (!this.#isOver) this.#post(message);
+    if (!this.#isOver) this.post(message);
     this.#isOver = true;
   }
 }

@@ -3,7 +3,6 @@ import { printData } from '../support/json/deep-json.js';
 import { isRecord } from '../support/json/json.js';
 import { oneLine, truncate } from '../support/text/text.js';
 
-/** The most blocks that are kept for one program. */
 const MAX_MEDIA = 20;
 
 /** The value that a tool call returns to the program. */
@@ -45,17 +44,15 @@ interface MediaOfCall {
 /** Holds the media of a program's calls, and attaches them to its result if it returns or logs their call's value. */
 export class ProgramMedia {
   readonly #calls: MediaOfCall[] = [];
-  readonly #maxChars: number;
-  readonly #maxOutputChars: number;
   /** The calls from this index on still have their blocks, and the two totals are theirs. */
   #firstKept = 0;
   #keptBlocks = 0;
   #keptChars = 0;
 
-  constructor(maxChars: number, maxOutputChars: number) {
-    this.#maxChars = maxChars;
-    this.#maxOutputChars = maxOutputChars;
-  }
+  constructor(
+    private readonly maxChars: number,
+    private readonly maxOutputChars: number,
+  ) {}
 
   add(path: string, result: CallToolResult): void {
     const blocks = blocksOf(result).filter((block) => textIn(block) === undefined);
@@ -63,11 +60,11 @@ export class ProgramMedia {
     const value = valueOf(result);
     const forms = typeof value === 'string' ? [value, printData(value).slice(1, -1)] : [printData(value)];
     const chars = printData(blocks).length;
-    const showable = forms.filter(({ length }) => length <= this.#maxOutputChars);
+    const showable = forms.filter(({ length }) => length <= this.maxOutputChars);
     this.#calls.push({ path, kinds: blocks.map(kindOf), forms: showable, chars, blocks });
     this.#keptBlocks += blocks.length;
     this.#keptChars += chars;
-    while (this.#keptBlocks > MAX_MEDIA || this.#keptChars > this.#maxChars) {
+    while (this.#keptBlocks > MAX_MEDIA || this.#keptChars > this.maxChars) {
       const oldest = this.#calls[this.#firstKept++]!;
       this.#keptBlocks -= oldest.blocks.length;
       this.#keptChars -= oldest.chars;

@@ -2,8 +2,7 @@ import { parentPort } from 'node:worker_threads';
 import type { HostMessage } from './messages.js';
 import { Sandbox } from './sandbox.js';
 
-// The worker thread's entry point. It runs one program at a time. An exception here is an `error` event on the
-// `Worker`.
+// The worker thread's entry point. It runs one program at a time. An exception becomes the `Worker`'s `error` event.
 
 const port = parentPort!;
 let sandbox: Sandbox | undefined;

@@ -114,7 +114,6 @@ export class EntryFields {
     );
   }
 
-  /** For a field that may also be something other than an object. */
   objectIfAny(name: string): EntryFields | undefined {
     return isRecord(this.raw(name)) ? this.object(name) : undefined;
   }
@@ -143,7 +142,6 @@ export class EntryFields {
     return ownValue(this.#scope.env, name);
   }
 
-  /** The value of the environment variable that a field names. */
   requiredVariable(...names: string[]): string | undefined {
     return this.#read(names, (value, field) => {
       const name = this.textOf(value, field);

@@ -13,7 +13,6 @@ const firstExisting = (paths: string[]): string[] => [paths.find((path) => exist
 export const copilotHome = (name: string): string => join(process.env.COPILOT_HOME || home('.copilot'), name);
 export const geminiHome = (name: string): string => join(process.env.GEMINI_CLI_HOME || home(), '.gemini', name);
 
-/** Where desktop applications keep their settings. */
 export function appData(...parts: string[]): string {
   if (process.platform === 'darwin') return home('Library', 'Application Support', ...parts);
   if (process.platform === 'win32') return join(process.env.APPDATA || home('AppData', 'Roaming'), ...parts);
@@ -27,7 +26,6 @@ export function systemFolder(unixName: string, name: string, onWindows: 'Program
   return join(process.env[onWindows] ?? 'C:\\', onWindows === 'ProgramData' ? unixName : name);
 }
 
-/** The sorted paths in a folder, which need not exist. */
 export function pathsIn(folder: string, pattern = /./): string[] {
   const names = existsSync(folder) ? readdirSync(folder).filter((name) => pattern.test(name)) : [];
   return names.sort().map((name) => join(folder, name));

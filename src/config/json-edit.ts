@@ -42,7 +42,6 @@ export function withMember(text: string, path: readonly string[], value: unknown
   return before + member + gap + text.slice(close);
 }
 
-/** The same text without the member at `path`. Comments beside it stay. */
 export function withoutMember(text: string, path: readonly string[]): string {
   const parent = findNodeAtLocation(treeOf(text), path.slice(0, -1));
   const member = parent?.children?.find(({ children }) => children?.[0]?.value === path.at(-1));

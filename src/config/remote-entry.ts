@@ -6,7 +6,6 @@ const OAUTH_TEXTS = ['issuer', 'privateKey', 'algorithm', 'assertion'];
 /** These limit where a client secret may go. We discover the endpoints, so only a pinned `issuer` replaces them. */
 const ENDPOINT_FIELDS = ['authServerMetadataUrl', 'authorizationUrl', 'tokenUrl'];
 
-/** The options of a server that is reached at a URL. */
 export function remoteOptions(
   entry: EntryFields,
   type: string | undefined,

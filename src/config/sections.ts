@@ -21,7 +21,6 @@ type Root = Record<string, unknown>;
 export const member = (value: unknown, ...names: string[]): unknown =>
   names.reduce((part, name) => (isRecord(part) ? ownValue(part, name) : undefined), value);
 
-/** The members of an object. Any other value has none. */
 export const membersOf = (value: unknown): [string, unknown][] => (isRecord(value) ? Object.entries(value) : []);
 
 const isServer = (entry: unknown): boolean => ['command', ...URL_FIELDS].some((field) => member(entry, field));

@@ -10,7 +10,6 @@ export interface VariableScope {
   readonly host?: ConfigHost;
   /** The text of each `{file:…}` of opencode, by its path as written. */
   readonly files?: ReadonlyMap<string, string>;
-  /** What Continue's dotenv files hold. */
   readonly secrets?: Readonly<Record<string, string | undefined>>;
   /** Variables that the server's own `env` sets. One that is unset here is left for the server to expand. */
   readonly deferred?: readonly string[];

@@ -1,8 +1,7 @@
 import { withBigInts } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
-import { choicesOf, itemsOf, jsonTypeOf, typesOf } from './reading.js';
+import { choicesOf, itemsOf, jsonTypeOf, type Schema, typesOf } from './reading.js';
 import { RefResolver } from './references.js';
-import type { Schema } from './subschemas.js';
 
 /** A schema in disjunctive normal form: a list of alternatives, each a list of schemas whose own keywords all apply. */
 export type Alternatives = readonly (readonly Schema[])[];

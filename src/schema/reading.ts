@@ -1,6 +1,34 @@
-import type { Schema } from './subschemas.js';
+import { isRecord } from '../support/json/json.js';
 
-// Lenient readers of single keywords. A server's schema may be of any draft, or malformed.
+// Lenient readers of a server's schema, which may be of any draft, or malformed.
+
+export type Schema = Record<string, unknown>;
+
+/** Keywords whose subschemas apply to the same value as the schema itself. */
+export const IN_PLACE_APPLICATORS = [
+  ...['allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else'],
+  ...['dependentSchemas', 'dependencies'],
+];
+/** Keywords whose subschemas apply to the value's properties or items. */
+export const CHILD_APPLICATORS = [
+  ...['properties', 'patternProperties', 'additionalProperties', 'unevaluatedProperties', 'propertyNames'],
+  ...['prefixItems', 'items', 'additionalItems', 'unevaluatedItems', 'contains'],
+];
+export const APPLICATORS = [...IN_PLACE_APPLICATORS, ...CHILD_APPLICATORS];
+
+const MAPS = new Set(['properties', 'patternProperties', 'dependentSchemas', 'dependencies', '$defs', 'definitions']);
+
+/** Whether a keyword's value maps names to subschemas. Any other applicator holds one subschema or a list of them. */
+export const holdsSchemasByName = (keyword: string): boolean => MAPS.has(keyword);
+
+/** The subschemas directly under these keywords. Boolean schemas and malformed values are left out. */
+export function subschemasAt(schema: Schema, keywords: readonly string[]): Schema[] {
+  // Most keywords are absent, and `flatMap` is slow enough to matter in a schema with thousands of properties.
+  const present = keywords.filter((keyword) => typeof schema[keyword] === 'object');
+  return present
+    .flatMap((keyword) => (MAPS.has(keyword) ? Object.values(schema[keyword] ?? {}) : schema[keyword]))
+    .filter(isRecord);
+}
 
 export const JSON_TYPES = new Set<unknown>(['object', 'array', 'string', 'number', 'integer', 'boolean', 'null']);
 
@@ -29,13 +57,11 @@ export function itemsOf({ prefixItems, items, additionalItems }: Schema): { pref
   return Array.isArray(items) ? { prefix: items, rest: additionalItems } : { prefix: listOf(prefixItems), rest: items };
 }
 
-/** The JSON Schema type of a value. An integer is a `'number'`. */
 export function jsonTypeOf(value: unknown): string {
   if (typeof value === 'bigint') return 'number';
   return value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value;
 }
 
-/** An own property or an item, or `undefined` if there is none. */
 export function memberOf(container: unknown, key: string): unknown {
   if (typeof container !== 'object' || container === null || !Object.hasOwn(container, key)) return undefined;
   return (container as Schema)[key];

@@ -1,8 +1,7 @@
 import { unescape } from 'node:querystring';
 import { isRecord } from '../support/json/json.js';
 import { type Dialect, dialectsFor } from './dialects.js';
-import { memberOf } from './reading.js';
-import { type Schema, subschemasAt } from './subschemas.js';
+import { memberOf, type Schema, subschemasAt } from './reading.js';
 
 /** The base URI of a document that has no `$id`. Relative ids need one to be compared. */
 const DEFAULT_BASE = 'schema://document/root/';
@@ -55,7 +54,6 @@ export class RefResolver {
   }
 }
 
-/** The keys of a JSON pointer, such as an error's `instancePath`. */
 export const keysOfPointer = (pointer: string): string[] => pointer.split('/').slice(1).map(unescapeKey);
 
 /** The keys of a pointer in a URI. As in Ajv, it is split before it is percent-decoded, so `%2F` stays inside a key. */

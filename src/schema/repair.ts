@@ -5,8 +5,7 @@ import { isRecord } from '../support/json/json.js';
 import { mayHaveLeaf } from '../support/json/map-leaves.js';
 import { quoted } from '../support/text/text.js';
 import { allows, allowsText, type Alternatives, SchemaAlternatives } from './alternatives.js';
-import { choicesOf, requiredOf } from './reading.js';
-import type { Schema } from './subschemas.js';
+import { choicesOf, requiredOf, type Schema } from './reading.js';
 
 /** From this size on, JavaScript and most models write a number with an exponent. */
 const MIN_SCIENTIFIC = 1e21;

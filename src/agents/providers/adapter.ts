@@ -52,8 +52,7 @@ export function adapter<Definition, Answer>(
       checkOptions('run', callOptions, REQUEST_RULES, 'INVALID_ARGUMENTS');
       const calls = (items ?? []).flatMap((item) => format.callIn({ ...item }) ?? []);
       if (calls.length === 0) return [];
-      // Listed once, so that a call which changes the active server cannot remove a tool that another call of this turn
-      // uses.
+      // Listed once, so that a call which changes the active server removes no tool from the other calls of its turn.
       const tools = await toolbox.list(profile);
       const replies = calls.map(async (call) => {
         const tool = tools.find(({ name }) => name === call.name);

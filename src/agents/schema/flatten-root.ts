@@ -1,5 +1,4 @@
-import { choicesOf, requiredOf } from '../../schema/reading.js';
-import type { Schema } from '../../schema/subschemas.js';
+import { choicesOf, requiredOf, type Schema } from '../../schema/reading.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { canonicalJson, isRecord } from '../../support/json/json.js';
 import { truncate } from '../../support/text/text.js';

@@ -1,7 +1,6 @@
 import type { ToolArguments } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
-import { requiredOf } from '../../schema/reading.js';
-import type { Schema } from '../../schema/subschemas.js';
+import { requiredOf, type Schema } from '../../schema/reading.js';
 import { hashOf } from '../../support/json/json.js';
 import { quoted } from '../../support/text/text.js';
 import { forGemini, standardised } from './keywords.js';

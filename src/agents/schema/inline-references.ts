@@ -1,5 +1,5 @@
 import { RefResolver } from '../../schema/references.js';
-import { holdsSchemasByName, type Schema } from '../../schema/subschemas.js';
+import { holdsSchemasByName, type Schema } from '../../schema/reading.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { quoted } from '../../support/text/text.js';

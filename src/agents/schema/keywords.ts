@@ -1,5 +1,4 @@
-import { requiredOf, typesOf } from '../../schema/reading.js';
-import type { Schema } from '../../schema/subschemas.js';
+import { requiredOf, type Schema, typesOf } from '../../schema/reading.js';
 import { withDigits } from '../../support/json/exact-json.js';
 import { canonicalJson } from '../../support/json/json.js';
 import { branchesOf, holdsSchemas, mapSubschemas, merged, propertiesOf, withNote } from './transforms.js';
@@ -95,7 +94,6 @@ function withoutAllOf({ allOf, ...schema }: Schema): Schema {
   return merged([...branchesOf(allOf).map(withoutAllOf), schema]);
 }
 
-/** Moves keywords to the description. */
 export function inProse(schema: Schema, keywords: readonly string[]): Schema {
   const entries = Object.entries(schema);
   const notes = entries

@@ -1,5 +1,4 @@
-import { jsonTypeOf, requiredOf, typesOf } from '../../schema/reading.js';
-import type { Schema } from '../../schema/subschemas.js';
+import { jsonTypeOf, requiredOf, type Schema, typesOf } from '../../schema/reading.js';
 import { parseExactly } from '../../support/json/exact-json.js';
 import { canonicalJson, isRecord } from '../../support/json/json.js';
 import { inProse } from './keywords.js';

@@ -1,5 +1,4 @@
-import { requiredOf } from '../../schema/reading.js';
-import { APPLICATORS, holdsSchemasByName, type Schema } from '../../schema/subschemas.js';
+import { APPLICATORS, holdsSchemasByName, requiredOf, type Schema } from '../../schema/reading.js';
 import { isRecord } from '../../support/json/json.js';
 
 /** Providers are not sent these applicators. Validation still enforces them. */
@@ -33,7 +32,6 @@ export const propertiesOf = (schema: Schema): Record<string, Schema> =>
   (schema.properties ?? {}) as Record<string, Schema>;
 export const branchesOf = (list: unknown): Schema[] => (list ?? []) as Schema[];
 
-/** For each property name, the schemas that the given ones have for it. */
 export function propertyVariants(schemas: readonly Schema[]): [name: string, Schema[]][] {
   const variants = new Map<string, Schema[]>();
   for (const [name, part] of schemas.flatMap((schema) => Object.entries(propertiesOf(schema)))) {

@@ -1,6 +1,5 @@
-import { choicesOf, itemsOf, listOf } from '../../schema/reading.js';
+import { choicesOf, itemsOf, listOf, type Schema, subschemasAt } from '../../schema/reading.js';
 import { RefResolver } from '../../schema/references.js';
-import { type Schema, subschemasAt } from '../../schema/subschemas.js';
 import { isRecord } from '../../support/json/json.js';
 
 const CONDITIONALS = ['if', 'then', 'else', 'dependentSchemas', 'dependencies'];

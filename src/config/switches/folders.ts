@@ -19,7 +19,6 @@ export function canonical(path: string): string {
   return process.platform === 'win32' ? real.toLowerCase() : real;
 }
 
-/** A folder and those above it in its git checkout, nearest first. */
 export function withinCheckout(folder: string): string[] {
   const folders = foldersUpFrom(canonical(folder));
   const top = folders.findIndex((one) => existsSync(join(one, '.git')));

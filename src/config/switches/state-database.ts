@@ -31,7 +31,6 @@ function bytesAt(file: number, position: number, length: number): Buffer {
   return bytes.subarray(0, readSync(file, bytes, 0, length, position));
 }
 
-/** A number of variable length, and the offset after it. */
 function varintAt(bytes: Buffer, start: number): [value: number, end: number] {
   let value = 0;
   for (let at = start; at < start + 8; at++) {

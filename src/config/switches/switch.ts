@@ -4,7 +4,6 @@ import { membersOf } from '../sections.js';
 
 /** What a host's settings decide for one server. */
 export interface SwitchDecision {
-  /** The file that switches it off. */
   readonly offBy?: string;
   /** Only this entry is disabled, so an earlier file's server of the same name still applies. */
   readonly isRejected?: boolean;
@@ -25,7 +24,6 @@ export interface SettingsFile {
 
 /** What a host's function needs to find the switches for one config file. */
 export interface SwitchContext {
-  /** The project that is open. */
   readonly folder: string;
   readonly isProjectFile: boolean;
   /** Parses those of these files that exist, in order. */

@@ -5,30 +5,27 @@ import { toolsOnAll } from '../entry.js';
 import { switchOf } from '../sections.js';
 import type { Switch } from './switch.js';
 
-/** Applies the switches to one file's servers, and remembers which were switched off where. */
 export class SwitchedServers {
   readonly rejected = new Set<string>();
-  readonly #path: string;
-  readonly #switches: readonly Switch[];
   readonly #namesByFile = new Map<string, string[]>();
 
-  constructor(path: string, switches: readonly Switch[]) {
-    this.#path = path;
-    this.#switches = switches;
-  }
+  constructor(
+    private readonly path: string,
+    private readonly switches: readonly Switch[],
+  ) {}
 
   /** A note for each other file that disables servers, since the config file itself does not show why they are off. */
   get notes(): string[] {
     return [...this.#namesByFile].map(
-      ([file, names]) => `${this.#path}: ${file} switches off ${names.map(quoted).join(', ')}.`,
+      ([file, names]) => `${this.path}: ${file} switches off ${names.map(quoted).join(', ')}.`,
     );
   }
 
   apply({ name, entry }: { readonly name: string; readonly entry: unknown }, config: ServerConfig): ServerConfig {
-    const decisions = this.#switches.flatMap((ask) => ask(name, config.disabled ? undefined : config) ?? []);
+    const decisions = this.switches.flatMap((ask) => ask(name, config.disabled ? undefined : config) ?? []);
     if (decisions.some(({ isRejected }) => isRejected)) this.rejected.add(name);
     const offBy = decisions.find((decision) => decision.offBy)?.offBy;
-    if (offBy !== undefined && offBy !== resolve(this.#path) && switchOf(entry) !== 'off') {
+    if (offBy !== undefined && offBy !== resolve(this.path) && switchOf(entry) !== 'off') {
       const names = this.#namesByFile.get(offBy) ?? [];
       this.#namesByFile.set(offBy, names);
       names.push(name);

@@ -3,10 +3,8 @@ import type { Code } from 'ajv/dist/compile/codegen/index.js';
 import { withNearestNumbers } from '../../support/json/exact-json.js';
 import { hiddenField } from '../../support/json/hidden-field.js';
 
-// Ajv does not support `bigint`. It gets a copy with the nearest numbers, and our comparing keywords read the
-// originals.
+// Ajv does not support `bigint`. It gets a copy with the nearest numbers, and our keywords compare the originals.
 
-/** The value that each rounded copy was made from. */
 const originals = hiddenField<object>();
 
 export function roundBigIntegers<T>(value: T): T {

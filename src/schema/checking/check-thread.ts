@@ -3,7 +3,7 @@ import { withBigInts, stringifyExactly } from '../../support/json/exact-json.js'
 import { startThread } from '../../support/async/threads.js';
 import { Semaphore } from '../../support/async/semaphore.js';
 import type { SchemaRole } from './compile.js';
-import type { Schema } from '../subschemas.js';
+import type { Schema } from '../reading.js';
 
 export interface CheckJob {
   readonly schema: Schema;

@@ -5,8 +5,7 @@ import type { CheckJob } from './check-thread.js';
 import { compileSchema } from './compile.js';
 import { describe } from './validators.js';
 
-// The entry point of a thread that validates one value. An exception, such as a timeout, is an `error` event on the
-// `Worker`.
+// The entry point of a thread that validates one value. An exception or a timeout becomes the `Worker`'s `error` event.
 
 const { schema, role, json, extraMs } = workerData as CheckJob;
 const port = parentPort!;

@@ -8,7 +8,7 @@ import { EXACT_KEYWORDS, type Keyword, KEYWORDS } from './keywords.js';
 import type { Pattern } from '../patterns/pattern.js';
 import { RefResolver } from '../references.js';
 import { dropUnusableParts, narrowTo } from './pruning.js';
-import type { Schema } from '../subschemas.js';
+import type { Schema } from '../reading.js';
 import { TimeLimitError, withRetries } from '../time-limit.js';
 import { type CompiledSchema, NO_ERRORS, type Validate, validatorOf } from './validate.js';
 
@@ -48,8 +48,7 @@ export async function compileSchema(
     return compiled ? validatorOf(compiled, extraMs) : () => NO_ERRORS;
   };
   return compileFor().catch(
-    // The schema is too large, or the machine too busy. For each value, only the properties that it has are then
-    // compiled.
+    // The schema is too large, or the machine too busy. For each value, only the properties that it has are compiled.
     (): Validate => async (value) => (await compileFor({ value: withBigInts(value) }))(value),
   );
 }

@@ -3,7 +3,7 @@ import { isRecord } from '../../support/json/json.js';
 import { mapLeaves } from '../../support/json/map-leaves.js';
 import type { Pattern } from '../patterns/pattern.js';
 import type { RefResolver } from '../references.js';
-import { CHILD_APPLICATORS, IN_PLACE_APPLICATORS, type Schema, subschemasAt } from '../subschemas.js';
+import { CHILD_APPLICATORS, IN_PLACE_APPLICATORS, type Schema, subschemasAt } from '../reading.js';
 
 /** The work that a check may do with no time limit. A step takes a few nanoseconds, and some tens at worst. */
 const MAX_UNTIMED_STEPS = 1_000_000;

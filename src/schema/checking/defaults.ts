@@ -1,8 +1,7 @@
 import type { ErrorObject } from 'ajv';
 import { type Omission, requiredUnless } from './keywords.js';
-import { itemsOf, memberOf } from '../reading.js';
+import { itemsOf, memberOf, type Schema, subschemasAt } from '../reading.js';
 import { keysOfPointer, type RefResolver } from '../references.js';
-import { type Schema, subschemasAt } from '../subschemas.js';
 
 /** The allowed omissions, by the object that lacks the property. */
 export type Omissions = WeakMap<object, readonly Omission[]>;
@@ -19,14 +18,12 @@ export class Defaults {
   readonly keyword = requiredUnless(({ object, name, schema }) =>
     (this.#allowed?.get(object) ?? []).some((allowed) => allowed.name === name && allowed.schema === schema),
   );
-  readonly #root: Schema;
-  readonly #resolver: RefResolver;
   #allowed: Omissions | undefined;
 
-  constructor(root: Schema, resolver: RefResolver) {
-    this.#root = root;
-    this.#resolver = resolver;
-  }
+  constructor(
+    private readonly root: Schema,
+    private readonly resolver: RefResolver,
+  ) {}
 
   /** The missing properties that have a default, among the errors of a strict check. */
   omissionsWithDefault(errors: readonly ErrorObject[]): Omissions | undefined {
@@ -66,16 +63,15 @@ export class Defaults {
       const branches = added.flatMap((part) => subschemasAt(part, BRANCHES));
       return isFound || branches.some((branch) => search(group, [branch], depth));
     };
-    return givesDefault(this.#withConjuncts([schema])) || search([], [this.#root], 0);
+    return givesDefault(this.#withConjuncts([schema])) || search([], [this.root], 0);
   }
 
   /** The schemas, and all that apply together with them through `$ref` and `allOf`. */
   #withConjuncts(schemas: readonly unknown[]): Schema[] {
-    return this.#resolver.walk(schemas, ['allOf']);
+    return this.resolver.walk(schemas, ['allOf']);
   }
 }
 
-/** The schemas for the property or the item at `key`. */
 function memberSchemas(schema: Schema, key: string): unknown[] {
   const { properties, patternProperties, additionalProperties } = schema;
   const { prefix, rest } = itemsOf(schema);

@@ -1,7 +1,7 @@
 import { _, type KeywordCxt, type KeywordDefinition, str } from 'ajv/dist/core.js';
 import { isRecord } from '../../support/json/json.js';
 import { exactData, unrounded } from './big-integers.js';
-import type { Schema } from '../subschemas.js';
+import type { Schema } from '../reading.js';
 
 /** A keyword that replaces Ajv's own. */
 export type Keyword = KeywordDefinition & { readonly keyword: string };
@@ -124,7 +124,6 @@ export const EXACT_KEYWORDS = [
   choice('const', 'must be equal to constant'),
 ];
 
-/** The `params` of an error of `requiredUnless`. */
 export interface Omission {
   readonly object: object;
   readonly name: string;

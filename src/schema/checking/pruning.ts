@@ -1,9 +1,8 @@
 import type { default as AjvCore } from 'ajv/dist/core.js';
 import { isRecord } from '../../support/json/json.js';
 import type { Dialect } from '../dialects.js';
-import { JSON_TYPES, jsonTypeOf, listOf, requiredOf } from '../reading.js';
+import { APPLICATORS, JSON_TYPES, jsonTypeOf, listOf, requiredOf, type Schema, subschemasAt } from '../reading.js';
 import { keysOfFragment, RefResolver } from '../references.js';
-import { APPLICATORS, type Schema, subschemasAt } from '../subschemas.js';
 
 // Makes a schema smaller, in place, so that it compiles. The result never refuses a value that the original allows.
 

@@ -6,7 +6,7 @@ import type { Defaults, Omissions } from './defaults.js';
 import type { Dialect } from '../dialects.js';
 import type { Pattern } from '../patterns/pattern.js';
 import type { RefResolver } from '../references.js';
-import type { Schema } from '../subschemas.js';
+import type { Schema } from '../reading.js';
 import { withinTimeLimit, withRetries } from '../time-limit.js';
 
 export type ValidationErrors = readonly ErrorObject[];

@@ -5,7 +5,7 @@ import { isIntegerDigits, stringifyExactly } from '../../support/json/exact-json
 import { quoted, truncate } from '../../support/text/text.js';
 import type { SchemaRole } from './compile.js';
 import { extraTimeFor } from './cost.js';
-import type { Schema } from '../subschemas.js';
+import type { Schema } from '../reading.js';
 import { TimeLimitError } from '../time-limit.js';
 import type { ValidationErrors } from './validate.js';
 
@@ -28,12 +28,9 @@ const MAX_PROBLEM_CHARACTERS = 1000;
 
 /** One server's compiled schemas. Each is compiled on first use, and collected with its tool's definition. */
 export class Validators {
-  readonly #logger: Pick<Logger, 'warn'>;
   readonly #checks = new WeakMap<Tool, ToolChecks | Promise<ToolChecks>>();
 
-  constructor(logger: Pick<Logger, 'warn'>) {
-    this.#logger = logger;
-  }
+  constructor(private readonly logger: Pick<Logger, 'warn'>) {}
 
   /** A promise only the first time, so that later calls need not wait a turn. */
   for(tool: Tool): ToolChecks | Promise<ToolChecks> {
@@ -58,13 +55,12 @@ export class Validators {
     const warnOnce = (error: unknown): void => {
       const subject = `The ${role}Schema of ${quoted(toolName)}`;
       if (!hasWarned)
-        this.#logger.warn(`${subject} has a part that cannot be checked, and is skipped: ${reasonOf(error)}`);
+        this.logger.warn(`${subject} has a part that cannot be checked, and is skipped: ${reasonOf(error)}`);
       hasWarned = true;
     };
     const { compileSchema } = await import('./compile.js');
     const validate = await compileSchema(schema, role, warnOnce);
-    // A large value gets more time, but in a thread: a hostile server could pad any value to block the event loop
-    // longer.
+    // A large value gets more time, but only in a thread, since a hostile server can pad any value.
     const retryInThread = async (value: unknown, error: unknown): Promise<string | undefined> => {
       const extraMs = error instanceof TimeLimitError ? extraTimeFor(value) : 0;
       if (extraMs < MIN_EXTRA_MS) throw error;
@@ -82,8 +78,7 @@ export class Validators {
         return unfinished(error);
       }
     };
-    // A bare string of digits has no parent object to record whether it arrived as an integer, so both readings are
-    // tried.
+    // A bare string of digits has no parent to record whether it arrived as an integer, so both readings are tried.
     const checkDigits = async (digits: string): Promise<string | undefined> =>
       (await check(digits)) && check(BigInt(digits));
     return (value) => (isIntegerDigits(value) ? checkDigits(value) : check(value));

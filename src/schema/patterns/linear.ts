@@ -48,8 +48,7 @@ export class LinearMatcher {
   }
 
   test(text: string): boolean {
-    // A time limit may interrupt a match and leave the program's caches inconsistent, so it is kept only after a full
-    // match.
+    // A time limit may interrupt a match and corrupt the program's caches, so it is kept only after a full match.
     const program = this.#program ?? RE2JS.compile(this.#expression);
     this.#program = undefined;
     const matches = program.test(this.#flags ? text : text.replace(SURROGATES, shifted));

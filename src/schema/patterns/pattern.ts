@@ -15,7 +15,6 @@ type Matcher = Pick<RegExp, 'test'>;
 export class Pattern {
   /** A bound on the work for each character of a text. `Infinity` means that a match needs a time limit. */
   stepsPerCharacter = Infinity;
-  readonly #source: string;
   readonly #flags: Flags = '';
   /** `undefined` if the pattern is too large to parse. */
   readonly #term: Term | undefined;
@@ -24,9 +23,7 @@ export class Pattern {
   #longTextMatcher: Matcher | undefined;
   #hasOverflowed = false;
 
-  /** Throws if the pattern is not valid. */
-  constructor(source: string) {
-    this.#source = source;
+  constructor(private readonly source: string) {
     if (source.length > MAX_CHARACTERS || countUnicodeProperties(source) > MAX_UNICODE_PROPERTIES) return;
     const regExp = parseRegExp(source);
     this.#flags = regExp.unicode ? 'u' : '';
@@ -50,7 +47,7 @@ export class Pattern {
   }
 
   test(text: string): boolean {
-    if (!this.#matcher) throw new Error(`the pattern ${quoted(this.#source)} is too complex`);
+    if (!this.#matcher) throw new Error(`the pattern ${quoted(this.source)} is too complex`);
     try {
       return this.#matcher.test(text);
     } catch (error) {
@@ -69,7 +66,7 @@ export class Pattern {
 
   /** Ajv uses this as the pattern's cache key. */
   toString(): string {
-    return this.#source;
+    return this.source;
   }
 
   async #linearMatcher(term: Term, deadline: number): Promise<LinearMatcher> {

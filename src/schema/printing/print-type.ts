@@ -29,7 +29,6 @@ export interface PrintedType {
   readonly aliases: readonly string[];
 }
 
-/** A type's text, and its outermost operator if it has one. */
 interface Expression {
   readonly text: string;
   readonly operator?: '|' | '&';
@@ -53,7 +52,6 @@ export function printType(schema: unknown, options: PrintOptions = {}): PrintedT
   return new Printer(options).print(typeGraph(schema, options.root ?? schema));
 }
 
-/** The type and then its aliases, as one text to read. */
 export function typeText(schema: unknown, options: PrintOptions = {}): string {
   const { type, aliases } = printType(schema, options);
   return options.layout === 'line' ? inOneLine({ type, aliases }) : [type, ...aliases].join('\n');
@@ -79,19 +77,17 @@ function inOneLine({ type, aliases }: PrintedType): string {
 }
 
 class Printer {
-  readonly #options: PrintOptions;
   readonly #names: TypeNames;
   readonly #aliases = new Map<TypeNode, { name: string; depth: number }>();
   /** The nodes whose comment has been merged into that of a field. */
   readonly #commented = new Set<TypeNode>();
 
-  constructor(options: PrintOptions) {
-    this.#options = options;
+  constructor(private readonly options: PrintOptions) {
     this.#names = options.names ?? new TypeNames();
   }
 
   print(top: TypeNode): PrintedType {
-    const indent = this.#options.layout === 'line' ? undefined : '';
+    const indent = this.options.layout === 'line' ? undefined : '';
     const type = this.#type(top, 0, indent).text;
     const aliases: string[] = [];
     // Printing one alias may add others, which the loop then reaches.
@@ -109,7 +105,7 @@ class Printer {
   }
 
   #alias(node: TypeNode, depth: number): string {
-    const name = this.#aliases.get(node)?.name ?? this.#names.next(`${this.#options.prefix ?? ''} ${node.key}`);
+    const name = this.#aliases.get(node)?.name ?? this.#names.next(`${this.options.prefix ?? ''} ${node.key}`);
     if (!this.#aliases.has(node)) this.#aliases.set(node, { name, depth });
     return name;
   }
@@ -122,7 +118,7 @@ class Printer {
   }
 
   #shape(shape: TypeShape, depth: number, indent: string | undefined): Expression {
-    const isTooDeep = depth >= Math.min(this.#options.depth ?? MAX_DEPTH, MAX_DEPTH);
+    const isTooDeep = depth >= Math.min(this.options.depth ?? MAX_DEPTH, MAX_DEPTH);
     switch (shape.kind) {
       case 'literal':
         return { text: this.#literal(shape.value) };
@@ -145,14 +141,14 @@ class Printer {
   }
 
   #literal(value: unknown): string {
-    const { integer, hasDigits } = this.#options;
+    const { integer, hasDigits } = this.options;
     if (integer !== 'number | bigint') return literal(stringifyExactly(hasDigits ? withDigits(value) : value));
     if (typeof value === 'bigint') return `${value}n`;
     return withDigits(value) === value ? literal(JSON.stringify(value)) : 'object';
   }
 
   #integer({ mayBeLarge }: TypeShape & { kind: 'keyword' }): string {
-    const { integer = 'number', hasDigits } = this.#options;
+    const { integer = 'number', hasDigits } = this.options;
     return hasDigits && mayBeLarge ? `number | \`\${bigint}\`` : integer;
   }
 
@@ -187,7 +183,7 @@ class Printer {
 
   /** Includes the comment of a node that this one only wraps: its `$ref` target, or its one non-null alternative. */
   #comment(node: TypeNode, indent: string | undefined): string {
-    const { comments = true, descriptionChars = Infinity, integer } = this.#options;
+    const { comments = true, descriptionChars = Infinity, integer } = this.options;
     if (!comments) return '';
     let { schema } = node;
     for (let inner = wrapped(node); inner; inner = wrapped(inner)) {

@@ -14,7 +14,6 @@ export function propertyName(name: string): string {
   return IDENTIFIER.test(name) ? name : literal(JSON.stringify(name));
 }
 
-/** `.name`, or `["name"]` where that would not parse. */
 export function propertyAccess(name: string): string {
   return IDENTIFIER.test(name) ? `.${name}` : `[${propertyName(name)}]`;
 }

@@ -1,8 +1,7 @@
 import { withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { choicesOf, itemsOf, listOf } from '../reading.js';
+import { choicesOf, itemsOf, listOf, type Schema } from '../reading.js';
 import { RefResolver } from '../references.js';
-import type { Schema } from '../subschemas.js';
 
 export interface TypeField {
   readonly name: string;
@@ -166,7 +165,6 @@ function typesOf(schema: Schema): unknown[] {
   return ['items' in schema || 'prefixItems' in schema ? 'array' : undefined];
 }
 
-/** Whether an integer's schema gives reason to expect one that a number cannot hold. */
 function suggestsLargeIntegers(schema: Schema): boolean {
   const isLarge = (value: unknown): boolean =>
     Math.abs(Number(typeof value === 'object' ? 0 : value)) > Number.MAX_SAFE_INTEGER;
