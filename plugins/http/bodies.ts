@@ -43,7 +43,7 @@ export function readText(response: IncomingMessage, maxBytes: number): Promise<s
   });
 }
 
-export interface EventHandlers {
+interface EventHandlers {
   onEvent(event: EventSourceMessage): void;
   onRetry?(ms: number): void;
 }

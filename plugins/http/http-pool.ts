@@ -7,7 +7,6 @@ import type { HeaderMap } from './address.js';
 import { agentFor, moduleFor } from './agents.js';
 import { cutShort, unreachable } from './failures.js';
 import { type Guard, isRefusal } from './guard.js';
-import { dropIdleSockets, socketsPolled } from './idle-sockets.js';
 import { type Proxy, proxyFor } from './proxy.js';
 import type { RequestCanceller } from './request-canceller.js';
 
@@ -15,9 +14,14 @@ import type { RequestCanceller } from './request-canceller.js';
 const POOLING: AgentOptions = { keepAlive: true, keepAliveMsecs: 30_000 };
 /** A server that closes a reused socket may close every one unannounced, so none is reused for this long. */
 const NO_REUSE_MS = 10 * 60_000;
+/**
+ * A request sent just as the server closes an idle socket fails like one that ran and lost its response, so it cannot
+ * be retried. Sockets are therefore dropped after this much idle time, well before servers drop them.
+ */
+const IDLE_MS = 1000;
 const MAX_ROUTES = 32;
 
-export interface HttpRequest {
+interface HttpRequest {
   readonly method: string;
   readonly headers: HeaderMap;
   readonly body?: string;
@@ -30,7 +34,7 @@ export interface HttpRequest {
 }
 
 /** `remoteAddress` is the IP address that answered, unless a proxy did. */
-export type HttpResponse = IncomingMessage & { readonly remoteAddress?: string };
+type HttpResponse = IncomingMessage & { readonly remoteAddress?: string };
 
 /** How one URL is reached. */
 interface HttpRoute {
@@ -51,6 +55,22 @@ function whenConnected(socket: Socket, isSecure: boolean, connected: () => void)
   else connected();
 }
 
+/** Makes an agent drop its idle sockets. Its own `timeout` option would restart a timer at each read and write. */
+function dropIdleSockets(agent: Agent): Agent {
+  const timers = new WeakMap<Socket, NodeJS.Timeout>();
+  const isIdle = (socket: Socket): boolean => Object.values(agent.freeSockets).some((free) => free?.includes(socket));
+  return agent.on('free', (socket: Socket) => {
+    if (timers.get(socket)?.refresh()) return;
+    const timer = setTimeout(() => isIdle(socket) && socket.destroy(), IDLE_MS).unref();
+    timers.set(socket, timer);
+    // The agent would hand out an ended socket until it is destroyed.
+    socket.once('end', () => socket.destroy()).once('close', () => clearTimeout(timer));
+  });
+}
+
+/** Resolves once the event loop has polled its sockets, and so knows which of them the server has closed. */
+const socketsPolled = (): Promise<void> => new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
+
 /** The sockets of one connection, direct or through a proxy. It follows no redirect. */
 export class HttpPool {
   readonly #secrets: Secrets;
@@ -64,10 +84,7 @@ export class HttpPool {
     this.#guard = guard;
   }
 
-  /**
-   * Resolves when the headers arrive. Rejects with a `NotDeliveredError`, `OUTCOME_UNKNOWN`, `ABORTED` or a guard's
-   * error.
-   */
+  /** Resolves at the headers. Rejects with a `NotDeliveredError`, `OUTCOME_UNKNOWN`, `ABORTED` or a guard's error. */
   async request(url: URL, request: HttpRequest): Promise<HttpResponse> {
     const route = await (this.#routes.get(url.href) ?? this.#addRoute(url));
     for (;;) {

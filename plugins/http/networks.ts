@@ -9,9 +9,7 @@ export type Network = (typeof NETWORKS)[number];
 
 /** Loopback, and the unspecified addresses, which also lead to this machine. */
 const isLocal = subnets('127.0.0.0/8', '0.0.0.0/8', '::/127');
-/**
- * Includes the NAT64 form, and the cloud metadata services outside that range: Azure's, Alibaba's and AWS's on IPv6.
- */
+/** Includes the NAT64 form, and the metadata services outside that range: Azure's, Alibaba's and AWS's on IPv6. */
 const isLinkLocal = subnets(
   '169.254.0.0/16',
   'fe80::/10',

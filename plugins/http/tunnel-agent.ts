@@ -19,21 +19,21 @@ type ConnectOptions = Parameters<HttpsProxyAgent<string>['connect']>[1];
 
 /** An agent whose every socket is a tunnel through a proxy. Under a guard, the tunnel leads to the checked address. */
 export class TunnelAgent extends HttpsProxyAgent<string> {
-  readonly #settings: AgentSettings;
-
-  constructor(proxy: Proxy, settings: AgentSettings) {
+  constructor(
+    proxy: Proxy,
+    private readonly settings: AgentSettings,
+  ) {
     const { signal, pooling } = settings;
     setMaxListeners(0, signal);
     super(proxy.origin, { ...pooling, headers: proxy.headers, signal });
-    this.#settings = settings;
   }
 
   override isSecureEndpoint(): boolean {
-    return isSecure(this.#settings.url);
+    return isSecure(this.settings.url);
   }
 
   override async connect(request: ClientRequest, options: ConnectOptions): Promise<Socket> {
-    const { url, guard, signal } = this.#settings;
+    const { url, guard, signal } = this.settings;
     const host = guard ? (await allowedAddresses(url, guard))[0].address : options.host;
     signal.throwIfAborted();
     let refusal: string | undefined;

@@ -30,9 +30,7 @@ export interface OAuthOptions {
    * given, or if the process has a terminal and the manager has no tenant.
    */
   interactive?: boolean;
-  /**
-   * Shows the login page, which redirects to a loopback port. By default, its URL is printed and opened in a browser.
-   */
+  /** Shows the login page, which redirects to a loopback port. By default, it is printed and opened in a browser. */
   openUrl?: (request: LoginRequest) => unknown;
   /** For web backends: sends the user to `url`, and resolves to the full URL of the redirect back to `redirectUri`. */
   authorize?: (request: LoginRequest) => Promise<string | URL>;

@@ -28,9 +28,7 @@ export interface McpClientLike {
   ): Promise<CallToolResult>;
 }
 
-/**
- * A client for one server, using the server's own tool names. Lists are cached, and a request connects if necessary.
- */
+/** A client for one server, with the server's own tool names. Lists are cached, and a request connects on need. */
 export interface McpClient extends McpClientLike {
   /** The script's real path or URL, if the server was registered by script. */
   readonly serverScript: string | undefined;

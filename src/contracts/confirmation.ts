@@ -10,9 +10,7 @@ export interface DefinitionChange {
   readonly after: unknown;
 }
 
-/**
- * One tenant's stored "always allow" for one tool of one server. It applies only to the definition that was approved.
- */
+/** One tenant's stored "always allow" for one tool of one server. It covers only the approved definition. */
 export interface ApprovalMemory {
   /** `changes` lists the differences if an earlier definition was approved. Unapproved if the store cannot be read. */
   recall(): Promise<{ approved: boolean; changes: readonly DefinitionChange[] }>;

@@ -32,10 +32,7 @@ export interface TransportTraits {
 export interface PluginTransport extends Transport {
   /** As in the 2.x SDK: each request has a stream and headers of its own, and so may have its own credentials. */
   readonly hasPerRequestStream?: boolean;
-  /**
-   * For a transport with a session for each caller: whether two sessions got different `instructions`. The host then
-   * shows none.
-   */
+  /** True if two of the transport's sessions got different `instructions`. The host then shows none. */
   readonly hasPersonalInstructions?: boolean;
   readonly traits?: TransportTraits;
 }

@@ -13,11 +13,9 @@ import { ignore } from '../../shared/ignore.js';
 import type { HeaderMap } from '../../http/address.js';
 import type { AnyMessage, RemoteTransport } from './remote-transport.js';
 
-export type HeadersGetter = () => Promise<HeaderMap>;
+type HeadersGetter = () => Promise<HeaderMap>;
 
-/**
- * How many times two callers' tokens are compared before they count as different, since one may just have been renewed.
- */
+/** Two tokens are compared this many times before they count as different, since one may just have been renewed. */
 const MAX_COMPARISONS = 3;
 
 /** What the sessions of one connection have in common. */
@@ -29,7 +27,7 @@ export interface SessionSource {
   readonly createTransport: (headers: HeadersGetter) => RemoteTransport;
 }
 
-export interface SessionHandlers {
+interface SessionHandlers {
   onMessage(message: JSONRPCMessage, extra: object | undefined): void;
   onClose(reason: Error | undefined): void;
 }
@@ -101,9 +99,7 @@ export class CallerSession {
     return false;
   }
 
-  /**
-   * Calls the function in the opener's context, to pick up a renewed token and to find the headers that never repeat.
-   */
+  /** Calls `headers` in the opener's context, to pick up a renewed token and to find headers that never repeat. */
   async #refreshOpenerHeaders(): Promise<HeaderMap[]> {
     const first = await this.#askAsOpener();
     const second = await this.#askAsOpener();
@@ -130,10 +126,7 @@ export class CallerSession {
     this.transport.setProtocolVersion?.(String(result.protocolVersion));
   }
 
-  /**
-   * The headers for a request that belongs to no caller, such as the notification stream. It may run in any async
-   * context.
-   */
+  /** The headers for a request with no caller, such as the notification stream. It may run in any async context. */
   async #ownHeaders(): Promise<HeaderMap> {
     if (!this.#headers || (this.#isFirst && !this.transport.hasSession))
       return (this.#headers = await this.#source.ask());

@@ -12,7 +12,7 @@ const HEALTHY_MS = 10_000;
 /** A server may not yet have noticed that the last stream is gone, may be busy, or may await a login. */
 const TRANSIENT_STATUSES = [401, 408, 409, 429];
 
-export interface StreamSource {
+interface StreamSource {
   readonly maxBytes: number;
   readonly canceller: RequestCanceller;
   /** False in protocol 2026-07-28, which cannot resume a stream. */
@@ -22,7 +22,7 @@ export interface StreamSource {
   receive(data: string): void;
 }
 
-export interface ListenerEvents {
+interface ListenerEvents {
   /** The stream is open again, and what was sent meanwhile will not be replayed. */
   missed(): void;
   sessionGone(reason: PatchbayError): void;
@@ -31,13 +31,10 @@ export interface ListenerEvents {
 
 /** One stream of server-sent events, which may span several connections. */
 export class EventStream {
-  readonly #source: StreamSource;
   #lastEventId: string | undefined;
   #retryMs: number | undefined;
 
-  constructor(source: StreamSource) {
-    this.#source = source;
-  }
+  constructor(private readonly source: StreamSource) {}
 
   /** Reads a request's response stream until `isAnswered`. Rejects with `TOO_LARGE` or `OUTCOME_UNKNOWN`. */
   async followReply(first: IncomingMessage, isAnswered: () => boolean): Promise<void> {
@@ -48,11 +45,11 @@ export class EventStream {
       stalls = this.#lastEventId === before ? stalls + 1 : 0;
       // A server that sends `retry` and ends the stream cleanly wants to be polled.
       const isPolled = isWhole && this.#retryMs !== undefined;
-      if (!this.#lastEventId || !this.#source.isResumable || (stalls >= MAX_TRIES_WITHOUT_PROGRESS && !isPolled)) {
+      if (!this.#lastEventId || !this.source.isResumable || (stalls >= MAX_TRIES_WITHOUT_PROGRESS && !isPolled)) {
         throw cutShort(isWhole ? 'the stream ended with no answer' : 'the connection closed');
       }
       await this.#pause(stalls, stalls > 0 ? backoffMs(stalls, 100, 1000) : 0);
-      response = await this.#source.open(this.#lastEventId).catch((error: unknown) => {
+      response = await this.source.open(this.#lastEventId).catch((error: unknown) => {
         if (isFinal(error) || stalls + 1 >= MAX_TRIES_WITHOUT_PROGRESS) throw cutShort(error);
         return undefined;
       });
@@ -61,12 +58,12 @@ export class EventStream {
 
   /** Keeps the stream of notifications open until it is stopped or the server says that it has none. */
   async listen(events: ListenerEvents): Promise<void> {
-    const { canceller } = this.#source;
+    const { canceller } = this.source;
     for (let failures = 0, wasOpen = false, hasGap = false; !canceller.isStopped; hasGap = true) {
       const startedAt = performance.now();
       const before = this.#lastEventId;
       try {
-        const response = await this.#source.open(before);
+        const response = await this.source.open(before);
         if (hasGap && !before) events.missed();
         wasOpen = true;
         await this.#read(response);
@@ -86,11 +83,11 @@ export class EventStream {
   }
 
   #read(response: IncomingMessage): Promise<boolean> {
-    return readEvents(response, this.#source.maxBytes, {
+    return readEvents(response, this.source.maxBytes, {
       onRetry: (ms) => (this.#retryMs = ms),
       onEvent: ({ id, event = 'message', data }) => {
         this.#lastEventId = id ?? this.#lastEventId;
-        if (event === 'message' && data) this.#source.receive(data);
+        if (event === 'message' && data) this.source.receive(data);
       },
     });
   }
@@ -100,7 +97,7 @@ export class EventStream {
     const ms = failures > 0 ? Math.max(this.#retryMs ?? 0, backoff) : (this.#retryMs ?? backoff);
     return new Promise((resolve) => {
       const timer = setTimeout(resolve, Math.min(ms, MAX_TIMER_MS));
-      this.#source.canceller.during(() => resolve(clearTimeout(timer)));
+      this.source.canceller.during(() => resolve(clearTimeout(timer)));
     });
   }
 }

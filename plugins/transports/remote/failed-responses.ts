@@ -21,7 +21,7 @@ interface ErrorResponse {
   readonly error: { readonly code: unknown; readonly message: unknown };
 }
 
-export interface FailedRequest {
+interface FailedRequest {
   /** The request's id, unless it was a notification or no message at all. */
   readonly id?: RequestId;
   readonly hasSession: boolean;

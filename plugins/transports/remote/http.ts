@@ -28,10 +28,7 @@ const LINGER_MS = 1000;
 /** Only the transport and the config may set these. */
 const RESERVED_HEADER = /^(authorization|dpop|accept|content-type|mcp-(protocol-version|method|name|session-id))$/;
 
-/**
- * Streamable HTTP: a POST for each message and, in protocol 2025-11-25 and earlier, a GET for the server's own
- * messages.
- */
+/** Streamable HTTP: a POST for each message and, up to protocol 2025-11-25, a GET for the server's own messages. */
 export class HttpTransport extends RemoteTransport {
   override readonly hasPerRequestStream = true;
   override readonly traits: TransportTraits;

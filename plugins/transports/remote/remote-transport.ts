@@ -37,14 +37,11 @@ export abstract class RemoteTransport implements PluginTransport {
   onclose?: () => void;
   declare readonly hasPerRequestStream?: boolean;
   declare readonly traits?: TransportTraits;
-  protected readonly context: TransportContext;
   readonly #calls = new RequestTable<PendingCall>();
   readonly #dropped = new DroppedRequests();
   #closing: Promise<void> | undefined;
 
-  constructor(context: TransportContext) {
-    this.context = context;
-  }
+  constructor(protected readonly context: TransportContext) {}
 
   /** Whether the server keeps a session, which belongs to the caller who opened it. */
   get hasSession(): boolean {
@@ -53,9 +50,7 @@ export abstract class RemoteTransport implements PluginTransport {
 
   setProtocolVersion?(version: string): void;
   abstract start(): Promise<void>;
-  /**
-   * Resolves when the server has accepted the message. It must not keep `message`, which may be large, while it waits.
-   */
+  /** Resolves when the server has accepted the message. It must not hold on to `message`, which may be large. */
   protected abstract write(outgoing: Outgoing, message: AnyMessage, options: SendOptions): Promise<void>;
   /** Ends the session cleanly, and frees every socket and timer. */
   protected abstract release(): Promise<void>;
@@ -187,9 +182,7 @@ export abstract class RemoteTransport implements PluginTransport {
   }
 }
 
-/**
- * Afterwards the call holds neither its body nor the error, whose stack would keep the caller's arguments in memory.
- */
+/** The call then holds neither its body nor the error, whose stack would keep the caller's arguments in memory. */
 function settleSend(call: PendingCall, error?: Error): void {
   if (error) call.sending?.reject(error);
   else call.sending?.resolve();

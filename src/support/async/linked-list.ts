@@ -12,6 +12,13 @@ export class LinkedList<Item> {
   first: Link<Item> | undefined;
   last: Link<Item> | undefined;
 
+  /** A copy, so that items may be removed during iteration. */
+  get items(): Item[] {
+    const items: Item[] = [];
+    for (let link = this.first; link; link = link.next) items.push(link.item);
+    return items;
+  }
+
   push(item: Item): Link<Item> {
     const link = { item, previous: this.last, next: undefined };
     if (this.last) this.last.next = link;

@@ -1,4 +1,4 @@
-import { Bag } from './bag.js';
+import { LinkedList } from './linked-list.js';
 
 /** Node's timers fire at once when given more than this. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
@@ -8,7 +8,7 @@ export const CLOSE_BOUND_MS = 15_000;
 
 export const ignore = (): void => {};
 
-const watchers = new WeakMap<AbortSignal, Bag<() => void>>();
+const watchers = new WeakMap<AbortSignal, LinkedList<() => void>>();
 
 function notifyWatchers(this: AbortSignal): void {
   for (const watcher of watchers.get(this)?.items ?? []) watcher();
@@ -21,14 +21,15 @@ function notifyWatchers(this: AbortSignal): void {
 export function onAbort(signal: AbortSignal | undefined, watcher: () => void): () => void {
   if (signal?.aborted) watcher();
   if (!signal || signal.aborted) return ignore;
-  const all = watchers.get(signal) ?? new Bag();
-  if (all.size === 0) {
+  const all = watchers.get(signal) ?? new LinkedList();
+  if (!all.first) {
     watchers.set(signal, all);
     signal.addEventListener('abort', notifyWatchers, { once: true });
   }
-  const place = all.add(watcher);
+  const link = all.push(watcher);
   return () => {
-    if (all.delete(place) && all.size === 0) signal.removeEventListener('abort', notifyWatchers);
+    all.delete(link);
+    if (!all.first) signal.removeEventListener('abort', notifyWatchers);
   };
 }
 

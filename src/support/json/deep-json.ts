@@ -25,10 +25,7 @@ export function isDeeplyNested(
   return false;
 }
 
-/**
- * Prints data like JSON, at any depth, for display. A `bigint`, `NaN`, an infinity and a list's `undefined` stay as
- * they are.
- */
+/** Prints data like JSON at any depth, for display. A `bigint`, `NaN` and a list's `undefined` stay as they are. */
 export function printData(root: unknown): string {
   let text = '';
   const open = new Set<object>();

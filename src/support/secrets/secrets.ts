@@ -28,9 +28,7 @@ interface HeldValue {
 
 type Replacer = (secret: string) => string;
 
-/**
- * Removes secrets from text: those found in a config's `env`, `headers`, `args`, `oauth` and URLs, and any added later.
- */
+/** Removes secrets from text: those in a config's `env`, `headers`, `args`, `oauth` and URLs, and any added later. */
 export class SecretSet implements Secrets {
   /** The config's secrets in each likely encoding, longest first. Every value of `env` and `headers` counts as one. */
   readonly configured: readonly string[];

@@ -1,9 +1,7 @@
 // Long tool results by id, for paging. They are kept outside the adapters, since each turn may make a new adapter.
 import type { PurgeFence } from './purge-fence.js';
 
-/**
- * A manager or another provider of tools. A tenant's texts are keyed by its name, since a pool may replace its manager.
- */
+/** A provider of tools. A tenant's texts are keyed by its name, since a pool may replace its manager. */
 export type Owner = object & { readonly tenant?: string };
 
 interface KeptText {
@@ -20,14 +18,12 @@ const MAX_TENANT_CHARS = 4 * MAX_CHARS_PER_OWNER;
 /** A map that drops its least recently set entries when their total size is too large. The latest always stays. */
 class BoundedMap<Value> {
   readonly #entries = new Map<string, { value: Value; size: number }>();
-  readonly #limit: number;
-  readonly #onDrop: (value: Value) => void;
   size = 0;
 
-  constructor(limit: number, onDrop: (value: Value) => void) {
-    this.#limit = limit;
-    this.#onDrop = onDrop;
-  }
+  constructor(
+    private readonly limit: number,
+    private readonly onDrop: (value: Value) => void,
+  ) {}
 
   get(key: string): Value | undefined {
     return this.#entries.get(key)?.value;
@@ -38,7 +34,7 @@ class BoundedMap<Value> {
     else this.delete(key);
     this.size += size;
     for (const oldest of this.#entries.keys()) {
-      if (this.size <= this.#limit) break;
+      if (this.size <= this.limit) break;
       this.delete(oldest);
     }
     this.#entries.set(key, { value, size });
@@ -46,7 +42,7 @@ class BoundedMap<Value> {
 
   delete(key: string): void {
     const value = this.#take(key);
-    if (value !== undefined) this.#onDrop(value);
+    if (value !== undefined) this.onDrop(value);
   }
 
   clear(): void {
