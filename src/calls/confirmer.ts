@@ -19,15 +19,13 @@ export class Confirmer {
   /** `false` if every call is allowed, so that nothing need be asked. */
   readonly isNeeded: boolean;
   readonly #plugins: readonly ConfirmationPlugin[];
-  readonly #store: StorePlugin;
 
   constructor(
     @inject(INTERNAL_TOKENS.Confirmations) plugins: readonly ConfirmationPlugin[] | 'allow',
-    @inject(INTERNAL_TOKENS.Store) store: StorePlugin,
+    @inject(INTERNAL_TOKENS.Store) private readonly store: StorePlugin,
   ) {
     this.isNeeded = plugins !== 'allow';
     this.#plugins = plugins === 'allow' ? [] : plugins;
-    this.#store = store;
   }
 
   /** Resolves if the call is allowed. `tool` is the copy of `definition` that the plugins see. */
@@ -41,7 +39,7 @@ export class Confirmer {
     const { server } = connection;
     for (const plugin of this.#plugins) {
       request.throwIfCancelled();
-      const approval = new StoredApproval(this.#store, server, definition);
+      const approval = new StoredApproval(this.store, server, definition);
       let answer: unknown;
       try {
         answer = await plugin.requestConfirmation(new PendingCall(request, tool, copyJson(args), approval));
@@ -52,11 +50,8 @@ export class Confirmer {
       if (answer === true) return request.throwIfCancelled();
       if (answer !== undefined) throw denied(server, tool, ' by the confirmation policy.');
     }
-    throw denied(
-      server,
-      tool,
-      `, because no confirmation plugin decided. End the "confirmation" list with 'prompt' or 'allow'.`,
-    );
+    const advice = `End the "confirmation" list with 'prompt' or 'allow'.`;
+    throw denied(server, tool, `, because no confirmation plugin decided. ${advice}`);
   }
 }
 

@@ -5,8 +5,7 @@ import type { Interceptor, RequestOptions } from '../contracts/calls.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import type { PluginHost } from '../contracts/context.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
-import { currentScope } from '../protocol/caller.js';
-import { type Params, Request } from '../protocol/request.js';
+import { currentScope, type Params, Request } from '../protocol/request.js';
 import { copyJson, isRecord } from '../support/json/json.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
@@ -28,28 +27,22 @@ export interface RoutedServer {
 /** The steps that all kinds of request share: making the `Request`, binding it to a server, and the interceptors. */
 @injectable()
 export class Pipeline {
-  /** Whether results have a `bigint` for a large integer by default. */
-  readonly bigIntegers: boolean;
   readonly hasInterceptors: boolean;
-  readonly #host: PluginHost;
-  readonly #interceptors: readonly Interceptor[];
-  #underWay = 0;
+  #openRequests = 0;
   #lastEndedAt = 0;
 
   constructor(
-    @inject(TOKENS.Host) host: PluginHost,
-    @inject(INTERNAL_TOKENS.BigIntegers) bigIntegers: boolean,
-    @multiInject(TOKENS.Interceptor) interceptors: readonly Interceptor[],
+    @inject(TOKENS.Host) private readonly host: PluginHost,
+    /** Whether results have a `bigint` for a large integer by default. */
+    @inject(INTERNAL_TOKENS.BigIntegers) readonly bigIntegers: boolean,
+    @multiInject(TOKENS.Interceptor) private readonly interceptors: readonly Interceptor[],
   ) {
-    this.#host = host;
-    this.bigIntegers = bigIntegers;
     this.hasInterceptors = interceptors.length > 0;
-    this.#interceptors = interceptors;
   }
 
-  /** When the last request ended, by `performance.now()`; `undefined` while one is under way. */
+  /** When the last request ended, by `performance.now()`; `undefined` while one is open. */
   get idleSince(): number | undefined {
-    return this.#underWay > 0 ? undefined : this.#lastEndedAt;
+    return this.#openRequests > 0 ? undefined : this.#lastEndedAt;
   }
 
   /** Makes a caller's request and runs `work` with it. An abort rejects at once, whatever `work` is waiting for. */
@@ -66,17 +59,17 @@ export class Pipeline {
       return Promise.reject(error);
     }
     const wantsBigIntegers = options.bigIntegers ?? this.bigIntegers;
-    const host = this.#host;
+    const { host } = this;
     const caller = { tenant: host.tenant, host, options, scope: currentScope(), wantsBigIntegers };
     const request = new Request(method, undefined, caller);
     request.cancelOn(options.signal);
-    this.#underWay++;
+    this.#openRequests++;
     request.addCleanup(this.#noteEnd);
     return request.run(work);
   }
 
   readonly #noteEnd = (): void => {
-    if (--this.#underWay === 0) this.#lastEndedAt = performance.now();
+    if (--this.#openRequests === 0) this.#lastEndedAt = performance.now();
   };
 
   /** From here on the request's errors name the server, and the server's removal ends it. */
@@ -94,19 +87,19 @@ export class Pipeline {
     const shown = { method, server: server.name, tenant: caller?.tenant, context: caller?.options.context, signal };
     const pass = async (index: number): Promise<Result> => {
       request.throwIfCancelled();
-      const interceptor = this.#interceptors[index];
+      const interceptor = this.interceptors[index];
       // A fork, so that a timeout reaches the interceptors, which may try again.
       if (!interceptor) return (await request.fork().run(send, request)) as Result;
       const params: Params = copyJson(request.params ?? {});
-      const result = await interceptor({ ...shown, params }, () => pass(index + 1));
-      if (isRecord(result)) return result;
-      throw server.error(
-        'INVALID_RESULT',
-        'An interceptor gave no result. It must return what `next` gives, or its own.',
-      );
+      return hookResult(server, 'An interceptor', await interceptor({ ...shown, params }, () => pass(index + 1)));
     };
     return pass(0) as Promise<T>;
   }
+}
+
+export function hookResult<T>(server: Connection['server'], hook: string, result: T): T {
+  if (isRecord(result)) return result;
+  throw server.error('INVALID_RESULT', `${hook} gave no result. It must return what \`next\` gives, or its own.`);
 }
 
 /** Checks a request's options. `meta` is copied, so that a later change by the caller has no effect. */

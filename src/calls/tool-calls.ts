@@ -17,13 +17,13 @@ import { withIntegers } from '../schema/repair.js';
 import { type ToolChecks, Validators } from '../schema/checking/validators.js';
 import { matchesAny } from '../support/text/glob.js';
 import { isVisibleTo } from '../support/mcp/visibility.js';
-import { copier, copyJson, isRecord } from '../support/json/json.js';
+import { copier, copyJson } from '../support/json/json.js';
 import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/options/tables.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { TRANSLATOR, type TranslatedCallOptions } from '../support/mcp/translator.js';
 import { quoted } from '../support/text/text.js';
 import { Confirmer } from './confirmer.js';
-import { Pipeline, requestOptions, type RoutedServer } from './pipeline.js';
+import { hookResult, Pipeline, requestOptions, type RoutedServer } from './pipeline.js';
 import { checkedToolResult } from './results.js';
 import { snapshot } from './snapshot.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
@@ -73,23 +73,15 @@ export function checksFor(connection: Connection, tool: Tool): ToolChecks | Prom
 /** The path of every tool call: route, middleware, validate, confirm, intercept, connect, send, and check the result. */
 @injectable()
 export class ToolCalls {
-  readonly #pipeline: Pipeline;
-  readonly #confirmer: Confirmer;
-  readonly #middleware: readonly Middleware[];
-  readonly #events: CallEvents;
   /** Plugins get their own copy of a definition, so that changing it affects neither validation nor listings. */
   readonly #copyOf: ReturnType<typeof copier>;
 
   constructor(
-    @inject(Pipeline) pipeline: Pipeline,
-    @inject(Confirmer) confirmer: Confirmer,
-    @multiInject(TOKENS.Middleware) middleware: readonly Middleware[],
-    @inject(INTERNAL_TOKENS.CallEvents) events: CallEvents,
+    @inject(Pipeline) private readonly pipeline: Pipeline,
+    @inject(Confirmer) private readonly confirmer: Confirmer,
+    @multiInject(TOKENS.Middleware) private readonly middleware: readonly Middleware[],
+    @inject(INTERNAL_TOKENS.CallEvents) private readonly events: CallEvents,
   ) {
-    this.#pipeline = pipeline;
-    this.#confirmer = confirmer;
-    this.#middleware = middleware;
-    this.#events = events;
     this.#copyOf = copier(pipeline.bigIntegers);
   }
 
@@ -111,10 +103,10 @@ export class ToolCalls {
           this.#start(request, route, lists, args, observer, startedAt),
         );
       }
-      this.#pipeline.bind(request, found.target);
+      this.pipeline.bind(request, found.target);
       return this.#start(request, found, undefined, args, observer, startedAt);
     };
-    return this.#pipeline.run('tools/call', options, work, rules);
+    return this.pipeline.run('tools/call', options, work, rules);
   }
 
   /** Like `call`, for a caller that has already chosen the server. The option `server` is refused. */
@@ -129,7 +121,7 @@ export class ToolCalls {
 
   async #awaitDefinition(request: Request, found: ToolRoute | Promise<ToolRoute>): Promise<[ToolRoute, Lists]> {
     const route = found instanceof Promise ? await found : found;
-    this.#pipeline.bind(request, route.target);
+    this.pipeline.bind(request, route.target);
     return [route, await route.target.connection.awaitItem('tools', route.originalName)];
   }
 
@@ -144,39 +136,31 @@ export class ToolCalls {
     const { target } = route;
     const tool = target.registered(definitionOf(target.connection, route.originalName, lists));
     request.onEnd = (result, error) => {
-      if (this.#events.isObserved) this.#events.next(eventOf(request, tool, startedAt, result, error));
+      if (this.events.isObserved) this.events.next(eventOf(request, tool, startedAt, result, error));
     };
     const options: TranslatedCallOptions | undefined = request.caller?.options;
     const translator = options?.[TRANSLATOR];
     const args = translator ? translator.toServer(tool.server, given) : given;
     const call = { route, args, meta: options?.meta, observer };
-    const answered =
-      this.#middleware.length === 0
-        ? this.#approveAndSend(request, call)
-        : this.#throughMiddleware(request, call, tool);
-    return translator ? answered.then((result) => translator.toClient(tool.server, result)) : answered;
+    const sending =
+      this.middleware.length === 0 ? this.#approveAndSend(request, call) : this.#throughMiddleware(request, call, tool);
+    return translator ? sending.then((result) => translator.toClient(tool.server, result)) : sending;
   }
 
   async #throughMiddleware(request: Request, call: RoutedCall, tool: RegisteredTool): Promise<CallToolResult> {
     const { target, originalName } = call.route;
     const { server, catalogue } = target.connection;
     const pass = async (index: number, shown: ToolCall): Promise<CallToolResult> => {
-      const middleware = this.#middleware[index];
-      if (middleware) {
-        const result = await middleware(shown, (next = shown) => pass(index + 1, next));
-        if (isRecord(result)) return result;
-        throw server.error(
-          'INVALID_RESULT',
-          'A middleware gave no result. It must return what `next` gives, or its own.',
-        );
-      }
+      const middleware = this.middleware[index];
+      if (middleware)
+        return hookResult(server, 'A middleware', await middleware(shown, (next = shown) => pass(index + 1, next)));
       const args = snapshot(shown.args, 'The arguments', tool.name, server.name);
       const { meta, signal } = requestOptions({ meta: shown.meta, signal: shown.signal });
       // A fork, so that a timeout reaches the middleware, which may also have given the call a signal of its own.
       const fork = request.fork();
       fork.cancelOn(signal);
       return fork.run(() => {
-        this.#pipeline.bind(fork, target);
+        this.pipeline.bind(fork, target);
         return this.#approveAndSend(fork, { ...call, args, meta });
       });
     };
@@ -223,10 +207,10 @@ export class ToolCalls {
       await (tool === request.tool ? undefined : this.#confirm(request, target, tool, args));
       request.tool = tool;
       try {
-        const result = await (this.#pipeline.hasInterceptors
+        const result = await (this.pipeline.hasInterceptors
           ? this.#throughInterceptors(request, call, tool, args, checks)
           : send(request, call, checks));
-        if (this.#middleware.length === 0) target.onResult?.(result);
+        if (this.middleware.length === 0) target.onResult?.(result);
         return result;
       } catch (error) {
         if (headerRefusals.has(error as object) && !refusal) {
@@ -247,7 +231,7 @@ export class ToolCalls {
   ): Promise<CallToolResult> {
     const { target } = call.route;
     let sends = 0;
-    return this.#pipeline.intercept(request, target, async (fork) => {
+    return this.pipeline.intercept(request, target, async (fork) => {
       // An approval covers one run of the tool, and an interceptor may call `next` again.
       if (sends++ > 0) await this.#confirm(fork, target, tool, args);
       return send(fork, call, checks);
@@ -255,8 +239,8 @@ export class ToolCalls {
   }
 
   #confirm(request: Request, target: RoutedServer, tool: Tool, args: Params): Promise<void> | undefined {
-    if (!this.#confirmer.isNeeded) return undefined;
-    return this.#confirmer.confirm(request, target, tool, this.#copyOf(target.registered(tool)), args);
+    if (!this.confirmer.isNeeded) return undefined;
+    return this.confirmer.confirm(request, target, tool, this.#copyOf(target.registered(tool)), args);
   }
 }
 

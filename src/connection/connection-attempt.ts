@@ -12,7 +12,6 @@ const LAST_REQUESTS_MS = 1000;
 /** One session with a server, from its opening to its end, with a deadline on each request. It is never reused. */
 export class ConnectionAttempt {
   session: Session | undefined;
-  readonly #server: ServerContext;
   readonly #ending = new AbortController();
   readonly #requests = new Bag<Request>();
   readonly #lastRequests = new Set<Promise<unknown>>();
@@ -20,9 +19,7 @@ export class ConnectionAttempt {
   #onDrained: (() => void) | undefined;
   #closing: { readonly reason: PatchbayError; readonly closed: Promise<void> } | undefined;
 
-  constructor(server: ServerContext) {
-    this.#server = server;
-  }
+  constructor(private readonly server: ServerContext) {}
 
   /** Aborts when the attempt is closed. */
   get signal(): AbortSignal {
@@ -39,12 +36,12 @@ export class ConnectionAttempt {
 
   async open(connector: Connector, events: SessionEvents, negotiatedEra: string | undefined): Promise<void> {
     this.signal.throwIfAborted();
-    const { settings, features, clock } = this.#server;
+    const { settings, features, clock } = this.server;
     this.#opening = connector.open({
       config: settings.config,
       timeout: settings.timeout,
       maxTotalTimeout: settings.maxTotalTimeout,
-      transport: this.#server.transportContext(this.signal),
+      transport: this.server.transportContext(this.signal),
       features,
       events,
       clock,
@@ -56,7 +53,7 @@ export class ConnectionAttempt {
   async request(request: Request): Promise<unknown> {
     request.throwIfCancelled();
     if (!this.session || this.#closing) throw this.#closing?.reason;
-    const deadline = (request.deadline = this.#server.deadlineFor(request));
+    const deadline = (request.deadline = this.server.deadlineFor(request));
     const place = this.#requests.add(request);
     try {
       return await this.session.request(request);

@@ -35,7 +35,6 @@ export class Connection {
   /** Emits after the state or the catalogue has changed. */
   readonly changed$ = new Subject<void>();
   readonly logs$ = new Subject<ServerLog>();
-  readonly server: ServerContext;
   readonly lifecycle: Lifecycle;
   readonly catalogue: Catalogue;
   readonly callerLists = new CallerLists(this);
@@ -44,18 +43,17 @@ export class Connection {
   hasProvisionalLists = false;
   readonly #idle: IdleController;
   readonly #slots: Semaphore | undefined;
-  readonly #connector: Connector;
-  readonly #cache: CatalogueCache | undefined;
   readonly #closing = new AbortController();
   readonly #tasks = new Set<Request>();
   #cacheRead: Promise<void> | undefined;
   #negotiatedEra: string | undefined;
   #traits: TransportTraits | undefined;
 
-  constructor(server: ServerContext, connector: Connector, cache?: CatalogueCache) {
-    this.server = server;
-    this.#connector = connector;
-    this.#cache = cache;
+  constructor(
+    readonly server: ServerContext,
+    private readonly connector: Connector,
+    private readonly cache?: CatalogueCache,
+  ) {
     this.#idle = new IdleController(this, server.settings.idleTimeout);
     const { maxConcurrent } = server.settings.config;
     this.#slots = maxConcurrent === undefined ? undefined : new Semaphore(maxConcurrent);
@@ -106,8 +104,8 @@ export class Connection {
    */
   readCache({ trustsOtherClients = false } = {}): Promise<void> {
     const read = async (): Promise<void> => {
-      const own = await this.#cache?.load();
-      const stored = own ?? (this.isListed ? undefined : await this.#cache?.loadOtherClients());
+      const own = await this.cache?.load();
+      const stored = own ?? (this.isListed ? undefined : await this.cache?.loadOtherClients());
       if (own || !this.isListed) await this.#applyStored(stored, !own && !trustsOtherClients);
     };
     return (this.#cacheRead ??= settledWithin(read(), STORE_WAIT_MS));
@@ -116,7 +114,7 @@ export class Connection {
   /** The tools and prompts in the cache. The store is not read a second time after `readCache`. */
   async peekCache(): Promise<Record<'tools' | 'prompts', readonly unknown[]> | undefined> {
     await this.#cacheRead;
-    const stored = this.#cacheRead ? undefined : await this.#cache?.load();
+    const stored = this.#cacheRead ? undefined : await this.cache?.load();
     if (!stored && !this.isListed) return undefined;
     const itemsOf = (name: ListName): readonly unknown[] =>
       stored?.lists[name].items ?? [...this.catalogue.list(name).items.values()];
@@ -176,12 +174,12 @@ export class Connection {
     request.throwIfCancelled();
     const sendOn = (attempt: ConnectionAttempt, hasRelisted = false): Promise<unknown> => {
       const { tool } = request;
-      // Nobody else lists with this caller's credentials, so after a change its definition is checked here.
+      // A private list is refreshed only by its own caller, so after a change it is fetched here.
       if (tool && !hasRelisted && !this.catalogue.isInForce(tool) && this.callerLists.isWithheld('tools')) {
         return this.callerLists.get('tools', tool.name).then(() => sendOn(attempt, true));
       }
       if (request.continuation && !this.#canContinue(request, attempt)) {
-        if (repeat !== 'freely') throw outcomeUnknown('The server has changed since it asked its question.');
+        if (repeat !== 'freely') throw outcomeUnknown('The server has changed since it asked for input.');
         request.continuation = undefined;
       }
       return prepare?.(attempt) === false ? Promise.resolve(undefined) : attempt.request(request);
@@ -221,13 +219,15 @@ export class Connection {
   holdTask(request: Request): () => void {
     this.#idle.addUser();
     this.#tasks.add(request);
-    return () => (this.#tasks.delete(request), this.#idle.dropUser());
+    return () => {
+      this.#tasks.delete(request);
+      this.#idle.dropUser();
+    };
   }
 
-  /** The traits of the server's transport. */
   async traits(): Promise<TransportTraits | undefined> {
     const context = this.server.transportContext(this.#closing.signal);
-    return (this.#traits ??= await this.#connector.traitsOf?.(this.server.settings.config, context));
+    return (this.#traits ??= await this.connector.traitsOf?.(this.server.settings.config, context));
   }
 
   /** Ends the session. The catalogue stays, and the next request connects again. */
@@ -241,7 +241,7 @@ export class Connection {
 
   /** Deletes the stored catalogue, as after a logout. */
   async forgetCache(): Promise<void> {
-    await this.#cache?.forget();
+    await this.cache?.forget();
   }
 
   async close(): Promise<void> {
@@ -268,7 +268,7 @@ export class Connection {
     const negotiatedEra = this.#negotiatedEra;
     this.#negotiatedEra = undefined;
     await attempt.open(
-      this.#connector,
+      this.connector,
       {
         lost,
         listChanged: (kind) => {
@@ -294,7 +294,7 @@ export class Connection {
 
   /** Another process may have changed the stored catalogue. A server that is neither lazy nor listed ignores it. */
   async #followCache(): Promise<void> {
-    if (this.isListed || this.isLazy) await this.#applyStored(await this.#cache?.load(), false);
+    if (this.isListed || this.isLazy) await this.#applyStored(await this.cache?.load(), false);
   }
 
   /** If a stored catalogue differs, a running server is listed again. A server that is not running adopts it. */
@@ -312,6 +312,6 @@ export class Connection {
   }
 
   #cacheWritten(): Promise<void> | undefined {
-    return this.#cache && settledWithin(this.#cache.written, STORE_WAIT_MS);
+    return this.cache && settledWithin(this.cache.written, STORE_WAIT_MS);
   }
 }

@@ -1,4 +1,4 @@
-import { runAs } from '../protocol/caller.js';
+import { runAs } from '../protocol/request.js';
 import { callerKey } from '../support/secrets/caller-key.js';
 import { hashOf } from '../support/json/json.js';
 import { ignore } from '../support/async/waiting.js';

@@ -1,7 +1,7 @@
 import type { Subject } from 'rxjs';
 import type { ServerLog } from '../contracts/events.js';
 import { LOG_LEVELS } from '../contracts/protocol.js';
-import { type Caller, runAs } from '../protocol/caller.js';
+import { type Caller, runAs } from '../protocol/request.js';
 import { runCallback } from '../protocol/server-messages.js';
 import { inWantedForm, stringifyExactly } from '../support/json/exact-json.js';
 import { oneLine, truncate } from '../support/text/text.js';

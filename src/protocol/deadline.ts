@@ -48,22 +48,21 @@ export class Clock extends Pause {
 
 /** Expires after `silenceMs` with no `extend` and no pause, or after `totalMs` whatever happens. */
 export class Deadline {
-  readonly #clock: Clock;
   readonly #place: Place<Deadline>;
-  readonly #silenceMs: number;
   readonly #endsAt: number;
-  readonly #onExpired: (bound: 'silence' | 'total') => void;
   #pause: Pause | undefined;
   #otherPauses: (() => number)[] | undefined;
-  #heardAt = performance.now();
+  #activeAt = performance.now();
   #timer: NodeJS.Timeout | undefined;
   #isStopped = false;
 
-  constructor(clock: Clock, silenceMs: number, totalMs: number, onExpired: (bound: 'silence' | 'total') => void) {
-    this.#clock = clock;
-    this.#silenceMs = silenceMs;
-    this.#endsAt = this.#heardAt + totalMs;
-    this.#onExpired = onExpired;
+  constructor(
+    private readonly clock: Clock,
+    private readonly silenceMs: number,
+    totalMs: number,
+    private readonly onExpired: (bound: 'silence' | 'total') => void,
+  ) {
+    this.#endsAt = this.#activeAt + totalMs;
     this.#place = clock.add(this);
   }
 
@@ -78,24 +77,24 @@ export class Deadline {
   }
 
   extend(): void {
-    this.#heardAt = performance.now();
+    this.#activeAt = performance.now();
   }
 
   stop(): void {
     this.#isStopped = true;
-    this.#clock.delete(this.#place);
+    this.clock.delete(this.#place);
     clearTimeout(this.#timer);
   }
 
   check(): void {
     if (this.#isStopped) return;
-    this.#clock.delete(this.#place);
+    this.clock.delete(this.#place);
     const now = performance.now();
     const resumedAt = (pause: Pause | undefined): number => (pause?.isPaused ? now : (pause?.endedAt ?? 0));
     const others = this.#otherPauses?.map((pausedUntil) => pausedUntil()) ?? [];
-    const since = Math.max(this.#heardAt, resumedAt(this.#clock), resumedAt(this.#pause), ...others);
-    const [silence, total] = [since + this.#silenceMs - now, this.#endsAt - now];
-    if (total <= 0 || silence <= 0) this.#onExpired(silence <= 0 ? 'silence' : 'total');
+    const since = Math.max(this.#activeAt, resumedAt(this.clock), resumedAt(this.#pause), ...others);
+    const [silence, total] = [since + this.silenceMs - now, this.#endsAt - now];
+    if (total <= 0 || silence <= 0) this.onExpired(silence <= 0 ? 'silence' : 'total');
     else this.#timer = setTimeout(() => this.check(), Math.min(Math.ceil(Math.min(total, silence)), MAX_TIMER_MS));
   }
 }

@@ -3,12 +3,11 @@ import { HANDSHAKE_VERSIONS, URL_ELICITATION_REQUIRED } from '../contracts/proto
 import { isRecord } from '../support/json/json.js';
 import { PACKAGE_INFO } from '../support/mcp/package-info.js';
 import { ignore } from '../support/async/waiting.js';
-import { rpcErrorOf } from './failures.js';
+import { rpcErrorOf, UnknownVersionsError } from './failures.js';
 import { Request } from './request.js';
 import { capabilitiesOf } from './server-requests.js';
 import { readServerInfo, type Session, type SessionContext } from './session.js';
 import { retryAfterVisits } from './url-elicitation.js';
-import { UnknownVersionsError } from './versions.js';
 import type { Stamp, Wire } from './wire.js';
 
 /** MCP up to 2025-11-25: a session opens with `initialize`, and requests go out as they are. */

@@ -4,11 +4,10 @@ import { UNSUPPORTED_VERSION } from '../contracts/protocol.js';
 import type { PluginTransport, TransportContext, TransportPlugin, TransportTraits } from '../contracts/transport.js';
 import { ignore, untilAborted } from '../support/async/waiting.js';
 import { Deadline } from './deadline.js';
-import { rpcErrorOf } from './failures.js';
+import { assertSomeVersionIsKnown, rpcErrorOf, UnknownVersionsError, versionsIn } from './failures.js';
 import { openHandshake } from './handshake.js';
 import type { Connector, Session, SessionContext } from './session.js';
 import { openStateless } from './stateless.js';
-import { assertSomeVersionIsKnown, UnknownVersionsError, versionsIn } from './versions.js';
 import { Wire } from './wire.js';
 
 const PROBE_TIMEOUT_MS = 3000;

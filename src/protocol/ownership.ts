@@ -1,4 +1,4 @@
-import type { Caller } from './caller.js';
+import type { Caller } from './request.js';
 import { compareCallers, type RequestGroup } from './request-group.js';
 
 /** `input` is an elicitation or a sampling request. */

@@ -3,9 +3,8 @@ import type { RequestId } from '@modelcontextprotocol/sdk/types.js';
 import type { PatchbayError } from '../contracts/errors.js';
 import { RequestTable } from '../rpc/request-table.js';
 import { type Link, LinkedList } from '../support/async/linked-list.js';
-import type { Caller } from './caller.js';
+import type { Caller, Params, Request } from './request.js';
 import type { PossibleCauses } from './ownership.js';
-import type { Params, Request } from './request.js';
 import { RequestGroup } from './request-group.js';
 
 /** Past this many, the oldest abandoned request's caller is forgotten, so that a hung server costs little memory. */

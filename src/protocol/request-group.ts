@@ -1,6 +1,5 @@
 import { LinkedList } from '../support/async/linked-list.js';
-import type { Caller } from './caller.js';
-import type { Request } from './request.js';
+import type { Caller, Request } from './request.js';
 
 /** Two requests must agree in these options before one may get a message that the other caused. */
 const HANDLER_OPTIONS = [

@@ -1,24 +1,43 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { Progress, RequestId, Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { RequestOptions } from '../contracts/calls.js';
+import type { PluginHost } from '../contracts/context.js';
 import { aborted, type ErrorCode, PatchbayError } from '../contracts/errors.js';
 import { ignore, onAbort } from '../support/async/waiting.js';
-import { type Caller, runAs } from './caller.js';
 import type { Deadline } from './deadline.js';
 
 export type Params = Record<string, unknown>;
 type Settle = (outcome: unknown) => void;
 type CancelListener = (reason: PatchbayError) => void;
 
+/** Who made a request. */
+export interface Caller {
+  readonly tenant: string | undefined;
+  /** The caller's manager. On a shared server, that is not the manager that runs the server. */
+  readonly host?: PluginHost;
+  /** The request's options, with its context, handlers and callbacks. */
+  readonly options: RequestOptions;
+  /** The caller's async context. Absent if this object stands for several callers. */
+  readonly scope?: AsyncResource;
+  readonly wantsBigIntegers?: boolean;
+}
+
+export const currentScope = (): AsyncResource => new AsyncResource('mcp-patchbay', { requireManualDestroy: true });
+
+/** A socket's events run in the async context of whoever opened it, which other callers' callbacks must not see. */
+const NEUTRAL_SCOPE = currentScope();
+
+/** Runs a callback in a caller's async context, or in one that belongs to no caller. */
+export function runAs<T>(caller: Caller | undefined, callback: () => T): T {
+  return (caller?.scope ?? NEUTRAL_SCOPE).runInAsyncScope(callback);
+}
+
 /** One request, from the public API down to the wire. Internal requests, such as a listing, have no caller. */
 export class Request {
-  readonly method: string;
-  params: Params | undefined;
-  readonly caller: Caller | undefined;
   /** Set by routing. `expose` adds the server's name to an error and removes its secrets. */
   server: { expose(error: unknown, code: ErrorCode): PatchbayError } | undefined;
   /** The definition of the tool that is called. */
   tool: Tool | undefined;
-  /** Overrides the server's `timeout`. */
-  timeout: number | undefined;
   /** Set when the request is sent to a server. */
   deadline: Deadline | undefined;
   /** The id of its latest message, which is also its progress token. */
@@ -28,7 +47,7 @@ export class Request {
   continuation: Params | undefined;
   /** For `subscriptions/listen`: gets the params of the server's acknowledgement. */
   onAcknowledged: ((agreed: Params) => void) | undefined;
-  /** Called once, just before the promise of `run` settles. `result` is `undefined` after a failure. */
+  /** Called once, before the caller of `run` continues. `result` is `undefined` after a failure. */
   onEnd: ((result: unknown, error: unknown) => void) | undefined;
   /** Set by the wire that sent the request, to tell the server of a cancellation. */
   cancelOnWire: ((request: Request, reason: PatchbayError) => void) | undefined;
@@ -38,12 +57,13 @@ export class Request {
   #controller: AbortController | undefined;
   #cleanups: (() => void)[] | undefined;
 
-  constructor(method: string, params?: Params, caller?: Caller, timeout = caller?.options.timeout) {
-    this.method = method;
-    this.params = params;
-    this.caller = caller;
-    this.timeout = timeout;
-  }
+  constructor(
+    readonly method: string,
+    public params?: Params,
+    readonly caller?: Caller,
+    /** Overrides the server's `timeout`. */
+    public timeout = caller?.options.timeout,
+  ) {}
 
   get cancelReason(): PatchbayError | undefined {
     return this.#reason;
@@ -130,8 +150,8 @@ export class Request {
     this.#reject = undefined;
     if (this.#cleanups) for (const cleanup of this.#cleanups) cleanup();
     this.#cleanups = undefined;
-    this.onEnd?.(result, error);
     settle(result ?? error);
+    this.onEnd?.(result, error);
   }
 }
 

@@ -15,10 +15,9 @@ import {
 import { ignore } from '../support/async/waiting.js';
 import { inWantedForm, withBigInts } from '../support/json/exact-json.js';
 import { isRecord, textOrNothing } from '../support/json/json.js';
-import { type Caller, runAs } from './caller.js';
+import { type Caller, notNeeded, type Params, type Request, runAs } from './request.js';
 import { type MessageKind, Ownership } from './ownership.js';
 import type { PendingRequests, TransportSession } from './pending-requests.js';
-import { notNeeded, type Params, type Request } from './request.js';
 import type { RequestGroup } from './request-group.js';
 import { answer, canElicit, capabilitiesOf } from './server-requests.js';
 import type { SessionContext, SessionEvents } from './session.js';

@@ -1,18 +1,21 @@
 import { randomUUID } from 'node:crypto';
-import type { ClientCapabilities, CreateMessageRequest, ElicitRequest } from '@modelcontextprotocol/sdk/types.js';
+import type {
+  ClientCapabilities,
+  CreateMessageRequest,
+  ElicitRequest,
+  SamplingMessage,
+} from '@modelcontextprotocol/sdk/types.js';
 import type { ZodType } from 'zod';
 import type { RequestOptions } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ClientFeatures, HandlerContext } from '../contracts/handlers.js';
-import { INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, MAX_OPEN_QUESTIONS } from '../contracts/protocol.js';
+import { INVALID_PARAMS, MAX_OPEN_QUESTIONS, METHOD_NOT_FOUND, MISSING_CAPABILITY } from '../contracts/protocol.js';
 import { withBigInts, inWantedForm, isIntegerDigits, stringifyExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { untilAborted } from '../support/async/waiting.js';
-import { type Caller, runAs } from './caller.js';
+import { type Caller, type Params, runAs } from './request.js';
 import { RpcError } from '../rpc/rpc-error.js';
-import type { Params } from './request.js';
-import { checkToolResults } from './sampling.js';
 import type { SessionContext } from './session.js';
 
 /** The manager's handlers, and the server on whose behalf they are called. */
@@ -160,4 +163,19 @@ function withDefaults(result: Params, schema: unknown, filled: Params | undefine
     'default' in field && filled?.[name] !== null ? [[name, field.default]] : [],
   );
   return defaults.length === 0 ? result : { ...result, content: Object.fromEntries([...given, ...defaults, ...given]) };
+}
+
+/** Model providers require that each tool use is answered by the next message, which holds nothing else. */
+function checkToolResults(messages: readonly SamplingMessage[]): void {
+  const invalid = (problem: string): RpcError => new RpcError(INVALID_PARAMS, `Invalid sampling request: ${problem}`);
+  let uses: string[] = [];
+  for (const blocks of [...messages.map(({ content }) => [content].flat()), []]) {
+    const results = blocks.flatMap((block) => (block.type === 'tool_result' ? block.toolUseId : []));
+    if (results.length > 0 && results.length < blocks.length)
+      throw invalid('tool results are mixed with other content');
+    const answered = new Set(results);
+    const unanswered = uses.find((id) => !answered.has(id));
+    if (unanswered !== undefined) throw invalid(`the tool use ${quoted(unanswered)} has no result`);
+    uses = blocks.flatMap((block) => (block.type === 'tool_use' ? block.id : []));
+  }
 }

@@ -6,10 +6,9 @@ import type { ClientFeatures } from '../contracts/handlers.js';
 import type { ListKind } from '../contracts/protocol.js';
 import type { PluginTransport, TransportContext, TransportTraits } from '../contracts/transport.js';
 import { isRecord, textOrNothing } from '../support/json/json.js';
-import type { Caller } from './caller.js';
+import type { Caller, Params, Request } from './request.js';
 import type { Clock } from './deadline.js';
 import type { PendingRequests } from './pending-requests.js';
-import type { Params, Request } from './request.js';
 
 // The interface between a connection and a protocol era. The handshake era is MCP 2025-11-25 and earlier, which opens
 // with `initialize`. The stateless era is MCP 2026-07-28.

@@ -16,7 +16,7 @@ import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { PACKAGE_INFO } from '../support/mcp/package-info.js';
 import { delay, onAbort, untilAborted } from '../support/async/waiting.js';
-import { rpcErrorOf } from './failures.js';
+import { assertSomeVersionIsKnown, rpcErrorOf, versionsIn } from './failures.js';
 import { paramHeaders, withoutBadHeaders } from './param-headers.js';
 import { ReadCache } from './read-cache.js';
 import { notNeeded, type Params, Request } from './request.js';
@@ -24,7 +24,6 @@ import { answer, capabilitiesOf, type HandlerScope, inputRequestsIn } from './se
 import { readServerInfo, type ServerInfo, type Session, type SessionContext } from './session.js';
 import { Subscriptions } from './subscriptions.js';
 import { withoutMeta } from './task-state.js';
-import { assertSomeVersionIsKnown, versionsIn } from './versions.js';
 import type { Stamp, Wire } from './wire.js';
 
 /** The wait before a retry, after an `input_required` result with no input requests. */

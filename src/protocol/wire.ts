@@ -6,14 +6,12 @@ import { RpcError } from '../rpc/rpc-error.js';
 import { withBigInts } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { CLOSE_BOUND_MS, ignore, settledWithin } from '../support/async/waiting.js';
-import { type Caller, runAs } from './caller.js';
-import { fromErrorResponse, outcomeUnknown } from './failures.js';
+import { type Caller, type Params, Request, runAs } from './request.js';
+import { fromErrorResponse, outcomeUnknown, versionsIn } from './failures.js';
 import { type PendingRequest, PendingRequests } from './pending-requests.js';
-import { type Params, Request } from './request.js';
 import { ServerMessages } from './server-messages.js';
 import type { SessionContext, SessionEvents } from './session.js';
 import { taskIn } from './task-state.js';
-import { versionsIn } from './versions.js';
 
 /** What a protocol era adds to a request. */
 export interface Stamp {
@@ -43,21 +41,20 @@ const TASK_ID_WAIT_MS = 5000;
 
 /** JSON-RPC on one transport, for either era. If the server refuses one era, the next is tried on the same wire. */
 export class Wire {
-  readonly transport: PluginTransport;
   readonly pending: PendingRequests;
   /** Set once negotiation has chosen this wire, so that a failed attempt reports nothing. */
   events: SessionEvents | undefined;
   readonly serverMessages: ServerMessages;
-  readonly #context: SessionContext;
   /** The timers of cancellations that wait for a task's id, by request id. */
   readonly #delayedCancellations = new Map<unknown, NodeJS.Timeout>();
   #lastError: Error | undefined;
   #endReason: PatchbayError | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor(transport: PluginTransport, context: SessionContext) {
-    this.transport = transport;
-    this.#context = context;
+  constructor(
+    readonly transport: PluginTransport,
+    private readonly context: SessionContext,
+  ) {
     this.pending = new PendingRequests(context.maxTotalTimeout);
     this.serverMessages = new ServerMessages(this.pending, context, (message) => this.send(message));
     transport.onmessage = (message, extra) => this.#receive(message, extra);
@@ -124,7 +121,7 @@ export class Wire {
   }
 
   async #close(): Promise<void> {
-    const { logger } = this.#context.transport;
+    const { logger } = this.context.transport;
     this.events = undefined;
     const closed = Promise.resolve()
       .then(() => this.transport.close())
@@ -205,8 +202,10 @@ export class Wire {
 }
 
 function fail(pending: PendingRequest | undefined, error: unknown): void {
-  if (pending?.recover) pending.resolve(pending.recover(error, pending.request));
-  else pending?.reject(error);
+  if (!pending?.recover) return pending?.reject(error);
+  const { recover, request } = pending;
+  // A response arrives in the socket's async context, from which `headers` would take another caller's token.
+  pending.resolve(runAs(request.caller, () => recover(error, request)));
 }
 
 /** A task reports its progress under the token of its call, so its polls need none. */

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { askClient, codeOf, connectPuppet, declaredTo, ERAS } from '../support/eras.js';
 import { textOf } from '../support/index.js';
@@ -189,6 +190,24 @@ describe('error -32042', () => {
     puppet.answers['tools/call'] = () =>
       urls.length === 2 ? text('done') : Promise.reject({ code: -32042, message: 'Log in.', data: { elicitations } });
     expect(textOf(await manager.executeTool('echo', {}, { timeout: 2000 }))).toBe('done');
+  });
+
+  test("is followed by a call with its own caller's headers, on a socket that another call opened", async () => {
+    const users = new AsyncLocalStorage();
+    const seen = [];
+    const { manager, puppet } = await users.run('opener', () =>
+      connectPuppet('handshake', {
+        options: { onElicitation: () => ({ action: 'accept' }) },
+        config: { headers: () => (seen.push(users.getStore()), {}) },
+      }),
+    );
+    const page = { elicitationId: '1', url: 'https://example.com', message: 'Pay.' };
+    const refusal = { code: -32042, message: 'Pay first.', data: { elicitations: [page] } };
+    puppet.answers['tools/call'] = () =>
+      puppet.paramsOf('tools/call').length > 1 ? text('paid') : Promise.reject(refusal);
+    seen.length = 0;
+    expect(textOf(await users.run('payer', () => manager.executeTool('echo')))).toBe('paid');
+    expect(new Set(seen)).toEqual(new Set(['payer']));
   });
 
   test('leaves no timer behind a close', async () => {
