@@ -90,6 +90,20 @@ export class Logins {
     await entry.connection.forgetCache();
   }
 
+  /** Revokes every token in this manager's store, for a purge. No server is connected. */
+  async revokeAll(): Promise<void> {
+    const own = this.#servers.entries.filter(({ isShared }) => !isShared);
+    const traits = await Promise.all(own.map(({ connection }) => connection.traits().catch(ignore)));
+    const configs = traits.flatMap((found) => found?.login ?? []);
+    const end = new AbortController();
+    const context = this.#createContext('(purge)', withDefaults({ type: 'none' })).transportContext(end.signal);
+    try {
+      await this.#auth.revokeAll?.(context, configs);
+    } finally {
+      end.abort();
+    }
+  }
+
   /** Call this after closing the servers, so that no new token exchange begins. */
   async close(): Promise<void> {
     for (const removal of this.#disabled.values()) removal.abort();

@@ -1,13 +1,10 @@
 import { inject, injectable } from 'inversify';
-import type { ServerContextFactory } from '../connection/server-context.js';
-import { withDefaults } from '../connection/settings.js';
 import type { PoolRole } from '../connection/server-context.js';
 import { compose } from '../container/create.js';
-import type { AuthPlugin } from '../contracts/auth.js';
 import type { ServerConfigs } from '../contracts/config.js';
 import type { ClientManagerOptions } from '../contracts/options.js';
-import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { ClientManager } from '../manager/client-manager.js';
+import { Logins } from '../manager/logins.js';
 import { ServerTable } from '../manager/server-table.js';
 import { Startup } from '../manager/startup.js';
 import { recordPurge } from '../support/storage/purge-fence.js';
@@ -34,7 +31,7 @@ export async function purgeRecords(tenant: string, settings: PurgeSettings): Pro
     await identifyUnlisted(shared.store, tenant, async (values) =>
       possibleKeys(values, await allServers(own, settings)),
     );
-    await own.revokeTokens();
+    await own.logins.revokeAll();
   } finally {
     await own.manager.close();
   }
@@ -58,7 +55,7 @@ async function allServers(own: OfflineTenant, settings: PurgeSettings): Promise<
     await unguarded.register(sharedConfigs);
     shared.lendTo(own.startup, (name) => !Object.hasOwn(ownConfigs, name) && shared.isListed(name));
     await own.manager.approvals.list().catch(ignore);
-    return [...own.servers, ...unguarded.servers];
+    return [...own.servers.entries, ...unguarded.servers.entries].map(({ connection }) => connection.server);
   } finally {
     await unguarded.manager.close();
   }
@@ -67,41 +64,15 @@ async function allServers(own: OfflineTenant, settings: PurgeSettings): Promise<
 /** A tenant's manager that connects no server. It is only used to find and revoke what the tenant has stored. */
 @injectable()
 class OfflineTenant {
-  readonly #table: ServerTable;
-  readonly #auth: AuthPlugin;
-  readonly #createContext: ServerContextFactory;
-
   constructor(
     @inject(ClientManager) readonly manager: ClientManager,
     @inject(Startup) readonly startup: Startup,
-    @inject(ServerTable) table: ServerTable,
-    @inject(INTERNAL_TOKENS.Auth) auth: AuthPlugin,
-    @inject(INTERNAL_TOKENS.ServerContextFactory) createContext: ServerContextFactory,
-  ) {
-    this.#table = table;
-    this.#auth = auth;
-    this.#createContext = createContext;
-  }
-
-  get servers(): NamedServer[] {
-    return this.#table.entries.map(({ connection }) => connection.server);
-  }
+    @inject(ServerTable) readonly servers: ServerTable,
+    @inject(Logins) readonly logins: Logins,
+  ) {}
 
   register(configs: ServerConfigs): Promise<void> {
     const lazy = Object.entries(configs).map(([name, config]) => [name, { ...config, lazy: true, disabled: false }]);
     return this.startup.apply(Object.fromEntries(lazy) as ServerConfigs, {});
-  }
-
-  async revokeTokens(): Promise<void> {
-    const own = this.#table.entries.filter(({ isShared }) => !isShared);
-    const traits = await Promise.all(own.map(({ connection }) => connection.traits().catch(ignore)));
-    const configs = traits.flatMap((found) => found?.login ?? []);
-    const end = new AbortController();
-    const context = this.#createContext('(purge)', withDefaults({ type: 'none' })).transportContext(end.signal);
-    try {
-      await this.#auth.revokeAll?.(context, configs);
-    } finally {
-      end.abort();
-    }
   }
 }

@@ -38,7 +38,7 @@ export async function getPrompt(
   await makeSaveFolder(options.save);
   const session = await openServers(invocation, options);
   const prompt =
-    words.length > 0 && !options.allowUnknown && (await session.starting(session.run('findPrompt', { name })));
+    words.length > 0 && !options.allowUnknown && (await session.starting(session.run('resolvePrompt', { name })));
   if (prompt) {
     const properties = Object.fromEntries((prompt.arguments ?? []).map((argument) => [argument.name, {}]));
     checkArgumentNames(`The prompt ${quoted(name)}`, args, { properties });

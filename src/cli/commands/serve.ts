@@ -9,7 +9,7 @@ import { asUsageError, type CommonOptions, type Invocation, UsageError } from '.
 import { keepConnected } from '../session/reconnect.js';
 import { LocalSession } from '../session/local-session.js';
 
-interface ServeOptions extends CommonOptions {
+interface ServeFlags extends CommonOptions {
   readonly http?: number;
   readonly host?: string;
   readonly token?: string | false;
@@ -21,7 +21,7 @@ interface ServeOptions extends CommonOptions {
 /** The variable that tells a child which config files its ancestor gateways serve. */
 const ANCESTORS = 'PATCHBAY_SERVING';
 
-export async function serve(invocation: Invocation, options: ServeOptions): Promise<void> {
+export async function serve(invocation: Invocation, options: ServeFlags): Promise<void> {
   const { terminal } = invocation;
   const { http: port, host, search, code, lazy } = options;
   checkFlags(options);
@@ -52,7 +52,7 @@ export async function serve(invocation: Invocation, options: ServeOptions): Prom
   await gateway.closed;
 }
 
-function checkFlags({ http, host, token, json, search, code, embeddings, embeddingModel }: ServeOptions): void {
+function checkFlags({ http, host, token, json, search, code, embeddings, embeddingModel }: ServeFlags): void {
   const forHttp = { '--host': host, [token === false ? '--no-token' : '--token']: token, '--json': json };
   const [idle] = Object.entries(forHttp).find(([, value]) => value !== undefined) ?? [];
   if (idle && http === undefined) throw new UsageError(`${idle} needs --http <port>.`);
@@ -62,7 +62,7 @@ function checkFlags({ http, host, token, json, search, code, embeddings, embeddi
 }
 
 /** An empty token is most often a shell variable that was never set. */
-function givenToken(options: ServeOptions): string | false | undefined {
+function givenToken(options: ServeFlags): string | false | undefined {
   const token = options.token ?? process.env.PATCHBAY_TOKEN;
   if (typeof token !== 'string' || TOKEN.accepts(token)) return token;
   const source = options.token === undefined ? 'PATCHBAY_TOKEN' : '--token';

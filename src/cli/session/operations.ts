@@ -1,9 +1,8 @@
 import type { Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
 import { FIRST_STATELESS_VERSION } from '../../contracts/protocol.js';
 import type {
-  ClientManager,
+  McpProvider,
   PatchbayError,
-  RegisteredPrompt,
   RequestOptions,
   ServerDetails,
   ToolProvider,
@@ -11,10 +10,7 @@ import type {
 } from '../../index.js';
 import { withBigInts } from '../../support/json/exact-json.js';
 import { onAbort } from '../../support/async/waiting.js';
-import { keepConnected } from './reconnect.js';
-
-/** How long an earlier server, which may have a prompt of the same name, has to start and claim it. */
-const RIVAL_START_MS = 3000;
+import { type ConnectingProvider, keepConnected } from './reconnect.js';
 
 export interface ServerRow {
   readonly name: string;
@@ -28,7 +24,7 @@ export interface ServerRow {
 
 export type ListedResource = (Resource | ResourceTemplate) & { readonly server: string };
 
-type Operation<Params> = (manager: ClientManager, params: Params, options: RequestOptions) => Promise<unknown>;
+type Operation<Params> = (provider: ConnectingProvider, params: Params, options: RequestOptions) => Promise<unknown>;
 
 /** All that commands ask of their servers. Params and results are JSON with `bigint`s, so the daemon can run these too. */
 const OPERATIONS = {
@@ -43,13 +39,13 @@ const OPERATIONS = {
     provider.executeTool(tool, args, options),
   countTools,
   watchTools,
-  listPrompts: async (manager) => Object.values(await manager.getAllPrompts()),
-  findPrompt: (manager, { name }: { name: string }) => findPrompt(manager, name),
-  getPrompt: (manager, { name, args }: { name: string; args: Record<string, string> }, options) =>
-    manager.getPrompt(name, args, options),
+  listPrompts: async (provider) => Object.values(await provider.getAllPrompts()),
+  resolvePrompt: (provider, { name }: { name: string }) => provider.resolvePrompt(name),
+  getPrompt: (provider, { name, args }: { name: string; args: Record<string, string> }, options) =>
+    provider.getPrompt(name, args, options),
   listResources,
-  readResource: (manager, { server, uri }: { server?: string; uri: string }, options) =>
-    manager.readResource(uri, { ...options, server }),
+  readResource: (provider, { server, uri }: { server?: string; uri: string }, options) =>
+    provider.readResource(uri, { ...options, server }),
 } satisfies Record<string, Operation<never>>;
 
 export type OperationName = keyof typeof OPERATIONS;
@@ -57,12 +53,14 @@ export type OperationParams<Name extends OperationName> = Parameters<(typeof OPE
 export type OperationResult<Name extends OperationName> = ReturnType<(typeof OPERATIONS)[Name]>;
 
 export function runOperation(
-  manager: ClientManager,
+  provider: ConnectingProvider,
   name: OperationName,
   params: unknown,
   options: RequestOptions,
 ): Promise<unknown> {
-  return (OPERATIONS[name] as Operation<unknown>)(manager, params, { ...options, bigIntegers: true }).then(withBigInts);
+  return (OPERATIONS[name] as Operation<unknown>)(provider, params, { ...options, bigIntegers: true }).then(
+    withBigInts,
+  );
 }
 
 /** Counts a server's tools for models and for apps. Rejects if it cannot list them. */
@@ -84,32 +82,23 @@ async function rowOf(
   );
 }
 
-/** A server that never answers does not hold up another's prompt. */
-async function findPrompt(manager: ClientManager, name: string): Promise<RegisteredPrompt | undefined> {
-  const among = (prompts: object): RegisteredPrompt | undefined => new Map(Object.entries(prompts)).get(name);
-  const waitMs = manager.getPromptClient(name) ? 0 : RIVAL_START_MS;
-  return among(await manager.getAllPrompts({ waitMs })) ?? among(await manager.getAllPrompts());
-}
-
-async function listResources(manager: ClientManager): Promise<ListedResource[]> {
-  await manager.listAllResources();
-  const lists = [...manager.getClients()].map(async ([server, client]) =>
-    [...(await client.listResources()), ...(await client.listResourceTemplates())].map((item) => ({ ...item, server })),
+async function listResources(provider: McpProvider): Promise<ListedResource[]> {
+  return (await provider.getAllResources()).flatMap(({ server, resources, resourceTemplates }) =>
+    [...resources, ...resourceTemplates].map((item) => ({ ...item, server })),
   );
-  return (await Promise.all(lists)).flat();
 }
 
 /** Notifies `watching` with the number of tools, and then `changed` with each `ToolChange`, until it is aborted. */
 async function watchTools(
-  manager: ClientManager,
+  provider: ConnectingProvider,
   _: undefined,
   { signal, onNotification }: RequestOptions,
 ): Promise<void> {
-  onNotification?.({ method: 'watching', params: { count: manager.tools().length } });
-  const changes = manager.toolChanges$.subscribe((change) =>
+  onNotification?.({ method: 'watching', params: { count: provider.tools().length } });
+  const changes = provider.toolChanges$.subscribe((change) =>
     onNotification?.({ method: 'changed', params: { change: withBigInts(change) } }),
   );
-  const stopConnecting = keepConnected(manager);
+  const stopConnecting = keepConnected(provider);
   await new Promise<void>((resolve) => onAbort(signal, resolve));
   stopConnecting();
   changes.unsubscribe();
