@@ -46,7 +46,7 @@ export class Resources {
     this.#watches = new WatchIndex(table, router.links.added$);
   }
 
-  /** A server that has not answered within `waitMs` is given with the lists that all callers share. */
+  /** For a server that has not answered within `waitMs`, this gives the lists that all callers share. */
   async list(options: ListOptions): Promise<ServerResources[]> {
     checkOptions('A listing', options, { waitMs: rules.wait }, 'INVALID_ARGUMENTS');
     const own = new Map<ServerEntry, Lists>();
@@ -89,9 +89,10 @@ export class Resources {
   }
 
   /** Waits for the lists that may bring the URI. An abort or the manager's close ends the wait. */
-  async route(request: Request, uri: string, server: string | undefined): Promise<RequestRoute> {
+  route(request: Request, uri: string, server: string | undefined): RequestRoute | Promise<RequestRoute> {
+    if (server !== undefined) return { target: this.#router.target(server) };
     request.cancelOn(this.#servers.closed, true);
-    return { target: this.#router.target((await this.#owner(uri, server, request.signal)).name) };
+    return this.#owner(uri, undefined, request.signal).then(({ name }) => ({ target: this.#router.target(name) }));
   }
 
   async #owner(uri: string, server: string | undefined, signal: AbortSignal): Promise<ServerEntry> {

@@ -12,7 +12,7 @@ import { isVisibleTo, viewUriOf } from '../support/mcp/visibility.js';
 // MCP Apps: what a host needs to render a tool's view. Nothing is rendered here.
 
 const DOMAIN_LISTS = ['connectDomains', 'resourceDomains', 'frameDomains', 'baseUriDomains'] as const;
-/** One source of a Content-Security-Policy. A space, quote or semicolon would let a server write the rest of it. */
+/** One source of a Content-Security-Policy. A space, quote or semicolon would let a server inject directives. */
 const CSP_SOURCE = /^([a-z][a-z0-9+.-]*:\/\/)?(\*\.)?[\w.[\]:-]+(:\*)?(\/[\w./%~@-]*)?$/i;
 
 const uiOf = (holder: { _meta?: Record<string, unknown> } | undefined): Record<string, unknown> | undefined =>

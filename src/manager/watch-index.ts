@@ -1,8 +1,9 @@
-import { Observable, type Subscriber } from 'rxjs';
+import { AsyncResource } from 'node:async_hooks';
+import { Observable, type Observer } from 'rxjs';
 import type { ServerEntry } from './server-entry.js';
 import type { ServerTable } from './server-table.js';
 
-type WatchesByKey = Map<string, Set<Subscriber<void>>>;
+type WatchesByKey = Map<string, Set<Omit<Observer<void>, 'error'>>>;
 
 /** What decides which URIs lead to a server. Its lists stay the same objects until they change. */
 interface ResourceOffer {
@@ -35,11 +36,13 @@ export class WatchIndex {
   /** Emits at once, and whenever the watch's server may be another. It completes when the manager closes. */
   routeChanges(uri: string, server: string | undefined): Observable<void> {
     const [index, key] = server === undefined ? [this.#byUri, uri] : [this.#byServer, server];
-    return new Observable((watch) => {
-      if (this.#servers.isClosed) return watch.complete();
+    return new Observable((subscriber) => {
+      if (this.#servers.isClosed) return subscriber.complete();
+      // In the subscriber's own async context, since another caller's tool result may cause the change.
+      const watch = { next: AsyncResource.bind(() => subscriber.next()), complete: () => subscriber.complete() };
       const watches = index.get(key) ?? new Set();
       index.set(key, watches.add(watch));
-      watch.next();
+      subscriber.next();
       return () => watches.delete(watch) && watches.size === 0 && index.delete(key);
     });
   }

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, it } from 'vitest';
 import { pass, useFakeTime } from '../support/fake-time.js';
 import { collect, testManager } from '../support/manager.js';
@@ -53,14 +54,16 @@ it.each([
       return manager.executeTool('echo');
     },
   ],
-])('begins a watch when a server %s', async (_, offer) => {
+])('begins a watch, in its own async context, when a server %s', async (_, offer) => {
   const { manager, s } = await connect({ s: {} });
-  const updates = collect(manager.watchResource('x://new'));
+  const user = new AsyncLocalStorage();
+  const updates = [];
+  user.run('ann', () => manager.watchResource('x://new').subscribe((got) => updates.push([user.getStore(), got])));
   await pass(10);
-  await Promise.all([offer(s, manager), pass(1000)]);
+  await Promise.all([user.run('bob', () => offer(s, manager)), pass(1000)]);
   update(s, 'x://new');
   await pass(10);
-  expect(updates).toEqual([{ server: 's', uri: 'x://new' }]);
+  expect(updates).toEqual([['ann', { server: 's', uri: 'x://new' }]]);
 });
 
 it('moves a watch to the next server that lists its URI', async () => {

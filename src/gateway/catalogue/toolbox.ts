@@ -30,6 +30,8 @@ export interface Toolbox {
   readonly changes$: Observable<unknown>;
   instructions(): string | Promise<string>;
   list(capabilities: ClientCapabilities): Promise<Tool[]>;
+  /** A server's own tool, if it is offered under this name. It waits for no server. */
+  known?(name: string): Promise<Tool | undefined>;
   route(
     name: string,
     args: ToolArguments,
@@ -62,6 +64,7 @@ export function serversOwnTools({ provider, listings, tools }: Catalogue): Toolb
     changes$: provider.toolChanges$,
     instructions: () => listings.instructions(),
     list: (capabilities) => tools.list(hasExtension(capabilities, APPS_EXTENSION)),
+    known: (name) => tools.known(name),
     route(name, args, capabilities, signal) {
       const tool = tools.resolve(name, hasExtension(capabilities, APPS_EXTENSION), signal);
       return tool instanceof Promise
