@@ -42,7 +42,7 @@ interface UnroutedRequest {
 }
 
 /** Sends the routed request with these params through the interceptors, and checks the result. */
-type Send = <T>(params: Params) => Promise<T>;
+export type Send = <T>(params: Params) => Promise<T>;
 
 /** Checks the options, copies the params and routes the request. `work` gets the route and the copy. */
 export function runRouted<Route extends RequestRoute, T>(
@@ -54,6 +54,7 @@ export function runRouted<Route extends RequestRoute, T>(
   const routeAndWork = async (request: Request): Promise<T> => {
     const copy = snapshot(params, 'The params', method);
     const found = findRoute(request);
+    // A known route is bound in the same turn, so that removing its server at once still cancels the request.
     const route = found instanceof Promise ? await found : found;
     pipeline.bind(request, route.target);
     return work(route, copy, (sent) => send(pipeline, request, route.target, sent));

@@ -10,18 +10,16 @@ import type { ServerContext } from './server-context.js';
 
 /** One server's watched resources. All the watchers of a URI share one subscription. */
 export class ResourceWatches {
-  readonly #server: ServerContext;
-  readonly #onDemandChanged: () => void;
   readonly #watchers = new Map<string, Set<Omit<Observer<ResourceUpdate>, 'error'>>>();
   /** How many watched URIs have each length, so that an update looks up only the prefixes that can match. */
   readonly #urisOfLength = new Map<number, number>();
   #attempt: ConnectionAttempt | undefined;
   #isClosed = false;
 
-  constructor(server: ServerContext, onDemandChanged: () => void) {
-    this.#server = server;
-    this.#onDemandChanged = onDemandChanged;
-  }
+  constructor(
+    private readonly server: ServerContext,
+    private readonly onDemandChanged: () => void,
+  ) {}
 
   get isEmpty(): boolean {
     return this.#watchers.size === 0;
@@ -38,7 +36,7 @@ export class ResourceWatches {
       if (watchers.size === 1) {
         this.#countLength(uri, 1);
         void this.#subscribe(uri);
-        this.#onDemandChanged();
+        this.onDemandChanged();
       }
       return () => {
         watchers.delete(watcher);
@@ -48,7 +46,7 @@ export class ResourceWatches {
         if (this.#attempt?.serverInfo.capabilities.resources?.subscribe) {
           this.#attempt.request(new Request('resources/unsubscribe', { uri })).catch(ignore);
         }
-        this.#onDemandChanged();
+        this.onDemandChanged();
       };
     });
   }
@@ -65,7 +63,7 @@ export class ResourceWatches {
 
   /** Notifies the watchers of `uri`, and of each parent URI, since an update may name a sub-resource. */
   notify(uri: string): void {
-    const update = { server: this.#server.name, uri };
+    const update = { server: this.server.name, uri };
     const ends = new Set<number>();
     for (let slash = uri.indexOf('/'); slash >= 0; slash = uri.indexOf('/', slash + 1)) {
       for (const end of [slash, slash + 1]) if (this.#urisOfLength.has(end)) ends.add(end);
@@ -93,7 +91,7 @@ export class ResourceWatches {
         throw new Error('The server offers no subscriptions.');
       await attempt?.request(new Request('resources/subscribe', { uri }));
     } catch (error) {
-      if (attempt === this.#attempt) this.#server.logger.warn(`Cannot watch ${quoted(uri)}: ${messageOf(error)}`);
+      if (attempt === this.#attempt) this.server.logger.warn(`Cannot watch ${quoted(uri)}: ${messageOf(error)}`);
     }
   }
 }

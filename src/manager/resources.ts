@@ -24,38 +24,30 @@ import { WatchIndex } from './watch-index.js';
 /** Lists resources, and finds the server for a URI. URIs are never renamed: the first server to list one gets it. */
 @injectable()
 export class Resources {
-  readonly #servers: ServerTable;
-  readonly #waiter: ListWaiter;
-  readonly #router: Router;
-  readonly #logger: Logger;
   readonly #watches: WatchIndex;
   readonly #copyOf: ReturnType<typeof copier>;
 
   constructor(
-    @inject(ServerTable) table: ServerTable,
-    @inject(ListWaiter) waiter: ListWaiter,
-    @inject(Router) router: Router,
-    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
+    @inject(ServerTable) private readonly servers: ServerTable,
+    @inject(ListWaiter) private readonly waiter: ListWaiter,
+    @inject(Router) private readonly router: Router,
+    @inject(INTERNAL_TOKENS.Logger) private readonly logger: Logger,
     @inject(INTERNAL_TOKENS.BigIntegers) bigIntegers: boolean,
   ) {
     this.#copyOf = copier(bigIntegers);
-    this.#router = router;
-    this.#logger = logger;
-    this.#servers = table;
-    this.#waiter = waiter;
-    this.#watches = new WatchIndex(table, router.links.added$);
+    this.#watches = new WatchIndex(servers, router.links.added$);
   }
 
   /** For a server that has not answered within `waitMs`, this gives the lists that all callers share. */
   async list(options: ListOptions): Promise<ServerResources[]> {
     checkOptions('A listing', options, { waitMs: rules.wait }, 'INVALID_ARGUMENTS');
     const own = new Map<ServerEntry, Lists>();
-    const listings = this.#servers.entries.map((entry) =>
-      this.#waiter.listed('resources', {}, (view) => own.set(entry, view.listsOf(entry)), entry.name),
+    const listings = this.servers.entries.map((entry) =>
+      this.waiter.listed('resources', {}, (view) => own.set(entry, view.listsOf(entry)), entry.name),
     );
     await settledWithin(Promise.allSettled(listings), options.waitMs ?? Infinity);
-    this.#servers.assertOpen();
-    return this.#servers.entries.map((entry) => {
+    this.servers.assertOpen();
+    return this.servers.entries.map((entry) => {
       const lists = own.get(entry) ?? entry.connection.catalogue;
       return {
         server: entry.name,
@@ -66,14 +58,14 @@ export class Resources {
   }
 
   listUris(options: ListOptions): Promise<string[]> {
-    return this.#waiter.listed('resources', options, (view) => [
-      ...new Set(this.#servers.entries.flatMap((entry) => [...view.listsOf(entry).list('resources').items.keys()])),
+    return this.waiter.listed('resources', options, (view) => [
+      ...new Set(this.servers.entries.flatMap((entry) => [...view.listsOf(entry).list('resources').items.keys()])),
     ]);
   }
 
   /** A listed URI comes before a template, and a template with more fixed text before one with less. */
   find(uri: string, view?: CallerView): ServerEntry | undefined {
-    const { entries } = this.#servers;
+    const { entries } = this.servers;
     const listsOf = (entry: ServerEntry): Lists => view?.listsOf(entry) ?? entry.connection.catalogue;
     const lister = entries.find((entry) => entry.isListed && listsOf(entry).list('resources').items.has(uri));
     if (lister) return lister;
@@ -90,22 +82,22 @@ export class Resources {
 
   /** Waits for the lists that may bring the URI. An abort or the manager's close ends the wait. */
   route(request: Request, uri: string, server: string | undefined): RequestRoute | Promise<RequestRoute> {
-    if (server !== undefined) return { target: this.#router.target(server) };
-    request.cancelOn(this.#servers.closed, true);
-    return this.#owner(uri, undefined, request.signal).then(({ name }) => ({ target: this.#router.target(name) }));
+    if (server !== undefined) return { target: this.router.target(server) };
+    request.cancelOn(this.servers.closed, true);
+    return this.#owner(uri, undefined, request.signal).then(({ name }) => ({ target: this.router.target(name) }));
   }
 
   async #owner(uri: string, server: string | undefined, signal: AbortSignal): Promise<ServerEntry> {
-    if (server !== undefined) return this.#servers.get(server);
-    await this.#waiter.awaitLists('resources', () => this.#candidates(uri).length > 0, signal);
-    const [entry, rival] = this.#candidates(uri, await this.#waiter.viewOf('resources', undefined, signal));
+    if (server !== undefined) return this.servers.get(server);
+    await this.waiter.awaitLists('resources', () => this.#candidates(uri).length > 0, signal);
+    const [entry, rival] = this.#candidates(uri, await this.waiter.viewOf('resources', undefined, signal));
     if (entry && rival) {
       const problem = `${quoted(uri)} may mean a resource of ${quoted(entry.name)} or of ${quoted(rival.name)}`;
       throw new PatchbayError('INVALID_ARGUMENTS', `${problem}. Say which with the "server" option.`);
     }
     if (entry) return entry;
     const message = `No server lists the resource ${quoted(uri)} or a template for it. Give the "server" option to ask one anyway.`;
-    throw this.#waiter.missing('NOT_FOUND', message);
+    throw this.waiter.missing('NOT_FOUND', message);
   }
 
   /** Follows the URI's server, also when it joins later or is replaced. It completes when the manager closes. */
@@ -113,14 +105,14 @@ export class Resources {
     return defer(() => {
       const stop = new AbortController();
       this.#owner(uri, server, stop.signal).catch((error: unknown) => {
-        if (!stop.signal.aborted) this.#logger.warn(`Nothing can be watched yet. ${messageOf(error)}`);
+        if (!stop.signal.aborted) this.logger.warn(`Nothing can be watched yet. ${messageOf(error)}`);
       });
       return this.#watches.routeChanges(uri, server).pipe(
-        map(() => (server === undefined ? soleOf(this.#candidates(uri)) : this.#servers.find(server))),
+        map(() => (server === undefined ? soleOf(this.#candidates(uri)) : this.servers.find(server))),
         // While no server lists the URI, as when a file is deleted, the watch stays on its last server.
         filter((entry) => entry !== undefined),
         distinctUntilChanged(),
-        switchMap((entry) => this.#router.clientOf(entry).watchResource(uri)),
+        switchMap((entry) => this.router.clientOf(entry).watchResource(uri)),
         finalize(() => stop.abort()),
       );
     });
@@ -128,7 +120,7 @@ export class Resources {
 
   /** The server that offers a URI, and those that have linked to it. */
   #candidates(uri: string, view?: CallerView): ServerEntry[] {
-    const linkers = this.#router.links.serversOf(uri).map((name) => this.#servers.find(name));
+    const linkers = this.router.links.serversOf(uri).map((name) => this.servers.find(name));
     return [...new Set([this.find(uri, view), ...linkers])].filter((entry) => entry !== undefined);
   }
 }

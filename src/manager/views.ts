@@ -1,6 +1,6 @@
-import type { ReadResourceResult, Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { Pipeline, RoutedServer } from '../calls/pipeline.js';
-import { type FindRoute, orNotFound, runRouted } from '../calls/requests.js';
+import { type FindRoute, orNotFound, runRouted, type Send } from '../calls/requests.js';
 import { definitionOf, type ToolRoute } from '../calls/tool-calls.js';
 import type { RequestOptions } from '../contracts/calls.js';
 import type { ToolView } from '../contracts/views.js';
@@ -25,15 +25,11 @@ export function getToolView(
   findRoute: FindRoute<ToolRoute>,
 ): Promise<ToolView | undefined> {
   const read = { method: 'resources/read', options, rules: ROUTED_REQUEST_RULES };
-  return runRouted(pipeline, read, findRoute, (route, _params, send) =>
-    readView(route, (uri) => orNotFound(route.target, send({ uri }))),
-  );
+  return runRouted(pipeline, read, findRoute, (route, _params, send) => readView(route, send));
 }
 
-async function readView(
-  { target: { connection }, originalName }: ToolRoute,
-  read: (uri: string) => Promise<ReadResourceResult>,
-): Promise<ToolView | undefined> {
+async function readView({ target, originalName }: ToolRoute, send: Send): Promise<ToolView | undefined> {
+  const { connection } = target;
   const { server, catalogue } = connection;
   const tool = definitionOf(connection, originalName, await connection.awaitItem('tools', originalName));
   const uri = viewUriOf(tool);
@@ -42,7 +38,7 @@ async function readView(
     server.error('INVALID_RESULT', `The view of ${quoted(originalName)} ${problem}.`);
   if (!uri.startsWith('ui://')) throw invalid('has a URI that does not start with ui://');
 
-  const { contents } = await read(uri);
+  const { contents } = await orNotFound(target, send({ uri }));
   const content = contents.find((candidate) => candidate.uri === uri) ?? contents[0];
   const { text, blob } = (content ?? {}) as { text?: unknown; blob?: unknown };
   const html = typeof blob === 'string' ? Buffer.from(blob, 'base64').toString() : text;
@@ -59,10 +55,7 @@ async function readView(
     uri,
     mimeType: content?.mimeType,
     html,
-    csp: Object.fromEntries(DOMAIN_LISTS.map((list) => [list, sourcesOf(list)])) as Record<
-      (typeof DOMAIN_LISTS)[number],
-      string[]
-    >,
+    csp: Object.fromEntries(DOMAIN_LISTS.map((list) => [list, sourcesOf(list)])) as ToolView['csp'],
     permissions: isRecord(permissions) ? structuredClone(permissions) : {},
     ...(typeof domain === 'string' && { domain }),
     ...(typeof prefersBorder === 'boolean' && { prefersBorder }),
@@ -73,10 +66,8 @@ async function readView(
 export function routeFromView(target: RoutedServer, originalName: string): ToolRoute {
   const assertCallable = (tool: Tool): void => {
     if (isVisibleTo('app', tool)) return;
-    throw target.connection.server.error(
-      'DENIED',
-      `A view may not call ${quoted(originalName)}, which is not visible to apps.`,
-    );
+    const message = `A view may not call ${quoted(originalName)}, which is not visible to apps.`;
+    throw target.connection.server.error('DENIED', message);
   };
   return { target, originalName, assertCallable };
 }

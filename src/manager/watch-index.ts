@@ -14,15 +14,16 @@ interface ResourceOffer {
 
 /** Tells a resource watch when it must find its server again. A change reaches only the watches that it can affect. */
 export class WatchIndex {
-  readonly #servers: ServerTable;
   readonly #offers = new Map<string, ResourceOffer>();
   /** The watches that name their server. */
   readonly #byServer: WatchesByKey = new Map();
   /** All the others. */
   readonly #byUri: WatchesByKey = new Map();
 
-  constructor(servers: ServerTable, linkedUris$: Observable<string>) {
-    this.#servers = servers;
+  constructor(
+    private readonly servers: ServerTable,
+    linkedUris$: Observable<string>,
+  ) {
     linkedUris$.subscribe((uri) => notify(this.#byUri, [uri]));
     servers.changed$.subscribe({
       next: (name) => this.#onServerChange(name),
@@ -37,7 +38,7 @@ export class WatchIndex {
   routeChanges(uri: string, server: string | undefined): Observable<void> {
     const [index, key] = server === undefined ? [this.#byUri, uri] : [this.#byServer, server];
     return new Observable((subscriber) => {
-      if (this.#servers.isClosed) return subscriber.complete();
+      if (this.servers.isClosed) return subscriber.complete();
       // In the subscriber's own async context, since another caller's tool result may cause the change.
       const watch = { next: AsyncResource.bind(() => subscriber.next()), complete: () => subscriber.complete() };
       const watches = index.get(key) ?? new Set();
@@ -49,7 +50,7 @@ export class WatchIndex {
 
   #onServerChange(name: string): void {
     const before = this.#offers.get(name);
-    const after = offerOf(this.#servers.find(name));
+    const after = offerOf(this.servers.find(name));
     if (after) this.#offers.set(name, after);
     else this.#offers.delete(name);
     if (before?.entry !== after?.entry) notify(this.#byServer, [name]);

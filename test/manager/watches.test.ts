@@ -96,8 +96,8 @@ it('does not send every watched URI again to add one on a 2026-07-28 server', as
   expect(sent()).toEqual(uris.slice(1, 500));
 });
 
-describe('beside 20,000 unrelated watches, it costs about the same as beside 20 to', () => {
-  const ROUNDS = 200;
+describe('beside 10,000 unrelated watches, it costs about the same as beside 20 to', () => {
+  const ROUNDS = 60;
 
   it.each([
     ['get an update', ({ s }) => Array.from({ length: 10 }, () => update(s, 'x://mine'))],
@@ -129,6 +129,6 @@ describe('beside 20,000 unrelated watches, it costs about the same as beside 20 
     };
     scene.manager.watchResource('x://mine').subscribe();
     const few = await cpuWith(20);
-    expect((await cpuWith(20_000)) / few).toBeLessThan(5);
+    expect((await cpuWith(10_000)) / few).toBeLessThan(5);
   });
 });

@@ -13,17 +13,17 @@ const START_WAIT_MS = 3000;
 /** After that, a list waits this long. A slower server is announced later by a list change. */
 const LIST_WAIT_MS = 250;
 
+export type ToolsByAudience = Record<'model' | 'app', readonly RegisteredTool[]>;
+
 /** The merged lists of all servers, as a client is shown them. No list waits long for a slow server. */
 export class Listings {
-  readonly #provider: McpProvider;
-  readonly #uris: Uris;
   readonly #startEndsAt = performance.now() + START_WAIT_MS;
   #started: Promise<void> | undefined;
 
-  constructor(provider: McpProvider, uris: Uris) {
-    this.#provider = provider;
-    this.#uris = uris;
-  }
+  constructor(
+    private readonly provider: McpProvider,
+    private readonly uris: Uris,
+  ) {}
 
   /** Resolves when every server has listed, is known from the cache or has failed, or has had its time to start. */
   get started(): Promise<void> {
@@ -32,17 +32,17 @@ export class Listings {
 
   /** The servers that have neither been connected nor read from the cache. */
   unlistedServers(): ServerDetails[] {
-    return this.#provider.servers().filter(({ protocolVersion }) => protocolVersion === undefined);
+    return this.provider.servers().filter(({ protocolVersion }) => protocolVersion === undefined);
   }
 
   async tools(): Promise<readonly RegisteredTool[]> {
-    await this.#provider.whenListed(await this.#listOptions());
-    return this.#provider.listTools();
+    await this.provider.whenListed(await this.#listOptions());
+    return this.provider.listTools();
   }
 
   /** The tools for models and for views. Unlike `tools`, it does not wait long for a caller's private list. */
-  async toolsByAudience(): Promise<Record<'model' | 'app', readonly RegisteredTool[]>> {
-    const provider = this.#provider;
+  async toolsByAudience(): Promise<ToolsByAudience> {
+    const { provider } = this;
     const options = await this.#listOptions();
     const reader = {};
     const listing = provider.whenListed(options).then(() => provider.listTools({ reader }));
@@ -51,19 +51,19 @@ export class Listings {
   }
 
   async prompts(): Promise<Prompt[]> {
-    return Object.values(await this.#provider.getAllPrompts(await this.#listOptions())).map(shownPrompt);
+    return Object.values(await this.provider.getAllPrompts(await this.#listOptions())).map(shownPrompt);
   }
 
   async resources(): Promise<Resource[]> {
     return (await this.#resourcesByServer()).flatMap(({ server, resources }) => {
-      const show = this.#uris.shownBy(server);
+      const show = this.uris.shownBy(server);
       return resources.map((resource) => mapUri(shownResource(resource), show));
     });
   }
 
   async resourceTemplates(): Promise<ResourceTemplate[]> {
     const servers = await this.#resourcesByServer();
-    return this.#uris.shownTemplates(
+    return this.uris.shownTemplates(
       servers.map((lists) => ({ ...lists, resourceTemplates: lists.resourceTemplates.map(shownTemplate) })),
     );
   }
@@ -71,14 +71,14 @@ export class Listings {
   /** Each server's instructions, under its name. It waits as a list does, since a host asks just after the start. */
   async instructions(): Promise<string> {
     await this.tools();
-    return this.#provider
+    return this.provider
       .servers()
       .flatMap(({ name, instructions }) => (instructions ? [`# ${name}\n\n${instructions}`] : []))
       .join('\n\n');
   }
 
   async #resourcesByServer(): Promise<ServerResources[]> {
-    return this.#provider.getAllResources(await this.#listOptions());
+    return this.provider.getAllResources(await this.#listOptions());
   }
 
   /** Waits for the start, and then says how much longer a list may wait. */
@@ -88,18 +88,13 @@ export class Listings {
   }
 
   async #awaitStart(): Promise<void> {
-    const provider = this.#provider;
+    const { provider } = this;
     // A config that has just been applied may not be registered until the next turn.
     await delay(0);
     // This starts the lazy servers that are not cached. It would not wait for the others, so they are observed here.
     provider.whenListed({ waitMs: 0 }).catch(ignore);
-    const changes$ = merge(
-      provider.servers$,
-      provider.toolChanges$,
-      provider.promptChanges$,
-      provider.resourceChanges$,
-    );
-    const started$ = changes$.pipe(
+    const { servers$, toolChanges$, promptChanges$, resourceChanges$ } = provider;
+    const started$ = merge(servers$, toolChanges$, promptChanges$, resourceChanges$).pipe(
       first(() => this.unlistedServers().every(({ state }) => state !== 'idle' && state !== 'connecting')),
       takeUntil(timer(this.#startEndsAt - performance.now())),
     );

@@ -6,7 +6,7 @@ import type { ToolProvider, ToolReference } from '../../contracts/tool-provider.
 import { isVisibleTo, viewUriOf } from '../../support/mcp/visibility.js';
 import { quoted } from '../../support/text/text.js';
 import { shownTool } from './definitions.js';
-import type { Listings } from './listings.js';
+import type { Listings, ToolsByAudience } from './listings.js';
 import { mapViewUris } from './uri-fields.js';
 import type { Uris } from './uris.js';
 
@@ -26,18 +26,16 @@ const qualifiedName = ({ server, originalName }: ToolReference): string => `${se
  * does not say which server that is. So for a client that renders views, a name that could mean two tools is refused.
  */
 export class ToolDirectory {
-  readonly #provider: ToolProvider;
-  readonly #listings: Listings;
-  readonly #uris: Uris;
   readonly #changes: Subscription;
   /** What `resolveTool` has given since the last change, so that a repeated call is routed synchronously. */
   #resolved = new Map<string, RegisteredTool>();
   #views: Promise<ViewIndex> | undefined;
 
-  constructor(provider: ToolProvider, listings: Listings, uris: Uris) {
-    this.#provider = provider;
-    this.#listings = listings;
-    this.#uris = uris;
+  constructor(
+    private readonly provider: ToolProvider,
+    private readonly listings: Listings,
+    private readonly uris: Uris,
+  ) {
     this.#changes = merge(provider.toolChanges$, provider.servers$).subscribe(() => {
       this.#resolved = new Map();
       this.#views = undefined;
@@ -46,7 +44,7 @@ export class ToolDirectory {
 
   /** A client that renders views also gets the app-only tools, and each ambiguous name as `<server>__<tool>`. */
   async list(rendersViews: boolean): Promise<Tool[]> {
-    const tools = await this.#listings.tools();
+    const tools = await this.listings.tools();
     if (!rendersViews) return tools.map((tool) => this.shown(tool));
     // No event announces a change to an app-only tool.
     this.#views = undefined;
@@ -60,14 +58,14 @@ export class ToolDirectory {
   }
 
   shown(tool: RegisteredTool): Tool {
-    return mapViewUris(shownTool(tool), this.#uris.shownBy(tool.server));
+    return mapViewUris(shownTool(tool), this.uris.shownBy(tool.server));
   }
 
   /** By its exposed or qualified name, without waiting for any server. */
   async known(name: string): Promise<RegisteredTool | undefined> {
     const resolved = this.#resolved;
     if (resolved.has(name)) return resolved.get(name);
-    const tool = await this.#provider.resolveTool(name, { wait: false }).catch(() => undefined);
+    const tool = await this.provider.resolveTool(name, { wait: false }).catch(() => undefined);
     if (tool && !this.#hasPerCallerTools(tool.server)) resolved.set(name, tool);
     return tool;
   }
@@ -96,17 +94,17 @@ export class ToolDirectory {
       const message = `The name ${quoted(name)} may mean a tool of more than one server. Call ${names}.`;
       throw new PatchbayError('TOOL_NOT_FOUND', message);
     }
-    const found = ofViews?.[0] ?? (appOnly.has(name) ? ((await this.known(name)) ?? appOnly.get(name)) : undefined);
+    const found = ofViews?.[0] ?? (await this.known(name)) ?? appOnly.get(name);
     if (found) return found;
-    return this.#provider.resolveTool(name, { signal }).catch((error: unknown) =>
+    return this.provider.resolveTool(name, { signal }).catch((error: unknown) =>
       // The wait may have brought the list of a server that has an app-only tool of this qualified name.
-      this.#provider.resolveTool(name, { audience: 'app', wait: false }).catch(() => Promise.reject(error)),
+      this.provider.resolveTool(name, { audience: 'app', wait: false }).catch(() => Promise.reject(error)),
     );
   }
 
   /** The tool that is exposed as `name`. A server keeps its names while it is down, and the error then names it. */
   #holderOf(name: string): Promise<ToolReference | undefined> {
-    return this.#provider.resolveTool(name, { wait: false }).catch((error: unknown) => {
+    return this.provider.resolveTool(name, { wait: false }).catch((error: unknown) => {
       const server = error instanceof PatchbayError ? error.server : undefined;
       return server === undefined ? undefined : { name, server, originalName: name };
     });
@@ -114,13 +112,12 @@ export class ToolDirectory {
 
   /** Of one server, or of any. */
   #hasPerCallerTools(server?: string): boolean {
-    return this.#provider.servers({ server }).some(({ perCallerLists }) => perCallerLists.includes('tools'));
+    return this.provider.servers({ server }).some(({ perCallerLists }) => perCallerLists.includes('tools'));
   }
 
   /** All clients share one index, unless some server's tools differ from caller to caller. */
   async #viewIndex(): Promise<ViewIndex> {
-    const build = (): Promise<ViewIndex> =>
-      this.#listings.toolsByAudience().then(({ model, app }) => indexViews(model, app));
+    const build = (): Promise<ViewIndex> => this.listings.toolsByAudience().then(indexViews);
     const shared = this.#hasPerCallerTools() ? undefined : await (this.#views ??= build());
     // Checked again, since the listing itself may have shown that the tools are per caller.
     if (shared && !this.#hasPerCallerTools()) return shared;
@@ -130,18 +127,12 @@ export class ToolDirectory {
 }
 
 /** The distinct tools that a name may mean: the one that is exposed under it, and those that views call by it. */
-function meaningsOf(
-  holder: ToolReference | undefined,
-  ofViews: readonly ToolReference[] = [],
-): readonly ToolReference[] {
-  if (!holder) return ofViews;
-  return [
-    holder,
-    ...ofViews.filter((tool) => tool.server !== holder.server || tool.originalName !== holder.originalName),
-  ];
+function meaningsOf(holder: ToolReference | undefined, ofViews: ToolReference[] = []): ToolReference[] {
+  const others = ofViews.filter((tool) => tool.server !== holder?.server || tool.originalName !== holder.originalName);
+  return holder ? [holder, ...others] : others;
 }
 
-function indexViews(forModels: readonly RegisteredTool[], forApps: readonly RegisteredTool[]): ViewIndex {
+function indexViews({ model: forModels, app: forApps }: ToolsByAudience): ViewIndex {
   const appOnly = forApps.filter((tool) => !isVisibleTo('model', tool));
   const serversWithViews = new Set(appOnly.map(({ server }) => server));
   const serversByUri = new Map<string, string>();

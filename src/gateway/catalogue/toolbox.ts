@@ -67,9 +67,8 @@ export function serversOwnTools({ provider, listings, tools }: Catalogue): Toolb
     known: (name) => tools.known(name),
     route(name, args, capabilities, signal) {
       const tool = tools.resolve(name, hasExtension(capabilities, APPS_EXTENSION), signal);
-      return tool instanceof Promise
-        ? tool.then((found) => callTo(provider, found, args))
-        : callTo(provider, tool, args);
+      if (tool instanceof Promise) return tool.then((found) => callTo(provider, found, args));
+      return callTo(provider, tool, args);
     },
   };
 }

@@ -12,7 +12,7 @@ import type { UriOwners } from './uri-owners.js';
 const QUALIFIED = /^(?:mcp|ui):\/\/patchbay\/([^/]+)\//;
 
 /** A resource under its server's own URI. `server` is undefined if no client was given the URI: the provider routes it. */
-export interface ResourceLocation {
+interface ResourceLocation {
   readonly server: string | undefined;
   readonly uri: string;
 }
