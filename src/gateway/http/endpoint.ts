@@ -123,7 +123,7 @@ export class HttpEndpoint {
     await admitted.useState(async (state) => {
       const { name, arguments: args } = message.params ?? {};
       if (message.method === 'tools/call' && typeof name === 'string')
-        checkParamHeaders(request.headers, (await state.tools.known(name))?.inputSchema, args);
+        checkParamHeaders(request.headers, (await state.sharedToolbox.known?.(name))?.inputSchema, args);
       if (response.destroyed) return;
       const session = admitted.createSession();
       const writer = new ResponseWriter(response, statelessStatus);
