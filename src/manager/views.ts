@@ -12,6 +12,7 @@ import { isVisibleTo, viewUriOf } from '../support/mcp/visibility.js';
 // MCP Apps: what a host needs to render a tool's view. Nothing is rendered here.
 
 const DOMAIN_LISTS = ['connectDomains', 'resourceDomains', 'frameDomains', 'baseUriDomains'] as const;
+type DomainList = (typeof DOMAIN_LISTS)[number];
 /** One source of a Content-Security-Policy. A space, quote or semicolon would let a server inject directives. */
 const CSP_SOURCE = /^([a-z][a-z0-9+.-]*:\/\/)?(\*\.)?[\w.[\]:-]+(:\*)?(\/[\w./%~@-]*)?$/i;
 
@@ -55,7 +56,7 @@ async function readView({ target, originalName }: ToolRoute, send: Send): Promis
     uri,
     mimeType: content?.mimeType,
     html,
-    csp: Object.fromEntries(DOMAIN_LISTS.map((list) => [list, sourcesOf(list)])) as ToolView['csp'],
+    csp: Object.fromEntries(DOMAIN_LISTS.map((list) => [list, sourcesOf(list)])) as Record<DomainList, string[]>,
     permissions: isRecord(permissions) ? structuredClone(permissions) : {},
     ...(typeof domain === 'string' && { domain }),
     ...(typeof prefersBorder === 'boolean' && { prefersBorder }),
