@@ -2,7 +2,7 @@ import type { PatchbayError } from '../contracts/errors.js';
 import { FIRST_STATELESS_VERSION } from '../contracts/protocol.js';
 import type { Request } from '../protocol/request.js';
 import type { Connector, ServerInfo, Session, SessionEvents } from '../protocol/session.js';
-import { Bag } from '../support/async/bag.js';
+import { LinkedList } from '../support/async/linked-list.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
 import type { ServerContext } from './server-context.js';
 
@@ -13,7 +13,7 @@ const LAST_REQUESTS_MS = 1000;
 export class ConnectionAttempt {
   session: Session | undefined;
   readonly #ending = new AbortController();
-  readonly #requests = new Bag<Request>();
+  readonly #requests = new LinkedList<Request>();
   readonly #lastRequests = new Set<Promise<unknown>>();
   #opening: Promise<Session> | undefined;
   #onDrained: (() => void) | undefined;
@@ -54,13 +54,13 @@ export class ConnectionAttempt {
     request.throwIfCancelled();
     if (!this.session || this.#closing) throw this.#closing?.reason;
     const deadline = (request.deadline = this.server.deadlineFor(request));
-    const place = this.#requests.add(request);
+    const link = this.#requests.push(request);
     try {
       return await this.session.request(request);
     } finally {
       deadline.stop();
-      this.#requests.delete(place);
-      if (this.#requests.size === 0) this.#onDrained?.();
+      this.#requests.delete(link);
+      if (!this.#requests.first) this.#onDrained?.();
     }
   }
 
@@ -74,7 +74,7 @@ export class ConnectionAttempt {
 
   /** Closes once the open requests have settled, since each may yet be answered or fail as not delivered. */
   async retire(reason: PatchbayError): Promise<void> {
-    if (this.#requests.size > 0) await new Promise<void>((resolve) => (this.#onDrained = resolve));
+    if (this.#requests.first) await new Promise<void>((resolve) => (this.#onDrained = resolve));
     await this.close(reason);
   }
 

@@ -1,4 +1,4 @@
-import { Bag, type Place } from '../support/async/bag.js';
+import { type Link, LinkedList } from '../support/async/linked-list.js';
 import { MAX_TIMER_MS } from '../support/async/waiting.js';
 
 /** Most requests end sooner, and so never need a timer of their own. */
@@ -27,17 +27,17 @@ class Pause {
 
 /** What one server's deadlines share: its pause, and one timer for their first check. */
 export class Clock extends Pause {
-  readonly #unchecked = new Bag<Deadline>();
+  readonly #unchecked = new LinkedList<Deadline>();
   #isArmed = false;
 
-  add(deadline: Deadline): Place<Deadline> {
+  add(deadline: Deadline): Link<Deadline> {
     if (!this.#isArmed) setTimeout(() => this.#checkAll(), FIRST_CHECK_MS);
     this.#isArmed = true;
-    return this.#unchecked.add(deadline);
+    return this.#unchecked.push(deadline);
   }
 
-  delete(place: Place<Deadline>): void {
-    this.#unchecked.delete(place);
+  delete(link: Link<Deadline>): void {
+    this.#unchecked.delete(link);
   }
 
   #checkAll(): void {
@@ -48,7 +48,7 @@ export class Clock extends Pause {
 
 /** Expires after `silenceMs` with no `extend` and no pause, or after `totalMs` whatever happens. */
 export class Deadline {
-  readonly #place: Place<Deadline>;
+  readonly #link: Link<Deadline>;
   readonly #endsAt: number;
   #pause: Pause | undefined;
   #otherPauses: (() => number)[] | undefined;
@@ -63,7 +63,7 @@ export class Deadline {
     private readonly onExpired: (bound: 'silence' | 'total') => void,
   ) {
     this.#endsAt = this.#activeAt + totalMs;
-    this.#place = clock.add(this);
+    this.#link = clock.add(this);
   }
 
   /** Pauses only this deadline. The clock's pause applies to all of the server's. */
@@ -82,13 +82,13 @@ export class Deadline {
 
   stop(): void {
     this.#isStopped = true;
-    this.clock.delete(this.#place);
+    this.clock.delete(this.#link);
     clearTimeout(this.#timer);
   }
 
   check(): void {
     if (this.#isStopped) return;
-    this.clock.delete(this.#place);
+    this.clock.delete(this.#link);
     const now = performance.now();
     const resumedAt = (pause: Pause | undefined): number => (pause?.isPaused ? now : (pause?.endedAt ?? 0));
     const others = this.#otherPauses?.map((pausedUntil) => pausedUntil()) ?? [];
