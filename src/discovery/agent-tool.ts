@@ -1,10 +1,18 @@
-import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { type ErrorCode, PatchbayError } from '../contracts/errors.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
 import { describeError, errorResult } from '../support/secrets/error-results.js';
-import type { AgentTool } from './types.js';
+
+/** A tool as an agent is offered it. */
+export interface AgentTool {
+  readonly name: string;
+  readonly description: string;
+  readonly inputSchema: Tool['inputSchema'];
+  /** Never rejects: a failure is an `isError` result that says what to do next. */
+  execute(args?: ToolArguments, options?: CallOptions): Promise<CallToolResult>;
+}
 
 /** What a model should do about an error. The remedy in the error's own message is meant for a programmer. */
 const ADVICE: Partial<Record<ErrorCode, string>> = {

@@ -1,2 +1,3 @@
+export type { AgentTool } from './agent-tool.js';
+export type { ServerSummary } from './reports.js';
 export { ServerManager } from './server-manager.js';
-export type { AgentTool, ServerSummary } from './types.js';

@@ -6,9 +6,8 @@ import { parseExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { untilAborted } from '../support/async/waiting.js';
-import { agentTool, type ToolHandler } from './agent-tool.js';
-import { describeActiveServer, describeSearch, describeServers } from './reports.js';
-import type { AgentTool, ServerSummary } from './types.js';
+import { type AgentTool, agentTool, type ToolHandler } from './agent-tool.js';
+import { describeActiveServer, describeSearch, describeServers, type ServerSummary } from './reports.js';
 
 const DEFAULT_RESULTS = 5;
 const MAX_RESULTS = 25;

@@ -5,7 +5,13 @@ import { argumentsSchema } from '../schema/printing/tools-module.js';
 import { withBigInts, stringifyExactly } from '../support/json/exact-json.js';
 import { publicMessageOf } from '../support/secrets/public-message.js';
 import { oneLine, printable, quoted, truncate } from '../support/text/text.js';
-import type { AgentTool, ServerSummary } from './types.js';
+import type { ServerWithTools } from '../support/mcp/providers.js';
+import type { AgentTool } from './agent-tool.js';
+
+/** `tools` has exposed names. */
+export interface ServerSummary extends ServerWithTools {
+  readonly active: boolean;
+}
 
 // The text that the management tools return. Servers' text is truncated, and escaped or indented so that it cannot
 // pass for a line of the report.

@@ -11,10 +11,10 @@ import { withNumericBounds } from '../support/json/numeric-bounds.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions, rules } from '../support/options/check.js';
 import { untilAborted } from '../support/async/waiting.js';
-import { agentTool } from './agent-tool.js';
+import { type AgentTool, agentTool } from './agent-tool.js';
 import { managementTools } from './management-tools.js';
 import { callByOriginalName, summarize } from '../support/mcp/providers.js';
-import type { AgentTool, ServerSummary } from './types.js';
+import type { ServerSummary } from './reports.js';
 
 /**
  * One agent's view of a manager: six management tools with which to find the rest, and the tools of its active server.
@@ -28,9 +28,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
   readonly #activeChanged$ = new Subject<void>();
   readonly #offered = new WeakMap<RegisteredTool, AgentTool>();
   #active: string | undefined;
-  /**
-   * Each change of the active server is numbered when it is requested, so that a slow connect cannot undo a later one.
-   */
+  /** Changes of the active server are numbered as requested, so that a slow connect cannot undo a later change. */
   #latestRequest = 0;
   #appliedRequest = 0;
 

@@ -7,12 +7,13 @@ import type { ServerEntry } from './server-entry.js';
 
 /** The lists that one caller may see: the published ones, with the caller's private lists in their place. */
 export class CallerView {
-  readonly #publisher: Publisher;
   /** The caller's lists of the servers whose lists are private. */
   readonly own: ReadonlyMap<ServerEntry, Lists>;
 
-  constructor(publisher: Publisher, own: Iterable<readonly [ServerEntry, Lists]>) {
-    this.#publisher = publisher;
+  constructor(
+    private readonly publisher: Publisher,
+    own: Iterable<readonly [ServerEntry, Lists]>,
+  ) {
     this.own = new Map(own);
   }
 
@@ -23,11 +24,11 @@ export class CallerView {
 
   /** Of one server or all. If no private list differs from the published one, this is the registry's own array. */
   tools(server?: string): readonly RegisteredTool[] {
-    return this.#read(this.#publisher.tools, (lists) => forModels(lists.list('tools').items), server);
+    return this.#read(this.publisher.tools, (lists) => forModels(lists.list('tools').items), server);
   }
 
   prompts(): readonly RegisteredPrompt[] {
-    return this.#read(this.#publisher.prompts, (lists) => lists.list('prompts').items);
+    return this.#read(this.publisher.prompts, (lists) => lists.list('prompts').items);
   }
 
   listsOf(entry: ServerEntry): Lists {
@@ -42,7 +43,7 @@ export class CallerView {
   ): readonly Registered<Definition>[] {
     const replaced = new Map<string, ReadonlyMap<string, Definition>>();
     for (const [{ name, removed, connection }, lists] of this.own) {
-      const isNamed = !removed.aborted && this.#publisher.order.isNamed(name);
+      const isNamed = !removed.aborted && this.publisher.order.isNamed(name);
       const definitions = definitionsIn(lists);
       if (isNamed && definitions !== definitionsIn(connection.catalogue)) replaced.set(name, definitions);
     }

@@ -160,7 +160,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
 
   /** Rejects if the server fails. It is then listed as failed, and its name may be registered again. */
   connectServer<Type extends string = never>(name: string, config: CheckedConfig<Type>): Promise<void> {
-    return this.#startup.one(name, config as ServerConfig);
+    return this.#startup.connect(name, config as ServerConfig);
   }
 
   /** `'strict'` rejects unless all connect, and then leaves none of them running. `'lenient'` rejects only if all fail. */
@@ -169,7 +169,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     mode: 'strict' | 'lenient' = 'lenient',
     options: StartOptions = {},
   ): Promise<void> {
-    return this.#startup.batch(servers as ServerConfigs, mode, options);
+    return this.#startup.initialize(servers as ServerConfigs, mode, options);
   }
 
   /** Adds, replaces and removes the servers that were registered by config. A failure is logged and listed. */
@@ -238,10 +238,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return this.#logins.beginLogin(name);
   }
 
-  /**
-   * Finishes a login from its callback URL, and connects its server. Any manager of the same tenant and store can do
-   * it.
-   */
+  /** Finishes a login from its callback URL, on any manager of the same tenant and store, and connects its server. */
   completeLogin(callbackUrl: string | URL): Promise<{ server: string }> {
     return this.#logins.completeLogin(callbackUrl);
   }
@@ -319,10 +316,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return getToolView(this.#pipeline, options, (request) => this.#router.route(request, name, options.server));
   }
 
-  /**
-   * Forwards a call from an MCP App's view. `name` is the tool's original name on `server`, and it must be visible to
-   * apps.
-   */
+  /** Forwards a call from an MCP App's view. `name` is the original name of a tool on `server` that apps may call. */
   callFromView(
     server: string,
     name: string,
@@ -448,10 +442,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return this.#startup.isInitialized && !this.#servers.isClosed;
   }
 
-  /**
-   * Final and idempotent. It resolves when no process or connection is left, and any token refresh in progress is
-   * saved.
-   */
+  /** Final and idempotent. It resolves when no process or connection is left and any token refresh is saved. */
   close(): Promise<void> {
     this.#closing ??= Promise.all([this.#servers.close(), this.#logins.close(), this.#names.flush()])
       .then(() => this.#host.finish())

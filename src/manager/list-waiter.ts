@@ -1,4 +1,5 @@
 import { inject, injectable } from 'inversify';
+import { filter, firstValueFrom, merge, NEVER, timer } from 'rxjs';
 import type { Lists } from '../connection/private-lists.js';
 import { aborted, type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
 import type { Registered } from '../contracts/events.js';
@@ -27,40 +28,39 @@ type NamedKind = 'tools' | 'prompts';
 /** Waits for servers' lists, within bounds, and starts the lazy servers whose lists are not known. */
 @injectable()
 export class ListWaiter {
-  readonly #servers: ServerTable;
-  readonly #publisher: Publisher;
   readonly #order: NameOrder<ServerEntry>;
 
-  constructor(@inject(ServerTable) table: ServerTable, @inject(Publisher) publisher: Publisher) {
-    this.#servers = table;
-    this.#publisher = publisher;
+  constructor(
+    @inject(ServerTable) private readonly servers: ServerTable,
+    @inject(Publisher) private readonly publisher: Publisher,
+  ) {
     this.#order = publisher.order;
   }
 
   /** Waits for the lists of one server or all, and then calls `read` with the caller's view of them. */
   async listed<T>(kind: ListKind, options: ListOptions, read: (view: CallerView) => T, server?: string): Promise<T> {
     checkOptions('A listing', options, LIST_RULES, 'INVALID_ARGUMENTS');
-    this.#servers.assertOpen();
-    const entries = server === undefined ? this.#servers.entries : [this.#servers.get(server)];
+    this.servers.assertOpen();
+    const entries = server === undefined ? this.servers.entries : [this.servers.get(server)];
     await settledWithin(this.#awaitListing(entries, kind), options.waitMs ?? Infinity);
     const view = await this.viewOf(kind, entries);
-    this.#servers.assertOpen();
-    this.#publisher.releaseHeld(entries);
+    this.servers.assertOpen();
+    this.publisher.releaseHeld(entries);
     return read(view);
   }
 
   async whenListed(scope: WaitScope): Promise<void> {
     checkOptions('whenListed', scope, WAIT_RULES, 'INVALID_ARGUMENTS');
-    this.#servers.assertOpen();
+    this.servers.assertOpen();
     const { server, waitMs = Infinity, signal } = scope;
-    const entry = server === undefined ? undefined : this.#servers.get(server);
-    const entries = entry ? [entry] : this.#servers.entries;
+    const entry = server === undefined ? undefined : this.servers.get(server);
+    const entries = entry ? [entry] : this.servers.entries;
     const listing = entry
       ? this.toolsOf(entry).then(() => this.published(entries))
       : this.#awaitListing(entries, 'tools');
     await abortable(Promise.race([listing, settledWithin(listing, waitMs)]), signal);
-    this.#servers.assertOpen();
-    this.#publisher.releaseHeld(entries);
+    this.servers.assertOpen();
+    this.publisher.releaseHeld(entries);
   }
 
   /** The caller's up-to-date lists of one server, which is connected again if it has failed. */
@@ -73,16 +73,16 @@ export class ListWaiter {
   }
 
   /** The present caller's view of one kind of lists. A server is asked for a private list that is not known. */
-  async viewOf(kind: ListKind, entries = this.#servers.entries, signal?: AbortSignal): Promise<CallerView> {
+  async viewOf(kind: ListKind, entries = this.servers.entries, signal?: AbortSignal): Promise<CallerView> {
     const own = entries
       .filter(({ connection }) => connection.callerLists.privacyOf(kind))
       .map(async (entry) => [entry, await entry.connection.callerLists.get(kind)] as const);
-    return new CallerView(this.#publisher, await abortable(Promise.all(own), signal));
+    return new CallerView(this.publisher, await abortable(Promise.all(own), signal));
   }
 
   /** Lists one server again now. */
   async relist(name: string): Promise<void> {
-    const entry = this.#servers.get(name);
+    const entry = this.servers.get(name);
     await entry.connection.relist();
     await this.published([entry]);
   }
@@ -91,16 +91,16 @@ export class ListWaiter {
   async published(entries: readonly ServerEntry[]): Promise<void> {
     const wanted = new Set(entries);
     const isHeld = (): boolean => this.#order.graceLeftMs > 0 && this.#order.held.some((entry) => wanted.has(entry));
-    while (this.#publisher.restored || isHeld()) {
+    while (this.publisher.restored || isHeld()) {
       const { held, graceLeftMs } = this.#order;
-      await (this.#publisher.restored ?? this.#until(() => this.#order.held !== held, graceLeftMs));
+      await (this.publisher.restored ?? this.#until(() => this.#order.held !== held, graceLeftMs));
     }
   }
 
   /** The tool or prompt with this exposed name. It waits for the lists that may bring it. */
   async entry(kind: NamedKind, name: string, signal?: AbortSignal): Promise<Registered<{ name: string }>> {
     const view = await this.awaitName(kind, name, signal);
-    const found = view ? view[kind]().find((item) => item.name === name) : this.#publisher[kind].route(name);
+    const found = view ? view[kind]().find((item) => item.name === name) : this.publisher[kind].route(name);
     if (found) return found;
     throw view?.failure ?? this.unknown(kind, name);
   }
@@ -115,7 +115,7 @@ export class ListWaiter {
     signal?: AbortSignal,
     rivalMs = GRACE_MS,
   ): Promise<CallerView | undefined> {
-    const registry: Registry<{ name: string }> = this.#publisher[kind];
+    const registry: Registry<{ name: string }> = this.publisher[kind];
     const isFound = (): boolean => registry.route(name) !== undefined;
     const holder = (): ServerEntry | undefined =>
       this.#order.held.find((entry) =>
@@ -123,47 +123,47 @@ export class ListWaiter {
           (item) => item.name === name || registry.nameTable.nameOf(entry.name, item.name) === name,
         ),
       );
-    this.#servers.assertOpen();
-    if (!isFound() && this.#publisher.restored) await abortable(this.#publisher.restored, signal);
+    this.servers.assertOpen();
+    if (!isFound() && this.publisher.restored) await abortable(this.publisher.restored, signal);
     await this.awaitLists(kind, () => isFound() || holder() !== undefined, signal);
     const held = isFound() ? undefined : holder();
     if (held) {
-      const { entries } = this.#servers;
+      const { entries } = this.servers;
       const rivals = this.#startLazy(entries.slice(0, entries.indexOf(held)));
       await abortable(this.#until(isFound, rivalMs, rivals), signal);
       if (!isFound()) await abortable(this.published([held]), signal);
-      this.#publisher.releaseHeld([held]);
+      this.publisher.releaseHeld([held]);
       await this.awaitLists(kind, isFound, signal);
     }
     if (isFound()) return undefined;
     const view = await this.viewOf(kind, undefined, signal);
-    this.#servers.assertOpen();
+    this.servers.assertOpen();
     return view;
   }
 
   /** Unless `isFound()` is true, starts the lazy servers and waits until it is true or no more lists are expected. */
   async awaitLists(kind: ListKind, isFound: () => boolean, signal?: AbortSignal): Promise<void> {
-    this.#servers.assertOpen();
+    this.servers.assertOpen();
     if (isFound()) return;
-    const { entries } = this.#servers;
+    const { entries } = this.servers;
     const lists = Promise.all([
       this.#startLazy(entries),
       this.#awaitRefreshes(entries, kind, GRACE_MS),
       this.#until(() => !entries.some((entry) => this.#order.isAwaited(entry)), GRACE_MS),
     ]).then(() => this.published([]));
     await abortable(this.#until(isFound, Infinity, lists), signal);
-    this.#servers.assertOpen();
+    this.servers.assertOpen();
   }
 
   /** The error for a name that was not found, with the likeliest cause. */
   unknown(kind: NamedKind, name: string): PatchbayError {
     const [code, noun] = kind === 'tools' ? (['TOOL_NOT_FOUND', 'tool'] as const) : (['NOT_FOUND', 'prompt'] as const);
-    for (const { connection } of this.#servers.entries) {
+    for (const { connection } of this.servers.entries) {
       const refusal = connection.catalogue.list(kind).refused.get(name);
       if (refusal) return refusal.code === 'TOO_LARGE' ? refusal : connection.server.recode(refusal, code);
     }
-    const { all, nameTable } = this.#publisher[kind];
-    const holder = this.#servers.find(nameTable.holderOf(String(name)) ?? '');
+    const { all, nameTable } = this.publisher[kind];
+    const holder = this.servers.find(nameTable.holderOf(String(name)) ?? '');
     if (holder && !holder.isListed) {
       // No other server's tool is suggested: a model would call it in place of this one.
       const { state, error } = holder.connection.lifecycle.status;
@@ -179,7 +179,7 @@ export class ListWaiter {
 
   /** An error that also names the servers whose lists are unknown, since they may be the cause. */
   missing(code: ErrorCode, message: string): PatchbayError {
-    const absent = this.#servers.entries
+    const absent = this.servers.entries
       .filter(({ connection }) => !connection.isListed)
       .slice(0, MAX_SERVERS_NAMED)
       .map(({ name, connection }) => `${quoted(name)} (${connection.lifecycle.state})`);
@@ -200,7 +200,7 @@ export class ListWaiter {
         if (isFirst && !entry.removed.aborted) connection.server.logger.warn(messageOf(error));
       });
       await settledWithin(entry.unlessWaitingForUser(listing), startOptions.waitMs ?? Infinity);
-      this.#publisher.stopWaitingFor([entry]);
+      this.publisher.stopWaitingFor([entry]);
     };
     const isWanted = (entry: ServerEntry): boolean =>
       entry.isDormant || entry.needsOwnLists || (entry.isLazy && this.#order.isAwaited(entry));
@@ -213,18 +213,10 @@ export class ListWaiter {
   }
 
   /** Resolves when `isMet()` is true, after `ms`, or when `limit` settles, whichever comes first. */
-  #until(isMet: () => boolean, ms: number, limit?: Promise<unknown>): Promise<void> {
-    return new Promise((resolve) => {
-      if (isMet()) return resolve();
-      const finish = (): void => {
-        clearTimeout(timer);
-        subscription.unsubscribe();
-        resolve();
-      };
-      const timer = setTimeout(finish, Math.min(Math.ceil(ms), MAX_TIMER_MS));
-      const subscription = this.#publisher.settled$.subscribe(() => isMet() && finish());
-      limit?.then(finish, finish);
-    });
+  async #until(isMet: () => boolean, ms: number, limit?: Promise<unknown>): Promise<void> {
+    if (isMet()) return;
+    const timeUp$ = timer(Math.min(Math.ceil(ms), MAX_TIMER_MS));
+    await firstValueFrom(merge(this.publisher.settled$.pipe(filter(isMet)), timeUp$, limit ?? NEVER));
   }
 }
 

@@ -28,8 +28,6 @@ const FORMAT: RecordFormat<StoredNames> = {
 /** Keeps each server's claims to exposed names in the store, so that a name means the same after a restart. */
 @injectable()
 export class NameMemory {
-  readonly #policy: NamingPolicy;
-  readonly #logger: Logger;
   readonly #records: Records<StoredNames>;
   /** The latest unfinished write or delete of each server's record. The next one waits for it. */
   readonly #writes = new Map<string, Promise<void>>();
@@ -38,17 +36,15 @@ export class NameMemory {
   readonly #unread = new Set<string>();
 
   constructor(
-    @inject(INTERNAL_TOKENS.Naming) policy: NamingPolicy,
+    @inject(INTERNAL_TOKENS.Naming) private readonly policy: NamingPolicy,
     @inject(INTERNAL_TOKENS.Store) store: StorePlugin,
-    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
+    @inject(INTERNAL_TOKENS.Logger) private readonly logger: Logger,
   ) {
-    this.#policy = policy;
-    this.#logger = logger;
     this.#records = new Records({ store, logger }, FORMAT);
   }
 
   get isEnabled(): boolean {
-    return this.#policy.scope !== undefined;
+    return this.policy.scope !== undefined;
   }
 
   /** `infer` supplies the names if there is no record. */
@@ -109,10 +105,10 @@ export class NameMemory {
 
   /** The id leaves out the server's config, so that its tools keep their names when that changes. */
   #idOf(server: string): string {
-    return hashOf([this.#policy.scope, this.#policy.dependsOnOrder, server]);
+    return hashOf([this.policy.scope, this.policy.dependsOnOrder, server]);
   }
 
   #warn(verb: string, server: string, cause: string): void {
-    this.#logger.warn(`Could not ${verb} the stored tool names of ${quoted(server)}: ${cause}`, { server });
+    this.logger.warn(`Could not ${verb} the stored tool names of ${quoted(server)}: ${cause}`, { server });
   }
 }

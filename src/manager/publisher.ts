@@ -5,11 +5,10 @@ import type { Catalogue } from '../connection/catalogue.js';
 import type { Change, Registered, ServerStatus } from '../contracts/events.js';
 import type { NamingPolicy } from '../contracts/naming.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
-import { changeBetween } from '../registry/diff.js';
 import type { StoredClaims } from '../registry/name-claims.js';
 import { NameOrder } from '../registry/name-order.js';
 import { NameTable } from '../registry/names.js';
-import { Registry } from '../registry/registry.js';
+import { changeBetween, Registry } from '../registry/registry.js';
 import { copyJson, isRecord } from '../support/json/json.js';
 import { spellPrompt, spellTool } from '../registry/spelling.js';
 import { quoted } from '../support/text/text.js';
@@ -21,16 +20,13 @@ import { ServerTable } from './server-table.js';
 import { type Stream, Streams } from './streams.js';
 
 const MAX_NAMES_IN_A_WARNING = 50;
-const NAMED_KINDS = ['tools', 'prompts'] as const;
 
 type ResourceLists = readonly [ReadonlyMap<string, Resource>, ReadonlyMap<string, ResourceTemplate>];
 const NO_RESOURCES: ResourceLists = [new Map(), new Map()];
 
 const toolsForModels = new WeakMap<ReadonlyMap<string, Tool>, ReadonlyMap<string, Tool>>();
 
-/**
- * Leaves out the tools that are only for MCP Apps' views. Those get no exposed name, and are in no listing or search.
- */
+/** Leaves out the tools that are only for MCP Apps' views: they get no exposed name, and are in no listing. */
 export function forModels(tools: ReadonlyMap<string, Tool>): ReadonlyMap<string, Tool> {
   const isShown = (tool: Tool): boolean => isVisibleTo('model', tool);
   const shown =
@@ -50,26 +46,20 @@ export class Publisher {
   readonly settled$ = new Subject<void>();
   /** Set while servers' stored names are being read. No server gets names meanwhile, since it might take another's. */
   restored: Promise<void> | undefined;
-  readonly #servers: ServerTable;
-  readonly #streams: Streams;
-  readonly #memory: NameMemory;
   readonly #resources = new Map<string, ResourceLists>();
   readonly #statuses = new Map<string, ServerStatus>();
 
   constructor(
-    @inject(ServerTable) table: ServerTable,
-    @inject(Streams) streams: Streams,
-    @inject(NameMemory) memory: NameMemory,
+    @inject(ServerTable) private readonly servers: ServerTable,
+    @inject(Streams) private readonly streams: Streams,
+    @inject(NameMemory) private readonly memory: NameMemory,
     @inject(INTERNAL_TOKENS.Naming) { propose, dependsOnOrder }: NamingPolicy,
     @inject(INTERNAL_TOKENS.BigIntegers) bigIntegers: boolean,
   ) {
-    this.#servers = table;
-    this.#streams = streams;
-    this.#memory = memory;
     this.tools = new Registry(new NameTable(propose, spellTool), bigIntegers);
     this.prompts = new Registry(new NameTable(propose, spellPrompt), bigIntegers);
     this.order = new NameOrder(dependsOnOrder);
-    table.changed$.subscribe((name) => this.#follow(name));
+    servers.changed$.subscribe((name) => this.#follow(name));
   }
 
   get statuses(): ServerStatus[] {
@@ -78,8 +68,7 @@ export class Publisher {
 
   /** Once the grace period is over, publishes the lists that are held back, if any of them is `wanted`. */
   releaseHeld(wanted?: readonly ServerEntry[]): void {
-    const { held } = this.order;
-    const isWanted = held.some((entry) => wanted?.includes(entry) ?? true);
+    const isWanted = this.order.held.some((entry) => wanted?.includes(entry) ?? true);
     if (isWanted && this.order.graceLeftMs === 0) this.#change(ignore, true);
   }
 
@@ -90,8 +79,8 @@ export class Publisher {
 
   #follow(name: string): void {
     this.#change(() => {
-      const entry = this.#servers.find(name);
-      if (entry && !this.#statuses.has(name) && this.#memory.isEnabled) this.#restoreNames(entry);
+      const entry = this.servers.find(name);
+      if (entry && !this.#statuses.has(name) && this.memory.isEnabled) this.#restoreNames(entry);
       this.#publishStatus(name);
       // While a replacement server starts, the old lists stay, so that only the real difference is emitted.
       if (!entry) this.#withdraw(name);
@@ -102,10 +91,11 @@ export class Publisher {
   /** Records are read in parallel, and applied in the order of registration. */
   #restoreNames(entry: ServerEntry): void {
     const server = entry.name;
-    const reading = this.#memory.read(server, () => this.#namesInCache(entry));
+    const reading = this.memory.read(server, () => this.#namesInCache(entry));
     const restored: Promise<void> = Promise.all([reading, this.restored]).then(([names]) => {
-      if (this.#servers.find(server)) {
-        for (const kind of NAMED_KINDS) this[kind].nameTable.claims.restore(server, names?.[kind]);
+      if (this.servers.find(server)) {
+        this.tools.nameTable.claims.restore(server, names?.tools);
+        this.prompts.nameTable.claims.restore(server, names?.prompts);
       }
       if (this.restored !== restored) return;
       this.restored = undefined;
@@ -127,9 +117,9 @@ export class Publisher {
   }
 
   #change(work: () => void, isNeeded = false): void {
-    this.#streams.hold(() => {
+    this.streams.hold(() => {
       work();
-      const admitted = this.restored ? [] : this.order.admit(this.#servers.entries, isNeeded);
+      const admitted = this.restored ? [] : this.order.admit(this.servers.entries, isNeeded);
       for (const entry of admitted) this.#publishLists(entry);
       this.#saveNames();
     });
@@ -140,14 +130,14 @@ export class Publisher {
     const { catalogue } = entry.connection;
     this.#emitTools(this.#update(entry, 'tool', this.tools, forModels(catalogue.list('tools').items)));
     const prompts = this.#update(entry, 'prompt', this.prompts, catalogue.list('prompts').items);
-    emit(this.#streams.promptChanges, prompts, this.prompts.copyOf);
+    emit(this.streams.promptChanges, prompts, this.prompts.copyOf);
     this.#publishResources(entry.name, catalogue);
   }
 
   #saveNames(): void {
     const [tools, prompts] = [this.tools.nameTable.claims, this.prompts.nameTable.claims];
     for (const server of new Set([...tools.changed, ...prompts.changed])) {
-      this.#memory.save(server, { tools: tools.toStored(server), prompts: prompts.toStored(server) });
+      this.memory.save(server, { tools: tools.toStored(server), prompts: prompts.toStored(server) });
     }
     tools.changed.clear();
     prompts.changed.clear();
@@ -155,7 +145,7 @@ export class Publisher {
 
   #publishStatus(name: string): void {
     const before = this.#statuses.get(name);
-    const status = this.#servers.find(name)?.connection.lifecycle.status;
+    const status = this.servers.find(name)?.connection.lifecycle.status;
     if (status?.state === before?.state && status?.error === before?.error) return;
     if (status) {
       this.#statuses.set(name, status);
@@ -164,13 +154,13 @@ export class Publisher {
     } else {
       this.#statuses.delete(name);
     }
-    this.#streams.servers.emit(() => this.statuses);
+    this.streams.servers.emit(() => this.statuses);
   }
 
   #withdraw(name: string): void {
     this.order.forget(name);
     this.#emitTools(this.tools.remove(name));
-    emit(this.#streams.promptChanges, this.prompts.remove(name), this.prompts.copyOf);
+    emit(this.streams.promptChanges, this.prompts.remove(name), this.prompts.copyOf);
     this.#publishResources(name, undefined);
   }
 
@@ -194,8 +184,8 @@ export class Publisher {
   }
 
   #emitTools(change: Change<Registered<Tool>> | undefined): void {
-    emit(this.#streams.toolChanges, change, this.tools.copyOf);
-    if (change) this.#streams.tools.emit(() => this.tools.all);
+    emit(this.streams.toolChanges, change, this.tools.copyOf);
+    if (change) this.streams.tools.emit(() => this.tools.all);
   }
 
   #publishResources(name: string, catalogue: Catalogue | undefined): void {
@@ -206,9 +196,8 @@ export class Publisher {
     if (catalogue) this.#resources.set(name, after);
     else this.#resources.delete(name);
     if (before[0] === after[0] && before[1] === after[1]) return;
-    const merged = ([resources, templates]: ResourceLists): Map<string, Resource | ResourceTemplate> =>
-      new Map<string, Resource | ResourceTemplate>([...resources, ...templates]);
-    emit(this.#streams.resourceChanges, changeBetween(name, merged(before), merged(after)), copyJson);
+    const merged = (lists: ResourceLists) => new Map<string, Resource | ResourceTemplate>([...lists[0], ...lists[1]]);
+    emit(this.streams.resourceChanges, changeBetween(name, merged(before), merged(after)), copyJson);
   }
 }
 

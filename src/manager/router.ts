@@ -21,26 +21,15 @@ export const nameOf = (tool: string | ToolReference): string => (isReference(too
 @injectable()
 export class Router {
   readonly links = new Links();
-  readonly #servers: ServerTable;
-  readonly #publisher: Publisher;
-  readonly #waiter: ListWaiter;
-  readonly #pipeline: Pipeline;
-  readonly #calls: ToolCalls;
   readonly #handles = new WeakMap<ServerEntry, { target: RoutedServer; client: ServerClient }>();
 
   constructor(
-    @inject(ServerTable) servers: ServerTable,
-    @inject(Publisher) publisher: Publisher,
-    @inject(ListWaiter) waiter: ListWaiter,
-    @inject(Pipeline) pipeline: Pipeline,
-    @inject(ToolCalls) calls: ToolCalls,
-  ) {
-    this.#servers = servers;
-    this.#publisher = publisher;
-    this.#waiter = waiter;
-    this.#pipeline = pipeline;
-    this.#calls = calls;
-  }
+    @inject(ServerTable) private readonly servers: ServerTable,
+    @inject(Publisher) private readonly publisher: Publisher,
+    @inject(ListWaiter) private readonly waiter: ListWaiter,
+    @inject(Pipeline) private readonly pipeline: Pipeline,
+    @inject(ToolCalls) private readonly calls: ToolCalls,
+  ) {}
 
   /** A name is an exposed one, or with `server` an original one. The result is a promise only if a list is awaited. */
   route(request: Request, name: string | ToolReference, server: string | undefined): ToolRoute | Promise<ToolRoute> {
@@ -52,20 +41,20 @@ export class Router {
       return { target: this.target(name.server), originalName: name.originalName };
     }
     if (server !== undefined) return { target: this.target(server), originalName: name };
-    const known = this.#publisher.tools.route(name);
+    const known = this.publisher.tools.route(name);
     if (known) return { target: this.target(known.server), originalName: known.originalName };
     return this.awaitRoute(request, 'tools', name);
   }
 
   /** Routes an exposed name, waiting for the lists that may bring it. An abort or the manager's close ends the wait. */
   async awaitRoute(request: Request, kind: 'tools' | 'prompts', name: string): Promise<ToolRoute> {
-    request.cancelOn(this.#servers.closed, true);
-    const { server, originalName } = await this.#waiter.entry(kind, name, request.signal);
+    request.cancelOn(this.servers.closed, true);
+    const { server, originalName } = await this.waiter.entry(kind, name, request.signal);
     return { target: this.target(server), originalName };
   }
 
   target(server: string): RoutedServer {
-    return this.#handlesOf(this.#servers.get(server)).target;
+    return this.#handlesOf(this.servers.get(server)).target;
   }
 
   clientOf(entry: ServerEntry): ServerClient;
@@ -75,8 +64,8 @@ export class Router {
   }
 
   clientOffering(kind: 'tools' | 'prompts', exposedName: string): ServerClient | undefined {
-    const found = this.#publisher[kind].route(exposedName);
-    return this.clientOf(found && this.#servers.find(found.server));
+    const found = this.publisher[kind].route(exposedName);
+    return this.clientOf(found && this.servers.find(found.server));
   }
 
   #handlesOf(entry: ServerEntry): { target: RoutedServer; client: ServerClient } {
@@ -86,10 +75,10 @@ export class Router {
       const target: RoutedServer = {
         connection,
         removed,
-        registered: (tool) => this.#publisher.tools.entryFor(name, tool),
+        registered: (tool) => this.publisher.tools.entryFor(name, tool),
         onResult: (result) => this.links.note(entry, result),
       };
-      this.#handles.set(entry, (handles = { target, client: new ServerClient(target, this.#pipeline, this.#calls) }));
+      this.#handles.set(entry, (handles = { target, client: new ServerClient(target, this.pipeline, this.calls) }));
     }
     return handles;
   }

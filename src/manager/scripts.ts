@@ -20,22 +20,14 @@ const SCRIPT_RULES: Rules<ScriptOptions> = { failThenRaise: rules.boolean };
 /** Registers and starts the servers that are given as a script's path or URL, or as the user's own client object. */
 @injectable()
 export class Scripts {
-  readonly #servers: ServerTable;
-  readonly #startup: Startup;
-  readonly #factory: ConnectionFactory;
-
   constructor(
-    @inject(ServerTable) table: ServerTable,
-    @inject(Startup) startup: Startup,
-    @inject(ConnectionFactory) factory: ConnectionFactory,
-  ) {
-    this.#servers = table;
-    this.#startup = startup;
-    this.#factory = factory;
-  }
+    @inject(ServerTable) private readonly servers: ServerTable,
+    @inject(Startup) private readonly startup: Startup,
+    @inject(ConnectionFactory) private readonly factory: ConnectionFactory,
+  ) {}
 
   find(given: ScriptOrClient): ServerEntry | undefined {
-    const { entries } = this.#servers;
+    const { entries } = this.servers;
     if (typeof given !== 'string') return entries.find(({ origin }) => 'client' in origin && origin.client === given);
     const { id, location } = identify(given);
     return entries.find(({ connection, origin }) => {
@@ -51,9 +43,9 @@ export class Scripts {
 
   /** Starts nothing. For a script or client that is already registered, it returns that entry. */
   register(given: ScriptOrClient): ServerEntry {
-    this.#servers.assertOpen();
+    this.servers.assertOpen();
     return (
-      this.find(given) ?? this.#servers.put(typeof given === 'string' ? this.#forScript(given) : this.#forClient(given))
+      this.find(given) ?? this.servers.put(typeof given === 'string' ? this.#forScript(given) : this.#forClient(given))
     );
   }
 
@@ -68,32 +60,32 @@ export class Scripts {
   async initializeAll(options: ScriptOptions): Promise<void> {
     checkOptions('initializeAll', options, SCRIPT_RULES);
     await this.#start(
-      this.#servers.entries.filter((entry) => !entry.isShared),
+      this.servers.entries.filter((entry) => !entry.isShared),
       options,
     );
   }
 
   /** One failure does not stop the other servers, even with `failThenRaise`. */
   async #start(entries: readonly ServerEntry[], { failThenRaise = false }: ScriptOptions): Promise<void> {
-    this.#servers.assertOpen();
-    const renewed = [...new Set(entries)].map((entry) => this.#startup.renewed(entry));
-    const [failure] = await this.#startup.start(renewed, {});
+    this.servers.assertOpen();
+    const renewed = [...new Set(entries)].map((entry) => this.startup.renewed(entry));
+    const [failure] = await this.startup.start(renewed, {});
     if (failThenRaise && failure !== undefined) throw failure;
   }
 
   #forScript(given: string): ServerEntry {
     const { name: stem, location } = identify(given);
-    const name = unusedName(stem, (candidate) => this.#servers.find(candidate) !== undefined);
-    return this.#startup.entryFor(name, 'script', { script: location });
+    const name = unusedName(stem, (candidate) => this.servers.find(candidate) !== undefined);
+    return this.startup.entryFor(name, 'script', { script: location });
   }
 
   #forClient(client: McpClientLike): ServerEntry {
     if (typeof client !== 'object' || client === null) {
       throw new PatchbayError('INVALID_CONFIG', "Give a script's path or URL, or a client object.");
     }
-    this.#servers.assertFree(client.name);
+    this.servers.assertFree(client.name);
     const borrowed = ServerClient.connectionOf(client);
-    return new ServerEntry(borrowed ?? this.#factory.wrap(client), {
+    return new ServerEntry(borrowed ?? this.factory.wrap(client), {
       kind: 'client',
       client,
       isBorrowed: borrowed !== undefined,

@@ -1,3 +1,4 @@
+import { firstValueFrom, merge, of } from 'rxjs';
 import type { Connection } from '../connection/connection.js';
 import type { McpClient, McpClientLike } from '../contracts/client.js';
 import type { ServerConfig } from '../contracts/config.js';
@@ -72,11 +73,7 @@ export class ServerEntry implements OrderedServer {
   /** Settles as `work` does, or resolves as soon as the server has to wait for the user, such as for a login. */
   unlessWaitingForUser(work: Promise<void>): Promise<void> {
     const { clock, paused$ } = this.connection.server;
-    return new Promise((resolve, reject) => {
-      const subscription = paused$.subscribe(() => resolve());
-      void work.then(resolve, reject).then(() => subscription.unsubscribe());
-      if (clock.isPaused) resolve();
-    });
+    return firstValueFrom(merge<[void, void]>(work, clock.isPaused ? of(undefined) : paused$));
   }
 
   async leave(): Promise<void> {

@@ -20,16 +20,13 @@ export class ServerTable {
   readonly added$ = new Subject<ServerEntry>();
   /** Emits the disabled servers of each set of configs. They are not registered. */
   readonly disabled$ = new Subject<[name: string, config: ServerConfig][]>();
-  readonly #streams: Streams;
   readonly #entries = new Map<string, ServerEntry>();
   /** The removed servers that are still closing, by name. */
   readonly #leaving = new Map<string, Promise<void>>();
   readonly #closing = new AbortController();
   #isClosed = false;
 
-  constructor(@inject(Streams) streams: Streams) {
-    this.#streams = streams;
-  }
+  constructor(@inject(Streams) private readonly streams: Streams) {}
 
   get entries(): ServerEntry[] {
     return [...this.#entries.values()];
@@ -86,7 +83,7 @@ export class ServerTable {
     // Bound to this manager's async context: a shared server emits in the context of the tenant that connected it.
     const subscription = connection.changed$.subscribe(AsyncResource.bind(() => this.noteChange(entry)));
     // A shared server's logs are not forwarded, since they may be about any tenant's call.
-    if (!entry.isShared) subscription.add(connection.logs$.subscribe((log) => this.#streams.logs.emit(() => log)));
+    if (!entry.isShared) subscription.add(connection.logs$.subscribe((log) => this.streams.logs.emit(() => log)));
     onAbort(entry.removed, () => subscription.unsubscribe());
     connection.lifecycle.waitFor(predecessor ? this.#closeAndWait(predecessor) : this.#leaving.get(name));
     this.changed$.next(name);
@@ -103,7 +100,7 @@ export class ServerTable {
     const present = entries.filter((entry) => this.#entries.get(entry.name) === entry);
     for (const { name } of present) this.#entries.delete(name);
     const gone = present.map((entry) => this.#closeAndWait(entry));
-    this.#streams.hold(() => present.forEach(({ name }) => this.changed$.next(name)));
+    this.streams.hold(() => present.forEach(({ name }) => this.changed$.next(name)));
     await Promise.all(gone);
   }
 

@@ -32,38 +32,23 @@ interface StartSettings extends StartOptions {
 @injectable()
 export class Startup {
   isInitialized = false;
-  readonly #servers: ServerTable;
-  readonly #waiter: ListWaiter;
-  readonly #publisher: Publisher;
-  readonly #names: NameMemory;
-  readonly #streams: Streams;
-  readonly #factory: ConnectionFactory;
-  readonly #logger: Logger;
 
   constructor(
-    @inject(ServerTable) table: ServerTable,
-    @inject(ListWaiter) waiter: ListWaiter,
-    @inject(Publisher) publisher: Publisher,
-    @inject(NameMemory) names: NameMemory,
-    @inject(Streams) streams: Streams,
-    @inject(ConnectionFactory) factory: ConnectionFactory,
-    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
-  ) {
-    this.#servers = table;
-    this.#waiter = waiter;
-    this.#publisher = publisher;
-    this.#names = names;
-    this.#streams = streams;
-    this.#factory = factory;
-    this.#logger = logger;
-  }
+    @inject(ServerTable) private readonly servers: ServerTable,
+    @inject(ListWaiter) private readonly waiter: ListWaiter,
+    @inject(Publisher) private readonly publisher: Publisher,
+    @inject(NameMemory) private readonly names: NameMemory,
+    @inject(Streams) private readonly streams: Streams,
+    @inject(ConnectionFactory) private readonly factory: ConnectionFactory,
+    @inject(INTERNAL_TOKENS.Logger) private readonly logger: Logger,
+  ) {}
 
-  async one(name: string, config: ServerConfig): Promise<void> {
-    this.#servers.assertFree(name);
+  async connect(name: string, config: ServerConfig): Promise<void> {
+    this.servers.assertFree(name);
     await this.#strict({ [name]: config }, {});
   }
 
-  async batch(servers: ServerConfigs, mode: string, options: StartOptions): Promise<void> {
+  async initialize(servers: ServerConfigs, mode: string, options: StartOptions): Promise<void> {
     checkOptions('initializeFromConfig', options, START_RULES);
     if (mode === 'strict') return this.#strict(servers, options);
     if (mode === 'lenient') return this.#lenient(servers, options);
@@ -73,16 +58,16 @@ export class Startup {
   /** Rejects at the first failure, and then removes all servers but the failed ones. */
   async #strict(servers: ServerConfigs, options: StartOptions): Promise<void> {
     const checked = this.#enabled(servers).map(([name, config]) => {
-      this.#servers.assertFree(name);
+      this.servers.assertFree(name);
       return { name, config, settings: this.#settings(name, config, options) };
     });
     const entries = checked.map(
       ({ name, config, settings }) =>
-        new ServerEntry(this.#factory.create(name, settings), { kind: 'config', config }, options),
+        new ServerEntry(this.factory.create(name, settings), { kind: 'config', config }, options),
     );
     const [failure] = await this.start(entries, { ...options, failFast: true });
     if (failure === undefined) return;
-    await this.#servers.remove(entries.filter((entry) => !entry.neverConnected));
+    await this.servers.remove(entries.filter((entry) => !entry.neverConnected));
     throw failure;
   }
 
@@ -92,16 +77,16 @@ export class Startup {
     const failures: unknown[] = [];
     const entries = enabled.flatMap(([name, config]) => {
       try {
-        this.#servers.assertFree(name);
+        this.servers.assertFree(name);
         return this.entryFor(name, 'config', config, options);
       } catch (error) {
-        this.#logger.warn(messageOf(error));
+        this.logger.warn(messageOf(error));
         failures.push(error);
         return [];
       }
     });
     failures.push(...(await this.start(entries, options)));
-    this.#servers.assertOpen();
+    this.servers.assertOpen();
     if (enabled.length === 0 || failures.length < enabled.length) return;
     if (failures.length === 1) throw failures[0];
     const message = `None of the ${failures.length} servers connected.\n${failures.map(messageOf).join('\n')}`;
@@ -112,14 +97,14 @@ export class Startup {
   async apply(servers: ServerConfigs, options: StartOptions, { skipsLogins }: StartSettings = {}): Promise<void> {
     checkOptions('applyConfig', options, START_RULES);
     const wanted = new Map(this.#enabled(servers));
-    const unwanted = this.#servers.entries.filter(({ name, origin }) => origin.kind === 'config' && !wanted.has(name));
+    const unwanted = this.servers.entries.filter(({ name, origin }) => origin.kind === 'config' && !wanted.has(name));
     // Removals come first, so that a renamed server gets its tools' names back.
-    const removal = this.#servers.remove(unwanted);
+    const removal = this.servers.remove(unwanted);
     const entries = [...wanted].flatMap(([name, config]) => {
       try {
         return this.#replacementFor(name, config, options) ?? [];
       } catch (error) {
-        this.#logger.warn(`${messageOf(error)} The server ${quoted(name)} is left as it was.`);
+        this.logger.warn(`${messageOf(error)} The server ${quoted(name)} is left as it was.`);
         return [];
       }
     });
@@ -128,24 +113,24 @@ export class Startup {
 
   /** Also deletes its stored names. A server that only leaves the config may come back, so `apply` keeps those. */
   async remove(entry: ServerEntry | undefined): Promise<boolean> {
-    if (entry) await Promise.all([this.#servers.remove([entry]), this.#names.forget(entry.name)]);
+    if (entry) await Promise.all([this.servers.remove([entry]), this.names.forget(entry.name)]);
     return entry !== undefined;
   }
 
   /** Registers servers that another manager runs. If that one has stopped waiting for a start, so does this one. */
   share(host: Startup, isWanted: (name: string) => boolean): void {
-    for (const hosted of host.#servers.entries.filter(({ name }) => isWanted(name))) {
+    for (const hosted of host.servers.entries.filter(({ name }) => isWanted(name))) {
       const { connection, startOptions } = hosted;
-      const entry = this.#servers.put(new ServerEntry(connection, { kind: 'shared' }, startOptions));
-      if (!host.#publisher.order.isAwaited(hosted)) this.#publisher.stopWaitingFor([entry]);
+      const entry = this.servers.put(new ServerEntry(connection, { kind: 'shared' }, startOptions));
+      if (!host.publisher.order.isAwaited(hosted)) this.publisher.stopWaitingFor([entry]);
       if (!connection.isListed && connection.lifecycle.state === 'failed') connection.ensureListed().catch(ignore);
     }
   }
 
   /** A lazy server is stopped, and starts at its next use. */
   async restartAll(): Promise<void> {
-    this.#servers.assertOpen();
-    const entries = this.#servers.entries.filter((entry) => !entry.isShared);
+    this.servers.assertOpen();
+    const entries = this.servers.entries.filter((entry) => !entry.isShared);
     const stopped = Promise.all(entries.map(({ connection }) => connection.disconnect()));
     const renewed = entries.map((entry) => this.renewed(entry));
     await Promise.all([stopped, this.start(renewed, {})]);
@@ -155,12 +140,12 @@ export class Startup {
   entryFor(name: string, kind: 'config' | 'script', config: ServerConfig, options: StartOptions = {}): ServerEntry {
     try {
       return new ServerEntry(
-        this.#factory.create(name, this.#settings(name, config, options)),
+        this.factory.create(name, this.#settings(name, config, options)),
         { kind, config },
         options,
       );
     } catch (error) {
-      return new ServerEntry(this.#factory.createInvalid(name, error), { kind, config, isInvalid: true }, options);
+      return new ServerEntry(this.factory.createInvalid(name, error), { kind, config, isInvalid: true }, options);
     }
   }
 
@@ -172,10 +157,7 @@ export class Startup {
       : entry;
   }
 
-  /**
-   * Registers the new entries and starts all of them, except that a lazy one only reads its cached catalogue. Returns
-   * the failures so far.
-   */
+  /** Registers and starts the entries, and returns the failures so far. A lazy one only reads its cached catalogue. */
   async start(
     entries: readonly ServerEntry[],
     { waitMs = Infinity, failFast, after, fromCache, skipsLogins }: StartSettings,
@@ -183,8 +165,8 @@ export class Startup {
     const failures: unknown[] = [];
     let isAwaited = true;
     for (const entry of entries) entry.isStarting = true;
-    this.#streams.hold(() => {
-      for (const entry of entries) if (this.#servers.find(entry.name) !== entry) this.#servers.put(entry);
+    this.streams.hold(() => {
+      for (const entry of entries) if (this.servers.find(entry.name) !== entry) this.servers.put(entry);
     });
     const starts = entries.map((entry) => {
       const started = this.#startOne(entry, after, fromCache).catch((error: unknown) => {
@@ -198,8 +180,8 @@ export class Startup {
     isAwaited = false;
     if (failFast && failures.length > 0) return failures;
 
-    this.#publisher.stopWaitingFor(entries);
-    await this.#waiter.published(entries);
+    this.publisher.stopWaitingFor(entries);
+    await this.waiter.published(entries);
     if (entries.length === 0 || entries.some((entry) => !entry.neverConnected && !entry.removed.aborted)) {
       this.isInitialized = true;
     }
@@ -217,19 +199,19 @@ export class Startup {
       else await connection.connect();
     } finally {
       entry.isStarting = false;
-      this.#servers.noteChange(entry);
+      this.servers.noteChange(entry);
     }
   }
 
   #warn(entry: ServerEntry, error: unknown): void {
-    if (!entry.removed.aborted) this.#logger.warn(messageOf(error));
+    if (!entry.removed.aborted) this.logger.warn(messageOf(error));
   }
 
   /** `undefined` if nothing changed. Throws if the new config is invalid and the present one is valid. */
   #replacementFor(name: string, config: ServerConfig, given: StartOptions): ServerEntry | undefined {
-    const current = this.#servers.find(name);
+    const current = this.servers.find(name);
     if (current?.origin.kind !== 'config') {
-      this.#servers.assertFree(name);
+      this.servers.assertFree(name);
       return this.entryFor(name, 'config', config, given);
     }
     const options = { ...current.startOptions, ...given };
@@ -242,16 +224,16 @@ export class Startup {
 
   #settings(name: string, config: ServerConfig, { lazy }: StartOptions): ServerSettings {
     const takesDefault = lazy === true && isRecord(config) && config.lazy === undefined;
-    return this.#factory.settingsFor(name, takesDefault ? { ...config, lazy } : config);
+    return this.factory.settingsFor(name, takesDefault ? { ...config, lazy } : config);
   }
 
   #enabled(servers: ServerConfigs): [string, ServerConfig][] {
-    this.#servers.assertOpen();
+    this.servers.assertOpen();
     if (!isRecord(servers)) {
       throw new PatchbayError('INVALID_CONFIG', 'Give the servers as an object of names and configs.');
     }
     const all = Object.entries(servers);
-    this.#servers.disabled$.next(all.filter(([, config]) => config?.disabled === true));
+    this.servers.disabled$.next(all.filter(([, config]) => config?.disabled === true));
     return all.filter(([, config]) => config?.disabled !== true);
   }
 }

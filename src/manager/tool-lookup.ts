@@ -41,29 +41,22 @@ const hasPerCallerTools = ({ connection }: ServerEntry): boolean => connection.c
 /** Reads and finds the tools that the present caller may see: the published ones, and its own private lists. */
 @injectable()
 export class ToolLookup {
-  readonly #servers: ServerTable;
-  readonly #publisher: Publisher;
-  readonly #waiter: ListWaiter;
   readonly #lastListed = new WeakMap<object, WeakMap<ServerEntry, Lists>>();
 
   constructor(
-    @inject(ServerTable) servers: ServerTable,
-    @inject(Publisher) publisher: Publisher,
-    @inject(ListWaiter) waiter: ListWaiter,
-  ) {
-    this.#servers = servers;
-    this.#publisher = publisher;
-    this.#waiter = waiter;
-  }
+    @inject(ServerTable) private readonly servers: ServerTable,
+    @inject(Publisher) private readonly publisher: Publisher,
+    @inject(ListWaiter) private readonly waiter: ListWaiter,
+  ) {}
 
   /** Whether any server's tools differ from caller to caller. */
   get hasPerCallerTools(): boolean {
-    return this.#servers.entries.some(hasPerCallerTools);
+    return this.servers.entries.some(hasPerCallerTools);
   }
 
   known(scope: ReadScope): readonly RegisteredTool[] {
     checkOptions('tools', scope, READ_RULES, 'INVALID_ARGUMENTS');
-    const own = this.#servers
+    const own = this.servers
       .select(scope.server)
       .filter(hasPerCallerTools)
       .map((entry) => {
@@ -72,26 +65,26 @@ export class ToolLookup {
         const last = credentials === undefined && scope.reader && this.#lastListed.get(scope.reader)?.get(entry);
         return [entry, last || callerLists.lastOf(credentials)] as const;
       });
-    return this.#read(new CallerView(this.#publisher, own), scope);
+    return this.#read(new CallerView(this.publisher, own), scope);
   }
 
   async list(scope: ReadScope): Promise<readonly RegisteredTool[]> {
     checkOptions('listTools', scope, READ_RULES, 'INVALID_ARGUMENTS');
-    const entries = this.#servers.select(scope.server);
-    const view = await this.#waiter.viewOf('tools', entries);
+    const entries = this.servers.select(scope.server);
+    const view = await this.waiter.viewOf('tools', entries);
     if (scope.reader) {
       const last = this.#lastListed.get(scope.reader) ?? new WeakMap();
       for (const [entry, lists] of view.own) last.set(entry, lists);
       this.#lastListed.set(scope.reader, last);
     }
-    this.#publisher.releaseHeld(entries);
+    this.publisher.releaseHeld(entries);
     return this.#read(view, scope);
   }
 
   async resolve(name: string, scope: ResolveScope): Promise<RegisteredTool> {
     checkOptions('resolveTool', scope, RESOLVE_RULES, 'INVALID_ARGUMENTS');
     if (typeof name !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', "A tool's name must be text.");
-    this.#servers.assertOpen();
+    this.servers.assertOpen();
     return untilAborted(this.#resolve(name, scope), scope.signal, aborted);
   }
 
@@ -103,12 +96,12 @@ export class ToolLookup {
     if (known) return known;
     if (!wait) throw await this.#notFound(name, scope);
     // If the scope or the name says which server is meant, wait for that server's list alone.
-    const listed = await this.#find(name, scope, (entry) => this.#waiter.toolsOf(entry));
+    const listed = await this.#find(name, scope, (entry) => this.waiter.toolsOf(entry));
     if (listed) return listed;
     // What is left is an exposed name that has not been given yet. A private tool gets its name when it is listed.
     const view = await (server === undefined
-      ? this.#waiter.awaitName('tools', spellTool(name), signal, RIVAL_START_MS)
-      : this.#waiter.whenListed({ server }).then(() => this.#waiter.viewOf('tools', this.#servers.select(server))));
+      ? this.waiter.awaitName('tools', spellTool(name), signal, RIVAL_START_MS)
+      : this.waiter.whenListed({ server }).then(() => this.waiter.viewOf('tools', this.servers.select(server))));
     view?.tools(server);
     const found = await this.#find(name, scope, (entry) => view?.listsOf(entry) ?? entry.connection.catalogue);
     if (found) return found;
@@ -129,34 +122,34 @@ export class ToolLookup {
 
   /** What a name may mean, in the order of precedence. */
   #candidates(name: string, { server, prefer }: ResolveScope): ToolCandidate[] {
-    const { nameTable } = this.#publisher.tools;
+    const { nameTable } = this.publisher.tools;
     const exposedAs = (exposed: string): ToolCandidate[] => {
       const owner = nameTable.ownerOf(exposed);
-      const entry = owner && this.#servers.find(owner.server);
+      const entry = owner && this.servers.find(owner.server);
       return entry ? [[entry, owner.originalName]] : [];
     };
     const qualified = [...name.slice(0, MAX_SERVER_NAME_CHARS).matchAll(/(?=__)/g)].flatMap(
       ({ index }): ToolCandidate[] => {
-        const entry = this.#servers.find(name.slice(0, index));
+        const entry = this.servers.find(name.slice(0, index));
         return entry ? [[entry, name.slice(index + '__'.length)]] : [];
       },
     );
     if (server === undefined) {
       // An original name counts only if it was respelled. If it was remapped, it belongs to another server.
       const respelled = exposedAs(spellTool(name)).filter(([, originalName]) => originalName === name);
-      const holder = this.#servers.find(nameTable.holderOf(name) ?? '');
+      const holder = this.servers.find(nameTable.holderOf(name) ?? '');
       // A name stays with its server while that is down, even if it reads as another server's `<server>__<tool>`.
       const others = [...qualified, ...respelled].filter(([entry]) => !holder || holder.isListed || holder === entry);
       return [...exposedAs(name), ...others];
     }
-    const entry = this.#servers.get(server);
+    const entry = this.servers.get(server);
     const original: ToolCandidate = [entry, name];
     const own = prefer === 'original' ? [original, ...exposedAs(name)] : [...exposedAs(name), original];
     return [...own, ...qualified].filter(([owner]) => owner === entry);
   }
 
   async #notFound(name: string, { server, audience, prefer }: ResolveScope): Promise<PatchbayError> {
-    if (server === undefined) return this.#waiter.unknown('tools', name);
+    if (server === undefined) return this.waiter.unknown('tools', name);
     const tools = await this.list({ server, audience });
     const names = tools.map((tool) => (prefer === 'original' ? tool.originalName : tool.name));
     const message = `The server ${quoted(server)} has no tool ${quoted(name)}.${suggestionFor(name, names)}`;
@@ -167,7 +160,7 @@ export class ToolLookup {
     // This also gives names to the caller's private tools.
     const forModels = view.tools(server);
     if (audience !== 'app') return forModels;
-    const named = this.#servers.select(server).filter(({ name }) => this.#publisher.order.isNamed(name));
+    const named = this.servers.select(server).filter(({ name }) => this.publisher.order.isNamed(name));
     return named.flatMap((entry) =>
       [...view.listsOf(entry).list('tools').items.values()]
         .filter((tool) => isVisibleTo('app', tool))
@@ -176,7 +169,7 @@ export class ToolLookup {
   }
 
   #registered({ name: server }: ServerEntry, tool: Tool): RegisteredTool {
-    const { tools } = this.#publisher;
+    const { tools } = this.publisher;
     return tools.copyOf(tools.entryFor(server, tool, isVisibleTo('model', tool) ? undefined : tool.name));
   }
 }

@@ -14,33 +14,20 @@ import { Streams } from './streams.js';
 
 const DEFAULT_LIMIT = 10;
 
-/**
- * Keeps a manager's search index. It is built at the first search, unless the plugin is eager, and updated on each
- * change.
- */
+/** A manager's search index. Unless the plugin is eager, it is built at the first search. It follows each change. */
 @injectable()
 export class ToolSearch {
-  readonly #waiter: ListWaiter;
-  readonly #publisher: Publisher;
-  readonly #streams: Streams;
-  readonly #plugin: SearchPlugin;
-  readonly #host: PluginHost;
   readonly #closing = new AbortController();
   #index: SearchIndex | undefined;
 
   constructor(
-    @inject(ListWaiter) waiter: ListWaiter,
-    @inject(Publisher) publisher: Publisher,
+    @inject(ListWaiter) private readonly waiter: ListWaiter,
+    @inject(Publisher) private readonly publisher: Publisher,
     @inject(ServerTable) servers: ServerTable,
-    @inject(Streams) streams: Streams,
-    @inject(INTERNAL_TOKENS.Search) plugin: SearchPlugin,
-    @inject(TOKENS.Host) host: PluginHost,
+    @inject(Streams) private readonly streams: Streams,
+    @inject(INTERNAL_TOKENS.Search) private readonly plugin: SearchPlugin,
+    @inject(TOKENS.Host) private readonly host: PluginHost,
   ) {
-    this.#waiter = waiter;
-    this.#publisher = publisher;
-    this.#streams = streams;
-    this.#plugin = plugin;
-    this.#host = host;
     servers.changed$.subscribe({ complete: () => this.#closing.abort() });
     if (plugin.eager) this.#index = this.#follow([]);
   }
@@ -56,18 +43,18 @@ export class ToolSearch {
         const ranked = await index.search(query, { limit: filter ? tools.length : Math.floor(limit), server });
         return filter ? ranked.filter(({ tool }) => filter(tool)).slice(0, limit) : ranked;
       };
-      const isPublished = (): boolean => tools === this.#publisher.tools.all;
+      const isPublished = (): boolean => tools === this.publisher.tools.all;
       const results = isPublished() && (await searchIn((this.#index ??= this.#follow(tools))));
       // With private lists, another caller's listing may have changed the manager's index during the search.
       return results && (view.own.size === 0 || isPublished()) ? results : searchIn(this.#build(tools));
     };
-    return this.#waiter.listed('tools', {}, searchView, server);
+    return this.waiter.listed('tools', {}, searchView, server);
   }
 
   #build(tools: readonly RegisteredTool[]): SearchIndex {
-    const host = this.#host;
+    const host = this.host;
     const { store, logger } = host;
-    const index = this.#plugin.createIndex({ store, logger, host, signal: this.#closing.signal });
+    const index = this.plugin.createIndex({ store, logger, host, signal: this.#closing.signal });
     const byServer = new Map(tools.map(({ server }): [string, RegisteredTool[]] => [server, []]));
     for (const tool of tools) byServer.get(tool.server)?.push(tool);
     for (const [server, added] of byServer) index.update({ server, added, removed: [], updated: [] });
@@ -76,9 +63,9 @@ export class ToolSearch {
 
   /** An index of the published tools, which follows their changes. */
   #follow(tools: readonly RegisteredTool[]): SearchIndex {
-    const { logger } = this.#host;
+    const { logger } = this.host;
     const index = this.#build(tools);
-    const subscription = this.#streams.toolChanges.observe().subscribe((change) => {
+    const subscription = this.streams.toolChanges.observe().subscribe((change) => {
       try {
         index.update(change);
       } catch (error) {

@@ -19,14 +19,11 @@ export interface OrderedServer {
 export class NameOrder<Server extends OrderedServer> {
   /** The servers that are listed but not yet named. It is a new array after each `admit`. */
   held: readonly Server[] = [];
-  readonly #dependsOnOrder: boolean;
   readonly #named = new Set<string>();
   readonly #overdue = new WeakSet<Server>();
   #graceEndsAt: number | undefined;
 
-  constructor(dependsOnOrder: boolean) {
-    this.#dependsOnOrder = dependsOnOrder;
-  }
+  constructor(private readonly dependsOnOrder: boolean) {}
 
   get graceLeftMs(): number {
     return Math.max(0, (this.#graceEndsAt ?? 0) - performance.now());
@@ -52,7 +49,7 @@ export class NameOrder<Server extends OrderedServer> {
 
   /** Returns the servers that may be named now, in order. `isNeeded` says that a caller has asked for the held ones. */
   admit(servers: readonly Server[], isNeeded: boolean): Server[] {
-    const mayHold = this.#dependsOnOrder && !(isNeeded && this.graceLeftMs === 0);
+    const mayHold = this.dependsOnOrder && !(isNeeded && this.graceLeftMs === 0);
     const [admitted, held]: [Server[], Server[]] = [[], []];
     let isOneAwaited = false;
     let isOneDormant = false;

@@ -19,16 +19,14 @@ export interface NameOwner {
 /** Gives out exposed names. A server keeps a name until it is released, even while it does not list the item. */
 export class NameTable {
   readonly claims = new NameClaims();
-  readonly #propose: NamingFunction;
-  readonly #spell: Spelling;
   readonly #owners = new Map<string, NameOwner>();
   /** For each server, a map from original names to exposed ones. */
   readonly #given = new Map<string, Map<string, string>>();
 
-  constructor(propose: NamingFunction, spell: Spelling) {
-    this.#propose = propose;
-    this.#spell = spell;
-  }
+  constructor(
+    private readonly propose: NamingFunction,
+    private readonly spell: Spelling,
+  ) {}
 
   /** The name that an item has, or would get now. */
   nameOf(server: string, original: string): string {
@@ -37,7 +35,7 @@ export class NameTable {
 
   /** The claims that a server with these items has if no other server wants their names. */
   claimsTo(server: string, originals: readonly string[]): StoredClaims {
-    const held = originals.map((name) => digestOf(this.#spell(this.#propose({ server, name, taken: false }))));
+    const held = originals.map((name) => digestOf(this.spell(this.propose({ server, name, taken: false }))));
     return { held, contested: [] };
   }
 
@@ -59,7 +57,7 @@ export class NameTable {
     const contested: string[] = [];
     for (const original of originals) {
       if (given.has(original)) continue;
-      const spelled = this.#spell(original);
+      const spelled = this.spell(original);
       (this.#isTaken(server, spelled) ? contested : spelled === original ? plain : respelled).push(original);
     }
     // Names that need no change are assigned first, so that a generated name cannot take one of them.
@@ -83,12 +81,12 @@ export class NameTable {
 
   /** `wanted` is empty if the item gets its own name. Otherwise it has that name and the naming policy's proposal. */
   #choose(server: string, original: string): { wanted: readonly string[]; free: string } {
-    const own = this.#spell(original);
-    const proposal = this.#propose({ server, name: original, taken: this.#isTaken(server, own) });
-    const proposed = proposal === original ? own : this.#spell(proposal);
+    const own = this.spell(original);
+    const proposal = this.propose({ server, name: original, taken: this.#isTaken(server, own) });
+    const proposed = proposal === original ? own : this.spell(proposal);
     let free = proposed;
     for (let attempt = 0; this.#owners.has(free) || this.claims.isKeptFrom(server, free); attempt++) {
-      free = this.#spell(proposal, [server, original, attempt]);
+      free = this.spell(proposal, [server, original, attempt]);
     }
     return { wanted: free === own ? [] : free === proposed ? [own] : [own, proposed], free };
   }

@@ -1,6 +1,6 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Change, Registered } from '../contracts/events.js';
 import { copier } from '../support/json/json.js';
-import { changeBetween } from './diff.js';
 import type { NameTable } from './names.js';
 
 /** One server's part of a registry. Both maps are keyed by original name. */
@@ -146,4 +146,21 @@ export function byName<Item extends { name: string }>(items: readonly Item[]): R
   const record = Object.create(null) as Record<string, Item>;
   for (const item of items) record[item.name] = item;
   return Object.setPrototypeOf(record, Object.prototype) as typeof record;
+}
+
+/** How one server's items differ, by their keys; `undefined` if they do not. */
+export function changeBetween<Item>(
+  server: string,
+  before: ReadonlyMap<string, Item>,
+  after: ReadonlyMap<string, Item>,
+): Change<Item> | undefined {
+  const added: Item[] = [];
+  const updated: Item[] = [];
+  const removed: Item[] = [];
+  after.forEach((item, key) => {
+    if (!before.has(key)) added.push(item);
+    else if (!isDeepStrictEqual(before.get(key), item)) updated.push(item);
+  });
+  for (const [key, item] of before) if (!after.has(key)) removed.push(item);
+  return added.length + updated.length + removed.length === 0 ? undefined : { server, added, removed, updated };
 }
