@@ -2,7 +2,6 @@ import { mkdir } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { ignoreInGit } from '../../../plugins/stores/git-ignore.js';
 import type { ServerConfig } from '../../contracts/config.js';
 import { isInside } from '../../support/process/real-paths.js';
 
@@ -44,6 +43,8 @@ export const PROFILES: Record<string, (stateDir: string) => Record<string, Serve
 export async function prepareProfiles(names: readonly string[], stateDir: string): Promise<void> {
   const rules = Object.entries(GRAPHS).flatMap(([name, file]) => (names.includes(name) ? `/${file}*` : []));
   if (rules.length === 0) return;
+  // Imported here, since `--help` loads this file.
+  const { ignoreInGit } = await import('../../../plugins/stores/git-ignore.js');
   await mkdir(stateDir, { recursive: true, mode: 0o700 });
   await ignoreInGit(stateDir, rules);
 }
