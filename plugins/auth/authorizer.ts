@@ -8,8 +8,8 @@ import {
 import { HttpError } from '../http/failures.js';
 import { type Challenge, challengeOf } from './discovery/challenge.js';
 import type { Grant } from './formats.js';
-import { noteServerAddress } from './http/network-policy.js';
 import { includesScopes } from './scopes.js';
+import { noteServerAddress } from './http/network-policy.js';
 import type { ServerAccount } from './server-account.js';
 import { loginRequired, type OAuthSetup } from './setup.js';
 

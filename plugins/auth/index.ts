@@ -2,12 +2,12 @@ import {
   type Authorizer,
   type AuthPlugin,
   checkOptions,
+  type ConnectionContext,
   type LoginLink,
   OAUTH_RULES,
   type OAuthOptions,
   onAbort,
   type StorePlugin,
-  type ConnectionContext,
 } from '../../src/plugin/index.js';
 import { StoreState } from './tokens/store-state.js';
 import type { ServerAccount } from './server-account.js';

@@ -5,8 +5,8 @@ import { watchLogin } from './tokens/login-watch.js';
 import type { StoreState } from './tokens/store-state.js';
 import type { Challenge } from './discovery/challenge.js';
 import { type Grant, replaces, usable } from './formats.js';
-import type { LoginFlows } from './flows/login-flows.js';
 import { includesScopes } from './scopes.js';
+import type { LoginFlows } from './flows/login-flows.js';
 import { addSecretsOf, type HttpConfig, type OAuthSetup, setupFor } from './setup.js';
 
 /** The delay before a failed early refresh is tried again. */
@@ -18,16 +18,14 @@ const RENEW_RETRY_MS = 5000;
  */
 export class ServerAccount {
   readonly setup: OAuthSetup;
-  readonly #records: AccountRecords;
   /** Operations in flight, by kind. Concurrent requests share one. */
   readonly #inFlight = new Map<string, Promise<Grant | undefined>>();
   #grant: Grant | undefined;
   #loaded: Promise<void> | undefined;
   #renewAt = Infinity;
 
-  constructor(records: AccountRecords) {
+  constructor(private readonly records: AccountRecords) {
     this.setup = records.setup;
-    this.#records = records;
   }
 
   static of(config: HttpConfig, context: ConnectionContext, options: OAuthOptions, state: StoreState): ServerAccount {
@@ -51,7 +49,7 @@ export class ServerAccount {
     return this.#once('renew', async () => {
       if (!refused) return usable(await this.#stored());
       const { refreshGrant } = await import('./tokens/refresh.js');
-      return refreshGrant(this.#records, refused);
+      return refreshGrant(this.records, refused);
     });
   }
 
@@ -83,11 +81,11 @@ export class ServerAccount {
 
   async logout(): Promise<void> {
     const { logOut } = await import('./tokens/revocation.js');
-    await logOut(this.#records).finally(() => this.#use(undefined));
+    await logOut(this.records).finally(() => this.#use(undefined));
   }
 
   async watch(listener: (change: 'login' | 'logout') => void): Promise<void> {
-    if (this.setup.needsUser) await watchLogin(this.#records, listener);
+    if (this.setup.needsUser) await watchLogin(this.records, listener);
   }
 
   /** Resolves when the device flow has a code to show. Polling for the tokens continues in the background. */
@@ -102,7 +100,7 @@ export class ServerAccount {
       const context: ConnectionContext = { ...this.setup.context, withoutTimeouts: (work) => work() };
       const setup = { ...this.setup, context, options: { ...this.setup.options, openUrl } };
       // The watcher must report this login, since that is what connects the server afterwards.
-      new ServerAccount(new AccountRecords(setup, this.#records.state, true)).login().catch((error: unknown) => {
+      new ServerAccount(new AccountRecords(setup, this.records.state, true)).login().catch((error: unknown) => {
         if (!isShown) reject(error);
         else if (!context.signal.aborted) context.logger.warn(messageOf(error));
       });
@@ -111,18 +109,18 @@ export class ServerAccount {
 
   async #flows(): Promise<LoginFlows> {
     const { LoginFlows } = await import('./flows/login-flows.js');
-    return new LoginFlows(this.#records);
+    return new LoginFlows(this.records);
   }
 
   async #load(): Promise<void> {
     const grant = await this.#stored();
-    this.#records.state.loadedGrants.set(this.setup.context.name, grant);
+    this.records.state.loadedGrants.set(this.setup.context.name, grant);
     this.#use(usable(grant));
   }
 
   async #stored(): Promise<Grant | undefined> {
-    const id = await this.#records.currentGrantId();
-    return id === undefined ? undefined : this.#records.grants.read(id);
+    const id = await this.records.currentGrantId();
+    return id === undefined ? undefined : this.records.grants.read(id);
   }
 
   #use(grant: Grant | undefined): Grant | undefined {

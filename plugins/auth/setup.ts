@@ -1,11 +1,11 @@
 import {
   checkOptions,
+  type ConnectionContext,
   type OAuthOptions,
   PatchbayError,
   quoted,
   type ServerOAuthConfig,
   type TransportConfig,
-  type ConnectionContext,
 } from '../../src/plugin/index.js';
 import { Address } from '../http/address.js';
 import type { Grant } from './formats.js';

@@ -12,7 +12,7 @@ const INDENT = '  ';
 const BRIEF = { rowsPerEntry: 4, rowsPerSection: 16 };
 const WHOLE = { rowsPerEntry: Infinity, rowsPerSection: Infinity };
 
-export interface PromptLayout {
+interface PromptLayout {
   readonly columns: number;
   /** Whether to show everything, however long it is. */
   readonly isWhole: boolean;

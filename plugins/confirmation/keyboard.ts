@@ -7,15 +7,13 @@ const CTRL_C = '\x03';
 
 /** Exclusive use of a terminal's input for one prompt. The application's listeners get no data until `release`. */
 export class Keyboard {
-  readonly #input: ReadStream;
   readonly #wasRaw: boolean;
   readonly #wasFlowing: boolean;
   readonly #readers: { event: string; listener: () => void }[];
   #typed = '';
   #wake = ignore;
 
-  private constructor(input: ReadStream) {
-    this.#input = input;
+  private constructor(private readonly input: ReadStream) {
     this.#wasRaw = input.isRaw;
     this.#wasFlowing = input.readableFlowing === true;
     this.#readers = ['data', 'readable'].flatMap((event) =>
@@ -49,7 +47,7 @@ export class Keyboard {
   /** Resolves to `undefined` if the input ends or `signal` aborts. */
   async readLine(signal: AbortSignal): Promise<string | undefined> {
     const stopWatching = onAbort(signal, this.#onEnd);
-    while (!signal.aborted && this.#input.readable && !/[\r\n]/.test(this.#typed)) {
+    while (!signal.aborted && this.input.readable && !/[\r\n]/.test(this.#typed)) {
       await new Promise<void>((resolve) => {
         this.#wake = resolve;
       });
@@ -61,13 +59,13 @@ export class Keyboard {
   /** Restores the input's state, so that a paused stdin does not keep the process alive. */
   release(): void {
     this.#setRaw(this.#wasRaw);
-    this.#input.off('data', this.#onData).off('end', this.#onEnd).off('error', this.#onEnd);
-    if (!this.#wasFlowing) this.#input.pause();
-    for (const { event, listener } of this.#readers) this.#input.on(event, listener);
+    this.input.off('data', this.#onData).off('end', this.#onEnd).off('error', this.#onEnd);
+    if (!this.#wasFlowing) this.input.pause();
+    for (const { event, listener } of this.#readers) this.input.on(event, listener);
   }
 
   #setRaw(isRaw: boolean): void {
-    if (this.#input.readable) this.#input.setRawMode(isRaw);
+    if (this.input.readable) this.input.setRawMode(isRaw);
   }
 
   readonly #onData = (chunk: Buffer | string): void => {

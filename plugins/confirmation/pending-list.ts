@@ -15,7 +15,6 @@ import {
 } from '../../src/plugin/index.js';
 import { KeyedListeners } from '../shared/keyed-listeners.js';
 import { type PendingItem, PendingRecords } from './pending-records.js';
-import { asPlainJson, isJsonData } from './plain-json.js';
 import { type PendingOutcome, type RequestHooks, TenantList } from './tenant-list.js';
 
 export interface PendingListOptions {
@@ -57,22 +56,19 @@ export class PendingList<Item extends PendingItem, Answer> {
   readonly timeout: number;
   readonly maxPending: number;
   readonly logger: PluginLogger;
-  readonly #names: PendingListLabels;
-  readonly #store: StorePlugin | undefined;
-  readonly #showContext: PendingListOptions['showContext'];
   /** Has an entry only for tenants with a request or a watcher on this replica. */
   readonly #lists = new Map<Tenant, TenantList<Item, Answer>>();
   readonly #listeners = new KeyedListeners<Tenant>();
   #isClosed = false;
 
-  constructor(names: PendingListLabels, options: PendingListOptions) {
+  constructor(
+    private readonly names: PendingListLabels,
+    private readonly options: PendingListOptions,
+  ) {
     checkOptions(names.className, options, OPTION_RULES);
-    const { store, timeout = 300_000, maxPending = 100, logger, showContext } = options;
+    const { timeout = 300_000, maxPending = 100, logger } = options;
     this.timeout = Math.min(timeout, MAX_TIMER_MS);
     this.maxPending = maxPending;
-    this.#names = names;
-    this.#store = store;
-    this.#showContext = showContext;
     this.logger = logger ?? pluginLogger();
   }
 
@@ -80,11 +76,11 @@ export class PendingList<Item extends PendingItem, Answer> {
   shownContext(context: unknown): unknown {
     if (context === undefined) return undefined;
     try {
-      const shown = this.#showContext?.(context);
+      const shown = this.options.showContext?.(context);
       if (shown === undefined || isJsonData(shown)) return shown;
       throw new TypeError('It must return plain JSON data.');
     } catch (error) {
-      this.logger.warn(`The showContext of ${this.#names.className} failed, so none is shown: ${messageOf(error)}`);
+      this.logger.warn(`The showContext of ${this.names.className} failed, so none is shown: ${messageOf(error)}`);
       return undefined;
     }
   }
@@ -114,7 +110,7 @@ export class PendingList<Item extends PendingItem, Answer> {
         subscriber.add(this.#listeners.add(tenant, emit));
         emit();
       };
-      if (!this.#store || this.#isClosed) return start();
+      if (!this.options.store || this.#isClosed) return start();
       const list = this.#listOf(tenant);
       subscriber.add(list.retain());
       void list.refresh().then(start);
@@ -139,11 +135,6 @@ export class PendingList<Item extends PendingItem, Answer> {
     this.#listeners.notifyAll();
   }
 
-  dispose(): Promise<void> {
-    this.close();
-    return this.flush();
-  }
-
   #use<T>(tenant: Tenant, work: (list: TenantList<Item, Answer>) => Promise<T>): Promise<T> {
     const list = this.#listOf(tenant);
     const release = list.retain();
@@ -153,8 +144,9 @@ export class PendingList<Item extends PendingItem, Answer> {
   #listOf(tenant: Tenant): TenantList<Item, Answer> {
     const known = this.#lists.get(tenant);
     if (known) return known;
-    const { kind, className } = this.#names;
-    const store = this.#store && (tenant === undefined ? this.#store : storeOfTenant(this.#store, tenant));
+    const { kind, className } = this.names;
+    const whole = this.options.store;
+    const store = whole && (tenant === undefined ? whole : storeOfTenant(whole, tenant));
     const list: TenantList<Item, Answer> = new TenantList({
       maxPending: this.maxPending,
       records: store && new PendingRecords<Item>(kind, { store, logger: this.logger }),
@@ -170,7 +162,55 @@ export class PendingList<Item extends PendingItem, Answer> {
   }
 
   #notFound(): never {
-    const message = `No ${this.#names.noun} with this id is waiting. It may have been answered, withdrawn or timed out.`;
+    const message = `No ${this.names.noun} with this id is waiting. It may have been answered, withdrawn or timed out.`;
     throw new PatchbayError('NOT_FOUND', message);
   }
+}
+
+/** The public methods that `WebApprovals` and `WebQuestions` share. */
+export abstract class WebRequests<Item extends PendingItem, Answer> implements AsyncDisposable {
+  readonly #list: PendingList<Item, Answer>;
+
+  constructor(list: PendingList<Item, Answer>) {
+    this.#list = list;
+  }
+
+  /** The tenant's pending requests, oldest first. Other replicas' are included only while the tenant is watched. */
+  pending(tenant?: string): readonly Item[] {
+    return this.#list.pending(tenant);
+  }
+
+  /** Emits the pending requests, and again after each change. It never errors, and completes on `close()`. */
+  watch(tenant?: string): Observable<readonly Item[]> {
+    return this.#list.watch(tenant);
+  }
+
+  /** Denies or cancels this replica's pending requests and any later ones, and completes the streams. */
+  close(): void {
+    this.#list.close();
+  }
+
+  /** Resolves when the store no longer lists the requests that have ended here. Await it before closing the store. */
+  flush(): Promise<void> {
+    return this.#list.flush();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    this.close();
+    return this.flush();
+  }
+}
+
+/** A copy that any JSON library can carry. A `bigint` becomes a string of its digits, since a browser would round it. */
+function asPlainJson(value: object): unknown {
+  return JSON.parse(JSON.stringify(value, (_, part: unknown) => (typeof part === 'bigint' ? String(part) : part)));
+}
+
+/** Whether a value is plain JSON data at every depth. A request object or a database handle must not reach a page. */
+function isJsonData(value: unknown, parents: readonly object[] = []): boolean {
+  if (value === null || ['string', 'boolean', 'bigint'].includes(typeof value) || Number.isFinite(value)) return true;
+  if (typeof value !== 'object' || parents.includes(value)) return false;
+  const isPlain = Array.isArray(value) || [Object.prototype, null].includes(Object.getPrototypeOf(value));
+  const path = [...parents, value];
+  return isPlain && Object.values(value).every((part) => part === undefined || isJsonData(part, path));
 }

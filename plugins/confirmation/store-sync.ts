@@ -6,7 +6,7 @@ import type { PendingIndex, PendingIndexEntry, PendingItem, PendingRecords } fro
 /** How often an owner writes its heartbeat, and how often other replicas poll. */
 const HEARTBEAT_PERIOD_MS = 2000;
 
-export interface SyncListener {
+interface SyncListener {
   onChange(): void;
   /** Another replica has submitted an answer. It may be reported again until the request is removed. */
   onAnswer(id: string, answer: NonNullable<PendingIndexEntry['answer']>): void;
@@ -24,9 +24,6 @@ export interface SyncListener {
  * next pass repairs an outage or lost data. While the list is empty, it watches and does not poll.
  */
 export class StoreSync<Item extends PendingItem> {
-  readonly #records: PendingRecords<Item>;
-  readonly #maxPending: number;
-  readonly #listener: SyncListener;
   readonly #owner = randomUUID();
   readonly #own = new Map<string, Item>();
   readonly #unwrittenReceipts = new Set<string>();
@@ -41,10 +38,11 @@ export class StoreSync<Item extends PendingItem> {
   #hasHeartbeat = false;
   #hasFailed = false;
 
-  constructor(records: PendingRecords<Item>, maxPending: number, listener: SyncListener) {
-    this.#records = records;
-    this.#maxPending = maxPending;
-    this.#listener = listener;
+  constructor(
+    private readonly records: PendingRecords<Item>,
+    private readonly maxPending: number,
+    private readonly listener: SyncListener,
+  ) {
     this.#unwatch = records.watchIndex(() => void this.sync());
     this.#timer = setInterval(() => this.#tick(), HEARTBEAT_PERIOD_MS).unref();
   }
@@ -85,10 +83,10 @@ export class StoreSync<Item extends PendingItem> {
         await this.#pass();
         this.#hasFailed = false;
       } catch (error) {
-        if (!this.#hasFailed) this.#listener.onError(error);
+        if (!this.#hasFailed) this.listener.onError(error);
         this.#hasFailed = true;
       }
-      this.#listener.onChange();
+      this.listener.onChange();
     });
     return this.#nextPass;
   }
@@ -110,9 +108,9 @@ export class StoreSync<Item extends PendingItem> {
     const isStale = (entry: PendingIndexEntry): boolean =>
       entry.owner === this.#owner ? !this.#own.has(entry.id) : dead.has(entry.id);
     if (this.#unsentRecheck || this.#index.entries.some(isStale) || this.#missingFrom(this.#index.entries).length > 0) {
-      this.#listener.onChange();
+      this.listener.onChange();
       const recheck = this.#unsentRecheck;
-      await this.#records.updateIndex(async (index) => {
+      await this.records.updateIndex(async (index) => {
         const staying = index.entries.filter((entry) => !isStale(entry));
         // A replica that sees its entry gone looks for the receipt next.
         await this.#writeReceipts();
@@ -126,15 +124,15 @@ export class StoreSync<Item extends PendingItem> {
 
   /** Reads the index, reports answers to the listener, and returns the ids of the requests whose owners are dead. */
   async #read(): Promise<Set<string>> {
-    const index = await this.#records.readIndex();
+    const index = await this.records.readIndex();
     const others = index.entries.filter(({ owner }) => owner !== this.#owner);
     const living = new Set<string>();
     for (const owner of new Set(others.map((entry) => entry.owner))) {
-      if (await this.#records.isAlive(owner)) living.add(owner);
+      if (await this.records.isAlive(owner)) living.add(owner);
     }
     const unanswered = others.filter(({ owner, answer }) => living.has(owner) && !answer);
     const items = await Promise.all(
-      unanswered.map(async ({ id }) => this.#unanswered.get(id) ?? this.#records.readItem(id)),
+      unanswered.map(async ({ id }) => this.#unanswered.get(id) ?? this.records.readItem(id)),
     );
     const theirs = new Map(items.map((item) => [item?.id, item]));
 
@@ -143,10 +141,10 @@ export class StoreSync<Item extends PendingItem> {
     this.#unanswered = new Map();
     for (const { id, answer } of index.entries) {
       const item = this.#own.get(id) ?? theirs.get(id);
-      if (item && answer) this.#listener.onAnswer(id, answer);
+      if (item && answer) this.listener.onAnswer(id, answer);
       else if (item) this.#unanswered.set(id, item);
     }
-    if (isRecheck) this.#listener.onRecheck();
+    if (isRecheck) this.listener.onRecheck();
     return new Set(others.filter(({ owner }) => !living.has(owner)).map(({ id }) => id));
   }
 
@@ -157,17 +155,17 @@ export class StoreSync<Item extends PendingItem> {
 
   /** Stores this replica's requests that `entries` lacks, up to `maxPending`, and returns their index entries. */
   async #writeMissing(entries: readonly PendingIndexEntry[]): Promise<PendingIndexEntry[]> {
-    await Promise.all(this.#missingFrom(entries).map(({ id }) => this.#listener.beforeStore(id)));
+    await Promise.all(this.#missingFrom(entries).map(({ id }) => this.listener.beforeStore(id)));
     const items = this.#missingFrom(entries);
-    for (const { id } of items.splice(Math.max(this.#maxPending - entries.length, 0))) this.#listener.onOverflow(id);
+    for (const { id } of items.splice(Math.max(this.maxPending - entries.length, 0))) this.listener.onOverflow(id);
     if (items.length > 0)
-      await Promise.all([this.#updateHeartbeat(), ...items.map((item) => this.#records.writeItem(item))]);
+      await Promise.all([this.#updateHeartbeat(), ...items.map((item) => this.records.writeItem(item))]);
     return items.map(({ id, expiresAt }) => ({ id, expiresAt, owner: this.#owner }));
   }
 
   async #writeReceipts(): Promise<void> {
     for (const token of this.#unwrittenReceipts) {
-      await this.#records.writeReceipt(token);
+      await this.records.writeReceipt(token);
       this.#unwrittenReceipts.delete(token);
     }
   }
@@ -176,7 +174,7 @@ export class StoreSync<Item extends PendingItem> {
   #updateHeartbeat(): Promise<void> {
     return this.#queues.run('heartbeat', async () => {
       const isNeeded = this.#own.size > 0 || this.owesReceipt;
-      await (isNeeded ? this.#records.writeHeartbeat(this.#owner) : this.#records.deleteHeartbeat(this.#owner));
+      await (isNeeded ? this.records.writeHeartbeat(this.#owner) : this.records.deleteHeartbeat(this.#owner));
       this.#hasHeartbeat = isNeeded;
     });
   }

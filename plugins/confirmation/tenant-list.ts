@@ -27,7 +27,7 @@ interface PendingRequest<Item, Answer> extends RequestHooks<Answer> {
   readonly resolve: (outcome: PendingOutcome<Answer> | Promise<PendingOutcome<Answer>>) => void;
 }
 
-export interface TenantListSettings<Item extends PendingItem> {
+interface TenantListSettings<Item extends PendingItem> {
   readonly maxPending: number;
   /** Absent if there is no store. */
   readonly records: PendingRecords<Item> | undefined;
@@ -39,7 +39,6 @@ export interface TenantListSettings<Item extends PendingItem> {
 
 /** The requests that wait for one tenant: those on this replica and, with a store, those on the others. */
 export class TenantList<Item extends PendingItem, Answer> {
-  readonly #settings: TenantListSettings<Item>;
   readonly #requests = new Map<string, PendingRequest<Item, Answer>>();
   /** Answered, and still in the store until the answer has taken effect. */
   readonly #finishing = new Set<string>();
@@ -48,8 +47,7 @@ export class TenantList<Item extends PendingItem, Answer> {
   #hasChanged = false;
   #users = 0;
 
-  constructor(settings: TenantListSettings<Item>) {
-    this.#settings = settings;
+  constructor(private readonly settings: TenantListSettings<Item>) {
     this.#sync =
       settings.records &&
       new StoreSync(settings.records, settings.maxPending, {
@@ -92,7 +90,7 @@ export class TenantList<Item extends PendingItem, Answer> {
 
   ask(item: Item, hooks: RequestHooks<Answer>): Promise<PendingOutcome<Answer>> {
     const { id } = item;
-    if (this.#requests.size >= this.#settings.maxPending) return Promise.resolve({ type: 'overflow' });
+    if (this.#requests.size >= this.settings.maxPending) return Promise.resolve({ type: 'overflow' });
     return new Promise((resolve) => {
       const timer = setTimeout(() => this.#end(id, { type: 'timeout' }), item.expiresAt - Date.now());
       const stopWatching = onAbort(hooks.signal, () => this.#end(id, { type: 'withdrawn' }));
@@ -113,13 +111,13 @@ export class TenantList<Item extends PendingItem, Answer> {
 
   /** Asks the store only for a request that is not on this replica. */
   async find(id: string): Promise<Item | undefined> {
-    return this.#requests.get(id)?.item ?? this.#settings.records?.readItem(id);
+    return this.#requests.get(id)?.item ?? this.settings.records?.readItem(id);
   }
 
   /** Resolves to whether this answer was accepted. */
   async answer(id: string, answer: Answer): Promise<boolean> {
     if (this.#requests.has(id)) return this.#accept(id, answer).then(() => true);
-    const isAccepted = (await this.find(id)) !== undefined && (await this.#settings.records?.submit(id, answer));
+    const isAccepted = (await this.find(id)) !== undefined && (await this.settings.records?.submit(id, answer));
     if (isAccepted) await this.refresh();
     return isAccepted === true;
   }
@@ -184,13 +182,13 @@ export class TenantList<Item extends PendingItem, Answer> {
 
   #publish(): void {
     this.#hasChanged = true;
-    this.#settings.onChange();
+    this.settings.onChange();
     this.#stopIfIdle();
   }
 
   #stopIfIdle(): void {
     if (this.#users + this.#requests.size + this.#finishing.size > 0 || this.#sync?.owesReceipt) return;
     this.#sync?.stop();
-    this.#settings.onIdle();
+    this.settings.onIdle();
   }
 }

@@ -1,4 +1,3 @@
-import type { Observable } from 'rxjs';
 import {
   type ConfirmationPlugin,
   type ConfirmationRequest,
@@ -7,7 +6,7 @@ import {
   type RegisteredTool,
   type ToolArguments,
 } from '../../src/plugin/index.js';
-import { PendingList, type PendingListOptions } from './pending-list.js';
+import { PendingList, type PendingListOptions, WebRequests } from './pending-list.js';
 
 export type ApprovalAnswer = 'once' | 'always' | 'no';
 
@@ -30,17 +29,20 @@ export interface PendingApproval {
 
 export interface WebApprovalsOptions extends PendingListOptions {}
 
+const LABELS = { className: 'WebApprovals', noun: 'call', kind: 'pending-call' };
 const ANSWERS: readonly ApprovalAnswer[] = ['once', 'always', 'no'];
 
 /**
  * Holds each call until the application answers it. Every method works within one tenant; with none given, it sees
  * only the calls of managers that have no tenant.
  */
-export class WebApprovals implements ConfirmationPlugin, AsyncDisposable {
+export class WebApprovals extends WebRequests<PendingApproval, ApprovalAnswer> implements ConfirmationPlugin {
   readonly #list: PendingList<PendingApproval, ApprovalAnswer>;
 
   constructor(options: WebApprovalsOptions = {}) {
-    this.#list = new PendingList({ className: 'WebApprovals', noun: 'call', kind: 'pending-call' }, options);
+    const list = new PendingList<PendingApproval, ApprovalAnswer>(LABELS, options);
+    super(list);
+    this.#list = list;
   }
 
   async requestConfirmation(request: ConfirmationRequest): Promise<boolean> {
@@ -65,36 +67,11 @@ export class WebApprovals implements ConfirmationPlugin, AsyncDisposable {
     throw new PatchbayError('DENIED', message, { server });
   }
 
-  /** The tenant's waiting calls, oldest first. Those of other replicas are there only while the tenant is watched. */
-  pending(tenant?: string): readonly PendingApproval[] {
-    return this.#list.pending(tenant);
-  }
-
-  /** Emits the waiting calls, and again after each change. It never errors, and completes on `close()`. */
-  watch(tenant?: string): Observable<readonly PendingApproval[]> {
-    return this.#list.watch(tenant);
-  }
-
   /** Rejects with `NOT_FOUND` unless `id` is one of this tenant's waiting calls and this answer is the first. */
   async answer(id: string, answer: ApprovalAnswer, tenant?: string): Promise<void> {
     if (!ANSWERS.includes(answer)) {
       throw new PatchbayError('INVALID_ARGUMENTS', 'The answer must be "once", "always" or "no".');
     }
     return this.#list.answer(id, answer, tenant);
-  }
-
-  /** Denies every call that waits on this replica or would have to, and completes the streams. */
-  close(): void {
-    this.#list.close();
-  }
-
-  /** Resolves when the store no longer lists the calls that have ended here. Await it before closing the store. */
-  flush(): Promise<void> {
-    return this.#list.flush();
-  }
-
-  /** `close()` and then `flush()`. */
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.#list.dispose();
   }
 }

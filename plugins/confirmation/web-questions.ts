@@ -1,8 +1,7 @@
 import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotocol/sdk/types.js';
-import type { Observable } from 'rxjs';
 import { type ElicitationHandler, PatchbayError, quoted } from '../../src/plugin/index.js';
 import type { FormContent } from './form-content.js';
-import { PendingList, type PendingListOptions } from './pending-list.js';
+import { PendingList, type PendingListOptions, WebRequests } from './pending-list.js';
 
 interface QuestionFields {
   readonly id: string;
@@ -25,14 +24,17 @@ export interface WebQuestionsOptions extends PendingListOptions {}
 
 type ElicitationAnswer = Pick<ElicitResult, 'action'> & { readonly content?: FormContent };
 
+const LABELS = { className: 'WebQuestions', noun: 'question', kind: 'pending-question' };
 const ACTIONS: readonly ElicitResult['action'][] = ['accept', 'decline', 'cancel'];
 
 /** Holds each elicitation until the application answers it. Tenants are kept apart as in `WebApprovals`. */
-export class WebQuestions implements AsyncDisposable {
+export class WebQuestions extends WebRequests<PendingQuestion, ElicitationAnswer> {
   readonly #list: PendingList<PendingQuestion, ElicitationAnswer>;
 
   constructor(options: WebQuestionsOptions = {}) {
-    this.#list = new PendingList({ className: 'WebQuestions', noun: 'question', kind: 'pending-question' }, options);
+    const list = new PendingList<PendingQuestion, ElicitationAnswer>(LABELS, options);
+    super(list);
+    this.#list = list;
     // So that a host which is given only the handler can close this object.
     Object.assign(this.handler, { [Symbol.asyncDispose]: () => this[Symbol.asyncDispose]() });
   }
@@ -55,16 +57,6 @@ export class WebQuestions implements AsyncDisposable {
     return outcome.type === 'answered' ? (outcome.answer as ElicitResult) : { action: 'cancel' };
   };
 
-  /** The tenant's waiting questions, oldest first. Those of other replicas are there only while the tenant is watched. */
-  pending(tenant?: string): readonly PendingQuestion[] {
-    return this.#list.pending(tenant);
-  }
-
-  /** Emits the waiting questions, and again after each change. It never errors, and completes on `close()`. */
-  watch(tenant?: string): Observable<readonly PendingQuestion[]> {
-    return this.#list.watch(tenant);
-  }
-
   /**
    * Rejects with `NOT_FOUND` unless `id` is one of this tenant's waiting questions and this answer is the first.
    * An answer that does not fit the form rejects with `INVALID_ARGUMENTS`, and the question goes on waiting.
@@ -80,21 +72,6 @@ export class WebQuestions implements AsyncDisposable {
     const { checkedContent } = await import('./form-content.js');
     const content = checkedContent(result.content ?? {}, question.requestedSchema);
     return this.#list.answer(id, { action, content }, tenant);
-  }
-
-  /** Cancels every question that waits on this replica or would have to, and completes the streams. */
-  close(): void {
-    this.#list.close();
-  }
-
-  /** Resolves when the store no longer lists the questions that have ended here. Await it before closing the store. */
-  flush(): Promise<void> {
-    return this.#list.flush();
-  }
-
-  /** `close()` and then `flush()`. */
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.#list.dispose();
   }
 
   #cancel(server: string, reason: string): ElicitResult {

@@ -8,8 +8,8 @@ import {
   propagation,
   SpanKind,
   SpanStatusCode,
-  type TracerProvider,
   trace,
+  type TracerProvider,
 } from '@opentelemetry/api';
 import {
   checkOptions,

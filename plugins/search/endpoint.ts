@@ -8,7 +8,7 @@ import { isRecord, jsonOrNothing, onAbort, SecretSet } from '../../src/plugin/in
 /** Room for a vector of 16,000 dimensions. */
 const MAX_BYTES_PER_TEXT = 512 * 1024;
 
-export interface EmbeddingEndpoint {
+interface EmbeddingEndpoint {
   readonly url: string | URL;
   readonly model: string;
   readonly apiKey?: string | undefined;

@@ -18,7 +18,7 @@ export class Lookalikes {
     for (const fragment of fragmentsOf(term)) this.#byFragment.delete(fragment, term);
   }
 
-  /** Terms and their similarity, from 0 to 1. */
+  /** Similar terms, each with a similarity from 0 to 1. */
   of(term: string): [term: string, similarity: number][] {
     // A single character may be a word, so it matches bigrams. Two bigrams that share a character are seldom related.
     if (isUnspaced(term) && Array.from(term).length > 1) return [];

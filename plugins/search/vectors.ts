@@ -63,12 +63,13 @@ const FORMAT: RecordFormat<Record<string, string>> = {
 export class VectorCache {
   readonly #records: Records<Record<string, string>>;
   readonly #logger: Logger;
-  readonly #model: string;
 
-  constructor(context: SearchContext, model: string) {
+  constructor(
+    context: SearchContext,
+    private readonly model: string,
+  ) {
     this.#records = new Records(context, FORMAT);
     this.#logger = context.logger;
-    this.#model = model;
   }
 
   async load(server: string): Promise<Map<string, Vector>> {
@@ -106,7 +107,7 @@ export class VectorCache {
   }
 
   #idOf(server: string, part: number): string {
-    return hashOf({ model: this.#model, server, ...(part > 0 && { part }) });
+    return hashOf({ model: this.model, server, ...(part > 0 && { part }) });
   }
 
   #warn(verb: string, error: unknown): void {

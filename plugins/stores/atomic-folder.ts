@@ -12,14 +12,16 @@ const ABANDONED_MS = 60 * 60_000;
 export class AtomicFolder {
   readonly path: string;
   readonly #drafts: string;
-  readonly #beforeWrite: (isNew: boolean) => Promise<void>;
   #swept: Promise<void> | undefined;
 
   /** `beforeWrite` is called once the folders exist, with whether any of them had to be created. */
-  constructor(parent: string, name: string, beforeWrite: (isNew: boolean) => Promise<void>) {
+  constructor(
+    parent: string,
+    name: string,
+    private readonly beforeWrite: (isNew: boolean) => Promise<void>,
+  ) {
     this.path = join(parent, name);
     this.#drafts = join(parent, 'drafts');
-    this.#beforeWrite = beforeWrite;
   }
 
   async names(): Promise<string[]> {
@@ -33,7 +35,7 @@ export class AtomicFolder {
   /** With `flush`, the text is synced to disk before it replaces the file. */
   async write(name: string, text: string, { flush }: { flush: boolean }): Promise<void> {
     const created = await Promise.all([mkdir(this.path, PRIVATE_FOLDER), mkdir(this.#drafts, PRIVATE_FOLDER)]);
-    await this.#beforeWrite(created.some(Boolean));
+    await this.beforeWrite(created.some(Boolean));
     await (this.#swept ??= removeAbandoned(this.#drafts).catch(ignore));
 
     const draft = join(this.#drafts, `${randomUUID()}.draft`);

@@ -51,7 +51,6 @@ export class MemoryStore implements StorePlugin {
     return [...this.#entries.keys()].filter((key) => key.startsWith(prefix) && this.#unexpired(key));
   }
 
-  /** Removes the entry if it has expired. */
   #unexpired(key: string): ExpiringValue | undefined {
     const entry = this.#entries.get(key);
     if (!entry || entry.expiresAt > Date.now()) return entry;

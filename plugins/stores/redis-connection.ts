@@ -6,11 +6,11 @@ import {
   type RedisClusterOptions,
   type RedisSentinelOptions,
 } from 'redis';
-import { backoffMs, MAX_TIMER_MS, settledWithin, untilAborted } from '../../src/plugin/index.js';
+import { backoffMs, MAX_TIMER_MS, onAbort, settledWithin, untilAborted } from '../../src/plugin/index.js';
 import { ignore } from '../shared/ignore.js';
 
 /** The client methods that the store uses. The library's own types differ by topology and by major version. */
-export interface RedisCommands {
+interface RedisCommands {
   get(key: string): Promise<string | Buffer | null>;
   eval(script: string, options: { keys: string[]; arguments: string[] }): Promise<unknown>;
   pExpire(key: string, ms: number): Promise<unknown>;
@@ -56,6 +56,10 @@ interface RedisClient {
 /** One step to fetch the topology, and one to connect to the primaries. */
 const DISCOVERY_STEPS = 2;
 
+function only(server: RedisScanner): RedisConnection['primaries'] {
+  return async () => ({ servers: [server], release: ignore });
+}
+
 export function reconnectDelayMs(retries: number): number {
   return backoffMs(retries + 1, 50, 1000);
 }
@@ -67,17 +71,11 @@ export function connectToServer(options: RedisClientOptions, context: RedisConne
   const [commands, subscriber] = [createClient(settings), createClient(settings)];
   const isReady = (): boolean => commands.isReady && subscriber.isReady;
   for (const client of [commands, subscriber]) {
-    destroyOnAbort(client, signal);
+    onAbort(signal, () => void destroy(client));
     client.on('error', onError).on('ready', () => isReady() && onReady());
     client.connect().catch(ignore);
   }
-  return {
-    isReady: () => commands.isReady,
-    steps: 1,
-    commands,
-    subscriber,
-    primaries: async () => ({ servers: [commands], release: ignore }),
-  };
+  return { isReady: () => commands.isReady, steps: 1, commands, subscriber, primaries: only(commands) };
 }
 
 /** Any node's failure replaces the connection. Otherwise the client would wait for that node and miss the failover. */
@@ -136,13 +134,8 @@ export function connectToSentinels(options: RedisSentinelOptions, context: Redis
     // A command waits until the client has switched over. Until then, it cannot be destroyed cleanly.
     void settledWithin(sentinel.ping(), context.timeout).then(() => context.onLost('the primary has changed'));
   });
-  return {
-    isReady: () => attempt.isReady,
-    steps: DISCOVERY_STEPS,
-    commands: sentinel,
-    subscriber: sentinel,
-    primaries: async () => ({ servers: [sentinel], release: ignore }),
-  };
+  const isReady = (): boolean => attempt.isReady;
+  return { isReady, steps: DISCOVERY_STEPS, commands: sentinel, subscriber: sentinel, primaries: only(sentinel) };
 }
 
 /** Tries once to connect, with a timeout. Any error after that is reported through `onLost`. */
@@ -161,16 +154,14 @@ function connectOnce(
     },
   };
   const connect = async (): Promise<void> => {
-    await untilAborted(
-      client.connect(),
-      AbortSignal.timeout(Math.min(Math.ceil(timeout) * DISCOVERY_STEPS, MAX_TIMER_MS)),
-    );
+    const timeoutMs = Math.min(Math.ceil(timeout) * DISCOVERY_STEPS, MAX_TIMER_MS);
+    await untilAborted(client.connect(), AbortSignal.timeout(timeoutMs));
     // Version 5 of the client reports success though it could not reach a primary.
     if (!isUsable()) throw new Error('a primary cannot be reached');
     attempt.isReady = true;
     onReady();
   };
-  destroyOnAbort(client, signal);
+  onAbort(signal, () => void destroy(client));
   client.on('error', attempt.onError);
   connect().catch((error: unknown) => onLost(lastError ?? error));
   return attempt;
@@ -179,10 +170,6 @@ function connectOnce(
 function withoutRetries(options: { socket?: object } | undefined, { signal }: RedisConnectOptions): object {
   const socket = { ...options?.socket, reconnectStrategy: false, signal };
   return { ...options, socket, disableOfflineQueue: true };
-}
-
-function destroyOnAbort(client: RedisClient, signal: AbortSignal): void {
-  signal.addEventListener('abort', () => void destroy(client), { once: true });
 }
 
 async function destroy(client: RedisClient): Promise<void> {

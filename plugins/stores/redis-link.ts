@@ -13,7 +13,6 @@ export interface RedisLinkOptions {
 
 /** Keeps a connection to Redis, and replaces it when it is lost. Commands fail at once while it is down. */
 export class RedisLink {
-  readonly #settings: RedisLinkOptions;
   readonly #inFlight = new Set<Promise<unknown>>();
   /** Commands wait for the first connection attempt only. */
   readonly #firstAttempt: Promise<void>;
@@ -25,8 +24,7 @@ export class RedisLink {
   #lastError: unknown;
   #isClosed = false;
 
-  constructor(settings: RedisLinkOptions) {
-    this.#settings = settings;
+  constructor(private readonly settings: RedisLinkOptions) {
     try {
       this.#connect();
     } catch (error) {
@@ -67,11 +65,11 @@ export class RedisLink {
     });
     // Start timing after the command is written, so that a busy event loop is not mistaken for a stalled Redis.
     await settledWithin(reply, 0);
-    if (!isSettled) await settledWithin(reply, this.#settings.timeout);
+    if (!isSettled) await settledWithin(reply, this.settings.timeout);
     if (!isSettled) await nextTurn();
     if (isSettled) return reply.catch((error: unknown) => Promise.reject(unavailable(error)));
 
-    const stall = `no answer within the timeout of ${this.#settings.timeout} ms`;
+    const stall = `no answer within the timeout of ${this.settings.timeout} ms`;
     this.#replace(connection, stall);
     throw unavailable(stall);
   }
@@ -80,15 +78,15 @@ export class RedisLink {
     const controller = new AbortController();
     setMaxListeners(0, controller.signal);
     this.#disconnect = () => controller.abort();
-    const connection = this.#settings.connect({
+    const connection = this.settings.connect({
       signal: controller.signal,
-      timeout: this.#settings.timeout,
+      timeout: this.settings.timeout,
       retries: this.#retries,
       onReady: () => {
         if (connection !== this.#connection) return;
         this.#retries = 0;
         this.#endFirstAttempt();
-        this.#settings.onReady();
+        this.settings.onReady();
       },
       onError: (error) => {
         if (connection === this.#connection) this.#noteFailure(error);

@@ -1,4 +1,4 @@
-import type { Container, Newable } from 'inversify';
+import { Container, type Newable } from 'inversify';
 import { Pipeline, type RoutedServer } from '../calls/pipeline.js';
 import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
@@ -7,6 +7,7 @@ import type { PoolRole } from '../connection/server-context.js';
 import { ServerClient } from '../calls/server-client.js';
 import type { McpClient } from '../contracts/client.js';
 import type { CheckedConfig, ServerConfig } from '../contracts/config.js';
+import { messageOf } from '../contracts/errors.js';
 import type { ClientManagerOptions, McpClientOptions } from '../contracts/options.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { ClientManager } from '../manager/client-manager.js';
@@ -15,12 +16,34 @@ import { CONNECTION_RULES } from '../support/options/tables.js';
 import { checkOptions, rules } from '../support/options/check.js';
 import { managerModule } from './module.js';
 import { invalidOption } from './options.js';
-import { SyncContainer } from './sync-container.js';
 
 /** The token under which a service gets the `settings` of `compose`. */
 export const SETTINGS = Symbol('Settings');
 
 let singleton: { manager: ClientManager; servers: ServerTable } | undefined;
+
+/** A container that the user never sees, so inversify's advice to call its async methods would be of no use. */
+class SyncContainer extends Container {
+  override load(...modules: Parameters<Container['load']>): void {
+    refusingAsync(() => super.load(...modules));
+  }
+
+  override get<T>(...args: Parameters<typeof Container.prototype.get<T>>): T {
+    return refusingAsync(() => super.get(...args));
+  }
+}
+
+function refusingAsync<T>(work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (!messageOf(error).startsWith('Unexpected asynchronous')) throw error;
+    throw invalidOption(
+      'Something in "modules" is asynchronous. Await the plugin and pass it as an option, or load ' +
+        'clientManagerModule(options) into your own container and await container.getAsync(ClientManager).',
+    );
+  }
+}
 
 function containerFor(options: ClientManagerOptions, role: PoolRole = {}): Container {
   const container = new SyncContainer();

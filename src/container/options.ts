@@ -21,22 +21,14 @@ export function storeFor({ store, stateDir }: ConnectionOptions): StorePlugin {
 }
 
 export function featuresFor(options: ConnectionOptions): ClientFeatures {
-  const {
-    onElicitation,
-    onElicitationComplete,
-    onSampling,
-    samplingTools,
-    roots,
-    capabilities,
-    extensions = {},
-  } = options;
+  const { onElicitation, onElicitationComplete, onSampling, roots, extensions = {} } = options;
   return {
     onElicitation,
     onElicitationComplete,
     onSampling,
-    samplingTools: samplingTools || undefined,
+    samplingTools: options.samplingTools || undefined,
     roots,
-    capabilities: copyJson(capabilities),
+    capabilities: copyJson(options.capabilities),
     extensions: Object.keys(extensions).length > 0 ? copyJson(extensions) : undefined,
   };
 }

@@ -27,11 +27,7 @@ export interface ToolChangeHandler {
 /** Finds what the application has declared with decorators and `forFeature`. */
 @Injectable()
 export class PluginExplorer {
-  readonly #discovery: DiscoveryService;
-
-  constructor(@Inject(DiscoveryService) discovery: DiscoveryService) {
-    this.#discovery = discovery;
-  }
+  constructor(@Inject(DiscoveryService) private readonly discovery: DiscoveryService) {}
 
   /**
    * Adds the decorated providers to a manager's options. They may inject that manager, so they are not instantiated
@@ -102,7 +98,7 @@ export class PluginExplorer {
 
   toolChangeHandlers(): ToolChangeHandler[] {
     const scanner = new MetadataScanner();
-    return [...this.#providers(), ...this.#discovery.getControllers()].flatMap((provider) => {
+    return [...this.#providers(), ...this.discovery.getControllers()].flatMap((provider) => {
       const instance: Record<string, (change: ToolChange) => unknown> = provider.instance;
       if (typeof instance !== 'object' || instance === null) return [];
       return scanner.getAllMethodNames(Object.getPrototypeOf(instance)).flatMap((method) => {
@@ -129,7 +125,7 @@ export class PluginExplorer {
   }
 
   #providers(): NestProvider[] {
-    return this.#discovery.getProviders().filter(({ isAlias }) => !isAlias);
+    return this.discovery.getProviders().filter(({ isAlias }) => !isAlias);
   }
 
   #find(method: PluginMethod): { provider: NestProvider; mark: PluginMetadata }[] {

@@ -11,7 +11,7 @@ const HEADERS = { accept: 'application/json', 'mcp-protocol-version': LATEST_PRO
 type JsonObject = Record<string, unknown>;
 
 /** The members of protected resource metadata (RFC 9728) that are used. */
-export interface ResourceMetadata {
+interface ResourceMetadata {
   readonly resources: string[];
   readonly issuers: string[];
   readonly scopes: string[];
@@ -22,15 +22,12 @@ export interface ResourceMetadata {
 export class MetadataReader {
   /** Set when a URL has answered with a temporary failure, so a document that was not found may still exist. */
   outage: OAuthError | undefined;
-  readonly #setup: OAuthSetup;
 
-  constructor(setup: OAuthSetup) {
-    this.#setup = setup;
-  }
+  constructor(private readonly setup: OAuthSetup) {}
 
   /** `named` is the URL in the server's challenge. The well-known URLs are tried after it. */
   async ofResource(named: URL | undefined): Promise<ResourceMetadata | undefined> {
-    const { origin, pathname, search } = this.#setup.address.url;
+    const { origin, pathname, search } = this.setup.address.url;
     const root = `${origin}/.well-known/oauth-protected-resource`;
     const urls = [...(named ? [named.href] : []), root + pathname.replace(/\/$/, '') + search, root];
     const found = await this.#first(urls, (members) => Boolean(members.resource ?? members.authorization_servers));
@@ -82,7 +79,7 @@ export class MetadataReader {
   }
 
   async #get(url: URL, redirects = 0): Promise<Response> {
-    const response = await oauthFetch(this.#setup, this.#setup.context.signal)(url, { headers: HEADERS });
+    const response = await oauthFetch(this.setup, this.setup.context.signal)(url, { headers: HEADERS });
     const location = response.status >= 300 && response.status < 400 ? response.headers.get('location') : null;
     const target = location ? URL.parse(location, url.href) : null;
     const isSameSite = target && [url.origin, `https://${url.host}`].includes(target.origin);

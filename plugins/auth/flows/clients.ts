@@ -6,9 +6,9 @@ import {
 } from '@modelcontextprotocol/client';
 import { messageOf, PACKAGE_INFO, PatchbayError } from '../../../src/plugin/index.js';
 import type { AccountRecords } from '../tokens/account-records.js';
-import type { Authority, OAuthClient, GrantRequest } from '../formats.js';
-import { lenientFetch } from '../http/lenient-fetch.js';
+import type { Authority, GrantRequest, OAuthClient } from '../formats.js';
 import { includesScopes } from '../scopes.js';
+import { lenientFetch } from '../http/lenient-fetch.js';
 import type { OAuthSetup } from '../setup.js';
 
 export const DEVICE_CODE = 'urn:ietf:params:oauth:grant-type:device_code';

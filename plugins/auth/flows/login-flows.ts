@@ -7,13 +7,13 @@ import { discover, type DiscoveryResult } from '../discovery/discover.js';
 import { newDpopKey } from '../tokens/dpop.js';
 import { isOutage } from '../http/failures.js';
 import { type Authority, type Grant, type GrantRequest, type ServerRecord, usable } from '../formats.js';
-import { callbackParameters, PendingLogins } from './pending-logins.js';
 import { unionOf } from '../scopes.js';
+import { callbackParameters, PendingLogins } from './pending-logins.js';
 import { loginRequired, sameIssuer, type OAuthSetup } from '../setup.js';
 import { requestClientTokens } from '../tokens/token-endpoint.js';
 
 /** A 401 or 403 that a refresh cannot fix. */
-export interface TokenRejection {
+interface TokenRejection {
   readonly challenge: Challenge;
   readonly hadToken: boolean;
   /** Whether the user may be asked to log in. */
@@ -24,11 +24,9 @@ export interface TokenRejection {
 /** Obtains a new grant for one server: discovers the issuer, chooses the scopes, and runs the configured flow. */
 export class LoginFlows {
   readonly #setup: OAuthSetup;
-  readonly #records: AccountRecords;
 
-  constructor(records: AccountRecords) {
+  constructor(private readonly records: AccountRecords) {
     this.#setup = records.setup;
-    this.#records = records;
   }
 
   async recover({ challenge, hadToken, mayAsk, isEnough }: TokenRejection): Promise<Grant | undefined> {
@@ -37,7 +35,7 @@ export class LoginFlows {
       if (hadToken || !cannotLogIn || !isOutage(error)) throw error;
       throw loginRequired(this.#setup, `It needs a login, which is not on offer just now. ${error.message}`, error);
     });
-    const stored = await this.#records.grants.read(this.#records.grantId(found.authority));
+    const stored = await this.records.grants.read(this.records.grantId(found.authority));
     if (isEnough(stored)) return this.#adopt(found.authority, stored);
     if (cannotLogIn) throw await this.#deferLogin(found.authority, challenge, stored);
     return this.#obtainOrFollow(await this.#requestFor(found, challenge), isEnough);
@@ -53,8 +51,8 @@ export class LoginFlows {
     if (!redirectUri) {
       throw new PatchbayError('INVALID_CONFIG', 'beginLogin() needs "oauth.redirectUri": the route of the callback.');
     }
-    const { url, request } = await beginCodeFlow(this.#records, await this.#explicitRequest(), redirectUri);
-    const login = { server: context.name, serverId: this.#records.serverId, request };
+    const { url, request } = await beginCodeFlow(this.records, await this.#explicitRequest(), redirectUri);
+    const login = { server: context.name, serverId: this.records.serverId, request };
     await new PendingLogins(context).add(login, loginTimeout);
     return { url };
   }
@@ -62,14 +60,14 @@ export class LoginFlows {
   async complete(callbackUrl: string | URL): Promise<Grant> {
     const callback = callbackParameters(callbackUrl);
     const { serverId, request } = await new PendingLogins(this.#setup.context).take(callback);
-    const isOwn = serverId === this.#records.serverId || serverId === this.#records.legacy.serverId;
+    const isOwn = serverId === this.records.serverId || serverId === this.records.legacy.serverId;
     if (!isOwn) throw new Error('Its URL or client has changed since the login began.');
-    this.#assertTrusted(request.authority, await this.#records.readServer());
-    return completeCodeFlow(this.#records, request, callback);
+    this.#assertTrusted(request.authority, await this.records.readServer());
+    return completeCodeFlow(this.records, request, callback);
   }
 
   async #discover(challenge: Challenge): Promise<DiscoveryResult> {
-    const server = await this.#records.readServer();
+    const server = await this.records.readServer();
     return discover(this.#setup, challenge, server?.issuer);
   }
 
@@ -97,7 +95,7 @@ export class LoginFlows {
 
   /** The scopes of the last login, plus any demanded since. It throws if the issuer is not trusted. */
   async #wantedScope(authority: Authority, challenge: Challenge): Promise<string | undefined> {
-    const records = this.#records;
+    const { records } = this;
     const server = await records.readServer();
     this.#assertTrusted(authority, server);
     const old = await records.grants.read(records.grantId(authority));
@@ -106,7 +104,7 @@ export class LoginFlows {
 
   /** Stores the scopes that the next login must request, and returns the error that asks for that login. */
   async #deferLogin(authority: Authority, challenge: Challenge, old: Grant | undefined): Promise<PatchbayError> {
-    const records = this.#records;
+    const { records } = this;
     const wanted = await this.#wantedScope(authority, challenge);
     const isKnown = old ?? (await records.servers.read(records.serverId));
     if (authority.metadata && isKnown) await records.writeServer(authority, wanted);
@@ -118,14 +116,14 @@ export class LoginFlows {
 
   #obtain(request: GrantRequest, signal: AbortSignal): Promise<Grant> {
     const { needsUser, oauth } = this.#setup;
-    if (!needsUser) return this.#records.saveLogin(requestClientTokens(this.#setup, request));
-    return (oauth.grant === 'device_code' ? logInByDevice : logInByCode)(this.#records, request, signal);
+    if (!needsUser) return this.records.saveLogin(requestClientTokens(this.#setup, request));
+    return (oauth.grant === 'device_code' ? logInByDevice : logInByCode)(this.records, request, signal);
   }
 
   /** Runs the flow, but stops early if the user logs in elsewhere, such as in another process. */
   async #obtainOrFollow(request: GrantRequest, isEnough: TokenRejection['isEnough']): Promise<Grant | undefined> {
-    const { grants } = this.#records;
-    const id = this.#records.grantId(request.authority);
+    const { grants } = this.records;
+    const id = this.records.grantId(request.authority);
     const loggedIn = new AbortController();
     const stopWatching = grants.watch(id, () => {
       void grants.read(id).then((grant) => isEnough(grant) && loggedIn.abort());
@@ -142,7 +140,7 @@ export class LoginFlows {
 
   /** Uses a grant that another process has obtained. */
   async #adopt(authority: Authority, grant: Grant | undefined): Promise<Grant | undefined> {
-    await this.#records.writeServer(authority);
+    await this.records.writeServer(authority);
     return grant;
   }
 

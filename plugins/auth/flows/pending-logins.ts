@@ -1,10 +1,10 @@
 import {
+  type ConnectionContext,
   hashOf,
   MAX_TIMER_MS,
   messageOf,
   PatchbayError,
   Records,
-  type ConnectionContext,
 } from '../../../src/plugin/index.js';
 import { PENDING_LOGINS, type PendingLogin } from '../formats.js';
 

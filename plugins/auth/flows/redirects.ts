@@ -7,7 +7,7 @@ import { showLoginPage } from './user-prompt.js';
 import { isLoopback, type OAuthSetup } from '../setup.js';
 
 /** Where the callback of one login arrives: a loopback port, or the `authorize` hook. */
-export interface RedirectReceiver {
+interface RedirectReceiver {
   readonly uri: string;
   /** Sends the user to the login page, and resolves to the callback's query parameters. */
   readonly visit: (request: LoginRequest) => Promise<URLSearchParams>;

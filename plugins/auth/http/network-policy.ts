@@ -29,21 +29,22 @@ const NETWORK_NAMES: Record<Network, string> = {
  * is.
  */
 export class NetworkPolicy {
-  readonly #setup: OAuthSetup;
   readonly #pinned: URL | undefined;
   readonly #isPinnedAuthority: boolean;
 
   /** `authority` is the issuer whose metadata supplied the URLs. Omit it if the MCP server supplied them. */
-  constructor(setup: OAuthSetup, authority?: Authority) {
+  constructor(
+    private readonly setup: OAuthSetup,
+    authority?: Authority,
+  ) {
     const { issuer = '' } = setup.oauth;
-    this.#setup = setup;
     this.#pinned = URL.parse(issuer) ?? undefined;
     this.#isPinnedAuthority = authority !== undefined && sameIssuer(authority.issuer, issuer);
   }
 
   /** The guard for a request's socket. A proxy resolves the host itself, so a proxied URL is checked here instead. */
   async guardFor(url: URL): Promise<Guard | undefined> {
-    const { guard, secrets } = this.#setup.context;
+    const { guard, secrets } = this.setup.context;
     if (!guard && proxyFor(url, secrets)) {
       await this.check(url);
       return undefined;
@@ -77,15 +78,15 @@ export class NetworkPolicy {
 
   /** Uses the address that actually answered, since the server's DNS could return another at the next look-up. */
   async #serverNetwork(): Promise<Network> {
-    const address = serverAddresses.get(this.#setup.context);
-    return address === undefined ? this.#networkOfHost(this.#setup.address.url) : networkOf(address);
+    const address = serverAddresses.get(this.setup.context);
+    return address === undefined ? this.#networkOfHost(this.setup.address.url) : networkOf(address);
   }
 
   /** The least private of a host's networks. Behind a proxy, a loopback name refers to the proxy's machine. */
   async #networkOfHost(url: URL): Promise<Network> {
     const networks = await networksOf(url);
     const network = networks.reduce((a, b) => (isMorePrivate(a, b) ? b : a), networks[0] ?? 'public');
-    return network === 'local' && proxyFor(url, this.#setup.context.secrets) ? 'public' : network;
+    return network === 'local' && proxyFor(url, this.setup.context.secrets) ? 'public' : network;
   }
 }
 

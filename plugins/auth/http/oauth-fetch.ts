@@ -44,6 +44,7 @@ function fetchWithin(policy: NetworkPolicy | undefined, setup: OAuthSetup, signa
   const { context } = setup;
   return async (target, init = {}) => {
     const url = new URL(target);
+    const { method = 'GET' } = init;
     assertSecure(url, setup);
     const headers = { ...(await configuredFor(url, setup)), ...Object.fromEntries(new Headers(init.headers)) };
     const body = (init.body as string | URLSearchParams | undefined)?.toString();
@@ -52,13 +53,7 @@ function fetchWithin(policy: NetworkPolicy | undefined, setup: OAuthSetup, signa
     const timer = setTimeout(() => canceller.stop(), REQUEST_TIMEOUT_MS);
     const stopWatching = onAbort(signal, () => canceller.stop());
     try {
-      const response = await pool.request(url, {
-        method: init.method ?? 'GET',
-        headers,
-        body,
-        canceller,
-        isRepeatable: false,
-      });
+      const response = await pool.request(url, { method, headers, body, canceller, isRepeatable: false });
       if (url.origin === setup.address.url.origin) noteServerAddress(context, response);
       // Only the MCP server itself answers with a stream, and then only its status is wanted.
       const text = isEventStream(response) ? '' : await readText(response, MAX_BODY_BYTES);

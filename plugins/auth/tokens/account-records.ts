@@ -1,11 +1,11 @@
 import { hashOf, quoted } from '../../../src/plugin/index.js';
 import {
   type Authority,
-  type OAuthClient,
   type Grant,
   GRANTS,
   type LogoutRecord,
   LOGOUTS,
+  type OAuthClient,
   REGISTRATIONS,
   type ServerRecord,
   SERVERS,
@@ -23,15 +23,13 @@ export class AccountRecords {
   readonly logouts: TokenStore<LogoutRecord>;
   readonly legacy: LegacyLogin;
   readonly serverId: string;
-  readonly #isReported: boolean;
 
   /** With `isReported`, this process's own watcher reports a login made through these records. */
   constructor(
     readonly setup: OAuthSetup,
     readonly state: StoreState,
-    isReported = false,
+    private readonly isReported = false,
   ) {
-    this.#isReported = isReported;
     this.grants = new TokenStore(setup.context, GRANTS, state.cache, async () => {
       const loggedOutAt = await this.#loggedOutAt();
       return ({ loggedInAt = 0 }) => loggedInAt <= loggedOutAt;
@@ -78,7 +76,6 @@ export class AccountRecords {
     return this.servers.write(this.serverId, { issuer, resource, wantedScope });
   }
 
-  /** Stores the tokens of a new login when they arrive. */
   saveLogin(tokens: Promise<Grant>): Promise<Grant> {
     return this.state.track(tokens.then((grant) => this.#saveLogin(grant)));
   }
@@ -111,7 +108,7 @@ export class AccountRecords {
     const grant = await this.grants.withLock(id, async () => {
       const loggedInAt = await this.#nextTime(await this.grants.read(id));
       const login = { ...tokens, loggedInAt, refreshCount: 0 };
-      if (!this.#isReported) this.state.ownChanges.set(this.setup.context.name, loggedInAt);
+      if (!this.isReported) this.state.ownChanges.set(this.setup.context.name, loggedInAt);
       await this.grants.write(id, login);
       return login;
     });

@@ -11,16 +11,14 @@ import { TokenStore } from './token-store.js';
  */
 export class LegacyLogin {
   readonly serverId: string;
-  readonly #setup: OAuthSetup;
-  readonly #state: StoreState;
-  readonly #servers: TokenStore<ServerRecord>;
   readonly #grants: TokenStore<Grant>;
 
-  constructor(setup: OAuthSetup, state: StoreState, servers: TokenStore<ServerRecord>) {
+  constructor(
+    private readonly setup: OAuthSetup,
+    private readonly state: StoreState,
+    private readonly servers: TokenStore<ServerRecord>,
+  ) {
     this.serverId = serverIdOf(setup.config);
-    this.#setup = setup;
-    this.#state = state;
-    this.#servers = servers;
     this.#grants = new TokenStore(setup.context, GRANTS, state.cache);
   }
 
@@ -29,11 +27,11 @@ export class LegacyLogin {
   }
 
   readServer(): Promise<ServerRecord | undefined> {
-    return this.#servers.read(this.serverId);
+    return this.servers.read(this.serverId);
   }
 
   grantId(authority: Authority): string {
-    return grantIdOf(this.#setup.config, authority);
+    return grantIdOf(this.setup.config, authority);
   }
 
   /** Deletes the login, and returns its tokens. */
@@ -41,7 +39,7 @@ export class LegacyLogin {
     const server = await this.readServer();
     if (!server) return undefined;
     const grant = await this.#grants.take(this.grantId(server));
-    if (!this.failure) await this.#servers.write(this.serverId, undefined);
+    if (!this.failure) await this.servers.write(this.serverId, undefined);
     return grant;
   }
 
@@ -62,9 +60,9 @@ export class LegacyLogin {
 
   /** The name of another entry whose legacy login has the same key. */
   async rivalFor(authority: Authority): Promise<string | undefined> {
-    for (const { name, config } of this.#state.entries) {
-      if (name === this.#setup.context.name || !usesOAuth(config)) continue;
-      const server = await this.#servers.read(serverIdOf(config));
+    for (const { name, config } of this.state.entries) {
+      if (name === this.setup.context.name || !usesOAuth(config)) continue;
+      const server = await this.servers.read(serverIdOf(config));
       if (server && grantIdOf(config, server) === this.grantId(authority)) return name;
     }
     return undefined;

@@ -67,11 +67,8 @@ function validSetup(config: HttpConfig, context: ConnectionContext): OAuthSetup 
 }
 
 function setupOfGrant({ authority, clientId, pinnedIssuer: issuer }: Grant, context: ConnectionContext): OAuthSetup {
-  return setupFor(
-    { type: 'http', url: authority.resource ?? authority.issuer, oauth: { clientId, issuer } },
-    context,
-    {},
-  );
+  const url = authority.resource ?? authority.issuer;
+  return setupFor({ type: 'http', url, oauth: { clientId, issuer } }, context, {});
 }
 
 function storeIsDown(): PatchbayError {
@@ -89,11 +86,8 @@ async function revoke(setup: OAuthSetup, grant: Grant): Promise<void> {
   };
   addSecretsOf(setup, grant);
   try {
-    const { ok, status } = await postAsClient(setup, grant, {
-      endpoint,
-      fields,
-      signal: AbortSignal.timeout(REVOKE_TIMEOUT_MS),
-    });
+    const signal = AbortSignal.timeout(REVOKE_TIMEOUT_MS);
+    const { ok, status } = await postAsClient(setup, grant, { endpoint, fields, signal });
     if (!ok) throw new Error(`It answered HTTP ${status}.`);
   } catch (error) {
     setup.context.logger.warn(

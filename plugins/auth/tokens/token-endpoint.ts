@@ -6,10 +6,10 @@ import {
   selectClientAuthMethod,
 } from '@modelcontextprotocol/client';
 import { dpopSession } from './dpop.js';
-import type { Authority, OAuthClient, Grant, GrantRequest } from '../formats.js';
+import type { Authority, Grant, GrantRequest, OAuthClient } from '../formats.js';
+import { unionOf } from '../scopes.js';
 import { lenientFetch } from '../http/lenient-fetch.js';
 import { assertionFetch } from '../http/oauth-fetch.js';
-import { unionOf } from '../scopes.js';
 import { addSecretsOf, type OAuthSetup } from '../setup.js';
 
 /** A token is renewed this long before it expires, or after nine tenths of its life if that is later. */
@@ -17,7 +17,7 @@ const RENEW_EARLY_MS = 30_000;
 const JWT_BEARER = 'urn:ietf:params:oauth:grant-type:jwt-bearer';
 
 /** Fields that are `undefined` or empty are left out. */
-export type FormFields = Record<string, string | undefined>;
+type FormFields = Record<string, string | undefined>;
 
 /**
  * Requests tokens. Pass no `signal` if `fields` hold a single-use code or token: the issuer may already have consumed

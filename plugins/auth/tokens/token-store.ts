@@ -39,23 +39,15 @@ type InvalidationCheck<Value> = () => Promise<(value: Value) => boolean>;
  */
 export class TokenStore<Value> {
   readonly #records: Records<Value>;
-  readonly #format: TokenFormat<Value>;
-  readonly #context: ConnectionContext;
-  readonly #cache: RecordCache;
-  readonly #invalidation: InvalidationCheck<Value> | undefined;
   #outage: { readonly reason: string; isHung: boolean } | undefined;
 
   constructor(
-    context: ConnectionContext,
-    format: TokenFormat<Value>,
-    cache: RecordCache,
-    invalidation?: InvalidationCheck<Value>,
+    private readonly context: ConnectionContext,
+    private readonly format: TokenFormat<Value>,
+    private readonly cache: RecordCache,
+    private readonly invalidation?: InvalidationCheck<Value>,
   ) {
     this.#records = new Records(context, format);
-    this.#format = format;
-    this.#context = context;
-    this.#cache = cache;
-    this.#invalidation = invalidation;
   }
 
   /** Why the last operation on the store failed, if it did. */
@@ -66,7 +58,7 @@ export class TokenStore<Value> {
   async read(id: string): Promise<Value | undefined> {
     const cached = this.#cached(id);
     const { writeCount, writing } = cached;
-    const [reading, isInvalidated] = await Promise.all([this.#attempt(this.#records.read(id)), this.#invalidation?.()]);
+    const [reading, isInvalidated] = await Promise.all([this.#attempt(this.#records.read(id)), this.invalidation?.()]);
     // A read that overlapped one of our writes may have seen the value before it.
     if (reading && !writing && cached.writeCount === writeCount) {
       this.#reconcile(cached, reading.result);
@@ -115,18 +107,18 @@ export class TokenStore<Value> {
       await this.write(id, undefined);
       return value;
     };
-    return this.withLock(id, take, this.#context.signal);
+    return this.withLock(id, take, this.context.signal);
   }
 
   /** Calls `listener` when the record may have changed, until the returned function is called. */
   watch(id: string, listener: () => void): () => void {
-    return this.#context.store.watch?.(this.#records.keyOf(id), listener) ?? ignore;
+    return this.context.store.watch?.(this.#records.keyOf(id), listener) ?? ignore;
   }
 
   #reconcile(cached: CachedRecord<Value>, theirs: Value | undefined): void {
     if (JSON.stringify(theirs) === JSON.stringify(cached.stored)) return;
     const ours = latestOf(cached);
-    const keepsOurs = ours && theirs && this.#format.supersedes?.(ours, theirs, cached.stored);
+    const keepsOurs = ours && theirs && this.format.supersedes?.(ours, theirs, cached.stored);
     cached.unsaved = keepsOurs ? { value: ours } : undefined;
     cached.stored = theirs;
   }
@@ -143,8 +135,8 @@ export class TokenStore<Value> {
 
   #cached(id: string): CachedRecord<Value> {
     const key = this.#records.keyOf(id);
-    if (!this.#cache.has(key)) this.#cache.set(key, { writeCount: 0 });
-    return this.#cache.get(key) as CachedRecord<Value>;
+    if (!this.cache.has(key)) this.cache.set(key, { writeCount: 0 });
+    return this.cache.get(key) as CachedRecord<Value>;
   }
 
   /** Resolves to `undefined` if the operation fails or times out. */
@@ -168,7 +160,7 @@ export class TokenStore<Value> {
   }
 
   #warn(reason: string): void {
-    this.#context.logger.warn(`The store cannot be used for OAuth, so tokens are kept in memory for now: ${reason}`);
+    this.context.logger.warn(`The store cannot be used for OAuth, so tokens are kept in memory for now: ${reason}`);
   }
 }
 
