@@ -27,10 +27,6 @@ export interface TaskObserver {
 /** Follows one task to its result, in any protocol version and across reconnects. */
 export class TaskFollower {
   readonly id: string;
-  readonly request: Request;
-  readonly #connection: Connection;
-  readonly #observer: TaskObserver | undefined;
-  readonly #initialState: TaskState;
   /** Aborts when the task is no longer followed. */
   readonly #following = new AbortController();
   /** The input requests that a handler has been given, by key, since a server repeats them at each poll. */
@@ -45,24 +41,25 @@ export class TaskFollower {
   #reported: TaskStatus | undefined;
   #reports = 0;
 
-  constructor(request: Request, connection: Connection, task: TaskState, observer: TaskObserver | undefined) {
-    this.id = task.taskId;
-    this.request = request;
-    this.#connection = connection;
-    this.#initialState = task;
-    this.#observer = observer;
+  constructor(
+    readonly request: Request,
+    private readonly connection: Connection,
+    private readonly initialState: TaskState,
+    private readonly observer: TaskObserver | undefined,
+  ) {
+    this.id = initialState.taskId;
   }
 
   /** Resolves to the unchecked result. With no `attempt` it resumes a stored task, and begins with a poll. */
   async followFrom(attempt: ConnectionAttempt | undefined): Promise<unknown> {
     const { request } = this;
-    const { server } = this.#connection;
-    const release = this.#connection.holdTask(request);
+    const { server } = this.connection;
+    const release = this.connection.holdTask(request);
     // `timeout` applies to each poll. Only `maxTotalTimeout` applies to the whole task.
     const deadline = (request.deadline = server.deadlineFor(request, Infinity));
     if (attempt) this.#attachTo(attempt);
     const stopWatching = request.onCancel((reason) => this.#giveUp(reason));
-    let task: Params = this.#initialState;
+    let task: Params = this.initialState;
     try {
       if (!attempt) task = await this.#poll();
       for (this.#report(task); !hasEnded(task); this.#report(task)) {
@@ -92,9 +89,9 @@ export class TaskFollower {
       if (attempt && !attempt.isStateless && !attempt.serverInfo.capabilities.tasks?.cancel) {
         throw new Error(`It cannot cancel tasks, so ${quoted(this.id)} runs on.`);
       }
-      if (attempt && attempt === this.#connection.lifecycle.ready) return attempt.requestBeforeClose(cancellation);
+      if (attempt && attempt === this.connection.lifecycle.ready) return attempt.requestBeforeClose(cancellation);
       // Up to protocol 2025-11-25, a new session may have given this id to another caller's task, so nothing is sent.
-      return attempt?.isStateless && this.#connection.use('freely', (next) => next.request(cancellation));
+      return attempt?.isStateless && this.connection.use('freely', (next) => next.request(cancellation));
     }));
   }
 
@@ -103,8 +100,8 @@ export class TaskFollower {
     if (this.#following.signal.aborted) return;
     this.#following.abort(reason);
     // Only an abort justifies reconnecting to cancel the task.
-    const isReachable = this.#attempt === this.#connection.lifecycle.ready;
-    const isUnwanted = !this.#observer && reason.code !== 'NOT_FOUND';
+    const isReachable = this.#attempt === this.connection.lifecycle.ready;
+    const isUnwanted = !this.observer && reason.code !== 'NOT_FOUND';
     if (reason.code === 'ABORTED' || (isUnwanted && isReachable)) this.cancelOnServer().catch(ignore);
   }
 
@@ -141,7 +138,7 @@ export class TaskFollower {
   }
 
   async #poll(): Promise<Params> {
-    const { server } = this.#connection;
+    const { server } = this.connection;
     const { result, attempt } = await this.#send('tasks/get').catch((error: unknown) => {
       const code = rpcErrorOf(error)?.code;
       throw code === INVALID_PARAMS || code === METHOD_NOT_FOUND ? this.#unknownTask((error as Error).cause) : error;
@@ -150,7 +147,7 @@ export class TaskFollower {
       throw server.error('INVALID_RESULT', 'Its answer to tasks/get has no status.');
     }
     // A restarted server may reuse the id for another task, which then has another creation time.
-    const [then, now] = [this.#initialState, result].map(({ createdAt }) => Date.parse(String(createdAt)));
+    const [then, now] = [this.initialState, result].map(({ createdAt }) => Date.parse(String(createdAt)));
     if (attempt !== this.#attempt && !attempt.isStateless && then && now && then !== now) throw this.#unknownTask();
     if (!this.#following.signal.aborted) this.#attachTo(attempt);
     return result;
@@ -158,7 +155,7 @@ export class TaskFollower {
 
   #unknownTask(cause?: unknown): PatchbayError {
     const message = `It does not know the task ${quoted(this.id)}: that has expired, or belonged to a session that was lost. Start it again.`;
-    return this.#connection.server.error('NOT_FOUND', message, cause);
+    return this.connection.server.error('NOT_FOUND', message, cause);
   }
 
   /** Sends a request about the task. While the server cannot be reached it tries again, for as long as the timeout. */
@@ -168,14 +165,14 @@ export class TaskFollower {
     timeout?: number,
   ): Promise<{ result: unknown; attempt: ConnectionAttempt }> {
     const { signal } = this.#following;
-    const giveUpAt = performance.now() + (this.request.timeout ?? this.#connection.server.settings.timeout);
+    const giveUpAt = performance.now() + (this.request.timeout ?? this.connection.server.settings.timeout);
     for (let failures = 1; ; failures++) {
       const request = this.request.fork(method, { taskId: this.id, ...params });
       request.timeout = timeout ?? request.timeout;
       request.cancelOn(signal, true);
       try {
         return await request.run(() =>
-          this.#connection.use('freely', async (attempt) => {
+          this.connection.use('freely', async (attempt) => {
             // A poll shows whether the id still means this task on a new connection.
             if (attempt !== this.#attempt && method !== 'tasks/get') await this.#poll();
             return { result: await attempt.request(request), attempt };
@@ -189,12 +186,12 @@ export class TaskFollower {
   }
 
   #report(task: Params): void {
-    const { secrets, logger } = this.#connection.server;
+    const { secrets, logger } = this.connection.server;
     const fresh = statusOf(task);
     const status = { ...fresh, statusMessage: fresh.statusMessage && secrets.redact(fresh.statusMessage) };
     if (status.status === this.#reported?.status && status.statusMessage === this.#reported.statusMessage) return;
     this.#reported = status;
-    this.#observer?.onStatus(status, this);
+    this.observer?.onStatus(status, this);
     // If the server reports progress itself, its latest numbers are repeated. Otherwise the reports are counted.
     const progress = this.request.lastProgress ?? { progress: ++this.#reports };
     reportProgress(this.request, { ...progress, message: status.statusMessage ?? status.status }, logger);
@@ -217,7 +214,7 @@ export class TaskFollower {
   }
 
   async #answer(key: string, inputRequest: ServerRequest): Promise<void> {
-    const { server } = this.#connection;
+    const { server } = this.connection;
     const handling = new AbortController();
     this.#inputRequests.set(key, handling);
     const host = { transport: server.transportContext(handling.signal), features: server.features };
@@ -243,7 +240,7 @@ export class TaskFollower {
   }
 
   async #finalResult(last: Params): Promise<unknown> {
-    const { server } = this.#connection;
+    const { server } = this.connection;
     const because = typeof last.statusMessage === 'string' ? ` ${last.statusMessage}` : '';
     if (last.status === 'cancelled')
       throw server.error('ABORTED', `The task ${quoted(this.id)} was cancelled.${because}`);
