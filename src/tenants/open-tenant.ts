@@ -47,11 +47,7 @@ export class OpenTenant {
   readonly name: string;
   /** How many callers are opening it or working with it. */
   holders = 0;
-  readonly #settings: TenantSettings;
-  readonly #servers: ServerTable;
-  readonly #startup: Startup;
-  readonly #pipeline: Pipeline;
-  readonly #logger: Logger;
+  isPurged = false;
   readonly #fence: PurgeFence;
   readonly #membership: Membership;
   readonly #opened: Promise<void>;
@@ -62,24 +58,18 @@ export class OpenTenant {
   #fenceCheckedAt = performance.now();
   #isCheckingFence = false;
   #isOpen = false;
-  #isPurged = false;
   #hasMissedReload = false;
 
   constructor(
-    @inject(SETTINGS) settings: TenantSettings,
+    @inject(SETTINGS) private readonly settings: TenantSettings,
     @inject(ClientManager) readonly manager: ClientManager,
-    @inject(ServerTable) servers: ServerTable,
-    @inject(Startup) startup: Startup,
-    @inject(Pipeline) pipeline: Pipeline,
+    @inject(ServerTable) private readonly servers: ServerTable,
+    @inject(Startup) private readonly startup: Startup,
+    @inject(Pipeline) private readonly pipeline: Pipeline,
     @inject(INTERNAL_TOKENS.Store) store: FencedStore,
-    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
+    @inject(INTERNAL_TOKENS.Logger) private readonly logger: Logger,
   ) {
     this.name = settings.name;
-    this.#settings = settings;
-    this.#servers = servers;
-    this.#startup = startup;
-    this.#pipeline = pipeline;
-    this.#logger = logger;
     this.#fence = store.fence;
     fenceTexts(manager, this.#fence);
     servers.changed$.subscribe((server) => {
@@ -90,7 +80,7 @@ export class OpenTenant {
       else this.#failed.delete(server);
     });
     const onPurge = (): void => {
-      this.#isPurged = true;
+      this.isPurged = true;
       settings.onPurge();
     };
     const onSignal = (isNew: Promise<boolean>): void =>
@@ -103,17 +93,13 @@ export class OpenTenant {
   }
 
   get isClosed(): boolean {
-    return this.#servers.isClosed;
-  }
-
-  get isPurged(): boolean {
-    return this.#isPurged;
+    return this.servers.isClosed;
   }
 
   /** `undefined` while it has a call, a read or a watched resource. */
   get idleSince(): number | undefined {
-    const isBusy = this.#servers.entries.some(({ isShared, connection }) => !isShared && connection.isInUse);
-    return isBusy ? undefined : this.#pipeline.idleSince;
+    const isBusy = this.servers.entries.some(({ isShared, connection }) => !isShared && connection.isInUse);
+    return isBusy ? undefined : this.pipeline.idleSince;
   }
 
   /** What `get` and `use` wait for: the first load, or later any pending reload, purge check or retry of a failed server. */
@@ -152,7 +138,7 @@ export class OpenTenant {
 
   #reloadOrWarn(): Promise<void> {
     return this.#reload().catch((error: unknown) => {
-      this.#logger.warn(
+      this.logger.warn(
         `A tenant's servers could not be reloaded, and its next use will try again: ${messageOf(error)}`,
       );
     });
@@ -163,8 +149,8 @@ export class OpenTenant {
     const { started } = await this.#loads.run(this.name, async () => {
       // Listen for signals before reading the configs, so that no reload is missed in between.
       await this.#membership.joined;
-      if (this.#isPurged) throw beingPurged();
-      const { ownServers, sharedStart, lastClose } = this.#settings;
+      if (this.isPurged) throw beingPurged();
+      const { ownServers, sharedStart, lastClose } = this.settings;
       const [own] = await Promise.all([ownServers(), sharedStart, lastClose]);
       return { started: this.#apply(own) };
     });
@@ -173,14 +159,14 @@ export class OpenTenant {
 
   /** A tenant's own server takes the place of a shared one of the same name. */
   #apply(own: ServerConfigs): Promise<unknown> {
-    const { shared, start } = this.#settings;
-    const servers = this.#servers;
+    const { shared, start } = this.settings;
+    const { servers } = this;
     const isOwn = (name: string): boolean => Object.hasOwn(own, name);
     const removal = servers.remove(
       servers.entries.filter(({ name, isShared }) => shared.has(name) && isShared === isOwn(name)),
     );
-    shared.lendTo(this.#startup, (name) => !isOwn(name) && !servers.find(name));
-    return Promise.all([removal, this.#startup.apply(own, start, { skipsLogins: true })]);
+    shared.lendTo(this.startup, (name) => !isOwn(name) && !servers.find(name));
+    return Promise.all([removal, this.startup.apply(own, start, { skipsLogins: true })]);
   }
 
   #checkFence(): void {
@@ -199,7 +185,7 @@ export class OpenTenant {
       .map((entry) => entry.unlessWaitingForUser(entry.connection.ensureListed().catch(ignore)));
     if (this.#hasMissedReload) attempts.push(this.#reloadOrWarn());
     if (attempts.length === 0) return;
-    this.#holdUsesFor(Promise.all(attempts), Math.min(this.#settings.start.waitMs ?? Infinity, CATCH_UP_WAIT_MS));
+    this.#holdUsesFor(Promise.all(attempts), Math.min(this.settings.start.waitMs ?? Infinity, CATCH_UP_WAIT_MS));
   }
 
   #holdUsesFor(work: Promise<unknown>, maxMs: number): void {

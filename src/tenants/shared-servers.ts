@@ -14,17 +14,13 @@ import { Startup } from '../manager/startup.js';
 /** A manager that can use shared servers beside its own. Closing it leaves the shared ones running. */
 @injectable()
 export class BorrowingManager {
-  readonly #startup: Startup;
-
   constructor(
     @inject(ClientManager) readonly manager: ClientManager,
-    @inject(Startup) startup: Startup,
-  ) {
-    this.#startup = startup;
-  }
+    @inject(Startup) private readonly startup: Startup,
+  ) {}
 
   borrow(shared: SharedServers): void {
-    shared.lendTo(this.#startup, () => true);
+    shared.lendTo(this.startup, () => true);
   }
 }
 
@@ -36,9 +32,6 @@ export class BorrowingManager {
 export class SharedServers {
   /** Replays the state of each server, and emits all of them after each change. It completes on `close()`. */
   readonly servers$: Observable<readonly ServerStatus[]>;
-  readonly #manager: ClientManager;
-  readonly #servers: ServerTable;
-  readonly #startup: Startup;
 
   /** With `acrossTenants`, a server's message that names no request is never attributed to a caller. */
   static create(options: ClientManagerOptions, { acrossTenants }: { acrossTenants: boolean }): SharedServers {
@@ -50,39 +43,36 @@ export class SharedServers {
   }
 
   constructor(
-    @inject(ClientManager) manager: ClientManager,
-    @inject(ServerTable) servers: ServerTable,
-    @inject(Startup) startup: Startup,
+    @inject(ClientManager) private readonly manager: ClientManager,
+    @inject(ServerTable) private readonly servers: ServerTable,
+    @inject(Startup) private readonly startup: Startup,
     @inject(INTERNAL_TOKENS.Store) readonly store: StorePlugin,
     @inject(INTERNAL_TOKENS.Logger) readonly logger: Logger,
   ) {
-    this.#manager = manager;
-    this.#servers = servers;
-    this.#startup = startup;
     this.servers$ = manager.servers$;
   }
 
   has(name: string): boolean {
-    return this.#servers.find(name) !== undefined;
+    return this.servers.find(name) !== undefined;
   }
 
   isListed(name: string): boolean {
-    return this.#servers.find(name)?.isListed ?? false;
+    return this.servers.find(name)?.isListed ?? false;
   }
 
   /** Makes the servers equal to `configs`, and starts them. It does not wait for one that needs a login. */
   apply(configs: ServerConfigs, options: StartOptions): Promise<void> {
-    return this.#startup.apply(configs, options, { skipsLogins: true });
+    return this.startup.apply(configs, options, { skipsLogins: true });
   }
 
   /** Registers a server without starting it, so that borrowers' listings still wait for it. */
   register(name: string, config: ServerConfig, options: StartOptions): void {
-    this.#servers.put(this.#startup.entryFor(name, 'config', config, options));
+    this.servers.put(this.startup.entryFor(name, 'config', config, options));
   }
 
   /** Makes a registered server's lists known: from the cache, by connecting, or by listing again if it is running. */
   load(name: string, source: 'cache' | 'connection' | 'new-listing'): Promise<void> {
-    const { connection } = this.#servers.get(name);
+    const { connection } = this.servers.get(name);
     // A server with an invalid config is never lazy. Connecting reports its error.
     if (source === 'cache' && connection.isLazy) return connection.readCache();
     const isRunning = connection.lifecycle.state === 'ready';
@@ -91,10 +81,10 @@ export class SharedServers {
 
   /** Registers the wanted servers in another manager, given by its `Startup`. */
   lendTo(borrower: Startup, isWanted: (name: string) => boolean): void {
-    borrower.share(this.#startup, isWanted);
+    borrower.share(this.startup, isWanted);
   }
 
   close(): Promise<void> {
-    return this.#manager.close();
+    return this.manager.close();
   }
 }

@@ -4,17 +4,17 @@ import { invalidOption, storeFor } from '../container/options.js';
 import type { ExactConfigs, ServerConfigs } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { CallEvent } from '../contracts/events.js';
-import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
+import type { ClientManagerOptions, GuardOptions, TenantOptions } from '../contracts/options.js';
 import type { ClientManager } from '../manager/client-manager.js';
 import { isRecord } from '../support/json/json.js';
 import { forgetTexts } from '../support/storage/kept-texts.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
-import { checkOptions } from '../support/options/check.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
+import { MANAGER_RULES, START_RULES } from '../support/options/tables.js';
 import { assertErasable } from '../support/storage/tenant-store.js';
 import { TenantGuard } from './guard.js';
 import { IdleQueue } from './idle-queue.js';
 import { beingPurged, OpenTenant } from './open-tenant.js';
-import { TENANT_RULES } from './options.js';
 import { purgeRecords } from './purge.js';
 import { SharedServers } from './shared-servers.js';
 import { TenantSignals } from './signals.js';
@@ -22,6 +22,18 @@ import { TenantSignals } from './signals.js';
 const DEFAULT_MAX_TENANTS = 500;
 const DEFAULT_IDLE_TIMEOUT_MS = 10 * 60_000;
 const MAX_SWEEP_PERIOD_MS = 1000;
+
+const GUARD_RULES: Rules<GuardOptions> = { types: rules.textList, exempt: rules.object, allowRequest: rules.function };
+const { tenant: _tenant, ...COMMON_RULES } = MANAGER_RULES;
+const TENANT_RULES: Rules<TenantOptions> = {
+  ...COMMON_RULES,
+  servers: rules.function,
+  sharedServers: rules.object,
+  guard: rules.nested(GUARD_RULES),
+  start: rules.nested(START_RULES),
+  maxTenants: rules.count,
+  idleTimeout: rules.duration,
+};
 
 /** One manager for each user of a backend, opened on demand and closed when idle. */
 export class TenantPool<

@@ -35,23 +35,21 @@ export function argumentsFrom(
 }
 
 class ArgumentBuilder {
-  readonly #args: ObjectOrList;
-  readonly #pairCount: number;
   /** The paths that have been given a value, and those that a path has gone through, as JSON. */
   readonly #given = new Set<string>();
   readonly #entered = new Set<string>();
   /** Each list that was reached by index, with the last key that did so and whether that was by `[]`. */
   readonly #lists = new Map<unknown[], { key: string; isUnnumbered: boolean }>();
 
-  constructor(base: ObjectOrList, pairCount: number) {
-    this.#args = base;
-    this.#pairCount = pairCount;
-  }
+  constructor(
+    private readonly args: ObjectOrList,
+    private readonly pairCount: number,
+  ) {}
 
   set(key: string, steps: PathStep[], value: unknown): void {
     const unclear = (advice: string): UsageError => new UsageError(`The path ${quoted(key)} is unclear. ${advice}`);
     const numberThem = `Number the items, as in ${key.replaceAll('[]', '[0]')}.`;
-    let container = this.#args;
+    let container = this.args;
     for (const [depth, step] of steps.entries()) {
       const name = step ?? 0;
       if (Array.isArray(container)) {
@@ -59,7 +57,7 @@ class ArgumentBuilder {
         // `[]` stands for the only item.
         if (this.#lists.get(container)?.isUnnumbered === !isUnnumbered || (isUnnumbered && container.length > 1))
           throw unclear(numberThem);
-        if (Number(name) >= container.length + this.#pairCount) throw gapError(key);
+        if (Number(name) >= container.length + this.pairCount) throw gapError(key);
         this.#lists.set(container, { key, isUnnumbered });
       }
       const id = JSON.stringify(steps.slice(0, depth + 1));
@@ -87,7 +85,7 @@ class ArgumentBuilder {
 
   finish(): ObjectOrList {
     for (const [list, { key }] of this.#lists) if (list.includes(undefined)) throw gapError(key);
-    return this.#args;
+    return this.args;
   }
 }
 

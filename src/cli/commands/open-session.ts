@@ -13,7 +13,8 @@ export async function openSession(
   let session: CommandSession | undefined;
   await sources.read(mode === 'followed' ? () => session?.apply(mode) : undefined);
   session =
-    (await DaemonSession.open(invocation, options, sources)) ?? (await openLocalSession(invocation, options, sources));
+    (await DaemonSession.open(invocation, options, sources)) ??
+    new (await import('../session/local-session.js')).LocalSession(invocation, options, {}, sources);
   await session.starting(session.apply(mode));
   return session;
 }
@@ -26,16 +27,4 @@ export async function openServers(invocation: Invocation, options: CommonOptions
 export function withServers<Opened extends CommandSession>(session: Opened): Opened {
   if (session.statuses.length > 0) return session;
   throw new UsageError('No server is configured and enabled.', 'INVALID_CONFIG');
-}
-
-async function openLocalSession(
-  invocation: Invocation,
-  options: CommonOptions,
-  sources: Sources,
-): Promise<CommandSession> {
-  const [{ LocalSession }, { embeddingSearchOf }] = await Promise.all([
-    import('../session/local-session.js'),
-    import('../session/manager-options.js'),
-  ]);
-  return new LocalSession(invocation, options, { search: embeddingSearchOf(options, { background: false }) }, sources);
 }

@@ -29,7 +29,11 @@ export async function serve(invocation: Invocation, options: ServeFlags): Promis
   const soleClient = port === undefined && !process.stdin.isTTY ? await SoleClient.on(process.stdin) : undefined;
   const variables: Record<string, string> = {};
   const handlers = soleClient?.managerOptions ?? gatewayHandlers;
-  const session = new LocalSession(invocation, options, { ...handlers, transports: [stdioWith(variables)] });
+  const session = new LocalSession(invocation, options, {
+    ...handlers,
+    background: true,
+    transports: [stdioWith(variables)],
+  });
   const { manager, logger } = session;
   if (soleClient) soleClient.onRootsChanged = (roots) => manager.setRoots(roots);
   variables[ANCESTORS] = await lineageOf(session.sources.paths, options.server);

@@ -32,11 +32,7 @@ export async function up(invocation: Invocation, options: CommonOptions & { read
   if (Object.keys(sources.servers).length === 0) terminal.note('No server is configured.');
   makeSocketFolder(socketFolder(options));
   const path = socketPath(options, sources);
-  const running = async (): Promise<DaemonStatus | undefined> => {
-    const contact = await greetSameBuild(path, { request: 'status' }, terminal);
-    contact?.socket.destroy();
-    return contact?.status;
-  };
+  const running = async () => (await greetSameBuild(path, { request: 'status' }, terminal))?.status;
 
   const daemon = { sources: options, path, idleMs: options.idle ?? DEFAULT_IDLE_MS };
   const isNew = !(await running()) && (await terminal.during(() => 'Starting', startDaemon(daemon)));
@@ -168,7 +164,6 @@ function ownSocket(invocation: Invocation, options: CommonOptions): string | und
 async function readStatus(path: string, terminal: Terminal): Promise<FoundDaemon[]> {
   try {
     const contact = await greet(path, { request: 'status' }, terminal);
-    contact?.socket.destroy();
     return contact ? [{ path, status: contact.status }] : [];
   } catch (error) {
     if (error instanceof SilentDaemonError) return [{ path }];

@@ -7,7 +7,6 @@ import type { CommandSettings, DaemonStatus, LoadParams } from './protocol.js';
 
 /** The servers of the daemon's sources, as it reads them with the variables of `patchbay up`. */
 export class KeptServers {
-  readonly #sources: Sources;
   readonly #kept = new Map<string, KeptServer>();
   /** By name. A server that is still ending may hold a port or a lock file that its successor needs. */
   readonly #closing = new Map<string, Promise<unknown>>();
@@ -15,11 +14,9 @@ export class KeptServers {
   #reading: Promise<void> = Promise.resolve();
 
   constructor(
-    sources: Sources,
+    private readonly sources: Sources,
     readonly stateDir: string,
-  ) {
-    this.#sources = sources;
-  }
+  ) {}
 
   get statuses(): DaemonStatus['servers'] {
     return [...new Set([...this.#configs.keys(), ...this.#kept.keys()])].map((name) => {
@@ -30,7 +27,7 @@ export class KeptServers {
 
   /** Reads the sources, and again whenever a file changes. Only this first reading can reject. */
   async follow(): Promise<void> {
-    await this.#sources.read(() => this.#reread());
+    await this.sources.read(() => this.#reread());
     this.#adoptConfigs();
   }
 
@@ -68,12 +65,12 @@ export class KeptServers {
 
   /** A file that does not parse, or is not trusted, changes nothing. The next command reports it. */
   #reread(): Promise<void> {
-    this.#reading = this.#reading.then(() => this.#sources.read()).then(() => this.#adoptConfigs(), ignore);
+    this.#reading = this.#reading.then(() => this.sources.read()).then(() => this.#adoptConfigs(), ignore);
     return this.#reading;
   }
 
   #adoptConfigs(): void {
-    const { configured, problems } = this.#sources;
+    const { configured, problems } = this.sources;
     this.#configs = new Map(Object.entries(configured).filter(([, config]) => config.disabled !== true));
     for (const kept of this.#kept.values()) {
       const config = this.#configs.get(kept.name);

@@ -15,8 +15,8 @@ import type { LoadMode, LogEntry } from '../session/command-session.js';
 import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 
 // A connection opens with one line each way: a `Greeting`, and a `DaemonStatus`. Every version must keep those two, so
-// that it can show and stop any other version. After `use`, both ends speak JSON-RPC through a `DaemonChannel`. The
-// command requests `load` and the operations. The daemon requests `elicit`, and sends `DaemonNotifications`.
+// that it can show and stop any other. The daemon then closes it, except after `use`, when both ends speak JSON-RPC:
+// the command requests `load` and the operations, and the daemon requests `elicit` and sends `DaemonNotifications`.
 
 export type Greeting =
   | { readonly request: 'status' | 'stop' }

@@ -17,20 +17,16 @@ import { type CommandSettings, DaemonChannel, type LoadParams, serializeError } 
  * without the daemon. Only the servers' connections are shared.
  */
 export class ServedCommand implements ServerUser {
-  readonly #socket: Socket;
   readonly #channel: DaemonChannel;
-  readonly #kept: KeptServers;
   readonly #servers = new Map<string, KeptServer>();
   #borrower: BorrowingManager | undefined;
   #isClosed = false;
 
   constructor(
-    socket: Socket,
-    kept: KeptServers,
+    private readonly socket: Socket,
+    private readonly kept: KeptServers,
     readonly settings: CommandSettings,
   ) {
-    this.#socket = socket;
-    this.#kept = kept;
     this.#channel = new DaemonChannel(socket, (method, params, signal) =>
       method === 'load'
         ? this.#load(params as unknown as LoadParams)
@@ -50,7 +46,7 @@ export class ServedCommand implements ServerUser {
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    this.#socket.destroy();
+    this.socket.destroy();
     const closing = this.#borrower?.manager.close();
     await Promise.all([closing, ...[...this.#servers.values()].map((server) => server.removeUser(this))]);
   }
@@ -64,7 +60,7 @@ export class ServedCommand implements ServerUser {
     this.#borrower = SharedServers.createManager({
       ...defaultsFor(settings),
       logger,
-      stateDir: this.#kept.stateDir,
+      stateDir: this.kept.stateDir,
       nameScope: settings.nameScope,
       search: embeddingSearchOf(settings, { background: false, apiKey: settings.embeddingsKey }),
       interceptors: ({ server }, next) => {
@@ -88,11 +84,11 @@ export class ServedCommand implements ServerUser {
       if (config && fingerprintOf(config) === server.fingerprint) wanted.delete(server.name);
       else await this.drop(server);
     }
-    await this.#kept.prepare([...wanted], this.settings);
+    await this.kept.prepare([...wanted], this.settings);
     if (this.#isClosed) return;
 
     const loads = [...wanted].map(([name, config]) => {
-      const server = this.#kept.serverFor(name, config, this.settings, mode);
+      const server = this.kept.serverFor(name, config, this.settings, mode);
       if (server.isPrivate) this.#warnOnStart(server);
       server.addUser(this);
       this.#servers.set(name, server);

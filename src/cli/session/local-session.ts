@@ -15,6 +15,9 @@ import { type OperationName, runOperation } from './operations.js';
 import { stateDirOf } from '../sources/own-files.js';
 import { Sources } from '../sources/sources.js';
 
+/** With `background`, tools are embedded ahead of the first search. */
+type LocalOptions = ClientManagerOptions & { readonly background?: boolean };
+
 /** A manager in this process for the servers that the command line names. It is closed when the command ends. */
 export class LocalSession extends CommandSession {
   readonly manager: ClientManager;
@@ -23,7 +26,7 @@ export class LocalSession extends CommandSession {
   constructor(
     invocation: Invocation,
     options: CommonOptions,
-    more: ClientManagerOptions = {},
+    { background = false, ...more }: LocalOptions = {},
     sources = new Sources(invocation, options),
   ) {
     super(invocation.terminal, sources);
@@ -34,8 +37,8 @@ export class LocalSession extends CommandSession {
       stateDir: stateDirOf(options),
       nameScope: sources.nameScope,
       onElicitation: elicitationOn(invocation.terminal),
+      search: embeddingSearchOf(options, { background }),
       ...more,
-      search: more.search ?? embeddingSearchOf(options, { background: true }),
     });
     invocation.defer(() => this.manager.close());
     this.manager.servers$.subscribe((statuses) => (this.statuses = statuses));

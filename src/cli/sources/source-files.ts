@@ -11,6 +11,7 @@ export interface SourceFile {
   /** A `project` file came with the folder, so the user may never have seen it. */
   readonly origin: 'named' | 'user' | 'project';
   readonly workspace?: string;
+  /** Set if `--from` named the file's host. */
   readonly host?: ConfigHost;
 }
 

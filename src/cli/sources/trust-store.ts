@@ -9,6 +9,7 @@ import { type RecordFormat, Records } from '../../support/storage/records.js';
 import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 import { stateDirOf } from './own-files.js';
 import { isInside, realPathOf } from '../../support/process/real-paths.js';
+import type { SourceFile } from './source-files.js';
 import type { Terminal } from '../terminal/terminal.js';
 
 /** Only a hash of the entry is stored, since the entry may hold a secret. */
@@ -23,12 +24,6 @@ interface TrustedEntry {
 interface TrustedFolder {
   readonly folder: string;
   readonly entries: readonly TrustedEntry[];
-}
-
-interface ProjectFile {
-  readonly path: string;
-  /** Set if `--from` named the file's host. */
-  readonly host?: ConfigHost;
 }
 
 type TrustStatus = 'trusted' | 'changed' | 'new';
@@ -64,7 +59,10 @@ export class TrustStore {
   }
 
   /** Resolves to a function that gives the status of each server in this file. */
-  async readStatuses({ path, host }: ProjectFile): Promise<(server: WrittenServer) => TrustStatus> {
+  async readStatuses({
+    path,
+    host,
+  }: Pick<SourceFile, 'path' | 'host'>): Promise<(server: WrittenServer) => TrustStatus> {
     const file = relative(this.#folder, path);
     const { entries = [] } = (await this.#folders.read(await this.#id())) ?? {};
     const trusted = new Map(entries.filter((entry) => entry.file === file).map((entry) => [entry.name, entry]));
