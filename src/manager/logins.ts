@@ -23,32 +23,18 @@ type LoginConfig = TransportConfig<'http' | 'sse'>;
 /** Logs in to servers and out of them, and follows the logins and logouts of other processes. */
 @injectable()
 export class Logins {
-  readonly #servers: ServerTable;
-  readonly #waiter: ListWaiter;
-  readonly #approvals: Approvals;
-  readonly #auth: AuthPlugin;
-  readonly #store: StorePlugin;
-  readonly #logger: Logger;
-  readonly #createContext: ServerContextFactory;
   /** The disabled servers that the auth plugin has been told of, by name. */
   readonly #disabled = new Map<string, AbortController>();
 
   constructor(
-    @inject(ServerTable) servers: ServerTable,
-    @inject(ListWaiter) waiter: ListWaiter,
-    @inject(Approvals) approvals: Approvals,
-    @inject(INTERNAL_TOKENS.Auth) auth: AuthPlugin,
-    @inject(INTERNAL_TOKENS.Store) store: StorePlugin,
-    @inject(INTERNAL_TOKENS.Logger) logger: Logger,
-    @inject(INTERNAL_TOKENS.ServerContextFactory) createContext: ServerContextFactory,
+    @inject(ServerTable) private readonly servers: ServerTable,
+    @inject(ListWaiter) private readonly waiter: ListWaiter,
+    @inject(Approvals) private readonly approvals: Approvals,
+    @inject(INTERNAL_TOKENS.Auth) private readonly auth: AuthPlugin,
+    @inject(INTERNAL_TOKENS.Store) private readonly store: StorePlugin,
+    @inject(INTERNAL_TOKENS.Logger) private readonly logger: Logger,
+    @inject(INTERNAL_TOKENS.ServerContextFactory) private readonly createContext: ServerContextFactory,
   ) {
-    this.#servers = servers;
-    this.#waiter = waiter;
-    this.#approvals = approvals;
-    this.#auth = auth;
-    this.#store = store;
-    this.#logger = logger;
-    this.#createContext = createContext;
     servers.added$.subscribe((entry) => {
       if (entry.isShared) return;
       this.#register(entry.connection.server, entry.removed);
@@ -60,22 +46,22 @@ export class Logins {
   }
 
   async login(name: string): Promise<void> {
-    const entry = this.#servers.get(name);
-    await withLoginConfig(entry, (config, context) => this.#auth.login(config, context));
+    const entry = this.servers.get(name);
+    await withLoginConfig(entry, (config, context) => this.auth.login(config, context));
     await this.#reconnect(entry);
   }
 
   async beginLogin(name: string): Promise<LoginLink> {
-    const auth = this.#auth;
-    return withLoginConfig(this.#servers.get(name), (...args) => auth.beginLogin?.(...args) ?? lacks('beginLogin'));
+    const auth = this.auth;
+    return withLoginConfig(this.servers.get(name), (...args) => auth.beginLogin?.(...args) ?? lacks('beginLogin'));
   }
 
   async completeLogin(callbackUrl: string | URL): Promise<{ server: string }> {
-    const auth = this.#auth;
-    const context = { store: this.#store, logger: this.#logger };
-    this.#servers.assertOpen();
+    const auth = this.auth;
+    const context = { store: this.store, logger: this.logger };
+    this.servers.assertOpen();
     const server = await (auth.serverOfCallback?.(callbackUrl, context) ?? lacks('serverOfCallback'));
-    const entry = this.#servers.get(server);
+    const entry = this.servers.get(server);
     await withLoginConfig(entry, (...args) => auth.completeLogin?.(...args, callbackUrl) ?? lacks('completeLogin'));
     await this.#reconnect(entry);
     return { server };
@@ -83,22 +69,22 @@ export class Logins {
 
   /** Also revokes approvals, so that what one account approved does not run unconfirmed for the next. */
   async logout(name: string): Promise<void> {
-    const entry = this.#servers.get(name);
-    await withLoginConfig(entry, (config, context) => this.#auth.logout(config, context));
+    const entry = this.servers.get(name);
+    await withLoginConfig(entry, (config, context) => this.auth.logout(config, context));
     await entry.connection.disconnect();
-    await this.#approvals.revoke({ server: name });
+    await this.approvals.revoke({ server: name });
     await entry.connection.forgetCache();
   }
 
   /** Revokes every token in this manager's store, for a purge. No server is connected. */
   async revokeAll(): Promise<void> {
-    const own = this.#servers.entries.filter(({ isShared }) => !isShared);
+    const own = this.servers.entries.filter(({ isShared }) => !isShared);
     const traits = await Promise.all(own.map(({ connection }) => connection.traits().catch(ignore)));
     const configs = traits.flatMap((found) => found?.login ?? []);
     const end = new AbortController();
-    const context = this.#createContext('(purge)', withDefaults({ type: 'none' })).transportContext(end.signal);
+    const context = this.createContext('(purge)', withDefaults({ type: 'none' })).transportContext(end.signal);
     try {
-      await this.#auth.revokeAll?.(context, configs);
+      await this.auth.revokeAll?.(context, configs);
     } finally {
       end.abort();
     }
@@ -107,7 +93,7 @@ export class Logins {
   /** Call this after closing the servers, so that no new token exchange begins. */
   async close(): Promise<void> {
     for (const removal of this.#disabled.values()) removal.abort();
-    if (this.#auth.flush) await settledWithin(this.#auth.flush(this.#store), EXCHANGE_WAIT_MS);
+    if (this.auth.flush) await settledWithin(this.auth.flush(this.store), EXCHANGE_WAIT_MS);
   }
 
   async #reconnect(entry: ServerEntry): Promise<void> {
@@ -116,13 +102,13 @@ export class Logins {
     if (connection.lifecycle.state === 'connecting') await connection.disconnect();
     retireSession(entry);
     await connection.connect();
-    await this.#waiter.published([entry]);
+    await this.waiter.published([entry]);
   }
 
   #register(server: ServerContext, removed: AbortSignal): void {
     const { config } = server.settings;
     const isHttp = (config.type === 'http' || config.type === 'sse') && URL.canParse(String(config.url));
-    if (isHttp) this.#auth.register?.(config as LoginConfig, server.transportContext(removed));
+    if (isHttp) this.auth.register?.(config as LoginConfig, server.transportContext(removed));
   }
 
   /** Earlier releases stored logins by URL. One may belong to a disabled server, and must not go to another. */
@@ -131,7 +117,7 @@ export class Logins {
     this.#disabled.get(name)?.abort();
     this.#disabled.set(name, removal);
     const settings = withDefaults({ ...config, type: 'http' } as TransportConfig);
-    this.#register(this.#createContext(name, settings), removal.signal);
+    this.#register(this.createContext(name, settings), removal.signal);
   }
 
   /** Watching starts at the first connection or request for a login. Until then, no session can become outdated. */
@@ -141,7 +127,7 @@ export class Logins {
     const watch = async (): Promise<void> => {
       const config = (await connection.traits())?.login;
       if (!config) return;
-      await this.#auth.watch?.(config, server.transportContext(removed), (change) => {
+      await this.auth.watch?.(config, server.transportContext(removed), (change) => {
         // A failure to connect shows in the server's status.
         follow(entry, change).catch(ignore);
       });
@@ -158,9 +144,7 @@ export class Logins {
   }
 }
 
-/**
- * Handles a login or logout elsewhere. A session and its lists belong to the account that opened it, so it is replaced.
- */
+/** Replaces the session after a login or logout elsewhere: it and its lists belong to the account that opened it. */
 async function follow(entry: ServerEntry, change: 'login' | 'logout'): Promise<void> {
   const { connection } = entry;
   const { lifecycle } = connection;
