@@ -41,14 +41,14 @@ export interface Toolbox {
 }
 
 /** What a toolbox is made from. */
-export interface Catalogue {
+export interface ToolboxSource {
   readonly provider: McpProvider;
   readonly listings: Listings;
   readonly tools: ToolDirectory;
 }
 
 /** A shared toolbox serves all requests that have no session, so it must keep nothing per caller. */
-export type ToolboxFactory = (catalogue: Catalogue, isShared: boolean) => Toolbox;
+export type ToolboxFactory = (source: ToolboxSource, isShared: boolean) => Toolbox;
 
 /** A fixed set of tools that stand in for the servers' own, such as a `CodeMode`. */
 export interface AgentToolSet {
@@ -59,7 +59,7 @@ export interface AgentToolSet {
 const USE_TOOL = 'use_tool_from_server';
 const TOOLS_WITHOUT_ACTIVE_SERVER = new Set(['list_mcp_servers', 'search_mcp_tools', USE_TOOL]);
 
-export function serversOwnTools({ provider, listings, tools }: Catalogue): Toolbox {
+export function serversOwnTools({ provider, listings, tools }: ToolboxSource): Toolbox {
   return {
     changes$: provider.toolChanges$,
     instructions: () => listings.instructions(),
@@ -83,7 +83,7 @@ function callTo(provider: McpProvider, tool: RegisteredTool, args: ToolArguments
 }
 
 /** The Server Manager's tools. The active server belongs to a session, so a shared toolbox has none. */
-export function searchTools({ provider, listings, tools }: Catalogue, isShared: boolean): Toolbox {
+export function searchTools({ provider, listings, tools }: ToolboxSource, isShared: boolean): Toolbox {
   const servers = new ServerManager(provider);
   const management = servers.getServerManagementTools();
   const registeredAs = async (name: string): Promise<RegisteredTool | undefined> =>
@@ -113,15 +113,15 @@ export function searchTools({ provider, listings, tools }: Catalogue, isShared: 
 }
 
 export function agentTools(create: (provider: McpProvider) => AgentToolSet): ToolboxFactory {
-  const toolboxes = new WeakMap<Catalogue, Toolbox>();
-  return (catalogue) => {
-    const toolbox = toolboxes.get(catalogue) ?? toolboxOf(create(catalogue.provider), catalogue);
-    toolboxes.set(catalogue, toolbox);
+  const toolboxes = new WeakMap<ToolboxSource, Toolbox>();
+  return (source) => {
+    const toolbox = toolboxes.get(source) ?? toolboxOf(create(source.provider), source);
+    toolboxes.set(source, toolbox);
     return toolbox;
   };
 }
 
-function toolboxOf(set: AgentToolSet, { listings }: Catalogue): Toolbox {
+function toolboxOf(set: AgentToolSet, { listings }: ToolboxSource): Toolbox {
   return {
     changes$: EMPTY,
     instructions: () => set.instructions ?? '',
