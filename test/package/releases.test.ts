@@ -6,9 +6,9 @@ import { projectRoot } from '../support/index.js';
 import { run } from './support.js';
 
 const SCRIPTS = {
-  agent: /./,
+  agent: /Answer: .*42/,
   'audit-interceptor': /"TIMEOUT"/,
-  'code-mode': /./,
+  'code-mode': /^Answer: /m,
   'custom-confirmation': /^Write in the outbox: done\nWrite beside it: DENIED/,
   'service-transport': /Hello/,
   'tcp-transport': /Hello/,
