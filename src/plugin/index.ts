@@ -1,35 +1,7 @@
 // `mcp-patchbay/plugin`: all that the built-in plugins import from the package. Every name is a promise to users, and
 // is listed in docs/plugins.md. Each command loads this module, so it must not load winston, inversify or rxjs.
 
-// Contracts
-export type {
-  AuthorizedRequest,
-  AuthorizedResponse,
-  Authorizer,
-  AuthPlugin,
-  LoginLink,
-  LoginRequest,
-  OAuthOptions,
-} from '../contracts/auth.js';
-export type { Interceptor, Middleware, ToolArguments, ToolCall } from '../contracts/calls.js';
-export type {
-  HeaderSource,
-  InMemoryConfig,
-  InMemoryServer,
-  RemoteConfig,
-  ServerOAuthConfig,
-  StdioConfig,
-  TransportConfig,
-  TransportConfigs,
-} from '../contracts/config.js';
-export type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '../contracts/confirmation.js';
-export type { ConnectionContext, PluginHost, Secrets } from '../contracts/context.js';
-export type { RegisteredTool, ToolChange } from '../contracts/events.js';
-export type { ElicitationHandler } from '../contracts/handlers.js';
-export { DEFAULT_LIMITS, type Limits } from '../contracts/limits.js';
-export type { SearchContext, SearchIndex, SearchOptions, SearchPlugin, SearchResult } from '../contracts/search.js';
-export type { StorePlugin, StoreWriteOptions } from '../contracts/store.js';
-export type { PluginTransport, TransportContext, TransportPlugin, TransportTraits } from '../contracts/transport.js';
+export type * from '../contracts/public-types.js';
 
 // Errors
 export { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
@@ -67,10 +39,11 @@ export { type RecordFormat, Records } from '../support/storage/records.js';
 export { storeOfTenant } from '../support/storage/tenant-store.js';
 
 // Transports
-export { FIRST_STATELESS_VERSION, isResponse } from '../contracts/protocol.js';
+export { DEFAULT_LIMITS } from '../contracts/limits.js';
+export { isResponse } from '../contracts/protocol.js';
 export { LineSplitter } from '../rpc/line-splitter.js';
 export { RequestTable } from '../rpc/request-table.js';
 export { routingHeaders } from '../support/mcp/headers.js';
 export { PACKAGE_INFO } from '../support/mcp/package-info.js';
 export { childEnvironment, proxySecrets } from '../support/process/child-environment.js';
-export { callerKey, mayBeRenewal } from '../support/secrets/caller-key.js';
+export { callerKey } from '../support/secrets/caller-key.js';

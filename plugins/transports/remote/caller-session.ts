@@ -4,7 +4,6 @@ import {
   callerKey,
   isRecord,
   isResponse,
-  mayBeRenewal,
   messageOf,
   NotDeliveredError,
   PatchbayError,
@@ -89,7 +88,7 @@ export class CallerSession {
     const { ask, perRequest } = this.#source;
     for (let round = 0, latest = headers; round < MAX_COMPARISONS; round++) {
       const answers = [...(await this.#refreshOpenerHeaders()), this.#headers ?? {}];
-      if (!mayBeRenewal(this.#headers ?? {}, headers, perRequest)) return false;
+      if (!this.#mayBeRenewedAs(headers)) return false;
       const isOpeners = (own: HeaderMap): boolean =>
         answers.some((answer) => callerKey(answer, perRequest) === callerKey(own, perRequest));
       if (isOpeners(latest)) return true;
@@ -136,10 +135,15 @@ export class CallerSession {
     return openers && this.#adoptIfOwn(openers, true) ? openers : this.#headers;
   }
 
+  #mayBeRenewedAs(headers: HeaderMap): boolean {
+    const { perRequest } = this.#source;
+    return callerKey(this.#headers ?? {}, perRequest, true) === callerKey(headers, perRequest, true);
+  }
+
   /** Makes `headers` the session's if they are the opener's, and returns whether they are. */
   #adoptIfOwn(headers: HeaderMap, areOpeners: boolean): boolean {
     const { perRequest } = this.#source;
-    const isRenewal = areOpeners && this.#isFirst && mayBeRenewal(this.#headers ?? {}, headers, perRequest);
+    const isRenewal = areOpeners && this.#isFirst && this.#mayBeRenewedAs(headers);
     const isOwn = isRenewal || this.isFor(callerKey(headers, perRequest));
     if (isOwn) this.#headers = headers;
     return isOwn;

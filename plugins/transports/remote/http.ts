@@ -1,6 +1,5 @@
 import type { IncomingMessage } from 'node:http';
 import {
-  FIRST_STATELESS_VERSION,
   type HeaderSource,
   messageOf,
   NotDeliveredError,
@@ -85,8 +84,9 @@ export class HttpTransport extends RemoteTransport {
     this.#endpoint.close();
   }
 
+  /** Versions are dates, so they compare as text. */
   get #isStateless(): boolean {
-    return (this.#protocolVersion ?? '') >= FIRST_STATELESS_VERSION;
+    return (this.#protocolVersion ?? '') >= '2026-07-28';
   }
 
   #headers(accept: string): HeaderMap {

@@ -1,6 +1,5 @@
 import { isRecord, jsonOrNothing } from '../json/json.js';
 
-/** Names are in lower case. */
 type HeaderMap = Readonly<Record<string, string>>;
 
 /** Headers that describe one request, and do not identify its sender. */
@@ -12,31 +11,20 @@ const PER_TOKEN_CLAIM = /^(exp|iat|nbf|jti|nonce|at_hash|uti|aio|rh)$/;
 const RENEWED_HEADER = /authorization|token|signature/;
 const JWT = /^(?:\w+ )?[\w-]+\.([\w-]+)\.[\w-]+$/;
 
-/** A key that is equal for two sets of headers only if they identify the same caller. Names must be in lower case. */
-export function callerKey(headers: HeaderMap, ignored?: ReadonlySet<string>): string {
-  return describe(headers, ignored, (_, value) => {
+/**
+ * A key that is equal for two sets of headers only if they identify the same caller. Names must be in lower case.
+ * With `ignoresTokens`, it is also equal if one set may be the other with renewed tokens: they differ only in tokens,
+ * and any JWTs have the same subject.
+ */
+export function callerKey(headers: HeaderMap, ignored?: ReadonlySet<string>, ignoresTokens = false): string {
+  const identityIn = (name: string, value: string): unknown => {
     const claims = claimsIn(value);
-    return claims ? Object.entries(claims).filter(([claim]) => !PER_TOKEN_CLAIM.test(claim)) : value;
-  });
-}
-
-/** Whether `fresh` may be `old` with renewed tokens: they differ only in tokens, and any JWTs have the same subject. */
-export function mayBeRenewal(old: HeaderMap, fresh: HeaderMap, ignored: ReadonlySet<string>): boolean {
-  const subjectOf = (name: string, value: string): unknown => {
-    const claims = claimsIn(value);
-    if (claims) return [claims.iss, claims.sub];
-    return RENEWED_HEADER.test(name) && !/^basic /i.test(value) ? null : value;
+    if (!claims) return ignoresTokens && RENEWED_HEADER.test(name) && !/^basic /i.test(value) ? null : value;
+    if (ignoresTokens) return [claims.iss, claims.sub];
+    return Object.entries(claims).filter(([claim]) => !PER_TOKEN_CLAIM.test(claim));
   };
-  return describe(old, ignored, subjectOf) === describe(fresh, ignored, subjectOf);
-}
-
-function describe(
-  headers: HeaderMap,
-  ignored: ReadonlySet<string> | undefined,
-  meaningOf: (name: string, value: string) => unknown,
-): string {
   const names = Object.keys(headers).filter((name) => !PER_REQUEST_HEADER.test(name) && !ignored?.has(name));
-  return JSON.stringify(names.sort().map((name) => [name, meaningOf(name, headers[name] as string)]));
+  return JSON.stringify(names.sort().map((name) => [name, identityIn(name, headers[name] as string)]));
 }
 
 /** The claims of a JWT that names its subject. It is the host's own token, so its signature needs no check. */
