@@ -22,26 +22,23 @@ interface ListedConnection {
 
 /** A server's lists as each caller may see them. They differ only if the config's `headers` come from a function. */
 export class CallerLists {
-  readonly #connection: ListedConnection;
   readonly #listings = new KeyedQueue();
 
-  constructor(connection: ListedConnection) {
-    this.#connection = connection;
-  }
+  constructor(private readonly connection: ListedConnection) {}
 
   privacyOf(kind: ListKind): Privacy | undefined {
-    const privacies = NAMES_OF_KIND[kind].map((name) => this.#connection.catalogue.privateLists(name).privacy);
+    const privacies = NAMES_OF_KIND[kind].map((name) => this.connection.catalogue.privateLists(name).privacy);
     return privacies.includes('stated') ? 'stated' : privacies.find(Boolean);
   }
 
   /** Whether the catalogue leaves this kind empty, because each caller has lists of its own. */
   isWithheld(kind: ListKind): boolean {
-    return NAMES_OF_KIND[kind].some((name) => this.#connection.catalogue.privateLists(name).isWithheld);
+    return NAMES_OF_KIND[kind].some((name) => this.connection.catalogue.privateLists(name).isWithheld);
   }
 
   /** The lists that these credentials got last, however old. A private list that they never got is empty. */
   lastOf(credentials: string | undefined): Lists {
-    const { catalogue } = this.#connection;
+    const { catalogue } = this.connection;
     return {
       list: (name) => {
         const lists = catalogue.privateLists(name);
@@ -52,7 +49,7 @@ export class CallerLists {
 
   /** The present caller's lists. On a failure it gives the last ones, or rejects if an item's `id` is given. */
   async get(kind: ListKind, id?: string): Promise<Lists> {
-    const { catalogue, lifecycle, server } = this.#connection;
+    const { catalogue, lifecycle, server } = this.connection;
     const { credentials } = catalogue;
     const privacy = this.privacyOf(kind);
     if (!privacy || !credentials) return catalogue;
@@ -75,7 +72,7 @@ export class CallerLists {
 
   /** A list that has the item `id` counts as current even after its lifetime. */
   #isCurrent(credentials: string, kind: ListKind, id?: string): boolean {
-    const { catalogue } = this.#connection;
+    const { catalogue } = this.connection;
     return NAMES_OF_KIND[kind].every((name) => {
       const lists = catalogue.privateLists(name);
       const kept = lists.currentOf(credentials);
@@ -87,12 +84,12 @@ export class CallerLists {
   #list(credentials: string, kind: ListKind): Promise<Lists> {
     const list = async (attempt: ConnectionAttempt): Promise<Lists> =>
       this.#isCurrent(credentials, kind) ? this.lastOf(credentials) : this.#fetch(attempt, kind);
-    return this.#listings.run(`${kind} ${credentials}`, () => this.#connection.use('freely', list));
+    return this.#listings.run(`${kind} ${credentials}`, () => this.connection.use('freely', list));
   }
 
   /** Gives only what the server answered to the present caller's credentials. */
   async #fetch(attempt: ConnectionAttempt, kind: ListKind): Promise<Lists> {
-    const { catalogue } = this.#connection;
+    const { catalogue } = this.connection;
     const fetch = async (name: ListName) => [name, (await catalogue.fetch(attempt, name)).list] as const;
     const fetched = new Map(await Promise.all(NAMES_OF_KIND[kind].map(fetch)));
     if (await this.#hasPersonalInstructions(attempt)) catalogue.withholdInstructions();
@@ -103,7 +100,7 @@ export class CallerLists {
 
   /** All callers see the `instructions` of the one who connected, until another caller gets different ones. */
   async #hasPersonalInstructions(attempt: ConnectionAttempt): Promise<boolean | undefined> {
-    const { serverInfo, credentials } = this.#connection.catalogue;
+    const { serverInfo, credentials } = this.connection.catalogue;
     if (!serverInfo?.instructions || !(await credentials?.isPerCaller())) return false;
     const own = attempt.isStateless && (await attempt.request(new Request('server/discover')).catch(ignore));
     const differs = isRecord(own) && own.instructions !== attempt.serverInfo.instructions;

@@ -23,7 +23,7 @@ export interface StoredList {
   readonly items: readonly unknown[];
   /** In epoch milliseconds, and present only if the server gave a lifetime. */
   readonly expiresAt?: number;
-  /** For a private list: the hash of the headers with which it was asked for. */
+  /** For a private list: the hash of the headers of its request. */
   readonly credentials?: string;
 }
 
@@ -63,26 +63,20 @@ const PLACEHOLDER = /⟦secret \w+⟧/g;
 
 /** One server's catalogue in the store. If the store fails, a warning is logged and the server is asked instead. */
 export class CatalogueCache {
-  readonly #server: ServerContext;
+  /** Resolves when all that was saved is in the store. */
+  written: Promise<void> = Promise.resolve();
   readonly #records: Records<StoredCatalogue>;
   readonly #placeholders = new Map<string, string>();
   #keyFields: Promise<object | undefined> | undefined;
   #ownId: Promise<string | undefined> | undefined;
-  #writing: Promise<void> = Promise.resolve();
   #unwritten: (() => StoredCatalogue) | undefined;
-  /** The latest save, if the store refused it. */
-  #refused: (() => StoredCatalogue) | undefined;
+  /** The latest save, if it failed. */
+  #failedSave: (() => StoredCatalogue) | undefined;
   /** The text last written, so that the store's report of that write causes no reload. */
-  #echo: string | undefined;
+  #lastWritten: string | undefined;
 
-  constructor(server: ServerContext) {
-    this.#server = server;
-    this.#records = new Records({ store: server.store, logger: server.logger }, FORMAT);
-  }
-
-  /** Resolves when all that was saved is in the store. */
-  get written(): Promise<void> {
-    return this.#writing;
+  constructor(private readonly server: ServerContext) {
+    this.#records = new Records({ store: server.host.store, logger: server.logger }, FORMAT);
   }
 
   /** The catalogue of a client with the same capabilities. */
@@ -96,16 +90,12 @@ export class CatalogueCache {
   }
 
   async #loadFirst(ids: () => Promise<(string | undefined)[]>): Promise<StoredCatalogue | undefined> {
-    const { secrets, logger } = this.#server;
+    const { secrets, logger } = this.server;
     try {
       let stored: StoredCatalogue | undefined;
       for (const id of await ids()) if (id !== undefined) stored ??= await this.#records.read(id);
-      if (stored?.exactLists)
-        stored = {
-          ...stored,
-          lists: parseExactly(stored.exactLists) as StoredCatalogue['lists'],
-          exactLists: undefined,
-        };
+      const lists = stored?.exactLists && (parseExactly(stored.exactLists) as StoredCatalogue['lists']);
+      if (stored && lists) stored = { profile: stored.profile, lists };
       if (!stored || secrets.isEmpty) return stored;
       const restore = (found: string): string =>
         secrets.configured.find((secret) => this.#placeholderOf(secret) === found) ?? REDACTED;
@@ -118,66 +108,69 @@ export class CatalogueCache {
 
   /** Of several saves that wait for the store, only the last is written. */
   save(snapshot: () => StoredCatalogue, isPublic: boolean): void {
-    const { settings, tenant } = this.#server;
+    const { settings, host } = this.server;
     // With headers from a function and no tenant, nothing in the key says whose private list this is.
-    if (!isPublic && typeof settings.config.headers === 'function' && tenant === undefined) return;
+    if (!isPublic && typeof settings.config.headers === 'function' && host.tenant === undefined) return;
     this.#queue(snapshot);
   }
 
   /** Deletes the catalogues of all clients, since `loadOtherClients` would bring one back. */
   async forget(): Promise<void> {
-    await this.#writing;
-    this.#refused = undefined;
+    await this.written;
+    this.#failedSave = undefined;
     const ids = await Promise.all([this.#id(), ...OTHER_CLIENTS.map((client) => this.#idFor(client))]);
     await Promise.all([...new Set(ids)].flatMap((id) => (id === undefined ? [] : this.#records.delete(id))));
   }
 
   /** Calls `listener` when another holder of the store may have changed the record, until `signal` aborts. */
   async watch(listener: () => void, signal: AbortSignal): Promise<void> {
-    const { store } = this.#server;
+    const { store } = this.server.host;
     const id = store.watch && (await this.#id());
     if (id === undefined || signal.aborted) return;
     const key = this.#records.keyOf(id);
-    const stop = store.watch?.(key, () => void this.#isNews(key).then((isNews) => isNews && listener()));
+    const stop = store.watch?.(
+      key,
+      () => void this.#isChangedElsewhere(key).then((isChanged) => isChanged && listener()),
+    );
     signal.addEventListener('abort', stop ?? ignore);
   }
 
-  async #isNews(key: string): Promise<boolean> {
-    await this.#writing;
+  async #isChangedElsewhere(key: string): Promise<boolean> {
+    await this.written;
     // A store calls its watchers when it is back from an outage, and its record is then older than ours.
-    if (this.#refused) {
-      this.#queue(this.#unwritten ?? this.#refused);
+    if (this.#failedSave) {
+      this.#queue(this.#unwritten ?? this.#failedSave);
       return false;
     }
-    const echo = this.#echo;
-    this.#echo = undefined;
-    return echo === undefined || echo !== (await this.#server.store.get(key).catch(ignore));
+    const lastWritten = this.#lastWritten;
+    this.#lastWritten = undefined;
+    return lastWritten === undefined || lastWritten !== (await this.server.host.store.get(key).catch(ignore));
   }
 
   /** Writes in a later turn of the event loop, since publishing a long list and writing it are both slow. */
   #queue(snapshot: () => StoredCatalogue): void {
-    if (!this.#unwritten) this.#writing = this.#writing.then(nextFreeTurn).then(() => this.#write());
+    if (!this.#unwritten) this.written = this.written.then(nextFreeTurn).then(() => this.#write());
     this.#unwritten = snapshot;
   }
 
   async #write(): Promise<void> {
-    const { secrets, logger } = this.#server;
+    const { secrets, logger } = this.server;
     const snapshot = this.#unwritten;
     const catalogue = snapshot?.();
-    this.#unwritten = this.#refused = undefined;
+    this.#unwritten = this.#failedSave = undefined;
     try {
       const id = await this.#id();
       if (id === undefined || !catalogue) return;
       const mask = (secret: string): string =>
         secrets.configured.includes(secret) ? this.#placeholderOf(secret) : REDACTED;
-      const record = storable(
-        secrets.isEmpty ? catalogue : mapStrings(catalogue, (text) => secrets.redact(text, mask)),
-      );
-      this.#echo = await this.#records.write(id, record);
-      if (clientOf(this.#server).extensions)
+      const masked = secrets.isEmpty ? catalogue : mapStrings(catalogue, (text) => secrets.redact(text, mask));
+      const rounded = withNearestNumbers(masked);
+      const record = rounded === masked ? masked : { ...rounded, exactLists: stringifyExactly(masked.lists) };
+      this.#lastWritten = await this.#records.write(id, record);
+      if (clientOf(this.server).extensions)
         await this.#records.write((await this.#idFor(ANY_CLIENT_WITH_EXTENSIONS))!, record);
     } catch (error) {
-      this.#refused = snapshot;
+      this.#failedSave = snapshot;
       logger.warn(`Could not cache the catalogue: ${messageOf(error)}`);
     }
   }
@@ -185,27 +178,22 @@ export class CatalogueCache {
   /** Stands for a config value in a stored name or URI. The whole config is hashed, to hinder guessing. */
   #placeholderOf(secret: string): string {
     const placeholder =
-      this.#placeholders.get(secret) ?? `⟦secret ${hashOf([essentialsOf(this.#server), secret]).slice(0, 12)}⟧`;
+      this.#placeholders.get(secret) ?? `⟦secret ${hashOf([keyConfigOf(this.server), secret]).slice(0, 12)}⟧`;
     this.#placeholders.set(secret, placeholder);
     return placeholder;
   }
 
   #id(): Promise<string | undefined> {
-    return (this.#ownId ??= this.#idFor(clientOf(this.#server)));
+    return (this.#ownId ??= this.#idFor(clientOf(this.server)));
   }
 
   async #idFor(client: object): Promise<string | undefined> {
-    const fields = await (this.#keyFields ??= keyFieldsOf(this.#server));
+    const fields = await (this.#keyFields ??= keyFieldsOf(this.server));
     return fields && hashOf({ ...fields, ...client });
   }
 }
 
-function storable(catalogue: StoredCatalogue): StoredCatalogue {
-  const rounded = withNearestNumbers(catalogue);
-  return rounded === catalogue ? catalogue : { ...rounded, exactLists: stringifyExactly(catalogue.lists) };
-}
-
-function essentialsOf({ settings: { config } }: ServerContext): Record<string, unknown> {
+function keyConfigOf({ settings: { config } }: ServerContext): Record<string, unknown> {
   return Object.fromEntries(Object.entries(config).filter(([field]) => !FIELDS_OUTSIDE_KEY.has(field)));
 }
 
@@ -219,17 +207,17 @@ function clientOf({ features }: ServerContext): { capabilities: boolean[]; exten
 async function keyFieldsOf(server: ServerContext): Promise<object | undefined> {
   const { name, settings } = server;
   const { config, script, identity } = settings;
-  const essentials = essentialsOf(server);
+  const keyConfig = keyConfigOf(server);
   const isStable = ([field, value]: [string, unknown]): boolean =>
     field === 'headers' || field === 'oauth' || isData(value);
-  if (!Object.entries(essentials).every(isStable)) return undefined;
+  if (!Object.entries(keyConfig).every(isStable)) return undefined;
 
   const { cwd } = identity;
   const args = Array.isArray(config.args) ? config.args.map(String) : [];
   const file = script ?? args.find((argument) => /\.([cm]?[jt]s|py)$/.test(argument));
   const modified =
     typeof cwd === 'string' && file ? await stat(resolve(cwd, file)).then(({ mtimeMs }) => mtimeMs, ignore) : undefined;
-  return { ...identity, name, config: essentials, modified };
+  return { ...identity, name, config: keyConfig, modified };
 }
 
 function isData(value: unknown, depth = 0): boolean {

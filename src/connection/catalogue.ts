@@ -46,9 +46,6 @@ export class Catalogue implements Lists {
   serverInfo: ServerInfo | undefined;
   /** `undefined` if all requests carry the same headers. */
   readonly credentials: Credentials | undefined;
-  readonly #server: ServerContext;
-  readonly #cache: CatalogueCache | undefined;
-  readonly #onChange: () => void;
   readonly #lists: { [Name in ListName]: SharedList<Definitions[Name]> } = {
     tools: emptyList(),
     prompts: emptyList(),
@@ -64,10 +61,11 @@ export class Catalogue implements Lists {
   #areInstructionsWithheld = false;
   #lastSequence = 0;
 
-  constructor(server: ServerContext, cache: CatalogueCache | undefined, onChange: () => void) {
-    this.#server = server;
-    this.#cache = cache;
-    this.#onChange = onChange;
+  constructor(
+    private readonly server: ServerContext,
+    private readonly cache: CatalogueCache | undefined,
+    private readonly onChange: () => void,
+  ) {
     const { headers } = server.settings.config;
     this.credentials = typeof headers === 'function' ? new Credentials(headers as HeaderFunction) : undefined;
   }
@@ -116,7 +114,7 @@ export class Catalogue implements Lists {
     attempt.signal.throwIfAborted();
     this.#isLoading = false;
     const { instructions, description } = attempt.serverInfo;
-    const { secrets } = this.#server;
+    const { secrets } = this.server;
     this.serverInfo = {
       ...attempt.serverInfo,
       instructions: this.#areInstructionsWithheld ? undefined : instructions && secrets.redactDefinition(instructions),
@@ -135,7 +133,7 @@ export class Catalogue implements Lists {
   async compare({ profile, lists }: StoredCatalogue): Promise<{ differences: ListKind[]; adopt(): void }> {
     const read = async (name: ListName): Promise<{ name: ListName; list: List<object> }> => ({
       name,
-      list: await acceptList<ListName>(this.#server, name, lists[name].items, this.list(name)),
+      list: await acceptList<ListName>(this.server, name, lists[name].items, this.list(name)),
     });
     const accepted = await Promise.all(LIST_NAMES.map(read));
     const differing = accepted.filter(({ name, list }) => list.items !== this.list(name).items);
@@ -147,7 +145,7 @@ export class Catalogue implements Lists {
         shared.list = shared.privateLists.shareStored({ list, expiresAt }, this.credentials && credentials);
         shared.expiresAt = expiresAt;
       }
-      this.#onChange();
+      this.onChange();
     };
     return { differences: [...new Set(differing.map(({ name }) => LISTS[name].kind))], adopt };
   }
@@ -169,10 +167,10 @@ export class Catalogue implements Lists {
     const refreshing = Promise.all(NAMES_OF_KIND[kind].map((name) => this.fetch(attempt, name, isSaved))).then(
       (fetched) => fetched.some(({ hasChanged }) => hasChanged),
     );
-    const underWay: Promise<unknown> = refreshing
+    const settled: Promise<unknown> = refreshing
       .catch(ignore)
-      .then(() => this.#refreshing.get(kind) === underWay && this.#refreshing.delete(kind));
-    this.#refreshing.set(kind, underWay);
+      .then(() => this.#refreshing.get(kind) === settled && this.#refreshing.delete(kind));
+    this.#refreshing.set(kind, settled);
     return refreshing;
   }
 
@@ -191,14 +189,14 @@ export class Catalogue implements Lists {
     shared.staleAt &&= Date.now() + MIN_LIFE_MS;
     const { listing, owner } = await this.#request(attempt, name).catch((error: unknown) => {
       if (attempt === this.#attempt) {
-        shared.error = this.#server.expose(error, 'SERVER_ERROR');
+        shared.error = this.server.expose(error, 'SERVER_ERROR');
         const failsTheConnect = this.#isLoading && name === 'tools';
-        if (!failsTheConnect) this.#server.logger.warn(`${method} failed: ${messageOf(error)}`);
+        if (!failsTheConnect) this.server.logger.warn(`${method} failed: ${messageOf(error)}`);
       }
       throw error;
     });
     const previous = (owner && privateLists.previousFor(owner)) ?? shared.list;
-    const list = await acceptList<ListName>(this.#server, name, listing.items, previous);
+    const list = await acceptList<ListName>(this.server, name, listing.items, previous);
     if (attempt !== this.#attempt) return { list, hasChanged: false };
     const expiresAt = listing.ttlMs ? Date.now() + listing.ttlMs : undefined;
     const isAnnounced =
@@ -211,7 +209,7 @@ export class Catalogue implements Lists {
     const hasChanged = shown.items !== shared.list.items;
     const isPublic = listing.scope === 'public';
     Object.assign(shared, { list: shown, expiresAt, staleAt, sequence, isPublic, error: undefined });
-    if (hasChanged) this.#onChange();
+    if (hasChanged) this.onChange();
     if ((hasChanged || expiresAt) && isSaved && !this.#isLoading) this.#save();
     return { list, hasChanged };
   }
@@ -237,8 +235,8 @@ export class Catalogue implements Lists {
         failures = 0;
         return hasChanged;
       } catch (error) {
-        const isHopeless = error instanceof PatchbayError && error.code === 'TOO_LARGE';
-        if (!isHopeless && ++failures % RELIST_ATTEMPTS !== 0) this.announce(kind, isSaved ? 'server' : 'store');
+        const isPermanent = error instanceof PatchbayError && error.code === 'TOO_LARGE';
+        if (!isPermanent && ++failures % RELIST_ATTEMPTS !== 0) this.announce(kind, isSaved ? 'server' : 'store');
         return false;
       }
     });
@@ -247,10 +245,10 @@ export class Catalogue implements Lists {
   /** A list has an `owner` if headers come from a function, unless the server says that it is public. */
   async #request(attempt: ConnectionAttempt, name: ListName): Promise<{ listing: Listing; owner?: ListOwner }> {
     const before = this.credentials && (await this.credentials.current());
-    const { timeout, connectTimeout } = this.#server.settings;
+    const { timeout, connectTimeout } = this.server.settings;
     // The first listing is part of the connect, which a short timeout for calls must not cut.
     const timeoutMs = this.#isLoading ? Math.max(timeout, connectTimeout) : timeout;
-    const listing = await requestList(this.#server, attempt, name, timeoutMs);
+    const listing = await requestList(this.server, attempt, name, timeoutMs);
     if (!this.credentials || listing.scope === 'public') return { listing };
     return { listing, owner: await this.credentials.ownerSince(before) };
   }
@@ -265,6 +263,6 @@ export class Catalogue implements Lists {
     const lists = (): StoredCatalogue['lists'] =>
       Object.fromEntries(LIST_NAMES.map(stored)) as StoredCatalogue['lists'];
     const isPublic = LIST_NAMES.every((name) => this.#lists[name].isPublic);
-    this.#cache?.save(() => ({ profile, lists: lists() }), isPublic);
+    this.cache?.save(() => ({ profile, lists: lists() }), isPublic);
   }
 }

@@ -12,37 +12,29 @@ import { type ServerSettings, settingsFor, withDefaults } from './settings.js';
 
 @injectable()
 export class ConnectionFactory {
-  readonly #createContext: ServerContextFactory;
-  readonly #connector: Negotiator;
-  readonly #checkConfig: PoolRole['checkConfig'];
-
   constructor(
-    @inject(INTERNAL_TOKENS.ServerContextFactory) createContext: ServerContextFactory,
-    @inject(INTERNAL_TOKENS.Connector) connector: Negotiator,
-    @inject(INTERNAL_TOKENS.ConfigCheck) checkConfig: PoolRole['checkConfig'],
-  ) {
-    this.#createContext = createContext;
-    this.#connector = connector;
-    this.#checkConfig = checkConfig;
-  }
+    @inject(INTERNAL_TOKENS.ServerContextFactory) private readonly createContext: ServerContextFactory,
+    @inject(INTERNAL_TOKENS.Connector) private readonly connector: Negotiator,
+    @inject(INTERNAL_TOKENS.ConfigCheck) private readonly checkConfig: PoolRole['checkConfig'],
+  ) {}
 
   /** Checks a config, and starts nothing. */
   settingsFor(name: string, config: ServerConfig): ServerSettings {
     // The pool's check comes first: resolving a script reads the file system, and would tell a tenant what is there.
-    const isExempt = this.#checkConfig?.(name, config) === 'exempt';
+    const isExempt = this.checkConfig?.(name, config) === 'exempt';
     let settings: ServerSettings;
     try {
-      settings = settingsFor(config, this.#connector.plugins);
+      settings = settingsFor(config, this.connector.plugins);
     } catch (error) {
       throw this.#unusable(name).expose(error, 'INVALID_CONFIG');
     }
-    if (!isExempt) this.#checkConfig?.(name, settings.config);
+    if (!isExempt) this.checkConfig?.(name, settings.config);
     return settings;
   }
 
   create(name: string, settings: ServerSettings): Connection {
-    const server = this.#createContext(name, settings);
-    return new Connection(server, this.#connector, new CatalogueCache(server));
+    const server = this.createContext(name, settings);
+    return new Connection(server, this.connector, new CatalogueCache(server));
   }
 
   /** A server whose config is wrong. It is listed among the failed, and every attempt to use it gives `error`. */
@@ -55,10 +47,10 @@ export class ConnectionFactory {
   wrap(client: McpClientLike): Connection {
     const connector = new ForeignConnector(client);
     const { serverScript } = client as { serverScript?: string };
-    return new Connection(this.#createContext(client.name, withDefaults({ type: 'client' }, serverScript)), connector);
+    return new Connection(this.createContext(client.name, withDefaults({ type: 'client' }, serverScript)), connector);
   }
 
   #unusable(name: string): ServerContext {
-    return this.#createContext(name, withDefaults({ type: 'invalid' }));
+    return this.createContext(name, withDefaults({ type: 'invalid' }));
   }
 }

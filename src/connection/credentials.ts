@@ -22,16 +22,13 @@ const fingerprintOf = (headers: HeaderMap): string => hashOf(callerKey(lowerCase
 
 /** Tells a server's callers apart by the headers that its config's function gives in their async context. */
 export class Credentials {
-  readonly #headers: HeaderFunction;
   #isPerCaller = false;
 
-  constructor(headers: HeaderFunction) {
-    this.#headers = headers;
-  }
+  constructor(private readonly headers: HeaderFunction) {}
 
   /** A hash of the present caller's headers. */
   async current(): Promise<string> {
-    return fingerprintOf(await this.#headers());
+    return fingerprintOf(await this.headers());
   }
 
   /** The owner of a list whose request began when `current` gave `before`. */
@@ -43,7 +40,7 @@ export class Credentials {
   /** Like `current`, for code that cannot wait; `undefined` if the function is asynchronous or fails. */
   currentIfKnown(): string | undefined {
     try {
-      const headers = this.#headers();
+      const headers = this.headers();
       if (!(headers instanceof Promise)) return fingerprintOf(headers);
       headers.catch(ignore);
     } catch {
@@ -58,7 +55,7 @@ export class Credentials {
    */
   async isPerCaller(): Promise<boolean> {
     if (this.#isPerCaller) return true;
-    const askInside = async (): Promise<HeaderMap> => lowerCased(await this.#headers());
+    const askInside = async (): Promise<HeaderMap> => lowerCased(await this.headers());
     const askOutside = (): Promise<HeaderMap> => runAs(undefined, askInside);
     const inside = await askInside();
     try {

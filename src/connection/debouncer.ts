@@ -9,32 +9,25 @@ const BACKOFF_RESET_MS = 5000;
  * delay if they never pause. One always starts after the last notification.
  */
 export class Debouncer {
-  readonly #relist: () => Promise<boolean>;
+  /** Resolves when no re-list is scheduled or running. */
+  pending: Promise<void> | undefined;
   #quietMs = QUIET_MS;
   #maxDelayMs = FIRST_MAX_DELAY_MS;
   #announcedAt = 0;
   #isDirty = false;
   #timer: NodeJS.Timeout | undefined;
-  #pending: Promise<void> | undefined;
   #finish: (() => void) | undefined;
 
   /** `relist` never rejects, and resolves to whether anything had changed. */
-  constructor(relist: () => Promise<boolean>) {
-    this.#relist = relist;
-  }
-
-  /** Resolves when no re-list is scheduled or running. */
-  get pending(): Promise<void> | undefined {
-    return this.#pending;
-  }
+  constructor(private readonly relist: () => Promise<boolean>) {}
 
   announce(): void {
     const now = performance.now();
     if (now - this.#announcedAt > BACKOFF_RESET_MS) this.#quietMs = QUIET_MS;
     this.#announcedAt = now;
     this.#isDirty = true;
-    if (this.#pending) return;
-    this.#pending = new Promise((resolve) => (this.#finish = resolve));
+    if (this.pending) return;
+    this.pending = new Promise((resolve) => (this.#finish = resolve));
     this.#wait(now);
   }
 
@@ -61,13 +54,13 @@ export class Debouncer {
     this.#timer = undefined;
     this.#isDirty = false;
     // Back off, or a server that notifies after every listing would keep both sides busy for ever.
-    this.#quietMs = (await this.#relist()) ? QUIET_MS : Math.min(this.#quietMs * 2, MAX_WAIT_MS);
+    this.#quietMs = (await this.relist()) ? QUIET_MS : Math.min(this.#quietMs * 2, MAX_WAIT_MS);
     this.#continue();
   }
 
   #continue(): void {
     if (this.#isDirty) return this.#wait(performance.now());
-    this.#pending = undefined;
+    this.pending = undefined;
     this.#finish?.();
   }
 }

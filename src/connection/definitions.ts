@@ -69,32 +69,23 @@ export async function acceptList<Name extends ListName>(
   let kept = 0;
   const accept = (item: unknown): void => {
     const id = isRecord(item) ? item[key] : undefined;
-    if (!isRecord(item) || typeof id !== 'string' || id === '') {
-      refuse('', 'INVALID_RESULT', `it has no ${key}`);
-    } else if (items.has(id) || (name === 'tools' && isFilteredOut(server, id))) {
-      return;
-    } else if (isDeeperThan(item, maxSchemaDepth + 1)) {
-      refuse(
-        id,
-        'TOO_LARGE',
-        `its schema has more than ${maxSchemaDepth} levels. Raise limits.maxSchemaDepth to allow it`,
-      );
-    } else {
-      const definition = withoutBadFields(withBigInts(item));
-      if (typeof definition.name !== 'string') definition.name = id;
-      if (name === 'tools') definition.inputSchema = repairInputSchema(definition.inputSchema);
-      if (name === 'tools' && !definition.inputSchema) {
-        refuse(id, 'INVALID_RESULT', 'its inputSchema does not describe an object');
-        return;
-      }
-      const clean = (
-        server.secrets.isEmpty ? definition : withoutSecrets(definition, key, server.secrets)
-      ) as Definitions[Name];
-      const known = previous.items.get(id);
-      const isKept = known !== undefined && isDeepStrictEqual(known, clean);
-      items.set(id, isKept ? known : clean);
-      kept += Number(isKept);
+    if (!isRecord(item) || typeof id !== 'string' || id === '') return refuse('', 'INVALID_RESULT', `it has no ${key}`);
+    if (items.has(id) || (name === 'tools' && isFilteredOut(server, id))) return;
+    if (isDeeperThan(item, maxSchemaDepth + 1)) {
+      const reason = `its schema has more than ${maxSchemaDepth} levels. Raise limits.maxSchemaDepth to allow it`;
+      return refuse(id, 'TOO_LARGE', reason);
     }
+    const definition = withoutBadFields(withBigInts(item));
+    if (typeof definition.name !== 'string') definition.name = id;
+    if (name === 'tools') {
+      definition.inputSchema = repairInputSchema(definition.inputSchema);
+      if (!definition.inputSchema) return refuse(id, 'INVALID_RESULT', 'its inputSchema does not describe an object');
+    }
+    const clean = server.secrets.isEmpty ? definition : withoutSecrets(definition, key, server.secrets);
+    const known = previous.items.get(id);
+    const isKept = known !== undefined && isDeepStrictEqual(known, clean);
+    items.set(id, isKept ? known : (clean as Definitions[Name]));
+    kept += Number(isKept);
   };
   if (received.length > MAX_UNSLICED_ITEMS) await forEachInSlices(received, accept);
   else received.forEach(accept);
@@ -103,9 +94,8 @@ export async function acceptList<Name extends ListName>(
 
 function isFilteredOut({ settings: { config } }: ServerContext, tool: string): boolean {
   const { includeTools, excludeTools } = config;
-  return (
-    (includeTools && !matchesAny(tool, includeTools)) || (excludeTools !== undefined && matchesAny(tool, excludeTools))
-  );
+  if (includeTools && !matchesAny(tool, includeTools)) return true;
+  return excludeTools !== undefined && matchesAny(tool, excludeTools);
 }
 
 export function withoutSecrets(

@@ -18,10 +18,8 @@ export class ForeignConnector implements Connector {
   constructor(client: McpClientLike) {
     const missing = REQUIRED_METHODS.filter((method) => typeof client?.[method] !== 'function');
     if (missing.length > 0) {
-      throw new PatchbayError(
-        'INVALID_CONFIG',
-        `Give a script's path, or a client object. This one lacks ${missing.join(', ')}.`,
-      );
+      const message = `Give a script's path, or a client object. This one lacks ${missing.join(', ')}.`;
+      throw new PatchbayError('INVALID_CONFIG', message);
     }
     this.#client = client;
   }
@@ -52,6 +50,7 @@ export class ForeignConnector implements Connector {
       events.lost(error);
       throw error;
     };
+    const close = async (): Promise<void> => (isLost() ? undefined : disconnect());
     return {
       serverInfo: {
         capabilities: { tools: {}, prompts: client.listPrompts && {}, resources: client.listResources && {} },
@@ -59,11 +58,7 @@ export class ForeignConnector implements Connector {
         instructions: client.instructions,
       },
       request: (request) => untilAborted(send(request), request.signal),
-      close: () =>
-        settledWithin(
-          Promise.resolve().then(() => (isLost() ? undefined : disconnect())),
-          CLOSE_BOUND_MS,
-        ),
+      close: () => settledWithin(close(), CLOSE_BOUND_MS),
     };
   }
 }

@@ -16,19 +16,17 @@ interface ControlledConnection {
 
 /** Stops a server after its `idleTimeout`, and reconnects one whose resources are watched. */
 export class IdleController {
-  readonly #connection: ControlledConnection;
-  readonly #idleTimeout: number;
   #users = 0;
   #timer: NodeJS.Timeout | undefined;
   #isClosed = false;
 
-  constructor(connection: ControlledConnection, idleTimeout: number) {
-    this.#connection = connection;
-    this.#idleTimeout = idleTimeout;
-  }
+  constructor(
+    private readonly connection: ControlledConnection,
+    private readonly idleTimeout: number,
+  ) {}
 
   get isInUse(): boolean {
-    return this.#users > 0 || !this.#connection.watches.isEmpty;
+    return this.#users > 0 || !this.connection.watches.isEmpty;
   }
 
   addUser(): void {
@@ -36,7 +34,7 @@ export class IdleController {
   }
 
   dropUser(): void {
-    if (--this.#users === 0 && this.#idleTimeout !== Infinity) this.review();
+    if (--this.#users === 0 && this.idleTimeout !== Infinity) this.review();
   }
 
   /** Resets the timer. Call it after the state or the watches have changed. */
@@ -44,13 +42,13 @@ export class IdleController {
     clearTimeout(this.#timer);
     this.#timer = undefined;
     if (this.#isClosed) return;
-    const { lifecycle, watches } = this.#connection;
+    const { lifecycle, watches } = this.connection;
     const { state, pauseMs } = lifecycle;
     if (!watches.isEmpty) {
       const reconnect = (): void => void lifecycle.connect('after-backoff').catch(ignore);
       if (state === 'idle' || state === 'failed') this.#timer = setTimeout(reconnect, pauseMs);
-    } else if (state === 'ready' && this.#idleTimeout <= MAX_TIMER_MS) {
-      this.#timer = setTimeout(() => void this.#stopIfIdle(), this.#idleTimeout).unref();
+    } else if (state === 'ready' && this.idleTimeout <= MAX_TIMER_MS) {
+      this.#timer = setTimeout(() => void this.#stopIfIdle(), this.idleTimeout).unref();
     }
   }
 
@@ -61,8 +59,8 @@ export class IdleController {
 
   async #stopIfIdle(): Promise<void> {
     const timer = this.#timer;
-    const lists = LIST_KINDS.flatMap((kind) => this.#connection.catalogue.pending(kind) ?? []);
+    const lists = LIST_KINDS.flatMap((kind) => this.connection.catalogue.pending(kind) ?? []);
     if (lists.length > 0) await settledWithin(Promise.all(lists), LAST_LISTS_WAIT_MS);
-    if (this.#timer === timer && this.#users === 0) await this.#connection.disconnect();
+    if (this.#timer === timer && this.#users === 0) await this.connection.disconnect();
   }
 }

@@ -26,23 +26,22 @@ export interface LifecycleHooks {
 
 /** One server's state: at most one current attempt, which all callers share, and the backoff after a failure. */
 export class Lifecycle {
-  readonly #server: ServerContext;
-  readonly #hooks: LifecycleHooks;
+  /** Resolves when all that the next attempt must wait for has ended. */
+  previousAttemptEnded: Promise<void> | undefined;
   /** Attempts that are still closing. */
   readonly #ending = new Set<ConnectionAttempt>();
   #state: LifecycleState = { kind: 'idle' };
-  #previousAttemptEnded: Promise<void> | undefined;
   #failures = 0;
   #retryAt = 0;
 
-  constructor(server: ServerContext, hooks: LifecycleHooks) {
-    this.#server = server;
-    this.#hooks = hooks;
-  }
+  constructor(
+    private readonly server: ServerContext,
+    private readonly hooks: LifecycleHooks,
+  ) {}
 
   get status(): ServerStatus {
     const state = this.#state;
-    return { name: this.#server.name, state: state.kind, ...(state.kind === 'failed' && { error: state.error }) };
+    return { name: this.server.name, state: state.kind, ...(state.kind === 'failed' && { error: state.error }) };
   }
 
   get state(): LifecycleState['kind'] {
@@ -63,14 +62,9 @@ export class Lifecycle {
     return Math.max(0, this.#retryAt - performance.now());
   }
 
-  /** Resolves when all that the next attempt must wait for has ended. */
-  get previousAttemptEnded(): Promise<void> | undefined {
-    return this.#previousAttemptEnded;
-  }
-
   /** Delays the next attempt, since a stopped child may hold a port or a lock file until it exits. */
   waitFor(...endings: (Promise<void> | undefined)[]): void {
-    this.#previousAttemptEnded = Promise.all([this.#previousAttemptEnded, ...endings]).then(ignore);
+    this.previousAttemptEnded = Promise.all([this.previousAttemptEnded, ...endings]).then(ignore);
   }
 
   /** `now` skips the backoff, for an explicit `connect`. */
@@ -81,13 +75,10 @@ export class Lifecycle {
     const pauseMs = when === 'now' ? 0 : this.pauseMs;
     if (state.kind === 'failed' && pauseMs > MAX_BACKOFF_WAIT_MS) {
       const message = `It keeps failing, and will be tried again in ${Math.ceil(pauseMs / 1000)} s. ${state.error.message}`;
-      throw this.#server.error(
-        state.error.code === 'AUTH_REQUIRED' ? 'AUTH_REQUIRED' : 'CONNECT_FAILED',
-        message,
-        state.error,
-      );
+      const code = state.error.code === 'AUTH_REQUIRED' ? 'AUTH_REQUIRED' : 'CONNECT_FAILED';
+      throw this.server.error(code, message, state.error);
     }
-    const attempt = new ConnectionAttempt(this.#server);
+    const attempt = new ConnectionAttempt(this.server);
     const ready = this.#establish(attempt, pauseMs);
     this.#enter({ kind: 'connecting', attempt, ready });
     return ready;
@@ -106,7 +97,7 @@ export class Lifecycle {
     this.#failures = 0;
     this.#retryAt = 0;
     if (state.kind !== 'idle') this.#enter({ kind: 'idle' });
-    await this.#previousAttemptEnded;
+    await this.previousAttemptEnded;
   }
 
   /** Lets the open requests finish on this attempt, and gives later ones a new one. */
@@ -118,18 +109,18 @@ export class Lifecycle {
   }
 
   async #establish(attempt: ConnectionAttempt, pauseMs: number): Promise<ConnectionAttempt> {
-    const server = this.#server;
+    const { server } = this;
     const { connectTimeout } = server.settings;
     let deadline: Deadline | undefined;
     let loss: PatchbayError | undefined;
     try {
-      await this.#previousAttemptEnded;
+      await this.previousAttemptEnded;
       if (pauseMs > 0) await delay(pauseMs, attempt.signal);
       deadline = new Deadline(server.clock, connectTimeout, Infinity, () => {
         const message = `It did not connect within its timeout of ${connectTimeout} ms. Check that it speaks MCP, or raise "connectTimeout".`;
         void attempt.close(server.error('TIMEOUT', message));
       });
-      await this.#hooks.prepare(attempt, (reason) => {
+      await this.hooks.prepare(attempt, (reason) => {
         loss ??= reason;
         if (this.ready === attempt) this.#lose(attempt, reason);
       });
@@ -137,7 +128,7 @@ export class Lifecycle {
       if (loss) throw loss;
     } catch (thrown) {
       const error = this.#connectError(attempt.signal.aborted ? attempt.signal.reason : (loss ?? thrown));
-      if (this.#isConnecting(attempt)) this.#hooks.release();
+      if (this.#isConnecting(attempt)) this.hooks.release();
       await attempt.close(error);
       if (this.#isConnecting(attempt)) this.#fail(error);
       throw error;
@@ -153,15 +144,15 @@ export class Lifecycle {
   }
 
   #connectError(thrown: unknown): PatchbayError {
-    const error = this.#server.expose(thrown, 'CONNECT_FAILED');
-    const isOfARequest = ['SERVER_ERROR', 'OUTCOME_UNKNOWN', 'INVALID_RESULT'].includes(error.code);
-    return isOfARequest ? this.#server.recode(error, 'CONNECT_FAILED') : error;
+    const error = this.server.expose(thrown, 'CONNECT_FAILED');
+    const isRequestError = ['SERVER_ERROR', 'OUTCOME_UNKNOWN', 'INVALID_RESULT'].includes(error.code);
+    return isRequestError ? this.server.recode(error, 'CONNECT_FAILED') : error;
   }
 
   #lose(attempt: ConnectionAttempt, reason: PatchbayError): void {
     const error = this.#connectError(reason);
     if (this.#state.kind === 'ready' && performance.now() - this.#state.since > STABLE_MS) this.#failures = 0;
-    this.#server.logger.warn(`The connection is lost, and the next call will make a new one. ${reason.message}`);
+    this.server.logger.warn(`The connection is lost, and the next call will make a new one. ${reason.message}`);
     this.#end(attempt, attempt.retire(error));
     this.#fail(error);
   }
@@ -174,13 +165,13 @@ export class Lifecycle {
   }
 
   #end(attempt: ConnectionAttempt, closed: Promise<void>): void {
-    this.#hooks.release();
+    this.hooks.release();
     this.#ending.add(attempt);
     void closed.then(() => this.#ending.delete(attempt));
   }
 
   #enter(state: LifecycleState): void {
     this.#state = state;
-    this.#hooks.stateChanged();
+    this.hooks.stateChanged();
   }
 }

@@ -25,12 +25,12 @@ export async function requestList(
   timeout: number,
 ): Promise<Listing> {
   const { capabilities } = attempt.serverInfo;
-  const { kind, method } = LISTS[name];
+  const { kind } = LISTS[name];
   // A server that declares nothing at all has most likely forgotten to declare its tools.
   const isGuess = kind === 'tools' && !LIST_KINDS.some((other) => capabilities[other]);
   if (!capabilities[kind] && !isGuess) return NO_ITEMS;
   try {
-    return await listAll(server, attempt, method, name, timeout);
+    return await listAll(server, attempt, name, timeout);
   } catch (error) {
     const isRefused = isGuess && error instanceof PatchbayError && error.code === 'SERVER_ERROR';
     if (isRefused || rpcErrorOf(error)?.code === METHOD_NOT_FOUND) return NO_ITEMS;
@@ -38,15 +38,15 @@ export async function requestList(
   }
 }
 
-/** Follows a list's cursors to its end, within the limits. `field` is the result's member that holds the items. */
+/** Follows a list's cursors to its end, within the limits. */
 async function listAll(
   server: ServerContext,
   attempt: ConnectionAttempt,
-  method: string,
-  field: string,
+  name: ListName,
   timeout: number,
   mayRestart = true,
 ): Promise<Listing> {
+  const { method } = LISTS[name];
   const { maxListItems, maxListPages } = server.limits;
   const tooLarge = (what: string, option: string): Error =>
     server.error('TOO_LARGE', `${method} has more than ${what}. Raise limits.${option} to allow it.`);
@@ -58,19 +58,18 @@ async function listAll(
   for (;;) {
     let page: unknown;
     try {
-      page = await attempt.request(
-        new Request(method, cursor === undefined ? undefined : { cursor }, undefined, timeout),
-      );
+      const params = cursor === undefined ? undefined : { cursor };
+      page = await attempt.request(new Request(method, params, undefined, timeout));
     } catch (error) {
       if (cursor === undefined || !rpcErrorOf(error)) throw error;
       if (cursor === '') break;
       // The cursor is no longer valid, as when the list has changed meanwhile.
-      if (mayRestart) return listAll(server, attempt, method, field, timeout, false);
+      if (mayRestart) return listAll(server, attempt, name, timeout, false);
       throw error;
     }
-    const pageItems: unknown = isRecord(page) ? (page[field] ?? []) : undefined;
+    const pageItems: unknown = isRecord(page) ? (page[name] ?? []) : undefined;
     if (!isRecord(page) || !Array.isArray(pageItems)) {
-      throw server.error('INVALID_RESULT', `The answer to ${method} has no list of ${field}.`);
+      throw server.error('INVALID_RESULT', `The answer to ${method} has no list of ${name}.`);
     }
     if (items.length + pageItems.length > maxListItems) throw tooLarge(`${maxListItems} items`, 'maxListItems');
     for (const item of pageItems) items.push(item);

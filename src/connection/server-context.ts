@@ -7,7 +7,6 @@ import type { PluginHost } from '../contracts/context.js';
 import { type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ClientFeatures } from '../contracts/handlers.js';
 import type { Limits } from '../contracts/limits.js';
-import type { StorePlugin } from '../contracts/store.js';
 import type { TransportContext } from '../contracts/transport.js';
 import { isRecord } from '../support/json/json.js';
 import { serverLogger } from '../support/logging/loggers.js';
@@ -22,14 +21,12 @@ import type { ServerSettings } from './settings.js';
 /** Makes the context of one of a manager's servers. */
 export type ServerContextFactory = (name: string, settings: ServerSettings) => ServerContext;
 
-type GuardFactory = (server: string) => TransportContext['guard'];
-
 /** A manager's role in a pool. Users cannot set it. */
 export interface PoolRole {
   /** Whether the manager runs the servers that tenants share. */
   readonly isShared?: boolean;
   /** Gives the address guard for one server's connections. */
-  readonly guardFor?: GuardFactory;
+  readonly guardFor?: (server: string) => TransportContext['guard'];
   /** Throws to refuse a server. An exempt config is not checked again after it has been resolved. */
   readonly checkConfig?: (server: string, config: ServerConfig) => 'exempt' | undefined;
 }
@@ -44,54 +41,34 @@ export class ServerContext {
   readonly paused$ = new Subject<void>();
   readonly secrets: SecretSet;
   readonly logger: Logger;
-  readonly store: StorePlugin;
   readonly limits: Limits;
   /** The manager's own object, so that `setRoots` reaches every server. */
   readonly features: ClientFeatures;
-  readonly bigIntegers: boolean;
-  readonly tenant: string | undefined;
-  readonly auth: AuthPlugin;
   /** Whether a pool's tenants share this server. */
   readonly isShared: boolean | undefined;
-  readonly #guardFor: GuardFactory | undefined;
 
   constructor(
     readonly name: string,
     readonly settings: ServerSettings,
     readonly host: PluginHost,
-    manager: Pick<ServerContext, 'features' | 'bigIntegers' | 'auth'>,
-    role: PoolRole,
+    readonly manager: { readonly features: ClientFeatures; readonly bigIntegers: boolean; readonly auth: AuthPlugin },
+    private readonly role: PoolRole,
   ) {
     this.secrets = new SecretSet(settings.config);
     this.logger = serverLogger(host.logger, name, this.secrets);
-    this.store = host.store;
     this.limits = host.limits;
     this.features = manager.features;
-    this.bigIntegers = manager.bigIntegers;
-    this.tenant = host.tenant;
-    this.auth = manager.auth;
     this.isShared = role.isShared;
-    this.#guardFor = role.guardFor;
   }
 
   transportContext(signal: AbortSignal): TransportContext {
-    const { name, logger, secrets, limits, store, tenant, host, auth, isShared } = this;
+    const { name, logger, secrets, limits, host, isShared } = this;
+    const { store, tenant } = host;
+    const { auth } = this.manager;
+    const guard = this.role.guardFor?.(name);
     const withoutTimeouts = <T>(work: () => Promise<T>): Promise<T> =>
       this.clock.pauseDuring(() => (this.paused$.next(), work()));
-    return {
-      name,
-      signal,
-      logger,
-      secrets,
-      limits,
-      store,
-      tenant,
-      host,
-      auth,
-      isShared,
-      guard: this.#guardFor?.(name),
-      withoutTimeouts,
-    };
+    return { name, signal, logger, secrets, limits, store, tenant, host, auth, isShared, guard, withoutTimeouts };
   }
 
   /** Starts the timer that cancels a request with `TIMEOUT`. */

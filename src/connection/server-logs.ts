@@ -21,7 +21,7 @@ const LOGGER_LEVELS = new Map([
  * On a shared server, a message with no owner goes to the operator's logger.
  */
 export function deliverLog(
-  { name, secrets, settings, logger, limits, isShared, bigIntegers }: ServerContext,
+  { name, secrets, settings, logger, limits, isShared, manager }: ServerContext,
   entry: Omit<ServerLog, 'server'>,
   owner: Caller | undefined,
   logs$: Subject<ServerLog>,
@@ -33,7 +33,7 @@ export function deliverLog(
   // A level that the protocol does not have passes every filter.
   const reaches = (least = settings.config.logLevel): boolean =>
     !LOG_LEVELS.slice(0, LOG_LEVELS.indexOf(least ?? 'debug')).includes(entry.level);
-  if (reaches()) runAs(owner, () => logs$.next(inWantedForm(log, bigIntegers)));
+  if (reaches()) runAs(owner, () => logs$.next(inWantedForm(log, manager.bigIntegers)));
   // Outside any caller's async context, from which a logger may take a user's name.
   if (isForOperator && reaches())
     runAs(undefined, () => logger.log(LOGGER_LEVELS.get(log.level) ?? 'info', lineOf(log)));

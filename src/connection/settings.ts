@@ -46,9 +46,8 @@ export function settingsFor(given: ServerConfig, plugins: ReadonlyMap<string, Tr
   const plugin = plugins.get(type as string);
   if (!plugin) {
     const unknown = quoted(isText(type) ? type : JSON.stringify(type));
-    throw invalid(
-      `has the unknown type ${unknown}. Use one of ${[...plugins.keys()].join(', ')}, or add a transport plugin`,
-    );
+    const known = [...plugins.keys()].join(', ');
+    throw invalid(`has the unknown type ${unknown}. Use one of ${known}, or add a transport plugin`);
   }
 
   const config = { ...fields, type: plugin.type };

@@ -7,7 +7,7 @@ import { rpcErrorOf, UnknownVersionsError } from './failures.js';
 import { Request } from './request.js';
 import { capabilitiesOf } from './server-requests.js';
 import { readServerInfo, type Session, type SessionContext } from './session.js';
-import { retryAfterVisits } from './url-elicitation.js';
+import { retryAfterUrlElicitation } from './url-elicitation.js';
 import type { Stamp, Wire } from './wire.js';
 
 /** MCP up to 2025-11-25: a session opens with `initialize`, and requests go out as they are. */
@@ -41,7 +41,7 @@ export async function openHandshake(wire: Wire, context: SessionContext): Promis
   const stamp: Stamp = {
     recover: (error, request) =>
       rpcErrorOf(error)?.code === URL_ELICITATION_REQUIRED
-        ? retryAfterVisits(request, error, wire, context)
+        ? retryAfterUrlElicitation(request, error, wire, context)
         : wire.rethrow(error, request, { method: 'ping' }),
   };
   return {

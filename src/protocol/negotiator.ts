@@ -63,10 +63,8 @@ export class Negotiator implements Connector {
   }
 
   async open(context: SessionContext): Promise<Session> {
-    const {
-      config,
-      transport: { signal, logger },
-    } = context;
+    const { config } = context;
+    const { signal, logger } = context.transport;
     let unstarted: PluginTransport | undefined = await this.#create(config, context.transport);
     const traits = traitsOf(unstarted);
     const plan = planFor(context, traits);
@@ -101,11 +99,8 @@ export class Negotiator implements Connector {
         if (error instanceof ProbeTimeoutError && probesFirst && !isFallback && !step.isSecondTry) {
           plan.push({ ...step, isSecondTry: true });
         }
-        if (
-          rpcErrorOf(error)?.code === UNSUPPORTED_VERSION &&
-          step.era === 'handshake' &&
-          config.protocol !== 'legacy'
-        ) {
+        const isStateless = step.era === 'handshake' && rpcErrorOf(error)?.code === UNSUPPORTED_VERSION;
+        if (isStateless && config.protocol !== 'legacy') {
           // The server has said that it is stateless, so that step comes next, without a probe's short timeout.
           plan.splice(plan.indexOf(step) + 1, Infinity, { era: 'stateless', config });
         }

@@ -58,12 +58,9 @@ export class PendingRequests implements TransportSession {
   readonly #abandoned = new RequestTable<Link<AbandonedRequest>>();
   readonly #abandonedByAge = new LinkedList<AbandonedRequest>();
   readonly #abandonedGroup = new RequestGroup();
-  readonly #maxRequestMs: number;
   #forgottenUntil = 0;
 
-  constructor(maxRequestMs: number) {
-    this.#maxRequestMs = maxRequestMs;
-  }
+  constructor(private readonly maxRequestMs: number) {}
 
   get size(): number {
     return this.#pending.size;
@@ -130,7 +127,7 @@ export class PendingRequests implements TransportSession {
   /** Remembers the caller of a request that was cancelled, since the server may still send messages about it. */
   abandon(id: RequestId, caller: Caller): void {
     this.release(id);
-    const until = performance.now() + this.#maxRequestMs;
+    const until = performance.now() + this.maxRequestMs;
     this.#abandoned.set(id, this.#abandonedByAge.push({ id, until, leaveGroup: this.#abandonedGroup.add(caller) }));
     this.#forgetOldest();
   }

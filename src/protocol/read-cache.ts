@@ -26,7 +26,7 @@ export class ReadCache {
   }
 
   /** Returns the function that caches this request's result, unless a resource changes while it is pending. */
-  keeper({ params, caller }: Request): (result: unknown) => void {
+  writerFor({ params, caller }: Request): (result: unknown) => void {
     const changes = this.#changes;
     return (result) => {
       const { ttlMs, cacheScope } = isRecord(result) ? result : {};

@@ -25,7 +25,7 @@ import type { SessionContext, SessionEvents } from './session.js';
 type ResponseBody = { result: Params } | { error: { code: number; message: string; data?: unknown } };
 
 /** The second argument of a transport's `onmessage`. */
-export interface MessageSource {
+interface MessageSource {
   /** The request on whose stream the message came. */
   readonly relatedRequestId?: RequestId;
   readonly session?: TransportSession;
@@ -40,7 +40,7 @@ interface MessageOrigin {
 
 const CANCELLED: ResponseBody = { result: { action: 'cancel' } };
 const UNOWNED_INPUT_WARNING =
-  "A question was refused: tenants share this server, and its transport does not say whose call a question is about. Make it each tenant's own server.";
+  "An elicitation or sampling request was refused: tenants share this server, and its transport does not say whose call caused it. Make it each tenant's own server.";
 const MAX_URL_ELICITATIONS = 1000;
 const LIST_CHANGES = new Map(LIST_KINDS.map((kind) => [`notifications/${kind}/list_changed`, kind]));
 
@@ -67,18 +67,16 @@ export class ServerMessages {
   readonly ownership: Ownership;
   /** Set if elicitation and sampling were not declared, because the transport cannot tell whose they would be. */
   refusesUnownedInput = false;
-  readonly #pending: PendingRequests;
-  readonly #context: SessionContext;
-  readonly #send: (message: JSONRPCMessage) => Promise<void>;
   /** The server's requests that are being answered, by id. */
   readonly #answering = new Map<unknown, AbortController>();
   /** The URL elicitations that the server may yet report as complete, by `elicitationId`. */
   readonly #urlElicitations = new Map<unknown, { owner: Caller | undefined; onComplete?: () => void }>();
 
-  constructor(pending: PendingRequests, context: SessionContext, send: (message: JSONRPCMessage) => Promise<void>) {
-    this.#pending = pending;
-    this.#context = context;
-    this.#send = send;
+  constructor(
+    private readonly pending: PendingRequests,
+    private readonly context: SessionContext,
+    private readonly send: (message: JSONRPCMessage) => Promise<void>,
+  ) {
     this.ownership = new Ownership(context.transport);
   }
 
@@ -95,7 +93,7 @@ export class ServerMessages {
       return void this.#answer(id, method, params, origin, task).catch(ignore);
     }
 
-    const { logger } = this.#context.transport;
+    const { logger } = this.context.transport;
     switch (method) {
       case 'notifications/progress':
         return this.#progress(withBigInts(params));
@@ -109,9 +107,9 @@ export class ServerMessages {
         return typeof params.uri === 'string' ? events?.resourceUpdated(params.uri) : undefined;
       case 'notifications/tasks':
       case 'notifications/tasks/status':
-        return this.#pending.task(params.taskId)?.onStatus?.(params);
+        return this.pending.task(params.taskId)?.onStatus?.(params);
       case 'notifications/subscriptions/acknowledged':
-        return this.#pending.get(meta[SUBSCRIPTION_KEY])?.request.onAcknowledged?.(params);
+        return this.pending.get(meta[SUBSCRIPTION_KEY])?.request.onAcknowledged?.(params);
       case 'notifications/cancelled':
         logger.debug(`It cancelled a request: ${textOrNothing(params.reason) ?? 'no reason given'}`);
         return this.#cancelled(withBigInts(params).requestId);
@@ -146,18 +144,18 @@ export class ServerMessages {
   #originOf(kind: MessageKind, task: Params | undefined, { relatedRequestId, session }: MessageSource): MessageOrigin {
     const taskId = task?.taskId;
     if (taskId === undefined && relatedRequestId === undefined) {
-      const causes = this.#pending.possibleCauses(session);
+      const causes = this.pending.possibleCauses(session);
       return { owner: this.ownership.infer(kind, causes), groups: causes.open };
     }
-    const named = taskId === undefined ? this.#pending.get(relatedRequestId) : this.#pending.task(taskId);
+    const named = taskId === undefined ? this.pending.get(relatedRequestId) : this.pending.task(taskId);
     return { owner: named?.request.caller, request: named?.request };
   }
 
   #progress({ progressToken, ...progress }: Params): void {
-    const request = this.#pending.requestFor(progressToken);
+    const request = this.pending.requestFor(progressToken);
     if (!request) return;
     request.lastProgress = inWantedForm(progress as Progress, request.caller?.wantsBigIntegers);
-    reportProgress(request, request.lastProgress, this.#context.transport.logger);
+    reportProgress(request, request.lastProgress, this.context.transport.logger);
   }
 
   /** The id is that of the server's own request, or of a `subscriptions/listen` stream that it ends. */
@@ -165,7 +163,7 @@ export class ServerMessages {
     const controller = this.#answering.get(id);
     this.#answering.delete(id);
     if (controller) controller.abort(notNeeded());
-    else if (this.#pending.get(id)?.request.onAcknowledged) this.#pending.take(id)?.resolve({});
+    else if (this.pending.get(id)?.request.onAcknowledged) this.pending.take(id)?.resolve({});
   }
 
   #elicitationCompleted(id: unknown): void {
@@ -173,17 +171,17 @@ export class ServerMessages {
     if (!elicitation) return;
     this.#urlElicitations.delete(id);
     const { owner, onComplete } = elicitation;
-    const { name: server, tenant, logger } = this.#context.transport;
-    const listener = owner?.options.onElicitationComplete ?? this.#context.features.onElicitationComplete;
+    const { name: server, tenant, logger } = this.context.transport;
+    const listener = owner?.options.onElicitationComplete ?? this.context.features.onElicitationComplete;
     const context = { server, tenant: owner?.tenant ?? tenant, context: owner?.options.context };
     if (listener) runCallback(owner, 'onElicitationComplete', logger, () => listener(String(id), context));
     onComplete?.();
   }
 
   async #answer(id: RequestId, method: string, params: Params, origin: MessageOrigin, task?: Params): Promise<void> {
-    const { logger, isShared } = this.#context.transport;
+    const { logger, isShared } = this.context.transport;
     // The limit grows with the open requests, so that a busy server is not refused.
-    if (this.#answering.size >= MAX_OPEN_QUESTIONS + this.#pending.size) {
+    if (this.#answering.size >= MAX_OPEN_QUESTIONS + this.pending.size) {
       const message = 'Too many requests are waiting for an answer.';
       return this.#respond(id, { error: { code: INTERNAL_ERROR, message } });
     }
@@ -200,8 +198,8 @@ export class ServerMessages {
     const controller = new AbortController();
     this.#answering.get(id)?.abort(notNeeded());
     this.#answering.set(id, controller);
-    const body = await whileHolding(origin, controller, () =>
-      answer({ method, params }, owner, this.#context, controller.signal),
+    const body = await withTimeoutsPaused(origin, controller, () =>
+      answer({ method, params }, owner, this.context, controller.signal),
     ).then(
       (result) => ({ result }),
       (error: unknown) => this.#refusal(method, mode, error, controller.signal),
@@ -214,7 +212,7 @@ export class ServerMessages {
   }
 
   #respond(id: RequestId, body: ResponseBody): void {
-    this.#send({ jsonrpc: '2.0', id, ...body }).catch(ignore);
+    this.send({ jsonrpc: '2.0', id, ...body }).catch(ignore);
   }
 
   #refusal(method: string, mode: 'form' | 'url', error: unknown, signal: AbortSignal): ResponseBody {
@@ -223,11 +221,11 @@ export class ServerMessages {
     const isElicitation = method === 'elicitation/create';
     if (isElicitation && signal.aborted) return CANCELLED;
     if (code !== MISSING_CAPABILITY) return refusal(Number.isSafeInteger(code) ? (code as number) : INTERNAL_ERROR);
-    const declared = capabilitiesOf(this.#context.features);
+    const declared = capabilitiesOf(this.context.features);
     if (!isElicitation || !declared.elicitation) return refusal(METHOD_NOT_FOUND);
     if (!canElicit(declared, mode)) return refusal(INVALID_PARAMS);
     // Elicitation was declared to the server, and only this request's caller cannot answer.
-    this.#context.transport.logger.warn(`A question was cancelled. ${messageOf(error)}`);
+    this.context.transport.logger.warn(`An elicitation was cancelled. ${messageOf(error)}`);
     return CANCELLED;
   }
 }
@@ -236,7 +234,7 @@ export class ServerMessages {
  * A server that waits for a response is not silent, so the timeouts of the requests that may have caused its request
  * pause during `work`. If all of those requests are cancelled, `controller` is aborted.
  */
-async function whileHolding<T>(
+async function withTimeoutsPaused<T>(
   { request, groups = [] }: MessageOrigin,
   controller: AbortController,
   work: () => Promise<T>,

@@ -51,7 +51,7 @@ export function canElicit({ elicitation }: ClientCapabilities, mode: 'form' | 'u
 export function inputRequestsIn({ inputRequests }: Params): Map<string, ServerRequest> {
   const entries = Object.entries(isRecord(inputRequests) ? inputRequests : {});
   if (entries.length > MAX_OPEN_QUESTIONS) {
-    throw new PatchbayError('TOO_LARGE', `It asks more than ${MAX_OPEN_QUESTIONS} questions at once.`);
+    throw new PatchbayError('TOO_LARGE', `It has more than ${MAX_OPEN_QUESTIONS} input requests at once.`);
   }
   return new Map(entries.map(([key, request]) => [key, { ...(request as Params), key }]));
 }

@@ -43,7 +43,7 @@ export interface SessionEvents {
   log(entry: Omit<ServerLog, 'server'>, owner: Caller | undefined): void;
   /** The server made a task of a call that had already been cancelled. */
   taskAbandoned(taskId: string): void;
-  /** The session takes no new requests. Those under way settle by themselves. */
+  /** The session takes no new requests. The open ones settle by themselves. */
   lost(reason: PatchbayError): void;
 }
 

@@ -46,10 +46,8 @@ export async function openStateless(wire: Wire, context: SessionContext): Promis
   const versions = offeredVersions(result);
   assertSomeVersionIsKnown(versions);
   if (!isRecord(result) || !versions.includes(VERSION)) {
-    throw new PatchbayError(
-      'INVALID_RESULT',
-      `Its answer to server/discover does not offer protocol version ${VERSION}.`,
-    );
+    const message = `Its answer to server/discover does not offer protocol version ${VERSION}.`;
+    throw new PatchbayError('INVALID_RESULT', message);
   }
   wire.transport.setProtocolVersion?.(VERSION);
   const implementation = (isRecord(result._meta) && result._meta[SERVER_INFO_KEY]) || result.serverInfo;
@@ -66,28 +64,22 @@ function metaFor(capabilities: ClientCapabilities, logLevel?: string): Params {
   return {
     [VERSION_KEY]: VERSION,
     [CLIENT_INFO_KEY]: PACKAGE_INFO,
-    [CAPABILITIES_KEY]: {
-      ...capabilities,
-      ...(capabilities.roots && { roots: {} }),
-      extensions,
-    },
+    [CAPABILITIES_KEY]: { ...capabilities, ...(capabilities.roots && { roots: {} }), extensions },
     ...(logLevel && { [LOG_LEVEL_KEY]: logLevel }),
   };
 }
 
 class StatelessSession implements Session {
-  readonly serverInfo: ServerInfo;
-  readonly wire: Wire;
   readonly readCache: ReadCache;
   readonly subscriptions: Subscriptions;
-  readonly #context: SessionContext;
   /** The stamp of a request with no capabilities, handlers or log level of its own. */
   #plainStamp: Stamp;
 
-  constructor(wire: Wire, context: SessionContext, serverInfo: ServerInfo) {
-    this.wire = wire;
-    this.#context = context;
-    this.serverInfo = serverInfo;
+  constructor(
+    readonly wire: Wire,
+    private readonly context: SessionContext,
+    readonly serverInfo: ServerInfo,
+  ) {
     this.#plainStamp = this.#stampFor({});
     // Over HTTP each request may carry another user's credentials, and a shared server has several tenants.
     const hasOneUser = !wire.transport.hasPerRequestStream && typeof context.config.headers !== 'function';
@@ -100,14 +92,11 @@ class StatelessSession implements Session {
     switch (request.method) {
       case 'resources/subscribe':
       case 'resources/unsubscribe': {
-        const watching = this.subscriptions.watch(
-          String(request.params?.uri),
-          request.method === 'resources/subscribe',
-        );
-        return untilAborted(watching, request.signal);
+        const isWatched = request.method === 'resources/subscribe';
+        return untilAborted(this.subscriptions.watch(String(request.params?.uri), isWatched), request.signal);
       }
       case 'resources/read':
-        return this.readCache.get(request) ?? this.#exchange(request, this.readCache.keeper(request));
+        return this.readCache.get(request) ?? this.#exchange(request, this.readCache.writerFor(request));
       default:
         return request.caller ? this.#exchange(request) : this.#list(request);
     }
@@ -122,8 +111,8 @@ class StatelessSession implements Session {
     return this.wire.close();
   }
 
-  /** Repeats a request with the input that the server asks for. `keep` gets a result that needed no input. */
-  async #exchange(request: Request, keep?: (result: unknown) => void): Promise<unknown> {
+  /** Repeats a request with the input that the server asks for. `cache` gets a result that needed no input. */
+  async #exchange(request: Request, cache?: (result: unknown) => void): Promise<unknown> {
     const stamp = this.#stampOf(request);
     for (let round = 0; ; round++) {
       const { params, continuation } = request;
@@ -136,7 +125,7 @@ class StatelessSession implements Session {
       }
       if (!isRecord(result) || result.resultType !== 'input_required') {
         const complete = readResult(result);
-        if (!continuation) keep?.(complete);
+        if (!continuation) cache?.(complete);
         return complete;
       }
       if (round === MAX_INPUT_ROUNDS) {
@@ -146,7 +135,7 @@ class StatelessSession implements Session {
         inputResponses: undefined,
         requestState: result.requestState ?? undefined,
       });
-      const answering = (): Promise<Params | undefined> => answerAll(result, request, this.#context);
+      const answering = (): Promise<Params | undefined> => answerAll(result, request, this.context);
       next.inputResponses = await (request.deadline?.pauseDuring(answering) ?? answering());
     }
   }
@@ -156,26 +145,21 @@ class StatelessSession implements Session {
     if (request.method.endsWith('/list')) await untilAborted(this.subscriptions.opened, request.signal);
     const page = readResult(await this.wire.request(request, request.params, this.#plainStamp));
     const hasHeaders = request.method === 'tools/list' && this.wire.transport.hasPerRequestStream;
-    return hasHeaders ? withoutBadHeaders(page, this.#context.transport.logger) : page;
+    return hasHeaders ? withoutBadHeaders(page, this.context.transport.logger) : page;
   }
 
   #stampOf({ caller, tool, params }: Request): Stamp {
     const options = caller?.options ?? {};
-    const isPlain = !(
-      options.capabilities ||
-      options.onElicitation ||
-      options.onSampling ||
-      options.roots ||
-      options.logLevel
-    );
-    const stamp = isPlain ? this.#plainStamp : this.#stampFor(options);
+    const { capabilities, onElicitation, onSampling, roots, logLevel } = options;
+    const hasOwnStamp = capabilities || onElicitation || onSampling || roots || logLevel;
+    const stamp = hasOwnStamp ? this.#stampFor(options) : this.#plainStamp;
     const headers = tool && stamp.ownsStream ? paramHeaders(tool, params?.arguments) : undefined;
     return headers ? { ...stamp, headers } : stamp;
   }
 
   /** A server sends logs only to requests that name a level. */
   #stampFor(options: RequestOptions): Stamp {
-    const { features, config } = this.#context;
+    const { features, config } = this.context;
     const logLevel = this.serverInfo.capabilities.logging && (options.logLevel ?? config.logLevel ?? 'debug');
     return {
       meta: metaFor(capabilitiesOf(features, options), logLevel),

@@ -29,15 +29,18 @@ interface ListenStream {
 export class Subscriptions {
   /** Resolves when the stream for list changes is open, or is not worth waiting for. */
   readonly opened: Promise<void>;
-  readonly #send: SendRequest;
   readonly #createKeeper: (kinds: readonly ListKind[]) => StreamKeeper;
   /** The first one also has the list changes. */
   readonly #keepers: [StreamKeeper, ...StreamKeeper[]];
   #isStopped = false;
 
   /** `forgetReads` is called when resource updates may have been missed. */
-  constructor(send: SendRequest, capabilities: ServerCapabilities, context: SessionContext, forgetReads: () => void) {
-    this.#send = send;
+  constructor(
+    private readonly send: SendRequest,
+    capabilities: ServerCapabilities,
+    context: SessionContext,
+    forgetReads: () => void,
+  ) {
     this.#createKeeper = (kinds) => new StreamKeeper(send, kinds, context, forgetReads);
     this.#keepers = [this.#createKeeper(LIST_KINDS.filter((kind) => capabilities[kind]?.listChanged))];
     this.opened = this.#keepers[0].open();
@@ -61,7 +64,7 @@ export class Subscriptions {
   listenToTask(taskId: string): () => void {
     const request = new Request('subscriptions/listen', { notifications: { taskIds: [taskId] } });
     request.onAcknowledged = ignore;
-    this.#send(request).catch(ignore);
+    this.send(request).catch(ignore);
     return () => request.cancel(notNeeded());
   }
 
@@ -74,10 +77,6 @@ export class Subscriptions {
 /** Keeps one stream open for some list changes and resources, and reopens it when it drops or its filter changes. */
 class StreamKeeper {
   readonly uris = new Set<string>();
-  readonly #send: SendRequest;
-  readonly #kinds: readonly ListKind[];
-  readonly #context: SessionContext;
-  readonly #forgetReads: () => void;
   #stream: ListenStream | undefined;
   #latest: Promise<void> = Promise.resolve();
   #isQueued = false;
@@ -86,12 +85,12 @@ class StreamKeeper {
   #retry: NodeJS.Timeout | undefined;
   #isStopped = false;
 
-  constructor(send: SendRequest, kinds: readonly ListKind[], context: SessionContext, forgetReads: () => void) {
-    this.#send = send;
-    this.#kinds = kinds;
-    this.#context = context;
-    this.#forgetReads = forgetReads;
-  }
+  constructor(
+    private readonly send: SendRequest,
+    private readonly kinds: readonly ListKind[],
+    private readonly context: SessionContext,
+    private readonly forgetReads: () => void,
+  ) {}
 
   async open(): Promise<void> {
     let isOpen = false;
@@ -133,14 +132,14 @@ class StreamKeeper {
     clearTimeout(this.#retry);
     if (this.#isStopped) return;
     const filter = {
-      ...Object.fromEntries(this.#kinds.map((kind) => [`${kind}ListChanged`, true])),
+      ...Object.fromEntries(this.kinds.map((kind) => [`${kind}ListChanged`, true])),
       ...(this.uris.size > 0 && { resourceSubscriptions: [...this.uris] }),
     };
     const old = this.#stream;
     try {
       this.#stream = Object.keys(filter).length > 0 ? await this.#listen(filter) : undefined;
     } catch (error) {
-      this.#context.transport.logger.debug(`Could not listen for changes: ${messageOf(error)}`);
+      this.context.transport.logger.debug(`Could not listen for changes: ${messageOf(error)}`);
       if (rpcErrorOf(error)?.code !== METHOD_NOT_FOUND) this.#retryLater();
       return;
     }
@@ -148,8 +147,8 @@ class StreamKeeper {
     // A server that agrees to none of the filter ends the stream at once, and would do so again.
     if (this.#stream && Object.keys(this.#stream.agreed).length > 0) void this.#follow(this.#stream);
     if (!this.#missedChanges) return;
-    this.#forgetReads();
-    for (const kind of this.#kinds) this.#context.events.listChanged(kind);
+    this.forgetReads();
+    for (const kind of this.kinds) this.context.events.listChanged(kind);
     this.#missedChanges = false;
   }
 
@@ -166,7 +165,7 @@ class StreamKeeper {
         resolve({ request, agreed, refusedUris, closed });
       };
       const closed = Promise.resolve()
-        .then(() => this.#send(request))
+        .then(() => this.send(request))
         .then(() => reject(new Error('It ended before it was acknowledged.')), reject);
     }).finally(() => clearTimeout(timer));
   }

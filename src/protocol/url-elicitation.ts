@@ -21,7 +21,7 @@ function elicitationsIn(error: unknown): Params[] {
  * Handles error -32042: the server refuses a request until the user has completed some URL elicitations. Each goes to
  * the caller's handler once, and the request is sent again. If one is not accepted, the server's error is thrown.
  */
-export async function retryAfterVisits(
+export async function retryAfterUrlElicitation(
   request: Request,
   refusal: unknown,
   wire: Wire,
@@ -36,31 +36,27 @@ export async function retryAfterVisits(
   let waitedMs = 0;
   let onAllComplete = (): void => {};
 
-  const visit = async (elicitation: Params): Promise<void> => {
+  const elicit = async (elicitation: Params): Promise<void> => {
     open.add(elicitation.elicitationId);
     wire.serverMessages.expectCompletion(elicitation.elicitationId, caller, () => {
       if (open.delete(elicitation.elicitationId) && open.size === 0) onAllComplete();
     });
-    const asking = { method: 'elicitation/create', params: { ...elicitation, mode: 'url' } };
-    const { action } = await answer(asking, caller, context, signal).catch(() => ({ action: undefined }));
+    const inputRequest = { method: 'elicitation/create', params: { ...elicitation, mode: 'url' } };
+    const { action } = await answer(inputRequest, caller, context, signal).catch(() => ({ action: undefined }));
     signal.throwIfAborted();
     if (action !== 'accept') throw refusal;
     accepted.add(elicitation.message);
   };
 
-  for (
-    let elicitations = elicitationsIn(refusal);
-    caller && deadline && elicitations.length > 0;
-    elicitations = elicitationsIn(refusal)
-  ) {
-    const unasked = elicitations.filter(({ message }) => !accepted.has(message));
+  while (caller && deadline && elicitationsIn(refusal).length > 0) {
+    const unasked = elicitationsIn(refusal).filter(({ message }) => !accepted.has(message));
     const isNew = unasked.length > 0;
     if (isNew) waitedMs = 0;
     const waitMs = Math.min(waitedMs + FIRST_WAIT_MS, MAX_WAIT_MS, maxWaitMs - waitedMs);
     if (waitMs <= 0 || (isNew && accepted.size >= MAX_INPUT_ROUNDS)) break;
     waitedMs += waitMs;
     await deadline.pauseDuring(async () => {
-      for (const elicitation of unasked) await visit(elicitation);
+      for (const elicitation of unasked) await elicit(elicitation);
       if (isNew && open.size === 0) return;
       const waiting = settledWithin(new Promise<void>((resolve) => (onAllComplete = resolve)), waitMs);
       // Ending the wait clears its timer.

@@ -14,14 +14,11 @@ export interface RpcPeerOptions {
 
 /** One end of a JSON-RPC connection, with MCP's cancellation in both directions. It does no I/O itself. */
 export class RpcPeer {
-  readonly #options: RpcPeerOptions;
   readonly #outgoing = new RequestTable<{ resolve(result: unknown): void; reject(error: Error): void }>();
   readonly #incoming = new RequestTable<AbortController>();
   #closeReason: Error | undefined;
 
-  constructor(options: RpcPeerOptions) {
-    this.#options = options;
-  }
+  constructor(private readonly options: RpcPeerOptions) {}
 
   /** Resolves to the result. Rejects with an `RpcError`, or with the reason of `close` or of `signal`. */
   async request(method: string, params?: object, { signal }: { signal?: AbortSignal } = {}): Promise<unknown> {
@@ -30,7 +27,7 @@ export class RpcPeer {
     const id = this.#outgoing.nextId();
     const response = new Promise((resolve, reject) => {
       this.#outgoing.set(id, { resolve, reject });
-      this.#options.send({ jsonrpc: '2.0', id, method, params });
+      this.options.send({ jsonrpc: '2.0', id, method, params });
     });
     try {
       return await untilAborted(response, signal);
@@ -40,7 +37,7 @@ export class RpcPeer {
   }
 
   notify(method: string, params?: object): void {
-    if (!this.#closeReason) this.#options.send({ jsonrpc: '2.0', method, params });
+    if (!this.#closeReason) this.options.send({ jsonrpc: '2.0', method, params });
   }
 
   /** Handles one parsed message. Anything that is not JSON-RPC is ignored. */
@@ -67,7 +64,7 @@ export class RpcPeer {
 
   #notice(notification: RpcNotification): void {
     if (notification.method === 'notifications/cancelled') this.#incoming.take(notification.params?.requestId)?.abort();
-    else this.#options.onNotification(notification);
+    else this.options.onNotification(notification);
   }
 
   async #answer(request: RpcRequest): Promise<void> {
@@ -76,12 +73,12 @@ export class RpcPeer {
     this.#incoming.set(id, controller);
     let response: Fields;
     try {
-      response = { jsonrpc: '2.0', id, result: (await this.#options.onRequest(request, controller.signal)) ?? {} };
+      response = { jsonrpc: '2.0', id, result: (await this.options.onRequest(request, controller.signal)) ?? {} };
     } catch (error) {
       response = errorResponse(id, error instanceof RpcError ? error : new RpcError(INTERNAL_ERROR, messageOf(error)));
     }
     if (controller.signal.aborted) return;
     this.#incoming.take(id);
-    this.#options.send(response);
+    this.options.send(response);
   }
 }

@@ -162,3 +162,31 @@ test('U+2028 and U+2029 are written as escapes, which no reader takes for the en
   });
   expect((await raw)[0].params[0]).toContain(String.raw`"a\u2028","\u2029b"`);
 });
+
+test('a long queue is written in order, without the requests that were cancelled while they waited', async () => {
+  // The child stops reading at request 200 until it gets a signal, so the later requests stay queued.
+  const program = `
+    const ids = [];
+    const lines = require('readline').createInterface({ input: process.stdin });
+    process.on('SIGUSR2', () => lines.resume());
+    setInterval(() => {}, 1000);
+    lines.on('line', (line) => {
+      const { id, method } = JSON.parse(line);
+      if (method === 'ids') return console.log(JSON.stringify({ jsonrpc: '2.0', id, result: ids }));
+      if (ids.push(id) === 200) lines.pause(), console.log('{}');
+    });`;
+  const rpc = await started('', { args: ['-e', program], shutdownTimeoutMs: 100 });
+  const paused = once(rpc, 'handshake');
+  const ids = Array.from({ length: 2000 }, (_, index) => index + 1);
+  const isCancelled = (id) => id > 1500 && id % 3 > 0;
+  const writes = Promise.allSettled(ids.map((id) => rpc.write({ id, method: 'hang', params: ['x'.repeat(4000)] })));
+  await paused;
+  for (const requestId of ids.filter(isCancelled)) {
+    await rpc.write({ method: 'notifications/cancelled', params: { requestId } });
+  }
+  process.kill(rpc.pid, 'SIGUSR2');
+  expect((await writes).map(({ reason }) => reason?.code)).toEqual(
+    ids.map((id) => (isCancelled(id) ? 'ABORTED' : undefined)),
+  );
+  expect((await rpc.send({ id: 0, method: 'ids' })).result).toEqual(ids.filter((id) => !isCancelled(id)));
+});

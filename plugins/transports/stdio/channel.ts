@@ -80,15 +80,12 @@ export interface ChannelListener {
 /** The stdin, stdout and stderr of one child process, from its start until its whole process tree has ended. */
 export class Channel {
   readonly #sent = new SentMessages();
-  readonly #child: ChildProcessWithoutNullStreams;
-  readonly #settings: ChannelSettings;
-  readonly #listener: ChannelListener;
   readonly #tree: ProcessTree;
   readonly #inbox: Inbox;
   readonly #outbox: Outbox;
   readonly #stderr: RedactedStream;
   #stderrTail = '';
-  #skipping: { timer: NodeJS.Timeout; suspects: unknown[] } | undefined;
+  #skipping: { timer: NodeJS.Timeout; possibleIds: unknown[] } | undefined;
   /** Why the child is being ended, if it did not exit by itself. */
   #endCause: string | undefined;
   #hasEnded = false;
@@ -106,10 +103,11 @@ export class Channel {
     return new Channel(child, settings, listener);
   }
 
-  private constructor(child: ChildProcessWithoutNullStreams, settings: ChannelSettings, listener: ChannelListener) {
-    this.#child = child;
-    this.#settings = settings;
-    this.#listener = listener;
+  private constructor(
+    private readonly child: ChildProcessWithoutNullStreams,
+    private readonly settings: ChannelSettings,
+    private readonly listener: ChannelListener,
+  ) {
     this.#tree = new ProcessTree(child);
     this.#stderr = new RedactedStream(settings.secrets);
     this.#outbox = new Outbox(child.stdin, () => this.#endSoon('The process closed its stdin.'));
@@ -134,7 +132,7 @@ export class Channel {
   }
 
   get pid(): number | undefined {
-    return this.#child.pid;
+    return this.child.pid;
   }
 
   /** Resolves once the message is written. A cancellation of a request that is still queued drops both. */
@@ -175,9 +173,9 @@ export class Channel {
   }
 
   async #close(): Promise<void> {
-    const child = this.#child;
+    const { child } = this;
     const drained = new Promise<void>((resolve) => (this.#onEnded = resolve));
-    await this.#tree.end(() => this.#outbox.close(), this.#settings.shutdownTimeoutMs);
+    await this.#tree.end(() => this.#outbox.close(), this.settings.shutdownTimeoutMs);
     this.#endSoon('The process could not be ended.');
     if (!this.#hasEnded) await drained;
     for (const pipe of [child.stdin, child.stdout, child.stderr]) pipe.destroy();
@@ -198,7 +196,7 @@ export class Channel {
     if (this.#hasEnded) return;
     this.#hasEnded = true;
     this.#cancelEnding?.();
-    this.#child.stdout.removeAllListeners('data');
+    this.child.stdout.removeAllListeners('data');
     this.#inbox.flush();
     clearTimeout(this.#skipping?.timer);
     this.#showStderr(this.#stderr.end());
@@ -207,51 +205,51 @@ export class Channel {
     this.#onEnded?.();
     void this.close();
     if (this.#hasExited) this.#reportExit();
-    else this.#child.once('exit', () => this.#reportExit());
-    this.#listener.ended(reason);
+    else this.child.once('exit', () => this.#reportExit());
+    this.listener.ended(reason);
   }
 
   get #hasExited(): boolean {
-    return this.#child.exitCode !== null || this.#child.signalCode !== null;
+    return this.child.exitCode !== null || this.child.signalCode !== null;
   }
 
   #reportExit(): void {
-    const { pid, exitCode, signalCode } = this.#child;
-    this.#settings.logger.debug(`Process ${pid} exited with ${signalCode ?? `code ${exitCode}`}.`);
-    this.#listener.exited?.(exitCode, signalCode);
+    const { pid, exitCode, signalCode } = this.child;
+    this.settings.logger.debug(`Process ${pid} exited with ${signalCode ?? `code ${exitCode}`}.`);
+    this.listener.exited?.(exitCode, signalCode);
   }
 
   #reportFirstObject(value: object): void {
-    const { logger, secrets } = this.#settings;
+    const { logger, secrets } = this.settings;
     if (logger.isDebugEnabled()) {
       logger.debug(`Handshake: ${truncate(secrets.redact(JSON.stringify(value)), MAX_LOGGED_HANDSHAKE_CHARS)}`);
     }
-    this.#listener.firstObject?.(value);
+    this.listener.firstObject?.(value);
   }
 
   #describeEnd(): string {
-    const { exitCode, signalCode } = this.#child;
+    const { exitCode, signalCode } = this.child;
     const exit = signalCode ? `The process was ended by ${signalCode}.` : `The process exited with code ${exitCode}.`;
     const cause = this.#hasExited ? exit : this.#endCause;
     const tail = Buffer.from(this.#stderrTail);
-    const kept = tail.toString('utf8', Math.max(0, tail.length - this.#settings.limits.stderrTailBytes)).trim();
+    const kept = tail.toString('utf8', Math.max(0, tail.length - this.settings.limits.stderrTailBytes)).trim();
     if (!kept) return `${cause}`;
     const description = `${cause} The end of its stderr:\n${printable(kept)}`;
-    if (!this.#settings.isShared) return description;
-    if (!this.#closing) this.#settings.logger.warn(description);
+    if (!this.settings.isShared) return description;
+    if (!this.#closing) this.settings.logger.warn(description);
     return `${cause} The server is shared, so its stderr is only in the host's log.`;
   }
 
   #showStderr(text: string): void {
     if (text === '') return;
-    const { limits, logger } = this.#settings;
+    const { limits, logger } = this.settings;
     this.#stderrTail = (this.#stderrTail + text).slice(-limits.stderrTailBytes);
     if (logger.isDebugEnabled()) logger.debug(`stderr: ${text.trimEnd()}`);
-    this.#listener.stderr?.(text);
+    this.listener.stderr?.(text);
   }
 
   #noiseLogger(): (text: string, parseError?: string) => void {
-    const { logger, secrets } = this.#settings;
+    const { logger, secrets } = this.settings;
     const noise = new RedactedStream(secrets);
     return (text, parseError) => {
       const shown = truncate(noise.push(text).trim(), MAX_LOGGED_NOISE_CHARS);
@@ -264,15 +262,15 @@ export class Channel {
   /** Skips an oversized message. Writes are paused, so that queued requests can go to a new process if it never ends. */
   #skip(id: RpcId | undefined, hasEnded: boolean): void {
     if (!this.#skipping) {
-      this.#settings.logger.warn(this.#tooLarge().message);
+      this.settings.logger.warn(this.#tooLarge().message);
       // Until its id is seen, it may be the response to any open request.
-      const suspects = [...this.#sent.awaited.keys()];
-      this.#skipping = { timer: setTimeout(() => this.#giveUp(), MAX_SKIP_MS), suspects };
+      const possibleIds = [...this.#sent.awaited.keys()];
+      this.#skipping = { timer: setTimeout(() => this.#giveUp(), MAX_SKIP_MS), possibleIds };
       this.#outbox.pause();
     }
     if (id !== undefined) {
-      this.#skipping.suspects = [];
-      this.#listener.refused(id, this.#tooLarge());
+      this.#skipping.possibleIds = [];
+      this.listener.refused(id, this.#tooLarge());
     }
     if (!hasEnded) return;
     clearTimeout(this.#skipping.timer);
@@ -281,13 +279,13 @@ export class Channel {
   }
 
   #giveUp(): void {
-    for (const id of this.#skipping?.suspects ?? []) this.#listener.refused(id as RpcId, this.#tooLarge());
+    for (const id of this.#skipping?.possibleIds ?? []) this.listener.refused(id as RpcId, this.#tooLarge());
     this.#endCause = 'The process was ended because it sent a message with no end.';
-    this.#child.stdout.destroy();
+    this.child.stdout.destroy();
     this.#end();
   }
 
   #tooLarge(): PatchbayError {
-    return tooLarge(this.#settings.limits.maxMessageBytes);
+    return tooLarge(this.settings.limits.maxMessageBytes);
   }
 }

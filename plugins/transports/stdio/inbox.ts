@@ -35,8 +35,6 @@ interface Arrival {
  */
 export class Inbox {
   readonly #scanner: Scanner;
-  readonly #sent: SentMessages;
-  readonly #listener: InboxListener;
   /** A message that may be a logged copy, and all that came after it, to keep their order. */
   #held: Arrival[] = [];
   readonly #possibleCopies = new Map<string, Arrival[]>();
@@ -49,9 +47,11 @@ export class Inbox {
   #cancelRelease: (() => void) | undefined;
   #cancelSettling: (() => void) | undefined;
 
-  constructor(sent: SentMessages, listener: InboxListener, maxMessageBytes: number) {
-    this.#sent = sent;
-    this.#listener = listener;
+  constructor(
+    private readonly sent: SentMessages,
+    private readonly listener: InboxListener,
+    maxMessageBytes: number,
+  ) {
     this.#scanner = new Scanner(
       {
         message: (message, isBare, isAmidText) => this.#admit(message, isBare, isAmidText),
@@ -94,12 +94,12 @@ export class Inbox {
   #noteObject(value: object): void {
     if (this.#hasSeenObject) return;
     this.#hasSeenObject = true;
-    this.#listener.firstObject(value);
+    this.listener.firstObject(value);
   }
 
   #admit(message: RpcMessage, isBare: boolean, isAmidText: boolean): void {
-    if (this.#sent.isEcho(message, isBare) || (!isBare && this.#isLateCopy(message))) {
-      return this.#listener.skipped?.(JSON.stringify(message));
+    if (this.sent.isEcho(message, isBare) || (!isBare && this.#isLateCopy(message))) {
+      return this.listener.skipped?.(JSON.stringify(message));
     }
     this.#noteObject(message);
     if (isBare && !isResponse(message) && this.#latestBare.push(message) > MAX_LATEST_BARE) this.#latestBare.shift();
@@ -111,7 +111,7 @@ export class Inbox {
   }
 
   #isLateCopy(message: RpcMessage): boolean {
-    if (isResponse(message)) return this.#sent.awaitedId(message.id) === undefined;
+    if (isResponse(message)) return this.sent.awaitedId(message.id) === undefined;
     const index = this.#latestBare.findIndex((call) => isDeepStrictEqual(call, message));
     if (index >= 0) this.#latestBare.splice(index, 1);
     return index >= 0;
@@ -121,14 +121,14 @@ export class Inbox {
     const { message, isBare } = arrival;
     // A log may shorten a response, so responses are matched by id.
     const key = isResponse(message) ? `response ${message.id}` : fingerprintOf(message);
-    const twins = this.#possibleCopies.get(key) ?? [];
+    const copies = this.#possibleCopies.get(key) ?? [];
     this.#held.push(arrival);
     if (!isBare) {
-      twins.push(arrival);
-      this.#possibleCopies.set(key, twins);
+      copies.push(arrival);
+      this.#possibleCopies.set(key, copies);
       return;
     }
-    for (const twin of twins) twin.isLoggedCopy = true;
+    for (const copy of copies) copy.isLoggedCopy = true;
     this.#possibleCopies.delete(key);
     if (this.#possibleCopies.size === 0) this.#release();
   }
@@ -146,15 +146,15 @@ export class Inbox {
 
   #deliver(message: RpcMessage, isBare: boolean): void {
     this.#lastWasBare = isBare;
-    if (isResponse(message)) this.#sent.noteResponse(message.id, isBare);
-    this.#listener.message(message);
+    if (isResponse(message)) this.sent.noteResponse(message.id, isBare);
+    this.listener.message(message);
   }
 
   #claim(envelope: Envelope | undefined): RpcId | undefined {
     if (!envelope?.hasOutcome || !envelope.id) return undefined;
     try {
-      const id = this.#sent.awaitedId(JSON.parse(envelope.id));
-      this.#sent.awaited.delete(id);
+      const id = this.sent.awaitedId(JSON.parse(envelope.id));
+      this.sent.awaited.delete(id);
       return id;
     } catch {
       return undefined;

@@ -66,6 +66,7 @@ interface Events {
 }
 
 interface PendingResponse {
+  readonly id: RpcId;
   resolve(response: RpcMessage): void;
   reject(error: unknown): void;
   readonly timers: NodeJS.Timeout[];
@@ -120,7 +121,7 @@ export class MCPProcess extends EventEmitter<Events> {
           after(startupTimeoutMs, () => this.#hasPrintedJson || expire('startupTimeoutMs', startupTimeoutMs)),
         );
       }
-      const pending = { resolve, reject, timers };
+      const pending = { id, resolve, reject, timers };
       this.#pending.set(id, pending);
       this.write({ ...request, id }).catch((error: unknown) => {
         if (this.#pending.get(id) === pending) this.#take(id)?.reject(error);
@@ -139,7 +140,7 @@ export class MCPProcess extends EventEmitter<Events> {
     return this.#channel.write({ ...message, jsonrpc: message.jsonrpc ?? '2.0' } as RpcMessage);
   }
 
-  /** Fails the requests under way, and resolves when the child and all that it started are gone. */
+  /** Fails the open requests, and resolves when the child and all that it started are gone. */
   close(): Promise<void> {
     this.#closing ??= Promise.resolve(this.#starting).then(() => this.#channel?.close(), ignore);
     this.#failAll(closed());
@@ -204,10 +205,7 @@ export class MCPProcess extends EventEmitter<Events> {
   }
 
   #failAll(error: PatchbayError): void {
-    for (const pending of this.#pending.takeAll()) {
-      pending.timers.forEach(clearTimeout);
-      pending.reject(error);
-    }
+    for (const { id } of this.#pending.values) this.#take(id)?.reject(error);
   }
 }
 

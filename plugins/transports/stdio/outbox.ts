@@ -9,6 +9,8 @@ const MAX_BATCH_LINES = 16;
 const WRITTEN = Promise.resolve();
 
 interface Line {
+  /** A request's id, or else the line itself. */
+  key: unknown;
   readonly text: string;
   resolve(): void;
   reject(error: Error): void;
@@ -19,18 +21,19 @@ interface Line {
  * which lines the child cannot have seen.
  */
 export class Outbox {
-  readonly #stream: Writable;
-  readonly #onBroken: () => void;
-  /** In order. A request's key is its id, and any other line is its own key. */
+  /** In order, by key. */
   #queued = new Map<unknown, Line>();
+  /** The front of the queue, reversed. Iterating the map for each batch would have to skip all its deleted entries. */
+  #front: Line[] = [];
   /** The batch that the stream holds because the pipe is full. */
   #writing: Line[] | undefined;
   #isPaused = false;
   #endReason: Error | undefined;
 
-  constructor(stream: Writable, onBroken: () => void) {
-    this.#stream = stream;
-    this.#onBroken = onBroken;
+  constructor(
+    private readonly stream: Writable,
+    private readonly onBroken: () => void,
+  ) {
     stream.on('error', onBroken);
   }
 
@@ -40,15 +43,13 @@ export class Outbox {
    */
   write(text: string, requestId: unknown, isUrgent: boolean): Promise<void> {
     if (this.#endReason) return Promise.reject(notDelivered(this.#endReason));
-    const outcome = isUrgent && this.#queued.size === 0 ? this.#tryWrite(text) : 'unwritten';
+    const outcome = isUrgent && this.#queued.size === 0 && this.#canWrite() ? this.#writeNow(text) : 'unwritten';
     if (outcome === 'written') return WRITTEN;
     return new Promise((resolve, reject) => {
-      const line = { text, resolve, reject };
+      const line: Line = { key: requestId, text, resolve, reject };
       if (outcome === 'buffered') return this.#awaitWritten([line]);
-      const { size } = this.#queued.set(
-        requestId === undefined || this.#queued.has(requestId) ? line : requestId,
-        line,
-      );
+      if (requestId === undefined || this.#queued.has(requestId)) line.key = line;
+      const { size } = this.#queued.set(line.key, line);
       if (size === 1) process.nextTick(this.#flush);
       else if (size === MAX_BATCH_LINES) this.#flush();
     });
@@ -72,7 +73,7 @@ export class Outbox {
   /** Writes what can be written at once, and closes the stream. */
   close(): void {
     this.#flush();
-    this.#stream.end();
+    this.stream.end();
   }
 
   end(reason: Error): void {
@@ -85,53 +86,49 @@ export class Outbox {
   }
 
   readonly #flush = (): void => {
-    while (this.#queued.size > 0 && !this.#writing) {
+    while (this.#queued.size > 0 && this.#canWrite()) {
+      if (this.#front.length === 0) this.#front = [...this.#queued.values()].reverse();
       const batch: Line[] = [];
       let text = '';
-      for (const line of this.#queued.values()) {
+      for (let line; text.length <= MAX_BATCH_CHARS && (line = this.#front.pop()); ) {
+        const isWithdrawn = this.#queued.get(line.key) !== line;
+        if (isWithdrawn) continue;
         batch.push(line);
         text += line.text;
-        if (text.length > MAX_BATCH_CHARS) break;
       }
-      const outcome = this.#tryWrite(text);
+      const outcome = this.#writeNow(text);
       if (outcome === 'unwritten') return;
-      this.#dequeue(batch.length);
+      // A new map, because an old one's outgrown hash tables would keep the lines alive through minor collections.
+      if (batch.length === this.#queued.size) this.#queued = new Map();
+      else for (const line of batch) this.#queued.delete(line.key);
       if (outcome === 'buffered') this.#awaitWritten(batch);
       else for (const line of batch) line.resolve();
     }
+    if (this.#queued.size === 0) this.#front.length = 0;
   };
 
+  #canWrite(): boolean {
+    if (this.#writing || this.#isPaused) return false;
+    if (!this.stream.writable) this.onBroken();
+    return this.stream.writable;
+  }
+
   /** Node makes the system call at once, so its outcome is known when `write` returns. */
-  #tryWrite(text: string): 'written' | 'buffered' | 'unwritten' {
-    if (this.#writing || this.#isPaused) return 'unwritten';
-    const stream = this.#stream;
-    if (!stream.writable) {
-      this.#onBroken();
-      return 'unwritten';
-    }
-    stream.write(text);
-    if (stream.errored) return 'unwritten';
-    return stream.writableLength === 0 ? 'written' : 'buffered';
+  #writeNow(text: string): 'written' | 'buffered' | 'unwritten' {
+    this.stream.write(text);
+    if (this.stream.errored) return 'unwritten';
+    return this.stream.writableLength === 0 ? 'written' : 'buffered';
   }
 
   #awaitWritten(batch: Line[]): void {
     this.#writing = batch;
     // An empty write completes when all that is before it has.
-    this.#stream.write('', (error) => {
+    this.stream.write('', (error) => {
       if (error) return;
       this.#writing = undefined;
       for (const line of batch) line.resolve();
       this.#flush();
     });
-  }
-
-  #dequeue(count: number): void {
-    // A new map, because an old one's outgrown hash tables would keep the lines alive through minor collections.
-    if (count === this.#queued.size) return void (this.#queued = new Map());
-    for (const key of this.#queued.keys()) {
-      if (count-- === 0) return;
-      this.#queued.delete(key);
-    }
   }
 }
 

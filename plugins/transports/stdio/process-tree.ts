@@ -26,13 +26,11 @@ export class ProcessTree {
     }
   };
 
-  readonly #child: ChildProcess;
   readonly #exited: Promise<unknown>;
   /** The child's process group, and those that its descendants have made. */
   readonly #groups = new Set<number>();
 
-  constructor(child: ChildProcess) {
-    this.#child = child;
+  constructor(private readonly child: ChildProcess) {
     this.#exited = new Promise((resolve) => child.once('exit', resolve));
     if (ProcessTree.#living.size === 0) process.on('exit', ProcessTree.#onHostExit);
     ProcessTree.#living.add(this);
@@ -54,12 +52,12 @@ export class ProcessTree {
   }
 
   get #taskkillArguments(): string[] {
-    return ['/pid', String(this.#child.pid), '/t', '/f'];
+    return ['/pid', String(this.child.pid), '/t', '/f'];
   }
 
   async #endOnWindows(): Promise<void> {
     // The id of a child that has exited may have been reused.
-    if (this.#child.exitCode !== null || this.#child.signalCode !== null) return;
+    if (this.child.exitCode !== null || this.child.signalCode !== null) return;
     await new Promise((resolve) => execFile(TASKKILL, this.#taskkillArguments, { windowsHide: true }, resolve));
   }
 

@@ -39,8 +39,6 @@ export interface ScanListener {
  */
 export class Scanner {
   readonly #window = new ByteWindow();
-  readonly #listener: ScanListener;
-  readonly #maxBytes: number;
   /** The value that is being read. Between values, `#position` is the next byte to look at. */
   #walker: JsonWalker | undefined;
   #position = 0;
@@ -55,10 +53,10 @@ export class Scanner {
   #triedAsLine = 0;
   #triedAsInner = 0;
 
-  constructor(listener: ScanListener, maxBytes: number) {
-    this.#listener = listener;
-    this.#maxBytes = maxBytes;
-  }
+  constructor(
+    private readonly listener: ScanListener,
+    private readonly maxBytes: number,
+  ) {}
 
   /** The end offset of a message that `settle` might find. */
   get undecidedEnd(): number | undefined {
@@ -68,7 +66,7 @@ export class Scanner {
 
   push(chunk: Buffer): void {
     const isAtLineStart = this.#window.bytes.length === 0 && !this.#walker && this.#isBare && !this.#isSkipping;
-    const rest = isAtLineStart && chunk.length <= this.#maxBytes ? this.#readCleanLines(chunk) : chunk;
+    const rest = isAtLineStart && chunk.length <= this.maxBytes ? this.#readCleanLines(chunk) : chunk;
     if (!rest) return;
     this.#window.append(rest);
     this.#scan();
@@ -92,7 +90,7 @@ export class Scanner {
       if (!isMessage(value)) break;
       this.#writesLines = true;
       this.#runStart = this.#position;
-      this.#listener.message(value, true, false);
+      this.listener.message(value, true, false);
       if ((start = end + 1) === text.length) return undefined;
     }
     let offset = 0;
@@ -105,7 +103,7 @@ export class Scanner {
     while (this.#walker ? this.#readValue(this.#walker) : this.#position < window.end && this.#readBetween());
     const walker = this.#walker;
     const start = walker?.start ?? this.#position;
-    const isOversize = (walker ? window.end - start : start - this.#runStart) > this.#maxBytes;
+    const isOversize = (walker ? window.end - start : start - this.#runStart) > this.maxBytes;
     if (isOversize) this.#skip(walker?.envelope);
     this.#reportNoise(start);
     window.dropBefore(walker && isOversize ? window.end - KEPT_BYTES : start);
@@ -135,7 +133,7 @@ export class Scanner {
     const newline = window.find(NEWLINE, Math.max(start, this.#searchedForNewline));
     const end = newline < 0 ? window.end : newline;
     this.#searchedForNewline = end;
-    const fits = end - start <= this.#maxBytes;
+    const fits = end - start <= this.maxBytes;
     if (newline < 0 && fits && this.#writesLines && end - start >= LONG_LINE_BYTES) return false;
     this.#triedAsLine = end;
     const last = window.at(end - 1) === RETURN ? end - 2 : end - 1;
@@ -186,7 +184,7 @@ export class Scanner {
 
   #takeWhole(walker: JsonWalker): void {
     const { start, position: end, envelope } = walker;
-    if (end - start > this.#maxBytes) {
+    if (end - start > this.maxBytes) {
       this.#skip(envelope);
     } else if (this.#window.at(start) === OPEN_BRACE) {
       const value = this.#parse(start, end);
@@ -202,7 +200,7 @@ export class Scanner {
     if (!walker.lastInner || walker.lastInner.start < this.#window.base) return false;
     const { start, end } = walker.lastInner;
     this.#triedAsInner = end;
-    const value = end - start > this.#maxBytes ? undefined : this.#parse(start, end);
+    const value = end - start > this.maxBytes ? undefined : this.#parse(start, end);
     const batch: unknown[] = Array.isArray(value) ? value : [value];
     if (batch.length === 0 || !batch.every(isMessage)) return false;
     this.#isBare = false;
@@ -223,8 +221,8 @@ export class Scanner {
     this.#position = end;
     this.#endRun(this.#walker?.envelope);
     this.#walker = undefined;
-    if (!message) return this.#listener.otherObject(value);
-    this.#listener.message(message, isBare, !isBare && /^[^\r\n]/.test(this.#window.text(end, end + 1)));
+    if (!message) return this.listener.otherObject(value);
+    this.listener.message(message, isBare, !isBare && /^[^\r\n]/.test(this.#window.text(end, end + 1)));
   }
 
   #resumeAt(position: number, { envelope }: JsonWalker): true {
@@ -236,21 +234,21 @@ export class Scanner {
 
   #skip(envelope?: Envelope): void {
     this.#isSkipping = true;
-    this.#listener.oversize(envelope, false);
+    this.listener.oversize(envelope, false);
   }
 
   #endRun(envelope?: Envelope): void {
     this.#runStart = this.#position;
     if (!this.#isSkipping) return;
     this.#isSkipping = false;
-    this.#listener.oversize(envelope, true);
+    this.listener.oversize(envelope, true);
   }
 
   #reportNoise(end: number, parseError?: string): void {
     const start = Math.max(this.#noiseStart, this.#window.base);
     if (start >= end) return;
     this.#noiseStart = end;
-    this.#listener.skipped?.(this.#window.text(start, end), parseError);
+    this.listener.skipped?.(this.#window.text(start, end), parseError);
   }
 }
 

@@ -49,7 +49,7 @@ export class SentMessages {
   readonly #responseIds = new Recent<unknown, true>();
   /** How the child has printed its copies of our requests: on a line of their own (bare), after text, or both. */
   readonly #echoIsBare = new Set<boolean>();
-  #answerIsBare = true;
+  #responseIsBare = true;
 
   add(message: RpcMessage, json: string): void {
     const { id, method, params } = message;
@@ -71,14 +71,14 @@ export class SentMessages {
 
   /** Records the child's real response to a request, and whether it had a line to itself. */
   noteResponse(id: unknown, isBare: boolean): void {
-    if (this.awaited.delete(id) || this.awaited.delete(this.awaitedId(id))) this.#answerIsBare = isBare;
+    if (this.awaited.delete(id) || this.awaited.delete(this.awaitedId(id))) this.#responseIsBare = isBare;
   }
 
   isEcho(message: RpcMessage, isBare: boolean): boolean {
     const { id, method } = message;
-    const isAnswer = isResponse(message);
-    if (isAnswer && (this.#responseIds.isEmpty || !this.#responseIds.get(id))) return false;
-    if (!isAnswer && id !== undefined && (this.awaited.get(id) ?? this.#requests.get(id)) === method) {
+    const isReply = isResponse(message);
+    if (isReply && (this.#responseIds.isEmpty || !this.#responseIds.get(id))) return false;
+    if (!isReply && id !== undefined && (this.awaited.get(id) ?? this.#requests.get(id)) === method) {
       // Each side numbers its own requests, and both may ping.
       if (method === 'ping') return this.#isPrintedLikeAnEcho(isBare);
       this.#echoIsBare.add(isBare);
@@ -86,22 +86,22 @@ export class SentMessages {
     }
     if (this.#others.isEmpty && this.#enclosed.isEmpty) return false;
     const fingerprint = fingerprintOf(message);
-    const carrier = this.#enclosed.get(fingerprint);
-    if (carrier && isAnswer) return true;
-    const isFresh = carrier && (this.awaited.has(carrier.id) || performance.now() - carrier.sentAt < LOG_DELAY_MS);
+    const outer = this.#enclosed.get(fingerprint);
+    if (outer && isReply) return true;
+    const isFresh = outer && (this.awaited.has(outer.id) || performance.now() - outer.sentAt < LOG_DELAY_MS);
     // All `list_changed` notifications look alike, and a needless re-list does less harm than a missed one.
     if (isFresh && !(isBare && method?.endsWith('/list_changed'))) return true;
     if (!this.#others.get(fingerprint)) return false;
     // An empty result is the one message that both sides are likely to send, word for word.
     const isEmptyResult = isRecord(message.result) && Object.keys(message.result).length === 0;
     if (!isEmptyResult) return true;
-    // Where copies and answers look alike, the first is taken for the copy and the second for the answer.
-    if (isBare === this.#answerIsBare) this.#others.set(fingerprint, false);
+    // If copies and responses are printed alike, the first counts as the copy and the second as the response.
+    if (isBare === this.#responseIsBare) this.#others.set(fingerprint, false);
     return this.#isPrintedLikeAnEcho(isBare);
   }
 
   #isPrintedLikeAnEcho(isBare: boolean): boolean {
-    return this.#echoIsBare.has(isBare) || (!isBare && this.#answerIsBare);
+    return this.#echoIsBare.has(isBare) || (!isBare && this.#responseIsBare);
   }
 
   #remember<Value>(kind: Recent<string, Value>, message: RpcMessage, value: Value): void {
@@ -110,7 +110,7 @@ export class SentMessages {
   }
 
   #findEnclosed(id: unknown, parts: unknown[]): void {
-    const carrier = { id, sentAt: performance.now() };
+    const outer = { id, sentAt: performance.now() };
     const scan = (text: string): void => {
       const add = (value: object): void => void parts.push(value);
       const scanner = new Scanner({ message: add, otherObject: add, oversize: ignore }, Infinity);
@@ -119,7 +119,7 @@ export class SentMessages {
     };
     while (parts.length > 0) {
       const part = parts.pop();
-      if (isMessage(part)) this.#remember(this.#enclosed, part, carrier);
+      if (isMessage(part)) this.#remember(this.#enclosed, part, outer);
       if (typeof part === 'string' && part.includes('{')) scan(part);
       if (typeof part !== 'object' || part === null) continue;
       for (const [key, value] of Object.entries(part)) parts.push(key, value);
