@@ -10,7 +10,6 @@ import {
   type RemoteConfig,
   type Secrets,
 } from '../../src/plugin/index.js';
-import { HeldSecrets } from './held-secrets.js';
 
 /** Names are in lower case. */
 export type HeaderMap = Record<string, string>;
@@ -31,6 +30,26 @@ export function basicCredentials({ username, password }: URL): string | undefine
 /** A URL without its credentials and fragment. */
 export function bareUrl(url: string): URL {
   return Object.assign(new URL(url), { username: '', password: '', hash: '' });
+}
+
+/** The credentials of one request, which are redacted until it ends. */
+export class HeldSecrets {
+  #releases: (() => void)[] | undefined = [];
+
+  constructor(private readonly secrets: Secrets) {}
+
+  add(headers: HeaderMap): void {
+    for (const [name, value] of Object.entries(headers)) {
+      const release = this.secrets.hold(value, name);
+      if (this.#releases) this.#releases.push(release);
+      else release();
+    }
+  }
+
+  release(): void {
+    for (const release of this.#releases ?? []) release();
+    this.#releases = undefined;
+  }
 }
 
 /** A server's URL, and the headers that its config adds to each request. */

@@ -2,8 +2,7 @@ import dns from 'node:dns';
 import http, { type Agent } from 'node:http';
 import https from 'node:https';
 import type { LookupFunction, Socket } from 'node:net';
-import { allowedAddresses } from './guard.js';
-import { isLocalName } from './networks.js';
+import { allowedAddresses, isLocalName } from './networks.js';
 import { isSecure, type Proxy } from './proxy.js';
 import type { AgentSettings } from './tunnel-agent.js';
 
@@ -26,7 +25,7 @@ export async function agentFor(settings: AgentSettings, proxy?: Proxy): Promise<
   const connectGuarded = async (options: object): Promise<Socket> => {
     const addresses = await allowedAddresses(url, guard);
     signal.throwIfAborted();
-    const [{ address, family }] = addresses;
+    const { address, family } = addresses[0]!;
     const lookup: LookupFunction = (_host, { all }, found) =>
       setImmediate(() => (all ? found(null, addresses) : found(null, address, family)));
     return connect({ ...options, lookup });

@@ -1,5 +1,4 @@
-import type { HeaderMap } from './address.js';
-import type { HeldSecrets } from './held-secrets.js';
+import type { HeaderMap, HeldSecrets } from './address.js';
 import { asHttp } from './redirects.js';
 
 /** What RFC 6265 asks a client to keep at least. */

@@ -18,6 +18,11 @@ export function statusOf(error: unknown): number | undefined {
   return error instanceof Error && error.cause instanceof HttpError ? error.cause.status : undefined;
 }
 
+/** Whether a guard or a setting stopped a request, so that a retry is useless. */
+export function isRefusal(error: unknown): error is PatchbayError {
+  return error instanceof PatchbayError && (error.code === 'INVALID_CONFIG' || error.code === 'DENIED');
+}
+
 /** The start of a body, for an error message. For an HTML page, its title or preformatted text. */
 export function excerptOf(body: string): string {
   const text = body.trimStart().startsWith('<') ? (/<(?:title|pre)>([^<]*)/i.exec(body)?.[1] ?? '') : body;

@@ -5,10 +5,9 @@ import { PatchbayError, type Secrets } from '../../src/plugin/index.js';
 import { ignore } from '../shared/ignore.js';
 import type { HeaderMap } from './address.js';
 import { agentFor, moduleFor } from './agents.js';
-import { cutShort, unreachable } from './failures.js';
-import { type Guard, isRefusal } from './guard.js';
+import { cutShort, isRefusal, unreachable } from './failures.js';
+import type { Guard } from './networks.js';
 import { type Proxy, proxyFor } from './proxy.js';
-import type { RequestCanceller } from './request-canceller.js';
 
 /** A socket in use has no timeout. TCP keep-alive detects one whose peer has vanished. */
 const POOLING: AgentOptions = { keepAlive: true, keepAliveMsecs: 30_000 };
@@ -20,6 +19,27 @@ const NO_REUSE_MS = 10 * 60_000;
  */
 const IDLE_MS = 1000;
 const MAX_ROUTES = 32;
+
+/** Cancels the current step of one request. An `AbortController` would add a tenth to each call's time on Node 20. */
+export class RequestCanceller {
+  #isStopped = false;
+  #endStep: () => void = ignore;
+
+  get isStopped(): boolean {
+    return this.#isStopped;
+  }
+
+  /** Sets the function that cancels the step which begins now. It replaces the previous step's. */
+  during(endStep: () => void): void {
+    this.#endStep = endStep;
+    if (this.#isStopped) endStep();
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    this.#endStep();
+  }
+}
 
 interface HttpRequest {
   readonly method: string;
@@ -73,16 +93,14 @@ const socketsPolled = (): Promise<void> => new Promise((resolve) => setImmediate
 
 /** The sockets of one connection, direct or through a proxy. It follows no redirect. */
 export class HttpPool {
-  readonly #secrets: Secrets;
-  readonly #guard: Guard | undefined;
   readonly #routes = new Map<string, Promise<HttpRoute>>();
   readonly #closing = new AbortController();
   #noReuseUntil = 0;
 
-  constructor(secrets: Secrets, guard?: Guard) {
-    this.#secrets = secrets;
-    this.#guard = guard;
-  }
+  constructor(
+    private readonly secrets: Secrets,
+    private readonly guard?: Guard,
+  ) {}
 
   /** Resolves at the headers. Rejects with a `NotDeliveredError`, `OUTCOME_UNKNOWN`, `ABORTED` or a guard's error. */
   async request(url: URL, request: HttpRequest): Promise<HttpResponse> {
@@ -100,10 +118,8 @@ export class HttpPool {
     for (const route of this.#routes.values()) route.then(({ options }) => options.agent.destroy(), ignore);
   }
 
-  #send(
-    route: HttpRoute,
-    { method, headers, body, canceller, isRepeatable, onWritten }: HttpRequest,
-  ): Promise<HttpResponse | typeof STALE> {
+  #send(route: HttpRoute, given: HttpRequest): Promise<HttpResponse | typeof STALE> {
+    const { method, headers, body, canceller, isRepeatable, onWritten } = given;
     const { url, proxy, options } = route;
     const avoidsReuse = this.#noReuseUntil > 0 && performance.now() < this.#noReuseUntil;
     const routed = route.headers ? { ...headers, ...route.headers } : headers;
@@ -143,25 +159,22 @@ export class HttpPool {
   #addRoute(url: URL): Promise<HttpRoute> {
     // A server that redirects to ever new URLs must not fill the memory. The idle sockets of a route end by themselves.
     for (const oldest of this.#routes.keys()) if (this.#routes.size >= MAX_ROUTES) this.#routes.delete(oldest);
-    const route = this.#newRoute(url, proxyFor(url, this.#secrets));
+    const route = this.#newRoute(url, proxyFor(url, this.secrets));
     this.#routes.set(url.href, route);
     return route;
   }
 
   async #newRoute(url: URL, proxy: Proxy | undefined): Promise<HttpRoute> {
     const { protocol, hostname, port, path } = urlToHttpOptions(url);
-    const settings = { url, guard: this.#guard, signal: this.#closing.signal, pooling: POOLING };
+    const settings = { url, guard: this.guard, signal: this.#closing.signal, pooling: POOLING };
     // A forwarding proxy resolves the host itself, so with a guard even plain HTTP goes through a tunnel.
-    if (!proxy || protocol === 'https:' || this.#guard) {
+    if (!proxy || protocol === 'https:' || this.guard) {
       const options = { protocol, hostname, port, path, agent: dropIdleSockets(await agentFor(settings, proxy)) };
       return { url, proxy, options, send: moduleFor(url).request };
     }
     const proxyUrl = new URL(proxy.origin);
-    const options = {
-      ...proxy.options,
-      path: url.origin + path,
-      agent: dropIdleSockets(await agentFor({ ...settings, url: proxyUrl })),
-    };
+    const agent = dropIdleSockets(await agentFor({ ...settings, url: proxyUrl }));
+    const options = { ...proxy.options, path: url.origin + path, agent };
     return { url, proxy, options, headers: { ...proxy.headers, host: url.host }, send: moduleFor(proxyUrl).request };
   }
 }

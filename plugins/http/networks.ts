@@ -1,7 +1,11 @@
 import type { LookupAddress } from 'node:dns';
 import { lookup } from 'node:dns/promises';
 import { BlockList, isIP } from 'node:net';
+import { type ConnectionContext, messageOf, PatchbayError } from '../../src/plugin/index.js';
+import { isRefusal } from './failures.js';
 import { publicAddressesOnly } from './public-addresses.js';
+
+export type Guard = NonNullable<ConnectionContext['guard']>;
 
 /** From the most private to the least. `local` is this machine. */
 const NETWORKS = ['local', 'link-local', 'private', 'public'] as const;
@@ -50,4 +54,15 @@ export function literalNetworkOf({ hostname }: URL): Network | undefined {
 /** Names under `localhost` mean this machine (RFC 6761), but many resolvers fail on them or ask a DNS server. */
 export function addressesOf({ hostname }: URL): Promise<LookupAddress[]> {
   return lookup(isLocalName(hostname) ? 'localhost' : withoutBrackets(hostname), { all: true });
+}
+
+/** Resolves a URL's host once, and returns the addresses that the guard allows. Rejects if there are none. */
+export async function allowedAddresses(url: URL, guard: Guard): Promise<LookupAddress[]> {
+  const found = await addressesOf(url);
+  const verdicts = await Promise.allSettled(found.map(async ({ address }) => guard(new URL(url), address)));
+  const allowed = found.filter((_, index) => verdicts[index]?.status === 'fulfilled');
+  if (allowed.length > 0) return allowed;
+  const cause: unknown = verdicts.find((verdict) => verdict.status === 'rejected')?.reason;
+  if (isRefusal(cause)) throw cause;
+  throw new PatchbayError('INVALID_CONFIG', `The guard does not allow ${url.origin}: ${messageOf(cause)}`, { cause });
 }

@@ -3,7 +3,7 @@ import type { AgentOptions, ClientRequest } from 'node:http';
 import type { Socket } from 'node:net';
 import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { HttpsProxyAgent } from 'https-proxy-agent';
-import { allowedAddresses, type Guard } from './guard.js';
+import { allowedAddresses, type Guard } from './networks.js';
 import { isSecure, type Proxy } from './proxy.js';
 
 export interface AgentSettings {
@@ -34,7 +34,7 @@ export class TunnelAgent extends HttpsProxyAgent<string> {
 
   override async connect(request: ClientRequest, options: ConnectOptions): Promise<Socket> {
     const { url, guard, signal } = this.settings;
-    const host = guard ? (await allowedAddresses(url, guard))[0].address : options.host;
+    const host = guard ? (await allowedAddresses(url, guard))[0]!.address : options.host;
     signal.throwIfAborted();
     let refusal: string | undefined;
     request.once('proxyConnect', ({ statusCode, statusText }: { statusCode: number; statusText: string }) => {

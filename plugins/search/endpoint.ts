@@ -1,8 +1,7 @@
 import { Address } from '../http/address.js';
 import { isSuccess, readText } from '../http/bodies.js';
 import { excerptOf } from '../http/failures.js';
-import { HttpPool } from '../http/http-pool.js';
-import { RequestCanceller } from '../http/request-canceller.js';
+import { HttpPool, RequestCanceller } from '../http/http-pool.js';
 import { isRecord, jsonOrNothing, onAbort, SecretSet } from '../../src/plugin/index.js';
 
 /** Room for a vector of 16,000 dimensions. */

@@ -1,10 +1,9 @@
-import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
-import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { injectable } from 'inversify';
 import {
   failedResponse,
   type InMemoryConfig,
   type InMemoryServer,
+  type JSONRPCMessage,
   NotDeliveredError,
   parseMessage,
   PatchbayError,
@@ -34,7 +33,7 @@ export class InMemoryTransportPlugin extends BuiltInTransportPlugin<InMemoryConf
 }
 
 /** One of two linked transports. Messages cross as JSON, so neither side can change an object that the other holds. */
-class End implements Transport {
+class End implements PluginTransport {
   onmessage?: (message: JSONRPCMessage) => void;
   onclose?: () => void;
   onerror?: (error: Error) => void;
@@ -101,8 +100,7 @@ class ClientEnd extends End {
   }
 
   override start(): Promise<void> {
-    this.#starting ??= this.#connect();
-    return this.#starting;
+    return (this.#starting ??= this.#connect());
   }
 
   async #connect(): Promise<void> {

@@ -25,10 +25,7 @@ export function cancelledUnsent(): PatchbayError {
   return new PatchbayError('ABORTED', 'The request was cancelled before it was sent.');
 }
 
-/**
- * Requests that were cancelled before they were written. A `notifications/cancelled` for one in the same turn is
- * dropped.
- */
+/** The requests cancelled unwritten in this turn of the event loop. They need no `notifications/cancelled`. */
 export class DroppedRequests {
   readonly #ids = new Set<unknown>();
 

@@ -1,7 +1,13 @@
 import { PatchbayError, settledWithin } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
-import type { Guard } from '../../http/guard.js';
-import { addressesOf, isMorePrivate, literalNetworkOf, type Network, networkOf } from '../../http/networks.js';
+import {
+  addressesOf,
+  type Guard,
+  isMorePrivate,
+  literalNetworkOf,
+  type Network,
+  networkOf,
+} from '../../http/networks.js';
 import { proxyFor } from '../../http/proxy.js';
 import type { Authority } from '../formats.js';
 import { sameIssuer, type OAuthSetup } from '../setup.js';

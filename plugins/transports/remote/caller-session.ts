@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
-import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
+import { randomUUID } from 'node:crypto';
+import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import {
   callerKey,
   isRecord,
@@ -24,45 +25,67 @@ export interface SessionSource {
   /** The headers for which that function returns a new value each time. */
   readonly perRequest: Set<string>;
   readonly createTransport: (headers: HeadersGetter) => RemoteTransport;
+  onMessage(session: CallerSession, message: JSONRPCMessage, extra: object | undefined): void;
+  onClose(session: CallerSession, reason: Error | undefined): void;
 }
 
-interface SessionHandlers {
-  onMessage(message: JSONRPCMessage, extra: object | undefined): void;
-  onClose(reason: Error | undefined): void;
+export interface OpenRequest {
+  readonly id: RequestId;
+  session?: CallerSession;
+  /** Set while it waits for its headers or its session. */
+  waiting?: { resolve(headers: HeaderMap | undefined): void; reject(reason: unknown): void };
+  isSent?: boolean;
 }
 
 /** One session with a server. All that it sends carries the credentials of its opener, the caller who opened it. */
 export class CallerSession {
   readonly transport: RemoteTransport;
+  /** A prefix for the ids of the server's requests, which would otherwise clash between sessions. */
+  readonly tag: string = randomUUID();
+  /** The `callerKey` of its callers. The first session has none, since its credentials may be renewed. */
+  readonly key: string | undefined;
+  readonly requests = new Set<OpenRequest>();
+  /** The ids of the requests that the host has not yet been told of. */
+  readonly newIds = new Set<RequestId>();
+  /** Tells the host which requests a message may be about. Plugins see it, so it must lead to no credentials. */
+  readonly forHost = {
+    takeNewRequestIds: (): RequestId[] => {
+      const ids = [...this.newIds];
+      this.newIds.clear();
+      return ids;
+    },
+  };
   /** The URIs of the resources that were subscribed to in it. */
   readonly watched = new Set<unknown>();
   /** From the server's answer to `initialize`. */
   instructions: unknown;
+  opened: Promise<void> | undefined;
+  isOpen = false;
+  idleTimer: NodeJS.Timeout | undefined;
   readonly #source: SessionSource;
   readonly #askAsOpener: HeadersGetter;
-  readonly #isFirst: boolean;
   /** The opener's latest headers. */
   #headers: HeaderMap | undefined;
   #onHandshakeResponse: ((response: object) => void) | undefined;
 
   /** Call it in the opener's async context. The connection's first session has no `headers` yet. */
-  constructor(source: SessionSource, handlers: SessionHandlers, headers?: HeaderMap) {
+  constructor(source: SessionSource, headers?: HeaderMap) {
+    this.key = headers && callerKey(headers, source.perRequest);
     this.#source = source;
     this.#askAsOpener = AsyncResource.bind(source.ask);
-    this.#isFirst = headers === undefined;
     this.#headers = headers;
     this.transport = source.createTransport(() => this.#ownHeaders());
     let reason: Error | undefined;
     this.transport.onerror = (error) => (reason = error);
     this.transport.onclose = () => {
       this.#onHandshakeResponse?.({ error: reason ?? { message: 'The connection closed.' } });
-      handlers.onClose(reason);
+      source.onClose(this, reason);
     };
     this.transport.onmessage = (message, extra) => {
       const { result } = message as { result?: unknown };
       if (isRecord(result) && result.protocolVersion) this.instructions ??= result.instructions;
       if (this.#onHandshakeResponse && isResponse(message)) this.#onHandshakeResponse(message);
-      else handlers.onMessage(message, extra);
+      else source.onMessage(this, message, extra);
     };
   }
 
@@ -127,8 +150,7 @@ export class CallerSession {
 
   /** The headers for a request with no caller, such as the notification stream. It may run in any async context. */
   async #ownHeaders(): Promise<HeaderMap> {
-    if (!this.#headers || (this.#isFirst && !this.transport.hasSession))
-      return (this.#headers = await this.#source.ask());
+    if (!this.#headers || (!this.key && !this.transport.hasSession)) return (this.#headers = await this.#source.ask());
     const present = await this.#source.ask().catch(ignore);
     if (present && this.#adoptIfOwn(present, false)) return present;
     const openers = await this.#askAsOpener().catch(ignore);
@@ -143,7 +165,7 @@ export class CallerSession {
   /** Makes `headers` the session's if they are the opener's, and returns whether they are. */
   #adoptIfOwn(headers: HeaderMap, areOpeners: boolean): boolean {
     const { perRequest } = this.#source;
-    const isRenewal = areOpeners && this.#isFirst && this.#mayBeRenewedAs(headers);
+    const isRenewal = areOpeners && !this.key && this.#mayBeRenewedAs(headers);
     const isOwn = isRenewal || this.isFor(callerKey(headers, perRequest));
     if (isOwn) this.#headers = headers;
     return isOwn;

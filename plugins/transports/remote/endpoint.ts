@@ -1,12 +1,10 @@
 import type { IncomingMessage } from 'node:http';
 import { type Authorizer, callerKey, type TransportConfig, type TransportContext } from '../../../src/plugin/index.js';
-import { Address, type HeaderMap } from '../../http/address.js';
+import { Address, type HeaderMap, HeldSecrets } from '../../http/address.js';
 import { Cookies } from '../../http/cookies.js';
-import { HeldSecrets } from '../../http/held-secrets.js';
-import { HttpPool } from '../../http/http-pool.js';
-import { MAX_REDIRECTS, redirectTarget } from '../../http/redirects.js';
-import { RequestCanceller } from '../../http/request-canceller.js';
-import type { Outgoing } from './outgoing.js';
+import { HttpPool, RequestCanceller } from '../../http/http-pool.js';
+import { followRedirects } from '../../http/redirects.js';
+import type { Outgoing } from './remote-transport.js';
 
 /** An HTTP request before the config's headers and any credentials are added. */
 interface EndpointRequest {
@@ -26,8 +24,6 @@ const REPEATABLE_METHOD =
 
 /** One server's HTTP requests, with its headers and credentials. It follows redirects within the origin. */
 export class Endpoint {
-  readonly #config: TransportConfig<'http' | 'sse'>;
-  readonly #context: TransportContext;
   readonly #address: Address;
   readonly #pool: HttpPool;
   readonly #cookies: Cookies;
@@ -35,9 +31,11 @@ export class Endpoint {
   /** The config's headers as they were when the session opened. */
   #openedWith: HeaderMap = {};
 
-  constructor(config: TransportConfig<'http' | 'sse'>, context: TransportContext, headers = config.headers) {
-    this.#config = config;
-    this.#context = context;
+  constructor(
+    private readonly config: TransportConfig<'http' | 'sse'>,
+    private readonly context: TransportContext,
+    headers = config.headers,
+  ) {
     this.#address = new Address({ url: config.url, headers }, context.secrets);
     this.#pool = new HttpPool(context.secrets, context.guard);
     this.#cookies = Cookies.of(context);
@@ -48,14 +46,16 @@ export class Endpoint {
   }
 
   async start(): Promise<void> {
-    if (this.#config.oauth === false) return;
-    this.#authorizer = await this.#context.auth?.authorizer(this.#config, this.#context);
+    if (this.config.oauth === false) return;
+    this.#authorizer = await this.context.auth?.authorizer(this.config, this.context);
   }
 
   /** Resolves to the response, unread. */
   post(url: URL, headers: HeaderMap, outgoing: Outgoing): Promise<IncomingMessage> {
     const isBackground = outgoing.method === 'notifications/cancelled' || outgoing.method === 'subscriptions/listen';
-    return this.#follow(url, { method: 'POST', headers, isBackground, outgoing });
+    return followRedirects(url, 'POST', (to) =>
+      this.#authorize(to, { method: 'POST', headers, isBackground, outgoing }),
+    );
   }
 
   /** A request to the server's own URL that carries no message. */
@@ -64,9 +64,10 @@ export class Endpoint {
     headers: HeaderMap,
     { canceller = new RequestCanceller(), isBackground = true } = {},
   ): Promise<IncomingMessage> {
-    const held = new HeldSecrets(this.#context.secrets);
+    const held = new HeldSecrets(this.context.secrets);
+    const request = { method, headers, isBackground, outgoing: { canceller, held } };
     try {
-      const response = await this.#follow(this.url, { method, headers, isBackground, outgoing: { canceller, held } });
+      const response = await followRedirects(this.url, method, (url) => this.#authorize(url, request));
       return response.once('close', () => held.release());
     } catch (error) {
       held.release();
@@ -78,26 +79,14 @@ export class Endpoint {
     this.#pool.close();
   }
 
-  /** As with `fetch`, the response's `url` is the one that answered. */
-  async #follow(first: URL, request: EndpointRequest): Promise<IncomingMessage> {
-    for (let url = first, redirects = 0; ; redirects++) {
-      const response = await this.#authorize(url, request);
-      const next = redirects < MAX_REDIRECTS && redirectTarget(url, request.method, response);
-      response.url = url.href;
-      if (!next) return response;
-      response.resume();
-      url = next;
-    }
-  }
-
   async #authorize(url: URL, { method, headers, isBackground, outgoing }: EndpointRequest): Promise<IncomingMessage> {
     const configured = await this.#address.headers(outgoing.held, outgoing.callerHeaders);
     outgoing.callerHeaders = undefined;
-    const isInSession = this.#config.type === 'sse' ? method === 'POST' : 'mcp-session-id' in headers;
+    const isInSession = this.config.type === 'sse' ? method === 'POST' : 'mcp-session-id' in headers;
     if (!isInSession) this.#openedWith = configured;
     // A tenant is one user, so a new token in its session is a renewal and keeps the cookies. Without a tenant, a new
     // token may be another user's.
-    const cookieHeaders = this.#context.tenant === undefined ? configured : this.#openedWith;
+    const cookieHeaders = this.context.tenant === undefined ? configured : this.#openedWith;
     let latest: IncomingMessage | undefined;
     const send = async (credentials: HeaderMap, login?: string): Promise<IncomingMessage> => {
       latest?.resume();
@@ -120,7 +109,7 @@ export class Endpoint {
       return latest;
     };
     // OAuth overrides a configured `Authorization` header only if the config has `oauth` settings.
-    if (!this.#authorizer || (configured.authorization && !this.#config.oauth)) return send({});
+    if (!this.#authorizer || (configured.authorization && !this.config.oauth)) return send({});
     try {
       return await this.#authorizer({ method, url: url.href, isBackground }, send);
     } catch (error) {

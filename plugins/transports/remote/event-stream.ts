@@ -1,9 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { backoffMs, MAX_TIMER_MS, NotDeliveredError, PatchbayError } from '../../../src/plugin/index.js';
 import { readEvents } from '../../http/bodies.js';
-import { cutShort, statusOf } from '../../http/failures.js';
-import { isRefusal } from '../../http/guard.js';
-import type { RequestCanceller } from '../../http/request-canceller.js';
+import { cutShort, isRefusal, statusOf } from '../../http/failures.js';
+import type { RequestCanceller } from '../../http/http-pool.js';
 
 /** A response is abandoned after this many connections in a row end with no new event. */
 const MAX_TRIES_WITHOUT_PROGRESS = 3;

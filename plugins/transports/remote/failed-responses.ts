@@ -21,16 +21,10 @@ interface ErrorResponse {
   readonly error: { readonly code: unknown; readonly message: unknown };
 }
 
-interface FailedRequest {
-  /** The request's id, unless it was a notification or no message at all. */
-  readonly id?: RequestId;
-  readonly hasSession: boolean;
-}
-
-/** Reads a response with a failing status. It resolves to the JSON-RPC error that answers the request, or rejects. */
+/** Reads a response with a failing status. It resolves to the JSON-RPC error that answers the request `id`, or rejects. */
 export async function readFailure(
   response: IncomingMessage,
-  { id, hasSession }: FailedRequest,
+  { id, hasSession }: { id?: RequestId; hasSession: boolean },
   secrets: Secrets,
 ): Promise<JSONRPCMessage> {
   const { statusCode: status = 0 } = response;

@@ -12,15 +12,20 @@ import {
 } from '../../../src/plugin/index.js';
 import type { HeaderMap } from '../../http/address.js';
 import { isEventStream, isSuccess, readText } from '../../http/bodies.js';
-import { cutShort, notMcp, statusOf } from '../../http/failures.js';
-import { isRefusal } from '../../http/guard.js';
-import { RequestCanceller } from '../../http/request-canceller.js';
+import { cutShort, isRefusal, notMcp, statusOf } from '../../http/failures.js';
+import { RequestCanceller } from '../../http/http-pool.js';
 import type { SendOptions } from '../sending.js';
 import { Endpoint } from './endpoint.js';
 import { EventStream } from './event-stream.js';
-import { type PendingCall, isPendingCall, type Outgoing } from './outgoing.js';
 import { isHarmlessFailure, readFailure } from './failed-responses.js';
-import { type AnyMessage, GRACEFUL_CLOSE_MS, RemoteTransport } from './remote-transport.js';
+import {
+  type AnyMessage,
+  GRACEFUL_CLOSE_MS,
+  isPendingCall,
+  type Outgoing,
+  type PendingCall,
+  RemoteTransport,
+} from './remote-transport.js';
 
 /** A server should end a request's stream after the response. If it does not, the socket is closed after this long. */
 const LINGER_MS = 1000;

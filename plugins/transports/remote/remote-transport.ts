@@ -13,10 +13,9 @@ import {
   type TransportTraits,
   truncate,
 } from '../../../src/plugin/index.js';
-import { HeldSecrets } from '../../http/held-secrets.js';
-import { RequestCanceller } from '../../http/request-canceller.js';
+import { type HeaderMap, HeldSecrets } from '../../http/address.js';
+import { RequestCanceller } from '../../http/http-pool.js';
 import { cancelledId, cancelledUnsent, DroppedRequests, type SendOptions, serialize } from '../sending.js';
-import { type PendingCall, isPendingCall, type Outgoing } from './outgoing.js';
 
 /** How long a close waits for the server to acknowledge it. */
 export const GRACEFUL_CLOSE_MS = 1000;
@@ -27,6 +26,32 @@ export interface AnyMessage {
   readonly method?: string;
   readonly params?: Record<string, unknown>;
 }
+
+/** The state of a message that is being sent. For a request, it lasts until the response. */
+export interface Outgoing {
+  /** Only a request has one. */
+  readonly id?: RequestId;
+  /** The JSON-RPC method. A response has none. */
+  readonly method?: string;
+  /** Stopped when the message or its answer is no longer wanted. */
+  readonly canceller: RequestCanceller;
+  readonly held: HeldSecrets;
+  /** The `headers` function's result for it, if that was called already. Cleared once used. */
+  callerHeaders?: HeaderMap;
+  /** Its JSON. Cleared when the send settles, so that a pending login does not keep a large message in memory. */
+  body?: string;
+  /** Whether the server may be acting on it. */
+  isWritten?: boolean;
+}
+
+/** A request that awaits its answer. */
+export interface PendingCall extends Outgoing {
+  readonly id: RequestId;
+  /** Settles the promise that `send` returned. Cleared once used. */
+  sending?: { resolve(): void; reject(reason: Error): void };
+}
+
+export const isPendingCall = (outgoing: Outgoing): outgoing is PendingCall => outgoing.id !== undefined;
 
 const closed = (): NotDeliveredError => new NotDeliveredError('The connection is closed.');
 
@@ -114,8 +139,10 @@ export abstract class RemoteTransport implements PluginTransport {
     try {
       parsed = parseMessage(text);
     } catch {
-      if (text.trim()) this.context.logger.debug(`Skipped what is not JSON: ${this.#excerpt(text)}`);
-      return;
+      if (!text.trim()) return;
+      // Redacted before it is cut, so that no half of a secret is left.
+      const excerpt = truncate(this.context.secrets.redact(text.slice(0, 10_000)), 200);
+      return void this.context.logger.debug(`Skipped what is not JSON: ${excerpt}`);
     }
     for (const message of Array.isArray(parsed) ? (parsed as unknown[]) : [parsed]) {
       if (!isRecord(message)) continue;
@@ -174,11 +201,6 @@ export abstract class RemoteTransport implements PluginTransport {
     settleSend(call, call.isWritten ? undefined : whyUnsent());
     call.canceller.stop();
     call.held.release();
-  }
-
-  /** Redacted before it is cut, so that no half of a secret is left. */
-  #excerpt(text: string): string {
-    return truncate(this.context.secrets.redact(text.slice(0, 10_000)), 200);
   }
 }
 

@@ -12,9 +12,8 @@ import type { HeaderMap } from '../../http/address.js';
 import { isEventStream, isSuccess, readEvents } from '../../http/bodies.js';
 import { notMcp } from '../../http/failures.js';
 import { Endpoint } from './endpoint.js';
-import type { Outgoing } from './outgoing.js';
 import { isHarmlessFailure, readFailure } from './failed-responses.js';
-import { RemoteTransport } from './remote-transport.js';
+import { type Outgoing, RemoteTransport } from './remote-transport.js';
 
 /**
  * HTTP+SSE: one stream carries all of the server's messages, and names the URL to POST to. The session ends with that

@@ -9,17 +9,14 @@ import {
   type TransportContext,
 } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
-import { Address, type HeaderMap } from '../../http/address.js';
+import { Address, type HeaderMap, HeldSecrets } from '../../http/address.js';
 import { agentFor } from '../../http/agents.js';
 import { Cookies } from '../../http/cookies.js';
-import { httpFailure, unreachable } from '../../http/failures.js';
+import { httpFailure, isRefusal, unreachable } from '../../http/failures.js';
 import { tooLarge } from '../../shared/too-large.js';
-import { isRefusal } from '../../http/guard.js';
-import { HeldSecrets } from '../../http/held-secrets.js';
 import { proxyFor } from '../../http/proxy.js';
-import { MAX_REDIRECTS, redirectTarget } from '../../http/redirects.js';
-import type { Outgoing } from './outgoing.js';
-import { GRACEFUL_CLOSE_MS, RemoteTransport } from './remote-transport.js';
+import { followRedirects } from '../../http/redirects.js';
+import { GRACEFUL_CLOSE_MS, type Outgoing, RemoteTransport } from './remote-transport.js';
 
 const SUBPROTOCOL = 'mcp';
 /** Pings keep proxies from dropping a quiet socket, and detect a peer that has vanished. */
@@ -46,17 +43,15 @@ export class WebSocketTransport extends RemoteTransport {
 
   async start(): Promise<void> {
     const cookies = Cookies.of(this.context);
-    for (let url = this.#address.url, redirects = 0; ; redirects++) {
+    const response = await followRedirects(this.#address.url, 'GET', async (url) => {
       const headers = { ...(await this.#address.headers(this.#held)) };
       const owner = callerKey(headers);
       cookies.addTo(headers, url, () => owner, this.#held);
-      const response = await this.#connect(url, headers);
-      if (response.headers['set-cookie']) await cookies.store(url, owner, response.headers['set-cookie']);
-      if (response.statusCode === SWITCHING_PROTOCOLS) return;
-      const next = redirects < MAX_REDIRECTS && redirectTarget(url, 'GET', response);
-      if (!next) throw httpFailure(response);
-      url = next;
-    }
+      const answer = await this.#connect(url, headers);
+      if (answer.headers['set-cookie']) await cookies.store(url, owner, answer.headers['set-cookie']);
+      return answer;
+    });
+    if (response.statusCode !== SWITCHING_PROTOCOLS) throw httpFailure(response);
   }
 
   protected write(outgoing: Outgoing): Promise<void> {
