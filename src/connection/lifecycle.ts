@@ -16,7 +16,7 @@ type LifecycleState =
   | { readonly kind: 'ready'; readonly attempt: ConnectionAttempt; readonly since: number }
   | { readonly kind: 'failed'; readonly error: PatchbayError };
 
-export interface LifecycleHooks {
+interface LifecycleHooks {
   /** Opens an attempt and loads its lists. `lost` is to be called if its session ends by itself. */
   prepare(attempt: ConnectionAttempt, lost: (reason: PatchbayError) => void): Promise<void>;
   /** Called when the current attempt ends. */

@@ -24,7 +24,7 @@ export interface PendingRequest {
 }
 
 /** A task that the server is working on. */
-export interface OpenTask {
+interface OpenTask {
   readonly request: Request;
   readonly leaveGroups: (() => void)[];
   onStatus?(task: Params): void;

@@ -14,7 +14,7 @@ const HANDLER_OPTIONS = [
 ] as const;
 
 /** How alike some callers are. Requests with one `context` object have the same caller. */
-export interface Likeness {
+interface Likeness {
   readonly isSameCaller: boolean;
   readonly hasSameHandlers: boolean;
 }

@@ -5,7 +5,7 @@ import { type Fields, kindOf, type RpcNotification, type RpcRequest } from './me
 import { RequestTable } from './request-table.js';
 import { errorResponse, readRpcError, RpcError } from './rpc-error.js';
 
-export interface RpcPeerOptions {
+interface RpcPeerOptions {
   send(message: Fields): void;
   /** Returns the result. `signal` aborts on `notifications/cancelled` and on `close`; no response is sent then. */
   onRequest(request: RpcRequest, signal: AbortSignal): unknown;

@@ -13,7 +13,7 @@ const MID_LINE_HOLD_MS = 1000;
 const MAX_NEEDLESS_WAITS = 3;
 const MAX_LATEST_BARE = 8;
 
-export interface InboxListener {
+interface InboxListener {
   /** The first JSON object, whatever it is. */
   firstObject(value: object): void;
   message(message: RpcMessage): void;

@@ -20,7 +20,7 @@ const LONG_LINE_BYTES = 16 * 1024;
 /** How much of the end of an oversized value is kept, in case a message begins there. */
 const KEPT_BYTES = 1024;
 
-export interface ScanListener {
+interface ScanListener {
   /**
    * A JSON-RPC message that is not part of another value. `isBare` if no other text came before it on its line, and
    * `isAmidText` if text came before it and some is already seen after it.
