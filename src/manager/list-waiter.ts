@@ -64,7 +64,8 @@ export class ListWaiter {
   }
 
   /** The caller's up-to-date lists of one server, which is connected again if it has failed. */
-  async toolsOf({ connection }: ServerEntry): Promise<Lists> {
+  async toolsOf({ connection, prepared }: ServerEntry): Promise<Lists> {
+    await prepared;
     if (connection.lifecycle.state === 'failed') await connection.connect();
     const lists = await connection.awaitItem('tools');
     const error = connection.catalogue.errorOf('tools');
@@ -194,11 +195,13 @@ export class ListWaiter {
   /** Starts each lazy server that this client has no lists of. A failed one is retried only when a caller names it. */
   #startLazy(entries: readonly ServerEntry[]): Promise<unknown> {
     const start = async (entry: ServerEntry): Promise<void> => {
-      const { connection, startOptions } = entry;
+      const { connection, startOptions, prepared } = entry;
       const isFirst = connection.lifecycle.state === 'idle';
-      const listing = connection.ensureListed().catch((error: unknown) => {
-        if (isFirst && !entry.removed.aborted) connection.server.logger.warn(messageOf(error));
-      });
+      const listing = Promise.resolve(prepared)
+        .then(() => connection.ensureListed())
+        .catch((error: unknown) => {
+          if (isFirst && !entry.removed.aborted) connection.server.logger.warn(messageOf(error));
+        });
       await settledWithin(entry.unlessWaitingForUser(listing), startOptions.waitMs ?? Infinity);
       this.publisher.stopWaitingFor([entry]);
     };

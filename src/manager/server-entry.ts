@@ -19,6 +19,8 @@ type ServerOrigin =
 export class ServerEntry implements OrderedServer {
   /** Whether its first start is under way. */
   isStarting = false;
+  /** Resolves when its start may connect, and has read the cache. Connecting sooner would discard the cached lists. */
+  prepared: Promise<void> | undefined;
   readonly #removal = new AbortController();
 
   constructor(

@@ -80,8 +80,9 @@ export class ServerTable {
     const { name, connection } = entry;
     const predecessor = this.#entries.get(name);
     this.#entries.set(name, entry);
-    // Bound to this manager's async context: a shared server emits in the context of the tenant that connected it.
-    const subscription = connection.changed$.subscribe(AsyncResource.bind(() => this.noteChange(entry)));
+    // A shared server emits in the async context of the tenant that connected it, so this manager's own is restored.
+    const context = new AsyncResource('ServerEntry');
+    const subscription = connection.changed$.subscribe(() => context.runInAsyncScope(() => this.noteChange(entry)));
     // A shared server's logs are not forwarded, since they may be about any tenant's call.
     if (!entry.isShared) subscription.add(connection.logs$.subscribe((log) => this.streams.logs.emit(() => log)));
     onAbort(entry.removed, () => subscription.unsubscribe());

@@ -121,7 +121,9 @@ export class Startup {
   share(host: Startup, isWanted: (name: string) => boolean): void {
     for (const hosted of host.servers.entries.filter(({ name }) => isWanted(name))) {
       const { connection, startOptions } = hosted;
-      const entry = this.servers.put(new ServerEntry(connection, { kind: 'shared' }, startOptions));
+      const entry = new ServerEntry(connection, { kind: 'shared' }, startOptions);
+      entry.prepared = hosted.prepared;
+      this.servers.put(entry);
       if (!host.publisher.order.isAwaited(hosted)) this.publisher.stopWaitingFor([entry]);
       if (!connection.isListed && connection.lifecycle.state === 'failed') connection.ensureListed().catch(ignore);
     }
@@ -165,16 +167,17 @@ export class Startup {
     const failures: unknown[] = [];
     let isAwaited = true;
     for (const entry of entries) entry.isStarting = true;
-    this.streams.hold(() => {
-      for (const entry of entries) if (this.servers.find(entry.name) !== entry) this.servers.put(entry);
-    });
-    const starts = entries.map((entry) => {
+    const start = (entry: ServerEntry): Promise<void> => {
       const started = this.#startOne(entry, after, fromCache).catch((error: unknown) => {
         failures.push(error);
         if (failFast && isAwaited) throw error;
         this.#warn(entry, error);
       });
       return skipsLogins ? entry.unlessWaitingForUser(started) : started;
+    };
+    const starts = this.streams.hold(() => {
+      for (const entry of entries) if (this.servers.find(entry.name) !== entry) this.servers.put(entry);
+      return entries.map(start);
     });
     await settledWithin(Promise.all(starts), waitMs);
     isAwaited = false;
@@ -190,10 +193,14 @@ export class Startup {
 
   async #startOne(entry: ServerEntry, after: Promise<unknown> | undefined, fromCache = false): Promise<void> {
     const { connection } = entry;
-    try {
+    const prepare = async (): Promise<void> => {
       await Promise.all([after?.catch(ignore), connection.lifecycle.previousAttemptEnded]);
-      entry.removed.throwIfAborted();
+      if (entry.removed.aborted) return;
       if (connection.isLazy || fromCache) await connection.readCache({ trustsOtherClients: fromCache });
+    };
+    try {
+      await (entry.prepared = prepare());
+      entry.removed.throwIfAborted();
       if (connection.isLazy) return;
       if (fromCache && connection.isListed) connection.connect().catch((error: unknown) => this.#warn(entry, error));
       else await connection.connect();

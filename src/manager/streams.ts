@@ -31,11 +31,11 @@ class EventQueue {
   }
 
   /** Events that `work` raises are delivered when it is done. */
-  hold(work: () => void): void {
+  hold<T>(work: () => T): T {
     if (this.#isHeld) return work();
     this.#isHeld = true;
     try {
-      work();
+      return work();
     } finally {
       this.#release();
     }
@@ -117,8 +117,8 @@ export class Streams {
   readonly logs = new Stream<ServerLog>(this.#queue);
 
   /** No subscriber runs until `work` has left everything consistent. */
-  hold(work: () => void): void {
-    this.#queue.hold(work);
+  hold<T>(work: () => T): T {
+    return this.#queue.hold(work);
   }
 
   complete(): void {

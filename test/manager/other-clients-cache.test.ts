@@ -88,3 +88,23 @@ it('a start reads each catalogue once, also with no stored names', async () => {
   expect(Object.keys(await (await open(CLIENTS.nothing)).getAllTools())).toEqual(['ta', 'tb']);
   expect(get.mock.calls.filter(([key]) => key.startsWith('catalogue/'))).toHaveLength(2);
 });
+
+describe('a wait that begins before a `fromCache` start has read the store', () => {
+  it('for one server ends with its cached tools, before that server has connected', async () => {
+    const { a, store } = await cachedBy(CLIENTS.nothing);
+    a.setTools(['other']);
+    const manager = testManager({ store });
+    const starting = manager.applyConfig({ a: a.config() }, { fromCache: true });
+    await manager.whenListed({ server: 'a' });
+    expect([manager.servers()[0].state, manager.tools().map(({ name }) => name)]).toEqual(['connecting', ['ta']]);
+    await starting;
+  });
+
+  it.each([{ server: 'a' }, {}])('starts no lazy server that another client has cached: %o', async (scope) => {
+    const { a, store, starts } = await cachedBy(CLIENTS.elicitation);
+    const manager = testManager({ store });
+    const starting = manager.applyConfig({ a: a.config() }, { lazy: true, fromCache: true });
+    await Promise.all([manager.whenListed(scope), starting]);
+    expect([manager.tools().map(({ name }) => name), starts()]).toEqual([['ta'], [0, 0]]);
+  });
+});

@@ -1,5 +1,4 @@
 import type { Prompt, Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
-import { first, lastValueFrom, merge, takeUntil, timer } from 'rxjs';
 import type { RegisteredTool } from '../../contracts/events.js';
 import type { McpProvider, ServerResources } from '../../contracts/mcp-provider.js';
 import type { ServerDetails } from '../../contracts/tool-provider.js';
@@ -91,13 +90,13 @@ export class Listings {
     const { provider } = this;
     // A config that has just been applied may not be registered until the next turn.
     await delay(0);
-    // This starts the lazy servers that are not cached. It would not wait for the others, so they are observed here.
+    // This starts all the lazy servers that are not cached.
     provider.whenListed({ waitMs: 0 }).catch(ignore);
-    const { servers$, toolChanges$, promptChanges$, resourceChanges$ } = provider;
-    const started$ = merge(servers$, toolChanges$, promptChanges$, resourceChanges$).pipe(
-      first(() => this.unlistedServers().every(({ state }) => state !== 'idle' && state !== 'connecting')),
-      takeUntil(timer(this.#startEndsAt - performance.now())),
-    );
-    await lastValueFrom(started$).catch(ignore);
+    // In order, since waiting for a later server would let it take the names of a slower one before it.
+    for (const { name: server } of this.unlistedServers()) {
+      if (provider.servers({ server })[0]?.state === 'failed') continue;
+      const waitMs = Math.max(0, this.#startEndsAt - performance.now());
+      await provider.whenListed({ server, waitMs }).catch(ignore);
+    }
   }
 }
