@@ -1,8 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import fs from 'node:fs';
+import { mkdir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { ignore } from '../shared/ignore.js';
 import { PRIVATE_FOLDER, retryWhileBusy, unlessMissing } from './file-system.js';
+
+/** That of `fs/promises` makes a `FileHandle`, which takes longer than reading a small file. */
+const readFile = promisify(fs.readFile);
 
 const DRAFT_NAME = /^[\da-f-]{36}\.draft$/;
 /** A temporary file this old was left by a writer that was killed. */

@@ -46,6 +46,8 @@ export class FileStore implements StorePlugin {
   #gitRules: Promise<void> | undefined;
   #firstRead: Promise<void> | undefined;
   #nextSweepAt = 0;
+  /** What `get` has read in this turn of the event loop, so that a renewal just after it need not read the file again. */
+  #justRead: RecordMetadata | undefined;
 
   /** The folder is made when it is first needed. A leading `~` is the home folder. */
   constructor(folder: string) {
@@ -69,6 +71,8 @@ export class FileStore implements StorePlugin {
       if (await this.#isErased(key).catch(this.#fail)) return this.delete(key).then(() => undefined);
       await this.#amend({ key }, (metadata) => !metadata).catch(ignore);
     }
+    this.#justRead = record?.metadata;
+    if (record?.metadata?.expiresAt) setImmediate(() => (this.#justRead = undefined));
     return isLive(record) ? record.value : undefined;
   }
 
@@ -110,12 +114,11 @@ export class FileStore implements StorePlugin {
     };
   }
 
-  expireAfter(key: string, ttlMs: number): Promise<void> {
+  async expireAfter(key: string, ttlMs: number): Promise<void> {
     const expiresAt = Date.now() + ttlMs;
-    return this.#amend(
-      { key, expiresAt },
-      (old) => Math.abs((old?.expiresAt ?? Infinity) - expiresAt) > ttlMs * MIN_RENEWAL,
-    );
+    const isNeeded = (old: RecordMetadata | undefined): boolean =>
+      Math.abs((old?.expiresAt ?? Infinity) - expiresAt) > ttlMs * MIN_RENEWAL;
+    if (this.#justRead?.key !== key || isNeeded(this.#justRead)) await this.#amend({ key, expiresAt }, isNeeded);
   }
 
   /** A record of release 0.1.0 is listed once it has been read or written. */
@@ -184,6 +187,7 @@ export class FileStore implements StorePlugin {
   }
 
   #change(name: string, change: (name: string) => Promise<void>): Promise<void> {
+    this.#justRead = undefined;
     return this.#writes.run(name, () => change(name)).catch(this.#fail);
   }
 

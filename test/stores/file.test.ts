@@ -130,3 +130,17 @@ test('a manager starts from its stateDir, and sets a damaged record aside', asyn
   expect(warnings()).toEqual([expect.stringMatching(/is damaged/)]);
   expect(filesIn(join(stateDir, 'records')).flatMap(linesOf)).toContain('{"version":1,"val');
 });
+
+test('a renewal after a read still moves an expiry that is due, or that was changed since', async () => {
+  const store = new FileStore(tempDir());
+  await store.set('due', 'kept', { ttlMs: 60_000 });
+  await store.set('changed', 'kept', { ttlMs: 600_000 });
+  await store.get('due');
+  await store.expireAfter('due', 600_000);
+  await store.get('changed');
+  await Promise.all([store.expireAfter('changed', 60_000), store.expireAfter('changed', 600_000)]);
+  const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 120_000);
+  const values = [await store.get('due'), await store.get('changed')];
+  clock.mockRestore();
+  expect(values).toEqual(['kept', 'kept']);
+});

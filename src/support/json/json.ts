@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { stringifyExactly, withDigits } from './exact-json.js';
 import { isContainer, mapLeaves } from './map-leaves.js';
 
@@ -33,7 +33,7 @@ export function canonicalJson(value: unknown): string {
 
 /** The SHA-256 of a value's canonical JSON, in hex. */
 export function hashOf(value: unknown): string {
-  return createHash('sha256').update(canonicalJson(value)).digest('hex');
+  return hash('sha256', canonicalJson(value));
 }
 
 /** `mapLeaves` for strings alone. `field` is the nearest object key above the string. */

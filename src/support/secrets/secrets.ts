@@ -30,8 +30,8 @@ type Replacer = (secret: string) => string;
 
 /** Removes secrets from text: those in a config's `env`, `headers`, `args`, `oauth` and URLs, and any added later. */
 export class SecretSet implements Secrets {
-  /** The config's secrets in each likely encoding, longest first. Every value of `env` and `headers` counts as one. */
-  readonly configured: readonly string[];
+  readonly #values: readonly NamedValue[];
+  #configured: readonly string[] | undefined;
   /** The configured secrets that are credentials, by their name or shape. */
   readonly #credentials: readonly string[];
   readonly #added = new Set<string>();
@@ -44,15 +44,22 @@ export class SecretSet implements Secrets {
   readonly #patterns = new Map<readonly string[], RegExp>();
 
   constructor(config: object = {}, others: readonly string[] = []) {
-    const found = [...secretsIn(config), ...others.map(asSecret)];
-    const spell = (secrets: NamedValue[]): string[] =>
-      longestFirst(new Set(secrets.flatMap(([, value]) => spellingsOf(value))));
-    this.configured = spell(found);
-    this.#credentials = spell(found.filter(([name, value]) => isCredential(name, value)));
+    this.#values = [...secretsIn(config), ...others.map(asSecret)].filter(([, value]) => isLongEnough(value));
+    this.#credentials = allSpellings(this.#values.filter(([name, value]) => isCredential(name, value)));
+  }
+
+  /** The config's secrets in each likely encoding, longest first. Every value of `env` and `headers` counts as one. */
+  get configured(): readonly string[] {
+    return (this.#configured ??= allSpellings(this.#values));
   }
 
   get isEmpty(): boolean {
-    return this.configured.length === 0 && this.#added.size === 0 && this.#held.size === 0;
+    return this.#values.length === 0 && this.#added.size === 0 && this.#held.size === 0;
+  }
+
+  /** `false` if `redactDefinition` changes no text. */
+  get mayHaveCredentials(): boolean {
+    return this.#credentials.length > 0 || this.#added.size > 0 || this.#held.size > 0;
   }
 
   add(value: string): void {
@@ -140,6 +147,11 @@ function patternOf(secrets: string[]): RegExp {
 const longestFirst = (texts: Iterable<string>): string[] =>
   [...texts].sort((a, b) => b.length - a.length || (a < b ? -1 : 1));
 
+const isLongEnough = (value: string): boolean => value.length >= MIN_SECRET_LENGTH;
+
+const allSpellings = (secrets: readonly NamedValue[]): string[] =>
+  longestFirst(new Set(secrets.flatMap(([, value]) => spellingsOf(value))));
+
 /** The ways in which a server is likely to print a value. */
 function spellingsOf(value: string): string[] {
   const parts = [
@@ -148,7 +160,7 @@ function spellingsOf(value: string): string[] {
     ...value.split(/\r?\n/),
     ...secretsInUrl(value, false).map(([, part]) => part),
   ];
-  return parts.filter((part) => part.length >= MIN_SECRET_LENGTH).flatMap(encodingsOf);
+  return [...new Set(parts)].filter(isLongEnough).flatMap(encodingsOf);
 }
 
 function encodingsOf(text: string): string[] {
