@@ -48,3 +48,19 @@ test('at the limit of tasks, the one that finished first is forgotten', async ()
   expect((await request('tasks/get', { taskId })).error.code).toBe(-32602);
   expect((await request('tasks/list')).result.tasks).toHaveLength(1000);
 });
+
+test('tasks that start at the same time do not pass the limit', async () => {
+  const { send, request, answerTo } = await connectToPuppet();
+  const quick = { name: 'quick', task: {} };
+  const { taskId } = (await request('tools/call', quick)).result.task;
+  await request('tasks/result', { taskId });
+
+  for (let index = 0; index <= 1000; index++)
+    send({ id: `task ${index}`, method: 'tools/call', params: { name: 'hang', task: {} } });
+  expect((await answerTo('task 1000')).error).toMatchObject({ code: -32000, message: expect.stringMatching(/^1000 /) });
+  // A task that has not started yet displaces no result.
+  expect((await request('tasks/get', { taskId })).result.status).toBe('completed');
+
+  send({ method: 'notifications/cancelled', params: { requestId: 'task 0' } });
+  await expect.poll(async () => (await request('tools/call', quick)).result?.task).toBeDefined();
+});

@@ -1,28 +1,19 @@
-import type { CallToolResult, ClientCapabilities, Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { ClientCapabilities, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { EMPTY, type Observable, skip } from 'rxjs';
-import type { CallOptions, ToolArguments } from '../../contracts/calls.js';
+import type { CallOptions } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool } from '../../contracts/events.js';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
-import { type AgentTool, ServerManager, type TaskHandle } from '../../index.js';
+import { type AgentTool, ServerManager } from '../../index.js';
 import { exactSchema } from '../../support/json/numeric-bounds.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { quoted } from '../../support/text/text.js';
-import { shownTool } from './definitions.js';
-import type { Listings } from './listings.js';
 import { APPS_EXTENSION, hasExtension } from '../session/meta.js';
+import type { Listings } from './listings.js';
 import type { ToolDirectory } from './tool-directory.js';
 
-/** A `tools/call` whose tool has been found. */
-export interface ResolvedCall {
-  /** Set for a server's own tool. */
-  readonly server?: string;
-  /** The definition that clients are shown. */
-  readonly tool?: Tool;
-  call(options: CallOptions): Promise<CallToolResult>;
-  /** Only a server's own tool can run as a task. */
-  readonly startTask?: (options: CallOptions) => Promise<TaskHandle>;
-}
+/** A server's own tool, or the function that runs one of the gateway's. */
+type ResolvedTool = RegisteredTool | AgentTool['execute'];
 
 /** The tools that one client is offered. */
 export interface Toolbox {
@@ -32,16 +23,11 @@ export interface Toolbox {
   list(capabilities: ClientCapabilities): Promise<Tool[]>;
   /** A server's own tool, if it is offered under this name. It waits for no server. */
   known?(name: string): Promise<Tool | undefined>;
-  route(
-    name: string,
-    args: ToolArguments,
-    capabilities: ClientCapabilities,
-    signal?: AbortSignal,
-  ): ResolvedCall | Promise<ResolvedCall>;
+  resolve(name: string, capabilities: ClientCapabilities, signal: AbortSignal): ResolvedTool | Promise<ResolvedTool>;
 }
 
 /** What a toolbox is made from. */
-export interface ToolboxSource {
+interface ToolboxSource {
   readonly provider: McpProvider;
   readonly listings: Listings;
   readonly tools: ToolDirectory;
@@ -65,20 +51,7 @@ export function serversOwnTools({ provider, listings, tools }: ToolboxSource): T
     instructions: () => listings.instructions(),
     list: (capabilities) => tools.list(hasExtension(capabilities, APPS_EXTENSION)),
     known: (name) => tools.known(name),
-    route(name, args, capabilities, signal) {
-      const tool = tools.resolve(name, hasExtension(capabilities, APPS_EXTENSION), signal);
-      if (tool instanceof Promise) return tool.then((found) => callTo(provider, found, args));
-      return callTo(provider, tool, args);
-    },
-  };
-}
-
-function callTo(provider: McpProvider, tool: RegisteredTool, args: ToolArguments): ResolvedCall {
-  return {
-    server: tool.server,
-    tool: shownTool(tool),
-    call: (options) => provider.executeTool(tool, args, options),
-    startTask: (options) => provider.startTask(tool, args, options),
+    resolve: (name, capabilities, signal) => tools.resolve(name, hasExtension(capabilities, APPS_EXTENSION), signal),
   };
 }
 
@@ -101,13 +74,13 @@ export function searchTools({ provider, listings, tools }: ToolboxSource, isShar
       });
       return Promise.all(shown);
     },
-    async route(name, args) {
+    async resolve(name) {
       const tool = toolNamed(name, await offered());
       const registered = await registeredAs(name);
-      if (registered) return callTo(provider, registered, args);
+      if (registered) return registered;
       // A search in the first moments would otherwise find nothing.
       if (name !== USE_TOOL) await listings.started;
-      return { call: (options) => tool.execute(args, options) };
+      return (args, options) => tool.execute(args, options);
     },
   };
 }
@@ -126,10 +99,10 @@ function toolboxOf(set: AgentToolSet, { listings }: ToolboxSource): Toolbox {
     changes$: EMPTY,
     instructions: () => set.instructions ?? '',
     list: async () => set.getAllTools().map(definitionOf),
-    async route(name, args) {
+    async resolve(name) {
       const tool = toolNamed(name, set.getAllTools());
       await listings.started;
-      return { call: (options) => tool.execute(args, withCountedProgress(options)) };
+      return (args, options = {}) => tool.execute(args, withCountedProgress(options));
     },
   };
 }

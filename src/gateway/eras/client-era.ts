@@ -1,9 +1,8 @@
 import type { Fields } from '../../rpc/messages.js';
 import type { GatewayState } from '../relay/gateway-state.js';
-import { complete, getPrompt, readResource } from '../relay/prompts-and-resources.js';
+import { complete, getPrompt, readResource } from '../relay/requests.js';
 import type { RelayedCall } from '../relay/relayed-call.js';
-import type { EraRules } from '../session/era-rules.js';
-import type { Exchange } from '../session/exchange.js';
+import type { EraRules, Exchange } from '../session/exchange.js';
 
 /** Returns the request's result, or `undefined` if it has answered by itself or leaves the request open. */
 export type MethodHandler = (
@@ -12,7 +11,7 @@ export type MethodHandler = (
 ) => Fields | undefined | Promise<Fields | undefined>;
 
 /** Serves a request by a call to a server, which may ask the client for input before it answers. */
-export type RelayHandler = (call: RelayedCall, state: GatewayState) => Promise<Fields>;
+type RelayHandler = (call: RelayedCall, state: GatewayState) => Promise<Fields>;
 
 /** All that differs between protocol 2025-11-25 and earlier (the handshake era) and 2026-07-28 (the stateless era). */
 export interface ClientEra extends EraRules {

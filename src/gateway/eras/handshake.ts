@@ -8,26 +8,20 @@ import { ChangeFeed } from '../relay/change-feed.js';
 import { toToolResult } from '../relay/failures.js';
 import type { GatewayState } from '../relay/gateway-state.js';
 import { RelayedCall } from '../relay/relayed-call.js';
+import { callTool } from '../relay/requests.js';
 import { SessionTask } from '../relay/session-task.js';
 import { type TaskTable, unknownTask } from '../relay/task-table.js';
-import { callTool } from '../relay/tool-calls.js';
 import type { ClientSession } from '../session/client-session.js';
 import type { Exchange } from '../session/exchange.js';
 import { asLogLevel, invalidParams, objectParam, textParam } from '../session/parsing.js';
-import {
-  type ClientEra,
-  COMMON_CAPABILITIES,
-  type MethodHandler,
-  methodTable,
-  type RelayHandler,
-} from './client-era.js';
+import { type ClientEra, COMMON_CAPABILITIES, type MethodHandler, methodTable } from './client-era.js';
 
 const TASK_CAPABILITIES = { list: {}, cancel: {}, requests: { tools: { call: {} } } };
 
 const feeds = new WeakMap<ClientSession, ChangeFeed>();
 
 const relayed =
-  (handler: RelayHandler): MethodHandler =>
+  (handler: (call: RelayedCall, state: GatewayState) => Promise<Fields>): MethodHandler =>
   (exchange, state) =>
     handler(new RelayedCall(exchange, state.uris), state);
 
@@ -41,8 +35,8 @@ export const handshakeEra: ClientEra = {
       await logLevels.request(session.logLevel, session);
       return {};
     },
-    'tools/list': async ({ session, capabilities }, state) => ({
-      tools: (await state.toolboxOf(session).list(capabilities)).map(forHandshakeEra),
+    'tools/list': async ({ session }, state) => ({
+      tools: (await state.toolboxOf(session).list(session.capabilities)).map(forHandshakeEra),
     }),
     'tools/call': relayed(callToolOrStartTask),
     'resources/subscribe'({ session, params }, state) {
@@ -67,9 +61,7 @@ export const handshakeEra: ClientEra = {
   extensionHandler: relayed((call, { extensions }) => extensions.request(call)),
   prepare: ({ session }) => session.initializing,
   pushTarget: (session) => session,
-  capabilitiesOf: (_params, session) => session.capabilities,
-  logLevelOf: (_params, session) => session.logLevel,
-  forwardsLogs: (_params, session) => !session.receivesAllLogs,
+  settingsOf: (_params, session) => session,
   cacheFields: () => ({}),
   formatResult: (result) => result,
   // Structured content must be an object.
@@ -100,14 +92,9 @@ async function initialize(exchange: Exchange, state: GatewayState): Promise<unde
   const requested = textParam(params, 'protocolVersion');
   session.capabilities = objectParam(params, 'capabilities');
   const protocolVersion = HANDSHAKE_VERSIONS.includes(requested) ? requested : HANDSHAKE_VERSIONS[0];
-  const answered = Promise.resolve(state.toolboxOf(session).instructions()).then((instructions) => {
+  const answered = Promise.resolve(state.toolboxOf(session).instructions()).then((text) => {
     const capabilities = { ...COMMON_CAPABILITIES, tasks: TASK_CAPABILITIES, ...state.extensions.capabilities() };
-    exchange.answer({
-      protocolVersion,
-      serverInfo: PACKAGE_INFO,
-      capabilities,
-      instructions: instructions || undefined,
-    });
+    exchange.answer({ protocolVersion, serverInfo: PACKAGE_INFO, capabilities, instructions: text || undefined });
     session.isInitialized = true;
     followChanges(session, state);
   });
@@ -118,11 +105,10 @@ async function initialize(exchange: Exchange, state: GatewayState): Promise<unde
 function callToolOrStartTask(call: RelayedCall, state: GatewayState): Promise<Fields> {
   const { session, params } = call.origin;
   const toolbox = state.toolboxOf(session);
-  if (!isRecord(params.task)) return callTool(call, toolbox).catch((error) => toToolResult(error, call.origin));
+  if (!isRecord(params.task)) return callTool(call, state, toolbox).catch((error) => toToolResult(error, call.origin));
   // A client that asks for a task would reject a tool result, so a failure stays a JSON-RPC error.
   const { tasks } = state;
-  return callTool(call, toolbox, {
-    tasks,
+  return callTool(call, state, toolbox, {
     appliesTo: () => true,
     onStarted: (handle, format) => ({ task: tasks.add(new SessionTask(call, handle, format), session).describe() }),
   });

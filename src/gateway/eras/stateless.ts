@@ -1,4 +1,3 @@
-import type { ClientCapabilities, LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import { startWith, Subscription } from 'rxjs';
 import {
   CAPABILITIES_KEY,
@@ -17,12 +16,13 @@ import { RpcError } from '../../rpc/rpc-error.js';
 import { onAbort } from '../../support/async/waiting.js';
 import { isRecord } from '../../support/json/json.js';
 import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
+import { shownTool } from '../catalogue/definitions.js';
 import { ChangeFeed, MAX_WATCHES } from '../relay/change-feed.js';
 import { ExtensionTask, findExtensionTask } from '../relay/extension-task.js';
 import { toToolResult } from '../relay/failures.js';
 import type { GatewayState } from '../relay/gateway-state.js';
-import type { ResumableCall } from '../relay/resumable-call.js';
-import { callTool, type TaskMode } from '../relay/tool-calls.js';
+import { callTool, type TaskMode } from '../relay/requests.js';
+import type { ResumableCall } from '../relay/suspended-calls.js';
 import type { Exchange } from '../session/exchange.js';
 import { hasExtension, metaOf, withMeta } from '../session/meta.js';
 import { asLogLevel, invalidParams, objectParam } from '../session/parsing.js';
@@ -44,13 +44,14 @@ export const statelessEra: ClientEra = {
       return { supportedVersions: SUPPORTED_VERSIONS, capabilities, instructions, ...cacheFields() };
     },
     'subscriptions/listen': listen,
-    'tools/list': async ({ capabilities }, { sharedToolbox }) => ({
-      tools: await sharedToolbox.list(capabilities),
+    'tools/list': async ({ settings }, { sharedToolbox }) => ({
+      tools: await sharedToolbox.list(settings.capabilities),
       ...cacheFields(),
     }),
-    'tools/call': relayed((call, state) =>
-      callTool(call, state.sharedToolbox, taskModeOf(call, state)).catch((error) => toToolResult(error, call.origin)),
-    ),
+    'tools/call': relayed((call, state) => {
+      const result = callTool(call, state, state.sharedToolbox, taskModeOf(call, state));
+      return result.catch((error) => toToolResult(error, call.origin));
+    }),
     'tasks/get': async (exchange, state) => (await findExtensionTask(exchange, state)).describe(),
     async 'tasks/update'(exchange, state) {
       const { call } = await findExtensionTask(exchange, state);
@@ -63,15 +64,17 @@ export const statelessEra: ClientEra = {
     },
   }),
   extensionHandler: relayed((call, { extensions }) => extensions.request(call)),
-  prepare({ params, logLevel, session }, { logLevels }) {
+  prepare({ params, settings: { logLevel }, session }, { logLevels }) {
     checkRequestMeta(params);
     return logLevel && logLevels.request(logLevel, session);
   },
   listenMethod: 'subscriptions/listen',
   pushTarget: () => undefined,
-  capabilitiesOf: (params) => metaOf(params)[CAPABILITIES_KEY] as ClientCapabilities,
-  logLevelOf: (params) => metaOf(params)[LOG_LEVEL_KEY] as LoggingLevel | undefined,
-  forwardsLogs: (params) => metaOf(params)[LOG_LEVEL_KEY] !== undefined,
+  settingsOf(params) {
+    const { [CAPABILITIES_KEY]: capabilities, [LOG_LEVEL_KEY]: logLevel } = metaOf(params);
+    // `prepare` checks them.
+    return { capabilities, logLevel, forwardsLogs: logLevel !== undefined } as Exchange['settings'];
+  },
   cacheFields,
   formatResult: (result) => withMeta({ resultType: 'complete', ...result }, { [SERVER_INFO_KEY]: PACKAGE_INFO }),
   formatStructuredContent: (content) => content,
@@ -104,13 +107,11 @@ function cacheFields(ttlMs?: unknown): Fields {
 
 /** A server with the tasks extension decides at each call. An older one declares which of its tools support tasks. */
 function taskModeOf(call: ResumableCall, { provider, tasks }: GatewayState): TaskMode | undefined {
-  if (!hasExtension(call.origin.capabilities, TASKS_EXTENSION)) return undefined;
+  if (!hasExtension(call.origin.settings.capabilities, TASKS_EXTENSION)) return undefined;
   return {
-    tasks,
-    appliesTo: ({ server, tool }) =>
-      server !== undefined &&
-      ((tool?.execution?.taskSupport ?? 'forbidden') !== 'forbidden' ||
-        provider.servers({ server })[0]?.capabilities?.extensions?.[TASKS_EXTENSION] !== undefined),
+    appliesTo: (tool) =>
+      (shownTool(tool).execution?.taskSupport ?? 'forbidden') !== 'forbidden' ||
+      hasExtension(provider.servers({ server: tool.server })[0]?.capabilities ?? {}, TASKS_EXTENSION),
     async onStarted(handle, format) {
       const hasAnsweredAtOnce = handle.toJSON().result !== undefined;
       if (hasAnsweredAtOnce) return format(await handle.result());

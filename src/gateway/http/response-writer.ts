@@ -14,37 +14,33 @@ const EVENT_STREAM_HEADERS = {
 };
 
 /** One HTTP response: plain JSON if its only message is the JSON-RPC response, and otherwise an event stream. */
-export class ResponseWriter extends ClientWriter {
+export class ResponseWriter extends ClientWriter<ServerResponse> {
   /** Without `statusOf`, the response is an event stream from the start. */
   constructor(
-    private readonly response: ServerResponse,
+    response: ServerResponse,
     private readonly statusOf?: (answer: Fields) => number,
   ) {
-    super();
+    super(response);
     if (!this.isOpen) return;
     const keepAlive = setInterval(() => this.isCongested || this.#writeEvent(':\n\n'), KEEP_ALIVE_MS).unref();
-    response.on('drain', () => this.drained()).once('close', () => clearInterval(keepAlive));
+    response.once('close', () => clearInterval(keepAlive));
     if (!statusOf) this.#writeEvent(':\n\n');
   }
 
   get isOpen(): boolean {
-    return !this.response.writableEnded && !this.response.destroyed;
+    return !this.output.writableEnded && !this.output.destroyed;
   }
 
   override send(message: object): void {
-    const isLoneAnswer = isRecord(message) && message.method === undefined && !this.response.headersSent;
+    const isLoneAnswer = isRecord(message) && message.method === undefined && !this.output.headersSent;
     if (!isLoneAnswer || !this.statusOf || !this.isOpen) return super.send(message);
-    sendJson(this.response, this.statusOf(message), message);
+    sendJson(this.output, this.statusOf(message), message);
   }
 
   end(): void {
     if (!this.isOpen) return;
-    if (!this.response.headersSent) this.response.writeHead(200, EVENT_STREAM_HEADERS);
-    this.response.end();
-  }
-
-  protected get unsentBytes(): number {
-    return this.response.writableLength;
+    if (!this.output.headersSent) this.output.writeHead(200, EVENT_STREAM_HEADERS);
+    this.output.end();
   }
 
   protected write(json: string): void {
@@ -53,8 +49,8 @@ export class ResponseWriter extends ClientWriter {
 
   #writeEvent(text: string): void {
     if (!this.isOpen) return;
-    if (!this.response.headersSent) this.response.writeHead(200, EVENT_STREAM_HEADERS);
-    this.response.write(text);
+    if (!this.output.headersSent) this.output.writeHead(200, EVENT_STREAM_HEADERS);
+    this.output.write(text);
   }
 }
 

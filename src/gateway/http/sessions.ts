@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { onAbort } from '../../support/async/waiting.js';
 import type { ClientSession } from '../session/client-session.js';
-import { ExpiryQueue } from '../session/expiry-queue.js';
+import { ExpiringMap } from '../session/expiring-map.js';
 import { Refusal } from './access.js';
 
 const SESSION_NOT_FOUND = -32001;
@@ -13,30 +13,29 @@ export interface SessionLimits {
   readonly maxSessions: number;
 }
 
-interface HttpSession {
-  readonly session: ClientSession;
-  openRequests: number;
-  cancelExpiry?: () => void;
+class TenantSessions {
+  readonly byId = new Map<string, { readonly session: ClientSession; openRequests: number }>();
+  readonly idle = new ExpiringMap<string, ClientSession>((session) => session.close());
 }
 
 /** The sessions of HTTP clients of protocol 2025-11-25 and earlier. No tenant can reach or evict another's. */
 export class HttpSessions {
-  readonly #byTenant = new Map<string | undefined, { byId: Map<string, HttpSession>; idle: ExpiryQueue }>();
+  readonly #byTenant = new Map<string | undefined, TenantSessions>();
 
   constructor(private readonly limits: SessionLimits) {}
 
   /** Returns the session's id. At the limit, the session that has been idle longest is ended. */
   add(tenant: string | undefined, create: () => ClientSession): string {
     const { maxSessions } = this.limits;
-    const own = this.#byTenant.get(tenant) ?? { byId: new Map(), idle: new ExpiryQueue() };
+    const own = this.#byTenant.get(tenant) ?? new TenantSessions();
     if (own.byId.size >= maxSessions && !own.idle.expireOldest())
       throw new Refusal(503, `All ${maxSessions} sessions are in use. Try again later.`);
     const id = randomUUID();
-    const entry: HttpSession = { session: create(), openRequests: 0 };
-    own.byId.set(id, entry);
+    const session = create();
+    own.byId.set(id, { session, openRequests: 0 });
     this.#byTenant.set(tenant, own);
-    onAbort(entry.session.ended, () => {
-      entry.cancelExpiry?.();
+    onAbort(session.ended, () => {
+      own.idle.delete(id);
       own.byId.delete(id);
       if (own.byId.size === 0) this.#byTenant.delete(tenant);
     });
@@ -51,12 +50,11 @@ export class HttpSessions {
       throw new Refusal(404, 'The session has ended. Send a new initialize request.', SESSION_NOT_FOUND);
     const { session } = entry;
     entry.openRequests++;
-    entry.cancelExpiry?.();
+    own.idle.delete(id);
     try {
       await work(session);
     } finally {
-      if (--entry.openRequests === 0 && !session.isClosed)
-        entry.cancelExpiry = own.idle.add(this.limits.idleTimeout, () => session.close());
+      if (--entry.openRequests === 0 && !session.isClosed) own.idle.add(id, session, this.limits.idleTimeout);
     }
   }
 }

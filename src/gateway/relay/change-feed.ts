@@ -1,25 +1,19 @@
 import { auditTime, type Observable, Subscription } from 'rxjs';
 import { LIST_KINDS, type ListKind } from '../../contracts/protocol.js';
-import type { McpProvider } from '../../contracts/mcp-provider.js';
 import type { RpcNotification } from '../../rpc/messages.js';
 import type { Toolbox } from '../catalogue/toolbox.js';
-import type { Uris } from '../catalogue/uris.js';
 import { invalidParams } from '../session/parsing.js';
+import type { GatewayState } from './gateway-state.js';
 
 /** Changes within this time, as when several servers start, share one notification. */
 const COALESCE_MS = 25;
 export const MAX_WATCHES = 10_000;
 
-interface ChangeSource {
-  readonly provider: McpProvider;
-  readonly uris: Uris;
-}
-
 /** Sends list changes and resource updates to one session or listen stream. */
 export class ChangeFeed {
   readonly #watches = new Map<string, Subscription>();
   #listChanges = new Subscription();
-  #source: ChangeSource | undefined;
+  #state: GatewayState | undefined;
 
   /** `publish` gets the same object for each change of one list or resource, so that it can serve as a key. */
   constructor(
@@ -27,15 +21,15 @@ export class ChangeFeed {
     private readonly lists = LIST_KINDS,
   ) {}
 
-  /** Subscribes to `source`. If that replaces another source, every list is announced as changed. */
-  follow(source: ChangeSource, toolbox: Toolbox): this {
-    if (this.#source === source) return this;
-    const isReplacement = this.#source !== undefined;
+  /** Subscribes to `state`. If that replaces another, every list is announced as changed. */
+  follow(state: GatewayState, toolbox: Toolbox): this {
+    if (this.#state === state) return this;
+    const isReplacement = this.#state !== undefined;
     const uris = [...this.#watches.keys()];
     this.close();
-    this.#source = source;
+    this.#state = state;
     this.#listChanges = new Subscription();
-    const { promptChanges$: prompts, resourceChanges$: resources } = source.provider;
+    const { promptChanges$: prompts, resourceChanges$: resources } = state.provider;
     const changes: Record<ListKind, Observable<unknown>> = { tools: toolbox.changes$, prompts, resources };
     for (const list of this.lists) {
       const notification = { method: `notifications/${list}/list_changed` };
@@ -48,12 +42,12 @@ export class ChangeFeed {
   }
 
   watch(uri: string): void {
-    if (this.#watches.has(uri) || !this.#source) return;
+    if (this.#watches.has(uri) || !this.#state) return;
     if (this.#watches.size >= MAX_WATCHES) throw invalidParams(`A client can watch at most ${MAX_WATCHES} resources.`);
     // A server's update may name a part of the resource, but clients expect the URI that they subscribed to.
     const notification = { method: 'notifications/resources/updated', params: { uri } };
-    const { server, uri: serversUri } = this.#source.uris.locateOrLookUp(uri);
-    const updates$ = this.#source.provider.watchResource(serversUri, { server });
+    const { server, uri: serversUri } = this.#state.uris.locateOrLookUp(uri);
+    const updates$ = this.#state.provider.watchResource(serversUri, { server });
     const subscription = updates$.subscribe(() => this.publish(notification));
     this.#watches.set(uri, subscription);
   }

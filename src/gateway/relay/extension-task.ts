@@ -1,27 +1,19 @@
 import { randomUUID } from 'node:crypto';
-import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { MISSING_CAPABILITY, TASKS_EXTENSION } from '../../contracts/protocol.js';
-import type { McpProvider } from '../../contracts/mcp-provider.js';
-import type { TaskHandle, TaskReference } from '../../index.js';
+import type { TaskHandle, TaskReference } from '../../contracts/tasks.js';
 import type { Fields } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
 import { ignore } from '../../support/async/waiting.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord, jsonOrNothing } from '../../support/json/json.js';
-import type { Translator } from '../../support/mcp/translator.js';
 import type { Exchange } from '../session/exchange.js';
 import { hasExtension } from '../session/meta.js';
 import { textParam } from '../session/parsing.js';
+import type { GatewayState } from './gateway-state.js';
 import { type FormatResult, RelayedTask } from './relayed-task.js';
 import { formatToolResult } from './results.js';
-import { ResumableCall } from './resumable-call.js';
-import { type TaskTable, unknownTask } from './task-table.js';
-
-interface TaskSource {
-  readonly provider: McpProvider;
-  readonly uris: Translator;
-  readonly tasks: TaskTable;
-}
+import { ResumableCall } from './suspended-calls.js';
+import { unknownTask } from './task-table.js';
 
 /** A task of the tasks extension. It belongs to no session, and `tasks/get` carries its result and input requests. */
 export class ExtensionTask extends RelayedTask {
@@ -49,11 +41,6 @@ export class ExtensionTask extends RelayedTask {
   protected get needsInput(): boolean {
     return this.call.needsInput;
   }
-
-  /** In the extension, a result with `isError` still completes the task. */
-  protected statusOf(): 'completed' {
-    return 'completed';
-  }
 }
 
 /**
@@ -65,27 +52,29 @@ const hasDurableIds = ({ session }: Exchange): boolean => session.tenant === und
 /** Finds the task that a request names. If an earlier gateway started it, it is resumed. */
 export async function findExtensionTask(
   exchange: Exchange,
-  source: TaskSource,
+  state: GatewayState,
   id = textParam(exchange.params, 'taskId'),
 ): Promise<ExtensionTask> {
-  if (!hasExtension(exchange.capabilities, TASKS_EXTENSION)) {
+  if (!hasExtension(exchange.settings.capabilities, TASKS_EXTENSION)) {
     const data = { requiredCapabilities: { extensions: { [TASKS_EXTENSION]: {} } } };
     throw new RpcError(MISSING_CAPABILITY, 'The client does not declare the tasks extension.', data);
   }
-  const task = source.tasks.get(id) ?? (await resume(exchange, source, id).catch(ignore));
+  const task = state.tasks.get(id) ?? (await resume(exchange, state, id));
   if (task instanceof ExtensionTask) return task;
   throw unknownTask();
 }
 
-async function resume(exchange: Exchange, { provider, uris, tasks }: TaskSource, id: string): Promise<unknown> {
+function resume(exchange: Exchange, { provider, uris, tasks }: GatewayState, id: string): Promise<unknown> | undefined {
   const reference = hasDurableIds(exchange) && jsonOrNothing(Buffer.from(id, 'base64url').toString());
   if (!isRecord(reference)) return undefined;
-  tasks.makeRoom();
-  const call = new ResumableCall(exchange, uris);
-  // This request only names the task, so its end must not cancel the task.
-  const options = { ...call.options, signal: undefined, meta: undefined };
-  const handle = await provider.resumeTask(reference as unknown as TaskReference, options);
-  const format: FormatResult = (result) =>
-    formatToolResult(uris.toClient(handle.toJSON().server, result as CallToolResult), exchange.era);
-  return tasks.get(id) ?? tasks.add(new ExtensionTask(call, handle, format, id));
+  return tasks.reserve(async () => {
+    const call = new ResumableCall(exchange, uris);
+    // This request only names the task, so its end must not cancel the task.
+    const options = { ...call.options, signal: undefined, meta: undefined };
+    const handle = await provider.resumeTask(reference as unknown as TaskReference, options).catch(ignore);
+    if (!handle) return undefined;
+    const format: FormatResult = (result) =>
+      formatToolResult(uris.toClient(handle.toJSON().server, result), exchange.era);
+    return tasks.get(id) ?? tasks.add(new ExtensionTask(call, handle, format, id));
+  });
 }

@@ -16,9 +16,9 @@ export class LogLevels {
   constructor(private readonly provider: McpProvider) {}
 
   /** Resolves when the running servers have the level. A server that starts later gets it when it is ready. */
-  request(wanted: LoggingLevel, { receivesAllLogs }: ClientSession): Promise<void> {
+  request(wanted: LoggingLevel, { forwardsLogs }: ClientSession): Promise<void> {
     // With several clients, servers send every log, and the gateway filters them for each client.
-    const level = receivesAllLogs ? wanted : 'debug';
+    const level = forwardsLogs ? 'debug' : wanted;
     if (level === this.#level) return this.#sent;
     this.#level = level;
     this.close();

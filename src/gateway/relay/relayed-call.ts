@@ -29,15 +29,15 @@ export class RelayedCall implements ClientRequester {
 
   /** The options for the manager's request. */
   get options(): TranslatedCallOptions {
-    const { signal, params, era, session, capabilities, logLevel } = this.origin;
+    const { signal, params, era, session, settings } = this.origin;
     const { onElicitation, onSampling, roots } = forwardingHandlers(this);
     return {
       signal,
       context: session.context,
-      capabilities,
+      capabilities: settings.capabilities,
       bigIntegers: true,
       meta: endToEndMeta(params),
-      logLevel,
+      logLevel: settings.logLevel,
       onElicitation,
       onSampling,
       roots,
@@ -58,15 +58,13 @@ export class RelayedCall implements ClientRequester {
     const { exchange } = this;
     const { progressToken } = metaOf(exchange.params);
     if (progressToken === undefined) return;
-    exchange.notify(
-      { method: 'notifications/progress', params: { ...withBigInts(progress), progressToken } },
-      exchange,
-    );
+    const params = { ...withBigInts(progress), progressToken };
+    exchange.notify({ method: 'notifications/progress', params }, exchange);
   }
 
   #forwardLog(log: ServerLog): void {
-    const { era, params, session, logLevel } = this.exchange;
-    const notification = era.forwardsLogs(params, session) && logNotification(log, logLevel);
+    const { forwardsLogs, logLevel } = this.exchange.settings;
+    const notification = forwardsLogs && logNotification(log, logLevel);
     if (notification) this.exchange.notify(notification);
   }
 }

@@ -1,5 +1,6 @@
+import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { lastValueFrom, Subject } from 'rxjs';
-import type { TaskHandle, TaskStatus } from '../../index.js';
+import type { TaskHandle, TaskStatus } from '../../contracts/tasks.js';
 import type { Fields } from '../../rpc/messages.js';
 import type { RpcError } from '../../rpc/rpc-error.js';
 import type { Exchange } from '../session/exchange.js';
@@ -8,11 +9,13 @@ import { toRpcError } from './failures.js';
 
 const DEFAULT_POLL_INTERVAL_MS = 1000;
 
-type TaskOutcome =
-  | { readonly status: 'completed' | 'failed'; readonly result: Fields; readonly error?: undefined }
-  | { readonly status: 'failed' | 'cancelled'; readonly error: RpcError; readonly result?: undefined };
+interface TaskOutcome {
+  readonly status: 'completed' | 'failed' | 'cancelled';
+  readonly result?: Fields;
+  readonly error?: RpcError;
+}
 
-export type FormatResult = (result: Fields) => Fields;
+export type FormatResult = (result: CallToolResult) => Fields;
 
 /** Follows a server's task under an id of the gateway's. Each protocol era has a subclass for its own messages. */
 export abstract class RelayedTask {
@@ -39,14 +42,13 @@ export abstract class RelayedTask {
       const status = this.#latest.status === 'cancelled' ? 'cancelled' : 'failed';
       this.#finish({ status, error: toRpcError(error, origin) });
     };
-    const complete = (result: Fields): void => this.#finish({ status: this.statusOf(result), result });
+    const complete = (result: Fields): void => this.#finish({ status: 'completed', result });
     handle.result().then(format).then(complete, fail);
   }
 
   /** The task as `tasks/get` returns it. */
   abstract describe(): Fields;
   protected abstract get needsInput(): boolean;
-  protected abstract statusOf(result: Fields): 'completed' | 'failed';
 
   get isFinished(): boolean {
     return this.outcome !== undefined;

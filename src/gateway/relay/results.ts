@@ -1,15 +1,11 @@
 import {
-  AudioContentSchema,
   BlobResourceContentsSchema,
   type CallToolResult,
   type CompleteResult,
   CompleteResultSchema,
-  EmbeddedResourceSchema,
+  ContentBlockSchema,
   type GetPromptResult,
-  ImageContentSchema,
   type ReadResourceResult,
-  ResourceLinkSchema,
-  TextContentSchema,
   TextResourceContentsSchema,
   type Tool,
 } from '@modelcontextprotocol/sdk/types.js';
@@ -18,7 +14,7 @@ import type { Fields } from '../../rpc/messages.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { withoutFaults } from '../catalogue/definitions.js';
-import type { EraRules } from '../session/era-rules.js';
+import type { EraRules } from '../session/exchange.js';
 import { endToEndMeta } from '../session/meta.js';
 
 // Formats servers' results for a client. The official clients reject a whole result for one invalid part, after the tool
@@ -26,13 +22,7 @@ import { endToEndMeta } from '../session/meta.js';
 
 const MAX_COMPLETIONS = 100;
 
-const BLOCK_SCHEMAS = new Map<unknown, ZodType>([
-  ['text', TextContentSchema],
-  ['image', ImageContentSchema],
-  ['audio', AudioContentSchema],
-  ['resource', EmbeddedResourceSchema],
-  ['resource_link', ResourceLinkSchema],
-]);
+const BLOCK_SCHEMAS = new Map<unknown, ZodType>(ContentBlockSchema.options.map((one) => [one.shape.type.value, one]));
 
 export function formatToolResult(given: CallToolResult, era: EraRules, schema?: Tool['outputSchema']): Fields {
   const result = forwardedFields(given);

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { firstValueFrom, Subject } from 'rxjs';
 import type { HandlerContext } from '../../contracts/handlers.js';
 import { RELATED_TASK_KEY } from '../../contracts/protocol.js';
-import type { TaskHandle } from '../../index.js';
+import type { TaskHandle } from '../../contracts/tasks.js';
 import type { Fields, RpcNotification } from '../../rpc/messages.js';
 import { untilAborted } from '../../support/async/waiting.js';
 import type { Exchange } from '../session/exchange.js';
@@ -28,7 +28,8 @@ export class SessionTask extends RelayedTask {
 
   describe(): Fields {
     const { ttlMs: ttl, pollIntervalMs: pollInterval, ...summary } = this.summarize();
-    return { ...summary, ttl, pollInterval };
+    // Unlike in the tasks extension, a result with `isError` fails the task.
+    return { ...summary, ...(this.outcome?.result?.isError === true && { status: 'failed' }), ttl, pollInterval };
   }
 
   /** Serves `tasks/result`. */
@@ -46,11 +47,8 @@ export class SessionTask extends RelayedTask {
     try {
       const open = this.#resultRequest?.isOpen && this.#resultRequest.writer.isOpen ? this.#resultRequest : undefined;
       const { session, writer } = open ?? (await untilAborted(firstValueFrom(this.#resultRequests$), signal));
-      const { _meta, ...response } = await session.request(
-        { method, params: this.#withTaskId(params) },
-        signal,
-        writer,
-      );
+      const request = { method, params: this.#withTaskId(params) };
+      const { _meta, ...response } = await session.request(request, signal, writer);
       return response;
     } finally {
       this.#openServerRequests--;
@@ -60,10 +58,6 @@ export class SessionTask extends RelayedTask {
 
   protected get needsInput(): boolean {
     return this.#openServerRequests > 0;
-  }
-
-  protected statusOf({ isError }: Fields): 'completed' | 'failed' {
-    return isError ? 'failed' : 'completed';
   }
 
   #withTaskId(fields: Fields | undefined): Fields {

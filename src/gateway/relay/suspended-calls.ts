@@ -1,18 +1,68 @@
 import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { firstValueFrom } from 'rxjs';
-import type { Fields } from '../../rpc/messages.js';
+import { firstValueFrom, Subject } from 'rxjs';
+import type { HandlerContext } from '../../contracts/handlers.js';
+import { INTERNAL_ERROR, MAX_OPEN_QUESTIONS } from '../../contracts/protocol.js';
+import type { Fields, RpcNotification } from '../../rpc/messages.js';
+import { RpcError } from '../../rpc/rpc-error.js';
 import { onAbort } from '../../support/async/waiting.js';
+import { isRecord } from '../../support/json/json.js';
 import type { Translator } from '../../support/mcp/translator.js';
+import { unusedName } from '../../support/text/text.js';
 import type { Exchange } from '../session/exchange.js';
-import { ExpiryQueue } from '../session/expiry-queue.js';
+import { ExpiringMap } from '../session/expiring-map.js';
 import { invalidParams } from '../session/parsing.js';
-import { ResumableCall } from './resumable-call.js';
+import { RelayedCall } from './relayed-call.js';
 
 /** How long a client has to come back with its input responses. */
 const INPUT_WAIT_MS = 10 * 60_000;
 const MAX_SUSPENDED_CALLS = 1000;
+
+/** A call whose client cannot be sent requests. The server's requests wait here until the client brings responses. */
+export class ResumableCall extends RelayedCall {
+  readonly inputChanges$ = new Subject<void>();
+  readonly #waiting = new Map<string, { request: RpcNotification; resolve: (response: Fields) => void }>();
+  #unnamed = 0;
+
+  get needsInput(): boolean {
+    return this.#waiting.size > 0;
+  }
+
+  get inputRequests(): Record<string, RpcNotification> {
+    return Object.fromEntries([...this.#waiting].map(([key, { request }]) => [key, request]));
+  }
+
+  /** The request keeps the server's own key, if it has one that is free. */
+  override requestClient({ method, params = {} }: RpcNotification, context: HandlerContext): Promise<Fields> {
+    const { signal } = context;
+    // Protocol 2026-07-28 has no ids for elicitations.
+    const { elicitationId: _id, ...rest } = params;
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      if (this.#waiting.size >= MAX_OPEN_QUESTIONS)
+        throw new RpcError(INTERNAL_ERROR, `${MAX_OPEN_QUESTIONS} requests already await an answer.`);
+      const key = unusedName(context.key ?? `question-${++this.#unnamed}`, (name) => this.#waiting.has(name));
+      const settle = (response: Fields | undefined): void => {
+        stopWatching();
+        if (response) resolve(response);
+        else reject(signal.reason);
+        this.#waiting.delete(key);
+        this.inputChanges$.next();
+      };
+      const stopWatching = onAbort(signal, () => settle(undefined));
+      this.#waiting.set(key, { request: { method, params: rest }, resolve: settle });
+      this.inputChanges$.next();
+    });
+  }
+
+  /** Ignores a response that is malformed, or for which no request waits. */
+  provideInput(responses: unknown): void {
+    for (const [key, response] of Object.entries(isRecord(responses) ? responses : {})) {
+      if (isRecord(response)) this.#waiting.get(key)?.resolve(response);
+    }
+  }
+}
 
 interface RunningCall {
   readonly call: ResumableCall;
@@ -27,8 +77,9 @@ interface RunningCall {
  */
 export class SuspendedCalls {
   /** By their unguessable, single-use `requestState`. */
-  readonly #suspended = new Map<string, RunningCall & { readonly cancelExpiry: () => void }>();
-  readonly #expiries = new ExpiryQueue();
+  readonly #suspended = new ExpiringMap<unknown, RunningCall>(({ call }) =>
+    call.origin.cancel('The client did not answer.'),
+  );
 
   constructor(
     private readonly translator: Translator,
@@ -55,7 +106,7 @@ export class SuspendedCalls {
   }
 
   close(): void {
-    while (this.#expiries.expireOldest());
+    while (this.#suspended.expireOldest());
   }
 
   #start(exchange: Exchange, send: (call: ResumableCall) => Promise<Fields>): RunningCall {
@@ -67,25 +118,20 @@ export class SuspendedCalls {
 
   #suspend(running: RunningCall): string {
     const requestState = randomUUID();
-    const cancelExpiry = this.#expiries.add(INPUT_WAIT_MS, () => {
-      this.#suspended.delete(requestState);
-      running.call.origin.cancel('The client did not answer.');
-    });
-    this.#suspended.set(requestState, { ...running, cancelExpiry });
-    if (this.#suspended.size > MAX_SUSPENDED_CALLS) this.#expiries.expireOldest();
+    this.#suspended.add(requestState, running, INPUT_WAIT_MS);
+    if (this.#suspended.size > MAX_SUSPENDED_CALLS) this.#suspended.expireOldest();
     return requestState;
   }
 
   #resume(exchange: Exchange): RunningCall {
-    const requestState = exchange.params.requestState as string;
+    const { requestState, inputResponses } = exchange.params;
     const running = this.#suspended.get(requestState);
     if (!running || !isDeepStrictEqual(running.identity, identityOf(exchange)))
       throw invalidParams('The requestState has expired, was used, or belongs to another request.');
     this.#suspended.delete(requestState);
-    running.cancelExpiry();
     running.call.exchange = exchange;
     onAbort(exchange.signal, () => running.call.origin.cancel(exchange.signal.reason));
-    running.call.provideInput(exchange.params.inputResponses);
+    running.call.provideInput(inputResponses);
     return running;
   }
 }

@@ -28,9 +28,10 @@ export interface IncomingRequest {
 
 /** One client: a connection on a pair of streams, an HTTP session, or a single stateless HTTP request. */
 export class ClientSession {
-  /** From `initialize` and `logging/setLevel`. A stateless request carries its own. */
   capabilities: ClientCapabilities = {};
   logLevel: LoggingLevel | undefined;
+  /** Whether each request forwards the logs that it causes. Not if the client is sent every log of every server. */
+  forwardsLogs = true;
   /** Set while `initialize` is being answered. Later requests wait for it. */
   initializing: Promise<unknown> | undefined;
   isInitialized = false;
@@ -39,8 +40,6 @@ export class ClientSession {
   /** Called when a client's request ends, and when a request is sent to the client. */
   onLoadChange: () => void = ignore;
   onNotification: (notification: RpcNotification) => void = ignore;
-  /** Whether it is sent every log of every server, so that its requests need not forward their own. */
-  receivesAllLogs = false;
   /**
    * On Node 20, creating and collecting an AbortSignal is a third of the cost of a relayed call. So controllers are
    * reused, but only in `patchbay serve`, where no application's middleware could have kept a signal.

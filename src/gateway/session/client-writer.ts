@@ -1,3 +1,4 @@
+import type { Writable } from 'node:stream';
 import type { RpcNotification } from '../../rpc/messages.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 
@@ -5,17 +6,20 @@ import { stringifyExactly } from '../../support/json/exact-json.js';
 const CONGESTED_BYTES = 1024 * 1024;
 
 /** Writes messages to a client. It bounds what is buffered for one that reads more slowly than its servers write. */
-export abstract class ClientWriter {
+export abstract class ClientWriter<Output extends Writable = Writable> {
   /** While the client is not reading: the newest notification for each key. */
   readonly #held = new Map<unknown, RpcNotification>();
   #dropped = 0;
 
+  constructor(protected readonly output: Output) {
+    output.on('drain', () => this.#onDrain());
+  }
+
   abstract get isOpen(): boolean;
-  protected abstract get unsentBytes(): number;
   protected abstract write(json: string): void;
 
   get isCongested(): boolean {
-    return this.unsentBytes > CONGESTED_BYTES;
+    return this.output.writableLength > CONGESTED_BYTES;
   }
 
   /** Sends a response, even to a client that is not reading. Throws if the message cannot be serialised. */
@@ -48,8 +52,7 @@ export abstract class ClientWriter {
     return this.#held.delete(key);
   }
 
-  /** Subclasses call this when the client has read everything. */
-  protected drained(): void {
+  #onDrain(): void {
     for (const key of this.#held.keys()) this.flushHeld(key);
     if (this.#dropped === 0) return;
     const data = `${this.#dropped} messages were dropped, since the client was not reading.`;

@@ -1,4 +1,4 @@
-import type { ClientCapabilities, LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
+import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf } from '../../contracts/errors.js';
 import { INTERNAL_ERROR, SUBSCRIPTION_KEY } from '../../contracts/protocol.js';
 import type { Fields, RequestId, RpcNotification, RpcRequest } from '../../rpc/messages.js';
@@ -6,10 +6,27 @@ import { errorResponse, RpcError } from '../../rpc/rpc-error.js';
 import { ignore, onAbort } from '../../support/async/waiting.js';
 import type { ClientSession, IncomingRequest } from './client-session.js';
 import type { ClientWriter } from './client-writer.js';
-import type { EraRules } from './era-rules.js';
 import { withMeta } from './meta.js';
 
 const MAX_SPARE_CONTROLLERS = 256;
+
+/** A session of protocol 2025-11-25 and earlier has these for all of its requests. A stateless request has its own. */
+type RequestSettings = Readonly<Pick<ClientSession, 'capabilities' | 'logLevel' | 'forwardsLogs'>>;
+
+/** The half of a `ClientEra` that shared code calls: where a request's settings are, and how messages are formed. */
+export interface EraRules {
+  /** The method that stays open to carry notifications. */
+  readonly listenMethod?: string;
+  /** The session, if the client may be sent messages outside its open requests. */
+  pushTarget(session: ClientSession): ClientSession | undefined;
+  settingsOf(params: Fields, session: ClientSession): RequestSettings;
+  /** The fields that tell a client how long it may cache a result, given the server's `ttlMs` if there is one. */
+  cacheFields(ttlMs?: unknown): Fields;
+  formatResult(result: Fields): Fields;
+  formatStructuredContent(content: unknown, schema: Tool['outputSchema']): unknown;
+  /** For a server's error that has a code of its own. `generic` reports the same failure with the gateway's code. */
+  formatServerError(error: RpcError, generic: RpcError): RpcError;
+}
 
 /** One watcher stays attached, so that the signal's listener is not added and removed with each request. */
 function reusableController(): AbortController {
@@ -23,6 +40,7 @@ export class Exchange implements IncomingRequest {
   readonly id: RequestId;
   readonly method: string;
   params: Fields;
+  readonly settings: RequestSettings;
   onEnd: () => void = ignore;
   readonly #cancellation: AbortController;
   #isOpen = true;
@@ -40,6 +58,7 @@ export class Exchange implements IncomingRequest {
     this.id = request.id;
     this.method = request.method;
     this.params = request.params ?? {};
+    this.settings = era.settingsOf(this.params, session);
   }
 
   get isOpen(): boolean {
@@ -52,14 +71,6 @@ export class Exchange implements IncomingRequest {
 
   get signal(): AbortSignal {
     return this.#cancellation.signal;
-  }
-
-  get capabilities(): ClientCapabilities {
-    return this.era.capabilitiesOf(this.params, this.session);
-  }
-
-  get logLevel(): LoggingLevel | undefined {
-    return this.era.logLevelOf(this.params, this.session);
   }
 
   /** After the response, as for a task's progress, the notification goes to the session if the era allows that. */

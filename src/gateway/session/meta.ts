@@ -40,6 +40,6 @@ export function withMeta(holder: Fields | undefined, more: Fields): Fields {
   return { ...holder, _meta: { ...metaOf(holder), ...more } };
 }
 
-export function hasExtension({ extensions }: ClientCapabilities, id: string): boolean {
+export function hasExtension({ extensions }: Pick<ClientCapabilities, 'extensions'>, id: string): boolean {
   return extensions?.[id] !== undefined;
 }

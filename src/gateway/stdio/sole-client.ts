@@ -48,9 +48,9 @@ export class SoleClient {
 
   attach(session: ClientSession, provider: McpProvider): void {
     session.spareControllers = [];
-    session.receivesAllLogs = this.#opensSession;
+    session.forwardsLogs = !this.#opensSession;
     const logs = provider.logs$.subscribe((log) => {
-      const notification = session.receivesAllLogs && session.isInitialized && logNotification(log, session.logLevel);
+      const notification = this.#opensSession && session.isInitialized && logNotification(log, session.logLevel);
       if (notification) session.writer?.notify(notification);
     });
     onAbort(session.ended, () => logs.unsubscribe());

@@ -18,11 +18,6 @@ const FLUSH_WAIT_MS = 1000;
 class LineWriter extends ClientWriter {
   #batch = '';
 
-  constructor(private readonly output: Writable) {
-    super();
-    output.on('drain', () => this.drained());
-  }
-
   get isOpen(): boolean {
     return this.output.writable;
   }
@@ -31,10 +26,6 @@ class LineWriter extends ClientWriter {
   flushed(): Promise<unknown> {
     this.#flush();
     return new Promise((resolve) => (this.isOpen ? this.output.write('', resolve) : resolve(undefined)));
-  }
-
-  protected get unsentBytes(): number {
-    return this.output.writableLength;
   }
 
   protected write(json: string): void {

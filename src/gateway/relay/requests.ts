@@ -1,30 +1,58 @@
 import type { CompleteRequest, CompleteResult, ServerCapabilities } from '@modelcontextprotocol/sdk/types.js';
 import { PatchbayError } from '../../contracts/errors.js';
-import type { McpProvider } from '../../contracts/mcp-provider.js';
+import type { RegisteredTool } from '../../contracts/events.js';
+import type { TaskHandle } from '../../contracts/tasks.js';
 import type { Fields } from '../../rpc/messages.js';
 import { isRecord } from '../../support/json/json.js';
-import type { ToolDirectory } from '../catalogue/tool-directory.js';
+import { shownTool } from '../catalogue/definitions.js';
+import type { Toolbox } from '../catalogue/toolbox.js';
 import { mapPromptUris, mapUri } from '../catalogue/uri-fields.js';
-import type { Uris } from '../catalogue/uris.js';
 import { invalidParams, objectParam, textParam } from '../session/parsing.js';
+import type { GatewayState } from './gateway-state.js';
 import type { RelayedCall } from './relayed-call.js';
-import { formatCompletion, formatContents, formatPrompt } from './results.js';
+import type { FormatResult } from './relayed-task.js';
+import { formatCompletion, formatContents, formatPrompt, formatToolResult } from './results.js';
 
-interface ContentSource {
-  readonly provider: McpProvider;
-  readonly uris: Uris;
-  readonly tools: Pick<ToolDirectory, 'serverOfView'>;
+/** How an era runs a call as a task. */
+export interface TaskMode {
+  appliesTo(tool: RegisteredTool): boolean;
+  /** Returns the result of the `tools/call`. */
+  onStarted(handle: TaskHandle, format: FormatResult): Fields | Promise<Fields>;
 }
 
-export async function getPrompt({ origin, options }: RelayedCall, { provider, uris }: ContentSource): Promise<Fields> {
+/** Serves `tools/call`. If the server makes a task and `taskMode` does not apply, the manager waits for its result. */
+export async function callTool(
+  call: RelayedCall,
+  { provider, tasks }: GatewayState,
+  toolbox: Toolbox,
+  taskMode?: TaskMode,
+): Promise<Fields> {
+  const { params, era, settings, signal } = call.origin;
+  const name = textParam(params, 'name');
+  const args = objectParam(params, 'arguments');
+  const found = toolbox.resolve(name, settings.capabilities, signal);
+  const tool = found instanceof Promise ? await found : found;
+  // The gateway's own tools cannot run as tasks, and one such as code mode's may keep the signal.
+  if (typeof tool === 'function') return formatToolResult(await tool(args, call.options), era);
+  const { outputSchema } = shownTool(tool);
+  if (taskMode?.appliesTo(tool)) {
+    const format: FormatResult = (result) => formatToolResult(result, era, outputSchema);
+    return tasks.reserve(async () => taskMode.onStarted(await provider.startTask(tool, args, call.options), format));
+  }
+  const result = await provider.executeTool(tool, args, call.options);
+  call.origin.releaseSignal();
+  return formatToolResult(result, era, outputSchema);
+}
+
+export async function getPrompt({ origin, options }: RelayedCall, { provider, uris }: GatewayState): Promise<Fields> {
   const name = textParam(origin.params, 'name');
   const args = objectParam(origin.params, 'arguments') as Record<string, string>;
   const { server } = await provider.resolvePrompt(name, { signal: options.signal });
   return formatPrompt(mapPromptUris(await provider.getPrompt(name, args, options), uris.shownBy(server)));
 }
 
-export async function readResource({ origin, options }: RelayedCall, source: ContentSource): Promise<Fields> {
-  const { provider, uris, tools } = source;
+export async function readResource({ origin, options }: RelayedCall, state: GatewayState): Promise<Fields> {
+  const { provider, uris, tools } = state;
   const asked = textParam(origin.params, 'uri');
   const { uri, server: owner } = uris.locate(asked);
   const server = owner ?? (provider.serverOfResource(uri) ? undefined : await tools.serverOfView(uri));
@@ -38,7 +66,7 @@ export async function readResource({ origin, options }: RelayedCall, source: Con
   return { ...formatContents({ ...result, contents }, asked), ...origin.era.cacheFields(result.ttlMs) };
 }
 
-export async function complete({ origin, options }: RelayedCall, { provider, uris }: ContentSource): Promise<Fields> {
+export async function complete({ origin, options }: RelayedCall, { provider, uris }: GatewayState): Promise<Fields> {
   const { _meta, ...params } = origin.params;
   const { ref, argument } = params;
   if (!isRecord(ref) || !isRecord(argument)) throw invalidParams('A completion needs a "ref" and an "argument".');
