@@ -12,11 +12,11 @@ import { oneLine } from '../support/text/text.js';
 import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
 import { ClientSession } from './session/client-session.js';
 import { checkAccess, hostnameOf, isLoopbackAddress, Refusal } from './http/access.js';
-import { HttpEndpoint, type HttpLimits, refuse } from './http/endpoint.js';
+import { HttpEndpoint, refuse } from './http/endpoint.js';
 import { GatewayState } from './relay/gateway-state.js';
 import { checkSource, type GatewayOptions, invalidSetting, type TenantSource, TOKEN } from './options.js';
 import type { SoleClient } from './stdio/sole-client.js';
-import { StreamConnection } from './stdio/stream-connection.js';
+import { serveConnection } from './stdio/stream-connection.js';
 import { agentTools, searchTools, serversOwnTools, type ToolboxFactory } from './catalogue/toolbox.js';
 import { UriOwnersByTenant } from './catalogue/uri-owners.js';
 
@@ -36,7 +36,6 @@ export interface Gateway<Request extends IncomingMessage = IncomingMessage> {
 }
 
 const STREAM_RULES: Rules<{ tenant?: string }> = { tenant: rules.text };
-const DEFAULT_HTTP_LIMITS: HttpLimits = { maxBodyBytes: 16 * 1024 * 1024, idleTimeout: 30 * 60_000, maxSessions: 1000 };
 
 export class McpGateway<Request extends IncomingMessage> implements Gateway<Request> {
   readonly #source: McpProvider | TenantSource<Request>;
@@ -61,9 +60,10 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     // The public signatures tie the parameter of `tools` to the type of the source.
     const tools = options.tools as GatewayOptions<McpProvider>['tools'];
     this.#createToolbox = tools ? agentTools(tools) : options.search ? searchTools : serversOwnTools;
-    const limits = limitsOf(options);
-    this.#http = new HttpEndpoint(limits);
-    this.#uriOwners = new UriOwnersByTenant(limits.idleTimeout);
+    const { maxBodyBytes = 16 * 1024 * 1024, maxSessions = 1000 } = options;
+    const idleTimeout = Math.min(options.idleTimeout ?? 30 * 60_000, MAX_TIMER_MS);
+    this.#http = new HttpEndpoint({ maxBodyBytes, maxSessions, idleTimeout });
+    this.#uriOwners = new UriOwnersByTenant(idleTimeout);
     // Create the state at once, since the time for which lists wait for starting servers counts from then.
     if (!('pool' in source)) this.#stateOf(source);
   }
@@ -100,7 +100,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     await this.#useState(tenant, async (state) => {
       const session = this.#createSession(tenant, {}).closeOn(state.closed);
       soleClient?.attach(session, state.provider);
-      await new StreamConnection(session, state, input, output).closed;
+      await serveConnection(session, state, input, output);
     });
   }
 
@@ -131,10 +131,10 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     if (known) return known;
     const { owners, release } = this.#uriOwners.acquire(tenant, fenceOf(provider));
     const state = new GatewayState(provider, this.#createToolbox, owners, lease);
-    onAbort(state.closed, release);
-    if (state.closed.aborted) throw new PatchbayError('CLOSED', 'The manager behind the gateway is closed.');
     this.#states.set(provider, state);
+    onAbort(state.closed, release);
     onAbort(state.closed, () => this.#states.delete(provider));
+    if (state.closed.aborted) throw new PatchbayError('CLOSED', 'The manager behind the gateway is closed.');
     return state;
   }
 
@@ -154,10 +154,4 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     this.#logger.warn(`The gateway could not serve a request: ${oneLine(messageOf(error))}`);
     return new Refusal(500, 'Internal error.', INTERNAL_ERROR);
   }
-}
-
-function limitsOf(options: GatewayOptions<never>): HttpLimits {
-  const limit = (name: keyof HttpLimits): number => options[name] ?? DEFAULT_HTTP_LIMITS[name];
-  const idleTimeout = Math.min(limit('idleTimeout'), MAX_TIMER_MS);
-  return { maxBodyBytes: limit('maxBodyBytes'), maxSessions: limit('maxSessions'), idleTimeout };
 }

@@ -1,5 +1,4 @@
 import {
-  type Prompt,
   PromptSchema,
   type Resource,
   ResourceSchema,
@@ -30,7 +29,7 @@ export const shownTool = memoized((registered: RegisteredTool): Tool => {
   const { server: _server, originalName: _name, inputSchema, outputSchema, ...rest } = registered;
   return {
     inputSchema: { type: 'object' },
-    ...withoutFaults(ToolSchema, { ...rest, inputSchema: withObjectProperties(inputSchema) }),
+    ...withoutFaults<object>(ToolSchema, { ...rest, inputSchema: withObjectProperties(inputSchema) }),
     ...(outputSchema && compiles(outputSchema) && { outputSchema: withObjectProperties(outputSchema) }),
   } as Tool;
 });
@@ -53,21 +52,16 @@ function rebasedReference(text: string, key: string): string {
   return key === '$ref' ? text.replace(/^#(?=\/|$)/, '#/properties/result') : text;
 }
 
-export const shownPrompt = memoized(
-  ({ server: _server, originalName: _name, ...prompt }: RegisteredPrompt) =>
-    withoutFaults(PromptSchema, prompt) as Prompt,
+export const shownPrompt = memoized(({ server: _server, originalName: _name, ...prompt }: RegisteredPrompt) =>
+  withoutFaults(PromptSchema, prompt),
 );
-
-export const shownResource = memoized((resource: Resource) => withoutFaults(ResourceSchema, resource) as Resource);
-
-export const shownTemplate = memoized(
-  (template: ResourceTemplate) => withoutFaults(ResourceTemplateSchema, template) as ResourceTemplate,
-);
+export const shownResource = memoized((resource: Resource) => withoutFaults(ResourceSchema, resource));
+export const shownTemplate = memoized((template: ResourceTemplate) => withoutFaults(ResourceTemplateSchema, template));
 
 /** Drops the top-level fields that fail `schema`. */
-export function withoutFaults(schema: ZodType, fields: object): object {
+export function withoutFaults<Holder extends object>(schema: ZodType, fields: Holder): Holder {
   const faulty = new Set(schema.safeParse(withNearestNumbers(fields)).error?.issues.map(({ path }) => path[0]));
-  return Object.fromEntries(Object.entries(fields).filter(([field]) => !faulty.has(field)));
+  return Object.fromEntries(Object.entries(fields).filter(([field]) => !faulty.has(field))) as Holder;
 }
 
 /** `true` and `false` are schemas, but the 1.x client takes only an object for a property. */

@@ -17,10 +17,10 @@ import { statelessEra } from './stateless.js';
 const eraOf = ({ params }: RpcNotification): ClientEra =>
   metaOf(params)[VERSION_KEY] === undefined ? handshakeEra : statelessEra;
 
-/** Whether an HTTP POST needs a session, given its messages and its `MCP-Protocol-Version` header. */
-export function needsSession(messages: readonly RpcNotification[], version: string): boolean {
-  if (/^\d{4}-/.test(version) && version >= FIRST_STATELESS_VERSION) return false;
-  return messages.every((message) => eraOf(message) === handshakeEra);
+/** The era of all the messages of an HTTP POST, given its `MCP-Protocol-Version` header. */
+export function eraOfPost(messages: readonly RpcNotification[], version: string): ClientEra {
+  if (/^\d{4}-/.test(version) && version >= FIRST_STATELESS_VERSION) return statelessEra;
+  return messages.map(eraOf).includes(statelessEra) ? statelessEra : handshakeEra;
 }
 
 /** What a connection's first message says of its client. */
@@ -36,8 +36,10 @@ export interface ClientChannel {
   readonly state: GatewayState;
   /** Where the response goes. */
   readonly writer: ClientWriter;
-  /** Whether to refuse a request when the client has too much open. Not if the transport stops reading instead. */
-  readonly refusesOverload: boolean;
+  /** Set if the transport has chosen it. Otherwise each request names its own. */
+  readonly era?: ClientEra;
+  /** Whether the transport stops reading when the client has too much open, so that no request need be refused. */
+  readonly canPause?: boolean;
 }
 
 /** Handles one message of a client. For a request, it returns the exchange that it has started. */
@@ -52,13 +54,9 @@ export function dispatch(message: unknown, bytes: number, channel: ClientChannel
   return undefined;
 }
 
-function start(
-  request: RpcRequest,
-  bytes: number,
-  { session, state, writer, refusesOverload }: ClientChannel,
-): Exchange {
-  const era = eraOf(request);
-  const isRefused = refusesOverload && session.isOverloaded;
+function start(request: RpcRequest, bytes: number, channel: ClientChannel): Exchange {
+  const { session, state, writer, era = eraOf(request), canPause } = channel;
+  const isRefused = session.isOverloaded && !(canPause && session.mayBePaused);
   const exchange = new Exchange(request, era, session, writer, bytes);
   session.add(exchange);
   if (isRefused || session.hasTooManyListens)

@@ -9,9 +9,9 @@ import { type Fields, idOf, kindOf, type RequestId, type RpcRequest } from '../.
 import { errorResponse, RpcError } from '../../rpc/rpc-error.js';
 import { onAbort } from '../../support/async/waiting.js';
 import { isRecord } from '../../support/json/json.js';
-import { dispatch, needsSession } from '../eras/dispatch.js';
-import { reattachSession } from '../eras/handshake.js';
-import { checkRequestMeta } from '../eras/stateless.js';
+import { dispatch, eraOfPost } from '../eras/dispatch.js';
+import { handshakeEra, reattachSession } from '../eras/handshake.js';
+import { checkRequestMeta, statelessEra } from '../eras/stateless.js';
 import type { GatewayState } from '../relay/gateway-state.js';
 import type { ClientSession } from '../session/client-session.js';
 import type { Exchange } from '../session/exchange.js';
@@ -75,7 +75,7 @@ export class HttpEndpoint {
     const [first] = messages;
     if (!first || messages.some((message) => kindOf(message) === 'invalid')) throw notJsonRpc();
     const version = String(admitted.request.headers['mcp-protocol-version'] ?? '');
-    if (!needsSession(messages, version)) {
+    if (eraOfPost(messages, version) === statelessEra) {
       if (Array.isArray(value)) throw new RpcError(INVALID_REQUEST, 'The stateless protocol has no batches.');
       return this.#postStateless(admitted, first, body.bytes);
     }
@@ -127,7 +127,7 @@ export class HttpEndpoint {
       if (response.destroyed) return;
       const session = admitted.createSession();
       const writer = new ResponseWriter(response, statelessStatus);
-      void endOf(dispatch(message, bytes, { session, state, writer, refusesOverload: false })).then(() => writer.end());
+      void endOf(dispatch(message, bytes, { session, state, writer, era: statelessEra })).then(() => writer.end());
       session.closeOn(state.closed);
       await closeOf(response);
       // A stateless client cancels a request by closing its stream.
@@ -159,7 +159,7 @@ async function postInSession(
   const hasRequest = messages.some((message) => kindOf(message) === 'request');
   if (!hasRequest) response.writeHead(202).end();
   const writer = new ResponseWriter(response, Array.isArray(value) ? undefined : () => 200);
-  const channel = { session, state, writer, refusesOverload: true };
+  const channel = { session, state, writer, era: handshakeEra };
   reattachSession(session, state);
   const answers = messages.map((message) => endOf(dispatch(message, bytes / messages.length, channel)));
   void Promise.all(answers).then(() => writer.end());

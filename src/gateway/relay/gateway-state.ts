@@ -22,6 +22,8 @@ export class GatewayState {
   readonly tasks: TaskTable;
   readonly #sessionToolboxes = new WeakMap<ClientSession, Toolbox>();
   readonly #closing = new AbortController();
+  /** Aborts when the manager or the gateway closes. */
+  readonly closed: AbortSignal = this.#closing.signal;
   #sharedToolbox: Toolbox | undefined;
 
   /** `lease` keeps a tenant's manager open until `work`, which outlives its HTTP request, has settled. */
@@ -45,15 +47,9 @@ export class GatewayState {
     onAbort(this.closed, () => subscription.unsubscribe());
   }
 
-  /** Aborts when the manager or the gateway closes. */
-  get closed(): AbortSignal {
-    return this.#closing.signal;
-  }
-
   /** The tools for requests that belong to no session. */
   get sharedToolbox(): Toolbox {
-    this.#sharedToolbox ??= this.createToolbox(this, true);
-    return this.#sharedToolbox;
+    return (this.#sharedToolbox ??= this.createToolbox(this, true));
   }
 
   /** A session has its own tools, since in search mode it has its own active server. */

@@ -50,6 +50,8 @@ export class ClientSession {
   readonly #shadowed = new Set<IncomingRequest>();
   readonly #outgoing = new RequestTable<(response: Fields) => void>();
   readonly #ending = new AbortController();
+  /** Aborts when the session has been closed. */
+  readonly ended: AbortSignal = this.#ending.signal;
   #openRequests = 0;
   #openListens = 0;
   #openBytes = 0;
@@ -61,11 +63,6 @@ export class ClientSession {
     readonly context: unknown,
     readonly logger: Logger,
   ) {}
-
-  /** Aborts when the session has been closed. */
-  get ended(): AbortSignal {
-    return this.#ending.signal;
-  }
 
   get isClosed(): boolean {
     return this.#isClosed;
@@ -84,8 +81,9 @@ export class ClientSession {
     return this.#openListens > MAX_LISTENS;
   }
 
-  get isAwaitingResponses(): boolean {
-    return this.#outgoing.size > 0;
+  /** Not while the client owes a response, which would never be read. */
+  get mayBePaused(): boolean {
+    return this.#outgoing.size === 0;
   }
 
   add(request: IncomingRequest): void {

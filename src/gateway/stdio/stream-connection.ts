@@ -41,73 +41,59 @@ class LineWriter extends ClientWriter {
   };
 }
 
-/** One client on a pair of streams, with a JSON-RPC message on each line. */
-export class StreamConnection implements ClientChannel {
-  readonly closed: Promise<void>;
-  readonly writer: LineWriter;
-  readonly #lines = new LineSplitter({
-    onLine: (line) => this.#receive(line),
-    onTooLong: () => {
-      this.session.logger.warn(
-        `A client sent a message of over ${DEFAULT_LIMITS.maxMessageBytes} bytes, and was dropped.`,
-      );
-      this.session.close();
+/** Serves one client on a pair of streams, with a JSON-RPC message on each line. Resolves when the session has ended. */
+export async function serveConnection(
+  session: ClientSession,
+  state: GatewayState,
+  input: Readable,
+  output: Writable,
+): Promise<void> {
+  const writer = new LineWriter(output);
+  const channel = { session, state, writer, canPause: true };
+  const lines = new LineSplitter({
+    onLine: (line) => receive(line, channel),
+    onTooLong() {
+      session.logger.warn(`A client sent a message of over ${DEFAULT_LIMITS.maxMessageBytes} bytes, and was dropped.`);
+      session.close();
     },
   });
-  #hasInputEnded = false;
-
-  constructor(
-    readonly session: ClientSession,
-    readonly state: GatewayState,
-    private readonly input: Readable,
-    output: Writable,
-  ) {
-    this.writer = new LineWriter(output);
-    session.writer = this.writer;
-    session.onLoadChange = this.#regulate;
-    this.closed = once(session.ended, 'abort').then(() => {
-      input.off('data', this.#read).pause();
-      return settledWithin(this.writer.flushed(), FLUSH_WAIT_MS);
-    });
-    input.on('data', this.#read).resume();
-    finished(input, { writable: false }, () => this.#onInputEnd());
-    finished(output.on('drain', this.#regulate).on('error', ignore), { readable: false }, () => session.close());
-  }
-
-  /** An overloaded client is normally paused. While it owes a response, reading must go on, so it is refused instead. */
-  get refusesOverload(): boolean {
-    return this.session.isAwaitingResponses;
-  }
-
-  readonly #read = (data: Buffer | string): void => {
-    this.#lines.push(data);
-    this.#regulate();
-  };
-
-  #receive(line: string): void {
-    const value = readMessage(line);
-    if (value instanceof UnreadableMessage) {
-      this.session.debug(value);
-      // A stray line gets no response, since the official clients report one with a null id as an error.
-      if (value.id !== null) this.writer.send(errorResponse(value.id, value));
-    } else if (Array.isArray(value)) for (const message of value) dispatch(message, line.length / value.length, this);
-    else dispatch(value, line.length, this);
-  }
+  let hasInputEnded = false;
 
   /** Pauses the input while the client is not reading or has too much open, and resumes it afterwards. */
-  readonly #regulate = (): void => {
-    const { session } = this;
-    if (this.#hasInputEnded && session.isIdle) session.close();
+  const regulate = (): void => {
+    if (hasInputEnded && session.isIdle) session.close();
     if (session.isClosed) return;
-    if (this.writer.isCongested || (session.isOverloaded && !session.isAwaitingResponses)) this.input.pause();
-    else if (this.input.isPaused()) this.input.resume();
+    if (writer.isCongested || (session.isOverloaded && session.mayBePaused)) input.pause();
+    else if (input.isPaused()) input.resume();
+  };
+  const read = (data: Buffer | string): void => {
+    lines.push(data);
+    regulate();
   };
 
-  #onInputEnd(): void {
-    if (this.session.isClosed) return;
-    this.#lines.end();
-    this.#hasInputEnded = true;
-    setTimeout(() => this.session.close(), LAST_RESPONSES_MS).unref();
-    this.#regulate();
-  }
+  session.writer = writer;
+  session.onLoadChange = regulate;
+  input.on('data', read).resume();
+  finished(input, { writable: false }, () => {
+    if (session.isClosed) return;
+    lines.end();
+    hasInputEnded = true;
+    setTimeout(() => session.close(), LAST_RESPONSES_MS).unref();
+    regulate();
+  });
+  finished(output.on('drain', regulate).on('error', ignore), { readable: false }, () => session.close());
+
+  await once(session.ended, 'abort');
+  input.off('data', read).pause();
+  await settledWithin(writer.flushed(), FLUSH_WAIT_MS);
+}
+
+function receive(line: string, channel: ClientChannel): void {
+  const value = readMessage(line);
+  if (value instanceof UnreadableMessage) {
+    channel.session.debug(value);
+    // A stray line gets no response, since the official clients report one with a null id as an error.
+    if (value.id !== null) channel.writer.send(errorResponse(value.id, value));
+  } else if (Array.isArray(value)) for (const message of value) dispatch(message, line.length / value.length, channel);
+  else dispatch(value, line.length, channel);
 }
