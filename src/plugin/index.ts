@@ -9,13 +9,7 @@ export { failedResponse } from '../contracts/transport.js';
 
 // JSON
 export { printData } from '../support/json/deep-json.js';
-export {
-  isIntegerDigits,
-  parseMessage,
-  stringifyExactly,
-  withBigInts,
-  withNearestNumbers,
-} from '../support/json/exact-json.js';
+export { isIntegerDigits, parseMessage, stringifyExactly, withBigInts } from '../support/json/exact-json.js';
 export { hashOf, isRecord, jsonOrNothing } from '../support/json/json.js';
 
 // Text, secrets and logs
@@ -26,7 +20,7 @@ export { oneLine, printable, quoted, truncate } from '../support/text/text.js';
 
 // Waiting
 export { KeyedQueue } from '../support/async/keyed-queue.js';
-export { forEachInSlices, nextFreeTurn } from '../support/async/slices.js';
+export { forEachInSlices } from '../support/async/slices.js';
 export { backoffMs, MAX_TIMER_MS, onAbort, settledWithin, untilAborted } from '../support/async/waiting.js';
 
 // Options
@@ -45,5 +39,5 @@ export { LineSplitter } from '../rpc/line-splitter.js';
 export { RequestTable } from '../rpc/request-table.js';
 export { routingHeaders } from '../support/mcp/headers.js';
 export { PACKAGE_INFO } from '../support/mcp/package-info.js';
-export { childEnvironment, proxySecrets } from '../support/process/child-environment.js';
+export { childEnvironment } from '../support/process/child-environment.js';
 export { callerKey } from '../support/secrets/caller-key.js';

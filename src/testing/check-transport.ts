@@ -45,10 +45,21 @@ export async function checkTransportPlugin<Type extends string>(
     throw new TypeError('A transport plugin is an object with a "type" string and a create() method.');
   }
   const failures: Error[] = [];
-  const check = (name: string, rule: ContractCheck): Promise<unknown> =>
-    run(rule, plugin, { ...config, type: plugin.type } as TransportConfig<Type>, timeout).catch((cause: unknown) =>
-      failures.push(new Error(`${name}: ${messageOf(cause)}`, { cause })),
-    );
+  const fullConfig = { ...config, type: plugin.type } as TransportConfig<Type>;
+
+  async function check(name: string, rule: ContractCheck): Promise<void> {
+    const probes: Probe[] = [];
+    const ending = new AbortController();
+    const create = async (): Promise<Probe> => {
+      const context = contextFor(fullConfig, ending.signal);
+      const probe = new Probe(await step('create()', timeout, () => plugin.create(fullConfig, context)), timeout);
+      probes.push(probe);
+      return probe;
+    };
+    await rule(create).catch((cause: unknown) => failures.push(new Error(`${name}: ${messageOf(cause)}`, { cause })));
+    await Promise.all(probes.map((probe) => probe.close().catch(ignore)));
+    ending.abort();
+  }
 
   await check('It connects and carries a request', connects);
   // Without that, every other rule would fail for the same reason.
@@ -60,29 +71,6 @@ export async function checkTransportPlugin<Type extends string>(
   if (failures.length === 0) return;
   const list = failures.map(({ message }) => `\n- ${message}`).join('');
   throw new Error(`The transport plugin "${plugin.type}" breaks the contract:${list}`, { cause: failures[0] });
-}
-
-async function run<Type extends string>(
-  rule: ContractCheck,
-  plugin: TransportPlugin<Type>,
-  config: TransportConfig<Type>,
-  timeout: number,
-): Promise<void> {
-  const probes: Probe[] = [];
-  const ending = new AbortController();
-  try {
-    await rule(async () => {
-      const transport = await step('create()', timeout, () => plugin.create(config, contextFor(config, ending.signal)));
-      const missing = (['start', 'send', 'close'] as const).find((name) => typeof transport?.[name] !== 'function');
-      if (missing) throw new Error(`What create() returned has no ${missing}() method.`);
-      const probe = new Probe(transport, timeout);
-      probes.push(probe);
-      return probe;
-    });
-  } finally {
-    await Promise.all(probes.map((probe) => probe.close().catch(ignore)));
-    ending.abort();
-  }
 }
 
 function contextFor(config: object, signal: AbortSignal): TransportContext {

@@ -30,6 +30,8 @@ export class Probe {
     readonly transport: Transport,
     readonly timeout: number,
   ) {
+    const missing = (['start', 'send', 'close'] as const).find((name) => typeof transport?.[name] !== 'function');
+    if (missing) throw new Error(`What create() returned has no ${missing}() method.`);
     transport.onmessage = (message) => this.messages.push(message);
     transport.onerror = (error) => (this.#lastError = error);
     transport.onclose = () => this.closeCount++;

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { inspect } from 'node:util';
 import { WebSocketTransportPlugin } from 'mcp-patchbay';
 import { describe, expect, test } from 'vitest';
 import { browse, startProtectedServer } from '../oauth/provider.js';
@@ -248,6 +249,15 @@ describe('a session', () => {
     sockets[2].terminate();
     await expect.poll(() => errors).toMatchObject([{ code: 'CONNECT_FAILED' }]);
     await expect.poll(() => server.sockets.size).toBe(0);
+  });
+
+  test('shows no credentials to a plugin that wraps the transport', async () => {
+    const note = JSON.stringify({ jsonrpc: '2.0', method: 'notifications/tools/list_changed' });
+    const server = await SESSION_SERVERS.websocket((_, socket) => void socket.send(note));
+    const { ask, received } = await startTransport(new WebSocketTransportPlugin(), { url: server.url, headers });
+    await users.run('alice', () => ask(requestOf(1, 'ping')));
+    expect(received[0].extra.session.takeNewRequestIds).toBeTypeOf('function');
+    expect(inspect(received, { depth: null })).not.toContain('alice');
   });
 
   test('is ended when it has been idle longest of more than a hundred', async () => {

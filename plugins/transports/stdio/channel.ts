@@ -2,13 +2,13 @@ import type { ChildProcessWithoutNullStreams } from 'node:child_process';
 import { basename } from 'node:path';
 import type { Logger } from 'winston';
 import {
+  childEnvironment,
   DEFAULT_LIMITS,
   type Limits,
   messageOf,
   PatchbayError,
   type PluginLogger,
   printable,
-  proxySecrets,
   quoted,
   SecretSet,
   pluginLogger,
@@ -56,7 +56,7 @@ export interface ChannelSettings {
 
 export function channelSettings(options: ChannelOptions, isShared = false): ChannelSettings {
   const { command, args, env, cwd, shutdownTimeoutMs = DEFAULT_SHUTDOWN_TIMEOUT_MS } = options;
-  const secrets = new SecretSet({ args, env }, proxySecrets(env));
+  const secrets = new SecretSet({ args, env }, childEnvironment(env).secrets);
   const logger = pluginLogger({ logger: options.logger, server: options.name ?? basename(command), secrets });
   const { maxMessageBytes = DEFAULT_LIMITS.maxMessageBytes, stderrTailBytes = DEFAULT_LIMITS.stderrTailBytes } =
     options.limits ?? {};

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
 import { injectable } from 'inversify';
 import {
+  childEnvironment,
   type PluginTransport,
-  proxySecrets,
   type RuleTable,
   type StdioConfig,
   type TransportConfig,
@@ -27,7 +27,7 @@ export class StdioTransportPlugin extends BuiltInTransportPlugin<StdioConfig> {
   protected async createTransport(config: StdioConfig, context: TransportContext): Promise<PluginTransport> {
     const { command, args, env, cwd } = config;
     const { name, logger, limits, isShared, secrets } = context;
-    for (const secret of proxySecrets(env)) secrets.add(secret);
+    for (const secret of childEnvironment(env).secrets) secrets.add(secret);
     return new StdioTransport(channelSettings({ command, args, env, cwd, name, logger, limits }, isShared));
   }
 }

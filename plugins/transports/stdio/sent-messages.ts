@@ -1,4 +1,4 @@
-import { withBigInts, hashOf, isRecord, isResponse, withNearestNumbers } from '../../../src/plugin/index.js';
+import { hashOf, isRecord, isResponse, stringifyExactly, withBigInts } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
 import { isMessage, type RpcId, type RpcMessage } from './messages.js';
 import { Scanner } from './scanner.js';
@@ -31,7 +31,8 @@ class Recent<Key, Value> {
 
 /** Equal for a message and for any way of printing it, also by a child that rounds large integers. */
 export function fingerprintOf(message: RpcMessage): string {
-  const { id, method, params, result, error } = withNearestNumbers(withBigInts(message));
+  const exact = withBigInts(message);
+  const { id, method, params, result, error } = exact === message ? message : JSON.parse(stringifyExactly(exact));
   return hashOf([id, method, params, result, error]);
 }
 

@@ -2,7 +2,7 @@ import { messageOf } from '../../contracts/errors.js';
 import type { MCPProcess } from '../../index.js';
 import { LineSplitter } from '../../rpc/line-splitter.js';
 import { ignore } from '../../support/async/waiting.js';
-import { proxySecrets } from '../../support/process/child-environment.js';
+import { childEnvironment } from '../../support/process/child-environment.js';
 import { withBigInts, stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord, mapStrings } from '../../support/json/json.js';
 import { SecretSet } from '../../support/secrets/secrets.js';
@@ -21,7 +21,7 @@ export async function run(
   const { terminal } = invocation;
   const { assignments, ...command } = parseServerCommand(words, 'patchbay run "node server.js"');
   const program = { ...command, env: parseEnvOptions([...(options.env ?? []), ...assignments]) };
-  const secrets = new SecretSet(program, proxySecrets(program.env));
+  const secrets = new SecretSet(program, childEnvironment(program.env).secrets);
   const listen = (child: MCPProcess): void => {
     child.on('stderr', (text) => terminal.relay(text));
     child.on('notification', (message) => terminal.note(secrets.redact(stringifyExactly(withBigInts(message)))));

@@ -1,9 +1,3 @@
-export interface HiddenField<Value> {
-  get(holder: object): Value | undefined;
-  /** Once for each holder. */
-  set(holder: object, value: Value): void;
-}
-
 /** A constructor that returns another object makes its subclass put the private fields on that object. */
 class Holder {
   constructor(holder: object) {
@@ -11,8 +5,11 @@ class Holder {
   }
 }
 
-/** Works like a `WeakMap`, which V8 makes very slow past two million keys: one message can hold more objects. */
-export function hiddenField<Value>(): HiddenField<Value> {
+/**
+ * Works like a `WeakMap`, which V8 makes very slow past two million keys: one message can hold more objects. Each key
+ * can be set only once.
+ */
+export function hiddenField<Value>(): { get(key: object): Value | undefined; set(key: object, value: Value): void } {
   return class Field extends Holder {
     #value: Value | undefined;
 

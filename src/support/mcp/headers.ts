@@ -14,13 +14,8 @@ export function encodeHeaderValue(value: string): string {
  * The HTTP headers in which protocol 2026-07-28 repeats a message's version, method and name, so that a gateway can
  * route it unread. The names are in lower case. A header is left out if the message has no value for it.
  */
-export function routingHeaders({
-  method,
-  params,
-}: {
-  method?: string;
-  params?: Record<string, unknown>;
-}): Record<string, string> {
+export function routingHeaders(message: { method?: string; params?: Record<string, unknown> }): Record<string, string> {
+  const { method, params } = message;
   const headers: Record<string, string> = {};
   const version = isRecord(params?._meta) ? params._meta[VERSION_KEY] : undefined;
   const nameParam = NAME_PARAMS.get(method ?? '');

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import type { StdioConfig } from '../../contracts/config.js';
 
-export const isWindows = process.platform === 'win32';
+const isWindows = process.platform === 'win32';
 
 /** What programs need to find their tools, home and locale. The host's other variables may be secrets. */
 const BASICS = (
@@ -21,8 +21,11 @@ const INHERITED = [...BASICS, ...PROXIES, ...CA_FILES, ...NETWORK_SETTINGS];
 const LOWER_CASE_PROXIES = isWindows ? [] : PROXIES.map((name) => name.toLowerCase());
 const isProxy = (name: string): boolean => PROXIES.includes(name.toUpperCase());
 
-/** The environment for a child process: the few variables that it inherits from the host, overridden by `given`. */
-export function childEnvironment(given: StdioConfig['env'] = {}): NodeJS.ProcessEnv {
+/**
+ * The environment for a child process: the few variables that it inherits from the host, overridden by `given`.
+ * `secrets` has the credentials in its proxy variables, which the child may print.
+ */
+export function childEnvironment(given: StdioConfig['env'] = {}): { env: NodeJS.ProcessEnv; secrets: string[] } {
   const givenProxies = new Set(Object.keys(given).flatMap((name) => (isProxy(name) ? [name.toUpperCase()] : [])));
   const inherited = [...INHERITED, ...LOWER_CASE_PROXIES]
     .filter((name) => !givenProxies.has(name.toUpperCase()))
@@ -36,15 +39,14 @@ export function childEnvironment(given: StdioConfig['env'] = {}): NodeJS.Process
     return [isInheritedName ? name.toUpperCase() : name, value] as const;
   });
   // Node leaves out a variable that is undefined.
-  return Object.fromEntries([...inherited, ...own]);
+  const env: NodeJS.ProcessEnv = Object.fromEntries([...inherited, ...own]);
+  return { env, secrets: Object.entries(env).flatMap(([name, value]) => (isProxy(name) ? secretsOf(value) : [])) };
 }
 
-/** The secrets in a child's proxy variables: each URL that has credentials, and those credentials. */
-export function proxySecrets(given: StdioConfig['env']): string[] {
-  return Object.entries(childEnvironment(given)).flatMap(([name, value]) => {
-    if (!isProxy(name) || !value?.includes('@')) return [];
-    const url = value.includes('://') ? value : `http://${value}`;
-    // Not parsed as a URL, since a password with an unescaped `#` or `/` would fail that and still be secret.
-    return [url, url.slice(url.indexOf('://') + 3, url.lastIndexOf('@'))];
-  });
+/** A proxy's URL and its credentials, if it has any. */
+function secretsOf(proxy: string | undefined): string[] {
+  if (!proxy?.includes('@')) return [];
+  const url = proxy.includes('://') ? proxy : `http://${proxy}`;
+  // Not parsed as a URL, since a password with an unescaped `#` or `/` would fail that and still be secret.
+  return [url, url.slice(url.indexOf('://') + 3, url.lastIndexOf('@'))];
 }

@@ -90,12 +90,9 @@ export function keepText(owner: Owner, id: string, text: string): void {
   const fence = fences.get(owner);
   if (fence?.isPurged) return;
   // The listener must not hold the manager, which a pool may close long before the text goes.
-  const stopWatching = fence?.onPurge(forgetText.bind(undefined, owner.tenant ?? '', id));
+  const { tenant = '' } = owner;
+  const stopWatching = fence?.onPurge(() => byTenant.get(tenant)?.delete(id));
   markUsed(owner, id, { text, fence, stopWatching });
-}
-
-function forgetText(tenant: string, id: string): void {
-  byTenant.get(tenant)?.delete(id);
 }
 
 export function forgetTexts(tenant: string): void {

@@ -66,8 +66,11 @@ export class PurgeFence {
   async check(): Promise<boolean> {
     const { isPurged, time } = await this.#read();
     this.#failedAt = undefined;
-    if (isPurged) this.#trip();
-    else this.#lastPurge = time;
+    if (!isPurged) this.#lastPurge = time;
+    else if (!this.#isPurged) {
+      this.#isPurged = true;
+      for (const listener of this.#listeners) listener();
+    }
     return this.#isPurged;
   }
 
@@ -100,17 +103,11 @@ export class PurgeFence {
   }
 
   async #readLastPurge(): Promise<void> {
-    const answers: number[] = [];
-    const reading = this.#records.read(this.#id).then((time) => answers.push(time ?? 0));
+    let answer: number | undefined;
+    const reading = this.#records.read(this.#id).then((time) => (answer = time ?? 0));
     await settledWithin(reading, STORE_WAIT_MS);
-    // A late answer may already show a purge that came after this fence was made.
-    if (answers[0] === undefined) this.noteFailure();
-    else this.#lastPurge = answers[0];
-  }
-
-  #trip(): void {
-    if (this.#isPurged) return;
-    this.#isPurged = true;
-    for (const listener of this.#listeners) listener();
+    // A late answer is not used, since it may already show a purge that came after this fence was made.
+    if (answer === undefined) this.noteFailure();
+    else this.#lastPurge = answer;
   }
 }

@@ -16,9 +16,6 @@ export interface RecordFormat<Value> {
   isValid(value: unknown): value is Value;
 }
 
-type ParsedRecord<Value> =
-  { state: 'good'; value: Value } | { state: 'missing' | 'newer' } | { state: 'damaged'; text: string };
-
 /** Versioned JSON records of one kind, on any store. A damaged record is set aside, and a newer one is left alone. */
 export class Records<Value> {
   readonly #store: StorePlugin;
@@ -36,12 +33,12 @@ export class Records<Value> {
   }
 
   async read(id: string): Promise<Value | undefined> {
-    const parsed = await this.#inspect(id);
-    if (parsed.state !== 'good') return undefined;
+    const found = await this.#inspect(id);
+    if (!found || found === 'newer') return undefined;
     const { ttlMs } = this.#format;
     // A store that is full or read-only still serves what it has.
     if (ttlMs !== undefined) await this.#store.expireAfter?.(this.keyOf(id), ttlMs).catch(ignore);
-    return parsed.value;
+    return found.value;
   }
 
   /** `undefined` if the store cannot list its keys. It may scan the whole store, so keep it off the path of a call. */
@@ -55,7 +52,7 @@ export class Records<Value> {
    * format without one: the record then reads as missing after that time, on any store.
    */
   async write(id: string, value: Value, { ttlMs }: { ttlMs?: number } = {}): Promise<string | undefined> {
-    if ((await this.#inspect(id)).state === 'newer') return undefined;
+    if ((await this.#inspect(id)) === 'newer') return undefined;
     const expiresAt = ttlMs === undefined || this.#store.expireAfter ? undefined : Date.now() + ttlMs;
     const text = JSON.stringify({ version: this.#format.version, value, expiresAt });
     await this.#set(this.keyOf(id), text, ttlMs ?? this.#format.ttlMs);
@@ -75,31 +72,25 @@ export class Records<Value> {
     return ttlMs !== undefined && store.expireAfter ? store.set(key, text, { ttlMs }) : store.set(key, text);
   }
 
-  async #inspect(id: string): Promise<ParsedRecord<Value>> {
+  async #inspect(id: string): Promise<{ value: Value } | 'newer' | undefined> {
     const key = this.keyOf(id);
-    const parsed = this.#parse(await this.#store.get(key));
-    if (parsed.state === 'newer') {
-      this.#logger.warn(`The record ${key} is from a later release or is encrypted, and is left unused.`);
-    }
-    if (parsed.state === 'damaged') {
-      const aside = `damaged/${key}/${Date.now()}`;
-      await this.#set(aside, parsed.text, this.#format.ttlMs);
-      // Another process may have replaced it meanwhile.
-      if ((await this.#store.get(key)) === parsed.text) await this.#store.delete(key);
-      this.#logger.warn(`The record ${key} is damaged. It was set aside as ${aside}.`);
-    }
-    return parsed;
-  }
-
-  #parse(text: string | undefined): ParsedRecord<Value> {
-    if (text === undefined) return { state: 'missing' };
+    const text = await this.#store.get(key);
+    if (text === undefined) return undefined;
     const record = jsonOrNothing(text);
     if (isRecord(record) && typeof record.version === 'number') {
       const { version, value, expiresAt } = record;
-      if (version > this.#format.version) return { state: 'newer' };
-      if (typeof expiresAt === 'number' && expiresAt <= Date.now()) return { state: 'missing' };
-      if (version === this.#format.version && this.#format.isValid(value)) return { state: 'good', value };
+      if (version > this.#format.version) {
+        this.#logger.warn(`The record ${key} is from a later release or is encrypted, and is left unused.`);
+        return 'newer';
+      }
+      if (typeof expiresAt === 'number' && expiresAt <= Date.now()) return undefined;
+      if (version === this.#format.version && this.#format.isValid(value)) return { value };
     }
-    return { state: 'damaged', text };
+    const aside = `damaged/${key}/${Date.now()}`;
+    await this.#set(aside, text, this.#format.ttlMs);
+    // Another process may have replaced it meanwhile.
+    if ((await this.#store.get(key)) === text) await this.#store.delete(key);
+    this.#logger.warn(`The record ${key} is damaged. It was set aside as ${aside}.`);
+    return undefined;
   }
 }

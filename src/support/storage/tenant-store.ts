@@ -5,9 +5,7 @@ import type { StorePlugin } from '../../contracts/store.js';
 const KEYS_AT_ONCE = 32;
 
 /** The quotes end the name, so no tenant's prefix is the start of another's. */
-function prefixOf(tenant: string): string {
-  return `tenant/${JSON.stringify(tenant)}/`;
-}
+const prefixOf = (tenant: string): string => `tenant/${JSON.stringify(tenant)}/`;
 
 /** The part of a store that one tenant sees. No tenant's name can reach into another's keys. */
 export function storeOfTenant(store: StorePlugin, tenant: string): StorePlugin {
