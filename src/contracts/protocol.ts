@@ -52,7 +52,7 @@ export const LOG_LEVELS: readonly string[] = [
 /** The limit on `input_required` rounds for one request. */
 export const MAX_INPUT_ROUNDS = 10;
 /** The limit on one server's unanswered requests, such as elicitations. */
-export const MAX_OPEN_QUESTIONS = 1000;
+export const MAX_OPEN_INPUT_REQUESTS = 1000;
 
 /** The parameter that 2026-07-28 repeats in `Mcp-Name`, by method. */
 export const NAME_PARAMS: ReadonlyMap<string, string> = new Map([

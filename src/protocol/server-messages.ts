@@ -6,7 +6,7 @@ import {
   INVALID_PARAMS,
   isSet,
   LIST_KINDS,
-  MAX_OPEN_QUESTIONS,
+  MAX_OPEN_INPUT_REQUESTS,
   METHOD_NOT_FOUND,
   MISSING_CAPABILITY,
   RELATED_TASK_KEY,
@@ -181,7 +181,7 @@ export class ServerMessages {
   async #answer(id: RequestId, method: string, params: Params, origin: MessageOrigin, task?: Params): Promise<void> {
     const { logger, isShared } = this.context.transport;
     // The limit grows with the open requests, so that a busy server is not refused.
-    if (this.#answering.size >= MAX_OPEN_QUESTIONS + this.pending.size) {
+    if (this.#answering.size >= MAX_OPEN_INPUT_REQUESTS + this.pending.size) {
       const message = 'Too many requests are waiting for an answer.';
       return this.#respond(id, { error: { code: INTERNAL_ERROR, message } });
     }

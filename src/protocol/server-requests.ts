@@ -9,7 +9,12 @@ import type { ZodType } from 'zod';
 import type { RequestOptions } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ClientFeatures, HandlerContext } from '../contracts/handlers.js';
-import { INVALID_PARAMS, MAX_OPEN_QUESTIONS, METHOD_NOT_FOUND, MISSING_CAPABILITY } from '../contracts/protocol.js';
+import {
+  INVALID_PARAMS,
+  MAX_OPEN_INPUT_REQUESTS,
+  METHOD_NOT_FOUND,
+  MISSING_CAPABILITY,
+} from '../contracts/protocol.js';
 import { withBigInts, inWantedForm, isIntegerDigits, stringifyExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
@@ -50,8 +55,8 @@ export function canElicit({ elicitation }: ClientCapabilities, mode: 'form' | 'u
 /** The requests that a 2026-07-28 server puts in a result or a task, by their keys. */
 export function inputRequestsIn({ inputRequests }: Params): Map<string, ServerRequest> {
   const entries = Object.entries(isRecord(inputRequests) ? inputRequests : {});
-  if (entries.length > MAX_OPEN_QUESTIONS) {
-    throw new PatchbayError('TOO_LARGE', `It has more than ${MAX_OPEN_QUESTIONS} input requests at once.`);
+  if (entries.length > MAX_OPEN_INPUT_REQUESTS) {
+    throw new PatchbayError('TOO_LARGE', `It has more than ${MAX_OPEN_INPUT_REQUESTS} input requests at once.`);
   }
   return new Map(entries.map(([key, request]) => [key, { ...(request as Params), key }]));
 }

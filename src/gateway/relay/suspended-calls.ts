@@ -3,7 +3,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { firstValueFrom, Subject } from 'rxjs';
 import type { HandlerContext } from '../../contracts/handlers.js';
-import { INTERNAL_ERROR, MAX_OPEN_QUESTIONS } from '../../contracts/protocol.js';
+import { INTERNAL_ERROR, MAX_OPEN_INPUT_REQUESTS } from '../../contracts/protocol.js';
 import type { Fields, RpcNotification } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
 import { onAbort } from '../../support/async/waiting.js';
@@ -40,8 +40,8 @@ export class ResumableCall extends RelayedCall {
     const { elicitationId: _id, ...rest } = params;
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      if (this.#waiting.size >= MAX_OPEN_QUESTIONS)
-        throw new RpcError(INTERNAL_ERROR, `${MAX_OPEN_QUESTIONS} requests already await an answer.`);
+      if (this.#waiting.size >= MAX_OPEN_INPUT_REQUESTS)
+        throw new RpcError(INTERNAL_ERROR, `${MAX_OPEN_INPUT_REQUESTS} requests already await an answer.`);
       const key = unusedName(context.key ?? `question-${++this.#unnamed}`, (name) => this.#waiting.has(name));
       const settle = (response: Fields | undefined): void => {
         stopWatching();

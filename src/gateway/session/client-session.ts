@@ -1,7 +1,7 @@
 import type { ClientCapabilities, LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
 import { messageOf } from '../../contracts/errors.js';
-import { INTERNAL_ERROR, MAX_OPEN_QUESTIONS } from '../../contracts/protocol.js';
+import { INTERNAL_ERROR, MAX_OPEN_INPUT_REQUESTS } from '../../contracts/protocol.js';
 import type { Fields, RequestId, RpcNotification, RpcRequest } from '../../rpc/messages.js';
 import { RequestTable } from '../../rpc/request-table.js';
 import { readRpcError, RpcError } from '../../rpc/rpc-error.js';
@@ -105,7 +105,8 @@ export class ClientSession {
       const writer = preferred?.isOpen ? preferred : this.writer;
       signal.throwIfAborted();
       if (!writer?.isOpen || this.isClosed) throw new RpcError(INTERNAL_ERROR, 'The client has no stream open.');
-      if (this.#outgoing.size >= MAX_OPEN_QUESTIONS) throw new RpcError(INTERNAL_ERROR, 'The client is not answering.');
+      if (this.#outgoing.size >= MAX_OPEN_INPUT_REQUESTS)
+        throw new RpcError(INTERNAL_ERROR, 'The client is not answering.');
       const id = this.#outgoing.nextId();
       const message: RpcRequest = { id, ...request };
       writer.notify(message, message);
