@@ -19,24 +19,24 @@ import type { ResourceUpdate } from '../contracts/events.js';
 import { withBigInts } from '../support/json/exact-json.js';
 import { copier } from '../support/json/json.js';
 import { onAbort } from '../support/async/waiting.js';
-import type { Pipeline, RoutedServer } from './pipeline.js';
-import { complete, getPrompt, readResource } from './requests.js';
+import type { RoutedServer } from './pipeline.js';
+import type { Requests } from './requests.js';
 import type { ToolCalls } from './tool-calls.js';
 
 /** An `McpClient`: one server under its own names. Its requests take the same path as the manager's. */
 export class ServerClient implements McpClient {
   readonly #target: RoutedServer;
   readonly #connection: Connection;
-  readonly #pipeline: Pipeline;
+  readonly #requests: Requests;
   readonly #calls: ToolCalls;
   readonly #copyOf: ReturnType<typeof copier>;
 
-  constructor(target: RoutedServer, pipeline: Pipeline, calls: ToolCalls) {
+  constructor(target: RoutedServer, requests: Requests, calls: ToolCalls) {
     this.#target = target;
     this.#connection = target.connection;
-    this.#pipeline = pipeline;
+    this.#requests = requests;
     this.#calls = calls;
-    this.#copyOf = copier(pipeline.bigIntegers);
+    this.#copyOf = copier(requests.pipeline.bigIntegers);
   }
 
   /** Only for a client with no manager. A manager's client keeps its connection private, so that confirmation applies. */
@@ -104,7 +104,7 @@ export class ServerClient implements McpClient {
   }
 
   getPrompt(name: string, args?: Record<string, string>, options?: RequestOptions): Promise<GetPromptResult> {
-    return getPrompt(this.#pipeline, args, options, () => ({ target: this.#target, originalName: name }));
+    return this.#requests.getPrompt(args, options, () => ({ target: this.#target, originalName: name }));
   }
 
   listResources(): Promise<Resource[]> {
@@ -116,7 +116,7 @@ export class ServerClient implements McpClient {
   }
 
   readResource(uri: string, options?: RequestOptions): Promise<ReadResourceResult> {
-    return readResource(this.#pipeline, uri, options, () => ({ target: this.#target }));
+    return this.#requests.readResource(uri, options, () => ({ target: this.#target }));
   }
 
   watchResource(uri: string): Observable<ResourceUpdate> {
@@ -125,13 +125,12 @@ export class ServerClient implements McpClient {
   }
 
   complete(request: CompleteRequest['params'], options?: RequestOptions): Promise<CompleteResult> {
-    return complete(this.#pipeline, request, options, () => ({ target: this.#target }));
+    return this.#requests.complete(request, options, () => ({ target: this.#target }));
   }
 
   async #list<Name extends ListName>(name: Name): Promise<Definitions[Name][]> {
-    const { catalogue } = this.#connection;
     const lists = await this.#connection.awaitItem(name);
-    const error = catalogue.errorOf(name);
+    const error = this.#connection.catalogue.errorOf(name);
     if (error?.code === 'TOO_LARGE') throw error;
     return [...lists.list(name).items.values()].map(this.#copyOf);
   }

@@ -3,10 +3,11 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
 import { ReplaySubject } from 'rxjs';
 import type { CallOptions } from '../contracts/calls.js';
+import type { PluginHost } from '../contracts/context.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { INVALID_PARAMS } from '../contracts/protocol.js';
 import type { TaskHandle, TaskReference, TaskStatus } from '../contracts/tasks.js';
-import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import { TOKENS } from '../contracts/tokens.js';
 import { rpcErrorOf } from '../protocol/failures.js';
 import type { Request } from '../protocol/request.js';
 import { hasEnded } from '../protocol/task-state.js';
@@ -16,6 +17,7 @@ import { quoted } from '../support/text/text.js';
 import { ignore } from '../support/async/waiting.js';
 import { destinationOf } from './destination.js';
 import { Pipeline, type RoutedServer } from './pipeline.js';
+import type { FindRoute } from './requests.js';
 import { checkedToolResult } from './results.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
 import { checksFor, type ToolRoute, ToolCalls } from './tool-calls.js';
@@ -23,30 +25,17 @@ import { checksFor, type ToolRoute, ToolCalls } from './tool-calls.js';
 /** `startTask` and `resumeTask`: they give a handle, where `executeTool` waits for the result. */
 @injectable()
 export class TaskHandles {
-  readonly #calls: ToolCalls;
-  readonly #pipeline: Pipeline;
-  readonly #tenant: string | undefined;
-
   constructor(
-    @inject(ToolCalls) calls: ToolCalls,
-    @inject(Pipeline) pipeline: Pipeline,
-    @inject(INTERNAL_TOKENS.Tenant) tenant: string | undefined,
-  ) {
-    this.#calls = calls;
-    this.#pipeline = pipeline;
-    this.#tenant = tenant;
-  }
+    @inject(ToolCalls) private readonly calls: ToolCalls,
+    @inject(Pipeline) private readonly pipeline: Pipeline,
+    @inject(TOKENS.Host) private readonly host: PluginHost,
+  ) {}
 
-  async start(
-    name: string,
-    args: unknown,
-    options: CallOptions | undefined,
-    findRoute: (request: Request) => ToolRoute | Promise<ToolRoute>,
-  ): Promise<TaskHandle> {
+  async start(name: string, args: unknown, options: CallOptions, findRoute: FindRoute<ToolRoute>): Promise<TaskHandle> {
     let route!: ToolRoute;
     const routed = async (request: Request): Promise<ToolRoute> => (route = await findRoute(request));
     return handleFor(
-      (observer) => this.#calls.call(name, args, options, routed, observer),
+      (observer) => this.calls.call(name, args, options, routed, observer),
       (id, fields) => {
         const { target, originalName: tool } = route;
         const [owner] = this.#ownerHashes(target, id, tool);
@@ -55,38 +44,30 @@ export class TaskHandles {
     );
   }
 
-  async resume(
-    given: unknown,
-    options: CallOptions | undefined,
-    findServer: (server: string) => RoutedServer,
-  ): Promise<TaskHandle> {
+  async resume(given: unknown, options: CallOptions, findServer: (name: string) => RoutedServer): Promise<TaskHandle> {
     const reference = readReference(given);
+    const { id, tool, owner } = reference;
     const resume = async (request: Request, observer: TaskObserver): Promise<CallToolResult> => {
       const target = findServer(reference.server);
-      this.#pipeline.bind(request, target);
-      this.#assertOwner(target, reference);
+      this.pipeline.bind(request, target);
+      if (!this.#ownerHashes(target, id, tool).includes(owner)) {
+        const message = `The task ${quoted(id)} is another tenant's, or another server's.`;
+        throw target.connection.server.error('NOT_FOUND', message);
+      }
       if (reference.result !== undefined)
         return (request.caller?.wantsBigIntegers ? parseExactly : parseMessage)(reference.result) as CallToolResult;
-      request.params = { taskId: reference.id };
-      return this.#pipeline.intercept(request, target, (attempt) => followAgain(attempt, target, reference, observer));
+      request.params = { taskId: id };
+      return this.pipeline.intercept(request, target, (attempt) => followAgain(attempt, target, reference, observer));
     };
     return handleFor(
-      (observer) => this.#pipeline.run('tasks/get', options, (request) => resume(request, observer)),
+      (observer) => this.pipeline.run('tasks/get', options, (request) => resume(request, observer)),
       () => reference,
-    );
-  }
-
-  #assertOwner(target: RoutedServer, { id, tool, owner }: TaskReference): void {
-    if (this.#ownerHashes(target, id, tool).includes(owner)) return;
-    throw target.connection.server.error(
-      'NOT_FOUND',
-      `The task ${quoted(id)} is another tenant's, or another server's.`,
     );
   }
 
   /** A reference's `owner`, followed by the forms that 0.3.0 and earlier releases stored. */
   #ownerHashes({ connection: { server } }: RoutedServer, id: string, tool: string): [string, ...string[]] {
-    const oldest = { tenant: this.#tenant, server: server.name, address: server.address, id };
+    const oldest = { tenant: this.host.tenant, server: server.name, address: server.address, id };
     const withDestination = { ...oldest, destination: destinationOf(server) };
     return [hashOf({ ...withDestination, tool }), hashOf(withDestination), hashOf(oldest)];
   }

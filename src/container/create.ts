@@ -1,5 +1,6 @@
 import { Container, type Newable } from 'inversify';
-import { Pipeline, type RoutedServer } from '../calls/pipeline.js';
+import type { RoutedServer } from '../calls/pipeline.js';
+import { Requests } from '../calls/requests.js';
 import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
 import { identifyScript } from '../support/process/script.js';
@@ -22,20 +23,12 @@ export const SETTINGS = Symbol('Settings');
 
 let singleton: { manager: ClientManager; servers: ServerTable } | undefined;
 
-/** A container that the user never sees, so inversify's advice to call its async methods would be of no use. */
-class SyncContainer extends Container {
-  override load(...modules: Parameters<Container['load']>): void {
-    refusingAsync(() => super.load(...modules));
-  }
-
-  override get<T>(...args: Parameters<typeof Container.prototype.get<T>>): T {
-    return refusingAsync(() => super.get(...args));
-  }
-}
-
-function refusingAsync<T>(work: () => T): T {
+/** The user never sees this container, so inversify's advice to call its async methods would be of no use. */
+function withContainer<T>(options: ClientManagerOptions, role: PoolRole, use: (container: Container) => T): T {
   try {
-    return work();
+    const container = new Container();
+    container.load(managerModule(options, role));
+    return use(container);
   } catch (error) {
     if (!messageOf(error).startsWith('Unexpected asynchronous')) throw error;
     throw invalidOption(
@@ -45,34 +38,31 @@ function refusingAsync<T>(work: () => T): T {
   }
 }
 
-function containerFor(options: ClientManagerOptions, role: PoolRole = {}): Container {
-  const container = new SyncContainer();
-  container.load(managerModule(options, role));
-  return container;
-}
-
 /** Makes a new manager, and an instance of `service` into which that manager's parts are injected. */
 export function compose<Service, Settings>(
   service: new (settings: Settings, ...parts: never[]) => Service,
   options: ClientManagerOptions,
-  role?: PoolRole,
+  role: PoolRole = {},
   settings?: Settings,
 ): Service {
-  const container = containerFor(options, role);
-  container.bind(SETTINGS).toConstantValue(settings);
-  return container.get(service as Newable<Service>, { autobind: true });
+  return withContainer(options, role, (container) => {
+    container.bind(SETTINGS).toConstantValue(settings);
+    return container.get(service as Newable<Service>, { autobind: true });
+  });
 }
 
 /** An independent manager, in a container of its own. */
 export function createClientManager(options: ClientManagerOptions = {}): ClientManager {
-  return containerFor(options).get(ClientManager);
+  return withContainer(options, {}, (container) => container.get(ClientManager));
 }
 
 /** The process-wide manager. Only the first call takes options. After `close()`, the next call makes a new one. */
 export function getClientManager(options?: ClientManagerOptions): ClientManager {
   if (!singleton || singleton.servers.isClosed) {
-    const container = containerFor(options ?? {});
-    singleton = { manager: container.get(ClientManager), servers: container.get(ServerTable) };
+    singleton = withContainer(options ?? {}, {}, (container) => ({
+      manager: container.get(ClientManager),
+      servers: container.get(ServerTable),
+    }));
   } else if (options) {
     throw invalidOption(
       'The shared manager exists already. Give options to the first call, or use createClientManager.',
@@ -91,13 +81,14 @@ export function createMcpClient<Type extends string = never>(
   checkOptions('createMcpClient', options, { ...CONNECTION_RULES, name: rules.text });
   const { name: givenName, ...rest } = options;
   const name = givenName ?? (typeof script === 'string' ? identifyScript(script).name : 'server');
-  const container = containerFor(rest);
-  container.rebind(INTERNAL_TOKENS.Confirmations).toConstantValue('allow');
-  if (container.isBound(TOKENS.Middleware)) container.unbind(TOKENS.Middleware);
-  const factory = container.get(ConnectionFactory);
-  const target: RoutedServer = {
-    connection: factory.create(name, factory.settingsFor(name, config)),
-    registered: (tool) => ({ ...tool, server: name, originalName: tool.name }),
-  };
-  return new ServerClient(target, container.get(Pipeline), container.get(ToolCalls));
+  return withContainer(rest, {}, (container) => {
+    container.rebind(INTERNAL_TOKENS.Confirmations).toConstantValue('allow');
+    if (container.isBound(TOKENS.Middleware)) container.unbind(TOKENS.Middleware);
+    const factory = container.get(ConnectionFactory);
+    const target: RoutedServer = {
+      connection: factory.create(name, factory.settingsFor(name, config)),
+      registered: (tool) => ({ ...tool, server: name, originalName: tool.name }),
+    };
+    return new ServerClient(target, container.get(Requests), container.get(ToolCalls));
+  });
 }

@@ -13,6 +13,7 @@ import {
 } from '../../plugins/transports/index.js';
 import { Confirmer } from '../calls/confirmer.js';
 import { Pipeline } from '../calls/pipeline.js';
+import { Requests } from '../calls/requests.js';
 import { TaskHandles } from '../calls/task-handles.js';
 import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
@@ -62,6 +63,7 @@ const SERVICES = [
   NameMemory,
   Pipeline,
   Publisher,
+  Requests,
   Resources,
   Router,
   Scripts,
@@ -138,7 +140,6 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
   const features = featuresFor(options);
   const { tenant, bigIntegers = false } = options;
 
-  bind(INTERNAL_TOKENS.Tenant).toConstantValue(tenant);
   bind(INTERNAL_TOKENS.BigIntegers).toConstantValue(bigIntegers);
   bind(INTERNAL_TOKENS.ConfigCheck).toConstantValue(role.checkConfig);
   bind(INTERNAL_TOKENS.Features).toConstantValue(features);

@@ -7,7 +7,6 @@ import { DEFAULT_LIMITS, type Limits } from '../contracts/limits.js';
 import type { Naming, NamingFunction, NamingPolicy } from '../contracts/naming.js';
 import type { ConnectionOptions } from '../contracts/options.js';
 import type { StorePlugin } from '../contracts/store.js';
-import { firstWins, namingFunction } from '../registry/names.js';
 import { copyJson } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 
@@ -38,19 +37,21 @@ export function limitsFor({ limits = {} }: ConnectionOptions): Limits {
   return { ...DEFAULT_LIMITS, ...Object.fromEntries(given) };
 }
 
+const qualified: NamingFunction = ({ server, name }) => `${server}__${name}`;
+const firstWins: NamingFunction = (request) => (request.taken ? qualified(request) : request.name);
+
 /** If the user's naming function fails for a tool, the default name is used, so that the registry stays consistent. */
 export function namingFor(naming: Naming, scope: string | undefined, logger: Logger): NamingPolicy {
-  const given = namingFunction(naming);
-  if (!given) throw invalidOption(`"naming" must be 'first-wins', 'qualified' or a function.`);
+  const given = naming === 'first-wins' ? firstWins : naming === 'qualified' ? qualified : naming;
+  if (typeof given !== 'function') throw invalidOption(`"naming" must be 'first-wins', 'qualified' or a function.`);
   const propose: NamingFunction = (request) => {
     try {
       const name: unknown = given(request);
       if (typeof name === 'string' && name !== '') return name;
       throw new Error('It gave no name.');
     } catch (error) {
-      logger.warn(
-        `The naming function failed for ${quoted(request.name)}, so the default is used: ${messageOf(error)}`,
-      );
+      const problem = `The naming function failed for ${quoted(request.name)}`;
+      logger.warn(`${problem}, so the default is used: ${messageOf(error)}`);
       return firstWins(request);
     }
   };

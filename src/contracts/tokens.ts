@@ -23,7 +23,6 @@ export const INTERNAL_TOKENS = {
   /** The tenant's part of the store, in a manager that has a tenant. */
   Store: Symbol('Store'),
   Auth: Symbol('Auth'),
-  Tenant: Symbol('Tenant'),
   BigIntegers: Symbol('BigIntegers'),
   Features: Symbol('Features'),
   ServerContextFactory: Symbol('ServerContextFactory'),

@@ -7,7 +7,13 @@ import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { untilAborted } from '../support/async/waiting.js';
 import { type AgentTool, agentTool, type ToolHandler } from './agent-tool.js';
-import { describeActiveServer, describeSearch, describeServers, type ServerSummary } from './reports.js';
+import {
+  type ActiveServer,
+  describeActiveServer,
+  describeSearch,
+  describeServers,
+  type ServerSummary,
+} from './reports.js';
 
 const DEFAULT_RESULTS = 5;
 const MAX_RESULTS = 25;
@@ -17,7 +23,7 @@ interface ServerControls {
   list(): Promise<ServerSummary[]>;
   search(query: string, limit: number): Promise<SearchResult[]>;
   connect(server: string, signal: AbortSignal | undefined): Promise<unknown>;
-  active(): Promise<{ name: string; tools: readonly AgentTool[]; instructions: string | undefined } | undefined>;
+  active(): Promise<ActiveServer | undefined>;
   /** Gives the name of the server that was active. */
   disconnect(): string | undefined;
   /** Takes the tool's name as a search shows it. */
@@ -26,6 +32,8 @@ interface ServerControls {
 
 export function managementTools(controls: ServerControls): AgentTool[] {
   const serverName = { type: 'string', description: 'As given by search_mcp_tools or list_mcp_servers.' };
+  const count = `How many results: ${DEFAULT_RESULTS} by default, ${MAX_RESULTS} at most.`;
+  const input = "The arguments, as the tool's input type describes them.";
   return [
     tool('list_mcp_servers', 'List the MCP servers, with their state and some of their tools.', {}, async () =>
       describeServers(await controls.list()),
@@ -52,12 +60,7 @@ export function managementTools(controls: ServerControls): AgentTool[] {
         'Search for one step of a task at a time.',
       {
         required: { query: { type: 'string', description: "Keywords for what the tool should do, or tools' names." } },
-        optional: {
-          top_k: {
-            type: 'integer',
-            description: `How many results: ${DEFAULT_RESULTS} by default, ${MAX_RESULTS} at most.`,
-          },
-        },
+        optional: { top_k: { type: 'integer', description: count } },
       },
       async (args, { signal }) => {
         const search = searchFor(textArgument(args, 'query'), args.top_k, controls);
@@ -69,13 +72,7 @@ export function managementTools(controls: ServerControls): AgentTool[] {
       'Call a tool on any MCP server. There is no need to connect first.',
       {
         required: { server_name: serverName, tool_name: { type: 'string' } },
-        optional: {
-          tool_input: {
-            type: 'object',
-            description: "The arguments, as the tool's input type describes them.",
-            additionalProperties: true,
-          },
-        },
+        optional: { tool_input: { type: 'object', description: input, additionalProperties: true } },
       },
       (args, options) =>
         controls.use(textArgument(args, 'server_name'), textArgument(args, 'tool_name'), toolInput(args), options),
@@ -85,12 +82,8 @@ export function managementTools(controls: ServerControls): AgentTool[] {
 
 type ToolParameters = { required?: Record<string, object>; optional?: Record<string, object> };
 
-function tool(
-  name: string,
-  description: string,
-  { required, optional }: ToolParameters,
-  handler: ToolHandler,
-): AgentTool {
+function tool(name: string, description: string, parameters: ToolParameters, handler: ToolHandler): AgentTool {
+  const { required, optional } = parameters;
   const properties = { ...required, ...optional };
   const inputSchema = { type: 'object' as const, properties, ...(required && { required: Object.keys(required) }) };
   return agentTool({ name, description, inputSchema }, handler);

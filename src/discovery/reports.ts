@@ -13,6 +13,8 @@ export interface ServerSummary extends ServerWithTools {
   readonly active: boolean;
 }
 
+export type ActiveServer = { name: string; tools: readonly AgentTool[]; instructions: string | undefined };
+
 // The text that the management tools return. Servers' text is truncated, and escaped or indented so that it cannot
 // pass for a line of the report.
 
@@ -48,10 +50,7 @@ export function describeServers(servers: readonly ServerSummary[]): string {
   return lines.join('\n') || 'No MCP servers are registered.';
 }
 
-export function describeActiveServer(
-  server: { name: string; tools: readonly AgentTool[]; instructions: string | undefined } | undefined,
-  detail?: 'with instructions',
-): string {
+export function describeActiveServer(server: ActiveServer | undefined, detail?: 'with instructions'): string {
   if (!server) return 'No server is active. Choose one with connect_to_mcp_server.';
   const names = server.tools.map(({ name }) => name);
   const summary = `The active server is ${quoted(server.name)}, with ${toolNames(names, NAMES_WHEN_ACTIVE)}.`;
@@ -89,13 +88,8 @@ function describeInput(schema: Tool['inputSchema'], isNamed: boolean): string {
     ([a], [b]) => Number(required.has(b)) - Number(required.has(a)),
   );
   const ordered = { ...schema, ...(schema.properties && { properties: Object.fromEntries(properties) }) };
-  const { text, isShortened } = briefType(
-    argumentsSchema({ inputSchema: ordered }),
-    isNamed ? FULL_INPUT_CHARS : BRIEF_INPUT_CHARS,
-    {
-      integer: 'integer',
-    },
-  );
+  const maxChars = isNamed ? FULL_INPUT_CHARS : BRIEF_INPUT_CHARS;
+  const { text, isShortened } = briefType(argumentsSchema({ inputSchema: ordered }), maxChars, { integer: 'integer' });
   if (!isShortened) return text;
   return `${text} (shortened${isNamed ? '' : "; search for the tool's exact name to see its whole schema"})`;
 }

@@ -131,10 +131,8 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
   }
 
   #summaries(tools: readonly RegisteredTool[]): ServerSummary[] {
-    return summarize(this.manager, tools, 'name').map((server) => ({
-      ...server,
-      active: server.name === this.#active,
-    }));
+    const servers = summarize(this.manager, tools, 'name');
+    return servers.map((server) => ({ ...server, active: server.name === this.#active }));
   }
 
   #activate(name: string | undefined, request: number): void {

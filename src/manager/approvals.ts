@@ -16,22 +16,19 @@ const REVOCATION_RULES: Rules<Revocation> = { server: rules.text, tool: rules.te
 /** Lists and revokes one manager's stored approvals. */
 @injectable()
 export class Approvals implements StandingApprovals {
-  readonly #servers: ServerTable;
   readonly #records: Records<Approval>;
 
   constructor(
-    @inject(ServerTable) servers: ServerTable,
+    @inject(ServerTable) private readonly servers: ServerTable,
     @inject(INTERNAL_TOKENS.Store) store: StorePlugin,
     @inject(INTERNAL_TOKENS.Logger) logger: Logger,
   ) {
-    this.#servers = servers;
     this.#records = new Records({ store, logger }, APPROVAL_FORMAT);
   }
 
   async list(): Promise<StandingApproval[]> {
-    const distinct = new Map(
-      [...(await this.#stored()).values()].map((found) => [`${found.server}\n${found.tool}`, found]),
-    );
+    const stored = [...(await this.#stored()).values()];
+    const distinct = new Map(stored.map((found) => [`${found.server}\n${found.tool}`, found]));
     return [...distinct.keys()].sort().map((key) => distinct.get(key)!);
   }
 
@@ -50,9 +47,7 @@ export class Approvals implements StandingApprovals {
 
   /** By record id. Not every store can list its keys, so this also tries the ids of the known tools. */
   async #stored(only?: string): Promise<Map<string, StandingApproval>> {
-    const connections = this.#servers.entries
-      .filter(({ name }) => name === (only ?? name))
-      .map(({ connection }) => connection);
+    const connections = this.servers.select(only).map(({ connection }) => connection);
     const known = connections.flatMap(({ server, catalogue }) =>
       [...catalogue.list('tools').items.keys()].map((tool) => approvalId(server, tool)),
     );

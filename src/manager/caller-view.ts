@@ -1,21 +1,17 @@
 import type { Lists } from '../connection/private-lists.js';
 import type { PatchbayError } from '../contracts/errors.js';
 import type { Registered, RegisteredPrompt, RegisteredTool } from '../contracts/events.js';
-import type { Registry } from '../registry/registry.js';
+import type { ById, Named, Registry } from '../registry/registry.js';
 import { forModels, type Publisher } from './publisher.js';
 import type { ServerEntry } from './server-entry.js';
 
 /** The lists that one caller may see: the published ones, with the caller's private lists in their place. */
 export class CallerView {
-  /** The caller's lists of the servers whose lists are private. */
-  readonly own: ReadonlyMap<ServerEntry, Lists>;
-
   constructor(
     private readonly publisher: Publisher,
-    own: Iterable<readonly [ServerEntry, Lists]>,
-  ) {
-    this.own = new Map(own);
-  }
+    /** The caller's lists of the servers whose lists are private. */
+    readonly own: ReadonlyMap<ServerEntry, Lists>,
+  ) {}
 
   /** Why one of the caller's lists could not be fetched. */
   get failure(): PatchbayError | undefined {
@@ -36,12 +32,12 @@ export class CallerView {
   }
 
   /** A server that is still waiting for its names is left out, as it is from the published lists. */
-  #read<Definition extends { name: string }>(
-    registry: Registry<Definition>,
-    definitionsIn: (lists: Lists) => ReadonlyMap<string, Definition>,
+  #read<Item extends Named>(
+    registry: Registry<Item>,
+    definitionsIn: (lists: Lists) => ById<Item>,
     server?: string,
-  ): readonly Registered<Definition>[] {
-    const replaced = new Map<string, ReadonlyMap<string, Definition>>();
+  ): readonly Registered<Item>[] {
+    const replaced = new Map<string, ById<Item>>();
     for (const [{ name, removed, connection }, lists] of this.own) {
       const isNamed = !removed.aborted && this.publisher.order.isNamed(name);
       const definitions = definitionsIn(lists);

@@ -9,8 +9,7 @@ import type {
 } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
 import { defer, map, type Observable } from 'rxjs';
-import { Pipeline } from '../calls/pipeline.js';
-import { complete, type FindRoute, getPrompt, readResource, sendRequest } from '../calls/requests.js';
+import { type FindRoute, Requests } from '../calls/requests.js';
 import { TaskHandles } from '../calls/task-handles.js';
 import { ToolCalls } from '../calls/tool-calls.js';
 import type { LoginLink } from '../contracts/auth.js';
@@ -25,12 +24,11 @@ import type { McpClient } from '../contracts/client.js';
 import type { CheckedConfig, CheckedConfigs, ServerConfig, ServerConfigs } from '../contracts/config.js';
 import type { StandingApprovals } from '../contracts/confirmation.js';
 import type * as Events from '../contracts/events.js';
-import type { Roots } from '../contracts/handlers.js';
+import type { ClientFeatures, Roots } from '../contracts/handlers.js';
 import type { McpProvider, ServerResources } from '../contracts/mcp-provider.js';
 import type { ListOptions, ScriptOptions, StartOptions } from '../contracts/options.js';
 import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { TaskHandle, TaskReference } from '../contracts/tasks.js';
-import type { ClientFeatures } from '../contracts/handlers.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import type { ReadScope, ResolveScope, ServerDetails, ToolReference, WaitScope } from '../contracts/tool-provider.js';
 import type { TypedTools } from '../contracts/typed.js';
@@ -90,7 +88,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
   readonly #resources: Resources;
   readonly #lookup: ToolLookup;
   readonly #search: ToolSearch;
-  readonly #pipeline: Pipeline;
+  readonly #requests: Requests;
   readonly #calls: ToolCalls;
   readonly #tasks: TaskHandles;
   readonly #streams: Streams;
@@ -110,7 +108,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     @inject(Resources) resources: Resources,
     @inject(ToolLookup) lookup: ToolLookup,
     @inject(ToolSearch) search: ToolSearch,
-    @inject(Pipeline) pipeline: Pipeline,
+    @inject(Requests) requests: Requests,
     @inject(ToolCalls) calls: ToolCalls,
     @inject(TaskHandles) tasks: TaskHandles,
     @inject(Streams) streams: Streams,
@@ -129,7 +127,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     this.#resources = resources;
     this.#lookup = lookup;
     this.#search = search;
-    this.#pipeline = pipeline;
+    this.#requests = requests;
     this.#calls = calls;
     this.#tasks = tasks;
     this.#streams = streams;
@@ -207,7 +205,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
 
   /** Connects every registered server that is not connected and not lazy. */
   initializeAll(options: ScriptOptions = {}): Promise<void> {
-    return this.#scripts.initializeAll(options);
+    return this.#scripts.initialize('all', options);
   }
 
   unregisterClient(script: ScriptOrClient): Promise<boolean> {
@@ -253,8 +251,9 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     setRoots(roots, this.#features, this.#servers);
   }
 
-  servers({ server }: { readonly server?: string } = {}): ServerDetails[] {
-    return this.#servers.select(server).map((entry) => detailsOf(entry, this.#router.clientOf(entry)));
+  servers(scope: { readonly server?: string } = {}): ServerDetails[] {
+    checkOptions('servers', scope, { server: rules.text }, 'INVALID_ARGUMENTS');
+    return this.#servers.select(scope.server).map((entry) => detailsOf(entry, this.#router.clientOf(entry)));
   }
 
   tools(scope: ReadScope = {}): readonly Events.RegisteredTool[] {
@@ -313,7 +312,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
 
   /** The view of an MCP App's tool, or `undefined` if it has none. */
   getToolView(name: string, options: ExecuteOptions = {}): Promise<ToolView | undefined> {
-    return getToolView(this.#pipeline, options, (request) => this.#router.route(request, name, options.server));
+    return getToolView(this.#requests, options, (request) => this.#router.route(request, name, options.server));
   }
 
   /** Forwards a call from an MCP App's view. `name` is the original name of a tool on `server` that apps may call. */
@@ -328,7 +327,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
 
   /** Sends a request that has no method here, such as an extension's. Interceptors see it. */
   request(server: string, method: string, params?: object, options?: RequestOptions): Promise<Result> {
-    return sendRequest(this.#pipeline, method, params, options, () => ({ target: this.#router.target(server) }));
+    return this.#requests.sendOther(method, params, options, () => ({ target: this.#router.target(server) }));
   }
 
   /** The best matches first. By default, ten. */
@@ -377,7 +376,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
 
   readResource(uri: string, options: ResourceOptions = {}): Promise<ReadResourceResult> {
     const findRoute: FindRoute = (request) => this.#resources.route(request, uri, options?.server);
-    return readResource(this.#pipeline, uri, options, findRoute, ROUTED_REQUEST_RULES);
+    return this.#requests.readResource(uri, options, findRoute, ROUTED_REQUEST_RULES);
   }
 
   /** Emits when the resource changes, also across reconnects. It waits for a server that offers the URI. */
@@ -405,12 +404,12 @@ export class ClientManager implements McpProvider, AsyncDisposable {
   }
 
   getPrompt(name: string, args?: Record<string, string>, options?: RequestOptions): Promise<GetPromptResult> {
-    return getPrompt(this.#pipeline, args, options, (request) => this.#router.awaitRoute(request, 'prompts', name));
+    return this.#requests.getPrompt(args, options, (request) => this.#router.awaitRoute(request, 'prompts', name));
   }
 
   /** Suggests values for an argument of a prompt, by its exposed name, or of a resource template. */
   complete(params: CompleteRequest['params'], options?: RequestOptions): Promise<CompleteResult> {
-    return complete(this.#pipeline, params, options, (request) =>
+    return this.#requests.complete(params, options, (request) =>
       params.ref.type === 'ref/resource'
         ? this.#resources.route(request, params.ref.uri, undefined)
         : this.#router.awaitRoute(request, 'prompts', params.ref.name),
@@ -424,11 +423,8 @@ export class ClientManager implements McpProvider, AsyncDisposable {
 
   /** The clients by server name, without the servers that failed before they listed anything. */
   getClients(): Map<string, McpClient> {
-    return new Map(
-      this.#servers.entries
-        .filter((entry) => !entry.neverConnected)
-        .map((entry) => [entry.name, this.#router.clientOf(entry)]),
-    );
+    const usable = this.#servers.entries.filter((entry) => !entry.neverConnected);
+    return new Map(usable.map((entry) => [entry.name, this.#router.clientOf(entry)]));
   }
 
   /** The error message of each failed server, by name. */

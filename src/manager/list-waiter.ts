@@ -6,14 +6,14 @@ import type { Registered } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';
 import type { ListKind } from '../contracts/protocol.js';
 import type { WaitScope } from '../contracts/tool-provider.js';
-import type { Registry } from '../registry/registry.js';
+import type { Named, Registry } from '../registry/registry.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
 import { MAX_TIMER_MS, settledWithin, untilAborted } from '../support/async/waiting.js';
 import { CallerView } from './caller-view.js';
 import type { ServerEntry } from './server-entry.js';
-import { GRACE_MS, type NameOrder } from '../registry/name-order.js';
+import { GRACE_MS } from '../registry/name-order.js';
 import { Publisher } from './publisher.js';
 import { ServerTable } from './server-table.js';
 
@@ -28,14 +28,10 @@ type NamedKind = 'tools' | 'prompts';
 /** Waits for servers' lists, within bounds, and starts the lazy servers whose lists are not known. */
 @injectable()
 export class ListWaiter {
-  readonly #order: NameOrder<ServerEntry>;
-
   constructor(
     @inject(ServerTable) private readonly servers: ServerTable,
     @inject(Publisher) private readonly publisher: Publisher,
-  ) {
-    this.#order = publisher.order;
-  }
+  ) {}
 
   /** Waits for the lists of one server or all, and then calls `read` with the caller's view of them. */
   async listed<T>(kind: ListKind, options: ListOptions, read: (view: CallerView) => T, server?: string): Promise<T> {
@@ -78,7 +74,7 @@ export class ListWaiter {
     const own = entries
       .filter(({ connection }) => connection.callerLists.privacyOf(kind))
       .map(async (entry) => [entry, await entry.connection.callerLists.get(kind)] as const);
-    return new CallerView(this.publisher, await abortable(Promise.all(own), signal));
+    return new CallerView(this.publisher, new Map(await abortable(Promise.all(own), signal)));
   }
 
   /** Lists one server again now. */
@@ -91,15 +87,16 @@ export class ListWaiter {
   /** Resolves when the stored names are restored, and none of these servers is held or the grace period is over. */
   async published(entries: readonly ServerEntry[]): Promise<void> {
     const wanted = new Set(entries);
-    const isHeld = (): boolean => this.#order.graceLeftMs > 0 && this.#order.held.some((entry) => wanted.has(entry));
+    const { order } = this.publisher;
+    const isHeld = (): boolean => order.graceLeftMs > 0 && order.held.some((entry) => wanted.has(entry));
     while (this.publisher.restored || isHeld()) {
-      const { held, graceLeftMs } = this.#order;
-      await (this.publisher.restored ?? this.#until(() => this.#order.held !== held, graceLeftMs));
+      const { held, graceLeftMs } = order;
+      await (this.publisher.restored ?? this.#until(() => order.held !== held, graceLeftMs));
     }
   }
 
   /** The tool or prompt with this exposed name. It waits for the lists that may bring it. */
-  async entry(kind: NamedKind, name: string, signal?: AbortSignal): Promise<Registered<{ name: string }>> {
+  async entry(kind: NamedKind, name: string, signal?: AbortSignal): Promise<Registered<Named>> {
     const view = await this.awaitName(kind, name, signal);
     const found = view ? view[kind]().find((item) => item.name === name) : this.publisher[kind].route(name);
     if (found) return found;
@@ -116,10 +113,10 @@ export class ListWaiter {
     signal?: AbortSignal,
     rivalMs = GRACE_MS,
   ): Promise<CallerView | undefined> {
-    const registry: Registry<{ name: string }> = this.publisher[kind];
+    const registry: Registry<Named> = this.publisher[kind];
     const isFound = (): boolean => registry.route(name) !== undefined;
     const holder = (): ServerEntry | undefined =>
-      this.#order.held.find((entry) =>
+      this.publisher.order.held.find((entry) =>
         [...entry.connection.catalogue.list(kind).items.values()].some(
           (item) => item.name === name || registry.nameTable.nameOf(entry.name, item.name) === name,
         ),
@@ -150,7 +147,7 @@ export class ListWaiter {
     const lists = Promise.all([
       this.#startLazy(entries),
       this.#awaitRefreshes(entries, kind, GRACE_MS),
-      this.#until(() => !entries.some((entry) => this.#order.isAwaited(entry)), GRACE_MS),
+      this.#until(() => !entries.some((entry) => this.publisher.order.isAwaited(entry)), GRACE_MS),
     ]).then(() => this.published([]));
     await abortable(this.#until(isFound, Infinity, lists), signal);
     this.servers.assertOpen();
@@ -172,10 +169,8 @@ export class ListWaiter {
       return new PatchbayError(code, error ? `${message} ${error.message}` : message, { server: holder.name });
     }
     const names = all.map((item) => item.name);
-    return this.missing(
-      code,
-      `No server offers the ${noun} ${quoted(String(name))}.${suggestionFor(String(name), names)}`,
-    );
+    const hint = suggestionFor(String(name), names);
+    return this.missing(code, `No server offers the ${noun} ${quoted(String(name))}.${hint}`);
   }
 
   /** An error that also names the servers whose lists are unknown, since they may be the cause. */
@@ -197,16 +192,15 @@ export class ListWaiter {
     const start = async (entry: ServerEntry): Promise<void> => {
       const { connection, startOptions, prepared } = entry;
       const isFirst = connection.lifecycle.state === 'idle';
-      const listing = Promise.resolve(prepared)
-        .then(() => connection.ensureListed())
-        .catch((error: unknown) => {
-          if (isFirst && !entry.removed.aborted) connection.server.logger.warn(messageOf(error));
-        });
+      const warn = (error: unknown): void => {
+        if (isFirst && !entry.removed.aborted) connection.server.logger.warn(messageOf(error));
+      };
+      const listing = prepared.then(() => connection.ensureListed()).catch(warn);
       await settledWithin(entry.unlessWaitingForUser(listing), startOptions.waitMs ?? Infinity);
       this.publisher.stopWaitingFor([entry]);
     };
     const isWanted = (entry: ServerEntry): boolean =>
-      entry.isDormant || entry.needsOwnLists || (entry.isLazy && this.#order.isAwaited(entry));
+      entry.isDormant || entry.needsOwnLists || (entry.isLazy && this.publisher.order.isAwaited(entry));
     return Promise.all(entries.filter(isWanted).map(start));
   }
 

@@ -1,6 +1,6 @@
 import { inject, injectable } from 'inversify';
 import type { Logger } from 'winston';
-import { first } from 'rxjs';
+import { filter, take } from 'rxjs';
 import type { ServerContext, ServerContextFactory } from '../connection/server-context.js';
 import { withDefaults } from '../connection/settings.js';
 import type { AuthPlugin, LoginLink } from '../contracts/auth.js';
@@ -40,9 +40,7 @@ export class Logins {
       this.#register(entry.connection.server, entry.removed);
       if (auth.watch) this.#watchOnceUsed(entry);
     });
-    servers.disabled$.subscribe((disabled) =>
-      disabled.forEach(([name, config]) => this.#registerDisabled(name, config)),
-    );
+    servers.disabled$.subscribe(([name, config]) => this.#registerDisabled(name, config));
   }
 
   async login(name: string): Promise<void> {
@@ -52,12 +50,12 @@ export class Logins {
   }
 
   async beginLogin(name: string): Promise<LoginLink> {
-    const auth = this.auth;
+    const { auth } = this;
     return withLoginConfig(this.servers.get(name), (...args) => auth.beginLogin?.(...args) ?? lacks('beginLogin'));
   }
 
   async completeLogin(callbackUrl: string | URL): Promise<{ server: string }> {
-    const auth = this.auth;
+    const { auth } = this;
     const context = { store: this.store, logger: this.logger };
     this.servers.assertOpen();
     const server = await (auth.serverOfCallback?.(callbackUrl, context) ?? lacks('serverOfCallback'));
@@ -78,8 +76,9 @@ export class Logins {
 
   /** Revokes every token in this manager's store, for a purge. No server is connected. */
   async revokeAll(): Promise<void> {
-    const own = this.servers.entries.filter(({ isShared }) => !isShared);
-    const traits = await Promise.all(own.map(({ connection }) => connection.traits().catch(ignore)));
+    const traits = await Promise.all(
+      this.servers.ownEntries.map(({ connection }) => connection.traits().catch(ignore)),
+    );
     const configs = traits.flatMap((found) => found?.login ?? []);
     const end = new AbortController();
     const context = this.createContext('(purge)', withDefaults({ type: 'none' })).transportContext(end.signal);
@@ -133,14 +132,10 @@ export class Logins {
       });
     };
     const isUsed = (): boolean => lifecycle.state === 'ready' || lifecycle.status.error?.code === 'AUTH_REQUIRED';
-    connection.changed$.pipe(first(isUsed)).subscribe({
-      next: () =>
-        void watch().catch((error: unknown) => {
-          if (!removed.aborted) server.logger.warn(`Logins elsewhere will not be followed: ${messageOf(error)}`);
-        }),
-      // It was removed before its first use.
-      error: ignore,
-    });
+    const warn = (error: unknown): void => {
+      if (!removed.aborted) server.logger.warn(`Logins elsewhere will not be followed: ${messageOf(error)}`);
+    };
+    connection.changed$.pipe(filter(isUsed), take(1)).subscribe(() => void watch().catch(warn));
   }
 }
 

@@ -49,25 +49,25 @@ export class NameMemory {
 
   /** `infer` supplies the names if there is no record. */
   async read(server: string, infer: () => Promise<StoredNames | undefined>): Promise<StoredNames | undefined> {
-    let outcome: { names?: StoredNames; inferred?: StoredNames; failure?: string } = {
-      failure: 'The store did not answer.',
+    let names: StoredNames | undefined;
+    let failure: string | undefined = 'The store did not answer.';
+    let inferred: StoredNames | undefined;
+    const read = async (): Promise<void> => {
+      await this.#writes.get(server);
+      names = await this.#records.read(this.#idOf(server));
+      failure = undefined;
+      if (!names) inferred = await infer();
     };
-    const reading = Promise.resolve(this.#writes.get(server))
-      .then(() => this.#records.read(this.#idOf(server)))
-      .then(async (names) => {
-        outcome = { names };
-        if (!names) outcome.inferred = await infer();
-      })
-      .catch((error: unknown) => (outcome = { failure: messageOf(error) }));
+    const reading = read().catch((error: unknown) => (failure = messageOf(error)));
     await settledWithin(reading, MAX_STORE_WAIT_MS);
-    if (outcome.failure === undefined) {
+    if (failure === undefined) {
       this.#unread.delete(server);
     } else {
       this.#unread.add(server);
-      this.#warn('read', server, outcome.failure);
+      this.#warn('read', server, failure);
     }
-    if (outcome.inferred) this.save(server, outcome.inferred);
-    return outcome.names ?? outcome.inferred;
+    if (inferred) this.save(server, inferred);
+    return names ?? inferred;
   }
 
   /** Of several saves that wait for the store, only the last is written. */

@@ -1,6 +1,7 @@
 import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
 import { Subject } from 'rxjs';
+import type { Logger } from 'winston';
 import type { Catalogue } from '../connection/catalogue.js';
 import type { Change, Registered, ServerStatus } from '../contracts/events.js';
 import type { NamingPolicy } from '../contracts/naming.js';
@@ -8,7 +9,7 @@ import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { StoredClaims } from '../registry/name-claims.js';
 import { NameOrder } from '../registry/name-order.js';
 import { NameTable } from '../registry/names.js';
-import { changeBetween, Registry } from '../registry/registry.js';
+import { changeBetween, type Named, Registry } from '../registry/registry.js';
 import { copyJson, isRecord } from '../support/json/json.js';
 import { spellPrompt, spellTool } from '../registry/spelling.js';
 import { quoted } from '../support/text/text.js';
@@ -126,12 +127,14 @@ export class Publisher {
     this.settled$.next();
   }
 
-  #publishLists(entry: ServerEntry): void {
-    const { catalogue } = entry.connection;
-    this.#emitTools(this.#update(entry, 'tool', this.tools, forModels(catalogue.list('tools').items)));
-    const prompts = this.#update(entry, 'prompt', this.prompts, catalogue.list('prompts').items);
-    emit(this.streams.promptChanges, prompts, this.prompts.copyOf);
-    this.#publishResources(entry.name, catalogue);
+  #publishLists({ name, connection: { catalogue, server } }: ServerEntry): void {
+    const tools = this.tools.update(name, forModels(catalogue.list('tools').items));
+    const prompts = this.prompts.update(name, catalogue.list('prompts').items);
+    warnOfRemapping(server.logger, 'tool', tools.displaced);
+    warnOfRemapping(server.logger, 'prompt', prompts.displaced);
+    this.#emitTools(tools.change);
+    emit(this.streams.promptChanges, prompts.change, this.prompts.copyOf);
+    this.#publishResources(name, catalogue);
   }
 
   #saveNames(): void {
@@ -164,25 +167,6 @@ export class Publisher {
     this.#publishResources(name, undefined);
   }
 
-  #update<Definition extends { name: string }>(
-    { name, connection }: ServerEntry,
-    noun: string,
-    registry: Registry<Definition>,
-    definitions: ReadonlyMap<string, Definition>,
-  ): Change<Registered<Definition>> | undefined {
-    const { change, displaced } = registry.update(name, definitions);
-    if (displaced.length > 0) {
-      const shown = displaced.slice(0, MAX_NAMES_IN_A_WARNING).map((entry) => quoted(entry.name));
-      const more = displaced.length > shown.length ? `, and ${displaced.length - shown.length} more` : '';
-      const subject = displaced.length === 1 ? `a ${noun} name` : `${displaced.length} ${noun} names`;
-      connection.server.logger.warn(
-        `Another server holds ${subject} of this one. Remapped: ${shown.join(', ')}${more}.`,
-        { topic: 'remapping' },
-      );
-    }
-    return change;
-  }
-
   #emitTools(change: Change<Registered<Tool>> | undefined): void {
     emit(this.streams.toolChanges, change, this.tools.copyOf);
     if (change) this.streams.tools.emit(() => this.tools.all);
@@ -201,11 +185,16 @@ export class Publisher {
   }
 }
 
-function emit<Item>(
-  stream: Stream<Change<Item>>,
-  change: Change<Item> | undefined,
-  copyOf: (item: Item) => Item,
-): void {
+function warnOfRemapping(logger: Logger, noun: string, displaced: readonly Named[]): void {
+  if (displaced.length === 0) return;
+  const shown = displaced.slice(0, MAX_NAMES_IN_A_WARNING).map(({ name }) => quoted(name));
+  const more = displaced.length > shown.length ? `, and ${displaced.length - shown.length} more` : '';
+  const subject = displaced.length === 1 ? `a ${noun} name` : `${displaced.length} ${noun} names`;
+  const message = `Another server holds ${subject} of this one. Remapped: ${shown.join(', ')}${more}.`;
+  logger.warn(message, { topic: 'remapping' });
+}
+
+function emit<T>(stream: Stream<Change<T>>, change: Change<T> | undefined, copyOf: (item: T) => T): void {
   if (!change) return;
   const { server, added, removed, updated } = change;
   stream.emit(() => ({ server, added: added.map(copyOf), removed: removed.map(copyOf), updated: updated.map(copyOf) }));

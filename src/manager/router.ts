@@ -1,5 +1,6 @@
 import { inject, injectable } from 'inversify';
-import { Pipeline, type RoutedServer } from '../calls/pipeline.js';
+import type { RoutedServer } from '../calls/pipeline.js';
+import { Requests } from '../calls/requests.js';
 import { ServerClient } from '../calls/server-client.js';
 import { type ToolRoute, ToolCalls } from '../calls/tool-calls.js';
 import { PatchbayError } from '../contracts/errors.js';
@@ -27,7 +28,7 @@ export class Router {
     @inject(ServerTable) private readonly servers: ServerTable,
     @inject(Publisher) private readonly publisher: Publisher,
     @inject(ListWaiter) private readonly waiter: ListWaiter,
-    @inject(Pipeline) private readonly pipeline: Pipeline,
+    @inject(Requests) private readonly requests: Requests,
     @inject(ToolCalls) private readonly calls: ToolCalls,
   ) {}
 
@@ -78,7 +79,7 @@ export class Router {
         registered: (tool) => this.publisher.tools.entryFor(name, tool),
         onResult: (result) => this.links.note(entry, result),
       };
-      this.#handles.set(entry, (handles = { target, client: new ServerClient(target, this.pipeline, this.calls) }));
+      this.#handles.set(entry, (handles = { target, client: new ServerClient(target, this.requests, this.calls) }));
     }
     return handles;
   }

@@ -33,44 +33,26 @@ export class Scripts {
     return entries.find(({ connection, origin }) => {
       const { script } = connection.server.settings;
       // Comparing the path as given also finds a script whose file was deleted.
-      return (
-        script === id ||
-        script === given ||
-        (origin.kind === 'script' && (origin.config as ScriptConfig).script === location)
-      );
+      const isSamePath = origin.kind === 'script' && (origin.config as ScriptConfig).script === location;
+      return script === id || script === given || isSamePath;
     });
   }
 
   /** Starts nothing. For a script or client that is already registered, it returns that entry. */
   register(given: ScriptOrClient): ServerEntry {
     this.servers.assertOpen();
-    return (
-      this.find(given) ?? this.servers.put(typeof given === 'string' ? this.#forScript(given) : this.#forClient(given))
-    );
-  }
-
-  async initialize(scripts: readonly ScriptOrClient[], options: ScriptOptions): Promise<void> {
-    checkOptions('A start of scripts', options, SCRIPT_RULES);
-    await this.#start(
-      scripts.map((script) => this.register(script)),
-      options,
-    );
-  }
-
-  async initializeAll(options: ScriptOptions): Promise<void> {
-    checkOptions('initializeAll', options, SCRIPT_RULES);
-    await this.#start(
-      this.servers.entries.filter((entry) => !entry.isShared),
-      options,
-    );
+    const known = this.find(given);
+    return known ?? this.servers.put(typeof given === 'string' ? this.#forScript(given) : this.#forClient(given));
   }
 
   /** One failure does not stop the other servers, even with `failThenRaise`. */
-  async #start(entries: readonly ServerEntry[], { failThenRaise = false }: ScriptOptions): Promise<void> {
+  async initialize(scripts: readonly ScriptOrClient[] | 'all', options: ScriptOptions): Promise<void> {
+    checkOptions(scripts === 'all' ? 'initializeAll' : 'A start of scripts', options, SCRIPT_RULES);
     this.servers.assertOpen();
+    const entries = scripts === 'all' ? this.servers.ownEntries : scripts.map((script) => this.register(script));
     const renewed = [...new Set(entries)].map((entry) => this.startup.renewed(entry));
     const [failure] = await this.startup.start(renewed, {});
-    if (failThenRaise && failure !== undefined) throw failure;
+    if (options.failThenRaise && failure !== undefined) throw failure;
   }
 
   #forScript(given: string): ServerEntry {
@@ -85,11 +67,8 @@ export class Scripts {
     }
     this.servers.assertFree(client.name);
     const borrowed = ServerClient.connectionOf(client);
-    return new ServerEntry(borrowed ?? this.factory.wrap(client), {
-      kind: 'client',
-      client,
-      isBorrowed: borrowed !== undefined,
-    });
+    const connection = borrowed ?? this.factory.wrap(client);
+    return new ServerEntry(connection, { kind: 'client', client, isBorrowed: borrowed !== undefined });
   }
 }
 

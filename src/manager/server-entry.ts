@@ -20,7 +20,7 @@ export class ServerEntry implements OrderedServer {
   /** Whether its first start is under way. */
   isStarting = false;
   /** Resolves when its start may connect, and has read the cache. Connecting sooner would discard the cached lists. */
-  prepared: Promise<void> | undefined;
+  prepared = Promise.resolve();
   readonly #removal = new AbortController();
 
   constructor(

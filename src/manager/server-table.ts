@@ -18,8 +18,8 @@ export class ServerTable {
   readonly changed$ = new Subject<string>();
   /** Emits each entry when it is registered. */
   readonly added$ = new Subject<ServerEntry>();
-  /** Emits the disabled servers of each set of configs. They are not registered. */
-  readonly disabled$ = new Subject<[name: string, config: ServerConfig][]>();
+  /** Emits each disabled server of a set of configs. It is not registered. */
+  readonly disabled$ = new Subject<[name: string, config: ServerConfig]>();
   readonly #entries = new Map<string, ServerEntry>();
   /** The removed servers that are still closing, by name. */
   readonly #leaving = new Map<string, Promise<void>>();
@@ -30,6 +30,11 @@ export class ServerTable {
 
   get entries(): ServerEntry[] {
     return [...this.#entries.values()];
+  }
+
+  /** Without the shared servers, which another manager runs. */
+  get ownEntries(): ServerEntry[] {
+    return this.entries.filter(({ isShared }) => !isShared);
   }
 
   get isClosed(): boolean {
@@ -47,7 +52,7 @@ export class ServerTable {
 
   /** All servers, or the one that is named, if it is registered. */
   select(name: string | undefined): ServerEntry[] {
-    return name === undefined ? this.entries : [this.find(name) ?? []].flat();
+    return name === undefined ? this.entries : [this.find(name)].filter((entry) => entry !== undefined);
   }
 
   get(name: string): ServerEntry {

@@ -132,7 +132,7 @@ export class Startup {
   /** A lazy server is stopped, and starts at its next use. */
   async restartAll(): Promise<void> {
     this.servers.assertOpen();
-    const entries = this.servers.entries.filter((entry) => !entry.isShared);
+    const entries = this.servers.ownEntries;
     const stopped = Promise.all(entries.map(({ connection }) => connection.disconnect()));
     const renewed = entries.map((entry) => this.renewed(entry));
     await Promise.all([stopped, this.start(renewed, {})]);
@@ -141,11 +141,8 @@ export class Startup {
   /** An invalid config gives an entry too, so that the server is listed as failed. */
   entryFor(name: string, kind: 'config' | 'script', config: ServerConfig, options: StartOptions = {}): ServerEntry {
     try {
-      return new ServerEntry(
-        this.factory.create(name, this.#settings(name, config, options)),
-        { kind, config },
-        options,
-      );
+      const connection = this.factory.create(name, this.#settings(name, config, options));
+      return new ServerEntry(connection, { kind, config }, options);
     } catch (error) {
       return new ServerEntry(this.factory.createInvalid(name, error), { kind, config, isInvalid: true }, options);
     }
@@ -154,9 +151,8 @@ export class Startup {
   /** The entry itself, or a new one if its config was invalid: a missing script may exist by now. */
   renewed(entry: ServerEntry): ServerEntry {
     const { name, origin, startOptions } = entry;
-    return 'config' in origin && origin.isInvalid
-      ? this.entryFor(name, origin.kind, origin.config, startOptions)
-      : entry;
+    if (!('config' in origin && origin.isInvalid)) return entry;
+    return this.entryFor(name, origin.kind, origin.config, startOptions);
   }
 
   /** Registers and starts the entries, and returns the failures so far. A lazy one only reads its cached catalogue. */
@@ -240,7 +236,7 @@ export class Startup {
       throw new PatchbayError('INVALID_CONFIG', 'Give the servers as an object of names and configs.');
     }
     const all = Object.entries(servers);
-    this.servers.disabled$.next(all.filter(([, config]) => config?.disabled === true));
+    for (const [name, config] of all) if (config?.disabled === true) this.servers.disabled$.next([name, config]);
     return all.filter(([, config]) => config?.disabled !== true);
   }
 }

@@ -1,14 +1,6 @@
 import { injectable } from 'inversify';
 import { Observable, type Subscriber } from 'rxjs';
-import type {
-  CallEvent,
-  PromptChange,
-  RegisteredTool,
-  ResourceChange,
-  ServerLog,
-  ServerStatus,
-  ToolChange,
-} from '../contracts/events.js';
+import type * as Events from '../contracts/events.js';
 
 /** Delivers events one at a time. A re-entrant `Subject.next` would reorder them for later subscribers. */
 class EventQueue {
@@ -55,15 +47,12 @@ function sendTo<Value>(subscribers: readonly Subscriber<Value>[], value: Value):
 }
 
 export class Stream<Value> {
-  readonly #queue: EventQueue;
   readonly #subscribers = new Set<Subscriber<Value>>();
   /** The same as a list, which a queued event keeps: it goes only to those who had subscribed when it was raised. */
   #recipients: Subscriber<Value>[] | undefined;
   #isComplete = false;
 
-  constructor(queue: EventQueue) {
-    this.#queue = queue;
-  }
+  constructor(private readonly queue: EventQueue) {}
 
   /** `false` if an event would reach nobody, and so need not be built. */
   get isObserved(): boolean {
@@ -73,8 +62,8 @@ export class Stream<Value> {
   /** A subscriber gets `current`, if given, and then the events that are raised after it subscribed. */
   observe(current?: () => Value): Observable<Value> {
     return new Observable((subscriber) => {
-      this.#queue.hold(() => {
-        if (this.#isComplete) this.#queue.complete(subscriber);
+      this.queue.hold(() => {
+        if (this.#isComplete) this.queue.complete(subscriber);
         else this.#subscribers.add(subscriber);
         this.#recipients = undefined;
         subscriber.add(() => {
@@ -87,7 +76,7 @@ export class Stream<Value> {
   }
 
   next(value: Value): void {
-    this.#queue.send((this.#recipients ??= [...this.#subscribers]), value);
+    this.queue.send((this.#recipients ??= [...this.#subscribers]), value);
   }
 
   /** `make` is called only if there is a subscriber. */
@@ -100,7 +89,7 @@ export class Stream<Value> {
     const subscribers = [...this.#subscribers];
     this.#subscribers.clear();
     this.#recipients = undefined;
-    for (const subscriber of subscribers) this.#queue.complete(subscriber);
+    for (const subscriber of subscribers) this.queue.complete(subscriber);
   }
 }
 
@@ -108,13 +97,13 @@ export class Stream<Value> {
 @injectable()
 export class Streams {
   readonly #queue = new EventQueue();
-  readonly tools = new Stream<readonly RegisteredTool[]>(this.#queue);
-  readonly toolChanges = new Stream<ToolChange>(this.#queue);
-  readonly servers = new Stream<readonly ServerStatus[]>(this.#queue);
-  readonly promptChanges = new Stream<PromptChange>(this.#queue);
-  readonly resourceChanges = new Stream<ResourceChange>(this.#queue);
-  readonly calls = new Stream<CallEvent>(this.#queue);
-  readonly logs = new Stream<ServerLog>(this.#queue);
+  readonly tools = new Stream<readonly Events.RegisteredTool[]>(this.#queue);
+  readonly toolChanges = new Stream<Events.ToolChange>(this.#queue);
+  readonly servers = new Stream<readonly Events.ServerStatus[]>(this.#queue);
+  readonly promptChanges = new Stream<Events.PromptChange>(this.#queue);
+  readonly resourceChanges = new Stream<Events.ResourceChange>(this.#queue);
+  readonly calls = new Stream<Events.CallEvent>(this.#queue);
+  readonly logs = new Stream<Events.ServerLog>(this.#queue);
 
   /** No subscriber runs until `work` has left everything consistent. */
   hold<T>(work: () => T): T {

@@ -35,6 +35,7 @@ const RESOLVE_RULES: Rules<ResolveScope> = {
 
 /** A server, and the original name of a tool that it may have. */
 type ToolCandidate = readonly [entry: ServerEntry, originalName: string];
+type ListsOfServer = (entry: ServerEntry) => Lists | Promise<Lists>;
 
 const hasPerCallerTools = ({ connection }: ServerEntry): boolean => connection.callerLists.isWithheld('tools');
 
@@ -65,7 +66,7 @@ export class ToolLookup {
         const last = credentials === undefined && scope.reader && this.#lastListed.get(scope.reader)?.get(entry);
         return [entry, last || callerLists.lastOf(credentials)] as const;
       });
-    return this.#read(new CallerView(this.publisher, own), scope);
+    return this.#read(new CallerView(this.publisher, new Map(own)), scope);
   }
 
   async list(scope: ReadScope): Promise<readonly RegisteredTool[]> {
@@ -90,8 +91,8 @@ export class ToolLookup {
 
   async #resolve(name: string, scope: ResolveScope): Promise<RegisteredTool> {
     const { server, wait = true, signal } = scope;
-    const known = await this.#find(name, scope, ({ connection }) =>
-      connection.callerLists.isWithheld('tools') ? connection.callerLists.get('tools') : connection.catalogue,
+    const known = await this.#find(name, scope, (entry) =>
+      hasPerCallerTools(entry) ? entry.connection.callerLists.get('tools') : entry.connection.catalogue,
     );
     if (known) return known;
     if (!wait) throw await this.#notFound(name, scope);
@@ -108,11 +109,7 @@ export class ToolLookup {
     throw view?.failure ?? (await this.#notFound(name, scope));
   }
 
-  async #find(
-    name: string,
-    scope: ResolveScope,
-    listsFor: (entry: ServerEntry) => Lists | Promise<Lists>,
-  ): Promise<RegisteredTool | undefined> {
+  async #find(name: string, scope: ResolveScope, listsFor: ListsOfServer): Promise<RegisteredTool | undefined> {
     for (const [entry, originalName] of this.#candidates(name, scope)) {
       const tool = (await listsFor(entry)).list('tools').items.get(originalName);
       if (tool && isVisibleTo(scope.audience ?? 'model', tool)) return this.#registered(entry, tool);
@@ -123,17 +120,14 @@ export class ToolLookup {
   /** What a name may mean, in the order of precedence. */
   #candidates(name: string, { server, prefer }: ResolveScope): ToolCandidate[] {
     const { nameTable } = this.publisher.tools;
+    const candidate = (server: string, originalName: string): ToolCandidate[] =>
+      this.servers.select(server).map((entry) => [entry, originalName]);
     const exposedAs = (exposed: string): ToolCandidate[] => {
       const owner = nameTable.ownerOf(exposed);
-      const entry = owner && this.servers.find(owner.server);
-      return entry ? [[entry, owner.originalName]] : [];
+      return owner ? candidate(owner.server, owner.originalName) : [];
     };
-    const qualified = [...name.slice(0, MAX_SERVER_NAME_CHARS).matchAll(/(?=__)/g)].flatMap(
-      ({ index }): ToolCandidate[] => {
-        const entry = this.servers.find(name.slice(0, index));
-        return entry ? [[entry, name.slice(index + '__'.length)]] : [];
-      },
-    );
+    const separators = [...name.slice(0, MAX_SERVER_NAME_CHARS).matchAll(/(?=__)/g)];
+    const qualified = separators.flatMap(({ index }) => candidate(name.slice(0, index), name.slice(index + 2)));
     if (server === undefined) {
       // An original name counts only if it was respelled. If it was remapped, it belongs to another server.
       const respelled = exposedAs(spellTool(name)).filter(([, originalName]) => originalName === name);

@@ -17,18 +17,16 @@ const DEFAULT_LIMIT = 10;
 /** A manager's search index. Unless the plugin is eager, it is built at the first search. It follows each change. */
 @injectable()
 export class ToolSearch {
-  readonly #closing = new AbortController();
   #index: SearchIndex | undefined;
 
   constructor(
     @inject(ListWaiter) private readonly waiter: ListWaiter,
     @inject(Publisher) private readonly publisher: Publisher,
-    @inject(ServerTable) servers: ServerTable,
+    @inject(ServerTable) private readonly servers: ServerTable,
     @inject(Streams) private readonly streams: Streams,
     @inject(INTERNAL_TOKENS.Search) private readonly plugin: SearchPlugin,
     @inject(TOKENS.Host) private readonly host: PluginHost,
   ) {
-    servers.changed$.subscribe({ complete: () => this.#closing.abort() });
     if (plugin.eager) this.#index = this.#follow([]);
   }
 
@@ -52,9 +50,9 @@ export class ToolSearch {
   }
 
   #build(tools: readonly RegisteredTool[]): SearchIndex {
-    const host = this.host;
+    const { host } = this;
     const { store, logger } = host;
-    const index = this.plugin.createIndex({ store, logger, host, signal: this.#closing.signal });
+    const index = this.plugin.createIndex({ store, logger, host, signal: this.servers.closed });
     const byServer = new Map(tools.map(({ server }): [string, RegisteredTool[]] => [server, []]));
     for (const tool of tools) byServer.get(tool.server)?.push(tool);
     for (const [server, added] of byServer) index.update({ server, added, removed: [], updated: [] });

@@ -1,6 +1,6 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
-import type { Pipeline, RoutedServer } from '../calls/pipeline.js';
-import { type FindRoute, orNotFound, runRouted, type Send } from '../calls/requests.js';
+import type { RoutedServer } from '../calls/pipeline.js';
+import { type FindRoute, orNotFound, type Requests, type Send } from '../calls/requests.js';
 import { definitionOf, type ToolRoute } from '../calls/tool-calls.js';
 import type { RequestOptions } from '../contracts/calls.js';
 import type { ToolView } from '../contracts/views.js';
@@ -21,12 +21,12 @@ const uiOf = (holder: { _meta?: Record<string, unknown> } | undefined): Record<s
 
 /** Routes a tool's name, and reads that tool's view. `undefined` if it has none. */
 export function getToolView(
-  pipeline: Pipeline,
+  requests: Requests,
   options: RequestOptions,
   findRoute: FindRoute<ToolRoute>,
 ): Promise<ToolView | undefined> {
   const read = { method: 'resources/read', options, rules: ROUTED_REQUEST_RULES };
-  return runRouted(pipeline, read, findRoute, (route, _params, send) => readView(route, send));
+  return requests.run(read, findRoute, (route, _params, send) => readView(route, send));
 }
 
 async function readView({ target, originalName }: ToolRoute, send: Send): Promise<ToolView | undefined> {

@@ -1,14 +1,6 @@
-import type { Naming, NamingFunction } from '../contracts/naming.js';
+import type { NamingFunction } from '../contracts/naming.js';
 import type { Spelling } from './spelling.js';
 import { digestOf, NameClaims, type StoredClaims } from './name-claims.js';
-
-export const firstWins: NamingFunction = ({ server, name, taken }) => (taken ? `${server}__${name}` : name);
-const qualified: NamingFunction = ({ server, name }) => `${server}__${name}`;
-
-export function namingFunction(naming: Naming): NamingFunction | undefined {
-  if (typeof naming === 'function') return naming;
-  return naming === 'first-wins' ? firstWins : naming === 'qualified' ? qualified : undefined;
-}
 
 /** The tool or prompt that an exposed name was given to. */
 export interface NameOwner {

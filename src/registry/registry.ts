@@ -3,10 +3,13 @@ import type { Change, Registered } from '../contracts/events.js';
 import { copier } from '../support/json/json.js';
 import type { NameTable } from './names.js';
 
+export type Named = { name: string };
+export type ById<Item> = ReadonlyMap<string, Item>;
+
 /** One server's part of a registry. Both maps are keyed by original name. */
-interface ServerSection<Definition> {
-  readonly definitions: ReadonlyMap<string, Definition>;
-  readonly entries: ReadonlyMap<string, Registered<Definition>>;
+interface ServerSection<Item> {
+  readonly definitions: ById<Item>;
+  readonly entries: ById<Registered<Item>>;
 }
 
 interface Remappings {
@@ -14,10 +17,10 @@ interface Remappings {
   readonly byExposed: ReadonlyMap<string, string>;
 }
 
-interface RegistryUpdate<Definition> {
-  readonly change: Change<Registered<Definition>> | undefined;
+interface RegistryUpdate<Item> {
+  readonly change: Change<Registered<Item>> | undefined;
   /** The new entries that were remapped, because another server holds their original names. */
-  readonly displaced: readonly Registered<Definition>[];
+  readonly displaced: readonly Registered<Item>[];
 }
 
 const EMPTY_SECTION: ServerSection<never> = {
@@ -26,13 +29,13 @@ const EMPTY_SECTION: ServerSection<never> = {
 };
 
 /** The merged tools, or prompts, of all servers, and the table that routes their exposed names. */
-export class Registry<Definition extends { name: string }> {
+export class Registry<Item extends Named> {
   /** Users get copies, so that changing one cannot affect validation or another tenant. */
   readonly copyOf: ReturnType<typeof copier>;
   readonly nameTable: NameTable;
-  readonly #sections = new Map<string, ServerSection<Definition>>();
-  readonly #unpublished = new WeakMap<Definition, Registered<Definition>>();
-  #all: readonly Registered<Definition>[] | undefined;
+  readonly #sections = new Map<string, ServerSection<Item>>();
+  readonly #unpublished = new WeakMap<Item, Registered<Item>>();
+  #all: readonly Registered<Item>[] | undefined;
   #remappings: Remappings | undefined;
 
   constructor(names: NameTable, keepsBigIntegers = false) {
@@ -41,15 +44,12 @@ export class Registry<Definition extends { name: string }> {
   }
 
   /** Copies of all entries. It is the same array until something changes. */
-  get all(): readonly Registered<Definition>[] {
-    this.#all ??= Object.freeze(this.#entries.map(this.copyOf));
-    return this.#all;
+  get all(): readonly Registered<Item>[] {
+    return (this.#all ??= Object.freeze(this.#entries.map(this.copyOf)));
   }
 
-  get #entries(): Registered<Definition>[] {
-    const all: Registered<Definition>[] = [];
-    for (const { entries } of this.#sections.values()) entries.forEach((entry) => all.push(entry));
-    return all;
+  get #entries(): Registered<Item>[] {
+    return [...this.#sections.values()].flatMap(({ entries }) => [...entries.values()]);
   }
 
   get remappings(): Remappings {
@@ -57,22 +57,19 @@ export class Registry<Definition extends { name: string }> {
     const byOriginal = new Map<string, string[]>();
     const byExposed = new Map<string, string>();
     for (const { name, originalName } of this.#entries.filter((entry) => entry.name !== entry.originalName)) {
-      const names = byOriginal.get(originalName) ?? [];
-      names.push(name);
-      byOriginal.set(originalName, names);
+      byOriginal.set(originalName, [...(byOriginal.get(originalName) ?? []), name]);
       byExposed.set(name, originalName);
     }
-    this.#remappings = { byOriginal, byExposed };
-    return this.#remappings;
+    return (this.#remappings = { byOriginal, byExposed });
   }
 
-  route(exposedName: string): Registered<Definition> | undefined {
+  route(exposedName: string): Registered<Item> | undefined {
     const owner = this.nameTable.ownerOf(exposedName);
     return owner && this.#sections.get(owner.server)?.entries.get(owner.originalName);
   }
 
   /** A definition's entry. One that is not published has `name`, or else the name that it would get now. */
-  entryFor(server: string, definition: Definition, name?: string): Registered<Definition> {
+  entryFor(server: string, definition: Item, name?: string): Registered<Item> {
     const published = this.#publishedEntry(server, definition);
     if (published) return published;
     name ??= this.nameTable.nameOf(server, definition.name);
@@ -84,10 +81,7 @@ export class Registry<Definition extends { name: string }> {
   }
 
   /** Copies of one server's entries, or of all. `replaced` has other definitions for some, which get their names now. */
-  list(
-    server: string | undefined,
-    replaced: ReadonlyMap<string, ReadonlyMap<string, Definition>>,
-  ): readonly Registered<Definition>[] {
+  list(server: string | undefined, replaced: ById<ById<Item>>): readonly Registered<Item>[] {
     if (server === undefined && replaced.size === 0) return this.all;
     return (server === undefined ? [...this.#sections.keys()] : [server]).flatMap((name) => {
       const definitions = replaced.get(name) ?? (this.#sections.get(name) ?? EMPTY_SECTION).definitions;
@@ -102,11 +96,11 @@ export class Registry<Definition extends { name: string }> {
   }
 
   /** Replaces one server's definitions. */
-  update(server: string, definitions: ReadonlyMap<string, Definition>): RegistryUpdate<Definition> {
+  update(server: string, definitions: ById<Item>): RegistryUpdate<Item> {
     const before = this.#sections.get(server) ?? EMPTY_SECTION;
     if (before.definitions === definitions) return { change: undefined, displaced: [] };
     const contested = this.nameTable.assign(server, definitions.keys());
-    const entries = new Map<string, Registered<Definition>>();
+    const entries = new Map<string, Registered<Item>>();
     definitions.forEach((definition, original) => {
       const published = this.#publishedEntry(server, definition);
       entries.set(original, published ?? entryOf(server, definition, this.nameTable.nameOf(server, original)));
@@ -119,29 +113,25 @@ export class Registry<Definition extends { name: string }> {
   }
 
   /** Removes a server, and frees its names. */
-  remove(server: string): Change<Registered<Definition>> | undefined {
+  remove(server: string): Change<Registered<Item>> | undefined {
     const { change } = this.update(server, EMPTY_SECTION.definitions);
     this.#sections.delete(server);
     this.nameTable.release(server);
     return change;
   }
 
-  #publishedEntry(server: string, definition: Definition): Registered<Definition> | undefined {
+  #publishedEntry(server: string, definition: Item): Registered<Item> | undefined {
     const { definitions, entries } = this.#sections.get(server) ?? EMPTY_SECTION;
     return definitions.get(definition.name) === definition ? entries.get(definition.name) : undefined;
   }
 }
 
-function entryOf<Definition extends { name: string }>(
-  server: string,
-  definition: Definition,
-  name: string,
-): Registered<Definition> {
+function entryOf<Item extends Named>(server: string, definition: Item, name: string): Registered<Item> {
   // A spread that is followed by new fields is several times slower on Node 20.
   return Object.assign({}, definition, { name, server, originalName: definition.name });
 }
 
-export function byName<Item extends { name: string }>(items: readonly Item[]): Record<string, Item> {
+export function byName<Item extends Named>(items: readonly Item[]): Record<string, Item> {
   // An object with no prototype starts as a hash table. `Object.fromEntries` would make a new shape for each name.
   const record = Object.create(null) as Record<string, Item>;
   for (const item of items) record[item.name] = item;
@@ -149,11 +139,7 @@ export function byName<Item extends { name: string }>(items: readonly Item[]): R
 }
 
 /** How one server's items differ, by their keys; `undefined` if they do not. */
-export function changeBetween<Item>(
-  server: string,
-  before: ReadonlyMap<string, Item>,
-  after: ReadonlyMap<string, Item>,
-): Change<Item> | undefined {
+export function changeBetween<Item>(server: string, before: ById<Item>, after: ById<Item>): Change<Item> | undefined {
   const added: Item[] = [];
   const updated: Item[] = [];
   const removed: Item[] = [];

@@ -83,11 +83,10 @@ export class OpenTenant {
       this.isPurged = true;
       settings.onPurge();
     };
-    const onSignal = (isNew: Promise<boolean>): void =>
-      this.#holdUsesFor(
-        isNew.then((isReload) => (isReload ? this.#reloadOrWarn() : undefined)),
-        CATCH_UP_WAIT_MS,
-      );
+    const onSignal = (isNew: Promise<boolean>): void => {
+      const reloading = isNew.then((isReload) => (isReload ? this.#reloadOrWarn() : undefined));
+      this.#holdUsesFor(reloading, CATCH_UP_WAIT_MS);
+    };
     this.#membership = settings.signals.join({ onSignal, onPurge }, this.#fence);
     this.#opened = this.#load().then(() => void (this.#isOpen = true));
   }
@@ -98,7 +97,7 @@ export class OpenTenant {
 
   /** `undefined` while it has a call, a read or a watched resource. */
   get idleSince(): number | undefined {
-    const isBusy = this.servers.entries.some(({ isShared, connection }) => !isShared && connection.isInUse);
+    const isBusy = this.servers.ownEntries.some(({ connection }) => connection.isInUse);
     return isBusy ? undefined : this.pipeline.idleSince;
   }
 
@@ -162,9 +161,8 @@ export class OpenTenant {
     const { shared, start } = this.settings;
     const { servers } = this;
     const isOwn = (name: string): boolean => Object.hasOwn(own, name);
-    const removal = servers.remove(
-      servers.entries.filter(({ name, isShared }) => shared.has(name) && isShared === isOwn(name)),
-    );
+    const displaced = servers.entries.filter(({ name, isShared }) => shared.has(name) && isShared === isOwn(name));
+    const removal = servers.remove(displaced);
     shared.lendTo(this.startup, (name) => !isOwn(name) && !servers.find(name));
     return Promise.all([removal, this.startup.apply(own, start, { skipsLogins: true })]);
   }
@@ -173,10 +171,8 @@ export class OpenTenant {
     if (this.#isCheckingFence) return;
     this.#isCheckingFence = true;
     this.#fenceCheckedAt = performance.now();
-    this.#holdUsesFor(
-      this.#fence.check().finally(() => (this.#isCheckingFence = false)),
-      STORE_WAIT_MS,
-    );
+    const check = this.#fence.check().finally(() => (this.#isCheckingFence = false));
+    this.#holdUsesFor(check, STORE_WAIT_MS);
   }
 
   #retry(): void {

@@ -1,17 +1,12 @@
-import { inject, injectable } from 'inversify';
 import type { PoolRole } from '../connection/server-context.js';
 import { compose } from '../container/create.js';
 import type { ServerConfigs } from '../contracts/config.js';
 import type { ClientManagerOptions } from '../contracts/options.js';
-import { ClientManager } from '../manager/client-manager.js';
-import { Logins } from '../manager/logins.js';
-import { ServerTable } from '../manager/server-table.js';
-import { Startup } from '../manager/startup.js';
 import { recordPurge } from '../support/storage/purge-fence.js';
 import { eraseTenant, identifyUnlisted } from '../support/storage/tenant-store.js';
 import { ignore } from '../support/async/waiting.js';
 import { type NamedServer, possibleKeys } from './legacy-keys.js';
-import type { SharedServers } from './shared-servers.js';
+import { BorrowingManager, type SharedServers } from './shared-servers.js';
 
 interface PurgeSettings {
   /** The options and the role of the tenant's manager. */
@@ -25,9 +20,9 @@ interface PurgeSettings {
 /** Revokes a tenant's tokens and deletes its records. The tenant must be closed on every replica. */
 export async function purgeRecords(tenant: string, settings: PurgeSettings): Promise<void> {
   const { shared } = settings;
-  const own = compose(OfflineTenant, settings.options, settings.role);
+  const own = compose(BorrowingManager, settings.options, settings.role);
   try {
-    await own.register(settings.ownConfigs);
+    await registerLazily(own, settings.ownConfigs);
     await identifyUnlisted(shared.store, tenant, async (values) =>
       possibleKeys(values, await allServers(own, settings)),
     );
@@ -47,12 +42,12 @@ export async function purgeRecords(tenant: string, settings: PurgeSettings): Pro
 }
 
 /** The tenant's own and shared servers. It also reads the approvals of cached tools, whose stored names may be redacted. */
-async function allServers(own: OfflineTenant, settings: PurgeSettings): Promise<NamedServer[]> {
+async function allServers(own: BorrowingManager, settings: PurgeSettings): Promise<NamedServer[]> {
   const { options, shared, sharedConfigs, ownConfigs } = settings;
   // The guard would refuse the shared servers' configs.
-  const unguarded = compose(OfflineTenant, options);
+  const unguarded = compose(BorrowingManager, options);
   try {
-    await unguarded.register(sharedConfigs);
+    await registerLazily(unguarded, sharedConfigs);
     shared.lendTo(own.startup, (name) => !Object.hasOwn(ownConfigs, name) && shared.isListed(name));
     await own.manager.approvals.list().catch(ignore);
     return [...own.servers.entries, ...unguarded.servers.entries].map(({ connection }) => connection.server);
@@ -61,18 +56,8 @@ async function allServers(own: OfflineTenant, settings: PurgeSettings): Promise<
   }
 }
 
-/** A tenant's manager that connects no server. It is only used to find and revoke what the tenant has stored. */
-@injectable()
-class OfflineTenant {
-  constructor(
-    @inject(ClientManager) readonly manager: ClientManager,
-    @inject(Startup) readonly startup: Startup,
-    @inject(ServerTable) readonly servers: ServerTable,
-    @inject(Logins) readonly logins: Logins,
-  ) {}
-
-  register(configs: ServerConfigs): Promise<void> {
-    const lazy = Object.entries(configs).map(([name, config]) => [name, { ...config, lazy: true, disabled: false }]);
-    return this.startup.apply(Object.fromEntries(lazy) as ServerConfigs, {});
-  }
+/** Connects no server. The manager is only used to find and revoke what the tenant has stored. */
+function registerLazily({ startup }: BorrowingManager, configs: ServerConfigs): Promise<void> {
+  const lazy = Object.entries(configs).map(([name, config]) => [name, { ...config, lazy: true, disabled: false }]);
+  return startup.apply(Object.fromEntries(lazy) as ServerConfigs, {});
 }

@@ -8,6 +8,7 @@ import type { ClientManagerOptions, StartOptions } from '../contracts/options.js
 import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { ClientManager } from '../manager/client-manager.js';
+import { Logins } from '../manager/logins.js';
 import { ServerTable } from '../manager/server-table.js';
 import { Startup } from '../manager/startup.js';
 
@@ -16,7 +17,9 @@ import { Startup } from '../manager/startup.js';
 export class BorrowingManager {
   constructor(
     @inject(ClientManager) readonly manager: ClientManager,
-    @inject(Startup) private readonly startup: Startup,
+    @inject(ServerTable) readonly servers: ServerTable,
+    @inject(Startup) readonly startup: Startup,
+    @inject(Logins) readonly logins: Logins,
   ) {}
 
   borrow(shared: SharedServers): void {

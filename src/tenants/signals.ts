@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import type { PluginLogger } from '../support/logging/loggers.js';
 import { messageOf } from '../contracts/errors.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { hashOf, isRecord } from '../support/json/json.js';
@@ -53,8 +52,6 @@ export interface Membership {
 
 /** How the replicas that share a store tell each other to reload or to close one tenant. */
 export class TenantSignals {
-  readonly #logger: PluginLogger;
-  readonly #root: StorePlugin;
   readonly #store: StorePlugin;
   readonly #reloads: Records<string>;
   /** One record for each open manager, which is how a purge knows whom to wait for. */
@@ -63,9 +60,11 @@ export class TenantSignals {
   readonly #purges: Records<PurgeRecord>;
   readonly #purgeId: string;
 
-  constructor({ store, logger }: StoreContext, tenant: string) {
-    this.#logger = logger;
-    this.#root = store;
+  constructor(
+    private readonly root: StoreContext,
+    tenant: string,
+  ) {
+    const { store, logger } = root;
     this.#store = storeOfTenant(store, tenant);
     this.#reloads = new Records({ store: this.#store, logger }, RELOADS);
     this.#managers = new Records({ store: this.#store, logger }, MANAGERS);
@@ -99,7 +98,7 @@ export class TenantSignals {
     const syncReload = (): Promise<boolean> => queue.run('reload', readReload).catch(this.#logStoreError).then(Boolean);
     const stops = [
       this.#store.watch?.(this.#reloads.keyOf(RELOAD_ID), () => listener.onSignal(syncReload())),
-      this.#root.watch?.(this.#purges.keyOf(this.#purgeId), () => void syncPurge()),
+      this.root.store.watch?.(this.#purges.keyOf(this.#purgeId), () => void syncPurge()),
       fence.onPurge(() => listener.onPurge()),
     ];
     const renew = (): void => {
@@ -121,11 +120,9 @@ export class TenantSignals {
         state = 'left';
         clearInterval(timer);
         for (const stop of stops) stop?.();
-        if (canList)
-          await settledWithin(
-            queue.run('purge', () => this.#managers.delete(id)),
-            STORE_WAIT_MS,
-          );
+        if (!canList) return;
+        const deletion = queue.run('purge', () => this.#managers.delete(id));
+        await settledWithin(deletion, STORE_WAIT_MS);
       },
     };
   }
@@ -159,7 +156,7 @@ export class TenantSignals {
       open = open.filter((_, index) => records[index]);
     }
     if (open.length > 0) {
-      this.#logger.warn(
+      this.root.logger.warn(
         `A purge goes on without ${open.length} of the replicas that had the tenant open. One that is alive closes it when it reaches the store again.`,
       );
     }
@@ -167,6 +164,6 @@ export class TenantSignals {
 
   /** Not a warning: each open tenant would repeat it, and the store's other users report an outage. */
   readonly #logStoreError = (error: unknown): void => {
-    this.#logger.debug(`The pool cannot reach the other replicas for now: ${messageOf(error)}`);
+    this.root.logger.debug(`The pool cannot reach the other replicas for now: ${messageOf(error)}`);
   };
 }

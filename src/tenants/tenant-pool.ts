@@ -70,12 +70,8 @@ export class TenantPool<
     this.#maxTenants = maxTenants;
     this.#idleTimeout = idleTimeout;
     // One store for all, so that a tenant's tokens and approvals outlast its manager.
-    this.#common = {
-      ...common,
-      stateDir: undefined,
-      store: storeFor(options),
-      logger: options.logger ?? createDefaultLogger(),
-    };
+    const store = storeFor(options);
+    this.#common = { ...common, stateDir: undefined, store, logger: options.logger ?? createDefaultLogger() };
     this.#sweeper = setInterval(() => this.#sweep(), Math.min(idleTimeout, MAX_SWEEP_PERIOD_MS)).unref();
   }
 

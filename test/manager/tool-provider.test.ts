@@ -182,6 +182,7 @@ describe('resolveTool', () => {
     [(manager) => manager.resolveTool(5), /must be text/],
     [(manager) => manager.resolveTool('send', { audience: 'apps' }), /audience/],
     [(manager) => manager.whenListed({ wait: 5 }), /"wait"/],
+    [async (manager) => manager.servers({ sever: 'a' }), /"sever"/],
     [(manager) => manager.executeTool(manager.tools()[0], {}, { server: 'disk' }), /belongs to "mail"/],
   ])('refuses %s', async (attempt, message) => {
     await expect(attempt((await setUp()).manager)).rejects.toThrow(message);
