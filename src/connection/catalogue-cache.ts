@@ -96,7 +96,7 @@ export class CatalogueCache {
       for (const id of await ids()) if (id !== undefined) stored ??= await this.#records.read(id);
       const lists = stored?.exactLists && (parseExactly(stored.exactLists) as StoredCatalogue['lists']);
       if (stored && lists) stored = { profile: stored.profile, lists };
-      if (!stored || secrets.isEmpty) return stored;
+      if (!stored || secrets.isEmpty || !stringifyExactly(stored).includes('⟦secret ')) return stored;
       const restore = (found: string): string =>
         secrets.configured.find((secret) => this.#placeholderOf(secret) === found) ?? REDACTED;
       return mapStrings(stored, (text) => text.replace(PLACEHOLDER, restore));

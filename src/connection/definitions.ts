@@ -81,7 +81,7 @@ export async function acceptList<Name extends ListName>(
       definition.inputSchema = repairInputSchema(definition.inputSchema);
       if (!definition.inputSchema) return refuse(id, 'INVALID_RESULT', 'its inputSchema does not describe an object');
     }
-    const clean = server.secrets.isEmpty ? definition : withoutSecrets(definition, key, server.secrets);
+    const clean = server.secrets.mayHaveCredentials ? withoutSecrets(definition, key, server.secrets) : definition;
     const known = previous.items.get(id);
     const isKept = known !== undefined && isDeepStrictEqual(known, clean);
     items.set(id, isKept ? known : (clean as Definitions[Name]));

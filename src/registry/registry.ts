@@ -49,7 +49,9 @@ export class Registry<Item extends Named> {
   }
 
   get #entries(): Registered<Item>[] {
-    return [...this.#sections.values()].flatMap(({ entries }) => [...entries.values()]);
+    const all: Registered<Item>[] = [];
+    for (const { entries } of this.#sections.values()) entries.forEach((entry) => all.push(entry));
+    return all;
   }
 
   get remappings(): Remappings {
