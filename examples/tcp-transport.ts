@@ -5,8 +5,9 @@ import { fileURLToPath } from 'node:url';
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
 import { Container, inject, injectable } from 'inversify';
-import { ClientManager, clientManagerModule, type JSONRPCMessage, TOKENS } from 'mcp-patchbay';
+import { ClientManager, clientManagerModule, TOKENS } from 'mcp-patchbay';
 import {
+  type JSONRPCMessage,
   LineSplitter,
   NotDeliveredError,
   type PluginTransport,

@@ -64,3 +64,11 @@ test("a record's file is still the JSON that release 0.1.0 reads", async () => {
   const text = readFileSync(join(folder, 'records', filesIn(folder)[0]), 'utf8');
   expect(JSON.parse(text)).toMatchObject({ version: 1, value: ['value'] });
 });
+
+test('a store that gives null for a missing key has no damaged records', async () => {
+  const store = new MemoryStore();
+  const get = async (key) => (await store.get(key)) ?? null;
+  const records = recordsOn({ ...minimalStore(store), get }, { kind: 'cache' });
+  expect(await records.read('id')).toBeUndefined();
+  expect(await store.listKeys('')).toEqual([]);
+});

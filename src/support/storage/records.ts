@@ -6,7 +6,7 @@ import { ignore } from '../async/waiting.js';
 /** How long a cache is kept after its last use. */
 export const CACHE_TTL_MS = 30 * 24 * 60 * 60_000;
 
-/** One kind of stored record. A change to its shape needs a higher `version` and a tested migration. */
+/** One kind of stored record. A record of a lower `version` is set aside as damaged, so migrate it first. */
 export interface RecordFormat<Value> {
   /** The first part of its keys, such as `catalogue`. */
   readonly kind: string;
@@ -75,7 +75,8 @@ export class Records<Value> {
   async #inspect(id: string): Promise<{ value: Value } | 'newer' | undefined> {
     const key = this.keyOf(id);
     const text = await this.#store.get(key);
-    if (text === undefined) return undefined;
+    // Many database clients give `null` for a missing key, which must not be set aside as a damaged record.
+    if (text === undefined || text === null) return undefined;
     const record = jsonOrNothing(text);
     if (isRecord(record) && typeof record.version === 'number') {
       const { version, value, expiresAt } = record;
