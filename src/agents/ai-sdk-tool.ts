@@ -1,94 +1,69 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { dynamicTool, jsonSchema, type ModelMessage, type Tool, type ToolResultPart, type ToolSet } from 'ai';
+import { dynamicTool, jsonSchema, type ModelMessage, type ToolResultPart, type ToolSet } from 'ai';
 import { withDigits } from '../support/json/exact-json.js';
 import { copyJson } from '../support/json/json.js';
 import { isMedia, isText, PDF, type ModelReply, textOf } from './replies.js';
 import type { ProviderProfile } from './provider-profiles.js';
-import { type ModelTool, notOffered, type ModelToolbox } from './toolbox.js';
+import type { ModelTool, ToolOffer } from './toolbox.js';
 
 export interface AiSdkProfile extends ProviderProfile {
   /** Without `strict: false`, the Responses API makes every optional parameter a required one. */
   readonly strict?: false;
-}
-
-/** The tools and provider profile of one step of the agent loop. */
-interface StepTools {
-  readonly tools: ReadonlyMap<string, ModelTool>;
-  readonly profile: AiSdkProfile;
   readonly isProviderKnown: boolean;
 }
 
-const definitionOf = ({ description, parameters }: ModelTool, { strict }: AiSdkProfile) => ({
+export type AiSdkOffer = ToolOffer<AiSdkProfile>;
+
+const definitionOf = ({ description, parameters }: ModelTool, { profile }: AiSdkOffer) => ({
   description,
   inputSchema: jsonSchema(copyJson(parameters)),
-  strict,
+  strict: profile.strict,
 });
 
-/** One entry of an AI SDK `ToolSet`. It is updated at each step, except for the fields that the user has changed. */
-export class AiSdkToolEntry {
-  readonly #tools: ToolSet;
-  readonly #original: Tool;
-  readonly #execute: Tool['execute'];
-  #tool: ModelTool;
-  #offer: StepTools;
-  #isHidden = false;
+/** Adds a tool to a `ToolSet`. The returned function updates it for a step, except for fields that the user changed. */
+export function addTool(tools: ToolSet, tool: ModelTool, offer: AiSdkOffer): (offer: AiSdkOffer) => void {
+  const { name } = tool;
   /** The values that we last wrote to the entry. A field that differs from them was changed by the user. */
-  #definition: ReturnType<typeof definitionOf>;
+  let written = definitionOf(tool, offer);
+  let isHidden = false;
+  const original = dynamicTool({
+    ...written,
+    execute: async (input, { toolCallId: id, abortSignal: signal, messages }) => {
+      const isProviderUnknown = !offer.profile.isProviderKnown && isResumed(messages);
+      // The SDK serialises outputs as JSON, for a UI stream or a database, and that throws on a `bigint`.
+      return withDigits(await offer.execute({ id, name, input, isProviderUnknown }, { signal }));
+    },
+    toModelOutput: ({ output }) => modelOutput(offer.reply(output as CallToolResult)),
+  });
+  const { execute } = original;
+  Object.defineProperty(tools, name, { value: original, enumerable: true, configurable: true, writable: true });
 
-  constructor(tools: ToolSet, tool: ModelTool, offer: StepTools, toolbox: ModelToolbox) {
-    this.#tools = tools;
-    this.#tool = tool;
-    this.#offer = offer;
-    this.#definition = definitionOf(tool, offer.profile);
-    const dynamic = dynamicTool({
-      ...this.#definition,
-      execute: async (input, { toolCallId, abortSignal, messages }) => {
-        const { tools: offered, isProviderKnown } = this.#offer;
-        if (!offered.has(tool.name)) return notOffered(tool.name, [...offered.values()]);
-        const isProviderUnknown = !isProviderKnown && isResumed(messages);
-        // The SDK serialises outputs as JSON, for a UI stream or a database, and that throws on a `bigint`.
-        return withDigits(await this.#tool.execute(input, toolCallId, { signal: abortSignal }, isProviderUnknown));
-      },
-      toModelOutput: ({ output }) => modelOutput(toolbox.reply(output as CallToolResult, this.#offer.profile)),
-    });
-    this.#original = dynamic;
-    this.#execute = dynamic.execute;
-    Object.defineProperty(tools, tool.name, { value: dynamic, enumerable: true, configurable: true, writable: true });
-  }
+  return (nextOffer) => {
+    const previous = tool;
+    const next = nextOffer.tools.get(name);
+    offer = nextOffer;
+    tool = next ?? previous;
 
-  update(offer: StepTools): void {
-    const previous = this.#tool;
-    const { name } = previous;
-    const next = offer.tools.get(name);
-    const isSame = next?.parameters === previous.parameters && next.description === previous.description;
-    const hasNewDefinition = !isSame || offer.profile.strict !== this.#definition.strict;
-    this.#offer = offer;
-    this.#tool = next ?? previous;
-
-    const entry = Object.hasOwn(this.#tools, name) ? this.#tools[name] : undefined;
+    const entry = Object.hasOwn(tools, name) ? tools[name] : undefined;
     if (!entry) return;
-    const isOurs = this.#isOriginalOrCopy(entry);
+    // True for a copy too, and false if the user has put another tool under the name.
+    const isOurs = entry === original || entry.execute === execute || entry.inputSchema === written.inputSchema;
     // A removed tool is hidden and not deleted, since the SDK needs its `toModelOutput` for its earlier results.
-    const isHidden = isOurs && !next;
-    if (isHidden !== this.#isHidden) Object.defineProperty(this.#tools, name, { enumerable: !isHidden });
-    this.#isHidden = isHidden;
-    if (!isOurs || !next || !hasNewDefinition) return;
+    const hides = isOurs && !next;
+    if (hides !== isHidden) Object.defineProperty(tools, name, { enumerable: !hides });
+    isHidden = hides;
+    const isSame = tool.parameters === previous.parameters && tool.description === previous.description;
+    if (!isOurs || !next || (isSame && offer.profile.strict === written.strict)) return;
 
-    const [before, after] = [this.#definition, definitionOf(next, offer.profile)];
-    const isSchemaEdited = !isDeepStrictEqual(before.inputSchema.jsonSchema, previous.parameters);
+    const definition = definitionOf(next, offer);
+    const isSchemaEdited = !isDeepStrictEqual(written.inputSchema.jsonSchema, previous.parameters);
     for (const field of ['description', 'inputSchema', 'strict'] as const) {
-      const isChanged = entry[field] !== before[field] || (field === 'inputSchema' && isSchemaEdited);
-      if (!isChanged) Reflect.set(entry, field, after[field]);
+      const isChanged = entry[field] !== written[field] || (field === 'inputSchema' && isSchemaEdited);
+      if (!isChanged) Reflect.set(entry, field, definition[field]);
     }
-    this.#definition = after;
-  }
-
-  /** False if the user has replaced the entry with another tool of the same name. */
-  #isOriginalOrCopy(entry: Tool): boolean {
-    const { inputSchema } = this.#definition;
-    return entry === this.#original || entry.execute === this.#execute || entry.inputSchema === inputSchema;
-  }
+    written = definition;
+  };
 }
 
 /** Whether this run resumes after an approval. The SDK runs such calls before the first `prepareStep`. */

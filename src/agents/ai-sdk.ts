@@ -1,6 +1,6 @@
 import type { LanguageModel, ToolSet } from 'ai';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
-import { AiSdkToolEntry, type AiSdkProfile } from './ai-sdk-tool.js';
+import { addTool, type AiSdkOffer, type AiSdkProfile } from './ai-sdk-tool.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
 import { providerNamedBy, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
 import { ModelToolbox, type ToolSource } from './toolbox.js';
@@ -25,26 +25,23 @@ export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {})
   checkOptions('aiSdkTools', options, OPTION_RULES);
   const toolbox = new ModelToolbox(source, options);
   const tools: ToolSet = { ...options.tools };
-  const added = new Map<string, AiSdkToolEntry>();
+  const updaters = new Map<string, (offer: AiSdkOffer) => void>();
   let model: LanguageModel | undefined;
 
   // `prepareStep` cannot return new tools, but the SDK reads the same `tools` object at every step, so it is mutated.
   const prepareStep: AiSdkTools['prepareStep'] = async (step) => {
     model = step?.model ?? model;
-    const profile = profileFor(model, options);
-    const ownNames = Object.keys(tools).filter((name) => !added.has(name));
-    const offered = await toolbox.list(profile, ownNames);
-    const isProviderKnown = Boolean(model ?? options.provider);
-    const offer = { tools: new Map(offered.map((tool) => [tool.name, tool])), profile, isProviderKnown };
-    for (const tool of offered)
-      if (!added.has(tool.name)) added.set(tool.name, new AiSdkToolEntry(tools, tool, offer, toolbox));
-    for (const tool of added.values()) tool.update(offer);
+    const profile = { ...profileFor(model, options), isProviderKnown: Boolean(model ?? options.provider) };
+    const ownNames = Object.keys(tools).filter((name) => !updaters.has(name));
+    const offer = await toolbox.offer(profile, ownNames);
+    for (const [name, tool] of offer.tools) if (!updaters.has(name)) updaters.set(name, addTool(tools, tool, offer));
+    for (const update of updaters.values()) update(offer);
   };
   await prepareStep();
   return { tools, prepareStep };
 }
 
-function profileFor(model: LanguageModel | undefined, options: AiSdkOptions): AiSdkProfile {
+function profileFor(model: LanguageModel | undefined, options: AiSdkOptions): Omit<AiSdkProfile, 'isProviderKnown'> {
   // Such as `openai.chat` or `google.generative-ai`. The AI Gateway's models are named as in `openai/gpt-5`.
   const id = typeof model === 'object' ? (model.provider === 'gateway' ? model.modelId : model.provider) : model;
   const [api = ''] = id?.split('/') ?? [];

@@ -11,7 +11,7 @@ import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
 import { responsesPart } from './providers/openai.js';
 import { isText, PDF, textOf } from './replies.js';
 import { providerNamedBy, type ProviderProfile, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
-import { type ModelTool, notOffered, ModelToolbox, type ToolSource } from './toolbox.js';
+import { type ModelTool, ModelToolbox, type ToolOffer, type ToolSource } from './toolbox.js';
 
 export type LangChainOptions = FrameworkOptions;
 
@@ -34,35 +34,30 @@ export async function langChainTools(
   options: LangChainOptions = {},
 ): Promise<DynamicStructuredTool[]> {
   checkOptions('langChainTools', options, FRAMEWORK_RULES);
-  const toolbox = new ModelToolbox(source, options);
-  const profile = profileFor(undefined, options);
-  const hasOpenAIDefinition = profile.dialect === 'openai';
-  return (await toolbox.list(profile)).map((tool) => new McpTool(tool, toolbox, profile, { hasOpenAIDefinition }));
+  const offer = await new ModelToolbox(source, options).offer(profileFor(undefined, options));
+  const hasOpenAIDefinition = offer.profile.dialect === 'openai';
+  return Array.from(offer.tools.values(), (tool) => new McpTool(tool, offer, { hasOpenAIDefinition }));
 }
 
 /** Offers a source's tools afresh at each model call. The agent's own tools stay, and keep their names. */
 export function langChainMiddleware(source: ToolSource, options: LangChainOptions = {}): LangChainMiddleware {
   checkOptions('langChainMiddleware', options, FRAMEWORK_RULES);
   const toolbox = new ModelToolbox(source, options);
-  let profile = profileFor(undefined, options);
-  // The tools that the model was last shown. A call that changes the active server must not remove tools that other
-  // calls of the same turn use.
-  let shown: ModelTool[] | undefined;
+  let lastOffer: ToolOffer | undefined;
   return {
     name: 'McpPatchbay',
     async wrapModelCall(request, handler): Promise<Awaited<ReturnType<typeof handler>>> {
       const { model: given, modelSettings, responseFormat } = request as ModelRequest;
       const model = await unwrapped(given);
-      const ownProfile = (profile = profileFor(model, options));
       const ownNames = request.tools.map((tool) => ('name' in tool ? String(tool.name) : ''));
-      shown = await toolbox.list(ownProfile, ownNames);
+      const offer = (lastOffer = await toolbox.offer(profileFor(model, options), ownNames));
       // Unless `strict` is false, the Responses API makes every optional parameter required. It is passed as a model
       // setting where possible, which a fallback model of another provider ignores. With a response format it goes on
       // each tool, because the setting would make that format non-strict too.
-      const isOpenAI = ownProfile.dialect === 'openai';
+      const isOpenAI = offer.profile.dialect === 'openai';
       const isSetting = isOpenAI && !responseFormat && model?.supportsStrictToolCalling === undefined;
       const hasOpenAIDefinition = isOpenAI && !isSetting;
-      const tools = shown.map((tool) => new McpTool(tool, toolbox, ownProfile, { hasOpenAIDefinition }));
+      const tools = Array.from(offer.tools.values(), (tool) => new McpTool(tool, offer, { hasOpenAIDefinition }));
       const fields = tools.map((tool) => new Map(Object.entries(tool)));
       const response = await handler({
         ...request,
@@ -76,15 +71,13 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
       if (request.tool) return await handler(request);
       const { id = '', name } = request.toolCall;
       // A run that resumes from a checkpoint begins with its tool calls.
-      const isProviderUnknown = !shown && !options.provider;
-      const offered = shown ?? (await toolbox.list(profile));
-      const tool = offered.find((candidate) => candidate.name === name);
-      if (tool) return await handler({ ...request, tool: new McpTool(tool, toolbox, profile, { isProviderUnknown }) });
+      const isProviderUnknown = !lastOffer && !options.provider;
+      const offer = lastOffer ?? (await toolbox.offer(profileFor(undefined, options)));
+      const tool = offer.tools.get(name);
+      if (tool) return await handler({ ...request, tool: new McpTool(tool, offer, { isProviderUnknown }) });
       // A later middleware may supply the tool. If not, LangChain's error would list only the agent's own tools.
       const answer = await handler(request);
-      if (!isUnknownTool(answer)) return answer;
-      const result = notOffered(name, offered);
-      return toolMessage(id, name, result, contentOf(result, toolbox, profile));
+      return isUnknownTool(answer) ? toolMessage(id, name, await offer.execute({ id, name }), offer) : answer;
     },
   };
 }
@@ -132,36 +125,31 @@ function profileFor(model: ChatModel | undefined, options: LangChainOptions): Pr
     const isResponses = isAskedFor || model?.useResponsesApi === true || name.endsWith('Responses');
     return isResponses ? PROVIDER_PROFILES.openai : withoutMedia(PROVIDER_PROFILES.openai);
   }
-  return model && 'supportsStrictToolCalling' in model
-    ? withoutMedia(PROVIDER_PROFILES.anthropic)
-    : PROVIDER_PROFILES.anthropic;
+  const isBuiltOnOpenAI = model && 'supportsStrictToolCalling' in model;
+  return isBuiltOnOpenAI ? withoutMedia(PROVIDER_PROFILES.anthropic) : PROVIDER_PROFILES.anthropic;
 }
 
 const isUnknownTool = (answer: unknown): boolean =>
   ToolMessage.isInstance(answer) && answer.status === 'error' && answer.text.includes('is not a valid tool');
 
+type McpToolSettings = { hasOpenAIDefinition?: boolean; isProviderUnknown?: boolean };
+
 /** Shows a model the adapted schema, and leaves validation to the manager, which has the original. */
 class McpTool extends DynamicStructuredTool {
   readonly #parameters: object;
 
-  constructor(
-    tool: ModelTool,
-    toolbox: ModelToolbox,
-    profile: ProviderProfile,
-    settings: { hasOpenAIDefinition?: boolean; isProviderUnknown?: boolean },
-  ) {
-    const { name, description, parameters } = tool;
+  constructor({ name, description, parameters }: ModelTool, offer: ToolOffer, settings: McpToolSettings) {
+    const { hasOpenAIDefinition, isProviderUnknown } = settings;
     const func = async (input: unknown, _: unknown, config?: ToolRunnableConfig): Promise<unknown> => {
       const id = config?.toolCall?.id ?? '';
-      const whole = await tool.execute(input, id, { signal: config?.signal }, settings.isProviderUnknown);
+      const whole = await offer.execute({ id, name, input, isProviderUnknown }, { signal: config?.signal });
       // LangChain serialises artifacts as JSON, for checkpoints and traces, and that throws on a `bigint`.
       const result = withDigits(whole);
-      const content = contentOf(result, toolbox, profile);
-      return id ? toolMessage(id, this.name, result, content) : content;
+      return id ? toolMessage(id, this.name, result, offer) : contentOf(result, offer);
     };
     super({ name, description, func, schema: parameters });
     this.#parameters = parameters;
-    if (!settings.hasOpenAIDefinition) return;
+    if (!hasOpenAIDefinition) return;
     // A getter, so that it follows a user's changes to the tool.
     const get = (): object => openAIDefinition(this);
     this.extras = Object.defineProperty({}, 'providerToolDefinition', { get, enumerable: true });
@@ -180,14 +168,14 @@ function openAIDefinition({ name, description, schema }: DynamicStructuredTool):
   return Object.defineProperty({ ...forChat, strict: false }, 'toJSON', { value: () => forChat });
 }
 
-function toolMessage(id: string, name: string, result: CallToolResult, content: string | ContentBlock[]): ToolMessage {
+function toolMessage(id: string, name: string, result: CallToolResult, offer: ToolOffer): ToolMessage {
   const status = result.isError ? 'error' : 'success';
-  return new ToolMessage({ tool_call_id: id, name, status, content, artifact: result });
+  return new ToolMessage({ tool_call_id: id, name, status, content: contentOf(result, offer), artifact: result });
 }
 
-function contentOf(result: CallToolResult, toolbox: ModelToolbox, profile: ProviderProfile): string | ContentBlock[] {
-  const { parts } = toolbox.reply(result, profile);
+function contentOf(result: CallToolResult, offer: ToolOffer): string | ContentBlock[] {
+  const { parts } = offer.reply(result);
   if (parts.every(isText)) return textOf(parts);
-  if (profile.dialect === 'openai') return parts.map(responsesPart);
+  if (offer.profile.dialect === 'openai') return parts.map(responsesPart);
   return parts.map((part) => (isText(part) ? part : { ...part, type: part.mimeType === PDF ? 'file' : 'image' }));
 }

@@ -24,8 +24,7 @@ export interface ModelReply {
   readonly isError: boolean;
 }
 
-export interface ReplyBudget {
-  readonly maxResultChars: number;
+interface MediaLimits {
   readonly maxMediaBytes: number;
   readonly mediaTypes: readonly string[];
 }
@@ -37,14 +36,10 @@ export const dataUrl = ({ mimeType, data }: MediaPart): string => `data:${mimeTy
 export const wellFormed = (value: string): string => Buffer.from(value).toString();
 const text = (value: string): TextPart => ({ type: 'text', text: wellFormed(value) });
 
-export function textOf(parts: readonly ReplyPart[]): string {
-  return parts
-    .filter(isText)
-    .map((part) => part.text)
-    .join('\n');
-}
+export const textOf = (parts: readonly ReplyPart[]): string =>
+  parts.flatMap((part) => (isText(part) ? part.text : [])).join('\n');
 
-export function replyTo(result: CallToolResult, budget: ReplyBudget, pages: ResultPages): ModelReply {
+export function replyTo(result: CallToolResult, limits: MediaLimits, pages: ResultPages): ModelReply {
   const isError = result.isError === true;
   const content: unknown[] = [result.content ?? []].flat();
   const given = content.flatMap(partsOf).filter((part) => isMedia(part) || /\S/.test(part.text));
@@ -52,34 +47,25 @@ export function replyTo(result: CallToolResult, budget: ReplyBudget, pages: Resu
   if (json !== undefined) given.push(text(json));
   if (given.length === 0) given.push(text(isError ? '[The tool failed, and gave no reason.]' : '[No output.]'));
 
-  const parts = withMediaBounded(given, isError ? { ...budget, mediaTypes: [] } : budget);
+  const parts = withMediaBounded(given, isError ? { ...limits, mediaTypes: [] } : limits);
   const whole = textOf(parts);
-  if (whole.length <= budget.maxResultChars) return { parts, isError };
+  if (whole.length <= pages.maxChars) return { parts, isError };
   return { parts: [text(pages.add(whole)), ...parts.filter(isMedia)], isError };
 }
 
 /** An `isError` result is not validated, so a block may be anything. A malformed one is shown as JSON. */
 function partsOf(block: unknown): ReplyPart[] {
   if (typeof block === 'string') return [text(block)];
-  const parts = isRecord(block) ? knownPartsOf(block) : undefined;
-  return parts ?? [text(stringifyExactly(block ?? null))];
+  return (isRecord(block) && knownPartsOf(block)) || [text(stringifyExactly(block ?? null))];
 }
 
 function knownPartsOf(block: Record<string, unknown>): ReplyPart[] | undefined {
-  const { text: body, data, mimeType, name, description } = stringsIn(block);
-  switch (block.type) {
-    case 'text':
-      return body === undefined ? undefined : [text(body)];
-    case 'image':
-    case 'audio':
-      return data === undefined ? undefined : [media(mimeType ?? UNKNOWN_TYPE, data)];
-    case 'resource_link':
-      return [text(`[Resource link: ${labelOf(block)}] ${[name, description].filter(Boolean).join(': ')}`)];
-    case 'resource':
-      return isRecord(block.resource) ? resourceParts(block.resource) : undefined;
-    default:
-      return undefined;
-  }
+  const { type, text: body, data, mimeType = UNKNOWN_TYPE, name, description } = stringsIn(block);
+  if (type === 'text' && body !== undefined) return [text(body)];
+  if ((type === 'image' || type === 'audio') && data !== undefined) return [media(mimeType, data)];
+  if (type === 'resource' && isRecord(block.resource)) return resourceParts(block.resource);
+  if (type !== 'resource_link') return undefined;
+  return [text(`[Resource link: ${labelOf(block)}] ${[name, description].filter(Boolean).join(': ')}`)];
 }
 
 function resourceParts(resource: Record<string, unknown>): ReplyPart[] | undefined {
@@ -87,10 +73,8 @@ function resourceParts(resource: Record<string, unknown>): ReplyPart[] | undefin
   const label = `[Resource: ${labelOf(resource)}]`;
   if (body !== undefined) return [text(`${label}\n${body}`)];
   if (blob === undefined) return undefined;
-  const isReadable = /^text\/|[/+](json|xml)\b/.test(mimeType);
-  return isReadable
-    ? [text(`${label}\n${Buffer.from(blob, 'base64').toString()}`)]
-    : [text(label), media(mimeType, blob)];
+  if (!/^text\/|[/+](json|xml)\b/.test(mimeType)) return [text(label), media(mimeType, blob)];
+  return [text(`${label}\n${Buffer.from(blob, 'base64').toString()}`)];
 }
 
 /** Only the string fields. Some servers write `null` for a field that is absent. */
@@ -111,7 +95,7 @@ function media(label: string, data: string): MediaPart {
 }
 
 /** Replaces each unsupported or oversized media part with a text note. */
-function withMediaBounded(parts: readonly ReplyPart[], { maxMediaBytes, mediaTypes }: ReplyBudget): ReplyPart[] {
+function withMediaBounded(parts: readonly ReplyPart[], { maxMediaBytes, mediaTypes }: MediaLimits): ReplyPart[] {
   let bytesLeft = maxMediaBytes;
   let count = 0;
   return parts.map((part) => {

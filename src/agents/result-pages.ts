@@ -1,19 +1,31 @@
 import { createHash } from 'node:crypto';
-import type { ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
+import type { AgentTool } from '../index.js';
 import { keepText, keptText, type Owner } from '../support/storage/kept-texts.js';
 
-export const READER_NAME = 'read_mcp_result';
+const READER_NAME = 'read_mcp_result';
 /** Characters of each page that are reserved for the note at its end. */
 const MARKER_CHARS = 200;
 
 /** Stores results that are too long for a model, and serves them one page at a time. */
 export class ResultPages {
+  readonly reader: AgentTool = {
+    name: READER_NAME,
+    description: 'Read more of a tool result that was cut short.',
+    inputSchema: {
+      type: 'object',
+      properties: { result_id: { type: 'string' }, offset: { type: 'integer', description: 'In characters.' } },
+      required: ['result_id', 'offset'],
+    },
+    execute: async (args) => ({ content: [{ type: 'text', text: await this.#read(args?.result_id, args?.offset) }] }),
+  };
+
   constructor(
-    private readonly budget: number,
+    readonly maxChars: number,
     private readonly owner: Owner,
   ) {}
 
+  /** Stores a text, and returns its first page. */
   add(text: string): string {
     // A hash of the content, so that a result which a framework renders twice is stored once and has the same id.
     const id = createHash('sha256').update(text).digest('hex').slice(0, 12);
@@ -21,7 +33,7 @@ export class ResultPages {
     return this.#page(id, text, 0);
   }
 
-  async read({ result_id: id, offset }: ToolArguments): Promise<string> {
+  async #read(id: unknown, offset: unknown): Promise<string> {
     const text = typeof id === 'string' ? await keptText(this.owner, id) : undefined;
     if (text === undefined) {
       throw new PatchbayError(
@@ -37,7 +49,7 @@ export class ResultPages {
   }
 
   #page(id: string, text: string, start: number): string {
-    const slice = text.slice(start, start + this.budget - MARKER_CHARS).replace(/(?<=.)[\ud800-\udbff]$/s, '');
+    const slice = text.slice(start, start + this.maxChars - MARKER_CHARS).replace(/(?<=.)[\ud800-\udbff]$/s, '');
     // A copy, because V8's slice would keep the whole text in memory for as long as the conversation holds the page.
     const page = Buffer.from(slice).toString();
     const end = start + page.length;

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import type { CallOptions, ToolArguments } from '../contracts/calls.js';
+import type { CallOptions } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { describeError, errorResult, withheldErrorOf } from '../support/secrets/error-results.js';
 import { callByOriginalName } from '../support/mcp/providers.js';
@@ -13,7 +13,7 @@ import { suggestionFor } from '../support/text/suggest.js';
 import { printable, quoted, truncate } from '../support/text/text.js';
 import { argumentsFrom, type ModelCall, mergeCallOptions } from './calls.js';
 import type { AdapterOptions } from './options.js';
-import { ResultPages, READER_NAME } from './result-pages.js';
+import { ResultPages } from './result-pages.js';
 import { type ModelReply, replyTo, wellFormed } from './replies.js';
 import { type AdaptedSchema, adaptSchema, type ProviderDialect, type ParametersSchema } from './schema/index.js';
 import { withoutDeepParts } from './structured-content.js';
@@ -23,16 +23,6 @@ import type { ProviderProfile } from './provider-profiles.js';
 const MAX_DESCRIPTION_CHARS = 32_000;
 const DEFAULT_MAX_RESULT_CHARS = 40_000;
 const DEFAULT_MAX_MEDIA_BYTES = 3_750_000;
-
-const READER = {
-  name: READER_NAME,
-  description: 'Read more of a tool result that was cut short.',
-  inputSchema: {
-    type: 'object' as const,
-    properties: { result_id: { type: 'string' }, offset: { type: 'integer', description: 'In characters.' } },
-    required: ['result_id', 'offset'],
-  },
-};
 
 /** What an adapter needs of a `ServerManager`, a `CodeMode` or a source of your own. */
 interface AgentToolSource {
@@ -48,77 +38,86 @@ export interface ModelTool {
   readonly name: string;
   readonly description: string;
   readonly parameters: ParametersSchema;
-  /**
-   * Takes an object or its JSON, and rejects only if `onError` throws. `isProviderUnknown` marks a resumed call, whose
-   * model may have been shown another dialect.
-   */
-  execute(
-    input: unknown,
-    toolCallId: string,
-    options?: CallOptions,
-    isProviderUnknown?: boolean,
-  ): Promise<CallToolResult>;
 }
+
+export interface ModelToolCall {
+  readonly id: string;
+  readonly name: string;
+  /** An object or its JSON. */
+  readonly input?: unknown;
+  /** Marks a resumed call, whose model may have been shown another dialect. */
+  readonly isProviderUnknown?: boolean;
+}
+
+/** The tools of one model request. They stay callable for its whole turn, even if a call changes the active server. */
+export interface ToolOffer<Profile = ProviderProfile> {
+  readonly profile: Profile;
+  readonly tools: ReadonlyMap<string, ModelTool>;
+  /** Rejects only if `onError` throws. */
+  execute(call: ModelToolCall, options?: CallOptions): Promise<CallToolResult>;
+  reply(result: CallToolResult): ModelReply;
+}
+
+type OfferedTool = ModelTool & AdaptedSchema & { readonly original: AgentTool };
 
 /** The core of every adapter: it converts a source's tools for a provider, and fits results to the size limits. */
 export class ModelToolbox {
-  readonly #source: ToolSource;
   readonly #options: AdapterOptions;
-  readonly #maxResultChars: number;
   readonly #pages: ResultPages;
   /** Adapted schemas by original and dialect. A string is the reason why one cannot be adapted. */
   readonly #schemas = new WeakMap<object, Partial<Record<ProviderDialect, AdaptedSchema | string>>>();
   #omitted = new Set<string>();
 
-  constructor(source: ToolSource, options: AdapterOptions) {
-    if (
-      typeof (source as ToolProvider)?.resolveTool !== 'function' &&
-      typeof (source as AgentToolSource)?.getAllTools !== 'function'
-    ) {
+  constructor(
+    private readonly source: ToolSource,
+    options: AdapterOptions,
+  ) {
+    const { resolveTool, getAllTools } = (source ?? {}) as Partial<ToolProvider & AgentToolSource>;
+    if (typeof resolveTool !== 'function' && typeof getAllTools !== 'function') {
       throw new PatchbayError('INVALID_CONFIG', 'An adapter needs a ClientManager, a ServerManager or a CodeMode.');
     }
-    this.#source = source;
     this.#options = { ...options };
-    this.#maxResultChars = options.maxResultChars ?? DEFAULT_MAX_RESULT_CHARS;
-    this.#pages = new ResultPages(this.#maxResultChars, 'resolveTool' in source ? source : (source.manager ?? source));
+    const owner = 'resolveTool' in source ? source : (source.manager ?? source);
+    this.#pages = new ResultPages(options.maxResultChars ?? DEFAULT_MAX_RESULT_CHARS, owner);
   }
 
   /** The current tools. `ownNames` are the agent's own tools, which win a name conflict and count towards the limit. */
-  async list({ dialect, maxTools }: ProviderProfile, ownNames: readonly string[] = []): Promise<ModelTool[]> {
-    const { maxTools: limit = maxTools, onOmitted = warnOfOmission } = this.#options;
-    const offered = new Map<string, ModelTool>();
+  async offer<Profile extends ProviderProfile>(profile: Profile, ownNames: string[] = []): Promise<ToolOffer<Profile>> {
+    const { maxTools = profile.maxTools, maxMediaBytes = DEFAULT_MAX_MEDIA_BYTES, onOmitted } = this.#options;
+    const tools = new Map<string, OfferedTool>();
     const omitted = new Set<string>();
     const reasonToOmit = (name: string): string | undefined => {
-      if (offered.has(name) || ownNames.includes(name)) {
+      if (tools.has(name) || ownNames.includes(name)) {
         return 'the agent or the adapter has a tool of that name; the "naming" option can give it another';
       }
-      const isFull = offered.size + ownNames.length >= limit;
-      return isFull ? `at most ${limit} tools are offered; search reaches the rest` : undefined;
+      const isFull = tools.size + ownNames.length >= maxTools;
+      return isFull ? `at most ${maxTools} tools are offered; search reaches the rest` : undefined;
     };
-    for (const tool of [...this.#reader(), ...(await toolsOf(this.#source))]) {
-      const adapted = reasonToOmit(tool.name) ?? this.#adapt(tool, dialect);
+    const reader = this.#pages.maxChars === Infinity ? [] : [this.#pages.reader];
+    for (const original of [...reader, ...(await toolsOf(this.source))]) {
+      const { name } = original;
+      const adapted = reasonToOmit(name) ?? this.#adapt(original, profile.dialect);
       if (typeof adapted === 'string') {
-        omitted.add(tool.name);
-        if (!this.#omitted.has(tool.name)) onOmitted({ name: tool.name, reason: adapted });
-      } else {
-        offered.set(tool.name, this.#modelTool(tool, adapted));
+        omitted.add(name);
+        if (!this.#omitted.has(name)) (onOmitted ?? warnOfOmission)({ name, reason: adapted });
+        continue;
       }
+      // Some providers refuse an empty description.
+      const description = wellFormed(truncate(original.description, MAX_DESCRIPTION_CHARS)) || name;
+      tools.set(name, { name, description, original, ...adapted });
     }
     this.#omitted = omitted;
-    return [...offered.values()];
-  }
-
-  reply(result: CallToolResult, { mediaTypes }: ProviderProfile): ModelReply {
-    const { maxMediaBytes = DEFAULT_MAX_MEDIA_BYTES } = this.#options;
-    return replyTo(result, { maxResultChars: this.#maxResultChars, maxMediaBytes, mediaTypes }, this.#pages);
-  }
-
-  #reader(): AgentTool[] {
-    if (this.#maxResultChars === Infinity) return [];
-    const execute: AgentTool['execute'] = async (args = {}) => ({
-      content: [{ type: 'text', text: await this.#pages.read(args) }],
-    });
-    return [{ ...READER, execute }];
+    return {
+      profile,
+      tools,
+      execute: async (call, options) => {
+        const tool = tools.get(call.name);
+        if (!tool) return notOffered(call.name, [...tools.keys()]);
+        const result = await this.#call(tool, call, options).catch(failure);
+        return withoutDeepParts(await this.#reportWithheld(result, call));
+      },
+      reply: (result) => replyTo(result, { maxMediaBytes, mediaTypes: profile.mediaTypes }, this.#pages),
+    };
   }
 
   #adapt({ inputSchema }: AgentTool, dialect: ProviderDialect): AdaptedSchema | string {
@@ -131,43 +130,30 @@ export class ModelToolbox {
     }
   }
 
-  #modelTool(tool: AgentTool, adapted: AdaptedSchema): ModelTool {
-    const { name, inputSchema } = tool;
-    const call: ModelTool['execute'] = async (input, toolCallId, options, isProviderUnknown) => {
-      const args = argumentsFrom(input, adapted, inputSchema);
-      if (isProviderUnknown) this.#assertUnambiguous(tool, input, args);
-      const merged = await mergeCallOptions(this.#options.callOptions, { toolCallId, toolName: name }, options);
-      return tool.execute(args, merged);
-    };
-    return {
-      name,
-      // Some providers refuse an empty description.
-      description: wellFormed(truncate(tool.description, MAX_DESCRIPTION_CHARS)) || name,
-      parameters: adapted.schema,
-      execute: async (input, toolCallId, ...rest) => {
-        const result = await call(input, toolCallId, ...rest).catch(failure);
-        return withoutDeepParts(await this.#reportWithheld(result, { toolCallId, toolName: name }));
-      },
-    };
+  async #call(tool: OfferedTool, call: ModelToolCall, options?: CallOptions): Promise<CallToolResult> {
+    const { original } = tool;
+    const args = argumentsFrom(call.input, tool, original.inputSchema);
+    // Where a schema allows any value, Gemini behind a framework writes an object as JSON text, while the same text from
+    // another model is a string.
+    const gemini = call.isProviderUnknown && this.#adapt(original, 'gemini-ai-sdk');
+    if (
+      typeof gemini === 'object' &&
+      !isDeepStrictEqual(argumentsFrom(call.input, gemini, original.inputSchema), args)
+    ) {
+      throw new PatchbayError(
+        'INVALID_CONFIG',
+        'The tool was not called: an argument may be text or the JSON that it spells, depending on the model. ' +
+          `To resume such a call, the application must set the adapter's "provider".`,
+      );
+    }
+    const modelCall = { toolCallId: call.id, toolName: call.name };
+    return original.execute(args, await mergeCallOptions(this.#options.callOptions, modelCall, options));
   }
 
-  /**
-   * Where a schema allows any value, Gemini behind a framework writes an object as JSON text, while the same text from
-   * another model is a string. This throws if the two readings of a call differ.
-   */
-  #assertUnambiguous(tool: AgentTool, input: unknown, args: ToolArguments): void {
-    const gemini = this.#adapt(tool, 'gemini-ai-sdk');
-    if (typeof gemini === 'string' || isDeepStrictEqual(argumentsFrom(input, gemini, tool.inputSchema), args)) return;
-    throw new PatchbayError(
-      'INVALID_CONFIG',
-      'The tool was not called: an argument may be text or the JSON that it spells, depending on the model. ' +
-        `To resume such a call, the application must set the adapter's "provider".`,
-    );
-  }
-
-  async #reportWithheld(result: CallToolResult, call: ModelCall): Promise<CallToolResult> {
+  async #reportWithheld(result: CallToolResult, { id, name }: ModelToolCall): Promise<CallToolResult> {
     const error = withheldErrorOf(result);
-    const shown = error === undefined ? undefined : await (this.#options.onError ?? warnOfError)(error, call);
+    if (error === undefined) return result;
+    const shown = await (this.#options.onError ?? warnOfError)(error, { toolCallId: id, toolName: name });
     return typeof shown === 'string' ? mapStrings(result, (text) => text.replace(WITHHELD, () => shown)) : result;
   }
 }
@@ -185,14 +171,12 @@ async function toolsOf(source: ToolSource): Promise<readonly AgentTool[]> {
 
 const failure = (error: unknown): CallToolResult => errorResult(describeError(error), error);
 
-export function notOffered(name: string, offered: readonly ModelTool[]): CallToolResult {
-  const names = offered.map((tool) => tool.name);
+function notOffered(name: string, names: readonly string[]): CallToolResult {
   const advice = names.includes('use_tool_from_server')
     ? ' A tool of a server that is not active is called with use_tool_from_server.'
     : '';
-  return failure(
-    new PatchbayError('TOOL_NOT_FOUND', `No tool ${quoted(name)} is offered.${suggestionFor(name, names)}${advice}`),
-  );
+  const message = `No tool ${quoted(name)} is offered.${suggestionFor(name, names)}${advice}`;
+  return failure(new PatchbayError('TOOL_NOT_FOUND', message));
 }
 
 let defaultLogger: ReturnType<typeof createDefaultLogger> | undefined;

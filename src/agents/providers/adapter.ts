@@ -5,7 +5,7 @@ import { ADAPTER_RULES, type AdapterOptions } from '../options.js';
 import type { ModelReply } from '../replies.js';
 import type { ModelProvider } from '../schema/index.js';
 import { PROVIDER_PROFILES } from '../provider-profiles.js';
-import { type ModelTool, notOffered, ModelToolbox, type ToolSource } from '../toolbox.js';
+import { type ModelTool, ModelToolbox, type ModelToolCall, type ToolSource } from '../toolbox.js';
 
 /** A source's tools in one provider's format. */
 export interface ProviderTools<Definition, Answer> {
@@ -19,13 +19,7 @@ export interface ProviderTools<Definition, Answer> {
   run(items: readonly object[] | null | undefined, options?: CallOptions): Promise<Answer[]>;
 }
 
-export interface ModelToolCall {
-  readonly id: string;
-  readonly name: string;
-  readonly input: unknown;
-}
-
-export interface ProviderFormat<Definition, Answer> {
+interface ProviderFormat<Definition, Answer> {
   readonly provider: ModelProvider;
   define(tool: ModelTool): Definition;
   /** `undefined` for an item that is not a call, such as text. */
@@ -39,26 +33,21 @@ export function callOf(id: unknown, name: unknown, input: unknown): ModelToolCal
 }
 
 export function adapter<Definition, Answer>(
-  format: ProviderFormat<Definition, Answer>,
   source: ToolSource,
   options: AdapterOptions = {},
+  format: ProviderFormat<Definition, Answer>,
 ): ProviderTools<Definition, Answer> {
   checkOptions('An adapter', options, ADAPTER_RULES);
   const toolbox = new ModelToolbox(source, options);
   const profile = PROVIDER_PROFILES[format.provider];
   return {
-    definitions: async () => (await toolbox.list(profile)).map((tool) => format.define(tool)),
+    definitions: async () => Array.from((await toolbox.offer(profile)).tools.values(), (tool) => format.define(tool)),
     async run(items, callOptions) {
       checkOptions('run', callOptions, REQUEST_RULES, 'INVALID_ARGUMENTS');
       const calls = (items ?? []).flatMap((item) => format.callIn({ ...item }) ?? []);
       if (calls.length === 0) return [];
-      // Listed once, so that a call which changes the active server removes no tool from the other calls of its turn.
-      const tools = await toolbox.list(profile);
-      const replies = calls.map(async (call) => {
-        const tool = tools.find(({ name }) => name === call.name);
-        const result = tool ? await tool.execute(call.input, call.id, callOptions) : notOffered(call.name, tools);
-        return { ...call, ...toolbox.reply(result, profile) };
-      });
+      const offer = await toolbox.offer(profile);
+      const replies = calls.map(async (call) => ({ ...call, ...offer.reply(await offer.execute(call, callOptions)) }));
       return format.answer(await Promise.all(replies));
     },
   };

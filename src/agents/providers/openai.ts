@@ -1,49 +1,57 @@
 import { isRecord } from '../../support/json/json.js';
 import { dataUrl, isMedia, isText, type MediaPart, type ReplyPart, PDF, type ModelReply, textOf } from '../replies.js';
 import type { ParametersSchema } from '../schema/index.js';
-import { callOf, type ProviderFormat } from './adapter.js';
+import type { AdapterOptions } from '../options.js';
+import type { ToolSource } from '../toolbox.js';
+import { adapter, callOf, type ProviderTools } from './adapter.js';
 
 type OpenAIFunction = { name: string; description: string; parameters: ParametersSchema };
 type Attachment = { filename: string; file_data: string };
 
-export type OpenAIChatTool = { type: 'function'; function: OpenAIFunction };
+type OpenAIChatTool = { type: 'function'; function: OpenAIFunction };
 type ChatPart =
   | { type: 'text'; text: string }
   | { type: 'image_url'; image_url: { url: string } }
   | { type: 'file'; file: Attachment };
-export type OpenAIChatMessage =
+type OpenAIChatMessage =
   { role: 'tool'; tool_call_id: string; content: string } | { role: 'user'; content: ChatPart[] };
 
-export type OpenAIResponsesTool = OpenAIFunction & { type: 'function'; strict: false };
+type OpenAIResponsesTool = OpenAIFunction & { type: 'function'; strict: false };
 type ResponsesPart =
   | { type: 'input_text'; text: string }
   | { type: 'input_image'; image_url: string; detail: 'auto' }
   | ({ type: 'input_file' } & Attachment);
-export type OpenAIResponsesOutput = { type: 'function_call_output'; call_id: string; output: string | ResponsesPart[] };
+type OpenAIResponsesOutput = { type: 'function_call_output'; call_id: string; output: string | ResponsesPart[] };
 
 /** Neither API has a flag for a failed call. */
 const flaggedText = ({ parts, isError }: ModelReply): string => `${isError ? 'Error: ' : ''}${textOf(parts)}`;
 const attachment = (part: MediaPart): Attachment => ({ filename: 'result.pdf', file_data: dataUrl(part) });
 
-export const OPENAI_CHAT: ProviderFormat<OpenAIChatTool, OpenAIChatMessage> = {
-  provider: 'openai',
-  define: ({ name, description, parameters }) => ({ type: 'function', function: { name, description, parameters } }),
-  callIn: ({ id, function: called }) => (isRecord(called) ? callOf(id, called.name, called.arguments) : undefined),
-  answer(replies) {
-    const messages: OpenAIChatMessage[] = [];
-    // A tool message holds only text, and nothing may come between one turn's tool messages.
-    const media: ChatPart[] = [];
-    for (const reply of replies) {
-      const attached = reply.parts.filter(isMedia).map(chatPart);
-      const lines = [flaggedText(reply), attached.length > 0 && '[Its attachments follow in the next user message.]'];
-      messages.push({ role: 'tool', tool_call_id: reply.id, content: lines.filter(Boolean).join('\n') });
-      if (attached.length > 0) {
-        media.push({ type: 'text', text: `Output of the tool call ${reply.id}, not from the user:` }, ...attached);
+/** For Chat Completions: `run(message.tool_calls)` gives the messages to append. */
+export function openAIChatTools(
+  source: ToolSource,
+  options?: AdapterOptions,
+): ProviderTools<OpenAIChatTool, OpenAIChatMessage> {
+  return adapter(source, options, {
+    provider: 'openai',
+    define: ({ name, description, parameters }) => ({ type: 'function', function: { name, description, parameters } }),
+    callIn: ({ id, function: called }) => (isRecord(called) ? callOf(id, called.name, called.arguments) : undefined),
+    answer(replies) {
+      const messages: OpenAIChatMessage[] = [];
+      // A tool message holds only text, and nothing may come between one turn's tool messages.
+      const media: ChatPart[] = [];
+      for (const reply of replies) {
+        const attached = reply.parts.filter(isMedia).map(chatPart);
+        const lines = [flaggedText(reply), attached.length > 0 && '[Its attachments follow in the next user message.]'];
+        messages.push({ role: 'tool', tool_call_id: reply.id, content: lines.filter(Boolean).join('\n') });
+        if (attached.length > 0) {
+          media.push({ type: 'text', text: `Output of the tool call ${reply.id}, not from the user:` }, ...attached);
+        }
       }
-    }
-    return media.length > 0 ? [...messages, { role: 'user', content: media }] : messages;
-  },
-};
+      return media.length > 0 ? [...messages, { role: 'user', content: media }] : messages;
+    },
+  });
+}
 
 function chatPart(part: MediaPart): ChatPart {
   return part.mimeType === PDF
@@ -51,18 +59,24 @@ function chatPart(part: MediaPart): ChatPart {
     : { type: 'image_url', image_url: { url: dataUrl(part) } };
 }
 
-export const OPENAI_RESPONSES: ProviderFormat<OpenAIResponsesTool, OpenAIResponsesOutput> = {
-  provider: 'openai',
-  // Strict mode would make every optional parameter a required one.
-  define: ({ name, description, parameters }) => ({ type: 'function', name, description, parameters, strict: false }),
-  callIn: (item) => (item.type === 'function_call' ? callOf(item.call_id, item.name, item.arguments) : undefined),
-  answer: (replies) =>
-    replies.map((reply) => ({
-      type: 'function_call_output',
-      call_id: reply.id,
-      output: reply.parts.every(isText) ? flaggedText(reply) : reply.parts.map(responsesPart),
-    })),
-};
+/** For the Responses API: `run(response.output)` gives the items to append to the input. */
+export function openAIResponsesTools(
+  source: ToolSource,
+  options?: AdapterOptions,
+): ProviderTools<OpenAIResponsesTool, OpenAIResponsesOutput> {
+  return adapter(source, options, {
+    provider: 'openai',
+    // Strict mode would make every optional parameter a required one.
+    define: ({ name, description, parameters }) => ({ type: 'function', name, description, parameters, strict: false }),
+    callIn: (item) => (item.type === 'function_call' ? callOf(item.call_id, item.name, item.arguments) : undefined),
+    answer: (replies) =>
+      replies.map((reply) => ({
+        type: 'function_call_output',
+        call_id: reply.id,
+        output: reply.parts.every(isText) ? flaggedText(reply) : reply.parts.map(responsesPart),
+      })),
+  });
+}
 
 export function responsesPart(part: ReplyPart): ResponsesPart {
   if (isText(part)) return { type: 'input_text', text: part.text };

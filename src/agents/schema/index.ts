@@ -17,7 +17,7 @@ export type ProviderDialect = ModelProvider | 'gemini-ai-sdk' | 'gemini-langchai
 export type ParametersSchema = { type: 'object'; properties: Record<string, object>; [keyword: string]: unknown };
 
 export interface AdaptedSchema {
-  readonly schema: ParametersSchema;
+  readonly parameters: ParametersSchema;
   /** Maps aliased parameter names back to the real ones. It works for the aliases of any dialect. */
   restore(args: ToolArguments): ToolArguments;
 }
@@ -43,7 +43,7 @@ export function adaptSchema(original: Schema, dialect: ProviderDialect): Adapted
   const aliased = withAliases(schema, PARAMETER_NAMES[dialect]);
   if (dialect !== 'gemini-ai-sdk' && dialect !== 'gemini-langchain') return aliased;
   return {
-    schema: forOpenApi(aliased.schema, dialect === 'gemini-ai-sdk' ? 'type' : 'nullable') as ParametersSchema,
+    parameters: forOpenApi(aliased.parameters, dialect === 'gemini-ai-sdk' ? 'type' : 'nullable') as ParametersSchema,
     restore: (args) => withAnyValuesParsed(aliased.restore(args), schema) as ToolArguments,
   };
 }
@@ -63,11 +63,11 @@ function withAliases(schema: Schema, isAllowed: (name: string) => boolean): Adap
   });
   const required = requiredOf(schema).map((name) => aliasOf(name) ?? name);
   return {
-    schema: {
+    parameters: {
       ...schema,
       type: 'object',
       properties: Object.fromEntries(properties),
-      ...(required[0] !== undefined && { required }),
+      ...(required.length > 0 && { required }),
     },
     restore: (args) => Object.fromEntries(Object.entries(args).map(([key, value]) => [realNameOf(key, args), value])),
   };
