@@ -19,10 +19,7 @@ const MAX_TRIES = { nonce: 2, renew: 2, acquire: 1, stepUp: 2 };
 /** Each session remembers the last DPoP nonce that the server sent for its key. */
 const dpopSessions = new WeakMap<Grant, Promise<DpopSession>>();
 
-/**
- * Sends each request with the account's token. After a 401 or 403 it tries a new DPoP nonce, a refresh, and then a
- * login.
- */
+/** Sends each request with the account's token. After a 401 or 403 it tries a DPoP nonce, a refresh, and a login. */
 export function authorizerFor(account: ServerAccount): Authorizer {
   return async (request, send) => {
     const left = { ...MAX_TRIES };

@@ -23,9 +23,7 @@ export interface GrantRequest {
   readonly authority: Authority;
   /** Absent for the client in the config, whose secret is never stored. */
   readonly client?: OAuthClient;
-  /**
-   * Every scope requested or granted so far, so that a step-up keeps them all and does not repeat a refused request.
-   */
+  /** Every scope requested or granted so far, so that a step-up keeps them and does not repeat a refused request. */
   readonly scope?: string;
   /** The DPoP private key that the tokens are bound to. */
   readonly dpopKey?: JsonWebKey;
@@ -93,47 +91,27 @@ export interface TokenFormat<Value> extends RecordFormat<Value> {
 
 const hasIssuer = (value: unknown): boolean => isRecord(value) && typeof value.issuer === 'string';
 
+function formatOf<Value>(kind: string, isValid: (members: Record<string, unknown>) => boolean): RecordFormat<Value> {
+  return { kind, version: 1, isValid: (value): value is Value => isRecord(value) && isValid(value) };
+}
+
 export const GRANTS: TokenFormat<Grant> = {
-  kind: 'oauth-tokens',
-  version: 1,
-  isValid: (value): value is Grant =>
-    isRecord(value) && typeof value.accessToken === 'string' && hasIssuer(value.authority),
+  ...formatOf<Grant>('oauth-tokens', (grant) => typeof grant.accessToken === 'string' && hasIssuer(grant.authority)),
   supersedes(ours, theirs, lastSeen) {
     if (ours.loggedInAt === theirs.loggedInAt) return (ours.refreshCount ?? 0) > (theirs.refreshCount ?? Infinity);
     const isUnsavedLogin = ours.loggedInAt !== lastSeen?.loggedInAt;
     return isUnsavedLogin && (ours.loggedInAt ?? 0) > (theirs.loggedInAt ?? 0);
   },
 };
-
-export const SERVERS: RecordFormat<ServerRecord> = {
-  kind: 'oauth-server',
-  version: 1,
-  isValid: (value): value is ServerRecord => hasIssuer(value),
-};
-
-export const LOGOUTS: RecordFormat<LogoutRecord> = {
-  kind: 'oauth-logout',
-  version: 1,
-  isValid: (value): value is LogoutRecord => isRecord(value) && typeof value.loggedOutAt === 'number',
-};
-
+export const SERVERS = formatOf<ServerRecord>('oauth-server', hasIssuer);
+export const LOGOUTS = formatOf<LogoutRecord>('oauth-logout', ({ loggedOutAt }) => typeof loggedOutAt === 'number');
 /** Dynamically registered clients, kept by issuer, resource and redirect URI. */
-export const REGISTRATIONS: RecordFormat<OAuthClient> = {
-  kind: 'oauth-client',
-  version: 1,
-  isValid: (value): value is OAuthClient => isRecord(value) && typeof value.client_id === 'string',
-};
-
-export const PENDING_LOGINS: RecordFormat<PendingLogin> = {
-  kind: 'oauth-login',
-  version: 1,
-  isValid: (value): value is PendingLogin =>
-    isRecord(value) &&
-    typeof value.server === 'string' &&
-    typeof value.expiresAt === 'number' &&
-    isRecord(value.request) &&
-    hasIssuer(value.request.authority),
-};
+export const REGISTRATIONS = formatOf<OAuthClient>('oauth-client', ({ client_id }) => typeof client_id === 'string');
+export const PENDING_LOGINS = formatOf<PendingLogin>(
+  'oauth-login',
+  ({ server, expiresAt, request }) =>
+    typeof server === 'string' && typeof expiresAt === 'number' && isRecord(request) && hasIssuer(request.authority),
+);
 
 export const usable = (grant: Grant | undefined): Grant | undefined => (grant?.isRefused ? undefined : grant);
 

@@ -9,6 +9,7 @@ import {
   onAbort,
   type StorePlugin,
 } from '../../src/plugin/index.js';
+import type { LoginListener } from './tokens/login-watch.js';
 import { StoreState } from './tokens/store-state.js';
 import type { ServerAccount } from './server-account.js';
 import type { HttpConfig } from './setup.js';
@@ -58,11 +59,7 @@ export class OAuthPlugin implements AuthPlugin {
     await (await this.#account(config, context)).completeLogin(callbackUrl);
   }
 
-  async watch(
-    config: HttpConfig,
-    context: ConnectionContext,
-    listener: (change: 'login' | 'logout') => void,
-  ): Promise<void> {
+  async watch(config: HttpConfig, context: ConnectionContext, listener: LoginListener): Promise<void> {
     if (context.store.watch && config.oauth !== false) await (await this.#account(config, context)).watch(listener);
   }
 

@@ -1,16 +1,17 @@
 import { type ConnectionContext, type LoginLink, messageOf, type OAuthOptions } from '../../src/plugin/index.js';
 import { ignore } from '../shared/ignore.js';
 import { AccountRecords } from './tokens/account-records.js';
-import { watchLogin } from './tokens/login-watch.js';
+import { type LoginListener, watchLogin } from './tokens/login-watch.js';
 import type { StoreState } from './tokens/store-state.js';
 import type { Challenge } from './discovery/challenge.js';
 import { type Grant, replaces, usable } from './formats.js';
 import { includesScopes } from './scopes.js';
-import type { LoginFlows } from './flows/login-flows.js';
 import { addSecretsOf, type HttpConfig, type OAuthSetup, setupFor } from './setup.js';
 
 /** The delay before a failed early refresh is tried again. */
 const RENEW_RETRY_MS = 5000;
+
+const flows = (): Promise<typeof import('./flows/login-flows.js')> => import('./flows/login-flows.js');
 
 /**
  * One server's current grant, and the ways to replace it. Code that talks to an issuer needs the SDK, which is slow to
@@ -61,22 +62,21 @@ export class ServerAccount {
       replaces(grant, refused) && includesScopes(grant?.scope, challenge.scope);
     if (isEnough(this.#grant)) return this.#grant;
     const rejection = { challenge, mayAsk, hadToken: refused !== undefined, isEnough };
-    return this.#once(mayAsk ? 'login' : `acquire ${challenge.scope}`, async () =>
-      (await this.#flows()).recover(rejection),
-    );
+    const kind = mayAsk ? 'login' : `acquire ${challenge.scope}`;
+    return this.#once(kind, async () => (await flows()).recover(this.records, rejection));
   }
 
   async login(): Promise<void> {
-    await this.#once('login', async () => (await this.#flows()).login());
+    await this.#once('login', async () => (await flows()).logIn(this.records));
   }
 
   beginLogin(): Promise<LoginLink> {
     if (this.setup.oauth.grant === 'device_code') return this.#beginDeviceLogin();
-    return this.#withClearErrors(async () => (await this.#flows()).begin());
+    return this.#withClearErrors(async () => (await flows()).beginLogin(this.records));
   }
 
   async completeLogin(callbackUrl: string | URL): Promise<void> {
-    this.#use(await this.#withClearErrors(async () => (await this.#flows()).complete(callbackUrl)));
+    this.#use(await this.#withClearErrors(async () => (await flows()).completeLogin(this.records, callbackUrl)));
   }
 
   async logout(): Promise<void> {
@@ -84,7 +84,7 @@ export class ServerAccount {
     await logOut(this.records).finally(() => this.#use(undefined));
   }
 
-  async watch(listener: (change: 'login' | 'logout') => void): Promise<void> {
+  async watch(listener: LoginListener): Promise<void> {
     if (this.setup.needsUser) await watchLogin(this.records, listener);
   }
 
@@ -105,11 +105,6 @@ export class ServerAccount {
         else if (!context.signal.aborted) context.logger.warn(messageOf(error));
       });
     });
-  }
-
-  async #flows(): Promise<LoginFlows> {
-    const { LoginFlows } = await import('./flows/login-flows.js');
-    return new LoginFlows(this.records);
   }
 
   async #load(): Promise<void> {

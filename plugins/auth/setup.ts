@@ -8,6 +8,7 @@ import {
   type TransportConfig,
 } from '../../src/plugin/index.js';
 import { Address } from '../http/address.js';
+import { refuseConfig } from '../shared/refuse-config.js';
 import type { Grant } from './formats.js';
 import { conflictIn, SERVER_OAUTH } from './settings.js';
 
@@ -34,9 +35,9 @@ export function setupFor(config: HttpConfig, context: ConnectionContext, options
   const oauth = config.oauth || {};
   checkOptions('Its config', { oauth }, { oauth: SERVER_OAUTH });
   const problem = conflictIn(oauth);
-  if (problem) throw new PatchbayError('INVALID_CONFIG', `Its config ${problem}.`);
+  if (problem) refuseConfig(`Its config ${problem}.`);
   if (options.redirectUri && !URL.canParse(options.redirectUri)) {
-    throw new PatchbayError('INVALID_CONFIG', 'The manager needs its "oauth.redirectUri" to be a whole URL.');
+    refuseConfig('The manager needs its "oauth.redirectUri" to be a whole URL.');
   }
   const hasTerminal = Boolean(process.stdin.isTTY && process.stderr.isTTY);
   const hasHook = Boolean(options.authorize ?? options.openUrl);

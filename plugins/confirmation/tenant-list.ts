@@ -10,14 +10,14 @@ const STORE_WAIT_MS = 3000;
 export type PendingOutcome<Answer> =
   { type: 'answered'; answer: Answer } | { type: 'withdrawn' | 'timeout' | 'overflow' };
 
-export interface RequestHooks<Answer> {
-  readonly signal: AbortSignal;
-  readonly host: PluginHost | undefined;
+export interface AnswerHooks<Answer> {
   /** Runs for the accepted answer. If it returns `true`, the tenant's other requests are rechecked on every replica. */
   readonly onAnswer?: (answer: Answer) => Promise<boolean>;
   /** Returns an answer if the request no longer needs the user. */
   readonly recheck?: () => Promise<Answer | undefined>;
 }
+
+type RequestHooks<Answer> = AnswerHooks<Answer> & { readonly signal: AbortSignal; readonly host?: PluginHost };
 
 interface PendingRequest<Item, Answer> extends RequestHooks<Answer> {
   readonly item: Item;

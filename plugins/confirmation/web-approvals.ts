@@ -6,7 +6,7 @@ import {
   type RegisteredTool,
   type ToolArguments,
 } from '../../src/plugin/index.js';
-import { PendingList, type PendingListOptions, WebRequests } from './pending-list.js';
+import { type PendingListOptions, WebRequests } from './web-requests.js';
 
 export type ApprovalAnswer = 'once' | 'always' | 'no';
 
@@ -29,7 +29,6 @@ export interface PendingApproval {
 
 export interface WebApprovalsOptions extends PendingListOptions {}
 
-const LABELS = { className: 'WebApprovals', noun: 'call', kind: 'pending-call' };
 const ANSWERS: readonly ApprovalAnswer[] = ['once', 'always', 'no'];
 
 /**
@@ -37,33 +36,27 @@ const ANSWERS: readonly ApprovalAnswer[] = ['once', 'always', 'no'];
  * only the calls of managers that have no tenant.
  */
 export class WebApprovals extends WebRequests<PendingApproval, ApprovalAnswer> implements ConfirmationPlugin {
-  readonly #list: PendingList<PendingApproval, ApprovalAnswer>;
-
   constructor(options: WebApprovalsOptions = {}) {
-    const list = new PendingList<PendingApproval, ApprovalAnswer>(LABELS, options);
-    super(list);
-    this.#list = list;
+    super({ className: 'WebApprovals', noun: 'call', kind: 'pending-call' }, options);
   }
 
   async requestConfirmation(request: ConfirmationRequest): Promise<boolean> {
-    const { server, toolName, originalName, tool, args, tenant, signal, host, approval } = request;
+    const { server, toolName, originalName, tool, args, approval } = request;
     const { approved, changes } = await approval.recall();
     if (approved) return true;
-    const context = this.#list.shownContext(request.context);
-    const shown = { server, toolName, originalName, tool, args, changes, context };
-    const outcome = await this.#list.ask(tenant, shown, {
-      signal,
-      host,
+    const shown = { server, toolName, originalName, tool, args, changes };
+    const outcome = await this.holdRequest(request, shown, {
       // "Always" also covers the calls to that tool which are waiting, if their definition is the one approved.
       onAnswer: async (answer) => answer === 'always' && approval.remember().then(() => true),
       recheck: async () => ((await approval.recall()).approved ? 'once' : undefined),
     });
     if (outcome.type === 'answered') return outcome.answer === 'once' || outcome.answer === 'always';
     if (outcome.type === 'withdrawn') return false;
+    const { timeout, maxPending } = this.requestSettings;
     const message =
       outcome.type === 'timeout'
-        ? `Nobody answered the request for approval within its timeout of ${this.#list.timeout} ms.`
-        : `${this.#list.maxPending} calls are waiting for approval already. Answer them, or raise maxPending.`;
+        ? `Nobody answered the request for approval within its timeout of ${timeout} ms.`
+        : `${maxPending} calls are waiting for approval already. Answer them, or raise maxPending.`;
     throw new PatchbayError('DENIED', message, { server });
   }
 
@@ -72,6 +65,6 @@ export class WebApprovals extends WebRequests<PendingApproval, ApprovalAnswer> i
     if (!ANSWERS.includes(answer)) {
       throw new PatchbayError('INVALID_ARGUMENTS', 'The answer must be "once", "always" or "no".');
     }
-    return this.#list.answer(id, answer, tenant);
+    return this.answerRequest(id, answer, tenant);
   }
 }

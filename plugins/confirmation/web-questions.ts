@@ -1,7 +1,7 @@
 import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotocol/sdk/types.js';
 import { type ElicitationHandler, PatchbayError, quoted } from '../../src/plugin/index.js';
 import type { FormContent } from './form-content.js';
-import { PendingList, type PendingListOptions, WebRequests } from './pending-list.js';
+import { type PendingListOptions, WebRequests } from './web-requests.js';
 
 interface QuestionFields {
   readonly id: string;
@@ -24,24 +24,19 @@ export interface WebQuestionsOptions extends PendingListOptions {}
 
 type ElicitationAnswer = Pick<ElicitResult, 'action'> & { readonly content?: FormContent };
 
-const LABELS = { className: 'WebQuestions', noun: 'question', kind: 'pending-question' };
 const ACTIONS: readonly ElicitResult['action'][] = ['accept', 'decline', 'cancel'];
 
 /** Holds each elicitation until the application answers it. Tenants are kept apart as in `WebApprovals`. */
 export class WebQuestions extends WebRequests<PendingQuestion, ElicitationAnswer> {
-  readonly #list: PendingList<PendingQuestion, ElicitationAnswer>;
-
   constructor(options: WebQuestionsOptions = {}) {
-    const list = new PendingList<PendingQuestion, ElicitationAnswer>(LABELS, options);
-    super(list);
-    this.#list = list;
+    super({ className: 'WebQuestions', noun: 'question', kind: 'pending-question' }, options);
     // So that a host which is given only the handler can close this object.
     Object.assign(this.handler, { [Symbol.asyncDispose]: () => this[Symbol.asyncDispose]() });
   }
 
   /** Pass it as `onElicitation`. An elicitation that gets no answer is cancelled. */
   readonly handler: ElicitationHandler = async (request, source) => {
-    const { server, tenant, signal, host } = source;
+    const { server } = source;
     // A page would make a link of it, and a `javascript:` link runs as the page's user.
     if (request.mode === 'url' && !/^https?:\/\//i.test(request.url))
       return this.#cancel(server, 'its URL is not http or https');
@@ -49,10 +44,10 @@ export class WebQuestions extends WebRequests<PendingQuestion, ElicitationAnswer
       request.mode === 'url'
         ? { mode: 'url', url: request.url, elicitationId: request.elicitationId }
         : { mode: 'form', requestedSchema: request.requestedSchema };
-    const shown = { server, message: request.message, ...mode, context: this.#list.shownContext(source.context) };
-    const outcome = await this.#list.ask(tenant, shown, { signal, host });
+    const outcome = await this.holdRequest(source, { server, message: request.message, ...mode });
     if (outcome.type === 'overflow') {
-      return this.#cancel(server, `${this.#list.maxPending} are waiting already. Answer them, or raise maxPending`);
+      const { maxPending } = this.requestSettings;
+      return this.#cancel(server, `${maxPending} are waiting already. Answer them, or raise maxPending`);
     }
     return outcome.type === 'answered' ? (outcome.answer as ElicitResult) : { action: 'cancel' };
   };
@@ -67,15 +62,15 @@ export class WebQuestions extends WebRequests<PendingQuestion, ElicitationAnswer
       throw new PatchbayError('INVALID_ARGUMENTS', 'The answer needs an "action": "accept", "decline" or "cancel".');
     }
     const { action } = result;
-    const question = await this.#list.find(id, tenant);
-    if (action !== 'accept' || question.mode === 'url') return this.#list.answer(id, { action }, tenant);
+    const question = await this.findRequest(id, tenant);
+    if (action !== 'accept' || question.mode === 'url') return this.answerRequest(id, { action }, tenant);
     const { checkedContent } = await import('./form-content.js');
     const content = checkedContent(result.content ?? {}, question.requestedSchema);
-    return this.#list.answer(id, { action, content }, tenant);
+    return this.answerRequest(id, { action, content }, tenant);
   }
 
   #cancel(server: string, reason: string): ElicitResult {
-    this.#list.logger.warn(`A question from ${quoted(server)} was cancelled: ${reason}.`);
+    this.requestSettings.logger.warn(`A question from ${quoted(server)} was cancelled: ${reason}.`);
     return { action: 'cancel' };
   }
 }

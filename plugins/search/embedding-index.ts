@@ -3,7 +3,6 @@ import {
   hashOf,
   KeyedQueue,
   messageOf,
-  onAbort,
   type RegisteredTool,
   type SearchContext,
   type SearchIndex,
@@ -11,8 +10,8 @@ import {
   type SearchResult,
   type ToolChange,
   truncate,
-  untilAborted,
 } from '../../src/plugin/index.js';
+import { withTimeLimit } from '../shared/time-limit.js';
 import type { Analyzer } from './analyzer.js';
 import { KeywordIndex, scoreOf } from './keyword.js';
 import { BEST_UNNAMED_SCORE, rank } from './ranking.js';
@@ -167,22 +166,11 @@ export class EmbeddingIndex implements SearchIndex {
 
   async #embed(texts: string[]): Promise<readonly ArrayLike<number>[]> {
     const { embed, timeout } = this.#settings;
-    const { signal } = this.#context;
-    signal.throwIfAborted();
-    const stop = new AbortController();
-    const timer = setTimeout(
-      () => stop.abort(new Error(`No vectors came within the timeout, ${timeout} ms.`)),
-      timeout,
-    );
-    const stopWatching = onAbort(signal, () => stop.abort(signal.reason));
-    try {
-      const vectors = await untilAborted(embed(texts, stop.signal), stop.signal);
-      if (vectors?.length !== texts.length) throw new Error('"embed" must give a list with one vector for each text.');
-      return vectors;
-    } finally {
-      clearTimeout(timer);
-      stopWatching();
-    }
+    const message = `No vectors came within the timeout, ${timeout} ms.`;
+    const limit = { ms: timeout, message, signal: this.#context.signal };
+    const vectors = await withTimeLimit(limit, (signal) => embed(texts, signal));
+    if (vectors?.length !== texts.length) throw new Error('"embed" must give a list with one vector for each text.');
+    return vectors;
   }
 
   #warn(consequence: string, error: unknown): void {

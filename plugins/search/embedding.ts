@@ -1,13 +1,12 @@
 import {
   checkOptions,
-  MAX_TIMER_MS,
-  PatchbayError,
   type Rules,
   rules,
   type SearchContext,
   type SearchIndex,
   type SearchPlugin,
 } from '../../src/plugin/index.js';
+import { refuseConfig } from '../shared/refuse-config.js';
 import { Analyzer } from './analyzer.js';
 import { EmbeddingIndex, type EmbeddingSettings } from './embedding-index.js';
 import { KEYWORD_RULES, type KeywordSearchOptions } from './vocabulary.js';
@@ -59,16 +58,9 @@ export class EmbeddingSearch implements SearchPlugin {
     checkOptions('EmbeddingSearch', options, EMBEDDING_RULES);
     const { model, weight = 0.5, batchSize = 64, timeout = 30_000, background = false } = options;
     const embed = embedderOf(options);
+    const analyzer = Analyzer.custom(options);
     this.eager = background;
-    this.#settings = {
-      embed,
-      model,
-      weight,
-      batchSize,
-      timeout: Math.min(Math.ceil(timeout), MAX_TIMER_MS),
-      background,
-      analyzer: Analyzer.custom(options),
-    };
+    this.#settings = { embed, model, weight, batchSize, timeout, background, analyzer };
   }
 
   createIndex(context: SearchContext): SearchIndex {
@@ -76,15 +68,12 @@ export class EmbeddingSearch implements SearchPlugin {
   }
 }
 
-function need(isValid: boolean, what: string): asserts isValid {
-  if (!isValid) throw new PatchbayError('INVALID_CONFIG', `EmbeddingSearch needs ${what}.`);
-}
-
 function embedderOf(options: Partial<EmbeddingSearchOptions & EmbeddingEndpointOptions>): EmbeddingSettings['embed'] {
   const { embed, url, model = '', apiKey } = options;
   if (embed && url === undefined) return async (texts) => embed(texts);
-  need(!embed && url !== undefined, 'one of "embed" and "url"');
-  need(/^https?:$/.test(URL.parse(String(url))?.protocol ?? ''), '"url" to start with http:// or https://');
+  if (embed || url === undefined) refuseConfig('EmbeddingSearch needs one of "embed" and "url".');
+  const isHttp = /^https?:$/.test(URL.parse(String(url))?.protocol ?? '');
+  if (!isHttp) refuseConfig('EmbeddingSearch needs "url" to start with http:// or https://.');
   return async (texts, signal) => {
     const { requestEmbeddings } = await import('./endpoint.js');
     return requestEmbeddings({ url, model, apiKey }, texts, signal);

@@ -1,5 +1,4 @@
 import { setImmediate } from 'node:timers/promises';
-import type { Logger } from 'winston';
 import {
   forEachInSlices,
   hashOf,
@@ -62,14 +61,12 @@ const FORMAT: RecordFormat<Record<string, string>> = {
 /** Caches one model's vectors in the store. If the store fails, it logs a warning and the texts are embedded again. */
 export class VectorCache {
   readonly #records: Records<Record<string, string>>;
-  readonly #logger: Logger;
 
   constructor(
-    context: SearchContext,
+    private readonly context: SearchContext,
     private readonly model: string,
   ) {
     this.#records = new Records(context, FORMAT);
-    this.#logger = context.logger;
   }
 
   async load(server: string): Promise<Map<string, Vector>> {
@@ -84,7 +81,7 @@ export class VectorCache {
         await setImmediate();
       }
     } catch (error) {
-      this.#warn('read', error);
+      this.context.logger.warn(`Could not read the cached vectors: ${messageOf(error)}`);
     }
     return vectors;
   }
@@ -102,15 +99,11 @@ export class VectorCache {
         await setImmediate();
       }
     } catch (error) {
-      this.#warn('write', error);
+      this.context.logger.warn(`Could not write the cached vectors: ${messageOf(error)}`);
     }
   }
 
   #idOf(server: string, part: number): string {
     return hashOf({ model: this.model, server, ...(part > 0 && { part }) });
-  }
-
-  #warn(verb: string, error: unknown): void {
-    this.#logger.warn(`Could not ${verb} the cached vectors: ${messageOf(error)}`);
   }
 }

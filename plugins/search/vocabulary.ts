@@ -28,9 +28,7 @@ export const STOP_WORDS: ReadonlySet<string> = new Set(
     whom whose why will with within without would yet you your yours s t d ll m re ve don`),
 );
 
-/**
- * Terms with a low weight in a query. They are usually filler, but may be all that separates `turn_on` from `turn_off`.
- */
+/** Terms with a low weight in a query: usually filler, but they may separate `turn_on` from `turn_off`. */
 export const WEAK_TERMS: ReadonlySet<string> = new Set(
   wordsOf(`
     all on off in out up down over under above below before after

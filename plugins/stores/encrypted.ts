@@ -2,7 +2,6 @@ import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } f
 import {
   checkOptions,
   KeyedQueue,
-  PatchbayError,
   quoted,
   type Rules,
   rules,
@@ -10,6 +9,7 @@ import {
   type StoreWriteOptions,
 } from '../../src/plugin/index.js';
 import { ignore } from '../shared/ignore.js';
+import { refuseConfig } from '../shared/refuse-config.js';
 
 export interface EncryptedStoreOptions {
   /** Keys of 32 random bytes, in base64. The first encrypts, and all decrypt. */
@@ -43,14 +43,11 @@ export class EncryptedStore implements StorePlugin {
   readonly #secrets: ReadonlyMap<string, Buffer>;
   readonly #currentId: string;
   readonly #writes = new KeyedQueue();
-  /**
-   * Records that this process has re-encrypted. Each is done once, or two replicas with different first keys would
-   * loop.
-   */
+  /** Records re-encrypted here. Each is done once, or two replicas with different first keys would loop. */
   readonly #rotated = new Set<string>();
 
   constructor(store: StorePlugin, options: EncryptedStoreOptions) {
-    if (!rules.store.accepts(store)) refuse('An EncryptedStore needs the store to wrap, such as a FileStore.');
+    if (!rules.store.accepts(store)) refuseConfig('An EncryptedStore needs the store to wrap, such as a FileStore.');
     checkOptions('EncryptedStore', options, RULES);
     this.#secrets = new Map(options.keys.map(secretOf).map((secret) => [idOf(secret), secret]));
     this.#currentId = [...this.#secrets.keys()][0]!;
@@ -88,7 +85,7 @@ export class EncryptedStore implements StorePlugin {
 
   /** Encrypts every record that the store lists with the first key, so that the others can be dropped. */
   async encryptAll(): Promise<void> {
-    if (!this.listKeys) refuse('Cannot encrypt all records: the store has no listKeys(prefix).');
+    if (!this.listKeys) refuseConfig('Cannot encrypt all records: the store has no listKeys(prefix).');
     for (const key of await this.listKeys('')) await this.#rewrite(key);
   }
 
@@ -145,7 +142,7 @@ export class EncryptedStore implements StorePlugin {
       decipher.setAuthTag(data.subarray(SALT_BYTES, SALT_BYTES + TAG_BYTES));
       return Buffer.concat([decipher.update(data.subarray(SALT_BYTES + TAG_BYTES)), decipher.final()]).toString();
     } catch {
-      return refuse(
+      return refuseConfig(
         `Cannot decrypt the record ${quoted(key)}: it was altered, or copied from another. Restore or delete it.`,
       );
     }
@@ -154,7 +151,9 @@ export class EncryptedStore implements StorePlugin {
   #secretFor(key: string, keyId: string): Buffer {
     return (
       this.#secrets.get(keyId) ??
-      refuse(`Cannot decrypt the record ${quoted(key)}: its key is not among the "keys" of the EncryptedStore. Add it.`)
+      refuseConfig(
+        `Cannot decrypt the record ${quoted(key)}: its key is not among the "keys" of the EncryptedStore. Add it.`,
+      )
     );
   }
 }
@@ -176,10 +175,7 @@ function idOf(secret: Buffer): string {
 function secretOf(key: unknown, index: number): Buffer {
   // A key that was read from a file ends with a line break.
   const text = typeof key === 'string' ? key.trim() : '';
-  if (!BASE64_KEY.test(text)) refuse(`Key ${index + 1} of the EncryptedStore is not 32 bytes in base64. ${KEY_REMEDY}`);
+  if (!BASE64_KEY.test(text))
+    refuseConfig(`Key ${index + 1} of the EncryptedStore is not 32 bytes in base64. ${KEY_REMEDY}`);
   return Buffer.from(text, 'base64');
-}
-
-function refuse(message: string): never {
-  throw new PatchbayError('INVALID_CONFIG', message);
 }

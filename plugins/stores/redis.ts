@@ -3,7 +3,6 @@ import type { RedisClientOptions, RedisClusterOptions, RedisSentinelOptions } fr
 import {
   checkOptions,
   KeyedQueue,
-  PatchbayError,
   type Rules,
   rules,
   type StorePlugin,
@@ -11,6 +10,7 @@ import {
 } from '../../src/plugin/index.js';
 import { KeyedListeners } from '../shared/keyed-listeners.js';
 import { ignore } from '../shared/ignore.js';
+import { refuseConfig } from '../shared/refuse-config.js';
 import { WRITE_RULES } from './write-options.js';
 import { LEASE_MS, withLease } from './lease.js';
 import { connectToCluster, connectToSentinels, connectToServer, type RedisScanner } from './redis-connection.js';
@@ -157,23 +157,20 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
 
 function connectorFor({ url, client, cluster, sentinel }: RedisStoreOptions): RedisLinkOptions['connect'] {
   if ([url ?? client, cluster, sentinel].filter(Boolean).length > 1) {
-    refuse('A RedisStore takes only one of "url" (with "client"), "cluster" and "sentinel".');
+    refuseConfig('A RedisStore takes only one of "url" (with "client"), "cluster" and "sentinel".');
   }
   if (cluster) {
-    if (!cluster.rootNodes?.length) refuse('"cluster" needs "rootNodes", such as [{ url: "redis://node-1:6379" }].');
+    if (!cluster.rootNodes?.length)
+      refuseConfig('"cluster" needs "rootNodes", such as [{ url: "redis://node-1:6379" }].');
     return (context) => connectToCluster(cluster, context);
   }
   if (sentinel) {
     if (!sentinel.name || !sentinel.sentinelRootNodes?.length) {
-      refuse(
+      refuseConfig(
         '"sentinel" needs the primary\'s "name" and "sentinelRootNodes", such as [{ host: "node-1", port: 26379 }].',
       );
     }
     return (context) => connectToSentinels(sentinel, context);
   }
   return (context) => connectToServer(url === undefined ? { ...client } : { ...client, url }, context);
-}
-
-function refuse(message: string): never {
-  throw new PatchbayError('INVALID_CONFIG', message);
 }

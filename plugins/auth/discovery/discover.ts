@@ -9,7 +9,7 @@ import { sameIssuer, type OAuthSetup } from '../setup.js';
 /** Bounds the requests that one server's list of issuers can cause. */
 const MAX_ISSUERS = 5;
 
-export interface DiscoveryResult {
+export interface Discovery {
   readonly authority: Authority;
   /** The scopes that the server lists. */
   readonly scope: string | undefined;
@@ -18,22 +18,18 @@ export interface DiscoveryResult {
 
 /**
  * Finds a server's authorization server, and verifies the `resource` and `issuer` in the metadata. If several are
- * listed, the one in the config is preferred, and then `lastIssuer`.
+ * listed, the one in the config is preferred, and then the one that was used `last`.
  */
-export async function discover(
-  setup: OAuthSetup,
-  challenge: Challenge,
-  lastIssuer: string | undefined,
-): Promise<DiscoveryResult> {
+export async function discover(setup: OAuthSetup, challenge: Challenge, last?: Authority): Promise<Discovery> {
   const reader = new MetadataReader(setup);
   const found = await reader.ofResource(challenge.resourceMetadataUrl);
   if (!found && challenge.resourceMetadataUrl && reader.outage) throw reader.outage;
   const resource = found && ownResource(setup, found.resources);
   const listed = found?.issuers ?? [];
-  const preferred = listed.find((issuer) => sameIssuer(issuer, setup.oauth.issuer ?? lastIssuer ?? ''));
+  const preferred = listed.find((issuer) => sameIssuer(issuer, setup.oauth.issuer ?? last?.issuer ?? ''));
   // A server of protocol 2025-03-26 lists no issuer, and is its own authorization server.
   const [first = `${setup.address.url.origin}/`, ...others] = preferred ? [preferred] : listed.slice(0, MAX_ISSUERS);
-  const published = await firstMetadata(setup, reader, [first, ...others]);
+  const published = await firstMetadata(reader, [first, ...others]);
   if (!published && reader.outage) throw reader.outage;
   const metadata = published && (await withSafeRevocation(setup, published));
   return {
@@ -55,12 +51,8 @@ function ownResource({ address: { url } }: OAuthSetup, resources: string[]): str
   throw new PatchbayError('AUTH_REQUIRED', `${problem} If that is the server's real address, use it as the "url".`);
 }
 
-async function firstMetadata(
-  setup: OAuthSetup,
-  reader: MetadataReader,
-  addresses: string[],
-): Promise<IssuerMetadata | undefined> {
-  const pinned = setup.oauth.issuer;
+async function firstMetadata(reader: MetadataReader, addresses: string[]): Promise<IssuerMetadata | undefined> {
+  const pinned = reader.setup.oauth.issuer;
   let untrusted: IssuerMetadata | undefined;
   let mismatch: PatchbayError | undefined;
   for (const address of addresses) {
@@ -87,9 +79,7 @@ async function firstMetadata(
   return untrusted;
 }
 
-/**
- * Checks the revocation endpoint now. It is first used long after the login, when the server's DNS may have changed.
- */
+/** Checks the revocation endpoint at the login, since the server's DNS may have changed by the time of a logout. */
 async function withSafeRevocation(setup: OAuthSetup, metadata: IssuerMetadata): Promise<IssuerMetadata> {
   const { issuer, revocation_endpoint: endpoint } = metadata;
   try {

@@ -23,7 +23,7 @@ export class MetadataReader {
   /** Set when a URL has answered with a temporary failure, so a document that was not found may still exist. */
   outage: OAuthError | undefined;
 
-  constructor(private readonly setup: OAuthSetup) {}
+  constructor(readonly setup: OAuthSetup) {}
 
   /** `named` is the URL in the server's challenge. The well-known URLs are tried after it. */
   async ofResource(named: URL | undefined): Promise<ResourceMetadata | undefined> {

@@ -19,7 +19,9 @@ const AUTH_METHODS = ['none', 'client_secret_basic', 'client_secret_post'];
 export async function storedClient(records: AccountRecords, request: GrantRequest): Promise<OAuthClient | undefined> {
   if (!isDynamic(records.setup, request.authority)) return undefined;
   const client = await records.registrations.read(records.registrationId(request.authority));
-  return client && !hasExpired(client) && covers(client, request.scope) ? client : undefined;
+  if (!client || (client.client_secret_expires_at || Infinity) * 1000 < Date.now()) return undefined;
+  // An issuer may restrict a client to the scopes that it registered with.
+  return !client.scope || includesScopes(client.scope, request.scope) ? client : undefined;
 }
 
 /**
@@ -57,21 +59,8 @@ function documentUrlFor({ options }: OAuthSetup, { metadata }: Authority): strin
   return metadata?.client_id_metadata_document_supported ? options.clientMetadataUrl : undefined;
 }
 
-function hasExpired({ client_secret_expires_at: seconds }: OAuthClient): boolean {
-  return (seconds || Infinity) * 1000 < Date.now();
-}
-
-/** An issuer may restrict a client to the scopes that it registered with. */
-function covers(client: OAuthClient, scope: string | undefined): boolean {
-  return !client.scope || includesScopes(client.scope, scope);
-}
-
 /** With no redirect URI, the client is for the device flow. */
-async function register(
-  setup: OAuthSetup,
-  request: GrantRequest,
-  redirectUrl: string | undefined,
-): Promise<OAuthClient> {
+async function register(setup: OAuthSetup, request: GrantRequest, redirectUrl?: string): Promise<OAuthClient> {
   const { issuer, metadata } = request.authority;
   const methods = metadata?.token_endpoint_auth_methods_supported ?? ['none'];
   const flow: OAuthClientMetadata = redirectUrl
@@ -90,12 +79,8 @@ async function register(
       token_endpoint_auth_method: AUTH_METHODS.find((method) => methods.includes(method)),
     },
   });
-  const options = {
-    metadata,
-    clientMetadata,
-    scope: request.scope,
-    fetchFn: lenientFetch(setup, request.authority, setup.context.signal),
-  };
+  const fetchFn = lenientFetch(setup, request.authority, setup.context.signal);
+  const options = { metadata, clientMetadata, scope: request.scope, fetchFn };
   const client = await registerClient(issuer, options).catch((cause: unknown) => {
     if (cause instanceof TypeError || cause instanceof PatchbayError) throw cause;
     const message = metadata

@@ -9,7 +9,6 @@ import type { Grant, GrantRequest } from '../formats.js';
 import { urlOf } from '../discovery/metadata.js';
 import { checkLoginPage } from '../http/oauth-fetch.js';
 import { showLoginPage, waitForUser } from './user-prompt.js';
-import type { OAuthSetup } from '../setup.js';
 import { postAsClient, requestTokens, resourceParameter } from '../tokens/token-endpoint.js';
 
 /** RFC 8628's default interval, and what it adds for each `slow_down`. */
@@ -18,7 +17,7 @@ const MIN_INTERVAL_MS = 100;
 const MAX_INTERVAL_MS = 60_000;
 
 interface DeviceAuthorization {
-  readonly url: string;
+  readonly url: URL;
   readonly userCode: string;
   readonly deviceCode: string;
   readonly intervalMs: number;
@@ -34,27 +33,26 @@ export async function logInByDevice(records: AccountRecords, asked: GrantRequest
     throw new PatchbayError('AUTH_REQUIRED', `${problem} Remove "oauth.grant" to log in with a browser.`);
   }
   const request = { ...asked, client: await takeClient(records, asked) };
-  const device = await authorizeDevice(setup, request, endpoint);
+  const resource = resourceParameter(setup, asked.authority);
+  const fields = { ...setup.oauth.authorizationParams, scope: asked.scope, resource };
+  const response = await postAsClient(setup, request, { endpoint, fields, signal: setup.context.signal });
+  const device = await parseAuthorization(await response.text());
+  setup.context.secrets.add(device.deviceCode);
+  await checkLoginPage(device.url, setup, asked.authority);
   await keepClient(records, request);
   const show = setup.options.openUrl ?? setup.options.authorize ?? showLoginPage;
-  const page = { url: device.url, userCode: device.userCode, state: randomUUID() };
+  const page = { url: device.url.href, userCode: device.userCode, state: randomUUID() };
+  const redeem = (): Promise<Grant> =>
+    records.saveLogin(requestTokens(setup, request, { grant_type: DEVICE_CODE, device_code: device.deviceCode }));
   return waitForUser(setup, page, signal, async (login) => {
     const shown = Promise.resolve(show(login));
-    const polled = poll(records, request, device, login.signal);
+    const polled = poll(device, redeem, login.signal);
     // This flow has no callback, so an `authorize` hook that waits for one must not block the login.
     return Promise.race([polled, shown.then(() => polled)]);
   });
 }
 
-async function authorizeDevice(
-  setup: OAuthSetup,
-  request: GrantRequest,
-  endpoint: string,
-): Promise<DeviceAuthorization> {
-  const { oauth, context } = setup;
-  const resource = resourceParameter(setup, request.authority);
-  const fields = { ...oauth.authorizationParams, scope: request.scope, resource };
-  const text = await (await postAsClient(setup, request, { endpoint, fields, signal: context.signal })).text();
+async function parseAuthorization(text: string): Promise<DeviceAuthorization> {
   const parsed = jsonOrNothing(text);
   const answer = isRecord(parsed) ? parsed : {};
   if (answer.error) throw await parseErrorResponse(text);
@@ -64,12 +62,9 @@ async function authorizeDevice(
   if (typeof deviceCode !== 'string' || typeof userCode !== 'string' || !page) {
     throw new Error("The authorization server's answer has no valid device_code, user_code or verification_uri.");
   }
-  context.secrets.add(deviceCode);
-  const url = new URL(page);
-  await checkLoginPage(url, setup, request.authority);
   const intervalMs = Number(answer.interval) * 1000;
   return {
-    url: url.href,
+    url: new URL(page),
     userCode,
     deviceCode,
     intervalMs: intervalMs >= 0 ? Math.max(intervalMs, MIN_INTERVAL_MS) : INTERVAL_STEP_MS,
@@ -77,17 +72,11 @@ async function authorizeDevice(
   };
 }
 
-async function poll(
-  records: AccountRecords,
-  request: GrantRequest,
-  device: DeviceAuthorization,
-  signal: AbortSignal,
-): Promise<Grant> {
-  const fields = { grant_type: DEVICE_CODE, device_code: device.deviceCode };
+async function poll(device: DeviceAuthorization, redeem: () => Promise<Grant>, signal: AbortSignal): Promise<Grant> {
   for (let { intervalMs } = device; performance.now() < device.expiresAt; ) {
     await sleep(Math.min(intervalMs, MAX_INTERVAL_MS), undefined, { signal });
     try {
-      return await records.saveLogin(requestTokens(records.setup, request, fields));
+      return await redeem();
     } catch (error) {
       const code = error instanceof OAuthError ? error.code : undefined;
       if (code === 'slow_down') intervalMs += INTERVAL_STEP_MS;

@@ -1,9 +1,10 @@
 import { type LoginLink, PatchbayError } from '../../../src/plugin/index.js';
+import { refuseConfig } from '../../shared/refuse-config.js';
 import type { AccountRecords } from '../tokens/account-records.js';
 import { type Challenge, requestChallenge } from '../discovery/challenge.js';
 import { beginCodeFlow, completeCodeFlow, logInByCode } from './code-flow.js';
 import { logInByDevice } from './device-flow.js';
-import { discover, type DiscoveryResult } from '../discovery/discover.js';
+import { discover, type Discovery } from '../discovery/discover.js';
 import { newDpopKey } from '../tokens/dpop.js';
 import { isOutage } from '../http/failures.js';
 import { type Authority, type Grant, type GrantRequest, type ServerRecord, usable } from '../formats.js';
@@ -21,137 +22,118 @@ interface TokenRejection {
   readonly isEnough: (grant: Grant | undefined) => boolean;
 }
 
-/** Obtains a new grant for one server: discovers the issuer, chooses the scopes, and runs the configured flow. */
-export class LoginFlows {
-  readonly #setup: OAuthSetup;
-
-  constructor(private readonly records: AccountRecords) {
-    this.#setup = records.setup;
-  }
-
-  async recover({ challenge, hadToken, mayAsk, isEnough }: TokenRejection): Promise<Grant | undefined> {
-    const cannotLogIn = this.#setup.needsUser && !mayAsk;
-    const found = await this.#discover(challenge).catch((error: unknown) => {
-      if (hadToken || !cannotLogIn || !isOutage(error)) throw error;
-      throw loginRequired(this.#setup, `It needs a login, which is not on offer just now. ${error.message}`, error);
-    });
-    const stored = await this.records.grants.read(this.records.grantId(found.authority));
-    if (isEnough(stored)) return this.#adopt(found.authority, stored);
-    if (cannotLogIn) throw await this.#deferLogin(found.authority, challenge, stored);
-    return this.#obtainOrFollow(await this.#requestFor(found, challenge), isEnough);
-  }
-
-  async login(): Promise<Grant> {
-    return this.#obtain(await this.#explicitRequest(), this.#setup.context.signal);
-  }
-
-  async begin(): Promise<LoginLink> {
-    const { context, redirectUri, loginTimeout, needsUser } = this.#setup;
-    if (!needsUser) throw new PatchbayError('INVALID_CONFIG', "It uses the client's own credentials, not a login.");
-    if (!redirectUri) {
-      throw new PatchbayError('INVALID_CONFIG', 'beginLogin() needs "oauth.redirectUri": the route of the callback.');
-    }
-    const { url, request } = await beginCodeFlow(this.records, await this.#explicitRequest(), redirectUri);
-    const login = { server: context.name, serverId: this.records.serverId, request };
-    await new PendingLogins(context).add(login, loginTimeout);
-    return { url };
-  }
-
-  async complete(callbackUrl: string | URL): Promise<Grant> {
-    const callback = callbackParameters(callbackUrl);
-    const { serverId, request } = await new PendingLogins(this.#setup.context).take(callback);
-    const isOwn = serverId === this.records.serverId || serverId === this.records.legacy.serverId;
-    if (!isOwn) throw new Error('Its URL or client has changed since the login began.');
-    this.#assertTrusted(request.authority, await this.records.readServer());
-    return completeCodeFlow(this.records, request, callback);
-  }
-
-  async #discover(challenge: Challenge): Promise<DiscoveryResult> {
-    const server = await this.records.readServer();
-    return discover(this.#setup, challenge, server?.issuer);
-  }
-
-  /** The token request for a login that the application started, with no 401 before it. */
-  async #explicitRequest(): Promise<GrantRequest> {
-    const challenge = await requestChallenge(this.#setup);
-    const found = await this.#discover(challenge ?? {});
-    if (!challenge && !found.authority.metadata) {
-      throw new PatchbayError('INVALID_CONFIG', 'It does not ask for a login, and publishes no OAuth metadata.');
-    }
-    return this.#requestFor(found, challenge ?? {});
-  }
-
-  async #requestFor(found: DiscoveryResult, challenge: Challenge): Promise<GrantRequest> {
-    const { oauth, needsUser } = this.#setup;
-    const { authority } = found;
-    const scope = (await this.#wantedScope(authority, challenge)) ?? found.scope;
-    const canStayLoggedIn = needsUser && authority.metadata?.scopes_supported?.includes('offline_access');
-    return {
-      authority,
-      scope: canStayLoggedIn ? unionOf(scope, 'offline_access') : scope,
-      dpopKey: (oauth.dpop ?? found.requiresDpop) ? await newDpopKey() : undefined,
-    };
-  }
-
-  /** The scopes of the last login, plus any demanded since. It throws if the issuer is not trusted. */
-  async #wantedScope(authority: Authority, challenge: Challenge): Promise<string | undefined> {
-    const { records } = this;
-    const server = await records.readServer();
-    this.#assertTrusted(authority, server);
-    const old = await records.grants.read(records.grantId(authority));
-    return unionOf(old?.scope, server?.wantedScope, this.#setup.oauth.scope, challenge.scope);
-  }
-
-  /** Stores the scopes that the next login must request, and returns the error that asks for that login. */
-  async #deferLogin(authority: Authority, challenge: Challenge, old: Grant | undefined): Promise<PatchbayError> {
-    const { records } = this;
-    const wanted = await this.#wantedScope(authority, challenge);
-    const isKnown = old ?? (await records.servers.read(records.serverId));
+/** Obtains a grant that satisfies a challenge: from the store if another process has one, or else by the configured flow. */
+export async function recover(records: AccountRecords, rejection: TokenRejection): Promise<Grant | undefined> {
+  const { challenge, hadToken, mayAsk, isEnough } = rejection;
+  const { setup, grants } = records;
+  const cannotLogIn = setup.needsUser && !mayAsk;
+  const found = await discover(setup, challenge, await records.readServer()).catch((error: unknown) => {
+    if (hadToken || !cannotLogIn || !isOutage(error)) throw error;
+    throw loginRequired(setup, `It needs a login, which is not on offer just now. ${error.message}`, error);
+  });
+  const { authority } = found;
+  const id = records.grantId(authority);
+  const adopt = (grant: Grant | undefined): Promise<Grant | undefined> =>
+    records.writeServer(authority).then(() => grant);
+  const stored = await grants.read(id);
+  if (isEnough(stored)) return adopt(stored);
+  if (cannotLogIn) {
+    // Store the scopes that the next login must request.
+    const wanted = await wantedScope(records, authority, challenge);
+    const isKnown = stored ?? (await records.servers.read(records.serverId));
     if (authority.metadata && isKnown) await records.writeServer(authority, wanted);
-    const need = challenge.error === 'insufficient_scope' ? `a login with the scope "${challenge.scope}"` : 'a login';
-    const orKey = authority.metadata ? '' : ', or an API key in its "headers"';
-    const unread = records.failure ? ` The store may hold one, but cannot be read (${records.failure}).` : '';
-    return loginRequired(this.#setup, `It needs ${need}${orKey}.${unread}`);
+    throw loginNeeded(records, authority, challenge);
   }
 
-  #obtain(request: GrantRequest, signal: AbortSignal): Promise<Grant> {
-    const { needsUser, oauth } = this.#setup;
-    if (!needsUser) return this.records.saveLogin(requestClientTokens(this.#setup, request));
-    return (oauth.grant === 'device_code' ? logInByDevice : logInByCode)(this.records, request, signal);
+  const request = await requestFor(records, found, challenge);
+  // The flow stops early if the user logs in elsewhere, such as in another process.
+  const loggedIn = new AbortController();
+  const stopWatching = grants.watch(
+    id,
+    () => void grants.read(id).then((grant) => isEnough(grant) && loggedIn.abort()),
+  );
+  try {
+    return await runFlow(records, request, AbortSignal.any([setup.context.signal, loggedIn.signal]));
+  } catch (error) {
+    if (!loggedIn.signal.aborted) throw error;
+    return await adopt(usable(await grants.read(id)));
+  } finally {
+    stopWatching();
   }
+}
 
-  /** Runs the flow, but stops early if the user logs in elsewhere, such as in another process. */
-  async #obtainOrFollow(request: GrantRequest, isEnough: TokenRejection['isEnough']): Promise<Grant | undefined> {
-    const { grants } = this.records;
-    const id = this.records.grantId(request.authority);
-    const loggedIn = new AbortController();
-    const stopWatching = grants.watch(id, () => {
-      void grants.read(id).then((grant) => isEnough(grant) && loggedIn.abort());
-    });
-    try {
-      return await this.#obtain(request, AbortSignal.any([this.#setup.context.signal, loggedIn.signal]));
-    } catch (error) {
-      if (!loggedIn.signal.aborted) throw error;
-      return await this.#adopt(request.authority, usable(await grants.read(id)));
-    } finally {
-      stopWatching();
-    }
-  }
+export async function logIn(records: AccountRecords): Promise<Grant> {
+  return runFlow(records, await explicitRequest(records), records.setup.context.signal);
+}
 
-  /** Uses a grant that another process has obtained. */
-  async #adopt(authority: Authority, grant: Grant | undefined): Promise<Grant | undefined> {
-    await this.records.writeServer(authority);
-    return grant;
-  }
+export async function beginLogin(records: AccountRecords): Promise<LoginLink> {
+  const { context, redirectUri, loginTimeout, needsUser } = records.setup;
+  if (!needsUser) refuseConfig("It uses the client's own credentials, not a login.");
+  if (!redirectUri) refuseConfig('beginLogin() needs "oauth.redirectUri": the route of the callback.');
+  const { url, request } = await beginCodeFlow(records, await explicitRequest(records), redirectUri);
+  await new PendingLogins(context).add({ server: context.name, serverId: records.serverId, request }, loginTimeout);
+  return { url };
+}
 
-  /**
-   * The server chooses its authorization server, so it must not be able to send the client's secret to a different one.
-   */
-  #assertTrusted({ issuer }: Authority, server: ServerRecord | undefined): void {
-    const { oauth } = this.#setup;
-    const trusted = oauth.issuer ?? (oauth.clientId || oauth.assertion ? server?.issuer : undefined);
-    if (trusted === undefined || sameIssuer(trusted, issuer)) return;
-    const problem = `It names the authorization server ${issuer}, but its credentials are for ${trusted}.`;
-    throw new PatchbayError('AUTH_REQUIRED', `${problem} If the change is right, set "oauth.issuer" to the new one.`);
-  }
+export async function completeLogin(records: AccountRecords, callbackUrl: string | URL): Promise<Grant> {
+  const callback = callbackParameters(callbackUrl);
+  const { serverId, request } = await new PendingLogins(records.setup.context).take(callback);
+  const isOwn = serverId === records.serverId || serverId === records.legacy.serverId;
+  if (!isOwn) throw new Error('Its URL or client has changed since the login began.');
+  assertTrusted(records.setup, request.authority, await records.readServer());
+  return completeCodeFlow(records, request, callback);
+}
+
+function runFlow(records: AccountRecords, request: GrantRequest, signal: AbortSignal): Promise<Grant> {
+  const { setup } = records;
+  if (!setup.needsUser) return records.saveLogin(requestClientTokens(setup, request));
+  return (setup.oauth.grant === 'device_code' ? logInByDevice : logInByCode)(records, request, signal);
+}
+
+/** The token request for a login that the application started, with no 401 before it. */
+async function explicitRequest(records: AccountRecords): Promise<GrantRequest> {
+  const challenge = await requestChallenge(records.setup);
+  const found = await discover(records.setup, challenge ?? {}, await records.readServer());
+  if (!challenge && !found.authority.metadata)
+    refuseConfig('It does not ask for a login, and publishes no OAuth metadata.');
+  return requestFor(records, found, challenge ?? {});
+}
+
+async function requestFor(records: AccountRecords, found: Discovery, challenge: Challenge): Promise<GrantRequest> {
+  const { oauth, needsUser } = records.setup;
+  const { authority } = found;
+  const scope = (await wantedScope(records, authority, challenge)) ?? found.scope;
+  const canStayLoggedIn = needsUser && authority.metadata?.scopes_supported?.includes('offline_access');
+  return {
+    authority,
+    scope: canStayLoggedIn ? unionOf(scope, 'offline_access') : scope,
+    dpopKey: (oauth.dpop ?? found.requiresDpop) ? await newDpopKey() : undefined,
+  };
+}
+
+/** The scopes of the last login, plus any demanded since. It throws if the issuer is not trusted. */
+async function wantedScope(
+  records: AccountRecords,
+  authority: Authority,
+  { scope }: Challenge,
+): Promise<Grant['scope']> {
+  const server = await records.readServer();
+  assertTrusted(records.setup, authority, server);
+  const old = await records.grants.read(records.grantId(authority));
+  return unionOf(old?.scope, server?.wantedScope, records.setup.oauth.scope, scope);
+}
+
+function loginNeeded({ setup, failure }: AccountRecords, { metadata }: Authority, challenge: Challenge): PatchbayError {
+  const need = challenge.error === 'insufficient_scope' ? `a login with the scope "${challenge.scope}"` : 'a login';
+  const orKey = metadata ? '' : ', or an API key in its "headers"';
+  const unread = failure ? ` The store may hold one, but cannot be read (${failure}).` : '';
+  return loginRequired(setup, `It needs ${need}${orKey}.${unread}`);
+}
+
+/** The server chooses its authorization server, so it must not be able to send the client's secret to another. */
+function assertTrusted({ oauth }: OAuthSetup, { issuer }: Authority, server: ServerRecord | undefined): void {
+  const trusted = oauth.issuer ?? (oauth.clientId || oauth.assertion ? server?.issuer : undefined);
+  if (trusted === undefined || sameIssuer(trusted, issuer)) return;
+  const problem = `It names the authorization server ${issuer}, but its credentials are for ${trusted}.`;
+  throw new PatchbayError('AUTH_REQUIRED', `${problem} If the change is right, set "oauth.issuer" to the new one.`);
 }

@@ -3,6 +3,7 @@ import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { type LoginRequest, messageOf, PatchbayError } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
+import { refuseConfig } from '../../shared/refuse-config.js';
 import { showLoginPage } from './user-prompt.js';
 import { isLoopback, type OAuthSetup } from '../setup.js';
 
@@ -14,16 +15,12 @@ interface RedirectReceiver {
   close(): void;
 }
 
-const misconfigured = (message: string): PatchbayError => new PatchbayError('INVALID_CONFIG', message);
-
 /** `preferredUri` is the one that a stored client was registered with. Its port is used if it is free. */
-export async function openRedirect(
-  { options, redirectUri: fixed }: OAuthSetup,
-  preferredUri: string | undefined,
-): Promise<RedirectReceiver> {
-  const { authorize, openUrl = showLoginPage } = options;
+export async function openRedirect(setup: OAuthSetup, preferredUri?: string): Promise<RedirectReceiver> {
+  const { authorize, openUrl = showLoginPage } = setup.options;
+  const fixed = setup.redirectUri;
   if (authorize) {
-    if (!fixed) throw misconfigured('"oauth.authorize" needs a "redirectUri": the route that takes the callback.');
+    if (!fixed) refuseConfig('"oauth.authorize" needs a "redirectUri": the route that takes the callback.');
     const visit: RedirectReceiver['visit'] = async (request) => new URL(await authorize(request), fixed).searchParams;
     return { uri: fixed, visit, close: ignore };
   }
@@ -33,9 +30,7 @@ export async function openRedirect(
   }
   const url = URL.parse(fixed);
   if (url?.protocol !== 'http:' || !isLoopback(url)) {
-    throw misconfigured(
-      'A "redirectUri" that is not an http:// URL on this machine needs "oauth.authorize" or beginLogin().',
-    );
+    refuseConfig('A "redirectUri" that is not an http:// URL on this machine needs "oauth.authorize" or beginLogin().');
   }
   return listenAt(fixed, openUrl).catch((cause: unknown) => {
     const message = `The login cannot listen at ${fixed}: ${messageOf(cause)}. Free the port, and log in again.`;

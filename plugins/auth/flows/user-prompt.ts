@@ -1,34 +1,18 @@
-import {
-  type LoginRequest,
-  MAX_TIMER_MS,
-  onAbort,
-  printable,
-  quoted,
-  untilAborted,
-} from '../../../src/plugin/index.js';
+import { type LoginRequest, printable, quoted } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
+import { withTimeLimit } from '../../shared/time-limit.js';
 import type { OAuthSetup } from '../setup.js';
 
 /** Runs `wait` with the server's timeouts paused, until the login times out or `signal` aborts. */
-export async function waitForUser<T>(
+export function waitForUser<T>(
   { context, loginTimeout }: OAuthSetup,
   page: Pick<LoginRequest, 'url' | 'state' | 'userCode'>,
   signal: AbortSignal,
   wait: (request: LoginRequest) => Promise<T>,
 ): Promise<T> {
-  const ended = new AbortController();
-  const giveUp = (): void => ended.abort(new Error(`Nobody logged in within ${loginTimeout} ms.`));
-  const timer = setTimeout(giveUp, Math.min(loginTimeout, MAX_TIMER_MS));
-  const stopWatching = onAbort(signal, () => ended.abort(signal.reason));
-  try {
-    signal.throwIfAborted();
-    const request = { ...page, server: context.name, tenant: context.tenant, signal: ended.signal };
-    return await context.withoutTimeouts(() => untilAborted(wait(request), ended.signal));
-  } finally {
-    clearTimeout(timer);
-    stopWatching();
-    ended.abort();
-  }
+  const limit = { ms: loginTimeout, message: `Nobody logged in within ${loginTimeout} ms.`, signal };
+  const request = { ...page, server: context.name, tenant: context.tenant };
+  return context.withoutTimeouts(() => withTimeLimit(limit, (signal) => wait({ ...request, signal })));
 }
 
 /** The default `openUrl`. The device flow is for machines with no browser, so none is opened for it. */

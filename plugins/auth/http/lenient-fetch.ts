@@ -8,9 +8,7 @@ import type { OAuthSetup } from '../setup.js';
 
 type JsonObject = Record<string, unknown>;
 
-/**
- * A `fetch` that repairs responses for the SDK, whose schemas reject a whole response for one null or missing member.
- */
+/** A `fetch` that repairs responses for the SDK, which rejects a whole response for one null or missing member. */
 export function lenientFetch(setup: OAuthSetup, authority: Authority, signal?: AbortSignal): FetchLike {
   const fetch = oauthFetch(setup, signal, authority);
   return async (url, init) => {

@@ -73,11 +73,9 @@ function usesOAuth({ oauth, headers = {} }: HttpConfig): boolean {
   return oauth === undefined ? !Object.keys(headers).some((name) => /^authorization$/i.test(name)) : oauth !== false;
 }
 
-const serverIdOf = (config: HttpConfig): string => idOf(config, [hrefOf(config)]);
+const serverIdOf = (config: HttpConfig): string => idOf(config, [bareUrl(config.url).href]);
 const grantIdOf = (config: HttpConfig, { issuer, resource }: Authority): string =>
-  idOf(config, [issuer, resource ?? hrefOf(config)]);
-
-const hrefOf = ({ url }: HttpConfig): string => bareUrl(url).href;
+  idOf(config, [issuer, resource ?? bareUrl(config.url).href]);
 
 function idOf({ oauth }: HttpConfig, parts: string[]): string {
   const settings = oauth || {};

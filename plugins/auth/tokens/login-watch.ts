@@ -3,47 +3,36 @@ import { ignore } from '../../shared/ignore.js';
 import type { AccountRecords } from './account-records.js';
 import type { Grant } from '../formats.js';
 
-interface LoginState {
-  /** `null` if nobody is logged in. */
-  readonly loggedInAt: number | null;
-  readonly isRefused: boolean;
-}
+export type LoginListener = (change: 'login' | 'logout') => void;
 
-function stateOf(grant: Grant | undefined): LoginState {
-  return { loggedInAt: grant ? (grant.loggedInAt ?? 0) : null, isRefused: grant?.isRefused === true };
-}
+/** Identifies a login. `null` means that nobody is logged in. */
+const loginOf = (grant: Grant | undefined): number | null => (grant ? (grant.loggedInAt ?? 0) : null);
 
 /** Calls `listener` when another manager or process replaces or deletes the stored login. Refreshes are ignored. */
-export async function watchLogin(
-  records: AccountRecords,
-  listener: (change: 'login' | 'logout') => void,
-): Promise<void> {
+export async function watchLogin(records: AccountRecords, listener: LoginListener): Promise<void> {
   const { signal, name, logger } = records.setup.context;
   const { loadedGrants, ownChanges } = records.state;
-  let known = loadedGrants.has(name) ? stateOf(loadedGrants.get(name)) : undefined;
+  let known = loadedGrants.has(name) ? { grant: loadedGrants.get(name) } : undefined;
   let watched: { readonly grantId?: string; stop(): void } = { stop: ignore };
   let checks = Promise.resolve();
   let isQueued = false;
 
-  async function read(): Promise<LoginState> {
+  async function check(): Promise<void> {
+    isQueued = false;
     const grantId = await records.currentGrantId();
     if (grantId !== watched.grantId && !signal.aborted) {
       watched.stop();
       watched = { grantId, stop: grantId === undefined ? ignore : records.grants.watch(grantId, queueCheck) };
     }
-    return stateOf(grantId === undefined ? undefined : await records.grants.read(grantId));
-  }
-
-  async function check(): Promise<void> {
-    isQueued = false;
+    const grant = grantId === undefined ? undefined : await records.grants.read(grantId);
     const before = known;
-    const now = (known = await read());
+    known = { grant };
     if (!before || signal.aborted) return;
-    if (now.loggedInAt !== before.loggedInAt) {
-      const isOwn = ownChanges.get(name) === now.loggedInAt;
+    if (loginOf(grant) !== loginOf(before.grant)) {
+      const isOwn = ownChanges.get(name) === loginOf(grant);
       ownChanges.delete(name);
-      if (!isOwn) listener(now.loggedInAt === null ? 'logout' : 'login');
-    } else if (before.isRefused && !now.isRefused) {
+      if (!isOwn) listener(grant ? 'login' : 'logout');
+    } else if (before.grant?.isRefused && !grant?.isRefused) {
       // Another process had refreshed the login during an outage of the store, and has now saved it.
       listener('login');
     }
@@ -57,13 +46,9 @@ export async function watchLogin(
     });
   }
 
-  const stopWatchingServer = records.servers.watch(records.serverId, queueCheck);
-  const stopWatchingLogouts = records.logouts.watch(records.serverId, queueCheck);
-  onAbort(signal, () => {
-    stopWatchingLogouts();
-    stopWatchingServer();
-    watched.stop();
-  });
+  onAbort(signal, records.servers.watch(records.serverId, queueCheck));
+  onAbort(signal, records.logouts.watch(records.serverId, queueCheck));
+  onAbort(signal, () => watched.stop());
   queueCheck();
   await checks;
 }

@@ -7,6 +7,7 @@ import { postAsClient } from './token-endpoint.js';
 import { TokenStore } from './token-store.js';
 
 const REVOKE_TIMEOUT_MS = 5000;
+const STORE_IS_DOWN = 'The store is down, so it may still hold the tokens. Try again.';
 
 /** Deletes a server's tokens and its dynamic client, and revokes the tokens. */
 export async function logOut(records: AccountRecords): Promise<void> {
@@ -23,7 +24,7 @@ export async function logOut(records: AccountRecords): Promise<void> {
     if (!records.grants.failure) await servers.write(records.serverId, undefined);
   }
   for (const taken of [grant, legacy]) if (taken) await revoke(setup, taken);
-  if (records.failure ?? records.logouts.failure) throw storeIsDown();
+  if (records.failure ?? records.logouts.failure) throw new PatchbayError('CONNECT_FAILED', STORE_IS_DOWN);
 }
 
 /** Deletes and revokes every grant in a store. `configs` supply client secrets and keys, which are never stored. */
@@ -54,7 +55,7 @@ export async function revokeAll(
     if (grant) await revoke(setupOf(id, grant) ?? setupOfGrant(grant, context), grant);
     return grants.failure;
   });
-  if ((await Promise.all(removals)).some(Boolean)) throw storeIsDown();
+  if ((await Promise.all(removals)).some(Boolean)) throw new PatchbayError('CONNECT_FAILED', STORE_IS_DOWN);
 }
 
 function validSetup(config: HttpConfig, context: ConnectionContext): OAuthSetup | undefined {
@@ -69,10 +70,6 @@ function validSetup(config: HttpConfig, context: ConnectionContext): OAuthSetup 
 function setupOfGrant({ authority, clientId, pinnedIssuer: issuer }: Grant, context: ConnectionContext): OAuthSetup {
   const url = authority.resource ?? authority.issuer;
   return setupFor({ type: 'http', url, oauth: { clientId, issuer } }, context, {});
-}
-
-function storeIsDown(): PatchbayError {
-  return new PatchbayError('CONNECT_FAILED', 'The store is down, so it may still hold the tokens. Try again.');
 }
 
 /** Revokes a grant's token (RFC 7009), if the issuer has an endpoint for that. A failure is only logged. */

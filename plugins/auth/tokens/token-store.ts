@@ -29,14 +29,10 @@ interface CachedRecord<Value> {
 /** One store's records as this process knows them, by key. It outlives a connection. */
 export type RecordCache = Map<string, CachedRecord<unknown>>;
 
-/**
- * Loads a predicate for values that have been invalidated. Such a value is deleted, and its pending save is dropped.
- */
+/** Loads a test for invalidated values. Such a value is deleted, and its pending save is dropped. */
 type InvalidationCheck<Value> = () => Promise<(value: Value) => boolean>;
 
-/**
- * Records of one kind, cached in memory so that they stay usable while the store is down and are saved when it is back.
- */
+/** Records of one kind. They stay usable in memory while the store is down, and are saved when it is back. */
 export class TokenStore<Value> {
   readonly #records: Records<Value>;
   #outage: { readonly reason: string; isHung: boolean } | undefined;

@@ -3,6 +3,7 @@ import { distinctUntilChanged, Observable } from 'rxjs';
 import type { Logger } from 'winston';
 import {
   checkOptions,
+  type HandlerContext,
   MAX_TIMER_MS,
   messageOf,
   PatchbayError,
@@ -15,7 +16,7 @@ import {
 } from '../../src/plugin/index.js';
 import { KeyedListeners } from '../shared/keyed-listeners.js';
 import { type PendingItem, PendingRecords } from './pending-records.js';
-import { type PendingOutcome, type RequestHooks, TenantList } from './tenant-list.js';
+import { type AnswerHooks, type PendingOutcome, TenantList } from './tenant-list.js';
 
 export interface PendingListOptions {
   /** Lets every replica that shares the store watch and answer. Without it, requests stay in this process. */
@@ -38,7 +39,7 @@ const OPTION_RULES: Rules<PendingListOptions> = {
   showContext: rules.function,
 };
 
-interface PendingListLabels {
+interface WebRequestLabels {
   /** The public class, for messages. */
   readonly className: string;
   /** What a pending request is called in messages. */
@@ -51,56 +52,35 @@ type Tenant = string | undefined;
 
 const NONE = Object.freeze([]);
 
-/** Requests that wait for a user's answer, by tenant. `WebApprovals` and `WebQuestions` are both built on it. */
-export class PendingList<Item extends PendingItem, Answer> {
-  readonly timeout: number;
-  readonly maxPending: number;
-  readonly logger: PluginLogger;
+/**
+ * Requests that wait for a user's answer, by tenant: the base of `WebApprovals` and `WebQuestions`. Applications extend
+ * those, so no protected member has a name that theirs are likely to have, such as `logger`.
+ */
+export abstract class WebRequests<Item extends PendingItem, Answer> implements AsyncDisposable {
+  protected readonly requestSettings: { timeout: number; maxPending: number; logger: PluginLogger };
+  readonly #labels: WebRequestLabels;
+  readonly #options: PendingListOptions;
   /** Has an entry only for tenants with a request or a watcher on this replica. */
   readonly #lists = new Map<Tenant, TenantList<Item, Answer>>();
   readonly #listeners = new KeyedListeners<Tenant>();
   #isClosed = false;
 
-  constructor(
-    private readonly names: PendingListLabels,
-    private readonly options: PendingListOptions,
-  ) {
-    checkOptions(names.className, options, OPTION_RULES);
-    const { timeout = 300_000, maxPending = 100, logger } = options;
-    this.timeout = Math.min(timeout, MAX_TIMER_MS);
-    this.maxPending = maxPending;
-    this.logger = logger ?? pluginLogger();
+  constructor(labels: WebRequestLabels, options: PendingListOptions) {
+    checkOptions(labels.className, options, OPTION_RULES);
+    const { timeout = 300_000, maxPending = 100, logger = pluginLogger() } = options;
+    this.requestSettings = { timeout: Math.min(timeout, MAX_TIMER_MS), maxPending, logger };
+    this.#labels = labels;
+    this.#options = options;
   }
 
-  /** The result of `showContext`. If that fails, the request is shown with no context. */
-  shownContext(context: unknown): unknown {
-    if (context === undefined) return undefined;
-    try {
-      const shown = this.options.showContext?.(context);
-      if (shown === undefined || isJsonData(shown)) return shown;
-      throw new TypeError('It must return plain JSON data.');
-    } catch (error) {
-      this.logger.warn(`The showContext of ${this.names.className} failed, so none is shown: ${messageOf(error)}`);
-      return undefined;
-    }
-  }
-
-  async ask(
-    tenant: Tenant,
-    fields: Omit<Item, keyof PendingItem>,
-    hooks: RequestHooks<Answer>,
-  ): Promise<PendingOutcome<Answer>> {
-    if (this.#isClosed || hooks.signal.aborted) return { type: 'withdrawn' };
-    const item = asPlainJson({ id: randomUUID(), ...fields, expiresAt: Date.now() + this.timeout }) as Item;
-    return this.#use(tenant, (list) => list.ask(item, hooks));
-  }
-
-  pending(tenant: Tenant): readonly Item[] {
+  /** The tenant's pending requests, oldest first. Other replicas' are included only while the tenant is watched. */
+  pending(tenant?: string): readonly Item[] {
     const items = this.#isClosed ? undefined : this.#lists.get(tenant)?.items;
     return items?.length ? items : NONE;
   }
 
-  watch(tenant: Tenant): Observable<readonly Item[]> {
+  /** Emits the pending requests, and again after each change. It never errors, and completes on `close()`. */
+  watch(tenant?: string): Observable<readonly Item[]> {
     return new Observable<readonly Item[]>((subscriber) => {
       const emit = (): void => {
         subscriber.next(this.pending(tenant));
@@ -110,29 +90,60 @@ export class PendingList<Item extends PendingItem, Answer> {
         subscriber.add(this.#listeners.add(tenant, emit));
         emit();
       };
-      if (!this.options.store || this.#isClosed) return start();
+      if (!this.#options.store || this.#isClosed) return start();
       const list = this.#listOf(tenant);
       subscriber.add(list.retain());
       void list.refresh().then(start);
     }).pipe(distinctUntilChanged());
   }
 
-  async find(id: string, tenant: Tenant): Promise<Item> {
-    return (await this.#use(tenant, (list) => list.find(id))) ?? this.#notFound();
-  }
-
-  async answer(id: string, answer: Answer, tenant: Tenant): Promise<void> {
-    if (!(await this.#use(tenant, (list) => list.answer(id, answer)))) this.#notFound();
-  }
-
-  async flush(): Promise<void> {
-    await Promise.all([...this.#lists.values()].map((list) => list.refresh()));
-  }
-
+  /** Denies or cancels this replica's pending requests and any later ones, and completes the streams. */
   close(): void {
     this.#isClosed = true;
     for (const list of this.#lists.values()) list.withdrawAll();
     this.#listeners.notifyAll();
+  }
+
+  /** Resolves when the store no longer lists the requests that have ended here. Await it before closing the store. */
+  async flush(): Promise<void> {
+    await Promise.all([...this.#lists.values()].map((list) => list.refresh()));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    this.close();
+    return this.flush();
+  }
+
+  protected async holdRequest(
+    { tenant, context, signal, host }: Pick<HandlerContext, 'tenant' | 'context' | 'signal' | 'host'>,
+    fields: Omit<Item, keyof PendingItem>,
+    hooks?: AnswerHooks<Answer>,
+  ): Promise<PendingOutcome<Answer>> {
+    if (this.#isClosed || signal.aborted) return { type: 'withdrawn' };
+    const expiresAt = Date.now() + this.requestSettings.timeout;
+    const item = asPlainJson({ id: randomUUID(), ...fields, context: this.#shownContext(context), expiresAt }) as Item;
+    return this.#use(tenant, (list) => list.ask(item, { ...hooks, signal, host }));
+  }
+
+  protected async findRequest(id: string, tenant: Tenant): Promise<Item> {
+    return (await this.#use(tenant, (list) => list.find(id))) ?? this.#notFound();
+  }
+
+  protected async answerRequest(id: string, answer: Answer, tenant: Tenant): Promise<void> {
+    if (!(await this.#use(tenant, (list) => list.answer(id, answer)))) this.#notFound();
+  }
+
+  /** The result of `showContext`. If that fails, the request is shown with no context. */
+  #shownContext(context: unknown): unknown {
+    try {
+      const shown = context === undefined ? undefined : this.#options.showContext?.(context);
+      if (shown === undefined || isJsonData(shown)) return shown;
+      throw new TypeError('It must return plain JSON data.');
+    } catch (error) {
+      const problem = `The showContext of ${this.#labels.className} failed, so none is shown`;
+      this.requestSettings.logger.warn(`${problem}: ${messageOf(error)}`);
+      return undefined;
+    }
   }
 
   #use<T>(tenant: Tenant, work: (list: TenantList<Item, Answer>) => Promise<T>): Promise<T> {
@@ -144,60 +155,24 @@ export class PendingList<Item extends PendingItem, Answer> {
   #listOf(tenant: Tenant): TenantList<Item, Answer> {
     const known = this.#lists.get(tenant);
     if (known) return known;
-    const { kind, className } = this.names;
-    const whole = this.options.store;
+    const { kind, className } = this.#labels;
+    const { maxPending, logger } = this.requestSettings;
+    const whole = this.#options.store;
     const store = whole && (tenant === undefined ? whole : storeOfTenant(whole, tenant));
     const list: TenantList<Item, Answer> = new TenantList({
-      maxPending: this.maxPending,
-      records: store && new PendingRecords<Item>(kind, { store, logger: this.logger }),
+      maxPending,
+      records: store && new PendingRecords<Item>(kind, { store, logger }),
       onChange: () => this.#listeners.notify(tenant),
-      onStoreError: (error) =>
-        this.logger.warn(`${className} cannot reach the other replicas for now: ${messageOf(error)}`),
-      onIdle: () => {
-        if (this.#lists.get(tenant) === list) this.#lists.delete(tenant);
-      },
+      onStoreError: (error) => logger.warn(`${className} cannot reach the other replicas for now: ${messageOf(error)}`),
+      onIdle: () => this.#lists.get(tenant) === list && this.#lists.delete(tenant),
     });
     this.#lists.set(tenant, list);
     return list;
   }
 
   #notFound(): never {
-    const message = `No ${this.names.noun} with this id is waiting. It may have been answered, withdrawn or timed out.`;
+    const message = `No ${this.#labels.noun} with this id is waiting. It may have been answered, withdrawn or timed out.`;
     throw new PatchbayError('NOT_FOUND', message);
-  }
-}
-
-/** The public methods that `WebApprovals` and `WebQuestions` share. */
-export abstract class WebRequests<Item extends PendingItem, Answer> implements AsyncDisposable {
-  readonly #list: PendingList<Item, Answer>;
-
-  constructor(list: PendingList<Item, Answer>) {
-    this.#list = list;
-  }
-
-  /** The tenant's pending requests, oldest first. Other replicas' are included only while the tenant is watched. */
-  pending(tenant?: string): readonly Item[] {
-    return this.#list.pending(tenant);
-  }
-
-  /** Emits the pending requests, and again after each change. It never errors, and completes on `close()`. */
-  watch(tenant?: string): Observable<readonly Item[]> {
-    return this.#list.watch(tenant);
-  }
-
-  /** Denies or cancels this replica's pending requests and any later ones, and completes the streams. */
-  close(): void {
-    this.#list.close();
-  }
-
-  /** Resolves when the store no longer lists the requests that have ended here. Await it before closing the store. */
-  flush(): Promise<void> {
-    return this.#list.flush();
-  }
-
-  [Symbol.asyncDispose](): Promise<void> {
-    this.close();
-    return this.flush();
   }
 }
 
