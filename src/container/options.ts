@@ -1,11 +1,12 @@
 import type { Logger } from 'winston';
+import { publicAddressesOnly } from '../../plugins/http/public-addresses.js';
 import { FileStore } from '../../plugins/stores/file.js';
 import { MemoryStore } from '../../plugins/stores/memory.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ClientFeatures } from '../contracts/handlers.js';
 import { DEFAULT_LIMITS, type Limits } from '../contracts/limits.js';
 import type { Naming, NamingFunction, NamingPolicy } from '../contracts/naming.js';
-import type { ConnectionOptions } from '../contracts/options.js';
+import type { ConnectionOptions, GuardOptions } from '../contracts/options.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { copyJson } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
@@ -17,6 +18,12 @@ export const invalidOption = (problem: string): PatchbayError => new PatchbayErr
 export function storeFor({ store, stateDir }: ConnectionOptions): StorePlugin {
   if (store && stateDir !== undefined) throw invalidOption('Give "stateDir" or "store", not both.');
   return store ?? (stateDir === undefined ? new MemoryStore() : new FileStore(stateDir));
+}
+
+/** By default a tenant's server may use the built-in remote transports, on public addresses. */
+export function guardSettingsFor(options: GuardOptions): Required<GuardOptions> {
+  const { types = ['http', 'sse', 'websocket'], exempt = {}, allowRequest = publicAddressesOnly } = options;
+  return { types: [...types], exempt, allowRequest };
 }
 
 export function featuresFor(options: ConnectionOptions): ClientFeatures {

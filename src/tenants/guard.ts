@@ -1,13 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { PoolRole } from '../connection/server-context.js';
+import { guardSettingsFor } from '../container/options.js';
 import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { GuardedRequest, GuardOptions } from '../contracts/options.js';
-import { publicAddressesOnly } from '../../plugins/http/public-addresses.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
-
-const REMOTE_TYPES = ['http', 'sse', 'websocket'];
 
 /** A tenant's server that has a shared server's name is refused, and listed as failed under this name. */
 const refusedName = (name: string): string => `${name} (own)`;
@@ -20,8 +18,8 @@ export class TenantGuard {
   readonly #sharedNames: readonly string[];
 
   constructor(options: GuardOptions, sharedServers: ServerConfigs) {
-    const { types = REMOTE_TYPES, exempt = {}, allowRequest = publicAddressesOnly } = options;
-    this.#types = [...types];
+    const { types, exempt, allowRequest } = guardSettingsFor(options);
+    this.#types = types;
     this.#exempt = new Map(Object.entries(exempt));
     this.#allowRequest = allowRequest;
     this.#sharedNames = Object.keys(sharedServers);

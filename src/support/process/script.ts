@@ -23,7 +23,7 @@ const invalid = (path: string, problem: string, cause?: unknown): PatchbayError 
 /** A script's id, which is its real path or its URL, and the default name for its server. */
 export function identifyScript(pathOrUrl: string): { id: string; name: string } {
   if (/^https?:\/\//i.test(pathOrUrl)) return identifyUrl(pathOrUrl);
-  const id = realPathOf(pathOrUrl);
+  const id = realScriptPath(pathOrUrl);
   const { name } = parse(id);
   return { id, name: (GENERIC_STEMS.has(name) && projectNameOf(dirname(id))) || name };
 }
@@ -44,7 +44,7 @@ function identifyUrl(text: string): { id: string; name: string } {
   return { id: url.href, name: /^\.[a-z]{2,4}$/.test(ext) && !GENERIC_STEMS.has(name) ? name : url.hostname };
 }
 
-function realPathOf(given: string): string {
+function realScriptPath(given: string): string {
   let path: string;
   try {
     path = realpathSync.native(given.startsWith('file:') ? fileURLToPath(given) : withHome(given));
