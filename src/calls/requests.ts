@@ -83,7 +83,8 @@ export class Requests {
   }
 
   /** A server that offers no completions is not asked, and the result is empty. */
-  complete(params: CompleteRequest['params'], options: Options, findRoute: FindRoute): Promise<CompleteResult> {
+  async complete(params: CompleteRequest['params'], options: Options, findRoute: FindRoute): Promise<CompleteResult> {
+    if (!isRecord(params?.ref)) throw new PatchbayError('INVALID_ARGUMENTS', 'A completion needs a "ref".');
     const completion = { method: 'completion/complete', params, options };
     return this.run(completion, findRoute, async ({ target: { connection }, originalName }, copy, send) => {
       await connection.ensureListed();

@@ -1,10 +1,8 @@
 import { TerminalPrompt } from '../../plugins/confirmation/index.js';
-import type { ConfirmationPlugin, ConfirmationRequest } from '../contracts/confirmation.js';
-import type { ClientManagerOptions } from '../contracts/options.js';
+import type { ConfirmationPlugin } from '../contracts/confirmation.js';
+import type { ClientManagerOptions, ConfirmationChoice } from '../contracts/options.js';
 import { MANAGER_RULES } from '../support/options/tables.js';
 import { invalidOption } from './options.js';
-
-type ConfirmationChoice = Exclude<ClientManagerOptions['confirmation'], readonly unknown[] | undefined>;
 
 const FIXED_ANSWERS = {
   allow: { requestConfirmation: async () => true },
@@ -44,7 +42,7 @@ function pluginFor(choice: ConfirmationChoice): ConfirmationPlugin {
 function withVetoes(plugin: ConfirmationPlugin, vetoes: readonly ConfirmationPlugin[]): ConfirmationPlugin {
   if (vetoes.length === 0) return plugin;
   return {
-    async requestConfirmation(request: ConfirmationRequest) {
+    async requestConfirmation(request) {
       // A copy, so that a change to the arguments cannot mislead the next plugin.
       const ask = (asked: ConfirmationPlugin): ReturnType<ConfirmationPlugin['requestConfirmation']> =>
         asked.requestConfirmation({ ...request, args: structuredClone(request.args) });

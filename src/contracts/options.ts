@@ -11,7 +11,7 @@ import type { SearchPlugin } from './search.js';
 import type { StorePlugin } from './store.js';
 import type { TransportPlugin } from './transport.js';
 
-type ConfirmationChoice = 'prompt' | 'allow' | 'deny' | ConfirmationPlugin;
+export type ConfirmationChoice = 'prompt' | 'allow' | 'deny' | ConfirmationPlugin;
 
 /** The options that a manager and a single client share. */
 export interface ConnectionOptions extends ClientFeatures {

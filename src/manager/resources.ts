@@ -82,6 +82,7 @@ export class Resources {
 
   /** Waits for the lists that may bring the URI. An abort or the manager's close ends the wait. */
   route(request: Request, uri: string, server: string | undefined): RequestRoute | Promise<RequestRoute> {
+    if (typeof uri !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', "A resource's URI must be text.");
     if (server !== undefined) return { target: this.router.target(server) };
     request.cancelOn(this.servers.closed, true);
     return this.#owner(uri, undefined, request.signal).then(({ name }) => ({ target: this.router.target(name) }));

@@ -48,6 +48,8 @@ export class Scripts {
   /** One failure does not stop the other servers, even with `failThenRaise`. */
   async initialize(scripts: readonly ScriptOrClient[] | 'all', options: ScriptOptions): Promise<void> {
     checkOptions(scripts === 'all' ? 'initializeAll' : 'A start of scripts', options, SCRIPT_RULES);
+    if (scripts !== 'all' && !Array.isArray(scripts))
+      throw new PatchbayError('INVALID_CONFIG', 'Give a list of scripts.');
     this.servers.assertOpen();
     const entries = scripts === 'all' ? this.servers.ownEntries : scripts.map((script) => this.register(script));
     const renewed = [...new Set(entries)].map((entry) => this.startup.renewed(entry));

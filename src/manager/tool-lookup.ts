@@ -86,7 +86,8 @@ export class ToolLookup {
     checkOptions('resolveTool', scope, RESOLVE_RULES, 'INVALID_ARGUMENTS');
     if (typeof name !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', "A tool's name must be text.");
     this.servers.assertOpen();
-    return untilAborted(this.#resolve(name, scope), scope.signal, aborted);
+    const { signal } = scope;
+    return untilAborted(this.#resolve(name, scope), signal, aborted);
   }
 
   async #resolve(name: string, scope: ResolveScope): Promise<RegisteredTool> {

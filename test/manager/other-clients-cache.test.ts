@@ -90,21 +90,26 @@ it('a start reads each catalogue once, also with no stored names', async () => {
 });
 
 describe('a wait that begins before a `fromCache` start has read the store', () => {
-  it('for one server ends with its cached tools, before that server has connected', async () => {
-    const { a, store } = await cachedBy(CLIENTS.nothing);
-    a.setTools(['other']);
+  /** Starts behind the removal of a server, so that the cache is read some turns after the wait has begun. */
+  async function startFromCache({ a, b, store }, options) {
     const manager = testManager({ store });
-    const starting = manager.applyConfig({ a: a.config() }, { fromCache: true });
+    await manager.applyConfig({ b: b.config() });
+    return { manager, starting: manager.applyConfig({ a: a.config() }, { fromCache: true, ...options }) };
+  }
+
+  it('for one server ends with its cached tools, before that server has connected', async () => {
+    const cached = await cachedBy(CLIENTS.nothing);
+    cached.a.setTools(['other']);
+    const { manager, starting } = await startFromCache(cached);
     await manager.whenListed({ server: 'a' });
     expect([manager.servers()[0].state, manager.tools().map(({ name }) => name)]).toEqual(['connecting', ['ta']]);
     await starting;
   });
 
   it.each([{ server: 'a' }, {}])('starts no lazy server that another client has cached: %o', async (scope) => {
-    const { a, store, starts } = await cachedBy(CLIENTS.elicitation);
-    const manager = testManager({ store });
-    const starting = manager.applyConfig({ a: a.config() }, { lazy: true, fromCache: true });
+    const cached = await cachedBy(CLIENTS.elicitation);
+    const { manager, starting } = await startFromCache(cached, { lazy: true });
     await Promise.all([manager.whenListed(scope), starting]);
-    expect([manager.tools().map(({ name }) => name), starts()]).toEqual([['ta'], [0, 0]]);
+    expect([manager.tools().map(({ name }) => name), cached.starts()[0]]).toEqual([['ta'], 0]);
   });
 });
