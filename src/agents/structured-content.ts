@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { isDeeplyNested, printData } from '../support/json/deep-json.js';
-import { parseExactly, stringifyExactly, withDigits } from '../support/json/exact-json.js';
+import { parsedOrText, stringifyExactly, withDigits } from '../support/json/exact-json.js';
 import { isRecord, mapStrings } from '../support/json/json.js';
 
 /** A shorter text may turn up inside another by chance. */
@@ -42,12 +42,8 @@ export function unrepeatedJson(structured: unknown, blocks: readonly unknown[]):
 }
 
 function valueOf(text: string): unknown {
-  try {
-    const value = parseExactly(text);
-    return isDeeplyNested(value) ? text : value;
-  } catch {
-    return text;
-  }
+  const value = parsedOrText(text);
+  return isDeeplyNested(value) ? text : value;
 }
 
 /** Replaces deeply nested parts of a result with JSON text, since a framework would overflow its stack on them. */

@@ -5,7 +5,7 @@ import type { AgentTool, ClientManager, ToolProvider } from '../index.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { Semaphore } from '../support/async/semaphore.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
-import { type CallTool, Execution } from './execution.js';
+import { type CallTool, execute } from './execution.js';
 import type { ProgramLimits } from './messages.js';
 import { findTools, runCode } from './model-tools.js';
 import { ProgramError, type ProgramResult } from './program-result.js';
@@ -77,11 +77,11 @@ export class CodeMode<Provider extends ToolProvider = ClientManager> {
       callByOriginalName(manager, server, tool, args as ToolArguments, { ...options, bigIntegers: true, signal });
     const abortError = (cause: unknown): Error => new ProgramError('ABORTED', 'It was aborted.', { cause });
     if (options.signal?.aborted) throw abortError(options.signal.reason);
-    const execute = async (): Promise<ProgramResult> => {
+    const start = async (): Promise<ProgramResult> => {
       const servers = summarize(manager, await manager.listTools(), 'originalName');
       const names = servers.map(({ name, tools }) => [name, tools] as const);
-      return new Execution({ code, names, limits: this.#limits }, callTool, options.signal).result;
+      return execute({ code, names, limits: this.#limits }, callTool, options.signal);
     };
-    return this.#slots.run(execute, options, abortError);
+    return this.#slots.run(start, options, abortError);
   }
 }

@@ -6,16 +6,8 @@ import { isDeeplyNested } from '../support/json/deep-json.js';
 import { flatten } from './flatten.js';
 import { publicMessageOf } from '../support/secrets/public-message.js';
 import { printable } from '../support/text/text.js';
-import { ignore, MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
-import type {
-  CallRequest,
-  HostMessage,
-  LimitName,
-  ProgramLimits,
-  Program,
-  CallResponse,
-  WorkerMessage,
-} from './messages.js';
+import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
+import type { CallRequest, CallResponse, LimitName, Program, ProgramLimits, WorkerMessage } from './messages.js';
 import { type ProgramCall, ProgramError, type ProgramResult, pathOf } from './program-result.js';
 import { ProgramMedia, textOf, valueOf } from './tool-results.js';
 import { releaseWorker, takeWorker } from './worker-pool.js';
@@ -36,148 +28,133 @@ const LIMIT_MESSAGES: Record<LimitName, (limits: ProgramLimits) => string> = {
 };
 
 /** The main thread's side of one running program. It makes the program's tool calls, and terminates it when needed. */
-export class Execution {
-  readonly result: Promise<ProgramResult>;
-  readonly #worker = takeWorker();
-  readonly #limits: ProgramLimits;
-  readonly #callTool: CallTool;
-  readonly #ended = new AbortController();
-  readonly #calls: ProgramCall[] = [];
-  readonly #errors = new Map<number | undefined, unknown>();
-  readonly #media: ProgramMedia;
-  readonly #logs: string[] = [];
-  #resolve: (result: ProgramResult) => void = ignore;
-  #reject: (error: PatchbayError) => void = ignore;
-  #watchdog: NodeJS.Timeout | undefined;
+export function execute(program: Program, callTool: CallTool, signal?: AbortSignal): Promise<ProgramResult> {
+  const { limits } = program;
+  const worker = takeWorker();
+  const ended = new AbortController();
+  const calls: ProgramCall[] = [];
+  const errors = new Map<number | undefined, unknown>();
+  const programMedia = new ProgramMedia(limits);
+  const logs: string[] = [];
+  let watchdog: NodeJS.Timeout | undefined;
+  let finish: (outcome: ProgramResult | PatchbayError) => void;
 
-  constructor(program: Program, callTool: CallTool, signal: AbortSignal | undefined) {
-    this.#limits = program.limits;
-    this.#callTool = callTool;
-    this.#media = new ProgramMedia(program.limits.memoryBytes, program.limits.maxOutputChars);
-    this.result = new Promise((resolve, reject) => ([this.#resolve, this.#reject] = [resolve, reject]));
-    setMaxListeners(0, this.#ended.signal);
-    const listeners = Object.entries({
-      // Bound, because a worker's events run in the async context of whoever started it, who may be another caller.
-      message: AsyncResource.bind((message: WorkerMessage) => this.#receive(message)),
-      messageerror: () => this.#exceed('stack'),
-      error: (error: NodeJS.ErrnoException) => this.#crash(error),
-      exit: () => this.#crash(new Error('Its thread has ended.')),
-    });
-    for (const [event, listener] of listeners) this.#worker.on(event, listener);
-    this.#send({ type: 'run', ...program });
-    const stopWatching = onAbort(signal, () => this.#fail('ABORTED', 'It was aborted.', { cause: signal?.reason }));
-    onAbort(this.#ended.signal, () => {
-      stopWatching();
-      clearTimeout(this.#watchdog);
-      for (const [event, listener] of listeners) this.#worker.off(event, listener);
-    });
-  }
-
-  #receive(message: WorkerMessage): void {
+  function receive(message: WorkerMessage): void {
     switch (message.type) {
       case 'compiling':
-        return this.#watch(this.#busyMs() + this.#limits.timeout + COMPILE_GRACE_MS);
+        return watch(busyMs() + limits.timeout + COMPILE_GRACE_MS);
       case 'started':
-        return this.#watch(this.#busyMs() + this.#limits.timeout);
+        return watch(busyMs() + limits.timeout);
       case 'call':
-        return void this.#call(message);
+        return void call(message);
       case 'log':
-        return void this.#logs.push(message.text);
+        return void logs.push(message.text);
       case 'exceeded':
-        return this.#exceed(message.limit, message.line);
+        return exceed(message.limit, message.line);
       case 'returned': {
         const { value } = message;
-        const { media, notes } = this.#media.select([value, ...this.#logs]);
-        this.#resolve({ value, logs: [...this.#logs, ...notes], ...(media.length > 0 && { media }) });
-        return this.#end('reuse');
+        const { media, notes } = programMedia.select([value, ...logs]);
+        return end({ value, logs: [...logs, ...notes], ...(media.length > 0 && { media }) }, 'reuse');
       }
       case 'threw': {
-        const cause = this.#errors.get(message.callId);
+        const cause = errors.get(message.callId);
         const server = cause instanceof PatchbayError ? cause.server : undefined;
-        const code = this.#errors.has(message.callId) ? codeOf(cause) : 'INVALID_ARGUMENTS';
-        return this.#fail(code, printable(message.message), { line: message.line, cause, server }, 'reuse');
+        const code = errors.has(message.callId) ? codeOf(cause) : 'INVALID_ARGUMENTS';
+        return fail(code, printable(message.message), { line: message.line, cause, server }, 'reuse');
       }
     }
   }
 
-  async #call(request: CallRequest): Promise<void> {
+  async function call(request: CallRequest): Promise<void> {
     const { id, server, tool, args } = request;
-    const record = (outcome: ProgramCall['outcome']): void => void (this.#calls[id] = { server, tool, args, outcome });
-    // The program gets only the error's public message, since it can pass that on to the model.
-    const refuse = (error: unknown, structuredContent?: unknown): void => {
-      this.#errors.set(id, error);
-      this.#settle({ id, error: { code: codeOf(error), message: publicMessageOf(error), structuredContent } });
-    };
-    record('cancelled');
+    calls[id] = { server, tool, args, outcome: 'cancelled' };
     let result: CallToolResult;
     try {
-      result = await this.#callTool(request, this.#ended.signal);
+      result = await callTool(request, ended.signal);
     } catch (error) {
-      record('failed');
-      return refuse(error);
+      calls[id] = { server, tool, args, outcome: 'failed' };
+      return refuse(id, error);
     }
-    record(result.isError ? 'tool-error' : 'ok');
+    calls[id] = { server, tool, args, outcome: result.isError ? 'tool-error' : 'ok' };
     try {
-      this.#media.add(pathOf(server, tool), result);
-      if (!result.isError) return this.#settle({ id, value: valueOf(result) });
+      programMedia.add(pathOf(server, tool), result);
+      if (!result.isError) return settle({ id, value: valueOf(result) });
       const message = textOf(result) || 'The tool reported an error.';
-      refuse(new PatchbayError('SERVER_ERROR', message, { server }), result.structuredContent);
+      refuse(id, new PatchbayError('SERVER_ERROR', message, { server }), result.structuredContent);
     } catch (cause) {
       // The program is ended, because it could mistake an error here for a failed call and repeat the call.
       const reason = `${pathOf(server, tool)} ran, but its result is not data that a program can take.`;
-      this.#fail('INVALID_RESULT', reason, { cause, server });
+      fail('INVALID_RESULT', reason, { cause, server });
     }
   }
 
-  #settle(settlement: CallResponse): void {
-    if (!isDeeplyNested(settlement)) return this.#send({ type: 'settle', ...settlement });
-    const { id, error } = settlement;
-    const shallowError = error && { code: error.code, message: error.message };
-    this.#send({ type: 'settle', id, error: shallowError, nodes: flatten(settlement) });
+  /** The program gets only the error's public message, since it can pass that on to the model. */
+  function refuse(id: number, error: unknown, structuredContent?: unknown): void {
+    errors.set(id, error);
+    settle({ id, error: { code: codeOf(error), message: publicMessageOf(error), structuredContent } });
   }
 
-  /** Enforces the timeout from the main thread, since QuickJS cannot interrupt its own long operations. */
-  #watch(deadline: number): void {
-    clearTimeout(this.#watchdog);
-    const left = deadline - this.#busyMs();
-    if (left <= 0) return this.#exceed('timeout');
-    this.#watchdog = setTimeout(() => this.#watch(deadline), Math.min(Math.max(left, MIN_CHECK_MS), MAX_TIMER_MS));
+  function settle(response: CallResponse): void {
+    if (ended.signal.aborted) return;
+    const { id, error } = response;
+    const shallow = { id, error: error && { code: error.code, message: error.message } };
+    worker.postMessage(isDeeplyNested(response) ? { ...shallow, nodes: flatten(response) } : response);
   }
 
   /** The time that the worker has spent running. Waiting for a tool call does not count. */
-  #busyMs(): number {
-    return this.#worker.performance.eventLoopUtilization().active;
+  const busyMs = (): number => worker.performance.eventLoopUtilization().active;
+
+  /** Enforces the timeout from the main thread, since QuickJS cannot interrupt its own long operations. */
+  function watch(deadline: number): void {
+    clearTimeout(watchdog);
+    const left = deadline - busyMs();
+    if (left <= 0) return exceed('timeout');
+    watchdog = setTimeout(() => watch(deadline), Math.min(Math.max(left, MIN_CHECK_MS), MAX_TIMER_MS));
   }
 
-  #send(message: HostMessage): void {
-    if (!this.#ended.signal.aborted) this.#worker.postMessage(message);
+  function exceed(limit: LimitName, line?: number): void {
+    fail(limit === 'timeout' ? 'TIMEOUT' : 'TOO_LARGE', LIMIT_MESSAGES[limit](limits), { line });
   }
 
-  #exceed(limit: LimitName, line?: number): void {
-    this.#fail(limit === 'timeout' ? 'TIMEOUT' : 'TOO_LARGE', LIMIT_MESSAGES[limit](this.#limits), { line });
-  }
-
-  #crash(cause: NodeJS.ErrnoException): void {
-    if (!cause.code?.endsWith('MODULE_NOT_FOUND')) {
-      return this.#fail('INVALID_ARGUMENTS', `The engine stopped: ${messageOf(cause)}`, { cause });
-    }
+  function crash(cause: NodeJS.ErrnoException): void {
+    const isPeerMissing = cause.code?.endsWith('MODULE_NOT_FOUND');
+    if (!isPeerMissing) return fail('INVALID_ARGUMENTS', `The engine stopped: ${messageOf(cause)}`, { cause });
     const message = `Code mode needs three optional packages. Run: npm install ${PEERS} (${cause.message})`;
-    this.#reject(new PatchbayError('INVALID_CONFIG', message, { cause }));
-    this.#end('terminate');
+    end(new PatchbayError('INVALID_CONFIG', message, { cause }));
   }
 
-  #fail(code: ErrorCode, reason: string, details: ErrorDetails & { line?: number }, worker?: 'reuse'): void {
-    if (this.#ended.signal.aborted) return;
-    const logs = [...this.#logs, ...this.#media.select([]).notes];
-    this.#reject(new ProgramError(code, reason, { ...details, calls: [...this.#calls], logs }));
-    this.#end(worker ?? 'terminate');
+  function fail(code: ErrorCode, reason: string, details: ErrorDetails & { line?: number }, thread?: 'reuse'): void {
+    const { notes } = programMedia.select([]);
+    end(new ProgramError(code, reason, { ...details, calls: [...calls], logs: [...logs, ...notes] }), thread);
   }
 
-  #end(worker: 'reuse' | 'terminate'): void {
-    this.#ended.abort();
-    if (worker === 'reuse') releaseWorker(this.#worker);
-    else void this.#worker.terminate();
+  function end(outcome: ProgramResult | PatchbayError, thread?: 'reuse'): void {
+    if (ended.signal.aborted) return;
+    finish(outcome);
+    ended.abort();
+    if (thread === 'reuse') releaseWorker(worker);
+    else void worker.terminate();
   }
+
+  return new Promise((resolve, reject) => {
+    finish = (outcome) => (outcome instanceof Error ? reject(outcome) : resolve(outcome));
+    setMaxListeners(0, ended.signal);
+    const listeners = Object.entries({
+      // Bound, because a worker's events run in the async context of whoever started it, who may be another caller.
+      message: AsyncResource.bind(receive),
+      messageerror: () => exceed('stack'),
+      error: crash,
+      exit: () => crash(new Error('Its thread has ended.')),
+    });
+    for (const [event, listener] of listeners) worker.on(event, listener);
+    worker.postMessage(program);
+    const stopWatching = onAbort(signal, () => fail('ABORTED', 'It was aborted.', { cause: signal?.reason }));
+    onAbort(ended.signal, () => {
+      stopWatching();
+      clearTimeout(watchdog);
+      for (const [event, listener] of listeners) worker.off(event, listener);
+    });
+  });
 }
 
 const codeOf = (error: unknown): ErrorCode => (error instanceof PatchbayError ? error.code : 'SERVER_ERROR');

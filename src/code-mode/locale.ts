@@ -4,6 +4,8 @@
 type TaggedValue = string | [type: 'number' | 'bigint' | 'date', text: string] | [type: 'json', value?: unknown];
 type Methods = Record<string, (...args: unknown[]) => unknown>;
 
+const INTL = Intl as unknown as Record<string, { new (...args: unknown[]): Methods; prototype: object }>;
+
 const methodsOf = (prototype: object, pattern: RegExp): string[] =>
   Object.getOwnPropertyNames(prototype).filter((name) => name !== 'constructor' && pattern.test(name));
 
@@ -13,16 +15,11 @@ const BUILT_INS = {
   BigInt: ['toLocaleString'],
   Date: methodsOf(Date.prototype, /^[gs]et(?!UTC|Time$)|^to(Locale)?(Date|Time)?String$/),
 };
-const FORMATTER_NAMES = [
-  'Collator',
-  'DateTimeFormat',
-  'DisplayNames',
-  'ListFormat',
-  'NumberFormat',
-  'PluralRules',
-  'RelativeTimeFormat',
-] as const;
-const FORMATTERS = Object.fromEntries(FORMATTER_NAMES.map((name) => [name, methodsOf(Intl[name].prototype, /./)]));
+const FORMATTERS = Object.fromEntries(
+  'Collator DateTimeFormat DisplayNames ListFormat NumberFormat PluralRules RelativeTimeFormat'
+    .split(' ')
+    .map((name) => [name, methodsOf(INTL[name]!.prototype, /./)]),
+);
 const MAX_KEPT_TIMES = 20_000;
 
 /** Source code that runs in QuickJS. Its `host.locale` is `callLocale`. */
@@ -108,11 +105,9 @@ const MAX_KEPT_FORMATTERS = 32;
 const MAX_KEPT_SETTINGS_CHARS = 1000;
 const formatters = new Map<string, Methods>();
 
-function formatterFor(name: (typeof FORMATTER_NAMES)[number], settings: string): Methods {
+function formatterFor(name: string, settings: string): Methods {
   const key = name + settings;
-  const formatter =
-    formatters.get(key) ??
-    (Reflect.construct(Intl[name], (JSON.parse(settings) as TaggedValue[]).map(untag)) as Methods);
+  const formatter = formatters.get(key) ?? new INTL[name]!(...(JSON.parse(settings) as TaggedValue[]).map(untag));
   if (formatters.size > MAX_KEPT_FORMATTERS) formatters.clear();
   if (settings.length <= MAX_KEPT_SETTINGS_CHARS) formatters.set(key, formatter);
   return formatter;
@@ -126,8 +121,8 @@ for (const [owner, names] of Object.entries(BUILT_INS)) {
   const methods = globalThis[owner as keyof typeof BUILT_INS].prototype as unknown as Methods;
   for (const name of names) OPERATIONS.set(`${owner}.${name}`, (self, ...args) => methods[name]!.apply(self, args));
 }
-for (const owner of FORMATTER_NAMES) {
-  for (const name of FORMATTERS[owner]!) {
+for (const [owner, names] of Object.entries(FORMATTERS)) {
+  for (const name of names) {
     OPERATIONS.set(`${owner}.${name}`, (settings, ...args) => formatterFor(owner, String(settings))[name]!(...args));
   }
 }

@@ -20,17 +20,11 @@ export interface Program {
   readonly names: readonly (readonly [string, readonly string[]])[];
 }
 
-/** The fields of the error that a failed call throws in the program. */
-export interface CallError {
-  readonly code: string;
-  readonly message: string;
-  readonly structuredContent?: unknown;
-}
-
 export interface CallResponse {
   readonly id: number;
   readonly value?: unknown;
-  readonly error?: CallError;
+  /** The fields of the error that a failed call throws in the program. */
+  readonly error?: { readonly code: string; readonly message: string; readonly structuredContent?: unknown };
   /** The whole response, flattened, if it is nested too deeply for `postMessage`. */
   readonly nodes?: readonly FlatNode[];
 }
@@ -44,11 +38,8 @@ export interface CallRequest {
 
 export type LimitName = keyof ProgramLimits | 'stack';
 
-export type HostMessage = ({ type: 'run' } & Program) | ({ type: 'settle' } & CallResponse);
-
 export type WorkerMessage =
-  | { type: 'compiling' }
-  | { type: 'started' }
+  | { type: 'compiling' | 'started' }
   | ({ type: 'call' } & CallRequest)
   | { type: 'log'; text: string }
   // After `returned` or `threw`, the worker can be reused. `callId` is the call whose error was not caught.

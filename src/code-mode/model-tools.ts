@@ -78,18 +78,13 @@ export function runCode(
   });
 }
 
-function modelTool(
-  definition: Omit<AgentTool, 'execute'>,
-  work: (args: ToolArguments, options: CallOptions) => Promise<string | ContentBlock[]>,
-): AgentTool {
-  return {
-    ...definition,
-    execute: (args, options = {}) =>
-      work(args ?? {}, options).then(
-        (content) => ({ content: typeof content === 'string' ? [{ type: 'text', text: content }] : content }),
-        failure,
-      ),
-  };
+type ToolWork = (args: ToolArguments, options: CallOptions) => Promise<string | ContentBlock[]>;
+
+function modelTool(definition: Omit<AgentTool, 'execute'>, work: ToolWork): AgentTool {
+  const resultOf = (content: string | ContentBlock[]): CallToolResult => ({
+    content: typeof content === 'string' ? [{ type: 'text', text: content }] : content,
+  });
+  return { ...definition, execute: (args, options = {}) => work(args ?? {}, options).then(resultOf, failure) };
 }
 
 function failure(error: unknown): CallToolResult {

@@ -58,8 +58,8 @@ function describeCalls(calls: readonly ProgramCall[]): string {
     else groups.push({ text, count: 1 });
   }
   const lines = groups
-    .slice(0, MAX_GROUPS)
-    .map(({ text, count }) => `- ${text}${count > 1 ? ` (${count} calls)` : ''}`);
+    .map(({ text, count }) => `- ${text}${count > 1 ? ` (${count} calls)` : ''}`)
+    .slice(0, MAX_GROUPS);
   const more = groups.slice(MAX_GROUPS).reduce((sum, { count }) => sum + count, 0);
   return ['These calls were made, and are not undone:', ...lines, ...(more > 0 ? [`- ${more} more`] : [])].join('\n');
 }

@@ -59,15 +59,15 @@ export class Sandbox {
     });
   }
 
-  settle(settlement: CallResponse): void {
+  settle(response: CallResponse): void {
     if (this.#isOver) return;
-    this.#pendingChars -= this.#pending.get(settlement.id) ?? 0;
-    this.#pending.delete(settlement.id);
+    this.#pendingChars -= this.#pending.get(response.id) ?? 0;
+    this.#pending.delete(response.id);
     this.#advance(() => {
-      if (this.#ending && settlement.error) {
-        this.#log(`A call failed after the program had returned: ${settlement.error.message}`);
+      if (this.#ending && response.error) {
+        this.#log(`A call failed after the program had returned: ${response.error.message}`);
       }
-      const json = JSON.stringify(settlement, (_, part: unknown) =>
+      const json = JSON.stringify(response, (_, part: unknown) =>
         typeof part === 'bigint' ? `${this.#marker}${part}` : part,
       );
       const text = this.#engine.newString(json);

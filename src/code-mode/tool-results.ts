@@ -2,6 +2,7 @@ import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/typ
 import { printData } from '../support/json/deep-json.js';
 import { isRecord } from '../support/json/json.js';
 import { oneLine, truncate } from '../support/text/text.js';
+import type { ProgramLimits } from './messages.js';
 
 const MAX_MEDIA = 20;
 
@@ -14,9 +15,8 @@ export function valueOf(result: CallToolResult): unknown {
 export function textOf(result: CallToolResult): string {
   const blocks = blocksOf(result);
   const texts = blocks.flatMap((block) => textIn(block) ?? []);
-  return (texts.length > 0 ? texts : blocks.map((block) => `[${kindOf(block)}, which a program cannot read]`)).join(
-    '\n',
-  );
+  if (texts.length > 0) return texts.join('\n');
+  return blocks.map((block) => `[${kindOf(block)}, which a program cannot read]`).join('\n');
 }
 
 /** An `isError` result is not validated, so its content may be anything. */
@@ -37,38 +37,30 @@ interface MediaOfCall {
   /** The ways in which the call's value can appear in the program's printed output. */
   readonly forms: readonly string[];
   readonly chars: number;
-  /** Emptied when later calls exceed the limits. */
-  blocks: readonly unknown[];
 }
 
 /** Holds the media of a program's calls, and attaches them to its result if it returns or logs their call's value. */
 export class ProgramMedia {
   readonly #calls: MediaOfCall[] = [];
-  /** The calls from this index on still have their blocks, and the two totals are theirs. */
-  #firstKept = 0;
-  #keptBlocks = 0;
-  #keptChars = 0;
+  /** The blocks of the latest calls, as far as the limits allow. */
+  readonly #kept = new Map<MediaOfCall, unknown[]>();
 
-  constructor(
-    private readonly maxChars: number,
-    private readonly maxOutputChars: number,
-  ) {}
+  constructor(private readonly limits: ProgramLimits) {}
 
   add(path: string, result: CallToolResult): void {
     const blocks = blocksOf(result).filter((block) => textIn(block) === undefined);
     if (blocks.length === 0) return;
     const value = valueOf(result);
     const forms = typeof value === 'string' ? [value, printData(value).slice(1, -1)] : [printData(value)];
-    const chars = printData(blocks).length;
-    const showable = forms.filter(({ length }) => length <= this.maxOutputChars);
-    this.#calls.push({ path, kinds: blocks.map(kindOf), forms: showable, chars, blocks });
-    this.#keptBlocks += blocks.length;
-    this.#keptChars += chars;
-    while (this.#keptBlocks > MAX_MEDIA || this.#keptChars > this.maxChars) {
-      const oldest = this.#calls[this.#firstKept++]!;
-      this.#keptBlocks -= oldest.blocks.length;
-      this.#keptChars -= oldest.chars;
-      oldest.blocks = [];
+    const showable = forms.filter(({ length }) => length <= this.limits.maxOutputChars);
+    const call = { path, kinds: blocks.map(kindOf), forms: showable, chars: printData(blocks).length };
+    this.#calls.push(call);
+    this.#kept.set(call, blocks);
+    let [count, chars] = [0, 0];
+    for (const kept of [...this.#kept.keys()].reverse()) {
+      count += kept.kinds.length;
+      chars += kept.chars;
+      if (count > MAX_MEDIA || chars > this.limits.memoryBytes) this.#kept.delete(kept);
     }
   }
 
@@ -78,19 +70,13 @@ export class ProgramMedia {
       this.#calls.length > 0 ? outputs.map((part) => (typeof part === 'string' ? part : printData(part))) : [];
     const media: unknown[] = [];
     const leftOut = new Map<string, number>();
-    for (const { path, kinds, forms, blocks } of this.#calls) {
-      const isShown = forms.some((form) => printed.some((output) => output.includes(form)));
-      if (isShown && blocks.length > 0) {
-        media.push(...blocks);
-        continue;
-      }
-      const reason = isShown
-        ? 'That is over the limit for one program'
-        : "Return a call's whole result to see its media";
-      for (const kind of kinds) {
-        const note = `${kind} from ${path}. ${reason}`;
-        leftOut.set(note, (leftOut.get(note) ?? 0) + 1);
-      }
+    for (const call of this.#calls) {
+      const isShown = call.forms.some((form) => printed.some((output) => output.includes(form)));
+      const blocks = isShown && this.#kept.get(call);
+      const why = isShown ? 'That is over the limit for one program' : "Return a call's whole result to see its media";
+      const notes = blocks ? [] : call.kinds.map((kind) => `${kind} from ${call.path}. ${why}`);
+      if (blocks) media.push(...blocks);
+      for (const note of notes) leftOut.set(note, (leftOut.get(note) ?? 0) + 1);
     }
     const notes = [...leftOut].map(([note, count]) => `[Left out: ${count} × ${note}.]`);
     return { media: media as ContentBlock[], notes };

@@ -1,7 +1,7 @@
 import type { Options } from 'ajv';
 import type { default as AjvCore } from 'ajv/dist/core.js';
 
-type Ajv = AjvCore.default;
+export type Ajv = AjvCore.default;
 
 export interface Dialect {
   /** Imports the class of Ajv that is nearest to the dialect. */
@@ -31,18 +31,14 @@ const DRAFT_04: Dialect = {
   idKeyword: 'id',
 };
 
-const DECLARED: readonly (readonly [RegExp, Dialect])[] = [
-  [/2019-09/, DRAFT_2019],
-  [/draft-07/, DRAFT_07],
-  [/draft-06/, DRAFT_06],
-  [/draft-0\d/, DRAFT_04],
-];
-
 /**
  * The dialects to try, in order. MCP's default is 2020-12, but older servers use draft-07's tuples without declaring a
  * draft, and 2019-09 is the newest dialect that has them.
  */
 export function dialectsFor($schema: unknown): [Dialect, ...Dialect[]] {
-  const declared = DECLARED.find(([name]) => typeof $schema === 'string' && name.test($schema));
-  return declared ? [declared[1]] : [DRAFT_2020, DRAFT_2019];
+  const declared = typeof $schema === 'string' ? $schema : '';
+  if (declared.includes('2019-09')) return [DRAFT_2019];
+  if (declared.includes('draft-07')) return [DRAFT_07];
+  if (declared.includes('draft-06')) return [DRAFT_06];
+  return /draft-0\d/.test(declared) ? [DRAFT_04] : [DRAFT_2020, DRAFT_2019];
 }

@@ -54,16 +54,13 @@ export class RefResolver {
   }
 }
 
-export const keysOfPointer = (pointer: string): string[] => pointer.split('/').slice(1).map(unescapeKey);
+export function keysOfPointer(pointer: string, decode = (key: string): string => key): string[] {
+  const [, ...keys] = pointer.split('/');
+  return keys.map((key) => decode(key).replaceAll('~1', '/').replaceAll('~0', '~'));
+}
 
 /** The keys of a pointer in a URI. As in Ajv, it is split before it is percent-decoded, so `%2F` stays inside a key. */
-export const keysOfFragment = (fragment: string): string[] =>
-  fragment
-    .split('/')
-    .slice(1)
-    .map((key) => unescapeKey(unescape(key)));
-
-const unescapeKey = (key: string): string => key.replaceAll('~1', '/').replaceAll('~0', '~');
+export const keysOfFragment = (fragment: string): string[] => keysOfPointer(fragment, unescape);
 
 /** As in Ajv, `#/` is the same as `#`. An address that is no URI, even against the base, is compared as it is written. */
 function resolveUri(reference: string, base: string): [uri: string, fragment: string] {

@@ -1,11 +1,11 @@
 import type { ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { isIntegerDigits, parseExactly } from '../support/json/exact-json.js';
+import { isIntegerDigits, parsedOrText } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { mayHaveLeaf } from '../support/json/map-leaves.js';
 import { quoted } from '../support/text/text.js';
 import { allows, allowsText, type Alternatives, SchemaAlternatives } from './alternatives.js';
-import { choicesOf, requiredOf, type Schema } from './reading.js';
+import { choicesOf, jsonTypeOf, requiredOf, type Schema } from './reading.js';
 
 /** From this size on, JavaScript and most models write a number with an exponent. */
 const MIN_SCIENTIFIC = 1e21;
@@ -86,26 +86,16 @@ const isScientific = (value: number): boolean =>
 
 /** The text parsed as JSON, if the schema allows the type of the result. Otherwise the text itself. */
 function fromText(text: string, alternatives: Alternatives): unknown {
-  let value: unknown;
-  try {
-    value = parseExactly(/^(true|false)$/i.test(text) ? text.toLowerCase() : text);
-  } catch {
+  const value = parsedOrText(/^(true|false)$/i.test(text) ? text.toLowerCase() : text);
+  if (typeof value === 'number' && (!Number.isFinite(value) || (isUnsafeInteger(value) && !isScientific(value))))
     return text;
-  }
-  if (typeof value === 'number' && (!Number.isFinite(value) || (isUnsafeInteger(value) && !isScientific(value)))) {
-    return text;
-  }
-  return allows(alternatives, value === null ? 'null' : typeOf(value)) ? value : text;
-}
-
-function typeOf(value: unknown): string {
-  if (typeof value === 'bigint' || Number.isSafeInteger(value)) return 'integer';
-  return Array.isArray(value) ? 'array' : typeof value;
+  const isInteger = typeof value === 'bigint' || Number.isSafeInteger(value);
+  return allows(alternatives, isInteger ? 'integer' : jsonTypeOf(value)) ? value : text;
 }
 
 /** The union branches that match an object's discriminators and required properties, or all if none does. */
 function likelyAlternatives(
-  value: Record<string, unknown>,
+  value: ToolArguments,
   alternatives: Alternatives,
   reader: SchemaAlternatives,
 ): Alternatives {

@@ -12,12 +12,12 @@ const MAX_BUSY_LIMIT_MS = 2000;
 const FULL_PROCESSOR_SHARE = 0.9;
 
 export class TimeLimitError extends Error {
-  /** The share of the time limit for which this process had a CPU, up to 1. */
-  readonly processorShare: number;
-
-  constructor(limitMs: number, processorShare: number) {
+  /** `processorShare` is the share of the time limit for which this process had a CPU, up to 1. */
+  constructor(
+    limitMs: number,
+    readonly processorShare: number,
+  ) {
     super(`it timed out after ${limitMs} ms`);
-    this.processorShare = processorShare;
   }
 }
 
@@ -64,9 +64,7 @@ function schedule<T>(work: () => T, limitMs: number): T | Promise<T> {
   return result;
 }
 
-function isTurnSpent(): boolean {
-  return spentThisTurn !== undefined && spentThisTurn > TURN_ALLOWANCE_MS;
-}
+const isTurnSpent = (): boolean => (spentThisTurn ?? 0) > TURN_ALLOWANCE_MS;
 
 /** Only `vm` can interrupt JavaScript. It starts a thread for each run, so cheap work should not come here. */
 function runInterruptibly<T>(work: () => T, limitMs: number): T {

@@ -21,11 +21,10 @@ const VALID_VALUES = new Map([
 
 const NUMERIC_KEYWORDS = 'minimum maximum exclusiveMinimum exclusiveMaximum multipleOf default examples'.split(' ');
 
-const GEMINI_KEYWORDS = new Set(
-  'type format title description enum items prefixItems minItems maxItems minimum maximum anyOf properties additionalProperties required'.split(
-    ' ',
-  ),
-);
+const GEMINI_KEYWORDS = new Set([
+  ...['type', 'format', 'title', 'description', 'enum', 'minimum', 'maximum', 'anyOf'],
+  ...['items', 'prefixItems', 'minItems', 'maxItems', 'properties', 'additionalProperties', 'required'],
+]);
 
 /** Valid JSON Schema 2020-12 from any draft, in which each object has `properties` and each array `items`. */
 export function standardised(given: Schema): Schema {

@@ -1,5 +1,5 @@
 import { jsonTypeOf, requiredOf, type Schema, typesOf } from '../../schema/reading.js';
-import { parseExactly } from '../../support/json/exact-json.js';
+import { parsedOrText } from '../../support/json/exact-json.js';
 import { canonicalJson, isRecord } from '../../support/json/json.js';
 import { inProse } from './keywords.js';
 import { branchesOf, propertiesOf, withNote } from './transforms.js';
@@ -100,11 +100,7 @@ function ofOneType(schema: Schema, convert: (part: Schema) => Schema): Schema {
 export function withAnyValuesParsed(value: unknown, schema: Schema): unknown {
   if (typeof value === 'string') {
     const isAny = branchesIn(schema).some(({ description }) => description === ANY_VALUE[0]!.description);
-    try {
-      return isAny && /^\s*[{[]/.test(value) ? parseExactly(value) : value;
-    } catch {
-      return value;
-    }
+    return isAny && /^\s*[{[]/.test(value) ? parsedOrText(value) : value;
   }
   const { items, properties } = branchesIn(schema).find(({ type }) => type === jsonTypeOf(value)) ?? {};
   if (Array.isArray(value) && isRecord(items)) return value.map((item) => withAnyValuesParsed(item, items));

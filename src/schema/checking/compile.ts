@@ -1,10 +1,9 @@
 import type { Options } from 'ajv';
 import { stringifyExactly, withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { roundBigIntegers } from './big-integers.js';
 import { Defaults } from './defaults.js';
 import { type Dialect, dialectsFor } from '../dialects.js';
-import { EXACT_KEYWORDS, type Keyword, KEYWORDS } from './keywords.js';
+import { EXACT_KEYWORDS, type Keyword, KEYWORDS, roundBigIntegers } from './keywords.js';
 import type { Pattern } from '../patterns/pattern.js';
 import { RefResolver } from '../references.js';
 import { dropUnusableParts, narrowTo } from './pruning.js';
@@ -25,13 +24,6 @@ const AJV_OPTIONS: Options = {
   inlineRefs: false,
   logger: false,
 };
-
-/** One way to compile a schema. */
-interface CompilePlan {
-  readonly dialect: Dialect;
-  /** What is dropped from a schema that does not compile as it is. */
-  readonly drops?: 'unusable parts' | 'references too';
-}
 
 /**
  * Compiles a server's schema. Neither this nor the returned function blocks the event loop for long. `onSkip` is called
@@ -63,21 +55,29 @@ async function compileByAnyPlan(
   // `$async` is Ajv's own keyword, and would make every check a promise.
   const { $schema, $async: _async, ...rest } = definition;
   const dialects = dialectsFor($schema);
-  const plans: CompilePlan[] = [
-    ...dialects.map((dialect) => ({ dialect })),
-    { dialect: dialects[0], drops: 'unusable parts' },
-    { dialect: dialects[0], drops: 'references too' },
+  // Each dialect is tried on the whole schema. Then the first drops more and more of it.
+  const plans = [
+    ...dialects.map((dialect) => [dialect, undefined] as const),
+    ...(['unusable parts', 'references too'] as const).map((drops) => [dialects[0], drops] as const),
   ];
   const json = await withRetries(() => stringifyExactly(rest));
   // Most schemas have no `pattern` or `patternProperties`, and need not load the parser of regular expressions.
   const PatternClass = json.includes('"pattern') ? (await import('../patterns/pattern.js')).Pattern : undefined;
   const errors: unknown[] = [];
-  for (const { dialect, drops } of plans) {
+  for (const [dialect, drops] of plans) {
     const Ajv = await dialect.load();
     const compile = (): CompiledSchema => {
       const patterns = new Map<string, Pattern>();
+      const regExp = (source: string): Pattern =>
+        patterns.get(source) ?? patterns.set(source, new PatternClass!(source)).get(source)!;
       // Each schema gets its own Ajv: a shared one retains everything that it has compiled, and lets `$id`s collide.
-      const ajv = new Ajv(optionsFor(dialect, patterns, PatternClass));
+      const ajv = new Ajv({
+        ...AJV_OPTIONS,
+        schemaId: dialect.idKeyword,
+        ignoreKeywordsWithRef: dialect.ignoresSiblingsOfRef,
+        // Ajv's optimiser adds half to the time of compiling, for work that V8 does anyway.
+        code: { optimize: false, regExp: Object.assign(regExp, { code: 'Pattern' }) },
+      });
       const exact = copyOf(rest, dialect) as Schema;
       if (sample) narrowTo(exact, dialect, sample.value);
       // Ajv defines `id` only to refuse it.
@@ -106,26 +106,6 @@ async function compileByAnyPlan(
   }
   onSkip(errors[0]);
   return undefined;
-}
-
-/** Ajv adds each pattern that it meets to `patterns`. */
-function optionsFor(
-  { idKeyword, ignoresSiblingsOfRef }: Dialect,
-  patterns: Map<string, Pattern>,
-  PatternClass: typeof Pattern | undefined,
-): Options {
-  const regExp = (source: string): Pattern => {
-    const pattern = patterns.get(source) ?? new PatternClass!(source);
-    patterns.set(source, pattern);
-    return pattern;
-  };
-  return {
-    ...AJV_OPTIONS,
-    schemaId: idKeyword,
-    ignoreKeywordsWithRef: ignoresSiblingsOfRef,
-    // Ajv's optimiser adds half to the time of compiling, for work that V8 does anyway.
-    code: { optimize: false, regExp: Object.assign(regExp, { code: 'Pattern' }) },
-  };
 }
 
 /**

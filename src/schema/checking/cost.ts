@@ -134,6 +134,4 @@ export function extraTimeFor(value: unknown): number {
   return Math.min(extraMs, MAX_EXTRA_MS);
 }
 
-function sum(numbers: readonly number[]): number {
-  return numbers.reduce((total, number) => total + number, 0);
-}
+const sum = (numbers: readonly number[]): number => numbers.reduce((total, number) => total + number, 0);

@@ -1,7 +1,15 @@
 import type { ErrorObject } from 'ajv';
-import { type Omission, requiredUnless } from './keywords.js';
+import { _, str } from 'ajv/dist/core.js';
+import type { Keyword } from './keywords.js';
 import { itemsOf, memberOf, type Schema, subschemasAt } from '../reading.js';
 import { keysOfPointer, type RefResolver } from '../references.js';
+
+interface Omission {
+  readonly object: object;
+  readonly name: string;
+  /** The schema that has the `required`. */
+  readonly schema: Schema;
+}
 
 /** The allowed omissions, by the object that lacks the property. */
 export type Omissions = WeakMap<object, readonly Omission[]>;
@@ -15,10 +23,31 @@ const BRANCHES = ['anyOf', 'oneOf', 'then', 'else', 'dependentSchemas', 'depende
  * `oneOf`, `not` and `if` decide, and so refuse values that are valid as they stand.
  */
 export class Defaults {
-  readonly keyword = requiredUnless(({ object, name, schema }) =>
-    (this.#allowed?.get(object) ?? []).some((allowed) => allowed.name === name && allowed.schema === schema),
-  );
-  #allowed: Omissions | undefined;
+  /** Set before each check. */
+  allowed: Omissions | undefined;
+
+  /** `required`, except for the allowed omissions. */
+  readonly keyword: Keyword = {
+    keyword: 'required',
+    type: 'object',
+    schemaType: 'array',
+    error: {
+      message: ({ params }) => str`must have required property '${params.name}'`,
+      params: ({ params }) => _`${params.omission}`,
+    },
+    code: (context) => {
+      const { gen, data, parentSchema: schema } = context;
+      const isAllowed = (object: object, name: string): boolean | undefined =>
+        this.allowed?.get(object)?.some((allowed) => allowed.name === name && allowed.schema === schema);
+      const find = (object: object, name: string): Omission | undefined =>
+        Object.hasOwn(object, name) || isAllowed(object, name) ? undefined : { object, name, schema };
+      for (const name of context.schema as string[]) {
+        const omission = gen.const('omission', _`${gen.scopeValue('func', { ref: find })}(${data}, ${name})`);
+        context.setParams({ name, omission });
+        context.fail(omission);
+      }
+    },
+  };
 
   constructor(
     private readonly root: Schema,
@@ -37,11 +66,6 @@ export class Defaults {
     return omissions;
   }
 
-  /** Sets the omissions that `keyword` allows in later checks. With `undefined`, it allows none. */
-  allow(omissions: Omissions | undefined): void {
-    this.#allowed = omissions;
-  }
-
   /** Whether the default is in the schema that requires the property, or in one that applies together with it. */
   #hasDefault({ name, schema }: Omission, path: readonly string[]): boolean {
     const givesDefault = (group: readonly Schema[]): boolean =>
@@ -52,14 +76,9 @@ export class Defaults {
       if (added.length === 0) return false;
       const group = [...outer, ...added];
       const key = path[depth];
+      const members = key === undefined ? [] : group.flatMap((part) => memberSchemas(part, key));
       const isFound =
-        key === undefined
-          ? group.includes(schema) && givesDefault(group)
-          : search(
-              [],
-              group.flatMap((part) => memberSchemas(part, key)),
-              depth + 1,
-            );
+        key === undefined ? group.includes(schema) && givesDefault(group) : search([], members, depth + 1);
       const branches = added.flatMap((part) => subschemasAt(part, BRANCHES));
       return isFound || branches.some((branch) => search(group, [branch], depth));
     };

@@ -1,10 +1,28 @@
 import { _, type KeywordCxt, type KeywordDefinition, str } from 'ajv/dist/core.js';
+import { withNearestNumbers } from '../../support/json/exact-json.js';
+import { hiddenField } from '../../support/json/hidden-field.js';
 import { isRecord } from '../../support/json/json.js';
-import { exactData, unrounded } from './big-integers.js';
-import type { Schema } from '../reading.js';
 
 /** A keyword that replaces Ajv's own. */
 export type Keyword = KeywordDefinition & { readonly keyword: string };
+
+const originals = hiddenField<object>();
+
+/** Ajv does not support `bigint`. It gets a copy with the nearest numbers, and our keywords compare the originals. */
+export const roundBigIntegers = <T>(value: T): T =>
+  withNearestNumbers(value, (copy, source) => originals.set(copy, source));
+
+const unrounded = <T extends object>(part: T): T => (originals.get(part) as T | undefined) ?? part;
+
+/** The exact value that is sent or received, for a member of a rounded copy. */
+function exactMember(value: unknown, parent: Record<string, unknown> | undefined, key: string): unknown {
+  if (typeof value === 'object' && value !== null) return unrounded(value);
+  if (typeof value !== 'number' || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
+  const original = parent && unrounded(parent)[key];
+  if (typeof original === 'bigint') return original;
+  // JSON prints the shortest digits that read back as this number, and those are what the server gets.
+  return /^-?\d+$/.test(String(value)) ? BigInt(String(value)) : value;
+}
 
 /** Ajv compares every pair of items. This takes linear time. */
 const UNIQUE_ITEMS: Keyword = {
@@ -40,7 +58,9 @@ function equalityKey(value: unknown): string {
 
 /** Generates a failure for when `isBroken` is true of the exact, unrounded value. */
 function failWhere(context: KeywordCxt, isBroken: (value: never) => boolean): void {
-  context.fail(_`${context.gen.scopeValue('func', { ref: isBroken })}(${exactData(context)})`);
+  const { gen, data, it } = context;
+  const [test, exact] = [isBroken, exactMember].map((ref) => gen.scopeValue('func', { ref }));
+  context.fail(_`${test}(${exact}(${data}, ${it.parentData}, ${it.parentDataProperty}))`);
 }
 
 type Numeric = number | bigint;
@@ -123,34 +143,3 @@ export const EXACT_KEYWORDS = [
   choice('enum', 'must be equal to one of the allowed values'),
   choice('const', 'must be equal to constant'),
 ];
-
-export interface Omission {
-  readonly object: object;
-  readonly name: string;
-  /** The schema that has the `required`. */
-  readonly schema: Schema;
-}
-
-/** `required`, except for the omissions that `isAllowed` accepts. */
-export function requiredUnless(isAllowed: (omission: Omission) => boolean): Keyword {
-  return {
-    keyword: 'required',
-    type: 'object',
-    schemaType: 'array',
-    error: {
-      message: ({ params }) => str`must have required property '${params.name}'`,
-      params: ({ params }) => _`${params.omission}`,
-    },
-    code(context) {
-      const { gen, data, parentSchema: schema } = context;
-      const find = (object: object, name: string): Omission | undefined =>
-        Object.hasOwn(object, name) || isAllowed({ object, name, schema }) ? undefined : { object, name, schema };
-      const findName = gen.scopeValue('func', { ref: find });
-      for (const name of context.schema as string[]) {
-        const omission = gen.const('omission', _`${findName}(${data}, ${name})`);
-        context.setParams({ name, omission });
-        context.fail(omission);
-      }
-    },
-  };
-}

@@ -1,6 +1,5 @@
-import type { default as AjvCore } from 'ajv/dist/core.js';
 import { isRecord } from '../../support/json/json.js';
-import type { Dialect } from '../dialects.js';
+import type { Ajv, Dialect } from '../dialects.js';
 import { APPLICATORS, JSON_TYPES, jsonTypeOf, listOf, requiredOf, type Schema, subschemasAt } from '../reading.js';
 import { keysOfFragment, RefResolver } from '../references.js';
 
@@ -18,19 +17,9 @@ const REMAINDERS = new Map([
 ]);
 
 /** Drops the keywords that Ajv cannot compile, such as a remote `$ref` or a pattern of another language. */
-export function dropUnusableParts(
-  root: Schema,
-  dialect: Dialect,
-  ajv: AjvCore.default,
-  dropsReferences: boolean,
-): void {
+export function dropUnusableParts(root: Schema, dialect: Dialect, ajv: Ajv, dropsReferences: boolean): void {
   /** The subschemas that allow more values than they did. */
   const widened = new Set<Schema>();
-  const drop = (part: Schema, keyword: string | undefined): void => {
-    if (keyword === undefined || !(keyword in part)) return;
-    delete part[keyword];
-    widened.add(part);
-  };
   // A change can remove the target of a pointer, so passes repeat until one changes nothing.
   for (let previous = ''; ; ) {
     const resolver = new RefResolver(root, dialect);
@@ -43,8 +32,8 @@ export function dropUnusableParts(
       for (const keyword of Object.keys(part)) {
         if (dropsReferences && IDENTIFIERS.includes(keyword)) delete part[keyword];
         else if ((dropsReferences && REFERENCES.includes(keyword)) || !isUsable(part, keyword, ajv, resolver)) {
-          drop(part, keyword);
-          drop(part, REMAINDERS.get(keyword));
+          for (const dropped of [keyword, REMAINDERS.get(keyword) ?? keyword]) delete part[dropped];
+          widened.add(part);
         }
       }
       if (resolver.childrenOf(part, APPLICATORS).some((child) => widened.has(child))) widened.add(part);
@@ -73,7 +62,7 @@ export function narrowTo(root: Schema, dialect: Dialect, value: unknown): void {
   }
 }
 
-function isUsable(part: Schema, keyword: string, ajv: AjvCore.default, resolver: RefResolver): boolean {
+function isUsable(part: Schema, keyword: string, ajv: Ajv, resolver: RefResolver): boolean {
   const value = part[keyword];
   const definition = Object.hasOwn(ajv.RULES.all, keyword) && ajv.getKeyword(keyword);
   const kinds: readonly string[] = typeof definition === 'object' ? definition.schemaType : [];
@@ -89,26 +78,23 @@ function isUsable(part: Schema, keyword: string, ajv: AjvCore.default, resolver:
       return arePatterns([value as string], ajv);
     case 'patternProperties':
       return arePatterns(Object.keys(value as object), ajv);
-    case '$ref':
-      return leadsSomewhere(part, resolver);
+    case '$ref': {
+      // It needs a target, and must not be part of a cycle that consists only of references.
+      const target = resolver.targetOf(part);
+      return target !== undefined && !resolver.walk([target], []).includes(part);
+    }
     default:
       return true;
   }
 }
 
-function arePatterns(sources: readonly string[], ajv: AjvCore.default): boolean {
+function arePatterns(sources: readonly string[], ajv: Ajv): boolean {
   try {
     for (const source of sources) ajv.opts.code.regExp(source, 'u');
     return true;
   } catch {
     return false;
   }
-}
-
-/** Whether a `$ref` has a target, and is not part of a cycle that consists only of references. */
-function leadsSomewhere(part: Schema, resolver: RefResolver): boolean {
-  const target = resolver.targetOf(part);
-  return target !== undefined && !resolver.walk([target], []).includes(part);
 }
 
 /** Rewrites `nullable` as a union. OpenAPI writes it beside a `$ref`, but Ajv accepts it only beside a `type`. */
@@ -122,12 +108,10 @@ function spellOutNullable(part: Schema): void {
 /** Drops keywords such as `not`, under which a subschema that allows more would make its parent allow less. */
 function dropWhatWouldNarrow(part: Schema, widened: ReadonlySet<Schema>): void {
   const isWidened = (keyword: string): boolean => subschemasAt(part, [keyword]).some((child) => widened.has(child));
-  const dropped = [
-    ...['unevaluatedProperties', 'unevaluatedItems'],
-    ...(isWidened('not') ? ['not'] : []),
-    ...(isWidened('if') ? ['if', 'then', 'else'] : []),
-    ...(isWidened('contains') ? ['maxContains'] : []),
-  ];
+  const dropped = ['unevaluatedProperties', 'unevaluatedItems'];
+  if (isWidened('not')) dropped.push('not');
+  if (isWidened('if')) dropped.push('if', 'then', 'else');
+  if (isWidened('contains')) dropped.push('maxContains');
   if (isWidened('oneOf')) {
     part.allOf = [...(Array.isArray(part.allOf) ? part.allOf : []), { anyOf: part.oneOf }];
     dropped.push('oneOf');

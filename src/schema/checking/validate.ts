@@ -1,8 +1,8 @@
 import type { ErrorObject, ValidateFunction } from 'ajv';
 import { withBigInts } from '../../support/json/exact-json.js';
-import { roundBigIntegers } from './big-integers.js';
 import { CostModel } from './cost.js';
 import type { Defaults, Omissions } from './defaults.js';
+import { roundBigIntegers } from './keywords.js';
 import type { Dialect } from '../dialects.js';
 import type { Pattern } from '../patterns/pattern.js';
 import type { RefResolver } from '../references.js';
@@ -29,10 +29,8 @@ export interface CompiledSchema {
 }
 
 /** Runs a compiled schema: directly where that is sure to be quick, and else under the time limit. */
-export async function validatorOf(
-  { schema, dialect, resolver, validate, patterns, defaults }: CompiledSchema,
-  extraMs: number,
-): Promise<Validate> {
+export async function validatorOf(compiled: CompiledSchema, extraMs: number): Promise<Validate> {
+  const { schema, dialect, resolver, validate, patterns, defaults } = compiled;
   const deadline = performance.now() + MAX_ENGINE_CHOICE_MS;
   for (const pattern of patterns.values()) {
     if (performance.now() < deadline) await pattern.chooseEngine(deadline);
@@ -41,7 +39,7 @@ export async function validatorOf(
 
   /** The value is wrapped in a list, so that even a bare integer has a parent from which to read its exact value. */
   const errorsOf = (parentData: unknown[], allowed?: Omissions): ValidationErrors => {
-    defaults?.allow(allowed);
+    if (defaults) defaults.allowed = allowed;
     if (validate(parentData[0], { parentData, parentDataProperty: 0 } as never)) return NO_ERRORS;
     const errors = validate.errors ?? NO_ERRORS;
     // Errors can refer to the value, which would otherwise stay in memory after its call.

@@ -34,13 +34,9 @@ export function countUnicodeProperties(source: string): number {
 function costOf(term: Term): CompileCost {
   switch (term.kind) {
     case 'character': {
-      const { source } = term;
-      const classSize = mayMatchNonAscii(source) ? NON_ASCII_SIZE + source.length : 1;
-      return {
-        size: classSize + countUnicodeProperties(source) * UNICODE_PROPERTY_SIZE,
-        canBeEmpty: false,
-        emptyPaths: 1,
-      };
+      const classSize = mayMatchNonAscii(term.source) ? NON_ASCII_SIZE + term.source.length : 1;
+      const size = classSize + countUnicodeProperties(term.source) * UNICODE_PROPERTY_SIZE;
+      return { size, canBeEmpty: false, emptyPaths: 1 };
     }
     case 'assertion':
       return { size: 1, canBeEmpty: true, emptyPaths: 1 };

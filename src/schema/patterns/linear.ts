@@ -15,51 +15,46 @@ interface Block {
   readonly text: string;
 }
 
-/** Matches in linear time with re2js, and gives the same results as `RegExp`. */
-export class LinearMatcher {
+export interface LinearMatcher {
   readonly stepsPerCharacter: number;
-  readonly #expression: string;
-  readonly #flags: Flags;
-  #program: RE2JS | undefined;
-
-  /** Rejects for what RE2 cannot express, and once `performance.now()` has passed the deadline. */
-  static async compile(pattern: Term, flags: Flags, deadline: number): Promise<LinearMatcher> {
-    const sources = new Set<string>();
-    translate(pattern, flags, (source) => {
-      sources.add(source);
-      return source;
-    });
-    // One Unicode property takes tens of milliseconds, so each class has a time limit of its own.
-    const writeClass = classWriter(flags);
-    const classes = new Map<string, string>();
-    for (const source of sources) {
-      if (performance.now() > deadline) throw new Error('The pattern has too many classes.');
-      classes.set(source, await withRetries(() => writeClass(source)));
-    }
-    const classOf = (source: string): string => classes.get(source) as string;
-    return withRetries(() => new LinearMatcher(translate(pattern, flags, classOf), flags));
-  }
-
-  private constructor(expression: string, flags: Flags) {
-    this.#flags = flags;
-    this.#expression = expression;
-    this.#program = RE2JS.compile(this.#expression);
-    this.stepsPerCharacter = this.#program.programSize() * STEPS_PER_INSTRUCTION;
-  }
-
-  test(text: string): boolean {
-    // A time limit may interrupt a match and corrupt the program's caches, so it is kept only after a full match.
-    const program = this.#program ?? RE2JS.compile(this.#expression);
-    this.#program = undefined;
-    const matches = program.test(this.#flags ? text : text.replace(SURROGATES, shifted));
-    this.#program = program;
-    return matches;
-  }
+  test(text: string): boolean;
 }
 
-function shifted(surrogate: string): string {
-  return String.fromCodePoint(surrogate.charCodeAt(0) + SURROGATE_SHIFT);
+/**
+ * Matches in linear time with re2js, and gives the same results as `RegExp`. It rejects for what RE2 cannot express,
+ * and once `performance.now()` has passed the deadline.
+ */
+export async function linearMatcher(pattern: Term, flags: Flags, deadline: number): Promise<LinearMatcher> {
+  const expression = await expressionOf(pattern, flags, deadline);
+  const compile = (): RE2JS => RE2JS.compile(expression);
+  let intact: RE2JS | undefined = await withRetries(compile);
+  return {
+    stepsPerCharacter: intact.programSize() * STEPS_PER_INSTRUCTION,
+    test(text) {
+      // A time limit may interrupt a match and corrupt the program's caches, so it is kept only after a full match.
+      const program = intact ?? compile();
+      intact = undefined;
+      const matches = program.test(flags ? text : text.replace(SURROGATES, shifted));
+      intact = program;
+      return matches;
+    },
+  };
 }
+
+async function expressionOf(pattern: Term, flags: Flags, deadline: number): Promise<string> {
+  // The first pass finds the classes. One Unicode property takes tens of milliseconds, so each has its own time limit.
+  const classes = new Map<string, string>();
+  translate(pattern, flags, (source) => classes.set(source, '').get(source)!);
+  const writeClass = classWriter(flags);
+  for (const source of classes.keys()) {
+    if (performance.now() > deadline) throw new Error('The pattern has too many classes.');
+    classes.set(source, await withRetries(() => writeClass(source)));
+  }
+  return withRetries(() => translate(pattern, flags, (source) => classes.get(source)!));
+}
+
+const shifted = (surrogate: string): string => String.fromCodePoint(surrogate.charCodeAt(0) + SURROGATE_SHIFT);
+const escaped = (codePoint: number): string => `\\x{${codePoint.toString(16)}}`;
 
 function translate(term: Term, flags: Flags, classOf: (source: string) => string): string {
   const write = (part: Term): string => translate(part, flags, classOf);
@@ -83,7 +78,9 @@ function translate(term: Term, flags: Flags, classOf: (source: string) => string
 /** Gives a function that writes a character term as RE2's class of the same code points. */
 function classWriter(flags: Flags): (source: string) => string {
   const ascii = [block(0, 0x7f)];
-  const basicPlane = basicPlaneBlocks(flags);
+  const basicPlane = flags
+    ? [block(0, 0xdbff), block(0xdc00, 0xffff)]
+    : [block(0, 0xd7ff), { ...block(0xd800, 0xdfff), first: 0xd800 + SURROGATE_SHIFT }, block(0xe000, 0xffff)];
   let astralPlanes: Block | undefined;
 
   function astralRangesOf(source: string): string[] {
@@ -109,11 +106,6 @@ function rangesIn({ first, text }: Block, source: string, flags: Flags): string[
   });
 }
 
-function basicPlaneBlocks(flags: Flags): Block[] {
-  if (flags) return [block(0, 0xdbff), block(0xdc00, 0xffff)];
-  return [block(0, 0xd7ff), { ...block(0xd800, 0xdfff), first: 0xd800 + SURROGATE_SHIFT }, block(0xe000, 0xffff)];
-}
-
 function block(first: number, last: number): Block {
   const units = new Uint16Array(2 * (last - first + 1));
   let length = 0;
@@ -122,8 +114,4 @@ function block(first: number, last: number): Block {
     units[length++] = code > 0xffff ? 0xdc00 + (code & 0x3ff) : code;
   }
   return { first, text: Buffer.from(units.buffer, 0, 2 * length).toString('utf16le') };
-}
-
-function escaped(codePoint: number): string {
-  return `\\x{${codePoint.toString(16)}}`;
 }

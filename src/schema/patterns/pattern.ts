@@ -70,8 +70,7 @@ export class Pattern {
   }
 
   async #linearMatcher(term: Term, deadline: number): Promise<LinearMatcher> {
-    const linear = await import('./linear.js');
-    return linear.LinearMatcher.compile(term, this.#flags, deadline);
+    return (await import('./linear.js')).linearMatcher(term, this.#flags, deadline);
   }
 
   #proveRegExp(term: Term): number {

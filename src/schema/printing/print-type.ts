@@ -29,6 +29,8 @@ export interface PrintedType {
   readonly aliases: readonly string[];
 }
 
+type BriefType = PrintedType & { readonly text: string; readonly isShortened: boolean };
+
 interface Expression {
   readonly text: string;
   readonly operator?: '|' | '&';
@@ -49,7 +51,7 @@ const DETAIL_LEVELS: readonly PrintOptions[] = [
 
 /** The TypeScript for a JSON Schema of any draft. Its text is safe to compile and to show. */
 export function printType(schema: unknown, options: PrintOptions = {}): PrintedType {
-  return new Printer(options).print(typeGraph(schema, options.root ?? schema));
+  return new Printer(options).print(typeGraph(schema, options.root));
 }
 
 export function typeText(schema: unknown, options: PrintOptions = {}): string {
@@ -58,13 +60,9 @@ export function typeText(schema: unknown, options: PrintOptions = {}): string {
 }
 
 /** One line of at most `maxChars`. It drops descriptions, then constraints, then nested fields, then truncates. */
-export function briefType(
-  schema: unknown,
-  maxChars: number,
-  options: PrintOptions = {},
-): PrintedType & { text: string; isShortened: boolean } {
-  const tree = typeGraph(schema, options.root ?? schema);
-  const print = (more: PrintOptions): PrintedType => new Printer({ ...options, ...more, layout: 'line' }).print(tree);
+export function briefType(schema: unknown, maxChars: number, options: PrintOptions = {}): BriefType {
+  const graph = typeGraph(schema, options.root);
+  const print = (more: PrintOptions): PrintedType => new Printer({ ...options, ...more, layout: 'line' }).print(graph);
   // Trial prints get their own names, so that they do not use up the shared ones.
   const step = DETAIL_LEVELS.findIndex((level) => inOneLine(print({ ...level, names: undefined })).length <= maxChars);
   const printed = print(DETAIL_LEVELS.at(step)!);
@@ -93,8 +91,7 @@ class Printer {
     // Printing one alias may add others, which the loop then reaches.
     for (const [node, { name, depth }] of this.#aliases) {
       const before = this.#comment(node, indent);
-      const declaration = `type ${name} = ${this.#shape(node.shape, depth, indent).text};`;
-      aliases.push(before ? `${before}${indent === undefined ? ' ' : '\n'}${declaration}` : declaration);
+      aliases.push(`${before}type ${name} = ${this.#shape(node.shape, depth, indent).text};`);
     }
     return { type, aliases };
   }
@@ -114,7 +111,7 @@ class Printer {
   #part(node: TypeNode, depth: number, indent: string | undefined): Expression {
     const before = needsAlias(node) || this.#commented.has(node) ? '' : this.#comment(node, undefined);
     const { text, operator } = this.#type(node, depth, indent);
-    return { text: before ? `${before} ${text}` : text, operator };
+    return { text: before + text, operator };
   }
 
   #shape(shape: TypeShape, depth: number, indent: string | undefined): Expression {
@@ -123,7 +120,9 @@ class Printer {
       case 'literal':
         return { text: this.#literal(shape.value) };
       case 'keyword': {
-        const text = shape.name === 'integer' ? this.#integer(shape) : shape.name;
+        const { integer = 'number', hasDigits } = this.options;
+        if (hasDigits && shape.mayBeLarge) return { text: 'number | `${bigint}`', operator: '|' };
+        const text = shape.name === 'integer' ? integer : shape.name;
         return { text, operator: text.includes('|') ? '|' : undefined };
       }
       case 'array':
@@ -147,11 +146,6 @@ class Printer {
     return withDigits(value) === value ? literal(JSON.stringify(value)) : 'object';
   }
 
-  #integer({ mayBeLarge }: TypeShape & { kind: 'keyword' }): string {
-    const { integer = 'number', hasDigits } = this.options;
-    return hasDigits && mayBeLarge ? `number | \`\${bigint}\`` : integer;
-  }
-
   #array({ first, minItems, rest }: TypeShape & { kind: 'array' }, depth: number, indent: string | undefined): string {
     const item = (node: TypeNode): string => grouped(this.#part(node, depth, indent));
     if (first.length === 0 && rest) return `${item(rest)}[]`;
@@ -170,8 +164,7 @@ class Printer {
     const inner = indent === undefined ? undefined : `${indent}  `;
     const member = (name: string, node: TypeNode): string => {
       const before = needsAlias(node) ? '' : this.#comment(node, inner);
-      const text = `${name}: ${this.#type(node, depth, inner).text}`;
-      return before ? `${before}${inner === undefined ? ' ' : `\n${inner}`}${text}` : text;
+      return `${before}${name}: ${this.#type(node, depth, inner).text}`;
     };
     const members = fields.map(({ name, isRequired, node }) =>
       member(`${propertyName(name)}${isRequired ? '' : '?'}`, node),
@@ -181,7 +174,7 @@ class Printer {
     return `{\n${members.map((text) => `${inner}${text};\n`).join('')}${indent}}`;
   }
 
-  /** Includes the comment of a node that this one only wraps: its `$ref` target, or its one non-null alternative. */
+  /** The comment and the space after it. It includes that of a wrapped `$ref` target or sole non-null alternative. */
   #comment(node: TypeNode, indent: string | undefined): string {
     const { comments = true, descriptionChars = Infinity, integer } = this.options;
     if (!comments) return '';
@@ -194,7 +187,8 @@ class Printer {
     const tags = TAGS.filter((keyword) => keyword in schema).flatMap((keyword) => tag(keyword, schema[keyword]));
     const isInteger = integer !== 'integer' && (Array.isArray(type) ? type.includes('integer') : type === 'integer');
     const prose = typeof description === 'string' && descriptionChars > 0 ? description : '';
-    return comment(truncate(prose, descriptionChars), isInteger ? ['@integer', ...tags] : tags, indent);
+    const text = comment(truncate(prose, descriptionChars), isInteger ? ['@integer', ...tags] : tags, indent);
+    return text && `${text}${indent === undefined ? ' ' : `\n${indent}`}`;
   }
 }
 

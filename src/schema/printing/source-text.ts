@@ -36,10 +36,8 @@ export class TypeNames {
 
   next(words: string): string {
     const parts = words.slice(0, 100).match(/[A-Za-z\d]+/g) ?? [];
-    const stem = parts
-      .map((part) => part.charAt(0).toUpperCase() + part.slice(1))
-      .join('')
-      .replace(/^(?![A-Z])/, 'Type');
+    const joined = parts.map((part) => part.charAt(0).toUpperCase() + part.slice(1)).join('');
+    const stem = /^[A-Z]/.test(joined) ? joined : `Type${joined}`;
     const count = (this.#counts.get(stem) ?? 0) + 1;
     this.#counts.set(stem, count);
     return count === 1 ? stem : `${stem}_${count}`;

@@ -15,22 +15,19 @@ export function printToolsModule(tools: readonly Tool[], { bigIntegers = false }
   const names = new TypeNames();
   const integer = bigIntegers ? 'number | bigint' : 'number';
   const aliases: string[] = [];
-  const members = tools
-    .toSorted((a, b) => (a.name < b.name ? -1 : 1))
-    .map((tool) => {
-      const schemas = Object.entries({ input: argumentsSchema(tool), output: tool.outputSchema });
-      const fields = schemas.flatMap(([role, schema]) => {
-        if (!schema) return [];
-        const printed = printType(schema, { names, integer, hasDigits: !bigIntegers, prefix: `${tool.name} ${role}` });
-        for (const alias of printed.aliases) aliases.push(alias);
-        return indented(`${role}: ${printed.type};`);
-      });
-      const description = comment(tool.description ?? tool.title ?? '', [], '');
-      return indented([description, `${propertyName(tool.name)}: {`, ...fields, '};'].filter(Boolean).join('\n'));
+  const member = (tool: Tool): string => {
+    const schemas = Object.entries({ input: argumentsSchema(tool), output: tool.outputSchema });
+    const fields = schemas.flatMap(([role, schema]) => {
+      if (!schema) return [];
+      const printed = printType(schema, { names, integer, hasDigits: !bigIntegers, prefix: `${tool.name} ${role}` });
+      for (const alias of printed.aliases) aliases.push(alias);
+      return indented(`${role}: ${printed.type};`);
     });
+    const description = comment(tool.description ?? tool.title ?? '', [], '');
+    return indented([description, `${propertyName(tool.name)}: {`, ...fields, '};'].filter(Boolean).join('\n'));
+  };
+  const members = tools.toSorted((a, b) => (a.name < b.name ? -1 : 1)).map(member);
   return `${[HEADER, ['export interface Tools {', ...members, '}'].join('\n'), ...aliases].join('\n\n')}\n`;
 }
 
-function indented(text: string): string {
-  return `  ${text.replaceAll('\n', '\n  ')}`;
-}
+const indented = (text: string): string => `  ${text.replaceAll('\n', '\n  ')}`;

@@ -3,11 +3,7 @@ import { isRecord } from '../../support/json/json.js';
 import { choicesOf, itemsOf, listOf, type Schema } from '../reading.js';
 import { RefResolver } from '../references.js';
 
-export interface TypeField {
-  readonly name: string;
-  readonly isRequired: boolean;
-  readonly node: TypeNode;
-}
+type TypeField = { readonly name: string; readonly isRequired: boolean; readonly node: TypeNode };
 
 export type TypeShape =
   | { readonly kind: 'keyword'; readonly name: string; readonly mayBeLarge?: boolean }
@@ -46,22 +42,19 @@ export const isKeyword = ({ shape }: TypeNode, name: string): boolean =>
   shape.kind === 'keyword' && shape.name === name;
 
 /** Reads any value as a schema. What TypeScript cannot say, such as `not`, makes a type wider and never narrower. */
-export function typeGraph(schema: unknown, root: unknown): TypeNode {
+export function typeGraph(schema: unknown, root: unknown = schema): TypeNode {
   const exact = withBigInts(schema);
-  return new GraphBuilder(root === schema ? exact : withBigInts(root)).tree(exact);
+  return new GraphBuilder(new RefResolver(root === schema ? exact : withBigInts(root))).build(exact);
 }
 
 class GraphBuilder {
-  readonly #resolver: RefResolver;
   readonly #nodes = new Map<Schema, TypeNode>();
   readonly #unread = new Set<TypeNode>();
   readonly #reading = new Set<TypeNode>();
 
-  constructor(root: unknown) {
-    this.#resolver = new RefResolver(root);
-  }
+  constructor(private readonly resolver: RefResolver) {}
 
-  tree(schema: unknown): TypeNode {
+  build(schema: unknown): TypeNode {
     const top = this.#enqueue(schema, '');
     for (const node of this.#unread) this.#read(node);
     return top;
@@ -105,14 +98,12 @@ class GraphBuilder {
     const choices = choicesOf(schema);
     if (choices) return union(choices.map((value) => nodeOf({ kind: 'literal', value: value ?? null })));
     const { $ref, allOf, anyOf, oneOf } = schema;
+    const targetKey = typeof $ref === 'string' ? $ref.split('/').at(-1)! : key;
+    const readAll = (list: unknown): TypeNode[] => listOf(list).map((part) => this.#readNow(part, key));
     const parts = [
-      ...(typeof $ref === 'string'
-        ? [this.#readNow(this.#resolver.targetOf(schema), $ref.split('/').at(-1) ?? key)]
-        : []),
-      ...listOf(allOf).map((part) => this.#readNow(part, key)),
-      ...[anyOf, oneOf]
-        .filter(Array.isArray)
-        .map((list) => nodeOf(union(list.map((part) => this.#readNow(part, key))))),
+      this.#readNow(this.resolver.targetOf(schema), targetKey),
+      ...readAll(allOf),
+      ...[anyOf, oneOf].filter(Array.isArray).map((list) => nodeOf(union(readAll(list)))),
     ].filter((part) => !isKeyword(part, 'unknown'));
 
     const types = typesOf(schema);

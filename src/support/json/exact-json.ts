@@ -30,6 +30,15 @@ export function parseExactly(text: string): unknown {
   return parse(text, (digits) => (isIntegerDigits(digits) ? BigInt(digits) : digits));
 }
 
+/** Like `parseExactly`, but gives the text itself if it is not JSON. */
+export function parsedOrText(text: string): unknown {
+  try {
+    return parseExactly(text);
+  } catch {
+    return text;
+  }
+}
+
 /**
  * `JSON.parse`, except that a large integer becomes a string of its digits. The host turns it into a `bigint` for
  * callers that ask for one.
