@@ -2,6 +2,8 @@ import type { JsonWebKey } from 'node:crypto';
 import type { AuthorizationServerMetadata, OAuthClientInformationMixed } from '@modelcontextprotocol/client';
 import { isRecord, type RecordFormat } from '../../src/plugin/index.js';
 
+export type JsonObject = Record<string, unknown>;
+
 export type OAuthClient = OAuthClientInformationMixed & { readonly redirect_uris?: string[]; readonly scope?: string };
 
 export type IssuerMetadata = AuthorizationServerMetadata & {
@@ -91,7 +93,7 @@ export interface TokenFormat<Value> extends RecordFormat<Value> {
 
 const hasIssuer = (value: unknown): boolean => isRecord(value) && typeof value.issuer === 'string';
 
-function formatOf<Value>(kind: string, isValid: (members: Record<string, unknown>) => boolean): RecordFormat<Value> {
+function formatOf<Value>(kind: string, isValid: (members: JsonObject) => boolean): RecordFormat<Value> {
   return { kind, version: 1, isValid: (value): value is Value => isRecord(value) && isValid(value) };
 }
 

@@ -100,12 +100,8 @@ export class PendingRecords<Item extends PendingItem> {
     return (await this.#heartbeats.read(owner)) === true;
   }
 
-  async writeHeartbeat(owner: string): Promise<void> {
-    await this.#heartbeats.write(owner, true, { ttlMs: HEARTBEAT_TTL_MS });
-  }
-
-  deleteHeartbeat(owner: string): Promise<void> {
-    return this.#heartbeats.delete(owner);
+  async setAlive(owner: string, isAlive: boolean): Promise<void> {
+    await (isAlive ? this.#heartbeats.write(owner, true, { ttlMs: HEARTBEAT_TTL_MS }) : this.#heartbeats.delete(owner));
   }
 
   async writeReceipt(token: string): Promise<void> {

@@ -74,17 +74,13 @@ function matches(name: string, globs: Globs = '*'): boolean {
   return matchesAny(name, typeof globs === 'string' ? [globs] : globs);
 }
 
-function applies(
-  { action, server, tool, annotations }: ConfirmationRule,
-  request: ConfirmationRequest,
-  hints: Hints,
-): boolean {
+function applies(rule: ConfirmationRule, request: ConfirmationRequest, hints: Hints): boolean {
   // Allowing `read*` must not allow `reader__delete`, while denying a tool by either of its names must stop it.
-  const names = action === 'allow' ? [request.originalName] : [request.originalName, request.toolName];
+  const names = rule.action === 'allow' ? [request.originalName] : [request.originalName, request.toolName];
   return (
-    matches(request.server, server) &&
-    names.some((name) => matches(name, tool)) &&
-    HINTS.every((hint) => (annotations?.[hint] ?? hints[hint]) === hints[hint])
+    matches(request.server, rule.server) &&
+    names.some((name) => matches(name, rule.tool)) &&
+    HINTS.every((hint) => (rule.annotations?.[hint] ?? hints[hint]) === hints[hint])
   );
 }
 

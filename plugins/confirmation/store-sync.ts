@@ -174,7 +174,7 @@ export class StoreSync<Item extends PendingItem> {
   #updateHeartbeat(): Promise<void> {
     return this.#queues.run('heartbeat', async () => {
       const isNeeded = this.#own.size > 0 || this.owesReceipt;
-      await (isNeeded ? this.records.writeHeartbeat(this.#owner) : this.records.deleteHeartbeat(this.#owner));
+      await this.records.setAlive(this.#owner, isNeeded);
       this.#hasHeartbeat = isNeeded;
     });
   }

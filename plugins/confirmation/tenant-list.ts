@@ -19,7 +19,7 @@ export interface AnswerHooks<Answer> {
 
 type RequestHooks<Answer> = AnswerHooks<Answer> & { readonly signal: AbortSignal; readonly host?: PluginHost };
 
-interface PendingRequest<Item, Answer> extends RequestHooks<Answer> {
+interface HeldRequest<Item, Answer> extends RequestHooks<Answer> {
   readonly item: Item;
   /** True once stored, or after `STORE_WAIT_MS`, so that other replicas know every id that a page has seen. */
   isShown: boolean;
@@ -39,7 +39,7 @@ interface TenantListSettings<Item extends PendingItem> {
 
 /** The requests that wait for one tenant: those on this replica and, with a store, those on the others. */
 export class TenantList<Item extends PendingItem, Answer> {
-  readonly #requests = new Map<string, PendingRequest<Item, Answer>>();
+  readonly #requests = new Map<string, HeldRequest<Item, Answer>>();
   /** Answered, and still in the store until the answer has taken effect. */
   readonly #finishing = new Set<string>();
   readonly #sync: StoreSync<Item> | undefined;
@@ -155,7 +155,7 @@ export class TenantList<Item extends PendingItem, Answer> {
   }
 
   /** Removes a request from those pending. Every ending goes through here, so only the first one counts. */
-  #take(id: string): PendingRequest<Item, Answer> | undefined {
+  #take(id: string): HeldRequest<Item, Answer> | undefined {
     const request = this.#requests.get(id);
     if (!request) return undefined;
     this.#requests.delete(id);

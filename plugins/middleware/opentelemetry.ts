@@ -52,9 +52,7 @@ const NETWORKS = new Map<string, Attributes>([
   ['websocket', { 'network.transport': 'tcp', 'network.protocol.name': 'websocket' }],
 ]);
 
-/**
- * Records a span and a duration for each tool call, following the MCP semantic conventions, and propagates the trace.
- */
+/** Records a span and a duration for each tool call, by the MCP semantic conventions, and propagates the trace. */
 export function openTelemetry(options: OpenTelemetryOptions = {}): Middleware {
   checkOptions('openTelemetry', options, OPTION_RULES);
   const { tracerProvider = trace, captureContent = false, baggage = false } = options;

@@ -75,7 +75,7 @@ function keyOf(name: string): string {
 }
 
 /** A name with spaces between its words: `readFile` and `read_file` both give `read file`. */
-export function wordsOf(name: string): string {
+function wordsOf(name: string): string {
   return name
     .split(CAMEL_HUMP)
     .join(' ')

@@ -6,7 +6,7 @@ import { promisify } from 'node:util';
 import { ignore } from '../shared/ignore.js';
 import { PRIVATE_FOLDER, retryWhileBusy, unlessMissing } from './file-system.js';
 
-/** That of `fs/promises` makes a `FileHandle`, which takes longer than reading a small file. */
+/** The `readFile` of `fs/promises` creates a `FileHandle`, which takes longer than reading a small file. */
 const readFile = promisify(fs.readFile);
 
 const DRAFT_NAME = /^[\da-f-]{36}\.draft$/;

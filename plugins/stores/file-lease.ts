@@ -45,9 +45,7 @@ export async function fileLease(folder: string, lock: string): Promise<Lease> {
   };
 }
 
-/**
- * Identifies the PID namespace. Containers can share a folder and a host name without seeing each other's processes.
- */
+/** Identifies the PID namespace. Containers can share a folder and a host name, but not each other's processes. */
 async function identifyProcessSpace(): Promise<string> {
   return hashOf([hostname(), await readlink('/proc/self/ns/pid').catch(ignore)]).slice(0, 12);
 }

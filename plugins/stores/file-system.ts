@@ -7,9 +7,7 @@ const HINT_LENGTH = 32;
 const BUSY_CODES = new Set(['EPERM', 'EACCES', 'EBUSY']);
 const BUSY_ATTEMPTS = 12;
 
-/**
- * The readable prefix is for debugging. The hash makes the name unique, whatever the key's length, case or characters.
- */
+/** The readable prefix is for debugging. The hash makes the name unique, whatever the key's length or characters. */
 export function fileNameOf(key: string): string {
   return `${hintOf(key)}_${hashOf(key).slice(0, 40)}`;
 }

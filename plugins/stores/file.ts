@@ -2,7 +2,6 @@ import { type FSWatcher, mkdirSync, watch } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import {
-  checkOptions,
   KeyedQueue,
   messageOf,
   PatchbayError,
@@ -12,32 +11,24 @@ import {
 } from '../../src/plugin/index.js';
 import { KeyedListeners } from '../shared/keyed-listeners.js';
 import { ignore } from '../shared/ignore.js';
-import { WRITE_RULES } from './write-options.js';
+import { lifetimeOf } from './write-options.js';
 import { AtomicFolder } from './atomic-folder.js';
 import { fileLease } from './file-lease.js';
 import { fileNameOf, hintOf, PRIVATE_FOLDER } from './file-system.js';
 import { keepOutOfGit } from './git-ignore.js';
 import { withLease } from './lease.js';
 import { erasureNameOf, legacyNamePattern, prefixesOf } from './legacy-files.js';
-import { type RecordMetadata, metadataText, parseMetadata, parseRecordFile, recordFileText } from './record-file.js';
+import { metadataText, parseRecord, recordFileText, type RecordMetadata, type StoredRecord } from './record-file.js';
 
 const SWEEP_PERIOD_MS = 60 * 60_000;
 /** The expiry is rewritten only if it moves by more than this fraction of the time to live. */
 const MIN_RENEWAL = 0.01;
 
-interface StoredRecord {
-  readonly value: string;
-  /** Absent if only release 0.1.0 has used the record. */
-  readonly metadata: RecordMetadata | undefined;
-}
-
 /** A store in a folder, which processes on one machine can share. Only its owner can read what it writes. */
 export class FileStore implements StorePlugin {
   readonly #folder: string;
   readonly #records: AtomicFolder;
-  /**
-   * Metadata set after the record was written. It is kept apart, since rewriting the record could undo another's write.
-   */
+  /** Later changes to metadata. Rewriting the record for them could undo another process's write. */
   readonly #metadata: AtomicFolder;
   readonly #writes = new KeyedQueue();
   readonly #locks = new KeyedQueue();
@@ -76,14 +67,13 @@ export class FileStore implements StorePlugin {
     return isLive(record) ? record.value : undefined;
   }
 
-  async set(key: string, value: string, options: StoreWriteOptions = {}): Promise<void> {
-    checkOptions('set', options, WRITE_RULES, 'INVALID_ARGUMENTS');
-    const { ttlMs, keepTtl } = options;
-    if (ttlMs !== undefined) this.#sweep().catch(ignore);
+  async set(key: string, value: string, options?: StoreWriteOptions): Promise<void> {
+    const ttl = lifetimeOf(options);
+    if (Number.isFinite(ttl)) this.#sweep().catch(ignore);
     return this.#change(fileNameOf(key), async (name) => {
-      const old = keepTtl ? await this.#read(name) : undefined;
-      if (keepTtl && !isLive(old)) return;
-      const expiresAt = ttlMs === undefined ? old?.metadata?.expiresAt : Date.now() + ttlMs;
+      const old = ttl === 'keep' ? await this.#read(name) : undefined;
+      if (ttl === 'keep' && !isLive(old)) return;
+      const expiresAt = ttl === 'keep' ? old?.metadata?.expiresAt : Date.now() + ttl;
       await this.#metadata.remove(name);
       await this.#records.write(name, recordFileText(value, { key, expiresAt }), { flush: true });
     });
@@ -131,10 +121,7 @@ export class FileStore implements StorePlugin {
     return [...(await this.#keylessFiles(prefix).catch(this.#fail)).values()];
   }
 
-  /**
-   * A file name does not identify its key. This leaves a marker, and `get` deletes a record whose key is under
-   * `prefix`.
-   */
+  /** A file name does not identify its key, so this leaves a marker at which `get` deletes a record under `prefix`. */
   async deleteUnlisted(prefix: string): Promise<string[]> {
     const names = [...(await this.#keylessFiles(prefix).catch(this.#fail)).keys()];
     if (names.length === 0) return [];
@@ -193,9 +180,7 @@ export class FileStore implements StorePlugin {
 
   async #read(name: string): Promise<StoredRecord | undefined> {
     const text = await this.#records.read(name);
-    if (text === undefined) return undefined;
-    const { value, metadata } = parseRecordFile(text);
-    return { value, metadata: parseMetadata(await this.#metadata.read(name)) ?? metadata };
+    return text === undefined ? undefined : parseRecord(text, await this.#metadata.read(name));
   }
 
   async #remove(name: string): Promise<void> {

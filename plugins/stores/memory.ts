@@ -1,6 +1,6 @@
-import { checkOptions, KeyedQueue, type StorePlugin, type StoreWriteOptions } from '../../src/plugin/index.js';
+import { KeyedQueue, type StorePlugin, type StoreWriteOptions } from '../../src/plugin/index.js';
 import { KeyedListeners } from '../shared/keyed-listeners.js';
-import { WRITE_RULES } from './write-options.js';
+import { lifetimeOf } from './write-options.js';
 
 const SWEEP_PERIOD_MS = 60_000;
 
@@ -20,11 +20,10 @@ export class MemoryStore implements StorePlugin {
     return this.#unexpired(key)?.value;
   }
 
-  async set(key: string, value: string, options: StoreWriteOptions = {}): Promise<void> {
-    checkOptions('set', options, WRITE_RULES, 'INVALID_ARGUMENTS');
-    const { ttlMs = Infinity, keepTtl } = options;
+  async set(key: string, value: string, options?: StoreWriteOptions): Promise<void> {
+    const ttl = lifetimeOf(options);
     this.#sweep();
-    const expiresAt = keepTtl ? this.#unexpired(key)?.expiresAt : Date.now() + ttlMs;
+    const expiresAt = ttl === 'keep' ? this.#unexpired(key)?.expiresAt : Date.now() + ttl;
     if (expiresAt === undefined) return;
     this.#entries.set(key, { value, expiresAt });
     this.#listeners.notify(key);

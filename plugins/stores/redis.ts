@@ -11,7 +11,7 @@ import {
 import { KeyedListeners } from '../shared/keyed-listeners.js';
 import { ignore } from '../shared/ignore.js';
 import { refuseConfig } from '../shared/refuse-config.js';
-import { WRITE_RULES } from './write-options.js';
+import { lifetimeOf } from './write-options.js';
 import { LEASE_MS, withLease } from './lease.js';
 import { connectToCluster, connectToSentinels, connectToServer, type RedisScanner } from './redis-connection.js';
 import { type RedisLinkOptions, RedisLink } from './redis-link.js';
@@ -79,11 +79,12 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
     return value === null ? undefined : String(value);
   }
 
-  async set(key: string, value: string, options: StoreWriteOptions = {}): Promise<void> {
-    checkOptions('set', options, WRITE_RULES, 'INVALID_ARGUMENTS');
-    const { ttlMs, keepTtl } = options;
-    const expiry = ttlMs === undefined ? [] : ['PX', String(Math.ceil(ttlMs))];
-    return this.#change(key, ['SET', value, ...(keepTtl ? ['XX', 'KEEPTTL'] : expiry)]);
+  async set(key: string, value: string, options?: StoreWriteOptions): Promise<void> {
+    const ttl = lifetimeOf(options);
+    if (ttl === 'keep') return this.#change(key, ['SET', value, 'XX', 'KEEPTTL']);
+    // Redis takes neither 0 nor infinity as a time to live.
+    if (ttl === 0) return this.delete(key);
+    return this.#change(key, ['SET', value, ...(ttl === Infinity ? [] : ['PX', String(Math.ceil(ttl))])]);
   }
 
   delete(key: string): Promise<void> {

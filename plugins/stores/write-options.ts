@@ -1,3 +1,9 @@
-import { rules, type Rules, type StoreWriteOptions } from '../../src/plugin/index.js';
+import { checkOptions, rules, type Rules, type StoreWriteOptions } from '../../src/plugin/index.js';
 
-export const WRITE_RULES: Rules<StoreWriteOptions> = { ttlMs: rules.wait, keepTtl: rules.boolean };
+const RULES: Rules<StoreWriteOptions> = { ttlMs: rules.wait, keepTtl: rules.boolean };
+
+/** Checks the options of a `set`, and returns the value's time to live, or `'keep'` for that of the value it replaces. */
+export function lifetimeOf(options: StoreWriteOptions = {}): number | 'keep' {
+  checkOptions('set', options, RULES, 'INVALID_ARGUMENTS');
+  return options.keepTtl ? 'keep' : (options.ttlMs ?? Infinity);
+}

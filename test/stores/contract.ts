@@ -143,6 +143,16 @@ export function storeContract(open) {
     expect((await store.listKeys('a/')).sort()).toEqual(['a/renewed', 'a/rewritten']);
   });
 
+  test('takes a lifetime of 0 or Infinity, and prefers keepTtl to one', async () => {
+    const [store, other] = await open();
+    for (const key of ['a/zero', 'a/kept']) await store.set(key, 'old');
+    await store.set('a/zero', 'new', { ttlMs: 0 });
+    await store.set('a/endless', 'new', { ttlMs: Infinity });
+    await store.set('a/kept', 'new', { ttlMs: 0, keepTtl: true });
+    const values = await Promise.all(['a/zero', 'a/endless', 'a/kept'].map((key) => other.get(key)));
+    expect(values).toEqual([undefined, 'new', 'new']);
+  });
+
   test('lists keys by a prefix, which is no pattern', async () => {
     const [store, other] = await open();
     const keys = [...AWKWARD_KEYS, '?', '[a]', '"', '\\'].map((key) => `kind/${key}/id`);

@@ -1,14 +1,12 @@
 import { buildDiscoveryUrls, LATEST_PROTOCOL_VERSION, OAuthError } from '@modelcontextprotocol/client';
 import { isRecord, jsonOrNothing } from '../../../src/plugin/index.js';
 import { isOutageStatus } from '../http/failures.js';
-import type { IssuerMetadata } from '../formats.js';
+import type { IssuerMetadata, JsonObject } from '../formats.js';
 import { oauthFetch } from '../http/oauth-fetch.js';
 import type { OAuthSetup } from '../setup.js';
 
 const MAX_REDIRECTS = 5;
 const HEADERS = { accept: 'application/json', 'mcp-protocol-version': LATEST_PROTOCOL_VERSION };
-
-type JsonObject = Record<string, unknown>;
 
 /** The members of protected resource metadata (RFC 9728) that are used. */
 interface ResourceMetadata {

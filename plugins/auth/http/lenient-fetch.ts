@@ -2,11 +2,9 @@ import type { FetchLike } from '@modelcontextprotocol/client';
 import { isRecord, jsonOrNothing } from '../../../src/plugin/index.js';
 import { excerptOf } from '../../http/failures.js';
 import { isOutageStatus } from './failures.js';
-import type { Authority } from '../formats.js';
+import type { Authority, JsonObject } from '../formats.js';
 import { oauthFetch } from './oauth-fetch.js';
 import type { OAuthSetup } from '../setup.js';
-
-type JsonObject = Record<string, unknown>;
 
 /** A `fetch` that repairs responses for the SDK, which rejects a whole response for one null or missing member. */
 export function lenientFetch(setup: OAuthSetup, authority: Authority, signal?: AbortSignal): FetchLike {

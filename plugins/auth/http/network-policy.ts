@@ -31,8 +31,7 @@ const NETWORK_NAMES: Record<Network, string> = {
 
 /**
  * Protects against server-side request forgery: an OAuth URL that a server supplies may not lead to an address more
- * private than the server's own. An issuer in the config is the user's choice, so its endpoints may be as private as it
- * is.
+ * private than the server's own. The endpoints of an issuer in the config may be as private as that issuer.
  */
 export class NetworkPolicy {
   readonly #pinned: URL | undefined;
@@ -66,9 +65,7 @@ export class NetworkPolicy {
     for (const network of await networksOf(url)) await this.#assertAllowed(url, network);
   }
 
-  /**
-   * Like `check`, for a login page. Only a literal address is checked, since the user's browser resolves host names.
-   */
+  /** Like `check`, for a login page. The user's browser resolves host names, so only a literal address is checked. */
   checkPage(url: URL): Promise<void> {
     return this.#assertAllowed(url, literalNetworkOf(url) ?? 'public');
   }
