@@ -9,6 +9,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { accept, ERAS, eraServer, jsonOf } from '../eras/support.js';
 import { tempDir, textOf, unruly } from '../support/index.js';
 import { testManager } from '../support/manager.js';
+import { startPuppet, tool } from '../support/puppet.js';
 import { connectHost, listenOn, startGateway } from './support.js';
 
 const STATUS = 'era://status';
@@ -144,6 +145,26 @@ test.each(ERAS)('one server’s odd definitions do not make a %s client reject t
   ]);
   expect((await client.listResources()).resources).toEqual([{ uri: STATUS, name: 'status' }]);
   expect(textOf(await call('echo', { text: 'fine' }))).toBe('fine');
+});
+
+test('an output schema that is wrapped for a handshake client keeps the targets of its references', async () => {
+  const own = { $id: 'https://example.com/own', items: { $ref: '#/$defs/leaf' }, $defs: { leaf: { type: 'boolean' } } };
+  const schemaUnder = (root) => ({
+    type: 'array',
+    prefixItems: [{ $ref: `${root}/$defs/leaf` }, { $ref: root }, { const: { $ref: '#/data' } }, own],
+    $defs: { leaf: { type: 'string' }, unused: { items: { $ref: `${root}/$defs/leaf` } } },
+  });
+  const named = { $id: 'https://example.com/named', ...schemaUnder('#'), prefixItems: [{ $ref: '#' }] };
+  const tools = [tool('nested', { outputSchema: schemaUnder('#') }), tool('named', { outputSchema: named })];
+  const puppet = await startPuppet({ era: 'stateless', tools });
+  const gateway = await startGateway({ puppet: puppet.config() });
+  await gateway.started;
+
+  const schemasFor = async (era) =>
+    (await (await connectHost(era, gateway)).client.listTools()).tools.map(({ outputSchema }) => outputSchema);
+  const results = (await schemasFor('handshake')).map(({ properties }) => properties.result);
+  expect(results).toEqual([schemaUnder('#/properties/result'), named]);
+  expect(await schemasFor('stateless')).toEqual([schemaUnder('#'), named]);
 });
 
 test('a server that is slow to start, or fails, holds up nobody, and a slow one joins by a list change', async () => {

@@ -10,8 +10,11 @@ import {
 import { Ajv } from 'ajv';
 import type { ZodType } from 'zod';
 import type { RegisteredPrompt, RegisteredTool } from '../../contracts/events.js';
+import { dialectsFor } from '../../schema/dialects.js';
+import { APPLICATORS, type Schema } from '../../schema/reading.js';
+import { RefResolver } from '../../schema/references.js';
 import { withBigInts, withNearestNumbers } from '../../support/json/exact-json.js';
-import { isRecord, mapStrings } from '../../support/json/json.js';
+import { copyJson, isRecord } from '../../support/json/json.js';
 
 // Definitions as a client is shown them. The official clients reject a whole list if one item fails their schema,
 // which here would hide every server's tools, so the fields that would fail are left out.
@@ -37,19 +40,25 @@ export const shownTool = memoized((registered: RegisteredTool): Tool => {
 /** Up to protocol 2025-11-25, structured content must be an object, so any other type is wrapped as `{ result }`. */
 export const forHandshakeEra = memoized((tool: Tool): Tool => {
   const { outputSchema } = tool;
-  if (!outputSchema || !needsWrapping(outputSchema)) return tool;
-  const { $schema, ...wrapped } = outputSchema as Record<string, unknown>;
-  // A schema with an `$id` is the base of its own references, wherever it stands.
-  const result = '$id' in wrapped ? wrapped : mapStrings(wrapped, rebasedReference);
-  return { ...tool, outputSchema: { $schema, type: 'object', properties: { result }, required: ['result'] } };
+  return outputSchema && needsWrapping(outputSchema) ? { ...tool, outputSchema: wrapped(outputSchema) } : tool;
 });
 
 export function needsWrapping(outputSchema: Tool['outputSchema']): boolean {
   return outputSchema !== undefined && outputSchema.type !== 'object';
 }
 
-function rebasedReference(text: string, key: string): string {
-  return key === '$ref' ? text.replace(/^#(?=\/|$)/, '#/properties/result') : text;
+/** Nests a schema under `result`, and rewrites each `$ref` that would then point elsewhere. */
+function wrapped({ $schema, ...given }: Schema): Tool['outputSchema'] {
+  const result = copyJson(given);
+  const wrapper = { $schema, type: 'object' as const, properties: { result }, required: ['result'] };
+  // Ajv takes an `$id` as the base of references even beside a `$ref`, where draft-07 ignores it.
+  if (typeof result.$id === 'string' && !result.$id.startsWith('#')) return wrapper;
+  const [before, after] = [new RefResolver(result, dialectsFor($schema)[0]), new RefResolver(wrapper)];
+  for (const schema of before.walk([result], [...APPLICATORS, '$defs', 'definitions'])) {
+    if (before.targetOf(schema) !== after.targetOf(schema))
+      schema.$ref = String(schema.$ref).replace(/^#?(\/$)?/, '#/properties/result');
+  }
+  return wrapper;
 }
 
 export const shownPrompt = memoized(({ server: _server, originalName: _name, ...prompt }: RegisteredPrompt) =>
@@ -65,7 +74,7 @@ export function withoutFaults<Holder extends object>(schema: ZodType, fields: Ho
 }
 
 /** `true` and `false` are schemas, but the 1.x client takes only an object for a property. */
-function withObjectProperties<Schema extends { properties?: unknown }>(schema: Schema): Schema {
+function withObjectProperties(schema: Schema): Schema {
   if (!isRecord(schema.properties)) return schema;
   const properties = Object.entries(schema.properties).map(([name, part]) => [
     name,
