@@ -16,6 +16,7 @@ import { FEATURE, type McpFeatureOptions, MODULE_OPTIONS_TOKEN } from './options
 
 type NestProvider = ReturnType<DiscoveryService['getProviders']>[number];
 type PluginMethod = PluginMetadata['method'];
+type PluginMethods = ConfirmationPlugin & McpMiddlewareProvider & McpInterceptorProvider;
 
 export interface ToolChangeHandler {
   /** Such as `ToolsGateway.onChange`. */
@@ -49,31 +50,19 @@ export class PluginExplorer {
     const choices = [options.confirmation ?? []].flat();
     const firstWord = choices.findIndex((choice) => typeof choice === 'string');
     const words = firstWord < 0 ? [] : choices.splice(firstWord);
-    const confirmation = this.#around(choices, 'requestConfirmation', (provider) => ({
-      requestConfirmation: (request) => (provider.instance as ConfirmationPlugin).requestConfirmation(request),
+    const confirmation = this.#around(choices, 'requestConfirmation', (requestConfirmation) => ({
+      requestConfirmation,
     }));
-    const middleware = this.#around<McpMiddlewareProvider['use']>(
-      options.middleware,
-      'use',
-      (provider) => (call, next) => (provider.instance as McpMiddlewareProvider).use(call, next),
-    );
-    const interceptors = this.#around<McpInterceptorProvider['intercept']>(
-      options.interceptors,
-      'intercept',
-      (provider) => (request, next) => (provider.instance as McpInterceptorProvider).intercept(request, next),
-    );
     return {
       ...options,
       transports: [...(options.transports ?? []), ...transports],
       confirmation: confirmation.length > 0 ? [...confirmation, ...words] : options.confirmation,
-      middleware,
-      interceptors,
+      middleware: this.#around(options.middleware, 'use', (use) => use),
+      interceptors: this.#around(options.interceptors, 'intercept', (intercept) => intercept),
     };
   }
 
-  /**
-   * With two `forRoot` imports, Nest would inject one manager and ignore the other's servers and confirmation policy.
-   */
+  /** With two `forRoot` imports, Nest would inject one manager and ignore the other's servers and confirmation. */
   checkSingleRoot(): void {
     if (this.#providers().filter(({ token }) => token === MODULE_OPTIONS_TOKEN).length <= 1) return;
     const message =
@@ -112,9 +101,7 @@ export class PluginExplorer {
   }
 
   instances(): unknown[] {
-    return this.#providers()
-      .filter((provider) => provider.isDependencyTreeStatic() && !provider.isTransient)
-      .map(({ instance }) => instance);
+    return this.#providers().flatMap((provider) => (isSingleton(provider) ? [provider.instance] : []));
   }
 
   /** In import order, so that a conflict over a tool name is resolved the same way at each start. */
@@ -138,14 +125,16 @@ export class PluginExplorer {
   }
 
   /** Merges the decorated plugins of one kind with those in the options, by `order`. */
-  #around<Plugin>(
+  #around<Plugin, Method extends Exclude<PluginMethod, 'create'>>(
     given: Plugin | readonly Plugin[] | undefined,
-    method: PluginMethod,
-    adapt: (provider: NestProvider) => NoInfer<Plugin>,
+    method: Method,
+    adapt: (call: PluginMethods[Method]) => NoInfer<Plugin>,
   ): Plugin[] {
     const found = this.#find(method);
     const side = (isAfter: boolean): Plugin[] =>
-      found.filter(({ mark }) => mark.order > 0 === isAfter).map(({ provider }) => adapt(provider));
+      found
+        .filter(({ mark }) => mark.order > 0 === isAfter)
+        .map(({ provider }) => adapt((...args: unknown[]) => provider.instance[method](...args)));
     return side(false).concat(given ?? [], side(true));
   }
 }
@@ -159,8 +148,10 @@ function markOf({ metatype, token, instance }: NestProvider, method: PluginMetho
   return markOn(metatype ?? instance?.constructor, method) ?? markOn(token, method);
 }
 
+const isSingleton = (provider: NestProvider): boolean => provider.isDependencyTreeStatic() && !provider.isTransient;
+
 function checkSingleton(provider: NestProvider): void {
-  if (provider.isDependencyTreeStatic() && !provider.isTransient) return;
+  if (isSingleton(provider)) return;
   refuse(provider, 'must be a singleton, but it is transient or request-scoped, or depends on a request.');
 }
 

@@ -36,30 +36,19 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
   readonly manager: ClientManager;
   readonly tenants: TenantPool;
   readonly #options: McpModuleOptions;
-  readonly #explorer: PluginExplorer;
   readonly #logger: Logger;
-  readonly #moduleRef: ModuleRef;
   readonly #work = new WorkInProgress();
   #hasStarted = false;
 
   constructor(
     @Inject(MODULE_OPTIONS_TOKEN) options: McpModuleOptions = {},
-    @Inject(PluginExplorer) explorer: PluginExplorer,
-    @Inject(ModuleRef) moduleRef: ModuleRef,
+    @Inject(PluginExplorer) private readonly explorer: PluginExplorer,
+    @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
   ) {
     checkOptions('McpModule', options, MODULE_RULES);
-    const {
-      servers: _servers,
-      scripts: _scripts,
-      mode: _mode,
-      start,
-      tenants,
-      shutdownTimeout: _timeout,
-      ...shared
-    } = options;
+    const { servers: _servers, scripts: _scripts, mode: _mode, shutdownTimeout: _timeout, ...forManagers } = options;
+    const { start, tenants, ...shared } = forManagers;
     this.#options = options;
-    this.#explorer = explorer;
-    this.#moduleRef = moduleRef;
     this.#logger = options.logger ?? createNestLogger();
     this.manager = createClientManager(this.#complete(shared));
 
@@ -72,16 +61,16 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
   /** The module is global, so this runs before the hooks of the modules that use the manager. */
   async onModuleInit(): Promise<void> {
     try {
-      this.#explorer.checkSingleRoot();
-      this.#explorer.checkPlugins();
+      this.explorer.checkSingleRoot();
+      this.explorer.checkPlugins();
       // A test may have overridden the provider, with a mock that has no streams.
-      const injected = this.#moduleRef.get<Partial<ClientManager>>(ClientManager);
-      for (const handler of this.#explorer.toolChangeHandlers()) {
+      const injected = this.moduleRef.get<Partial<ClientManager>>(ClientManager);
+      for (const handler of this.explorer.toolChangeHandlers()) {
         injected.toolChanges$?.subscribe((change) => void this.#deliver(change, handler));
       }
       if (injected !== this.manager) return;
       this.#hasStarted = true;
-      await this.#connect([this.#options, ...this.#explorer.features()]);
+      await this.#connect([this.#options, ...this.explorer.features()]);
     } catch (error) {
       // Nest does not shut down an application that failed to start.
       await this.#close();
@@ -94,16 +83,14 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     if (this.#hasStarted) await this.#connect([feature]);
   }
 
-  /**
-   * `onApplicationShutdown` would never run: the HTTP server waits for streams that end only when the manager closes.
-   */
+  /** `onApplicationShutdown` would never run: the HTTP server waits for streams that end only with the manager. */
   async beforeApplicationShutdown(): Promise<void> {
     await this.#work.wait(this.#options.shutdownTimeout ?? 5000);
     await this.#close();
   }
 
   #complete<Options extends ClientManagerOptions>(options: Options): Options {
-    const complete = this.#explorer.withPlugins(options);
+    const complete = this.explorer.withPlugins(options);
     const track: Middleware = (call, next) => this.#work.track(next(call));
     const middleware = [track].concat(complete.middleware ?? []);
     return { ...complete, middleware, logger: options.logger ?? this.#logger };
@@ -144,7 +131,7 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
       [confirmation, onElicitation].flat(),
     );
     // A user's own provider has Nest's lifecycle hooks, which these two classes lack.
-    const provided = this.#explorer
+    const provided = this.explorer
       .instances()
       .filter((instance) => instance instanceof WebApprovals || instance instanceof WebQuestions);
     const plugins = new Set([...given, ...provided]) as Set<Partial<AsyncDisposable> | undefined>;
