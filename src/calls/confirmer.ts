@@ -42,7 +42,7 @@ export class Confirmer {
       const approval = new StoredApproval(this.store, server, definition);
       let answer: unknown;
       try {
-        answer = await plugin.requestConfirmation(new PendingCall(request, tool, copyJson(args), approval));
+        answer = await plugin.requestConfirmation(new CallToConfirm(request, tool, copyJson(args), approval));
       } catch (error) {
         const lead = error instanceof PatchbayError ? '.' : ', because a confirmation plugin failed:';
         throw denied(server, tool, `${lead} ${messageOf(error)}`, error);
@@ -60,11 +60,11 @@ function denied(server: ServerContext, tool: RegisteredTool, reason: string, cau
 }
 
 /** What one plugin is shown. */
-class PendingCall implements ConfirmationRequest {
+class CallToConfirm implements ConfirmationRequest {
   /** `signal` is a getter because making one is slow, and an own property so that `{ ...request }` copies it. */
   static readonly #SIGNAL: PropertyDescriptor = {
     enumerable: true,
-    get(this: PendingCall) {
+    get(this: CallToConfirm) {
       return this.#request.signal;
     },
   };
@@ -91,6 +91,6 @@ class PendingCall implements ConfirmationRequest {
     this.host = request.caller!.host!;
     this.context = request.caller?.options.context;
     this.#request = request;
-    Object.defineProperty(this, 'signal', PendingCall.#SIGNAL);
+    Object.defineProperty(this, 'signal', CallToConfirm.#SIGNAL);
   }
 }

@@ -4,7 +4,7 @@ import type { ListKind } from '../contracts/protocol.js';
 import type { ServerInfo } from '../protocol/session.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
 import type { CatalogueCache, StoredCatalogue, StoredList } from './catalogue-cache.js';
-import { Credentials, type HeaderFunction, type ListOwner } from './credentials.js';
+import { Credentials, type GetCallerHeaders, type ListOwner } from './credentials.js';
 import { Debouncer } from './debouncer.js';
 import {
   acceptList,
@@ -67,7 +67,7 @@ export class Catalogue implements Lists {
     private readonly onChange: () => void,
   ) {
     const { headers } = server.settings.config;
-    this.credentials = typeof headers === 'function' ? new Credentials(headers as HeaderFunction) : undefined;
+    this.credentials = typeof headers === 'function' ? new Credentials(headers as GetCallerHeaders) : undefined;
   }
 
   list<Name extends ListName>(name: Name): List<Definitions[Name]> {

@@ -3,8 +3,8 @@ import { callerKey } from '../support/secrets/caller-key.js';
 import { hashOf } from '../support/json/json.js';
 import { ignore } from '../support/async/waiting.js';
 
-type HeaderMap = Record<string, string>;
-export type HeaderFunction = () => HeaderMap | Promise<HeaderMap>;
+type CallerHeaders = Record<string, string>;
+export type GetCallerHeaders = () => CallerHeaders | Promise<CallerHeaders>;
 
 /** The caller for whom a list was fetched. */
 export interface ListOwner {
@@ -13,18 +13,18 @@ export interface ListOwner {
   readonly isPerCaller: boolean;
 }
 
-function lowerCased(headers: HeaderMap): HeaderMap {
+function lowerCased(headers: CallerHeaders): CallerHeaders {
   const entries = headers instanceof Headers ? [...headers] : Object.entries(headers ?? {});
   return Object.fromEntries(entries.map(([name, value]) => [name.toLowerCase(), value]));
 }
 
-const fingerprintOf = (headers: HeaderMap): string => hashOf(callerKey(lowerCased(headers)));
+const fingerprintOf = (headers: CallerHeaders): string => hashOf(callerKey(lowerCased(headers)));
 
 /** Tells a server's callers apart by the headers that its config's function gives in their async context. */
 export class Credentials {
   #isPerCaller = false;
 
-  constructor(private readonly headers: HeaderFunction) {}
+  constructor(private readonly headers: GetCallerHeaders) {}
 
   /** A hash of the present caller's headers. */
   async current(): Promise<string> {
@@ -55,8 +55,8 @@ export class Credentials {
    */
   async isPerCaller(): Promise<boolean> {
     if (this.#isPerCaller) return true;
-    const askInside = async (): Promise<HeaderMap> => lowerCased(await this.headers());
-    const askOutside = (): Promise<HeaderMap> => runAs(undefined, askInside);
+    const askInside = async (): Promise<CallerHeaders> => lowerCased(await this.headers());
+    const askOutside = (): Promise<CallerHeaders> => runAs(undefined, askInside);
     const inside = await askInside();
     try {
       const outside = await askOutside();
@@ -64,7 +64,7 @@ export class Credentials {
       // Ask again, to rule out a header that differs each time or has just been renewed.
       const [insideAgain, outsideAgain] = [await askInside(), await askOutside()];
       const showsCaller = (name: string): boolean => {
-        const isAsOutside = (headers: HeaderMap): boolean =>
+        const isAsOutside = (headers: CallerHeaders): boolean =>
           callerKey({ [name]: headers[name] ?? '' }) === callerKey({ [name]: outside[name] ?? '' });
         return isAsOutside(outsideAgain) && !isAsOutside(inside) && !isAsOutside(insideAgain);
       };

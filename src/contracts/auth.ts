@@ -3,7 +3,7 @@ import type { TransportConfig } from './config.js';
 import type { ConnectionContext } from './context.js';
 import type { StorePlugin } from './store.js';
 
-type HttpConfig = TransportConfig<'http' | 'sse'>;
+type HttpEntry = TransportConfig<'http' | 'sse'>;
 
 /** What the user needs in order to log in. */
 export interface LoginLink {
@@ -72,26 +72,26 @@ export type Authorizer = <Response extends AuthorizedResponse>(
 /** Supplies credentials for HTTP and SSE servers. A login belongs to the context's `name` and the config's URL. */
 export interface AuthPlugin {
   /** Called for each configured HTTP or SSE server, even a disabled one. The context's signal aborts on its removal. */
-  register?(config: HttpConfig, context: ConnectionContext): void;
+  register?(config: HttpEntry, context: ConnectionContext): void;
   /** Called for each HTTP or SSE transport, unless its config has `oauth: false`. */
-  authorizer(config: HttpConfig, context: ConnectionContext): Authorizer | Promise<Authorizer>;
+  authorizer(config: HttpEntry, context: ConnectionContext): Authorizer | Promise<Authorizer>;
   /** Logs in, involving the user if necessary, and saves the tokens in the context's store. */
-  login(config: HttpConfig, context: ConnectionContext): Promise<void>;
+  login(config: HttpEntry, context: ConnectionContext): Promise<void>;
   /** Forgets the server's tokens. */
-  logout(config: HttpConfig, context: ConnectionContext): Promise<void>;
+  logout(config: HttpEntry, context: ConnectionContext): Promise<void>;
   /** Begins a login and keeps it in the context's store, so that any process can complete it. */
-  beginLogin?(config: HttpConfig, context: ConnectionContext): Promise<LoginLink>;
+  beginLogin?(config: HttpEntry, context: ConnectionContext): Promise<LoginLink>;
   /** The name of the server whose login a callback URL belongs to. It rejects if the store has no such login. */
   serverOfCallback?(callbackUrl: string | URL, context: Pick<ConnectionContext, 'store' | 'logger'>): Promise<string>;
   /** Completes a login from `beginLogin`, at most once. */
-  completeLogin?(config: HttpConfig, context: ConnectionContext, callbackUrl: string | URL): Promise<void>;
+  completeLogin?(config: HttpEntry, context: ConnectionContext, callbackUrl: string | URL): Promise<void>;
   /** Calls `listener` when another manager logs in or out through the store, until the context's signal aborts. */
-  watch?(config: HttpConfig, context: ConnectionContext, listener: (change: 'login' | 'logout') => void): Promise<void>;
+  watch?(config: HttpEntry, context: ConnectionContext, listener: (change: 'login' | 'logout') => void): Promise<void>;
   /** Resolves when running token requests have ended, and a write to `store` has been tried for all unsaved tokens. */
   flush?(store: StorePlugin): Promise<void>;
   /**
    * Deletes all tokens in the context's store, and revokes them where the provider supports it. The context is not that
    * of one server. `configs` are the known servers: they supply the client secrets, which are never stored.
    */
-  revokeAll?(context: ConnectionContext, configs?: readonly HttpConfig[]): Promise<void>;
+  revokeAll?(context: ConnectionContext, configs?: readonly HttpEntry[]): Promise<void>;
 }

@@ -32,7 +32,7 @@ interface VersionProbe {
   readonly confirms?: (result: unknown) => boolean;
 }
 
-type SendOptions = Parameters<PluginTransport['send']>[1] & { headers?: Stamp['headers']; requestSignal?: AbortSignal };
+type SendExtras = Parameters<PluginTransport['send']>[1] & { headers?: Stamp['headers']; requestSignal?: AbortSignal };
 
 /** Progress extends the timeout of these methods, so they carry a progress token even with no `onProgress`. */
 const PROGRESS_METHODS = new Set(['tools/call', 'prompts/get', 'resources/read']);
@@ -103,7 +103,7 @@ export class Wire {
     throw isLost ? this.#loseVersion(error as PatchbayError) : error;
   }
 
-  async send(message: JSONRPCMessage, options?: SendOptions): Promise<void> {
+  async send(message: JSONRPCMessage, options?: SendExtras): Promise<void> {
     if (this.#endReason) throw new NotDeliveredError(this.#endReason.message, { cause: this.#endReason });
     try {
       await this.transport.send(message, options);

@@ -8,7 +8,7 @@ import { confirm, type Dialogue } from '../terminal/dialogue.js';
 import { SchemaView } from '../arguments/schema-view.js';
 import { convertText } from '../arguments/tool-arguments.js';
 
-interface FormField {
+interface PromptedField {
   readonly name: string;
   readonly label: string;
   readonly schema: SchemaView;
@@ -20,7 +20,7 @@ const show = (value: unknown): string => oneLine(typeof value === 'string' ? val
 /** Asks for each field until its value is valid. Nothing is sent until the user confirms. */
 export async function fillForm(requested: unknown, dialogue: Dialogue): Promise<ElicitResult> {
   const form = new SchemaView(requested);
-  const fields = form.names.map((name): FormField => {
+  const fields = form.names.map((name): PromptedField => {
     const schema = form.property(name);
     return { name, label: show(schema.keyword('title') ?? name), schema, isRequired: form.required.includes(name) };
   });
@@ -46,7 +46,7 @@ export async function fillForm(requested: unknown, dialogue: Dialogue): Promise<
   }
 }
 
-async function askField(field: FormField, current: unknown, { say, prompt }: Dialogue): Promise<unknown> {
+async function askField(field: PromptedField, current: unknown, { say, prompt }: Dialogue): Promise<unknown> {
   const { label, schema, isRequired } = field;
   const isList = schema.types.has('array');
   const item = isList ? schema.items : schema;

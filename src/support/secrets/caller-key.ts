@@ -1,6 +1,6 @@
 import { isRecord, jsonOrNothing } from '../json/json.js';
 
-type HeaderMap = Readonly<Record<string, string>>;
+type KeyHeaders = Readonly<Record<string, string>>;
 
 /** Headers that describe one request, and do not identify its sender. */
 const PER_REQUEST_HEADER =
@@ -16,7 +16,7 @@ const JWT = /^(?:\w+ )?[\w-]+\.([\w-]+)\.[\w-]+$/;
  * With `ignoresTokens`, it is also equal if one set may be the other with renewed tokens: they differ only in tokens,
  * and any JWTs have the same subject.
  */
-export function callerKey(headers: HeaderMap, ignored?: ReadonlySet<string>, ignoresTokens = false): string {
+export function callerKey(headers: KeyHeaders, ignored?: ReadonlySet<string>, ignoresTokens = false): string {
   const identityIn = (name: string, value: string): unknown => {
     const claims = claimsIn(value);
     if (!claims) return ignoresTokens && RENEWED_HEADER.test(name) && !/^basic /i.test(value) ? null : value;
