@@ -85,25 +85,22 @@ export function searchTools({ provider, listings, tools }: ToolboxSource, isShar
   };
 }
 
+/** All clients of a provider share one set. */
 export function agentTools(create: (provider: McpProvider) => AgentToolSet): ToolboxFactory {
-  const toolboxes = new WeakMap<ToolboxSource, Toolbox>();
+  const sets = new WeakMap<ToolboxSource, AgentToolSet>();
   return (source) => {
-    const toolbox = toolboxes.get(source) ?? toolboxOf(create(source.provider), source);
-    toolboxes.set(source, toolbox);
-    return toolbox;
-  };
-}
-
-function toolboxOf(set: AgentToolSet, { listings }: ToolboxSource): Toolbox {
-  return {
-    changes$: EMPTY,
-    instructions: () => set.instructions ?? '',
-    list: async () => set.getAllTools().map(definitionOf),
-    async resolve(name) {
-      const tool = toolNamed(name, set.getAllTools());
-      await listings.started;
-      return (args, options = {}) => tool.execute(args, withCountedProgress(options));
-    },
+    const set = sets.get(source) ?? create(source.provider);
+    sets.set(source, set);
+    return {
+      changes$: EMPTY,
+      instructions: () => set.instructions ?? '',
+      list: async () => set.getAllTools().map(definitionOf),
+      async resolve(name) {
+        const tool = toolNamed(name, set.getAllTools());
+        await source.listings.started;
+        return (args, options = {}) => tool.execute(args, withCountedProgress(options));
+      },
+    };
   };
 }
 

@@ -78,7 +78,7 @@ export function reattachSession(session: ClientSession, state: GatewayState): vo
 function followChanges(session: ClientSession, state: GatewayState): ChangeFeed | undefined {
   if (session.isClosed) return undefined;
   if (!feeds.has(session)) {
-    const feed = new ChangeFeed((notification) => session.writer?.notify(notification, notification));
+    const feed = new ChangeFeed((notification, key) => session.writer?.notify(notification, key));
     feeds.set(session, feed);
     onAbort(session.ended, () => feed.close());
   }

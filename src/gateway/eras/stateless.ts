@@ -92,11 +92,9 @@ export function checkRequestMeta(params: Fields | undefined): void {
   const { [VERSION_KEY]: requested, [CAPABILITIES_KEY]: capabilities, [LOG_LEVEL_KEY]: level } = metaOf(params);
   if (typeof requested !== 'string' || !isRecord(capabilities))
     throw invalidParams(`The request's _meta needs the string "${VERSION_KEY}" and the object "${CAPABILITIES_KEY}".`);
-  if (!SUPPORTED_VERSIONS.includes(requested))
-    throw new RpcError(UNSUPPORTED_VERSION, 'Unsupported protocol version.', {
-      supported: SUPPORTED_VERSIONS,
-      requested,
-    });
+  const supported = SUPPORTED_VERSIONS;
+  if (!supported.includes(requested))
+    throw new RpcError(UNSUPPORTED_VERSION, 'Unsupported protocol version.', { supported, requested });
   if (level !== undefined) asLogLevel(level);
 }
 
@@ -128,11 +126,8 @@ async function listen(exchange: Exchange, state: GatewayState): Promise<undefine
   const uris = watchedIn(filter.resourceSubscriptions);
   const found = await Promise.allSettled(watchedIn(filter.taskIds).map((id) => findExtensionTask(exchange, state, id)));
   const tasks = found.flatMap((lookup) => (lookup.status === 'fulfilled' ? [lookup.value] : []));
-  const publish = (notification: RpcNotification, key: unknown = notification): void =>
-    exchange.notify(
-      { ...notification, params: withMeta(notification.params, { [SUBSCRIPTION_KEY]: exchange.id }) },
-      key,
-    );
+  const publish = ({ method, params }: RpcNotification, key: unknown): void =>
+    exchange.notify({ method, params: withMeta(params, { [SUBSCRIPTION_KEY]: exchange.id }) }, key);
   const notifications = {
     ...Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true])),
     ...(uris.length > 0 && { resourceSubscriptions: uris }),

@@ -15,9 +15,9 @@ export class ChangeFeed {
   #listChanges = new Subscription();
   #state: GatewayState | undefined;
 
-  /** `publish` gets the same object for each change of one list or resource, so that it can serve as a key. */
+  /** `key` is the same for each change of one list or resource. */
   constructor(
-    private readonly publish: (notification: RpcNotification) => void,
+    private readonly publish: (notification: RpcNotification, key: unknown) => void,
     private readonly lists = LIST_KINDS,
   ) {}
 
@@ -33,7 +33,7 @@ export class ChangeFeed {
     const changes: Record<ListKind, Observable<unknown>> = { tools: toolbox.changes$, prompts, resources };
     for (const list of this.lists) {
       const notification = { method: `notifications/${list}/list_changed` };
-      const announce = (): void => this.publish(notification);
+      const announce = (): void => this.publish(notification, notification);
       this.#listChanges.add(changes[list].pipe(auditTime(COALESCE_MS)).subscribe(announce));
       if (isReplacement) announce();
     }
@@ -48,7 +48,7 @@ export class ChangeFeed {
     const notification = { method: 'notifications/resources/updated', params: { uri } };
     const { server, uri: serversUri } = this.#state.uris.locateOrLookUp(uri);
     const updates$ = this.#state.provider.watchResource(serversUri, { server });
-    const subscription = updates$.subscribe(() => this.publish(notification));
+    const subscription = updates$.subscribe(() => this.publish(notification, notification));
     this.#watches.set(uri, subscription);
   }
 
