@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { textOf } from '../support/index.js';
 import { never, startPuppet, text } from '../support/puppet.js';
-import { connectLines, envelope, INITIALIZE } from './support.js';
+import { connectLines, envelope, INITIALIZE, TASKS } from './support.js';
 
 async function connectToPuppet() {
   const answers = { 'tools/call': ({ name }) => (name === 'hang' ? never() : text('done')) };
@@ -60,6 +60,9 @@ test('tasks that start at the same time do not pass the limit', async () => {
   expect((await answerTo('task 1000')).error).toMatchObject({ code: -32000, message: expect.stringMatching(/^1000 /) });
   // A task that has not started yet displaces no result.
   expect((await request('tasks/get', { taskId })).result.status).toBe('completed');
+  // Another gateway's task cannot be resumed for now, which does not make it unknown.
+  const elsewhere = { taskId: Buffer.from('{}').toString('base64url'), _meta: envelope(TASKS) };
+  expect((await request('tasks/get', elsewhere)).error.code).toBe(-32000);
 
   send({ method: 'notifications/cancelled', params: { requestId: 'task 0' } });
   await expect.poll(async () => (await request('tools/call', quick)).result?.task).toBeDefined();
