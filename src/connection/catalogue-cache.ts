@@ -5,6 +5,7 @@ import { capabilitiesOf } from '../protocol/server-requests.js';
 import type { ServerInfo } from '../protocol/session.js';
 import { parseExactly, stringifyExactly, withNearestNumbers } from '../support/json/exact-json.js';
 import { hashOf, isRecord, mapStrings } from '../support/json/json.js';
+import { mayHaveLeaf } from '../support/json/map-leaves.js';
 import { CACHE_TTL_MS, type RecordFormat, Records } from '../support/storage/records.js';
 import { REDACTED } from '../support/secrets/secrets.js';
 import { nextFreeTurn } from '../support/async/slices.js';
@@ -60,6 +61,7 @@ const OTHER_CLIENTS = [
   ANY_CLIENT_WITH_EXTENSIONS,
 ];
 const PLACEHOLDER = /⟦secret \w+⟧/g;
+const hasPlaceholder = (leaf: unknown): boolean => typeof leaf === 'string' && leaf.includes('⟦');
 
 /** One server's catalogue in the store. If the store fails, a warning is logged and the server is asked instead. */
 export class CatalogueCache {
@@ -96,7 +98,7 @@ export class CatalogueCache {
       for (const id of await ids()) if (id !== undefined) stored ??= await this.#records.read(id);
       const lists = stored?.exactLists && (parseExactly(stored.exactLists) as StoredCatalogue['lists']);
       if (stored && lists) stored = { profile: stored.profile, lists };
-      if (!stored || secrets.isEmpty || !stringifyExactly(stored).includes('⟦secret ')) return stored;
+      if (!stored || secrets.isEmpty || !mayHaveLeaf(stored, hasPlaceholder)) return stored;
       const restore = (found: string): string =>
         secrets.configured.find((secret) => this.#placeholderOf(secret) === found) ?? REDACTED;
       return mapStrings(stored, (text) => text.replace(PLACEHOLDER, restore));

@@ -24,6 +24,7 @@ export function misspeltName(name: string, candidates: readonly string[]): strin
   const typed = simplified(name);
   const distanceTo = (candidate: string): number => {
     const meant = simplified(candidate);
+    if (Math.abs(typed.length - meant.length) > 2) return Infinity;
     const distance = editDistance(typed, meant);
     // Two swapped letters count as one mistake.
     return distance === 2 && typed.split('').sort().join() === meant.split('').sort().join() ? 1 : distance;
