@@ -14,7 +14,7 @@ const IMAGE_SIGNATURES = Object.entries({
 });
 export const PDF = 'application/pdf';
 
-export type TextPart = { type: 'text'; text: string };
+type TextPart = { type: 'text'; text: string };
 export type MediaPart = { type: 'media'; mimeType: string /** Base64. */; data: string };
 export type ReplyPart = TextPart | MediaPart;
 

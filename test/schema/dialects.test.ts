@@ -56,3 +56,14 @@ it.each(['07', '2019', '2020', 'none'])('takes a list of items as a tuple in %s'
   const { call } = await checking(taking({ v: tuple }, { $schema: DIALECTS[name] }));
   expect([await call({ v: ['a'] }), await call({ v: ['a', 1] })]).toEqual([OK, expect.stringContaining('more than 1')]);
 });
+
+it.each(['06', '07', '2020'])(
+  'compares with the whole of a literal that looks like a reference in %s',
+  async (name) => {
+    const literal = { $ref: '#/definitions/any', type: 'link', id: 'a' };
+    const properties = { const: { const: literal }, enum: { enum: [literal] } };
+    const { call } = await checking(taking(properties, { $schema: DIALECTS[name] }));
+    expect(await call({ const: literal, enum: literal })).toBe(OK);
+    expect(await call({ enum: { $ref: literal.$ref } })).toContain('allowed values');
+  },
+);

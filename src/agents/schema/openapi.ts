@@ -7,7 +7,7 @@ import { branchesOf, propertiesOf, withNote } from './transforms.js';
 // The frameworks send Gemini a schema in `parameters`, which is a subset of OpenAPI 3.0 and not JSON Schema.
 
 /** How to say that a value may be null: the AI SDK makes `nullable` from a list of types, and drops the keyword itself. */
-export type NullForm = 'nullable' | 'type';
+type NullForm = 'nullable' | 'type';
 
 const FORMATS: Partial<Record<string, readonly unknown[]>> = {
   string: ['date-time'],

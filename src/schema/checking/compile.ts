@@ -2,11 +2,11 @@ import type { Options } from 'ajv';
 import { stringifyExactly, withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { Defaults } from './defaults.js';
-import { type Dialect, dialectsFor } from '../dialects.js';
+import { dialectsFor } from '../dialects.js';
 import { EXACT_KEYWORDS, type Keyword, KEYWORDS, roundBigIntegers } from './keywords.js';
 import type { Pattern } from '../patterns/pattern.js';
 import { RefResolver } from '../references.js';
-import { dropUnusableParts, narrowTo } from './pruning.js';
+import { dropSiblingsOfRefs, dropUnusableParts, narrowTo } from './pruning.js';
 import type { Schema } from '../reading.js';
 import { TimeLimitError, withRetries } from '../time-limit.js';
 import { type CompiledSchema, NO_ERRORS, type Validate, validatorOf } from './validate.js';
@@ -78,7 +78,8 @@ async function compileByAnyPlan(
         // Ajv's optimiser adds half to the time of compiling, for work that V8 does anyway.
         code: { optimize: false, regExp: Object.assign(regExp, { code: 'Pattern' }) },
       });
-      const exact = copyOf(rest, dialect) as Schema;
+      const exact = copyOf(rest) as Schema;
+      if (dialect.ignoresSiblingsOfRef) dropSiblingsOfRefs(exact, dialect);
       if (sample) narrowTo(exact, dialect, sample.value);
       // Ajv defines `id` only to refuse it.
       const foreign = ['id', ...dialect.foreignKeywords];
@@ -108,15 +109,9 @@ async function compileByAnyPlan(
   return undefined;
 }
 
-/**
- * A deep copy without the siblings of a `$ref` that Ajv applies despite `ignoreKeywordsWithRef`. Other siblings stay,
- * since pointers may lead into them.
- */
-function copyOf(value: unknown, dialect: Dialect, isRoot = true): unknown {
-  if (Array.isArray(value)) return value.map((item) => copyOf(item, dialect, false));
-  if (!isRecord(value)) return value;
-  const hasSiblings = dialect.ignoresSiblingsOfRef && typeof value.$ref === 'string';
-  const heeded = hasSiblings ? ['type', 'nullable', ...(isRoot ? [] : ['$id', 'id'])] : [];
-  const members = Object.entries(value).filter(([key, part]) => part !== undefined && !heeded.includes(key));
-  return Object.fromEntries(members.map(([key, part]) => [key, copyOf(part, dialect, false)]));
+/** A deep copy without the members that are `undefined`. */
+function copyOf(value: unknown): unknown {
+  if (!isRecord(value)) return Array.isArray(value) ? value.map(copyOf) : value;
+  const members = Object.entries(value).filter(([, part]) => part !== undefined);
+  return Object.fromEntries(members.map(([key, part]) => [key, copyOf(part)]));
 }

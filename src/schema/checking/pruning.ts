@@ -42,6 +42,14 @@ export function dropUnusableParts(root: Schema, dialect: Dialect, ajv: Ajv, drop
   }
 }
 
+/** Drops the siblings of a `$ref` that Ajv applies despite `ignoreKeywordsWithRef`. Pointers may lead into the others. */
+export function dropSiblingsOfRefs(root: Schema, dialect: Dialect): void {
+  for (const part of new RefResolver(root, dialect).walk([root], [...APPLICATORS, '$defs', 'definitions'])) {
+    if (typeof part.$ref !== 'string') continue;
+    for (const keyword of ['type', 'nullable', ...(part === root ? [] : ['$id', 'id'])]) delete part[keyword];
+  }
+}
+
 /** Drops the schemas of the properties whose names appear nowhere in a value. */
 export function narrowTo(root: Schema, dialect: Dialect, value: unknown): void {
   const needed = new Set<string>();

@@ -6,7 +6,7 @@ const TOKEN = /\/\*[^]*?(?:\*\/|$)|\/\/.*|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)
 const IGNORED_TOKENS = new Set([';', ',', '|', '&', '(']);
 const ALIASES = Symbol('everything outside the interface');
 
-export interface ModuleDifferences {
+interface ModuleDifferences {
   readonly added: string[];
   readonly removed: string[];
   readonly changed: string[];

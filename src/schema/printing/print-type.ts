@@ -3,7 +3,7 @@ import { truncate } from '../../support/text/text.js';
 import { comment, literal, propertyName, TypeNames } from './source-text.js';
 import { isKeyword, type TypeShape, type TypeNode, typeGraph } from './type-graph.js';
 
-export interface PrintOptions {
+interface PrintOptions {
   /** `'block'`, the default, has a field on each line. `'line'` has no line break at all. */
   readonly layout?: 'block' | 'line';
   /** Descriptions are cut to this length. With 0, comments keep only defaults and constraints. */
@@ -23,7 +23,7 @@ export interface PrintOptions {
   readonly names?: TypeNames;
 }
 
-export interface PrintedType {
+interface PrintedType {
   readonly type: string;
   /** A `type Name = …;` for each part that is recursive or used twice, so the text grows no faster than the schema. */
   readonly aliases: readonly string[];

@@ -1,6 +1,6 @@
 import { withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { choicesOf, itemsOf, listOf, type Schema } from '../reading.js';
+import { choicesOf, itemsOf, listOf, requiredOf, type Schema } from '../reading.js';
 import { RefResolver } from '../references.js';
 
 type TypeField = { readonly name: string; readonly isRequired: boolean; readonly node: TypeNode };
@@ -106,7 +106,7 @@ class GraphBuilder {
       ...[anyOf, oneOf].filter(Array.isArray).map((list) => nodeOf(union(readAll(list)))),
     ].filter((part) => !isKeyword(part, 'unknown'));
 
-    const types = typesOf(schema);
+    const types = statedOrImpliedTypes(schema);
     const own = union(types.map((type) => nodeOf(this.#shapeOfType(type, schema, key))));
     if (parts.length === 0) return own;
     // A bare `type` beside alternatives usually repeats them. It is left out, since intersecting with an open object
@@ -125,7 +125,7 @@ class GraphBuilder {
 
   #object(schema: Schema, key: string): TypeShape {
     const properties = new Map(Object.entries(recordOf(schema.properties)));
-    const required = new Set(listOf(schema.required).filter((name) => typeof name === 'string'));
+    const required = new Set(requiredOf(schema));
     const fields = [...new Set([...properties.keys(), ...required])].map((name) => ({
       name,
       isRequired: required.has(name),
@@ -149,7 +149,7 @@ class GraphBuilder {
   }
 }
 
-function typesOf(schema: Schema): unknown[] {
+function statedOrImpliedTypes(schema: Schema): unknown[] {
   const stated = listOf(schema.type);
   if (stated.length > 0) return [...new Set(stated)];
   if (OBJECT_KEYWORDS.some((keyword) => keyword in schema)) return ['object'];
