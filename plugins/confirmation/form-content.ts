@@ -2,6 +2,7 @@ import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotoco
 import { RE2JS } from 're2js';
 import { z } from 'zod';
 import { isIntegerDigits, isRecord, PatchbayError, quoted, truncate } from '../../src/plugin/index.js';
+import { tryOrNothing } from '../shared/try-or-nothing.js';
 
 /** `null` means that the user cleared the field, so its default does not apply. */
 export type FormContent = Record<string, NonNullable<ElicitResult['content']>[string] | null>;
@@ -86,11 +87,7 @@ function brokenBound(size: number | bigint, bounds: unknown[], phrase: (bound: s
 
 /** Uses RE2, since the pattern is untrusted. A pattern that RE2 cannot compile is left for the server to check. */
 function matches(text: string, pattern: string): boolean {
-  try {
-    return RE2JS.compile(RE2JS.translateRegExp(pattern)).matcher(text).find();
-  } catch {
-    return true;
-  }
+  return tryOrNothing(() => RE2JS.compile(RE2JS.translateRegExp(pattern)).matcher(text).find()) ?? true;
 }
 
 function refuse(problem: string): never {

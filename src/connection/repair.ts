@@ -1,18 +1,17 @@
 import type { Fields } from '../rpc/messages.js';
 import { isDeeplyNested } from '../support/json/deep-json.js';
-import { isRecord } from '../support/json/json.js';
+import { isRecord, isString } from '../support/json/json.js';
 
 /** Keywords whose value is a map of schemas, which is not itself a level of the schema. */
 const SCHEMA_MAPS = new Set(['properties', 'patternProperties', '$defs', 'definitions', 'dependentSchemas']);
 
-const isText = (value: unknown): boolean => typeof value === 'string';
 const isFlag = (value: unknown): boolean => typeof value === 'boolean';
 
 /** The optional members of tools, prompts and resources whose type a consumer relies on. */
 const OPTIONAL_FIELDS = new Map<string, (value: unknown) => boolean>([
-  ['title', isText],
-  ['description', isText],
-  ['mimeType', isText],
+  ['title', isString],
+  ['description', isString],
+  ['mimeType', isString],
   ['size', Number.isFinite],
   ['annotations', isRecord],
   ['execution', isRecord],
@@ -38,7 +37,7 @@ export function withoutBadFields(definition: Fields): Fields {
   if (isRecord(clean.annotations)) clean.annotations = withoutBadFields(clean.annotations);
   if (Array.isArray(clean.arguments)) {
     clean.arguments = clean.arguments
-      .filter((argument) => isRecord(argument) && isText(argument.name))
+      .filter((argument) => isRecord(argument) && isString(argument.name))
       .map(withoutBadFields);
   }
   return clean;

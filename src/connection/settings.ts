@@ -1,7 +1,7 @@
 import type { ServerConfig, TransportConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { TransportPlugin } from '../contracts/transport.js';
-import { isRecord } from '../support/json/json.js';
+import { isRecord, isString } from '../support/json/json.js';
 import { SERVER_RULES } from '../support/options/tables.js';
 import { findWrongValue, sentence } from '../support/options/check.js';
 import { misspeltName } from '../support/text/suggest.js';
@@ -29,8 +29,6 @@ export interface ServerSettings {
 /** These fields switch something off, so a misspelling of one must never be ignored. */
 const RESTRICTIONS = ['includeTools', 'excludeTools', 'disabled'];
 
-const isText = (value: unknown): value is string => typeof value === 'string';
-
 const invalid = (problem: string): PatchbayError =>
   new PatchbayError('INVALID_CONFIG', sentence('Its config', problem));
 
@@ -45,7 +43,7 @@ export function settingsFor(given: ServerConfig, plugins: ReadonlyMap<string, Tr
   if (type === undefined) throw invalid('needs a "command", a "url", a "script" or a plugin\'s "type"');
   const plugin = plugins.get(type as string);
   if (!plugin) {
-    const unknown = quoted(isText(type) ? type : JSON.stringify(type));
+    const unknown = quoted(isString(type) ? type : JSON.stringify(type));
     const known = [...plugins.keys()].join(', ');
     throw invalid(`has the unknown type ${unknown}. Use one of ${known}, or add a transport plugin`);
   }
@@ -95,7 +93,7 @@ function withoutShorthands(fields: Record<string, unknown>): { script?: string; 
   }
   if (fields.script === undefined) return { fields };
   const { script: path, args = [], ...rest } = fields;
-  if (!isText(path)) throw invalid('needs "script" to be a path or a URL');
+  if (!isString(path)) throw invalid('needs "script" to be a path or a URL');
   if (!Array.isArray(args)) throw invalid('needs "args" to be a list of strings');
   const { id: script } = identifyScript(path);
   if (/^https?:\/\//i.test(script)) {
@@ -107,8 +105,8 @@ function withoutShorthands(fields: Record<string, unknown>): { script?: string; 
 }
 
 function inferType({ command, script, url, baseUrl }: Record<string, unknown>): string | undefined {
-  if (command !== undefined || (isText(script) && !/^https?:/i.test(script))) return 'stdio';
+  if (command !== undefined || (isString(script) && !/^https?:/i.test(script))) return 'stdio';
   const address = url ?? baseUrl ?? script;
   if (address === undefined) return undefined;
-  return isText(address) && /^wss?:/i.test(address) ? 'websocket' : 'http';
+  return isString(address) && /^wss?:/i.test(address) ? 'websocket' : 'http';
 }

@@ -2,7 +2,7 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { aborted, PatchbayError } from '../contracts/errors.js';
 import type { SearchResult } from '../contracts/search.js';
-import { parseExactly } from '../support/json/exact-json.js';
+import { parsedOrText } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { untilAborted } from '../support/async/waiting.js';
@@ -116,13 +116,9 @@ function toolInput(args: ToolArguments): ToolArguments {
   // Ignoring misplaced arguments would run the tool with its defaults, which is not what the model asked for.
   const misplaced = Object.keys(args).find((key) => !['server_name', 'tool_name', 'tool_input'].includes(key));
   if (misplaced !== undefined) throw invalid(`Put the tool's arguments in "tool_input", not in ${quoted(misplaced)}.`);
-  let input = args.tool_input ?? {};
-  try {
-    // Models often write a free-form object as JSON text.
-    if (typeof input === 'string') input = parseExactly(input.trim() || '{}') as object;
-  } catch {
-    // Refused below.
-  }
+  const given = args.tool_input ?? {};
+  // Models often write a free-form object as JSON text.
+  const input = typeof given === 'string' ? parsedOrText(given.trim() || '{}') : given;
   if (isRecord(input)) return input;
   throw invalid('"tool_input" must be a JSON object.');
 }

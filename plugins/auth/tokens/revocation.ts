@@ -1,4 +1,5 @@
 import { messageOf, PatchbayError, Records, type ConnectionContext } from '../../../src/plugin/index.js';
+import { tryOrNothing } from '../../shared/try-or-nothing.js';
 import { AccountRecords } from './account-records.js';
 import type { StoreState } from './store-state.js';
 import { type Grant, GRANTS } from '../formats.js';
@@ -33,7 +34,8 @@ export async function revokeAll(
   state: StoreState,
   configs: readonly HttpConfig[],
 ): Promise<void> {
-  const setups = configs.flatMap((config) => validSetup(config, context) ?? []);
+  // An invalid config has no usable secret. Its grants are still found by listing the store.
+  const setups = configs.flatMap((config) => tryOrNothing(() => setupFor(config, context, {})) ?? []);
   // A state folder cannot list the records of release 0.1.0, so they are found by their configs.
   const legacySetups = new Map<string, OAuthSetup>();
   for (const setup of setups) {
@@ -56,15 +58,6 @@ export async function revokeAll(
     return grants.failure;
   });
   if ((await Promise.all(removals)).some(Boolean)) throw new PatchbayError('CONNECT_FAILED', STORE_IS_DOWN);
-}
-
-function validSetup(config: HttpConfig, context: ConnectionContext): OAuthSetup | undefined {
-  try {
-    return setupFor(config, context, {});
-  } catch {
-    // An invalid config has no usable secret. Its grants are still found by listing the store.
-    return undefined;
-  }
 }
 
 function setupOfGrant({ authority, clientId, pinnedIssuer: issuer }: Grant, context: ConnectionContext): OAuthSetup {

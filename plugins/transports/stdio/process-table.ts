@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { tryOrNothing } from '../../shared/try-or-nothing.js';
 
 export interface ProcessEntry {
   readonly pid: number;
@@ -26,31 +27,23 @@ export function sharedProcessTable(): Promise<ProcessEntry[] | undefined> {
  * reap them.
  */
 export function readProcessTable(): ProcessEntry[] | undefined {
-  try {
-    return (process.platform === 'linux' ? rowsFromProc() : rowsFromPs())
-      .map((row) => row.trim().split(/\s+/, 5))
-      .filter(([, state]) => state !== undefined && !state.startsWith('Z'))
-      .map(([pid, , parent, group, session]) => ({
-        pid: Number(pid),
-        parent: Number(parent),
-        group: Number(group),
-        session: Number(session),
-      }));
-  } catch {
-    return undefined;
-  }
+  return tryOrNothing(process.platform === 'linux' ? rowsFromProc : rowsFromPs)
+    ?.map((row) => row.trim().split(/\s+/, 5))
+    .filter(([, state]) => state !== undefined && !state.startsWith('Z'))
+    .map(([pid, , parent, group, session]) => ({
+      pid: Number(pid),
+      parent: Number(parent),
+      group: Number(group),
+      session: Number(session),
+    }));
 }
 
 function rowsFromProc(): string[] {
   return readdirSync('/proc')
     .filter((name) => /^\d+$/.test(name))
     .map((pid) => {
-      try {
-        const stat = readFileSync(`/proc/${pid}/stat`, 'latin1');
-        return pid + stat.slice(stat.lastIndexOf(')') + 1);
-      } catch {
-        return '';
-      }
+      const stat = tryOrNothing(() => readFileSync(`/proc/${pid}/stat`, 'latin1'));
+      return stat ? pid + stat.slice(stat.lastIndexOf(')') + 1) : '';
     });
 }
 

@@ -2,6 +2,7 @@ import { type ChildProcess, execFile, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { settledWithin } from '../../../src/plugin/index.js';
+import { tryOrNothing } from '../../shared/try-or-nothing.js';
 import { type ProcessEntry, readProcessTable, sharedProcessTable } from './process-table.js';
 import { unwatchGroup, watchGroup } from './watchdog.js';
 
@@ -83,13 +84,7 @@ export class ProcessTree {
 
   /** Returns whether any process received the signal. */
   #signal(signal: NodeJS.Signals | 0): boolean {
-    const reached = [...this.#groups].filter((group) => {
-      try {
-        return process.kill(-group, signal);
-      } catch {
-        return false;
-      }
-    });
+    const reached = [...this.#groups].filter((group) => tryOrNothing(() => process.kill(-group, signal)));
     return reached.length > 0;
   }
 

@@ -1,16 +1,15 @@
 import { requiredOf, type Schema, typesOf } from '../../schema/reading.js';
 import { withDigits } from '../../support/json/exact-json.js';
-import { canonicalJson } from '../../support/json/json.js';
+import { canonicalJson, isString } from '../../support/json/json.js';
 import { branchesOf, holdsSchemas, mapSubschemas, merged, propertiesOf, withNote } from './transforms.js';
 
-const isText = (value: unknown): boolean => typeof value === 'string';
 const isCount = (value: unknown): boolean => Number.isInteger(value) && Number(value) >= 0;
 const each = (keywords: string, isValid: (value: unknown) => boolean) =>
   keywords.split(' ').map((keyword) => [keyword, isValid] as const);
 
 /** The keywords that are useful to a model, each with a test for the values that JSON Schema 2020-12 allows. */
 const VALID_VALUES = new Map([
-  ...each('title description format pattern contentEncoding contentMediaType', isText),
+  ...each('title description format pattern contentEncoding contentMediaType', isString),
   ...each('minimum maximum exclusiveMinimum exclusiveMaximum', Number.isFinite),
   ...each('minLength maxLength minItems maxItems minProperties maxProperties', isCount),
   ...each('multipleOf', (value) => typeof value === 'number' && value > 0),
@@ -81,7 +80,7 @@ export function forGemini(given: Schema): Schema {
   const { oneOf, const: fixed, ...schema } = mapSubschemas(withoutAllOf(given), forGemini);
   if (oneOf) schema.anyOf ??= oneOf;
   if (fixed !== undefined) schema.enum = [fixed];
-  if (Array.isArray(schema.enum) && schema.enum.every(isText)) schema.type ??= 'string';
+  if (Array.isArray(schema.enum) && schema.enum.every(isString)) schema.type ??= 'string';
   const isPlainEnum = [schema.enum ?? ''].flat().every((value) => ['string', 'number'].includes(typeof value));
   const unsupported = Object.keys(schema).filter((keyword) => !GEMINI_KEYWORDS.has(keyword));
   if (!isPlainEnum) unsupported.push('enum');

@@ -9,6 +9,7 @@ import {
 } from '@modelcontextprotocol/sdk/types.js';
 import { Ajv } from 'ajv';
 import type { ZodType } from 'zod';
+import { tryOrNothing } from '../../contracts/errors.js';
 import type { RegisteredPrompt, RegisteredTool } from '../../contracts/events.js';
 import { dialectsFor } from '../../schema/dialects.js';
 import { APPLICATORS, type Schema } from '../../schema/reading.js';
@@ -85,10 +86,6 @@ function withObjectProperties(schema: Schema): Schema {
 
 /** The 1.x client compiles each output schema when it lists tools, and throws if one does not compile. */
 function compiles(schema: object): boolean {
-  try {
-    new Ajv({ strict: false, meta: false, validateSchema: false, logger: false }).compile(withNearestNumbers(schema));
-    return true;
-  } catch {
-    return false;
-  }
+  const ajv = new Ajv({ strict: false, meta: false, validateSchema: false, logger: false });
+  return tryOrNothing(() => ajv.compile(withNearestNumbers(schema))) !== undefined;
 }

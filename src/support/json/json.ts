@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { tryOrNothing } from '../../contracts/errors.js';
 import { stringifyExactly, withDigits } from './exact-json.js';
 import { isContainer, mapLeaves } from './map-leaves.js';
 
@@ -6,17 +7,15 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return isContainer(value) && !Array.isArray(value);
 }
 
+export const isString = (value: unknown): value is string => typeof value === 'string';
+
 export function textOrNothing(value: unknown): string | undefined {
   return typeof value === 'string' ? value : undefined;
 }
 
 /** The value of a JSON text, or `undefined` if it is not JSON. */
 export function jsonOrNothing(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  return tryOrNothing(() => JSON.parse(text));
 }
 
 /** The JSON escape for one UTF-16 code unit. */

@@ -1,6 +1,6 @@
 import { type ErrorCode, PatchbayError } from '../../contracts/errors.js';
 import { DEFAULT_LIMITS } from '../../contracts/limits.js';
-import { isRecord } from '../json/json.js';
+import { isRecord, isString } from '../json/json.js';
 import { suggestionFor } from '../text/suggest.js';
 import { quoted } from '../text/text.js';
 
@@ -20,7 +20,6 @@ export type RuleTable = Readonly<Record<string, Rule>>;
 export type Rules<Options> = { readonly [Name in keyof Options]-?: Rule };
 
 const custom = (expected: string, accepts: (value: unknown) => boolean): Rule => ({ expected, accepts });
-const isText = (value: unknown): value is string => typeof value === 'string';
 const isPositive = (value: unknown): boolean => typeof value === 'number' && value > 0;
 const nested = (members: RuleTable): Rule => ({ ...custom('an object', isRecord), members });
 
@@ -33,14 +32,14 @@ function withMethods(expected: string, ...methods: readonly string[]): Rule {
 /** The rules for `checkOptions`. An option may be left out unless its rule is `required`. */
 export const rules = {
   any: custom('any value', () => true),
-  text: custom('text', isText),
+  text: custom('text', isString),
   boolean: custom('true or false', (value) => typeof value === 'boolean'),
   function: custom('a function', (value) => typeof value === 'function'),
   object: custom('an object', isRecord),
-  textList: custom('a list of strings', (value) => Array.isArray(value) && value.every(isText)),
+  textList: custom('a list of strings', (value) => Array.isArray(value) && value.every(isString)),
   textMap: custom(
     'a map of strings',
-    (value) => isRecord(value) && Object.values(value).every((entry) => entry === undefined || isText(entry)),
+    (value) => isRecord(value) && Object.values(value).every((entry) => entry === undefined || isString(entry)),
   ),
   /** Milliseconds, above 0. */
   duration: custom('a positive number of milliseconds', isPositive),

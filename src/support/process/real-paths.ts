@@ -1,12 +1,9 @@
 import { realpathSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { tryOrNothing } from '../../contracts/errors.js';
 
 export function realPathOf(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return resolve(path);
-  }
+  return tryOrNothing(() => realpathSync.native(path)) ?? resolve(path);
 }
 
 /** Whether a path lies in a folder, as it is written or through links. */

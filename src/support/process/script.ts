@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { basename, dirname, extname, join, parse, posix, resolve, sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { split } from 'shlex';
-import { messageOf, PatchbayError } from '../../contracts/errors.js';
+import { messageOf, PatchbayError, tryOrNothing } from '../../contracts/errors.js';
 import { withHome } from './paths.js';
 import { quoted } from '../text/text.js';
 
@@ -69,12 +69,8 @@ function projectNameOf(folder: string): string {
 }
 
 function packageNameIn(folder: string): string | undefined {
-  try {
-    const manifest = new TextDecoder().decode(readFileSync(join(folder, 'package.json')));
-    return (JSON.parse(manifest) as { name?: string }).name?.replace(/^@[^/]+\//, '');
-  } catch {
-    return undefined;
-  }
+  const manifest = tryOrNothing(() => JSON.parse(new TextDecoder().decode(readFileSync(join(folder, 'package.json')))));
+  return typeof manifest?.name === 'string' ? manifest.name.replace(/^@[^/]+\//, '') : undefined;
 }
 
 function interpreterOf(path: string): Launcher {
