@@ -3,20 +3,9 @@ import { constants } from 'node:os';
 import { CommanderError } from 'commander';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { ignore, untilAborted } from '../support/async/waiting.js';
-import { EXIT, Invocation, UsageError } from './terminal/invocation.js';
 import { createProgram } from './program.js';
-import { Terminal } from './terminal/terminal.js';
-
-const terminal = new Terminal();
-const stopping = new AbortController();
-const invocation = new Invocation(terminal, stopping.signal);
-
-function stop(exitCode: number): void {
-  if (stopping.signal.aborted) return;
-  process.exitCode = exitCode;
-  stopping.abort();
-  terminal.silence();
-}
+import { EXIT, invocation, UsageError } from './terminal/invocation.js';
+import { terminal } from './terminal/terminal.js';
 
 function report(error: unknown, asJson: boolean): void {
   if (error instanceof CommanderError && error.exitCode === 0) return;
@@ -36,24 +25,24 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
     const exitCode = 128 + constants.signals[signal];
     // On exit, the stdio transport kills whatever children are left.
     if (++signalCount > 1 || finished) process.exit(exitCode);
-    stop(exitCode);
+    invocation.stop(exitCode);
   });
 }
 process.stderr.on('error', ignore);
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   // The reader has closed the pipe, as `head` does.
-  if (error.code === 'EPIPE' || error.code === 'ECONNRESET') return stop(Number(process.exitCode ?? 0));
+  if (error.code === 'EPIPE' || error.code === 'ECONNRESET') return invocation.stop(Number(process.exitCode ?? 0));
   terminal.error(`Could not write the output: ${error.message}`);
-  stop(EXIT.failed);
+  invocation.stop(EXIT.failed);
 });
 
 async function main(): Promise<void> {
-  const program = createProgram(invocation);
+  const program = createProgram();
   try {
-    await untilAborted(program.parseAsync(), stopping.signal);
+    await untilAborted(program.parseAsync(), invocation.signal);
   } catch (error) {
     // The stdout of `serve` belongs to the protocol.
-    if (!stopping.signal.aborted) report(error, program.opts().json === true && program.args[0] !== 'serve');
+    if (!invocation.signal.aborted) report(error, program.opts().json === true && program.args[0] !== 'serve');
   }
   await invocation.cleanUp();
   finished = true;

@@ -1,12 +1,13 @@
 import { Argument, Command, Help, Option } from 'commander';
-import { withHome } from '../support/process/paths.js';
-import { PACKAGE_INFO } from '../support/mcp/package-info.js';
-import { COMPLETION_SCRIPTS } from './commands/completion-scripts.js';
 import { HOSTS } from '../config/host-files.js';
-import { type Invocation, QUOTE_THE_COMMAND, UsageError } from './terminal/invocation.js';
-import { checkOptionUse, acceptsOption } from './arguments/option-use.js';
+import { PACKAGE_INFO } from '../support/mcp/package-info.js';
+import { withHome } from '../support/process/paths.js';
+import { acceptsOption, checkOptionUse } from './arguments/option-use.js';
 import { choicesOption, collect, secondsAsMs, wholeNumber } from './arguments/option-values.js';
+import { COMPLETION_SCRIPTS } from './commands/completion-scripts.js';
 import { PROFILES } from './sources/profiles.js';
+import { QUOTE_THE_COMMAND, UsageError } from './terminal/invocation.js';
+import { terminal } from './terminal/terminal.js';
 
 const EXAMPLES = `
 Examples:
@@ -86,7 +87,7 @@ function addServeOptions(command: Command): void {
 }
 
 /** A command's code is loaded only when it runs, so that `--help` and a usage error are instant. */
-export function createProgram(invocation: Invocation): Command {
+export function createProgram(): Command {
   const program = createRoot();
   const typed: [string, string][] = [];
   for (const option of program.options.filter(({ required }) => required)) {
@@ -95,7 +96,7 @@ export function createProgram(invocation: Invocation): Command {
   const define = <Options, Operands extends unknown[]>(
     usage: string,
     description: string,
-    load: () => Promise<(invocation: Invocation, options: Options, ...operands: Operands) => Promise<void>>,
+    load: () => Promise<(options: Options, ...operands: Operands) => Promise<void>>,
   ): Command =>
     program
       .command(usage, { hidden: usage.startsWith('__') })
@@ -104,7 +105,7 @@ export function createProgram(invocation: Invocation): Command {
         const options = { ...this.optsWithGlobals(), typed };
         checkOptionUse(this, options);
         const run = await load();
-        await run(invocation, options as Options, ...(this.processedArgs as Operands));
+        await run(options as Options, ...(this.processedArgs as Operands));
       });
   const servers = () => import('./commands/servers.js');
   const tools = () => import('./commands/tools.js');
@@ -172,7 +173,7 @@ export function createProgram(invocation: Invocation): Command {
       'be one MCP server in front of them all',
       async () => (await import('./commands/serve.js')).serve,
     ).hook('preAction', (command) => {
-      if (command.opts().http === undefined) invocation.terminal.reserveStdin();
+      if (command.opts().http === undefined) terminal.reserveStdin();
     }),
   );
   define(

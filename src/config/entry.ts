@@ -1,7 +1,7 @@
 import type { ServerConfig } from '../contracts/config.js';
 import { LOG_LEVELS, PROTOCOL_CHOICES } from '../contracts/protocol.js';
-import { matchesAny } from '../support/text/glob.js';
 import { isRecord } from '../support/json/json.js';
+import { matchesAny } from '../support/text/glob.js';
 import { type EntryFields, type ServerOptions, withoutUndefined } from './fields.js';
 import { COMMAND_FIELDS, type LocalContext, localOptions } from './local-entry.js';
 import { EXCLUDE_FIELDS, INCLUDE_FIELDS, plainSpelling, refuseMisspeltFields } from './misspelt-fields.js';

@@ -4,7 +4,7 @@ import { isRecord, mapStrings } from '../support/json/json.js';
 import { sentence } from '../support/options/check.js';
 import { withHome } from '../support/process/paths.js';
 import { quoted } from '../support/text/text.js';
-import { expand, ownValue, type VariableScope, unset } from './variables.js';
+import { expand, ownValue, unset, type VariableScope } from './variables.js';
 
 export type ServerOptions = Record<string, unknown>;
 

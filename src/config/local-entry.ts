@@ -1,6 +1,6 @@
 import { messageOf } from '../contracts/errors.js';
-import { splitCommand } from '../support/process/command-line.js';
 import { isRecord } from '../support/json/json.js';
+import { splitCommand } from '../support/process/command-line.js';
 import { withHome } from '../support/process/paths.js';
 import { parseDotenv } from './document.js';
 import type { EntryFields, ServerOptions } from './fields.js';

@@ -1,6 +1,6 @@
 import { sep } from 'node:path';
-import { matchesAny } from '../support/text/glob.js';
 import { isRecord } from '../support/json/json.js';
+import { matchesAny } from '../support/text/glob.js';
 import type { ConfigHost } from './dialects.js';
 import { URL_FIELDS } from './remote-entry.js';
 import { ownValue } from './variables.js';

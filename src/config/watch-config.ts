@@ -2,17 +2,17 @@ import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../contracts/errors.js';
+import { ignore } from '../support/async/waiting.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
-import { ignore } from '../support/async/waiting.js';
 import {
   type ConfigFile,
   type ConfigProblem,
   LOAD_RULES,
   type LoadConfigOptions,
   type LoadedConfig,
-  type ReadOptions,
   readConfig,
+  type ReadOptions,
 } from './load-config.js';
 import { ownValue } from './variables.js';
 

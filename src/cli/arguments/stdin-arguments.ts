@@ -3,9 +3,9 @@ import { DEFAULT_LIMITS } from '../../contracts/limits.js';
 import { isRecord, jsonOrNothing } from '../../support/json/json.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { UsageError } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
 import { decode, parseJson, STDIN, textOnStdin } from './json-input.js';
 import { SchemaView } from './schema-view.js';
-import type { Terminal } from '../terminal/terminal.js';
 
 type Arguments = Record<string, unknown>;
 
@@ -31,11 +31,7 @@ export const objectOnStdin = async (): Promise<Arguments> => objectOrNone(await 
  * The arguments on stdin, for a call without `--args`. Stdin may or may not be meant for the tool. If this waits for
  * arguments and none arrive, it throws, so that the tool is not called without them.
  */
-export async function impliedArguments(
-  terminal: Terminal,
-  inputSchema: unknown,
-  hasPairs: boolean,
-): Promise<Arguments> {
+export async function impliedArguments(inputSchema: unknown, hasPairs: boolean): Promise<Arguments> {
   if (process.stdin.isTTY) return {};
   const { names, listsNames, takesOtherNames } = new SchemaView(inputSchema);
   const hasParameters = names.length > 0 || takesOtherNames;
@@ -44,7 +40,7 @@ export async function impliedArguments(
   // A schema without `properties` accepts any object, but usually means that the tool has no parameters.
   if (!hasPairs && (hasParameters || (!listsNames && stdin.isFIFO()))) {
     if (!stdin.isFIFO() && !stdin.isSocket()) return objectOnStdin();
-    return objectOrNone(decode(await readAll(terminal, stdin.isFIFO() ? PIPE_WAIT_MS : SOCKET_WAIT_MS), STDIN));
+    return objectOrNone(decode(await readAll(stdin.isFIFO() ? PIPE_WAIT_MS : SOCKET_WAIT_MS), STDIN));
   }
 
   // From here on, stdin may belong to a shell loop or a script. It is used only if it is clearly for this tool.
@@ -62,7 +58,7 @@ export async function impliedArguments(
   // A pipe cannot be inspected without consuming bytes that its next reader needs.
   if (stdin.isFIFO()) {
     if (!isOwnPipe(stdin.ino) || (listsNames && !hasParameters)) return skipStdin();
-    const bytes = await readAll(terminal, PIPE_WAIT_MS);
+    const bytes = await readAll(PIPE_WAIT_MS);
     const text = bytes.toString().trim();
     const isMistyped = text.startsWith('{') && jsonOrNothing(text) === undefined;
     return isMistyped || isForTool(bytes) ? objectIn(decode(bytes, STDIN), STDIN) : text === '' ? {} : skipStdin();
@@ -97,7 +93,7 @@ function isOwnPipe(inode: bigint): boolean {
   }
 }
 
-async function readAll(terminal: Terminal, waitMs: number): Promise<Buffer> {
+async function readAll(waitMs: number): Promise<Buffer> {
   const { bytes, hasEnded } = await terminal.during(() => 'Waiting for arguments on stdin', readUntilSilent(waitMs));
   if (hasEnded) return bytes;
   throw new UsageError(`Stdin is open but silent, so the tool was not called. ${ADVICE}`);

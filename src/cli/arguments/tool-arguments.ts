@@ -1,8 +1,8 @@
 import { parseExactly } from '../../support/json/exact-json.js';
 import { isRecord, jsonOrNothing } from '../../support/json/json.js';
 import { quoted } from '../../support/text/text.js';
-import { parsePath, type PathStep } from './argument-path.js';
 import { UsageError } from '../terminal/invocation.js';
+import { parsePath, type PathStep } from './argument-path.js';
 import { exactNumber, parseJson } from './json-input.js';
 import { SchemaView } from './schema-view.js';
 

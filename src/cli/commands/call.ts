@@ -1,22 +1,21 @@
 import type { Progress } from '@modelcontextprotocol/sdk/types.js';
 import { quoted } from '../../support/text/text.js';
 import { checkArgumentNames } from '../arguments/argument-names.js';
-import { printText, textOfBlock } from '../terminal/content.js';
-import { type Invocation, type SaveOptions, UsageError } from '../terminal/invocation.js';
 import { isFromStdin, withFilesRead } from '../arguments/json-input.js';
 import { parsePairs } from '../arguments/pairs.js';
-import { makeSaveFolder, saveBinary } from '../terminal/saved-files.js';
-import { openServers } from './open-session.js';
 import { impliedArguments, objectIn, objectOnStdin } from '../arguments/stdin-arguments.js';
 import { argumentsFrom } from '../arguments/tool-arguments.js';
+import { printText, textOfBlock } from '../terminal/content.js';
+import { invocation, type SaveOptions, UsageError } from '../terminal/invocation.js';
+import { makeSaveFolder, saveBinary } from '../terminal/saved-files.js';
+import { terminal } from '../terminal/terminal.js';
+import { openServers } from './open-session.js';
 
 export async function call(
-  invocation: Invocation,
   options: SaveOptions & { readonly args?: string[]; readonly allowUnknown?: boolean },
   name: string,
   words: string[],
 ): Promise<void> {
-  const { terminal, signal } = invocation;
   const typed = parsePairs(words, 'Argument');
   const { args: [json, moreJson] = [], save } = options;
   if (moreJson !== undefined) throw new UsageError('--args is given twice. Give one JSON object.');
@@ -25,9 +24,9 @@ export async function call(
   const pairs = await withFilesRead(typed);
   const given = json === undefined ? undefined : json === '-' ? await objectOnStdin() : objectIn(json, '--args');
   await makeSaveFolder(save);
-  const session = await openServers(invocation, options);
+  const session = await openServers(options);
   const tool = await session.resolveTool(name);
-  const base = given ?? (isStdinTaken ? {} : await impliedArguments(terminal, tool.inputSchema, pairs.length > 0));
+  const base = given ?? (isStdinTaken ? {} : await impliedArguments(tool.inputSchema, pairs.length > 0));
   const args = argumentsFrom(pairs, tool.inputSchema, base);
   if (!options.allowUnknown) checkArgumentNames(`The tool ${quoted(tool.name)}`, args, tool.inputSchema);
 
@@ -38,7 +37,7 @@ export async function call(
     label = `Calling ${tool.name}: ${amount} ${session.redactedText(tool.server, message)}`;
   };
   const params = { tool: { name: tool.name, server: tool.server, originalName: tool.originalName }, args };
-  const calling = session.run('callTool', params, { signal, onProgress });
+  const calling = session.run('callTool', params, { signal: invocation.signal, onProgress });
   const result = await session.starting(calling, () => label);
 
   const content = [];
@@ -49,6 +48,6 @@ export async function call(
   if (options.json) return terminal.json(save === undefined ? result : { ...result, content });
   const texts = content.map(textOfBlock);
   if (result.isError) return terminal.error(texts.join('\n') || `${quoted(tool.name)} failed, and did not say why.`);
-  for (const block of texts) printText(terminal, block);
+  for (const block of texts) printText(block);
   if (texts.length === 0 && result.structuredContent !== undefined) terminal.json(result.structuredContent);
 }

@@ -2,10 +2,11 @@ import type { Command, Option } from 'commander';
 import type { RegisteredPrompt, RegisteredTool } from '../../index.js';
 import { splitCommand } from '../../support/process/command-line.js';
 import { oneLine, truncate } from '../../support/text/text.js';
-import { COMPLETION_SCRIPTS, type Shell } from './completion-scripts.js';
-import type { CommonOptions, Invocation } from '../terminal/invocation.js';
 import { acceptsOption } from '../arguments/option-use.js';
 import { SchemaView } from '../arguments/schema-view.js';
+import type { CommonOptions } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
+import { COMPLETION_SCRIPTS, type Shell } from './completion-scripts.js';
 
 interface Completion {
   readonly text: string;
@@ -23,29 +24,28 @@ type Completions = Completion[] | 'files';
 const PATH_OPTION = /<(file|path|folder)>/;
 const MAX_DESCRIPTION = 80;
 
-export async function printScript({ terminal }: Invocation, _: CommonOptions, shell: Shell): Promise<void> {
+export async function printScript(_: CommonOptions, shell: Shell): Promise<void> {
   terminal.print(COMPLETION_SCRIPTS[shell]);
 }
 
 /** `replaced` is the end of the line that bash will replace, which starts after a `=` or a `:`. */
 export async function complete(
   root: Command,
-  invocation: Invocation,
   options: CommonOptions,
   shell: Shell,
   line: string,
   replaced = '',
 ): Promise<void> {
-  invocation.terminal.reserveStdin();
+  terminal.reserveStdin();
   const { words, typed, quote } = splitLine(line);
-  const found = await candidatesFor(root, invocation, options, words, typed);
-  if (found === 'files') return invocation.terminal.print(':files');
+  const found = await candidatesFor(root, options, words, typed);
+  if (found === 'files') return terminal.print(':files');
   // A server's names are not trusted, and a control character would act on the line that is being typed.
   const fitting = found.filter(({ text }) => text.startsWith(typed) && oneLine(text) === text);
   for (const { text, about } of new Map(fitting.map((one) => [one.text, one])).values()) {
     const description = typeof about === 'string' ? truncate(oneLine(about), MAX_DESCRIPTION) : '';
-    if (shell === 'bash') invocation.terminal.print(bashLine(text, typed, replaced, quote !== ''));
-    else invocation.terminal.print(shell === 'zsh' ? zshLine(text, description) : `${text}\t${description}`);
+    if (shell === 'bash') terminal.print(bashLine(text, typed, replaced, quote !== ''));
+    else terminal.print(shell === 'zsh' ? zshLine(text, description) : `${text}\t${description}`);
   }
 }
 
@@ -78,13 +78,7 @@ function splitLine(line: string): { words: string[]; typed: string; quote: strin
   return { words: [], typed: line, quote: '' };
 }
 
-async function candidatesFor(
-  root: Command,
-  invocation: Invocation,
-  base: CommonOptions,
-  words: string[],
-  typed: string,
-): Promise<Completions> {
+async function candidatesFor(root: Command, base: CommonOptions, words: string[], typed: string): Promise<Completions> {
   const commands = root.createHelp().visibleCommands(root);
   const inOrder = [...(base.typed ?? [])];
   const values: Record<string, unknown> = { ...base, typed: inOrder };
@@ -110,7 +104,7 @@ async function candidatesFor(
     else if (!word.startsWith('-')) command = commands.find((one) => one.name() === word);
     pending = option?.required && value === undefined ? option : undefined;
   }
-  const cached = (): Promise<CachedNames> => readCache(invocation, values);
+  const cached = (): Promise<CachedNames> => readCache(values);
 
   const attached = pending ? undefined : /^--[^=]+=/.exec(typed)?.[0];
   const option = pending ?? optionNamed(attached?.slice(0, -1) ?? '');
@@ -177,8 +171,8 @@ function parametersOf(object: SchemaView, prefix: string, typed: string): Comple
 }
 
 /** Starts no server, so a server that is not cached offers nothing. */
-async function readCache(invocation: Invocation, options: CommonOptions): Promise<CachedNames> {
-  const session = new (await import('../session/local-session.js')).LocalSession(invocation, options);
+async function readCache(options: CommonOptions): Promise<CachedNames> {
+  const session = new (await import('../session/local-session.js')).LocalSession(options);
   const prompts: RegisteredPrompt[] = [];
   // `getAllPrompts` would start the servers that are not cached.
   session.manager.promptChanges$.subscribe(({ added }) => prompts.push(...added));

@@ -9,17 +9,18 @@ import { member, type Section, sectionsOf } from '../../config/sections.js';
 import { readTextFile } from '../../config/text-file.js';
 import type { WrittenServer } from '../../config/written.js';
 import { messageOf } from '../../contracts/errors.js';
+import { foldersUpFrom, isInside, realPathOf } from '../../support/process/real-paths.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { oneLine, quoted } from '../../support/text/text.js';
 import { credentialsIn } from '../sources/credentials.js';
-import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
+import { keepTrust } from '../sources/keep-trust.js';
 import { ADD_USAGE, localEntry, referenceTo, remoteEntry } from '../sources/new-entry.js';
 import { PROJECT_FILES, projectFile, userFile } from '../sources/own-files.js';
-import { foldersUpFrom, isInside, realPathOf } from '../../support/process/real-paths.js';
 import { rewriteFile } from '../sources/rewrite-file.js';
 import type { SourceFile } from '../sources/source-files.js';
 import { requireTrust } from '../sources/trust-gate.js';
-import { keepTrust } from '../sources/keep-trust.js';
+import { asUsageError, type CommonOptions, UsageError } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
 
 interface ParsedFile {
   readonly text: string;
@@ -34,12 +35,10 @@ const NEW_SECTIONS: Partial<Record<ConfigHost, string[]>> = {
 };
 
 export async function add(
-  invocation: Invocation,
   options: CommonOptions & { readonly literal?: boolean },
   name: string,
   words: string[],
 ): Promise<void> {
-  const { terminal } = invocation;
   const [first = ''] = words;
   const url = words.length === 1 && /^(http|ws)s?:\/\//i.test(first) ? URL.parse(first) : null;
   // Without `--`, the -c of `python -c` would be parsed as our --config.
@@ -53,7 +52,7 @@ export async function add(
 
   const path = fileToEdit(options) ?? resolve(PROJECT_FILES[0]);
   const hidesUsers = !options.user && !options.config && !existsSync(path) && existsSync(userFile());
-  await edit(invocation, options, path, name, ({ text, root, sections }) => {
+  await edit(options, path, name, ({ text, root, sections }) => {
     if (sections.some((section) => namesIn(section).includes(name))) {
       throw new UsageError(`${path} already has a server ${quoted(name)}. Remove it first, or choose another name.`);
     }
@@ -74,8 +73,7 @@ export async function add(
   if (hidesUsers) terminal.note(`In this folder it takes the place of ${userFile()}, which --user still reaches.`);
   // Report the new entry's problems, such as a variable that is not set. Reading the file needs trust.
   const file: SourceFile = { path, origin: options.user || options.config ? 'named' : 'project' };
-  const admit = (servers: readonly WrittenServer[]): Promise<void> =>
-    requireTrust(invocation, options, file, servers, false);
+  const admit = (servers: readonly WrittenServer[]): Promise<void> => requireTrust(options, file, servers, false);
   try {
     const { problems } = await readConfig(path, { admit });
     for (const { server, message } of problems) if (server === name) terminal.warn(message);
@@ -84,14 +82,13 @@ export async function add(
   }
 }
 
-export async function remove(invocation: Invocation, options: CommonOptions, name: string): Promise<void> {
-  const { terminal } = invocation;
+export async function remove(options: CommonOptions, name: string): Promise<void> {
   const path = fileToEdit(options);
   if (path === undefined || !existsSync(path)) {
     const missing = path ? `${path} does not exist.` : `This folder has no ${PROJECT_FILES.join(' or ')}.`;
     throw new UsageError(`${missing}${path ? '' : ' Name the file with --config or --user.'}`, 'INVALID_CONFIG');
   }
-  await edit(invocation, options, path, name, ({ text, sections }) => {
+  await edit(options, path, name, ({ text, sections }) => {
     const places = sections.flatMap((section) =>
       section.path && namesIn(section).includes(name) ? [section.path] : [],
     );
@@ -138,13 +135,7 @@ function isInProject(path: string): boolean {
 }
 
 /** `change` adds or removes the server `name`. */
-function edit(
-  { terminal }: Invocation,
-  options: CommonOptions,
-  path: string,
-  name: string,
-  change: (file: ParsedFile) => string,
-): Promise<void> {
+function edit(options: CommonOptions, path: string, name: string, change: (file: ParsedFile) => string): Promise<void> {
   return rewriteFile(path, isInProject(path) ? 0o666 : 0o600, async (exists) => {
     const saved = exists ? await readTextFile(path, DEFAULT_MAX_BYTES, { keepsBom: true }).catch(asUsageError) : '';
     const bom = saved.startsWith('\ufeff') ? '\ufeff' : '';
@@ -154,7 +145,7 @@ function edit(
     if (warnings[0]) throw new UsageError(`${warnings[0]} Put that right first.`, 'INVALID_CONFIG');
     const edited = change({ text, root, sections: sectionsOf(root, process.cwd()) });
     // Trust is stored first, so that a command which watches the file finds the new entry trusted.
-    if (!options.user) await keepTrust(terminal, options, { path, name, before: text, after: edited });
+    if (!options.user) await keepTrust(options, { path, name, before: text, after: edited });
     return bom + edited;
   });
 }

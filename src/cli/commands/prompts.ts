@@ -1,22 +1,22 @@
 import type { RegisteredPrompt } from '../../index.js';
 import { oneLine, quoted } from '../../support/text/text.js';
 import { checkArgumentNames } from '../arguments/argument-names.js';
-import { printText, textOfBlock } from '../terminal/content.js';
-import type { CommonOptions, Invocation, SaveOptions } from '../terminal/invocation.js';
 import { withFilesRead } from '../arguments/json-input.js';
 import { byName, parsePairs } from '../arguments/pairs.js';
+import { printText, textOfBlock } from '../terminal/content.js';
+import { type CommonOptions, invocation, type SaveOptions } from '../terminal/invocation.js';
 import { makeSaveFolder, saveBinary } from '../terminal/saved-files.js';
-import { openServers } from './open-session.js';
 import { printTable } from '../terminal/table.js';
+import { terminal } from '../terminal/terminal.js';
+import { openServers } from './open-session.js';
 
-export async function listPrompts(invocation: Invocation, options: CommonOptions): Promise<void> {
-  const { terminal } = invocation;
-  const session = await openServers(invocation, options);
+export async function listPrompts(options: CommonOptions): Promise<void> {
+  const session = await openServers(options);
   const all = await session.listing(session.run('listPrompts'));
   const prompts = all.map((prompt) => session.redacted(prompt));
   if (options.json) return terminal.json(prompts);
   if (prompts.length === 0) terminal.note('No server offers a prompt.');
-  await printTable<RegisteredPrompt>(terminal, prompts, [
+  await printTable<RegisteredPrompt>(prompts, [
     { title: 'prompt', cell: ({ name }) => name, style: 'cyan' },
     { title: 'server', cell: ({ server }) => server, style: 'dim' },
     {
@@ -28,22 +28,20 @@ export async function listPrompts(invocation: Invocation, options: CommonOptions
 }
 
 export async function getPrompt(
-  invocation: Invocation,
   options: SaveOptions & { readonly allowUnknown?: boolean },
   name: string,
   words: string[],
 ): Promise<void> {
-  const { terminal, signal } = invocation;
   const args = byName(await withFilesRead(parsePairs(words, 'Argument')), 'The argument');
   await makeSaveFolder(options.save);
-  const session = await openServers(invocation, options);
+  const session = await openServers(options);
   const prompt =
     words.length > 0 && !options.allowUnknown && (await session.starting(session.run('resolvePrompt', { name })));
   if (prompt) {
     const properties = Object.fromEntries((prompt.arguments ?? []).map((argument) => [argument.name, {}]));
     checkArgumentNames(`The prompt ${quoted(name)}`, args, { properties });
   }
-  const result = await session.starting(session.run('getPrompt', { name, args }, { signal }));
+  const result = await session.starting(session.run('getPrompt', { name, args }, { signal: invocation.signal }));
   const messages = [];
   for (const message of result.messages)
     messages.push({ ...message, content: await saveBinary(message.content, options.save, name) });
@@ -51,6 +49,6 @@ export async function getPrompt(
   for (const { role, content } of messages) {
     // A lone message is printed bare, ready to be piped on.
     if (result.messages.length > 1) terminal.print(terminal.paint('bold', `${oneLine(String(role))}:`));
-    printText(terminal, textOfBlock(content));
+    printText(textOfBlock(content));
   }
 }

@@ -8,10 +8,10 @@ import {
   VERSION_KEY,
 } from '../../contracts/protocol.js';
 import { MCPProcess, type MCPProcessOptions, PatchbayError } from '../../index.js';
+import { ignore, settledWithin } from '../../support/async/waiting.js';
 import { withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
-import { ignore, settledWithin } from '../../support/async/waiting.js';
 
 /** Unlike in MCP, `params` may be a list. With no `id`, it is a notification. */
 export interface RawRequest {

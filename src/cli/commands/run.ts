@@ -2,23 +2,19 @@ import { messageOf } from '../../contracts/errors.js';
 import type { MCPProcess } from '../../index.js';
 import { LineSplitter } from '../../rpc/line-splitter.js';
 import { ignore } from '../../support/async/waiting.js';
-import { childEnvironment } from '../../support/process/child-environment.js';
-import { withBigInts, stringifyExactly } from '../../support/json/exact-json.js';
+import { stringifyExactly, withBigInts } from '../../support/json/exact-json.js';
 import { isRecord, mapStrings } from '../../support/json/json.js';
+import { childEnvironment } from '../../support/process/child-environment.js';
 import { SecretSet } from '../../support/secrets/secrets.js';
-import { type CommonOptions, type Invocation } from '../terminal/invocation.js';
 import { decode, parseJson } from '../arguments/json-input.js';
 import { parseEnvOptions } from '../arguments/pairs.js';
-import { MCP_METHOD, RawPeer, type RawRequest } from './raw-peer.js';
 import { parseServerCommand } from '../arguments/server-command.js';
+import { type CommonOptions, invocation } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
+import { MCP_METHOD, RawPeer, type RawRequest } from './raw-peer.js';
 
 /** Requests go one at a time, so that each sees the effects of those before it, and may reuse their ids. */
-export async function run(
-  invocation: Invocation,
-  options: CommonOptions & { readonly handshake: boolean },
-  words: string[],
-): Promise<void> {
-  const { terminal } = invocation;
+export async function run(options: CommonOptions & { readonly handshake: boolean }, words: string[]): Promise<void> {
   const { assignments, ...command } = parseServerCommand(words, 'patchbay run "node server.js"');
   const program = { ...command, env: parseEnvOptions([...(options.env ?? []), ...assignments]) };
   const secrets = new SecretSet(program, childEnvironment(program.env).secrets);

@@ -5,9 +5,10 @@ import { serveHttp, serveStdio, tokenAdvice } from '../../gateway/serve.js';
 import { SoleClient } from '../../gateway/stdio/sole-client.js';
 import { type ClientManager, type ServerDetails, StdioTransportPlugin, type TransportPlugin } from '../../index.js';
 import { hashOf } from '../../support/json/json.js';
-import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
-import { keepConnected } from '../session/reconnect.js';
 import { LocalSession } from '../session/local-session.js';
+import { keepConnected } from '../session/reconnect.js';
+import { asUsageError, type CommonOptions, invocation, UsageError } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
 
 interface ServeFlags extends CommonOptions {
   readonly http?: number;
@@ -21,15 +22,14 @@ interface ServeFlags extends CommonOptions {
 /** The variable that tells a child which config files its ancestor gateways serve. */
 const ANCESTORS = 'PATCHBAY_SERVING';
 
-export async function serve(invocation: Invocation, options: ServeFlags): Promise<void> {
-  const { terminal } = invocation;
+export async function serve(options: ServeFlags): Promise<void> {
   const { http: port, host, search, code, lazy } = options;
   checkFlags(options);
   const token = port === undefined ? undefined : givenToken(options);
   const soleClient = port === undefined && !process.stdin.isTTY ? await SoleClient.on(process.stdin) : undefined;
   const variables: Record<string, string> = {};
   const handlers = soleClient?.managerOptions ?? gatewayHandlers;
-  const session = new LocalSession(invocation, options, {
+  const session = new LocalSession(options, {
     ...handlers,
     background: true,
     transports: [stdioWith(variables)],

@@ -1,13 +1,14 @@
 import type { ClientManagerOptions, LoginRequest } from '../../index.js';
 import { quoted } from '../../support/text/text.js';
-import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
-import { openSession, withServers } from './open-session.js';
-import type { ServerRow } from '../session/operations.js';
 import type { LocalSession } from '../session/local-session.js';
+import type { ServerRow } from '../session/operations.js';
+import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 import { printTable, serverColumns } from '../terminal/table.js';
+import { terminal } from '../terminal/terminal.js';
+import { openSession, withServers } from './open-session.js';
 
-export async function listServers(invocation: Invocation, options: CommonOptions): Promise<void> {
-  const session = await openSession(invocation, options, 'refreshed');
+export async function listServers(options: CommonOptions): Promise<void> {
+  const session = await openSession(options, 'refreshed');
   const { servers, problems } = session.sources;
   const enabled = new Map((await session.run('describeServers')).map((row) => [row.name, row]));
   const rows = Object.keys(servers).map((name): ServerRow => enabled.get(name) ?? { name, state: 'disabled' });
@@ -16,24 +17,22 @@ export async function listServers(invocation: Invocation, options: CommonOptions
     rows.push({ name, state: 'failed', code: 'INVALID_CONFIG', error });
   }
 
-  if (options.json) return invocation.terminal.json(rows);
+  if (options.json) return terminal.json(rows);
   const columns = serverColumns<ServerRow>(
     { title: 'era', cell: ({ era, protocolVersion }) => era && `${era} ${protocolVersion}` },
     { title: 'tools', cell: ({ tools }) => tools },
   );
-  await printTable(invocation.terminal, rows, columns, 'No server is configured.');
+  await printTable(rows, columns, 'No server is configured.');
 }
 
 export async function login(
-  invocation: Invocation,
   options: CommonOptions & { readonly browser: boolean },
   given: string | undefined,
 ): Promise<void> {
-  const { terminal } = invocation;
   const openUrl = ({ url, userCode }: LoginRequest): void =>
     terminal.note(`Open this address to log in${userCode ? `, with the code ${userCode}` : ''}:\n${String(url)}`);
   const oauth = { interactive: false, ...(!options.browser && { openUrl }) };
-  const session = await openLoginSession(invocation, given, options, { oauth });
+  const session = await openLoginSession(given, options, { oauth });
   const server = soleServer(session);
   await session.manager.login(server);
   const tools = await session.run('countTools', { server });
@@ -41,17 +40,16 @@ export async function login(
   else terminal.note(`Logged in to ${quoted(server)}, which has ${tools} ${tools === 1 ? 'tool' : 'tools'}.`);
 }
 
-export async function logout(invocation: Invocation, options: CommonOptions, given: string | undefined): Promise<void> {
-  const session = await openLoginSession(invocation, given, options);
+export async function logout(options: CommonOptions, given: string | undefined): Promise<void> {
+  const session = await openLoginSession(given, options);
   const server = soleServer(session);
   await session.manager.logout(server);
-  if (options.json) invocation.terminal.json({ success: true, server });
-  else invocation.terminal.note(`Logged out of ${quoted(server)}.`);
+  if (options.json) terminal.json({ success: true, server });
+  else terminal.note(`Logged out of ${quoted(server)}.`);
 }
 
 /** Always local, since a login needs this process's terminal and browser. The daemon sees it in the state folder. */
 async function openLoginSession(
-  invocation: Invocation,
   server: string | undefined,
   options: CommonOptions,
   more?: ClientManagerOptions,
@@ -61,7 +59,7 @@ async function openLoginSession(
   }
   const { LocalSession } = await import('../session/local-session.js');
   const chosen = server === undefined ? options : { ...options, server: [server] };
-  return withServers(await new LocalSession(invocation, chosen, more).load());
+  return withServers(await new LocalSession(chosen, more).load());
 }
 
 function soleServer({ statuses }: LocalSession): string {

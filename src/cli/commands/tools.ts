@@ -2,11 +2,11 @@ import type { RegisteredTool } from '../../index.js';
 import { printType, typeText } from '../../schema/printing/print-type.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { oneLine, printable, quoted } from '../../support/text/text.js';
-import type { CommonOptions, Invocation } from '../terminal/invocation.js';
 import { SchemaView } from '../arguments/schema-view.js';
-import { openServers } from './open-session.js';
+import type { CommonOptions } from '../terminal/invocation.js';
 import { type Column, printTable } from '../terminal/table.js';
-import type { Terminal } from '../terminal/terminal.js';
+import { terminal } from '../terminal/terminal.js';
+import { openServers } from './open-session.js';
 
 interface Parameter {
   readonly path: string;
@@ -22,45 +22,34 @@ const TOOL_COLUMNS: Column<RegisteredTool>[] = [
   { title: 'description', cell: ({ description, title }) => description ?? title },
 ];
 
-export async function listTools(
-  invocation: Invocation,
-  options: CommonOptions,
-  name: string | undefined,
-): Promise<void> {
-  const { terminal } = invocation;
-  const session = await openServers(invocation, options);
+export async function listTools(options: CommonOptions, name: string | undefined): Promise<void> {
+  const session = await openServers(options);
   const isServer = session.statuses.some((status) => status.name === name);
   const all = name === undefined || isServer ? await session.listing(session.run('listTools')) : [];
   // If a tool and a server have the same name, the tool is meant.
   if (name !== undefined && (!isServer || all.some((tool) => tool.name === name))) {
     const tool = session.redacted(await session.resolveTool(name));
-    return options.json ? terminal.json(tool) : describeTool(terminal, tool);
+    return options.json ? terminal.json(tool) : describeTool(tool);
   }
   const tools = all.filter(({ server }) => !isServer || server === name).map((tool) => session.redacted(tool));
   if (options.json) return terminal.json(tools);
-  await printTable(terminal, tools, TOOL_COLUMNS, 'There are no tools.');
+  await printTable(tools, TOOL_COLUMNS, 'There are no tools.');
 }
 
-export async function searchTools(
-  invocation: Invocation,
-  options: CommonOptions & { readonly limit: number },
-  words: string[],
-): Promise<void> {
-  const { terminal } = invocation;
+export async function searchTools(options: CommonOptions & { readonly limit: number }, words: string[]): Promise<void> {
   const query = words.join(' ');
-  const session = await openServers(invocation, options);
+  const session = await openServers(options);
   const found = await session.listing(session.run('searchTools', { query, limit: options.limit }));
   const results = found.map(({ tool, score }) => ({ tool: session.redacted(tool), score }));
   if (options.json) return terminal.json(results);
   await printTable<RegisteredTool & { score: number }>(
-    terminal,
     results.map(({ tool, score }) => ({ ...tool, score })),
     [{ title: 'score', cell: ({ score }) => score.toFixed(2) }, ...TOOL_COLUMNS],
     `No tool matches ${quoted(query)}.`,
   );
 }
 
-async function describeTool(terminal: Terminal, tool: RegisteredTool): Promise<void> {
+async function describeTool(tool: RegisteredTool): Promise<void> {
   const { name, server, originalName, description, annotations = {} } = tool;
   const hints = Object.entries(annotations).flatMap(([hint, value]) =>
     value === true ? hint.replace(/Hint$/, '') : [],
@@ -81,7 +70,7 @@ async function describeTool(terminal: Terminal, tool: RegisteredTool): Promise<v
     return terminal.print(`\n${typeText(tool.inputSchema, { integer: 'integer' })}`);
   }
   if (parameters.length > 0) terminal.print('');
-  await printTable<Parameter>(terminal, parameters, [
+  await printTable<Parameter>(parameters, [
     { title: 'parameter', cell: ({ path }) => path, style: 'cyan' },
     { title: 'type', cell: ({ schema }) => typeOf(schema, tool.inputSchema) },
     { title: 'default', cell: defaultOf },

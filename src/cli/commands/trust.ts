@@ -1,21 +1,18 @@
+import { usualFiles } from '../../config/host-files.js';
 import { DEFAULT_MAX_BYTES } from '../../config/load-config.js';
 import { readTextFile } from '../../config/text-file.js';
 import { type WrittenServer, writtenServers } from '../../config/written.js';
 import { withoutCredentials } from '../sources/credentials.js';
-import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
-import { PROJECT_FILES, projectFile } from '../sources/own-files.js';
-import { usualFiles } from '../../config/host-files.js';
-import { sourceFiles } from '../sources/source-files.js';
 import { describeServer, visible } from '../sources/describe-entry.js';
+import { PROJECT_FILES, projectFile } from '../sources/own-files.js';
+import { sourceFiles } from '../sources/source-files.js';
 import { needingTrust } from '../sources/trust-gate.js';
 import { TrustStore } from '../sources/trust-store.js';
+import { asUsageError, type CommonOptions, UsageError } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
 
-export async function trust(
-  invocation: Invocation,
-  options: CommonOptions & { readonly revoke?: boolean },
-): Promise<void> {
-  if (options.revoke) return revoke(invocation, options);
-  const { terminal } = invocation;
+export async function trust(options: CommonOptions & { readonly revoke?: boolean }): Promise<void> {
+  if (options.revoke) return revoke(options);
   if (!options.from && !projectFile()) {
     const problem = `This folder has no ${PROJECT_FILES.join(' or ')}.`;
     throw new UsageError(`${problem} For another host's files, add --from <host>.`, 'INVALID_CONFIG');
@@ -28,7 +25,7 @@ export async function trust(
     const servers = await needingTrust(file, written);
     if (servers.length > 0) found.push({ file: file.path, servers });
   }
-  const store = new TrustStore(terminal, options);
+  const store = new TrustStore(options);
   for (const { file, servers } of found) await store.trust(file, servers);
 
   // Piped output may end up in a log.
@@ -50,9 +47,9 @@ export async function trust(
 }
 
 /** Reads no config file, so that it works even if one is broken or gone. */
-async function revoke({ terminal }: Invocation, options: CommonOptions): Promise<void> {
+async function revoke(options: CommonOptions): Promise<void> {
   const paths = options.from?.flatMap((host) => usualFiles(host).map(({ path }) => path));
-  const revoked = await new TrustStore(terminal, options).revoke(paths);
+  const revoked = await new TrustStore(options).revoke(paths);
   if (options.json) return terminal.json({ success: true, folder: process.cwd(), revoked });
   terminal.note(
     revoked.length > 0 ? `No longer trusted: ${revoked.map(visible).join(', ')}` : 'Nothing was trusted here.',

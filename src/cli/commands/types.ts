@@ -5,9 +5,10 @@ import { compareModules } from '../../schema/printing/compare-modules.js';
 import { printToolsModule } from '../../schema/printing/tools-module.js';
 import { isRecord } from '../../support/json/json.js';
 import { withHome } from '../../support/process/paths.js';
-import { someNames } from '../terminal/content.js';
 import type { CommandSession } from '../session/command-session.js';
-import { asUsageError, type CommonOptions, type Invocation } from '../terminal/invocation.js';
+import { someNames } from '../terminal/content.js';
+import { asUsageError, type CommonOptions, invocation } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
 import { openServers } from './open-session.js';
 
 interface TypesOptions extends CommonOptions {
@@ -19,12 +20,11 @@ const MAX_FILE_BYTES = 64 * 2 ** 20;
 /** Schema keywords that are never redacted, since that would change the type. */
 const STRUCTURE = new Set(['type', 'required', '$ref', '$id', '$anchor']);
 
-export async function types(invocation: Invocation, options: TypesOptions): Promise<void> {
-  const { terminal } = invocation;
+export async function types(options: TypesOptions): Promise<void> {
   const { check: path } = options;
   const saved = path === undefined ? undefined : await readTextFile(withHome(path), MAX_FILE_BYTES).catch(asUsageError);
   // Always refresh, since the cache could hide a change.
-  const session = await openServers(invocation, { ...options, refresh: true });
+  const session = await openServers({ ...options, refresh: true });
   const tools = await session.listing(session.run('listTools'));
   if (session.statuses.some(({ state }) => state === 'failed')) {
     throw new PatchbayError('CONNECT_FAILED', 'The types need every server. Choose those that work with --server.');

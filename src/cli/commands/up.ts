@@ -6,11 +6,11 @@ import { makeSocketFolder, removeSocket, socketFolder, socketPath, socketsIn } f
 import { greet, greetSameBuild, SilentDaemonError, stop } from '../daemon/contact.js';
 import type { DaemonOptions, StartReport } from '../daemon/daemon.js';
 import { type DaemonStatus, deserializeError, thisBuild } from '../daemon/protocol.js';
-import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
 import { namesSources } from '../sources/source-files.js';
 import { Sources } from '../sources/sources.js';
+import { type CommonOptions, invocation, UsageError } from '../terminal/invocation.js';
 import { printTable, serverColumns } from '../terminal/table.js';
-import type { Terminal } from '../terminal/terminal.js';
+import { terminal } from '../terminal/terminal.js';
 
 interface StatusOptions extends CommonOptions {
   readonly all?: boolean;
@@ -24,15 +24,14 @@ interface FoundDaemon {
 
 const DEFAULT_IDLE_MS = 3_600_000;
 
-export async function up(invocation: Invocation, options: CommonOptions & { readonly idle?: number }): Promise<void> {
-  const { terminal } = invocation;
+export async function up(options: CommonOptions & { readonly idle?: number }): Promise<void> {
   if (process.platform === 'win32') throw new UsageError('"patchbay up" needs Unix sockets, which Windows lacks.');
-  const sources = new Sources(invocation, options);
+  const sources = new Sources(options);
   await sources.read();
   if (Object.keys(sources.servers).length === 0) terminal.note('No server is configured.');
   makeSocketFolder(socketFolder(options));
   const path = socketPath(options, sources);
-  const running = async () => (await greetSameBuild(path, { request: 'status' }, terminal))?.status;
+  const running = async () => (await greetSameBuild(path, { request: 'status' }))?.status;
 
   const daemon = { sources: options, path, idleMs: options.idle ?? DEFAULT_IDLE_MS };
   const isNew = !(await running()) && (await terminal.during(() => 'Starting', startDaemon(daemon)));
@@ -72,39 +71,36 @@ function startDaemon(options: DaemonOptions): Promise<boolean> {
   });
 }
 
-export async function status(invocation: Invocation, options: StatusOptions): Promise<void> {
-  const { terminal } = invocation;
-  const chosen = await chooseDaemons(invocation, options);
+export async function status(options: StatusOptions): Promise<void> {
+  const chosen = await chooseDaemons(options);
   const statuses = withChosenServers(chosen, options.server).flatMap((found) => found.status ?? []);
   if (chosen.some((found) => !found.status)) terminal.warn(new SilentDaemonError().message);
   if (options.json) return terminal.json(statuses.map(shown));
   for (const { pid, version, folder, files, servers } of statuses) {
     const sources = files.length > 0 ? ` for ${files.join(', ')}` : '';
     terminal.note(`Up as process ${pid} (version ${version}) in ${folder}${sources}`);
-    await printTable(terminal, servers, serverColumns());
+    await printTable(servers, serverColumns());
   }
 }
 
-export async function down(invocation: Invocation, options: StatusOptions): Promise<void> {
-  if (options.server) return endServers(invocation, options);
-  const { terminal } = invocation;
+export async function down(options: StatusOptions): Promise<void> {
+  if (options.server) return endServers(options);
   const endDaemon = async ({ path, status }: FoundDaemon): Promise<number[]> => {
-    if (status) return (await stop(path, terminal)) ? [status.pid] : [];
+    if (status) return (await stop(path)) ? [status.pid] : [];
     removeSocket(path);
     terminal.warn('A "patchbay up" does not answer. Its socket is removed, so it will end as soon as it runs again.');
     invocation.fail();
     return [];
   };
-  const chosen = await chooseDaemons(invocation, options);
+  const chosen = await chooseDaemons(options);
   const stopped = (await terminal.during(() => 'Stopping', Promise.all(chosen.map(endDaemon)))).flat();
   if (options.json) return terminal.json({ success: chosen.every((found) => found.status), stopped });
   for (const pid of stopped) terminal.note(`Ended process ${pid} and its servers.`);
 }
 
 /** Ends only the servers of `--server`. The daemon keeps running. */
-async function endServers(invocation: Invocation, options: StatusOptions): Promise<void> {
-  const { terminal } = invocation;
-  const chosen = await chooseDaemons(invocation, options);
+async function endServers(options: StatusOptions): Promise<void> {
+  const chosen = await chooseDaemons(options);
   if (chosen.some((found) => !found.status)) throw new SilentDaemonError();
   const daemons = withChosenServers(chosen, options.server);
   if (daemons.some(({ status }) => status?.build !== thisBuild())) {
@@ -113,7 +109,7 @@ async function endServers(invocation: Invocation, options: StatusOptions): Promi
     );
   }
   const namesOf = ({ status }: FoundDaemon): string[] => status?.servers.map(({ name }) => name) ?? [];
-  const ending = daemons.map((found) => stop(found.path, terminal, namesOf(found)));
+  const ending = daemons.map((found) => stop(found.path, namesOf(found)));
   await terminal.during(() => 'Stopping', Promise.all(ending));
   const servers = [...new Set(daemons.flatMap(namesOf))];
   if (options.json) return terminal.json({ success: true, stopped: [], servers });
@@ -135,10 +131,9 @@ function withChosenServers(daemons: FoundDaemon[], names: string[] | undefined):
 }
 
 /** The daemon for the command's sources. With no source option, also the daemons that were started in this folder. */
-async function chooseDaemons(invocation: Invocation, options: StatusOptions): Promise<FoundDaemon[]> {
-  const { terminal } = invocation;
-  const own = options.all ? undefined : ownSocket(invocation, options);
-  const all = (await Promise.all(socketsIn(socketFolder(options)).map((path) => readStatus(path, terminal)))).flat();
+async function chooseDaemons(options: StatusOptions): Promise<FoundDaemon[]> {
+  const own = options.all ? undefined : ownSocket(options);
+  const all = (await Promise.all(socketsIn(socketFolder(options)).map((path) => readStatus(path)))).flat();
   const chosen = all.filter(
     ({ path, status }) => options.all || path === own || (!namesSources(options) && status?.folder === process.cwd()),
   );
@@ -152,18 +147,18 @@ async function chooseDaemons(invocation: Invocation, options: StatusOptions): Pr
 }
 
 /** Reads no config file, so that a daemon can be ended even if one is broken or gone. */
-function ownSocket(invocation: Invocation, options: CommonOptions): string | undefined {
+function ownSocket(options: CommonOptions): string | undefined {
   try {
-    return socketPath(options, new Sources(invocation, options));
+    return socketPath(options, new Sources(options));
   } catch (error) {
     if (namesSources(options)) throw error;
     return undefined;
   }
 }
 
-async function readStatus(path: string, terminal: Terminal): Promise<FoundDaemon[]> {
+async function readStatus(path: string): Promise<FoundDaemon[]> {
   try {
-    const contact = await greet(path, { request: 'status' }, terminal);
+    const contact = await greet(path, { request: 'status' });
     return contact ? [{ path, status: contact.status }] : [];
   } catch (error) {
     if (error instanceof SilentDaemonError) return [{ path }];

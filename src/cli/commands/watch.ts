@@ -1,6 +1,7 @@
 import type { ToolChange } from '../../index.js';
 import { oneLine } from '../../support/text/text.js';
-import type { CommonOptions, Invocation } from '../terminal/invocation.js';
+import { type CommonOptions, invocation } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
 import { openSession } from './open-session.js';
 
 const KINDS = [
@@ -9,9 +10,8 @@ const KINDS = [
   ['updated', '~', 'yellow'],
 ] as const;
 
-export async function watch(invocation: Invocation, options: CommonOptions): Promise<void> {
-  const { terminal, signal } = invocation;
-  const session = await openSession(invocation, options, 'followed');
+export async function watch(options: CommonOptions): Promise<void> {
+  const session = await openSession(options, 'followed');
 
   const print = (change: ToolChange): void => {
     if (options.json) return terminal.json(session.redacted(change), 'one-line');
@@ -24,7 +24,7 @@ export async function watch(invocation: Invocation, options: CommonOptions): Pro
     }
   };
   await session.run('watchTools', undefined, {
-    signal,
+    signal: invocation.signal,
     onNotification({ method, params: { change, count } }) {
       if (method === 'changed') print(change as ToolChange);
       else terminal.note(`Watching ${Number(count)} ${count === 1 ? 'tool' : 'tools'}. Ctrl-C ends it.`);

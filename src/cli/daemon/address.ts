@@ -1,9 +1,9 @@
 import { lstatSync, mkdirSync, readdirSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { hashOf } from '../../support/json/json.js';
-import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 import { stateDirOf } from '../sources/own-files.js';
 import type { Sources } from '../sources/sources.js';
+import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 
 /** The limit on macOS; Linux allows four more bytes. A longer path may be truncated without an error. */
 const MAX_SOCKET_PATH_BYTES = 103;

@@ -2,7 +2,7 @@ import { connect, type Socket } from 'node:net';
 import { dirname } from 'node:path';
 import { PatchbayError } from '../../contracts/errors.js';
 import { isRecord } from '../../support/json/json.js';
-import type { Terminal } from '../terminal/terminal.js';
+import { terminal } from '../terminal/terminal.js';
 import { assertPrivate, inodeOf, removeSocket } from './address.js';
 import { type DaemonStatus, firstMessage, type Greeting, thisBuild, writeLine } from './protocol.js';
 
@@ -23,7 +23,7 @@ export class SilentDaemonError extends PatchbayError {
 }
 
 /** Greets the daemon at `path`, if one runs. The socket of one that was killed is removed. */
-export async function greet(path: string, greeting: Greeting, terminal: Terminal): Promise<DaemonContact | undefined> {
+export async function greet(path: string, greeting: Greeting): Promise<DaemonContact | undefined> {
   const inode = inodeOf(path);
   if (inode === undefined) return undefined;
   assertPrivate(dirname(path));
@@ -46,22 +46,18 @@ export async function greet(path: string, greeting: Greeting, terminal: Terminal
 }
 
 /** Like `greet`, but a daemon of another version is stopped, since its operations may differ. */
-export async function greetSameBuild(
-  path: string,
-  greeting: Greeting,
-  terminal: Terminal,
-): Promise<DaemonContact | undefined> {
-  const contact = await greet(path, greeting, terminal);
+export async function greetSameBuild(path: string, greeting: Greeting): Promise<DaemonContact | undefined> {
+  const contact = await greet(path, greeting);
   if (!contact || contact.status.build === thisBuild()) return contact;
   contact.socket.destroy();
-  await stop(path, terminal);
+  await stop(path);
   terminal.warn(`"patchbay up" was started by another version or build (${contact.status.version}), and was ended.`);
   return undefined;
 }
 
 /** Ends these servers, or else the daemon and all its servers, and waits for that. `false` if no daemon was running. */
-export async function stop(path: string, terminal: Terminal, servers?: string[]): Promise<boolean> {
-  const contact = await greet(path, servers ? { request: 'stop-servers', servers } : { request: 'stop' }, terminal);
+export async function stop(path: string, servers?: string[]): Promise<boolean> {
+  const contact = await greet(path, servers ? { request: 'stop-servers', servers } : { request: 'stop' });
   if (!contact || contact.socket.closed) return contact !== undefined;
   const { socket, status } = contact;
   return new Promise((resolve, reject) => {

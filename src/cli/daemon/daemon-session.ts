@@ -2,10 +2,11 @@ import type { Socket } from 'node:net';
 import type { ElicitRequest } from '@modelcontextprotocol/sdk/types.js';
 import type { RequestOptions } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
-import { CommandSession, type LoadMode, elicitationOn } from '../session/command-session.js';
-import type { CommonOptions, Invocation } from '../terminal/invocation.js';
+import { CommandSession, elicitationOn, type LoadMode } from '../session/command-session.js';
 import type { OperationName } from '../session/operations.js';
 import type { Sources } from '../sources/sources.js';
+import { type CommonOptions, invocation } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
 import { inodeOf, socketPath } from './address.js';
 import { greetSameBuild } from './contact.js';
 import { type CommandSettings, DaemonChannel, type LoadParams, thisBuild, withFolder } from './protocol.js';
@@ -17,12 +18,7 @@ export class DaemonSession extends CommandSession {
   #running: RequestOptions = {};
 
   /** `undefined` if no daemon runs for these sources. */
-  static async open(
-    invocation: Invocation,
-    options: CommonOptions,
-    sources: Sources,
-  ): Promise<DaemonSession | undefined> {
-    const { terminal } = invocation;
+  static async open(options: CommonOptions, sources: Sources): Promise<DaemonSession | undefined> {
     const path = socketPath(options, sources);
     if (inodeOf(path) === undefined) return undefined;
     const settings: CommandSettings = {
@@ -34,13 +30,13 @@ export class DaemonSession extends CommandSession {
       canAsk: terminal.canAsk,
       isDebugging: ['1', 'true'].includes(process.env.MCP_DEBUG ?? ''),
     };
-    const contact = await greetSameBuild(path, { request: 'use', build: thisBuild(), settings }, terminal);
-    return contact && new DaemonSession(invocation, sources, contact.socket);
+    const contact = await greetSameBuild(path, { request: 'use', build: thisBuild(), settings });
+    return contact && new DaemonSession(sources, contact.socket);
   }
 
-  private constructor(invocation: Invocation, sources: Sources, socket: Socket) {
-    super(invocation.terminal, sources);
-    const onElicitation = elicitationOn(invocation.terminal);
+  private constructor(sources: Sources, socket: Socket) {
+    super(sources);
+    const onElicitation = elicitationOn();
     this.#channel = new DaemonChannel(
       socket,
       (_, { request, server }, signal) =>

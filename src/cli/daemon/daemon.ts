@@ -2,11 +2,11 @@ import { once } from 'node:events';
 import { chmodSync, linkSync } from 'node:fs';
 import { createServer, type Socket } from 'node:net';
 import { dirname, join } from 'node:path';
-import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
 import { ignore } from '../../support/async/waiting.js';
-import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
+import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
 import { stateDirOf } from '../sources/own-files.js';
 import { Sources } from '../sources/sources.js';
+import { type CommonOptions, invocation, UsageError } from '../terminal/invocation.js';
 import { inodeOf, removeSocket } from './address.js';
 import { KeptServers } from './kept-servers.js';
 import {
@@ -33,14 +33,14 @@ export type StartReport = { isStarted: boolean } | { error: SerializedError };
 const CHECK_EVERY_MS = 1000;
 
 /** The background process of `patchbay up`. It sends a `StartReport` once it listens or has failed to. */
-export async function runDaemon(invocation: Invocation): Promise<void> {
+export async function runDaemon(): Promise<void> {
   if (!process.send) throw new UsageError('This is for "patchbay up" to run.');
   // Node holds a message until it has a listener.
   const [options] = (await once(process, 'message')) as [DaemonOptions];
   // A failed send is ignored: `up` may have been interrupted, and the daemon should still run.
   const send = (report: StartReport): Promise<void> => new Promise((sent) => process.send?.(report, () => sent()));
   await new Promise<void>((end) => {
-    startDaemon(invocation, options, end).then(
+    startDaemon(options, end).then(
       (isStarted) => send({ isStarted }).then(isStarted ? ignore : end),
       (error: unknown) => send({ error: serializeError(error) }).then(end),
     );
@@ -48,9 +48,9 @@ export async function runDaemon(invocation: Invocation): Promise<void> {
 }
 
 /** Resolves to `false` if another daemon has the socket. It calls `end` when the process should exit. */
-async function startDaemon(invocation: Invocation, options: DaemonOptions, end: () => void): Promise<boolean> {
+async function startDaemon(options: DaemonOptions, end: () => void): Promise<boolean> {
   const { path, idleMs } = options;
-  const sources = new Sources(invocation, options.sources);
+  const sources = new Sources(options.sources);
   const servers = new KeptServers(sources, stateDirOf(options.sources));
   const commands = new Set<ServedCommand>();
   const identity = { pid: process.pid, version: PACKAGE_INFO.version, build: thisBuild(), socket: path };

@@ -4,9 +4,9 @@ import { mapStrings } from '../../support/json/json.js';
 import { SecretSet } from '../../support/secrets/secrets.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { oneLine } from '../../support/text/text.js';
-import type { OperationName, OperationParams, OperationResult } from './operations.js';
 import type { Sources } from '../sources/sources.js';
-import type { Terminal } from '../terminal/terminal.js';
+import { terminal } from '../terminal/terminal.js';
+import type { OperationName, OperationParams, OperationResult } from './operations.js';
 
 /**
  * `cached` reads the cache and starts nothing, and `refreshed` has every server list again. `followed` starts them all
@@ -33,10 +33,7 @@ export abstract class CommandSession {
   readonly #secrets = new Map<string, SecretSet>();
   #isOneShot = false;
 
-  constructor(
-    protected readonly terminal: Terminal,
-    readonly sources: Sources,
-  ) {}
+  constructor(readonly sources: Sources) {}
 
   run<Name extends OperationName>(
     name: Name,
@@ -74,14 +71,14 @@ export abstract class CommandSession {
     const result = await this.starting(work);
     const errors = this.statuses.flatMap(({ state, error }) => (state === 'failed' && error) || []);
     if (errors.length === 1 && this.statuses.length === 1) throw errors[0];
-    for (const { message } of errors) this.terminal.warn(message);
+    for (const { message } of errors) terminal.warn(message);
     if (errors.length < this.statuses.length) return result;
     throw new PatchbayError('CONNECT_FAILED', `None of the ${errors.length} servers connected.`);
   }
 
   /** Awaits `work`, with a spinner that names the servers that are starting, or else shows `label`. */
   starting<T>(work: Promise<T>, label: () => string = () => 'Waiting'): Promise<T> {
-    return this.terminal.during(() => {
+    return terminal.during(() => {
       const names = this.statuses.filter(({ state }) => state === 'connecting').map(({ name }) => name);
       return names.length > 0 ? `Starting ${names.join(', ')}` : label();
     }, work);
@@ -113,8 +110,8 @@ export abstract class CommandSession {
   protected log(entry: LogEntry): void {
     const { level, server, message } = entry;
     const text = server === undefined ? message : `[${oneLine(server)}] ${message}`;
-    if (level !== 'warn' && level !== 'error') this.terminal.note(text);
-    else if (this.#shouldWarn(entry)) this.terminal.warn(text);
+    if (level !== 'warn' && level !== 'error') terminal.note(text);
+    else if (this.#shouldWarn(entry)) terminal.warn(text);
   }
 
   /** A one-shot command reports failed starts itself, and does not warn of renamed tools on every run. */
@@ -125,11 +122,11 @@ export abstract class CommandSession {
 }
 
 /** Every command on a terminal declares elicitation, since some servers then list more tools. */
-export function elicitationOn(terminal: Terminal): ElicitationHandler | undefined {
+export function elicitationOn(): ElicitationHandler | undefined {
   if (!terminal.canAsk) return undefined;
   let handler: Promise<ElicitationHandler> | undefined;
   return async (request, context) => {
-    handler ??= import('./elicitation.js').then(({ askOnTerminal }) => askOnTerminal(terminal));
+    handler ??= import('./elicitation.js').then(({ askOnTerminal }) => askOnTerminal());
     return (await handler)(request, context);
   };
 }

@@ -1,13 +1,13 @@
 import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotocol/sdk/types.js';
 import type { ElicitationHandler } from '../../contracts/handlers.js';
-import { quoted } from '../../support/text/text.js';
 import { ignore } from '../../support/async/waiting.js';
+import { quoted } from '../../support/text/text.js';
 import { converse, type Dialogue } from '../terminal/dialogue.js';
+import { terminal } from '../terminal/terminal.js';
 import { fillForm } from './form.js';
-import type { Terminal } from '../terminal/terminal.js';
 
 /** Answers elicitation requests by prompting on the terminal, one request at a time. */
-export function askOnTerminal(terminal: Terminal): ElicitationHandler {
+export function askOnTerminal(): ElicitationHandler {
   const opened = new Set<string>();
   let last: Promise<unknown> = Promise.resolve();
   return (request, { server, signal }) => {
@@ -19,7 +19,7 @@ export function askOnTerminal(terminal: Terminal): ElicitationHandler {
     };
     const answer = last.then(async (): Promise<ElicitResult> => {
       if (signal.aborted) return { action: 'cancel' };
-      const result = await converse(terminal, signal, ask);
+      const result = await converse(signal, ask);
       if (!result && signal.aborted) terminal.note('The server no longer waits for an answer.');
       return result ?? { action: 'cancel' };
     });

@@ -4,9 +4,9 @@ import { messageOf } from '../../contracts/errors.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { oneLine } from '../../support/text/text.js';
-import { confirm, type Dialogue } from '../terminal/dialogue.js';
 import { SchemaView } from '../arguments/schema-view.js';
 import { convertText } from '../arguments/tool-arguments.js';
+import { confirm, type Dialogue } from '../terminal/dialogue.js';
 
 interface PromptedField {
   readonly name: string;

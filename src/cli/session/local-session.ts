@@ -8,12 +8,13 @@ import {
   type ServerConfig,
   type StartOptions,
 } from '../../index.js';
-import { CommandSession, FOLLOW_WAIT_MS, type LoadMode, elicitationOn } from './command-session.js';
-import type { CommonOptions, Invocation } from '../terminal/invocation.js';
-import { COMMAND_DEFAULTS, embeddingSearchOf, loggerTo } from './manager-options.js';
-import { type OperationName, runOperation } from './operations.js';
 import { stateDirOf } from '../sources/own-files.js';
 import { Sources } from '../sources/sources.js';
+import { type CommonOptions, invocation } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
+import { CommandSession, elicitationOn, FOLLOW_WAIT_MS, type LoadMode } from './command-session.js';
+import { COMMAND_DEFAULTS, embeddingSearchOf, loggerTo } from './manager-options.js';
+import { type OperationName, runOperation } from './operations.js';
 
 /** With `background`, tools are embedded ahead of the first search. */
 type LocalOptions = ClientManagerOptions & { readonly background?: boolean };
@@ -24,19 +25,18 @@ export class LocalSession extends CommandSession {
   readonly logger: Logger;
 
   constructor(
-    invocation: Invocation,
     options: CommonOptions,
     { background = false, ...more }: LocalOptions = {},
-    sources = new Sources(invocation, options),
+    sources = new Sources(options),
   ) {
-    super(invocation.terminal, sources);
+    super(sources);
     this.logger = loggerTo((entry) => this.log(entry));
     this.manager = createClientManager({
       ...COMMAND_DEFAULTS,
       logger: this.logger,
       stateDir: stateDirOf(options),
       nameScope: sources.nameScope,
-      onElicitation: elicitationOn(invocation.terminal),
+      onElicitation: elicitationOn(),
       search: embeddingSearchOf(options, { background }),
       ...more,
     });
@@ -58,7 +58,7 @@ export class LocalSession extends CommandSession {
       return this.#applyConfig({}, { waitMs: FOLLOW_WAIT_MS, ...start });
     };
     await this.sources.read(apply);
-    apply().catch((error: unknown) => this.terminal.warn(messageOf(error)));
+    apply().catch((error: unknown) => terminal.warn(messageOf(error)));
   }
 
   protected send(name: OperationName, params: unknown, options: RequestOptions): Promise<unknown> {

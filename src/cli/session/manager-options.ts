@@ -2,8 +2,8 @@ import winston, { type Logger } from 'winston';
 import { type ClientManagerOptions, EmbeddingSearch } from '../../index.js';
 import { textOrNothing } from '../../support/json/json.js';
 import { createDefaultLogger } from '../../support/logging/default-logger.js';
-import type { LogEntry } from './command-session.js';
 import { asUsageError, type CommonOptions, UsageError } from '../terminal/invocation.js';
+import type { LogEntry } from './command-session.js';
 
 /** No confirmation is asked: the user has typed the call, or the host in front of `serve` confirms it. */
 export const COMMAND_DEFAULTS = {

@@ -8,8 +8,8 @@ import type {
   ToolProvider,
   ToolReference,
 } from '../../index.js';
-import { withBigInts } from '../../support/json/exact-json.js';
 import { onAbort } from '../../support/async/waiting.js';
+import { withBigInts } from '../../support/json/exact-json.js';
 import { type ConnectingProvider, keepConnected } from './reconnect.js';
 
 export interface ServerRow {

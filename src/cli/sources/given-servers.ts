@@ -1,11 +1,11 @@
 import type { ServerConfig } from '../../contracts/config.js';
 import { withHome } from '../../support/process/paths.js';
 import { identifyScript } from '../../support/process/script.js';
+import { parseEnvOptions, parseHeaderOptions } from '../arguments/pairs.js';
+import { nameOfCommand, parseServerCommand } from '../arguments/server-command.js';
 import { asUsageError, type CommonOptions, UsageError } from '../terminal/invocation.js';
 import { stateDirOf } from './own-files.js';
-import { parseEnvOptions, parseHeaderOptions } from '../arguments/pairs.js';
 import { PROFILES } from './profiles.js';
-import { nameOfCommand, parseServerCommand } from '../arguments/server-command.js';
 
 type NamedConfig = [name: string, config: ServerConfig];
 type ServerOption = 'script' | 'command' | 'url';

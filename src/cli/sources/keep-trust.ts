@@ -2,7 +2,6 @@ import { dirname } from 'node:path';
 import { workspaceOf } from '../../config/dialects.js';
 import { type WrittenServer, writtenServers } from '../../config/written.js';
 import type { CommonOptions } from '../terminal/invocation.js';
-import type { Terminal } from '../terminal/terminal.js';
 import { TrustStore } from './trust-store.js';
 
 interface ConfigEdit {
@@ -14,10 +13,10 @@ interface ConfigEdit {
 }
 
 /** After `add` or `remove`: trusts the entry that the user typed, and leaves the trust of the others unchanged. */
-export async function keepTrust(terminal: Terminal, options: CommonOptions, edit: ConfigEdit): Promise<void> {
+export async function keepTrust(options: CommonOptions, edit: ConfigEdit): Promise<void> {
   const { path, name } = edit;
   const workspace = /[\\/]config[\\/]mcporter\.json$/.test(path) ? dirname(dirname(path)) : workspaceOf(path);
-  const store = new TrustStore(terminal, options, workspace);
+  const store = new TrustStore(options, workspace);
   const statusOf = await store.readStatuses({ path });
   const before = await writtenServers(path, edit.before, { workspace });
   const after = await writtenServers(path, edit.after, { workspace });

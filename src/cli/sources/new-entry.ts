@@ -1,9 +1,9 @@
 import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { ConfigHost } from '../../config/dialects.js';
-import type { CommonOptions } from '../terminal/invocation.js';
 import { parseEnvOptions, parseHeaderOptions } from '../arguments/pairs.js';
 import { parseServerCommand } from '../arguments/server-command.js';
+import type { CommonOptions } from '../terminal/invocation.js';
 
 export const ADD_USAGE = 'patchbay add <name> <url>, or patchbay add <name> -- <command>';
 

@@ -6,13 +6,14 @@ import type { WrittenServer } from '../../config/written.js';
 import type { ServerConfig } from '../../contracts/config.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { hashOf } from '../../support/json/json.js';
+import { realPathOf } from '../../support/process/real-paths.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { quoted, unusedName } from '../../support/text/text.js';
-import { givenServers, scriptOf } from './given-servers.js';
-import { asUsageError, type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
-import { stateDirOf } from './own-files.js';
-import { realPathOf } from '../../support/process/real-paths.js';
 import { parseNamed } from '../arguments/pairs.js';
+import { asUsageError, type CommonOptions, invocation, UsageError } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
+import { givenServers, scriptOf } from './given-servers.js';
+import { stateDirOf } from './own-files.js';
 import { prepareProfiles } from './profiles.js';
 import { type SourceFile, sourceFiles } from './source-files.js';
 import { requireTrust } from './trust-gate.js';
@@ -25,20 +26,18 @@ const INPUT_REFERENCE = /\$\{input:([^{}]*)\}|\$\{\{\s*inputs\.([^\s}]+)/g;
 export class Sources {
   /** The problems that the last `read` found. */
   problems: ConfigProblem[] = [];
-  readonly #invocation: Invocation;
   readonly #options: CommonOptions;
   readonly #files: (SourceFile & { read?: ConfigFile })[];
   /** Messages that are not reported: a host's file may hold only other settings, and no servers. */
   readonly #ignoredProblems: string[];
   readonly #given: [string, ServerConfig][];
 
-  constructor(invocation: Invocation, options: CommonOptions) {
-    this.#invocation = invocation;
+  constructor(options: CommonOptions) {
     this.#options = options;
     this.#given = givenServers(options);
     this.#files = sourceFiles(options);
     this.#ignoredProblems = this.#files.flatMap(({ path, host }) => (host ? listsNoServers(path) : []));
-    for (const { path, origin } of this.#files) if (origin !== 'named') invocation.terminal.note(`Using ${path}`);
+    for (const { path, origin } of this.#files) if (origin !== 'named') terminal.note(`Using ${path}`);
   }
 
   get paths(): string[] {
@@ -92,14 +91,14 @@ export class Sources {
       if (!hasBeenRead && this.#ignoredProblems.includes(problem.message)) return;
       if (!hasBeenRead) this.problems.push(problem);
       const hint = problem.message.includes('needs the input') ? ' Give it with --input id=value.' : '';
-      this.#invocation.terminal.warn(problem.message + hint);
+      terminal.warn(problem.message + hint);
     };
 
     for (const file of this.#files) {
       const admit = (servers: readonly WrittenServer[]): Promise<void> => {
         const isFirst = file.read === undefined;
         if (isFirst) written.push(...servers);
-        return requireTrust(this.#invocation, this.#options, file, servers, isFirst);
+        return requireTrust(this.#options, file, servers, isFirst);
       };
       const options = { inputs, admit, workspace: file.workspace, host: file.host };
       const onRead = (read: ConfigFile): unknown => {
@@ -109,7 +108,7 @@ export class Sources {
       if (onChange) {
         const { followConfig } = await import('../../config/watch-config.js');
         const watcher = await followConfig(file.path, onRead, { ...options, onProblem }).catch(asUsageError);
-        this.#invocation.defer(() => watcher.close());
+        invocation.defer(() => watcher.close());
       } else {
         file.read = await readConfig(file.path, options).catch(asUsageError);
         file.read.problems.forEach(onProblem);

@@ -5,11 +5,12 @@ import { DEFAULT_MAX_BYTES } from '../../config/load-config.js';
 import { readTextFile } from '../../config/text-file.js';
 import type { WrittenServer } from '../../config/written.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
-import { confirm, converse } from '../terminal/dialogue.js';
-import { type CommonOptions, type Invocation, UsageError } from '../terminal/invocation.js';
 import { someNames } from '../terminal/content.js';
-import type { SourceFile } from './source-files.js';
+import { confirm, converse } from '../terminal/dialogue.js';
+import { type CommonOptions, invocation, UsageError } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
 import { describeServer, visible } from './describe-entry.js';
+import type { SourceFile } from './source-files.js';
 import { TrustStore } from './trust-store.js';
 
 const CONTINUE_SECRET = /secrets\.([^\s}\\]+)/g;
@@ -40,7 +41,6 @@ const orEmpty = (text: Promise<string>): Promise<string> => text.catch(() => '')
 
 /** Resolves if the user trusts what these entries would do, and asks them if `mayAsk`. Otherwise it throws. */
 export async function requireTrust(
-  invocation: Invocation,
   options: CommonOptions,
   file: SourceFile,
   servers: readonly WrittenServer[],
@@ -49,8 +49,7 @@ export async function requireTrust(
   if (['1', 'true'].includes(process.env.PATCHBAY_TRUST ?? '')) return;
   const concerned = await needingTrust(file, servers);
   if (concerned.length === 0) return;
-  const { terminal, signal } = invocation;
-  const store = new TrustStore(terminal, options);
+  const store = new TrustStore(options);
   const statusOf = await store.readStatuses(file);
   const untrusted = concerned.filter((server) => statusOf(server) !== 'trusted');
   if (untrusted.length === 0) return;
@@ -69,7 +68,7 @@ export async function requireTrust(
     terminal.say([problem, ...entries].join('\n'));
     terminal.say('A command runs as you. A URL is sent its headers. Variables and files that an entry names are read.');
     const question = `Trust ${untrusted.length === 1 ? 'this server' : `these ${untrusted.length} servers`}?`;
-    if (await converse(terminal, signal, (dialogue) => confirm(dialogue, question)))
+    if (await converse(invocation.signal, (dialogue) => confirm(dialogue, question)))
       return store.trust(file.path, untrusted);
     throw new UsageError(`${path} was not used, since you do not trust it.`, 'INVALID_CONFIG');
   }

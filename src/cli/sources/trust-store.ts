@@ -5,12 +5,12 @@ import { FileStore } from '../../../plugins/stores/file.js';
 import type { ConfigHost } from '../../config/dialects.js';
 import type { WrittenServer } from '../../config/written.js';
 import { hashOf, isRecord } from '../../support/json/json.js';
+import { isInside, realPathOf } from '../../support/process/real-paths.js';
 import { type RecordFormat, Records } from '../../support/storage/records.js';
 import { type CommonOptions, UsageError } from '../terminal/invocation.js';
+import { terminal } from '../terminal/terminal.js';
 import { stateDirOf } from './own-files.js';
-import { isInside, realPathOf } from '../../support/process/real-paths.js';
 import type { SourceFile } from './source-files.js';
-import type { Terminal } from '../terminal/terminal.js';
 
 /** Only a hash of the entry is stored, since the entry may hold a secret. */
 interface TrustedEntry {
@@ -48,7 +48,7 @@ export class TrustStore {
   /** Set if the state folder may have come with the project. A salt from the user's own folder defeats forged records. */
   readonly #salts: Records<string> | undefined;
 
-  constructor(terminal: Terminal, options: CommonOptions, folder = process.cwd()) {
+  constructor(options: CommonOptions, folder = process.cwd()) {
     const logger = { warn: (message: string) => terminal.warn(message) } as unknown as Logger;
     const stateDir = stateDirOf(options);
     const { stateDir: given } = options;

@@ -1,7 +1,7 @@
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { oneLine, printable, quoted } from '../../support/text/text.js';
-import type { Terminal } from './terminal.js';
+import { terminal } from './terminal.js';
 
 const MAX_NAMES_SHOWN = 10;
 
@@ -29,7 +29,7 @@ export function textOfBlock(block: unknown): string {
 }
 
 /** Prints a server's text: unchanged into a pipe, and with control characters escaped on a terminal. */
-export function printText(terminal: Terminal, text: string): void {
+export function printText(text: string): void {
   terminal.write(terminal.isInteractive ? printable(text) : text);
   if (!text.endsWith('\n')) terminal.write('\n');
 }

@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
-import { oneLine } from '../../support/text/text.js';
 import { onAbort } from '../../support/async/waiting.js';
-import type { Terminal } from './terminal.js';
+import { oneLine } from '../../support/text/text.js';
+import { terminal } from './terminal.js';
 
 export interface Dialogue {
   readonly say: (text: string) => void;
@@ -12,7 +12,6 @@ class Cancelled extends Error {}
 
 /** Runs `ask` with prompts on the terminal. Resolves to `undefined` if the user presses Ctrl-D or `signal` aborts. */
 export async function converse<Answer>(
-  terminal: Terminal,
   signal: AbortSignal,
   ask: (dialogue: Dialogue) => Promise<Answer>,
 ): Promise<Answer | undefined> {

@@ -1,6 +1,6 @@
 import type { ConfigHost } from '../../config/dialects.js';
 import { type ErrorCode, messageOf, PatchbayError } from '../../contracts/errors.js';
-import type { Terminal } from './terminal.js';
+import { terminal } from './terminal.js';
 
 export const EXIT = { failed: 1, usage: 2 } as const;
 
@@ -48,15 +48,19 @@ export interface SaveOptions extends CommonOptions {
   readonly save?: string;
 }
 
-/** One run of the command: where it prints, what stops it, and what must be closed before it exits. */
-export class Invocation {
+/** This run of the command: what stops it, and what must be closed before it exits. */
+class Invocation {
   readonly #cleanups: (() => unknown)[] = [];
+  readonly #stopping = new AbortController();
+  /** Aborts on Ctrl-C, or when nobody reads the output any more. */
+  readonly signal: AbortSignal = this.#stopping.signal;
 
-  constructor(
-    readonly terminal: Terminal,
-    /** Aborts on Ctrl-C, or when nobody reads the output any more. */
-    readonly signal: AbortSignal,
-  ) {}
+  stop(exitCode: number): void {
+    if (this.signal.aborted) return;
+    process.exitCode = exitCode;
+    this.#stopping.abort();
+    terminal.silence();
+  }
 
   /** Registers a cleanup; they run in reverse order. Throws if the command has been stopped meanwhile. */
   defer(cleanup: () => unknown): void {
@@ -74,8 +78,10 @@ export class Invocation {
       try {
         await cleanup();
       } catch (error) {
-        this.terminal.warn(messageOf(error));
+        terminal.warn(messageOf(error));
       }
     }
   }
 }
+
+export const invocation = new Invocation();

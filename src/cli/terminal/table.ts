@@ -1,5 +1,5 @@
 import { oneLine, quoted, truncate } from '../../support/text/text.js';
-import type { Style, Terminal } from './terminal.js';
+import { type Style, terminal } from './terminal.js';
 
 export interface Column<Row> {
   readonly title: string;
@@ -30,7 +30,6 @@ const MIN_LAST_COLUMN_WIDTH = 20;
 
 /** Prints aligned columns with titles on a terminal, and tab-separated lines into a pipe. */
 export async function printTable<Row>(
-  terminal: Terminal,
   rows: readonly Row[],
   columns: readonly Column<Row>[],
   noteIfEmpty?: string,

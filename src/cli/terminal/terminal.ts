@@ -21,7 +21,7 @@ function paintFor(stream: NodeJS.WriteStream, style: Style | undefined, text: st
 }
 
 /** Writes data to stdout and messages to stderr. Control characters in messages are escaped. */
-export class Terminal {
+class Terminal {
   #isProgressShown = false;
   #isSilent = false;
   #isAsking = false;
@@ -143,6 +143,8 @@ export class Terminal {
     this.#isProgressShown = false;
   }
 }
+
+export const terminal = new Terminal();
 
 /** Later lines are indented, so that a server's text cannot pose as a message of ours. */
 function indented(message: string): string {

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { matchesAny } from '../../support/text/glob.js';
-import { HOSTS, home, systemFolder } from '../host-files.js';
+import { home, HOSTS, systemFolder } from '../host-files.js';
 import { member } from '../sections.js';
 import { listFolder, projectFolders, valuesFor } from './folders.js';
 import { allowList, denyList } from './server-lists.js';
@@ -8,9 +8,9 @@ import {
   namesUnder,
   offIf,
   offIfListed,
-  type SwitchContext,
   type SettingsFile,
   type Switch,
+  type SwitchContext,
   textsIn,
 } from './switch.js';
 

@@ -3,7 +3,7 @@ import { copilotHome, systemFolder } from '../host-files.js';
 import { member } from '../sections.js';
 import { withinCheckout } from './folders.js';
 import { allowList, denyList } from './server-lists.js';
-import { namesUnder, offIfListed, type SwitchContext, type Switch } from './switch.js';
+import { namesUnder, offIfListed, type Switch, type SwitchContext } from './switch.js';
 
 export async function copilotSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
   const settings = await read([

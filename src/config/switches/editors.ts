@@ -5,7 +5,7 @@ import { appData, home } from '../host-files.js';
 import { member } from '../sections.js';
 import { canonical, listFolder, projectFolders } from './folders.js';
 import { allowList, denyList } from './server-lists.js';
-import { offIf, offIfListed, type SwitchContext, type SettingsFile, type Switch, textsIn } from './switch.js';
+import { offIf, offIfListed, type SettingsFile, type Switch, type SwitchContext, textsIn } from './switch.js';
 
 // VS Code, and Cursor, which is built on it, keep their toggles in a database for the user and one for each folder.
 

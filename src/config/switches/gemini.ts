@@ -3,7 +3,7 @@ import { foldersUpFrom } from '../../support/process/real-paths.js';
 import { geminiHome, pathFromEnv, systemFolder } from '../host-files.js';
 import { member, membersOf } from '../sections.js';
 import { canonical, nearestValues } from './folders.js';
-import { namesUnder, offIf, offIfListed, type SwitchContext, type SettingsFile, type Switch } from './switch.js';
+import { namesUnder, offIf, offIfListed, type SettingsFile, type Switch, type SwitchContext } from './switch.js';
 
 const normaliseName = (name: string): string => name.trim().toLowerCase();
 

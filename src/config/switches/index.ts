@@ -9,7 +9,7 @@ import { canonical } from './folders.js';
 import { geminiLists, geminiSwitches } from './gemini.js';
 import { codexSwitches, opencodeSwitches, zedSwitches } from './layered-entries.js';
 import { settingsReader } from './settings-reader.js';
-import { namesUnder, offIfListed, type SwitchContext, type Switch } from './switch.js';
+import { namesUnder, offIfListed, type Switch, type SwitchContext } from './switch.js';
 
 /** Hosts that can disable a server from outside its entry. The others have only a flag in the entry. */
 const HOST_SWITCHES = new Map<ConfigHost, (context: SwitchContext) => Promise<Switch[]>>([

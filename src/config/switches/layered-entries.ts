@@ -5,7 +5,7 @@ import type { ConfigHost } from '../dialects.js';
 import { HOSTS, systemFolder } from '../host-files.js';
 import { member, membersOf, opencodeFilters, sectionsOf, switchOf } from '../sections.js';
 import { canonical, nearestValues, projectFolders, withinCheckout } from './folders.js';
-import { offIf, offIfListed, type SwitchContext, type SettingsFile, type Switch, textsIn } from './switch.js';
+import { offIf, offIfListed, type SettingsFile, type Switch, type SwitchContext, textsIn } from './switch.js';
 
 // Codex, opencode and Zed have a flag in the entry itself, and one server may have entries in several files.
 

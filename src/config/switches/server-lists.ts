@@ -1,6 +1,6 @@
 import type { ServerConfig } from '../../contracts/config.js';
-import { matchesAny } from '../../support/text/glob.js';
 import { withHome } from '../../support/process/paths.js';
+import { matchesAny } from '../../support/text/glob.js';
 import { member } from '../sections.js';
 import { offIf, type Switch, textsIn } from './switch.js';
 

@@ -3,7 +3,7 @@ import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import { jsonOrNothing } from '../../support/json/json.js';
 import { formatOf, parseDocument } from '../document.js';
 import { hasContent, readTextFile } from '../text-file.js';
-import type { SwitchContext, SettingsFile } from './switch.js';
+import type { SettingsFile, SwitchContext } from './switch.js';
 
 /** Claude Code's file also holds its history, and grows far past any config. */
 const MAX_SETTINGS_BYTES = 256 * 1024 * 1024;
