@@ -6,8 +6,9 @@ import { acceptsOption, checkOptionUse } from './arguments/option-use.js';
 import { choicesOption, collect, secondsAsMs, wholeNumber } from './arguments/option-values.js';
 import { COMPLETION_SCRIPTS } from './commands/completion-scripts.js';
 import { PROFILES } from './sources/profiles.js';
-import { QUOTE_THE_COMMAND, UsageError } from './terminal/invocation.js';
-import { terminal } from './terminal/terminal.js';
+import { type CommonOptions, QUOTE_THE_COMMAND, UsageError } from './terminal/invocation.js';
+
+type CommandAction = (options: CommonOptions, ...operandsAndProgram: unknown[]) => Promise<void>;
 
 const EXAMPLES = `
 Examples:
@@ -93,104 +94,78 @@ export function createProgram(): Command {
   for (const option of program.options.filter(({ required }) => required)) {
     program.on(`option:${option.name()}`, (text: string) => typed.push([option.attributeName(), text]));
   }
-  const define = <Options, Operands extends unknown[]>(
-    usage: string,
-    description: string,
-    load: () => Promise<(options: Options, ...operands: Operands) => Promise<void>>,
-  ): Command =>
+  /** `load` imports the module whose function `name` runs the command. */
+  const define = <Module>(usage: string, load: () => Promise<Module>, name: keyof Module, description = ''): Command =>
     program
       .command(usage, { hidden: usage.startsWith('__') })
       .description(description)
       .action(async function (this: Command) {
         const options = { ...this.optsWithGlobals(), typed };
         checkOptionUse(this, options);
-        const run = await load();
-        await run(options as Options, ...(this.processedArgs as Operands));
+        await ((await load())[name] as CommandAction)(options, ...this.processedArgs, program);
       });
   const servers = () => import('./commands/servers.js');
   const tools = () => import('./commands/tools.js');
   const resources = () => import('./commands/resources.js');
+  const prompts = () => import('./commands/prompts.js');
+  const daemon = () => import('./commands/up.js');
   const edit = () => import('./commands/edit.js');
   const completion = () => import('./commands/completion.js');
-  const saveOption = (): Option =>
-    new Option('--save <folder>', 'write images, audio and binary resources there').argParser(withHome);
-  const allowUnknownOption = (): Option =>
-    new Option('--allow-unknown', 'send arguments that the server does not list');
-  const daemon = () => import('./commands/up.js');
-  const allOption = (): Option => new Option('--all', 'whatever its sources');
-  const prompts = () => import('./commands/prompts.js');
+  const save = new Option('--save <folder>', 'write images, audio and binary resources there').argParser(withHome);
+  const allowUnknown = new Option('--allow-unknown', 'send arguments that the server does not list');
+  const all = new Option('--all', 'whatever its sources');
+  const limit = new Option('-n, --limit <count>', 'the most results').argParser(wholeNumber(1, 10_000)).default(5);
+  const idle = new Option('--idle <seconds>', 'end after this long with no command (default: 3600)');
+  const revoke = new Option('--revoke', 'withdraw that trust');
+  const noBrowser = new Option('--no-browser', 'print the address, and open no browser');
+  const shell = new Argument('<shell>').choices(Object.keys(COMPLETION_SCRIPTS));
 
-  define('servers', 'connect to each server and show its state', async () => (await servers()).listServers);
-  define('tools [name]', "list all tools or one server's, or describe a tool", async () => (await tools()).listTools);
-  define('search <query...>', 'find tools by what they do', async () => (await tools()).searchTools).option(
-    '-n, --limit <count>',
-    'the most results',
-    wholeNumber(1, 10_000),
-    5,
-  );
-  define('call <tool> [key=value...]', 'call a tool', async () => (await import('./commands/call.js')).call)
+  define('servers', servers, 'listServers', 'connect to each server and show its state');
+  define('tools [name]', tools, 'listTools', "list all tools or one server's, or describe a tool");
+  define('search <query...>', tools, 'searchTools', 'find tools by what they do').addOption(limit);
+  define('call <tool> [key=value...]', () => import('./commands/call.js'), 'call', 'call a tool')
     .option('--args <json>', 'the arguments as a JSON object, or - for stdin', collect)
-    .addOption(allowUnknownOption())
-    .addOption(saveOption())
+    .addOption(allowUnknown)
+    .addOption(save)
     .addHelpText('after', ARGUMENT_FORMS)
     .showHelpAfterError("Give a tool's arguments as key=value, or as JSON with --args.");
-  define('types', "print the tools' types as TypeScript", async () => (await import('./commands/types.js')).types)
+  define('types', () => import('./commands/types.js'), 'types', "print the tools' types as TypeScript")
     .option('--check <file>', 'print nothing, and fail if the servers no longer match this file')
     .option('--big-integers', 'type integers as number | bigint');
-  define('resources', 'list the resources and their templates', async () => (await resources()).listResources);
-  define('read <uri>', 'print a resource', async () => (await resources()).readResource).addOption(saveOption());
-  define('prompts', 'list the prompts', async () => (await prompts()).listPrompts);
-  define('prompt <name> [key=value...]', 'print a prompt', async () => (await prompts()).getPrompt)
-    .addOption(allowUnknownOption())
-    .addOption(saveOption());
-  define('watch', 'print tool changes as they happen', async () => (await import('./commands/watch.js')).watch);
-  define('up', 'keep the servers running between commands', async () => (await daemon()).up).option(
-    '--idle <seconds>',
-    'end after this long with no command (default: 3600)',
-    secondsAsMs,
-  );
-  define('status', 'show what "up" keeps running', async () => (await daemon()).status).addOption(allOption());
-  define('down', 'end what "up" keeps running', async () => (await daemon()).down).addOption(allOption());
-  define('__daemon', '', async () => (await import('./daemon/daemon.js')).runDaemon);
-  define('add <name> <url-or-command...>', 'save a server in a config file', async () => (await edit()).add)
+  define('resources', resources, 'listResources', 'list the resources and their templates');
+  define('read <uri>', resources, 'readResource', 'print a resource').addOption(save);
+  define('prompts', prompts, 'listPrompts', 'list the prompts');
+  define('prompt <name> [key=value...]', prompts, 'getPrompt', 'print a prompt')
+    .addOption(allowUnknown)
+    .addOption(save);
+  define('watch', tools, 'watch', 'print tool changes as they happen');
+  define('up', daemon, 'up', 'keep the servers running between commands').addOption(idle.argParser(secondsAsMs));
+  define('status', daemon, 'status', 'show what "up" keeps running').addOption(all);
+  define('down', daemon, 'down', 'end what "up" keeps running').addOption(all);
+  define('__daemon', () => import('./daemon/daemon.js'), 'runDaemon');
+  define('add <name> <url-or-command...>', edit, 'add', 'save a server in a config file')
     .option('--literal', 'save a value that looks like a credential, but is none')
     .usage('[options] <name> <url>\n       patchbay add [options] <name> -- <command...>')
     .showHelpAfterError('Give a URL, or -- and then the command: patchbay add <name> -- npx -y some-server');
-  define('remove <name>', 'take a server out of a config file', async () => (await edit()).remove);
-  define(
-    'trust',
-    "let this folder's config file be used",
-    async () => (await import('./commands/trust.js')).trust,
-  ).option('--revoke', 'withdraw that trust');
-  define('login [server]', 'log in to a server with OAuth', async () => (await servers()).login).option(
-    '--no-browser',
-    'print the address, and open no browser',
+  define('remove <name>', edit, 'remove', 'take a server out of a config file');
+  define('trust', () => import('./commands/trust.js'), 'trust', "let this folder's config file be used").addOption(
+    revoke,
   );
-  define('logout [server]', "forget a server's tokens", async () => (await servers()).logout);
+  define('login [server]', servers, 'login', 'log in to a server with OAuth').addOption(noBrowser);
+  define('logout [server]', servers, 'logout', "forget a server's tokens");
   addServeOptions(
-    define(
-      'serve',
-      'be one MCP server in front of them all',
-      async () => (await import('./commands/serve.js')).serve,
-    ).hook('preAction', (command) => {
-      if (command.opts().http === undefined) terminal.reserveStdin();
-    }),
+    define('serve', () => import('./commands/serve.js'), 'serve', 'be one MCP server in front of them all'),
   );
-  define(
-    'run <command...>',
-    'send JSON-RPC lines from stdin to a program',
-    async () => (await import('./commands/run.js')).run,
-  )
+  define('run <command...>', () => import('./commands/run.js'), 'run', 'send JSON-RPC lines from stdin to a program')
     .option('--no-handshake', 'send nothing but the input')
     .showHelpAfterError(QUOTE_THE_COMMAND);
   define(
     'completion',
+    completion,
+    'printScript',
     'print the script that completes commands, servers and tools',
-    async () => (await completion()).printScript,
-  ).addArgument(new Argument('<shell>').choices(Object.keys(COMPLETION_SCRIPTS)));
-  define('__complete <shell> <line> [replaced]', '', async () =>
-    (await completion()).complete.bind(undefined, program),
-  );
+  ).addArgument(shell);
+  define('__complete <shell> <line> [replaced]', completion, 'complete');
   for (const command of program.commands.filter((one) => ['search', 'serve'].includes(one.name()))) {
     command
       .option('--embeddings <url>', "also search by meaning, with an endpoint that has OpenAI's embeddings API")

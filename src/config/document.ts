@@ -139,13 +139,9 @@ async function parseJson(path: string, text: string): Promise<ConfigDocument> {
   const repeated: Node[] = [];
   const root = tree && valueOf(tree, text, repeated);
   if (!isRecord(root)) throw syntaxError(path, positionIn(text, tree?.offset ?? 0), 'an object in { } is expected');
-  const warnings = repeated
-    .slice(0, 10)
-    .map(
-      (key) =>
-        `${path}, ${positionIn(text, key.offset)}: ${quoted(key.value)} is given twice, and the last one counts.`,
-    );
-  return { root, warnings };
+  const warningOf = ({ offset, value }: Node): string =>
+    `${path}, ${positionIn(text, offset)}: ${quoted(value)} is given twice, and the last one counts.`;
+  return { root, warnings: repeated.slice(0, 10).map(warningOf) };
 }
 
 function valueOf(node: Node, text: string, repeated: Node[]): unknown {

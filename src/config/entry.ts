@@ -46,15 +46,11 @@ export async function readEntry(given: EntryFields, context: EntryContext): Prom
   for (const field of ['environment_id', 'experimental_environment']) {
     entry.refuse(field, 'asks for an environment that only Codex can provide', 'local');
   }
-  const options = await addressOptions(entry, type, context);
+  const options = await addressOptions(entry, context, type);
   return withoutUndefined({ ...options, ...commonOptions(entry, context) }) as ServerConfig;
 }
 
-async function addressOptions(
-  entry: EntryFields,
-  type: string | undefined,
-  context: EntryContext,
-): Promise<ServerOptions> {
+async function addressOptions(entry: EntryFields, context: EntryContext, type?: string): Promise<ServerOptions> {
   const script = entry.find(...COMMAND_FIELDS) ? undefined : entry.text('script');
   if (script !== undefined && /^https?:\/\//i.test(script)) {
     const { url, ...options } = remoteOptions(entry, type, 'script');
@@ -98,18 +94,15 @@ function includedTools(entry: EntryFields): readonly string[] | undefined {
   const tools = entry.raw('tools');
   const copilotTools =
     typeof tools === 'string' ? tools.split(/\s*,\s*/) : isRecord(tools) ? undefined : entry.list('tools');
-  const lists = [
-    ...INCLUDE_FIELDS.map((field) => entry.list(field)),
-    copilotTools?.includes('*') ? undefined : copilotTools,
-  ]
-    .filter((list) => list !== undefined)
-    // Gemini CLI allows "name(arguments)" in place of a name.
-    .map((list) => list.map((tool) => tool.replace(/\(.*/s, '')));
-  return toolsOnAll(lists);
+  const lists = INCLUDE_FIELDS.map((field) => entry.list(field));
+  if (!copilotTools?.includes('*')) lists.push(copilotTools);
+  // Gemini CLI allows "name(arguments)" in place of a name.
+  return toolsOnAll(lists.map((list) => list?.map((tool) => tool.replace(/\(.*/s, ''))));
 }
 
 /** The intersection of several include lists: the names and globs that every list matches. */
-export function toolsOnAll(lists: readonly (readonly string[])[]): readonly string[] | undefined {
+export function toolsOnAll(given: (readonly string[] | undefined)[]): readonly string[] | undefined {
+  const lists = given.filter((list) => list !== undefined);
   if (lists.length <= 1) return lists[0];
   return [...new Set(lists.flat())].filter((tool) => lists.every((list) => matchesAny(tool, list)));
 }

@@ -11,10 +11,11 @@ import { formatOf, parseDotenv } from './document.js';
 import { isDisabled, readEntry } from './entry.js';
 import { EntryFields, UnmetRestriction } from './fields.js';
 import { HOSTS } from './host-files.js';
+import type { ParseOptions } from './switches/index.js';
 import { SwitchedServers } from './switches/switched-servers.js';
 import { hasContent, readTextFile } from './text-file.js';
 import { FILE_REFERENCE, type VariableScope } from './variables.js';
-import { parseConfig, type WrittenServer } from './written.js';
+import { parseConfig, type WrittenConfig, type WrittenServer } from './written.js';
 
 export interface LoadConfigOptions {
   /** The variables that the file may use. By default, `process.env`. */
@@ -29,7 +30,7 @@ export interface LoadConfigOptions {
   readonly maxBytes?: number;
 }
 
-export interface ReadOptions extends LoadConfigOptions {
+export interface ReadOptions extends LoadConfigOptions, Pick<ParseOptions, 'beforeRead'> {
   /**
    * Called with the raw entries before any variable or file that they name is read. It throws to refuse them. The
    * result is built from these same entries. Disabled entries are then not read at all, so they need no approval.
@@ -49,19 +50,12 @@ export interface LoadedConfig {
 }
 
 /** The extra information that a watcher or a merge of several files needs. */
-export interface ConfigFile extends LoadedConfig {
-  readonly hasSection: boolean;
-  /** Servers in Claude Code's local scope, which a later file does not override. */
-  readonly localScope: readonly string[];
+export interface ConfigFile extends LoadedConfig, Pick<WrittenConfig, 'hasSection' | 'localScope'> {
   /** Servers whose entry in this file the host rejects, so that an earlier file's entry applies. */
   readonly rejected: ReadonlySet<string>;
   /** Servers that are left out because they ask for a restriction that cannot be applied. */
   readonly withheld: ReadonlySet<string>;
 }
-
-type ReadFile = (path: string) => Promise<string>;
-
-export const DEFAULT_MAX_BYTES = 10 * 1024 * 1024;
 
 export const LOAD_RULES: Rules<LoadConfigOptions> = {
   env: rules.textMap,
@@ -78,22 +72,16 @@ export async function loadConfig(path: string, options: LoadConfigOptions = {}):
   return { servers, problems };
 }
 
-/** `beforeRead` is called for each file that the result depends on. */
-export async function readConfig(
-  path: string,
-  options: ReadOptions,
-  beforeRead?: (path: string) => Promise<void>,
-): Promise<ConfigFile> {
-  const { env = process.env, maxBytes = DEFAULT_MAX_BYTES, admit } = options;
-  const readFile: ReadFile = async (file) => {
-    await beforeRead?.(file);
-    return readTextFile(file, Math.min(maxBytes, Number.MAX_SAFE_INTEGER));
-  };
-  const written = await parseConfig(path, await readFile(path), options, beforeRead);
+export async function readConfig(path: string, options: ReadOptions): Promise<ConfigFile> {
+  const { env = process.env, admit } = options;
+  const readFile = (file: string): Promise<string> => readText(file, options);
+  const written = await parseConfig(path, await readFile(path), options);
   await admit?.(written.servers);
   const { workspace, hasSection, localScope } = written;
   const folder = defaultFolderOf(path, written.host, workspace);
   const defaultFolder = folder === process.cwd() ? undefined : folder;
+  // In Continue, the user's secrets override the project's.
+  const secretFolders = [workspace, join(workspace, '.continue'), join(homedir(), '.continue')];
 
   const problems: ConfigProblem[] = written.warnings.map((message) => ({ message }));
   if (!hasSection) problems.push({ message: listsNoServers(path) });
@@ -113,14 +101,10 @@ export async function readConfig(
       const entry = { ...context.filters, ...given };
       const scope: VariableScope = { env, inputs: { ...context.inputs, ...options.inputs }, workspace, host };
       disabled ||= isDisabled(new EntryFields(entry, scope));
-      const fields = new EntryFields(entry, {
-        ...scope,
-        files: host === 'opencode' ? await referencedFiles(entry, dirname(path), readFile) : undefined,
-        secrets:
-          host === 'continue' && textsOf(entry).some((text) => text.includes('secrets.'))
-            ? await continueSecrets(workspace, readFile, beforeRead)
-            : undefined,
-      });
+      const files = host === 'opencode' ? await referencedFiles(entry, dirname(path), options) : undefined;
+      const usesSecrets = host === 'continue' && textsOf(entry).some((text) => text.includes('secrets.'));
+      const secrets = usesSecrets ? await readDotenvFiles(secretFolders, options) : undefined;
+      const fields = new EntryFields(entry, { ...scope, files, secrets });
       const isTimeoutInSeconds = host === 'zed' || host === 'cline' || hostOfEntry(entry) === 'cline';
       const config = await readEntry(fields, { isTimeoutInSeconds, defaultFolder, readFile, warn });
       return disabled ? { ...config, disabled } : config;
@@ -141,8 +125,6 @@ export async function readConfig(
     if (config) servers.set(server.name, switched.apply(server, config));
   }
   problems.push(...switched.notes.map((message) => ({ message })));
-  for (const name of written.repeated)
-    problems.push({ message: `${path}: ${quoted(name)} is given twice, and the last one counts.` });
   const { rejected } = switched;
   return { servers: Object.fromEntries(servers), problems, hasSection, localScope, rejected, withheld };
 }
@@ -156,6 +138,11 @@ export function listsNoServers(path: string): string {
   return `${path} lists no servers. They belong in ${location}.`;
 }
 
+async function readText(file: string, { beforeRead, maxBytes }: ReadOptions): Promise<string> {
+  await beforeRead?.(file);
+  return readTextFile(file, { maxBytes });
+}
+
 function textsOf(entry: object): string[] {
   const texts: string[] = [];
   mapStrings(entry, (text) => {
@@ -165,23 +152,18 @@ function textsOf(entry: object): string[] {
   return texts;
 }
 
-async function referencedFiles(entry: object, folder: string, readFile: ReadFile): Promise<Map<string, string>> {
+async function referencedFiles(entry: object, folder: string, options: ReadOptions): Promise<Map<string, string>> {
   const files = new Map<string, string>();
   for (const text of textsOf(entry)) for (const [, file = ''] of text.matchAll(FILE_REFERENCE)) files.set(file, '');
-  for (const file of files.keys()) files.set(file, (await readFile(resolve(folder, withHome(file)))).trim());
+  for (const file of files.keys()) files.set(file, (await readText(resolve(folder, withHome(file)), options)).trim());
   return files;
 }
 
-/** In Continue, the user's file wins over the project's. */
-async function continueSecrets(
-  workspace: string,
-  readFile: ReadFile,
-  beforeRead?: (path: string) => Promise<void>,
-): Promise<Record<string, string>> {
-  const folders = [workspace, join(workspace, '.continue'), join(homedir(), '.continue')];
+/** The variables of the folders' `.env` files. A later folder's override an earlier one's. */
+export async function readDotenvFiles(folders: string[], options: ReadOptions = {}): Promise<Record<string, string>> {
   const textOf = async (file: string): Promise<string> => {
-    await beforeRead?.(file);
-    return (await hasContent(file)) ? readFile(file).catch(() => '') : '';
+    await options.beforeRead?.(file);
+    return (await hasContent(file)) ? readText(file, options).catch(() => '') : '';
   };
   const texts = await Promise.all(folders.map((folder) => textOf(join(folder, '.env'))));
   return Object.fromEntries(texts.flatMap((text) => Object.entries(parseDotenv(text))));

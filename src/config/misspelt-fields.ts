@@ -76,11 +76,7 @@ export function refuseMisspeltFields(entry: EntryFields, isPluginType: boolean):
     tools?.withhold(filter, 'is not read, and would restrict nothing. Did you mean "includeTools" or "excludeTools"?');
 }
 
-function refuse(
-  entry: EntryFields | undefined,
-  restrictions: readonly Restriction[],
-  others: readonly string[] = [],
-): void {
+function refuse(entry: EntryFields | undefined, restrictions: Restriction[], others: string[] = []): void {
   const known = [...restrictions.flatMap(({ fields }) => fields), ...others];
   for (const name of entry?.names ?? []) {
     const value = entry?.raw(name);

@@ -6,11 +6,7 @@ const OAUTH_TEXTS = ['issuer', 'privateKey', 'algorithm', 'assertion'];
 /** These limit where a client secret may go. We discover the endpoints, so only a pinned `issuer` replaces them. */
 const ENDPOINT_FIELDS = ['authServerMetadataUrl', 'authorizationUrl', 'tokenUrl'];
 
-export function remoteOptions(
-  entry: EntryFields,
-  type: string | undefined,
-  field = entry.find(...URL_FIELDS),
-): ServerOptions {
+export function remoteOptions(entry: EntryFields, type?: string, field = entry.find(...URL_FIELDS)): ServerOptions {
   if (field === undefined) {
     if (type) entry.fail('url', `is needed for the type ${type}`);
     throw new PatchbayError('INVALID_CONFIG', 'It needs a "command", a "url" or a "script".');

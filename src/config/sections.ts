@@ -57,10 +57,8 @@ function listed(servers: unknown): Section[] {
   if (!Array.isArray(servers) || servers.length === 0) return [];
   const entries = servers.map((entry: unknown, index) => {
     const name = member(entry, 'name') ?? member(entry, 'uses');
-    return [
-      typeof name === 'string' || typeof name === 'number' ? String(name) : `server-${index + 1}`,
-      entry,
-    ] as const;
+    const isNamed = typeof name === 'string' || typeof name === 'number';
+    return [isNamed ? String(name) : `server-${index + 1}`, entry] as const;
   });
   return [{ entries, host: 'continue' }];
 }

@@ -4,6 +4,7 @@ import { buffer } from 'node:stream/consumers';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { decodeText } from '../support/text/decode.js';
 
+const DEFAULT_MAX_BYTES = 10 * 1024 * 1024;
 const READ_FAILURES: Record<string, string> = {
   ENOENT: 'does not exist',
   EISDIR: 'is a folder, not a file',
@@ -24,10 +25,10 @@ export function hasContent(path: string): Promise<boolean> {
 /** A file's text. It reads at most one byte past `maxBytes`, also from a pipe. `limitName` is for the error's message. */
 export async function readTextFile(
   path: string,
-  maxBytes: number,
-  { limitName = 'the "maxBytes" of a config file', keepsBom = false } = {},
+  { maxBytes = DEFAULT_MAX_BYTES, limitName = 'the "maxBytes" of a config file', keepsBom = false } = {},
 ): Promise<string> {
-  const bytes = await buffer(createReadStream(path, { end: maxBytes })).catch((error: NodeJS.ErrnoException) => {
+  const end = Math.min(maxBytes, Number.MAX_SAFE_INTEGER);
+  const bytes = await buffer(createReadStream(path, { end })).catch((error: NodeJS.ErrnoException) => {
     const reason = READ_FAILURES[error.code ?? ''] ?? `cannot be read: ${messageOf(error)}`;
     throw new PatchbayError('INVALID_CONFIG', `${path} ${reason}.`, { cause: error });
   });

@@ -76,9 +76,7 @@ export async function followConfig(
  * when an editor saves by renaming or a symlink is pointed elsewhere.
  */
 class WatchedConfig {
-  readonly #path: string;
   readonly #options: ReadOptions;
-  readonly #onProblem: (problem: ConfigProblem) => void;
   /** Each file's inode, size and times from just before it was read. */
   readonly #stamps = new Map<string, string>();
   /** The last reading's problems. They are not repeated, since some hosts rewrite their file every few seconds. */
@@ -89,10 +87,12 @@ class WatchedConfig {
   /** Why `admit` refused the last reading. The file is then read again, since it may be approved without changing. */
   #refusal: string | undefined;
 
-  constructor(path: string, options: ReadOptions, onProblem: (problem: ConfigProblem) => void) {
-    this.#path = path;
+  constructor(
+    private readonly path: string,
+    options: ReadOptions,
+    private readonly onProblem: (problem: ConfigProblem) => void,
+  ) {
     this.#options = options;
-    this.#onProblem = onProblem;
   }
 
   async hasChangedAndSettled(): Promise<boolean> {
@@ -107,7 +107,7 @@ class WatchedConfig {
     const read = await this.#readUnlessStillRefused();
     if (!read) return undefined;
     const { servers, problems, hasSection, withheld } = read;
-    for (const problem of problems) if (!this.#reported.has(problem.message)) this.#onProblem(problem);
+    for (const problem of problems) if (!this.#reported.has(problem.message)) this.onProblem(problem);
     this.#reported = new Set(problems.map(({ message }) => message));
     // A file that has lost its list is ignored. One that never had a list may still disable another file's servers.
     if (!hasSection && this.#hasListedServers) return undefined;
@@ -133,10 +133,11 @@ class WatchedConfig {
     };
     this.#refusal = undefined;
     this.#stamps.clear();
+    const beforeRead = async (file: string): Promise<void> => {
+      if (!this.#stamps.has(file)) this.#stamps.set(file, await stampOf(file));
+    };
     try {
-      return await readConfig(this.#path, { ...this.#options, admit: admit && notingRefusal }, async (file) => {
-        if (!this.#stamps.has(file)) this.#stamps.set(file, await stampOf(file));
-      });
+      return await readConfig(this.path, { ...this.#options, admit: admit && notingRefusal, beforeRead });
     } catch (error) {
       if (earlierRefusal !== undefined && this.#refusal === earlierRefusal) return undefined;
       throw error;

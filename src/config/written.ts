@@ -1,9 +1,10 @@
 import { resolve } from 'node:path';
 import { isRecord } from '../support/json/json.js';
+import { quoted } from '../support/text/text.js';
 import { type ConfigHost, hostOfEntry, hostOfFile, workspaceOf } from './dialects.js';
 import { parseDocument } from './document.js';
 import { member, opencodeFilters, sectionsOf, switchOf } from './sections.js';
-import { switchesFor } from './switches/index.js';
+import { type ParseOptions, switchesFor } from './switches/index.js';
 import type { Switch } from './switches/switch.js';
 
 /** A server's raw entry, with no variable expanded and no referenced file read. */
@@ -26,37 +27,17 @@ export interface WrittenConfig {
   readonly host: ConfigHost | undefined;
   readonly workspace: string;
   readonly warnings: readonly string[];
-  /** The names that one list has twice. */
-  readonly repeated: readonly string[];
   readonly hasSection: boolean;
   /** Servers in Claude Code's local scope, which a later file does not override. */
   readonly localScope: readonly string[];
   readonly switches: readonly Switch[];
 }
 
-interface FileOrigin {
-  readonly workspace?: string;
-  readonly host?: ConfigHost;
-}
-
-export async function writtenServers(
-  path: string,
-  text: string,
-  placement: FileOrigin = {},
-): Promise<readonly WrittenServer[]> {
-  return (await parseConfig(path, text, placement)).servers;
-}
-
-export async function parseConfig(
-  path: string,
-  text: string,
-  placement: FileOrigin,
-  beforeRead?: (path: string) => Promise<void>,
-): Promise<WrittenConfig> {
+export async function parseConfig(path: string, text: string, options: ParseOptions): Promise<WrittenConfig> {
   const { root, warnings: parseWarnings } = await parseDocument(path, text);
-  const workspace = resolve(placement.workspace ?? workspaceOf(path));
-  const fileHost = placement.host ?? hostOfFile(path, root);
-  const { switches, warnings: unread } = await switchesFor(path, root, { workspace, host: placement.host }, beforeRead);
+  const workspace = resolve(options.workspace ?? workspaceOf(path));
+  const fileHost = options.host ?? hostOfFile(path, root);
+  const { switches, warnings: unread } = await switchesFor(path, root, { ...options, workspace });
   const sections = sectionsOf(root, workspace);
   const inputs = defaultInputs(root);
 
@@ -64,12 +45,11 @@ export async function parseConfig(
   if (fileHost === 'mcporter' && Array.isArray(root.imports) && root.imports.length > 0) {
     warnings.push(`${path}: "imports" is not followed. Load those hosts' own files too.`);
   }
-  const repeated: string[] = [];
   const servers = new Map<string, WrittenServer>();
   for (const { entries, host: knownHost = fileHost } of sections) {
     const seen = new Set<string>();
     for (const [name, entry] of entries) {
-      if (seen.has(name)) repeated.push(name);
+      if (seen.has(name)) warnings.push(`${path}: ${quoted(name)} is given twice, and the last one counts.`);
       seen.add(name);
       const host = knownHost ?? (isRecord(entry) ? hostOfEntry(entry) : undefined);
       const context = {
@@ -84,16 +64,8 @@ export async function parseConfig(
   const localScope = sections.flatMap(({ entries, isLocalScope }) =>
     isLocalScope ? entries.map(([name]) => name) : [],
   );
-  return {
-    servers: [...servers.values()],
-    host: fileHost,
-    workspace,
-    warnings,
-    repeated,
-    hasSection: sections.length > 0,
-    localScope,
-    switches,
-  };
+  const hasSection = sections.length > 0;
+  return { servers: [...servers.values()], host: fileHost, workspace, warnings, hasSection, localScope, switches };
 }
 
 function defaultInputs({ inputs, mcp }: Record<string, unknown>): Record<string, string> | undefined {

@@ -27,10 +27,10 @@ export function withFilesRead(pairs: readonly [string, string][]): Promise<[stri
     const key = written.slice(0, -1);
     if (path === '-') return [key, await textOnStdin()];
     if (path === '') throw new UsageError(`Name a file after ${quoted(`${written}=`)}.`);
-    const limitName = 'the limit of an argument';
-    const text = await readTextFile(withHome(path), DEFAULT_LIMITS.maxMessageBytes, { limitName }).catch(
-      ({ message }: Error) => Promise.reject(new UsageError(`The file for ${quoted(key)}: ${message}`)),
-    );
+    const limit = { maxBytes: DEFAULT_LIMITS.maxMessageBytes, limitName: 'the limit of an argument' };
+    const text = await readTextFile(withHome(path), limit).catch(({ message }: Error) => {
+      throw new UsageError(`The file for ${quoted(key)}: ${message}`);
+    });
     return [key, text];
   };
   return Promise.all(pairs.map(read));

@@ -6,15 +6,14 @@ const CONDITIONALS = ['if', 'then', 'else', 'dependentSchemas', 'dependencies'];
 
 /** What a JSON Schema says of a value, seen through its local `$ref`s and its unions. It validates nothing. */
 export class SchemaView {
-  /** The part of the root that this is a view of. */
-  readonly schema: unknown;
-  readonly #resolver: RefResolver;
   readonly #parts: Schema[];
 
   /** Several `starts` are alternatives. `resolver` is that of the whole document, for a view of one part. */
-  constructor(schema: unknown, starts: unknown[] = [schema], resolver = new RefResolver(schema)) {
-    this.schema = schema;
-    this.#resolver = resolver;
+  constructor(
+    readonly schema: unknown,
+    starts: unknown[] = [schema],
+    private readonly resolver = new RefResolver(schema),
+  ) {
     this.#parts = resolver.walk(starts, ['anyOf', 'oneOf', 'allOf']);
   }
 
@@ -73,7 +72,7 @@ export class SchemaView {
   /** Whether a `$ref` leads where this view does not follow, so that it may have more names. */
   get isPartial(): boolean {
     return this.#parts.some(
-      (part) => part.$dynamicRef || (typeof part.$ref === 'string' && !this.#resolver.targetOf(part)),
+      (part) => part.$dynamicRef || (typeof part.$ref === 'string' && !this.resolver.targetOf(part)),
     );
   }
 
@@ -111,7 +110,7 @@ export class SchemaView {
   }
 
   #viewOf(starts: unknown[]): SchemaView {
-    return new SchemaView(starts.length > 1 ? { anyOf: starts } : (starts[0] ?? {}), starts, this.#resolver);
+    return new SchemaView(starts.length > 1 ? { anyOf: starts } : (starts[0] ?? {}), starts, this.resolver);
   }
 
   #all(keyword: string): unknown[] {

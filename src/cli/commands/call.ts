@@ -6,13 +6,13 @@ import { parsePairs } from '../arguments/pairs.js';
 import { impliedArguments, objectIn, objectOnStdin } from '../arguments/stdin-arguments.js';
 import { argumentsFrom } from '../arguments/tool-arguments.js';
 import { printText, textOfBlock } from '../terminal/content.js';
-import { invocation, type SaveOptions, UsageError } from '../terminal/invocation.js';
+import { type CommonOptions, invocation, UsageError } from '../terminal/invocation.js';
 import { makeSaveFolder, saveBinary } from '../terminal/saved-files.js';
 import { terminal } from '../terminal/terminal.js';
 import { openServers } from './open-session.js';
 
 export async function call(
-  options: SaveOptions & { readonly args?: string[]; readonly allowUnknown?: boolean },
+  options: CommonOptions & { readonly args?: string[] },
   name: string,
   words: string[],
 ): Promise<void> {
@@ -37,7 +37,7 @@ export async function call(
     label = `Calling ${tool.name}: ${amount} ${session.redactedText(tool.server, message)}`;
   };
   const params = { tool: { name: tool.name, server: tool.server, originalName: tool.originalName }, args };
-  const calling = session.run('callTool', params, { signal: invocation.signal, onProgress });
+  const calling = session.run('callTool', params, { onProgress });
   const result = await session.starting(calling, () => label);
 
   const content = [];

@@ -1,4 +1,4 @@
-import type { Command, Option } from 'commander';
+import type { Argument, Command, Option } from 'commander';
 import type { RegisteredPrompt, RegisteredTool } from '../../index.js';
 import { splitCommand } from '../../support/process/command-line.js';
 import { oneLine, truncate } from '../../support/text/text.js';
@@ -13,12 +13,6 @@ interface Completion {
   readonly about?: unknown;
 }
 
-interface CachedNames {
-  readonly servers: Completion[];
-  readonly tools: RegisteredTool[];
-  readonly prompts: RegisteredPrompt[];
-}
-
 type Completions = Completion[] | 'files';
 
 const PATH_OPTION = /<(file|path|folder)>/;
@@ -30,11 +24,11 @@ export async function printScript(_: CommonOptions, shell: Shell): Promise<void>
 
 /** `replaced` is the end of the line that bash will replace, which starts after a `=` or a `:`. */
 export async function complete(
-  root: Command,
   options: CommonOptions,
   shell: Shell,
   line: string,
-  replaced = '',
+  replaced: string | undefined,
+  root: Command,
 ): Promise<void> {
   terminal.reserveStdin();
   const { words, typed, quote } = splitLine(line);
@@ -44,7 +38,7 @@ export async function complete(
   const fitting = found.filter(({ text }) => text.startsWith(typed) && oneLine(text) === text);
   for (const { text, about } of new Map(fitting.map((one) => [one.text, one])).values()) {
     const description = typeof about === 'string' ? truncate(oneLine(about), MAX_DESCRIPTION) : '';
-    if (shell === 'bash') terminal.print(bashLine(text, typed, replaced, quote !== ''));
+    if (shell === 'bash') terminal.print(bashLine(text, typed, replaced ?? '', quote !== ''));
     else terminal.print(shell === 'zsh' ? zshLine(text, description) : `${text}\t${description}`);
   }
 }
@@ -78,6 +72,8 @@ function splitLine(line: string): { words: string[]; typed: string; quote: strin
   return { words: [], typed: line, quote: '' };
 }
 
+const choicesOf = (input?: Option | Argument): Completion[] => (input?.argChoices ?? []).map((text) => ({ text }));
+
 async function candidatesFor(root: Command, base: CommonOptions, words: string[], typed: string): Promise<Completions> {
   const commands = root.createHelp().visibleCommands(root);
   const inOrder = [...(base.typed ?? [])];
@@ -104,15 +100,13 @@ async function candidatesFor(root: Command, base: CommonOptions, words: string[]
     else if (!word.startsWith('-')) command = commands.find((one) => one.name() === word);
     pending = option?.required && value === undefined ? option : undefined;
   }
-  const cached = (): Promise<CachedNames> => readCache(values);
 
   const attached = pending ? undefined : /^--[^=]+=/.exec(typed)?.[0];
   const option = pending ?? optionNamed(attached?.slice(0, -1) ?? '');
   if (option) {
     if (PATH_OPTION.test(option.flags)) return 'files';
     if (option.long === '--server') delete values.server;
-    const choices =
-      option.long === '--server' ? (await cached()).servers : (option.argChoices ?? []).map((text) => ({ text }));
+    const choices = option.long === '--server' ? (await readCache(values)).servers : choicesOf(option);
     return choices.map((choice) => ({ ...choice, text: (attached ?? '') + choice.text }));
   }
   if (typed.startsWith('-')) {
@@ -120,7 +114,7 @@ async function candidatesFor(root: Command, base: CommonOptions, words: string[]
       .filter((one) => !command || command.options.includes(one) || acceptsOption(command, one))
       .map(({ long = '', description }) => ({ text: long, about: description }));
   }
-  if (command && command.name() !== 'help') return operandsOf(command, operands, typed, cached);
+  if (command && command.name() !== 'help') return operandsOf(command, operands, typed, values);
   return commands.map((one) => ({ text: one.name(), about: one.description() }));
 }
 
@@ -128,15 +122,15 @@ async function operandsOf(
   command: Command,
   given: string[],
   typed: string,
-  cached: () => Promise<CachedNames>,
+  options: CommonOptions,
 ): Promise<Completions> {
   const name = command.name();
   const [first] = given;
   if (name === 'run' || /^[^=]*@=/.test(typed)) return 'files';
   if (!['call', 'prompt', 'tools', 'login', 'logout', 'remove'].includes(name)) {
-    return (command.registeredArguments[given.length]?.argChoices ?? []).map((text) => ({ text }));
+    return choicesOf(command.registeredArguments[given.length]);
   }
-  const { servers, tools, prompts } = await cached();
+  const { servers, tools, prompts } = await readCache(options);
   const named = (items: (RegisteredTool | RegisteredPrompt)[]): Completion[] =>
     items.map(({ name: text, description }) => ({ text, about: description }));
   if (first === undefined) {
@@ -171,7 +165,9 @@ function parametersOf(object: SchemaView, prefix: string, typed: string): Comple
 }
 
 /** Starts no server, so a server that is not cached offers nothing. */
-async function readCache(options: CommonOptions): Promise<CachedNames> {
+async function readCache(
+  options: CommonOptions,
+): Promise<{ servers: Completion[]; tools: RegisteredTool[]; prompts: RegisteredPrompt[] }> {
   const session = new (await import('../session/local-session.js')).LocalSession(options);
   const prompts: RegisteredPrompt[] = [];
   // `getAllPrompts` would start the servers that are not cached.

@@ -4,29 +4,21 @@ import { join, resolve } from 'node:path';
 import { type ConfigHost, hostOfFile, workspaceOf } from '../../config/dialects.js';
 import { formatOf, parseDocument } from '../../config/document.js';
 import { withMember, withoutMember } from '../../config/json-edit.js';
-import { DEFAULT_MAX_BYTES, readConfig } from '../../config/load-config.js';
+import { readConfig } from '../../config/load-config.js';
 import { member, type Section, sectionsOf } from '../../config/sections.js';
 import { readTextFile } from '../../config/text-file.js';
-import type { WrittenServer } from '../../config/written.js';
 import { messageOf } from '../../contracts/errors.js';
 import { foldersUpFrom, isInside, realPathOf } from '../../support/process/real-paths.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { oneLine, quoted } from '../../support/text/text.js';
 import { credentialsIn } from '../sources/credentials.js';
-import { keepTrust } from '../sources/keep-trust.js';
 import { ADD_USAGE, localEntry, referenceTo, remoteEntry } from '../sources/new-entry.js';
 import { PROJECT_FILES, projectFile, userFile } from '../sources/own-files.js';
 import { rewriteFile } from '../sources/rewrite-file.js';
 import type { SourceFile } from '../sources/source-files.js';
-import { requireTrust } from '../sources/trust-gate.js';
+import { keepTrust, requireTrust } from '../sources/trust-gate.js';
 import { asUsageError, type CommonOptions, UsageError } from '../terminal/invocation.js';
 import { terminal } from '../terminal/terminal.js';
-
-interface ParsedFile {
-  readonly text: string;
-  readonly root: Record<string, unknown>;
-  readonly sections: Section[];
-}
 
 const NEW_SECTIONS: Partial<Record<ConfigHost, string[]>> = {
   vscode: ['servers'],
@@ -40,19 +32,19 @@ export async function add(
   words: string[],
 ): Promise<void> {
   const [first = ''] = words;
-  const url = words.length === 1 && /^(http|ws)s?:\/\//i.test(first) ? URL.parse(first) : null;
+  const isUrl = words.length === 1 && /^(http|ws)s?:\/\//i.test(first) && URL.canParse(first);
   // Without `--`, the -c of `python -c` would be parsed as our --config.
-  if (!url && !process.argv.includes('--'))
+  if (!isUrl && !process.argv.includes('--'))
     throw new UsageError(`Give a whole URL, or -- before a command: ${ADD_USAGE}`);
   if (name.trim() === '' || oneLine(name) !== name || name.includes('//')) {
     throw new UsageError(`The server's name comes first, in plain characters: ${ADD_USAGE}`);
   }
-  if (url && options.env) throw new UsageError('--env is for a command. A URL takes --header.');
-  if (!url && options.header) throw new UsageError('--header is for a URL. A command takes --env.');
+  if (isUrl && options.env) throw new UsageError('--env is for a command. A URL takes --header.');
+  if (!isUrl && options.header) throw new UsageError('--header is for a URL. A command takes --env.');
 
   const path = fileToEdit(options) ?? resolve(PROJECT_FILES[0]);
   const hidesUsers = !options.user && !options.config && !existsSync(path) && existsSync(userFile());
-  await edit(options, path, name, ({ text, root, sections }) => {
+  await edit(options, path, name, (text, sections, root) => {
     if (sections.some((section) => namesIn(section).includes(name))) {
       throw new UsageError(`${path} already has a server ${quoted(name)}. Remove it first, or choose another name.`);
     }
@@ -63,7 +55,7 @@ export async function add(
       throw new UsageError(`${path} does not keep its servers by name in { }. Edit it by hand.`, 'INVALID_CONFIG');
     }
     const isElsewhere = workspaceOf(path) !== process.cwd() || host === 'mcporter';
-    const entry = url ? remoteEntry(first, url, options, host) : localEntry(words, options, host, isElsewhere);
+    const entry = isUrl ? remoteEntry(first, options, host) : localEntry(words, options, host, isElsewhere);
     if (!options.literal) checkCredentials(path, entry, host);
     return withMember(text, [...place, name], entry);
   });
@@ -73,9 +65,8 @@ export async function add(
   if (hidesUsers) terminal.note(`In this folder it takes the place of ${userFile()}, which --user still reaches.`);
   // Report the new entry's problems, such as a variable that is not set. Reading the file needs trust.
   const file: SourceFile = { path, origin: options.user || options.config ? 'named' : 'project' };
-  const admit = (servers: readonly WrittenServer[]): Promise<void> => requireTrust(options, file, servers, false);
   try {
-    const { problems } = await readConfig(path, { admit });
+    const { problems } = await readConfig(path, { admit: (servers) => requireTrust(options, file, servers, false) });
     for (const { server, message } of problems) if (server === name) terminal.warn(message);
   } catch (error) {
     terminal.warn(messageOf(error));
@@ -88,7 +79,7 @@ export async function remove(options: CommonOptions, name: string): Promise<void
     const missing = path ? `${path} does not exist.` : `This folder has no ${PROJECT_FILES.join(' or ')}.`;
     throw new UsageError(`${missing}${path ? '' : ' Name the file with --config or --user.'}`, 'INVALID_CONFIG');
   }
-  await edit(options, path, name, ({ text, sections }) => {
+  await edit(options, path, name, (text, sections) => {
     const places = sections.flatMap((section) =>
       section.path && namesIn(section).includes(name) ? [section.path] : [],
     );
@@ -135,17 +126,22 @@ function isInProject(path: string): boolean {
 }
 
 /** `change` adds or removes the server `name`. */
-function edit(options: CommonOptions, path: string, name: string, change: (file: ParsedFile) => string): Promise<void> {
+function edit(
+  options: CommonOptions,
+  path: string,
+  name: string,
+  change: (text: string, sections: Section[], root: Record<string, unknown>) => string,
+): Promise<void> {
   return rewriteFile(path, isInProject(path) ? 0o666 : 0o600, async (exists) => {
-    const saved = exists ? await readTextFile(path, DEFAULT_MAX_BYTES, { keepsBom: true }).catch(asUsageError) : '';
+    const saved = exists ? await readTextFile(path, { keepsBom: true }).catch(asUsageError) : '';
     const bom = saved.startsWith('\ufeff') ? '\ufeff' : '';
     const text = saved.trim() === '' ? '{}\n' : saved.slice(bom.length);
     const { root, warnings } = await parseDocument(path, text).catch(asUsageError);
     // The file has a duplicate key, and an edit of one copy could be hidden by the other.
     if (warnings[0]) throw new UsageError(`${warnings[0]} Put that right first.`, 'INVALID_CONFIG');
-    const edited = change({ text, root, sections: sectionsOf(root, process.cwd()) });
+    const edited = change(text, sectionsOf(root, process.cwd()), root);
     // Trust is stored first, so that a command which watches the file finds the new entry trusted.
-    if (!options.user) await keepTrust(options, { path, name, before: text, after: edited });
+    if (!options.user) await keepTrust(options, path, name, [text, edited]);
     return bom + edited;
   });
 }

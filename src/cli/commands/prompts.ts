@@ -4,7 +4,7 @@ import { checkArgumentNames } from '../arguments/argument-names.js';
 import { withFilesRead } from '../arguments/json-input.js';
 import { byName, parsePairs } from '../arguments/pairs.js';
 import { printText, textOfBlock } from '../terminal/content.js';
-import { type CommonOptions, invocation, type SaveOptions } from '../terminal/invocation.js';
+import type { CommonOptions } from '../terminal/invocation.js';
 import { makeSaveFolder, saveBinary } from '../terminal/saved-files.js';
 import { printTable } from '../terminal/table.js';
 import { terminal } from '../terminal/terminal.js';
@@ -27,11 +27,7 @@ export async function listPrompts(options: CommonOptions): Promise<void> {
   ]);
 }
 
-export async function getPrompt(
-  options: SaveOptions & { readonly allowUnknown?: boolean },
-  name: string,
-  words: string[],
-): Promise<void> {
+export async function getPrompt(options: CommonOptions, name: string, words: string[]): Promise<void> {
   const args = byName(await withFilesRead(parsePairs(words, 'Argument')), 'The argument');
   await makeSaveFolder(options.save);
   const session = await openServers(options);
@@ -41,7 +37,7 @@ export async function getPrompt(
     const properties = Object.fromEntries((prompt.arguments ?? []).map((argument) => [argument.name, {}]));
     checkArgumentNames(`The prompt ${quoted(name)}`, args, { properties });
   }
-  const result = await session.starting(session.run('getPrompt', { name, args }, { signal: invocation.signal }));
+  const result = await session.starting(session.run('getPrompt', { name, args }));
   const messages = [];
   for (const message of result.messages)
     messages.push({ ...message, content: await saveBinary(message.content, options.save, name) });

@@ -34,28 +34,22 @@ const PLAIN_WAIT_MS = 1000;
 
 /** A child process that speaks JSON-RPC. MCP's handshake or `_meta` is added, unless the input has its own. */
 export class RawPeer {
+  /** Whether the program has exited or could not start. */
+  hasEnded = false;
   readonly #options: MCPProcessOptions;
-  readonly #listen: (child: MCPProcess) => void;
   #child: MCPProcess;
-  #isHandshakeOurs: boolean;
   #handshake: Promise<void> | undefined;
   #owesInitialized = false;
   #isStateless = false;
-  #hasEnded = false;
   #isClosed = false;
 
   constructor(
     options: MCPProcessOptions,
-    { handshake, listen }: { handshake: boolean; listen: (child: MCPProcess) => void },
+    private isHandshakeOurs: boolean,
+    private readonly listen: (child: MCPProcess) => void,
   ) {
     this.#options = options;
-    this.#listen = listen;
-    this.#isHandshakeOurs = handshake;
     this.#child = this.#create();
-  }
-
-  get hasEnded(): boolean {
-    return this.#hasEnded;
   }
 
   start(): Promise<void> {
@@ -71,9 +65,9 @@ export class RawPeer {
   async send(request: RawRequest): Promise<RawResponse | undefined> {
     const { method, params } = request;
     const meta = isRecord(params) && isRecord(params._meta) ? params._meta : {};
-    const completesHandshake = this.#isHandshakeOurs && method === 'initialize';
-    if (method === 'initialize' || method === 'server/discover' || VERSION_KEY in meta) this.#isHandshakeOurs = false;
-    if (this.#isHandshakeOurs) {
+    const completesHandshake = this.isHandshakeOurs && method === 'initialize';
+    if (method === 'initialize' || method === 'server/discover' || VERSION_KEY in meta) this.isHandshakeOurs = false;
+    if (this.isHandshakeOurs) {
       const isFirst = !this.#handshake;
       this.#handshake ??= this.#shakeHands({ mayBePlain: !MCP_METHOD.test(method) });
       if (MCP_METHOD.test(method)) await this.#handshake;
@@ -93,13 +87,13 @@ export class RawPeer {
 
   #create(): MCPProcess {
     const child = new MCPProcess(this.#options);
-    child.on('error', () => (this.#hasEnded ||= child === this.#child));
+    child.on('error', () => (this.hasEnded ||= child === this.#child));
     child.on('request', ({ id, method }) => {
       const answer =
         method === 'ping' ? { result: {} } : { error: { code: METHOD_NOT_FOUND, message: 'Method not found' } };
       child.write({ id, ...answer }).catch(ignore);
     });
-    this.#listen(child);
+    this.listen(child);
     return child;
   }
 
@@ -121,7 +115,7 @@ export class RawPeer {
   async #restart(): Promise<void> {
     await this.#child.close();
     if (this.#isClosed) return;
-    this.#hasEnded = false;
+    this.hasEnded = false;
     this.#child = this.#create();
     await this.#child.start().catch(ignore);
   }

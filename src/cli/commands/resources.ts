@@ -2,7 +2,7 @@ import { isRecord } from '../../support/json/json.js';
 import { REDACTED } from '../../support/secrets/secrets.js';
 import type { ListedResource as Listed } from '../session/operations.js';
 import { describeBinary, printText } from '../terminal/content.js';
-import { type CommonOptions, invocation, type SaveOptions } from '../terminal/invocation.js';
+import type { CommonOptions } from '../terminal/invocation.js';
 import { makeSaveFolder, saveBinary } from '../terminal/saved-files.js';
 import { printTable } from '../terminal/table.js';
 import { terminal } from '../terminal/terminal.js';
@@ -27,7 +27,7 @@ export async function listResources(options: CommonOptions): Promise<void> {
   ]);
 }
 
-export async function readResource(options: SaveOptions, typed: string): Promise<void> {
+export async function readResource(options: CommonOptions, typed: string): Promise<void> {
   await makeSaveFolder(options.save);
   const session = await openServers(options);
   // A URI that holds a secret can be typed as it was listed.
@@ -36,7 +36,7 @@ export async function readResource(options: SaveOptions, typed: string): Promise
   const [first, second] = session.statuses;
   const server = listed?.server ?? (second ? undefined : first?.name);
   const uri = listed ? addressOf(listed) : typed;
-  const reading = session.run('readResource', { uri, server }, { signal: invocation.signal });
+  const reading = session.run('readResource', { uri, server });
   const result = await session.starting(reading, () => 'Reading');
 
   const contents: unknown[] = [];

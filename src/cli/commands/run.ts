@@ -22,7 +22,7 @@ export async function run(options: CommonOptions & { readonly handshake: boolean
     child.on('stderr', (text) => terminal.relay(text));
     child.on('notification', (message) => terminal.note(secrets.redact(stringifyExactly(withBigInts(message)))));
   };
-  const peer = new RawPeer({ ...program, requestTimeoutMs: options.timeout }, { handshake: options.handshake, listen });
+  const peer = new RawPeer({ ...program, requestTimeoutMs: options.timeout }, options.handshake, listen);
   invocation.defer(() => peer.close());
   await peer.start();
   if (process.stdin.isTTY) terminal.note('Type one JSON-RPC request a line. Ctrl-D ends it.');

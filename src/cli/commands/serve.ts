@@ -24,6 +24,7 @@ const ANCESTORS = 'PATCHBAY_SERVING';
 
 export async function serve(options: ServeFlags): Promise<void> {
   const { http: port, host, search, code, lazy } = options;
+  if (port === undefined) terminal.reserveStdin();
   checkFlags(options);
   const token = port === undefined ? undefined : givenToken(options);
   const soleClient = port === undefined && !process.stdin.isTTY ? await SoleClient.on(process.stdin) : undefined;

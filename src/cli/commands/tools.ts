@@ -1,4 +1,4 @@
-import type { RegisteredTool } from '../../index.js';
+import type { RegisteredTool, ToolChange } from '../../index.js';
 import { printType, typeText } from '../../schema/printing/print-type.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { oneLine, printable, quoted } from '../../support/text/text.js';
@@ -6,7 +6,7 @@ import { SchemaView } from '../arguments/schema-view.js';
 import type { CommonOptions } from '../terminal/invocation.js';
 import { type Column, printTable } from '../terminal/table.js';
 import { terminal } from '../terminal/terminal.js';
-import { openServers } from './open-session.js';
+import { openServers, openSession } from './open-session.js';
 
 interface Parameter {
   readonly path: string;
@@ -21,6 +21,12 @@ const TOOL_COLUMNS: Column<RegisteredTool>[] = [
   { title: 'server', cell: ({ server }) => server, style: 'dim' },
   { title: 'description', cell: ({ description, title }) => description ?? title },
 ];
+
+const CHANGE_KINDS = [
+  ['added', '+', 'green'],
+  ['removed', '-', 'red'],
+  ['updated', '~', 'yellow'],
+] as const;
 
 export async function listTools(options: CommonOptions, name: string | undefined): Promise<void> {
   const session = await openServers(options);
@@ -42,11 +48,9 @@ export async function searchTools(options: CommonOptions & { readonly limit: num
   const found = await session.listing(session.run('searchTools', { query, limit: options.limit }));
   const results = found.map(({ tool, score }) => ({ tool: session.redacted(tool), score }));
   if (options.json) return terminal.json(results);
-  await printTable<RegisteredTool & { score: number }>(
-    results.map(({ tool, score }) => ({ ...tool, score })),
-    [{ title: 'score', cell: ({ score }) => score.toFixed(2) }, ...TOOL_COLUMNS],
-    `No tool matches ${quoted(query)}.`,
-  );
+  const rows = results.map(({ tool, score }) => ({ ...tool, score }));
+  const scores: Column<(typeof rows)[number]> = { title: 'score', cell: ({ score }) => score.toFixed(2) };
+  await printTable(rows, [scores, ...TOOL_COLUMNS], `No tool matches ${quoted(query)}.`);
 }
 
 async function describeTool(tool: RegisteredTool): Promise<void> {
@@ -56,12 +60,7 @@ async function describeTool(tool: RegisteredTool): Promise<void> {
   );
   const origin = [originalName === name ? `on ${server}` : `${originalName} on ${server}`, ...hints].join(', ');
   terminal.print(`${terminal.paint('bold', name)} ${terminal.paint('dim', `(${oneLine(origin)})`)}`);
-  if (description)
-    terminal.print(
-      printable(description)
-        .trim()
-        .replace(/^(?=.)/gm, '  '),
-    );
+  if (description) terminal.print(indented(printable(description).trim()));
 
   const root = new SchemaView(tool.inputSchema);
   const parameters = parametersOf(root);
@@ -95,6 +94,7 @@ function parametersOf(root: SchemaView): Parameter[] {
   return parameters;
 }
 
+const indented = (text: string): string => text.replace(/^(?=.)/gm, '  ');
 const textOf = (value: unknown): string | undefined => (typeof value === 'string' ? value : stringifyExactly(value));
 
 /** The type without an object's fields, which have rows of their own. */
@@ -106,4 +106,25 @@ function typeOf({ schema, types, items }: SchemaView, root: unknown, isItem = fa
 
 function defaultOf({ schema, isRequired }: Parameter): string {
   return [stringifyExactly(schema.keyword('default')), isRequired && '(required)'].filter(Boolean).join(' ');
+}
+
+export async function watch(options: CommonOptions): Promise<void> {
+  const session = await openSession(options, 'followed');
+
+  const print = (change: ToolChange): void => {
+    if (options.json) return terminal.json(session.redacted(change), 'one-line');
+    const [time, gap] = terminal.isInteractive ? [`${new Date().toTimeString().slice(0, 8)}  `, '  '] : ['', '\t'];
+    for (const [kind, sign, style] of CHANGE_KINDS) {
+      for (const { name, server } of change[kind]) {
+        const cells = [terminal.paint(style, sign), terminal.paint(style, name), oneLine(server)];
+        terminal.print(terminal.paint('dim', time) + cells.join(gap));
+      }
+    }
+  };
+  await session.run('watchTools', undefined, {
+    onNotification({ method, params: { change, count } }) {
+      if (method === 'changed') print(change as ToolChange);
+      else terminal.note(`Watching ${Number(count)} ${count === 1 ? 'tool' : 'tools'}. Ctrl-C ends it.`);
+    },
+  });
 }

@@ -1,12 +1,10 @@
 import { usualFiles } from '../../config/host-files.js';
-import { DEFAULT_MAX_BYTES } from '../../config/load-config.js';
 import { readTextFile } from '../../config/text-file.js';
-import { type WrittenServer, writtenServers } from '../../config/written.js';
+import { parseConfig, type WrittenServer } from '../../config/written.js';
 import { withoutCredentials } from '../sources/credentials.js';
-import { describeServer, visible } from '../sources/describe-entry.js';
 import { PROJECT_FILES, projectFile } from '../sources/own-files.js';
 import { sourceFiles } from '../sources/source-files.js';
-import { needingTrust } from '../sources/trust-gate.js';
+import { describeServer, needingTrust, visible } from '../sources/trust-gate.js';
 import { TrustStore } from '../sources/trust-store.js';
 import { asUsageError, type CommonOptions, UsageError } from '../terminal/invocation.js';
 import { terminal } from '../terminal/terminal.js';
@@ -20,9 +18,9 @@ export async function trust(options: CommonOptions & { readonly revoke?: boolean
   // Every file is read first, so that one which does not parse leaves nothing trusted.
   const found: { file: string; servers: WrittenServer[] }[] = [];
   for (const file of sourceFiles(options)) {
-    const text = await readTextFile(file.path, DEFAULT_MAX_BYTES).catch(asUsageError);
-    const written = await writtenServers(file.path, text, file).catch(asUsageError);
-    const servers = await needingTrust(file, written);
+    const text = await readTextFile(file.path).catch(asUsageError);
+    const written = await parseConfig(file.path, text, file).catch(asUsageError);
+    const servers = await needingTrust(file, written.servers);
     if (servers.length > 0) found.push({ file: file.path, servers });
   }
   const store = new TrustStore(options);

@@ -22,7 +22,10 @@ const STRUCTURE = new Set(['type', 'required', '$ref', '$id', '$anchor']);
 
 export async function types(options: TypesOptions): Promise<void> {
   const { check: path } = options;
-  const saved = path === undefined ? undefined : await readTextFile(withHome(path), MAX_FILE_BYTES).catch(asUsageError);
+  const saved =
+    path === undefined
+      ? undefined
+      : await readTextFile(withHome(path), { maxBytes: MAX_FILE_BYTES }).catch(asUsageError);
   // Always refresh, since the cache could hide a change.
   const session = await openServers({ ...options, refresh: true });
   const tools = await session.listing(session.run('listTools'));

@@ -12,10 +12,6 @@ import { type CommonOptions, invocation, UsageError } from '../terminal/invocati
 import { printTable, serverColumns } from '../terminal/table.js';
 import { terminal } from '../terminal/terminal.js';
 
-interface StatusOptions extends CommonOptions {
-  readonly all?: boolean;
-}
-
 interface FoundDaemon {
   readonly path: string;
   /** Absent if it does not answer. */
@@ -23,6 +19,8 @@ interface FoundDaemon {
 }
 
 const DEFAULT_IDLE_MS = 3_600_000;
+
+const startFailure = (what: string): Error => new PatchbayError('CONNECT_FAILED', `"patchbay up" ${what}.`);
 
 export async function up(options: CommonOptions & { readonly idle?: number }): Promise<void> {
   if (process.platform === 'win32') throw new UsageError('"patchbay up" needs Unix sockets, which Windows lacks.');
@@ -36,7 +34,7 @@ export async function up(options: CommonOptions & { readonly idle?: number }): P
   const daemon = { sources: options, path, idleMs: options.idle ?? DEFAULT_IDLE_MS };
   const isNew = !(await running()) && (await terminal.during(() => 'Starting', startDaemon(daemon)));
   const status = await running();
-  if (!status) throw new PatchbayError('CONNECT_FAILED', '"patchbay up" ended as soon as it had started.');
+  if (!status) throw startFailure('ended as soon as it had started');
   if (options.idle !== undefined && options.idle / 1000 !== status.idleSeconds) {
     throw new UsageError(
       `It is already up, with --idle ${status.idleSeconds}. To change that, run "patchbay down" first.`,
@@ -60,8 +58,7 @@ function startDaemon(options: DaemonOptions): Promise<boolean> {
     child.on('error', reject).on('close', (code, signal) => {
       // A daemon that lost the race exits with 0. Waiting for that leaves no extra process when `up` returns.
       if (code === 0) resolve(false);
-      else
-        reject(new PatchbayError('CONNECT_FAILED', `"patchbay up" could not start: it ended with ${signal ?? code}.`));
+      else reject(startFailure(`could not start: it ended with ${signal ?? code}`));
     });
     child.on('message', (report: StartReport) => {
       if ('error' in report) reject(deserializeError(report.error));
@@ -71,7 +68,7 @@ function startDaemon(options: DaemonOptions): Promise<boolean> {
   });
 }
 
-export async function status(options: StatusOptions): Promise<void> {
+export async function status(options: CommonOptions): Promise<void> {
   const chosen = await chooseDaemons(options);
   const statuses = withChosenServers(chosen, options.server).flatMap((found) => found.status ?? []);
   if (chosen.some((found) => !found.status)) terminal.warn(new SilentDaemonError().message);
@@ -83,8 +80,9 @@ export async function status(options: StatusOptions): Promise<void> {
   }
 }
 
-export async function down(options: StatusOptions): Promise<void> {
-  if (options.server) return endServers(options);
+export async function down(options: CommonOptions): Promise<void> {
+  const chosen = await chooseDaemons(options);
+  if (options.server) return endServers(chosen, options);
   const endDaemon = async ({ path, status }: FoundDaemon): Promise<number[]> => {
     if (status) return (await stop(path)) ? [status.pid] : [];
     removeSocket(path);
@@ -92,15 +90,13 @@ export async function down(options: StatusOptions): Promise<void> {
     invocation.fail();
     return [];
   };
-  const chosen = await chooseDaemons(options);
   const stopped = (await terminal.during(() => 'Stopping', Promise.all(chosen.map(endDaemon)))).flat();
   if (options.json) return terminal.json({ success: chosen.every((found) => found.status), stopped });
   for (const pid of stopped) terminal.note(`Ended process ${pid} and its servers.`);
 }
 
 /** Ends only the servers of `--server`. The daemon keeps running. */
-async function endServers(options: StatusOptions): Promise<void> {
-  const chosen = await chooseDaemons(options);
+async function endServers(chosen: FoundDaemon[], options: CommonOptions): Promise<void> {
   if (chosen.some((found) => !found.status)) throw new SilentDaemonError();
   const daemons = withChosenServers(chosen, options.server);
   if (daemons.some(({ status }) => status?.build !== thisBuild())) {
@@ -108,7 +104,6 @@ async function endServers(options: StatusOptions): Promise<void> {
       '"patchbay up" was started by another version, so it can only be ended whole, without --server.',
     );
   }
-  const namesOf = ({ status }: FoundDaemon): string[] => status?.servers.map(({ name }) => name) ?? [];
   const ending = daemons.map((found) => stop(found.path, namesOf(found)));
   await terminal.during(() => 'Stopping', Promise.all(ending));
   const servers = [...new Set(daemons.flatMap(namesOf))];
@@ -116,10 +111,12 @@ async function endServers(options: StatusOptions): Promise<void> {
   for (const name of servers) terminal.note(`Ended ${quoted(name)}. It starts again when it is next used.`);
 }
 
+const namesOf = ({ status }: FoundDaemon): string[] => status?.servers.map(({ name }) => name) ?? [];
+
 /** The daemons that have one of the servers of `--server`, each with only those. */
 function withChosenServers(daemons: FoundDaemon[], names: string[] | undefined): FoundDaemon[] {
   if (!names || daemons.length === 0) return daemons;
-  const known = daemons.flatMap(({ status }) => status?.servers.map(({ name }) => name) ?? []);
+  const known = daemons.flatMap(namesOf);
   const unknown = names.find((name) => !known.includes(name));
   if (unknown !== undefined) {
     throw new UsageError(`No server ${quoted(unknown)} is kept.${suggestionFor(unknown, known)}`, 'NOT_FOUND');
@@ -131,7 +128,7 @@ function withChosenServers(daemons: FoundDaemon[], names: string[] | undefined):
 }
 
 /** The daemon for the command's sources. With no source option, also the daemons that were started in this folder. */
-async function chooseDaemons(options: StatusOptions): Promise<FoundDaemon[]> {
+async function chooseDaemons(options: CommonOptions): Promise<FoundDaemon[]> {
   const own = options.all ? undefined : ownSocket(options);
   const all = (await Promise.all(socketsIn(socketFolder(options)).map((path) => readStatus(path)))).flat();
   const chosen = all.filter(

@@ -62,7 +62,7 @@ export class ServedCommand implements ServerUser {
       logger,
       stateDir: this.kept.stateDir,
       nameScope: settings.nameScope,
-      search: embeddingSearchOf(settings, { background: false, apiKey: settings.embeddingsKey }),
+      search: embeddingSearchOf(settings, { apiKey: settings.embeddingsKey }),
       interceptors: ({ server }, next) => {
         const kept = this.#servers.get(server);
         if (kept) kept.hasBeenCalled = true;

@@ -5,6 +5,7 @@ import { SecretSet } from '../../support/secrets/secrets.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { oneLine } from '../../support/text/text.js';
 import type { Sources } from '../sources/sources.js';
+import { invocation } from '../terminal/invocation.js';
 import { terminal } from '../terminal/terminal.js';
 import type { OperationName, OperationParams, OperationResult } from './operations.js';
 
@@ -35,12 +36,13 @@ export abstract class CommandSession {
 
   constructor(readonly sources: Sources) {}
 
+  /** Runs an operation, which Ctrl-C cancels. */
   run<Name extends OperationName>(
     name: Name,
     params?: OperationParams<Name>,
-    options: RequestOptions = {},
+    options?: RequestOptions,
   ): OperationResult<Name> {
-    return this.send(name, params, options) as OperationResult<Name>;
+    return this.send(name, params, { ...options, signal: invocation.signal }) as OperationResult<Name>;
   }
 
   protected abstract send(name: OperationName, params: unknown, options: RequestOptions): Promise<unknown>;
@@ -124,9 +126,5 @@ export abstract class CommandSession {
 /** Every command on a terminal declares elicitation, since some servers then list more tools. */
 export function elicitationOn(): ElicitationHandler | undefined {
   if (!terminal.canAsk) return undefined;
-  let handler: Promise<ElicitationHandler> | undefined;
-  return async (request, context) => {
-    handler ??= import('./elicitation.js').then(({ askOnTerminal }) => askOnTerminal());
-    return (await handler)(request, context);
-  };
+  return async (request, context) => (await import('./elicitation.js')).askOnTerminal(request, context);
 }

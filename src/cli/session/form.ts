@@ -6,37 +6,28 @@ import { isRecord } from '../../support/json/json.js';
 import { oneLine } from '../../support/text/text.js';
 import { SchemaView } from '../arguments/schema-view.js';
 import { convertText } from '../arguments/tool-arguments.js';
-import { confirm, type Dialogue } from '../terminal/dialogue.js';
-
-interface PromptedField {
-  readonly name: string;
-  readonly label: string;
-  readonly schema: SchemaView;
-  readonly isRequired: boolean;
-}
+import { confirm, type Prompt } from '../terminal/dialogue.js';
+import { terminal } from '../terminal/terminal.js';
 
 const show = (value: unknown): string => oneLine(typeof value === 'string' ? value : stringifyExactly(value));
 
 /** Asks for each field until its value is valid. Nothing is sent until the user confirms. */
-export async function fillForm(requested: unknown, dialogue: Dialogue): Promise<ElicitResult> {
+export async function fillForm(requested: unknown, prompt: Prompt): Promise<ElicitResult> {
   const form = new SchemaView(requested);
-  const fields = form.names.map((name): PromptedField => {
-    const schema = form.property(name);
-    return { name, label: show(schema.keyword('title') ?? name), schema, isRequired: form.required.includes(name) };
-  });
-  if (fields.length === 0) {
-    return (await confirm(dialogue, 'Agree?')) ? { action: 'accept', content: {} } : { action: 'decline' };
+  const { names } = form;
+  if (names.length === 0) {
+    return (await confirm(prompt, 'Agree?')) ? { action: 'accept', content: {} } : { action: 'decline' };
   }
 
-  dialogue.say('Enter keeps what is in [ ]. Ctrl-D cancels.');
+  terminal.say('Enter keeps what is in [ ]. Ctrl-D cancels.');
   const values = new Map<string, unknown>(
-    fields.map(({ name, schema }) => [name, schema.keyword('default') ?? undefined]),
+    names.map((name) => [name, form.property(name).keyword('default') ?? undefined]),
   );
   for (;;) {
-    for (const field of fields) values.set(field.name, await askField(field, values.get(field.name), dialogue));
+    for (const name of names) values.set(name, await askField(form, name, values.get(name), prompt));
     let choice: string | undefined;
     while (choice === undefined) {
-      const answer = await dialogue.prompt('Send these answers? [Y]es, [n]o, [e]dit:');
+      const answer = await prompt('Send these answers? [Y]es, [n]o, [e]dit:');
       choice = /^(y|yes|n|no|e|edit|)$/.exec(answer.trim().toLowerCase())?.[0].charAt(0);
     }
     if (choice === 'n') return { action: 'decline' };
@@ -46,15 +37,17 @@ export async function fillForm(requested: unknown, dialogue: Dialogue): Promise<
   }
 }
 
-async function askField(field: PromptedField, current: unknown, { say, prompt }: Dialogue): Promise<unknown> {
-  const { label, schema, isRequired } = field;
+async function askField(form: SchemaView, name: string, current: unknown, prompt: Prompt): Promise<unknown> {
+  const schema = form.property(name);
+  const label = show(schema.keyword('title') ?? name);
+  const isRequired = form.required.includes(name);
   const isList = schema.types.has('array');
   const item = isList ? schema.items : schema;
   const { choices } = item;
   const description = schema.keyword('description');
-  say('');
-  if (description !== undefined) say(show(description));
-  for (const [index, choice] of choices.entries()) say(`  ${index + 1}. ${labelOf(choice, index, item)}`);
+  terminal.say('');
+  if (description !== undefined) terminal.say(show(description));
+  for (const [index, choice] of choices.entries()) terminal.say(`  ${index + 1}. ${labelOf(choice, index, item)}`);
   const kind = schema.types.has('boolean') ? 'y/n' : isList ? 'several, with commas' : kindOf(schema);
   const hints = [kind, !isRequired && current === undefined && 'optional'].filter(Boolean).join(', ');
   const question = `${label}${hints && ` (${hints})`}${current === undefined ? '' : ` [${[current].flat().map(show).join(', ')}]`}:`;
@@ -72,9 +65,9 @@ async function askField(field: PromptedField, current: unknown, { say, prompt }:
       const value = isList ? [...new Set(parts.filter(Boolean).map(valueOf))] : valueOf(text);
       const fault = text === '' && !isList ? 'This one is required.' : faultOf(value, schema, choices);
       if (fault === undefined) return value;
-      say(fault);
+      terminal.say(fault);
     } catch (error) {
-      say(messageOf(error));
+      terminal.say(messageOf(error));
     }
   }
 }

@@ -1,4 +1,3 @@
-import type { Logger } from 'winston';
 import { messageOf } from '../../contracts/errors.js';
 import {
   type ClientManager,
@@ -16,21 +15,18 @@ import { CommandSession, elicitationOn, FOLLOW_WAIT_MS, type LoadMode } from './
 import { COMMAND_DEFAULTS, embeddingSearchOf, loggerTo } from './manager-options.js';
 import { type OperationName, runOperation } from './operations.js';
 
-/** With `background`, tools are embedded ahead of the first search. */
-type LocalOptions = ClientManagerOptions & { readonly background?: boolean };
-
 /** A manager in this process for the servers that the command line names. It is closed when the command ends. */
 export class LocalSession extends CommandSession {
   readonly manager: ClientManager;
-  readonly logger: Logger;
+  readonly logger = loggerTo((entry) => this.log(entry));
 
+  /** With `background`, tools are embedded ahead of the first search. */
   constructor(
     options: CommonOptions,
-    { background = false, ...more }: LocalOptions = {},
+    { background, ...more }: ClientManagerOptions & { background?: boolean } = {},
     sources = new Sources(options),
   ) {
     super(sources);
-    this.logger = loggerTo((entry) => this.log(entry));
     this.manager = createClientManager({
       ...COMMAND_DEFAULTS,
       logger: this.logger,

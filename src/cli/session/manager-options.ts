@@ -13,12 +13,12 @@ export const COMMAND_DEFAULTS = {
 
 export function embeddingSearchOf(
   { embeddings: url, embeddingModel: model }: Pick<CommonOptions, 'embeddings' | 'embeddingModel'>,
-  { background, apiKey }: { background: boolean; apiKey?: string },
+  { background = false, apiKey = process.env.PATCHBAY_EMBEDDINGS_API_KEY } = {},
 ): EmbeddingSearch | undefined {
   if (url === undefined && model === undefined) return undefined;
   if (!url || !model) throw new UsageError('--embeddings <url> and --embedding-model <name> go together.');
   try {
-    return new EmbeddingSearch({ url, model, background, apiKey: apiKey ?? process.env.PATCHBAY_EMBEDDINGS_API_KEY });
+    return new EmbeddingSearch({ url, model, background, apiKey });
   } catch (error) {
     return asUsageError(error);
   }

@@ -1,13 +1,6 @@
 import type { Resource, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
 import { FIRST_STATELESS_VERSION } from '../../contracts/protocol.js';
-import type {
-  McpProvider,
-  PatchbayError,
-  RequestOptions,
-  ServerDetails,
-  ToolProvider,
-  ToolReference,
-} from '../../index.js';
+import type { PatchbayError, RequestOptions, ServerDetails, ToolProvider, ToolReference } from '../../index.js';
 import { onAbort } from '../../support/async/waiting.js';
 import { withBigInts } from '../../support/json/exact-json.js';
 import { type ConnectingProvider, keepConnected } from './reconnect.js';
@@ -43,7 +36,10 @@ const OPERATIONS = {
   resolvePrompt: (provider, { name }: { name: string }) => provider.resolvePrompt(name),
   getPrompt: (provider, { name, args }: { name: string; args: Record<string, string> }, options) =>
     provider.getPrompt(name, args, options),
-  listResources,
+  listResources: async (provider): Promise<ListedResource[]> =>
+    (await provider.getAllResources()).flatMap(({ server, resources, resourceTemplates }) =>
+      [...resources, ...resourceTemplates].map((item) => ({ ...item, server })),
+    ),
   readResource: (provider, { server, uri }: { server?: string; uri: string }, options) =>
     provider.readResource(uri, { ...options, server }),
 } satisfies Record<string, Operation<never>>;
@@ -58,9 +54,8 @@ export function runOperation(
   params: unknown,
   options: RequestOptions,
 ): Promise<unknown> {
-  return (OPERATIONS[name] as Operation<unknown>)(provider, params, { ...options, bigIntegers: true }).then(
-    withBigInts,
-  );
+  const operation = OPERATIONS[name] as Operation<unknown>;
+  return operation(provider, params, { ...options, bigIntegers: true }).then(withBigInts);
 }
 
 /** Counts a server's tools for models and for apps. Rejects if it cannot list them. */
@@ -70,10 +65,8 @@ async function countTools(provider: ToolProvider, { server }: { server: string }
   return new Set(lists.flat().map(({ originalName }) => originalName)).size;
 }
 
-async function rowOf(
-  provider: ToolProvider,
-  { name, state, error, protocolVersion }: ServerDetails,
-): Promise<ServerRow> {
+async function rowOf(provider: ToolProvider, server: ServerDetails): Promise<ServerRow> {
+  const { name, state, error, protocolVersion } = server;
   if (state === 'failed' || !protocolVersion) return { name, state, code: error?.code, error: error?.message };
   const era = protocolVersion < FIRST_STATELESS_VERSION ? 'handshake' : 'stateless';
   return countTools(provider, { server: name }).then(
@@ -82,24 +75,14 @@ async function rowOf(
   );
 }
 
-async function listResources(provider: McpProvider): Promise<ListedResource[]> {
-  return (await provider.getAllResources()).flatMap(({ server, resources, resourceTemplates }) =>
-    [...resources, ...resourceTemplates].map((item) => ({ ...item, server })),
-  );
-}
-
 /** Notifies `watching` with the number of tools, and then `changed` with each `ToolChange`, until it is aborted. */
-async function watchTools(
-  provider: ConnectingProvider,
-  _: undefined,
-  { signal, onNotification }: RequestOptions,
-): Promise<void> {
+async function watchTools(provider: ConnectingProvider, _: undefined, options: RequestOptions): Promise<void> {
+  const { signal, onNotification } = options;
   onNotification?.({ method: 'watching', params: { count: provider.tools().length } });
   const changes = provider.toolChanges$.subscribe((change) =>
     onNotification?.({ method: 'changed', params: { change: withBigInts(change) } }),
   );
-  const stopConnecting = keepConnected(provider);
+  changes.add(keepConnected(provider));
   await new Promise<void>((resolve) => onAbort(signal, resolve));
-  stopConnecting();
   changes.unsubscribe();
 }

@@ -21,15 +21,9 @@ interface GivenServer {
 export function givenServers(options: CommonOptions): NamedConfig[] {
   const programs = withOwnValues(options, ['script', 'command'], 'env');
   return [
-    ...programs
-      .filter(({ option }) => option === 'script')
-      .map(
-        ({ target, values }): NamedConfig => [scriptOf(target).name, { script: target, env: parseEnvOptions(values) }],
-      ),
-    ...programs.filter(({ option }) => option === 'command').map(({ target, values }) => commandServer(target, values)),
-    ...withOwnValues(options, ['url'], 'header').map(
-      ({ target: url, values }): NamedConfig => [hostName(url), { url, headers: parseHeaderOptions(values) }],
-    ),
+    ...programs.filter(({ option }) => option === 'script').map(scriptServer),
+    ...programs.filter(({ option }) => option === 'command').map(commandServer),
+    ...withOwnValues(options, ['url'], 'header').map(urlServer),
     ...[...new Set(options.profile)].flatMap((name) => Object.entries(PROFILES[name]?.(stateDirOf(options)) ?? {})),
   ];
 }
@@ -68,10 +62,14 @@ function withOwnValues(
   );
 }
 
-function commandServer(line: string, variables: string[]): NamedConfig {
-  const parsed = parseServerCommand([line], '--command "node server.js"');
+function scriptServer({ target, values }: GivenServer): NamedConfig {
+  return [scriptOf(target).name, { script: target, env: parseEnvOptions(values) }];
+}
+
+function commandServer({ target, values }: GivenServer): NamedConfig {
+  const parsed = parseServerCommand([target], '--command "node server.js"');
   const { command, args, assignments } = parsed;
-  const env = parseEnvOptions([...variables, ...assignments]);
+  const env = parseEnvOptions([...values, ...assignments]);
   return [nameOfCommand(parsed), { command: withHome(command), args: args.map(withHome), env }];
 }
 
@@ -84,8 +82,8 @@ export function scriptOf(path: string): { id: string; name: string } {
   }
 }
 
-function hostName(text: string): string {
-  const url = URL.parse(text);
-  if (url && /^(http|ws)s?:$/.test(url.protocol)) return url.hostname;
+function urlServer({ target, values }: GivenServer): NamedConfig {
+  const { protocol = '', hostname = '' } = URL.parse(target) ?? {};
+  if (/^(http|ws)s?:$/.test(protocol)) return [hostname, { url: target, headers: parseHeaderOptions(values) }];
   throw new UsageError('--url must start with http://, https://, ws:// or wss://.');
 }

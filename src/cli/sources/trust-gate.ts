@@ -1,19 +1,20 @@
-import { statSync } from 'node:fs';
-import { resolve } from 'node:path';
-import { parseDotenv } from '../../config/document.js';
-import { DEFAULT_MAX_BYTES } from '../../config/load-config.js';
-import { readTextFile } from '../../config/text-file.js';
-import type { WrittenServer } from '../../config/written.js';
+import { dirname } from 'node:path';
+import { workspaceOf } from '../../config/dialects.js';
+import { readDotenvFiles } from '../../config/load-config.js';
+import { parseConfig, type WrittenServer } from '../../config/written.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
+import { isRecord, jsonEscape } from '../../support/json/json.js';
 import { someNames } from '../terminal/content.js';
 import { confirm, converse } from '../terminal/dialogue.js';
 import { type CommonOptions, invocation, UsageError } from '../terminal/invocation.js';
 import { terminal } from '../terminal/terminal.js';
-import { describeServer, visible } from './describe-entry.js';
 import type { SourceFile } from './source-files.js';
 import { TrustStore } from './trust-store.js';
 
 const CONTINUE_SECRET = /secrets\.([^\s}\\]+)/g;
+/** Characters that are displayed as nothing or as a space. */
+const INVISIBLE = /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
+const NOT_ASCII = /[^ -~]/g;
 
 /**
  * The entries that the current folder controls. In a project's file, that is every enabled entry. In the user's own file,
@@ -23,21 +24,11 @@ export async function needingTrust(file: SourceFile, servers: readonly WrittenSe
   const active = servers.filter(({ isOff }) => !isOff);
   if (file.origin === 'project') return active;
   const continues = file.origin === 'user' ? active.filter(({ context }) => context.host === 'continue') : [];
-  const names = continues.length > 0 ? await dotenvNamesHere() : [];
+  const names = continues.length > 0 ? Object.keys(await readDotenvFiles(['.', '.continue'])) : [];
   return continues.filter(({ entry }) =>
     [...stringifyExactly(entry).matchAll(CONTINUE_SECRET)].some(([, name = '']) => names.includes(name)),
   );
 }
-
-async function dotenvNamesHere(): Promise<string[]> {
-  const paths = ['.env', '.continue/.env'].map((path) => resolve(path));
-  const texts = await Promise.all(
-    paths.map(async (path) => (statSync(path).isFile() ? readTextFile(path, DEFAULT_MAX_BYTES) : '')).map(orEmpty),
-  );
-  return texts.flatMap((text) => Object.keys(parseDotenv(text)));
-}
-
-const orEmpty = (text: Promise<string>): Promise<string> => text.catch(() => '');
 
 /** Resolves if the user trusts what these entries would do, and asks them if `mayAsk`. Otherwise it throws. */
 export async function requireTrust(
@@ -50,7 +41,7 @@ export async function requireTrust(
   const concerned = await needingTrust(file, servers);
   if (concerned.length === 0) return;
   const store = new TrustStore(options);
-  const statusOf = await store.readStatuses(file);
+  const statusOf = await store.readStatuses(file.path, file.host);
   const untrusted = concerned.filter((server) => statusOf(server) !== 'trusted');
   if (untrusted.length === 0) return;
 
@@ -68,7 +59,7 @@ export async function requireTrust(
     terminal.say([problem, ...entries].join('\n'));
     terminal.say('A command runs as you. A URL is sent its headers. Variables and files that an entry names are read.');
     const question = `Trust ${untrusted.length === 1 ? 'this server' : `these ${untrusted.length} servers`}?`;
-    if (await converse(invocation.signal, (dialogue) => confirm(dialogue, question)))
+    if (await converse(invocation.signal, (prompt) => confirm(prompt, question)))
       return store.trust(file.path, untrusted);
     throw new UsageError(`${path} was not used, since you do not trust it.`, 'INVALID_CONFIG');
   }
@@ -80,4 +71,43 @@ export async function requireTrust(
       `"${command}" ${where}${named} or set PATCHBAY_TRUST=1 in CI.`,
     'INVALID_CONFIG',
   );
+}
+
+/** One line of JSON with invisible characters escaped. With a URL, all non-ASCII is escaped, to expose look-alikes. */
+export function visible(value: unknown): string {
+  const json = stringifyExactly(value) ?? 'null';
+  return json.replace(json.includes('://') ? NOT_ASCII : INVISIBLE, (found) => found.replace(/./gs, jsonEscape));
+}
+
+/** Shows an entry in full and as written, since any field may affect what is run or sent. */
+export function describeServer({ name, entry, context }: WrittenServer, remark = ''): string {
+  const fields = Object.entries({ ...context.filters, ...(isRecord(entry) ? entry : { entry }) });
+  return [
+    visible(name) + remark,
+    ...fields.map(([field, value]) => `  ${/^\w+$/.test(field) ? field : visible(field)}: ${visible(value)}`),
+    ...(context.inputs ? [`  (with the defaults of the file's inputs: ${visible(context.inputs)})`] : []),
+    ...(context.host ? [`  (with the variables of ${context.host}'s files)`] : []),
+  ].join('\n');
+}
+
+/** Trusts the entry that the user has added, and keeps the others' trust. `texts` are the file before and after. */
+export async function keepTrust(
+  options: CommonOptions,
+  path: string,
+  name: string,
+  texts: [string, string],
+): Promise<void> {
+  const workspace = /[\\/]config[\\/]mcporter\.json$/.test(path) ? dirname(dirname(path)) : workspaceOf(path);
+  const store = new TrustStore(options, workspace);
+  const statusOf = await store.readStatuses(path);
+  const { servers: before } = await parseConfig(path, texts[0], { workspace });
+  const { servers: after } = await parseConfig(path, texts[1], { workspace });
+  const trusted = new Set(before.filter((server) => statusOf(server) === 'trusted').map((server) => server.name));
+  // The file's input defaults apply to the new entry too, so it is not trusted if the file is wholly untrusted.
+  const isTyped = (server: WrittenServer): boolean =>
+    server.name === name && (!server.context.inputs || trusted.size > 0);
+  await store.revoke([path], name);
+  // An edit can change the file's detected dialect, which would make other entries count as changed.
+  const kept = after.filter((server) => trusted.has(server.name) && statusOf(server) !== 'trusted');
+  await store.trust(path, [...kept, ...after.filter(isTyped)]);
 }

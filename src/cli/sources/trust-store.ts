@@ -10,7 +10,6 @@ import { type RecordFormat, Records } from '../../support/storage/records.js';
 import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 import { terminal } from '../terminal/terminal.js';
 import { stateDirOf } from './own-files.js';
-import type { SourceFile } from './source-files.js';
 
 /** Only a hash of the entry is stored, since the entry may hold a secret. */
 interface TrustedEntry {
@@ -59,10 +58,7 @@ export class TrustStore {
   }
 
   /** Resolves to a function that gives the status of each server in this file. */
-  async readStatuses({
-    path,
-    host,
-  }: Pick<SourceFile, 'path' | 'host'>): Promise<(server: WrittenServer) => TrustStatus> {
+  async readStatuses(path: string, host?: ConfigHost): Promise<(server: WrittenServer) => TrustStatus> {
     const file = relative(this.#folder, path);
     const { entries = [] } = (await this.#folders.read(await this.#id())) ?? {};
     const trusted = new Map(entries.filter((entry) => entry.file === file).map((entry) => [entry.name, entry]));

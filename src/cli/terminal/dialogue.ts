@@ -3,17 +3,14 @@ import { onAbort } from '../../support/async/waiting.js';
 import { oneLine } from '../../support/text/text.js';
 import { terminal } from './terminal.js';
 
-export interface Dialogue {
-  readonly say: (text: string) => void;
-  readonly prompt: (question: string) => Promise<string>;
-}
+export type Prompt = (question: string) => Promise<string>;
 
 class Cancelled extends Error {}
 
 /** Runs `ask` with prompts on the terminal. Resolves to `undefined` if the user presses Ctrl-D or `signal` aborts. */
 export async function converse<Answer>(
   signal: AbortSignal,
-  ask: (dialogue: Dialogue) => Promise<Answer>,
+  ask: (prompt: Prompt) => Promise<Answer>,
 ): Promise<Answer | undefined> {
   const reader = createInterface({ input: process.stdin, output: process.stderr, terminal: true });
   // The iterator buffers pasted lines for later prompts.
@@ -27,7 +24,7 @@ export async function converse<Answer>(
     process.emit('SIGINT', 'SIGINT');
   });
   const stopWatching = onAbort(signal, () => reader.close());
-  const prompt = async (question: string): Promise<string> => {
+  const prompt: Prompt = async (question) => {
     if (isClosed) throw new Cancelled();
     reader.setPrompt(`${oneLine(question)} `);
     reader.prompt();
@@ -36,7 +33,7 @@ export async function converse<Answer>(
     return line.value;
   };
   try {
-    return await terminal.withoutProgress(() => ask({ prompt, say: (text) => terminal.say(text) }));
+    return await terminal.withoutProgress(() => ask(prompt));
   } catch (error) {
     if (!(error instanceof Cancelled)) throw error;
     terminal.say('');
@@ -47,6 +44,6 @@ export async function converse<Answer>(
   }
 }
 
-export async function confirm({ prompt }: Dialogue, question: string): Promise<boolean> {
+export async function confirm(prompt: Prompt, question: string): Promise<boolean> {
   return /^y(es)?$/i.test((await prompt(`${question} [y/N]`)).trim());
 }

@@ -42,10 +42,9 @@ export interface CommonOptions {
   readonly json?: boolean;
   readonly embeddings?: string;
   readonly embeddingModel?: string;
-}
-
-export interface SaveOptions extends CommonOptions {
   readonly save?: string;
+  readonly allowUnknown?: boolean;
+  readonly all?: boolean;
 }
 
 /** This run of the command: what stops it, and what must be closed before it exits. */

@@ -45,7 +45,7 @@ export async function printTable<Row>(
     .map((title, index) => cells.reduce((most, line) => Math.max(most, widthOf(line[index] ?? '')), title.length))
     .map((width) => Math.min(width, MAX_COLUMN_WIDTH));
   const used = widths.reduce((sum, width) => sum + (width && width + GAP.length), 0);
-  const room = Math.max(terminal.columns - used, MIN_LAST_COLUMN_WIDTH);
+  const room = Math.max((process.stdout.columns || 80) - used, MIN_LAST_COLUMN_WIDTH);
 
   const cut = (text: string): string => {
     let length = room;

@@ -22,15 +22,12 @@ function paintFor(stream: NodeJS.WriteStream, style: Style | undefined, text: st
 
 /** Writes data to stdout and messages to stderr. Control characters in messages are escaped. */
 class Terminal {
+  /** Whether stdout is a terminal. */
+  readonly isInteractive = process.stdout.isTTY;
   #isProgressShown = false;
   #isSilent = false;
   #isAsking = false;
   #isStdinReserved = false;
-
-  /** Whether stdout is a terminal. */
-  get isInteractive(): boolean {
-    return process.stdout.isTTY;
-  }
 
   /** Whether the user can be prompted. */
   get canAsk(): boolean {
@@ -40,10 +37,6 @@ class Terminal {
   /** Turns prompts off, for a command that uses stdin for something else. */
   reserveStdin(): void {
     this.#isStdinReserved = true;
-  }
-
-  get columns(): number {
-    return process.stdout.columns || 80;
   }
 
   /** For text on stdout. */

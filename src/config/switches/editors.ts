@@ -36,11 +36,8 @@ async function statesOf({ readState }: SwitchContext, files: string[], key: stri
 
 /** `prefix` starts the ids of one config file's servers. The workspace's toggle overrides the user's. */
 export async function vscodeToggles(context: SwitchContext, prefix: string): Promise<Switch[]> {
-  const states = await statesOf(
-    context,
-    [...workspaceDatabases('Code', context.folder), globalDatabase('Code')],
-    'mcp.enablement',
-  );
+  const databases = [...workspaceDatabases('Code', context.folder), globalDatabase('Code')];
+  const states = await statesOf(context, databases, 'mcp.enablement');
   const toggles = states.map(({ file, root }) => ({
     file,
     isOn: new Map((Array.isArray(root) ? root : []).filter(Array.isArray).map(([id, isOn]) => [id, isOn])),
@@ -78,13 +75,10 @@ export async function cursorSwitches(context: SwitchContext): Promise<Switch[]> 
   // Cursor's command line tool has a list of its own, in a folder named after the project's path.
   const slugs = projectFolders(folder).map((one) => one.match(/[a-z\d]+/gi)?.join('-') ?? '');
   const lists = await read(slugs.map((slug) => home('.cursor', 'projects', slug, 'mcp-disabled.json')));
+  const namesIn = (ids: unknown): string[] =>
+    textsIn(ids).flatMap((id) => (id.startsWith(prefix) ? id.slice(prefix.length) : []));
   return [
-    ...states.map(({ file, root }) =>
-      offIfListed(
-        file,
-        textsIn(root).flatMap((id) => (id.startsWith(prefix) ? [id.slice(prefix.length)] : [])),
-      ),
-    ),
+    ...states.map(({ file, root }) => offIfListed(file, namesIn(root))),
     ...lists.map(({ file, root }) => offIfListed(file, textsIn(root))),
   ];
 }

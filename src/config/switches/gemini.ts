@@ -8,9 +8,8 @@ import { namesUnder, offIf, offIfListed, type SettingsFile, type Switch, type Sw
 const normaliseName = (name: string): string => name.trim().toLowerCase();
 
 export async function geminiSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
-  const [system = join(systemFolder('gemini-cli', 'GeminiCli', 'ProgramData'), 'settings.json')] = pathFromEnv(
-    'GEMINI_CLI_SYSTEM_SETTINGS_PATH',
-  );
+  const usualSystem = join(systemFolder('gemini-cli', 'GeminiCli', 'ProgramData'), 'settings.json');
+  const [system = usualSystem] = pathFromEnv('GEMINI_CLI_SYSTEM_SETTINGS_PATH');
   const [defaults = join(dirname(system), 'system-defaults.json')] = pathFromEnv('GEMINI_CLI_SYSTEM_DEFAULTS_PATH');
   const [folderRules = geminiHome('trustedFolders.json')] = pathFromEnv('GEMINI_CLI_TRUSTED_FOLDERS_PATH');
   const own = await read([defaults, geminiHome('settings.json'), system]);
@@ -25,13 +24,10 @@ export async function geminiSwitches({ folder, read }: SwitchContext): Promise<S
       return offIf(file, () => isUntrusted);
     }),
     ...[...own, ...(await read([join(folder, '.gemini', 'settings.json')]))].flatMap(geminiLists),
-    ...(await read([geminiHome('mcp-server-enablement.json')])).map(({ file, root }) =>
-      offIfListed(
-        file,
-        membersOf(root).flatMap(([name, state]) => (member(state, 'enabled') === false ? [name] : [])),
-        normaliseName,
-      ),
-    ),
+    ...(await read([geminiHome('mcp-server-enablement.json')])).map(({ file, root }) => {
+      const names = membersOf(root).flatMap(([name, state]) => (member(state, 'enabled') === false ? name : []));
+      return offIfListed(file, names, normaliseName);
+    }),
   ];
 }
 

@@ -11,6 +11,13 @@ import { codexSwitches, opencodeSwitches, zedSwitches } from './layered-entries.
 import { settingsReader } from './settings-reader.js';
 import { namesUnder, offIfListed, type Switch, type SwitchContext } from './switch.js';
 
+export interface ParseOptions {
+  readonly workspace?: string;
+  readonly host?: ConfigHost;
+  /** Called for each file that the result depends on, before it is read. */
+  readonly beforeRead?: (path: string) => Promise<void>;
+}
+
 /** Hosts that can disable a server from outside its entry. The others have only a flag in the entry. */
 const HOST_SWITCHES = new Map<ConfigHost, (context: SwitchContext) => Promise<Switch[]>>([
   ['claude-code', claudeCodeSwitches],
@@ -33,8 +40,7 @@ const locationOf = (path: string): string => join(canonical(dirname(path)), base
 export async function switchesFor(
   path: string,
   root: Record<string, unknown>,
-  { workspace, host }: { readonly workspace: string; readonly host?: ConfigHost },
-  beforeRead?: (path: string) => Promise<void>,
+  { workspace, host, beforeRead }: ParseOptions & { readonly workspace: string },
 ): Promise<{ switches: Switch[]; warnings: string[] }> {
   const own = { file: resolve(path), root };
   const isShared = host === undefined && basename(path) === '.mcp.json';
@@ -64,10 +70,7 @@ export async function switchesFor(
     switches.push(...(await switchesOf({ ...reader, isProjectFile, folder: isProjectFile ? project : workspace })));
   }
   // VS Code offers the servers of this file too.
-  if (isShared) {
-    switches.push(
-      ...(await vscodeToggles({ ...reader, isProjectFile: true, folder: project }, 'workspace-dot-mcp.0.')),
-    );
-  }
+  const inProject = { ...reader, isProjectFile: true, folder: project };
+  if (isShared) switches.push(...(await vscodeToggles(inProject, 'workspace-dot-mcp.0.')));
   return { switches, warnings };
 }

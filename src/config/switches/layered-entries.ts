@@ -5,7 +5,7 @@ import type { ConfigHost } from '../dialects.js';
 import { HOSTS, systemFolder } from '../host-files.js';
 import { member, membersOf, opencodeFilters, sectionsOf, switchOf } from '../sections.js';
 import { canonical, nearestValues, projectFolders, withinCheckout } from './folders.js';
-import { offIf, offIfListed, type SettingsFile, type Switch, type SwitchContext, textsIn } from './switch.js';
+import { offIf, type SettingsFile, type Switch, type SwitchContext, textsIn } from './switch.js';
 
 // Codex, opencode and Zed have a flag in the entry itself, and one server may have entries in several files.
 
@@ -77,11 +77,9 @@ export async function opencodeSwitches({ folder, read }: SwitchContext): Promise
 /** Zed's toggle writes to the user's file even for a project's server, so a project's file cannot turn it back on. */
 export async function zedSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
   const layers = await read([...HOSTS.zed.users(), ...projectFiles('zed', folder)]);
-  return layers.flatMap((layer) => [
-    offIf(layer.file, () => member(layer.root, 'disable_ai') === true),
-    offIfListed(
-      layer.file,
-      [...entriesIn(layer)].flatMap(([name, entry]) => (switchOf(entry) === 'off' ? [name] : [])),
-    ),
-  ]);
+  return layers.map((layer) => {
+    const entries = entriesIn(layer);
+    const isAllOff = member(layer.root, 'disable_ai') === true;
+    return offIf(layer.file, (server) => isAllOff || switchOf(entries.get(server)) === 'off');
+  });
 }

@@ -6,7 +6,7 @@ import { hasContent, readTextFile } from '../text-file.js';
 import type { SettingsFile, SwitchContext } from './switch.js';
 
 /** Claude Code's file also holds its history, and grows far past any config. */
-const MAX_SETTINGS_BYTES = 256 * 1024 * 1024;
+const SETTINGS_LIMIT = { maxBytes: 256 * 1024 * 1024, limitName: "the most for a host's settings" };
 /** A host may be in the middle of writing its file. */
 const RETRY_MS = 100;
 
@@ -32,7 +32,7 @@ export function settingsReader(
     if (!(await hasContent(file))) return [];
     let text = '';
     const root = await withRetry(async () => {
-      text = await readTextFile(file, MAX_SETTINGS_BYTES, { limitName: "the most for a host's settings" });
+      text = await readTextFile(file, SETTINGS_LIMIT);
       if (/^\s*$/.test(text.replace(/^[ \t]*\/\/.*$/gm, ''))) return undefined;
       // `JSON.parse` is much faster than `parseDocument`, and also accepts a list at the root.
       const plainJson = formatOf(file) === 'json' ? jsonOrNothing(text) : undefined;

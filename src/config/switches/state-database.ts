@@ -55,19 +55,18 @@ function columnsOf(row: Buffer): Buffer[] {
 }
 
 class SqliteReader {
-  readonly #file: number;
-  readonly #log: number | undefined;
   readonly #pageBytes: number;
   readonly #usableBytes: number;
   /** For each page that the write-ahead log has a newer copy of, the offset of that copy. */
   readonly #newer = new Map<number, number>();
   readonly #visited = new Set<number>();
 
-  constructor(file: number, log: number | undefined) {
+  constructor(
+    private readonly file: number,
+    private readonly log: number | undefined,
+  ) {
     const header = bytesAt(file, 0, FILE_HEADER_BYTES);
     if (!header.toString('latin1').startsWith('SQLite format 3\0')) throw new RangeError('No database.');
-    this.#file = file;
-    this.#log = log;
     this.#pageBytes = header.readUInt16BE(16) === 1 ? 65536 : header.readUInt16BE(16);
     this.#usableBytes = this.#pageBytes - header.readUInt8(20);
     if (log !== undefined) this.#indexLog(log);
@@ -112,7 +111,7 @@ class SqliteReader {
     if (this.#visited.has(number)) throw new RangeError('A loop of pages.');
     this.#visited.add(number);
     const logged = this.#newer.get(number);
-    const file = logged === undefined ? this.#file : (this.#log as number);
+    const file = logged === undefined ? this.file : (this.log as number);
     const page = bytesAt(file, logged ?? (number - 1) * this.#pageBytes, this.#pageBytes);
     if (page.length < this.#pageBytes) throw new RangeError('A page is missing.');
     return page;

@@ -43,21 +43,12 @@ export function namesUnder(settings: unknown, key: string): string[] {
   );
 }
 
-export function offIf(
-  file: string,
-  isOff: (server: string, config?: ServerConfig) => boolean,
-  isRejected = false,
-): Switch {
+export function offIf(file: string, isOff: (...server: Parameters<Switch>) => boolean, isRejected = false): Switch {
   return (server, config) => (isOff(server, config) ? { offBy: file, isRejected } : undefined);
 }
 
 /** `spell` normalises a name as the host does before it compares. */
-export function offIfListed(
-  file: string,
-  names: readonly string[],
-  spell = (name: string) => name,
-  isRejected = false,
-): Switch {
+export function offIfListed(file: string, names: string[], spell = (name: string) => name, isRejected = false): Switch {
   const listed = new Set(names.map(spell));
   return offIf(file, (server) => listed.has(spell(server)), isRejected);
 }

@@ -32,9 +32,7 @@ export class SwitchedServers {
     }
     if (offBy !== undefined || config.disabled) return { ...config, disabled: true };
 
-    const includeTools = toolsOnAll(
-      [config, ...decisions].map((one) => one.includeTools).filter((list) => list !== undefined),
-    );
+    const includeTools = toolsOnAll([config, ...decisions].map((one) => one.includeTools));
     const excludeTools = [...new Set([config, ...decisions].flatMap((one) => one.excludeTools ?? []))];
     return { ...config, ...(includeTools && { includeTools }), ...(excludeTools.length > 0 && { excludeTools }) };
   }
