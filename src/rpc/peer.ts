@@ -6,6 +6,7 @@ import { RequestTable } from './request-table.js';
 import { errorResponse, readRpcError, RpcError } from './rpc-error.js';
 
 interface RpcPeerOptions {
+  /** Throws if the message cannot be serialized. */
   send(message: Fields): void;
   /** Returns the result. `signal` aborts on `notifications/cancelled` and on `close`; no response is sent then. */
   onRequest(request: RpcRequest, signal: AbortSignal): unknown;
@@ -79,6 +80,11 @@ export class RpcPeer {
     }
     if (controller.signal.aborted) return;
     this.#incoming.take(id);
-    this.options.send(response);
+    try {
+      this.options.send(response);
+    } catch (error) {
+      const message = `The server answered, but its answer is too large or too deeply nested to send: ${messageOf(error)}.`;
+      this.options.send(errorResponse(id, new RpcError(INTERNAL_ERROR, message)));
+    }
   }
 }

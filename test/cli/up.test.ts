@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { isRunning, tempDir } from '../support/index.js';
-import { linkedInstall, rowsOf, shop, spawnLog, user } from './support.js';
+import { cleaner, linkedInstall, rowsOf, shop, spawnLog, user } from './support.js';
 
 const LABEL = ['call', 'label', 'note=x'];
 
@@ -136,6 +136,14 @@ describe('the daemon', () => {
     await once(socket, 'close');
     expect((await run(LABEL)).stdout).toBe('shop\n');
     expect(alive()).toEqual([true]);
+  });
+
+  it('outlives a result that is nested too deeply to pass on, and says that the call ran', async () => {
+    const { run, up } = user({ deep: cleaner({ DEPTH: '100000' }).config });
+    await up();
+    const { code, stderr } = await run(['call', 'none']);
+    expect([code, stderr]).toEqual([1, expect.stringContaining('error: The server answered, but')]);
+    expect((await run(['status'])).stdout).toBe('deep\tready\t\n');
   });
 
   it('starts a server again after it has died', async () => {

@@ -144,11 +144,15 @@ export class DaemonChannel {
     try {
       return ((await this.#peer.request(method, params, { signal })) as Fields).value;
     } catch (error) {
-      throw error instanceof RpcError ? deserializeError(error.data as SerializedError) : error;
+      throw error instanceof RpcError && error.data ? deserializeError(error.data as SerializedError) : error;
     }
   }
 
   notify<Name extends keyof DaemonNotifications>(method: Name, params: DaemonNotifications[Name]): void {
-    this.#peer.notify(method, params);
+    try {
+      this.#peer.notify(method, params);
+    } catch (error) {
+      this.#peer.notify('log', { level: 'warn', message: `A notification could not be sent: ${messageOf(error)}.` });
+    }
   }
 }

@@ -1,7 +1,7 @@
 import type { ClientManager, McpProvider, ServerDetails } from '../../index.js';
 import { backoffMs, ignore } from '../../support/async/waiting.js';
 
-/** `updateTools` connects a server that is idle, which no member of a provider does without a call. */
+/** `whenListed` leaves an idle server stopped if its tools are known, as after a new login. `updateTools` starts it. */
 export type ConnectingProvider = McpProvider & Pick<ClientManager, 'updateTools'>;
 
 const FIRST_RETRY_MS = 1000;

@@ -32,13 +32,15 @@ export async function converse<Answer>(
     if (line.done) throw new Cancelled();
     return line.value;
   };
+  terminal.setAsking(true);
   try {
-    return await terminal.withoutProgress(() => ask(prompt));
+    return await ask(prompt);
   } catch (error) {
     if (!(error instanceof Cancelled)) throw error;
     terminal.say('');
     return undefined;
   } finally {
+    terminal.setAsking(false);
     stopWatching();
     reader.close();
   }

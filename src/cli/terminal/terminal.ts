@@ -104,15 +104,10 @@ class Terminal {
     }
   }
 
-  /** Hides the spinner during `ask`, since it would overwrite what the user types. */
-  async withoutProgress<T>(ask: () => Promise<T>): Promise<T> {
+  /** The spinner is hidden during a prompt, since it would overwrite what the user types. */
+  setAsking(isAsking: boolean): void {
     this.#eraseProgress();
-    this.#isAsking = true;
-    try {
-      return await ask();
-    } finally {
-      this.#isAsking = false;
-    }
+    this.#isAsking = isAsking;
   }
 
   /** Stops all output, so that the errors which an interruption causes are not printed. */
