@@ -125,6 +125,8 @@ export async function readConfig(path: string, options: ReadOptions): Promise<Co
     if (config) servers.set(server.name, switched.apply(server, config));
   }
   problems.push(...switched.notes.map((message) => ({ message })));
+  for (const name of written.repeated)
+    problems.push({ message: `${path}: ${quoted(name)} is given twice, and the last one counts.` });
   const { rejected } = switched;
   return { servers: Object.fromEntries(servers), problems, hasSection, localScope, rejected, withheld };
 }

@@ -1,6 +1,5 @@
 import { resolve } from 'node:path';
 import { isRecord } from '../support/json/json.js';
-import { quoted } from '../support/text/text.js';
 import { type ConfigHost, hostOfEntry, hostOfFile, workspaceOf } from './dialects.js';
 import { parseDocument } from './document.js';
 import { member, opencodeFilters, sectionsOf, switchOf } from './sections.js';
@@ -27,6 +26,8 @@ export interface WrittenConfig {
   readonly host: ConfigHost | undefined;
   readonly workspace: string;
   readonly warnings: readonly string[];
+  /** The names that one list has twice. */
+  readonly repeated: readonly string[];
   readonly hasSection: boolean;
   /** Servers in Claude Code's local scope, which a later file does not override. */
   readonly localScope: readonly string[];
@@ -45,11 +46,12 @@ export async function parseConfig(path: string, text: string, options: ParseOpti
   if (fileHost === 'mcporter' && Array.isArray(root.imports) && root.imports.length > 0) {
     warnings.push(`${path}: "imports" is not followed. Load those hosts' own files too.`);
   }
+  const repeated: string[] = [];
   const servers = new Map<string, WrittenServer>();
   for (const { entries, host: knownHost = fileHost } of sections) {
     const seen = new Set<string>();
     for (const [name, entry] of entries) {
-      if (seen.has(name)) warnings.push(`${path}: ${quoted(name)} is given twice, and the last one counts.`);
+      if (seen.has(name)) repeated.push(name);
       seen.add(name);
       const host = knownHost ?? (isRecord(entry) ? hostOfEntry(entry) : undefined);
       const context = {
@@ -65,7 +67,16 @@ export async function parseConfig(path: string, text: string, options: ParseOpti
     isLocalScope ? entries.map(([name]) => name) : [],
   );
   const hasSection = sections.length > 0;
-  return { servers: [...servers.values()], host: fileHost, workspace, warnings, hasSection, localScope, switches };
+  return {
+    servers: [...servers.values()],
+    host: fileHost,
+    workspace,
+    warnings,
+    repeated,
+    hasSection,
+    localScope,
+    switches,
+  };
 }
 
 function defaultInputs({ inputs, mcp }: Record<string, unknown>): Record<string, string> | undefined {
