@@ -251,6 +251,20 @@ describe('a session', () => {
     await expect.poll(() => server.sockets.size).toBe(0);
   });
 
+  test('goes idle after a subscription was refused', async () => {
+    const refusing = [];
+    const server = await SESSION_SERVERS.websocket(({ id, method }, socket) => {
+      if (method !== 'resources/subscribe') return false;
+      socket.send(JSON.stringify({ jsonrpc: '2.0', id, error: { code: -32002, message: 'No such resource' } }));
+      return refusing.push(socket);
+    });
+    const { ask } = await startTransport(new WebSocketTransportPlugin(), { url: server.url, headers });
+    await users.run('alice', () => ask(requestOf(0, 'resources/subscribe', { uri: 'file:///a' })));
+    for (let id = 1; id <= 100; id++) await users.run(`user-${id}`, () => ask(requestOf(id, 'ping')));
+    await expect.poll(() => server.sockets.has(refusing[0])).toBe(false);
+    expect(refusing).toHaveLength(1);
+  });
+
   test('shows no credentials to a plugin that wraps the transport', async () => {
     const note = JSON.stringify({ jsonrpc: '2.0', method: 'notifications/tools/list_changed' });
     const server = await SESSION_SERVERS.websocket((_, socket) => void socket.send(note));

@@ -51,6 +51,7 @@ export function answerTo(message, tools = ['echo']) {
       serverInfo: { name: 'scripted', version: '1' },
     },
     'tools/list': { tools: tools.map((name) => ({ name, inputSchema: { type: 'object' } })) },
+    'resources/subscribe': {},
   }[method];
   return { jsonrpc: '2.0', id, ...(result ? { result } : { error: { code: -32601, message: 'Method not found' } }) };
 }

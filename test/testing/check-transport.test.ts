@@ -15,7 +15,7 @@ import {
   SseTransportPlugin,
   WebSocketTransportPlugin,
 } from '../../plugins/transports/remote/index.js';
-import { StdioTransportPlugin } from '../../plugins/transports/stdio/index.js';
+import { StdioTransportPlugin } from '../../plugins/transports/stdio/plugin.js';
 import { fixture, linesOf, nodeServer, projectRoot, startHttpServer, tempDir } from '../support/index.js';
 
 const newServer = () => new McpServer({ name: 'empty', version: '1.0.0' });

@@ -35,6 +35,8 @@ export interface OpenRequest {
   /** Set while it waits for its headers or its session. */
   waiting?: { resolve(headers: HeaderMap | undefined): void; reject(reason: unknown): void };
   isSent?: boolean;
+  /** Set for `resources/subscribe`. */
+  subscribesTo?: unknown;
 }
 
 /** One session with a server. All that it sends carries the credentials of its opener, the caller who opened it. */
@@ -55,8 +57,8 @@ export class CallerSession {
       return ids;
     },
   };
-  /** The URIs of the resources that were subscribed to in it. */
-  readonly watched = new Set<unknown>();
+  /** The latest request that subscribed to each resource in it, by URI. */
+  readonly watched = new Map<unknown, OpenRequest>();
   /** From the server's answer to `initialize`. */
   instructions: unknown;
   opened: Promise<void> | undefined;

@@ -56,7 +56,8 @@ export class CallerSessions implements PluginTransport {
       onMessage: (session, message, extra) => this.#receive(session, message, extra),
       onClose: (session, reason) => this.#closed(session, reason),
     };
-    this.#first = this.#add();
+    this.#first = new CallerSession(this.#source);
+    this.#byTag.set(this.#first.tag, this.#first);
     ({ hasPerRequestStream: this.hasPerRequestStream, traits: this.traits } = this.#first.transport);
   }
 
@@ -106,7 +107,7 @@ export class CallerSessions implements PluginTransport {
         });
         if (!this.#isOpen(request)) throw cancelledUnsent();
         const session = request.session as CallerSession;
-        if (message.method === 'resources/subscribe') this.#subscribe(session, message.params?.uri);
+        if (message.method === 'resources/subscribe') this.#subscribe(session, message.params?.uri, request);
         if (message.method === 'resources/unsubscribe') this.#unsubscribe(session, message.params?.uri);
         request.isSent = true;
         return await session.transport.send(message, { ...options, callerHeaders });
@@ -115,7 +116,7 @@ export class CallerSessions implements PluginTransport {
         // One caller's session has expired, which is no reason to end the others'.
         const isRetried = mayRetry && error instanceof NotDeliveredError && session?.key && this.#isOpen(request);
         if (isRetried) this.#retire(session);
-        this.#finish(request);
+        this.#fail(request);
         if (!isRetried) throw error;
       }
     }
@@ -154,8 +155,9 @@ export class CallerSessions implements PluginTransport {
     return this.#byCaller.get(key) ?? (this.#first.isFor(key) ? this.#first : undefined);
   }
 
-  #subscribe(session: CallerSession, uri: unknown): void {
-    session.watched.add(uri);
+  #subscribe(session: CallerSession, uri: unknown, request: OpenRequest): void {
+    request.subscribesTo = uri;
+    session.watched.set(uri, request);
     this.#subscribers.set(uri, (this.#subscribers.get(uri) ?? new Set()).add(session));
   }
 
@@ -170,7 +172,8 @@ export class CallerSessions implements PluginTransport {
       if (this.#byCaller.size < MAX_SESSIONS) break;
       this.#end(old);
     }
-    const session = this.#add(headers);
+    const session = new CallerSession(this.#source, headers);
+    this.#byTag.set(session.tag, session);
     this.#byCaller.set(session.key, session);
     const handshake = this.#handshake.has('notifications/initialized') ? [...this.#handshake.values()] : [];
     session.opened = session.open(handshake).then(() => {
@@ -178,12 +181,6 @@ export class CallerSessions implements PluginTransport {
       this.hasPersonalInstructions ||= session.instructions !== this.#first.instructions;
     });
     session.idleTimer = setTimeout(() => this.#idle.has(session) && this.#end(session), MAX_IDLE_MS).unref();
-    return session;
-  }
-
-  #add(headers?: HeaderMap): CallerSession {
-    const session = new CallerSession(this.#source, headers);
-    this.#byTag.set(session.tag, session);
     return session;
   }
 
@@ -216,7 +213,8 @@ export class CallerSessions implements PluginTransport {
       const request = this.#requests.get(members.id);
       session.newIds.delete(members.id as RequestId);
       // Deferred until the response is delivered, since a session may end with its last request.
-      if (request?.session === session) queueMicrotask(() => this.#finish(request));
+      if (request?.session === session)
+        queueMicrotask(() => ('error' in message ? this.#fail(request) : this.#finish(request)));
     } else if (session !== this.#first) {
       if (members.id !== undefined) members.id = tagged(members.id);
       else if (members.params && cancelledId(message as AnyMessage) !== undefined) {
@@ -232,6 +230,13 @@ export class CallerSessions implements PluginTransport {
     return this.#requests.get(request.id) === request;
   }
 
+  /** A subscription that failed must not keep its session from going idle. */
+  #fail(request: OpenRequest): void {
+    const { session, subscribesTo: uri } = request;
+    if (session?.watched.get(uri) === request) this.#unsubscribe(session, uri);
+    this.#finish(request);
+  }
+
   #finish(request: OpenRequest, whyUnsent: () => Error = cancelledUnsent): void {
     if (!this.#isOpen(request)) return;
     this.#requests.take(request.id);
@@ -243,14 +248,10 @@ export class CallerSessions implements PluginTransport {
     if (session?.requests.size === 0 && session !== this.#first) {
       // A session that failed to open, or is still opening with no request waiting, is not kept.
       if (!session.isOpen || this.#byCaller.get(session.key) !== session) this.#end(session);
-      else this.#markIdle(session);
+      else if (session.watched.size === 0) this.#idle.add(session);
+      session.idleTimer?.refresh();
     }
     if (this.#loss && this.#requests.size === 0) void this.close();
-  }
-
-  #markIdle(session: CallerSession): void {
-    if (session.watched.size === 0) this.#idle.add(session);
-    session.idleTimer?.refresh();
   }
 
   /** Stops routing new requests to a session. It ends with its last open request. */
@@ -271,7 +272,7 @@ export class CallerSessions implements PluginTransport {
     if (this.#closing) return;
     // A lost subscription needs a reconnect, since only then does the host subscribe again.
     if (session === this.#first || session.watched.size > 0) this.#loss ??= { reason };
-    for (const uri of session.watched) this.#unsubscribe(session, uri);
+    for (const uri of session.watched.keys()) this.#unsubscribe(session, uri);
     if (this.#loss && this.#requests.size === session.requests.size) return void this.close();
     // Wait one turn, so that a send which is about to fail with `NotDeliveredError` does so first.
     setImmediate(() => {

@@ -1,9 +1,13 @@
 import type { IncomingMessage } from 'node:http';
+import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
 import { type Authorizer, callerKey, type TransportConfig, type TransportContext } from '../../../src/plugin/index.js';
 import { Address, type HeaderMap, HeldSecrets } from '../../http/address.js';
+import { isEventStream, isSuccess } from '../../http/bodies.js';
 import { Cookies } from '../../http/cookies.js';
+import { notMcp, statusOf } from '../../http/failures.js';
 import { HttpPool, RequestCanceller } from '../../http/http-pool.js';
 import { followRedirects } from '../../http/redirects.js';
+import { readFailure } from './failed-responses.js';
 import type { Outgoing } from './remote-transport.js';
 
 /** An HTTP request before the config's headers and any credentials are added. */
@@ -15,8 +19,12 @@ interface EndpointRequest {
   readonly outgoing: Outgoing;
 }
 
+type PostOutcome = { response?: IncomingMessage; answer?: JSONRPCMessage };
+
 /** These statuses mean that the server has not acted, so the request may be sent again. */
 const NOT_ACTED_ON: unknown[] = [307, 308, 401, 403];
+/** The statuses for a message that a server has no handler for, as opposed to one that it is too busy for. */
+const NOT_UNDERSTOOD: unknown[] = [400, 404, 405, 422, 500, 501];
 
 /** The methods that are harmless to run twice. An extension's method may have any effect. */
 const REPEATABLE_METHOD =
@@ -41,21 +49,32 @@ export class Endpoint {
     this.#cookies = Cookies.of(context);
   }
 
-  get url(): URL {
-    return this.#address.url;
-  }
-
   async start(): Promise<void> {
     if (this.config.oauth === false) return;
     this.#authorizer = await this.context.auth?.authorizer(this.config, this.context);
   }
 
-  /** Resolves to the response, unread. */
-  post(url: URL, headers: HeaderMap, outgoing: Outgoing): Promise<IncomingMessage> {
-    const isBackground = outgoing.method === 'notifications/cancelled' || outgoing.method === 'subscriptions/listen';
-    return followRedirects(url, 'POST', (to) =>
-      this.#authorize(to, { method: 'POST', headers, isBackground, outgoing }),
-    );
+  /** Resolves to a successful response, unread, or to the JSON-RPC error with which the server answers a request. */
+  async post(outgoing: Outgoing, headers: HeaderMap, url = this.#address.url): Promise<PostOutcome> {
+    const { id, method } = outgoing;
+    const isBackground = method === 'notifications/cancelled' || method === 'subscriptions/listen';
+    const request = { method: 'POST', headers, isBackground, outgoing };
+    try {
+      const response = await followRedirects(url, 'POST', (to) => this.#authorize(to, request));
+      if (isSuccess(response)) return { response };
+      return { answer: await readFailure(response, this.#isInSession('POST', headers), this.context.secrets, id) };
+    } catch (error) {
+      // A server without notification support rejects this one, but still serves requests.
+      if (method === 'notifications/initialized' && NOT_UNDERSTOOD.includes(statusOf(error))) return {};
+      throw error;
+    }
+  }
+
+  async openStream(headers: HeaderMap, options: Parameters<Endpoint['request']>[2]): Promise<IncomingMessage> {
+    const response = await this.request('GET', headers, options);
+    if (!isSuccess(response)) await readFailure(response, this.#isInSession('GET', headers), this.context.secrets);
+    if (isEventStream(response)) return response;
+    throw notMcp(response.destroy());
   }
 
   /** A request to the server's own URL that carries no message. */
@@ -67,7 +86,7 @@ export class Endpoint {
     const held = new HeldSecrets(this.context.secrets);
     const request = { method, headers, isBackground, outgoing: { canceller, held } };
     try {
-      const response = await followRedirects(this.url, method, (url) => this.#authorize(url, request));
+      const response = await followRedirects(this.#address.url, method, (url) => this.#authorize(url, request));
       return response.once('close', () => held.release());
     } catch (error) {
       held.release();
@@ -79,11 +98,14 @@ export class Endpoint {
     this.#pool.close();
   }
 
+  #isInSession(method: string, headers: HeaderMap): boolean {
+    return this.config.type === 'sse' ? method === 'POST' : 'mcp-session-id' in headers;
+  }
+
   async #authorize(url: URL, { method, headers, isBackground, outgoing }: EndpointRequest): Promise<IncomingMessage> {
     const configured = await this.#address.headers(outgoing.held, outgoing.callerHeaders);
     outgoing.callerHeaders = undefined;
-    const isInSession = this.config.type === 'sse' ? method === 'POST' : 'mcp-session-id' in headers;
-    if (!isInSession) this.#openedWith = configured;
+    if (!this.#isInSession(method, headers)) this.#openedWith = configured;
     // A tenant is one user, so a new token in its session is a renewal and keeps the cookies. Without a tenant, a new
     // token may be another user's.
     const cookieHeaders = this.context.tenant === undefined ? configured : this.#openedWith;

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import { NotDeliveredError, parseMessage, type Secrets } from '../../../src/plugin/index.js';
 import { readText } from '../../http/bodies.js';
-import { HttpError, httpFailure, statusOf } from '../../http/failures.js';
+import { HttpError, httpFailure } from '../../http/failures.js';
 
 const MAX_BODY_BYTES = 256 * 1024;
 const GONE = 'unknown|invalid|expired|terminated|no valid|no such|no transport|not found|not exist';
@@ -12,8 +12,6 @@ const UNKNOWN_SESSION = new RegExp(`(${GONE}).{0,30}session|session.{0,60}(${GON
 const PLAINLY_THE_SESSION = new RegExp(`^((${GONE}) session|session (id )?(${GONE}))`, 'i');
 /** The error codes of a server's transport layer, which mean that no handler ran. */
 const TRANSPORT_CODES: unknown[] = [-32000, -32001, -32600];
-/** The statuses for a message that a server has no handler for, as opposed to one that it is too busy for. */
-const NOT_UNDERSTOOD: unknown[] = [400, 404, 405, 422, 500, 501];
 
 interface ErrorResponse {
   readonly jsonrpc: unknown;
@@ -24,8 +22,9 @@ interface ErrorResponse {
 /** Reads a response with a failing status. It resolves to the JSON-RPC error that answers the request `id`, or rejects. */
 export async function readFailure(
   response: IncomingMessage,
-  { id, hasSession }: { id?: RequestId; hasSession: boolean },
+  hasSession: boolean,
   secrets: Secrets,
+  id?: RequestId,
 ): Promise<JSONRPCMessage> {
   const { statusCode: status = 0 } = response;
   const body = await readText(response, MAX_BODY_BYTES).catch(() => '');
@@ -42,11 +41,6 @@ export async function readFailure(
   }
   if (!answer || id === undefined || status === 401 || status >= 500) throw httpFailure(response, secrets.redact(body));
   return Object.assign(answer, { id }) as JSONRPCMessage;
-}
-
-/** A server without notification support rejects `notifications/initialized`, but still serves requests. */
-export function isHarmlessFailure(method: string | undefined, error: unknown): boolean {
-  return method === 'notifications/initialized' && NOT_UNDERSTOOD.includes(statusOf(error));
 }
 
 function errorResponseIn(body: string): ErrorResponse | undefined {

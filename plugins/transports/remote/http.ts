@@ -11,17 +11,15 @@ import {
   type TransportTraits,
 } from '../../../src/plugin/index.js';
 import type { HeaderMap } from '../../http/address.js';
-import { isEventStream, isSuccess, readText } from '../../http/bodies.js';
+import { isEventStream, readText } from '../../http/bodies.js';
 import { cutShort, isRefusal, notMcp, statusOf } from '../../http/failures.js';
 import { RequestCanceller } from '../../http/http-pool.js';
 import type { SendOptions } from '../sending.js';
 import { Endpoint } from './endpoint.js';
 import { EventStream } from './event-stream.js';
-import { isHarmlessFailure, readFailure } from './failed-responses.js';
 import {
   type AnyMessage,
   GRACEFUL_CLOSE_MS,
-  isPendingCall,
   type Outgoing,
   type PendingCall,
   RemoteTransport,
@@ -77,7 +75,9 @@ export class HttpTransport extends RemoteTransport {
     for (const [name, value] of Object.entries(options.headers ?? {})) {
       if (!RESERVED_HEADER.test(name.toLowerCase())) headers[name.toLowerCase()] = value;
     }
-    return isPendingCall(outgoing) ? this.#request(outgoing, headers) : this.#notify(outgoing, headers);
+    return outgoing.id === undefined
+      ? this.#notify(outgoing, headers)
+      : this.#request(outgoing as PendingCall, headers);
   }
 
   protected async release(): Promise<void> {
@@ -102,8 +102,8 @@ export class HttpTransport extends RemoteTransport {
   }
 
   async #request(call: PendingCall, headers: HeaderMap): Promise<void> {
-    const response = await this.#endpoint.post(this.#endpoint.url, headers, call);
-    if (!isSuccess(response)) return this.deliver(await this.#readFailure(response, headers, call), call);
+    const { response, answer } = await this.#endpoint.post(call, headers);
+    if (!response) return answer && this.deliver(answer, call);
     if (call.method === 'initialize') this.#sessionId = response.headers['mcp-session-id'] as string | undefined;
     // Whoever knows a session's id may be able to act in that session.
     if (call.method === 'initialize' && this.#sessionId) this.context.secrets.add(this.#sessionId);
@@ -114,22 +114,11 @@ export class HttpTransport extends RemoteTransport {
     const { method } = outgoing;
     // In protocol 2026-07-28 a request is cancelled by closing its stream, which has been done.
     if (method === 'notifications/cancelled' && this.#isStateless) return;
-    const post = this.#endpoint.post(this.#endpoint.url, headers, outgoing);
+    const post = this.#endpoint.post(outgoing, headers);
     this.#pendingPosts.add(post);
-    try {
-      const response = await post;
-      if (isSuccess(response)) response.resume();
-      else await this.#readFailure(response, headers);
-    } catch (error) {
-      if (!isHarmlessFailure(method, error)) throw error;
-    } finally {
-      this.#pendingPosts.delete(post);
-    }
+    const { response } = await post.finally(() => this.#pendingPosts.delete(post));
+    response?.resume();
     if (method === 'notifications/initialized') void this.#listen();
-  }
-
-  #readFailure(response: IncomingMessage, sent: HeaderMap, call?: PendingCall): ReturnType<typeof readFailure> {
-    return readFailure(response, { id: call?.id, hasSession: 'mcp-session-id' in sent }, this.context.secrets);
   }
 
   async #readReply(response: IncomingMessage, call: PendingCall): Promise<void> {
@@ -173,14 +162,11 @@ export class HttpTransport extends RemoteTransport {
   }
 
   #eventStream(canceller: RequestCanceller, receive: (data: string) => void): EventStream {
-    const open = async (lastEventId: string | undefined): Promise<IncomingMessage> => {
+    const open = (lastEventId: string | undefined): Promise<IncomingMessage> => {
       const headers = this.#headers('text/event-stream');
       // Node writes headers as Latin-1, and the id must go back in the UTF-8 bytes in which it came.
       if (lastEventId) headers['last-event-id'] = Buffer.from(lastEventId).toString('latin1');
-      const response = await this.#endpoint.request('GET', headers, { canceller });
-      if (!isSuccess(response)) await this.#readFailure(response, headers);
-      if (isEventStream(response)) return response;
-      throw notMcp(response.destroy());
+      return this.#endpoint.openStream(headers, { canceller });
     };
     const { maxMessageBytes: maxBytes } = this.context.limits;
     return new EventStream({ maxBytes, canceller, isResumable: !this.#isStateless, open, receive });

@@ -51,7 +51,7 @@ export interface PendingCall extends Outgoing {
   sending?: { resolve(): void; reject(reason: Error): void };
 }
 
-export const isPendingCall = (outgoing: Outgoing): outgoing is PendingCall => outgoing.id !== undefined;
+const isPendingCall = (outgoing: Outgoing): outgoing is PendingCall => outgoing.id !== undefined;
 
 const closed = (): NotDeliveredError => new NotDeliveredError('The connection is closed.');
 

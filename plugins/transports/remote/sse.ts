@@ -9,10 +9,8 @@ import {
   type TransportTraits,
 } from '../../../src/plugin/index.js';
 import type { HeaderMap } from '../../http/address.js';
-import { isEventStream, isSuccess, readEvents } from '../../http/bodies.js';
-import { notMcp } from '../../http/failures.js';
+import { readEvents } from '../../http/bodies.js';
 import { Endpoint } from './endpoint.js';
-import { isHarmlessFailure, readFailure } from './failed-responses.js';
 import { type Outgoing, RemoteTransport } from './remote-transport.js';
 
 /**
@@ -34,10 +32,7 @@ export class SseTransport extends RemoteTransport {
   async start(): Promise<void> {
     await this.#endpoint.start();
     const headers = { accept: 'text/event-stream', 'cache-control': 'no-cache' };
-    const response = await this.#endpoint.request('GET', headers, { isBackground: false });
-    if (!isSuccess(response)) await readFailure(response, { hasSession: false }, this.context.secrets);
-    if (!isEventStream(response)) throw notMcp(response.destroy());
-    return this.#read(response);
+    return this.#read(await this.#endpoint.openStream(headers, { isBackground: false }));
   }
 
   override setProtocolVersion(version: string): void {
@@ -46,13 +41,9 @@ export class SseTransport extends RemoteTransport {
 
   protected async write(outgoing: Outgoing): Promise<void> {
     if (!this.#postUrl) throw new NotDeliveredError('The connection is not open.');
-    try {
-      const response = await this.#endpoint.post(this.#postUrl, this.#postHeaders, outgoing);
-      if (isSuccess(response)) response.resume();
-      else this.deliver(await readFailure(response, { id: outgoing.id, hasSession: true }, this.context.secrets));
-    } catch (error) {
-      if (!isHarmlessFailure(outgoing.method, error)) throw error;
-    }
+    const { response, answer } = await this.#endpoint.post(outgoing, this.#postHeaders, this.#postUrl);
+    response?.resume();
+    if (answer) this.deliver(answer);
   }
 
   protected async release(): Promise<void> {

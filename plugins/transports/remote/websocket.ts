@@ -33,6 +33,8 @@ export class WebSocketTransport extends RemoteTransport {
   readonly #closing = new AbortController();
   /** The messages that wait for a slow server, each with the function that settles its `send`. */
   readonly #waiting = new Map<Outgoing, (error?: Error) => void>();
+  /** The front of that queue, reversed. Iterating the map for each flush would have to skip all its deleted entries. */
+  #front: Outgoing[] = [];
   #socket: WebSocket | undefined;
   #pings: NodeJS.Timeout | undefined;
 
@@ -104,11 +106,11 @@ export class WebSocketTransport extends RemoteTransport {
 
   #flush(): void {
     const socket = this.#socket?.readyState === WebSocket.OPEN ? this.#socket : undefined;
-    const isFull = (): boolean => socket !== undefined && socket.bufferedAmount > MAX_BUFFERED_BYTES;
-    // Starting to iterate a Map skips all that was deleted from its front, so it is not done for each message.
-    if (isFull()) return;
-    for (const [outgoing, settle] of this.#waiting) {
-      if (isFull()) return;
+    while (this.#waiting.size > 0 && (socket?.bufferedAmount ?? 0) <= MAX_BUFFERED_BYTES) {
+      if (this.#front.length === 0) this.#front = [...this.#waiting.keys()].reverse();
+      const outgoing = this.#front.pop()!;
+      const settle = this.#waiting.get(outgoing);
+      if (!settle) continue;
       this.#waiting.delete(outgoing);
       outgoing.isWritten = socket !== undefined;
       if (!socket) settle(new NotDeliveredError('The WebSocket is closed.'));

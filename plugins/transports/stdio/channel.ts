@@ -73,7 +73,7 @@ export interface ChannelListener {
   refused(id: RpcId, error: PatchbayError): void;
   /** Called once, after the last message. */
   exited?(code: number | null, signal: NodeJS.Signals | null): void;
-  /** Called once, after the last message, and after `exited` if the child has exited by then. */
+  /** Called once: if the child cannot start, or else after the last message, and after `exited` if it has exited. */
   ended(reason: PatchbayError): void;
 }
 
@@ -97,7 +97,9 @@ export class Channel {
   static async open(settings: ChannelSettings, listener: ChannelListener): Promise<Channel> {
     const { config, logger, secrets } = settings;
     const child = await spawnChild(config).catch((error: unknown) => {
-      throw new PatchbayError('CONNECT_FAILED', secrets.redact(messageOf(error)));
+      const reason = new PatchbayError('CONNECT_FAILED', secrets.redact(messageOf(error)));
+      listener.ended(reason);
+      throw reason;
     });
     logger.debug(`Started ${quoted(config.command)} as process ${child.pid}.`);
     return new Channel(child, settings, listener);
@@ -168,8 +170,7 @@ export class Channel {
 
   /** Resolves when no process of the tree is left. */
   close(): Promise<void> {
-    this.#closing ??= this.#close();
-    return this.#closing;
+    return (this.#closing ??= this.#close());
   }
 
   async #close(): Promise<void> {
@@ -261,8 +262,9 @@ export class Channel {
 
   /** Skips an oversized message. Writes are paused, so that queued requests can go to a new process if it never ends. */
   #skip(id: RpcId | undefined, hasEnded: boolean): void {
+    const { logger, limits } = this.settings;
     if (!this.#skipping) {
-      this.settings.logger.warn(this.#tooLarge().message);
+      logger.warn(tooLarge(limits.maxMessageBytes).message);
       // Until its id is seen, it may be the response to any open request.
       const possibleIds = [...this.#sent.awaited.keys()];
       this.#skipping = { timer: setTimeout(() => this.#giveUp(), MAX_SKIP_MS), possibleIds };
@@ -270,7 +272,7 @@ export class Channel {
     }
     if (id !== undefined) {
       this.#skipping.possibleIds = [];
-      this.listener.refused(id, this.#tooLarge());
+      this.listener.refused(id, tooLarge(limits.maxMessageBytes));
     }
     if (!hasEnded) return;
     clearTimeout(this.#skipping.timer);
@@ -279,13 +281,10 @@ export class Channel {
   }
 
   #giveUp(): void {
-    for (const id of this.#skipping?.possibleIds ?? []) this.listener.refused(id as RpcId, this.#tooLarge());
+    const { maxMessageBytes } = this.settings.limits;
+    for (const id of this.#skipping?.possibleIds ?? []) this.listener.refused(id as RpcId, tooLarge(maxMessageBytes));
     this.#endCause = 'The process was ended because it sent a message with no end.';
     this.child.stdout.destroy();
     this.#end();
-  }
-
-  #tooLarge(): PatchbayError {
-    return tooLarge(this.settings.limits.maxMessageBytes);
   }
 }

@@ -12,13 +12,7 @@ import {
   type StdioConfig,
 } from '../../../src/plugin/index.js';
 import { ignore } from '../../shared/ignore.js';
-import {
-  Channel,
-  type ChannelListener,
-  type ChannelOptions,
-  type ChannelSettings,
-  channelSettings,
-} from './channel.js';
+import { Channel, type ChannelOptions, type ChannelSettings, channelSettings } from './channel.js';
 import type { RpcId, RpcMessage } from './messages.js';
 
 const METHOD_NOT_FOUND = -32601;
@@ -65,18 +59,11 @@ interface Events {
   error: [error: PatchbayError];
 }
 
-interface PendingResponse {
-  readonly id: RpcId;
-  resolve(response: RpcMessage): void;
-  reject(error: unknown): void;
-  readonly timers: NodeJS.Timeout[];
-}
-
 /** Speaks raw JSON-RPC 2.0 to a child process, MCP or not. It runs the child once: to restart, make another. */
 export class MCPProcess extends EventEmitter<Events> {
   readonly #options: MCPProcessOptions;
   readonly #settings: ChannelSettings;
-  readonly #pending = new RequestTable<PendingResponse>();
+  readonly #pending = new RequestTable<{ resolve(response: RpcMessage): void; reject(error: unknown): void }>();
   #starting: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
   #channel: Channel | undefined;
@@ -97,47 +84,43 @@ export class MCPProcess extends EventEmitter<Events> {
   /** Resolves as soon as the child runs. It does not wait for a greeting. */
   start(): Promise<void> {
     if (this.#closing) return Promise.reject(closed());
-    this.#starting ??= this.#start();
-    return this.#starting;
+    return (this.#starting ??= this.#start());
   }
 
   /** Resolves to the whole response, an error response too. A request with no `id` is given one. */
-  send(request: { jsonrpc?: string; id?: RpcId; method: string; params?: unknown }): Promise<RpcMessage> {
+  async send(request: { jsonrpc?: string; id?: RpcId; method: string; params?: unknown }): Promise<RpcMessage> {
     const id = request.id ?? this.#pending.nextId();
     if (this.#pending.has(id)) {
       const message = `A request with the id ${JSON.stringify(id)} is still waiting. Give each its own id, or none.`;
-      return Promise.reject(new PatchbayError('INVALID_ARGUMENTS', message));
+      throw new PatchbayError('INVALID_ARGUMENTS', message);
     }
-    return new Promise((resolve, reject) => {
-      const { requestTimeoutMs = DEFAULT_REQUEST_TIMEOUT_MS, startupTimeoutMs } = this.#options;
-      const expire = (option: string, ms: number): void => {
+    const expireAfter = (option: string, ms: number, isMet?: () => boolean): NodeJS.Timeout => {
+      const expire = (): void => {
+        if (isMet?.()) return;
         const message = `${quoted(request.method)} reached its timeout of ${ms} ms. Raise "${option}" if it needs longer.`;
-        this.#take(id)?.reject(new PatchbayError('TIMEOUT', message));
+        this.#pending.take(id)?.reject(new PatchbayError('TIMEOUT', message));
         this.#channel?.abandon(id);
       };
-      const timers = [after(requestTimeoutMs, () => expire('requestTimeoutMs', requestTimeoutMs))];
-      if (startupTimeoutMs !== undefined && !this.#hasPrintedJson) {
-        timers.push(
-          after(startupTimeoutMs, () => this.#hasPrintedJson || expire('startupTimeoutMs', startupTimeoutMs)),
-        );
-      }
-      const pending = { id, resolve, reject, timers };
+      return setTimeout(expire, Math.min(ms, MAX_TIMER_MS));
+    };
+    const { requestTimeoutMs = DEFAULT_REQUEST_TIMEOUT_MS, startupTimeoutMs } = this.#options;
+    const timers = [expireAfter('requestTimeoutMs', requestTimeoutMs)];
+    if (startupTimeoutMs) timers.push(expireAfter('startupTimeoutMs', startupTimeoutMs, () => this.#hasPrintedJson));
+    return new Promise<RpcMessage>((resolve, reject) => {
+      const pending = { resolve, reject };
       this.#pending.set(id, pending);
       this.write({ ...request, id }).catch((error: unknown) => {
-        if (this.#pending.get(id) === pending) this.#take(id)?.reject(error);
+        if (this.#pending.get(id) === pending) this.#pending.take(id)?.reject(error);
       });
-    });
+    }).finally(() => timers.forEach(clearTimeout));
   }
 
   /** Writes any message and awaits no answer: a notification, or the response to a `request` event. */
   write(message: Omit<RpcMessage, 'jsonrpc'> & { jsonrpc?: string }): Promise<void> {
     if (this.#closing) return Promise.reject(closed());
-    if (!this.#channel) {
-      const unstarted = (): Error =>
-        new PatchbayError('CLOSED', 'The process has not been started. Call start() first.');
-      return this.#starting?.then(() => this.write(message)) ?? Promise.reject(unstarted());
-    }
-    return this.#channel.write({ ...message, jsonrpc: message.jsonrpc ?? '2.0' } as RpcMessage);
+    if (this.#channel) return this.#channel.write({ ...message, jsonrpc: message.jsonrpc ?? '2.0' } as RpcMessage);
+    if (this.#starting) return this.#starting.then(() => this.write(message));
+    return Promise.reject(new PatchbayError('CLOSED', 'The process has not been started. Call start() first.'));
   }
 
   /** Fails the open requests, and resolves when the child and all that it started are gone. */
@@ -152,14 +135,14 @@ export class MCPProcess extends EventEmitter<Events> {
   }
 
   async #start(): Promise<void> {
-    const listener: ChannelListener = {
+    this.#channel = await Channel.open(this.#settings, {
       firstObject: (value) => {
         this.#hasPrintedJson = true;
         this.#emitSafely('handshake', value as Record<string, unknown>);
       },
       message: (message) => this.#receive(message),
       stderr: (text) => this.#emitSafely('stderr', text),
-      refused: (id, error) => this.#take(id)?.reject(error),
+      refused: (id, error) => this.#pending.take(id)?.reject(error),
       exited: (code, signal) => this.#emitSafely('exit', code, signal),
       ended: (reason) => {
         const unknown = `The answer never came, so the request may have run. ${reason.message}`;
@@ -167,17 +150,13 @@ export class MCPProcess extends EventEmitter<Events> {
         setImmediate(() => this.#failAll(new PatchbayError('OUTCOME_UNKNOWN', unknown, { cause: reason })));
         if (!this.#closing) this.#emitSafely('error', reason);
       },
-    };
-    this.#channel = await Channel.open(this.#settings, listener).catch((error: PatchbayError) => {
-      this.#emitSafely('error', error);
-      throw error;
     });
   }
 
   #receive(message: RpcMessage): void {
     const { id } = message;
     if (isResponse(message)) {
-      const pending = this.#take(id);
+      const pending = this.#pending.take(id);
       if (pending) pending.resolve(message);
       else this.#emitSafely('response', message);
     } else if (id === undefined || id === null) {
@@ -198,16 +177,9 @@ export class MCPProcess extends EventEmitter<Events> {
     }
   }
 
-  #take(id: unknown): PendingResponse | undefined {
-    const pending = this.#pending.take(id);
-    pending?.timers.forEach(clearTimeout);
-    return pending;
-  }
-
   #failAll(error: PatchbayError): void {
-    for (const { id } of this.#pending.values) this.#take(id)?.reject(error);
+    for (const pending of this.#pending.takeAll()) pending.reject(error);
   }
 }
 
 const closed = (): PatchbayError => new PatchbayError('CLOSED', 'The process has been closed.');
-const after = (ms: number, work: () => unknown): NodeJS.Timeout => setTimeout(work, Math.min(ms, MAX_TIMER_MS));
