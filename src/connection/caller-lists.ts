@@ -27,24 +27,18 @@ export class CallerLists {
   constructor(private readonly connection: ListedConnection) {}
 
   privacyOf(kind: ListKind): Privacy | undefined {
-    const privacies = NAMES_OF_KIND[kind].map((name) => this.connection.catalogue.privateLists(name).privacy);
+    const privacies = NAMES_OF_KIND[kind].map((name) => this.connection.catalogue.lists[name].privacy);
     return privacies.includes('stated') ? 'stated' : privacies.find(Boolean);
   }
 
   /** Whether the catalogue leaves this kind empty, because each caller has lists of its own. */
   isWithheld(kind: ListKind): boolean {
-    return NAMES_OF_KIND[kind].some((name) => this.connection.catalogue.privateLists(name).isWithheld);
+    return NAMES_OF_KIND[kind].some((name) => this.connection.catalogue.lists[name].isWithheld);
   }
 
-  /** The lists that these credentials got last, however old. A private list that they never got is empty. */
+  /** The lists that these credentials got last, however old. */
   lastOf(credentials: string | undefined): Lists {
-    const { catalogue } = this.connection;
-    return {
-      list: (name) => {
-        const lists = catalogue.privateLists(name);
-        return lists.privacy ? (lists.lastOf(credentials) ?? EMPTY_LIST) : catalogue.list(name);
-      },
-    };
+    return { list: (name) => this.connection.catalogue.lists[name].lastOf(credentials) };
   }
 
   /** The present caller's lists. On a failure it gives the last ones, or rejects if an item's `id` is given. */
@@ -74,7 +68,7 @@ export class CallerLists {
   #isCurrent(credentials: string, kind: ListKind, id?: string): boolean {
     const { catalogue } = this.connection;
     return NAMES_OF_KIND[kind].every((name) => {
-      const lists = catalogue.privateLists(name);
+      const lists = catalogue.lists[name];
       const kept = lists.currentOf(credentials);
       return !lists.privacy || (kept && ((id !== undefined && kept.list.items.has(id)) || !catalogue.hasExpired(kept)));
     });

@@ -70,7 +70,7 @@ export class CatalogueCache {
   readonly #records: Records<StoredCatalogue>;
   readonly #placeholders = new Map<string, string>();
   #keyFields: Promise<object | undefined> | undefined;
-  #ownId: Promise<string | undefined> | undefined;
+  #ownId: Promise<string[]> | undefined;
   #unwritten: (() => StoredCatalogue) | undefined;
   /** The latest save, if it failed. */
   #failedSave: (() => StoredCatalogue) | undefined;
@@ -83,19 +83,19 @@ export class CatalogueCache {
 
   /** The catalogue of a client with the same capabilities. */
   load(): Promise<StoredCatalogue | undefined> {
-    return this.#loadFirst(async () => [await this.#id()]);
+    return this.#loadFirst(this.#ownIds());
   }
 
   /** A catalogue that a client with other capabilities stored. The server may list other tools to this one. */
   loadOtherClients(): Promise<StoredCatalogue | undefined> {
-    return this.#loadFirst(() => Promise.all(OTHER_CLIENTS.map((client) => this.#idFor(client))));
+    return this.#loadFirst(this.#idsFor(OTHER_CLIENTS));
   }
 
-  async #loadFirst(ids: () => Promise<(string | undefined)[]>): Promise<StoredCatalogue | undefined> {
+  async #loadFirst(ids: Promise<string[]>): Promise<StoredCatalogue | undefined> {
     const { secrets, logger } = this.server;
     try {
       let stored: StoredCatalogue | undefined;
-      for (const id of await ids()) if (id !== undefined) stored ??= await this.#records.read(id);
+      for (const id of await ids) stored ??= await this.#records.read(id);
       const lists = stored?.exactLists && (parseExactly(stored.exactLists) as StoredCatalogue['lists']);
       if (stored && lists) stored = { profile: stored.profile, lists };
       if (!stored || secrets.isEmpty || !mayHaveLeaf(stored, hasPlaceholder)) return stored;
@@ -120,21 +120,18 @@ export class CatalogueCache {
   async forget(): Promise<void> {
     await this.written;
     this.#failedSave = undefined;
-    const ids = await Promise.all([this.#id(), ...OTHER_CLIENTS.map((client) => this.#idFor(client))]);
-    await Promise.all([...new Set(ids)].flatMap((id) => (id === undefined ? [] : this.#records.delete(id))));
+    const ids = new Set([...(await this.#ownIds()), ...(await this.#idsFor(OTHER_CLIENTS))]);
+    await Promise.all([...ids].map((id) => this.#records.delete(id)));
   }
 
   /** Calls `listener` when another holder of the store may have changed the record, until `signal` aborts. */
   async watch(listener: () => void, signal: AbortSignal): Promise<void> {
     const { store } = this.server.host;
-    const id = store.watch && (await this.#id());
+    const [id] = store.watch ? await this.#ownIds() : [];
     if (id === undefined || signal.aborted) return;
     const key = this.#records.keyOf(id);
-    const stop = store.watch?.(
-      key,
-      () => void this.#isChangedElsewhere(key).then((isChanged) => isChanged && listener()),
-    );
-    signal.addEventListener('abort', stop ?? ignore);
+    const onChange = (): void => void this.#isChangedElsewhere(key).then((isChanged) => isChanged && listener());
+    signal.addEventListener('abort', store.watch?.(key, onChange) ?? ignore);
   }
 
   async #isChangedElsewhere(key: string): Promise<boolean> {
@@ -161,7 +158,7 @@ export class CatalogueCache {
     const catalogue = snapshot?.();
     this.#unwritten = this.#failedSave = undefined;
     try {
-      const id = await this.#id();
+      const [id] = await this.#ownIds();
       if (id === undefined || !catalogue) return;
       const mask = (secret: string): string =>
         secrets.configured.includes(secret) ? this.#placeholderOf(secret) : REDACTED;
@@ -169,8 +166,8 @@ export class CatalogueCache {
       const rounded = withNearestNumbers(masked);
       const record = rounded === masked ? masked : { ...rounded, exactLists: stringifyExactly(masked.lists) };
       this.#lastWritten = await this.#records.write(id, record);
-      if (clientOf(this.server).extensions)
-        await this.#records.write((await this.#idFor(ANY_CLIENT_WITH_EXTENSIONS))!, record);
+      const aliases = clientOf(this.server).extensions ? [ANY_CLIENT_WITH_EXTENSIONS] : [];
+      for (const alias of await this.#idsFor(aliases)) await this.#records.write(alias, record);
     } catch (error) {
       this.#failedSave = snapshot;
       logger.warn(`Could not cache the catalogue: ${messageOf(error)}`);
@@ -185,13 +182,14 @@ export class CatalogueCache {
     return placeholder;
   }
 
-  #id(): Promise<string | undefined> {
-    return (this.#ownId ??= this.#idFor(clientOf(this.server)));
+  #ownIds(): Promise<string[]> {
+    return (this.#ownId ??= this.#idsFor([clientOf(this.server)]));
   }
 
-  async #idFor(client: object): Promise<string | undefined> {
+  /** The id of each client's record, or none if the config cannot be a key. */
+  async #idsFor(clients: readonly object[]): Promise<string[]> {
     const fields = await (this.#keyFields ??= keyFieldsOf(this.server));
-    return fields && hashOf({ ...fields, ...client });
+    return fields ? clients.map((client) => hashOf({ ...fields, ...client })) : [];
   }
 }
 

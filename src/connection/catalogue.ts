@@ -3,13 +3,12 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ListKind } from '../contracts/protocol.js';
 import type { ServerInfo } from '../protocol/session.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
-import type { CatalogueCache, StoredCatalogue, StoredList } from './catalogue-cache.js';
+import type { CatalogueCache, StoredCatalogue } from './catalogue-cache.js';
 import { Credentials, type GetCallerHeaders, type ListOwner } from './credentials.js';
 import { Debouncer } from './debouncer.js';
 import {
   acceptList,
   type Definitions,
-  EMPTY_LIST,
   LIST_NAMES,
   LISTS,
   type List,
@@ -18,7 +17,7 @@ import {
 } from './definitions.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
 import { type Listing, requestList } from './paging.js';
-import { type Lists, PrivateLists, type TimedList } from './private-lists.js';
+import { type Lists, ServerList, type TimedList } from './private-lists.js';
 import type { ServerContext } from './server-context.js';
 
 /** A connect waits this long for prompts and resources, once it has the tools. Slower ones are added later. */
@@ -27,18 +26,7 @@ const RELIST_ATTEMPTS = 4;
 /** The shortest lifetime of a list with `ttlMs: 0`, from a server that sends no `list_changed`. */
 const MIN_LIFE_MS = 1000;
 
-interface SharedList<Item extends object> extends TimedList<Item> {
-  readonly privateLists: PrivateLists<Item>;
-  isPublic?: boolean;
-  /** Why the latest listing failed. */
-  error?: PatchbayError;
-  /** The number of the listing that filled it, so that a slower, older one is dropped. */
-  sequence: number;
-}
-
-function emptyList<Item extends object>(): SharedList<Item> {
-  return { list: EMPTY_LIST, privateLists: new PrivateLists(), sequence: 0 };
-}
+type FetchedList = { list: List<object>; hasChanged: boolean };
 
 /** The lists of one server that every caller may see, from the server or the cache. It outlasts each attempt. */
 export class Catalogue implements Lists {
@@ -46,11 +34,11 @@ export class Catalogue implements Lists {
   serverInfo: ServerInfo | undefined;
   /** `undefined` if all requests carry the same headers. */
   readonly credentials: Credentials | undefined;
-  readonly #lists: { [Name in ListName]: SharedList<Definitions[Name]> } = {
-    tools: emptyList(),
-    prompts: emptyList(),
-    resources: emptyList(),
-    resourceTemplates: emptyList(),
+  readonly lists: { readonly [Name in ListName]: ServerList<Definitions[Name]> } = {
+    tools: new ServerList(),
+    prompts: new ServerList(),
+    resources: new ServerList(),
+    resourceTemplates: new ServerList(),
   };
   readonly #debouncers = new Map<ListKind, Debouncer>();
   readonly #refreshing = new Map<ListKind, Promise<unknown>>();
@@ -71,20 +59,16 @@ export class Catalogue implements Lists {
   }
 
   list<Name extends ListName>(name: Name): List<Definitions[Name]> {
-    return this.#lists[name].list;
-  }
-
-  privateLists<Name extends ListName>(name: Name): PrivateLists<Definitions[Name]> {
-    return this.#lists[name].privateLists;
+    return this.lists[name].shared.list;
   }
 
   errorOf(name: ListName): PatchbayError | undefined {
-    return this.#lists[name].error;
+    return this.lists[name].error;
   }
 
   /** Whether the lifetime that the server gave a list is over. */
   isStale(kind: ListKind): boolean {
-    return NAMES_OF_KIND[kind].some((name) => this.hasExpired(this.#lists[name]));
+    return NAMES_OF_KIND[kind].some((name) => this.hasExpired(this.lists[name].shared));
   }
 
   hasExpired({ expiresAt, staleAt }: TimedList<object>): boolean {
@@ -93,9 +77,7 @@ export class Catalogue implements Lists {
 
   /** Whether a call may still be sent under this definition. */
   isInForce(tool: Tool): boolean {
-    const { list, privateLists } = this.#lists.tools;
-    const shown = list.items.get(tool.name);
-    return shown ? shown === tool : privateLists.isInForce(tool);
+    return this.lists.tools.isInForce(tool.name, tool);
   }
 
   /** The re-list that is scheduled or running, if any. It never rejects. */
@@ -140,10 +122,8 @@ export class Catalogue implements Lists {
     const adopt = (): void => {
       this.serverInfo = profile;
       for (const { name, list } of accepted) {
-        const shared: SharedList<object> = this.#lists[name];
         const { expiresAt, credentials } = lists[name];
-        shared.list = shared.privateLists.shareStored({ list, expiresAt }, this.credentials && credentials);
-        shared.expiresAt = expiresAt;
+        (this.lists[name] as ServerList<object>).shareStored({ list, expiresAt }, this.credentials && credentials);
       }
       this.onChange();
     };
@@ -175,40 +155,32 @@ export class Catalogue implements Lists {
   }
 
   /** Fetches one list with the present caller's credentials. `hasChanged` is about the list that all callers see. */
-  async fetch(
-    attempt: ConnectionAttempt,
-    name: ListName,
-    isSaved = true,
-  ): Promise<{ list: List<object>; hasChanged: boolean }> {
-    const shared: SharedList<Definitions[ListName]> = this.#lists[name];
-    const { privateLists } = shared;
-    const { version } = privateLists;
+  async fetch(attempt: ConnectionAttempt, name: ListName, isSaved = true): Promise<FetchedList> {
+    const target: ServerList<Definitions[ListName]> = this.lists[name];
+    const { version } = target;
     const { kind, method } = LISTS[name];
     const sequence = ++this.#lastSequence;
     // Set before the request, so that a server whose listings fail is not asked more often.
-    shared.staleAt &&= Date.now() + MIN_LIFE_MS;
+    target.shared.staleAt &&= Date.now() + MIN_LIFE_MS;
     const { listing, owner } = await this.#request(attempt, name).catch((error: unknown) => {
       if (attempt === this.#attempt) {
-        shared.error = this.server.expose(error, 'SERVER_ERROR');
+        target.error = this.server.expose(error, 'SERVER_ERROR');
         const failsTheConnect = this.#isLoading && name === 'tools';
         if (!failsTheConnect) this.server.logger.warn(`${method} failed: ${messageOf(error)}`);
       }
       throw error;
     });
-    const previous = (owner && privateLists.previousFor(owner)) ?? shared.list;
-    const list = await acceptList<ListName>(this.server, name, listing.items, previous);
+    const list = await acceptList<ListName>(this.server, name, listing.items, target.previousFor(owner));
     if (attempt !== this.#attempt) return { list, hasChanged: false };
     const expiresAt = listing.ttlMs ? Date.now() + listing.ttlMs : undefined;
     const isAnnounced =
       attempt.session?.subscriptions?.announces(kind) ?? attempt.serverInfo.capabilities[kind]?.listChanged;
     const staleAt = listing.ttlMs === 0 && !isAnnounced ? Date.now() + MIN_LIFE_MS : undefined;
-    if (owner) privateLists.keep(owner.credentials, { list, expiresAt, staleAt }, version);
-    if (sequence < shared.sequence) return { list, hasChanged: false };
+    if (owner) target.keep(owner.credentials, { list, expiresAt, staleAt }, version);
+    if (sequence < target.sequence) return { list, hasChanged: false };
 
-    const shown = privateLists.share(list, shared.list, owner, listing.scope === 'private');
-    const hasChanged = shown.items !== shared.list.items;
-    const isPublic = listing.scope === 'public';
-    Object.assign(shared, { list: shown, expiresAt, staleAt, sequence, isPublic, error: undefined });
+    target.sequence = sequence;
+    const hasChanged = target.share({ list, expiresAt, staleAt }, owner, listing.scope);
     if (hasChanged) this.onChange();
     if ((hasChanged || expiresAt) && isSaved && !this.#isLoading) this.#save();
     return { list, hasChanged };
@@ -222,7 +194,7 @@ export class Catalogue implements Lists {
   }
 
   #invalidate(kind: ListKind): void {
-    for (const name of NAMES_OF_KIND[kind]) this.#lists[name].privateLists.invalidate();
+    for (const name of NAMES_OF_KIND[kind]) this.lists[name].version++;
   }
 
   #createDebouncer(kind: ListKind): Debouncer {
@@ -248,7 +220,7 @@ export class Catalogue implements Lists {
     const { timeout, connectTimeout } = this.server.settings;
     // The first listing is part of the connect, which a short timeout for calls must not cut.
     const timeoutMs = this.#isLoading ? Math.max(timeout, connectTimeout) : timeout;
-    const listing = await requestList(this.server, attempt, name, timeoutMs);
+    const listing = await requestList(attempt, name, timeoutMs);
     if (!this.credentials || listing.scope === 'public') return { listing };
     return { listing, owner: await this.credentials.ownerSince(before) };
   }
@@ -256,13 +228,8 @@ export class Catalogue implements Lists {
   #save(): void {
     const profile = this.serverInfo;
     if (!profile) return;
-    const stored = (name: ListName): [ListName, StoredList] => {
-      const { list, expiresAt, privateLists } = this.#lists[name];
-      return [name, { items: [...list.items.values()], expiresAt, credentials: privateLists.storedOwner }];
-    };
-    const lists = (): StoredCatalogue['lists'] =>
-      Object.fromEntries(LIST_NAMES.map(stored)) as StoredCatalogue['lists'];
-    const isPublic = LIST_NAMES.every((name) => this.#lists[name].isPublic);
-    this.cache?.save(() => ({ profile, lists: lists() }), isPublic);
+    const lists = () => Object.fromEntries(LIST_NAMES.map((name) => [name, this.lists[name].stored]));
+    const isPublic = LIST_NAMES.every((name) => this.lists[name].isPublic);
+    this.cache?.save(() => ({ profile, lists: lists() as StoredCatalogue['lists'] }), isPublic);
   }
 }

@@ -19,7 +19,7 @@ export class ConnectionAttempt {
   #onDrained: (() => void) | undefined;
   #closing: { readonly reason: PatchbayError; readonly closed: Promise<void> } | undefined;
 
-  constructor(private readonly server: ServerContext) {}
+  constructor(readonly server: ServerContext) {}
 
   /** Aborts when the attempt is closed. */
   get signal(): AbortSignal {

@@ -2,11 +2,10 @@ import { inject, injectable } from 'inversify';
 import type { McpClientLike } from '../contracts/client.js';
 import type { ServerConfig } from '../contracts/config.js';
 import type { Negotiator } from '../protocol/negotiator.js';
-import type { Connector } from '../protocol/session.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { CatalogueCache } from './catalogue-cache.js';
 import { Connection } from './connection.js';
-import { ForeignConnector } from './foreign-connector.js';
+import { foreignConnector } from './foreign-connector.js';
 import type { PoolRole, ServerContext, ServerContextFactory } from './server-context.js';
 import { type ServerSettings, settingsFor, withDefaults } from './settings.js';
 
@@ -39,13 +38,12 @@ export class ConnectionFactory {
 
   /** A server whose config is wrong. It is listed among the failed, and every attempt to use it gives `error`. */
   createInvalid(name: string, error: unknown): Connection {
-    const connector: Connector = { open: () => Promise.reject(error) };
-    return new Connection(this.#unusable(name), connector);
+    return new Connection(this.#unusable(name), { open: () => Promise.reject(error) });
   }
 
   /** A connection to a user's own client object. */
   wrap(client: McpClientLike): Connection {
-    const connector = new ForeignConnector(client);
+    const connector = foreignConnector(client);
     const { serverScript } = client as { serverScript?: string };
     return new Connection(this.createContext(client.name, withDefaults({ type: 'client' }, serverScript)), connector);
   }

@@ -1,3 +1,5 @@
+import { settledWithin } from '../support/async/waiting.js';
+
 const QUIET_MS = 20;
 const FIRST_MAX_DELAY_MS = 250;
 const MAX_WAIT_MS = 2000;
@@ -15,8 +17,7 @@ export class Debouncer {
   #maxDelayMs = FIRST_MAX_DELAY_MS;
   #announcedAt = 0;
   #isDirty = false;
-  #timer: NodeJS.Timeout | undefined;
-  #finish: (() => void) | undefined;
+  #wake: (() => void) | undefined;
 
   /** `relist` never rejects, and resolves to whether anything had changed. */
   constructor(private readonly relist: () => Promise<boolean>) {}
@@ -26,41 +27,27 @@ export class Debouncer {
     if (now - this.#announcedAt > BACKOFF_RESET_MS) this.#quietMs = QUIET_MS;
     this.#announcedAt = now;
     this.#isDirty = true;
-    if (this.pending) return;
-    this.pending = new Promise((resolve) => (this.#finish = resolve));
-    this.#wait(now);
+    this.pending ??= this.#relistWhileDirty();
   }
 
   /** Drops the scheduled re-list. */
   cancel(): void {
     this.#isDirty = false;
-    if (!this.#timer) return;
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
-    this.#continue();
+    this.#wake?.();
   }
 
-  #wait(since: number): void {
-    this.#timer = setTimeout(() => {
+  async #relistWhileDirty(): Promise<void> {
+    for (let since = performance.now(); this.#isDirty; ) {
+      await settledWithin(new Promise<void>((resolve) => (this.#wake = resolve)), this.#quietMs);
       const now = performance.now();
       const isQuiet = now - this.#announcedAt >= this.#quietMs - 1;
-      if (!isQuiet && now - since < this.#maxDelayMs) return this.#wait(since);
+      if (!this.#isDirty || (!isQuiet && now - since < this.#maxDelayMs)) continue;
       this.#maxDelayMs = isQuiet ? FIRST_MAX_DELAY_MS : Math.min(this.#maxDelayMs * 2, MAX_WAIT_MS);
-      void this.#run();
-    }, this.#quietMs);
-  }
-
-  async #run(): Promise<void> {
-    this.#timer = undefined;
-    this.#isDirty = false;
-    // Back off, or a server that notifies after every listing would keep both sides busy for ever.
-    this.#quietMs = (await this.relist()) ? QUIET_MS : Math.min(this.#quietMs * 2, MAX_WAIT_MS);
-    this.#continue();
-  }
-
-  #continue(): void {
-    if (this.#isDirty) return this.#wait(performance.now());
+      this.#isDirty = false;
+      // Back off, or a server that notifies after every listing would keep both sides busy for ever.
+      this.#quietMs = (await this.relist()) ? QUIET_MS : Math.min(this.#quietMs * 2, MAX_WAIT_MS);
+      since = performance.now();
+    }
     this.pending = undefined;
-    this.#finish?.();
   }
 }

@@ -12,55 +12,53 @@ type ForeignClient = McpClientLike & Partial<Omit<McpClient, keyof McpClientLike
 const REQUIRED_METHODS = ['connect', 'disconnect', 'isConnected', 'listTools', 'callTool'] as const;
 
 /** Adapts a user's own client object to `Session`, so that it is treated like any other server. */
-export class ForeignConnector implements Connector {
-  readonly #client: ForeignClient;
+export function foreignConnector(client: ForeignClient): Connector {
+  const missing = REQUIRED_METHODS.filter((method) => typeof client?.[method] !== 'function');
+  if (missing.length === 0) return { open: (context) => open(client, context) };
+  throw new PatchbayError(
+    'INVALID_CONFIG',
+    `Give a script's path, or a client object. This one lacks ${missing.join(', ')}.`,
+  );
+}
 
-  constructor(client: McpClientLike) {
-    const missing = REQUIRED_METHODS.filter((method) => typeof client?.[method] !== 'function');
-    if (missing.length > 0) {
-      const message = `Give a script's path, or a client object. This one lacks ${missing.join(', ')}.`;
-      throw new PatchbayError('INVALID_CONFIG', message);
+async function open(
+  client: ForeignClient,
+  { transport: { signal, logger }, events }: SessionContext,
+): Promise<Session> {
+  const disconnect = async (): Promise<void> => {
+    try {
+      await client.disconnect();
+    } catch (error) {
+      logger.warn(`The client did not disconnect cleanly: ${messageOf(error)}`);
     }
-    this.#client = client;
-  }
+  };
+  const connecting = Promise.resolve(client.isConnected() ? undefined : client.connect());
+  await untilAborted(connecting, signal).catch((error: unknown) => {
+    connecting.then(disconnect, ignore);
+    throw error;
+  });
 
-  async open({ transport: { signal, logger }, events }: SessionContext): Promise<Session> {
-    const client = this.#client;
-    const disconnect = async (): Promise<void> => {
-      try {
-        await client.disconnect();
-      } catch (error) {
-        logger.warn(`The client did not disconnect cleanly: ${messageOf(error)}`);
-      }
-    };
-    const connecting = Promise.resolve(client.isConnected() ? undefined : client.connect());
-    await untilAborted(connecting, signal).catch((error: unknown) => {
-      connecting.then(disconnect, ignore);
-      throw error;
-    });
-
-    // If `isConnected` is false right after connecting, the client does not implement it.
-    const keepsTrack = client.isConnected();
-    let wasLost = false;
-    // A loss is final, since a later `true` may describe the next session's connection.
-    const isLost = (): boolean => (wasLost ||= keepsTrack && !client.isConnected());
-    const send = async (request: Request): Promise<unknown> => {
-      if (!isLost()) return relay(client, request, logger);
-      const error = new NotDeliveredError('The client is not connected.');
-      events.lost(error);
-      throw error;
-    };
-    const close = async (): Promise<void> => (isLost() ? undefined : disconnect());
-    return {
-      serverInfo: {
-        capabilities: { tools: {}, prompts: client.listPrompts && {}, resources: client.listResources && {} },
-        protocolVersion: client.protocolVersion,
-        instructions: client.instructions,
-      },
-      request: (request) => untilAborted(send(request), request.signal),
-      close: () => settledWithin(close(), CLOSE_BOUND_MS),
-    };
-  }
+  // If `isConnected` is false right after connecting, the client does not implement it.
+  const keepsTrack = client.isConnected();
+  let wasLost = false;
+  // A loss is final, since a later `true` may describe the next session's connection.
+  const isLost = (): boolean => (wasLost ||= keepsTrack && !client.isConnected());
+  const send = async (request: Request): Promise<unknown> => {
+    if (!isLost()) return relay(client, request, logger);
+    const error = new NotDeliveredError('The client is not connected.');
+    events.lost(error);
+    throw error;
+  };
+  const close = async (): Promise<void> => (isLost() ? undefined : disconnect());
+  return {
+    serverInfo: {
+      capabilities: { tools: {}, prompts: client.listPrompts && {}, resources: client.listResources && {} },
+      protocolVersion: client.protocolVersion,
+      instructions: client.instructions,
+    },
+    request: (request) => untilAborted(send(request), request.signal),
+    close: () => settledWithin(close(), CLOSE_BOUND_MS),
+  };
 }
 
 async function relay(client: ForeignClient, request: Request, logger: Logger): Promise<unknown> {

@@ -5,7 +5,6 @@ import { Request } from '../protocol/request.js';
 import { isRecord } from '../support/json/json.js';
 import { LISTS, type ListName } from './definitions.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
-import type { ServerContext } from './server-context.js';
 
 export interface Listing {
   readonly items: readonly unknown[];
@@ -18,19 +17,14 @@ export interface Listing {
 const NO_ITEMS: Listing = { items: [], ttlMs: undefined, scope: 'public' };
 
 /** Fetches all pages of a list. A list that the server does not offer is empty. */
-export async function requestList(
-  server: ServerContext,
-  attempt: ConnectionAttempt,
-  name: ListName,
-  timeout: number,
-): Promise<Listing> {
+export async function requestList(attempt: ConnectionAttempt, name: ListName, timeout: number): Promise<Listing> {
   const { capabilities } = attempt.serverInfo;
   const { kind } = LISTS[name];
   // A server that declares nothing at all has most likely forgotten to declare its tools.
   const isGuess = kind === 'tools' && !LIST_KINDS.some((other) => capabilities[other]);
   if (!capabilities[kind] && !isGuess) return NO_ITEMS;
   try {
-    return await listAll(server, attempt, name, timeout);
+    return await listAll(attempt, name, timeout);
   } catch (error) {
     const isRefused = isGuess && error instanceof PatchbayError && error.code === 'SERVER_ERROR';
     if (isRefused || rpcErrorOf(error)?.code === METHOD_NOT_FOUND) return NO_ITEMS;
@@ -40,12 +34,12 @@ export async function requestList(
 
 /** Follows a list's cursors to its end, within the limits. */
 async function listAll(
-  server: ServerContext,
   attempt: ConnectionAttempt,
   name: ListName,
   timeout: number,
   mayRestart = true,
 ): Promise<Listing> {
+  const { server } = attempt;
   const { method } = LISTS[name];
   const { maxListItems, maxListPages } = server.limits;
   const tooLarge = (what: string, option: string): Error =>
@@ -64,7 +58,7 @@ async function listAll(
       if (cursor === undefined || !rpcErrorOf(error)) throw error;
       if (cursor === '') break;
       // The cursor is no longer valid, as when the list has changed meanwhile.
-      if (mayRestart) return listAll(server, attempt, name, timeout, false);
+      if (mayRestart) return listAll(attempt, name, timeout, false);
       throw error;
     }
     const pageItems: unknown = isRecord(page) ? (page[name] ?? []) : undefined;

@@ -1,6 +1,8 @@
 import type { PatchbayError } from '../contracts/errors.js';
+import type { StoredList } from './catalogue-cache.js';
 import type { ListOwner } from './credentials.js';
 import { type Definitions, EMPTY_LIST, type List, type ListName } from './definitions.js';
+import type { Listing } from './paging.js';
 
 /** Past this many sets of credentials, the list that was fetched longest ago is dropped. */
 const MAX_CREDENTIALS = 100;
@@ -25,36 +27,38 @@ export interface TimedList<Item> {
 /** Other credentials may get another list. It is `stated` if the server or the headers show that they can. */
 export type Privacy = 'stated' | 'possible';
 
-/** One of a server's lists as each set of credentials got it, and the decision whether all callers may see it. */
-export class PrivateLists<Item extends object> {
+/** One of a server's lists: what each set of credentials got, and what all callers may see of it. */
+export class ServerList<Item extends object> {
+  shared: TimedList<Item> = { list: EMPTY_LIST };
   privacy: Privacy | undefined;
   /** Whether the shared list is left empty, because callers get different lists and must not see each other's. */
   isWithheld = false;
-  /** Counts the changes that may have made the lists out of date. */
+  isPublic = false;
+  /** Why the latest listing failed. */
+  error: PatchbayError | undefined;
+  /** The number of the listing that filled it, so that a slower, older one is dropped. */
+  sequence = 0;
+  /** Counts the changes that may have made the callers' lists out of date. */
   version = 0;
   /** The credentials with which the shared list was fetched. */
   #sharedFrom: string | undefined;
   #latest: List<Item> | undefined;
-  readonly #byCredentials = new Map<string, TimedList<Item> & { readonly version: number }>();
+  readonly #byCredentials = new Map<string | undefined, TimedList<Item> & { readonly version: number }>();
   readonly #listedInVersion = new WeakMap<Item, number>();
 
-  /** What is stored with the shared list to mark it as private. */
-  get storedOwner(): string | undefined {
-    return this.privacy === 'stated' ? (this.#sharedFrom ?? NOBODY) : undefined;
+  get stored(): StoredList {
+    const credentials = this.privacy === 'stated' ? (this.#sharedFrom ?? NOBODY) : undefined;
+    return { items: [...this.shared.list.items.values()], expiresAt: this.shared.expiresAt, credentials };
   }
 
-  invalidate(): void {
-    this.version++;
-  }
-
-  /** The last list of these credentials, however old. */
-  lastOf(credentials: string | undefined): List<Item> | undefined {
-    return credentials === undefined ? undefined : this.#byCredentials.get(credentials)?.list;
+  /** What these credentials got last, however old. A private list that they never got is empty. */
+  lastOf(credentials: string | undefined): List<Item> {
+    return this.privacy ? (this.#byCredentials.get(credentials)?.list ?? EMPTY_LIST) : this.shared.list;
   }
 
   /** The list whose unchanged definitions a new listing should reuse. */
-  previousFor({ credentials }: ListOwner): List<Item> | undefined {
-    return this.lastOf(credentials) ?? this.#latest;
+  previousFor(owner: ListOwner | undefined): List<Item> {
+    return (owner && (this.#byCredentials.get(owner.credentials)?.list ?? this.#latest)) ?? this.shared.list;
   }
 
   /** The list of these credentials, unless the server may have changed it since. */
@@ -63,9 +67,10 @@ export class PrivateLists<Item extends object> {
     return kept?.version === this.version ? kept : undefined;
   }
 
-  /** Whether some caller has got this definition since the last change. */
-  isInForce(item: Item): boolean {
-    return this.#listedInVersion.get(item) === this.version;
+  /** Whether this is the shared definition or, if there is none, one that a caller has got since the last change. */
+  isInForce(id: string, item: Item): boolean {
+    const shown = this.shared.list.items.get(id);
+    return shown ? shown === item : this.#listedInVersion.get(item) === this.version;
   }
 
   /** `version` is the one from before the request. With no `credentials`, the owner is not known. */
@@ -76,24 +81,28 @@ export class PrivateLists<Item extends object> {
     if (credentials === undefined || version < (kept.get(credentials)?.version ?? 0)) return;
     kept.delete(credentials);
     kept.set(credentials, { ...timed, version });
-    if (kept.size > MAX_CREDENTIALS) kept.delete(kept.keys().next().value!);
+    if (kept.size > MAX_CREDENTIALS) kept.delete(kept.keys().next().value);
   }
 
-  /** Returns what all callers may see, after `list` has been fetched while they saw `shared`. */
-  share(list: List<Item>, shared: List<Item>, owner: ListOwner | undefined, isMarkedPrivate: boolean): List<Item> {
-    const differsByCaller = this.privacy && this.#sharedFrom !== owner?.credentials && list.items !== shared.items;
-    this.isWithheld = Boolean(owner?.isPerCaller && (this.isWithheld || isMarkedPrivate || differsByCaller));
-    this.privacy = owner && (isMarkedPrivate || owner.isPerCaller ? 'stated' : 'possible');
+  /** Shows a fetched list to all callers, unless it must be withheld. Returns whether what they see has changed. */
+  share(timed: TimedList<Item>, owner: ListOwner | undefined, scope: Listing['scope']): boolean {
+    const { items } = this.shared.list;
+    const differsByCaller = this.privacy && this.#sharedFrom !== owner?.credentials && timed.list.items !== items;
+    this.isWithheld = Boolean(owner?.isPerCaller && (this.isWithheld || scope === 'private' || differsByCaller));
+    this.privacy = owner && (scope === 'private' || owner.isPerCaller ? 'stated' : 'possible');
+    this.isPublic = scope === 'public';
+    this.error = undefined;
     this.#sharedFrom = this.isWithheld ? undefined : owner?.credentials;
-    return this.isWithheld ? EMPTY_LIST : list;
+    this.shared = { ...timed, list: this.isWithheld ? EMPTY_LIST : timed.list };
+    return this.shared.list.items !== items;
   }
 
   /** Like `share`, for a list from the cache. */
-  shareStored(timed: TimedList<Item>, storedOwner: string | undefined): List<Item> {
+  shareStored(timed: TimedList<Item>, storedOwner: string | undefined): void {
     this.privacy = storedOwner === undefined ? undefined : 'stated';
     this.#sharedFrom = storedOwner;
-    this.invalidate();
+    this.version++;
     if (this.privacy && storedOwner !== NOBODY) this.keep(storedOwner, timed);
-    return this.isWithheld ? EMPTY_LIST : timed.list;
+    this.shared = { ...this.shared, ...timed, list: this.isWithheld ? EMPTY_LIST : timed.list };
   }
 }

@@ -96,24 +96,20 @@ export class ServerContext {
   /** An error that may leave the package: it names the server and holds no secret or escape code. */
   error(code: ErrorCode, message: string, cause?: unknown): PatchbayError {
     const text = `Server ${quoted(this.name)}: ${printable(this.secrets.redact(message))}`;
-    return this.#safeError(code, text, this.#withoutSecrets(cause));
+    return this.recode({ message: text, cause: this.#withoutSecrets(cause) }, code);
   }
 
-  /** A copy of an exposed error with another code. */
-  recode(error: PatchbayError, code: ErrorCode): PatchbayError {
-    return this.#safeError(code, error.message, error.cause);
+  /** Gives a code to a message and a cause that are already safe to show, such as those of an exposed error. */
+  recode({ message, cause }: Pick<Error, 'message' | 'cause'>, code: ErrorCode): PatchbayError {
+    const error = new PatchbayError(code, message, { server: this.name, cause });
+    exposed.add(error);
+    return error;
   }
 
   /** Like `error`, for a caught value. `code` is used unless that is a `PatchbayError` already. */
   expose(error: unknown, code: ErrorCode): PatchbayError {
     if (!(error instanceof PatchbayError)) return this.error(code, messageOf(error), error);
     return exposed.has(error) ? error : this.error(error.code, error.message, error.cause);
-  }
-
-  #safeError(code: ErrorCode, message: string, cause: unknown): PatchbayError {
-    const error = new PatchbayError(code, message, { server: this.name, cause });
-    exposed.add(error);
-    return error;
   }
 
   #withoutSecrets(cause: unknown): unknown {

@@ -30,26 +30,20 @@ class ProbeTimeoutError extends Error {}
 
 const nameOf = ({ era, config }: OpeningStep): string => `${era} over ${config.type}`;
 
-function planFor({ config, negotiatedEra }: SessionContext, { firstEra, fallback }: TransportTraits): OpeningStep[] {
+function planFor(
+  { config, negotiatedEra }: SessionContext,
+  probesFirst: boolean,
+  fallback?: TransportConfig,
+): OpeningStep[] {
   const { protocol = 'auto' } = config;
   if (protocol === '2026-07-28') return [{ era: 'stateless', config }];
   const handshake: OpeningStep = { era: 'handshake', config };
   const stateless: OpeningStep = { era: 'stateless', config, isProbe: true };
-  const order = firstEra === 'stateless' ? [stateless, handshake] : [handshake, stateless];
+  const order = probesFirst ? [stateless, handshake] : [handshake, stateless];
   if (fallback) order.push({ era: 'handshake', config: fallback, isProbe: true });
   return order
     .filter(({ era }) => protocol === 'auto' || era === 'handshake')
     .sort((a, b) => Number(nameOf(b) === negotiatedEra) - Number(nameOf(a) === negotiatedEra));
-}
-
-/** A stdio server may exit on an unknown request, so by default only transports with per-request streams probe first. */
-function traitsOf({ traits, hasPerRequestStream }: PluginTransport): TransportTraits {
-  return {
-    firstEra: traits?.firstEra ?? (hasPerRequestStream ? 'stateless' : 'handshake'),
-    fallback: traits?.fallback,
-    login: traits?.login,
-    endsNegotiation: traits?.endsNegotiation?.bind(traits),
-  };
 }
 
 /** Finds the era that a server speaks, on its config's transport or on that transport's fallback. */
@@ -65,9 +59,12 @@ export class Negotiator implements Connector {
   async open(context: SessionContext): Promise<Session> {
     const { config } = context;
     const { signal, logger } = context.transport;
-    let unstarted: PluginTransport | undefined = await this.#create(config, context.transport);
-    const traits = traitsOf(unstarted);
-    const plan = planFor(context, traits);
+    const first = await this.#create(config, context.transport);
+    const traits = first.traits ?? {};
+    // A stdio server may exit on an unknown request, so by default only transports with per-request streams probe first.
+    const probesFirst = traits.firstEra ? traits.firstEra === 'stateless' : first.hasPerRequestStream === true;
+    const plan = planFor(context, probesFirst, traits.fallback);
+    if (plan[0]?.config !== config) discard(first);
     let wire: Wire | undefined;
     let failure: unknown;
     for (const step of plan) {
@@ -75,26 +72,25 @@ export class Negotiator implements Connector {
       try {
         if (isFallback) await wire?.close();
         if (!wire || isFallback) {
-          const first = isFallback ? undefined : unstarted;
-          if (first) unstarted = undefined;
-          wire = new Wire(first ?? (await this.#create(step.config, context.transport)), context);
+          const usesFirst = step === plan[0] && !isFallback;
+          wire = new Wire(usesFirst ? first : await this.#create(step.config, context.transport), context);
           signal.throwIfAborted();
           await untilAborted(wire.transport.start(), signal);
         }
         const session = await openEra(wire, step, context);
         wire.events = context.events;
-        discard(unstarted);
         logger.debug(`Handshake done: protocol ${session.serverInfo.protocolVersion} over ${step.config.type}.`);
         return Object.assign(session, { serverInfo: { ...session.serverInfo, verdict: nameOf(step) } });
       } catch (thrown) {
         const error =
           rpcErrorOf(thrown) || thrown instanceof UnknownVersionsError ? thrown : (wire?.endReason ?? thrown);
         logger.debug(`No ${nameOf(step)}: ${messageOf(error)}`);
-        const isFinal = signal.aborted || endsNegotiation(error, step, isFallback ? {} : traits);
+        const isFinal =
+          signal.aborted ||
+          endsNegotiation(error, step.isProbe ?? false, isFallback ? {} : traits, probesFirst && !isFallback);
         const needsLogin = error instanceof PatchbayError && error.code === 'AUTH_REQUIRED';
         if (!step.isProbe || failure === undefined || needsLogin || (isFinal && !isFallback)) failure = error;
         if (isFinal) break;
-        const probesFirst = traits.firstEra === 'stateless';
         // The server may only have been slow to start.
         if (error instanceof ProbeTimeoutError && probesFirst && !isFallback && !step.isSecondTry) {
           plan.push({ ...step, isSecondTry: true });
@@ -110,7 +106,6 @@ export class Negotiator implements Connector {
         }
       }
     }
-    discard(unstarted);
     await wire?.close();
     throw signal.aborted ? signal.reason : failure;
   }
@@ -118,20 +113,17 @@ export class Negotiator implements Connector {
   async traitsOf(config: TransportConfig, context: TransportContext): Promise<TransportTraits> {
     const transport = await this.#create(config, context);
     discard(transport);
-    return traitsOf(transport);
+    return transport.traits ?? {};
   }
 
-  #create(config: TransportConfig, context: TransportContext): Promise<PluginTransport> {
-    const create = async (): Promise<PluginTransport> => {
-      const transport = await this.plugins.get(config.type)?.create(config, context);
-      if (typeof transport?.send === 'function') return transport;
-      throw new PatchbayError('INVALID_CONFIG', `The plugin for type "${config.type}" did not return a transport.`);
-    };
-    const creating = create();
-    return untilAborted(creating, context.signal).catch((error: unknown) => {
+  async #create(config: TransportConfig, context: TransportContext): Promise<PluginTransport> {
+    const creating = Promise.resolve(this.plugins.get(config.type)?.create(config, context));
+    const transport = await untilAborted(creating, context.signal).catch((error: unknown) => {
       creating.then(discard, ignore);
       throw error;
     });
+    if (typeof transport?.send === 'function') return transport;
+    throw new PatchbayError('INVALID_CONFIG', `The plugin for type "${config.type}" did not return a transport.`);
   }
 }
 
@@ -162,9 +154,9 @@ async function openEra(wire: Wire, step: OpeningStep, context: SessionContext): 
 }
 
 /** Whether every other step would fail in the same way. */
-function endsNegotiation(error: unknown, { isProbe = false }: OpeningStep, traits: TransportTraits): boolean {
+function endsNegotiation(error: unknown, isProbe: boolean, traits: TransportTraits, probesFirst: boolean): boolean {
   if (error instanceof UnknownVersionsError) return true;
   if (traits.endsNegotiation) return traits.endsNegotiation(error, isProbe);
   if (error instanceof PatchbayError && ['AUTH_REQUIRED', 'INVALID_CONFIG'].includes(error.code)) return true;
-  return traits.firstEra === 'stateless' ? error instanceof NotDeliveredError : !isProbe && !rpcErrorOf(error);
+  return probesFirst ? error instanceof NotDeliveredError : !isProbe && !rpcErrorOf(error);
 }

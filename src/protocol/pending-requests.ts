@@ -2,7 +2,6 @@ import { randomInt } from 'node:crypto';
 import type { RequestId } from '@modelcontextprotocol/sdk/types.js';
 import type { PatchbayError } from '../contracts/errors.js';
 import { RequestTable } from '../rpc/request-table.js';
-import { type Link, LinkedList } from '../support/async/linked-list.js';
 import type { Caller, Params, Request } from './request.js';
 import type { PossibleCauses } from './ownership.js';
 import { RequestGroup } from './request-group.js';
@@ -30,12 +29,6 @@ interface OpenTask {
   onStatus?(task: Params): void;
 }
 
-interface AbandonedRequest {
-  readonly id: RequestId;
-  readonly until: number;
-  leaveGroup(): void;
-}
-
 /** One of the sessions of a transport that has several. A message can only be about a request of its own session. */
 export interface TransportSession {
   /** The ids of the open requests that have entered the session since the last call. */
@@ -55,8 +48,7 @@ export class PendingRequests implements TransportSession {
   readonly #tasksByToken = new RequestTable<OpenTask>();
   readonly #taskGroup = new RequestGroup();
   /** Servers need not answer a cancelled request, so each is remembered for as long as it could have run. */
-  readonly #abandoned = new RequestTable<Link<AbandonedRequest>>();
-  readonly #abandonedByAge = new LinkedList<AbandonedRequest>();
+  readonly #abandoned = new Map<unknown, { readonly until: number; leaveGroup(): void }>();
   readonly #abandonedGroup = new RequestGroup();
   #forgottenUntil = 0;
 
@@ -128,16 +120,16 @@ export class PendingRequests implements TransportSession {
   abandon(id: RequestId, caller: Caller): void {
     this.release(id);
     const until = performance.now() + this.maxRequestMs;
-    this.#abandoned.set(id, this.#abandonedByAge.push({ id, until, leaveGroup: this.#abandonedGroup.add(caller) }));
+    this.#abandoned.set(id, { until, leaveGroup: this.#abandonedGroup.add(caller) });
     this.#forgetOldest();
   }
 
   /** Forgets an abandoned request that the server has answered, or never got. */
   release(id: unknown): void {
-    const link = this.#abandoned.take(id);
-    if (!link) return;
-    this.#abandonedByAge.delete(link);
-    link.item.leaveGroup();
+    // Some servers answer with the id as a string.
+    const key = typeof id === 'string' && !this.#abandoned.has(id) ? Number(id) : id;
+    this.#abandoned.get(key)?.leaveGroup();
+    this.#abandoned.delete(key);
   }
 
   /** Tasks and abandoned requests count in every session. */
@@ -167,10 +159,10 @@ export class PendingRequests implements TransportSession {
   }
 
   #forgetOldest(): void {
-    for (let oldest; (oldest = this.#abandonedByAge.first?.item); ) {
-      if (oldest.until > performance.now() && this.#abandoned.size <= MAX_ABANDONED) return;
-      this.release(oldest.id);
-      this.#forgottenUntil = oldest.until;
+    for (const [id, { until }] of this.#abandoned) {
+      if (until > performance.now() && this.#abandoned.size <= MAX_ABANDONED) return;
+      this.release(id);
+      this.#forgottenUntil = until;
     }
   }
 }

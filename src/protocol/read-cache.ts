@@ -11,13 +11,10 @@ const hasOnlyUri = (params: Params = {}): boolean => Object.keys(params).length 
 
 /** Caches the results of `resources/read` for their `ttlMs`. */
 export class ReadCache {
-  readonly #keepsPrivate: boolean;
   readonly #reads = new Map<unknown, { json: string; expiresAt: number; isExact: boolean }>();
   #changes = 0;
 
-  constructor({ keepsPrivate }: { keepsPrivate: boolean }) {
-    this.#keepsPrivate = keepsPrivate;
-  }
+  constructor(private readonly keepsPrivate: boolean) {}
 
   get({ params, caller }: Request): Promise<unknown> | undefined {
     const read = hasOnlyUri(params) ? this.#reads.get(params?.uri) : undefined;
@@ -30,8 +27,7 @@ export class ReadCache {
     const changes = this.#changes;
     return (result) => {
       const { ttlMs, cacheScope } = isRecord(result) ? result : {};
-      const mayKeep =
-        changes === this.#changes && hasOnlyUri(params) && (this.#keepsPrivate || cacheScope === 'public');
+      const mayKeep = changes === this.#changes && hasOnlyUri(params) && (this.keepsPrivate || cacheScope === 'public');
       const json = mayKeep && typeof ttlMs === 'number' && ttlMs > 0 ? stringifyExactly(result) : undefined;
       this.#reads.delete(params?.uri);
       if (json === undefined || json.length > MAX_JSON_LENGTH) return;

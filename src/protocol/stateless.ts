@@ -15,7 +15,7 @@ import {
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { PACKAGE_INFO } from '../support/mcp/package-info.js';
-import { delay, onAbort, untilAborted } from '../support/async/waiting.js';
+import { delay, untilAborted } from '../support/async/waiting.js';
 import { assertSomeVersionIsKnown, rpcErrorOf, versionsIn } from './failures.js';
 import { paramHeaders, withoutBadHeaders } from './param-headers.js';
 import { ReadCache } from './read-cache.js';
@@ -83,9 +83,10 @@ class StatelessSession implements Session {
     this.#plainStamp = this.#stampFor({});
     // Over HTTP each request may carry another user's credentials, and a shared server has several tenants.
     const hasOneUser = !wire.transport.hasPerRequestStream && typeof context.config.headers !== 'function';
-    this.readCache = new ReadCache({ keepsPrivate: hasOneUser && !context.transport.isShared });
+    this.readCache = new ReadCache(hasOneUser && !context.transport.isShared);
     const send = (request: Request): Promise<unknown> => wire.request(request, request.params, this.#plainStamp);
-    this.subscriptions = new Subscriptions(send, serverInfo.capabilities, context, () => this.readCache.forget());
+    const forgetReads = (): void => this.readCache.forget();
+    this.subscriptions = new Subscriptions({ context, send, forgetReads }, serverInfo.capabilities);
   }
 
   request(request: Request): Promise<unknown> {
@@ -107,7 +108,6 @@ class StatelessSession implements Session {
   }
 
   close(): Promise<void> {
-    this.subscriptions.stop();
     return this.wire.close();
   }
 
@@ -131,10 +131,8 @@ class StatelessSession implements Session {
       if (round === MAX_INPUT_ROUNDS) {
         throw new PatchbayError('SERVER_ERROR', `It still asks for input after ${MAX_INPUT_ROUNDS} rounds.`);
       }
-      const next: Params = (request.continuation = {
-        inputResponses: undefined,
-        requestState: result.requestState ?? undefined,
-      });
+      const next: Params = { inputResponses: undefined, requestState: result.requestState ?? undefined };
+      request.continuation = next;
       const answering = (): Promise<Params | undefined> => answerAll(result, request, this.context);
       next.inputResponses = await (request.deadline?.pauseDuring(answering) ?? answering());
     }
@@ -161,10 +159,8 @@ class StatelessSession implements Session {
   #stampFor(options: RequestOptions): Stamp {
     const { features, config } = this.context;
     const logLevel = this.serverInfo.capabilities.logging && (options.logLevel ?? config.logLevel ?? 'debug');
-    return {
-      meta: metaFor(capabilitiesOf(features, options), logLevel),
-      ownsStream: this.wire.transport.hasPerRequestStream,
-    };
+    const meta = metaFor(capabilitiesOf(features, options), logLevel);
+    return { meta, ownsStream: this.wire.transport.hasPerRequestStream };
   }
 }
 
@@ -181,17 +177,15 @@ async function answerAll(result: Params, request: Request, scope: HandlerScope):
   const inputRequests = [...inputRequestsIn(result)];
   if (inputRequests.length === 0) return delay(RETRY_DELAY_MS, request.signal).then(() => undefined);
   const round = new AbortController();
-  const stop = onAbort(request.signal, () => round.abort(request.signal.reason));
+  const signal = AbortSignal.any([request.signal, round.signal]);
   try {
-    const answers = inputRequests.map(async ([key, inputRequest]) => [
+    const answers = inputRequests.map(async ([key, asked]) => [
       key,
-      await answer(inputRequest, request.caller, scope, round.signal),
+      await answer(asked, request.caller, scope, signal),
     ]);
     return Object.fromEntries(await Promise.all(answers)) as Params;
   } catch (error) {
     round.abort(notNeeded());
     throw error;
-  } finally {
-    stop();
   }
 }

@@ -2,7 +2,7 @@ import type { ServerCapabilities } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { LIST_KINDS, type ListKind, METHOD_NOT_FOUND } from '../contracts/protocol.js';
 import { isRecord } from '../support/json/json.js';
-import { backoffMs, ignore, settledWithin } from '../support/async/waiting.js';
+import { backoffMs, ignore, onAbort, settledWithin } from '../support/async/waiting.js';
 import { rpcErrorOf } from './failures.js';
 import { notNeeded, type Params, Request } from './request.js';
 import type { SessionContext } from './session.js';
@@ -15,7 +15,13 @@ const HEALTHY_MS = 10_000;
 /** Adding or ending a watch sends its stream's whole filter again, so this bounds what that costs. */
 const MAX_URIS_PER_STREAM = 500;
 
-type SendRequest = (request: Request) => Promise<unknown>;
+/** The session to which the streams belong. They end when its transport's signal aborts. */
+interface ListeningSession {
+  readonly context: SessionContext;
+  send(request: Request): Promise<unknown>;
+  /** Called when resource updates may have been missed. */
+  forgetReads(): void;
+}
 
 interface ListenStream {
   readonly request: Request;
@@ -29,20 +35,15 @@ interface ListenStream {
 export class Subscriptions {
   /** Resolves when the stream for list changes is open, or is not worth waiting for. */
   readonly opened: Promise<void>;
-  readonly #createKeeper: (kinds: readonly ListKind[]) => StreamKeeper;
   /** The first one also has the list changes. */
   readonly #keepers: [StreamKeeper, ...StreamKeeper[]];
-  #isStopped = false;
 
-  /** `forgetReads` is called when resource updates may have been missed. */
   constructor(
-    private readonly send: SendRequest,
+    private readonly session: ListeningSession,
     capabilities: ServerCapabilities,
-    context: SessionContext,
-    forgetReads: () => void,
   ) {
-    this.#createKeeper = (kinds) => new StreamKeeper(send, kinds, context, forgetReads);
-    this.#keepers = [this.#createKeeper(LIST_KINDS.filter((kind) => capabilities[kind]?.listChanged))];
+    const kinds = LIST_KINDS.filter((kind) => capabilities[kind]?.listChanged);
+    this.#keepers = [new StreamKeeper(session, kinds)];
     this.opened = this.#keepers[0].open();
   }
 
@@ -52,11 +53,10 @@ export class Subscriptions {
   }
 
   async watch(uri: string, isWatched: boolean): Promise<void> {
-    if (this.#isStopped) return;
     let keeper =
       this.#keepers.find(({ uris }) => uris.has(uri)) ??
       this.#keepers.find(({ uris }) => uris.size < MAX_URIS_PER_STREAM);
-    if (!keeper) this.#keepers.push((keeper = this.#createKeeper([])));
+    if (!keeper) this.#keepers.push((keeper = new StreamKeeper(this.session, [])));
     await keeper.watch(uri, isWatched);
   }
 
@@ -64,13 +64,8 @@ export class Subscriptions {
   listenToTask(taskId: string): () => void {
     const request = new Request('subscriptions/listen', { notifications: { taskIds: [taskId] } });
     request.onAcknowledged = ignore;
-    this.send(request).catch(ignore);
+    this.session.send(request).catch(ignore);
     return () => request.cancel(notNeeded());
-  }
-
-  stop(): void {
-    this.#isStopped = true;
-    for (const keeper of this.#keepers) keeper.stop();
   }
 }
 
@@ -83,21 +78,18 @@ class StreamKeeper {
   #missedChanges = false;
   #failures = 0;
   #retry: NodeJS.Timeout | undefined;
-  #isStopped = false;
 
   constructor(
-    private readonly send: SendRequest,
+    private readonly session: ListeningSession,
     private readonly kinds: readonly ListKind[],
-    private readonly context: SessionContext,
-    private readonly forgetReads: () => void,
-  ) {}
+  ) {
+    onAbort(session.context.transport.signal, () => clearTimeout(this.#retry));
+  }
 
   async open(): Promise<void> {
     let isOpen = false;
-    await settledWithin(
-      this.#reopen().then(() => (isOpen = true)),
-      FIRST_WAIT_MS,
-    );
+    const opening = this.#reopen().then(() => (isOpen = true));
+    await settledWithin(opening, FIRST_WAIT_MS);
     // The lists will be read before the stream is open, so they are read again once it is.
     if (!isOpen) this.#missedChanges = true;
   }
@@ -113,24 +105,18 @@ class StreamKeeper {
     if (isWatched && this.#stream?.refusedUris.has(uri)) throw new Error('The server did not agree to it.');
   }
 
-  stop(): void {
-    this.#isStopped = true;
-    clearTimeout(this.#retry);
-  }
-
   /** A stream's filter is fixed, so a change needs a new one. Changes made together share it. */
   #reopen(): Promise<void> {
-    if (!this.#isQueued) {
-      this.#isQueued = true;
-      this.#latest = this.#latest.then(() => this.#replaceStream());
-    }
+    if (!this.#isQueued) this.#latest = this.#latest.then(() => this.#replaceStream());
+    this.#isQueued = true;
     return this.#latest;
   }
 
   async #replaceStream(): Promise<void> {
     this.#isQueued = false;
+    const { transport, events } = this.session.context;
     clearTimeout(this.#retry);
-    if (this.#isStopped) return;
+    if (transport.signal.aborted) return;
     const filter = {
       ...Object.fromEntries(this.kinds.map((kind) => [`${kind}ListChanged`, true])),
       ...(this.uris.size > 0 && { resourceSubscriptions: [...this.uris] }),
@@ -139,7 +125,7 @@ class StreamKeeper {
     try {
       this.#stream = Object.keys(filter).length > 0 ? await this.#listen(filter) : undefined;
     } catch (error) {
-      this.context.transport.logger.debug(`Could not listen for changes: ${messageOf(error)}`);
+      transport.logger.debug(`Could not listen for changes: ${messageOf(error)}`);
       if (rpcErrorOf(error)?.code !== METHOD_NOT_FOUND) this.#retryLater();
       return;
     }
@@ -147,8 +133,8 @@ class StreamKeeper {
     // A server that agrees to none of the filter ends the stream at once, and would do so again.
     if (this.#stream && Object.keys(this.#stream.agreed).length > 0) void this.#follow(this.#stream);
     if (!this.#missedChanges) return;
-    this.forgetReads();
-    for (const kind of this.kinds) this.context.events.listChanged(kind);
+    this.session.forgetReads();
+    for (const kind of this.kinds) events.listChanged(kind);
     this.#missedChanges = false;
   }
 
@@ -165,7 +151,7 @@ class StreamKeeper {
         resolve({ request, agreed, refusedUris, closed });
       };
       const closed = Promise.resolve()
-        .then(() => this.send(request))
+        .then(() => this.session.send(request))
         .then(() => reject(new Error('It ended before it was acknowledged.')), reject);
     }).finally(() => clearTimeout(timer));
   }
@@ -181,6 +167,7 @@ class StreamKeeper {
   #retryLater(): void {
     this.#missedChanges = true;
     clearTimeout(this.#retry);
-    if (!this.#isStopped) this.#retry = setTimeout(() => void this.#reopen(), backoffMs(++this.#failures)).unref();
+    if (this.session.context.transport.signal.aborted) return;
+    this.#retry = setTimeout(() => void this.#reopen(), backoffMs(++this.#failures)).unref();
   }
 }
