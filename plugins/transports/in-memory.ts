@@ -27,8 +27,14 @@ export class InMemoryTransportPlugin extends BuiltInTransportPlugin<InMemoryConf
     server: rules.required(rules.custom(EXPECTED, (value) => typeof value === 'function' || isServer(value))),
   };
 
-  protected async createTransport(config: InMemoryConfig, { limits }: TransportContext): Promise<PluginTransport> {
-    return new ClientEnd(config.server, limits.maxMessageBytes);
+  protected async createTransport({ server }: InMemoryConfig, { limits }: TransportContext): Promise<PluginTransport> {
+    const serverEnd = new End(Infinity);
+    return new End(limits.maxMessageBytes, serverEnd, async () => {
+      const made = typeof server === 'function' ? await server() : server;
+      if (!isServer(made)) throw new PatchbayError('INVALID_CONFIG', `"server" must be ${EXPECTED}.`);
+      // If the server were connected after the close, it would never be told, and could not be connected again.
+      if (!serverEnd.isClosed) await made.connect(serverEnd);
+    });
   }
 }
 
@@ -38,21 +44,25 @@ class End implements PluginTransport {
   onclose?: () => void;
   onerror?: (error: Error) => void;
   readonly #maxMessageBytes: number;
+  readonly #connectPeer: (() => Promise<void>) | undefined;
   #peer: End | undefined;
+  #starting: Promise<void> | undefined;
   /** Messages that arrived before `start`. */
   #early: string[] | undefined = [];
 
-  constructor(maxMessageBytes: number, peer?: End) {
+  constructor(maxMessageBytes: number, peer?: End, connectPeer?: () => Promise<void>) {
+    this.#connectPeer = connectPeer;
     this.#maxMessageBytes = maxMessageBytes;
     this.#peer = peer;
     if (peer) peer.#peer = this;
   }
 
-  protected get isClosed(): boolean {
+  get isClosed(): boolean {
     return !this.#peer;
   }
 
   async start(): Promise<void> {
+    if (this.#connectPeer) await (this.#starting ??= this.#connectPeer());
     const early = this.#early ?? [];
     this.#early = undefined;
     for (const json of early) this.#receive(json);
@@ -85,30 +95,5 @@ class End implements PluginTransport {
     const error = tooLarge(this.#maxMessageBytes);
     if ('method' in message || message.id === undefined) this.onerror?.(error);
     else this.onmessage?.(failedResponse(message.id, error));
-  }
-}
-
-/** The client's end. It makes and connects the server when it starts. */
-class ClientEnd extends End {
-  readonly #source: InMemoryConfig['server'];
-  readonly #serverEnd = new End(Infinity, this);
-  #starting: Promise<void> | undefined;
-
-  constructor(source: InMemoryConfig['server'], maxMessageBytes: number) {
-    super(maxMessageBytes);
-    this.#source = source;
-  }
-
-  override start(): Promise<void> {
-    return (this.#starting ??= this.#connect());
-  }
-
-  async #connect(): Promise<void> {
-    const server = typeof this.#source === 'function' ? await this.#source() : this.#source;
-    if (!isServer(server)) throw new PatchbayError('INVALID_CONFIG', `"server" must be ${EXPECTED}.`);
-    // If the server were connected after the close, it would never be told, and could not be connected again.
-    if (this.isClosed) return;
-    await server.connect(this.#serverEnd);
-    await super.start();
   }
 }

@@ -5,7 +5,7 @@ import { ignore, settledWithin } from '../support/async/waiting.js';
 import { isRecord } from '../support/json/json.js';
 import type { Catalogue } from './catalogue.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
-import { type Definitions, EMPTY_LIST, type List, type ListName, NAMES_OF_KIND } from './definitions.js';
+import { EMPTY_LIST, type ListName, NAMES_OF_KIND } from './definitions.js';
 import type { Lifecycle } from './lifecycle.js';
 import type { Lists, Privacy } from './private-lists.js';
 import type { ServerContext } from './server-context.js';
@@ -87,9 +87,7 @@ export class CallerLists {
     const fetch = async (name: ListName) => [name, (await catalogue.fetch(attempt, name)).list] as const;
     const fetched = new Map(await Promise.all(NAMES_OF_KIND[kind].map(fetch)));
     if (await this.#hasPersonalInstructions(attempt)) catalogue.withholdInstructions();
-    return {
-      list: <Name extends ListName>(name: Name) => (fetched.get(name) ?? EMPTY_LIST) as List<Definitions[Name]>,
-    };
+    return { list: (name) => fetched.get(name) ?? EMPTY_LIST } as Lists;
   }
 
   /** All callers see the `instructions` of the one who connected, until another caller gets different ones. */

@@ -1,6 +1,6 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
-import type { ListKind } from '../contracts/protocol.js';
+import { LIST_KINDS, type ListKind } from '../contracts/protocol.js';
 import type { ServerInfo } from '../protocol/session.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
 import type { CatalogueCache, StoredCatalogue } from './catalogue-cache.js';
@@ -40,7 +40,7 @@ export class Catalogue implements Lists {
     resources: new ServerList(),
     resourceTemplates: new ServerList(),
   };
-  readonly #debouncers = new Map<ListKind, Debouncer>();
+  readonly #debouncers = new Map(LIST_KINDS.map((kind) => [kind, this.#createDebouncer(kind)]));
   readonly #refreshing = new Map<ListKind, Promise<unknown>>();
   /** The kinds for which the server itself has sent `list_changed`. */
   readonly #announced = new Set<ListKind>();
@@ -136,17 +136,14 @@ export class Catalogue implements Lists {
     if (!this.#attempt) return;
     if (source === 'server') this.#announced.add(kind);
     this.#invalidate(kind);
-    const debouncer = this.#debouncers.get(kind) ?? this.#createDebouncer(kind);
-    this.#debouncers.set(kind, debouncer);
-    debouncer.announce();
+    this.#debouncers.get(kind)?.announce();
   }
 
   /** Lists one kind now, and resolves to whether it had changed. On a failure the old list stays. */
   refresh(attempt: ConnectionAttempt, kind: ListKind, isSaved = true): Promise<boolean> {
     this.#invalidate(kind);
-    const refreshing = Promise.all(NAMES_OF_KIND[kind].map((name) => this.fetch(attempt, name, isSaved))).then(
-      (fetched) => fetched.some(({ hasChanged }) => hasChanged),
-    );
+    const fetches = NAMES_OF_KIND[kind].map((name) => this.fetch(attempt, name, isSaved));
+    const refreshing = Promise.all(fetches).then((fetched) => fetched.some(({ hasChanged }) => hasChanged));
     const settled: Promise<unknown> = refreshing
       .catch(ignore)
       .then(() => this.#refreshing.get(kind) === settled && this.#refreshing.delete(kind));

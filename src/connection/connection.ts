@@ -52,7 +52,7 @@ export class Connection {
   constructor(
     readonly server: ServerContext,
     private readonly connector: Connector,
-    private readonly cache?: CatalogueCache,
+    readonly cache?: CatalogueCache,
   ) {
     this.#idle = new IdleController(this, server.settings.idleTimeout);
     const { maxConcurrent } = server.settings.config;
@@ -237,11 +237,6 @@ export class Connection {
     this.#slots?.rejectWaiting(reason);
     for (const request of this.#tasks) request.cancel(reason);
     return this.lifecycle.stop(reason);
-  }
-
-  /** Deletes the stored catalogue, as after a logout. */
-  async forgetCache(): Promise<void> {
-    await this.cache?.forget();
   }
 
   async close(): Promise<void> {

@@ -15,16 +15,12 @@ const REQUIRED_METHODS = ['connect', 'disconnect', 'isConnected', 'listTools', '
 export function foreignConnector(client: ForeignClient): Connector {
   const missing = REQUIRED_METHODS.filter((method) => typeof client?.[method] !== 'function');
   if (missing.length === 0) return { open: (context) => open(client, context) };
-  throw new PatchbayError(
-    'INVALID_CONFIG',
-    `Give a script's path, or a client object. This one lacks ${missing.join(', ')}.`,
-  );
+  const message = `Give a script's path, or a client object. This one lacks ${missing.join(', ')}.`;
+  throw new PatchbayError('INVALID_CONFIG', message);
 }
 
-async function open(
-  client: ForeignClient,
-  { transport: { signal, logger }, events }: SessionContext,
-): Promise<Session> {
+async function open(client: ForeignClient, { transport, events }: SessionContext): Promise<Session> {
+  const { signal, logger } = transport;
   const disconnect = async (): Promise<void> => {
     try {
       await client.disconnect();

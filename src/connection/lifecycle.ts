@@ -128,19 +128,15 @@ export class Lifecycle {
       if (loss) throw loss;
     } catch (thrown) {
       const error = this.#connectError(attempt.signal.aborted ? attempt.signal.reason : (loss ?? thrown));
-      if (this.#isConnecting(attempt)) this.hooks.release();
+      if (this.current === attempt) this.hooks.release();
       await attempt.close(error);
-      if (this.#isConnecting(attempt)) this.#fail(error);
+      if (this.current === attempt) this.#fail(error);
       throw error;
     } finally {
       deadline?.stop();
     }
     this.#enter({ kind: 'ready', attempt, since: performance.now() });
     return attempt;
-  }
-
-  #isConnecting(attempt: ConnectionAttempt): boolean {
-    return this.#state.kind === 'connecting' && this.#state.attempt === attempt;
   }
 
   #connectError(thrown: unknown): PatchbayError {

@@ -71,7 +71,7 @@ export class Logins {
     await withLoginConfig(entry, (config, context) => this.auth.logout(config, context));
     await entry.connection.disconnect();
     await this.approvals.revoke({ server: name });
-    await entry.connection.forgetCache();
+    await entry.connection.cache?.forget();
   }
 
   /** Revokes every token in this manager's store, for a purge. No server is connected. */

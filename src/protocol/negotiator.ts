@@ -26,20 +26,24 @@ interface OpeningStep {
   readonly isSecondTry?: boolean;
 }
 
+type TransportKind = Pick<PluginTransport, 'traits' | 'hasPerRequestStream'>;
+
 class ProbeTimeoutError extends Error {}
 
 const nameOf = ({ era, config }: OpeningStep): string => `${era} over ${config.type}`;
 
-function planFor(
-  { config, negotiatedEra }: SessionContext,
-  probesFirst: boolean,
-  fallback?: TransportConfig,
-): OpeningStep[] {
+/** A stdio server may exit on an unknown request, so by default only transports with per-request streams probe first. */
+function probesFirst({ traits, hasPerRequestStream = false }: TransportKind): boolean {
+  return traits?.firstEra ? traits.firstEra === 'stateless' : hasPerRequestStream;
+}
+
+function planFor({ config, negotiatedEra }: SessionContext, transport: TransportKind): OpeningStep[] {
   const { protocol = 'auto' } = config;
   if (protocol === '2026-07-28') return [{ era: 'stateless', config }];
   const handshake: OpeningStep = { era: 'handshake', config };
   const stateless: OpeningStep = { era: 'stateless', config, isProbe: true };
-  const order = probesFirst ? [stateless, handshake] : [handshake, stateless];
+  const order = probesFirst(transport) ? [stateless, handshake] : [handshake, stateless];
+  const fallback = transport.traits?.fallback;
   if (fallback) order.push({ era: 'handshake', config: fallback, isProbe: true });
   return order
     .filter(({ era }) => protocol === 'auto' || era === 'handshake')
@@ -60,10 +64,7 @@ export class Negotiator implements Connector {
     const { config } = context;
     const { signal, logger } = context.transport;
     const first = await this.#create(config, context.transport);
-    const traits = first.traits ?? {};
-    // A stdio server may exit on an unknown request, so by default only transports with per-request streams probe first.
-    const probesFirst = traits.firstEra ? traits.firstEra === 'stateless' : first.hasPerRequestStream === true;
-    const plan = planFor(context, probesFirst, traits.fallback);
+    const plan = planFor(context, first);
     if (plan[0]?.config !== config) discard(first);
     let wire: Wire | undefined;
     let failure: unknown;
@@ -85,14 +86,12 @@ export class Negotiator implements Connector {
         const error =
           rpcErrorOf(thrown) || thrown instanceof UnknownVersionsError ? thrown : (wire?.endReason ?? thrown);
         logger.debug(`No ${nameOf(step)}: ${messageOf(error)}`);
-        const isFinal =
-          signal.aborted ||
-          endsNegotiation(error, step.isProbe ?? false, isFallback ? {} : traits, probesFirst && !isFallback);
+        const isFinal = signal.aborted || endsNegotiation(error, step, isFallback ? {} : first);
         const needsLogin = error instanceof PatchbayError && error.code === 'AUTH_REQUIRED';
         if (!step.isProbe || failure === undefined || needsLogin || (isFinal && !isFallback)) failure = error;
         if (isFinal) break;
         // The server may only have been slow to start.
-        if (error instanceof ProbeTimeoutError && probesFirst && !isFallback && !step.isSecondTry) {
+        if (error instanceof ProbeTimeoutError && probesFirst(first) && !isFallback && !step.isSecondTry) {
           plan.push({ ...step, isSecondTry: true });
         }
         const isStateless = step.era === 'handshake' && rpcErrorOf(error)?.code === UNSUPPORTED_VERSION;
@@ -100,7 +99,7 @@ export class Negotiator implements Connector {
           // The server has said that it is stateless, so that step comes next, without a probe's short timeout.
           plan.splice(plan.indexOf(step) + 1, Infinity, { era: 'stateless', config });
         }
-        if (probesFirst || step.isProbe || wire?.endReason) {
+        if (probesFirst(first) || step.isProbe || wire?.endReason) {
           await wire?.close();
           wire = undefined;
         }
@@ -139,9 +138,8 @@ async function openEra(wire: Wire, step: OpeningStep, context: SessionContext): 
   const bound = step.isProbe ? (isLikely ? LONG_PROBE_TIMEOUT_MS : PROBE_TIMEOUT_MS) : Infinity;
   let deadline: Deadline | undefined;
   const silence = new Promise<never>((_, reject) => {
-    deadline = new Deadline(context.clock, bound, Infinity, () =>
-      reject(new ProbeTimeoutError(`No answer within ${bound} ms.`)),
-    );
+    const expire = (): void => reject(new ProbeTimeoutError(`No answer within ${bound} ms.`));
+    deadline = new Deadline(context.clock, bound, Infinity, expire);
   });
   try {
     return await untilAborted(Promise.race([ERAS[step.era](wire, context), silence]), context.transport.signal);
@@ -154,9 +152,9 @@ async function openEra(wire: Wire, step: OpeningStep, context: SessionContext): 
 }
 
 /** Whether every other step would fail in the same way. */
-function endsNegotiation(error: unknown, isProbe: boolean, traits: TransportTraits, probesFirst: boolean): boolean {
+function endsNegotiation(error: unknown, { isProbe = false }: OpeningStep, transport: TransportKind): boolean {
   if (error instanceof UnknownVersionsError) return true;
-  if (traits.endsNegotiation) return traits.endsNegotiation(error, isProbe);
+  if (transport.traits?.endsNegotiation) return transport.traits.endsNegotiation(error, isProbe);
   if (error instanceof PatchbayError && ['AUTH_REQUIRED', 'INVALID_CONFIG'].includes(error.code)) return true;
-  return probesFirst ? error instanceof NotDeliveredError : !isProbe && !rpcErrorOf(error);
+  return probesFirst(transport) ? error instanceof NotDeliveredError : !isProbe && !rpcErrorOf(error);
 }

@@ -19,6 +19,8 @@ interface Likeness {
   readonly hasSameHandlers: boolean;
 }
 
+const ALIKE: Likeness = { isSameCaller: true, hasSameHandlers: true };
+
 export function compareCallers(one: Caller, other: Caller): Likeness {
   const { context } = one.options;
   const sharesContext = typeof context === 'object' && context !== null && context === other.options.context;
@@ -32,7 +34,7 @@ interface Member {
   readonly caller: Caller;
   readonly position: number;
   /** Compared with the member before it. */
-  likeness?: Likeness;
+  likeness: Likeness;
 }
 
 /** A server's request that any member up to `position` may have caused. */
@@ -72,7 +74,7 @@ export class RequestGroup implements Likeness {
   /** Returns the function that removes the member, to be called once. An abandoned request has only its caller. */
   add(caller: Caller, request?: Request): () => void {
     const position = ++this.#lastPosition;
-    const link = this.#members.push({ caller, position });
+    const link = this.#members.push({ caller, position, likeness: ALIKE });
     this.#setPredecessor(link.item, link.previous?.item);
     request?.deadline?.addPause(() => this.#heldUntil(position));
     return () => {
@@ -101,14 +103,10 @@ export class RequestGroup implements Likeness {
   }
 
   #setPredecessor(member: Member, predecessor: Member | undefined): void {
-    this.#count(member.likeness, -1);
-    member.likeness = predecessor && compareCallers(member.caller, predecessor.caller);
-    this.#count(member.likeness, 1);
-  }
-
-  #count(likeness: Likeness | undefined, step: number): void {
-    if (likeness?.isSameCaller === false) this.#callerChanges += step;
-    if (likeness?.hasSameHandlers === false) this.#handlerChanges += step;
+    const likeness = predecessor ? compareCallers(member.caller, predecessor.caller) : ALIKE;
+    this.#callerChanges += Number(member.likeness.isSameCaller) - Number(likeness.isSameCaller);
+    this.#handlerChanges += Number(member.likeness.hasSameHandlers) - Number(likeness.hasSameHandlers);
+    member.likeness = likeness;
   }
 
   #memberCancelled(reason: unknown): void {

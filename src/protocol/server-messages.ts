@@ -120,10 +120,8 @@ export class ServerMessages {
     if (kind) return events?.listChanged(kind);
     const { owner } = this.#originOf('notification', task, source);
     const listener = owner?.options.onNotification;
-    if (!listener) return;
-    runCallback(owner, 'onNotification', logger, () =>
-      listener({ method, params: inWantedForm(params, owner.wantsBigIntegers) }),
-    );
+    const notify = (): unknown => listener?.({ method, params: inWantedForm(params, owner?.wantsBigIntegers) });
+    if (listener) runCallback(owner, 'onNotification', logger, notify);
   }
 
   /** Records the owner of a URL elicitation, so that only that caller is told of its completion. */
@@ -198,12 +196,17 @@ export class ServerMessages {
     const controller = new AbortController();
     this.#answering.get(id)?.abort(notNeeded());
     this.#answering.set(id, controller);
-    const body = await withTimeoutsPaused(origin, controller, () =>
-      answer({ method, params }, owner, this.context, controller.signal),
-    ).then(
-      (result) => ({ result }),
-      (error: unknown) => this.#refusal(method, mode, error, controller.signal),
-    );
+    const { request, groups = [] } = origin;
+    // A server that waits for a response is not silent, so the timeouts of the requests that may have caused its own
+    // pause. If all of those are cancelled, so is the handler.
+    let left = groups.length;
+    const releases = groups.map((group) => group.hold((reason) => --left === 0 && controller.abort(reason)));
+    if (request) releases.push(request.onCancel((reason) => controller.abort(reason)));
+    const answering = (): Promise<Params> => answer({ method, params }, owner, this.context, controller.signal);
+    const body = await (request?.deadline?.pauseDuring(answering) ?? answering())
+      .finally(() => releases.forEach((release) => release()))
+      .then((result) => ({ result }))
+      .catch((error: unknown) => this.#refusal(method, mode, error, controller.signal));
     if (this.#answering.get(id) !== controller) return;
     this.#answering.delete(id);
     if (!task || 'error' in body) return this.#respond(id, body);
@@ -227,24 +230,5 @@ export class ServerMessages {
     // Elicitation was declared to the server, and only this request's caller cannot answer.
     this.context.transport.logger.warn(`An elicitation was cancelled. ${messageOf(error)}`);
     return CANCELLED;
-  }
-}
-
-/**
- * A server that waits for a response is not silent, so the timeouts of the requests that may have caused its request
- * pause during `work`. If all of those requests are cancelled, `controller` is aborted.
- */
-async function withTimeoutsPaused<T>(
-  { request, groups = [] }: MessageOrigin,
-  controller: AbortController,
-  work: () => Promise<T>,
-): Promise<T> {
-  let left = groups.length;
-  const releases = groups.map((group) => group.hold((reason) => --left === 0 && controller.abort(reason)));
-  if (request) releases.push(request.onCancel((reason) => controller.abort(reason)));
-  try {
-    return await (request?.deadline?.pauseDuring(work) ?? work());
-  } finally {
-    for (const release of releases) release();
   }
 }

@@ -42,7 +42,7 @@ export class Endpoint {
   constructor(
     private readonly config: TransportConfig<'http' | 'sse'>,
     private readonly context: TransportContext,
-    headers = config.headers,
+    headers: typeof config.headers,
   ) {
     this.#address = new Address({ url: config.url, headers }, context.secrets);
     this.#pool = new HttpPool(context.secrets, context.guard);

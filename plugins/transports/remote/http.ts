@@ -1,6 +1,5 @@
 import type { IncomingMessage } from 'node:http';
 import {
-  type HeaderSource,
   messageOf,
   NotDeliveredError,
   PatchbayError,
@@ -41,7 +40,7 @@ export class HttpTransport extends RemoteTransport {
   #sessionId: string | undefined;
   #protocolVersion: string | undefined;
 
-  constructor(config: TransportConfig<'http'>, context: TransportContext, headers?: HeaderSource) {
+  constructor(config: TransportConfig<'http'>, context: TransportContext, headers = config.headers) {
     super(context);
     this.#endpoint = new Endpoint(config, context, headers);
     this.traits = {

@@ -1,6 +1,5 @@
 import type { IncomingMessage } from 'node:http';
 import {
-  type HeaderSource,
   messageOf,
   NotDeliveredError,
   PatchbayError,
@@ -23,7 +22,7 @@ export class SseTransport extends RemoteTransport {
   readonly #postHeaders: HeaderMap = { accept: '*/*', 'content-type': 'application/json' };
   #postUrl: URL | undefined;
 
-  constructor(config: TransportConfig<'sse'>, context: TransportContext, headers?: HeaderSource) {
+  constructor(config: TransportConfig<'sse'>, context: TransportContext, headers = config.headers) {
     super(context);
     this.#endpoint = new Endpoint(config, context, headers);
     this.traits = { login: config };

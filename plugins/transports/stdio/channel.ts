@@ -106,7 +106,7 @@ export class Channel {
   }
 
   private constructor(
-    private readonly child: ChildProcessWithoutNullStreams,
+    readonly child: ChildProcessWithoutNullStreams,
     private readonly settings: ChannelSettings,
     private readonly listener: ChannelListener,
   ) {
@@ -131,10 +131,6 @@ export class Channel {
     // Both events, since 'close' also waits for the pipes, which a grandchild may hold open.
     child.on('exit', () => this.#endSoon()).on('close', () => this.#end());
     child.on('error', (error) => this.#endSoon(`The process failed: ${error.message}`));
-  }
-
-  get pid(): number | undefined {
-    return this.child.pid;
   }
 
   /** Resolves once the message is written. A cancellation of a request that is still queued drops both. */

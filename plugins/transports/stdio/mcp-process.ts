@@ -78,7 +78,7 @@ export class MCPProcess extends EventEmitter<Events> {
 
   /** The child's process id, once it has started. */
   get pid(): number | undefined {
-    return this.#channel?.pid;
+    return this.#channel?.child.pid;
   }
 
   /** Resolves as soon as the child runs. It does not wait for a greeting. */

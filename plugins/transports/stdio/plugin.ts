@@ -55,7 +55,12 @@ class StdioTransport implements PluginTransport {
 
   start(): Promise<void> {
     if (this.#endReason) return Promise.reject(this.#endReason);
-    return (this.#starting ??= this.#start());
+    this.#starting ??= Channel.open(this.#settings, {
+      message: (message) => this.#receive(message),
+      refused: (id, error) => this.#receive(failedResponse(id, error)),
+      ended: (reason) => this.#end(reason, { isFailure: true }),
+    }).then((channel) => void (this.#channel = channel));
+    return this.#starting;
   }
 
   send(message: RpcMessage, options?: object & SendOptions): Promise<void> {
@@ -78,14 +83,6 @@ class StdioTransport implements PluginTransport {
     this.#end(new Error('The connection is closed.'));
     await this.#starting?.catch(ignore);
     await this.#channel?.close();
-  }
-
-  async #start(): Promise<void> {
-    this.#channel = await Channel.open(this.#settings, {
-      message: (message) => this.#receive(message),
-      refused: (id, error) => this.#receive(failedResponse(id, error)),
-      ended: (reason) => this.#end(reason, { isFailure: true }),
-    });
   }
 
   #receive(message: RpcMessage): void {

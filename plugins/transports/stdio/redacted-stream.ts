@@ -5,21 +5,18 @@ const MIN_REDACTED_PREFIX = 6;
 
 /** Removes secrets from text that comes in pieces, by holding back an ending that may be the start of one. */
 export class RedactedStream {
-  readonly #secrets: SecretSet;
   #held = '';
 
-  constructor(secrets: SecretSet) {
-    this.#secrets = secrets;
-  }
+  constructor(private readonly secrets: SecretSet) {}
 
   /** The text that is now safe to show. */
   push(piece: string): string {
     const text = this.#held + piece;
-    const whole = this.#secrets.redact(text);
+    const whole = this.secrets.redact(text);
     for (const cut of this.#possibleStarts(text)) {
-      const [head, rest] = [this.#secrets.redact(text.slice(0, cut)), text.slice(cut)];
+      const [head, rest] = [this.secrets.redact(text.slice(0, cut)), text.slice(cut)];
       // Otherwise the cut would run through a whole secret.
-      if (head + this.#secrets.redact(rest) !== whole) continue;
+      if (head + this.secrets.redact(rest) !== whole) continue;
       this.#held = rest;
       return head;
     }
@@ -34,7 +31,7 @@ export class RedactedStream {
   }
 
   *#possibleStarts(text: string): Generator<number> {
-    const { configured } = this.#secrets;
+    const { configured } = this.secrets;
     for (let at = Math.max(0, text.length - (configured[0]?.length ?? 0)); at < text.length; at++) {
       const rest = text.slice(at);
       if (configured.some((secret) => secret.length > rest.length && secret.startsWith(rest))) yield at;
