@@ -2,9 +2,10 @@ import type { ServerConfig } from '../contracts/config.js';
 import { LOG_LEVELS, PROTOCOL_CHOICES } from '../contracts/protocol.js';
 import { isRecord } from '../support/json/json.js';
 import { matchesAny } from '../support/text/glob.js';
+import { plainSpelling } from '../support/text/suggest.js';
 import { type EntryFields, type ServerOptions, withoutUndefined } from './fields.js';
 import { COMMAND_FIELDS, type LocalContext, localOptions } from './local-entry.js';
-import { EXCLUDE_FIELDS, INCLUDE_FIELDS, plainSpelling, refuseMisspeltFields } from './misspelt-fields.js';
+import { EXCLUDE_FIELDS, INCLUDE_FIELDS, refuseMisspeltFields } from './misspelt-fields.js';
 import { remoteOptions } from './remote-entry.js';
 
 export interface EntryContext extends LocalContext {

@@ -1,4 +1,4 @@
-import { messageOf } from '../contracts/errors.js';
+import { messageOf, tryOrNothing } from '../contracts/errors.js';
 import { isRecord } from '../support/json/json.js';
 import { splitCommand } from '../support/process/command-line.js';
 import { withHome } from '../support/process/paths.js';
@@ -40,12 +40,7 @@ function wordsOf(program: EntryFields, field: string, line: 'whole' | 'split'): 
   const written = program.raw(field);
   if (Array.isArray(written)) return program.list(field) ?? [];
   if (line === 'whole' || typeof written !== 'string' || !/^[\w.-]+ /.test(written)) return [program.text(field) ?? ''];
-  let words: string[];
-  try {
-    words = splitCommand(written);
-  } catch {
-    program.fail(field, 'has a quote that is not closed');
-  }
+  const words = tryOrNothing(() => splitCommand(written)) ?? program.fail(field, 'has a quote that is not closed');
   return words.map((word) => program.textOf(word, field));
 }
 

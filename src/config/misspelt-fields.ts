@@ -1,5 +1,5 @@
 import { isRecord } from '../support/json/json.js';
-import { misspeltName } from '../support/text/suggest.js';
+import { misspeltName, plainSpelling } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
 import type { EntryFields } from './fields.js';
 import { switchOf } from './sections.js';
@@ -17,9 +17,6 @@ interface Restriction {
   /** Whether this value restricts the server, so that ignoring it would be unsafe. */
   readonly restricts: (value: unknown) => boolean;
 }
-
-/** A name in lower case and without separators. */
-export const plainSpelling = (name: string): string => name.toLowerCase().replace(/[-_. ]/g, '');
 
 const isWord = (value: unknown, words: RegExp): boolean =>
   typeof value !== 'object' && words.test(String(value as string | number | boolean));

@@ -1,6 +1,6 @@
 import { distance } from 'fastest-levenshtein';
 import { isRecord } from '../../support/json/json.js';
-import { suggestionFor } from '../../support/text/suggest.js';
+import { plainSpelling, suggestionFor } from '../../support/text/suggest.js';
 import { quoted } from '../../support/text/text.js';
 import { UsageError } from '../terminal/invocation.js';
 import { SchemaView } from './schema-view.js';
@@ -41,7 +41,7 @@ export function checkArgumentNames(subject: string, args: object, inputSchema: u
 }
 
 function isTypoOf(own: string, typed: string): boolean {
-  const [a = '', b = ''] = [own, typed].map((name) => name.toLowerCase().replace(/[-_. ]/g, ''));
+  const [a, b] = [plainSpelling(own), plainSpelling(typed)];
   if (a === b) return true;
   // Numbered names, such as `label2` beside `label`, are not typos.
   if (a.replace(/\d/g, '') === b.replace(/\d/g, '')) return false;

@@ -1,4 +1,5 @@
 import { buffer } from 'node:stream/consumers';
+import { tryOrNothing } from '../../contracts/errors.js';
 import { readTextFile } from '../../config/text-file.js';
 import { DEFAULT_LIMITS } from '../../contracts/limits.js';
 import { parseExactly } from '../../support/json/exact-json.js';
@@ -38,12 +39,8 @@ export function withFilesRead(pairs: readonly [string, string][]): Promise<[stri
 
 /** An integer past 2^53 becomes a `bigint`. The parser's own message would quote the text, which may hold a secret. */
 export function parseJson(text: string, what: string, advice = 'Names and text go in double quotes.'): unknown {
-  let value: unknown;
-  try {
-    value = parseExactly(text.trim());
-  } catch {
-    throw new UsageError(`${what} is not JSON. ${advice}`);
-  }
+  const value = tryOrNothing(() => parseExactly(text.trim()));
+  if (value === undefined) throw new UsageError(`${what} is not JSON. ${advice}`);
   JSON.stringify(value, (_, part: unknown) => {
     if (part === Infinity || part === -Infinity) throw tooLarge(what);
     return typeof part === 'bigint' ? 0 : part;

@@ -1,4 +1,5 @@
 import { basename } from 'node:path';
+import { tryOrNothing } from '../../contracts/errors.js';
 import { splitCommand } from '../../support/process/command-line.js';
 import { UsageError } from '../terminal/invocation.js';
 
@@ -14,13 +15,8 @@ const LAUNCHER = /^(npx|bunx?|pnpm|yarn|node|tsx|deno|uvx?|pipx|python[\d.]*|run
 
 /** A single word is treated as a whole command line, and split as a shell would split it. */
 export function parseServerCommand(given: readonly string[], example: string): ServerCommand {
-  let words = given;
-  try {
-    const [line = ''] = given;
-    if (given.length === 1) words = splitCommand(line);
-  } catch {
-    throw new UsageError('The command has a quote that is not closed, or ends in a backslash.');
-  }
+  const words = given.length === 1 ? tryOrNothing(() => splitCommand(given[0]!)) : given;
+  if (!words) throw new UsageError('The command has a quote that is not closed, or ends in a backslash.');
   const start = words.findIndex((word) => !ASSIGNMENT.test(word));
   const [command, ...args] = start < 0 ? [] : words.slice(start);
   if (!command) throw new UsageError(`Name the program to run, as in: ${example}`);

@@ -1,5 +1,6 @@
 import { lstatSync, mkdirSync, readdirSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { tryOrNothing } from '../../contracts/errors.js';
 import { hashOf } from '../../support/json/json.js';
 import { stateDirOf } from '../sources/own-files.js';
 import type { Sources } from '../sources/sources.js';
@@ -43,11 +44,7 @@ export function assertPrivate(folder: string): void {
 
 /** `undefined` if the path does not exist or cannot be accessed. */
 export function inodeOf(path: string): bigint | undefined {
-  try {
-    return lstatSync(path, { bigint: true }).ino;
-  } catch {
-    return undefined;
-  }
+  return tryOrNothing(() => lstatSync(path, { bigint: true }).ino);
 }
 
 /** Removes the socket only if it is still `inode`, since another daemon may have replaced it. */

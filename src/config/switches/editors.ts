@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { tryOrNothing } from '../../contracts/errors.js';
 import { appData, home } from '../host-files.js';
 import { member } from '../sections.js';
 import { canonical, listFolder, projectFolders } from './folders.js';
@@ -16,17 +17,13 @@ const globalDatabase = (editor: Editor): string => appData(editor, 'User', 'glob
 /** A folder's state databases. Their names do not follow from its path, and a recreated folder gets a new one. */
 function workspaceDatabases(editor: Editor, folder: string): string[] {
   const wanted = canonical(folder);
-  const isWanted = (storage: string): boolean => {
-    try {
-      const described: unknown = JSON.parse(readFileSync(join(storage, 'workspace.json'), 'utf8'));
-      return canonical(fileURLToPath(String(member(described, 'folder')))) === wanted;
-    } catch {
-      // The storage belongs to an empty window, or to a remote folder.
-      return false;
-    }
+  // Throws if the storage belongs to an empty window, or to a remote folder.
+  const folderOf = (storage: string): string => {
+    const described: unknown = JSON.parse(readFileSync(join(storage, 'workspace.json'), 'utf8'));
+    return canonical(fileURLToPath(String(member(described, 'folder'))));
   };
   return listFolder(appData(editor, 'User', 'workspaceStorage'))
-    .filter(isWanted)
+    .filter((storage) => tryOrNothing(() => folderOf(storage)) === wanted)
     .map((storage) => join(storage, 'state.vscdb'));
 }
 

@@ -1,16 +1,13 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { tryOrNothing } from '../../contracts/errors.js';
 import { foldersUpFrom, realPathOf } from '../../support/process/real-paths.js';
 import { pathsIn } from '../host-files.js';
 import { membersOf } from '../sections.js';
 
 /** The paths in a folder, or none if it cannot be listed, in which case the host could not read them either. */
 export function listFolder(folder: string, pattern?: RegExp): string[] {
-  try {
-    return pathsIn(folder, pattern);
-  } catch {
-    return [];
-  }
+  return tryOrNothing(() => pathsIn(folder, pattern)) ?? [];
 }
 
 /** A path in a form that can be compared: absolute, with symlinks resolved, and in lower case on Windows. */
@@ -29,17 +26,13 @@ export function withinCheckout(folder: string): string[] {
 export function projectFolders(folder: string): string[] {
   const folders = withinCheckout(folder);
   const top = folders.at(-1) ?? folder;
-  const [, main] = /^gitdir: (.*)[\\/]\.git[\\/]worktrees[\\/]/.exec(gitLinkIn(top)) ?? [];
+  const [, main] = /^gitdir: (.*)[\\/]\.git[\\/]worktrees[\\/]/.exec(tryOrNothing(() => gitLinkIn(top)) ?? '') ?? [];
   return main === undefined ? folders : [...folders, canonical(resolve(top, main))];
 }
 
 function gitLinkIn(folder: string): string {
-  try {
-    const link = statSync(join(folder, '.git'));
-    return link.isFile() && link.size < 4096 ? readFileSync(join(folder, '.git'), 'utf8') : '';
-  } catch {
-    return '';
-  }
+  const link = statSync(join(folder, '.git'));
+  return link.isFile() && link.size < 4096 ? readFileSync(join(folder, '.git'), 'utf8') : '';
 }
 
 /** For each of these canonical folders, the values that a table keyed by path has for it. */

@@ -1,3 +1,4 @@
+import { tryOrNothing } from '../../contracts/errors.js';
 import { quoted } from '../../support/text/text.js';
 import { withRetries } from '../time-limit.js';
 import { backtrackingSteps } from './backtracking.js';
@@ -84,9 +85,5 @@ export class Pattern {
 
 /** Many servers' patterns are valid only without the `u` flag. */
 function parseRegExp(source: string): RegExp {
-  try {
-    return new RegExp(source, 'u');
-  } catch {
-    return new RegExp(source);
-  }
+  return tryOrNothing(() => new RegExp(source, 'u')) ?? new RegExp(source);
 }

@@ -34,12 +34,10 @@ export function misspeltName(name: string, candidates: readonly string[]): strin
     .sort((a, b) => distanceTo(a) - distanceTo(b))[0];
 }
 
-function simplified(name: string): string {
-  return name
-    .slice(0, COMPARED_LENGTH)
-    .toLowerCase()
-    .replace(/[-_. ]/g, '');
-}
+/** A name in lower case and without separators. */
+export const plainSpelling = (name: string): string => name.toLowerCase().replace(/[-_. ]/g, '');
+
+const simplified = (name: string): string => plainSpelling(name.slice(0, COMPARED_LENGTH));
 
 /** The edit distance. A name that contains the other, as `server__tool` does, is always within the tolerance. */
 function distanceWithin(a: string, b: string, tolerance: number): number {
