@@ -3,7 +3,7 @@ import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable, multiInject } from 'inversify';
 import type { Connection } from '../connection/connection.js';
 import type { ConnectionAttempt } from '../connection/connection-attempt.js';
-import type { Lists } from '../connection/private-lists.js';
+import type { Lists } from '../connection/server-list.js';
 import type { CallOptions, Middleware, ToolCall } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { CallEvent, RegisteredTool } from '../contracts/events.js';

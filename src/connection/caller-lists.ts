@@ -7,7 +7,7 @@ import type { Catalogue } from './catalogue.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
 import { EMPTY_LIST, type ListName, NAMES_OF_KIND } from './definitions.js';
 import type { Lifecycle } from './lifecycle.js';
-import type { Lists, Privacy } from './private-lists.js';
+import type { Lists, Privacy } from './server-list.js';
 import type { ServerContext } from './server-context.js';
 
 /** How long a caller waits for the lists of what is most likely the same user's renewed token. */

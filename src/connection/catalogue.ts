@@ -17,7 +17,7 @@ import {
 } from './definitions.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
 import { type Listing, requestList } from './paging.js';
-import { type Lists, ServerList, type TimedList } from './private-lists.js';
+import { type Lists, ServerList, type TimedList } from './server-list.js';
 import type { ServerContext } from './server-context.js';
 
 /** A connect waits this long for prompts and resources, once it has the tools. Slower ones are added later. */

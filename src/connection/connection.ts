@@ -15,7 +15,7 @@ import { LISTS, type ListName } from './definitions.js';
 import { IdleController } from './idle-controller.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
 import { Lifecycle } from './lifecycle.js';
-import type { Lists } from './private-lists.js';
+import type { Lists } from './server-list.js';
 import { ResourceWatches } from './resource-watches.js';
 import type { ServerContext } from './server-context.js';
 import { deliverLog } from './server-logs.js';

@@ -1,4 +1,4 @@
-import type { Lists } from '../connection/private-lists.js';
+import type { Lists } from '../connection/server-list.js';
 import type { PatchbayError } from '../contracts/errors.js';
 import type { Registered, RegisteredPrompt, RegisteredTool } from '../contracts/events.js';
 import type { ById, Named, Registry } from '../registry/registry.js';

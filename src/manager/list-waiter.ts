@@ -1,6 +1,6 @@
 import { inject, injectable } from 'inversify';
 import { filter, firstValueFrom, merge, NEVER, timer } from 'rxjs';
-import type { Lists } from '../connection/private-lists.js';
+import type { Lists } from '../connection/server-list.js';
 import { aborted, type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
 import type { Registered } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';

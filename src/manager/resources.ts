@@ -2,7 +2,7 @@ import { inject, injectable } from 'inversify';
 import { defer, distinctUntilChanged, filter, finalize, map, type Observable, switchMap } from 'rxjs';
 import type { Logger } from 'winston';
 import type { RequestRoute } from '../calls/requests.js';
-import type { Lists } from '../connection/private-lists.js';
+import type { Lists } from '../connection/server-list.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ResourceUpdate } from '../contracts/events.js';
 import type { ServerResources } from '../contracts/mcp-provider.js';

@@ -1,6 +1,6 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
-import type { Lists } from '../connection/private-lists.js';
+import type { Lists } from '../connection/server-list.js';
 import { aborted, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import type { ReadScope, ResolveScope, ToolScope } from '../contracts/tool-provider.js';
