@@ -26,15 +26,9 @@ export function cancelledUnsent(): PatchbayError {
 }
 
 /** The requests cancelled unwritten in this turn of the event loop. They need no `notifications/cancelled`. */
-export class DroppedRequests {
-  readonly #ids = new Set<unknown>();
-
-  add(id: unknown): void {
-    if (this.#ids.size === 0) setImmediate(() => this.#ids.clear());
-    this.#ids.add(id);
-  }
-
-  has(id: unknown): boolean {
-    return this.#ids.has(id);
+export class DroppedRequests extends Set<unknown> {
+  override add(id: unknown): this {
+    if (this.size === 0) setImmediate(() => this.clear());
+    return super.add(id);
   }
 }

@@ -130,7 +130,7 @@ export class ServerClient implements McpClient {
 
   async #list<Name extends ListName>(name: Name): Promise<Definitions[Name][]> {
     const lists = await this.#connection.awaitItem(name);
-    const error = this.#connection.catalogue.errorOf(name);
+    const { error } = this.#connection.catalogue.lists[name];
     if (error?.code === 'TOO_LARGE') throw error;
     return [...lists.list(name).items.values()].map(this.#copyOf);
   }

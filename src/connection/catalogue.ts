@@ -62,10 +62,6 @@ export class Catalogue implements Lists {
     return this.lists[name].shared.list;
   }
 
-  errorOf(name: ListName): PatchbayError | undefined {
-    return this.lists[name].error;
-  }
-
   /** Whether the lifetime that the server gave a list is over. */
   isStale(kind: ListKind): boolean {
     return NAMES_OF_KIND[kind].some((name) => this.hasExpired(this.lists[name].shared));
@@ -113,11 +109,9 @@ export class Catalogue implements Lists {
 
   /** Returns the kinds in which a stored catalogue differs, and the function that adopts it. */
   async compare({ profile, lists }: StoredCatalogue): Promise<{ differences: ListKind[]; adopt(): void }> {
-    const read = async (name: ListName): Promise<{ name: ListName; list: List<object> }> => ({
-      name,
-      list: await acceptList<ListName>(this.server, name, lists[name].items, this.list(name)),
-    });
-    const accepted = await Promise.all(LIST_NAMES.map(read));
+    const accept = (name: ListName): Promise<List<object>> =>
+      acceptList<ListName>(this.server, name, lists[name].items, this.list(name));
+    const accepted = await Promise.all(LIST_NAMES.map(async (name) => ({ name, list: await accept(name) })));
     const differing = accepted.filter(({ name, list }) => list.items !== this.list(name).items);
     const adopt = (): void => {
       this.serverInfo = profile;

@@ -54,7 +54,7 @@ export class Connection {
     private readonly connector: Connector,
     readonly cache?: CatalogueCache,
   ) {
-    this.#idle = new IdleController(this, server.settings.idleTimeout);
+    this.#idle = new IdleController(this, server.settings.idleTimeout, this.#closing.signal);
     const { maxConcurrent } = server.settings.config;
     this.#slots = maxConcurrent === undefined ? undefined : new Semaphore(maxConcurrent);
     this.watches = new ResourceWatches(server, () => this.#idle.review());
@@ -242,7 +242,7 @@ export class Connection {
   async close(): Promise<void> {
     const reason = this.server.error('CLOSED', 'It was removed, or its manager was closed.');
     this.#closing.abort(reason);
-    this.#idle.close();
+    this.#idle.review();
     const stopped = this.lifecycle.stop(reason);
     this.watches.close();
     this.changed$.complete();

@@ -18,11 +18,11 @@ interface ControlledConnection {
 export class IdleController {
   #users = 0;
   #timer: NodeJS.Timeout | undefined;
-  #isClosed = false;
 
   constructor(
     private readonly connection: ControlledConnection,
     private readonly idleTimeout: number,
+    private readonly closing: AbortSignal,
   ) {}
 
   get isInUse(): boolean {
@@ -37,11 +37,11 @@ export class IdleController {
     if (--this.#users === 0 && this.idleTimeout !== Infinity) this.review();
   }
 
-  /** Resets the timer. Call it after the state or the watches have changed. */
+  /** Resets the timer. Call it after the state or the watches have changed, and on closing. */
   review(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    if (this.#isClosed) return;
+    if (this.closing.aborted) return;
     const { lifecycle, watches } = this.connection;
     const { state, pauseMs } = lifecycle;
     if (!watches.isEmpty) {
@@ -50,11 +50,6 @@ export class IdleController {
     } else if (state === 'ready' && this.idleTimeout <= MAX_TIMER_MS) {
       this.#timer = setTimeout(() => void this.#stopIfIdle(), this.idleTimeout).unref();
     }
-  }
-
-  close(): void {
-    this.#isClosed = true;
-    this.review();
   }
 
   async #stopIfIdle(): Promise<void> {

@@ -64,7 +64,7 @@ export class ListWaiter {
     await prepared;
     if (connection.lifecycle.state === 'failed') await connection.connect();
     const lists = await connection.awaitItem('tools');
-    const error = connection.catalogue.errorOf('tools');
+    const { error } = connection.catalogue.lists.tools;
     if (error?.code === 'TOO_LARGE') throw error;
     return lists;
   }

@@ -13,6 +13,7 @@ const MAX_POLL_MS = 100;
 /** The wait after SIGKILL is bounded, since a process that is stuck in the kernel or has another owner survives it. */
 const AFTER_KILL_MS = 2000;
 const TASKKILL = join(process.env.SYSTEMROOT ?? 'C:\\Windows', 'System32', 'taskkill.exe');
+const taskkillArguments = ({ pid }: ChildProcess): string[] => ['/pid', String(pid), '/t', '/f'];
 
 /** A child and all that it starts. */
 export class ProcessTree {
@@ -21,7 +22,7 @@ export class ProcessTree {
   static readonly #onHostExit = (): void => {
     const table = isWindows ? undefined : readProcessTable();
     for (const tree of ProcessTree.#living) {
-      if (isWindows) spawnSync(TASKKILL, tree.#taskkillArguments, { windowsHide: true });
+      if (isWindows) spawnSync(TASKKILL, taskkillArguments(tree.child), { windowsHide: true });
       tree.#adopt(table);
       tree.#signal('SIGTERM');
     }
@@ -52,14 +53,10 @@ export class ProcessTree {
     await Promise.all([...this.#groups].map(unwatchGroup));
   }
 
-  get #taskkillArguments(): string[] {
-    return ['/pid', String(this.child.pid), '/t', '/f'];
-  }
-
   async #endOnWindows(): Promise<void> {
     // The id of a child that has exited may have been reused.
     if (this.child.exitCode !== null || this.child.signalCode !== null) return;
-    await new Promise((resolve) => execFile(TASKKILL, this.#taskkillArguments, { windowsHide: true }, resolve));
+    await new Promise((resolve) => execFile(TASKKILL, taskkillArguments(this.child), { windowsHide: true }, resolve));
   }
 
   /** Whether all are gone within `ms`. */
