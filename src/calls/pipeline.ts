@@ -5,8 +5,8 @@ import type { Interceptor, RequestOptions } from '../contracts/calls.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import type { PluginHost } from '../contracts/context.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
-import { currentScope, type Params, Request } from '../protocol/request.js';
-import { copyJson, isRecord } from '../support/json/json.js';
+import { currentScope, Request } from '../protocol/request.js';
+import { isRecord } from '../support/json/json.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
 import { snapshot } from './snapshot.js';
@@ -90,7 +90,7 @@ export class Pipeline {
       const interceptor = this.interceptors[index];
       // A fork, so that a timeout reaches the interceptors, which may try again.
       if (!interceptor) return (await request.fork().run(send, request)) as Result;
-      const params: Params = copyJson(request.params ?? {});
+      const params = snapshot(request.params, 'The params', method);
       return hookResult(server, 'An interceptor', await interceptor({ ...shown, params }, () => pass(index + 1)));
     };
     return pass(0) as Promise<T>;

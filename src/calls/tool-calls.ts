@@ -196,7 +196,7 @@ export class ToolCalls {
       if (refusal && isDeepStrictEqual(paramHeaders(tool, call.args), refusedHeaders)) throw refusal;
       route.assertCallable?.(tool);
       const args = withIntegers(call.args, tool.inputSchema);
-      request.params = meta ? { name, arguments: args, _meta: meta } : { name, arguments: args };
+      request.params = { name, arguments: args, _meta: meta };
       const compiled = checksFor(connection, tool);
       const checks = compiled instanceof Promise ? await compiled : compiled;
       const checked = checks.input(args);

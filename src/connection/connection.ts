@@ -175,7 +175,7 @@ export class Connection {
     const sendOn = (attempt: ConnectionAttempt, hasRelisted = false): Promise<unknown> => {
       const { tool } = request;
       // A private list is refreshed only by its own caller, so after a change it is fetched here.
-      if (tool && !hasRelisted && !this.catalogue.isInForce(tool) && this.callerLists.isWithheld('tools')) {
+      if (tool && !hasRelisted && this.callerLists.isWithheld('tools') && !this.catalogue.isInForce(tool)) {
         return this.callerLists.get('tools', tool.name).then(() => sendOn(attempt, true));
       }
       if (request.continuation && !this.#canContinue(request, attempt)) {

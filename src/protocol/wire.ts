@@ -214,13 +214,14 @@ function wantsProgress(method: string, { options }: Caller): boolean {
 }
 
 /** The params with these additions to their `_meta`. */
-function withMeta(params: Params | undefined, meta: Params | undefined, token: number | undefined): Params | undefined {
-  if (!meta && token === undefined) return params;
-  // `Object.assign`, since a spread that is followed by a new field is several times slower on Node 20.
-  const _meta: Params = Object.assign({}, params?._meta, meta);
-  if (token !== undefined) _meta.progressToken = token;
-  const stamped: Params = Object.assign({}, params);
-  stamped._meta = _meta;
+function withMeta(params: Params | undefined, meta: Params | undefined, progressToken?: number): Params | undefined {
+  if (!meta && progressToken === undefined) return params;
+  // On Node 20 a copy is several times slower if it gains a member, so a tool call's params always have `_meta`.
+  const stamped = { ...params };
+  const isTokenOnly = !meta && !stamped._meta;
+  stamped._meta = isTokenOnly
+    ? { progressToken }
+    : Object.assign({}, stamped._meta, meta, progressToken && { progressToken });
   return stamped;
 }
 

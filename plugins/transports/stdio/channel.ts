@@ -143,7 +143,8 @@ export class Channel {
     } catch (error) {
       return Promise.reject(error);
     }
-    const line = `${json.search(LINE_SEPARATORS) < 0 ? json : json.replace(LINE_SEPARATORS, escaped)}\n`;
+    const hasSeparators = json.includes('\u2028') || json.includes('\u2029');
+    const line = `${hasSeparators ? json.replace(LINE_SEPARATORS, escaped) : json}\n`;
     const requestId = message.method === undefined ? undefined : message.id;
     // An idle child can start at once. A busy one loses nothing by getting this turn's lines in one system call.
     const written = this.#outbox.write(line, requestId, this.#sent.awaited.size === 0);
