@@ -2,40 +2,38 @@ import 'reflect-metadata';
 
 export { OAuthPlugin } from '../plugins/auth/index.js';
 export {
-  type ApprovalAnswer,
   type ConfirmationRule,
-  confirmationRules,
   type ConfirmationRulesOptions,
+  confirmationRules,
+} from '../plugins/confirmation/rules.js';
+export { TerminalPrompt, type TerminalPromptOptions } from '../plugins/confirmation/terminal-prompt.js';
+export {
+  type ApprovalAnswer,
   type PendingApproval,
-  type PendingQuestion,
-  TerminalPrompt,
-  type TerminalPromptOptions,
   WebApprovals,
   type WebApprovalsOptions,
-  WebQuestions,
-  type WebQuestionsOptions,
-} from '../plugins/confirmation/index.js';
+} from '../plugins/confirmation/web-approvals.js';
+export { type PendingQuestion, WebQuestions, type WebQuestionsOptions } from '../plugins/confirmation/web-questions.js';
 export { publicAddressesOnly } from '../plugins/http/public-addresses.js';
 export {
-  DEFAULT_GLOSSARY,
-  DEFAULT_SYNONYMS,
   type EmbeddingEndpointOptions,
   EmbeddingSearch,
   type EmbeddingSearchOptions,
-  KeywordSearch,
-  type KeywordSearchOptions,
-} from '../plugins/search/index.js';
-export { EncryptedStore, type EncryptedStoreOptions, FileStore, MemoryStore } from '../plugins/stores/index.js';
+} from '../plugins/search/embedding.js';
+export { KeywordSearch } from '../plugins/search/keyword.js';
+export { DEFAULT_GLOSSARY, DEFAULT_SYNONYMS, type KeywordSearchOptions } from '../plugins/search/vocabulary.js';
+export { EncryptedStore, type EncryptedStoreOptions } from '../plugins/stores/encrypted.js';
+export { FileStore } from '../plugins/stores/file.js';
+export { MemoryStore } from '../plugins/stores/memory.js';
+export { InMemoryTransportPlugin } from '../plugins/transports/in-memory.js';
 export {
   HttpTransportPlugin,
-  InMemoryTransportPlugin,
-  MCPProcess,
-  type MCPProcessOptions,
-  type RpcMessage,
   SseTransportPlugin,
-  StdioTransportPlugin,
   WebSocketTransportPlugin,
-} from '../plugins/transports/index.js';
+} from '../plugins/transports/remote/index.js';
+export { MCPProcess, type MCPProcessOptions } from '../plugins/transports/stdio/mcp-process.js';
+export type { RpcMessage } from '../plugins/transports/stdio/messages.js';
+export { StdioTransportPlugin } from '../plugins/transports/stdio/plugin.js';
 export type { ConfigHost } from './config/dialects.js';
 export { type ConfigProblem, type LoadConfigOptions, type LoadedConfig, loadConfig } from './config/load-config.js';
 export { type ConfigWatcher, type WatchConfigOptions, watchConfig } from './config/watch-config.js';

@@ -1,5 +1,5 @@
 import { type ConnectionContext, type LoginLink, messageOf, type OAuthOptions } from '../../src/plugin/index.js';
-import { ignore } from '../shared/ignore.js';
+import { ignore } from '../shared/errors.js';
 import { AccountRecords } from './tokens/account-records.js';
 import { type LoginListener, watchLogin } from './tokens/login-watch.js';
 import type { StoreState } from './tokens/store-state.js';

@@ -8,7 +8,7 @@ import {
   type TransportConfig,
 } from '../../src/plugin/index.js';
 import { Address } from '../http/address.js';
-import { refuseConfig } from '../shared/refuse-config.js';
+import { refuseConfig } from '../shared/errors.js';
 import type { Grant } from './formats.js';
 import { conflictIn, SERVER_OAUTH } from './settings.js';
 

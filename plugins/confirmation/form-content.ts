@@ -2,7 +2,7 @@ import type { ElicitRequestFormParams, ElicitResult } from '@modelcontextprotoco
 import { RE2JS } from 're2js';
 import { z } from 'zod';
 import { isIntegerDigits, isRecord, PatchbayError, quoted, truncate } from '../../src/plugin/index.js';
-import { tryOrNothing } from '../shared/try-or-nothing.js';
+import { tryOrNothing } from '../shared/errors.js';
 
 /** `null` means that the user cleared the field, so its default does not apply. */
 export type FormContent = Record<string, NonNullable<ElicitResult['content']>[string] | null>;

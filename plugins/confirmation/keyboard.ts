@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { ReadStream } from 'node:tty';
 import { onAbort } from '../../src/plugin/index.js';
-import { ignore } from '../shared/ignore.js';
+import { ignore } from '../shared/errors.js';
 
 const CTRL_C = '\x03';
 

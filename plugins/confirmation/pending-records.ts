@@ -9,7 +9,7 @@ import {
   Records,
   type StorePlugin,
 } from '../../src/plugin/index.js';
-import { ignore } from '../shared/ignore.js';
+import { ignore } from '../shared/errors.js';
 
 /** A replica that has sent no heartbeat for this long counts as dead. */
 const HEARTBEAT_TTL_MS = 10_000;

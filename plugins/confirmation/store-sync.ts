@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { KeyedQueue } from '../../src/plugin/index.js';
-import { ignore } from '../shared/ignore.js';
+import { ignore } from '../shared/errors.js';
 import type { PendingIndex, PendingIndexEntry, PendingItem, PendingRecords } from './pending-records.js';
 
 /** How often an owner writes its heartbeat, and how often other replicas poll. */

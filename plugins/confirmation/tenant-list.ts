@@ -1,5 +1,5 @@
 import { onAbort, type PluginHost, settledWithin } from '../../src/plugin/index.js';
-import { ignore } from '../shared/ignore.js';
+import { ignore } from '../shared/errors.js';
 import type { PendingItem, PendingRecords } from './pending-records.js';
 import { StoreSync } from './store-sync.js';
 

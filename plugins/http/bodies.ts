@@ -2,9 +2,8 @@ import type { IncomingMessage } from 'node:http';
 import { pipeline, type Readable } from 'node:stream';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
-import { ignore } from '../shared/ignore.js';
+import { ignore, tooLarge } from '../shared/errors.js';
 import { cutShort } from './failures.js';
-import { tooLarge } from '../shared/too-large.js';
 
 /** Room for the field names around an event's data. */
 const EVENT_OVERHEAD = 64;

@@ -2,7 +2,7 @@ import type { Agent, AgentOptions, ClientRequest, IncomingMessage, RequestOption
 import type { Socket } from 'node:net';
 import { urlToHttpOptions } from 'node:url';
 import { PatchbayError, type Secrets } from '../../src/plugin/index.js';
-import { ignore } from '../shared/ignore.js';
+import { ignore } from '../shared/errors.js';
 import type { HeaderMap } from './address.js';
 import { agentFor, moduleFor } from './agents.js';
 import { cutShort, isRefusal, unreachable } from './failures.js';

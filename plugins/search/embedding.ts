@@ -6,7 +6,7 @@ import {
   type SearchIndex,
   type SearchPlugin,
 } from '../../src/plugin/index.js';
-import { refuseConfig } from '../shared/refuse-config.js';
+import { refuseConfig } from '../shared/errors.js';
 import { Analyzer } from './analyzer.js';
 import { EmbeddingIndex, type EmbeddingSettings } from './embedding-index.js';
 import { KEYWORD_RULES, type KeywordSearchOptions } from './vocabulary.js';

@@ -1,4 +1,4 @@
-import { ignore } from './ignore.js';
+import { ignore } from './errors.js';
 
 /** Listeners by key. They are called in a microtask, so that none runs inside the change that it is told of. */
 export class KeyedListeners<Key = string> {

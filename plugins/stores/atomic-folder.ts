@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { mkdir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { ignore } from '../shared/ignore.js';
+import { ignore } from '../shared/errors.js';
 import { PRIVATE_FOLDER, retryWhileBusy, unlessMissing } from './file-system.js';
 
 /** The `readFile` of `fs/promises` creates a `FileHandle`, which takes longer than reading a small file. */

@@ -8,8 +8,7 @@ import {
   type StorePlugin,
   type StoreWriteOptions,
 } from '../../src/plugin/index.js';
-import { ignore } from '../shared/ignore.js';
-import { refuseConfig } from '../shared/refuse-config.js';
+import { ignore, refuseConfig } from '../shared/errors.js';
 
 export interface EncryptedStoreOptions {
   /** Keys of 32 random bytes, in base64. The first encrypts, and all decrypt. */

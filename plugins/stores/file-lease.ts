@@ -3,7 +3,7 @@ import { readdir, readlink, rm, stat, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { hashOf } from '../../src/plugin/index.js';
-import { ignore } from '../shared/ignore.js';
+import { ignore } from '../shared/errors.js';
 import { LEASE_MS, type Lease } from './lease.js';
 
 /**

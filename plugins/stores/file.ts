@@ -10,7 +10,7 @@ import {
   withHome,
 } from '../../src/plugin/index.js';
 import { KeyedListeners } from '../shared/keyed-listeners.js';
-import { ignore } from '../shared/ignore.js';
+import { ignore } from '../shared/errors.js';
 import { lifetimeOf } from './write-options.js';
 import { AtomicFolder } from './atomic-folder.js';
 import { fileLease } from './file-lease.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { backoffMs, untilAborted } from '../../src/plugin/index.js';
-import { ignore } from '../shared/ignore.js';
+import { ignore } from '../shared/errors.js';
 
 /** A lock whose holder has not renewed it for this long is free. */
 export const LEASE_MS = 10_000;

@@ -7,7 +7,7 @@ import {
   type RedisSentinelOptions,
 } from 'redis';
 import { backoffMs, MAX_TIMER_MS, onAbort, settledWithin, untilAborted } from '../../src/plugin/index.js';
-import { ignore } from '../shared/ignore.js';
+import { ignore } from '../shared/errors.js';
 
 /** The client methods that the store uses. The library's own types differ by topology and by major version. */
 interface RedisCommands {

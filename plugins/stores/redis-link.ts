@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { messageOf, PatchbayError, settledWithin } from '../../src/plugin/index.js';
-import { ignore } from '../shared/ignore.js';
+import { ignore } from '../shared/errors.js';
 import { type RedisConnectOptions, type RedisConnection, reconnectDelayMs } from './redis-connection.js';
 
 export interface RedisLinkOptions {

@@ -9,8 +9,7 @@ import {
   type StoreWriteOptions,
 } from '../../src/plugin/index.js';
 import { KeyedListeners } from '../shared/keyed-listeners.js';
-import { ignore } from '../shared/ignore.js';
-import { refuseConfig } from '../shared/refuse-config.js';
+import { ignore, refuseConfig } from '../shared/errors.js';
 import { lifetimeOf } from './write-options.js';
 import { LEASE_MS, withLease } from './lease.js';
 import { connectToCluster, connectToSentinels, connectToServer, type RedisScanner } from './redis-connection.js';

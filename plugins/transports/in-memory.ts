@@ -12,7 +12,7 @@ import {
   type RuleTable,
   type TransportContext,
 } from '../../src/plugin/index.js';
-import { tooLarge } from '../shared/too-large.js';
+import { tooLarge } from '../shared/errors.js';
 import { BuiltInTransportPlugin } from './built-in.js';
 import { cancelledUnsent, type SendOptions, serialize } from './sending.js';
 

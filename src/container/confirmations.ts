@@ -1,4 +1,4 @@
-import { TerminalPrompt } from '../../plugins/confirmation/index.js';
+import { TerminalPrompt } from '../../plugins/confirmation/terminal-prompt.js';
 import type { ConfirmationPlugin } from '../contracts/confirmation.js';
 import type { ClientManagerOptions, ConfirmationChoice } from '../contracts/options.js';
 import { MANAGER_RULES } from '../support/options/tables.js';

@@ -2,15 +2,15 @@ import 'reflect-metadata';
 import { ContainerModule, type ContainerModuleLoadOptions, type ResolvedValueInjectOptions } from 'inversify';
 import type { Logger } from 'winston';
 import { OAuthPlugin } from '../../plugins/auth/index.js';
-import { KeywordSearch } from '../../plugins/search/index.js';
+import { KeywordSearch } from '../../plugins/search/keyword.js';
 import { MemoryStore } from '../../plugins/stores/memory.js';
+import { InMemoryTransportPlugin } from '../../plugins/transports/in-memory.js';
 import {
   HttpTransportPlugin,
-  InMemoryTransportPlugin,
   SseTransportPlugin,
-  StdioTransportPlugin,
   WebSocketTransportPlugin,
-} from '../../plugins/transports/index.js';
+} from '../../plugins/transports/remote/index.js';
+import { StdioTransportPlugin } from '../../plugins/transports/stdio/plugin.js';
 import { Confirmer } from '../calls/confirmer.js';
 import { Pipeline } from '../calls/pipeline.js';
 import { Requests } from '../calls/requests.js';

@@ -1,5 +1,5 @@
 import { type LoginLink, PatchbayError } from '../../../src/plugin/index.js';
-import { refuseConfig } from '../../shared/refuse-config.js';
+import { refuseConfig } from '../../shared/errors.js';
 import type { AccountRecords } from '../tokens/account-records.js';
 import { type Challenge, requestChallenge } from '../discovery/challenge.js';
 import { beginCodeFlow, completeCodeFlow, logInByCode } from './code-flow.js';

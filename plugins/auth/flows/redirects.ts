@@ -2,8 +2,7 @@ import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { type LoginRequest, messageOf, PatchbayError } from '../../../src/plugin/index.js';
-import { ignore } from '../../shared/ignore.js';
-import { refuseConfig } from '../../shared/refuse-config.js';
+import { ignore, refuseConfig } from '../../shared/errors.js';
 import { showLoginPage } from './user-prompt.js';
 import { isLoopback, type OAuthSetup } from '../setup.js';
 

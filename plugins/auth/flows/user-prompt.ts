@@ -1,5 +1,5 @@
 import { type LoginRequest, printable, quoted } from '../../../src/plugin/index.js';
-import { ignore } from '../../shared/ignore.js';
+import { ignore } from '../../shared/errors.js';
 import { withTimeLimit } from '../../shared/time-limit.js';
 import type { OAuthSetup } from '../setup.js';
 

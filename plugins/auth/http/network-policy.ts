@@ -1,5 +1,5 @@
 import { PatchbayError, settledWithin } from '../../../src/plugin/index.js';
-import { ignore } from '../../shared/ignore.js';
+import { ignore } from '../../shared/errors.js';
 import {
   addressesOf,
   type Guard,

@@ -1,5 +1,5 @@
 import { messageOf, onAbort } from '../../../src/plugin/index.js';
-import { ignore } from '../../shared/ignore.js';
+import { ignore } from '../../shared/errors.js';
 import type { AccountRecords } from './account-records.js';
 import type { Grant } from '../formats.js';
 

@@ -1,5 +1,5 @@
 import { messageOf, PatchbayError, Records, type ConnectionContext } from '../../../src/plugin/index.js';
-import { tryOrNothing } from '../../shared/try-or-nothing.js';
+import { tryOrNothing } from '../../shared/errors.js';
 import { AccountRecords } from './account-records.js';
 import type { StoreState } from './store-state.js';
 import { type Grant, GRANTS } from '../formats.js';

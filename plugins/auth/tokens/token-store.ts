@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, Records, settledWithin, type ConnectionContext } from '../../../src/plugin/index.js';
-import { ignore } from '../../shared/ignore.js';
+import { ignore } from '../../shared/errors.js';
 import type { TokenFormat } from '../formats.js';
 
 /** A store that takes longer than this counts as down. */

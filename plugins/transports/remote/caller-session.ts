@@ -9,7 +9,7 @@ import {
   NotDeliveredError,
   PatchbayError,
 } from '../../../src/plugin/index.js';
-import { ignore } from '../../shared/ignore.js';
+import { ignore } from '../../shared/errors.js';
 import type { HeaderMap } from '../../http/address.js';
 import type { AnyMessage, RemoteTransport } from './remote-transport.js';
 

@@ -8,7 +8,7 @@ import {
   RequestTable,
   type TransportTraits,
 } from '../../../src/plugin/index.js';
-import { ignore } from '../../shared/ignore.js';
+import { ignore } from '../../shared/errors.js';
 import { askHeaders, type HeaderFunction, type HeaderMap } from '../../http/address.js';
 import { cutShort } from '../../http/failures.js';
 import { cancelledId, cancelledUnsent, type SendOptions } from '../sending.js';

@@ -8,12 +8,11 @@ import {
   type TransportConfigs,
   type TransportContext,
 } from '../../../src/plugin/index.js';
-import { ignore } from '../../shared/ignore.js';
+import { ignore, tooLarge } from '../../shared/errors.js';
 import { Address, type HeaderMap, HeldSecrets } from '../../http/address.js';
 import { agentFor } from '../../http/agents.js';
 import { Cookies } from '../../http/cookies.js';
 import { httpFailure, isRefusal, unreachable } from '../../http/failures.js';
-import { tooLarge } from '../../shared/too-large.js';
 import { proxyFor } from '../../http/proxy.js';
 import { followRedirects } from '../../http/redirects.js';
 import { GRACEFUL_CLOSE_MS, type Outgoing, RemoteTransport } from './remote-transport.js';

@@ -15,7 +15,7 @@ import {
   type StdioConfig,
   truncate,
 } from '../../../src/plugin/index.js';
-import { tooLarge } from '../../shared/too-large.js';
+import { tooLarge } from '../../shared/errors.js';
 import { cancelledId, serialize } from '../sending.js';
 import { afterPendingReads, Inbox } from './inbox.js';
 import type { RpcId, RpcMessage } from './messages.js';

@@ -11,7 +11,7 @@ import {
   rules,
   type StdioConfig,
 } from '../../../src/plugin/index.js';
-import { ignore } from '../../shared/ignore.js';
+import { ignore } from '../../shared/errors.js';
 import { Channel, type ChannelOptions, type ChannelSettings, channelSettings } from './channel.js';
 import type { RpcId, RpcMessage } from './messages.js';
 

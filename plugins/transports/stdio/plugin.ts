@@ -13,7 +13,7 @@ import {
   type TransportConfig,
   type TransportContext,
 } from '../../../src/plugin/index.js';
-import { ignore } from '../../shared/ignore.js';
+import { ignore } from '../../shared/errors.js';
 import { BuiltInTransportPlugin } from '../built-in.js';
 import { cancelledId, cancelledUnsent, DroppedRequests, type SendOptions } from '../sending.js';
 import { Channel, type ChannelSettings, channelSettings } from './channel.js';

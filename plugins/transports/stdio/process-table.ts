@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { tryOrNothing } from '../../shared/try-or-nothing.js';
+import { tryOrNothing } from '../../shared/errors.js';
 
 export interface ProcessEntry {
   readonly pid: number;

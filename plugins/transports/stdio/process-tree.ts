@@ -2,7 +2,7 @@ import { type ChildProcess, execFile, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { settledWithin } from '../../../src/plugin/index.js';
-import { tryOrNothing } from '../../shared/try-or-nothing.js';
+import { tryOrNothing } from '../../shared/errors.js';
 import { type ProcessEntry, readProcessTable, sharedProcessTable } from './process-table.js';
 import { unwatchGroup, watchGroup } from './watchdog.js';
 

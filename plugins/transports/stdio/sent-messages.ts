@@ -1,5 +1,5 @@
 import { hashOf, isRecord, isResponse, stringifyExactly, withBigInts } from '../../../src/plugin/index.js';
-import { ignore } from '../../shared/ignore.js';
+import { ignore } from '../../shared/errors.js';
 import { isMessage, type RpcId, type RpcMessage } from './messages.js';
 import { Scanner } from './scanner.js';
 

@@ -1,7 +1,6 @@
 import type { Logger } from 'winston';
-import { MISSING_CAPABILITY } from '../../contracts/protocol.js';
+import { gatewayHandlers } from '../../gateway/relay/gateway-handlers.js';
 import type { ClientManagerOptions, ServerConfig, ServerStatus } from '../../index.js';
-import { RpcError } from '../../rpc/rpc-error.js';
 import { hashOf } from '../../support/json/json.js';
 import { SharedServers } from '../../tenants/shared-servers.js';
 import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../session/command-session.js';
@@ -20,15 +19,10 @@ const LIST_SOURCES = { cached: 'cache', refreshed: 'new-listing', followed: 'con
 
 export const fingerprintOf = (config: ServerConfig): string => hashOf(withFolder(config));
 
-/** Each operation brings its own command's handler, so the manager's gets only requests that belong to no command. */
-function refuseElicitation(): never {
-  const message = 'The server does not say whom it asks, and several clients are using it, or none.';
-  throw new RpcError(MISSING_CAPABILITY, message);
-}
-
 /** Declares the same capabilities as the command's own manager would, and so uses the same cache. */
 export function defaultsFor({ canAsk }: CommandSettings): ClientManagerOptions {
-  return { ...COMMAND_DEFAULTS, onElicitation: canAsk ? refuseElicitation : undefined };
+  // Each operation brings its own command's handler, so this one gets, and refuses, only what belongs to no command.
+  return { ...COMMAND_DEFAULTS, onElicitation: canAsk ? gatewayHandlers.onElicitation : undefined };
 }
 
 /** One server that commands share. Each has its own `SharedServers`, since its capabilities are those of its first user. */

@@ -1,8 +1,0 @@
-/** The result of `work`, or `undefined` if it throws. */
-export function tryOrNothing<T>(work: () => T): T | undefined {
-  try {
-    return work();
-  } catch {
-    return undefined;
-  }
-}
