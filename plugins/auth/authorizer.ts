@@ -13,7 +13,7 @@ import { noteServerAddress } from './http/network-policy.js';
 import type { ServerAccount } from './server-account.js';
 import { loginRequired, type OAuthSetup } from './setup.js';
 
-/** The most tries of each recovery step for one request, so that a server which rejects every token causes an error. */
+/** Limits each recovery step for one request, so that a server which rejects every token cannot cause a loop. */
 const MAX_TRIES = { nonce: 2, renew: 2, acquire: 1, stepUp: 2 };
 
 /** Each session remembers the last DPoP nonce that the server sent for its key. */

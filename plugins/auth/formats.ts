@@ -20,7 +20,6 @@ export interface Authority {
   readonly resource?: string;
 }
 
-/** The parameters of a token request. */
 export interface GrantRequest {
   readonly authority: Authority;
   /** Absent for the client in the config, whose secret is never stored. */
@@ -43,15 +42,13 @@ export interface Grant extends GrantRequest {
   readonly renewAt?: number;
   /** The id of the client in the config, so that the tokens can be revoked when the config is gone. */
   readonly clientId?: string;
-  /** The issuer in the config, for the same reason. */
+  /** The issuer in the config, stored so that the tokens can be revoked when the config is gone. */
   readonly pinnedIssuer?: string;
-  /** The scopes that the issuer says it gave. */
   readonly grantedScope?: string;
   /** The issuer needs `scope` and rejects `resource` in a refresh request. */
   readonly refreshesByScope?: boolean;
   /** Identifies the login. A refresh keeps it. */
   readonly loggedInAt?: number;
-  /** How many refreshes there have been since the login. */
   readonly refreshCount?: number;
   /** The issuer refused the refresh. The record stays, because a missing one means a logout to other processes. */
   readonly isRefused?: boolean;
@@ -87,7 +84,7 @@ export interface PendingLogin {
 }
 
 export interface TokenFormat<Value> extends RecordFormat<Value> {
-  /** Whether this process's value should overwrite one that has replaced `lastSeen` in the store. By default, no. */
+  /** Whether to overwrite `theirs`, which another process stored after `lastSeen`, with `ours`. By default, no. */
   supersedes?(ours: Value, theirs: Value, lastSeen: Value | undefined): boolean;
 }
 

@@ -1,6 +1,5 @@
 const scopesIn = (text: string | undefined): string[] => text?.split(/\s+/).filter(Boolean) ?? [];
 
-/** All the scopes of several space-separated lists, or `undefined` if there are none. */
 export function unionOf(...lists: (string | undefined)[]): string | undefined {
   return [...new Set(lists.flatMap(scopesIn))].join(' ') || undefined;
 }

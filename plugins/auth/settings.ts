@@ -19,10 +19,8 @@ const RULES: Rules<ServerOAuthConfig> = {
   dpop: rules.boolean,
 };
 
-/** The rule for a server's `oauth` settings. */
 export const SERVER_OAUTH = rules.nested(RULES);
 
-/** Describes a conflict between settings that are each valid alone. */
 export function conflictIn(oauth: ServerOAuthConfig): string | undefined {
   const { clientId, clientSecret, privateKey, grant, assertion, authorizationParams = {} } = oauth;
   if (!clientId && (clientSecret || privateKey)) return 'needs "oauth.clientId" beside the secret or key';

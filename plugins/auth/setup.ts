@@ -16,7 +16,6 @@ const DEFAULT_LOGIN_TIMEOUT_MS = 5 * 60_000;
 
 export type HttpConfig = TransportConfig<'http' | 'sse'>;
 
-/** One server's checked OAuth settings, with its address and context. */
 export interface OAuthSetup {
   readonly config: HttpConfig;
   readonly address: Address;

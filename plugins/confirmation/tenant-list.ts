@@ -40,7 +40,7 @@ interface TenantListSettings<Item extends PendingItem> {
 /** The requests that wait for one tenant: those on this replica and, with a store, those on the others. */
 export class TenantList<Item extends PendingItem, Answer> {
   readonly #requests = new Map<string, HeldRequest<Item, Answer>>();
-  /** Answered, and still in the store until the answer has taken effect. */
+  /** The requests that are answered, but stay in the store until the answer has taken effect. */
   readonly #finishing = new Set<string>();
   readonly #sync: StoreSync<Item> | undefined;
   #items: readonly Item[] = Object.freeze([]);

@@ -19,7 +19,7 @@ export interface PendingApproval {
   readonly tool: RegisteredTool;
   /** A `bigint` is shown as a string of its digits. */
   readonly args: ToolArguments;
-  /** How the tool differs from a definition that was approved for always. */
+  /** How the tool differs from a definition that was approved with "always". */
   readonly changes: readonly DefinitionChange[];
   /** What the option `showContext` picks from the call's `context`. */
   readonly context?: unknown;

@@ -23,7 +23,7 @@ export interface PendingListOptions {
   readonly store?: StorePlugin;
   /** How long a request waits for its answer, in milliseconds. By default, five minutes. */
   readonly timeout?: number;
-  /** The most pending requests for one tenant. A further one is refused at once. By default, 100. */
+  /** The limit on one tenant's pending requests. Any further one is refused at once. By default, 100. */
   readonly maxPending?: number;
   /** Gets a warning when the store fails. By default, warnings go to stderr. */
   readonly logger?: Logger;

@@ -27,7 +27,6 @@ export function basicCredentials({ username, password }: URL): string | undefine
   return `Basic ${Buffer.from(`${unescape(username)}:${unescape(password)}`).toString('base64')}`;
 }
 
-/** A URL without its credentials and fragment. */
 export function bareUrl(url: string): URL {
   return Object.assign(new URL(url), { username: '', password: '', hash: '' });
 }

@@ -1,7 +1,7 @@
 import type { HeaderMap, HeldSecrets } from './address.js';
 import { asHttp } from './redirects.js';
 
-/** What RFC 6265 asks a client to keep at least. */
+/** RFC 6265 requires a client to keep at least this many. */
 const MAX_COOKIES = 50;
 const MAX_COOKIE_LENGTH = 4096;
 const MAX_OWNERS = 1000;
@@ -18,7 +18,7 @@ interface Cookie {
   readonly expiresAt: number;
 }
 
-/** By origin, path and name, the most recently set last. */
+/** Keyed by origin, path and name. The most recently set cookie is last. */
 type Jar = Map<string, Cookie>;
 
 const cookiesByConnection = new WeakMap<object, Cookies>();
@@ -28,7 +28,7 @@ const cookiesByConnection = new WeakMap<object, Cookies>();
  * only with the credentials that received it. A request's `owner` identifies those credentials.
  */
 export class Cookies {
-  /** By owner, the most recently used last. */
+  /** Keyed by owner. The most recently used jar is last. */
   readonly #jars = new Map<string, Jar>();
   readonly #affinity: Jar = new Map();
 
@@ -55,7 +55,6 @@ export class Cookies {
     headers.cookie = [...configured, ...cookies.map(({ name, value }) => `${name}=${value}`)].join('; ');
   }
 
-  /** Stores a response's `Set-Cookie` headers. */
   async store(url: URL, owner: string, lines: readonly string[]): Promise<void> {
     const { parseSetCookie } = await import('set-cookie-parser');
     const { origin, hostname, pathname } = asHttp(url);

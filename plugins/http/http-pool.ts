@@ -56,7 +56,6 @@ interface HttpRequest {
 /** `remoteAddress` is the IP address that answered, unless a proxy did. */
 type HttpResponse = IncomingMessage & { readonly remoteAddress?: string };
 
-/** How one URL is reached. */
 interface HttpRoute {
   readonly url: URL;
   readonly proxy: Proxy | undefined;
@@ -157,7 +156,7 @@ export class HttpPool {
   }
 
   #addRoute(url: URL): Promise<HttpRoute> {
-    // A server that redirects to ever new URLs must not fill the memory. The idle sockets of a route end by themselves.
+    // Bounds memory if a server keeps redirecting to new URLs. An evicted route's idle sockets close by themselves.
     for (const oldest of this.#routes.keys()) if (this.#routes.size >= MAX_ROUTES) this.#routes.delete(oldest);
     const route = this.#newRoute(url, proxyFor(url, this.secrets));
     this.#routes.set(url.href, route);

@@ -23,7 +23,7 @@ const isLinkLocal = subnets(
   'fd00:ec2::254/128',
 );
 
-/** Makes a test for whether an address is in any of the subnets. An IPv4 one also holds its IPv4-mapped addresses. */
+/** Returns a predicate for addresses in any of the subnets. An IPv4 subnet includes its IPv4-mapped addresses. */
 export function subnets(...cidrs: string[]): (address: string) => boolean {
   const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 4 ? 'ipv4' : 'ipv6');
   const list = new BlockList();

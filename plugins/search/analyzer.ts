@@ -30,7 +30,6 @@ const MAX_CACHED_RUN_LENGTH = 12;
 
 export const isUnspaced = (term: string): boolean => UNSPACED.test(term);
 
-/** Turns text into searchable terms, with one set of synonyms and one glossary. */
 export class Analyzer {
   static #standard: Analyzer | undefined;
   /** Maps a stem, or a word of a script without spaces, to the terms that replace it. */

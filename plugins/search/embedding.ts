@@ -18,7 +18,7 @@ export interface EmbeddingSearchOptions extends KeywordSearchOptions {
   readonly model: string;
   /** The embeddings' share of the score, from 0 to 1. By default, 0.5. */
   readonly weight?: number;
-  /** The most texts in one call of `embed`. By default, 64. */
+  /** The maximum number of texts in one call of `embed`. By default, 64. */
   readonly batchSize?: number;
   /** The longest wait for one call of `embed`, in milliseconds. By default, 30 seconds. */
   readonly timeout?: number;

@@ -10,7 +10,6 @@ const HOST_PREFIX = /^mcp__/;
 /** Only this much of a query is scanned for tool names. */
 const MAX_SCANNED_CHARS = 4000;
 
-/** Finds the tools that a query mentions by name. */
 export class ToolNames {
   readonly #byName = new Postings<RegisteredTool>();
   readonly #byServer = new Postings<RegisteredTool>();

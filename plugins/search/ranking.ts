@@ -3,7 +3,6 @@ import type { RegisteredTool, SearchResult } from '../../src/plugin/index.js';
 /** The highest score of a tool that the query does not mention by name. */
 export const BEST_UNNAMED_SCORE = 0.99;
 
-/** How an index's tools match one query. */
 export interface Matches {
   /** For each name in the query, the tools that have it. The spelling that was typed comes first. */
   readonly named: readonly (readonly RegisteredTool[])[];

@@ -9,7 +9,7 @@ import {
   type SearchContext,
 } from '../../src/plugin/index.js';
 
-/** Of length 1, so that a dot product is a cosine. */
+/** Normalized to unit length, so that a dot product is a cosine. */
 export type Vector = Float32Array;
 
 export function unitVector(numbers: ArrayLike<number>): Vector {

@@ -11,7 +11,6 @@ export function tooLarge(maxBytes: number): PatchbayError {
   return new PatchbayError('TOO_LARGE', `The server sent a message of more than ${maxBytes} bytes. ${remedy}`);
 }
 
-/** The result of `work`, or `undefined` if it throws. */
 export function tryOrNothing<T>(work: () => T): T | undefined {
   try {
     return work();

@@ -42,7 +42,7 @@ export class EncryptedStore implements StorePlugin {
   readonly #secrets: ReadonlyMap<string, Buffer>;
   readonly #currentId: string;
   readonly #writes = new KeyedQueue();
-  /** Records re-encrypted here. Each is done once, or two replicas with different first keys would loop. */
+  /** Records that this process has re-encrypted. Only once each, or replicas with different first keys would loop. */
   readonly #rotated = new Set<string>();
 
   constructor(store: StorePlugin, options: EncryptedStoreOptions) {

@@ -121,7 +121,7 @@ export class FileStore implements StorePlugin {
     return [...(await this.#keylessFiles(prefix).catch(this.#fail)).values()];
   }
 
-  /** A file name does not identify its key, so this leaves a marker at which `get` deletes a record under `prefix`. */
+  /** File names do not reveal keys, so this leaves a marker that makes `get` delete such records under `prefix`. */
   async deleteUnlisted(prefix: string): Promise<string[]> {
     const names = [...(await this.#keylessFiles(prefix).catch(this.#fail)).keys()];
     if (names.length === 0) return [];

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { unlessMissing } from './file-system.js';
 
 const HASH = '[0-9a-f]'.repeat(40);
-/** By subfolder. They match only the store's own file names, since the user's files may be in the same folders. */
+/** Ignore patterns by subfolder. They match only the store's files, since the user's may be in the same folders. */
 const PATTERNS = new Map([
   ['records', `*_${HASH}`],
   ['metadata', `*_${HASH}`],

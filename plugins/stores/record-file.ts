@@ -1,6 +1,5 @@
 import { isRecord, jsonOrNothing } from '../../src/plugin/index.js';
 
-/** What the file store keeps about a record besides its value. */
 export interface RecordMetadata {
   readonly key: string;
   readonly expiresAt?: number;

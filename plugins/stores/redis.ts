@@ -30,7 +30,7 @@ export interface RedisStoreOptions {
   readonly sentinel?: RedisSentinelOptions;
 }
 
-/** The members of `client`, `cluster` and `sentinel` are the `redis` package's, and differ by its version. */
+/** The `redis` package defines the members of `client`, `cluster` and `sentinel`, and they vary by version. */
 const RULES: Rules<RedisStoreOptions> = {
   url: rules.text,
   prefix: rules.text,

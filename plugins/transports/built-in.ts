@@ -30,7 +30,7 @@ export abstract class BuiltInTransportPlugin<Config extends object> implements T
     const { prototype } = BuiltInTransportPlugin;
     // A subclass with its own `create` may take other fields. What it passes on is checked there.
     if (this.create !== prototype.create) return undefined;
-    // So may a subclass that extends this check, and a delegating plugin of another type.
+    // A subclass that extends this check, or a delegating plugin of another type, may also take other fields.
     const knowsAllFields = this.checkConfig === prototype.checkConfig && (config as TransportConfig).type === this.type;
     return findConfigProblem(knowsAllFields ? this.#withOneAddress(config) : this.#ownFields(config), this.configRules);
   }

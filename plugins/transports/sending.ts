@@ -16,7 +16,6 @@ export function serialize(message: object): string {
   }
 }
 
-/** The id of the request that a message cancels, if it cancels one. */
 export function cancelledId({ method, params }: { method?: string; params?: unknown }): unknown {
   return method === 'notifications/cancelled' && isRecord(params) ? params.requestId : undefined;
 }
@@ -25,7 +24,7 @@ export function cancelledUnsent(): PatchbayError {
   return new PatchbayError('ABORTED', 'The request was cancelled before it was sent.');
 }
 
-/** The requests cancelled unwritten in this turn of the event loop. They need no `notifications/cancelled`. */
+/** Requests cancelled in this event loop turn before they were written. They need no `notifications/cancelled`. */
 export class DroppedRequests extends Set<unknown> {
   override add(id: unknown): this {
     if (this.size === 0) setImmediate(() => this.clear());

@@ -47,7 +47,7 @@ export function addTool(tools: ToolSet, tool: ModelTool, offer: AiSdkOffer): (of
 
     const entry = Object.hasOwn(tools, name) ? tools[name] : undefined;
     if (!entry) return;
-    // True for a copy too, and false if the user has put another tool under the name.
+    // `isOurs` is also true for a copy of our entry. It is false if the user has put another tool under the name.
     const isOurs = entry === original || entry.execute === execute || entry.inputSchema === written.inputSchema;
     // A removed tool is hidden and not deleted, since the SDK needs its `toModelOutput` for its earlier results.
     const hides = isOurs && !next;

@@ -5,11 +5,11 @@ import type { ModelProvider } from './schema/index.js';
 import { PROVIDER_PROFILES } from './provider-profiles.js';
 
 export interface AdapterOptions {
-  /** The most text of one result that a model gets at once. By default, 40,000; `Infinity` cuts nothing. */
+  /** The limit on the characters of one result that a model gets at once. By default, 40,000. `Infinity` lifts it. */
   readonly maxResultChars?: number;
-  /** The most bytes of images and files in one result. By default, 3,750,000, which is 5 MB in base64. */
+  /** The limit on the bytes of images and files in one result. By default, 3,750,000, which is 5 MB in base64. */
   readonly maxMediaBytes?: number;
-  /** The most tools offered. By default, the provider's limit. */
+  /** The maximum number of tools offered. By default, the provider's limit. */
   readonly maxTools?: number;
   /** Called once for each tool that is left out. By default, a warning goes to stderr. */
   readonly onOmitted?: (tool: { readonly name: string; readonly reason: string }) => void;

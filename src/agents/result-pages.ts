@@ -25,7 +25,6 @@ export class ResultPages {
     private readonly owner: Owner,
   ) {}
 
-  /** Stores a text, and returns its first page. */
   add(text: string): string {
     // A hash of the content, so that a result which a framework renders twice is stored once and has the same id.
     const id = createHash('sha256').update(text).digest('hex').slice(0, 12);

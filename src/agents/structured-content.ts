@@ -4,7 +4,7 @@ import { isDeeplyNested, printData } from '../support/json/deep-json.js';
 import { parsedOrText, stringifyExactly, withDigits } from '../support/json/exact-json.js';
 import { isRecord, mapStrings } from '../support/json/json.js';
 
-/** A shorter text may turn up inside another by chance. */
+/** The shortest text that is searched for. A shorter one may occur inside another by chance. */
 const LONG_CHARS = 64;
 /** Each search scans the whole text, so their number is bounded. */
 const MAX_SCANS = 20;

@@ -16,7 +16,7 @@ import { StoredApproval } from './stored-approval.js';
 /** Asks the confirmation plugins about a call, in order, until one decides. */
 @injectable()
 export class Confirmer {
-  /** `false` if every call is allowed, so that nothing need be asked. */
+  /** `false` if every call is allowed without confirmation. */
   readonly isNeeded: boolean;
   readonly #plugins: readonly ConfirmationPlugin[];
 
@@ -59,7 +59,7 @@ function denied(server: ServerContext, tool: RegisteredTool, reason: string, cau
   return server.error('DENIED', `The call to ${quoted(tool.name)} was denied${reason}`, cause);
 }
 
-/** What one plugin is shown. */
+/** The request that one confirmation plugin receives. */
 class CallToConfirm implements ConfirmationRequest {
   /** `signal` is a getter because making one is slow, and an own property so that `{ ...request }` copies it. */
   static readonly #SIGNAL: PropertyDescriptor = {

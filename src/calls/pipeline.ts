@@ -20,7 +20,6 @@ export interface RoutedServer {
   readonly removed?: AbortSignal;
   /** A definition under the name that the manager gives it. */
   registered(definition: Tool): RegisteredTool;
-  /** Called with each tool result of this server. */
   onResult?(result: CallToolResult): void;
 }
 
@@ -88,7 +87,7 @@ export class Pipeline {
     const pass = async (index: number): Promise<Result> => {
       request.throwIfCancelled();
       const interceptor = this.interceptors[index];
-      // A fork, so that a timeout reaches the interceptors, which may try again.
+      // Fork the request, so that the interceptors see a timeout and can retry.
       if (!interceptor) return (await request.fork().run(send, request)) as Result;
       const params = snapshot(request.params, 'The params', method);
       return hookResult(server, 'An interceptor', await interceptor({ ...shown, params }, () => pass(index + 1)));

@@ -34,7 +34,6 @@ export type FindRoute<Route = RequestRoute> = (request: Request) => Route | Prom
 
 type PromptRoute = Required<RequestRoute>;
 type Options = RequestOptions | undefined;
-/** Which options a request takes. */
 type OptionRules = typeof REQUEST_RULES;
 
 /** Sends the routed request with these params through the interceptors, and checks the result. */

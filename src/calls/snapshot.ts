@@ -4,7 +4,7 @@ import { parseExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 
-/** Cycles are looked for only below this depth, so that a usual value costs no set. */
+/** Cycles are only checked for past this depth, so that a typical value allocates no `Set`. */
 const SHALLOW_DEPTH = 32;
 
 /** A part that JSON would drop or turn into something else. Each object around it adds its key to the path. */

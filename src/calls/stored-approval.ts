@@ -22,7 +22,7 @@ export interface Approval {
   readonly destinations?: Readonly<Record<string, string>>;
 }
 
-/** Past this many folders or accounts for one tool, the oldest is asked about again. */
+/** The limit on destinations stored for one tool. Past it, the oldest needs confirmation again. */
 const MAX_DESTINATIONS = 256;
 
 export const APPROVAL_FORMAT: RecordFormat<Approval> = {

@@ -192,7 +192,7 @@ export class TaskFollower {
     if (status.status === this.#reported?.status && status.statusMessage === this.#reported.statusMessage) return;
     this.#reported = status;
     this.observer?.onStatus(status, this);
-    // If the server reports progress itself, its latest numbers are repeated. Otherwise the reports are counted.
+    // If the server sends progress notifications, repeat its latest numbers. Otherwise count the status reports.
     const progress = this.request.lastProgress ?? { progress: ++this.#reports };
     reportProgress(this.request, { ...progress, message: status.statusMessage ?? status.status }, logger);
   }

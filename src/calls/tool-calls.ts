@@ -28,10 +28,9 @@ import { checkedToolResult } from './results.js';
 import { snapshot } from './snapshot.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
 
-/** How often a call starts again because its tool's definition changed before it could be sent. */
+/** How many times a call may restart because its tool's definition changed before it was sent. */
 const MAX_REDEFINITIONS = 3;
 
-/** The server and tool that a name leads to. */
 export interface ToolRoute {
   readonly target: RoutedServer;
   readonly originalName: string;
@@ -47,7 +46,6 @@ interface RoutedCall {
   readonly observer: TaskObserver | undefined;
 }
 
-/** The source of `calls$`. */
 export interface CallEvents {
   readonly isObserved: boolean;
   next(event: CallEvent): void;
@@ -85,7 +83,7 @@ export class ToolCalls {
     this.#copyOf = copier(pipeline.bigIntegers);
   }
 
-  /** With an `observer`, the call becomes a task wherever the server offers that, and outlasts the manager. */
+  /** With an `observer`, the call runs as a task if the server supports that, and can outlive the manager. */
   call(
     name: string,
     given: unknown,
@@ -156,7 +154,7 @@ export class ToolCalls {
         return hookResult(server, 'A middleware', await middleware(shown, (next = shown) => pass(index + 1, next)));
       const args = snapshot(shown.args, 'The arguments', tool.name, server.name);
       const { meta, signal } = requestOptions({ meta: shown.meta, signal: shown.signal });
-      // A fork, so that a timeout reaches the middleware, which may also have given the call a signal of its own.
+      // Fork the request, so that the middleware sees a timeout and can give the call its own signal.
       const fork = request.fork();
       fork.cancelOn(signal);
       return fork.run(() => {

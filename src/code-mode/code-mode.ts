@@ -11,7 +11,7 @@ import { findTools, runCode } from './model-tools.js';
 import { ProgramError, type ProgramResult } from './program-result.js';
 
 export interface CodeModeOptions extends Partial<ProgramLimits> {
-  /** The most programs that run at once, each in its own thread. Others are queued. By default, 16. */
+  /** The maximum number of concurrent programs, each in its own thread. Others are queued. By default, 16. */
   readonly maxConcurrent?: number;
 }
 
@@ -52,7 +52,7 @@ export class CodeMode<Provider extends ToolProvider = ClientManager> {
     this.#tools = [findTools(manager), runCode((code, more) => this.run(code, more), this.#limits)];
   }
 
-  /** Starts the engine ahead of need. Like `run`, it rejects with `INVALID_CONFIG` if an optional peer is missing. */
+  /** Starts the engine in advance. Like `run`, it rejects with `INVALID_CONFIG` if an optional peer is missing. */
   async initialize(): Promise<void> {
     await this.run('');
   }

@@ -1,5 +1,3 @@
-// The messages between the main thread and the worker thread that runs a program.
-
 import type { FlatNode } from './flatten.js';
 
 export interface ProgramLimits {
@@ -7,9 +5,9 @@ export interface ProgramLimits {
   readonly timeout: number;
   /** By default, 64 MiB. A limit below 10 MiB acts as 10 MiB. */
   readonly memoryBytes: number;
-  /** The most tool calls of one program. By default, 100. */
+  /** The maximum number of tool calls in one program. By default, 100. */
   readonly maxCalls: number;
-  /** The most characters of logs and of the returned value's JSON, together. By default, 50,000. */
+  /** The limit on the characters of the logs and the returned value's JSON together. By default, 50,000. */
   readonly maxOutputChars: number;
 }
 

@@ -2,7 +2,7 @@ import { homedir } from 'node:os';
 import { basename, dirname, resolve } from 'node:path';
 import { isRecord } from '../support/json/json.js';
 
-/** The hosts whose files are read. Most of them differ only in the names of their fields, which never clash. */
+/** The hosts whose config files can be read. Most differ only in their field names, which never clash. */
 export type ConfigHost =
   | 'claude-code'
   | 'claude-desktop'

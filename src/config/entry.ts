@@ -10,7 +10,6 @@ import { remoteOptions } from './remote-entry.js';
 
 export interface EntryContext extends LocalContext {
   readonly isTimeoutInSeconds: boolean;
-  /** Reports a problem that does not stop the server from loading. */
   warn(problem: string): void;
 }
 

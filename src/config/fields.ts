@@ -56,7 +56,6 @@ export class EntryFields {
     throw new UnmetRestriction('INVALID_CONFIG', sentence(quoted(this.#prefix + field), problem));
   }
 
-  /** A copy with these values added or replaced. */
   with(values: ServerOptions): EntryFields {
     return new EntryFields({ ...this.#values, ...values }, this.#scope, this.#prefix);
   }

@@ -15,7 +15,6 @@ export const COMMAND_FIELDS = ['command', 'executable'];
 /** Commands whose arguments are for another system, so a `~` in them is not expanded. */
 const REMOTE_SHELL = /(^|[\\/])(ssh|wsl|kubectl)(\.exe)?$/i;
 
-/** The options of a server that runs as a local process. */
 export async function localOptions(entry: EntryFields, context: LocalContext): Promise<ServerOptions> {
   // Zed's earlier form has the program's path, arguments and variables inside `command`.
   const nested = entry.objectIfAny('command');

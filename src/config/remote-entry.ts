@@ -3,7 +3,7 @@ import { type EntryFields, type ServerOptions, withoutUndefined } from './fields
 
 export const URL_FIELDS = ['httpUrl', 'url', 'serverUrl', 'server_url', 'baseUrl', 'base_url'];
 const OAUTH_TEXTS = ['issuer', 'privateKey', 'algorithm', 'assertion'];
-/** These limit where a client secret may go. We discover the endpoints, so only a pinned `issuer` replaces them. */
+/** These fields limit where a client secret may go. We discover endpoints, so a pinned `issuer` must replace them. */
 const ENDPOINT_FIELDS = ['authServerMetadataUrl', 'authorizationUrl', 'tokenUrl'];
 
 export function remoteOptions(entry: EntryFields, type?: string, field = entry.find(...URL_FIELDS)): ServerOptions {

@@ -5,7 +5,6 @@ import type { ConfigHost } from './dialects.js';
 import { URL_FIELDS } from './remote-entry.js';
 import { ownValue } from './variables.js';
 
-/** A part of a file that lists servers. */
 export interface Section {
   readonly entries: readonly (readonly [name: string, entry: unknown])[];
   /** The path of keys from the root. A section that is a list has none. */

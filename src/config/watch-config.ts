@@ -102,7 +102,7 @@ class WatchedConfig {
     return hasChanged && this.#lastSeen === earlier;
   }
 
-  /** The servers that should run, or `undefined` to leave them as they are. */
+  /** Resolves to the servers that should run, or to `undefined` to leave them as they are. */
   async read(): Promise<ConfigFile | undefined> {
     const read = await this.#readUnlessStillRefused();
     if (!read) return undefined;

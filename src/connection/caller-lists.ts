@@ -36,12 +36,12 @@ export class CallerLists {
     return NAMES_OF_KIND[kind].some((name) => this.connection.catalogue.lists[name].isWithheld);
   }
 
-  /** The lists that these credentials got last, however old. */
+  /** The lists that were last fetched with these credentials, even if they have expired. */
   lastOf(credentials: string | undefined): Lists {
     return { list: (name) => this.connection.catalogue.lists[name].lastOf(credentials) };
   }
 
-  /** The present caller's lists. On a failure it gives the last ones, or rejects if an item's `id` is given. */
+  /** The current caller's lists. On a failure it returns the previous ones, or rejects if an item's `id` is given. */
   async get(kind: ListKind, id?: string): Promise<Lists> {
     const { catalogue, lifecycle, server } = this.connection;
     const { credentials } = catalogue;
@@ -52,7 +52,7 @@ export class CallerLists {
       own = await credentials.current();
       if (this.#isCurrent(own, kind, id)) return this.lastOf(own);
       if (privacy === 'stated' || (await credentials.isPerCaller())) return await this.#list(own, kind);
-      // Most likely one user has a new token. That should neither start the server nor fail with it.
+      // This is most likely one user with a renewed token, so do not start the server or fail if it is down.
       let lists: Lists = catalogue;
       const listing = lifecycle.ready && this.#list(own, kind).then((listed) => (lists = listed));
       if (listing) await settledWithin(listing, RENEWAL_WAIT_MS);
@@ -81,7 +81,7 @@ export class CallerLists {
     return this.#listings.run(`${kind} ${credentials}`, () => this.connection.use('freely', list));
   }
 
-  /** Gives only what the server answered to the present caller's credentials. */
+  /** Returns only the lists that the server sent for the current caller's credentials. */
   async #fetch(attempt: ConnectionAttempt, kind: ListKind): Promise<Lists> {
     const { catalogue } = this.connection;
     const fetch = async (name: ListName) => [name, (await catalogue.fetch(attempt, name)).list] as const;
@@ -90,7 +90,7 @@ export class CallerLists {
     return { list: (name) => fetched.get(name) ?? EMPTY_LIST } as Lists;
   }
 
-  /** All callers see the `instructions` of the one who connected, until another caller gets different ones. */
+  /** Whether `instructions` differ by caller. Until they do, all callers see those of the one who connected. */
   async #hasPersonalInstructions(attempt: ConnectionAttempt): Promise<boolean | undefined> {
     const { serverInfo, credentials } = this.connection.catalogue;
     if (!serverInfo?.instructions || !(await credentials?.isPerCaller())) return false;

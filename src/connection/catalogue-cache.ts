@@ -55,7 +55,7 @@ const FIELDS_OUTSIDE_KEY = new Set([
 ]);
 /** A client with extensions also stores its catalogue under this key, since other clients cannot derive its own key. */
 const ANY_CLIENT_WITH_EXTENSIONS = { capabilities: 'any', extensions: 'any' };
-/** Where any client's catalogue is found: each choice of elicitation, sampling and roots, and the key above. */
+/** The cache keys to try for other clients: each mix of elicitation, sampling and roots, and the key above. */
 const OTHER_CLIENTS = [
   ...Array.from({ length: 8 }, (_, bits) => ({ capabilities: [4, 2, 1].map((bit) => (bits & bit) > 0) })),
   ANY_CLIENT_WITH_EXTENSIONS,
@@ -86,7 +86,7 @@ export class CatalogueCache {
     return this.#loadFirst(this.#ownIds());
   }
 
-  /** A catalogue that a client with other capabilities stored. The server may list other tools to this one. */
+  /** A catalogue that a client with other capabilities stored. This client may be offered different tools. */
   loadOtherClients(): Promise<StoredCatalogue | undefined> {
     return this.#loadFirst(this.#idsFor(OTHER_CLIENTS));
   }
@@ -111,7 +111,7 @@ export class CatalogueCache {
   /** Of several saves that wait for the store, only the last is written. */
   save(snapshot: () => StoredCatalogue, isPublic: boolean): void {
     const { settings, host } = this.server;
-    // With headers from a function and no tenant, nothing in the key says whose private list this is.
+    // With a `headers` function and no tenant, the cache key does not identify whose private list this is.
     if (!isPublic && typeof settings.config.headers === 'function' && host.tenant === undefined) return;
     this.#queue(snapshot);
   }
@@ -124,7 +124,7 @@ export class CatalogueCache {
     await Promise.all([...ids].map((id) => this.#records.delete(id)));
   }
 
-  /** Calls `listener` when another holder of the store may have changed the record, until `signal` aborts. */
+  /** Calls `listener` when another user of the store may have changed the record, until `signal` aborts. */
   async watch(listener: () => void, signal: AbortSignal): Promise<void> {
     const { store } = this.server.host;
     const [id] = store.watch ? await this.#ownIds() : [];
@@ -174,7 +174,7 @@ export class CatalogueCache {
     }
   }
 
-  /** Stands for a config value in a stored name or URI. The whole config is hashed, to hinder guessing. */
+  /** Replaces a config value in a stored name or URI. The whole config is hashed, to hinder guessing. */
   #placeholderOf(secret: string): string {
     const placeholder =
       this.#placeholders.get(secret) ?? `⟦secret ${hashOf([keyConfigOf(this.server), secret]).slice(0, 12)}⟧`;
@@ -203,7 +203,7 @@ function clientOf({ features }: ServerContext): { capabilities: boolean[]; exten
   return { capabilities: [elicitation, sampling, roots].map(Boolean), extensions };
 }
 
-/** All that decides what the server lists to a given client; `undefined` if the config holds a live object. */
+/** Everything that determines what the server lists to a client. `undefined` if the config holds a live object. */
 async function keyFieldsOf(server: ServerContext): Promise<object | undefined> {
   const { name, settings } = server;
   const { config, script, identity } = settings;

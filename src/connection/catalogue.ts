@@ -28,7 +28,7 @@ const MIN_LIFE_MS = 1000;
 
 type FetchedList = { list: List<object>; hasChanged: boolean };
 
-/** The lists of one server that every caller may see, from the server or the cache. It outlasts each attempt. */
+/** One server's tools, prompts and resources that every caller may see, live or cached. It outlives reconnects. */
 export class Catalogue implements Lists {
   /** `undefined` until the server has been listed or read from the cache. */
   serverInfo: ServerInfo | undefined;
@@ -62,7 +62,7 @@ export class Catalogue implements Lists {
     return this.lists[name].shared.list;
   }
 
-  /** Whether the lifetime that the server gave a list is over. */
+  /** Whether the list's `ttlMs` has expired. */
   isStale(kind: ListKind): boolean {
     return NAMES_OF_KIND[kind].some((name) => this.hasExpired(this.lists[name].shared));
   }
@@ -71,7 +71,7 @@ export class Catalogue implements Lists {
     return (expiresAt ?? (this.#attempt && staleAt) ?? Infinity) <= Date.now();
   }
 
-  /** Whether a call may still be sent under this definition. */
+  /** Whether this definition is still current, so that a call may be sent under it. */
   isInForce(tool: Tool): boolean {
     return this.lists.tools.isInForce(tool.name, tool);
   }
@@ -81,7 +81,7 @@ export class Catalogue implements Lists {
     return this.#debouncers.get(kind)?.pending ?? this.#refreshing.get(kind);
   }
 
-  /** Lists everything on a new attempt, and follows that attempt from now on. Only the tools must succeed. */
+  /** Fetches every list on a new connection attempt, and uses it for later re-lists. Only the tools must succeed. */
   async load(attempt: ConnectionAttempt): Promise<void> {
     this.#attempt = attempt;
     this.#isLoading = true;
@@ -101,7 +101,7 @@ export class Catalogue implements Lists {
     this.#save();
   }
 
-  /** Stops following an attempt that has ended. The lists stay. */
+  /** Detaches from a connection attempt that has ended. The lists are kept. */
   release(): void {
     this.#attempt = undefined;
     for (const debouncer of this.#debouncers.values()) debouncer.cancel();
@@ -126,7 +126,7 @@ export class Catalogue implements Lists {
 
   /** Schedules a re-list, after `list_changed` or after another process has changed the stored catalogue. */
   announce(kind: ListKind, source: 'server' | 'store'): void {
-    // With no attempt, the next one's first listing will have the change.
+    // If the server is not connected, the first listing after it connects will include the change.
     if (!this.#attempt) return;
     if (source === 'server') this.#announced.add(kind);
     this.#invalidate(kind);
@@ -145,7 +145,7 @@ export class Catalogue implements Lists {
     return refreshing;
   }
 
-  /** Fetches one list with the present caller's credentials. `hasChanged` is about the list that all callers see. */
+  /** Fetches one list with the current caller's credentials. `hasChanged` refers to the shared list. */
   async fetch(attempt: ConnectionAttempt, name: ListName, isSaved = true): Promise<FetchedList> {
     const target: ServerList<Definitions[ListName]> = this.lists[name];
     const { version } = target;
@@ -209,7 +209,7 @@ export class Catalogue implements Lists {
   async #request(attempt: ConnectionAttempt, name: ListName): Promise<{ listing: Listing; owner?: ListOwner }> {
     const before = this.credentials && (await this.credentials.current());
     const { timeout, connectTimeout } = this.server.settings;
-    // The first listing is part of the connect, which a short timeout for calls must not cut.
+    // The first listing is part of connecting, so a short call timeout must not cut it off.
     const timeoutMs = this.#isLoading ? Math.max(timeout, connectTimeout) : timeout;
     const listing = await requestList(attempt, name, timeoutMs);
     if (!this.credentials || listing.scope === 'public') return { listing };

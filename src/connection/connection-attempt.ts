@@ -21,7 +21,6 @@ export class ConnectionAttempt {
 
   constructor(readonly server: ServerContext) {}
 
-  /** Aborts when the attempt is closed. */
   get signal(): AbortSignal {
     return this.#ending.signal;
   }
@@ -72,7 +71,7 @@ export class ConnectionAttempt {
     return answered;
   }
 
-  /** Closes once the open requests have settled, since each may yet be answered or fail as not delivered. */
+  /** Closes after the open requests have settled, since each may still be answered or fail as not delivered. */
   async retire(reason: PatchbayError): Promise<void> {
     if (this.#requests.first) await new Promise<void>((resolve) => (this.#onDrained = resolve));
     await this.close(reason);

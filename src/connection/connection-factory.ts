@@ -36,7 +36,7 @@ export class ConnectionFactory {
     return new Connection(server, this.connector, new CatalogueCache(server));
   }
 
-  /** A server whose config is wrong. It is listed among the failed, and every attempt to use it gives `error`. */
+  /** A connection for an invalid config. The server is listed as failed, and every use of it gives `error`. */
   createInvalid(name: string, error: unknown): Connection {
     return new Connection(this.#unusable(name), { open: () => Promise.reject(error) });
   }

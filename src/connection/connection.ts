@@ -39,7 +39,7 @@ export class Connection {
   readonly catalogue: Catalogue;
   readonly callerLists = new CallerLists(this);
   readonly watches: ResourceWatches;
-  /** Whether the lists were cached by a client with other capabilities. They only route calls. */
+  /** Whether the lists were cached by a client with other capabilities. Such lists are only used to route calls. */
   hasProvisionalLists = false;
   readonly #idle: IdleController;
   readonly #slots: Semaphore | undefined;
@@ -91,7 +91,7 @@ export class Connection {
     return this.isListed && this.catalogue.list(list).items.has(id);
   }
 
-  /** Connects now, whatever the backoff. */
+  /** Connects now, ignoring any backoff. */
   async connect(): Promise<void> {
     this.#closing.signal.throwIfAborted();
     await this.lifecycle.connect('now');
@@ -145,7 +145,7 @@ export class Connection {
     return this.callerLists.get(kind, id);
   }
 
-  /** The re-list that brings an outdated kind up to date, started here if need be. It never rejects. */
+  /** The re-list that refreshes an outdated kind of list, started here if necessary. It never rejects. */
   freshening(kind: ListKind): Promise<unknown> | undefined {
     // Each caller then has lists of its own, which `callerLists` renews.
     if (this.callerLists.isWithheld(kind)) return undefined;
@@ -206,7 +206,7 @@ export class Connection {
         }
       }
     } catch (error) {
-      // A request that has been through a round of input has begun on the server, even if the next round was not sent.
+      // After an `input_required` result the server has begun the work, even if the follow-up was not sent.
       const hasBegun =
         request?.continuation && repeat !== 'freely' && (error as PatchbayError).code === 'CONNECT_FAILED';
       throw hasBegun ? this.server.expose(outcomeUnknown(error), 'OUTCOME_UNKNOWN') : error;

@@ -26,12 +26,12 @@ export class Credentials {
 
   constructor(private readonly headers: GetCallerHeaders) {}
 
-  /** A hash of the present caller's headers. */
+  /** A hash of the current caller's headers. */
   async current(): Promise<string> {
     return fingerprintOf(await this.headers());
   }
 
-  /** The owner of a list whose request began when `current` gave `before`. */
+  /** The owner of a list that was just fetched. `before` is the result of `current` from before the request. */
   async ownerSince(before: string | undefined): Promise<ListOwner> {
     const credentials = before === (await this.current()) ? before : undefined;
     return { credentials, isPerCaller: await this.isPerCaller() };

@@ -30,7 +30,6 @@ export class Debouncer {
     this.pending ??= this.#relistWhileDirty();
   }
 
-  /** Drops the scheduled re-list. */
   cancel(): void {
     this.#isDirty = false;
     this.#wake?.();

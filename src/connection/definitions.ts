@@ -33,7 +33,7 @@ export const NAMES_OF_KIND = {
   resources: ['resources', 'resourceTemplates'],
 } as const;
 
-/** One of a server's lists. A definition that did not change is the same object as before, and so is the map. */
+/** One of a server's lists. Unchanged definitions keep their object identity, and so does an unchanged map. */
 export interface List<Item> {
   /** By name or URI, in the server's order. */
   readonly items: ReadonlyMap<string, Item>;

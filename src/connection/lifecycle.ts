@@ -17,18 +17,16 @@ type LifecycleState =
   | { readonly kind: 'failed'; readonly error: PatchbayError };
 
 interface LifecycleHooks {
-  /** Opens an attempt and loads its lists. `lost` is to be called if its session ends by itself. */
+  /** Opens an attempt and loads its lists. It must call `lost` if the session ends unexpectedly. */
   prepare(attempt: ConnectionAttempt, lost: (reason: PatchbayError) => void): Promise<void>;
-  /** Called when the current attempt ends. */
   release(): void;
   stateChanged(): void;
 }
 
 /** One server's state: at most one current attempt, which all callers share, and the backoff after a failure. */
 export class Lifecycle {
-  /** Resolves when all that the next attempt must wait for has ended. */
+  /** Resolves when the previous attempts have ended, so that the next one may start. */
   previousAttemptEnded: Promise<void> | undefined;
-  /** Attempts that are still closing. */
   readonly #ending = new Set<ConnectionAttempt>();
   #state: LifecycleState = { kind: 'idle' };
   #failures = 0;
@@ -57,7 +55,6 @@ export class Lifecycle {
     return this.#state.kind === 'ready' ? this.#state.attempt : undefined;
   }
 
-  /** The remaining time of the backoff. */
   get pauseMs(): number {
     return Math.max(0, this.#retryAt - performance.now());
   }

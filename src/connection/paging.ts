@@ -20,7 +20,7 @@ const NO_ITEMS: Listing = { items: [], ttlMs: undefined, scope: 'public' };
 export async function requestList(attempt: ConnectionAttempt, name: ListName, timeout: number): Promise<Listing> {
   const { capabilities } = attempt.serverInfo;
   const { kind } = LISTS[name];
-  // A server that declares nothing at all has most likely forgotten to declare its tools.
+  // A server that declares no list capability has most likely forgotten to declare `tools`.
   const isGuess = kind === 'tools' && !LIST_KINDS.some((other) => capabilities[other]);
   if (!capabilities[kind] && !isGuess) return NO_ITEMS;
   try {
@@ -72,7 +72,7 @@ async function listAll(
     else if (scope === 'public' && page.cacheScope !== 'public') scope = undefined;
 
     cursor = page.nextCursor;
-    // An empty cursor is valid, but some servers mean "no more" by it. They then refuse it, or give it again.
+    // An empty cursor is valid, but some servers use it for the last page. They then reject it or repeat it.
     if (cursor === undefined || cursor === null || (cursor === '' && cursors.has(''))) break;
     if (cursors.has(cursor)) {
       server.logger.warn(`${method} repeated a cursor, so the listing ends there.`);

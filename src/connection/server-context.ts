@@ -18,7 +18,6 @@ import type { Request } from '../protocol/request.js';
 import { isDeeperThan } from './repair.js';
 import type { ServerSettings } from './settings.js';
 
-/** Makes the context of one of a manager's servers. */
 export type ServerContextFactory = (name: string, settings: ServerSettings) => ServerContext;
 
 /** A manager's role in a pool. Users cannot set it. */
@@ -44,7 +43,6 @@ export class ServerContext {
   readonly limits: Limits;
   /** The manager's own object, so that `setRoots` reaches every server. */
   readonly features: ClientFeatures;
-  /** Whether a pool's tenants share this server. */
   readonly isShared: boolean | undefined;
 
   constructor(
@@ -84,7 +82,7 @@ export class ServerContext {
     });
   }
 
-  /** Where the server is, whatever its other settings. Approvals are stored under it, so it must not change. */
+  /** Identifies the server, whatever its other settings. Approvals are stored under it, so its form must not change. */
   get address(): Record<string, unknown> {
     const { config, script } = this.settings;
     const { type, command, args, url } = config;
@@ -93,7 +91,7 @@ export class ServerContext {
     return { script, args: Array.isArray(args) ? args.slice(args.indexOf(script) + 1) : [] };
   }
 
-  /** An error that may leave the package: it names the server and holds no secret or escape code. */
+  /** An error that is safe to show to users: it names the server and holds no secret or escape code. */
   error(code: ErrorCode, message: string, cause?: unknown): PatchbayError {
     const text = `Server ${quoted(this.name)}: ${printable(this.secrets.redact(message))}`;
     return this.recode({ message: text, cause: this.#withoutSecrets(cause) }, code);

@@ -24,19 +24,18 @@ export interface TimedList<Item> {
   staleAt?: number;
 }
 
-/** Other credentials may get another list. It is `stated` if the server or the headers show that they can. */
+/** Whether other credentials may get a different list. `stated` means that the server or the headers show so. */
 export type Privacy = 'stated' | 'possible';
 
-/** One of a server's lists: what each set of credentials got, and what all callers may see of it. */
+/** One of a server's lists: a version for each set of credentials, and the shared one that all callers may see. */
 export class ServerList<Item extends object> {
   shared: TimedList<Item> = { list: EMPTY_LIST };
   privacy: Privacy | undefined;
   /** Whether the shared list is left empty, because callers get different lists and must not see each other's. */
   isWithheld = false;
   isPublic = false;
-  /** Why the latest listing failed. */
   error: PatchbayError | undefined;
-  /** The number of the listing that filled it, so that a slower, older one is dropped. */
+  /** The sequence number of the listing that it came from, so that an older one that arrives later is dropped. */
   sequence = 0;
   /** Counts the changes that may have made the callers' lists out of date. */
   version = 0;
@@ -51,7 +50,7 @@ export class ServerList<Item extends object> {
     return { items: [...this.shared.list.items.values()], expiresAt: this.shared.expiresAt, credentials };
   }
 
-  /** What these credentials got last, however old. A private list that they never got is empty. */
+  /** The list last fetched with these credentials, even if expired. Empty if it is private and was never fetched. */
   lastOf(credentials: string | undefined): List<Item> {
     return this.privacy ? (this.#byCredentials.get(credentials)?.list ?? EMPTY_LIST) : this.shared.list;
   }
@@ -67,13 +66,13 @@ export class ServerList<Item extends object> {
     return kept?.version === this.version ? kept : undefined;
   }
 
-  /** Whether this is the shared definition or, if there is none, one that a caller has got since the last change. */
+  /** Whether `item` is the shared definition or, if there is none, was listed to a caller since the last change. */
   isInForce(id: string, item: Item): boolean {
     const shown = this.shared.list.items.get(id);
     return shown ? shown === item : this.#listedInVersion.get(item) === this.version;
   }
 
-  /** `version` is the one from before the request. With no `credentials`, the owner is not known. */
+  /** Stores a caller's list. `version` is from before the request. `credentials` is `undefined` if not known. */
   keep(credentials: string | undefined, timed: TimedList<Item>, version = this.version): void {
     const kept = this.#byCredentials;
     this.#latest = timed.list;
@@ -84,7 +83,7 @@ export class ServerList<Item extends object> {
     if (kept.size > MAX_CREDENTIALS) kept.delete(kept.keys().next().value);
   }
 
-  /** Shows a fetched list to all callers, unless it must be withheld. Returns whether what they see has changed. */
+  /** Makes a fetched list the shared one, unless it must be withheld. Returns whether the shared list changed. */
   share(timed: TimedList<Item>, owner: ListOwner | undefined, scope: Listing['scope']): boolean {
     const { items } = this.shared.list;
     const differsByCaller = this.privacy && this.#sharedFrom !== owner?.credentials && timed.list.items !== items;

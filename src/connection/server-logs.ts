@@ -17,8 +17,8 @@ const LOGGER_LEVELS = new Map([
 ]);
 
 /**
- * Passes a server's log message, with secrets removed, to `logs$` and to its owner's `onLog`.
- * On a shared server, a message with no owner goes to the operator's logger.
+ * Passes a server's log message, with secrets removed, to `logs$` and to the `onLog` of the caller that caused it. On a
+ * shared server, a message with no known caller goes to the operator's logger.
  */
 export function deliverLog(
   { name, secrets, settings, logger, limits, isShared, manager }: ServerContext,

@@ -13,12 +13,10 @@ const DEFAULT_MAX_TOTAL_TIMEOUT_MS = 60 * 60_000;
 const DEFAULT_CONNECT_TIMEOUT_MS = 30_000;
 const DEFAULT_LAZY_IDLE_TIMEOUT_MS = 5 * 60_000;
 
-/** A checked config, with its defaults filled in. */
 export interface ServerSettings {
   readonly config: TransportConfig;
   /** The script's real path or URL. */
   readonly script: string | undefined;
-  /** The result of the transport plugin's `identify`. */
   readonly identity: Record<string, unknown>;
   readonly timeout: number;
   readonly maxTotalTimeout: number;

@@ -38,7 +38,7 @@ function pluginFor(choice: ConfirmationChoice): ConfirmationPlugin {
   return typeof choice === 'string' ? FIXED_ANSWERS[choice] : choice;
 }
 
-/** A call that `plugin` allows is then put to `vetoes`. The first of them that decides has the final say. */
+/** A call that `plugin` allows is then passed to `vetoes`. The first of them that decides is final. */
 function withVetoes(plugin: ConfirmationPlugin, vetoes: readonly ConfirmationPlugin[]): ConfirmationPlugin {
   if (vetoes.length === 0) return plugin;
   return {

@@ -11,8 +11,6 @@ import type { StorePlugin } from '../contracts/store.js';
 import { copyJson } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 
-// Converts the user's options to the values that the container binds.
-
 export const invalidOption = (problem: string): PatchbayError => new PatchbayError('INVALID_CONFIG', problem);
 
 export function storeFor({ store, stateDir }: ConnectionOptions): StorePlugin {

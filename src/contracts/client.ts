@@ -28,7 +28,7 @@ export interface McpClientLike {
   ): Promise<CallToolResult>;
 }
 
-/** A client for one server, with the server's own tool names. Lists are cached, and a request connects on need. */
+/** A client for one server, with the server's own tool names. Lists are cached, and it connects on demand. */
 export interface McpClient extends McpClientLike {
   /** The script's real path or URL, if the server was registered by script. */
   readonly serverScript: string | undefined;

@@ -126,7 +126,7 @@ type UntypedConfig = CommonServerOptions & { type?: undefined } & (
     | ({ baseUrl: string } & Omit<RemoteConfig, 'url'>)
   );
 
-/** It accepts any fields under any `type`, since a plugin need not declare its own. */
+/** Accepts any fields for any `type`, since a plugin does not have to declare its config type. */
 export type ServerConfig =
   { [Type in keyof TransportConfigs]: TransportConfig<Type> }[keyof TransportConfigs] | UntypedConfig | TransportConfig;
 

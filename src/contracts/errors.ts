@@ -50,7 +50,6 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** The result of `work`, or `undefined` if it throws. */
 export function tryOrNothing<T>(work: () => T): T | undefined {
   try {
     return work();
@@ -59,7 +58,6 @@ export function tryOrNothing<T>(work: () => T): T | undefined {
   }
 }
 
-/** The error for a wait that the caller's signal ended. */
 export function aborted(cause: unknown): PatchbayError {
   return new PatchbayError('ABORTED', 'The request was aborted.', { cause });
 }

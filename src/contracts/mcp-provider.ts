@@ -33,7 +33,7 @@ export interface McpProvider extends ToolProvider {
 
   /** By exposed name. It starts the lazy servers that are not cached. */
   getAllPrompts(options?: ListOptions): Promise<Record<string, RegisteredPrompt>>;
-  /** The prompt with this exposed name. If it is not known, this waits for the lists that may bring it. */
+  /** The prompt with this exposed name. If it is not known yet, this waits for the pending lists. */
   resolvePrompt(name: string, options?: Pick<RequestOptions, 'signal'>): Promise<RegisteredPrompt>;
   getPrompt(name: string, args?: Record<string, string>, options?: RequestOptions): Promise<GetPromptResult>;
   complete(params: CompleteRequest['params'], options?: RequestOptions): Promise<CompleteResult>;

@@ -44,7 +44,7 @@ export interface ClientManagerOptions extends ConnectionOptions {
   readonly middleware?: Middleware | readonly Middleware[];
   /** By default, `'first-wins'`. */
   readonly naming?: Naming;
-  /** The key under which exposed names are saved. Managers with one store but other servers each need their own. */
+  /** The key under which exposed names are saved. Managers that share a store but not servers each need their own. */
   readonly nameScope?: string;
   readonly search?: SearchPlugin;
 }

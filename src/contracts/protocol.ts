@@ -70,7 +70,6 @@ export const NAME_PARAMS: ReadonlyMap<string, string> = new Map([
 
 type Members = Partial<Record<'id' | 'method' | 'params' | 'result' | 'error', unknown>>;
 
-/** Whether a message's member has a value. */
 export const isSet = (member: unknown): boolean => member !== undefined && member !== null;
 
 /**

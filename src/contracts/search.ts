@@ -13,7 +13,7 @@ export interface SearchOptions {
 
 export interface SearchResult {
   readonly tool: RegisteredTool;
-  /** From 0 to 1: how well the query is matched, whatever the other results are. */
+  /** How well the tool matches the query, from 0 to 1. It does not depend on the other results. */
   readonly score: number;
 }
 

@@ -5,7 +5,7 @@ import type { RegisteredTool, ServerStatus, ToolChange } from './events.js';
 import type { ListKind } from './protocol.js';
 import type { SearchOptions, SearchResult } from './search.js';
 
-/** Says which tool to call. Any `RegisteredTool` is one, also after a trip through JSON. */
+/** Identifies the tool to call. Any `RegisteredTool` can be used, even after a round trip through JSON. */
 export type ToolReference = Pick<RegisteredTool, 'name' | 'server' | 'originalName'>;
 
 /** What is known of a server. What the server declares is `undefined` until it is connected or read from the cache. */
@@ -31,8 +31,8 @@ export interface ToolScope {
 
 export interface ReadScope extends ToolScope {
   /**
-   * Any object that belongs to one caller. When a server's `headers` function is asynchronous, `tools` cannot tell who
-   * is calling, and gives the private lists that `listTools` last gave this reader.
+   * Any object that identifies one caller. If a server's `headers` function is asynchronous, `tools` cannot tell who is
+   * calling, so it returns the private lists that `listTools` last returned for this object.
    */
   readonly reader?: object;
 }
@@ -48,7 +48,7 @@ export interface WaitScope {
 export interface ResolveScope extends ToolScope {
   /** With `server`: which name wins if one tool's exposed name is another's original name. By default, `'exposed'`. */
   readonly prefer?: 'exposed' | 'original';
-  /** `false` rejects if the tool is not known yet, and starts no server that has yet to list. */
+  /** With `false`, it rejects if the tool is not known yet, and starts no unlisted server. */
   readonly wait?: boolean;
   readonly signal?: AbortSignal;
 }
@@ -67,13 +67,13 @@ export interface ToolProvider {
   servers(scope?: Pick<ToolScope, 'server'>): readonly ServerDetails[];
   /** The tools that are known now. It has no side effect, and gives the same object for a tool until that changes. */
   tools(scope?: ReadScope): readonly RegisteredTool[];
-  /** Like `tools`, but it fetches the caller's private lists. It waits for no server that has yet to list. */
+  /** Like `tools`, but it fetches the caller's private lists. It does not wait for unlisted servers. */
   listTools(scope?: ReadScope): Promise<readonly RegisteredTool[]>;
   /** Resolves when the servers' tools are known and named. It starts the lazy servers that are not cached. */
   whenListed(scope?: WaitScope): Promise<void>;
   /**
-   * The tool with this exposed name or `<server>__<tool>`, or with `server` also this original name. If it is not known,
-   * this waits for the lists that may bring it, and then rejects with `TOOL_NOT_FOUND`.
+   * The tool with this exposed name, `<server>__<tool>` name or, with `server`, original name. If it is not known, this
+   * waits for the pending lists, and rejects with `TOOL_NOT_FOUND` if they do not have it.
    */
   resolveTool(name: string, scope?: ResolveScope): Promise<RegisteredTool>;
   searchTools(query: string, options?: SearchOptions): Promise<SearchResult[]>;

@@ -50,7 +50,7 @@ export interface TransportPlugin<Type extends string = string> {
   create(config: TransportConfig<Type>, context: TransportContext): PluginTransport | Promise<PluginTransport>;
   /** Called when a server is registered. Returns what is wrong, as in `needs "port" to be a number`. Quote no value. */
   checkConfig?(config: TransportConfig<Type>): string | undefined;
-  /** Whatever else decides which server a config reaches, such as the working folder. It is part of the cache's key. */
+  /** Other values that determine which server a config reaches, such as the working folder. Part of the cache key. */
   identify?(config: TransportConfig<Type>): Record<string, unknown>;
 }
 

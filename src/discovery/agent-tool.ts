@@ -5,7 +5,7 @@ import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
 import { describeError, errorResult } from '../support/secrets/error-results.js';
 
-/** A tool as an agent is offered it. */
+/** A tool in the form that is offered to an agent. */
 export interface AgentTool {
   readonly name: string;
   readonly description: string;

@@ -18,13 +18,12 @@ import {
 const DEFAULT_RESULTS = 5;
 const MAX_RESULTS = 25;
 
-/** What the tools need of a `ServerManager`. */
 interface ServerControls {
   list(): Promise<ServerSummary[]>;
   search(query: string, limit: number): Promise<SearchResult[]>;
   connect(server: string, signal: AbortSignal | undefined): Promise<unknown>;
   active(): Promise<ActiveServer | undefined>;
-  /** Gives the name of the server that was active. */
+  /** Returns the name of the server that was active. */
   disconnect(): string | undefined;
   /** Takes the tool's name as a search shows it. */
   use(server: string, tool: string, input: ToolArguments, options: CallOptions): Promise<CallToolResult>;

@@ -8,7 +8,7 @@ import { oneLine, printable, quoted, truncate } from '../support/text/text.js';
 import type { ServerWithTools } from '../support/mcp/providers.js';
 import type { AgentTool } from './agent-tool.js';
 
-/** `tools` has exposed names. */
+/** A server's state, with the exposed names of its tools. */
 export interface ServerSummary extends ServerWithTools {
   readonly active: boolean;
 }

@@ -62,7 +62,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
     await this.manager.listTools({ reader: this });
   }
 
-  /** Best first. A score from 0 to 1 says how well the query is matched, whatever the other results are. */
+  /** Returns the best matches first. Each has a score from 0 to 1 that does not depend on the other results. */
   searchTools(query: string, options?: SearchOptions): Promise<SearchResult[]> {
     return this.manager.searchTools(query, options);
   }

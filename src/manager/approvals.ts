@@ -13,7 +13,6 @@ type Revocation = Partial<StandingApproval>;
 
 const REVOCATION_RULES: Rules<Revocation> = { server: rules.text, tool: rules.text };
 
-/** Lists and revokes one manager's stored approvals. */
 @injectable()
 export class Approvals implements StandingApprovals {
   readonly #records: Records<Approval>;

@@ -13,7 +13,6 @@ export class CallerView {
     readonly own: ReadonlyMap<ServerEntry, Lists>,
   ) {}
 
-  /** Why one of the caller's lists could not be fetched. */
   get failure(): PatchbayError | undefined {
     return [...this.own.values()].find(({ failure }) => failure)?.failure;
   }

@@ -178,7 +178,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return this.#startup.apply(servers as ServerConfigs, options);
   }
 
-  /** Also frees its tools' stored names. It resolves when the server has closed, to whether it was registered. */
+  /** Removes a server and frees its tools' stored names. Resolves, once it has closed, to whether it was registered. */
   removeClient(name: string): Promise<boolean> {
     return this.#startup.remove(this.#servers.find(name));
   }
@@ -330,7 +330,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return this.#requests.sendOther(method, params, options, () => ({ target: this.#router.target(server) }));
   }
 
-  /** The best matches first. By default, ten. */
+  /** Returns the best matches first. By default, up to ten. */
   searchTools(query: string, options: SearchOptions = {}): Promise<SearchResult[]> {
     return this.#search.search(query, options);
   }
@@ -339,7 +339,7 @@ export class ClientManager implements McpProvider, AsyncDisposable {
     return this.#router.clientOffering('tools', name);
   }
 
-  /** Throws `TOOL_NOT_FOUND` where `getToolClient` gives `undefined`. */
+  /** Like `getToolClient`, but it throws `TOOL_NOT_FOUND` instead of returning `undefined`. */
   getClientByToolName(name: string): McpClient {
     const client = this.getToolClient(name);
     if (client) return client;

@@ -69,7 +69,7 @@ export class ListWaiter {
     return lists;
   }
 
-  /** The present caller's view of one kind of lists. A server is asked for a private list that is not known. */
+  /** The current caller's view of one kind of list. A private list that is not known yet is fetched. */
   async viewOf(kind: ListKind, entries = this.servers.entries, signal?: AbortSignal): Promise<CallerView> {
     const own = entries
       .filter(({ connection }) => connection.callerLists.privacyOf(kind))
@@ -77,14 +77,13 @@ export class ListWaiter {
     return new CallerView(this.publisher, new Map(await abortable(Promise.all(own), signal)));
   }
 
-  /** Lists one server again now. */
   async relist(name: string): Promise<void> {
     const entry = this.servers.get(name);
     await entry.connection.relist();
     await this.published([entry]);
   }
 
-  /** Resolves when the stored names are restored, and none of these servers is held or the grace period is over. */
+  /** Resolves when stored names are restored, and `NameOrder` holds none of these servers or its grace period ends. */
   async published(entries: readonly ServerEntry[]): Promise<void> {
     const wanted = new Set(entries);
     const { order } = this.publisher;
@@ -95,7 +94,7 @@ export class ListWaiter {
     }
   }
 
-  /** The tool or prompt with this exposed name. It waits for the lists that may bring it. */
+  /** The tool or prompt with this exposed name. If it is not known yet, this waits for the pending lists. */
   async entry(kind: NamedKind, name: string, signal?: AbortSignal): Promise<Registered<Named>> {
     const view = await this.awaitName(kind, name, signal);
     const found = view ? view[kind]().find((item) => item.name === name) : this.publisher[kind].route(name);
@@ -104,8 +103,8 @@ export class ListWaiter {
   }
 
   /**
-   * Waits until `name` is published. If no list brings it, this returns the caller's view, whose private lists may have
-   * it. If a held server offers the name, only the servers before it are started, and they get `rivalMs` to claim it.
+   * Waits until `name` is published. If no list has it, this returns the caller's view, whose private lists may. If
+   * `NameOrder` is holding a server that offers it, only earlier servers are started, and get `rivalMs` to claim it.
    */
   async awaitName(
     kind: NamedKind,
@@ -187,7 +186,7 @@ export class ListWaiter {
     await this.published(entries);
   }
 
-  /** Starts each lazy server that this client has no lists of. A failed one is retried only when a caller names it. */
+  /** Starts each lazy server whose lists are not known. A failed one is retried only when a caller names it. */
   #startLazy(entries: readonly ServerEntry[]): Promise<unknown> {
     const start = async (entry: ServerEntry): Promise<void> => {
       const { connection, startOptions, prepared } = entry;

@@ -20,7 +20,6 @@ const EXCHANGE_WAIT_MS = 10_000;
 
 type LoginConfig = TransportConfig<'http' | 'sse'>;
 
-/** Logs in to servers and out of them, and follows the logins and logouts of other processes. */
 @injectable()
 export class Logins {
   /** The disabled servers that the auth plugin has been told of, by name. */
@@ -119,7 +118,7 @@ export class Logins {
     this.#register(this.createContext(name, settings), removal.signal);
   }
 
-  /** Watching starts at the first connection or request for a login. Until then, no session can become outdated. */
+  /** Starts watching for logins at the first connection or login request. Before that, no session can be outdated. */
   #watchOnceUsed(entry: ServerEntry): void {
     const { connection, removed } = entry;
     const { server, lifecycle } = connection;
@@ -139,7 +138,7 @@ export class Logins {
   }
 }
 
-/** Replaces the session after a login or logout elsewhere: it and its lists belong to the account that opened it. */
+/** Replaces the session after a login or logout elsewhere, since it and its lists belong to the previous account. */
 async function follow(entry: ServerEntry, change: 'login' | 'logout'): Promise<void> {
   const { connection } = entry;
   const { lifecycle } = connection;

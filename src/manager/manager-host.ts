@@ -42,7 +42,6 @@ export class ManagerHost implements PluginHost {
     return this.#store instanceof FencedStore && this.#store.fence.peek();
   }
 
-  /** Waits for the work that was given to `waitUntil`. */
   async finish(): Promise<void> {
     if (!this.#work.isEmpty) await this.#work.wait(CLOSE_WAIT_MS);
   }

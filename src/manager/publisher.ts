@@ -67,7 +67,7 @@ export class Publisher {
     return [...this.#statuses.values()];
   }
 
-  /** Once the grace period is over, publishes the lists that are held back, if any of them is `wanted`. */
+  /** Publishes the lists that `NameOrder` is holding once its grace period ends, if any of them is `wanted`. */
   releaseHeld(wanted?: readonly ServerEntry[]): void {
     const isWanted = this.order.held.some((entry) => wanted?.includes(entry) ?? true);
     if (isWanted && this.order.graceLeftMs === 0) this.#change(ignore, true);

@@ -80,7 +80,7 @@ export class Resources {
     return best?.entry;
   }
 
-  /** Waits for the lists that may bring the URI. An abort or the manager's close ends the wait. */
+  /** If no server offers the URI yet, this waits for pending lists. An abort or the manager's close ends the wait. */
   route(request: Request, uri: string, server: string | undefined): RequestRoute | Promise<RequestRoute> {
     if (typeof uri !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', "A resource's URI must be text.");
     if (server !== undefined) return { target: this.router.target(server) };

@@ -47,7 +47,7 @@ export class Router {
     return this.awaitRoute(request, 'tools', name);
   }
 
-  /** Routes an exposed name, waiting for the lists that may bring it. An abort or the manager's close ends the wait. */
+  /** Routes an exposed name, after waiting for the pending lists. An abort or the manager's close ends the wait. */
   async awaitRoute(request: Request, kind: 'tools' | 'prompts', name: string): Promise<ToolRoute> {
     request.cancelOn(this.servers.closed, true);
     const { server, originalName } = await this.waiter.entry(kind, name, request.signal);

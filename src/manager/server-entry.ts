@@ -7,19 +7,18 @@ import { LIST_KINDS } from '../contracts/protocol.js';
 import type { ServerDetails } from '../contracts/tool-provider.js';
 import type { OrderedServer } from '../registry/name-order.js';
 
-/** How a server came to be registered. */
 type ServerOrigin =
   | { readonly kind: 'config' | 'script'; readonly config: ServerConfig; readonly isInvalid?: boolean }
   /** `isBorrowed` marks a client from `createMcpClient`. Its owner may use it again, so removal only disconnects it. */
   | { readonly kind: 'client'; readonly client: McpClientLike; readonly isBorrowed: boolean }
-  /** Another manager runs it. */
+  /** A server that another manager runs. */
   | { readonly kind: 'shared' };
 
 /** One server's registration in one manager. */
 export class ServerEntry implements OrderedServer {
   /** Whether its first start is under way. */
   isStarting = false;
-  /** Resolves when its start may connect, and has read the cache. Connecting sooner would discard the cached lists. */
+  /** Resolves when the start has read the cache and may connect. Connecting sooner would discard the cached lists. */
   prepared = Promise.resolve();
   readonly #removal = new AbortController();
 

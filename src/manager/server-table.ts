@@ -11,12 +11,10 @@ import { Streams } from './streams.js';
 
 const managerClosed = (): PatchbayError => new PatchbayError('CLOSED', 'The manager is closed. Make a new one.');
 
-/** The registered servers, in the order of their registration. */
 @injectable()
 export class ServerTable {
   /** Emits a server's name after it was added, changed or removed. */
   readonly changed$ = new Subject<string>();
-  /** Emits each entry when it is registered. */
   readonly added$ = new Subject<ServerEntry>();
   /** Emits each disabled server of a set of configs. It is not registered. */
   readonly disabled$ = new Subject<[name: string, config: ServerConfig]>();
@@ -67,7 +65,6 @@ export class ServerTable {
     if (this.#isClosed) throw managerClosed();
   }
 
-  /** Throws unless a new server may take `name`. */
   assertFree(name: string): void {
     this.assertOpen();
     if (typeof name !== 'string' || name.trim() === '') {

@@ -117,7 +117,7 @@ export class Startup {
     return entry !== undefined;
   }
 
-  /** Registers servers that another manager runs. If that one has stopped waiting for a start, so does this one. */
+  /** Registers servers that another manager runs. If that manager has stopped waiting for one, so does this one. */
   share(host: Startup, isWanted: (name: string) => boolean): void {
     for (const hosted of host.servers.entries.filter(({ name }) => isWanted(name))) {
       const { connection, startOptions } = hosted;

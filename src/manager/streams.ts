@@ -48,7 +48,7 @@ function sendTo<Value>(subscribers: readonly Subscriber<Value>[], value: Value):
 
 export class Stream<Value> {
   readonly #subscribers = new Set<Subscriber<Value>>();
-  /** The same as a list, which a queued event keeps: it goes only to those who had subscribed when it was raised. */
+  /** A snapshot of the subscribers. A queued event keeps it, and so reaches only those who had already subscribed. */
   #recipients: Subscriber<Value>[] | undefined;
   #isComplete = false;
 
@@ -105,7 +105,7 @@ export class Streams {
   readonly calls = new Stream<Events.CallEvent>(this.#queue);
   readonly logs = new Stream<Events.ServerLog>(this.#queue);
 
-  /** No subscriber runs until `work` has left everything consistent. */
+  /** Defers events until `work` has finished, so that no subscriber sees an inconsistent state. */
   hold<T>(work: () => T): T {
     return this.#queue.hold(work);
   }

@@ -16,7 +16,7 @@ import { Publisher } from './publisher.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 
-/** When a look-up starts a lazy server, how long that has to claim a name which a later server also offers. */
+/** How long a lazy server that a look-up has started gets to claim a name that a later server also offers. */
 const RIVAL_START_MS = 3000;
 /** Bounds the work of splitting a name as `<server>__<tool>`. */
 const MAX_SERVER_NAME_CHARS = 1000;
@@ -39,7 +39,7 @@ type ListsOfServer = (entry: ServerEntry) => Lists | Promise<Lists>;
 
 const hasPerCallerTools = ({ connection }: ServerEntry): boolean => connection.callerLists.isWithheld('tools');
 
-/** Reads and finds the tools that the present caller may see: the published ones, and its own private lists. */
+/** Reads and finds the tools that the current caller may see: the published ones, and its own private lists. */
 @injectable()
 export class ToolLookup {
   readonly #lastListed = new WeakMap<object, WeakMap<ServerEntry, Lists>>();
@@ -50,7 +50,6 @@ export class ToolLookup {
     @inject(ListWaiter) private readonly waiter: ListWaiter,
   ) {}
 
-  /** Whether any server's tools differ from caller to caller. */
   get hasPerCallerTools(): boolean {
     return this.servers.entries.some(hasPerCallerTools);
   }
@@ -100,7 +99,7 @@ export class ToolLookup {
     // If the scope or the name says which server is meant, wait for that server's list alone.
     const listed = await this.#find(name, scope, (entry) => this.waiter.toolsOf(entry));
     if (listed) return listed;
-    // What is left is an exposed name that has not been given yet. A private tool gets its name when it is listed.
+    // Otherwise it can only be an exposed name that is not assigned yet. A private tool is named when it is listed.
     const view = await (server === undefined
       ? this.waiter.awaitName('tools', spellTool(name), signal, RIVAL_START_MS)
       : this.waiter.whenListed({ server }).then(() => this.waiter.viewOf('tools', this.servers.select(server))));

@@ -5,7 +5,7 @@ import type { ServerTable } from './server-table.js';
 
 type WatchesByKey = Map<string, Set<Omit<Observer<void>, 'error'>>>;
 
-/** What decides which URIs lead to a server. Its lists stay the same objects until they change. */
+/** The lists that determine which URIs route to a server. They keep their object identity until they change. */
 interface ResourceOffer {
   readonly entry: ServerEntry;
   readonly resources: ReadonlyMap<string, unknown>;
@@ -17,7 +17,7 @@ export class WatchIndex {
   readonly #offers = new Map<string, ResourceOffer>();
   /** The watches that name their server. */
   readonly #byServer: WatchesByKey = new Map();
-  /** All the others. */
+  /** The watches that name no server. */
   readonly #byUri: WatchesByKey = new Map();
 
   constructor(
@@ -34,7 +34,7 @@ export class WatchIndex {
     });
   }
 
-  /** Emits at once, and whenever the watch's server may be another. It completes when the manager closes. */
+  /** Emits at once, and whenever the URI may route to another server. It completes when the manager closes. */
   routeChanges(uri: string, server: string | undefined): Observable<void> {
     const [index, key] = server === undefined ? [this.#byUri, uri] : [this.#byServer, server];
     return new Observable((subscriber) => {
@@ -68,7 +68,6 @@ function offerOf(entry: ServerEntry | undefined): ResourceOffer | undefined {
   return { entry, resources, templates: catalogue.list('resourceTemplates').items };
 }
 
-/** The keys that are in only one of the maps. */
 function changedKeys(before: ReadonlyMap<string, unknown>, after: ReadonlyMap<string, unknown>): string[] {
   return before === after
     ? []

@@ -73,5 +73,4 @@ export const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new Configurabl
   .setFactoryMethodName('createMcpOptions')
   .build();
 
-/** The token under which each `forFeature` module holds its options. */
 export const FEATURE = Symbol('McpFeature');

@@ -1,5 +1,5 @@
-// `mcp-patchbay/plugin`: all that the built-in plugins import from the package. Every name is a promise to users, and
-// is listed in docs/plugins.md. Each command loads this module, so it must not load winston, inversify or rxjs.
+// `mcp-patchbay/plugin`: all that the built-in plugins import from the package. Every name is public API, and is listed
+// in docs/plugins.md. Each command loads this module, so it must not load winston, inversify or rxjs.
 
 export type * from '../contracts/public-types.js';
 

@@ -11,12 +11,12 @@ import { openStateless } from './stateless.js';
 import { Wire } from './wire.js';
 
 const PROBE_TIMEOUT_MS = 3000;
-/** For a probe that worked last time, or is the last step left, since the server may be slow to start. */
+/** The timeout for a probe that worked last time, or is the last step left. The server may be slow to start. */
 const LONG_PROBE_TIMEOUT_MS = 10_000;
 
 const ERAS = { handshake: openHandshake, stateless: openStateless };
 
-/** One way to open a session: an era on a transport. */
+/** One way to open a session: a protocol era and a transport. */
 interface OpeningStep {
   readonly era: keyof typeof ERAS;
   readonly config: TransportConfig;
@@ -52,7 +52,6 @@ function planFor({ config, negotiatedEra }: SessionContext, transport: Transport
 
 /** Finds the era that a server speaks, on its config's transport or on that transport's fallback. */
 export class Negotiator implements Connector {
-  /** By `type`. */
   readonly plugins: ReadonlyMap<string, TransportPlugin>;
 
   /** Of two plugins with one `type`, the later wins. */

@@ -4,17 +4,17 @@ import { compareCallers, type RequestGroup } from './request-group.js';
 /** `input` is an elicitation or a sampling request. */
 export type MessageKind = 'input' | 'roots' | 'log' | 'notification';
 
-/** The requests that may have caused a message which names none. No group is empty. */
+/** The requests that may have caused a message that carries no request id. No group is empty. */
 export interface PossibleCauses {
   /** Pending requests, then open tasks. */
   readonly open: readonly RequestGroup[];
   /** Cancelled requests that the server may still be working on. */
   readonly abandoned: RequestGroup | undefined;
-  /** Whether there are more of those, whose callers are not known. */
+  /** Whether there are further cancelled requests, whose callers are not known. */
   readonly hasUnknown: boolean;
 }
 
-/** Decides which caller gets a server's request or notification that names no request, on one connection. */
+/** Decides, for one connection, which caller gets a server's request or notification that names no client request. */
 export class Ownership {
   #servesTenants: boolean;
   #servesContexts = false;
@@ -34,9 +34,9 @@ export class Ownership {
   }
 
   /**
-   * The message may be about a request that was answered long ago. So the open requests never decide between tenants,
-   * and they decide between contexts only until the server has sent this kind of message with no request open.
-   * If they have several callers, the result has only the tenant, and the options if those are the same.
+   * Infers the caller of a message, which may be about a request that was answered long ago. So open requests are never
+   * used to choose between tenants. They are used to choose between contexts only until the server has sent this kind
+   * of message while idle. With several callers, the result has only the tenant, and the options if all are equal.
    */
   infer(kind: MessageKind, { open, abandoned, hasUnknown }: PossibleCauses): Caller | undefined {
     const newest = open[0]?.newest;

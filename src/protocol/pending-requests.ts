@@ -6,10 +6,9 @@ import type { Caller, Params, Request } from './request.js';
 import type { PossibleCauses } from './ownership.js';
 import { RequestGroup } from './request-group.js';
 
-/** Past this many, the oldest abandoned request's caller is forgotten, so that a hung server costs little memory. */
+/** Past this limit, the oldest cancelled request's caller is forgotten, so that a hung server costs little memory. */
 const MAX_ABANDONED = 1000;
 
-/** A request that awaits its response. */
 export interface PendingRequest {
   readonly id: number;
   readonly request: Request;
@@ -22,7 +21,6 @@ export interface PendingRequest {
   leaveGroups: (() => void)[] | undefined;
 }
 
-/** A task that the server is working on. */
 interface OpenTask {
   readonly request: Request;
   readonly leaveGroups: (() => void)[];
@@ -149,7 +147,10 @@ export class PendingRequests implements TransportSession {
     };
   }
 
-  /** The table is the session of a transport that has only one. Ids are consecutive, so it reads the shorter list. */
+  /**
+   * This table acts as the session if the transport has only one. Ids are consecutive, so it scans whichever is
+   * shorter: the new ids or the pending requests.
+   */
   takeNewRequestIds(): number[] {
     const first = this.#firstNewId;
     this.#firstNewId = this.#pending.lastId + 1;

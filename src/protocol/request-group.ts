@@ -13,7 +13,7 @@ const HANDLER_OPTIONS = [
   'onNotification',
 ] as const;
 
-/** How alike some callers are. Requests with one `context` object have the same caller. */
+/** How similar a set of callers is. Requests with the same `context` object have the same caller. */
 interface Likeness {
   readonly isSameCaller: boolean;
   readonly hasSameHandlers: boolean;
@@ -33,19 +33,19 @@ export function compareCallers(one: Caller, other: Caller): Likeness {
 interface Member {
   readonly caller: Caller;
   readonly position: number;
-  /** Compared with the member before it. */
+  /** How this member's caller compares with the previous member's. */
   likeness: Likeness;
 }
 
-/** A server's request that any member up to `position` may have caused. */
+/** A server's request that pauses the timeouts of the members up to `position`, any of which may have caused it. */
 interface Hold {
   readonly position: number;
   onAllCancelled(reason: unknown): void;
 }
 
 /**
- * Requests that may each have caused a message which names no request. No operation goes through the members: all have
- * one caller exactly if each has the caller of the one before it, so it is enough to count the neighbours that differ.
+ * Requests that may each have caused a message which names no request. No operation iterates over the members: they all
+ * have the same caller exactly if no two neighbours differ, so it is enough to count the neighbours that do.
  */
 export class RequestGroup implements Likeness {
   readonly #members = new LinkedList<Member>();
@@ -53,7 +53,7 @@ export class RequestGroup implements Likeness {
   readonly #holds = new LinkedList<Hold>();
   /** The holds whose members are all open or cancelled. */
   readonly #cancellableHolds = new LinkedList<Hold>();
-  /** When holds ended. Positions fall and times rise, since a hold replaces those that covered fewer members. */
+  /** When holds ended, by descending position and ascending time. A hold replaces those that covered fewer members. */
   readonly #holdEnds: { readonly position: number; readonly at: number }[] = [];
   #lastPosition = 0;
   #callerChanges = 0;
@@ -87,7 +87,7 @@ export class RequestGroup implements Likeness {
   }
 
   /**
-   * Pauses the timeouts of the present members until the returned function is called. If all of them are cancelled
+   * Pauses the timeouts of the current members until the returned function is called. If all of them are cancelled
    * before that, it calls `onAllCancelled`.
    */
   hold(onAllCancelled: Hold['onAllCancelled']): () => void {
@@ -120,7 +120,7 @@ export class RequestGroup implements Likeness {
     while (holds.last && holds.last.item.position >= position) holds.delete(holds.last);
   }
 
-  /** The last time at which a member was held, or 0. */
+  /** The last time at which a hold paused the member at `position`, or 0. */
   #heldUntil(position: number): number {
     if (this.#holds.last && this.#holds.last.item.position >= position) return performance.now();
     let [low, high] = [0, this.#holdEnds.length];

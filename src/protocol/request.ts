@@ -10,7 +10,6 @@ export type Params = Record<string, unknown>;
 type Settle = (outcome: unknown) => void;
 type CancelListener = (reason: PatchbayError) => void;
 
-/** Who made a request. */
 export interface Caller {
   readonly tenant: string | undefined;
   /** The caller's manager. On a shared server, that is not the manager that runs the server. */
@@ -36,7 +35,6 @@ export function runAs<T>(caller: Caller | undefined, callback: () => T): T {
 export class Request {
   /** Set by routing. `expose` adds the server's name to an error and removes its secrets. */
   server: { expose(error: unknown, code: ErrorCode): PatchbayError } | undefined;
-  /** The definition of the tool that is called. */
   tool: Tool | undefined;
   /** Set when the request is sent to a server. */
   deadline: Deadline | undefined;
@@ -76,7 +74,7 @@ export class Request {
     return this.#controller.signal;
   }
 
-  /** A request of the same caller that fails separately: one try of a hook's `next`, or one poll of a task. */
+  /** A child request with the same caller that fails on its own: one call of a hook's `next`, or one poll of a task. */
   fork(method = this.method, params = this.params): Request {
     const fork = new Request(method, params, this.caller, this.timeout);
     fork.server = this.server;
@@ -101,7 +99,6 @@ export class Request {
     });
   }
 
-  /** Calls `cleanup` when `run` settles. */
   addCleanup(cleanup: () => void): void {
     if (this.#cleanups) this.#cleanups.push(cleanup);
     else this.#cleanups = [cleanup];
@@ -123,7 +120,7 @@ export class Request {
     this.cancelOnWire?.(this, this.#reason);
     for (const listener of [...(this.#listeners ?? [])].reverse()) listener(this.#reason);
     this.#listeners = undefined;
-    // Deferred, since `onEnd` must not run in the middle of whatever cancelled, or in its async context.
+    // Deferred, so that `onEnd` runs neither inside the code that cancelled nor in its async context.
     if (this.#reject) void runAs(this.caller, () => Promise.resolve().then(() => this.#fail(reason)));
     this.#controller?.abort(this.#reason);
   }

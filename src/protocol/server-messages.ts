@@ -31,7 +31,7 @@ interface MessageSource {
   readonly session?: TransportSession;
 }
 
-/** Whose a message is, with the request that it names or else the groups of those that may have caused it. */
+/** A message's caller, with the request that it names or else the groups of requests that may have caused it. */
 interface MessageOrigin {
   readonly owner: Caller | undefined;
   readonly request?: Request;
@@ -65,7 +65,7 @@ export function reportProgress({ caller, deadline }: Request, progress: Progress
 /** Receives a server's requests and notifications, and passes each to the caller that owns it. */
 export class ServerMessages {
   readonly ownership: Ownership;
-  /** Set if elicitation and sampling were not declared, because the transport cannot tell whose they would be. */
+  /** Set if elicitation and sampling were not declared, because the transport cannot trace them to a caller. */
   refusesUnownedInput = false;
   /** The server's requests that are being answered, by id. */
   readonly #answering = new Map<unknown, AbortController>();
@@ -134,7 +134,6 @@ export class ServerMessages {
     if (open.size > MAX_URL_ELICITATIONS) open.delete(open.keys().next().value);
   }
 
-  /** Aborts the handlers that are answering the server's requests. */
   withdrawAll(reason: PatchbayError): void {
     for (const controller of this.#answering.values()) controller.abort(reason);
   }
@@ -197,8 +196,8 @@ export class ServerMessages {
     this.#answering.get(id)?.abort(notNeeded());
     this.#answering.set(id, controller);
     const { request, groups = [] } = origin;
-    // A server that waits for a response is not silent, so the timeouts of the requests that may have caused its own
-    // pause. If all of those are cancelled, so is the handler.
+    // While the server waits for our response, pause the timeouts of the requests that may have caused its request. If
+    // all of those are cancelled, abort the handler.
     let left = groups.length;
     const releases = groups.map((group) => group.hold((reason) => --left === 0 && controller.abort(reason)));
     if (request) releases.push(request.onCancel((reason) => controller.abort(reason)));

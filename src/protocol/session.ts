@@ -28,7 +28,7 @@ export interface Session {
   readonly serverInfo: ServerInfo;
   /** Absent for a user's own client object. */
   readonly wire?: { readonly transport: PluginTransport; readonly pending: PendingRequests };
-  /** In the stateless era, where notifications must be subscribed to. */
+  /** Only in the stateless era, where a client must subscribe to notifications. */
   readonly subscriptions?: { announces(kind: ListKind): boolean; listenToTask(taskId: string): () => void };
   readonly readCache?: { forget(uri?: string): void };
   /** The unchecked result. It rejects with a `PatchbayError`, and at once if the request is cancelled. */
@@ -60,7 +60,7 @@ export interface SessionContext {
 }
 
 export interface Connector {
-  /** Closes all that it opened before it rejects, as it does on an abort. */
+  /** If it fails or is aborted, it closes everything that it opened before it rejects. */
   open(context: SessionContext): Promise<Session>;
   /** The traits of the config's transport. It does not connect. */
   traitsOf?(config: TransportConfig, context: TransportContext): Promise<TransportTraits | undefined>;

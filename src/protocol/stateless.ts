@@ -72,7 +72,7 @@ function metaFor(capabilities: ClientCapabilities, logLevel?: string): Params {
 class StatelessSession implements Session {
   readonly readCache: ReadCache;
   readonly subscriptions: Subscriptions;
-  /** The stamp of a request with no capabilities, handlers or log level of its own. */
+  /** The `Stamp` of a request with no capabilities, handlers or log level of its own. */
   #plainStamp: Stamp;
 
   constructor(

@@ -35,7 +35,7 @@ interface ListenStream {
 export class Subscriptions {
   /** Resolves when the stream for list changes is open, or is not worth waiting for. */
   readonly opened: Promise<void>;
-  /** The first one also has the list changes. */
+  /** The first stream also carries the list changes. */
   readonly #keepers: [StreamKeeper, ...StreamKeeper[]];
 
   constructor(
@@ -47,7 +47,6 @@ export class Subscriptions {
     this.opened = this.#keepers[0].open();
   }
 
-  /** Whether the server has agreed to announce changes to this list. */
   announces(kind: ListKind): boolean {
     return this.#keepers[0].announces(kind);
   }
@@ -130,7 +129,7 @@ class StreamKeeper {
       return;
     }
     old?.request.cancel(notNeeded());
-    // A server that agrees to none of the filter ends the stream at once, and would do so again.
+    // A server that accepts no part of the filter ends the stream at once, and would do so again.
     if (this.#stream && Object.keys(this.#stream.agreed).length > 0) void this.#follow(this.#stream);
     if (!this.#missedChanges) return;
     this.session.forgetReads();

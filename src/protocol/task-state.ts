@@ -7,7 +7,7 @@ export type TaskState = Params & { readonly taskId: string };
 
 const STATUSES: readonly unknown[] = ['working', 'input_required', 'completed', 'failed', 'cancelled'];
 
-/** The task that a server gave in place of a tool's result: the result itself in 2026-07-28, and its `task` before. */
+/** The task that a server returned instead of a tool result: the result itself in 2026-07-28, or its `task` earlier. */
 export function taskIn(result: unknown): TaskState | undefined {
   if (!isRecord(result)) return undefined;
   const task = result.resultType === 'task' ? result : result.content === undefined ? result.task : undefined;

@@ -15,12 +15,11 @@ import { taskIn } from './task-state.js';
 
 /** What a protocol era adds to a request. */
 export interface Stamp {
-  /** Members of `_meta`. */
   readonly meta?: Params;
   readonly headers?: Record<string, string>;
   /** Whether the request is cancelled by closing its own stream, and not by a notification. */
   readonly ownsStream?: boolean;
-  /** Gets a failure in place of the caller. It may send the request again. */
+  /** Handles a failure before the caller sees it. It may send the request again. */
   readonly recover?: (error: unknown, request: Request) => Promise<unknown>;
 }
 
@@ -65,7 +64,6 @@ export class Wire {
     };
   }
 
-  /** Why the transport ended, if it has. */
   get endReason(): PatchbayError | undefined {
     return this.#endReason;
   }
@@ -213,7 +211,6 @@ function wantsProgress(method: string, { options }: Caller): boolean {
   return PROGRESS_METHODS.has(method) || (options.onProgress !== undefined && !method.startsWith('tasks/'));
 }
 
-/** The params with these additions to their `_meta`. */
 function withMeta(params: Params | undefined, meta: Params | undefined, progressToken?: number): Params | undefined {
   if (!meta && progressToken === undefined) return params;
   // On Node 20 a copy is several times slower if it gains a member, so a tool call's params always have `_meta`.

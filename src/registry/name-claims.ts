@@ -4,7 +4,7 @@ import { hash } from 'node:crypto';
 export interface StoredClaims {
   /** The exposed names that it holds. */
   readonly held: readonly string[];
-  /** The names that it and another server both wanted, whichever of them got each. */
+  /** The names that another server also wanted, whichever server got them. */
   readonly contested: readonly string[];
 }
 
@@ -40,10 +40,10 @@ export function digestOf(name: string): string {
  * registered or running. A name that only one server has wanted is reserved against the servers registered after it.
  */
 export class NameClaims {
-  /** The servers whose claims are yet to be stored. */
+  /** The servers whose claims have changed since they were stored. */
   readonly changed = new Set<string>();
   readonly #byServer = new Map<string, ServerClaims>();
-  /** By digest. */
+  /** The server that holds each name, by the name's digest. */
   readonly #holders = new Map<string, string>();
   #restored = 0;
 

@@ -2,7 +2,6 @@ import type { NamingFunction } from '../contracts/naming.js';
 import type { Spelling } from './spelling.js';
 import { digestOf, NameClaims, type StoredClaims } from './name-claims.js';
 
-/** The tool or prompt that an exposed name was given to. */
 export interface NameOwner {
   readonly server: string;
   readonly originalName: string;
@@ -71,7 +70,7 @@ export class NameTable {
     this.claims.release(server);
   }
 
-  /** `wanted` is empty if the item gets its own name. Otherwise it has that name and the naming policy's proposal. */
+  /** `wanted` is empty if the item keeps its original name. Otherwise it has that name and the policy's proposal. */
   #choose(server: string, original: string): { wanted: readonly string[]; free: string } {
     const own = this.spell(original);
     const proposal = this.propose({ server, name: original, taken: this.#isTaken(server, own) });

@@ -70,7 +70,7 @@ export class Registry<Item extends Named> {
     return owner && this.#sections.get(owner.server)?.entries.get(owner.originalName);
   }
 
-  /** A definition's entry. One that is not published has `name`, or else the name that it would get now. */
+  /** The entry for a definition. If it is not published, it is named `name`, or else as it would be named now. */
   entryFor(server: string, definition: Item, name?: string): Registered<Item> {
     const published = this.#publishedEntry(server, definition);
     if (published) return published;
@@ -82,7 +82,7 @@ export class Registry<Item extends Named> {
     return entry;
   }
 
-  /** Copies of one server's entries, or of all. `replaced` has other definitions for some, which get their names now. */
+  /** Copies of one server's entries, or of all. `replaced` overrides some servers' definitions, which are named now. */
   list(server: string | undefined, replaced: ById<ById<Item>>): readonly Registered<Item>[] {
     if (server === undefined && replaced.size === 0) return this.all;
     return (server === undefined ? [...this.#sections.keys()] : [server]).flatMap((name) => {
@@ -97,7 +97,6 @@ export class Registry<Item extends Named> {
     if (!this.#sections.has(server)) this.#sections.set(server, EMPTY_SECTION);
   }
 
-  /** Replaces one server's definitions. */
   update(server: string, definitions: ById<Item>): RegistryUpdate<Item> {
     const before = this.#sections.get(server) ?? EMPTY_SECTION;
     if (before.definitions === definitions) return { change: undefined, displaced: [] };

@@ -16,7 +16,6 @@ export interface LineSplitterOptions {
 export class LineSplitter {
   readonly #options: LineSplitterOptions;
   readonly #maxBytes: number;
-  /** The pieces of the current line. */
   #pieces: Buffer[] = [];
   #lineBytes = 0;
   #lineNumber = 0;

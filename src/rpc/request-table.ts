@@ -14,7 +14,6 @@ export class RequestTable<Entry> {
     return this.#entries.size;
   }
 
-  /** The id that `nextId` gave last. */
   get lastId(): number {
     return this.#lastId;
   }
@@ -49,7 +48,6 @@ export class RequestTable<Entry> {
     this.#entries.set(id, entry);
   }
 
-  /** Removes an entry and returns it. */
   take(id: unknown): Entry | undefined {
     const key = this.#keyOf(id);
     const entry = this.#entries.get(key);

@@ -87,7 +87,7 @@ function runInterruptibly<T>(work: () => T, limitMs: number): T {
 }
 
 async function resetAllowanceNextTurn(): Promise<void> {
-  // The first may run right after this turn's I/O. Only the second is sure to run after timers and more I/O.
+  // The first callback may run right after this turn's I/O. Only the second is sure to follow timers and more I/O.
   await nextTurn();
   await nextTurn();
   spentThisTurn = undefined;

@@ -3,11 +3,11 @@ interface Activity {
   readonly idleSince: number | undefined;
 }
 
-/** The open tenants that no caller holds, longest idle first. All but the sweep take amortised constant time. */
+/** The open tenants that no caller holds, longest idle first. Only `takeUnusedSince` is not amortised O(1). */
 export class IdleQueue<Item extends Activity> {
-  /** With the time of each one's last known use. */
+  /** Each idle item, with the time of its last known use. */
   readonly #idle = new Map<Item, number>();
-  /** Those that were busy when they were due to close, as with a watched resource. Only the sweep checks them again. */
+  /** Items that were busy when due to close, as with a watched resource. Only `takeUnusedSince` checks them again. */
   readonly #busy = new Set<Item>();
 
   add(item: Item, usedAt = performance.now()): void {
@@ -15,7 +15,7 @@ export class IdleQueue<Item extends Activity> {
     this.#idle.set(item, usedAt);
   }
 
-  /** Moves it to the end, if it is here. */
+  /** Moves the item to the end of the queue, if it is queued. */
   touch(item: Item): void {
     if (this.delete(item)) this.add(item);
   }

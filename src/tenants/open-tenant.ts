@@ -20,7 +20,7 @@ import { CLOSE_WAIT_MS, type Membership, type TenantSignals } from './signals.js
 
 /** How long `get` or `use` waits for a reload, or for the retry of a failed server. A slower server is added later. */
 const CATCH_UP_WAIT_MS = 2000;
-/** The fence is checked at least this often. A purge waits longer, so a manager that missed its signal still notices. */
+/** The longest time between checks for a purge. A purge waits longer, so a missed signal is still noticed. */
 const MAX_FENCE_AGE_MS = CLOSE_WAIT_MS / 2;
 /** Failures that a retry cannot fix, since they need a login or another config. */
 const PERMANENT_FAILURES: readonly (ErrorCode | undefined)[] = ['AUTH_REQUIRED', 'INVALID_CONFIG', 'DENIED'];
@@ -156,7 +156,7 @@ export class OpenTenant {
     await started;
   }
 
-  /** A tenant's own server takes the place of a shared one of the same name. */
+  /** A tenant's own server replaces a shared one of the same name. */
   #apply(own: ServerConfigs): Promise<unknown> {
     const { shared, start } = this.settings;
     const { servers } = this;

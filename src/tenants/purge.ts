@@ -9,7 +9,6 @@ import { type NamedServer, possibleKeys } from './legacy-keys.js';
 import { BorrowingManager, type SharedServers } from './shared-servers.js';
 
 interface PurgeSettings {
-  /** The options and the role of the tenant's manager. */
   readonly options: ClientManagerOptions;
   readonly role: PoolRole | undefined;
   readonly shared: SharedServers;

@@ -13,11 +13,10 @@ const TTL_MS = 15 * 60_000;
 const RENEW_MS = TTL_MS / 3;
 /** A purge whose replica dies keeps the tenant from opening for no longer than this. */
 const PURGE_TTL_MS = 2 * 60_000;
-/** How long a purge waits for a replica to close the tenant. One that has died never does. */
+/** How long a purge waits for a replica to close the tenant. A dead replica never does. */
 export const CLOSE_WAIT_MS = 10_000;
 const RELOAD_ID = 'latest';
 
-/** A purge that is under way. */
 interface PurgeRecord {
   /** Written by release 0.2.0 for a purge that has ended: the managers that have yet to close. */
   readonly late?: readonly string[];
@@ -131,7 +130,7 @@ export class TenantSignals {
     await this.#reloads.write(RELOAD_ID, sender + randomUUID(), { ttlMs: TTL_MS });
   }
 
-  /** Has every replica close the tenant, and runs `work` while none can open it. */
+  /** Makes every replica close the tenant, and runs `work` while none can open it. */
   whileClosed(work: () => Promise<void>): Promise<void> {
     return this.#purges.withLock(this.#purgeId, async () => {
       const reopen = (): Promise<void> => this.#purges.delete(this.#purgeId);
@@ -162,7 +161,7 @@ export class TenantSignals {
     }
   }
 
-  /** Not a warning: each open tenant would repeat it, and the store's other users report an outage. */
+  /** Logged at debug level: each open tenant would repeat a warning, and other code already reports the outage. */
   readonly #logStoreError = (error: unknown): void => {
     this.root.logger.debug(`The pool cannot reach the other replicas for now: ${messageOf(error)}`);
   };

@@ -209,7 +209,7 @@ export class TenantPool<
     await this.evict(tenant);
     forgetTexts(tenant);
     await this.#signalsOf(tenant).whileClosed(async () => {
-      // The application may have deleted the user already. Only secrets of pre-registered clients are then missing.
+      // The application may have deleted the user already. Then only pre-registered clients' secrets are unavailable.
       const own = await this.#serversOf(tenant).catch((error: unknown) => {
         shared.logger.debug(`A purge goes on without the tenant's configs: ${messageOf(error)}`);
         return {};

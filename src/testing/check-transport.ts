@@ -62,7 +62,7 @@ export async function checkTransportPlugin<Type extends string>(
   }
 
   await check('It connects and carries a request', connects);
-  // Without that, every other rule would fail for the same reason.
+  // If the first check fails, every other one would fail for the same reason.
   if (failures.length === 0) {
     for (const [name, rule] of Object.entries(CONTRACT_CHECKS)) await check(name, rule);
     if (echoTool) await check('Large integers stay exact', keepsIntegers(echoTool));

@@ -2,7 +2,6 @@ import type { AuthorizedResponse } from '../../../src/plugin/index.js';
 import { oauthFetch } from '../http/oauth-fetch.js';
 import type { OAuthSetup } from '../setup.js';
 
-/** What a server's `WWW-Authenticate` header says about OAuth. */
 export interface Challenge {
   readonly resourceMetadataUrl?: URL;
   readonly scope?: string;

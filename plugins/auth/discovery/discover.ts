@@ -11,7 +11,6 @@ const MAX_ISSUERS = 5;
 
 export interface Discovery {
   readonly authority: Authority;
-  /** The scopes that the server lists. */
   readonly scope: string | undefined;
   readonly requiresDpop: boolean;
 }
@@ -39,7 +38,7 @@ export async function discover(setup: OAuthSetup, challenge: Challenge, last?: A
   };
 }
 
-/** The resource that covers the server's URL. A token for any other could be used against another server. */
+/** Picks the resource that covers the server's URL. A token for any other could be used against another server. */
 function ownResource({ address: { url } }: OAuthSetup, resources: string[]): string | undefined {
   // Servers and configs often differ by a trailing slash.
   const requestedResource = url.origin + url.pathname.replace(/\/?$/, '/');

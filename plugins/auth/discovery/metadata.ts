@@ -89,7 +89,7 @@ export function urlOf(value: unknown): string | undefined {
   return typeof value === 'string' && URL.canParse(value) ? value : undefined;
 }
 
-/** A list of strings, for which some servers write one string. */
+/** Reads a list of strings. Some servers write a single string instead. */
 function textsOf(value: unknown): string[] | undefined {
   const texts = [value].flat().filter((item): item is string => typeof item === 'string' && item !== '');
   return texts.length > 0 ? texts : undefined;

@@ -23,7 +23,6 @@ export async function logInByCode(records: AccountRecords, asked: GrantRequest, 
   }
 }
 
-/** Returns the URL of the login page, and the state that `completeCodeFlow` needs. */
 export async function beginCodeFlow(
   records: AccountRecords,
   asked: GrantRequest,
@@ -57,7 +56,6 @@ export async function beginCodeFlow(
   return { url: url.href, request: { ...request, state, codeVerifier, redirectUri } };
 }
 
-/** Checks the callback, redeems its code and saves the tokens. */
 export async function completeCodeFlow(
   records: AccountRecords,
   request: CodeRequest,

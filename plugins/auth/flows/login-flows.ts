@@ -17,7 +17,6 @@ import { requestClientTokens } from '../tokens/token-endpoint.js';
 interface TokenRejection {
   readonly challenge: Challenge;
   readonly hadToken: boolean;
-  /** Whether the user may be asked to log in. */
   readonly mayAsk: boolean;
   readonly isEnough: (grant: Grant | undefined) => boolean;
 }
@@ -111,7 +110,7 @@ async function requestFor(records: AccountRecords, found: Discovery, challenge: 
   };
 }
 
-/** The scopes of the last login, plus any demanded since. It throws if the issuer is not trusted. */
+/** The scopes of the last login, plus any that the server has required since. Throws if the issuer is not trusted. */
 async function wantedScope(
   records: AccountRecords,
   authority: Authority,

@@ -7,12 +7,10 @@ const TEMPORARY_CODES = ['server_error', 'temporarily_unavailable', 'too_many_re
 
 export const isOutageStatus = (status: number): boolean => status >= 500 || status === 408 || status === 429;
 
-/** Whether the failure is temporary. */
 export function isOutage(error: unknown): error is Error {
   return error instanceof NoAnswerError || (error instanceof OAuthError && TEMPORARY_CODES.includes(error.code));
 }
 
-/** Whether the authorization server has rejected the request permanently. */
 export function isRefusal(error: unknown): error is OAuthError {
   return error instanceof OAuthError && !isOutage(error);
 }
@@ -22,7 +20,6 @@ export function blamesResource(error: OAuthError): boolean {
   return error.code === 'invalid_target' || /resource(?! owner)/i.test(describe(error));
 }
 
-/** Turns any failure to obtain a token into the error that the user sees. */
 export function oauthFailure(setup: OAuthSetup, cause: unknown): unknown {
   const { signal, secrets } = setup.context;
   if (signal.aborted) return signal.reason;

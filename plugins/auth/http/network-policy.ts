@@ -15,7 +15,7 @@ import { sameIssuer, type OAuthSetup } from '../setup.js';
 /** Behind a proxy, this machine's resolver may never answer. */
 const LOOKUP_WAIT_MS = 2000;
 
-/** By connection context, the IP address at which the server last answered without a proxy. */
+/** For each connection context, the IP address at which the server last answered without a proxy. */
 const serverAddresses = new WeakMap<object, string>();
 
 export function noteServerAddress(context: object, { remoteAddress }: { readonly remoteAddress?: string }): void {

@@ -15,7 +15,6 @@ import { sameIssuer, type OAuthSetup } from '../setup.js';
 import type { StoreState } from './store-state.js';
 import { TokenStore } from './token-store.js';
 
-/** The stored records of one server entry's login, and their keys. */
 export class AccountRecords {
   readonly grants: TokenStore<Grant>;
   readonly servers: TokenStore<ServerRecord>;
@@ -41,7 +40,6 @@ export class AccountRecords {
     this.legacy = new LegacyLogin(setup, state, this.servers);
   }
 
-  /** Why the last store operation failed, if it did. */
   get failure(): string | undefined {
     return this.servers.failure ?? this.grants.failure ?? this.legacy.failure;
   }
@@ -103,7 +101,7 @@ export class AccountRecords {
 
   async #saveLogin(tokens: Grant): Promise<Grant> {
     const id = this.grantId(tokens.authority);
-    // The legacy login may have been this entry's. Contest it first, or another process could move it over the new one.
+    // Mark the legacy login as contested first: it may be this entry's, and another process could move it here.
     await this.legacy.update(tokens.authority, async () => 'contest');
     const grant = await this.grants.withLock(id, async () => {
       const loggedInAt = await this.#nextTime(await this.grants.read(id));

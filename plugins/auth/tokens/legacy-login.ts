@@ -34,7 +34,6 @@ export class LegacyLogin {
     return grantIdOf(this.setup.config, authority);
   }
 
-  /** Deletes the login, and returns its tokens. */
   async take(): Promise<Grant | undefined> {
     const server = await this.readServer();
     if (!server) return undefined;

@@ -2,12 +2,11 @@ import type { Grant } from '../formats.js';
 import type { HttpConfig } from '../setup.js';
 import type { RecordCache } from './token-store.js';
 
-/** What this process keeps in memory for one store. */
 export class StoreState {
   readonly cache: RecordCache = new Map();
   /** The registered servers that have a URL, including disabled ones. */
   readonly entries = new Set<{ readonly name: string; readonly config: HttpConfig }>();
-  /** By server, the grant that its latest connection read from the store. A watcher uses it as its baseline. */
+  /** The grant that each server's latest connection read from the store. A watcher uses it as its baseline. */
   readonly loadedGrants = new Map<string, Grant | undefined>();
   /** By server, the `loggedInAt` of the last login made here, or `null` for a logout. Watchers skip that change. */
   readonly ownChanges = new Map<string, number | null>();

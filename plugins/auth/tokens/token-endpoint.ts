@@ -44,7 +44,6 @@ export async function requestTokens(
   return grantOf(setup, request, await fetchToken(provider as OAuthClientProvider, authority.issuer, options));
 }
 
-/** Requests tokens with the client credentials grant or a JWT assertion. */
 export async function requestClientTokens(setup: OAuthSetup, request: GrantRequest): Promise<Grant> {
   const { oauth, context } = setup;
   const { authority, scope } = request;

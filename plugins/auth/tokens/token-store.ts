@@ -19,7 +19,6 @@ interface CachedRecord<Value> {
   stored?: Value;
   /** What has been written since, and is not in the store yet. */
   unsaved?: { readonly value: Value | undefined };
-  /** The write under way. */
   writing?: Promise<unknown>;
   writeCount: number;
   /** Set while a failed write is being retried. It makes one more attempt. */
@@ -29,7 +28,7 @@ interface CachedRecord<Value> {
 /** One store's records as this process knows them, by key. It outlives a connection. */
 export type RecordCache = Map<string, CachedRecord<unknown>>;
 
-/** Loads a test for invalidated values. Such a value is deleted, and its pending save is dropped. */
+/** Loads a predicate that is true of invalidated values. Such a value is deleted, and its pending save is dropped. */
 type InvalidationCheck<Value> = () => Promise<(value: Value) => boolean>;
 
 /** Records of one kind. They stay usable in memory while the store is down, and are saved when it is back. */
@@ -46,7 +45,6 @@ export class TokenStore<Value> {
     this.#records = new Records(context, format);
   }
 
-  /** Why the last operation on the store failed, if it did. */
   get failure(): string | undefined {
     return this.#outage?.reason;
   }
@@ -96,7 +94,6 @@ export class TokenStore<Value> {
     return working ?? work();
   }
 
-  /** Deletes a record under its lock, and returns its last value. */
   take(id: string): Promise<Value | undefined> {
     const take = async (): Promise<Value | undefined> => {
       const value = await this.read(id);

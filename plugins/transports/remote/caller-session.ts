@@ -18,11 +18,10 @@ type HeadersGetter = () => Promise<HeaderMap>;
 /** Two tokens are compared this many times before they count as different, since one may just have been renewed. */
 const MAX_COMPARISONS = 3;
 
-/** What the sessions of one connection have in common. */
 export interface SessionSource {
   /** Calls the config's `headers` function, in the current async context. */
   readonly ask: HeadersGetter;
-  /** The headers for which that function returns a new value each time. */
+  /** The names of the headers whose value changes on every call of `ask`. */
   readonly perRequest: Set<string>;
   readonly createTransport: (headers: HeadersGetter) => RemoteTransport;
   onMessage(session: CallerSession, message: JSONRPCMessage, extra: object | undefined): void;
@@ -32,14 +31,14 @@ export interface SessionSource {
 export interface OpenRequest {
   readonly id: RequestId;
   session?: CallerSession;
-  /** Set while it waits for its headers or its session. */
+  /** Set while the request waits for its headers or its session. */
   waiting?: { resolve(headers: HeaderMap | undefined): void; reject(reason: unknown): void };
   isSent?: boolean;
   /** Set for `resources/subscribe`. */
   subscribesTo?: unknown;
 }
 
-/** One session with a server. All that it sends carries the credentials of its opener, the caller who opened it. */
+/** One session with a server. Every message carries the credentials of the caller who opened it (the opener). */
 export class CallerSession {
   readonly transport: RemoteTransport;
   /** A prefix for the ids of the server's requests, which would otherwise clash between sessions. */
@@ -47,9 +46,9 @@ export class CallerSession {
   /** The `callerKey` of its callers. The first session has none, since its credentials may be renewed. */
   readonly key: string | undefined;
   readonly requests = new Set<OpenRequest>();
-  /** The ids of the requests that the host has not yet been told of. */
+  /** The ids of the requests that have not been reported to the host yet. */
   readonly newIds = new Set<RequestId>();
-  /** Tells the host which requests a message may be about. Plugins see it, so it must lead to no credentials. */
+  /** Tells the host which requests a message may be about. Plugins see it, so it must not expose credentials. */
   readonly forHost = {
     takeNewRequestIds: (): RequestId[] => {
       const ids = [...this.newIds];
@@ -57,7 +56,7 @@ export class CallerSession {
       return ids;
     },
   };
-  /** The latest request that subscribed to each resource in it, by URI. */
+  /** For each subscribed URI, the latest request that subscribed to it in this session. */
   readonly watched = new Map<unknown, OpenRequest>();
   /** From the server's answer to `initialize`. */
   instructions: unknown;

@@ -15,7 +15,7 @@ import { cancelledId, cancelledUnsent, type SendOptions } from '../sending.js';
 import { CallerSession, type OpenRequest, type SessionSource } from './caller-session.js';
 import type { AnyMessage } from './remote-transport.js';
 
-/** Above this many, the sessions that have been idle longest are ended. A session in use is never ended. */
+/** Above this limit, the sessions that have been idle longest are ended. A session in use is never ended. */
 const MAX_SESSIONS = 100;
 const MAX_IDLE_MS = 30 * 60_000;
 const TAG_LENGTH = 36;
@@ -33,11 +33,11 @@ export class CallerSessions implements PluginTransport {
   hasPersonalInstructions = false;
   readonly #source: SessionSource;
   readonly #first: CallerSession;
-  /** All that have not closed, by tag. */
+  /** Every session that has not closed. */
   readonly #byTag = new Map<string, CallerSession>();
-  /** Those that take new requests, by key. */
+  /** The sessions that accept new requests, by caller key. */
   readonly #byCaller = new Map<string | undefined, CallerSession>();
-  /** Those of them with no request and no subscription, the longest idle first. */
+  /** The sessions in `#byCaller` with no request or subscription, the longest idle first. */
   readonly #idle = new Set<CallerSession>();
   /** The sessions that have subscribed to each resource, by URI. */
   readonly #subscribers = new Map<unknown, Set<CallerSession>>();

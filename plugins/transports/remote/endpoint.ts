@@ -23,7 +23,7 @@ type PostOutcome = { response?: IncomingMessage; answer?: JSONRPCMessage };
 
 /** These statuses mean that the server has not acted, so the request may be sent again. */
 const NOT_ACTED_ON: unknown[] = [307, 308, 401, 403];
-/** The statuses for a message that a server has no handler for, as opposed to one that it is too busy for. */
+/** The statuses that mean a server has no handler for a message, as opposed to being too busy. */
 const NOT_UNDERSTOOD: unknown[] = [400, 404, 405, 422, 500, 501];
 
 /** The methods that are harmless to run twice. An extension's method may have any effect. */

@@ -16,13 +16,12 @@ interface StreamSource {
   readonly canceller: RequestCanceller;
   /** False in protocol 2026-07-28, which cannot resume a stream. */
   readonly isResumable: boolean;
-  /** Opens the stream with a GET. */
   open(lastEventId: string | undefined): Promise<IncomingMessage>;
   receive(data: string): void;
 }
 
 interface ListenerEvents {
-  /** The stream is open again, and what was sent meanwhile will not be replayed. */
+  /** Called when the stream has reopened, and the events that were sent meanwhile will not be replayed. */
   missed(): void;
   sessionGone(reason: PatchbayError): void;
   failed(error: unknown): void;
@@ -72,7 +71,7 @@ export class EventStream {
         const isRefused = isFinal(error);
         if (isRefused && wasOpen && error instanceof NotDeliveredError) events.sessionGone(error);
         else if (isRefused && !before) return;
-        // The server cannot replay from there, or would replay what was too large.
+        // The server cannot resume from this event id, or would replay the event that was too large.
         if (isRefused || (error instanceof PatchbayError && error.code === 'TOO_LARGE')) this.#lastEventId = undefined;
       }
       const hasNews = this.#lastEventId !== undefined && this.#lastEventId !== before;

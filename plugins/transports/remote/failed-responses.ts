@@ -6,7 +6,7 @@ import { HttpError, httpFailure } from '../../http/failures.js';
 
 const MAX_BODY_BYTES = 256 * 1024;
 const GONE = 'unknown|invalid|expired|terminated|no valid|no such|no transport|not found|not exist';
-/** The specification asks for 404, but many servers answer 400 or 401 with words like these. */
+/** The specification requires 404 for an unknown session, but many servers answer 400 or 401 with such words. */
 const UNKNOWN_SESSION = new RegExp(`(${GONE}).{0,30}session|session.{0,60}(${GONE})|server not initialized`, 'i');
 /** With a 404, such a message refers to the MCP session and not to a tool's own, whatever the error code. */
 const PLAINLY_THE_SESSION = new RegExp(`^((${GONE}) session|session (id )?(${GONE}))`, 'i');

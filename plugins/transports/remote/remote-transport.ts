@@ -31,20 +31,18 @@ export interface AnyMessage {
 export interface Outgoing {
   /** Only a request has one. */
   readonly id?: RequestId;
-  /** The JSON-RPC method. A response has none. */
   readonly method?: string;
   /** Stopped when the message or its answer is no longer wanted. */
   readonly canceller: RequestCanceller;
   readonly held: HeldSecrets;
-  /** The `headers` function's result for it, if that was called already. Cleared once used. */
+  /** The result of the `headers` function for this message, if it was called already. Cleared once used. */
   callerHeaders?: HeaderMap;
-  /** Its JSON. Cleared when the send settles, so that a pending login does not keep a large message in memory. */
+  /** The message's JSON. Cleared when the send settles, so that a pending login does not keep it in memory. */
   body?: string;
   /** Whether the server may be acting on it. */
   isWritten?: boolean;
 }
 
-/** A request that awaits its answer. */
 export interface PendingCall extends Outgoing {
   readonly id: RequestId;
   /** Settles the promise that `send` returned. Cleared once used. */
@@ -124,7 +122,6 @@ export abstract class RemoteTransport implements PluginTransport {
     if (this.isOpen(call)) this.deliver(failedResponse(call.id, error));
   }
 
-  /** Reports why the connection cannot continue, and closes it. */
   protected disconnect(reason: PatchbayError): void {
     if (this.isClosed) return;
     // On a shared channel there is no telling which request an oversized message answers.
@@ -159,7 +156,7 @@ export abstract class RemoteTransport implements PluginTransport {
     try {
       this.onmessage?.(message, call && { relatedRequestId: call.id });
     } catch (error) {
-      // Thrown on, it would be an uncaught exception in a socket's event handler.
+      // If rethrown, it would be an uncaught exception in a socket's event handler.
       this.context.logger.warn(`A message from the server could not be handled: ${messageOf(error)}`);
     }
   }
@@ -204,7 +201,7 @@ export abstract class RemoteTransport implements PluginTransport {
   }
 }
 
-/** The call then holds neither its body nor the error, whose stack would keep the caller's arguments in memory. */
+/** Settles `send`, and drops the body and the error, whose stack would keep the caller's arguments in memory. */
 function settleSend(call: PendingCall, error?: Error): void {
   if (error) call.sending?.reject(error);
   else call.sending?.resolve();

@@ -25,14 +25,13 @@ const NORMAL_CLOSURE = 1000;
 /** A message in the socket's buffer cannot be cancelled, so above this size messages wait in the transport. */
 const MAX_BUFFERED_BYTES = 64 * 1024;
 
-/** One message in each WebSocket frame. */
 export class WebSocketTransport extends RemoteTransport {
   readonly #address: Address;
   readonly #held = new HeldSecrets(this.context.secrets);
   readonly #closing = new AbortController();
   /** The messages that wait for a slow server, each with the function that settles its `send`. */
   readonly #waiting = new Map<Outgoing, (error?: Error) => void>();
-  /** The front of that queue, reversed. Iterating the map for each flush would have to skip all its deleted entries. */
+  /** The front of `#waiting`, reversed. Iterating the map for each flush would have to skip its deleted entries. */
   #front: Outgoing[] = [];
   #socket: WebSocket | undefined;
   #pings: NodeJS.Timeout | undefined;

@@ -1,5 +1,5 @@
 const NOTHING = Buffer.alloc(0);
-/** Memory that is never written costs nothing, and this factor keeps copying to a third of the bytes. */
+/** The buffer's growth factor. Unwritten memory costs nothing, and this keeps copying to a third of the bytes. */
 const GROWTH = 4;
 
 /** The unread part of a stream, in one buffer. A chunk that is consumed at once is never copied. */

@@ -146,7 +146,7 @@ export class Channel {
     const hasSeparators = json.includes('\u2028') || json.includes('\u2029');
     const line = `${hasSeparators ? json.replace(LINE_SEPARATORS, escaped) : json}\n`;
     const requestId = message.method === undefined ? undefined : message.id;
-    // An idle child can start at once. A busy one loses nothing by getting this turn's lines in one system call.
+    // Write at once to an idle child. For a busy one, batch this turn's lines into one system call.
     const written = this.#outbox.write(line, requestId, this.#sent.awaited.size === 0);
     this.#sent.add(message, json);
     return written;

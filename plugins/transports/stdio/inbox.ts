@@ -7,14 +7,13 @@ import { fingerprintOf, type SentMessages } from './sent-messages.js';
 
 /** How long a message that follows other text on its line is held, in case it proves to be a logged copy. */
 const HOLD_MS = 100;
-/** The same, if text also follows it and the previous message had a line to itself. */
+/** Replaces `HOLD_MS` if text also follows the message, and the previous message had a line to itself. */
 const MID_LINE_HOLD_MS = 1000;
 /** After this many holds in a row that found no copy, assume that the child ends its logs with no line break. */
 const MAX_NEEDLESS_WAITS = 3;
 const MAX_LATEST_BARE = 8;
 
 interface InboxListener {
-  /** The first JSON object, whatever it is. */
   firstObject(value: object): void;
   message(message: RpcMessage): void;
   /** An oversized value is being skipped. `id` is given once, when it proves to be the response to that request. */
@@ -40,7 +39,7 @@ export class Inbox {
   readonly #possibleCopies = new Map<string, Arrival[]>();
   /** The latest bare requests and notifications. A logged copy may still follow each. */
   readonly #latestBare: RpcMessage[] = [];
-  /** If the last real message was not bare, the next one that is not bare is not held. */
+  /** Whether the last real message started its line. If it did not, the next such message is not held. */
   #lastWasBare: boolean | undefined;
   #needlessWaits = 0;
   #hasSeenObject = false;
@@ -74,7 +73,6 @@ export class Inbox {
     this.#cancelSettling = undecidedEnd === undefined ? undefined : afterPendingReads(() => this.#settle());
   }
 
-  /** Delivers all messages that are being held. */
   flush(): void {
     this.#cancelSettling?.();
     this.#scanner.settle();

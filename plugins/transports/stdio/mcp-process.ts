@@ -146,7 +146,7 @@ export class MCPProcess extends EventEmitter<Events> {
       exited: (code, signal) => this.#emitSafely('exit', code, signal),
       ended: (reason) => {
         const unknown = `The answer never came, so the request may have run. ${reason.message}`;
-        // A turn later, so that requests which were never written can fail as not delivered first.
+        // Wait one event loop turn, so that requests which were never written can first fail as not delivered.
         setImmediate(() => this.#failAll(new PatchbayError('OUTCOME_UNKNOWN', unknown, { cause: reason })));
         if (!this.#closing) this.#emitSafely('error', reason);
       },

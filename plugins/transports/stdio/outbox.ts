@@ -55,7 +55,6 @@ export class Outbox {
     });
   }
 
-  /** Drops a request that is still queued, and says whether it was. */
   withdraw(requestId: unknown): boolean {
     this.#queued.get(requestId)?.reject(cancelledUnsent());
     return this.#queued.delete(requestId);

@@ -15,7 +15,6 @@ const AFTER_KILL_MS = 2000;
 const TASKKILL = join(process.env.SYSTEMROOT ?? 'C:\\Windows', 'System32', 'taskkill.exe');
 const taskkillArguments = ({ pid }: ChildProcess): string[] => ['/pid', String(pid), '/t', '/f'];
 
-/** A child and all that it starts. */
 export class ProcessTree {
   static readonly #living = new Set<ProcessTree>();
 
@@ -59,7 +58,7 @@ export class ProcessTree {
     await new Promise((resolve) => execFile(TASKKILL, taskkillArguments(this.child), { windowsHide: true }, resolve));
   }
 
-  /** Whether all are gone within `ms`. */
+  /** Sends `signal`, and resolves to whether the whole tree has exited within `ms`. */
   async #endBy(signal: NodeJS.Signals, ms: number): Promise<boolean> {
     if (!(await this.#isAlive())) return true;
     const deadline = performance.now() + ms;
@@ -85,7 +84,7 @@ export class ProcessTree {
     return reached.length > 0;
   }
 
-  /** The child leads its own session, so these groups cannot contain an unrelated process. */
+  /** Records the descendants' process groups. The child leads its own session, so no unrelated process is in them. */
   #adopt(table: ProcessEntry[] = []): void {
     for (let known = 0; known < this.#groups.size; ) {
       known = this.#groups.size;

@@ -22,8 +22,8 @@ const KEPT_BYTES = 1024;
 
 interface ScanListener {
   /**
-   * A JSON-RPC message that is not part of another value. `isBare` if no other text came before it on its line, and
-   * `isAmidText` if text came before it and some is already seen after it.
+   * A top-level JSON-RPC message. `isBare` means that it starts its line. `isAmidText` means that there is other text
+   * both before and after it on the line.
    */
   message(message: RpcMessage, isBare: boolean, isAmidText: boolean): void;
   /** Any other top-level object, such as a log record. */

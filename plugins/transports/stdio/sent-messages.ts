@@ -4,9 +4,9 @@ import { isMessage, type RpcId, type RpcMessage } from './messages.js';
 import { Scanner } from './scanner.js';
 
 const MIN_REMEMBERED = 2048;
-/** For this long after a message is sent, a request or notification that was nested in it counts as a log's copy. */
+/** How long after a send a request or notification that was nested in the sent message counts as a logged copy. */
 const LOG_DELAY_MS = 1000;
-/** A second `jsonrpc` in a message, or an escape that could spell one. */
+/** Whether the JSON has a second `jsonrpc`, or an escape that could spell one. */
 const mayHoldAMessage = (json: string): boolean =>
   json.includes('jsonrpc', json.indexOf('jsonrpc') + 1) || json.includes('\\\\u00');
 
@@ -29,7 +29,7 @@ class Recent<Key, Value> {
   }
 }
 
-/** Equal for a message and for any way of printing it, also by a child that rounds large integers. */
+/** A key that is the same however the message is printed, even by a child that rounds large integers. */
 export function fingerprintOf(message: RpcMessage): string {
   const exact = withBigInts(message);
   const { id, method, params, result, error } = exact === message ? message : JSON.parse(stringifyExactly(exact));

@@ -13,7 +13,7 @@ export async function spawnChild(config: StdioConfig): Promise<ChildProcessWitho
   const { command, args = [], cwd } = config;
   // Windows needs help to find .cmd shims and to quote for them.
   const start = isWindows ? ((await import('cross-spawn')).default as typeof spawn) : spawn;
-  // A spawn blocks the event loop until the program runs, so each gets a turn of its own.
+  // A spawn blocks the event loop until the program runs, so only one is done in each turn of the loop.
   await turns.run('spawn', setImmediate);
   try {
     const { env } = childEnvironment(config.env);

@@ -51,7 +51,6 @@ function inlineWithin(root: Schema, resolver: RefResolver, maxOpen: number, budg
   return inline(root, [], 0);
 }
 
-/** The length of a schema's JSON, without the schemas inside it. */
 function ownSize(schema: Schema): number {
   const own = Object.entries(schema).map(([keyword, value]) => {
     if (!holdsSchemas(keyword)) return [keyword, value];

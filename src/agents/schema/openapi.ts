@@ -6,7 +6,7 @@ import { branchesOf, propertiesOf, withNote } from './transforms.js';
 
 // The frameworks send Gemini a schema in `parameters`, which is a subset of OpenAPI 3.0 and not JSON Schema.
 
-/** How to say that a value may be null: the AI SDK makes `nullable` from a list of types, and drops the keyword itself. */
+/** How to mark a value as nullable. The AI SDK drops the `nullable` keyword, but derives it from a list of types. */
 type NullForm = 'nullable' | 'type';
 
 const FORMATS: Partial<Record<string, readonly unknown[]>> = {

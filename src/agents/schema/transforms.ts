@@ -52,7 +52,6 @@ export function merged(schemas: readonly Schema[]): Schema {
   };
 }
 
-/** Appends a note to the description, for what a provider cannot be told in keywords. */
 export function withNote(schema: Schema, note: string): Schema {
   const { description } = schema;
   return { ...schema, description: typeof description === 'string' && description ? `${description} ${note}` : note };

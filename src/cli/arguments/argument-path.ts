@@ -2,7 +2,7 @@ import { quoted } from '../../support/text/text.js';
 import { UsageError } from '../terminal/invocation.js';
 import type { SchemaView } from './schema-view.js';
 
-/** A property's name, an item's index, or `null` for the `[]` that names no item. */
+/** A property name, an array index, or `null` for `[]` with no index. */
 export type PathStep = string | number | null;
 
 interface ArgumentPath {

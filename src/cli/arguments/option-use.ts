@@ -44,7 +44,6 @@ const ADVICE: Record<string, string> = {
   trust: "Only a project's file that patchbay finds by itself needs trust.",
 };
 
-/** Whether a command accepts a global option. */
 export function acceptsOption(command: Command, option: Option): boolean {
   const name = option.attributeName();
   return ['help', 'version'].includes(name) || (ACCEPTED[command.name()]?.includes(name as OptionName) ?? false);

@@ -2,7 +2,6 @@ import { InvalidArgumentError, Option } from 'commander';
 
 export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
-/** An option that may be given several times, each time with one of `choices`. */
 export function choicesOption(flags: string, description: string, choices: string[]): Option {
   const option = new Option(flags, description).argParser((value, earlier?: string[]) => {
     if (!choices.includes(value)) throw new InvalidArgumentError(`Choose one of ${choices.join(', ')}.`);

@@ -21,7 +21,6 @@ export class SchemaView {
     return new Set(this.#parts.flatMap(({ type }) => listOf(type)));
   }
 
-  /** The values of its `enum`s and `const`s. */
   get choices(): unknown[] {
     return this.#parts.flatMap((part) => choicesOf(part) ?? []);
   }
@@ -57,19 +56,19 @@ export class SchemaView {
     );
   }
 
-  /** Whether it lists its properties, if only to say that it has none. */
+  /** Whether the schema lists its properties, even if the list is empty. */
   get listsNames(): boolean {
     return this.#parts.some(({ properties, additionalProperties }) => properties || additionalProperties === false);
   }
 
-  /** The same value, also seen through the parts that apply only under a condition. */
+  /** A view of the same value that includes the conditional subschemas. */
   get withConditions(): SchemaView {
     const conditional = this.#parts.flatMap((part) => subschemasAt(part, CONDITIONALS));
     const more = conditional.filter((part) => !this.#parts.includes(part));
     return more.length === 0 ? this : this.#viewOf([...this.#parts, ...more]).withConditions;
   }
 
-  /** Whether a `$ref` leads where this view does not follow, so that it may have more names. */
+  /** Whether the schema has a `$ref` that this view cannot follow, and so may have more properties. */
   get isPartial(): boolean {
     return this.#parts.some(
       (part) => part.$dynamicRef || (typeof part.$ref === 'string' && !this.resolver.targetOf(part)),
@@ -80,7 +79,7 @@ export class SchemaView {
     return this.#viewOf(this.#all('items'));
   }
 
-  /** A tuple's item, or else any item. */
+  /** The schema of a tuple's item at `index`, or else the schema of all items. */
   item(index: number): SchemaView {
     const own = this.#parts.flatMap((part) => itemsOf(part).prefix[index] ?? []);
     return own.length > 0 ? this.#viewOf(own) : this.items;

@@ -9,7 +9,7 @@ import { SchemaView } from './schema-view.js';
 
 type Arguments = Record<string, unknown>;
 
-/** A shell's pipe is meant to deliver something, even if the writer is slow. */
+/** How long to wait on a shell pipe, which is expected to deliver input even if the writer is slow. */
 const PIPE_WAIT_MS = 30_000;
 /** A parent program usually gives its child a socket as stdin, and leaves it open even with nothing to send. */
 const SOCKET_WAIT_MS = 3000;

@@ -35,7 +35,7 @@ export function argumentsFrom(
 }
 
 class ArgumentBuilder {
-  /** The paths that have been given a value, and those that a path has gone through, as JSON. */
+  /** The paths that have a value, and their parent paths, as JSON. */
   readonly #given = new Set<string>();
   readonly #entered = new Set<string>();
   /** Each list that was reached by index, with the last key that did so and whether that was by `[]`. */

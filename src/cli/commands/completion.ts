@@ -147,7 +147,7 @@ async function operandsOf(
   return name === 'call' && tool ? parametersOf(new SchemaView(tool.inputSchema), '', typed).filter(isNew) : [];
 }
 
-/** One step at a time: an object's fields once its dot is typed, and a parameter's values once its `=` is. */
+/** Completes one level at a time: an object's fields after a `.`, and a parameter's values after a `=`. */
 function parametersOf(object: SchemaView, prefix: string, typed: string): Completion[] {
   return object.names.flatMap((name) => {
     const [schema, path] = [object.property(name), prefix + name];

@@ -43,7 +43,7 @@ export async function getPrompt(options: CommonOptions, name: string, words: str
     messages.push({ ...message, content: await saveBinary(message.content, options.save, name) });
   if (options.json) return terminal.json({ ...result, messages });
   for (const { role, content } of messages) {
-    // A lone message is printed bare, ready to be piped on.
+    // A single message is printed without a heading, so that it can be piped.
     if (result.messages.length > 1) terminal.print(terminal.paint('bold', `${oneLine(String(role))}:`));
     printText(textOfBlock(content));
   }

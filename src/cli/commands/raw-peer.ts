@@ -29,7 +29,7 @@ const STATELESS_META = {
 };
 const INITIALIZED = 'notifications/initialized';
 export const MCP_METHOD = /^(tools|resources|prompts|completion|logging|tasks|subscriptions)\//;
-/** A plain JSON-RPC server may never answer `initialize`, so other methods than MCP's wait for it only this long. */
+/** A plain JSON-RPC server may never answer `initialize`, so a non-MCP method waits for it only this long. */
 const PLAIN_WAIT_MS = 1000;
 
 /** A child process that speaks JSON-RPC. MCP's handshake or `_meta` is added, unless the input has its own. */

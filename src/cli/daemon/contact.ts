@@ -39,7 +39,7 @@ export async function greet(path: string, greeting: Greeting): Promise<DaemonCon
     removeSocket(path, inode);
     terminal.warn('An earlier "patchbay up" was killed, and its servers have ended with it.');
   } else if (failure && !['ENOENT', 'ECONNRESET', 'EPIPE'].includes(failure.code ?? '')) {
-    // Those three codes only mean that the daemon has just ended.
+    // ENOENT, ECONNRESET and EPIPE only mean that the daemon has just exited. Any other code is a real failure.
     throw failure;
   }
   return undefined;

@@ -7,7 +7,7 @@ import { FOLLOW_WAIT_MS, type LoadMode, type LogEntry } from '../session/command
 import { COMMAND_DEFAULTS, loggerTo } from '../session/manager-options.js';
 import { type CommandSettings, withFolder } from './protocol.js';
 
-/** A command that has a kept server in its manager. */
+/** A command whose manager uses one of the daemon's servers. */
 export interface ServerUser {
   readonly settings: CommandSettings;
   log(entry: LogEntry): void;
@@ -21,11 +21,14 @@ export const fingerprintOf = (config: ServerConfig): string => hashOf(withFolder
 
 /** Declares the same capabilities as the command's own manager would, and so uses the same cache. */
 export function defaultsFor({ canAsk }: CommandSettings): ClientManagerOptions {
-  // Each operation brings its own command's handler, so this one gets, and refuses, only what belongs to no command.
+  // Each operation passes its command's handler. This one only refuses the elicitations that belong to no command.
   return { ...COMMAND_DEFAULTS, onElicitation: canAsk ? gatewayHandlers.onElicitation : undefined };
 }
 
-/** One server that commands share. Each has its own `SharedServers`, since its capabilities are those of its first user. */
+/**
+ * A server that the daemon keeps for commands to share. Each has its own `SharedServers`, because it declares the
+ * capabilities of the first command that uses it.
+ */
 export class KeptServer {
   readonly fingerprint: string;
   readonly shared: SharedServers;
@@ -40,7 +43,7 @@ export class KeptServer {
     readonly name: string,
     config: ServerConfig,
     { settings, mode, stateDir }: { settings: CommandSettings; mode: LoadMode; stateDir: string },
-    /** Whether it is one command's own, since that command's config differs from the daemon's. */
+    /** Whether it serves only one command, whose config differs from the daemon's. */
     readonly isPrivate: boolean,
   ) {
     this.fingerprint = fingerprintOf(config);
@@ -59,7 +62,7 @@ export class KeptServer {
     this.shared.register(name, kept as ServerConfig, { waitMs: mode === 'followed' ? FOLLOW_WAIT_MS : undefined });
   }
 
-  /** Does for one command what registering the server would do in that command's own manager. */
+  /** Loads the server for a command, with the same effect as registering it in that command's own manager. */
   load(mode: LoadMode): Promise<void> {
     return this.shared.load(this.name, LIST_SOURCES[mode]);
   }
@@ -78,7 +81,7 @@ export class KeptServer {
     this.#setLogLevel();
   }
 
-  /** A private server ends with its user. */
+  /** A private server is closed when its command ends. */
   async removeUser(user: ServerUser): Promise<void> {
     this.#users.delete(user);
     this.#setLogLevel();

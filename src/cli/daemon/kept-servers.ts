@@ -42,7 +42,7 @@ export class KeptServers {
     await Promise.all(servers.flatMap(([name]) => this.#closing.get(name) ?? []));
   }
 
-  /** The kept server of this name, made if need be. If the daemon's config for it differs, a new private one. */
+  /** The daemon's server of this name, created on first use. If `config` differs from the daemon's, a private one. */
   serverFor(name: string, config: ServerConfig, settings: CommandSettings, mode: LoadMode): KeptServer {
     const own = this.#configFor(name, config);
     const start = { settings, mode, stateDir: this.stateDir };

@@ -44,12 +44,11 @@ export interface CommandSettings extends Pick<CommonOptions, 'timeout' | 'embedd
 }
 
 export interface LoadParams {
-  /** As the command has read them, with its own variables. */
+  /** The servers as the command has read them, with its own environment variables. */
   readonly servers: [name: string, config: ServerConfig][];
   readonly mode: LoadMode;
 }
 
-/** An error as JSON. */
 export interface SerializedError {
   readonly message: string;
   readonly code?: ErrorCode;
@@ -64,7 +63,7 @@ interface DaemonNotifications {
   readonly event: Required<RpcNotification>;
 }
 
-/** Different installs from git can have one version. The entry file differs, since it names its chunks by content hash. */
+/** Identifies the build. Installs from git can share a version, but the entry file names chunks by content hash. */
 export const thisBuild = (): string => hashOf([PACKAGE_INFO.version, readFileSync(process.argv[1] ?? '', 'utf8')]);
 
 export function serializeError(error: unknown): SerializedError {

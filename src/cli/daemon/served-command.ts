@@ -13,8 +13,8 @@ import type { KeptServers } from './kept-servers.js';
 import { type CommandSettings, DaemonChannel, type LoadParams, serializeError } from './protocol.js';
 
 /**
- * One command's side in the daemon. It has a manager of its own, so names, waits and failures come out as they would
- * without the daemon. Only the servers' connections are shared.
+ * The daemon's side of one command. It has its own manager, so that names, waits and failures are the same as without
+ * the daemon. Only the servers' connections are shared.
  */
 export class ServedCommand implements ServerUser {
   readonly #channel: DaemonChannel;

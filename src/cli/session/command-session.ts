@@ -10,8 +10,8 @@ import { terminal } from '../terminal/terminal.js';
 import type { OperationName, OperationParams, OperationResult } from './operations.js';
 
 /**
- * `cached` reads the cache and starts nothing, and `refreshed` has every server list again. `followed` starts them all
- * for a command that keeps running.
+ * `cached` reads the cache and starts no server. `refreshed` makes every server list again. `followed` starts every
+ * server, for a long-running command.
  */
 export type LoadMode = 'cached' | 'refreshed' | 'followed';
 
@@ -93,7 +93,6 @@ export abstract class CommandSession {
     return mapStrings(item, (text, key) => (NAME_FIELDS.has(key) ? text : secrets.redactDefinition(text)));
   }
 
-  /** A server's progress message, with the values of its config redacted. */
   redactedText(server: string, text: string): string {
     return this.#secrets.get(server)?.redact(text) ?? text;
   }

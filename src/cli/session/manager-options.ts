@@ -24,7 +24,6 @@ export function embeddingSearchOf(
   }
 }
 
-/** The package's usual logger, which hands its entries to `receive`. */
 export function loggerTo(receive: (entry: LogEntry) => void): Logger {
   const log = ({ level, message, server, topic }: winston.Logform.TransformableInfo, next: () => void): void => {
     receive({ level, message: String(message), server: textOrNothing(server), topic });

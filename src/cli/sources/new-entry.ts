@@ -7,7 +7,7 @@ import type { CommonOptions } from '../terminal/invocation.js';
 
 export const ADD_USAGE = 'patchbay add <name> <url>, or patchbay add <name> -- <command>';
 
-/** Written in the dialect of the host that owns the file, so that the host can read it too. */
+/** A remote server's entry, in the dialect of the host that owns the file, so that the host can read it too. */
 export function remoteEntry(url: string, options: CommonOptions, host?: ConfigHost): object {
   const { protocol, pathname } = new URL(url);
   const headers = options.header && parseHeaderOptions(options.header);

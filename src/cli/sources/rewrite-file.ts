@@ -7,8 +7,8 @@ const LOCK_WAIT_MS = 5000;
 const LOCK_RETRY_MS = 25;
 
 /**
- * Replaces a file with the text that `edit` gives, all at once or not at all. The new text is written to `<file>.lock`,
- * which also makes two edits take turns. A symlink stays one, and the file keeps its mode.
+ * Atomically replaces a file with the text that `edit` returns. The text is first written to `<file>.lock`, which also
+ * serializes concurrent edits. Symlinks and the file's mode are preserved.
  */
 export async function rewriteFile(
   path: string,

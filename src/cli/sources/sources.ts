@@ -24,7 +24,6 @@ const INPUT_REFERENCE = /\$\{input:([^{}]*)\}|\$\{\{\s*inputs\.([^\s}]+)/g;
 
 /** The servers that the command line names: those of its config files, then its scripts, commands, URLs and profiles. */
 export class Sources {
-  /** The problems that the last `read` found. */
   problems: ConfigProblem[] = [];
   readonly #options: CommonOptions;
   readonly #files: (SourceFile & { read?: ConfigFile })[];
@@ -44,7 +43,7 @@ export class Sources {
     return this.#files.map(({ path }) => resolve(path));
   }
 
-  /** Equal for command lines that name the same files and servers, however their paths are spelt. */
+  /** A value that is equal for command lines that name the same files and servers, however the paths are spelt. */
   get identity(): unknown {
     const { command, url, profile, script } = this.#options;
     const files = this.#files.map(({ path, workspace = workspaceOf(path) }) => [path, workspace].map(realPathOf));
@@ -57,7 +56,7 @@ export class Sources {
     return hashOf([this.identity, this.#options.server && [...new Set(this.#options.server)].sort()]);
   }
 
-  /** The chosen servers, as their sources have them. */
+  /** The servers that the command selects, as configured in their sources. */
   get configured(): Servers {
     const { server: chosen } = this.#options;
     return Object.fromEntries([...this.#all()].filter(([name]) => !chosen || chosen.includes(name)));
@@ -69,7 +68,7 @@ export class Sources {
     return Object.fromEntries(others.map(([name, config]) => [name, { ...config, disabled: true }]));
   }
 
-  /** The chosen servers, with the command's timeout. */
+  /** The selected servers, with the command's timeout applied. */
   get servers(): Servers {
     const { timeout } = this.#options;
     const limits = timeout === undefined ? {} : { timeout, connectTimeout: timeout };

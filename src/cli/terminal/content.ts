@@ -5,7 +5,6 @@ import { terminal } from './terminal.js';
 
 const MAX_NAMES_SHOWN = 10;
 
-/** The first few names, quoted, and the number of the rest. */
 export function someNames(names: readonly string[]): string {
   const more = names.length > MAX_NAMES_SHOWN ? ` and ${names.length - MAX_NAMES_SHOWN} more` : '';
   return `${names.slice(0, MAX_NAMES_SHOWN).map(quoted).join(', ')}${more}`;

@@ -20,7 +20,6 @@ export function asUsageError(error: unknown): never {
 /** The options that say where servers come from. */
 export const SOURCE_OPTIONS = ['config', 'user', 'from', 'command', 'script', 'url', 'profile'] as const;
 
-/** The options that commands share. */
 export interface CommonOptions {
   readonly config?: string[];
   readonly user?: boolean;

@@ -67,7 +67,7 @@ function extensionOf(mimeType: unknown): string {
   return `.${EXTENSIONS.get(type) ?? application ?? 'bin'}`;
 }
 
-/** The last number that each name got, so that many files of one name do not each count from 1. */
+/** The last numeric suffix for each name, so that saving many files of one name does not retry from 1. */
 const counts = new Map<string, number>();
 
 /** Never overwrites: the `wx` flag fails if anything has the name, including a symlink. */

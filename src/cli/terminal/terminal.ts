@@ -22,14 +22,12 @@ function paintFor(stream: NodeJS.WriteStream, style: Style | undefined, text: st
 
 /** Writes data to stdout and messages to stderr. Control characters in messages are escaped. */
 class Terminal {
-  /** Whether stdout is a terminal. */
   readonly isInteractive = process.stdout.isTTY;
   #isProgressShown = false;
   #isSilent = false;
   #isAsking = false;
   #isStdinReserved = false;
 
-  /** Whether the user can be prompted. */
   get canAsk(): boolean {
     return !this.#isStdinReserved && [0, 1, 2].every((fd) => isatty(fd));
   }
@@ -61,7 +59,6 @@ class Terminal {
     );
   }
 
-  /** Prints a line that belongs to a prompt. */
   say(message: string): void {
     this.#send(process.stderr, `${indented(message)}\n`);
   }
@@ -78,7 +75,6 @@ class Terminal {
     this.#send(process.stderr, `${paintFor(process.stderr, 'red', 'error:')} ${indented(message)}\n`);
   }
 
-  /** Passes on a piece of what a child writes to its stderr. */
   relay(text: string): void {
     this.#send(process.stderr, printable(stripVTControlCharacters(text)));
   }

@@ -17,7 +17,7 @@ const projectFiles = (host: ConfigHost, folder: string): string[] =>
     .reverse()
     .flatMap((one) => HOSTS[host].projects?.(one) ?? []);
 
-/** The files are merged field by field, so a field holds until a later file gives it again. */
+/** Merges the files field by field. A later file overrides only the fields that it sets. */
 function mergedEntries(layers: readonly SettingsFile[]): Switch {
   const files = layers.map((layer) => ({ file: layer.file, entries: entriesIn(layer) }));
   return (server) => {

@@ -10,7 +10,7 @@ const INTERIOR_PAGE = 5;
 const LEAF_PAGE = 13;
 const MAX_ROW_BYTES = 16 * 1024 * 1024;
 
-/** The text that the table `ItemTable` has for a key. It throws if the file is not a whole database. */
+/** The value of `key` in the table `ItemTable`. Throws if the file is not a complete database. */
 export function readItem(path: string, key: string): string | undefined {
   const file = openSync(path, 'r');
   let log: number | undefined;

@@ -2,7 +2,6 @@ import type { ServerConfig } from '../../contracts/config.js';
 import { misspeltName } from '../../support/text/suggest.js';
 import { membersOf } from '../sections.js';
 
-/** What a host's settings decide for one server. */
 export interface SwitchDecision {
   readonly offBy?: string;
   /** Only this entry is disabled, so an earlier file's server of the same name still applies. */
@@ -22,7 +21,6 @@ export interface SettingsFile {
   readonly root: unknown;
 }
 
-/** What a host's function needs to find the switches for one config file. */
 export interface SwitchContext {
   readonly folder: string;
   readonly isProjectFile: boolean;

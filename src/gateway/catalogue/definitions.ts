@@ -68,7 +68,6 @@ export const shownPrompt = memoized(({ server: _server, originalName: _name, ...
 export const shownResource = memoized((resource: Resource) => withoutFaults(ResourceSchema, resource));
 export const shownTemplate = memoized((template: ResourceTemplate) => withoutFaults(ResourceTemplateSchema, template));
 
-/** Drops the top-level fields that fail `schema`. */
 export function withoutFaults<Holder extends object>(schema: ZodType, fields: Holder): Holder {
   const faulty = new Set(schema.safeParse(withNearestNumbers(fields)).error?.issues.map(({ path }) => path[0]));
   return Object.fromEntries(Object.entries(fields).filter(([field]) => !faulty.has(field))) as Holder;

@@ -9,7 +9,7 @@ import type { Uris } from './uris.js';
 
 /** Some hosts list once and ignore changes, so lists wait this long after the start for servers that are not cached. */
 const START_WAIT_MS = 3000;
-/** After that, a list waits this long. A slower server is announced later by a list change. */
+/** After `START_WAIT_MS`, a list waits only this long. A slower server is announced by `list_changed`. */
 const LIST_WAIT_MS = 250;
 
 export type ToolsByAudience = Record<'model' | 'app', readonly RegisteredTool[]>;
@@ -24,7 +24,7 @@ export class Listings {
     private readonly uris: Uris,
   ) {}
 
-  /** Resolves when every server has listed, is known from the cache or has failed, or has had its time to start. */
+  /** Resolves when every server has listed, is cached or has failed, or when the wait for the start times out. */
   get started(): Promise<void> {
     return (this.#started ??= this.#awaitStart());
   }
@@ -80,7 +80,7 @@ export class Listings {
     return this.provider.getAllResources(await this.#listOptions());
   }
 
-  /** Waits for the start, and then says how much longer a list may wait. */
+  /** Waits for the servers to start, and then returns how much longer a list may wait. */
   async #listOptions(): Promise<{ waitMs: number }> {
     await this.started;
     return { waitMs: Math.max(LIST_WAIT_MS, this.#startEndsAt - performance.now()) };

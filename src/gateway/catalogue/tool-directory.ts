@@ -27,7 +27,7 @@ const qualifiedName = ({ server, originalName }: ToolReference): string => `${se
  */
 export class ToolDirectory {
   readonly #changes: Subscription;
-  /** What `resolveTool` has given since the last change, so that a repeated call is routed synchronously. */
+  /** Caches the results of `resolveTool` until the next change, so that a repeated call is routed synchronously. */
   #resolved = new Map<string, RegisteredTool>();
   #views: Promise<ViewIndex> | undefined;
 
@@ -61,7 +61,7 @@ export class ToolDirectory {
     return mapViewUris(shownTool(tool), this.uris.shownBy(tool.server));
   }
 
-  /** By its exposed or qualified name, without waiting for any server. */
+  /** Finds a tool by its exposed or qualified name, without waiting for any server. */
   async known(name: string): Promise<RegisteredTool | undefined> {
     const resolved = this.#resolved;
     if (resolved.has(name)) return resolved.get(name);
@@ -70,13 +70,13 @@ export class ToolDirectory {
     return tool;
   }
 
-  /** The tool that a client or a view means by `name`. If none is known, this waits for the lists that may bring it. */
+  /** The tool that a client or a view means by `name`. If none is known yet, this waits for the pending lists. */
   resolve(name: string, rendersViews: boolean, signal?: AbortSignal): RegisteredTool | Promise<RegisteredTool> {
     if (rendersViews) return this.#resolveWithViews(name, signal);
     return this.#resolved.get(name) ?? this.known(name).then((tool) => tool ?? this.#resolveWithViews(name, signal));
   }
 
-  /** A view need not be among its server's listed resources. */
+  /** The server that has this view. The view does not have to be among its listed resources. */
   async serverOfView(uri: string): Promise<string | undefined> {
     return (await this.#viewIndex()).serversByUri.get(uri);
   }
@@ -110,7 +110,7 @@ export class ToolDirectory {
     });
   }
 
-  /** Of one server, or of any. */
+  /** Checks `server`, or all servers if it is omitted. */
   #hasPerCallerTools(server?: string): boolean {
     return this.provider.servers({ server }).some(({ perCallerLists }) => perCallerLists.includes('tools'));
   }

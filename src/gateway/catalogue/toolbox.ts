@@ -26,7 +26,6 @@ export interface Toolbox {
   resolve(name: string, capabilities: ClientCapabilities, signal: AbortSignal): ResolvedTool | Promise<ResolvedTool>;
 }
 
-/** What a toolbox is made from. */
 interface ToolboxSource {
   readonly provider: McpProvider;
   readonly listings: Listings;
@@ -78,7 +77,7 @@ export function searchTools({ provider, listings, tools }: ToolboxSource, isShar
       const tool = toolNamed(name, await offered());
       const registered = await registeredAs(name);
       if (registered) return registered;
-      // A search in the first moments would otherwise find nothing.
+      // Without this wait, a search just after the start would find nothing.
       if (name !== USE_TOOL) await listings.started;
       return (args, options) => tool.execute(args, options);
     },

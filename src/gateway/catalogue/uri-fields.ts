@@ -9,14 +9,14 @@ type Path = readonly string[];
 
 const URI: Path = ['uri'];
 const EMBEDDED_URI: Path = ['resource', 'uri'];
-/** The key of MCP Apps, its older form, and that of OpenAI's Apps SDK. */
+/** Where a view's URI may be: the MCP Apps key, its older form, and the key of OpenAI's Apps SDK. */
 const VIEW_PATHS: readonly Path[] = [
   ['_meta', 'ui', 'resourceUri'],
   ['_meta', 'ui/resourceUri'],
   ['_meta', 'openai/outputTemplate'],
 ];
 
-/** It copies only what changes. */
+/** Maps the URI at a path, and copies only the objects that change. */
 function mapAt<Holder>(holder: Holder, [key, ...rest]: Path, map: MapUri): Holder {
   if (key === undefined) return typeof holder === 'string' ? (map(holder) as Holder) : holder;
   if (!isRecord(holder)) return holder;
@@ -24,10 +24,10 @@ function mapAt<Holder>(holder: Holder, [key, ...rest]: Path, map: MapUri): Holde
   return part === holder[key] ? holder : { ...holder, [key]: part };
 }
 
-/** For a listed resource, or an item of a read. */
+/** Maps the URI of a listed resource, or of an item in a `resources/read` result. */
 export const mapUri = <Holder>(holder: Holder, map: MapUri): Holder => mapAt(holder, URI, map);
 
-/** For a tool or its result. */
+/** Maps the view URIs of a tool or its result. */
 export function mapViewUris<Holder extends { _meta?: unknown }>(holder: Holder, map: MapUri): Holder {
   return holder._meta ? VIEW_PATHS.reduce((mapped, path) => mapAt(mapped, path, map), holder) : holder;
 }

@@ -16,7 +16,6 @@ export class UriOwners {
   #bytes = 0;
   #defaultOwner: string | undefined;
 
-  /** The server that owns a URI or template. */
   of(uri: string): string | undefined {
     const owner = this.#byUri.get(uri) ?? this.#byTemplate.get(uri)?.server;
     if (owner !== undefined) return owner;
@@ -33,7 +32,7 @@ export class UriOwners {
     return true;
   }
 
-  /** The same for all the URIs of a template. */
+  /** Like `claim`, for all the URIs of a template. */
   claimAll(server: string, pattern: UriPattern): boolean {
     if (this.ownsTemplate(server, pattern.template)) return true;
     if (this.#defaultOwner !== undefined) return this.#defaultOwner === server;

@@ -34,11 +34,10 @@ export function clientOf({ method, params }: Fields): { opensSession: boolean; c
 export interface ClientChannel {
   readonly session: ClientSession;
   readonly state: GatewayState;
-  /** Where the response goes. */
   readonly writer: ClientWriter;
   /** Set if the transport has chosen it. Otherwise each request names its own. */
   readonly era?: ClientEra;
-  /** Whether the transport stops reading when the client has too much open, so that no request need be refused. */
+  /** Whether the transport can stop reading when too many requests are open, so that none has to be refused. */
   readonly canPause?: boolean;
 }
 

@@ -35,7 +35,10 @@ const relayed =
   (exchange, state) =>
     state.suspendedCalls.serve(exchange, (call) => handler(call, state));
 
-/** Protocol 2026-07-28: each request carries its own version, capabilities and log level, and nothing is sent outside one. */
+/**
+ * Protocol 2026-07-28: each request carries its own version, capabilities and log level, and nothing is sent to the
+ * client outside a request.
+ */
 export const statelessEra: ClientEra = {
   methods: methodTable(relayed, {
     async 'server/discover'(_exchange, { sharedToolbox, extensions }) {
@@ -98,7 +101,7 @@ export function checkRequestMeta(params: Fields | undefined): void {
   if (level !== undefined) asLogLevel(level);
 }
 
-/** Any result may be one tenant's own. A list gets no time to live, since it changes whenever a server's does. */
+/** Any result may be private to a tenant. A list gets no `ttlMs`, since it changes whenever a server's list does. */
 function cacheFields(ttlMs?: unknown): Fields {
   return { ttlMs: Number.isSafeInteger(ttlMs) ? Math.max(0, Number(ttlMs)) : 0, cacheScope: 'private' };
 }

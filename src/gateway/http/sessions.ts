@@ -9,7 +9,7 @@ const SESSION_NOT_FOUND = -32001;
 export interface SessionLimits {
   /** A session with no request or stream open for this many milliseconds is ended. By default, 30 minutes. */
   readonly idleTimeout: number;
-  /** The most sessions, and the most listen streams, for each tenant. By default, 1,000. */
+  /** The limit on each tenant's sessions, and separately on its listen streams. By default, 1,000. */
   readonly maxSessions: number;
 }
 

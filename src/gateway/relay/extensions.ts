@@ -32,7 +32,7 @@ export class Extensions {
     private readonly uris: Uris,
   ) {}
 
-  /** The `extensions` and `experimental` capabilities: the servers' and `own`. Tasks are the gateway's to declare. */
+  /** The `extensions` and `experimental` capabilities of the servers and `own`. The gateway declares tasks itself. */
   capabilities(own?: Fields): Fields {
     // In reverse, so that the first server to declare an extension gives its settings.
     const servers = this.provider.servers().toReversed();
@@ -81,7 +81,7 @@ export class Extensions {
     return { id: first.id, server };
   }
 
-  /** The extensions that the method may belong to. A loose match counts only once every server's are known. */
+  /** The extensions that the method may belong to. A loose match counts only once all servers' extensions are known. */
   #declarationsFor(method: string): ExtensionDeclaration[] {
     const all = this.provider
       .servers()

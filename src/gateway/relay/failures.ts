@@ -10,7 +10,7 @@ import type { Exchange } from '../session/exchange.js';
 
 const CALLERS_MISTAKES: readonly ErrorCode[] = ['TOOL_NOT_FOUND', 'NOT_FOUND', 'INVALID_ARGUMENTS'];
 
-/** These are about the gateway's connection to the server. A client would take them to be about its own. */
+/** These codes describe the gateway's connection to the server. A client would mistake them for its own. */
 const HOP_BY_HOP_CODES: readonly unknown[] = [HEADER_MISMATCH, UNSUPPORTED_VERSION];
 
 const isGeneric = (code: unknown): code is number => code === INTERNAL_ERROR || code === INVALID_PARAMS;

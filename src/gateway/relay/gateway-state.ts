@@ -47,7 +47,6 @@ export class GatewayState {
     onAbort(this.closed, () => subscription.unsubscribe());
   }
 
-  /** The tools for requests that belong to no session. */
   get sharedToolbox(): Toolbox {
     return (this.#sharedToolbox ??= this.createToolbox(this, true));
   }

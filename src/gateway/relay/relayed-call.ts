@@ -27,7 +27,6 @@ export class RelayedCall implements ClientRequester {
     this.exchange = origin;
   }
 
-  /** The options for the manager's request. */
   get options(): TranslatedCallOptions {
     const { signal, params, era, session, settings } = this.origin;
     const { onElicitation, onSampling, roots } = forwardingHandlers(this);

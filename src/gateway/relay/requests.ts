@@ -13,7 +13,6 @@ import type { RelayedCall } from './relayed-call.js';
 import type { FormatResult } from './relayed-task.js';
 import { formatCompletion, formatContents, formatPrompt, formatToolResult } from './results.js';
 
-/** How an era runs a call as a task. */
 export interface TaskMode {
   appliesTo(tool: RegisteredTool): boolean;
   /** Returns the result of the `tools/call`. */

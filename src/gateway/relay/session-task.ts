@@ -32,7 +32,6 @@ export class SessionTask extends RelayedTask {
     return { ...summary, ...(this.outcome?.result?.isError === true && { status: 'failed' }), ttl, pollInterval };
   }
 
-  /** Serves `tasks/result`. */
   async result(exchange: Exchange): Promise<Fields> {
     this.#resultRequest = exchange;
     this.#resultRequests$.next(exchange);

@@ -33,7 +33,7 @@ export class ResumableCall extends RelayedCall {
     return Object.fromEntries([...this.#waiting].map(([key, { request }]) => [key, request]));
   }
 
-  /** The request keeps the server's own key, if it has one that is free. */
+  /** The request keeps the server's own key, if it has one that is not in use. */
   override requestClient({ method, params = {} }: RpcNotification, context: HandlerContext): Promise<Fields> {
     const { signal } = context;
     // Protocol 2026-07-28 has no ids for elicitations.

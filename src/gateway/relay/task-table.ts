@@ -14,7 +14,7 @@ export const unknownTask = (): RpcError => invalidParams('No such task is known.
 
 /** The tasks of one manager's clients. A task that has an owner is visible to that session alone, and ends with it. */
 export class TaskTable {
-  /** Tasks with no owner are under the table itself. */
+  /** Tasks with no owner are keyed by the table itself. */
   readonly #byOwner = new WeakMap<object, Map<string, RelayedTask>>();
   /** For each task, the function that removes it. */
   readonly #removers = new Set<() => void>();

@@ -14,7 +14,6 @@ const MAX_OPEN_REQUESTS = 10_000;
 const MAX_LISTENS = 1000;
 const MAX_OPEN_BYTES = 64 * 1024 * 1024;
 
-/** A client's request that has no response yet. */
 export interface IncomingRequest {
   readonly id: RequestId;
   readonly bytes: number;
@@ -30,7 +29,7 @@ export interface IncomingRequest {
 export class ClientSession {
   capabilities: ClientCapabilities = {};
   logLevel: LoggingLevel | undefined;
-  /** Whether each request forwards the logs that it causes. Not if the client is sent every log of every server. */
+  /** Whether each request forwards the logs that it causes. False if the client already gets every server's logs. */
   forwardsLogs = true;
   /** Set while `initialize` is being answered. Later requests wait for it. */
   initializing: Promise<unknown> | undefined;
@@ -50,7 +49,6 @@ export class ClientSession {
   readonly #shadowed = new Set<IncomingRequest>();
   readonly #outgoing = new RequestTable<(response: Fields) => void>();
   readonly #ending = new AbortController();
-  /** Aborts when the session has been closed. */
   readonly ended: AbortSignal = this.#ending.signal;
   #openRequests = 0;
   #openListens = 0;
@@ -81,7 +79,7 @@ export class ClientSession {
     return this.#openListens > MAX_LISTENS;
   }
 
-  /** Not while the client owes a response, which would never be read. */
+  /** False while the gateway awaits a response from the client, since it would never be read. */
   get mayBePaused(): boolean {
     return this.#outgoing.size === 0;
   }
@@ -149,7 +147,6 @@ export class ClientSession {
     return this;
   }
 
-  /** Ends the open requests in both directions. */
   close(): void {
     if (this.#isClosed) return;
     this.#isClosed = true;

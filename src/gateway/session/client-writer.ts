@@ -2,7 +2,7 @@ import type { Writable } from 'node:stream';
 import type { RpcNotification } from '../../rpc/messages.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 
-/** A client with more than this unsent counts as not reading. */
+/** A client counts as not reading once more than this is buffered for it. */
 const CONGESTED_BYTES = 1024 * 1024;
 
 /** Writes messages to a client. It bounds what is buffered for one that reads more slowly than its servers write. */

@@ -13,7 +13,7 @@ const MAX_SPARE_CONTROLLERS = 256;
 /** A session of protocol 2025-11-25 and earlier has these for all of its requests. A stateless request has its own. */
 type RequestSettings = Readonly<Pick<ClientSession, 'capabilities' | 'logLevel' | 'forwardsLogs'>>;
 
-/** The half of a `ClientEra` that shared code calls: where a request's settings are, and how messages are formed. */
+/** The part of `ClientEra` that shared code uses: it finds a request's settings and formats messages. */
 export interface EraRules {
   /** The method that stays open to carry notifications. */
   readonly listenMethod?: string;

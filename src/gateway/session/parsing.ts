@@ -8,7 +8,7 @@ import { quoted } from '../../support/text/text.js';
 
 export const PARSE_ERROR = -32700;
 export const INVALID_REQUEST = -32600;
-/** The gateway's code for a request that it turns away, as when a limit is reached. */
+/** The gateway's error code for a request that it refuses, as when a limit is reached. */
 export const REFUSED = -32000;
 
 export const invalidParams = (message: string, data?: unknown): RpcError => new RpcError(INVALID_PARAMS, message, data);

@@ -14,7 +14,7 @@ import { readMessage, UnreadableMessage } from '../session/parsing.js';
 const LAST_RESPONSES_MS = 5000;
 const FLUSH_WAIT_MS = 1000;
 
-/** Writes a line for each message. The messages of one turn of the event loop share one write. */
+/** Writes one line for each message. Messages from one turn of the event loop are written together. */
 class LineWriter extends ClientWriter {
   #batch = '';
 
@@ -59,7 +59,7 @@ export async function serveConnection(
   });
   let hasInputEnded = false;
 
-  /** Pauses the input while the client is not reading or has too much open, and resumes it afterwards. */
+  /** Pauses the input while the client is not reading or has too many open requests, and resumes it afterwards. */
   const regulate = (): void => {
     if (hasInputEnded && session.isIdle) session.close();
     if (session.isClosed) return;

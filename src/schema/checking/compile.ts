@@ -55,7 +55,7 @@ async function compileByAnyPlan(
   // `$async` is Ajv's own keyword, and would make every check a promise.
   const { $schema, $async: _async, ...rest } = definition;
   const dialects = dialectsFor($schema);
-  // Each dialect is tried on the whole schema. Then the first drops more and more of it.
+  // Try each dialect on the whole schema. Then use the first dialect, and drop more and more of the schema.
   const plans = [
     ...dialects.map((dialect) => [dialect, undefined] as const),
     ...(['unusable parts', 'references too'] as const).map((drops) => [dialects[0], drops] as const),
@@ -109,7 +109,6 @@ async function compileByAnyPlan(
   return undefined;
 }
 
-/** A deep copy without the members that are `undefined`. */
 function copyOf(value: unknown): unknown {
   if (!isRecord(value)) return Array.isArray(value) ? value.map(copyOf) : value;
   const members = Object.entries(value).filter(([, part]) => part !== undefined);

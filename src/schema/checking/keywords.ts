@@ -128,7 +128,6 @@ function choice(keyword: 'enum' | 'const', message: string): Keyword {
   };
 }
 
-/** Replacements that every schema gets. */
 export const KEYWORDS = [
   UNIQUE_ITEMS,
   MULTIPLE_OF,

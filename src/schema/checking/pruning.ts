@@ -9,7 +9,7 @@ const IDENTIFIERS = ['$id', 'id', '$anchor', '$dynamicAnchor', '$recursiveAnchor
 const REFERENCES = ['$ref', '$dynamicRef', '$recursiveRef', '$defs', 'definitions'];
 /** Without a `type`, only these can refuse `null`. */
 const NULL_REFUSERS = ['$ref', 'allOf', 'anyOf', 'oneOf', 'not', 'if', 'then', 'else', 'enum', 'const'];
-/** The second keyword covers what the first does not match, so it would refuse more if only the first were dropped. */
+/** In each pair the second keyword covers what the first does not match, so the first must not be dropped alone. */
 const REMAINDERS = new Map([
   ['properties', 'additionalProperties'],
   ['patternProperties', 'additionalProperties'],

@@ -6,7 +6,7 @@ import { countUnicodeProperties, quickToCompile } from './compile-cost.js';
 import type { LinearMatcher } from './linear.js';
 import { type Flags, parsePattern, type Term } from './syntax.js';
 
-/** Past these, even checking the syntax is slow, and that cannot be interrupted. */
+/** Past these limits, even checking the syntax is slow, and that cannot be interrupted. */
 const MAX_CHARACTERS = 50_000;
 const MAX_UNICODE_PROPERTIES = 200;
 

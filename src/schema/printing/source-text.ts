@@ -1,8 +1,6 @@
 import { jsonEscape } from '../../support/json/json.js';
 import { oneLine, printable } from '../../support/text/text.js';
 
-// Escapes a server's text for use in TypeScript source.
-
 const IDENTIFIER = /^[A-Za-z_$][\w$]*$/;
 
 /** JSON as a literal type, with control and invisible characters escaped. */
@@ -29,7 +27,6 @@ export function comment(description: string, tags: readonly string[] = [], inden
   return `/**\n${lines.join('\n')}\n${indent} */`;
 }
 
-/** Generates unique names for type aliases. */
 export class TypeNames {
   /** Starts with the names that printed types already use. */
   readonly #counts = new Map(['Record', 'Promise', 'Tools'].map((name) => [name, 1]));

@@ -15,12 +15,11 @@ export type TypeShape =
 /** One subschema as a type. References make the nodes a graph, whose cycles all pass through an object or an array. */
 export interface TypeNode {
   shape: TypeShape;
-  /** The subschema, from which the comment is made. */
   readonly schema: Schema;
   /** The word from which its alias is named, if it gets one. */
   readonly key: string;
   uses: number;
-  /** The most alternatives that it has once TypeScript has multiplied out its intersections of unions. */
+  /** An upper bound on its alternatives once TypeScript has expanded its intersections of unions. */
   width: number;
 }
 

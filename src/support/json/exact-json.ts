@@ -82,7 +82,7 @@ export function stringifyExactly(
     // Many programs give `BigInt` a `toJSON`, which would write a string or a rounded number.
     if (!('toJSON' in BigInt.prototype)) return JSON.stringify(value, replacer, indent);
   } catch {
-    // The second try throws again if the fault was another one, such as a cycle.
+    // Fall through. The second attempt throws again if the cause was something else, such as a cycle.
   }
   const mark = newMark();
   function marked(this: Record<string, unknown>, key: string, part: unknown): unknown {

@@ -18,7 +18,6 @@ export function jsonOrNothing(text: string): unknown {
   return tryOrNothing(() => JSON.parse(text));
 }
 
-/** The JSON escape for one UTF-16 code unit. */
 export function jsonEscape(unit: string): string {
   return `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }

@@ -19,7 +19,6 @@ interface Visit {
   replaced: Key[] | undefined;
 }
 
-/** Whether a value is an object or an array. */
 export const isContainer = (value: unknown): value is Container => typeof value === 'object' && value !== null;
 
 /** A fast test of whether `mapLeaves` is needed. It is `true` for any very deep value. */

@@ -1,13 +1,13 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../../contracts/calls.js';
 
-/** Turns a tool call from a client's terms into its server's, and the result back, once the server is known. */
+/** Rewrites a tool call from the client's form to the server's, and the result back, once the server is known. */
 export interface Translator {
   toServer(server: string, args: ToolArguments): ToolArguments;
   toClient(server: string, result: CallToolResult): CallToolResult;
 }
 
-/** The gateway's own call option. Whatever passes a call's options on, as code mode does, passes this on with them. */
+/** The key of a call option that only the gateway sets. Code that forwards call options must keep it. */
 export const TRANSLATOR = Symbol('translator');
 
 export interface TranslatedCallOptions extends CallOptions {

@@ -7,8 +7,6 @@ import type { SearchOptions } from '../../contracts/search.js';
 import { isRecord } from '../json/json.js';
 import { findProblem, type Rules, rules, type RuleTable } from './check.js';
 
-// The rules for the options that several layers take.
-
 const HANDLER_RULES = {
   onElicitation: rules.function,
   onElicitationComplete: rules.function,

@@ -5,12 +5,10 @@ import { publicMessageOf } from './public-message.js';
 /** Not a member of the result, since results are sent to browsers and saved in checkpoints. */
 const withheldErrors = new WeakMap<CallToolResult, unknown>();
 
-/** An error's text for a model. */
 export function describeError(error: unknown): string {
   return error instanceof PatchbayError ? `${error.code}: ${publicMessageOf(error)}` : publicMessageOf(error);
 }
 
-/** An `isError` result whose `text` describes `error` to a model. */
 export function errorResult(text: string, error: unknown): CallToolResult {
   const result: CallToolResult = { content: [{ type: 'text', text }], isError: true };
   if (publicMessageOf(error) !== messageOf(error)) withheldErrors.set(result, error);

@@ -1,4 +1,4 @@
-// Tells a credential from an ordinary setting, such as `NODE_ENV=production`. In doubt, a value is a credential.
+// Distinguishes credentials from settings such as `NODE_ENV=production`. A doubtful value counts as a credential.
 
 const CREDENTIAL_WORD =
   /^(\w*(token|secret|passw(or)?d|passphrase|credential)|(api|access|private|secret|license)?key|pass|pwd?|pin|pat|auth|authorization|bearer|jwt|dpop|cookie|session|sid|dsn|sig|signature|salt|seed|mnemonic)s?\d*$/;

@@ -21,7 +21,7 @@ interface HeldValue {
   readonly name: string;
   readonly value: string;
   holders: number;
-  /** Set once its spellings are indexed. That waits until there is text to redact, which most requests never have. */
+  /** Set once its encodings are indexed. That is deferred until there is text to redact, which most requests lack. */
   removers?: (() => void)[];
   isCredential?: boolean;
 }
@@ -152,7 +152,7 @@ const isLongEnough = (value: string): boolean => value.length >= MIN_SECRET_LENG
 const allSpellings = (secrets: readonly NamedValue[]): string[] =>
   longestFirst(new Set(secrets.flatMap(([, value]) => spellingsOf(value))));
 
-/** The ways in which a server is likely to print a value. */
+/** The encodings in which a server is likely to print a value. */
 function spellingsOf(value: string): string[] {
   const parts = [
     value,
@@ -175,7 +175,7 @@ function encodingsOf(text: string): string[] {
     // As Python and PHP write JSON.
     ascii,
     ascii.replaceAll('/', '\\/'),
-    // From the bytes, since these throw on half a surrogate pair.
+    // Encoded from the bytes, since these functions throw on a lone surrogate.
     ...[encodeURIComponent, encodeURI].map((encode) => encode(bytes.toString())),
     new URLSearchParams({ _: text }).toString().slice(2),
     bytes.toString('base64').replace(/=+$/, ''),

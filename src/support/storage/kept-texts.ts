@@ -6,7 +6,7 @@ export type Owner = object & { readonly tenant?: string };
 
 interface KeptText {
   readonly text: string;
-  /** The purge fence of the manager that kept it, if a pool opened that manager. */
+  /** The `PurgeFence` of the manager that stored the text, if a pool opened that manager. */
   readonly fence: PurgeFence | undefined;
   readonly stopWatching: (() => void) | undefined;
 }
@@ -89,7 +89,7 @@ export async function keptText(owner: Owner, id: string): Promise<string | undef
 export function keepText(owner: Owner, id: string, text: string): void {
   const fence = fences.get(owner);
   if (fence?.isPurged) return;
-  // The listener must not hold the manager, which a pool may close long before the text goes.
+  // The listener must not reference the manager, which a pool may close long before the text is dropped.
   const { tenant = '' } = owner;
   const stopWatching = fence?.onPurge(() => byTenant.get(tenant)?.delete(id));
   markUsed(owner, id, { text, fence, stopWatching });

@@ -20,7 +20,7 @@ const PURGE_TIMES: RecordFormat<number> = {
   isValid: (value) => typeof value === 'number',
 };
 
-/** Trips every fence of the tenant that exists now, in any process. */
+/** Records a purge, so that each existing `PurgeFence` of the tenant, in any process, reports it. */
 export async function recordPurge(context: StoreContext, tenant: string): Promise<void> {
   const [records, id] = [new Records(context, PURGE_TIMES), hashOf([tenant])];
   // Later than the last one, even where the clocks of two machines disagree.
@@ -28,14 +28,14 @@ export async function recordPurge(context: StoreContext, tenant: string): Promis
   await records.write(id, time, { ttlMs: PURGE_MEMORY_MS });
 }
 
-/** Tells whether a tenant has been purged since this object was made, and so whether its maker's data may be kept. */
+/** Detects whether a tenant has been purged since this object was created. If so, its owner must keep no data. */
 export class PurgeFence {
   readonly #store: StorePlugin;
   readonly #records: Records<number>;
   readonly #id: string;
   readonly #listeners = new Set<() => void>();
   readonly #firstRead: Promise<void>;
-  /** A later purge trips the fence. It is taken from the clock only until the store has answered. */
+  /** Only a purge after this time counts. It is the local time until the store has answered. */
   #lastPurge = Date.now();
   #failedAt: number | undefined;
   #isPurged = false;
@@ -48,12 +48,12 @@ export class PurgeFence {
     this.#firstRead = this.#readLastPurge();
   }
 
-  /** As last read. */
+  /** The result of the last check. */
   get isPurged(): boolean {
     return this.#isPurged;
   }
 
-  /** Whether the store has failed since the last check, so that news of a purge may have been lost. */
+  /** Whether the store has failed since the last check, so that a purge may have been missed. */
   get isInDoubt(): boolean {
     return this.#failedAt !== undefined;
   }

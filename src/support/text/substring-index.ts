@@ -1,4 +1,4 @@
-/** Five bits for each character fill a 30-bit hash, which so covers the last six characters. */
+/** Each character adds five bits to a 30-bit hash, so the hash covers the last six characters. */
 const WINDOW_LENGTH = 6;
 
 const nextHash = (hash: number, code: number): number => ((hash << 5) ^ code) & 0x3fffffff;
@@ -6,7 +6,7 @@ const nextHash = (hash: number, code: number): number => ((hash << 5) ^ code) & 
 interface IndexedText<Value> {
   readonly text: string;
   readonly value: Value;
-  /** Where in `text` the window ends under whose hash it is filed. */
+  /** The end offset in `text` of the window whose hash indexes it. */
   readonly windowEnd: number;
 }
 
@@ -16,7 +16,7 @@ export class SubstringIndex<Value> {
 
   /** `text` needs at least six characters. Returns the function that removes it. */
   add(text: string, value: Value): () => void {
-    // Tokens share prefixes and suffixes, so each is filed under the window that the fewest others use.
+    // Tokens share prefixes and suffixes, so each is indexed by the window that the fewest others use.
     let best = { hash: 0, windowEnd: 0, others: Infinity };
     for (let end = 1, hash = 0; end <= text.length && best.others > 0; end++) {
       hash = nextHash(hash, text.charCodeAt(end - 1));
