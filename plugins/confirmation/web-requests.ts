@@ -48,8 +48,6 @@ interface WebRequestLabels {
   readonly kind: string;
 }
 
-type Tenant = string | undefined;
-
 const NONE = Object.freeze([]);
 
 /**
@@ -61,8 +59,8 @@ export abstract class WebRequests<Item extends PendingItem, Answer> implements A
   readonly #labels: WebRequestLabels;
   readonly #options: PendingListOptions;
   /** Has an entry only for tenants with a request or a watcher on this replica. */
-  readonly #lists = new Map<Tenant, TenantList<Item, Answer>>();
-  readonly #listeners = new KeyedListeners<Tenant>();
+  readonly #lists = new Map<string | undefined, TenantList<Item, Answer>>();
+  readonly #listeners = new KeyedListeners<string | undefined>();
   #isClosed = false;
 
   constructor(labels: WebRequestLabels, options: PendingListOptions) {
@@ -125,11 +123,11 @@ export abstract class WebRequests<Item extends PendingItem, Answer> implements A
     return this.#use(tenant, (list) => list.ask(item, { ...hooks, signal, host }));
   }
 
-  protected async findRequest(id: string, tenant: Tenant): Promise<Item> {
+  protected async findRequest(id: string, tenant: string | undefined): Promise<Item> {
     return (await this.#use(tenant, (list) => list.find(id))) ?? this.#notFound();
   }
 
-  protected async answerRequest(id: string, answer: Answer, tenant: Tenant): Promise<void> {
+  protected async answerRequest(id: string, answer: Answer, tenant: string | undefined): Promise<void> {
     if (!(await this.#use(tenant, (list) => list.answer(id, answer)))) this.#notFound();
   }
 
@@ -146,13 +144,13 @@ export abstract class WebRequests<Item extends PendingItem, Answer> implements A
     }
   }
 
-  #use<T>(tenant: Tenant, work: (list: TenantList<Item, Answer>) => Promise<T>): Promise<T> {
+  #use<T>(tenant: string | undefined, work: (list: TenantList<Item, Answer>) => Promise<T>): Promise<T> {
     const list = this.#listOf(tenant);
     const release = list.retain();
     return work(list).finally(release);
   }
 
-  #listOf(tenant: Tenant): TenantList<Item, Answer> {
+  #listOf(tenant: string | undefined): TenantList<Item, Answer> {
     const known = this.#lists.get(tenant);
     if (known) return known;
     const { kind, className } = this.#labels;

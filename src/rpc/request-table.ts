@@ -14,6 +14,7 @@ export class RequestTable<Entry> {
     return this.#entries.size;
   }
 
+  /** @internal The id that `nextId` gave last. */
   get lastId(): number {
     return this.#lastId;
   }

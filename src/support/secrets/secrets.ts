@@ -48,16 +48,17 @@ export class SecretSet implements Secrets {
     this.#credentials = allSpellings(this.#values.filter(([name, value]) => isCredential(name, value)));
   }
 
-  /** The config's secrets in each likely encoding, longest first. Every value of `env` and `headers` counts as one. */
+  /** @internal The config's secrets, such as each value of `env` and `headers`, in each encoding, longest first. */
   get configured(): readonly string[] {
     return (this.#configured ??= allSpellings(this.#values));
   }
 
+  /** @internal */
   get isEmpty(): boolean {
     return this.#values.length === 0 && this.#added.size === 0 && this.#held.size === 0;
   }
 
-  /** `false` if `redactDefinition` changes no text. */
+  /** @internal `false` if `redactDefinition` changes no text. */
   get mayHaveCredentials(): boolean {
     return this.#credentials.length > 0 || this.#added.size > 0 || this.#held.size > 0;
   }
@@ -89,12 +90,12 @@ export class SecretSet implements Secrets {
     return this.isEmpty ? text : this.#replace(text, this.configured, replace);
   }
 
-  /** For what a model must be able to read, such as a tool's description: removes only credentials. */
+  /** @internal For what a model must be able to read, such as a tool's description: removes only credentials. */
   redactDefinition(text: string, replace?: Replacer): string {
     return this.isEmpty ? text : this.#replace(text, this.#credentials, replace);
   }
 
-  /** A JSON value with no secret in any of its strings or keys. */
+  /** @internal A JSON value with no secret in any of its strings or keys. */
   redactWithin<T>(value: T, redact = (text: string): string => this.redact(text)): T {
     if (this.isEmpty) return value;
     if (typeof value === 'string') return redact(value) as T;
