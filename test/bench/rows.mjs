@@ -62,8 +62,8 @@ export const ROWS = {
   'http-json': callsRow('echo, HTTP with JSON replies', echo('json'), ALL, { sdk1: { one: 1.5, many: 1.5 } }),
   'http-sse': callsRow('echo, HTTP with streamed replies', echo('sse'), ALL, { sdk1: { one: 1, many: 1 } }),
   'ticket-stdio': callsRow('ticket, stdio', ticket('stdio'), ['ours', 'sdk1', 'sdk2', 'bare'], {
-    sdk1: { one: 1, many: 1.3 },
-    bare: { one: 0.65, many: 0.45 },
+    sdk1: { one: 1.2, many: 1.5 },
+    bare: { one: 0.75, many: 0.7 },
   }),
   'ticket-http': callsRow('ticket, HTTP', ticket('json'), ['ours', 'sdk1', 'sdk2', 'bare'], {
     bare: { one: 0.7, many: 0.7 },

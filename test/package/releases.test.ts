@@ -36,6 +36,8 @@ describe.each([
     symlinkSync(join(projectRoot, 'node_modules'), join(folder, 'node_modules'));
     if (files.length > 1)
       execFileSync('tar', ['-x', '-C', folder], { input: git('archive', commit, 'examples').stdout });
+    // Its own manifest would hide the package's name from this example.
+    rmSync(join(folder, 'examples/local-embeddings/package.json'), { force: true });
     const config = { extends: '../tsconfig.json', compilerOptions: { paths: {} }, include: ['examples'] };
     writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify(config));
   });
