@@ -20,7 +20,7 @@ export { oneLine, printable, quoted, truncate } from '../support/text/text.js';
 
 // Waiting
 export { KeyedQueue } from '../support/async/keyed-queue.js';
-export { forEachInSlices } from '../support/async/slices.js';
+export { forEachInSlices, nextFreeTurn } from '../support/async/slices.js';
 export { backoffMs, MAX_TIMER_MS, onAbort, settledWithin, untilAborted } from '../support/async/waiting.js';
 
 // Options

@@ -2,11 +2,9 @@ import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { setImmediate } from 'node:timers/promises';
-import { childEnvironment, KeyedQueue, messageOf, quoted, type StdioConfig } from '../../../src/plugin/index.js';
+import { childEnvironment, messageOf, nextFreeTurn, quoted, type StdioConfig } from '../../../src/plugin/index.js';
 
 const isWindows = process.platform === 'win32';
-const turns = new KeyedQueue();
 
 /** Starts a program with no shell, as the leader of a process group of its own. Its errors name the cause. */
 export async function spawnChild(config: StdioConfig): Promise<ChildProcessWithoutNullStreams> {
@@ -14,7 +12,7 @@ export async function spawnChild(config: StdioConfig): Promise<ChildProcessWitho
   // Windows needs help to find .cmd shims and to quote for them.
   const start = isWindows ? ((await import('cross-spawn')).default as typeof spawn) : spawn;
   // A spawn blocks the event loop until the program runs, so only one is done in each turn of the loop.
-  await turns.run('spawn', setImmediate);
+  await nextFreeTurn();
   try {
     const { env } = childEnvironment(config.env);
     const child = start(command, args, { env, cwd, detached: !isWindows, windowsHide: true });
