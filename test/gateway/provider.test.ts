@@ -129,3 +129,23 @@ it('starts a task through one such gateway, and resumes it through another', asy
   const resumed = await postStateless(second.url, 'tasks/get', { taskId: result.taskId }, { capabilities: TASKS });
   expect(resumed.result).toMatchObject({ taskId: result.taskId, status: 'working' });
 });
+
+it('lists the resources of a server that is only registered, after the gateway has started', async () => {
+  const { manager, serve } = await setUp();
+  const { url } = await serve(manager);
+  const uris = async () => {
+    const { result } = (await postStateless(url, 'resources/list')).body;
+    return result.resources.map(({ uri }) => uri);
+  };
+  expect(await uris()).toEqual(['x://note']);
+  manager.registerOnly({
+    name: 'late',
+    connect: async () => {},
+    disconnect: async () => {},
+    isConnected: () => true,
+    listTools: async () => [],
+    callTool: async () => text('done'),
+    listResources: async () => [{ name: 'memo', uri: 'y://memo' }],
+  });
+  await expect.poll(uris).toEqual(['x://note', 'y://memo']);
+});

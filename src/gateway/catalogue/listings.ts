@@ -77,7 +77,11 @@ export class Listings {
   }
 
   async #resourcesByServer(): Promise<ServerResources[]> {
-    return this.provider.getAllResources(await this.#listOptions());
+    const { waitMs } = await this.#listOptions();
+    // `getAllResources` does not connect a server that was only registered.
+    const idle = this.unlistedServers().filter(({ state }) => state === 'idle');
+    await Promise.allSettled(idle.map(({ name }) => this.provider.whenListed({ server: name, waitMs })));
+    return this.provider.getAllResources({ waitMs });
   }
 
   /** Waits for the servers to start, and then returns how much longer a list may wait. */

@@ -48,7 +48,7 @@ export class SecretSet implements Secrets {
     this.#credentials = allSpellings(this.#values.filter(([name, value]) => isCredential(name, value)));
   }
 
-  /** @internal The config's secrets, such as each value of `env` and `headers`, in each encoding, longest first. */
+  /** The config's secrets, such as each value of `env` and `headers`, in each encoding, longest first. */
   get configured(): readonly string[] {
     return (this.#configured ??= allSpellings(this.#values));
   }
