@@ -134,7 +134,7 @@ it('lists the resources of a server that is only registered, after the gateway h
   const { manager, serve } = await setUp();
   const { url } = await serve(manager);
   const uris = async () => {
-    const { result } = (await postStateless(url, 'resources/list')).body;
+    const { result } = await postStateless(url, 'resources/list');
     return result.resources.map(({ uri }) => uri);
   };
   expect(await uris()).toEqual(['x://note']);
