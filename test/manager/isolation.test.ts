@@ -5,7 +5,6 @@ import { json } from 'node:stream/consumers';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { connectPuppet } from '../support/eras.js';
 import { pass, useFakeTime } from '../support/fake-time.js';
@@ -84,13 +83,15 @@ it('pauses only the calls that could have raised an open question', async () => 
 });
 
 it("ends an evicted tenant's call on a shared server, tells the server, and leaves the others' alone", async () => {
-  const { puppet, pool, ann, bob, calls } = await twoTenants(({ arguments: { ms } }) =>
-    ms ? sleep(ms, text('done')) : never(),
+  let answerBob;
+  const { puppet, pool, ann, bob, calls } = await twoTenants(({ arguments: { isBobs } }) =>
+    isBobs ? new Promise((resolve) => (answerBob = resolve)) : never(),
   );
   const annsCall = ann.executeTool('echo').catch(({ code }) => code);
-  const bobsCall = bob.executeTool('echo', { ms: 300 });
+  const bobsCall = bob.executeTool('echo', { isBobs: true });
   await calls(2);
   await pool.evict('ann');
+  answerBob(text('done'));
   expect([await annsCall, textOf(await bobsCall)]).toEqual(['CLOSED', 'done']);
   await expect.poll(() => puppet.paramsOf('notifications/cancelled').length).toBe(1);
 });

@@ -9,6 +9,7 @@ import { McpConfirmation, McpHealthIndicator, McpModule } from 'mcp-patchbay/nes
 import { expect, test, vi } from 'vitest';
 import { outcomeOf, toolServer, waiting } from '../confirmation/support.js';
 import { fixture, isRunning, linesOf, nodeServer, tempDir, textOf, unruly } from '../support/index.js';
+import { never } from '../support/puppet.js';
 import { fastServer, startApp } from './support.js';
 
 const toolsOf = (manager) => Object.keys(manager.toolsManager.getTools());
@@ -94,7 +95,7 @@ test('refuses a second root, whose confirmation policy might be the one in force
 test('a strict start fails the application and leaves no process', async () => {
   const spawns = join(tempDir(), 'spawns');
   const failLater = async () => {
-    while (!existsSync(spawns)) await sleep(10);
+    await vi.waitUntil(() => existsSync(spawns), { timeout: 15_000, interval: 10 });
     throw new Error('not today');
   };
   const servers = { good: fastServer({ env: { SPAWN_FILE: spawns } }), bad: { type: 'in-memory', server: failLater } };
@@ -136,7 +137,7 @@ test.each([
   [{ shutdownTimeout: 1 }, 'CLOSED'],
 ])('at shutdown with %j, a call in progress ends as %s', async (options, expected) => {
   const server = toolServer([
-    { name: 'slow', answer: () => sleep(expected === 'ran' ? 200 : 30_000, { content: [] }, { ref: false }) },
+    { name: 'slow', answer: () => (expected === 'ran' ? sleep(200, { content: [] }) : never()) },
   ]);
   const { app, manager } = await startApp({
     imports: [McpModule.forRoot({ ...options, confirmation: 'allow', servers: { a: server.config } })],
@@ -193,7 +194,7 @@ test.each([
   const work = app.get(TenantPool).use('ann', async (manager) => {
     await manager.executeTool('step');
     closing = app.close();
-    await Promise.race([closing, sleep(expected === 'ran' ? 200 : 30_000, undefined, { ref: false })]);
+    await (expected === 'ran' ? Promise.race([closing, sleep(200)]) : closing);
     await manager.executeTool('step');
   });
   expect(await outcomeOf(work)).toBe(expected);
