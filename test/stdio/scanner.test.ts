@@ -151,3 +151,11 @@ test.each([
   }
   expect(touched).toBeLessThan(stream.length * 8);
 });
+
+test.each(['level', 'msg', 'message', 'severity', 'levelname', 'log.level', 'event'])(
+  'a log record that merges in a response is no message, even if its %s is null',
+  (member) => {
+    const log = json({ [member]: null, ...answer(1, 'logged') });
+    expect(found(`${log}\n${json(answer(1))}\n`)).toEqual([answer(1)]);
+  },
+);

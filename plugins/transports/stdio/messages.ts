@@ -16,6 +16,6 @@ export function isMessage(value: unknown): value is RpcMessage {
   if (!isRecord(value) || value.jsonrpc !== '2.0') return false;
   if (isResponse(value) && value.result === undefined && !value.error) return false;
   // Loggers such as pino and winston merge a logged object into their own record, which has one of these members.
-  const { level, msg, message, severity, levelname, 'log.level': logLevel, event } = value;
-  return (level ?? msg ?? message ?? severity ?? levelname ?? logLevel ?? event) === undefined;
+  if ('level' in value || 'levelname' in value || 'log.level' in value || 'severity' in value) return false;
+  return !('msg' in value || 'message' in value || 'event' in value);
 }
