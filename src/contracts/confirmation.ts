@@ -2,6 +2,21 @@ import type { ToolArguments } from './calls.js';
 import type { PluginHost } from './context.js';
 import type { RegisteredTool } from './events.js';
 
+/** One or more patterns, in which `*` is any text and `?` any one character. */
+export type Globs = string | readonly string[];
+
+export type ToolHints = Record<'readOnlyHint' | 'destructiveHint' | 'idempotentHint' | 'openWorldHint', boolean>;
+
+/** The conditions of a confirmation rule, or of a toolset's `include` or `exclude`. A tool must meet all that are given. */
+export interface ToolSelector {
+  /** Globs (`*` and `?`) on the server's name. */
+  readonly server?: Globs;
+  /** Globs on the server's own name for the tool. `deny`, `ask`, `exclude` and overrides also match the exposed name. */
+  readonly tool?: Globs;
+  /** The tools of a server that is not one of `trustedServers` count as having no annotations. */
+  readonly annotations?: Partial<ToolHints>;
+}
+
 /** One field of a tool's definition that differs from what was approved. A missing side is `undefined`. */
 export interface DefinitionChange {
   /** Such as `description` or `inputSchema.properties.path.type`. */

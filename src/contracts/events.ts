@@ -3,7 +3,10 @@ import type { PatchbayError } from './errors.js';
 
 /** A tool or prompt as its server defines it, except that `name` is the exposed name. */
 export type Registered<Definition> = Definition & { readonly server: string; readonly originalName: string };
-export type RegisteredTool = Registered<Tool>;
+export type RegisteredTool = Registered<Tool> & {
+  /** The `examples` of a toolset's override. They are for search indexes, and not for models. */
+  readonly exampleQueries?: readonly string[];
+};
 export type RegisteredPrompt = Registered<Prompt>;
 
 /** A change to one server's list. At least one of the three lists is not empty. */

@@ -64,6 +64,7 @@ export type {
   DefinitionChange,
   StandingApproval,
   StandingApprovals,
+  ToolSelector,
 } from './confirmation.js';
 export type { ConnectionContext, PluginHost, Secrets } from './context.js';
 export type { ErrorCode } from './errors.js';
@@ -97,6 +98,7 @@ export type { SearchContext, SearchIndex, SearchOptions, SearchPlugin, SearchRes
 export type { StorePlugin, StoreWriteOptions } from './store.js';
 export type { TaskHandle, TaskReference, TaskStatus } from './tasks.js';
 export type { ServerDetails, ToolProvider, ToolReference } from './tool-provider.js';
+export type { BindContext, ToolOverride, Toolset, ToolsetOptions } from './toolset.js';
 export type { PluginTransport, TransportContext, TransportPlugin, TransportTraits } from './transport.js';
 export type { TypedResult, TypedTools } from './typed.js';
 export type { ToolView } from './views.js';

@@ -18,6 +18,9 @@ export { SecretSet } from '../support/secrets/secrets.js';
 export { matchesAny } from '../support/text/glob.js';
 export { oneLine, printable, quoted, truncate } from '../support/text/text.js';
 
+// Tools
+export { matchesSelector, SELECTOR_RULES } from '../support/mcp/selectors.js';
+
 // Waiting
 export { KeyedQueue } from '../support/async/keyed-queue.js';
 export { forEachInSlices, nextFreeTurn } from '../support/async/slices.js';

@@ -2,6 +2,13 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../../contracts/calls.js';
 import type { RegisteredTool, ServerStatus } from '../../contracts/events.js';
 import type { ToolProvider } from '../../contracts/tool-provider.js';
+import { hiddenField } from '../json/hidden-field.js';
+
+/** The name that a toolset gave a tool. It is not a member, since a server's definition could have any member. */
+export const givenNames = hiddenField<string>();
+
+/** The name to show for a tool under its server: the one that a toolset gave it, or else the original one. */
+export const localNameOf = (tool: RegisteredTool): string => givenNames.get(tool) ?? tool.originalName;
 
 export interface ServerWithTools extends ServerStatus {
   readonly description: string | undefined;
