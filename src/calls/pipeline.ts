@@ -1,6 +1,7 @@
 import type { CallToolResult, Result, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable, multiInject } from 'inversify';
 import type { Connection } from '../connection/connection.js';
+import { RELAYED } from '../connection/foreign-connector.js';
 import type { Interceptor, RequestOptions } from '../contracts/calls.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import type { PluginHost } from '../contracts/context.js';
@@ -9,7 +10,7 @@ import { currentScope, Request } from '../protocol/request.js';
 import { isRecord } from '../support/json/json.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
-import { snapshot } from './snapshot.js';
+import { snapshot } from '../support/json/snapshot.js';
 
 const NO_OPTIONS: RequestOptions = {};
 
@@ -104,6 +105,7 @@ export function hookResult<T>(server: Connection['server'], hook: string, result
 /** Checks a request's options. `meta` is copied, so that a later change by the caller has no effect. */
 export function requestOptions(options: RequestOptions | undefined | null, rules = REQUEST_RULES): RequestOptions {
   if (options === undefined || options === null) return NO_OPTIONS;
-  checkOptions('This request', options, rules, 'INVALID_ARGUMENTS');
+  const isRelayed = isRecord(options) && RELAYED in options;
+  checkOptions('This request', isRelayed ? { ...options, tenant: undefined } : options, rules, 'INVALID_ARGUMENTS');
   return options.meta ? { ...options, meta: snapshot(options.meta, 'The members', 'meta') } : options;
 }

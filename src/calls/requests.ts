@@ -17,7 +17,7 @@ import { suggestionFor } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
 import { Pipeline, type RoutedServer } from './pipeline.js';
 import { RESULT_SHAPES } from './results.js';
-import { snapshot } from './snapshot.js';
+import { snapshot } from '../support/json/snapshot.js';
 
 /** `sendOther` refuses these, since it would bypass the validation, confirmation or state that they need. */
 const RESERVED_METHODS =

@@ -7,7 +7,7 @@ import { outcomeUnknown } from '../protocol/failures.js';
 import { Request } from '../protocol/request.js';
 import type { Connector } from '../protocol/session.js';
 import { Semaphore } from '../support/async/semaphore.js';
-import { ignore, settledWithin } from '../support/async/waiting.js';
+import { ignore, settledWithin, untilAborted } from '../support/async/waiting.js';
 import { CallerLists } from './caller-lists.js';
 import { Catalogue } from './catalogue.js';
 import type { CatalogueCache, StoredCatalogue } from './catalogue-cache.js';
@@ -164,6 +164,14 @@ export class Connection {
       await refreshes[0];
     });
     await this.#cacheWritten();
+  }
+
+  /** The connector's own check of a call's arguments, if it has one. It is the user's code, so the timeout applies. */
+  checkArguments(request: Request): Promise<string | undefined> | undefined {
+    const checking = this.connector.checkArguments?.(request);
+    if (!checking) return undefined;
+    const deadline = this.server.deadlineFor(request);
+    return untilAborted(checking, request.signal).finally(() => deadline.stop());
   }
 
   /**

@@ -6,17 +6,28 @@ import type { Request } from '../protocol/request.js';
 import { reportProgress } from '../protocol/server-messages.js';
 import type { Connector, Session, SessionContext } from '../protocol/session.js';
 import { CLOSE_BOUND_MS, ignore, settledWithin, untilAborted } from '../support/async/waiting.js';
+import { inWantedForm } from '../support/json/exact-json.js';
+import { isAppClient } from '../support/mcp/app-client.js';
 
 type ForeignClient = McpClientLike & Partial<Omit<McpClient, keyof McpClientLike>>;
 
 const REQUIRED_METHODS = ['connect', 'disconnect', 'isConnected', 'listTools', 'callTool'] as const;
 
+/** A key of the options that `callTool` gets. The client may pass them on to a request, which then ignores `tenant`. */
+export const RELAYED = Symbol('relayed');
+
 /** Adapts a user's own client object to `Session`, so that it is treated like any other server. */
 export function foreignConnector(client: ForeignClient): Connector {
   const missing = REQUIRED_METHODS.filter((method) => typeof client?.[method] !== 'function');
-  if (missing.length === 0) return { open: (context) => open(client, context) };
-  const message = `Give a script's path, or a client object. This one lacks ${missing.join(', ')}.`;
-  throw new PatchbayError('INVALID_CONFIG', message);
+  if (missing.length > 0) {
+    const message = `Give a script's path, or a client object. This one lacks ${missing.join(', ')}.`;
+    throw new PatchbayError('INVALID_CONFIG', message);
+  }
+  return {
+    open: (context) => open(client, context),
+    checkArguments: ({ params = {} }) =>
+      isAppClient(client) ? client.checkArguments(params.name as string, params.arguments as ToolArguments) : undefined,
+  };
 }
 
 async function open(client: ForeignClient, { transport, events }: SessionContext): Promise<Session> {
@@ -58,7 +69,7 @@ async function open(client: ForeignClient, { transport, events }: SessionContext
 }
 
 async function relay(client: ForeignClient, request: Request, logger: Logger): Promise<unknown> {
-  const { method, params = {}, signal } = request;
+  const { method, params = {}, signal, caller } = request;
   const options: RequestOptions = { signal, onProgress: (progress) => reportProgress(request, progress, logger) };
   const name = params.name as string;
   switch (method) {
@@ -70,8 +81,11 @@ async function relay(client: ForeignClient, request: Request, logger: Logger): P
       return { resources: await client.listResources?.() };
     case 'resources/templates/list':
       return { resourceTemplates: await client.listResourceTemplates?.() };
-    case 'tools/call':
-      return client.callTool(name, params.arguments as ToolArguments, options);
+    case 'tools/call': {
+      const call = { ...options, tenant: caller?.tenant, context: caller?.options.context, [RELAYED]: undefined };
+      const result = await client.callTool(name, params.arguments as ToolArguments, call);
+      return isAppClient(client) ? inWantedForm(result, caller?.wantsBigIntegers) : result;
+    }
     case 'prompts/get':
       return client.getPrompt?.(name, params.arguments as Record<string, string>, options);
     case 'resources/read':

@@ -14,6 +14,12 @@ import type { Observable } from 'rxjs';
 import type { CallOptions, RequestOptions, ToolArguments } from './calls.js';
 import type { ResourceUpdate } from './events.js';
 
+/** What a manager gives the `callTool` of a client object. */
+export interface ClientCallOptions extends Pick<CallOptions, 'context' | 'signal' | 'onProgress'> {
+  /** The tenant of the manager that made the call. */
+  readonly tenant?: string;
+}
+
 /** The minimum that a manager needs from a client. Any such object can be registered. */
 export interface McpClientLike {
   readonly name: string;
@@ -21,11 +27,7 @@ export interface McpClientLike {
   disconnect(): Promise<void>;
   isConnected(): boolean;
   listTools(): Promise<Tool[]>;
-  callTool(
-    name: string,
-    args: ToolArguments,
-    options?: Pick<CallOptions, 'signal' | 'onProgress'>,
-  ): Promise<CallToolResult>;
+  callTool(name: string, args: ToolArguments, options?: ClientCallOptions): Promise<CallToolResult>;
 }
 
 /** A client for one server, with the server's own tool names. Lists are cached, and it connects on demand. */

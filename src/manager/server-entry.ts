@@ -6,6 +6,7 @@ import type { StartOptions } from '../contracts/options.js';
 import { LIST_KINDS } from '../contracts/protocol.js';
 import type { ServerDetails } from '../contracts/tool-provider.js';
 import type { OrderedServer } from '../registry/name-order.js';
+import { isAppClient } from '../support/mcp/app-client.js';
 
 type ServerOrigin =
   | { readonly kind: 'config' | 'script'; readonly config: ServerConfig; readonly isInvalid?: boolean }
@@ -39,6 +40,11 @@ export class ServerEntry implements OrderedServer {
 
   get isShared(): boolean {
     return this.origin.kind === 'shared';
+  }
+
+  /** Whether it has the application's own tools. Only `close` removes it, and no stored claim takes its names. */
+  get isApp(): boolean {
+    return this.origin.kind === 'client' && isAppClient(this.origin.client);
   }
 
   get isListed(): boolean {

@@ -113,6 +113,11 @@ export class Startup {
 
   /** Also deletes its stored names. A server that only leaves the config may come back, so `apply` keeps those. */
   async remove(entry: ServerEntry | undefined): Promise<boolean> {
+    if (entry?.isApp)
+      throw entry.connection.server.error(
+        'INVALID_CONFIG',
+        "It has the application's own tools, and cannot be removed.",
+      );
     if (entry) await Promise.all([this.servers.remove([entry]), this.names.forget(entry.name)]);
     return entry !== undefined;
   }

@@ -64,6 +64,8 @@ export interface Connector {
   open(context: SessionContext): Promise<Session>;
   /** The traits of the config's transport. It does not connect. */
   traitsOf?(config: TransportConfig, context: TransportContext): Promise<TransportTraits | undefined>;
+  /** Checks a call's arguments in place of its tool's `inputSchema`, if it returns a promise. */
+  checkArguments?(request: Request): Promise<string | undefined> | undefined;
 }
 
 /** Reads the result of `initialize` or `server/discover`. A member of the wrong type counts as absent. */
