@@ -1,12 +1,12 @@
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { callByOriginalName, summarize } from '../support/mcp/providers.js';
-import type { AgentTool, ClientManager, ToolProvider } from '../index.js';
+import { localNameOf, summarize } from '../support/mcp/providers.js';
+import type { AgentTool, ClientManager, RegisteredTool, ToolProvider } from '../index.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { Semaphore } from '../support/async/semaphore.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { type CallTool, execute } from './execution.js';
-import type { ProgramLimits } from './messages.js';
+import type { CallRequest, ProgramLimits } from './messages.js';
 import { findTools, runCode } from './model-tools.js';
 import { ProgramError, type ProgramResult } from './program-result.js';
 
@@ -42,7 +42,7 @@ export class CodeMode<Provider extends ToolProvider = ClientManager> {
 
   constructor(manager: Provider, options: CodeModeOptions = {}) {
     if (typeof manager?.executeTool !== 'function') {
-      throw new PatchbayError('INVALID_CONFIG', 'CodeMode needs a ClientManager.');
+      throw new PatchbayError('INVALID_CONFIG', 'CodeMode needs a ClientManager or a toolset.');
     }
     checkOptions('CodeMode', options, OPTION_RULES);
     const { timeout = 10_000, memoryBytes = 64 * 2 ** 20, maxCalls = 100, maxOutputChars = 50_000 } = options;
@@ -73,15 +73,27 @@ export class CodeMode<Provider extends ToolProvider = ClientManager> {
       throw new ProgramError('TOO_LARGE', `It is longer than ${MAX_CODE_CHARS} characters.`);
     }
     const { manager } = this;
-    const callTool: CallTool = ({ server, tool, args }, signal) =>
-      callByOriginalName(manager, server, tool, args as ToolArguments, { ...options, bigIntegers: true, signal });
+    const callTool: CallTool = async (request, signal) => {
+      const tool = await resolveLocalName(manager, request, signal);
+      return manager.executeTool(tool, request.args as ToolArguments, { ...options, bigIntegers: true, signal });
+    };
     const abortError = (cause: unknown): Error => new ProgramError('ABORTED', 'It was aborted.', { cause });
     if (options.signal?.aborted) throw abortError(options.signal.reason);
     const start = async (): Promise<ProgramResult> => {
-      const servers = summarize(manager, await manager.listTools(), 'originalName');
+      const servers = summarize(manager, await manager.listTools(), localNameOf);
       const names = servers.map(({ name, tools }) => [name, tools] as const);
       return execute({ code, names, limits: this.#limits }, callTool, options.signal);
     };
     return this.#slots.run(start, options, abortError);
   }
+}
+
+/** The name that a program is shown wins, even if a toolset has given one tool the original name of another. */
+async function resolveLocalName(
+  provider: ToolProvider,
+  { server, tool: name }: CallRequest,
+  signal: AbortSignal,
+): Promise<RegisteredTool> {
+  const tool = await provider.resolveTool(name, { server, prefer: 'original', signal });
+  return localNameOf(tool) === name ? tool : provider.resolveTool(name, { server, signal });
 }

@@ -2,7 +2,7 @@ import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/typ
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { aborted, PatchbayError } from '../contracts/errors.js';
 import { describeError, errorResult } from '../support/secrets/error-results.js';
-import { summarize } from '../support/mcp/providers.js';
+import { localNameOf, summarize } from '../support/mcp/providers.js';
 import type { AgentTool, ToolProvider } from '../index.js';
 import { printData } from '../support/json/deep-json.js';
 import { WITHHELD } from '../support/secrets/public-message.js';
@@ -43,7 +43,7 @@ export function findTools(provider: ToolProvider): AgentTool {
     }
     const searching = query ? provider.searchTools(query, { limit, server }) : provider.whenListed().then(() => []);
     const found = (await untilAborted(searching, signal, aborted)).map(({ tool }) => tool);
-    const servers = summarize(provider, await provider.listTools(), 'originalName');
+    const servers = summarize(provider, await provider.listTools(), localNameOf);
     if (!query) return describeServers(servers);
     if (found.length === 0) return `No tool matches. These are the servers:\n${describeServers(servers)}`;
     const unsearched = servers.filter(

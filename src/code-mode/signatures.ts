@@ -1,5 +1,5 @@
 import type { RegisteredTool } from '../contracts/events.js';
-import type { ServerWithTools } from '../support/mcp/providers.js';
+import { localNameOf, type ServerWithTools } from '../support/mcp/providers.js';
 import { argumentsSchema } from '../schema/printing/tools-module.js';
 import { comment, TypeNames } from '../schema/printing/source-text.js';
 import { briefType } from '../schema/printing/print-type.js';
@@ -18,7 +18,8 @@ const SUMMARY_CHARS = 200;
 export function describeTools(tools: readonly RegisteredTool[], query: string): string {
   const names = new TypeNames();
   const signatures = tools.map((tool) => {
-    const isNamed = [tool.name, tool.originalName, pathOf(tool.server, tool.originalName)].includes(query);
+    const path = pathOf(tool.server, localNameOf(tool));
+    const isNamed = [tool.name, localNameOf(tool), path].includes(query);
     const { descriptionChars, typeChars } = isNamed ? FULL : BRIEF;
     const description = tool.description ?? tool.title ?? '';
     // A large integer literal is shown as a string, which a program can copy without rounding.
@@ -28,7 +29,7 @@ export function describeTools(tools: readonly RegisteredTool[], query: string): 
     const parameter = input.type === 'Record<string, never>' ? '' : `args: ${input.type}`;
     return [
       comment(truncate(description, descriptionChars)),
-      `${pathOf(tool.server, tool.originalName)}(${parameter}): Promise<${output?.type ?? 'string'}>`,
+      `${path}(${parameter}): Promise<${output?.type ?? 'string'}>`,
       ...input.aliases,
       ...(output?.aliases ?? []),
       isShortened && !isNamed && '// Shortened. Find the tool by its name to see all of it.',

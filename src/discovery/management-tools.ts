@@ -4,6 +4,7 @@ import { aborted, PatchbayError } from '../contracts/errors.js';
 import type { SearchResult } from '../contracts/search.js';
 import { parsedOrText } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
+import { localNameOf } from '../support/mcp/providers.js';
 import { quoted } from '../support/text/text.js';
 import { untilAborted } from '../support/async/waiting.js';
 import { type AgentTool, agentTool, type ToolHandler } from './agent-tool.js';
@@ -101,7 +102,7 @@ async function searchFor(query: string, count: unknown, controls: ServerControls
   const results = await controls.search(query, resultCount(count));
   if ((count ?? null) !== null || results[DEFAULT_RESULTS - 1]?.score !== 1) return results;
   const more = await controls.search(query, MAX_RESULTS);
-  const names = new Set(more.filter(({ score }) => score === 1).map(({ tool }) => tool.originalName));
+  const names = new Set(more.filter(({ score }) => score === 1).map(({ tool }) => localNameOf(tool)));
   return more.slice(0, Math.max(DEFAULT_RESULTS, names.size));
 }
 

@@ -5,7 +5,7 @@ import { argumentsSchema } from '../schema/printing/tools-module.js';
 import { withBigInts, stringifyExactly } from '../support/json/exact-json.js';
 import { publicMessageOf } from '../support/secrets/public-message.js';
 import { oneLine, printable, quoted, truncate } from '../support/text/text.js';
-import type { ServerWithTools } from '../support/mcp/providers.js';
+import { localNameOf, type ServerWithTools } from '../support/mcp/providers.js';
 import type { AgentTool } from './agent-tool.js';
 
 /** A server's state, with the exposed names of its tools. */
@@ -69,7 +69,7 @@ export function describeSearch(results: readonly SearchResult[], servers: readon
 
 /** A tool that the query names exactly is shown in full, so that a model can get what a summary left out. */
 function describeMatch({ tool, score }: SearchResult, index: number, results: readonly SearchResult[]): string {
-  const isNamed = score === 1 && results.findIndex((other) => other.tool.originalName === tool.originalName) === index;
+  const isNamed = score === 1 && results.findIndex((other) => localNameOf(other.tool) === localNameOf(tool)) === index;
   const description = (isNamed ? indented : short)(tool.description ?? tool.title ?? '');
   return [
     `${index + 1}. ${tool.name} (server: ${oneLine(tool.server)}, match: ${Math.round(score * 100)}%)`,

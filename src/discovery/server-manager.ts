@@ -17,8 +17,8 @@ import { callByOriginalName, summarize } from '../support/mcp/providers.js';
 import type { ServerSummary } from './reports.js';
 
 /**
- * One agent's view of a manager: six management tools with which to find the rest, and the tools of its active server.
- * It holds no subscription or connection, so it needs no closing.
+ * One agent's view of a manager or toolset: six management tools with which to find the rest, and the tools of its
+ * active server. It holds no subscription or connection, so it needs no closing.
  */
 export class ServerManager<Provider extends ToolProvider = ClientManager> {
   /** Replays what `getAllTools()` gives, emits whenever that changes, and completes when the manager closes. */
@@ -131,7 +131,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
   }
 
   #summaries(tools: readonly RegisteredTool[]): ServerSummary[] {
-    const servers = summarize(this.manager, tools, 'name');
+    const servers = summarize(this.manager, tools, ({ name }) => name);
     return servers.map((server) => ({ ...server, active: server.name === this.#active }));
   }
 

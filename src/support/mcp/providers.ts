@@ -28,15 +28,15 @@ export async function callByOriginalName(
   return provider.executeTool(tool, args, options);
 }
 
-/** Each server, with the exposed or original names of its `tools`. */
+/** Each server, with the names of its `tools`. */
 export function summarize(
   provider: ToolProvider,
   tools: readonly RegisteredTool[],
-  field: 'name' | 'originalName',
+  nameOf: (tool: RegisteredTool) => string,
 ): ServerWithTools[] {
   const servers = provider.servers();
   const names = new Map(servers.map(({ name }): [string, string[]] => [name, []]));
-  for (const tool of tools) names.get(tool.server)?.push(tool[field]);
+  for (const tool of tools) names.get(tool.server)?.push(nameOf(tool));
   return servers.map(({ name, state, error, description }) => ({
     name,
     state,
