@@ -34,7 +34,8 @@ export function addTool(tools: ToolSet, tool: ModelTool, offer: AiSdkOffer): (of
       // The SDK serialises outputs as JSON, for a UI stream or a database, and that throws on a `bigint`.
       return withDigits(await offer.execute({ id, name, input, isProviderUnknown }, { signal }));
     },
-    toModelOutput: ({ output }) => modelOutput(offer.reply(output as CallToolResult)),
+    // The SDK renders a history's results again at each turn. With the call's id as salt, all replicas do so alike.
+    toModelOutput: ({ output, toolCallId }) => modelOutput(offer.reply(output as CallToolResult, toolCallId)),
   });
   const { execute } = original;
   Object.defineProperty(tools, name, { value: original, enumerable: true, configurable: true, writable: true });

@@ -39,7 +39,7 @@ const text = (value: string): TextPart => ({ type: 'text', text: wellFormed(valu
 export const textOf = (parts: readonly ReplyPart[]): string =>
   parts.flatMap((part) => (isText(part) ? part.text : [])).join('\n');
 
-export function replyTo(result: CallToolResult, limits: MediaLimits, pages: ResultPages): ModelReply {
+export function replyTo(result: CallToolResult, limits: MediaLimits, pages: ResultPages, salt?: string): ModelReply {
   const isError = result.isError === true;
   const content: unknown[] = [result.content ?? []].flat();
   const given = content.flatMap(partsOf).filter((part) => isMedia(part) || /\S/.test(part.text));
@@ -50,7 +50,7 @@ export function replyTo(result: CallToolResult, limits: MediaLimits, pages: Resu
   const parts = withMediaBounded(given, isError ? { ...limits, mediaTypes: [] } : limits);
   const whole = textOf(parts);
   if (whole.length <= pages.maxChars) return { parts, isError };
-  return { parts: [text(pages.add(whole)), ...parts.filter(isMedia)], isError };
+  return { parts: [text(pages.add(whole, salt)), ...parts.filter(isMedia)], isError };
 }
 
 /** An `isError` result is not validated, so a block may be anything. A malformed one is shown as JSON. */

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { createHmac, randomUUID } from 'node:crypto';
 import { PatchbayError } from '../contracts/errors.js';
 import type { AgentTool } from '../index.js';
 import { keepText, keptText, type Owner } from '../support/storage/kept-texts.js';
@@ -6,6 +6,7 @@ import { keepText, keptText, type Owner } from '../support/storage/kept-texts.js
 const READER_NAME = 'read_mcp_result';
 /** Characters of each page that are reserved for the note at its end. */
 const MARKER_CHARS = 200;
+const PROCESS_SALT = randomUUID();
 
 /** Stores results that are too long for a model, and serves them one page at a time. */
 export class ResultPages {
@@ -25,9 +26,12 @@ export class ResultPages {
     private readonly owner: Owner,
   ) {}
 
-  add(text: string): string {
-    // A hash of the content, so that a result which a framework renders twice is stored once and has the same id.
-    const id = createHash('sha256').update(text).digest('hex').slice(0, 12);
+  /**
+   * The id is a hash of the text, so that a result which a framework renders twice is stored once and has the same id.
+   * It is salted, so that another user of the same manager cannot confirm a guess at the text by asking for its id.
+   */
+  add(text: string, salt: string = PROCESS_SALT): string {
+    const id = createHmac('sha256', salt).update(text).digest('hex').slice(0, 12);
     keepText(this.owner, id, text);
     return this.#page(id, text, 0);
   }

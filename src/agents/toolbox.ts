@@ -27,11 +27,11 @@ const DEFAULT_MAX_MEDIA_BYTES = 3_750_000;
 /** What an adapter needs of a `ServerManager`, a `CodeMode` or a source of your own. */
 interface AgentToolSource {
   getAllTools(): readonly AgentTool[];
-  /** The manager behind the tools. Long results are stored for it or its tenant, so its adapters share them. */
+  /** The manager or toolset behind the tools. Long results are stored for it, so its adapters share them. */
   readonly manager?: ToolProvider;
 }
 
-/** A `ClientManager` offers all its tools. A `ServerManager` or `CodeMode` offers a few that reach the rest. */
+/** A manager or toolset offers all its tools. A `ServerManager` or `CodeMode` offers a few that reach the rest. */
 export type ToolSource = ToolProvider | AgentToolSource;
 
 export interface ModelTool {
@@ -55,7 +55,8 @@ export interface ToolOffer<Profile = ProviderProfile> {
   readonly tools: ReadonlyMap<string, ModelTool>;
   /** Rejects only if `onError` throws. */
   execute(call: ModelToolCall, options?: CallOptions): Promise<CallToolResult>;
-  reply(result: CallToolResult): ModelReply;
+  /** `salt` goes into the id of a long result. By default, it is a secret of this process. */
+  reply(result: CallToolResult, salt?: string): ModelReply;
 }
 
 type OfferedTool = ModelTool & AdaptedSchema & { readonly original: AgentTool };
@@ -74,7 +75,10 @@ export class ModelToolbox {
   ) {
     const { resolveTool, getAllTools } = (source ?? {}) as Partial<ToolProvider & AgentToolSource>;
     if (typeof resolveTool !== 'function' && typeof getAllTools !== 'function') {
-      throw new PatchbayError('INVALID_CONFIG', 'An adapter needs a ClientManager, a ServerManager or a CodeMode.');
+      throw new PatchbayError(
+        'INVALID_CONFIG',
+        'An adapter needs a ClientManager, a toolset, a ServerManager or a CodeMode.',
+      );
     }
     this.#options = { ...options };
     const owner = 'resolveTool' in source ? source : (source.manager ?? source);
@@ -116,7 +120,7 @@ export class ModelToolbox {
         const result = await this.#call(tool, call, options).catch(failure);
         return withoutDeepParts(await this.#reportWithheld(result, call));
       },
-      reply: (result) => replyTo(result, { maxMediaBytes, mediaTypes: profile.mediaTypes }, this.#pages),
+      reply: (result, salt) => replyTo(result, { maxMediaBytes, mediaTypes: profile.mediaTypes }, this.#pages, salt),
     };
   }
 

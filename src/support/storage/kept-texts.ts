@@ -1,8 +1,19 @@
 // Long tool results by id, for paging. They are kept outside the adapters, since each turn may make a new adapter.
+import { hashOf } from '../json/json.js';
 import type { PurgeFence } from './purge-fence.js';
 
+/** The member by which a toolset gives its `TextScope`. */
+export const TEXT_SCOPE = Symbol('text scope');
+
 /** A provider of tools. A tenant's texts are keyed by its name, since a pool may replace its manager. */
-export type Owner = object & { readonly tenant?: string };
+export type Owner = object & { readonly tenant?: string; readonly [TEXT_SCOPE]?: TextScope };
+
+export interface TextScope {
+  /** A manager's, which its toolsets share, so that they have one limit and one fence and may be dropped at any time. */
+  readonly storage: { fence?: PurgeFence; texts?: BoundedMap<KeptText> };
+  /** Data that describes a toolset. A text can be read only through an owner with equal data. */
+  readonly identity?: unknown;
+}
 
 interface KeptText {
   readonly text: string;
@@ -57,42 +68,49 @@ class BoundedMap<Value> {
   }
 }
 
-const fences = new WeakMap<Owner, PurgeFence>();
-const byManager = new WeakMap<Owner, BoundedMap<KeptText>>();
+const scopes = new WeakMap<Owner, TextScope>();
 const byTenant = new BoundedMap<BoundedMap<KeptText>>(MAX_TENANT_CHARS, (texts) => texts.clear());
 
-const textsOf = (owner: Owner): BoundedMap<KeptText> | undefined =>
-  owner.tenant === undefined ? byManager.get(owner) : byTenant.get(owner.tenant);
+export function textScopeOf(owner: Owner): TextScope {
+  return owner[TEXT_SCOPE] ?? scopes.get(owner) ?? scopes.set(owner, { storage: {} }).get(owner)!;
+}
 
-function markUsed(owner: Owner, id: string, kept: KeptText): void {
+const keyOf = (owner: Owner, id: string): string => hashOf([textScopeOf(owner).identity, id]);
+
+const textsOf = (owner: Owner): BoundedMap<KeptText> | undefined =>
+  owner.tenant === undefined ? textScopeOf(owner).storage.texts : byTenant.get(owner.tenant);
+
+function markUsed(owner: Owner, key: string, kept: KeptText): void {
   const texts = textsOf(owner) ?? new BoundedMap<KeptText>(MAX_CHARS_PER_OWNER, (old) => old.stopWatching?.());
-  texts.set(id, kept, kept.text.length);
-  if (owner.tenant === undefined) byManager.set(owner, texts);
+  texts.set(key, kept, kept.text.length);
+  if (owner.tenant === undefined) textScopeOf(owner).storage.texts = texts;
   else byTenant.set(owner.tenant, texts, texts.size);
 }
 
 /** Makes a purge on any replica delete the texts that this manager keeps, even after it has closed. */
 export function fenceTexts(manager: Owner, fence: PurgeFence): void {
-  fences.set(manager, fence);
+  textScopeOf(manager).storage.fence = fence;
 }
 
-export const fenceOf = (manager: Owner): PurgeFence | undefined => fences.get(manager);
+export const fenceOf = (owner: Owner): PurgeFence | undefined => textScopeOf(owner).storage.fence;
 
 /** Rejects if the store cannot say whether the tenant was purged. */
 export async function keptText(owner: Owner, id: string): Promise<string | undefined> {
-  await textsOf(owner)?.get(id)?.fence?.check();
-  const kept = textsOf(owner)?.get(id);
-  if (kept) markUsed(owner, id, kept);
+  const key = keyOf(owner, id);
+  await textsOf(owner)?.get(key)?.fence?.check();
+  const kept = textsOf(owner)?.get(key);
+  if (kept) markUsed(owner, key, kept);
   return kept?.text;
 }
 
 export function keepText(owner: Owner, id: string, text: string): void {
-  const fence = fences.get(owner);
+  const fence = fenceOf(owner);
   if (fence?.isPurged) return;
+  const key = keyOf(owner, id);
   // The listener must not reference the manager, which a pool may close long before the text is dropped.
   const { tenant = '' } = owner;
-  const stopWatching = fence?.onPurge(() => byTenant.get(tenant)?.delete(id));
-  markUsed(owner, id, { text, fence, stopWatching });
+  const stopWatching = fence?.onPurge(() => byTenant.get(tenant)?.delete(key));
+  markUsed(owner, key, { text, fence, stopWatching });
 }
 
 export function forgetTexts(tenant: string): void {
