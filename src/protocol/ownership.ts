@@ -1,5 +1,5 @@
 import type { Caller } from './request.js';
-import { compareCallers, type RequestGroup } from './request-group.js';
+import { compareCallers, identityOf, type RequestGroup } from './request-group.js';
 
 /** `input` is an elicitation or a sampling request. */
 export type MessageKind = 'input' | 'roots' | 'log' | 'notification';
@@ -27,7 +27,8 @@ export class Ownership {
   }
 
   /** Records a caller who sends a request. One client object may serve the managers of several tenants. */
-  add({ tenant, options: { context } }: Caller): void {
+  add(caller: Caller): void {
+    const [{ tenant }, context] = [caller, identityOf(caller)];
     this.#first ??= { tenant, context };
     this.#servesTenants ||= tenant !== this.#first.tenant;
     this.#servesContexts ||= context !== this.#first.context;

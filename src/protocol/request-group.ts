@@ -1,4 +1,5 @@
 import { LinkedList } from '../support/async/linked-list.js';
+import { gatewayClientOf } from '../support/mcp/internals.js';
 import type { Caller, Request } from './request.js';
 
 /** Two requests must agree in these options before one may get a message that the other caused. */
@@ -13,7 +14,7 @@ const HANDLER_OPTIONS = [
   'onNotification',
 ] as const;
 
-/** How similar a set of callers is. Requests with the same `context` object have the same caller. */
+/** How similar a set of callers is. Requests with the same object as their identity have the same caller. */
 interface Likeness {
   readonly isSameCaller: boolean;
   readonly hasSameHandlers: boolean;
@@ -21,11 +22,14 @@ interface Likeness {
 
 const ALIKE: Likeness = { isSameCaller: true, hasSameHandlers: true };
 
+/** A gateway's clients may all have one toolset's `context`, or a new one in each request, so it names them itself. */
+export const identityOf = ({ options }: Caller): unknown => gatewayClientOf(options) ?? options.context;
+
 export function compareCallers(one: Caller, other: Caller): Likeness {
-  const { context } = one.options;
-  const sharesContext = typeof context === 'object' && context !== null && context === other.options.context;
+  const identity = identityOf(one);
+  const sharesIdentity = typeof identity === 'object' && identity !== null && identity === identityOf(other);
   return {
-    isSameCaller: one === other || sharesContext,
+    isSameCaller: one === other || sharesIdentity,
     hasSameHandlers: HANDLER_OPTIONS.every((option) => one.options[option] === other.options[option]),
   };
 }

@@ -1,0 +1,29 @@
+// What the gateway and the core tell each other, beside the public interfaces.
+import type { CallOptions, RequestOptions } from '../../contracts/calls.js';
+import type { PluginHost } from '../../contracts/context.js';
+import type { ToolReference } from '../../contracts/tool-provider.js';
+
+/**
+ * The key of a request option that only the gateway sets: an object that identifies its client. With it, the request's
+ * `context` is only a default, which a toolset's replaces. Code that forwards options must keep it.
+ */
+export const GATEWAY_CLIENT = Symbol('gateway client');
+
+export const gatewayClientOf = (options: RequestOptions | undefined): object | undefined =>
+  (options as { [GATEWAY_CLIENT]?: object } | undefined)?.[GATEWAY_CLIENT];
+
+/** The key under which a manager or a toolset has its `ProviderInternals`. */
+export const INTERNALS = Symbol('internals');
+
+export interface ProviderInternals {
+  /** The same object for a manager and all its toolsets. */
+  readonly host: PluginHost;
+  /** Only a toolset has it. Toolsets of one manager that have the same key list the same things. */
+  readonly key?: string;
+  /** What a toolset would bind in a call with these options. It rejects if the call would not be made. */
+  boundValues?(tool: ToolReference, options: CallOptions): Promise<Record<string, unknown>>;
+}
+
+/** `undefined` for a provider of the application's own. */
+export const internalsOf = (provider: object): ProviderInternals | undefined =>
+  (provider as { [INTERNALS]?: ProviderInternals })[INTERNALS];
