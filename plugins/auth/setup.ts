@@ -42,7 +42,7 @@ export function setupFor(config: HttpConfig, context: ConnectionContext, options
   const hasHook = Boolean(options.authorize ?? options.openUrl);
   return {
     config,
-    address: new Address(config, context.secrets),
+    address: new Address(config, context.secrets, context.clientInfo),
     oauth,
     options,
     context,

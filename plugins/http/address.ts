@@ -1,6 +1,7 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { unescape } from 'node:querystring';
 import {
+  type ConnectionContext,
   type HeaderSource,
   isRecord,
   messageOf,
@@ -16,10 +17,18 @@ export type HeaderMap = Record<string, string>;
 
 export type HeaderFunction = Exclude<HeaderSource, HeaderMap>;
 
-export const DEFAULT_HEADERS: HeaderMap = {
-  'user-agent': `${PACKAGE_INFO.name}/${PACKAGE_INFO.version}`,
-  'accept-encoding': 'identity',
-};
+type ClientInfo = ConnectionContext['clientInfo'];
+
+const MAX_TOKEN_LENGTH = 100;
+
+/** A product's name and version may have only the characters of a token (RFC 9110, section 5.6.2). */
+const asToken = (text: string): string => text.replace(/[^\w!#$%&'*+.^`|~-]+/g, '-').slice(0, MAX_TOKEN_LENGTH);
+
+export function defaultHeaders(clientInfo: ClientInfo): HeaderMap {
+  const products = [clientInfo, PACKAGE_INFO].filter((info) => info !== undefined);
+  const named = products.map(({ name, version }) => [name, version].filter(Boolean).map(asToken).join('/'));
+  return { 'user-agent': named.join(' '), 'accept-encoding': 'identity' };
+}
 
 /** The value of an `Authorization` header for the credentials in a URL, if it has any. */
 export function basicCredentials({ username, password }: URL): string | undefined {
@@ -59,11 +68,11 @@ export class Address {
   readonly #ask: HeaderFunction | undefined;
   readonly #secrets: Secrets;
 
-  constructor({ url, headers = {} }: Pick<RemoteConfig, 'url' | 'headers'>, secrets: Secrets) {
+  constructor({ url, headers = {} }: Pick<RemoteConfig, 'url' | 'headers'>, secrets: Secrets, clientInfo?: ClientInfo) {
     this.url = bareUrl(url);
     const authorization = basicCredentials(new URL(url));
     this.#secrets = secrets;
-    this.#fixed = { ...DEFAULT_HEADERS, ...(authorization && { authorization }) };
+    this.#fixed = { ...defaultHeaders(clientInfo), ...(authorization && { authorization }) };
     if (typeof headers === 'function') this.#ask = headers;
     else Object.assign(this.#fixed, checkedHeaders(headers));
   }

@@ -205,7 +205,7 @@ function clientOf({ features }: ServerContext): { capabilities: boolean[]; exten
 
 /** Everything that determines what the server lists to a client. `undefined` if the config holds a live object. */
 async function keyFieldsOf(server: ServerContext): Promise<object | undefined> {
-  const { name, settings } = server;
+  const { name, settings, manager } = server;
   const { config, script, identity } = settings;
   const keyConfig = keyConfigOf(server);
   const isStable = ([field, value]: [string, unknown]): boolean =>
@@ -217,7 +217,7 @@ async function keyFieldsOf(server: ServerContext): Promise<object | undefined> {
   const file = script ?? args.find((argument) => /\.([cm]?[jt]s|py)$/.test(argument));
   const modified =
     typeof cwd === 'string' && file ? await stat(resolve(cwd, file)).then(({ mtimeMs }) => mtimeMs, ignore) : undefined;
-  return { ...identity, name, config: keyConfig, modified };
+  return { ...identity, name, config: keyConfig, modified, clientInfo: manager.clientInfo };
 }
 
 function isData(value: unknown, depth = 0): boolean {

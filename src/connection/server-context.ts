@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import type { Implementation } from '@modelcontextprotocol/sdk/types.js';
 import { Subject } from 'rxjs';
 import type { Logger } from 'winston';
 import type { AuthPlugin } from '../contracts/auth.js';
@@ -30,6 +31,13 @@ export interface PoolRole {
   readonly checkConfig?: (server: string, config: ServerConfig) => 'exempt' | undefined;
 }
 
+interface ManagerSettings {
+  readonly features: ClientFeatures;
+  readonly bigIntegers: boolean;
+  readonly auth: AuthPlugin;
+  readonly clientInfo: Implementation | undefined;
+}
+
 const exposed = new WeakSet<PatchbayError>();
 
 /** One server's name, settings, logger and secrets, which all parts of its connection use. */
@@ -49,7 +57,7 @@ export class ServerContext {
     readonly name: string,
     readonly settings: ServerSettings,
     readonly host: PluginHost,
-    readonly manager: { readonly features: ClientFeatures; readonly bigIntegers: boolean; readonly auth: AuthPlugin },
+    readonly manager: ManagerSettings,
     private readonly role: PoolRole,
   ) {
     this.secrets = new SecretSet(settings.config);
@@ -62,11 +70,12 @@ export class ServerContext {
   transportContext(signal: AbortSignal): TransportContext {
     const { name, logger, secrets, limits, host, isShared } = this;
     const { store, tenant } = host;
-    const { auth } = this.manager;
+    const { auth, clientInfo } = this.manager;
     const guard = this.role.guardFor?.(name);
     const withoutTimeouts = <T>(work: () => Promise<T>): Promise<T> =>
       this.clock.pauseDuring(() => (this.paused$.next(), work()));
-    return { name, signal, logger, secrets, limits, store, tenant, host, auth, isShared, guard, withoutTimeouts };
+    const ofManager = { limits, store, tenant, host, auth, clientInfo, isShared };
+    return { name, signal, logger, secrets, guard, withoutTimeouts, ...ofManager };
   }
 
   /** Starts the timer that cancels a request with `TIMEOUT`. */

@@ -42,6 +42,7 @@ import { ToolLookup } from '../manager/tool-lookup.js';
 import { ToolSearch } from '../manager/tool-search.js';
 import { Negotiator } from '../protocol/negotiator.js';
 import { FencedStore } from '../support/storage/fenced-store.js';
+import { copyJson } from '../support/json/json.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
 import { MANAGER_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
@@ -138,6 +139,7 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
   };
   const limits = limitsFor(options);
   const features = featuresFor(options);
+  const clientInfo = copyJson(options.clientInfo);
   const { tenant, bigIntegers = false } = options;
 
   bind(INTERNAL_TOKENS.BigIntegers).toConstantValue(bigIntegers);
@@ -160,7 +162,7 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
     [TOKENS.Host, INTERNAL_TOKENS.Auth],
     (host: ManagerHost, auth: AuthPlugin): ServerContextFactory =>
       (name, settings) =>
-        new ServerContext(name, settings, host, { auth, features, bigIntegers }, role),
+        new ServerContext(name, settings, host, { auth, features, bigIntegers, clientInfo }, role),
   );
   derive(INTERNAL_TOKENS.CallEvents, [Streams], (streams: Streams) => streams.calls);
   derive(

@@ -1,3 +1,4 @@
+import type { Implementation } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
 import type { Limits } from './limits.js';
 import type { StorePlugin } from './store.js';
@@ -41,6 +42,8 @@ export interface ConnectionContext {
   readonly store: StorePlugin;
   readonly tenant?: string;
   readonly host: PluginHost;
+  /** The manager's `clientInfo` option, if it was given. */
+  readonly clientInfo?: Implementation;
   /** True if several tenants use the server. Its output may then go to `logger`, but never into an error. */
   readonly isShared?: boolean;
   /** If present, await it before opening each socket, with the IP address to be used. It rejects to forbid that. */

@@ -1,3 +1,4 @@
+import type { Implementation } from '@modelcontextprotocol/sdk/types.js';
 import type { ContainerModule } from 'inversify';
 import type { Logger } from 'winston';
 import type { OAuthOptions } from './auth.js';
@@ -15,6 +16,8 @@ export type ConfirmationChoice = 'prompt' | 'allow' | 'deny' | ConfirmationPlugi
 
 /** The options that a manager and a single client share. */
 export interface ConnectionOptions extends ClientFeatures {
+  /** How the client introduces itself to servers. By default, with this package's name and version. */
+  readonly clientInfo?: Implementation;
   /** These override the built-in plugins of the same `type`. */
   readonly transports?: readonly TransportPlugin[];
   /** By default, warnings go to stderr; `MCP_DEBUG=1` adds debug entries. */

@@ -21,8 +21,9 @@ export async function openHandshake(wire: Wire, context: SessionContext): Promis
     delete capabilities.sampling;
     wire.serverMessages.refusesUnownedInput = true;
   }
+  const { clientInfo = PACKAGE_INFO } = transport;
   const result = await send(
-    new Request('initialize', { protocolVersion: HANDSHAKE_VERSIONS[0], capabilities, clientInfo: PACKAGE_INFO }),
+    new Request('initialize', { protocolVersion: HANDSHAKE_VERSIONS[0], capabilities, clientInfo }),
   );
   const version = isRecord(result) ? result.protocolVersion : undefined;
   if (!isRecord(result) || typeof version !== 'string') {

@@ -1,4 +1,3 @@
-import type { ClientCapabilities } from '@modelcontextprotocol/sdk/types.js';
 import type { RequestOptions } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import {
@@ -31,7 +30,7 @@ const RETRY_DELAY_MS = 250;
 
 /** MCP 2026-07-28: each request carries the version and capabilities, and a server asks for input in a result. */
 export async function openStateless(wire: Wire, context: SessionContext): Promise<Session> {
-  const stamp = { meta: metaFor(capabilitiesOf(context.features)), ownsStream: wire.transport.hasPerRequestStream };
+  const stamp = { meta: metaFor(context), ownsStream: wire.transport.hasPerRequestStream };
   const discover = (): Promise<unknown> => wire.request(new Request('server/discover'), undefined, stamp);
   const result = await discover()
     .catch((error: unknown) => {
@@ -59,11 +58,12 @@ function offeredVersions(discovery: unknown): unknown[] {
 }
 
 /** The tasks extension is always declared, since the client follows tasks itself. */
-function metaFor(capabilities: ClientCapabilities, logLevel?: string): Params {
+function metaFor({ features, transport }: SessionContext, options?: RequestOptions, logLevel?: string): Params {
+  const capabilities = capabilitiesOf(features, options);
   const extensions = { ...capabilities.extensions, [TASKS_EXTENSION]: {} };
   return {
     [VERSION_KEY]: VERSION,
-    [CLIENT_INFO_KEY]: PACKAGE_INFO,
+    [CLIENT_INFO_KEY]: transport.clientInfo ?? PACKAGE_INFO,
     [CAPABILITIES_KEY]: { ...capabilities, ...(capabilities.roots && { roots: {} }), extensions },
     ...(logLevel && { [LOG_LEVEL_KEY]: logLevel }),
   };
@@ -157,9 +157,9 @@ class StatelessSession implements Session {
 
   /** A server sends logs only to requests that name a level. */
   #stampFor(options: RequestOptions): Stamp {
-    const { features, config } = this.context;
+    const { config } = this.context;
     const logLevel = this.serverInfo.capabilities.logging && (options.logLevel ?? config.logLevel ?? 'debug');
-    const meta = metaFor(capabilitiesOf(features, options), logLevel);
+    const meta = metaFor(this.context, options, logLevel);
     return { meta, ownsStream: this.wire.transport.hasPerRequestStream };
   }
 }

@@ -75,7 +75,7 @@ async function register(setup: OAuthSetup, request: GrantRequest, redirectUrl?: 
     redirectUrl,
     clientMetadata: {
       ...flow,
-      client_name: setup.options.clientName ?? PACKAGE_INFO.name,
+      client_name: setup.options.clientName ?? (setup.context.clientInfo ?? PACKAGE_INFO).name,
       token_endpoint_auth_method: AUTH_METHODS.find((method) => methods.includes(method)),
     },
   });

@@ -1,6 +1,6 @@
 import type { FetchLike } from '@modelcontextprotocol/client';
 import { messageOf, onAbort } from '../../../src/plugin/index.js';
-import { type HeaderMap, DEFAULT_HEADERS } from '../../http/address.js';
+import { defaultHeaders, type HeaderMap } from '../../http/address.js';
 import { isEventStream, readText } from '../../http/bodies.js';
 import { isRefusal } from '../../http/failures.js';
 import { HttpPool, RequestCanceller } from '../../http/http-pool.js';
@@ -74,8 +74,8 @@ function fetchWithin(policy: NetworkPolicy | undefined, setup: OAuthSetup, signa
 }
 
 /** The config's headers go to the server's own origin only, where a proxy may require them for the metadata too. */
-async function configuredFor(url: URL, { address }: OAuthSetup): Promise<HeaderMap> {
-  if (url.origin !== address.url.origin) return DEFAULT_HEADERS;
+async function configuredFor(url: URL, { address, context }: OAuthSetup): Promise<HeaderMap> {
+  if (url.origin !== address.url.origin) return defaultHeaders(context.clientInfo);
   const { authorization: _, ...headers } = await address.headers();
   return headers;
 }

@@ -44,7 +44,7 @@ export class Endpoint {
     private readonly context: TransportContext,
     headers: typeof config.headers,
   ) {
-    this.#address = new Address({ url: config.url, headers }, context.secrets);
+    this.#address = new Address({ url: config.url, headers }, context.secrets, context.clientInfo);
     this.#pool = new HttpPool(context.secrets, context.guard);
     this.#cookies = Cookies.of(context);
   }

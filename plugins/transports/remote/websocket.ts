@@ -38,7 +38,7 @@ export class WebSocketTransport extends RemoteTransport {
 
   constructor(config: TransportConfigs['websocket'], context: TransportContext, headers = config.headers) {
     super(context);
-    this.#address = new Address({ url: config.url, headers }, context.secrets);
+    this.#address = new Address({ url: config.url, headers }, context.secrets, context.clientInfo);
   }
 
   async start(): Promise<void> {

@@ -1,10 +1,11 @@
+import type { Icon, Implementation } from '@modelcontextprotocol/sdk/types.js';
 import type { OAuthOptions } from '../../contracts/auth.js';
 import type { ExecuteOptions, RequestOptions } from '../../contracts/calls.js';
 import type { CommonServerOptions } from '../../contracts/config.js';
 import type { ClientManagerOptions, ConnectionOptions, StartOptions } from '../../contracts/options.js';
 import { LOG_LEVELS, PROTOCOL_CHOICES } from '../../contracts/protocol.js';
 import type { SearchOptions } from '../../contracts/search.js';
-import { isRecord } from '../json/json.js';
+import { isRecord, isString } from '../json/json.js';
 import { findProblem, type Rules, rules, type RuleTable } from './check.js';
 
 const HANDLER_RULES = {
@@ -73,8 +74,28 @@ export const OAUTH_RULES: Rules<OAuthOptions> = {
   loginTimeout: rules.duration,
 };
 
+const ICON_RULES: Rules<Icon> = {
+  src: rules.required(rules.text),
+  mimeType: rules.text,
+  sizes: rules.textList,
+  theme: rules.oneOf(['light', 'dark']),
+};
+
+const CLIENT_INFO_RULES: Rules<Implementation> = {
+  name: rules.required(rules.custom('text that is not empty', (value) => isString(value) && value !== '')),
+  version: rules.required(rules.text),
+  title: rules.text,
+  description: rules.text,
+  websiteUrl: rules.text,
+  icons: rules.custom(
+    'a list of { src, mimeType?, sizes?, theme? }',
+    (value) => Array.isArray(value) && value.every((icon) => isRecord(icon) && !findProblem(icon, ICON_RULES)),
+  ),
+};
+
 export const CONNECTION_RULES: Rules<ConnectionOptions> = {
   ...HANDLER_RULES,
+  clientInfo: rules.nested(CLIENT_INFO_RULES),
   samplingTools: rules.boolean,
   extensions: rules.custom(
     `an object of settings for each id, as in { 'io.modelcontextprotocol/ui': {} }`,
