@@ -44,7 +44,7 @@ export type {
   ToolArguments,
   ToolCall,
 } from './calls.js';
-export type { McpClient, McpClientLike } from './client.js';
+export type { ClientCallOptions, McpClient, McpClientLike } from './client.js';
 export type {
   AssertionRequest,
   HeaderSource,

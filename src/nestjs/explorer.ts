@@ -13,6 +13,11 @@ import {
   TOOL_CHANGE_KEY,
 } from './decorators.js';
 import { FEATURE, type McpFeatureOptions, MODULE_OPTIONS_TOKEN } from './options.js';
+import type { ToolMethod } from './tools/app-server.js';
+import { type ToolMetadata, toolsOn } from './tools/decorator.js';
+
+/** Where `@UseGuards()` keeps its guards. */
+const GUARDS_KEY = '__guards__';
 
 type NestProvider = ReturnType<DiscoveryService['getProviders']>[number];
 type PluginMethod = PluginMetadata['method'];
@@ -79,7 +84,39 @@ export class PluginExplorer {
           checkSingleton(provider);
           if (typeof instance?.[method] !== 'function') refuse(provider, `needs a ${method}() method.`);
         } else if (markOn(instance?.constructor, method)) {
-          refuse(provider, 'is made by a factory, which hides its decorator. Use its class as the token.');
+          refuseFactory(provider);
+        }
+      }
+    }
+  }
+
+  /** Like plugins, they are found by class before any instance exists, so that no manager is ever without them. */
+  toolMethods(): ToolMethod[] {
+    return this.#withControllers().flatMap((provider) =>
+      toolsOf(provider).map(({ method, options }) => ({
+        label: `${String(provider.name)}.${method}`,
+        options: { ...options, name: options.name ?? method },
+        call: (args, call) => provider.instance[method](args, call),
+      })),
+    );
+  }
+
+  /** Throws for a tool that would be skipped, or called without its dependencies or guards. */
+  checkTools(): void {
+    const providers = this.#withControllers();
+    for (const provider of providers) {
+      const { instance } = provider;
+      const isFound = (tool: ToolMetadata): boolean =>
+        providers.some((other) => other.instance === instance && toolsOf(other).includes(tool));
+      if (!toolsOn(instance).every(isFound)) refuseFactory(provider);
+      for (const { prototype, method } of toolsOf(provider)) {
+        checkSingleton(provider);
+        const targets = [prototype, instance].flatMap((owner) => [owner?.constructor, owner?.[method]]);
+        if (targets.some((target) => typeof target === 'function' && Reflect.hasMetadata(GUARDS_KEY, target))) {
+          refuse(
+            provider,
+            `has guards, which a call of the tool ${method}() would bypass. Move it to a class with none.`,
+          );
         }
       }
     }
@@ -87,7 +124,7 @@ export class PluginExplorer {
 
   toolChangeHandlers(): ToolChangeHandler[] {
     const scanner = new MetadataScanner();
-    return [...this.#providers(), ...this.discovery.getControllers()].flatMap((provider) => {
+    return this.#withControllers().flatMap((provider) => {
       const instance: Record<string, (change: ToolChange) => unknown> = provider.instance;
       if (typeof instance !== 'object' || instance === null) return [];
       return scanner.getAllMethodNames(Object.getPrototypeOf(instance)).flatMap((method) => {
@@ -113,6 +150,10 @@ export class PluginExplorer {
 
   #providers(): NestProvider[] {
     return this.discovery.getProviders().filter(({ isAlias }) => !isAlias);
+  }
+
+  #withControllers(): NestProvider[] {
+    return [...this.#providers(), ...this.discovery.getControllers()];
   }
 
   #find(method: PluginMethod): { provider: NestProvider; mark: PluginMetadata }[] {
@@ -148,11 +189,21 @@ function markOf({ metatype, token, instance }: NestProvider, method: PluginMetho
   return markOn(metatype ?? instance?.constructor, method) ?? markOn(token, method);
 }
 
+/** The token counts too, as for a plugin. A factory's instance does not, since it is not there at first. */
+function toolsOf({ metatype, token, instance }: NestProvider): readonly ToolMetadata[] {
+  const own = toolsOn(metatype ? metatype.prototype : instance);
+  return own.length === 0 && typeof token === 'function' ? toolsOn(token.prototype) : own;
+}
+
 const isSingleton = (provider: NestProvider): boolean => provider.isDependencyTreeStatic() && !provider.isTransient;
 
 function checkSingleton(provider: NestProvider): void {
   if (isSingleton(provider)) return;
   refuse(provider, 'must be a singleton, but it is transient or request-scoped, or depends on a request.');
+}
+
+function refuseFactory(provider: NestProvider): never {
+  refuse(provider, 'is made by a factory, which hides its decorator. Use its class as the token.');
 }
 
 function refuse({ name }: NestProvider, problem: string): never {

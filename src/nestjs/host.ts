@@ -8,13 +8,15 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ToolChange } from '../contracts/events.js';
 import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
 import { ClientManager, createClientManager, TenantPool, WebApprovals, WebQuestions } from '../index.js';
+import { APP_CLIENT } from '../support/mcp/app-client.js';
 import { checkOptions } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
-import { settledWithin } from '../support/async/waiting.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
 import { WorkInProgress } from '../support/async/work-in-progress.js';
 import { PluginExplorer, type ToolChangeHandler } from './explorer.js';
 import { createNestLogger } from './logger.js';
 import { type McpFeatureOptions, type McpModuleOptions, MODULE_OPTIONS_TOKEN, MODULE_RULES } from './options.js';
+import { AppServer } from './tools/app-server.js';
 
 /** A pool whose `use` counts as work in progress, also between its calls. */
 class TrackedPool extends TenantPool {
@@ -38,6 +40,7 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
   readonly #options: McpModuleOptions;
   readonly #logger: Logger;
   readonly #work = new WorkInProgress();
+  readonly #app: AppServer | undefined;
   #hasStarted = false;
 
   constructor(
@@ -50,12 +53,18 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     const { start, tenants, ...shared } = forManagers;
     this.#options = options;
     this.#logger = options.logger ?? createNestLogger();
+    const methods = explorer.toolMethods();
+    const app = (this.#app = methods.length > 0 ? new AppServer(methods, this.#logger) : undefined);
+    this.#checkNames(tenants?.sharedServers);
     this.manager = createClientManager(this.#complete(shared));
+    // A failure is reported by `onModuleInit`.
+    if (app) this.manager.registerOnly(app).getClient(app.name).connect().catch(ignore);
 
     const { tenant: _tenant, store, stateDir, ...inherited } = shared;
     const storage = tenants?.store || tenants?.stateDir ? {} : { store, stateDir };
     const own: TenantOptions = tenants ?? { servers: refuseTenants };
-    this.tenants = new TrackedPool(this.#complete({ ...inherited, ...storage, start, ...own }), this.#work);
+    const forPool = { ...inherited, ...storage, start, ...own, [APP_CLIENT]: app };
+    this.tenants = new TrackedPool(this.#complete(forPool), this.#work);
   }
 
   /** The module is global, so this runs before the hooks of the modules that use the manager. */
@@ -63,6 +72,8 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     try {
       this.explorer.checkSingleRoot();
       this.explorer.checkPlugins();
+      this.explorer.checkTools();
+      await this.#app?.listTools();
       // A test may have overridden the provider, with a mock that has no streams.
       const injected = this.moduleRef.get<Partial<ClientManager>>(ClientManager);
       for (const handler of this.explorer.toolChangeHandlers()) {
@@ -96,12 +107,23 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     return { ...complete, middleware, logger: options.logger ?? this.#logger };
   }
 
+  #checkNames(servers: object | undefined): void {
+    const server = this.#app?.name;
+    if (server === undefined || !Object.hasOwn(servers ?? {}, server)) return;
+    const message = `The server name ${quoted(server)} belongs to the @McpTool methods. Rename the configured server.`;
+    throw new PatchbayError('INVALID_CONFIG', message, { server });
+  }
+
   async #connect(features: readonly McpFeatureOptions[]): Promise<void> {
     const { mode = 'lenient', start } = this.#options;
     const isStrict = mode === 'strict';
     const scripts = features.flatMap((feature) => feature.scripts ?? []);
+    const servers = serversOf(features);
+    this.#checkNames(servers);
+    // First, so that no other server gets its tools' names.
+    if (this.#app) await this.manager.getClient(this.#app.name).connect();
     await Promise.all([
-      this.manager.initializeFromConfig(serversOf(features), mode, start).catch((error: unknown) => {
+      this.manager.initializeFromConfig(servers, mode, start).catch((error: unknown) => {
         // A lenient start rejects if every server fails, which is no reason to keep the application down.
         if (isStrict) throw error;
         this.#logger.error(messageOf(error));

@@ -11,3 +11,4 @@ export {
 export { McpHealthIndicator, type McpHealthStatus } from './health-indicator.js';
 export { McpModule } from './module.js';
 export type { McpFeatureAsyncOptions, McpFeatureOptions, McpModuleOptions, McpOptionsFactory } from './options.js';
+export { McpTool, type McpToolCall, type McpToolOptions } from './tools/decorator.js';

@@ -12,6 +12,7 @@ import { ServerTable } from '../manager/server-table.js';
 import { Startup } from '../manager/startup.js';
 import type { FencedStore } from '../support/storage/fenced-store.js';
 import { fenceTexts } from '../support/storage/kept-texts.js';
+import type { AppClient } from '../support/mcp/app-client.js';
 import { KeyedQueue } from '../support/async/keyed-queue.js';
 import { type PurgeFence, STORE_WAIT_MS } from '../support/storage/purge-fence.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
@@ -29,6 +30,7 @@ interface TenantSettings {
   readonly name: string;
   readonly signals: TenantSignals;
   readonly start: StartOptions;
+  readonly app: AppClient | undefined;
   readonly shared: SharedServers;
   readonly sharedStart: Promise<void>;
   /** Resolves when the tenant's previous manager has closed. */
@@ -150,10 +152,16 @@ export class OpenTenant {
       await this.#membership.joined;
       if (this.isPurged) throw beingPurged();
       const { ownServers, sharedStart, lastClose } = this.settings;
-      const [own] = await Promise.all([ownServers(), sharedStart, lastClose]);
+      const [own] = await Promise.all([ownServers(), sharedStart, lastClose, this.#connectApp()]);
       return { started: this.#apply(own) };
     });
     await started;
+  }
+
+  /** It is listed before any other server is registered, so that none gets its name or its tools' names. */
+  async #connectApp(): Promise<void> {
+    const { app } = this.settings;
+    if (app) await this.manager.registerOnly(app).getClient(app.name).connect();
   }
 
   /** A tenant's own server replaces a shared one of the same name. */

@@ -9,6 +9,7 @@ import type { ClientManager } from '../manager/client-manager.js';
 import { isRecord } from '../support/json/json.js';
 import { forgetTexts } from '../support/storage/kept-texts.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
+import { APP_CLIENT, type AppClient } from '../support/mcp/app-client.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { MANAGER_RULES, START_RULES } from '../support/options/tables.js';
 import { assertErasable } from '../support/storage/tenant-store.js';
@@ -46,7 +47,7 @@ export class TenantPool<
   readonly calls$: Observable<CallEvent>;
   readonly #calls = new Subject<CallEvent>();
   readonly #options: Pick<TenantOptions, 'servers'> & Required<Pick<TenantOptions, 'sharedServers' | 'start'>>;
-  readonly #common: ClientManagerOptions;
+  readonly #common: ClientManagerOptions & { readonly [APP_CLIENT]?: AppClient };
   readonly #guard: TenantGuard | undefined;
   readonly #maxTenants: number;
   readonly #idleTimeout: number;
@@ -176,6 +177,7 @@ export class TenantPool<
     const entry: OpenTenant = compose(OpenTenant, { ...this.#common, tenant }, this.#guard?.roleFor(tenant), {
       name: tenant,
       start,
+      app: this.#common[APP_CLIENT],
       shared: this.#shared,
       signals: this.#signalsOf(tenant),
       sharedStart: this.#sharedStart,
