@@ -2,6 +2,7 @@ import {
   forEachInSlices,
   hashOf,
   KeyedQueue,
+  localNameOf,
   messageOf,
   type RegisteredTool,
   type SearchContext,
@@ -11,62 +12,64 @@ import {
   type ToolChange,
   truncate,
 } from '../../src/plugin/index.js';
-import { withTimeLimit } from '../shared/time-limit.js';
 import type { Analyzer } from './analyzer.js';
+import type { Embedder, ServerVectors } from './embedder.js';
+import { examplesOf } from './examples.js';
 import { KeywordIndex, scoreOf } from './keyword.js';
 import { BEST_UNNAMED_SCORE, rank } from './ranking.js';
-import { cosinePowers, dot, unitVector, type Vector, VectorCache } from './vectors.js';
+import { cosinePowers, dot, type Vector, withExamples } from './vectors.js';
 
 /** Well inside the input limit of common embedding models. */
 const MAX_EMBEDDED_CHARS = 2000;
-/** Vectors are saved this often while embedding, so that a process which exits early keeps its progress. */
-const SAVE_EVERY_MS = 10_000;
 
 export interface EmbeddingSettings {
-  readonly embed: (texts: string[], signal: AbortSignal) => Promise<readonly ArrayLike<number>[]>;
-  readonly model: string;
   readonly weight: number;
-  readonly batchSize: number;
-  readonly timeout: number;
   readonly background: boolean;
   readonly analyzer: Analyzer | undefined;
 }
 
 interface EmbeddedTool {
   readonly tool: RegisteredTool;
-  /** Its key in the cache. */
-  hash?: string;
-  vector?: Vector;
+  /** The hashes of its texts: its own, and then its examples. */
+  hashes?: readonly string[];
+  /** One for each hash. */
+  vectors?: readonly Vector[];
+  /** What a query is compared with. */
+  combined?: Vector;
+}
+
+interface EmbeddedServer {
+  readonly entries: Map<string, EmbeddedTool>;
+  readonly shared: ServerVectors;
 }
 
 export class EmbeddingIndex implements SearchIndex {
   readonly #settings: EmbeddingSettings;
   readonly #context: SearchContext;
-  readonly #cache: VectorCache;
+  readonly #embedder: Embedder;
   readonly #keywords: KeywordIndex;
-  readonly #byServer = new Map<string, Map<string, EmbeddedTool>>();
-  /** The length of the last query's vector. Cached vectors of another length are from another model. */
-  #dimensions: number | undefined;
+  readonly #byServer = new Map<string, EmbeddedServer>();
   /** The cached result of `cosinePowers`. Any change to the vectors clears it. */
   #powers: Promise<Map<Vector, number>> | undefined;
-  /** Runs one fill (the embedding of tools that lack a vector) at a time, so that no text is embedded twice. */
+  /** Runs one fill (the embedding of tools that lack a vector) at a time. */
   readonly #fills = new KeyedQueue<'fill'>();
   #isBackgroundFillQueued = false;
 
-  constructor(settings: EmbeddingSettings, context: SearchContext) {
+  constructor(settings: EmbeddingSettings, context: SearchContext, embedder: Embedder) {
     this.#settings = settings;
     this.#context = context;
-    this.#cache = new VectorCache(context, settings.model);
+    this.#embedder = embedder;
     this.#keywords = new KeywordIndex(settings.analyzer);
   }
 
   update(change: ToolChange): void {
     this.#keywords.update(change);
     this.#powers = undefined;
-    const entries = this.#byServer.get(change.server) ?? new Map<string, EmbeddedTool>();
+    const entries = this.#byServer.get(change.server)?.entries ?? new Map<string, EmbeddedTool>();
     for (const { name } of change.removed) entries.delete(name);
     for (const tool of [...change.updated, ...change.added]) entries.set(tool.name, { tool });
-    if (entries.size > 0) this.#byServer.set(change.server, entries);
+    if (entries.size > 0)
+      this.#byServer.set(change.server, { entries, shared: this.#embedder.vectorsOf(change.server) });
     else this.#byServer.delete(change.server);
     if (this.#settings.background) this.#fillInBackground();
   }
@@ -86,13 +89,15 @@ export class EmbeddingIndex implements SearchIndex {
 
     const { weight } = this.#settings;
     const { tools, strengths } = matches;
-    const powers = await (this.#powers ??= cosinePowers(this.#vectors()));
+    const powers = await (this.#powers ??= cosinePowers(this.#ownVectors()));
     await forEachInSlices(tools.entries(), ([slot, tool]) => {
-      const vector = tool && this.#byServer.get(tool.server)?.get(tool.name)?.vector;
+      const entry = tool && this.#byServer.get(tool.server)?.entries.get(tool.name);
       const keyword = scoreOf(strengths[slot]!);
       // A tool that arrived during this search has no vector yet.
       const cosine =
-        vector?.length === wanted.length ? Math.max(0, dot(wanted, vector)) ** (powers.get(vector) ?? 1) : keyword;
+        entry?.combined?.length === wanted.length
+          ? Math.max(0, dot(wanted, entry.combined)) ** (powers.get(entry.vectors![0]!) ?? 1)
+          : keyword;
       strengths[slot] = (1 - weight) * keyword + weight * cosine;
     });
     return rank(matches, limit, (blend) => Math.min(blend, BEST_UNNAMED_SCORE));
@@ -101,10 +106,9 @@ export class EmbeddingIndex implements SearchIndex {
   /** Embeds the query, and any tools that lack a vector. With `background`, it gives `undefined` while some do. */
   async #vectorFor(query: string, server: string | undefined): Promise<Vector | undefined> {
     const isPending = (): boolean => this.#settings.background && this.#incompleteServers(server).length > 0;
+    for (const embedded of this.#incompleteServers(server)) await this.#takeVectors(embedded);
     if (isPending()) return this.#fillInBackground();
-    const [numbers] = await this.#embed([truncate(query, MAX_EMBEDDED_CHARS)]);
-    const wanted = unitVector(numbers!);
-    this.#dimensions = wanted.length;
+    const wanted = await this.#embedder.embedQuery(truncate(query, MAX_EMBEDDED_CHARS));
     if (isPending()) return this.#fillInBackground();
     if (!this.#settings.background) await this.#fills.run('fill', () => this.#fillAll(server));
     return wanted;
@@ -122,55 +126,40 @@ export class EmbeddingIndex implements SearchIndex {
       .catch((error: unknown) => this.#warn('searches use keywords alone for now', error));
   }
 
-  #lacksVector = ({ vector }: EmbeddedTool): boolean =>
-    !vector || vector.length !== (this.#dimensions ?? vector.length);
+  #lacksVector = ({ vectors }: EmbeddedTool): boolean => !vectors?.every(this.#embedder.isUsable);
 
-  #vectors(): Vector[] {
-    const entries = [...this.#byServer.values()].flatMap((ofServer) => [...ofServer.values()]);
-    return entries.filter((entry) => !this.#lacksVector(entry)).map(({ vector }) => vector!);
+  #ownVectors(): Vector[] {
+    const all = [...this.#byServer.values()].flatMap(({ entries }) => [...entries.values()]);
+    return all.filter((entry) => !this.#lacksVector(entry)).map(({ vectors }) => vectors![0]!);
   }
 
-  #incompleteServers(only: string | undefined): string[] {
-    return [...this.#byServer]
-      .filter(([server, entries]) => (only ?? server) === server && [...entries.values()].some(this.#lacksVector))
-      .map(([server]) => server);
+  #incompleteServers(only: string | undefined): EmbeddedServer[] {
+    return [...this.#byServer.values()].filter(
+      ({ entries, shared: { server } }) => (only ?? server) === server && [...entries.values()].some(this.#lacksVector),
+    );
   }
 
   async #fillAll(only: string | undefined): Promise<void> {
-    for (const server of this.#incompleteServers(only)) {
+    for (const embedded of this.#incompleteServers(only)) {
       this.#context.signal.throwIfAborted();
-      await this.#fill(server, [...(this.#byServer.get(server)?.values() ?? [])]);
+      const texts = new Map<string, string>();
+      await forEachInSlices(embedded.entries.values(), (entry) => {
+        for (const [index, text] of textsOf(entry.tool).entries()) texts.set(hashesOf(entry)[index]!, text);
+      });
+      await this.#embedder.fill(embedded.shared, texts);
+      await this.#takeVectors(embedded);
+    }
+  }
+
+  /** Gives each tool its vectors if they are all in memory, where another index may have put them. */
+  async #takeVectors({ entries, shared }: EmbeddedServer): Promise<void> {
+    await forEachInSlices([...entries.values()].filter(this.#lacksVector), (entry) => {
+      const vectors = hashesOf(entry).map((hash) => shared.byHash.get(hash));
+      if (!vectors.every(this.#embedder.isUsable)) return;
+      entry.vectors = vectors;
+      entry.combined = withExamples(vectors[0]!, vectors.slice(1));
       this.#powers = undefined;
-    }
-  }
-
-  async #fill(server: string, entries: readonly EmbeddedTool[]): Promise<void> {
-    const cached = await this.#cache.load(server);
-    await forEachInSlices(entries.filter(this.#lacksVector), (entry) => {
-      entry.vector = cached.get((entry.hash ??= hashOf(textOf(entry.tool))));
     });
-    const missing = entries.filter(this.#lacksVector);
-    const { batchSize } = this.#settings;
-    let savedAt = performance.now();
-    for (let start = 0; start < missing.length; start += batchSize) {
-      const batch = missing.slice(start, start + batchSize);
-      const vectors = await this.#embed(batch.map(({ tool }) => textOf(tool)));
-      const dimensions = this.#dimensions ?? vectors[0]!.length;
-      if (vectors.some(({ length }) => length !== dimensions)) throw new Error('The vectors differ in length.');
-      await forEachInSlices(batch.entries(), ([index, entry]) => (entry.vector = unitVector(vectors[index]!)));
-      if (start + batchSize < missing.length && performance.now() - savedAt < SAVE_EVERY_MS) continue;
-      await this.#cache.save(server, new Map(entries.flatMap(({ hash, vector }) => (vector ? [[hash!, vector]] : []))));
-      savedAt = performance.now();
-    }
-  }
-
-  async #embed(texts: string[]): Promise<readonly ArrayLike<number>[]> {
-    const { embed, timeout } = this.#settings;
-    const message = `No vectors came within the timeout, ${timeout} ms.`;
-    const limit = { ms: timeout, message, signal: this.#context.signal };
-    const vectors = await withTimeLimit(limit, (signal) => embed(texts, signal));
-    if (vectors?.length !== texts.length) throw new Error('"embed" must give a list with one vector for each text.');
-    return vectors;
   }
 
   #warn(consequence: string, error: unknown): void {
@@ -179,6 +168,9 @@ export class EmbeddingIndex implements SearchIndex {
   }
 }
 
-function textOf({ server, originalName, description }: RegisteredTool): string {
-  return truncate(`${server} ${originalName}: ${description ?? ''}`, MAX_EMBEDDED_CHARS);
+function textsOf(tool: RegisteredTool): string[] {
+  const own = truncate(`${tool.server} ${localNameOf(tool)}: ${tool.description ?? ''}`, MAX_EMBEDDED_CHARS);
+  return [own, ...examplesOf(tool)];
 }
+
+const hashesOf = (entry: EmbeddedTool): readonly string[] => (entry.hashes ??= textsOf(entry.tool).map(hashOf));

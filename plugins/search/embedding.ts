@@ -8,6 +8,7 @@ import {
 } from '../../src/plugin/index.js';
 import { refuseConfig } from '../shared/errors.js';
 import { Analyzer } from './analyzer.js';
+import { Embedder, type EmbedderSettings } from './embedder.js';
 import { EmbeddingIndex, type EmbeddingSettings } from './embedding-index.js';
 import { KEYWORD_RULES, type KeywordSearchOptions } from './vocabulary.js';
 
@@ -52,23 +53,29 @@ const EMBEDDING_RULES: Rules<EmbeddingSearchOptions & EmbeddingEndpointOptions> 
 /** Blends the keyword score with the cosine of embeddings. When embedding fails, keywords alone answer. */
 export class EmbeddingSearch implements SearchPlugin {
   readonly eager: boolean;
-  readonly #settings: EmbeddingSettings;
+  readonly #settings: EmbeddingSettings & EmbedderSettings;
+  /** One for each manager, which is known by its signal, so that tenants share no vectors. */
+  readonly #embedders = new WeakMap<AbortSignal, Embedder>();
 
   constructor(options: EmbeddingSearchOptions | EmbeddingEndpointOptions) {
     checkOptions('EmbeddingSearch', options, EMBEDDING_RULES);
     const { model, weight = 0.5, batchSize = 64, timeout = 30_000, background = false } = options;
-    const embed = embedderOf(options);
+    const embed = embedFunctionOf(options);
     const analyzer = Analyzer.custom(options);
     this.eager = background;
     this.#settings = { embed, model, weight, batchSize, timeout, background, analyzer };
   }
 
   createIndex(context: SearchContext): SearchIndex {
-    return new EmbeddingIndex(this.#settings, context);
+    const embedder = this.#embedders.get(context.signal) ?? new Embedder(this.#settings, context);
+    this.#embedders.set(context.signal, embedder);
+    return new EmbeddingIndex(this.#settings, context, embedder);
   }
 }
 
-function embedderOf(options: Partial<EmbeddingSearchOptions & EmbeddingEndpointOptions>): EmbeddingSettings['embed'] {
+function embedFunctionOf(
+  options: Partial<EmbeddingSearchOptions & EmbeddingEndpointOptions>,
+): EmbedderSettings['embed'] {
   const { embed, url, model = '', apiKey } = options;
   if (embed && url === undefined) return async (texts) => embed(texts);
   if (embed || url === undefined) refuseConfig('EmbeddingSearch needs one of "embed" and "url".');

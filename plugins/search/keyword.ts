@@ -2,6 +2,7 @@ import { injectable } from 'inversify';
 import {
   checkOptions,
   forEachInSlices,
+  localNameOf,
   type RegisteredTool,
   type SearchIndex,
   type SearchOptions,
@@ -10,7 +11,8 @@ import {
   type ToolChange,
 } from '../../src/plugin/index.js';
 import { Analyzer } from './analyzer.js';
-import { frequenciesOf } from './fields.js';
+import { examplesOf, NearestExamples } from './examples.js';
+import { DEFINITION_FIELDS, FIELDS_WITH_EXAMPLES, frequenciesOf } from './fields.js';
 import { Lookalikes } from './lookalikes.js';
 import { ToolNames } from './names.js';
 import { Postings } from './postings.js';
@@ -23,11 +25,15 @@ const LOOKALIKE_WEIGHT = 0.7;
 const SYNONYM_WEIGHT = 0.6;
 /** The gain for a tool whose whole name is in the query. */
 const NAME_BONUS = 0.5;
+/** A tool with examples has more words to match. At full weight, it would crowd out the tools that have none. */
+const WEIGHT_WITH_EXAMPLES = 0.65;
+
+const fitOf = (frequency: number): number => frequency / (frequency + SATURATION);
 
 /** Maps an unbounded match strength to a score below 1. */
 export const scoreOf = (strength: number): number => BEST_UNNAMED_SCORE * Math.tanh(2 * strength);
 
-/** The default ranker: BM25F over names, descriptions and parameters. It needs no model or network. */
+/** The default ranker: BM25F over names, descriptions, parameters and examples. It needs no model or network. */
 @injectable()
 export class KeywordSearch implements SearchPlugin {
   readonly #analyzer: Analyzer | undefined;
@@ -48,8 +54,11 @@ export class KeywordIndex implements SearchIndex {
   readonly #termsBySlot: (readonly string[])[] = [];
   readonly #freeSlots: number[] = [];
   readonly #slotByName = new Map<string, number>();
-  /** How well each term describes a tool, from 0 to 1. */
+  /** How well each term describes a tool, from 0 to 1. It is 0 for a term that only the tool's examples have. */
   readonly #byTerm = new Postings<number>();
+  /** The same for the tools that have examples, with these counted in. */
+  readonly #byTermWithExamples = new Postings<number>();
+  readonly #nearestExamples = new NearestExamples();
   /** Each term's fraction of a tool's name. */
   readonly #byNameTerm = new Postings<number>();
   readonly #names = new ToolNames();
@@ -92,12 +101,14 @@ export class KeywordIndex implements SearchIndex {
       server === undefined
         ? this.#tools.slice()
         : this.#tools.map((tool) => (tool?.server === server ? tool : undefined));
-    const strengths = this.#strengths(this.#analyzer.weighQuery(query));
+    const terms = this.#analyzer.weighQuery(query);
+    const strengths = this.#strengths(terms, this.#byTerm);
+    if (this.#byTermWithExamples.size > 0) this.#raiseByExamples(strengths, terms);
     return { named: this.#names.namedBy(query, server), tools, strengths };
   }
 
   /** By slot, the fraction of the query that each tool matches. A term that no tool has lowers every score. */
-  #strengths(query: ReadonlyMap<string, number>): Float64Array {
+  #strengths(query: ReadonlyMap<string, number>, fits: Postings<number>): Float64Array {
     const sums = new Float64Array(this.#tools.length);
     const bestForTerm = new Float64Array(sums.length);
     let attainable = 0;
@@ -106,10 +117,9 @@ export class KeywordIndex implements SearchIndex {
       attainable += weight * this.#rarity(ownCount);
       bestForTerm.fill(0);
       for (const [variant, closeness] of this.#variantsOf(term)) {
-        const tools = this.#byTerm.get(variant);
         // A rare variant of a common term is worth no more than the term.
-        const worth = weight * closeness * this.#rarity(Math.max(ownCount, tools.size));
-        tools.forEach((fit, slot) => {
+        const worth = weight * closeness * this.#rarity(Math.max(ownCount, this.#byTerm.get(variant).size));
+        fits.get(variant).forEach((fit, slot) => {
           const gain = worth * fit - bestForTerm[slot]!;
           if (gain <= 0) return;
           bestForTerm[slot]! += gain;
@@ -122,6 +132,17 @@ export class KeywordIndex implements SearchIndex {
       if (sums[slot]! > 0) sums[slot]! *= (1 + NAME_BONUS * nameShares[slot]! ** 2) / attainable;
     }
     return sums;
+  }
+
+  /** A tool keeps the best of its matches, so that its examples do not dilute its name and description. */
+  #raiseByExamples(strengths: Float64Array, query: ReadonlyMap<string, number>): void {
+    this.#strengths(query, this.#byTermWithExamples).forEach((strength, slot) => {
+      strengths[slot] = Math.max(strengths[slot]!, WEIGHT_WITH_EXAMPLES * strength);
+    });
+    const worths = [...query].map(
+      ([term, weight]) => [term, weight * this.#rarity(this.#byTerm.get(term).size)] as const,
+    );
+    this.#nearestExamples.raise(strengths, worths);
   }
 
   /** By slot, how much of each tool's name the terms or their synonyms spell out. */
@@ -153,15 +174,23 @@ export class KeywordIndex implements SearchIndex {
 
   #add(tool: RegisteredTool): void {
     const slot = this.#freeSlots.pop() ?? this.#tools.length;
-    const frequencies = frequenciesOf(tool, this.#analyzer);
+    const frequencies = frequenciesOf(tool, DEFINITION_FIELDS, this.#analyzer);
+    const examples = examplesOf(tool).map((example) => [...this.#analyzer.weighQuery(example).keys()]);
+    if (examples.length > 0) {
+      this.#nearestExamples.add(slot, examples);
+      for (const [term, frequency] of frequenciesOf(tool, FIELDS_WITH_EXAMPLES, this.#analyzer)) {
+        this.#byTermWithExamples.add(term, slot, fitOf(frequency));
+        if (!frequencies.has(term)) frequencies.set(term, 0);
+      }
+    }
     this.#tools[slot] = tool;
     this.#termsBySlot[slot] = [...frequencies.keys()];
     this.#slotByName.set(tool.name, slot);
     for (const [term, frequency] of frequencies) {
       if (!this.#byTerm.has(term)) this.#lookalikes.add(term);
-      this.#byTerm.add(term, slot, frequency / (frequency + SATURATION));
+      this.#byTerm.add(term, slot, fitOf(frequency));
     }
-    const nameTerms = this.#analyzer.termsOf(tool.originalName);
+    const nameTerms = this.#analyzer.termsOf(localNameOf(tool));
     for (const term of nameTerms) this.#byNameTerm.add(term, slot, 1 / nameTerms.length);
     this.#names.add(tool);
   }
@@ -171,9 +200,11 @@ export class KeywordIndex implements SearchIndex {
     if (slot === undefined) return;
     for (const term of this.#termsBySlot[slot]!) {
       this.#byTerm.delete(term, slot);
+      this.#byTermWithExamples.delete(term, slot);
       this.#byNameTerm.delete(term, slot);
       if (!this.#byTerm.has(term)) this.#lookalikes.delete(term);
     }
+    this.#nearestExamples.delete(slot);
     this.#names.delete(this.#tools[slot]!);
     this.#tools[slot] = undefined;
     this.#termsBySlot[slot] = [];

@@ -1,4 +1,4 @@
-import type { RegisteredTool } from '../../src/plugin/index.js';
+import { localNameOf, type RegisteredTool } from '../../src/plugin/index.js';
 import { CAMEL_HUMP } from './analyzer.js';
 import { Postings } from './postings.js';
 import { STOP_WORDS } from './vocabulary.js';
@@ -54,17 +54,17 @@ export class ToolNames {
 
   #toolsNamed(typed: string, server: string | undefined): RegisteredTool[] {
     const exactness = (tool: RegisteredTool): number =>
-      2 * Number(tool.name === typed) + Number(tool.originalName === typed);
+      2 * Number(tool.name === typed) + Number(localNameOf(tool) === typed);
     return [...this.#byName.get(keyOf(typed)).keys()]
       .filter((tool) => server === undefined || tool.server === server)
       .sort((a, b) => exactness(b) - exactness(a) || (a.name < b.name ? -1 : 1));
   }
 }
 
-const namesOf = ({ name, originalName, server }: RegisteredTool): string[] => [
-  name,
-  originalName,
-  `${server} ${originalName}`,
+const namesOf = (tool: RegisteredTool): string[] => [
+  tool.name,
+  localNameOf(tool),
+  `${tool.server} ${localNameOf(tool)}`,
 ];
 
 /** A key that is the same for all spellings of a name, such as `readFile`, `read_file` and `"Read file"`. */

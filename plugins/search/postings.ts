@@ -4,6 +4,10 @@ const NONE: ReadonlyMap<never, number> = new Map<never, number>();
 export class Postings<Item> {
   readonly #byKey = new Map<string, Map<Item, number>>();
 
+  get size(): number {
+    return this.#byKey.size;
+  }
+
   get(key: string): ReadonlyMap<Item, number> {
     return this.#byKey.get(key) ?? NONE;
   }

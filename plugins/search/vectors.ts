@@ -1,13 +1,4 @@
-import { setImmediate } from 'node:timers/promises';
-import {
-  forEachInSlices,
-  hashOf,
-  isRecord,
-  messageOf,
-  type RecordFormat,
-  Records,
-  type SearchContext,
-} from '../../src/plugin/index.js';
+import { forEachInSlices } from '../../src/plugin/index.js';
 
 /** Normalized to unit length, so that a dot product is a cosine. */
 export type Vector = Float32Array;
@@ -23,6 +14,13 @@ export function dot(a: Vector, b: Vector): number {
   let sum = 0;
   for (let index = 0; index < a.length; index++) sum += a[index]! * b[index]!;
   return sum;
+}
+
+/** A dot product with this is half the cosine with `own`, and half the mean cosine with `examples`. */
+export function withExamples(own: Vector, examples: readonly Vector[]): Vector {
+  if (examples.length === 0) return own;
+  const sumAt = (index: number): number => examples.reduce((sum, example) => sum + example[index]!, 0);
+  return own.map((number, index) => (number + sumAt(index) / examples.length) / 2);
 }
 
 /** How much a tool's centrality in the catalogue adjusts its cosines. docs/search.md describes the tuning. */
@@ -43,67 +41,4 @@ export async function cosinePowers(vectors: readonly Vector[]): Promise<Map<Vect
     powers.set(vector, Math.exp(CENTRALITY_WEIGHT * (usual - dot(vector, centre))));
   });
   return powers;
-}
-
-/** Reading or writing one record blocks the event loop, so a large server's vectors are kept in several. */
-const VECTORS_PER_RECORD = 256;
-
-/** Vectors of one server, as base64 of 32-bit floats, by the hash of the text that was embedded. */
-const FORMAT: RecordFormat<Record<string, string>> = {
-  kind: 'vectors',
-  version: 1,
-  ttlMs: 30 * 24 * 60 * 60_000,
-  isValid: (value): value is Record<string, string> =>
-    isRecord(value) &&
-    Object.values(value).every((text) => typeof text === 'string' && Buffer.byteLength(text, 'base64') % 4 === 0),
-};
-
-/** Caches one model's vectors in the store. If the store fails, it logs a warning and the texts are embedded again. */
-export class VectorCache {
-  readonly #records: Records<Record<string, string>>;
-
-  constructor(
-    private readonly context: SearchContext,
-    private readonly model: string,
-  ) {
-    this.#records = new Records(context, FORMAT);
-  }
-
-  async load(server: string): Promise<Map<string, Vector>> {
-    const vectors = new Map<string, Vector>();
-    try {
-      for (let part = 0; ; part++) {
-        const stored = Object.entries((await this.#records.read(this.#idOf(server, part))) ?? {});
-        for (const [hash, text] of stored) {
-          vectors.set(hash, new Float32Array(new Uint8Array(Buffer.from(text, 'base64')).buffer));
-        }
-        if (stored.length < VECTORS_PER_RECORD) break;
-        await setImmediate();
-      }
-    } catch (error) {
-      this.context.logger.warn(`Could not read the cached vectors: ${messageOf(error)}`);
-    }
-    return vectors;
-  }
-
-  /** Writes over the server's records, so that the vectors of tools that are gone do not pile up. */
-  async save(server: string, vectors: ReadonlyMap<string, Vector>): Promise<void> {
-    const all = [...vectors];
-    try {
-      // The last record is never full, which tells `load` where to stop.
-      for (let part = 0; part * VECTORS_PER_RECORD <= all.length; part++) {
-        const encoded = all
-          .slice(part * VECTORS_PER_RECORD, (part + 1) * VECTORS_PER_RECORD)
-          .map(([hash, vector]) => [hash, Buffer.from(vector.buffer).toString('base64')] as const);
-        await this.#records.write(this.#idOf(server, part), Object.fromEntries(encoded));
-        await setImmediate();
-      }
-    } catch (error) {
-      this.context.logger.warn(`Could not write the cached vectors: ${messageOf(error)}`);
-    }
-  }
-
-  #idOf(server: string, part: number): string {
-    return hashOf({ model: this.model, server, ...(part > 0 && { part }) });
-  }
 }

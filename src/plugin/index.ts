@@ -19,6 +19,7 @@ export { matchesAny } from '../support/text/glob.js';
 export { oneLine, printable, quoted, truncate } from '../support/text/text.js';
 
 // Tools
+export { localNameOf } from '../support/mcp/providers.js';
 export { matchesSelector, SELECTOR_RULES } from '../support/mcp/selectors.js';
 
 // Waiting
