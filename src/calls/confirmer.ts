@@ -10,6 +10,7 @@ import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { Params, Request } from '../protocol/request.js';
 import { copyJson } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
+import type { ToolsetConfirmation } from '../toolsets/call-rules.js';
 import type { RoutedServer } from './pipeline.js';
 import { StoredApproval } from './stored-approval.js';
 
@@ -28,18 +29,36 @@ export class Confirmer {
     this.#plugins = plugins === 'allow' ? [] : plugins;
   }
 
-  /** Resolves if the call is allowed. `tool` is the copy of `definition` that the plugins see. */
-  async confirm(
+  /** Resolves if each toolset allows the call, and then the manager. `tool` is the copy of `definition` that plugins see. */
+  confirm(
     request: Request,
-    { connection }: RoutedServer,
+    { connection: { server } }: RoutedServer,
     definition: Tool,
     tool: RegisteredTool,
     args: Params,
+    ofToolsets: readonly ToolsetConfirmation[] = [],
   ): Promise<void> {
-    const { server } = connection;
-    for (const plugin of this.#plugins) {
+    const ask = (plugins: readonly ConfirmationPlugin[], shown: RegisteredTool, toolset?: string): Promise<void> =>
+      this.#ask(request, server, plugins, shown, args, new StoredApproval(this.store, server, definition, toolset));
+    if (ofToolsets.length === 0) return ask(this.#plugins, tool);
+    const askInTurn = async (): Promise<void> => {
+      for (const { plugins, name, key } of ofToolsets) await ask(plugins, { ...tool, name }, key);
+      // Under the manager's name, so that renaming a tool cannot take it out of a rule.
+      if (this.isNeeded) await ask(this.#plugins, tool);
+    };
+    return askInTurn();
+  }
+
+  async #ask(
+    request: Request,
+    server: ServerContext,
+    plugins: readonly ConfirmationPlugin[],
+    tool: RegisteredTool,
+    args: Params,
+    approval: StoredApproval,
+  ): Promise<void> {
+    for (const plugin of plugins) {
       request.throwIfCancelled();
-      const approval = new StoredApproval(this.store, server, definition);
       let answer: unknown;
       try {
         answer = await plugin.requestConfirmation(new CallToConfirm(request, tool, copyJson(args), approval));

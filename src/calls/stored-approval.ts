@@ -37,11 +37,19 @@ export class StoredApproval implements ApprovalMemory {
   readonly #store: StorePlugin;
   readonly #server: ServerContext;
   readonly #tool: Tool;
+  readonly #toolset: string | undefined;
 
-  constructor(store: StorePlugin, server: ServerContext, tool: Tool) {
+  /** `toolset` is the key of the toolset whose own confirmation asks. An answer to it counts for no other. */
+  constructor(store: StorePlugin, server: ServerContext, tool: Tool, toolset?: string) {
     this.#store = store;
     this.#server = server;
     this.#tool = tool;
+    this.#toolset = toolset;
+  }
+
+  get #destination(): string {
+    const destination = destinationOf(this.#server);
+    return this.#toolset === undefined ? destination : hashOf([destination, this.#toolset]);
   }
 
   async recall(): Promise<{ approved: boolean; changes: readonly DefinitionChange[] }> {
@@ -52,7 +60,7 @@ export class StoredApproval implements ApprovalMemory {
       stored = bound ? bound.approval : this.#addedTo(stored);
     }
     if (!stored) return { approved: false, changes: [] };
-    const hash = stored.destinations ? stored.destinations[destinationOf(this.#server)] : stored.hash;
+    const hash = stored.destinations ? stored.destinations[this.#destination] : stored.hash;
     const approved = stored.destinations !== undefined && hash === hashOf(this.#tool);
     // The stored definition may be one that was approved for another destination.
     const hasChanged = !approved && hash === stored.hash;
@@ -71,7 +79,7 @@ export class StoredApproval implements ApprovalMemory {
    * Whether a record from before 0.3.0, which has no destinations and rounds large integers, approves this definition.
    */
   #coversAnyDestination({ destinations, hash, server }: Approval): boolean {
-    if (destinations) return false;
+    if (destinations || this.#toolset !== undefined) return false;
     const tool = withNearestNumbers(this.#tool);
     if (hash === hashOf(tool)) return true;
     // Release 0.1.0 removed every configured value from a definition before hashing it.
@@ -95,7 +103,7 @@ export class StoredApproval implements ApprovalMemory {
   }
 
   #addedTo(stored: Approval | undefined): Approval {
-    const [hash, destination] = [hashOf(this.#tool), destinationOf(this.#server)];
+    const [hash, destination] = [hashOf(this.#tool), this.#destination];
     const others = Object.entries(stored?.destinations ?? {}).filter(([other]) => other !== destination);
     const destinations = Object.fromEntries([...others.slice(1 - MAX_DESTINATIONS), [destination, hash]]);
     return { hash, definition: this.#shown(), server: this.#server.name, tool: this.#tool.name, destinations };

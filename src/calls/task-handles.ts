@@ -15,6 +15,7 @@ import { withBigInts, parseExactly, parseMessage, stringifyExactly } from '../su
 import { hashOf, isRecord, jsonOrNothing } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { ignore } from '../support/async/waiting.js';
+import type { CallRules } from '../toolsets/call-rules.js';
 import { destinationOf } from './destination.js';
 import { Pipeline, type RoutedServer } from './pipeline.js';
 import type { FindRoute } from './requests.js';
@@ -31,7 +32,12 @@ export class TaskHandles {
     @inject(TOKENS.Host) private readonly host: PluginHost,
   ) {}
 
-  async start(name: string, args: unknown, options: CallOptions, findRoute: FindRoute<ToolRoute>): Promise<TaskHandle> {
+  async start(
+    name: string,
+    args: unknown,
+    options: CallOptions | undefined,
+    findRoute: FindRoute<ToolRoute>,
+  ): Promise<TaskHandle> {
     let route!: ToolRoute;
     const routed = async (request: Request): Promise<ToolRoute> => (route = await findRoute(request));
     return handleFor(
@@ -44,13 +50,21 @@ export class TaskHandles {
     );
   }
 
-  async resume(given: unknown, options: CallOptions, findServer: (name: string) => RoutedServer): Promise<TaskHandle> {
+  async resume(
+    given: unknown,
+    options: CallOptions | undefined,
+    findRoute: (server: string, tool: string) => ToolRoute | Promise<ToolRoute>,
+  ): Promise<TaskHandle> {
     const reference = readReference(given);
     const { id, tool, owner } = reference;
     const resume = async (request: Request, observer: TaskObserver): Promise<CallToolResult> => {
-      const target = findServer(reference.server);
+      const found = findRoute(reference.server, tool);
+      const { target, toolset } = found instanceof Promise ? await found : found;
       this.pipeline.bind(request, target);
-      if (!this.#ownerHashes(target, id, tool).includes(owner)) {
+      const [current, ...older] = this.#ownerHashes(target, id, tool);
+      // The older forms do not cover the tool's name, so a toolset cannot trust them.
+      const isOwn = owner === current || (!toolset && older.includes(owner));
+      if (!isOwn || (toolset && !(await isInToolset(target, tool, toolset)))) {
         const message = `The task ${quoted(id)} is another tenant's, or another server's.`;
         throw target.connection.server.error('NOT_FOUND', message);
       }
@@ -71,6 +85,11 @@ export class TaskHandles {
     const withDestination = { ...oldest, destination: destinationOf(server) };
     return [hashOf({ ...withDestination, tool }), hashOf(withDestination), hashOf(oldest)];
   }
+}
+
+async function isInToolset(target: RoutedServer, name: string, toolset: CallRules): Promise<boolean> {
+  const definition = (await target.connection.awaitItem('tools', name)).list('tools').items.get(name);
+  return definition !== undefined && toolset.for(target.registered(definition)) !== undefined;
 }
 
 async function followAgain(

@@ -15,6 +15,7 @@ import type { Params, Request } from '../protocol/request.js';
 import { taskIn } from '../protocol/task-state.js';
 import { withIntegers } from '../schema/repair.js';
 import { type ToolChecks, Validators } from '../schema/checking/validators.js';
+import { andThen } from '../support/async/waiting.js';
 import { matchesAny } from '../support/text/glob.js';
 import { isVisibleTo } from '../support/mcp/visibility.js';
 import { copier, copyJson } from '../support/json/json.js';
@@ -22,6 +23,7 @@ import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/options/tables.j
 import { suggestionFor } from '../support/text/suggest.js';
 import { TRANSLATOR, type TranslatedCallOptions } from '../support/mcp/translator.js';
 import { quoted } from '../support/text/text.js';
+import type { CallRules, ToolRules } from '../toolsets/call-rules.js';
 import { Confirmer } from './confirmer.js';
 import { hookResult, Pipeline, requestOptions, type RoutedServer } from './pipeline.js';
 import { checkedToolResult } from './results.js';
@@ -36,6 +38,8 @@ export interface ToolRoute {
   readonly originalName: string;
   /** Throws if this caller may not call a tool with this definition. */
   readonly assertCallable?: (definition: Tool) => void;
+  /** Present if the call is made through a toolset. */
+  readonly toolset?: CallRules;
 }
 
 /** A routed call. Each `next` of a middleware makes a copy with its own arguments. */
@@ -132,16 +136,22 @@ export class ToolCalls {
     startedAt: number,
   ): Promise<CallToolResult> {
     const { target } = route;
-    const tool = target.registered(definitionOf(target.connection, route.originalName, lists));
+    const tool = target.registered(definitionOf(route, lists));
     request.onEnd = (result, error) => {
       if (this.events.isObserved) this.events.next(eventOf(request, tool, startedAt, result, error));
     };
     const options: TranslatedCallOptions | undefined = request.caller?.options;
     const translator = options?.[TRANSLATOR];
     const args = translator ? translator.toServer(tool.server, given) : given;
-    const call = { route, args, meta: options?.meta, observer };
-    const sending =
-      this.middleware.length === 0 ? this.#approveAndSend(request, call) : this.#throughMiddleware(request, call, tool);
+    const proceed = (args: Params): Promise<CallToolResult> => {
+      const call = { route, args, meta: options?.meta, observer };
+      return this.middleware.length === 0
+        ? this.#approveAndSend(request, call)
+        : this.#throughMiddleware(request, call, tool);
+    };
+    const toolRules = route.toolset?.for(tool);
+    const bound = toolRules ? withBoundValues(request, target, toolRules, args) : args;
+    const sending = bound instanceof Promise ? bound.then(proceed) : proceed(bound);
     return translator ? sending.then((result) => translator.toClient(tool.server, result)) : sending;
   }
 
@@ -187,12 +197,13 @@ export class ToolCalls {
     const { connection } = target;
 
     for (let round = 1, refusal: unknown, refusedHeaders: unknown; ; round++) {
-      const tool =
-        connection.catalogue.list('tools').items.get(name) ??
-        definitionOf(connection, name, await connection.callerLists.get('tools', name));
+      const published = connection.catalogue.list('tools').items.has(name);
+      const tool = definitionOf(route, published ? undefined : await connection.callerLists.get('tools', name));
       // If the new definition gives the same headers, the refusal was the tool's own error, so the tool has run.
       if (refusal && isDeepStrictEqual(paramHeaders(tool, call.args), refusedHeaders)) throw refusal;
       route.assertCallable?.(tool);
+      const toolRules = route.toolset?.for(target.registered(tool));
+      toolRules?.assertBindable(connection.server);
       const args = withIntegers(call.args, tool.inputSchema);
       request.params = { name, arguments: args, _meta: meta };
       const compiled = checksFor(connection, tool);
@@ -200,9 +211,12 @@ export class ToolCalls {
       const checked = checks.input(args);
       const problem = typeof checked === 'object' ? await checked : checked;
       if (problem)
-        throw connection.server.error('INVALID_ARGUMENTS', `Wrong arguments for ${quoted(name)}: ${problem}.`);
+        throw connection.server.error(
+          'INVALID_ARGUMENTS',
+          `Wrong arguments for ${quoted(toolRules?.name ?? name)}: ${problem}.`,
+        );
       // Awaited even if nothing is asked, so that a caller who aborts right after calling stops the send.
-      await (tool === request.tool ? undefined : this.#confirm(request, target, tool, args));
+      await (tool === request.tool ? undefined : this.#confirm(request, route, tool, args));
       request.tool = tool;
       try {
         const result = await (this.pipeline.hasInterceptors
@@ -231,15 +245,30 @@ export class ToolCalls {
     let sends = 0;
     return this.pipeline.intercept(request, target, async (fork) => {
       // An approval covers one run of the tool, and an interceptor may call `next` again.
-      if (sends++ > 0) await this.#confirm(fork, target, tool, args);
+      if (sends++ > 0) await this.#confirm(fork, call.route, tool, args);
       return send(fork, call, checks);
     });
   }
 
-  #confirm(request: Request, target: RoutedServer, tool: Tool, args: Params): Promise<void> | undefined {
-    if (!this.confirmer.isNeeded) return undefined;
-    return this.confirmer.confirm(request, target, tool, this.#copyOf(target.registered(tool)), args);
+  #confirm(request: Request, { target, toolset }: ToolRoute, tool: Tool, args: Params): Promise<void> | undefined {
+    const ofToolsets = toolset?.for(target.registered(tool))?.confirmations;
+    if (!this.confirmer.isNeeded && !ofToolsets?.length) return undefined;
+    return this.confirmer.confirm(request, target, tool, this.#copyOf(target.registered(tool)), args, ofToolsets);
   }
+}
+
+function withBoundValues(
+  request: Request,
+  { connection: { server } }: RoutedServer,
+  toolRules: ToolRules,
+  args: Params,
+): Params | Promise<Params> {
+  if (!toolRules.binds) return args;
+  const values = toolRules.values({ tenant: request.caller?.tenant, context: request.caller?.options.context }, server);
+  return andThen(values, (found) => {
+    request.throwIfCancelled();
+    return toolRules.merge(args, snapshot(found, 'The bound values', toolRules.name, server.name));
+  });
 }
 
 /** Connects, sends, follows the task if the server makes one, and checks the result. */
@@ -284,13 +313,17 @@ function asksForTask(attempt: ConnectionAttempt, tool: Tool | undefined, observe
   return isWanted && !attempt.isStateless && Boolean(attempt.serverInfo.capabilities.tasks?.requests?.tools?.call);
 }
 
-export function definitionOf({ server, catalogue }: Connection, name: string, lists: Lists = catalogue): Tool {
-  const { items, refused } = lists.list('tools');
+/** A tool that the route's toolset hides gets the error of one that the server does not have. */
+export function definitionOf({ target, originalName: name, toolset }: ToolRoute, lists?: Lists): Tool {
+  const { server, catalogue } = target.connection;
+  const { items, refused } = (lists ?? catalogue).list('tools');
   const definition = items.get(name);
-  if (definition) return definition;
-  const refusal = refused.get(name);
+  if (definition && (!toolset || toolset.for(target.registered(definition)))) return definition;
+  const refusal = toolset ? undefined : refused.get(name);
   if (refusal) throw refusal.code === 'TOO_LARGE' ? refusal : server.recode(refusal, 'TOOL_NOT_FOUND');
-  const shown = [...items.values()].filter((tool) => isVisibleTo('model', tool)).map((tool) => tool.name);
+  const shown = [...items.values()]
+    .filter((tool) => isVisibleTo('model', tool) && (!toolset || toolset.filter.apply(target.registered(tool))))
+    .map((tool) => tool.name);
   throw server.error('TOOL_NOT_FOUND', `It has no tool ${quoted(String(name))}.${suggestionFor(String(name), shown)}`);
 }
 

@@ -30,11 +30,14 @@ import { ClientManager } from '../manager/client-manager.js';
 import { ListWaiter } from '../manager/list-waiter.js';
 import { Logins } from '../manager/logins.js';
 import { ManagerHost } from '../manager/manager-host.js';
+import { ViewServices } from '../manager/manager-view.js';
 import { NameMemory } from '../manager/name-memory.js';
 import { Publisher } from '../manager/publisher.js';
 import { Resources } from '../manager/resources.js';
 import { Router } from '../manager/router.js';
 import { Scripts } from '../manager/scripts.js';
+import { SelectionStreams } from '../manager/selection-streams.js';
+import { Selections } from '../manager/selections.js';
 import { ServerTable } from '../manager/server-table.js';
 import { Startup } from '../manager/startup.js';
 import { Streams } from '../manager/streams.js';
@@ -68,6 +71,8 @@ const SERVICES = [
   Resources,
   Router,
   Scripts,
+  Selections,
+  SelectionStreams,
   ServerTable,
   Startup,
   Streams,
@@ -75,6 +80,7 @@ const SERVICES = [
   ToolCalls,
   ToolLookup,
   ToolSearch,
+  ViewServices,
 ];
 
 const DEFAULT_TRANSPORTS: readonly (new () => TransportPlugin)[] = [
@@ -144,6 +150,7 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
 
   bind(INTERNAL_TOKENS.BigIntegers).toConstantValue(bigIntegers);
   bind(INTERNAL_TOKENS.ConfigCheck).toConstantValue(role.checkConfig);
+  bind(INTERNAL_TOKENS.ConfirmationsFor).toConstantValue(confirmationsFor.bind(undefined, []));
   bind(INTERNAL_TOKENS.Features).toConstantValue(features);
   derive(INTERNAL_TOKENS.Logger, [all(TOKENS.Logger)], last);
   derive(INTERNAL_TOKENS.Auth, [all(TOKENS.Auth)], last);

@@ -30,6 +30,8 @@ export const INTERNAL_TOKENS = {
   Connector: Symbol('Connector'),
   CallEvents: Symbol('CallEvents'),
   Confirmations: Symbol('Confirmations'),
+  /** Turns a toolset's `confirmation` option into plugins. */
+  ConfirmationsFor: Symbol('ConfirmationsFor'),
   Naming: Symbol('Naming'),
   Search: Symbol('Search'),
 } as const;

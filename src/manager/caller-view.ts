@@ -13,8 +13,9 @@ export class CallerView {
     readonly own: ReadonlyMap<ServerEntry, Lists>,
   ) {}
 
-  get failure(): PatchbayError | undefined {
-    return [...this.own.values()].find(({ failure }) => failure)?.failure;
+  /** Why one of these servers could not give the caller its lists. */
+  failureOf(entries: readonly ServerEntry[]): PatchbayError | undefined {
+    return entries.map((entry) => this.own.get(entry)?.failure).find(Boolean);
   }
 
   /** Of one server or all. If no private list differs from the published one, this is the registry's own array. */

@@ -1,29 +1,26 @@
 import { inject, injectable } from 'inversify';
 import { filter, firstValueFrom, merge, NEVER, timer } from 'rxjs';
 import type { Lists } from '../connection/server-list.js';
-import { aborted, type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
+import { aborted, messageOf } from '../contracts/errors.js';
 import type { Registered } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';
 import type { ListKind } from '../contracts/protocol.js';
 import type { WaitScope } from '../contracts/tool-provider.js';
 import type { Named, Registry } from '../registry/registry.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
-import { suggestionFor } from '../support/text/suggest.js';
-import { quoted } from '../support/text/text.js';
-import { MAX_TIMER_MS, settledWithin, untilAborted } from '../support/async/waiting.js';
+import { andThen, ignore, MAX_TIMER_MS, settledWithin, untilAborted } from '../support/async/waiting.js';
 import { CallerView } from './caller-view.js';
 import type { ServerEntry } from './server-entry.js';
 import { GRACE_MS } from '../registry/name-order.js';
+import { unknownName } from './not-found.js';
 import { Publisher } from './publisher.js';
+import type { NamedKind, Selection } from './selection.js';
 import { ServerTable } from './server-table.js';
 
 /** A listing waits this long for a refresh in progress, and then returns the lists that it has. */
 const RELIST_WAIT_MS = 250;
-const MAX_SERVERS_NAMED = 5;
 const LIST_RULES: Rules<ListOptions> = { waitMs: rules.wait };
 const WAIT_RULES: Rules<WaitScope> = { server: rules.text, waitMs: rules.wait, signal: rules.signal };
-
-type NamedKind = 'tools' | 'prompts';
 
 /** Waits for servers' lists, within bounds, and starts the lazy servers whose lists are not known. */
 @injectable()
@@ -34,10 +31,17 @@ export class ListWaiter {
   ) {}
 
   /** Waits for the lists of one server or all, and then calls `read` with the caller's view of them. */
-  async listed<T>(kind: ListKind, options: ListOptions, read: (view: CallerView) => T, server?: string): Promise<T> {
+  async listed<T>(
+    selection: Selection,
+    kind: ListKind,
+    options: ListOptions,
+    read: (view: CallerView) => T,
+    server?: string,
+  ): Promise<T> {
     checkOptions('A listing', options, LIST_RULES, 'INVALID_ARGUMENTS');
     this.servers.assertOpen();
-    const entries = server === undefined ? this.servers.entries : [this.servers.get(server)];
+    const found = server === undefined ? undefined : this.server(selection, server);
+    const entries = found ? [found instanceof Promise ? await found : found] : selection.candidates();
     await settledWithin(this.#awaitListing(entries, kind), options.waitMs ?? Infinity);
     const view = await this.viewOf(kind, entries);
     this.servers.assertOpen();
@@ -45,18 +49,38 @@ export class ListWaiter {
     return read(view);
   }
 
-  async whenListed(scope: WaitScope): Promise<void> {
+  async whenListed(selection: Selection, scope: WaitScope): Promise<void> {
     checkOptions('whenListed', scope, WAIT_RULES, 'INVALID_ARGUMENTS');
     this.servers.assertOpen();
     const { server, waitMs = Infinity, signal } = scope;
-    const entry = server === undefined ? undefined : this.servers.get(server);
-    const entries = entry ? [entry] : this.servers.entries;
-    const listing = entry
-      ? this.toolsOf(entry).then(() => this.published(entries))
-      : this.#awaitListing(entries, 'tools');
+    const entries = selection.candidates(server);
+    const listing =
+      server === undefined
+        ? this.#awaitListing(entries, 'tools')
+        : Promise.resolve(andThen(this.server(selection, server), (entry) => this.toolsOf(entry))).then(() =>
+            this.published(entries),
+          );
     await abortable(Promise.race([listing, settledWithin(listing, waitMs)]), signal);
     this.servers.assertOpen();
     this.publisher.releaseHeld(entries);
+  }
+
+  /**
+   * A server that the selection shows. If that depends on tools that are not known yet, this lists them first. A failure
+   * to do so is not reported, since the server then stays hidden.
+   */
+  server(selection: Selection, name: string): ServerEntry | Promise<ServerEntry> {
+    const [entry] = selection.shows(name) ? [] : selection.candidates(name);
+    if (!entry || this.publisher.hasAllToolsOf(entry)) return selection.get(name);
+    const list = async (): Promise<void> => {
+      await this.toolsOf(entry);
+      await this.published([entry]);
+      this.publisher.releaseHeld([entry]);
+      selection.presentAll((await this.viewOf('tools', [entry])).tools(name));
+    };
+    return list()
+      .catch(ignore)
+      .then(() => selection.get(name));
   }
 
   /** The caller's up-to-date lists of one server, which is connected again if it has failed. */
@@ -70,7 +94,7 @@ export class ListWaiter {
   }
 
   /** The current caller's view of one kind of list. A private list that is not known yet is fetched. */
-  async viewOf(kind: ListKind, entries = this.servers.entries, signal?: AbortSignal): Promise<CallerView> {
+  async viewOf(kind: ListKind, entries: readonly ServerEntry[], signal?: AbortSignal): Promise<CallerView> {
     const own = entries
       .filter(({ connection }) => connection.callerLists.privacyOf(kind))
       .map(async (entry) => [entry, await entry.connection.callerLists.get(kind)] as const);
@@ -94,12 +118,12 @@ export class ListWaiter {
     }
   }
 
-  /** The tool or prompt with this exposed name. If it is not known yet, this waits for the pending lists. */
-  async entry(kind: NamedKind, name: string, signal?: AbortSignal): Promise<Registered<Named>> {
-    const view = await this.awaitName(kind, name, signal);
-    const found = view ? view[kind]().find((item) => item.name === name) : this.publisher[kind].route(name);
+  /** The tool or prompt that is shown under this name. If it is not known yet, this waits for the pending lists. */
+  async entry(selection: Selection, kind: NamedKind, name: string, signal?: AbortSignal): Promise<Registered<Named>> {
+    const view = await this.awaitName(selection, kind, name, signal);
+    const found = view ? selection.named(kind, view).find((item) => item.name === name) : selection.route(kind, name);
     if (found) return found;
-    throw view?.failure ?? this.unknown(kind, name);
+    throw view?.failureOf(selection.shown()) ?? unknownName(selection, this.publisher, kind, name);
   }
 
   /**
@@ -107,42 +131,44 @@ export class ListWaiter {
    * `NameOrder` is holding a server that offers it, only earlier servers are started, and get `rivalMs` to claim it.
    */
   async awaitName(
+    selection: Selection,
     kind: NamedKind,
     name: string,
     signal?: AbortSignal,
     rivalMs = GRACE_MS,
   ): Promise<CallerView | undefined> {
     const registry: Registry<Named> = this.publisher[kind];
-    const isFound = (): boolean => registry.route(name) !== undefined;
-    const holder = (): ServerEntry | undefined =>
-      this.publisher.order.held.find((entry) =>
-        [...entry.connection.catalogue.list(kind).items.values()].some(
-          (item) => item.name === name || registry.nameTable.nameOf(entry.name, item.name) === name,
-        ),
+    const isFound = (): boolean => selection.route(kind, name) !== undefined;
+    const wanted = (kind === 'tools' && selection.filter?.renamed(name)?.tool) || name;
+    const offers = ({ name: server, connection }: ServerEntry): boolean =>
+      (selection.filter?.mayInclude(server) ?? true) &&
+      [...connection.catalogue.list(kind).items.values()].some(
+        (item) => item.name === wanted || registry.nameTable.nameOf(server, item.name) === wanted,
       );
+    const holder = (): ServerEntry | undefined => this.publisher.order.held.find(offers);
     this.servers.assertOpen();
     if (!isFound() && this.publisher.restored) await abortable(this.publisher.restored, signal);
-    await this.awaitLists(kind, () => isFound() || holder() !== undefined, signal);
+    await this.awaitLists(selection, kind, () => isFound() || holder() !== undefined, signal);
     const held = isFound() ? undefined : holder();
     if (held) {
-      const { entries } = this.servers;
+      const entries = selection.candidates();
       const rivals = this.#startLazy(entries.slice(0, entries.indexOf(held)));
       await abortable(this.#until(isFound, rivalMs, rivals), signal);
       if (!isFound()) await abortable(this.published([held]), signal);
       this.publisher.releaseHeld([held]);
-      await this.awaitLists(kind, isFound, signal);
+      await this.awaitLists(selection, kind, isFound, signal);
     }
     if (isFound()) return undefined;
-    const view = await this.viewOf(kind, undefined, signal);
+    const view = await this.viewOf(kind, selection.candidates(), signal);
     this.servers.assertOpen();
     return view;
   }
 
   /** Unless `isFound()` is true, starts the lazy servers and waits until it is true or no more lists are expected. */
-  async awaitLists(kind: ListKind, isFound: () => boolean, signal?: AbortSignal): Promise<void> {
+  async awaitLists(selection: Selection, kind: ListKind, isFound: () => boolean, signal?: AbortSignal): Promise<void> {
     this.servers.assertOpen();
     if (isFound()) return;
-    const { entries } = this.servers;
+    const entries = selection.candidates();
     const lists = Promise.all([
       this.#startLazy(entries),
       this.#awaitRefreshes(entries, kind, GRACE_MS),
@@ -150,35 +176,6 @@ export class ListWaiter {
     ]).then(() => this.published([]));
     await abortable(this.#until(isFound, Infinity, lists), signal);
     this.servers.assertOpen();
-  }
-
-  /** The error for a name that was not found, with the likeliest cause. */
-  unknown(kind: NamedKind, name: string): PatchbayError {
-    const [code, noun] = kind === 'tools' ? (['TOOL_NOT_FOUND', 'tool'] as const) : (['NOT_FOUND', 'prompt'] as const);
-    for (const { connection } of this.servers.entries) {
-      const refusal = connection.catalogue.list(kind).refused.get(name);
-      if (refusal) return refusal.code === 'TOO_LARGE' ? refusal : connection.server.recode(refusal, code);
-    }
-    const { all, nameTable } = this.publisher[kind];
-    const holder = this.servers.find(nameTable.holderOf(String(name)) ?? '');
-    if (holder && !holder.isListed) {
-      // No other server's tool is suggested: a model would call it in place of this one.
-      const { state, error } = holder.connection.lifecycle.status;
-      const message = `The ${noun} ${quoted(name)} belongs to the server ${quoted(holder.name)}, which is not connected (${state}).`;
-      return new PatchbayError(code, error ? `${message} ${error.message}` : message, { server: holder.name });
-    }
-    const names = all.map((item) => item.name);
-    const hint = suggestionFor(String(name), names);
-    return this.missing(code, `No server offers the ${noun} ${quoted(String(name))}.${hint}`);
-  }
-
-  /** An error that also names the servers whose lists are unknown, since they may be the cause. */
-  missing(code: ErrorCode, message: string): PatchbayError {
-    const absent = this.servers.entries
-      .filter(({ connection }) => !connection.isListed)
-      .slice(0, MAX_SERVERS_NAMED)
-      .map(({ name, connection }) => `${quoted(name)} (${connection.lifecycle.state})`);
-    return new PatchbayError(code, absent.length === 0 ? message : `${message} Not connected: ${absent.join(', ')}.`);
   }
 
   async #awaitListing(entries: readonly ServerEntry[], kind: ListKind): Promise<void> {

@@ -9,8 +9,8 @@ import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { StoredClaims } from '../registry/name-claims.js';
 import { NameOrder } from '../registry/name-order.js';
 import { NameTable } from '../registry/names.js';
-import { changeBetween, type Named, Registry } from '../registry/registry.js';
-import { copyJson, isRecord } from '../support/json/json.js';
+import { type ById, changeBetween, type Named, Registry } from '../registry/registry.js';
+import { copyJson, isRecord, isSameList } from '../support/json/json.js';
 import { spellPrompt, spellTool } from '../registry/spelling.js';
 import { quoted } from '../support/text/text.js';
 import { isVisibleTo } from '../support/mcp/visibility.js';
@@ -22,8 +22,12 @@ import { type Stream, Streams } from './streams.js';
 
 const MAX_NAMES_IN_A_WARNING = 50;
 
-type ResourceLists = readonly [ReadonlyMap<string, Resource>, ReadonlyMap<string, ResourceTemplate>];
-const NO_RESOURCES: ResourceLists = [new Map(), new Map()];
+/** One server's resources and templates, and the catalogue's lists that they were merged from. */
+interface PublishedResources {
+  readonly lists: readonly ById<unknown>[];
+  readonly items: ById<Resource | ResourceTemplate>;
+}
+const NO_RESOURCES: PublishedResources = { lists: [], items: new Map() };
 
 const toolsForModels = new WeakMap<ReadonlyMap<string, Tool>, ReadonlyMap<string, Tool>>();
 
@@ -47,7 +51,9 @@ export class Publisher {
   readonly settled$ = new Subject<void>();
   /** Set while servers' stored names are being read. No server gets names meanwhile, since it might take another's. */
   restored: Promise<void> | undefined;
-  readonly #resources = new Map<string, ResourceLists>();
+  /** Grows whenever a list or a state may have changed. */
+  changeCount = 0;
+  readonly #resources = new Map<string, PublishedResources>();
   readonly #statuses = new Map<string, ServerStatus>();
 
   constructor(
@@ -65,6 +71,15 @@ export class Publisher {
 
   get statuses(): ServerStatus[] {
     return [...this.#statuses.values()];
+  }
+
+  resourcesOf(server: string): ById<Resource | ResourceTemplate> {
+    return (this.#resources.get(server) ?? NO_RESOURCES).items;
+  }
+
+  /** Whether the server's tools are published, and are the same for every caller. */
+  hasAllToolsOf(entry: ServerEntry): boolean {
+    return entry.isListed && this.order.isNamed(entry.name) && !entry.hasPerCallerTools;
   }
 
   /** Publishes the lists that `NameOrder` is holding once its grace period ends, if any of them is `wanted`. */
@@ -123,6 +138,7 @@ export class Publisher {
       const admitted = this.restored ? [] : this.order.admit(this.servers.entries, isNeeded);
       for (const entry of admitted) this.#publishLists(entry);
       this.#saveNames();
+      this.changeCount++;
     });
     this.settled$.next();
   }
@@ -135,6 +151,7 @@ export class Publisher {
     this.#emitTools(tools.change);
     emit(this.streams.promptChanges, prompts.change, this.prompts.copyOf);
     this.#publishResources(name, catalogue);
+    this.streams.published.emit(() => name);
   }
 
   #saveNames(): void {
@@ -165,6 +182,7 @@ export class Publisher {
     this.#emitTools(this.tools.remove(name));
     emit(this.streams.promptChanges, this.prompts.remove(name), this.prompts.copyOf);
     this.#publishResources(name, undefined);
+    this.streams.published.emit(() => name);
   }
 
   #emitTools(change: Change<Registered<Tool>> | undefined): void {
@@ -174,14 +192,12 @@ export class Publisher {
 
   #publishResources(name: string, catalogue: Catalogue | undefined): void {
     const before = this.#resources.get(name) ?? NO_RESOURCES;
-    const after: ResourceLists = catalogue
-      ? [catalogue.list('resources').items, catalogue.list('resourceTemplates').items]
-      : NO_RESOURCES;
-    if (catalogue) this.#resources.set(name, after);
+    const lists = catalogue ? [catalogue.list('resources').items, catalogue.list('resourceTemplates').items] : [];
+    if (isSameList(before.lists, lists)) return;
+    const items = new Map(lists.flatMap((list): [string, Resource | ResourceTemplate][] => [...list]));
+    if (catalogue) this.#resources.set(name, { lists, items });
     else this.#resources.delete(name);
-    if (before[0] === after[0] && before[1] === after[1]) return;
-    const merged = (lists: ResourceLists) => new Map<string, Resource | ResourceTemplate>([...lists[0], ...lists[1]]);
-    emit(this.streams.resourceChanges, changeBetween(name, merged(before), merged(after)), copyJson);
+    emit(this.streams.resourceChanges, changeBetween(name, before.items, items), copyJson);
   }
 }
 

@@ -1,5 +1,5 @@
 import { inject, injectable } from 'inversify';
-import { defer, distinctUntilChanged, filter, finalize, map, type Observable, switchMap } from 'rxjs';
+import { defer, distinctUntilChanged, EMPTY, filter, finalize, map, merge, type Observable, switchMap } from 'rxjs';
 import type { Logger } from 'winston';
 import type { RequestRoute } from '../calls/requests.js';
 import type { Lists } from '../connection/server-list.js';
@@ -17,8 +17,11 @@ import { UriPattern } from '../support/mcp/uris.js';
 import { Router } from './router.js';
 import type { CallerView } from './caller-view.js';
 import { ListWaiter } from './list-waiter.js';
+import { notFound } from './not-found.js';
+import type { Selection } from './selection.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
+import { Streams } from './streams.js';
 import { WatchIndex } from './watch-index.js';
 
 /** Lists resources, and finds the server for a URI. URIs are never renamed: the first server to list one gets it. */
@@ -31,6 +34,7 @@ export class Resources {
     @inject(ServerTable) private readonly servers: ServerTable,
     @inject(ListWaiter) private readonly waiter: ListWaiter,
     @inject(Router) private readonly router: Router,
+    @inject(Streams) private readonly streams: Streams,
     @inject(INTERNAL_TOKENS.Logger) private readonly logger: Logger,
     @inject(INTERNAL_TOKENS.BigIntegers) bigIntegers: boolean,
   ) {
@@ -39,15 +43,17 @@ export class Resources {
   }
 
   /** For a server that has not answered within `waitMs`, this gives the lists that all callers share. */
-  async list(options: ListOptions): Promise<ServerResources[]> {
+  async list(selection: Selection, options: ListOptions): Promise<ServerResources[]> {
     checkOptions('A listing', options, { waitMs: rules.wait }, 'INVALID_ARGUMENTS');
     const own = new Map<ServerEntry, Lists>();
-    const listings = this.servers.entries.map((entry) =>
-      this.waiter.listed('resources', {}, (view) => own.set(entry, view.listsOf(entry)), entry.name),
-    );
+    const listings = selection
+      .candidates()
+      .map((entry) =>
+        this.waiter.listed(selection, 'resources', {}, (view) => own.set(entry, view.listsOf(entry)), entry.name),
+      );
     await settledWithin(Promise.allSettled(listings), options.waitMs ?? Infinity);
     this.servers.assertOpen();
-    return this.servers.entries.map((entry) => {
+    return selection.shown().map((entry) => {
       const lists = own.get(entry) ?? entry.connection.catalogue;
       return {
         server: entry.name,
@@ -57,15 +63,15 @@ export class Resources {
     });
   }
 
-  listUris(options: ListOptions): Promise<string[]> {
-    return this.waiter.listed('resources', options, (view) => [
-      ...new Set(this.servers.entries.flatMap((entry) => [...view.listsOf(entry).list('resources').items.keys()])),
+  listUris(selection: Selection, options: ListOptions): Promise<string[]> {
+    return this.waiter.listed(selection, 'resources', options, (view) => [
+      ...new Set(selection.shown().flatMap((entry) => [...view.listsOf(entry).list('resources').items.keys()])),
     ]);
   }
 
   /** A listed URI comes before a template, and a template with more fixed text before one with less. */
-  find(uri: string, view?: CallerView): ServerEntry | undefined {
-    const { entries } = this.servers;
+  find(selection: Selection, uri: string, view?: CallerView): ServerEntry | undefined {
+    const entries = selection.shown();
     const listsOf = (entry: ServerEntry): Lists => view?.listsOf(entry) ?? entry.connection.catalogue;
     const lister = entries.find((entry) => entry.isListed && listsOf(entry).list('resources').items.has(uri));
     if (lister) return lister;
@@ -81,48 +87,67 @@ export class Resources {
   }
 
   /** If no server offers the URI yet, this waits for pending lists. An abort or the manager's close ends the wait. */
-  route(request: Request, uri: string, server: string | undefined): RequestRoute | Promise<RequestRoute> {
+  route(
+    selection: Selection,
+    request: Request,
+    uri: string,
+    server: string | undefined,
+  ): RequestRoute | Promise<RequestRoute> {
     if (typeof uri !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', "A resource's URI must be text.");
-    if (server !== undefined) return { target: this.router.target(server) };
+    if (server !== undefined) return this.router.routeToServer(selection, server);
     request.cancelOn(this.servers.closed, true);
-    return this.#owner(uri, undefined, request.signal).then(({ name }) => ({ target: this.router.target(name) }));
+    return this.#owner(selection, uri, undefined, request.signal).then(({ name }) => ({
+      target: this.router.target(name),
+    }));
   }
 
-  async #owner(uri: string, server: string | undefined, signal: AbortSignal): Promise<ServerEntry> {
-    if (server !== undefined) return this.servers.get(server);
-    await this.waiter.awaitLists('resources', () => this.#candidates(uri).length > 0, signal);
-    const [entry, rival] = this.#candidates(uri, await this.waiter.viewOf('resources', undefined, signal));
+  async #owner(
+    selection: Selection,
+    uri: string,
+    server: string | undefined,
+    signal: AbortSignal,
+  ): Promise<ServerEntry> {
+    if (server !== undefined) return this.waiter.server(selection, server);
+    await this.waiter.awaitLists(selection, 'resources', () => this.#candidates(selection, uri).length > 0, signal);
+    const [entry, rival] = this.#candidates(
+      selection,
+      uri,
+      await this.waiter.viewOf('resources', selection.shown(), signal),
+    );
     if (entry && rival) {
       const problem = `${quoted(uri)} may mean a resource of ${quoted(entry.name)} or of ${quoted(rival.name)}`;
       throw new PatchbayError('INVALID_ARGUMENTS', `${problem}. Say which with the "server" option.`);
     }
     if (entry) return entry;
     const message = `No server lists the resource ${quoted(uri)} or a template for it. Give the "server" option to ask one anyway.`;
-    throw this.waiter.missing('NOT_FOUND', message);
+    throw notFound(selection, 'NOT_FOUND', message);
   }
 
   /** Follows the URI's server, also when it joins later or is replaced. It completes when the manager closes. */
-  watch(uri: string, server: string | undefined): Observable<ResourceUpdate> {
+  watch(selection: Selection, uri: string, server: string | undefined): Observable<ResourceUpdate> {
     return defer(() => {
       const stop = new AbortController();
-      this.#owner(uri, server, stop.signal).catch((error: unknown) => {
+      this.#owner(selection, uri, server, stop.signal).catch((error: unknown) => {
         if (!stop.signal.aborted) this.logger.warn(`Nothing can be watched yet. ${messageOf(error)}`);
       });
-      return this.#watches.routeChanges(uri, server).pipe(
-        map(() => (server === undefined ? soleOf(this.#candidates(uri)) : this.servers.find(server))),
+      // A server also enters a toolset when its tools change.
+      const toolChanges$ = selection.filter ? this.streams.published.observe() : EMPTY;
+      return merge(toolChanges$, this.#watches.routeChanges(uri, server)).pipe(
+        map(() => soleOf(server === undefined ? this.#candidates(selection, uri) : selection.shown(server))),
         // While no server lists the URI, as when a file is deleted, the watch stays on its last server.
         filter((entry) => entry !== undefined),
         distinctUntilChanged(),
         switchMap((entry) => this.router.clientOf(entry).watchResource(uri)),
+        filter((update) => selection.shows(update.server)),
         finalize(() => stop.abort()),
       );
     });
   }
 
   /** The server that offers a URI, and those that have linked to it. */
-  #candidates(uri: string, view?: CallerView): ServerEntry[] {
-    const linkers = this.router.links.serversOf(uri).map((name) => this.servers.find(name));
-    return [...new Set([this.find(uri, view), ...linkers])].filter((entry) => entry !== undefined);
+  #candidates(selection: Selection, uri: string, view?: CallerView): ServerEntry[] {
+    const linkers = this.router.links.serversOf(uri).flatMap((name) => selection.shown(name));
+    return [...new Set([this.find(selection, uri, view), ...linkers])].filter((entry) => entry !== undefined);
   }
 }
 

@@ -1,15 +1,17 @@
 import { inject, injectable } from 'inversify';
 import type { RoutedServer } from '../calls/pipeline.js';
-import { Requests } from '../calls/requests.js';
+import { type RequestRoute, Requests } from '../calls/requests.js';
 import { ServerClient } from '../calls/server-client.js';
 import { type ToolRoute, ToolCalls } from '../calls/tool-calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ToolReference } from '../contracts/tool-provider.js';
 import type { Request } from '../protocol/request.js';
+import { andThen } from '../support/async/waiting.js';
 import { quoted } from '../support/text/text.js';
 import { ListWaiter } from './list-waiter.js';
 import { Links } from './links.js';
 import { Publisher } from './publisher.js';
+import type { NamedKind, Selection } from './selection.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 
@@ -33,25 +35,39 @@ export class Router {
   ) {}
 
   /** A name is an exposed one, or with `server` an original one. The result is a promise only if a list is awaited. */
-  route(request: Request, name: string | ToolReference, server: string | undefined): ToolRoute | Promise<ToolRoute> {
+  route(
+    selection: Selection,
+    request: Request,
+    name: string | ToolReference,
+    server: string | undefined,
+  ): ToolRoute | Promise<ToolRoute> {
     if (isReference(name)) {
       if (server !== undefined && server !== name.server) {
         const message = `The tool belongs to ${quoted(name.server)}, so leave out "server".`;
         throw new PatchbayError('INVALID_ARGUMENTS', message);
       }
-      return { target: this.target(name.server), originalName: name.originalName };
+      return this.routeToTool(selection, name.server, name.originalName);
     }
-    if (server !== undefined) return { target: this.target(server), originalName: name };
-    const known = this.publisher.tools.route(name);
+    if (server !== undefined) return this.routeToTool(selection, server, name);
+    const known = selection.route('tools', name);
     if (known) return { target: this.target(known.server), originalName: known.originalName };
-    return this.awaitRoute(request, 'tools', name);
+    return this.awaitRoute(selection, request, 'tools', name);
   }
 
   /** Routes an exposed name, after waiting for the pending lists. An abort or the manager's close ends the wait. */
-  async awaitRoute(request: Request, kind: 'tools' | 'prompts', name: string): Promise<ToolRoute> {
+  async awaitRoute(selection: Selection, request: Request, kind: NamedKind, name: string): Promise<ToolRoute> {
     request.cancelOn(this.servers.closed, true);
-    const { server, originalName } = await this.waiter.entry(kind, name, request.signal);
+    const { server, originalName } = await this.waiter.entry(selection, kind, name, request.signal);
     return { target: this.target(server), originalName };
+  }
+
+  routeToTool(selection: Selection, server: string, originalName: string): ToolRoute | Promise<ToolRoute> {
+    selection.onUse?.();
+    return andThen(this.routeToServer(selection, server), ({ target }) => ({ target, originalName }));
+  }
+
+  routeToServer(selection: Selection, server: string): RequestRoute | Promise<RequestRoute> {
+    return andThen(this.waiter.server(selection, server), (entry) => ({ target: this.#handlesOf(entry).target }));
   }
 
   target(server: string): RoutedServer {
@@ -64,7 +80,7 @@ export class Router {
     return entry && this.#handlesOf(entry).client;
   }
 
-  clientOffering(kind: 'tools' | 'prompts', exposedName: string): ServerClient | undefined {
+  clientOffering(kind: NamedKind, exposedName: string): ServerClient | undefined {
     const found = this.publisher[kind].route(exposedName);
     return this.clientOf(found && this.servers.find(found.server));
   }

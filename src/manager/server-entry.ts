@@ -55,6 +55,11 @@ export class ServerEntry implements OrderedServer {
     return this.connection.isLazy;
   }
 
+  /** Whether its tools differ from caller to caller, so that they are not published. */
+  get hasPerCallerTools(): boolean {
+    return this.connection.callerLists.isWithheld('tools');
+  }
+
   get isArriving(): boolean {
     const { isListed, lifecycle } = this.connection;
     return !isListed && !this.removed.aborted && (this.isStarting || lifecycle.state === 'connecting');

@@ -53,11 +53,13 @@ export class ServerTable {
     return name === undefined ? this.entries : [this.find(name)].filter((entry) => entry !== undefined);
   }
 
-  get(name: string): ServerEntry {
+  /** A server for which `isShown` is false counts as unknown, and is not suggested. */
+  get(name: string, isShown?: (name: string) => boolean): ServerEntry {
     this.assertOpen();
     const entry = this.#entries.get(name);
-    if (entry) return entry;
-    const hint = suggestionFor(String(name), this.#entries.keys());
+    if (entry && isShown?.(name) !== false) return entry;
+    const names = [...this.#entries.keys()];
+    const hint = suggestionFor(String(name), isShown ? names.filter(isShown) : names);
     throw new PatchbayError('NOT_FOUND', `No server ${quoted(String(name))} is registered.${hint}`, { server: name });
   }
 

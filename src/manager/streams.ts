@@ -102,6 +102,8 @@ export class Streams {
   readonly servers = new Stream<readonly Events.ServerStatus[]>(this.#queue);
   readonly promptChanges = new Stream<Events.PromptChange>(this.#queue);
   readonly resourceChanges = new Stream<Events.ResourceChange>(this.#queue);
+  /** A server's name, after its lists were published or withdrawn, whether or not they changed. */
+  readonly published = new Stream<string>(this.#queue);
   readonly calls = new Stream<Events.CallEvent>(this.#queue);
   readonly logs = new Stream<Events.ServerLog>(this.#queue);
 

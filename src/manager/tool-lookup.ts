@@ -9,10 +9,13 @@ import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { spellTool } from '../registry/spelling.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
+import { localNameOf } from '../support/mcp/providers.js';
 import { isVisibleTo } from '../support/mcp/visibility.js';
 import { CallerView } from './caller-view.js';
 import { ListWaiter } from './list-waiter.js';
+import { unknownName } from './not-found.js';
 import { Publisher } from './publisher.js';
+import type { Selection } from './selection.js';
 import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 
@@ -33,11 +36,11 @@ const RESOLVE_RULES: Rules<ResolveScope> = {
   signal: rules.signal,
 };
 
-/** A server, and the original name of a tool that it may have. */
-type ToolCandidate = readonly [entry: ServerEntry, originalName: string];
+/** A server, the original name of a tool that it may have, and the name that a toolset must show for that tool. */
+type ToolCandidate = readonly [entry: ServerEntry, originalName: string, shownAs?: string];
 type ListsOfServer = (entry: ServerEntry) => Lists | Promise<Lists>;
 
-const hasPerCallerTools = ({ connection }: ServerEntry): boolean => connection.callerLists.isWithheld('tools');
+const hasPerCallerTools = (entry: ServerEntry): boolean => entry.hasPerCallerTools;
 
 /** Reads and finds the tools that the current caller may see: the published ones, and its own private lists. */
 @injectable()
@@ -54,10 +57,10 @@ export class ToolLookup {
     return this.servers.entries.some(hasPerCallerTools);
   }
 
-  known(scope: ReadScope): readonly RegisteredTool[] {
+  known(selection: Selection, scope: ReadScope): readonly RegisteredTool[] {
     checkOptions('tools', scope, READ_RULES, 'INVALID_ARGUMENTS');
-    const own = this.servers
-      .select(scope.server)
+    const own = selection
+      .candidates(scope.server)
       .filter(hasPerCallerTools)
       .map((entry) => {
         const { catalogue, callerLists } = entry.connection;
@@ -65,12 +68,12 @@ export class ToolLookup {
         const last = credentials === undefined && scope.reader && this.#lastListed.get(scope.reader)?.get(entry);
         return [entry, last || callerLists.lastOf(credentials)] as const;
       });
-    return this.#read(new CallerView(this.publisher, new Map(own)), scope);
+    return selection.presentAll(this.#read(new CallerView(this.publisher, new Map(own)), scope));
   }
 
-  async list(scope: ReadScope): Promise<readonly RegisteredTool[]> {
+  async list(selection: Selection, scope: ReadScope): Promise<readonly RegisteredTool[]> {
     checkOptions('listTools', scope, READ_RULES, 'INVALID_ARGUMENTS');
-    const entries = this.servers.select(scope.server);
+    const entries = selection.candidates(scope.server);
     const view = await this.waiter.viewOf('tools', entries);
     if (scope.reader) {
       const last = this.#lastListed.get(scope.reader) ?? new WeakMap();
@@ -78,74 +81,101 @@ export class ToolLookup {
       this.#lastListed.set(scope.reader, last);
     }
     this.publisher.releaseHeld(entries);
-    return this.#read(view, scope);
+    return selection.presentAll(this.#read(view, scope));
   }
 
-  async resolve(name: string, scope: ResolveScope): Promise<RegisteredTool> {
+  async resolve(selection: Selection, name: string, scope: ResolveScope): Promise<RegisteredTool> {
     checkOptions('resolveTool', scope, RESOLVE_RULES, 'INVALID_ARGUMENTS');
     if (typeof name !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', "A tool's name must be text.");
     this.servers.assertOpen();
     const { signal } = scope;
-    return untilAborted(this.#resolve(name, scope), signal, aborted);
+    return untilAborted(this.#resolve(selection, name, scope), signal, aborted);
   }
 
-  async #resolve(name: string, scope: ResolveScope): Promise<RegisteredTool> {
+  async #resolve(selection: Selection, name: string, scope: ResolveScope): Promise<RegisteredTool> {
     const { server, wait = true, signal } = scope;
-    const known = await this.#find(name, scope, (entry) =>
-      hasPerCallerTools(entry) ? entry.connection.callerLists.get('tools') : entry.connection.catalogue,
+    const find = (listsFor: ListsOfServer): Promise<RegisteredTool | undefined> =>
+      this.#find(selection, name, scope, listsFor);
+    // The failure of a server that a toolset does not show yet must not reveal it.
+    const quietly = (entry: ServerEntry, listing: Promise<Lists>): Promise<Lists> =>
+      selection.shows(entry.name) ? listing : listing.catch(() => entry.connection.catalogue);
+    const known = await find((entry) =>
+      entry.hasPerCallerTools ? quietly(entry, entry.connection.callerLists.get('tools')) : entry.connection.catalogue,
     );
     if (known) return known;
-    if (!wait) throw await this.#notFound(name, scope);
+    if (server !== undefined) await (wait ? this.waiter.server(selection, server) : selection.get(server));
+    if (!wait) throw await this.#notFound(selection, name, scope);
     // If the scope or the name says which server is meant, wait for that server's list alone.
-    const listed = await this.#find(name, scope, (entry) => this.waiter.toolsOf(entry));
+    const listed = await find((entry) => quietly(entry, this.waiter.toolsOf(entry)));
     if (listed) return listed;
     // Otherwise it can only be an exposed name that is not assigned yet. A private tool is named when it is listed.
     const view = await (server === undefined
-      ? this.waiter.awaitName('tools', spellTool(name), signal, RIVAL_START_MS)
-      : this.waiter.whenListed({ server }).then(() => this.waiter.viewOf('tools', this.servers.select(server))));
+      ? this.waiter.awaitName(selection, 'tools', spellTool(name), signal, RIVAL_START_MS)
+      : this.waiter
+          .whenListed(selection, { server })
+          .then(() => this.waiter.viewOf('tools', this.servers.select(server))));
     view?.tools(server);
-    const found = await this.#find(name, scope, (entry) => view?.listsOf(entry) ?? entry.connection.catalogue);
+    const found = await find((entry) => view?.listsOf(entry) ?? entry.connection.catalogue);
     if (found) return found;
-    throw view?.failure ?? (await this.#notFound(name, scope));
+    throw view?.failureOf(selection.shown()) ?? (await this.#notFound(selection, name, scope));
   }
 
-  async #find(name: string, scope: ResolveScope, listsFor: ListsOfServer): Promise<RegisteredTool | undefined> {
-    for (const [entry, originalName] of this.#candidates(name, scope)) {
+  async #find(
+    selection: Selection,
+    name: string,
+    scope: ResolveScope,
+    listsFor: ListsOfServer,
+  ): Promise<RegisteredTool | undefined> {
+    for (const [entry, originalName, shownAs] of this.#candidates(selection, name, scope)) {
       const tool = (await listsFor(entry)).list('tools').items.get(originalName);
-      if (tool && isVisibleTo(scope.audience ?? 'model', tool)) return this.#registered(entry, tool);
+      const shown =
+        tool && isVisibleTo(scope.audience ?? 'model', tool) && selection.present(this.#registered(entry, tool));
+      if (shown && (shownAs ?? shown.name) === shown.name) return shown;
     }
     return undefined;
   }
 
   /** What a name may mean, in the order of precedence. */
-  #candidates(name: string, { server, prefer }: ResolveScope): ToolCandidate[] {
-    const { nameTable } = this.publisher.tools;
-    const candidate = (server: string, originalName: string): ToolCandidate[] =>
-      this.servers.select(server).map((entry) => [entry, originalName]);
+  #candidates(selection: Selection, name: string, { server, prefer }: ResolveScope): ToolCandidate[] {
+    const { tools } = this.publisher;
+    const { filter } = selection;
+    const candidate = (server: string, originalName: string, shownAs?: string): ToolCandidate[] =>
+      selection.candidates(server).map((entry) => [entry, originalName, filter && shownAs]);
     const exposedAs = (exposed: string): ToolCandidate[] => {
-      const owner = nameTable.ownerOf(exposed);
-      return owner ? candidate(owner.server, owner.originalName) : [];
+      const published = selection.route('tools', exposed);
+      if (published) return candidate(published.server, published.originalName);
+      // What is left is a private tool, or one that is not listed now.
+      const renamed = filter?.renamed(exposed);
+      const inManager = renamed?.tool ?? exposed;
+      const owner = tools.route(inManager) ? undefined : tools.nameTable.ownerOf(inManager);
+      return [
+        ...(renamed ? candidate(renamed.server, renamed.tool, exposed) : []),
+        ...(owner ? candidate(owner.server, owner.originalName, exposed) : []),
+      ];
     };
     const separators = [...name.slice(0, MAX_SERVER_NAME_CHARS).matchAll(/(?=__)/g)];
     const qualified = separators.flatMap(({ index }) => candidate(name.slice(0, index), name.slice(index + 2)));
     if (server === undefined) {
       // An original name counts only if it was respelled. If it was remapped, it belongs to another server.
       const respelled = exposedAs(spellTool(name)).filter(([, originalName]) => originalName === name);
-      const holder = this.servers.find(nameTable.holderOf(name) ?? '');
+      const holder = this.servers.find(filter?.renamed(name)?.server ?? tools.nameTable.holderOf(name) ?? '');
       // A name stays with its server while that is down, even if it reads as another server's `<server>__<tool>`.
       const others = [...qualified, ...respelled].filter(([entry]) => !holder || holder.isListed || holder === entry);
       return [...exposedAs(name), ...others];
     }
-    const entry = this.servers.get(server);
-    const original: ToolCandidate = [entry, name];
-    const own = prefer === 'original' ? [original, ...exposedAs(name)] : [...exposedAs(name), original];
-    return [...own, ...qualified].filter(([owner]) => owner === entry);
+    const original = candidate(server, name);
+    const own = prefer === 'original' ? [...original, ...exposedAs(name)] : [...exposedAs(name), ...original];
+    return [...own, ...qualified].filter(([owner]) => owner.name === server);
   }
 
-  async #notFound(name: string, { server, audience, prefer }: ResolveScope): Promise<PatchbayError> {
-    if (server === undefined) return this.waiter.unknown('tools', name);
-    const tools = await this.list({ server, audience });
-    const names = tools.map((tool) => (prefer === 'original' ? tool.originalName : tool.name));
+  async #notFound(
+    selection: Selection,
+    name: string,
+    { server, audience, prefer }: ResolveScope,
+  ): Promise<PatchbayError> {
+    if (server === undefined) return unknownName(selection, this.publisher, 'tools', name);
+    const tools = await this.list(selection, { server, audience });
+    const names = tools.map((tool) => (prefer === 'original' ? localNameOf(tool) : tool.name));
     const message = `The server ${quoted(server)} has no tool ${quoted(name)}.${suggestionFor(name, names)}`;
     return new PatchbayError('TOOL_NOT_FOUND', message, { server });
   }

@@ -9,6 +9,7 @@ import { checkOptions } from '../support/options/check.js';
 import type { CallerView } from './caller-view.js';
 import { ListWaiter } from './list-waiter.js';
 import { Publisher } from './publisher.js';
+import type { Selection } from './selection.js';
 import { ServerTable } from './server-table.js';
 import { Streams } from './streams.js';
 
@@ -18,6 +19,8 @@ const DEFAULT_LIMIT = 10;
 @injectable()
 export class ToolSearch {
   #index: SearchIndex | undefined;
+  /** For the lists that the manager's index cannot serve: those with overrides, or with a caller's private tools. */
+  readonly #otherIndexes = new WeakMap<readonly RegisteredTool[], SearchIndex>();
 
   constructor(
     @inject(ListWaiter) private readonly waiter: ListWaiter,
@@ -30,23 +33,31 @@ export class ToolSearch {
     if (plugin.eager) this.#index = this.#follow([]);
   }
 
-  async search(query: string, options: SearchOptions): Promise<SearchResult[]> {
+  async search(selection: Selection, query: string, options: SearchOptions): Promise<SearchResult[]> {
     checkOptions('A search', options, SEARCH_RULES, 'INVALID_ARGUMENTS');
     if (typeof query !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', 'A search needs text as its query.');
     const { limit = DEFAULT_LIMIT, server, filter } = options;
     const searchView = async (view: CallerView): Promise<SearchResult[]> => {
       const tools = view.tools();
-      const searchIn = async (index: SearchIndex): Promise<SearchResult[]> => {
+      const shown = selection.presentAll(tools);
+      const searchIn = async (index: SearchIndex, size: number, isKept = filter): Promise<SearchResult[]> => {
         await index.ready?.();
-        const ranked = await index.search(query, { limit: filter ? tools.length : Math.floor(limit), server });
-        return filter ? ranked.filter(({ tool }) => filter(tool)).slice(0, limit) : ranked;
+        const ranked = await index.search(query, { limit: isKept ? size : Math.floor(limit), server });
+        return isKept ? ranked.filter(({ tool }) => isKept(tool)).slice(0, limit) : ranked;
       };
-      const isPublished = (): boolean => tools === this.publisher.tools.all;
-      const results = isPublished() && (await searchIn((this.#index ??= this.#follow(tools))));
-      // With private lists, another caller's listing may have changed the manager's index during the search.
-      return results && (view.own.size === 0 || isPublished()) ? results : searchIn(this.#build(tools));
+      const isPublished = (): boolean => this.publisher.tools.isAll(tools);
+      if (isPublished() && !selection.filter?.changesTools) {
+        const isKept =
+          selection.filter && ((tool: RegisteredTool) => !!selection.present(tool) && (!filter || filter(tool)));
+        const results = await searchIn((this.#index ??= this.#follow(tools)), tools.length, isKept);
+        // With private lists, another caller's listing may have changed the manager's index during the search.
+        if (view.own.size === 0 || isPublished()) return results;
+      }
+      const index = this.#otherIndexes.get(shown) ?? this.#build(shown);
+      this.#otherIndexes.set(shown, index);
+      return searchIn(index, shown.length);
     };
-    return this.waiter.listed('tools', {}, searchView, server);
+    return this.waiter.listed(selection, 'tools', {}, searchView, server);
   }
 
   #build(tools: readonly RegisteredTool[]): SearchIndex {

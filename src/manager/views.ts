@@ -29,10 +29,11 @@ export function getToolView(
   return requests.run(read, findRoute, (route, _params, send) => readView(route, send));
 }
 
-async function readView({ target, originalName }: ToolRoute, send: Send): Promise<ToolView | undefined> {
+async function readView(route: ToolRoute, send: Send): Promise<ToolView | undefined> {
+  const { target, originalName } = route;
   const { connection } = target;
   const { server, catalogue } = connection;
-  const tool = definitionOf(connection, originalName, await connection.awaitItem('tools', originalName));
+  const tool = definitionOf(route, await connection.awaitItem('tools', originalName));
   const uri = viewUriOf(tool);
   if (typeof uri !== 'string') return undefined;
   const invalid = (problem: string): Error =>

@@ -48,6 +48,15 @@ export class Registry<Item extends Named> {
     return (this.#all ??= Object.freeze(this.#entries.map(this.copyOf)));
   }
 
+  isAll(list: readonly Registered<Item>[]): boolean {
+    return list === this.#all;
+  }
+
+  /** One server's entries, by original name. It is the same map until the server's list changes. */
+  entriesOf(server: string): ById<Registered<Item>> {
+    return (this.#sections.get(server) ?? EMPTY_SECTION).entries;
+  }
+
   get #entries(): Registered<Item>[] {
     const all: Registered<Item>[] = [];
     for (const { entries } of this.#sections.values()) entries.forEach((entry) => all.push(entry));
@@ -140,14 +149,19 @@ export function byName<Item extends Named>(items: readonly Item[]): Record<strin
 }
 
 /** How one server's items differ, by their keys; `undefined` if they do not. */
-export function changeBetween<Item>(server: string, before: ById<Item>, after: ById<Item>): Change<Item> | undefined {
+export function changeBetween<Item>(
+  server: string,
+  before: ById<Item>,
+  after: ById<Item>,
+  copyOf = (item: Item): Item => item,
+): Change<Item> | undefined {
   const added: Item[] = [];
   const updated: Item[] = [];
   const removed: Item[] = [];
   after.forEach((item, key) => {
-    if (!before.has(key)) added.push(item);
-    else if (!isDeepStrictEqual(before.get(key), item)) updated.push(item);
+    if (!before.has(key)) added.push(copyOf(item));
+    else if (!isDeepStrictEqual(before.get(key), item)) updated.push(copyOf(item));
   });
-  for (const [key, item] of before) if (!after.has(key)) removed.push(item);
+  for (const [key, item] of before) if (!after.has(key)) removed.push(copyOf(item));
   return added.length + updated.length + removed.length === 0 ? undefined : { server, added, removed, updated };
 }

@@ -70,3 +70,11 @@ export function delay(ms: number, signal?: AbortSignal): Promise<void> {
   const passed = new Promise<void>((resolve) => (timer = setTimeout(resolve, ms)));
   return untilAborted(passed, signal).finally(() => clearTimeout(timer));
 }
+
+/** Like `then`, but a value that is no promise is handled at once. */
+export function andThen<T, Next>(
+  value: T | Promise<T>,
+  next: (value: T) => Next | Promise<Next>,
+): Next | Promise<Next> {
+  return value instanceof Promise ? value.then(next) : next(value);
+}

@@ -9,6 +9,10 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 
 export const isString = (value: unknown): value is string => typeof value === 'string';
 
+/** Whether two lists hold the very same items, in the same order. */
+export const isSameList = <List extends readonly unknown[]>(a: List, b: List): boolean =>
+  a === b || (a.length === b.length && a.every((item, index) => item === b[index]));
+
 export function textOrNothing(value: unknown): string | undefined {
   return typeof value === 'string' ? value : undefined;
 }

@@ -1,0 +1,112 @@
+import type { Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { Registered, RegisteredPrompt, RegisteredTool } from '../contracts/events.js';
+import type { ById, Named } from '../registry/registry.js';
+import { isSameList } from '../support/json/json.js';
+import type { ToolFilter } from '../toolsets/tool-filter.js';
+import type { CallerView } from './caller-view.js';
+import type { Publisher } from './publisher.js';
+import type { ServerEntry } from './server-entry.js';
+import type { ServerTable } from './server-table.js';
+
+export type NamedKind = 'tools' | 'prompts';
+
+/**
+ * The servers, tools and prompts that a toolset shows now. Every list, look-up and error goes through one. Without a
+ * filter, it is the manager's own, and shows everything.
+ */
+export class Selection {
+  readonly #toolsBySection = new WeakMap<object, ById<RegisteredTool>>();
+  /** The servers on which some caller's list has had a tool of the set. */
+  readonly #seenWithTools = new Set<string>();
+  readonly #shownByList = new WeakMap<object, readonly RegisteredTool[]>();
+  #lastShown: readonly RegisteredTool[] = [];
+
+  constructor(
+    private readonly servers: ServerTable,
+    private readonly publisher: Publisher,
+    readonly filter?: ToolFilter,
+    /** Called whenever the selection is used. */
+    readonly onUse?: () => void,
+  ) {}
+
+  /** The servers that may have a tool in the set: all of them, or the one that is named. Only these are started. */
+  candidates(server?: string): ServerEntry[] {
+    return this.servers.select(server).filter(({ name }) => this.filter?.mayInclude(name) ?? true);
+  }
+
+  /** The servers that are shown: all of them, or the one that is named. */
+  shown(server?: string): ServerEntry[] {
+    return this.servers.select(server).filter(({ name }) => this.shows(name));
+  }
+
+  /** A hidden server gets the error of an unknown one. */
+  get(server: string): ServerEntry {
+    return this.servers.get(server, this.filter && ((name) => this.shows(name)));
+  }
+
+  shows(server: string): boolean {
+    if (!this.filter || this.toolsOf(server).size > 0) return true;
+    const entry = this.servers.find(server);
+    if (!entry || this.publisher.hasAllToolsOf(entry)) return false;
+    return this.filter.expects(server) || (entry.hasPerCallerTools && this.#seenWithTools.has(server));
+  }
+
+  /** A tool of the manager as it is shown here, or `undefined` if it is hidden. */
+  present(tool: RegisteredTool): RegisteredTool | undefined {
+    if (!this.filter) return tool;
+    const shown = this.filter.apply(tool)?.tool;
+    if (shown) this.#seenWithTools.add(tool.server);
+    return shown;
+  }
+
+  /** The whole list stays the same array until a tool of the set changes. */
+  presentAll(tools: readonly RegisteredTool[]): readonly RegisteredTool[] {
+    if (!this.filter) return tools;
+    this.onUse?.();
+    const known = this.#shownByList.get(tools);
+    if (known) return known;
+    const shown = Object.freeze(tools.flatMap((tool) => this.present(tool) ?? []));
+    if (!this.publisher.tools.isAll(tools)) return shown;
+    if (!isSameList(this.#lastShown, shown)) this.#lastShown = shown;
+    this.#shownByList.set(tools, this.#lastShown);
+    return this.#lastShown;
+  }
+
+  /** What is shown of a caller's tools or prompts. */
+  named(kind: 'tools', view: CallerView): readonly RegisteredTool[];
+  named(kind: 'prompts', view: CallerView): readonly RegisteredPrompt[];
+  named(kind: NamedKind, view: CallerView): readonly Registered<Named>[];
+  named(kind: NamedKind, view: CallerView): readonly Registered<Named>[] {
+    return kind === 'tools' ? this.presentAll(view.tools()) : view.prompts().filter(({ server }) => this.shows(server));
+  }
+
+  /** One server's published tools as they are shown, by original name. It is the same map until the server's list changes. */
+  toolsOf(server: string): ById<RegisteredTool> {
+    const { tools } = this.publisher;
+    const section = tools.entriesOf(server);
+    let shown = this.#toolsBySection.get(section);
+    if (!shown) {
+      const entries = this.filter?.mayInclude(server) === false ? [] : [...section.values()];
+      const presented = entries.flatMap((entry) => this.present(tools.copyOf(entry)) ?? []);
+      this.#toolsBySection.set(section, (shown = new Map(presented.map((tool) => [tool.originalName, tool]))));
+    }
+    return shown;
+  }
+
+  /** The published tool or prompt that is shown under this name, as the manager has it. */
+  route(kind: NamedKind, name: string): Registered<Named> | undefined {
+    const { filter } = this;
+    const found = this.publisher[kind].route(name);
+    if (!filter) return found;
+    if (kind === 'prompts') return found && this.shows(found.server) ? found : undefined;
+    this.onUse?.();
+    const { tools } = this.publisher;
+    const hasName = (tool: Registered<Tool> | undefined): boolean => !!tool && filter.apply(tool)?.tool.name === name;
+    if (hasName(found as RegisteredTool)) return found;
+    const renamed = filter.renamed(name);
+    if (renamed) return [tools.entriesOf(renamed.server).get(renamed.tool), tools.route(renamed.tool)].find(hasName);
+    // Only a tool whose name an override has taken is left.
+    const remapped = filter.changesTools ? this.presentAll(tools.all).find((tool) => tool.name === name) : undefined;
+    return remapped && tools.entriesOf(remapped.server).get(remapped.originalName);
+  }
+}
