@@ -102,6 +102,8 @@ const isThenable = (value: unknown): boolean => typeof (value as PromiseLike<unk
 /** The part of a toolset that equal toolsets do not share: its bound values, context and confirmation. */
 export class CallRules {
   readonly context: unknown;
+  /** This toolset's rules, and then each parent's. */
+  readonly #layers: readonly CallRules[];
   /** By the position of their override. */
   readonly #values: readonly ReadonlyMap<string, unknown>[];
   #byTool: WeakMap<RegisteredTool, ToolRules | undefined> | undefined;
@@ -109,16 +111,17 @@ export class CallRules {
   constructor(
     readonly filter: ToolFilter,
     { overrides = [], context }: ToolsetOptions,
-    private readonly plugins: readonly ConfirmationPlugin[] | undefined,
-    private readonly parent: CallRules | undefined,
+    readonly plugins: readonly ConfirmationPlugin[] | undefined,
+    parent: CallRules | undefined,
   ) {
+    this.#layers = parent ? [this, ...parent.#layers] : [this];
     this.context = context === undefined ? parent?.context : context;
     this.#values = overrides.map(({ bind = {} }) => new Map(Object.entries(bind)));
   }
 
   /** Data that is equal for toolsets with the same selectors, overrides and plain bound values. */
   get identity(): unknown {
-    return [this.filter.key, this.#values.map(Object.fromEntries), this.parent?.identity];
+    return [this.filter.key, this.#layers.map((layer) => layer.#values.map(Object.fromEntries))];
   }
 
   /** Takes a tool as the manager has it. `undefined` if the toolset hides it. */
@@ -135,16 +138,18 @@ export class CallRules {
     const bound = new Map<string, unknown>();
     const confirmations: ToolsetConfirmation[] = [];
     let missing: string | undefined;
-    const add = ({ filter, plugins, parent }: CallRules, values: readonly ReadonlyMap<string, unknown>[]): void => {
-      const filtered = filter.apply(tool)!;
-      for (const [name, source] of filtered.overrides.flatMap((position) => [...values[position]!])) {
-        if (!parametersOfTool(filtered.inherited).has(name)) missing = name;
-        bound.set(name, source);
+    for (const layer of this.#layers) {
+      const {
+        tool: { name },
+        inherited,
+        overrides,
+      } = layer.filter.apply(tool)!;
+      for (const [parameter, source] of overrides.flatMap((position) => [...layer.#values[position]!])) {
+        if (!parametersOfTool(inherited).has(parameter)) missing = parameter;
+        bound.set(parameter, source);
       }
-      if (plugins) confirmations.push({ plugins, name: filtered.tool.name, key: filter.key });
-      if (parent) add(parent, parent.#values);
-    };
-    add(this, this.#values);
+      if (layer.plugins) confirmations.push({ plugins: layer.plugins, name, key: layer.filter.key });
+    }
     return new ToolRules(shown.name, bound, () => parametersOfTool(tool), missing, confirmations);
   }
 }
