@@ -1,5 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { createMcpClient } from 'mcp-patchbay';
 import { expect, it, onTestFinished, vi } from 'vitest';
+import { toolServer } from '../confirmation/support.js';
 import { textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { never, text, tool } from '../support/puppet.js';
@@ -65,4 +67,31 @@ it('cannot hold up a close for ever', async () => {
   void manager.close().then(closed);
   await vi.advanceTimersByTimeAsync(20_000);
   expect(closed).toHaveBeenCalled();
+});
+
+it('gets the tenant and the context of each call', async () => {
+  const { manager, client } = await setUp({
+    callTool: async (_name, _args, { ...call }) => text(`${call.tenant} ${call.context}`),
+  });
+  const acme = testManager({ tenant: 'acme' });
+  await acme.registerOnly(client).initializeAll();
+  const calls = [acme.executeTool('echo', {}, { context: 1 }), manager.executeTool('echo', {}, { context: 2 })];
+  expect((await Promise.all(calls)).map(textOf)).toEqual(['acme 1', 'undefined 2']);
+});
+
+it('may pass its options on to a client or a manager, though a caller may not give a tenant', async () => {
+  const inner = createMcpClient(toolServer([tool('echo')]).config);
+  onTestFinished(() => inner.disconnect());
+  const { manager, client } = await setUp({ callTool: (...call) => inner.callTool(...(call as [string])) });
+  const acme = testManager({ tenant: 'acme' });
+  const callTool = (name, args, options) => manager.executeTool(name, args, { ...options, timeout: 60_000 });
+  await acme
+    .registerOnly(client)
+    .registerOnly({ ...client, name: 'outer', callTool })
+    .initializeAll();
+  for (const server of ['own', 'outer']) {
+    expect(textOf(await acme.executeTool('echo', { a: 1 }, { server }))).toBe('{"a":1}');
+  }
+  const options: object = { tenant: 'acme' };
+  await expect(manager.executeTool('echo', {}, options)).rejects.toThrow('has no option "tenant"');
 });

@@ -1,5 +1,6 @@
 import { Test } from '@nestjs/testing';
-import { ClientManager } from 'mcp-patchbay';
+import { ClientManager, TenantPool } from 'mcp-patchbay';
+import { McpModule, McpTool } from 'mcp-patchbay/nestjs';
 import { onTestFinished } from 'vitest';
 import { fixture, nodeServer } from '../support/index.js';
 
@@ -16,4 +17,17 @@ export async function startApp(metadata, adjust = (builder) => builder) {
   await app.init();
   onTestFinished(() => app.close());
   return { app, logs, manager: app.get(ClientManager) };
+}
+
+/** Starts an application whose one tool, `run`, is `method`. `tool` and `options` add to the decorator's and module's. */
+export async function startTool(method, tool = {}, options = {}) {
+  class Tools {
+    @McpTool({ description: 'Runs.', inputSchema: { type: 'object' }, ...tool })
+    run(args, call) {
+      return method(args, call);
+    }
+  }
+  const imports = [McpModule.forRoot({ confirmation: 'allow', tenants: {}, ...options })];
+  const started = await startApp({ imports, providers: [Tools] });
+  return { ...started, pool: started.app.get(TenantPool) };
 }

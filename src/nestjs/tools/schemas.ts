@@ -4,6 +4,7 @@ import type { ErrorObject } from 'ajv';
 import type { $ZodRegistry, $ZodType, $ZodTypes, JSONSchema } from 'zod/v4/core';
 import { describe } from '../../schema/checking/validators.js';
 import { isRecord } from '../../support/json/json.js';
+import { isContainer } from '../../support/json/map-leaves.js';
 import { snapshot } from '../../support/json/snapshot.js';
 
 interface ZodIssue {
@@ -43,12 +44,17 @@ export function describeIssues(issues: readonly ZodIssue[]): string {
 /** The JSON schema to list: of what a Zod schema accepts for `input`, and of what it gives for `output`. */
 export async function listedSchema(schema: ToolSchema, side: Side): Promise<Tool['inputSchema']> {
   const converted = isZod(schema) ? await ('_zod' in schema ? fromZod4 : fromZod3)(schema, side) : schema;
+  if (holdsZod(converted))
+    throw new Error(`Its ${side}Schema is a JSON schema with a Zod schema in it. Use z.object().`);
   const listed = snapshot(converted, 'The members', `${side}Schema`);
   // A union or an intersection of objects has no `type`, which MCP requires.
   const parts = [listed.anyOf, listed.oneOf, listed.allOf].flat().filter(isRecord);
   if ([listed, ...parts].every(({ type = 'object' }) => type === 'object')) return { ...listed, type: 'object' };
   throw new Error(`Its ${side}Schema must describe an object.`);
 }
+
+const holdsZod = (value: unknown): boolean =>
+  isZod(value) || (isContainer(value) && Object.values(value).some(holdsZod));
 
 async function fromZod3(schema: ZodSchema, side: Side): Promise<object> {
   const { toJsonSchemaCompat } = await import('@modelcontextprotocol/sdk/server/zod-json-schema-compat.js');
