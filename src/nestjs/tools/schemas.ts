@@ -1,7 +1,7 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { AnyObjectSchema } from '@modelcontextprotocol/sdk/server/zod-compat.js';
 import type { ErrorObject } from 'ajv';
-import type { $ZodRegistry, $ZodType, $ZodTypes, JSONSchema } from 'zod/v4/core';
+import type { $ZodRegistry, $ZodType, $ZodTypes } from 'zod/v4/core';
 import { describe } from '../../schema/checking/validators.js';
 import { isRecord } from '../../support/json/json.js';
 import { isContainer } from '../../support/json/map-leaves.js';
@@ -23,7 +23,7 @@ export interface ZodSchema<Parsed = unknown> {
 export type ToolSchema = ZodSchema | { readonly type: string; readonly [keyword: string]: unknown };
 type Side = 'input' | 'output';
 
-const JSON_FORMS: Record<string, JSONSchema.BaseSchema> = {
+const JSON_FORMS: Record<string, object> = {
   date: { type: 'string', format: 'date-time' },
   bigint: { type: 'integer' },
 };
@@ -68,15 +68,16 @@ async function fromZod4(schema: ZodSchema, side: Side): Promise<object> {
   return toJSONSchema(schema as unknown as $ZodType, {
     io: side,
     metadata: { get } as $ZodRegistry<Record<string, unknown>>,
-    unrepresentable: ({ zodSchema }) => jsonFormOf(zodSchema, side),
+    unrepresentable: 'any',
+    override: ({ zodSchema, jsonSchema }) => Object.assign(jsonSchema, jsonFormOf(zodSchema, side)),
   });
 }
 
 /** For a type that JSON Schema lacks. It throws if no JSON value could be of that type. */
-function jsonFormOf({ _zod: { def } }: $ZodTypes, side: Side): JSONSchema.BaseSchema | 'any' {
+function jsonFormOf({ _zod: { def } }: $ZodTypes, side: Side): object | undefined {
   const form = JSON_FORMS[def.type];
   if (form && (side === 'output' || ('coerce' in def && def.coerce))) return form;
-  if (!form && !['map', 'set', 'symbol', 'function', 'nan'].includes(def.type)) return 'any';
+  if (!form && !['map', 'set', 'symbol', 'function', 'nan'].includes(def.type)) return undefined;
   const advice = form ? ` Use z.coerce.${def.type}().` : '';
   throw new Error(`Its ${side}Schema has a z.${def.type}(), which JSON cannot carry.${advice}`);
 }
