@@ -35,8 +35,9 @@ export interface ToolMetadata {
 type ArgumentsOf<Input> = Input extends ZodSchema<infer Parsed> ? Parsed : never;
 type ToolDecorator<Args> = <Method extends (args: Args, call: McpToolCall<never>) => unknown>(
   prototype: object,
-  method: string,
-  descriptor: TypedPropertyDescriptor<Method>,
+  method: string | symbol,
+  // Optional, so that Nest's `applyDecorators` accepts the type.
+  descriptor?: TypedPropertyDescriptor<Method>,
 ) => void;
 
 const TOOLS_KEY = 'mcp-patchbay:tools';
