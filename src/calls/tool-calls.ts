@@ -19,6 +19,7 @@ import { andThen } from '../support/async/waiting.js';
 import { matchesAny } from '../support/text/glob.js';
 import { isVisibleTo } from '../support/mcp/visibility.js';
 import { copier, copyJson } from '../support/json/json.js';
+import { snapshot } from '../support/json/snapshot.js';
 import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/options/tables.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { TRANSLATOR, type TranslatedCallOptions } from '../support/mcp/translator.js';
@@ -27,7 +28,6 @@ import type { CallRules, ToolRules } from '../toolsets/call-rules.js';
 import { Confirmer } from './confirmer.js';
 import { hookResult, Pipeline, requestOptions, type RoutedServer } from './pipeline.js';
 import { checkedToolResult } from './results.js';
-import { snapshot } from './snapshot.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
 
 /** How many times a call may restart because its tool's definition changed before it was sent. */
@@ -208,7 +208,7 @@ export class ToolCalls {
       request.params = { name, arguments: args, _meta: meta };
       const compiled = checksFor(connection, tool);
       const checks = compiled instanceof Promise ? await compiled : compiled;
-      const checked = checks.input(args);
+      const checked = connection.checkArguments(request) ?? checks.input(args);
       const problem = typeof checked === 'object' ? await checked : checked;
       if (problem)
         throw connection.server.error(

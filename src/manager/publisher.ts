@@ -96,7 +96,7 @@ export class Publisher {
   #follow(name: string): void {
     this.#change(() => {
       const entry = this.servers.find(name);
-      if (entry && !this.#statuses.has(name) && this.memory.isEnabled) this.#restoreNames(entry);
+      if (entry && !entry.isApp && !this.#statuses.has(name) && this.memory.isEnabled) this.#restoreNames(entry);
       this.#publishStatus(name);
       // While a replacement server starts, the old lists stay, so that only the real difference is emitted.
       if (!entry) this.#withdraw(name);

@@ -72,8 +72,12 @@ export class ServerTable {
     if (typeof name !== 'string' || name.trim() === '') {
       throw new PatchbayError('INVALID_CONFIG', 'A server needs a name that is not empty.');
     }
-    if (this.#entries.get(name)?.neverConnected === false) {
-      const message = `The server name ${quoted(name)} is taken. Choose another, or call removeClient first.`;
+    const holder = this.#entries.get(name);
+    if (holder?.neverConnected === false) {
+      const rest = holder.isApp
+        ? " by the application's own tools. Choose another"
+        : '. Choose another, or call removeClient first';
+      const message = `The server name ${quoted(name)} is taken${rest}.`;
       throw new PatchbayError('INVALID_CONFIG', message, { server: name });
     }
   }
@@ -109,9 +113,12 @@ export class ServerTable {
     await Promise.all(gone);
   }
 
-  /** Also waits for the servers that were removed earlier and are still closing. */
+  /** The application's own tools stay until `close`. It also waits for removed servers that are still closing. */
   async clear(): Promise<void> {
-    await Promise.all([this.remove(this.entries), ...this.#leaving.values()]);
+    await Promise.all([
+      this.remove(this.entries.filter((entry) => this.#isClosed || !entry.isApp)),
+      ...this.#leaving.values(),
+    ]);
   }
 
   close(): Promise<void> {

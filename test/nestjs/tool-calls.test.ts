@@ -1,20 +1,21 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { BadRequestException, InternalServerErrorException, NotFoundException } from '@nestjs/common';
 import { NotDeliveredError, PatchbayError } from 'mcp-patchbay';
 import { anthropicTools } from 'mcp-patchbay/agents';
 import { CodeMode } from 'mcp-patchbay/code-mode';
 import { createGateway, serveGateway } from 'mcp-patchbay/gateway';
-import { McpTool, type McpToolCall } from 'mcp-patchbay/nestjs';
 import { finalize, NEVER, of, throwError } from 'rxjs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import * as mini from 'zod/mini';
 import { z as z3 } from 'zod/v3';
 import { connectHost } from '../gateway/support.js';
-import { textOf } from '../support/index.js';
+import { projectRoot, textOf } from '../support/index.js';
+import { compile } from '../types/support.js';
 import { startTool } from './support.js';
 
 const echo = (args) => args;
@@ -89,21 +90,19 @@ describe('arguments', () => {
     await expect(manager.executeTool('find', { id: 'a' })).rejects.toThrow('"id" must be integer');
   });
 
-  test('a method must fit its Zod schema to compile', async () => {
-    const options = { description: 'Finds.', inputSchema: z.object({ id: z.string().transform(Number) }) };
-    class Orders {
-      @McpTool(options)
-      fits({ id }: { id: number }, { context }: McpToolCall<{ user: string }>) {
-        return `${context.user} ${id}`;
-      }
-
-      // @ts-expect-error `id` is a number once it is parsed.
-      @McpTool(options)
-      misfits({ id }: { id: string }) {
-        return id;
-      }
-    }
-    expect(new Orders().misfits({ id: '1' })).toBe('1');
+  test('a method must fit its Zod schema to compile', () => {
+    const source = `import { McpTool, type McpToolCall } from 'mcp-patchbay/nestjs';
+      import { z } from ${JSON.stringify(join(projectRoot, 'node_modules/zod/index.js'))};
+      const options = { description: 'Finds.', inputSchema: z.object({ id: z.string().transform(Number) }) };
+      const inputSchema = { type: 'object', properties: {} };
+      export const forApplyDecorators: PropertyDecorator = McpTool(options);
+      export class Orders {
+        @McpTool(options) parsed(args: { id: number }, call: McpToolCall<{ user: string }>) {}
+        @McpTool({ ...options, inputSchema }) json(args: { anything: true }) {}
+        @McpTool(options) unparsed(args: { id: string }) {}
+        @McpTool(options) more(args: { id: number; page: number }) {}
+      }`;
+    expect(compile({ 'orders.ts': source }).linesOf('orders.ts')).toEqual([9, 10]);
   });
 });
 
@@ -235,7 +234,7 @@ describe('errors', () => {
   ])('%s goes to the log, once, and not to the caller', async (_, method) => {
     const { manager, logs } = await startTool(method);
     expect(await manager.executeTool('run')).toEqual({
-      content: text('"run" failed, and may have taken effect. (The details are not shown.)'),
+      content: text('The tool failed, and may have taken effect. (The details are not shown.)'),
       isError: true,
     });
     const logged = logs.filter((line) => line.includes('hunter2'));
@@ -291,9 +290,23 @@ test.each(['handshake', 'stateless'])("a pool's gateway serves the tools to a %s
   const { pool } = await startTool((args, { tenant }) => ({ ...args, tenant }), tool);
   const server = createServer(createGateway({ pool, tenantOf: () => 'acme' }).handle).listen(0, '127.0.0.1');
   await once(server, 'listening');
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   const { client } = await connectHost(era, { url: `http://127.0.0.1:${(server.address() as { port }).port}/mcp` });
   expect((await client.listTools()).tools.map(({ name }) => name)).toEqual(['run']);
   const { structuredContent } = await client.callTool({ name: 'run', arguments: { kind: 'b' } });
   expect(structuredContent).toEqual({ tenant: 'acme', page: 1 });
+});
+
+test('a toolset binds an argument before Zod parses it, gives its context, and hides the tool', async () => {
+  const inputSchema = z.object({ account: z.string().toUpperCase(), id: z.number() });
+  const { pool } = await startTool((args, { context }) => ({ ...args, context }), { inputSchema });
+  const manager = await pool.get('acme');
+  const overrides = [{ server: 'app', tool: 'run', name: 'find', bind: { account: ({ tenant }) => tenant } }];
+  const support = manager.toolset({ overrides, context: 'support' });
+  expect(Object.keys((await support.resolveTool('find')).inputSchema.properties!)).toEqual(['id']);
+  const { structuredContent } = await support.executeTool('find', { id: 1, account: 'other' });
+  expect(structuredContent).toEqual({ account: 'ACME', id: 1, context: 'support' });
+  const without = manager.toolset({ exclude: [{ server: 'app' }] });
+  expect(without.servers()).toEqual([]);
+  await expect(without.executeTool('run', { id: 1, account: 'a' })).rejects.toMatchObject({ code: 'TOOL_NOT_FOUND' });
 });

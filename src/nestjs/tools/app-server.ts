@@ -78,7 +78,7 @@ export class AppServer implements AppClient {
     } catch (error) {
       const { aborted, reason } = options.signal;
       if (aborted && [error, (error as Error | undefined)?.cause].includes(reason)) throw reason;
-      const text = this.#explain(method, error, `${quoted(name)} failed, and may have taken effect`);
+      const text = this.#explain(method, error, 'The tool failed, and may have taken effect');
       return { content: [{ type: 'text', text }], isError: true };
     }
     return resultOf(returned, method.options.outputSchema).catch((error: unknown) => {

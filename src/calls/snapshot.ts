@@ -1,1 +1,0 @@
-export { snapshot } from '../support/json/snapshot.js';
