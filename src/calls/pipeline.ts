@@ -14,6 +14,11 @@ import { snapshot } from '../support/json/snapshot.js';
 
 const NO_OPTIONS: RequestOptions = {};
 
+/** The options of a request that has nothing but its toolset's context. They need no check. */
+export class DefaultOptions implements RequestOptions {
+  constructor(readonly context: unknown) {}
+}
+
 /** A server as one manager sees it. Tenants that share a connection each have their own `RoutedServer`. */
 export interface RoutedServer {
   readonly connection: Connection;
@@ -105,6 +110,7 @@ export function hookResult<T>(server: Connection['server'], hook: string, result
 /** Checks a request's options. `meta` is copied, so that a later change by the caller has no effect. */
 export function requestOptions(options: RequestOptions | undefined | null, rules = REQUEST_RULES): RequestOptions {
   if (options === undefined || options === null) return NO_OPTIONS;
+  if (options instanceof DefaultOptions) return options;
   const isRelayed = isRecord(options) && RELAYED in options;
   checkOptions('This request', isRelayed ? { ...options, tenant: undefined } : options, rules, 'INVALID_ARGUMENTS');
   return options.meta ? { ...options, meta: snapshot(options.meta, 'The members', 'meta') } : options;

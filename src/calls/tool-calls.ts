@@ -24,7 +24,8 @@ import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/options/tables.j
 import { suggestionFor } from '../support/text/suggest.js';
 import { TRANSLATOR, type TranslatedCallOptions } from '../support/mcp/translator.js';
 import { quoted } from '../support/text/text.js';
-import type { CallRules, ToolRules } from '../toolsets/call-rules.js';
+import type { BoundParameters } from '../toolsets/bound-parameters.js';
+import type { CallRules } from '../toolsets/call-rules.js';
 import { Confirmer } from './confirmer.js';
 import { hookResult, Pipeline, requestOptions, type RoutedServer } from './pipeline.js';
 import { checkedToolResult } from './results.js';
@@ -143,15 +144,14 @@ export class ToolCalls {
     const options: TranslatedCallOptions | undefined = request.caller?.options;
     const translator = options?.[TRANSLATOR];
     const args = translator ? translator.toServer(tool.server, given) : given;
-    const proceed = (args: Params): Promise<CallToolResult> => {
+    const bound = route.toolset?.for(tool)?.bound;
+    const filled = bound ? withBoundValues(request, target, bound, args, tool.name) : args;
+    const sending = andThen(filled, (args) => {
       const call = { route, args, meta: options?.meta, observer };
       return this.middleware.length === 0
         ? this.#approveAndSend(request, call)
         : this.#throughMiddleware(request, call, tool);
-    };
-    const toolRules = route.toolset?.for(tool);
-    const bound = toolRules ? withBoundValues(request, target, toolRules, args) : args;
-    const sending = bound instanceof Promise ? bound.then(proceed) : proceed(bound);
+    }) as Promise<CallToolResult>;
     return translator ? sending.then((result) => translator.toClient(tool.server, result)) : sending;
   }
 
@@ -203,7 +203,7 @@ export class ToolCalls {
       if (refusal && isDeepStrictEqual(paramHeaders(tool, call.args), refusedHeaders)) throw refusal;
       route.assertCallable?.(tool);
       const toolRules = route.toolset?.for(target.registered(tool));
-      toolRules?.assertBindable(connection.server);
+      toolRules?.bound?.assertPresent(connection.server);
       const args = withIntegers(call.args, tool.inputSchema);
       request.params = { name, arguments: args, _meta: meta };
       const compiled = checksFor(connection, tool);
@@ -260,14 +260,14 @@ export class ToolCalls {
 function withBoundValues(
   request: Request,
   { connection: { server } }: RoutedServer,
-  toolRules: ToolRules,
+  bound: BoundParameters,
   args: Params,
+  name: string,
 ): Params | Promise<Params> {
-  if (!toolRules.binds) return args;
-  const values = toolRules.values({ tenant: request.caller?.tenant, context: request.caller?.options.context }, server);
+  const values = bound.values({ tenant: request.caller?.tenant, context: request.caller?.options.context }, server);
   return andThen(values, (found) => {
     request.throwIfCancelled();
-    return toolRules.merge(args, snapshot(found, 'The bound values', toolRules.name, server.name));
+    return bound.fill(args, snapshot(found, 'The bound values', name, server.name));
   });
 }
 

@@ -38,6 +38,7 @@ import { Router } from '../manager/router.js';
 import { Scripts } from '../manager/scripts.js';
 import { SelectionStreams } from '../manager/selection-streams.js';
 import { Selections } from '../manager/selections.js';
+import { SelectorCheck } from '../manager/selector-check.js';
 import { ServerTable } from '../manager/server-table.js';
 import { Startup } from '../manager/startup.js';
 import { Streams } from '../manager/streams.js';
@@ -73,6 +74,7 @@ const SERVICES = [
   Scripts,
   Selections,
   SelectionStreams,
+  SelectorCheck,
   ServerTable,
   Startup,
   Streams,

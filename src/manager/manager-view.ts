@@ -8,6 +8,7 @@ import type {
 } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
 import type { Observable } from 'rxjs';
+import { DefaultOptions } from '../calls/pipeline.js';
 import { type FindRoute, Requests } from '../calls/requests.js';
 import { TaskHandles } from '../calls/task-handles.js';
 import { ToolCalls, type ToolRoute } from '../calls/tool-calls.js';
@@ -42,7 +43,7 @@ import { Publisher } from './publisher.js';
 import { Resources } from './resources.js';
 import { nameOf, Router } from './router.js';
 import type { Selection } from './selection.js';
-import { SelectionStreams } from './selection-streams.js';
+import { type ProviderStreams, SelectionStreams } from './selection-streams.js';
 import { Selections } from './selections.js';
 import { detailsOf } from './server-entry.js';
 import { ToolLookup } from './tool-lookup.js';
@@ -74,32 +75,49 @@ export class ViewServices {
 
 /** Lists, finds and calls what a `Selection` shows. A toolset is one of these, and a manager is the one that shows all. */
 export class ManagerView implements Toolset {
-  /** Replays the current tools, and emits all of them after each change. */
-  readonly tools$: Observable<readonly Events.RegisteredTool[]>;
-  /** Replays the current state of each server, and emits all of them after each change. */
-  readonly servers$: Observable<readonly Events.ServerStatus[]>;
-  /** One event for each change to one server's tools. */
-  readonly toolChanges$: Observable<Events.ToolChange>;
-  readonly promptChanges$: Observable<Events.PromptChange>;
-  /** Changes to the lists of resources and templates. For a resource's contents, see `watchResource`. */
-  readonly resourceChanges$: Observable<Events.ResourceChange>;
-  readonly logs$: Observable<Events.ServerLog>;
   readonly #services: ViewServices;
   readonly #selection: Selection;
   /** Absent in a manager. */
   readonly #rules: CallRules | undefined;
+  #madeStreams: ProviderStreams | undefined;
 
   constructor(services: ViewServices, selection = services.selections.whole, callRules?: CallRules) {
     this.#services = services;
     this.#selection = selection;
     this.#rules = callRules;
-    const streams = services.streams.of(selection);
-    this.tools$ = streams.tools$;
-    this.servers$ = streams.servers$;
-    this.toolChanges$ = streams.toolChanges$;
-    this.promptChanges$ = streams.promptChanges$;
-    this.resourceChanges$ = streams.resourceChanges$;
-    this.logs$ = streams.logs$;
+  }
+
+  /** Made on demand, since most toolsets serve one request. */
+  get #streams(): ProviderStreams {
+    return (this.#madeStreams ??= this.#services.streams.of(this.#selection));
+  }
+
+  /** Replays the current tools, and emits all of them after each change. */
+  get tools$(): Observable<readonly Events.RegisteredTool[]> {
+    return this.#streams.tools$;
+  }
+
+  /** Replays the current state of each server, and emits all of them after each change. */
+  get servers$(): Observable<readonly Events.ServerStatus[]> {
+    return this.#streams.servers$;
+  }
+
+  /** One event for each change to one server's tools. */
+  get toolChanges$(): Observable<Events.ToolChange> {
+    return this.#streams.toolChanges$;
+  }
+
+  get promptChanges$(): Observable<Events.PromptChange> {
+    return this.#streams.promptChanges$;
+  }
+
+  /** Changes to the lists of resources and templates. For a resource's contents, see `watchResource`. */
+  get resourceChanges$(): Observable<Events.ResourceChange> {
+    return this.#streams.resourceChanges$;
+  }
+
+  get logs$(): Observable<Events.ServerLog> {
+    return this.#streams.logs$;
   }
 
   /** The tenant that the manager belongs to. */
@@ -255,7 +273,7 @@ export class ManagerView implements Toolset {
   #withContext<Options extends RequestOptions>(options: Options | undefined): Options | undefined {
     const context = this.#rules?.context;
     if (context === undefined || options?.context !== undefined || !isRecord(options ?? {})) return options;
-    return Object.assign({}, options, { context });
+    return options ? Object.assign({}, options, { context }) : (new DefaultOptions(context) as Options);
   }
 
   #withRules(found: ToolRoute | Promise<ToolRoute>): ToolRoute | Promise<ToolRoute> {

@@ -62,7 +62,7 @@ export class Router {
   }
 
   routeToTool(selection: Selection, server: string, originalName: string): ToolRoute | Promise<ToolRoute> {
-    selection.onUse?.();
+    selection.refresh();
     return andThen(this.routeToServer(selection, server), ({ target }) => ({ target, originalName }));
   }
 

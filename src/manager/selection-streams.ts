@@ -95,7 +95,7 @@ export class SelectionStreams {
     return defer(() => {
       const last = new Map(selection.shown().map(({ name }) => [name, itemsOf(name)]));
       const changeOf = (server: string): Change<Item> | undefined => {
-        selection.onUse?.();
+        selection.refresh();
         const [before, after] = [last.get(server) ?? NO_ITEMS, itemsOf(server)];
         if (after.size > 0) last.set(server, after);
         else last.delete(server);

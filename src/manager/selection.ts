@@ -1,4 +1,3 @@
-import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { Registered, RegisteredPrompt, RegisteredTool } from '../contracts/events.js';
 import type { ById, Named } from '../registry/registry.js';
 import { isSameList } from '../support/json/json.js';
@@ -19,15 +18,25 @@ export class Selection {
   /** The servers on which some caller's list has had a tool of the set. */
   readonly #seenWithTools = new Set<string>();
   readonly #shownByList = new WeakMap<object, readonly RegisteredTool[]>();
+  /** The tools that were found by name since the last change. */
+  readonly #routes = new Map<string, RegisteredTool>();
+  #changeCount: number | undefined;
   #lastShown: readonly RegisteredTool[] = [];
 
   constructor(
     private readonly servers: ServerTable,
     private readonly publisher: Publisher,
     readonly filter?: ToolFilter,
-    /** Called whenever the selection is used. */
-    readonly onUse?: () => void,
+    private readonly checkSelectors?: () => void,
   ) {}
+
+  /** A toolset subscribes to nothing, so it catches up with the manager's changes when it is used. */
+  refresh(): void {
+    if (this.#changeCount === this.publisher.changeCount) return;
+    this.#changeCount = this.publisher.changeCount;
+    this.#routes.clear();
+    this.checkSelectors?.();
+  }
 
   /** The servers that may have a tool in the set: all of them, or the one that is named. Only these are started. */
   candidates(server?: string): ServerEntry[] {
@@ -62,7 +71,7 @@ export class Selection {
   /** The whole list stays the same array until a tool of the set changes. */
   presentAll(tools: readonly RegisteredTool[]): readonly RegisteredTool[] {
     if (!this.filter) return tools;
-    this.onUse?.();
+    this.refresh();
     const known = this.#shownByList.get(tools);
     if (known) return known;
     const shown = Object.freeze(tools.flatMap((tool) => this.present(tool) ?? []));
@@ -95,18 +104,26 @@ export class Selection {
 
   /** The published tool or prompt that is shown under this name, as the manager has it. */
   route(kind: NamedKind, name: string): Registered<Named> | undefined {
-    const { filter } = this;
-    const found = this.publisher[kind].route(name);
-    if (!filter) return found;
-    if (kind === 'prompts') return found && this.shows(found.server) ? found : undefined;
-    this.onUse?.();
+    if (!this.filter || kind === 'prompts') {
+      const found = this.publisher[kind].route(name);
+      return found && this.shows(found.server) ? found : undefined;
+    }
+    this.refresh();
+    let found = this.#routes.get(name);
+    if (!found && (found = this.#findTool(this.filter, name))) this.#routes.set(name, found);
+    return found;
+  }
+
+  #findTool(filter: ToolFilter, name: string): RegisteredTool | undefined {
     const { tools } = this.publisher;
-    const hasName = (tool: Registered<Tool> | undefined): boolean => !!tool && filter.apply(tool)?.tool.name === name;
-    if (hasName(found as RegisteredTool)) return found;
     const renamed = filter.renamed(name);
-    if (renamed) return [tools.entriesOf(renamed.server).get(renamed.tool), tools.route(renamed.tool)].find(hasName);
-    // Only a tool whose name an override has taken is left.
-    const remapped = filter.changesTools ? this.presentAll(tools.all).find((tool) => tool.name === name) : undefined;
+    const likely = renamed
+      ? [tools.entriesOf(renamed.server).get(renamed.tool), tools.route(renamed.tool)]
+      : [tools.route(name)];
+    const found = likely.find((tool) => tool && filter.apply(tool)?.tool.name === name);
+    if (found || !filter.changesTools) return found;
+    // What is left is a tool that was remapped, because an override has taken its name.
+    const remapped = this.presentAll(tools.all).find((tool) => tool.name === name);
     return remapped && tools.entriesOf(remapped.server).get(remapped.originalName);
   }
 }

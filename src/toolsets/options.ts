@@ -47,7 +47,10 @@ const OVERRIDE_RULES: Rules<ToolOverride> = {
   // A Map, a promise or a class with getters has no members of its own, and so would bind nothing.
   bind: rules.custom(
     'a plain object of parameters and their values',
-    (bind) => isRecord(bind) && Object.getPrototypeOf(Object.getPrototypeOf(bind) ?? bind) === null,
+    (bind) =>
+      isRecord(bind) &&
+      !Object.hasOwn(bind, '__proto__') &&
+      Object.getPrototypeOf(Object.getPrototypeOf(bind) ?? bind) === null,
   ),
 };
 

@@ -49,9 +49,9 @@ async function loadOurs() {
     return {
       manager,
       toolCount: Object.keys(await manager.getAllTools()).length,
-      async call(name, args) {
+      async call(name, args, provider = manager) {
         counts.calls++;
-        return (await manager.executeTool(name, args)).content[0].text;
+        return (await provider.executeTool(name, args)).content[0].text;
       },
       async close() {
         await manager.close();

@@ -87,6 +87,27 @@ export const ROWS = {
       atLeast,
     })),
   },
+  toolset: {
+    jobs: {
+      calls: { ...callsJob('ticket, stdio, through a toolset', ticket('stdio'), ['ours']), work: 'toolsetCalls' },
+      made: { work: 'toolsets', options: { tools: 10_000, count: 100_000 }, clients: ['ours'], shows: {} },
+    },
+    targets: [
+      ...Object.entries(IN_FLIGHT).map(([figure, label]) => ({
+        title: `ticket, stdio, ${label}: a toolset's rate ÷ its manager's`,
+        value: (of) => of('calls', 'ours')[`${figure}Ratio`],
+        atLeast: 0.9,
+      })),
+      { title: 'Making a toolset over 10,000 tools (ms)', value: (of) => of('made', 'ours').ms, atMost: 1 },
+      { title: 'The same for the first in a process (ms)', value: (of) => of('made', 'ours').firstMs },
+      {
+        // The smallest object takes 16 bytes.
+        title: 'Heap left by each of 100,000 dropped toolsets (bytes)',
+        value: (of) => of('made', 'ours').bytesEach,
+        atMost: 4,
+      },
+    ],
+  },
   command: {
     jobs: {
       call: {

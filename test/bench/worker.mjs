@@ -157,6 +157,14 @@ async function rebuiltByOneChange(manager, servers, indexed) {
   return rebuilt.filter(({ server }) => server !== 's1').length;
 }
 
+/** Options with everything that a toolset does to a call, but for a confirmation of its own. `n` makes them unique. */
+const toolsetOptions = (server, n = 0) => ({
+  include: [{ server }, { server: 'files', tool: `read_${n}*` }],
+  exclude: [{ tool: 'delete_*' }],
+  overrides: [{ server, tool: 'ticket', name: 'open_ticket', bind: { priority: ({ context }) => context.priority } }],
+  context: { priority: 'high' },
+});
+
 const WORKS = {
   async calls(load, options) {
     const { tool, isStateless, isBehindGateway, isQuick } = options;
@@ -170,6 +178,53 @@ const WORKS = {
     const one = await rate(1, MEASURE_MS);
     await session.close();
     return { one, many };
+  },
+
+  /** The manager and a toolset take short turns in one process, so that the machine's changing speed meets both. */
+  async toolsetCalls(load, options) {
+    const session = await (await load())({ fast: await serverFor(options) });
+    const toolset = session.manager.toolset(toolsetOptions('fast'));
+    // The caller's own `priority` is replaced, so both send the same arguments.
+    const through = { call: (_, args) => session.call('open_ticket', args, toolset) };
+    const figures = {};
+    for (const [figure, inFlight] of Object.entries({ many: 64, one: 1 })) {
+      const turn = async () => [
+        await callsPerSecond(session, 'ticket', inFlight, MEASURE_MS / 10),
+        await callsPerSecond(through, 'ticket', inFlight, MEASURE_MS / 10),
+      ];
+      const turns = [];
+      for (let count = 0; count < (options.isQuick ? 8 : 50); count++) turns.push(await turn());
+      const warm = turns.slice(turns.length / 2);
+      figures[figure] = median(warm.map(([, rate]) => rate));
+      figures[`${figure}Ratio`] = median(warm.map(([own, rate]) => rate / own));
+    }
+    await session.close();
+    return figures;
+  },
+
+  /** Each toolset is subscribed to and makes a call. Its selectors are its own, so that it shares nothing with another. */
+  async toolsets(load, { tools, count, isQuick }) {
+    const server = { ...stdioServer(tools - 1), connectTimeout: 180_000 };
+    const session = await (await load())({ fast: { ...server, args: [...server.args, '--ticket'] } });
+    assert.equal(session.toolCount, tools);
+    const times = [];
+    let made = 0;
+    const makeAndDrop = async (number) => {
+      for (const last = made + number; made < last; ) {
+        const { value: toolset, ms } = await timed(() => session.manager.toolset(toolsetOptions('fast', made++)));
+        if (times.length < 1000) times.push(ms);
+        toolset.logs$.subscribe().unsubscribe();
+        const { args, expected } = CALLS.ticket(made);
+        assert.equal(await session.call('open_ticket', args, toolset), expected);
+      }
+    };
+    // These fill the manager's bounded caches, and the code that is compiled on the way.
+    await makeAndDrop(isQuick ? 1000 : 20_000);
+    const before = await heldMegabytes();
+    await makeAndDrop(isQuick ? count / 100 : count);
+    const bytesEach = (((await heldMegabytes()) - before) * MB) / (isQuick ? count / 100 : count);
+    await session.close();
+    return { ms: median(times), firstMs: times[0], bytesEach: Math.max(0, bytesEach) };
   },
 
   async result(load, { megabytes, samples, isQuick }) {
