@@ -5,13 +5,17 @@ import { cpus } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { EmbeddingSearch, KeywordSearch, MemoryStore } from 'mcp-patchbay';
+import winston from 'winston';
 import { localModel } from '../../examples/local-embeddings/local-model.js';
 import { requestEmbeddings } from '../../plugins/search/endpoint.js';
+import { reportExamples } from './search-examples.js';
 
 const USAGE = `Usage: npm run bench:search -- <folder whose subfolders hold catalog.json and queries*.json>
   --local                                        also by meaning, with the model of examples/local-embeddings
   --embeddings <url> --embedding-model <name>    also by meaning, with an OpenAI-compatible endpoint
-  --vectors <file>                               keep that model's vectors in a file, for the next run`;
+  --vectors <file>                               keep that model's vectors in a file, for the next run
+  --examples                                     only what example queries gain
+  --seed <text>                                  draw other examples; by default, 1`;
 const LARGE_CATALOGUE = 10_000;
 const TIMED_QUERIES = 300;
 
@@ -81,12 +85,8 @@ const registered = ({ server, tools }) =>
   tools.map((tool) => ({ inputSchema: {}, ...tool, name: `${server}__${tool.name}`, originalName: tool.name, server }));
 
 /** A search that fell back on keywords would pass for one by meaning, so a warning ends the run. */
-const logger = {
-  warn(message) {
-    console.error(message);
-    process.exit(1);
-  },
-};
+const logger = winston.createLogger({ level: 'warn', transports: new winston.transports.Console() });
+logger.on('data', ({ level }) => level === 'warn' && process.exit(1));
 
 const changesFor = (catalogue) =>
   catalogue.map((entry) => ({ server: entry.server, added: registered(entry), removed: [], updated: [] }));
@@ -155,7 +155,14 @@ async function reportSpeed(title, plugin, sets) {
 const text = { type: 'string' };
 const { positionals, values } = parseArgs({
   allowPositionals: true,
-  options: { local: { type: 'boolean' }, embeddings: text, 'embedding-model': text, vectors: text },
+  options: {
+    local: { type: 'boolean' },
+    embeddings: text,
+    'embedding-model': text,
+    vectors: text,
+    seed: text,
+    examples: { type: 'boolean' },
+  },
 });
 const { local, embeddings: url, 'embedding-model': model, vectors } = values;
 const given = (path) => path && resolve(process.env.INIT_CWD ?? '', path);
@@ -165,16 +172,23 @@ if (sets.length === 0 || Boolean(url) !== Boolean(model)) {
   process.exit(2);
 }
 
-await reportSpeed('By words', new KeywordSearch(), sets);
-// Stand-in vectors of the local model's length, which leave only the index's own work to be timed.
-const noise = Array.from({ length: 384 }, Math.random);
-const instant = new EmbeddingSearch({ model: 'none', embed: (texts) => texts.map(() => noise) });
-await reportSpeed("By meaning, without the model's time", instant, sets);
-await reportQuality('By words', new KeywordSearch(), sets);
+async function report(title, search) {
+  if (!values.examples) await reportQuality(title, search, sets);
+  for (const set of sets) await reportExamples(title, { search, logger }, set, values.seed ?? '1');
+}
+
+if (!values.examples) {
+  await reportSpeed('By words', new KeywordSearch(), sets);
+  // Stand-in vectors of the local model's length, which leave only the index's own work to be timed.
+  const noise = Array.from({ length: 384 }, Math.random);
+  const instant = new EmbeddingSearch({ model: 'none', embed: (texts) => texts.map(() => noise) });
+  await reportSpeed("By meaning, without the model's time", instant, sets);
+}
+await report('By words', new KeywordSearch());
 if (local || url) {
   await using worker = local ? localModel() : undefined;
   const endpoint = { url, model, apiKey: process.env.PATCHBAY_EMBEDDINGS_API_KEY };
   const options = worker?.options ?? { model, embed: (texts) => requestEmbeddings(endpoint, texts) };
   const embed = remembering(options.embed, given(vectors));
-  await reportQuality(`By meaning, with ${String(options.model)}`, new EmbeddingSearch({ ...options, embed }), sets);
+  await report(`By meaning, with ${String(options.model)}`, new EmbeddingSearch({ ...options, embed }));
 }
