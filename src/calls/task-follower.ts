@@ -89,10 +89,17 @@ export class TaskFollower {
       if (attempt && !attempt.isStateless && !attempt.serverInfo.capabilities.tasks?.cancel) {
         throw new Error(`It cannot cancel tasks, so ${quoted(this.id)} runs on.`);
       }
-      if (attempt && attempt === this.connection.lifecycle.ready) return attempt.requestBeforeClose(cancellation);
+      if (attempt && this.#isReachable) return attempt.requestBeforeClose(cancellation);
       // Up to protocol 2025-11-25, a new session may have given this id to another caller's task, so nothing is sent.
       return attempt?.isStateless && this.connection.use('freely', (next) => next.request(cancellation));
     }));
+  }
+
+  /** The attempt of the task, if that has been replaced and stays open for it. */
+  readonly #keptAttempt = (): ConnectionAttempt | undefined => (this.#attempt?.keepsTasks ? this.#attempt : undefined);
+
+  get #isReachable(): boolean {
+    return this.#attempt === (this.#keptAttempt() ?? this.connection.lifecycle.ready);
   }
 
   /** Stops following the task, and cancels it unless a handle to it may still be resumed. */
@@ -100,9 +107,8 @@ export class TaskFollower {
     if (this.#following.signal.aborted) return;
     this.#following.abort(reason);
     // Only an abort justifies reconnecting to cancel the task.
-    const isReachable = this.#attempt === this.connection.lifecycle.ready;
     const isUnwanted = !this.observer && reason.code !== 'NOT_FOUND';
-    if (reason.code === 'ABORTED' || (isUnwanted && isReachable)) this.cancelOnServer().catch(ignore);
+    if (reason.code === 'ABORTED' || (isUnwanted && this.#isReachable)) this.cancelOnServer().catch(ignore);
   }
 
   /** Routes the task's notifications and the server's requests about it, on this attempt, to the task's caller. */
@@ -110,9 +116,10 @@ export class TaskFollower {
     if (attempt === this.#attempt) return;
     this.#leaveAttempt(false);
     this.#attempt = attempt;
+    const removeTask = attempt.addTask(this);
     const pending = attempt.session?.wire?.pending;
     const open = pending?.openTask(this.id, this.request);
-    if (!open) return void (this.#leaveAttempt = ignore);
+    if (!open) return void (this.#leaveAttempt = removeTask);
     open.onStatus = (task) => {
       this.#notifiedState = inWantedForm(task, this.request.caller?.wantsBigIntegers);
       this.#wake();
@@ -121,6 +128,7 @@ export class TaskFollower {
     this.#leaveAttempt = (hasEnded) => {
       stopListening?.();
       pending?.closeTask(this.id, { hasEnded });
+      removeTask();
     };
   }
 
@@ -171,13 +179,12 @@ export class TaskFollower {
       request.timeout = timeout ?? request.timeout;
       request.cancelOn(signal, true);
       try {
-        return await request.run(() =>
-          this.connection.use('freely', async (attempt) => {
-            // A poll shows whether the id still means this task on a new connection.
-            if (attempt !== this.#attempt && method !== 'tasks/get') await this.#poll();
-            return { result: await attempt.request(request), attempt };
-          }),
-        );
+        const sendOn = async (attempt: ConnectionAttempt) => {
+          // A poll shows whether the id still means this task on a new connection.
+          if (attempt !== this.#attempt && method !== 'tasks/get') await this.#poll();
+          return { result: await attempt.request(request), attempt };
+        };
+        return await request.run(() => this.connection.use('freely', sendOn, undefined, this.#keptAttempt));
       } catch (error) {
         if (!isOutage(error) || performance.now() > giveUpAt) throw error;
         await delay(backoffMs(failures, 100, 2000), signal);

@@ -54,8 +54,8 @@ export class Catalogue implements Lists {
     private readonly cache: CatalogueCache | undefined,
     private readonly onChange: () => void,
   ) {
-    const { headers } = server.settings.config;
-    this.credentials = typeof headers === 'function' ? new Credentials(headers as GetCallerHeaders) : undefined;
+    const headers: GetCallerHeaders = () => (server.settings.config.headers as GetCallerHeaders)();
+    this.credentials = typeof server.settings.config.headers === 'function' ? new Credentials(headers) : undefined;
   }
 
   list<Name extends ListName>(name: Name): List<Definitions[Name]> {
@@ -105,6 +105,17 @@ export class Catalogue implements Lists {
   release(): void {
     this.#attempt = undefined;
     for (const debouncer of this.#debouncers.values()) debouncer.cancel();
+  }
+
+  /** For when the lists may be another account's. The returned function drops all that has not been fetched since. */
+  disown(): () => void {
+    const { serverInfo } = this;
+    const drops = LIST_NAMES.map((name) => this.lists[name].disown());
+    return () => {
+      if (this.serverInfo === serverInfo) this.serverInfo = undefined;
+      for (const drop of drops) drop();
+      this.onChange();
+    };
   }
 
   /** Returns the kinds in which a stored catalogue differs, and the function that adopts it. */

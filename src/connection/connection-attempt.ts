@@ -1,8 +1,10 @@
+import type { TransportConfig } from '../contracts/config.js';
 import type { PatchbayError } from '../contracts/errors.js';
 import { FIRST_STATELESS_VERSION } from '../contracts/protocol.js';
 import type { Request } from '../protocol/request.js';
 import type { Connector, ServerInfo, Session, SessionEvents } from '../protocol/session.js';
 import { LinkedList } from '../support/async/linked-list.js';
+import { nextFreeTurn } from '../support/async/slices.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
 import type { ServerContext } from './server-context.js';
 
@@ -12,6 +14,10 @@ const LAST_REQUESTS_MS = 1000;
 /** One session with a server, from its opening to its end, with a deadline on each request. It is never reused. */
 export class ConnectionAttempt {
   session: Session | undefined;
+  /** Whether it has been replaced, and stays open for the tasks that began on it. */
+  keepsTasks = false;
+  /** The followers of the tasks that were last seen on it. */
+  readonly #followers = new Set<object>();
   readonly #ending = new AbortController();
   readonly #requests = new LinkedList<Request>();
   readonly #lastRequests = new Set<Promise<unknown>>();
@@ -33,11 +39,20 @@ export class ConnectionAttempt {
     return (this.serverInfo.protocolVersion ?? '') >= FIRST_STATELESS_VERSION;
   }
 
-  async open(connector: Connector, events: SessionEvents, negotiatedEra: string | undefined): Promise<void> {
+  get isBusy(): boolean {
+    return this.#requests.first !== undefined || (this.keepsTasks && this.#followers.size > 0);
+  }
+
+  async open(
+    connector: Connector,
+    config: TransportConfig,
+    events: SessionEvents,
+    negotiatedEra: string | undefined,
+  ): Promise<void> {
     this.signal.throwIfAborted();
     const { settings, features, clock } = this.server;
     this.#opening = connector.open({
-      config: settings.config,
+      config,
       timeout: settings.timeout,
       maxTotalTimeout: settings.maxTotalTimeout,
       transport: this.server.transportContext(this.signal),
@@ -59,7 +74,7 @@ export class ConnectionAttempt {
     } finally {
       deadline.stop();
       this.#requests.delete(link);
-      if (!this.#requests.first) this.#onDrained?.();
+      if (!this.isBusy) this.#onDrained?.();
     }
   }
 
@@ -71,9 +86,22 @@ export class ConnectionAttempt {
     return answered;
   }
 
+  /** Notes a task that runs in this session, until the returned function is called. */
+  addTask(follower: object): () => void {
+    this.#followers.add(follower);
+    return () => {
+      this.#followers.delete(follower);
+      if (!this.isBusy) this.#onDrained?.();
+    };
+  }
+
   /** Closes after the open requests have settled, since each may still be answered or fail as not delivered. */
   async retire(reason: PatchbayError): Promise<void> {
-    if (this.#requests.first) await new Promise<void>((resolve) => (this.#onDrained = resolve));
+    do {
+      if (this.isBusy) await new Promise<void>((resolve) => (this.#onDrained = resolve));
+      // The last answer may be a task, whose follower has yet to be added.
+      if (this.keepsTasks) await nextFreeTurn();
+    } while (this.keepsTasks && this.isBusy);
     await this.close(reason);
   }
 

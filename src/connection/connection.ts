@@ -16,9 +16,12 @@ import { IdleController } from './idle-controller.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
 import { Lifecycle } from './lifecycle.js';
 import type { Lists } from './server-list.js';
+import { Renewals } from './renewals.js';
 import { ResourceWatches } from './resource-watches.js';
 import type { ServerContext } from './server-context.js';
 import { deliverLog } from './server-logs.js';
+import type { ServerSettings } from './settings.js';
+import type { SettingsChange } from './settings-change.js';
 
 /** A slow or absent store delays a start or a close by no more than this. */
 const STORE_WAIT_MS = 2000;
@@ -44,6 +47,7 @@ export class Connection {
   readonly #idle: IdleController;
   readonly #slots: Semaphore | undefined;
   readonly #closing = new AbortController();
+  readonly #renewals = new Renewals(this, this.#closing.signal);
   readonly #tasks = new Set<Request>();
   #cacheRead: Promise<void> | undefined;
   #negotiatedEra: string | undefined;
@@ -95,6 +99,13 @@ export class Connection {
   async connect(): Promise<void> {
     this.#closing.signal.throwIfAborted();
     await this.lifecycle.connect('now');
+    await this.#cacheWritten();
+  }
+
+  /** Takes settings that differ only in functions and instances. It rejects if a new session is needed and fails. */
+  async renew(settings: ServerSettings, change: SettingsChange): Promise<void> {
+    this.#traits = undefined;
+    await this.#renewals.renew(settings, change);
     await this.#cacheWritten();
   }
 
@@ -196,12 +207,21 @@ export class Connection {
     return this.#slots.run(() => this.use(repeat, sendOn, request), request);
   }
 
-  /** Runs `work` on a connected attempt, and again on a new one if the first is lost and `repeat` allows it. */
-  async use<T>(repeat: Repeat, work: (attempt: ConnectionAttempt) => Promise<T>, request?: Request): Promise<T> {
+  /**
+   * Runs `work` on a connected attempt, and again on a new one if the first is lost and `repeat` allows it. `first`
+   * chooses the attempt for the first try.
+   */
+  async use<T>(
+    repeat: Repeat,
+    work: (attempt: ConnectionAttempt) => Promise<T>,
+    request?: Request,
+    first?: () => ConnectionAttempt | undefined,
+  ): Promise<T> {
     this.#idle.addUser();
     try {
       for (let tries = 1, mayRepeat = repeat === 'freely'; ; tries++) {
-        const attempt = this.lifecycle.ready ?? (await this.#readyAttempt());
+        while (this.#renewals.pending) await this.#renewals.pending;
+        const attempt = (tries === 1 && first?.()) || (this.lifecycle.ready ?? (await this.#readyAttempt()));
         try {
           const result = await work(attempt);
           this.lifecycle.noteAnswer();
@@ -272,6 +292,7 @@ export class Connection {
     this.#negotiatedEra = undefined;
     await attempt.open(
       this.connector,
+      this.#renewals.configForNewSession(),
       {
         lost,
         listChanged: (kind) => {
@@ -280,7 +301,7 @@ export class Connection {
         },
         resourceUpdated: (uri) => {
           attempt.session?.readCache?.forget(uri);
-          this.watches.notify(uri);
+          if (attempt === this.lifecycle.current) this.watches.notify(uri);
         },
         log: (entry, owner) => deliverLog(this.server, entry, owner, this.logs$),
         taskAbandoned: (taskId) => void attempt.request(new Request('tasks/cancel', { taskId })).catch(ignore),

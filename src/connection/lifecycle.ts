@@ -1,5 +1,6 @@
 import type { PatchbayError } from '../contracts/errors.js';
 import type { ServerStatus } from '../contracts/events.js';
+import { nextFreeTurn } from '../support/async/slices.js';
 import { backoffMs, delay, ignore } from '../support/async/waiting.js';
 import { Deadline } from '../protocol/deadline.js';
 import { ConnectionAttempt } from './connection-attempt.js';
@@ -28,6 +29,8 @@ export class Lifecycle {
   /** Resolves when the previous attempts have ended, so that the next one may start. */
   previousAttemptEnded: Promise<void> | undefined;
   readonly #ending = new Set<ConnectionAttempt>();
+  /** For an attempt that was replaced as it connected: the one that its callers get instead. */
+  readonly #successors = new WeakMap<ConnectionAttempt, Promise<ConnectionAttempt>>();
   #state: LifecycleState = { kind: 'idle' };
   #failures = 0;
   #retryAt = 0;
@@ -105,6 +108,24 @@ export class Lifecycle {
     this.#enter({ kind: 'idle' });
   }
 
+  /** Like `retire`, but it connects again at once, and also replaces an attempt that is connecting. */
+  replace(reason: PatchbayError, keepsTasks: boolean): Promise<ConnectionAttempt> {
+    const old = this.current;
+    if (!old) return this.connect('now');
+    old.keepsTasks = keepsTasks;
+    const closed = this.ready ? old.retire(reason) : old.close(reason);
+    this.#end(old, closed);
+    // Some servers take one connection at a time, so the two overlap only if the old one has work to finish.
+    this.waitFor(nextFreeTurn().then(() => (old.isBusy && !old.signal.aborted ? undefined : closed)));
+    this.#state = { kind: 'idle' };
+    const successor = this.connect('now');
+    this.#successors.set(old, successor);
+    // If such a server refuses the overlap, it is tried again when it is free.
+    const retry = (): unknown => this.state === 'failed' && this.connect('now');
+    successor.catch(() => !old.signal.aborted && closed.then(retry)).catch(ignore);
+    return successor;
+  }
+
   async #establish(attempt: ConnectionAttempt, pauseMs: number): Promise<ConnectionAttempt> {
     const { server } = this;
     const { connectTimeout } = server.settings;
@@ -128,7 +149,7 @@ export class Lifecycle {
       if (this.current === attempt) this.hooks.release();
       await attempt.close(error);
       if (this.current === attempt) this.#fail(error);
-      throw error;
+      return this.#successors.get(attempt) ?? Promise.reject(error);
     } finally {
       deadline?.stop();
     }

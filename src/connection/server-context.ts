@@ -55,7 +55,8 @@ export class ServerContext {
 
   constructor(
     readonly name: string,
-    readonly settings: ServerSettings,
+    /** Only its functions and instances ever change. */
+    public settings: ServerSettings,
     readonly host: PluginHost,
     readonly manager: ManagerSettings,
     private readonly role: PoolRole,

@@ -96,6 +96,16 @@ export class ServerList<Item extends object> {
     return this.shared.list.items !== items;
   }
 
+  /** Forgets the callers' lists. The returned function empties the shared one too, unless it has been replaced. */
+  disown(): () => void {
+    const { shared } = this;
+    this.#byCredentials.clear();
+    this.version++;
+    return () => {
+      if (this.shared === shared) this.shared = { list: EMPTY_LIST };
+    };
+  }
+
   /** Like `share`, for a list from the cache. */
   shareStored(timed: TimedList<Item>, storedOwner: string | undefined): void {
     this.privacy = storedOwner === undefined ? undefined : 'stated';

@@ -72,7 +72,7 @@ export function withDefaults(config: TransportConfig, script?: string, identity 
 /** A copy, so that a later change to the user's object has no effect. */
 function copyOf(config: Record<string, unknown>): Record<string, unknown> {
   const copy = { ...config };
-  for (const field of ['args', 'env', 'headers', 'includeTools', 'excludeTools', 'retryTools']) {
+  for (const field of ['args', 'env', 'headers', 'oauth', 'includeTools', 'excludeTools', 'retryTools']) {
     const value = copy[field];
     if (Array.isArray(value)) copy[field] = [...(value as unknown[])];
     else if (isRecord(value) && Object.getPrototypeOf(value) === Object.prototype) copy[field] = { ...value };

@@ -1,8 +1,8 @@
-import { isDeepStrictEqual } from 'node:util';
 import { inject, injectable } from 'inversify';
 import type { Logger } from 'winston';
 import { ConnectionFactory } from '../connection/connection-factory.js';
 import type { ServerSettings } from '../connection/settings.js';
+import { changeBetween } from '../connection/settings-change.js';
 import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { StartOptions } from '../contracts/options.js';
@@ -100,15 +100,19 @@ export class Startup {
     const unwanted = this.servers.entries.filter(({ name, origin }) => origin.kind === 'config' && !wanted.has(name));
     // Removals come first, so that a renamed server gets its tools' names back.
     const removal = this.servers.remove(unwanted);
-    const entries = [...wanted].flatMap(([name, config]) => {
+    const entries: ServerEntry[] = [];
+    const renewals: Promise<void>[] = [];
+    for (const [name, config] of wanted) {
       try {
-        return this.#replacementFor(name, config, options) ?? [];
+        const update = this.#update(name, config, options);
+        if (update instanceof ServerEntry) entries.push(update);
+        else if (update) renewals.push(skipsLogins ? this.servers.get(name).unlessWaitingForUser(update) : update);
       } catch (error) {
         this.logger.warn(`${messageOf(error)} The server ${quoted(name)} is left as it was.`);
-        return [];
       }
-    });
-    await Promise.all([removal, this.start(entries, { ...options, after: removal, skipsLogins })]);
+    }
+    const renewed = settledWithin(Promise.all(renewals), options.waitMs ?? Infinity);
+    await Promise.all([removal, renewed, this.start(entries, { ...options, after: removal, skipsLogins })]);
   }
 
   /** Also deletes its stored names. A server that only leaves the config may come back, so `apply` keeps those. */
@@ -215,8 +219,11 @@ export class Startup {
     if (!entry.removed.aborted) this.logger.warn(messageOf(error));
   }
 
-  /** `undefined` if nothing changed. Throws if the new config is invalid and the present one is valid. */
-  #replacementFor(name: string, config: ServerConfig, given: StartOptions): ServerEntry | undefined {
+  /**
+   * The entry to start, the renewal of a server that stays, or `undefined` if nothing changed. Throws if the new config
+   * is invalid and the present one is valid.
+   */
+  #update(name: string, config: ServerConfig, given: StartOptions): ServerEntry | Promise<void> | undefined {
     const current = this.servers.find(name);
     if (current?.origin.kind !== 'config') {
       this.servers.assertFree(name);
@@ -225,7 +232,14 @@ export class Startup {
     const options = { ...current.startOptions, ...given };
     if (!current.origin.isInvalid) {
       const settings = this.#settings(name, config, options);
-      if (isDeepStrictEqual(settings, current.connection.server.settings)) return undefined;
+      const change = changeBetween(current.connection.server.settings, settings);
+      if (change === 'none') return undefined;
+      if (change !== 'data') {
+        return current.connection.renew(settings, change).then(
+          () => this.waiter.published([current]),
+          (error: unknown) => this.#warn(current, error),
+        );
+      }
     }
     return this.entryFor(name, 'config', config, options);
   }
