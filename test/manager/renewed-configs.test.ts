@@ -234,7 +234,7 @@ describe.each(['handshake', 'stateless'])('a headers function in the %s era', (e
   });
 
   it('is compared as the caller who opened the session', async () => {
-    const user = new AsyncLocalStorage();
+    const user = new AsyncLocalStorage<string>();
     const reading = (version) => () => ({ authorization: `${user.getStore() ?? 'nobody'} ${version}` });
     const { apply, openers } = await user.run('ann', () => withHeaders(reading(1)));
     await apply(reading(1));
@@ -249,7 +249,7 @@ describe.each(['handshake', 'stateless'])('a headers function in the %s era', (e
     const slow = new Promise((resolve) => (release = () => resolve({ authorization: 'bob' })));
     await apply(() => slow, { waitMs: 0 });
     const sent = sentWith();
-    setImmediate(release);
+    setImmediate(() => release());
     expect(await sent).toBe('bob');
   });
 
