@@ -29,6 +29,12 @@ export interface ServerStatus {
   readonly error?: PatchbayError;
 }
 
+/** An event of `pool.watch`, in the form that server-sent events take. */
+export type TenantEvent =
+  | { readonly type: 'tools'; readonly data: ToolChange }
+  | { readonly type: 'servers'; readonly data: readonly ServerStatus[] }
+  | { readonly type: 'manager'; readonly data: { readonly state: 'open' | 'closed' } };
+
 /** A watched resource has changed: read it again for its contents. */
 export interface ResourceUpdate {
   readonly server: string;

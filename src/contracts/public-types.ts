@@ -78,6 +78,7 @@ export type {
   ServerLog,
   ServerState,
   ServerStatus,
+  TenantEvent,
   ToolChange,
 } from './events.js';
 export type { ElicitationHandler, HandlerContext, Roots, SamplingHandler, ToolSamplingHandler } from './handlers.js';

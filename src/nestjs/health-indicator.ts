@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { ErrorCode } from '../contracts/errors.js';
 import type { ServerState, ServerStatus } from '../contracts/events.js';
-import { ClientManager } from '../index.js';
+import { ClientManager, TenantPool } from '../index.js';
 import { checkOptions, rules } from '../support/options/check.js';
 import { ignore } from '../support/async/waiting.js';
 
@@ -15,14 +15,16 @@ export type McpHealthStatus = {
 @Injectable()
 export class McpHealthIndicator {
   readonly #manager: ClientManager;
-  #servers = new Map<string, ServerStatus>();
+  readonly #pool: TenantPool;
+  #own: readonly ServerStatus[] = [];
+  #shared: readonly ServerStatus[] = [];
 
-  constructor(@Inject(ClientManager) manager: ClientManager) {
+  constructor(@Inject(ClientManager) manager: ClientManager, @Inject(TenantPool) pool: TenantPool) {
     this.#manager = manager;
-    // A test's mock of the manager may have no streams.
-    manager.servers$?.subscribe((statuses) => {
-      this.#servers = new Map(statuses.map((status) => [status.name, this.#settled(status)]));
-    });
+    this.#pool = pool;
+    // A test's mock may have no streams.
+    manager.servers$?.subscribe((statuses) => (this.#own = settled(statuses, this.#own)));
+    pool.sharedServers$?.subscribe((statuses) => (this.#shared = settled(statuses, this.#shared)));
   }
 
   /**
@@ -34,25 +36,30 @@ export class McpHealthIndicator {
     options: { readonly required?: readonly string[] } = {},
   ): Record<Key, McpHealthStatus> {
     checkOptions('The health check', options, { required: rules.textList });
-    const { required = [...this.#servers.keys()] } = options;
+    const statuses = [...this.#own, ...this.#shared];
+    const { required = statuses.map(({ name }) => name) } = options;
     const servers = new Map<string, McpHealthStatus['servers'][string]>();
     for (const name of required) servers.set(name, { state: 'missing' });
-    for (const { name, state, error } of this.#servers.values()) {
-      servers.set(name, error ? { state, code: error.code } : { state });
-      if (state === 'failed') this.#retry(name).catch(ignore);
+    for (const { name, state, error } of statuses) {
+      // The module and the pool may each have a server of this name. It is up only if both are.
+      if (servers.get(name)?.state !== 'failed') servers.set(name, error ? { state, code: error.code } : { state });
     }
+    for (const { name } of this.#own.filter(hasFailed)) this.#retry(name).catch(ignore);
+    if (this.#shared.some(hasFailed)) this.#pool.start().catch(ignore);
     const isDown = required.some((name) => ['failed', 'missing'].includes(servers.get(name)!.state));
     const status: McpHealthStatus = { status: isDown ? 'down' : 'up', servers: Object.fromEntries(servers) };
     return { [key]: status } as Record<Key, McpHealthStatus>;
   }
 
-  /** A failed server is reported as failed while it reconnects. Otherwise the check would pass during each attempt. */
-  #settled(status: ServerStatus): ServerStatus {
-    const before = this.#servers.get(status.name);
-    return status.state === 'connecting' && before?.state === 'failed' ? before : status;
-  }
-
   async #retry(name: string): Promise<void> {
     await this.#manager.getClient(name).connect();
   }
+}
+
+const hasFailed = ({ state }: ServerStatus): boolean => state === 'failed';
+
+/** A failed server is reported as failed while it reconnects. Otherwise the check would pass during each attempt. */
+function settled(statuses: readonly ServerStatus[], before: readonly ServerStatus[]): ServerStatus[] {
+  const failed = new Map(before.filter(hasFailed).map((status) => [status.name, status]));
+  return statuses.map((status) => (status.state === 'connecting' && failed.get(status.name)) || status);
 }

@@ -81,7 +81,11 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
       }
       if (injected !== this.manager) return;
       this.#hasStarted = true;
-      await this.#connect([this.#options, ...this.explorer.features()]);
+      const startsPool = this.moduleRef.get(TenantPool) === this.tenants;
+      await Promise.all([
+        this.#connect([this.#options, ...this.explorer.features()]),
+        startsPool && this.#tolerate(this.tenants.start(this.#options.mode)),
+      ]);
     } catch (error) {
       // Nest does not shut down an application that failed to start.
       await this.#close();
@@ -123,13 +127,16 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     // First, so that no other server gets its tools' names.
     if (this.#app) await this.manager.getClient(this.#app.name).connect();
     await Promise.all([
-      this.manager.initializeFromConfig(servers, mode, start).catch((error: unknown) => {
-        // A lenient start rejects if every server fails, which is no reason to keep the application down.
-        if (isStrict) throw error;
-        this.#logger.error(messageOf(error));
-      }),
+      this.#tolerate(this.manager.initializeFromConfig(servers, mode, start)),
       this.#startScripts(scripts, isStrict),
     ]);
+  }
+
+  /** A lenient start rejects if every server fails, which is no reason to keep the application down. */
+  #tolerate(start: Promise<void>): Promise<void> {
+    return this.#options.mode === 'strict'
+      ? start
+      : start.catch((error: unknown) => void this.#logger.error(messageOf(error)));
   }
 
   async #startScripts(scripts: string[], failThenRaise: boolean): Promise<void> {

@@ -1,12 +1,15 @@
 import { inject, injectable } from 'inversify';
+import { BehaviorSubject, combineLatest, type Observable } from 'rxjs';
 import type { Logger } from 'winston';
 import { Pipeline } from '../calls/pipeline.js';
 import { SETTINGS } from '../container/create.js';
 import type { ServerConfigs } from '../contracts/config.js';
 import { type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js';
+import type { RegisteredTool, ServerStatus } from '../contracts/events.js';
 import type { StartOptions } from '../contracts/options.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { ClientManager } from '../manager/client-manager.js';
+import { Publisher } from '../manager/publisher.js';
 import type { ServerEntry } from '../manager/server-entry.js';
 import { ServerTable } from '../manager/server-table.js';
 import { Startup } from '../manager/startup.js';
@@ -15,7 +18,7 @@ import { fenceTexts } from '../support/storage/kept-texts.js';
 import type { AppClient } from '../support/mcp/app-client.js';
 import { KeyedQueue } from '../support/async/keyed-queue.js';
 import { type PurgeFence, STORE_WAIT_MS } from '../support/storage/purge-fence.js';
-import { ignore, settledWithin } from '../support/async/waiting.js';
+import { ignore, onAbort, settledWithin } from '../support/async/waiting.js';
 import type { SharedServers } from './shared-servers.js';
 import { CLOSE_WAIT_MS, type Membership, type TenantSignals } from './signals.js';
 
@@ -50,6 +53,9 @@ export class OpenTenant {
   /** How many callers are opening it or working with it. */
   holders = 0;
   isPurged = false;
+  /** The manager's `servers$`, with whether the first load has ended. */
+  readonly servers$: Observable<[statuses: readonly ServerStatus[], hasLoaded: boolean]>;
+  readonly #hasLoaded = new BehaviorSubject(false);
   readonly #fence: PurgeFence;
   readonly #membership: Membership;
   readonly #opened: Promise<void>;
@@ -59,7 +65,6 @@ export class OpenTenant {
   #catchingUp: Promise<void> | undefined;
   #fenceCheckedAt = performance.now();
   #isCheckingFence = false;
-  #isOpen = false;
   #hasMissedReload = false;
 
   constructor(
@@ -67,6 +72,7 @@ export class OpenTenant {
     @inject(ClientManager) readonly manager: ClientManager,
     @inject(ServerTable) private readonly servers: ServerTable,
     @inject(Startup) private readonly startup: Startup,
+    @inject(Publisher) private readonly publisher: Publisher,
     @inject(Pipeline) private readonly pipeline: Pipeline,
     @inject(INTERNAL_TOKENS.Store) store: FencedStore,
     @inject(INTERNAL_TOKENS.Logger) private readonly logger: Logger,
@@ -74,6 +80,8 @@ export class OpenTenant {
     this.name = settings.name;
     this.#fence = store.fence;
     fenceTexts(manager, this.#fence);
+    this.servers$ = combineLatest([manager.servers$, this.#hasLoaded]);
+    onAbort(servers.closed, () => this.#hasLoaded.complete());
     servers.changed$.subscribe((server) => {
       const entry = servers.find(server);
       const mayRecover =
@@ -90,11 +98,16 @@ export class OpenTenant {
       this.#holdUsesFor(reloading, CATCH_UP_WAIT_MS);
     };
     this.#membership = settings.signals.join({ onSignal, onPurge }, this.#fence);
-    this.#opened = this.#load().then(() => void (this.#isOpen = true));
+    this.#opened = this.#load().then(() => this.#hasLoaded.next(true));
   }
 
   get isClosed(): boolean {
     return this.servers.isClosed;
+  }
+
+  /** The tools that `toolChanges$` has reported, which are no caller's private ones. */
+  get publishedTools(): readonly RegisteredTool[] {
+    return this.publisher.tools.all;
   }
 
   /** `undefined` while it has a call, a read or a watched resource. */
@@ -105,7 +118,7 @@ export class OpenTenant {
 
   /** What `get` and `use` wait for: the first load, or later any pending reload, purge check or retry of a failed server. */
   ready(): Promise<void> | undefined {
-    if (!this.#isOpen) return this.#opened;
+    if (!this.#hasLoaded.value) return this.#opened;
     if (this.#fence.isInDoubt || performance.now() - this.#fenceCheckedAt > MAX_FENCE_AGE_MS) this.#checkFence();
     if (this.#failed.size > 0 || this.#hasMissedReload) this.#retry();
     return this.#catchingUp;
@@ -171,8 +184,10 @@ export class OpenTenant {
     const isOwn = (name: string): boolean => Object.hasOwn(own, name);
     const displaced = servers.entries.filter(({ name, isShared }) => shared.has(name) && isShared === isOwn(name));
     const removal = servers.remove(displaced);
-    shared.lendTo(this.startup, (name) => !isOwn(name) && !servers.find(name));
-    return Promise.all([removal, this.startup.apply(own, start, { skipsLogins: true })]);
+    const isWanted = (name: string): boolean => !isOwn(name) && !servers.find(name);
+    const retried = settledWithin(shared.retryUnlisted(isWanted), this.#retryWaitMs);
+    shared.lendTo(this.startup, isWanted);
+    return Promise.all([removal, retried, this.startup.apply(own, start, { skipsLogins: true })]);
   }
 
   #checkFence(): void {
@@ -189,7 +204,11 @@ export class OpenTenant {
       .map((entry) => entry.unlessWaitingForUser(entry.connection.ensureListed().catch(ignore)));
     if (this.#hasMissedReload) attempts.push(this.#reloadOrWarn());
     if (attempts.length === 0) return;
-    this.#holdUsesFor(Promise.all(attempts), Math.min(this.settings.start.waitMs ?? Infinity, CATCH_UP_WAIT_MS));
+    this.#holdUsesFor(Promise.all(attempts), this.#retryWaitMs);
+  }
+
+  get #retryWaitMs(): number {
+    return Math.min(this.settings.start.waitMs ?? Infinity, CATCH_UP_WAIT_MS);
   }
 
   #holdUsesFor(work: Promise<unknown>, maxMs: number): void {

@@ -1,8 +1,9 @@
 import { inject, injectable } from 'inversify';
-import type { Observable } from 'rxjs';
+import { filter, firstValueFrom, merge, NEVER, type Observable } from 'rxjs';
 import type { Logger } from 'winston';
 import { compose } from '../container/create.js';
 import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
+import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ServerStatus } from '../contracts/events.js';
 import type { ClientManagerOptions, StartOptions } from '../contracts/options.js';
 import type { StorePlugin } from '../contracts/store.js';
@@ -11,6 +12,7 @@ import { ClientManager } from '../manager/client-manager.js';
 import { Logins } from '../manager/logins.js';
 import { ServerTable } from '../manager/server-table.js';
 import { Startup } from '../manager/startup.js';
+import { ignore, settledWithin } from '../support/async/waiting.js';
 
 /** A manager that can use shared servers beside its own. Closing it leaves the shared ones running. */
 @injectable()
@@ -35,6 +37,9 @@ export class BorrowingManager {
 export class SharedServers {
   /** Replays the state of each server, and emits all of them after each change. It completes on `close()`. */
   readonly servers$: Observable<readonly ServerStatus[]>;
+  #applied: Promise<void> | undefined;
+  /** Whether a tenant or an earlier start relies on the servers, so that a strict start must not stop them. */
+  #isNeeded = false;
 
   /** With `acrossTenants`, a server's message that names no request is never attributed to a caller. */
   static create(options: ClientManagerOptions, { acrossTenants }: { acrossTenants: boolean }): SharedServers {
@@ -63,9 +68,46 @@ export class SharedServers {
     return this.servers.find(name)?.isListed ?? false;
   }
 
-  /** Makes the servers equal to `configs`, and starts them. It does not wait for one that needs a login. */
-  apply(configs: ServerConfigs, options: StartOptions): Promise<void> {
-    return this.startup.apply(configs, options, { skipsLogins: true });
+  /** Registers and starts the servers, unless that has been done. It does not wait for one that needs a login. */
+  startOnce(configs: ServerConfigs, options: StartOptions): Promise<void> {
+    this.#isNeeded = true;
+    return this.#apply(configs, options);
+  }
+
+  /** Like `startOnce`, but it also tries the failed servers again, and rejects as `initializeFromConfig` does. */
+  async start(configs: ServerConfigs, mode: 'strict' | 'lenient', options: StartOptions): Promise<void> {
+    const isStrict = mode === 'strict';
+    this.#isNeeded ||= !isStrict;
+    const attempts = this.servers.entries
+      .filter(({ connection }) => ['failed', 'connecting'].includes(connection.lifecycle.state))
+      .map((entry) => entry.unlessWaitingForUser(entry.connection.connect().catch(ignore)));
+    const retried = settledWithin(Promise.all(attempts), options.waitMs ?? Infinity);
+    const started = Promise.all([retried, this.#apply(configs, options)]);
+    const failure$ = this.servers$.pipe(filter((statuses) => statuses.some(({ error }) => error)));
+    await firstValueFrom(merge(started, isStrict ? failure$ : NEVER));
+
+    const { entries } = this.servers;
+    const failures = entries.flatMap(({ connection }) => connection.lifecycle.status.error ?? []);
+    if (!isStrict || failures.length === 0) {
+      this.#isNeeded = true;
+      return throwIfAllFailed(failures, entries.length);
+    }
+    if (!this.#isNeeded) {
+      this.#applied = undefined;
+      await this.servers.remove(entries.filter(({ connection }) => connection.lifecycle.state !== 'failed'));
+    }
+    throw failures[0];
+  }
+
+  /** Tries again the wanted servers that failed before they listed anything, unless they are in a backoff. */
+  retryUnlisted(isWanted: (name: string) => boolean): Promise<unknown> {
+    const attempts = this.servers.entries
+      .filter(
+        ({ name, neverConnected, connection }) =>
+          isWanted(name) && neverConnected && connection.lifecycle.pauseMs === 0,
+      )
+      .map((entry) => entry.unlessWaitingForUser(entry.connection.ensureListed().catch(ignore)));
+    return Promise.all(attempts);
   }
 
   /** Registers a server without starting it, so that borrowers' listings still wait for it. */
@@ -90,4 +132,15 @@ export class SharedServers {
   close(): Promise<void> {
     return this.manager.close();
   }
+
+  #apply(configs: ServerConfigs, options: StartOptions): Promise<void> {
+    return (this.#applied ??= this.startup.apply(configs, options, { skipsLogins: true }));
+  }
+}
+
+function throwIfAllFailed(failures: readonly unknown[], total: number): void {
+  if (total === 0 || failures.length < total) return;
+  if (failures.length === 1) throw failures[0];
+  const message = `None of the ${failures.length} servers connected.\n${failures.map(messageOf).join('\n')}`;
+  throw new PatchbayError('CONNECT_FAILED', message, { cause: new AggregateError(failures) });
 }

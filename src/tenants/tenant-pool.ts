@@ -1,9 +1,9 @@
-import { type Observable, Subject } from 'rxjs';
+import { type Observable, ReplaySubject, skip, Subject } from 'rxjs';
 import { compose } from '../container/create.js';
 import { invalidOption, storeFor } from '../container/options.js';
 import type { ExactConfigs, ServerConfigs } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
-import type { CallEvent } from '../contracts/events.js';
+import type { CallEvent, ServerStatus, TenantEvent } from '../contracts/events.js';
 import type { ClientManagerOptions, GuardOptions, TenantOptions } from '../contracts/options.js';
 import type { ClientManager } from '../manager/client-manager.js';
 import { isRecord } from '../support/json/json.js';
@@ -19,6 +19,7 @@ import { beingPurged, OpenTenant } from './open-tenant.js';
 import { purgeRecords } from './purge.js';
 import { SharedServers } from './shared-servers.js';
 import { TenantSignals } from './signals.js';
+import { TenantWatchers } from './tenant-watch.js';
 
 const DEFAULT_MAX_TENANTS = 500;
 const DEFAULT_IDLE_TIMEOUT_MS = 10 * 60_000;
@@ -45,20 +46,23 @@ export class TenantPool<
 {
   /** One event as each routed call of any tenant ends on this replica. It completes on `close()`. */
   readonly calls$: Observable<CallEvent>;
+  /** The shared servers' `servers$`. It is empty until they are started, starts nothing, and completes on `close()`. */
+  readonly sharedServers$: Observable<readonly ServerStatus[]>;
   readonly #calls = new Subject<CallEvent>();
+  readonly #sharedStatuses = new ReplaySubject<readonly ServerStatus[]>(1);
   readonly #options: Pick<TenantOptions, 'servers'> & Required<Pick<TenantOptions, 'sharedServers' | 'start'>>;
   readonly #common: ClientManagerOptions & { readonly [APP_CLIENT]?: AppClient };
   readonly #guard: TenantGuard | undefined;
   readonly #maxTenants: number;
   readonly #idleTimeout: number;
   readonly #tenants = new Map<string, OpenTenant>();
+  readonly #watchers = new TenantWatchers(this.#tenants);
   readonly #idle = new IdleQueue<OpenTenant>();
   /** The managers that are still closing, by tenant. */
   readonly #leaving = new Map<string, Promise<void>>();
   readonly #purges = new Map<string, Promise<void>>();
   readonly #sweeper: NodeJS.Timeout;
   #sharedServers: SharedServers | undefined;
-  #sharedStart: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
 
   constructor(options: TenantOptions<Own, Shared, Exempt> = {}) {
@@ -66,6 +70,8 @@ export class TenantPool<
     const { servers, sharedServers, start, guard, ...rest } = options;
     const { maxTenants = DEFAULT_MAX_TENANTS, idleTimeout = DEFAULT_IDLE_TIMEOUT_MS, ...common } = rest;
     this.calls$ = this.#calls.asObservable();
+    this.sharedServers$ = this.#sharedStatuses.asObservable();
+    this.#sharedStatuses.next([]);
     this.#options = { servers, sharedServers: sharedServers ?? {}, start: start ?? {} };
     this.#guard = guard === undefined ? undefined : new TenantGuard(guard, this.#options.sharedServers);
     this.#maxTenants = maxTenants;
@@ -79,6 +85,27 @@ export class TenantPool<
   /** How many tenants are open. It exceeds `maxTenants` only while that many are busy. */
   get size(): number {
     return this.#tenants.size;
+  }
+
+  /**
+   * Connects the shared servers, which otherwise start with the first tenant. A later call tries the failed ones again.
+   * `'strict'` rejects unless all connect. `'lenient'` rejects only if all fail.
+   */
+  async start(mode: 'strict' | 'lenient' = 'lenient'): Promise<void> {
+    checkOptions('start', { mode }, { mode: rules.oneOf(['strict', 'lenient']) });
+    this.#assertOpen();
+    const { sharedServers, start } = this.#options;
+    if (Object.keys(sharedServers).length === 0) return;
+    await this.#shared.start(sharedServers, mode, start).finally(() => this.#assertOpen());
+  }
+
+  /**
+   * A tenant's tool changes and server states on this replica, across all its managers. It opens none and keeps none
+   * open. If one is open, a subscriber first gets its tools and servers. It never errors, and completes on `close()`.
+   */
+  watch(tenant: string): Observable<TenantEvent> {
+    checkTenant(tenant);
+    return this.#watchers.watch(tenant);
   }
 
   /** The tenant's manager, for a call that starts at once. Do not keep it: it is closed when idle. */
@@ -127,7 +154,7 @@ export class TenantPool<
     for (const entry of this.#tenants.values()) this.#close(entry);
     this.#closing ??= Promise.allSettled([...this.#leaving.values(), ...this.#purges.values()])
       .then(() => this.#sharedServers?.close())
-      .finally(() => this.#calls.complete());
+      .finally(() => [this.#calls, this.#sharedStatuses, this.#watchers].forEach((stream) => stream.complete()));
     return this.#closing;
   }
 
@@ -135,16 +162,22 @@ export class TenantPool<
     return this.close();
   }
 
-  /** Made on first use. The servers start when the first tenant opens. */
+  /** Made on first use. */
   get #shared(): SharedServers {
-    return (this.#sharedServers ??= SharedServers.create(this.#common, { acrossTenants: true }));
+    if (!this.#sharedServers) {
+      this.#sharedServers = SharedServers.create(this.#common, { acrossTenants: true });
+      this.#sharedServers.servers$.pipe(skip(1)).subscribe(this.#sharedStatuses);
+    }
+    return this.#sharedServers;
+  }
+
+  #assertOpen(): void {
+    if (this.#closing) throw new PatchbayError('CLOSED', 'The tenant pool is closed.');
   }
 
   #assertUsable(tenant: string): void {
-    if (this.#closing) throw new PatchbayError('CLOSED', 'The tenant pool is closed.');
-    // A missing user id must not become a tenant that all such requests share.
-    if (typeof tenant !== 'string' || tenant === '')
-      throw invalidOption('A tenant is named by a string that is not empty.');
+    this.#assertOpen();
+    checkTenant(tenant);
     if (this.#purges.has(tenant)) throw beingPurged();
   }
 
@@ -173,14 +206,13 @@ export class TenantPool<
 
   #open(tenant: string): OpenTenant {
     const { sharedServers, start } = this.#options;
-    this.#sharedStart ??= this.#shared.apply(sharedServers, start);
     const entry: OpenTenant = compose(OpenTenant, { ...this.#common, tenant }, this.#guard?.roleFor(tenant), {
       name: tenant,
       start,
       app: this.#common[APP_CLIENT],
       shared: this.#shared,
       signals: this.#signalsOf(tenant),
-      sharedStart: this.#sharedStart,
+      sharedStart: this.#shared.startOnce(sharedServers, start),
       lastClose: this.#leaving.get(tenant),
       ownServers: () => this.#serversOf(tenant),
       onPurge: () => this.#close(entry),
@@ -190,6 +222,7 @@ export class TenantPool<
       this.#calls.next(event);
     });
     this.#tenants.set(tenant, entry);
+    this.#watchers.notify(tenant, entry);
     return entry;
   }
 
@@ -209,6 +242,7 @@ export class TenantPool<
     const shared = this.#shared;
     assertErasable(shared.store);
     await this.evict(tenant);
+    this.#watchers.notify(tenant, 'purged');
     forgetTexts(tenant);
     await this.#signalsOf(tenant).whileClosed(async () => {
       // The application may have deleted the user already. Then only pre-registered clients' secrets are unavailable.
@@ -217,7 +251,8 @@ export class TenantPool<
         return {};
       });
       await purgeRecords(tenant, {
-        options: { ...this.#common, tenant },
+        // Its managers make no calls, and middleware must not take them for an open tenant.
+        options: { ...this.#common, tenant, middleware: undefined },
         role: this.#guard?.roleFor(tenant),
         shared,
         sharedConfigs: this.#options.sharedServers,
@@ -248,4 +283,10 @@ export class TenantPool<
       this.#close(idlest);
     }
   }
+}
+
+/** A missing user id must not become a tenant that all such requests share. */
+function checkTenant(tenant: string): void {
+  if (typeof tenant !== 'string' || tenant === '')
+    throw invalidOption('A tenant is named by a string that is not empty.');
 }

@@ -1,0 +1,79 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { RegisteredTool, ServerStatus, TenantEvent, ToolChange } from '../contracts/events.js';
+import { changeBetween } from '../registry/registry.js';
+
+type ToolsByName = Map<string, RegisteredTool>;
+
+/**
+ * What one subscriber of `pool.watch` has been told. It outlasts the tenant's managers, so that a new manager is
+ * reported by how it differs from the last. Each method returns the events to send.
+ */
+export class WatcherState {
+  readonly #tools: ToolsByName = new Map();
+  /** Tools of an earlier manager, whose servers have not listed in the present one. */
+  readonly #stale: ToolsByName = new Map();
+  #servers: readonly ServerStatus[] = [];
+  #isOpen = false;
+
+  /** `tools` are those that the manager has already. */
+  open(tools: readonly RegisteredTool[]): TenantEvent[] {
+    const events: TenantEvent[] = [...this.close(), { type: 'manager', data: { state: 'open' } }];
+    this.#isOpen = true;
+    return events.concat(changesOf('added', tools).flatMap((change) => this.changeTools(change)));
+  }
+
+  close(): TenantEvent[] {
+    if (!this.#isOpen) return [];
+    this.#isOpen = false;
+    this.#tools.forEach((tool, name) => this.#stale.set(name, tool));
+    this.#tools.clear();
+    const stopped = this.#servers.map((it): ServerStatus => (it.error ? it : { name: it.name, state: 'idle' }));
+    return [...this.setServers(stopped, false), { type: 'manager', data: { state: 'closed' } }];
+  }
+
+  purge(): TenantEvent[] {
+    return [...this.close(), ...this.setServers([], true)];
+  }
+
+  changeTools(change: ToolChange): TenantEvent[] {
+    for (const { name } of change.removed) this.#tools.delete(name);
+    for (const tool of [...change.added, ...change.updated]) this.#tools.set(tool.name, tool);
+    const before = this.#takeStale(({ server }) => server === change.server);
+    // A name that has gone to another server is removed first, so that a subscriber may key tools by name.
+    const displaced = this.#takeStale(({ name }) => this.#tools.has(name));
+    const difference = before.length > 0 ? changeBetween(change.server, byName(before), byName(change.added)) : change;
+    return toolEvents(changesOf('removed', displaced).concat(difference ?? []));
+  }
+
+  /** Until the manager `hasLoaded`, a server that it lacks may still come. */
+  setServers(statuses: readonly ServerStatus[], hasLoaded: boolean): TenantEvent[] {
+    const current = byName(hasLoaded ? statuses : [...this.#servers, ...statuses]);
+    const gone = hasLoaded ? this.#takeStale(({ server }) => current.get(server)?.state !== 'connecting') : [];
+    const events = toolEvents(changesOf('removed', gone));
+    const servers = [...current.values()];
+    if (!isDeepStrictEqual(servers, this.#servers)) events.push({ type: 'servers', data: [...servers] });
+    this.#servers = servers;
+    return events;
+  }
+
+  #takeStale(isWanted: (tool: RegisteredTool) => boolean): RegisteredTool[] {
+    const taken = [...this.#stale.values()].filter(isWanted);
+    for (const { name } of taken) this.#stale.delete(name);
+    return taken;
+  }
+}
+
+function byName<Item extends { name: string }>(items: readonly Item[]): Map<string, Item> {
+  return new Map(items.map((item) => [item.name, item]));
+}
+
+/** One change for each server of `tools`. */
+function changesOf(kind: 'added' | 'removed', tools: readonly RegisteredTool[]): ToolChange[] {
+  const byServer = new Map<string, RegisteredTool[]>(tools.map(({ server }) => [server, []]));
+  for (const tool of tools) byServer.get(tool.server)!.push(tool);
+  return [...byServer].map(([server, own]) => ({ server, added: [], removed: [], updated: [], [kind]: own }));
+}
+
+function toolEvents(changes: readonly ToolChange[]): TenantEvent[] {
+  return changes.map((data) => ({ type: 'tools', data }));
+}
