@@ -23,6 +23,7 @@ import {
   rules,
   type ToolCall,
 } from '../../src/plugin/index.js';
+import { countManager, createGauges } from './gauges.js';
 
 export interface OpenTelemetryOptions {
   /** By default, the global one. */
@@ -52,20 +53,26 @@ const NETWORKS = new Map<string, Attributes>([
   ['websocket', { 'network.transport': 'tcp', 'network.protocol.name': 'websocket' }],
 ]);
 
-/** Records a span and a duration for each tool call, by the MCP semantic conventions, and propagates the trace. */
+/**
+ * Records a span and a duration for each tool call, by the MCP semantic conventions, and propagates the trace. It also
+ * has gauges of the tenants and servers of the managers that it is given to.
+ */
 export function openTelemetry(options: OpenTelemetryOptions = {}): Middleware {
   checkOptions('openTelemetry', options, OPTION_RULES);
   const { tracerProvider = trace, captureContent = false, baggage = false } = options;
   const histograms = new WeakMap<MeterProvider, Histogram>();
 
-  // Looked up on each call: an instrument created before the SDK has started never records anything.
-  function durations(): Histogram {
+  // Looked up for each call and manager: an instrument created before the SDK has started never records anything.
+  function instrument(): Histogram {
     const provider = options.meterProvider ?? metrics.getMeterProvider();
-    if (!histograms.has(provider)) histograms.set(provider, createHistogram(provider));
+    if (!histograms.has(provider)) {
+      histograms.set(provider, createHistogram(provider));
+      createGauges(provider);
+    }
     return histograms.get(provider)!;
   }
 
-  return async (call, next) => {
+  const middleware: Middleware = async (call, next) => {
     const attributes = attributesOf(call);
     const span = safely(() =>
       tracerProvider.getTracer(PACKAGE_INFO.name, PACKAGE_INFO.version).startSpan(
@@ -87,7 +94,7 @@ export function openTelemetry(options: OpenTelemetryOptions = {}): Middleware {
 
     const startedAt = performance.now();
     const end = (failure?: Attributes, message?: string): void => {
-      safely(() => durations().record((performance.now() - startedAt) / 1000, { ...attributes, ...failure }, active));
+      safely(() => instrument().record((performance.now() - startedAt) / 1000, { ...attributes, ...failure }, active));
       safely(() => {
         if (failure)
           span?.setAttributes(failure).setStatus({ code: SpanStatusCode.ERROR, ...(message && { message }) });
@@ -105,6 +112,13 @@ export function openTelemetry(options: OpenTelemetryOptions = {}): Middleware {
       throw error;
     }
   };
+  middleware.attach = (host) => {
+    countManager(host, options.meterProvider);
+    safely(instrument);
+  };
+  // A pool has no manager until it is used, and its gauges should read zero meanwhile.
+  safely(instrument);
+  return middleware;
 }
 
 /** A sampler, processor or propagator that throws must not change how a call ends. */
@@ -112,7 +126,7 @@ function safely<T>(record: () => T): T | undefined {
   try {
     return record();
   } catch (error) {
-    diag.error(`${PACKAGE_INFO.name} could not record a tool call.`, error);
+    diag.error(`${PACKAGE_INFO.name} could not record its telemetry.`, error);
     return undefined;
   }
 }

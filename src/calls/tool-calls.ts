@@ -82,7 +82,7 @@ export class ToolCalls {
   constructor(
     @inject(Pipeline) private readonly pipeline: Pipeline,
     @inject(Confirmer) private readonly confirmer: Confirmer,
-    @multiInject(TOKENS.Middleware) private readonly middleware: readonly Middleware[],
+    @multiInject(TOKENS.Middleware) readonly middleware: readonly Middleware[],
     @inject(INTERNAL_TOKENS.CallEvents) private readonly events: CallEvents,
   ) {
     this.#copyOf = copier(pipeline.bigIntegers);

@@ -163,8 +163,9 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
   );
   derive(
     TOKENS.Host,
-    [INTERNAL_TOKENS.Logger, INTERNAL_TOKENS.Store],
-    (logger: Logger, store: StorePlugin) => new ManagerHost(tenant, limits, logger, store),
+    [INTERNAL_TOKENS.Logger, INTERNAL_TOKENS.Store, ServerTable],
+    (logger: Logger, store: StorePlugin, servers: ServerTable) =>
+      new ManagerHost(tenant, limits, logger, store, servers),
   );
   derive(
     INTERNAL_TOKENS.ServerContextFactory,

@@ -5,6 +5,7 @@ import type {
   Progress,
   Result,
 } from '@modelcontextprotocol/sdk/types.js';
+import type { MiddlewareHost } from './context.js';
 import type { RegisteredTool, ServerLog } from './events.js';
 import type { ServerRequestHandlers } from './handlers.js';
 
@@ -63,10 +64,11 @@ export interface ToolCall {
 }
 
 /** Wraps each tool call. `next` passes the call's `args` and `meta` on to validation, confirmation and the server. */
-export type Middleware = (
-  call: ToolCall,
-  next: (call?: ToolCall) => Promise<CallToolResult>,
-) => Promise<CallToolResult>;
+export interface Middleware {
+  (call: ToolCall, next: (call?: ToolCall) => Promise<CallToolResult>): Promise<CallToolResult>;
+  /** Called as each manager that has this middleware is made. A pool has one for each tenant, and one for its shared servers. */
+  attach?(host: MiddlewareHost): void;
+}
 
 /** A request that is about to be sent, as an interceptor sees it. */
 export interface InterceptedRequest {

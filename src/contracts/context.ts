@@ -1,5 +1,6 @@
 import type { Implementation } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
+import type { ServerStatus } from './events.js';
 import type { Limits } from './limits.js';
 import type { StorePlugin } from './store.js';
 
@@ -26,6 +27,14 @@ export interface PluginHost {
    * anywhere but `store`, which checks by itself. It rejects if the store cannot be read.
    */
   isPurged(): Promise<boolean>;
+}
+
+/** What a middleware's `attach` gets. */
+export interface MiddlewareHost extends PluginHost {
+  /** Aborts as the manager begins to close. */
+  readonly closed: AbortSignal;
+  /** The servers that this manager runs. A tenant's manager does not run its pool's shared servers. */
+  ownServers(): ServerStatus[];
 }
 
 /** What the host gives a transport plugin or an auth plugin for one connection to one server. */

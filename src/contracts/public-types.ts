@@ -66,7 +66,7 @@ export type {
   StandingApprovals,
   ToolSelector,
 } from './confirmation.js';
-export type { ConnectionContext, PluginHost, Secrets } from './context.js';
+export type { ConnectionContext, MiddlewareHost, PluginHost, Secrets } from './context.js';
 export type { ErrorCode } from './errors.js';
 export type {
   CallEvent,

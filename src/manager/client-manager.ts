@@ -74,6 +74,7 @@ export class ClientManager extends ManagerView implements AsyncDisposable {
     this.approvals = approvals;
     this.calls$ = streams.calls.observe();
     this.toolsManager = { getTools: () => byName(this.tools()) };
+    for (const middleware of services.calls.middleware) middleware.attach?.(host);
   }
 
   /** Rejects if the server fails. It is then listed as failed, and its name may be registered again. */

@@ -1,17 +1,20 @@
 import type { Logger } from 'winston';
-import type { PluginHost } from '../contracts/context.js';
+import type { MiddlewareHost } from '../contracts/context.js';
 import { messageOf } from '../contracts/errors.js';
+import type { ServerStatus } from '../contracts/events.js';
 import type { Limits } from '../contracts/limits.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { WorkInProgress } from '../support/async/work-in-progress.js';
 import { FencedStore } from '../support/storage/fenced-store.js';
+import type { ServerTable } from './server-table.js';
 
 const CLOSE_WAIT_MS = 10_000;
 
 /** The logger and the store are behind getters, so that a plugin can print or serialize a request that has a host. */
-export class ManagerHost implements PluginHost {
+export class ManagerHost implements MiddlewareHost {
   readonly #logger: Logger;
   readonly #store: StorePlugin;
+  readonly #servers: ServerTable;
   readonly #work = new WorkInProgress();
 
   constructor(
@@ -19,9 +22,11 @@ export class ManagerHost implements PluginHost {
     readonly limits: Limits,
     logger: Logger,
     store: StorePlugin,
+    servers: ServerTable,
   ) {
     this.#logger = logger;
     this.#store = store;
+    this.#servers = servers;
   }
 
   get logger(): Logger {
@@ -30,6 +35,14 @@ export class ManagerHost implements PluginHost {
 
   get store(): StorePlugin {
     return this.#store;
+  }
+
+  get closed(): AbortSignal {
+    return this.#servers.closed;
+  }
+
+  ownServers(): ServerStatus[] {
+    return this.#servers.ownEntries.map(({ connection }) => connection.lifecycle.status);
   }
 
   waitUntil(work: Promise<unknown>): void {
