@@ -87,10 +87,7 @@ export class Startup {
     });
     failures.push(...(await this.start(entries, options)));
     this.servers.assertOpen();
-    if (enabled.length === 0 || failures.length < enabled.length) return;
-    if (failures.length === 1) throw failures[0];
-    const message = `None of the ${failures.length} servers connected.\n${failures.map(messageOf).join('\n')}`;
-    throw new PatchbayError('CONNECT_FAILED', message, { cause: new AggregateError(failures) });
+    throwIfAllFailed(failures, enabled.length);
   }
 
   /** Adds, replaces and removes servers until those registered by config match `servers`. */
@@ -258,4 +255,12 @@ export class Startup {
     for (const [name, config] of all) if (config?.disabled === true) this.servers.disabled$.next([name, config]);
     return all.filter(([, config]) => config?.disabled !== true);
   }
+}
+
+/** The rule of a lenient start. */
+export function throwIfAllFailed(failures: readonly unknown[], total: number): void {
+  if (total === 0 || failures.length < total) return;
+  if (failures.length === 1) throw failures[0];
+  const message = `None of the ${failures.length} servers connected.\n${failures.map(messageOf).join('\n')}`;
+  throw new PatchbayError('CONNECT_FAILED', message, { cause: new AggregateError(failures) });
 }

@@ -3,7 +3,6 @@ import { filter, firstValueFrom, merge, NEVER, type Observable } from 'rxjs';
 import type { Logger } from 'winston';
 import { compose } from '../container/create.js';
 import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
-import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ServerStatus } from '../contracts/events.js';
 import type { ClientManagerOptions, StartOptions } from '../contracts/options.js';
 import type { StorePlugin } from '../contracts/store.js';
@@ -11,7 +10,7 @@ import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { ClientManager } from '../manager/client-manager.js';
 import { Logins } from '../manager/logins.js';
 import { ServerTable } from '../manager/server-table.js';
-import { Startup } from '../manager/startup.js';
+import { Startup, throwIfAllFailed } from '../manager/startup.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
 
 /** A manager that can use shared servers beside its own. Closing it leaves the shared ones running. */
@@ -136,11 +135,4 @@ export class SharedServers {
   #apply(configs: ServerConfigs, options: StartOptions): Promise<void> {
     return (this.#applied ??= this.startup.apply(configs, options, { skipsLogins: true }));
   }
-}
-
-function throwIfAllFailed(failures: readonly unknown[], total: number): void {
-  if (total === 0 || failures.length < total) return;
-  if (failures.length === 1) throw failures[0];
-  const message = `None of the ${failures.length} servers connected.\n${failures.map(messageOf).join('\n')}`;
-  throw new PatchbayError('CONNECT_FAILED', message, { cause: new AggregateError(failures) });
 }
