@@ -1,6 +1,6 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Change, Registered } from '../contracts/events.js';
 import { copier } from '../support/json/json.js';
+import { changeBetween } from '../support/mcp/changes.js';
 import type { NameTable } from './names.js';
 
 export type Named = { name: string };
@@ -146,22 +146,4 @@ export function byName<Item extends Named>(items: readonly Item[]): Record<strin
   const record = Object.create(null) as Record<string, Item>;
   for (const item of items) record[item.name] = item;
   return Object.setPrototypeOf(record, Object.prototype) as typeof record;
-}
-
-/** How one server's items differ, by their keys; `undefined` if they do not. */
-export function changeBetween<Item>(
-  server: string,
-  before: ById<Item>,
-  after: ById<Item>,
-  copyOf = (item: Item): Item => item,
-): Change<Item> | undefined {
-  const added: Item[] = [];
-  const updated: Item[] = [];
-  const removed: Item[] = [];
-  after.forEach((item, key) => {
-    if (!before.has(key)) added.push(copyOf(item));
-    else if (!isDeepStrictEqual(before.get(key), item)) updated.push(copyOf(item));
-  });
-  for (const [key, item] of before) if (!after.has(key)) removed.push(copyOf(item));
-  return added.length + updated.length + removed.length === 0 ? undefined : { server, added, removed, updated };
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { RegisteredTool, ServerStatus, TenantEvent, ToolChange } from '../contracts/events.js';
-import { changeBetween } from '../registry/registry.js';
+import { changeBetween } from '../support/mcp/changes.js';
 
 type ToolsByName = Map<string, RegisteredTool>;
 

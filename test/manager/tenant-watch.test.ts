@@ -129,7 +129,7 @@ test("it has no other tenant's events, and no caller's private tools", async () 
     if (request.method !== 'POST') return response.writeHead(405).end();
     const { id, method } = await json(request);
     const discovery = { supportedVersions: ['2026-07-28'], capabilities: { tools: {} } };
-    const result = method === 'tools/list' ? { tools: [tool(`only_${request.headers['x-user']}`)] } : discovery;
+    const result = method === 'tools/list' ? { tools: [tool(`only_${String(request.headers['x-user'])}`)] } : discovery;
     response.setHeader('content-type', 'application/json');
     response.end(JSON.stringify({ jsonrpc: '2.0', id, result: { ...result, cacheScope: 'private', ttlMs: 60_000 } }));
   }).listen(0, '127.0.0.1');

@@ -83,7 +83,7 @@ test('start with the first call after a global SDK has, in a Nest application', 
 test('count a manager whose middleware is bound in a container', async () => {
   const [{ meterProvider, gauges }, container] = [createSdk(), new Container()];
   container.bind(TOKENS.Middleware).toDynamicValue(async () => openTelemetry({ meterProvider }));
-  await container.load(clientManagerModule({ tenant: 'ann' }));
+  container.load(clientManagerModule({ tenant: 'ann' }));
   await using _manager = await container.getAsync(ClientManager);
   expect(await gauges()).toEqual({ ...NONE, tenants: 1 });
 });
