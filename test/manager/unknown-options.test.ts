@@ -95,3 +95,41 @@ it('leaves a plugin its own fields, but not a misspelt restriction', async () =>
     suggesting('headers'),
   );
 });
+
+it('takes `null` for no options in every method', async () => {
+  const resources = [{ uri: 'a://b', name: 'b' }];
+  const puppet = await startPuppet({ prompts: [{ name: 'greet' }], resources });
+  const manager = testManager();
+  await manager.initializeFromConfig({ s: puppet.config() }, 'strict', null);
+  const ofBoth = {
+    servers: [],
+    tools: [],
+    listTools: [],
+    whenListed: [],
+    getAllTools: [],
+    getAllResources: [],
+    getAllPrompts: [],
+    resolveTool: ['echo'],
+    searchTools: ['echo'],
+    executeTool: ['echo', {}],
+    resolvePrompt: ['greet'],
+    getPrompt: ['greet', {}],
+    readResource: ['a://b'],
+  };
+  const ofManager = {
+    ...ofBoth,
+    applyConfig: [{ s: puppet.config() }],
+    initializeAll: [],
+    initializeScriptsAll: [[]],
+    getToolView: ['echo'],
+    listAllResources: [],
+    listAllPrompts: [],
+  };
+  const check = async (provider, calls) => {
+    for (const [method, args] of Object.entries<unknown[]>(calls))
+      expect([method, await provider[method](...args, null)]).toEqual([method, await provider[method](...args)]);
+    provider.watchResource('a://b', null).subscribe().unsubscribe();
+  };
+  await check(manager, ofManager);
+  await check(manager.toolset(null), ofBoth);
+});
