@@ -33,7 +33,7 @@ describe.each([
     const manager = await managerOf([shop()], { search });
     const toolset = changing(manager, 'op17', { examples: [...others(40), 'put the money back in my account'] });
     expect(await found(toolset, 'Put money back in the account!')).toEqual(['op17', 'balance']);
-    expect(await found(toolset, 'show the money')).toEqual(['balance', 'op17']);
+    expect(await found(toolset, 'my money')).toEqual(['balance', 'op17']);
   });
 
   test('does not lower a tool for having examples about something else', async () => {
