@@ -68,8 +68,8 @@ export class EmbeddingIndex implements SearchIndex {
     const entries = this.#byServer.get(change.server)?.entries ?? new Map<string, EmbeddedTool>();
     for (const { name } of change.removed) entries.delete(name);
     for (const tool of [...change.updated, ...change.added]) entries.set(tool.name, { tool });
-    if (entries.size > 0)
-      this.#byServer.set(change.server, { entries, shared: this.#embedder.vectorsOf(change.server) });
+    const shared = this.#embedder.vectorsOf(change.server);
+    if (entries.size > 0) this.#byServer.set(change.server, { entries, shared });
     else this.#byServer.delete(change.server);
     if (this.#settings.background) this.#fillInBackground();
   }

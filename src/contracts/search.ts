@@ -40,6 +40,9 @@ export interface SearchContext {
 export interface SearchPlugin {
   /** Creates the index together with the manager, so that it can be built before the first search. */
   readonly eager?: boolean;
-  /** Called once for each manager, so that tenants share no index. Unless `eager`, that is at its first search. */
+  /**
+   * Called for each manager, so that tenants share no index. Unless `eager`, that is at its first search. It is also
+   * called for a toolset with overrides, whose index is dropped without notice.
+   */
   createIndex(context: SearchContext): SearchIndex;
 }
