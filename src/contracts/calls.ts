@@ -17,7 +17,7 @@ export interface RequestOptions extends ServerRequestHandlers {
   readonly signal?: AbortSignal;
   /** Overrides the server's `timeout`: the milliseconds allowed without a response or a progress notification. */
   readonly timeout?: number;
-  /** Any value. Hooks, handlers and events see it, and the server never does. */
+  /** Any value. Hooks, handlers, events and a client object's `callTool` see it. It is never sent to a server. */
   readonly context?: unknown;
   /** Sent as the request's `_meta`. */
   readonly meta?: Record<string, unknown>;

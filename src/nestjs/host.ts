@@ -76,7 +76,11 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
       await this.#app?.listTools();
       // A test may have overridden the provider, with a mock that has no streams.
       const injected = this.moduleRef.get<Partial<ClientManager>>(ClientManager);
+      // The application's own tools may have been listed before any handler existed.
+      const server = this.#app?.name;
+      const added = server && injected === this.manager ? this.manager.tools({ server }) : [];
       for (const handler of this.explorer.toolChangeHandlers()) {
+        if (server && added.length > 0) void this.#deliver({ server, added, removed: [], updated: [] }, handler);
         injected.toolChanges$?.subscribe((change) => void this.#deliver(change, handler));
       }
       if (injected !== this.manager) return;

@@ -272,7 +272,7 @@ describe('maxConcurrent', () => {
   });
 });
 
-it("gives a user's own client the signal and onProgress, and nothing of the context", async () => {
+it("gives a user's own client the signal, onProgress and the context, and no other option", async () => {
   const stop = new AbortController();
   const callTool = vi.fn((_name, _args, { onProgress }) => (onProgress({ progress: 1 }), never()));
   const own = { name: 'own', connect: async () => {}, disconnect: async () => {}, isConnected: () => true };
@@ -285,6 +285,7 @@ it("gives a user's own client the signal and onProgress, and nothing of the cont
   expect(callTool.mock.calls[0][2]).toEqual({
     signal: expect.objectContaining({ aborted: true }),
     onProgress: expect.any(Function),
+    context: 1,
   });
   expect(events).toMatchObject([{ outcome: 'failed', context: 1 }]);
 });

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Controller, Global, Inject, Injectable, Module, Scope, UseGuards } from '@nestjs/common';
 import { ClientManager, MemoryStore, TenantPool } from 'mcp-patchbay';
-import { McpHealthIndicator, McpModule, McpTool } from 'mcp-patchbay/nestjs';
+import { McpHealthIndicator, McpModule, McpTool, OnToolChange } from 'mcp-patchbay/nestjs';
 import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import { toolServer } from '../confirmation/support.js';
@@ -156,6 +156,28 @@ describe('the server app', () => {
     const { app, manager } = await startApp({ imports: [root({ servers: servers(), tenants: { servers } })] });
     expect(await ownersIn(manager)).toEqual(['app:theirs']);
     expect(await ownersIn(await app.get(TenantPool).get('acme'))).toEqual(['app:theirs']);
+  });
+
+  test('is heard by @OnToolChange, once', async () => {
+    const heard = vi.fn();
+    class Listener {
+      @OnToolChange()
+      onChange({ server, added }) {
+        heard(server, added.length);
+      }
+    }
+    // By the time that a slow provider is made, the tools are listed.
+    const slow = {
+      provide: 'SLOW',
+      inject: [ClientManager],
+      useFactory: (manager) => manager.getClient('app').connect(),
+    };
+    for (const more of [[], [slow]])
+      await startApp({ imports: [root()], providers: [Orders, shop, Listener, ...more] });
+    expect(heard.mock.calls).toEqual([
+      ['app', 1],
+      ['app', 1],
+    ]);
   });
 
   test('stays until the manager closes', async () => {

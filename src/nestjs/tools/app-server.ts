@@ -70,7 +70,7 @@ export class AppServer implements AppClient {
     // An interceptor may send a call again, and the first run may have changed the parsed arguments.
     const problem = this.#parsed.has(args) ? undefined : await this.checkArguments(name, args);
     if (problem) throw new PatchbayError('INVALID_ARGUMENTS', `Wrong arguments for ${quoted(name)}: ${problem}.`);
-    const input = this.#parsed.get(args) ?? args;
+    const input = this.#parsed.has(args) ? this.#parsed.get(args) : args;
     this.#parsed.delete(args);
     let returned: unknown;
     try {
