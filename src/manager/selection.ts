@@ -1,6 +1,7 @@
 import type { Registered, RegisteredPrompt, RegisteredTool } from '../contracts/events.js';
 import type { ById, Named } from '../registry/registry.js';
 import { isSameList } from '../support/json/json.js';
+import { isVisibleTo } from '../support/mcp/visibility.js';
 import type { ToolFilter } from '../toolsets/tool-filter.js';
 import type { CallerView } from './caller-view.js';
 import type { Publisher } from './publisher.js';
@@ -56,8 +57,17 @@ export class Selection {
   shows(server: string): boolean {
     if (!this.filter || this.toolsOf(server).size > 0) return true;
     const entry = this.servers.find(server);
-    if (!entry || this.publisher.hasAllToolsOf(entry)) return false;
+    if (!entry || !this.filter.mayInclude(server)) return false;
+    if (this.publisher.hasAllToolsOf(entry)) return this.#hasToolForViews(entry);
     return this.filter.expects(server) || (entry.hasPerCallerTools && this.#seenWithTools.has(server));
+  }
+
+  /** A tool that is only for MCP Apps' views is not published, and is in a toolset like any other. */
+  #hasToolForViews({ name, connection }: ServerEntry): boolean {
+    const { items } = connection.catalogue.list('tools');
+    const { tools } = this.publisher;
+    if (items.size === tools.entriesOf(name).size) return false;
+    return [...items.values()].some((tool) => !isVisibleTo('model', tool) && this.present(tools.entryFor(name, tool)));
   }
 
   /** A tool of the manager as it is shown here, or `undefined` if it is hidden. */
@@ -121,7 +131,7 @@ export class Selection {
       ? [tools.entriesOf(renamed.server).get(renamed.tool), tools.route(renamed.tool)]
       : [tools.route(name)];
     const found = likely.find((tool) => tool && filter.apply(tool)?.tool.name === name);
-    if (found || !filter.changesTools) return found;
+    if (found || !filter.renames) return found;
     // What is left is a tool that was remapped, because an override has taken its name.
     const remapped = this.presentAll(tools.all).find((tool) => tool.name === name);
     return remapped && tools.entriesOf(remapped.server).get(remapped.originalName);

@@ -19,7 +19,7 @@ const DEFAULT_LIMIT = 10;
 @injectable()
 export class ToolSearch {
   #index: SearchIndex | undefined;
-  /** For the lists that the manager's index cannot serve: those with overrides, or with a caller's private tools. */
+  /** For a toolset's list, or a caller's private one. In the manager's index, scores would depend on hidden tools. */
   readonly #otherIndexes = new WeakMap<readonly RegisteredTool[], SearchIndex>();
 
   constructor(
@@ -38,24 +38,18 @@ export class ToolSearch {
     if (typeof query !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', 'A search needs text as its query.');
     const { limit = DEFAULT_LIMIT, server, filter } = options;
     const searchView = async (view: CallerView): Promise<SearchResult[]> => {
-      const tools = view.tools();
-      const shown = selection.presentAll(tools);
-      const searchIn = async (index: SearchIndex, size: number, isKept = filter): Promise<SearchResult[]> => {
+      const tools = selection.named('tools', view);
+      const searchIn = async (index: SearchIndex): Promise<SearchResult[]> => {
         await index.ready?.();
-        const ranked = await index.search(query, { limit: isKept ? size : Math.floor(limit), server });
-        return isKept ? ranked.filter(({ tool }) => isKept(tool)).slice(0, limit) : ranked;
+        const ranked = await index.search(query, { limit: filter ? tools.length : Math.floor(limit), server });
+        return filter ? ranked.filter(({ tool }) => filter(tool)).slice(0, limit) : ranked;
       };
       const isPublished = (): boolean => this.publisher.tools.isAll(tools);
-      if (isPublished() && !selection.filter?.changesTools) {
-        const isKept =
-          selection.filter && ((tool: RegisteredTool) => !!selection.present(tool) && (!filter || filter(tool)));
-        const results = await searchIn((this.#index ??= this.#follow(tools)), tools.length, isKept);
-        // With private lists, another caller's listing may have changed the manager's index during the search.
-        if (view.own.size === 0 || isPublished()) return results;
-      }
-      const index = this.#otherIndexes.get(shown) ?? this.#build(shown);
-      this.#otherIndexes.set(shown, index);
-      return searchIn(index, shown.length);
+      const results = isPublished() && (await searchIn((this.#index ??= this.#follow(tools))));
+      // With private lists, another caller's listing may have changed the manager's index during the search.
+      if (results && (view.own.size === 0 || isPublished())) return results;
+      if (!this.#otherIndexes.has(tools)) this.#otherIndexes.set(tools, this.#build(tools));
+      return searchIn(this.#otherIndexes.get(tools)!);
     };
     return this.waiter.listed(selection, 'tools', {}, searchView, server);
   }

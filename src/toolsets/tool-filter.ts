@@ -30,8 +30,8 @@ const takesAnyTool = ({ tool, annotations }: ToolSelector): boolean =>
 
 /** Decides which of a manager's tools a toolset has, and how it shows them. It knows no bound value and does no I/O. */
 export class ToolFilter {
-  /** Whether this filter or a parent has overrides. If not, each tool that it shows is the manager's own object. */
-  readonly changesTools: boolean;
+  /** Whether this filter or a parent gives any tool a name. */
+  readonly renames: boolean;
   readonly trustedServers: Globs | undefined;
   readonly #include: SelectorList | undefined;
   readonly #exclude: SelectorList;
@@ -47,13 +47,13 @@ export class ToolFilter {
     readonly parent: ToolFilter | undefined,
   ) {
     const { include, exclude = [], overrides = [], trustedServers = parent?.trustedServers } = shape;
-    this.changesTools = overrides.length > 0 || Boolean(parent?.changesTools);
     this.trustedServers = trustedServers;
     this.#include = include && new SelectorList(include, trustedServers);
     this.#exclude = new SelectorList(exclude, trustedServers);
     this.#overrides = new SelectorList(overrides, trustedServers);
     for (const { name, server, tool } of overrides)
       if (name !== undefined) this.#renamed.set(name, { server, tool } as RenamedTool);
+    this.renames = this.#renamed.size > 0 || Boolean(parent?.renames);
   }
 
   /** Takes a tool as the manager shows it. `undefined` if the toolset hides it. */
@@ -96,7 +96,7 @@ export class ToolFilter {
   expects(server: string): boolean {
     const included = this.#selectorsOf('include', server);
     const isNamed = included?.some((selector) => [selector.server].flat().some((n) => isExactName(n) && n === server));
-    return this.mayInclude(server) && (isNamed || (this.#takesAll(server) && (this.parent?.expects(server) ?? true)));
+    return this.mayInclude(server) && (isNamed || this.#takesAll(server)) && (this.parent?.expects(server) ?? true);
   }
 
   /** Whether every call to the server could have been made through this toolset. */
