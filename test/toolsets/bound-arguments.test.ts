@@ -59,14 +59,14 @@ describe('a bound parameter', () => {
     ['gives undefined', async () => undefined],
     ['is undefined', undefined],
   ])('stops the call if it %s', async (_, account) => {
-    const { manager, crm, log } = await connect(CRM);
+    const { manager, crm } = await connect(CRM);
     const calls = collect(manager.calls$);
     const toolset = manager.toolset(binding({ query: () => Promise.resolve('q'), account }));
     expect(await failure(toolset.executeTool('find', { account: 'x' }))).toMatchObject({
       code: 'DENIED',
       server: 'crm',
     });
-    const adapter = anthropicTools(toolset, { logger: log.logger });
+    const adapter = anthropicTools(toolset, { onError: () => {} });
     const reply = JSON.stringify(await adapter.run([{ type: 'tool_use', id: '1', name: 'find', input: {} }]));
     expect(reply).toContain('denied');
     expect(reply).not.toMatch(/10\.0\.0\.5|reading/);
@@ -142,7 +142,7 @@ describe('a bound parameter', () => {
     await manager.connectServer('files', nodeServer(officialServer('filesystem'), [folder]));
     const notes = manager.toolset({
       include: [{ tool: ['write_file', 'read_text_file'] }],
-      overrides: [{ server: 'files', bind: { path: ({ context }) => `${folder}/${context}.txt` } }],
+      overrides: [{ server: 'files', bind: { path: ({ context }) => `${folder}/${String(context)}.txt` } }],
     });
     await notes.executeTool('write_file', { content: 'mine' }, { context: 'ann' });
     await notes.executeTool('write_file', { content: 'also mine', path: `${folder}/ann.txt` }, { context: 'bob' });

@@ -234,6 +234,6 @@ it('a dropped toolset and its context are collected while the manager lives', as
   };
   await manager.executeTool('look');
   const references = await use();
-  await expect.poll(() => (gc(), references.map((reference) => reference.deref()))).toEqual([undefined, undefined]);
+  await expect.poll(() => (gc(), references.map((reference) => !reference.deref()))).toEqual([true, true]);
   expect(sentTo(s)).toHaveLength(2);
 });
