@@ -1,7 +1,7 @@
 import type { CallToolResult, Result, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable, multiInject } from 'inversify';
 import type { Connection } from '../connection/connection.js';
-import { RELAYED } from '../connection/foreign-connector.js';
+import { isPassedOn } from '../connection/foreign-connector.js';
 import type { Interceptor, RequestOptions } from '../contracts/calls.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import type { PluginHost } from '../contracts/context.js';
@@ -111,7 +111,11 @@ export function hookResult<T>(server: Connection['server'], hook: string, result
 export function requestOptions(options: RequestOptions | undefined | null, rules = REQUEST_RULES): RequestOptions {
   if (options === undefined || options === null) return NO_OPTIONS;
   if (options instanceof DefaultOptions) return options;
-  const isRelayed = isRecord(options) && RELAYED in options;
-  checkOptions('This request', isRelayed ? { ...options, tenant: undefined } : options, rules, 'INVALID_ARGUMENTS');
+  checkOptions(
+    'This request',
+    isPassedOn(options) ? { ...options, tenant: undefined } : options,
+    rules,
+    'INVALID_ARGUMENTS',
+  );
   return options.meta ? { ...options, meta: snapshot(options.meta, 'The members', 'meta') } : options;
 }

@@ -1,6 +1,6 @@
 import type { Logger } from 'winston';
 import type { RequestOptions, ToolArguments } from '../contracts/calls.js';
-import type { McpClient, McpClientLike } from '../contracts/client.js';
+import type { ClientCallOptions, McpClient, McpClientLike } from '../contracts/client.js';
 import { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import type { Request } from '../protocol/request.js';
 import { reportProgress } from '../protocol/server-messages.js';
@@ -13,8 +13,13 @@ type ForeignClient = McpClientLike & Partial<Omit<McpClient, keyof McpClientLike
 
 const REQUIRED_METHODS = ['connect', 'disconnect', 'isConnected', 'listTools', 'callTool'] as const;
 
-/** A key of the options that `callTool` gets. The client may pass them on to a request, which then ignores `tenant`. */
-export const RELAYED = Symbol('relayed');
+/** The signals and callbacks that were given to a `callTool`, by which a copy of its options is recognised. */
+const given = new WeakSet<object>();
+
+/** Whether a client object is passing on the options that its `callTool` got. Only those may have a `tenant`. */
+export function isPassedOn({ tenant, signal, onProgress }: ClientCallOptions): boolean {
+  return tenant !== undefined && [signal, onProgress].some((member) => member && given.has(member));
+}
 
 /** Adapts a user's own client object to `Session`, so that it is treated like any other server. */
 export function foreignConnector(client: ForeignClient): Connector {
@@ -82,7 +87,8 @@ async function relay(client: ForeignClient, request: Request, logger: Logger): P
     case 'resources/templates/list':
       return { resourceTemplates: await client.listResourceTemplates?.() };
     case 'tools/call': {
-      const call = { ...options, tenant: caller?.tenant, context: caller?.options.context, [RELAYED]: undefined };
+      const call = { ...options, tenant: caller?.tenant, context: caller?.options.context };
+      given.add(signal).add(options.onProgress!);
       const result = await client.callTool(name, params.arguments as ToolArguments, call);
       return isAppClient(client) ? inWantedForm(result, caller?.wantsBigIntegers) : result;
     }
