@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
+import fc from 'fast-check';
 import { MemoryStore } from 'mcp-patchbay';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { pass, useFakeTime } from '../support/fake-time.js';
@@ -193,4 +194,39 @@ test('a subscriber holds no closed manager, and the pool holds no subscriber tha
   await pool.evict('ann');
   await expectCollected([manager]);
   expect([early.manager, late.manager]).toEqual(['closed', 'closed']);
+});
+
+test('after any steps, what a subscriber was told is what the open manager has', async () => {
+  useFakeTime();
+  const server = fc.constantFrom('a', 'b', 'shared');
+  const step = fc.oneof(
+    fc.tuple(fc.constantFrom('list', 'toggle', 'drop'), server, fc.subarray(['x', 'y', 'z'])),
+    fc.tuple(fc.constantFrom('get', 'evict', 'reload', 'purge', 'subscribe')),
+  );
+  const property = fc.asyncProperty(
+    fc.array(fc.tuple(step, fc.boolean()), { maxLength: 25, size: 'max' }),
+    async (steps) => {
+      const puppets = { a: await startPuppet(), b: await startPuppet(), shared: await startPuppet() };
+      const configs = { a: puppets.a.config(), b: puppets.b.config(), shared: puppets.shared.config() };
+      const own = new Set(['a', 'b']);
+      const servers = () => Object.fromEntries([...own].map((name) => [name, configs[name]]));
+      const pool = testPool({ servers, sharedServers: { shared: configs.shared } });
+      const pages = [pageOf(pool.watch('ann'))];
+      for (const [[action, name, tools], settles] of steps) {
+        if (action === 'list') puppets[name].announceTools(tools);
+        else if (action === 'drop') puppets[name].drop();
+        else if (action === 'toggle') own[own.has(name) ? 'delete' : 'add'](name);
+        else if (action === 'subscribe') pages.push(pageOf(pool.watch('ann')));
+        else pool[action]('ann').catch(() => {});
+        await (settles ? pass(1000) : undefined);
+      }
+      await pass(30_000);
+      const [manager] = await Promise.all([pool.get('ann'), pass(5000)]);
+      const tools = new Map(manager.tools().map((item) => [item.name, item]));
+      const states = Object.fromEntries(manager.servers().map(({ name, state }) => [name, state]));
+      for (const page of pages) expect([page.tools, page.servers, page.faults]).toEqual([tools, states, []]);
+      await Promise.all([pool.close(), pass(1000)]);
+    },
+  );
+  await fc.assert(property, { seed: 22, numRuns: 40 });
 });
