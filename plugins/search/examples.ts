@@ -4,12 +4,11 @@ import { Postings } from './postings.js';
 const MAX_EXAMPLES = 50;
 const MAX_EXAMPLE_CHARS = 500;
 
-/** The example queries that are indexed. A server's own definition may have anything under this key. */
-export function examplesOf({ exampleQueries }: RegisteredTool): string[] {
-  if (!Array.isArray(exampleQueries)) return [];
+/** The example queries that are indexed. */
+export function examplesOf({ exampleQueries = [] }: RegisteredTool): string[] {
   return exampleQueries
     .slice(0, MAX_EXAMPLES)
-    .filter((example) => typeof example === 'string' && example.trim() !== '')
+    .filter((example) => example.trim() !== '')
     .map((example) => truncate(example, MAX_EXAMPLE_CHARS));
 }
 

@@ -138,7 +138,10 @@ export class Registry<Item extends Named> {
 
 function entryOf<Item extends Named>(server: string, definition: Item, name: string): Registered<Item> {
   // A spread that is followed by new fields is several times slower on Node 20.
-  return Object.assign({}, definition, { name, server, originalName: definition.name });
+  const entry = Object.assign({}, definition, { name, server, originalName: definition.name });
+  // Search trusts this member to be the host's.
+  if ('exampleQueries' in entry) delete entry.exampleQueries;
+  return entry;
 }
 
 export function byName<Item extends Named>(items: readonly Item[]): Record<string, Item> {

@@ -134,12 +134,11 @@ export class ToolFilter {
     const description = overrides.findLast((override) => override.description !== undefined)?.description;
     const examples = overrides.flatMap((override) => override.examples ?? []);
     const bound = overrides.flatMap((override) => override.bound);
-    const earlierExamples = (this.parent && inherited.exampleQueries) ?? [];
     const tool: RegisteredTool = {
       ...inherited,
       ...(name !== undefined && { name }),
       ...(description !== undefined && { description }),
-      ...(examples.length > 0 && { exampleQueries: examples.concat(earlierExamples) }),
+      ...(examples.length > 0 && { exampleQueries: examples.concat(inherited.exampleQueries ?? []) }),
       ...(bound.length > 0 && { inputSchema: withoutParameters(inherited.inputSchema, bound) }),
     };
     givenNames.set(tool, name ?? localNameOf(inherited));

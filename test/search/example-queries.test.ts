@@ -60,7 +60,7 @@ describe.each([
     expect(results).toEqual([['op17'], [], ['op17'], []]);
   });
 
-  test.each([['kiwi'], [null], [{ length: 1, 0: 'kiwi' }], [[7, null, ['kiwi'], ' ']]])(
+  test.each([[['kiwi']], ['kiwi'], [null], [{ length: 1, 0: 'kiwi' }], [[7, null, ['kiwi'], ' ']]])(
     "ignores %j as a server's own exampleQueries",
     async (exampleQueries) => {
       const manager = await managerOf([localServer('s', [{ name: 'peel_fruit', exampleQueries }])], { search });
@@ -80,7 +80,13 @@ test('after any changes to examples, a keyword index answers as one built afresh
       Object.fromEntries(index.search(query, { limit: 9 }).map(({ tool, score }) => [tool.name, score.toFixed(9)]));
     const tools = new Map();
     for (const [name, exampleQueries] of edits) {
-      const tool = { name, originalName: name, server: 's', inputSchema: {}, exampleQueries };
+      const tool = {
+        name,
+        originalName: name,
+        server: 's',
+        inputSchema: {},
+        exampleQueries: exampleQueries ?? undefined,
+      };
       update(edited, { [exampleQueries ? 'updated' : 'removed']: [tool] });
       tools.set(name, tool);
       // A search makes the index apply the change.
