@@ -2,6 +2,7 @@ import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { localNameOf, summarize } from '../support/mcp/providers.js';
 import type { AgentTool, ClientManager, RegisteredTool, ToolProvider } from '../index.js';
+import { PROGRAM_SLOTS } from '../support/mcp/internals.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { Semaphore } from '../support/async/semaphore.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
@@ -38,6 +39,7 @@ export class CodeMode<Provider extends ToolProvider = ClientManager> {
   readonly manager: Provider;
   readonly #limits: ProgramLimits;
   readonly #tools: readonly AgentTool[];
+  readonly #maxConcurrent: number;
   readonly #slots: Semaphore;
 
   constructor(manager: Provider, options: CodeModeOptions = {}) {
@@ -48,7 +50,8 @@ export class CodeMode<Provider extends ToolProvider = ClientManager> {
     const { timeout = 10_000, memoryBytes = 64 * 2 ** 20, maxCalls = 100, maxOutputChars = 50_000 } = options;
     this.manager = manager;
     this.#limits = { timeout, memoryBytes, maxCalls, maxOutputChars };
-    this.#slots = new Semaphore(options.maxConcurrent ?? 16);
+    this.#maxConcurrent = options.maxConcurrent ?? 16;
+    this.#slots = new Semaphore(this.#maxConcurrent);
     this.#tools = [findTools(manager), runCode((code, more) => this.run(code, more), this.#limits)];
   }
 
@@ -84,7 +87,10 @@ export class CodeMode<Provider extends ToolProvider = ClientManager> {
       const names = servers.map(({ name, tools }) => [name, tools] as const);
       return execute({ code, names, limits: this.#limits }, callTool, options.signal);
     };
-    return this.#slots.run(start, options, abortError);
+    const shared = (options as { [PROGRAM_SLOTS]?: Map<number, Semaphore> })[PROGRAM_SLOTS];
+    const slots = shared?.get(this.#maxConcurrent) ?? this.#slots;
+    shared?.set(this.#maxConcurrent, slots);
+    return slots.run(start, options, abortError);
   }
 }
 

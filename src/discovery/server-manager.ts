@@ -1,5 +1,15 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { distinctUntilChanged, endWith, ignoreElements, map, merge, type Observable, Subject, takeUntil } from 'rxjs';
+import {
+  defer,
+  distinctUntilChanged,
+  endWith,
+  ignoreElements,
+  map,
+  merge,
+  type Observable,
+  Subject,
+  takeUntil,
+} from 'rxjs';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { aborted } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
@@ -16,6 +26,21 @@ import { managementTools } from './management-tools.js';
 import { callByOriginalName, summarize } from '../support/mcp/providers.js';
 import type { ServerSummary } from './reports.js';
 
+class ActiveServer {
+  readonly changed$ = new Subject<void>();
+  name: string | undefined;
+  /** Changes are numbered as requested, so that a slow connect cannot undo a later change. */
+  latestRequest = 0;
+  #appliedRequest = 0;
+
+  set(name: string | undefined, request: number): void {
+    if (request < this.#appliedRequest) return;
+    this.#appliedRequest = request;
+    this.name = name;
+    this.changed$.next();
+  }
+}
+
 /**
  * One agent's view of a manager or toolset: six management tools with which to find the rest, and the tools of its
  * active server. It holds no subscription or connection, so it needs no closing.
@@ -25,21 +50,17 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
   readonly tools$: Observable<readonly AgentTool[]>;
   readonly manager: Provider;
   readonly #managementTools: readonly AgentTool[];
-  readonly #activeChanged$ = new Subject<void>();
   readonly #offered = new WeakMap<RegisteredTool, AgentTool>();
-  #active: string | undefined;
-  /** Changes of the active server are numbered as requested, so that a slow connect cannot undo a later change. */
-  #latestRequest = 0;
-  #appliedRequest = 0;
+  #active = new ActiveServer();
 
   constructor(manager: Provider) {
     this.manager = manager;
     this.#managementTools = managementTools({
-      list: async () => this.#summaries(await manager.listTools({ reader: this })),
+      list: async () => this.#summaries(await manager.listTools({ reader: this.#active })),
       search: (query, limit) => this.searchTools(query, { limit }),
       connect: (server, signal) => this.connectToServer(server, { signal }),
       active: async () => {
-        const [server] = this.#active === undefined ? [] : manager.servers({ server: this.#active });
+        const [server] = this.#active.name === undefined ? [] : manager.servers({ server: this.#active.name });
         return server && { ...server, tools: await this.#listOffered(server.name) };
       },
       disconnect: () => this.disconnectFromServer(),
@@ -49,17 +70,28 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
         return manager.executeTool(tool, repairArguments(input, tool.inputSchema), options);
       },
     });
-    this.tools$ = merge(this.#activeChanged$, manager.toolChanges$, manager.servers$).pipe(
+    this.tools$ = merge(
+      defer(() => this.#active.changed$),
+      manager.toolChanges$,
+      manager.servers$,
+    ).pipe(
       map(() => this.getAllTools()),
       distinctUntilChanged((a, b) => a.length === b.length && a.every((tool, index) => tool === b[index])),
       takeUntil(manager.toolChanges$.pipe(ignoreElements(), endWith(true))),
     );
   }
 
+  /** @internal The same agent on another provider: the two share their active server. */
+  withProvider(provider: Provider): ServerManager<Provider> {
+    const other = new ServerManager(provider);
+    other.#active = this.#active;
+    return other;
+  }
+
   /** Indexes every server. It starts only the lazy ones that have no usable catalogue. */
   async initialize(): Promise<void> {
     await this.manager.searchTools('', { limit: 1 });
-    await this.manager.listTools({ reader: this });
+    await this.manager.listTools({ reader: this.#active });
   }
 
   /** Returns the best matches first. Each has a score from 0 to 1 that does not depend on the other results. */
@@ -69,7 +101,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
 
   /** Every registered server, failed ones too. It starts none and waits for none. */
   listServers(): ServerSummary[] {
-    return this.#summaries(this.manager.tools({ reader: this }));
+    return this.#summaries(this.manager.tools({ reader: this.#active }));
   }
 
   /**
@@ -78,22 +110,22 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
    */
   async connectToServer(name: string, options?: { readonly signal?: AbortSignal }): Promise<AgentTool[]> {
     checkOptions('connectToServer', options, { signal: rules.signal }, 'INVALID_ARGUMENTS');
-    const request = ++this.#latestRequest;
+    const request = ++this.#active.latestRequest;
     await this.manager.whenListed({ server: name, signal: options?.signal });
     const tools = await untilAborted(this.#listOffered(name), options?.signal, aborted);
-    this.#activate(name, request);
+    this.#active.set(name, request);
     return tools;
   }
 
   /** A server that is no longer registered is not active. */
   getActiveServer(): string | undefined {
-    return this.#active === undefined ? undefined : this.manager.servers({ server: this.#active })[0]?.name;
+    return this.#active.name === undefined ? undefined : this.manager.servers({ server: this.#active.name })[0]?.name;
   }
 
   /** Stops offering the active server's tools, and returns its name. The connection stays open for other users. */
   disconnectFromServer(): string | undefined {
     const name = this.getActiveServer();
-    this.#activate(undefined, ++this.#latestRequest);
+    this.#active.set(undefined, ++this.#active.latestRequest);
     return name;
   }
 
@@ -113,7 +145,9 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
   }
 
   getActiveServerTools(): AgentTool[] {
-    return this.#active === undefined ? [] : this.#offer(this.manager.tools({ server: this.#active, reader: this }));
+    return this.#active.name === undefined
+      ? []
+      : this.#offer(this.manager.tools({ server: this.#active.name, reader: this.#active }));
   }
 
   /** The management tools, and then the active server's. */
@@ -123,23 +157,19 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
 
   /** Like `getAllTools`, but it fetches the caller's private tools, for a server whose `headers` are asynchronous. */
   async listAllTools(): Promise<AgentTool[]> {
-    return [...this.#managementTools, ...(this.#active === undefined ? [] : await this.#listOffered(this.#active))];
+    return [
+      ...this.#managementTools,
+      ...(this.#active.name === undefined ? [] : await this.#listOffered(this.#active.name)),
+    ];
   }
 
   async #listOffered(server: string): Promise<AgentTool[]> {
-    return this.#offer(await this.manager.listTools({ server, reader: this }));
+    return this.#offer(await this.manager.listTools({ server, reader: this.#active }));
   }
 
   #summaries(tools: readonly RegisteredTool[]): ServerSummary[] {
     const servers = summarize(this.manager, tools, ({ name }) => name);
-    return servers.map((server) => ({ ...server, active: server.name === this.#active }));
-  }
-
-  #activate(name: string | undefined, request: number): void {
-    if (request < this.#appliedRequest) return;
-    this.#appliedRequest = request;
-    this.#active = name;
-    this.#activeChanged$.next();
+    return servers.map((server) => ({ ...server, active: server.name === this.#active.name }));
   }
 
   #offer(tools: readonly RegisteredTool[]): AgentTool[] {

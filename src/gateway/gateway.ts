@@ -4,9 +4,11 @@ import type { Logger } from 'winston';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { INTERNAL_ERROR } from '../contracts/protocol.js';
 import type { McpProvider } from '../contracts/mcp-provider.js';
+import type { ClientManager } from '../index.js';
 import { RpcError } from '../rpc/rpc-error.js';
 import { fenceOf } from '../support/storage/kept-texts.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
+import { internalsOf } from '../support/mcp/internals.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { oneLine } from '../support/text/text.js';
 import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
@@ -14,15 +16,16 @@ import { ClientSession } from './session/client-session.js';
 import { checkAccess, hostnameOf, isLoopbackAddress, Refusal } from './http/access.js';
 import { HttpEndpoint, refuse } from './http/endpoint.js';
 import { GatewayState } from './relay/gateway-state.js';
-import { checkSource, type GatewayOptions, invalidSetting, type TenantSource, TOKEN } from './options.js';
+import { SharedState } from './relay/shared-state.js';
+import { checkSource, type GatewayOptions, invalidSetting, PROVIDER, type TenantSource, TOKEN } from './options.js';
 import type { SoleClient } from './stdio/sole-client.js';
 import { serveConnection } from './stdio/stream-connection.js';
 import { agentTools, searchTools, serversOwnTools, type ToolboxFactory } from './catalogue/toolbox.js';
 import { UriOwnersByTenant } from './catalogue/uri-owners.js';
 
-/** The `context` of each request that a gateway makes, as middleware, interceptors and confirmation see it. */
+/** The `context` of each request that a gateway makes, unless a toolset has its own. */
 export interface GatewayContext {
-  /** The HTTP request that opened the session, or the stateless request itself. */
+  /** The HTTP request that opened the session. Without a session, or with a toolset, the current one. */
   readonly request?: IncomingMessage;
 }
 
@@ -79,7 +82,10 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
         request,
         response,
         tenant,
-        useState: (work) => this.#useState(tenant, work),
+        useState: (work) => this.#useState(tenant, request, work),
+        authorize: async () => {
+          if ('pool' in this.#source && this.#source.toolsetOf) await this.#useState(tenant, request, async () => {});
+        },
         createSession: () => this.#createSession(tenant, { request }),
       });
     } catch (error) {
@@ -97,8 +103,8 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   }
 
   async serveClient(input: Readable, output: Writable, tenant?: string, soleClient?: SoleClient): Promise<void> {
-    await this.#useState(tenant, async (state) => {
-      const session = this.#createSession(tenant, {}).closeOn(state.closed);
+    await this.#useState(tenant, undefined, async (state) => {
+      const session = this.#createSession(tenant, {}).closeOn(state.shared.closed);
       soleClient?.attach(session, state.provider);
       await serveConnection(session, state, input, output);
     });
@@ -106,7 +112,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
 
   async close(): Promise<void> {
     this.#closing.abort();
-    for (const state of this.#states.values()) state.close();
+    for (const state of this.#states.values()) state.shared.close();
     this.#uriOwners.clear();
   }
 
@@ -117,12 +123,24 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     throw new Refusal(401, 'This request has no valid credentials.');
   }
 
-  #useState(tenant: string | undefined, work: (state: GatewayState) => Promise<void>): Promise<void> {
+  #useState(
+    tenant: string | undefined,
+    request: Request | undefined,
+    work: (state: GatewayState) => Promise<void>,
+  ): Promise<void> {
     const source = this.#source;
-    if (!('pool' in source)) return work(this.#stateOf(source));
-    return source.pool.use(tenant!, (provider) =>
-      work(this.#stateOf(provider, tenant, (held) => source.pool.use(tenant!, () => held))),
-    );
+    // A toolset may bind what it reads from the request, so it must not be given the one that opened the session.
+    const through = (toolset: McpProvider, { shared }: GatewayState): GatewayState =>
+      new GatewayState(shared, toolset, request && { request });
+    if (!('pool' in source)) {
+      const state = this.#stateOf(source);
+      return work(internalsOf(source)?.key === undefined ? state : through(source, state));
+    }
+    return source.pool.use(tenant!, async (manager) => {
+      const toolset = source.toolsetOf && (await toolsetFor(source, manager, request));
+      const state = this.#stateOf(manager, tenant, (held) => source.pool.use(tenant!, () => held));
+      return work(toolset ? through(toolset, state) : state);
+    });
   }
 
   #stateOf(provider: McpProvider, tenant?: string, lease?: (work: Promise<unknown>) => Promise<unknown>): GatewayState {
@@ -130,11 +148,12 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     const known = this.#states.get(provider);
     if (known) return known;
     const { owners, release } = this.#uriOwners.acquire(tenant, fenceOf(provider));
-    const state = new GatewayState(provider, this.#createToolbox, owners, lease);
+    const state = new GatewayState(new SharedState(provider, this.#createToolbox, owners, lease));
+    const { closed } = state.shared;
     this.#states.set(provider, state);
-    onAbort(state.closed, release);
-    onAbort(state.closed, () => this.#states.delete(provider));
-    if (state.closed.aborted) throw new PatchbayError('CLOSED', 'The manager behind the gateway is closed.');
+    onAbort(closed, release);
+    onAbort(closed, () => this.#states.delete(provider));
+    if (closed.aborted) throw new PatchbayError('CLOSED', 'The manager behind the gateway is closed.');
     return state;
   }
 
@@ -154,4 +173,24 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     this.#logger.warn(`The gateway could not serve a request: ${oneLine(messageOf(error))}`);
     return new Refusal(500, 'Internal error.', INTERNAL_ERROR);
   }
+}
+
+/** Rejects unless `toolsetOf` gives a provider of this manager. Nothing falls back to the whole manager. */
+async function toolsetFor<Request extends IncomingMessage>(
+  source: TenantSource<Request>,
+  manager: ClientManager,
+  request: Request | undefined,
+): Promise<McpProvider> {
+  let toolset: McpProvider | undefined;
+  try {
+    toolset = await source.toolsetOf?.(manager, request as Request);
+  } catch (cause) {
+    // Wrapped, since the client would be sent the text of some kinds of error.
+    throw invalidSetting(`got an error from "toolsetOf" (${messageOf(cause)})`, cause);
+  }
+  if (!toolset) throw new Refusal(403, 'This request may use no tools.');
+  const host = internalsOf(toolset)?.host;
+  const isOwn = host ? host === internalsOf(manager)?.host : toolset.tenant === manager.tenant;
+  if (isOwn && PROVIDER.accepts(toolset)) return toolset;
+  throw invalidSetting('needs "toolsetOf" to return a toolset of the manager that it is given');
 }

@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Logger } from 'winston';
 import { PatchbayError } from '../contracts/errors.js';
 import type { McpProvider } from '../contracts/mcp-provider.js';
+import type { Toolset } from '../contracts/toolset.js';
 import type { ClientManager, TenantPool } from '../index.js';
 import { isRecord } from '../support/json/json.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
@@ -13,12 +14,17 @@ export interface TenantSource<Request extends IncomingMessage = IncomingMessage>
   readonly pool: TenantPool;
   /** Called for every request. `undefined` refuses it with a 401. */
   tenantOf(request: Request): string | undefined | Promise<string | undefined>;
+  /**
+   * What a request may use of its tenant's manager. Called for every HTTP request, and `undefined` refuses it with a 403.
+   * `serveStreams` calls it once for each connection, with no request.
+   */
+  toolsetOf?(manager: ClientManager, request: Request): Toolset | undefined | Promise<Toolset | undefined>;
 }
 
 export interface GatewayOptions<Provider extends McpProvider = ClientManager> extends Partial<HttpLimits> {
   /** Offer the Server Manager's tools in place of the servers' own. */
   readonly search?: boolean;
-  /** Offer these tools in place of the servers' own, as in `(manager) => new CodeMode(manager)`. It gets the gateway's source. */
+  /** Offer these tools in place of the servers' own, as in `(manager) => new CodeMode(manager)`. It gets the gateway's source, or the request's toolset. */
   readonly tools?: (provider: Provider) => AgentToolSet;
   /** The bearer token that every HTTP request must carry. */
   readonly token?: string;
@@ -48,10 +54,12 @@ export const GATEWAY_RULES: Rules<GatewayOptions> = {
   maxSessions: rules.count,
 };
 
+export const PROVIDER = rules.withMethods('a provider', 'executeTool');
 const POOL = rules.withMethods('a TenantPool', 'use');
 const TENANT_SOURCE_RULES: Rules<TenantSource> = {
   pool: POOL,
   tenantOf: rules.required(rules.function),
+  toolsetOf: rules.function,
 };
 
 export function invalidSetting(problem: string, cause?: unknown): PatchbayError {
@@ -59,11 +67,15 @@ export function invalidSetting(problem: string, cause?: unknown): PatchbayError 
 }
 
 export function checkSource(source: unknown): void {
-  if (isRecord(source) && typeof source.executeTool === 'function') return;
+  if (isRecord(source) && source.toolsetOf !== undefined && !POOL.accepts(source.pool))
+    throw invalidSetting(
+      'takes "toolsetOf" only beside "pool" and "tenantOf". Without a pool, give it the toolset itself',
+    );
+  if (PROVIDER.accepts(source)) return;
   if (!isRecord(source) || !POOL.accepts(source.pool))
     throw invalidSetting('needs a ClientManager, or { pool, tenantOf }');
   // The source may be one of the application's services, whose other members are not misspelt options.
   const isLiteral = Object.getPrototypeOf(source) === Object.prototype;
-  const { pool, tenantOf } = source;
-  checkOptions("The gateway's source", isLiteral ? source : { pool, tenantOf }, TENANT_SOURCE_RULES);
+  const { pool, tenantOf, toolsetOf } = source;
+  checkOptions("The gateway's source", isLiteral ? source : { pool, tenantOf, toolsetOf }, TENANT_SOURCE_RULES);
 }

@@ -33,6 +33,8 @@ import type { TypedTools } from '../contracts/typed.js';
 import { byName } from '../registry/registry.js';
 import { andThen } from '../support/async/waiting.js';
 import { isRecord } from '../support/json/json.js';
+import { gatewayClientOf, INTERNALS, type ProviderInternals } from '../support/mcp/internals.js';
+import { currentTool } from '../support/mcp/providers.js';
 import { checkOptions, rules } from '../support/options/check.js';
 import { ROUTED_REQUEST_RULES } from '../support/options/tables.js';
 import { TEXT_SCOPE, type TextScope } from '../support/storage/kept-texts.js';
@@ -128,6 +130,22 @@ export class ManagerView implements Toolset {
   /** @internal */
   get [TEXT_SCOPE](): TextScope {
     return { storage: this.#services.textStorage, identity: this.#rules?.identity };
+  }
+
+  /** @internal */
+  get [INTERNALS](): ProviderInternals {
+    const [{ host, router }, callRules] = [this.#services, this.#rules];
+    if (!callRules) return { host };
+    return {
+      host,
+      key: callRules.filter.key,
+      boundValues: async (tool, options) => {
+        const call = { tenant: host.tenant, context: this.#withContext(options)?.context };
+        if (!tool) return callRules.allValues(call);
+        const bound = callRules.for(await currentTool(new ManagerView(this.#services), tool))?.bound;
+        return bound?.values(call, router.target(tool.server).connection.server) ?? {};
+      },
+    };
   }
 
   /** A live view of some of these tools, with arguments that the host fills in. It starts nothing and needs no closing. */
@@ -274,7 +292,8 @@ export class ManagerView implements Toolset {
   /** Options that are no object are left as they are, for the request's own check to refuse. */
   #withContext<Options extends RequestOptions>(options: Options | undefined): Options | undefined {
     const context = this.#rules?.context;
-    if (context === undefined || options?.context !== undefined || !isRecord(options ?? {})) return options;
+    const hasOwn = options?.context !== undefined && !gatewayClientOf(options);
+    if (context === undefined || hasOwn || !isRecord(options ?? {})) return options;
     return options ? Object.assign({}, options, { context }) : (new DefaultOptions(context) as Options);
   }
 

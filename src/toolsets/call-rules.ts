@@ -1,7 +1,8 @@
 import type { ConfirmationPlugin } from '../contracts/confirmation.js';
 import type { RegisteredTool } from '../contracts/events.js';
-import type { ToolsetOptions } from '../contracts/toolset.js';
+import type { BindContext, ToolsetOptions } from '../contracts/toolset.js';
 import { parametersOf } from '../schema/parameters.js';
+import { ignore } from '../support/async/waiting.js';
 import { BoundParameters } from './bound-parameters.js';
 import type { ToolFilter } from './tool-filter.js';
 
@@ -53,6 +54,20 @@ export class CallRules {
   /** Data that is equal for toolsets with the same selectors, overrides and plain bound values. */
   get identity(): unknown {
     return [this.filter.key, this.#layers.map((layer) => layer.#values.map(Object.fromEntries))];
+  }
+
+  /** Every bound value, by its override and parameter. That of a function which fails is `undefined`. */
+  async allValues(call: BindContext): Promise<Record<string, unknown>> {
+    const valueOf = async (source: unknown): Promise<unknown> => (typeof source === 'function' ? source(call) : source);
+    const entries = this.#layers.flatMap((layer, depth) =>
+      layer.#values.flatMap((values, position) =>
+        [...values].map(async ([name, source]) => [
+          `${depth}/${position}/${name}`,
+          await valueOf(source).catch(ignore),
+        ]),
+      ),
+    );
+    return Object.fromEntries(await Promise.all(entries));
   }
 
   /** Takes a tool as the manager has it. `undefined` if the toolset hides it. */

@@ -30,7 +30,14 @@ function memoized<Given extends object, Shown>(show: (given: Given) => Shown): (
 }
 
 export const shownTool = memoized((registered: RegisteredTool): Tool => {
-  const { server: _server, originalName: _name, inputSchema, outputSchema, ...rest } = registered;
+  const {
+    server: _server,
+    originalName: _name,
+    exampleQueries: _examples,
+    inputSchema,
+    outputSchema,
+    ...rest
+  } = registered;
   return {
     inputSchema: { type: 'object' },
     ...withoutFaults<object>(ToolSchema, { ...rest, inputSchema: withObjectProperties(inputSchema) }),

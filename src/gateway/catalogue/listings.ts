@@ -3,6 +3,7 @@ import type { RegisteredTool } from '../../contracts/events.js';
 import type { McpProvider, ServerResources } from '../../contracts/mcp-provider.js';
 import type { ServerDetails } from '../../contracts/tool-provider.js';
 import { delay, ignore, settledWithin } from '../../support/async/waiting.js';
+import type { CatalogueCache } from './catalogue-cache.js';
 import { shownPrompt, shownResource, shownTemplate } from './definitions.js';
 import { mapUri } from './uri-fields.js';
 import type { Uris } from './uris.js';
@@ -16,17 +17,15 @@ export type ToolsByAudience = Record<'model' | 'app', readonly RegisteredTool[]>
 
 /** The merged lists of all servers, as a client is shown them. No list waits long for a slow server. */
 export class Listings {
-  readonly #startEndsAt = performance.now() + START_WAIT_MS;
-  #started: Promise<void> | undefined;
-
   constructor(
     private readonly provider: McpProvider,
     private readonly uris: Uris,
+    private readonly cache: CatalogueCache,
   ) {}
 
   /** Resolves when every server has listed, is cached or has failed, or when the wait for the start times out. */
   get started(): Promise<void> {
-    return (this.#started ??= this.#awaitStart());
+    return (this.cache.started ??= this.#awaitStart());
   }
 
   /** The servers that have neither been connected nor read from the cache. */
@@ -76,6 +75,10 @@ export class Listings {
       .join('\n\n');
   }
 
+  get #startWaitLeft(): number {
+    return this.cache.createdAt + START_WAIT_MS - performance.now();
+  }
+
   async #resourcesByServer(): Promise<ServerResources[]> {
     const { waitMs } = await this.#listOptions();
     // `getAllResources` does not connect a server that was only registered.
@@ -87,7 +90,7 @@ export class Listings {
   /** Waits for the servers to start, and then returns how much longer a list may wait. */
   async #listOptions(): Promise<{ waitMs: number }> {
     await this.started;
-    return { waitMs: Math.max(LIST_WAIT_MS, this.#startEndsAt - performance.now()) };
+    return { waitMs: Math.max(LIST_WAIT_MS, this.#startWaitLeft) };
   }
 
   async #awaitStart(): Promise<void> {
@@ -99,7 +102,7 @@ export class Listings {
     // In order, since waiting for a later server would let it take the names of a slower one before it.
     for (const { name: server } of this.unlistedServers()) {
       if (provider.servers({ server })[0]?.state === 'failed') continue;
-      const waitMs = Math.max(0, this.#startEndsAt - performance.now());
+      const waitMs = Math.max(0, this.#startWaitLeft);
       await provider.whenListed({ server, waitMs }).catch(ignore);
     }
   }

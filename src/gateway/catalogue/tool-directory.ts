@@ -1,23 +1,14 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
-import { merge, type Subscription } from 'rxjs';
 import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool } from '../../contracts/events.js';
 import type { ToolProvider, ToolReference } from '../../contracts/tool-provider.js';
 import { isVisibleTo, viewUriOf } from '../../support/mcp/visibility.js';
 import { quoted } from '../../support/text/text.js';
+import type { CatalogueCache, ViewIndex } from './catalogue-cache.js';
 import { shownTool } from './definitions.js';
 import type { Listings, ToolsByAudience } from './listings.js';
 import { mapViewUris } from './uri-fields.js';
 import type { Uris } from './uris.js';
-
-/** The tools of the servers that have MCP Apps views. */
-interface ViewIndex {
-  /** The tools that views may call, by original name. */
-  readonly callable: Map<string, RegisteredTool[]>;
-  /** The tools that only views may call, by qualified name. */
-  readonly appOnly: Map<string, RegisteredTool>;
-  readonly serversByUri: Map<string, string>;
-}
 
 const qualifiedName = ({ server, originalName }: ToolReference): string => `${server}__${originalName}`;
 
@@ -26,28 +17,19 @@ const qualifiedName = ({ server, originalName }: ToolReference): string => `${se
  * does not say which server that is. So for a client that renders views, a name that could mean two tools is refused.
  */
 export class ToolDirectory {
-  readonly #changes: Subscription;
-  /** Caches the results of `resolveTool` until the next change, so that a repeated call is routed synchronously. */
-  #resolved = new Map<string, RegisteredTool>();
-  #views: Promise<ViewIndex> | undefined;
-
   constructor(
     private readonly provider: ToolProvider,
     private readonly listings: Listings,
     private readonly uris: Uris,
-  ) {
-    this.#changes = merge(provider.toolChanges$, provider.servers$).subscribe(() => {
-      this.#resolved = new Map();
-      this.#views = undefined;
-    });
-  }
+    private readonly cache: CatalogueCache,
+  ) {}
 
   /** A client that renders views also gets the app-only tools, and each ambiguous name as `<server>__<tool>`. */
   async list(rendersViews: boolean): Promise<Tool[]> {
     const tools = await this.listings.tools();
     if (!rendersViews) return tools.map((tool) => this.shown(tool));
     // No event announces a change to an app-only tool.
-    this.#views = undefined;
+    this.cache.views = undefined;
     const { callable, appOnly } = await this.#viewIndex();
     const shown = (tool: RegisteredTool, holder: ToolReference | undefined): Tool =>
       meaningsOf(holder, callable.get(tool.name)).length > 1
@@ -63,7 +45,7 @@ export class ToolDirectory {
 
   /** Finds a tool by its exposed or qualified name, without waiting for any server. */
   async known(name: string): Promise<RegisteredTool | undefined> {
-    const resolved = this.#resolved;
+    const { resolved } = this.cache;
     if (resolved.has(name)) return resolved.get(name);
     const tool = await this.provider.resolveTool(name, { wait: false }).catch(() => undefined);
     if (tool && !this.#hasPerCallerTools(tool.server)) resolved.set(name, tool);
@@ -73,16 +55,14 @@ export class ToolDirectory {
   /** The tool that a client or a view means by `name`. If none is known yet, this waits for the pending lists. */
   resolve(name: string, rendersViews: boolean, signal?: AbortSignal): RegisteredTool | Promise<RegisteredTool> {
     if (rendersViews) return this.#resolveWithViews(name, signal);
-    return this.#resolved.get(name) ?? this.known(name).then((tool) => tool ?? this.#resolveWithViews(name, signal));
+    return (
+      this.cache.resolved.get(name) ?? this.known(name).then((tool) => tool ?? this.#resolveWithViews(name, signal))
+    );
   }
 
   /** The server that has this view. The view does not have to be among its listed resources. */
   async serverOfView(uri: string): Promise<string | undefined> {
     return (await this.#viewIndex()).serversByUri.get(uri);
-  }
-
-  close(): void {
-    this.#changes.unsubscribe();
   }
 
   async #resolveWithViews(name: string, signal: AbortSignal | undefined): Promise<RegisteredTool> {
@@ -118,10 +98,10 @@ export class ToolDirectory {
   /** All clients share one index, unless some server's tools differ from caller to caller. */
   async #viewIndex(): Promise<ViewIndex> {
     const build = (): Promise<ViewIndex> => this.listings.toolsByAudience().then(indexViews);
-    const shared = this.#hasPerCallerTools() ? undefined : await (this.#views ??= build());
+    const shared = this.#hasPerCallerTools() ? undefined : await (this.cache.views ??= build());
     // Checked again, since the listing itself may have shown that the tools are per caller.
     if (shared && !this.#hasPerCallerTools()) return shared;
-    this.#views = undefined;
+    this.cache.views = undefined;
     return build();
   }
 }

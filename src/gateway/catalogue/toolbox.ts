@@ -5,7 +5,9 @@ import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool } from '../../contracts/events.js';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
 import { type AgentTool, ServerManager } from '../../index.js';
+import type { Semaphore } from '../../support/async/semaphore.js';
 import { exactSchema } from '../../support/json/numeric-bounds.js';
+import { PROGRAM_SLOTS } from '../../support/mcp/internals.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { quoted } from '../../support/text/text.js';
 import { APPS_EXTENSION, hasExtension } from '../session/meta.js';
@@ -30,10 +32,11 @@ interface ToolboxSource {
   readonly provider: McpProvider;
   readonly listings: Listings;
   readonly tools: ToolDirectory;
+  readonly shared: { readonly source: McpProvider; readonly programSlots: Map<number, Semaphore> };
 }
 
-/** A shared toolbox serves all requests that have no session, so it must keep nothing per caller. */
-export type ToolboxFactory = (source: ToolboxSource, isShared: boolean) => Toolbox;
+/** Without `session`, the toolbox serves all requests that have none, so it must keep nothing per caller. */
+export type ToolboxFactory = (source: ToolboxSource, session?: object) => Toolbox;
 
 /** A fixed set of tools that stand in for the servers' own, such as a `CodeMode`. */
 export interface AgentToolSet {
@@ -54,9 +57,15 @@ export function serversOwnTools({ provider, listings, tools }: ToolboxSource): T
   };
 }
 
+/** Each session's latest Server Manager, whose active server goes on to the provider of the next request. */
+const serverManagers = new WeakMap<object, ServerManager<McpProvider>>();
+
 /** The Server Manager's tools. The active server belongs to a session, so a shared toolbox has none. */
-export function searchTools({ provider, listings, tools }: ToolboxSource, isShared: boolean): Toolbox {
-  const servers = new ServerManager(provider);
+export function searchTools({ provider, listings, tools }: ToolboxSource, session?: object): Toolbox {
+  const isShared = session === undefined;
+  const latest = session && serverManagers.get(session);
+  const servers = latest?.withProvider(provider) ?? new ServerManager(provider);
+  if (session) serverManagers.set(session, servers);
   const management = servers.getServerManagementTools();
   const registeredAs = async (name: string): Promise<RegisteredTool | undefined> =>
     management.some((tool) => tool.name === name) ? undefined : tools.known(name);
@@ -86,18 +95,20 @@ export function searchTools({ provider, listings, tools }: ToolboxSource, isShar
 
 /** All clients of a provider share one set. */
 export function agentTools(create: (provider: McpProvider) => AgentToolSet): ToolboxFactory {
-  const sets = new WeakMap<ToolboxSource, AgentToolSet>();
-  return (source) => {
-    const set = sets.get(source) ?? create(source.provider);
-    sets.set(source, set);
+  const sets = new WeakMap<McpProvider, AgentToolSet>();
+  return ({ provider, listings, shared }) => {
+    const set = sets.get(provider) ?? create(provider);
+    sets.set(provider, set);
+    // Each request's toolset gets a new `CodeMode`, whose own limit would count only that request's program.
+    const slots = provider !== shared.source && { [PROGRAM_SLOTS]: shared.programSlots };
     return {
       changes$: EMPTY,
       instructions: () => set.instructions ?? '',
       list: async () => set.getAllTools().map(definitionOf),
       async resolve(name) {
         const tool = toolNamed(name, set.getAllTools());
-        await source.listings.started;
-        return (args, options = {}) => tool.execute(args, withCountedProgress(options));
+        await listings.started;
+        return (args, options = {}) => tool.execute(args, { ...withCountedProgress(options), ...slots });
       },
     };
   };

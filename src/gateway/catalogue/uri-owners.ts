@@ -5,49 +5,82 @@ const MAX_BYTES = 8 * 1024 * 1024;
 /** The approximate size of a map entry, without its text. */
 const ENTRY_BYTES = 64;
 
+/** Whether a request's toolset hides a server. Such a server's claims do not exist for that request. */
+export type IsHidden = (server: string) => boolean;
+
+interface TemplateClaim {
+  readonly pattern: UriPattern;
+  readonly server: string;
+  /** The other servers that already had some of its URIs. They were hidden from the request that made the claim. */
+  readonly rivals: readonly string[];
+}
+
 /**
- * The server of each URI and template that clients were given unchanged. No entry is ever changed or dropped, since a
- * client may still hold its URI. A full table refuses new entries.
+ * The server of each URI and template that clients were given unchanged: the first that claimed it and is not hidden.
+ * No claim is ever dropped, since a client may still hold its URI. A full table refuses new ones.
  */
 export class UriOwners {
-  readonly #byUri = new Map<string, string>();
-  readonly #byTemplate = new Map<string, { readonly pattern: UriPattern; readonly server: string }>();
+  /** Each URI's claimants in order, including those whose earlier template matches it. */
+  readonly #byUri = new Map<string, readonly string[]>();
+  readonly #templates: TemplateClaim[] = [];
+  readonly #byTemplate = new Map<string, readonly TemplateClaim[]>();
   readonly #servers = new Set<string>();
   #bytes = 0;
   #defaultOwner: string | undefined;
 
-  of(uri: string): string | undefined {
-    const owner = this.#byUri.get(uri) ?? this.#byTemplate.get(uri)?.server;
-    if (owner !== undefined) return owner;
-    for (const { pattern, server } of this.#byTemplate.values()) if (pattern.matches(uri)) return server;
-    return this.#defaultOwner;
+  of(uri: string, isHidden: IsHidden): string | undefined {
+    for (const server of this.#claimantsOf(uri)) if (!isHidden(server)) return server;
+    return undefined;
   }
 
   /** Gives the URI to the server if it has no owner. Returns whether the server owns it. */
-  claim(server: string, uri: string): boolean {
-    const owner = this.of(uri);
+  claim(server: string, uri: string, isHidden: IsHidden): boolean {
+    const owner = this.of(uri, isHidden);
     if (owner !== undefined) return owner === server;
     if (!this.#makeRoom(server, uri)) return this.#defaultOwner === server;
-    this.#byUri.set(uri, server);
+    this.#byUri.set(uri, [...new Set(this.#claimantsOf(uri)), server]);
     return true;
   }
 
   /** Like `claim`, for all the URIs of a template. */
-  claimAll(server: string, pattern: UriPattern): boolean {
-    if (this.ownsTemplate(server, pattern.template)) return true;
+  claimAll(server: string, pattern: UriPattern, isHidden: IsHidden): boolean {
+    const known = this.#claimOf(server, pattern.template);
+    if (known) return known.rivals.every(isHidden);
     if (this.#defaultOwner !== undefined) return this.#defaultOwner === server;
-    if (!this.#isOnlyOwner(server)) {
-      for (const other of this.#byTemplate.values())
-        if (other.server !== server && other.pattern.overlaps(pattern)) return false;
-      for (const [uri, owner] of this.#byUri) if (owner !== server && pattern.matches(uri)) return false;
-    }
+    const rivals = this.#isOnlyOwner(server) ? [] : this.#rivalsFor(server, pattern);
+    if (!rivals.every(isHidden)) return false;
     if (!this.#makeRoom(server, pattern.template)) return this.#defaultOwner === server;
-    this.#byTemplate.set(pattern.template, { pattern, server });
+    const claim = { pattern, server, rivals };
+    this.#templates.push(claim);
+    this.#byTemplate.set(pattern.template, [...(this.#byTemplate.get(pattern.template) ?? []), claim]);
     return true;
   }
 
-  ownsTemplate(server: string, template: string): boolean {
-    return this.#byTemplate.get(template)?.server === server;
+  ownsTemplate(server: string, template: string, isHidden: IsHidden): boolean {
+    return this.#claimOf(server, template)?.rivals.every(isHidden) ?? false;
+  }
+
+  *#claimantsOf(uri: string): Generator<string> {
+    yield* this.#byUri.get(uri) ?? [];
+    for (const { server } of this.#byTemplate.get(uri) ?? []) yield server;
+    for (const { pattern, server } of this.#templates) if (pattern.matches(uri)) yield server;
+    if (this.#defaultOwner !== undefined) yield this.#defaultOwner;
+  }
+
+  #claimOf(server: string, template: string): TemplateClaim | undefined {
+    return this.#byTemplate.get(template)?.find((claim) => claim.server === server);
+  }
+
+  #rivalsFor(server: string, pattern: UriPattern): string[] {
+    const rivals = new Set<string>();
+    for (const other of this.#templates)
+      if (other.server !== server && other.pattern.overlaps(pattern)) rivals.add(other.server);
+    for (const [uri, claimants] of this.#byUri)
+      for (const other of claimants) {
+        if (other === server || !pattern.matches(uri)) break;
+        rivals.add(other);
+      }
+    return [...rivals];
   }
 
   #isOnlyOwner(server: string): boolean {

@@ -7,7 +7,7 @@ import { mayHaveLeaf } from '../../support/json/map-leaves.js';
 import type { Translator } from '../../support/mcp/translator.js';
 import { isWebLink, UriPattern } from '../../support/mcp/uris.js';
 import { type MapUri, mapToolResultUris } from './uri-fields.js';
-import type { UriOwners } from './uri-owners.js';
+import type { IsHidden, UriOwners } from './uri-owners.js';
 
 const QUALIFIED = /^(?:mcp|ui):\/\/patchbay\/([^/]+)\//;
 
@@ -36,15 +36,17 @@ function unqualified(shown: string): ResourceLocation | undefined {
 export class Uris implements Translator {
   readonly #provider: McpProvider;
   readonly #owners: UriOwners;
+  readonly #isHidden: IsHidden;
 
-  constructor(provider: McpProvider, owners: UriOwners) {
+  constructor(provider: McpProvider, owners: UriOwners, isHidden: IsHidden) {
     this.#provider = provider;
     this.#owners = owners;
+    this.#isHidden = isHidden;
   }
 
   /** Finds the server of a URI or template that a client sent. */
   locate(shown: string): ResourceLocation {
-    return unqualified(shown) ?? { server: this.#owners.of(shown), uri: shown };
+    return unqualified(shown) ?? { server: this.#owners.of(shown, this.#isHidden), uri: shown };
   }
 
   /** Like `locate`, but it looks up a URI that no client was given in the servers' lists. */
@@ -84,8 +86,10 @@ export class Uris implements Translator {
       own.map(({ template, pattern }) => {
         const { uriTemplate } = template;
         const isKept =
-          this.#owners.ownsTemplate(server, uriTemplate) ||
-          (!QUALIFIED.test(uriTemplate) && !isOutranked(pattern, place) && this.#owners.claimAll(server, pattern));
+          this.#owners.ownsTemplate(server, uriTemplate, this.#isHidden) ||
+          (!QUALIFIED.test(uriTemplate) &&
+            !isOutranked(pattern, place) &&
+            this.#owners.claimAll(server, pattern, this.#isHidden));
         return isKept ? template : { ...template, uriTemplate: qualifiedUri(server, uriTemplate) };
       }),
     );
@@ -109,6 +113,6 @@ export class Uris implements Translator {
     if (QUALIFIED.test(uri)) return false;
     if (isWebLink(uri, () => this.#provider.servers({ server })[0]?.capabilities)) return true;
     const owner = this.locateOrLookUp(uri).server ?? server;
-    return owner === server && this.#owners.claim(server, uri);
+    return owner === server && this.#owners.claim(server, uri, this.#isHidden);
   }
 }

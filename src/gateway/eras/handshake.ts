@@ -10,7 +10,7 @@ import type { GatewayState } from '../relay/gateway-state.js';
 import { RelayedCall } from '../relay/relayed-call.js';
 import { callTool } from '../relay/requests.js';
 import { SessionTask } from '../relay/session-task.js';
-import { type TaskTable, unknownTask } from '../relay/task-table.js';
+import { unknownTask } from '../relay/task-table.js';
 import type { ClientSession } from '../session/client-session.js';
 import type { Exchange } from '../session/exchange.js';
 import { asLogLevel, invalidParams, objectParam, textParam } from '../session/parsing.js';
@@ -23,16 +23,16 @@ const feeds = new WeakMap<ClientSession, ChangeFeed>();
 const relayed =
   (handler: (call: RelayedCall, state: GatewayState) => Promise<Fields>): MethodHandler =>
   (exchange, state) =>
-    handler(new RelayedCall(exchange, state.uris), state);
+    handler(new RelayedCall(exchange, state), state);
 
 /** Protocol 2025-11-25 and earlier: `initialize` opens a session, on which the gateway can send requests too. */
 export const handshakeEra: ClientEra = {
   methods: methodTable(relayed, {
     initialize,
     ping: () => ({}),
-    async 'logging/setLevel'({ session, params }, { logLevels }) {
+    async 'logging/setLevel'({ session, params }, state) {
       session.logLevel = asLogLevel(params.level);
-      await logLevels.request(session.logLevel, session);
+      await state.requestLogs(session.logLevel, session);
       return {};
     },
     'tools/list': async ({ session }, state) => ({
@@ -48,18 +48,28 @@ export const handshakeEra: ClientEra = {
       feeds.get(session)?.unwatch(uri);
       return {};
     },
-    'tasks/list': ({ session }, { tasks }) => ({ tasks: tasks.list(session).map((task) => task.describe()) }),
-    'tasks/get': (exchange, { tasks }) => findTask(exchange, tasks).describe(),
-    'tasks/result': (exchange, { tasks }) => findTask(exchange, tasks).result(exchange),
-    async 'tasks/cancel'(exchange, { tasks }) {
-      const task = findTask(exchange, tasks);
+    async 'tasks/list'(exchange, state) {
+      const call = new RelayedCall(exchange, state);
+      const tasks = state.shared.tasks.list(exchange.session);
+      const allowed = await Promise.all(tasks.map(({ access }) => access.allows(call)));
+      return { tasks: tasks.filter((_, index) => allowed[index]).map((task) => task.describe()) };
+    },
+    'tasks/get': async (exchange, state) => (await findTask(exchange, state)).describe(),
+    'tasks/result': async (exchange, state) => (await findTask(exchange, state)).result(exchange),
+    async 'tasks/cancel'(exchange, state) {
+      const task = await findTask(exchange, state);
       if (task.isFinished) throw invalidParams('The task has already ended.');
       await task.cancel();
       return task.describe();
     },
   }),
   extensionHandler: relayed((call, { extensions }) => extensions.request(call)),
-  prepare: ({ session }) => session.initializing,
+  // A request's toolset may have servers that the session's had not when it set its log level.
+  prepare: ({ session }, state) =>
+    session.initializing ??
+    (session.logLevel && state.provider !== state.shared.source
+      ? state.requestLogs(session.logLevel, session)
+      : undefined),
   pushTarget: (session) => session,
   settingsOf: (_params, session) => session,
   cacheFields: () => ({}),
@@ -70,8 +80,9 @@ export const handshakeEra: ClientEra = {
   formatServerError: (error) => error,
 };
 
-/** Moves a session's subscriptions to `state`, in case a pool has closed and reopened its tenant's manager. */
+/** Moves a session's subscriptions to `state`, in case it has another toolset, or a pool has reopened the manager. */
 export function reattachSession(session: ClientSession, state: GatewayState): void {
+  session.provider = state.provider;
   feeds.get(session)?.follow(state, state.toolboxOf(session));
 }
 
@@ -107,15 +118,15 @@ function callToolOrStartTask(call: RelayedCall, state: GatewayState): Promise<Fi
   const toolbox = state.toolboxOf(session);
   if (!isRecord(params.task)) return callTool(call, state, toolbox).catch((error) => toToolResult(error, call.origin));
   // A client that asks for a task would reject a tool result, so a failure stays a JSON-RPC error.
-  const { tasks } = state;
+  const { tasks } = state.shared;
   return callTool(call, state, toolbox, {
     appliesTo: () => true,
     onStarted: (handle, format) => ({ task: tasks.add(new SessionTask(call, handle, format), session).describe() }),
   });
 }
 
-function findTask({ params, session }: Exchange, tasks: TaskTable): SessionTask {
-  const task = tasks.get(textParam(params, 'taskId'), session);
-  if (task instanceof SessionTask) return task;
+async function findTask(exchange: Exchange, state: GatewayState): Promise<SessionTask> {
+  const task = state.shared.tasks.get(textParam(exchange.params, 'taskId'), exchange.session);
+  if (task instanceof SessionTask && (await task.access.allows(new RelayedCall(exchange, state)))) return task;
   throw unknownTask();
 }

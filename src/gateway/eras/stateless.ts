@@ -22,7 +22,8 @@ import { ExtensionTask, findExtensionTask } from '../relay/extension-task.js';
 import { toToolResult } from '../relay/failures.js';
 import type { GatewayState } from '../relay/gateway-state.js';
 import { callTool, type TaskMode } from '../relay/requests.js';
-import type { ResumableCall } from '../relay/suspended-calls.js';
+import { ResumableCall } from '../relay/suspended-calls.js';
+import { taskIdOf } from '../relay/task-ids.js';
 import type { Exchange } from '../session/exchange.js';
 import { hasExtension, metaOf, withMeta } from '../session/meta.js';
 import { asLogLevel, invalidParams, objectParam } from '../session/parsing.js';
@@ -33,7 +34,7 @@ const SUPPORTED_VERSIONS: readonly string[] = [FIRST_STATELESS_VERSION];
 const relayed =
   (handler: (call: ResumableCall, state: GatewayState) => Promise<Fields>): MethodHandler =>
   (exchange, state) =>
-    state.suspendedCalls.serve(exchange, (call) => handler(call, state));
+    state.shared.suspendedCalls.serve(new ResumableCall(exchange, state), (call) => handler(call, state));
 
 /**
  * Protocol 2026-07-28: each request carries its own version, capabilities and log level, and nothing is sent to the
@@ -67,9 +68,9 @@ export const statelessEra: ClientEra = {
     },
   }),
   extensionHandler: relayed((call, { extensions }) => extensions.request(call)),
-  prepare({ params, settings: { logLevel }, session }, { logLevels }) {
+  prepare({ params, settings: { logLevel }, session }, state) {
     checkRequestMeta(params);
-    return logLevel && logLevels.request(logLevel, session);
+    return logLevel && state.requestLogs(logLevel, session);
   },
   listenMethod: 'subscriptions/listen',
   pushTarget: () => undefined,
@@ -107,7 +108,7 @@ function cacheFields(ttlMs?: unknown): Fields {
 }
 
 /** A server with the tasks extension decides at each call. An older one declares which of its tools support tasks. */
-function taskModeOf(call: ResumableCall, { provider, tasks }: GatewayState): TaskMode | undefined {
+function taskModeOf(call: ResumableCall, { provider, shared }: GatewayState): TaskMode | undefined {
   if (!hasExtension(call.origin.settings.capabilities, TASKS_EXTENSION)) return undefined;
   return {
     appliesTo: (tool) =>
@@ -116,7 +117,8 @@ function taskModeOf(call: ResumableCall, { provider, tasks }: GatewayState): Tas
     async onStarted(handle, format) {
       const hasAnsweredAtOnce = handle.toJSON().result !== undefined;
       if (hasAnsweredAtOnce) return format(await handle.result());
-      return { resultType: 'task', ...tasks.add(new ExtensionTask(call, handle, format)).summarize() };
+      const id = await taskIdOf(call, handle.toJSON());
+      return { resultType: 'task', ...shared.tasks.add(new ExtensionTask(id, call, handle, format)).summarize() };
     },
   };
 }

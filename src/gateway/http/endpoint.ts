@@ -33,6 +33,8 @@ interface AdmittedRequest {
   readonly tenant: string | undefined;
   /** The tenant's manager stays open until `work` has settled. */
   useState(work: (state: GatewayState) => Promise<void>): Promise<void>;
+  /** For a request that needs no state: it rejects as `useState` would if the request gets no toolset. */
+  authorize(): Promise<void>;
   readonly createSession: () => ClientSession;
 }
 
@@ -57,7 +59,8 @@ export class HttpEndpoint {
   async serve(admitted: AdmittedRequest): Promise<void> {
     const { request, response } = admitted;
     if (request.method === 'GET') return this.#inSession(admitted, (session) => this.#openStream(admitted, session));
-    if (request.method === 'DELETE') return this.#inSession(admitted, (session) => endSession(session, response));
+    if (request.method === 'DELETE')
+      return this.#inSession(admitted, (session) => admitted.authorize().then(() => endSession(session, response)));
     if (request.method !== 'POST') throw new Refusal(405, 'The MCP endpoint takes POST, GET and DELETE.');
     const body = await readBody(request, this.limits.maxBodyBytes);
     try {
@@ -80,14 +83,19 @@ export class HttpEndpoint {
       return this.#postStateless(admitted, first, body.bytes);
     }
     checkAccept(admitted.request.headers, ['application/json', 'text/event-stream']);
-    const post = (session: ClientSession): Promise<void> =>
-      admitted.useState((state) => postInSession(session, state, admitted.response, body));
-    if (first.method !== 'initialize') return this.#inSession(admitted, post);
+    const { tenant, response } = admitted;
+    if (first.method !== 'initialize')
+      return this.#inSession(admitted, (session) =>
+        admitted.useState((state) => postInSession(session, state, response, body)),
+      );
     if (messages.length > 1 || kindOf(first) !== 'request' || typeof first.params?.protocolVersion !== 'string')
       throw new RpcError(INVALID_REQUEST, 'Send initialize alone, as a request that names a protocolVersion.');
-    const id = this.#sessions.add(admitted.tenant, admitted.createSession);
-    admitted.response.setHeader('mcp-session-id', id);
-    return this.#sessions.use(admitted.tenant, id, post);
+    // The state comes first, so that a request that is refused a toolset neither gets a session nor ends another's.
+    return admitted.useState((state) => {
+      const id = this.#sessions.add(tenant, admitted.createSession);
+      response.setHeader('mcp-session-id', id);
+      return this.#sessions.use(tenant, id, (session) => postInSession(session, state, response, body));
+    });
   }
 
   #inSession({ request, tenant }: AdmittedRequest, work: (session: ClientSession) => Promise<void>): Promise<void> {
@@ -108,7 +116,7 @@ export class HttpEndpoint {
       if (session.writer instanceof ResponseWriter) session.writer.end();
       session.writer = writer;
       reattachSession(session, state);
-      const watches = [state.closed, session.ended].map((signal) => onAbort(signal, () => writer.end()));
+      const watches = [state.shared.closed, session.ended].map((signal) => onAbort(signal, () => writer.end()));
       await closeOf(response);
       for (const stop of watches) stop();
     });
@@ -128,7 +136,7 @@ export class HttpEndpoint {
       const session = admitted.createSession();
       const writer = new ResponseWriter(response, statelessStatus);
       void endOf(dispatch(message, bytes, { session, state, writer, era: statelessEra })).then(() => writer.end());
-      session.closeOn(state.closed);
+      session.closeOn(state.shared.closed);
       await closeOf(response);
       // A stateless client cancels a request by closing its stream.
       session.close();
@@ -166,7 +174,7 @@ async function postInSession(
   await closeOf(response);
 }
 
-async function endSession(session: ClientSession, response: ServerResponse): Promise<void> {
+function endSession(session: ClientSession, response: ServerResponse): void {
   session.close();
   response.writeHead(200).end();
 }

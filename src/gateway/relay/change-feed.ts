@@ -1,6 +1,9 @@
-import { auditTime, type Observable, Subscription } from 'rxjs';
+import { isDeepStrictEqual } from 'node:util';
+import { auditTime, type Observable, Subject, Subscription } from 'rxjs';
+import type { McpProvider } from '../../contracts/mcp-provider.js';
 import { LIST_KINDS, type ListKind } from '../../contracts/protocol.js';
 import type { RpcNotification } from '../../rpc/messages.js';
+import { listsAlike } from '../../support/mcp/internals.js';
 import type { Toolbox } from '../catalogue/toolbox.js';
 import { invalidParams } from '../session/parsing.js';
 import type { GatewayState } from './gateway-state.js';
@@ -9,35 +12,55 @@ import type { GatewayState } from './gateway-state.js';
 const COALESCE_MS = 25;
 export const MAX_WATCHES = 10_000;
 
+const shownBy = (provider: McpProvider): unknown => [
+  provider.tools(),
+  provider.tools({ audience: 'app' }),
+  provider.servers().map(({ name }) => name),
+];
+
 /** Sends list changes and resource updates to one session or listen stream. */
 export class ChangeFeed {
   readonly #watches = new Map<string, Subscription>();
+  readonly #lists: { readonly kind: ListKind; readonly changes$: Subject<unknown>; readonly announce: () => void }[];
+  readonly #announcements = new Subscription();
   #listChanges = new Subscription();
   #state: GatewayState | undefined;
 
   /** `key` is the same for each change of one list or resource. */
   constructor(
     private readonly publish: (notification: RpcNotification, key: unknown) => void,
-    private readonly lists = LIST_KINDS,
-  ) {}
+    lists = LIST_KINDS,
+  ) {
+    this.#lists = lists.map((kind) => {
+      const notification = { method: `notifications/${kind}/list_changed` };
+      const list = { kind, changes$: new Subject<unknown>(), announce: () => publish(notification, notification) };
+      this.#announcements.add(list.changes$.pipe(auditTime(COALESCE_MS)).subscribe(list.announce));
+      return list;
+    });
+  }
 
-  /** Subscribes to `state`. If that replaces another, every list is announced as changed. */
+  /** Subscribes to `state`. If that has another manager or shows other things, every list is announced as changed. */
   follow(state: GatewayState, toolbox: Toolbox): this {
-    if (this.#state === state) return this;
-    const isReplacement = this.#state !== undefined;
-    const uris = [...this.#watches.keys()];
-    this.close();
+    const [former, { provider }] = [this.#state, state];
+    const hasSameManager = former?.shared === state.shared;
+    if (hasSameManager && listsAlike(former.provider, provider)) return this;
+    const isChanged = former && !(hasSameManager && isDeepStrictEqual(shownBy(former.provider), shownBy(provider)));
     this.#state = state;
+    this.#listChanges.unsubscribe();
     this.#listChanges = new Subscription();
-    const { promptChanges$: prompts, resourceChanges$: resources } = state.provider;
+    const { promptChanges$: prompts, resourceChanges$: resources } = provider;
     const changes: Record<ListKind, Observable<unknown>> = { tools: toolbox.changes$, prompts, resources };
-    for (const list of this.lists) {
-      const notification = { method: `notifications/${list}/list_changed` };
-      const announce = (): void => this.publish(notification, notification);
-      this.#listChanges.add(changes[list].pipe(auditTime(COALESCE_MS)).subscribe(announce));
-      if (isReplacement) announce();
+    for (const { kind, changes$, announce } of this.#lists) {
+      this.#listChanges.add(changes[kind].subscribe((change) => changes$.next(change)));
+      if (isChanged) announce();
     }
-    for (const uri of uris) this.watch(uri);
+    const watches = [...this.#watches];
+    this.#watches.clear();
+    for (const [uri, watch] of watches) {
+      // In this order, the server's subscription goes on without a gap.
+      this.watch(uri);
+      watch.unsubscribe();
+    }
     return this;
   }
 
@@ -58,6 +81,7 @@ export class ChangeFeed {
   }
 
   close(): void {
+    this.#announcements.unsubscribe();
     this.#listChanges.unsubscribe();
     for (const uri of this.#watches.keys()) this.unwatch(uri);
   }

@@ -1,11 +1,8 @@
-import { randomUUID } from 'node:crypto';
 import { MISSING_CAPABILITY, TASKS_EXTENSION } from '../../contracts/protocol.js';
-import type { TaskHandle, TaskReference } from '../../contracts/tasks.js';
+import type { TaskHandle } from '../../contracts/tasks.js';
 import type { Fields } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
 import { ignore } from '../../support/async/waiting.js';
-import { stringifyExactly } from '../../support/json/exact-json.js';
-import { isRecord, jsonOrNothing } from '../../support/json/json.js';
 import type { Exchange } from '../session/exchange.js';
 import { hasExtension } from '../session/meta.js';
 import { textParam } from '../session/parsing.js';
@@ -13,19 +10,13 @@ import type { GatewayState } from './gateway-state.js';
 import { type FormatResult, RelayedTask } from './relayed-task.js';
 import { formatToolResult } from './results.js';
 import { ResumableCall } from './suspended-calls.js';
+import { contentOf, verifiedReference } from './task-ids.js';
 import { unknownTask } from './task-table.js';
 
 /** A task of the tasks extension. It belongs to no session, and `tasks/get` carries its result and input requests. */
-export class ExtensionTask extends RelayedTask {
-  constructor(
-    readonly call: ResumableCall,
-    handle: TaskHandle,
-    format: FormatResult,
-    id = hasDurableIds(call.origin)
-      ? Buffer.from(stringifyExactly(handle.toJSON())).toString('base64url')
-      : randomUUID(),
-  ) {
-    super(id, call.origin, handle, format);
+export class ExtensionTask extends RelayedTask<ResumableCall> {
+  constructor(id: string, call: ResumableCall, handle: TaskHandle, format: FormatResult) {
+    super(id, call, handle, format);
     call.inputChanges$.subscribe(() => this.changes$.next());
   }
 
@@ -43,12 +34,6 @@ export class ExtensionTask extends RelayedTask {
   }
 }
 
-/**
- * A durable id is the task's encoded reference, so that a restarted gateway can find the task. Tenants get random ids,
- * since one tenant could edit a reference to reach another's task.
- */
-const hasDurableIds = ({ session }: Exchange): boolean => session.tenant === undefined;
-
 /** Finds the task that a request names. If an earlier gateway started it, it is resumed. */
 export async function findExtensionTask(
   exchange: Exchange,
@@ -59,22 +44,24 @@ export async function findExtensionTask(
     const data = { requiredCapabilities: { extensions: { [TASKS_EXTENSION]: {} } } };
     throw new RpcError(MISSING_CAPABILITY, 'The client does not declare the tasks extension.', data);
   }
-  const task = state.tasks.get(id) ?? (await resume(exchange, state, id));
-  if (task instanceof ExtensionTask) return task;
+  const call = new ResumableCall(exchange, state);
+  const task = state.shared.tasks.get(id) ?? (await resume(call, state, id));
+  if (task instanceof ExtensionTask && (task.call === call || (await task.access.allows(call)))) return task;
   throw unknownTask();
 }
 
-function resume(exchange: Exchange, { provider, uris, tasks }: GatewayState, id: string): Promise<unknown> | undefined {
-  const reference = hasDurableIds(exchange) && jsonOrNothing(Buffer.from(id, 'base64url').toString());
-  if (!isRecord(reference)) return undefined;
+async function resume(call: ResumableCall, { provider, uris, shared }: GatewayState, id: string): Promise<unknown> {
+  const { tasks } = shared;
+  const content = contentOf(id, call);
+  if (!content) return undefined;
   return tasks.reserve(async () => {
-    const call = new ResumableCall(exchange, uris);
+    const reference = await verifiedReference(content, call);
+    if (!reference) return undefined;
     // This request only names the task, so its end must not cancel the task.
     const options = { ...call.options, signal: undefined, meta: undefined };
-    const handle = await provider.resumeTask(reference as unknown as TaskReference, options).catch(ignore);
+    const handle = await provider.resumeTask(reference, options).catch(ignore);
     if (!handle) return undefined;
-    const format: FormatResult = (result) =>
-      formatToolResult(uris.toClient(handle.toJSON().server, result), exchange.era);
-    return tasks.get(id) ?? tasks.add(new ExtensionTask(call, handle, format, id));
+    const format: FormatResult = (result) => formatToolResult(uris.toClient(reference.server, result), call.origin.era);
+    return tasks.get(id) ?? tasks.add(new ExtensionTask(id, call, handle, format));
   });
 }

@@ -5,6 +5,7 @@ import type { Fields } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
 import { mapStrings } from '../../support/json/json.js';
 import { quoted } from '../../support/text/text.js';
+import type { CatalogueCache } from '../catalogue/catalogue-cache.js';
 import type { Listings } from '../catalogue/listings.js';
 import type { MapUri } from '../catalogue/uri-fields.js';
 import { qualifiedUri, type Uris } from '../catalogue/uris.js';
@@ -23,13 +24,11 @@ interface ExtensionDeclaration {
 
 /** Declares the servers' extensions to clients, and routes the extensions' requests. */
 export class Extensions {
-  /** By extension id, the server that was chosen among those that declare it. */
-  readonly #chosenServers = new Map<string, string>();
-
   constructor(
     private readonly provider: McpProvider,
     private readonly listings: Listings,
     private readonly uris: Uris,
+    private readonly cache: CatalogueCache,
   ) {}
 
   /** The `extensions` and `experimental` capabilities of the servers and `own`. The gateway declares tasks itself. */
@@ -44,13 +43,15 @@ export class Extensions {
   }
 
   /** Sends the request to exactly one server that declares its extension, since its params may be confidential. */
-  async request({ origin, options }: RelayedCall): Promise<Fields> {
+  async request(call: RelayedCall): Promise<Fields> {
+    const { origin, options } = call;
     const { method } = origin;
     const { _meta, requestState: _state, inputResponses: _responses, ...params } = origin.params;
     await this.listings.started;
     const asked = typeof params.uri === 'string' ? params.uri : '';
     const location = asked ? this.uris.locateOrLookUp(asked) : undefined;
     const { id, server } = this.#choose(method, location?.server);
+    call.server = server;
     const sent = location?.server === server ? { ...params, uri: location.uri } : params;
     const answer = await this.provider.request(server, method, sent, options).catch((error: unknown) => {
       // The provider refuses methods in the protocol's own namespaces.
@@ -75,9 +76,9 @@ export class Extensions {
       throw new RpcError(METHOD_NOT_FOUND, message);
     }
     // Keep the earlier choice, so that a server which starts slowly cannot take over in the middle of a conversation.
-    const chosen = this.#chosenServers.get(first.id);
+    const chosen = this.cache.chosenServers.get(first.id);
     const server = chosen !== undefined && declarers.has(chosen) ? chosen : first.server;
-    this.#chosenServers.set(first.id, server);
+    this.cache.chosenServers.set(first.id, server);
     return { id: first.id, server };
   }
 

@@ -1,65 +1,51 @@
+import type { LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
-import { ignore, onAbort } from '../../support/async/waiting.js';
 import { Listings } from '../catalogue/listings.js';
 import { ToolDirectory } from '../catalogue/tool-directory.js';
-import type { Toolbox, ToolboxFactory } from '../catalogue/toolbox.js';
-import type { UriOwners } from '../catalogue/uri-owners.js';
+import type { Toolbox } from '../catalogue/toolbox.js';
 import { Uris } from '../catalogue/uris.js';
 import type { ClientSession } from '../session/client-session.js';
 import { Extensions } from './extensions.js';
-import { LogLevels } from './log-levels.js';
-import { SuspendedCalls } from './suspended-calls.js';
-import { TaskTable } from './task-table.js';
+import type { SharedState } from './shared-state.js';
 
-/** What the clients of one provider share. Each tenant has its own, so nothing here can reach another tenant. */
+/** The gateway as one provider shows it. A toolset gets a new one for each request, so it subscribes to nothing. */
 export class GatewayState {
   readonly uris: Uris;
   readonly listings: Listings;
   readonly tools: ToolDirectory;
   readonly extensions: Extensions;
-  readonly logLevels: LogLevels;
-  readonly suspendedCalls: SuspendedCalls;
-  readonly tasks: TaskTable;
   readonly #sessionToolboxes = new WeakMap<ClientSession, Toolbox>();
-  readonly #closing = new AbortController();
-  /** Aborts when the manager or the gateway closes. */
-  readonly closed: AbortSignal = this.#closing.signal;
   #sharedToolbox: Toolbox | undefined;
 
-  /** `lease` keeps a tenant's manager open until `work`, which outlives its HTTP request, has settled. */
+  /** `context` replaces the session's. */
   constructor(
-    readonly provider: McpProvider,
-    private readonly createToolbox: ToolboxFactory,
-    uriOwners: UriOwners,
-    lease?: (work: Promise<unknown>) => Promise<unknown>,
+    readonly shared: SharedState,
+    readonly provider = shared.source,
+    readonly context?: object,
   ) {
-    const keepOpenDuring = (work: Promise<unknown>): void => {
-      if (!this.closed.aborted) lease?.(work).catch(ignore);
-    };
-    this.uris = new Uris(provider, uriOwners);
-    this.listings = new Listings(provider, this.uris);
-    this.tools = new ToolDirectory(provider, this.listings, this.uris);
-    this.extensions = new Extensions(provider, this.listings, this.uris);
-    this.logLevels = new LogLevels(provider);
-    this.suspendedCalls = new SuspendedCalls(this.uris, keepOpenDuring);
-    this.tasks = new TaskTable(keepOpenDuring);
-    const subscription = provider.toolChanges$.subscribe({ complete: () => this.close() });
-    onAbort(this.closed, () => subscription.unsubscribe());
+    const { source } = shared;
+    const has = (holder: McpProvider, server: string): boolean => holder.servers({ server }).length > 0;
+    // A server that was removed is not hidden: it keeps its URIs, so that they lead to no other.
+    const isHidden = (server: string): boolean => provider !== source && !has(provider, server) && has(source, server);
+    const cache = shared.cacheFor(provider);
+    this.uris = new Uris(provider, shared.uriOwners, isHidden);
+    this.listings = new Listings(provider, this.uris, cache);
+    this.tools = new ToolDirectory(provider, this.listings, this.uris, cache);
+    this.extensions = new Extensions(provider, this.listings, this.uris, cache);
   }
 
   get sharedToolbox(): Toolbox {
-    return (this.#sharedToolbox ??= this.createToolbox(this, true));
+    return (this.#sharedToolbox ??= this.shared.createToolbox(this));
   }
 
   /** A session has its own tools, since in search mode it has its own active server. */
   toolboxOf(session: ClientSession): Toolbox {
     let toolbox = this.#sessionToolboxes.get(session);
-    if (!toolbox) this.#sessionToolboxes.set(session, (toolbox = this.createToolbox(this, false)));
+    if (!toolbox) this.#sessionToolboxes.set(session, (toolbox = this.shared.createToolbox(this, session)));
     return toolbox;
   }
 
-  close(): void {
-    this.#closing.abort();
-    for (const part of [this.suspendedCalls, this.tasks, this.logLevels, this.tools]) part.close();
+  requestLogs(level: LoggingLevel, session: ClientSession): Promise<void> {
+    return this.shared.logLevels.request(level, session, this.provider);
   }
 }

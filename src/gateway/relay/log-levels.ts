@@ -12,21 +12,30 @@ export class LogLevels {
   #level: LoggingLevel | undefined;
   #connections: Subscription | undefined;
   #sent: Promise<void> = Promise.resolve();
+  /** The servers that are ready and were sent the level. */
+  #told = new Set<string>();
+  /** The servers of the toolsets that asked for logs, or `undefined` once a request has asked for those of all. */
+  #wanted: Set<string> | undefined = new Set();
 
   constructor(private readonly provider: McpProvider) {}
 
-  /** Resolves when the running servers have the level. A server that starts later gets it when it is ready. */
-  request(wanted: LoggingLevel, { forwardsLogs }: ClientSession): Promise<void> {
+  /** Resolves when the running servers of `asker` have the level. A server that starts later gets it when it is ready. */
+  request(wanted: LoggingLevel, { forwardsLogs }: ClientSession, asker: McpProvider): Promise<void> {
     // With several clients, servers send every log, and the gateway filters them for each client.
     const level = forwardsLogs ? 'debug' : wanted;
-    if (level === this.#level) return this.#sent;
+    const countBefore = this.#wanted?.size;
+    if (asker === this.provider) this.#wanted = undefined;
+    else for (const { name } of asker.servers()) this.#wanted?.add(name);
+    if (level !== this.#level) this.#told.clear();
+    else if (this.#wanted?.size === countBefore) return this.#sent;
     this.#level = level;
     this.close();
-    let wereReady = new Set<string>();
     this.#connections = this.provider.servers$.subscribe((statuses) => {
-      const ready = statuses.filter(({ state }) => state === 'ready').map(({ name }) => name);
-      const requests = ready.filter((name) => !wereReady.has(name)).map((name) => this.#send(name).catch(ignore));
-      wereReady = new Set(ready);
+      const ready = statuses.flatMap(({ name, state }) =>
+        state === 'ready' && this.#wanted?.has(name) !== false ? [name] : [],
+      );
+      const requests = ready.filter((name) => !this.#told.has(name)).map((name) => this.#send(name).catch(ignore));
+      this.#told = new Set(ready);
       if (requests.length > 0) this.#sent = settledWithin(Promise.all(requests), SET_LEVEL_WAIT_MS);
     });
     return this.#sent;

@@ -1,9 +1,13 @@
 import type { CreateMessageResult, ElicitResult, Progress, Root } from '@modelcontextprotocol/sdk/types.js';
 import type { ServerLog } from '../../contracts/events.js';
 import type { HandlerContext, ServerRequestHandlers } from '../../contracts/handlers.js';
-import { LOG_LEVELS } from '../../contracts/protocol.js';
+import { INTERNAL_ERROR, LOG_LEVELS } from '../../contracts/protocol.js';
+import type { McpProvider } from '../../contracts/mcp-provider.js';
+import type { ToolReference } from '../../contracts/tool-provider.js';
 import type { Fields, RpcNotification } from '../../rpc/messages.js';
+import { RpcError } from '../../rpc/rpc-error.js';
 import { withBigInts } from '../../support/json/exact-json.js';
+import { GATEWAY_CLIENT, listsAlike } from '../../support/mcp/internals.js';
 import { type TranslatedCallOptions, TRANSLATOR, type Translator } from '../../support/mcp/translator.js';
 import type { Exchange } from '../session/exchange.js';
 import { endToEndMeta, metaOf } from '../session/meta.js';
@@ -13,26 +17,45 @@ interface ClientRequester {
   requestClient(request: RpcNotification, context: HandlerContext): Promise<Fields>;
 }
 
+/** The part of `GatewayState` that a call uses. */
+export interface CallSource {
+  readonly provider: McpProvider;
+  readonly uris: Translator;
+  readonly context?: object;
+}
+
 /** One request on its way to a server, and the way back for progress, logs and the server's own requests. */
 export class RelayedCall implements ClientRequester {
   /** The client's latest request. It differs from `origin` once a suspended call has been resumed. */
   exchange: Exchange;
   /** Set when the call becomes a task, which has its own way to reach the client. */
   task: ClientRequester | undefined;
+  /** The tool that is called, or else the server that is asked. A call with neither may use any tool, as a program does. */
+  tool: ToolReference | undefined;
+  server: string | undefined;
 
   constructor(
     readonly origin: Exchange,
-    private readonly translator: Translator,
+    private readonly source: CallSource,
   ) {
     this.exchange = origin;
   }
 
-  get options(): TranslatedCallOptions {
+  get provider(): McpProvider {
+    return this.source.provider;
+  }
+
+  /** Whether the session's latest request still has what this call uses in its toolset. */
+  get isShownToSession(): boolean {
+    return this.isShownBy(this.origin.session.provider ?? this.provider);
+  }
+
+  get options(): TranslatedCallOptions & { readonly [GATEWAY_CLIENT]: object } {
     const { signal, params, era, session, settings } = this.origin;
     const { onElicitation, onSampling, roots } = forwardingHandlers(this);
     return {
       signal,
-      context: session.context,
+      context: this.source.context ?? session.context,
       capabilities: settings.capabilities,
       bigIntegers: true,
       meta: endToEndMeta(params),
@@ -42,15 +65,38 @@ export class RelayedCall implements ClientRequester {
       roots,
       onProgress: (progress) => this.#forwardProgress(progress),
       onLog: (log) => this.#forwardLog(log),
-      onNotification: (notification) => this.exchange.notify(withBigInts(notification)),
+      onNotification: (notification) => this.#notify(withBigInts(notification)),
       onElicitationComplete: era.pushTarget(session)?.notifyElicitationComplete,
-      [TRANSLATOR]: this.translator,
+      [TRANSLATOR]: this.source.uris,
+      [GATEWAY_CLIENT]: session.context,
     };
   }
 
-  requestClient(request: RpcNotification, context: HandlerContext): Promise<Fields> {
+  isShownBy(provider: McpProvider): boolean {
+    if (listsAlike(provider, this.provider)) return true;
+    if (this.server !== undefined) return provider.servers({ server: this.server }).length > 0;
+    const toolsOf = (holder: McpProvider): ToolReference[] =>
+      (['model', 'app'] as const).flatMap((audience) => holder.tools({ server: this.tool?.server, audience }));
+    const idOf = ({ server, originalName }: ToolReference): string => JSON.stringify([server, originalName]);
+    const shown = new Set(toolsOf(provider).map(idOf));
+    return (this.tool ? [this.tool] : toolsOf(this.provider)).every((tool) => shown.has(idOf(tool)));
+  }
+
+  async requestClient(request: RpcNotification, context: HandlerContext): Promise<Fields> {
     const { session, writer } = this.exchange;
-    return this.task?.requestClient(request, context) ?? session.request(request, context.signal, writer);
+    this.#assertShown();
+    const response = await (this.task?.requestClient(request, context) ??
+      session.request(request, context.signal, writer));
+    this.#assertShown();
+    return response;
+  }
+
+  #assertShown(): void {
+    if (!this.isShownToSession) throw new RpcError(INTERNAL_ERROR, 'The client may no longer make this call.');
+  }
+
+  #notify(notification: RpcNotification, key?: unknown): void {
+    if (this.isShownToSession) this.exchange.notify(notification, key);
   }
 
   #forwardProgress(progress: Progress): void {
@@ -58,13 +104,13 @@ export class RelayedCall implements ClientRequester {
     const { progressToken } = metaOf(exchange.params);
     if (progressToken === undefined) return;
     const params = { ...withBigInts(progress), progressToken };
-    exchange.notify({ method: 'notifications/progress', params }, exchange);
+    this.#notify({ method: 'notifications/progress', params }, exchange);
   }
 
   #forwardLog(log: ServerLog): void {
     const { forwardsLogs, logLevel } = this.exchange.settings;
     const notification = forwardsLogs && logNotification(log, logLevel);
-    if (notification) this.exchange.notify(notification);
+    if (notification) this.#notify(notification);
   }
 }
 

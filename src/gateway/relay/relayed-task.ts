@@ -3,9 +3,10 @@ import { lastValueFrom, Subject } from 'rxjs';
 import type { TaskHandle, TaskStatus } from '../../contracts/tasks.js';
 import type { Fields } from '../../rpc/messages.js';
 import type { RpcError } from '../../rpc/rpc-error.js';
-import type { Exchange } from '../session/exchange.js';
 import { invalidParams } from '../session/parsing.js';
+import { CallAccess } from './call-access.js';
 import { toRpcError } from './failures.js';
+import type { RelayedCall } from './relayed-call.js';
 
 const DEFAULT_POLL_INTERVAL_MS = 1000;
 
@@ -18,20 +19,22 @@ interface TaskOutcome {
 export type FormatResult = (result: CallToolResult) => Fields;
 
 /** Follows a server's task under an id of the gateway's. Each protocol era has a subclass for its own messages. */
-export abstract class RelayedTask {
+export abstract class RelayedTask<Call extends RelayedCall = RelayedCall> {
   /** Emits when `describe` would return something else, and completes when the task has ended. */
   readonly changes$ = new Subject<void>();
   readonly finished = lastValueFrom(this.changes$).then(() => this.outcome!);
+  readonly access: CallAccess;
   protected outcome: TaskOutcome | undefined;
   readonly #createdAt = new Date().toISOString();
   #latest: Partial<TaskStatus> = {};
 
   constructor(
     readonly id: string,
-    private readonly origin: Exchange,
+    readonly call: Call,
     private readonly handle: TaskHandle,
     format: FormatResult,
   ) {
+    this.access = new CallAccess(call);
     handle.status$.subscribe((status) => {
       if (this.isFinished) return;
       this.#latest = status;
@@ -40,7 +43,7 @@ export abstract class RelayedTask {
     });
     const fail = (error: unknown): void => {
       const status = this.#latest.status === 'cancelled' ? 'cancelled' : 'failed';
-      this.#finish({ status, error: toRpcError(error, origin) });
+      this.#finish({ status, error: toRpcError(error, call.origin) });
     };
     const complete = (result: Fields): void => this.#finish({ status: 'completed', result });
     handle.result().then(format).then(complete, fail);
@@ -76,7 +79,7 @@ export abstract class RelayedTask {
   async cancel(): Promise<void> {
     if (this.isFinished) return;
     this.#finish({ status: 'cancelled', error: invalidParams('The task was cancelled.') });
-    await this.handle.cancel().catch((error: unknown) => this.origin.session.debug(error));
+    await this.handle.cancel().catch((error: unknown) => this.call.origin.session.debug(error));
   }
 
   #finish(outcome: TaskOutcome): void {

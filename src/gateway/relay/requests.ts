@@ -22,7 +22,7 @@ export interface TaskMode {
 /** Serves `tools/call`. If the server makes a task and `taskMode` does not apply, the manager waits for its result. */
 export async function callTool(
   call: RelayedCall,
-  { provider, tasks }: GatewayState,
+  { provider, shared }: GatewayState,
   toolbox: Toolbox,
   taskMode?: TaskMode,
 ): Promise<Fields> {
@@ -33,31 +33,40 @@ export async function callTool(
   const tool = found instanceof Promise ? await found : found;
   // The gateway's own tools cannot run as tasks, and one such as code mode's may keep the signal.
   if (typeof tool === 'function') return formatToolResult(await tool(args, call.options), era);
+  call.tool = tool;
   const { outputSchema } = shownTool(tool);
   if (taskMode?.appliesTo(tool)) {
     const format: FormatResult = (result) => formatToolResult(result, era, outputSchema);
-    return tasks.reserve(async () => taskMode.onStarted(await provider.startTask(tool, args, call.options), format));
+    return shared.tasks.reserve(async () =>
+      taskMode.onStarted(await provider.startTask(tool, args, call.options), format),
+    );
   }
   const result = await provider.executeTool(tool, args, call.options);
   call.origin.releaseSignal();
   return formatToolResult(result, era, outputSchema);
 }
 
-export async function getPrompt({ origin, options }: RelayedCall, { provider, uris }: GatewayState): Promise<Fields> {
+export async function getPrompt(call: RelayedCall, { provider, uris }: GatewayState): Promise<Fields> {
+  const { origin, options } = call;
   const name = textParam(origin.params, 'name');
   const args = objectParam(origin.params, 'arguments') as Record<string, string>;
   const { server } = await provider.resolvePrompt(name, { signal: options.signal });
+  call.server = server;
   return formatPrompt(mapPromptUris(await provider.getPrompt(name, args, options), uris.shownBy(server)));
 }
 
-export async function readResource({ origin, options }: RelayedCall, state: GatewayState): Promise<Fields> {
+const resourceNotFound = (uri: string): Error => invalidParams(`Resource not found: ${uri}`, { uri });
+
+export async function readResource(call: RelayedCall, state: GatewayState): Promise<Fields> {
+  const { origin, options } = call;
   const { provider, uris, tools } = state;
   const asked = textParam(origin.params, 'uri');
   const { uri, server: owner } = uris.locate(asked);
   const server = owner ?? (provider.serverOfResource(uri) ? undefined : await tools.serverOfView(uri));
+  call.server = server ?? provider.serverOfResource(uri);
   const result = await provider.readResource(uri, { ...options, server }).catch((error: unknown) => {
     const isMissing = error instanceof PatchbayError && error.code === 'NOT_FOUND';
-    throw isMissing ? invalidParams(`Resource not found: ${asked}`, { uri: asked }) : error;
+    throw isMissing ? resourceNotFound(asked) : error;
   });
   const reader = server ?? provider.serverOfResource(uri);
   const show = reader === undefined ? undefined : uris.shownInAnswer(reader, asked);
@@ -65,7 +74,8 @@ export async function readResource({ origin, options }: RelayedCall, state: Gate
   return { ...formatContents({ ...result, contents }, asked), ...origin.era.cacheFields(result.ttlMs) };
 }
 
-export async function complete({ origin, options }: RelayedCall, { provider, uris }: GatewayState): Promise<Fields> {
+export async function complete(call: RelayedCall, { provider, uris }: GatewayState): Promise<Fields> {
+  const { origin, options } = call;
   const { _meta, ...params } = origin.params;
   const { ref, argument } = params;
   if (!isRecord(ref) || !isRecord(argument)) throw invalidParams('A completion needs a "ref" and an "argument".');
@@ -74,6 +84,9 @@ export async function complete({ origin, options }: RelayedCall, { provider, uri
   const { server, uri } = isTemplate ? uris.locate(target) : {};
   const request = (isTemplate ? { ...params, ref: { ...ref, uri } } : params) as CompleteRequest['params'];
   if (server === undefined) return formatCompletion(await provider.complete(request, options));
+  // The provider's error would name the server, which this client may never have been shown.
+  if (provider.servers({ server }).length === 0) throw resourceNotFound(target);
+  call.server = server;
   // `complete` would choose the server by the template, which another server may list too.
   const capabilities = (): ServerCapabilities | undefined => provider.servers({ server })[0]?.capabilities;
   if (!capabilities()) await provider.whenListed({ server, signal: options.signal });

@@ -17,11 +17,13 @@ export class SessionTask extends RelayedTask {
   #openServerRequests = 0;
 
   constructor(call: RelayedCall, handle: TaskHandle, format: FormatResult) {
-    super(randomUUID(), call.origin, handle, format);
+    super(randomUUID(), call, handle, format);
     call.task = this;
     const { session } = call.origin;
-    const announce = (): void =>
-      session.writer?.notify({ method: 'notifications/tasks/status', params: this.describe() }, this);
+    const announce = (): void => {
+      if (call.isShownToSession)
+        session.writer?.notify({ method: 'notifications/tasks/status', params: this.describe() }, this);
+    };
     // The response that tells the client the task's id must go out first.
     setImmediate(() => this.changes$.subscribe(announce));
   }

@@ -8,11 +8,11 @@ import type { Fields, RpcNotification } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
 import { onAbort } from '../../support/async/waiting.js';
 import { isRecord } from '../../support/json/json.js';
-import type { Translator } from '../../support/mcp/translator.js';
 import { unusedName } from '../../support/text/text.js';
 import type { Exchange } from '../session/exchange.js';
 import { ExpiringMap } from '../session/expiring-map.js';
 import { invalidParams } from '../session/parsing.js';
+import { CallAccess } from './call-access.js';
 import { RelayedCall } from './relayed-call.js';
 
 /** How long a client has to come back with its input responses. */
@@ -69,6 +69,8 @@ interface RunningCall {
   readonly result: Promise<Fields>;
   /** The method, name and arguments, which the client must repeat to resume the call. */
   readonly identity: unknown;
+  /** Set when the call is first suspended. */
+  access?: CallAccess;
 }
 
 /**
@@ -81,15 +83,13 @@ export class SuspendedCalls {
     call.origin.cancel('The client did not answer.'),
   );
 
-  constructor(
-    private readonly translator: Translator,
-    private readonly keepOpenDuring: (work: Promise<unknown>) => void,
-  ) {}
+  constructor(private readonly keepOpenDuring: (work: Promise<unknown>) => void) {}
 
   /** Starts a call with `send`, or resumes the one that the request names. Resolves when it ends or needs input. */
-  async serve(exchange: Exchange, send: (call: ResumableCall) => Promise<Fields>): Promise<Fields> {
+  async serve(asked: ResumableCall, send: (call: ResumableCall) => Promise<Fields>): Promise<Fields> {
+    const exchange = asked.origin;
     const { requestState, inputResponses } = exchange.params;
-    const running = requestState === undefined ? this.#start(exchange, send) : this.#resume(exchange);
+    const running = requestState === undefined ? this.#start(asked, send) : await this.#resume(asked);
     const { call, result } = running;
     // A client that knows what will be asked may send the responses with its first request.
     let earlyResponses = requestState === undefined ? inputResponses : undefined;
@@ -109,24 +109,28 @@ export class SuspendedCalls {
     while (this.#suspended.expireOldest());
   }
 
-  #start(exchange: Exchange, send: (call: ResumableCall) => Promise<Fields>): RunningCall {
-    const call = new ResumableCall(exchange, this.translator);
+  #start(call: ResumableCall, send: (call: ResumableCall) => Promise<Fields>): RunningCall {
     const result = send(call);
     this.keepOpenDuring(result);
-    return { call, result, identity: identityOf(exchange) };
+    return { call, result, identity: identityOf(call.origin) };
   }
 
   #suspend(running: RunningCall): string {
     const requestState = randomUUID();
+    running.access ??= new CallAccess(running.call);
     this.#suspended.add(requestState, running, INPUT_WAIT_MS);
     if (this.#suspended.size > MAX_SUSPENDED_CALLS) this.#suspended.expireOldest();
     return requestState;
   }
 
-  #resume(exchange: Exchange): RunningCall {
+  async #resume(asked: RelayedCall): Promise<RunningCall> {
+    const exchange = asked.origin;
     const { requestState, inputResponses } = exchange.params;
     const running = this.#suspended.get(requestState);
-    if (!running || !isDeepStrictEqual(running.identity, identityOf(exchange)))
+    const isOwn =
+      running && isDeepStrictEqual(running.identity, identityOf(exchange)) && (await running.access?.allows(asked));
+    // Another request may have used it during the check.
+    if (!isOwn || !this.#suspended.get(requestState))
       throw invalidParams('The requestState has expired, was used, or belongs to another request.');
     this.#suspended.delete(requestState);
     running.call.exchange = exchange;

@@ -2,6 +2,7 @@ import type { ClientCapabilities, LoggingLevel } from '@modelcontextprotocol/sdk
 import type { Logger } from 'winston';
 import { messageOf } from '../../contracts/errors.js';
 import { INTERNAL_ERROR, MAX_OPEN_INPUT_REQUESTS } from '../../contracts/protocol.js';
+import type { McpProvider } from '../../contracts/mcp-provider.js';
 import type { Fields, RequestId, RpcNotification, RpcRequest } from '../../rpc/messages.js';
 import { RequestTable } from '../../rpc/request-table.js';
 import { readRpcError, RpcError } from '../../rpc/rpc-error.js';
@@ -34,6 +35,8 @@ export class ClientSession {
   /** Set while `initialize` is being answered. Later requests wait for it. */
   initializing: Promise<unknown> | undefined;
   isInitialized = false;
+  /** The provider of an HTTP session's latest request. Each request may have another toolset. */
+  provider: McpProvider | undefined;
   /** Carries the messages that belong to no open request. */
   writer: ClientWriter | undefined;
   /** Called when a client's request ends, and when a request is sent to the client. */
@@ -58,7 +61,7 @@ export class ClientSession {
   constructor(
     readonly tenant: string | undefined,
     /** Passed to the manager with each request. Its identity tells this client's requests from those of others. */
-    readonly context: unknown,
+    readonly context: object,
     readonly logger: Logger,
   ) {}
 

@@ -12,6 +12,9 @@ export const GATEWAY_CLIENT = Symbol('gateway client');
 export const gatewayClientOf = (options: RequestOptions | undefined): object | undefined =>
   (options as { [GATEWAY_CLIENT]?: object } | undefined)?.[GATEWAY_CLIENT];
 
+/** The key of a call option: by `maxConcurrent`, the semaphores that a `CodeMode` uses in place of its own. */
+export const PROGRAM_SLOTS = Symbol('program slots');
+
 /** The key under which a manager or a toolset has its `ProviderInternals`. */
 export const INTERNALS = Symbol('internals');
 
@@ -20,10 +23,19 @@ export interface ProviderInternals {
   readonly host: PluginHost;
   /** Only a toolset has it. Toolsets of one manager that have the same key list the same things. */
   readonly key?: string;
-  /** What a toolset would bind in a call with these options. It rejects if the call would not be made. */
-  boundValues?(tool: ToolReference, options: CallOptions): Promise<Record<string, unknown>>;
+  /**
+   * What a toolset would bind in a call with these options or, without `tool`, all its bound values.
+   * The toolset must show the tool. It rejects if a value is missing.
+   */
+  boundValues?(tool: ToolReference | undefined, options: CallOptions): Promise<Record<string, unknown>>;
 }
 
 /** `undefined` for a provider of the application's own. */
 export const internalsOf = (provider: object): ProviderInternals | undefined =>
   (provider as { [INTERNALS]?: ProviderInternals })[INTERNALS];
+
+/** Whether two providers of one manager are known to list the same things. They may still bind different values. */
+export function listsAlike(one: object, other: object): boolean {
+  const key = internalsOf(one)?.key;
+  return one === other || (key !== undefined && key === internalsOf(other)?.key);
+}

@@ -1,7 +1,10 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../../contracts/calls.js';
+import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool, ServerStatus } from '../../contracts/events.js';
-import type { ToolProvider } from '../../contracts/tool-provider.js';
+import type { ToolProvider, ToolReference } from '../../contracts/tool-provider.js';
+import { ignore } from '../async/waiting.js';
+import { quoted } from '../text/text.js';
 import { hiddenField } from '../json/hidden-field.js';
 
 /** The name that a toolset gave a tool. It is not a member, since a server's definition could have any member. */
@@ -26,6 +29,19 @@ export async function callByOriginalName(
 ): Promise<CallToolResult> {
   const tool = await provider.resolveTool(name, { server, prefer: 'original', signal: options?.signal });
   return provider.executeTool(tool, args, options);
+}
+
+/** The tool as this provider shows it, to models or to views. It rejects if the provider has no such tool. */
+export async function currentTool(
+  provider: ToolProvider,
+  { server, originalName }: ToolReference,
+): Promise<RegisteredTool> {
+  for (const audience of ['model', 'app'] as const) {
+    const tool = await provider.resolveTool(originalName, { server, audience, prefer: 'original' }).catch(ignore);
+    // Another tool may be exposed under that name.
+    if (tool?.originalName === originalName) return tool;
+  }
+  throw new PatchbayError('TOOL_NOT_FOUND', `No tool ${quoted(originalName)} is known.`);
 }
 
 /** Each server, with the names of its `tools`. */
