@@ -3,7 +3,7 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { describeError, errorResult, withheldErrorOf } from '../support/secrets/error-results.js';
-import { callByOriginalName } from '../support/mcp/providers.js';
+import { callByLocalName, localNameOf } from '../support/mcp/providers.js';
 import { type AgentTool, ServerManager, type ToolProvider } from '../index.js';
 import { mapStrings } from '../support/json/json.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
@@ -165,11 +165,11 @@ export class ModelToolbox {
 async function toolsOf(source: ToolSource): Promise<readonly AgentTool[]> {
   if (!('resolveTool' in source)) return source instanceof ServerManager ? source.listAllTools() : source.getAllTools();
   await source.whenListed();
-  return (await source.listTools()).map(({ name, title, description, inputSchema, server, originalName }) => ({
-    name,
-    description: description ?? title ?? '',
-    inputSchema,
-    execute: (args, options) => callByOriginalName(source, server, originalName, args, options),
+  return (await source.listTools()).map((tool) => ({
+    name: tool.name,
+    description: tool.description ?? tool.title ?? '',
+    inputSchema: tool.inputSchema,
+    execute: (args, options) => callByLocalName(source, tool.server, localNameOf(tool), args, options),
   }));
 }
 

@@ -1,13 +1,13 @@
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { localNameOf, summarize } from '../support/mcp/providers.js';
-import type { AgentTool, ClientManager, RegisteredTool, ToolProvider } from '../index.js';
+import { callByLocalName, localNameOf, summarize } from '../support/mcp/providers.js';
+import type { AgentTool, ClientManager, ToolProvider } from '../index.js';
 import { PROGRAM_SLOTS } from '../support/mcp/internals.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { Semaphore } from '../support/async/semaphore.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { type CallTool, execute } from './execution.js';
-import type { CallRequest, ProgramLimits } from './messages.js';
+import type { ProgramLimits } from './messages.js';
 import { findTools, runCode } from './model-tools.js';
 import { ProgramError, type ProgramResult } from './program-result.js';
 
@@ -76,10 +76,8 @@ export class CodeMode<Provider extends ToolProvider = ClientManager> {
       throw new ProgramError('TOO_LARGE', `It is longer than ${MAX_CODE_CHARS} characters.`);
     }
     const { manager } = this;
-    const callTool: CallTool = async (request, signal) => {
-      const tool = await resolveLocalName(manager, request, signal);
-      return manager.executeTool(tool, request.args as ToolArguments, { ...options, bigIntegers: true, signal });
-    };
+    const callTool: CallTool = ({ server, tool, args }, signal) =>
+      callByLocalName(manager, server, tool, args as ToolArguments, { ...options, bigIntegers: true, signal });
     const abortError = (cause: unknown): Error => new ProgramError('ABORTED', 'It was aborted.', { cause });
     if (options.signal?.aborted) throw abortError(options.signal.reason);
     const start = async (): Promise<ProgramResult> => {
@@ -92,14 +90,4 @@ export class CodeMode<Provider extends ToolProvider = ClientManager> {
     shared?.set(this.#maxConcurrent, slots);
     return slots.run(start, options, abortError);
   }
-}
-
-/** The name that a program is shown wins, even if a toolset has given one tool the original name of another. */
-async function resolveLocalName(
-  provider: ToolProvider,
-  { server, tool: name }: CallRequest,
-  signal: AbortSignal,
-): Promise<RegisteredTool> {
-  const tool = await provider.resolveTool(name, { server, prefer: 'original', signal });
-  return localNameOf(tool) === name ? tool : provider.resolveTool(name, { server, signal });
 }

@@ -23,7 +23,7 @@ import { checkOptions, rules } from '../support/options/check.js';
 import { untilAborted } from '../support/async/waiting.js';
 import { type AgentTool, agentTool } from './agent-tool.js';
 import { managementTools } from './management-tools.js';
-import { callByOriginalName, summarize } from '../support/mcp/providers.js';
+import { callByLocalName, localNameOf, summarize } from '../support/mcp/providers.js';
 import type { ServerSummary } from './reports.js';
 
 class ActiveServer {
@@ -56,7 +56,11 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
   constructor(manager: Provider) {
     this.manager = manager;
     this.#managementTools = managementTools({
-      list: async () => this.#summaries(await manager.listTools({ reader: this.#active })),
+      list: async () => {
+        // A toolset that names no server shows none until they have listed, and a model would give up on an empty list.
+        if (manager.servers().length === 0) await manager.whenListed();
+        return this.#summaries(await manager.listTools({ reader: this.#active }));
+      },
       search: (query, limit) => this.searchTools(query, { limit }),
       connect: (server, signal) => this.connectToServer(server, { signal }),
       active: async () => {
@@ -129,7 +133,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
     return name;
   }
 
-  /** Calls a tool by its original name, or else its exposed one, and leaves the active server alone. */
+  /** Calls a tool by a toolset's name for it, its original name or its exposed one, and leaves the active server alone. */
   async useToolFromServer(
     server: string,
     tool: string,
@@ -137,7 +141,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
     options?: CallOptions,
   ): Promise<CallToolResult> {
     checkOptions('useToolFromServer', options, REQUEST_RULES, 'INVALID_ARGUMENTS');
-    return callByOriginalName(this.manager, server, tool, input, options);
+    return callByLocalName(this.manager, server, tool, input, options);
   }
 
   getServerManagementTools(): AgentTool[] {
@@ -188,8 +192,9 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
     return `${name}_${suffix}`;
   }
 
-  #wrap({ server, originalName, title, description, inputSchema }: RegisteredTool, name: string): AgentTool {
+  #wrap(tool: RegisteredTool, name: string): AgentTool {
+    const { server, title, description, inputSchema } = tool;
     const definition = { name, description: description ?? title ?? '', inputSchema: withNumericBounds(inputSchema) };
-    return agentTool(definition, (args, options) => this.useToolFromServer(server, originalName, args, options));
+    return agentTool(definition, (args, options) => this.useToolFromServer(server, localNameOf(tool), args, options));
   }
 }

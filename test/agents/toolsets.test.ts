@@ -9,9 +9,9 @@ import { CodeMode } from 'mcp-patchbay/code-mode';
 import { langChainMiddleware, langChainTools } from 'mcp-patchbay/langchain';
 import { describe, expect, test } from 'vitest';
 import { described, localServer, managerOf } from '../search/support.js';
-import { projectRoot } from '../support/index.js';
+import { nodeServer, officialServer, projectRoot } from '../support/index.js';
 import { linkTo } from '../support/link.js';
-import { collect, testPool } from '../support/manager.js';
+import { collect, testManager, testPool } from '../support/manager.js';
 import { runAgent, scriptedModel } from './scripted.js';
 
 const runNode = async (...args) => (await promisify(execFile)(process.execPath, args, { cwd: projectRoot })).stdout;
@@ -181,6 +181,23 @@ describe('a ServerManager or CodeMode', () => {
     const query = names.map((name) => `get_${name}x`).join(' ');
     expect((await call(new ServerManager(toolset), 'search_mcp_tools', { query })).match(/The end/g)).toHaveLength(6);
     expect(await call(new CodeMode(toolset), 'find_tools', { query: 'tools.a.get_ax', limit: 1 })).toContain('The end');
+  });
+
+  test("takes a toolset's name before another tool's original name", async () => {
+    const crm = localServer('crm', described({ find: 'New.', search: 'Old.' }));
+    const toolset = (await managerOf([crm])).toolset({ overrides: [{ server: 'crm', tool: 'find', name: 'search' }] });
+    const servers = new ServerManager(toolset);
+    await servers.useToolFromServer('crm', 'search');
+    for (const tool of await servers.connectToServer('crm')) await tool.execute();
+    await new CodeMode(toolset).run('for (const each of Object.values(tools.crm)) await each()');
+    expect(crm.calls.map(({ tool }) => tool)).toEqual(['find', 'find', 'search', 'find', 'search']);
+  });
+
+  test('lists the lazy servers of a toolset that selects by tool alone', async () => {
+    const manager = testManager();
+    await manager.initializeFromConfig({ memory: nodeServer(officialServer('memory'), [], { lazy: true }) });
+    const servers = new ServerManager(manager.toolset({ include: [{ tool: 'read_*' }] }));
+    expect(await call(servers, 'list_mcp_servers', {})).toMatch(/- memory \(.*\), 1 tool: read_graph/);
   });
 
   test('follows changes to the toolset, until the manager closes', async () => {

@@ -19,15 +19,21 @@ export interface ServerWithTools extends ServerStatus {
   readonly tools: readonly string[];
 }
 
-/** The tool is resolved at each call, so that an old list cannot reach one that models are no longer offered. */
-export async function callByOriginalName(
+/**
+ * Calls a tool by its `localNameOf`, or else by any other name. The tool is resolved at each call, so that an old list
+ * cannot reach one that models are no longer offered.
+ */
+export async function callByLocalName(
   provider: ToolProvider,
   server: string,
   name: string,
   args?: ToolArguments,
   options?: CallOptions,
 ): Promise<CallToolResult> {
-  const tool = await provider.resolveTool(name, { server, prefer: 'original', signal: options?.signal });
+  const scope = { server, signal: options?.signal };
+  let tool = await provider.resolveTool(name, { ...scope, prefer: 'original' });
+  // A toolset may have given this tool's original name to another.
+  if (localNameOf(tool) !== name) tool = await provider.resolveTool(name, scope);
   return provider.executeTool(tool, args, options);
 }
 
