@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { PassThrough } from 'node:stream';
 import { PatchbayError } from 'mcp-patchbay';
@@ -6,7 +7,7 @@ import { createGateway, gatewayHandlers } from 'mcp-patchbay/gateway';
 import { describe, expect, it } from 'vitest';
 import { z } from 'zod';
 import { ERAS } from '../support/eras.js';
-import { textOf } from '../support/index.js';
+import { projectRoot, textOf } from '../support/index.js';
 import { testManager, testPool } from '../support/manager.js';
 import { form, text, tool } from '../support/puppet.js';
 import { APPS, connectHost, envelope, INITIALIZE, post } from './support.js';
@@ -206,6 +207,26 @@ describe('a session', () => {
     await expect.poll(counts).toEqual([1, 1]);
   });
 
+  it('is not told the status of a task whose tool it has lost', async () => {
+    const users = { a: binding('A') };
+    const team = await startTeam(users);
+    const { client, heard } = await connectHost('handshake', team, as('a'));
+    const start = (name) => client.request({ method: 'tools/call', params: { name, task: {} } }, z.any());
+    await start('export');
+    const { taskId } = (await start('audit')).task;
+    users.a = binding('A', { exclude: [{ tool: 'export' }] });
+    await client.ping();
+    const ended = () =>
+      heard('tasks/status').flatMap(({ params }) => (params.status === 'cancelled' ? [params.taskId] : []));
+    team.crm.tasks[0].status = 'cancelled';
+    const polls = () => team.crm.paramsOf('tasks/get').filter((params) => params.taskId === 'task-1').length;
+    // The other task is polled as often, so by its third poll the first one's end is known.
+    const before = polls();
+    await expect.poll(polls).toBeGreaterThan(before + 2);
+    team.crm.tasks[1].status = 'cancelled';
+    await expect.poll(ended).toEqual([taskId]);
+  });
+
   it('cannot answer the question of a tool that it has lost', async () => {
     const users = { a: binding('A') };
     const onElicitation = () => (
@@ -274,6 +295,16 @@ describe('a gateway on one toolset', () => {
     expect(asked).toEqual([]);
     finish(text('done'));
     await Promise.all(calls);
+  });
+
+  it.each(ERAS)('serves a client of the %s era on stdio', async (era) => {
+    const crm = await startServer('crm', ['find', 'refund']);
+    const settings = [crm.config(), binding('A', NO_REFUND)].map((value) => JSON.stringify(value));
+    const args = [join(projectRoot, 'test/gateway/toolset-stdio.mjs'), ...settings];
+    const { call, toolNames } = await connectHost(era, { command: process.execPath, args });
+    expect(await toolNames()).toEqual(['find']);
+    expect(textOf(await call('find', { account: 'B' }))).toBe('crm:find:A');
+    await expect(call('refund')).rejects.toMatchObject({ code: -32602 });
   });
 
   it('serves streams, as does a pool with toolsetOf', async () => {
