@@ -86,17 +86,17 @@ export class ClientManager extends ManagerView implements AsyncDisposable {
   initializeFromConfig<const Types = Record<string, string>>(
     servers: CheckedConfigs<Types>,
     mode: 'strict' | 'lenient' = 'lenient',
-    options?: StartOptions,
+    options: StartOptions = {},
   ): Promise<void> {
-    return this.#startup.initialize(servers as ServerConfigs, mode, options ?? {});
+    return this.#startup.initialize(servers as ServerConfigs, mode, options);
   }
 
   /** Adds, replaces and removes the servers that were registered by config. A failure is logged and listed. */
   applyConfig<const Types = Record<string, string>>(
     servers: CheckedConfigs<Types>,
-    options?: StartOptions,
+    options: StartOptions = {},
   ): Promise<void> {
-    return this.#startup.apply(servers as ServerConfigs, options ?? {});
+    return this.#startup.apply(servers as ServerConfigs, options);
   }
 
   /** Removes a server and frees its tools' stored names. Resolves, once it has closed, to whether it was registered. */
@@ -116,17 +116,17 @@ export class ClientManager extends ManagerView implements AsyncDisposable {
     return this;
   }
 
-  initializeThis(script: ScriptOrClient, options?: ScriptOptions): Promise<void> {
-    return this.#scripts.initialize([script], options ?? {});
+  initializeThis(script: ScriptOrClient, options: ScriptOptions = {}): Promise<void> {
+    return this.#scripts.initialize([script], options);
   }
 
-  initializeScriptsAll(scripts: readonly ScriptOrClient[], options?: ScriptOptions): Promise<void> {
-    return this.#scripts.initialize(scripts, options ?? {});
+  initializeScriptsAll(scripts: readonly ScriptOrClient[], options: ScriptOptions = {}): Promise<void> {
+    return this.#scripts.initialize(scripts, options);
   }
 
   /** Connects every registered server that is not connected and not lazy. */
-  initializeAll(options?: ScriptOptions): Promise<void> {
-    return this.#scripts.initialize('all', options ?? {});
+  initializeAll(options: ScriptOptions = {}): Promise<void> {
+    return this.#scripts.initialize('all', options);
   }
 
   unregisterClient(script: ScriptOrClient): Promise<boolean> {
@@ -173,11 +173,9 @@ export class ClientManager extends ManagerView implements AsyncDisposable {
   }
 
   /** The view of an MCP App's tool, or `undefined` if it has none. */
-  getToolView(name: string, options?: ExecuteOptions): Promise<ToolView | undefined> {
+  getToolView(name: string, options: ExecuteOptions = {}): Promise<ToolView | undefined> {
     const { requests, router, selections } = this.#services;
-    return getToolView(requests, options ?? {}, (request) =>
-      router.route(selections.whole, request, name, options?.server),
-    );
+    return getToolView(requests, options, (request) => router.route(selections.whole, request, name, options.server));
   }
 
   /** Forwards a call from an MCP App's view. `name` is the original name of a tool on `server` that apps may call. */
@@ -214,8 +212,8 @@ export class ClientManager extends ManagerView implements AsyncDisposable {
   }
 
   /** Only the URIs. */
-  listAllResources(options?: ListOptions): Promise<string[]> {
-    return this.#services.resources.listUris(this.#services.selections.whole, options ?? {});
+  listAllResources(options: ListOptions = {}): Promise<string[]> {
+    return this.#services.resources.listUris(this.#services.selections.whole, options);
   }
 
   getResourceClient(uri: string): McpClient | undefined {
@@ -223,9 +221,9 @@ export class ClientManager extends ManagerView implements AsyncDisposable {
   }
 
   /** The exposed names. */
-  listAllPrompts(options?: ListOptions): Promise<string[]> {
+  listAllPrompts(options: ListOptions = {}): Promise<string[]> {
     const { waiter, selections } = this.#services;
-    return waiter.listed(selections.whole, 'prompts', options ?? {}, (view) => view.prompts().map(({ name }) => name));
+    return waiter.listed(selections.whole, 'prompts', options, (view) => view.prompts().map(({ name }) => name));
   }
 
   getPromptClient(name: string): McpClient | undefined {

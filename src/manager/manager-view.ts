@@ -159,38 +159,36 @@ export class ManagerView implements Toolset {
     return new ManagerView(this.#services, selection, callRules);
   }
 
-  servers(scope?: { readonly server?: string }): ServerDetails[] {
+  servers(scope: { readonly server?: string } = {}): ServerDetails[] {
     checkOptions('servers', scope, { server: rules.text }, 'INVALID_ARGUMENTS');
-    return this.#selection.shown(scope?.server).map((entry) => detailsOf(entry, this.#services.router.clientOf(entry)));
+    return this.#selection.shown(scope.server).map((entry) => detailsOf(entry, this.#services.router.clientOf(entry)));
   }
 
-  tools(scope?: ReadScope): readonly Events.RegisteredTool[] {
-    return this.#services.lookup.known(this.#selection, scope ?? {});
+  tools(scope: ReadScope = {}): readonly Events.RegisteredTool[] {
+    return this.#services.lookup.known(this.#selection, scope);
   }
 
-  listTools(scope?: ReadScope): Promise<readonly Events.RegisteredTool[]> {
-    return this.#services.lookup.list(this.#selection, scope ?? {});
+  listTools(scope: ReadScope = {}): Promise<readonly Events.RegisteredTool[]> {
+    return this.#services.lookup.list(this.#selection, scope);
   }
 
-  whenListed(scope?: WaitScope): Promise<void> {
-    return this.#services.waiter.whenListed(this.#selection, scope ?? {});
+  whenListed(scope: WaitScope = {}): Promise<void> {
+    return this.#services.waiter.whenListed(this.#selection, scope);
   }
 
-  resolveTool(name: string, scope?: ResolveScope): Promise<Events.RegisteredTool> {
-    return this.#services.lookup.resolve(this.#selection, name, scope ?? {});
+  resolveTool(name: string, scope: ResolveScope = {}): Promise<Events.RegisteredTool> {
+    return this.#services.lookup.resolve(this.#selection, name, scope);
   }
 
   /** By exposed name. A lazy server with no catalogue is started to learn its tools. */
-  getAllTools(options?: ListOptions): Promise<Record<string, Events.RegisteredTool>> {
+  getAllTools(options: ListOptions = {}): Promise<Record<string, Events.RegisteredTool>> {
     const selection = this.#selection;
-    return this.#services.waiter.listed(selection, 'tools', options ?? {}, (view) =>
-      byName(selection.named('tools', view)),
-    );
+    return this.#services.waiter.listed(selection, 'tools', options, (view) => byName(selection.named('tools', view)));
   }
 
   /** Returns the best matches first. By default, up to ten. */
-  searchTools(query: string, options?: SearchOptions): Promise<SearchResult[]> {
-    return this.#services.search.search(this.#selection, query, options ?? {});
+  searchTools(query: string, options: SearchOptions = {}): Promise<SearchResult[]> {
+    return this.#services.search.search(this.#selection, query, options);
   }
 
   /** A result with `isError` is returned whole. Other failures reject with a `PatchbayError`. */
@@ -239,8 +237,8 @@ export class ManagerView implements Toolset {
   }
 
   /** Each server's resources and templates. */
-  getAllResources(options?: ListOptions): Promise<ServerResources[]> {
-    return this.#services.resources.list(this.#selection, options ?? {});
+  getAllResources(options: ListOptions = {}): Promise<ServerResources[]> {
+    return this.#services.resources.list(this.#selection, options);
   }
 
   serverOfResource(uri: string): string | undefined {
@@ -254,22 +252,22 @@ export class ManagerView implements Toolset {
   }
 
   /** Emits when the resource changes, also across reconnects. It waits for a server that offers the URI. */
-  watchResource(uri: string, options?: Pick<ResourceOptions, 'server'>): Observable<Events.ResourceUpdate> {
+  watchResource(uri: string, options: Pick<ResourceOptions, 'server'> = {}): Observable<Events.ResourceUpdate> {
     checkOptions('watchResource', options, { server: rules.text }, 'INVALID_ARGUMENTS');
-    return this.#services.resources.watch(this.#selection, uri, options?.server);
+    return this.#services.resources.watch(this.#selection, uri, options.server);
   }
 
-  getAllPrompts(options?: ListOptions): Promise<Record<string, Events.RegisteredPrompt>> {
+  getAllPrompts(options: ListOptions = {}): Promise<Record<string, Events.RegisteredPrompt>> {
     const selection = this.#selection;
-    return this.#services.waiter.listed(selection, 'prompts', options ?? {}, (view) =>
+    return this.#services.waiter.listed(selection, 'prompts', options, (view) =>
       byName(selection.named('prompts', view)),
     );
   }
 
-  async resolvePrompt(name: string, options?: Pick<RequestOptions, 'signal'>): Promise<Events.RegisteredPrompt> {
+  async resolvePrompt(name: string, options: Pick<RequestOptions, 'signal'> = {}): Promise<Events.RegisteredPrompt> {
     checkOptions('resolvePrompt', options, { signal: rules.signal }, 'INVALID_ARGUMENTS');
     const { publisher, waiter } = this.#services;
-    return publisher.prompts.copyOf(await waiter.entry(this.#selection, 'prompts', name, options?.signal));
+    return publisher.prompts.copyOf(await waiter.entry(this.#selection, 'prompts', name, options.signal));
   }
 
   getPrompt(name: string, args?: Record<string, string>, options?: RequestOptions): Promise<GetPromptResult> {
