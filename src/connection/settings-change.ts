@@ -15,7 +15,7 @@ const COLLECTIONS = [Array, Map, Set, Headers, URLSearchParams];
 
 const isPlain = (value: object): boolean => [Object.prototype, null].includes(Object.getPrototypeOf(value));
 
-export function changeBetween(before: ServerSettings, after: ServerSettings): SettingsChange {
+export function compareSettings(before: ServerSettings, after: ServerSettings): SettingsChange {
   const found = new Set<SettingsChange>();
   const compared = new Map<object, object>();
   const compare = (old: unknown, fresh: unknown, path: string): unknown => {

@@ -74,6 +74,11 @@ export class Publisher {
     return [...this.#statuses.values()];
   }
 
+  /** A definition under its exposed name. A tool that is only for MCP Apps' views has none, and keeps its own. */
+  toolOf(server: string, definition: Tool): Registered<Tool> {
+    return this.tools.entryFor(server, definition, isVisibleTo('model', definition) ? undefined : definition.name);
+  }
+
   resourcesOf(server: string): ById<Resource | ResourceTemplate> {
     return (this.#resources.get(server) ?? NO_RESOURCES).items;
   }

@@ -92,7 +92,7 @@ export class Router {
       const target: RoutedServer = {
         connection,
         removed,
-        registered: (tool) => this.publisher.tools.entryFor(name, tool),
+        registered: (tool) => this.publisher.toolOf(name, tool),
         onResult: (result) => this.links.note(entry, result),
       };
       this.#handles.set(entry, (handles = { target, client: new ServerClient(target, this.requests, this.calls) }));

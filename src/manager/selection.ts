@@ -65,9 +65,11 @@ export class Selection {
   /** A tool that is only for MCP Apps' views is not published, and is in a toolset like any other. */
   #hasToolForViews({ name, connection }: ServerEntry): boolean {
     const { items } = connection.catalogue.list('tools');
-    const { tools } = this.publisher;
-    if (items.size === tools.entriesOf(name).size) return false;
-    return [...items.values()].some((tool) => !isVisibleTo('model', tool) && this.present(tools.entryFor(name, tool)));
+    const { publisher } = this;
+    if (items.size === publisher.tools.entriesOf(name).size) return false;
+    return [...items.values()].some(
+      (tool) => !isVisibleTo('model', tool) && this.present(publisher.toolOf(name, tool)),
+    );
   }
 
   /** A tool of the manager as it is shown here, or `undefined` if it is hidden. */

@@ -71,7 +71,7 @@ export class SelectorCheck {
 
     const hasMatch = (entry: ServerEntry): boolean => {
       const matches = (definition: Tool | undefined): boolean =>
-        !!definition && filter.matches(kind, selector, publisher.tools.entryFor(entry.name, definition));
+        !!definition && filter.matches(kind, selector, publisher.toolOf(entry.name, definition));
       if (isExactName(tool) && matches(toolsOf(entry).get(tool))) return true;
       for (const definition of toolsOf(entry).values()) if (matches(definition)) return true;
       return false;

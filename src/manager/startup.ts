@@ -2,7 +2,7 @@ import { inject, injectable } from 'inversify';
 import type { Logger } from 'winston';
 import { ConnectionFactory } from '../connection/connection-factory.js';
 import type { ServerSettings } from '../connection/settings.js';
-import { changeBetween } from '../connection/settings-change.js';
+import { compareSettings } from '../connection/settings-change.js';
 import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { StartOptions } from '../contracts/options.js';
@@ -229,7 +229,7 @@ export class Startup {
     const options = { ...current.startOptions, ...given };
     if (!current.origin.isInvalid) {
       const settings = this.#settings(name, config, options);
-      const change = changeBetween(current.connection.server.settings, settings);
+      const change = compareSettings(current.connection.server.settings, settings);
       if (change === 'none') return undefined;
       if (change !== 'data') {
         return current.connection.renew(settings, change).then(

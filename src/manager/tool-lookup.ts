@@ -193,7 +193,6 @@ export class ToolLookup {
   }
 
   #registered({ name: server }: ServerEntry, tool: Tool): RegisteredTool {
-    const { tools } = this.publisher;
-    return tools.copyOf(tools.entryFor(server, tool, isVisibleTo('model', tool) ? undefined : tool.name));
+    return this.publisher.tools.copyOf(this.publisher.toolOf(server, tool));
   }
 }
