@@ -1,0 +1,15 @@
+// Each kind of client is checked against an oracle, and against a twin manager in which nothing that is hidden exists.
+
+import { describe, expect, it } from 'vitest';
+import { expectConfined, forWorlds } from './property/check.js';
+import { GATEWAY_FACES } from './property/gateway-faces.js';
+import { useLedger } from './property/world.js';
+
+const ledger = useLedger();
+
+describe('a gateway on a drawn toolset shows and runs its own tools, with the bound values, and nothing else', () => {
+  it.each(Object.entries(GATEWAY_FACES))('for %s', async (name, open) => {
+    const boundCalls = await forWorlds(ledger, name, (world, drawn) => expectConfined(open, world, drawn));
+    expect(boundCalls).not.toHaveLength(0);
+  });
+});
