@@ -238,19 +238,27 @@ describe('a session', () => {
 });
 
 it('counts the programs of all requests against one maxConcurrent', async () => {
-  const team = await startTeam(
-    { a: binding('A') },
-    { tools: (toolset) => new CodeMode(toolset, { maxConcurrent: 1 }) },
-  );
-  const steps = [];
-  team.crm.answers['tools/call'] = ({ arguments: { query } }) => (steps.push(query), text('done'));
-  const program = (query) => `for (let i = 0; i < 40; i++) await tools.crm.find({ query: '${query}' });`;
-  await Promise.all(
-    ['x', 'y'].map((query) =>
-      sender(team.url, 'a')('tools/call', { name: 'run_code', arguments: { code: program(query) } }),
-    ),
-  );
-  expect(steps.join('')).toMatch(/^(x{40}y{40}|y{40}x{40})$/);
+  const tools = (toolset) => new CodeMode(toolset, { maxConcurrent: 1 });
+  const team = await startTeam({ a: binding('A') }, { tools });
+  const other = await serve(await team.pool.get('team'), { tools });
+  let finish;
+  const gate = new Promise((resolve) => (finish = resolve));
+  team.crm.answers['tools/call'] = ({ arguments: { query } }) => (query === 'held' ? gate : text('done'));
+  const queries = () => team.crm.paramsOf('tools/call').map((params) => params.arguments.query);
+  const run = ({ url }, query) =>
+    sender(url, 'a')('tools/call', {
+      name: 'run_code',
+      arguments: { code: `await tools.crm.find({ query: '${query}' });` },
+    });
+  const held = run(team, 'held');
+  await expect.poll(queries).toEqual(['held']);
+  const queued = run(team, 'queued');
+  // Programs that start later, on a gateway with a free slot, overtake it.
+  for (let count = 0; count < 3; count++) await run(other, 'later');
+  expect(queries()).not.toContain('queued');
+  finish(text('done'));
+  await Promise.all([held, queued]);
+  expect(queries().at(-1)).toBe('queued');
 });
 
 describe('a gateway on one toolset', () => {
