@@ -88,7 +88,7 @@ async function expectOnlyOwnResumed(world, { start, resume, isTiedToBoundValues 
 it.each(Object.entries(RESUMERS))(
   "%s resumes the tasks of a drawn toolset's tools, and no other",
   async (name, open) => {
-    const refused = await forWorlds(ledger, name, async (world) => expectOnlyOwnResumed(world, await open(world)), 2);
+    const refused = await forWorlds(ledger, name, async (world) => expectOnlyOwnResumed(world, await open(world)), 4);
     expect(refused).not.toHaveLength(0);
   },
 );

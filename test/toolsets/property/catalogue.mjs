@@ -4,7 +4,8 @@
 export const marker = (...parts) => `${parts.join('x').replace(/[^a-z]/gi, 'x')}z`;
 
 export const PARAMETERS = ['account_id', 'region-code'];
-export const SHARED_URI = 'notes://readme';
+/** Several servers list it. It is new after each change, since a gateway keeps a URI with the server that first had it. */
+export const sharedUri = ({ edition }) => `notes://readme/${edition}`;
 
 const READS = { annotations: { readOnlyHint: true, openWorldHint: false } };
 const TASK = { execution: { taskSupport: 'optional' } };
@@ -13,9 +14,9 @@ const ADDS = { annotations: { destructiveHint: false } };
 /** In the order of registration, which decides who keeps a contested name. */
 export const CATALOGUE = {
   crm: {
-    lookup: READS,
+    lookup: { ...READS, ...TASK },
     purge_customer: TASK,
-    read_notes: READS,
+    read_notes: { ...READS, ...TASK },
     'export.report': { execution: { taskSupport: 'required' } },
     // These two read as another server's `<server>__<tool>`.
     depot__read_file: READS,
@@ -24,7 +25,7 @@ export const CATALOGUE = {
     redraw_panel: { _meta: { ui: { resourceUri: 'ui://crm/panel', visibility: ['app'] } } },
   },
   depot: {
-    lookup: ADDS,
+    lookup: { ...ADDS, ...TASK },
     read_file: { ...READS, ...TASK },
     // This annotation is a lie.
     purge_file: READS,

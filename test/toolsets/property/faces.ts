@@ -19,7 +19,7 @@ import { CodeMode } from 'mcp-patchbay/code-mode';
 import { langChainMiddleware, langChainTools } from 'mcp-patchbay/langchain';
 import { firstValueFrom } from 'rxjs';
 import { collect } from '../../support/manager.js';
-import { SERVERS, SHARED_URI } from './catalogue.mjs';
+import { SERVERS, sharedUri } from './catalogue.mjs';
 import { extensionOf } from './servers.mjs';
 
 /** An error is an answer like any other. */
@@ -45,7 +45,7 @@ export const listed = (tools, field = 'inputSchema') =>
   tools.map(({ name, description, [field]: schema }) => ({ name, description, schema }));
 
 /** The members of `McpProvider` that call no tool, and the streams. */
-function members({ toolset }) {
+function members({ toolset, state }) {
   const { tools$, toolChanges$, servers$, promptChanges$, resourceChanges$, logs$ } = toolset;
   const watches = SERVERS.map((server) => toolset.watchResource(`notes://${server}/index`));
   return {
@@ -62,8 +62,8 @@ function members({ toolset }) {
         () => toolset.listTools({ audience: 'app' }),
         () => toolset.getAllPrompts(),
         () => toolset.getAllResources(),
-        () => toolset.serverOfResource(SHARED_URI),
-        () => toolset.readResource(SHARED_URI),
+        () => toolset.serverOfResource(sharedUri(state)),
+        () => toolset.readResource(sharedUri(state)),
         () => toolset.getPrompt('greeting'),
       ),
     visit(server) {
@@ -82,7 +82,7 @@ function members({ toolset }) {
         () => toolset.getPrompt(`${server}__greeting`),
         () => toolset.serverOfResource(page),
         () => toolset.readResource(page),
-        () => toolset.readResource(SHARED_URI, { server }),
+        () => toolset.readResource(sharedUri(state), { server }),
         () => toolset.complete({ ref: { type: 'ref/prompt', name: prompt }, argument }),
         () => toolset.complete({ ref: { type: 'ref/resource', uri: `notes://${server}/page/{id}` }, argument }),
         () => toolset.request(server, extensionOf(server)),

@@ -8,7 +8,7 @@ import { CodeMode } from 'mcp-patchbay/code-mode';
 import { createGateway } from 'mcp-patchbay/gateway';
 import { APPS, envelope, INITIALIZE, post, postStateless, TASKS } from '../../gateway/support.js';
 import { FORGED } from './arbitraries.js';
-import { SERVERS, SHARED_URI } from './catalogue.mjs';
+import { SERVERS, sharedUri } from './catalogue.mjs';
 import { callAll, CODE_LIMITS, codeTools, listed, managementTools } from './faces.js';
 import { qualified } from './oracle.js';
 import { extensionOf } from './servers.mjs';
@@ -83,19 +83,22 @@ async function poolClient(world, era, options = {}) {
 }
 
 /** Prompts, resources and extensions, which are relayed in every mode. */
-const relayed = ({ send, heard, greeting }) => ({
+const relayed = ({ send, heard, greeting, state }) => ({
   servesAll: true,
   heard,
-  overview: () =>
-    Promise.all([
+  async overview() {
+    // Its server may be hidden by now, and must then not be asked. The twin has no such past to compare with.
+    await send('resources/read', { uri: sharedUri({ edition: state.edition - 1 }) });
+    return Promise.all([
       greeting?.(),
       ...['tools', 'prompts', 'resources', 'resources/templates'].map((list) => send(`${list}/list`)),
       send('prompts/get', { name: 'greeting' }),
-      send('resources/read', { uri: SHARED_URI }),
-    ]),
+      send('resources/read', { uri: sharedUri(state) }),
+    ]);
+  },
   visit(server, isShown) {
     const argument = { name: 'id', value: '' };
-    const uris = [`notes://${server}/page/1`, `mcp://patchbay/${server}/${SHARED_URI}`];
+    const uris = [`notes://${server}/page/1`, `mcp://patchbay/${server}/${sharedUri(state)}`];
     // A shown server's resources are all shown, and a view is one of them.
     if (!isShown) uris.push(`ui://${server}/panel`);
     return Promise.all([
@@ -178,7 +181,7 @@ const CODE = { tools: (provider) => new CodeMode(provider, CODE_LIMITS) };
 const face =
   (toFace, connect, ...settings) =>
   async (world) =>
-    toFace(await connect(world, ...settings));
+    toFace({ ...(await connect(world, ...settings)), state: world.state });
 
 export const GATEWAY_FACES = {
   ...Object.fromEntries(

@@ -42,6 +42,8 @@ function overridden(tool, own) {
 
 /** A name that an override gives is taken in the whole set, and among its server's own names, whatever is listed. */
 function named(tool, own, { overrides, earlier, chosenName }) {
+  // A view calls its tools by their original names.
+  if (!tool.isForModels) return {};
   const isGiven = (name, among) => among.findLast((one) => one.name === name)?.server === tool.server;
   // Where a parent has given this tool's own name to another, a rename means that other tool.
   const name = own.findLast((one) => one.name && (one.tool === tool.name || !isGiven(one.tool, earlier)))?.name;

@@ -2,7 +2,7 @@
 
 import { InMemoryTaskStore } from '@modelcontextprotocol/sdk/experimental/tasks/stores/in-memory.js';
 import { Server } from '@modelcontextprotocol/sdk/server/index.js';
-import { marker, SHARED_URI, toolsOf } from './catalogue.mjs';
+import { marker, sharedUri, toolsOf } from './catalogue.mjs';
 
 export const extensionOf = (server) => `${marker('extension', server)}/ping`;
 
@@ -41,7 +41,11 @@ export function handlersOf(server, state, record) {
       prompts: ['greeting', `brief_${server}`].map((name) => ({ name, ...described('prompt') })),
     }),
     'resources/list': () => ({
-      resources: [SHARED_URI, `notes://${server}/index`].map((uri) => ({ uri, name: uri, ...described('resource') })),
+      resources: [`notes://${server}/index`, ...(server === 'ledger' ? [] : [sharedUri(state)])].map((uri) => ({
+        uri,
+        name: uri,
+        ...described('resource'),
+      })),
     }),
     'resources/templates/list': () => ({
       resourceTemplates: [{ uriTemplate: `notes://${server}/page/{id}`, name: 'page', ...described('template') }],
