@@ -4,6 +4,7 @@ import { spellTool } from '../registry/spelling.js';
 import { withoutParameters } from '../schema/parameters.js';
 import { givenNames, localNameOf } from '../support/mcp/providers.js';
 import { matchesGlobs, matchesSelector } from '../support/mcp/selectors.js';
+import { isVisibleTo } from '../support/mcp/visibility.js';
 import { isExactName, type OverrideShape, type ToolsetShape } from './options.js';
 import { SelectorList } from './selector-list.js';
 
@@ -147,6 +148,8 @@ export class ToolFilter {
 
   /** An override's name is kept for its tool even while that is not listed, so that it never leads to another. */
   #nameOf(inherited: RegisteredTool, overrides: readonly OverrideShape[]): string | undefined {
+    // An MCP App's view calls its tools by their original names.
+    if (!isVisibleTo('model', inherited)) return undefined;
     const { name, server, originalName } = inherited;
     // If a parent has given this tool's original name to another tool, an override that uses the name means that one.
     const isMeant = ({ tool }: OverrideShape): boolean => tool === name || !this.#isGiven(tool as string, inherited);

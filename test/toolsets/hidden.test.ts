@@ -67,6 +67,17 @@ describe('a server with no tool in the set', () => {
     expect([vault.connections, serversIn(undecided)]).toEqual([1, ['crm']]);
   });
 
+  it('keeps the name of a tool that is only for views, whatever overrides give or take', async () => {
+    const { manager } = await connect({ s: ['wipe', tool('redraw', { _meta: { ui: { visibility: ['app'] } } })] });
+    for (const override of [
+      { tool: 'redraw', name: 'paint' },
+      { tool: 'wipe', name: 'redraw' },
+    ]) {
+      const tools = manager.toolset({ overrides: [{ server: 's', ...override }] }).tools({ audience: 'app' });
+      expect(tools.find(({ originalName }) => originalName === 'redraw').name).toBe('redraw');
+    }
+  });
+
   it('is shown if its one tool in the set is for the views of MCP Apps', async () => {
     const { manager } = await connect({ s: ['wipe', tool('redraw', { _meta: { ui: { visibility: ['app'] } } })] });
     const [withIt, without] = ['redraw', 'other'].map((name) => manager.toolset({ include: [{ tool: name }] }));
