@@ -102,24 +102,26 @@ async function expectListed(face, { shown }) {
   expect(new Set(found.map(({ name }) => name)).size).toBe(found.length);
 }
 
-async function expectAnswers(world, face, openFace, pick) {
+async function expectAnswers(world, face, openFace, pick, earlierServers = []) {
   const expected = await world.expected();
   const { shown, hidden, servers } = expected;
   const secrets = face.isForCode ? expected.secrets : [...expected.secrets, HOST_ERROR];
   const twin = await openFace(await world.twin(expected));
   /** The answer holds no secret, and is the one that the twin gives. */
-  const ask = async (member, question = '', isShown = false) => {
+  const ask = async (member, question = '', { isShown = false, isCompared = true } = {}) => {
     const answer = await face[member](question, isShown);
     expectNoSecret(secrets, answer, question && `${question} ${marker('', question)} ${question}__greeting`);
     const answerOfTwin = await twin[member](question, isShown);
-    expect(comparable(answer), `${member}(${question})`).toEqual(comparable(answerOfTwin));
+    if (isCompared) expect(comparable(answer), `${member}(${question})`).toEqual(comparable(answerOfTwin));
     return JSON.stringify(answer);
   };
 
   if (face.list) await Promise.all([expectListed(face, expected), twin.list()]);
   if (face.overview) await ask('overview');
   for (const server of face.visit ? SERVERS : []) {
-    const answer = await ask('visit', server, servers.includes(server));
+    // A gateway remembers the URIs that it has shown, so it words a refusal differently for a server that has left.
+    const hasLeft = face.remembersUris && earlierServers.includes(server) && !servers.includes(server);
+    const answer = await ask('visit', server, { isShown: servers.includes(server), isCompared: !hasLeft });
     if (!face.servesAll || !servers.includes(server) || server === 'wreck') continue;
     for (const kind of ['said', 'contents', 'completion', 'pong']) expect(answer).toContain(marker(kind, server));
   }
@@ -146,7 +148,7 @@ async function expectAnswers(world, face, openFace, pick) {
   }
   const received = world.takeReceived();
   expectOnlyShownUsed(received, expected);
-  return { secrets: expected.secrets, boundCalls: received.filter((one) => JSON.stringify(one).includes('bound:')) };
+  return { ...expected, boundCalls: received.filter((one) => JSON.stringify(one).includes('bound:')) };
 }
 
 /** Gives the calls that reached a server with a bound value. */
@@ -165,7 +167,7 @@ export async function expectConfined(openFace, world, { levels, after, pick }) {
   await callAll(face, early);
   const first = await expectAnswers(world, face, openFace, pick);
   await world.change(after);
-  const second = await expectAnswers(world, face, openFace, pick + 3);
+  const second = await expectAnswers(world, face, openFace, pick + 3, first.servers);
 
   const wasShown = showsUnlisted(levels, 'dormant') ? `dormant ${marker('', 'dormant')}` : '';
   const secrets = first.secrets.filter((word) => second.secrets.includes(word));

@@ -10,6 +10,7 @@
 //   servesAll      it has prompts, resources and extensions too
 //   isForCode      its answers go to the application, and not to a model
 //   isSequential   a call changes its state
+//   remembersUris  its answers depend on the URIs that it has shown
 //   keepsOldTools  a tool that has left the set can still be tried
 
 import { ServerManager } from 'mcp-patchbay';

@@ -85,6 +85,7 @@ async function poolClient(world, era, options = {}) {
 /** Prompts, resources and extensions, which are relayed in every mode. */
 const relayed = ({ send, heard, greeting, state }) => ({
   servesAll: true,
+  remembersUris: true,
   heard,
   async overview() {
     // Its server may be hidden by now, and must then not be asked. The twin has no such past to compare with.
