@@ -42,7 +42,8 @@ export class ManagerHost implements MiddlewareHost {
   }
 
   ownServers(): ServerStatus[] {
-    return this.#servers.ownEntries.map(({ connection }) => connection.lifecycle.status);
+    // Every manager of a Nest application has the same `app`, which runs nothing and cannot fail.
+    return this.#servers.ownEntries.filter(({ isApp }) => !isApp).map(({ connection }) => connection.lifecycle.status);
   }
 
   waitUntil(work: Promise<unknown>): void {

@@ -57,7 +57,7 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     const app = (this.#app = methods.length > 0 ? new AppServer(methods, this.#logger) : undefined);
     this.#checkNames(tenants?.sharedServers);
     this.manager = createClientManager(this.#complete(shared));
-    // A failure is reported by `onModuleInit`.
+    // Hooks that run before this module's can use the tools. A failure is reported by `onModuleInit`.
     if (app) this.manager.registerOnly(app).getClient(app.name).connect().catch(ignore);
 
     const { tenant: _tenant, store, stateDir, ...inherited } = shared;
@@ -73,14 +73,11 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
       this.explorer.checkSingleRoot();
       this.explorer.checkPlugins();
       this.explorer.checkTools();
-      await this.#app?.listTools();
+      await this.#startApp();
       // A test may have overridden the provider, with a mock that has no streams.
       const injected = this.moduleRef.get<Partial<ClientManager>>(ClientManager);
-      // The application's own tools may have been listed before any handler existed.
-      const server = this.#app?.name;
-      const added = server && injected === this.manager ? this.manager.tools({ server }) : [];
       for (const handler of this.explorer.toolChangeHandlers()) {
-        if (server && added.length > 0) void this.#deliver({ server, added, removed: [], updated: [] }, handler);
+        if (injected === this.manager) this.#deliverAppTools(handler);
         injected.toolChanges$?.subscribe((change) => void this.#deliver(change, handler));
       }
       if (injected !== this.manager) return;
@@ -122,14 +119,20 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     throw new PatchbayError('INVALID_CONFIG', message, { server });
   }
 
+  /** It is listed before any other server is registered, so that none gets its tools' names. */
+  async #startApp(): Promise<void> {
+    if (!this.#app) return;
+    // A schema that cannot be listed is a fault in the application, and not a failed connection.
+    await this.#app.listTools();
+    await this.manager.getClient(this.#app.name).connect();
+  }
+
   async #connect(features: readonly McpFeatureOptions[]): Promise<void> {
     const { mode = 'lenient', start } = this.#options;
     const isStrict = mode === 'strict';
     const scripts = features.flatMap((feature) => feature.scripts ?? []);
     const servers = serversOf(features);
     this.#checkNames(servers);
-    // First, so that no other server gets its tools' names.
-    if (this.#app) await this.manager.getClient(this.#app.name).connect();
     await Promise.all([
       this.#tolerate(this.manager.initializeFromConfig(servers, mode, start)),
       this.#startScripts(scripts, isStrict),
@@ -148,6 +151,14 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     const started = this.manager.initializeScriptsAll(scripts, { failThenRaise });
     const waitMs = this.#options.start?.waitMs;
     await (waitMs === undefined ? started : Promise.race([started, settledWithin(started, waitMs)]));
+  }
+
+  /** They are listed before any handler has subscribed. */
+  #deliverAppTools(handler: ToolChangeHandler): void {
+    if (!this.#app) return;
+    const server = this.#app.name;
+    const added = this.manager.tools({ server });
+    if (added.length > 0) void this.#deliver({ server, added, removed: [], updated: [] }, handler);
   }
 
   async #deliver(change: ToolChange, handler: ToolChangeHandler): Promise<void> {

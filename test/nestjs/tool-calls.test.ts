@@ -82,6 +82,26 @@ describe('arguments', () => {
     expect(textOf(await manager.executeTool('run', { ids: 'a,b' }))).toBe('b');
   });
 
+  test.each([
+    ['a JSON schema', { type: 'object' }],
+    ['Zod', z.object({ ids: z.any() })],
+  ])('a method that changes its arguments does not change the call: %s', async (_, inputSchema) => {
+    const interceptors = (_, next) => next().then(next);
+    const { manager } = await startTool(({ ids }) => ids.pop(), { inputSchema }, { interceptors });
+    expect(textOf(await manager.executeTool('run', { ids: ['a', 'b'] }))).toBe('b');
+  });
+
+  test('a Zod schema with an id lists its properties, and a recursive one keeps its reference', async () => {
+    const node = z.object({ name: z.string(), children: z.lazy(() => z.array(node)).optional() });
+    const inputSchema = z.object({ node }).meta({ id: 'Query', title: 'A query' }).describe('Finds.');
+    const { manager } = await startTool(echo, { inputSchema });
+    expect((await manager.resolveTool('run')).inputSchema).toMatchObject({
+      title: 'A query',
+      properties: { node: { $ref: expect.stringContaining('#/$defs/') } },
+      required: ['node'],
+    });
+  });
+
   test('a JSON schema is listed as it is, and checked', async () => {
     const inputSchema = { type: 'object', properties: { id: { type: 'integer' } }, required: ['id'] };
     const tool = { name: 'find', description: 'Finds.', inputSchema, annotations: { readOnlyHint: true } };
@@ -125,6 +145,16 @@ describe('the second parameter', () => {
     expect((await Promise.all(calls)).map(textOf)).toEqual(users.map((user, at) => `${user},${at},s${at}`));
   });
 
+  test("can be passed on to a call on the tenant's manager", async () => {
+    const method = ({ inner }, call) =>
+      inner
+        ? `${call.tenant} ${call.context}`
+        : pool.use(call.tenant, (own) => own.executeTool('run', { inner: 1 }, call));
+    const { pool } = await startTool(method);
+    const result = await pool.use('acme', (manager) => manager.executeTool('run', {}, { context: 'support' }));
+    expect(textOf(result)).toBe('acme support');
+  });
+
   test('onProgress can always be called, and reaches the caller until the call ends', async () => {
     let report;
     const { manager } = await startTool((_, { onProgress }) => (report = onProgress)({ progress: 1 }));
@@ -161,6 +191,7 @@ describe('results', () => {
   }
   const object = (value) => ({ content: text(JSON.stringify(value)), structuredContent: value });
   const image = { content: [{ type: 'image', data: 'AA==', mimeType: 'image/png' }], _meta: { a: 1 } };
+  const failure = { content: text('No.'), isError: true, traceId: 't1' };
   const message = { role: 'user', content: text('Hello') };
 
   test.each([
@@ -179,6 +210,7 @@ describe('results', () => {
     ['an Observable', of('first', { a: 1 }), object({ a: 1 })],
     ['a whole result', image, image],
     ['a whole error', { content: text('No.'), isError: true }, { content: text('No.'), isError: true }],
+    ["a server's error with more members", failure, failure],
     ['a page', { content: 'Hello' }, object({ content: 'Hello' })],
     ['a page of rows', { content: [{ type: 'invoice' }] }, object({ content: [{ type: 'invoice' }] })],
     ['a message', message, object(message)],

@@ -46,6 +46,12 @@ describe('methods', () => {
       return 'wrapped';
     }
   }
+  class ByHand {
+    find() {
+      return 'by hand';
+    }
+  }
+  McpTool(options)(ByHand.prototype, 'find');
   const byFactory = { provide: Orders, inject: ['SHOP'], useFactory: async (shop) => new Orders(shop) };
 
   test.each([
@@ -62,6 +68,7 @@ describe('methods', () => {
     ['a mock', [{ provide: Orders, useValue: { find: () => 'mocked' } }], 'mocked'],
     ['a subclass', [Overriding], 'found in Oslo!'],
     ['a wrapped method', [Wrapped], 'WRAPPED'],
+    ['a decorator that is called with no descriptor', [ByHand], 'by hand'],
   ])('%s', async (_, providers, answer) => {
     const { manager } = await startApp({ imports: [root()], providers: [...providers, shop] });
     expect(await ownersIn(manager)).toEqual(['app:find']);

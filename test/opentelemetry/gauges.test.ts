@@ -5,7 +5,7 @@ import { ClientManager, clientManagerModule, createClientManager, TenantPool, TO
 import { McpModule } from 'mcp-patchbay/nestjs';
 import { openTelemetry } from 'mcp-patchbay/opentelemetry';
 import { expect, onTestFinished, test } from 'vitest';
-import { startApp } from '../nestjs/support.js';
+import { startApp, startTool } from '../nestjs/support.js';
 import { expectCollected } from '../support/garbage.js';
 import { testManager, testPool } from '../support/manager.js';
 import { startPuppet } from '../support/puppet.js';
@@ -78,6 +78,13 @@ test('start with the first call after a global SDK has, in a Nest application', 
   expect(await gauges()).toEqual({ ...NONE, tenants: 1, ready: 2 });
   await app.close();
   expect(await gauges()).toEqual(NONE);
+});
+
+test("leave out a Nest application's own tools, which every tenant has", async () => {
+  const { meterProvider, gauges } = createSdk();
+  const { pool } = await startTool(() => 'done', {}, { middleware: openTelemetry({ meterProvider }) });
+  await Promise.all([pool.get('ann'), pool.get('bob')]);
+  expect(await gauges()).toEqual({ ...NONE, tenants: 2 });
 });
 
 test('count a manager whose middleware is bound in a container', async () => {

@@ -5,7 +5,7 @@ import { fromEvent, isObservable, lastValueFrom, takeUntil } from 'rxjs';
 import type { Logger } from 'winston';
 import type { ToolArguments } from '../../contracts/calls.js';
 import { messageOf, PatchbayError } from '../../contracts/errors.js';
-import { isRecord, isString } from '../../support/json/json.js';
+import { copyJson, isRecord, isString } from '../../support/json/json.js';
 import { serverLogger } from '../../support/logging/loggers.js';
 import { APP_CLIENT, type AppClient } from '../../support/mcp/app-client.js';
 import { WITHHELD } from '../../support/secrets/public-message.js';
@@ -67,10 +67,10 @@ export class AppServer implements AppClient {
 
   async callTool(name: string, args: ToolArguments, options: McpToolCall): Promise<CallToolResult> {
     const method = this.#methods.get(name)!;
-    // An interceptor may send a call again, and the first run may have changed the parsed arguments.
+    // An interceptor may send a call again, and a method may change its arguments, so each run gets its own.
     const problem = this.#parsed.has(args) ? undefined : await this.checkArguments(name, args);
     if (problem) throw new PatchbayError('INVALID_ARGUMENTS', `Wrong arguments for ${quoted(name)}: ${problem}.`);
-    const input = this.#parsed.has(args) ? this.#parsed.get(args) : args;
+    const input = this.#parsed.has(args) ? this.#parsed.get(args) : copyJson(args);
     this.#parsed.delete(args);
     let returned: unknown;
     try {
@@ -90,7 +90,7 @@ export class AppServer implements AppClient {
 
   async #parse(method: ToolMethod, schema: ZodSchema, args: ToolArguments): Promise<string | undefined> {
     try {
-      const outcome = await schema.safeParseAsync(args);
+      const outcome = await schema.safeParseAsync(copyJson(args));
       if (!outcome.success) return describeIssues(outcome.error.issues);
       this.#parsed.set(args, outcome.data);
       return undefined;
@@ -131,14 +131,14 @@ async function definitionOf({ label, options }: ToolMethod): Promise<Tool> {
 
 /** As for a route's handler, the last value of an `Observable` is the result. */
 async function run(method: ToolMethod, args: unknown, options: McpToolCall): Promise<unknown> {
-  const { tenant, context, signal } = options;
+  const { signal } = options;
   let hasEnded = false;
   const onProgress = (progress: Progress): void => {
     if (!hasEnded && !signal.aborted) options.onProgress(progress);
   };
   try {
     signal.throwIfAborted();
-    const returned = await method.call(args, { tenant, context, signal, onProgress });
+    const returned = await method.call(args, { ...options, onProgress });
     signal.throwIfAborted();
     if (!isObservable(returned)) return returned;
     const last = await lastValueFrom(returned.pipe(takeUntil(fromEvent(signal, 'abort'))), { defaultValue: undefined });

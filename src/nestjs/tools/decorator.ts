@@ -63,7 +63,7 @@ const TOOL_RULES: Rules<McpToolOptions> = {
 
 /** Makes a provider's or controller's method a tool of the server `app`. */
 export function McpTool<Input extends ToolSchema>(options: McpToolOptions<Input>): ToolDecorator<ArgumentsOf<Input>> {
-  return (prototype, method, descriptor) => {
+  return (prototype, method, descriptor = Object.getOwnPropertyDescriptor(prototype, method)) => {
     const subject = `@McpTool on ${String(method)}`;
     if (typeof prototype === 'function' || !isString(method) || typeof descriptor?.value !== 'function') {
       throw new PatchbayError('INVALID_CONFIG', `${subject} needs a method that has a name and is not static.`);

@@ -22,11 +22,11 @@ export async function resultOf(returned: unknown, outputSchema: ToolSchema | und
 /** The test is strict, since the application's own objects, such as a message or a page, may have a `content` too. */
 function isResult(value: unknown, hasOutputSchema: boolean): value is CallToolResult {
   if (!isRecord(value) || !Array.isArray(value.content)) return false;
-  if (hasOutputSchema && value.structuredContent === undefined && value.isError !== true) return false;
-  return (
-    Object.keys(value).every((key) => RESULT_KEYS.includes(key)) &&
-    value.content.every((block) => isRecord(block) && BLOCK_TYPES.includes(block.type))
-  );
+  if (!value.content.every((block) => isRecord(block) && BLOCK_TYPES.includes(block.type))) return false;
+  // Whatever else a server has added to it, a failure that the method passes on must not turn into a success.
+  if (value.isError === true) return true;
+  if (hasOutputSchema && value.structuredContent === undefined) return false;
+  return Object.keys(value).every((key) => RESULT_KEYS.includes(key));
 }
 
 async function parsed(value: unknown, schema: ToolSchema | undefined): Promise<unknown> {

@@ -44,8 +44,7 @@ export function describeIssues(issues: readonly ZodIssue[]): string {
 /** The JSON schema to list: of what a Zod schema accepts for `input`, and of what it gives for `output`. */
 export async function listedSchema(schema: ToolSchema, side: Side): Promise<Tool['inputSchema']> {
   const converted = isZod(schema) ? await ('_zod' in schema ? fromZod4 : fromZod3)(schema, side) : schema;
-  if (holdsZod(converted))
-    throw new Error(`Its ${side}Schema is a JSON schema with a Zod schema in it. Use z.object().`);
+  if (holdsZod(converted)) throw new Error(`Its ${side}Schema is JSON with a Zod schema in it. Use z.object().`);
   const listed = snapshot(converted, 'The members', `${side}Schema`);
   // A union or an intersection of objects has no `type`, which MCP requires.
   const parts = [listed.anyOf, listed.oneOf, listed.allOf].flat().filter(isRecord);
@@ -63,8 +62,12 @@ async function fromZod3(schema: ZodSchema, side: Side): Promise<object> {
 
 async function fromZod4(schema: ZodSchema, side: Side): Promise<object> {
   const { globalRegistry, toJSONSchema } = await import('zod/v4/core');
-  // An early copy of Zod 4 keeps descriptions in a registry of its own.
-  const get = (part: $ZodType & { meta?(): object }): unknown => part.meta?.() ?? globalRegistry.get(part);
+  const get = (part: $ZodType & { meta?(): { id?: string } }): object => {
+    // An early copy of Zod 4 keeps descriptions in a registry of its own.
+    const { id: _id, ...metadata } = part.meta?.() ?? globalRegistry.get(part) ?? {};
+    // With its `id`, the whole schema would be listed as a `$ref`, and many hosts read only its `properties`.
+    return metadata;
+  };
   return toJSONSchema(schema as unknown as $ZodType, {
     io: side,
     metadata: { get } as $ZodRegistry<Record<string, unknown>>,
