@@ -21,7 +21,8 @@ import { Pipeline, type RoutedServer } from './pipeline.js';
 import type { FindRoute } from './requests.js';
 import { checkedToolResult } from './results.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
-import { checksFor, type ToolRoute, ToolCalls } from './tool-calls.js';
+import { checksFor, ToolCalls } from './tool-calls.js';
+import type { ToolRoute } from './tool-route.js';
 
 /** `startTask` and `resumeTask`: they give a handle, where `executeTool` waits for the result. */
 @injectable()

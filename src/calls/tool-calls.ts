@@ -2,68 +2,35 @@ import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable, multiInject } from 'inversify';
 import type { Connection } from '../connection/connection.js';
-import type { ConnectionAttempt } from '../connection/connection-attempt.js';
 import type { Lists } from '../connection/server-list.js';
 import type { CallOptions, Middleware, ToolCall } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { CallEvent, RegisteredTool } from '../contracts/events.js';
-import { HEADER_MISMATCH } from '../contracts/protocol.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
-import { rpcErrorOf } from '../protocol/failures.js';
 import { paramHeaders } from '../protocol/param-headers.js';
 import type { Params, Request } from '../protocol/request.js';
-import { taskIn } from '../protocol/task-state.js';
 import { withIntegers } from '../schema/repair.js';
 import { type ToolChecks, Validators } from '../schema/checking/validators.js';
 import { andThen } from '../support/async/waiting.js';
-import { matchesAny } from '../support/text/glob.js';
-import { isVisibleTo } from '../support/mcp/visibility.js';
 import { copier, copyJson } from '../support/json/json.js';
 import { snapshot } from '../support/json/snapshot.js';
 import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/options/tables.js';
-import { suggestionFor } from '../support/text/suggest.js';
 import { TRANSLATOR, type TranslatedCallOptions } from '../support/mcp/translator.js';
 import { quoted } from '../support/text/text.js';
 import type { BoundParameters } from '../toolsets/bound-parameters.js';
-import type { CallRules } from '../toolsets/call-rules.js';
 import { Confirmer } from './confirmer.js';
 import { hookResult, Pipeline, requestOptions, type RoutedServer } from './pipeline.js';
-import { checkedToolResult } from './results.js';
-import { TaskFollower, type TaskObserver } from './task-follower.js';
+import { headerRefusals, RedefinedError, type RoutedCall, send } from './send-call.js';
+import type { TaskObserver } from './task-follower.js';
+import { definitionOf, type ToolRoute } from './tool-route.js';
 
 /** How many times a call may restart because its tool's definition changed before it was sent. */
 const MAX_REDEFINITIONS = 3;
-
-export interface ToolRoute {
-  readonly target: RoutedServer;
-  readonly originalName: string;
-  /** Throws if this caller may not call a tool with this definition. */
-  readonly assertCallable?: (definition: Tool) => void;
-  /** Present if the call is made through a toolset. */
-  readonly toolset?: CallRules;
-}
-
-/** A routed call. Each `next` of a middleware makes a copy with its own arguments. */
-interface RoutedCall {
-  readonly route: ToolRoute;
-  readonly args: Params;
-  readonly meta: Params | undefined;
-  readonly observer: TaskObserver | undefined;
-}
 
 export interface CallEvents {
   readonly isObserved: boolean;
   next(event: CallEvent): void;
 }
-
-/** The call was not sent, since the definition that was validated and approved has been replaced. */
-class RedefinedError extends PatchbayError {}
-
-/**
- * The errors with which a 2026-07-28 server refused a call's headers, and so did not run it. The same code says nothing
- * of whether the tool ran if it comes from an older server, from a task, or after an input request or progress.
- */
-const headerRefusals = new WeakSet<object>();
 
 const validatorsByConnection = new WeakMap<Connection, Validators>();
 
@@ -210,11 +177,13 @@ export class ToolCalls {
       const checks = compiled instanceof Promise ? await compiled : compiled;
       const checked = connection.checkArguments(request) ?? checks.input(args);
       const problem = typeof checked === 'object' ? await checked : checked;
-      if (problem)
-        throw connection.server.error(
-          'INVALID_ARGUMENTS',
-          `Wrong arguments for ${quoted(toolRules?.name ?? name)}: ${problem}.`,
+      if (problem) {
+        const message = `Wrong arguments for ${quoted(toolRules?.name ?? name)}: ${problem}.`;
+        throw (
+          toolRules?.bound?.errorFor(problem, connection.server) ??
+          connection.server.error('INVALID_ARGUMENTS', message)
         );
+      }
       // Awaited even if nothing is asked, so that a caller who aborts right after calling stops the send.
       await (tool === request.tool ? undefined : this.#confirm(request, route, tool, args));
       request.tool = tool;
@@ -269,62 +238,6 @@ function withBoundValues(
     request.throwIfCancelled();
     return bound.fill(args, snapshot(found, 'The bound values', name, server.name));
   });
-}
-
-/** Connects, sends, follows the task if the server makes one, and checks the result. */
-function send(request: Request, { route, observer }: RoutedCall, checks: ToolChecks): Promise<CallToolResult> {
-  const { target, originalName: name } = route;
-  const { connection } = target;
-  const { server } = connection;
-  const { retryTools } = server.settings.config;
-  const repeat = retryTools && matchesAny(name, retryTools) ? 'freely' : 'if-undelivered';
-  let sentOn: ConnectionAttempt | undefined;
-  const prepare = (attempt: ConnectionAttempt): boolean => {
-    sentOn = request.tool && connection.catalogue.isInForce(request.tool) ? attempt : undefined;
-    if (sentOn && asksForTask(attempt, request.tool, observer)) request.params = { ...request.params, task: {} };
-    return sentOn !== undefined;
-  };
-  return connection.send(request, repeat, prepare).then(
-    (result) => {
-      if (!sentOn) throw redefined(server.name, name);
-      const task = taskIn(result);
-      if (!task) return checkedToolResult(server, name, checks.output, result);
-      return new TaskFollower(request, connection, task, observer)
-        .followFrom(sentOn)
-        .then((final) => checkedToolResult(server, name, checks.output, final));
-    },
-    (error: unknown) => {
-      const isHeaderRefusal = sentOn?.isStateless && rpcErrorOf(error)?.code === HEADER_MISMATCH;
-      if (isHeaderRefusal && !request.continuation && !request.lastProgress) headerRefusals.add(error as object);
-      throw error;
-    },
-  );
-}
-
-function redefined(server: string, tool: string): RedefinedError {
-  const message = `Server ${quoted(server)}: It keeps redefining ${quoted(tool)}, so the call was not sent. Try again later.`;
-  return new RedefinedError('SERVER_ERROR', message, { server });
-}
-
-/** Before 2026-07-28 the client asks for a task, which it may only do if both the server and the tool support one. */
-function asksForTask(attempt: ConnectionAttempt, tool: Tool | undefined, observer: TaskObserver | undefined): boolean {
-  const support = tool?.execution?.taskSupport;
-  const isWanted = support === 'required' || (support === 'optional' && observer !== undefined);
-  return isWanted && !attempt.isStateless && Boolean(attempt.serverInfo.capabilities.tasks?.requests?.tools?.call);
-}
-
-/** A tool that the route's toolset hides gets the error of one that the server does not have. */
-export function definitionOf({ target, originalName: name, toolset }: ToolRoute, lists?: Lists): Tool {
-  const { server, catalogue } = target.connection;
-  const { items, refused } = (lists ?? catalogue).list('tools');
-  const definition = items.get(name);
-  if (definition && (!toolset || toolset.for(target.registered(definition)))) return definition;
-  const refusal = toolset ? undefined : refused.get(name);
-  if (refusal) throw refusal.code === 'TOO_LARGE' ? refusal : server.recode(refusal, 'TOOL_NOT_FOUND');
-  const shown = [...items.values()]
-    .filter((tool) => isVisibleTo('model', tool) && (!toolset || toolset.filter.apply(target.registered(tool))))
-    .map((tool) => tool.name);
-  throw server.error('TOOL_NOT_FOUND', `It has no tool ${quoted(String(name))}.${suggestionFor(String(name), shown)}`);
 }
 
 function eventOf(

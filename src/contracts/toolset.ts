@@ -15,9 +15,8 @@ export interface BindContext<Context = unknown> {
   readonly context: Context;
 }
 
-/** A JSON value, or a function that gives one for each call and may be async. */
-export type BoundValue<Context = unknown> =
-  ((call: BindContext<Context>) => unknown) | string | number | bigint | boolean | object | null;
+/** A JSON value, or a function that gives one for each call and may be async. With `undefined`, the call is denied. */
+export type BoundValue<Context = unknown> = ((call: BindContext<Context>) => unknown) | {} | null | undefined;
 
 /** Changes how a toolset shows and calls the tools that match `server` and `tool`. */
 export interface ToolOverride<Context = unknown> extends Pick<ToolSelector, 'server' | 'tool'> {

@@ -11,7 +11,8 @@ import type { Observable } from 'rxjs';
 import { DefaultOptions } from '../calls/pipeline.js';
 import { type FindRoute, Requests } from '../calls/requests.js';
 import { TaskHandles } from '../calls/task-handles.js';
-import { ToolCalls, type ToolRoute } from '../calls/tool-calls.js';
+import { ToolCalls } from '../calls/tool-calls.js';
+import type { ToolRoute } from '../calls/tool-route.js';
 import type {
   CallOptions,
   ExecuteOptions,

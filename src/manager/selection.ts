@@ -86,8 +86,9 @@ export class Selection {
     this.refresh();
     const known = this.#shownByList.get(tools);
     if (known) return known;
-    const shown = Object.freeze(tools.flatMap((tool) => this.present(tool) ?? []));
-    if (!this.publisher.tools.isAll(tools)) return shown;
+    if (!this.publisher.tools.isAll(tools)) return Object.freeze(tools.flatMap((tool) => this.present(tool) ?? []));
+    // By server, so that only the tools of a server that has changed are matched again.
+    const shown = Object.freeze(tools.flatMap((tool) => this.toolsOf(tool.server).get(tool.originalName) ?? []));
     if (!isSameList(this.#lastShown, shown)) this.#lastShown = shown;
     this.#shownByList.set(tools, this.#lastShown);
     return this.#lastShown;

@@ -1,7 +1,7 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { RoutedServer } from '../calls/pipeline.js';
 import { type FindRoute, orNotFound, type Requests, type Send } from '../calls/requests.js';
-import { definitionOf, type ToolRoute } from '../calls/tool-calls.js';
+import { definitionOf, type ToolRoute } from '../calls/tool-route.js';
 import type { RequestOptions } from '../contracts/calls.js';
 import type { ToolView } from '../contracts/views.js';
 import { isRecord } from '../support/json/json.js';

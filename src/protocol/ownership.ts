@@ -18,6 +18,7 @@ export interface PossibleCauses {
 export class Ownership {
   #servesTenants: boolean;
   #servesContexts = false;
+  /** A context that is an object is held in a `WeakSet`, since it may be large and the connection outlives its call. */
   #first: { readonly tenant: string | undefined; readonly context: unknown } | undefined;
   /** The kinds of message that the server has sent while no request was open. */
   readonly #sentWhenIdle = new Set<MessageKind>();
@@ -29,9 +30,13 @@ export class Ownership {
   /** Records a caller who sends a request. One client object may serve the managers of several tenants. */
   add(caller: Caller): void {
     const [{ tenant }, context] = [caller, identityOf(caller)];
-    this.#first ??= { tenant, context };
-    this.#servesTenants ||= tenant !== this.#first.tenant;
-    this.#servesContexts ||= context !== this.#first.context;
+    const first = (this.#first ??= {
+      tenant,
+      context: Object(context) === context ? new WeakSet([context as object]) : context,
+    });
+    this.#servesTenants ||= tenant !== first.tenant;
+    this.#servesContexts ||=
+      first.context instanceof WeakSet ? !first.context.has(context as object) : context !== first.context;
   }
 
   /**

@@ -53,6 +53,18 @@ export class BoundParameters {
     return Object.assign(filled, values);
   }
 
+  /**
+   * The error for a validation problem that lies in a bound value. The problem may quote that value or list the allowed
+   * ones, such as every account, so it is also the cause, whose text no model is shown.
+   */
+  errorFor(problem: string, server: ErrorSource): PatchbayError | undefined {
+    const isAbout = (name: string): boolean =>
+      [`"${name}" `, `"${name}.`].some((at) => `; ${problem}`.includes(`; ${at}`));
+    if (!this.#names.some(isAbout)) return undefined;
+    const message = `Wrong arguments for ${quoted(this.tool)}, in a parameter that its toolset binds: ${problem}.`;
+    return server.error('INVALID_ARGUMENTS', message, new Error(problem));
+  }
+
   #isCallers(name: string): boolean {
     if (this.sources.has(name) || name === '__proto__') return false;
     if (this.declared.has(name)) return true;

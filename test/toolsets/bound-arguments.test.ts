@@ -74,6 +74,29 @@ describe('a bound parameter', () => {
     expect(calls.map(({ outcome }) => outcome)).toEqual(['failed', 'failed']);
   });
 
+  it.each([
+    [{ enum: ['acme', 'globex'] }, 'initech', 'globex'],
+    [{ type: 'object', properties: { ids: { additionalProperties: false } } }, { ids: { initech: 1 } }, 'initech'],
+  ])('that breaks %j is explained to the host, and not to a model', async (account, value, secret) => {
+    const inputSchema = { type: 'object', properties: { account, kind: { enum: ['account', 'contact'] } } };
+    const { manager, crm } = await connect({ crm: [tool('find', { inputSchema })] });
+    const replyTo = async (toolset, input) =>
+      JSON.stringify(
+        await anthropicTools(toolset, { onError: () => {} }).run([{ type: 'tool_use', id: '1', name: 'find', input }]),
+      );
+    const toolset = manager.toolset(binding({ account: value }));
+    const error = await failure(toolset.executeTool('find'));
+    expect(error).toMatchObject({ code: 'INVALID_ARGUMENTS', message: expect.stringContaining(secret) });
+    for (const input of [{}, { kind: 'wrong' }]) {
+      const reply = await replyTo(toolset, input);
+      expect(reply).toContain('its toolset binds');
+      expect(reply).not.toContain(secret);
+    }
+    const valid = manager.toolset(binding({ account: account.enum?.[0] ?? {} }));
+    expect(await replyTo(valid, { kind: 'wrong' })).toContain('contact');
+    expect(sentTo(crm)).toEqual([]);
+  });
+
   it('stops the call if JSON would change it, and keeps a large integer exact', async () => {
     const { manager, crm } = await connect({
       crm: [tool('find', { inputSchema: { type: 'object', properties: { account: {} } } })],
