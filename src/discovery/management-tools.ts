@@ -20,7 +20,7 @@ const DEFAULT_RESULTS = 5;
 const MAX_RESULTS = 25;
 
 interface ServerControls {
-  list(): Promise<ServerSummary[]>;
+  list(signal: AbortSignal | undefined): Promise<ServerSummary[]>;
   search(query: string, limit: number): Promise<SearchResult[]>;
   connect(server: string, signal: AbortSignal | undefined): Promise<unknown>;
   active(): Promise<ActiveServer | undefined>;
@@ -35,8 +35,11 @@ export function managementTools(controls: ServerControls): AgentTool[] {
   const count = `How many results: ${DEFAULT_RESULTS} by default, ${MAX_RESULTS} at most.`;
   const input = "The arguments, as the tool's input type describes them.";
   return [
-    tool('list_mcp_servers', 'List the MCP servers, with their state and some of their tools.', {}, async () =>
-      describeServers(await controls.list()),
+    tool(
+      'list_mcp_servers',
+      'List the MCP servers, with their state and some of their tools.',
+      {},
+      async (_, { signal }) => describeServers(await controls.list(signal)),
     ),
     tool(
       'connect_to_mcp_server',
@@ -64,7 +67,7 @@ export function managementTools(controls: ServerControls): AgentTool[] {
       },
       async (args, { signal }) => {
         const search = searchFor(textArgument(args, 'query'), args.top_k, controls);
-        return describeSearch(await untilAborted(search, signal, aborted), await controls.list());
+        return describeSearch(await untilAborted(search, signal, aborted), await controls.list(signal));
       },
     ),
     tool(

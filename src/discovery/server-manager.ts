@@ -23,6 +23,7 @@ import { checkOptions, rules } from '../support/options/check.js';
 import { untilAborted } from '../support/async/waiting.js';
 import { type AgentTool, agentTool } from './agent-tool.js';
 import { managementTools } from './management-tools.js';
+import { internalsOf } from '../support/mcp/internals.js';
 import { callByLocalName, localNameOf, summarize } from '../support/mcp/providers.js';
 import type { ServerSummary } from './reports.js';
 
@@ -56,9 +57,9 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
   constructor(manager: Provider) {
     this.manager = manager;
     this.#managementTools = managementTools({
-      list: async () => {
-        // A toolset that names no server shows none until they have listed, and a model would give up on an empty list.
-        if (manager.servers().length === 0) await manager.whenListed();
+      list: async (signal) => {
+        // A model would take the list for complete, and never ask for a server that it leaves out.
+        if (internalsOf(manager)?.mayShowMoreServers?.()) await manager.whenListed({ signal });
         return this.#summaries(await manager.listTools({ reader: this.#active }));
       },
       search: (query, limit) => this.searchTools(query, { limit }),

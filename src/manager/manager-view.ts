@@ -38,7 +38,6 @@ import { gatewayClientOf, INTERNALS, type ProviderInternals } from '../support/m
 import { currentTool } from '../support/mcp/providers.js';
 import { checkOptions, rules } from '../support/options/check.js';
 import { ROUTED_REQUEST_RULES } from '../support/options/tables.js';
-import { TEXT_SCOPE, type TextScope } from '../support/storage/kept-texts.js';
 import { CallRules } from '../toolsets/call-rules.js';
 import { shapeOf } from '../toolsets/options.js';
 import { ListWaiter } from './list-waiter.js';
@@ -57,8 +56,6 @@ type ConfirmationsFor = (option: ToolsetOptions['confirmation']) => readonly Con
 /** What a manager and all of its toolsets share. A toolset is made without the container, so these come as one. */
 @injectable()
 export class ViewServices {
-  readonly textStorage: TextScope['storage'] = {};
-
   constructor(
     @inject(TOKENS.Host) readonly host: PluginHost,
     @inject(Selections) readonly selections: Selections,
@@ -129,17 +126,15 @@ export class ManagerView implements Toolset {
   }
 
   /** @internal */
-  get [TEXT_SCOPE](): TextScope {
-    return { storage: this.#services.textStorage, identity: this.#rules?.identity };
-  }
-
-  /** @internal */
   get [INTERNALS](): ProviderInternals {
-    const [{ host, router }, callRules] = [this.#services, this.#rules];
+    const [{ host, router, publisher }, selection, callRules] = [this.#services, this.#selection, this.#rules];
     if (!callRules) return { host };
     return {
       host,
       key: callRules.filter.key,
+      identity: () => callRules.identity,
+      mayShowMoreServers: () =>
+        selection.candidates().some((entry) => !selection.shows(entry.name) && !publisher.hasAllToolsOf(entry)),
       boundValues: async (tool, options) => {
         const call = { tenant: host.tenant, context: this.#withContext(options)?.context };
         if (!tool) return callRules.allValues(call);

@@ -55,12 +55,12 @@ export class SelectorCheck {
 
   #judge(filter: ToolFilter, kind: SelectorKind, selector: ToolSelector): 'matches' | 'pending' | { hint: string } {
     const { publisher } = this;
-    const { entries } = this.servers;
     const { server, tool, annotations } = selector;
-    const servers = entries.filter(({ name }) => matchesGlobs(name, server));
+    const candidates = this.servers.select(isExactName(server) ? server : undefined);
+    const servers = candidates.filter(({ name }) => matchesGlobs(name, server));
     if (servers.length === 0) {
       // A server may be registered later, so only a likely misspelling is reported.
-      const names = entries.map(({ name }) => name);
+      const names = this.servers.entries.map(({ name }) => name);
       const meant = isExactName(server) && misspeltName(server, names);
       return meant ? { hint: ` Did you mean the server ${quoted(meant)}?` } : 'pending';
     }

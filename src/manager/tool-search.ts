@@ -5,6 +5,7 @@ import type { RegisteredTool } from '../contracts/events.js';
 import type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from '../contracts/search.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { SEARCH_RULES } from '../support/options/tables.js';
+import { isSameList } from '../support/json/json.js';
 import { checkOptions } from '../support/options/check.js';
 import type { CallerView } from './caller-view.js';
 import { ListWaiter } from './list-waiter.js';
@@ -15,12 +16,14 @@ import { Streams } from './streams.js';
 
 const DEFAULT_LIMIT = 10;
 
+type Tools = readonly RegisteredTool[];
+
 /** A manager's search index. Unless the plugin is eager, it is built at the first search. It follows each change. */
 @injectable()
 export class ToolSearch {
   #index: SearchIndex | undefined;
-  /** For a toolset's list, or a caller's private one. In the manager's index, scores would depend on hidden tools. */
-  readonly #otherIndexes = new WeakMap<readonly RegisteredTool[], SearchIndex>();
+  /** Each with the tools that it holds. In the manager's index, a toolset's scores would depend on hidden tools. */
+  readonly #ofToolsets = new WeakMap<Selection, { index: SearchIndex; held: Tools }>();
 
   constructor(
     @inject(ListWaiter) private readonly waiter: ListWaiter,
@@ -38,34 +41,47 @@ export class ToolSearch {
     if (typeof query !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', 'A search needs text as its query.');
     const { limit = DEFAULT_LIMIT, server, filter } = options;
     const searchView = async (view: CallerView): Promise<SearchResult[]> => {
-      const tools = selection.named('tools', view);
+      const all = view.tools();
+      const tools = selection.presentAll(all);
       const searchIn = async (index: SearchIndex): Promise<SearchResult[]> => {
         await index.ready?.();
         const ranked = await index.search(query, { limit: filter ? tools.length : Math.floor(limit), server });
         return filter ? ranked.filter(({ tool }) => filter(tool)).slice(0, limit) : ranked;
       };
-      const isPublished = (): boolean => this.publisher.tools.isAll(tools);
-      const results = isPublished() && (await searchIn((this.#index ??= this.#follow(tools))));
-      // With private lists, another caller's listing may have changed the manager's index during the search.
+      const isPublished = (): boolean => this.publisher.tools.isAll(all);
+      const keptIndex = (): SearchIndex =>
+        isSameList(tools, all) ? (this.#index ??= this.#follow(all)) : this.#indexOf(selection, tools);
+      const results = isPublished() && (await searchIn(keptIndex()));
+      // With private lists, another caller's listing may have changed the kept index during the search.
       if (results && (view.own.size === 0 || isPublished())) return results;
-      if (!this.#otherIndexes.has(tools)) this.#otherIndexes.set(tools, this.#build(tools));
-      return searchIn(this.#otherIndexes.get(tools)!);
+      return searchIn(this.#build(tools));
     };
     return this.waiter.listed(selection, 'tools', {}, searchView, server);
   }
 
-  #build(tools: readonly RegisteredTool[]): SearchIndex {
+  /** A toolset subscribes to nothing, so its index is told of the changes since its last search. */
+  #indexOf(toolset: Selection, tools: Tools): SearchIndex {
+    const { index, held } = this.#ofToolsets.get(toolset) ?? { index: this.#build([]), held: [] };
+    if (held === tools) return index;
+    // If an update throws, the next search builds a new index.
+    this.#ofToolsets.delete(toolset);
+    // Removals go first, since a name may have moved to another server.
+    report(index, 'removed', without(held, tools));
+    report(index, 'added', without(tools, held));
+    this.#ofToolsets.set(toolset, { index, held: tools });
+    return index;
+  }
+
+  #build(tools: Tools): SearchIndex {
     const { host } = this;
     const { store, logger } = host;
     const index = this.plugin.createIndex({ store, logger, host, signal: this.servers.closed });
-    const byServer = new Map(tools.map(({ server }): [string, RegisteredTool[]] => [server, []]));
-    for (const tool of tools) byServer.get(tool.server)?.push(tool);
-    for (const [server, added] of byServer) index.update({ server, added, removed: [], updated: [] });
+    report(index, 'added', tools);
     return index;
   }
 
   /** An index of the published tools, which follows their changes. */
-  #follow(tools: readonly RegisteredTool[]): SearchIndex {
+  #follow(tools: Tools): SearchIndex {
     const { logger } = this.host;
     const index = this.#build(tools);
     const subscription = this.streams.toolChanges.observe().subscribe((change) => {
@@ -79,4 +95,16 @@ export class ToolSearch {
     });
     return index;
   }
+}
+
+function without(tools: Tools, others: Tools): Tools {
+  const excluded = new Set(others);
+  return tools.filter((tool) => !excluded.has(tool));
+}
+
+/** Gives the index one change for each server. */
+function report(index: SearchIndex, kind: 'added' | 'removed', tools: Tools): void {
+  const byServer = new Map(tools.map(({ server }): [string, RegisteredTool[]] => [server, []]));
+  for (const tool of tools) byServer.get(tool.server)?.push(tool);
+  for (const [server, own] of byServer) index.update({ server, added: [], removed: [], updated: [], [kind]: own });
 }

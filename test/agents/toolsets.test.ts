@@ -200,6 +200,14 @@ describe('a ServerManager or CodeMode', () => {
     expect(await call(servers, 'list_mcp_servers', {})).toMatch(/- memory \(.*\), 1 tool: read_graph/);
   });
 
+  test('lists such a server beside one that is shown, and starts none that the toolset names', async () => {
+    const manager = await managerOf([localServer('notes', [{ name: 'read_note' }])]);
+    await manager.initializeFromConfig({ memory: nodeServer(officialServer('memory'), [], { lazy: true }) });
+    const list = (include) => call(new ServerManager(manager.toolset({ include })), 'list_mcp_servers', {});
+    expect(await list([{ server: 'memory' }])).toContain('- memory (starts when used)');
+    expect(await list([{ tool: 'read_*' }])).toMatch(/read_note.*- memory \(.*\), 1 tool: read_graph/);
+  });
+
   test('follows changes to the toolset, until the manager closes', async () => {
     const { crm, manager, toolset } = await setUp();
     const servers = new ServerManager(toolset);
@@ -245,6 +253,12 @@ describe('a long result', () => {
     expect(await read(support, pageIn(await call(manager, 'ledger', {})))).toContain('NOT_FOUND');
     const ofChild = pageIn(await call(billing(manager).toolset(), 'ledger', {}));
     expect(await read(billing(manager, 'a2').toolset(), ofChild)).toContain('NOT_FOUND');
+  });
+
+  test('can be read in the next request if a bound function gives a new value in each', async () => {
+    const manager = await managerOf([ledger()]);
+    const ofRequest = (requestId) => billing(manager, ({ context }) => context.requestId, { requestId });
+    expect(await read(ofRequest('r2'), pageIn(await call(ofRequest('r1'), 'ledger', {})))).toContain('xend');
   });
 
   test('has an id that does not follow from its text', async () => {

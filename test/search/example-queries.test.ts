@@ -98,6 +98,46 @@ test('after any changes to examples, a keyword index answers as one built afresh
   fc.assert(property, { seed: 5, numRuns: 100 });
 });
 
+describe("a toolset's index", () => {
+  /** Records the names that each index is given. */
+  function recordingSearch() {
+    const indexes = [];
+    const createIndex = () => {
+      const [index, added] = [new KeywordSearch().createIndex(), []];
+      indexes.push(added);
+      return {
+        search: (query, options) => index.search(query, options),
+        update(change) {
+          added.push(...change.added.map(({ name }) => name));
+          index.update(change);
+        },
+      };
+    };
+    return { indexes, search: { createIndex } };
+  }
+
+  test('is told only of what has changed, and then answers as a new one', async () => {
+    const [{ indexes, search }, server] = [recordingSearch(), shop()];
+    const manager = await managerOf([server], { search });
+    const searchIn = (from) => from.toolset({ exclude: [{ tool: 'list_*' }] }).searchTools('money charge refund');
+    await searchIn(manager);
+    server.tools = described({ balance: 'Show money.', refund: 'Refund.', op17: 'Reverse a charge.', list_all: '' });
+    await manager.updateTools('shop');
+    await searchIn(manager);
+    server.tools.shift();
+    await manager.updateTools('shop');
+    expect(await searchIn(manager)).toEqual(await searchIn(await managerOf([server])));
+    expect(indexes).toEqual([['op17', 'balance', 'balance', 'refund']]);
+  });
+
+  test("is the manager's if the toolset changes no tool", async () => {
+    const { indexes, search } = recordingSearch();
+    const manager = await managerOf([shop()], { search });
+    expect(await found(manager.toolset({ context: 'ann' }), 'money')).toEqual(await found(manager, 'money'));
+    expect(indexes).toHaveLength(1);
+  });
+});
+
 describe("a toolset's vectors", () => {
   const TOPICS = [/reimburse|refund/, /wealth|money/];
   const QUERIES = ['reimburse', 'wealth'];

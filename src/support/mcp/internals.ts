@@ -1,4 +1,4 @@
-// What the gateway and the core tell each other, beside the public interfaces.
+// What the faces and the core tell each other, beside the public interfaces.
 import type { CallOptions, RequestOptions } from '../../contracts/calls.js';
 import type { PluginHost } from '../../contracts/context.js';
 import type { ToolReference } from '../../contracts/tool-provider.js';
@@ -23,6 +23,10 @@ export interface ProviderInternals {
   readonly host: PluginHost;
   /** Only a toolset has it. Toolsets of one manager that have the same key list the same things. */
   readonly key?: string;
+  /** Data that is equal for toolsets with the same key and the same plain bound values. */
+  identity?(): unknown;
+  /** Whether a server is hidden only because it has not listed its tools yet. */
+  mayShowMoreServers?(): boolean;
   /**
    * What a toolset would bind in a call with these options or, without `tool`, all its bound values.
    * The toolset must show the tool. It rejects if a value is missing.

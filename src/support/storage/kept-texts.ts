@@ -1,19 +1,10 @@
 // Long tool results by id, for paging. They are kept outside the adapters, since each turn may make a new adapter.
 import { hashOf } from '../json/json.js';
+import { internalsOf } from '../mcp/internals.js';
 import type { PurgeFence } from './purge-fence.js';
 
-/** The member by which a toolset gives its `TextScope`. */
-export const TEXT_SCOPE = Symbol('text scope');
-
 /** A provider of tools. A tenant's texts are keyed by its name, since a pool may replace its manager. */
-export type Owner = object & { readonly tenant?: string; readonly [TEXT_SCOPE]?: TextScope };
-
-export interface TextScope {
-  /** A manager's, which its toolsets share, so that they have one limit and one fence and may be dropped at any time. */
-  readonly storage: { fence?: PurgeFence; texts?: BoundedMap<KeptText> };
-  /** Data that describes a toolset. A text can be read only through an owner with equal data. */
-  readonly identity?: unknown;
-}
+export type Owner = object & { readonly tenant?: string };
 
 interface KeptText {
   readonly text: string;
@@ -68,31 +59,32 @@ class BoundedMap<Value> {
   }
 }
 
-const scopes = new WeakMap<Owner, TextScope>();
+const fences = new WeakMap<object, PurgeFence>();
+const byManager = new WeakMap<object, BoundedMap<KeptText>>();
 const byTenant = new BoundedMap<BoundedMap<KeptText>>(MAX_TENANT_CHARS, (texts) => texts.clear());
 
-export function textScopeOf(owner: Owner): TextScope {
-  return owner[TEXT_SCOPE] ?? scopes.get(owner) ?? scopes.set(owner, { storage: {} }).get(owner)!;
-}
+/** The same object for a manager and its toolsets, which so have one limit and one fence. */
+const managerOf = (owner: Owner): object => internalsOf(owner)?.host ?? owner;
 
-const keyOf = (owner: Owner, id: string): string => hashOf([textScopeOf(owner).identity, id]);
+/** A text that a toolset kept can be read only through an equal one. */
+const keyOf = (owner: Owner, id: string): string => hashOf([internalsOf(owner)?.identity?.(), id]);
 
 const textsOf = (owner: Owner): BoundedMap<KeptText> | undefined =>
-  owner.tenant === undefined ? textScopeOf(owner).storage.texts : byTenant.get(owner.tenant);
+  owner.tenant === undefined ? byManager.get(managerOf(owner)) : byTenant.get(owner.tenant);
 
 function markUsed(owner: Owner, key: string, kept: KeptText): void {
   const texts = textsOf(owner) ?? new BoundedMap<KeptText>(MAX_CHARS_PER_OWNER, (old) => old.stopWatching?.());
   texts.set(key, kept, kept.text.length);
-  if (owner.tenant === undefined) textScopeOf(owner).storage.texts = texts;
+  if (owner.tenant === undefined) byManager.set(managerOf(owner), texts);
   else byTenant.set(owner.tenant, texts, texts.size);
 }
 
 /** Makes a purge on any replica delete the texts that this manager keeps, even after it has closed. */
 export function fenceTexts(manager: Owner, fence: PurgeFence): void {
-  textScopeOf(manager).storage.fence = fence;
+  fences.set(managerOf(manager), fence);
 }
 
-export const fenceOf = (owner: Owner): PurgeFence | undefined => textScopeOf(owner).storage.fence;
+export const fenceOf = (owner: Owner): PurgeFence | undefined => fences.get(managerOf(owner));
 
 /** Rejects if the store cannot say whether the tenant was purged. */
 export async function keptText(owner: Owner, id: string): Promise<string | undefined> {
