@@ -59,6 +59,17 @@ describe.each(ERAS)('for a %s client', (era) => {
     expect([await call('a__save'), await call('b__save')].map(textOf)).toEqual(['a', 'b']);
   });
 
+  test.each([
+    ['a server’s name has "__"', { a: { b__c: appOnly }, a__b: { c: appOnly }, x: { b__c: appOnly, c: appOnly } }],
+    ['a tool has the qualified name', { a: { save: appOnly }, b: { save: appOnly }, c: { a__save: {} } }],
+    ['a view’s tool has it', { a: { save: {} }, b: { save: appOnly }, c: { a__save: appOnly } }],
+  ])('each listed name runs its own tool, where %s', async (_case, toolsByServer) => {
+    const { toolNames, call } = await connect(toolsByServer);
+    const ran = await Promise.all((await toolNames()).map(async (name) => textOf(await call(name))));
+    const servers = Object.entries(toolsByServer).flatMap(([server, tools]) => Object.keys(tools).map(() => server));
+    expect(ran.sort((one, other) => one.localeCompare(other))).toEqual(servers);
+  });
+
   test('a contested name stays plain where only its holder has views', async () => {
     const { toolNames, call } = await connect({ a: { save: { resourceUri: 'ui://a/view' } }, b: { save: {} } });
     expect(await toolNames()).toEqual(['save', 'b__save']);

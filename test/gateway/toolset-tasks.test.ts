@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import { MemoryStore } from 'mcp-patchbay';
 import { CodeMode } from 'mcp-patchbay/code-mode';
 import { createGateway, gatewayHandlers } from 'mcp-patchbay/gateway';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { INITIALIZE, listenOn, post } from './support.js';
@@ -59,6 +59,16 @@ describe('a task', () => {
     const { taskId } = (await sender(url, 'a')('tools/call', { name: 'export' })).result;
     await expectUnknown(sender(url, 'b'), taskId);
     expect((await sender(url, 'a')('tasks/get', { taskId })).result.status).toBe('working');
+  });
+
+  it('stays its user’s, and no other’s, when the server stops listing its tool', async () => {
+    const { url, crm } = await startTeam({ ...USERS, hidden: without('export') });
+    const send = sender(url, 'owner');
+    const { taskId } = (await send('tools/call', { name: 'export' })).result;
+    crm.announceTools(['find']);
+    await expect.poll(async () => (await send('tools/list')).result.tools).toHaveLength(1);
+    for (const user of ['hidden', 'otherAccount', 'unbound']) await expectUnknown(sender(url, user), taskId);
+    expect((await send('tasks/get', { taskId })).result?.status).toBe('working');
   });
 });
 
@@ -119,6 +129,24 @@ describe('a durable task id', () => {
     expect((await (await replicaOf(crm, {}, { store: stores[0] })).send('tasks/get', { taskId })).result.status).toBe(
       'working',
     );
+  });
+
+  it('is given out while the store is down, and a look-up that needs the store may be tried again', async () => {
+    const [crm, store] = [await startServer('crm', ['export']), new MemoryStore()];
+    const [one, other] = [await replicaOf(crm, {}, { store }), await replicaOf(crm, {}, { store })];
+    const earlier = await start(one, 'export');
+    const get = store.get.bind(store);
+    const outage = vi
+      .spyOn(store, 'get')
+      .mockImplementation((key) =>
+        key.startsWith('gateway-key') ? Promise.reject(new Error('db.internal is down')) : get(key),
+      );
+    const taskId = await start(one, 'export');
+    expect((await one.send('tasks/get', { taskId })).result.status).toBe('working');
+    const { error } = await other.send('tasks/get', { taskId: earlier });
+    expect(error).toMatchObject({ code: -32603, message: expect.not.stringContaining('db.internal') });
+    outage.mockRestore();
+    expect((await other.send('tasks/get', { taskId: earlier })).result.status).toBe('working');
   });
 });
 

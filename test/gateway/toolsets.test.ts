@@ -279,10 +279,21 @@ describe('a gateway on one toolset', () => {
     ];
     const { toolset } = await setUp(['find', forViews('poll'), forViews('refund')], { ...NO_REFUND, overrides });
     const { call, toolNames } = await connectHost(era, await serve(toolset), { capabilities: APPS });
-    expect(await toolNames()).toEqual(['lookup', 'check']);
-    const results = await Promise.all(['find', 'lookup', 'poll', 'check'].map((name) => call(name, { account: 'X' })));
-    expect(results.map(textOf)).toEqual(['crm:find:A', 'crm:find:A', 'crm:poll:A', 'crm:poll:A']);
-    for (const name of ['refund', 'crm__refund']) await expect(call(name)).rejects.toMatchObject({ code: -32602 });
+    expect(await toolNames()).toEqual(['lookup', 'poll']);
+    const results = await Promise.all(['find', 'lookup', 'poll'].map((name) => call(name, { account: 'X' })));
+    expect(results.map(textOf)).toEqual(['crm:find:A', 'crm:find:A', 'crm:poll:A']);
+    for (const name of ['refund', 'crm__refund', 'check'])
+      await expect(call(name)).rejects.toMatchObject({ code: -32602 });
+  });
+
+  it('keeps a view’s tool apart from another server’s tool of the name that an override gives', async () => {
+    const forViews = (name) => tool(name, { _meta: { ui: { visibility: ['app'] } } });
+    const overrides = [{ server: 'crm', tool: 'poll', name: 'check' }];
+    const { manager, toolset } = await setUp([forViews('poll')], { overrides });
+    await manager.connectServer('vault', (await startServer('vault', [forViews('check')])).config());
+    const { call, toolNames } = await connectHost('stateless', await serve(toolset), { capabilities: APPS });
+    const ran = await Promise.all((await toolNames()).map(async (name) => textOf(await call(name))));
+    expect(ran).toEqual(['crm:poll:undefined', 'vault:check:undefined']);
   });
 
   it('does not take clients that share the set’s context for one caller', async () => {

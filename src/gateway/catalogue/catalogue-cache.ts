@@ -1,13 +1,5 @@
 import type { RegisteredTool } from '../../contracts/events.js';
-
-/** The tools of the servers that have MCP Apps views. */
-export interface ViewIndex {
-  /** The tools that views may call, by original name. */
-  readonly callable: Map<string, RegisteredTool[]>;
-  /** The tools that only views may call, by qualified name. */
-  readonly appOnly: Map<string, RegisteredTool>;
-  readonly serversByUri: Map<string, string>;
-}
+import type { ViewIndex } from './view-index.js';
 
 /** What requests share if their providers list the same things. It holds no provider, since that may be one user's. */
 export class CatalogueCache {

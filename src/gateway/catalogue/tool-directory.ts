@@ -2,15 +2,13 @@ import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool } from '../../contracts/events.js';
 import type { ToolProvider, ToolReference } from '../../contracts/tool-provider.js';
-import { isVisibleTo, viewUriOf } from '../../support/mcp/visibility.js';
 import { quoted } from '../../support/text/text.js';
-import type { CatalogueCache, ViewIndex } from './catalogue-cache.js';
+import type { CatalogueCache } from './catalogue-cache.js';
 import { shownTool } from './definitions.js';
-import type { Listings, ToolsByAudience } from './listings.js';
+import type { Listings } from './listings.js';
 import { mapViewUris } from './uri-fields.js';
 import type { Uris } from './uris.js';
-
-const qualifiedName = ({ server, originalName }: ToolReference): string => `${server}__${originalName}`;
+import { hashedName, indexViews, qualifiedName, type ViewIndex } from './view-index.js';
 
 /**
  * Adds MCP Apps to the provider's tool look-up. A view calls its server's tools by their original names, and its call
@@ -30,13 +28,15 @@ export class ToolDirectory {
     if (!rendersViews) return tools.map((tool) => this.shown(tool));
     // No event announces a change to an app-only tool.
     this.cache.views = undefined;
-    const { callable, appOnly } = await this.#viewIndex();
-    const shown = (tool: RegisteredTool, holder: ToolReference | undefined): Tool =>
-      meaningsOf(holder, callable.get(tool.name)).length > 1
-        ? { ...this.shown(tool), name: qualifiedName(tool) }
+    const index = await this.#viewIndex();
+    const shown = async (tool: RegisteredTool, holder: ToolReference | undefined): Promise<Tool> =>
+      meaningsOf(holder, index.callable.get(tool.name)).length > 1
+        ? { ...this.shown(tool), name: await this.#aliasOf(tool, index) }
         : this.shown(tool);
-    const forViews = [...appOnly.values()].map(async (tool) => shown(tool, await this.#holderOf(tool.name)));
-    return [...tools.map((tool) => shown(tool, tool)), ...(await Promise.all(forViews))];
+    return Promise.all([
+      ...tools.map((tool) => shown(tool, tool)),
+      ...index.appOnly.map(async (tool) => shown(tool, await this.#holderOf(tool.name))),
+    ]);
   }
 
   shown(tool: RegisteredTool): Tool {
@@ -66,20 +66,30 @@ export class ToolDirectory {
   }
 
   async #resolveWithViews(name: string, signal: AbortSignal | undefined): Promise<RegisteredTool> {
-    const { callable, appOnly } = await this.#viewIndex();
-    const ofViews = callable.get(name);
-    const meanings = ofViews ? meaningsOf(await this.#holderOf(name), ofViews) : [];
+    const index = await this.#viewIndex();
+    const ofViews = index.callable.get(name);
+    const known = ofViews ? undefined : await this.known(name);
+    if (known) return known;
+    const candidates = ofViews ?? index.byAlias.get(name);
+    const meanings = meaningsOf(ofViews && (await this.#holderOf(name)), candidates);
     if (meanings.length > 1) {
-      const names = meanings.map((tool) => quoted(qualifiedName(tool))).join(' or ');
+      const aliases = await Promise.all(meanings.map((tool) => this.#aliasOf(tool, index)));
+      const names = aliases.map((alias) => quoted(alias)).join(' or ');
       const message = `The name ${quoted(name)} may mean a tool of more than one server. Call ${names}.`;
       throw new PatchbayError('TOOL_NOT_FOUND', message);
     }
-    const found = ofViews?.[0] ?? (await this.known(name)) ?? appOnly.get(name);
-    if (found) return found;
+    if (candidates) return candidates[0]!;
     return this.provider.resolveTool(name, { signal }).catch((error: unknown) =>
       // The wait may have brought the list of a server that has an app-only tool of this qualified name.
       this.provider.resolveTool(name, { audience: 'app', wait: false }).catch(() => Promise.reject(error)),
     );
+  }
+
+  /** `<server>__<tool>`, with a hash if that could mean another tool too. */
+  async #aliasOf(tool: ToolReference, { callable, byAlias }: ViewIndex): Promise<string> {
+    const name = qualifiedName(tool);
+    const meanings = [await this.known(name), ...(callable.get(name) ?? []), ...(byAlias.get(name) ?? [])];
+    return meanings.some((other) => other && !isSameTool(other, tool)) ? hashedName(tool) : name;
   }
 
   /** The tool that is exposed as `name`. A server keeps its names while it is down, and the error then names it. */
@@ -106,23 +116,10 @@ export class ToolDirectory {
   }
 }
 
-/** The distinct tools that a name may mean: the one that is exposed under it, and those that views call by it. */
-function meaningsOf(holder: ToolReference | undefined, ofViews: ToolReference[] = []): ToolReference[] {
-  const others = ofViews.filter((tool) => tool.server !== holder?.server || tool.originalName !== holder.originalName);
-  return holder ? [holder, ...others] : others;
+/** The distinct tools among one that is exposed under a name and others that it may mean. */
+function meaningsOf(holder: ToolReference | undefined, others: readonly ToolReference[] = []): ToolReference[] {
+  return holder ? [holder, ...others.filter((tool) => !isSameTool(tool, holder))] : [...others];
 }
 
-function indexViews({ model: forModels, app: forApps }: ToolsByAudience): ViewIndex {
-  const appOnly = forApps.filter((tool) => !isVisibleTo('model', tool));
-  const serversWithViews = new Set(appOnly.map(({ server }) => server));
-  const serversByUri = new Map<string, string>();
-  for (const tool of [...forModels, ...appOnly]) {
-    const uri = viewUriOf(tool);
-    if (uri !== undefined) serversWithViews.add(tool.server);
-    if (typeof uri === 'string' && !serversByUri.has(uri)) serversByUri.set(uri, tool.server);
-  }
-  const callable = new Map<string, RegisteredTool[]>();
-  for (const tool of forApps.filter(({ server }) => serversWithViews.has(server)))
-    callable.set(tool.originalName, [...(callable.get(tool.originalName) ?? []), tool]);
-  return { callable, appOnly: new Map(appOnly.map((tool) => [qualifiedName(tool), tool])), serversByUri };
-}
+const isSameTool = (one: ToolReference, other: ToolReference): boolean =>
+  one.server === other.server && one.originalName === other.originalName;

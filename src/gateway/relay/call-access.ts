@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { isDeepStrictEqual } from 'node:util';
 import type { ToolReference } from '../../contracts/tool-provider.js';
 import type { Fields } from '../../rpc/messages.js';
+import { ignore } from '../../support/async/waiting.js';
 import { internalsOf } from '../../support/mcp/internals.js';
 import { currentTool } from '../../support/mcp/providers.js';
 import type { RelayedCall } from './relayed-call.js';
@@ -17,7 +18,7 @@ export async function boundValuesOf(call: RelayedCall, tool: ToolReference | und
  */
 export class CallAccess {
   /** A bound function may read the user from the async context. */
-  readonly #boundValues = AsyncResource.bind(() => boundValuesOf(this.call, this.call.tool));
+  readonly #boundValues = AsyncResource.bind((tool?: ToolReference) => boundValuesOf(this.call, tool));
 
   /** Create it in the async context of the request that made the call. */
   constructor(private readonly call: RelayedCall) {}
@@ -28,22 +29,22 @@ export class CallAccess {
     try {
       const { tool } = this.call;
       // Unlike `isShownBy`, this finds a caller's private tools too.
-      if (tool) await currentTool(provider, tool);
-      else if (!this.call.isShownBy(provider)) return false;
-      return await this.#bindsAlike(later);
+      if (tool && (await currentTool(provider, tool).catch(ignore))) return await this.#bindsAlike(later, tool);
+      // The call is a program's, say, or its server has dropped the tool since.
+      return this.call.isShownBy(provider) && (await this.#bindsAlike(later, undefined));
     } catch (error) {
       later.origin.session.debug(error);
       return false;
     }
   }
 
-  async #bindsAlike(later: RelayedCall): Promise<boolean> {
-    const own = await this.#boundValues();
-    const other = await boundValuesOf(later, this.call.tool);
+  async #bindsAlike(later: RelayedCall, tool: ToolReference | undefined): Promise<boolean> {
+    const own = await this.#boundValues(tool);
+    const other = await boundValuesOf(later, tool);
     const differing = Object.keys({ ...own, ...other }).filter((name) => !isDeepStrictEqual(own[name], other[name]));
     if (differing.length === 0) return true;
     // A value that changes by itself, such as the time or a random id, says nothing about who is calling.
-    const again = await this.#boundValues();
+    const again = await this.#boundValues(tool);
     return differing.every((name) => Object.hasOwn(other, name) && !isDeepStrictEqual(own[name], again[name]));
   }
 }

@@ -26,7 +26,10 @@ const hasDurableIds = ({ origin }: RelayedCall): boolean => origin.session.tenan
 
 export async function taskIdOf(call: RelayedCall, reference: TaskReference): Promise<string> {
   if (!hasDurableIds(call)) return randomUUID();
-  const signature = await signatureOf(call, reference);
+  // The task has started, and this gateway finds it without a signature.
+  const signature = await signatureOf(call, reference).catch((error: unknown) => {
+    call.origin.session.logger.warn(`A task's id could not be signed: ${oneLine(messageOf(error))}`);
+  });
   return Buffer.from(stringifyExactly({ ...reference, signature })).toString('base64url');
 }
 
@@ -36,7 +39,10 @@ export function contentOf(id: string, call: RelayedCall): Fields | undefined {
   return isRecord(content) ? content : undefined;
 }
 
-/** The reference in an id's content, if `call` may resume it. It sets the tool of `call`. */
+/**
+ * The reference in an id's content, if `call` may resume it. It sets the tool of `call`. It rejects if the store or a
+ * bound function fails, since a client gives up on a task that is said to be unknown.
+ */
 export async function verifiedReference(
   { signature, ...fields }: Fields,
   call: RelayedCall,
@@ -54,18 +60,13 @@ export async function verifiedReference(
 async function signatureOf(call: RelayedCall, reference: TaskReference): Promise<string | undefined> {
   const host = internalsOf(call.provider)?.host;
   if (!host) return undefined;
-  try {
-    // A value that changes by itself, such as a random id, says nothing about who is calling.
-    const [first, second] = [await boundValuesOf(call, call.tool), await boundValuesOf(call, call.tool)];
-    const bound = Object.entries(first).filter(([name, value]) => isDeepStrictEqual(value, second[name]));
-    const signed = hashOf({ reference, bound: Object.fromEntries(bound) });
-    return createHmac('sha256', await keyOf(host))
-      .update(signed)
-      .digest('base64url');
-  } catch (error) {
-    call.origin.session.logger.warn(`A task's id could not be signed or checked: ${oneLine(messageOf(error))}`);
-    return undefined;
-  }
+  // A value that changes by itself, such as a random id, says nothing about who is calling.
+  const [first, second] = [await boundValuesOf(call, call.tool), await boundValuesOf(call, call.tool)];
+  const bound = Object.entries(first).filter(([name, value]) => isDeepStrictEqual(value, second[name]));
+  const signed = hashOf({ reference, bound: Object.fromEntries(bound) });
+  return createHmac('sha256', await keyOf(host))
+    .update(signed)
+    .digest('base64url');
 }
 
 async function keyOf(host: PluginHost): Promise<string> {
