@@ -6,7 +6,7 @@ import { manifest, specifierOf, subpaths } from './support.js';
 
 const DECLARATION = /^(?:export )?(?:declare )?(?:abstract )?(?:class|const|function|interface|type) (\w+)/;
 /** Users get a manager from a container, and never build its services. */
-const INTERNAL_MEMBER = /^ +(#private|constructor\(servers: ServerTable.*\));\n/gm;
+const INTERNAL_MEMBER = /^ +(#private|constructor\(services: ViewServices.*\));\n/gm;
 
 /** A declaration file's own declarations, the names that it takes from others, and those that it exports. */
 function parse(file) {

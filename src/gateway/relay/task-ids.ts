@@ -40,8 +40,8 @@ export function contentOf(id: string, call: RelayedCall): Fields | undefined {
 }
 
 /**
- * The reference in an id's content, if `call` may resume it. It sets the tool of `call`. It rejects if the store or a
- * bound function fails, since a client gives up on a task that is said to be unknown.
+ * The reference in an id's content, if `call` may resume it. It sets the tool of `call`. It rejects if the store
+ * fails, since a client gives up on a task that is said to be unknown.
  */
 export async function verifiedReference(
   { signature, ...fields }: Fields,
@@ -59,9 +59,10 @@ export async function verifiedReference(
 
 async function signatureOf(call: RelayedCall, reference: TaskReference): Promise<string | undefined> {
   const host = internalsOf(call.provider)?.host;
-  if (!host) return undefined;
+  const values = (): Promise<Fields | void> => boundValuesOf(call, call.tool).catch(ignore);
+  const [first, second] = [await values(), await values()];
+  if (!host || !first || !second) return undefined;
   // A value that changes by itself, such as a random id, says nothing about who is calling.
-  const [first, second] = [await boundValuesOf(call, call.tool), await boundValuesOf(call, call.tool)];
   const bound = Object.entries(first).filter(([name, value]) => isDeepStrictEqual(value, second[name]));
   const signed = hashOf({ reference, bound: Object.fromEntries(bound) });
   return createHmac('sha256', await keyOf(host))
