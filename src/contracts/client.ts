@@ -27,7 +27,7 @@ export interface McpClientLike {
   disconnect(): Promise<void>;
   isConnected(): boolean;
   listTools(): Promise<Tool[]>;
-  callTool(name: string, args: ToolArguments, options?: ClientCallOptions): Promise<CallToolResult>;
+  callTool(name: string, args: ToolArguments, options: ClientCallOptions): Promise<CallToolResult>;
 }
 
 /** A client for one server, with the server's own tool names. Lists are cached, and it connects on demand. */

@@ -45,9 +45,10 @@ export interface ToolsetOptions<Context = unknown> {
 
 /**
  * A live view of some of a manager's tools, and of the servers that have them. To a toolset, every other tool and server
- * does not exist. It starts nothing and needs no closing.
+ * does not exist. It starts nothing and needs no closing. `Context` is the type of the `context` that a toolset of it
+ * inherits.
  */
-export interface Toolset extends McpProvider {
+export interface Toolset<Context = unknown> extends McpProvider {
   /** Replays the current tools, and emits all of them after each change. */
   readonly tools$: Observable<readonly RegisteredTool[]>;
   /** By exposed name. A lazy server with no catalogue is started to learn its tools. */
@@ -61,5 +62,5 @@ export interface Toolset extends McpProvider {
   /** The same tools, under the types that `patchbay types` prints. */
   typed<Tools>(): TypedTools<Tools>;
   /** Some of these tools. It cannot show a tool that this one hides, or unbind a parameter. */
-  toolset<Context = unknown>(options?: ToolsetOptions<Context>): Toolset;
+  toolset<OwnContext = Context>(options?: ToolsetOptions<OwnContext>): Toolset<NoInfer<OwnContext>>;
 }

@@ -145,7 +145,7 @@ export class ManagerView implements Toolset {
   }
 
   /** A live view of some of these tools, with arguments that the host fills in. It starts nothing and needs no closing. */
-  toolset<Context = unknown>(given?: ToolsetOptions<Context>): Toolset {
+  toolset<Context = unknown>(given?: ToolsetOptions<Context>): Toolset<Context> {
     const options = (given ?? {}) as ToolsetOptions;
     const { selections, confirmationsFor } = this.#services;
     const shape = shapeOf(options);

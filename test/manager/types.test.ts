@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { compile } from '../types/support.js';
 
-const PRELUDE = `import { type CallToolResult, createClientManager, createMcpClient, type ServerConfig } from 'mcp-patchbay';
+const PRELUDE = `import { type CallToolResult, createClientManager, createMcpClient, type McpClientLike, type ServerConfig, type Toolset } from 'mcp-patchbay';
 declare module 'mcp-patchbay' { interface TransportConfigs { queue: { queue: string } } }
 interface Args { path: string }
 declare const [args, type, config, configs]: [Args, string, ServerConfig, Record<string, ServerConfig>];
@@ -11,6 +11,10 @@ const RIGHT = [
   `const result: CallToolResult = await manager.executeTool('read', args);`,
   `await createMcpClient('server.js').callTool('read', args);`,
   `await manager.startTask('read', args);`,
+  `const nested: Toolset = manager.toolset({ context: args }).toolset().toolset({ overrides: [{ bind: { a: ({ context }) => context.path } }] });`,
+  `manager.toolset({ context: args }).toolset({ context: 1, overrides: [{ bind: { a: ({ context }) => context.toFixed() } }] });`,
+  `const callTool: McpClientLike['callTool'] = async (_name, _args, { tenant }) => ({ content: [], tenant });`,
+  `manager.registerOnly(createMcpClient('server.js'));`,
   `await manager.connectServer('a', { type: 'queue', queue: 'jobs', lazy: true });`,
   `await manager.connectServer('a', { type: 'undeclared', port: 1 });`,
   `await manager.connectServer('a', { type, port: 1 });`,
@@ -42,6 +46,7 @@ const WRONG = [
   `createMcpClient({ type: 'http', urll: 'x' });`,
   `await manager.applyConfig({ a: 'server.js' });`,
   `await manager.executeTool('read', 'text');`,
+  `manager.toolset({ context: args }).toolset({ overrides: [{ bind: { a: ({ context }) => context.name } }] });`,
 ];
 
 it('compiles right configs and arguments, and no wrong ones', () => {
