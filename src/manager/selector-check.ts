@@ -78,7 +78,8 @@ export class SelectorCheck {
     };
     if (listed.some(hasMatch)) return 'matches';
     if (annotations) return { hint: ' Annotations count only for "trustedServers".' };
+    if (!isExactName(tool)) return { hint: '' };
     const names = new Set(listed.flatMap((entry) => [...toolsOf(entry).keys()]));
-    return { hint: isExactName(tool) ? suggestionFor(tool, names) : '' };
+    return { hint: names.has(tool) ? ' Its parent toolset hides that one.' : suggestionFor(tool, names) };
   }
 }

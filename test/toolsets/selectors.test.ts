@@ -167,6 +167,15 @@ describe('a selector that matches nothing', () => {
     expect(warningsIn(log)).toEqual([expect.stringContaining('"exclude", {"tool":"delete_*"}')]);
   });
 
+  it('says so if a parent toolset hides its tool', async () => {
+    const { manager, log } = await connect({ crm: ['find', 'refund'] });
+    await manager
+      .toolset({ include: [{ tool: 'find' }] })
+      .toolset({ include: [{ tool: 'refund' }] })
+      .getAllTools();
+    expect(warningsIn(log)).toEqual([expect.stringMatching(/matches no tool\. Its parent toolset hides that one\.$/)]);
+  });
+
   it('names the likely cause', async () => {
     const { manager, log } = await connect({ files: [tool('read_file', READ_ONLY)] });
     const toolset = manager.toolset({ include: [{ server: 'flies' }, { annotations: { readOnlyHint: true } }] });
