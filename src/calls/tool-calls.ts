@@ -177,13 +177,7 @@ export class ToolCalls {
       const checks = compiled instanceof Promise ? await compiled : compiled;
       const checked = connection.checkArguments(request) ?? checks.input(args);
       const problem = typeof checked === 'object' ? await checked : checked;
-      if (problem) {
-        const message = `Wrong arguments for ${quoted(toolRules?.name ?? name)}: ${problem}.`;
-        throw (
-          toolRules?.bound?.errorFor(problem, connection.server) ??
-          connection.server.error('INVALID_ARGUMENTS', message)
-        );
-      }
+      if (problem) throw await wrongArguments(connection, toolRules?.shown ?? tool, toolRules?.bound, args, problem);
       // Awaited even if nothing is asked, so that a caller who aborts right after calling stops the send.
       await (tool === request.tool ? undefined : this.#confirm(request, route, tool, args));
       request.tool = tool;
@@ -224,6 +218,26 @@ export class ToolCalls {
     if (!this.confirmer.isNeeded && !ofToolsets?.length) return undefined;
     return this.confirmer.confirm(request, target, tool, this.#copyOf(target.registered(tool)), args, ofToolsets);
   }
+}
+
+/**
+ * A problem that names a bound parameter is kept from models. In a union, the caller's own mistakes give such problems
+ * too, so its arguments are checked again, against the schema that it was shown.
+ */
+async function wrongArguments(
+  connection: Connection,
+  shown: Tool,
+  bound: BoundParameters | undefined,
+  args: Params,
+  problem: string,
+): Promise<PatchbayError> {
+  const { server } = connection;
+  const errorOf = (text: string): PatchbayError =>
+    server.error('INVALID_ARGUMENTS', `Wrong arguments for ${quoted(shown.name)}: ${text}.`);
+  const withheld = bound?.errorFor(problem, server);
+  if (!bound || !withheld) return errorOf(problem);
+  const callersProblem = await (await checksFor(connection, shown)).input(bound.fill(args, {}));
+  return callersProblem ? errorOf(callersProblem) : withheld;
 }
 
 function withBoundValues(

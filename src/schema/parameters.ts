@@ -1,5 +1,5 @@
 import { copyJson, isRecord } from '../support/json/json.js';
-import { APPLICATORS, IN_PLACE_APPLICATORS, listOf, type Schema, subschemasAt } from './reading.js';
+import { APPLICATORS, IN_PLACE_APPLICATORS, listOf, requiredOf, type Schema, subschemasAt } from './reading.js';
 import { RefResolver } from './references.js';
 
 const DEFINITION_KEYWORDS = ['$defs', 'definitions'];
@@ -12,12 +12,19 @@ export function parametersOf(schema: Schema): Set<string> {
   return new Set(parts.flatMap(({ properties }) => recordsIn(properties).flatMap(Object.keys)));
 }
 
-/** A copy of an input schema that says nothing of these parameters. */
+/** A copy of an input schema that says nothing of these parameters, and accepts the rest of any valid arguments. */
 export function withoutParameters<Input extends Schema>(schema: Input, names: readonly string[]): Input {
   const root = copyJson(schema);
   const resolver = new RefResolver(root);
   const targets = new Map(resolver.walk([root], APPLICATORS).map((part) => [part, resolver.targetOf(part)]));
-  for (const part of resolver.walk([root], IN_PLACE_APPLICATORS)) removeFrom(part, names);
+  const parts = resolver.walk([root], IN_PLACE_APPLICATORS);
+  const conditions = resolver.walk(
+    parts.flatMap((part) => [part.if, part.not]),
+    IN_PLACE_APPLICATORS,
+  );
+  const isInCondition = conditions.some((part) => mentions(part, names));
+  for (const part of parts) removeFrom(part, names);
+  for (const part of parts) loosen(part, isInCondition);
 
   const used = new Set<Schema>([root]);
   for (const part of used)
@@ -30,6 +37,9 @@ export function withoutParameters<Input extends Schema>(schema: Input, names: re
   mendReferences(root, used, targets);
   return root;
 }
+
+const mentions = (part: Schema, names: readonly string[]): boolean =>
+  [...recordsIn(part.properties).flatMap(Object.keys), ...requiredOf(part)].some((name) => names.includes(name));
 
 function removeFrom(part: Schema, names: readonly string[]): void {
   const dependencies = recordsIn(part.dependentRequired, part.dependencies);
@@ -46,6 +56,20 @@ function removeFrom(part: Schema, names: readonly string[]): void {
   if (part.required) part.required = without(part.required);
   // Draft 4 does not allow an empty list.
   if (Array.isArray(part.required) && part.required.length === 0) delete part.required;
+  if (typeof part.minProperties === 'number') part.minProperties = Math.max(0, part.minProperties - names.length);
+}
+
+/** Without the parameter that told them apart, several branches of a `oneOf` may match, and a condition always holds. */
+function loosen(part: Schema, dropsConditions: boolean): void {
+  const replace = (keywords: readonly string[], anyOf: unknown): void => {
+    for (const keyword of keywords) delete part[keyword];
+    if (part.anyOf) part.allOf = [...listOf(part.allOf), { anyOf }];
+    else part.anyOf = anyOf;
+  };
+  if (part.oneOf) replace(['oneOf', 'discriminator'], part.oneOf);
+  if (!dropsConditions) return;
+  delete part.not;
+  if (part.if) replace(['if', 'then', 'else'], [part.then ?? {}, part.else ?? {}]);
 }
 
 /** Generators write a repeated type as a reference to its first use, as in `to: { $ref: '#/properties/from' }`. */

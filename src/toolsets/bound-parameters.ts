@@ -14,6 +14,10 @@ const looseSpelling = (name: string): string => plainSpelling(name.toUpperCase()
 
 const isThenable = (value: unknown): boolean => typeof (value as PromiseLike<unknown> | null)?.then === 'function';
 
+/** Only the host can act on `details`. As the error's cause, they go to its log, and no model is shown them. */
+const forHost = (server: ErrorSource, code: ErrorCode, lead: string, details: string): PatchbayError =>
+  server.error(code, `${lead} ${details}`, new Error(details));
+
 /** The parameters of one tool that a toolset and its parents fill in. */
 export class BoundParameters {
   readonly #names: readonly string[];
@@ -25,17 +29,17 @@ export class BoundParameters {
     private readonly sources: ReadonlyMap<string, unknown>,
     /** All the parameters that the server declares. */
     private readonly declared: ReadonlySet<string>,
-    /** One that the tool does not have. */
-    private readonly missing: string | undefined,
+    /** Why one of them cannot be bound. */
+    private readonly conflict: string | undefined,
   ) {
     this.#names = [...sources.keys()];
   }
 
   /** A server that ignores an unknown parameter would run the call for any account. */
   assertPresent(server: ErrorSource): void {
-    if (this.missing === undefined) return;
-    const problem = `its toolset binds ${quoted(this.missing)}, which the tool does not have or a parent toolset binds`;
-    throw server.error('INVALID_CONFIG', `The call to ${quoted(this.tool)} was not made, because ${problem}.`);
+    if (this.conflict === undefined) return;
+    const lead = `The call to ${quoted(this.tool)} was not made, because its toolset does not fit the tool.`;
+    throw forHost(server, 'INVALID_CONFIG', lead, this.conflict);
   }
 
   /** The host's value for each parameter. It is a promise only if a function returns one or fails. */
@@ -53,16 +57,13 @@ export class BoundParameters {
     return Object.assign(filled, values);
   }
 
-  /**
-   * The error for a validation problem that lies in a bound value. The problem may quote that value or list the allowed
-   * ones, such as every account, so it is also the cause, whose text no model is shown.
-   */
+  /** The error for a validation problem that names a bound parameter. It may list the allowed values, such as accounts. */
   errorFor(problem: string, server: ErrorSource): PatchbayError | undefined {
     const isAbout = (name: string): boolean =>
       [`"${name}" `, `"${name}.`].some((at) => `; ${problem}`.includes(`; ${at}`));
     if (!this.#names.some(isAbout)) return undefined;
-    const message = `Wrong arguments for ${quoted(this.tool)}, in a parameter that its toolset binds: ${problem}.`;
-    return server.error('INVALID_ARGUMENTS', message, new Error(problem));
+    const lead = `Wrong arguments for ${quoted(this.tool)}, in a parameter that its toolset binds:`;
+    return forHost(server, 'INVALID_ARGUMENTS', lead, `${problem}.`);
   }
 
   #isCallers(name: string): boolean {

@@ -3,6 +3,7 @@ import type { RegisteredTool } from '../contracts/events.js';
 import type { BindContext, ToolsetOptions } from '../contracts/toolset.js';
 import { parametersOf } from '../schema/parameters.js';
 import { ignore } from '../support/async/waiting.js';
+import { quoted } from '../support/text/text.js';
 import { BoundParameters } from './bound-parameters.js';
 import type { ToolFilter } from './tool-filter.js';
 
@@ -17,8 +18,8 @@ export interface ToolsetConfirmation {
 
 /** What a toolset and its parents do to each call of one tool. */
 export interface ToolRules {
-  /** The tool's name in the toolset. */
-  readonly name: string;
+  /** The tool as the toolset shows it. */
+  readonly shown: RegisteredTool;
   readonly bound: BoundParameters | undefined;
   /** The narrowest toolset's first. */
   readonly confirmations: readonly ToolsetConfirmation[];
@@ -83,18 +84,20 @@ export class CallRules {
     if (!shown) return undefined;
     const sources = new Map<string, unknown>();
     const confirmations: ToolsetConfirmation[] = [];
-    let missing: string | undefined;
+    let conflict: string | undefined;
     for (const layer of this.#layers) {
       const filtered = layer.filter.apply(tool)!;
       for (const [name, source] of filtered.overrides.flatMap((position) => [...layer.#values[position]!])) {
-        if (!parametersOfTool(filtered.inherited).has(name)) missing = name;
+        if (!parametersOfTool(tool).has(name)) conflict = `The tool has no parameter ${quoted(name)} to bind.`;
+        else if (!parametersOfTool(filtered.inherited).has(name))
+          conflict = `A parent toolset already binds ${quoted(name)}.`;
         sources.set(name, source);
       }
       if (layer.plugins)
         confirmations.push({ plugins: layer.plugins, name: filtered.tool.name, key: layer.filter.key });
     }
     const bound =
-      sources.size > 0 ? new BoundParameters(shown.name, sources, parametersOfTool(tool), missing) : undefined;
-    return { name: shown.name, bound, confirmations };
+      sources.size > 0 ? new BoundParameters(shown.name, sources, parametersOfTool(tool), conflict) : undefined;
+    return { shown, bound, confirmations };
   }
 }

@@ -89,12 +89,37 @@ describe('a bound parameter', () => {
     expect(error).toMatchObject({ code: 'INVALID_ARGUMENTS', message: expect.stringContaining(secret) });
     for (const input of [{}, { kind: 'wrong' }]) {
       const reply = await replyTo(toolset, input);
-      expect(reply).toContain('its toolset binds');
+      expect(reply).toContain(input.kind ? 'contact' : 'its toolset binds');
       expect(reply).not.toContain(secret);
     }
     const valid = manager.toolset(binding({ account: account.enum?.[0] ?? {} }));
     expect(await replyTo(valid, { kind: 'wrong' })).toContain('contact');
     expect(sentTo(crm)).toEqual([]);
+  });
+
+  it("that chooses a union's branch leaves a model its own mistakes to correct", async () => {
+    const branch = (action) => z.strictObject({ action: z.literal(action), id: z.string() });
+    const union = z.toJSONSchema(z.discriminatedUnion('action', [branch('delete'), branch('read')]));
+    const { manager } = await connect({ crm: [tool('find', { inputSchema: { type: 'object', ...union } })] });
+    const adapter = anthropicTools(manager.toolset(binding({ action: 'read' })));
+    const reply = JSON.stringify(await adapter.run([{ type: 'tool_use', id: '1', name: 'find', input: { id: 1 } }]));
+    expect(reply).toContain('must be string');
+    expect(reply).not.toMatch(/action|delete|not shown/);
+  });
+
+  it.each([
+    ['misspelt', (manager) => manager.toolset(binding({ acount: 'ours' })), 'no parameter "acount"'],
+    [
+      'bound twice',
+      (manager) => manager.toolset(binding({ account: 'ours' })).toolset(binding({ account: 'theirs' })),
+      'parent toolset already binds "account"',
+    ],
+  ])("that is %s is reported to the host when a model's call fails", async (_, toolsetOf, cause) => {
+    const { manager } = await connect(CRM);
+    const reported = [];
+    const adapter = anthropicTools(toolsetOf(manager), { onError: ({ message }) => reported.push(message) });
+    await adapter.run([{ type: 'tool_use', id: '1', name: 'find', input: { query: 'q' } }]);
+    expect(reported).toEqual([expect.stringContaining(cause)]);
   });
 
   it('stops the call if JSON would change it, and keeps a large integer exact', async () => {
@@ -190,6 +215,20 @@ describe('the schema without a bound parameter', () => {
       },
     ],
     ['oneOf', { oneOf: [both, { properties: { account, id: query }, required: ['account', 'id'] }] }],
+    [
+      'branches that only it tells apart',
+      {
+        oneOf: account.enum.map((name) => ({ ...both, properties: { account: { const: name }, query } })),
+        discriminator: { propertyName: 'account' },
+      },
+    ],
+    [
+      'oneOf beside anyOf',
+      { anyOf: [both], oneOf: account.enum.map((name) => ({ properties: { account: { const: name } } })) },
+    ],
+    ['if and then', { ...both, if: { properties: { account: { const: 'globex' } } }, then: { required: ['id'] } }],
+    ['not', { ...both, not: { properties: { account: { const: 'globex' } } } }],
+    ['minProperties', { ...both, minProperties: 2 }],
     ['a $ref at the root', { $ref: '#/$defs/Input', $defs: { Input: both } }],
     [
       'dependencies and examples',
@@ -205,6 +244,13 @@ describe('the schema without a bound parameter', () => {
     expect([accepts({ query: 'q' }), accepts({})]).toEqual([true, false]);
     await toolset.executeTool('find', { query: 'q' });
     expect(sentTo(crm)).toEqual([{ query: 'q', account: 'acme' }]);
+  });
+
+  it('keeps a condition that is not about it', async () => {
+    const inputSchema = { type: 'object', ...both, not: { required: ['query', 'id'] } };
+    const { manager } = await connect({ crm: [tool('find', { inputSchema })] });
+    const { find } = await manager.toolset(binding({ account: 'acme' })).getAllTools();
+    expect(find.inputSchema.not).toEqual(inputSchema.not);
   });
 
   it('keeps the type of a parameter that refers to it', async () => {
