@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import {
   concat,
   defer,
@@ -27,14 +28,17 @@ export class TenantWatchers {
   constructor(private readonly openTenants: ReadonlyMap<string, OpenTenant>) {}
 
   watch(tenant: string): Observable<TenantEvent> {
-    return defer(() => {
+    return new Observable((subscriber) => {
       const state = new WatcherState();
-      return this.#noticesOf(tenant).pipe(
+      const events$ = this.#noticesOf(tenant).pipe(
         switchMap((notice) => (notice === 'purged' ? of(state.purge()) : follow(notice, state))),
         // Keeps the order if a subscriber opens or changes the tenant as it handles an event.
         observeOn(queueScheduler),
         mergeAll(),
       );
+      // In the subscriber's own async context, since another tenant's request may be what closes the manager.
+      const next = AsyncResource.bind((event: TenantEvent) => subscriber.next(event));
+      return events$.subscribe({ next, complete: () => subscriber.complete() });
     });
   }
 

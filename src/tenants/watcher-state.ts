@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool, ServerStatus, TenantEvent, ToolChange } from '../contracts/events.js';
 import { changeBetween } from '../support/mcp/changes.js';
 
@@ -27,8 +28,7 @@ export class WatcherState {
     this.#isOpen = false;
     this.#tools.forEach((tool, name) => this.#stale.set(name, tool));
     this.#tools.clear();
-    const stopped = this.#servers.map((it): ServerStatus => (it.error ? it : { name: it.name, state: 'idle' }));
-    return [...this.setServers(stopped, false), { type: 'manager', data: { state: 'closed' } }];
+    return [...this.setServers(this.#servers.map(stopped), false), { type: 'manager', data: { state: 'closed' } }];
   }
 
   purge(): TenantEvent[] {
@@ -61,6 +61,13 @@ export class WatcherState {
     for (const { name } of taken) this.#stale.delete(name);
     return taken;
   }
+}
+
+/** The error is copied without its cause and its stack frames, which would keep the closed manager in memory. */
+function stopped({ name, state, error }: ServerStatus): ServerStatus {
+  if (!error) return { name, state: 'idle' };
+  const copy = new PatchbayError(error.code, error.message, { server: name });
+  return { name, state, error: Object.assign(copy, { stack: error.stack }) };
 }
 
 function byName<Item extends { name: string }>(items: readonly Item[]): Map<string, Item> {

@@ -7,6 +7,7 @@ import { MemoryStore } from 'mcp-patchbay';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { pass, useFakeTime } from '../support/fake-time.js';
 import { expectCollected } from '../support/garbage.js';
+import { unruly } from '../support/index.js';
 import { collect, testPool } from '../support/manager.js';
 import { never, startPuppet, tool } from '../support/puppet.js';
 
@@ -194,6 +195,30 @@ test('a subscriber holds no closed manager, and the pool holds no subscriber tha
   await pool.evict('ann');
   await expectCollected([manager]);
   expect([early.manager, late.manager]).toEqual(['closed', 'closed']);
+});
+
+test.each([
+  ['exits', unruly('exit-at-start'), 'CONNECT_FAILED'],
+  ['has an invalid config', { script: '/no/such/server.mjs' }, 'INVALID_CONFIG'],
+])('the error of a server that %s outlasts its manager, and does not hold it', async (_, own, code) => {
+  const pool = testPool({ servers: () => ({ own }) });
+  let servers;
+  pool.watch('ann').subscribe(({ type, data }) => type === 'servers' && (servers = data));
+  const manager = await pool.use('ann', (opened) => new WeakRef(opened));
+  const { message } = servers[0].error;
+  await pool.evict('ann');
+  await expectCollected([manager]);
+  expect(servers).toMatchObject([{ state: 'failed', error: { code, message, server: 'own' } }]);
+});
+
+test('a subscriber runs in its own async context, also when another tenant displaces the manager', async () => {
+  const [users, puppet] = [new AsyncLocalStorage(), await startPuppet()];
+  const pool = testPool({ maxTenants: 1, servers: () => ({ own: puppet.config() }) });
+  const seen = [];
+  users.run('page', () => pool.watch('ann').subscribe(({ data }) => seen.push([users.getStore(), data.state])));
+  for (const user of ['ann', 'bob']) await users.run(user, () => pool.use(user, () => {}));
+  expect(seen.at(-1)).toEqual(['page', 'closed']);
+  expect(seen.filter(([user]) => user !== 'page')).toEqual([]);
 });
 
 test('after any steps, what a subscriber was told is what the open manager has', async () => {
