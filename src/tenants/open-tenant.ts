@@ -164,9 +164,11 @@ export class OpenTenant {
       // Listen for signals before reading the configs, so that no reload is missed in between.
       await this.#membership.joined;
       if (this.isPurged) throw beingPurged();
-      const { ownServers, sharedStart, lastClose } = this.settings;
+      const { ownServers, shared, sharedStart, lastClose } = this.settings;
+      // Read before the shared start has ended, so that a server which fails in it is not waited for twice.
+      const { neverConnected } = shared;
       const [own] = await Promise.all([ownServers(), sharedStart, lastClose, this.#connectApp()]);
-      return { started: this.#apply(own) };
+      return { started: this.#apply(own, neverConnected) };
     });
     await started;
   }
@@ -178,14 +180,15 @@ export class OpenTenant {
   }
 
   /** A tenant's own server replaces a shared one of the same name. */
-  #apply(own: ServerConfigs): Promise<unknown> {
+  #apply(own: ServerConfigs, failedShared: readonly ServerEntry[]): Promise<unknown> {
     const { shared, start } = this.settings;
     const { servers } = this;
     const isOwn = (name: string): boolean => Object.hasOwn(own, name);
     const displaced = servers.entries.filter(({ name, isShared }) => shared.has(name) && isShared === isOwn(name));
     const removal = servers.remove(displaced);
     const isWanted = (name: string): boolean => !isOwn(name) && !servers.find(name);
-    const retried = settledWithin(shared.retryUnlisted(isWanted), this.#retryWaitMs);
+    const attempts = tryAgain(failedShared.filter(({ name }) => isWanted(name)));
+    const retried = settledWithin(Promise.all(attempts), this.#retryWaitMs);
     shared.lendTo(this.startup, isWanted);
     return Promise.all([removal, retried, this.startup.apply(own, start, { skipsLogins: true })]);
   }
@@ -199,9 +202,7 @@ export class OpenTenant {
   }
 
   #retry(): void {
-    const attempts = [...this.#failed.values()]
-      .filter(({ connection }) => connection.lifecycle.pauseMs === 0)
-      .map((entry) => entry.unlessWaitingForUser(entry.connection.ensureListed().catch(ignore)));
+    const attempts = tryAgain([...this.#failed.values()]);
     if (this.#hasMissedReload) attempts.push(this.#reloadOrWarn());
     if (attempts.length === 0) return;
     this.#holdUsesFor(Promise.all(attempts), this.#retryWaitMs);
@@ -217,4 +218,11 @@ export class OpenTenant {
     });
     this.#catchingUp = wait;
   }
+}
+
+/** An attempt to list each server that is not in a backoff. None rejects. */
+function tryAgain(entries: readonly ServerEntry[]): Promise<void>[] {
+  return entries
+    .filter(({ connection }) => connection.lifecycle.pauseMs === 0)
+    .map((entry) => entry.unlessWaitingForUser(entry.connection.ensureListed().catch(ignore)));
 }

@@ -9,6 +9,7 @@ import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { ClientManager } from '../manager/client-manager.js';
 import { Logins } from '../manager/logins.js';
+import type { ServerEntry } from '../manager/server-entry.js';
 import { ServerTable } from '../manager/server-table.js';
 import { Startup, throwIfAllFailed } from '../manager/startup.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
@@ -59,6 +60,11 @@ export class SharedServers {
     this.servers$ = manager.servers$;
   }
 
+  /** The servers that failed before they listed anything. */
+  get neverConnected(): ServerEntry[] {
+    return this.servers.entries.filter(({ neverConnected }) => neverConnected);
+  }
+
   has(name: string): boolean {
     return this.servers.find(name) !== undefined;
   }
@@ -79,10 +85,13 @@ export class SharedServers {
     this.#isNeeded ||= !isStrict;
     const attempts = this.servers.entries
       .filter(({ connection }) => ['failed', 'connecting'].includes(connection.lifecycle.state))
-      .map((entry) => entry.unlessWaitingForUser(entry.connection.connect().catch(ignore)));
+      .map((entry) => entry.unlessWaitingForUser(reconnect(entry).catch(ignore)));
     const retried = settledWithin(Promise.all(attempts), options.waitMs ?? Infinity);
     const started = Promise.all([retried, this.#apply(configs, options)]);
-    const failure$ = this.servers$.pipe(filter((statuses) => statuses.some(({ error }) => error)));
+    // A lazy server still shows its last failure while its headers are being asked for.
+    const earlier = this.servers.entries.map(({ isLazy, connection }) => isLazy && connection.lifecycle.status.error);
+    const isNewFailure = ({ error }: ServerStatus): boolean => error !== undefined && !earlier.includes(error);
+    const failure$ = this.servers$.pipe(filter((statuses) => statuses.some(isNewFailure)));
     await firstValueFrom(merge(started, isStrict ? failure$ : NEVER));
 
     const { entries } = this.servers;
@@ -96,17 +105,6 @@ export class SharedServers {
       await this.servers.remove(entries.filter(({ connection }) => connection.lifecycle.state !== 'failed'));
     }
     throw failures[0];
-  }
-
-  /** Tries again the wanted servers that failed before they listed anything, unless they are in a backoff. */
-  retryUnlisted(isWanted: (name: string) => boolean): Promise<unknown> {
-    const attempts = this.servers.entries
-      .filter(
-        ({ name, neverConnected, connection }) =>
-          isWanted(name) && neverConnected && connection.lifecycle.pauseMs === 0,
-      )
-      .map((entry) => entry.unlessWaitingForUser(entry.connection.ensureListed().catch(ignore)));
-    return Promise.all(attempts);
   }
 
   /** Registers a server without starting it, so that borrowers' listings still wait for it. */
@@ -135,4 +133,21 @@ export class SharedServers {
   #apply(configs: ServerConfigs, options: StartOptions): Promise<void> {
     return (this.#applied ??= this.startup.apply(configs, options, { skipsLogins: true }));
   }
+}
+
+/**
+ * A start has no user, so a lazy server whose headers need one is left for its next user to connect. An attempt would
+ * fail every time, and its backoff would keep the users out too.
+ */
+async function reconnect({ connection }: ServerEntry): Promise<void> {
+  const { isLazy, catalogue, lifecycle, server } = connection;
+  let needsUser = false;
+  if (isLazy && catalogue.credentials) {
+    const asking = catalogue.credentials.isPerCaller().catch(() => true);
+    const answered = asking.then((answer) => (needsUser = answer));
+    await settledWithin(answered, server.settings.connectTimeout);
+  }
+  if (!needsUser) return connection.connect();
+  const { error } = lifecycle.status;
+  if (error) await lifecycle.stop(error);
 }

@@ -112,9 +112,20 @@ test("a server that was down at the start, and is back, is in a tenant's first l
   expect(await toolsOf(pool)).toEqual(['flaky']);
 });
 
-test('a lazy server is started only once it has failed', async () => {
+test('the first tenant waits for a server that hangs only until its connectTimeout', async () => {
+  useFakeTime();
+  const hanging = await startPuppet();
+  hanging.hold();
+  const pool = testPool({ sharedServers: { hanging: hanging.config({ connectTimeout: 5000 }) } });
+  const work = vi.fn();
+  void pool.use('ann', work);
+  await pass(5500);
+  expect(work).toHaveBeenCalled();
+});
+
+test.each([{}, { headers: async () => ({}) }])('a lazy server is started only once it has failed: %#', async (more) => {
   const server = await flaky();
-  const pool = testPool({ sharedServers: { lazy: server.config() }, start: { lazy: true } });
+  const pool = testPool({ sharedServers: { lazy: server.config(more) }, start: { lazy: true } });
   await pool.start('strict');
   await pool.start('strict');
   expect([statesOf(pool), server.puppet.connections]).toEqual([{ lazy: 'idle' }, 0]);

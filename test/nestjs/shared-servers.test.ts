@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
@@ -62,6 +63,22 @@ test.each([false, true])('a shared server that dies is down until it is back (la
   expect((await check()).status).toBe('error');
   release();
   await expect.poll(check).toMatchObject({ status: 'ok' });
+});
+
+test.each([
+  ['throws', (user) => user.token],
+  ['gives no token', (user) => user?.token ?? ''],
+])('a lazy shared server whose headers function %s without a user is left for the next user', async (_, tokenOf) => {
+  const [users, puppet] = [new AsyncLocalStorage(), await startPuppet()];
+  const headers = () => ({ authorization: tokenOf(users.getStore()) });
+  const { pool, check } = await appWith({ billing: puppet.config({ lazy: true, headers }) });
+  const call = () => users.run({ token: 'ann' }, () => pool.use('ann', (manager) => manager.executeTool('echo')));
+  await call();
+  puppet.drop();
+  await expect.poll(check).toMatchObject({ status: 'error' });
+  await expect.poll(check).toMatchObject({ status: 'ok', info: { mcp: { servers: { billing: { state: 'idle' } } } } });
+  await call();
+  expect(puppet.connections).toBe(2);
 });
 
 test.each(['module', 'pool'])('of two servers with one name, a failed one in the %s is reported', async (where) => {
