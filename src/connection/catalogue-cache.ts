@@ -124,6 +124,13 @@ export class CatalogueCache {
     await Promise.all([...ids].map((id) => this.#records.delete(id)));
   }
 
+  /** Like `forget`, but `written` covers it, so that a later save is not deleted with the rest. */
+  discard(): void {
+    this.written = this.forget().catch((error: unknown) => {
+      this.server.logger.warn(`Could not delete the cached catalogue: ${messageOf(error)}`);
+    });
+  }
+
   /** Calls `listener` when another user of the store may have changed the record, until `signal` aborts. */
   async watch(listener: () => void, signal: AbortSignal): Promise<void> {
     const { store } = this.server.host;

@@ -114,6 +114,9 @@ export class Catalogue implements Lists {
     return () => {
       if (this.serverInfo === serverInfo) this.serverInfo = undefined;
       for (const drop of drops) drop();
+      // The cache's key does not tell accounts apart, so the next manager would take the old lists from it.
+      if (this.serverInfo) this.#save();
+      else this.cache?.discard();
       this.onChange();
     };
   }

@@ -50,10 +50,13 @@ export class ConnectionAttempt {
     negotiatedEra: string | undefined,
   ): Promise<void> {
     this.signal.throwIfAborted();
-    const { settings, features, clock } = this.server;
+    const { server } = this;
+    const { settings, features, clock } = server;
     this.#opening = connector.open({
       config,
-      timeout: settings.timeout,
+      get timeout() {
+        return server.settings.timeout;
+      },
       maxTotalTimeout: settings.maxTotalTimeout,
       transport: this.server.transportContext(this.signal),
       features,

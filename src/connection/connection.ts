@@ -102,10 +102,11 @@ export class Connection {
     await this.#cacheWritten();
   }
 
-  /** Takes settings that differ only in functions and instances. It rejects if a new session is needed and fails. */
+  /** Takes new settings for the same server. It rejects if a new session is needed and fails. */
   async renew(settings: ServerSettings, change: SettingsChange): Promise<void> {
     this.#traits = undefined;
     await this.#renewals.renew(settings, change);
+    this.changed$.next();
     await this.#cacheWritten();
   }
 

@@ -15,8 +15,8 @@ interface RenewedConnection {
 }
 
 /**
- * Gives a server settings that differ only in their functions and instances. The session stays if its credentials do.
- * Otherwise it finishes what it has begun, and a new one takes all other requests.
+ * Gives a server settings that differ only in their functions, instances and host settings. The session stays if its
+ * credentials do. Otherwise it finishes what it has begun, and a new one takes all other requests.
  */
 export class Renewals {
   /** Set until it is known which session takes the next request. It never rejects. */
@@ -33,10 +33,16 @@ export class Renewals {
   }
 
   async renew(settings: ServerSettings, change: SettingsChange): Promise<void> {
-    this.connection.server.settings = settings;
+    const { server, catalogue } = this.connection;
+    // Lists from the cache have had no session here, but may be the old account's all the same.
+    if (catalogue.serverInfo) this.#latest ??= new SessionConfig(server.settings.config);
+    server.settings = settings;
     const decide = async (): Promise<{ connected?: Promise<unknown> }> => {
       const session = this.#latest;
-      const isKept = !session || (change === 'credential-functions' && (await this.#fits(session, settings)));
+      const isKept =
+        !session ||
+        change === 'host-settings' ||
+        (change === 'credential-functions' && (await this.#fits(session, settings)));
       this.closing.throwIfAborted();
       if (!isKept) return { connected: this.#replaceSession(change) };
       session?.adopt(settings.config);
@@ -61,7 +67,10 @@ export class Renewals {
   async #replaceSession(change: SettingsChange): Promise<void> {
     const { lifecycle, catalogue, isLazy } = this.connection;
     const dropOldLists = catalogue.disown();
-    if (isLazy && lifecycle.state === 'idle') return dropOldLists();
+    if (isLazy && lifecycle.state === 'idle') {
+      this.#latest = undefined;
+      return dropOldLists();
+    }
     // A task of 2026-07-28 belongs to no session, so new credentials can follow it. A new server object cannot.
     const keepsTasks = change === 'live-objects' || !lifecycle.ready?.isStateless;
     await lifecycle.replace(new NotDeliveredError('Its config has been renewed.'), keepsTasks).finally(dropOldLists);

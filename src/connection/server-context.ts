@@ -55,7 +55,7 @@ export class ServerContext {
 
   constructor(
     readonly name: string,
-    /** Only its functions and instances ever change. */
+    /** Only what `Renewals` takes ever changes. */
     public settings: ServerSettings,
     readonly host: PluginHost,
     readonly manager: ManagerSettings,

@@ -29,12 +29,13 @@ export class SessionConfig {
 
   /**
    * Whether a config gives the headers that the session opened with. What the present function gives by now would not
-   * do for the comparison, since it may read an account that has been switched.
+   * do for the comparison, since it may read an account that has been switched. It stands in only if none has opened.
    */
   async fits({ headers }: TransportConfig): Promise<boolean> {
     if (typeof headers !== 'function') return true;
-    const given = this.#opener?.scope.runInAsyncScope(() => hashOfHeaders(headers as GetCallerHeaders));
-    const [then, now] = await Promise.all([this.#opener?.credentials, given]);
+    const { scope, credentials } = this.#opener ?? openerOf(this.#source.headers as GetCallerHeaders);
+    const given = scope.runInAsyncScope(() => hashOfHeaders(headers as GetCallerHeaders));
+    const [then, now] = await Promise.all([credentials, given]);
     return then !== undefined && then === now;
   }
 
@@ -44,10 +45,12 @@ export class SessionConfig {
 
   #askHeaders(args: unknown[]): unknown {
     const headers = (this.#source.headers as UserFunction)(...args) as ReturnType<GetCallerHeaders>;
-    this.#opener ??= { scope: currentScope(), credentials: hashOfHeaders(() => headers) };
+    this.#opener ??= openerOf(() => headers);
     return headers;
   }
 }
+
+const openerOf = (headers: GetCallerHeaders) => ({ scope: currentScope(), credentials: hashOfHeaders(headers) });
 
 const hashOfHeaders = (headers: GetCallerHeaders): Promise<string | void> =>
   new Credentials(headers).current().catch(ignore);

@@ -6,20 +6,24 @@ import type { ServerSettings } from './settings.js';
  * How far two settings of a server differ, from the least to the most. Functions and instances cannot be compared, and
  * an application makes new ones for settings that nobody has touched.
  */
-const CHANGES = ['none', 'credential-functions', 'live-objects', 'data'] as const;
+const CHANGES = ['none', 'host-settings', 'credential-functions', 'live-objects', 'data'] as const;
 export type SettingsChange = (typeof CHANGES)[number];
 
+/** The settings that the host reads at each use, and that a session does not depend on. */
+const HOST_SETTINGS = /^(\.config)?\.(description|disabled|retryTools|timeout|connectTimeout)$/;
 /** The functions that a session calls whenever it needs credentials. */
 const CREDENTIAL_FUNCTIONS = ['.config.headers', '.config.oauth.assertion'];
 const COLLECTIONS = [Array, Map, Set, Headers, URLSearchParams];
 
 const isPlain = (value: object): boolean => [Object.prototype, null].includes(Object.getPrototypeOf(value));
 
-export function compareSettings(before: ServerSettings, after: ServerSettings): SettingsChange {
+/** A server that is not connected has no session to keep, and starts afresh under new host settings. */
+export function compareSettings(before: ServerSettings, after: ServerSettings, isConnected: boolean): SettingsChange {
   const found = new Set<SettingsChange>();
   const compared = new Map<object, object>();
   const compare = (old: unknown, fresh: unknown, path: string): unknown => {
     if (Object.is(old, fresh)) return;
+    if (isConnected && HOST_SETTINGS.test(path)) return isDeepStrictEqual(old, fresh) || found.add('host-settings');
     if (typeof old === 'function' && typeof fresh === 'function')
       return found.add(CREDENTIAL_FUNCTIONS.includes(path) ? 'credential-functions' : 'live-objects');
     if (!isContainer(old) || !isContainer(fresh)) return found.add('data');

@@ -229,7 +229,8 @@ export class Startup {
     const options = { ...current.startOptions, ...given };
     if (!current.origin.isInvalid) {
       const settings = this.#settings(name, config, options);
-      const change = compareSettings(current.connection.server.settings, settings);
+      const { server, lifecycle } = current.connection;
+      const change = compareSettings(server.settings, settings, lifecycle.state === 'ready');
       if (change === 'none') return undefined;
       if (change !== 'data') {
         return current.connection.renew(settings, change).then(

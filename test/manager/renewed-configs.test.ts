@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { InMemoryTaskStore } from '@modelcontextprotocol/sdk/experimental/tasks';
 import { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import * as schemas from '@modelcontextprotocol/sdk/types.js';
-import { InMemoryTransportPlugin, StdioTransportPlugin } from 'mcp-patchbay';
+import { InMemoryTransportPlugin, MemoryStore, StdioTransportPlugin } from 'mcp-patchbay';
 import { describe, expect, it, vi } from 'vitest';
 import { startProtectedServer } from '../oauth/provider.js';
 import { codeOf } from '../support/eras.js';
@@ -194,6 +194,74 @@ describe.each(['http', 'a server factory'])('with %s', (kind) => {
       expect(textOf(await manager.executeTool(`for_${order.at(-1)}`))).toMatch(order.at(-1));
       await expect.poll(() => crm.closed().filter((isClosed) => !isClosed)).toHaveLength(1);
     }
+  });
+});
+
+describe('the cached lists of a lazy server', () => {
+  /** Ann's lists are in the store, and each replica takes them from there. */
+  async function cached() {
+    const crm = accounts();
+    const configFor = await KINDS.http(crm.open);
+    const [saved, store] = [{ account: 'ann' }, new MemoryStore()];
+    const replica = () => testPool({ store, servers: () => ({ crm: { ...configFor(saved.account), lazy: true } }) });
+    const namesOn = async (pool) =>
+      Object.keys(await (await pool.get('user')).getAllTools()).filter((name) => name.startsWith('for_'));
+    const first = replica();
+    await namesOn(first);
+    return { ...crm, saved, first, replica, namesOn };
+  }
+
+  it('stay if the account does, and go if it is switched, on replicas that never connected', async () => {
+    const { saved, first, replica, namesOn, sessions } = await cached();
+    await first.close();
+    const [one, other] = [replica(), replica()];
+    for (const pool of [one, other]) await namesOn(pool);
+    await one.reload('user');
+    expect([await namesOn(one), await namesOn(other), sessions.length]).toEqual([['for_ann'], ['for_ann'], 1]);
+    saved.account = 'bob';
+    await one.reload('user');
+    expect([await namesOn(other), await namesOn(one)]).toEqual([['for_bob'], ['for_bob']]);
+  });
+
+  it.each([
+    ['bob', ['for_bob']],
+    ['revoked', []],
+  ])('do not come back with the next manager after a switch to %s', async (account, names) => {
+    const { saved, first, namesOn } = await cached();
+    if (account === 'bob') await (await first.get('user')).getClient('crm').disconnect();
+    saved.account = account;
+    await first.reload('user');
+    await first.evict('user');
+    expect(await namesOn(first)).toEqual(names);
+  });
+});
+
+describe('a change to a setting that only the host reads', () => {
+  it.each([
+    { description: 'Contacts' },
+    { disabled: false },
+    { retryTools: ['who'] },
+    { timeout: 90_000 },
+    { connectTimeout: 90_000 },
+  ])('keeps the session and its call: %j', async (fields) => {
+    const { started, reload, finish, call, manager } = await poolWith('http');
+    const { outcome } = await started('slow');
+    await reload({ fields });
+    finish();
+    expect([await outcome, await call('who')]).toEqual(['ann 1', 'ann 1']);
+    expect(manager.getClient('crm').description).toBe(fields.description);
+  });
+
+  it('applies to the next call', async () => {
+    const { reload, call, sessions } = await poolWith('http');
+    await reload({ fields: { timeout: 50 } });
+    expect([await call('slow'), sessions.length]).toEqual(['TIMEOUT', 1]);
+  });
+
+  it('does not hide a switch of account', async () => {
+    const { reload, call } = await poolWith('http');
+    await reload({ account: 'bob', fields: { description: 'Contacts' } });
+    expect(await call('who')).toBe('bob 2');
   });
 });
 
