@@ -62,8 +62,16 @@ export function shapeOf(options: ToolsetOptions): ToolsetShape {
   checkOptions('A toolset', options, TOOLSET_RULES);
   const selectorsIn = (list: 'include' | 'exclude'): ToolSelector[] | undefined =>
     options[list]?.map((selector, index) => {
-      checkOptions(`Selector ${index + 1} of a toolset's "${list}"`, selector, SELECTOR_RULES);
-      return { server: selector.server, tool: selector.tool, annotations: selector.annotations };
+      const subject = `Selector ${index + 1} of a toolset's "${list}"`;
+      checkOptions(subject, selector, SELECTOR_RULES);
+      const { server, tool, annotations } = selector;
+      // As in `{ server: serverByRole[role] }` for an unknown role.
+      if (list === 'include' && (server ?? tool ?? annotations) === undefined && Object.keys(selector).length > 0)
+        throw new PatchbayError(
+          'INVALID_CONFIG',
+          `${subject} has only undefined conditions, so it would take every tool.`,
+        );
+      return { server, tool, annotations };
     });
   const names = new Set<string>();
   const overrides = options.overrides?.map((override, index) => {

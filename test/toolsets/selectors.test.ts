@@ -71,6 +71,7 @@ describe('selectors', () => {
     [{ include: { server: 'crm' } }, 'a list of selectors'],
     [{ include: ['find'] }, 'a list of selectors'],
     [{ include: [undefined] }, 'a list of selectors'],
+    [{ include: [{ server: undefined }] }, 'only undefined conditions'],
     [{ include: null }, 'a list of selectors'],
     [{ exclude: [{ tools: 'delete_*' }] }, 'Did you mean "tool"'],
     [{ include: [{ annotations: { readonly: true } }] }, 'annotations.readonly'],

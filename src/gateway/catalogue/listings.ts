@@ -7,13 +7,12 @@ import type { CatalogueCache } from './catalogue-cache.js';
 import { shownPrompt, shownResource, shownTemplate } from './definitions.js';
 import { mapUri } from './uri-fields.js';
 import type { Uris } from './uris.js';
+import type { ToolsByAudience } from './view-index.js';
 
 /** Some hosts list once and ignore changes, so lists wait this long after the start for servers that are not cached. */
 const START_WAIT_MS = 3000;
 /** After `START_WAIT_MS`, a list waits only this long. A slower server is announced by `list_changed`. */
 const LIST_WAIT_MS = 250;
-
-export type ToolsByAudience = Record<'model' | 'app', readonly RegisteredTool[]>;
 
 /** The merged lists of all servers, as a client is shown them. No list waits long for a slow server. */
 export class Listings {

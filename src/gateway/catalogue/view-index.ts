@@ -2,7 +2,8 @@ import type { RegisteredTool } from '../../contracts/events.js';
 import type { ToolReference } from '../../contracts/tool-provider.js';
 import { hashOf } from '../../support/json/json.js';
 import { isVisibleTo, viewUriOf } from '../../support/mcp/visibility.js';
-import type { ToolsByAudience } from './listings.js';
+
+export type ToolsByAudience = Record<'model' | 'app', readonly RegisteredTool[]>;
 
 /** The tools of the servers that have MCP Apps views. */
 export interface ViewIndex {
