@@ -36,7 +36,10 @@ it.each([
   ],
   [
     'many branches on many items',
-    { properties: { v: { items: { allOf: Array(300).fill({ minLength: 1 }) } } } },
+    {
+      properties: { v: { items: { allOf: Array(100).fill({ $ref: '#/$defs/text' }) } } },
+      $defs: { text: { allOf: Array(100).fill({ minLength: 1 }) } },
+    },
     Array(2000).fill('a'.repeat(2000)),
   ],
 ])('refuses the one value whose check cannot finish, with %s, and checks the next', async (_, schema, v) => {
