@@ -7,12 +7,17 @@ import { Credentials, type GetCallerHeaders } from './credentials.js';
 
 type UserFunction = (...args: unknown[]) => unknown;
 
+/** The async context in which a session first asked for headers, and the hash of what it got. */
+interface Opener {
+  readonly scope: AsyncResource;
+  readonly credentials: Promise<string | void>;
+}
+
 /** The config that one session's transport gets. Its credential functions can be replaced while the session lasts. */
 export class SessionConfig {
   readonly config: TransportConfig;
   #source: TransportConfig;
-  /** The async context in which the session first asked for headers, and the hash of what it got. */
-  #opener: { readonly scope: AsyncResource; readonly credentials: Promise<string | void> } | undefined;
+  #opener: Opener | undefined;
 
   constructor(source: TransportConfig) {
     this.#source = source;
@@ -50,7 +55,10 @@ export class SessionConfig {
   }
 }
 
-const openerOf = (headers: GetCallerHeaders) => ({ scope: currentScope(), credentials: hashOfHeaders(headers) });
+const openerOf = (headers: GetCallerHeaders): Opener => ({
+  scope: currentScope(),
+  credentials: hashOfHeaders(headers),
+});
 
 const hashOfHeaders = (headers: GetCallerHeaders): Promise<string | void> =>
   new Credentials(headers).current().catch(ignore);
