@@ -68,6 +68,9 @@ describe.each(Object.keys(STORES))('two replicas on %s', (kind) => {
       };
     });
     await a.pool.use('bob', logIn);
+    // Each server's catalogue and tool names are stored in the background.
+    for (const record of ['catalogue', 'names'])
+      await expect.poll(() => a.store.listKeys(`tenant/"bob"/${record}/`)).toHaveLength(2);
     const before = (await a.store.listKeys('tenant/')).sort();
     await a.pool.use('ann', logIn);
     const asking = outcomeOf(b.pool.use('ann', (manager) => manager.executeTool('ask')));
