@@ -40,7 +40,7 @@ export class Selections {
 
   #make(parent: Selection, key: string, shape: ToolsetShape): Selection {
     const { servers, publisher } = this;
-    const filter = new ToolFilter(shape, key, parent.filter);
+    const filter = new ToolFilter(shape, key, parent.filter, publisher.tools.nameTable);
     return new Selection(servers, publisher, filter, () => {
       parent.refresh();
       this.selectorCheck.run(filter);

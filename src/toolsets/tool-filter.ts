@@ -1,5 +1,6 @@
 import type { Globs, ToolSelector } from '../contracts/confirmation.js';
 import type { RegisteredTool } from '../contracts/events.js';
+import type { NameTable } from '../registry/names.js';
 import { spellTool } from '../registry/spelling.js';
 import { withoutParameters } from '../schema/parameters.js';
 import { givenNames, localNameOf } from '../support/mcp/providers.js';
@@ -46,6 +47,7 @@ export class ToolFilter {
     /** A hash of this shape and the parents' shapes, which is the same in every process. */
     readonly key: string,
     readonly parent: ToolFilter | undefined,
+    private readonly managerNames: Pick<NameTable, 'ownerOf'>,
   ) {
     const { include, exclude = [], overrides = [], trustedServers = parent?.trustedServers } = shape;
     this.trustedServers = trustedServers;
@@ -151,12 +153,20 @@ export class ToolFilter {
     // An MCP App's view calls its tools by their original names.
     if (!isVisibleTo('model', inherited)) return undefined;
     const { name, server, originalName } = inherited;
-    // If a parent has given this tool's original name to another tool, an override that uses the name means that one.
-    const isMeant = ({ tool }: OverrideShape): boolean => tool === name || !this.#isGiven(tool as string, inherited);
-    const renaming = overrides.findLast((override) => override.name !== undefined && isMeant(override));
+    const renaming = overrides.findLast(
+      (override) => override.name !== undefined && !this.#meansAnotherTool(override.tool as string, inherited),
+    );
     if (renaming) return renaming.name;
     const isTaken = this.#renamed.has(name) || this.#renamed.get(localNameOf(inherited))?.server === server;
     // The hash keeps the new name apart from every name that a server has chosen.
     return isTaken ? spellTool(`${server}__${originalName}`, [this.key, server, originalName]) : undefined;
+  }
+
+  /** A parent or the manager may have given a tool's original name to another tool of its server, which then comes first. */
+  #meansAnotherTool(name: string, inherited: RegisteredTool): boolean {
+    if (name === inherited.name) return false;
+    if (this.#isGiven(name, inherited)) return true;
+    const owner = this.managerNames.ownerOf(name);
+    return owner?.server === inherited.server && owner.originalName !== inherited.originalName;
   }
 }

@@ -134,6 +134,25 @@ describe('an override', () => {
     expect(textOf(await toolset.executeTool(remapped))).toBe('files:read_file');
   });
 
+  it.each([
+    ['a respelled name', { s: ['a.b'] }, 'a_b'],
+    ['a remapped name', { first: ['find'], s: ['find'] }, 's__find'],
+  ])('stays with the tool that has %s, when its server adds a tool of that name', async (_, servers, exposed) => {
+    const { manager, s } = await connect(servers);
+    const [original] = servers.s;
+    const toolset = manager.toolset({
+      include: [{ server: 's' }],
+      overrides: [{ server: 's', tool: exposed, name: 'chosen' }],
+    });
+    expect(await namesIn(toolset)).toEqual(['chosen']);
+    s.setTools([original, exposed]);
+    await manager.updateTools('s');
+    const added = await manager.resolveTool(exposed, { server: 's', prefer: 'original' });
+    expect(toolset.tools().map(({ name }) => name)).toEqual(['chosen', added.name]);
+    expect(textOf(await toolset.executeTool('chosen'))).toBe(`s:${original}`);
+    expect(textOf(await toolset.executeTool(added.name))).toBe(`s:${exposed}`);
+  });
+
   it('starts a lazy server for a call by its name', async () => {
     const { manager } = await connect(SHOP, { start: { lazy: true } });
     expect(textOf(await manager.toolset({ overrides: [renameFind] }).executeTool('find_customer'))).toBe('crm:find');
