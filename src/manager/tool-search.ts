@@ -6,6 +6,7 @@ import type { SearchIndex, SearchOptions, SearchPlugin, SearchResult } from '../
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { SEARCH_RULES } from '../support/options/tables.js';
 import { isSameList } from '../support/json/json.js';
+import { changesOf } from '../support/mcp/changes.js';
 import { checkOptions } from '../support/options/check.js';
 import type { CallerView } from './caller-view.js';
 import { ListWaiter } from './list-waiter.js';
@@ -66,8 +67,8 @@ export class ToolSearch {
     // If an update throws, the next search builds a new index.
     this.#ofToolsets.delete(toolset);
     // Removals go first, since a name may have moved to another server.
-    report(index, 'removed', without(held, tools));
-    report(index, 'added', without(tools, held));
+    for (const change of changesOf('removed', without(held, tools))) index.update(change);
+    for (const change of changesOf('added', without(tools, held))) index.update(change);
     this.#ofToolsets.set(toolset, { index, held: tools });
     return index;
   }
@@ -76,7 +77,7 @@ export class ToolSearch {
     const { host } = this;
     const { store, logger } = host;
     const index = this.plugin.createIndex({ store, logger, host, signal: this.servers.closed });
-    report(index, 'added', tools);
+    for (const change of changesOf('added', tools)) index.update(change);
     return index;
   }
 
@@ -100,11 +101,4 @@ export class ToolSearch {
 function without(tools: Tools, others: Tools): Tools {
   const excluded = new Set(others);
   return tools.filter((tool) => !excluded.has(tool));
-}
-
-/** Gives the index one change for each server. */
-function report(index: SearchIndex, kind: 'added' | 'removed', tools: Tools): void {
-  const byServer = new Map(tools.map(({ server }): [string, RegisteredTool[]] => [server, []]));
-  for (const tool of tools) byServer.get(tool.server)?.push(tool);
-  for (const [server, own] of byServer) index.update({ server, added: [], removed: [], updated: [], [kind]: own });
 }

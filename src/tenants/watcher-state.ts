@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool, ServerStatus, TenantEvent, ToolChange } from '../contracts/events.js';
-import { changeBetween } from '../support/mcp/changes.js';
+import { changeBetween, changesOf } from '../support/mcp/changes.js';
 
 type ToolsByName = Map<string, RegisteredTool>;
 
@@ -72,13 +72,6 @@ function stopped({ name, state, error }: ServerStatus): ServerStatus {
 
 function byName<Item extends { name: string }>(items: readonly Item[]): Map<string, Item> {
   return new Map(items.map((item) => [item.name, item]));
-}
-
-/** One change for each server of `tools`. */
-function changesOf(kind: 'added' | 'removed', tools: readonly RegisteredTool[]): ToolChange[] {
-  const byServer = new Map<string, RegisteredTool[]>(tools.map(({ server }) => [server, []]));
-  for (const tool of tools) byServer.get(tool.server)!.push(tool);
-  return [...byServer].map(([server, own]) => ({ server, added: [], removed: [], updated: [], [kind]: own }));
 }
 
 function toolEvents(changes: readonly ToolChange[]): TenantEvent[] {

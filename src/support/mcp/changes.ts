@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Change } from '../../contracts/events.js';
+import type { Change, RegisteredTool, ToolChange } from '../../contracts/events.js';
 
 /** How one server's items differ, by their keys; `undefined` if they do not. */
 export function changeBetween<Item>(
@@ -17,4 +17,11 @@ export function changeBetween<Item>(
   });
   for (const [key, item] of before) if (!after.has(key)) removed.push(copyOf(item));
   return added.length + updated.length + removed.length === 0 ? undefined : { server, added, removed, updated };
+}
+
+/** One change for each server of `tools`. */
+export function changesOf(kind: 'added' | 'removed', tools: readonly RegisteredTool[]): ToolChange[] {
+  const byServer = new Map<string, RegisteredTool[]>(tools.map(({ server }) => [server, []]));
+  for (const tool of tools) byServer.get(tool.server)!.push(tool);
+  return [...byServer].map(([server, own]) => ({ server, added: [], removed: [], updated: [], [kind]: own }));
 }
