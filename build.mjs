@@ -19,6 +19,17 @@ const loadedByPath = [
   'dist/plugins/stores/file.js',
 ];
 
+/**
+ * esbuild calls a decorated class `ClientManager2`, and one that refers to itself `_ServerManager`. Stack traces and
+ * Nest's messages would show those names.
+ */
+function withClassNames(code) {
+  const prefixed = new Set([...code.matchAll(/\b(\w+) = class _\1 /g)].map(([, name]) => name));
+  return code
+    .replace(/\b((\w+) = (?:\2_1 = )?class) \2\d+ /g, '$1 $2 ')
+    .replace(/\b_([A-Z]\w*)/g, (word, name) => (prefixed.has(name) ? name : word));
+}
+
 rmSync('dist', { recursive: true, force: true });
 execSync('npx tsc -p tsconfig.build.json', { stdio: 'inherit' });
 const { outputFiles } = await build({
@@ -39,7 +50,5 @@ const { outputFiles } = await build({
 for (const file of readdirSync('dist', { recursive: true })) if (file.endsWith('.js')) rmSync(join('dist', file));
 for (const { path, text } of outputFiles) {
   mkdirSync(dirname(path), { recursive: true });
-  // esbuild would call a decorated class `ClientManager2`, in stack traces and in Nest's messages.
-  const named = text.replace(/\b((\w+) = (?:\2_1 = )?class) \2\d+ /g, '$1 $2 ');
-  writeFileSync(path, named, { mode: text.startsWith('#!') ? 0o755 : 0o644 });
+  writeFileSync(path, withClassNames(text), { mode: text.startsWith('#!') ? 0o755 : 0o644 });
 }

@@ -88,8 +88,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
 
   /** @internal The same agent on another provider: the two share their active server. */
   withProvider(provider: Provider): ServerManager<Provider> {
-    // The build would rename a class that refers to itself.
-    const other = new (this.constructor as typeof ServerManager)(provider);
+    const other = new ServerManager(provider);
     other.#active = this.#active;
     return other;
   }
