@@ -8,9 +8,10 @@ import { Request } from '../protocol/request.js';
 import type { Connector } from '../protocol/session.js';
 import { Semaphore } from '../support/async/semaphore.js';
 import { ignore, settledWithin, untilAborted } from '../support/async/waiting.js';
+import { CachedLists } from './cached-lists.js';
 import { CallerLists } from './caller-lists.js';
 import { Catalogue } from './catalogue.js';
-import type { CatalogueCache, StoredCatalogue } from './catalogue-cache.js';
+import type { CatalogueCache } from './catalogue-cache.js';
 import { LISTS, type ListName } from './definitions.js';
 import { IdleController } from './idle-controller.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
@@ -23,8 +24,6 @@ import { deliverLog } from './server-logs.js';
 import type { ServerSettings } from './settings.js';
 import type { SettingsChange } from './settings-change.js';
 
-/** A slow or absent store delays a start or a close by no more than this. */
-const STORE_WAIT_MS = 2000;
 /** How long a look-up waits for a pending re-list. */
 const RELIST_WAIT_MS = 2000;
 const RESUBSCRIBE_WAIT_MS = 1000;
@@ -42,14 +41,12 @@ export class Connection {
   readonly catalogue: Catalogue;
   readonly callerLists = new CallerLists(this);
   readonly watches: ResourceWatches;
-  /** Whether the lists were cached by a client with other capabilities. Such lists are only used to route calls. */
-  hasProvisionalLists = false;
+  readonly cachedLists: CachedLists;
   readonly #idle: IdleController;
   readonly #slots: Semaphore | undefined;
   readonly #closing = new AbortController();
   readonly #renewals = new Renewals(this, this.#closing.signal);
   readonly #tasks = new Set<Request>();
-  #cacheRead: Promise<void> | undefined;
   #negotiatedEra: string | undefined;
   #traits: TransportTraits | undefined;
 
@@ -74,7 +71,9 @@ export class Connection {
         this.changed$.next();
       },
     });
-    cache?.watch(() => void this.#followCache(), this.#closing.signal).catch(ignore);
+    this.cachedLists = new CachedLists(this, this.#closing.signal, ({ profile }) => {
+      this.#negotiatedEra ??= profile.verdict;
+    });
   }
 
   get isLazy(): boolean {
@@ -99,7 +98,7 @@ export class Connection {
   async connect(): Promise<void> {
     this.#closing.signal.throwIfAborted();
     await this.lifecycle.connect('now');
-    await this.#cacheWritten();
+    await this.cachedLists.flush();
   }
 
   /** Takes new settings for the same server. It rejects if a new session is needed and fails. */
@@ -107,41 +106,18 @@ export class Connection {
     this.#traits = undefined;
     await this.#renewals.renew(settings, change);
     this.changed$.next();
-    await this.#cacheWritten();
-  }
-
-  /**
-   * Takes the catalogue from the cache, if it is there. One that a client with other capabilities stored is
-   * provisional, unless `trustsOtherClients`.
-   */
-  readCache({ trustsOtherClients = false } = {}): Promise<void> {
-    const read = async (): Promise<void> => {
-      const own = await this.cache?.load();
-      const stored = own ?? (this.isListed ? undefined : await this.cache?.loadOtherClients());
-      if (own || !this.isListed) await this.#applyStored(stored, !own && !trustsOtherClients);
-    };
-    return (this.#cacheRead ??= settledWithin(read(), STORE_WAIT_MS));
-  }
-
-  /** The tools and prompts in the cache. The store is not read a second time after `readCache`. */
-  async peekCache(): Promise<Record<'tools' | 'prompts', readonly unknown[]> | undefined> {
-    await this.#cacheRead;
-    const stored = this.#cacheRead ? undefined : await this.cache?.load();
-    if (!stored && !this.isListed) return undefined;
-    const itemsOf = (name: ListName): readonly unknown[] =>
-      stored?.lists[name].items ?? [...this.catalogue.list(name).items.values()];
-    return { tools: itemsOf('tools'), prompts: itemsOf('prompts') };
+    await this.cachedLists.flush();
   }
 
   /** Makes sure that this client's lists are known, and starts the server only if they are not. */
   async ensureListed(): Promise<void> {
-    if (this.isListed && !this.hasProvisionalLists) return;
+    if (this.isListed && !this.cachedLists.areProvisional) return;
     this.#idle.addUser();
     try {
-      if (this.isLazy) await this.readCache();
-      if (this.isListed && !this.hasProvisionalLists) return;
+      if (this.isLazy) await this.cachedLists.read();
+      if (this.isListed && !this.cachedLists.areProvisional) return;
       await this.#readyAttempt();
-      await this.#cacheWritten();
+      await this.cachedLists.flush();
     } finally {
       this.#idle.dropUser();
     }
@@ -175,7 +151,7 @@ export class Connection {
       await Promise.allSettled(refreshes);
       await refreshes[0];
     });
-    await this.#cacheWritten();
+    await this.cachedLists.flush();
   }
 
   /** The connector's own check of a call's arguments, if it has one. It is the user's code, so the timeout applies. */
@@ -276,7 +252,7 @@ export class Connection {
     this.watches.close();
     this.changed$.complete();
     this.logs$.complete();
-    await Promise.all([stopped, this.#cacheWritten()]);
+    await Promise.all([stopped, this.cachedLists.flush()]);
   }
 
   #canContinue({ tool }: Request, attempt: ConnectionAttempt): boolean {
@@ -312,31 +288,8 @@ export class Connection {
     attempt.signal.throwIfAborted();
     this.#traits ??= attempt.session?.wire && (attempt.session.wire.transport.traits ?? {});
     await this.catalogue.load(attempt);
-    this.hasProvisionalLists = false;
+    this.cachedLists.areProvisional = false;
     this.#negotiatedEra = attempt.serverInfo.verdict;
     await settledWithin(this.watches.restore(attempt), RESUBSCRIBE_WAIT_MS);
-  }
-
-  /** Another process may have changed the stored catalogue. A server that is neither lazy nor listed ignores it. */
-  async #followCache(): Promise<void> {
-    if (this.isListed || this.isLazy) await this.#applyStored(await this.cache?.load(), false);
-  }
-
-  /** If a stored catalogue differs, a running server is listed again. A server that is not running adopts it. */
-  async #applyStored(stored: StoredCatalogue | undefined, isProvisional: boolean): Promise<void> {
-    const compared = stored && (await this.catalogue.compare(stored));
-    if (!compared || this.#closing.signal.aborted) return;
-    const { state } = this.lifecycle;
-    if (state === 'ready') {
-      for (const kind of compared.differences) this.catalogue.announce(kind, 'store');
-    } else if (state !== 'connecting') {
-      this.#negotiatedEra ??= stored.profile.verdict;
-      this.hasProvisionalLists = isProvisional;
-      compared.adopt();
-    }
-  }
-
-  #cacheWritten(): Promise<void> | undefined {
-    return this.cache && settledWithin(this.cache.written, STORE_WAIT_MS);
   }
 }

@@ -128,7 +128,7 @@ export class Publisher {
 
   /** Releases before 0.3.0 stored no names, so the claims are inferred from the cached catalogue. */
   async #namesInCache({ name, connection }: ServerEntry): Promise<StoredNames | undefined> {
-    const lists = await connection.peekCache();
+    const lists = await connection.cachedLists.peek();
     if (!lists) return undefined;
     const claimsTo = (kind: keyof StoredNames): StoredClaims => {
       const named = lists[kind].filter((item): item is Tool => isRecord(item) && typeof item.name === 'string');

@@ -72,8 +72,8 @@ export class ServerEntry implements OrderedServer {
 
   /** Whether a listing should start it, because its cached lists are those of a client with other capabilities. */
   get needsOwnLists(): boolean {
-    const { hasProvisionalLists, lifecycle } = this.connection;
-    return hasProvisionalLists && lifecycle.state !== 'failed';
+    const { cachedLists, lifecycle } = this.connection;
+    return cachedLists.areProvisional && lifecycle.state !== 'failed';
   }
 
   /** Whether it failed before it offered anything. Its name may then be registered again. */

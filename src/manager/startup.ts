@@ -198,7 +198,7 @@ export class Startup {
     const prepare = async (): Promise<void> => {
       await Promise.all([after?.catch(ignore), connection.lifecycle.previousAttemptEnded]);
       if (entry.removed.aborted) return;
-      if (connection.isLazy || fromCache) await connection.readCache({ trustsOtherClients: fromCache });
+      if (connection.isLazy || fromCache) await connection.cachedLists.read({ trustsOtherClients: fromCache });
     };
     try {
       await (entry.prepared = prepare());

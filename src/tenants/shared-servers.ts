@@ -116,7 +116,7 @@ export class SharedServers {
   load(name: string, source: 'cache' | 'connection' | 'new-listing'): Promise<void> {
     const { connection } = this.servers.get(name);
     // A server with an invalid config is never lazy. Connecting reports its error.
-    if (source === 'cache' && connection.isLazy) return connection.readCache();
+    if (source === 'cache' && connection.isLazy) return connection.cachedLists.read();
     const isRunning = connection.lifecycle.state === 'ready';
     return source === 'new-listing' && isRunning ? connection.relist() : connection.connect();
   }
