@@ -1,5 +1,6 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { ConnectionAttempt } from '../connection/connection-attempt.js';
+import type { OpenCall } from '../connection/open-calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { HEADER_MISMATCH } from '../contracts/protocol.js';
 import { rpcErrorOf } from '../protocol/failures.js';
@@ -18,7 +19,11 @@ export interface RoutedCall {
   readonly args: Params;
   readonly meta: Params | undefined;
   readonly observer: TaskObserver | undefined;
+  readonly open: OpenCall;
 }
+
+const OLD_SESSION_ENDED =
+  'Its config changed after this call was made, and the old config has no session left. Make the call again.';
 
 /** The call was not sent, since the definition that was validated and approved has been replaced. */
 export class RedefinedError extends PatchbayError {}
@@ -30,7 +35,11 @@ export class RedefinedError extends PatchbayError {}
 export const headerRefusals = new WeakSet<object>();
 
 /** Connects, sends, follows the task if the server makes one, and checks the result. */
-export function send(request: Request, { route, observer }: RoutedCall, checks: ToolChecks): Promise<CallToolResult> {
+export function send(
+  request: Request,
+  { route, observer, open }: RoutedCall,
+  checks: ToolChecks,
+): Promise<CallToolResult> {
   const { target, originalName: name } = route;
   const { connection } = target;
   const { server } = connection;
@@ -38,11 +47,16 @@ export function send(request: Request, { route, observer }: RoutedCall, checks: 
   const repeat = retryTools && matchesAny(name, retryTools) ? 'freely' : 'if-undelivered';
   let sentOn: ConnectionAttempt | undefined;
   const prepare = (attempt: ConnectionAttempt): boolean => {
-    sentOn = request.tool && connection.catalogue.isInForce(request.tool) ? attempt : undefined;
-    if (sentOn && asksForTask(attempt, request.tool, observer)) request.params = { ...request.params, task: {} };
+    const { tool } = request;
+    const { pinned } = open;
+    if (pinned && attempt !== pinned.attempt) throw server.error('CLOSED', OLD_SESSION_ENDED);
+    const isInForce = (pinned?.hadTool && tool === open.tool) || (tool && connection.catalogue.isInForce(tool));
+    sentOn = isInForce ? attempt : undefined;
+    if (sentOn && asksForTask(attempt, tool, observer)) request.params = { ...request.params, task: {} };
     return sentOn !== undefined;
   };
-  return connection.send(request, repeat, prepare).then(
+  const pinnedAttempt = (): ConnectionAttempt | undefined => open.pinned?.attempt;
+  return connection.send(request, repeat, prepare, pinnedAttempt).then(
     (result) => {
       if (!sentOn) throw redefined(server.name, name);
       const task = taskIn(result);

@@ -104,7 +104,10 @@ export class ToolCalls {
     startedAt: number,
   ): Promise<CallToolResult> {
     const { target } = route;
-    const tool = target.registered(definitionOf(route, lists));
+    const definition = definitionOf(route, lists);
+    const tool = target.registered(definition);
+    request.throwIfCancelled();
+    const open = target.connection.openCalls.add(request, definition);
     request.onEnd = (result, error) => {
       if (this.events.isObserved) this.events.next(eventOf(request, tool, startedAt, result, error));
     };
@@ -114,7 +117,7 @@ export class ToolCalls {
     const bound = route.toolset?.for(tool)?.bound;
     const filled = bound ? withBoundValues(request, target, bound, args, tool.name) : args;
     const sending = andThen(filled, (args) => {
-      const call = { route, args, meta: options?.meta, observer };
+      const call = { route, args, meta: options?.meta, observer, open };
       return this.middleware.length === 0
         ? this.#approveAndSend(request, call)
         : this.#throughMiddleware(request, call, tool);

@@ -21,6 +21,7 @@ export class ConnectionAttempt {
   readonly #ending = new AbortController();
   readonly #requests = new LinkedList<Request>();
   readonly #lastRequests = new Set<Promise<unknown>>();
+  #holds = 0;
   #opening: Promise<Session> | undefined;
   #onDrained: (() => void) | undefined;
   #closing: { readonly reason: PatchbayError; readonly closed: Promise<void> } | undefined;
@@ -40,7 +41,7 @@ export class ConnectionAttempt {
   }
 
   get isBusy(): boolean {
-    return this.#requests.first !== undefined || (this.keepsTasks && this.#followers.size > 0);
+    return this.#requests.first !== undefined || this.#holds > 0 || (this.keepsTasks && this.#followers.size > 0);
   }
 
   async open(
@@ -94,6 +95,15 @@ export class ConnectionAttempt {
     this.#followers.add(follower);
     return () => {
       this.#followers.delete(follower);
+      if (!this.isBusy) this.#onDrained?.();
+    };
+  }
+
+  /** Keeps it from retiring, for a call that has yet to be sent, until the returned function is called. */
+  hold(): () => void {
+    this.#holds++;
+    return () => {
+      this.#holds--;
       if (!this.isBusy) this.#onDrained?.();
     };
   }

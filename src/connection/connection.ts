@@ -16,6 +16,7 @@ import { LISTS, type ListName } from './definitions.js';
 import { IdleController } from './idle-controller.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
 import { Lifecycle } from './lifecycle.js';
+import { OpenCalls } from './open-calls.js';
 import type { Lists } from './server-list.js';
 import { Renewals } from './renewals.js';
 import { ResourceWatches } from './resource-watches.js';
@@ -40,6 +41,7 @@ export class Connection {
   readonly lifecycle: Lifecycle;
   readonly catalogue: Catalogue;
   readonly callerLists = new CallerLists(this);
+  readonly openCalls = new OpenCalls();
   readonly watches: ResourceWatches;
   readonly cachedLists: CachedLists;
   readonly #idle: IdleController;
@@ -164,9 +166,14 @@ export class Connection {
 
   /**
    * Sends a caller's request once `maxConcurrent` allows it. `prepare` runs just before each send. If it returns
-   * `false`, nothing is sent and the result is `undefined`.
+   * `false`, nothing is sent and the result is `undefined`. `first` is as for `use`.
    */
-  send(request: Request, repeat: Repeat, prepare?: (attempt: ConnectionAttempt) => boolean): Promise<unknown> {
+  send(
+    request: Request,
+    repeat: Repeat,
+    prepare?: (attempt: ConnectionAttempt) => boolean,
+    first?: () => ConnectionAttempt | undefined,
+  ): Promise<unknown> {
     request.throwIfCancelled();
     const sendOn = (attempt: ConnectionAttempt, hasRelisted = false): Promise<unknown> => {
       const { tool } = request;
@@ -180,8 +187,8 @@ export class Connection {
       }
       return prepare?.(attempt) === false ? Promise.resolve(undefined) : attempt.request(request);
     };
-    if (!this.#slots) return this.use(repeat, sendOn, request);
-    return this.#slots.run(() => this.use(repeat, sendOn, request), request);
+    if (!this.#slots) return this.use(repeat, sendOn, request, first);
+    return this.#slots.run(() => this.use(repeat, sendOn, request, first), request);
   }
 
   /**

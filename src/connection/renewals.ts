@@ -2,6 +2,7 @@ import { NotDeliveredError } from '../contracts/errors.js';
 import { ignore, settledWithin, untilAborted } from '../support/async/waiting.js';
 import type { Catalogue } from './catalogue.js';
 import type { Lifecycle } from './lifecycle.js';
+import type { OpenCalls } from './open-calls.js';
 import type { ServerContext } from './server-context.js';
 import { SessionConfig } from './session-config.js';
 import type { ServerSettings } from './settings.js';
@@ -11,12 +12,13 @@ interface RenewedConnection {
   readonly server: ServerContext;
   readonly lifecycle: Lifecycle;
   readonly catalogue: Catalogue;
+  readonly openCalls: OpenCalls;
   readonly isLazy: boolean;
 }
 
 /**
  * Gives a server settings that differ only in their functions, instances and host settings. The session stays if its
- * credentials do. Otherwise it finishes what it has begun, and a new one takes all other requests.
+ * credentials do. Otherwise it finishes the calls that were made for it, and a new one takes all other requests.
  */
 export class Renewals {
   /** Set until it is known which session takes the next request. It never rejects. */
@@ -33,10 +35,11 @@ export class Renewals {
   }
 
   async renew(settings: ServerSettings, change: SettingsChange): Promise<void> {
-    const { server, catalogue } = this.connection;
+    const { server, catalogue, lifecycle, openCalls } = this.connection;
     // Lists from the cache have had no session here, but may be the old account's all the same.
     if (catalogue.serverInfo) this.#latest ??= new SessionConfig(server.settings.config);
     server.settings = settings;
+    const pinEarlierCalls = openCalls.beginRenewal();
     const decide = async (): Promise<{ connected?: Promise<unknown> }> => {
       const session = this.#latest;
       const isKept =
@@ -44,10 +47,14 @@ export class Renewals {
         change === 'host-settings' ||
         (change === 'credential-functions' && (await this.#fits(session, settings)));
       this.closing.throwIfAborted();
-      if (!isKept) return { connected: this.#replaceSession(change) };
+      if (!isKept) {
+        pinEarlierCalls(lifecycle.ready, catalogue);
+        return { connected: this.#replaceSession(change) };
+      }
       session?.adopt(settings.config);
-      const { lifecycle, isLazy } = this.connection;
-      return { connected: lifecycle.state === 'failed' && !isLazy ? lifecycle.connect('now') : undefined };
+      return {
+        connected: lifecycle.state === 'failed' && !this.connection.isLazy ? lifecycle.connect('now') : undefined,
+      };
     };
     const decided = this.pending?.then(decide) ?? decide();
     const pending: Promise<unknown> = decided.catch(ignore).then(() => {

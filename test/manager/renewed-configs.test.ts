@@ -158,18 +158,58 @@ describe.each(Object.keys(KINDS))('a reload that makes the config of %s afresh',
 });
 
 describe.each(['http', 'a server factory'])('with %s', (kind) => {
-  it('a call that waits for a slot or an approval goes to the new session, and is asked about once', async () => {
+  /** Each call but `slow` waits for its answer in `asked`. */
+  async function asking(fields, options?) {
     const asked = [];
     const requestConfirmation = ({ tool }) => tool.name === 'slow' || new Promise((answer) => asked.push(answer));
-    const world = await poolWith(kind, { maxConcurrent: 1 }, { confirmation: { requestConfirmation } });
-    await world.started('slow');
-    const calls = [world.call('who'), world.call('who')];
-    await vi.waitUntil(() => asked.length === 2);
-    asked[0](true);
-    await world.reload({ account: 'bob' });
-    asked[1](true);
-    world.finish();
-    expect([await Promise.all(calls), asked.length]).toEqual([['bob 2', 'bob 2'], 2]);
+    const world = await poolWith(kind, fields, { confirmation: { requestConfirmation }, ...options });
+    const waitingCall = async (name) => {
+      const count = asked.length;
+      const outcome = world.call(name);
+      await vi.waitUntil(() => asked.length > count);
+      return { outcome, answer: asked.at(-1) };
+    };
+    return { ...world, asked, waitingCall };
+  }
+
+  it.each([
+    ['no hooks', {}],
+    ['middleware', { middleware: [(_, next) => next()] }],
+    ['an interceptor', { interceptors: [(_, next) => next()] }],
+  ])('a call that waits for a slot or an approval keeps its account, with %s', async (_, options) => {
+    const { started, waitingCall, reload, finish, asked, closed } = await asking({ maxConcurrent: 1 }, options);
+    await started('slow');
+    const calls = [await waitingCall('who'), await waitingCall('who'), await waitingCall('for_ann')];
+    calls[0].answer(true);
+    await reload({ account: 'bob' });
+    calls.push(await waitingCall('who'));
+    await reload({ account: 'cat' });
+    finish();
+    for (const { answer } of calls) answer(true);
+    expect(await Promise.all(calls.map(({ outcome }) => outcome))).toEqual(['ann 1', 'ann 1', 'ann 1', 'bob 2']);
+    expect(asked).toHaveLength(4);
+    await expect.poll(closed).toEqual([true, true, false]);
+  });
+
+  it('the old session ends when the call that it waited for is denied', async () => {
+    const { waitingCall, reload, closed } = await asking();
+    const { outcome, answer } = await waitingCall('who');
+    await reload({ account: 'bob' });
+    expect(closed()).toEqual([false, false]);
+    answer(false);
+    expect(await outcome).toBe('DENIED');
+    await expect.poll(closed).toEqual([true, false]);
+  });
+
+  it.each(['before', 'after'])('a waiting call fails if its session ends %s the account is switched', async (when) => {
+    const { waitingCall, reload, manager, sessions } = await asking({ lazy: true });
+    await manager.getAllTools();
+    const { outcome, answer } = await waitingCall('who');
+    if (when === 'before') await manager.getClient('crm').disconnect();
+    await reload({ account: 'bob' });
+    if (when === 'after') await sessions[0].server.close();
+    answer(true);
+    expect(await outcome).toBe('CLOSED');
   });
 
   it("a stopped lazy server stays stopped, and loses the old account's lists", async () => {
@@ -370,6 +410,14 @@ it('gives up a task whose replaced session is lost, and cancels one on the sessi
   expect(puppet.received.find(({ method }) => method === 'tasks/cancel').headers.authorization).toBe('ann');
 });
 
+it('does not repeat a call of `retryTools` with another account', async () => {
+  const { started, reload, sessions, waiting } = await poolWith('websocket', { retryTools: ['slow'] });
+  const { outcome } = await started('slow');
+  await reload({ account: 'bob' });
+  await sessions[0].server.close();
+  expect([await outcome, waiting.length]).toEqual(['CLOSED', 1]);
+});
+
 it('hands the callers of a session that is still opening to the new one', async () => {
   const { open } = accounts();
   const manager = testManager();
@@ -393,6 +441,22 @@ it('connects again to a server object that takes one connection at a time', asyn
   finish();
   expect(textOf(await call)).toBe('ann 1');
   await expect.poll(() => codeOf(manager.executeTool('who'))).toBe('ok');
+});
+
+it('sends a call that waited for approval to a server object that takes one connection at a time', async () => {
+  const asked = [];
+  const server = accounts().open('ann');
+  const manager = testManager({
+    confirmation: { requestConfirmation: () => new Promise((answer) => asked.push(answer)) },
+  });
+  const apply = () => manager.applyConfig({ crm: { type: 'in-memory', server: () => server } });
+  await apply();
+  const call = manager.executeTool('who');
+  await vi.waitUntil(() => asked.length);
+  await apply();
+  asked[0](true);
+  expect(textOf(await call)).toBe('ann 1');
+  await expect.poll(() => manager.servers()[0].state).toBe('ready');
 });
 
 it("ends the process of a plugin's replaced session", async () => {
