@@ -106,6 +106,7 @@ export class ToolCalls {
     const { target } = route;
     const definition = definitionOf(route, lists);
     const tool = target.registered(definition);
+    // A request that was cancelled while it waited for the list has run its cleanups, and would stay open for good.
     request.throwIfCancelled();
     const open = target.connection.openCalls.add(request, definition);
     request.onEnd = (result, error) => {

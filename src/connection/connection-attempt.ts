@@ -78,7 +78,7 @@ export class ConnectionAttempt {
     } finally {
       deadline.stop();
       this.#requests.delete(link);
-      if (!this.isBusy) this.#onDrained?.();
+      this.#checkDrained();
     }
   }
 
@@ -95,7 +95,7 @@ export class ConnectionAttempt {
     this.#followers.add(follower);
     return () => {
       this.#followers.delete(follower);
-      if (!this.isBusy) this.#onDrained?.();
+      this.#checkDrained();
     };
   }
 
@@ -104,7 +104,7 @@ export class ConnectionAttempt {
     this.#holds++;
     return () => {
       this.#holds--;
-      if (!this.isBusy) this.#onDrained?.();
+      this.#checkDrained();
     };
   }
 
@@ -126,6 +126,10 @@ export class ConnectionAttempt {
       onClosed(this.#close(reason));
     }
     return this.#closing.closed;
+  }
+
+  #checkDrained(): void {
+    if (!this.isBusy) this.#onDrained?.();
   }
 
   async #close(reason: PatchbayError): Promise<void> {
