@@ -1,0 +1,86 @@
+import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import type { Observable } from 'rxjs';
+import type { CallOptions, ToolArguments } from './calls.js';
+import type { DefinitionChange } from './confirmation.js';
+
+/**
+ * A call starts as `pending`, and is then `approved`, `denied` or `expired`. An approved one is `running`, and ends as
+ * `completed` (it has a result, which may have `isError`), `failed` or `unknown` (it may or may not have run).
+ */
+export type DeferredCallState =
+  | 'pending'
+  | 'approved'
+  | 'denied'
+  | 'expired'
+  | 'running'
+  | 'completed'
+  | 'failed'
+  | 'unknown';
+
+export interface DeferredDecision {
+  readonly approved: boolean;
+  readonly by?: string;
+  readonly reason?: string;
+  /** In epoch milliseconds. */
+  readonly at: number;
+}
+
+/** A stored call. Its text comes from a server or a model: escape it. */
+export interface DeferredCall {
+  readonly id: string;
+  readonly state: DeferredCallState;
+  readonly server: string;
+  /** The exposed name. */
+  readonly toolName: string;
+  readonly originalName: string;
+  /** A copy of what will be sent, with a toolset's bound values. */
+  readonly args: ToolArguments;
+  /** In epoch milliseconds. */
+  readonly createdAt: number;
+  /** After this time, in epoch milliseconds, the call cannot be decided or started. */
+  readonly expiresAt: number;
+  readonly decision?: DeferredDecision;
+  /** How the tool differs from a definition that was approved with "always". */
+  readonly changes?: readonly DefinitionChange[];
+  /** What the option `showContext` picks from the call's `context`. */
+  readonly context?: unknown;
+  /** The model's id for the call, if a framework's approval request stands for it. */
+  readonly toolCallId?: string;
+}
+
+export interface DenyOptions {
+  /** Who decides. Take it from the login. */
+  readonly by?: string;
+  /** The caller of `run`, and so a model, is told the reason for a denial. */
+  readonly reason?: string;
+}
+
+export interface ApproveOptions extends DenyOptions {
+  /** Also allows later calls to this tool, with any arguments. */
+  readonly always?: boolean;
+}
+
+/** The deferred calls of one tenant, in every process that has the store. Any other id is `NOT_FOUND`. */
+export interface DeferredCalls {
+  /** The stored calls in every state, oldest first. */
+  list(): Promise<DeferredCall[]>;
+  get(id: string): Promise<DeferredCall>;
+  /** Emits the list once it has been read, and after each change. It never errors, and completes on `close()`. */
+  watch(): Observable<readonly DeferredCall[]>;
+  /** Runs nothing. The first decision stands: repeating it changes nothing, and the opposite one rejects. */
+  approve(id: string, options?: ApproveOptions): Promise<DeferredCall>;
+  deny(id: string, options?: DenyOptions): Promise<DeferredCall>;
+  /** Sends an approved call, at most once. Every later or concurrent `run` gives the first one's result. */
+  run(id: string, options?: CallOptions): Promise<CallToolResult>;
+}
+
+export interface DeferredCallsOptions {
+  /** How long a call can be decided and run, in milliseconds. By default, a day. */
+  readonly timeout?: number;
+  /** The limit on one tenant's stored calls. Ended calls make room for new ones. By default, 2,000. */
+  readonly maxCalls?: number;
+  /** The limit on the size of those calls together, without their results. By default, 64 MiB. */
+  readonly maxBytes?: number;
+  /** Picks, from a call's `context`, the JSON data that is stored and listed with it. By default, none is. */
+  showContext?(this: void, context: unknown): unknown;
+}
