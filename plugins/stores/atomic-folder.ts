@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
-import { mkdir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { link, mkdir, open, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { ignore } from '../shared/errors.js';
@@ -38,7 +38,31 @@ export class AtomicFolder {
   }
 
   /** With `flush`, the text is synced to disk before it replaces the file. */
-  async write(name: string, text: string, { flush }: { flush: boolean }): Promise<void> {
+  write(name: string, text: string, { flush }: { flush: boolean }): Promise<void> {
+    return this.#publish(name, text, flush, rename);
+  }
+
+  /** Writes a file unless it exists, and resolves to whether it did. Unlike a rename, a hard link replaces nothing. */
+  async create(name: string, text: string): Promise<boolean> {
+    try {
+      await this.#publish(name, text, true, (draft, path) => link(draft, path).then(() => rm(draft).catch(ignore)));
+    } catch (error) {
+      const { syscall, code } = error as NodeJS.ErrnoException;
+      if (syscall === 'link' && code === 'EEXIST') return false;
+      throw error;
+    }
+    // So that the new name outlasts a power cut. Windows cannot sync a folder.
+    await open(this.path)
+      .then((folder) => folder.sync().finally(() => folder.close()))
+      .catch(ignore);
+    return true;
+  }
+
+  remove(name: string): Promise<void> {
+    return retryWhileBusy(() => rm(join(this.path, name), { force: true }));
+  }
+
+  async #publish(name: string, text: string, flush: boolean, move: typeof rename): Promise<void> {
     const created = await Promise.all([mkdir(this.path, PRIVATE_FOLDER), mkdir(this.#drafts, PRIVATE_FOLDER)]);
     await this.beforeWrite(created.some(Boolean));
     await (this.#swept ??= removeAbandoned(this.#drafts).catch(ignore));
@@ -46,15 +70,11 @@ export class AtomicFolder {
     const draft = join(this.#drafts, `${randomUUID()}.draft`);
     try {
       await writeFile(draft, text, { mode: 0o600, flush });
-      await retryWhileBusy(() => rename(draft, join(this.path, name)));
+      await retryWhileBusy(() => move(draft, join(this.path, name)));
     } catch (error) {
       await rm(draft, { force: true });
       throw error;
     }
-  }
-
-  remove(name: string): Promise<void> {
-    return retryWhileBusy(() => rm(join(this.path, name), { force: true }));
   }
 }
 

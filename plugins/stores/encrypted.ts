@@ -32,6 +32,7 @@ const RULES: Rules<EncryptedStoreOptions> = {
 
 /** Encrypts another store's values, and authenticates each with its record key. Record keys are not encrypted. */
 export class EncryptedStore implements StorePlugin {
+  readonly setIfAbsent: StorePlugin['setIfAbsent'];
   readonly watch: StorePlugin['watch'];
   readonly expireAfter: StorePlugin['expireAfter'];
   readonly listKeys: StorePlugin['listKeys'];
@@ -51,6 +52,9 @@ export class EncryptedStore implements StorePlugin {
     this.#secrets = new Map(options.keys.map(secretOf).map((secret) => [idOf(secret), secret]));
     this.#currentId = [...this.#secrets.keys()][0]!;
     this.#store = store;
+    const setIfAbsent = store.setIfAbsent?.bind(store);
+    this.setIfAbsent =
+      setIfAbsent && (async (key, value, ...rest) => setIfAbsent(key, this.#encrypt(key, value), ...rest));
     this.watch = store.watch?.bind(store);
     this.expireAfter = store.expireAfter?.bind(store);
     this.listKeys = store.listKeys?.bind(store);

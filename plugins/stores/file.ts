@@ -11,7 +11,7 @@ import {
 } from '../../src/plugin/index.js';
 import { KeyedListeners } from '../shared/keyed-listeners.js';
 import { ignore } from '../shared/errors.js';
-import { lifetimeOf } from './write-options.js';
+import { type CreateOptions, lifetimeOf, lifetimeOfNew } from './write-options.js';
 import { AtomicFolder } from './atomic-folder.js';
 import { fileLease } from './file-lease.js';
 import { fileNameOf, hintOf, PRIVATE_FOLDER } from './file-system.js';
@@ -76,6 +76,24 @@ export class FileStore implements StorePlugin {
       const expiresAt = ttl === 'keep' ? old?.metadata?.expiresAt : Date.now() + ttl;
       await this.#metadata.remove(name);
       await this.#records.write(name, recordFileText(value, { key, expiresAt }), { flush: true });
+    });
+  }
+
+  async setIfAbsent(key: string, value: string, options?: CreateOptions): Promise<boolean> {
+    const ttl = lifetimeOfNew(options);
+    if (Number.isFinite(ttl)) this.#sweep().catch(ignore);
+    const name = fileNameOf(key);
+    const create = (): Promise<boolean> =>
+      this.#change(name, () => this.#records.create(name, recordFileText(value, { key, expiresAt: Date.now() + ttl })));
+    if (await create()) return true;
+    if (isLive(await this.#read(name).catch(this.#fail))) return false;
+    // The file has expired. Without the lock, a rival could take it for expired too, and remove the new one.
+    return this.withLock(`${key}/replacing`, async () => {
+      await this.#change(name, async () => {
+        const record = await this.#read(name);
+        if (record && !isLive(record)) await this.#remove(name);
+      });
+      return create();
     });
   }
 
@@ -173,7 +191,7 @@ export class FileStore implements StorePlugin {
     });
   }
 
-  #change(name: string, change: (name: string) => Promise<void>): Promise<void> {
+  #change<T>(name: string, change: (name: string) => Promise<T>): Promise<T> {
     this.#justRead = undefined;
     return this.#writes.run(name, () => change(name)).catch(this.#fail);
   }

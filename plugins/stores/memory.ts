@@ -1,6 +1,6 @@
 import { KeyedQueue, type StorePlugin, type StoreWriteOptions } from '../../src/plugin/index.js';
 import { KeyedListeners } from '../shared/keyed-listeners.js';
-import { lifetimeOf } from './write-options.js';
+import { type CreateOptions, lifetimeOf, lifetimeOfNew } from './write-options.js';
 
 const SWEEP_PERIOD_MS = 60_000;
 
@@ -27,6 +27,13 @@ export class MemoryStore implements StorePlugin {
     if (expiresAt === undefined) return;
     this.#entries.set(key, { value, expiresAt });
     this.#listeners.notify(key);
+  }
+
+  async setIfAbsent(key: string, value: string, options?: CreateOptions): Promise<boolean> {
+    const ttlMs = lifetimeOfNew(options);
+    if (this.#unexpired(key)) return false;
+    await this.set(key, value, { ttlMs });
+    return true;
   }
 
   async delete(key: string): Promise<void> {

@@ -10,7 +10,7 @@ import {
 } from '../../src/plugin/index.js';
 import { KeyedListeners } from '../shared/keyed-listeners.js';
 import { ignore, refuseConfig } from '../shared/errors.js';
-import { lifetimeOf } from './write-options.js';
+import { type CreateOptions, lifetimeOf, lifetimeOfNew } from './write-options.js';
 import { LEASE_MS, withLease } from './lease.js';
 import { connectToCluster, connectToSentinels, connectToServer, type RedisScanner } from './redis-connection.js';
 import { type RedisLinkOptions, RedisLink } from './redis-link.js';
@@ -51,6 +51,11 @@ const RELEASE = `if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL',
 const CHANGE = `
   redis.call(ARGV[3], KEYS[1], unpack(ARGV, 4))
   redis.call('PUBLISH', ARGV[1], ARGV[2])`;
+/** The same for a SET with NX, which is announced only if it wrote. */
+const CREATE = `
+  if not redis.call('SET', KEYS[1], unpack(ARGV, 3)) then return 0 end
+  redis.call('PUBLISH', ARGV[1], ARGV[2])
+  return 1`;
 
 /** A store that replicas share. It connects at once and stays connected until `close()`. */
 export class RedisStore implements StorePlugin, AsyncDisposable {
@@ -80,14 +85,17 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
 
   async set(key: string, value: string, options?: StoreWriteOptions): Promise<void> {
     const ttl = lifetimeOf(options);
-    if (ttl === 'keep') return this.#change(key, ['SET', value, 'XX', 'KEEPTTL']);
-    // Redis takes neither 0 nor infinity as a time to live.
+    // Redis does not take 0 as a time to live.
     if (ttl === 0) return this.delete(key);
-    return this.#change(key, ['SET', value, ...(ttl === Infinity ? [] : ['PX', String(Math.ceil(ttl))])]);
+    await this.#change(CHANGE, key, ['SET', value, ...(ttl === 'keep' ? ['XX', 'KEEPTTL'] : expiryOf(ttl))]);
   }
 
-  delete(key: string): Promise<void> {
-    return this.#change(key, ['DEL']);
+  async setIfAbsent(key: string, value: string, options?: CreateOptions): Promise<boolean> {
+    return (await this.#change(CREATE, key, [value, 'NX', ...expiryOf(lifetimeOfNew(options))])) === 1;
+  }
+
+  async delete(key: string): Promise<void> {
+    await this.#change(CHANGE, key, ['DEL']);
   }
 
   withLock<T>(key: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
@@ -125,10 +133,10 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
     return this.close();
   }
 
-  async #change(key: string, command: readonly string[]): Promise<void> {
+  #change(script: string, key: string, command: readonly string[]): Promise<unknown> {
     const name = this.#nameOf('record', key);
     const parameters = { keys: [name], arguments: [this.#channel, name, ...command] };
-    await this.#link.run(({ commands }) => commands.eval(CHANGE, parameters));
+    return this.#link.run(({ commands }) => commands.eval(script, parameters));
   }
 
   async #scan(server: RedisScanner, pattern: string): Promise<string[][]> {
@@ -154,6 +162,8 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
     return `${this.#prefix}${kind}:${JSON.stringify(key).slice(1, -1)}`;
   }
 }
+
+const expiryOf = (ttlMs: number): string[] => (ttlMs === Infinity ? [] : ['PX', String(Math.ceil(ttlMs))]);
 
 function connectorFor({ url, client, cluster, sentinel }: RedisStoreOptions): RedisLinkOptions['connect'] {
   if ([url ?? client, cluster, sentinel].filter(Boolean).length > 1) {

@@ -7,3 +7,11 @@ export function lifetimeOf(options: StoreWriteOptions = {}): number | 'keep' {
   checkOptions('set', options, RULES, 'INVALID_ARGUMENTS');
   return options.keepTtl ? 'keep' : (options.ttlMs ?? Infinity);
 }
+
+export type CreateOptions = Pick<StoreWriteOptions, 'ttlMs'>;
+
+/** The same for a `setIfAbsent`. */
+export function lifetimeOfNew(options: CreateOptions = {}): number {
+  checkOptions('setIfAbsent', options, { ttlMs: rules.duration }, 'INVALID_ARGUMENTS');
+  return options.ttlMs ?? Infinity;
+}

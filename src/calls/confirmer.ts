@@ -1,7 +1,7 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
 import type { ServerContext } from '../connection/server-context.js';
-import type { ConfirmationPlugin, ConfirmationRequest } from '../contracts/confirmation.js';
+import type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '../contracts/confirmation.js';
 import type { PluginHost } from '../contracts/context.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';
@@ -12,13 +12,27 @@ import { copyJson } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import type { ToolsetConfirmation } from '../toolsets/call-rules.js';
 import type { RoutedServer } from './pipeline.js';
-import { StoredApproval } from './stored-approval.js';
+import { type ApprovalGrant, StoredApproval } from './stored-approval.js';
+
+/** The policy `'defer'`. It is never asked, since its answer is neither yes nor no. */
+export const DEFER: ConfirmationPlugin = { requestConfirmation: async () => false };
+
+/** A manager's or a toolset's `'defer'` has left a call to a later decision. */
+export interface Deferral {
+  /** The tool's name in that manager or toolset. */
+  readonly toolName: string;
+  readonly changes: readonly DefinitionChange[];
+  /** What "always" would store. */
+  readonly grant: ApprovalGrant;
+}
 
 /** Asks the confirmation plugins about a call, in order, until one decides. */
 @injectable()
 export class Confirmer {
   /** `false` if every call is allowed without confirmation. */
   readonly isNeeded: boolean;
+  /** Whether the manager's own policy ends with `'defer'`. */
+  readonly defers: boolean;
   readonly #plugins: readonly ConfirmationPlugin[];
 
   constructor(
@@ -27,26 +41,37 @@ export class Confirmer {
   ) {
     this.isNeeded = plugins !== 'allow';
     this.#plugins = plugins === 'allow' ? [] : plugins;
+    this.defers = this.#plugins.includes(DEFER);
   }
 
-  /** Resolves if each toolset allows the call, and then the manager. `tool` is the copy of `definition` that plugins see. */
-  confirm(
+  /**
+   * Asks each toolset and then the manager, and rejects if one denies the call. It may be sent only if the result is
+   * empty. `tool` is the copy of `definition` that plugins see.
+   */
+  async confirm(
     request: Request,
     { connection: { server } }: RoutedServer,
     definition: Tool,
     tool: RegisteredTool,
     args: Params,
     ofToolsets: readonly ToolsetConfirmation[] = [],
-  ): Promise<void> {
-    const ask = (plugins: readonly ConfirmationPlugin[], shown: RegisteredTool, toolset?: string): Promise<void> =>
-      this.#ask(request, server, plugins, shown, args, new StoredApproval(this.store, server, definition, toolset));
-    if (ofToolsets.length === 0) return ask(this.#plugins, tool);
-    const askInTurn = async (): Promise<void> => {
-      for (const { plugins, name, key } of ofToolsets) await ask(plugins, { ...tool, name }, key);
-      // Under the manager's name, so that renaming a tool cannot take it out of a rule.
-      if (this.isNeeded) await ask(this.#plugins, tool);
+  ): Promise<Deferral[]> {
+    const deferrals: Deferral[] = [];
+    const ask = async (
+      plugins: readonly ConfirmationPlugin[],
+      shown: RegisteredTool,
+      toolset?: string,
+    ): Promise<void> => {
+      const approval = new StoredApproval(this.store, server, definition, toolset);
+      if ((await this.#ask(request, server, plugins, shown, args, approval)) === 'allow') return;
+      const { approved, changes } = await approval.recall();
+      request.throwIfCancelled();
+      if (!approved) deferrals.push({ toolName: shown.name, changes, grant: approval.grant });
     };
-    return askInTurn();
+    for (const { plugins, name, key } of ofToolsets) await ask(plugins, { ...tool, name }, key);
+    // Under the manager's name, so that renaming a tool cannot take it out of a rule.
+    if (this.isNeeded) await ask(this.#plugins, tool);
+    return deferrals;
   }
 
   async #ask(
@@ -56,9 +81,10 @@ export class Confirmer {
     tool: RegisteredTool,
     args: Params,
     approval: StoredApproval,
-  ): Promise<void> {
+  ): Promise<'allow' | 'defer'> {
     for (const plugin of plugins) {
       request.throwIfCancelled();
+      if (plugin === DEFER) return 'defer';
       let answer: unknown;
       try {
         answer = await plugin.requestConfirmation(new CallToConfirm(request, tool, copyJson(args), approval));
@@ -66,10 +92,11 @@ export class Confirmer {
         const lead = error instanceof PatchbayError ? '.' : ', because a confirmation plugin failed:';
         throw denied(server, tool, `${lead} ${messageOf(error)}`, error);
       }
-      if (answer === true) return request.throwIfCancelled();
+      request.throwIfCancelled();
+      if (answer === true) return 'allow';
       if (answer !== undefined) throw denied(server, tool, ' by the confirmation policy.');
     }
-    const advice = `End the "confirmation" list with 'prompt' or 'allow'.`;
+    const advice = `End the "confirmation" list with 'prompt', 'defer' or 'allow'.`;
     throw denied(server, tool, `, because no confirmation plugin decided. ${advice}`);
   }
 }

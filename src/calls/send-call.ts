@@ -34,17 +34,18 @@ export class RedefinedError extends PatchbayError {}
  */
 export const headerRefusals = new WeakSet<object>();
 
-/** Connects, sends, follows the task if the server makes one, and checks the result. */
+/** Connects, sends, follows the task if the server makes one, and checks the result. `mayRepeat` lets `retryTools` apply. */
 export function send(
   request: Request,
   { route, observer, open }: RoutedCall,
   checks: ToolChecks,
+  mayRepeat = true,
 ): Promise<CallToolResult> {
   const { target, originalName: name } = route;
   const { connection } = target;
   const { server } = connection;
   const { retryTools } = server.settings.config;
-  const repeat = retryTools && matchesAny(name, retryTools) ? 'freely' : 'if-undelivered';
+  const repeat = mayRepeat && retryTools && matchesAny(name, retryTools) ? 'freely' : 'if-undelivered';
   let sentOn: ConnectionAttempt | undefined;
   const prepare = (attempt: ConnectionAttempt): boolean => {
     const { tool } = request;

@@ -32,6 +32,12 @@ export const APPROVAL_FORMAT: RecordFormat<Approval> = {
     isRecord(value) && typeof value.hash === 'string' && isRecord(value.definition),
 };
 
+/** All that storing an "always allow" needs, so that a process without the server can do it. */
+export interface ApprovalGrant extends Required<Omit<Approval, 'destinations'>> {
+  readonly id: string;
+  readonly destination: string;
+}
+
 /** A stored "always allow" for one tool. `store` is that of the calling tenant, since the server may be shared. */
 export class StoredApproval implements ApprovalMemory {
   readonly #store: StorePlugin;
@@ -52,12 +58,18 @@ export class StoredApproval implements ApprovalMemory {
     return this.#toolset === undefined ? destination : hashOf([destination, this.#toolset]);
   }
 
+  get grant(): ApprovalGrant {
+    const [server, tool] = [this.#server, this.#tool];
+    const subject = { server: server.name, tool: tool.name, hash: hashOf(tool), definition: this.#shown() };
+    return { id: approvalId(server, tool.name), destination: this.#destination, ...subject };
+  }
+
   async recall(): Promise<{ approved: boolean; changes: readonly DefinitionChange[] }> {
     let stored = await this.#attempt('read', (records, id) => records.read(id));
     if (stored && this.#coversAnyDestination(stored)) {
       // An older record names no destination, so it is bound to the first one that uses it.
       const bound = await this.#update((latest) => latest !== undefined && this.#coversAnyDestination(latest));
-      stored = bound ? bound.approval : this.#addedTo(stored);
+      stored = bound ? bound.approval : withGrant(stored, this.grant);
     }
     if (!stored) return { approved: false, changes: [] };
     const hash = stored.destinations ? stored.destinations[this.#destination] : stored.hash;
@@ -91,22 +103,7 @@ export class StoredApproval implements ApprovalMemory {
    * Adds this approval to the record if `isWanted` agrees. Returns the resulting record, or nothing if the store fails.
    */
   #update(isWanted: (latest: Approval | undefined) => boolean): Promise<{ approval?: Approval } | undefined> {
-    return this.#attempt('store', (records, id) =>
-      records.withLock(id, async () => {
-        const latest = await records.read(id);
-        if (!isWanted(latest)) return { approval: latest };
-        const approval = this.#addedTo(latest);
-        await records.write(id, approval);
-        return { approval };
-      }),
-    );
-  }
-
-  #addedTo(stored: Approval | undefined): Approval {
-    const [hash, destination] = [hashOf(this.#tool), this.#destination];
-    const others = Object.entries(stored?.destinations ?? {}).filter(([other]) => other !== destination);
-    const destinations = Object.fromEntries([...others.slice(1 - MAX_DESTINATIONS), [destination, hash]]);
-    return { hash, definition: this.#shown(), server: this.#server.name, tool: this.#tool.name, destinations };
+    return this.#attempt('store', async (records) => ({ approval: await addGrant(records, this.grant, isWanted) }));
   }
 
   async #attempt<T>(
@@ -129,6 +126,30 @@ export class StoredApproval implements ApprovalMemory {
     const json = JSON.parse(JSON.stringify(withDigits(this.#tool))) as Record<string, unknown>;
     return mapStrings(json, (text) => this.#server.secrets.redact(text));
   }
+}
+
+/** Adds a grant to its record if `isWanted` agrees, and returns the resulting record. */
+export function addGrant(
+  records: Records<Approval>,
+  grant: ApprovalGrant,
+  isWanted: (latest: Approval | undefined) => boolean = () => true,
+): Promise<Approval | undefined> {
+  return records.withLock(grant.id, async () => {
+    const latest = await records.read(grant.id);
+    if (!isWanted(latest)) return latest;
+    const approval = withGrant(latest, grant);
+    await records.write(grant.id, approval);
+    return approval;
+  });
+}
+
+function withGrant(
+  stored: Approval | undefined,
+  { hash, definition, server, tool, destination }: ApprovalGrant,
+): Approval {
+  const others = Object.entries(stored?.destinations ?? {}).filter(([other]) => other !== destination);
+  const destinations = Object.fromEntries([...others.slice(1 - MAX_DESTINATIONS), [destination, hash]]);
+  return { hash, definition, server, tool, destinations };
 }
 
 /** Takes the lock, so that a concurrent approval for another destination cannot write the record back. */

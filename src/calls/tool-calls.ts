@@ -4,8 +4,8 @@ import { inject, injectable, multiInject } from 'inversify';
 import type { Connection } from '../connection/connection.js';
 import type { Lists } from '../connection/server-list.js';
 import type { CallOptions, Middleware, ToolCall } from '../contracts/calls.js';
-import { PatchbayError } from '../contracts/errors.js';
-import type { CallEvent, RegisteredTool } from '../contracts/events.js';
+import type { PatchbayError } from '../contracts/errors.js';
+import type { RegisteredTool } from '../contracts/events.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { paramHeaders } from '../protocol/param-headers.js';
 import type { Params, Request } from '../protocol/request.js';
@@ -15,10 +15,13 @@ import { andThen } from '../support/async/waiting.js';
 import { copier, copyJson } from '../support/json/json.js';
 import { snapshot } from '../support/json/snapshot.js';
 import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/options/tables.js';
+import { approvalHooksOf } from '../support/mcp/internals.js';
 import { TRANSLATOR, type TranslatedCallOptions } from '../support/mcp/translator.js';
 import { quoted } from '../support/text/text.js';
 import type { BoundParameters } from '../toolsets/bound-parameters.js';
+import { type CallEvents, reportEnd } from './call-events.js';
 import { Confirmer } from './confirmer.js';
+import { Deferrer } from './deferred/deferrer.js';
 import { hookResult, Pipeline, requestOptions, type RoutedServer } from './pipeline.js';
 import { headerRefusals, RedefinedError, type RoutedCall, send } from './send-call.js';
 import type { TaskObserver } from './task-follower.js';
@@ -26,11 +29,6 @@ import { definitionOf, type ToolRoute } from './tool-route.js';
 
 /** How many times a call may restart because its tool's definition changed before it was sent. */
 const MAX_REDEFINITIONS = 3;
-
-export interface CallEvents {
-  readonly isObserved: boolean;
-  next(event: CallEvent): void;
-}
 
 const validatorsByConnection = new WeakMap<Connection, Validators>();
 
@@ -48,7 +46,8 @@ export class ToolCalls {
 
   constructor(
     @inject(Pipeline) private readonly pipeline: Pipeline,
-    @inject(Confirmer) private readonly confirmer: Confirmer,
+    @inject(Confirmer) readonly confirmer: Confirmer,
+    @inject(Deferrer) private readonly deferrer: Deferrer,
     @multiInject(TOKENS.Middleware) readonly middleware: readonly Middleware[],
     @inject(INTERNAL_TOKENS.CallEvents) private readonly events: CallEvents,
   ) {
@@ -109,9 +108,7 @@ export class ToolCalls {
     // A request that was cancelled while it waited for the list has run its cleanups, and would stay open for good.
     request.throwIfCancelled();
     const open = target.connection.openCalls.add(request, definition);
-    request.onEnd = (result, error) => {
-      if (this.events.isObserved) this.events.next(eventOf(request, tool, startedAt, result, error));
-    };
+    reportEnd(this.events, request, tool, startedAt);
     const options: TranslatedCallOptions | undefined = request.caller?.options;
     const translator = options?.[TRANSLATOR];
     const args = translator ? translator.toServer(tool.server, given) : given;
@@ -183,7 +180,7 @@ export class ToolCalls {
       const problem = typeof checked === 'object' ? await checked : checked;
       if (problem) throw await wrongArguments(connection, toolRules?.shown ?? tool, toolRules?.bound, args, problem);
       // Awaited even if nothing is asked, so that a caller who aborts right after calling stops the send.
-      await (tool === request.tool ? undefined : this.#confirm(request, route, tool, args));
+      await (tool === request.tool ? undefined : this.#confirm(request, call, tool, args));
       request.tool = tool;
       try {
         const result = await (this.pipeline.hasInterceptors
@@ -212,15 +209,23 @@ export class ToolCalls {
     let sends = 0;
     return this.pipeline.intercept(request, target, async (fork) => {
       // An approval covers one run of the tool, and an interceptor may call `next` again.
-      if (sends++ > 0) await this.#confirm(fork, call.route, tool, args);
+      if (sends++ > 0) await this.#confirm(fork, call, tool, args);
       return send(fork, call, checks);
     });
   }
 
-  #confirm(request: Request, { target, toolset }: ToolRoute, tool: Tool, args: Params): Promise<void> | undefined {
+  /** Rejects if the call is denied or deferred. */
+  #confirm(request: Request, call: RoutedCall, tool: Tool, args: Params): Promise<void> | undefined {
+    const { target, toolset } = call.route;
     const ofToolsets = toolset?.for(target.registered(tool))?.confirmations;
-    if (!this.confirmer.isNeeded && !ofToolsets?.length) return undefined;
-    return this.confirmer.confirm(request, target, tool, this.#copyOf(target.registered(tool)), args, ofToolsets);
+    if (!this.confirmer.isNeeded && !ofToolsets?.length) return approvalHooksOf(request.caller?.options)?.onAllowed();
+    return this.confirmer
+      .confirm(request, target, tool, this.#copyOf(target.registered(tool)), args, ofToolsets)
+      .then((deferrals) =>
+        deferrals.length > 0
+          ? this.deferrer.defer(request, call, tool, args, deferrals)
+          : approvalHooksOf(request.caller?.options)?.onAllowed(),
+      );
   }
 }
 
@@ -256,29 +261,4 @@ function withBoundValues(
     request.throwIfCancelled();
     return bound.fill(args, snapshot(found, 'The bound values', name, server.name));
   });
-}
-
-function eventOf(
-  request: Request,
-  tool: RegisteredTool,
-  startedAt: number,
-  result: unknown,
-  thrown: unknown,
-): CallEvent {
-  const { server, name: toolName, originalName } = tool;
-  const durationMs = performance.now() - startedAt;
-  const outcome = result ? ((result as CallToolResult).isError ? 'tool-error' : 'ok') : 'failed';
-  // Members are added one by one, since spreads took as long as validation.
-  const event: { -readonly [Key in keyof CallEvent]: CallEvent[Key] } = {
-    server,
-    toolName,
-    originalName,
-    durationMs,
-    outcome,
-  };
-  const { caller } = request;
-  if (caller?.tenant !== undefined) event.tenant = caller.tenant;
-  if (caller?.options.context !== undefined) event.context = caller.options.context;
-  if (!result) event.error = thrown instanceof PatchbayError ? thrown : request.server?.expose(thrown, 'SERVER_ERROR');
-  return event;
 }

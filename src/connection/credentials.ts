@@ -1,5 +1,6 @@
 import { runAs } from '../protocol/request.js';
-import { callerKey } from '../support/secrets/caller-key.js';
+import { callerKey, subjectOf } from '../support/secrets/caller-key.js';
+import { withoutCredentials } from '../support/secrets/secret-rules.js';
 import { hashOf } from '../support/json/json.js';
 import { ignore } from '../support/async/waiting.js';
 
@@ -19,6 +20,15 @@ function lowerCased(headers: CallerHeaders): CallerHeaders {
 }
 
 const fingerprintOf = (headers: CallerHeaders): string => hashOf(callerKey(lowerCased(headers)));
+
+/** A hash of what headers say about their account. It stays the same when a key or a token is rotated. */
+export function accountIn(headers: CallerHeaders): string {
+  const shown = Object.entries(lowerCased(headers)).map(([name, value]) => [
+    name,
+    subjectOf(String(value)) ?? withoutCredentials(name, String(value)),
+  ]);
+  return hashOf(callerKey(Object.fromEntries(shown)));
+}
 
 /** Tells a server's callers apart by the headers that its config's function gives in their async context. */
 export class Credentials {

@@ -56,7 +56,10 @@ async function open(client: ForeignClient, { transport, events }: SessionContext
   // A loss is final, since a later `true` may describe the next session's connection.
   const isLost = (): boolean => (wasLost ||= keepsTrack && !client.isConnected());
   const send = async (request: Request): Promise<unknown> => {
-    if (!isLost()) return relay(client, request, logger);
+    if (!isLost()) {
+      request.deliveries++;
+      return relay(client, request, logger);
+    }
     const error = new NotDeliveredError('The client is not connected.');
     events.lost(error);
     throw error;

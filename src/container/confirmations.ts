@@ -1,12 +1,16 @@
 import { TerminalPrompt } from '../../plugins/confirmation/terminal-prompt.js';
+import { DEFER } from '../calls/confirmer.js';
 import type { ConfirmationPlugin } from '../contracts/confirmation.js';
 import type { ClientManagerOptions, ConfirmationChoice } from '../contracts/options.js';
+import type { StorePlugin } from '../contracts/store.js';
 import { MANAGER_RULES } from '../support/options/tables.js';
+import { assertAtomic } from '../support/storage/records.js';
 import { invalidOption } from './options.js';
 
-const FIXED_ANSWERS = {
+const POLICIES = {
   allow: { requestConfirmation: async () => true },
   deny: { requestConfirmation: async () => false },
+  defer: DEFER,
 };
 
 /**
@@ -14,6 +18,7 @@ const FIXED_ANSWERS = {
  * bound before or after the module was loaded, and the option can still deny what they allow.
  */
 export function confirmationsFor(
+  store: StorePlugin,
   bound: readonly ConfirmationChoice[],
   option: ClientManagerOptions['confirmation'],
 ): ConfirmationPlugin[] | 'allow' {
@@ -26,16 +31,22 @@ export function confirmationsFor(
       `A plugin in "confirmation" comes after '${given[firstWord] as string}', so it would never be asked. Put it first.`,
     );
   }
+  if (bound.includes('defer') || (given.includes('defer') && given.length - firstWord > 1)) {
+    throw invalidOption(
+      `'defer' must be the last entry of the option "confirmation", and only plugins may come before it.`,
+    );
+  }
+  if (given.includes('defer')) assertAtomic(store);
   if ([...bound, ...given].every((choice) => choice === 'allow') && bound.length + given.length > 0) return 'allow';
-  // The prompt is only for undecided calls, so it cannot veto a call that a bound plugin allows.
-  const prompt = given.indexOf('prompt');
-  const vetoes = (prompt < 0 ? given : given.slice(0, prompt)).map(pluginFor);
+  // A person is asked only about undecided calls, and so cannot veto a call that a bound plugin allows.
+  const person = given.findIndex((choice) => choice === 'prompt' || choice === 'defer');
+  const vetoes = (person < 0 ? given : given.slice(0, person)).map(pluginFor);
   return [...bound.map((choice) => withVetoes(pluginFor(choice), vetoes)), ...given.map(pluginFor)];
 }
 
 function pluginFor(choice: ConfirmationChoice): ConfirmationPlugin {
   if (choice === 'prompt') return new TerminalPrompt();
-  return typeof choice === 'string' ? FIXED_ANSWERS[choice] : choice;
+  return typeof choice === 'string' ? POLICIES[choice] : choice;
 }
 
 /** A call that `plugin` allows is then passed to `vetoes`. The first of them that decides is final. */

@@ -12,6 +12,10 @@ import {
 } from '../../plugins/transports/remote/index.js';
 import { StdioTransportPlugin } from '../../plugins/transports/stdio/plugin.js';
 import { Confirmer } from '../calls/confirmer.js';
+import { CallIndex } from '../calls/deferred/call-index.js';
+import { CallRecords } from '../calls/deferred/call-records.js';
+import { DeferredRunner } from '../calls/deferred/deferred-runner.js';
+import { Deferrer } from '../calls/deferred/deferrer.js';
 import { Pipeline } from '../calls/pipeline.js';
 import { Requests } from '../calls/requests.js';
 import { TaskHandles } from '../calls/task-handles.js';
@@ -27,6 +31,7 @@ import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import type { TransportPlugin } from '../contracts/transport.js';
 import { Approvals } from '../manager/approvals.js';
 import { ClientManager } from '../manager/client-manager.js';
+import { Inbox } from '../manager/inbox.js';
 import { ListWaiter } from '../manager/list-waiter.js';
 import { Logins } from '../manager/logins.js';
 import { ManagerHost } from '../manager/manager-host.js';
@@ -61,8 +66,13 @@ const WHOLE_STORE = Symbol('WholeStore');
 
 const SERVICES = [
   Approvals,
+  CallIndex,
+  CallRecords,
   Confirmer,
   ConnectionFactory,
+  DeferredRunner,
+  Deferrer,
+  Inbox,
   ListWaiter,
   Logins,
   NameMemory,
@@ -152,7 +162,7 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
 
   bind(INTERNAL_TOKENS.BigIntegers).toConstantValue(bigIntegers);
   bind(INTERNAL_TOKENS.ConfigCheck).toConstantValue(role.checkConfig);
-  bind(INTERNAL_TOKENS.ConfirmationsFor).toConstantValue(confirmationsFor.bind(undefined, []));
+  bind(INTERNAL_TOKENS.DeferredCallsOptions).toConstantValue({ ...options.deferredCalls });
   bind(INTERNAL_TOKENS.Features).toConstantValue(features);
   derive(INTERNAL_TOKENS.Logger, [all(TOKENS.Logger)], last);
   derive(INTERNAL_TOKENS.Auth, [all(TOKENS.Auth)], last);
@@ -184,8 +194,13 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
       return namingFor(last(namings), isRemembered ? (options.nameScope ?? '') : undefined, logger);
     },
   );
-  derive(INTERNAL_TOKENS.Confirmations, [all(TOKENS.Confirmation)], (bound: ConfirmationPlugin[]) =>
-    confirmationsFor(bound, options.confirmation),
+  derive(
+    INTERNAL_TOKENS.Confirmations,
+    [WHOLE_STORE, all(TOKENS.Confirmation)],
+    (store: StorePlugin, bound: ConfirmationPlugin[]) => confirmationsFor(store, bound, options.confirmation),
+  );
+  derive(INTERNAL_TOKENS.ConfirmationsFor, [WHOLE_STORE], (store: StorePlugin) =>
+    confirmationsFor.bind(undefined, store, []),
   );
   // The defaults hide a parent container's transports from an unchained look-up. This container's come last, and win.
   derive(INTERNAL_TOKENS.Connector, [all(TOKENS.Transport, true), all(TOKENS.Transport)], negotiatorFor);

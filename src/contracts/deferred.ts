@@ -8,14 +8,7 @@ import type { DefinitionChange } from './confirmation.js';
  * `completed` (it has a result, which may have `isError`), `failed` or `unknown` (it may or may not have run).
  */
 export type DeferredCallState =
-  | 'pending'
-  | 'approved'
-  | 'denied'
-  | 'expired'
-  | 'running'
-  | 'completed'
-  | 'failed'
-  | 'unknown';
+  'pending' | 'approved' | 'denied' | 'expired' | 'running' | 'completed' | 'failed' | 'unknown';
 
 export interface DeferredDecision {
   readonly approved: boolean;

@@ -1,3 +1,5 @@
+import type { DeferredCall } from './deferred.js';
+
 export type ErrorCode =
   | 'TOOL_NOT_FOUND'
   | 'NOT_FOUND'
@@ -6,6 +8,7 @@ export type ErrorCode =
   | 'INVALID_RESULT'
   | 'CONNECT_FAILED'
   | 'AUTH_REQUIRED'
+  | 'APPROVAL_REQUIRED'
   | 'DENIED'
   | 'TIMEOUT'
   | 'ABORTED'
@@ -17,6 +20,7 @@ export type ErrorCode =
 export interface ErrorDetails {
   readonly server?: string;
   readonly cause?: unknown;
+  readonly deferredCall?: DeferredCall;
 }
 
 /** Every failure that the package reports. Its message names the cause and the remedy. */
@@ -24,15 +28,20 @@ export class PatchbayError extends Error {
   override readonly name: string = 'PatchbayError';
   readonly code: ErrorCode;
   readonly server: string | undefined;
+  /** The call that waits, if the code is `APPROVAL_REQUIRED`. */
+  declare readonly deferredCall?: DeferredCall;
 
-  constructor(code: ErrorCode, message: string, { server, cause }: ErrorDetails = {}) {
+  constructor(code: ErrorCode, message: string, { server, cause, deferredCall }: ErrorDetails = {}) {
     super(message, cause === undefined ? undefined : { cause });
     this.code = code;
     this.server = server;
+    if (deferredCall) this.deferredCall = deferredCall;
   }
 
-  toJSON(): { success: false; code: ErrorCode; error: string } {
-    return { success: false, code: this.code, error: this.message };
+  /** It has only the id of a deferred call, whose arguments may hold a toolset's bound values. */
+  toJSON(): { success: false; code: ErrorCode; error: string; deferredCallId?: string } {
+    const { code, message, deferredCall } = this;
+    return { success: false, code, error: message, ...(deferredCall && { deferredCallId: deferredCall.id }) };
   }
 }
 

@@ -5,6 +5,7 @@ import type { OAuthOptions } from './auth.js';
 import type { Interceptor, Middleware } from './calls.js';
 import type { ServerConfigs } from './config.js';
 import type { ConfirmationPlugin } from './confirmation.js';
+import type { DeferredCallsOptions } from './deferred.js';
 import type { ClientFeatures } from './handlers.js';
 import type { Limits } from './limits.js';
 import type { Naming } from './naming.js';
@@ -12,7 +13,7 @@ import type { SearchPlugin } from './search.js';
 import type { StorePlugin } from './store.js';
 import type { TransportPlugin } from './transport.js';
 
-export type ConfirmationChoice = 'prompt' | 'allow' | 'deny' | ConfirmationPlugin;
+export type ConfirmationChoice = 'prompt' | 'allow' | 'deny' | 'defer' | ConfirmationPlugin;
 
 /** The options that a manager and a single client share. */
 export interface ConnectionOptions extends ClientFeatures {
@@ -44,6 +45,8 @@ export interface McpClientOptions extends ConnectionOptions {
 export interface ClientManagerOptions extends ConnectionOptions {
   /** By default, `'prompt'`. */
   readonly confirmation?: ConfirmationChoice | readonly ConfirmationChoice[];
+  /** Settings for the calls that `'defer'` stores. */
+  readonly deferredCalls?: DeferredCallsOptions;
   readonly middleware?: Middleware | readonly Middleware[];
   /** By default, `'first-wins'`. */
   readonly naming?: Naming;

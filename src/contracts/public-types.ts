@@ -67,6 +67,7 @@ export type {
   ToolSelector,
 } from './confirmation.js';
 export type { ConnectionContext, MiddlewareHost, PluginHost, Secrets } from './context.js';
+export type { ApproveOptions, DeferredCall, DeferredCalls, DeferredCallsOptions, DenyOptions } from './deferred.js';
 export type { ErrorCode } from './errors.js';
 export type {
   CallEvent,

@@ -19,6 +19,11 @@ export interface StorePlugin {
   delete(key: string): Promise<void>;
   /** Runs `work` while holding the lock for `key`, among all who share the store. `signal` cancels the wait for it. */
   withLock<T>(key: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T>;
+  /**
+   * Like `set`, but only if the key is missing or has expired. Resolves to whether it wrote. Of any number of callers
+   * who share the store, at most one gets `true`. Deferred calls need it, since a lock's holder can outlast its lock.
+   */
+  setIfAbsent?(key: string, value: string, options?: Pick<StoreWriteOptions, 'ttlMs'>): Promise<boolean>;
   /** Calls `listener` when `key` may have changed, until the returned function is called. */
   watch?(key: string, listener: () => void): () => void;
   /** Makes an existing key expire `ttlMs` from now. Watchers need not be told of this, or of the expiry. */

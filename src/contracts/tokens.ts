@@ -32,6 +32,7 @@ export const INTERNAL_TOKENS = {
   Confirmations: Symbol('Confirmations'),
   /** Turns a toolset's `confirmation` option into plugins. */
   ConfirmationsFor: Symbol('ConfirmationsFor'),
+  DeferredCallsOptions: Symbol('DeferredCallsOptions'),
   Naming: Symbol('Naming'),
   Search: Symbol('Search'),
 } as const;

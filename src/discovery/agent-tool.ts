@@ -21,6 +21,7 @@ const ADVICE: Partial<Record<ErrorCode, string>> = {
   INVALID_ARGUMENTS: 'Correct the input and call again.',
   CONNECT_FAILED: 'Use another server, or tell the user.',
   AUTH_REQUIRED: 'Ask the user to log in.',
+  APPROVAL_REQUIRED: 'Tell the user, and go on with other work.',
   DENIED: 'The tool did not run. Do not repeat the call unless the user asks.',
   TIMEOUT: 'Check whether it took effect before you repeat it.',
   OUTCOME_UNKNOWN: 'Check whether it took effect before you repeat it.',

@@ -5,6 +5,7 @@ import type { StandingApproval, StandingApprovals } from '../contracts/confirmat
 import { PatchbayError } from '../contracts/errors.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
+import { mapInBatches } from '../support/async/slices.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { Records } from '../support/storage/records.js';
 import { ServerTable } from './server-table.js';
@@ -59,8 +60,7 @@ export class Approvals implements StandingApprovals {
       found.set(id, { ...(server !== undefined && { server }), tool });
     };
     const ids = [...new Set([...((await this.#records.ids()) ?? []), ...known])];
-    // In batches, since a state folder opens a file for each.
-    while (ids.length > 0) await Promise.all(ids.splice(0, 64).map(read));
+    await mapInBatches(ids, read);
     return found;
   }
 }

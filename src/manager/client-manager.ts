@@ -6,6 +6,7 @@ import type { CallOptions, ExecuteOptions, ToolArguments } from '../contracts/ca
 import type { McpClient } from '../contracts/client.js';
 import type { CheckedConfig, CheckedConfigs, ServerConfig, ServerConfigs } from '../contracts/config.js';
 import type { StandingApprovals } from '../contracts/confirmation.js';
+import type { DeferredCalls } from '../contracts/deferred.js';
 import type { CallEvent, RegisteredTool } from '../contracts/events.js';
 import type { ClientFeatures, Roots } from '../contracts/handlers.js';
 import type { ListOptions, ScriptOptions, StartOptions } from '../contracts/options.js';
@@ -38,6 +39,8 @@ export class ClientManager extends ManagerView implements AsyncDisposable {
   /** The tools that are known now. It waits for nothing and starts nothing. */
   readonly toolsManager: { getTools(): Record<string, RegisteredTool> };
   readonly approvals: StandingApprovals;
+  /** The calls that the policy `'defer'` has stored for this tenant, in any process. */
+  readonly deferredCalls: DeferredCalls;
   readonly #services: ViewServices;
   readonly #servers: ServerTable;
   readonly #startup: Startup;
@@ -72,6 +75,7 @@ export class ClientManager extends ManagerView implements AsyncDisposable {
     this.#host = host;
     this.#features = features;
     this.approvals = approvals;
+    this.deferredCalls = services.inbox;
     this.calls$ = streams.calls.observe();
     this.toolsManager = { getTools: () => byName(this.tools()) };
     for (const middleware of services.calls.middleware) middleware.attach?.(host);
@@ -162,7 +166,7 @@ export class ClientManager extends ManagerView implements AsyncDisposable {
     return this.#logins.completeLogin(callbackUrl);
   }
 
-  /** Forgets a server's tokens, approvals and cached catalogue, and disconnects it. */
+  /** Forgets a server's tokens, approvals, waiting deferred calls and cached catalogue, and disconnects it. */
   logout(name: string): Promise<void> {
     return this.#logins.logout(name);
   }

@@ -1,6 +1,7 @@
 import { inject, injectable } from 'inversify';
 import type { Logger } from 'winston';
 import { filter, take } from 'rxjs';
+import { CallIndex } from '../calls/deferred/call-index.js';
 import type { ServerContext, ServerContextFactory } from '../connection/server-context.js';
 import { withDefaults } from '../connection/settings.js';
 import type { AuthPlugin, LoginLink } from '../contracts/auth.js';
@@ -29,6 +30,7 @@ export class Logins {
     @inject(ServerTable) private readonly servers: ServerTable,
     @inject(ListWaiter) private readonly waiter: ListWaiter,
     @inject(Approvals) private readonly approvals: Approvals,
+    @inject(CallIndex) private readonly deferredCalls: CallIndex,
     @inject(INTERNAL_TOKENS.Auth) private readonly auth: AuthPlugin,
     @inject(INTERNAL_TOKENS.Store) private readonly store: StorePlugin,
     @inject(INTERNAL_TOKENS.Logger) private readonly logger: Logger,
@@ -64,12 +66,13 @@ export class Logins {
     return { server };
   }
 
-  /** Also revokes approvals, so that what one account approved does not run unconfirmed for the next. */
+  /** Also drops approvals and waiting deferred calls, so that what one account approved does not run unconfirmed for the next. */
   async logout(name: string): Promise<void> {
     const entry = this.servers.get(name);
     await withLoginConfig(entry, (config, context) => this.auth.logout(config, context));
     await entry.connection.disconnect();
     await this.approvals.revoke({ server: name });
+    await this.deferredCalls.dropWaiting((call) => call.server === name);
     await entry.connection.cache?.forget();
   }
 

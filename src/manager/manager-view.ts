@@ -8,6 +8,7 @@ import type {
 } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
 import type { Observable } from 'rxjs';
+import { DEFER } from '../calls/confirmer.js';
 import { DefaultOptions } from '../calls/pipeline.js';
 import { type FindRoute, Requests } from '../calls/requests.js';
 import { TaskHandles } from '../calls/task-handles.js';
@@ -40,6 +41,7 @@ import { checkOptions, rules } from '../support/options/check.js';
 import { ROUTED_REQUEST_RULES } from '../support/options/tables.js';
 import { CallRules } from '../toolsets/call-rules.js';
 import { shapeOf } from '../toolsets/options.js';
+import { Inbox } from './inbox.js';
 import { ListWaiter } from './list-waiter.js';
 import { Publisher } from './publisher.js';
 import { Resources } from './resources.js';
@@ -69,6 +71,7 @@ export class ViewServices {
     @inject(Requests) readonly requests: Requests,
     @inject(ToolCalls) readonly calls: ToolCalls,
     @inject(TaskHandles) readonly tasks: TaskHandles,
+    @inject(Inbox) readonly inbox: Inbox,
     @inject(INTERNAL_TOKENS.ConfirmationsFor) readonly confirmationsFor: ConfirmationsFor,
   ) {}
 }
@@ -127,10 +130,16 @@ export class ManagerView implements Toolset {
 
   /** @internal */
   get [INTERNALS](): ProviderInternals {
-    const [{ host, router, publisher }, selection, callRules] = [this.#services, this.#selection, this.#rules];
-    if (!callRules) return { host };
+    const [{ host, router, publisher, calls, inbox }, selection, callRules] = [
+      this.#services,
+      this.#selection,
+      this.#rules,
+    ];
+    const deferredCalls = calls.confirmer.defers || callRules?.asks(DEFER) ? inbox : undefined;
+    if (!callRules) return { host, deferredCalls };
     return {
       host,
+      deferredCalls,
       key: callRules.filter.key,
       identity: () => callRules.identity,
       mayShowMoreServers: () =>

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { type BeforeApplicationShutdown, Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import type { Logger } from 'winston';
-import type { Middleware } from '../contracts/calls.js';
+import type { Interceptor, Middleware } from '../contracts/calls.js';
 import type { ServerConfig } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ToolChange } from '../contracts/events.js';
@@ -109,7 +109,11 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     const complete = this.explorer.withPlugins(options);
     const track: Middleware = (call, next) => this.#work.track(next(call));
     const middleware = [track].concat(complete.middleware ?? []);
-    return { ...complete, middleware, logger: options.logger ?? this.#logger };
+    // An approved call runs through the interceptors, and not through middleware.
+    const trackDeferred: Interceptor = (_, next) => this.#work.track(next());
+    const defers = [complete.confirmation].flat().includes('defer');
+    const interceptors = (defers ? [trackDeferred] : []).concat(complete.interceptors ?? []);
+    return { ...complete, middleware, interceptors, logger: options.logger ?? this.#logger };
   }
 
   #checkNames(servers: object | undefined): void {

@@ -40,6 +40,8 @@ export class Request {
   deadline: Deadline | undefined;
   /** The id of its latest message, which is also its progress token. */
   id: RequestId | undefined;
+  /** How many of its messages may have reached the server. While it is 0, the server has certainly not acted on it. */
+  deliveries = 0;
   lastProgress: Progress | undefined;
   /** The `inputResponses` and `requestState` to send after `input_required`. The server has begun the work. */
   continuation: Params | undefined;

@@ -76,11 +76,14 @@ export class Wire {
       const stream = stamp.ownsStream ? new AbortController() : undefined;
       const id = this.pending.add(request, resolve, reject, stamp.recover, stream);
       request.id = id;
+      request.deliveries++;
       request.cancelOnWire = this.#cancel;
       if (caller) this.serverMessages.ownership.add(caller);
       const token = caller && wantsProgress(method, caller) ? id : undefined;
       const message = { jsonrpc: '2.0', id, method, params: withMeta(params, stamp.meta, token) } as const;
       this.send(message, stream && { headers: stamp.headers, requestSignal: stream.signal }).catch((error: unknown) => {
+        if (error instanceof NotDeliveredError || (error as PatchbayError).code === 'AUTH_REQUIRED')
+          request.deliveries--;
         fail(this.pending.take(id), error);
         // A transport rejects with ABORTED if it drops a cancelled request before writing it.
         if (error instanceof NotDeliveredError || (error as PatchbayError).code === 'ABORTED') this.pending.release(id);

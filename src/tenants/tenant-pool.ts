@@ -12,6 +12,7 @@ import { createDefaultLogger } from '../support/logging/default-logger.js';
 import { APP_CLIENT, type AppClient } from '../support/mcp/app-client.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { MANAGER_RULES, START_RULES } from '../support/options/tables.js';
+import { assertAtomic } from '../support/storage/records.js';
 import { assertErasable } from '../support/storage/tenant-store.js';
 import { TenantGuard } from './guard.js';
 import { IdleQueue } from './idle-queue.js';
@@ -78,6 +79,7 @@ export class TenantPool<
     this.#idleTimeout = idleTimeout;
     // One store for all, so that a tenant's tokens and approvals outlast its manager.
     const store = storeFor(options);
+    if ([options.confirmation].flat().includes('defer')) assertAtomic(store);
     this.#common = { ...common, stateDir: undefined, store, logger: options.logger ?? createDefaultLogger() };
     this.#sweeper = setInterval(() => this.#sweep(), Math.min(idleTimeout, MAX_SWEEP_PERIOD_MS)).unref();
   }

@@ -57,6 +57,11 @@ export class CallRules {
     return [this.filter.key, this.#layers.map((layer) => layer.#values.map(Object.fromEntries))];
   }
 
+  /** Whether a plugin is in the confirmation of this toolset or of a parent. */
+  asks(plugin: ConfirmationPlugin): boolean {
+    return this.#layers.some(({ plugins }) => plugins?.includes(plugin));
+  }
+
   /** Every bound value, by its override and parameter. That of a function which fails is `undefined`. */
   async allValues(call: BindContext): Promise<Record<string, unknown>> {
     const valueOf = async (source: unknown): Promise<unknown> => (typeof source === 'function' ? source(call) : source);

@@ -70,6 +70,29 @@ export function storeContract(open) {
     expect(await store.get('key')).toBe('last');
   });
 
+  test('setIfAbsent lets one of many writers win, and tells watchers', async () => {
+    const [store, other] = await open();
+    const listener = vi.fn();
+    onTestFinished(other.watch('key', listener));
+    await other.get('key');
+    listener.mockClear();
+    const wins = await Promise.all([...Array(20).keys()].map((n) => [store, other][n % 2].setIfAbsent('key', `v${n}`)));
+    expect(wins.filter(Boolean)).toHaveLength(1);
+    expect(await other.get('key')).toBe(`v${wins.indexOf(true)}`);
+    await expect.poll(() => listener).toHaveBeenCalled();
+    await store.delete('key');
+    expect(await other.setIfAbsent('key', 'again')).toBe(true);
+  });
+
+  test('setIfAbsent takes an expired key for a missing one', async () => {
+    const [store, other] = await open();
+    await store.setIfAbsent('key', 'old', { ttlMs: 50 });
+    await expect.poll(() => other.get('key')).toBeUndefined();
+    const wins = await Promise.all([store, other, store, other].map((each, n) => each.setIfAbsent('key', `v${n}`)));
+    expect(wins.filter(Boolean)).toHaveLength(1);
+    expect(await store.get('key')).toBe(`v${wins.indexOf(true)}`);
+  });
+
   test('never shows part of a value', async () => {
     const [store, other] = await open();
     const values = ['a'.repeat(1_000_000), 'b'.repeat(700_000)];
@@ -220,6 +243,12 @@ export function sharedStoreContract(open) {
     const codes = await Promise.all(Array.from({ length: 5 }, () => startWorker(place, 'count').exited));
     expect(codes).toEqual([0, 0, 0, 0, 0]);
     expect(await store.get('counter')).toBe('50');
+  });
+
+  test('five processes race for the same keys, and each key has one winner', async () => {
+    const { place } = await open();
+    const won = await Promise.all([1, 2, 3, 4, 5].map(() => startWorker(place, 'race').firstLine));
+    expect(won.flatMap((line) => JSON.parse(line)).sort((a, b) => a - b)).toEqual([...Array(100).keys()]);
   });
 
   test('the lock of a killed holder passes on', async () => {

@@ -25,6 +25,13 @@ const jobs = {
       });
     }
   },
+  async race() {
+    await store.set(`ready/${process.pid}`, '');
+    while ((await store.listKeys('ready/')).length < 5) await sleep(2);
+    const won = [];
+    for (let n = 0; n < 100; n++) if (await store.setIfAbsent(`race/${n}`, String(process.pid))) won.push(n);
+    console.log(JSON.stringify(won));
+  },
   hold: () =>
     store.withLock('held', async () => {
       console.log('holding');

@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 
 const SLICE_MS = 5;
+const BATCH_SIZE = 32;
 
 let latestTurn: Promise<void> = Promise.resolve();
 
@@ -19,4 +20,16 @@ export async function forEachInSlices<Item>(items: Iterable<Item>, work: (item: 
     await nextFreeTurn();
     deadline = performance.now() + SLICE_MS;
   }
+}
+
+/** Like `Promise.all` over `map`, for work on a store. It is limited because a state folder opens a file for each item. */
+export async function mapInBatches<Item, Result>(
+  items: readonly Item[],
+  work: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  for (let start = 0; start < items.length; start += BATCH_SIZE) {
+    results.push(...(await Promise.all(items.slice(start, start + BATCH_SIZE).map(work))));
+  }
+  return results;
 }

@@ -1,6 +1,7 @@
 // What the faces and the core tell each other, beside the public interfaces.
 import type { CallOptions, RequestOptions } from '../../contracts/calls.js';
 import type { PluginHost } from '../../contracts/context.js';
+import type { DeferredCall, DeferredCalls } from '../../contracts/deferred.js';
 import type { ToolReference } from '../../contracts/tool-provider.js';
 
 /**
@@ -15,12 +16,28 @@ export const gatewayClientOf = (options: RequestOptions | undefined): object | u
 /** The key of a call option: by `maxConcurrent`, the semaphores that a `CodeMode` uses in place of its own. */
 export const PROGRAM_SLOTS = Symbol('program slots');
 
+/** The key of a call option by which an adapter learns what confirmation decides, before anything is sent. */
+export const APPROVAL_HOOKS = Symbol('approval hooks');
+
+export interface ApprovalHooks {
+  /** Stored with the call, if it is deferred. */
+  readonly toolCallId: string;
+  /** The call is sent when this resolves. */
+  onAllowed(): Promise<void>;
+  onDeferred(call: DeferredCall): void;
+}
+
+export const approvalHooksOf = (options: RequestOptions | undefined): ApprovalHooks | undefined =>
+  (options as { [APPROVAL_HOOKS]?: ApprovalHooks } | undefined)?.[APPROVAL_HOOKS];
+
 /** The key under which a manager or a toolset has its `ProviderInternals`. */
 export const INTERNALS = Symbol('internals');
 
 export interface ProviderInternals {
   /** The same object for a manager and all its toolsets. */
   readonly host: PluginHost;
+  /** The manager's, if a call through this provider can be deferred. */
+  readonly deferredCalls: DeferredCalls | undefined;
   /** Only a toolset has it. Toolsets of one manager that have the same key list the same things. */
   readonly key?: string;
   /** Data that is equal for toolsets with the same key and the same plain bound values. */

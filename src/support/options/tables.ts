@@ -2,6 +2,7 @@ import type { Icon, Implementation } from '@modelcontextprotocol/sdk/types.js';
 import type { OAuthOptions } from '../../contracts/auth.js';
 import type { ExecuteOptions, RequestOptions } from '../../contracts/calls.js';
 import type { CommonServerOptions } from '../../contracts/config.js';
+import type { DeferredCallsOptions } from '../../contracts/deferred.js';
 import type { ClientManagerOptions, ConnectionOptions, StartOptions } from '../../contracts/options.js';
 import { LOG_LEVELS, PROTOCOL_CHOICES } from '../../contracts/protocol.js';
 import type { SearchOptions } from '../../contracts/search.js';
@@ -114,14 +115,25 @@ export const CONNECTION_RULES: Rules<ConnectionOptions> = {
   modules: rules.custom('a list of inversify modules', Array.isArray),
 };
 
+const DEFERRED_CALLS_RULES: Rules<DeferredCallsOptions> = {
+  timeout: rules.custom(
+    'a positive, finite number of milliseconds',
+    (value) => rules.duration.accepts(value) && Number.isSafeInteger(Math.ceil(value as number)),
+  ),
+  maxCalls: rules.count,
+  maxBytes: rules.count,
+  showContext: rules.function,
+};
+
 export const MANAGER_RULES: Rules<ClientManagerOptions> = {
   ...CONNECTION_RULES,
   confirmation: rules.oneOrMany(
     rules.either(
-      rules.oneOf(['prompt', 'allow', 'deny']),
+      rules.oneOf(['prompt', 'allow', 'deny', 'defer']),
       rules.withMethods('an object with a requestConfirmation method', 'requestConfirmation'),
     ),
   ),
+  deferredCalls: rules.nested(DEFERRED_CALLS_RULES),
   middleware: rules.oneOrMany(rules.custom('a function of (call, next)', rules.function.accepts)),
   naming: rules.either(rules.oneOf(['first-wins', 'qualified']), rules.function),
   nameScope: rules.text,

@@ -27,6 +27,12 @@ export function callerKey(headers: KeyHeaders, ignored?: ReadonlySet<string>, ig
   return JSON.stringify(names.sort().map((name) => [name, identityIn(name, headers[name] as string)]));
 }
 
+/** The issuer and subject of a JWT, or `undefined` for any other value. */
+export function subjectOf(value: string): string | undefined {
+  const claims = claimsIn(value);
+  return claims && JSON.stringify([claims.iss, claims.sub]);
+}
+
 /** The claims of a JWT that names its subject. It is the host's own token, so its signature needs no check. */
 function claimsIn(value: string): Record<string, unknown> | undefined {
   const payload = JWT.exec(value)?.[1];

@@ -1,3 +1,4 @@
+import { PatchbayError } from '../../contracts/errors.js';
 import type { StorePlugin, StoreWriteOptions } from '../../contracts/store.js';
 import type { PluginLogger } from '../logging/loggers.js';
 import { PurgeFence, type StoreContext } from './purge-fence.js';
@@ -11,6 +12,7 @@ import { ignore } from '../async/waiting.js';
 export class FencedStore implements StorePlugin {
   readonly fence: PurgeFence;
   readonly withLock: StorePlugin['withLock'];
+  readonly setIfAbsent: StorePlugin['setIfAbsent'];
   readonly watch: StorePlugin['watch'];
   readonly expireAfter: StorePlugin['expireAfter'];
   readonly listKeys: StorePlugin['listKeys'];
@@ -23,6 +25,7 @@ export class FencedStore implements StorePlugin {
     const store = storeOfTenant(context.store, tenant);
     this.fence = new PurgeFence(context, tenant);
     this.withLock = store.withLock.bind(store);
+    this.setIfAbsent = store.setIfAbsent && ((...args) => this.#setIfAbsent(...args));
     this.watch = store.watch?.bind(store);
     this.expireAfter = store.expireAfter?.bind(store);
     this.listKeys = store.listKeys?.bind(store);
@@ -41,16 +44,27 @@ export class FencedStore implements StorePlugin {
       this.#logger.warn('A record was not stored, because its tenant was purged after its manager was made.');
       return;
     }
-    // A write that fails may have reached the store all the same.
-    await this.#store
-      .set(key, value, ...options)
-      .catch(this.#fail)
-      .finally(() => this.#unconfirmed.add({ key, value }));
+    await this.#written(key, value, this.#store.set(key, value, ...options));
     await this.#confirm().catch(ignore);
   }
 
   async delete(key: string): Promise<void> {
     if (!(await this.fence.check())) await this.#store.delete(key).catch(this.#fail);
+  }
+
+  /** Its caller acts on the answer, and a purge may be why the key was absent. So it rejects unless that is ruled out. */
+  async #setIfAbsent(...args: Parameters<NonNullable<StorePlugin['setIfAbsent']>>): Promise<boolean> {
+    const [key, value] = args;
+    const isWritten =
+      !(await this.fence.check()) && (await this.#written(key, value, this.#store.setIfAbsent!(...args)));
+    await this.#confirm();
+    if (this.fence.isPurged) throw new PatchbayError('CLOSED', 'The tenant was purged after this manager was made.');
+    return isWritten;
+  }
+
+  /** A write that fails may have reached the store all the same. */
+  #written<T>(key: string, value: string, writing: Promise<T>): Promise<T> {
+    return writing.catch(this.#fail).finally(() => this.#unconfirmed.add({ key, value }));
   }
 
   /** Checks for a purge, and deletes the writes that raced with it. */

@@ -1,3 +1,4 @@
+import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import type { StorePlugin } from '../../contracts/store.js';
 import type { PluginLogger } from '../logging/loggers.js';
 import { isRecord, jsonOrNothing } from '../json/json.js';
@@ -14,6 +15,20 @@ export interface RecordFormat<Value> {
   /** For a cache: a record expires when it has been neither read nor written for this long, if the store can do that. */
   readonly ttlMs?: number;
   isValid(value: unknown): value is Value;
+}
+
+export function assertAtomic(
+  store: StorePlugin,
+): asserts store is StorePlugin & Required<Pick<StorePlugin, 'setIfAbsent'>> {
+  if (typeof store.setIfAbsent === 'function') return;
+  const message = 'Deferred calls need a store with an atomic setIfAbsent(key, value), so that none runs twice.';
+  throw new PatchbayError('INVALID_CONFIG', `${message} Add it, or use a built-in store.`);
+}
+
+/** Rethrows the error of a store of the user's own as a `PatchbayError`, whose cause no model is shown. */
+export function storeFailure(cause: unknown): never {
+  if (cause instanceof PatchbayError) throw cause;
+  throw new PatchbayError('CONNECT_FAILED', `The store failed: ${messageOf(cause)}`, { cause });
 }
 
 /** Versioned JSON records of one kind, on any store. A damaged record is set aside, and a newer one is left alone. */
@@ -53,10 +68,17 @@ export class Records<Value> {
    */
   async write(id: string, value: Value, { ttlMs }: { ttlMs?: number } = {}): Promise<string | undefined> {
     if ((await this.#inspect(id)) === 'newer') return undefined;
-    const expiresAt = ttlMs === undefined || this.#store.expireAfter ? undefined : Date.now() + ttlMs;
-    const text = JSON.stringify({ version: this.#format.version, value, expiresAt });
+    const text = this.#textOf(value, ttlMs);
     await this.#set(this.keyOf(id), text, ttlMs ?? this.#format.ttlMs);
     return text;
+  }
+
+  /** Writes a record unless its id has one, and resolves to whether it did. Use an id once, even after `ttlMs`. */
+  async create(id: string, value: Value, { ttlMs }: { ttlMs: number }): Promise<boolean> {
+    const store = this.#store;
+    assertAtomic(store);
+    const [key, text] = [this.keyOf(id), this.#textOf(value, ttlMs)];
+    return store.expireAfter ? store.setIfAbsent(key, text, { ttlMs }) : store.setIfAbsent(key, text);
   }
 
   delete(id: string): Promise<void> {
@@ -65,6 +87,11 @@ export class Records<Value> {
 
   withLock<T>(id: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     return this.#store.withLock(this.keyOf(id), work, signal);
+  }
+
+  #textOf(value: Value, ttlMs: number | undefined): string {
+    const expiresAt = ttlMs === undefined || this.#store.expireAfter ? undefined : Date.now() + ttlMs;
+    return JSON.stringify({ version: this.#format.version, value, expiresAt });
   }
 
   #set(key: string, text: string, ttlMs: number | undefined): Promise<void> {

@@ -1,8 +1,6 @@
 import { PatchbayError } from '../../contracts/errors.js';
 import type { StorePlugin } from '../../contracts/store.js';
-
-/** Limited because a state folder opens a file for each key. */
-const KEYS_AT_ONCE = 32;
+import { mapInBatches } from '../async/slices.js';
 
 /** The quotes end the name, so no tenant's prefix is the start of another's. */
 const prefixOf = (tenant: string): string => `tenant/${JSON.stringify(tenant)}/`;
@@ -10,6 +8,7 @@ const prefixOf = (tenant: string): string => `tenant/${JSON.stringify(tenant)}/`
 /** The part of a store that one tenant sees. No tenant's name can reach into another's keys. */
 export function storeOfTenant(store: StorePlugin, tenant: string): StorePlugin {
   const prefix = prefixOf(tenant);
+  const setIfAbsent = store.setIfAbsent?.bind(store);
   const watch = store.watch?.bind(store);
   const expireAfter = store.expireAfter?.bind(store);
   const listKeys = store.listKeys?.bind(store);
@@ -18,6 +17,7 @@ export function storeOfTenant(store: StorePlugin, tenant: string): StorePlugin {
     set: (key, ...rest) => store.set(prefix + key, ...rest),
     delete: (key) => store.delete(prefix + key),
     withLock: (key, work, signal) => store.withLock(prefix + key, work, signal),
+    setIfAbsent: setIfAbsent && ((key, ...rest) => setIfAbsent(prefix + key, ...rest)),
     watch: watch && ((key, listener) => watch(prefix + key, listener)),
     expireAfter: expireAfter && ((key, ttlMs) => expireAfter(prefix + key, ttlMs)),
     listKeys: listKeys && (async (start) => (await listKeys(prefix + start)).map((key) => key.slice(prefix.length))),
@@ -39,7 +39,7 @@ export async function identifyUnlisted(
 ): Promise<void> {
   const prefix = prefixOf(tenant);
   const values = await store.readUnlisted?.(prefix);
-  if (values?.length) await inBatches(await guess(values), (key) => store.get(prefix + key));
+  if (values?.length) await mapInBatches(await guess(values), (key) => store.get(prefix + key));
 }
 
 /**
@@ -49,12 +49,6 @@ export async function identifyUnlisted(
 export async function eraseTenant(store: StorePlugin, tenant: string): Promise<{ kept: string[] }> {
   assertErasable(store);
   const prefix = prefixOf(tenant);
-  await inBatches(await store.listKeys(prefix), (key) => store.delete(key));
+  await mapInBatches(await store.listKeys(prefix), (key) => store.delete(key));
   return { kept: (await store.deleteUnlisted?.(prefix)) ?? [] };
-}
-
-async function inBatches(keys: readonly string[], work: (key: string) => Promise<unknown>): Promise<void> {
-  for (let start = 0; start < keys.length; start += KEYS_AT_ONCE) {
-    await Promise.all(keys.slice(start, start + KEYS_AT_ONCE).map(work));
-  }
 }
