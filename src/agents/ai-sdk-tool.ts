@@ -1,8 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { dynamicTool, jsonSchema, type ModelMessage, type ToolResultPart, type ToolSet } from 'ai';
+import {
+  dynamicTool,
+  jsonSchema,
+  type ModelMessage,
+  type Tool,
+  type ToolContent,
+  type ToolResultPart,
+  type ToolSet,
+} from 'ai';
 import { withDigits } from '../support/json/exact-json.js';
 import { copyJson } from '../support/json/json.js';
+import type { AiSdkFlow } from './approvals/ai-sdk-flow.js';
 import { isMedia, isText, PDF, type ModelReply, textOf } from './replies.js';
 import type { ProviderProfile } from './provider-profiles.js';
 import type { ModelTool, ToolOffer } from './toolbox.js';
@@ -22,17 +31,28 @@ const definitionOf = ({ description, parameters }: ModelTool, { profile }: AiSdk
 });
 
 /** Adds a tool to a `ToolSet`. The returned function updates it for a step, except for fields that the user changed. */
-export function addTool(tools: ToolSet, tool: ModelTool, offer: AiSdkOffer): (offer: AiSdkOffer) => void {
+export function addTool(
+  tools: ToolSet,
+  tool: ModelTool,
+  offer: AiSdkOffer,
+  approvals?: AiSdkFlow,
+): (offer: AiSdkOffer) => void {
   const { name } = tool;
   /** The values that we last wrote to the entry. A field that differs from them was changed by the user. */
   let written = definitionOf(tool, offer);
   let isHidden = false;
+  const flow = offer.isOneCall(name) ? approvals : undefined;
+  const needsApproval: Tool['needsApproval'] =
+    flow && ((input, { toolCallId: id, messages }) => flow.needsApproval(offer, { id, name, input }, messages));
   const original = dynamicTool({
     ...written,
-    execute: async (input, { toolCallId: id, abortSignal: signal, messages }) => {
-      const isProviderUnknown = !offer.profile.isProviderKnown && isResumed(messages);
+    ...(needsApproval && { needsApproval }),
+    execute: async (input, settings) => {
+      const { toolCallId: id, abortSignal: signal, messages } = settings;
+      const call = { id, name, input, isProviderUnknown: !offer.profile.isProviderKnown && isResumed(messages) };
+      const inFlow = await flow?.execute(offer, call, settings, tools[name]?.needsApproval === needsApproval);
       // The SDK serialises outputs as JSON, for a UI stream or a database, and that throws on a `bigint`.
-      return withDigits(await offer.execute({ id, name, input, isProviderUnknown }, { signal }));
+      return withDigits(inFlow ?? (await offer.execute(call, { signal })));
     },
     // The SDK renders a history's results again at each turn. With the call's id as salt, all replicas do so alike.
     toModelOutput: ({ output, toolCallId }) => modelOutput(offer.reply(output as CallToolResult, toolCallId)),
@@ -83,4 +103,24 @@ function modelOutput({ parts, isError }: ModelReply): ToolResultPart['output'] {
     mediaType: mimeType,
   }));
   return { type: 'content', value: [{ type: 'text', text }, ...media] };
+}
+
+/**
+ * A history's results are rendered before the model is known, or were rendered for another. This replaces the messages
+ * of `messages` in which one of our results has media that the model would get as base64 text.
+ */
+export function dropUnsentMedia(messages: ModelMessage[], isOurs: (toolName: string) => boolean): void {
+  const needsNote = (part: ToolContent[number]): part is ToolResultPart & { output: { type: 'content' } } =>
+    part.type === 'tool-result' && part.output.type === 'content' && isOurs(part.toolName);
+  for (const [index, message] of messages.entries()) {
+    if (message.role !== 'tool' || !message.content.some(needsNote)) continue;
+    const content = message.content.map((part) => {
+      if (!needsNote(part)) return part;
+      const texts = part.output.value.map((item) =>
+        item.type === 'text' ? item.text : '[Left out: an attachment, which cannot be sent in this result.]',
+      );
+      return { ...part, output: { type: 'text' as const, value: texts.join('\n') } };
+    });
+    messages[index] = { ...message, content };
+  }
 }

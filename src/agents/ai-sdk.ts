@@ -1,6 +1,8 @@
-import type { LanguageModel, ToolSet } from 'ai';
+import type { LanguageModel, ModelMessage, ToolSet } from 'ai';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
-import { addTool, type AiSdkOffer, type AiSdkProfile } from './ai-sdk-tool.js';
+import { addTool, type AiSdkOffer, type AiSdkProfile, dropUnsentMedia } from './ai-sdk-tool.js';
+import { AiSdkFlow } from './approvals/ai-sdk-flow.js';
+import { ApprovalFlow } from './approvals/approval-flow.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
 import { providerNamedBy, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
 import { ModelToolbox, type ToolSource } from './toolbox.js';
@@ -14,8 +16,11 @@ export interface AiSdkOptions extends FrameworkOptions {
 export interface AiSdkTools {
   /** Pass this object itself, since a copy is not updated. Entries that you change, replace or delete stay that way. */
   readonly tools: ToolSet;
-  /** Brings `tools` up to date for the step's model. If you have a `prepareStep` of your own, await this in it. */
-  readonly prepareStep: (step?: { readonly model?: LanguageModel }) => Promise<undefined>;
+  /** Brings `tools` up to date for the step's model. If you have a `prepareStep` of your own, await this in it and pass on its argument. */
+  readonly prepareStep: (step?: {
+    readonly model?: LanguageModel;
+    readonly messages?: ModelMessage[];
+  }) => Promise<undefined>;
 }
 
 const OPTION_RULES: Rules<AiSdkOptions> = { ...FRAMEWORK_RULES, tools: rules.object };
@@ -24,6 +29,8 @@ const OPTION_RULES: Rules<AiSdkOptions> = { ...FRAMEWORK_RULES, tools: rules.obj
 export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {}): Promise<AiSdkTools> {
   checkOptions('aiSdkTools', options, OPTION_RULES);
   const toolbox = new ModelToolbox(source, options);
+  const flow = ApprovalFlow.of(source, options);
+  const approvals = flow && new AiSdkFlow(flow);
   const tools: ToolSet = { ...options.tools };
   const updaters = new Map<string, (offer: AiSdkOffer) => void>();
   let model: LanguageModel | undefined;
@@ -34,8 +41,13 @@ export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {})
     const profile = { ...profileFor(model, options), isProviderKnown: Boolean(model ?? options.provider) };
     const ownNames = Object.keys(tools).filter((name) => !updaters.has(name));
     const offer = await toolbox.offer(profile, ownNames);
-    for (const [name, tool] of offer.tools) if (!updaters.has(name)) updaters.set(name, addTool(tools, tool, offer));
+    for (const [name, tool] of offer.tools)
+      if (!updaters.has(name)) updaters.set(name, addTool(tools, tool, offer, approvals));
     for (const update of updaters.values()) update(offer);
+    if (!step?.messages) return;
+    // The SDK makes this array for the step, and sends it unless a `prepareStep` returns another.
+    if (profile.mediaTypes.length === 0) dropUnsentMedia(step.messages, (name) => !ownNames.includes(name));
+    await approvals?.noteDenials(offer, step.messages);
   };
   await prepareStep();
   return { tools, prepareStep };

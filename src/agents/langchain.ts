@@ -7,6 +7,9 @@ import { withDigits } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { checkOptions } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
+import { ApprovalFlow } from './approvals/approval-flow.js';
+import { graphSignalIn } from './approvals/graph-review.js';
+import { type GraphConfig, runInGraph } from './approvals/graph-step.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
 import { responsesPart } from './providers/openai.js';
 import { isText, PDF, textOf } from './replies.js';
@@ -34,15 +37,17 @@ export async function langChainTools(
   options: LangChainOptions = {},
 ): Promise<DynamicStructuredTool[]> {
   checkOptions('langChainTools', options, FRAMEWORK_RULES);
-  const offer = await new ModelToolbox(source, options).offer(profileFor(undefined, options));
+  const offer = await new ModelToolbox(source, options, graphSignalIn).offer(profileFor(undefined, options));
   const hasOpenAIDefinition = offer.profile.dialect === 'openai';
-  return Array.from(offer.tools.values(), (tool) => new McpTool(tool, offer, { hasOpenAIDefinition }));
+  const flow = ApprovalFlow.of(source, options);
+  return Array.from(offer.tools.values(), (tool) => new McpTool(tool, offer, { hasOpenAIDefinition, flow }));
 }
 
 /** Offers a source's tools afresh at each model call. The agent's own tools stay, and keep their names. */
 export function langChainMiddleware(source: ToolSource, options: LangChainOptions = {}): LangChainMiddleware {
   checkOptions('langChainMiddleware', options, FRAMEWORK_RULES);
-  const toolbox = new ModelToolbox(source, options);
+  const toolbox = new ModelToolbox(source, options, graphSignalIn);
+  const flow = ApprovalFlow.of(source, options);
   let lastOffer: ToolOffer | undefined;
   return {
     name: 'McpPatchbay',
@@ -74,7 +79,7 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
       const isProviderUnknown = !lastOffer && !options.provider;
       const offer = lastOffer ?? (await toolbox.offer(profileFor(undefined, options)));
       const tool = offer.tools.get(name);
-      if (tool) return await handler({ ...request, tool: new McpTool(tool, offer, { isProviderUnknown }) });
+      if (tool) return await handler({ ...request, tool: new McpTool(tool, offer, { isProviderUnknown, flow }) });
       // A later middleware may supply the tool. If not, LangChain's error would list only the agent's own tools.
       const answer = await handler(request);
       return isUnknownTool(answer) ? toolMessage(id, name, await offer.execute({ id, name }), offer) : answer;
@@ -132,17 +137,20 @@ function profileFor(model: ChatModel | undefined, options: LangChainOptions): Pr
 const isUnknownTool = (answer: unknown): boolean =>
   ToolMessage.isInstance(answer) && answer.status === 'error' && answer.text.includes('is not a valid tool');
 
-type McpToolSettings = { hasOpenAIDefinition?: boolean; isProviderUnknown?: boolean };
+type McpToolSettings = { hasOpenAIDefinition?: boolean; isProviderUnknown?: boolean; flow?: ApprovalFlow };
 
 /** Shows a model the adapted schema, and leaves validation to the manager, which has the original. */
 class McpTool extends DynamicStructuredTool {
   readonly #parameters: object;
 
   constructor({ name, description, parameters }: ModelTool, offer: ToolOffer, settings: McpToolSettings) {
-    const { hasOpenAIDefinition, isProviderUnknown } = settings;
+    const { hasOpenAIDefinition, isProviderUnknown, flow } = settings;
     const func = async (input: unknown, _: unknown, config?: ToolRunnableConfig): Promise<unknown> => {
       const id = config?.toolCall?.id ?? '';
-      const whole = await offer.execute({ id, name, input, isProviderUnknown }, { signal: config?.signal });
+      const call = { id, name, input, isProviderUnknown };
+      const inGraph =
+        flow && offer.isOneCall(name) ? await runInGraph(flow, offer, call, config as GraphConfig) : undefined;
+      const whole = inGraph ?? (await offer.execute(call, { signal: config?.signal }));
       // LangChain serialises artifacts as JSON, for checkpoints and traces, and that throws on a `bigint`.
       const result = withDigits(whole);
       return id ? toolMessage(id, this.name, result, offer) : contentOf(result, offer);

@@ -1,3 +1,4 @@
+import type { DeferredCall } from '../contracts/deferred.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { type Rule, rules, type Rules } from '../support/options/check.js';
 import type { CallOptionsSource, ModelCall } from './calls.js';
@@ -25,6 +26,13 @@ export interface AdapterOptions {
 export interface FrameworkOptions extends AdapterOptions {
   /** Whose rules apply. By default the model's provider if the framework reveals it, or else Anthropic. */
   readonly provider?: ModelProvider;
+  /**
+   * Whether the answer in the framework's own approval flow decides a deferred call. If not, only `deferredCalls.approve`
+   * and `deny` do. By default, `true`.
+   */
+  readonly approveInChat?: boolean | ((call: DeferredCall) => boolean | Promise<boolean>);
+  /** Who answers in that flow. It is recorded as the decision's `by`. */
+  readonly chatUser?: string;
 }
 
 const MIN_RESULT_CHARS = 1000;
@@ -44,4 +52,6 @@ export const ADAPTER_RULES: Rules<AdapterOptions> = {
 export const FRAMEWORK_RULES: Rules<FrameworkOptions> = {
   ...ADAPTER_RULES,
   provider: rules.oneOf(Object.keys(PROVIDER_PROFILES)),
+  approveInChat: rules.either(rules.boolean, rules.function),
+  chatUser: rules.text,
 };

@@ -3,6 +3,7 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions } from '../contracts/calls.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { describeError, errorResult, withheldErrorOf } from '../support/secrets/error-results.js';
+import { asOneCall, isOneCall } from '../support/mcp/internals.js';
 import { callByLocalName, localNameOf } from '../support/mcp/providers.js';
 import { type AgentTool, ServerManager, type ToolProvider } from '../index.js';
 import { mapStrings } from '../support/json/json.js';
@@ -49,12 +50,19 @@ export interface ModelToolCall {
   readonly isProviderUnknown?: boolean;
 }
 
+type Invoke = (options: CallOptions) => Promise<CallToolResult>;
+type CallWork = (options: CallOptions, invoke: Invoke) => Promise<CallToolResult>;
+
 /** The tools of one model request. They stay callable for its whole turn, even if a call changes the active server. */
 export interface ToolOffer<Profile = ProviderProfile> {
   readonly profile: Profile;
   readonly tools: ReadonlyMap<string, ModelTool>;
-  /** Rejects only if `onError` throws. */
-  execute(call: ModelToolCall, options?: CallOptions): Promise<CallToolResult>;
+  /** Rejects only if `onError` throws, or with a framework's own signal. `work` takes the place of the plain call. */
+  execute(call: ModelToolCall, options?: CallOptions, work?: CallWork): Promise<CallToolResult>;
+  /** The adapter's `callOptions` for a call. */
+  optionsFor(call: ModelToolCall): Promise<CallOptions>;
+  /** Whether a tool makes one call to a server, unlike a search or a program. */
+  isOneCall(name: string): boolean;
   /** `salt` goes into the id of a long result. By default, it is a secret of this process. */
   reply(result: CallToolResult, salt?: string): ModelReply;
 }
@@ -72,6 +80,8 @@ export class ModelToolbox {
   constructor(
     private readonly source: ToolSource,
     options: AdapterOptions,
+    /** Finds, in an error, what a framework has thrown to steer its run. That is thrown on, and no model sees it. */
+    private readonly signalIn?: (error: unknown) => unknown,
   ) {
     const { resolveTool, getAllTools } = (source ?? {}) as Partial<ToolProvider & AgentToolSource>;
     if (typeof resolveTool !== 'function' && typeof getAllTools !== 'function') {
@@ -114,12 +124,16 @@ export class ModelToolbox {
     return {
       profile,
       tools,
-      execute: async (call, options) => {
+      execute: async (call, ofRun, work = (options, invoke) => invoke(options)) => {
         const tool = tools.get(call.name);
         if (!tool) return notOffered(call.name, [...tools.keys()]);
-        const result = await this.#call(tool, call, options).catch(failure);
+        const result = await this.#optionsFor(call, ofRun)
+          .then((merged) => work(merged, (options) => this.#call(tool, call, options)))
+          .catch(failure);
         return withoutDeepParts(await this.#reportWithheld(result, call));
       },
+      optionsFor: (call) => this.#optionsFor(call),
+      isOneCall: (name) => isOneCall(tools.get(name)?.original),
       reply: (result, salt) => replyTo(result, { maxMediaBytes, mediaTypes: profile.mediaTypes }, this.#pages, salt),
     };
   }
@@ -134,7 +148,7 @@ export class ModelToolbox {
     }
   }
 
-  async #call(tool: OfferedTool, call: ModelToolCall, options?: CallOptions): Promise<CallToolResult> {
+  async #call(tool: OfferedTool, call: ModelToolCall, options: CallOptions): Promise<CallToolResult> {
     const { original } = tool;
     const args = argumentsFrom(call.input, tool, original.inputSchema);
     // Where a schema allows any value, Gemini behind a framework writes an object as JSON text, while the same text from
@@ -150,13 +164,18 @@ export class ModelToolbox {
           `To resume such a call, the application must set the adapter's "provider".`,
       );
     }
-    const modelCall = { toolCallId: call.id, toolName: call.name };
-    return original.execute(args, await mergeCallOptions(this.#options.callOptions, modelCall, options));
+    return original.execute(args, options);
+  }
+
+  #optionsFor({ id, name }: ModelToolCall, ofRun?: CallOptions): Promise<CallOptions> {
+    return mergeCallOptions(this.#options.callOptions, { toolCallId: id, toolName: name }, ofRun);
   }
 
   async #reportWithheld(result: CallToolResult, { id, name }: ModelToolCall): Promise<CallToolResult> {
     const error = withheldErrorOf(result);
     if (error === undefined) return result;
+    const signal = this.signalIn?.(error);
+    if (signal) throw signal;
     const shown = await (this.#options.onError ?? warnOfError)(error, { toolCallId: id, toolName: name });
     return typeof shown === 'string' ? mapStrings(result, (text) => text.replace(WITHHELD, () => shown)) : result;
   }
@@ -165,12 +184,14 @@ export class ModelToolbox {
 async function toolsOf(source: ToolSource): Promise<readonly AgentTool[]> {
   if (!('resolveTool' in source)) return source instanceof ServerManager ? source.listAllTools() : source.getAllTools();
   await source.whenListed();
-  return (await source.listTools()).map((tool) => ({
-    name: tool.name,
-    description: tool.description ?? tool.title ?? '',
-    inputSchema: tool.inputSchema,
-    execute: (args, options) => callByLocalName(source, tool.server, localNameOf(tool), args, options),
-  }));
+  return (await source.listTools()).map((tool) =>
+    asOneCall<AgentTool>({
+      name: tool.name,
+      description: tool.description ?? tool.title ?? '',
+      inputSchema: tool.inputSchema,
+      execute: (args, options) => callByLocalName(source, tool.server, localNameOf(tool), args, options),
+    }),
+  );
 }
 
 const failure = (error: unknown): CallToolResult => errorResult(describeError(error), error);

@@ -4,6 +4,7 @@ import { aborted, PatchbayError } from '../contracts/errors.js';
 import type { SearchResult } from '../contracts/search.js';
 import { parsedOrText } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
+import { asOneCall } from '../support/mcp/internals.js';
 import { localNameOf } from '../support/mcp/providers.js';
 import { quoted } from '../support/text/text.js';
 import { untilAborted } from '../support/async/waiting.js';
@@ -70,15 +71,17 @@ export function managementTools(controls: ServerControls): AgentTool[] {
         return describeSearch(await untilAborted(search, signal, aborted), await controls.list(signal));
       },
     ),
-    tool(
-      'use_tool_from_server',
-      'Call a tool on any MCP server. There is no need to connect first.',
-      {
-        required: { server_name: serverName, tool_name: { type: 'string' } },
-        optional: { tool_input: { type: 'object', description: input, additionalProperties: true } },
-      },
-      (args, options) =>
-        controls.use(textArgument(args, 'server_name'), textArgument(args, 'tool_name'), toolInput(args), options),
+    asOneCall(
+      tool(
+        'use_tool_from_server',
+        'Call a tool on any MCP server. There is no need to connect first.',
+        {
+          required: { server_name: serverName, tool_name: { type: 'string' } },
+          optional: { tool_input: { type: 'object', description: input, additionalProperties: true } },
+        },
+        (args, options) =>
+          controls.use(textArgument(args, 'server_name'), textArgument(args, 'tool_name'), toolInput(args), options),
+      ),
     ),
   ];
 }

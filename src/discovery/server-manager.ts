@@ -23,7 +23,7 @@ import { checkOptions, rules } from '../support/options/check.js';
 import { untilAborted } from '../support/async/waiting.js';
 import { type AgentTool, agentTool } from './agent-tool.js';
 import { managementTools } from './management-tools.js';
-import { internalsOf } from '../support/mcp/internals.js';
+import { asOneCall, internalsOf } from '../support/mcp/internals.js';
 import { callByLocalName, localNameOf, summarize } from '../support/mcp/providers.js';
 import type { ServerSummary } from './reports.js';
 
@@ -196,6 +196,8 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
   #wrap(tool: RegisteredTool, name: string): AgentTool {
     const { server, title, description, inputSchema } = tool;
     const definition = { name, description: description ?? title ?? '', inputSchema: withNumericBounds(inputSchema) };
-    return agentTool(definition, (args, options) => this.useToolFromServer(server, localNameOf(tool), args, options));
+    return asOneCall(
+      agentTool(definition, (args, options) => this.useToolFromServer(server, localNameOf(tool), args, options)),
+    );
   }
 }

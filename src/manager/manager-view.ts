@@ -140,6 +140,7 @@ export class ManagerView implements Toolset {
     return {
       host,
       deferredCalls,
+      context: callRules.context,
       key: callRules.filter.key,
       identity: () => callRules.identity,
       mayShowMoreServers: () =>

@@ -24,7 +24,7 @@ type ResponsesPart =
 type OpenAIResponsesOutput = { type: 'function_call_output'; call_id: string; output: string | ResponsesPart[] };
 
 /** Neither API has a flag for a failed call. */
-const flaggedText = ({ parts, isError }: ModelReply): string => `${isError ? 'Error: ' : ''}${textOf(parts)}`;
+export const flaggedText = ({ parts, isError }: ModelReply): string => `${isError ? 'Error: ' : ''}${textOf(parts)}`;
 const attachment = (part: MediaPart): Attachment => ({ filename: 'result.pdf', file_data: dataUrl(part) });
 
 /** For Chat Completions: `run(message.tool_calls)` gives the messages to append. */

@@ -147,13 +147,15 @@ export class CallIndex {
   #update(change: (entries: IndexEntry[]) => Promise<IndexEntry[]>): Promise<void> {
     return this.#index.withLock(INDEX_ID, async () => {
       const stored = (await this.#index.read(INDEX_ID)) ?? [];
-      // Such a store would keep the records for ever.
-      const expired = this.host.store.expireAfter ? [] : stored.filter((entry) => !isKept(entry));
+      // In a store that lets nothing expire, the index stays, so that the records of old calls can be found and deleted.
+      const canExpire = this.host.store.expireAfter !== undefined;
+      const expired = canExpire ? [] : stored.filter((entry) => !isKept(entry));
       await mapInBatches(expired, ({ id }) => this.records.delete(id));
       const entries = await change(stored.filter(isKept));
       if (entries.length === stored.length && entries.at(-1) === stored.at(-1)) return;
       const expiresAt = entries.reduce((last, entry) => Math.max(last, entry.expiresAt), 0);
-      if ((await this.#index.write(INDEX_ID, entries, lifetimeOf({ expiresAt }))) !== undefined) return;
+      if ((await this.#index.write(INDEX_ID, entries, canExpire ? lifetimeOf({ expiresAt }) : {})) !== undefined)
+        return;
       throw new PatchbayError('INVALID_CONFIG', 'The list of deferred calls is from a later release, or is encrypted.');
     });
   }

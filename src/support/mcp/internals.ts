@@ -30,6 +30,19 @@ export interface ApprovalHooks {
 export const approvalHooksOf = (options: RequestOptions | undefined): ApprovalHooks | undefined =>
   (options as { [APPROVAL_HOOKS]?: ApprovalHooks } | undefined)?.[APPROVAL_HOOKS];
 
+const oneCallTools = new WeakSet<object>();
+
+/**
+ * Marks an agent tool that makes one call to a server and does nothing else, so that a framework can ask for that call's
+ * approval. The mark is on its `execute`, so a copy with another function has none.
+ */
+export function asOneCall<Tool extends { execute: object }>(tool: Tool): Tool {
+  oneCallTools.add(tool.execute);
+  return tool;
+}
+
+export const isOneCall = (tool: { execute: object } | undefined): boolean => oneCallTools.has(tool?.execute ?? {});
+
 /** The key under which a manager or a toolset has its `ProviderInternals`. */
 export const INTERNALS = Symbol('internals');
 
@@ -38,6 +51,8 @@ export interface ProviderInternals {
   readonly host: PluginHost;
   /** The manager's, if a call through this provider can be deferred. */
   readonly deferredCalls: DeferredCalls | undefined;
+  /** A toolset's `context`. */
+  readonly context?: unknown;
   /** Only a toolset has it. Toolsets of one manager that have the same key list the same things. */
   readonly key?: string;
   /** Data that is equal for toolsets with the same key and the same plain bound values. */
