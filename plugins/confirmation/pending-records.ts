@@ -1,20 +1,12 @@
-import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  backoffMs,
-  isRecord,
-  messageOf,
-  PatchbayError,
-  type PluginLogger,
-  Records,
-  type StorePlugin,
-} from '../../src/plugin/index.js';
+import { isRecord, type PluginLogger, Records, type StorePlugin } from '../../src/plugin/index.js';
 import { ignore } from '../shared/errors.js';
 
+/** How often an owner writes its heartbeat, and how often other replicas poll. */
+export const HEARTBEAT_PERIOD_MS = 2000;
 /** A replica that has sent no heartbeat for this long counts as dead. */
 const HEARTBEAT_TTL_MS = 10_000;
 /** Longer than a dead replica's heartbeat or lock can last. */
-const MAX_REPLICA_WAIT_MS = 15_000;
+export const MAX_REPLICA_WAIT_MS = 15_000;
 /** Extra time to live, after which a record expires if the replica that should delete it has died. */
 const GRACE_MS = 30_000;
 const INDEX_ID = 'index';
@@ -25,28 +17,44 @@ export interface PendingItem {
   readonly expiresAt: number;
 }
 
-export interface PendingIndexEntry extends PendingItem {
+/** The owner writes a receipt under `token` if it accepts the answer. */
+export interface SubmittedAnswer {
+  readonly token: string;
+  readonly value: unknown;
+}
+
+/** A small record that exists for as long as its request waits. */
+export interface PendingStatus extends PendingItem {
   /** The replica on which the request waits. */
   readonly owner: string;
-  /** An answer submitted on another replica. The owner writes a receipt under `token` if it accepts it. */
-  readonly answer?: { readonly token: string; readonly value: unknown };
+  /** An answer submitted on another replica. */
+  readonly answer?: SubmittedAnswer;
+}
+
+export interface PendingIndexEntry extends PendingStatus {
+  /** Absent from the entries of release 0.2.0 and earlier, where the entry itself is the status. */
+  readonly hasStatusRecord?: true;
 }
 
 export interface PendingIndex {
-  /** Oldest first. */
+  /** Oldest first. It may still list requests that have ended. */
   readonly entries: readonly PendingIndexEntry[];
   /** Changes when owners should check whether their requests still need an answer. */
   readonly recheck?: string;
 }
 
+/** Ends a watch. It is `undefined` if the store cannot watch. */
+export type Unwatch = (() => void) | undefined;
+
 /**
- * One tenant's pending requests in a store: an index, a record for each request, and a heartbeat for each owner. Only a
- * request's owner decides which answer counts, so a failure of the store or of a lock cannot let two answers win.
+ * One tenant's pending requests in a store: an index, an item and a status for each request, and a heartbeat for each
+ * owner. Only a request's owner decides which answer counts, so a failure of the store cannot let two answers win.
  */
 export class PendingRecords<Item extends PendingItem> {
   readonly #store: StorePlugin;
   readonly #index: Records<PendingIndex>;
   readonly #items: Records<Item>;
+  readonly #statuses: Records<PendingStatus>;
   readonly #heartbeats: Records<true>;
   readonly #receipts: Records<true>;
 
@@ -60,12 +68,16 @@ export class PendingRecords<Item extends PendingItem> {
       (value) => isRecord(value) && Array.isArray(value.entries) && value.entries.every(isItem),
     );
     this.#items = records('', isItem);
+    this.#statuses = records('-status', isItem);
     this.#heartbeats = records('-heartbeat', (value) => value === true);
     this.#receipts = records('-receipt', (value) => value === true);
   }
 
-  /** `undefined` if the store cannot watch. */
-  watchIndex(listener: () => void): (() => void) | undefined {
+  get canWatch(): boolean {
+    return this.#store.watch !== undefined;
+  }
+
+  watchIndex(listener: () => void): Unwatch {
     return this.#store.watch?.(this.#index.keyOf(INDEX_ID), listener);
   }
 
@@ -73,17 +85,13 @@ export class PendingRecords<Item extends PendingItem> {
     return (await this.#index.read(INDEX_ID)) ?? { entries: [] };
   }
 
-  /** Replaces the index under its lock, and deletes the records of the requests that leave it. */
+  /** Replaces the index under its lock. */
   updateIndex(change: (index: PendingIndex) => PendingIndex | Promise<PendingIndex>): Promise<void> {
     const update = async (): Promise<void> => {
-      const before = await this.readIndex();
-      const after = await change(before);
-      if (after === before) return;
-      const lastExpiry = after.entries.reduce((last, { expiresAt }) => Math.max(last, expiresAt), 0);
-      if (after.entries.length === 0) await this.#index.delete(INDEX_ID);
-      else await this.#index.write(INDEX_ID, after, lastingUntil(lastExpiry));
-      const staying = new Set(after.entries.map(({ id }) => id));
-      await Promise.all(before.entries.filter(({ id }) => !staying.has(id)).map(({ id }) => this.#items.delete(id)));
+      const index = await change(await this.readIndex());
+      const lastExpiry = index.entries.reduce((last, { expiresAt }) => Math.max(last, expiresAt), 0);
+      if (index.entries.length === 0) await this.#index.delete(INDEX_ID);
+      else await this.#index.write(INDEX_ID, index, lastingUntil(lastExpiry));
     };
     return this.#index.withLock(INDEX_ID, update, AbortSignal.timeout(MAX_REPLICA_WAIT_MS));
   }
@@ -92,8 +100,37 @@ export class PendingRecords<Item extends PendingItem> {
     return this.#items.read(id);
   }
 
-  async writeItem(item: Item): Promise<void> {
-    await this.#items.write(item.id, item, lastingUntil(item.expiresAt));
+  /** Keeps a status that is there already, since it may hold an answer. */
+  async writeRequest(item: Item, owner: string): Promise<void> {
+    const { id, expiresAt } = item;
+    await this.#items.write(id, item, lastingUntil(expiresAt));
+    if (!(await this.readStatus(id))) await this.writeStatus({ id, expiresAt, owner });
+  }
+
+  /** The item goes first, so that a replica which writes the status back with a late answer finds the item gone. */
+  async deleteRequest(id: string): Promise<void> {
+    await this.#items.delete(id);
+    await this.#statuses.delete(id);
+  }
+
+  watchStatus(id: string, listener: () => void): Unwatch {
+    return this.#store.watch?.(this.#statuses.keyOf(id), listener);
+  }
+
+  readStatus(id: string): Promise<PendingStatus | undefined> {
+    return this.#statuses.read(id);
+  }
+
+  async writeStatus(status: PendingStatus): Promise<void> {
+    await this.#statuses.write(status.id, status, lastingUntil(status.expiresAt));
+  }
+
+  deleteStatus(id: string): Promise<void> {
+    return this.#statuses.delete(id);
+  }
+
+  watchHeartbeat(owner: string, listener: () => void): Unwatch {
+    return this.#store.watch?.(this.#heartbeats.keyOf(owner), listener);
   }
 
   async isAlive(owner: string): Promise<boolean> {
@@ -108,44 +145,11 @@ export class PendingRecords<Item extends PendingItem> {
     await this.#receipts.write(token, true, { ttlMs: GRACE_MS });
   }
 
-  /** Stores an answer for the request's owner, and resolves to whether the owner accepted it. */
-  async submit(id: string, value: unknown): Promise<boolean> {
-    const answer = { token: randomUUID(), value };
-    const isOpen = (entry: PendingIndexEntry): boolean => entry.id === id && !entry.answer;
-    let isSubmitted = false;
-    await this.updateIndex((index) => {
-      isSubmitted = index.entries.some(isOpen);
-      if (!isSubmitted) return index;
-      return { ...index, entries: index.entries.map((entry) => (isOpen(entry) ? { ...entry, answer } : entry)) };
-    });
-    return isSubmitted && this.#awaitReceipt(answer.token);
-  }
-
-  async #awaitReceipt(token: string): Promise<boolean> {
-    const deadline = Date.now() + MAX_REPLICA_WAIT_MS;
-    let problem = 'the replica on which the request waits has not taken it';
-    for (let round = 1; Date.now() < deadline; round++) {
-      await sleep(backoffMs(round, 10, 250));
-      try {
-        if (await this.#isUndecided(token)) continue;
-        const isAccepted = (await this.#receipts.read(token)) === true;
-        if (isAccepted) await this.#receipts.delete(token).catch(ignore);
-        return isAccepted;
-      } catch (error) {
-        problem = messageOf(error);
-      }
-    }
-    throw new PatchbayError('OUTCOME_UNKNOWN', `The answer was stored, and may or may not count: ${problem}`);
-  }
-
-  async #isUndecided(token: string): Promise<boolean> {
-    const hasAnswer = ({ answer }: PendingIndexEntry): boolean => answer?.token === token;
-    const entry = (await this.readIndex()).entries.find(hasAnswer);
-    if (!entry) return false;
-    if (await this.isAlive(entry.owner)) return true;
-    // Withdraw the answer: an owner that was only paused must not accept one that has been reported as rejected.
-    await this.updateIndex((index) => ({ ...index, entries: index.entries.filter((other) => !hasAnswer(other)) }));
-    return false;
+  /** Resolves to whether there was a receipt, and deletes it. */
+  async takeReceipt(token: string): Promise<boolean> {
+    const isAccepted = (await this.#receipts.read(token)) === true;
+    if (isAccepted) await this.#receipts.delete(token).catch(ignore);
+    return isAccepted;
   }
 }
 

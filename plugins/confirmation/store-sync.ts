@@ -1,15 +1,23 @@
 import { randomUUID } from 'node:crypto';
 import { KeyedQueue } from '../../src/plugin/index.js';
 import { ignore } from '../shared/errors.js';
-import type { PendingIndex, PendingIndexEntry, PendingItem, PendingRecords } from './pending-records.js';
+import {
+  HEARTBEAT_PERIOD_MS,
+  type PendingIndexEntry,
+  type PendingItem,
+  type PendingRecords,
+  type SubmittedAnswer,
+  type Unwatch,
+} from './pending-records.js';
+import { type MirroredRequest, StoreMirror } from './store-mirror.js';
 
-/** How often an owner writes its heartbeat, and how often other replicas poll. */
-const HEARTBEAT_PERIOD_MS = 2000;
+/** Full passes are spaced so that they read about this many requests for each tick, however long the list is. */
+const REQUESTS_PER_TICK = 10;
 
 interface SyncListener {
   onChange(): void;
   /** Another replica has submitted an answer. It may be reported again until the request is removed. */
-  onAnswer(id: string, answer: NonNullable<PendingIndexEntry['answer']>): void;
+  onAnswer(id: string, answer: SubmittedAnswer): void;
   /** The request was not added, because the tenant has too many. */
   onOverflow(id: string): void;
   onRecheck(): void;
@@ -20,21 +28,27 @@ interface SyncListener {
 }
 
 /**
- * Synchronizes this replica's requests with one tenant's list in the store. Each pass compares the full state, so the
- * next pass repairs an outage or lost data. While the list is empty, it watches and does not poll.
+ * Synchronizes this replica's requests with one tenant's list in the store. A pass handles only what has changed. An
+ * occasional full pass compares everything, and so repairs an outage, lost data or a change that was not reported.
+ * While the list is empty, it watches and does not poll.
  */
 export class StoreSync<Item extends PendingItem> {
   readonly #owner = randomUUID();
   readonly #own = new Map<string, Item>();
-  readonly #unwrittenReceipts = new Set<string>();
+  /** The requests whose records are still to be deleted, each with the token of the answer that is owed a receipt. */
+  readonly #ended = new Map<string, string | undefined>();
+  readonly #unsentRechecks = new Set<(item: Item) => boolean>();
   /** Heartbeats have their own queue, so that a pass which waits for the lock does not hold them up. */
   readonly #queues = new KeyedQueue<'pass' | 'heartbeat'>();
-  readonly #unwatch: (() => void) | undefined;
+  readonly #mirror: StoreMirror<Item>;
+  readonly #unwatchHeartbeat: Unwatch;
   readonly #timer: NodeJS.Timeout;
-  #unanswered = new Map<string, Item>();
-  #index: PendingIndex = { entries: [] };
   #nextPass: Promise<void> | undefined;
-  #unsentRecheck: string | undefined;
+  #due = { heartbeats: false, fullPass: false };
+  #ticksSinceFullPass = 0;
+  /** Whether the store's `watch` has yet to report the last heartbeat that this replica wrote. */
+  #isHeartbeatUnreported = false;
+  #lastRecheck: string | undefined;
   #hasHeartbeat = false;
   #hasFailed = false;
 
@@ -43,40 +57,74 @@ export class StoreSync<Item extends PendingItem> {
     private readonly maxPending: number,
     private readonly listener: SyncListener,
   ) {
-    this.#unwatch = records.watchIndex(() => void this.sync());
+    this.#mirror = new StoreMirror(records, this.#owner, () => void this.#sync());
+    this.#unwatchHeartbeat = records.watchHeartbeat(this.#owner, () => (this.#isHeartbeatUnreported = false));
     this.#timer = setInterval(() => this.#tick(), HEARTBEAT_PERIOD_MS).unref();
   }
 
   /** The unanswered requests of all live replicas as last read, oldest first. */
   get items(): Item[] {
-    return [...this.#unanswered.values()];
+    return this.#listed
+      .filter((request) => !this.#isGone(request) && !answerTo(request))
+      .flatMap(({ entry, item }) => this.#own.get(entry.id) ?? item ?? []);
+  }
+
+  /** Whether a replica whose answer was accepted is still waiting for its receipt. */
+  get owesReceipt(): boolean {
+    return [...this.#ended.values()].some((token) => token !== undefined);
   }
 
   add(item: Item): Promise<void> {
     this.#own.set(item.id, item);
-    return this.sync();
+    return this.#sync();
   }
 
   /** `token` is that of the answer that was accepted, if it came from another replica. */
   remove(id: string, token?: string): Promise<void> {
     this.#own.delete(id);
-    this.#unanswered.delete(id);
-    if (token !== undefined) this.#unwrittenReceipts.add(token);
-    return this.sync();
+    this.#ended.set(id, token);
+    return this.#sync();
   }
 
-  /** Asks every replica to recheck its requests. The next pass writes this to the store. */
-  requestRecheck(): void {
-    this.#unsentRecheck = randomUUID();
+  /** In the next pass, asks the other replicas to recheck their requests, if `isAffected` holds for any of them. */
+  requestRecheck(isAffected: (item: Item) => boolean): void {
+    this.#unsentRechecks.add(isAffected);
+    if (!this.#isWatchWorking) this.#mirror.invalidateIndex();
   }
 
-  /** Whether a replica whose answer was accepted is still waiting for its receipt. */
-  get owesReceipt(): boolean {
-    return this.#unwrittenReceipts.size > 0;
+  /** Reads one request again or, with no `id`, makes a full pass. It never rejects. */
+  refresh(id?: string): Promise<void> {
+    if (id === undefined) this.#due.fullPass = true;
+    else this.#mirror.invalidate(id);
+    return this.#sync();
+  }
+
+  stop(): void {
+    this.#mirror.stop();
+    this.#unwatchHeartbeat?.();
+    clearInterval(this.#timer);
+  }
+
+  get #listed(): MirroredRequest<Item>[] {
+    return [...this.#mirror.requests.values()];
+  }
+
+  /** A store can have `watch` and report nothing, as a state folder does when the system is out of watches. */
+  get #isWatchWorking(): boolean {
+    return this.records.canWatch && !this.#isHeartbeatUnreported;
+  }
+
+  #tick(): void {
+    const count = this.#mirror.requests.size;
+    if (this.records.canWatch && !this.#hasFailed && count + this.#own.size === 0) return;
+    this.#due.heartbeats = true;
+    this.#due.fullPass ||= ++this.#ticksSinceFullPass * REQUESTS_PER_TICK >= count || !this.#isWatchWorking;
+    if (this.#needsHeartbeat) this.#updateHeartbeat().catch(ignore);
+    void this.#sync();
   }
 
   /** Resolves after a pass that began after this call. It never rejects. */
-  sync(): Promise<void> {
+  #sync(): Promise<void> {
     this.#nextPass ??= this.#queues.run('pass', async () => {
       this.#nextPass = undefined;
       try {
@@ -91,91 +139,129 @@ export class StoreSync<Item extends PendingItem> {
     return this.#nextPass;
   }
 
-  stop(): void {
-    this.#unwatch?.();
-    clearInterval(this.#timer);
-  }
-
-  #tick(): void {
-    if (this.#own.size > 0) this.#updateHeartbeat().catch(ignore);
-    const isQuiet = this.#unwatch && !this.#hasFailed && this.#index.entries.length + this.#own.size === 0;
-    if (!isQuiet) void this.sync();
-  }
-
   async #pass(): Promise<void> {
-    await this.#writeReceipts();
-    const dead = await this.#read();
-    const isStale = (entry: PendingIndexEntry): boolean =>
-      entry.owner === this.#owner ? !this.#own.has(entry.id) : dead.has(entry.id);
-    if (this.#unsentRecheck || this.#index.entries.some(isStale) || this.#missingFrom(this.#index.entries).length > 0) {
+    const isFull = this.#due.fullPass || this.#hasFailed;
+    const withHeartbeats = this.#due.heartbeats;
+    this.#due = { heartbeats: false, fullPass: false };
+    if (isFull) this.#ticksSinceFullPass = 0;
+    if (isFull) this.#mirror.invalidateAll();
+
+    const rechecks = [...this.#unsentRechecks];
+    await this.#read({ withHeartbeats });
+    await this.#deleteEnded();
+    const withRecheck = rechecks.some((isAffected) => this.#listed.some(({ item }) => item && isAffected(item)));
+    if (withRecheck || this.#unstored.length > 0 || this.#needsCompaction(isFull)) {
       this.listener.onChange();
-      const recheck = this.#unsentRecheck;
-      await this.records.updateIndex(async (index) => {
-        const staying = index.entries.filter((entry) => !isStale(entry));
-        // A replica that sees its entry gone looks for the receipt next.
-        await this.#writeReceipts();
-        return { entries: [...staying, ...(await this.#writeMissing(staying))], recheck: recheck ?? index.recheck };
-      });
-      if (this.#unsentRecheck === recheck) this.#unsentRecheck = undefined;
+      await this.#rewriteIndex(withRecheck);
       await this.#read();
     }
-    if (this.#own.size === 0 && this.#hasHeartbeat) await this.#updateHeartbeat();
+    for (const recheck of rechecks) this.#unsentRechecks.delete(recheck);
+    if (this.#hasHeartbeat && !this.#needsHeartbeat) await this.#updateHeartbeat();
   }
 
-  /** Reads the index, reports answers to the listener, and returns the ids of the requests whose owners are dead. */
-  async #read(): Promise<Set<string>> {
-    const index = await this.records.readIndex();
-    const others = index.entries.filter(({ owner }) => owner !== this.#owner);
-    const living = new Set<string>();
-    for (const owner of new Set(others.map((entry) => entry.owner))) {
-      if (await this.records.isAlive(owner)) living.add(owner);
+  /** Brings the mirror up to date, and reports answers and rechecks to the listener. */
+  async #read(options?: { withHeartbeats: boolean }): Promise<void> {
+    await this.#mirror.read(options);
+    for (const request of this.#listed) {
+      const answer = answerTo(request);
+      if (answer && this.#own.has(request.entry.id)) this.listener.onAnswer(request.entry.id, answer);
     }
-    const unanswered = others.filter(({ owner, answer }) => living.has(owner) && !answer);
-    const items = await Promise.all(
-      unanswered.map(async ({ id }) => this.#unanswered.get(id) ?? this.records.readItem(id)),
+    const { recheck } = this.#mirror;
+    if (recheck !== undefined && recheck !== this.#lastRecheck) this.listener.onRecheck();
+    this.#lastRecheck = recheck;
+  }
+
+  async #deleteEnded(): Promise<void> {
+    await Promise.all(
+      [...this.#ended].map(async ([id, token]) => {
+        // A replica that sees its answer gone looks for the receipt next.
+        if (token !== undefined) await this.records.writeReceipt(token);
+        await this.records.deleteRequest(id);
+        this.#ended.delete(id);
+      }),
     );
-    const theirs = new Map(items.map((item) => [item?.id, item]));
-
-    const isRecheck = index.recheck !== undefined && index.recheck !== this.#index.recheck;
-    this.#index = index;
-    this.#unanswered = new Map();
-    for (const { id, answer } of index.entries) {
-      const item = this.#own.get(id) ?? theirs.get(id);
-      if (item && answer) this.listener.onAnswer(id, answer);
-      else if (item) this.#unanswered.set(id, item);
-    }
-    if (isRecheck) this.listener.onRecheck();
-    return new Set(others.filter(({ owner }) => !living.has(owner)).map(({ id }) => id));
   }
 
-  #missingFrom(entries: readonly PendingIndexEntry[]): Item[] {
+  /** This replica's requests that the store does not have yet, or has lost. */
+  get #unstored(): Item[] {
+    return [...this.#own.values()].filter(({ id }) => !this.#mirror.requests.get(id)?.status);
+  }
+
+  #isGone({ entry, status }: MirroredRequest<Item>): boolean {
+    if (entry.owner === this.#owner) return !this.#own.has(entry.id) && !this.#ended.has(entry.id);
+    return !status || this.#mirror.isOwnerDead(entry);
+  }
+
+  get #goneEntries(): PendingIndexEntry[] {
+    return this.#listed.filter((request) => this.#isGone(request)).map(({ entry }) => entry);
+  }
+
+  /** An ended request stays in the index until half of it has ended, so that a rewrite serves many answers. */
+  #needsCompaction(isFull: boolean): boolean {
+    const gone = this.#goneEntries;
+    const isDue = isFull || this.#own.size === 0 || gone.length * 2 >= this.#mirror.requests.size;
+    // A replica of release 0.2.0 that has put an answer in an entry waits for that entry to go.
+    return gone.some((entry) =>
+      entry.owner === this.#owner ? isDue || entry.answer : this.#mirror.isOwnerDead(entry),
+    );
+  }
+
+  /** Drops the requests that are gone, and adds the unstored ones. */
+  async #rewriteIndex(withRecheck: boolean): Promise<void> {
+    await this.records.updateIndex(async (index) => {
+      const unstored = this.#unstored;
+      let staying = await this.#withoutGone(index.entries);
+      if (unstored.length > 0 && staying.length + unstored.length > this.maxPending) {
+        // Before a request is refused, make sure that those which take its place are still waiting.
+        this.#mirror.invalidateAll();
+        await this.#read();
+        staying = await this.#withoutGone(staying);
+      }
+      const entries = [...staying, ...(await this.#store(unstored, staying))];
+      return { entries, recheck: withRecheck ? randomUUID() : index.recheck };
+    });
+    this.#mirror.invalidateIndex();
+  }
+
+  /** Also deletes the records of the requests that it leaves out. */
+  async #withoutGone(entries: readonly PendingIndexEntry[]): Promise<PendingIndexEntry[]> {
+    await this.#deleteEnded();
+    const gone = this.#goneEntries;
+    const orphans = gone.filter((entry) => this.#mirror.isOwnerDead(entry));
+    await Promise.all(orphans.map(({ id }) => this.records.deleteRequest(id)));
+    const goneIds = new Set(gone.map(({ id }) => id));
+    return entries.filter(({ id }) => !goneIds.has(id));
+  }
+
+  /** Stores requests, up to `maxPending`, and returns the index entries for those that `entries` lacks. */
+  async #store(requests: readonly Item[], entries: readonly PendingIndexEntry[]): Promise<PendingIndexEntry[]> {
     const listed = new Set(entries.map(({ id }) => id));
-    return [...this.#own.values()].filter(({ id }) => !listed.has(id));
+    await Promise.all(requests.map(({ id }) => this.listener.beforeStore(id)));
+    const unlisted = requests.filter(({ id }) => this.#own.has(id) && !listed.has(id));
+    for (const { id } of unlisted.splice(Math.max(this.maxPending - entries.length, 0))) this.listener.onOverflow(id);
+    const items = requests.filter(({ id }) => this.#own.has(id));
+    if (items.length > 0) await this.#updateHeartbeat();
+    await Promise.all(items.map((item) => this.records.writeRequest(item, this.#owner)));
+    return unlisted.map(({ id, expiresAt }) => ({ id, expiresAt, owner: this.#owner, hasStatusRecord: true }));
   }
 
-  /** Stores this replica's requests that `entries` lacks, up to `maxPending`, and returns their index entries. */
-  async #writeMissing(entries: readonly PendingIndexEntry[]): Promise<PendingIndexEntry[]> {
-    await Promise.all(this.#missingFrom(entries).map(({ id }) => this.listener.beforeStore(id)));
-    const items = this.#missingFrom(entries);
-    for (const { id } of items.splice(Math.max(this.maxPending - entries.length, 0))) this.listener.onOverflow(id);
-    if (items.length > 0)
-      await Promise.all([this.#updateHeartbeat(), ...items.map((item) => this.records.writeItem(item))]);
-    return items.map(({ id, expiresAt }) => ({ id, expiresAt, owner: this.#owner }));
+  /** Whether another replica has a reason to wait for this one. */
+  get #needsHeartbeat(): boolean {
+    return this.#own.size > 0 || this.owesReceipt;
   }
 
-  async #writeReceipts(): Promise<void> {
-    for (const token of this.#unwrittenReceipts) {
-      await this.records.writeReceipt(token);
-      this.#unwrittenReceipts.delete(token);
-    }
-  }
-
-  /** Renews the heartbeat, or deletes it if no other replica has a reason to wait for this one. */
+  /** Renews the heartbeat, or deletes it if it is not needed. */
   #updateHeartbeat(): Promise<void> {
     return this.#queues.run('heartbeat', async () => {
-      const isNeeded = this.#own.size > 0 || this.owesReceipt;
+      const isNeeded = this.#needsHeartbeat;
+      this.#isHeartbeatUnreported = isNeeded;
       await this.records.setAlive(this.#owner, isNeeded);
       this.#hasHeartbeat = isNeeded;
     });
   }
+}
+
+/** A replica of release 0.2.0 or earlier puts its answer in the index. */
+function answerTo({ entry, status }: MirroredRequest<unknown>): SubmittedAnswer | undefined {
+  return status?.answer ?? entry.answer;
 }

@@ -2,6 +2,7 @@ import { onAbort, type PluginHost, settledWithin } from '../../src/plugin/index.
 import { ignore } from '../shared/errors.js';
 import type { PendingItem, PendingRecords } from './pending-records.js';
 import { StoreSync } from './store-sync.js';
+import { submitAnswer } from './submit-answer.js';
 
 /** The longest that a slow store may delay a request on this replica. */
 const STORE_WAIT_MS = 3000;
@@ -10,16 +11,21 @@ const STORE_WAIT_MS = 3000;
 export type PendingOutcome<Answer> =
   { type: 'answered'; answer: Answer } | { type: 'withdrawn' | 'timeout' | 'overflow' };
 
-export interface AnswerHooks<Answer> {
-  /** Runs for the accepted answer. If it returns `true`, the tenant's other requests are rechecked on every replica. */
+export interface AnswerHooks<Item, Answer> {
+  /** Runs for the accepted answer. If it returns `true`, the related requests are rechecked on every replica. */
   readonly onAnswer?: (answer: Answer) => Promise<boolean>;
+  /** Whether this request's answer can settle another one. */
+  readonly isRelated?: (other: Item) => boolean;
   /** Returns an answer if the request no longer needs the user. */
   readonly recheck?: () => Promise<Answer | undefined>;
 }
 
-type RequestHooks<Answer> = AnswerHooks<Answer> & { readonly signal: AbortSignal; readonly host?: PluginHost };
+type RequestHooks<Item, Answer> = AnswerHooks<Item, Answer> & {
+  readonly signal: AbortSignal;
+  readonly host?: PluginHost;
+};
 
-interface HeldRequest<Item, Answer> extends RequestHooks<Answer> {
+interface HeldRequest<Item, Answer> extends RequestHooks<Item, Answer> {
   readonly item: Item;
   /** True once stored, or after `STORE_WAIT_MS`, so that other replicas know every id that a page has seen. */
   isShown: boolean;
@@ -42,25 +48,13 @@ export class TenantList<Item extends PendingItem, Answer> {
   readonly #requests = new Map<string, HeldRequest<Item, Answer>>();
   /** The requests that are answered, but stay in the store until the answer has taken effect. */
   readonly #finishing = new Set<string>();
-  readonly #sync: StoreSync<Item> | undefined;
+  /** Started by the first request or watcher. A replica that only answers has no need to read the list. */
+  #sync: StoreSync<Item> | undefined;
   #items: readonly Item[] = Object.freeze([]);
   #hasChanged = false;
   #users = 0;
 
-  constructor(private readonly settings: TenantListSettings<Item>) {
-    this.#sync =
-      settings.records &&
-      new StoreSync(settings.records, settings.maxPending, {
-        onChange: () => this.#publish(),
-        onAnswer: (id, { value, token }) => void this.#accept(id, value as Answer, token).catch(settings.onStoreError),
-        onOverflow: (id) => this.#end(id, { type: 'overflow' }),
-        onRecheck: () => void this.#recheck().catch(settings.onStoreError),
-        beforeStore: async (id) => {
-          if (await this.#requests.get(id)?.host?.isPurged()) this.#end(id, { type: 'withdrawn' });
-        },
-        onError: settings.onStoreError,
-      });
-  }
+  constructor(private readonly settings: TenantListSettings<Item>) {}
 
   /** Built on demand, so that a request does no work for the others while nobody reads the list. */
   get items(): readonly Item[] {
@@ -85,10 +79,11 @@ export class TenantList<Item extends PendingItem, Answer> {
 
   /** Brings the store and `items` up to date, as far as the store allows. */
   async refresh(): Promise<void> {
-    if (this.#sync) await settledWithin(this.#sync.sync(), STORE_WAIT_MS);
+    const sync = this.#startSync();
+    if (sync) await settledWithin(sync.refresh(), STORE_WAIT_MS);
   }
 
-  ask(item: Item, hooks: RequestHooks<Answer>): Promise<PendingOutcome<Answer>> {
+  ask(item: Item, hooks: RequestHooks<Item, Answer>): Promise<PendingOutcome<Answer>> {
     const { id } = item;
     if (this.#requests.size >= this.settings.maxPending) return Promise.resolve({ type: 'overflow' });
     return new Promise((resolve) => {
@@ -104,7 +99,8 @@ export class TenantList<Item extends PendingItem, Answer> {
         request.isShown = true;
         this.#publish();
       };
-      if (this.#sync) void settledWithin(this.#sync.add(item), STORE_WAIT_MS).then(show);
+      const sync = this.#startSync();
+      if (sync) void settledWithin(sync.add(item), STORE_WAIT_MS).then(show);
       else show();
     });
   }
@@ -117,13 +113,31 @@ export class TenantList<Item extends PendingItem, Answer> {
   /** Resolves to whether this answer was accepted. */
   async answer(id: string, answer: Answer): Promise<boolean> {
     if (this.#requests.has(id)) return this.#accept(id, answer).then(() => true);
-    const isAccepted = (await this.find(id)) !== undefined && (await this.settings.records?.submit(id, answer));
-    if (isAccepted) await this.refresh();
-    return isAccepted === true;
+    const { records } = this.settings;
+    const isAccepted = records !== undefined && (await submitAnswer(records, id, answer));
+    if (isAccepted && this.#sync) await settledWithin(this.#sync.refresh(id), STORE_WAIT_MS);
+    return isAccepted;
   }
 
   withdrawAll(): void {
     for (const id of this.#requests.keys()) this.#end(id, { type: 'withdrawn' });
+  }
+
+  #startSync(): StoreSync<Item> | undefined {
+    const { records, maxPending, onStoreError } = this.settings;
+    this.#sync ??=
+      records &&
+      new StoreSync(records, maxPending, {
+        onChange: () => this.#publish(),
+        onAnswer: (id, { value, token }) => void this.#accept(id, value as Answer, token).catch(onStoreError),
+        onOverflow: (id) => this.#end(id, { type: 'overflow' }),
+        onRecheck: () => void this.#recheck(() => true).catch(onStoreError),
+        beforeStore: async (id) => {
+          if (await this.#requests.get(id)?.host?.isPurged()) this.#end(id, { type: 'withdrawn' });
+        },
+        onError: onStoreError,
+      });
+    return this.#sync;
   }
 
   async #accept(id: string, answer: Answer, token?: string): Promise<void> {
@@ -131,9 +145,9 @@ export class TenantList<Item extends PendingItem, Answer> {
     if (!request) return;
     const finish = async (): Promise<PendingOutcome<Answer>> => {
       try {
-        if (await request.onAnswer?.(answer)) {
-          this.#sync?.requestRecheck();
-          await this.#recheck();
+        if ((await request.onAnswer?.(answer)) && request.isRelated) {
+          this.#sync?.requestRecheck(request.isRelated);
+          await this.#recheck(request.isRelated);
         }
       } finally {
         await this.#removeFromStore(id, token);
@@ -171,10 +185,10 @@ export class TenantList<Item extends PendingItem, Answer> {
     this.#stopIfIdle();
   }
 
-  async #recheck(): Promise<void> {
+  async #recheck(isAffected: (item: Item) => boolean): Promise<void> {
     await Promise.all(
       [...this.#requests].map(async ([id, request]) => {
-        const answer = await request.recheck?.();
+        const answer = isAffected(request.item) ? await request.recheck?.() : undefined;
         if (answer !== undefined) this.#end(id, { type: 'answered', answer });
       }),
     );

@@ -48,6 +48,7 @@ export class WebApprovals extends WebRequests<PendingApproval, ApprovalAnswer> i
     const outcome = await this.holdRequest(request, shown, {
       // "Always" also covers the calls to that tool which are waiting, if their definition is the one approved.
       onAnswer: async (answer) => answer === 'always' && approval.remember().then(() => true),
+      isRelated: (other) => other.server === server && other.originalName === originalName,
       recheck: async () => ((await approval.recall()).approved ? 'once' : undefined),
     });
     if (outcome.type === 'answered') return outcome.answer === 'once' || outcome.answer === 'always';

@@ -115,7 +115,7 @@ export abstract class WebRequests<Item extends PendingItem, Answer> implements A
   protected async holdRequest(
     { tenant, context, signal, host }: Pick<HandlerContext, 'tenant' | 'context' | 'signal' | 'host'>,
     fields: Omit<Item, keyof PendingItem>,
-    hooks?: AnswerHooks<Answer>,
+    hooks?: AnswerHooks<Item, Answer>,
   ): Promise<PendingOutcome<Answer>> {
     if (this.#isClosed || signal.aborted) return { type: 'withdrawn' };
     const expiresAt = Date.now() + this.requestSettings.timeout;
@@ -147,7 +147,7 @@ export abstract class WebRequests<Item extends PendingItem, Answer> implements A
   #use<T>(tenant: string | undefined, work: (list: TenantList<Item, Answer>) => Promise<T>): Promise<T> {
     const list = this.#listOf(tenant);
     const release = list.retain();
-    return work(list).finally(release);
+    return work(list).catch(explainTimeout).finally(release);
   }
 
   #listOf(tenant: string | undefined): TenantList<Item, Answer> {
@@ -172,6 +172,13 @@ export abstract class WebRequests<Item extends PendingItem, Answer> implements A
     const message = `No ${this.#labels.noun} with this id is waiting. It may have been answered, withdrawn or timed out.`;
     throw new PatchbayError('NOT_FOUND', message);
   }
+}
+
+/** The reason of `AbortSignal.timeout`, with which a wait for a store's lock ends, does not say what took too long. */
+function explainTimeout(cause: unknown): never {
+  if (!(cause instanceof Error) || cause.name !== 'TimeoutError') throw cause;
+  const message = `The store did not respond, or did not grant a lock, in time (${cause.message}). Check the store.`;
+  throw new PatchbayError('TIMEOUT', message, { cause });
 }
 
 /** A copy that any JSON library can carry. A `bigint` becomes a string of its digits, since a browser would round it. */

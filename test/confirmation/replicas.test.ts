@@ -42,6 +42,56 @@ function linkTo(store) {
   return link;
 }
 
+test('a call that has ended frees its place for a replica that has not heard of that', async () => {
+  const store = minimalStore();
+  const [a, b] = [1, 2].map(() => open(WebApprovals, { store, maxPending: 3 }));
+  for (let count = 0; count < 3; count++) void a.requestConfirmation(confirmationOf());
+  const [{ id }] = await waiting(a, 3);
+  collect(b.watch());
+  await waiting(b, 3);
+  await a.answer(id, 'no');
+  const verdict = b.requestConfirmation(confirmationOf({ args: { on: 'b' } }));
+  await b.flush();
+  await b.answer(b.pending().find(({ args }) => args.on).id, 'once');
+  expect(await verdict).toBe(true);
+});
+
+test("a store's TimeoutError reaches the caller as a PatchbayError", async () => {
+  const cause = new DOMException('The operation was aborted due to timeout', 'TimeoutError');
+  const approvals = open(WebApprovals, { store: { ...minimalStore(), get: () => Promise.reject(cause) } });
+  await expect(approvals.answer('id', 'once')).rejects.toMatchObject({ name: 'PatchbayError', code: 'TIMEOUT', cause });
+});
+
+describe('beside a replica of release 0.2.0, which keeps answers in the index', () => {
+  const INDEX = 'pending-calls/index';
+  const write = (store, key, value) => store.set(key, JSON.stringify({ version: 1, value }));
+  const entriesIn = async (store) => JSON.parse((await store.get(INDEX)) ?? '{}').value?.entries ?? [];
+
+  test('a call that waits there is answered here', async () => {
+    const store = new MemoryStore();
+    const item = { id: 'old', expiresAt: Date.now() + 60_000 };
+    await write(store, 'pending-call/old', item);
+    await write(store, 'pending-call-heartbeat/owner', true);
+    await write(store, INDEX, { entries: [{ ...item, owner: 'owner' }] });
+    const outcome = outcomeOf(open(WebApprovals, { store }).answer('old', 'once'));
+    await expect.poll(() => entriesIn(store)).toMatchObject([{ answer: { value: 'once' } }]);
+    await write(store, `pending-call-receipt/${(await entriesIn(store))[0].answer.token}`, true);
+    await store.delete(INDEX);
+    expect(await outcome).toBe('ran');
+  });
+
+  test('a call that waits here is answered there', async () => {
+    const store = new MemoryStore();
+    const approvals = open(WebApprovals, { store });
+    const [verdict] = [1, 2, 3].map(() => approvals.requestConfirmation(confirmationOf()));
+    await waiting(approvals, 3);
+    const [first, ...others] = await entriesIn(store);
+    await write(store, INDEX, { entries: [{ ...first, answer: { token: 'token', value: 'once' } }, ...others] });
+    expect([await verdict, await entriesIn(store)]).toEqual([true, others]);
+    expect(await store.get('pending-call-receipt/token')).toBeDefined();
+  });
+});
+
 describe('as time passes', () => {
   async function setUp(store = new MemoryStore()) {
     vi.useFakeTimers();
@@ -76,6 +126,14 @@ describe('as time passes', () => {
     linkA.isCut = false;
     await vi.advanceTimersByTimeAsync(4100);
     expect(lists.at(-1)).toEqual([call]);
+    expect([await settled(b.answer(call.id, 'once', 'acme')), await verdict]).toEqual(['ran', true]);
+  });
+
+  test('an answer reaches a long list on a store whose watch reports nothing', async () => {
+    const { a, b, verdict } = await setUp({ ...minimalStore(), watch: () => () => {} });
+    const [call] = a.pending('acme');
+    for (let count = 1; count < 100; count++) void a.requestConfirmation(confirmationOf({ tenant: 'acme' }));
+    await vi.advanceTimersByTimeAsync(2000);
     expect([await settled(b.answer(call.id, 'once', 'acme')), await verdict]).toEqual(['ran', true]);
   });
 

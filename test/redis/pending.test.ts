@@ -2,6 +2,7 @@ import { WebApprovals } from 'mcp-patchbay';
 import { describe, expect, test } from 'vitest';
 import { open, processContract, replicaContract } from '../confirmation/replicas.js';
 import { confirmationOf, waiting } from '../confirmation/support.js';
+import { atOnce, CALLS, inTurn, QUESTIONS, trafficGrowth } from '../confirmation/traffic.js';
 import { command, openStore, startCluster, startRedis } from './redis-server.js';
 
 const threeStores = (options) => [1, 2, 3].map(() => openStore(options));
@@ -15,6 +16,14 @@ describe('on a cluster', () => {
 processContract(async () => {
   const { url } = await startRedis();
   return { store: openStore(url), place: url };
+});
+
+test.each([
+  ['calls, all at once', { requests: CALLS, order: atOnce }],
+  ['questions, all at once and watched', { requests: QUESTIONS, order: atOnce, watchOn: ['b', 'c'] }],
+  ['calls, in turn and watched', { requests: CALLS, order: inTurn, watchOn: ['c'] }],
+])('1,000 answers all count, and each costs what one of 20 does: %s', async (_, options) => {
+  expect(await trafficGrowth(async () => threeStores((await startRedis()).url), options, [20, 1000])).toBeLessThan(1.5);
 });
 
 test('a waiting call outlives a restart that empties Redis', async () => {
