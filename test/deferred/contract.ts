@@ -80,7 +80,7 @@ export function deferredContract(openStores) {
   test('replicas share one bound, and ended calls make room', async () => {
     const { a, b } = await twoReplicas({ deferredCalls: { maxCalls: 10 } });
     const codes = await Promise.all([...Array(30).keys()].map((n) => codeOf([a, b][n % 2].executeTool('refund'))));
-    expect(codes.toSorted()).toEqual([...Array(10).fill('APPROVAL_REQUIRED'), ...Array(20).fill('DENIED')]);
+    expect(codes.map(String).sort()).toEqual([...Array(10).fill('APPROVAL_REQUIRED'), ...Array(20).fill('DENIED')]);
     const [kept, denied, run] = (await a.deferredCalls.list()).map(({ id }) => id);
     await a.deferredCalls.approve(kept);
     await a.deferredCalls.deny(denied);

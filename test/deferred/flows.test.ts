@@ -7,7 +7,7 @@ import { shop, statesOf } from './support.js';
 const REFUND = [['refund', { amount: 5 }]];
 const allowLook = confirmationRules([{ action: 'allow', tool: 'look' }]);
 
-describe.each(Object.entries(FLOWS))('%s', (name, { ask, answer }: any) => {
+describe.each(Object.entries(FLOWS))('%s', (name, { ask, answer }) => {
   test('an approval runs the stored call, and a repeated one runs nothing again', async () => {
     const { open, sent } = await shop();
     const { requests, saved } = await ask(await open(), REFUND);
@@ -77,7 +77,7 @@ describe.each(Object.entries(FLOWS))('%s', (name, { ask, answer }: any) => {
     expect(
       sent()
         .map(({ amount }) => amount)
-        .sort(),
+        .sort((a, b) => a - b),
     ).toEqual([2, 3]);
   });
 
@@ -119,7 +119,7 @@ describe.each(Object.entries(FLOWS))('%s', (name, { ask, answer }: any) => {
     const early = await answer(manager, saved, [true], options);
     expect([sent(), await statesOf(manager)]).toEqual([[], ['pending']]);
     // A graph goes on waiting. The others tell the model.
-    expect(early).toMatchObject(name.startsWith('Lang') ? { requests: 1 } : { text: expect.stringContaining(id) });
+    expect([early.requests, early.text.includes(id)]).toEqual(name.startsWith('Lang') ? [1, false] : [0, true]);
     await manager.deferredCalls.approve(id, { by: 'lead' });
     expect((await answer(manager, early.requests ? early.saved : saved, [true], options)).text).toBe('refund 1');
 

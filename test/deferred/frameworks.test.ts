@@ -83,7 +83,7 @@ describe('the AI SDK', () => {
     const { open, sent, puppet } = await shop();
     const manager = await open({ confirmation });
     const events = collect(manager.calls$);
-    const { look } = (await aiSdkTools(manager)).tools as any;
+    const { look } = (await aiSdkTools(manager)).tools;
     const settings = { toolCallId: 'c', messages: [] };
     expect(await look.needsApproval({}, settings)).toBe(false);
     await pass(61_000);
@@ -113,7 +113,7 @@ describe('the AI SDK', () => {
         bodies.push(body);
         return Response.json({ choices: [{ index: 0, message: { role: 'assistant', content: 'Seen.' } }] });
       };
-      const model = createOpenAI({ apiKey: 'none', fetch: fetch as any }).chat('gpt-4o');
+      const model = createOpenAI({ apiKey: 'none', fetch: fetch }).chat('gpt-4o');
       const mcp = await aiSdkTools(manager);
       const history = JSON.parse((await FLOWS['AI SDK, UI messages'].ask(manager, [CALL])).saved);
       const part = history[1].parts.find(({ approval }) => approval);
@@ -197,7 +197,7 @@ describe.each(['middleware', 'tools', 'node'])('LangGraph, with %s', (kind) => {
         interceptors: async (_, next) => (interrupt('Sure?'), next()),
       };
       const viaSearch = ['use_tool_from_server', { server_name: 'shop', tool_name: 'refund' }];
-      for (const [call, sourceOf] of [[CALL], [viaSearch, (manager) => new ServerManager(manager)]] as any) {
+      for (const [call, sourceOf] of [[CALL], [viaSearch, (manager) => new ServerManager(manager)]]) {
         const { graph, interrupts, sent } = await paused(
           [call],
           { confirmation: 'allow', [hook]: hooks[hook] },
@@ -239,7 +239,7 @@ describe('OpenAI Agents', () => {
   async function agentOf(manager, calls, options = {}) {
     const requests = [];
     const tools = await openAIAgentsTools(manager, options);
-    return { agent: new Agent({ name: 'Clerk', model: openAIAgentsModel(calls, requests) as any, tools }), requests };
+    return { agent: new Agent({ name: 'Clerk', model: openAIAgentsModel(calls, requests), tools }), requests };
   }
 
   test('tools keep their names and optional parameters, and results keep their images', async () => {

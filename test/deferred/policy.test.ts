@@ -66,7 +66,7 @@ test('the first decision stands, and a later "always" grants nothing', async () 
       message: 'The call to "refund" was denied: Over the limit.',
     });
   expect([await statesOf(manager), await manager.approvals.list()]).toEqual([['approved', 'denied'], []]);
-  expect(await codeOf(deferredCalls.approve(yes, { alway: true } as any))).toBe('INVALID_CONFIG');
+  expect(await codeOf(deferredCalls.approve(yes, { alway: true }))).toBe('INVALID_CONFIG');
 });
 
 test("what middleware made of a call is stored, and a middleware's retries are one call", async () => {

@@ -13,9 +13,13 @@ import { approved, DAY_MS, defer, errorOf, shop, statesOf, wrapStore } from './s
 const keys = [randomBytes(32).toString('base64')];
 const twice = (store) => [store, store];
 
-describe('in memory', () => deferredContract(() => twice(new MemoryStore())));
-describe('encrypted', () => deferredContract(() => twice(new EncryptedStore(new MemoryStore(), { keys }))));
-describe('in a folder', () => deferredContract(() => twice(tempDir()).map((folder) => new FileStore(folder))));
+describe.each([
+  ['in memory', () => twice(new MemoryStore())],
+  ['encrypted', () => twice(new EncryptedStore(new MemoryStore(), { keys }))],
+  ['in a folder', () => twice(tempDir()).map((folder) => new FileStore(folder))],
+])('%s', (_, openStores) => {
+  deferredContract(openStores);
+});
 
 test('a store without setIfAbsent is refused at the start', () => {
   const store = minimalStore();

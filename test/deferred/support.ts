@@ -8,7 +8,7 @@ const properties = { amount: { type: 'integer' }, account: { type: 'string' } };
 export const REFUND = tool('refund', { inputSchema: { type: 'object', properties } });
 
 /** A server with `refund` and `look`, and a way to open any number of managers on it and on one store. */
-export async function shop({ store = new MemoryStore() as any, ...fields } = {}) {
+export async function shop({ store = new MemoryStore(), ...fields } = {}) {
   const puppet = await startPuppet({ tools: [REFUND, 'look'], ...fields });
   const sent = () => puppet.paramsOf('tools/call').map((params) => params.arguments);
   puppet.answers['tools/call'] = ({ name }) => text(`${name} ${sent().length}`);
@@ -47,5 +47,5 @@ export function wrapStore(store, around, without: string[] = []) {
     (method) =>
     (...args) =>
       method === 'watch' ? store.watch(...args) : (async () => around(method, args, () => store[method](...args)))();
-  return Object.fromEntries(methods.filter((name) => !without.includes(name)).map((name) => [name, wrap(name)])) as any;
+  return Object.fromEntries(methods.filter((name) => !without.includes(name)).map((name) => [name, wrap(name)]));
 }
