@@ -32,7 +32,7 @@ export interface PendingStatus extends PendingItem {
 }
 
 export interface PendingIndexEntry extends PendingStatus {
-  /** Absent from the entries of release 0.2.0 and earlier, where the entry itself is the status. */
+  /** Absent from the entries of releases before 0.6.0, where the entry itself is the status. */
   readonly hasStatusRecord?: true;
 }
 

@@ -200,7 +200,7 @@ export class StoreSync<Item extends PendingItem> {
   #needsCompaction(isFull: boolean): boolean {
     const gone = this.#goneEntries;
     const isDue = isFull || this.#own.size === 0 || gone.length * 2 >= this.#mirror.requests.size;
-    // A replica of release 0.2.0 that has put an answer in an entry waits for that entry to go.
+    // A replica of a release before 0.6.0 that has put an answer in an entry waits for that entry to go.
     return gone.some((entry) =>
       entry.owner === this.#owner ? isDue || entry.answer : this.#mirror.isOwnerDead(entry),
     );
@@ -261,7 +261,7 @@ export class StoreSync<Item extends PendingItem> {
   }
 }
 
-/** A replica of release 0.2.0 or earlier puts its answer in the index. */
+/** A replica of a release before 0.6.0 puts its answer in the index. */
 function answerTo({ entry, status }: MirroredRequest<unknown>): SubmittedAnswer | undefined {
   return status?.answer ?? entry.answer;
 }

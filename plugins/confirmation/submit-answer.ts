@@ -83,7 +83,7 @@ function statusRecord(records: AnyRecords, id: string): StatusSlot {
   };
 }
 
-/** A replica of release 0.2.0 or earlier looks for answers in the index. */
+/** A replica of a release before 0.6.0 looks for answers in the index. */
 function legacyIndexEntry(records: AnyRecords, id: string): StatusSlot {
   const isThis = (entry: PendingIndexEntry): boolean => entry.id === id && !entry.hasStatusRecord;
   const update = (change: (entry: PendingIndexEntry) => PendingIndexEntry[]): Promise<void> =>

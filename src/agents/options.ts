@@ -1,4 +1,4 @@
-import type { DeferredCall } from '../contracts/deferred.js';
+import type { DeferredCall } from '../contracts/deferred-call.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { type Rule, rules, type Rules } from '../support/options/check.js';
 import type { CallOptionsSource, ModelCall } from './calls.js';

@@ -1,7 +1,8 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { inject, injectable } from 'inversify';
 import type { ServerContext } from '../connection/server-context.js';
-import type { ConfirmationPlugin, ConfirmationRequest, DefinitionChange } from '../contracts/confirmation.js';
+import type { ConfirmationPlugin, ConfirmationRequest } from '../contracts/confirmation.js';
+import type { DefinitionChange } from '../contracts/definition-change.js';
 import type { PluginHost } from '../contracts/context.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { RegisteredTool } from '../contracts/events.js';

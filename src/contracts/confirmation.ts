@@ -1,5 +1,6 @@
 import type { ToolArguments } from './calls.js';
 import type { PluginHost } from './context.js';
+import type { DefinitionChange } from './definition-change.js';
 import type { RegisteredTool } from './events.js';
 
 /** One or more patterns, in which `*` is any text and `?` any one character. */
@@ -15,14 +16,6 @@ export interface ToolSelector {
   readonly tool?: Globs;
   /** The tools of a server that is not one of `trustedServers` count as having no annotations. */
   readonly annotations?: Partial<ToolHints>;
-}
-
-/** One field of a tool's definition that differs from what was approved. A missing side is `undefined`. */
-export interface DefinitionChange {
-  /** Such as `description` or `inputSchema.properties.path.type`. */
-  readonly path: string;
-  readonly before: unknown;
-  readonly after: unknown;
 }
 
 /** One tenant's stored "always allow" for one tool of one server. It covers only the approved definition. */

@@ -1,4 +1,4 @@
-import type { DeferredCall } from './deferred.js';
+import type { DeferredCall } from './deferred-call.js';
 
 export type ErrorCode =
   | 'TOOL_NOT_FOUND'

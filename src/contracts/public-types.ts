@@ -61,13 +61,14 @@ export type {
   ApprovalMemory,
   ConfirmationPlugin,
   ConfirmationRequest,
-  DefinitionChange,
   StandingApproval,
   StandingApprovals,
   ToolSelector,
 } from './confirmation.js';
+export type { DefinitionChange } from './definition-change.js';
 export type { ConnectionContext, MiddlewareHost, PluginHost, Secrets } from './context.js';
-export type { ApproveOptions, DeferredCall, DeferredCalls, DeferredCallsOptions, DenyOptions } from './deferred.js';
+export type { ApproveOptions, DeferredCalls, DeferredCallsOptions, DenyOptions } from './deferred.js';
+export type { DeferredCall } from './deferred-call.js';
 export type { ErrorCode } from './errors.js';
 export type {
   CallEvent,

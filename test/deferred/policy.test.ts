@@ -2,8 +2,10 @@ import { ContainerModule } from 'inversify';
 import { confirmationRules, ServerManager, TOKENS } from 'mcp-patchbay';
 import { anthropicTools } from 'mcp-patchbay/agents';
 import { CodeMode } from 'mcp-patchbay/code-mode';
-import { expect, test } from 'vitest';
-import { codeOf } from '../support/eras.js';
+import { serveGateway } from 'mcp-patchbay/gateway';
+import { expect, onTestFinished, test } from 'vitest';
+import { connectHost } from '../gateway/support.js';
+import { codeOf, ERAS } from '../support/eras.js';
 import { recordingLogger, textOf } from '../support/index.js';
 import { collect, testManager } from '../support/manager.js';
 import { approved, defer, errorOf, REFUND, shop, statesOf, wrapStore } from './support.js';
@@ -142,4 +144,18 @@ test('a plain adapter, a Server Manager and a program tell the model that the ca
     expect(answer).toContain(`waits for approval, with the id ${(await manager.deferredCalls.list()).at(-1).id}`);
   }
   expect([sent(), await statesOf(manager)]).toEqual([[], ['pending', 'pending', 'pending']]);
+});
+
+test.each(ERAS)('the gateway tells a %s client that the call waits, with its id', async (era) => {
+  const { open, sent } = await shop();
+  const manager = await open();
+  const gateway = await serveGateway(manager, { http: { port: 0, token: false } });
+  onTestFinished(() => gateway.close());
+  const result = await (await connectHost(era, gateway)).client.callTool({ name: 'refund', arguments: {} });
+  const [{ id }] = await manager.deferredCalls.list();
+  expect([result.isError, textOf(result), sent()]).toEqual([
+    true,
+    expect.stringContaining(`waits for approval, with the id ${id}`),
+    [],
+  ]);
 });

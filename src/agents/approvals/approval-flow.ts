@@ -1,6 +1,7 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions } from '../../contracts/calls.js';
-import type { DeferredCall, DeferredCalls } from '../../contracts/deferred.js';
+import type { DeferredCalls } from '../../contracts/deferred.js';
+import type { DeferredCall } from '../../contracts/deferred-call.js';
 import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import type { ToolProvider, ToolReference } from '../../contracts/tool-provider.js';
 import { delay, ignore } from '../../support/async/waiting.js';

@@ -1,5 +1,5 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import type { DeferredCall } from '../../contracts/deferred.js';
+import type { DeferredCall } from '../../contracts/deferred-call.js';
 import { aborted } from '../../contracts/errors.js';
 import { ignore, onAbort, untilAborted } from '../../support/async/waiting.js';
 import type { ApprovalHooks } from '../../support/mcp/internals.js';

@@ -1,7 +1,7 @@
 import { inject, injectable } from 'inversify';
 import type { ToolArguments } from '../../contracts/calls.js';
 import type { PluginHost } from '../../contracts/context.js';
-import type { DeferredCall, DeferredCallState, DeferredDecision } from '../../contracts/deferred.js';
+import type { DeferredCall, DeferredCallState, DeferredDecision } from '../../contracts/deferred-call.js';
 import { type ErrorCode, PatchbayError } from '../../contracts/errors.js';
 import { INTERNAL_TOKENS, TOKENS } from '../../contracts/tokens.js';
 import { parseExactly, parseMessage } from '../../support/json/exact-json.js';

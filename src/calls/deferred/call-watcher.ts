@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Observable, type Subscriber } from 'rxjs';
 import type { MiddlewareHost } from '../../contracts/context.js';
-import type { DeferredCall } from '../../contracts/deferred.js';
+import type { DeferredCall } from '../../contracts/deferred-call.js';
 import { messageOf } from '../../contracts/errors.js';
 import { mapInBatches } from '../../support/async/slices.js';
 import { onAbort } from '../../support/async/waiting.js';

@@ -1,4 +1,4 @@
-import type { DeferredCall } from '../../contracts/deferred.js';
+import type { DeferredCall } from '../../contracts/deferred-call.js';
 import { type ErrorCode, PatchbayError } from '../../contracts/errors.js';
 import { printable, quoted } from '../../support/text/text.js';
 

@@ -1,7 +1,8 @@
 // What the faces and the core tell each other, beside the public interfaces.
 import type { CallOptions, RequestOptions } from '../../contracts/calls.js';
 import type { PluginHost } from '../../contracts/context.js';
-import type { DeferredCall, DeferredCalls } from '../../contracts/deferred.js';
+import type { DeferredCalls } from '../../contracts/deferred.js';
+import type { DeferredCall } from '../../contracts/deferred-call.js';
 import type { ToolReference } from '../../contracts/tool-provider.js';
 
 /**
