@@ -3,6 +3,9 @@ import type { Observable } from 'rxjs';
 import type { CallOptions } from './calls.js';
 import type { DeferredCall } from './deferred-call.js';
 
+/** The limit on a decision's `by` and `reason`. */
+export const MAX_DECISION_CHARS = 10_000;
+
 export interface DenyOptions {
   /** Who decides. Take it from the login. */
   readonly by?: string;

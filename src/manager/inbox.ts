@@ -9,7 +9,12 @@ import { callError, denied, expired } from '../calls/deferred/errors.js';
 import { addGrant, APPROVAL_FORMAT } from '../calls/stored-approval.js';
 import type { CallOptions } from '../contracts/calls.js';
 import type { MiddlewareHost } from '../contracts/context.js';
-import type { ApproveOptions, DeferredCalls, DenyOptions } from '../contracts/deferred.js';
+import {
+  type ApproveOptions,
+  type DeferredCalls,
+  type DenyOptions,
+  MAX_DECISION_CHARS,
+} from '../contracts/deferred.js';
 import type { DeferredCall } from '../contracts/deferred-call.js';
 import { messageOf } from '../contracts/errors.js';
 import { TOKENS } from '../contracts/tokens.js';
@@ -20,10 +25,9 @@ import { Records, storeFailure } from '../support/storage/records.js';
 import { Router } from './router.js';
 import { Selections } from './selections.js';
 
-const MAX_TEXT_CHARS = 10_000;
 const SHORT_TEXT = rules.custom(
-  `text of up to ${MAX_TEXT_CHARS} characters`,
-  (value) => isString(value) && value.length <= MAX_TEXT_CHARS,
+  `text of up to ${MAX_DECISION_CHARS} characters`,
+  (value) => isString(value) && value.length <= MAX_DECISION_CHARS,
 );
 const DENY_RULES: Rules<DenyOptions> = { by: SHORT_TEXT, reason: SHORT_TEXT };
 const APPROVE_RULES: Rules<ApproveOptions> = { ...DENY_RULES, always: rules.boolean };

@@ -1,6 +1,6 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions } from '../../contracts/calls.js';
-import type { DeferredCalls } from '../../contracts/deferred.js';
+import { type DeferredCalls, MAX_DECISION_CHARS } from '../../contracts/deferred.js';
 import type { DeferredCall } from '../../contracts/deferred-call.js';
 import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import type { ToolProvider, ToolReference } from '../../contracts/tool-provider.js';
@@ -103,7 +103,7 @@ export class ApprovalFlow {
     if (!chatDecides || !(await this.#chatDecides(await this.deferredCalls.get(id)))) return;
     const decision = {
       by: this.options.chatUser,
-      reason: typeof reason === 'string' ? reason.slice(0, 10_000) : undefined,
+      reason: typeof reason === 'string' ? reason.slice(0, MAX_DECISION_CHARS) : undefined,
     };
     await (approved ? this.deferredCalls.approve(id, decision) : this.deferredCalls.deny(id, decision));
   }
