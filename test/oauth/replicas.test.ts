@@ -6,7 +6,7 @@ import { isCall, startMcpServer } from '../remote/servers.js';
 import { tempDir } from '../support/index.js';
 import { testPool } from '../support/manager.js';
 import { startProtectedServer } from './provider.js';
-import { callbackFrom, loggedIn, skipAhead, unreliableStore } from './support.js';
+import { alterAnswers, callbackFrom, loggedIn, skipAhead, unreliableStore } from './support.js';
 import { logIn, redirectUri, sharing, twoReplicas } from './two-replicas.js';
 
 const stateOf = async (manager) => (await firstValueFrom(manager.servers$))[0].state;
@@ -144,6 +144,30 @@ describe('another replica', () => {
     // A session that the refresh had retired would be replaced for these calls.
     await Promise.all([echoOf(a)(), echoOf(b)()]);
     expect([sessionsOf(server), auth.refreshes().length]).toEqual([2, 1]);
+  });
+
+  test.each([
+    ['whose refresh is refused', (tokens) => tokens],
+    ['that has no refresh token', (tokens) => ({ ...tokens, refresh_token: undefined })],
+  ])('shows that a login %s has expired, as does the one that found out', async (_, alter) => {
+    const { a, b, auth } = await twoReplicas();
+    const statuses = () => Promise.all([a, b].map(async ({ servers$ }) => (await firstValueFrom(servers$))[0]));
+    alterAnswers(auth, '/token', alter);
+    await logIn(a);
+    await expect.poll(() => stateOf(b)).toBe('ready');
+    await expect(echoOf(a)('scope:write')).rejects.toMatchObject({ code: 'AUTH_REQUIRED' });
+    expect([await echoOf(a)(), await stateOf(a)]).toEqual(['hello', 'ready']);
+
+    auth.accessTokens.clear();
+    auth.refreshTokens.clear();
+    skipAhead(3600_000);
+    await expect(echoOf(a)()).rejects.toMatchObject({ code: 'AUTH_REQUIRED' });
+    const needsLogin = { state: 'failed', error: { code: 'AUTH_REQUIRED' } };
+    await expect.poll(statuses).toMatchObject([needsLogin, needsLogin]);
+
+    await logIn(b);
+    await expect.poll(statuses).toMatchObject([{ state: 'ready' }, { state: 'ready' }]);
+    expect(await echoOf(a)()).toBe('hello');
   });
 
   test('stops waiting for a person who has logged in elsewhere', async () => {

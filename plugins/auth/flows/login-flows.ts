@@ -41,6 +41,7 @@ export async function recover(records: AccountRecords, rejection: TokenRejection
     const wanted = await wantedScope(records, authority, challenge);
     const isKnown = stored ?? (await records.servers.read(records.serverId));
     if (authority.metadata && isKnown) await records.writeServer(authority, wanted);
+    if (hadToken && stored && challenge.error !== 'insufficient_scope') await markIfExpired(records, id, stored);
     throw loginNeeded(records, authority, challenge);
   }
 
@@ -59,6 +60,16 @@ export async function recover(records: AccountRecords, rejection: TokenRejection
   } finally {
     stopWatching();
   }
+}
+
+/** A refused token that has had its time and cannot be refreshed ends the login, as a refused refresh does. */
+async function markIfExpired({ grants, setup }: AccountRecords, id: string, refused: Grant): Promise<void> {
+  if (refused.isRefused || refused.refreshToken || Date.now() < (refused.renewAt ?? Infinity)) return;
+  const mark = async (): Promise<void> => {
+    const latest = await grants.read(id);
+    if (latest?.accessToken === refused.accessToken) await grants.write(id, { ...latest, isRefused: true });
+  };
+  await grants.withLock(id, mark, setup.context.signal);
 }
 
 export async function logIn(records: AccountRecords): Promise<Grant> {

@@ -8,7 +8,7 @@ export type LoginListener = (change: 'login' | 'logout') => void;
 /** Identifies a login. `null` means that nobody is logged in. */
 const loginOf = (grant: Grant | undefined): number | null => (grant ? (grant.loggedInAt ?? 0) : null);
 
-/** Calls `listener` when another manager or process replaces or deletes the stored login. Refreshes are ignored. */
+/** Calls `listener` when the stored login expires, or another manager replaces or deletes it. Refreshes are ignored. */
 export async function watchLogin(records: AccountRecords, listener: LoginListener): Promise<void> {
   const { signal, name, logger } = records.setup.context;
   const { loadedGrants, ownChanges } = records.state;
@@ -34,6 +34,9 @@ export async function watchLogin(records: AccountRecords, listener: LoginListene
       if (!isOwn) listener(grant ? 'login' : 'logout');
     } else if (before.grant?.isRefused && !grant?.isRefused) {
       // Another process had refreshed the login during an outage of the store, and has now saved it.
+      listener('login');
+    } else if (grant?.isRefused && !before.grant?.isRefused && !records.setup.isInteractive) {
+      // The new session is refused, so the server's status asks for a login. An interactive one would open a browser.
       listener('login');
     }
   }
