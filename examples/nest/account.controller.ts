@@ -6,17 +6,19 @@ import {
   Get,
   HttpCode,
   Inject,
+  NotFoundException,
   Param,
   Post,
   Put,
   Query,
-  Redirect,
   Req,
+  Res,
 } from '@nestjs/common';
-import type { Request } from 'express';
-import { TenantPool } from 'mcp-patchbay';
+import type { Request, Response } from 'express';
+import { PatchbayError, TenantPool } from 'mcp-patchbay';
+import { loginFailedPage } from './login-failed.js';
 import { RateLimit } from './rate-limit.js';
-import { UserServers } from './storage.js';
+import { Storage } from './storage.js';
 import { User } from './user.js';
 
 /** A user's servers, logins and standing approvals. Any replica can take any of these requests. */
@@ -24,28 +26,33 @@ import { User } from './user.js';
 export class AccountController {
   constructor(
     @Inject(TenantPool) private readonly pool: TenantPool,
-    @Inject(UserServers) private readonly servers: UserServers,
+    @Inject(Storage) private readonly storage: Storage,
     @Inject(RateLimit) private readonly rateLimit: RateLimit,
   ) {}
 
   @Put('servers/:name')
   @HttpCode(204)
   async addServer(@User() user: string, @Param('name') name: string, @Body('url') url: unknown) {
-    if (typeof url !== 'string' || !URL.canParse(url)) throw new BadRequestException('Give the "url" of the server.');
-    if (name === 'everything') throw new BadRequestException('That name is taken.');
-    await this.servers.set(user, name, url);
+    if (typeof url !== 'string' || !/^https?:/i.test(url) || !URL.canParse(url)) {
+      throw new BadRequestException('"url" must be an http or https address.');
+    }
+    if (name === 'app' || name === 'everything') throw new BadRequestException('"name" is taken by a built-in server.');
+    const servers = await this.storage.servers.get(user);
+    if (Object.hasOwn(servers, name) && servers[name]?.url !== url) await this.logout(user, name);
+    await this.storage.servers.update(user, (latest) => ({ ...latest, [name]: { url } }));
     await this.pool.reload(user);
   }
 
   @Delete('servers/:name')
   @HttpCode(204)
   async removeServer(@User() user: string, @Param('name') name: string) {
-    // The app's own server is not the user's to delete: it leaves only their manager on this replica, until a reload.
-    if (!Object.hasOwn(await this.servers.list(user), name)) {
-      await this.pool.use(user, (manager) => manager.removeClient(name));
-      return;
-    }
-    await this.servers.set(user, name);
+    if (!Object.hasOwn(await this.storage.servers.get(user), name))
+      throw new NotFoundException('You added no such server.');
+    // Tokens and standing approvals outlast a server's config, and would apply again if it came back.
+    await this.logout(user, name);
+    await this.storage.servers.update(user, (servers) =>
+      Object.fromEntries(Object.entries(servers).filter(([key]) => key !== name)),
+    );
     await this.pool.reload(user);
   }
 
@@ -56,9 +63,14 @@ export class AccountController {
   }
 
   @Get('oauth/callback')
-  @Redirect('/', 303)
-  async completeLogin(@User() user: string, @Req() { originalUrl }: Request) {
-    await this.pool.use(user, (manager) => manager.completeLogin(originalUrl));
+  async completeLogin(@User() user: string, @Req() { originalUrl }: Request, @Res() response: Response) {
+    try {
+      await this.pool.use(user, (manager) => manager.completeLogin(originalUrl));
+      response.redirect(303, '/');
+    } catch (error) {
+      if (!(error instanceof PatchbayError)) throw error;
+      response.status(401).send(loginFailedPage(error.message));
+    }
   }
 
   @Delete('servers/:name/login')
@@ -82,6 +94,6 @@ export class AccountController {
   @HttpCode(204)
   async erase(@User() user: string) {
     await this.pool.purge(user);
-    await Promise.all([this.servers.deleteAll(user), this.rateLimit.forget(user)]);
+    await Promise.all([this.storage.erase(user), this.rateLimit.forget(user)]);
   }
 }

@@ -1,38 +1,38 @@
 import { Module } from '@nestjs/common';
 import { APP_FILTER } from '@nestjs/core';
 import { TerminusModule } from '@nestjs/terminus';
-import { confirmationRules, publicAddressesOnly, WebApprovals, WebQuestions } from 'mcp-patchbay';
+import { publicAddressesOnly, WebQuestions } from 'mcp-patchbay';
 import { McpModule, type McpModuleOptions } from 'mcp-patchbay/nestjs';
 import { officialServer } from '../helpers.js';
 import { AccountController } from './account.controller.js';
-import { AppController } from './app.controller.js';
 import { AuditLog } from './audit-log.js';
+import { CallLog } from './call-log.js';
+import { CallsController } from './calls.controller.js';
+import { ChatController } from './chat.controller.js';
 import { EventsController } from './events.controller.js';
+import { HealthController } from './health.controller.js';
 import { PatchbayErrorFilter } from './patchbay-error.filter.js';
+import { rules } from './policy.js';
 import { RateLimit } from './rate-limit.js';
 import { settings } from './settings.js';
-import { Storage, StorageModule, UserServers } from './storage.js';
+import { Shop } from './shop.js';
+import { Storage, StorageModule } from './storage.js';
 
 // It asks questions, and on stdio nothing says whose call a question is about. So it is not among the `sharedServers`:
 // each user has a process, while they use it. They get neither its tool that fetches URLs nor its environment.
 const everything = { script: officialServer('everything'), idleTimeout: 60_000, excludeTools: ['gzip-*', 'get-env'] };
 
-function mcpOptions(
-  { store }: Storage,
-  servers: UserServers,
-  approvals: WebApprovals,
-  questions: WebQuestions,
-): McpModuleOptions {
+function mcpOptions({ store, servers }: Storage, questions: WebQuestions): McpModuleOptions {
   return {
     store,
-    // The rule names its server, since a user's own server could have an "echo" too.
-    confirmation: [confirmationRules([{ action: 'allow', server: 'everything', tool: 'echo' }]), approvals],
+    // A call that no rule allows is stored, and waits for a decision. It outlasts its request and this process.
+    confirmation: [rules, 'defer'],
     onElicitation: questions.handler,
     oauth: { redirectUri: new URL('/oauth/callback', settings.publicUrl).href },
     tenants: {
       servers: async (user) => {
         // It comes first, to keep its tools' names, and no server of the user's may take its place and its rule.
-        const { everything: _, ...added } = await servers.list(user);
+        const { everything: _, ...added } = await servers.get(user);
         return { everything, ...added };
       },
       guard: {
@@ -49,11 +49,11 @@ function mcpOptions(
     TerminusModule,
     McpModule.forRootAsync({
       imports: [StorageModule],
-      inject: [Storage, UserServers, WebApprovals, WebQuestions],
+      inject: [Storage, WebQuestions],
       useFactory: mcpOptions,
     }),
   ],
-  controllers: [AppController, AccountController, EventsController],
-  providers: [AuditLog, RateLimit, { provide: APP_FILTER, useClass: PatchbayErrorFilter }],
+  controllers: [ChatController, CallsController, AccountController, EventsController, HealthController],
+  providers: [Shop, CallLog, AuditLog, RateLimit, { provide: APP_FILTER, useClass: PatchbayErrorFilter }],
 })
 export class AppModule {}

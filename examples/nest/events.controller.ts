@@ -1,6 +1,8 @@
 import { Controller, Inject, type OnModuleDestroy, Query, Sse } from '@nestjs/common';
-import { type ClientManager, TenantPool, WebApprovals, WebQuestions } from 'mcp-patchbay';
+import { type ClientManager, TenantPool, WebQuestions } from 'mcp-patchbay';
 import { map, merge, Observable, ReplaySubject, takeUntil } from 'rxjs';
+import { CallLog } from './call-log.js';
+import { isPending } from './policy.js';
 import { User } from './user.js';
 
 @Controller()
@@ -9,7 +11,7 @@ export class EventsController implements OnModuleDestroy {
 
   constructor(
     @Inject(TenantPool) private readonly pool: TenantPool,
-    @Inject(WebApprovals) private readonly approvals: WebApprovals,
+    @Inject(CallLog) private readonly log: CallLog,
     @Inject(WebQuestions) private readonly questions: WebQuestions,
   ) {}
 
@@ -19,7 +21,8 @@ export class EventsController implements OnModuleDestroy {
       const streams: Record<string, Observable<object>> = {
         tools: manager.toolChanges$,
         servers: manager.servers$,
-        approvals: this.approvals.watch(user),
+        approvals: manager.deferredCalls.watch().pipe(map((calls) => calls.filter(isPending))),
+        calls: this.log.watch(user, manager),
         questions: this.questions.watch(user),
       };
       const wanted = Object.entries(streams).filter(([type]) => String(types).split(',').includes(type));

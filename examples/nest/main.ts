@@ -1,4 +1,4 @@
-// A backend for many users, on any number of replicas, with a page for approvals, questions, progress and logins.
+// A backend for many users, on any number of replicas, with a chat, an inbox of approvals, questions and logins.
 // Run it with: npx tsx examples/nest/main.ts (docs/nestjs.md lists its settings and routes)
 import { fileURLToPath } from 'node:url';
 import { localhostHostValidation } from '@modelcontextprotocol/sdk/server/middleware/hostHeaderValidation.js';
@@ -10,6 +10,8 @@ import { settings } from './settings.js';
 const app = await NestFactory.create<NestExpressApplication>(AppModule, { forceCloseConnections: true });
 // It trusts any user name, so it answers only this machine, and not a web page that points its own host name here.
 app.use(localhostHostValidation());
+// A chat's history holds the images in its results.
+app.useBodyParser('json', { limit: '10mb' });
 app.useStaticAssets(fileURLToPath(new URL('public', import.meta.url)));
 app.enableShutdownHooks();
 await app.listen(settings.port, '127.0.0.1');

@@ -4,6 +4,7 @@ import { type ErrorCode, PatchbayError } from 'mcp-patchbay';
 import { RateLimiterRes } from 'rate-limiter-flexible';
 
 const STATUSES: Partial<Record<ErrorCode, number>> = {
+  APPROVAL_REQUIRED: 202,
   INVALID_ARGUMENTS: 400,
   AUTH_REQUIRED: 401,
   DENIED: 403,
@@ -16,9 +17,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
 @Catch(PatchbayError)
 export class PatchbayErrorFilter implements ExceptionFilter {
   catch(error: PatchbayError, host: ArgumentsHost) {
-    const response = host.switchToHttp().getResponse<Response>();
-    // A call that has reported progress has sent its status already.
-    if (response.headersSent) response.end(JSON.stringify(error));
-    else response.status(error.cause instanceof RateLimiterRes ? 429 : (STATUSES[error.code] ?? 502)).json(error);
+    const status = error.cause instanceof RateLimiterRes ? 429 : (STATUSES[error.code] ?? 502);
+    host.switchToHttp().getResponse<Response>().status(status).json(error);
   }
 }

@@ -24,13 +24,17 @@ export class RateLimit implements McpInterceptorProvider, OnApplicationShutdown 
     this.limiter = this.redis ? new RateLimiterRedis({ ...limit, ...shared, insuranceLimiter: memory }) : memory;
   }
 
-  async intercept({ tenant = '', server }: InterceptedRequest, next: () => Promise<Result>) {
-    await this.limiter.consume(tenant).catch((cause: unknown) => {
+  async intercept({ tenant = '' }: InterceptedRequest, next: () => Promise<Result>) {
+    await this.count(tenant);
+    return next();
+  }
+
+  async count(user: string) {
+    await this.limiter.consume(user).catch((cause: unknown) => {
       if (!(cause instanceof RateLimiterRes)) throw cause;
       const message = `Too many requests. Try again in ${Math.ceil(cause.msBeforeNext / 1000)} s.`;
-      throw new PatchbayError('DENIED', message, { server, cause });
+      throw new PatchbayError('DENIED', message, { cause });
     });
-    return next();
   }
 
   forget(user: string) {

@@ -1,62 +1,81 @@
-import { Inject, Injectable, Module, type OnApplicationShutdown } from '@nestjs/common';
-import { EncryptedStore, MemoryStore, type StorePlugin, WebApprovals, WebQuestions } from 'mcp-patchbay';
+import { Injectable, Module, type OnApplicationShutdown } from '@nestjs/common';
+import { EncryptedStore, MemoryStore, type StorePlugin, WebQuestions } from 'mcp-patchbay';
 import { RedisStore } from 'mcp-patchbay/redis';
+import { Observable, startWith, switchMap } from 'rxjs';
 import { settings } from './settings.js';
+
+/** Stands in for a table of your database: one JSON value for each user. */
+export class Table<Value> {
+  constructor(
+    private readonly store: StorePlugin,
+    private readonly name: string,
+    private readonly initial: Value,
+  ) {}
+
+  async get(user: string): Promise<Value> {
+    return JSON.parse((await this.store.get(this.keyOf(user))) ?? JSON.stringify(this.initial));
+  }
+
+  /** Writes nothing if `change` gives `undefined`. */
+  update(user: string, change: (value: Value) => Value | undefined) {
+    return this.store.withLock(this.keyOf(user), async () => {
+      const value = change(await this.get(user));
+      if (value !== undefined) await this.store.set(this.keyOf(user), JSON.stringify(value, withDigits));
+    });
+  }
+
+  watch(user: string) {
+    const changes = new Observable<void>((subscriber) => this.store.watch?.(this.keyOf(user), () => subscriber.next()));
+    return changes.pipe(
+      startWith(undefined),
+      switchMap(() => this.get(user)),
+    );
+  }
+
+  delete(user: string) {
+    return this.store.withLock(this.keyOf(user), () => this.store.delete(this.keyOf(user)));
+  }
+
+  private keyOf(user: string) {
+    return `app/${this.name}/${user}`;
+  }
+}
+
+/** Interceptors see an integer beyond 2^53 as a `bigint`, which `JSON.stringify` refuses. */
+const withDigits = (_key: string, value: unknown) => (typeof value === 'bigint' ? String(value) : value);
 
 /** Redis if there is one, else this process's memory. */
 @Injectable()
 export class Storage implements OnApplicationShutdown {
   private readonly redis = settings.redisUrl ? new RedisStore(settings.redisUrl) : undefined;
-  readonly store: StorePlugin = this.redis ?? new MemoryStore();
+  private readonly plain = this.redis ?? new MemoryStore();
+  private readonly tables: Pick<Table<unknown>, 'delete'>[] = [];
+  readonly store: StorePlugin =
+    settings.encryptionKeys.length > 0 ? new EncryptedStore(this.plain, { keys: settings.encryptionKeys }) : this.plain;
+  /** The servers that each user has added. */
+  readonly servers = this.table<Record<string, { url: string }>>('servers', {});
 
-  constructor() {
-    const keys = settings.encryptionKeys;
-    if (keys.length > 0) this.store = new EncryptedStore(this.store, { keys });
+  table<Value>(name: string, initial: Value) {
+    const table = new Table(this.store, name, initial);
+    this.tables.push(table);
+    return table;
   }
 
-  // The last hook, so McpModule has saved its tokens and withdrawn its waiting calls by now.
+  erase(user: string) {
+    return Promise.all(this.tables.map((table) => table.delete(user)));
+  }
+
+  // The last hook, so McpModule has saved its tokens and withdrawn its questions by now.
   async onApplicationShutdown() {
     await this.redis?.close();
   }
 }
 
-type ServerList = Record<string, { url: string }>;
-
-/** Stands in for your database: the servers that each user has added. */
-@Injectable()
-export class UserServers {
-  private readonly store: StorePlugin;
-
-  constructor(@Inject(Storage) { store }: Storage) {
-    this.store = store;
-  }
-
-  async list(user: string): Promise<ServerList> {
-    return JSON.parse((await this.store.get(keyOf(user))) ?? '{}');
-  }
-
-  /** With no `url`, it removes the server. */
-  set(user: string, name: string, url?: string) {
-    return this.store.withLock(keyOf(user), async () => {
-      const servers = { ...(await this.list(user)), [name]: url && { url } };
-      await this.store.set(keyOf(user), JSON.stringify(servers));
-    });
-  }
-
-  deleteAll(user: string) {
-    return this.store.delete(keyOf(user));
-  }
-}
-
-const keyOf = (user: string) => `app/servers/${user}`;
-
 @Module({
   providers: [
     Storage,
-    UserServers,
-    { provide: WebApprovals, inject: [Storage], useFactory: ({ store }: Storage) => new WebApprovals({ store }) },
     { provide: WebQuestions, inject: [Storage], useFactory: ({ store }: Storage) => new WebQuestions({ store }) },
   ],
-  exports: [Storage, UserServers, WebApprovals, WebQuestions],
+  exports: [Storage, WebQuestions],
 })
 export class StorageModule {}

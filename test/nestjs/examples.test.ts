@@ -1,12 +1,22 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { get } from 'node:http';
+import { createServer, get } from 'node:http';
+import { json } from 'node:stream/consumers';
 import { createParser } from 'eventsource-parser';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { answerTo, JSON_TYPE } from '../remote/servers.js';
 import { projectRoot, textOf } from '../support/index.js';
 
 describe.each(['examples/nest/main.ts', 'examples/express.ts'])('%s', (script) => {
+  const isNest = script.includes('nest');
   const events = { tools: [], approvals: [] };
+  const remote = createServer(async (request, response) => {
+    const answer = request.method === 'POST' && answerTo(await json(request), ['note']);
+    response
+      .writeHead(request.method === 'POST' ? (answer ? 200 : 202) : 405, JSON_TYPE)
+      .end(answer ? JSON.stringify(answer) : '');
+  });
+  let remoteUrl = '';
   let child;
   let base = '';
   let output = '';
@@ -24,9 +34,11 @@ describe.each(['examples/nest/main.ts', 'examples/express.ts'])('%s', (script) =
   }
 
   beforeAll(async () => {
+    await once(remote.listen(0, '127.0.0.1'), 'listening');
+    remoteUrl = `http://127.0.0.1:${remote.address().port}`;
     child = spawn(process.execPath, ['--import', 'tsx', script], {
       cwd: projectRoot,
-      env: { ...process.env, PORT: '0' },
+      env: { ...process.env, PORT: '0', MODEL: '', REDIS_URL: '', TRUSTED_ORIGINS: remoteUrl },
       stdio: ['ignore', 'pipe', 'inherit'],
     });
     base = await new Promise((resolve, reject) => {
@@ -41,7 +53,10 @@ describe.each(['examples/nest/main.ts', 'examples/express.ts'])('%s', (script) =
     stream.setEncoding('utf8').on('data', (text) => parser.feed(text));
   });
 
-  afterAll(() => void child.kill('SIGKILL'));
+  afterAll(() => {
+    child.kill('SIGKILL');
+    remote.close().closeAllConnections();
+  });
 
   test('listens on loopback, for loopback host names only', async () => {
     expect(new URL(base).hostname).toBe('127.0.0.1');
@@ -58,7 +73,7 @@ describe.each(['examples/nest/main.ts', 'examples/express.ts'])('%s', (script) =
     expect(await send('POST', '/tools/ecko', {})).toMatchObject({ status: 404, body: { code: 'TOOL_NOT_FOUND' } });
   });
 
-  test('withdraws the approval of a caller who hangs up', async () => {
+  test.runIf(!isNest)('withdraws the approval of a caller who hangs up', async () => {
     const hangUp = new AbortController();
     const call = send('POST', '/tools/get-sum', { a: 0, b: 0 }, hangUp.signal).catch(() => {});
     const [{ id }] = await pending(1);
@@ -67,7 +82,7 @@ describe.each(['examples/nest/main.ts', 'examples/express.ts'])('%s', (script) =
     expect((await send('POST', `/approvals/${id}`, { answer: 'once' })).status).toBe(404);
   });
 
-  test('holds a call until it is answered, and remembers "always"', async () => {
+  test.runIf(!isNest)('holds a call until it is answered, and remembers "always"', async () => {
     const statuses = [];
     for (const answer of ['no', 'once', 'always']) {
       const call = send('POST', '/tools/get-sum', { a: 2, b: 3 });
@@ -82,10 +97,40 @@ describe.each(['examples/nest/main.ts', 'examples/express.ts'])('%s', (script) =
     expect(textOf((await send('POST', '/tools/get-sum', { a: 4, b: 5 })).body)).toContain('9');
   });
 
+  test.runIf(isNest)('defers a call until it is answered, and remembers "always"', async () => {
+    const statuses = [];
+    for (const answer of ['no', 'once', 'always']) {
+      const deferral = await send('POST', '/tools/get-sum', { a: 2, b: 3 });
+      const [{ id, args }] = await pending(1);
+      expect([deferral.status, deferral.body.deferredCallId, args]).toEqual([202, id, { a: 2, b: 3 }]);
+      expect((await send('POST', `/approvals/${id}`, { answer: 'maybe' })).status).toBe(400);
+      expect((await send('POST', `/approvals/${id}/run`)).body.code).toBe('APPROVAL_REQUIRED');
+      expect((await send('POST', `/approvals/${id}`, { answer })).status).toBe(204);
+      statuses.push((await send('POST', `/approvals/${id}/run`)).status);
+      await pending(0);
+    }
+    expect(statuses).toEqual([403, 200, 200]);
+    expect(textOf((await send('POST', '/tools/get-sum', { a: 4, b: 5 })).body)).toContain('9');
+  });
+
+  test.runIf(isNest)('binds the customer, and refunds once', async () => {
+    const refund = (await send('GET', '/tools')).body.find(({ name }) => name === 'refund_order');
+    expect(Object.keys(refund.inputSchema.properties)).toEqual(['order', 'amount']);
+    await send('POST', '/tools/refund_order', { customer: 'another', order: 1001, amount: 5 });
+    const [{ id, args }] = await pending(1);
+    expect(args).toEqual({ customer: 'demo', order: 1001, amount: 5 });
+    expect((await send('POST', `/approvals/${id}`, { answer: 'always' })).status).toBe(400);
+    await Promise.all([1, 2].map(() => send('POST', `/approvals/${id}`, { answer: 'once' })));
+    expect((await send('POST', `/approvals/${id}/run`)).body.structuredContent.refundId).toMatch(/^\d{19}$/);
+    expect(textOf((await send('POST', '/tools/list_orders')).body)).toContain('$24 ($5 refunded)');
+  });
+
   test('streams tool changes', async () => {
-    expect((await send('DELETE', '/servers/everything')).status).toBe(204);
-    await expect.poll(() => events.tools.flatMap(({ removed }) => removed.map(({ name }) => name))).toContain('echo');
-    expect((await send('GET', '/tools')).body).toEqual([]);
+    const [server, tool] = isNest ? ['notes', 'note'] : ['everything', 'echo'];
+    if (isNest) await send('PUT', '/servers/notes', { url: remoteUrl });
+    expect((await send('DELETE', `/servers/${server}`)).status).toBe(204);
+    await expect.poll(() => events.tools.flatMap(({ removed }) => removed.map(({ name }) => name))).toContain(tool);
+    expect((await send('GET', '/tools')).body.filter((listed) => listed.server === server)).toEqual([]);
   });
 
   test('ends on SIGTERM while a stream is open', async () => {

@@ -21,47 +21,46 @@ test(
     expect((await ann.send('GET', login.callback)).status).toBe(401);
     await expect.poll(async () => (await ann.sendToBoth('GET', '/tools')).map(hasNotes)).toEqual([true, true]);
 
-    /** Starts a call on replica 0, and resolves once the proxy has passed it on. */
-    async function callOnFirst(tool, args) {
-      while ((await ann.send('GET', '/health')).replica !== '1');
-      const call = ann.send('POST', `/tools/${tool}`, args);
-      await expect
-        .poll(async () =>
-          (await fetch(`${replicas[0].url}/approvals`, { headers: { cookie: 'user=ann@example.com' } })).json(),
-        )
-        .toHaveLength(1);
-      return { call, approval: await ann.waitingIn('/approvals') };
+    /** Makes a call on replica 0, and gives the path of its approval. */
+    async function deferOnFirst(tool, args) {
+      const { status, replica, body } = await ann.sendAvoiding('1', 'POST', `/tools/${tool}`, args);
+      expect([status, replica, body.code]).toEqual([202, '0', 'APPROVAL_REQUIRED']);
+      return `/approvals/${body.deferredCallId}`;
     }
-    const echo = await callOnFirst('notes__echo', { text: 'approved' });
+    const echo = await deferOnFirst('notes__echo', { text: 'approved' });
     expect((await bob.sendToBoth('GET', '/approvals')).map(({ body }) => body)).toEqual([[], []]);
-    expect((await bob.send('POST', `/approvals/${echo.approval.id}`, { answer: 'once' })).status).toBe(404);
-    const approved = await ann.sendAvoiding('0', 'POST', `/approvals/${echo.approval.id}`, { answer: 'always' });
-    expect([approved.status, approved.replica, (await echo.call).replica]).toEqual([204, '1', '0']);
-    expect(textOf((await echo.call).body)).toBe('approved');
+    expect((await bob.send('POST', echo, { answer: 'once' })).status).toBe(404);
+    const approved = await ann.sendAvoiding('0', 'POST', echo, { answer: 'always' });
+    expect([approved.status, approved.replica]).toEqual([204, '1']);
+    const results = await ann.sendToBoth('POST', `${echo}/run`);
+    expect([results.map(({ body }) => textOf(body)), remote.calls().length]).toEqual([['approved', 'approved'], 1]);
+    expect(textOf((await ann.send('POST', '/tools/notes__echo', { text: 'always' })).body)).toBe('always');
 
-    const asking = await callOnFirst('trigger-elicitation-request', {});
-    await ann.send('POST', `/approvals/${asking.approval.id}`, { answer: 'once' });
+    const asking = await deferOnFirst('trigger-elicitation-request', {});
+    await ann.sendAvoiding('1', 'POST', asking, { answer: 'once' });
     const { id } = await ann.waitingIn('/questions');
     const answered = await ann.sendAvoiding('0', 'POST', `/questions/${id}`, {
       action: 'accept',
       content: { name: 'Answered' },
     });
-    expect([answered.status, answered.replica, (await asking.call).replica]).toEqual([204, '1', '0']);
-    expect(textOf((await asking.call).body)).toContain('Answered');
+    expect([answered.status, answered.replica]).toEqual([204, '1']);
+    expect(textOf((await ann.send('POST', `${asking}/run`)).body)).toContain('Answered');
 
     const tokens = [...remote.auth.accessTokens.keys(), ...remote.auth.refreshTokens.keys()];
     const everything = (await scan()).join('\n') + replicas.map(({ output }) => output).join('');
     expect([tokens.length, tokens.filter((token) => everything.includes(token))]).toEqual([4, []]);
-    expect(replicas[0].output).toContain(
+    expect(replicas[1].output).toContain(
       '{"tenant":"ann@example.com","server":"notes","toolName":"notes__echo","outcome":"ok"}',
     );
 
-    const waiting = await callOnFirst('get-sum', { a: 1, b: 2 });
+    const waiting = await deferOnFirst('get-sum', { a: 1, b: 2 });
+    const running = await deferOnFirst('trigger-long-running-operation', { duration: 120, steps: 600 });
+    await ann.sendAvoiding('1', 'POST', running, { answer: 'once' });
     expect((await ann.sendAvoiding('0', 'DELETE', '/account')).status).toBe(204);
     expect((await scan()).filter((line) => !/^\S*(bob|record:(catalogue|names|tenant-purged)\/)/.test(line))).toEqual(
       [],
     );
-    expect((await waiting.call).body.code).toBe('CLOSED');
+    expect((await ann.send('POST', waiting, { answer: 'once' })).status).toBe(404);
     expect([...remote.auth.refreshTokens.values()]).toEqual([remote.auth.logins[0]]);
     expect((await bob.sendToBoth('GET', '/tools')).map(hasNotes)).toEqual([true, true]);
     expect((await ann.sendToBoth('GET', '/tools')).map(hasNotes)).toEqual([false, false]);
@@ -70,7 +69,7 @@ test(
 );
 
 test(
-  'the replicas share the rate limit, guard what users add, and leave no waiting call when they stop',
+  'the replicas share the rate limit, guard what users add, and leave a waiting call but no question when they stop',
   async () => {
     const { as, replicas, scan } = await startBackend({ env: { REQUESTS_PER_MINUTE: '3' } });
     const [ann, bob, untrusted] = [as('ann'), as('bob'), await startMcpServer()];
@@ -85,10 +84,17 @@ test(
     await expect.poll(refusals).toEqual([0, 1].map(() => expect.stringContaining('The guard does not allow')));
     expect(untrusted.requests).toEqual([]);
 
-    const call = bob.send('POST', '/tools/get-sum', { a: 1, b: 2 }).catch(() => {});
-    await bob.waitingIn('/approvals');
-    await Promise.all([call, ...replicas.map((replica) => replica.kill('SIGTERM'))]);
+    const defer = async (tool, args) =>
+      `/approvals/${(await bob.send('POST', `/tools/${tool}`, args)).body.deferredCallId}`;
+    await bob.send('POST', await defer('trigger-elicitation-request', {}), { answer: 'once' });
+    await bob.waitingIn('/questions');
+    const waiting = await defer('get-sum', { a: 1, b: 2 });
+    await Promise.all(replicas.map((replica) => replica.kill('SIGTERM')));
     expect((await scan()).filter((line) => /pending-|pool-manager/.test(line))).toEqual([]);
+    await replicas[0].start();
+    expect((await bob.send('POST', waiting, { answer: 'once' })).status).toBe(204);
+    expect(textOf((await bob.send('POST', `${waiting}/run`)).body)).toContain('is 3');
+    expect((await ann.send('DELETE', '/servers/internal')).status).toBe(204);
   },
   SLOW,
 );

@@ -10,15 +10,18 @@ import { listen } from '../remote/servers.js';
 import { projectRoot } from '../support/index.js';
 import { command, startRedis } from './redis-server.js';
 
-/** examples/nest as a process. Its `url` is unset while it is down. */
-function replicaWith(env) {
+/** examples/nest as a process. Its `url` is unset while it is down. `onEnd` is given the function that kills it. */
+export function replicaWith(env, onEnd = onTestFinished) {
   let child;
   const replica = {
     url: undefined,
     output: '',
     start: () =>
       new Promise<void>((resolve, reject) => {
-        const options = { cwd: projectRoot, env: { ...process.env, ...env, PORT: '0', NO_COLOR: '1' } };
+        const options = {
+          cwd: projectRoot,
+          env: { ...process.env, MODEL: '', REDIS_URL: '', ...env, PORT: '0', NO_COLOR: '1' },
+        };
         child = spawn(process.execPath, ['--import', 'tsx', 'examples/nest/main.ts'], options);
         child.once('exit', () => reject(new Error(`The replica ended:\n${replica.output}`)));
         child.stderr.on('data', (chunk) => (replica.output += chunk));
@@ -34,7 +37,7 @@ function replicaWith(env) {
       if (child.kill(signal)) await once(child, 'exit');
     },
   };
-  onTestFinished(() => replica.kill());
+  onEnd(() => replica.kill());
   return replica;
 }
 
@@ -57,8 +60,8 @@ function startProxy(replicas) {
   );
 }
 
-/** Two replicas on one Redis behind a round-robin proxy, and a server with OAuth that users may add. */
-export async function startBackend({ env = {}, remoteOptions = {} } = {}) {
+/** Replicas, by default two, on one Redis behind a round-robin proxy, and a server with OAuth that users may add. */
+export async function startBackend({ env = {}, remoteOptions = {}, count = 2 } = {}) {
   const replicas = [];
   const [redis, remote, proxy] = await Promise.all([
     startRedis({ durable: true }),
@@ -72,7 +75,7 @@ export async function startBackend({ env = {}, remoteOptions = {} } = {}) {
     TRUSTED_ORIGINS: `${remote.origin},${remote.auth.origin}`,
     ...env,
   };
-  replicas.push(replicaWith(settings), replicaWith(settings));
+  replicas.push(...Array.from({ length: count }, () => replicaWith(settings)));
   await Promise.all(replicas.map((replica) => replica.start()));
 
   function as(user) {

@@ -35,6 +35,7 @@ test(
     });
     const { auth } = remote;
     const [allowed, crossings, refreshes, kills, lost] = [new Set(), [], [], [], []];
+    const approved: { user: string; text: string; path: string }[] = [];
     const onMoment = { refresh: () => {}, approval: () => {} };
     auth.intercept = async ({ url, body }) => {
       const terms = url === '/token' && auth.refreshTokens.get(new URLSearchParams(body).get('refresh_token'));
@@ -59,26 +60,23 @@ test(
     }
 
     /** One call, which is answered twice at once. A failure to reach a replica is part of the soak. */
-    async function callAndAnswer(user, text, answer) {
-      const sendAs = (sender, method, path, body?) =>
+    async function callAndAnswer(user, text, answer, patienceMs = 30_000) {
+      const sendAs = (sender, method, path, body?, timeoutMs = 30_000) =>
         as(sender)
-          .send(method, path, body, AbortSignal.timeout(30_000))
+          .send(method, path, body, AbortSignal.timeout(timeoutMs))
           .catch(() => undefined);
-      const call = sendAs(user, 'POST', '/tools/notes__echo', { text });
-      const hasEnded = () => Promise.race([call.then(() => true), sleep(50, false)]);
-      while (!(await hasEnded())) {
-        const listed = await sendAs(user, 'GET', '/approvals');
-        const waiting = listed?.status === 200 ? listed.body : [];
-        crossings.push(...waiting.filter(({ args }) => !args.text.startsWith(user)));
-        const id = waiting.find(({ args }) => args.text === text)?.id;
-        if (!id) continue;
-        const byOutsider = await sendAs('outsider', 'POST', `/approvals/${id}`, { answer: 'once' });
-        if (byOutsider?.status === 204) crossings.push(text);
-        if (answer === 'once') allowed.add(text);
-        onMoment.approval();
-        await Promise.race([call, Promise.all([1, 2].map(() => sendAs(user, 'POST', `/approvals/${id}`, { answer })))]);
-      }
-      const result = await call;
+      const deferral = await sendAs(user, 'POST', '/tools/notes__echo', { text });
+      if (deferral?.status !== 202) return deferral;
+      const path = `/approvals/${deferral.body.deferredCallId}`;
+      const listed = await sendAs(user, 'GET', '/approvals');
+      if (listed?.status === 200) crossings.push(...listed.body.filter(({ args }) => !args.text.startsWith(user)));
+      if ((await sendAs('outsider', 'POST', path, { answer: 'once' }))?.status === 204) crossings.push(text);
+      if (answer === 'once') allowed.add(text);
+      onMoment.approval();
+      const answers = await Promise.all([1, 2].map(() => sendAs(user, 'POST', path, { answer })));
+      if (answer === 'once' && answers.some((sent) => sent?.status === 204)) approved.push({ user, text, path });
+      // A run whose replica has died is known as such only later, and the other calls go on meanwhile.
+      const result = await sendAs(user, 'POST', `${path}/run`, undefined, patienceMs);
       if (result?.status === 200 && textOf(result.body) !== text) crossings.push(text);
       return result;
     }
@@ -87,7 +85,7 @@ test(
       for (let turn = 0; !signal.aborted; turn++) {
         const label = `${user}-${round}-${turn}`;
         if (choose(`expire ${label}`, 2) === 0) expire(user);
-        await callAndAnswer(user, label, choose(`answer ${label}`, 4) === 0 ? 'no' : 'once');
+        await callAndAnswer(user, label, choose(`answer ${label}`, 4) === 0 ? 'no' : 'once', 3000);
         await sleep(choose(`pause ${label}`, 200));
       }
     }
@@ -130,6 +128,14 @@ test(
         await logIn(user);
       }
     }
+    // An approved call has run, can still be run, or says that its outcome is unknown.
+    const outcomes = [];
+    for (const { user, text, path } of approved) {
+      const { status, body } = await as(user).send('POST', `${path}/run`);
+      const hasRun = ran.some((call) => call.text === text);
+      outcomes.push(status === 200 && hasRun && textOf(body) === text ? 'ran' : body.code);
+    }
+    expect(outcomes.filter((outcome) => !['ran', 'OUTCOME_UNKNOWN'].includes(outcome))).toEqual([]);
     console.log(
       `${ran.length} calls ran, ${refreshes.length} refreshes, ${ROUNDS * FAULTS.length} kills, ${lost.length} logins lost`,
     );

@@ -1,120 +1,160 @@
-import { button, byId, element, reporting, showRows } from './dom.js';
-import { questionContent } from './question.js';
+import { logIn, path, send, stream, user } from './api.js';
+import { showCalls } from './calls.js';
+import { clearChat, say, updateChat } from './chat.js';
+import { action, badge, button, byId, element, note, row, showRows } from './dom.js';
+import { schemaForm } from './form.js';
 
-const path = (parts, ...values) => String.raw({ raw: parts }, ...values.map(encodeURIComponent));
-const { user: userForm, call: callForm, 'add-server': serverForm } = document.forms;
+const SERVER_STATES = {
+  idle: ['Idle'],
+  connecting: ['Connecting', 'wait'],
+  ready: ['Ready', 'good'],
+  failed: ['Failed', 'bad'],
+};
+let [tools, calls] = [[], []];
 
-async function send(method, url, body) {
-  if (method !== 'GET') byId('problem').textContent = '';
-  const headers = { 'content-type': 'application/json' };
-  const response = await fetch(url, { method, headers, body: JSON.stringify(body) });
-  const answer = response.status === 204 ? undefined : await response.json();
-  if (!response.ok) throw new Error(answer.message ?? answer.error);
-  return answer;
-}
-
-async function showTools() {
-  const tools = await send('GET', '/tools');
-  const { tool: select } = callForm.elements;
-  const chosen = select.value;
-  select.replaceChildren(
-    ...tools.map(({ name }) => element('option', { value: name, selected: name === chosen }, name)),
+async function loadTools() {
+  tools = await send('GET', '/tools');
+  const chosen = byId('tool').value;
+  const groups = [...Map.groupBy(tools, ({ server }) => server)].map(([label, group]) =>
+    element(
+      'optgroup',
+      { label },
+      group.map(({ name }) => element('option', { value: name, selected: name === chosen }, name)),
+    ),
   );
+  byId('tool').replaceChildren(...groups);
+  showToolForm();
+  showCalls(calls, tools);
 }
 
-async function showStanding() {
-  const rows = (await send('GET', '/standing-approvals')).map(({ server, tool }) => {
-    const revoke = () => send('DELETE', path`/standing-approvals/${server}?tool=${tool}`).then(showStanding);
-    return element('li', {}, `${tool} on ${server}`, button('Revoke', revoke));
+function showToolForm() {
+  const tool = tools.find(({ name }) => name === byId('tool').value);
+  showRows(byId('tool-form'), tool ? [tool] : [], ({ name, description, inputSchema }) => {
+    const status = element('small', { role: 'status' });
+    async function submit(args) {
+      status.textContent = '';
+      const { deferredCallId } = await send('POST', path`/tools/${name}`, args);
+      status.textContent = deferredCallId ? 'Sent to the inbox.' : 'Sent. See Calls, below.';
+    }
+    return [element('p', {}, description), schemaForm(inputSchema, { submit, label: 'Call' }, status)];
   });
-  byId('standing').replaceChildren(...rows);
 }
 
-function serverRow({ name, state, error }) {
-  const logIn = async () => location.assign((await send('POST', path`/servers/${name}/login`)).url);
+async function loadStanding() {
+  showRows(byId('standing'), await send('GET', '/standing-approvals'), ({ server, tool }) => {
+    const revoke = () => send('DELETE', path`/standing-approvals/${server}?tool=${tool}`).then(loadStanding);
+    return row(element('span', { className: 'grow' }, `${tool} on ${server}`), button('Revoke', revoke));
+  });
+}
+
+function serverContent({ name, state, error }) {
   const needsLogin = error?.code === 'AUTH_REQUIRED';
-  return element(
-    'li',
-    {},
-    `${name}: ${needsLogin ? 'needs a login' : (error?.error ?? state)}`,
-    needsLogin ? button('Log in', logIn) : '',
-    button('Remove', () => send('DELETE', path`/servers/${name}`)),
-  );
-}
-
-function approvalContent({ id, server, toolName, args, changes }) {
-  const answer = (choice) => () => send('POST', path`/approvals/${id}`, { answer: choice }).then(showStanding);
+  const isBuiltIn = name === 'app' || name === 'everything';
   return [
-    `${toolName} on ${server}${changes.length > 0 ? ', which has changed since you allowed it' : ''}`,
-    element('pre', {}, JSON.stringify(args, undefined, 2)),
-    button('Allow once', answer('once')),
-    button('Always allow', answer('always')),
-    button('Deny', answer('no')),
+    row(
+      element('b', { className: 'grow' }, name),
+      needsLogin
+        ? [badge('Needs a login', 'wait'), button('Log in', () => logIn(name), 'primary')]
+        : badge(...SERVER_STATES[state]),
+      !isBuiltIn && button('Remove', () => send('DELETE', path`/servers/${name}`).then(loadStanding)),
+    ),
+    !needsLogin && note(error?.error),
   ];
 }
 
-/** The response has one line for each report of progress, and then the result or the error. */
-async function call(name, args) {
-  const [bar, output] = [element('progress'), element('pre')];
-  byId('calls').prepend(element('li', {}, `${name} `, bar, output));
-  try {
-    const headers = { 'content-type': 'application/json', accept: 'application/x-ndjson' };
-    const response = await fetch(path`/tools/${name}`, { method: 'POST', headers, body: args });
-    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    let rest = '';
-    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-      const lines = (rest + chunk.value).split('\n');
-      rest = lines.pop();
-      const { progress, total } = JSON.parse(lines.at(-1) ?? '{}').progress ?? {};
-      if (total) bar.value = progress / total;
+function questionContent({ id, server, message, mode, url, requestedSchema }) {
+  const answer = (result) => send('POST', path`/questions/${id}`, result);
+  const submit = (content) => answer({ action: 'accept', content });
+  const decline = button('Decline', () => answer({ action: 'decline' }));
+  return [
+    element('p', {}, element('b', {}, server), ` asks: ${message}`),
+    mode === 'url' && element('a', { href: url, target: '_blank', rel: 'noreferrer' }, url),
+    schemaForm(requestedSchema ?? {}, { submit, label: mode === 'url' ? 'Done' : 'Answer', prefill: true }, decline),
+  ];
+}
+
+const countApproved = (list) => list.filter(({ decision, state }) => decision?.approved && state !== 'approved').length;
+const ON_EVENT = {
+  tools: loadTools,
+  servers: (servers) => showRows(byId('servers'), servers, serverContent),
+  questions: (questions) => showRows(byId('questions'), questions, questionContent),
+  async calls(latest) {
+    const mayHaveAllowed = countApproved(latest) !== countApproved(calls);
+    calls = latest;
+    showCalls(calls, tools);
+    updateChat(calls);
+    if (mayHaveAllowed) await loadStanding();
+  },
+};
+
+let listening;
+/** One stream carries every change, from any replica. A hidden tab gives its connection back. */
+async function listen() {
+  listening?.abort();
+  if (document.hidden) return;
+  const { signal } = (listening = new AbortController());
+  while (!signal.aborted) {
+    try {
+      let isFirst = true;
+      for await (const { type, data } of stream(
+        'GET',
+        `/events?types=${Object.keys(ON_EVENT).join()}`,
+        undefined,
+        signal,
+      )) {
+        if (type === 'error') break;
+        if (isFirst) await Promise.all([loadTools(), loadStanding(), loadSuggestions()]);
+        isFirst = false;
+        byId('connection').textContent = '';
+        await ON_EVENT[type](JSON.parse(data));
+      }
+    } catch (error) {
+      if (!signal.aborted) console.warn(error);
     }
-    const { content, message, error } = JSON.parse(rest);
-    output.textContent = content?.map((block) => block.text ?? `[${block.type}]`).join('\n') ?? message ?? error;
-  } finally {
-    bar.remove();
+    if (!signal.aborted) byId('connection').textContent = 'Reconnecting…';
+    await new Promise((resolve) => setTimeout(resolve, 1000));
   }
 }
 
-let events;
-function listen() {
-  events = new EventSource('/events?types=tools,servers,approvals,questions');
-  const on = (type, show) =>
-    events.addEventListener(
-      type,
-      reporting(({ data }) => show(JSON.parse(data))),
-    );
-  on('tools', showTools);
-  on('servers', (servers) => byId('servers').replaceChildren(...servers.map(serverRow)));
-  on('approvals', (approvals) => showRows(byId('approvals'), approvals, approvalContent));
-  on('questions', (questions) =>
-    showRows(byId('questions'), questions, (question) =>
-      questionContent(question, (result) => send('POST', path`/questions/${question.id}`, result)),
-    ),
-  );
-  events.addEventListener(
-    'open',
-    reporting(() => Promise.all([showTools(), showStanding()])),
-  );
-  // A browser reconnects after a lost stream, but not after an error status, such as a proxy's while a replica is down.
-  events.addEventListener('error', () => events.readyState === EventSource.CLOSED && setTimeout(listen, 1000));
+async function loadSuggestions() {
+  const { model, suggestions } = await send('GET', '/chat');
+  byId('model').textContent = `model: ${model}`;
+  byId('suggestions').replaceChildren(...suggestions.map((text) => button(text, () => say(text))));
 }
 
-function switchTo(user) {
-  document.cookie = `user=${user}; SameSite=Lax`;
+function switchTo(name) {
+  sessionStorage.user = name;
   location.reload();
 }
 
-userForm.elements.user.value = /(?:^|; )user=([^;]+)/.exec(document.cookie)?.[1] ?? 'demo';
-userForm.onsubmit = reporting(() => switchTo(userForm.elements.user.value));
-callForm.onsubmit = reporting(() => call(callForm.elements.tool.value, callForm.elements.args.value));
-serverForm.onsubmit = reporting(() => {
-  const { server, url } = serverForm.elements;
-  return send('PUT', path`/servers/${server.value}`, { url: url.value });
+byId('user').elements.user.value = user;
+byId('user').onsubmit = action(({ target }) => switchTo(target.elements.user.value));
+byId('erase').onclick = action(async () => {
+  if (!confirm(`Erase the servers, logins, calls and chat of ${user}?`)) return;
+  listening.abort();
+  await send('DELETE', '/account').catch((error) => {
+    void listen();
+    throw error;
+  });
+  sessionStorage.removeItem('user');
+  clearChat();
 });
-byId('erase').onclick = reporting(async () => {
-  if (!confirm("Delete this user's servers, logins and approvals?")) return;
-  events.close();
-  await send('DELETE', '/account');
-  switchTo('demo');
+byId('say').onsubmit = action(({ target }) => {
+  say(target.elements.text.value);
+  target.reset();
 });
-listen();
+byId('new-chat').onclick = action(clearChat);
+byId('tool').onchange = showToolForm;
+
+const SERVER_FIELDS = { name: { type: 'string', title: 'Name' }, url: { type: 'string', title: 'URL' } };
+async function addServer({ name, url }) {
+  if (!name) throw new Error('"name" is required.');
+  await send('PUT', path`/servers/${name}`, { url });
+  byId('add-server').querySelector('form').reset();
+}
+byId('add-server').append(
+  schemaForm({ properties: SERVER_FIELDS, required: ['name', 'url'] }, { submit: addServer, label: 'Add' }),
+);
+
+document.onvisibilitychange = listen;
+void listen();
