@@ -131,6 +131,7 @@ function show() {
           : { toolCallId: part.toolCallId, call: callFor(part), isOpen: open.includes(part) },
       ),
   );
+  list.ariaBusy = String(isBusy);
   showRows(list, rows, partContent);
   if (isAtEnd) list.scrollTop = list.scrollHeight;
   for (const control of document.querySelectorAll('#say button, #suggestions button')) control.disabled = isBusy;

@@ -19,7 +19,7 @@ export const action = (work) => async (event) => {
   // By the second click of a double click, the next row's button may have moved under the pointer.
   if (event.detail > 1 || control.ariaBusy === 'true') return;
   const place = control.closest('form, li, section');
-  place.querySelector(':scope > [role=alert]')?.remove();
+  place.querySelector(':scope > p[role=alert]')?.remove();
   control.ariaBusy = 'true';
   try {
     await work(event);

@@ -83,7 +83,7 @@ function showProblems(fields, error) {
   const fieldOf = (text) => fields.find(({ name }) => name === /["']([^"'.]+)/.exec(text)?.[1]);
   for (const text of problems.filter(fieldOf)) {
     fieldOf(text).control.ariaInvalid = 'true';
-    fieldOf(text).node.append(problem(text));
+    fieldOf(text).node.append(problem(text.replace(/^"[^".]*" /, '')));
   }
   const first = fields.find(({ control }) => control.ariaInvalid);
   first?.control.focus();
