@@ -1,5 +1,5 @@
 import { BadRequestException, Body, Controller, Get, Inject, Logger, Post, Res } from '@nestjs/common';
-import { convertToModelMessages, safeValidateUIMessages, stepCountIs, streamText } from 'ai';
+import { convertToModelMessages, safeValidateUIMessages, stepCountIs, streamText, type UIMessage } from 'ai';
 import type { Response } from 'express';
 import { TenantPool } from 'mcp-patchbay';
 import { aiSdkTools } from 'mcp-patchbay/ai-sdk';
@@ -9,6 +9,9 @@ import { mayApproveInChat, toolsOf } from './policy.js';
 import { RateLimit } from './rate-limit.js';
 import { SUGGESTIONS } from './scripted-model.js';
 import { User } from './user.js';
+
+/** The system prompt is ours, and the SDK would download a file's URL. */
+const isAllowed = ({ role, parts }: UIMessage) => role !== 'system' && parts.every(({ type }) => type !== 'file');
 
 @Controller('chat')
 export class ChatController {
@@ -30,12 +33,13 @@ export class ChatController {
   @Post()
   async chat(@User() user: string, @Body('messages') messages: unknown, @Res() response: Response) {
     const history = await safeValidateUIMessages({ messages });
-    if (!history.success || history.data.some(({ role }) => role === 'system')) {
-      throw new BadRequestException('Give the "messages" of the user and the assistant.');
+    if (!history.success || !history.data.every(isAllowed)) {
+      throw new BadRequestException('Give the "messages" of the user and the assistant, with no files.');
     }
     await this.rateLimit.count(user);
     await this.pool.use(user, async (manager) => {
       const mcp = await aiSdkTools(toolsOf(manager), {
+        chatUser: user,
         approveInChat: mayApproveInChat,
         callOptions: ({ toolCallId }) => this.log.optionsFor(user, toolCallId),
       });

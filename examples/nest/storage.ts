@@ -1,7 +1,7 @@
 import { Injectable, Module, type OnApplicationShutdown } from '@nestjs/common';
 import { EncryptedStore, MemoryStore, type StorePlugin, WebQuestions } from 'mcp-patchbay';
 import { RedisStore } from 'mcp-patchbay/redis';
-import { Observable, startWith, switchMap } from 'rxjs';
+import { Observable, retry, startWith, switchMap } from 'rxjs';
 import { settings } from './settings.js';
 
 /** Stands in for a table of your database: one JSON value for each user. */
@@ -29,6 +29,7 @@ export class Table<Value> {
     return changes.pipe(
       startWith(undefined),
       switchMap(() => this.get(user)),
+      retry({ delay: 1000 }),
     );
   }
 

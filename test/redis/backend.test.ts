@@ -77,6 +77,11 @@ test(
     for (const user of [ann, ann, ann, ann, bob])
       statuses.push((await user.send('POST', '/tools/echo', { message: 'hi' })).status);
     expect(statuses).toEqual([200, 200, 200, 429, 200]);
+    // An approved call that the limit refuses can be run later.
+    const limited = `/approvals/${(await ann.send('POST', '/tools/get-sum', { a: 1, b: 2 })).body.deferredCallId}`;
+    await ann.send('POST', limited, { answer: 'once' });
+    expect((await ann.send('POST', `${limited}/run`)).status).toBe(429);
+    expect((await ann.send('GET', limited)).body.state).toBe('approved');
 
     await ann.send('PUT', '/servers/internal', { url: untrusted.url });
     const refusals = async () =>

@@ -37,7 +37,7 @@ describe('on two replicas', () => {
     await click('#suggestions', 'Refund $24 of order 1001');
     await tab.hasRows('#inbox', 2);
     await page.locator('#say button:enabled').waitFor();
-    await Promise.all(replicas.map((replica) => replica.kill()));
+    await Promise.all(replicas.map((replica) => replica.kill('SIGTERM')));
     await shows('#connection', 'Reconnecting');
     await Promise.all(replicas.map((replica) => replica.start()));
     await page.locator('#connection').waitFor({ state: 'hidden' });
@@ -313,7 +313,7 @@ describe('on one process with no Redis', () => {
       ]);
       await tab.shows('#messages', 'The refund is on its way.');
       await tab.shows('#messages', /"refundId":\s*"?\d{19}\b/);
-      await tab.hasRows('#inbox', 0);
+      await tab.shows('#calls', /Approved by user-\d+/);
 
       for (const body of [request.postData(), request.postData().replace('"amount":5', '"amount":6')]) {
         const headers = { 'content-type': 'application/json', 'x-user': request.headers()['x-user'] };

@@ -52,7 +52,7 @@ export function callContent({
   const share = progress?.total > 0 && { value: progress.progress / progress.total };
   return [
     row(title, badge(...STATES[result?.isError && state === 'completed' ? 'failed' : state])),
-    lines.length > 0 && element('pre', {}, lines.join('\n')),
+    lines.length > 0 && element('pre', { className: 'args' }, lines.join('\n')),
     changes.length > 0 &&
       note(`Since you allowed this tool, it has changed in: ${changes.map((change) => change.path).join(', ')}`),
     note(decision?.reason ? `${decided}: ${decision.reason}` : decided),
@@ -73,7 +73,8 @@ function inboxContent(call) {
   const always = call.mayAllowAlways && button('Always allow', decide('always'));
   return [
     ...callContent(call),
-    note([call.description, `Expires ${time(call.expiresAt)}`].filter(Boolean).join(' · ')),
+    note(call.description),
+    note(`Expires ${time(call.expiresAt)}`),
     row(button('Approve', decide('once'), 'primary'), always, button('Deny', decide('no'), 'danger'), reason),
   ];
 }

@@ -147,3 +147,5 @@ export function clearChat() {
   show();
   location.reload();
 }
+
+show();
