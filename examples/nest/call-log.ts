@@ -20,7 +20,10 @@ const MAX_CALL_MS = 15 * 60_000;
 type Entry = { id: string; state: DeferredCall['state']; createdAt: number } & Record<string, unknown>;
 type LogContext = { id: string; onStart?: () => void };
 
-/** A deferred call that a chat made is logged under the model's id for it, wherever it is run from. */
+/**
+ * A deferred call that a chat made is logged under the model's id for it, wherever it is run from. Anthropic's and OpenAI's
+ * ids are unique. With a provider that reuses them, add the chat's id.
+ */
 export const logIdOf = (call: DeferredCall) => call.toolCallId ?? call.id;
 
 /** Stores each user's latest calls with their progress and results, so that a page needs no open request for them. */
@@ -68,7 +71,7 @@ export class CallLog implements McpInterceptorProvider {
       );
       for (const call of deferred) {
         const allowed = { mayApproveInChat: mayApproveInChat(call), mayAllowAlways: mayAllowAlways(call) };
-        const id = logIdOf(call);
+        const id = calls.get(logIdOf(call))?.deferredCallId ? call.id : logIdOf(call);
         calls.set(id, { ...calls.get(id), ...call, ...allowed, id, deferredCallId: call.id });
       }
       return [...calls.values()].sort((a, b) => a.createdAt - b.createdAt);
