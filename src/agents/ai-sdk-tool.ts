@@ -46,11 +46,12 @@ export function addTool(
     flow && ((input, { toolCallId: id, messages }) => flow.needsApproval(offer, { id, name, input }, messages));
   const original = dynamicTool({
     ...written,
-    ...(needsApproval && { needsApproval }),
-    execute: async (input, settings) => {
+    ...(flow && { needsApproval, onInputAvailable: flow.noteSignal }),
+    // The SDK calls it as a method, so `this` is the application's copy of the tool if it has made one.
+    async execute(this: Tool | undefined, input, settings) {
       const { toolCallId: id, abortSignal: signal, messages } = settings;
       const call = { id, name, input, isProviderUnknown: !offer.profile.isProviderKnown && isResumed(messages) };
-      const inFlow = await flow?.execute(offer, call, settings, tools[name]?.needsApproval === needsApproval);
+      const inFlow = await flow?.execute(offer, call, settings, (this ?? tools[name])?.needsApproval === needsApproval);
       // The SDK serialises outputs as JSON, for a UI stream or a database, and that throws on a `bigint`.
       return withDigits(inFlow ?? (await offer.execute(call, { signal })));
     },

@@ -10,6 +10,8 @@ import { ModelToolbox, type ToolSource } from './toolbox.js';
 export interface AiSdkOptions extends FrameworkOptions {
   /** Your own tools, which are offered too and keep their names. */
   readonly tools?: ToolSet;
+  /** Ties a deferred call to its chat. Without it, the text of the user message before the call does. */
+  readonly chatId?: string;
 }
 
 /** Spread it into the settings of `generateText`, `streamText` or `ToolLoopAgent`. */
@@ -23,14 +25,14 @@ export interface AiSdkTools {
   }) => Promise<undefined>;
 }
 
-const OPTION_RULES: Rules<AiSdkOptions> = { ...FRAMEWORK_RULES, tools: rules.object };
+const OPTION_RULES: Rules<AiSdkOptions> = { ...FRAMEWORK_RULES, tools: rules.object, chatId: rules.text };
 
 /** A source's tools for the AI SDK. A tool's output is the whole MCP result, which is truncated for the model. */
 export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {}): Promise<AiSdkTools> {
   checkOptions('aiSdkTools', options, OPTION_RULES);
   const toolbox = new ModelToolbox(source, options);
   const flow = ApprovalFlow.of(source, options);
-  const approvals = flow && new AiSdkFlow(flow);
+  const approvals = flow && new AiSdkFlow(flow, options.chatId);
   const tools: ToolSet = { ...options.tools };
   const updaters = new Map<string, (offer: AiSdkOffer) => void>();
   let model: LanguageModel | undefined;

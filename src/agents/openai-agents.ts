@@ -26,12 +26,9 @@ export async function openAIAgentsTools(
   checkOptions('openAIAgentsTools', options, FRAMEWORK_RULES);
   const offer = await new ModelToolbox(source, options).offer(PROVIDER_PROFILES[options.provider ?? 'openai']);
   const flow = ApprovalFlow.of(source, options);
+  const approvals = flow && new OpenAIAgentsFlow(flow, offer);
   return Array.from(offer.tools.values(), (each) =>
-    functionTool(
-      each,
-      offer,
-      flow && offer.isOneCall(each.name) ? new OpenAIAgentsFlow(flow, offer, each.name) : undefined,
-    ),
+    functionTool(each, offer, offer.isOneCall(each.name) ? approvals : undefined),
   );
 }
 
@@ -47,10 +44,10 @@ function functionTool(
     // Strict mode would make every optional parameter a required one.
     strict: false,
     isEnabled: flow && (({ runContext, agent }) => flow.beginTurn(runContext, agent).then(() => true)),
-    needsApproval: flow && ((run, input, id = '') => flow.needsApproval(run, id, input)),
+    needsApproval: flow && ((run, input, id = '') => flow.needsApproval(run, { id, name, input })),
     async execute(input, run, { toolCall, signal } = {}) {
       const id = toolCall?.callId ?? '';
-      const inFlow = run && (await flow?.execute(run, id, input, signal));
+      const inFlow = run && (await flow?.execute(run, { id, name, input }, signal));
       // The model's own text has every digit of a large integer.
       const result = inFlow ?? (await offer.execute({ id, name, input: toolCall?.arguments ?? input }, { signal }));
       return outputOf(offer.reply(result));

@@ -8,6 +8,9 @@ const REFUND = [['refund', { amount: 5 }]];
 const allowLook = confirmationRules([{ action: 'allow', tool: 'look' }]);
 
 describe.each(Object.entries(FLOWS))('%s', (name, { ask, answer }) => {
+  /** A graph takes a call that it cannot find for a new one, and asks about that. The others tell the model. */
+  const isRefusal = ({ requests, text }) => text.includes('NOT_FOUND') || (name.startsWith('Lang') && requests === 1);
+
   test('an approval runs the stored call, and a repeated one runs nothing again', async () => {
     const { open, sent } = await shop();
     const { requests, saved } = await ask(await open(), REFUND);
@@ -42,8 +45,7 @@ describe.each(Object.entries(FLOWS))('%s', (name, { ask, answer }) => {
       [await open({ tenant: 'other' }), saved],
       [await (await shop()).open({ tenant: 'acme' }), saved],
     ];
-    for (const [source, history] of attempts)
-      expect((await answer(source, history, [true])).text).toContain('NOT_FOUND');
+    for (const [source, history] of attempts) expect(await answer(source, history, [true])).toSatisfy(isRefusal);
     expect([sent(), (await statesOf(manager))[0]]).toEqual([[], 'pending']);
   });
 
@@ -161,10 +163,36 @@ describe.each(Object.entries(FLOWS))('%s', (name, { ask, answer }) => {
       agentOf('ann', { overrides: [] }),
       agentOf('ann', { exclude: [{ tool: 'refund' }] }),
     ])
-      expect((await answer(other, saved, [true])).text).toMatch(/NOT_FOUND/);
+      expect(await answer(other, saved, [true])).toSatisfy(isRefusal);
     expect(sent()).toEqual([]);
     expect((await answer(agentOf('ann'), saved, [true])).text).toBe('refund 1');
     expect([sent(), contexts]).toEqual([[{ account: 'ann', amount: 1 }], ['ann']]);
+  });
+
+  test('a bound value that differs in each request passes only for the same chatUser', async () => {
+    const { open, sent } = await shop();
+    const manager = await open();
+    const toolsetOf = (account, context?) =>
+      manager.toolset({ context, overrides: [{ tool: 'refund', bind: { account } }] });
+    const { saved } = await ask(toolsetOf('request-1'), REFUND, { chatUser: 'ann' });
+    for (const options of [{ chatUser: 'bob' }, {}])
+      expect(await answer(toolsetOf('request-2'), saved, [true], options)).toSatisfy(isRefusal);
+    const token = ({ context }) => `${context} ${crypto.randomUUID()}`;
+    const signed = await ask(toolsetOf(token, 'ann'), [['refund', {}]]);
+    expect([await answer(toolsetOf(token, 'bob'), signed.saved, [true]), sent()]).toEqual([
+      expect.toSatisfy(isRefusal),
+      [],
+    ]);
+    await answer(toolsetOf('request-3'), saved, [true], { chatUser: 'ann' });
+    expect(sent()).toEqual([{ amount: 5, account: 'request-1' }]);
+  });
+
+  test('what finds a call is dropped with the call', async () => {
+    const { open, store } = await shop();
+    const manager = await open({ deferredCalls: { maxCalls: 2 } });
+    for (let amount = 0; amount < 5; amount++)
+      await answer(manager, (await ask(manager, [['refund', { amount }]])).saved, ['No.']);
+    expect(await store.listKeys('deferred-request/')).toHaveLength(2);
   });
 
   test("a program's call asks for no approval in the chat, and the model is told its id", async () => {

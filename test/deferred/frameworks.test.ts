@@ -1,17 +1,16 @@
+import { once } from 'node:events';
 import { createOpenAI } from '@ai-sdk/openai';
-import { Command, interrupt, MemorySaver } from '@langchain/langgraph';
 import { Agent, run, RunState, setTracingDisabled } from '@openai/agents';
 import { convertToModelMessages, generateText } from 'ai';
-import { confirmationRules, ServerManager } from 'mcp-patchbay';
+import { confirmationRules } from 'mcp-patchbay';
 import { aiSdkTools } from 'mcp-patchbay/ai-sdk';
-import { langChainTools } from 'mcp-patchbay/langchain';
 import { openAIAgentsTools } from 'mcp-patchbay/openai-agents';
 import { describe, expect, test } from 'vitest';
 import { pass, useFakeTime } from '../support/fake-time.js';
 import { collect } from '../support/manager.js';
 import { never, tool } from '../support/puppet.js';
-import { FLOWS, graphOf } from './flows.mjs';
-import { openAIAgentsModel } from './models.mjs';
+import { FLOWS } from './flows.mjs';
+import { aiSdkModel, openAIAgentsModel } from './models.mjs';
 import { REFUND, shop, statesOf } from './support.js';
 
 setTracingDisabled(true);
@@ -47,6 +46,60 @@ describe('the AI SDK', () => {
     await ask(manager, [CALL]);
     await answer(manager, (await ask(manager, [CALL])).saved, [true]);
     expect(await statesOf(manager)).toEqual(['pending', 'completed']);
+  });
+
+  test.each([
+    ['context', (user) => ({ callOptions: { context: user } })],
+    ['chatUser', (user) => ({ chatUser: user })],
+    ['chatId', (user) => ({ chatId: user })],
+  ])('chats that are alike but for their %s each answer their own call', async (_, optionsOf) => {
+    const { open, sent } = await shop();
+    let account;
+    const manager = await open({ middleware: (call, next) => next({ ...call, args: { account } }) });
+    const chats = [];
+    for (account of ['ann', 'bob']) chats.push((await ask(manager, [CALL], optionsOf(account))).saved);
+    await answer(manager, chats[0], [true], optionsOf('ann'));
+    await answer(manager, chats[1], ['No.'], optionsOf('bob'));
+    expect([sent(), await statesOf(manager)]).toEqual([[{ account: 'ann' }], ['completed', 'denied']]);
+  });
+
+  test('an answer that fits two calls with different stored arguments runs neither', async () => {
+    const { open, sent } = await shop();
+    let amount = 0;
+    const manager = await open({ middleware: (call, next) => next({ ...call, args: { amount: ++amount } }) });
+    const [{ saved }] = [await ask(manager, [CALL]), await ask(manager, [CALL])];
+    expect([(await answer(manager, saved, [true])).text, sent()]).toEqual([expect.stringContaining('"chatId"'), []]);
+  });
+
+  test("with a chatId, the user's message may be summarised", async () => {
+    const manager = await (await shop()).open();
+    const { saved } = await ask(manager, [CALL], { chatId: 'c1' });
+    expect((await answer(manager, saved.replace('Go.', 'Summary.'), [true], { chatId: 'c1' })).text).toBe('refund 1');
+  });
+
+  test('an abort reaches a confirmation plugin, and stores no call', async () => {
+    const abort = new AbortController();
+    const plugin = {
+      requestConfirmation: ({ signal }) => (setImmediate(() => abort.abort()), once(signal, 'abort').then(() => {})),
+    };
+    const manager = await (await shop()).open({ confirmation: [plugin, 'defer'] });
+    const settings = {
+      model: aiSdkModel([CALL]),
+      prompt: 'Go.',
+      abortSignal: abort.signal,
+      ...(await aiSdkTools(manager)),
+    };
+    await generateText(settings).catch(() => {});
+    expect([abort.signal.aborted, await statesOf(manager)]).toEqual([true, []]);
+  });
+
+  test('a copy of a tool with a needsApproval of its own runs when that is approved', async () => {
+    const { look } = (await aiSdkTools(await (await shop()).open({ confirmation }))).tools;
+    const settings = { model: aiSdkModel([['look', {}]]), tools: { look: { ...look, needsApproval: true } } };
+    const { content, response } = await generateText({ ...settings, prompt: 'Go.' });
+    const { approvalId } = content.find(({ type }) => type === 'tool-approval-request');
+    const approval = { role: 'tool', content: [{ type: 'tool-approval-response', approvalId, approved: true }] };
+    expect((await generateText({ ...settings, messages: [...response.messages, approval] })).text).toBe('look 1');
   });
 
   test("the application's own needsApproval and execute still decide", async () => {
@@ -136,105 +189,6 @@ describe('the AI SDK', () => {
   );
 });
 
-describe.each(['middleware', 'tools', 'node'])('LangGraph, with %s', (kind) => {
-  const config = { configurable: { thread_id: 't' } };
-  const resume = (...types) => new Command({ resume: { decisions: types.map((type) => ({ type })) } });
-  async function paused(calls, options = {}, sourceOf = (manager) => manager) {
-    const scene = await shop();
-    const manager = await scene.open(options);
-    const graph = await graphOf(kind, sourceOf(manager), calls, new MemorySaver());
-    const { __interrupt__: interrupts } = await graph.invoke({ messages: ['Go.'] }, config);
-    return { ...scene, manager, graph, interrupts };
-  }
-
-  test("the interrupt has the shape of LangChain's middleware, and can be answered by its id", async () => {
-    const { manager, graph, interrupts, sent } = await paused([CALL, ['refund', { amount: 6 }]]);
-    const [{ id, value }] = interrupts;
-    const deferredCallId = (await manager.deferredCalls.list()).find(({ args }) => args.amount === 5).id;
-    expect(value.actionRequests[0]).toEqual({
-      name: 'refund',
-      args: { amount: 5 },
-      description: expect.any(String),
-      deferredCallId,
-    });
-    expect(value.reviewConfigs).toEqual(
-      Array(2).fill({ actionName: 'refund', allowedDecisions: ['approve', 'reject'] }),
-    );
-    await graph.invoke(
-      new Command({ resume: { [id]: { decisions: [{ type: 'reject' }, { type: 'approve' }] } } }),
-      config,
-    );
-    expect(sent()).toEqual([{ amount: 6 }]);
-  });
-
-  test('one decision answers one call, and a response that is not understood answers none', async () => {
-    const { graph, sent } = await paused([CALL, ['refund', { amount: 6 }]]);
-    const asked = async (command) =>
-      (await graph.invoke(command, config)).__interrupt__?.[0].value.actionRequests.length;
-    const counts = [];
-    for (const types of [['edit'], ['approve', 'approve', 'approve'], ['approve']])
-      counts.push(await asked(resume(...types)));
-    expect([counts, sent()]).toEqual([[2, 2, 1], []]);
-    expect([await asked(resume('reject')), sent()]).toEqual([undefined, [{ amount: 5 }]]);
-  });
-
-  test('a resume from the old checkpoint runs nothing again', async () => {
-    const { graph, sent } = await paused([CALL]);
-    const old = (await graph.getState(config)).config;
-    for (let round = 0; round < 2; round++)
-      expect((await graph.invoke(resume('approve'), old)).messages.at(-1).text).toBe('refund 1');
-    await graph.invoke(null, old);
-    await graph.invoke(resume('approve'), config);
-    expect(sent()).toHaveLength(1);
-  });
-
-  test.each(['confirmation', 'middleware', 'interceptors'])(
-    "the application's own interrupt() in %s pauses the graph",
-    async (hook) => {
-      const hooks = {
-        confirmation: { requestConfirmation: async () => interrupt('Sure?') === 'yes' },
-        middleware: async (call, next) => (interrupt('Sure?'), next(call)),
-        interceptors: async (_, next) => (interrupt('Sure?'), next()),
-      };
-      const viaSearch = ['use_tool_from_server', { server_name: 'shop', tool_name: 'refund' }];
-      for (const [call, sourceOf] of [[CALL], [viaSearch, (manager) => new ServerManager(manager)]]) {
-        const { graph, interrupts, sent } = await paused(
-          [call],
-          { confirmation: 'allow', [hook]: hooks[hook] },
-          sourceOf,
-        );
-        expect([interrupts, sent()]).toMatchObject([[{ value: 'Sure?' }], []]);
-        const { messages } = await graph.invoke(new Command({ resume: 'yes' }), config);
-        expect([messages.at(-1).text, sent().length]).toEqual(['refund 1', 1]);
-      }
-    },
-  );
-
-  test('with no checkpointer, the model is told that the call waits', async () => {
-    const manager = await (await shop()).open();
-    const { messages } = await (await graphOf(kind, manager, [CALL], undefined)).invoke({ messages: ['Go.'] });
-    expect(messages.at(-1).text).toContain((await manager.deferredCalls.list())[0].id);
-  });
-});
-
-test('a node that calls tools one after another is asked about each, and runs each once', async () => {
-  const { MessagesAnnotation, StateGraph } = await import('@langchain/langgraph');
-  const { open, sent } = await shop();
-  const refund = (await langChainTools(await open())).find(({ name }) => name === 'refund');
-  const graph = new StateGraph(MessagesAnnotation)
-    .addNode('work', async (_, config) => {
-      for (const amount of [1, 2, 1]) await refund.invoke({ amount }, config);
-      return {};
-    })
-    .addEdge('__start__', 'work')
-    .compile({ checkpointer: new MemorySaver() });
-  const config = { configurable: { thread_id: 't' } };
-  await graph.invoke({ messages: [] }, config);
-  for (const type of ['approve', 'reject', 'approve'])
-    await graph.invoke(new Command({ resume: { decisions: [{ type }] } }), config);
-  expect(sent()).toEqual([{ amount: 1 }, { amount: 1 }]);
-});
-
 describe('OpenAI Agents', () => {
   async function agentOf(manager, calls, options = {}) {
     const requests = [];
@@ -276,6 +230,22 @@ describe('OpenAI Agents', () => {
     await manager.deferredCalls.approve(id);
     expect((await run(agent, await RunState.fromString(agent, saved))).finalOutput).toBe('refund 1');
     expect([sent().length, others]).toEqual([1, []]);
+  });
+
+  test("a rejection is stored while another request waits, and an allowed call keeps its integer's digits", async () => {
+    const seen = [];
+    const manager = await (await shop()).open({
+      confirmation,
+      middleware: (call, next) => (seen.push(call.args), next(call)),
+    });
+    const { agent } = await agentOf(manager, [CALL, CALL, ['look', '{"id":1234567890123456789}']]);
+    const { state, interruptions } = await run(agent, 'Go.');
+    state.reject(interruptions[0]);
+    await run(agent, state);
+    expect([(await statesOf(manager)).sort(), seen.at(-1)]).toEqual([
+      ['denied', 'pending'],
+      { id: 1234567890123456789n },
+    ]);
   });
 
   test('a state that is approved in place, and never serialised, runs its call', async () => {

@@ -12,7 +12,7 @@ const partsOf = ({ content }: ModelMessage) => (typeof content === 'string' ? []
 
 /**
  * The text of the last user message. Some providers number the tool calls of every conversation from 0, so this tells
- * their calls apart. Unlike the rest of a history, it stays the same when that is trimmed or passes through a UI.
+ * their calls apart. Unlike a whole history, it stays the same in a UI's format and when earlier turns are dropped.
  */
 export function questionIn(messages: readonly ModelMessage[]): string {
   const { content = '' } = messages.findLast(({ role }) => role === 'user') ?? {};

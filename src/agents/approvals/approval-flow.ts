@@ -3,18 +3,31 @@ import type { CallOptions } from '../../contracts/calls.js';
 import { type DeferredCalls, MAX_DECISION_CHARS } from '../../contracts/deferred.js';
 import type { DeferredCall } from '../../contracts/deferred-call.js';
 import { messageOf, PatchbayError } from '../../contracts/errors.js';
-import type { ToolProvider, ToolReference } from '../../contracts/tool-provider.js';
-import { delay, ignore } from '../../support/async/waiting.js';
+import type { ToolProvider } from '../../contracts/tool-provider.js';
+import { ignore } from '../../support/async/waiting.js';
 import { hashOf } from '../../support/json/json.js';
-import { APPROVAL_HOOKS, internalsOf, type ProviderInternals } from '../../support/mcp/internals.js';
+import {
+  APPROVAL_HOOKS,
+  type ApprovalHooks,
+  internalsOf,
+  type ProviderInternals,
+} from '../../support/mcp/internals.js';
 import { currentTool } from '../../support/mcp/providers.js';
+import { type AskedCall, AskedCalls, type Asker } from '../../support/storage/asked-calls.js';
 import type { FrameworkOptions } from '../options.js';
 import type { ModelToolCall, ToolOffer, ToolSource } from '../toolbox.js';
-import { type AskedCall, AskedCalls } from './asked-calls.js';
+import { askerOf, looksAlike, mayAnswerFor } from './asker.js';
 import { HeldCall } from './held-call.js';
 
 /** If a call takes this long to reach confirmation, it may be waiting in a middleware for one that is held. */
 const MAX_START_MS = 1000;
+
+const AMBIGUOUS =
+  'The answer fits several waiting calls that differ, so none was sent. To tell chats apart, the application must set ' +
+  `the adapter's "chatId".`;
+
+/** By any object that stands for one step of one conversation. */
+const heldInStep = new WeakMap<object, HeldCall[]>();
 
 export interface ChatAnswer {
   readonly approved: boolean;
@@ -32,7 +45,7 @@ export interface KeyedCall {
 export const notAsked = (): PatchbayError =>
   new PatchbayError(
     'NOT_FOUND',
-    'This request ran nothing: no such call waits for approval. It may have expired, or been changed since it was made.',
+    'No stored call matches this one, so nothing was sent now. It may have been changed, have expired, or have ended long ago.',
   );
 
 /**
@@ -41,8 +54,6 @@ export const notAsked = (): PatchbayError =>
  */
 export class ApprovalFlow {
   readonly #asked: AskedCalls;
-  /** The calls that have been held and have not ended. */
-  readonly #held = new Set<HeldCall>();
 
   /** `undefined` if no call of this source can be deferred. */
   static of(source: ToolSource, options: FrameworkOptions): ApprovalFlow | undefined {
@@ -60,24 +71,30 @@ export class ApprovalFlow {
     this.#asked = new AskedCalls(internals.host);
   }
 
-  /** Takes a new call up to its confirmation. If the result has `deferred`, the framework should ask for approval. */
-  async begin(keyed: KeyedCall): Promise<HeldCall> {
+  /** Takes a new call up to its confirmation. `step` is the same object for the calls that the framework runs together. */
+  async begin(keyed: KeyedCall, step: object, signal?: AbortSignal): Promise<HeldCall> {
     const { offer, call } = keyed;
-    const held: HeldCall = new HeldCall((signal, hooks) =>
-      offer.execute(call, { signal }, async (options, invoke) => {
-        if (!hooks) return invoke(options);
-        try {
-          return await invoke({ ...options, [APPROVAL_HOOKS]: { ...hooks, toolCallId: call.id } } as CallOptions);
-        } finally {
-          if (held.deferred) held.deferred = await this.#remember(keyed, held.deferred, options);
-          this.#held.delete(held);
-        }
-      }),
+    const held: HeldCall = new HeldCall(
+      (own, onAllowed) =>
+        offer.execute(call, { signal: own }, async (options, invoke) => {
+          if (!onAllowed) return invoke(options);
+          let deferred: DeferredCall | undefined;
+          const onDeferred = (stored: DeferredCall): void => void (deferred ??= stored);
+          const hooks: ApprovalHooks = { toolCallId: call.id, requestKey: keyOf(keyed), onAllowed, onDeferred };
+          try {
+            return await invoke({ ...options, [APPROVAL_HOOKS]: hooks } as CallOptions);
+          } finally {
+            if (deferred) held.asked = await this.#remember(hooks.requestKey, deferred, options);
+          }
+        }),
+      signal,
     );
-    const timer = setTimeout(() => this.#held.forEach((other) => other.drop()), MAX_START_MS);
+    const siblings = heldInStep.get(step) ?? [];
+    heldInStep.set(step, siblings);
+    siblings.push(held);
+    const timer = setTimeout(() => siblings.forEach((other) => other.drop()), MAX_START_MS);
     await held.ready;
     clearTimeout(timer);
-    if (held.isHeld) this.#held.add(held);
     return held;
   }
 
@@ -90,12 +107,29 @@ export class ApprovalFlow {
     const stored = await this.#asked.read(key);
     if (stored.length === 0) return undefined;
     const options = await keyed.offer.optionsFor(keyed.call);
-    const own: AskedCall[] = [];
-    for (const call of stored.toReversed()) if (await this.#isOwn(call, options)) own.push(call);
-    if (request === undefined || own.length === 0) return own[0];
+    const own: { call: AskedCall; isAlike: boolean }[] = [];
     // The newest first: an older one that is alike was most likely abandoned, as when a reply is generated again.
-    const ids = own.map(({ id }) => id);
-    return own.find((call) => call.request === hashOf(request)) ?? this.#asked.pair(key, hashOf(request), ids);
+    for (const call of stored.toReversed()) {
+      if (this.internals.boundValues && !(await currentTool(this.provider, call.tool).catch(ignore))) continue;
+      const ask = (): Promise<Asker> => askerOf(this.internals, this.options.chatUser, call.tool, options);
+      const now = await ask();
+      if (await mayAnswerFor(call, now, ask)) own.push({ call, isAlike: looksAlike(call, now) });
+    }
+    if (request === undefined || own.length === 0) return own[0]?.call;
+    const paired = own.find(({ call }) => call.request === hashOf(request));
+    if (paired) return paired.call;
+    const likeliest = own.some(({ isAlike }) => isAlike) ? own.filter(({ isAlike }) => isAlike) : own;
+    return this.#pair(
+      key,
+      hashOf(request),
+      likeliest.map(({ call }) => call.id),
+    );
+  }
+
+  async note(keyed: KeyedCall, { id }: AskedCall, fields: Pick<AskedCall, 'position' | 'isDismissed'>): Promise<void> {
+    await this.#asked.update(keyOf(keyed), (calls) =>
+      calls.map((call) => (call.id === id ? { ...call, ...fields } : call)),
+    );
   }
 
   /** Records the chat's answer, unless that counts for nothing. It rejects if the opposite decision came first. */
@@ -122,11 +156,6 @@ export class ApprovalFlow {
     return (await this.deferredCalls.get(id)).state === 'pending';
   }
 
-  /** Denies a call that nobody will be asked about. */
-  async withdraw(id: string, reason: string): Promise<void> {
-    await this.deferredCalls.deny(id, { reason }).catch(ignore);
-  }
-
   /** Runs the stored call that `findAnswered` gives, if it is approved. A failure is an error result. */
   resume(
     { offer, call }: KeyedCall,
@@ -141,39 +170,41 @@ export class ApprovalFlow {
   }
 
   /** If this fails, no answer could find the call. The model is then told that it waits, as it is without a flow. */
-  async #remember(keyed: KeyedCall, call: DeferredCall, options: CallOptions): Promise<DeferredCall | undefined> {
+  async #remember(key: string, call: DeferredCall, options: CallOptions): Promise<AskedCall | undefined> {
     const { id, expiresAt, server, toolName: name, originalName } = call;
     const tool = { name, server, originalName };
     try {
-      const [bound, chatDecides] = [await this.#boundHashes(tool, options), await this.#chatDecides(call)];
-      await this.#asked.add(keyOf(keyed), { id, expiresAt, tool, bound, chatDecides });
-      return call;
+      const asker = await askerOf(this.internals, this.options.chatUser, tool, options);
+      const asked = {
+        id,
+        expiresAt,
+        tool,
+        args: hashOf(call.args),
+        chatDecides: await this.#chatDecides(call),
+        ...asker,
+      };
+      await this.#asked.update(key, (calls) => [...calls, asked]);
+      return asked;
     } catch (error) {
       this.internals.host.logger.warn(`A deferred call cannot be answered in its chat: ${messageOf(error)}`);
       return undefined;
     }
   }
 
+  /** The first answer to a request takes the first of `ids` that has no request, unless it matters which. */
+  async #pair(key: string, request: string, ids: readonly string[]): Promise<AskedCall | undefined> {
+    const paired = await this.#asked.update(key, (calls) => {
+      if (calls.some((call) => call.request === request)) return calls;
+      const free = ids.flatMap((id) => calls.filter((call) => call.id === id && call.request === undefined));
+      if (free.some(({ args }) => args !== free[0]!.args)) throw new PatchbayError('INVALID_CONFIG', AMBIGUOUS);
+      return calls.map((call) => (call === free[0] ? { ...call, request } : call));
+    });
+    return paired.find((call) => call.request === request && ids.includes(call.id));
+  }
+
   async #chatDecides(call: DeferredCall): Promise<boolean> {
     const { approveInChat = true } = this.options;
     return (typeof approveInChat === 'function' ? await approveInChat(call) : approveInChat) === true;
-  }
-
-  /** The users of one tenant differ only in their toolsets, so this one must show the tool and bind the same values. */
-  async #isOwn({ tool, bound }: AskedCall, options: CallOptions): Promise<boolean> {
-    if (this.internals.boundValues && !(await currentTool(this.provider, tool).catch(ignore))) return false;
-    const own = await this.#boundHashes(tool, options);
-    const differing = Object.keys({ ...bound, ...own }).filter((name) => own[name] !== bound[name]);
-    if (differing.length === 0) return true;
-    // A value that changes by itself, such as the time or a random id, says nothing about who is calling.
-    await delay(2);
-    const again = await this.#boundHashes(tool, options);
-    return differing.every((name) => Object.hasOwn(bound, name) && own[name] !== again[name]);
-  }
-
-  async #boundHashes(tool: ToolReference, options: CallOptions): Promise<Record<string, string>> {
-    const values = (await this.internals.boundValues?.(tool, options)) ?? {};
-    return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, hashOf([value])]));
   }
 }
 

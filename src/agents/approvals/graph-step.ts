@@ -6,17 +6,13 @@ import { isRecord } from '../../support/json/json.js';
 import type { ModelToolCall, ToolOffer } from '../toolbox.js';
 import type { ApprovalFlow } from './approval-flow.js';
 import { type GraphCall, reviewStep, type SendCall } from './graph-review.js';
+import { type GraphConfig, GraphTask } from './graph-task.js';
 
 /** How long a step waits for one of its calls, which a middleware may delay or block. */
 const MAX_ARRIVAL_MS = 1000;
 
-/** What LangGraph gives a tool in its config. `state` comes from a `ToolNode`. */
-export interface GraphConfig {
-  readonly signal?: AbortSignal;
-  readonly interrupt?: (value: unknown) => unknown;
-  readonly state?: unknown;
-  readonly configurable?: Record<string, unknown>;
-}
+/** `label` is the call's id or, if it has none, its place among its task's calls. */
+type StepCall = GraphCall & { readonly label: string };
 
 interface GraphMessage {
   readonly id?: string;
@@ -37,11 +33,11 @@ function nextLabel(taskRun: object): string {
 }
 
 /**
- * The tool calls of one model message. They are reviewed together, in one interrupt, because LangGraph gives answers to
- * separate interrupts by the order of asking or to all alike, and runs a node's other calls again when it resumes.
+ * The tool calls of one model message. They are reviewed together, in one interrupt, because LangGraph gives an answer
+ * that names no interrupt to all of them, and runs a node's other calls again when it resumes.
  */
 class GraphStep {
-  readonly calls: GraphCall[] = [];
+  readonly calls: StepCall[] = [];
   readonly reviewed: Promise<Map<GraphCall, SendCall>>;
   #onArrival = ignore;
 
@@ -53,7 +49,7 @@ class GraphStep {
     this.reviewed = this.#review();
   }
 
-  add(call: GraphCall): void {
+  add(call: StepCall): void {
     this.calls.push(call);
     if (this.expected.every((id) => this.has(id))) this.#onArrival();
   }
@@ -66,9 +62,9 @@ class GraphStep {
     await settledWithin(new Promise<void>((resolve) => (this.#onArrival = resolve)), MAX_ARRIVAL_MS);
     await nextTurn();
     if (openSteps.get(this.key) === this) openSteps.delete(this.key);
-    const place = ({ label }: GraphCall): number => this.expected.indexOf(label);
+    const place = ({ label }: StepCall): number => this.expected.indexOf(label);
     this.calls.sort((a, b) => place(a) - place(b) || (a.label < b.label ? -1 : 1));
-    return reviewStep(this.key, this.calls);
+    return reviewStep(this.calls);
   }
 }
 
@@ -77,24 +73,25 @@ export async function runInGraph(
   flow: ApprovalFlow,
   offer: ToolOffer,
   call: ModelToolCall,
-  { interrupt, state, signal, configurable = {} }: GraphConfig = {},
+  config: GraphConfig = {},
 ): Promise<CallToolResult | undefined> {
-  if (!interrupt || !configurable.__pregel_checkpointer) return undefined;
-  const { thread_id: thread, checkpoint_ns: task } = configurable;
+  const task = GraphTask.of(config);
+  if (!task) return undefined;
+  const { state, signal, configurable: { thread_id: thread, checkpoint_ns: taskName } = {} } = config;
   const messages = [isRecord(state) ? state.messages : state].flat().filter(isRecord) as GraphMessage[];
   const at = messages.findLastIndex(({ tool_calls }) => tool_calls?.some(({ id }) => id === call.id));
   const answered = new Set(messages.slice(at + 1).map((message) => message.tool_call_id));
   const { id: messageId, tool_calls: siblings = [] } = messages[at] ?? {};
   const expected = siblings.filter(({ id, name }) => offer.isOneCall(name) && !answered.has(id)).map(({ id }) => id);
 
-  const label = call.id || nextLabel(configurable.__pregel_scratchpad ?? configurable);
+  const label = call.id || nextLabel(task.scratchpad);
   // A message keeps its id when a thread is replayed from a checkpoint, and a task does not.
-  const key = JSON.stringify([thread, messageId ?? task]);
+  const key = JSON.stringify([thread, messageId ?? taskName]);
   let step = openSteps.get(key);
-  // A call that is there already belongs to another run of the same thread.
+  // A call that is there already belongs to another run of the same thread, or shares its id with this one.
   if (!step || step.has(label)) openSteps.set(key, (step = new GraphStep(key, expected)));
   const inOwnContext = AsyncResource.bind(<T>(work: () => T): T => work()) as GraphCall['inOwnContext'];
-  const own: GraphCall = { flow, offer, call, label, task, interrupt, inOwnContext };
+  const own: StepCall = { flow, offer, call, conversation: [key, label], label, task, signal, inOwnContext };
   step.add(own);
-  return (await step.reviewed).get(own)!(signal);
+  return (await step.reviewed).get(own)!();
 }

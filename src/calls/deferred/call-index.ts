@@ -1,12 +1,12 @@
 import { inject, injectable } from 'inversify';
 import type { PluginHost } from '../../contracts/context.js';
-import type { DeferredCallsOptions } from '../../contracts/deferred.js';
+import { DEFERRED_GRACE_MS, type DeferredCallsOptions } from '../../contracts/deferred.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import { INTERNAL_TOKENS, TOKENS } from '../../contracts/tokens.js';
 import { mapInBatches } from '../../support/async/slices.js';
 import { isRecord, isString } from '../../support/json/json.js';
 import { type RecordFormat, Records } from '../../support/storage/records.js';
-import { CallRecords, GRACE_MS, isWaiting, lifetimeOf, type StoredCall } from './call-records.js';
+import { CallRecords, isWaiting, lifetimeOf, type StoredCall } from './call-records.js';
 
 const DEFAULT_MAX_CALLS = 2000;
 const DEFAULT_MAX_BYTES = 64 * 1024 * 1024;
@@ -161,6 +161,6 @@ export class CallIndex {
   }
 }
 
-const isKept = ({ expiresAt }: IndexEntry): boolean => expiresAt + GRACE_MS > Date.now();
+const isKept = ({ expiresAt }: IndexEntry): boolean => expiresAt + DEFERRED_GRACE_MS > Date.now();
 
 const sizeOf = (entries: readonly IndexEntry[]): number => entries.reduce((sum, { bytes }) => sum + bytes, 0);

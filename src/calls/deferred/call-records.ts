@@ -1,17 +1,17 @@
 import { inject, injectable } from 'inversify';
 import type { ToolArguments } from '../../contracts/calls.js';
 import type { PluginHost } from '../../contracts/context.js';
+import { DEFERRED_GRACE_MS } from '../../contracts/deferred.js';
 import type { DeferredCall, DeferredCallState, DeferredDecision } from '../../contracts/deferred-call.js';
 import { type ErrorCode, PatchbayError } from '../../contracts/errors.js';
 import { INTERNAL_TOKENS, TOKENS } from '../../contracts/tokens.js';
 import { parseExactly, parseMessage } from '../../support/json/exact-json.js';
 import { copyJson, isRecord, isString, jsonOrNothing } from '../../support/json/json.js';
+import { AskedCalls } from '../../support/storage/asked-calls.js';
 import { Records } from '../../support/storage/records.js';
 import type { ApprovalGrant } from '../stored-approval.js';
 import type { CallTarget } from './call-target.js';
 
-/** How long a call's records outlast its expiry, so that it is seen to have expired and a late result can be read. */
-export const GRACE_MS = 10 * 60_000;
 const ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
 export interface StoredCall extends Omit<DeferredCall, 'state' | 'args' | 'decision'> {
@@ -20,6 +20,8 @@ export interface StoredCall extends Omit<DeferredCall, 'state' | 'args' | 'decis
   readonly target: CallTarget;
   /** What an approval with `always` stores: one for each manager or toolset that deferred the call. */
   readonly grants: readonly ApprovalGrant[];
+  /** Its key in `AskedCalls`, if a framework asks about it. */
+  readonly requestKey?: string;
 }
 
 /** How a run ended, unless it was certainly not sent. Without `error`, the result has a record of its own. */
@@ -97,7 +99,10 @@ export class CallRecords {
 
   /** The call goes first: without it, no run can use the absence of its claim. */
   async delete(id: string): Promise<void> {
+    const { requestKey } = (await this.calls.read(id)) ?? {};
     await this.calls.delete(id);
+    if (requestKey)
+      await new AskedCalls(this.host).update(requestKey, (calls) => calls.filter((call) => call.id !== id));
     await Promise.all([this.decisions, this.claims, this.outcomes, this.results].map((records) => records.delete(id)));
   }
 
@@ -128,7 +133,7 @@ export class CallRecords {
 
 /** The time to live of a record that belongs to a call. */
 export function lifetimeOf({ expiresAt }: Pick<StoredCall, 'expiresAt'>): { ttlMs: number } {
-  return { ttlMs: Math.max(expiresAt - Date.now(), 0) + GRACE_MS };
+  return { ttlMs: Math.max(expiresAt - Date.now(), 0) + DEFERRED_GRACE_MS };
 }
 
 function isStoredCall(value: unknown): boolean {

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { MiddlewareHost } from '../../contracts/context.js';
+import { DEFERRED_GRACE_MS } from '../../contracts/deferred.js';
 import { messageOf } from '../../contracts/errors.js';
 import { backoffMs, delay, ignore } from '../../support/async/waiting.js';
-import { type CallRecords, GRACE_MS, lifetimeOf, type StoredCall, type StoredOutcome } from './call-records.js';
+import { type CallRecords, lifetimeOf, type StoredCall, type StoredOutcome } from './call-records.js';
 
 const HEARTBEAT_PERIOD_MS = 3000;
 /** A run whose process has been silent for this long counts as lost. */
@@ -31,7 +32,7 @@ export class Claim {
     this.#timer = setInterval(() => void this.#beat().catch(ignore), HEARTBEAT_PERIOD_MS).unref();
     try {
       // This does not depend on the local clock, so the claim outlasts the call even where clocks disagree.
-      const ttlMs = call.expiresAt - call.createdAt + GRACE_MS;
+      const ttlMs = call.expiresAt - call.createdAt + DEFERRED_GRACE_MS;
       if (await records.claims.create(call.id, this.#token, { ttlMs })) {
         // The claim may have been free because the call was run, and has been deleted since it was read.
         await records.find(call.id);
@@ -70,7 +71,7 @@ export class Claim {
   /** Resolves after the first try, and never rejects. While the store is down, the tries go on in the background. */
   #end(write: () => Promise<void>): Promise<void> {
     const { host } = this;
-    const deadline = Date.now() + GRACE_MS;
+    const deadline = Date.now() + DEFERRED_GRACE_MS;
     const retry = async (error: unknown, failures = 1): Promise<void> => {
       if (failures === 1) host.logger.warn(`The end of a deferred call is not stored yet: ${messageOf(error)}`);
       if (host.closed.aborted || Date.now() > deadline || (await host.isPurged().catch(ignore))) return;

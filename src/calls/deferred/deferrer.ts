@@ -57,6 +57,7 @@ export class Deferrer {
   ): Promise<StoredCall> {
     const { connection } = call.route.target;
     const { toolName, changes } = deferrals[0]!;
+    const { toolCallId, requestKey } = approvalHooksOf(request.caller?.options) ?? {};
     const createdAt = Date.now();
     const stored: StoredCall = {
       id: randomUUID(),
@@ -70,7 +71,8 @@ export class Deferrer {
       grants: deferrals.map(({ grant }) => grant),
       changes: changes.length > 0 ? changes : undefined,
       context: this.#shownContext(request.caller?.options.context),
-      toolCallId: approvalHooksOf(request.caller?.options)?.toolCallId,
+      toolCallId,
+      requestKey,
     };
     // The target would be that of the new config, which may be another account's.
     if (call.open.pinned)

@@ -21,8 +21,9 @@ export const PROGRAM_SLOTS = Symbol('program slots');
 export const APPROVAL_HOOKS = Symbol('approval hooks');
 
 export interface ApprovalHooks {
-  /** Stored with the call, if it is deferred. */
+  /** These two are stored with the call, if it is deferred. */
   readonly toolCallId: string;
+  readonly requestKey: string;
   /** The call is sent when this resolves. */
   onAllowed(): Promise<void>;
   onDeferred(call: DeferredCall): void;

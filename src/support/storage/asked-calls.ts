@@ -1,22 +1,32 @@
 import type { PluginHost } from '../../contracts/context.js';
+import { DEFERRED_GRACE_MS } from '../../contracts/deferred.js';
 import type { ToolReference } from '../../contracts/tool-provider.js';
-import { isRecord, isString } from '../../support/json/json.js';
-import { type RecordFormat, Records, storeFailure } from '../../support/storage/records.js';
+import { isRecord, isString } from '../json/json.js';
+import { type RecordFormat, Records, storeFailure } from './records.js';
 
-/** Longer than the deferred call itself is kept after it has expired. */
-const GRACE_MS = 11 * 60_000;
+/** Hashes of what an adapter knows of its user. */
+export interface Asker {
+  readonly user?: string;
+  readonly context?: string;
+  /** By name, the values that its toolset binds. */
+  readonly bound: Readonly<Record<string, string>>;
+}
 
 /** A deferred call that a framework's approval request stands for. */
-export interface AskedCall {
+export interface AskedCall extends Asker {
   readonly id: string;
   readonly expiresAt: number;
   readonly tool: ToolReference;
-  /** A hash of each value that the toolset bound. */
-  readonly bound: Readonly<Record<string, string>>;
+  /** A hash of the stored arguments. */
+  readonly args: string;
   /** Whether the adapter that asked lets the chat decide. Another adapter cannot grant that later. */
   readonly chatDecides: boolean;
-  /** A hash of the framework's id for the request, which is known only once an answer has come. */
+  /** In the AI SDK: a hash of the request's id, which is known only once an answer has come. */
   readonly request?: string;
+  /** In LangGraph: the place of its answer among those of its task. */
+  readonly position?: number;
+  /** In LangGraph: whether the chat has stopped waiting for someone else's decision. */
+  readonly isDismissed?: boolean;
 }
 
 const FORMAT: RecordFormat<readonly AskedCall[]> = {
@@ -40,28 +50,16 @@ export class AskedCalls {
   /** Oldest first. */
   async read(key: string): Promise<AskedCall[]> {
     const calls = await this.#records.read(key).catch(storeFailure);
-    return (calls ?? []).filter(({ expiresAt }) => expiresAt + GRACE_MS > Date.now());
+    return (calls ?? []).filter(({ expiresAt }) => expiresAt + DEFERRED_GRACE_MS > Date.now());
   }
 
-  async add(key: string, call: AskedCall): Promise<void> {
-    await this.#update(key, (calls) => [...calls, call]);
-  }
-
-  /** The call that a request has been paired with. The first answer to a request takes the first free one of `ids`. */
-  async pair(key: string, request: string, ids: readonly string[]): Promise<AskedCall | undefined> {
-    const paired = await this.#update(key, (calls) => {
-      if (calls.some((call) => call.request === request)) return calls;
-      const free = ids.find((id) => calls.some((call) => call.id === id && call.request === undefined));
-      return calls.map((call) => (call.id === free ? { ...call, request } : call));
-    });
-    return paired.find((call) => call.request === request && ids.includes(call.id));
-  }
-
-  #update(key: string, change: (calls: AskedCall[]) => AskedCall[]): Promise<AskedCall[]> {
+  /** Replaces a key's list under its lock, and resolves to the new one. */
+  update(key: string, change: (calls: AskedCall[]) => AskedCall[]): Promise<AskedCall[]> {
     const update = async (): Promise<AskedCall[]> => {
       const calls = change(await this.read(key));
       const lastExpiry = calls.reduce((last, { expiresAt }) => Math.max(last, expiresAt), Date.now());
-      await this.#records.write(key, calls, { ttlMs: lastExpiry - Date.now() + GRACE_MS });
+      const ttlMs = lastExpiry - Date.now() + DEFERRED_GRACE_MS;
+      await (calls.length > 0 ? this.#records.write(key, calls, { ttlMs }) : this.#records.delete(key));
       return calls;
     };
     return this.#records.withLock(key, update).catch(storeFailure);
