@@ -97,27 +97,28 @@ export function deferredContract(openStores) {
     let bytes = 0;
     const store = wrapStore(inner, async (method, [key, value], proceed) => {
       const answer = await proceed();
-      if (method !== 'withLock') bytes += [key, value, answer].flat().join('').length;
+      // A manager also stores its catalogue and its names, at a time of its own.
+      if (key.includes('deferred')) bytes += [key, value, answer].flat().join('').length;
       return answer;
     });
     const { open } = await shop({ store });
     async function costWith(waiting, tenant) {
-      const manager = await open({ tenant });
-      const [plain, watched] = await Promise.all(Array.from({ length: waiting }, () => defer(manager)));
-      const lists = collect(manager.deferredCalls.watch());
+      const first = await open({ tenant });
+      const [plain, watched] = await Promise.all(Array.from({ length: waiting }, () => defer(first)));
+      async function cost(manager, id, untilSeen = async () => {}) {
+        const before = bytes;
+        await manager.deferredCalls.approve(id);
+        await manager.deferredCalls.run(id);
+        await untilSeen();
+        await manager.close();
+        return bytes - before;
+      }
+      const alone = await cost(first, plain);
+      const second = await open({ tenant });
+      const lists = collect(second.deferredCalls.watch());
       await expect.poll(() => lists.at(-1)).toHaveLength(waiting);
-      const start = bytes;
-      await manager.deferredCalls.approve(watched);
-      await manager.deferredCalls.run(watched);
-      await expect.poll(() => lists.at(-1).some(({ state }) => state === 'completed')).toBe(true);
-      const withWatcher = bytes - start;
-      await manager.close();
-      const other = await open({ tenant });
-      const before = bytes;
-      await other.deferredCalls.approve(plain);
-      await other.deferredCalls.run(plain);
-      await other.close();
-      return { alone: bytes - before, withWatcher };
+      const stateSeen = () => lists.at(-1).find(({ id }) => id === watched).state;
+      return { alone, withWatcher: await cost(second, watched, () => expect.poll(stateSeen).toBe('completed')) };
     }
     const [few, many] = [await costWith(10, 'few-'), await costWith(1000, 'many')];
     expect(many.alone).toBe(few.alone);
