@@ -11,7 +11,7 @@ import { TOKENS } from '../contracts/tokens.js';
 import { rpcErrorOf } from '../protocol/failures.js';
 import type { Request } from '../protocol/request.js';
 import { hasEnded } from '../protocol/task-state.js';
-import { withBigInts, parseExactly, parseMessage, stringifyExactly } from '../support/json/exact-json.js';
+import { withBigInts, parseInWantedForm, stringifyExactly } from '../support/json/exact-json.js';
 import { hashOf, isRecord, jsonOrNothing } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { ignore } from '../support/async/waiting.js';
@@ -70,7 +70,7 @@ export class TaskHandles {
         throw target.connection.server.error('NOT_FOUND', message);
       }
       if (reference.result !== undefined)
-        return (request.caller?.wantsBigIntegers ? parseExactly : parseMessage)(reference.result) as CallToolResult;
+        return parseInWantedForm(reference.result, request.caller?.wantsBigIntegers) as CallToolResult;
       request.params = { taskId: id };
       return this.pipeline.intercept(request, target, (attempt) => followAgain(attempt, target, reference, observer));
     };

@@ -3,9 +3,6 @@ import type { Observable } from 'rxjs';
 import type { CallOptions } from './calls.js';
 import type { DeferredCall } from './deferred-call.js';
 
-/** How long a call's records outlast its expiry, so that it is seen to have expired and a late result can be read. */
-export const DEFERRED_GRACE_MS = 10 * 60_000;
-
 /** The limit on a decision's `by` and `reason`. */
 export const MAX_DECISION_CHARS = 10_000;
 

@@ -1,12 +1,13 @@
 import { inject, injectable } from 'inversify';
 import type { PluginHost } from '../../contracts/context.js';
-import { DEFERRED_GRACE_MS, type DeferredCallsOptions } from '../../contracts/deferred.js';
+import type { DeferredCallsOptions } from '../../contracts/deferred.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import { INTERNAL_TOKENS, TOKENS } from '../../contracts/tokens.js';
 import { mapInBatches } from '../../support/async/slices.js';
 import { isRecord, isString } from '../../support/json/json.js';
+import { isKept, lifetimeOf } from '../../support/storage/deferred-lifetime.js';
 import { type RecordFormat, Records } from '../../support/storage/records.js';
-import { CallRecords, isWaiting, lifetimeOf, type StoredCall } from './call-records.js';
+import { CallRecords, isWaiting, type StoredCall } from './call-records.js';
 
 const DEFAULT_MAX_CALLS = 2000;
 const DEFAULT_MAX_BYTES = 64 * 1024 * 1024;
@@ -87,7 +88,8 @@ export class CallIndex {
 
   async drop(ids: readonly string[]): Promise<void> {
     await mapInBatches(ids, (id) => this.records.delete(id));
-    await this.#update(async (entries) => entries.filter(({ id }) => !ids.includes(id)));
+    const dropped = new Set(ids);
+    await this.#update(async (entries) => entries.filter(({ id }) => !dropped.has(id)));
   }
 
   #newBatch(): { additions: Addition[]; added: Promise<Set<Addition>> } {
@@ -153,14 +155,10 @@ export class CallIndex {
       await mapInBatches(expired, ({ id }) => this.records.delete(id));
       const entries = await change(stored.filter(isKept));
       if (entries.length === stored.length && entries.at(-1) === stored.at(-1)) return;
-      const expiresAt = entries.reduce((last, entry) => Math.max(last, entry.expiresAt), 0);
-      if ((await this.#index.write(INDEX_ID, entries, canExpire ? lifetimeOf({ expiresAt }) : {})) !== undefined)
-        return;
+      if ((await this.#index.write(INDEX_ID, entries, canExpire ? lifetimeOf(entries) : {})) !== undefined) return;
       throw new PatchbayError('INVALID_CONFIG', 'The list of deferred calls is from a later release, or is encrypted.');
     });
   }
 }
-
-const isKept = ({ expiresAt }: IndexEntry): boolean => expiresAt + DEFERRED_GRACE_MS > Date.now();
 
 const sizeOf = (entries: readonly IndexEntry[]): number => entries.reduce((sum, { bytes }) => sum + bytes, 0);

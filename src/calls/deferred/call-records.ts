@@ -1,11 +1,10 @@
 import { inject, injectable } from 'inversify';
 import type { ToolArguments } from '../../contracts/calls.js';
 import type { PluginHost } from '../../contracts/context.js';
-import { DEFERRED_GRACE_MS } from '../../contracts/deferred.js';
 import type { DeferredCall, DeferredCallState, DeferredDecision } from '../../contracts/deferred-call.js';
 import { type ErrorCode, PatchbayError } from '../../contracts/errors.js';
 import { INTERNAL_TOKENS, TOKENS } from '../../contracts/tokens.js';
-import { parseExactly, parseMessage } from '../../support/json/exact-json.js';
+import { parseInWantedForm } from '../../support/json/exact-json.js';
 import { copyJson, isRecord, isString, jsonOrNothing } from '../../support/json/json.js';
 import { AskedCalls } from '../../support/storage/asked-calls.js';
 import { Records } from '../../support/storage/records.js';
@@ -109,7 +108,7 @@ export class CallRecords {
   /** What the application is shown. */
   describe(call: StoredCall, { state, decision }: CallProgress): DeferredCall {
     const { id, server, toolName, originalName, createdAt, expiresAt, changes, context, toolCallId } = call;
-    const { args } = (this.bigIntegers ? parseExactly : parseMessage)(call.params) as { args: ToolArguments };
+    const { args } = parseInWantedForm(call.params, this.bigIntegers) as { args: ToolArguments };
     const optional = Object.entries({ decision, changes, context, toolCallId }).filter(
       ([, part]) => part !== undefined,
     );
@@ -129,11 +128,6 @@ export class CallRecords {
       silent = token;
     }
   }
-}
-
-/** The time to live of a record that belongs to a call. */
-export function lifetimeOf({ expiresAt }: Pick<StoredCall, 'expiresAt'>): { ttlMs: number } {
-  return { ttlMs: Math.max(expiresAt - Date.now(), 0) + DEFERRED_GRACE_MS };
 }
 
 function isStoredCall(value: unknown): boolean {

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Observable, type Subscriber } from 'rxjs';
 import type { MiddlewareHost } from '../../contracts/context.js';
-import { DEFERRED_GRACE_MS } from '../../contracts/deferred.js';
 import type { DeferredCall } from '../../contracts/deferred-call.js';
 import { messageOf } from '../../contracts/errors.js';
 import { mapInBatches } from '../../support/async/slices.js';
 import { onAbort } from '../../support/async/waiting.js';
 import { isSameList } from '../../support/json/json.js';
+import { isKept } from '../../support/storage/deferred-lifetime.js';
 import type { CallIndex } from './call-index.js';
 import { type CallRecords, isWaiting, type StoredCall } from './call-records.js';
 
@@ -65,7 +65,7 @@ class CallWatcher {
     for (const [id, { shown: { state = 'pending', expiresAt = Infinity } = {} }] of this.#calls) {
       const mayChange = isAnnounced ? isWaiting(state) && now >= expiresAt : isWaiting(state) || state === 'unknown';
       if (mayChange || state === 'running') this.#stale.add(id);
-      this.#isIndexStale ||= now >= expiresAt + DEFERRED_GRACE_MS;
+      this.#isIndexStale ||= !isKept({ expiresAt });
     }
     void this.#read();
   }

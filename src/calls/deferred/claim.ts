@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { MiddlewareHost } from '../../contracts/context.js';
-import { DEFERRED_GRACE_MS } from '../../contracts/deferred.js';
 import { messageOf } from '../../contracts/errors.js';
 import { backoffMs, delay, ignore } from '../../support/async/waiting.js';
-import { type CallRecords, lifetimeOf, type StoredCall, type StoredOutcome } from './call-records.js';
+import { DEFERRED_GRACE_MS, lifetimeOf } from '../../support/storage/deferred-lifetime.js';
+import type { CallRecords, StoredCall, StoredOutcome } from './call-records.js';
 
 const HEARTBEAT_PERIOD_MS = 3000;
 /** A run whose process has been silent for this long counts as lost. */

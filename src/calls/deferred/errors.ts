@@ -2,7 +2,7 @@ import type { DeferredCall } from '../../contracts/deferred-call.js';
 import { type ErrorCode, PatchbayError } from '../../contracts/errors.js';
 import { printable, quoted } from '../../support/text/text.js';
 
-type Named = Pick<DeferredCall, 'id' | 'server' | 'toolName'>;
+type Named = Pick<DeferredCall, 'server' | 'toolName'>;
 
 /** `rest` completes "The call to … ". A model may read it. */
 export function callError(code: ErrorCode, { server, toolName }: Named, rest: string): PatchbayError {

@@ -1,6 +1,6 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { type ErrorCode, PatchbayError, tryOrNothing } from '../../contracts/errors.js';
-import { parseExactly, parseMessage, stringifyExactly, withBigInts } from '../../support/json/exact-json.js';
+import { parseInWantedForm, stringifyExactly, withBigInts } from '../../support/json/exact-json.js';
 import { publicMessageOf } from '../../support/secrets/public-message.js';
 import type { CallRecords, StoredCall, StoredOutcome } from './call-records.js';
 import { callError } from './errors.js';
@@ -42,5 +42,5 @@ export async function replay(
   if (error) throw new PatchbayError(error.code, error.message, { server: call.server });
   const text = await records.results.read(call.id);
   if (text === undefined) throw callError('NOT_FOUND', call, 'ran, but its result is no longer stored.');
-  return (wantsBigIntegers ? parseExactly : parseMessage)(text) as CallToolResult;
+  return parseInWantedForm(text, wantsBigIntegers) as CallToolResult;
 }

@@ -66,6 +66,11 @@ export function inWantedForm<T>(value: T, wantsBigIntegers: boolean | undefined)
   return wantsBigIntegers ? withBigInts(value) : withDigits(value);
 }
 
+/** Parses JSON text, with large integers in that form. */
+export function parseInWantedForm(text: string, wantsBigIntegers: boolean | undefined): unknown {
+  return wantsBigIntegers ? parseExactly(text) : parseMessage(text);
+}
+
 /** Turns each `bigint` into the nearest number, as `JSON.parse` would have read it. */
 export function withNearestNumbers<T>(value: T, onCopy?: (copy: object, source: object) => void): T {
   if (!mayHaveLeaf(value, isBigInt)) return value;

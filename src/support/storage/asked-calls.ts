@@ -1,7 +1,7 @@
 import type { PluginHost } from '../../contracts/context.js';
-import { DEFERRED_GRACE_MS } from '../../contracts/deferred.js';
 import type { ToolReference } from '../../contracts/tool-provider.js';
 import { isRecord, isString } from '../json/json.js';
+import { isKept, lifetimeOf } from './deferred-lifetime.js';
 import { type RecordFormat, Records, storeFailure } from './records.js';
 
 /** Hashes of what an adapter knows of its user. */
@@ -50,16 +50,14 @@ export class AskedCalls {
   /** Oldest first. */
   async read(key: string): Promise<AskedCall[]> {
     const calls = await this.#records.read(key).catch(storeFailure);
-    return (calls ?? []).filter(({ expiresAt }) => expiresAt + DEFERRED_GRACE_MS > Date.now());
+    return (calls ?? []).filter(isKept);
   }
 
   /** Replaces a key's list under its lock, and resolves to the new one. */
   update(key: string, change: (calls: AskedCall[]) => AskedCall[]): Promise<AskedCall[]> {
     const update = async (): Promise<AskedCall[]> => {
       const calls = change(await this.read(key));
-      const lastExpiry = calls.reduce((last, { expiresAt }) => Math.max(last, expiresAt), Date.now());
-      const ttlMs = lastExpiry - Date.now() + DEFERRED_GRACE_MS;
-      await (calls.length > 0 ? this.#records.write(key, calls, { ttlMs }) : this.#records.delete(key));
+      await (calls.length > 0 ? this.#records.write(key, calls, lifetimeOf(calls)) : this.#records.delete(key));
       return calls;
     };
     return this.#records.withLock(key, update).catch(storeFailure);
