@@ -150,6 +150,22 @@ test('a long call is waited for, and one whose process falls silent is unknown w
   expect([await codeOf(other.deferredCalls.run(id)), scene.sent().length]).toEqual(['OUTCOME_UNKNOWN', 1]);
 });
 
+test('a watcher shows a step that it failed to read, though another call changes before its next look', async () => {
+  useFakeTime();
+  const scene = await shop();
+  const [{ link, manager }, other] = [await flakyReplica(scene), await scene.open()];
+  const [first, second] = [await defer(other), await defer(other)];
+  const lists = collect(manager.deferredCalls.watch());
+  await pass(100);
+  link.fails = () => true;
+  await other.deferredCalls.deny(first);
+  await pass(100);
+  link.fails = () => false;
+  await other.deferredCalls.deny(second);
+  await pass(5000);
+  expect(lists.at(-1).map(({ state }) => state)).toEqual(['denied', 'denied']);
+});
+
 test('a damaged claim still counts', async () => {
   const { open, store, sent } = await shop();
   const manager = await open();

@@ -49,7 +49,7 @@ class CallWatcher {
       this.#isIndexStale = true;
       void this.#read();
     });
-    const timer = setInterval(() => this.#poll(unwatch !== undefined && !this.#hasFailed), POLL_PERIOD_MS).unref();
+    const timer = setInterval(() => this.#poll(unwatch !== undefined), POLL_PERIOD_MS).unref();
     this.subscriber.add(() => {
       unwatch?.();
       clearInterval(timer);
@@ -79,6 +79,9 @@ class CallWatcher {
     } catch (error) {
       if (!this.#hasFailed) this.host.logger.warn(`Deferred calls cannot be watched for now: ${messageOf(error)}`);
       this.#hasFailed = true;
+      // The failed pass had taken its changes off the list, and no store announces them again.
+      this.#isIndexStale = true;
+      for (const id of this.#calls.keys()) this.#stale.add(id);
     }
     this.#isReading = false;
   }
