@@ -61,18 +61,19 @@ describe('past the message limit', () => {
 });
 
 describe('when the process ends', () => {
-  const API_KEY = 'sk-0123456789abcdefghij';
+  // The fragments that are looked for have letters, so that no random request id or process id in a log can match.
+  const API_KEY = 'sk-0123456q8zabcdefghij';
 
   test.each([
     ['whole', [`key ${API_KEY} is wrong`]],
-    ['split across writes', ['key sk-0123', '456789ab', 'cdefghij is wrong']],
+    ['split across writes', ['key sk-0123', '456q8zab', 'cdefghij is wrong']],
     ['cut by the start of the tail', [`${API_KEY}${'.'.repeat(8192 - 20)} is wrong`]],
-    ['cut by the exit', ['what is wrong: sk-0123456789abcde']],
+    ['cut by the exit', ['what is wrong: sk-0123456q8zabcde']],
   ])('a secret on stderr stays hidden: %s', async (_, pieces) => {
     const { call, logged } = await connected({ env: { API_KEY } });
     const error = await call('die', { pieces }).catch((thrown) => thrown);
     expect(error).toMatchObject({ code: 'OUTCOME_UNKNOWN', message: expect.stringMatching(/code 7.*is wrong/s) });
-    expect(inspect(error) + logged()).not.toMatch(/sk-0|6789|cdefg/);
+    expect(inspect(error) + logged()).not.toMatch(/sk-0|6q8z|cdefg/);
   });
 
   test('only the last 8 KB of stderr are told, with no escape codes', async () => {
