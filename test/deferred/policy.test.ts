@@ -116,18 +116,18 @@ test('a caller who gives up while the call is stored leaves none behind', async 
 
 test("a toolset's call is stored once with its bound values, and only if no other layer denies it", async () => {
   const { open, sent } = await shop();
-  const options = { confirmation: 'defer', overrides: [{ tool: 'refund', bind: { account: 'a1' } }] } as const;
+  const options = { confirmation: 'defer', overrides: [{ tool: 'refund', bind: { account: 'north' } }] } as const;
   const strict = await open({ confirmation: 'deny' });
   expect([await codeOf(strict.toolset(options).executeTool('refund')), await statesOf(strict)]).toEqual(['DENIED', []]);
 
   const manager = await open();
-  const error = await errorOf(manager.toolset(options).executeTool('refund', { account: 'a2' }));
-  expect(JSON.stringify(error)).not.toContain('a1"');
+  const error = await errorOf(manager.toolset(options).executeTool('refund', { account: 'south' }));
+  expect(JSON.stringify(error)).not.toContain('north');
   expect(JSON.parse(JSON.stringify(error)).deferredCallId).toBe(error.deferredCall.id);
   await manager.deferredCalls.approve(error.deferredCall.id, { always: true });
   await manager.deferredCalls.run(error.deferredCall.id);
   await manager.toolset(options).executeTool('refund');
-  expect([sent(), await statesOf(manager)]).toEqual([[{ account: 'a1' }, { account: 'a1' }], ['completed']]);
+  expect([sent(), await statesOf(manager)]).toEqual([[{ account: 'north' }, { account: 'north' }], ['completed']]);
   expect('deferredCalls' in manager.toolset(options)).toBe(false);
 });
 
