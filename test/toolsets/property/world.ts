@@ -58,8 +58,18 @@ export class World {
     world.pool = new TenantPool({ ...gatewayHandlers, confirmation: 'allow', logger, naming });
     world.manager = await world.pool.use(TENANT, (manager) => manager);
     await world.manager.applyConfig(Object.fromEntries(servers.map((name) => [name, world.#configOf(name)])));
+    if (servers.includes('wreck')) await world.#failRepeatedly('wreck');
     world.toolset = world.toolsetFor(USER);
     return world;
+  }
+
+  /**
+   * Puts a server in its longest backoff. In a short one the pool retries it at each use, and concurrent requests
+   * report it as failed or as connecting by chance.
+   */
+  async #failRepeatedly(name) {
+    for (let failures = 0; failures < 10; failures++)
+      await Promise.allSettled([this.manager.getClient(name).connect()]);
   }
 
   #configOf(name) {
