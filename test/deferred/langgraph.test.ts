@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   Command,
   entrypoint,
@@ -14,6 +15,14 @@ import { never, text } from '../support/puppet.js';
 import { graphOf } from './flows.mjs';
 import { shop, statesOf } from './support.js';
 
+/** As in a database, a read or a later write can overtake the write of an answer. */
+class SlowSaver extends MemorySaver {
+  async putWrites(config, writes, ...rest) {
+    if (writes.some(([, value]) => value?.decisions)) await sleep(40);
+    return super.putWrites(config, writes, ...rest);
+  }
+}
+
 const CALL = ['refund', { amount: 5 }];
 const config = { configurable: { thread_id: 't' } };
 const resume = (...types) => new Command({ resume: { decisions: types.map((type) => ({ type })) } });
@@ -22,7 +31,7 @@ describe.each(['middleware', 'tools', 'node'])('LangGraph, with %s', (kind) => {
   async function paused(calls, options = {}, sourceOf = (manager) => manager) {
     const scene = await shop();
     const manager = await scene.open(options);
-    const graph = await graphOf(kind, sourceOf(manager), calls, new MemorySaver());
+    const graph = await graphOf(kind, sourceOf(manager), calls, new SlowSaver());
     const { __interrupt__: interrupts } = await graph.invoke({ messages: ['Go.'] }, config);
     return { ...scene, manager, graph, interrupts };
   }
@@ -56,6 +65,14 @@ describe.each(['middleware', 'tools', 'node'])('LangGraph, with %s', (kind) => {
       counts.push(await asked(resume(...types)));
     expect([counts, sent()]).toEqual([[2, 2, 1], []]);
     expect([await asked(resume('reject')), sent()]).toEqual([undefined, [{ amount: 5 }]]);
+  });
+
+  test('going on with no answer does not give the last answer to the next question', async () => {
+    const { graph, sent } = await paused([CALL, ['refund', { amount: 9000 }]]);
+    await graph.invoke(resume('approve'), config);
+    expect([shownIn(await graph.invoke(null, config)), sent()]).toEqual([[{ amount: 9000 }], []]);
+    await graph.invoke(resume('approve'), config);
+    expect(sent()).toEqual([{ amount: 5 }, { amount: 9000 }]);
   });
 
   test('a resume from the old checkpoint runs nothing again', async () => {
@@ -106,7 +123,7 @@ describe.each(['middleware', 'tools', 'node'])('LangGraph, with %s', (kind) => {
 
   test('rejections that count for nothing let the graph go on, also one by one', async () => {
     const manager = await (await shop()).open();
-    const graph = await graphOf(kind, manager, [CALL, CALL], new MemorySaver(), { approveInChat: false });
+    const graph = await graphOf(kind, manager, [CALL, CALL], new SlowSaver(), { approveInChat: false });
     await graph.invoke({ messages: ['Go.'] }, config);
     await graph.invoke(resume('reject'), config);
     const { messages } = await graph.invoke(resume('reject'), config);
@@ -132,7 +149,7 @@ test('a node that calls tools one after another is asked about each, and runs ea
       return {};
     })
     .addEdge('__start__', 'work')
-    .compile({ checkpointer: new MemorySaver() });
+    .compile({ checkpointer: new SlowSaver() });
   await graph.invoke({ messages: [] }, config);
   for (const type of ['approve', 'reject', 'approve'])
     await graph.invoke(new Command({ resume: { decisions: [{ type }] } }), config);
@@ -144,7 +161,7 @@ async function refundTool() {
   return { refund: (await langChainTools(await open())).find(({ name }) => name === 'refund'), sent };
 }
 
-const nodeGraph = (work, checkpointer = new MemorySaver()) =>
+const nodeGraph = (work, checkpointer = new SlowSaver()) =>
   new StateGraph(MessagesAnnotation).addNode('work', work).addEdge('__start__', 'work').compile({ checkpointer });
 
 const shownIn = ({ __interrupt__: interrupts = [] }) =>
@@ -198,7 +215,7 @@ test.each(['a subgraph', 'a task of the functional API', 'two such tasks'])(
     const graph =
       place === 'a subgraph'
         ? nodeGraph(nodeGraph(async () => (await refund.invoke({ amount: 1 }), {}), null))
-        : entrypoint({ name: 'main', checkpointer: new MemorySaver() }, async () => ({
+        : entrypoint({ name: 'main', checkpointer: new SlowSaver() }, async () => ({
             results: await Promise.all(amounts.map((amount) => call(amount))),
           }));
     const shown = [];
@@ -215,3 +232,30 @@ test.each(['a subgraph', 'a task of the functional API', 'two such tasks'])(
     ).toEqual(amounts);
   },
 );
+
+test.each([
+  ['a node', 'async'],
+  ['a node', 'sync'],
+  ['a node', 'exit'],
+  ['a subgraph', 'async'],
+  ['a subgraph', 'sync'],
+  ['tasks', 'async'],
+  ['tasks', 'sync'],
+  ['tasks', 'exit'],
+])("one call's approval is not repeated for the next in %s, with the durability %s", async (place, durability) => {
+  const { refund, sent } = await refundTool();
+  const call = (amount: number) => refund.invoke({ amount });
+  const inTurn = (step) => async () => (await step(1), await step(9000), {});
+  const graph = {
+    'a node': () => nodeGraph(inTurn(call)),
+    'a subgraph': () => nodeGraph(nodeGraph(inTurn(call), null)),
+    tasks: () => entrypoint({ name: 'main', checkpointer: new SlowSaver() }, inTurn(task('call', call))),
+  }[place]();
+  const send = (input) => graph.invoke(input, { ...config, durability });
+  await send({ messages: [] });
+  await send(resume('approve'));
+  for (let round = 0; round < 2; round++)
+    expect([shownIn(await send(null)), sent()]).toEqual([[{ amount: 9000 }], [{ amount: 1 }]]);
+  await send(resume('approve'));
+  expect(sent()).toEqual([{ amount: 1 }, { amount: 9000 }]);
+});

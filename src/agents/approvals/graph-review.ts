@@ -41,7 +41,7 @@ export async function reviewStep(calls: readonly GraphCall[]): Promise<Map<Graph
   await forEach(reviews, async (review) => {
     try {
       review.asked = await review.flow.find(review);
-      if (review.asked) return await takeAnswer(review, review.asked, await (answered ??= task.answered()));
+      if (review.asked) return await takeAnswer(review, review.asked, await (answered ??= task.takeAnswered()));
       review.held = await review.flow.begin(review, reviews, review.signal);
       review.asked = review.held.asked;
       review.isOpen = review.asked !== undefined;
@@ -56,6 +56,7 @@ export async function reviewStep(calls: readonly GraphCall[]): Promise<Map<Graph
       for (const { held } of reviews) held?.drop();
       const position = task.answers.length;
       await forEach(open, (review) => review.flow.note(review, review.asked!, { position, isDismissed: false }));
+      await task.eraseStoredAnswer();
       inOwnContext(() => task.pause(questionAbout(open)));
     }
     inOwnContext(() => task.skipAnswers(Math.max(...reviews.map(({ asked }) => asked?.position ?? -1))));
