@@ -46,7 +46,9 @@ it('keeps the keywords beside an unusable one, and the references that work', as
 });
 
 it('checks a value against a schema that is too large to compile whole', async () => {
-  const fields = Array.from({ length: 20_000 }, (_, n) => [`p${n}`, { type: 'string', minLength: 1 }]);
+  // Few properties with many keywords are slow to compile and quick to drop, so a busy machine gives the same result.
+  const field = { minLength: 1, maxLength: 9, minimum: 1, maximum: 9, minItems: 1, maxItems: 9, maxProperties: 9 };
+  const fields = Array.from({ length: 3000 }, (_, n) => [`p${n}`, field]);
   const properties = {
     ...Object.fromEntries(fields),
     amount,
