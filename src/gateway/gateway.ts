@@ -13,11 +13,12 @@ import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { oneLine } from '../support/text/text.js';
 import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
 import { ClientSession } from './session/client-session.js';
-import { checkAccess, hostnameOf, isLoopbackAddress, Refusal } from './http/access.js';
+import { Refusal } from './http/access.js';
 import { HttpEndpoint, refuse } from './http/endpoint.js';
+import { Gate } from './http/gate.js';
 import { GatewayState } from './relay/gateway-state.js';
 import { SharedState } from './relay/shared-state.js';
-import { checkSource, type GatewayOptions, invalidSetting, PROVIDER, type TenantSource, TOKEN } from './options.js';
+import { checkSource, type GatewayOptions, invalidSetting, PROVIDER, type TenantSource } from './options.js';
 import type { SoleClient } from './stdio/sole-client.js';
 import { serveConnection } from './stdio/stream-connection.js';
 import { agentTools, searchTools, serversOwnTools, type ToolboxFactory } from './catalogue/toolbox.js';
@@ -42,7 +43,7 @@ const STREAM_RULES: Rules<{ tenant?: string }> = { tenant: rules.text };
 
 export class McpGateway<Request extends IncomingMessage> implements Gateway<Request> {
   readonly #source: McpProvider | TenantSource<Request>;
-  readonly #options: GatewayOptions<never>;
+  readonly #gate: Gate<Request>;
   readonly #logger: Logger;
   readonly #createToolbox: ToolboxFactory;
   readonly #uriOwners: UriOwnersByTenant;
@@ -53,13 +54,9 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   constructor(source: McpProvider | TenantSource<Request>, options: GatewayOptions<never>) {
     checkSource(source);
     if (options.search && options.tools) throw invalidSetting('takes "search" or "tools", but not both');
-    if (options.token !== undefined && !TOKEN.accepts(options.token))
-      throw invalidSetting(`needs a token of ${TOKEN.expected}`);
     this.#source = source;
-    const { allowedHosts: hosts } = options;
-    const allowedHosts = hosts === 'any' ? hosts : hosts?.map((host) => hostnameOf(host) ?? host);
-    this.#options = { ...options, allowedHosts };
     this.#logger = options.logger ?? createDefaultLogger();
+    this.#gate = new Gate('pool' in source ? source : undefined, { ...options, logger: this.#logger });
     // The public signatures tie the parameter of `tools` to the type of the source.
     const tools = options.tools as GatewayOptions<McpProvider>['tools'];
     this.#createToolbox = tools ? agentTools(tools) : options.search ? searchTools : serversOwnTools;
@@ -73,15 +70,15 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
 
   readonly handle = async (request: Request, response: ServerResponse): Promise<void> => {
     try {
-      const { localAddress } = request.socket;
-      const isLoopback = localAddress !== undefined && isLoopbackAddress(localAddress);
-      checkAccess(request.headers, { ...this.#options, isLoopback });
-      const tenant = await this.#tenantOf(request);
+      const caller = await this.#gate.admit(request, request, response);
+      if (!caller) return;
+      const { tenant, user } = caller;
       this.#assertOpen();
       await this.#http.serve({
         request,
         response,
         tenant,
+        user,
         useState: (work) => this.#useState(tenant, request, work),
         authorize: async () => {
           if ('pool' in this.#source && this.#source.toolsetOf) await this.#useState(tenant, request, async () => {});
@@ -114,13 +111,6 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     this.#closing.abort();
     for (const state of this.#states.values()) state.shared.close();
     this.#uriOwners.clear();
-  }
-
-  async #tenantOf(request: Request): Promise<string | undefined> {
-    if (!('pool' in this.#source)) return undefined;
-    const tenant = await this.#source.tenantOf(request);
-    if (tenant) return tenant;
-    throw new Refusal(401, 'This request has no valid credentials.');
   }
 
   #useState(

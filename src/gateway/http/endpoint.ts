@@ -31,6 +31,7 @@ interface AdmittedRequest {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
   readonly tenant: string | undefined;
+  readonly user: string | undefined;
   /** The tenant's manager stays open until `work` has settled. */
   useState(work: (state: GatewayState) => Promise<void>): Promise<void>;
   /** For a request that needs no state: it rejects as `useState` would if the request gets no toolset. */
@@ -83,7 +84,7 @@ export class HttpEndpoint {
       return this.#postStateless(admitted, first, body.bytes);
     }
     checkAccept(admitted.request.headers, ['application/json', 'text/event-stream']);
-    const { tenant, response } = admitted;
+    const { response } = admitted;
     if (first.method !== 'initialize')
       return this.#inSession(admitted, (session) =>
         admitted.useState((state) => postInSession(session, state, response, body)),
@@ -92,19 +93,19 @@ export class HttpEndpoint {
       throw new RpcError(INVALID_REQUEST, 'Send initialize alone, as a request that names a protocolVersion.');
     // The state comes first, so that a request that is refused a toolset neither gets a session nor ends another's.
     return admitted.useState((state) => {
-      const id = this.#sessions.add(tenant, admitted.createSession);
+      const id = this.#sessions.add(admitted, admitted.createSession);
       response.setHeader('mcp-session-id', id);
-      return this.#sessions.use(tenant, id, (session) => postInSession(session, state, response, body));
+      return this.#sessions.use(admitted, id, (session) => postInSession(session, state, response, body));
     });
   }
 
-  #inSession({ request, tenant }: AdmittedRequest, work: (session: ClientSession) => Promise<void>): Promise<void> {
-    const { 'mcp-session-id': id, 'mcp-protocol-version': version } = request.headers;
+  #inSession(admitted: AdmittedRequest, work: (session: ClientSession) => Promise<void>): Promise<void> {
+    const { 'mcp-session-id': id, 'mcp-protocol-version': version } = admitted.request.headers;
     if (id === undefined)
       throw new Refusal(400, 'Send an initialize request first, and then its Mcp-Session-Id with each request.');
     if (version !== undefined && !HANDSHAKE_VERSIONS.includes(String(version)))
       throw new Refusal(400, `The protocol version must be one of ${HANDSHAKE_VERSIONS.join(', ')}.`);
-    return this.#sessions.use(tenant, String(id), work);
+    return this.#sessions.use(admitted, String(id), work);
   }
 
   /** Serves a GET. It replaces the session's previous stream, whose connection may have been lost unnoticed. */

@@ -3,6 +3,7 @@ import { onAbort } from '../../support/async/waiting.js';
 import type { ClientSession } from '../session/client-session.js';
 import { ExpiringMap } from '../session/expiring-map.js';
 import { Refusal } from './access.js';
+import type { Caller } from './gate.js';
 
 const SESSION_NOT_FOUND = -32001;
 
@@ -14,7 +15,7 @@ export interface SessionLimits {
 }
 
 class TenantSessions {
-  readonly byId = new Map<string, { readonly session: ClientSession; openRequests: number }>();
+  readonly byId = new Map<string, { readonly session: ClientSession; readonly user?: string; openRequests: number }>();
   readonly idle = new ExpiringMap<string, ClientSession>((session) => session.close());
 }
 
@@ -25,14 +26,14 @@ export class HttpSessions {
   constructor(private readonly limits: SessionLimits) {}
 
   /** Returns the session's id. At the limit, the session that has been idle longest is ended. */
-  add(tenant: string | undefined, create: () => ClientSession): string {
+  add({ tenant, user }: Caller, create: () => ClientSession): string {
     const { maxSessions } = this.limits;
     const own = this.#byTenant.get(tenant) ?? new TenantSessions();
     if (own.byId.size >= maxSessions && !own.idle.expireOldest())
       throw new Refusal(503, `All ${maxSessions} sessions are in use. Try again later.`);
     const id = randomUUID();
     const session = create();
-    own.byId.set(id, { session, openRequests: 0 });
+    own.byId.set(id, { session, user, openRequests: 0 });
     this.#byTenant.set(tenant, own);
     onAbort(session.ended, () => {
       own.idle.delete(id);
@@ -43,10 +44,10 @@ export class HttpSessions {
   }
 
   /** The session does not expire during `work`. */
-  async use(tenant: string | undefined, id: string, work: (session: ClientSession) => Promise<void>): Promise<void> {
+  async use({ tenant, user }: Caller, id: string, work: (session: ClientSession) => Promise<void>): Promise<void> {
     const own = this.#byTenant.get(tenant);
     const entry = own?.byId.get(id);
-    if (!own || !entry)
+    if (!own || !entry || entry.user !== user)
       throw new Refusal(404, 'The session has ended. Send a new initialize request.', SESSION_NOT_FOUND);
     const { session } = entry;
     entry.openRequests++;

@@ -29,6 +29,8 @@ export interface IncomingRequest {
 /** One client: a connection on a pair of streams, an HTTP session, or a single stateless HTTP request. */
 export class ClientSession {
   capabilities: ClientCapabilities = {};
+  /** The version that `initialize` agreed on. */
+  protocolVersion: string | undefined;
   logLevel: LoggingLevel | undefined;
   /** Whether each request forwards the logs that it causes. False if the client already gets every server's logs. */
   forwardsLogs = true;
