@@ -2,8 +2,10 @@ import type { IncomingMessage } from 'node:http';
 import { pipeline, type Readable } from 'node:stream';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
+import type { Budget, PatchbayError } from '../../src/plugin/index.js';
 import { ignore, tooLarge } from '../shared/errors.js';
 import { cutShort } from './failures.js';
+import { MessageCounter } from './message-counter.js';
 
 /** Room for the field names around an event's data. */
 const EVENT_OVERHEAD = 64;
@@ -23,21 +25,28 @@ export function isEventStream({ headers }: IncomingMessage): boolean {
 }
 
 /** Rejects with `TOO_LARGE` or, if the body is cut, `OUTCOME_UNKNOWN`. */
-export function readText(response: IncomingMessage, maxBytes: number): Promise<string> {
+export function readText(response: IncomingMessage, maxBytes: number, budget?: Budget): Promise<string> {
   return new Promise((resolve, reject) => {
     const body = bodyOf(response);
+    const counter = new MessageCounter(budget);
     const chunks: Buffer[] = [];
     const declared = Number(response.headers['content-length'] ?? 0);
     let size = 0;
+    let refusal: PatchbayError | undefined;
     body.on('data', (chunk: Buffer) => {
       size += chunk.length;
-      if (Math.max(size, declared) <= maxBytes) return void chunks.push(chunk);
-      reject(tooLarge(maxBytes));
+      const expected = Math.max(size, declared);
+      refusal ??= expected > maxBytes ? tooLarge(maxBytes) : counter.count(expected);
+      if (!refusal) return void chunks.push(chunk);
+      reject(refusal);
       body.destroy();
     });
     whenOver(body, (isWhole) => {
-      if (isWhole && size <= maxBytes) resolve(utf8.decode(Buffer.concat(chunks)));
-      else reject(cutShort('the connection closed'));
+      const text = isWhole && !refusal ? utf8.decode(Buffer.concat(chunks.splice(0))) : '';
+      refusal ??= isWhole ? counter.finish(text) : cutShort('the connection closed');
+      counter.reset();
+      if (refusal) reject(refusal);
+      else resolve(text);
     });
   });
 }
@@ -48,13 +57,21 @@ interface EventHandlers {
 }
 
 /** Resolves when the stream ends: to true if the server ended it, and false if it was cut. Rejects with `TOO_LARGE`. */
-export function readEvents(response: IncomingMessage, maxBytes: number, handlers: EventHandlers): Promise<boolean> {
+export function readEvents(
+  response: IncomingMessage,
+  maxBytes: number,
+  budget: Budget | undefined,
+  handlers: EventHandlers,
+): Promise<boolean> {
   return new Promise((resolve, reject) => {
     const body = bodyOf(response);
     let state: 'new' | 'reading' | 'ended' | 'refused' = 'new';
-    const refuse = (): void => {
+    const counter = new MessageCounter(budget);
+    /** The length of the event that has not ended yet. */
+    let unfinished = 0;
+    const refuse = (refusal = tooLarge(maxBytes)): void => {
       state = 'refused';
-      reject(tooLarge(maxBytes));
+      reject(refusal);
       body.destroy();
     };
     const parser = createParser({
@@ -62,7 +79,10 @@ export function readEvents(response: IncomingMessage, maxBytes: number, handlers
       onError: ({ type }) => type === 'max-buffer-size-exceeded' && refuse(),
       onRetry: (ms) => handlers.onRetry?.(ms),
       onEvent(event) {
-        if (event.data.length * 3 > maxBytes && Buffer.byteLength(event.data) > maxBytes) refuse();
+        const isTooLarge = event.data.length * 3 > maxBytes && Buffer.byteLength(event.data) > maxBytes;
+        const refusal = isTooLarge ? tooLarge(maxBytes) : counter.finish(event.data);
+        unfinished = 0;
+        if (refusal) refuse(refusal);
         // An unterminated event may be incomplete, so its id is not used: a resumed stream must send it again.
         else handlers.onEvent(state === 'ended' ? { ...event, id: undefined } : event);
       },
@@ -71,7 +91,12 @@ export function readEvents(response: IncomingMessage, maxBytes: number, handlers
       if (state === 'refused') return;
       const isFirst = state === 'new';
       state = 'reading';
+      unfinished += text.length;
       parser.feed(isFirst ? text.replace(/^\ufeff/, '') : text);
+      // Comments, which keep a quiet stream alive, end with a blank line too and must not add up.
+      if (text.endsWith('\n\n') || text.endsWith('\r\n\r\n')) unfinished = 0;
+      const refusal = counter.count(unfinished);
+      if (refusal) refuse(refusal);
     });
     whenOver(body, (isWhole) => {
       if (isWhole && state === 'reading') {
@@ -79,6 +104,7 @@ export function readEvents(response: IncomingMessage, maxBytes: number, handlers
         state = 'ended';
         parser.feed('\n\n');
       }
+      counter.reset();
       resolve(isWhole);
     });
   });

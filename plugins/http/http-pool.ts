@@ -1,7 +1,7 @@
 import type { Agent, AgentOptions, ClientRequest, IncomingMessage, RequestOptions } from 'node:http';
 import type { Socket } from 'node:net';
 import { urlToHttpOptions } from 'node:url';
-import { PatchbayError, type Secrets } from '../../src/plugin/index.js';
+import { type Budget, type BudgetHold, PatchbayError, type Secrets } from '../../src/plugin/index.js';
 import { ignore } from '../shared/errors.js';
 import type { HeaderMap } from './address.js';
 import { agentFor, moduleFor } from './agents.js';
@@ -47,6 +47,8 @@ interface HttpRequest {
   readonly body?: string;
   /** Also ends a response that is being read. */
   readonly canceller?: RequestCanceller;
+  /** The request takes one of its sockets until the response has ended. */
+  readonly budget?: Budget;
   /** Whether it is harmless for the server to act on the request twice. */
   readonly isRepeatable: boolean;
   /** Called when the request has a connected socket. From then on the server may act on it. */
@@ -101,14 +103,21 @@ export class HttpPool {
     private readonly guard?: Guard,
   ) {}
 
-  /** Resolves at the headers. Rejects with a `NotDeliveredError`, `OUTCOME_UNKNOWN`, `ABORTED` or a guard's error. */
+  /** Resolves at the headers. Rejects with a `NotDeliveredError`, `OUTCOME_UNKNOWN`, `ABORTED`, or a guard's or budget's error. */
   async request(url: URL, request: HttpRequest): Promise<HttpResponse> {
     const route = await (this.#routes.get(url.href) ?? this.#addRoute(url));
     for (;;) {
-      await socketsPolled();
-      if (this.#closing.signal.aborted || request.canceller?.isStopped) throw stopped();
-      const response = await this.#send(route, request);
-      if (response !== STALE) return response;
+      const hold = request.budget && (await request.budget.holdSocket());
+      try {
+        await socketsPolled();
+        if (this.#closing.signal.aborted || request.canceller?.isStopped) throw stopped();
+        const response = await this.#send(route, request, hold);
+        if (response !== STALE) return response;
+        hold?.release();
+      } catch (error) {
+        hold?.release();
+        throw error;
+      }
     }
   }
 
@@ -117,7 +126,7 @@ export class HttpPool {
     for (const route of this.#routes.values()) route.then(({ options }) => options.agent.destroy(), ignore);
   }
 
-  #send(route: HttpRoute, given: HttpRequest): Promise<HttpResponse | typeof STALE> {
+  #send(route: HttpRoute, given: HttpRequest, hold: BudgetHold | undefined): Promise<HttpResponse | typeof STALE> {
     const { method, headers, body, canceller, isRepeatable, onWritten } = given;
     const { url, proxy, options } = route;
     const avoidsReuse = this.#noReuseUntil > 0 && performance.now() < this.#noReuseUntil;
@@ -125,6 +134,7 @@ export class HttpPool {
     const all = avoidsReuse ? { ...routed, connection: 'close' } : routed;
     return new Promise((resolve, reject) => {
       const request = route.send(Object.assign({ method, headers: all }, options));
+      if (hold) request.once('close', () => hold.release());
       let isConnected = false;
       let isAnswered = false;
       const connected = (): void => {

@@ -1,11 +1,13 @@
-import { isRecord, messageOf, PatchbayError, stringifyExactly } from '../../src/plugin/index.js';
+import { type Budget, isRecord, messageOf, PatchbayError, stringifyExactly } from '../../src/plugin/index.js';
 
-/** The options of `send` that the built-in transports read. They are those of the 2.x SDK. */
+/** The options of `send` that the built-in transports read. All but `budget` are those of the 2.x SDK. */
 export interface SendOptions {
   /** Arguments that 2026-07-28 repeats in `Mcp-Param-*` headers. */
   readonly headers?: Readonly<Record<string, string>>;
   /** Cancels this one request. */
   readonly requestSignal?: AbortSignal;
+  /** On a server that tenants share, the budget of the tenant whose request this is. */
+  readonly budget?: Budget;
 }
 
 export function serialize(message: object): string {

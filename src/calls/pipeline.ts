@@ -6,11 +6,15 @@ import type { Interceptor, RequestOptions } from '../contracts/calls.js';
 import type { RegisteredTool } from '../contracts/events.js';
 import type { PluginHost } from '../contracts/context.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
-import { currentScope, Request } from '../protocol/request.js';
+import { currentScope, type Params, Request } from '../protocol/request.js';
 import { isRecord } from '../support/json/json.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
 import { snapshot } from '../support/json/snapshot.js';
+import type { TenantBudget } from '../support/budget/budget.js';
+import type { Hold } from '../support/budget/hold.js';
+import { weigh } from '../support/budget/weigh.js';
+import { clientHoldOf } from '../support/mcp/internals.js';
 
 const NO_OPTIONS: RequestOptions = {};
 
@@ -37,7 +41,7 @@ export class Pipeline {
   #lastEndedAt = 0;
 
   constructor(
-    @inject(TOKENS.Host) private readonly host: PluginHost,
+    @inject(TOKENS.Host) private readonly host: PluginHost & { readonly budget?: TenantBudget },
     /** Whether results have a `bigint` for a large integer by default. */
     @inject(INTERNAL_TOKENS.BigIntegers) readonly bigIntegers: boolean,
     @multiInject(TOKENS.Interceptor) private readonly interceptors: readonly Interceptor[],
@@ -58,18 +62,21 @@ export class Pipeline {
     rules = REQUEST_RULES,
   ): Promise<T> {
     let options: RequestOptions;
+    let charge: Charge | undefined;
     try {
       options = requestOptions(given, rules);
+      charge = this.host.budget && chargeFor(this.host.budget, options);
     } catch (error) {
       return Promise.reject(error);
     }
     const wantsBigIntegers = options.bigIntegers ?? this.bigIntegers;
     const { host } = this;
-    const caller = { tenant: host.tenant, host, options, scope: currentScope(), wantsBigIntegers };
+    const caller = { tenant: host.tenant, host, options, scope: currentScope(), wantsBigIntegers, hold: charge?.hold };
     const request = new Request(method, undefined, caller);
     request.cancelOn(options.signal);
     this.#openRequests++;
     request.addCleanup(this.#noteEnd);
+    if (charge) request.addCleanup(charge.release);
     return request.run(work);
   }
 
@@ -100,6 +107,27 @@ export class Pipeline {
     };
     return pass(0) as Promise<T>;
   }
+}
+
+interface Charge {
+  readonly hold: Hold;
+  readonly release: () => void;
+}
+
+/** Takes one open request of the budget, unless a gateway has taken it for this request already. */
+function chargeFor(budget: TenantBudget, options: RequestOptions): Charge {
+  const ofClient = clientHoldOf(options);
+  const release = ofClient?.lend();
+  if (ofClient && release) return { hold: ofClient, release };
+  const hold = budget.hold().openRequest();
+  return { hold, release: () => hold.release() };
+}
+
+/** Copies a request's params or arguments, which count against its tenant's budget for as long as it is open. */
+export function takeParams(request: Request, given: unknown, subject: string, name: string): Params {
+  const params = snapshot(given, subject, name);
+  request.caller?.hold?.coverBytes(weigh(params));
+  return params;
 }
 
 export function hookResult<T>(server: Connection['server'], hook: string, result: T): T {

@@ -40,7 +40,10 @@ export class TaskHandles {
     findRoute: FindRoute<ToolRoute>,
   ): Promise<TaskHandle> {
     let route!: ToolRoute;
-    const routed = async (request: Request): Promise<ToolRoute> => (route = await findRoute(request));
+    const routed = async (request: Request): Promise<ToolRoute> => {
+      request.caller?.hold?.set('tasks', 1);
+      return (route = await findRoute(request));
+    };
     return handleFor(
       (observer) => this.calls.call(name, args, options, routed, observer),
       (id, fields) => {
@@ -59,6 +62,7 @@ export class TaskHandles {
     const reference = readReference(given);
     const { id, tool, owner } = reference;
     const resume = async (request: Request, observer: TaskObserver): Promise<CallToolResult> => {
+      request.caller?.hold?.set('tasks', 1);
       const found = findRoute(reference.server, tool);
       const { target, toolset } = found instanceof Promise ? await found : found;
       this.pipeline.bind(request, target);

@@ -19,6 +19,8 @@ import type { ConnectionAttempt } from './connection-attempt.js';
 import { type Listing, requestList } from './paging.js';
 import { type Lists, ServerList, type TimedList } from './server-list.js';
 import type { ServerContext } from './server-context.js';
+import type { Hold } from '../support/budget/hold.js';
+import { weigh } from '../support/budget/weigh.js';
 
 /** A connect waits this long for prompts and resources, once it has the tools. Slower ones are added later. */
 const SECONDARY_LIST_WAIT_MS = 1000;
@@ -44,6 +46,8 @@ export class Catalogue implements Lists {
   readonly #refreshing = new Map<ListKind, Promise<unknown>>();
   /** The kinds for which the server itself has sent `list_changed`. */
   readonly #announced = new Set<ListKind>();
+  /** What each list takes of the tenant's budget. */
+  readonly #holds: Map<ListName, Hold> | undefined;
   #attempt: ConnectionAttempt | undefined;
   #isLoading = false;
   #areInstructionsWithheld = false;
@@ -56,6 +60,8 @@ export class Catalogue implements Lists {
   ) {
     const headers: GetCallerHeaders = () => (server.settings.config.headers as GetCallerHeaders)();
     this.credentials = typeof server.settings.config.headers === 'function' ? new Credentials(headers) : undefined;
+    const { budget } = server;
+    this.#holds = budget && new Map(LIST_NAMES.map((name) => [name, budget.hold()]));
   }
 
   list<Name extends ListName>(name: Name): List<Definitions[Name]> {
@@ -107,6 +113,10 @@ export class Catalogue implements Lists {
     for (const debouncer of this.#debouncers.values()) debouncer.cancel();
   }
 
+  close(): void {
+    for (const hold of this.#holds?.values() ?? []) hold.release();
+  }
+
   /** For when the lists may be another account's. The returned function drops all that has not been fetched since. */
   disown(): () => void {
     const { serverInfo } = this;
@@ -130,7 +140,8 @@ export class Catalogue implements Lists {
     const adopt = (): void => {
       this.serverInfo = profile;
       for (const { name, list } of accepted) {
-        const { expiresAt, credentials } = lists[name];
+        const { expiresAt, credentials, items } = lists[name];
+        this.#countKept(name, items);
         (this.lists[name] as ServerList<object>).shareStored({ list, expiresAt }, this.credentials && credentials);
       }
       this.onChange();
@@ -167,7 +178,9 @@ export class Catalogue implements Lists {
     const sequence = ++this.#lastSequence;
     // Set before the request, so that a server whose listings fail is not asked more often.
     target.shared.staleAt &&= Date.now() + MIN_LIFE_MS;
-    const { listing, owner } = await this.#request(attempt, name).catch((error: unknown) => {
+    const hold = this.server.budget?.hold();
+    const { listing, owner } = await this.#request(attempt, name, hold).catch((error: unknown) => {
+      hold?.release();
       if (attempt === this.#attempt) {
         target.error = this.server.expose(error, 'SERVER_ERROR');
         const failsTheConnect = this.#isLoading && name === 'tools';
@@ -175,8 +188,10 @@ export class Catalogue implements Lists {
       }
       throw error;
     });
-    const list = await acceptList<ListName>(this.server, name, listing.items, target.previousFor(owner));
+    const accepting = acceptList<ListName>(this.server, name, listing.items, target.previousFor(owner));
+    const list = await accepting.finally(() => hold?.release());
     if (attempt !== this.#attempt) return { list, hasChanged: false };
+    this.#countKept(name, listing.items);
     const expiresAt = listing.ttlMs ? Date.now() + listing.ttlMs : undefined;
     const isAnnounced =
       attempt.session?.subscriptions?.announces(kind) ?? attempt.serverInfo.capabilities[kind]?.listChanged;
@@ -196,6 +211,10 @@ export class Catalogue implements Lists {
     this.#areInstructionsWithheld = true;
     this.serverInfo &&= { ...this.serverInfo, instructions: undefined };
     this.#save();
+  }
+
+  #countKept(name: ListName, items: readonly unknown[]): void {
+    this.#holds?.get(name)?.force('bytes', weigh(items));
   }
 
   #invalidate(kind: ListKind): void {
@@ -220,12 +239,16 @@ export class Catalogue implements Lists {
   }
 
   /** A list has an `owner` if headers come from a function, unless the server says that it is public. */
-  async #request(attempt: ConnectionAttempt, name: ListName): Promise<{ listing: Listing; owner?: ListOwner }> {
+  async #request(
+    attempt: ConnectionAttempt,
+    name: ListName,
+    hold: Hold | undefined,
+  ): Promise<{ listing: Listing; owner?: ListOwner }> {
     const before = this.credentials && (await this.credentials.current());
     const { timeout, connectTimeout } = this.server.settings;
     // The first listing is part of connecting, so a short call timeout must not cut it off.
     const timeoutMs = this.#isLoading ? Math.max(timeout, connectTimeout) : timeout;
-    const listing = await requestList(attempt, name, timeoutMs);
+    const listing = await requestList(attempt, name, timeoutMs, hold);
     if (!this.credentials || listing.scope === 'public') return { listing };
     return { listing, owner: await this.credentials.ownerSince(before) };
   }

@@ -257,6 +257,7 @@ export class Connection {
     this.#idle.review();
     const stopped = this.lifecycle.stop(reason);
     this.watches.close();
+    this.catalogue.close();
     this.changed$.complete();
     this.logs$.complete();
     await Promise.all([stopped, this.cachedLists.flush()]);

@@ -5,6 +5,8 @@ import { Request } from '../protocol/request.js';
 import { isRecord } from '../support/json/json.js';
 import { LISTS, type ListName } from './definitions.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
+import type { Hold } from '../support/budget/hold.js';
+import { weigh } from '../support/budget/weigh.js';
 
 export interface Listing {
   readonly items: readonly unknown[];
@@ -16,15 +18,20 @@ export interface Listing {
 
 const NO_ITEMS: Listing = { items: [], ttlMs: undefined, scope: 'public' };
 
-/** Fetches all pages of a list. A list that the server does not offer is empty. */
-export async function requestList(attempt: ConnectionAttempt, name: ListName, timeout: number): Promise<Listing> {
+/** Fetches all pages of a list, and counts their bytes in `hold`. A list that the server does not offer is empty. */
+export async function requestList(
+  attempt: ConnectionAttempt,
+  name: ListName,
+  timeout: number,
+  hold?: Hold,
+): Promise<Listing> {
   const { capabilities } = attempt.serverInfo;
   const { kind } = LISTS[name];
   // A server that declares no list capability has most likely forgotten to declare `tools`.
   const isGuess = kind === 'tools' && !LIST_KINDS.some((other) => capabilities[other]);
   if (!capabilities[kind] && !isGuess) return NO_ITEMS;
   try {
-    return await listAll(attempt, name, timeout);
+    return await listAll(attempt, name, timeout, hold);
   } catch (error) {
     const isRefused = isGuess && error instanceof PatchbayError && error.code === 'SERVER_ERROR';
     if (isRefused || rpcErrorOf(error)?.code === METHOD_NOT_FOUND) return NO_ITEMS;
@@ -37,6 +44,7 @@ async function listAll(
   attempt: ConnectionAttempt,
   name: ListName,
   timeout: number,
+  hold: Hold | undefined,
   mayRestart = true,
 ): Promise<Listing> {
   const { server } = attempt;
@@ -49,6 +57,7 @@ async function listAll(
   let ttlMs: number | undefined;
   let scope: Listing['scope'] = 'public';
   let cursor: unknown;
+  let bytes = 0;
   for (;;) {
     let page: unknown;
     try {
@@ -58,7 +67,7 @@ async function listAll(
       if (cursor === undefined || !rpcErrorOf(error)) throw error;
       if (cursor === '') break;
       // The cursor is no longer valid, as when the list has changed meanwhile.
-      if (mayRestart) return listAll(attempt, name, timeout, false);
+      if (mayRestart) return listAll(attempt, name, timeout, hold, false);
       throw error;
     }
     const pageItems: unknown = isRecord(page) ? (page[name] ?? []) : undefined;
@@ -66,6 +75,7 @@ async function listAll(
       throw server.error('INVALID_RESULT', `The answer to ${method} has no list of ${name}.`);
     }
     if (items.length + pageItems.length > maxListItems) throw tooLarge(`${maxListItems} items`, 'maxListItems');
+    hold?.set('bytes', (bytes += weigh(page)));
     for (const item of pageItems) items.push(item);
     if (typeof page.ttlMs === 'number') ttlMs = Math.min(ttlMs ?? Infinity, Math.max(0, page.ttlMs));
     if (page.cacheScope === 'private') scope = 'private';

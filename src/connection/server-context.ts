@@ -18,6 +18,7 @@ import { RpcError } from '../rpc/rpc-error.js';
 import type { Request } from '../protocol/request.js';
 import { isDeeperThan } from './repair.js';
 import type { ServerSettings } from './settings.js';
+import type { TenantBudget } from '../support/budget/budget.js';
 
 export type ServerContextFactory = (name: string, settings: ServerSettings) => ServerContext;
 
@@ -25,6 +26,7 @@ export type ServerContextFactory = (name: string, settings: ServerSettings) => S
 export interface PoolRole {
   /** Whether the manager runs the servers that tenants share. */
   readonly isShared?: boolean;
+  readonly budget?: TenantBudget;
   /** Gives the address guard for one server's connections. */
   readonly guardFor?: (server: string) => TransportContext['guard'];
   /** Throws to refuse a server. An exempt config is not checked again after it has been resolved. */
@@ -66,6 +68,11 @@ export class ServerContext {
     this.limits = host.limits;
     this.features = manager.features;
     this.isShared = role.isShared;
+  }
+
+  /** The budget of the tenant whose own server this is. */
+  get budget(): TenantBudget | undefined {
+    return this.role.budget;
   }
 
   transportContext(signal: AbortSignal): TransportContext {

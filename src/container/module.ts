@@ -175,7 +175,7 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
     TOKENS.Host,
     [INTERNAL_TOKENS.Logger, INTERNAL_TOKENS.Store, ServerTable],
     (logger: Logger, store: StorePlugin, servers: ServerTable) =>
-      new ManagerHost(tenant, limits, logger, store, servers),
+      new ManagerHost(tenant, limits, logger, store, servers, role.budget),
   );
   derive(
     INTERNAL_TOKENS.ServerContextFactory,

@@ -1,5 +1,6 @@
 import type { Implementation } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
+import type { Budget } from './budget.js';
 import type { ServerStatus } from './events.js';
 import type { Limits } from './limits.js';
 import type { StorePlugin } from './store.js';
@@ -20,6 +21,8 @@ export interface PluginHost {
   /** The manager's store. A tenant sees only its own keys. */
   readonly store: StorePlugin;
   readonly limits: Limits;
+  /** The tenant's budget, if a pool has opened the manager. */
+  readonly budget?: Budget;
   /** Makes the manager's `close()` wait for background work, for up to ten seconds. A rejection is logged. */
   waitUntil(work: Promise<unknown>): void;
   /**

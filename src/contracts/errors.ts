@@ -14,6 +14,7 @@ export type ErrorCode =
   | 'ABORTED'
   | 'OUTCOME_UNKNOWN'
   | 'TOO_LARGE'
+  | 'OVER_BUDGET'
   | 'SERVER_ERROR'
   | 'CLOSED';
 
@@ -73,4 +74,10 @@ export function aborted(cause: unknown): PatchbayError {
 
 export function asConnectError(cause: unknown): PatchbayError {
   return cause instanceof PatchbayError ? cause : new PatchbayError('CONNECT_FAILED', messageOf(cause), { cause });
+}
+
+/** For a server's message that its tenant's budget has refused. Unlike after `OVER_BUDGET`, the server has acted. */
+export function droppedMessage(refusal: unknown): PatchbayError {
+  const message = `A message from the server was dropped, and the request may have run. ${messageOf(refusal)}`;
+  return new PatchbayError('TOO_LARGE', message);
 }

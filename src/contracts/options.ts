@@ -2,6 +2,7 @@ import type { Implementation } from '@modelcontextprotocol/sdk/types.js';
 import type { ContainerModule } from 'inversify';
 import type { Logger } from 'winston';
 import type { OAuthOptions } from './auth.js';
+import type { BudgetOptions } from './budget.js';
 import type { Interceptor, Middleware } from './calls.js';
 import type { ServerConfigs } from './config.js';
 import type { ConfirmationPlugin } from './confirmation.js';
@@ -101,6 +102,8 @@ export interface TenantOptions<Own = ServerConfigs, Shared = ServerConfigs, Exem
   readonly sharedServers?: Shared;
   /** Limits the types and addresses of a tenant's own servers. Set it, at least to `{}`, if tenants supply configs. */
   readonly guard?: GuardOptions<Exempt>;
+  /** The most that each tenant, and all tenants together, may hold at one time. */
+  readonly budget?: BudgetOptions;
   /** How a tenant's servers start. */
   readonly start?: StartOptions;
   /** The limit on open managers. The one that has been idle longest is closed first. By default, 500. */

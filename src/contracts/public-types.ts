@@ -66,6 +66,7 @@ export type {
   ToolSelector,
 } from './confirmation.js';
 export type { DefinitionChange } from './definition-change.js';
+export type { Budget, BudgetHold, BudgetLimits, BudgetOptions } from './budget.js';
 export type { ConnectionContext, MiddlewareHost, PluginHost, Secrets } from './context.js';
 export type { ApproveOptions, DeferredCalls, DeferredCallsOptions, DenyOptions } from './deferred.js';
 export type { DeferredCall } from './deferred-call.js';

@@ -7,6 +7,7 @@ import type { StorePlugin } from '../contracts/store.js';
 import { WorkInProgress } from '../support/async/work-in-progress.js';
 import { FencedStore } from '../support/storage/fenced-store.js';
 import type { ServerTable } from './server-table.js';
+import type { TenantBudget } from '../support/budget/budget.js';
 
 const CLOSE_WAIT_MS = 10_000;
 
@@ -15,6 +16,7 @@ export class ManagerHost implements MiddlewareHost {
   readonly #logger: Logger;
   readonly #store: StorePlugin;
   readonly #servers: ServerTable;
+  readonly #budget: TenantBudget | undefined;
   readonly #work = new WorkInProgress();
 
   constructor(
@@ -23,10 +25,12 @@ export class ManagerHost implements MiddlewareHost {
     logger: Logger,
     store: StorePlugin,
     servers: ServerTable,
+    budget: TenantBudget | undefined,
   ) {
     this.#logger = logger;
     this.#store = store;
     this.#servers = servers;
+    this.#budget = budget;
   }
 
   get logger(): Logger {
@@ -35,6 +39,10 @@ export class ManagerHost implements MiddlewareHost {
 
   get store(): StorePlugin {
     return this.#store;
+  }
+
+  get budget(): TenantBudget | undefined {
+    return this.#budget;
   }
 
   get closed(): AbortSignal {

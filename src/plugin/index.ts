@@ -4,13 +4,14 @@
 export type * from '../contracts/public-types.js';
 
 // Errors
-export { messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
+export { droppedMessage, messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 export { failedResponse } from '../contracts/transport.js';
 
 // JSON
 export { printData } from '../support/json/deep-json.js';
 export { isIntegerDigits, parseMessage, stringifyExactly, withBigInts } from '../support/json/exact-json.js';
 export { hashOf, isRecord, jsonOrNothing } from '../support/json/json.js';
+export { weightOf } from '../support/json/weight.js';
 
 // Text, secrets and logs
 export { type PluginLogger, pluginLogger } from '../support/logging/loggers.js';

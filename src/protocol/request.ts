@@ -5,6 +5,7 @@ import type { PluginHost } from '../contracts/context.js';
 import { aborted, type ErrorCode, PatchbayError } from '../contracts/errors.js';
 import { ignore, onAbort } from '../support/async/waiting.js';
 import type { Deadline } from './deadline.js';
+import type { Hold } from '../support/budget/hold.js';
 
 export type Params = Record<string, unknown>;
 type Settle = (outcome: unknown) => void;
@@ -19,6 +20,8 @@ export interface Caller {
   /** The caller's async context. Absent if this object stands for several callers. */
   readonly scope?: AsyncResource;
   readonly wantsBigIntegers?: boolean;
+  /** What the request has taken of its tenant's budget, if a pool has opened its manager. */
+  readonly hold?: Hold;
 }
 
 export const currentScope = (): AsyncResource => new AsyncResource('mcp-patchbay', { requireManualDestroy: true });
@@ -99,6 +102,11 @@ export class Request {
         this.#fail(error);
       }
     });
+  }
+
+  /** Whether `run` has been called and has not settled, so that a cleanup which is added now will be called. */
+  get isRunning(): boolean {
+    return this.#reject !== undefined;
   }
 
   addCleanup(cleanup: () => void): void {

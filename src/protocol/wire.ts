@@ -1,5 +1,5 @@
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { asConnectError, messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
+import { asConnectError, droppedMessage, messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import { isResponse } from '../contracts/protocol.js';
 import type { PluginTransport } from '../contracts/transport.js';
 import { RpcError } from '../rpc/rpc-error.js';
@@ -12,6 +12,9 @@ import { type PendingRequest, PendingRequests } from './pending-requests.js';
 import { ServerMessages } from './server-messages.js';
 import type { SessionContext, SessionEvents } from './session.js';
 import { taskIn } from './task-state.js';
+import { OVERHEAD_BYTES } from '../support/budget/hold.js';
+import { weigh } from '../support/budget/weigh.js';
+import type { Budget } from '../contracts/budget.js';
 
 /** What a protocol era adds to a request. */
 export interface Stamp {
@@ -31,10 +34,16 @@ interface VersionProbe {
   readonly confirms?: (result: unknown) => boolean;
 }
 
-type SendExtras = Parameters<PluginTransport['send']>[1] & { headers?: Stamp['headers']; requestSignal?: AbortSignal };
+type SendExtras = Parameters<PluginTransport['send']>[1] & {
+  headers?: Stamp['headers'];
+  requestSignal?: AbortSignal;
+  budget?: Budget;
+};
 
 /** Progress extends the timeout of these methods, so they carry a progress token even with no `onProgress`. */
 const PROGRESS_METHODS = new Set(['tools/call', 'prompts/get', 'resources/read']);
+/** The codes with which a transport refuses a request that the server has not acted on. */
+const NOT_SENT: readonly unknown[] = ['AUTH_REQUIRED', 'OVER_BUDGET'];
 /** How long a cancelled call that asked for a task waits for that task's id. */
 const TASK_ID_WAIT_MS = 5000;
 
@@ -81,8 +90,11 @@ export class Wire {
       if (caller) this.serverMessages.ownership.add(caller);
       const token = caller && wantsProgress(method, caller) ? id : undefined;
       const message = { jsonrpc: '2.0', id, method, params: withMeta(params, stamp.meta, token) } as const;
-      this.send(message, stream && { headers: stamp.headers, requestSignal: stream.signal }).catch((error: unknown) => {
-        if (error instanceof NotDeliveredError || (error as PatchbayError).code === 'AUTH_REQUIRED')
+      const extras = stream && { headers: stamp.headers, requestSignal: stream.signal };
+      // A shared server has no budget of its own, so its transport is told whose request this is.
+      const budget = this.context.transport.isShared && caller?.host?.budget;
+      this.send(message, budget ? { ...extras, budget } : extras).catch((error: unknown) => {
+        if (error instanceof NotDeliveredError || NOT_SENT.includes((error as PatchbayError).code))
           request.deliveries--;
         fail(this.pending.take(id), error);
         // A transport rejects with ABORTED if it drops a cancelled request before writing it.
@@ -170,6 +182,8 @@ export class Wire {
       else this.events?.taskAbandoned(taskId);
       return;
     }
+    const refusal = holdResponse(pending.request, response);
+    if (refusal) return pending.reject(refusal);
     const { result, error } = pending.request.caller?.wantsBigIntegers ? withBigInts(response) : response;
     if (error) fail(pending, this.#failureOf(error, pending));
     else pending.resolve(result);
@@ -199,6 +213,20 @@ export class Wire {
       this.pending.failAll(outcomeUnknown(reason));
       this.serverMessages.withdrawAll(reason);
     });
+  }
+}
+
+/** A response may wait long for its checks and for middleware, so a large one counts until its request has ended. */
+function holdResponse(request: Request, response: Params): PatchbayError | undefined {
+  const budget = request.isRunning ? request.caller?.host?.budget : undefined;
+  const bytes = budget ? weigh(response) : 0;
+  if (!budget || bytes <= OVERHEAD_BYTES) return undefined;
+  try {
+    const hold = budget.hold().set('bytes', bytes);
+    request.addCleanup(() => hold.release());
+    return undefined;
+  } catch (refusal) {
+    return droppedMessage(refusal);
   }
 }
 

@@ -21,6 +21,10 @@ import { purgeRecords } from './purge.js';
 import { SharedServers } from './shared-servers.js';
 import { TenantSignals } from './signals.js';
 import { TenantWatchers } from './tenant-watch.js';
+import { Budgets } from '../support/budget/budget.js';
+import { BUDGET_RULE } from '../support/budget/limits.js';
+import { poolBudgets } from '../support/mcp/internals.js';
+import { DEFAULT_LIMITS } from '../contracts/limits.js';
 
 const DEFAULT_MAX_TENANTS = 500;
 const DEFAULT_IDLE_TIMEOUT_MS = 10 * 60_000;
@@ -33,6 +37,7 @@ const TENANT_RULES: Rules<TenantOptions> = {
   servers: rules.function,
   sharedServers: rules.object,
   guard: rules.nested(GUARD_RULES),
+  budget: BUDGET_RULE,
   start: rules.nested(START_RULES),
   maxTenants: rules.count,
   idleTimeout: rules.duration,
@@ -54,6 +59,7 @@ export class TenantPool<
   readonly #options: Pick<TenantOptions, 'servers'> & Required<Pick<TenantOptions, 'sharedServers' | 'start'>>;
   readonly #common: ClientManagerOptions & { readonly [APP_CLIENT]?: AppClient };
   readonly #guard: TenantGuard | undefined;
+  readonly #budgets: Budgets;
   readonly #maxTenants: number;
   readonly #idleTimeout: number;
   readonly #tenants = new Map<string, OpenTenant>();
@@ -68,7 +74,7 @@ export class TenantPool<
 
   constructor(options: TenantOptions<Own, Shared, Exempt> = {}) {
     checkOptions('TenantPool', options, TENANT_RULES);
-    const { servers, sharedServers, start, guard, ...rest } = options;
+    const { servers, sharedServers, start, guard, budget, ...rest } = options;
     const { maxTenants = DEFAULT_MAX_TENANTS, idleTimeout = DEFAULT_IDLE_TIMEOUT_MS, ...common } = rest;
     this.calls$ = this.#calls.asObservable();
     this.sharedServers$ = this.#sharedStatuses.asObservable();
@@ -80,7 +86,12 @@ export class TenantPool<
     // One store for all, so that a tenant's tokens and approvals outlast its manager.
     const store = storeFor(options);
     if ([options.confirmation].flat().includes('defer')) assertAtomic(store);
-    this.#common = { ...common, stateDir: undefined, store, logger: options.logger ?? createDefaultLogger() };
+    this.#budgets = new Budgets(budget);
+    poolBudgets.set(this, this.#budgets);
+    // A message's text and its parsed value are in memory together, so a larger one could never fit.
+    const fitting = Math.min(DEFAULT_LIMITS.maxMessageBytes, Math.ceil(this.#budgets.maxOf('bytes') / 2));
+    const limits = { ...common.limits, maxMessageBytes: common.limits?.maxMessageBytes ?? fitting };
+    this.#common = { ...common, limits, stateDir: undefined, store, logger: options.logger ?? createDefaultLogger() };
     this.#sweeper = setInterval(() => this.#sweep(), Math.min(idleTimeout, MAX_SWEEP_PERIOD_MS)).unref();
   }
 
@@ -208,7 +219,8 @@ export class TenantPool<
 
   #open(tenant: string): OpenTenant {
     const { sharedServers, start } = this.#options;
-    const entry: OpenTenant = compose(OpenTenant, { ...this.#common, tenant }, this.#guard?.roleFor(tenant), {
+    const role = { ...this.#guard?.roleFor(tenant), budget: this.#budgets.of(tenant) };
+    const entry: OpenTenant = compose(OpenTenant, { ...this.#common, tenant }, role, {
       name: tenant,
       start,
       app: this.#common[APP_CLIENT],

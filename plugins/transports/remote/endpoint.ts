@@ -1,6 +1,12 @@
 import type { IncomingMessage } from 'node:http';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { type Authorizer, callerKey, type TransportConfig, type TransportContext } from '../../../src/plugin/index.js';
+import {
+  type Authorizer,
+  type Budget,
+  callerKey,
+  type TransportConfig,
+  type TransportContext,
+} from '../../../src/plugin/index.js';
 import { Address, type HeaderMap, HeldSecrets } from '../../http/address.js';
 import { isEventStream, isSuccess } from '../../http/bodies.js';
 import { Cookies } from '../../http/cookies.js';
@@ -17,6 +23,12 @@ interface EndpointRequest {
   /** No caller awaits the request, so it must not start a login. */
   readonly isBackground: boolean;
   readonly outgoing: Outgoing;
+}
+
+interface RequestSettings {
+  readonly canceller?: RequestCanceller;
+  readonly isBackground?: boolean;
+  readonly budget?: Budget;
 }
 
 type PostOutcome = { response?: IncomingMessage; answer?: JSONRPCMessage };
@@ -70,7 +82,7 @@ export class Endpoint {
     }
   }
 
-  async openStream(headers: HeaderMap, options: Parameters<Endpoint['request']>[2]): Promise<IncomingMessage> {
+  async openStream(headers: HeaderMap, options: RequestSettings): Promise<IncomingMessage> {
     const response = await this.request('GET', headers, options);
     if (!isSuccess(response)) await readFailure(response, this.#isInSession('GET', headers), this.context.secrets);
     if (isEventStream(response)) return response;
@@ -81,10 +93,14 @@ export class Endpoint {
   async request(
     method: 'GET' | 'DELETE',
     headers: HeaderMap,
-    { canceller = new RequestCanceller(), isBackground = true } = {},
+    {
+      canceller = new RequestCanceller(),
+      isBackground = true,
+      budget = this.context.host.budget,
+    }: RequestSettings = {},
   ): Promise<IncomingMessage> {
     const held = new HeldSecrets(this.context.secrets);
-    const request = { method, headers, isBackground, outgoing: { canceller, held } };
+    const request = { method, headers, isBackground, outgoing: { canceller, held, budget } };
     try {
       const response = await followRedirects(this.#address.url, method, (url) => this.#authorize(url, request));
       return response.once('close', () => held.release());
@@ -122,6 +138,7 @@ export class Endpoint {
         headers: all,
         body: outgoing.body,
         canceller: outgoing.canceller,
+        budget: outgoing.budget,
         isRepeatable: outgoing.id === undefined || REPEATABLE_METHOD.test(outgoing.method ?? ''),
         onWritten: () => (outgoing.isWritten = true),
       });

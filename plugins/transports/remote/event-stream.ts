@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { backoffMs, MAX_TIMER_MS, NotDeliveredError, PatchbayError } from '../../../src/plugin/index.js';
+import { backoffMs, type Budget, MAX_TIMER_MS, NotDeliveredError, PatchbayError } from '../../../src/plugin/index.js';
 import { readEvents } from '../../http/bodies.js';
 import { cutShort, isRefusal, statusOf } from '../../http/failures.js';
 import type { RequestCanceller } from '../../http/http-pool.js';
@@ -13,6 +13,7 @@ const TRANSIENT_STATUSES = [401, 408, 409, 429];
 
 interface StreamSource {
   readonly maxBytes: number;
+  readonly budget: Budget | undefined;
   readonly canceller: RequestCanceller;
   /** False in protocol 2026-07-28, which cannot resume a stream. */
   readonly isResumable: boolean;
@@ -81,7 +82,7 @@ export class EventStream {
   }
 
   #read(response: IncomingMessage): Promise<boolean> {
-    return readEvents(response, this.source.maxBytes, {
+    return readEvents(response, this.source.maxBytes, this.source.budget, {
       onRetry: (ms) => (this.#retryMs = ms),
       onEvent: ({ id, event = 'message', data }) => {
         this.#lastEventId = id ?? this.#lastEventId;

@@ -124,14 +124,14 @@ export class HttpTransport extends RemoteTransport {
     let linger: NodeJS.Timeout | undefined;
     try {
       if (isEventStream(response)) {
-        const stream = this.#eventStream(call.canceller, (data) => {
+        const stream = this.#eventStream(call, (data) => {
           this.receive(data, call);
           if (this.isOpen(call) || response.complete) return;
           linger ??= setTimeout(() => call.canceller.stop(), LINGER_MS).unref();
         });
         await stream.followReply(response, () => !this.isOpen(call));
       } else {
-        const body = await readText(response, this.context.limits.maxMessageBytes);
+        const body = await readText(response, this.context.limits.maxMessageBytes, call.budget);
         this.receive(body, call);
         if (this.isOpen(call)) throw notMcp(response, this.context.secrets.redact(body));
       }
@@ -144,8 +144,8 @@ export class HttpTransport extends RemoteTransport {
   }
 
   #listen(): Promise<void> {
-    const { logger } = this.context;
-    return this.#eventStream(this.#listening, (data) => this.receive(data)).listen({
+    const { logger, host } = this.context;
+    return this.#eventStream({ canceller: this.#listening, budget: host.budget }, (data) => this.receive(data)).listen({
       missed: () => {
         for (const kind of ['tools', 'prompts', 'resources']) {
           this.deliver({ jsonrpc: '2.0', method: `notifications/${kind}/list_changed` });
@@ -160,15 +160,18 @@ export class HttpTransport extends RemoteTransport {
     });
   }
 
-  #eventStream(canceller: RequestCanceller, receive: (data: string) => void): EventStream {
+  #eventStream(
+    { canceller, budget }: Pick<Outgoing, 'canceller' | 'budget'>,
+    receive: (data: string) => void,
+  ): EventStream {
     const open = (lastEventId: string | undefined): Promise<IncomingMessage> => {
       const headers = this.#headers('text/event-stream');
       // Node writes headers as Latin-1, and the id must go back in the UTF-8 bytes in which it came.
       if (lastEventId) headers['last-event-id'] = Buffer.from(lastEventId).toString('latin1');
-      return this.#endpoint.openStream(headers, { canceller });
+      return this.#endpoint.openStream(headers, { canceller, budget });
     };
     const { maxMessageBytes: maxBytes } = this.context.limits;
-    return new EventStream({ maxBytes, canceller, isResumable: !this.#isStateless, open, receive });
+    return new EventStream({ maxBytes, budget, canceller, isResumable: !this.#isStateless, open, receive });
   }
 }
 
@@ -180,5 +183,6 @@ function endsNegotiation({ headers, oauth }: TransportConfig<'http'>, error: unk
   // Some servers answer 401 to any request without a session. With a configured key, a retry starts no login.
   const hasKey = !oauth && Object.keys(headers ?? {}).some((name) => name.toLowerCase() === 'authorization');
   if (status === 401 && hasKey && isProbe) return false;
+  if (error.code === 'OVER_BUDGET') return true;
   return error.code === 'AUTH_REQUIRED' || error instanceof NotDeliveredError || (!isProbe && status >= 500);
 }

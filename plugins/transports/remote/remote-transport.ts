@@ -1,5 +1,6 @@
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import {
+  type Budget,
   failedResponse,
   isRecord,
   isResponse,
@@ -35,6 +36,8 @@ export interface Outgoing {
   /** Stopped when the message or its answer is no longer wanted. */
   readonly canceller: RequestCanceller;
   readonly held: HeldSecrets;
+  /** What its socket and its reply count against. */
+  readonly budget: Budget | undefined;
   /** The result of the `headers` function for this message, if it was called already. Cleared once used. */
   callerHeaders?: HeaderMap;
   /** The message's JSON. Cleared when the send settles, so that a pending login does not keep it in memory. */
@@ -88,6 +91,7 @@ export abstract class RemoteTransport implements PluginTransport {
       method,
       canceller: new RequestCanceller(),
       held: new HeldSecrets(this.context.secrets),
+      budget: options.budget ?? this.context.host.budget,
       callerHeaders: options.callerHeaders,
       body: serialize(message),
       isWritten: false,

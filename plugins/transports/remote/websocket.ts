@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { WebSocket } from 'ws';
 import {
+  type BudgetHold,
   callerKey,
   NotDeliveredError,
   PatchbayError,
@@ -16,6 +17,7 @@ import { httpFailure, isRefusal, unreachable } from '../../http/failures.js';
 import { proxyFor } from '../../http/proxy.js';
 import { followRedirects } from '../../http/redirects.js';
 import { GRACEFUL_CLOSE_MS, type Outgoing, RemoteTransport } from './remote-transport.js';
+import { MessageCounter } from '../../http/message-counter.js';
 
 const SUBPROTOCOL = 'mcp';
 /** Pings keep proxies from dropping a quiet socket, and detect a peer that has vanished. */
@@ -34,6 +36,7 @@ export class WebSocketTransport extends RemoteTransport {
   /** The front of `#waiting`, reversed. Iterating the map for each flush would have to skip its deleted entries. */
   #front: Outgoing[] = [];
   #socket: WebSocket | undefined;
+  #socketHold: BudgetHold | undefined;
   #pings: NodeJS.Timeout | undefined;
 
   constructor(config: TransportConfigs['websocket'], context: TransportContext, headers = config.headers) {
@@ -43,6 +46,8 @@ export class WebSocketTransport extends RemoteTransport {
 
   async start(): Promise<void> {
     const cookies = Cookies.of(this.context);
+    this.#socketHold = await this.context.host.budget?.holdSocket();
+    if (this.isClosed) this.#socketHold?.release();
     const response = await followRedirects(this.#address.url, 'GET', async (url) => {
       const headers = { ...(await this.#address.headers(this.#held)) };
       const owner = callerKey(headers);
@@ -73,6 +78,7 @@ export class WebSocketTransport extends RemoteTransport {
     this.#closing.abort();
     this.#flush();
     this.#held.release();
+    this.#socketHold?.release();
   }
 
   /** Resolves to the server's response, whether or not it has opened the WebSocket. */
@@ -84,7 +90,12 @@ export class WebSocketTransport extends RemoteTransport {
     if (this.isClosed) throw new NotDeliveredError('The WebSocket is closed.');
     const socket = new WebSocket(url, SUBPROTOCOL, { headers, agent, maxPayload: limits.maxMessageBytes });
     this.#socket = socket;
-    socket.on('message', (data) => this.receive((data as Buffer).toString()));
+    socket.on('message', (data) => {
+      const text = (data as Buffer).toString();
+      const refusal = new MessageCounter(this.context.host.budget).finish(text);
+      if (refusal) this.disconnect(refusal);
+      else this.receive(text);
+    });
     return new Promise((resolve, reject) => {
       socket.on('error', (error) => reject(isRefusal(error) ? error : unreachable(url, proxy, error)));
       socket.on('unexpected-response', (_, response) => {

@@ -2,7 +2,7 @@
 // takes twenty times its length in heap, and a hundred times as long as a string to parse and to walk.
 
 /** Between what a number in a list takes (8 bytes) and what a key that no other object has takes (over 100). */
-const BYTES_PER_VALUE = 40;
+export const BYTES_PER_VALUE = 40;
 /** After an escaped quote, this many characters are read one by one, since a search for each of many quotes is slower. */
 const ESCAPED_STRETCH = 64;
 

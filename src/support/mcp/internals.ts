@@ -4,6 +4,8 @@ import type { PluginHost } from '../../contracts/context.js';
 import type { DeferredCalls } from '../../contracts/deferred.js';
 import type { DeferredCall } from '../../contracts/deferred-call.js';
 import type { ToolReference } from '../../contracts/tool-provider.js';
+import type { Budgets } from '../budget/budget.js';
+import type { Hold } from '../budget/hold.js';
 
 /**
  * The key of a request option that only the gateway sets: an object that identifies its client. With it, the request's
@@ -13,6 +15,15 @@ export const GATEWAY_CLIENT = Symbol('gateway client');
 
 export const gatewayClientOf = (options: RequestOptions | undefined): object | undefined =>
   (options as { [GATEWAY_CLIENT]?: object } | undefined)?.[GATEWAY_CLIENT];
+
+/** The key of a request option that only the gateway sets: what its client's request has taken of the budget. */
+export const CLIENT_HOLD = Symbol('client hold');
+
+export const clientHoldOf = (options: RequestOptions): Hold | undefined =>
+  (options as { [CLIENT_HOLD]?: Hold })[CLIENT_HOLD];
+
+/** Each `TenantPool`'s budgets, of which a gateway takes before it opens a tenant's manager. */
+export const poolBudgets = new WeakMap<object, Budgets>();
 
 /** The key of a call option: by `maxConcurrent`, the semaphores that a `CodeMode` uses in place of its own. */
 export const PROGRAM_SLOTS = Symbol('program slots');
