@@ -8,13 +8,13 @@ import type { ClientManager } from '../index.js';
 import { RpcError } from '../rpc/rpc-error.js';
 import { fenceOf } from '../support/storage/kept-texts.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
-import { internalsOf } from '../support/mcp/internals.js';
+import { internalsOf, poolBudgets } from '../support/mcp/internals.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { oneLine } from '../support/text/text.js';
 import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
 import { ClientSession } from './session/client-session.js';
 import { Refusal } from './http/access.js';
-import { HttpEndpoint, refuse } from './http/endpoint.js';
+import { HttpEndpoint, refuse, tooManyRequests } from './http/endpoint.js';
 import { Gate } from './http/gate.js';
 import { GatewayState } from './relay/gateway-state.js';
 import { SharedState } from './relay/shared-state.js';
@@ -23,6 +23,10 @@ import type { SoleClient } from './stdio/sole-client.js';
 import { serveConnection } from './stdio/stream-connection.js';
 import { agentTools, searchTools, serversOwnTools, type ToolboxFactory } from './catalogue/toolbox.js';
 import { UriOwnersByTenant } from './catalogue/uri-owners.js';
+import { Budgets, isOverBudget } from '../support/budget/budget.js';
+import type { BudgetOptions } from '../contracts/budget.js';
+import type { ParsedBody } from './http/request.js';
+import { SOLE_TENANT_DEFAULTS } from '../support/budget/limits.js';
 
 /** The `context` of each request that a gateway makes, unless a toolset has its own. */
 export interface GatewayContext {
@@ -45,6 +49,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   readonly #source: McpProvider | TenantSource<Request>;
   readonly #gate: Gate<Request>;
   readonly #logger: Logger;
+  readonly #budgets: Budgets;
   readonly #createToolbox: ToolboxFactory;
   readonly #uriOwners: UriOwnersByTenant;
   readonly #http: HttpEndpoint;
@@ -55,6 +60,9 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     checkSource(source);
     if (options.search && options.tools) throw invalidSetting('takes "search" or "tools", but not both');
     this.#source = source;
+    this.#budgets =
+      ('pool' in source && poolBudgets.get(source.pool)) ||
+      new Budgets((options as { budget?: BudgetOptions }).budget, SOLE_TENANT_DEFAULTS);
     this.#logger = options.logger ?? createDefaultLogger();
     this.#gate = new Gate('pool' in source ? source : undefined, { ...options, logger: this.#logger });
     // The public signatures tie the parameter of `tools` to the type of the source.
@@ -79,6 +87,8 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
         response,
         tenant,
         user,
+        parsed: request as ParsedBody,
+        budget: this.#budgets.of(tenant),
         useState: (work) => this.#useState(tenant, request, work),
         authorize: async () => {
           if ('pool' in this.#source && this.#source.toolsetOf) await this.#useState(tenant, request, async () => {});
@@ -103,7 +113,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     await this.#useState(tenant, undefined, async (state) => {
       const session = this.#createSession(tenant, {}).closeOn(state.shared.closed);
       soleClient?.attach(session, state.provider);
-      await serveConnection(session, state, input, output);
+      await serveConnection(session, state, input, output).finally(() => session.close());
     });
   }
 
@@ -138,7 +148,9 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     const known = this.#states.get(provider);
     if (known) return known;
     const { owners, release } = this.#uriOwners.acquire(tenant, fenceOf(provider));
-    const state = new GatewayState(new SharedState(provider, this.#createToolbox, owners, lease));
+    const state = new GatewayState(
+      new SharedState(provider, this.#createToolbox, owners, this.#budgets.of(tenant), lease),
+    );
     const { closed } = state.shared;
     this.#states.set(provider, state);
     onAbort(closed, release);
@@ -149,7 +161,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
 
   #createSession(tenant: string | undefined, context: GatewayContext): ClientSession {
     this.#assertOpen();
-    return new ClientSession(tenant, context, this.#logger).closeOn(this.#closing.signal);
+    return new ClientSession(tenant, context, this.#logger, this.#budgets.of(tenant)).closeOn(this.#closing.signal);
   }
 
   #assertOpen(): void {
@@ -159,6 +171,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   /** The text of an error from the application's own code goes to the log, and not to the client. */
   #refusalFor(error: unknown): RpcError {
     if (error instanceof RpcError) return error;
+    if (isOverBudget(error)) return tooManyRequests(error);
     if (error instanceof PatchbayError && error.code === 'CLOSED') return new Refusal(503, error.message);
     this.#logger.warn(`The gateway could not serve a request: ${oneLine(messageOf(error))}`);
     return new Refusal(500, 'Internal error.', INTERNAL_ERROR);

@@ -25,6 +25,11 @@ export class LineSplitter {
     this.#maxBytes = options.maxBytes ?? DEFAULT_LIMITS.maxMessageBytes;
   }
 
+  /** The size of the line that has not ended yet. */
+  get pendingBytes(): number {
+    return this.#lineBytes;
+  }
+
   /** Bound, so that it can be a stream's `data` listener. */
   readonly push = (data: Buffer | string): void => {
     const chunk = typeof data === 'string' ? Buffer.from(data) : data;

@@ -1,6 +1,6 @@
 import { CAPABILITIES_KEY, FIRST_STATELESS_VERSION, VERSION_KEY } from '../../contracts/protocol.js';
 import { type Fields, idOf, kindOf, type RpcNotification, type RpcRequest } from '../../rpc/messages.js';
-import { errorResponse, RpcError } from '../../rpc/rpc-error.js';
+import { errorResponse } from '../../rpc/rpc-error.js';
 import { isRecord } from '../../support/json/json.js';
 import { toRpcError } from '../relay/failures.js';
 import type { GatewayState } from '../relay/gateway-state.js';
@@ -8,10 +8,13 @@ import type { ClientSession } from '../session/client-session.js';
 import type { ClientWriter } from '../session/client-writer.js';
 import { Exchange } from '../session/exchange.js';
 import { metaOf } from '../session/meta.js';
-import { methodNotFound, notJsonRpc, REFUSED } from '../session/parsing.js';
+import { methodNotFound, notJsonRpc } from '../session/parsing.js';
 import type { ClientEra } from './client-era.js';
 import { handshakeEra } from './handshake.js';
 import { statelessEra } from './stateless.js';
+import { isOverBudget } from '../../support/budget/budget.js';
+import type { Hold } from '../../support/budget/hold.js';
+import { overBudget } from '../session/refusals.js';
 
 /** A stateless request names its protocol version in its own `_meta`. */
 const eraOf = ({ params }: RpcNotification): ClientEra =>
@@ -37,36 +40,32 @@ export interface ClientChannel {
   readonly writer: ClientWriter;
   /** Set if the transport has chosen it. Otherwise each request names its own. */
   readonly era?: ClientEra;
-  /** Whether the transport can stop reading when too many requests are open, so that none has to be refused. */
-  readonly canPause?: boolean;
 }
 
-/** Handles one message of a client. For a request, it returns the exchange that it has started. */
-export function dispatch(message: unknown, bytes: number, channel: ClientChannel): Exchange | undefined {
+/** Handles one message of a client, whose bytes are in `hold`. For a request, it returns the exchange that it has started. */
+export function dispatch(message: unknown, hold: Hold | undefined, channel: ClientChannel): Exchange | undefined {
   const { session, writer } = channel;
   if (session.isClosed) return undefined;
   const kind = kindOf(message);
-  if (kind === 'request') return start(message as RpcRequest, bytes, channel);
+  if (kind === 'request') return start(message as RpcRequest, hold, channel);
   if (kind === 'response') session.receiveResponse(message as Fields);
   else if (kind === 'notification') session.receiveNotification(message as RpcNotification);
   else if (idOf(message) !== null) writer.send(errorResponse(idOf(message), notJsonRpc()));
   return undefined;
 }
 
-function start(request: RpcRequest, bytes: number, channel: ClientChannel): Exchange {
-  const { session, state, writer, era = eraOf(request), canPause } = channel;
-  const isRefused = session.isOverloaded && !(canPause && session.mayBePaused);
-  const exchange = new Exchange(request, era, session, writer, bytes);
+function start(request: RpcRequest, message: Hold | undefined, channel: ClientChannel): Exchange {
+  const { session, state, writer, era = eraOf(request) } = channel;
+  const exchange = new Exchange(request, era, session, writer, session.budget.hold(message));
   session.add(exchange);
-  if (isRefused || session.hasTooManyListens)
-    exchange.fail(new RpcError(REFUSED, 'This client has too many requests open. Try again later.'));
-  else void serve(exchange, era, state);
+  void serve(exchange, era, state);
   return exchange;
 }
 
 async function serve(exchange: Exchange, era: ClientEra, state: GatewayState): Promise<void> {
   const { method } = exchange;
   try {
+    exchange.hold.openRequest();
     const prepared = era.prepare(exchange, state);
     if (prepared) await prepared;
     if (!exchange.isOpen) return;
@@ -77,6 +76,6 @@ async function serve(exchange: Exchange, era: ClientEra, state: GatewayState): P
     const result = await (handler ?? era.extensionHandler)(exchange, state);
     if (result) exchange.answer(result);
   } catch (error) {
-    exchange.fail(toRpcError(error, exchange));
+    exchange.fail(isOverBudget(error) ? overBudget(error) : toRpcError(error, exchange));
   }
 }

@@ -28,6 +28,7 @@ import type { Exchange } from '../session/exchange.js';
 import { hasExtension, metaOf, withMeta } from '../session/meta.js';
 import { asLogLevel, invalidParams, objectParam } from '../session/parsing.js';
 import { type ClientEra, COMMON_CAPABILITIES, type MethodHandler, methodTable } from './client-era.js';
+import { forEachInSlices } from '../../support/async/slices.js';
 
 const SUPPORTED_VERSIONS: readonly string[] = [FIRST_STATELESS_VERSION];
 
@@ -129,26 +130,38 @@ async function listen(exchange: Exchange, state: GatewayState): Promise<undefine
   if (!isRecord(filter)) throw invalidParams('The parameter "notifications" must be an object.');
   const lists = LIST_KINDS.filter((list) => filter[`${list}ListChanged`] === true);
   const uris = watchedIn(filter.resourceSubscriptions);
-  const found = await Promise.allSettled(watchedIn(filter.taskIds).map((id) => findExtensionTask(exchange, state, id)));
+  const ids = watchedIn(filter.taskIds).slice(0, exchange.session.budget.maxOf('tasks'));
+  const found = await Promise.allSettled(ids.map((id) => findExtensionTask(exchange, state, id)));
   const tasks = found.flatMap((lookup) => (lookup.status === 'fulfilled' ? [lookup.value] : []));
-  const publish = ({ method, params }: RpcNotification, key: unknown): void =>
-    exchange.notify({ method, params: withMeta(params, { [SUBSCRIPTION_KEY]: exchange.id }) }, key);
+  let isAcknowledged = false;
+  const early = new Map<unknown, RpcNotification>();
+  const publish = ({ method, params }: RpcNotification, key: unknown): void => {
+    if (isAcknowledged) exchange.notify({ method, params: withMeta(params, { [SUBSCRIPTION_KEY]: exchange.id }) }, key);
+    else early.set(key, { method, params });
+  };
+  const feed = new ChangeFeed(publish, lists).follow(state, state.sharedToolbox);
+  const subscriptions = new Subscription(() => feed.close());
+  onAbort(exchange.signal, () => subscriptions.unsubscribe());
+  // Before the acknowledgement, since the budget may refuse them.
+  if (uris.length > 0)
+    await forEachInSlices(uris, (uri) => feed.watch(uri)).catch((error: unknown) => {
+      feed.close();
+      throw error;
+    });
+
   const notifications = {
     ...Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true])),
     ...(uris.length > 0 && { resourceSubscriptions: uris }),
     ...(tasks.length > 0 && { taskIds: tasks.map(({ id }) => id) }),
   };
+  isAcknowledged = true;
   publish({ method: 'notifications/subscriptions/acknowledged', params: { notifications } }, exchange);
-
-  const feed = new ChangeFeed(publish, lists).follow(state, state.sharedToolbox);
-  for (const uri of uris) feed.watch(uri);
-  const subscriptions = new Subscription(() => feed.close());
+  for (const [key, notification] of early) publish(notification, key);
   for (const task of tasks) {
     const announce = (): void => publish({ method: 'notifications/tasks', params: task.describe() }, task);
     // Announce it at once too, since it may have changed after the client's last `tasks/get`.
     subscriptions.add(task.changes$.pipe(startWith(undefined)).subscribe(announce));
   }
-  onAbort(exchange.signal, () => subscriptions.unsubscribe());
 }
 
 function watchedIn(list: unknown): string[] {

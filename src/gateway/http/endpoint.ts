@@ -9,7 +9,7 @@ import { type Fields, idOf, kindOf, type RequestId, type RpcRequest } from '../.
 import { errorResponse, RpcError } from '../../rpc/rpc-error.js';
 import { onAbort } from '../../support/async/waiting.js';
 import { isRecord } from '../../support/json/json.js';
-import { dispatch, eraOfPost } from '../eras/dispatch.js';
+import { type ClientChannel, dispatch, eraOfPost } from '../eras/dispatch.js';
 import { handshakeEra, reattachSession } from '../eras/handshake.js';
 import { checkRequestMeta, statelessEra } from '../eras/stateless.js';
 import type { GatewayState } from '../relay/gateway-state.js';
@@ -17,9 +17,13 @@ import type { ClientSession } from '../session/client-session.js';
 import type { Exchange } from '../session/exchange.js';
 import { INVALID_REQUEST, notJsonRpc, UnreadableMessage } from '../session/parsing.js';
 import { Refusal } from './access.js';
-import { checkAccept, checkParamHeaders, checkRoutingHeaders, readBody, type RequestBody } from './request.js';
+import { checkAccept, checkParamHeaders, checkRoutingHeaders, type ParsedBody, readBody } from './request.js';
 import { ResponseWriter, sendJson } from './response-writer.js';
-import { HttpSessions, type SessionLimits } from './sessions.js';
+import { HttpSessions, type SessionLimits, type SessionOwner } from './sessions.js';
+import { isOverBudget } from '../../support/budget/budget.js';
+import type { Hold } from '../../support/budget/hold.js';
+import { Intake } from '../eras/intake.js';
+import { closeOf, closeWithConnection } from './closing.js';
 
 export interface HttpLimits extends SessionLimits {
   /** By default, 16 MB. */
@@ -27,16 +31,21 @@ export interface HttpLimits extends SessionLimits {
 }
 
 /** An HTTP request that has passed the access checks. */
-interface AdmittedRequest {
+interface AdmittedRequest extends SessionOwner {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
-  readonly tenant: string | undefined;
-  readonly user: string | undefined;
+  readonly parsed: ParsedBody;
   /** The tenant's manager stays open until `work` has settled. */
   useState(work: (state: GatewayState) => Promise<void>): Promise<void>;
   /** For a request that needs no state: it rejects as `useState` would if the request gets no toolset. */
   authorize(): Promise<void>;
   readonly createSession: () => ClientSession;
+}
+
+interface RequestBody {
+  /** It may be an `UnreadableMessage`. */
+  readonly value: unknown;
+  readonly hold: Hold;
 }
 
 const STATELESS_STATUSES = new Map<unknown, number>([
@@ -56,19 +65,33 @@ export class HttpEndpoint {
     this.#sessions = new HttpSessions(limits);
   }
 
-  /** Resolves when the response is over. */
+  /** Resolves when the response is over. It rejects with `OVER_BUDGET` before it reads a body that there is no room for. */
   async serve(admitted: AdmittedRequest): Promise<void> {
-    const { request, response } = admitted;
-    if (request.method === 'GET') return this.#inSession(admitted, (session) => this.#openStream(admitted, session));
-    if (request.method === 'DELETE')
-      return this.#inSession(admitted, (session) => admitted.authorize().then(() => endSession(session, response)));
-    if (request.method !== 'POST') throw new Refusal(405, 'The MCP endpoint takes POST, GET and DELETE.');
-    const body = await readBody(request, this.limits.maxBodyBytes);
+    const { request, response, budget } = admitted;
+    const socket = budget.hold().set('clientSockets', 1);
+    const body = budget.hold();
+    closeWithConnection(response);
     try {
-      await this.#post(admitted, body);
+      if (request.method === 'POST') await this.#readAndPost(admitted, body);
+      else if (request.method === 'GET')
+        await this.#inSession(admitted, (session) => this.#openStream(admitted, session));
+      else if (request.method === 'DELETE')
+        await this.#inSession(admitted, (session) => admitted.authorize().then(() => endSession(session, response)));
+      else throw new Refusal(405, 'The MCP endpoint takes POST, GET and DELETE.');
+    } finally {
+      body.release();
+      socket.release();
+    }
+  }
+
+  async #readAndPost(admitted: AdmittedRequest, hold: Hold): Promise<void> {
+    const value = await readBody(admitted.request, admitted.parsed, this.limits.maxBodyBytes, hold);
+    try {
+      await this.#post(admitted, { value, hold });
     } catch (error) {
-      if (!(error instanceof RpcError)) throw error;
-      refuse(response, error, body.value instanceof UnreadableMessage ? body.value.id : idOf(body.value));
+      if (!(error instanceof RpcError) && !isOverBudget(error)) throw error;
+      const refusal = error instanceof RpcError ? error : tooManyRequests(error);
+      refuse(admitted.response, refusal, value instanceof UnreadableMessage ? value.id : idOf(value));
     }
   }
 
@@ -81,7 +104,7 @@ export class HttpEndpoint {
     const version = String(admitted.request.headers['mcp-protocol-version'] ?? '');
     if (eraOfPost(messages, version) === statelessEra) {
       if (Array.isArray(value)) throw new RpcError(INVALID_REQUEST, 'The stateless protocol has no batches.');
-      return this.#postStateless(admitted, first, body.bytes);
+      return this.#postStateless(admitted, first, body.hold);
     }
     checkAccept(admitted.request.headers, ['application/json', 'text/event-stream']);
     const { response } = admitted;
@@ -93,7 +116,7 @@ export class HttpEndpoint {
       throw new RpcError(INVALID_REQUEST, 'Send initialize alone, as a request that names a protocolVersion.');
     // The state comes first, so that a request that is refused a toolset neither gets a session nor ends another's.
     return admitted.useState((state) => {
-      const id = this.#sessions.add(admitted, admitted.createSession);
+      const id = this.#sessions.add(admitted, body.hold, admitted.createSession);
       response.setHeader('mcp-session-id', id);
       return this.#sessions.use(admitted, id, (session) => postInSession(session, state, response, body));
     });
@@ -113,17 +136,18 @@ export class HttpEndpoint {
     const { request, response } = admitted;
     checkAccept(request.headers, ['text/event-stream']);
     return admitted.useState(async (state) => {
-      const writer = new ResponseWriter(response);
+      const writer = new ResponseWriter(response, admitted.budget);
       if (session.writer instanceof ResponseWriter) session.writer.end();
       session.writer = writer;
       reattachSession(session, state);
       const watches = [state.shared.closed, session.ended].map((signal) => onAbort(signal, () => writer.end()));
       await closeOf(response);
       for (const stop of watches) stop();
+      if (session.writer === writer) session.writer = undefined;
     });
   }
 
-  async #postStateless(admitted: AdmittedRequest, message: RpcRequest, bytes: number): Promise<void> {
+  async #postStateless(admitted: AdmittedRequest, message: RpcRequest, hold: Hold): Promise<void> {
     const { request, response } = admitted;
     if (kindOf(message) !== 'request') return void response.writeHead(202).end();
     checkRoutingHeaders(request.headers, message);
@@ -135,8 +159,8 @@ export class HttpEndpoint {
         checkParamHeaders(request.headers, (await state.sharedToolbox.known?.(name))?.inputSchema, args);
       if (response.destroyed) return;
       const session = admitted.createSession();
-      const writer = new ResponseWriter(response, statelessStatus);
-      void endOf(dispatch(message, bytes, { session, state, writer, era: statelessEra })).then(() => writer.end());
+      const writer = new ResponseWriter(response, admitted.budget, statelessStatus);
+      void endOf(dispatch(message, hold, { session, state, writer, era: statelessEra })).then(() => writer.end());
       session.closeOn(state.shared.closed);
       await closeOf(response);
       // A stateless client cancels a request by closing its stream.
@@ -162,17 +186,45 @@ async function postInSession(
   session: ClientSession,
   state: GatewayState,
   response: ServerResponse,
-  { value, bytes }: RequestBody,
+  { value, hold }: RequestBody,
 ): Promise<void> {
-  const messages: unknown[] = Array.isArray(value) ? value : [value];
-  const hasRequest = messages.some((message) => kindOf(message) === 'request');
+  const hasRequest = (Array.isArray(value) ? value : [value]).some((message) => kindOf(message) === 'request');
   if (!hasRequest) response.writeHead(202).end();
-  const writer = new ResponseWriter(response, Array.isArray(value) ? undefined : () => 200);
+  const writer = new ResponseWriter(response, session.budget, Array.isArray(value) ? undefined : () => 200);
   const channel = { session, state, writer, era: handshakeEra };
   reattachSession(session, state);
-  const answers = messages.map((message) => endOf(dispatch(message, bytes / messages.length, channel)));
+  const closed = closeOf(response);
+  const answers = Array.isArray(value)
+    ? await dispatchBatch(value, hold, channel, response)
+    : [endOf(dispatch(value, hold, channel))];
   void Promise.all(answers).then(() => writer.end());
-  await closeOf(response);
+  await closed;
+}
+
+/** Resolves when every request of the batch has started, to the ends of those that were open. */
+function dispatchBatch(
+  batch: unknown[],
+  hold: Hold,
+  channel: ClientChannel,
+  response: ServerResponse,
+): Promise<Promise<void>[]> {
+  const { session, writer } = channel;
+  const answers: Promise<void>[] = [];
+  return new Promise((resolve) => {
+    const intake = new Intake(channel, {
+      mustWait: () => writer.isOpen && writer.isCongested,
+      onStarted: (exchange) => answers.push(endOf(exchange)),
+      onDrained() {
+        stopWatching();
+        response.off('drain', intake.resume).off('close', intake.resume);
+        resolve(answers);
+      },
+    });
+    const stopWatching = onAbort(session.ended, intake.resume);
+    response.on('drain', intake.resume).on('close', intake.resume);
+    intake.add(batch, hold);
+    intake.resume();
+  });
 }
 
 function endSession(session: ClientSession, response: ServerResponse): void {
@@ -184,9 +236,7 @@ function endOf(exchange: Exchange | undefined): Promise<void> {
   return new Promise((resolve) => (exchange?.isOpen ? (exchange.onEnd = resolve) : resolve()));
 }
 
-function closeOf(response: ServerResponse): Promise<void> {
-  return new Promise((resolve) => (response.destroyed ? resolve() : response.once('close', resolve)));
-}
+export const tooManyRequests = ({ message }: Error): Refusal => new Refusal(429, message);
 
 export function refuse(response: ServerResponse, error: RpcError, id: RequestId | null = null): void {
   if (response.headersSent) return void response.destroy();
@@ -194,6 +244,7 @@ export function refuse(response: ServerResponse, error: RpcError, id: RequestId 
   sendJson(response, status, errorResponse(id, error), {
     ...(status === 401 && !response.hasHeader('www-authenticate') && { 'www-authenticate': 'Bearer' }),
     ...(status === 405 && { allow: 'GET, POST, DELETE' }),
+    ...(status === 429 && { 'retry-after': '1' }),
     // Closing the connection saves reading the rest of the body.
     ...(status === 413 && { connection: 'close' }),
   });

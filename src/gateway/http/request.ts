@@ -1,54 +1,80 @@
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
-import { finished } from 'node:stream';
 import { HEADER_MISMATCH, NAME_PARAMS, VERSION_KEY } from '../../contracts/protocol.js';
 import type { RpcNotification } from '../../rpc/messages.js';
 import { isRecord } from '../../support/json/json.js';
 import { Refusal } from './access.js';
 import { INVALID_REQUEST, PARSE_ERROR, readMessage } from '../session/parsing.js';
 import { metaOf } from '../session/meta.js';
+import type { Hold } from '../../support/budget/hold.js';
+import { weigh } from '../../support/budget/weigh.js';
+import { weightOf } from '../../support/json/weight.js';
 
-/** A request as a body parser of Express or Nest leaves it. */
-type ParsedRequest = IncomingMessage & { readonly body?: unknown; readonly rawBody?: unknown };
-
-export interface RequestBody {
-  /** It may be an `UnreadableMessage`. */
-  readonly value: unknown;
-  readonly bytes: number;
+/** What a framework's body parser has made of a request. */
+export interface ParsedBody {
+  readonly body?: unknown;
+  readonly rawBody?: unknown;
 }
 
 const utf8 = new TextDecoder();
 
-export async function readBody(request: ParsedRequest, maxBytes: number): Promise<RequestBody> {
+/** Resolves to the parsed body, which may be an `UnreadableMessage`. Its bytes are counted in `hold` before they are read. */
+export async function readBody(
+  request: IncomingMessage,
+  parsed: ParsedBody,
+  maxBytes: number,
+  hold: Hold,
+): Promise<unknown> {
   if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? ''))
     throw new Refusal(415, 'The Content-Type must be application/json.');
   const declared = Number(request.headers['content-length'] ?? 0);
   if (declared > maxBytes) throw tooLarge(maxBytes);
-  const given = request.readableEnded ? (request.rawBody ?? request.body) : await readBytes(request, maxBytes);
+  hold.setMessage(declared);
+  const given = request.readableEnded
+    ? (parsed.rawBody ?? parsed.body)
+    : await readBytes(request, maxBytes, declared === 0 ? hold : undefined);
   if (given === undefined) throw new Refusal(400, 'The body was read before it reached the gateway.', PARSE_ERROR);
   if (typeof given === 'string' || given instanceof Uint8Array) {
     if (given.length > maxBytes) throw tooLarge(maxBytes);
-    return { value: readMessage(typeof given === 'string' ? given : utf8.decode(given)), bytes: given.length };
+    const text = typeof given === 'string' ? given : utf8.decode(given);
+    hold.setMessage(weightOf(text));
+    return readMessage(text);
   }
-  if (!hasRoundedInteger(given)) return { value: given, bytes: declared };
+  hold.setMessage(weigh(given));
+  if (!hasRoundedInteger(given)) return given;
   const remedy = 'Mount the gateway before the parser, or keep the bytes in request.rawBody.';
   throw new Refusal(400, `A body parser may have rounded a large integer in this request. ${remedy}`, INVALID_REQUEST);
 }
 
 const tooLarge = (maxBytes: number): Refusal => new Refusal(413, `The body is larger than ${maxBytes} bytes.`);
 
-function readBytes(request: IncomingMessage, maxBytes: number): Promise<Buffer> {
+/** `hold` is for a body whose length is not declared. */
+function readBytes(request: IncomingMessage, maxBytes: number, hold: Hold | undefined): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
-    request.on('data', (chunk: Buffer) => {
-      size += chunk.length;
-      if (size <= maxBytes) chunks.push(chunk);
-      else reject(tooLarge(maxBytes));
-    });
-    finished(request, (error) => {
-      if (error) reject(new Refusal(400, 'The body was cut short.'));
-      else resolve(Buffer.concat(chunks.splice(0)));
-    });
+    const read = (chunk: Buffer): void => {
+      try {
+        size += chunk.length;
+        if (size > maxBytes) throw tooLarge(maxBytes);
+        hold?.setMessage(size);
+        chunks.push(chunk);
+      } catch (refusal) {
+        stop();
+        reject(refusal);
+      }
+    };
+    const onEnd = (): void => {
+      resolve(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks));
+      stop();
+    };
+    const onCut = (): void => {
+      stop();
+      reject(new Refusal(400, 'The body was cut short.'));
+    };
+    // A session keeps the request that opened it, which must not keep the body.
+    const stop = (): unknown => request.off('data', read).off('end', onEnd).off('close', onCut);
+    if (request.destroyed) onCut();
+    else request.on('data', read).on('end', onEnd).on('close', onCut);
   });
 }
 

@@ -3,6 +3,7 @@ import type { Fields } from '../../rpc/messages.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { ClientWriter } from '../session/client-writer.js';
+import type { TenantBudget } from '../../support/budget/budget.js';
 
 /** Proxies and clients give up on a response that stays silent. */
 const KEEP_ALIVE_MS = 15_000;
@@ -18,12 +19,19 @@ export class ResponseWriter extends ClientWriter<ServerResponse> {
   /** Without `statusOf`, the response is an event stream from the start. */
   constructor(
     response: ServerResponse,
+    budget: TenantBudget,
     private readonly statusOf?: (answer: Fields) => number,
   ) {
-    super(response);
-    if (!this.isOpen) return;
+    super(response, budget);
+    if (!this.isOpen) {
+      this.release();
+      return;
+    }
     const keepAlive = setInterval(() => this.isCongested || this.#writeEvent(':\n\n'), KEEP_ALIVE_MS).unref();
-    response.once('close', () => clearInterval(keepAlive));
+    response.once('close', () => {
+      clearInterval(keepAlive);
+      this.release();
+    });
     if (!statusOf) this.#writeEvent(':\n\n');
   }
 
@@ -35,6 +43,7 @@ export class ResponseWriter extends ClientWriter<ServerResponse> {
     const isLoneAnswer = isRecord(message) && message.method === undefined && !this.output.headersSent;
     if (!isLoneAnswer || !this.statusOf || !this.isOpen) return super.send(message);
     sendJson(this.output, this.statusOf(message), message);
+    this.countUnread();
   }
 
   end(): void {

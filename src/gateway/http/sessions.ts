@@ -3,7 +3,8 @@ import { onAbort } from '../../support/async/waiting.js';
 import type { ClientSession } from '../session/client-session.js';
 import { ExpiringMap } from '../session/expiring-map.js';
 import { Refusal } from './access.js';
-import type { Caller } from './gate.js';
+import type { TenantBudget } from '../../support/budget/budget.js';
+import { type Hold, OVERHEAD_BYTES } from '../../support/budget/hold.js';
 
 const SESSION_NOT_FOUND = -32001;
 
@@ -12,6 +13,13 @@ export interface SessionLimits {
   readonly idleTimeout: number;
   /** The limit on each tenant's sessions, and separately on its listen streams. By default, 1,000. */
   readonly maxSessions: number;
+}
+
+export interface SessionOwner {
+  readonly tenant: string | undefined;
+  /** Whom the request's token names. No other user can reach the session. */
+  readonly user: string | undefined;
+  readonly budget: TenantBudget;
 }
 
 class TenantSessions {
@@ -25,17 +33,26 @@ export class HttpSessions {
 
   constructor(private readonly limits: SessionLimits) {}
 
-  /** Returns the session's id. At the limit, the session that has been idle longest is ended. */
-  add({ tenant, user }: Caller, create: () => ClientSession): string {
+  /**
+   * Returns the session's id. At the limit, the session that has been idle longest is ended. `opening` holds the
+   * `initialize` request, whose capabilities the session keeps.
+   */
+  add({ tenant, user, budget }: SessionOwner, opening: Hold, create: () => ClientSession): string {
     const { maxSessions } = this.limits;
     const own = this.#byTenant.get(tenant) ?? new TenantSessions();
     if (own.byId.size >= maxSessions && !own.idle.expireOldest())
       throw new Refusal(503, `All ${maxSessions} sessions are in use. Try again later.`);
+    // Room for the session and for its first request.
+    if (!budget.hasRoom('bytes', 2 * OVERHEAD_BYTES)) own.idle.expireOldest();
+    budget.assertRoom('requests', 1);
+    budget.assertRoom('bytes', 2 * OVERHEAD_BYTES);
     const id = randomUUID();
     const session = create();
+    const hold = budget.hold(opening).force('bytes', OVERHEAD_BYTES);
     own.byId.set(id, { session, user, openRequests: 0 });
     this.#byTenant.set(tenant, own);
     onAbort(session.ended, () => {
+      hold.release();
       own.idle.delete(id);
       own.byId.delete(id);
       if (own.byId.size === 0) this.#byTenant.delete(tenant);
@@ -44,7 +61,11 @@ export class HttpSessions {
   }
 
   /** The session does not expire during `work`. */
-  async use({ tenant, user }: Caller, id: string, work: (session: ClientSession) => Promise<void>): Promise<void> {
+  async use(
+    { tenant, user }: SessionOwner,
+    id: string,
+    work: (session: ClientSession) => Promise<void>,
+  ): Promise<void> {
     const own = this.#byTenant.get(tenant);
     const entry = own?.byId.get(id);
     if (!own || !entry || entry.user !== user)

@@ -7,10 +7,17 @@ import { listsAlike } from '../../support/mcp/internals.js';
 import type { Toolbox } from '../catalogue/toolbox.js';
 import { invalidParams } from '../session/parsing.js';
 import type { GatewayState } from './gateway-state.js';
+import { onAbort, ignore } from '../../support/async/waiting.js';
+import type { Hold } from '../../support/budget/hold.js';
 
 /** Changes within this time, as when several servers start, share one notification. */
 const COALESCE_MS = 25;
+/** All the watches of a feed end, or move to another manager, in one turn of the event loop. */
 export const MAX_WATCHES = 10_000;
+/** The memory that one watch takes in the gateway and the manager, besides its URI. */
+const WATCH_BYTES = 4096;
+
+const bytesOf = (uri: string): number => WATCH_BYTES + uri.length;
 
 const shownBy = (provider: McpProvider): unknown => [
   provider.tools(),
@@ -25,6 +32,9 @@ export class ChangeFeed {
   readonly #announcements = new Subscription();
   #listChanges = new Subscription();
   #state: GatewayState | undefined;
+  #stopFollowing = ignore;
+  #hold: Hold | undefined;
+  #watchedBytes = 0;
 
   /** `key` is the same for each change of one list or resource. */
   constructor(
@@ -44,9 +54,10 @@ export class ChangeFeed {
     const [former, { provider }] = [this.#state, state];
     const hasSameManager = former?.shared === state.shared;
     if (hasSameManager && listsAlike(former.provider, provider)) return this;
-    const isChanged = former && !(hasSameManager && isDeepStrictEqual(shownBy(former.provider), shownBy(provider)));
+    const isChanged = this.#hold && !(hasSameManager && isDeepStrictEqual(shownBy(former.provider), shownBy(provider)));
+    this.#hold ??= state.shared.budget.hold();
+    this.#leaveState();
     this.#state = state;
-    this.#listChanges.unsubscribe();
     this.#listChanges = new Subscription();
     const { promptChanges$: prompts, resourceChanges$: resources } = provider;
     const changes: Record<ListKind, Observable<unknown>> = { tools: toolbox.changes$, prompts, resources };
@@ -54,35 +65,51 @@ export class ChangeFeed {
       this.#listChanges.add(changes[kind].subscribe((change) => changes$.next(change)));
       if (isChanged) announce();
     }
-    const watches = [...this.#watches];
-    this.#watches.clear();
-    for (const [uri, watch] of watches) {
+    for (const [uri, watch] of this.#watches) {
       // In this order, the server's subscription goes on without a gap.
-      this.watch(uri);
+      this.#subscribe(state, uri);
       watch.unsubscribe();
     }
+    // A session outlasts a manager that its pool closes, and must not keep it in memory.
+    this.#stopFollowing = onAbort(state.shared.closed, () => this.#leaveState());
     return this;
   }
 
   watch(uri: string): void {
     if (this.#watches.has(uri) || !this.#state) return;
     if (this.#watches.size >= MAX_WATCHES) throw invalidParams(`A client can watch at most ${MAX_WATCHES} resources.`);
-    // A server's update may name a part of the resource, but clients expect the URI that they subscribed to.
-    const notification = { method: 'notifications/resources/updated', params: { uri } };
-    const { server, uri: serversUri } = this.#state.uris.locateOrLookUp(uri);
-    const updates$ = this.#state.provider.watchResource(serversUri, { server });
-    const subscription = updates$.subscribe(() => this.publish(notification, notification));
-    this.#watches.set(uri, subscription);
+    this.#hold?.set('bytes', this.#watchedBytes + bytesOf(uri));
+    this.#subscribe(this.#state, uri);
+    this.#watchedBytes += bytesOf(uri);
   }
 
   unwatch(uri: string): void {
     this.#watches.get(uri)?.unsubscribe();
-    this.#watches.delete(uri);
+    if (this.#watches.delete(uri)) this.#hold?.force('bytes', (this.#watchedBytes -= bytesOf(uri)));
   }
 
   close(): void {
     this.#announcements.unsubscribe();
-    this.#listChanges.unsubscribe();
+    this.#leaveState();
     for (const uri of this.#watches.keys()) this.unwatch(uri);
+    this.#hold?.release();
+  }
+
+  #subscribe({ uris, provider }: GatewayState, uri: string): void {
+    // A server's update may name a part of the resource, but clients expect the URI that they subscribed to.
+    const notification = { method: 'notifications/resources/updated', params: { uri } };
+    const { server, uri: serversUri } = uris.locateOrLookUp(uri);
+    const updates$ = provider.watchResource(serversUri, { server });
+    this.#watches.set(
+      uri,
+      updates$.subscribe(() => this.publish(notification, notification)),
+    );
+  }
+
+  #leaveState(): void {
+    this.#stopFollowing();
+    this.#listChanges.unsubscribe();
+    this.#stopFollowing = ignore;
+    this.#state = undefined;
   }
 }

@@ -9,6 +9,7 @@ import type { UriOwners } from '../catalogue/uri-owners.js';
 import { LogLevels } from './log-levels.js';
 import { SuspendedCalls } from './suspended-calls.js';
 import { TaskTable } from './task-table.js';
+import type { TenantBudget } from '../../support/budget/budget.js';
 
 const MAX_CACHED_TOOLSETS = 64;
 
@@ -33,6 +34,7 @@ export class SharedState {
     readonly source: McpProvider,
     readonly createToolbox: ToolboxFactory,
     readonly uriOwners: UriOwners,
+    readonly budget: TenantBudget,
     lease?: (work: Promise<unknown>) => Promise<unknown>,
   ) {
     const keepOpenDuring = (work: Promise<unknown>): void => {

@@ -17,7 +17,6 @@ import { RelayedCall } from './relayed-call.js';
 
 /** How long a client has to come back with its input responses. */
 const INPUT_WAIT_MS = 10 * 60_000;
-const MAX_SUSPENDED_CALLS = 1000;
 
 /** A call whose client cannot be sent requests. The server's requests wait here until the client brings responses. */
 export class ResumableCall extends RelayedCall {
@@ -117,9 +116,16 @@ export class SuspendedCalls {
 
   #suspend(running: RunningCall): string {
     const requestState = randomUUID();
-    running.access ??= new CallAccess(running.call);
+    const { call, result } = running;
+    const { hold, session } = call.origin;
+    if (!running.access) {
+      const release = hold.retain();
+      result.then(release, release);
+    }
+    running.access ??= new CallAccess(call);
     this.#suspended.add(requestState, running, INPUT_WAIT_MS);
-    if (this.#suspended.size > MAX_SUSPENDED_CALLS) this.#suspended.expireOldest();
+    // Calls that their clients have abandoned must leave room for new ones.
+    if (this.#suspended.size > Math.ceil(session.budget.maxOf('requests') / 2)) this.#suspended.expireOldest();
     return requestState;
   }
 

@@ -10,15 +10,11 @@ import { ignore, onAbort } from '../../support/async/waiting.js';
 import { isRecord } from '../../support/json/json.js';
 import { oneLine } from '../../support/text/text.js';
 import type { ClientWriter } from './client-writer.js';
-
-const MAX_OPEN_REQUESTS = 10_000;
-const MAX_LISTENS = 1000;
-const MAX_OPEN_BYTES = 64 * 1024 * 1024;
+import type { TenantBudget } from '../../support/budget/budget.js';
 
 export interface IncomingRequest {
   readonly id: RequestId;
-  readonly bytes: number;
-  /** A `subscriptions/listen` stays open by design, so it has a limit of its own. */
+  /** A `subscriptions/listen` stays open by design, so it does not keep a session from being idle. */
   readonly isListen: boolean;
   /** Aborts the work and sends no response. */
   cancel(reason: unknown): void;
@@ -56,8 +52,6 @@ export class ClientSession {
   readonly #ending = new AbortController();
   readonly ended: AbortSignal = this.#ending.signal;
   #openRequests = 0;
-  #openListens = 0;
-  #openBytes = 0;
   #isClosed = false;
 
   constructor(
@@ -65,6 +59,7 @@ export class ClientSession {
     /** Passed to the manager with each request. Its identity tells this client's requests from those of others. */
     readonly context: object,
     readonly logger: Logger,
+    readonly budget: TenantBudget,
   ) {}
 
   get isClosed(): boolean {
@@ -76,14 +71,6 @@ export class ClientSession {
     return this.#openRequests === 0;
   }
 
-  get isOverloaded(): boolean {
-    return this.#openRequests >= MAX_OPEN_REQUESTS || this.#openBytes >= MAX_OPEN_BYTES;
-  }
-
-  get hasTooManyListens(): boolean {
-    return this.#openListens > MAX_LISTENS;
-  }
-
   /** False while the gateway awaits a response from the client, since it would never be read. */
   get mayBePaused(): boolean {
     return this.#outgoing.size === 0;
@@ -93,12 +80,12 @@ export class ClientSession {
     const namesake = this.#requestWith(request.id);
     if (namesake) this.#shadowed.add(namesake);
     this.#incoming.set(request.id, request);
-    this.#count(request, 1);
+    if (!request.isListen) this.#openRequests++;
   }
 
   remove(request: IncomingRequest): void {
     if (this.#shadowed.size === 0 || !this.#shadowed.delete(request)) this.#incoming.take(request.id);
-    this.#count(request, -1);
+    if (!request.isListen) this.#openRequests--;
     this.onLoadChange();
   }
 
@@ -163,11 +150,5 @@ export class ClientSession {
   /** A client's ids `1` and `"1"` are different requests. */
   #requestWith(id: unknown): IncomingRequest | undefined {
     return this.#incoming.has(id) ? this.#incoming.get(id) : undefined;
-  }
-
-  #count({ isListen, bytes }: IncomingRequest, sign: 1 | -1): void {
-    if (isListen) return void (this.#openListens += sign);
-    this.#openRequests += sign;
-    this.#openBytes += sign * bytes;
   }
 }

@@ -7,6 +7,8 @@ import { ignore, onAbort } from '../../support/async/waiting.js';
 import type { ClientSession, IncomingRequest } from './client-session.js';
 import type { ClientWriter } from './client-writer.js';
 import { withMeta } from './meta.js';
+import type { Hold } from '../../support/budget/hold.js';
+import { overBudget } from './refusals.js';
 
 const MAX_SPARE_CONTROLLERS = 256;
 
@@ -50,7 +52,8 @@ export class Exchange implements IncomingRequest {
     readonly era: EraRules,
     readonly session: ClientSession,
     readonly writer: ClientWriter,
-    readonly bytes: number,
+    /** What the request takes of the budget. Work that outlives the response retains it. */
+    readonly hold: Hold,
   ) {
     this.#cancellation = session.spareControllers
       ? (session.spareControllers.pop() ?? reusableController())
@@ -109,12 +112,17 @@ export class Exchange implements IncomingRequest {
     if (!this.#isOpen) return;
     this.writer.flushHeld(this);
     try {
-      this.writer.send(response);
+      this.writer.send(this.writer.hasRoomFor(response) ? response : errorResponse(this.id, this.#droppedAnswer()));
     } catch (error) {
       const message = `The server answered, but its answer is too large or too deeply nested to send: ${messageOf(error)}.`;
       this.writer.send(errorResponse(this.id, new RpcError(INTERNAL_ERROR, message)));
     }
     this.#end();
+  }
+
+  #droppedAnswer(): RpcError {
+    const { message } = this.session.budget.refusal('bytes', 0);
+    return overBudget({ message: `The request was served, but its answer was dropped. ${message}` });
   }
 
   #end(): void {
@@ -123,6 +131,7 @@ export class Exchange implements IncomingRequest {
     this.writer.flushHeld(this);
     // The manager keeps a cancelled request's callbacks for a long time. They must not keep its arguments alive.
     this.params = { _meta: this.params._meta };
+    this.hold.release();
     this.session.remove(this);
     this.onEnd();
   }

@@ -4,15 +4,19 @@ import { DEFAULT_LIMITS } from '../../contracts/limits.js';
 import { LineSplitter } from '../../rpc/line-splitter.js';
 import { errorResponse } from '../../rpc/rpc-error.js';
 import { ignore, settledWithin } from '../../support/async/waiting.js';
-import { dispatch, type ClientChannel } from '../eras/dispatch.js';
+import { Intake } from '../eras/intake.js';
 import type { GatewayState } from '../relay/gateway-state.js';
 import type { ClientSession } from '../session/client-session.js';
 import { ClientWriter } from '../session/client-writer.js';
 import { readMessage, UnreadableMessage } from '../session/parsing.js';
+import { OVERHEAD_BYTES } from '../../support/budget/hold.js';
+import { weightOf } from '../../support/json/weight.js';
 
 /** How long the open requests may take after the input has ended. */
 const LAST_RESPONSES_MS = 5000;
 const FLUSH_WAIT_MS = 1000;
+/** A line is read up to this size whatever the budget says, so that it can be refused with its id. */
+const MAX_UNCOUNTED_LINE_BYTES = 1024 * 1024;
 
 /** Writes one line for each message. Messages from one turn of the event loop are written together. */
 class LineWriter extends ClientWriter {
@@ -37,7 +41,9 @@ class LineWriter extends ClientWriter {
   readonly #flush = (): void => {
     const batch = this.#batch;
     this.#batch = '';
-    if (batch !== '' && this.isOpen) this.output.write(batch);
+    if (batch === '' || !this.isOpen) return;
+    this.output.write(batch);
+    this.countUnread();
   };
 }
 
@@ -48,52 +54,79 @@ export async function serveConnection(
   input: Readable,
   output: Writable,
 ): Promise<void> {
-  const writer = new LineWriter(output);
-  const channel = { session, state, writer, canPause: true };
-  const lines = new LineSplitter({
-    onLine: (line) => receive(line, channel),
-    onTooLong() {
-      session.logger.warn(`A client sent a message of over ${DEFAULT_LIMITS.maxMessageBytes} bytes, and was dropped.`);
-      session.close();
-    },
-  });
+  const { budget } = session;
+  const connection = budget.hold().set('clientSockets', 1);
+  const writer = new LineWriter(output, budget);
   let hasInputEnded = false;
 
-  /** Pauses the input while the client is not reading or has too many open requests, and resumes it afterwards. */
+  /** Only the client's own open requests are sure to end and make room. Without any, a request is refused. */
+  const awaitsRoom = (): boolean =>
+    !session.isIdle &&
+    session.mayBePaused &&
+    !(budget.hasRoom('requests', 1) && budget.hasRoom('bytes', OVERHEAD_BYTES));
+  const intake = new Intake(
+    { session, state, writer },
+    { mustWait: () => writer.isCongested || awaitsRoom(), onDrained: () => regulate() },
+  );
+  const drop = (reason: string): void => {
+    session.logger.warn(`A client was dropped. ${reason}`);
+    session.close();
+  };
+  const lines = new LineSplitter({
+    onLine: (line) => receive(line, session, intake),
+    onTooLong: () => drop(`It sent a message of over ${DEFAULT_LIMITS.maxMessageBytes} bytes.`),
+  });
+
+  /** Pauses the input while the client is not reading or its messages wait for room, and resumes it afterwards. */
   const regulate = (): void => {
-    if (hasInputEnded && session.isIdle) session.close();
+    if (hasInputEnded && session.isIdle && intake.isEmpty) session.close();
     if (session.isClosed) return;
-    if (writer.isCongested || (session.isOverloaded && session.mayBePaused)) input.pause();
+    const lacksRoom = lines.pendingBytes > MAX_UNCOUNTED_LINE_BYTES && !budget.hasRoom('bytes', 0);
+    if (lacksRoom && !awaitsRoom()) drop(budget.refusal('bytes', 0).message);
+    else if (lacksRoom || writer.isCongested || !intake.isEmpty) input.pause();
     else if (input.isPaused()) input.resume();
+  };
+  const proceed = (): void => {
+    intake.resume();
+    regulate();
   };
   const read = (data: Buffer | string): void => {
     lines.push(data);
-    regulate();
+    connection.force('bytes', lines.pendingBytes);
+    proceed();
   };
 
   session.writer = writer;
-  session.onLoadChange = regulate;
+  session.onLoadChange = proceed;
   input.on('data', read).resume();
   finished(input, { writable: false }, () => {
     if (session.isClosed) return;
     lines.end();
     hasInputEnded = true;
     setTimeout(() => session.close(), LAST_RESPONSES_MS).unref();
-    regulate();
+    proceed();
   });
-  finished(output.on('drain', regulate).on('error', ignore), { readable: false }, () => session.close());
+  finished(output.on('drain', proceed).on('error', ignore), { readable: false }, () => session.close());
 
-  await once(session.ended, 'abort');
+  if (!session.isClosed) await once(session.ended, 'abort');
   input.off('data', read).pause();
+  intake.resume();
   await settledWithin(writer.flushed(), FLUSH_WAIT_MS);
+  writer.release();
+  connection.release();
 }
 
-function receive(line: string, channel: ClientChannel): void {
+function receive(line: string, session: ClientSession, intake: Intake): void {
   const value = readMessage(line);
   if (value instanceof UnreadableMessage) {
-    channel.session.debug(value);
+    session.debug(value);
     // A stray line gets no response, since the official clients report one with a null id as an error.
-    if (value.id !== null) channel.writer.send(errorResponse(value.id, value));
-  } else if (Array.isArray(value)) for (const message of value) dispatch(message, line.length / value.length, channel);
-  else dispatch(value, line.length, channel);
+    if (value.id !== null) session.writer?.send(errorResponse(value.id, value));
+    return;
+  }
+  const bytes = weightOf(line);
+  // It is in memory already. If there is no room for it, its requests wait or are refused.
+  const hold = bytes > OVERHEAD_BYTES ? session.budget.hold().force('bytes', bytes) : undefined;
+  intake.add(value, hold);
+  hold?.release();
 }

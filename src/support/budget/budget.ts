@@ -1,4 +1,4 @@
-import type { Budget, BudgetOptions } from '../../contracts/budget.js';
+import type { Budget, BudgetLimits, BudgetOptions } from '../../contracts/budget.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import { LinkedList } from '../async/linked-list.js';
 import { type Amounts, Hold, noAmounts, type Resource } from './hold.js';
@@ -27,15 +27,15 @@ interface Usage {
 
 /** The budgets of a pool's tenants. Each outlasts the tenant's manager, as its sessions do. */
 export class Budgets {
-  readonly settings: BudgetSettings;
+  readonly #settings: BudgetSettings;
   readonly #usage = new Map<string | undefined, Usage>();
 
-  constructor(options?: BudgetOptions) {
-    this.settings = budgetSettingsFor(options);
+  constructor(options?: BudgetOptions, defaults?: BudgetLimits) {
+    this.#settings = budgetSettingsFor(options, defaults);
   }
 
   of(tenant: string | undefined): TenantBudget {
-    return new TenantBudget(tenant, this.settings, this.#usage);
+    return new TenantBudget(tenant, this.#settings, this.#usage);
   }
 
   /** The most that one tenant can hold, if no other holds any. */

@@ -47,6 +47,11 @@ export class Hold implements BudgetHold {
     return this;
   }
 
+  /** Counts a message, unless the overhead of its request or socket covers it. */
+  setMessage(bytes: number): this {
+    return this.set('bytes', bytes > OVERHEAD_BYTES ? bytes : 0);
+  }
+
   /** Takes one open request, or releases the hold and throws. */
   openRequest(): this {
     try {

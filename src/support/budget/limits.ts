@@ -16,12 +16,15 @@ const TENANT_DEFAULTS: BudgetLimits = {
   tasks: 1000,
 };
 
+/** For a gateway without a pool, all of whose clients share one budget. */
+export const SOLE_TENANT_DEFAULTS: BudgetLimits = { ...TENANT_DEFAULTS, requests: 10_000, clientSockets: 20_000 };
+
 const processDefaults = (): BudgetLimits => ({
   requests: 50_000,
   // A message is copied on its way, and the application needs room too.
   bytes: Math.floor(getHeapStatistics().heap_size_limit / 4),
   sockets: 10_000,
-  clientSockets: 50_000,
+  clientSockets: 100_000,
   tasks: 50_000,
 });
 
@@ -35,8 +38,11 @@ const LIMIT_RULES: Rules<BudgetLimits> = {
 const BUDGET_RULES: Rules<BudgetOptions> = { ...LIMIT_RULES, process: rules.nested(LIMIT_RULES) };
 export const BUDGET_RULE = rules.nested(BUDGET_RULES);
 
-export function budgetSettingsFor({ process = {}, ...tenant }: BudgetOptions = {}): BudgetSettings {
-  return { tenant: withDefaults(tenant, TENANT_DEFAULTS), process: withDefaults(process, processDefaults()) };
+export function budgetSettingsFor(
+  { process = {}, ...tenant }: BudgetOptions = {},
+  defaults = TENANT_DEFAULTS,
+): BudgetSettings {
+  return { tenant: withDefaults(tenant, defaults), process: withDefaults(process, processDefaults()) };
 }
 
 function withDefaults(given: Partial<BudgetLimits>, defaults: BudgetLimits): BudgetLimits {
