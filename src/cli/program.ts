@@ -75,6 +75,11 @@ function addServeOptions(command: Command): void {
     .option('--host <address>', 'the address to listen on (default: loopback)')
     .option('--token <token>', 'the bearer token that HTTP clients must send (default: PATCHBAY_TOKEN, or a new one)')
     .option('--no-token', 'let every user and program on this machine call, with no token')
+    .option('--allow-host <name>', 'a public name that a proxy in front passes on in the Host header', collect)
+    .option('--issuer <url>', 'have clients log in at this OAuth authorization server, in place of a token')
+    .option('--resource <url>', 'the URL at which clients reach the gateway, with --issuer')
+    .option('--scope <scope>', 'a scope that each access token needs, with --issuer', collect)
+    .option('--audience <value>', "what an access token's aud must name (default: the --resource)")
     .option('--search', 'offer a search for tools in place of the tools')
     .option('--code', 'offer find_tools and run_code in place of the tools')
     .option('--lazy', 'start each server only when it is called');

@@ -7,6 +7,7 @@ import { type Gateway, McpGateway } from './gateway.js';
 import { GATEWAY_RULES, type GatewayOptions, type TenantSource } from './options.js';
 
 export type { Gateway, GatewayContext } from './gateway.js';
+export type { GatewayAuth, TokenClaims } from './http/auth/settings.js';
 export type { GatewayOptions, TenantSource } from './options.js';
 export { type ListenOptions, type RunningGateway, type ServeOptions, serveGateway } from './serve.js';
 export { gatewayHandlers } from './relay/gateway-handlers.js';

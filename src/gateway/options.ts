@@ -6,14 +6,19 @@ import type { Toolset } from '../contracts/toolset.js';
 import type { ClientManager, TenantPool } from '../index.js';
 import { isRecord } from '../support/json/json.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
+import { hostnameOf } from './http/access.js';
+import { AUTH_RULES, type GatewayAuth, type TokenClaims } from './http/auth/settings.js';
 import type { HttpLimits } from './http/endpoint.js';
 import type { AgentToolSet } from './catalogue/toolbox.js';
 
 /** Gives each client the servers, tokens and approvals of its tenant. */
 export interface TenantSource<Request extends IncomingMessage = IncomingMessage> {
   readonly pool: TenantPool;
-  /** Called for every request. `undefined` refuses it with a 401. */
-  tenantOf(request: Request): string | undefined | Promise<string | undefined>;
+  /**
+   * Called for every request. With `auth`, `claims` are those of its checked token, and `undefined` refuses it with a
+   * 403. Without `auth`, they are empty, and `undefined` is a 401.
+   */
+  tenantOf(request: Request, claims: TokenClaims): string | undefined | Promise<string | undefined>;
   /**
    * What a request may use of its tenant's manager. Called for every HTTP request, and `undefined` refuses it with a 403.
    * `serveStreams` calls it once for each connection, with no request.
@@ -28,7 +33,12 @@ export interface GatewayOptions<Provider extends McpProvider = ClientManager> ex
   readonly tools?: (provider: Provider) => AgentToolSet;
   /** The bearer token that every HTTP request must carry. */
   readonly token?: string;
-  /** The names allowed in the `Host` header. By default, loopback names on loopback, and any name elsewhere. */
+  /** Ask every HTTP request for an OAuth access token, in place of `token`. */
+  readonly auth?: GatewayAuth;
+  /**
+   * The names allowed in the `Host` header, besides that of `auth.resource`. By default, loopback names on loopback,
+   * and any name elsewhere.
+   */
   readonly allowedHosts?: readonly string[] | 'any';
   /** The origins of web pages on other hosts that may call, such as `https://app.example.com`. */
   readonly allowedOrigins?: readonly string[];
@@ -41,12 +51,18 @@ export const TOKEN = rules.custom(
   (value) => typeof value === 'string' && /^[!-~]+$/.test(value),
 );
 
+export const HOST_NAME = rules.custom(
+  'a host name or address, such as tools.example.com, with no scheme, path or wildcard',
+  (value) => typeof value === 'string' && !/[/*@,]/.test(value) && hostnameOf(value) !== undefined,
+);
+
 /** For the options that apply on any transport. */
 export const COMMON_RULES = { search: rules.boolean, tools: rules.function, logger: rules.logger };
 
 export const GATEWAY_RULES: Rules<GatewayOptions> = {
   ...COMMON_RULES,
   token: rules.text,
+  auth: rules.nested(AUTH_RULES),
   allowedHosts: rules.either(rules.textList, rules.oneOf(['any'])),
   allowedOrigins: rules.textList,
   maxBodyBytes: rules.custom('a positive number', (value) => typeof value === 'number' && value > 0),

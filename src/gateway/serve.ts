@@ -12,6 +12,7 @@ import { quoted } from '../support/text/text.js';
 import { settledWithin } from '../support/async/waiting.js';
 import { McpGateway } from './gateway.js';
 import { hostnameOf, isLoopbackAddress, Refusal } from './http/access.js';
+import { asksForMetadata, pathOf } from './http/auth/metadata.js';
 import { refuse } from './http/endpoint.js';
 import { COMMON_RULES, GATEWAY_RULES, type GatewayOptions, invalidSetting } from './options.js';
 import type { SoleClient } from './stdio/sole-client.js';
@@ -22,7 +23,10 @@ export interface ListenOptions<Provider extends McpProvider = ClientManager>
   readonly port: number;
   /** By default, 127.0.0.1. */
   readonly host?: string;
-  /** The bearer token that every request must carry. By default, a new one. `false` asks for none, on loopback only. */
+  /**
+   * The bearer token that every request must carry. By default, a new one. `false` asks for none, on loopback only.
+   * Leave it out with `auth`.
+   */
   readonly token?: string | false;
 }
 
@@ -35,7 +39,7 @@ export interface ServeOptions<Provider extends McpProvider = ClientManager>
 export interface RunningGateway {
   /** The endpoint, over HTTP. */
   readonly url?: string;
-  /** The bearer token that HTTP clients must send. */
+  /** The bearer token that HTTP clients must send. There is none with `auth`. */
   readonly token?: string;
   /** Resolves when stdin has ended or `close` has finished. */
   readonly closed: Promise<void>;
@@ -69,7 +73,8 @@ export async function serveGateway<Provider extends McpProvider = ClientManager>
   if (!http) return serveStdio(provider, common);
   const gateway = await serveHttp(provider, { ...common, ...http });
   // The token bypasses the logger, whose records may be stored or sent elsewhere.
-  if (http.token === undefined) process.stderr.write(`Serving MCP on ${gateway.url}\n${tokenAdvice(gateway)}\n`);
+  if (http.token === undefined && !http.auth)
+    process.stderr.write(`Serving MCP on ${gateway.url}\n${tokenAdvice(gateway)}\n`);
   return gateway;
 }
 
@@ -89,15 +94,18 @@ export function serveStdio(
 }
 
 export async function serveHttp(provider: McpProvider, options: ListenOptions<never>): Promise<RunningGateway> {
-  const { port, logger = createDefaultLogger() } = options;
+  const { port, auth, logger = createDefaultLogger() } = options;
+  if (auth && options.token !== undefined) throw invalidSetting('takes "token" or "auth", but not both');
   const { address, hostname } = await resolveAddress(options);
   // Every user and program on the machine can reach loopback, and would call with the owner's keys.
-  const token = options.token === false ? undefined : (options.token ?? randomBytes(TOKEN_BYTES).toString('hex'));
-  // On another address, the names that clients use are unknown, and the token keeps web pages out.
-  const allowedHosts = options.allowedHosts ?? (isLoopbackAddress(address) ? [hostname] : 'any');
+  const token =
+    auth || options.token === false ? undefined : (options.token ?? randomBytes(TOKEN_BYTES).toString('hex'));
+  const allowedHosts = hostsOf(options, address, hostname);
   const gateway = new McpGateway(provider, { ...options, logger, allowedHosts, token });
+  // A proxy in front may pass on the public path as it is.
+  const paths = auth ? [PATH, new URL(auth.resource).pathname] : [PATH];
   const server = createServer((request, response) => {
-    if (request.url?.split('?')[0] === PATH) void gateway.handle(request, response);
+    if (paths.includes(pathOf(request)) || (auth && asksForMetadata(request))) void gateway.handle(request, response);
     else refuse(response, new Refusal(404, `The MCP endpoint is ${PATH}.`));
   });
   try {
@@ -121,6 +129,12 @@ export async function serveHttp(provider: McpProvider, options: ListenOptions<ne
       await closed;
     },
   };
+}
+
+function hostsOf({ allowedHosts }: ListenOptions<never>, address: string, hostname: string): readonly string[] | 'any' {
+  // On another address, the names that clients use are unknown, and the token keeps web pages out.
+  if (!isLoopbackAddress(address) || allowedHosts === 'any') return allowedHosts ?? 'any';
+  return [hostname, ...(allowedHosts ?? [])];
 }
 
 async function resolveAddress(options: ListenOptions<never>): Promise<{ address: string; hostname: string }> {

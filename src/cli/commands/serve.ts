@@ -1,6 +1,7 @@
 import { realpath } from 'node:fs/promises';
-import { type AgentToolSet, gatewayHandlers } from '../../gateway/index.js';
-import { TOKEN } from '../../gateway/options.js';
+import { AUTH_RULES } from '../../gateway/http/auth/settings.js';
+import { type AgentToolSet, type GatewayAuth, gatewayHandlers } from '../../gateway/index.js';
+import { HOST_NAME, TOKEN } from '../../gateway/options.js';
 import { serveHttp, serveStdio, tokenAdvice } from '../../gateway/serve.js';
 import { SoleClient } from '../../gateway/stdio/sole-client.js';
 import { type ClientManager, type ServerDetails, StdioTransportPlugin, type TransportPlugin } from '../../index.js';
@@ -14,6 +15,11 @@ interface ServeFlags extends CommonOptions {
   readonly http?: number;
   readonly host?: string;
   readonly token?: string | false;
+  readonly allowHost?: string[];
+  readonly issuer?: string;
+  readonly resource?: string;
+  readonly scope?: string[];
+  readonly audience?: string;
   readonly search?: boolean;
   readonly code?: boolean;
   readonly lazy?: boolean;
@@ -23,10 +29,11 @@ interface ServeFlags extends CommonOptions {
 const ANCESTORS = 'PATCHBAY_SERVING';
 
 export async function serve(options: ServeFlags): Promise<void> {
-  const { http: port, host, search, code, lazy } = options;
+  const { http: port, host, allowHost: allowedHosts, search, code, lazy } = options;
   if (port === undefined) terminal.reserveStdin();
   checkFlags(options);
-  const token = port === undefined ? undefined : givenToken(options);
+  const auth = givenAuth(options);
+  const token = port === undefined || auth ? undefined : givenToken(options);
   const soleClient = port === undefined && !process.stdin.isTTY ? await SoleClient.on(process.stdin) : undefined;
   const variables: Record<string, string> = {};
   const handlers = soleClient?.managerOptions ?? gatewayHandlers;
@@ -46,24 +53,59 @@ export async function serve(options: ServeFlags): Promise<void> {
   const gateway =
     port === undefined
       ? serveStdio(manager, common, soleClient)
-      : await serveHttp(manager, { ...common, port, host, token }).catch(asUsageError);
+      : await serveHttp(manager, { ...common, port, host, token, auth, allowedHosts }).catch(asUsageError);
   invocation.defer(() => gateway.close());
   const { url } = gateway;
   if (url || process.stdin.isTTY) terminal.note(`Serving MCP on ${url ?? 'stdio. For HTTP, add --http <port>.'}`);
-  const isTokenNew = url !== undefined && token === undefined;
+  if (auth) terminal.note(`Clients connect to ${auth.resource}, and log in at ${auth.issuer}`);
+  const isTokenNew = gateway.token !== undefined && token === undefined;
   if (isTokenNew && !options.json) terminal.note(tokenAdvice(gateway));
   if (options.json) terminal.json({ url, ...(isTokenNew && { token: gateway.token }) }, 'one-line');
   else if (url && !terminal.isInteractive) terminal.print(url);
   await gateway.closed;
 }
 
-function checkFlags({ http, host, token, json, search, code, embeddings, embeddingModel }: ServeFlags): void {
-  const forHttp = { '--host': host, [token === false ? '--no-token' : '--token']: token, '--json': json };
-  const [idle] = Object.entries(forHttp).find(([, value]) => value !== undefined) ?? [];
+const firstGiven = (flags: Record<string, unknown>): string | undefined =>
+  Object.keys(flags).find((flag) => flags[flag] !== undefined);
+
+function checkFlags(options: ServeFlags): void {
+  const { http, host, token, allowHost, issuer, json, search, code, embeddings, embeddingModel } = options;
+  const tokenFlag = token === false ? '--no-token' : '--token';
+  const idle = firstGiven({
+    '--host': host,
+    [tokenFlag]: token,
+    '--allow-host': allowHost,
+    '--issuer': issuer,
+    '--json': json,
+  });
   if (idle && http === undefined) throw new UsageError(`${idle} needs --http <port>.`);
+  if (issuer !== undefined && token !== undefined) throw new UsageError(`Give --issuer or ${tokenFlag}, but not both.`);
+  if (allowHost && token === false)
+    throw new UsageError(
+      '--allow-host does not go with --no-token: anyone who reaches the proxy could call every tool.',
+    );
+  if (allowHost?.some((name) => !HOST_NAME.accepts(name)))
+    throw new UsageError(`--allow-host must be ${HOST_NAME.expected}.`);
   if (search && code) throw new UsageError('Give --search or --code, but not both.');
   if ((embeddings ?? embeddingModel) !== undefined && !search && !code)
     throw new UsageError('--embeddings and --embedding-model need --search or --code.');
+}
+
+function givenAuth({ issuer, resource, scope, audience }: ServeFlags): GatewayAuth | undefined {
+  if (issuer === undefined) {
+    const idle = firstGiven({ '--resource': resource, '--scope': scope, '--audience': audience });
+    if (idle) throw new UsageError(`${idle} needs --issuer <url>.`);
+    return undefined;
+  }
+  if (resource === undefined)
+    throw new UsageError('--issuer needs --resource <url>, the URL at which clients reach the gateway.');
+  const auth = { issuer, resource, scopes: scope?.flatMap((list) => list.trim().split(/ +/)), audience };
+  const flags = { issuer: '--issuer', resource: '--resource', scopes: '--scope', audience: '--audience' };
+  for (const name of Object.keys(flags) as (keyof typeof flags)[]) {
+    const { accepts, expected } = AUTH_RULES[name];
+    if (auth[name] !== undefined && !accepts(auth[name])) throw new UsageError(`${flags[name]} must be ${expected}.`);
+  }
+  return auth;
 }
 
 /** An empty token is most often a shell variable that was never set. */

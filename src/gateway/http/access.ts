@@ -16,13 +16,15 @@ export class Refusal extends RpcError {
   }
 }
 
-interface AccessRules {
+export interface AccessRules {
   /** Whether the request came in on a loopback address. */
   readonly isLoopback: boolean;
   /** The host names of the gateway, besides the loopback names. */
   readonly allowedHosts?: readonly string[] | 'any';
   readonly allowedOrigins?: readonly string[];
   readonly token?: string;
+  /** The host name of `auth.resource`. It is set only where each request needs an access token. */
+  readonly resourceHost?: string;
 }
 
 const LOCAL_NAMES = ['localhost', '127.0.0.1', '[::1]'];
@@ -41,26 +43,29 @@ export function hostnameOf(host: string): string | undefined {
 
 const digestOf = (text: string): Buffer => createHash('sha256').update(text).digest();
 
+export function bearerTokenOf({ authorization = '' }: IncomingHttpHeaders): string | undefined {
+  return /^Bearer +(\S+)$/i.exec(authorization)?.[1];
+}
+
 /** Throws a `Refusal` unless the headers show a client that may use the gateway. */
-export function checkAccess({ host = '', origin, authorization = '' }: IncomingHttpHeaders, access: AccessRules): void {
-  const { isLoopback, allowedHosts, allowedOrigins, token } = access;
+export function checkAccess(headers: IncomingHttpHeaders, access: AccessRules): void {
+  const { host = '', origin } = headers;
+  const { isLoopback, allowedHosts, allowedOrigins, token, resourceHost } = access;
   // By DNS rebinding, a web page can reach loopback under its own name. On other addresses, any name may be ours.
   const addressed = hostnameOf(host) ?? '';
   const isAnyName = allowedHosts === 'any' || (!allowedHosts && !isLoopback);
   const names = isAnyName ? LOCAL_NAMES : [...(isLoopback ? LOCAL_NAMES : []), ...(allowedHosts ?? [])];
-  if (!isAnyName && !names.includes(addressed))
+  if (!isAnyName && !names.includes(addressed) && addressed !== resourceHost)
     throw new Refusal(403, `Invalid Host ${quoted(host)}: it is not among the gateway's allowedHosts.`);
   if (origin && !allowedOrigins?.includes(origin)) {
     const page = URL.parse(origin)?.hostname || 'no host';
     // After DNS rebinding, a page sends its own name in both headers, so equal names prove nothing without a token.
-    const isOwn = isAnyName
-      ? page === addressed && (token !== undefined || names.includes(page))
-      : names.includes(page);
-    if (!isOwn)
+    const needsToken = token !== undefined || resourceHost !== undefined;
+    const isOwn = isAnyName ? page === addressed && (needsToken || names.includes(page)) : names.includes(page);
+    if (!isOwn && page !== resourceHost)
       throw new Refusal(403, `Invalid Origin ${quoted(origin)}: it is not among the gateway's allowedOrigins.`);
   }
   if (token === undefined) return;
-  const [, given = ''] = /^Bearer +(\S+)$/i.exec(authorization) ?? [];
-  if (!timingSafeEqual(digestOf(given), digestOf(token)))
+  if (!timingSafeEqual(digestOf(bearerTokenOf(headers) ?? ''), digestOf(token)))
     throw new Refusal(401, 'Send the gateway\'s token in the header "Authorization: Bearer <token>".');
 }
