@@ -3,20 +3,24 @@ import { once } from 'node:events';
 import { createServer, request } from 'node:http';
 import { join } from 'node:path';
 import { PassThrough } from 'node:stream';
+import { pathToFileURL } from 'node:url';
 import { TenantPool } from 'mcp-patchbay';
 import { createGateway, serveGateway } from 'mcp-patchbay/gateway';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { eraServer } from '../eras/support.js';
-import { recordingLogger, tempDir, textOf } from '../support/index.js';
+import { linesOf, projectRoot, recordingLogger, tempDir, textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
+import { RESOURCE, scriptedIssuer } from './auth-support.js';
 import { INITIALIZE, PATCHBAY, post, postStateless, serveArguments } from './support.js';
 
 const bearer = (token) => ({ authorization: `Bearer ${token}` });
 const statusOf = async (url, headers = {}) => (await post(url, INITIALIZE, headers)).status;
 const invalid = (words) => ({ code: 'INVALID_CONFIG', message: expect.stringContaining(words) });
 
-function serve(flags, { token, servers = {} }: { token?; servers? } = {}) {
-  const env = { ...process.env, PATCHBAY_TOKEN: token };
+const LOGIN = ['--http', '0', '--issuer', 'https://login.example.com', '--resource', RESOURCE];
+
+function serve(flags, { token, servers = {}, variables = {} }: { token?; servers?; variables? } = {}) {
+  const env = { ...process.env, ...variables, PATCHBAY_TOKEN: token };
   const child = spawn(process.execPath, [PATCHBAY, ...serveArguments(servers, ...flags)], { env });
   onTestFinished(() => void child.kill());
   const printed = { stdout: '', stderr: '' };
@@ -63,6 +67,42 @@ describe('patchbay serve', () => {
     expect(await statusOf(line.url)).toBe(200);
   });
 
+  test('serves the public names of --allow-host, and still asks for the token', async () => {
+    const flags = ['--http', '0', '--allow-host', 'a.example.com', '--allow-host', 'B.example.com:8443'];
+    const url = await serve(flags, { token: 'open-sesame' }).firstLine();
+    const hosts = ['a.example.com', 'b.example.com', 'localhost', 'c.example.com'];
+    const statuses = hosts.map((host) => statusOf(url, { host, ...bearer('open-sesame') }));
+    expect(await Promise.all(statuses)).toEqual([200, 200, 200, 403]);
+    expect(await statusOf(url, { host: 'a.example.com' })).toBe(401);
+  });
+
+  test('with --issuer, takes access tokens and no other, and loads jose for the first one', async () => {
+    const issuer = await scriptedIssuer();
+    const preload = pathToFileURL(join(projectRoot, 'test/cli/list-imports.mjs')).href;
+    const variables = { NODE_OPTIONS: `--import=${preload}`, IMPORTS_FILE: join(tempDir(), 'imports') };
+    const hasJose = () => linesOf(variables.IMPORTS_FILE).some((file) => file.includes('/jose/'));
+    const login = [
+      '--issuer',
+      issuer.url,
+      '--resource',
+      RESOURCE,
+      '--scope',
+      'a b',
+      '--scope',
+      'c',
+      '--audience',
+      'api',
+    ];
+    const { firstLine } = serve(['--http', '0', '--json', ...login], { token: 'open-sesame', variables });
+    const { url, ...rest } = JSON.parse(await firstLine());
+    expect([rest, await statusOf(url), hasJose()]).toEqual([{}, 401, false]);
+    const tokens = await Promise.all(['a b c', 'a b'].map((scope) => issuer.sign({ aud: 'api', scope })));
+    const statuses = [...tokens, 'open-sesame'].map((token) =>
+      statusOf(url, { host: 'tools.example.com', ...bearer(token) }),
+    );
+    expect([await Promise.all(statuses), hasJose()]).toEqual([[200, 403, 401], true]);
+  });
+
   test('on stdio, takes no notice of PATCHBAY_TOKEN', async () => {
     const { child, firstLine } = serve([], { token: '' });
     child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', id: 1, ...INITIALIZE })}\n`);
@@ -80,6 +120,16 @@ describe('patchbay serve', () => {
     [['--no-token'], '--no-token needs --http'],
     [['--host', 'localhost'], '--host needs --http'],
     [['--json'], '--json needs --http'],
+    [['--allow-host', 'a.example.com'], '--allow-host needs --http'],
+    [['--http', '0', '--allow-host', 'https://a.example.com'], '--allow-host must be a host name'],
+    [['--http', '0', '--allow-host', 'a.example.com', '--no-token'], 'does not go with --no-token'],
+    [LOGIN.slice(2), '--issuer needs --http'],
+    [LOGIN.slice(0, 4), '--issuer needs --resource'],
+    [['--http', '0', '--scope', 'tools'], '--scope needs --issuer'],
+    [[...LOGIN, '--token', 'a'], 'Give --issuer or --token'],
+    [[...LOGIN, '--no-token'], 'Give --issuer or --no-token'],
+    [[...LOGIN, '--issuer', ''], '--issuer must be an https URL'],
+    [[...LOGIN, '--scope', ''], '--scope must be'],
     [['--embeddings', 'http://127.0.0.1:1/v1', '--embedding-model', 'm'], 'need --search or --code'],
   ])('refuses %j: %s', async (flags, words, token?) => {
     const { exitCode, printed } = serve(flags, { token });
@@ -107,6 +157,7 @@ test('serveGateway makes a new token each time, and prints only one that it made
 
 describe.skipIf(process.platform === 'win32')('where no loopback address is reached', () => {
   const page = { host: 'page.example:8080', origin: 'http://page.example:8080' };
+  const auth = { issuer: 'https://login.example.com', resource: RESOURCE, verify: () => ({ aud: RESOURCE }) };
 
   test.each([
     [{}, page, 403],
@@ -117,6 +168,11 @@ describe.skipIf(process.platform === 'win32')('where no loopback address is reac
     [{ allowedHosts: ['page.example'] }, page, 200],
     [{ allowedOrigins: [page.origin] }, page, 200],
     [{ token: 'open-sesame' }, { ...page, ...bearer('open-sesame') }, 200],
+    [{ auth }, { ...page, ...bearer('opaque') }, 200],
+    [{ auth }, page, 401],
+    [{ auth }, { ...page, ...bearer('opaque'), origin: 'https://other.example' }, 403],
+    [{ auth, allowedHosts: ['internal'] }, { host: 'tools.example.com', ...bearer('opaque') }, 200],
+    [{ auth, allowedHosts: ['internal'] }, { host: page.host, ...bearer('opaque') }, 403],
   ])('the options %j and the headers %j give %i', async (options, given, status) => {
     const gateway = createGateway(testManager(), options);
     const socketPath = join(tempDir(), 's');
@@ -136,6 +192,7 @@ describe('options', () => {
     [{ allowedHost: ['a'] }, 'Did you mean "allowedHosts"?'],
     [{ token: '' }, 'needs a token'],
     [{ token: ' ' }, 'needs a token'],
+    [{ allowedHosts: ['*.example.com'] }, 'no scheme, path or wildcard'],
     [{ token: null }, '"token"'],
     [{ allowedOrigins: 'https://app.example.com' }, '"allowedOrigins"'],
   ])('createGateway refuses %j', (options, words) => {

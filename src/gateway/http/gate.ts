@@ -47,7 +47,8 @@ export class Gate<Request extends IncomingMessage> {
     if (server && asksForMetadata(request)) {
       // A page of any origin may read it.
       checkAccess({ host: request.headers.host }, rules);
-      return void serveMetadata(server.auth, request, response);
+      serveMetadata(server.auth, request, response);
+      return undefined;
     }
     checkAccess(request.headers, rules);
     if (server) return this.#admitByToken(server, given, request, response);
