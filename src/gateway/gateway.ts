@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable, Writable } from 'node:stream';
 import type { Logger } from 'winston';
-import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { messageOf, PatchbayError, tryOrNothing } from '../contracts/errors.js';
 import { INTERNAL_ERROR } from '../contracts/protocol.js';
 import type { McpProvider } from '../contracts/mcp-provider.js';
 import type { ClientManager } from '../index.js';
@@ -15,7 +15,8 @@ import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
 import { ClientSession } from './session/client-session.js';
 import { Refusal } from './http/access.js';
 import { HttpEndpoint, refuse, tooManyRequests } from './http/endpoint.js';
-import { Gate } from './http/gate.js';
+import type { TokenClaims } from './http/auth/settings.js';
+import { type Caller, Gate } from './http/gate.js';
 import { GatewayState } from './relay/gateway-state.js';
 import { SharedState } from './relay/shared-state.js';
 import { checkSource, type GatewayOptions, invalidSetting, PROVIDER, type TenantSource } from './options.js';
@@ -24,19 +25,27 @@ import { serveConnection } from './stdio/stream-connection.js';
 import { agentTools, searchTools, serversOwnTools, type ToolboxFactory } from './catalogue/toolbox.js';
 import { UriOwnersByTenant } from './catalogue/uri-owners.js';
 import { Budgets, isOverBudget } from '../support/budget/budget.js';
-import type { BudgetOptions } from '../contracts/budget.js';
-import type { ParsedBody } from './http/request.js';
+import { type HttpRequest, type HttpResponse, parsedBodyOf, rawOf, takeOver } from './http/frameworks.js';
 import { SOLE_TENANT_DEFAULTS } from '../support/budget/limits.js';
 
 /** The `context` of each request that a gateway makes, unless a toolset has its own. */
 export interface GatewayContext {
   /** The HTTP request that opened the session. Without a session, or with a toolset, the current one. */
   readonly request?: IncomingMessage;
+  /** With `auth`, the claims of that request's access token. */
+  readonly claims?: TokenClaims;
 }
 
-export interface Gateway<Request extends IncomingMessage = IncomingMessage> {
-  /** Serves one HTTP request, whatever its path. It is already bound, and never rejects. */
-  readonly handle: (request: Request, response: ServerResponse) => Promise<void>;
+export interface Gateway<Request extends HttpRequest = IncomingMessage> {
+  /**
+   * Serves one HTTP request, whatever its path. It takes Node's objects or Fastify's wrappers, and the body if a
+   * framework has parsed it and keeps it elsewhere than on `request`. It is already bound, and never rejects.
+   */
+  readonly handle: (
+    request: Request | { readonly raw: IncomingMessage },
+    response: HttpResponse,
+    body?: unknown,
+  ) => Promise<void>;
   /** Serves one client on stdio, a socket or any other streams, and resolves when it has gone. The streams stay open. */
   serveStreams(input: Readable, output: Writable, options?: { readonly tenant?: string }): Promise<void>;
   /** Ends every session and cancels its calls. The manager or pool stays open. */
@@ -45,7 +54,7 @@ export interface Gateway<Request extends IncomingMessage = IncomingMessage> {
 
 const STREAM_RULES: Rules<{ tenant?: string }> = { tenant: rules.text };
 
-export class McpGateway<Request extends IncomingMessage> implements Gateway<Request> {
+export class McpGateway<Request extends HttpRequest> implements Gateway<Request> {
   readonly #source: McpProvider | TenantSource<Request>;
   readonly #gate: Gate<Request>;
   readonly #logger: Logger;
@@ -59,10 +68,11 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   constructor(source: McpProvider | TenantSource<Request>, options: GatewayOptions<never>) {
     checkSource(source);
     if (options.search && options.tools) throw invalidSetting('takes "search" or "tools", but not both');
+    if (options.budget && 'pool' in source)
+      throw invalidSetting('has a pool, so "budget" must be an option of the pool');
     this.#source = source;
     this.#budgets =
-      ('pool' in source && poolBudgets.get(source.pool)) ||
-      new Budgets((options as { budget?: BudgetOptions }).budget, SOLE_TENANT_DEFAULTS);
+      ('pool' in source && poolBudgets.get(source.pool)) || new Budgets(options.budget, SOLE_TENANT_DEFAULTS);
     this.#logger = options.logger ?? createDefaultLogger();
     this.#gate = new Gate('pool' in source ? source : undefined, { ...options, logger: this.#logger });
     // The public signatures tie the parameter of `tools` to the type of the source.
@@ -76,27 +86,13 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     if (!('pool' in source)) this.#stateOf(source);
   }
 
-  readonly handle = async (request: Request, response: ServerResponse): Promise<void> => {
+  readonly handle = async (given: HttpRequest, reply: HttpResponse, body?: unknown): Promise<void> => {
     try {
-      const caller = await this.#gate.admit(request, request, response);
-      if (!caller) return;
-      const { tenant, user } = caller;
-      this.#assertOpen();
-      await this.#http.serve({
-        request,
-        response,
-        tenant,
-        user,
-        parsed: request as ParsedBody,
-        budget: this.#budgets.of(tenant),
-        useState: (work) => this.#useState(tenant, request, work),
-        authorize: async () => {
-          if ('pool' in this.#source && this.#source.toolsetOf) await this.#useState(tenant, request, async () => {});
-        },
-        createSession: () => this.#createSession(tenant, { request }),
-      });
+      await this.#serveHttp(given as Request, takeOver(reply), body);
     } catch (error) {
-      refuse(response, this.#refusalFor(error));
+      const refusal = this.#refusalFor(error);
+      // This fails too if the application has passed something that is no response.
+      tryOrNothing(() => refuse(rawOf(reply), refusal));
     }
   };
 
@@ -110,7 +106,7 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
   }
 
   async serveClient(input: Readable, output: Writable, tenant?: string, soleClient?: SoleClient): Promise<void> {
-    await this.#useState(tenant, undefined, async (state) => {
+    await this.#useState({ tenant }, undefined, async (state) => {
       const session = this.#createSession(tenant, {}).closeOn(state.shared.closed);
       soleClient?.attach(session, state.provider);
       await serveConnection(session, state, input, output).finally(() => session.close());
@@ -123,21 +119,39 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
     this.#uriOwners.clear();
   }
 
-  #useState(
-    tenant: string | undefined,
-    request: Request | undefined,
-    work: (state: GatewayState) => Promise<void>,
-  ): Promise<void> {
+  async #serveHttp(given: Request, response: ServerResponse, body: unknown): Promise<void> {
+    const request = rawOf<IncomingMessage>(given);
+    const caller = await this.#gate.admit(given, request, response);
+    if (!caller) return;
+    const { tenant, user, claims } = caller;
+    this.#assertOpen();
+    await this.#http.serve({
+      request,
+      response,
+      tenant,
+      user,
+      parsed: parsedBodyOf(given, body),
+      budget: this.#budgets.of(tenant),
+      useState: (work) => this.#useState(caller, given, work),
+      authorize: async () => {
+        if ('pool' in this.#source && this.#source.toolsetOf) await this.#useState(caller, given, async () => {});
+      },
+      createSession: () => this.#createSession(tenant, { request, claims }),
+    });
+  }
+
+  #useState(caller: Caller, request: Request | undefined, work: (state: GatewayState) => Promise<void>): Promise<void> {
     const source = this.#source;
+    const { tenant, claims } = caller;
     // A toolset may bind what it reads from the request, so it must not be given the one that opened the session.
     const through = (toolset: McpProvider, { shared }: GatewayState): GatewayState =>
-      new GatewayState(shared, toolset, request && { request });
+      new GatewayState(shared, toolset, request && { request: rawOf<IncomingMessage>(request), claims });
     if (!('pool' in source)) {
       const state = this.#stateOf(source);
       return work(internalsOf(source)?.key === undefined ? state : through(source, state));
     }
     return source.pool.use(tenant!, async (manager) => {
-      const toolset = source.toolsetOf && (await toolsetFor(source, manager, request));
+      const toolset = source.toolsetOf && (await toolsetFor(source, manager, request, caller));
       const state = this.#stateOf(manager, tenant, (held) => source.pool.use(tenant!, () => held));
       return work(toolset ? through(toolset, state) : state);
     });
@@ -179,19 +193,23 @@ export class McpGateway<Request extends IncomingMessage> implements Gateway<Requ
 }
 
 /** Rejects unless `toolsetOf` gives a provider of this manager. Nothing falls back to the whole manager. */
-async function toolsetFor<Request extends IncomingMessage>(
+async function toolsetFor<Request extends HttpRequest>(
   source: TenantSource<Request>,
   manager: ClientManager,
   request: Request | undefined,
+  { claims = {}, challenge }: Caller,
 ): Promise<McpProvider> {
   let toolset: McpProvider | undefined;
   try {
-    toolset = await source.toolsetOf?.(manager, request as Request);
+    toolset = await source.toolsetOf?.(manager, request as Request, claims);
   } catch (cause) {
     // Wrapped, since the client would be sent the text of some kinds of error.
     throw invalidSetting(`got an error from "toolsetOf" (${messageOf(cause)})`, cause);
   }
-  if (!toolset) throw new Refusal(403, 'This request may use no tools.');
+  if (!toolset) {
+    challenge?.();
+    throw new Refusal(403, 'This request may use no tools.');
+  }
   const host = internalsOf(toolset)?.host;
   const isOwn = host ? host === internalsOf(manager)?.host : toolset.tenant === manager.tenant;
   if (isOwn && PROVIDER.accepts(toolset)) return toolset;

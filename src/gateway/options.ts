@@ -10,9 +10,12 @@ import { hostnameOf } from './http/access.js';
 import { AUTH_RULES, type GatewayAuth, type TokenClaims } from './http/auth/settings.js';
 import type { HttpLimits } from './http/endpoint.js';
 import type { AgentToolSet } from './catalogue/toolbox.js';
+import type { HttpRequest } from './http/frameworks.js';
+import type { BudgetOptions } from '../contracts/budget.js';
+import { BUDGET_RULE } from '../support/budget/limits.js';
 
 /** Gives each client the servers, tokens and approvals of its tenant. */
-export interface TenantSource<Request extends IncomingMessage = IncomingMessage> {
+export interface TenantSource<Request extends HttpRequest = IncomingMessage> {
   readonly pool: TenantPool;
   /**
    * Called for every request. With `auth`, `claims` are those of its checked token, and `undefined` refuses it with a
@@ -21,9 +24,13 @@ export interface TenantSource<Request extends IncomingMessage = IncomingMessage>
   tenantOf(request: Request, claims: TokenClaims): string | undefined | Promise<string | undefined>;
   /**
    * What a request may use of its tenant's manager. Called for every HTTP request, and `undefined` refuses it with a 403.
-   * `serveStreams` calls it once for each connection, with no request.
+   * `serveStreams` calls it once for each connection, with no request and empty claims.
    */
-  toolsetOf?(manager: ClientManager, request: Request): Toolset | undefined | Promise<Toolset | undefined>;
+  toolsetOf?(
+    manager: ClientManager,
+    request: Request,
+    claims: TokenClaims,
+  ): Toolset | undefined | Promise<Toolset | undefined>;
 }
 
 export interface GatewayOptions<Provider extends McpProvider = ClientManager> extends Partial<HttpLimits> {
@@ -42,6 +49,8 @@ export interface GatewayOptions<Provider extends McpProvider = ClientManager> ex
   readonly allowedHosts?: readonly string[] | 'any';
   /** The origins of web pages on other hosts that may call, such as `https://app.example.com`. */
   readonly allowedOrigins?: readonly string[];
+  /** Without a pool, the budget that all clients share. */
+  readonly budget?: BudgetOptions;
   /** By default, warnings go to stderr. */
   readonly logger?: Logger;
 }
@@ -57,7 +66,7 @@ export const HOST_NAME = rules.custom(
 );
 
 /** For the options that apply on any transport. */
-export const COMMON_RULES = { search: rules.boolean, tools: rules.function, logger: rules.logger };
+export const COMMON_RULES = { search: rules.boolean, tools: rules.function, budget: BUDGET_RULE, logger: rules.logger };
 
 export const GATEWAY_RULES: Rules<GatewayOptions> = {
   ...COMMON_RULES,

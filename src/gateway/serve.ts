@@ -31,7 +31,7 @@ export interface ListenOptions<Provider extends McpProvider = ClientManager>
 }
 
 export interface ServeOptions<Provider extends McpProvider = ClientManager>
-  extends Pick<GatewayOptions<Provider>, 'search' | 'tools' | 'logger'> {
+  extends Pick<GatewayOptions<Provider>, 'search' | 'tools' | 'budget' | 'logger'> {
   /** Serve Streamable HTTP at `/mcp`. Without it, the gateway serves this process's stdin and stdout. */
   readonly http?: ListenOptions<Provider>;
 }

@@ -4,7 +4,15 @@ import { All, Controller, type INestApplication, Module, Req, Res } from '@nestj
 import { NestFactory } from '@nestjs/core';
 import express from 'express';
 import { SignJWT, UnsecuredJWT } from 'jose';
-import { createGateway, type Gateway, type GatewayAuth, serveGateway, type TokenClaims } from 'mcp-patchbay/gateway';
+import type { ClientManager } from 'mcp-patchbay';
+import {
+  createGateway,
+  type Gateway,
+  type GatewayAuth,
+  type GatewayContext,
+  serveGateway,
+  type TokenClaims,
+} from 'mcp-patchbay/gateway';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { startHttpPuppet } from '../support/http-puppet.js';
 import { testManager, testPool } from '../support/manager.js';
@@ -19,7 +27,7 @@ import {
   scriptedIssuer,
   stopClock,
 } from './auth-support.js';
-import { envelope, INITIALIZE, listenOn, post } from './support.js';
+import { envelope, INITIALIZE, listenOn, post, postStateless } from './support.js';
 
 const CHALLENGE = `scope="tools", resource_metadata="https://tools.example.com${METADATA_PATH}/mcp"`;
 /** For tests that check no JWT, so nothing is ever fetched from it. */
@@ -149,6 +157,36 @@ describe('challenges', () => {
     const refusal = { status: 403, headers: { 'www-authenticate': `Bearer ${CHALLENGE}` } };
     expect(await send(bearer(await issuer.sign({ sub: 'eve' })))).toMatchObject(refusal);
   });
+});
+
+test.each([true, false])('the context of a call has the claims, with toolsetOf: %s', async (hasToolsets) => {
+  const [issuer, server] = await Promise.all([scriptedIssuer(), startHttpPuppet({})]);
+  const users: unknown[] = [];
+  const middleware = ({ context }: { context: GatewayContext }, next: () => unknown) => {
+    users.push(context.claims?.sub);
+    return next();
+  };
+  const pool = testPool({ middleware, servers: () => ({ echo: server.config() }) });
+  const toolsetOf = hasToolsets ? (manager: ClientManager) => manager.toolset({}) : undefined;
+  const { url } = await protectedGateway({ issuer: issuer.url }, { pool, tenantOf: () => 'company', toolsetOf });
+  for (const sub of ['ann', 'bob'])
+    await postStateless(url, 'tools/call', { name: 'echo' }, { headers: bearer(await issuer.sign({ sub })) });
+  expect(users).toEqual(['ann', 'bob']);
+});
+
+test('toolsetOf gets the claims, and its refusal asks for no new login', async () => {
+  const issuer = await scriptedIssuer();
+  const { send, statusOf } = await protectedGateway(
+    { issuer: issuer.url },
+    {
+      pool: testPool({ servers: () => ({}) }),
+      tenantOf: () => 'company',
+      toolsetOf: (manager, _request, { sub }) => (sub === 'ann' ? manager.toolset({}) : undefined),
+    },
+  );
+  expect(await statusOf(issuer.sign())).toBe(200);
+  const refusal = { status: 403, headers: { 'www-authenticate': `Bearer ${CHALLENGE}` } };
+  expect(await send(bearer(await issuer.sign({ sub: 'eve' })))).toMatchObject(refusal);
 });
 
 describe('JWTs', () => {

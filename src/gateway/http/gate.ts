@@ -5,6 +5,7 @@ import { type AccessRules, checkAccess, hostnameOf, isLoopbackAddress, Refusal }
 import { asksForMetadata, serveMetadata } from './auth/metadata.js';
 import { ResourceServer } from './auth/resource-server.js';
 import type { TokenClaims } from './auth/settings.js';
+import type { HttpRequest } from './frameworks.js';
 
 /** Who has sent an HTTP request. */
 export interface Caller {
@@ -18,7 +19,7 @@ export interface Caller {
 }
 
 /** Decides whether an HTTP request may use the gateway, and for which tenant. */
-export class Gate<Request extends IncomingMessage> {
+export class Gate<Request extends HttpRequest> {
   readonly #rules: Omit<AccessRules, 'isLoopback'>;
   readonly #resourceServer: ResourceServer | undefined;
 
