@@ -1,5 +1,6 @@
 import {
   type Attributes,
+  type Context,
   context,
   diag,
   type Histogram,
@@ -74,18 +75,23 @@ export function openTelemetry(options: OpenTelemetryOptions = {}): Middleware {
 
   const middleware: Middleware = async (call, next) => {
     const attributes = attributesOf(call);
+    const ambient = context.active();
+    const parent = safely(() => continuedFrom(call.meta, ambient)) ?? ambient;
+    const displaced = trace.getSpan(parent) === trace.getSpan(ambient) ? undefined : trace.getSpanContext(ambient);
+    const links = displaced && [{ context: displaced }];
     const span = safely(() =>
       tracerProvider.getTracer(PACKAGE_INFO.name, PACKAGE_INFO.version).startSpan(
         `${METHOD} ${call.originalName}`,
         // The tenant is left off the metric, where each value would create a new time series.
-        { kind: SpanKind.CLIENT, attributes: { ...attributes, 'patchbay.tenant': call.tenant } },
+        { kind: SpanKind.CLIENT, attributes: { ...attributes, 'patchbay.tenant': call.tenant }, links },
+        parent,
       ),
     );
     const capture = (name: string, value: unknown): void =>
       safely(() => {
         if (captureContent && span?.isRecording()) span.setAttribute(`gen_ai.tool.call.${name}`, printData(value));
       });
-    const active = span ? trace.setSpan(context.active(), span) : context.active();
+    const active = span ? trace.setSpan(parent, span) : parent;
     // The call runs in this context too, since an instrumented HTTP client would send the baggage as a header.
     const outgoing = baggage ? active : propagation.deleteBaggage(active);
     const carrier = {};
@@ -119,6 +125,13 @@ export function openTelemetry(options: OpenTelemetryOptions = {}): Middleware {
   // A pool has no manager until it is used, and its gauges should read zero meanwhile.
   safely(instrument);
   return middleware;
+}
+
+/** A call that is relayed, as by the gateway, brings its client's trace context in `_meta`. */
+function continuedFrom(meta: ToolCall['meta'], ambient: Context): Context {
+  if (!meta) return ambient;
+  const texts = Object.entries(meta).filter(([, value]) => typeof value === 'string');
+  return propagation.extract(ambient, Object.fromEntries(texts));
 }
 
 /** A sampler, processor or propagator that throws must not change how a call ends. */

@@ -7,8 +7,10 @@ import { openAIChatTools } from 'mcp-patchbay/agents';
 import { openTelemetry } from 'mcp-patchbay/opentelemetry';
 import { expect, onTestFinished, test } from 'vitest';
 import { managerWith, outcomeOf } from '../confirmation/support.js';
+import { connectLines } from '../gateway/support.js';
 import { fixture, nodeServer, projectRoot, startHttpServer } from '../support/index.js';
 import { testManager } from '../support/manager.js';
+import { startPuppet } from '../support/puppet.js';
 
 class PullReader extends MetricReader {
   async onForceFlush() {}
@@ -177,4 +179,51 @@ test.each([
 
 test('refuses an unknown option', () => {
   expect(() => openTelemetry({ bagage: true })).toThrow('Did you mean "baggage"?');
+});
+
+const TRACE_ID = '0af7651916cd43dd8448eb211c80319c';
+const CLIENT_SPAN_ID = 'b7ad6b7169203331';
+const CLIENT_TRACE = { traceparent: `00-${TRACE_ID}-${CLIENT_SPAN_ID}-01`, tracestate: 'acme=1', baggage: 'plan=pro' };
+
+test.each([false, true])(
+  'a gateway’s client keeps its trace in each kind of request (baggage: %s)',
+  async (baggage) => {
+    const sdk = startGlobalSdk();
+    const server = await startPuppet({
+      prompts: [{ name: 'greet' }],
+      resources: [{ name: 'note', uri: 'x://note' }],
+      capabilities: { completions: {}, extensions: { 'com.example/vault': {}, 'io.modelcontextprotocol/skills': {} } },
+      answers: { 'completion/complete': () => ({ completion: { values: [] } }) },
+    });
+    const { request } = await connectLines({ s: server.config() }, { middleware: openTelemetry({ baggage }) });
+    const requests = {
+      'tools/call': { name: 'echo' },
+      'prompts/get': { name: 'greet' },
+      'resources/read': { uri: 'x://note' },
+      'completion/complete': { ref: { type: 'ref/prompt', name: 'greet' }, argument: { name: 'a', value: '' } },
+      'vault/unlock': {},
+      'skills/list': {},
+    };
+    for (const [method, params] of Object.entries(requests)) {
+      await request(method, { ...params, _meta: CLIENT_TRACE });
+      const spanId = method === 'tools/call' ? sdk.spans()[0].spanContext().spanId : CLIENT_SPAN_ID;
+      expect(server.paramsOf(method).at(-1)._meta).toMatchObject({
+        ...CLIENT_TRACE,
+        traceparent: `00-${TRACE_ID}-${spanId}-01`,
+      });
+    }
+    expect(sdk.spans()[0].parentSpanContext).toMatchObject({ traceId: TRACE_ID, spanId: CLIENT_SPAN_ID });
+  },
+);
+
+test('a trace in _meta comes before the active one, which is linked, unless it is malformed', async () => {
+  const sdk = startGlobalSdk();
+  const { manager } = await managerWith({ middleware: openTelemetry() });
+  const active = trace.getTracer('test').startSpan('request');
+  for (const meta of [CLIENT_TRACE, { traceparent: 'nonsense', baggage: 7 }])
+    await context.with(trace.setSpan(context.active(), active), () => manager.executeTool('write', {}, { meta }));
+  expect(sdk.spans()).toMatchObject([
+    { parentSpanContext: { traceId: TRACE_ID }, links: [{ context: active.spanContext() }] },
+    { parentSpanContext: active.spanContext(), links: [] },
+  ]);
 });
