@@ -1,6 +1,9 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { aborted, PatchbayError } from '../contracts/errors.js';
+import { LOOK_UP } from '../discovery/agent-tool.js';
+import { instructionsOf } from '../discovery/instructions.js';
+import { comment } from '../schema/printing/source-text.js';
 import { describeError, errorResult } from '../support/secrets/error-results.js';
 import { localNameOf, summarize } from '../support/mcp/providers.js';
 import type { AgentTool, ToolProvider } from '../index.js';
@@ -8,7 +11,7 @@ import { printData } from '../support/json/deep-json.js';
 import { WITHHELD } from '../support/secrets/public-message.js';
 import { untilAborted } from '../support/async/waiting.js';
 import type { ProgramLimits } from './messages.js';
-import { ProgramError, type ProgramResult } from './program-result.js';
+import { pathOf, ProgramError, type ProgramResult } from './program-result.js';
 import { describeServers, describeTools } from './signatures.js';
 
 const DEFAULT_RESULTS = 5;
@@ -29,6 +32,13 @@ export function findTools(provider: ToolProvider): AgentTool {
         limit: { type: 'integer', description: `${DEFAULT_RESULTS} by default, ${MAX_RESULTS} at most.` },
       },
     },
+    annotations: LOOK_UP,
+  };
+  const withInstructions = (report: string, servers?: readonly string[]): string => {
+    const notes = instructionsOf(provider, servers).map(({ server, text }) =>
+      comment(`Instructions for ${pathOf(server)}:\n${text}`),
+    );
+    return [report, ...notes].join('\n\n');
   };
   return modelTool(definition, async (args, { signal }) => {
     const [query, server] = ['query', 'server'].map((name) => textArgument(args, name)?.trim() || undefined);
@@ -39,18 +49,23 @@ export function findTools(provider: ToolProvider): AgentTool {
       await provider.whenListed({ server, signal });
       const tools = await provider.listTools({ server });
       const more = tools.length > limit ? `\n\n// ${tools.length - limit} more. Find them with a query.` : '';
-      return `${describeTools(tools.slice(0, limit), '') || 'The server has no tools.'}${more}`;
+      return withInstructions(`${describeTools(tools.slice(0, limit), '') || 'The server has no tools.'}${more}`, [
+        server,
+      ]);
     }
     const searching = query ? provider.searchTools(query, { limit, server }) : provider.whenListed().then(() => []);
     const found = (await untilAborted(searching, signal, aborted)).map(({ tool }) => tool);
     const servers = summarize(provider, await provider.listTools(), localNameOf);
-    if (!query) return describeServers(servers);
+    if (!query) return withInstructions(describeServers(servers));
     if (found.length === 0) return `No tool matches. These are the servers:\n${describeServers(servers)}`;
     const unsearched = servers.filter(
       ({ state, tools }) => state !== 'ready' && state !== 'idle' && tools.length === 0,
     );
     const note = unsearched.length > 0 && !server ? `\n\nNot searched:\n${describeServers(unsearched)}` : '';
-    return `${describeTools(found, query)}${note}`;
+    return withInstructions(
+      `${describeTools(found, query)}${note}`,
+      found.map((tool) => tool.server),
+    );
   });
 }
 

@@ -10,9 +10,14 @@ export interface AgentTool {
   readonly name: string;
   readonly description: string;
   readonly inputSchema: Tool['inputSchema'];
+  /** The hints by which a host decides what to confirm. */
+  readonly annotations?: Tool['annotations'];
   /** Never rejects: a failure is an `isError` result that says what to do next. */
   execute(args?: ToolArguments, options?: CallOptions): Promise<CallToolResult>;
 }
+
+/** For a tool that only reads the servers' lists. */
+export const LOOK_UP: Tool['annotations'] = Object.freeze({ readOnlyHint: true, openWorldHint: false });
 
 /** What a model should do about an error. The remedy in the error's own message is meant for a programmer. */
 const ADVICE: Partial<Record<ErrorCode, string>> = {

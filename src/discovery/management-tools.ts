@@ -8,21 +8,26 @@ import { asOneCall } from '../support/mcp/internals.js';
 import { localNameOf } from '../support/mcp/providers.js';
 import { quoted } from '../support/text/text.js';
 import { untilAborted } from '../support/async/waiting.js';
-import { type AgentTool, agentTool, type ToolHandler } from './agent-tool.js';
+import { type AgentTool, agentTool, LOOK_UP, type ToolHandler } from './agent-tool.js';
+import type { ServerInstructions } from './instructions.js';
 import {
   type ActiveServer,
   describeActiveServer,
   describeSearch,
   describeServers,
   type ServerSummary,
+  withInstructions,
 } from './reports.js';
 
 const DEFAULT_RESULTS = 5;
 const MAX_RESULTS = 25;
+/** Choosing the active server changes what is offered, and runs no tool. */
+const SWITCH = Object.freeze({ destructiveHint: false, idempotentHint: true, openWorldHint: false });
 
 interface ServerControls {
   list(signal: AbortSignal | undefined): Promise<ServerSummary[]>;
   search(query: string, limit: number): Promise<SearchResult[]>;
+  instructions(servers: readonly string[]): ServerInstructions[];
   connect(server: string, signal: AbortSignal | undefined): Promise<unknown>;
   active(): Promise<ActiveServer | undefined>;
   /** Returns the name of the server that was active. */
@@ -39,22 +44,25 @@ export function managementTools(controls: ServerControls): AgentTool[] {
     tool(
       'list_mcp_servers',
       'List the MCP servers, with their state and some of their tools.',
-      {},
-      async (_, { signal }) => describeServers(await controls.list(signal)),
+      { annotations: LOOK_UP },
+      async (_, { signal }) => {
+        const servers = await controls.list(signal);
+        return withInstructions(describeServers(servers), controls.instructions(servers.map(({ name }) => name)));
+      },
     ),
     tool(
       'connect_to_mcp_server',
       "Make one server active: its tools are offered to you from your next step, in place of the last active server's.",
-      { required: { server_name: serverName } },
+      { required: { server_name: serverName }, annotations: SWITCH },
       async (args, { signal }) => {
         await controls.connect(textArgument(args, 'server_name'), signal);
         return describeActiveServer(await controls.active(), 'with instructions');
       },
     ),
-    tool('get_active_mcp_server', 'Show the active server and its tools.', {}, async () =>
+    tool('get_active_mcp_server', 'Show the active server and its tools.', { annotations: LOOK_UP }, async () =>
       describeActiveServer(await controls.active()),
     ),
-    tool('disconnect_from_mcp_server', "Stop being offered the active server's tools.", {}, () => {
+    tool('disconnect_from_mcp_server', "Stop being offered the active server's tools.", { annotations: SWITCH }, () => {
       const name = controls.disconnect();
       return name === undefined ? 'No server was active.' : `Disconnected from ${quoted(name)}. No server is active.`;
     }),
@@ -65,10 +73,13 @@ export function managementTools(controls: ServerControls): AgentTool[] {
       {
         required: { query: { type: 'string', description: "Keywords for what the tool should do, or tools' names." } },
         optional: { top_k: { type: 'integer', description: count } },
+        annotations: LOOK_UP,
       },
       async (args, { signal }) => {
         const search = searchFor(textArgument(args, 'query'), args.top_k, controls);
-        return describeSearch(await untilAborted(search, signal, aborted), await controls.list(signal));
+        const results = await untilAborted(search, signal, aborted);
+        const report = describeSearch(results, await controls.list(signal));
+        return withInstructions(report, controls.instructions(results.map(({ tool }) => tool.server)));
       },
     ),
     asOneCall(
@@ -86,13 +97,16 @@ export function managementTools(controls: ServerControls): AgentTool[] {
   ];
 }
 
-type ToolParameters = { required?: Record<string, object>; optional?: Record<string, object> };
+interface ToolDetails extends Pick<AgentTool, 'annotations'> {
+  readonly required?: Record<string, object>;
+  readonly optional?: Record<string, object>;
+}
 
-function tool(name: string, description: string, parameters: ToolParameters, handler: ToolHandler): AgentTool {
-  const { required, optional } = parameters;
+function tool(name: string, description: string, details: ToolDetails, handler: ToolHandler): AgentTool {
+  const { required, optional, ...rest } = details;
   const properties = { ...required, ...optional };
   const inputSchema = { type: 'object' as const, properties, ...(required && { required: Object.keys(required) }) };
-  return agentTool({ name, description, inputSchema }, handler);
+  return agentTool({ name, description, inputSchema, ...rest }, handler);
 }
 
 const invalid = (problem: string): PatchbayError => new PatchbayError('INVALID_ARGUMENTS', problem);

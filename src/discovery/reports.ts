@@ -7,6 +7,7 @@ import { publicMessageOf } from '../support/secrets/public-message.js';
 import { oneLine, printable, quoted, truncate } from '../support/text/text.js';
 import { localNameOf, type ServerWithTools } from '../support/mcp/providers.js';
 import type { AgentTool } from './agent-tool.js';
+import type { ServerInstructions } from './instructions.js';
 
 /** A server's state, with the exposed names of its tools. */
 export interface ServerSummary extends ServerWithTools {
@@ -55,6 +56,11 @@ export function describeActiveServer(server: ActiveServer | undefined, detail?: 
   const names = server.tools.map(({ name }) => name);
   const summary = `The active server is ${quoted(server.name)}, with ${toolNames(names, NAMES_WHEN_ACTIVE)}.`;
   return detail && server.instructions ? `${summary}\nThe server says: ${indented(server.instructions)}` : summary;
+}
+
+export function withInstructions(report: string, instructions: readonly ServerInstructions[]): string {
+  const notes = instructions.map(({ server, text }) => `The server ${quoted(server)} says: ${indented(text)}`);
+  return [report, ...notes].join('\n');
 }
 
 export function describeSearch(results: readonly SearchResult[], servers: readonly ServerSummary[]): string {

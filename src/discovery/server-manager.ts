@@ -22,6 +22,7 @@ import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions, rules } from '../support/options/check.js';
 import { untilAborted } from '../support/async/waiting.js';
 import { type AgentTool, agentTool } from './agent-tool.js';
+import { instructionsOf } from './instructions.js';
 import { managementTools } from './management-tools.js';
 import { asOneCall, internalsOf } from '../support/mcp/internals.js';
 import { callByLocalName, localNameOf, summarize } from '../support/mcp/providers.js';
@@ -63,6 +64,7 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
         return this.#summaries(await manager.listTools({ reader: this.#active }));
       },
       search: (query, limit) => this.searchTools(query, { limit }),
+      instructions: (servers) => instructionsOf(manager, servers),
       connect: (server, signal) => this.connectToServer(server, { signal }),
       active: async () => {
         const [server] = this.#active.name === undefined ? [] : manager.servers({ server: this.#active.name });

@@ -4,6 +4,7 @@ import type { CallOptions } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool } from '../../contracts/events.js';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
+import { instructionsOf } from '../../discovery/instructions.js';
 import { type AgentTool, ServerManager } from '../../index.js';
 import type { Semaphore } from '../../support/async/semaphore.js';
 import { exactSchema } from '../../support/json/numeric-bounds.js';
@@ -21,7 +22,7 @@ type ResolvedTool = RegisteredTool | AgentTool['execute'];
 export interface Toolbox {
   /** Emits when `list` would give something else. */
   readonly changes$: Observable<unknown>;
-  instructions(): string | Promise<string>;
+  instructions(): Promise<string>;
   list(capabilities: ClientCapabilities): Promise<Tool[]>;
   /** A server's own tool, if it is offered under this name. It waits for no server. */
   known?(name: string): Promise<Tool | undefined>;
@@ -61,7 +62,8 @@ export function serversOwnTools({ provider, listings, tools }: ToolboxSource): T
 const serverManagers = new WeakMap<object, ServerManager<McpProvider>>();
 
 /** The Server Manager's tools. The active server belongs to a session, so a shared toolbox has none. */
-export function searchTools({ provider, listings, tools }: ToolboxSource, session?: object): Toolbox {
+export function searchTools(source: ToolboxSource, session?: object): Toolbox {
+  const { provider, listings, tools } = source;
   const isShared = session === undefined;
   const latest = session && serverManagers.get(session);
   const servers = latest?.withProvider(provider) ?? new ServerManager(provider);
@@ -73,7 +75,8 @@ export function searchTools({ provider, listings, tools }: ToolboxSource, sessio
     isShared ? management.filter(({ name }) => TOOLS_WITHOUT_ACTIVE_SERVER.has(name)) : servers.listAllTools();
   return {
     changes$: isShared ? EMPTY : servers.tools$.pipe(skip(1)),
-    instructions: () => `Find a tool with search_mcp_tools, then call it with ${USE_TOOL}.`,
+    instructions: () =>
+      withServersInstructions(`Find a tool with search_mcp_tools, then call it with ${USE_TOOL}.`, source),
     async list() {
       const shown = (await offered()).map(async (tool) => {
         // An agent tool lacks the annotations by which a host decides what to confirm.
@@ -96,14 +99,15 @@ export function searchTools({ provider, listings, tools }: ToolboxSource, sessio
 /** All clients of a provider share one set. */
 export function agentTools(create: (provider: McpProvider) => AgentToolSet): ToolboxFactory {
   const sets = new WeakMap<McpProvider, AgentToolSet>();
-  return ({ provider, listings, shared }) => {
+  return (source) => {
+    const { provider, listings, shared } = source;
     const set = sets.get(provider) ?? create(provider);
     sets.set(provider, set);
     // Each request's toolset gets a new `CodeMode`, whose own limit would count only that request's program.
     const slots = provider !== shared.source && { [PROGRAM_SLOTS]: shared.programSlots };
     return {
       changes$: EMPTY,
-      instructions: () => set.instructions ?? '',
+      instructions: () => withServersInstructions(set.instructions, source),
       list: async () => set.getAllTools().map(definitionOf),
       async resolve(name) {
         const tool = toolNamed(name, set.getAllTools());
@@ -114,14 +118,24 @@ export function agentTools(create: (provider: McpProvider) => AgentToolSet): Too
   };
 }
 
+/** The look-up tools repeat the instructions, for a server that comes up later and a host that shows the model none. */
+async function withServersInstructions(
+  own: string | undefined,
+  { provider, listings }: ToolboxSource,
+): Promise<string> {
+  await listings.tools();
+  const sections = instructionsOf(provider).map(({ server, text }) => `# ${server}\n\n${text}`);
+  return [own, ...sections].filter(Boolean).join('\n\n');
+}
+
 /** Such a tool may make several calls, each with its own progress numbers, but a request's progress must increase. */
 function withCountedProgress(options: CallOptions): CallOptions {
   let progress = 0;
   return { ...options, onProgress: ({ message }) => options.onProgress?.({ progress: ++progress, message }) };
 }
 
-function definitionOf({ name, description, inputSchema }: AgentTool): Tool {
-  return { name, description, inputSchema: exactSchema(inputSchema) };
+function definitionOf({ name, description, inputSchema, annotations }: AgentTool): Tool {
+  return { name, description, inputSchema: exactSchema(inputSchema), annotations };
 }
 
 function toolNamed(name: string, tools: readonly AgentTool[]): AgentTool {

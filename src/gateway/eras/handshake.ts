@@ -103,12 +103,15 @@ async function initialize(exchange: Exchange, state: GatewayState): Promise<unde
   const requested = textParam(params, 'protocolVersion');
   session.capabilities = objectParam(params, 'capabilities');
   const protocolVersion = HANDSHAKE_VERSIONS.includes(requested) ? requested : HANDSHAKE_VERSIONS[0];
-  const answered = Promise.resolve(state.toolboxOf(session).instructions()).then((text) => {
-    const capabilities = { ...COMMON_CAPABILITIES, tasks: TASK_CAPABILITIES, ...state.extensions.capabilities() };
-    exchange.answer({ protocolVersion, serverInfo: PACKAGE_INFO, capabilities, instructions: text || undefined });
-    session.isInitialized = true;
-    followChanges(session, state);
-  });
+  const answered = state
+    .toolboxOf(session)
+    .instructions()
+    .then((text) => {
+      const capabilities = { ...COMMON_CAPABILITIES, tasks: TASK_CAPABILITIES, ...state.extensions.capabilities() };
+      exchange.answer({ protocolVersion, serverInfo: PACKAGE_INFO, capabilities, instructions: text || undefined });
+      session.isInitialized = true;
+      followChanges(session, state);
+    });
   session.initializing = answered.catch(ignore).then(() => (session.initializing = undefined));
   await answered;
 }
