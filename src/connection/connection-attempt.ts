@@ -110,6 +110,7 @@ export class ConnectionAttempt {
 
   /** Closes after the open requests have settled, since each may still be answered or fail as not delivered. */
   async retire(reason: PatchbayError): Promise<void> {
+    for (const request of this.#requests.items) if (request.isStream) request.cancel(reason);
     do {
       if (this.isBusy) await new Promise<void>((resolve) => (this.#onDrained = resolve));
       // The last answer may be a task, whose follower has yet to be added.

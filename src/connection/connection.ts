@@ -187,7 +187,7 @@ export class Connection {
       }
       return prepare?.(attempt) === false ? Promise.resolve(undefined) : attempt.request(request);
     };
-    if (!this.#slots) return this.use(repeat, sendOn, request, first);
+    if (!this.#slots || request.isStream) return this.use(repeat, sendOn, request, first);
     return this.#slots.run(() => this.use(repeat, sendOn, request, first), request);
   }
 

@@ -13,6 +13,7 @@ import { isRecord } from '../support/json/json.js';
 import { serverLogger } from '../support/logging/loggers.js';
 import { SecretSet } from '../support/secrets/secrets.js';
 import { printable, quoted } from '../support/text/text.js';
+import { ignore } from '../support/async/waiting.js';
 import { Clock, Deadline } from '../protocol/deadline.js';
 import { RpcError } from '../rpc/rpc-error.js';
 import type { Request } from '../protocol/request.js';
@@ -88,6 +89,8 @@ export class ServerContext {
 
   /** Starts the timer that cancels a request with `TIMEOUT`. */
   deadlineFor(request: Request, silenceMs = request.timeout ?? this.settings.timeout): Deadline {
+    // An event stream may be quiet for any time, so only its caller can give it a timeout.
+    if (request.isStream && request.timeout === undefined) return new Deadline(this.clock, Infinity, Infinity, ignore);
     const { config, timeout, maxTotalTimeout } = this.settings;
     const totalMs = config.maxTotalTimeout ?? Math.max(request.timeout ?? timeout, maxTotalTimeout);
     return new Deadline(this.clock, silenceMs, totalMs, (bound) => {

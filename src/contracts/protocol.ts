@@ -49,6 +49,9 @@ export const LOG_LEVELS: readonly string[] = [
   'emergency',
 ];
 
+/** A request of the events extension that stays open until it is cancelled. */
+export const EVENT_STREAM_METHOD = 'events/stream';
+
 /** The limit on `input_required` rounds for one request. */
 export const MAX_INPUT_ROUNDS = 10;
 /** The limit on one server's unanswered requests, such as elicitations. */

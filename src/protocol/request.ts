@@ -3,6 +3,7 @@ import type { Progress, RequestId, Tool } from '@modelcontextprotocol/sdk/types.
 import type { RequestOptions } from '../contracts/calls.js';
 import type { PluginHost } from '../contracts/context.js';
 import { aborted, type ErrorCode, PatchbayError } from '../contracts/errors.js';
+import { EVENT_STREAM_METHOD } from '../contracts/protocol.js';
 import { ignore, onAbort } from '../support/async/waiting.js';
 import type { Deadline } from './deadline.js';
 import type { Hold } from '../support/budget/hold.js';
@@ -67,6 +68,11 @@ export class Request {
     /** Overrides the server's `timeout`. */
     public timeout = caller?.options.timeout,
   ) {}
+
+  /** Whether it stays open until it is cancelled, so that nothing may wait for its end. */
+  get isStream(): boolean {
+    return this.method === EVENT_STREAM_METHOD;
+  }
 
   get cancelReason(): PatchbayError | undefined {
     return this.#reason;
