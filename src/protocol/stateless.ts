@@ -13,6 +13,7 @@ import {
 } from '../contracts/protocol.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
+import { HEADER_SCHEMA } from '../support/mcp/internals.js';
 import { PACKAGE_INFO } from '../support/mcp/package-info.js';
 import { delay, untilAborted } from '../support/async/waiting.js';
 import { assertSomeVersionIsKnown, rpcErrorOf, versionsIn } from './failures.js';
@@ -151,7 +152,8 @@ class StatelessSession implements Session {
     const { capabilities, onElicitation, onSampling, roots, logLevel } = options;
     const hasOwnStamp = capabilities || onElicitation || onSampling || roots || logLevel;
     const stamp = hasOwnStamp ? this.#stampFor(options) : this.#plainStamp;
-    const headers = tool && stamp.ownsStream ? paramHeaders(tool, params?.arguments) : undefined;
+    const definition = tool ?? (options as { [HEADER_SCHEMA]?: Request['tool'] })[HEADER_SCHEMA];
+    const headers = definition && stamp.ownsStream ? paramHeaders(definition, params?.arguments) : undefined;
     return headers ? { ...stamp, headers } : stamp;
   }
 

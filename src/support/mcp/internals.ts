@@ -25,6 +25,9 @@ export const clientHoldOf = (options: RequestOptions): Hold | undefined =>
 /** Each `TenantPool`'s budgets, of which a gateway takes before it opens a tenant's manager. */
 export const poolBudgets = new WeakMap<object, Budgets>();
 
+/** The key of a request option for a method other than `tools/call`: a definition whose `inputSchema` asks for headers. */
+export const HEADER_SCHEMA = Symbol('header schema');
+
 /** The key of a call option: by `maxConcurrent`, the semaphores that a `CodeMode` uses in place of its own. */
 export const PROGRAM_SLOTS = Symbol('program slots');
 
