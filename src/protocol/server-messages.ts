@@ -118,7 +118,7 @@ export class ServerMessages {
     }
     const kind = LIST_CHANGES.get(method);
     if (kind) return events?.listChanged(kind);
-    const { owner } = this.#originOf('notification', task, source);
+    const owner = this.#ownerOfNotification(method, meta[SUBSCRIPTION_KEY], task, source);
     const listener = owner?.options.onNotification;
     const notify = (): unknown => listener?.({ method, params: inWantedForm(params, owner?.wantsBigIntegers) });
     if (listener) runCallback(owner, 'onNotification', logger, notify);
@@ -146,6 +146,23 @@ export class ServerMessages {
     }
     const named = taskId === undefined ? this.pending.get(relatedRequestId) : this.pending.task(taskId);
     return { owner: named?.request.caller, request: named?.request };
+  }
+
+  /** One that names a subscription goes to that request or to none. Nor is an event's owner ever inferred. */
+  #ownerOfNotification(
+    method: string,
+    subscriptionId: unknown,
+    task: Params | undefined,
+    source: MessageSource,
+  ): Caller | undefined {
+    const { relatedRequestId } = source;
+    if (!isSet(subscriptionId) && !method.startsWith('notifications/events/'))
+      return this.#originOf('notification', task, source).owner;
+    const named = this.pending.get(subscriptionId ?? relatedRequestId);
+    // On one request's stream, the server speaks to that request's caller, whichever id it names.
+    if (relatedRequestId !== undefined && named !== this.pending.get(relatedRequestId)) return undefined;
+    named?.request.deadline?.extend();
+    return named?.request.caller;
   }
 
   #progress({ progressToken, ...progress }: Params): void {
