@@ -95,6 +95,13 @@ export class Uris implements Translator {
     );
   }
 
+  /** Makes every URI under `folder` lead to the server, unless one leads to another. Returns whether they do. */
+  claimFolder(server: string, folder: string): boolean {
+    // These characters would be wildcards in the pattern.
+    if (QUALIFIED.test(folder) || /[{}*?]/.test(folder)) return false;
+    return this.#owners.claimAll(server, new UriPattern(`${folder}/{+path}`), this.#isHidden);
+  }
+
   /** A model may hand a link back to a tool of the server that gave it. */
   toServer(server: string, args: ToolArguments): ToolArguments {
     if (!mayHaveLeaf(args, isQualified)) return args;
