@@ -1,4 +1,5 @@
 import type { RegisteredTool } from '../../contracts/events.js';
+import { EventNames } from '../extensions/event-names.js';
 import type { ViewIndex } from './view-index.js';
 
 /** What requests share if their providers list the same things. It holds no provider, since that may be one user's. */
@@ -9,6 +10,8 @@ export class CatalogueCache {
   views: Promise<ViewIndex> | undefined;
   /** By extension id, the server that was chosen among those that declare it. */
   readonly chosenServers = new Map<string, string>();
+  readonly eventNames = new EventNames();
+  hasListedSkills = false;
 
   /** `createdAt` is when the gateway began to serve the manager, by `performance.now()`. */
   constructor(readonly createdAt: number) {}

@@ -15,8 +15,12 @@ import { APPS_EXTENSION, hasExtension } from '../session/meta.js';
 import type { Listings } from './listings.js';
 import type { ToolDirectory } from './tool-directory.js';
 
-/** A server's own tool, or the function that runs one of the gateway's. */
-type ResolvedTool = RegisteredTool | AgentTool['execute'];
+/** A server's own tool, or one of the gateway's. */
+type ResolvedTool = RegisteredTool | AgentTool;
+
+/** A server's definition may have any member, but none that is a function. */
+export const isAgentTool = (tool: ResolvedTool): tool is AgentTool =>
+  'execute' in tool && typeof tool.execute === 'function';
 
 /** The tools that one client is offered. */
 export interface Toolbox {
@@ -91,7 +95,7 @@ export function searchTools(source: ToolboxSource, session?: object): Toolbox {
       if (registered) return registered;
       // Without this wait, a search just after the start would find nothing.
       if (name !== USE_TOOL) await listings.started;
-      return (args, options) => tool.execute(args, options);
+      return tool;
     },
   };
 }
@@ -112,7 +116,9 @@ export function agentTools(create: (provider: McpProvider) => AgentToolSet): Too
       async resolve(name) {
         const tool = toolNamed(name, set.getAllTools());
         await listings.started;
-        return (args, options = {}) => tool.execute(args, { ...withCountedProgress(options), ...slots });
+        const execute: AgentTool['execute'] = (args, options = {}) =>
+          tool.execute(args, { ...withCountedProgress(options), ...slots });
+        return { name, description: tool.description, inputSchema: tool.inputSchema, execute };
       },
     };
   };

@@ -103,6 +103,7 @@ async function initialize(exchange: Exchange, state: GatewayState): Promise<unde
   const requested = textParam(params, 'protocolVersion');
   session.capabilities = objectParam(params, 'capabilities');
   const protocolVersion = HANDSHAKE_VERSIONS.includes(requested) ? requested : HANDSHAKE_VERSIONS[0];
+  session.protocolVersion = protocolVersion;
   const answered = state
     .toolboxOf(session)
     .instructions()

@@ -1,7 +1,8 @@
 import type { CreateMessageResult, ElicitResult, Progress, Root } from '@modelcontextprotocol/sdk/types.js';
+import type { RequestOptions } from '../../contracts/calls.js';
 import type { ServerLog } from '../../contracts/events.js';
 import type { HandlerContext, ServerRequestHandlers } from '../../contracts/handlers.js';
-import { INTERNAL_ERROR, LOG_LEVELS } from '../../contracts/protocol.js';
+import { INTERNAL_ERROR, LOG_LEVELS, SUBSCRIPTION_KEY } from '../../contracts/protocol.js';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
 import type { ToolReference } from '../../contracts/tool-provider.js';
 import type { Fields, RpcNotification } from '../../rpc/messages.js';
@@ -10,7 +11,8 @@ import { withBigInts } from '../../support/json/exact-json.js';
 import { GATEWAY_CLIENT, listsAlike } from '../../support/mcp/internals.js';
 import { type TranslatedCallOptions, TRANSLATOR, type Translator } from '../../support/mcp/translator.js';
 import type { Exchange } from '../session/exchange.js';
-import { endToEndMeta, metaOf } from '../session/meta.js';
+import { endToEndMeta, metaOf, withMeta } from '../session/meta.js';
+import { requestFor } from './content-versions.js';
 
 /** Gets a client's response to a server's elicitation, sampling or roots request. */
 interface ClientRequester {
@@ -45,6 +47,12 @@ export class RelayedCall implements ClientRequester {
     return this.source.provider;
   }
 
+  /** The version that `initialize` agreed on, unless this request is stateless. */
+  get handshakeVersion(): string | undefined {
+    const { era, session } = this.origin;
+    return era.pushTarget(session)?.protocolVersion;
+  }
+
   /** Whether the session's latest request still has what this call uses in its toolset. */
   get isShownToSession(): boolean {
     return this.isShownBy(this.origin.session.provider ?? this.provider);
@@ -65,11 +73,19 @@ export class RelayedCall implements ClientRequester {
       roots,
       onProgress: (progress) => this.#forwardProgress(progress),
       onLog: (log) => this.#forwardLog(log),
-      onNotification: (notification) => this.#notify(withBigInts(notification)),
+      onNotification: ({ method, params }) =>
+        this.#notify({ method, params: this.#withClientsId(withBigInts(params)) }),
       onElicitationComplete: era.pushTarget(session)?.notifyElicitationComplete,
       [TRANSLATOR]: this.source.uris,
       [GATEWAY_CLIENT]: session.context,
     };
+  }
+
+  /** Sends an extension's request on to a server. */
+  async send(server: string, params: Fields, options?: RequestOptions): Promise<Fields> {
+    this.server = server;
+    const answer = await this.provider.request(server, this.origin.method, params, { ...this.options, ...options });
+    return this.#withClientsId(answer);
   }
 
   isShownBy(provider: McpProvider): boolean {
@@ -82,8 +98,9 @@ export class RelayedCall implements ClientRequester {
     return (this.tool ? [this.tool] : toolsOf(this.provider)).every((tool) => shown.has(idOf(tool)));
   }
 
-  async requestClient(request: RpcNotification, context: HandlerContext): Promise<Fields> {
+  async requestClient(given: RpcNotification, context: HandlerContext): Promise<Fields> {
     const { session, writer } = this.exchange;
+    const request = requestFor(this.handshakeVersion, given);
     this.#assertShown();
     const response = await (this.task?.requestClient(request, context) ??
       session.request(request, context.signal, writer));
@@ -93,6 +110,11 @@ export class RelayedCall implements ClientRequester {
 
   #assertShown(): void {
     if (!this.isShownToSession) throw new RpcError(INTERNAL_ERROR, 'The client may no longer make this call.');
+  }
+
+  /** A server names a subscription by the id of the request that opened it, which is the gateway's own. */
+  #withClientsId(fields: Fields): Fields {
+    return SUBSCRIPTION_KEY in metaOf(fields) ? withMeta(fields, { [SUBSCRIPTION_KEY]: this.exchange.id }) : fields;
   }
 
   #notify(notification: RpcNotification, key?: unknown): void {

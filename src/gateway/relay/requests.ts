@@ -5,9 +5,11 @@ import type { TaskHandle } from '../../contracts/tasks.js';
 import type { Fields } from '../../rpc/messages.js';
 import { isRecord } from '../../support/json/json.js';
 import { shownTool } from '../catalogue/definitions.js';
-import type { Toolbox } from '../catalogue/toolbox.js';
+import { isAgentTool, type Toolbox } from '../catalogue/toolbox.js';
 import { mapPromptUris, mapUri } from '../catalogue/uri-fields.js';
 import { invalidParams, objectParam, textParam } from '../session/parsing.js';
+import { repaired } from './arguments.js';
+import { promptFor, toolResultFor } from './content-versions.js';
 import type { GatewayState } from './gateway-state.js';
 import type { RelayedCall } from './relayed-call.js';
 import type { FormatResult } from './relayed-task.js';
@@ -28,22 +30,24 @@ export async function callTool(
 ): Promise<Fields> {
   const { params, era, settings, signal } = call.origin;
   const name = textParam(params, 'name');
-  const args = objectParam(params, 'arguments');
+  const given = objectParam(params, 'arguments');
   const found = toolbox.resolve(name, settings.capabilities, signal);
   const tool = found instanceof Promise ? await found : found;
+  const args = repaired(given, tool.inputSchema);
+  const version = call.handshakeVersion;
   // The gateway's own tools cannot run as tasks, and one such as code mode's may keep the signal.
-  if (typeof tool === 'function') return formatToolResult(await tool(args, call.options), era);
+  if (isAgentTool(tool)) return toolResultFor(version, formatToolResult(await tool.execute(args, call.options), era));
   call.tool = tool;
   const { outputSchema } = shownTool(tool);
+  const format: FormatResult = (result) => toolResultFor(version, formatToolResult(result, era, outputSchema));
   if (taskMode?.appliesTo(tool)) {
-    const format: FormatResult = (result) => formatToolResult(result, era, outputSchema);
     return shared.tasks.reserve(async () =>
       taskMode.onStarted(await provider.startTask(tool, args, call.options), format),
     );
   }
   const result = await provider.executeTool(tool, args, call.options);
   call.origin.releaseSignal();
-  return formatToolResult(result, era, outputSchema);
+  return format(result);
 }
 
 export async function getPrompt(call: RelayedCall, { provider, uris }: GatewayState): Promise<Fields> {
@@ -52,15 +56,17 @@ export async function getPrompt(call: RelayedCall, { provider, uris }: GatewaySt
   const args = objectParam(origin.params, 'arguments') as Record<string, string>;
   const { server } = await provider.resolvePrompt(name, { signal: options.signal });
   call.server = server;
-  return formatPrompt(mapPromptUris(await provider.getPrompt(name, args, options), uris.shownBy(server)));
+  const prompt = mapPromptUris(await provider.getPrompt(name, args, options), uris.shownBy(server));
+  return promptFor(call.handshakeVersion, formatPrompt(prompt));
 }
 
 const resourceNotFound = (uri: string): Error => invalidParams(`Resource not found: ${uri}`, { uri });
 
 export async function readResource(call: RelayedCall, state: GatewayState): Promise<Fields> {
   const { origin, options } = call;
-  const { provider, uris, tools } = state;
+  const { provider, uris, tools, extensions } = state;
   const asked = textParam(origin.params, 'uri');
+  await extensions.skills.findOwnerOf(asked, call);
   const { uri, server: owner } = uris.locate(asked);
   const server = owner ?? (provider.serverOfResource(uri) ? undefined : await tools.serverOfView(uri));
   call.server = server ?? provider.serverOfResource(uri);

@@ -59,7 +59,7 @@ export function formatCompletion({ completion, ...rest }: CompleteResult): Field
 }
 
 /** A result without the fields that belong to the server's era and connection. */
-function forwardedFields(result: Fields): Fields {
+export function forwardedFields(result: Fields): Fields {
   const { resultType: _type, ttlMs: _ttl, cacheScope: _scope, _meta, ...shown } = result;
   const meta = endToEndMeta(result);
   if (meta) shown._meta = meta;

@@ -3,19 +3,15 @@ import { METHOD_NOT_FOUND, TASKS_EXTENSION } from '../../contracts/protocol.js';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
 import type { Fields } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
-import { mapStrings } from '../../support/json/json.js';
 import { quoted } from '../../support/text/text.js';
 import type { CatalogueCache } from '../catalogue/catalogue-cache.js';
 import type { Listings } from '../catalogue/listings.js';
-import type { MapUri } from '../catalogue/uri-fields.js';
-import { qualifiedUri, type Uris } from '../catalogue/uris.js';
+import type { Uris } from '../catalogue/uris.js';
+import type { RelayedCall } from '../relay/relayed-call.js';
 import { endToEndMeta } from '../session/meta.js';
 import { methodNotFound } from '../session/parsing.js';
-import type { RelayedCall } from './relayed-call.js';
-
-const SKILLS_EXTENSION = 'io.modelcontextprotocol/skills';
-/** The methods that are not named after their extension. */
-const EXTENSION_OF = new Map([['resources/directory/read', SKILLS_EXTENSION]]);
+import { Events } from './events.js';
+import { Skills } from './skills.js';
 
 interface ExtensionDeclaration {
   readonly id: string;
@@ -24,12 +20,19 @@ interface ExtensionDeclaration {
 
 /** Declares the servers' extensions to clients, and routes the extensions' requests. */
 export class Extensions {
+  readonly skills: Skills;
+  /** The extensions that the gateway serves from all servers at once. Any other goes to one server. */
+  readonly #merged: readonly (Skills | Events)[];
+
   constructor(
     private readonly provider: McpProvider,
     private readonly listings: Listings,
     private readonly uris: Uris,
     private readonly cache: CatalogueCache,
-  ) {}
+  ) {
+    this.skills = new Skills(provider, listings, uris, cache);
+    this.#merged = [this.skills, new Events(provider, cache.eventNames)];
+  }
 
   /** The `extensions` and `experimental` capabilities of the servers and `own`. The gateway declares tasks itself. */
   capabilities(own?: Fields): Fields {
@@ -38,35 +41,38 @@ export class Extensions {
     const merged = (part: 'extensions' | 'experimental'): Fields =>
       Object.fromEntries(servers.flatMap(({ capabilities }) => Object.entries(capabilities?.[part] ?? {})));
     const { [TASKS_EXTENSION]: _tasks, ...declared } = merged('extensions');
+    for (const one of this.#merged) if (one.servers.id in declared) declared[one.servers.id] = one.settings;
     const all = { extensions: { ...declared, ...own }, experimental: merged('experimental') };
     return Object.fromEntries(Object.entries(all).filter(([, members]) => Object.keys(members).length > 0));
   }
 
-  /** Sends the request to exactly one server that declares its extension, since its params may be confidential. */
   async request(call: RelayedCall): Promise<Fields> {
-    const { origin, options } = call;
-    const { method } = origin;
-    const { _meta, requestState: _state, inputResponses: _responses, ...params } = origin.params;
+    const { _meta, requestState: _state, inputResponses: _responses, ...params } = call.origin.params;
     await this.listings.started;
-    const asked = typeof params.uri === 'string' ? params.uri : '';
-    const location = asked ? this.uris.locateOrLookUp(asked) : undefined;
-    const { id, server } = this.#choose(method, location?.server);
-    call.server = server;
+    for (const extension of this.#merged) {
+      const answer = extension.servers.names.length > 0 ? extension.serve(call, params) : undefined;
+      if (answer) return answer;
+    }
+    return this.#sendToOne(call, params);
+  }
+
+  /** Sends the request to exactly one server that declares its extension, since its params may be confidential. */
+  async #sendToOne(call: RelayedCall, params: Fields): Promise<Fields> {
+    const { method } = call.origin;
+    const location = typeof params.uri === 'string' ? this.uris.locateOrLookUp(params.uri) : undefined;
+    const server = this.#choose(method, location?.server);
     const sent = location?.server === server ? { ...params, uri: location.uri } : params;
-    const answer = await this.provider.request(server, method, sent, options).catch((error: unknown) => {
+    const { resultType: _type, ...result } = await call.send(server, sent).catch((error: unknown) => {
       // The provider refuses methods in the protocol's own namespaces.
       throw error instanceof PatchbayError && error.code === 'INVALID_ARGUMENTS' ? methodNotFound(method) : error;
     });
-    const { resultType: _type, ...result } = answer as Fields;
-    const shown =
-      id === SKILLS_EXTENSION ? withSkillUris(result, server, this.uris.shownInAnswer(server, asked)) : result;
-    return { ...shown, _meta: endToEndMeta(result) };
+    return { ...result, _meta: endToEndMeta(result) };
   }
 
-  #choose(method: string, uriOwner: string | undefined): ExtensionDeclaration {
+  #choose(method: string, uriOwner: string | undefined): string {
     const declarations = this.#declarationsFor(method);
     const ofUri = declarations.find(({ server }) => server === uriOwner);
-    if (ofUri) return ofUri;
+    if (ofUri) return ofUri.server;
     const [first] = declarations;
     if (!first) throw methodNotFound(method);
     const declarers = new Set(declarations.flatMap(({ id, server }) => (id === first.id ? [server] : [])));
@@ -79,7 +85,7 @@ export class Extensions {
     const chosen = this.cache.chosenServers.get(first.id);
     const server = chosen !== undefined && declarers.has(chosen) ? chosen : first.server;
     this.cache.chosenServers.set(first.id, server);
-    return { id: first.id, server };
+    return server;
   }
 
   /** The extensions that the method may belong to. A loose match counts only once all servers' extensions are known. */
@@ -98,7 +104,7 @@ export class Extensions {
 /** The protocol does not list an extension's methods. By convention, those of `com.example/vault` are `vault/…`. */
 function isMethodOf(id: string, method: string): boolean {
   const isUnder = (namespace: string): boolean => method === namespace || method.startsWith(`${namespace}/`);
-  return EXTENSION_OF.get(method) === id || isUnder(id) || isUnder(id.slice(id.lastIndexOf('/') + 1));
+  return isUnder(id) || isUnder(id.slice(id.lastIndexOf('/') + 1));
 }
 
 const wordsOf = (name: string): string[] =>
@@ -111,13 +117,4 @@ function matchesLoosely(id: string, method: string): boolean {
   // The id's last word must be in the method, since the vendor's words alone would match all of its extensions.
   const name = words.findLast((word) => !/^v?\d+$/.test(word)) ?? '';
   return namespace.includes(name) && namespace.every((word) => words.includes(word));
-}
-
-/** A skill's files must lie under the skill's own URI. So if one of its URIs is qualified, all are. */
-function withSkillUris(result: Fields, server: string, show: MapUri): Fields {
-  const mapped = <Part>(part: Part, map: MapUri): Part =>
-    mapStrings(part, (text, key) => (key === 'uri' ? map(text) : text));
-  const shown = <Part>(part: Part): Part =>
-    mapped(part, show) === part ? part : mapped(part, (uri) => qualifiedUri(server, uri));
-  return Array.isArray(result.skills) ? { ...result, skills: result.skills.map(shown) } : shown(result);
 }

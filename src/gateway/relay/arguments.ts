@@ -1,0 +1,16 @@
+import type { Schema } from '../../schema/reading.js';
+import { repairArguments } from '../../schema/repair.js';
+import type { Fields } from '../../rpc/messages.js';
+import { mayHaveLeaf } from '../../support/json/map-leaves.js';
+
+const JSON_START = /^\s*(?:[-\d"[{]|(?:true|false|null)\s*$)/i;
+
+const mayBeMistake = (leaf: unknown): boolean => leaf === null || (typeof leaf === 'string' && JSON_START.test(leaf));
+
+/**
+ * A host passes on what its model wrote, and many servers accept `"3"` for an integer. The manager's validation does
+ * not, so the arguments are repaired as the adapters repair them. Most calls have nothing to repair, and skip the schema.
+ */
+export function repaired(args: Fields, schema: Schema): Fields {
+  return mayHaveLeaf(args, mayBeMistake) ? repairArguments(args, schema) : args;
+}
