@@ -6,6 +6,7 @@ import type { Fields } from '../../rpc/messages.js';
 import { ignore, onAbort, untilAborted } from '../../support/async/waiting.js';
 import { isRecord, jsonOrNothing } from '../../support/json/json.js';
 import { clientOf } from '../eras/dispatch.js';
+import { requestFor } from '../relay/content-versions.js';
 import { gatewayHandlers } from '../relay/gateway-handlers.js';
 import { forwardingHandlers, logNotification } from '../relay/relayed-call.js';
 import type { ClientSession } from '../session/client-session.js';
@@ -35,7 +36,10 @@ export class SoleClient {
     this.#opensSession = opensSession;
     const initialized = new Promise<ClientSession>((resolve) => (this.#markInitialized = resolve));
     const handlers = forwardingHandlers({
-      requestClient: async (request, { signal }) => (await untilAborted(initialized, signal)).request(request, signal),
+      requestClient: async (request, { signal }) => {
+        const session = await untilAborted(initialized, signal);
+        return session.request(requestFor(session.protocolVersion, request), signal);
+      },
     });
     // The gateway does not relay tasks that a server asks its client to run.
     const { tasks: _tasks, ...capabilities } = isRecord(declared) ? declared : ({} as Fields);
