@@ -1,8 +1,7 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { aborted, PatchbayError } from '../contracts/errors.js';
-import { LOOK_UP } from '../discovery/agent-tool.js';
-import { instructionsOf } from '../discovery/instructions.js';
+import { instructionsOf, LOOK_UP } from '../support/mcp/look-ups.js';
 import { comment } from '../schema/printing/source-text.js';
 import { describeError, errorResult } from '../support/secrets/error-results.js';
 import { localNameOf, summarize } from '../support/mcp/providers.js';

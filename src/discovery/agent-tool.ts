@@ -16,9 +16,6 @@ export interface AgentTool {
   execute(args?: ToolArguments, options?: CallOptions): Promise<CallToolResult>;
 }
 
-/** For a tool that only reads the servers' lists. */
-export const LOOK_UP: Tool['annotations'] = Object.freeze({ readOnlyHint: true, openWorldHint: false });
-
 /** What a model should do about an error. The remedy in the error's own message is meant for a programmer. */
 const ADVICE: Partial<Record<ErrorCode, string>> = {
   TOOL_NOT_FOUND: 'Find the right tool with search_mcp_tools.',

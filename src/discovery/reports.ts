@@ -7,7 +7,7 @@ import { publicMessageOf } from '../support/secrets/public-message.js';
 import { oneLine, printable, quoted, truncate } from '../support/text/text.js';
 import { localNameOf, type ServerWithTools } from '../support/mcp/providers.js';
 import type { AgentTool } from './agent-tool.js';
-import type { ServerInstructions } from './instructions.js';
+import type { ServerInstructions } from '../support/mcp/look-ups.js';
 
 /** A server's state, with the exposed names of its tools. */
 export interface ServerSummary extends ServerWithTools {

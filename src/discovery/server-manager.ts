@@ -22,7 +22,7 @@ import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions, rules } from '../support/options/check.js';
 import { untilAborted } from '../support/async/waiting.js';
 import { type AgentTool, agentTool } from './agent-tool.js';
-import { instructionsOf } from './instructions.js';
+import { instructionsOf } from '../support/mcp/look-ups.js';
 import { managementTools } from './management-tools.js';
 import { asOneCall, internalsOf } from '../support/mcp/internals.js';
 import { callByLocalName, localNameOf, summarize } from '../support/mcp/providers.js';

@@ -42,7 +42,7 @@ test.each(['push', 'poll'] as const)(
     const start = async (name: string) => {
       const events = new EventsExtension({ defaultNextPollMs: 20 });
       const inputSchema = z.object({ region: z.string().meta({ 'x-mcp-header': 'Region' }) });
-      const { emit } = events.registerEvent('tick', {
+      const tick = events.registerEvent('tick', {
         emitOnly: true,
         inputSchema,
         payloadSchema: z.object({ from: z.string() }),
@@ -51,7 +51,7 @@ test.each(['push', 'poll'] as const)(
         'stateless',
         () => new McpServer({ name, version: '1.0.0' }, { extensions: [events] }),
       );
-      return { config, emit: () => emit({ data: { from: name } }) };
+      return { config, emit: () => tick.emit({ data: { from: name } }) };
     };
     const [a, b] = [await start('a'), await start('b')];
     const gateway = await startGateway({ a: a.config, b: b.config });

@@ -4,7 +4,7 @@ import type { CallOptions } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool } from '../../contracts/events.js';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
-import { instructionsOf } from '../../discovery/instructions.js';
+import { instructionsOf } from '../../support/mcp/look-ups.js';
 import { type AgentTool, ServerManager } from '../../index.js';
 import type { Semaphore } from '../../support/async/semaphore.js';
 import { exactSchema } from '../../support/json/numeric-bounds.js';

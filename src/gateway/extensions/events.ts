@@ -1,7 +1,6 @@
 import { EVENT_STREAM_METHOD, HEADER_MISMATCH, NAME_PARAMS } from '../../contracts/protocol.js';
 import type { RequestOptions } from '../../contracts/calls.js';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
-import { rpcErrorOf } from '../../protocol/failures.js';
 import type { Fields } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
 import { forEachInSlices } from '../../support/async/slices.js';
@@ -9,6 +8,7 @@ import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { HEADER_SCHEMA } from '../../support/mcp/internals.js';
 import { quoted } from '../../support/text/text.js';
+import { rpcCodeOf } from '../relay/failures.js';
 import type { RelayedCall } from '../relay/relayed-call.js';
 import { forwardedFields } from '../relay/results.js';
 import { REFUSED, textParam } from '../session/parsing.js';
@@ -72,7 +72,7 @@ export class Events {
     const send = (): Promise<Fields> =>
       call.send(server, { ...params, name }, { ...stream, ...{ [HEADER_SCHEMA]: schemaOf() } });
     const answer = await send().catch(async (error: unknown) => {
-      if (rpcErrorOf(error)?.code !== HEADER_MISMATCH) throw error;
+      if (rpcCodeOf(error) !== HEADER_MISMATCH) throw error;
       // The event type asks for other headers than when it was last listed.
       await this.#show(await this.servers.list(call, [server]));
       return send();

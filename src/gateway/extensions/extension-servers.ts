@@ -1,16 +1,18 @@
+import type { BudgetHold } from '../../contracts/budget.js';
 import { messageOf } from '../../contracts/errors.js';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
 import type { Fields } from '../../rpc/messages.js';
 import { onAbort } from '../../support/async/waiting.js';
-import { stringifyExactly } from '../../support/json/exact-json.js';
+import { weigh } from '../../support/budget/weigh.js';
 import { isRecord } from '../../support/json/json.js';
+import { internalsOf } from '../../support/mcp/internals.js';
 import { oneLine, quoted } from '../../support/text/text.js';
 import type { RelayedCall } from '../relay/relayed-call.js';
 
 /** These three bound one server's part of a list. */
 const MAX_PAGES = 10_000;
 const MAX_ITEMS = 10_000;
-const MAX_CHARS = 16 * 1024 * 1024;
+const MAX_BYTES = 32 * 1024 * 1024;
 /** How long one server may keep other servers' lists, or another request, waiting: for a page, and for all its pages. */
 const PAGE_WAIT_MS = 5000;
 const LIST_WAIT_MS = 15_000;
@@ -43,7 +45,12 @@ export class ExtensionServers {
   /** Each server's list, as far as it came. A failure is logged, and only the caller's cancellation rejects. */
   async list(call: RelayedCall, servers = this.names): Promise<Listing[]> {
     const isAllThatIsAsked = servers.length === 1 && call.origin.method === `${this.field}/list`;
-    const listings = await Promise.all(servers.map((server) => this.#listOf(server, call, !isAllThatIsAsked)));
+    const budget = internalsOf(this.provider)?.host.budget;
+    const holds = servers.map(() => budget?.hold());
+    const listings = await Promise.all(
+      servers.map((server, index) => this.#listOf(server, call, !isAllThatIsAsked, holds[index])),
+    );
+    for (const hold of holds) hold?.release();
     const { signal, session } = call.origin;
     signal.throwIfAborted();
     for (const { server, error } of listings) {
@@ -53,7 +60,7 @@ export class ExtensionServers {
     return listings;
   }
 
-  async #listOf(server: string, call: RelayedCall, othersWait: boolean): Promise<Listing> {
+  async #listOf(server: string, call: RelayedCall, othersWait: boolean, hold?: BudgetHold): Promise<Listing> {
     const ending = new AbortController();
     const stopWatching = onAbort(call.origin.signal, () => ending.abort());
     const giveUp = (): void => ending.abort('It is too slow.');
@@ -63,11 +70,12 @@ export class ExtensionServers {
     const items: Fields[] = [];
     const cursors = new Set<string>();
     try {
-      for (let cursor: unknown, chars = 0; ; ) {
+      for (let cursor: unknown, bytes = 0; ; ) {
         const page = await this.provider.request(server, `${this.field}/list`, { cursor }, options);
         pageTimer?.refresh();
-        chars += stringifyExactly(page).length;
-        if (chars > MAX_CHARS) throw new Error(`It lists more than ${MAX_CHARS} characters.`);
+        bytes += weigh(page);
+        if (bytes > MAX_BYTES) throw new Error(`Its list takes more than ${MAX_BYTES} bytes.`);
+        hold?.set('bytes', bytes);
         const found = page[this.field];
         for (const item of Array.isArray(found) ? found.filter(isRecord) : []) {
           if (items.length === MAX_ITEMS) throw new Error(`It lists more than ${MAX_ITEMS}.`);

@@ -1,7 +1,6 @@
 import { unescape } from 'node:querystring';
 import { INVALID_PARAMS, RESOURCE_NOT_FOUND } from '../../contracts/protocol.js';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
-import { rpcErrorOf } from '../../protocol/failures.js';
 import type { Fields } from '../../rpc/messages.js';
 import { forEachInSlices } from '../../support/async/slices.js';
 import { isRecord } from '../../support/json/json.js';
@@ -9,6 +8,7 @@ import type { CatalogueCache } from '../catalogue/catalogue-cache.js';
 import type { Listings } from '../catalogue/listings.js';
 import { mapUri } from '../catalogue/uri-fields.js';
 import { qualifiedUri, type Uris } from '../catalogue/uris.js';
+import { rpcCodeOf } from '../relay/failures.js';
 import type { RelayedCall } from '../relay/relayed-call.js';
 import { forwardedFields } from '../relay/results.js';
 import { invalidParams, textParam } from '../session/parsing.js';
@@ -136,7 +136,7 @@ export class Skills {
         return { ...forwardedFields(answer), ...call.origin.era.cacheFields(answer.ttlMs) };
       } catch (error) {
         // The skill may be that of a server which has failed, so no other's is given in its place.
-        if (!NOT_FOUND_CODES.includes(rpcErrorOf(error)?.code ?? (error as Fields).code)) throw error;
+        if (!NOT_FOUND_CODES.includes(rpcCodeOf(error))) throw error;
         failure ??= error;
       }
     }

@@ -33,6 +33,12 @@ export function toRpcError(error: unknown, { era, session, signal }: Exchange): 
   return era.formatServerError(new RpcError(sent.code as number, messageOf(cause), sent.data), generic);
 }
 
+/** The JSON-RPC code of a failure that is a server's error response, or the gateway's own refusal. */
+export function rpcCodeOf(error: unknown): unknown {
+  const sent = error instanceof PatchbayError && error.code === 'SERVER_ERROR' ? error.cause : error;
+  return isRecord(sent) ? sent.code : undefined;
+}
+
 /** Turns a failed call into a result that a model can read. An error with a specific code is thrown, for the host. */
 export function toToolResult(error: unknown, exchange: Exchange): Fields {
   const failure = toRpcError(error, exchange);

@@ -1,5 +1,10 @@
-import type { ToolProvider } from '../contracts/tool-provider.js';
-import { truncate } from '../support/text/text.js';
+// What the look-up tools of search mode and code mode share.
+import type { Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { ToolProvider } from '../../contracts/tool-provider.js';
+import { truncate } from '../text/text.js';
+
+/** For a tool that only reads the servers' lists. */
+export const LOOK_UP: Tool['annotations'] = Object.freeze({ readOnlyHint: true, openWorldHint: false });
 
 const MAX_CHARS_EACH = 4000;
 const MAX_CHARS_IN_ALL = 12_000;
