@@ -12,7 +12,7 @@ export function median(values) {
 const shown = (value) =>
   Number.isNaN(value) ? 'unavailable' : value.toLocaleString('en', { maximumSignificantDigits: 3 });
 
-function table(head, rows) {
+export function table(head, rows) {
   const rule = head.map((_, column) => (column === 0 ? '---' : '---:'));
   return [head, rule, ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 }
@@ -44,6 +44,11 @@ function judge(value, { atLeast, atMost }) {
   return atMost === undefined ? [''] : [`at most ${shown(atMost)}`, value <= atMost];
 }
 
+export const machine = () => [
+  `Hardware: ${cpus()[0]?.model.trim()}, ${availableParallelism()} cores, ${Math.round(totalmem() / 2 ** 30)} GB.`,
+  `Node ${process.versions.node} on ${process.platform} ${process.arch}.`,
+];
+
 /** Markdown for `results`: one `{ row, rounds }` for each row, where a round has figures by job and client. */
 export function report(results, isQuick) {
   const { dependencies } = JSON.parse(readFileSync(new URL('package.json', import.meta.url), 'utf8'));
@@ -54,8 +59,7 @@ export function report(results, isQuick) {
     [
       ...(isQuick ? ['A quick run, with too little warm-up for its figures to be quoted.'] : []),
       `Medians of interleaved rounds: ${results[0].rounds.length}.`,
-      `Hardware: ${cpus()[0]?.model.trim()}, ${availableParallelism()} cores, ${Math.round(totalmem() / 2 ** 30)} GB.`,
-      `Node ${process.versions.node} on ${process.platform} ${process.arch}.`,
+      ...machine(),
       `Peers: ${peers.join(', ')}.`,
     ].join('\n'),
   ].join('\n\n');
