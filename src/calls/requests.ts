@@ -15,9 +15,8 @@ import { isRecord } from '../support/json/json.js';
 import type { REQUEST_RULES } from '../support/options/tables.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
-import { Pipeline, type RoutedServer } from './pipeline.js';
+import { Pipeline, type RoutedServer, takeParams } from './pipeline.js';
 import { RESULT_SHAPES } from './results.js';
-import { snapshot } from '../support/json/snapshot.js';
 
 /** `sendOther` refuses these, since it would bypass the validation, confirmation or state that they need. */
 const RESERVED_METHODS =
@@ -51,7 +50,7 @@ export class Requests {
     work: (route: Route, params: Params, send: Send) => Promise<T>,
   ): Promise<T> {
     const routeAndWork = async (request: Request): Promise<T> => {
-      const copy = snapshot(params, 'The params', method);
+      const copy = takeParams(request, params, 'The params', method);
       const found = findRoute(request);
       // A known route is bound in the same turn, so that removing its server at once still cancels the request.
       const route = found instanceof Promise ? await found : found;

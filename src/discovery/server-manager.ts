@@ -43,6 +43,8 @@ class ActiveServer {
   }
 }
 
+const activeServers = new WeakMap<object, ActiveServer>();
+
 /**
  * One agent's view of a manager or toolset: six management tools with which to find the rest, and the tools of its
  * active server. It holds no subscription or connection, so it needs no closing.
@@ -88,11 +90,12 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
     );
   }
 
-  /** @internal The same agent on another provider: the two share their active server. */
-  withProvider(provider: Provider): ServerManager<Provider> {
-    const other = new ServerManager(provider);
-    other.#active = this.#active;
-    return other;
+  /** @internal Those of one `agent` share their active server, whatever their provider. */
+  static of<Provider extends ToolProvider>(agent: object, provider: Provider): ServerManager<Provider> {
+    const servers = new ServerManager(provider);
+    servers.#active = activeServers.get(agent) ?? servers.#active;
+    activeServers.set(agent, servers.#active);
+    return servers;
   }
 
   /** Indexes every server. It starts only the lazy ones that have no usable catalogue. */

@@ -46,7 +46,8 @@ export class Request {
   id: RequestId | undefined;
   /** How many of its messages may have reached the server. While it is 0, the server has certainly not acted on it. */
   deliveries = 0;
-  lastProgress: Progress | undefined;
+  /** Only the numbers, since the rest may be of any size. */
+  lastProgress: Pick<Progress, 'progress' | 'total'> | undefined;
   /** The `inputResponses` and `requestState` to send after `input_required`. The server has begun the work. */
   continuation: Params | undefined;
   /** For `subscriptions/listen`: gets the params of the server's acknowledgement. */

@@ -21,6 +21,9 @@ import type { PendingRequests, TransportSession } from './pending-requests.js';
 import type { RequestGroup } from './request-group.js';
 import { answer, canElicit, capabilitiesOf } from './server-requests.js';
 import type { SessionContext, SessionEvents } from './session.js';
+import type { BudgetHold } from '../contracts/budget.js';
+import { OVERHEAD_BYTES } from '../support/budget/hold.js';
+import { weigh } from '../support/budget/weigh.js';
 
 type ResponseBody = { result: Params } | { error: { code: number; message: string; data?: unknown } };
 
@@ -43,6 +46,8 @@ const UNOWNED_INPUT_WARNING =
   "An elicitation or sampling request was refused: tenants share this server, and its transport does not say whose call caused it. Make it each tenant's own server.";
 const MAX_URL_ELICITATIONS = 1000;
 const LIST_CHANGES = new Map(LIST_KINDS.map((kind) => [`notifications/${kind}/list_changed`, kind]));
+
+const isAmount = (value: unknown): value is number => typeof value === 'number';
 
 /** Runs a user's callback in its caller's async context. An error in it is logged as a warning. */
 export function runCallback(caller: Caller | undefined, name: string, logger: Logger, callback: () => unknown): void {
@@ -90,7 +95,9 @@ export class ServerMessages {
       // A ping pauses no timeout, or a server's heartbeat would keep hung requests open.
       if (method === 'ping') return this.#respond(id, { result: {} });
       const origin = this.#originOf(method === 'roots/list' ? 'roots' : 'input', task, source);
-      return void this.#answer(id, method, params, origin, task).catch(ignore);
+      const hold = (origin.owner?.host ?? this.context.transport.host).budget?.hold();
+      const answering = this.#answer(id, method, params, origin, task, hold);
+      return void answering.catch(ignore).then(() => hold?.release());
     }
 
     const { logger } = this.context.transport;
@@ -168,8 +175,10 @@ export class ServerMessages {
   #progress({ progressToken, ...progress }: Params): void {
     const request = this.pending.requestFor(progressToken);
     if (!request) return;
-    request.lastProgress = inWantedForm(progress as Progress, request.caller?.wantsBigIntegers);
-    reportProgress(request, request.lastProgress, this.context.transport.logger);
+    const reported = inWantedForm(progress as Progress, request.caller?.wantsBigIntegers);
+    const { progress: done, total } = reported;
+    request.lastProgress = { progress: isAmount(done) ? done : 0, ...(isAmount(total) && { total }) };
+    reportProgress(request, reported, this.context.transport.logger);
   }
 
   /** The id is that of the server's own request, or of a `subscriptions/listen` stream that it ends. */
@@ -192,12 +201,24 @@ export class ServerMessages {
     onComplete?.();
   }
 
-  async #answer(id: RequestId, method: string, params: Params, origin: MessageOrigin, task?: Params): Promise<void> {
+  async #answer(
+    id: RequestId,
+    method: string,
+    params: Params,
+    origin: MessageOrigin,
+    task: Params | undefined,
+    hold: BudgetHold | undefined,
+  ): Promise<void> {
     const { logger, isShared } = this.context.transport;
     // The limit grows with the open requests, so that a busy server is not refused.
     if (this.#answering.size >= MAX_OPEN_INPUT_REQUESTS + this.pending.size) {
       const message = 'Too many requests are waiting for an answer.';
       return this.#respond(id, { error: { code: INTERNAL_ERROR, message } });
+    }
+    try {
+      hold?.set('requests', 1).set('bytes', OVERHEAD_BYTES + weigh(params));
+    } catch (refusal) {
+      return this.#respond(id, { error: { code: INTERNAL_ERROR, message: messageOf(refusal) } });
     }
     if (!origin.owner && this.refusesUnownedInput && method !== 'roots/list') {
       logger.warn(UNOWNED_INPUT_WARNING);

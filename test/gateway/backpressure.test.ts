@@ -67,7 +67,11 @@ test('a client that writes without reading is no longer read, and loses nothing'
 });
 
 test('requests past the limit of open bytes wait unread until others have ended', async () => {
-  const { input, send, messages } = await connectLines({ raw: rawServer([], { timeout: 3000 }) });
+  const { input, send, messages } = await connectLines(
+    { raw: rawServer([], { timeout: 3000 }) },
+    {},
+    { budget: { bytes: 48 * MB } },
+  );
   const params = { name: 'hang', arguments: { padding: 'x'.repeat(8 * MB) } };
   for (let id = 0; id < 10; id++) send({ id, method: 'tools/call', params });
   await expect.poll(() => input.isPaused()).toBe(true);
@@ -84,7 +88,7 @@ test('thousands of calls that time out on a hung server are each answered, and t
 });
 
 test('one pair of streams can have only so many listen streams', async () => {
-  const { send, answerTo, messages } = await connectLines({});
+  const { send, answerTo, messages } = await connectLines({}, {}, { budget: { requests: 1000 } });
   const params = { notifications: { toolsListChanged: true }, _meta: envelope() };
   for (let id = 0; id <= 1000; id++) send({ id, method: 'subscriptions/listen', params });
   expect((await answerTo(1000)).error.code).toBe(-32000);

@@ -26,7 +26,8 @@ export async function poolGateway(poolOptions, options = {}) {
       headers,
       send: (message) => post(url, message, headers),
       /** Resolves to the response, unread. */
-      open: (body) => once(startPost(url, headers).end(JSON.stringify(body)), 'response').then(([response]) => response),
+      open: (body) =>
+        once(startPost(url, headers).end(JSON.stringify(body)), 'response').then(([response]) => response),
       end: () => fetch(url, { method: 'DELETE', headers }),
     };
   };

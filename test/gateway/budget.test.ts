@@ -60,7 +60,9 @@ describe('requests', () => {
   });
 
   test('that wait for input keep their bytes', async () => {
-    const answers = { 'tools/call': (_params, { ask }) => ask('elicitation/create', form('Sure?')).then(() => text('ok')) };
+    const answers = {
+      'tools/call': (_params, { ask }) => ask('elicitation/create', form('Sure?')).then(() => text('ok')),
+    };
     const puppet = await startHttpPuppet({ answers });
     const { url } = await poolGateway({ servers: () => ({ own: puppet.config() }), budget: { bytes: MB } });
     const options = { capabilities: { elicitation: {} }, headers: { 'x-user': 'u' } };
@@ -106,10 +108,14 @@ describe('bytes', () => {
     ['declared', { 'content-length': 700 * KB }, '['],
     ['sent in chunks', {}, ' '.repeat(700 * KB)],
   ])('of a body that is %s and never ends are held until its client goes', async (_kind, headers, start) => {
-    const { url, call } = await hangingGateway({ budget: { bytes: MB } });
+    const { url, call, server } = await hangingGateway({ budget: { bytes: MB } });
     const large = async () => (await call('noisy', 'quick', { padding: 'x'.repeat(400 * KB) })).status;
     const slow = startPost(url, { 'x-user': 'noisy', ...headers });
+    const served = once(server, 'request');
     slow.write(start);
+    const [{ socket }] = await served;
+    // A call that came first would have the body refused.
+    await expect.poll(() => socket.bytesRead).toBeGreaterThan(start.length);
     await expect.poll(large).toBe(429);
     slow.destroy();
     await expect.poll(large).toBe(200);
@@ -138,10 +144,14 @@ describe('bytes', () => {
 
   test('of results that are not read keep further ones out, until their client goes', async () => {
     const puppet = await startPuppet({ answers: { 'tools/call': () => text('x'.repeat(12 * MB)) } });
-    const { openSession, call } = await poolGateway({ sharedServers: { big: puppet.config() }, budget: { bytes: 30 * MB } });
+    const { openSession, call } = await poolGateway({
+      sharedServers: { big: puppet.config() },
+      budget: { bytes: 30 * MB },
+    });
     const session = await openSession('noisy');
     const unread = [];
-    for (const id of [1, 2]) unread.push(await session.open({ jsonrpc: '2.0', id, method: 'tools/call', params: { name: 'echo' } }));
+    for (const id of [1, 2])
+      unread.push(await session.open({ jsonrpc: '2.0', id, method: 'tools/call', params: { name: 'echo' } }));
     const { result } = await call('noisy', 'echo');
     expect(result.isError).toBe(true);
     expect(textOf(result)).toMatch(/dropped, and the request may have run.*budget\.bytes/);
@@ -157,7 +167,9 @@ describe('bytes', () => {
     const listen = async () => {
       const resourceSubscriptions = Array.from({ length: 150 }, (_, id) => `x://${id}`);
       const params = { notifications: { resourceSubscriptions }, _meta: envelope() };
-      const sent = startPost(url, headers).end(JSON.stringify({ jsonrpc: '2.0', id: 1, method: headers['mcp-method'], params }));
+      const sent = startPost(url, headers).end(
+        JSON.stringify({ jsonrpc: '2.0', id: 1, method: headers['mcp-method'], params }),
+      );
       return (await once(sent, 'response'))[0];
     };
     const first = await listen();
@@ -178,7 +190,12 @@ describe('bytes', () => {
 describe('client sockets', () => {
   test('are limited, and free when their client goes, also behind another request on one connection', async () => {
     const { url, call, waiting } = await hangingGateway({ budget: { clientSockets: 3 } });
-    const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'hang', _meta: envelope() } });
+    const body = JSON.stringify({
+      jsonrpc: '2.0',
+      id: 1,
+      method: 'tools/call',
+      params: { name: 'hang', _meta: envelope() },
+    });
     const head = `POST /mcp HTTP/1.1\r\nhost: localhost\r\nx-user: u\r\ncontent-type: application/json\r\ncontent-length: ${body.length}`;
     const routing = 'mcp-protocol-version: 2026-07-28\r\nmcp-method: tools/call\r\nmcp-name: hang';
     const socket = connect(Number(new URL(url).port), '127.0.0.1');
@@ -196,7 +213,14 @@ describe('tasks', () => {
   const now = new Date().toISOString();
   async function taskGateway(poolOptions, status, result = text('done')) {
     let count = 0;
-    const state = (taskId) => ({ taskId, status, createdAt: now, lastUpdatedAt: now, ttl: 600_000, pollInterval: 60_000 });
+    const state = (taskId) => ({
+      taskId,
+      status,
+      createdAt: now,
+      lastUpdatedAt: now,
+      ttl: 600_000,
+      pollInterval: 60_000,
+    });
     const puppet = await startPuppet({
       tools: [tool('work', { execution: { taskSupport: 'optional' } })],
       capabilities: { tasks: { cancel: {}, requests: { tools: { call: {} } } } },
@@ -224,7 +248,8 @@ describe('tasks', () => {
 
   test('of the application and of both kinds of client count together', async () => {
     const { url, pool, openSession } = await taskGateway({ budget: { tasks: 3 } }, 'working');
-    const stateless = () => postStateless(url, 'tools/call', { name: 'work' }, { capabilities: TASKS, headers: { 'x-user': 'u' } });
+    const stateless = () =>
+      postStateless(url, 'tools/call', { name: 'work' }, { capabilities: TASKS, headers: { 'x-user': 'u' } });
     const direct = () => pool.use('u', (manager) => manager.startTask('work', {}));
     const handle = await direct();
     expect((await stateless()).result.resultType).toBe('task');
@@ -241,7 +266,9 @@ describe('tasks', () => {
     const ids = [];
     for (let count = 0; count < 8; count++) {
       const { taskId } = (await session.send(start)).result.task;
-      expect(textOf((await session.send({ method: 'tasks/result', params: { taskId } })).result)).toHaveLength(600 * KB);
+      expect(textOf((await session.send({ method: 'tasks/result', params: { taskId } })).result)).toHaveLength(
+        600 * KB,
+      );
       ids.push(taskId);
     }
     const { tasks } = (await session.send({ method: 'tasks/list' })).result;
@@ -255,7 +282,10 @@ test.each([
   ['code mode', { tools: (manager) => new CodeMode(manager) }],
 ])('with %s, a session that its client has left keeps no closed manager in memory', async (_mode, options) => {
   const puppet = await startPuppet({ resources: [{ name: 'a', uri: 'x://a' }] });
-  const { url, pool, openSession } = await poolGateway({ servers: () => ({ own: puppet.config() }), maxTenants: 2 }, options);
+  const { url, pool, openSession } = await poolGateway(
+    { servers: () => ({ own: puppet.config() }), maxTenants: 2 },
+    options,
+  );
   const [managers, sessions] = [[], []];
   for (let user = 0; user < 12; user++) {
     const session = await openSession(`user ${user}`);
@@ -276,7 +306,11 @@ test('tenants that take all they can leave room in the process for one that asks
   const { call, waiting } = await hangingGateway({ budget: { process: { requests: 40 } } });
   const refusals = [];
   for (const [index, user] of ['a', 'b', 'c'].entries()) {
-    for (let count = 0; count < 30; count++) call(user, 'hang').then(({ error }) => refusals.push(error), () => {});
+    for (let count = 0; count < 30; count++)
+      call(user, 'hang').then(
+        ({ error }) => refusals.push(error),
+        () => {},
+      );
     await expect.poll(() => waiting.length + refusals.length).toBe(30 * (index + 1));
   }
   expect(waiting.length).toBe(20 + 10 + 5);

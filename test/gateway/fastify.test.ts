@@ -28,7 +28,9 @@ async function nestApplication(serve) {
   Controller('mcp')(McpController);
   class AppModule {}
   Module({ controllers: [McpController] })(AppModule);
-  const app = await NestFactory.create(AppModule, new FastifyAdapter({ forceCloseConnections: true }), { logger: false });
+  const app = await NestFactory.create(AppModule, new FastifyAdapter({ forceCloseConnections: true }), {
+    logger: false,
+  });
   onTestFinished(() => app.close());
   await app.listen(0, '127.0.0.1');
   return `${await app.getUrl()}/mcp`;

@@ -57,7 +57,10 @@ test('tasks that start at the same time do not pass the limit', async () => {
 
   for (let index = 0; index <= 1000; index++)
     send({ id: `task ${index}`, method: 'tools/call', params: { name: 'hang', task: {} } });
-  expect((await answerTo('task 1000')).error).toMatchObject({ code: -32000, message: expect.stringMatching(/^1000 /) });
+  expect((await answerTo('task 1000')).error).toMatchObject({
+    code: -32000,
+    message: expect.stringMatching(/ 1000 running tasks/),
+  });
   // A task that has not started yet displaces no result.
   expect((await request('tasks/get', { taskId })).result.status).toBe('completed');
   // Another gateway's task cannot be resumed for now, which does not make it unknown.

@@ -141,11 +141,11 @@ export async function listenOn(server) {
 }
 
 /** A gateway in this process, and a client that writes and reads its lines as they are. */
-export async function connectLines(servers, managerOptions = {}) {
+export async function connectLines(servers, managerOptions = {}, options = {}) {
   const { logger } = recordingLogger();
   const manager = testManager({ ...gatewayHandlers, ...managerOptions });
   await manager.initializeFromConfig(servers);
-  const gateway = createGateway(manager, { logger });
+  const gateway = createGateway(manager, { logger, ...options });
   onTestFinished(() => gateway.close());
   const [input, output] = [new PassThrough(), new PassThrough()];
   const closed = gateway.serveStreams(input, output);

@@ -11,7 +11,10 @@ const dropped = { code: 'TOO_LARGE', message: expect.stringMatching(/may have ru
 /** A pool with one server, which is each tenant's own or is shared. */
 function poolOn(puppet, kind, options) {
   const configs = { s: puppet.config() };
-  const pool = testPool({ ...(kind === 'shared' ? { sharedServers: configs } : { servers: () => configs }), ...options });
+  const pool = testPool({
+    ...(kind === 'shared' ? { sharedServers: configs } : { servers: () => configs }),
+    ...options,
+  });
   return { pool, call: (user, name, args = {}) => pool.use(user, (manager) => manager.executeTool(name, args)) };
 }
 
@@ -51,25 +54,30 @@ describe.each(['own', 'shared'])('on a server that is %s', (kind) => {
     await Promise.all([...open, next]);
   });
 
-  test.each(['application/json', 'text/event-stream'])('replies in %s count while they are being read', async (type) => {
-    const answers = {
-      ...hangingCalls().answers,
-      'tools/call'({ name }, { response }) {
-        if (name === 'quick') return text('x'.repeat(MB));
-        response.setHeader('content-type', type).write(`${type === 'application/json' ? '' : 'data: '}"${'x'.repeat(1.8 * MB)}`);
-        return never();
-      },
-    };
-    const { pool, call } = poolOn(await startHttpPuppet({ answers }), kind, { budget: { bytes: 4 * MB } });
-    const stop = new AbortController();
-    const endless = () => pool.use('noisy', (manager) => manager.executeTool('hang', {}, { signal: stop.signal }));
-    const calls = [endless(), endless(), endless()];
-    await expect(Promise.race(calls)).rejects.toMatchObject(dropped);
-    expect(textOf(await call('quiet', 'quick'))).toHaveLength(MB);
-    stop.abort();
-    await Promise.allSettled(calls);
-    await expect.poll(() => call('noisy', 'quick').then(() => 'ran', String)).toBe('ran');
-  });
+  test.each(['application/json', 'text/event-stream'])(
+    'replies in %s count while they are being read',
+    async (type) => {
+      const answers = {
+        ...hangingCalls().answers,
+        'tools/call'({ name }, { response }) {
+          if (name === 'quick') return text('x'.repeat(MB));
+          response
+            .setHeader('content-type', type)
+            .write(`${type === 'application/json' ? '' : 'data: '}"${'x'.repeat(1.8 * MB)}`);
+          return never();
+        },
+      };
+      const { pool, call } = poolOn(await startHttpPuppet({ answers }), kind, { budget: { bytes: 4 * MB } });
+      const stop = new AbortController();
+      const endless = () => pool.use('noisy', (manager) => manager.executeTool('hang', {}, { signal: stop.signal }));
+      const calls = [endless(), endless(), endless()];
+      await expect(Promise.race(calls)).rejects.toMatchObject(dropped);
+      expect(textOf(await call('quiet', 'quick'))).toHaveLength(MB);
+      stop.abort();
+      await Promise.allSettled(calls);
+      await expect.poll(() => call('noisy', 'quick').then(() => 'ran', String)).toBe('ran');
+    },
+  );
 
   test.each([
     ['HTTP', startHttpPuppet],
@@ -85,13 +93,16 @@ describe.each(['own', 'shared'])('on a server that is %s', (kind) => {
     const params = form('x'.repeat(300 * KB));
     const refusals = [];
     const askOften = (_params, { ask }) => {
-      for (let count = 0; count < 5; count++) void ask('elicitation/create', params).then(({ error }) => refusals.push(error));
+      for (let count = 0; count < 5; count++)
+        void ask('elicitation/create', params).then(({ error }) => refusals.push(error));
       return never();
     };
     const puppet = await startHttpPuppet({ answers: { 'tools/call': askOften } });
     let asked = 0;
     const onElicitation = () => (asked++, never());
-    poolOn(puppet, kind, { budget: { requests: 3 }, onElicitation }).call('u', 'echo').catch(() => {});
+    poolOn(puppet, kind, { budget: { requests: 3 }, onElicitation })
+      .call('u', 'echo')
+      .catch(() => {});
     await expect.poll(() => refusals).toMatchObject(Array(3).fill({ message: overBudget('requests').message }));
     expect(asked).toBe(2);
   });
@@ -100,24 +111,28 @@ describe.each(['own', 'shared'])('on a server that is %s', (kind) => {
 test('a list with no end stops at the budget, and a server’s lists count until it is removed', async () => {
   const page = (name) => [tool(name, { description: 'x'.repeat(300 * KB) })];
   let pages = 0;
-  const endless = await startPuppet({ answers: { 'tools/list': () => ({ tools: page(`t${++pages}`), nextCursor: `${pages}` }) } });
+  const endless = await startPuppet({
+    answers: { 'tools/list': () => ({ tools: page(`t${++pages}`), nextCursor: `${pages}` }) },
+  });
   const large = await startPuppet({ tools: page('echo') });
   await testPool({ budget: { bytes: MB } }).use('u', async (manager) => {
     await expect(manager.connectServer('endless', endless.config())).rejects.toThrow('budget.bytes');
     expect(pages).toBeLessThan(10);
-    await manager.removeServer('endless');
+    await manager.removeClient('endless');
     await manager.connectServer('large', large.config());
     const args = { padding: 'x'.repeat(800 * KB) };
     await manager.connectServer('small', (await startPuppet({ tools: ['other'] })).config());
     await expect(manager.executeTool('other', args)).rejects.toMatchObject(overBudget('bytes'));
-    await manager.removeServer('large');
+    await manager.removeClient('large');
     expect(textOf(await manager.executeTool('other', args))).toBe('puppet:other');
   });
 });
 
 test('a tenant whose manager is closed in the middle of its work gets its whole budget back', async () => {
   const { answers, waiting } = hangingCalls();
-  const { pool, call } = poolOn(await startHttpPuppet({ answers }), 'own', { budget: { requests: 3, sockets: 6, bytes: MB } });
+  const { pool, call } = poolOn(await startHttpPuppet({ answers }), 'own', {
+    budget: { requests: 3, sockets: 6, bytes: MB },
+  });
   for (let round = 1; round <= 4; round++) {
     const open = Promise.allSettled([1, 2, 3].map(() => call('u', 'hang', { padding: 'x'.repeat(300 * KB) })));
     await expect.poll(() => waiting.length).toBe(3 * round);

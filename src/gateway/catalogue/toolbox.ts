@@ -62,16 +62,11 @@ export function serversOwnTools({ provider, listings, tools }: ToolboxSource): T
   };
 }
 
-/** Each session's latest Server Manager, whose active server goes on to the provider of the next request. */
-const serverManagers = new WeakMap<object, ServerManager<McpProvider>>();
-
 /** The Server Manager's tools. The active server belongs to a session, so a shared toolbox has none. */
 export function searchTools(source: ToolboxSource, session?: object): Toolbox {
   const { provider, listings, tools } = source;
   const isShared = session === undefined;
-  const latest = session && serverManagers.get(session);
-  const servers = latest?.withProvider(provider) ?? new ServerManager(provider);
-  if (session) serverManagers.set(session, servers);
+  const servers = session ? ServerManager.of(session, provider) : new ServerManager(provider);
   const management = servers.getServerManagementTools();
   const registeredAs = async (name: string): Promise<RegisteredTool | undefined> =>
     management.some((tool) => tool.name === name) ? undefined : tools.known(name);

@@ -12,9 +12,7 @@ import { methodNotFound, notJsonRpc } from '../session/parsing.js';
 import type { ClientEra } from './client-era.js';
 import { handshakeEra } from './handshake.js';
 import { statelessEra } from './stateless.js';
-import { isOverBudget } from '../../support/budget/budget.js';
 import type { Hold } from '../../support/budget/hold.js';
-import { overBudget } from '../session/refusals.js';
 
 /** A stateless request names its protocol version in its own `_meta`. */
 const eraOf = ({ params }: RpcNotification): ClientEra =>
@@ -76,6 +74,6 @@ async function serve(exchange: Exchange, era: ClientEra, state: GatewayState): P
     const result = await (handler ?? era.extensionHandler)(exchange, state);
     if (result) exchange.answer(result);
   } catch (error) {
-    exchange.fail(isOverBudget(error) ? overBudget(error) : toRpcError(error, exchange));
+    exchange.fail(toRpcError(error, exchange));
   }
 }

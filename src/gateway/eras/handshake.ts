@@ -82,7 +82,7 @@ export const handshakeEra: ClientEra = {
 
 /** Moves a session's subscriptions to `state`, in case it has another toolset, or a pool has reopened the manager. */
 export function reattachSession(session: ClientSession, state: GatewayState): void {
-  session.provider = state.provider;
+  session.useProvider(state.provider, state.shared.closed);
   feeds.get(session)?.follow(state, state.toolboxOf(session));
 }
 

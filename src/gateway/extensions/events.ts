@@ -111,8 +111,8 @@ function streamOptions(call: RelayedCall, renamed: (event: Fields) => Fields): R
     onNotification({ method, params }) {
       const { exchange } = call;
       const { isOpen, writer } = exchange;
-      if (isOpen && writer.isOpen && !writer.isCongested && call.isShownToSession)
-        return onNotification?.({ method, params: renamed(params) });
+      const isReading = writer.isOpen && !writer.isCongested && writer.hasRoomFor(params);
+      if (isOpen && isReading && call.isShownToSession) return onNotification?.({ method, params: renamed(params) });
       exchange.fail(new RpcError(REFUSED, 'An event could not be delivered. Open the stream again from your cursor.'));
       call.origin.cancel('The client does not take its events.');
     },

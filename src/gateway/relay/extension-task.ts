@@ -54,7 +54,10 @@ async function resume(call: ResumableCall, { provider, uris, shared }: GatewaySt
   const { tasks } = shared;
   const content = contentOf(id, call);
   if (!content) return undefined;
-  return tasks.reserve(async () => {
+  // One request may name many tasks, so each has a hold of its own.
+  call.hold = shared.budget.hold();
+  try {
+    call.hold.set('tasks', 1);
     const reference = await verifiedReference(content, call);
     if (!reference) return undefined;
     // This request only names the task, so its end must not cancel the task.
@@ -63,5 +66,7 @@ async function resume(call: ResumableCall, { provider, uris, shared }: GatewaySt
     if (!handle) return undefined;
     const format: FormatResult = (result) => formatToolResult(uris.toClient(reference.server, result), call.origin.era);
     return tasks.get(id) ?? tasks.add(new ExtensionTask(id, call, handle, format));
-  });
+  } finally {
+    call.hold.release();
+  }
 }

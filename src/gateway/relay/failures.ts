@@ -7,6 +7,7 @@ import { isRecord } from '../../support/json/json.js';
 import { publicMessageOf } from '../../support/secrets/public-message.js';
 import { oneLine } from '../../support/text/text.js';
 import type { Exchange } from '../session/exchange.js';
+import { overBudget } from '../session/refusals.js';
 
 const CALLERS_MISTAKES: readonly ErrorCode[] = ['TOOL_NOT_FOUND', 'NOT_FOUND', 'INVALID_ARGUMENTS'];
 
@@ -24,6 +25,7 @@ export function toRpcError(error: unknown, { era, session, signal }: Exchange): 
     session.logger.warn(`A request failed: ${oneLine(messageOf(error))}`);
   if (!(error instanceof PatchbayError)) return new RpcError(INTERNAL_ERROR, message);
   const { code, server, cause } = error;
+  if (code === 'OVER_BUDGET') return overBudget({ message });
   const sent: Fields =
     code === 'SERVER_ERROR' && isRecord(cause) ? withBigInts({ code: cause.code, data: cause.data }) : {};
   if (isGeneric(sent.code)) return new RpcError(sent.code, message, sent.data ?? { code, server });

@@ -8,11 +8,12 @@ import type { ToolReference } from '../../contracts/tool-provider.js';
 import type { Fields, RpcNotification } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
 import { withBigInts } from '../../support/json/exact-json.js';
-import { GATEWAY_CLIENT, listsAlike } from '../../support/mcp/internals.js';
+import { CLIENT_HOLD, GATEWAY_CLIENT, listsAlike } from '../../support/mcp/internals.js';
 import { type TranslatedCallOptions, TRANSLATOR, type Translator } from '../../support/mcp/translator.js';
 import type { Exchange } from '../session/exchange.js';
 import { endToEndMeta, metaOf, withMeta } from '../session/meta.js';
 import { requestFor } from './content-versions.js';
+import type { Hold } from '../../support/budget/hold.js';
 
 /** Gets a client's response to a server's elicitation, sampling or roots request. */
 interface ClientRequester {
@@ -35,12 +36,15 @@ export class RelayedCall implements ClientRequester {
   /** The tool that is called, or else the server that is asked. A call with neither may use any tool, as a program does. */
   tool: ToolReference | undefined;
   server: string | undefined;
+  /** What the call takes of the budget. */
+  hold: Hold;
 
   constructor(
     readonly origin: Exchange,
     private readonly source: CallSource,
   ) {
     this.exchange = origin;
+    this.hold = origin.hold;
   }
 
   get provider(): McpProvider {
@@ -58,7 +62,7 @@ export class RelayedCall implements ClientRequester {
     return this.isShownBy(this.origin.session.provider ?? this.provider);
   }
 
-  get options(): TranslatedCallOptions & { readonly [GATEWAY_CLIENT]: object } {
+  get options(): TranslatedCallOptions & { readonly [GATEWAY_CLIENT]: object; readonly [CLIENT_HOLD]: Hold } {
     const { signal, params, era, session, settings } = this.origin;
     const { onElicitation, onSampling, roots } = forwardingHandlers(this);
     return {
@@ -78,6 +82,7 @@ export class RelayedCall implements ClientRequester {
       onElicitationComplete: era.pushTarget(session)?.notifyElicitationComplete,
       [TRANSLATOR]: this.source.uris,
       [GATEWAY_CLIENT]: session.context,
+      [CLIENT_HOLD]: this.hold,
     };
   }
 

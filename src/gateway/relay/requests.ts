@@ -24,7 +24,7 @@ export interface TaskMode {
 /** Serves `tools/call`. If the server makes a task and `taskMode` does not apply, the manager waits for its result. */
 export async function callTool(
   call: RelayedCall,
-  { provider, shared }: GatewayState,
+  { provider }: GatewayState,
   toolbox: Toolbox,
   taskMode?: TaskMode,
 ): Promise<Fields> {
@@ -41,9 +41,8 @@ export async function callTool(
   const { outputSchema } = shownTool(tool);
   const format: FormatResult = (result) => toolResultFor(version, formatToolResult(result, era, outputSchema));
   if (taskMode?.appliesTo(tool)) {
-    return shared.tasks.reserve(async () =>
-      taskMode.onStarted(await provider.startTask(tool, args, call.options), format),
-    );
+    call.hold.set('tasks', 1);
+    return taskMode.onStarted(await provider.startTask(tool, args, call.options), format);
   }
   const result = await provider.executeTool(tool, args, call.options);
   call.origin.releaseSignal();

@@ -1,6 +1,6 @@
 import { merge } from 'rxjs';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
-import type { Semaphore } from '../../support/async/semaphore.js';
+import { Semaphore } from '../../support/async/semaphore.js';
 import { ignore, onAbort } from '../../support/async/waiting.js';
 import { internalsOf } from '../../support/mcp/internals.js';
 import { CatalogueCache } from '../catalogue/catalogue-cache.js';
@@ -12,12 +12,15 @@ import { TaskTable } from './task-table.js';
 import type { TenantBudget } from '../../support/budget/budget.js';
 
 const MAX_CACHED_TOOLSETS = 64;
+const MAX_LISTS_AT_ONCE = 32;
 
 /** What outlives a request. Each tenant has its own, so nothing here can reach another tenant. */
 export class SharedState {
   readonly logLevels: LogLevels;
   readonly suspendedCalls: SuspendedCalls;
   readonly tasks: TaskTable;
+  /** Many requests for a long list would otherwise all build it in the turn in which their wait ends. */
+  readonly listSlots = new Semaphore(MAX_LISTS_AT_ONCE);
   readonly programSlots = new Map<number, Semaphore>();
   readonly #sourceCache = new CatalogueCache(performance.now());
   /** By key, the least recently used first. */
@@ -42,7 +45,7 @@ export class SharedState {
     };
     this.logLevels = new LogLevels(source);
     this.suspendedCalls = new SuspendedCalls(keepOpenDuring);
-    this.tasks = new TaskTable(keepOpenDuring);
+    this.tasks = new TaskTable(budget, keepOpenDuring);
     const subscription = merge(source.toolChanges$, source.servers$).subscribe(() => {
       for (const cache of [this.#sourceCache, ...this.#toolsetCaches.values()]) cache.forgetTools();
     });

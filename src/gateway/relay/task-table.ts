@@ -1,11 +1,13 @@
-import { RpcError } from '../../rpc/rpc-error.js';
+import type { RpcError } from '../../rpc/rpc-error.js';
 import { onAbort } from '../../support/async/waiting.js';
+import type { TenantBudget } from '../../support/budget/budget.js';
+import type { Hold } from '../../support/budget/hold.js';
+import { weigh } from '../../support/budget/weigh.js';
 import type { ClientSession } from '../session/client-session.js';
 import { ExpiringMap } from '../session/expiring-map.js';
-import { invalidParams, REFUSED } from '../session/parsing.js';
+import { invalidParams } from '../session/parsing.js';
 import type { RelayedTask } from './relayed-task.js';
 
-const MAX_TASKS = 1000;
 /** A finished task is kept for its server's time to live, within these bounds. */
 const MIN_TTL_MS = 60_000;
 const MAX_TTL_MS = 60 * 60_000;
@@ -19,36 +21,40 @@ export class TaskTable {
   /** For each task, the function that removes it. */
   readonly #removers = new Set<() => void>();
   readonly #finished = new ExpiringMap<RelayedTask, () => void>((remove) => remove());
-  #starting = 0;
+  #finishedBytes = 0;
 
-  constructor(private readonly keepOpenDuring: (work: Promise<unknown>) => void) {}
+  constructor(
+    private readonly budget: TenantBudget,
+    private readonly keepOpenDuring: (work: Promise<unknown>) => void,
+  ) {}
 
-  /** Reserves a place for the task that `start` may add. Rejects if every place is running or reserved. */
-  async reserve<Result>(start: () => Promise<Result>): Promise<Result> {
-    if (this.#starting + this.#removers.size - this.#finished.size >= MAX_TASKS)
-      throw new RpcError(REFUSED, `${MAX_TASKS} tasks are running already. Try again later.`);
-    this.#starting++;
-    return start().finally(() => this.#starting--);
-  }
-
-  /** Call it inside `reserve`. At the limit, the task that finished first is removed. */
+  /** The call's hold must have taken a task already. At the limit, the task that finished first is removed. */
   add<Task extends RelayedTask>(task: Task, owner?: ClientSession): Task {
-    if (this.#removers.size >= MAX_TASKS) this.#finished.expireOldest();
+    if (this.#removers.size >= this.budget.maxOf('tasks')) this.#finished.expireOldest();
     const own = this.#byOwner.get(owner ?? this) ?? new Map<string, RelayedTask>();
     this.#byOwner.set(owner ?? this, own.set(task.id, task));
+    const { hold } = task.call;
+    const release = hold.retain();
     const removed = new Promise<void>((resolve) => {
+      let bytes = 0;
       const stopWatching = onAbort(owner?.ended, () => void task.cancel().then(() => remove()));
       const remove = (): void => {
+        if (!this.#removers.delete(remove)) return;
         stopWatching();
         if (own.get(task.id) === task) own.delete(task.id);
         this.#finished.delete(task);
-        this.#removers.delete(remove);
+        this.#finishedBytes -= bytes;
+        release();
         resolve();
       };
       this.#removers.add(remove);
-      void task.finished.then(() => {
-        const ttlMs = Math.max(MIN_TTL_MS, Math.min(task.ttlMs ?? Infinity, MAX_TTL_MS));
-        if (this.#removers.has(remove)) this.#finished.add(task, remove, ttlMs);
+      void task.finished.then((outcome) => {
+        if (!this.#removers.has(remove)) return;
+        bytes = keepOnlyBytes(hold, weigh(outcome));
+        this.#finishedBytes += bytes;
+        // Results are kept in case a client asks again, which must not keep new work out for an hour.
+        while (this.#finishedBytes > this.budget.maxOf('bytes') / 2 && this.#finished.expireOldest());
+        this.#finished.add(task, remove, Math.max(MIN_TTL_MS, Math.min(task.ttlMs ?? Infinity, MAX_TTL_MS)));
       });
     });
     this.keepOpenDuring(removed);
@@ -67,4 +73,9 @@ export class TaskTable {
   close(): void {
     for (const remove of this.#removers) remove();
   }
+}
+
+/** A finished task keeps its arguments and its outcome. Returns their bytes. */
+function keepOnlyBytes(hold: Hold, outcomeBytes: number): number {
+  return hold.force('tasks', 0).force('requests', 0).addBytes(outcomeBytes).bytes;
 }

@@ -33,8 +33,6 @@ export class ClientSession {
   /** Set while `initialize` is being answered. Later requests wait for it. */
   initializing: Promise<unknown> | undefined;
   isInitialized = false;
-  /** The provider of an HTTP session's latest request. Each request may have another toolset. */
-  provider: McpProvider | undefined;
   /** Carries the messages that belong to no open request. */
   writer: ClientWriter | undefined;
   /** Called when a client's request ends, and when a request is sent to the client. */
@@ -51,6 +49,8 @@ export class ClientSession {
   readonly #outgoing = new RequestTable<(response: Fields) => void>();
   readonly #ending = new AbortController();
   readonly ended: AbortSignal = this.#ending.signal;
+  #provider: McpProvider | undefined;
+  #stopWatchingProvider = ignore;
   #openRequests = 0;
   #isClosed = false;
 
@@ -61,6 +61,24 @@ export class ClientSession {
     readonly logger: Logger,
     readonly budget: TenantBudget,
   ) {}
+
+  /** The provider of an HTTP session's latest request. Each request may have another toolset. */
+  get provider(): McpProvider | undefined {
+    return this.#provider;
+  }
+
+  /** A session outlasts a manager that its pool closes, and must not keep it in memory after `closed` has aborted. */
+  useProvider(provider: McpProvider, closed: AbortSignal): void {
+    if (provider === this.#provider || this.#isClosed) return;
+    this.#stopWatchingProvider();
+    this.#provider = provider;
+    this.#stopWatchingProvider = onAbort(closed, this.#forgetProvider);
+  }
+
+  readonly #forgetProvider = (): void => {
+    this.#provider = undefined;
+    this.#stopWatchingProvider = ignore;
+  };
 
   get isClosed(): boolean {
     return this.#isClosed;
@@ -145,6 +163,7 @@ export class ClientSession {
     for (const request of [...this.#shadowed, ...this.#incoming.values]) request.abandon();
     for (const settle of this.#outgoing.takeAll()) settle({});
     this.#ending.abort('The session has ended.');
+    this.#stopWatchingProvider();
   }
 
   /** A client's ids `1` and `"1"` are different requests. */

@@ -32,6 +32,11 @@ export class Hold implements BudgetHold {
     this.#leaveMessage = message?.retain();
   }
 
+  /** With those of its message. */
+  get bytes(): number {
+    return this.#amounts.bytes + (this.message?.bytes ?? 0);
+  }
+
   set(resource: Resource, amount: number): this {
     const more = amount - this.#amounts[resource];
     if (more > 0 && this.#owners > 0) this.account.assertRoom(resource, more);
@@ -62,10 +67,14 @@ export class Hold implements BudgetHold {
     }
   }
 
-  /** Grows to at least this many bytes, less those that its message holds already. */
+  /** Like `force`, for more bytes. */
+  addBytes(more: number): this {
+    return this.force('bytes', this.#amounts.bytes + more);
+  }
+
+  /** Grows until `bytes` is at least this. */
   coverBytes(bytes: number): void {
-    const uncovered = bytes - (this.message ? this.message.#amounts.bytes : 0);
-    if (uncovered > this.#amounts.bytes) this.set('bytes', uncovered);
+    if (bytes > this.bytes) this.set('bytes', this.#amounts.bytes + bytes - this.bytes);
   }
 
   /** Adds an owner, which lets go by calling the returned function once. */

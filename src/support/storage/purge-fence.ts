@@ -82,7 +82,7 @@ export class PurgeFence {
   /** Calls `listener` when a purge is found, and watches the store for one, until the returned function is called. */
   onPurge(listener: () => void): () => void {
     this.#listeners.add(listener);
-    this.#unwatch ??= this.#store.watch?.(this.#records.keyOf(this.#id), () => void this.check().catch(ignore));
+    this.#unwatch ??= this.#store.watch?.(this.#records.keyOf(this.#id), this.#recheck);
     return () => {
       this.#listeners.delete(listener);
       if (this.#listeners.size > 0) return;
@@ -90,6 +90,9 @@ export class PurgeFence {
       this.#unwatch = undefined;
     };
   }
+
+  /** Not a closure of `onPurge`, which would keep the first listener, and so its manager, for as long as any other. */
+  readonly #recheck = (): void => void this.check().catch(ignore);
 
   async #read(): Promise<{ isPurged: boolean; time: number }> {
     await this.#firstRead;
