@@ -3,12 +3,22 @@ import { setMaxListeners } from 'node:events';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { type ErrorCode, type ErrorDetails, messageOf, PatchbayError } from '../contracts/errors.js';
 import { isDeeplyNested } from '../support/json/deep-json.js';
+import { CallHistory, codeOf, serverOf } from './call-history.js';
+import { sizeOf } from './data-size.js';
 import { flatten } from './flatten.js';
 import { publicMessageOf } from '../support/secrets/public-message.js';
 import { printable } from '../support/text/text.js';
 import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
-import type { CallRequest, CallResponse, LimitName, Program, ProgramLimits, WorkerMessage } from './messages.js';
-import { type ProgramCall, ProgramError, type ProgramResult, pathOf } from './program-result.js';
+import {
+  type CallRequest,
+  type CallResponse,
+  type LimitName,
+  type Program,
+  type ProgramLimits,
+  roomOf,
+  type WorkerMessage,
+} from './messages.js';
+import { ProgramError, type ProgramResult, pathOf } from './program-result.js';
 import { ProgramMedia, textOf, valueOf } from './tool-results.js';
 import { releaseWorker, takeWorker } from './worker-pool.js';
 
@@ -32,8 +42,9 @@ export function execute(program: Program, callTool: CallTool, signal?: AbortSign
   const { limits } = program;
   const worker = takeWorker();
   const ended = new AbortController();
-  const calls: ProgramCall[] = [];
-  const errors = new Map<number | undefined, unknown>();
+  const history = new CallHistory();
+  /** The size of each response that waits in the worker's queue, by id. Together they must fit the program's memory. */
+  const untaken = new Map<number, number>();
   const programMedia = new ProgramMedia(limits);
   const logs: string[] = [];
   let watchdog: NodeJS.Timeout | undefined;
@@ -47,6 +58,8 @@ export function execute(program: Program, callTool: CallTool, signal?: AbortSign
         return watch(busyMs() + limits.timeout);
       case 'call':
         return void call(message);
+      case 'taken':
+        return void untaken.delete(message.id);
       case 'log':
         return void logs.push(message.text);
       case 'exceeded':
@@ -57,25 +70,25 @@ export function execute(program: Program, callTool: CallTool, signal?: AbortSign
         return end({ value, logs: [...logs, ...notes], ...(media.length > 0 && { media }) }, 'reuse');
       }
       case 'threw': {
-        const cause = errors.get(message.callId);
-        const server = cause instanceof PatchbayError ? cause.server : undefined;
-        const code = errors.has(message.callId) ? codeOf(cause) : 'INVALID_ARGUMENTS';
-        return fail(code, printable(message.message), { line: message.line, cause, server }, 'reuse');
+        const cause = history.errors.get(message.callId);
+        const code = history.errors.has(message.callId) ? codeOf(cause) : 'INVALID_ARGUMENTS';
+        return fail(code, printable(message.message), { line: message.line, cause, server: serverOf(cause) }, 'reuse');
       }
     }
   }
 
   async function call(request: CallRequest): Promise<void> {
-    const { id, server, tool, args } = request;
-    calls[id] = { server, tool, args, outcome: 'cancelled' };
+    const { id, server, tool } = request;
+    history.begin(request);
     let result: CallToolResult;
     try {
       result = await callTool(request, ended.signal);
     } catch (error) {
-      calls[id] = { server, tool, args, outcome: 'failed' };
+      history.end(id, 'failed');
       return refuse(id, error);
     }
-    calls[id] = { server, tool, args, outcome: result.isError ? 'tool-error' : 'ok' };
+    history.end(id, result.isError ? 'tool-error' : 'ok');
+    if (ended.signal.aborted) return;
     try {
       programMedia.add(pathOf(server, tool), result);
       if (!result.isError) return settle({ id, value: valueOf(result) });
@@ -90,13 +103,17 @@ export function execute(program: Program, callTool: CallTool, signal?: AbortSign
 
   /** The program gets only the error's public message, since it can pass that on to the model. */
   function refuse(id: number, error: unknown, structuredContent?: unknown): void {
-    errors.set(id, error);
+    history.addError(id, error);
     settle({ id, error: { code: codeOf(error), message: publicMessageOf(error), structuredContent } });
   }
 
   function settle(response: CallResponse): void {
     if (ended.signal.aborted) return;
     const { id, error } = response;
+    const room = [...untaken.values()].reduce((left, size) => left - size, roomOf(limits));
+    const size = sizeOf(response, room);
+    if (size > room) return exceed('memoryBytes');
+    untaken.set(id, size);
     const shallow = { id, error: error && { code: error.code, message: error.message } };
     worker.postMessage(isDeeplyNested(response) ? { ...shallow, nodes: flatten(response) } : response);
   }
@@ -125,7 +142,7 @@ export function execute(program: Program, callTool: CallTool, signal?: AbortSign
 
   function fail(code: ErrorCode, reason: string, details: ErrorDetails & { line?: number }, thread?: 'reuse'): void {
     const { notes } = programMedia.select([]);
-    end(new ProgramError(code, reason, { ...details, calls: [...calls], logs: [...logs, ...notes] }), thread);
+    end(new ProgramError(code, reason, { ...details, calls: [...history.calls], logs: [...logs, ...notes] }), thread);
   }
 
   function end(outcome: ProgramResult | PatchbayError, thread?: 'reuse'): void {
@@ -156,5 +173,3 @@ export function execute(program: Program, callTool: CallTool, signal?: AbortSign
     });
   });
 }
-
-const codeOf = (error: unknown): ErrorCode => (error instanceof PatchbayError ? error.code : 'SERVER_ERROR');

@@ -11,6 +11,11 @@ export interface ProgramLimits {
   readonly maxOutputChars: number;
 }
 
+const MIN_MEMORY_BYTES = 10 * 2 ** 20;
+
+/** `memoryBytes` as it acts on data that enters or leaves the engine, whose heap has a least size. */
+export const roomOf = ({ memoryBytes }: ProgramLimits): number => Math.max(memoryBytes, MIN_MEMORY_BYTES);
+
 export interface Program {
   readonly code: string;
   readonly limits: ProgramLimits;
@@ -39,6 +44,8 @@ export type LimitName = keyof ProgramLimits | 'stack';
 export type WorkerMessage =
   | { type: 'compiling' | 'started' }
   | ({ type: 'call' } & CallRequest)
+  // The response to this call is no longer in the worker's queue.
+  | { type: 'taken'; id: number }
   | { type: 'log'; text: string }
   // After `returned` or `threw`, the worker can be reused. `callId` is the call whose error was not caught.
   | { type: 'returned'; value: unknown }

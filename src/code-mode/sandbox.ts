@@ -1,9 +1,20 @@
 import { randomUUID } from 'node:crypto';
 import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten-core';
+import { LinkedList } from '../support/async/linked-list.js';
+import { truncate } from '../support/text/text.js';
 import { CompileError, compile, lineIn } from './compile.js';
+import { escapedLength, sizeOf, sizeOfParsed } from './data-size.js';
 import { createEngine } from './engine.js';
 import { callLocale } from './locale.js';
-import type { CallRequest, LimitName, ProgramLimits, Program, CallResponse, WorkerMessage } from './messages.js';
+import {
+  type CallRequest,
+  type CallResponse,
+  type LimitName,
+  type Program,
+  type ProgramLimits,
+  roomOf,
+  type WorkerMessage,
+} from './messages.js';
 import { PRELUDE } from './prelude.js';
 
 type FinalMessage = Extract<WorkerMessage, { type: 'returned' | 'threw' }>;
@@ -17,6 +28,10 @@ interface ThrownError {
 }
 
 const MAX_MESSAGE_CHARS = 4000;
+/** Each call in flight may hold a socket and a result in the host. Further ones wait here, in order. */
+const MAX_CALLS_IN_FLIGHT = 32;
+/** Longer than any real name. The host keeps each call's names, and compares an unknown one with all that it knows. */
+const MAX_NAME_CHARS = 1000;
 /** The length of `{"value":}`, in which the prelude wraps what is returned. */
 const WRAPPER_CHARS = 10;
 const ENGINE_ERRORS = new Map<string, LimitName>([
@@ -29,12 +44,15 @@ const ENGINE_ERRORS = new Map<string, LimitName>([
 /** The worker thread's side of one running program. It enforces every limit except the timeout. */
 export class Sandbox {
   readonly #marker = randomUUID();
-  /** The JSON length of each pending call, by id. These count towards `memoryBytes`, since the host holds them. */
+  /** The size of each pending call, by id. These count towards `memoryBytes`, since the host holds them. */
   readonly #pending = new Map<number, number>();
+  /** The pending calls that have yet to be sent. */
+  readonly #queued = new LinkedList<CallRequest>();
   #engine!: QuickJSContext;
   #prelude!: QuickJSHandle;
   #calls = 0;
-  #pendingChars = 0;
+  #callsInFlight = 0;
+  #pendingBytes = 0;
   #outputChars = 0;
   #ending: FinalMessage | undefined;
   #isOver = false;
@@ -61,7 +79,12 @@ export class Sandbox {
 
   settle(response: CallResponse): void {
     if (this.#isOver) return;
-    this.#pendingChars -= this.#pending.get(response.id) ?? 0;
+    this.post({ type: 'taken', id: response.id });
+    // The engine holds the JSON at least twice. If that cannot fit, even printing it could fill this thread's heap.
+    const room = roomOf(this.limits);
+    if (sizeOf(response, room, (text) => 2 * escapedLength(text)) > room) return this.#exceed('memoryBytes');
+    this.#callsInFlight--;
+    this.#pendingBytes -= this.#pending.get(response.id) ?? 0;
     this.#pending.delete(response.id);
     this.#advance(() => {
       if (this.#ending && response.error) {
@@ -72,6 +95,7 @@ export class Sandbox {
       );
       const text = this.#engine.newString(json);
       if (!this.#isOver) this.#invoke('settle', text);
+      this.#sendQueued();
     });
   }
 
@@ -107,9 +131,9 @@ export class Sandbox {
   /** The only functions through which code in QuickJS can reach Node. */
   #host(): QuickJSHandle {
     const engine = this.#engine;
-    const functions: Record<string, (json: string, stack: string) => number | string | void> = {
+    const functions: Record<string, (json: string, stack: string, size: number) => number | string | void> = {
       locale: callLocale,
-      call: (json, stack) => this.#call(json, stack),
+      call: (json, stack, size) => this.#call(json, stack, size),
       log: (json) => this.#log(String(JSON.parse(json))),
       returned: (json) => this.#returned(json),
       threw: (json) => {
@@ -123,7 +147,9 @@ export class Sandbox {
     for (const [name, work] of Object.entries(functions)) {
       const handle = engine.newFunction(name, (...handles) => {
         const [json = '', stack = ''] = handles.map((text) => engine.getString(text));
-        const result = this.#mustStop() ? undefined : work(json, stack);
+        const size = sizeOfParsed(json);
+        if (size > roomOf(this.limits)) this.#exceed('memoryBytes', lineIn(stack));
+        const result = this.#mustStop() ? undefined : work(json, stack, size);
         if (typeof result === 'string') return engine.newString(result);
         return typeof result === 'number' ? engine.newNumber(result) : undefined;
       });
@@ -132,16 +158,25 @@ export class Sandbox {
     return host;
   }
 
-  #call(json: string, stack: string): number | void {
+  #call(json: string, stack: string, size: number): number | void {
     if (this.#calls >= this.limits.maxCalls) return this.#exceed('maxCalls', lineIn(stack));
-    if (this.#pendingChars + json.length > this.limits.memoryBytes) return this.#exceed('memoryBytes', lineIn(stack));
+    if (this.#pendingBytes + size > roomOf(this.limits)) return this.#exceed('memoryBytes', lineIn(stack));
     const { server, tool, args } = this.#decode(json) as Partial<CallRequest>;
     const id = this.#calls;
-    this.post({ type: 'call', id, server: String(server), tool: String(tool), args });
+    const nameOf = (name: unknown): string => truncate(String(name), MAX_NAME_CHARS);
+    this.#queued.push({ id, server: nameOf(server), tool: nameOf(tool), args });
+    this.#sendQueued();
     this.#calls++;
-    this.#pending.set(id, json.length);
-    this.#pendingChars += json.length;
+    this.#pending.set(id, size);
+    this.#pendingBytes += size;
     return id;
+  }
+
+  #sendQueued(): void {
+    while (this.#queued.first && this.#callsInFlight < MAX_CALLS_IN_FLIGHT && !this.#mustStop()) {
+      this.post({ type: 'call', ...this.#queued.shift()! });
+      this.#callsInFlight++;
+    }
   }
 
   #log(text: string): void {

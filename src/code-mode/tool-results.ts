@@ -2,9 +2,12 @@ import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/typ
 import { printData } from '../support/json/deep-json.js';
 import { isRecord } from '../support/json/json.js';
 import { oneLine, truncate } from '../support/text/text.js';
+import { sizeOf } from './data-size.js';
 import type { ProgramLimits } from './messages.js';
 
 const MAX_MEDIA = 20;
+/** `sizeOf` counts no more than this for each character that a value prints as. */
+const MAX_BYTES_PER_CHAR = 24;
 
 /** The value that a tool call returns to the program. */
 export function valueOf(result: CallToolResult): unknown {
@@ -15,7 +18,8 @@ export function valueOf(result: CallToolResult): unknown {
 export function textOf(result: CallToolResult): string {
   const blocks = blocksOf(result);
   const texts = blocks.flatMap((block) => textIn(block) ?? []);
-  if (texts.length > 0) return texts.join('\n');
+  // Unlike `join`, this copies nothing until the text is read, so one that is too large can be refused by its length.
+  if (texts.length > 0) return texts.reduce((all, text) => `${all}\n${text}`);
   return blocks.map((block) => `[${kindOf(block)}, which a program cannot read]`).join('\n');
 }
 
@@ -33,7 +37,8 @@ function textIn(block: unknown): string | undefined {
 interface MediaOfCall {
   /** The tool, as `pathOf` writes it. */
   readonly path: string;
-  readonly kinds: readonly string[];
+  /** How many blocks it has of each kind. */
+  readonly kinds: ReadonlyMap<string, number>;
   /** The ways in which the call's value can appear in the program's printed output. */
   readonly forms: readonly string[];
   readonly chars: number;
@@ -50,15 +55,14 @@ export class ProgramMedia {
   add(path: string, result: CallToolResult): void {
     const blocks = blocksOf(result).filter((block) => textIn(block) === undefined);
     if (blocks.length === 0) return;
-    const value = valueOf(result);
-    const forms = typeof value === 'string' ? [value, printData(value).slice(1, -1)] : [printData(value)];
-    const showable = forms.filter(({ length }) => length <= this.limits.maxOutputChars);
-    const call = { path, kinds: blocks.map(kindOf), forms: showable, chars: printData(blocks).length };
+    const kinds = new Map<string, number>();
+    for (const kind of blocks.map(kindOf)) kinds.set(kind, (kinds.get(kind) ?? 0) + 1);
+    const call = { path, kinds, forms: this.#formsOf(valueOf(result)), chars: sizeOf(blocks, this.limits.memoryBytes) };
     this.#calls.push(call);
     this.#kept.set(call, blocks);
     let [count, chars] = [0, 0];
-    for (const kept of [...this.#kept.keys()].reverse()) {
-      count += kept.kinds.length;
+    for (const [kept, { length }] of [...this.#kept].reverse()) {
+      count += length;
       chars += kept.chars;
       if (count > MAX_MEDIA || chars > this.limits.memoryBytes) this.#kept.delete(kept);
     }
@@ -74,11 +78,22 @@ export class ProgramMedia {
       const isShown = call.forms.some((form) => printed.some((output) => output.includes(form)));
       const blocks = isShown && this.#kept.get(call);
       const why = isShown ? 'That is over the limit for one program' : "Return a call's whole result to see its media";
-      const notes = blocks ? [] : call.kinds.map((kind) => `${kind} from ${call.path}. ${why}`);
       if (blocks) media.push(...blocks);
-      for (const note of notes) leftOut.set(note, (leftOut.get(note) ?? 0) + 1);
+      for (const [kind, count] of blocks ? [] : call.kinds) {
+        const note = `${kind} from ${call.path}. ${why}`;
+        leftOut.set(note, (leftOut.get(note) ?? 0) + count);
+      }
     }
     const notes = [...leftOut].map(([note, count]) => `[Left out: ${count} × ${note}.]`);
     return { media: media as ContentBlock[], notes };
+  }
+
+  /** A value that is too long for the output has no forms, and is not printed to find that out. */
+  #formsOf(value: unknown): string[] {
+    const { maxOutputChars } = this.limits;
+    const maxSize = Math.min(maxOutputChars * MAX_BYTES_PER_CHAR, this.limits.memoryBytes);
+    if (sizeOf(value, maxSize) > maxSize) return [];
+    const forms = typeof value === 'string' ? [value, printData(value).slice(1, -1)] : [printData(value)];
+    return forms.filter(({ length }) => length <= maxOutputChars);
   }
 }
