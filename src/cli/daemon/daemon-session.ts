@@ -43,6 +43,7 @@ export class DaemonSession extends CommandSession {
         onElicitation?.(request as ElicitRequest['params'], { server: String(server), signal }),
       {
         log: (entry) => this.log(entry),
+        'notifications/message': ({ data }) => this.log({ level: 'warn', message: data }),
         progress: (progress) => this.#running.onProgress?.(progress),
         event: (event) => this.#running.onNotification?.(event),
         statuses: ({ statuses }) => {

@@ -13,6 +13,7 @@ import { hashOf, jsonOrNothing } from '../../support/json/json.js';
 import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
 import type { LoadMode, LogEntry } from '../session/command-session.js';
 import { type CommonOptions, UsageError } from '../terminal/invocation.js';
+import { SocketWriter } from './socket-writer.js';
 
 // A connection opens with one line each way: a `Greeting`, and a `DaemonStatus`. Every version must keep those two, so
 // that it can show and stop any other. The daemon then closes it, except after `use`, when both ends speak JSON-RPC:
@@ -61,7 +62,12 @@ interface DaemonNotifications {
   /** These two are for the `onProgress` and `onNotification` of the running operation. */
   readonly progress: Progress;
   readonly event: Required<RpcNotification>;
+  /** The writer's own notice of how many logs and events it has dropped. */
+  readonly 'notifications/message': { data: string };
 }
+
+/** Each of these replaces the one before, so a command that is not reading later gets only the newest. */
+const LATEST_ONLY: readonly string[] = ['statuses', 'progress'] satisfies (keyof DaemonNotifications)[];
 
 /** Identifies the build. Installs from git can share a version, but the entry file names chunks by content hash. */
 export const thisBuild = (): string => hashOf([PACKAGE_INFO.version, readFileSync(process.argv[1] ?? '', 'utf8')]);
@@ -109,14 +115,20 @@ export function firstMessage(socket: Socket): Promise<unknown> {
 /** One end of the connection between a command and the daemon. Errors keep their class and code across it. */
 export class DaemonChannel {
   readonly #peer: RpcPeer;
+  readonly #writer: SocketWriter;
 
   constructor(
     socket: Socket,
     onRequest: (method: string, params: Fields, signal: AbortSignal) => unknown,
     listeners: { [Name in keyof DaemonNotifications]?: (params: DaemonNotifications[Name]) => void } = {},
   ) {
+    const writer = (this.#writer = new SocketWriter(socket));
     this.#peer = new RpcPeer({
-      send: (message) => writeLine(socket, message),
+      send(message) {
+        // A command reads the statuses when it has its result, so they must arrive first.
+        for (const method of LATEST_ONLY) writer.flushHeld(method);
+        writer.send(message);
+      },
       onNotification: ({ method, params }) => listeners[method as keyof DaemonNotifications]?.(params as never),
       async onRequest({ method, params = {} }, signal) {
         try {
@@ -140,6 +152,8 @@ export class DaemonChannel {
   }
 
   async request(method: string, params: object, signal?: AbortSignal): Promise<unknown> {
+    // A server may withdraw a question and ask another without end, so these must not pile up in the socket either.
+    while (this.#writer.isCongested) await this.#writer.drained(signal);
     try {
       return ((await this.#peer.request(method, params, { signal })) as Fields).value;
     } catch (error) {
@@ -148,10 +162,6 @@ export class DaemonChannel {
   }
 
   notify<Name extends keyof DaemonNotifications>(method: Name, params: DaemonNotifications[Name]): void {
-    try {
-      this.#peer.notify(method, params);
-    } catch (error) {
-      this.#peer.notify('log', { level: 'warn', message: `A notification could not be sent: ${messageOf(error)}.` });
-    }
+    this.#writer.notify({ method, params: { ...params } }, LATEST_ONLY.includes(method) ? method : undefined);
   }
 }
