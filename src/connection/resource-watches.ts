@@ -1,19 +1,16 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Observable, type Observer } from 'rxjs';
-import { messageOf } from '../contracts/errors.js';
 import type { ResourceUpdate } from '../contracts/events.js';
-import { Request } from '../protocol/request.js';
-import { quoted } from '../support/text/text.js';
-import { ignore } from '../support/async/waiting.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
 import type { ServerContext } from './server-context.js';
+import { SubscriptionQueue } from './subscription-queue.js';
 
 /** One server's watched resources. All the watchers of a URI share one subscription. */
 export class ResourceWatches {
   readonly #watchers = new Map<string, Set<Omit<Observer<ResourceUpdate>, 'error'>>>();
   /** How many watched URIs have each length, so that an update looks up only the prefixes that can match. */
   readonly #urisOfLength = new Map<number, number>();
-  #attempt: ConnectionAttempt | undefined;
+  #queue: SubscriptionQueue | undefined;
   #isClosed = false;
 
   constructor(
@@ -35,7 +32,7 @@ export class ResourceWatches {
       this.#watchers.set(uri, watchers.add(watcher));
       if (watchers.size === 1) {
         this.#countLength(uri, 1);
-        void this.#subscribe(uri);
+        void this.#queue?.set(uri, true);
         this.onDemandChanged();
       }
       return () => {
@@ -43,9 +40,7 @@ export class ResourceWatches {
         if (watchers.size > 0 || this.#isClosed) return;
         this.#watchers.delete(uri);
         this.#countLength(uri, -1);
-        if (this.#attempt?.serverInfo.capabilities.resources?.subscribe) {
-          this.#attempt.request(new Request('resources/unsubscribe', { uri })).catch(ignore);
-        }
+        void this.#queue?.set(uri, false);
         this.onDemandChanged();
       };
     });
@@ -53,12 +48,14 @@ export class ResourceWatches {
 
   /** Subscribes to every watched URI on a new connection attempt. */
   async restore(attempt: ConnectionAttempt): Promise<void> {
-    this.#attempt = attempt;
-    await Promise.all([...this.#watchers.keys()].map((uri) => this.#subscribe(uri)));
+    this.release();
+    const queue = (this.#queue = new SubscriptionQueue(attempt));
+    await Promise.all([...this.#watchers.keys()].map((uri) => queue.set(uri, true)));
   }
 
   release(): void {
-    this.#attempt = undefined;
+    this.#queue?.stop();
+    this.#queue = undefined;
   }
 
   /** Notifies the watchers of `uri`, and of each parent URI, since an update may name a sub-resource. */
@@ -82,16 +79,5 @@ export class ResourceWatches {
     const count = (this.#urisOfLength.get(length) ?? 0) + change;
     if (count > 0) this.#urisOfLength.set(length, count);
     else this.#urisOfLength.delete(length);
-  }
-
-  async #subscribe(uri: string): Promise<void> {
-    const attempt = this.#attempt;
-    try {
-      if (attempt && !attempt.serverInfo.capabilities.resources?.subscribe)
-        throw new Error('The server offers no subscriptions.');
-      await attempt?.request(new Request('resources/subscribe', { uri }));
-    } catch (error) {
-      if (attempt === this.#attempt) this.server.logger.warn(`Cannot watch ${quoted(uri)}: ${messageOf(error)}`);
-    }
   }
 }

@@ -2,6 +2,7 @@ import type { ServerCapabilities } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { LIST_KINDS, type ListKind, METHOD_NOT_FOUND } from '../contracts/protocol.js';
 import { isRecord } from '../support/json/json.js';
+import { Semaphore } from '../support/async/semaphore.js';
 import { backoffMs, ignore, onAbort, settledWithin } from '../support/async/waiting.js';
 import { rpcErrorOf } from './failures.js';
 import { notNeeded, type Params, Request } from './request.js';
@@ -13,7 +14,13 @@ const ACKNOWLEDGE_MS = 10_000;
 /** A stream that lasted this long was healthy, and its end resets the backoff. */
 const HEALTHY_MS = 10_000;
 /** Adding or ending a watch sends its stream's whole filter again, so this bounds what that costs. */
-const MAX_URIS_PER_STREAM = 500;
+export const URIS_PER_STREAM = 500;
+/** Over HTTP each stream holds a socket. When all are full, they take more URIs each. */
+const MAX_RESOURCE_STREAMS = 8;
+/** Further tasks are only polled. */
+const MAX_TASK_STREAMS = 32;
+/** How many requests that change subscriptions may await a server's answer, unless its `maxConcurrent` is lower. */
+export const MAX_SUBSCRIBING = 8;
 
 /** The session to which the streams belong. They end when its transport's signal aborts. */
 interface ListeningSession {
@@ -37,13 +44,18 @@ export class Subscriptions {
   readonly opened: Promise<void>;
   /** The first stream also carries the list changes. */
   readonly #keepers: [StreamKeeper, ...StreamKeeper[]];
+  readonly #openings: Semaphore;
+  #urisPerStream = URIS_PER_STREAM;
+  #taskStreams = 0;
 
   constructor(
     private readonly session: ListeningSession,
     capabilities: ServerCapabilities,
   ) {
     const kinds = LIST_KINDS.filter((kind) => capabilities[kind]?.listChanged);
-    this.#keepers = [new StreamKeeper(session, kinds)];
+    const { maxConcurrent = Infinity } = session.context.config;
+    this.#openings = new Semaphore(Math.min(maxConcurrent, MAX_SUBSCRIBING));
+    this.#keepers = [new StreamKeeper(session, kinds, this.#openings)];
     this.opened = this.#keepers[0].open();
   }
 
@@ -52,19 +64,30 @@ export class Subscriptions {
   }
 
   async watch(uri: string, isWatched: boolean): Promise<void> {
-    let keeper =
-      this.#keepers.find(({ uris }) => uris.has(uri)) ??
-      this.#keepers.find(({ uris }) => uris.size < MAX_URIS_PER_STREAM);
-    if (!keeper) this.#keepers.push((keeper = new StreamKeeper(this.session, [])));
+    const keeper = this.#keepers.find(({ uris }) => uris.has(uri)) ?? this.#keeperWithRoom();
     await keeper.watch(uri, isWatched);
   }
 
   /** Opens a separate stream for one task. It is not reopened if it drops, since the task is also polled. */
   listenToTask(taskId: string): () => void {
+    if (this.#taskStreams >= MAX_TASK_STREAMS) return ignore;
+    this.#taskStreams++;
     const request = new Request('subscriptions/listen', { notifications: { taskIds: [taskId] } });
     request.onAcknowledged = ignore;
-    this.session.send(request).catch(ignore);
+    void this.session
+      .send(request)
+      .catch(ignore)
+      .then(() => this.#taskStreams--);
     return () => request.cancel(notNeeded());
+  }
+
+  #keeperWithRoom(): StreamKeeper {
+    const found = this.#keepers.find(({ uris }) => uris.size < this.#urisPerStream);
+    if (found) return found;
+    if (this.#keepers.length < MAX_RESOURCE_STREAMS)
+      this.#keepers.push(new StreamKeeper(this.session, [], this.#openings));
+    else this.#urisPerStream += URIS_PER_STREAM;
+    return this.#keeperWithRoom();
   }
 }
 
@@ -81,6 +104,7 @@ class StreamKeeper {
   constructor(
     private readonly session: ListeningSession,
     private readonly kinds: readonly ListKind[],
+    private readonly openings: Semaphore,
   ) {
     onAbort(session.context.transport.signal, () => clearTimeout(this.#retry));
   }
@@ -106,7 +130,7 @@ class StreamKeeper {
 
   /** A stream's filter is fixed, so a change needs a new one. Changes made together share it. */
   #reopen(): Promise<void> {
-    if (!this.#isQueued) this.#latest = this.#latest.then(() => this.#replaceStream());
+    if (!this.#isQueued) this.#latest = this.#latest.then(() => this.openings.run(() => this.#replaceStream(), {}));
     this.#isQueued = true;
     return this.#latest;
   }
