@@ -1,6 +1,6 @@
-import { AsyncResource } from 'node:async_hooks';
 import { Observable, type Observer } from 'rxjs';
 import type { ResourceUpdate } from '../contracts/events.js';
+import { currentScope } from '../protocol/request.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
 import type { ServerContext } from './server-context.js';
 import { SubscriptionQueue } from './subscription-queue.js';
@@ -27,7 +27,8 @@ export class ResourceWatches {
       if (this.#isClosed) return subscriber.complete();
       const watchers = this.#watchers.get(uri) ?? new Set();
       // In the subscriber's own async context, since another tenant may have opened the connection.
-      const next = AsyncResource.bind((update: ResourceUpdate) => subscriber.next(update));
+      const scope = currentScope();
+      const next = (update: ResourceUpdate): void => scope.runInAsyncScope(() => subscriber.next(update));
       const watcher = { next, complete: () => subscriber.complete() };
       this.#watchers.set(uri, watchers.add(watcher));
       if (watchers.size === 1) {
