@@ -68,7 +68,7 @@ function methodsFor({ tools = [], resourceTemplates = [] }) {
 async function readMessage(request) {
   const body = Buffer.concat(await request.toArray());
   if (body.length <= PARSED_BYTES) return JSON.parse(body);
-  const ends = `${body.subarray(0, 500)}${body.subarray(-500)}`;
+  const ends = body.toString('utf8', 0, 500) + body.toString('utf8', body.length - 500);
   const field = (name) => JSON.parse(RegExp(`"${name}":(\\d+|"[^"]*")`).exec(ends)[1]);
   return { id: field('id'), method: field('method'), params: { name: field('name') } };
 }
