@@ -1,15 +1,18 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { ServerContext } from '../connection/server-context.js';
 import type { PatchbayError } from '../contracts/errors.js';
-import type { Check } from '../schema/checking/validators.js';
+import type { Request } from '../protocol/request.js';
+import type { SchemaCheck } from '../schema/checking/schema-check.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
+import { problemIn } from './checks.js';
 
 /** Checks a tool's result, in either era. A result that passes a quick check is returned without a promise. */
 export function checkedToolResult(
+  request: Request,
   server: ServerContext,
   name: string,
-  checkOutput: Check | undefined,
+  schema: SchemaCheck | undefined,
   result: unknown,
 ): CallToolResult | Promise<CallToolResult> {
   if (!isRecord(result)) throw invalid(server, name, 'is not an object');
@@ -17,7 +20,7 @@ export function checkedToolResult(
   const checked = (content === result.content ? result : { ...result, content }) as CallToolResult;
   if (result.isError === true) return checked;
   if (!Array.isArray(content) || !content.every(isContentBlock)) throw invalid(server, name, 'has malformed content');
-  const mismatch = checkOutput?.(result.structuredContent);
+  const mismatch = schema && problemIn(result.structuredContent, schema, request, server);
   if (!mismatch) return checked;
 
   return Promise.resolve(mismatch).then((problem) => {

@@ -19,9 +19,10 @@ import type { CallRules } from '../toolsets/call-rules.js';
 import { destinationOf } from './destination.js';
 import { Pipeline, type RoutedServer } from './pipeline.js';
 import type { FindRoute } from './requests.js';
+import { checksFor } from './checks.js';
 import { checkedToolResult } from './results.js';
 import { TaskFollower, type TaskObserver } from './task-follower.js';
-import { checksFor, ToolCalls } from './tool-calls.js';
+import { ToolCalls } from './tool-calls.js';
 import type { ToolRoute } from './tool-route.js';
 
 /** `startTask` and `resumeTask`: they give a handle, where `executeTool` waits for the result. */
@@ -105,7 +106,8 @@ async function followAgain(
 ): Promise<CallToolResult> {
   const result = await new TaskFollower(request, connection, { taskId: id, createdAt }, observer).followFrom(undefined);
   const tool = connection.catalogue.list('tools').items.get(name);
-  return checkedToolResult(connection.server, name, tool && (await checksFor(connection, tool)).output, result);
+  const checks = tool && (await checksFor(connection, tool, request));
+  return checkedToolResult(request, connection.server, name, checks?.output, result);
 }
 
 /** Resolves as soon as the server has made a task, or has answered without one. */

@@ -10,7 +10,7 @@ import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { paramHeaders } from '../protocol/param-headers.js';
 import type { Params, Request } from '../protocol/request.js';
 import { withIntegers } from '../schema/repair.js';
-import { type ToolChecks, Validators } from '../schema/checking/validators.js';
+import type { ToolChecks } from '../schema/checking/validators.js';
 import { andThen } from '../support/async/waiting.js';
 import { copier, copyJson } from '../support/json/json.js';
 import { snapshot } from '../support/json/snapshot.js';
@@ -20,6 +20,7 @@ import { TRANSLATOR, type TranslatedCallOptions } from '../support/mcp/translato
 import { quoted } from '../support/text/text.js';
 import type { BoundParameters } from '../toolsets/bound-parameters.js';
 import { type CallEvents, reportEnd } from './call-events.js';
+import { checksFor, problemIn } from './checks.js';
 import { Confirmer } from './confirmer.js';
 import { Deferrer } from './deferred/deferrer.js';
 import { hookResult, Pipeline, requestOptions, type RoutedServer } from './pipeline.js';
@@ -29,14 +30,6 @@ import { definitionOf, type ToolRoute } from './tool-route.js';
 
 /** How many times a call may restart because its tool's definition changed before it was sent. */
 const MAX_REDEFINITIONS = 3;
-
-const validatorsByConnection = new WeakMap<Connection, Validators>();
-
-export function checksFor(connection: Connection, tool: Tool): ToolChecks | Promise<ToolChecks> {
-  let validators = validatorsByConnection.get(connection);
-  if (!validators) validatorsByConnection.set(connection, (validators = new Validators(connection.server.logger)));
-  return validators.for(tool);
-}
 
 /** The path of every tool call: route, middleware, validate, confirm, intercept, connect, send, and check the result. */
 @injectable()
@@ -172,13 +165,15 @@ export class ToolCalls {
       route.assertCallable?.(tool);
       const toolRules = route.toolset?.for(target.registered(tool));
       toolRules?.bound?.assertPresent(connection.server);
-      const args = withIntegers(call.args, tool.inputSchema);
+      const exact = withIntegers(call.args, tool.inputSchema, request);
+      const args = exact instanceof Promise ? await exact : exact;
       request.params = { name, arguments: args, _meta: meta };
-      const compiled = checksFor(connection, tool);
+      const compiled = checksFor(connection, tool, request);
       const checks = compiled instanceof Promise ? await compiled : compiled;
-      const checked = connection.checkArguments(request) ?? checks.input(args);
+      const checked = connection.checkArguments(request) ?? problemIn(args, checks.input, request, connection.server);
       const problem = typeof checked === 'object' ? await checked : checked;
-      if (problem) throw await wrongArguments(connection, toolRules?.shown ?? tool, toolRules?.bound, args, problem);
+      if (problem)
+        throw await wrongArguments(request, connection, toolRules?.shown ?? tool, toolRules?.bound, args, problem);
       // Awaited even if nothing is asked, so that a caller who aborts right after calling stops the send.
       await (tool === request.tool ? undefined : this.#confirm(request, call, tool, args));
       request.tool = tool;
@@ -234,6 +229,7 @@ export class ToolCalls {
  * too, so its arguments are checked again, against the schema that it was shown.
  */
 async function wrongArguments(
+  request: Request,
   connection: Connection,
   shown: Tool,
   bound: BoundParameters | undefined,
@@ -245,7 +241,8 @@ async function wrongArguments(
     server.error('INVALID_ARGUMENTS', `Wrong arguments for ${quoted(shown.name)}: ${text}.`);
   const withheld = bound?.errorFor(problem, server);
   if (!bound || !withheld) return errorOf(problem);
-  const callersProblem = await (await checksFor(connection, shown)).input(bound.fill(args, {}));
+  const { input } = await checksFor(connection, shown, request);
+  const callersProblem = await problemIn(bound.fill(args, {}), input, request, server);
   return callersProblem ? errorOf(callersProblem) : withheld;
 }
 

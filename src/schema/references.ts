@@ -1,10 +1,13 @@
 import { unescape } from 'node:querystring';
+import { spend } from '../support/async/step-limit.js';
 import { isRecord } from '../support/json/json.js';
 import { type Dialect, dialectsFor } from './dialects.js';
 import { memberOf, type Schema, subschemasAt } from './reading.js';
 
 /** The base URI of a document that has no `$id`. Relative ids need one to be compared. */
 const DEFAULT_BASE = 'schema://document/root/';
+/** A longer `$id` is ignored, since each reference and each id below it would cost its length. */
+export const MAX_URI_LENGTH = 500;
 /** Their values are data, in which `$id` and `$anchor` mean nothing. */
 const DATA_KEYWORDS = new Set(['const', 'enum', 'default', 'examples']);
 
@@ -28,16 +31,23 @@ export class RefResolver {
 
   /** What the `$ref` of a subschema points to, or `undefined` if it has none or its target is not in the document. */
   targetOf(schema: Schema): Schema | boolean | undefined {
-    const { $ref } = schema;
-    if (typeof $ref !== 'string') return undefined;
-    const { bases, named } = (this.#index ??= indexOf(this.#root, this.#dialect));
-    const find = (base = DEFAULT_BASE): unknown => {
-      const [uri, fragment] = resolveUri($ref, base);
-      if (fragment.startsWith('/')) return keysOfFragment(fragment).reduce(memberOf, named.get(uri));
-      return named.get(fragment === '' ? uri : `${uri}#${unescape(fragment)}`);
-    };
     // Generators often give a subschema an `$id` and still write its references as seen from the root.
-    const target = find(bases.get(schema)) ?? find(bases.get(this.#root));
+    return this.strictTargetOf(schema) ?? this.#find(schema.$ref, this.#root);
+  }
+
+  /** Like `targetOf`, but only as seen from the subschema's own base URI. */
+  strictTargetOf(schema: Schema): Schema | boolean | undefined {
+    return this.#find(schema.$ref, schema);
+  }
+
+  #find($ref: unknown, from: Schema): Schema | boolean | undefined {
+    if (typeof $ref !== 'string') return undefined;
+    spend(30 + $ref.length);
+    const { bases, named } = (this.#index ??= indexOf(this.#root, this.#dialect));
+    const [uri, fragment] = resolveUri($ref, bases.get(from) ?? DEFAULT_BASE);
+    const target = fragment.startsWith('/')
+      ? keysOfFragment(fragment).reduce(memberOf, named.get(uri))
+      : named.get(fragment === '' ? uri : `${uri}#${unescape(fragment)}`);
     return isRecord(target) || typeof target === 'boolean' ? target : undefined;
   }
 
@@ -75,7 +85,8 @@ function indexOf(root: Schema, { idKeyword, ignoresSiblingsOfRef }: Dialect): Sc
   for (const [schema, outerBase] of bases) {
     const id = ignoresSiblingsOfRef && '$ref' in schema && schema !== root ? undefined : schema[idKeyword];
     // Up to draft-07, an anchor is written as the fragment of an id.
-    const [base, fragment] = typeof id === 'string' ? resolveUri(id, outerBase) : [outerBase, ''];
+    const [uri, fragment] = typeof id === 'string' ? resolveUri(id, outerBase) : [outerBase, ''];
+    const base = uri.length > MAX_URI_LENGTH ? outerBase : uri;
     bases.set(schema, base);
     if (!named.has(base)) named.set(base, schema);
     for (const anchor of [unescape(fragment), schema.$anchor, schema.$dynamicAnchor]) {

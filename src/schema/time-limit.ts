@@ -1,94 +1,84 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { readFileSync } from 'node:fs';
 import { createContext, Script } from 'node:vm';
-import { ignore } from '../support/async/waiting.js';
+import { tryOrNothing } from '../contracts/errors.js';
+import { inTurn, type WorkOwner } from '../support/async/turns.js';
 
-/** With the allowance below, this keeps a block of the event loop under 250 ms, with room for one slow step. */
-const TIME_LIMIT_MS = 200;
-/** Once time-limited work has taken this long in one turn of the event loop, further work waits for another turn. */
-const TURN_ALLOWANCE_MS = 10;
 const MAX_ATTEMPTS = 3;
-const MAX_BUSY_LIMIT_MS = 2000;
-/** If the process had at least this share of a CPU, a timeout is blamed on the work and not on the machine's load. */
-const FULL_PROCESSOR_SHARE = 0.9;
+/** Work that had at least this share of its CPU time is blamed for a timeout. With less, the machine was busy. */
+const FULL_SHARE = 0.7;
+
+export interface TimeLimit {
+  readonly owner: WorkOwner;
+  /** The CPU time that the work may take. */
+  readonly ms: number;
+  /** How far the limit is raised on a busy machine, to give the work that CPU time. */
+  readonly maxMs: number;
+}
 
 export class TimeLimitError extends Error {
-  /** `processorShare` is the share of the time limit for which this process had a CPU, up to 1. */
+  /** `cpuMs` is the CPU time that the work had. */
   constructor(
-    limitMs: number,
-    readonly processorShare: number,
+    private readonly limitMs: number,
+    readonly cpuMs: number,
   ) {
-    super(`it timed out after ${limitMs} ms`);
+    super(`it timed out after ${Math.round(limitMs)} ms`);
+  }
+
+  get wasMachineBusy(): boolean {
+    return this.cpuMs < FULL_SHARE * this.limitMs;
   }
 }
 
 let sandbox: { script: Script; context: { work?: () => unknown } } | undefined;
-let spentThisTurn: number | undefined;
-let queue: Promise<unknown> = Promise.resolve();
 
-/**
- * Runs synchronous work, and rejects if it takes too long. It runs at once unless this turn's allowance is spent, so
- * that many calls never add up to one long block. `extraMs` is for work that grows with a large input.
- *
- * Work that timed out because the machine was busy is retried, with a limit that is scaled to give it the usual CPU
- * time.
- */
-export function withinTimeLimit<T>(work: () => T, extraMs = 0): Promise<T> {
-  return attempt(work, TIME_LIMIT_MS + extraMs, FULL_PROCESSOR_SHARE);
+/** Runs synchronous work in its tenant's turn, and rejects if it takes too long. It retries if the machine was busy. */
+export function withinTimeLimit<T>(work: () => T, limit: TimeLimit): Promise<T> {
+  return attempt(work, limit, false);
 }
 
 /** Like `withinTimeLimit`, but retries after any timeout. For one-off work, which is slow until V8 optimises it. */
-export function withRetries<T>(work: () => T): Promise<T> {
-  return attempt(work, TIME_LIMIT_MS, Infinity);
+export function withRetries<T>(work: () => T, limit: TimeLimit): Promise<T> {
+  return attempt(work, limit, true);
 }
 
-async function attempt<T>(work: () => T, usualLimitMs: number, retriesBelowShare: number): Promise<T> {
-  let limitMs = usualLimitMs;
+async function attempt<T>(work: () => T, { owner, ms, maxMs }: TimeLimit, alwaysRetries: boolean): Promise<T> {
+  let timeout = ms;
   for (let count = 1; ; count++) {
+    owner.signal.throwIfAborted();
     try {
-      return await schedule(work, Math.ceil(limitMs));
+      return await inTurn(owner, () => runInterruptibly(work, ms, Math.ceil(timeout)));
     } catch (error) {
       if (!(error instanceof TimeLimitError) || count === MAX_ATTEMPTS) throw error;
-      if (error.processorShare * limitMs >= retriesBelowShare * usualLimitMs) throw error;
-      limitMs = Math.min(usualLimitMs / error.processorShare, Math.max(2 * usualLimitMs, MAX_BUSY_LIMIT_MS));
+      if (error.wasMachineBusy) timeout = Math.min((timeout * ms) / error.cpuMs, maxMs);
+      else if (!alwaysRetries) throw error;
     }
   }
 }
 
-function schedule<T>(work: () => T, limitMs: number): T | Promise<T> {
-  if (!isTurnSpent()) return runInterruptibly(work, limitMs);
-  const result = queue.then(async () => {
-    while (isTurnSpent()) await nextTurn();
-    return runInterruptibly(work, limitMs);
-  });
-  queue = result.then(ignore, ignore);
-  return result;
-}
-
-const isTurnSpent = (): boolean => (spentThisTurn ?? 0) > TURN_ALLOWANCE_MS;
-
 /** Only `vm` can interrupt JavaScript. It starts a thread for each run, so cheap work should not come here. */
-function runInterruptibly<T>(work: () => T, limitMs: number): T {
+function runInterruptibly<T>(work: () => T, limitMs: number, timeout: number): T {
   sandbox ??= { script: new Script('work()'), context: createContext({}) };
   const { script, context } = sandbox;
-  const start = performance.now();
-  const usage = process.cpuUsage();
-  if (spentThisTurn === undefined) void resetAllowanceNextTurn();
+  const start = cpuTime();
   context.work = work;
   try {
-    return script.runInContext(context, { timeout: limitMs }) as T;
+    return script.runInContext(context, { timeout }) as T;
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
-    const { user, system } = process.cpuUsage(usage);
-    throw new TimeLimitError(limitMs, Math.min(1, (user + system) / 1000 / limitMs));
+    throw new TimeLimitError(limitMs, Math.max(0, cpuTime() - start));
   } finally {
     context.work = undefined;
-    spentThisTurn = (spentThisTurn ?? 0) + performance.now() - start;
   }
 }
 
-async function resetAllowanceNextTurn(): Promise<void> {
-  // The first callback may run right after this turn's I/O. Only the second is sure to follow timers and more I/O.
-  await nextTurn();
-  await nextTurn();
-  spentThisTurn = undefined;
+let hasThreadTimes = process.platform === 'linux';
+
+/** The milliseconds for which this thread has run. Where that is not known, it is the whole process's time. */
+function cpuTime(): number {
+  const stats = hasThreadTimes && tryOrNothing(() => readFileSync('/proc/thread-self/schedstat', 'latin1'));
+  const nanoseconds = Number.parseInt(stats || '');
+  hasThreadTimes = nanoseconds > 0;
+  if (hasThreadTimes) return nanoseconds / 1e6;
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
 }

@@ -1,6 +1,6 @@
-import { once } from 'node:events';
 import { expect, it } from 'vitest';
 import { z } from 'zod';
+import { longestBlockOf } from '../support/blocks.js';
 import { checking, OK, taking, UNFINISHED } from './support.js';
 
 const amount = { type: 'number', minimum: 0 };
@@ -92,9 +92,13 @@ it('takes large values under ordinary schemas', async () => {
 
 it('gives a padded value its extra time off the event loop', async () => {
   const { call } = await checking(taking({ memo: { pattern: '^(?=(a+)+$)' } }));
-  const thread = once(process, 'worker');
-  expect(await call({ memo: `${'a'.repeat(60)}b`, padding: 'x'.repeat(1_000_000) })).toEqual(UNFINISHED);
-  await thread;
+  await call({});
+  let outcome = '';
+  const block = await longestBlockOf(async () => {
+    outcome = await call({ memo: `${'a'.repeat(60)}b`, padding: 'x'.repeat(1_000_000) });
+  });
+  expect(outcome).toContain('timed out after 600 ms');
+  expect(block).toBeLessThan(250);
 });
 
 it('takes the verdict of a check that needed the extra time', async () => {

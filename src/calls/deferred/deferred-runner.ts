@@ -10,7 +10,7 @@ import { storeFailure } from '../../support/storage/records.js';
 import { type CallEvents, reportEnd } from '../call-events.js';
 import { Pipeline } from '../pipeline.js';
 import { type RoutedCall, send } from '../send-call.js';
-import { checksFor } from '../tool-calls.js';
+import { checksFor } from '../checks.js';
 import { definitionOf, type ToolRoute } from '../tool-route.js';
 import { CallRecords, type StoredCall } from './call-records.js';
 import { changeIn, targetOf } from './call-target.js';
@@ -64,7 +64,7 @@ export class DeferredRunner {
     const open = connection.openCalls.add(request, tool);
     const change = changeIn(call.target, await targetOf(connection, tool, call.target.isPerCaller));
     if (change) throw callError('DENIED', call, `was not run, because ${change}.`);
-    const checks = await checksFor(connection, tool);
+    const checks = await checksFor(connection, tool, request);
     request.throwIfCancelled();
     if (Date.now() >= call.expiresAt) return undefined;
 

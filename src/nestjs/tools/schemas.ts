@@ -2,7 +2,7 @@ import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { AnyObjectSchema } from '@modelcontextprotocol/sdk/server/zod-compat.js';
 import type { ErrorObject } from 'ajv';
 import type { $ZodRegistry, $ZodType, $ZodTypes } from 'zod/v4/core';
-import { describe } from '../../schema/checking/validators.js';
+import { describe } from '../../schema/checking/problems.js';
 import { isRecord } from '../../support/json/json.js';
 import { isContainer } from '../../support/json/map-leaves.js';
 import { snapshot } from '../../support/json/snapshot.js';

@@ -1,13 +1,12 @@
-import { parentPort, workerData } from 'node:worker_threads';
-import { parseExactly } from '../../support/json/exact-json.js';
-import { ignore } from '../../support/async/waiting.js';
-import type { CheckJob } from './check-thread.js';
-import { compileSchema } from './compile.js';
-import { describe } from './validators.js';
+import { parentPort } from 'node:worker_threads';
+import type { TimeLimit } from '../time-limit.js';
+import { type CheckJob, runLongCheck } from './long-check.js';
 
-// The entry point of a thread that validates one value. An exception or a timeout becomes the `Worker`'s `error` event.
+// The entry point of a thread that checks one value at a time. Its first message says that it has started.
 
-const { schema, role, json, extraMs } = workerData as CheckJob;
+/** The owner never aborts, since the whole thread is stopped when a job's call ends. */
+const LIMIT: TimeLimit = { owner: { signal: new AbortController().signal }, ms: 400, maxMs: 10_000 };
+
 const port = parentPort!;
-const validate = await compileSchema(schema, role, ignore, extraMs);
-port.postMessage(describe(await validate(parseExactly(json))));
+port.on('message', (job: CheckJob) => void runLongCheck(job, LIMIT, true).then((verdict) => port.postMessage(verdict)));
+port.postMessage('started');

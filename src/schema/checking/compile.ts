@@ -1,5 +1,5 @@
 import type { Options } from 'ajv';
-import { stringifyExactly, withBigInts } from '../../support/json/exact-json.js';
+import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { Defaults } from './defaults.js';
 import { dialectsFor } from '../dialects.js';
@@ -8,7 +8,7 @@ import type { Pattern } from '../patterns/pattern.js';
 import { RefResolver } from '../references.js';
 import { dropSiblingsOfRefs, dropUnusableParts, narrowTo } from './pruning.js';
 import type { Schema } from '../reading.js';
-import { TimeLimitError, withRetries } from '../time-limit.js';
+import { type TimeLimit, TimeLimitError, withRetries } from '../time-limit.js';
 import { type CompiledSchema, NO_ERRORS, type Validate, validatorOf } from './validate.js';
 
 export type SchemaRole = 'input' | 'output';
@@ -26,23 +26,18 @@ const AJV_OPTIONS: Options = {
 };
 
 /**
- * Compiles a server's schema. Neither this nor the returned function blocks the event loop for long. `onSkip` is called
- * with the reason if part or all of the schema cannot be checked. `extraMs` extends the time limit in a worker thread.
+ * Compiles a server's schema in steps, each within `limit`. `onSkip` is called with the reason if part or all of the
+ * schema cannot be checked. With a `sample`, only the properties that its value has are compiled.
  */
 export async function compileSchema(
   definition: Schema,
   role: SchemaRole,
   onSkip: (error: unknown) => void,
-  extraMs = 0,
+  limit: TimeLimit,
+  sample?: { value: unknown },
 ): Promise<Validate> {
-  const compileFor = async (sample?: { value: unknown }): Promise<Validate> => {
-    const compiled = await compileByAnyPlan(definition, role, onSkip, sample);
-    return compiled ? validatorOf(compiled, extraMs) : () => NO_ERRORS;
-  };
-  return compileFor().catch(
-    // The schema is too large, or the machine too busy. For each value, only the properties that it has are compiled.
-    (): Validate => async (value) => (await compileFor({ value: withBigInts(value) }))(value),
-  );
+  const compiled = await compileByAnyPlan(definition, role, onSkip, limit, sample);
+  return compiled ? validatorOf(compiled, limit) : () => NO_ERRORS;
 }
 
 /** Gives `undefined` if no plan compiles. It rejects on a timeout or a stack overflow, as the schema may be valid. */
@@ -50,6 +45,7 @@ async function compileByAnyPlan(
   definition: Schema,
   role: SchemaRole,
   onSkip: (error: unknown) => void,
+  limit: TimeLimit,
   sample: { value: unknown } | undefined,
 ): Promise<CompiledSchema | undefined> {
   // `$async` is Ajv's own keyword, and would make every check a promise.
@@ -60,7 +56,7 @@ async function compileByAnyPlan(
     ...dialects.map((dialect) => [dialect, undefined] as const),
     ...(['unusable parts', 'references too'] as const).map((drops) => [dialects[0], drops] as const),
   ];
-  const json = await withRetries(() => stringifyExactly(rest));
+  const json = await withRetries(() => stringifyExactly(rest), limit);
   // Most schemas have no `pattern` or `patternProperties`, and need not load the parser of regular expressions.
   const PatternClass = json.includes('"pattern') ? (await import('../patterns/pattern.js')).Pattern : undefined;
   const errors: unknown[] = [];
@@ -96,10 +92,11 @@ async function compileByAnyPlan(
       return { schema, dialect, resolver, validate: ajv.compile(schema), patterns, defaults };
     };
     try {
-      const compiled = await withRetries(compile);
+      const compiled = await withRetries(compile, limit);
       if (drops) onSkip(errors[0]);
       return compiled;
     } catch (error) {
+      limit.owner.signal.throwIfAborted();
       // A cycle of references also overflows the stack, but a plan that drops parts has removed any such cycle.
       if (error instanceof TimeLimitError || (drops && error instanceof RangeError)) throw error;
       errors.push(error);

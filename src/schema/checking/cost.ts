@@ -42,7 +42,7 @@ export class CostModel {
   readonly #hasInnerIds: boolean;
   /** The schema's weight for each depth of value. */
   readonly #weights: number[];
-  /** What `isQuick` has seen of its value so far. */
+  /** What `stepsFor` has seen of its value so far. */
   #size = 0;
   #deepest = 0;
   #hasDigits = false;
@@ -55,11 +55,15 @@ export class CostModel {
     this.#weights = known.map((_, depth) => this.#weigh(root, depth, known));
   }
 
-  /** Also `false` for a value that holds a large integer in either form, since that has to be converted first. */
-  isQuick(value: unknown): boolean {
+  /**
+   * The most steps that a check takes, or `Infinity` if it needs a time limit. So does a value that holds a large
+   * integer in either form, since that has to be converted first.
+   */
+  stepsFor(value: unknown): number {
     this.#size = this.#deepest = 0;
     this.#hasDigits = false;
-    return this.#fits(value, 0, 0) && (!this.#hasDigits || withBigInts(value) === value);
+    const isQuick = this.#fits(value, 0, 0) && (!this.#hasDigits || withBigInts(value) === value);
+    return isQuick ? this.#size * this.#weights[this.#deepest]! : Infinity;
   }
 
   /** The path counts towards the size, because each error spells it out. */

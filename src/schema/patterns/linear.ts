@@ -1,5 +1,5 @@
 import { RE2JS } from 're2js';
-import { withRetries } from '../time-limit.js';
+import { type TimeLimit, withRetries } from '../time-limit.js';
 import { type Flags, mayMatchNonAscii, namesNonAscii, type Term } from './syntax.js';
 
 /** The worst cost of one re2js instruction, in `RegExp` steps. */
@@ -24,10 +24,15 @@ export interface LinearMatcher {
  * Matches in linear time with re2js, and gives the same results as `RegExp`. It rejects for what RE2 cannot express,
  * and once `performance.now()` has passed the deadline.
  */
-export async function linearMatcher(pattern: Term, flags: Flags, deadline: number): Promise<LinearMatcher> {
-  const expression = await expressionOf(pattern, flags, deadline);
+export async function linearMatcher(
+  pattern: Term,
+  flags: Flags,
+  deadline: number,
+  limit: TimeLimit,
+): Promise<LinearMatcher> {
+  const expression = await expressionOf(pattern, flags, deadline, limit);
   const compile = (): RE2JS => RE2JS.compile(expression);
-  let intact: RE2JS | undefined = await withRetries(compile);
+  let intact: RE2JS | undefined = await withRetries(compile, limit);
   return {
     stepsPerCharacter: intact.programSize() * STEPS_PER_INSTRUCTION,
     test(text) {
@@ -41,16 +46,16 @@ export async function linearMatcher(pattern: Term, flags: Flags, deadline: numbe
   };
 }
 
-async function expressionOf(pattern: Term, flags: Flags, deadline: number): Promise<string> {
+async function expressionOf(pattern: Term, flags: Flags, deadline: number, limit: TimeLimit): Promise<string> {
   // The first pass finds the classes. One Unicode property takes tens of milliseconds, so each has its own time limit.
   const classes = new Map<string, string>();
-  translate(pattern, flags, (source) => classes.set(source, '').get(source)!);
+  await withRetries(() => translate(pattern, flags, (source) => classes.set(source, '').get(source)!), limit);
   const writeClass = classWriter(flags);
   for (const source of classes.keys()) {
     if (performance.now() > deadline) throw new Error('The pattern has too many classes.');
-    classes.set(source, await withRetries(() => writeClass(source)));
+    classes.set(source, await withRetries(() => writeClass(source), limit));
   }
-  return withRetries(() => translate(pattern, flags, (source) => classes.get(source)!));
+  return withRetries(() => translate(pattern, flags, (source) => classes.get(source)!), limit);
 }
 
 const shifted = (surrogate: string): string => String.fromCodePoint(surrogate.charCodeAt(0) + SURROGATE_SHIFT);

@@ -1,6 +1,6 @@
 import { tryOrNothing } from '../../contracts/errors.js';
 import { quoted } from '../../support/text/text.js';
-import { withRetries } from '../time-limit.js';
+import { type TimeLimit, withRetries } from '../time-limit.js';
 import { backtrackingSteps } from './backtracking.js';
 import { countUnicodeProperties, quickToCompile } from './compile-cost.js';
 import type { LinearMatcher } from './linear.js';
@@ -33,13 +33,13 @@ export class Pattern {
   }
 
   /** Looks for a way to match in linear time: `RegExp` if it provably does, or else re2js. */
-  async chooseEngine(deadline: number): Promise<void> {
+  async chooseEngine(deadline: number, limit: TimeLimit): Promise<void> {
     const term = this.#term;
     if (!term) return;
     try {
-      this.stepsPerCharacter = await withRetries(() => this.#proveRegExp(term)).catch(() => Infinity);
+      this.stepsPerCharacter = await withRetries(() => this.#proveRegExp(term), limit).catch(() => Infinity);
       if (this.stepsPerCharacter < Infinity) return;
-      const matcher = await this.#linearMatcher(term, deadline);
+      const matcher = await this.#linearMatcher(term, deadline, limit);
       this.#matcher = matcher;
       this.stepsPerCharacter = matcher.stepsPerCharacter;
     } catch {
@@ -59,9 +59,9 @@ export class Pattern {
   }
 
   /** If `test` has overflowed the stack, prepares the linear engine. Returns whether the check should be retried. */
-  async recover(deadline: number): Promise<boolean> {
+  async recover(deadline: number, limit: TimeLimit): Promise<boolean> {
     if (!this.#hasOverflowed || !this.#term) return false;
-    this.#longTextMatcher ??= await this.#linearMatcher(this.#term, deadline).catch(() => undefined);
+    this.#longTextMatcher ??= await this.#linearMatcher(this.#term, deadline, limit).catch(() => undefined);
     return this.#longTextMatcher !== undefined;
   }
 
@@ -70,8 +70,8 @@ export class Pattern {
     return this.source;
   }
 
-  async #linearMatcher(term: Term, deadline: number): Promise<LinearMatcher> {
-    return (await import('./linear.js')).linearMatcher(term, this.#flags, deadline);
+  async #linearMatcher(term: Term, deadline: number, limit: TimeLimit): Promise<LinearMatcher> {
+    return (await import('./linear.js')).linearMatcher(term, this.#flags, deadline, limit);
   }
 
   #proveRegExp(term: Term): number {

@@ -22,6 +22,28 @@ export async function forEachInSlices<Item>(items: Iterable<Item>, work: (item: 
   }
 }
 
+/** Gives a function to call between the steps of long work. Every few milliseconds, it gives a turn to wait for. */
+export function slicer(): () => Promise<void> | undefined {
+  let deadline = performance.now() + SLICE_MS;
+  const restart = (): void => void (deadline = performance.now() + SLICE_MS);
+  return () => (performance.now() < deadline ? undefined : nextFreeTurn().then(restart));
+}
+
+/** Like `map`, but it lets the event loop run every few milliseconds. A quick list takes no turn of the loop. */
+export async function mapInSlices<Item, Result>(
+  items: readonly Item[],
+  work: (item: Item) => Result,
+): Promise<Result[]> {
+  const pause = slicer();
+  const results: Result[] = [];
+  for (const item of items) {
+    results.push(work(item));
+    const turn = pause();
+    if (turn) await turn;
+  }
+  return results;
+}
+
 /** Like `Promise.all` over `map`, for work on a store. It is limited because a state folder opens a file for each item. */
 export async function mapInBatches<Item, Result>(
   items: readonly Item[],

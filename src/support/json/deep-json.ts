@@ -25,6 +25,18 @@ export function isDeeplyNested(
   return false;
 }
 
+/** Whether a value has more than `max` members, at all depths together. It stops counting there. */
+export function hasMoreValuesThan(value: unknown, max: number): boolean {
+  const containers = isContainer(value) ? [value] : [];
+  let count = 0;
+  for (const container of containers) {
+    const members: unknown[] = Array.isArray(container) ? container : Object.values(container);
+    if ((count += members.length) > max) return true;
+    for (const member of members) if (isContainer(member)) containers.push(member);
+  }
+  return false;
+}
+
 /** Prints data like JSON at any depth, for display. A `bigint`, `NaN` and a list's `undefined` stay as they are. */
 export function printData(root: unknown): string {
   let text = '';
