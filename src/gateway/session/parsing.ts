@@ -2,14 +2,17 @@ import type { LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import { INVALID_PARAMS, LOG_LEVELS, METHOD_NOT_FOUND } from '../../contracts/protocol.js';
 import { type Fields, idOf, type RequestId } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
-import { parseExactly } from '../../support/json/exact-json.js';
-import { isRecord, jsonOrNothing } from '../../support/json/json.js';
+import { parsedOrText, parseExactly } from '../../support/json/exact-json.js';
+import { isRecord } from '../../support/json/json.js';
+import { countValues } from '../../support/json/weight.js';
 import { quoted } from '../../support/text/text.js';
 
 export const PARSE_ERROR = -32700;
 export const INVALID_REQUEST = -32600;
 /** The gateway's error code for a request that it refuses, as when a limit is reached. */
 export const REFUSED = -32000;
+/** Each value is parsed, checked and written again in one turn of the event loop. A long string counts as one. */
+export const MAX_MESSAGE_VALUES = 100_000;
 
 export const invalidParams = (message: string, data?: unknown): RpcError => new RpcError(INVALID_PARAMS, message, data);
 
@@ -18,25 +21,44 @@ export const notJsonRpc = (): RpcError => new RpcError(INVALID_REQUEST, 'That is
 export const methodNotFound = (method: string): RpcError =>
   new RpcError(METHOD_NOT_FOUND, `Method not found: ${quoted(method)}.`);
 
-/** A text that could not be parsed. It has the request's id, if that could be read. */
+/** A text that was not parsed. It has the request's id, if that could be read. */
 export class UnreadableMessage extends RpcError {
-  readonly id: RequestId | null;
-
-  constructor(text: string) {
-    // Valid JSON can fail too, because keeping large integers exact is recursive.
-    const value = jsonOrNothing(text);
-    super(PARSE_ERROR, value === undefined ? 'The message is not JSON.' : 'The message is nested too deeply.');
-    this.id = idOf(value);
+  constructor(
+    code: number,
+    message: string,
+    readonly id: RequestId | null,
+  ) {
+    super(code, message);
   }
 }
 
-/** Parses a client's text with its integers exact. Returns an `UnreadableMessage` if that fails. */
+/** Parses a client's text with its integers exact. Returns an `UnreadableMessage` if it is not JSON, or too costly. */
 export function readMessage(text: string): unknown {
+  // No text counts as more values than it has characters, plus one.
+  if (text.length >= MAX_MESSAGE_VALUES && countValues(text, MAX_MESSAGE_VALUES) > MAX_MESSAGE_VALUES) {
+    const message = `A message may have at most ${MAX_MESSAGE_VALUES} JSON values and keys. A very long number or key counts as many.`;
+    return new UnreadableMessage(REFUSED, message, idAtEitherEnd(text));
+  }
   try {
     return parseExactly(text);
   } catch {
-    return new UnreadableMessage(text);
+    return new UnreadableMessage(PARSE_ERROR, 'The message is not JSON.', null);
   }
+}
+
+const SCALAR = String.raw`(?:"(?:[^"\\]|\\.)*"|[\w.+-]+)`;
+const MEMBER = String.raw`\s*"\w+"\s*:\s*${SCALAR}\s*`;
+const FIRST_MEMBERS = new RegExp(String.raw`^\s*\{((?:${MEMBER},)+)`);
+const LAST_MEMBERS = new RegExp(String.raw`(?:,${MEMBER})+\}\s*$`);
+const SEARCHED_LENGTH = 500;
+
+/** Reads a request's id without parsing its params. Clients write it among the plain members before or after those. */
+function idAtEitherEnd(text: string): RequestId | null {
+  const first = FIRST_MEMBERS.exec(text.slice(0, SEARCHED_LENGTH))?.[1] ?? '';
+  const last = LAST_MEMBERS.exec(text.slice(-SEARCHED_LENGTH))?.[0] ?? '}';
+  const message = parsedOrText(`{${first}"params":{}${last}`);
+  // The id of a response is the gateway's own, and an error with it would fail one of the client's requests.
+  return isRecord(message) && 'method' in message ? idOf(message) : null;
 }
 
 export function textParam(params: Fields, name: string): string {

@@ -1,13 +1,12 @@
 import { hiddenField } from './hidden-field.js';
 import { type Key, mapLeaves, mayHaveLeaf } from './map-leaves.js';
+import { closingQuote, isDigit } from './weight.js';
 
 // A large integer is one that a number cannot hold exactly. It has two exact forms: a `bigint`, and a string of digits,
 // which `JSON.stringify` accepts. The object or array that holds such a string is marked, so that the string can be
 // turned back. Parsing and printing use `JSON`, with a marked string in place of each large integer: a parser written
 // in JavaScript is some ninety times slower on a message that is mostly text.
 
-/** Matches a JSON value that is an integer with at least as many digits as the smallest large one. */
-const LONG_INTEGER = /((?:^|[:,[])\s*)(-?[1-9]\d{15}\d*)(?=\s*(?:[,\]}]|$))/g;
 /** A fast test that excludes most texts. V8 runs the repeated `\d` eight times as fast as `\d{16}`. */
 const MANY_DIGITS = new RegExp('\\d'.repeat(16));
 const MIN_DIGITS = 16;
@@ -121,14 +120,16 @@ function wasInteger(holder: object, key: Key): boolean {
 
 function parse(text: string, integerOf: (digits: string) => unknown, onCopy?: typeof rememberIntegers): unknown {
   if (!MANY_DIGITS.test(text)) return JSON.parse(text);
-  const isInString = stringTracker(text);
-  let mark = '';
-  const marked = text.replace(LONG_INTEGER, (found, before: string, digits: string, at: number) => {
-    if (Number.isSafeInteger(Number(digits)) || isInString(at)) return found;
-    mark ||= newMark();
-    return `${before}"${mark}${digits}"`;
-  });
-  if (!mark) return JSON.parse(text);
+  const integers = findLargeIntegers(text);
+  if (integers.length === 0) return JSON.parse(text);
+  const mark = newMark();
+  let marked = '';
+  let copied = 0;
+  for (const [start, end] of integers) {
+    marked += `${text.slice(copied, start)}"${mark}${text.slice(start, end)}"`;
+    copied = end;
+  }
+  marked += text.slice(copied);
   let value: unknown;
   try {
     value = JSON.parse(marked);
@@ -142,16 +143,28 @@ function parse(text: string, integerOf: (digits: string) => unknown, onCopy?: ty
   return mapLeaves(value, unmarked, onCopy);
 }
 
-/** Tells whether a position in JSON is inside a string. Positions must ascend, so that the text is read only once. */
-function stringTracker(text: string): (position: number) => boolean {
-  let isInside = false;
-  let quote = text.indexOf('"');
-  return (position) => {
-    for (; quote >= 0 && quote < position; quote = text.indexOf('"', quote + 1)) {
-      let backslashes = 0;
-      while (text[quote - backslashes - 1] === '\\') backslashes++;
-      if (backslashes % 2 === 0) isInside = !isInside;
+/** Where each large integer starts and ends. Strings are skipped, so that digits in them cost nothing. */
+function findLargeIntegers(text: string): [start: number, end: number][] {
+  const found: [number, number][] = [];
+  let startsValue = true;
+  for (let at = 0; at < text.length; at++) {
+    const character = text[at]!;
+    if (character === '"') at = closingQuote(text, at + 1);
+    else if (startsValue && (character === '-' || isDigit(text.charCodeAt(at)))) {
+      const start = at;
+      while (isDigit(text.charCodeAt(at + 1))) at++;
+      if (at + 1 - start >= MIN_DIGITS && isLargeInteger(text, start, at + 1)) found.push([start, at + 1]);
     }
-    return isInside;
-  };
+    if (character > ' ') startsValue = character === ':' || character === ',' || character === '[';
+  }
+  return found;
+}
+
+/** What follows a value. After a fraction's or an exponent's start, or in the place of a key, digits are left alone. */
+const END_OF_VALUE = /\s*(?:[,\]}]|$)/y;
+
+function isLargeInteger(text: string, start: number, end: number): boolean {
+  END_OF_VALUE.lastIndex = end;
+  const digits = text.slice(start, end);
+  return END_OF_VALUE.test(text) && /^-?[1-9]/.test(digits) && !Number.isSafeInteger(Number(digits));
 }
