@@ -1,12 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { PatchbayError } from '../contracts/errors.js';
+import { hasMoreValuesThan } from '../support/json/deep-json.js';
 import { withBigInts } from '../support/json/exact-json.js';
 import { matchesAny } from '../support/text/glob.js';
 import { isRecord, mapStrings } from '../support/json/json.js';
+import { MAX_HASHED_LENGTH } from '../support/json/weight.js';
 import type { SecretSet } from '../support/secrets/secrets.js';
 import { forEachInSlices } from '../support/async/slices.js';
-import { quoted } from '../support/text/text.js';
+import { quoted, truncate } from '../support/text/text.js';
 import { isDeeperThan, repairInputSchema, withoutBadFields } from './repair.js';
 import type { ServerContext } from './server-context.js';
 
@@ -48,6 +50,9 @@ const PROSE_FIELDS = new Set(['description', 'title', 'default', 'examples', '$c
 const MAX_WARNINGS = 20;
 /** A longer list is processed in slices, so that it does not block the event loop. */
 const MAX_UNSLICED_ITEMS = 200;
+const MAX_UNSLICED_VALUES = 20_000;
+/** One definition is copied and walked whole, many times. This is more than a megabyte of ordinary schema. */
+const MAX_DEFINITION_VALUES = 100_000;
 
 /** Keeps the good items of a list, repairs those that it can, and leaves out the rest with a warning. */
 export async function acceptList<Name extends ListName>(
@@ -70,7 +75,11 @@ export async function acceptList<Name extends ListName>(
   const accept = (item: unknown): void => {
     const id = isRecord(item) ? item[key] : undefined;
     if (!isRecord(item) || typeof id !== 'string' || id === '') return refuse('', 'INVALID_RESULT', `it has no ${key}`);
+    if (id.length > MAX_HASHED_LENGTH)
+      return refuse(truncate(id, 200), 'TOO_LARGE', `its ${key} has more than ${MAX_HASHED_LENGTH} characters`);
     if (items.has(id) || (name === 'tools' && isFilteredOut(server, id))) return;
+    if (hasMoreValuesThan(item, MAX_DEFINITION_VALUES))
+      return refuse(id, 'TOO_LARGE', `its definition has more than ${MAX_DEFINITION_VALUES} JSON values`);
     if (isDeeperThan(item, maxSchemaDepth + 1)) {
       const reason = `its schema has more than ${maxSchemaDepth} levels. Raise limits.maxSchemaDepth to allow it`;
       return refuse(id, 'TOO_LARGE', reason);
@@ -87,7 +96,8 @@ export async function acceptList<Name extends ListName>(
     items.set(id, isKept ? known : (clean as Definitions[Name]));
     kept += Number(isKept);
   };
-  if (received.length > MAX_UNSLICED_ITEMS) await forEachInSlices(received, accept);
+  if (received.length > MAX_UNSLICED_ITEMS || hasMoreValuesThan(received, MAX_UNSLICED_VALUES))
+    await forEachInSlices(received, accept);
   else received.forEach(accept);
   return { items: kept === items.size && kept === previous.items.size ? previous.items : items, refused };
 }

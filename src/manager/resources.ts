@@ -9,11 +9,12 @@ import type { ServerResources } from '../contracts/mcp-provider.js';
 import type { ListOptions } from '../contracts/options.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import type { Request } from '../protocol/request.js';
+import { spend, StepLimit } from '../support/async/step-limit.js';
 import { settledWithin } from '../support/async/waiting.js';
 import { copier } from '../support/json/json.js';
 import { checkOptions, rules } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
-import { UriPattern } from '../support/mcp/uris.js';
+import { MAX_LOOKUP_STEPS, patternOf } from '../support/mcp/uris.js';
 import { Router } from './router.js';
 import type { CallerView } from './caller-view.js';
 import { ListWaiter } from './list-waiter.js';
@@ -69,21 +70,29 @@ export class Resources {
     ]);
   }
 
-  /** A listed URI comes before a template, and a template with more fixed text before one with less. */
+  /**
+   * A listed URI comes before a template, and a template with more fixed text before one with less. No server is found
+   * if the templates are too many or too alike to search within the limit.
+   */
   find(selection: Selection, uri: string, view?: CallerView): ServerEntry | undefined {
     const entries = selection.shown();
     const listsOf = (entry: ServerEntry): Lists => view?.listsOf(entry) ?? entry.connection.catalogue;
     const lister = entries.find((entry) => entry.isListed && listsOf(entry).list('resources').items.has(uri));
     if (lister) return lister;
-    let best: { entry: ServerEntry; fixedLength: number } | undefined;
-    for (const entry of entries) {
-      for (const template of listsOf(entry).list('resourceTemplates').items.keys()) {
-        const pattern = new UriPattern(template);
-        const { fixedLength } = pattern;
-        if (fixedLength > (best?.fixedLength ?? -1) && pattern.matches(uri)) best = { entry, fixedLength };
+    const byTemplate = (): ServerEntry | undefined => {
+      let best: { entry: ServerEntry; fixedLength: number } | undefined;
+      for (const entry of entries) {
+        const templates = listsOf(entry).list('resourceTemplates').items;
+        spend(templates.size);
+        for (const template of templates.values()) {
+          const pattern = patternOf(template);
+          const { fixedLength } = pattern;
+          if (fixedLength > (best?.fixedLength ?? -1) && pattern.matches(uri)) best = { entry, fixedLength };
+        }
       }
-    }
-    return best?.entry;
+      return best?.entry;
+    };
+    return new StepLimit(MAX_LOOKUP_STEPS).run(byTemplate, () => undefined);
   }
 
   /** If no server offers the URI yet, this waits for pending lists. An abort or the manager's close ends the wait. */

@@ -7,10 +7,9 @@ import {
   type Tool,
   ToolSchema,
 } from '@modelcontextprotocol/sdk/types.js';
-import { Ajv } from 'ajv';
 import type { ZodType } from 'zod';
-import { tryOrNothing } from '../../contracts/errors.js';
 import type { RegisteredPrompt, RegisteredTool } from '../../contracts/events.js';
+import { isCompilable } from '../../schema/compilable.js';
 import { dialectsFor } from '../../schema/dialects.js';
 import { APPLICATORS, type Schema } from '../../schema/reading.js';
 import { RefResolver } from '../../schema/references.js';
@@ -41,7 +40,8 @@ export const shownTool = memoized((registered: RegisteredTool): Tool => {
   return {
     inputSchema: { type: 'object' },
     ...withoutFaults<object>(ToolSchema, { ...rest, inputSchema: withObjectProperties(inputSchema) }),
-    ...(outputSchema && compiles(outputSchema) && { outputSchema: withObjectProperties(outputSchema) }),
+    // The 1.x client compiles each output schema when it lists tools, and throws if one does not compile.
+    ...(outputSchema && isCompilable(outputSchema) && { outputSchema: withObjectProperties(outputSchema) }),
   } as Tool;
 });
 
@@ -88,10 +88,4 @@ function withObjectProperties(schema: Schema): Schema {
     isRecord(part) ? part : part === false ? { not: {} } : {},
   ]);
   return { ...schema, properties: Object.fromEntries(properties) };
-}
-
-/** The 1.x client compiles each output schema when it lists tools, and throws if one does not compile. */
-function compiles(schema: object): boolean {
-  const ajv = new Ajv({ strict: false, meta: false, validateSchema: false, logger: false });
-  return tryOrNothing(() => ajv.compile(withNearestNumbers(schema))) !== undefined;
 }

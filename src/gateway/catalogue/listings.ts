@@ -2,6 +2,7 @@ import type { Prompt, Resource, ResourceTemplate } from '@modelcontextprotocol/s
 import type { RegisteredTool } from '../../contracts/events.js';
 import type { McpProvider, ServerResources } from '../../contracts/mcp-provider.js';
 import type { ServerDetails } from '../../contracts/tool-provider.js';
+import { mapInSlices } from '../../support/async/slices.js';
 import { delay, ignore, settledWithin } from '../../support/async/waiting.js';
 import type { CatalogueCache } from './catalogue-cache.js';
 import { shownPrompt, shownResource, shownTemplate } from './definitions.js';
@@ -48,21 +49,23 @@ export class Listings {
   }
 
   async prompts(): Promise<Prompt[]> {
-    return Object.values(await this.provider.getAllPrompts(await this.#listOptions())).map(shownPrompt);
+    return mapInSlices(Object.values(await this.provider.getAllPrompts(await this.#listOptions())), shownPrompt);
   }
 
   async resources(): Promise<Resource[]> {
-    return (await this.#resourcesByServer()).flatMap(({ server, resources }) => {
+    const shown: Resource[][] = [];
+    for (const { server, resources } of await this.#resourcesByServer()) {
       const show = this.uris.shownBy(server);
-      return resources.map((resource) => mapUri(shownResource(resource), show));
-    });
+      shown.push(await mapInSlices(resources, (resource) => mapUri(shownResource(resource), show)));
+    }
+    return shown.flat();
   }
 
   async resourceTemplates(): Promise<ResourceTemplate[]> {
-    const servers = await this.#resourcesByServer();
-    return this.uris.shownTemplates(
-      servers.map((lists) => ({ ...lists, resourceTemplates: lists.resourceTemplates.map(shownTemplate) })),
-    );
+    const servers: ServerResources[] = [];
+    for (const lists of await this.#resourcesByServer())
+      servers.push({ ...lists, resourceTemplates: await mapInSlices(lists.resourceTemplates, shownTemplate) });
+    return this.uris.shownTemplates(servers);
   }
 
   /** Each server's instructions, under its name. It waits as a list does, since a host asks just after the start. */

@@ -2,6 +2,7 @@ import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool } from '../../contracts/events.js';
 import type { ToolProvider, ToolReference } from '../../contracts/tool-provider.js';
+import { mapInSlices, slicer } from '../../support/async/slices.js';
 import { quoted } from '../../support/text/text.js';
 import type { CatalogueCache } from './catalogue-cache.js';
 import { shownTool } from './definitions.js';
@@ -25,18 +26,22 @@ export class ToolDirectory {
   /** A client that renders views also gets the app-only tools, and each ambiguous name as `<server>__<tool>`. */
   async list(rendersViews: boolean): Promise<Tool[]> {
     const tools = await this.listings.tools();
-    if (!rendersViews) return tools.map((tool) => this.shown(tool));
+    if (!rendersViews) return mapInSlices(tools, (tool) => this.shown(tool));
     // No event announces a change to an app-only tool.
     this.cache.views = undefined;
     const index = await this.#viewIndex();
-    const shown = async (tool: RegisteredTool, holder: ToolReference | undefined): Promise<Tool> =>
-      meaningsOf(holder, index.callable.get(tool.name)).length > 1
-        ? { ...this.shown(tool), name: await this.#aliasOf(tool, index) }
-        : this.shown(tool);
-    return Promise.all([
-      ...tools.map((tool) => shown(tool, tool)),
-      ...index.appOnly.map(async (tool) => shown(tool, await this.#holderOf(tool.name))),
-    ]);
+    const all = [...tools, ...index.appOnly];
+    const shown = await mapInSlices(all, (tool) => this.shown(tool));
+    const pause = slicer();
+    for (const [place, tool] of all.entries()) {
+      const ofViews = index.callable.get(tool.name);
+      if (!ofViews) continue;
+      await pause();
+      const holder = place < tools.length ? tool : await this.#holderOf(tool.name);
+      if (meaningsOf(holder, ofViews).length > 1)
+        shown[place] = { ...shown[place]!, name: await this.#aliasOf(tool, index) };
+    }
+    return shown;
   }
 
   shown(tool: RegisteredTool): Tool {

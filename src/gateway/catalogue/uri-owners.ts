@@ -1,9 +1,13 @@
+import { spend } from '../../support/async/step-limit.js';
+import { MAX_HASHED_LENGTH } from '../../support/json/weight.js';
 import type { PurgeFence } from '../../support/storage/purge-fence.js';
 import type { UriPattern } from '../../support/mcp/uris.js';
 
 const MAX_BYTES = 8 * 1024 * 1024;
 /** The approximate size of a map entry, without its text. */
 const ENTRY_BYTES = 64;
+/** Keeps the table from holding more than a few dozen texts that V8 does not hash, and so compares one by one. */
+const LONG_TEXT_FACTOR = 8;
 
 /** Whether a request's toolset hides a server. Such a server's claims do not exist for that request. */
 export type IsHidden = (server: string) => boolean;
@@ -37,8 +41,9 @@ export class UriOwners {
   claim(server: string, uri: string, isHidden: IsHidden): boolean {
     const owner = this.of(uri, isHidden);
     if (owner !== undefined) return owner === server;
+    const claimants = new Set(this.#claimantsOf(uri));
     if (!this.#makeRoom(server, uri)) return this.#defaultOwner === server;
-    this.#byUri.set(uri, [...new Set(this.#claimantsOf(uri)), server]);
+    this.#byUri.set(uri, [...claimants, server]);
     return true;
   }
 
@@ -72,6 +77,7 @@ export class UriOwners {
   }
 
   #rivalsFor(server: string, pattern: UriPattern): string[] {
+    spend(this.#templates.length + this.#byUri.size);
     const rivals = new Set<string>();
     for (const other of this.#templates)
       if (other.server !== server && other.pattern.overlaps(pattern)) rivals.add(other.server);
@@ -88,7 +94,7 @@ export class UriOwners {
   }
 
   #makeRoom(server: string, text: string): boolean {
-    const bytes = this.#bytes + ENTRY_BYTES + text.length;
+    const bytes = this.#bytes + ENTRY_BYTES + text.length * (text.length > MAX_HASHED_LENGTH ? LONG_TEXT_FACTOR : 1);
     if (bytes <= MAX_BYTES) {
       this.#bytes = bytes;
       this.#servers.add(server);

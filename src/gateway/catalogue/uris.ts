@@ -1,15 +1,22 @@
 import { escape, unescape } from 'node:querystring';
 import type { CallToolResult, ResourceTemplate } from '@modelcontextprotocol/sdk/types.js';
 import type { ToolArguments } from '../../contracts/calls.js';
+import { PatchbayError } from '../../contracts/errors.js';
 import type { McpProvider, ServerResources } from '../../contracts/mcp-provider.js';
+import { mapInSlices } from '../../support/async/slices.js';
+import { spend, StepLimit } from '../../support/async/step-limit.js';
 import { mapStrings } from '../../support/json/json.js';
 import { mayHaveLeaf } from '../../support/json/map-leaves.js';
 import type { Translator } from '../../support/mcp/translator.js';
-import { isWebLink, UriPattern } from '../../support/mcp/uris.js';
+import { isWebLink, MAX_LOOKUP_STEPS, patternOf, type UriPattern } from '../../support/mcp/uris.js';
+import { quoted } from '../../support/text/text.js';
 import { type MapUri, mapToolResultUris } from './uri-fields.js';
 import type { IsHidden, UriOwners } from './uri-owners.js';
 
 const QUALIFIED = /^(?:mcp|ui):\/\/patchbay\/([^/]+)\//;
+/** For all the URIs of one list or result. Past these steps a URI is qualified, which is always safe. */
+const MAX_SHOWING_STEPS = 2_000_000;
+const STEPS_PER_URI = 100;
 
 /** A resource under its server's own URI. `server` is undefined if no client was given the URI: the provider routes it. */
 interface ResourceLocation {
@@ -29,6 +36,8 @@ function unqualified(shown: string): ResourceLocation | undefined {
   return prefix && server ? { server: unescape(server), uri: shown.slice(prefix.length) } : undefined;
 }
 
+const isProved = (limit: StepLimit, test: () => boolean): boolean => limit.add(STEPS_PER_URI).run(test, () => false);
+
 /**
  * Gives clients URIs that lead back to the server that gave them. A URI stays unchanged unless it would lead to
  * another server. Then it is qualified with its server's name, which needs no state and so survives a restart.
@@ -46,7 +55,11 @@ export class Uris implements Translator {
 
   /** Finds the server of a URI or template that a client sent. */
   locate(shown: string): ResourceLocation {
-    return unqualified(shown) ?? { server: this.#owners.of(shown, this.#isHidden), uri: shown };
+    const find = (): ResourceLocation => ({ server: this.#owners.of(shown, this.#isHidden), uri: shown });
+    const refuse = (): never => {
+      throw new PatchbayError('TOO_LARGE', `Matching ${quoted(shown)} against the resource templates takes too long.`);
+    };
+    return unqualified(shown) ?? new StepLimit(MAX_LOOKUP_STEPS).run(find, refuse);
   }
 
   /** Like `locate`, but it looks up a URI that no client was given in the servers' lists. */
@@ -57,7 +70,11 @@ export class Uris implements Translator {
 
   /** Turns a server's URIs into those that clients are shown. */
   shownBy(server: string): MapUri {
-    return (uri) => (this.#staysUnchanged(server, uri) ? uri : qualifiedUri(server, uri));
+    let limit: StepLimit | undefined;
+    return (uri) => {
+      limit ??= new StepLimit(MAX_SHOWING_STEPS);
+      return isProved(limit, () => this.#staysUnchanged(server, uri)) ? uri : qualifiedUri(server, uri);
+    };
   }
 
   /** The URIs in an answer about a qualified URI are qualified too, since a client may compare them with it. */
@@ -66,33 +83,35 @@ export class Uris implements Translator {
   }
 
   /** A template stays unchanged only if each of its URIs would lead to its server. */
-  shownTemplates(lists: readonly ServerResources[]): ResourceTemplate[] {
-    const servers = lists.map(({ server, resources, resourceTemplates }) => ({
-      server,
-      resources,
-      own: resourceTemplates.map((template) => ({ template, pattern: new UriPattern(template.uriTemplate) })),
-    }));
+  async shownTemplates(lists: readonly ServerResources[]): Promise<ResourceTemplate[]> {
     // The provider's order of precedence: a listed URI, then the template with the most fixed text, then the first server.
     const isOutranked = (pattern: UriPattern, place: number): boolean =>
-      servers.some(({ resources, own }, rivalsPlace) => {
+      lists.some(({ resources, resourceTemplates }, rivalsPlace) => {
+        if (rivalsPlace === place) return false;
+        spend(resourceTemplates.length);
         const minLength = pattern.fixedLength + (rivalsPlace < place ? 0 : 1);
+        const outranks = (rival: UriPattern): boolean => rival.fixedLength >= minLength && rival.overlaps(pattern);
         return (
-          rivalsPlace !== place &&
-          (own.some((rival) => rival.pattern.fixedLength >= minLength && rival.pattern.overlaps(pattern)) ||
-            resources.some(({ uri }) => pattern.matches(uri)))
+          resourceTemplates.some((rival) => outranks(patternOf(rival))) ||
+          resources.some(({ uri }) => pattern.matches(uri))
         );
       });
-    return servers.flatMap(({ server, own }, place) =>
-      own.map(({ template, pattern }) => {
+    const shown: ResourceTemplate[][] = [];
+    for (const [place, { server, resourceTemplates }] of lists.entries()) {
+      const limit = new StepLimit(MAX_SHOWING_STEPS);
+      const own = await mapInSlices(resourceTemplates, (template) => {
         const { uriTemplate } = template;
+        const pattern = patternOf(template);
+        const claim = (): boolean =>
+          !isOutranked(pattern, place) && this.#owners.claimAll(server, pattern, this.#isHidden);
         const isKept =
           this.#owners.ownsTemplate(server, uriTemplate, this.#isHidden) ||
-          (!QUALIFIED.test(uriTemplate) &&
-            !isOutranked(pattern, place) &&
-            this.#owners.claimAll(server, pattern, this.#isHidden));
+          (!QUALIFIED.test(uriTemplate) && isProved(limit, claim));
         return isKept ? template : { ...template, uriTemplate: qualifiedUri(server, uriTemplate) };
-      }),
-    );
+      });
+      shown.push(own);
+    }
+    return shown.flat();
   }
 
   /** Makes every URI under `folder` lead to the server, unless one leads to another. Returns whether they do. */
