@@ -8,6 +8,15 @@ import { tryOrNothing } from '../shared/errors.js';
 export type FormContent = Record<string, NonNullable<ElicitResult['content']>[string] | null>;
 /** One field of a form. The protocol allows only flat fields, with the keywords that are checked here. */
 type FormField = Record<string, unknown>;
+type Matches = (text: string, pattern: string) => boolean;
+
+/** For all the patterns of one form. Matching takes a step for each instruction and character. */
+const MAX_PATTERN_STEPS = 2_000_000;
+const PARSE_STEPS_PER_CHARACTER = 200;
+const STEPS_PER_REPEATED_CHARACTER = 5;
+const UNICODE_CLASS_STEPS = 20_000;
+/** RE2 refuses repeats that multiply to more. */
+const MAX_REPEATS = 1000;
 
 const TYPES = new Map<unknown, readonly [name: string, z.ZodType]>([
   ['string', ['a string', z.string()]],
@@ -32,13 +41,14 @@ export function checkedContent(given: unknown, schema: ElicitRequestFormParams['
   if (!isRecord(given)) refuse('"content" must be an object');
   const fields = new Map<string, FormField>(Object.entries(schema.properties ?? {}));
   const values = new Map(Object.entries(given).filter(([, value]) => value !== undefined));
+  const matches = patternMatcher();
   for (const [name, value] of values) {
     const field = fields.get(name) ?? refuse(`it has no field ${quoted(name)}`);
-    const rule = value === null && 'default' in field ? undefined : brokenRule(value, field);
+    const rule = value === null && 'default' in field ? undefined : brokenRule(value, field, matches);
     if (rule !== undefined) refuse(`${quoted(name)} must ${rule}`);
   }
   for (const [name, field] of fields) {
-    if (!values.has(name) && brokenRule(field.default, field) === undefined) values.set(name, field.default);
+    if (!values.has(name) && brokenRule(field.default, field, matches) === undefined) values.set(name, field.default);
   }
   const missing = schema.required?.find((name) => fields.has(name) && (values.get(name) ?? null) === null);
   if (missing !== undefined) refuse(`${quoted(missing)} is required`);
@@ -46,13 +56,14 @@ export function checkedContent(given: unknown, schema: ElicitRequestFormParams['
 }
 
 /** The constraint that a value breaks, worded to follow "The field must …". */
-function brokenRule(value: unknown, field: FormField): string | undefined {
+function brokenRule(value: unknown, field: FormField, matches: Matches): string | undefined {
   const [typeName, type] = TYPES.get(field.type) ?? ANY_TYPE;
   // Pages receive and send an integer beyond 2^53 as a string of digits.
   const isLongInteger = (field.type === 'integer' || field.type === 'number') && isIntegerDigits(value);
   if (!isLongInteger && !type.safeParse(value).success) return `be ${typeName}`;
   const choices = choicesOf(isRecord(field.items) ? field.items : field);
-  if (choices && ![value].flat().every((item) => choices.includes(item))) {
+  const allowed = choices && new Set(choices);
+  if (allowed && ![value].flat().every((item) => allowed.has(item))) {
     return `be among ${truncate(JSON.stringify(choices), 300)}`;
   }
   const amount = isLongInteger || typeof value === 'number' ? numberIn(value) : undefined;
@@ -63,7 +74,8 @@ function brokenRule(value: unknown, field: FormField): string | undefined {
   if (typeof value !== 'string') return undefined;
   if (FORMATS.get(field.format)?.safeParse(value).success === false) return `be a valid ${String(field.format)}`;
   if (typeof field.pattern === 'string' && !matches(value, field.pattern)) return `match ${quoted(field.pattern)}`;
-  const length = Array.from(value).length;
+  if (field.minLength === undefined && field.maxLength === undefined) return undefined;
+  const length = value.replace(/[\ud800-\udbff][\udc00-\udfff]/g, '.').length;
   return brokenBound(length, [field.minLength, field.maxLength], (bound) => `have ${bound} characters`);
 }
 
@@ -85,9 +97,25 @@ function brokenBound(size: number | bigint, bounds: unknown[], phrase: (bound: s
   return max !== undefined && size > max ? phrase(`at most ${max}`) : undefined;
 }
 
-/** Uses RE2, since the pattern is untrusted. A pattern that RE2 cannot compile is left for the server to check. */
-function matches(text: string, pattern: string): boolean {
-  return tryOrNothing(() => RE2JS.compile(RE2JS.translateRegExp(pattern)).matcher(text).find()) ?? true;
+/** Uses RE2, since patterns are untrusted. One that it cannot compile, or not match quickly, is left for the server to check. */
+function patternMatcher(): Matches {
+  let stepsLeft = MAX_PATTERN_STEPS;
+  const affords = (steps: number): boolean => steps <= stepsLeft && (stepsLeft -= steps) >= 0;
+  return (text, pattern) => {
+    const program = affords(compileSteps(pattern)) && tryOrNothing(() => RE2JS.compile(RE2JS.translateRegExp(pattern)));
+    return !program || !affords(program.programSize() * text.length) || program.matcher(text).find();
+  };
+}
+
+/** An upper bound, which takes each repeat to apply to the whole pattern. */
+function compileSteps(pattern: string): number {
+  const counts = pattern.match(/[{,]\d+(?=,?\})/g) ?? [];
+  const repeats = counts.reduce((product, count) => product * Math.max(1, Number(count.slice(1))), 1);
+  const classes = pattern.split(/\\p|\(\?i/i).length - 1;
+  return (
+    pattern.length * (PARSE_STEPS_PER_CHARACTER + Math.min(repeats, MAX_REPEATS) * STEPS_PER_REPEATED_CHARACTER) +
+    classes * UNICODE_CLASS_STEPS
+  );
 }
 
 function refuse(problem: string): never {

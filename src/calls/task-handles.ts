@@ -11,7 +11,8 @@ import { TOKENS } from '../contracts/tokens.js';
 import { rpcErrorOf } from '../protocol/failures.js';
 import type { Request } from '../protocol/request.js';
 import { hasEnded } from '../protocol/task-state.js';
-import { withBigInts, parseInWantedForm, stringifyExactly } from '../support/json/exact-json.js';
+import { stringifyAtAnyDepth } from '../support/json/deep-json.js';
+import { withBigInts, parseInWantedForm } from '../support/json/exact-json.js';
 import { hashOf, isRecord, jsonOrNothing } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { ignore } from '../support/async/waiting.js';
@@ -140,7 +141,7 @@ async function handleFor(
   const immediateResult = await Promise.race([started, result]);
   const reference = latest
     ? referenceTo(latest.follower.id, { createdAt: latest.status.createdAt })
-    : referenceTo(randomUUID(), { result: stringifyExactly(withBigInts(immediateResult)) });
+    : referenceTo(randomUUID(), { result: stringifyAtAnyDepth(withBigInts(immediateResult)) });
   return {
     id: reference.id,
     status$: status$.asObservable(),

@@ -5,7 +5,7 @@ import { hasMoreValuesThan } from '../support/json/deep-json.js';
 import { withBigInts } from '../support/json/exact-json.js';
 import { matchesAny } from '../support/text/glob.js';
 import { isRecord, mapStrings } from '../support/json/json.js';
-import { MAX_HASHED_LENGTH } from '../support/json/weight.js';
+import { MAX_HASHED_LENGTH } from '../support/json/shapes.js';
 import type { SecretSet } from '../support/secrets/secrets.js';
 import { forEachInSlices } from '../support/async/slices.js';
 import { quoted, truncate } from '../support/text/text.js';
@@ -85,6 +85,8 @@ export async function acceptList<Name extends ListName>(
       return refuse(id, 'TOO_LARGE', reason);
     }
     const definition = withoutBadFields(withBigInts(item));
+    // A URI that was sent as a large integer has just become a `bigint`.
+    definition[key] = id;
     if (typeof definition.name !== 'string') definition.name = id;
     if (name === 'tools') {
       definition.inputSchema = repairInputSchema(definition.inputSchema);

@@ -1,13 +1,16 @@
 import { inject, injectable } from 'inversify';
 import { filter, firstValueFrom, merge, NEVER, timer } from 'rxjs';
 import type { Lists } from '../connection/server-list.js';
+import type { PluginHost } from '../contracts/context.js';
 import { aborted, messageOf } from '../contracts/errors.js';
 import type { Registered } from '../contracts/events.js';
 import type { ListOptions } from '../contracts/options.js';
 import type { ListKind } from '../contracts/protocol.js';
+import { TOKENS } from '../contracts/tokens.js';
 import type { WaitScope } from '../contracts/tool-provider.js';
 import type { Named, Registry } from '../registry/registry.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
+import { inTurn } from '../support/async/turns.js';
 import { andThen, ignore, MAX_TIMER_MS, settledWithin, untilAborted } from '../support/async/waiting.js';
 import { CallerView } from './caller-view.js';
 import type { ServerEntry } from './server-entry.js';
@@ -28,7 +31,13 @@ export class ListWaiter {
   constructor(
     @inject(ServerTable) private readonly servers: ServerTable,
     @inject(Publisher) private readonly publisher: Publisher,
+    @inject(TOKENS.Host) private readonly host: PluginHost,
   ) {}
+
+  /** Runs a search through whole lists in this tenant's turn, since a client may ask for thousands at once. */
+  search<T>(work: () => T): T | Promise<T> {
+    return inTurn({ caller: this.host, signal: this.servers.closed }, work);
+  }
 
   /** Waits for the lists of one server or all, and then calls `read` with the caller's view of them. */
   async listed<T>(
@@ -123,7 +132,10 @@ export class ListWaiter {
     const view = await this.awaitName(selection, kind, name, signal);
     const found = view ? selection.named(kind, view).find((item) => item.name === name) : selection.route(kind, name);
     if (found) return found;
-    throw view?.failureOf(selection.shown()) ?? unknownName(selection, this.publisher, kind, name);
+    throw (
+      view?.failureOf(selection.shown()) ??
+      (await this.search(() => unknownName(selection, this.publisher, kind, name)))
+    );
   }
 
   /**

@@ -6,9 +6,20 @@ import type { Publisher } from './publisher.js';
 import type { NamedKind, Selection } from './selection.js';
 
 const MAX_SERVERS_NAMED = 5;
+/** More than any listed name has, even with its server's name before it. */
+const MAX_NAME_LENGTH = 20_000;
+
+/** Cuts short a name that is too long to be found, so that it is not respelled and hashed whole. */
+export const withinNameLength = (name: string): string => name.slice(0, MAX_NAME_LENGTH);
 
 /** The error for a name that was not found, with the likeliest cause. It says nothing of what the selection hides. */
-export function unknownName(selection: Selection, publisher: Publisher, kind: NamedKind, name: string): PatchbayError {
+export function unknownName(
+  selection: Selection,
+  publisher: Publisher,
+  kind: NamedKind,
+  name: string,
+  suggests = true,
+): PatchbayError {
   const [code, noun] = kind === 'tools' ? (['TOOL_NOT_FOUND', 'tool'] as const) : (['NOT_FOUND', 'prompt'] as const);
   // Without a valid definition, a toolset cannot tell whether a tool would be one of its own.
   const filter = kind === 'tools' ? selection.filter : undefined;
@@ -16,7 +27,7 @@ export function unknownName(selection: Selection, publisher: Publisher, kind: Na
     const refusal = connection.catalogue.list(kind).refused.get(name);
     if (refusal) return refusal.code === 'TOO_LARGE' ? refusal : connection.server.recode(refusal, code);
   }
-  const owner = filter?.renamed(name)?.server ?? publisher[kind].nameTable.holderOf(String(name));
+  const owner = filter?.renamed(name)?.server ?? publisher[kind].nameTable.holderOf(withinNameLength(String(name)));
   const [holder] = selection.shown(owner ?? '').filter(({ isListed }) => !isListed);
   if (holder && (!filter || filter.renamed(name) || filter.coversAllCalls(holder.name))) {
     const { state, error } = holder.connection.lifecycle.status;
@@ -24,7 +35,8 @@ export function unknownName(selection: Selection, publisher: Publisher, kind: Na
     return new PatchbayError(code, error ? `${message} ${error.message}` : message, { server: holder.name });
   }
   // While a name's server is down, no other server's tool is suggested: a model would call it in place of this one.
-  const names = holder ? [] : selection.named(kind, new CallerView(publisher, new Map())).map((item) => item.name);
+  const names =
+    holder || !suggests ? [] : selection.named(kind, new CallerView(publisher, new Map())).map((item) => item.name);
   return notFound(
     selection,
     code,

@@ -117,12 +117,11 @@ export class Resources {
     signal: AbortSignal,
   ): Promise<ServerEntry> {
     if (server !== undefined) return this.waiter.server(selection, server);
-    await this.waiter.awaitLists(selection, 'resources', () => this.#candidates(selection, uri).length > 0, signal);
-    const [entry, rival] = this.#candidates(
-      selection,
-      uri,
-      await this.waiter.viewOf('resources', selection.shown(), signal),
-    );
+    const isFound = (): boolean => this.#candidates(selection, uri).length > 0;
+    this.servers.assertOpen();
+    if (!(await this.waiter.search(isFound))) await this.waiter.awaitLists(selection, 'resources', isFound, signal);
+    const view = await this.waiter.viewOf('resources', selection.shown(), signal);
+    const [entry, rival] = await this.waiter.search(() => this.#candidates(selection, uri, view));
     if (entry && rival) {
       const problem = `${quoted(uri)} may mean a resource of ${quoted(entry.name)} or of ${quoted(rival.name)}`;
       throw new PatchbayError('INVALID_ARGUMENTS', `${problem}. Say which with the "server" option.`);

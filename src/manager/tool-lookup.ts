@@ -13,7 +13,7 @@ import { localNameOf } from '../support/mcp/providers.js';
 import { isVisibleTo } from '../support/mcp/visibility.js';
 import { CallerView } from './caller-view.js';
 import { ListWaiter } from './list-waiter.js';
-import { unknownName } from './not-found.js';
+import { unknownName, withinNameLength } from './not-found.js';
 import { Publisher } from './publisher.js';
 import type { Selection } from './selection.js';
 import type { ServerEntry } from './server-entry.js';
@@ -89,7 +89,7 @@ export class ToolLookup {
     if (typeof name !== 'string') throw new PatchbayError('INVALID_ARGUMENTS', "A tool's name must be text.");
     this.servers.assertOpen();
     const { signal } = scope;
-    return untilAborted(this.#resolve(selection, name, scope), signal, aborted);
+    return untilAborted(this.#resolve(selection, withinNameLength(name), scope), signal, aborted);
   }
 
   async #resolve(selection: Selection, name: string, scope: ResolveScope): Promise<RegisteredTool> {
@@ -171,9 +171,13 @@ export class ToolLookup {
   async #notFound(
     selection: Selection,
     name: string,
-    { server, audience, prefer }: ResolveScope,
+    { server, audience, prefer, wait = true }: ResolveScope,
   ): Promise<PatchbayError> {
-    if (server === undefined) return unknownName(selection, this.publisher, 'tools', name);
+    // A look-up that does not wait is a probe, of which one listing may make thousands, so it gets no suggestions.
+    if (server === undefined) {
+      const explain = (): PatchbayError => unknownName(selection, this.publisher, 'tools', name, wait);
+      return wait ? this.waiter.search(explain) : explain();
+    }
     const tools = await this.list(selection, { server, audience });
     const names = tools.map((tool) => (prefer === 'original' ? localNameOf(tool) : tool.name));
     const message = `The server ${quoted(server)} has no tool ${quoted(name)}.${suggestionFor(name, names)}`;

@@ -5,7 +5,6 @@ import type {
   ElicitRequest,
   SamplingMessage,
 } from '@modelcontextprotocol/sdk/types.js';
-import type { ZodType } from 'zod';
 import type { RequestOptions } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { ClientFeatures, HandlerContext } from '../contracts/handlers.js';
@@ -15,12 +14,13 @@ import {
   METHOD_NOT_FOUND,
   MISSING_CAPABILITY,
 } from '../contracts/protocol.js';
-import { withBigInts, inWantedForm, isIntegerDigits, stringifyExactly } from '../support/json/exact-json.js';
+import { withBigInts, inWantedForm, isIntegerDigits } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { untilAborted } from '../support/async/waiting.js';
 import { type Caller, type Params, runAs } from './request.js';
 import { RpcError } from '../rpc/rpc-error.js';
+import { checkElicitation, checkResult, checkSampling } from './request-shapes.js';
 import type { SessionContext } from './session.js';
 
 /** The manager's handlers, and the server on whose behalf they are called. */
@@ -77,6 +77,7 @@ export async function answer(
     ([, value]) => value !== undefined,
   );
   const context: HandlerContext = { server: transport.name, signal, ...Object.fromEntries(known) };
+  const turn = { caller: { tenant }, signal };
   const ask = async <T>(handle: () => T | Promise<T>): Promise<T> => {
     signal.throwIfAborted();
     return untilAborted(Promise.resolve(runAs(owner, handle)), signal);
@@ -93,15 +94,14 @@ export async function answer(
     if (!handler || !canElicit(capabilities, mode)) throw missingCapability({ elicitation: { [mode]: {} } });
     // Handlers see the same fields in both eras, though 2026-07-28 has no use for the id.
     const elicitation = { mode, ...(mode === 'url' && { elicitationId: randomUUID() }), ...params };
-    const { ElicitRequestSchema, ElicitResultSchema } = await schemas();
-    check(ElicitRequestSchema, { method, params: withBigInts(elicitation) }, 'elicitation request');
+    await checkElicitation(elicitation, turn);
     // Handlers open the URL, and another scheme could run a script or a local program.
     if (mode === 'url' && !/^https?:\/\//i.test(String(params.url))) {
       throw new RpcError(INVALID_PARAMS, 'Invalid elicitation request: its URL must start with https:// or http://');
     }
     const filled = await ask(() => handler(elicitation as ElicitRequest['params'], context));
     const answered = withoutCleared(filled);
-    check(ElicitResultSchema, answered, 'elicitation result');
+    await checkResult('ElicitResultSchema', answered, 'elicitation result', turn);
     const result = mode === 'form' ? withIntegers(answered, params.requestedSchema) : answered;
     // A caller that gives `capabilities` relays for another client, which applies defaults itself.
     const isRelayed = (options.capabilities ?? features.capabilities) !== undefined;
@@ -114,26 +114,15 @@ export async function answer(
     if (!handler || !capabilities.sampling || (hasTools && !capabilities.sampling.tools)) {
       throw missingCapability({ sampling: hasTools ? { tools: {} } : {} });
     }
-    const { CreateMessageRequestSchema, CreateMessageResultSchema, CreateMessageResultWithToolsSchema } =
-      await schemas();
-    check(CreateMessageRequestSchema, { method, params: withBigInts(params) }, 'sampling request');
+    await checkSampling(params, turn);
     const request = params as CreateMessageRequest['params'];
     checkToolResults(request.messages);
     const result = await ask<Params>(() => handler(request, context));
-    check(hasTools ? CreateMessageResultWithToolsSchema : CreateMessageResultSchema, result, 'sampling result');
+    const schema = hasTools ? 'CreateMessageResultWithToolsSchema' : 'CreateMessageResultSchema';
+    await checkResult(schema, result, 'sampling result', turn);
     return result;
   }
   throw new RpcError(METHOD_NOT_FOUND, `This client does not answer ${quoted(String(method))}.`);
-}
-
-/** Imported on first use, since most servers send no requests and the SDK is slow to load. */
-const schemas = (): Promise<typeof import('@modelcontextprotocol/sdk/types.js')> =>
-  import('@modelcontextprotocol/sdk/types.js');
-
-/** Only validates. The parsed value is not used, since it lacks the members that the SDK does not know. */
-function check(schema: ZodType, value: unknown, what: string): void {
-  const [issue] = schema.safeParse(JSON.parse(stringifyExactly(value ?? null))).error?.issues ?? [];
-  if (issue) throw new RpcError(INVALID_PARAMS, `Invalid ${what}: ${[...issue.path, issue.message].join(': ')}`);
 }
 
 function missingCapability(requiredCapabilities: Params): RpcError {

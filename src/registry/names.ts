@@ -46,14 +46,16 @@ export class NameTable {
     const plain: string[] = [];
     const respelled: string[] = [];
     const contested: string[] = [];
+    const spellings = new Map<string, string>();
     for (const original of originals) {
       if (given.has(original)) continue;
       const spelled = this.spell(original);
+      if (spelled !== original) spellings.set(original, spelled);
       (this.#isTaken(server, spelled) ? contested : spelled === original ? plain : respelled).push(original);
     }
     // Names that need no change are assigned first, so that a generated name cannot take one of them.
     for (const original of [...plain, ...respelled.sort(), ...contested.sort()]) {
-      const { wanted, free } = this.#choose(server, original);
+      const { wanted, free } = this.#choose(server, original, spellings.get(original) ?? original);
       for (const name of wanted) {
         if (this.#isTaken(server, name)) this.claims.lose(server, name, this.holderOf(name));
       }
@@ -71,8 +73,7 @@ export class NameTable {
   }
 
   /** `wanted` is empty if the item keeps its original name. Otherwise it has that name and the policy's proposal. */
-  #choose(server: string, original: string): { wanted: readonly string[]; free: string } {
-    const own = this.spell(original);
+  #choose(server: string, original: string, own = this.spell(original)): { wanted: readonly string[]; free: string } {
     const proposal = this.propose({ server, name: original, taken: this.#isTaken(server, own) });
     const proposed = proposal === original ? own : this.spell(proposal);
     let free = proposed;

@@ -9,7 +9,7 @@ import { MAX_URI_LENGTH, RefResolver } from './references.js';
 // Tells by reading a schema whether Ajv's default class compiles it, as the official 1.x client needs. Compiling takes a
 // millisecond for a small schema, and time that is quadratic in the size of one whose references Ajv writes out.
 
-const MAX_STEPS = 2_000_000;
+const MAX_STEPS = 1_000_000;
 const SUBSCHEMA_STEPS = 30;
 const UNICODE_PROPERTY_STEPS = 5000;
 /** Ajv recurses through subschemas and references, and overflows the stack at a few hundred levels. */
@@ -30,6 +30,7 @@ const ONE_SCHEMA = [
 const LISTS = ['allOf', 'anyOf', 'oneOf'];
 const MAPS = ['properties', 'patternProperties', 'dependencies'];
 const APPLICATORS = new Set([...ONE_SCHEMA, ...LISTS, ...MAPS, 'items']);
+const SEARCHED_MAPS = new Set([...MAPS, '$defs', 'definitions']);
 const DATA = new Set(['const', 'enum', 'default']);
 const NUMBER_KEYWORD = /^((m|exclusiveM)(in|ax)imum|(min|max)(Length|Items|Properties)|multipleOf)$/;
 const ANCHOR = /^[a-z_][-a-z0-9._]*$/i;
@@ -42,7 +43,7 @@ const TYPES_OF_KEYWORD = new Map([
   ...typed([...LISTS, 'required', 'enum'], 'array'),
   ...typed(MAPS, 'object'),
   ...typed(['items'], 'object', 'array', 'boolean'),
-  ...typed(['$ref', 'pattern', 'format'], 'string'),
+  ...typed(['$id', '$ref', 'pattern', 'format'], 'string'),
   ...typed(['uniqueItems', 'nullable'], 'boolean'),
 ]);
 
@@ -130,45 +131,48 @@ function isPattern(source: string, known: Set<string>): boolean {
   return true;
 }
 
-/**
- * Ajv collects ids and anchors under nearly any keyword, and throws if one is malformed or names two schemas. A part has
- * no base where Ajv does not search it as `RefResolver` does, and must then have none.
- */
+/** Ajv collects ids and anchors under nearly any keyword, and throws if one is malformed or names two schemas. */
 function hasSoundIds(root: Schema): boolean {
   const names = new Set<string>();
+  // Ajv does not look in a list that it does not know, such as `prefixItems`. The parts of one have no base here.
   const parts: [part: unknown, base: string | undefined][] = [[root, 'schema://document/']];
+  let hasHiddenName = false;
+  let refersByName = false;
   for (const [part, outerBase] of parts) {
     spend(5);
     if (Array.isArray(part)) for (const item of part) parts.push([item, outerBase]);
     if (!isRecord(part)) continue;
-    const { $id, $anchor, $dynamicAnchor } = part;
-    if (outerBase === undefined && ($id ?? $anchor ?? $dynamicAnchor) !== undefined) return false;
-    if ($id === null || (part !== root && ($id === '' || $id === '#'))) return false;
-    const anchors = [$anchor, $dynamicAnchor].filter((anchor) => anchor !== undefined);
-    if (!anchors.every((anchor) => typeof anchor === 'string' && ANCHOR.test(anchor))) return false;
-    const id = $id === undefined ? undefined : isPlainUri($id) && (URL.parse($id, outerBase)?.href ?? $id);
-    if (id === false || (id && id.length > MAX_URI_LENGTH)) return false;
-    const base = id?.split('#')[0] ?? outerBase ?? '';
-    const own = [
-      ...(id === undefined ? (part === root ? [base] : []) : [id]),
-      ...anchors.map((name) => `${base}#${name as string}`),
-    ];
-    for (const name of own.map((uri) => uri.replace(/#\/?$/, ''))) {
-      spend(100 + name.length);
-      if (names.has(name)) return false;
-      names.add(name);
-    }
+    refersByName ||= typeof part.$ref === 'string' && !/^#(\/|$)/.test(part.$ref);
+    hasHiddenName ||= outerBase === undefined && (part.$id ?? part.$anchor ?? part.$dynamicAnchor) !== undefined;
+    const base = outerBase && addNames(part, outerBase, names);
+    if (base === false) return false;
     for (const [keyword, value] of Object.entries(part)) {
-      if (typeof value !== 'object' || DATA.has(keyword) || (keyword === 'examples' && Array.isArray(value))) continue;
-      const isSearched =
-        outerBase !== undefined && (Array.isArray(value) ? APPLICATORS.has(keyword) : keyword !== 'dependentSchemas');
-      parts.push([
-        isSearched && holdsSchemasByName(keyword) && isRecord(value) ? Object.values(value) : value,
-        isSearched ? base : undefined,
-      ]);
+      if (typeof value !== 'object' || DATA.has(keyword)) continue;
+      // Ajv takes a keyword such as `constructor` for one of its own.
+      if (keyword in Object.prototype) return false;
+      if (Array.isArray(value)) parts.push([value, APPLICATORS.has(keyword) ? base : undefined]);
+      else parts.push([SEARCHED_MAPS.has(keyword) ? Object.values(value ?? {}) : value, base]);
     }
   }
-  return true;
+  return !(hasHiddenName && refersByName);
+}
+
+/** Adds the URIs that name a subschema, and gives its base URI. It gives `false` if one is malformed or taken. */
+function addNames({ $id, $anchor, $dynamicAnchor }: Schema, outerBase: string, names: Set<string>): string | false {
+  const anchors = [$anchor, $dynamicAnchor].filter((anchor) => anchor !== undefined);
+  if (!isTextList(anchors) || !anchors.every((anchor) => ANCHOR.test(anchor))) return false;
+  if ($id !== undefined && !isPlainUri($id)) return false;
+  const id =
+    $id === undefined ? outerBase : /^(#|$)/.test($id) ? outerBase + $id : (URL.parse($id, outerBase)?.href ?? $id);
+  const [base = ''] = id.split('#');
+  const isRoot = names.size === 0;
+  for (const uri of [...($id !== undefined || isRoot ? [id] : []), ...anchors.map((anchor) => `${base}#${anchor}`)]) {
+    const name = uri.replace(/#\/?$/, '');
+    spend(100 + name.length);
+    if (names.has(name) || name.length > MAX_URI_LENGTH) return false;
+    names.add(name);
+  }
+  return base;
 }
 
 const isTextList = (value: unknown): value is string[] =>

@@ -42,7 +42,7 @@ export class RefResolver {
 
   #find($ref: unknown, from: Schema): Schema | boolean | undefined {
     if (typeof $ref !== 'string') return undefined;
-    spend(30 + $ref.length);
+    spend(100 + $ref.length);
     const { bases, named } = (this.#index ??= indexOf(this.#root, this.#dialect));
     const [uri, fragment] = resolveUri($ref, bases.get(from) ?? DEFAULT_BASE);
     const target = fragment.startsWith('/')

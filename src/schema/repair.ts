@@ -17,7 +17,7 @@ const SCIENTIFIC_DIGITS = 12;
 /** Deeper parts are left as they are, so that a recursive schema cannot overflow the stack here. */
 const MAX_DEPTH = 256;
 /** Unions, long lists and JSON inside strings multiply the work. Past these steps, arguments are left as they are. */
-const MAX_STEPS = 2_000_000;
+const MAX_STEPS = 1_000_000;
 /** The cost of visiting one value, and of one try at parsing a string, which may throw. */
 const VALUE_STEPS = 10;
 const PARSE_STEPS = 200;
@@ -67,7 +67,7 @@ function restoreIntegers<T>(given: T, schema: Schema): T {
     if (isUnconstrained(alternatives)) return value;
     if (typeof value === 'string') {
       if (!allows(alternatives, 'integer') || allowsText(alternatives, value)) return value;
-      spend(VALUE_STEPS * countValues(value));
+      spend(2 * countValues(value));
       return BigInt(value);
     }
     if (Array.isArray(value))

@@ -125,3 +125,16 @@ test('cancels on a timeout, an abort, too many questions, a script for a URL and
   expect(await Promise.all(results)).toEqual(results.map(() => ({ action: 'cancel' })));
   expect(warnings()).toEqual([expect.stringMatching(/not http/), expect.stringMatching(/maxPending/)]);
 });
+
+test('leaves to the server a pattern that would be slow to compile or to match', async () => {
+  const fields = {
+    long: { type: 'string', pattern: '(?:a|b)*a[ab]{900}c' },
+    large: { type: 'string', pattern: '[ab]{1000}'.repeat(500) },
+    plain: { type: 'string', pattern: '^a$' },
+  };
+  const { answer, result } = await asked(form(fields));
+  const content = { long: 'ab'.repeat(500_000), large: 'c' };
+  await expect(answer({ action: 'accept', content: { ...content, plain: 'b' } })).rejects.toThrow('"plain" must match');
+  await answer({ action: 'accept', content });
+  expect(await result).toMatchObject({ action: 'accept' });
+});

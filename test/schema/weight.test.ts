@@ -10,11 +10,12 @@ function counted(value: unknown): number {
 }
 
 test('values and keys are counted, whatever the strings hold', () => {
-  const text = fc.string({ unit: fc.constantFrom(...'"\\,:[{a'), maxLength: 200, size: 'max' });
+  const text = fc.string({ unit: fc.constantFrom(...'"\\,:[{a'.split('')), maxLength: 200, size: 'max' });
   fc.assert(
-    fc.property(fc.jsonValue(), text, text, (json, key, member) => {
-      const value = [json, { [key]: member }, key];
-      expect(countValues(JSON.stringify(value))).toBe(counted(value));
+    fc.property(fc.jsonValue(), text, text, (data, key, member) => {
+      const value = [data, { [key]: member }, key];
+      const json = JSON.stringify(value);
+      expect(weightOf(json)).toBe(json.length + 40 * counted(value));
     }),
   );
 });
@@ -25,4 +26,11 @@ test('a long string weighs about its length, and tiny values many times theirs',
   expect(weightOf(tiny)).toBeGreaterThan(tiny.length * 20);
   expect(weightOf(tiny, 50_000)).toBeGreaterThan(50_000);
   expect(weightOf(tiny, 50_000)).toBeLessThan(51_000);
+});
+
+test('rows that repeat their keys count as plain values, and keys that do not repeat as more', () => {
+  const rows = (keyOf: (index: number) => string): number =>
+    countValues(JSON.stringify(Array.from({ length: 1000 }, (_, index) => ({ [keyOf(index)]: index / 7 }))));
+  expect(rows(() => 'id')).toBeLessThan(3100);
+  expect(rows((index) => `id${index}`)).toBeGreaterThan(10_000);
 });

@@ -28,6 +28,8 @@ function memoized<Given extends object, Shown>(show: (given: Given) => Shown): (
   };
 }
 
+const wrappers = new WeakMap<Schema, Tool['outputSchema']>();
+
 export const shownTool = memoized((registered: RegisteredTool): Tool => {
   const {
     server: _server,
@@ -37,19 +39,23 @@ export const shownTool = memoized((registered: RegisteredTool): Tool => {
     outputSchema,
     ...rest
   } = registered;
+  // The 1.x client compiles each output schema when it lists tools, and throws if one does not compile.
+  const output = outputSchema && isCompilable(outputSchema) && withObjectProperties(outputSchema);
+  // Made now, since this runs in slices and `forHandshakeEra` does not.
+  if (output && output.type !== 'object') wrappers.set(output, wrapped(output));
   return {
     inputSchema: { type: 'object' },
     ...withoutFaults<object>(ToolSchema, { ...rest, inputSchema: withObjectProperties(inputSchema) }),
-    // The 1.x client compiles each output schema when it lists tools, and throws if one does not compile.
-    ...(outputSchema && isCompilable(outputSchema) && { outputSchema: withObjectProperties(outputSchema) }),
+    ...(output && { outputSchema: output }),
   } as Tool;
 });
 
 /** Up to protocol 2025-11-25, structured content must be an object, so any other type is wrapped as `{ result }`. */
-export const forHandshakeEra = memoized((tool: Tool): Tool => {
+export function forHandshakeEra(tool: Tool): Tool {
   const { outputSchema } = tool;
-  return outputSchema && needsWrapping(outputSchema) ? { ...tool, outputSchema: wrapped(outputSchema) } : tool;
-});
+  if (!outputSchema || !needsWrapping(outputSchema)) return tool;
+  return { ...tool, outputSchema: wrappers.get(outputSchema) ?? wrapped(outputSchema) };
+}
 
 export function needsWrapping(outputSchema: Tool['outputSchema']): boolean {
   return outputSchema !== undefined && outputSchema.type !== 'object';

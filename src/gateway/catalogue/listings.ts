@@ -55,7 +55,7 @@ export class Listings {
   async resources(): Promise<Resource[]> {
     const shown: Resource[][] = [];
     for (const { server, resources } of await this.#resourcesByServer()) {
-      const show = this.uris.shownBy(server);
+      const show = this.uris.shownBy(server, 'list');
       shown.push(await mapInSlices(resources, (resource) => mapUri(shownResource(resource), show)));
     }
     return shown.flat();

@@ -1,5 +1,5 @@
 import { spend } from '../../support/async/step-limit.js';
-import { MAX_HASHED_LENGTH } from '../../support/json/weight.js';
+import { MAX_HASHED_LENGTH } from '../../support/json/shapes.js';
 import type { PurgeFence } from '../../support/storage/purge-fence.js';
 import type { UriPattern } from '../../support/mcp/uris.js';
 

@@ -15,8 +15,9 @@ import type { IsHidden, UriOwners } from './uri-owners.js';
 
 const QUALIFIED = /^(?:mcp|ui):\/\/patchbay\/([^/]+)\//;
 /** For all the URIs of one list or result. Past these steps a URI is qualified, which is always safe. */
-const MAX_SHOWING_STEPS = 2_000_000;
-const STEPS_PER_URI = 100;
+const MAX_SHOWING_STEPS = 500_000;
+/** What each URI adds to those steps. A list can have more than a result, since it is made in slices. */
+const STEPS_PER_URI = { result: 20, list: 10_000 };
 
 /** A resource under its server's own URI. `server` is undefined if no client was given the URI: the provider routes it. */
 interface ResourceLocation {
@@ -36,7 +37,7 @@ function unqualified(shown: string): ResourceLocation | undefined {
   return prefix && server ? { server: unescape(server), uri: shown.slice(prefix.length) } : undefined;
 }
 
-const isProved = (limit: StepLimit, test: () => boolean): boolean => limit.add(STEPS_PER_URI).run(test, () => false);
+const isProved = (limit: StepLimit, test: () => boolean): boolean => limit.run(test, () => false);
 
 /**
  * Gives clients URIs that lead back to the server that gave them. A URI stays unchanged unless it would lead to
@@ -69,11 +70,13 @@ export class Uris implements Translator {
   }
 
   /** Turns a server's URIs into those that clients are shown. */
-  shownBy(server: string): MapUri {
+  shownBy(server: string, where: keyof typeof STEPS_PER_URI = 'result'): MapUri {
     let limit: StepLimit | undefined;
     return (uri) => {
       limit ??= new StepLimit(MAX_SHOWING_STEPS);
-      return isProved(limit, () => this.#staysUnchanged(server, uri)) ? uri : qualifiedUri(server, uri);
+      return isProved(limit.add(STEPS_PER_URI[where]), () => this.#staysUnchanged(server, uri))
+        ? uri
+        : qualifiedUri(server, uri);
     };
   }
 
@@ -106,7 +109,7 @@ export class Uris implements Translator {
           !isOutranked(pattern, place) && this.#owners.claimAll(server, pattern, this.#isHidden);
         const isKept =
           this.#owners.ownsTemplate(server, uriTemplate, this.#isHidden) ||
-          (!QUALIFIED.test(uriTemplate) && isProved(limit, claim));
+          (!QUALIFIED.test(uriTemplate) && isProved(limit.add(STEPS_PER_URI.list), claim));
         return isKept ? template : { ...template, uriTemplate: qualifiedUri(server, uriTemplate) };
       });
       shown.push(own);

@@ -12,7 +12,9 @@ export const INVALID_REQUEST = -32600;
 /** The gateway's error code for a request that it refuses, as when a limit is reached. */
 export const REFUSED = -32000;
 /** Each value is parsed, checked and written again in one turn of the event loop. A long string counts as one. */
-export const MAX_MESSAGE_VALUES = 100_000;
+export const MAX_MESSAGE_VALUES = 250_000;
+/** A shorter text cannot reach that count. */
+const ALWAYS_CHEAP_LENGTH = 10_000;
 
 export const invalidParams = (message: string, data?: unknown): RpcError => new RpcError(INVALID_PARAMS, message, data);
 
@@ -34,9 +36,8 @@ export class UnreadableMessage extends RpcError {
 
 /** Parses a client's text with its integers exact. Returns an `UnreadableMessage` if it is not JSON, or too costly. */
 export function readMessage(text: string): unknown {
-  // No text counts as more values than it has characters, plus one.
-  if (text.length >= MAX_MESSAGE_VALUES && countValues(text, MAX_MESSAGE_VALUES) > MAX_MESSAGE_VALUES) {
-    const message = `A message may have at most ${MAX_MESSAGE_VALUES} JSON values and keys. A very long number or key counts as many.`;
+  if (text.length > ALWAYS_CHEAP_LENGTH && countValues(text, MAX_MESSAGE_VALUES) > MAX_MESSAGE_VALUES) {
+    const message = `A message may have at most ${MAX_MESSAGE_VALUES} JSON values and keys. Long integers and keys that do not repeat count as several.`;
     return new UnreadableMessage(REFUSED, message, idAtEitherEnd(text));
   }
   try {

@@ -1,5 +1,5 @@
 import type { WorkOwner } from '../../support/async/turns.js';
-import { hasMoreValuesThan, printData } from '../../support/json/deep-json.js';
+import { hasMoreValuesThan, stringifyAtAnyDepth } from '../../support/json/deep-json.js';
 import { isIntegerDigits, stringifyExactly, withBigInts } from '../../support/json/exact-json.js';
 import type { Schema } from '../reading.js';
 import { TimeLimitError } from '../time-limit.js';
@@ -90,7 +90,7 @@ export class SchemaCheck {
         id: this.#id,
         role: this.role,
         schema: (this.#json ??= stringifyExactly(this.schema)),
-        value: jsonOf(withBigInts(value)),
+        value: stringifyAtAnyDepth(withBigInts(value)),
       }));
       if (skipped !== undefined) this.#skip(skipped);
       return problem;
@@ -102,14 +102,5 @@ export class SchemaCheck {
   #skip(reason: string): void {
     if (!this.#hasSkipped) this.onSkip(reason);
     this.#hasSkipped = true;
-  }
-}
-
-function jsonOf(value: unknown): string {
-  try {
-    return stringifyExactly(value);
-  } catch {
-    // The value is too deep for `JSON.stringify`.
-    return printData(value);
   }
 }

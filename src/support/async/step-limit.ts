@@ -16,13 +16,13 @@ export function spend(steps: number): void {
 export class StepLimit {
   readonly #steps: { left: number };
 
-  constructor(steps: number) {
-    this.#steps = { left: steps };
+  constructor(private readonly max: number) {
+    this.#steps = { left: max };
   }
 
-  /** Adds steps. Work that earns a few for each item of its input stays linear, and finishes on any ordinary input. */
+  /** Gives back steps, up to the limit. Work that earns some for each item of its input stays linear in their number. */
   add(steps: number): this {
-    this.#steps.left = Math.max(0, this.#steps.left) + steps;
+    this.#steps.left = Math.min(this.max, Math.max(0, this.#steps.left) + steps);
     return this;
   }
 

@@ -1,5 +1,6 @@
 // `JSON.parse` accepts any depth of nesting, while `JSON.stringify`, `structuredClone` and recursive code overflow the
 // stack at a few thousand levels. These functions are safe at any depth.
+import { stringifyExactly } from './exact-json.js';
 import { isContainer } from './map-leaves.js';
 
 /** Far below the depth at which a recursive function fails. */
@@ -30,11 +31,25 @@ export function hasMoreValuesThan(value: unknown, max: number): boolean {
   const containers = isContainer(value) ? [value] : [];
   let count = 0;
   for (const container of containers) {
-    const members: unknown[] = Array.isArray(container) ? container : Object.values(container);
-    if ((count += members.length) > max) return true;
-    for (const member of members) if (isContainer(member)) containers.push(member);
+    // `Object.values` takes several times as long on a large object.
+    const keys = Array.isArray(container) ? undefined : Object.keys(container);
+    const length = keys?.length ?? (container.length as number);
+    if ((count += length) > max) return true;
+    for (let index = 0; index < length; index++) {
+      const member = container[keys?.[index] ?? index];
+      if (isContainer(member)) containers.push(member);
+    }
   }
   return false;
+}
+
+/** `stringifyExactly` for a value that was parsed from JSON, however deep it is. */
+export function stringifyAtAnyDepth(value: unknown): string {
+  try {
+    return stringifyExactly(value);
+  } catch {
+    return printData(value);
+  }
 }
 
 /** Prints data like JSON at any depth, for display. A `bigint`, `NaN` and a list's `undefined` stay as they are. */

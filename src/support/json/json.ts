@@ -28,6 +28,7 @@ export function jsonEscape(unit: string): string {
 
 /** JSON that is the same for equal values, whatever the order of their keys. */
 export function canonicalJson(value: unknown): string {
+  if (typeof value === 'string') return JSON.stringify(value);
   return stringifyExactly(value, undefined, (_, part) =>
     isRecord(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part,
   );

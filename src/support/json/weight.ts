@@ -1,3 +1,5 @@
+import { Shapes } from './shapes.js';
+
 // What a JSON text will cost once it is parsed, found without parsing it. A text of tiny values, such as `[{},{},…]`,
 // takes twenty times its length in heap, and a hundred times as long as a string to parse and to walk.
 
@@ -5,11 +7,9 @@
 export const BYTES_PER_VALUE = 40;
 /** After an escaped quote, this many characters are read one by one, since a search for each of many quotes is slower. */
 const ESCAPED_STRETCH = 64;
-/** A number with more digits than this counts as one more value for every few. */
-const PLAIN_DIGITS = 24;
-const DIGITS_PER_VALUE = 4;
-/** V8 hashes a longer string by its length alone, so that a table of many such keys takes quadratic time. */
-export const MAX_HASHED_LENGTH = 16_383;
+/** An integer of this many digits may become a `bigint`. It counts as several values, and as one more for every two digits. */
+const LONG_INTEGER_DIGITS = 16;
+const LONG_INTEGER_VALUES = 5;
 
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
@@ -17,32 +17,47 @@ const COMMA = 0x2c;
 const COLON = 0x3a;
 const OPEN_BRACKET = 0x5b;
 const OPEN_BRACE = 0x7b;
+const CLOSE_BRACE = 0x7d;
+const POINT = 0x2e;
 
 /** An estimate of the heap bytes that a JSON text holds once it is parsed. Counting stops once that passes `max`. */
 export function weightOf(text: string, max = Infinity): number {
-  return text.length + BYTES_PER_VALUE * countValues(text, (max - text.length) / BYTES_PER_VALUE);
+  return text.length + BYTES_PER_VALUE * count(text, (max - text.length) / BYTES_PER_VALUE);
 }
 
 /**
- * The number of values and keys in a JSON text. An empty object or list counts as two, and a very long number or key as
- * many, since its cost grows faster than its length. Counting stops once it passes `max`. The text need not be valid.
+ * The number of values and keys in a JSON text, as a measure of the time to parse, walk and print it. An empty object or
+ * list counts as two. A long integer, and a key that is slow for V8, count as more. Counting stops once it
+ * passes `max`. The text need not be valid.
  */
 export function countValues(text: string, max = Infinity): number {
-  let count = 1;
+  return count(text, max, new Shapes());
+}
+
+function count(text: string, max: number, shapes?: Shapes): number {
+  let values = 1;
   let digits = 0;
-  let stringLength = 0;
-  for (let at = 0; at < text.length; at++) {
+  let stringStart = 0;
+  let stringEnd = 0;
+  for (let at = 0; at < text.length && values <= max; at++) {
     const code = text.charCodeAt(at);
     if (code === QUOTE) {
-      stringLength = closingQuote(text, at + 1) - at - 1;
-      at += stringLength + 1;
+      stringStart = at + 1;
+      at = stringEnd = closingQuote(text, stringStart);
     } else if (code === COMMA || code === COLON || code === OPEN_BRACKET || code === OPEN_BRACE) {
-      count += code === COLON && stringLength > MAX_HASHED_LENGTH ? stringLength : 1;
+      values++;
       digits = 0;
-      if (count > max) break;
-    } else if (isDigit(code) && ++digits > PLAIN_DIGITS && digits % DIGITS_PER_VALUE === 0 && ++count > max) break;
+      if (code === OPEN_BRACE) shapes?.open();
+      else if (code === COLON && shapes) values += shapes.costOfKey(text, stringStart, stringEnd);
+      stringStart = stringEnd;
+    } else if (!shapes) continue;
+    else if (code === CLOSE_BRACE) shapes.close();
+    // A fraction is read in linear time.
+    else if (code === POINT) digits = -text.length;
+    else if (isDigit(code) && ++digits >= LONG_INTEGER_DIGITS)
+      values += digits === LONG_INTEGER_DIGITS ? LONG_INTEGER_VALUES : digits % 2;
   }
-  return count;
+  return values;
 }
 
 export const isDigit = (code: number): boolean => code >= 0x30 && code <= 0x39;

@@ -4,6 +4,8 @@ import { quoted } from './text.js';
 const MAX_SUGGESTIONS = 3;
 /** Only this much of a name is compared, to bound the cost of a server's long names. */
 const COMPARED_LENGTH = 80;
+/** Each comparison takes some microseconds, and a server may list tens of thousands of names. */
+const MAX_CANDIDATES = 3000;
 
 /** " Did you mean …?" with the candidates nearest to a mistyped name, or an empty string. */
 export function suggestionFor(name: string, candidates: Iterable<string>): string {
@@ -11,6 +13,7 @@ export function suggestionFor(name: string, candidates: Iterable<string>): strin
   // Swapping two neighbours is two edits.
   const tolerance = Math.max(typed.length < 4 ? 1 : 2, Math.floor(typed.length / 3));
   const nearest = [...candidates]
+    .slice(0, MAX_CANDIDATES)
     .map((candidate) => ({ candidate, distance: distanceWithin(typed, simplified(candidate), tolerance) }))
     .filter(({ distance }) => distance <= tolerance)
     .sort((a, b) => a.distance - b.distance)
