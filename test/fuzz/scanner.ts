@@ -1,9 +1,7 @@
-// npm run fuzz -- [seconds] [seed]
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { inChunks, play, receive, scenario } from './streams.js';
 
-const [seconds = 60, seed = Date.now() % 2 ** 31] = process.argv.slice(2).map(Number);
 const LAST = { jsonrpc: '2.0', method: 'last' };
 const totals = { streams: 0, damaged: 0, messages: 0, bytes: 0 };
 const damage = fc.array(fc.tuple(fc.nat(), fc.nat(255)), { maxLength: 12 });
@@ -23,6 +21,8 @@ const property = fc.property(scenario, damage, fc.integer({ min: 64, max: 2000 }
   totals.bytes += stream.length;
 });
 
-console.log(`Fuzzing for ${seconds} s with seed ${seed}.`);
-fc.assert(property, { seed, numRuns: Number.MAX_SAFE_INTEGER, interruptAfterTimeLimit: seconds * 1000 });
-console.log('No crash, and no message lost, forged or out of order:', totals);
+export function fuzzScanner(seconds: number, seed: number): void {
+  console.log(`Fuzzing the stdio scanner for ${seconds} s with seed ${seed}.`);
+  fc.assert(property, { seed, numRuns: Number.MAX_SAFE_INTEGER, interruptAfterTimeLimit: seconds * 1000 });
+  console.log('No crash, and no message lost, forged or out of order:', totals);
+}

@@ -18,7 +18,7 @@ export async function longestBlockOf(work: () => Promise<unknown>): Promise<numb
     longest = Math.max(longest, now - last);
     last = now;
   };
-  const timer = setInterval(tick, 1);
+  const timer = setInterval(tick, 4);
   try {
     await work();
   } finally {
