@@ -78,7 +78,7 @@ export const COSTLY_INPUTS: Record<string, () => CostlyInput> = {
   'a huge exponent': () => sending(new Raw(`1e${'9'.repeat(1e5)}`), /Infinity/),
   '15 MB of empty objects': () => sending(new Raw(`[${'{},'.repeat(5e6)}0]`), TOO_MANY_VALUES),
   '15 MB of nested lists': () => sending(new Raw('['.repeat(7e6) + ']'.repeat(7e6)), TOO_MANY_VALUES),
-  'as deep a list as is allowed': () => sending(new Raw('['.repeat(249_000) + ']'.repeat(249_000)), /too deeply/),
+  'a list that is 249,000 deep': () => sending(new Raw('['.repeat(249_000) + ']'.repeat(249_000)), /too deeply/),
   'as many keys as are allowed': () => sending(keyed(24_000, 1), OK, { additionalProperties: { type: 'number' } }),
   'as many rows as are allowed': () =>
     sending(

@@ -2,6 +2,7 @@ import type { LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import { INVALID_PARAMS, LOG_LEVELS, METHOD_NOT_FOUND } from '../../contracts/protocol.js';
 import { type Fields, idOf, type RequestId } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
+import { isDeeplyNested } from '../../support/json/deep-json.js';
 import { parsedOrText, parseExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { countValues } from '../../support/json/weight.js';
@@ -15,6 +16,8 @@ export const REFUSED = -32000;
 export const MAX_MESSAGE_VALUES = 250_000;
 /** A shorter text cannot reach that count. */
 const ALWAYS_CHEAP_LENGTH = 10_000;
+/** `JSON.stringify` overflows the stack at a few thousand levels. */
+const MAX_MESSAGE_DEPTH = 1000;
 
 export const invalidParams = (message: string, data?: unknown): RpcError => new RpcError(INVALID_PARAMS, message, data);
 
@@ -40,12 +43,20 @@ export function readMessage(text: string): unknown {
     const message = `A message may have at most ${MAX_MESSAGE_VALUES} JSON values and keys. Long integers and keys that do not repeat count as several.`;
     return new UnreadableMessage(REFUSED, message, idAtEitherEnd(text));
   }
+  let value: unknown;
   try {
-    return parseExactly(text);
+    value = parseExactly(text);
   } catch {
     return new UnreadableMessage(PARSE_ERROR, 'The message is not JSON.', null);
   }
+  if (text.length <= 2 * MAX_MESSAGE_DEPTH || !isDeeplyNested(value, MAX_MESSAGE_DEPTH)) return value;
+  const message = `The message is nested too deeply. It may have at most ${MAX_MESSAGE_DEPTH} levels.`;
+  return new UnreadableMessage(REFUSED, message, requestIdOf(value));
 }
+
+/** The id of a response is the gateway's own, and an error with it would fail one of the client's requests. */
+const requestIdOf = (message: unknown): RequestId | null =>
+  isRecord(message) && 'method' in message ? idOf(message) : null;
 
 const SCALAR = String.raw`(?:"(?:[^"\\]|\\.)*"|[\w.+-]+)`;
 const MEMBER = String.raw`\s*"\w+"\s*:\s*${SCALAR}\s*`;
@@ -57,9 +68,7 @@ const SEARCHED_LENGTH = 500;
 function idAtEitherEnd(text: string): RequestId | null {
   const first = FIRST_MEMBERS.exec(text.slice(0, SEARCHED_LENGTH))?.[1] ?? '';
   const last = LAST_MEMBERS.exec(text.slice(-SEARCHED_LENGTH))?.[0] ?? '}';
-  const message = parsedOrText(`{${first}"params":{}${last}`);
-  // The id of a response is the gateway's own, and an error with it would fail one of the client's requests.
-  return isRecord(message) && 'method' in message ? idOf(message) : null;
+  return requestIdOf(parsedOrText(`{${first}"params":{}${last}`));
 }
 
 export function textParam(params: Fields, name: string): string {

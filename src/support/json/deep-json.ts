@@ -20,8 +20,10 @@ export function isDeeplyNested(
   for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
     const member = value[key];
     if (!isContainer(member)) continue;
-    const children = isTransparent?.(String(key), member) ? Object.values(member) : [member];
-    if (children.some((child) => isDeeplyNested(child, levels - 1, isTransparent))) return true;
+    const isTooDeep = isTransparent?.(String(key), member)
+      ? Object.values(member).some((child) => isDeeplyNested(child, levels - 1, isTransparent))
+      : isDeeplyNested(member, levels - 1, isTransparent);
+    if (isTooDeep) return true;
   }
   return false;
 }
