@@ -23,7 +23,7 @@ import { type CallEvents, reportEnd } from './call-events.js';
 import { checksFor, problemIn } from './checks.js';
 import { Confirmer } from './confirmer.js';
 import { Deferrer } from './deferred/deferrer.js';
-import { hookResult, Pipeline, requestOptions, type RoutedServer } from './pipeline.js';
+import { hookResult, Pipeline, requestOptions, type RoutedServer, takeParams } from './pipeline.js';
 import { headerRefusals, RedefinedError, type RoutedCall, send } from './send-call.js';
 import type { TaskObserver } from './task-follower.js';
 import { definitionOf, type ToolRoute } from './tool-route.js';
@@ -58,7 +58,7 @@ export class ToolCalls {
   ): Promise<CallToolResult> {
     const work = (request: Request): Promise<CallToolResult> => {
       const startedAt = performance.now();
-      const args = snapshot(given, 'The arguments', name);
+      const args = takeParams(request, given, 'The arguments', name);
       const found = findRoute(request);
       if (found instanceof Promise || !found.target.connection.has('tools', found.originalName)) {
         return this.#awaitDefinition(request, found).then(([route, lists]) =>

@@ -8,7 +8,7 @@ import { spend, StepLimit } from '../../support/async/step-limit.js';
 import { mapStrings } from '../../support/json/json.js';
 import { mayHaveLeaf } from '../../support/json/map-leaves.js';
 import type { Translator } from '../../support/mcp/translator.js';
-import { isWebLink, MAX_LOOKUP_STEPS, patternOf, type UriPattern } from '../../support/mcp/uris.js';
+import { isWebLink, MAX_LOOKUP_STEPS, patternOf, UriPattern } from '../../support/mcp/uris.js';
 import { quoted } from '../../support/text/text.js';
 import { type MapUri, mapToolResultUris } from './uri-fields.js';
 import type { IsHidden, UriOwners } from './uri-owners.js';
@@ -121,7 +121,8 @@ export class Uris implements Translator {
   claimFolder(server: string, folder: string): boolean {
     // These characters would be wildcards in the pattern.
     if (QUALIFIED.test(folder) || /[{}*?]/.test(folder)) return false;
-    return this.#owners.claimAll(server, new UriPattern(`${folder}/{+path}`), this.#isHidden);
+    const pattern = new UriPattern(`${folder}/{+path}`);
+    return isProved(new StepLimit(MAX_SHOWING_STEPS), () => this.#owners.claimAll(server, pattern, this.#isHidden));
   }
 
   /** A model may hand a link back to a tool of the server that gave it. */

@@ -9,10 +9,14 @@ import type { ClientWriter } from '../session/client-writer.js';
 import { Exchange } from '../session/exchange.js';
 import { metaOf } from '../session/meta.js';
 import { methodNotFound, notJsonRpc } from '../session/parsing.js';
-import type { ClientEra } from './client-era.js';
 import { handshakeEra } from './handshake.js';
 import { statelessEra } from './stateless.js';
 import type { Hold } from '../../support/budget/hold.js';
+import { nextFreeTurn } from '../../support/async/slices.js';
+import { inTurn } from '../../support/async/turns.js';
+import type { ClientEra, MethodHandler } from './client-era.js';
+
+const LIST_METHODS = new Set(['tools/list', 'prompts/list', 'resources/list', 'resources/templates/list']);
 
 /** A stateless request names its protocol version in its own `_meta`. */
 const eraOf = ({ params }: RpcNotification): ClientEra =>
@@ -71,9 +75,22 @@ async function serve(exchange: Exchange, era: ClientEra, state: GatewayState): P
     // A method of the other era is not an extension's.
     if (!handler && (handshakeEra.methods.has(method) || statelessEra.methods.has(method)))
       throw methodNotFound(method);
+    if (handler && LIST_METHODS.has(method)) return await serveList(exchange, state, handler);
     const result = await (handler ?? era.extensionHandler)(exchange, state);
     if (result) exchange.answer(result);
   } catch (error) {
     exchange.fail(toRpcError(error, exchange));
   }
+}
+
+/** A list costs far more than the request for it, so many requests must not build or write theirs in one turn. */
+function serveList(exchange: Exchange, state: GatewayState, handler: MethodHandler): Promise<void> {
+  const { session, signal } = exchange;
+  const work = async (): Promise<void> => {
+    const result = await handler(exchange, state);
+    await inTurn({ caller: session, signal }, () => result && exchange.answer(result));
+  };
+  return state.shared.listSlots.run(() => (state.shared.listSlots.isContended ? nextFreeTurn().then(work) : work()), {
+    signal,
+  });
 }

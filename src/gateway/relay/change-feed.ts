@@ -9,11 +9,13 @@ import { invalidParams } from '../session/parsing.js';
 import type { GatewayState } from './gateway-state.js';
 import { onAbort, ignore } from '../../support/async/waiting.js';
 import type { Hold } from '../../support/budget/hold.js';
+import { forEachInSlices } from '../../support/async/slices.js';
 
 /** Changes within this time, as when several servers start, share one notification. */
 const COALESCE_MS = 25;
-/** All the watches of a feed end, or move to another manager, in one turn of the event loop. */
+/** All the watches of a feed move to another manager or toolset in one turn of the event loop. */
 export const MAX_WATCHES = 10_000;
+const MAX_UNSLICED_WATCHES = 100;
 /** The memory that one watch takes in the gateway and the manager, besides its URI. */
 const WATCH_BYTES = 4096;
 
@@ -91,7 +93,12 @@ export class ChangeFeed {
   close(): void {
     this.#announcements.unsubscribe();
     this.#leaveState();
-    for (const uri of this.#watches.keys()) this.unwatch(uri);
+    const watches = [...this.#watches.values()];
+    this.#watches.clear();
+    const unsubscribe = (watch: Subscription): void => watch.unsubscribe();
+    if (watches.length > MAX_UNSLICED_WATCHES)
+      return void forEachInSlices(watches, unsubscribe).then(() => this.#hold?.release());
+    watches.forEach(unsubscribe);
     this.#hold?.release();
   }
 
@@ -102,7 +109,7 @@ export class ChangeFeed {
     const updates$ = provider.watchResource(serversUri, { server });
     this.#watches.set(
       uri,
-      updates$.subscribe(() => this.publish(notification, notification)),
+      updates$.subscribe(() => this.#state && this.publish(notification, notification)),
     );
   }
 

@@ -10,6 +10,11 @@ export class Semaphore {
     this.#free = count;
   }
 
+  /** Whether some work is waiting. */
+  get isContended(): boolean {
+    return this.#waiting.first !== undefined;
+  }
+
   /** An abort ends the wait, but not work that has begun. `options.signal` is read only if the work has to wait. */
   async run<T>(
     work: () => Promise<T>,
