@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { pipeline, type Readable } from 'node:stream';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
-import type { Budget, PatchbayError } from '../../src/plugin/index.js';
+import { type Budget, paceReading, type PatchbayError } from '../../src/plugin/index.js';
 import { ignore, tooLarge } from '../shared/errors.js';
 import { cutShort } from './failures.js';
 import { MessageCounter } from './message-counter.js';
@@ -34,6 +34,7 @@ export function readText(response: IncomingMessage, maxBytes: number, budget?: B
     let size = 0;
     let refusal: PatchbayError | undefined;
     body.on('data', (chunk: Buffer) => {
+      paceReading(body, budget);
       size += chunk.length;
       const expected = Math.max(size, declared);
       refusal ??= expected > maxBytes ? tooLarge(maxBytes) : counter.count(expected);
@@ -89,6 +90,7 @@ export function readEvents(
     });
     body.setEncoding('utf8').on('data', (text: string) => {
       if (state === 'refused') return;
+      paceReading(body, budget);
       const isFirst = state === 'new';
       state = 'reading';
       unfinished += text.length;

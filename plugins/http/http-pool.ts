@@ -109,6 +109,8 @@ export class HttpPool {
     for (;;) {
       const hold = request.budget && (await request.budget.holdSocket());
       try {
+        const turn = request.budget?.step();
+        if (turn) await turn;
         await socketsPolled();
         if (this.#closing.signal.aborted || request.canceller?.isStopped) throw stopped();
         const response = await this.#send(route, request, hold);

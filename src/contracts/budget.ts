@@ -24,6 +24,8 @@ export interface Budget {
   hold(): BudgetHold;
   /** A hold on one socket. If none is free, it waits briefly and then rejects with `OVER_BUDGET`. */
   holdSocket(): Promise<BudgetHold>;
+  /** Counts a step of work, such as a chunk that is read. It returns a promise to wait for if other tenants should go first. */
+  step(): Promise<void> | undefined;
 }
 
 /** The part of a budget that one piece of work has taken. */

@@ -152,16 +152,17 @@ export class McpGateway<Request extends HttpRequest> implements Gateway<Request>
     }
     return source.pool.use(tenant!, async (manager) => {
       const toolset = source.toolsetOf && (await toolsetFor(source, manager, request, caller));
-      const state = this.#stateOf(manager, tenant, (held) => source.pool.use(tenant!, () => held));
+      const state = this.#stateOf(manager, tenant);
       return work(toolset ? through(toolset, state) : state);
     });
   }
 
-  #stateOf(provider: McpProvider, tenant?: string, lease?: (work: Promise<unknown>) => Promise<unknown>): GatewayState {
+  #stateOf(provider: McpProvider, tenant?: string): GatewayState {
     this.#assertOpen();
     const known = this.#states.get(provider);
     if (known) return known;
     const { owners, release } = this.#uriOwners.acquire(tenant, fenceOf(provider));
+    const lease = 'pool' in this.#source ? leaseOf(this.#source.pool, tenant!) : undefined;
     const state = new GatewayState(
       new SharedState(provider, this.#createToolbox, owners, this.#budgets.of(tenant), lease),
     );
@@ -190,6 +191,11 @@ export class McpGateway<Request extends HttpRequest> implements Gateway<Request>
     this.#logger.warn(`The gateway could not serve a request: ${oneLine(messageOf(error))}`);
     return new Refusal(500, 'Internal error.', INTERNAL_ERROR);
   }
+}
+
+/** It is made here, since a closure of a request would keep that request for as long as the manager is open. */
+function leaseOf(pool: TenantSource['pool'], tenant: string): (work: Promise<unknown>) => Promise<unknown> {
+  return (work) => pool.use(tenant, () => work);
 }
 
 /** Rejects unless `toolsetOf` gives a provider of this manager. Nothing falls back to the whole manager. */

@@ -25,6 +25,7 @@ export { matchesSelector, SELECTOR_RULES } from '../support/mcp/selectors.js';
 
 // Waiting
 export { KeyedQueue } from '../support/async/keyed-queue.js';
+export { paceReading } from '../support/budget/paced-reading.js';
 export { forEachInSlices, nextFreeTurn } from '../support/async/slices.js';
 export { backoffMs, MAX_TIMER_MS, onAbort, settledWithin, untilAborted } from '../support/async/waiting.js';
 

@@ -32,6 +32,10 @@ export class UriOwners {
   #bytes = 0;
   #defaultOwner: string | undefined;
 
+  get isEmpty(): boolean {
+    return this.#bytes === 0;
+  }
+
   of(uri: string, isHidden: IsHidden): string | undefined {
     for (const server of this.#claimantsOf(uri)) if (!isHidden(server)) return server;
     return undefined;
@@ -130,8 +134,9 @@ export class UriOwnersByTenant {
     clearTimeout(table.expiry);
     table.users++;
     const release = (): void => {
-      if (--table.users === 0 && this.#tables.get(tenant) === table)
-        table.expiry = setTimeout(forget, this.keepMs).unref();
+      if (--table.users > 0 || this.#tables.get(tenant) !== table) return;
+      if (table.owners.isEmpty) forget();
+      else table.expiry = setTimeout(forget, this.keepMs).unref();
     };
     return { owners: table.owners, release };
   }

@@ -17,7 +17,14 @@ import type { ClientSession } from '../session/client-session.js';
 import type { Exchange } from '../session/exchange.js';
 import { INVALID_REQUEST, notJsonRpc, UnreadableMessage } from '../session/parsing.js';
 import { Refusal } from './access.js';
-import { checkAccept, checkParamHeaders, checkRoutingHeaders, type ParsedBody, readBody } from './request.js';
+import {
+  checkAccept,
+  checkParamHeaders,
+  checkRoutingHeaders,
+  discardBody,
+  type ParsedBody,
+  readBody,
+} from './request.js';
 import { ResponseWriter, sendJson } from './response-writer.js';
 import { HttpSessions, type SessionLimits, type SessionOwner } from './sessions.js';
 import { isOverBudget } from '../../support/budget/budget.js';
@@ -68,16 +75,21 @@ export class HttpEndpoint {
   /** Resolves when the response is over. It rejects with `OVER_BUDGET` before it reads a body that there is no room for. */
   async serve(admitted: AdmittedRequest): Promise<void> {
     const { request, response, budget } = admitted;
-    const socket = budget.hold().set('clientSockets', 1);
-    const body = budget.hold();
+    const [socket, body] = [budget.hold(), budget.hold()];
     closeWithConnection(response);
     try {
+      socket.set('clientSockets', 1);
+      const turn = budget.step();
+      if (turn) await turn;
       if (request.method === 'POST') await this.#readAndPost(admitted, body);
       else if (request.method === 'GET')
         await this.#inSession(admitted, (session) => this.#openStream(admitted, session));
       else if (request.method === 'DELETE')
         await this.#inSession(admitted, (session) => admitted.authorize().then(() => endSession(session, response)));
       else throw new Refusal(405, 'The MCP endpoint takes POST, GET and DELETE.');
+    } catch (error) {
+      if (isOverBudget(error)) discardBody(request, budget);
+      throw error;
     } finally {
       body.release();
       socket.release();
@@ -85,7 +97,7 @@ export class HttpEndpoint {
   }
 
   async #readAndPost(admitted: AdmittedRequest, hold: Hold): Promise<void> {
-    const value = await readBody(admitted.request, admitted.parsed, this.limits.maxBodyBytes, hold);
+    const value = await readBody(admitted, this.limits.maxBodyBytes, hold);
     try {
       await this.#post(admitted, { value, hold });
     } catch (error) {

@@ -8,6 +8,8 @@ import { metaOf } from '../session/meta.js';
 import type { Hold } from '../../support/budget/hold.js';
 import { weigh } from '../../support/budget/weigh.js';
 import { weightOf } from '../../support/json/weight.js';
+import type { Budget } from '../../contracts/budget.js';
+import { paceReading } from '../../support/budget/paced-reading.js';
 
 /** What a framework's body parser has made of a request. */
 export interface ParsedBody {
@@ -19,8 +21,7 @@ const utf8 = new TextDecoder();
 
 /** Resolves to the parsed body, which may be an `UnreadableMessage`. Its bytes are counted in `hold` before they are read. */
 export async function readBody(
-  request: IncomingMessage,
-  parsed: ParsedBody,
+  { request, parsed, budget }: { request: IncomingMessage; parsed: ParsedBody; budget: Budget },
   maxBytes: number,
   hold: Hold,
 ): Promise<unknown> {
@@ -31,7 +32,7 @@ export async function readBody(
   hold.setMessage(declared);
   const given = request.readableEnded
     ? (parsed.rawBody ?? parsed.body)
-    : await readBytes(request, maxBytes, declared === 0 ? hold : undefined);
+    : await readBytes(request, budget, maxBytes, declared === 0 ? hold : undefined);
   if (given === undefined) throw new Refusal(400, 'The body was read before it reached the gateway.', PARSE_ERROR);
   if (typeof given === 'string' || given instanceof Uint8Array) {
     if (given.length > maxBytes) throw tooLarge(maxBytes);
@@ -48,7 +49,12 @@ export async function readBody(
 const tooLarge = (maxBytes: number): Refusal => new Refusal(413, `The body is larger than ${maxBytes} bytes.`);
 
 /** `hold` is for a body whose length is not declared. */
-function readBytes(request: IncomingMessage, maxBytes: number, hold: Hold | undefined): Promise<Buffer> {
+function readBytes(
+  request: IncomingMessage,
+  budget: Budget,
+  maxBytes: number,
+  hold: Hold | undefined,
+): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
@@ -58,6 +64,7 @@ function readBytes(request: IncomingMessage, maxBytes: number, hold: Hold | unde
         if (size > maxBytes) throw tooLarge(maxBytes);
         hold?.setMessage(size);
         chunks.push(chunk);
+        paceReading(request, budget);
       } catch (refusal) {
         stop();
         reject(refusal);
@@ -76,6 +83,11 @@ function readBytes(request: IncomingMessage, maxBytes: number, hold: Hold | unde
     if (request.destroyed) onCut();
     else request.on('data', read).on('end', onEnd).on('close', onCut);
   });
+}
+
+/** Most clients read no refusal until they have sent their body. Node would drop it as fast as it comes. */
+export function discardBody(request: IncomingMessage, budget: Budget): void {
+  request.on('data', () => paceReading(request, budget));
 }
 
 function hasRoundedInteger(body: unknown): boolean {

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { auditTime, type Observable, Subject, Subscription } from 'rxjs';
+import { auditTime, type Observable, Subscription } from 'rxjs';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
 import { LIST_KINDS, type ListKind } from '../../contracts/protocol.js';
 import type { RpcNotification } from '../../rpc/messages.js';
@@ -17,7 +17,7 @@ const COALESCE_MS = 25;
 export const MAX_WATCHES = 10_000;
 const MAX_UNSLICED_WATCHES = 100;
 /** The memory that one watch takes in the gateway and the manager, besides its URI. */
-const WATCH_BYTES = 4096;
+const WATCH_BYTES = 12 * 1024;
 
 const bytesOf = (uri: string): number => WATCH_BYTES + uri.length;
 
@@ -30,8 +30,6 @@ const shownBy = (provider: McpProvider): unknown => [
 /** Sends list changes and resource updates to one session or listen stream. */
 export class ChangeFeed {
   readonly #watches = new Map<string, Subscription>();
-  readonly #lists: { readonly kind: ListKind; readonly changes$: Subject<unknown>; readonly announce: () => void }[];
-  readonly #announcements = new Subscription();
   #listChanges = new Subscription();
   #state: GatewayState | undefined;
   #stopFollowing = ignore;
@@ -41,15 +39,8 @@ export class ChangeFeed {
   /** `key` is the same for each change of one list or resource. */
   constructor(
     private readonly publish: (notification: RpcNotification, key: unknown) => void,
-    lists = LIST_KINDS,
-  ) {
-    this.#lists = lists.map((kind) => {
-      const notification = { method: `notifications/${kind}/list_changed` };
-      const list = { kind, changes$: new Subject<unknown>(), announce: () => publish(notification, notification) };
-      this.#announcements.add(list.changes$.pipe(auditTime(COALESCE_MS)).subscribe(list.announce));
-      return list;
-    });
-  }
+    private readonly lists = LIST_KINDS,
+  ) {}
 
   /** Subscribes to `state`. If that has another manager or shows other things, every list is announced as changed. */
   follow(state: GatewayState, toolbox: Toolbox): this {
@@ -63,8 +54,10 @@ export class ChangeFeed {
     this.#listChanges = new Subscription();
     const { promptChanges$: prompts, resourceChanges$: resources } = provider;
     const changes: Record<ListKind, Observable<unknown>> = { tools: toolbox.changes$, prompts, resources };
-    for (const { kind, changes$, announce } of this.#lists) {
-      this.#listChanges.add(changes[kind].subscribe((change) => changes$.next(change)));
+    for (const kind of this.lists) {
+      const method = `notifications/${kind}/list_changed`;
+      const announce = (): void => this.publish({ method }, method);
+      this.#listChanges.add(changes[kind].pipe(auditTime(COALESCE_MS)).subscribe(announce));
       if (isChanged) announce();
     }
     for (const [uri, watch] of this.#watches) {
@@ -91,7 +84,6 @@ export class ChangeFeed {
   }
 
   close(): void {
-    this.#announcements.unsubscribe();
     this.#leaveState();
     const watches = [...this.#watches.values()];
     this.#watches.clear();

@@ -3,6 +3,7 @@ import { PatchbayError } from '../../contracts/errors.js';
 import { LinkedList } from '../async/linked-list.js';
 import { type Amounts, Hold, noAmounts, type Resource } from './hold.js';
 import { type BudgetSettings, budgetSettingsFor } from './limits.js';
+import { Pacer } from './pacer.js';
 
 /** A burst of quick requests, such as the polls of many tasks, takes turns at the sockets and is not refused. */
 const SOCKET_WAIT_MS = 2000;
@@ -17,6 +18,7 @@ const UNITS: Record<Resource, string> = {
 
 /** What the tenants of every pool and gateway hold, since they share one heap and one table of sockets. */
 const heldInProcess = noAmounts();
+const pacer = new Pacer();
 
 interface Usage {
   readonly held: Amounts;
@@ -58,6 +60,10 @@ export class TenantBudget implements Budget {
 
   hold(message?: Hold): Hold {
     return new Hold(this, message);
+  }
+
+  step(): Promise<void> | undefined {
+    return pacer.step(this.#tenant);
   }
 
   async holdSocket(): Promise<Hold> {
