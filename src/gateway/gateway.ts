@@ -27,6 +27,7 @@ import { UriOwnersByTenant } from './catalogue/uri-owners.js';
 import { Budgets, isOverBudget } from '../support/budget/budget.js';
 import { type HttpRequest, type HttpResponse, parsedBodyOf, rawOf, takeOver } from './http/frameworks.js';
 import { SOLE_TENANT_DEFAULTS } from '../support/budget/limits.js';
+import { DEFAULT_MAX_BODY_BYTES } from './http/request.js';
 
 /** The `context` of each request that a gateway makes, unless a toolset has its own. */
 export interface GatewayContext {
@@ -78,7 +79,7 @@ export class McpGateway<Request extends HttpRequest> implements Gateway<Request>
     // The public signatures tie the parameter of `tools` to the type of the source.
     const tools = options.tools as GatewayOptions<McpProvider>['tools'];
     this.#createToolbox = tools ? agentTools(tools) : options.search ? searchTools : serversOwnTools;
-    const { maxBodyBytes = 16 * 1024 * 1024, maxSessions = 1000 } = options;
+    const { maxBodyBytes = DEFAULT_MAX_BODY_BYTES, maxSessions = 1000 } = options;
     const idleTimeout = Math.min(options.idleTimeout ?? 30 * 60_000, MAX_TIMER_MS);
     this.#http = new HttpEndpoint({ maxBodyBytes, maxSessions, idleTimeout });
     this.#uriOwners = new UriOwnersByTenant(idleTimeout);

@@ -24,10 +24,11 @@ import { TenantWatchers } from './tenant-watch.js';
 import { Budgets } from '../support/budget/budget.js';
 import { BUDGET_RULE } from '../support/budget/limits.js';
 import { poolBudgets } from '../support/mcp/internals.js';
-import { DEFAULT_LIMITS } from '../contracts/limits.js';
+import { DEFAULT_LIMITS, type Limits } from '../contracts/limits.js';
 
 const DEFAULT_MAX_TENANTS = 500;
 const DEFAULT_IDLE_TIMEOUT_MS = 10 * 60_000;
+const DEFAULT_MAX_MESSAGE_VALUES = 500_000;
 const MAX_SWEEP_PERIOD_MS = 1000;
 
 const GUARD_RULES: Rules<GuardOptions> = { types: rules.textList, exempt: rules.object, allowRequest: rules.function };
@@ -88,9 +89,7 @@ export class TenantPool<
     if ([options.confirmation].flat().includes('defer')) assertAtomic(store);
     this.#budgets = new Budgets(budget);
     poolBudgets.set(this, this.#budgets);
-    // A message's text and its parsed value are in memory together, so a larger one could never fit.
-    const fitting = Math.min(DEFAULT_LIMITS.maxMessageBytes, Math.ceil(this.#budgets.maxOf('bytes') / 2));
-    const limits = { ...common.limits, maxMessageBytes: common.limits?.maxMessageBytes ?? fitting };
+    const limits = limitsOfTenants(common.limits, this.#budgets);
     this.#common = { ...common, limits, stateDir: undefined, store, logger: options.logger ?? createDefaultLogger() };
     this.#sweeper = setInterval(() => this.#sweep(), Math.min(idleTimeout, MAX_SWEEP_PERIOD_MS)).unref();
   }
@@ -297,6 +296,14 @@ export class TenantPool<
       this.#close(idlest);
     }
   }
+}
+
+/** A pool has lower defaults than a single manager, since one tenant's message is parsed on the event loop of all. */
+function limitsOfTenants(given: Partial<Limits> = {}, budgets: Budgets): Partial<Limits> {
+  // A message's text and its parsed value are in memory together, so a larger one could never fit.
+  const fitting = Math.min(DEFAULT_LIMITS.maxMessageBytes, Math.ceil(budgets.maxOf('bytes') / 2));
+  const { maxMessageBytes = fitting, maxMessageValues = DEFAULT_MAX_MESSAGE_VALUES } = given;
+  return { ...given, maxMessageBytes, maxMessageValues };
 }
 
 /** A missing user id must not become a tenant that all such requests share. */

@@ -13,7 +13,10 @@ it('relays an update at about the same cost beside 500 sessions with 10,000 subs
   const puppet = await startPuppet({ resourceTemplates: [{ name: 'any', uriTemplate: 'x://{id}' }] });
   const manager = testManager();
   await Promise.all([manager.connectServer('s', puppet.config()), pass(10)]);
-  const gateway = createGateway(manager, { logger: recordingLogger().logger });
+  const gateway = createGateway(manager, {
+    logger: recordingLogger().logger,
+    budget: { requests: 20_000, bytes: 2 ** 28 },
+  });
   onTestFinished(() => gateway.close());
 
   const subscribed = [];
@@ -28,8 +31,9 @@ it('relays an update at about the same cost beside 500 sessions with 10,000 subs
     return session;
   };
   const cpuOfUpdates = async (tries) => {
-    await pass(100);
-    expect(puppet.paramsOf('resources/subscribe')).toHaveLength(subscribed.length);
+    await expect
+      .poll(() => pass(100).then(() => puppet.paramsOf('resources/subscribe').length))
+      .toBe(subscribed.length);
     return leastCpuOf(async () => {
       for (let count = 0; count < 2000; count++) puppet.notify('notifications/resources/updated', { uri: 'x://mine' });
       await pass(10);

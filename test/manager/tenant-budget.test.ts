@@ -1,12 +1,24 @@
 import { describe, expect, test } from 'vitest';
 import { hangingCalls, KB, MB } from '../gateway/budget-support.js';
 import { startHttpPuppet } from '../support/http-puppet.js';
-import { textOf } from '../support/index.js';
+import { nodeServer, textOf } from '../support/index.js';
 import { testManager, testPool } from '../support/manager.js';
 import { form, never, startPuppet, text, tool } from '../support/puppet.js';
 
 const overBudget = (limit) => ({ code: 'OVER_BUDGET', message: expect.stringContaining(`(budget.${limit})`) });
 const dropped = { code: 'TOO_LARGE', message: expect.stringMatching(/may have run.*budget\.bytes/) };
+
+const LIST_SERVER = `
+  import { createInterface } from 'node:readline';
+  for await (const line of createInterface({ input: process.stdin })) {
+    const { id, method, params } = JSON.parse(line);
+    const result = {
+      initialize: { protocolVersion: '2025-11-25', capabilities: { tools: {} } },
+      'tools/list': { tools: [{ name: 'echo', inputSchema: { type: 'object' } }] },
+      'tools/call': { content: [], structuredContent: { list: Array(params?.arguments?.count ?? 0).fill(0) } },
+    }[method];
+    if (result) console.log(JSON.stringify({ jsonrpc: '2.0', id, result }));
+  }`;
 
 /** A pool with one server, which is each tenant's own or is shared. */
 function poolOn(puppet, kind, options) {
@@ -107,6 +119,24 @@ describe.each(['own', 'shared'])('on a server that is %s', (kind) => {
     expect(asked).toBe(2);
   });
 });
+
+test.each([
+  ['HTTP', (answers) => startHttpPuppet({ answers }).then((puppet) => puppet.config())],
+  ['a WebSocket', (answers) => startPuppet({ answers }).then((puppet) => puppet.config())],
+  ['stdio', async () => nodeServer('--input-type=module', ['--eval', LIST_SERVER])],
+])(
+  'by default, a result of too many values is refused over %s, and the next call works',
+  async (_transport, configOf) => {
+    const result = ({ arguments: { count } }) => ({ content: [], structuredContent: { list: Array(count).fill(0) } });
+    const pool = testPool({ sharedServers: { s: await configOf({ 'tools/call': result }) } });
+    const call = (count) => pool.use('u', (manager) => manager.executeTool('echo', { count }));
+    await expect(call(600_000)).rejects.toMatchObject({
+      code: 'TOO_LARGE',
+      message: expect.stringContaining('maxMessageValues'),
+    });
+    expect((await call(400_000)).structuredContent.list).toHaveLength(400_000);
+  },
+);
 
 test('a list with no end stops at the budget, and a server’s lists count until it is removed', async () => {
   const page = (name) => [tool(name, { description: 'x'.repeat(300 * KB) })];

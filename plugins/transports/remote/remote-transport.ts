@@ -17,6 +17,7 @@ import {
 import { type HeaderMap, HeldSecrets } from '../../http/address.js';
 import { RequestCanceller } from '../../http/http-pool.js';
 import { cancelledId, cancelledUnsent, DroppedRequests, type SendOptions, serialize } from '../sending.js';
+import { tooManyValuesIn } from '../../shared/errors.js';
 
 /** How long a close waits for the server to acknowledge it. */
 export const GRACEFUL_CLOSE_MS = 1000;
@@ -136,6 +137,8 @@ export abstract class RemoteTransport implements PluginTransport {
 
   /** Parses and delivers a message or a batch. `call` is the request on whose stream it came, if any. */
   protected receive(text: string, call?: PendingCall): void {
+    const refusal = tooManyValuesIn(text, this.context.limits.maxMessageValues);
+    if (refusal) return this.#refuse(refusal, call);
     let parsed: unknown;
     try {
       parsed = parseMessage(text);
@@ -163,6 +166,12 @@ export abstract class RemoteTransport implements PluginTransport {
       // If rethrown, it would be an uncaught exception in a socket's event handler.
       this.context.logger.warn(`A message from the server could not be handled: ${messageOf(error)}`);
     }
+  }
+
+  #refuse(refusal: PatchbayError, call: PendingCall | undefined): void {
+    if (call) this.fail(call, refusal);
+    else if (this.hasPerRequestStream) this.context.logger.warn(refusal.message);
+    else this.disconnect(refusal);
   }
 
   #open(call: PendingCall, signal: AbortSignal | undefined): void {

@@ -15,7 +15,7 @@ import {
   type StdioConfig,
   truncate,
 } from '../../../src/plugin/index.js';
-import { tooLarge } from '../../shared/errors.js';
+import { tooLarge, tooManyValuesIn } from '../../shared/errors.js';
 import { cancelledId, serialize } from '../sending.js';
 import { afterPendingReads, Inbox } from './inbox.js';
 import type { RpcId, RpcMessage } from './messages.js';
@@ -37,7 +37,7 @@ const escaped = (separator: string): string => `\\u${separator.charCodeAt(0).toS
 export interface ChannelOptions extends StdioConfig {
   /** How long `close` waits before it kills. SIGTERM comes at half of it. By default, three seconds. */
   shutdownTimeoutMs?: number;
-  limits?: Partial<Pick<Limits, 'maxMessageBytes' | 'stderrTailBytes'>>;
+  limits?: Partial<Pick<Limits, 'maxMessageBytes' | 'maxMessageValues' | 'stderrTailBytes'>>;
   /** By default, warnings go to stderr; `MCP_DEBUG=1` adds debug entries. */
   logger?: Logger;
   /** What the log calls the child. By default, the command's file name. */
@@ -48,7 +48,7 @@ export interface ChannelSettings {
   readonly config: StdioConfig;
   readonly logger: PluginLogger;
   readonly secrets: SecretSet;
-  readonly limits: Pick<Limits, 'maxMessageBytes' | 'stderrTailBytes'>;
+  readonly limits: Pick<Limits, 'maxMessageBytes' | 'maxMessageValues' | 'stderrTailBytes'>;
   readonly shutdownTimeoutMs: number;
   /** Several tenants use the child, so its stderr goes to the logger and never into an error. */
   readonly isShared: boolean;
@@ -58,9 +58,12 @@ export function channelSettings(options: ChannelOptions, isShared = false): Chan
   const { command, args, env, cwd, shutdownTimeoutMs = DEFAULT_SHUTDOWN_TIMEOUT_MS } = options;
   const secrets = new SecretSet({ args, env }, childEnvironment(env).secrets);
   const logger = pluginLogger({ logger: options.logger, server: options.name ?? basename(command), secrets });
-  const { maxMessageBytes = DEFAULT_LIMITS.maxMessageBytes, stderrTailBytes = DEFAULT_LIMITS.stderrTailBytes } =
-    options.limits ?? {};
-  const limits = { maxMessageBytes, stderrTailBytes };
+  const {
+    maxMessageBytes = DEFAULT_LIMITS.maxMessageBytes,
+    maxMessageValues = DEFAULT_LIMITS.maxMessageValues,
+    stderrTailBytes = DEFAULT_LIMITS.stderrTailBytes,
+  } = options.limits ?? {};
+  const limits = { maxMessageBytes, maxMessageValues, stderrTailBytes };
   return { config: { command, args, env, cwd }, logger, secrets, limits, shutdownTimeoutMs, isShared };
 }
 
@@ -85,6 +88,8 @@ export class Channel {
   readonly #outbox: Outbox;
   readonly #stderr: RedactedStream;
   #stderrTail = '';
+  /** Why the latest value was not parsed, if it is being skipped for that. */
+  #tooManyValues: PatchbayError | undefined;
   #skipping: { timer: NodeJS.Timeout; possibleIds: unknown[] } | undefined;
   /** Why the child is being ended, if it did not exit by itself. */
   #endCause: string | undefined;
@@ -119,6 +124,7 @@ export class Channel {
         firstObject: (value) => this.#reportFirstObject(value),
         message: (message) => listener.message(message),
         oversize: (id, hasEnded) => this.#skip(id, hasEnded),
+        isTooCostly: (text) => Boolean((this.#tooManyValues = tooManyValuesIn(text, settings.limits.maxMessageValues))),
         skipped: settings.logger.isDebugEnabled() ? this.#noiseLogger() : undefined,
       },
       settings.limits.maxMessageBytes,
@@ -260,8 +266,9 @@ export class Channel {
   /** Skips an oversized message. Writes are paused, so that queued requests can go to a new process if it never ends. */
   #skip(id: RpcId | undefined, hasEnded: boolean): void {
     const { logger, limits } = this.settings;
+    const refusal = (): PatchbayError => this.#tooManyValues ?? tooLarge(limits.maxMessageBytes);
     if (!this.#skipping) {
-      logger.warn(tooLarge(limits.maxMessageBytes).message);
+      logger.warn(refusal().message);
       // Until its id is seen, it may be the response to any open request.
       const possibleIds = [...this.#sent.awaited.keys()];
       this.#skipping = { timer: setTimeout(() => this.#giveUp(), MAX_SKIP_MS), possibleIds };
@@ -269,11 +276,11 @@ export class Channel {
     }
     if (id !== undefined) {
       this.#skipping.possibleIds = [];
-      this.listener.refused(id, tooLarge(limits.maxMessageBytes));
+      this.listener.refused(id, refusal());
     }
     if (!hasEnded) return;
     clearTimeout(this.#skipping.timer);
-    this.#skipping = undefined;
+    this.#skipping = this.#tooManyValues = undefined;
     if (!this.#cancelEnding) this.#outbox.resume();
   }
 

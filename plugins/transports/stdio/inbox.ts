@@ -18,6 +18,7 @@ interface InboxListener {
   message(message: RpcMessage): void;
   /** An oversized value is being skipped. `id` is given once, when it proves to be the response to that request. */
   oversize(id: RpcId | undefined, hasEnded: boolean): void;
+  isTooCostly?(text: string): boolean;
   skipped?(text: string, parseError?: string): void;
 }
 
@@ -56,6 +57,7 @@ export class Inbox {
         message: (message, isBare, isAmidText) => this.#admit(message, isBare, isAmidText),
         otherObject: (value) => this.#noteObject(value),
         oversize: (envelope, hasEnded) => listener.oversize(this.#claim(envelope), hasEnded),
+        isTooCostly: listener.isTooCostly?.bind(listener),
         skipped: listener.skipped?.bind(listener),
       },
       maxMessageBytes,

@@ -19,6 +19,7 @@ import { isMessage, type RpcMessage } from './messages.js';
 const LONG_LINE_BYTES = 16 * 1024;
 /** How much of the end of an oversized value is kept, in case a message begins there. */
 const KEPT_BYTES = 1024;
+const TOO_COSTLY = 'It is too costly to parse.';
 
 interface ScanListener {
   /**
@@ -30,6 +31,8 @@ interface ScanListener {
   otherObject(value: object): void;
   /** An oversized value is being skipped. Called as more of it arrives, and last with `hasEnded`. */
   oversize(envelope: Envelope | undefined, hasEnded: boolean): void;
+  /** Whether a value that fits is too costly to parse. It is then skipped like an oversized one. */
+  isTooCostly?(text: string): boolean;
   skipped?(text: string, parseError?: string): void;
 }
 
@@ -86,7 +89,7 @@ export class Scanner {
     const text = chunk.toString();
     let lines = 0;
     for (let start = 0, end; (end = text.indexOf('\n', start)) >= 0; lines++) {
-      const value = parseOrExplain(text.slice(start, end));
+      const value = this.#parseText(text.slice(start, end));
       if (!isMessage(value)) break;
       this.#writesLines = true;
       this.#runStart = this.#position;
@@ -189,8 +192,11 @@ export class Scanner {
     } else if (this.#window.at(start) === OPEN_BRACE) {
       const value = this.#parse(start, end);
       if (typeof value !== 'string') return this.#emit(value, start, end);
-      this.#reportNoise(start);
-      this.#reportNoise(end, value);
+      if (value === TOO_COSTLY) this.#skip(envelope);
+      else {
+        this.#reportNoise(start);
+        this.#reportNoise(end, value);
+      }
     }
     this.#isBare = false;
     this.#resumeAt(end, walker);
@@ -209,7 +215,11 @@ export class Scanner {
   }
 
   #parse(start: number, end: number): object | string {
-    return parseOrExplain(this.#window.text(start, end));
+    return this.#parseText(this.#window.text(start, end));
+  }
+
+  #parseText(text: string): object | string {
+    return this.listener.isTooCostly?.(text) ? TOO_COSTLY : parseOrExplain(text);
   }
 
   #emit(value: object, start: number, end: number): void {

@@ -85,12 +85,10 @@ async function serve(exchange: Exchange, era: ClientEra, state: GatewayState): P
 
 /** A list costs far more than the request for it, so many requests must not build or write theirs in one turn. */
 function serveList(exchange: Exchange, state: GatewayState, handler: MethodHandler): Promise<void> {
-  const { session, signal } = exchange;
+  const { listSlots } = state.shared;
   const work = async (): Promise<void> => {
     const result = await handler(exchange, state);
-    await inTurn({ caller: session, signal }, () => result && exchange.answer(result));
+    await inTurn(exchange, () => result && exchange.answer(result));
   };
-  return state.shared.listSlots.run(() => (state.shared.listSlots.isContended ? nextFreeTurn().then(work) : work()), {
-    signal,
-  });
+  return listSlots.run(() => (listSlots.isContended ? nextFreeTurn().then(work) : work()), exchange);
 }

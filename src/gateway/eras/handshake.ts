@@ -15,6 +15,7 @@ import type { ClientSession } from '../session/client-session.js';
 import type { Exchange } from '../session/exchange.js';
 import { asLogLevel, invalidParams, objectParam, textParam } from '../session/parsing.js';
 import { type ClientEra, COMMON_CAPABILITIES, type MethodHandler, methodTable } from './client-era.js';
+import { inTurn } from '../../support/async/turns.js';
 
 const TASK_CAPABILITIES = { list: {}, cancel: {}, requests: { tools: { call: {} } } };
 
@@ -39,13 +40,15 @@ export const handshakeEra: ClientEra = {
       tools: (await state.toolboxOf(session).list(session.capabilities)).map(forHandshakeEra),
     }),
     'tools/call': relayed(callToolOrStartTask),
-    'resources/subscribe'({ session, params }, state) {
-      followChanges(session, state)?.watch(textParam(params, 'uri'));
+    // Matching a URI against many templates takes time. Both wait for a turn, so that they stay in order.
+    async 'resources/subscribe'(exchange, state) {
+      const uri = textParam(exchange.params, 'uri');
+      await inTurn(exchange, () => followChanges(exchange.session, state)?.watch(uri));
       return {};
     },
-    'resources/unsubscribe'({ session, params }) {
-      const uri = textParam(params, 'uri');
-      feeds.get(session)?.unwatch(uri);
+    async 'resources/unsubscribe'(exchange) {
+      const uri = textParam(exchange.params, 'uri');
+      await inTurn(exchange, () => feeds.get(exchange.session)?.unwatch(uri));
       return {};
     },
     async 'tasks/list'(exchange, state) {

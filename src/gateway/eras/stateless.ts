@@ -28,7 +28,7 @@ import type { Exchange } from '../session/exchange.js';
 import { hasExtension, metaOf, withMeta } from '../session/meta.js';
 import { asLogLevel, invalidParams, objectParam } from '../session/parsing.js';
 import { type ClientEra, COMMON_CAPABILITIES, type MethodHandler, methodTable } from './client-era.js';
-import { forEachInSlices } from '../../support/async/slices.js';
+import { inTurn } from '../../support/async/turns.js';
 
 const SUPPORTED_VERSIONS: readonly string[] = [FIRST_STATELESS_VERSION];
 
@@ -143,11 +143,12 @@ async function listen(exchange: Exchange, state: GatewayState): Promise<undefine
   const subscriptions = new Subscription(() => feed.close());
   onAbort(exchange.signal, () => subscriptions.unsubscribe());
   // Before the acknowledgement, since the budget may refuse them.
-  if (uris.length > 0)
-    await forEachInSlices(uris, (uri) => feed.watch(uri)).catch((error: unknown) => {
-      feed.close();
-      throw error;
-    });
+  try {
+    for (const uri of uris) await inTurn(exchange, () => feed.watch(uri));
+  } catch (error) {
+    feed.close();
+    throw error;
+  }
 
   const notifications = {
     ...Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true])),

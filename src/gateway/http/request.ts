@@ -3,7 +3,7 @@ import { HEADER_MISMATCH, NAME_PARAMS, VERSION_KEY } from '../../contracts/proto
 import type { RpcNotification } from '../../rpc/messages.js';
 import { isRecord } from '../../support/json/json.js';
 import { Refusal } from './access.js';
-import { INVALID_REQUEST, PARSE_ERROR, readMessage } from '../session/parsing.js';
+import { checkMessage, INVALID_REQUEST, MAX_MESSAGE_VALUES, PARSE_ERROR, readMessage } from '../session/parsing.js';
 import { metaOf } from '../session/meta.js';
 import type { Hold } from '../../support/budget/hold.js';
 import { weigh } from '../../support/budget/weigh.js';
@@ -16,6 +16,8 @@ export interface ParsedBody {
   readonly body?: unknown;
   readonly rawBody?: unknown;
 }
+
+export const DEFAULT_MAX_BODY_BYTES = 16 * 1024 * 1024;
 
 const utf8 = new TextDecoder();
 
@@ -30,6 +32,7 @@ export async function readBody(
   const declared = Number(request.headers['content-length'] ?? 0);
   if (declared > maxBytes) throw tooLarge(maxBytes);
   hold.setMessage(declared);
+  const maxValues = Math.ceil(MAX_MESSAGE_VALUES * Math.max(1, maxBytes / DEFAULT_MAX_BODY_BYTES));
   const given = request.readableEnded
     ? (parsed.rawBody ?? parsed.body)
     : await readBytes(request, budget, maxBytes, declared === 0 ? hold : undefined);
@@ -38,10 +41,11 @@ export async function readBody(
     if (given.length > maxBytes) throw tooLarge(maxBytes);
     const text = typeof given === 'string' ? given : utf8.decode(given);
     hold.setMessage(weightOf(text));
-    return readMessage(text);
+    return readMessage(text, maxValues);
   }
   hold.setMessage(weigh(given));
-  if (!hasRoundedInteger(given)) return given;
+  const checked = checkMessage(given, maxValues);
+  if (checked !== given || !hasRoundedInteger(given)) return checked;
   const remedy = 'Mount the gateway before the parser, or keep the bytes in request.rawBody.';
   throw new Refusal(400, `A body parser may have rounded a large integer in this request. ${remedy}`, INVALID_REQUEST);
 }

@@ -2,6 +2,7 @@ import type { Schema } from '../../schema/reading.js';
 import { repairArguments } from '../../schema/repair.js';
 import type { Fields } from '../../rpc/messages.js';
 import { mayHaveLeaf } from '../../support/json/map-leaves.js';
+import { inTurn, type WorkOwner } from '../../support/async/turns.js';
 
 const JSON_START = /^\s*(?:[-\d"[{]|(?:true|false|null)\s*$)/i;
 
@@ -11,6 +12,6 @@ const mayBeMistake = (leaf: unknown): boolean => leaf === null || (typeof leaf =
  * A host passes on what its model wrote, and many servers accept `"3"` for an integer. The manager's validation does
  * not, so the arguments are repaired as the adapters repair them. Most calls have nothing to repair, and skip the schema.
  */
-export function repaired(args: Fields, schema: Schema): Fields {
-  return mayHaveLeaf(args, mayBeMistake) ? repairArguments(args, schema) : args;
+export function repaired(args: Fields, schema: Schema, owner: WorkOwner): Fields | Promise<Fields> {
+  return mayHaveLeaf(args, mayBeMistake) ? inTurn(owner, () => repairArguments(args, schema)) : args;
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { auditTime, type Observable, Subscription } from 'rxjs';
+import { type Observable, Subscription } from 'rxjs';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
 import { LIST_KINDS, type ListKind } from '../../contracts/protocol.js';
 import type { RpcNotification } from '../../rpc/messages.js';
@@ -30,6 +30,8 @@ const shownBy = (provider: McpProvider): unknown => [
 /** Sends list changes and resource updates to one session or listen stream. */
 export class ChangeFeed {
   readonly #watches = new Map<string, Subscription>();
+  readonly #timers: { [Kind in ListKind]?: NodeJS.Timeout } = {};
+  readonly #notifications: { [Kind in ListKind]?: RpcNotification } = {};
   #listChanges = new Subscription();
   #state: GatewayState | undefined;
   #stopFollowing = ignore;
@@ -55,10 +57,8 @@ export class ChangeFeed {
     const { promptChanges$: prompts, resourceChanges$: resources } = provider;
     const changes: Record<ListKind, Observable<unknown>> = { tools: toolbox.changes$, prompts, resources };
     for (const kind of this.lists) {
-      const method = `notifications/${kind}/list_changed`;
-      const announce = (): void => this.publish({ method }, method);
-      this.#listChanges.add(changes[kind].pipe(auditTime(COALESCE_MS)).subscribe(announce));
-      if (isChanged) announce();
+      this.#listChanges.add(changes[kind].subscribe(() => this.#announceSoon(kind)));
+      if (isChanged) this.#announce(kind);
     }
     for (const [uri, watch] of this.#watches) {
       // In this order, the server's subscription goes on without a gap.
@@ -84,6 +84,7 @@ export class ChangeFeed {
   }
 
   close(): void {
+    for (const timer of Object.values(this.#timers)) clearTimeout(timer);
     this.#leaveState();
     const watches = [...this.#watches.values()];
     this.#watches.clear();
@@ -92,6 +93,17 @@ export class ChangeFeed {
       return void forEachInSlices(watches, unsubscribe).then(() => this.#hold?.release());
     watches.forEach(unsubscribe);
     this.#hold?.release();
+  }
+
+  #announceSoon(kind: ListKind): void {
+    this.#timers[kind] ??= setTimeout(() => this.#announce(kind), COALESCE_MS);
+  }
+
+  #announce(kind: ListKind): void {
+    clearTimeout(this.#timers[kind]);
+    this.#timers[kind] = undefined;
+    const notification = (this.#notifications[kind] ??= { method: `notifications/${kind}/list_changed` });
+    this.publish(notification, notification);
   }
 
   #subscribe({ uris, provider }: GatewayState, uri: string): void {

@@ -14,6 +14,7 @@ import type { GatewayState } from './gateway-state.js';
 import type { RelayedCall } from './relayed-call.js';
 import type { FormatResult } from './relayed-task.js';
 import { formatCompletion, formatContents, formatPrompt, formatToolResult } from './results.js';
+import { inTurn } from '../../support/async/turns.js';
 
 export interface TaskMode {
   appliesTo(tool: RegisteredTool): boolean;
@@ -33,7 +34,8 @@ export async function callTool(
   const given = objectParam(params, 'arguments');
   const found = toolbox.resolve(name, settings.capabilities, signal);
   const tool = found instanceof Promise ? await found : found;
-  const args = repaired(given, tool.inputSchema);
+  const repairing = repaired(given, tool.inputSchema, call.origin);
+  const args = repairing instanceof Promise ? await repairing : repairing;
   const version = call.handshakeVersion;
   // The gateway's own tools cannot run as tasks, and one such as code mode's may keep the signal.
   if (isAgentTool(tool)) return toolResultFor(version, formatToolResult(await tool.execute(args, call.options), era));
@@ -66,14 +68,17 @@ export async function readResource(call: RelayedCall, state: GatewayState): Prom
   const { provider, uris, tools, extensions } = state;
   const asked = textParam(origin.params, 'uri');
   await extensions.skills.findOwnerOf(asked, call);
-  const { uri, server: owner } = uris.locate(asked);
-  const server = owner ?? (provider.serverOfResource(uri) ? undefined : await tools.serverOfView(uri));
-  call.server = server ?? provider.serverOfResource(uri);
+  // Matching a URI against many templates takes time.
+  const serverOf = (uri: string): string | undefined | Promise<string | undefined> =>
+    inTurn(origin, () => provider.serverOfResource(uri));
+  const { uri, server: owner } = await inTurn(origin, () => uris.locate(asked));
+  const server = owner ?? ((await serverOf(uri)) ? undefined : await tools.serverOfView(uri));
+  call.server = server ?? (await serverOf(uri));
   const result = await provider.readResource(uri, { ...options, server }).catch((error: unknown) => {
     const isMissing = error instanceof PatchbayError && error.code === 'NOT_FOUND';
     throw isMissing ? resourceNotFound(asked) : error;
   });
-  const reader = server ?? provider.serverOfResource(uri);
+  const reader = server ?? (await serverOf(uri));
   const show = reader === undefined ? undefined : uris.shownInAnswer(reader, asked);
   const contents = show ? result.contents.map((item) => mapUri(item, show)) : result.contents;
   return { ...formatContents({ ...result, contents }, asked), ...origin.era.cacheFields(result.ttlMs) };
@@ -86,7 +91,7 @@ export async function complete(call: RelayedCall, { provider, uris }: GatewaySta
   if (!isRecord(ref) || !isRecord(argument)) throw invalidParams('A completion needs a "ref" and an "argument".');
   const isTemplate = ref.type === 'ref/resource';
   const target = textParam(ref, isTemplate ? 'uri' : 'name');
-  const { server, uri } = isTemplate ? uris.locate(target) : {};
+  const { server, uri } = isTemplate ? await inTurn(origin, () => uris.locate(target)) : {};
   const request = (isTemplate ? { ...params, ref: { ...ref, uri } } : params) as CompleteRequest['params'];
   if (server === undefined) return formatCompletion(await provider.complete(request, options));
   // The provider's error would name the server, which this client may never have been shown.

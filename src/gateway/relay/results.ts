@@ -11,7 +11,7 @@ import {
 } from '@modelcontextprotocol/sdk/types.js';
 import type { ZodType } from 'zod';
 import type { Fields } from '../../rpc/messages.js';
-import { stringifyExactly } from '../../support/json/exact-json.js';
+import { stringifyAtAnyDepth } from '../../support/json/deep-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { withoutFaults } from '../catalogue/definitions.js';
 import type { EraRules } from '../session/exchange.js';
@@ -66,7 +66,7 @@ export function forwardedFields(result: Fields): Fields {
   return shown;
 }
 
-const asText = (value: unknown): string => (typeof value === 'string' ? value : stringifyExactly(value));
+const asText = (value: unknown): string => (typeof value === 'string' ? value : stringifyAtAnyDepth(value));
 
 /** A block that cannot be repaired, such as one of an unknown type, becomes its JSON as text. */
 function repairBlock(block: unknown): unknown {

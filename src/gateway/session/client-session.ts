@@ -43,6 +43,8 @@ export class ClientSession {
    * reused, but only in `patchbay serve`, where no application's middleware could have kept a signal.
    */
   spareControllers: AbortController[] | undefined;
+  /** In place of the gateway's own limit, for a client that can keep no other waiting. */
+  maxMessageValues: number | undefined;
   readonly #incoming = new RequestTable<IncomingRequest>();
   /** Open requests whose id the client has used again. They cannot be cancelled by id. */
   readonly #shadowed = new Set<IncomingRequest>();

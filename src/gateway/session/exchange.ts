@@ -9,6 +9,7 @@ import type { ClientWriter } from './client-writer.js';
 import { withMeta } from './meta.js';
 import type { Hold } from '../../support/budget/hold.js';
 import { overBudget } from './refusals.js';
+import type { WorkOwner } from '../../support/async/turns.js';
 
 const MAX_SPARE_CONTROLLERS = 256;
 
@@ -38,7 +39,7 @@ function reusableController(): AbortController {
 }
 
 /** One request of a client, from its arrival to its response or cancellation. */
-export class Exchange implements IncomingRequest {
+export class Exchange implements IncomingRequest, WorkOwner {
   readonly id: RequestId;
   readonly method: string;
   params: Fields;
@@ -70,6 +71,10 @@ export class Exchange implements IncomingRequest {
 
   get isListen(): boolean {
     return this.method === this.era.listenMethod;
+  }
+
+  get caller(): ClientSession {
+    return this.session;
   }
 
   get signal(): AbortSignal {

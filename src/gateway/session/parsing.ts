@@ -2,7 +2,7 @@ import type { LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import { INVALID_PARAMS, LOG_LEVELS, METHOD_NOT_FOUND } from '../../contracts/protocol.js';
 import { type Fields, idOf, type RequestId } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
-import { isDeeplyNested } from '../../support/json/deep-json.js';
+import { hasMoreValuesThan, isDeeplyNested } from '../../support/json/deep-json.js';
 import { parsedOrText, parseExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { countValues } from '../../support/json/weight.js';
@@ -38,18 +38,30 @@ export class UnreadableMessage extends RpcError {
 }
 
 /** Parses a client's text with its integers exact. Returns an `UnreadableMessage` if it is not JSON, or too costly. */
-export function readMessage(text: string): unknown {
-  if (text.length > ALWAYS_CHEAP_LENGTH && countValues(text, MAX_MESSAGE_VALUES) > MAX_MESSAGE_VALUES) {
-    const message = `A message may have at most ${MAX_MESSAGE_VALUES} JSON values and keys. Long integers and keys that do not repeat count as several.`;
-    return new UnreadableMessage(REFUSED, message, idAtEitherEnd(text));
-  }
+export function readMessage(text: string, maxValues = MAX_MESSAGE_VALUES): unknown {
+  if (text.length > ALWAYS_CHEAP_LENGTH && countValues(text, maxValues) > maxValues)
+    return tooManyValues(maxValues, idAtEitherEnd(text));
   let value: unknown;
   try {
     value = parseExactly(text);
   } catch {
     return new UnreadableMessage(PARSE_ERROR, 'The message is not JSON.', null);
   }
-  if (text.length <= 2 * MAX_MESSAGE_DEPTH || !isDeeplyNested(value, MAX_MESSAGE_DEPTH)) return value;
+  return text.length <= 2 * MAX_MESSAGE_DEPTH ? value : unlessTooDeep(value);
+}
+
+/** Like `readMessage`, for a body that a framework has parsed. */
+export function checkMessage(value: unknown, maxValues: number): unknown {
+  return hasMoreValuesThan(value, maxValues) ? tooManyValues(maxValues, requestIdOf(value)) : unlessTooDeep(value);
+}
+
+function tooManyValues(maxValues: number, id: RequestId | null): UnreadableMessage {
+  const message = `A message may have at most ${maxValues} JSON values and keys. Long integers and keys that do not repeat count as several.`;
+  return new UnreadableMessage(REFUSED, message, id);
+}
+
+function unlessTooDeep(value: unknown): unknown {
+  if (!isDeeplyNested(value, MAX_MESSAGE_DEPTH)) return value;
   const message = `The message is nested too deeply. It may have at most ${MAX_MESSAGE_DEPTH} levels.`;
   return new UnreadableMessage(REFUSED, message, requestIdOf(value));
 }

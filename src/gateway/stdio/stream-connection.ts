@@ -8,7 +8,7 @@ import { Intake } from '../eras/intake.js';
 import type { GatewayState } from '../relay/gateway-state.js';
 import type { ClientSession } from '../session/client-session.js';
 import { ClientWriter } from '../session/client-writer.js';
-import { readMessage, UnreadableMessage } from '../session/parsing.js';
+import { readMessage, REFUSED, UnreadableMessage } from '../session/parsing.js';
 import { OVERHEAD_BYTES } from '../../support/budget/hold.js';
 import { weightOf } from '../../support/json/weight.js';
 
@@ -117,11 +117,11 @@ export async function serveConnection(
 }
 
 function receive(line: string, session: ClientSession, intake: Intake): void {
-  const value = readMessage(line);
+  const value = readMessage(line, session.maxMessageValues);
   if (value instanceof UnreadableMessage) {
     session.debug(value);
     // A stray line gets no response, since the official clients report one with a null id as an error.
-    if (value.id !== null) session.writer?.send(errorResponse(value.id, value));
+    if (value.id !== null || value.code === REFUSED) session.writer?.send(errorResponse(value.id, value));
     return;
   }
   const bytes = weightOf(line);
