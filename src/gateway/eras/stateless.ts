@@ -17,7 +17,7 @@ import { onAbort } from '../../support/async/waiting.js';
 import { isRecord } from '../../support/json/json.js';
 import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
 import { shownTool } from '../catalogue/definitions.js';
-import { ChangeFeed, MAX_WATCHES } from '../relay/change-feed.js';
+import { bytesOfWatch, ChangeFeed, MAX_WATCHES } from '../relay/change-feed.js';
 import { ExtensionTask, findExtensionTask } from '../relay/extension-task.js';
 import { toToolResult } from '../relay/failures.js';
 import type { GatewayState } from '../relay/gateway-state.js';
@@ -130,6 +130,10 @@ async function listen(exchange: Exchange, state: GatewayState): Promise<undefine
   if (!isRecord(filter)) throw invalidParams('The parameter "notifications" must be an object.');
   const lists = LIST_KINDS.filter((list) => filter[`${list}ListChanged`] === true);
   const uris = watchedIn(filter.resourceSubscriptions);
+  exchange.session.budget.assertRoom(
+    'bytes',
+    uris.reduce((sum, uri) => sum + bytesOfWatch(uri), 0),
+  );
   const ids = watchedIn(filter.taskIds).slice(0, exchange.session.budget.maxOf('tasks'));
   const found = await Promise.allSettled(ids.map((id) => findExtensionTask(exchange, state, id)));
   const tasks = found.flatMap((lookup) => (lookup.status === 'fulfilled' ? [lookup.value] : []));

@@ -19,7 +19,7 @@ const MAX_UNSLICED_WATCHES = 100;
 /** The memory that one watch takes in the gateway and the manager, besides its URI. */
 const WATCH_BYTES = 12 * 1024;
 
-const bytesOf = (uri: string): number => WATCH_BYTES + uri.length;
+export const bytesOfWatch = (uri: string): number => WATCH_BYTES + uri.length;
 
 const shownBy = (provider: McpProvider): unknown => [
   provider.tools(),
@@ -73,14 +73,14 @@ export class ChangeFeed {
   watch(uri: string): void {
     if (this.#watches.has(uri) || !this.#state) return;
     if (this.#watches.size >= MAX_WATCHES) throw invalidParams(`A client can watch at most ${MAX_WATCHES} resources.`);
-    this.#hold?.set('bytes', this.#watchedBytes + bytesOf(uri));
+    this.#hold?.set('bytes', this.#watchedBytes + bytesOfWatch(uri));
     this.#subscribe(this.#state, uri);
-    this.#watchedBytes += bytesOf(uri);
+    this.#watchedBytes += bytesOfWatch(uri);
   }
 
   unwatch(uri: string): void {
     this.#watches.get(uri)?.unsubscribe();
-    if (this.#watches.delete(uri)) this.#hold?.force('bytes', (this.#watchedBytes -= bytesOf(uri)));
+    if (this.#watches.delete(uri)) this.#hold?.force('bytes', (this.#watchedBytes -= bytesOfWatch(uri)));
   }
 
   close(): void {

@@ -48,15 +48,14 @@ async function hold(client) {
 
 const anyResource = () => ({ resourceTemplates: [{ name: 'any', uriTemplate: 'r:{id}' }] });
 
-const listenTo = (count) => async (connect) => {
-  const notifications = { resourceSubscriptions: times(count, (index) => `r:${index}`) };
+async function listenToMany(connect) {
   const client = await warm(connect());
-  await client.send('subscriptions/listen', { notifications });
-  await client.send('subscriptions/listen', {
-    notifications: { resourceSubscriptions: times(2000, (i) => `r:other-${i}`) },
-  });
+  for (const count of [20_000, 3000, 2000]) {
+    const resourceSubscriptions = times(count, (index) => `r:${count}-${index}`);
+    await client.send('subscriptions/listen', { notifications: { resourceSubscriptions } });
+  }
   await sleep(HOLD_MS);
-};
+}
 
 const referringTool = (count) =>
   tool(`refers_${count}`, {
@@ -112,22 +111,22 @@ export const INPUTS = {
     },
   },
   subscriptions: {
-    title: 'Listening to 20,000 and 2,000 resources, with `maxConcurrent: 8`',
+    title: 'Listening to 20,000, 3,000 and 2,000 resources, with `maxConcurrent: 8`',
     config: { maxConcurrent: 8 },
     lists: anyResource,
     proof: { told: ['listening'], seen: 'resources/subscribe', atLeast: 100 },
-    run: listenTo(20_000),
+    run: listenToMany,
   },
   'unlimited-subscriptions': {
     title: 'The same with no `maxConcurrent`',
     lists: anyResource,
     proof: { told: ['listening'], seen: 'resources/subscribe', atLeast: 100 },
-    run: listenTo(20_000),
+    run: listenToMany,
   },
   'unknown-subscriptions': {
     title: 'The same for resources that no server has',
     proof: { told: ['listening'] },
-    run: listenTo(20_000),
+    run: listenToMany,
   },
   integer: {
     title: 'An integer of 30, 16 and 3 million digits and a short one, then 16 MB of shorter ones',
