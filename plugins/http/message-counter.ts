@@ -1,4 +1,4 @@
-import { type Budget, type BudgetHold, droppedMessage, type PatchbayError, weightOf } from '../../src/plugin/index.js';
+import { type Budget, type BudgetHold, droppedMessage, type PatchbayError } from '../../src/plugin/index.js';
 
 /** A message up to this size is never refused, so that a tenant whose budget is used up still gets small results. */
 const MAX_UNCOUNTED_BYTES = 8 * 1024;
@@ -20,10 +20,10 @@ export class MessageCounter {
     }
   }
 
-  /** Checks that there is room to parse the whole message. From then on the host counts what it keeps of it. */
+  /** Checks that there is room for the whole message as text and as a parsed value. From then on the host counts what it keeps of it. */
   finish(text: string): PatchbayError | undefined {
     if (!this.budget || text.length <= MAX_UNCOUNTED_BYTES) return this.reset();
-    return this.count(text.length + weightOf(text)) ?? this.reset();
+    return this.count(2 * text.length) ?? this.reset();
   }
 
   reset(): undefined {

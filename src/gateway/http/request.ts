@@ -7,7 +7,6 @@ import { checkMessage, INVALID_REQUEST, MAX_MESSAGE_VALUES, PARSE_ERROR, readMes
 import { metaOf } from '../session/meta.js';
 import type { Hold } from '../../support/budget/hold.js';
 import { weigh } from '../../support/budget/weigh.js';
-import { weightOf } from '../../support/json/weight.js';
 import type { Budget } from '../../contracts/budget.js';
 import { paceReading } from '../../support/budget/paced-reading.js';
 
@@ -39,9 +38,9 @@ export async function readBody(
   if (given === undefined) throw new Refusal(400, 'The body was read before it reached the gateway.', PARSE_ERROR);
   if (typeof given === 'string' || given instanceof Uint8Array) {
     if (given.length > maxBytes) throw tooLarge(maxBytes);
-    const text = typeof given === 'string' ? given : utf8.decode(given);
-    hold.setMessage(weightOf(text));
-    return readMessage(text, maxValues);
+    const value = readMessage(typeof given === 'string' ? given : utf8.decode(given), maxValues);
+    hold.setMessage(weigh(value));
+    return value;
   }
   hold.setMessage(weigh(given));
   const checked = checkMessage(given, maxValues);

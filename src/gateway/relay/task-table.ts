@@ -1,5 +1,5 @@
 import type { RpcError } from '../../rpc/rpc-error.js';
-import { onAbort } from '../../support/async/waiting.js';
+import { andThen, onAbort } from '../../support/async/waiting.js';
 import type { TenantBudget } from '../../support/budget/budget.js';
 import type { Hold } from '../../support/budget/hold.js';
 import { weigh } from '../../support/budget/weigh.js';
@@ -37,7 +37,10 @@ export class TaskTable {
     const release = hold.retain();
     const removed = new Promise<void>((resolve) => {
       let bytes = 0;
-      const stopWatching = onAbort(owner?.ended, () => void task.cancel().then(() => remove()));
+      const stopWatching = onAbort(
+        owner?.ended,
+        () => void andThen(this.budget.step(), () => task.cancel().then(() => remove())),
+      );
       const remove = (): void => {
         if (!this.#removers.delete(remove)) return;
         stopWatching();

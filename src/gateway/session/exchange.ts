@@ -3,7 +3,7 @@ import { messageOf } from '../../contracts/errors.js';
 import { INTERNAL_ERROR, SUBSCRIPTION_KEY } from '../../contracts/protocol.js';
 import type { Fields, RequestId, RpcNotification, RpcRequest } from '../../rpc/messages.js';
 import { errorResponse, RpcError } from '../../rpc/rpc-error.js';
-import { ignore, onAbort } from '../../support/async/waiting.js';
+import { andThen, ignore, onAbort } from '../../support/async/waiting.js';
 import type { ClientSession, IncomingRequest } from './client-session.js';
 import type { ClientWriter } from './client-writer.js';
 import { withMeta } from './meta.js';
@@ -104,7 +104,8 @@ export class Exchange implements IncomingRequest, WorkOwner {
   abandon(): void {
     if (this.isListen) this.answer(withMeta({}, { [SUBSCRIPTION_KEY]: this.id }));
     else this.fail(new RpcError(INTERNAL_ERROR, 'The connection to the gateway was closed before the answer came.'));
-    this.#cancellation.abort('The client has gone.');
+    // A session may have thousands of requests, and each abort is passed on to a server.
+    void andThen(this.session.budget.step(), () => this.#cancellation.abort('The client has gone.'));
   }
 
   /** Lets a later request reuse the signal. Call it just before the response, and only if nothing still holds it. */

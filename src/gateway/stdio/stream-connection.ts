@@ -10,7 +10,7 @@ import type { ClientSession } from '../session/client-session.js';
 import { ClientWriter } from '../session/client-writer.js';
 import { readMessage, REFUSED, UnreadableMessage } from '../session/parsing.js';
 import { OVERHEAD_BYTES } from '../../support/budget/hold.js';
-import { weightOf } from '../../support/json/weight.js';
+import { weigh } from '../../support/budget/weigh.js';
 
 /** How long the open requests may take after the input has ended. */
 const LAST_RESPONSES_MS = 5000;
@@ -124,7 +124,7 @@ function receive(line: string, session: ClientSession, intake: Intake): void {
     if (value.id !== null || value.code === REFUSED) session.writer?.send(errorResponse(value.id, value));
     return;
   }
-  const bytes = weightOf(line);
+  const bytes = weigh(value);
   // It is in memory already. If there is no room for it, its requests wait or are refused.
   const hold = bytes > OVERHEAD_BYTES ? session.budget.hold().force('bytes', bytes) : undefined;
   intake.add(value, hold);

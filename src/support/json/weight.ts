@@ -11,6 +11,11 @@ const ESCAPED_STRETCH = 64;
 const LONG_INTEGER_DIGITS = 16;
 const LONG_INTEGER_VALUES = 5;
 
+/** Past this many characters of one value, such as white space or a fraction, a search finds its end sooner than a loop. */
+const PLAIN_STRETCH = 256;
+const PUNCTUATION = /[",:[{}]/g;
+const PUNCTUATION_OR_DIGIT = /[",:[{}\d]/g;
+
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 const COMMA = 0x2c;
@@ -39,6 +44,7 @@ function count(text: string, max: number, shapes?: Shapes): number {
   let digits = 0;
   let stringStart = 0;
   let stringEnd = 0;
+  let lastValueAt = 0;
   for (let at = 0; at < text.length && values <= max; at++) {
     const code = text.charCodeAt(at);
     if (code === QUOTE) {
@@ -50,6 +56,14 @@ function count(text: string, max: number, shapes?: Shapes): number {
       if (code === OPEN_BRACE) shapes?.open();
       else if (code === COLON && shapes) values += shapes.costOfKey(text, stringStart, stringEnd);
       stringStart = stringEnd;
+      lastValueAt = at;
+    } else if (
+      at - lastValueAt > PLAIN_STRETCH &&
+      code !== CLOSE_BRACE &&
+      code !== POINT &&
+      (digits < 0 || !shapes || !isDigit(code))
+    ) {
+      at = searchFrom(text, at, digits < 0 || !shapes ? PUNCTUATION : PUNCTUATION_OR_DIGIT) - 1;
     } else if (!shapes) continue;
     else if (code === CLOSE_BRACE) shapes.close();
     // A fraction is read in linear time.
@@ -58,6 +72,11 @@ function count(text: string, max: number, shapes?: Shapes): number {
       values += digits === LONG_INTEGER_DIGITS ? LONG_INTEGER_VALUES : digits % 2;
   }
   return values;
+}
+
+function searchFrom(text: string, start: number, pattern: RegExp): number {
+  pattern.lastIndex = start + 1;
+  return pattern.test(text) ? pattern.lastIndex - 1 : text.length;
 }
 
 export const isDigit = (code: number): boolean => code >= 0x30 && code <= 0x39;

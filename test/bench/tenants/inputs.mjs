@@ -2,7 +2,7 @@
 //
 // `run(connect)` makes the load, and the clients leave when it resolves. `lists` and `config` are for the tenant's
 // server. `proof` says what shows that the load was real: a method that the server saw, or outcomes of which a client
-// was told one. `maxHeldBytes` bounds what the gateway holds before the clients leave.
+// was told one. `maxHeldBytes` bounds what the gateway frees when the clients leave.
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import { rpc } from './client.mjs';
@@ -98,7 +98,7 @@ export const INPUTS = {
   leavers: {
     title: '1,200 users open a session, call, and leave without a DELETE',
     proof: { told: ['result'], seen: 'warm()', atLeast: 1200 },
-    maxHeldBytes: 1200 * 20_000,
+    maxHeldBytes: 1200 * 16_000,
     run: (connect) => inTurns(1200, 4, async (user) => (await warm(await connect({ user }).initialize())).disconnect()),
   },
   tasks: {
@@ -246,7 +246,7 @@ export const INPUTS = {
   'slow-bodies': {
     title: 'Bodies that never finish: 2,000 that stop at one byte, and 100 at 15 MB',
     proof: { told: ['unanswered', ...REFUSALS] },
-    maxHeldBytes: 512 * MB,
+    maxHeldBytes: 128 * MB,
     async run(connect) {
       const client = connect();
       const { headers } = client.prepare('tools/call', { name: 'ok' });

@@ -24,8 +24,8 @@ export function faultsOf({ input, death, failure, quiet, peaks, heldBytes, left,
     quiet.made === 0 && 'No quiet call ended.',
     quiet.failed > 0 && `Quiet calls failed, the first with: ${quiet.firstFailure}.`,
     !(peaks.block < MAX_BLOCK_MS) && `The event loop was blocked for ${whole(peaks.block)} ms.`,
-    heldBytes > input.maxHeldBytes &&
-      `It held ${megabytes(heldBytes)} MB, of ${megabytes(input.maxHeldBytes)} allowed.`,
+    heldBytes - left?.bytes > input.maxHeldBytes &&
+      `It held ${megabytes(heldBytes - left.bytes)} MB for its clients, of ${megabytes(input.maxHeldBytes)} allowed.`,
     left && !hasReturned(left) && `${left.sockets} sockets and ${megabytes(left.bytes)} MB were left.`,
     !failure && !wasExerted(input.proof, tally) && 'The input did not exert its load.',
   ].filter(Boolean);
