@@ -49,6 +49,7 @@ interface HttpRequest {
   readonly canceller?: RequestCanceller;
   /** The request takes one of its sockets until the response has ended. */
   readonly budget?: Budget;
+  readonly isUrgent?: boolean;
   /** Whether it is harmless for the server to act on the request twice. */
   readonly isRepeatable: boolean;
   /** Called when the request has a connected socket. From then on the server may act on it. */
@@ -107,7 +108,7 @@ export class HttpPool {
   async request(url: URL, request: HttpRequest): Promise<HttpResponse> {
     const route = await (this.#routes.get(url.href) ?? this.#addRoute(url));
     for (;;) {
-      const hold = request.budget && (await request.budget.holdSocket());
+      const hold = request.budget && (await request.budget.holdSocket(request.isUrgent));
       try {
         const turn = request.budget?.step();
         if (turn) await turn;

@@ -4,9 +4,12 @@ import { currentScope, Request } from '../protocol/request.js';
 import { MAX_SUBSCRIBING, URIS_PER_STREAM } from '../protocol/subscriptions.js';
 import { quoted } from '../support/text/text.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
+import { delay } from '../support/async/waiting.js';
+import { isOverBudget } from '../support/budget/budget.js';
 
 /** For one run of changes, since a server that refuses one subscription usually refuses them all. */
 const MAX_WARNINGS = 20;
+const RETRY_MS = 500;
 
 /**
  * Brings one connection attempt's subscriptions in line with what is watched, a few requests at a time. A change that
@@ -57,13 +60,25 @@ export class SubscriptionQueue {
     if (--this.#senders === 0) this.#warnings = 0;
   }
 
+  /** The watcher has no way to hear of a refusal, so a request that finds no free socket is tried until one is free. */
+  async #send(method: string, uri: string): Promise<unknown> {
+    for (;;) {
+      try {
+        return await this.attempt.request(new Request(method, { uri }));
+      } catch (error) {
+        if (!isOverBudget(error) || this.#isStopped) throw error;
+        await delay(RETRY_MS, this.attempt.signal);
+      }
+    }
+  }
+
   async #toggle(uri: string): Promise<void> {
     const { attempt } = this;
     const isSubscribe = !this.#subscribed.delete(uri);
     if (isSubscribe) this.#subscribed.add(uri);
     try {
       if (!attempt.serverInfo.capabilities.resources?.subscribe) throw new Error('The server offers no subscriptions.');
-      await attempt.request(new Request(isSubscribe ? 'resources/subscribe' : 'resources/unsubscribe', { uri }));
+      await this.#send(isSubscribe ? 'resources/subscribe' : 'resources/unsubscribe', uri);
     } catch (error) {
       if (isSubscribe && !this.#isStopped && this.#warnings++ < MAX_WARNINGS)
         attempt.server.logger.warn(`Cannot watch ${quoted(uri)}: ${messageOf(error)}`);

@@ -22,8 +22,11 @@ export interface BudgetOptions extends Partial<BudgetLimits> {
 export interface Budget {
   /** A new hold, which is empty. */
   hold(): BudgetHold;
-  /** A hold on one socket. If none is free, it waits briefly and then rejects with `OVER_BUDGET`. */
-  holdSocket(): Promise<BudgetHold>;
+  /**
+   * A hold on one socket. If none is free, it waits briefly and then rejects with `OVER_BUDGET`. A response or a
+   * notification `isUrgent`: it may pass the limit by a few, since the requests that hold the sockets may wait for it.
+   */
+  holdSocket(isUrgent?: boolean): Promise<BudgetHold>;
   /** Counts a step of work, such as a chunk that is read. It returns a promise to wait for if other tenants should go first. */
   step(): Promise<void> | undefined;
 }

@@ -27,7 +27,7 @@ import { UriOwnersByTenant } from './catalogue/uri-owners.js';
 import { Budgets, isOverBudget } from '../support/budget/budget.js';
 import { type HttpRequest, type HttpResponse, parsedBodyOf, rawOf, takeOver } from './http/frameworks.js';
 import { SOLE_TENANT_DEFAULTS } from '../support/budget/limits.js';
-import { DEFAULT_MAX_BODY_BYTES } from './http/request.js';
+import { DEFAULT_MAX_BODY_BYTES, maxValuesFor } from './session/parsing.js';
 
 /** The `context` of each request that a gateway makes, unless a toolset has its own. */
 export interface GatewayContext {
@@ -60,6 +60,7 @@ export class McpGateway<Request extends HttpRequest> implements Gateway<Request>
   readonly #gate: Gate<Request>;
   readonly #logger: Logger;
   readonly #budgets: Budgets;
+  readonly #maxValues: number;
   readonly #createToolbox: ToolboxFactory;
   readonly #uriOwners: UriOwnersByTenant;
   readonly #http: HttpEndpoint;
@@ -81,6 +82,7 @@ export class McpGateway<Request extends HttpRequest> implements Gateway<Request>
     this.#createToolbox = tools ? agentTools(tools) : options.search ? searchTools : serversOwnTools;
     const { maxBodyBytes = DEFAULT_MAX_BODY_BYTES, maxSessions = 1000 } = options;
     const idleTimeout = Math.min(options.idleTimeout ?? 30 * 60_000, MAX_TIMER_MS);
+    this.#maxValues = maxValuesFor(maxBodyBytes);
     this.#http = new HttpEndpoint({ maxBodyBytes, maxSessions, idleTimeout });
     this.#uriOwners = new UriOwnersByTenant(idleTimeout);
     // Create the state at once, since the time for which lists wait for starting servers counts from then.
@@ -108,9 +110,11 @@ export class McpGateway<Request extends HttpRequest> implements Gateway<Request>
 
   async serveClient(input: Readable, output: Writable, tenant?: string, soleClient?: SoleClient): Promise<void> {
     await this.#useState({ tenant }, undefined, async (state) => {
-      const session = this.#createSession(tenant, {}).closeOn(state.shared.closed);
+      const session = this.#createSession({ tenant }, {}).closeOn(state.shared.closed);
       soleClient?.attach(session, state.provider);
-      await serveConnection(session, state, input, output).finally(() => session.close());
+      await serveConnection(session, state, { input, output, maxValues: this.#maxValues }).finally(() =>
+        session.close(),
+      );
     });
   }
 
@@ -137,7 +141,7 @@ export class McpGateway<Request extends HttpRequest> implements Gateway<Request>
       authorize: async () => {
         if ('pool' in this.#source && this.#source.toolsetOf) await this.#useState(caller, given, async () => {});
       },
-      createSession: () => this.#createSession(tenant, { request, claims }),
+      createSession: () => this.#createSession(caller, { request, claims }),
     });
   }
 
@@ -175,9 +179,11 @@ export class McpGateway<Request extends HttpRequest> implements Gateway<Request>
     return state;
   }
 
-  #createSession(tenant: string | undefined, context: GatewayContext): ClientSession {
+  #createSession({ tenant, user }: Caller, context: GatewayContext): ClientSession {
     this.#assertOpen();
-    return new ClientSession(tenant, context, this.#logger, this.#budgets.of(tenant)).closeOn(this.#closing.signal);
+    return new ClientSession(tenant, user, context, this.#logger, this.#budgets.of(tenant)).closeOn(
+      this.#closing.signal,
+    );
   }
 
   #assertOpen(): void {

@@ -86,7 +86,8 @@ export function serveStdio(
   options: GatewayOptions<never>,
   soleClient?: SoleClient,
 ): RunningGateway {
-  const gateway = new McpGateway(provider, options);
+  // Its one client can keep no other waiting, so a message may have any number of values.
+  const gateway = new McpGateway(provider, { ...options, maxBodyBytes: Infinity });
   const closed = gateway
     .serveClient(process.stdin, process.stdout, undefined, soleClient)
     .finally(() => gateway.close());

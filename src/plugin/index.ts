@@ -11,7 +11,7 @@ export { failedResponse } from '../contracts/transport.js';
 export { printData } from '../support/json/deep-json.js';
 export { isIntegerDigits, parseMessage, stringifyExactly, withBigInts } from '../support/json/exact-json.js';
 export { hashOf, isRecord, jsonOrNothing } from '../support/json/json.js';
-export { countValues } from '../support/json/weight.js';
+export { countValues } from '../support/json/count-values.js';
 
 // Text, secrets and logs
 export { type PluginLogger, pluginLogger } from '../support/logging/loggers.js';

@@ -5,7 +5,7 @@ import { inTurn, type WorkOwner } from '../support/async/turns.js';
 import { isIntegerDigits, parsedOrText } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { mayHaveLeaf } from '../support/json/map-leaves.js';
-import { countValues } from '../support/json/weight.js';
+import { countValues } from '../support/json/count-values.js';
 import { quoted } from '../support/text/text.js';
 import { allows, allowsText, type Alternatives, isOtherTag, SchemaAlternatives } from './alternatives.js';
 import { jsonTypeOf, requiredOf, type Schema } from './reading.js';

@@ -218,6 +218,9 @@ export class TenantPool<
 
   #open(tenant: string): OpenTenant {
     const { sharedServers, start } = this.#options;
+    // Each open manager keeps its servers' lists.
+    const idlest = this.#budgets.isMemoryShort && this.#idle.shift();
+    if (idlest) this.#close(idlest);
     const role = { ...this.#guard?.roleFor(tenant), budget: this.#budgets.of(tenant) };
     const entry: OpenTenant = compose(OpenTenant, { ...this.#common, tenant }, role, {
       name: tenant,
@@ -301,7 +304,7 @@ export class TenantPool<
 /** A pool has lower defaults than a single manager, since one tenant's message is parsed on the event loop of all. */
 function limitsOfTenants(given: Partial<Limits> = {}, budgets: Budgets): Partial<Limits> {
   // A message's text and its parsed value are in memory together, so a larger one could never fit.
-  const fitting = Math.min(DEFAULT_LIMITS.maxMessageBytes, Math.ceil(budgets.maxOf('bytes') / 2));
+  const fitting = Math.min(DEFAULT_LIMITS.maxMessageBytes, Math.ceil(budgets.of(undefined).maxOf('bytes') / 2));
   const { maxMessageBytes = fitting, maxMessageValues = DEFAULT_MAX_MESSAGE_VALUES } = given;
   return { ...given, maxMessageBytes, maxMessageValues };
 }

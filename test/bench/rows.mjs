@@ -81,7 +81,7 @@ export const ROWS = {
         'sdk1',
       ]),
     },
-    targets: Object.entries({ one: 0.4, many: 0.5 }).map(([figure, atLeast]) => ({
+    targets: Object.entries({ one: 0.4, many: 0.55 }).map(([figure, atLeast]) => ({
       title: `SDK 1.x, ${IN_FLIGHT[figure]}: its rate through \`patchbay serve\` ÷ direct`,
       value: (of) => of('relayed', 'sdk1')[figure] / of('direct', 'sdk1')[figure],
       atLeast,

@@ -165,7 +165,7 @@ describe('bytes', () => {
     const { url } = await poolGateway({ servers: () => ({ own: puppet.config() }), budget: { bytes: MB } });
     const headers = { 'x-user': 'u', 'mcp-protocol-version': '2026-07-28', 'mcp-method': 'subscriptions/listen' };
     const listen = async () => {
-      const resourceSubscriptions = Array.from({ length: 150 }, (_, id) => `x://${id}`);
+      const resourceSubscriptions = Array.from({ length: 50 }, (_, id) => `x://${id}`);
       const params = { notifications: { resourceSubscriptions }, _meta: envelope() };
       const sent = startPost(url, headers).end(
         JSON.stringify({ jsonrpc: '2.0', id: 1, method: headers['mcp-method'], params }),
@@ -173,6 +173,7 @@ describe('bytes', () => {
       return (await once(sent, 'response'))[0];
     };
     const first = await listen();
+    expect(first.headers['content-type']).toBe('text/event-stream');
     expect((await json(await listen())).error).toMatchObject(refusalNaming('bytes'));
     first.destroy();
     await expect.poll(async () => (await listen()).headers['content-type']).toBe('text/event-stream');
@@ -313,8 +314,8 @@ test('tenants that take all they can leave room in the process for one that asks
       );
     await expect.poll(() => waiting.length + refusals.length).toBe(30 * (index + 1));
   }
-  expect(waiting.length).toBe(20 + 10 + 5);
-  expect(refusals).toMatchObject(Array(55).fill(refusalNaming('process.requests')));
+  expect(waiting.length).toBe(17 + 9 + 4);
+  expect(refusals).toMatchObject(Array(60).fill(refusalNaming('process.requests')));
   expect((await call('quiet', 'quick')).result).toMatchObject({ content: [] });
 });
 

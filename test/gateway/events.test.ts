@@ -203,3 +203,13 @@ test('a server that the toolset hides is neither listed nor asked, and list chan
   for (const name of ['secret', 'hidden__secret']) await postStateless(url, 'events/poll', { name });
   expect(hidden.received.filter(({ method }) => method.startsWith('events/'))).toEqual([]);
 });
+
+test('an event type that no server lists goes to none while a server that may have it is down', async () => {
+  const capabilities = { extensions: { 'io.modelcontextprotocol/events': {} } };
+  const up = await startPuppet({ capabilities, answers: { 'events/list': () => ({ events: [] }) } });
+  const down = await startPuppet({ answers: { initialize: () => Promise.reject(new Error('It is down.')) } });
+  const { url } = await startGateway({ down: down.config(), up: up.config() });
+  const delivery = { mode: 'webhook', url: 'https://host.example/hook', secret: 'for the other server' };
+  expect((await postStateless(url, 'events/subscribe', { name: 'mail.received', delivery })).error.code).toBe(-32023);
+  expect(up.paramsOf('events/subscribe')).toEqual([]);
+});

@@ -139,6 +139,7 @@ export class Endpoint {
         body: outgoing.body,
         canceller: outgoing.canceller,
         budget: outgoing.budget,
+        isUrgent: outgoing.id === undefined && method !== 'GET',
         isRepeatable: outgoing.id === undefined || REPEATABLE_METHOD.test(outgoing.method ?? ''),
         onWritten: () => (outgoing.isWritten = true),
       });

@@ -6,6 +6,8 @@ import type { RequestCanceller } from '../../http/http-pool.js';
 
 /** A response is abandoned after this many connections in a row end with no new event. */
 const MAX_TRIES_WITHOUT_PROGRESS = 3;
+/** An id is kept for as long as its stream is open, and a longer one would not fit in a header. */
+const MAX_EVENT_ID_LENGTH = 16 * 1024;
 /** A stream that lasted this long was healthy, so its end resets the backoff. */
 const HEALTHY_MS = 10_000;
 /** A server may not yet have noticed that the last stream is gone, may be busy, or may await a login. */
@@ -85,7 +87,7 @@ export class EventStream {
     return readEvents(response, this.source.maxBytes, this.source.budget, {
       onRetry: (ms) => (this.#retryMs = ms),
       onEvent: ({ id, event = 'message', data }) => {
-        this.#lastEventId = id ?? this.#lastEventId;
+        if (id !== undefined) this.#lastEventId = id.length <= MAX_EVENT_ID_LENGTH ? id : undefined;
         if (event === 'message' && data) this.source.receive(data);
       },
     });

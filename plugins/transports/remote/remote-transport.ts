@@ -4,6 +4,7 @@ import {
   failedResponse,
   isRecord,
   isResponse,
+  jsonOrNothing,
   messageOf,
   NotDeliveredError,
   parseMessage,
@@ -18,9 +19,13 @@ import { type HeaderMap, HeldSecrets } from '../../http/address.js';
 import { RequestCanceller } from '../../http/http-pool.js';
 import { cancelledId, cancelledUnsent, DroppedRequests, type SendOptions, serialize } from '../sending.js';
 import { tooManyValuesIn } from '../../shared/errors.js';
+import { JsonWalker } from '../stdio/json-walker.js';
 
 /** How long a close waits for the server to acknowledge it. */
 export const GRACEFUL_CLOSE_MS = 1000;
+
+const ENVELOPE_CHARS = 500;
+const LAST_ID = /,\s*"id"\s*:\s*("?\d+"?)\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$/;
 
 /** The members that any kind of message may have. */
 export interface AnyMessage {
@@ -138,7 +143,7 @@ export abstract class RemoteTransport implements PluginTransport {
   /** Parses and delivers a message or a batch. `call` is the request on whose stream it came, if any. */
   protected receive(text: string, call?: PendingCall): void {
     const refusal = tooManyValuesIn(text, this.context.limits.maxMessageValues);
-    if (refusal) return this.#refuse(refusal, call);
+    if (refusal) return this.#refuse(refusal, call ?? this.#callAnsweredBy(text));
     let parsed: unknown;
     try {
       parsed = parseMessage(text);
@@ -170,8 +175,16 @@ export abstract class RemoteTransport implements PluginTransport {
 
   #refuse(refusal: PatchbayError, call: PendingCall | undefined): void {
     if (call) this.fail(call, refusal);
-    else if (this.hasPerRequestStream) this.context.logger.warn(refusal.message);
-    else this.disconnect(refusal);
+    else this.context.logger.warn(refusal.message);
+  }
+
+  /** Finds the call without parsing its response, so that the other calls on a shared channel go on. */
+  #callAnsweredBy(text: string): PendingCall | undefined {
+    const walker = new JsonWalker(0);
+    // Servers write the id before the result or after it, so the middle need not be read.
+    walker.walk(Buffer.from(text.slice(0, ENVELOPE_CHARS)), 0);
+    const { id = LAST_ID.exec(text.slice(-ENVELOPE_CHARS))?.[1], hasOutcome } = walker.envelope;
+    return hasOutcome && id !== undefined ? this.#calls.get(jsonOrNothing(id)) : undefined;
   }
 
   #open(call: PendingCall, signal: AbortSignal | undefined): void {

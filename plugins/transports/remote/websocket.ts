@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import type { Socket } from 'node:net';
 import { WebSocket } from 'ws';
 import {
   type BudgetHold,
@@ -24,6 +25,7 @@ const SUBPROTOCOL = 'mcp';
 const PING_MS = 30_000;
 const SWITCHING_PROTOCOLS = 101;
 const NORMAL_CLOSURE = 1000;
+const CONTROL_HEADER_BYTES = 2;
 /** A message in the socket's buffer cannot be cancelled, so above this size messages wait in the transport. */
 const MAX_BUFFERED_BYTES = 64 * 1024;
 
@@ -83,19 +85,20 @@ export class WebSocketTransport extends RemoteTransport {
 
   /** Resolves to the server's response, whether or not it has opened the WebSocket. */
   async #connect(url: URL, headers: HeaderMap): Promise<IncomingMessage> {
-    const { limits, secrets, guard } = this.context;
+    const { limits, secrets, guard, host } = this.context;
     const { signal } = this.#closing;
     const proxy = proxyFor(url, secrets);
     const agent = await agentFor({ url, guard, signal }, proxy);
     if (this.isClosed) throw new NotDeliveredError('The WebSocket is closed.');
-    const socket = new WebSocket(url, SUBPROTOCOL, { headers, agent, maxPayload: limits.maxMessageBytes });
-    this.#socket = socket;
-    socket.on('message', (data) => {
-      const text = (data as Buffer).toString();
-      const refusal = new MessageCounter(this.context.host.budget).finish(text);
-      if (refusal) this.disconnect(refusal);
-      else this.receive(text);
+    // What a compressed message takes could not be counted as it arrives.
+    const perMessageDeflate = host.budget === undefined;
+    const socket = new WebSocket(url, SUBPROTOCOL, {
+      headers,
+      agent,
+      maxPayload: limits.maxMessageBytes,
+      perMessageDeflate,
     });
+    this.#socket = socket;
     return new Promise((resolve, reject) => {
       socket.on('error', (error) => reject(isRefusal(error) ? error : unreachable(url, proxy, error)));
       socket.on('unexpected-response', (_, response) => {
@@ -106,6 +109,7 @@ export class WebSocketTransport extends RemoteTransport {
         // Many servers do not confirm the subprotocol, and `ws` would then close the connection.
         response.headers['sec-websocket-protocol'] ??= SUBPROTOCOL;
         socket.on('open', () => {
+          this.#read(socket, response.socket);
           this.#watch(socket);
           resolve(response);
         });
@@ -128,6 +132,37 @@ export class WebSocketTransport extends RemoteTransport {
         this.#flush();
       });
     }
+  }
+
+  #read(socket: WebSocket, raw: Socket): void {
+    const counter = new MessageCounter(this.context.host.budget);
+    let unfinished = 0;
+    let controlBytes = 0;
+    let hasMessageEnded = false;
+    const count = (change: number): void => {
+      const refusal = counter.count((unfinished = Math.max(0, unfinished + change)));
+      if (!refusal) return;
+      this.disconnect(refusal);
+      socket.terminate();
+    };
+    // A control frame may come between the parts of a message.
+    const forgetFrame = ({ length }: Buffer): void => void (controlBytes += length + CONTROL_HEADER_BYTES);
+    // This runs after the library's own listener, so a chunk in which a message has ended is not counted.
+    raw.on('data', ({ length }: Buffer) => {
+      count(hasMessageEnded ? 0 : length - controlBytes);
+      hasMessageEnded = false;
+      controlBytes = 0;
+    });
+    socket
+      .on('ping', forgetFrame)
+      .on('pong', forgetFrame)
+      .on('close', () => counter.reset());
+    socket.on('message', (data) => {
+      unfinished = 0;
+      hasMessageEnded = true;
+      counter.reset();
+      this.receive((data as Buffer).toString());
+    });
   }
 
   #watch(socket: WebSocket): void {

@@ -93,7 +93,7 @@ export class Events {
     // A server may serve event types that it does not list.
     const [server, rival] = servers.filter((one) => shown.startsWith(`${one}__`));
     if (server !== undefined && rival === undefined) return { server, name: shown.slice(`${server}__`.length) };
-    if (servers.length === 1) return { server: servers[0]!, name: shown };
+    if (servers.length === 1 && this.servers.areAllKnown) return { server: servers[0]!, name: shown };
     throw failed?.error ?? notFound(shown);
   }
 }

@@ -36,6 +36,11 @@ export class ExtensionServers {
     return this.provider.servers().flatMap(({ name }) => (this.settingsOf(name) ? [name] : []));
   }
 
+  /** False while a server has never said which extensions it has, so that a request may be meant for it. */
+  get areAllKnown(): boolean {
+    return this.provider.servers().every(({ protocolVersion }) => protocolVersion !== undefined);
+  }
+
   settingsOf(server: string): Fields | undefined {
     const capabilities = this.provider.servers({ server })[0]?.capabilities;
     const settings = capabilities?.extensions?.[this.id] ?? capabilities?.experimental?.[this.id];

@@ -33,7 +33,8 @@ LOOPBACK.addSubnet('127.0.0.0', 8);
 LOOPBACK.addAddress('::1', 'ipv6');
 
 export function isLoopbackAddress(address: string): boolean {
-  return LOOPBACK.check(address, isIPv6(address) ? 'ipv6' : 'ipv4');
+  // The list takes several microseconds, for each request.
+  return address === '127.0.0.1' || LOOPBACK.check(address, isIPv6(address) ? 'ipv6' : 'ipv4');
 }
 
 /** A host name or address in its URL form, without the port. */

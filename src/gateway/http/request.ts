@@ -3,7 +3,7 @@ import { HEADER_MISMATCH, NAME_PARAMS, VERSION_KEY } from '../../contracts/proto
 import type { RpcNotification } from '../../rpc/messages.js';
 import { isRecord } from '../../support/json/json.js';
 import { Refusal } from './access.js';
-import { checkMessage, INVALID_REQUEST, MAX_MESSAGE_VALUES, PARSE_ERROR, readMessage } from '../session/parsing.js';
+import { checkMessage, INVALID_REQUEST, maxValuesFor, PARSE_ERROR, readMessage } from '../session/parsing.js';
 import { metaOf } from '../session/meta.js';
 import type { Hold } from '../../support/budget/hold.js';
 import { weigh } from '../../support/budget/weigh.js';
@@ -15,8 +15,6 @@ export interface ParsedBody {
   readonly body?: unknown;
   readonly rawBody?: unknown;
 }
-
-export const DEFAULT_MAX_BODY_BYTES = 16 * 1024 * 1024;
 
 const utf8 = new TextDecoder();
 
@@ -31,7 +29,7 @@ export async function readBody(
   const declared = Number(request.headers['content-length'] ?? 0);
   if (declared > maxBytes) throw tooLarge(maxBytes);
   hold.setMessage(declared);
-  const maxValues = Math.ceil(MAX_MESSAGE_VALUES * Math.max(1, maxBytes / DEFAULT_MAX_BODY_BYTES));
+  const maxValues = maxValuesFor(maxBytes);
   const given = request.readableEnded
     ? (parsed.rawBody ?? parsed.body)
     : await readBytes(request, budget, maxBytes, declared === 0 ? hold : undefined);

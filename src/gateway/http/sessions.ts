@@ -42,8 +42,9 @@ export class HttpSessions {
     const own = this.#byTenant.get(tenant) ?? new TenantSessions();
     if (own.byId.size >= maxSessions && !own.idle.expireOldest())
       throw new Refusal(503, `All ${maxSessions} sessions are in use. Try again later.`);
+    // Most clients leave without ending their session, and those must leave half of the bytes for work.
+    if (!budget.hasRoom('bytes', budget.maxOf('bytes') / 2)) own.idle.expireOldest();
     // Room for the session and for its first request.
-    if (!budget.hasRoom('bytes', 2 * OVERHEAD_BYTES)) own.idle.expireOldest();
     budget.assertRoom('requests', 1);
     budget.assertRoom('bytes', 2 * OVERHEAD_BYTES);
     const id = randomUUID();

@@ -4,9 +4,10 @@ import type { Fields } from '../../rpc/messages.js';
 import { mayHaveLeaf } from '../../support/json/map-leaves.js';
 import { inTurn, type WorkOwner } from '../../support/async/turns.js';
 
-const JSON_START = /^\s*(?:[-\d"[{]|(?:true|false|null)\s*$)/i;
+/** It must not match an id or a date, which many calls have. */
+const MAY_BE_JSON = /^\s*(?:["[{]|(?:-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|true|false|null)\s*$)/i;
 
-const mayBeMistake = (leaf: unknown): boolean => leaf === null || (typeof leaf === 'string' && JSON_START.test(leaf));
+const mayBeMistake = (leaf: unknown): boolean => leaf === null || (typeof leaf === 'string' && MAY_BE_JSON.test(leaf));
 
 /**
  * A host passes on what its model wrote, and many servers accept `"3"` for an integer. The manager's validation does

@@ -13,8 +13,8 @@ export async function boundValuesOf(call: RelayedCall, tool: ToolReference | und
 }
 
 /**
- * Decides which later requests may reach a task or a suspended call. The users of one tenant differ only in their
- * toolsets, so the request's toolset must show what the call uses, and bind the same values.
+ * Decides which later requests may reach a task or a suspended call. The request must be the same user's, as far
+ * as that is known, and its toolset must show what the call uses and bind the same values.
  */
 export class CallAccess {
   /** A bound function may read the user from the async context. */
@@ -24,7 +24,8 @@ export class CallAccess {
   constructor(private readonly call: RelayedCall) {}
 
   async allows(later: RelayedCall): Promise<boolean> {
-    const { provider } = later;
+    const { provider, origin } = later;
+    if (origin.session.user !== this.call.origin.session.user) return false;
     if (provider === this.call.provider && internalsOf(provider)?.key === undefined) return true;
     try {
       const { tool } = this.call;

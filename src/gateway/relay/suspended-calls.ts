@@ -124,8 +124,9 @@ export class SuspendedCalls {
     }
     running.access ??= new CallAccess(call);
     this.#suspended.add(requestState, running, INPUT_WAIT_MS);
-    // Calls that their clients have abandoned must leave room for new ones.
-    if (this.#suspended.size > Math.ceil(session.budget.maxOf('requests') / 2)) this.#suspended.expireOldest();
+    // Abandoned calls must leave room for new ones. Each may hold a socket, its own request and one of its server's.
+    const limit = Math.min(session.budget.maxOf('requests') / 4, session.budget.maxOf('sockets') / 2);
+    if (this.#suspended.size > Math.ceil(limit)) this.#suspended.expireOldest();
     return requestState;
   }
 

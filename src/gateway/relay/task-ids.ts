@@ -21,8 +21,9 @@ const KEY_ID = 'tasks';
 /** Goes into a store that has no key, so that the managers of one process agree even if each has a store in memory. */
 const PROCESS_KEY = randomBytes(32).toString('base64url');
 
-/** Tenants get random ids, since one tenant could edit a reference to reach another's task. */
-const hasDurableIds = ({ origin }: RelayedCall): boolean => origin.session.tenant === undefined;
+/** Tenants and users who log in get random ids, since one could edit a reference to reach another's task. */
+const hasDurableIds = ({ origin: { session } }: RelayedCall): boolean =>
+  session.tenant === undefined && session.user === undefined;
 
 export async function taskIdOf(call: RelayedCall, reference: TaskReference): Promise<string> {
   if (!hasDurableIds(call)) return randomUUID();

@@ -14,8 +14,8 @@ import type { TenantBudget } from '../../support/budget/budget.js';
 
 export interface IncomingRequest {
   readonly id: RequestId;
-  /** A `subscriptions/listen` stays open by design, so it does not keep a session from being idle. */
-  readonly isListen: boolean;
+  /** A stream of notifications stays open by design, so it does not keep a session from being idle. */
+  readonly isStream: boolean;
   /** Aborts the work and sends no response. */
   cancel(reason: unknown): void;
   /** Sends a final response and aborts the work, because the session is closing. */
@@ -43,8 +43,6 @@ export class ClientSession {
    * reused, but only in `patchbay serve`, where no application's middleware could have kept a signal.
    */
   spareControllers: AbortController[] | undefined;
-  /** In place of the gateway's own limit, for a client that can keep no other waiting. */
-  maxMessageValues: number | undefined;
   readonly #incoming = new RequestTable<IncomingRequest>();
   /** Open requests whose id the client has used again. They cannot be cancelled by id. */
   readonly #shadowed = new Set<IncomingRequest>();
@@ -58,6 +56,8 @@ export class ClientSession {
 
   constructor(
     readonly tenant: string | undefined,
+    /** Whom the client's access token names. No other user can reach its tasks or suspended calls. */
+    readonly user: string | undefined,
     /** Passed to the manager with each request. Its identity tells this client's requests from those of others. */
     readonly context: object,
     readonly logger: Logger,
@@ -86,7 +86,7 @@ export class ClientSession {
     return this.#isClosed;
   }
 
-  /** Whether no request is open, apart from listen streams. */
+  /** Whether no request is open, apart from streams. */
   get isIdle(): boolean {
     return this.#openRequests === 0;
   }
@@ -100,12 +100,12 @@ export class ClientSession {
     const namesake = this.#requestWith(request.id);
     if (namesake) this.#shadowed.add(namesake);
     this.#incoming.set(request.id, request);
-    if (!request.isListen) this.#openRequests++;
+    if (!request.isStream) this.#openRequests++;
   }
 
   remove(request: IncomingRequest): void {
     if (this.#shadowed.size === 0 || !this.#shadowed.delete(request)) this.#incoming.take(request.id);
-    if (!request.isListen) this.#openRequests--;
+    if (!request.isStream) this.#openRequests--;
     this.onLoadChange();
   }
 

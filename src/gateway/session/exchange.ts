@@ -1,6 +1,6 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf } from '../../contracts/errors.js';
-import { INTERNAL_ERROR, SUBSCRIPTION_KEY } from '../../contracts/protocol.js';
+import { EVENT_STREAM_METHOD, INTERNAL_ERROR, SUBSCRIPTION_KEY } from '../../contracts/protocol.js';
 import type { Fields, RequestId, RpcNotification, RpcRequest } from '../../rpc/messages.js';
 import { errorResponse, RpcError } from '../../rpc/rpc-error.js';
 import { andThen, ignore, onAbort } from '../../support/async/waiting.js';
@@ -69,8 +69,8 @@ export class Exchange implements IncomingRequest, WorkOwner {
     return this.#isOpen;
   }
 
-  get isListen(): boolean {
-    return this.method === this.era.listenMethod;
+  get isStream(): boolean {
+    return this.method === this.era.listenMethod || this.method === EVENT_STREAM_METHOD;
   }
 
   get caller(): ClientSession {
@@ -102,7 +102,7 @@ export class Exchange implements IncomingRequest, WorkOwner {
   }
 
   abandon(): void {
-    if (this.isListen) this.answer(withMeta({}, { [SUBSCRIPTION_KEY]: this.id }));
+    if (this.method === this.era.listenMethod) this.answer(withMeta({}, { [SUBSCRIPTION_KEY]: this.id }));
     else this.fail(new RpcError(INTERNAL_ERROR, 'The connection to the gateway was closed before the answer came.'));
     // A session may have thousands of requests, and each abort is passed on to a server.
     void andThen(this.session.budget.step(), () => this.#cancellation.abort('The client has gone.'));

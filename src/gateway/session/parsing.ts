@@ -5,7 +5,7 @@ import { RpcError } from '../../rpc/rpc-error.js';
 import { hasMoreValuesThan, isDeeplyNested } from '../../support/json/deep-json.js';
 import { parsedOrText, parseExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { countValues } from '../../support/json/weight.js';
+import { countValues } from '../../support/json/count-values.js';
 import { quoted } from '../../support/text/text.js';
 
 export const PARSE_ERROR = -32700;
@@ -13,11 +13,16 @@ export const INVALID_REQUEST = -32600;
 /** The gateway's error code for a request that it refuses, as when a limit is reached. */
 export const REFUSED = -32000;
 /** Each value is parsed, checked and written again in one turn of the event loop. A long string counts as one. */
-export const MAX_MESSAGE_VALUES = 250_000;
+const MAX_MESSAGE_VALUES = 250_000;
+export const DEFAULT_MAX_BODY_BYTES = 16 * 1024 * 1024;
 /** A shorter text cannot reach that count. */
 const ALWAYS_CHEAP_LENGTH = 10_000;
 /** `JSON.stringify` overflows the stack at a few thousand levels. */
 const MAX_MESSAGE_DEPTH = 1000;
+
+/** An application that allows larger bodies allows more values too. */
+export const maxValuesFor = (maxBodyBytes: number): number =>
+  Math.ceil(MAX_MESSAGE_VALUES * Math.max(1, maxBodyBytes / DEFAULT_MAX_BODY_BYTES));
 
 export const invalidParams = (message: string, data?: unknown): RpcError => new RpcError(INVALID_PARAMS, message, data);
 

@@ -52,7 +52,6 @@ export class SoleClient {
 
   attach(session: ClientSession, provider: McpProvider): void {
     session.spareControllers = [];
-    session.maxMessageValues = Infinity;
     session.forwardsLogs = !this.#opensSession;
     const logs = provider.logs$.subscribe((log) => {
       const notification = this.#opensSession && session.isInitialized && logNotification(log, session.logLevel);

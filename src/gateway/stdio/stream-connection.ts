@@ -14,6 +14,8 @@ import { weigh } from '../../support/budget/weigh.js';
 
 /** How long the open requests may take after the input has ended. */
 const LAST_RESPONSES_MS = 5000;
+const X_OUT = Number(process.env.X_OUT ?? 1000);
+const RETRY_MS = 100;
 const FLUSH_WAIT_MS = 1000;
 /** A line is read up to this size whatever the budget says, so that it can be refused with its id. */
 const MAX_UNCOUNTED_LINE_BYTES = 1024 * 1024;
@@ -21,6 +23,7 @@ const MAX_UNCOUNTED_LINE_BYTES = 1024 * 1024;
 /** Writes one line for each message. Messages from one turn of the event loop are written together. */
 class LineWriter extends ClientWriter {
   #batch = '';
+  #lines = 0;
 
   get isOpen(): boolean {
     return this.output.writable;
@@ -35,12 +38,13 @@ class LineWriter extends ClientWriter {
   protected write(json: string): void {
     if (this.#batch === '') process.nextTick(this.#flush);
     this.#batch += `${json}\n`;
-    if (this.#batch.length > this.output.writableHighWaterMark) this.#flush();
+    if (++this.#lines >= X_OUT || this.#batch.length > this.output.writableHighWaterMark) this.#flush();
   }
 
   readonly #flush = (): void => {
     const batch = this.#batch;
     this.#batch = '';
+    this.#lines = 0;
     if (batch === '' || !this.isOpen) return;
     this.output.write(batch);
     this.countUnread();
@@ -51,13 +55,13 @@ class LineWriter extends ClientWriter {
 export async function serveConnection(
   session: ClientSession,
   state: GatewayState,
-  input: Readable,
-  output: Writable,
+  { input, output, maxValues }: { input: Readable; output: Writable; maxValues: number },
 ): Promise<void> {
   const { budget } = session;
   const connection = budget.hold().set('clientSockets', 1);
   const writer = new LineWriter(output, budget);
   let hasInputEnded = false;
+  let retry: NodeJS.Timeout | undefined;
 
   /** Only the client's own open requests are sure to end and make room. Without any, a request is refused. */
   const awaitsRoom = (): boolean =>
@@ -73,7 +77,7 @@ export async function serveConnection(
     session.close();
   };
   const lines = new LineSplitter({
-    onLine: (line) => receive(line, session, intake),
+    onLine: (line) => receive(readMessage(line, maxValues), session, intake),
     onTooLong: () => drop(`It sent a message of over ${DEFAULT_LIMITS.maxMessageBytes} bytes.`),
   });
 
@@ -85,6 +89,9 @@ export async function serveConnection(
     if (lacksRoom && !awaitsRoom()) drop(budget.refusal('bytes', 0).message);
     else if (lacksRoom || writer.isCongested || !intake.isEmpty) input.pause();
     else if (input.isPaused()) input.resume();
+    // The tenant's other clients may make room too, and nothing tells this one.
+    if (input.isPaused() && !writer.isCongested)
+      retry ??= setTimeout(() => ((retry = undefined), proceed()), RETRY_MS).unref();
   };
   const proceed = (): void => {
     intake.resume();
@@ -116,8 +123,7 @@ export async function serveConnection(
   connection.release();
 }
 
-function receive(line: string, session: ClientSession, intake: Intake): void {
-  const value = readMessage(line, session.maxMessageValues);
+function receive(value: unknown, session: ClientSession, intake: Intake): void {
   if (value instanceof UnreadableMessage) {
     session.debug(value);
     // A stray line gets no response, since the official clients report one with a null id as an error.

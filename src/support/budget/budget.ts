@@ -7,6 +7,10 @@ import { Pacer } from './pacer.js';
 
 /** A burst of quick requests, such as the polls of many tasks, takes turns at the sockets and is not refused. */
 const SOCKET_WAIT_MS = 2000;
+const URGENT_SOCKETS = 8;
+/** This share of each limit of the process is kept for tenants that each hold at most `SMALL_SHARE` of it. */
+const RESERVED_SHARE = 1 / 8;
+const SMALL_SHARE = 1 / 1024;
 
 const UNITS: Record<Resource, string> = {
   requests: 'open requests',
@@ -24,7 +28,7 @@ interface Usage {
   readonly held: Amounts;
   /** The sum of `held`, so that a tenant which holds nothing can be forgotten. */
   total: number;
-  socketWaiters?: LinkedList<() => void>;
+  socketQueues?: Record<'urgent' | 'other', LinkedList<() => void>>;
 }
 
 /** The budgets of a pool's tenants. Each outlasts the tenant's manager, as its sessions do. */
@@ -40,9 +44,9 @@ export class Budgets {
     return new TenantBudget(tenant, this.#settings, this.#usage);
   }
 
-  /** The most that one tenant can hold, if no other holds any. */
-  maxOf(resource: Resource): number {
-    return this.of(undefined).maxOf(resource);
+  /** Whether over half of the bytes of the process are held, so that what is merely kept should make room. */
+  get isMemoryShort(): boolean {
+    return heldInProcess.bytes > this.#settings.process.bytes / 2;
   }
 }
 
@@ -66,37 +70,46 @@ export class TenantBudget implements Budget {
     return pacer.step(this.#tenant);
   }
 
-  async holdSocket(): Promise<Hold> {
+  async holdSocket(isUrgent = false): Promise<Hold> {
+    const hasRoom = (): boolean => this.#hasSocketFor(isUrgent);
+    const take = (): Hold => this.hold().force('sockets', 1);
+    if (hasRoom()) return take();
     const usage = this.#usage.get(this.#tenant);
-    const mayWait = usage && usage.held.sockets > 0 && this.#waitingForSockets < this.maxOf('requests');
-    if (!mayWait || this.hasRoom('sockets', 1)) return this.hold().set('sockets', 1);
-    const waiters = (usage.socketWaiters ??= new LinkedList());
+    if (!usage?.held.sockets || this.#waitingForSockets >= this.maxOf('requests')) throw this.refusal('sockets', 1);
+    const queue = (usage.socketQueues ??= { urgent: new LinkedList(), other: new LinkedList() })[
+      isUrgent ? 'urgent' : 'other'
+    ];
     return new Promise((resolve, reject) => {
       const stopWaiting = (): void => {
-        waiters.delete(link);
+        queue.delete(link);
         clearTimeout(timer);
         this.#waitingForSockets--;
-        if (this.hasRoom('sockets', 1)) resolve(this.hold().force('sockets', 1));
+        if (hasRoom()) resolve(take());
         else reject(this.refusal('sockets', 1));
       };
-      const link = waiters.push(stopWaiting);
+      const link = queue.push(stopWaiting);
       const timer = setTimeout(stopWaiting, SOCKET_WAIT_MS).unref();
       this.#waitingForSockets++;
     });
   }
 
+  /** The most that the tenant can hold, if no other holds any. */
   maxOf(resource: Resource): number {
-    return Math.min(this.#settings.tenant[resource], Math.floor(this.#settings.process[resource] / 2));
+    const half = Math.ceil((this.#settings.process[resource] * (1 - RESERVED_SHARE)) / 2);
+    return Math.min(this.#settings.tenant[resource], half);
   }
 
   /**
-   * A tenant may hold no more than it leaves free in the process. So however many tenants take all that they can,
-   * there is room for one that asks for less.
+   * A tenant may hold no more than it leaves free in the process, so those that take all they can leave room for one
+   * that asks for less. Each of them halves that room, so a part of it is reserved for tenants that hold very little.
    */
   hasRoom(resource: Resource, more: number): boolean {
     const wanted = this.#held(resource) + more;
-    const free = this.#settings.process[resource] - heldInProcess[resource] - more;
-    return wanted <= this.#settings.tenant[resource] && wanted <= free;
+    if (wanted > this.#settings.tenant[resource]) return false;
+    const limit = this.#settings.process[resource];
+    const taken = heldInProcess[resource] + more;
+    const isSmall = wanted <= Math.max(1, limit * SMALL_SHARE);
+    return isSmall ? taken <= limit : wanted + taken <= limit * (1 - RESERVED_SHARE);
   }
 
   assertRoom(resource: Resource, more: number): void {
@@ -122,8 +135,14 @@ export class TenantBudget implements Budget {
     usage.total += change;
     heldInProcess[resource] += change;
     if (change > 0) return;
-    if (resource === 'sockets' && this.hasRoom('sockets', 1)) usage.socketWaiters?.first?.item();
+    const queues = resource === 'sockets' ? usage.socketQueues : undefined;
+    if (queues && this.#hasSocketFor(true)) queues.urgent.first?.item();
+    if (queues && this.#hasSocketFor(false)) queues.other.first?.item();
     if (usage.total === 0) this.#usage.delete(this.#tenant);
+  }
+
+  #hasSocketFor(isUrgent: boolean): boolean {
+    return this.hasRoom('sockets', isUrgent ? 1 - URGENT_SOCKETS : 1);
   }
 
   #held(resource: Resource): number {

@@ -17,7 +17,12 @@ const TENANT_DEFAULTS: BudgetLimits = {
 };
 
 /** For a gateway without a pool, all of whose clients share one budget. */
-export const SOLE_TENANT_DEFAULTS: BudgetLimits = { ...TENANT_DEFAULTS, requests: 10_000, clientSockets: 20_000 };
+export const SOLE_TENANT_DEFAULTS: BudgetLimits = {
+  ...TENANT_DEFAULTS,
+  requests: 10_000,
+  sockets: Infinity,
+  clientSockets: 20_000,
+};
 
 const processDefaults = (): BudgetLimits => ({
   requests: 50_000,

@@ -1,6 +1,7 @@
-import { BYTES_PER_VALUE } from '../json/weight.js';
+/** Between what a number in a list takes (8 bytes) and what a key that no other object has takes (over 100). */
+const BYTES_PER_VALUE = 40;
 
-/** Like `weightOf`, for a value that is parsed already. Counting stops once it passes `max`, so a cycle is harmless. */
+/** An estimate of the heap bytes that a parsed value holds. Counting stops once it passes `max`, so a cycle is harmless. */
 export function weigh(value: unknown, max = 2 ** 30): number {
   let bytes = 0;
   const holders: object[] = [];

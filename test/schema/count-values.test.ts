@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { countValues, weightOf } from '../../src/support/json/weight.js';
+import { countValues } from '../../src/support/json/count-values.js';
 
 function counted(value: unknown): number {
   if (typeof value !== 'object' || value === null) return 1;
@@ -12,20 +12,18 @@ function counted(value: unknown): number {
 test('values and keys are counted, whatever the strings hold', () => {
   const text = fc.string({ unit: fc.constantFrom(...'"\\,:[{a'.split('')), maxLength: 200, size: 'max' });
   fc.assert(
-    fc.property(fc.jsonValue(), text, text, (data, key, member) => {
-      const value = [data, { [key]: member }, key];
-      const json = JSON.stringify(value);
-      expect(weightOf(json)).toBe(json.length + 40 * counted(value));
+    fc.property(fc.array(fc.oneof(text, fc.array(text), fc.integer())), (value) => {
+      expect(countValues(JSON.stringify(value))).toBe(counted(value));
     }),
   );
 });
 
-test('a long string weighs about its length, and tiny values many times theirs', () => {
-  const [long, tiny] = [JSON.stringify('{},'.repeat(10_000)), `[${'{},'.repeat(10_000)}0]`];
-  expect(weightOf(long)).toBeLessThan(long.length * 1.01);
-  expect(weightOf(tiny)).toBeGreaterThan(tiny.length * 20);
-  expect(weightOf(tiny, 50_000)).toBeGreaterThan(50_000);
-  expect(weightOf(tiny, 50_000)).toBeLessThan(51_000);
+test('white space and fractions of any length count as nothing, and hide no value', () => {
+  const padded = (padding: string): string =>
+    `[${padding}${'7'.repeat(100)}${padding},0.${'7'.repeat(padding.length + 1)},[0]]`;
+  expect(countValues(padded(' '.repeat(5000)))).toBe(countValues(padded('')));
+  expect(countValues(padded(''))).toBeGreaterThan(40);
+  expect(countValues(`[${'{},'.repeat(10_000)}0]`, 500)).toBe(501);
 });
 
 test('rows that repeat their keys count as plain values, and keys that do not repeat as more', () => {

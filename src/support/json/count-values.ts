@@ -3,8 +3,6 @@ import { Shapes } from './shapes.js';
 // What a JSON text will cost once it is parsed, found without parsing it. A text of tiny values, such as `[{},{},…]`,
 // takes twenty times its length in heap, and a hundred times as long as a string to parse and to walk.
 
-/** Between what a number in a list takes (8 bytes) and what a key that no other object has takes (over 100). */
-export const BYTES_PER_VALUE = 40;
 /** After an escaped quote, this many characters are read one by one, since a search for each of many quotes is slower. */
 const ESCAPED_STRETCH = 64;
 /** An integer of this many digits may become a `bigint`. It counts as several values, and as one more for every two digits. */
@@ -25,21 +23,13 @@ const OPEN_BRACE = 0x7b;
 const CLOSE_BRACE = 0x7d;
 const POINT = 0x2e;
 
-/** An estimate of the heap bytes that a JSON text holds once it is parsed. Counting stops once that passes `max`. */
-export function weightOf(text: string, max = Infinity): number {
-  return text.length + BYTES_PER_VALUE * count(text, (max - text.length) / BYTES_PER_VALUE);
-}
-
 /**
  * The number of values and keys in a JSON text, as a measure of the time to parse, walk and print it. An empty object or
  * list counts as two. A long integer, and a key that is slow for V8, count as more. Counting stops once it
  * passes `max`. The text need not be valid.
  */
 export function countValues(text: string, max = Infinity): number {
-  return count(text, max, new Shapes());
-}
-
-function count(text: string, max: number, shapes?: Shapes): number {
+  const shapes = new Shapes();
   let values = 1;
   let digits = 0;
   let stringStart = 0;
@@ -53,19 +43,18 @@ function count(text: string, max: number, shapes?: Shapes): number {
     } else if (code === COMMA || code === COLON || code === OPEN_BRACKET || code === OPEN_BRACE) {
       values++;
       digits = 0;
-      if (code === OPEN_BRACE) shapes?.open();
-      else if (code === COLON && shapes) values += shapes.costOfKey(text, stringStart, stringEnd);
+      if (code === OPEN_BRACE) shapes.open();
+      else if (code === COLON) values += shapes.costOfKey(text, stringStart, stringEnd);
       stringStart = stringEnd;
       lastValueAt = at;
     } else if (
       at - lastValueAt > PLAIN_STRETCH &&
       code !== CLOSE_BRACE &&
       code !== POINT &&
-      (digits < 0 || !shapes || !isDigit(code))
+      (digits < 0 || !isDigit(code))
     ) {
-      at = searchFrom(text, at, digits < 0 || !shapes ? PUNCTUATION : PUNCTUATION_OR_DIGIT) - 1;
-    } else if (!shapes) continue;
-    else if (code === CLOSE_BRACE) shapes.close();
+      at = searchFrom(text, at, digits < 0 ? PUNCTUATION : PUNCTUATION_OR_DIGIT) - 1;
+    } else if (code === CLOSE_BRACE) shapes.close();
     // A fraction is read in linear time.
     else if (code === POINT) digits = -text.length;
     else if (isDigit(code) && ++digits >= LONG_INTEGER_DIGITS)
