@@ -14,13 +14,15 @@ import { snapshot } from '../support/json/snapshot.js';
 import type { TenantBudget } from '../support/budget/budget.js';
 import type { Hold } from '../support/budget/hold.js';
 import { weigh } from '../support/budget/weigh.js';
-import { clientHoldOf } from '../support/mcp/internals.js';
+import { clientHoldOf, OwnOptions } from '../support/mcp/internals.js';
 
 const NO_OPTIONS: RequestOptions = {};
 
-/** The options of a request that has nothing but its toolset's context. They need no check. */
-export class DefaultOptions implements RequestOptions {
-  constructor(readonly context: unknown) {}
+/** The options of a request that has nothing but its toolset's context. */
+export class DefaultOptions extends OwnOptions implements RequestOptions {
+  constructor(override readonly context: unknown) {
+    super();
+  }
 }
 
 /** A server as one manager sees it. Tenants that share a connection each have their own `RoutedServer`. */
@@ -138,12 +140,12 @@ export function hookResult<T>(server: Connection['server'], hook: string, result
 /** Checks a request's options. `meta` is copied, so that a later change by the caller has no effect. */
 export function requestOptions(options: RequestOptions | undefined | null, rules = REQUEST_RULES): RequestOptions {
   if (options === undefined || options === null) return NO_OPTIONS;
-  if (options instanceof DefaultOptions) return options;
-  checkOptions(
-    'This request',
-    isPassedOn(options) ? { ...options, tenant: undefined } : options,
-    rules,
-    'INVALID_ARGUMENTS',
-  );
+  if (!(options instanceof OwnOptions))
+    checkOptions(
+      'This request',
+      isPassedOn(options) ? { ...options, tenant: undefined } : options,
+      rules,
+      'INVALID_ARGUMENTS',
+    );
   return options.meta ? { ...options, meta: snapshot(options.meta, 'The members', 'meta') } : options;
 }

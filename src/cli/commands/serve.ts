@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { realpath } from 'node:fs/promises';
 import { AUTH_RULES } from '../../gateway/http/auth/settings.js';
 import { type AgentToolSet, type GatewayAuth, gatewayHandlers } from '../../gateway/index.js';
@@ -49,6 +50,8 @@ export async function serve(options: ServeFlags): Promise<void> {
   await session.follow({ lazy, fromCache: true });
   invocation.defer(keepConnected(manager, (server) => needsRetry(server, session.sources.servers[server.name])));
 
+  // V8 takes the first burst of calls for long-lived objects, and from then on keeps every call's until a full collection.
+  setFlagsFromString('--no-allocation-site-pretenuring');
   const common = { search, tools, logger };
   const gateway =
     port === undefined

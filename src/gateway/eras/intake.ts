@@ -7,7 +7,7 @@ import type { Exchange } from '../session/exchange.js';
 import { type ClientChannel, dispatch } from './dispatch.js';
 
 /** After this many messages in a row, other tenants get a turn of the event loop. */
-const MESSAGES_PER_TURN = Number(process.env.X_IN ?? 64);
+const MESSAGES_PER_TURN = 64;
 
 interface Arrival {
   readonly messages: readonly unknown[];

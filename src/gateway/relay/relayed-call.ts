@@ -8,7 +8,7 @@ import type { ToolReference } from '../../contracts/tool-provider.js';
 import type { Fields, RpcNotification } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
 import { withBigInts } from '../../support/json/exact-json.js';
-import { CLIENT_HOLD, GATEWAY_CLIENT, listsAlike } from '../../support/mcp/internals.js';
+import { CLIENT_HOLD, GATEWAY_CLIENT, listsAlike, OwnOptions } from '../../support/mcp/internals.js';
 import { type TranslatedCallOptions, TRANSLATOR, type Translator } from '../../support/mcp/translator.js';
 import type { Exchange } from '../session/exchange.js';
 import { endToEndMeta, metaOf, withMeta } from '../session/meta.js';
@@ -26,6 +26,13 @@ export interface CallSource {
   readonly uris: Translator;
   readonly context?: object;
 }
+
+type Writable<Fields> = { -readonly [Name in keyof Fields]: Fields[Name] };
+
+const RelayOptions = class extends OwnOptions {} as new () => Writable<TranslatedCallOptions> & {
+  [GATEWAY_CLIENT]?: object;
+  [CLIENT_HOLD]?: Hold;
+};
 
 /** One request on its way to a server, and the way back for progress, logs and the server's own requests. */
 export class RelayedCall implements ClientRequester {
@@ -62,28 +69,28 @@ export class RelayedCall implements ClientRequester {
     return this.isShownBy(this.origin.session.provider ?? this.provider);
   }
 
-  get options(): TranslatedCallOptions & { readonly [GATEWAY_CLIENT]: object; readonly [CLIENT_HOLD]: Hold } {
+  get options(): TranslatedCallOptions {
     const { signal, params, era, session, settings } = this.origin;
     const { onElicitation, onSampling, roots } = forwardingHandlers(this);
-    return {
-      signal,
-      context: this.source.context ?? session.context,
-      capabilities: settings.capabilities,
-      bigIntegers: true,
-      meta: endToEndMeta(params),
-      logLevel: settings.logLevel,
-      onElicitation,
-      onSampling,
-      roots,
-      onProgress: (progress) => this.#forwardProgress(progress),
-      onLog: (log) => this.#forwardLog(log),
-      onNotification: ({ method, params }) =>
-        this.#notify({ method, params: this.#withClientsId(withBigInts(params)) }),
-      onElicitationComplete: era.pushTarget(session)?.notifyElicitationComplete,
-      [TRANSLATOR]: this.source.uris,
-      [GATEWAY_CLIENT]: session.context,
-      [CLIENT_HOLD]: this.hold,
-    };
+    const options = new RelayOptions();
+    options.signal = signal;
+    options.context = this.source.context ?? session.context;
+    options.capabilities = settings.capabilities;
+    options.bigIntegers = true;
+    options.meta = endToEndMeta(params);
+    options.logLevel = settings.logLevel;
+    options.onElicitation = onElicitation;
+    options.onSampling = onSampling;
+    options.roots = roots;
+    options.onProgress = (progress) => this.#forwardProgress(progress);
+    options.onLog = (log) => this.#forwardLog(log);
+    options.onNotification = ({ method, params }) =>
+      this.#notify({ method, params: this.#withClientsId(withBigInts(params)) });
+    options.onElicitationComplete = era.pushTarget(session)?.notifyElicitationComplete;
+    options[TRANSLATOR] = this.source.uris;
+    options[GATEWAY_CLIENT] = session.context;
+    options[CLIENT_HOLD] = this.hold;
+    return options;
   }
 
   /** Sends an extension's request on to a server. */

@@ -14,13 +14,16 @@ import { weigh } from '../../support/budget/weigh.js';
 
 /** How long the open requests may take after the input has ended. */
 const LAST_RESPONSES_MS = 5000;
-const X_OUT = Number(process.env.X_OUT ?? 1000);
+/** So that the client works on the first responses while the gateway prepares the rest. */
+const MAX_BATCH_LINES = 8;
+/** A shorter line holds so little that the overhead of its request covers it. */
+const MIN_WEIGHED_LENGTH = 512;
 const RETRY_MS = 100;
 const FLUSH_WAIT_MS = 1000;
 /** A line is read up to this size whatever the budget says, so that it can be refused with its id. */
 const MAX_UNCOUNTED_LINE_BYTES = 1024 * 1024;
 
-/** Writes one line for each message. Messages from one turn of the event loop are written together. */
+/** Writes one line for each message. A few messages from one turn of the event loop are written together. */
 class LineWriter extends ClientWriter {
   #batch = '';
   #lines = 0;
@@ -38,7 +41,7 @@ class LineWriter extends ClientWriter {
   protected write(json: string): void {
     if (this.#batch === '') process.nextTick(this.#flush);
     this.#batch += `${json}\n`;
-    if (++this.#lines >= X_OUT || this.#batch.length > this.output.writableHighWaterMark) this.#flush();
+    if (++this.#lines >= MAX_BATCH_LINES || this.#batch.length > this.output.writableHighWaterMark) this.#flush();
   }
 
   readonly #flush = (): void => {
@@ -77,7 +80,7 @@ export async function serveConnection(
     session.close();
   };
   const lines = new LineSplitter({
-    onLine: (line) => receive(readMessage(line, maxValues), session, intake),
+    onLine: (line) => receive(readMessage(line, maxValues), line.length, session, intake),
     onTooLong: () => drop(`It sent a message of over ${DEFAULT_LIMITS.maxMessageBytes} bytes.`),
   });
 
@@ -123,14 +126,14 @@ export async function serveConnection(
   connection.release();
 }
 
-function receive(value: unknown, session: ClientSession, intake: Intake): void {
+function receive(value: unknown, length: number, session: ClientSession, intake: Intake): void {
   if (value instanceof UnreadableMessage) {
     session.debug(value);
     // A stray line gets no response, since the official clients report one with a null id as an error.
     if (value.id !== null || value.code === REFUSED) session.writer?.send(errorResponse(value.id, value));
     return;
   }
-  const bytes = weigh(value);
+  const bytes = length < MIN_WEIGHED_LENGTH ? 0 : weigh(value);
   // It is in memory already. If there is no room for it, its requests wait or are refused.
   const hold = bytes > OVERHEAD_BYTES ? session.budget.hold().force('bytes', bytes) : undefined;
   intake.add(value, hold);

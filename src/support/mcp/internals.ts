@@ -16,6 +16,11 @@ export const GATEWAY_CLIENT = Symbol('gateway client');
 export const gatewayClientOf = (options: RequestOptions | undefined): object | undefined =>
   (options as { [GATEWAY_CLIENT]?: object } | undefined)?.[GATEWAY_CLIENT];
 
+/** Request options that the package itself has made, and that so need no check. A copy is checked again. */
+export abstract class OwnOptions implements RequestOptions {
+  declare readonly context?: unknown;
+}
+
 /** The key of a request option that only the gateway sets: what its client's request has taken of the budget. */
 export const CLIENT_HOLD = Symbol('client hold');
 
