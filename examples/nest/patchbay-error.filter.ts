@@ -10,6 +10,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   DENIED: 403,
   NOT_FOUND: 404,
   TOOL_NOT_FOUND: 404,
+  OVER_BUDGET: 429,
   CLOSED: 503,
   TIMEOUT: 504,
 };

@@ -14,7 +14,8 @@ export function tooLarge(maxBytes: number): PatchbayError {
 /** The error for a message that has too many values to be parsed, if it has. */
 export function tooManyValuesIn(text: string, maxValues: number): PatchbayError | undefined {
   // No character counts as more than a few values.
-  if (text.length * 10 <= maxValues || countValues(text, maxValues) <= maxValues) return undefined;
+  const hasTooMany = text.length * 10 > maxValues && countValues(text, maxValues) > maxValues;
+  if (!hasTooMany) return undefined;
   const remedy = 'The request may have run. Ask for less, or raise "limits.maxMessageValues".';
   return new PatchbayError('TOO_LARGE', `The server sent a message of more than ${maxValues} JSON values. ${remedy}`);
 }

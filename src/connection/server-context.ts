@@ -77,13 +77,13 @@ export class ServerContext {
   }
 
   transportContext(signal: AbortSignal): TransportContext {
-    const { name, logger, secrets, limits, host, isShared } = this;
+    const { name, logger, secrets, limits, host, isShared, budget } = this;
     const { store, tenant } = host;
     const { auth, clientInfo } = this.manager;
     const guard = this.role.guardFor?.(name);
     const withoutTimeouts = <T>(work: () => Promise<T>): Promise<T> =>
       this.clock.pauseDuring(() => (this.paused$.next(), work()));
-    const ofManager = { limits, store, tenant, host, auth, clientInfo, isShared };
+    const ofManager = { limits, store, tenant, host, auth, clientInfo, isShared, budget };
     return { name, signal, logger, secrets, guard, withoutTimeouts, ...ofManager };
   }
 

@@ -54,6 +54,8 @@ export interface ConnectionContext {
   readonly store: StorePlugin;
   readonly tenant?: string;
   readonly host: PluginHost;
+  /** The budget of the tenant whose own server this is. */
+  readonly budget?: Budget;
   /** The manager's `clientInfo` option, if it was given. */
   readonly clientInfo?: Implementation;
   /** True if several tenants use the server. Its output may then go to `logger`, but never into an error. */

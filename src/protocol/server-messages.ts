@@ -95,7 +95,7 @@ export class ServerMessages {
       // A ping pauses no timeout, or a server's heartbeat would keep hung requests open.
       if (method === 'ping') return this.#respond(id, { result: {} });
       const origin = this.#originOf(method === 'roots/list' ? 'roots' : 'input', task, source);
-      const hold = (origin.owner?.host ?? this.context.transport.host).budget?.hold();
+      const hold = (origin.owner?.host ?? this.context.transport).budget?.hold();
       const answering = this.#answer(id, method, params, origin, task, hold);
       return void answering.catch(ignore).then(() => hold?.release());
     }

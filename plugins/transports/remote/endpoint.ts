@@ -93,11 +93,7 @@ export class Endpoint {
   async request(
     method: 'GET' | 'DELETE',
     headers: HeaderMap,
-    {
-      canceller = new RequestCanceller(),
-      isBackground = true,
-      budget = this.context.host.budget,
-    }: RequestSettings = {},
+    { canceller = new RequestCanceller(), isBackground = true, budget = this.context.budget }: RequestSettings = {},
   ): Promise<IncomingMessage> {
     const held = new HeldSecrets(this.context.secrets);
     const request = { method, headers, isBackground, outgoing: { canceller, held, budget } };

@@ -144,8 +144,8 @@ export class HttpTransport extends RemoteTransport {
   }
 
   #listen(): Promise<void> {
-    const { logger, host } = this.context;
-    return this.#eventStream({ canceller: this.#listening, budget: host.budget }, (data) => this.receive(data)).listen({
+    const { logger, budget } = this.context;
+    return this.#eventStream({ canceller: this.#listening, budget }, (data) => this.receive(data)).listen({
       missed: () => {
         for (const kind of ['tools', 'prompts', 'resources']) {
           this.deliver({ jsonrpc: '2.0', method: `notifications/${kind}/list_changed` });

@@ -97,7 +97,7 @@ export abstract class RemoteTransport implements PluginTransport {
       method,
       canceller: new RequestCanceller(),
       held: new HeldSecrets(this.context.secrets),
-      budget: options.budget ?? this.context.host.budget,
+      budget: options.budget ?? this.context.budget,
       callerHeaders: options.callerHeaders,
       body: serialize(message),
       isWritten: false,

@@ -58,7 +58,7 @@ export class SseTransport extends RemoteTransport {
         reject(error);
         this.disconnect(error);
       };
-      readEvents(response, this.context.limits.maxMessageBytes, this.context.host.budget, {
+      readEvents(response, this.context.limits.maxMessageBytes, this.context.budget, {
         onEvent: ({ event = 'message', data }) => {
           if (event === 'message') this.receive(data);
           if (event !== 'endpoint') return;

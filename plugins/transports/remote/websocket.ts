@@ -48,7 +48,7 @@ export class WebSocketTransport extends RemoteTransport {
 
   async start(): Promise<void> {
     const cookies = Cookies.of(this.context);
-    this.#socketHold = await this.context.host.budget?.holdSocket();
+    this.#socketHold = await this.context.budget?.holdSocket();
     if (this.isClosed) this.#socketHold?.release();
     const response = await followRedirects(this.#address.url, 'GET', async (url) => {
       const headers = { ...(await this.#address.headers(this.#held)) };
@@ -85,13 +85,13 @@ export class WebSocketTransport extends RemoteTransport {
 
   /** Resolves to the server's response, whether or not it has opened the WebSocket. */
   async #connect(url: URL, headers: HeaderMap): Promise<IncomingMessage> {
-    const { limits, secrets, guard, host } = this.context;
+    const { limits, secrets, guard, budget } = this.context;
     const { signal } = this.#closing;
     const proxy = proxyFor(url, secrets);
     const agent = await agentFor({ url, guard, signal }, proxy);
     if (this.isClosed) throw new NotDeliveredError('The WebSocket is closed.');
     // What a compressed message takes could not be counted as it arrives.
-    const perMessageDeflate = host.budget === undefined;
+    const perMessageDeflate = budget === undefined;
     const socket = new WebSocket(url, SUBPROTOCOL, {
       headers,
       agent,
@@ -135,7 +135,7 @@ export class WebSocketTransport extends RemoteTransport {
   }
 
   #read(socket: WebSocket, raw: Socket): void {
-    const counter = new MessageCounter(this.context.host.budget);
+    const counter = new MessageCounter(this.context.budget);
     let unfinished = 0;
     let controlBytes = 0;
     let hasMessageEnded = false;
