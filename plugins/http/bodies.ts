@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { pipeline, type Readable } from 'node:stream';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
-import { type Budget, paceReading, type PatchbayError } from '../../src/plugin/index.js';
+import { type Budget, type PatchbayError, paceReading } from '../../src/plugin/index.js';
 import { ignore, tooLarge } from '../shared/errors.js';
 import { cutShort } from './failures.js';
 import { MessageCounter } from './message-counter.js';

@@ -9,14 +9,14 @@ import {
   propagation,
   SpanKind,
   SpanStatusCode,
-  trace,
   type TracerProvider,
+  trace,
 } from '@opentelemetry/api';
 import {
   checkOptions,
   isRecord,
-  messageOf,
   type Middleware,
+  messageOf,
   PACKAGE_INFO,
   PatchbayError,
   printData,

@@ -3,18 +3,18 @@ import { inject, injectable, multiInject } from 'inversify';
 import type { Connection } from '../connection/connection.js';
 import { isPassedOn } from '../connection/foreign-connector.js';
 import type { Interceptor, RequestOptions } from '../contracts/calls.js';
-import type { RegisteredTool } from '../contracts/events.js';
 import type { PluginHost } from '../contracts/context.js';
+import type { RegisteredTool } from '../contracts/events.js';
 import { INTERNAL_TOKENS, TOKENS } from '../contracts/tokens.js';
 import { currentScope, type Params, Request } from '../protocol/request.js';
-import { isRecord } from '../support/json/json.js';
-import { REQUEST_RULES } from '../support/options/tables.js';
-import { checkOptions } from '../support/options/check.js';
-import { snapshot } from '../support/json/snapshot.js';
 import type { TenantBudget } from '../support/budget/budget.js';
 import type { Hold } from '../support/budget/hold.js';
 import { weigh } from '../support/budget/weigh.js';
+import { isRecord } from '../support/json/json.js';
+import { snapshot } from '../support/json/snapshot.js';
 import { clientHoldOf, OwnOptions } from '../support/mcp/internals.js';
+import { checkOptions } from '../support/options/check.js';
+import { REQUEST_RULES } from '../support/options/tables.js';
 
 const NO_OPTIONS: RequestOptions = {};
 

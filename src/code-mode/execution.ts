@@ -2,13 +2,13 @@ import { AsyncResource } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { type ErrorCode, type ErrorDetails, messageOf, PatchbayError } from '../contracts/errors.js';
+import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
 import { isDeeplyNested } from '../support/json/deep-json.js';
+import { publicMessageOf } from '../support/secrets/public-message.js';
+import { printable } from '../support/text/text.js';
 import { CallHistory, codeOf, serverOf } from './call-history.js';
 import { sizeOf } from './data-size.js';
 import { flatten } from './flatten.js';
-import { publicMessageOf } from '../support/secrets/public-message.js';
-import { printable } from '../support/text/text.js';
-import { MAX_TIMER_MS, onAbort } from '../support/async/waiting.js';
 import {
   type CallRequest,
   type CallResponse,

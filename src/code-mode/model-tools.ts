@@ -1,16 +1,16 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { aborted, PatchbayError } from '../contracts/errors.js';
-import { instructionsOf, LOOK_UP } from '../support/mcp/look-ups.js';
-import { comment } from '../schema/printing/source-text.js';
-import { describeError, errorResult } from '../support/secrets/error-results.js';
-import { localNameOf, summarize } from '../support/mcp/providers.js';
 import type { AgentTool, ToolProvider } from '../index.js';
-import { printData } from '../support/json/deep-json.js';
-import { WITHHELD } from '../support/secrets/public-message.js';
+import { comment } from '../schema/printing/source-text.js';
 import { untilAborted } from '../support/async/waiting.js';
+import { printData } from '../support/json/deep-json.js';
+import { instructionsOf, LOOK_UP } from '../support/mcp/look-ups.js';
+import { localNameOf, summarize } from '../support/mcp/providers.js';
+import { describeError, errorResult } from '../support/secrets/error-results.js';
+import { WITHHELD } from '../support/secrets/public-message.js';
 import type { ProgramLimits } from './messages.js';
-import { pathOf, ProgramError, type ProgramResult } from './program-result.js';
+import { ProgramError, type ProgramResult, pathOf } from './program-result.js';
 import { describeServers, describeTools } from './signatures.js';
 
 const DEFAULT_RESULTS = 5;

@@ -3,7 +3,10 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { LIST_KINDS, type ListKind } from '../contracts/protocol.js';
 import type { ServerInfo } from '../protocol/session.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
+import type { Hold } from '../support/budget/hold.js';
+import { weigh } from '../support/budget/weigh.js';
 import type { CatalogueCache, StoredCatalogue } from './catalogue-cache.js';
+import type { ConnectionAttempt } from './connection-attempt.js';
 import { Credentials, type GetCallerHeaders, type ListOwner } from './credentials.js';
 import { Debouncer } from './debouncer.js';
 import {
@@ -15,12 +18,9 @@ import {
   type ListName,
   NAMES_OF_KIND,
 } from './definitions.js';
-import type { ConnectionAttempt } from './connection-attempt.js';
 import { type Listing, requestList } from './paging.js';
-import { type Lists, ServerList, type TimedList } from './server-list.js';
 import type { ServerContext } from './server-context.js';
-import type { Hold } from '../support/budget/hold.js';
-import { weigh } from '../support/budget/weigh.js';
+import { type Lists, ServerList, type TimedList } from './server-list.js';
 
 /** A connect waits this long for prompts and resources, once it has the tools. Slower ones are added later. */
 const SECONDARY_LIST_WAIT_MS = 1000;

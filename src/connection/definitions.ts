@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Prompt, Resource, ResourceTemplate, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { PatchbayError } from '../contracts/errors.js';
+import { forEachInSlices } from '../support/async/slices.js';
 import { hasMoreValuesThan } from '../support/json/deep-json.js';
 import { withBigInts } from '../support/json/exact-json.js';
-import { matchesAny } from '../support/text/glob.js';
 import { isRecord, mapStrings } from '../support/json/json.js';
 import { MAX_HASHED_LENGTH } from '../support/json/shapes.js';
 import type { SecretSet } from '../support/secrets/secrets.js';
-import { forEachInSlices } from '../support/async/slices.js';
+import { matchesAny } from '../support/text/glob.js';
 import { quoted, truncate } from '../support/text/text.js';
 import { isDeeperThan, repairInputSchema, withoutBadFields } from './repair.js';
 import type { ServerContext } from './server-context.js';

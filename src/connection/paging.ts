@@ -2,11 +2,11 @@ import { PatchbayError } from '../contracts/errors.js';
 import { LIST_KINDS, METHOD_NOT_FOUND } from '../contracts/protocol.js';
 import { rpcErrorOf } from '../protocol/failures.js';
 import { Request } from '../protocol/request.js';
-import { isRecord } from '../support/json/json.js';
-import { LISTS, type ListName } from './definitions.js';
-import type { ConnectionAttempt } from './connection-attempt.js';
 import type { Hold } from '../support/budget/hold.js';
 import { weigh } from '../support/budget/weigh.js';
+import { isRecord } from '../support/json/json.js';
+import type { ConnectionAttempt } from './connection-attempt.js';
+import { LISTS, type ListName } from './definitions.js';
 
 export interface Listing {
   readonly items: readonly unknown[];

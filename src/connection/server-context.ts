@@ -9,17 +9,17 @@ import { type ErrorCode, messageOf, PatchbayError } from '../contracts/errors.js
 import type { ClientFeatures } from '../contracts/handlers.js';
 import type { Limits } from '../contracts/limits.js';
 import type { TransportContext } from '../contracts/transport.js';
+import { Clock, Deadline } from '../protocol/deadline.js';
+import type { Request } from '../protocol/request.js';
+import { RpcError } from '../rpc/rpc-error.js';
+import { ignore } from '../support/async/waiting.js';
+import type { TenantBudget } from '../support/budget/budget.js';
 import { isRecord } from '../support/json/json.js';
 import { serverLogger } from '../support/logging/loggers.js';
 import { SecretSet } from '../support/secrets/secrets.js';
 import { printable, quoted } from '../support/text/text.js';
-import { ignore } from '../support/async/waiting.js';
-import { Clock, Deadline } from '../protocol/deadline.js';
-import { RpcError } from '../rpc/rpc-error.js';
-import type { Request } from '../protocol/request.js';
 import { isDeeperThan } from './repair.js';
 import type { ServerSettings } from './settings.js';
-import type { TenantBudget } from '../support/budget/budget.js';
 
 export type ServerContextFactory = (name: string, settings: ServerSettings) => ServerContext;
 

@@ -2,10 +2,10 @@ import type { AsyncResource } from 'node:async_hooks';
 import { messageOf } from '../contracts/errors.js';
 import { currentScope, Request } from '../protocol/request.js';
 import { MAX_SUBSCRIBING, URIS_PER_STREAM } from '../protocol/subscriptions.js';
-import { quoted } from '../support/text/text.js';
-import type { ConnectionAttempt } from './connection-attempt.js';
 import { delay } from '../support/async/waiting.js';
 import { isOverBudget } from '../support/budget/budget.js';
+import { quoted } from '../support/text/text.js';
+import type { ConnectionAttempt } from './connection-attempt.js';
 
 /** For one run of changes, since a server that refuses one subscription usually refuses them all. */
 const MAX_WARNINGS = 20;

@@ -50,11 +50,11 @@ import { Streams } from '../manager/streams.js';
 import { ToolLookup } from '../manager/tool-lookup.js';
 import { ToolSearch } from '../manager/tool-search.js';
 import { Negotiator } from '../protocol/negotiator.js';
-import { FencedStore } from '../support/storage/fenced-store.js';
 import { copyJson } from '../support/json/json.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
-import { MANAGER_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
+import { MANAGER_RULES } from '../support/options/tables.js';
+import { FencedStore } from '../support/storage/fenced-store.js';
 import { confirmationsFor } from './confirmations.js';
 import { featuresFor, invalidOption, limitsFor, namingFor, storeFor } from './options.js';
 

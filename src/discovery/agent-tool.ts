@@ -1,8 +1,8 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { type ErrorCode, PatchbayError } from '../contracts/errors.js';
-import { REQUEST_RULES } from '../support/options/tables.js';
 import { checkOptions } from '../support/options/check.js';
+import { REQUEST_RULES } from '../support/options/tables.js';
 import { describeError, errorResult } from '../support/secrets/error-results.js';
 
 /** A tool in the form that is offered to an agent. */

@@ -2,13 +2,13 @@ import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import type { CallOptions, ToolArguments } from '../contracts/calls.js';
 import { aborted, PatchbayError } from '../contracts/errors.js';
 import type { SearchResult } from '../contracts/search.js';
+import { untilAborted } from '../support/async/waiting.js';
 import { parsedOrText } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { asOneCall } from '../support/mcp/internals.js';
 import { LOOK_UP, type ServerInstructions } from '../support/mcp/look-ups.js';
 import { localNameOf } from '../support/mcp/providers.js';
 import { quoted } from '../support/text/text.js';
-import { untilAborted } from '../support/async/waiting.js';
 import { type AgentTool, agentTool, type ToolHandler } from './agent-tool.js';
 import {
   type ActiveServer,

@@ -2,12 +2,12 @@ import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { SearchResult } from '../contracts/search.js';
 import { briefType } from '../schema/printing/print-type.js';
 import { argumentsSchema } from '../schema/printing/tools-module.js';
-import { withBigInts, stringifyExactly } from '../support/json/exact-json.js';
+import { stringifyExactly, withBigInts } from '../support/json/exact-json.js';
+import type { ServerInstructions } from '../support/mcp/look-ups.js';
+import { localNameOf, type ServerWithTools } from '../support/mcp/providers.js';
 import { publicMessageOf } from '../support/secrets/public-message.js';
 import { oneLine, printable, quoted, truncate } from '../support/text/text.js';
-import { localNameOf, type ServerWithTools } from '../support/mcp/providers.js';
 import type { AgentTool } from './agent-tool.js';
-import type { ServerInstructions } from '../support/mcp/look-ups.js';
 
 /** A server's state, with the exposed names of its tools. */
 export interface ServerSummary extends ServerWithTools {

@@ -17,15 +17,15 @@ import type { SearchOptions, SearchResult } from '../contracts/search.js';
 import type { ToolProvider } from '../contracts/tool-provider.js';
 import type { ClientManager } from '../manager/client-manager.js';
 import { assertNotRounded, repairArguments } from '../schema/repair.js';
-import { withNumericBounds } from '../support/json/numeric-bounds.js';
-import { REQUEST_RULES } from '../support/options/tables.js';
-import { checkOptions, rules } from '../support/options/check.js';
 import { untilAborted } from '../support/async/waiting.js';
-import { type AgentTool, agentTool } from './agent-tool.js';
-import { instructionsOf } from '../support/mcp/look-ups.js';
-import { managementTools } from './management-tools.js';
+import { withNumericBounds } from '../support/json/numeric-bounds.js';
 import { asOneCall, internalsOf } from '../support/mcp/internals.js';
+import { instructionsOf } from '../support/mcp/look-ups.js';
 import { callByLocalName, localNameOf, summarize } from '../support/mcp/providers.js';
+import { checkOptions, rules } from '../support/options/check.js';
+import { REQUEST_RULES } from '../support/options/tables.js';
+import { type AgentTool, agentTool } from './agent-tool.js';
+import { managementTools } from './management-tools.js';
 import type { ServerSummary } from './reports.js';
 
 class ActiveServer {

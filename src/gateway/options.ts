@@ -1,18 +1,18 @@
 import type { IncomingMessage } from 'node:http';
 import type { Logger } from 'winston';
+import type { BudgetOptions } from '../contracts/budget.js';
 import { PatchbayError } from '../contracts/errors.js';
 import type { McpProvider } from '../contracts/mcp-provider.js';
 import type { Toolset } from '../contracts/toolset.js';
 import type { ClientManager, TenantPool } from '../index.js';
+import { BUDGET_RULE } from '../support/budget/limits.js';
 import { isRecord } from '../support/json/json.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
+import type { AgentToolSet } from './catalogue/toolbox.js';
 import { hostnameOf } from './http/access.js';
 import { AUTH_RULES, type GatewayAuth, type TokenClaims } from './http/auth/settings.js';
 import type { HttpLimits } from './http/endpoint.js';
-import type { AgentToolSet } from './catalogue/toolbox.js';
 import type { HttpRequest } from './http/frameworks.js';
-import type { BudgetOptions } from '../contracts/budget.js';
-import { BUDGET_RULE } from '../support/budget/limits.js';
 
 /** Gives each client the servers, tokens and approvals of its tenant. */
 export interface TenantSource<Request extends HttpRequest = IncomingMessage> {

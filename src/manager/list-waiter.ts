@@ -8,16 +8,16 @@ import type { ListOptions } from '../contracts/options.js';
 import type { ListKind } from '../contracts/protocol.js';
 import { TOKENS } from '../contracts/tokens.js';
 import type { WaitScope } from '../contracts/tool-provider.js';
+import { GRACE_MS } from '../registry/name-order.js';
 import type { Named, Registry } from '../registry/registry.js';
-import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { inTurn } from '../support/async/turns.js';
 import { andThen, ignore, MAX_TIMER_MS, settledWithin, untilAborted } from '../support/async/waiting.js';
+import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { CallerView } from './caller-view.js';
-import type { ServerEntry } from './server-entry.js';
-import { GRACE_MS } from '../registry/name-order.js';
 import { unknownName } from './not-found.js';
 import { Publisher } from './publisher.js';
 import type { NamedKind, Selection } from './selection.js';
+import type { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 
 /** A listing waits this long for a refresh in progress, and then returns the lists that it has. */

@@ -5,9 +5,9 @@ import type { ServerStatus } from '../contracts/events.js';
 import type { Limits } from '../contracts/limits.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { WorkInProgress } from '../support/async/work-in-progress.js';
+import type { TenantBudget } from '../support/budget/budget.js';
 import { FencedStore } from '../support/storage/fenced-store.js';
 import type { ServerTable } from './server-table.js';
-import type { TenantBudget } from '../support/budget/budget.js';
 
 const CLOSE_WAIT_MS = 10_000;
 

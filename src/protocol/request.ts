@@ -5,8 +5,8 @@ import type { PluginHost } from '../contracts/context.js';
 import { aborted, type ErrorCode, PatchbayError } from '../contracts/errors.js';
 import { EVENT_STREAM_METHOD } from '../contracts/protocol.js';
 import { ignore, onAbort } from '../support/async/waiting.js';
-import type { Deadline } from './deadline.js';
 import type { Hold } from '../support/budget/hold.js';
+import type { Deadline } from './deadline.js';
 
 export type Params = Record<string, unknown>;
 type Settle = (outcome: unknown) => void;

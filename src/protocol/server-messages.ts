@@ -1,5 +1,6 @@
 import type { JSONRPCMessage, LoggingLevel, Progress, RequestId } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
+import type { BudgetHold } from '../contracts/budget.js';
 import { messageOf, type PatchbayError } from '../contracts/errors.js';
 import {
   INTERNAL_ERROR,
@@ -13,17 +14,16 @@ import {
   SUBSCRIPTION_KEY,
 } from '../contracts/protocol.js';
 import { ignore } from '../support/async/waiting.js';
+import { OVERHEAD_BYTES } from '../support/budget/hold.js';
+import { weigh } from '../support/budget/weigh.js';
 import { inWantedForm, withBigInts } from '../support/json/exact-json.js';
 import { isRecord, textOrNothing } from '../support/json/json.js';
-import { type Caller, notNeeded, type Params, type Request, runAs } from './request.js';
 import { type MessageKind, Ownership } from './ownership.js';
 import type { PendingRequests, TransportSession } from './pending-requests.js';
+import { type Caller, notNeeded, type Params, type Request, runAs } from './request.js';
 import type { RequestGroup } from './request-group.js';
 import { answer, canElicit, capabilitiesOf } from './server-requests.js';
 import type { SessionContext, SessionEvents } from './session.js';
-import type { BudgetHold } from '../contracts/budget.js';
-import { OVERHEAD_BYTES } from '../support/budget/hold.js';
-import { weigh } from '../support/budget/weigh.js';
 
 type ResponseBody = { result: Params } | { error: { code: number; message: string; data?: unknown } };
 

@@ -14,12 +14,12 @@ import {
   METHOD_NOT_FOUND,
   MISSING_CAPABILITY,
 } from '../contracts/protocol.js';
-import { withBigInts, inWantedForm, isIntegerDigits } from '../support/json/exact-json.js';
+import { RpcError } from '../rpc/rpc-error.js';
+import { untilAborted } from '../support/async/waiting.js';
+import { inWantedForm, isIntegerDigits, withBigInts } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
-import { untilAborted } from '../support/async/waiting.js';
 import { type Caller, type Params, runAs } from './request.js';
-import { RpcError } from '../rpc/rpc-error.js';
 import { checkElicitation, checkResult, checkSampling } from './request-shapes.js';
 import type { SessionContext } from './session.js';
 

@@ -3,19 +3,19 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import {
   CAPABILITIES_KEY,
   CLIENT_INFO_KEY,
-  FIRST_STATELESS_VERSION as VERSION,
   LOG_LEVEL_KEY,
   MAX_INPUT_ROUNDS,
   SERVER_INFO_KEY,
   TASKS_EXTENSION,
   UNSUPPORTED_VERSION,
+  FIRST_STATELESS_VERSION as VERSION,
   VERSION_KEY,
 } from '../contracts/protocol.js';
+import { delay, untilAborted } from '../support/async/waiting.js';
 import { isRecord } from '../support/json/json.js';
-import { quoted } from '../support/text/text.js';
 import { HEADER_SCHEMA } from '../support/mcp/internals.js';
 import { PACKAGE_INFO } from '../support/mcp/package-info.js';
-import { delay, untilAborted } from '../support/async/waiting.js';
+import { quoted } from '../support/text/text.js';
 import { assertSomeVersionIsKnown, rpcErrorOf, versionsIn } from './failures.js';
 import { paramHeaders, withoutBadHeaders } from './param-headers.js';
 import { ReadCache } from './read-cache.js';

@@ -1,9 +1,9 @@
 import type { ServerCapabilities } from '@modelcontextprotocol/sdk/types.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { LIST_KINDS, type ListKind, METHOD_NOT_FOUND } from '../contracts/protocol.js';
-import { isRecord } from '../support/json/json.js';
 import { Semaphore } from '../support/async/semaphore.js';
 import { backoffMs, ignore, onAbort, settledWithin } from '../support/async/waiting.js';
+import { isRecord } from '../support/json/json.js';
 import { rpcErrorOf } from './failures.js';
 import { notNeeded, type Params, Request } from './request.js';
 import type { SessionContext } from './session.js';

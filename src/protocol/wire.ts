@@ -1,20 +1,20 @@
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
+import type { Budget } from '../contracts/budget.js';
 import { asConnectError, droppedMessage, messageOf, NotDeliveredError, PatchbayError } from '../contracts/errors.js';
 import { isResponse } from '../contracts/protocol.js';
 import type { PluginTransport } from '../contracts/transport.js';
 import { RpcError } from '../rpc/rpc-error.js';
+import { CLOSE_BOUND_MS, ignore, settledWithin } from '../support/async/waiting.js';
+import { OVERHEAD_BYTES } from '../support/budget/hold.js';
+import { weigh } from '../support/budget/weigh.js';
 import { withBigInts } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
-import { CLOSE_BOUND_MS, ignore, settledWithin } from '../support/async/waiting.js';
-import { type Caller, type Params, Request, runAs } from './request.js';
 import { fromErrorResponse, outcomeUnknown, versionsIn } from './failures.js';
 import { type PendingRequest, PendingRequests } from './pending-requests.js';
+import { type Caller, type Params, Request, runAs } from './request.js';
 import { ServerMessages } from './server-messages.js';
 import type { SessionContext, SessionEvents } from './session.js';
 import { taskIn } from './task-state.js';
-import { OVERHEAD_BYTES } from '../support/budget/hold.js';
-import { weigh } from '../support/budget/weigh.js';
-import type { Budget } from '../contracts/budget.js';
 
 /** What a protocol era adds to a request. */
 export interface Stamp {

@@ -1,6 +1,6 @@
 import type { NamingFunction } from '../contracts/naming.js';
-import type { Spelling } from './spelling.js';
 import { digestOf, NameClaims, type StoredClaims } from './name-claims.js';
+import type { Spelling } from './spelling.js';
 
 export interface NameOwner {
   readonly server: string;

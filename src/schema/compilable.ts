@@ -1,5 +1,5 @@
 import { tryOrNothing } from '../contracts/errors.js';
-import { spend, StepLimit } from '../support/async/step-limit.js';
+import { StepLimit, spend } from '../support/async/step-limit.js';
 import { isRecord } from '../support/json/json.js';
 import { dialectsFor } from './dialects.js';
 import { countUnicodeProperties } from './patterns/compile-cost.js';

@@ -1,13 +1,13 @@
 import type { ToolArguments } from '../contracts/calls.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { spend, StepLimit } from '../support/async/step-limit.js';
+import { StepLimit, spend } from '../support/async/step-limit.js';
 import { inTurn, type WorkOwner } from '../support/async/turns.js';
+import { countValues } from '../support/json/count-values.js';
 import { isIntegerDigits, parsedOrText } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { mayHaveLeaf } from '../support/json/map-leaves.js';
-import { countValues } from '../support/json/count-values.js';
 import { quoted } from '../support/text/text.js';
-import { allows, allowsText, type Alternatives, isOtherTag, SchemaAlternatives } from './alternatives.js';
+import { type Alternatives, allows, allowsText, isOtherTag, SchemaAlternatives } from './alternatives.js';
 import { jsonTypeOf, requiredOf, type Schema } from './reading.js';
 
 /** From this size on, JavaScript and most models write a number with an exponent. */

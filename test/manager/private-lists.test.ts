@@ -56,7 +56,7 @@ const READERS = {
   listAllResources: (manager) => manager.listAllResources(),
   listTools: (manager) => manager.getClient('s').listTools(),
 };
-const namesIn = (value) => [...new Set(inspect(value, { depth: 12 }).match(/\b(ann|bob)/g))];
+const namesIn = (value) => [...new Set(inspect(value, { depth: 12 }).match(/\b(ann(?!otations)|bob)/g))];
 
 describe.each(ERAS)('in the %s era', (era) => {
   describe.each(['its async context', 'a variable'])('with a token from %s', (source) => {

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { backoffMs, type Budget, MAX_TIMER_MS, NotDeliveredError, PatchbayError } from '../../../src/plugin/index.js';
+import { type Budget, backoffMs, MAX_TIMER_MS, NotDeliveredError, PatchbayError } from '../../../src/plugin/index.js';
 import { readEvents } from '../../http/bodies.js';
 import { cutShort, isRefusal, statusOf } from '../../http/failures.js';
 import type { RequestCanceller } from '../../http/http-pool.js';

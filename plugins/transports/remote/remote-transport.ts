@@ -7,9 +7,9 @@ import {
   jsonOrNothing,
   messageOf,
   NotDeliveredError,
-  parseMessage,
   type PatchbayError,
   type PluginTransport,
+  parseMessage,
   RequestTable,
   type TransportContext,
   type TransportTraits,
@@ -17,8 +17,8 @@ import {
 } from '../../../src/plugin/index.js';
 import { type HeaderMap, HeldSecrets } from '../../http/address.js';
 import { RequestCanceller } from '../../http/http-pool.js';
-import { cancelledId, cancelledUnsent, DroppedRequests, type SendOptions, serialize } from '../sending.js';
 import { tooManyValuesIn } from '../../shared/errors.js';
+import { cancelledId, cancelledUnsent, DroppedRequests, type SendOptions, serialize } from '../sending.js';
 import { JsonWalker } from '../stdio/json-walker.js';
 
 /** How long a close waits for the server to acknowledge it. */

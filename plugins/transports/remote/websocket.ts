@@ -10,15 +10,15 @@ import {
   type TransportConfigs,
   type TransportContext,
 } from '../../../src/plugin/index.js';
-import { ignore, tooLarge } from '../../shared/errors.js';
 import { Address, type HeaderMap, HeldSecrets } from '../../http/address.js';
 import { agentFor } from '../../http/agents.js';
 import { Cookies } from '../../http/cookies.js';
 import { httpFailure, isRefusal, unreachable } from '../../http/failures.js';
+import { MessageCounter } from '../../http/message-counter.js';
 import { proxyFor } from '../../http/proxy.js';
 import { followRedirects } from '../../http/redirects.js';
+import { ignore, tooLarge } from '../../shared/errors.js';
 import { GRACEFUL_CLOSE_MS, type Outgoing, RemoteTransport } from './remote-transport.js';
-import { MessageCounter } from '../../http/message-counter.js';
 
 const SUBPROTOCOL = 'mcp';
 /** Pings keep proxies from dropping a quiet socket, and detect a peer that has vanished. */

@@ -8,10 +8,10 @@ import {
   messageOf,
   PatchbayError,
   type PluginLogger,
+  pluginLogger,
   printable,
   quoted,
   SecretSet,
-  pluginLogger,
   type StdioConfig,
   truncate,
 } from '../../../src/plugin/index.js';

@@ -1,5 +1,5 @@
-import { setFlagsFromString } from 'node:v8';
 import { realpath } from 'node:fs/promises';
+import { setFlagsFromString } from 'node:v8';
 import { AUTH_RULES } from '../../gateway/http/auth/settings.js';
 import { type AgentToolSet, type GatewayAuth, gatewayHandlers } from '../../gateway/index.js';
 import { HOST_NAME, TOKEN } from '../../gateway/options.js';

@@ -1,5 +1,5 @@
 import type { RegisteredTool } from '../../contracts/events.js';
-import { EventNames } from '../extensions/event-names.js';
+import { EventNames } from './event-names.js';
 import type { ViewIndex } from './view-index.js';
 
 /** What requests share if their providers list the same things. It holds no provider, since that may be one user's. */

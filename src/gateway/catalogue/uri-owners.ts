@@ -1,7 +1,7 @@
 import { spend } from '../../support/async/step-limit.js';
 import { MAX_HASHED_LENGTH } from '../../support/json/shapes.js';
-import type { PurgeFence } from '../../support/storage/purge-fence.js';
 import type { UriPattern } from '../../support/mcp/uris.js';
+import type { PurgeFence } from '../../support/storage/purge-fence.js';
 
 const MAX_BYTES = 8 * 1024 * 1024;
 /** The approximate size of a map entry, without its text. */

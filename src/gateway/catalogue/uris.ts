@@ -4,7 +4,7 @@ import type { ToolArguments } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import type { McpProvider, ServerResources } from '../../contracts/mcp-provider.js';
 import { mapInSlices } from '../../support/async/slices.js';
-import { spend, StepLimit } from '../../support/async/step-limit.js';
+import { StepLimit, spend } from '../../support/async/step-limit.js';
 import { mapStrings } from '../../support/json/json.js';
 import { mayHaveLeaf } from '../../support/json/map-leaves.js';
 import type { Translator } from '../../support/mcp/translator.js';

@@ -1,6 +1,9 @@
 import { CAPABILITIES_KEY, FIRST_STATELESS_VERSION, VERSION_KEY } from '../../contracts/protocol.js';
 import { type Fields, idOf, kindOf, type RpcNotification, type RpcRequest } from '../../rpc/messages.js';
 import { errorResponse } from '../../rpc/rpc-error.js';
+import { nextFreeTurn } from '../../support/async/slices.js';
+import { inTurn } from '../../support/async/turns.js';
+import type { Hold } from '../../support/budget/hold.js';
 import { isRecord } from '../../support/json/json.js';
 import { toRpcError } from '../relay/failures.js';
 import type { GatewayState } from '../relay/gateway-state.js';
@@ -9,12 +12,9 @@ import type { ClientWriter } from '../session/client-writer.js';
 import { Exchange } from '../session/exchange.js';
 import { metaOf } from '../session/meta.js';
 import { methodNotFound, notJsonRpc } from '../session/parsing.js';
+import type { ClientEra, MethodHandler } from './client-era.js';
 import { handshakeEra } from './handshake.js';
 import { statelessEra } from './stateless.js';
-import type { Hold } from '../../support/budget/hold.js';
-import { nextFreeTurn } from '../../support/async/slices.js';
-import { inTurn } from '../../support/async/turns.js';
-import type { ClientEra, MethodHandler } from './client-era.js';
 
 const LIST_METHODS = new Set(['tools/list', 'prompts/list', 'resources/list', 'resources/templates/list']);
 

@@ -1,5 +1,6 @@
 import { HANDSHAKE_VERSIONS } from '../../contracts/protocol.js';
 import type { Fields } from '../../rpc/messages.js';
+import { inTurn } from '../../support/async/turns.js';
 import { ignore, onAbort } from '../../support/async/waiting.js';
 import { isRecord } from '../../support/json/json.js';
 import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
@@ -15,7 +16,6 @@ import type { ClientSession } from '../session/client-session.js';
 import type { Exchange } from '../session/exchange.js';
 import { asLogLevel, invalidParams, objectParam, textParam } from '../session/parsing.js';
 import { type ClientEra, COMMON_CAPABILITIES, type MethodHandler, methodTable } from './client-era.js';
-import { inTurn } from '../../support/async/turns.js';
 
 const TASK_CAPABILITIES = { list: {}, cancel: {}, requests: { tools: { call: {} } } };
 

@@ -1,4 +1,4 @@
-import { startWith, Subscription } from 'rxjs';
+import { Subscription, startWith } from 'rxjs';
 import {
   CAPABILITIES_KEY,
   FIRST_STATELESS_VERSION,
@@ -13,6 +13,7 @@ import {
 } from '../../contracts/protocol.js';
 import type { Fields, RpcNotification } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
+import { inTurn } from '../../support/async/turns.js';
 import { onAbort } from '../../support/async/waiting.js';
 import { isRecord } from '../../support/json/json.js';
 import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
@@ -28,7 +29,6 @@ import type { Exchange } from '../session/exchange.js';
 import { hasExtension, metaOf, withMeta } from '../session/meta.js';
 import { asLogLevel, invalidParams, objectParam } from '../session/parsing.js';
 import { type ClientEra, COMMON_CAPABILITIES, type MethodHandler, methodTable } from './client-era.js';
-import { inTurn } from '../../support/async/turns.js';
 
 const SUPPORTED_VERSIONS: readonly string[] = [FIRST_STATELESS_VERSION];
 

@@ -8,15 +8,17 @@ import {
 import { type Fields, idOf, kindOf, type RequestId, type RpcRequest } from '../../rpc/messages.js';
 import { errorResponse, RpcError } from '../../rpc/rpc-error.js';
 import { onAbort } from '../../support/async/waiting.js';
+import { isOverBudget } from '../../support/budget/budget.js';
+import type { Hold } from '../../support/budget/hold.js';
 import { isRecord } from '../../support/json/json.js';
-import { type ClientChannel, dispatch, eraOfPost } from '../eras/dispatch.js';
-import { handshakeEra, reattachSession } from '../eras/handshake.js';
+import { dispatch, eraOfPost } from '../eras/dispatch.js';
+import { reattachSession } from '../eras/handshake.js';
 import { checkRequestMeta, statelessEra } from '../eras/stateless.js';
 import type { GatewayState } from '../relay/gateway-state.js';
 import type { ClientSession } from '../session/client-session.js';
-import type { Exchange } from '../session/exchange.js';
 import { INVALID_REQUEST, notJsonRpc, UnreadableMessage } from '../session/parsing.js';
 import { Refusal } from './access.js';
+import { closeOf, closeWithConnection } from './closing.js';
 import {
   checkAccept,
   checkParamHeaders,
@@ -26,11 +28,8 @@ import {
   readBody,
 } from './request.js';
 import { ResponseWriter, sendJson } from './response-writer.js';
+import { endOf, postInSession, type RequestBody } from './session-post.js';
 import { HttpSessions, type SessionLimits, type SessionOwner } from './sessions.js';
-import { isOverBudget } from '../../support/budget/budget.js';
-import type { Hold } from '../../support/budget/hold.js';
-import { Intake } from '../eras/intake.js';
-import { closeOf, closeWithConnection } from './closing.js';
 
 export interface HttpLimits extends SessionLimits {
   /** By default, 16 MB. */
@@ -47,12 +46,6 @@ interface AdmittedRequest extends SessionOwner {
   /** For a request that needs no state: it rejects as `useState` would if the request gets no toolset. */
   authorize(): Promise<void>;
   readonly createSession: () => ClientSession;
-}
-
-interface RequestBody {
-  /** It may be an `UnreadableMessage`. */
-  readonly value: unknown;
-  readonly hold: Hold;
 }
 
 const STATELESS_STATUSES = new Map<unknown, number>([
@@ -193,59 +186,9 @@ export class HttpEndpoint {
   }
 }
 
-/** In a session, a request continues when its stream is lost. Only `notifications/cancelled` cancels it. */
-async function postInSession(
-  session: ClientSession,
-  state: GatewayState,
-  response: ServerResponse,
-  { value, hold }: RequestBody,
-): Promise<void> {
-  const hasRequest = (Array.isArray(value) ? value : [value]).some((message) => kindOf(message) === 'request');
-  if (!hasRequest) response.writeHead(202).end();
-  const writer = new ResponseWriter(response, session.budget, Array.isArray(value) ? undefined : () => 200);
-  const channel = { session, state, writer, era: handshakeEra };
-  reattachSession(session, state);
-  const closed = closeOf(response);
-  const answers = Array.isArray(value)
-    ? await dispatchBatch(value, hold, channel, response)
-    : [endOf(dispatch(value, hold, channel))];
-  void Promise.all(answers).then(() => writer.end());
-  await closed;
-}
-
-/** Resolves when every request of the batch has started, to the ends of those that were open. */
-function dispatchBatch(
-  batch: unknown[],
-  hold: Hold,
-  channel: ClientChannel,
-  response: ServerResponse,
-): Promise<Promise<void>[]> {
-  const { session, writer } = channel;
-  const answers: Promise<void>[] = [];
-  return new Promise((resolve) => {
-    const intake = new Intake(channel, {
-      mustWait: () => writer.isOpen && writer.isCongested,
-      onStarted: (exchange) => answers.push(endOf(exchange)),
-      onDrained() {
-        stopWatching();
-        response.off('drain', intake.resume).off('close', intake.resume);
-        resolve(answers);
-      },
-    });
-    const stopWatching = onAbort(session.ended, intake.resume);
-    response.on('drain', intake.resume).on('close', intake.resume);
-    intake.add(batch, hold);
-    intake.resume();
-  });
-}
-
 function endSession(session: ClientSession, response: ServerResponse): void {
   session.close();
   response.writeHead(200).end();
-}
-
-function endOf(exchange: Exchange | undefined): Promise<void> {
-  return new Promise((resolve) => (exchange?.isOpen ? (exchange.onEnd = resolve) : resolve()));
 }
 
 export const tooManyRequests = ({ message }: Error): Refusal => new Refusal(429, message);

@@ -1,14 +1,14 @@
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import type { Budget } from '../../contracts/budget.js';
 import { HEADER_MISMATCH, NAME_PARAMS, VERSION_KEY } from '../../contracts/protocol.js';
 import type { RpcNotification } from '../../rpc/messages.js';
-import { isRecord } from '../../support/json/json.js';
-import { Refusal } from './access.js';
-import { checkMessage, INVALID_REQUEST, maxValuesFor, PARSE_ERROR, readMessage } from '../session/parsing.js';
-import { metaOf } from '../session/meta.js';
 import type { Hold } from '../../support/budget/hold.js';
-import { weigh } from '../../support/budget/weigh.js';
-import type { Budget } from '../../contracts/budget.js';
 import { paceReading } from '../../support/budget/paced-reading.js';
+import { weigh } from '../../support/budget/weigh.js';
+import { isRecord } from '../../support/json/json.js';
+import { metaOf } from '../session/meta.js';
+import { checkMessage, INVALID_REQUEST, maxValuesFor, PARSE_ERROR, readMessage } from '../session/parsing.js';
+import { Refusal } from './access.js';
 
 /** What a framework's body parser has made of a request. */
 export interface ParsedBody {

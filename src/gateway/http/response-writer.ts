@@ -1,9 +1,9 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Fields } from '../../rpc/messages.js';
+import type { TenantBudget } from '../../support/budget/budget.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { ClientWriter } from '../session/client-writer.js';
-import type { TenantBudget } from '../../support/budget/budget.js';
 
 /** Proxies and clients give up on a response that stays silent. */
 const KEEP_ALIVE_MS = 15_000;

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { onAbort } from '../../support/async/waiting.js';
+import type { TenantBudget } from '../../support/budget/budget.js';
+import { type Hold, OVERHEAD_BYTES } from '../../support/budget/hold.js';
 import type { ClientSession } from '../session/client-session.js';
 import { ExpiringMap } from '../session/expiring-map.js';
 import { Refusal } from './access.js';
-import type { TenantBudget } from '../../support/budget/budget.js';
-import { type Hold, OVERHEAD_BYTES } from '../../support/budget/hold.js';
 
 const SESSION_NOT_FOUND = -32001;
 

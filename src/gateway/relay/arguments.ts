@@ -1,8 +1,8 @@
+import type { Fields } from '../../rpc/messages.js';
 import type { Schema } from '../../schema/reading.js';
 import { repairArguments } from '../../schema/repair.js';
-import type { Fields } from '../../rpc/messages.js';
-import { mayHaveLeaf } from '../../support/json/map-leaves.js';
 import { inTurn, type WorkOwner } from '../../support/async/turns.js';
+import { mayHaveLeaf } from '../../support/json/map-leaves.js';
 
 /** It must not match an id or a date, which many calls have. */
 const MAY_BE_JSON = /^\s*(?:["[{]|(?:-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|true|false|null)\s*$)/i;

@@ -3,13 +3,13 @@ import { type Observable, Subscription } from 'rxjs';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
 import { LIST_KINDS, type ListKind } from '../../contracts/protocol.js';
 import type { RpcNotification } from '../../rpc/messages.js';
+import { forEachInSlices } from '../../support/async/slices.js';
+import { ignore, onAbort } from '../../support/async/waiting.js';
+import type { Hold } from '../../support/budget/hold.js';
 import { listsAlike } from '../../support/mcp/internals.js';
 import type { Toolbox } from '../catalogue/toolbox.js';
 import { invalidParams } from '../session/parsing.js';
 import type { GatewayState } from './gateway-state.js';
-import { onAbort, ignore } from '../../support/async/waiting.js';
-import type { Hold } from '../../support/budget/hold.js';
-import { forEachInSlices } from '../../support/async/slices.js';
 
 /** Changes within this time, as when several servers start, share one notification. */
 const COALESCE_MS = 25;

@@ -4,8 +4,8 @@ import { Listings } from '../catalogue/listings.js';
 import { ToolDirectory } from '../catalogue/tool-directory.js';
 import type { Toolbox } from '../catalogue/toolbox.js';
 import { Uris } from '../catalogue/uris.js';
-import { Extensions } from '../extensions/extensions.js';
 import type { ClientSession } from '../session/client-session.js';
+import { Extensions } from './extensions/extensions.js';
 import type { SharedState } from './shared-state.js';
 
 /** The gateway as one provider shows it. A toolset gets a new one for each request, so it subscribes to nothing. */

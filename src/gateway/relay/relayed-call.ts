@@ -2,18 +2,18 @@ import type { CreateMessageResult, ElicitResult, Progress, Root } from '@modelco
 import type { RequestOptions } from '../../contracts/calls.js';
 import type { ServerLog } from '../../contracts/events.js';
 import type { HandlerContext, ServerRequestHandlers } from '../../contracts/handlers.js';
-import { INTERNAL_ERROR, LOG_LEVELS, SUBSCRIPTION_KEY } from '../../contracts/protocol.js';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
+import { INTERNAL_ERROR, LOG_LEVELS, SUBSCRIPTION_KEY } from '../../contracts/protocol.js';
 import type { ToolReference } from '../../contracts/tool-provider.js';
 import type { Fields, RpcNotification } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
+import type { Hold } from '../../support/budget/hold.js';
 import { withBigInts } from '../../support/json/exact-json.js';
 import { CLIENT_HOLD, GATEWAY_CLIENT, listsAlike, OwnOptions } from '../../support/mcp/internals.js';
-import { type TranslatedCallOptions, TRANSLATOR, type Translator } from '../../support/mcp/translator.js';
+import { TRANSLATOR, type TranslatedCallOptions, type Translator } from '../../support/mcp/translator.js';
 import type { Exchange } from '../session/exchange.js';
 import { endToEndMeta, metaOf, withMeta } from '../session/meta.js';
 import { requestFor } from './content-versions.js';
-import type { Hold } from '../../support/budget/hold.js';
 
 /** Gets a client's response to a server's elicitation, sampling or roots request. */
 interface ClientRequester {
@@ -29,6 +29,7 @@ export interface CallSource {
 
 type Writable<Fields> = { -readonly [Name in keyof Fields]: Fields[Name] };
 
+/** A class, so that the manager does not check them again for each call. */
 const RelayOptions = class extends OwnOptions {} as new () => Writable<TranslatedCallOptions> & {
   [GATEWAY_CLIENT]?: object;
   [CLIENT_HOLD]?: Hold;

@@ -3,6 +3,7 @@ import { PatchbayError } from '../../contracts/errors.js';
 import type { RegisteredTool } from '../../contracts/events.js';
 import type { TaskHandle } from '../../contracts/tasks.js';
 import type { Fields } from '../../rpc/messages.js';
+import { inTurn } from '../../support/async/turns.js';
 import { isRecord } from '../../support/json/json.js';
 import { shownTool } from '../catalogue/definitions.js';
 import { isAgentTool, type Toolbox } from '../catalogue/toolbox.js';
@@ -14,7 +15,6 @@ import type { GatewayState } from './gateway-state.js';
 import type { RelayedCall } from './relayed-call.js';
 import type { FormatResult } from './relayed-task.js';
 import { formatCompletion, formatContents, formatPrompt, formatToolResult } from './results.js';
-import { inTurn } from '../../support/async/turns.js';
 
 export interface TaskMode {
   appliesTo(tool: RegisteredTool): boolean;

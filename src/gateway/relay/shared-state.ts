@@ -2,6 +2,7 @@ import { merge } from 'rxjs';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
 import { Semaphore } from '../../support/async/semaphore.js';
 import { ignore, onAbort } from '../../support/async/waiting.js';
+import type { TenantBudget } from '../../support/budget/budget.js';
 import { internalsOf } from '../../support/mcp/internals.js';
 import { CatalogueCache } from '../catalogue/catalogue-cache.js';
 import type { ToolboxFactory } from '../catalogue/toolbox.js';
@@ -9,7 +10,6 @@ import type { UriOwners } from '../catalogue/uri-owners.js';
 import { LogLevels } from './log-levels.js';
 import { SuspendedCalls } from './suspended-calls.js';
 import { TaskTable } from './task-table.js';
-import type { TenantBudget } from '../../support/budget/budget.js';
 
 const MAX_CACHED_TOOLSETS = 64;
 const MAX_LISTS_AT_ONCE = 32;

@@ -1,16 +1,16 @@
 import type { ClientCapabilities, LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
 import { messageOf } from '../../contracts/errors.js';
-import { INTERNAL_ERROR, MAX_OPEN_INPUT_REQUESTS } from '../../contracts/protocol.js';
 import type { McpProvider } from '../../contracts/mcp-provider.js';
+import { INTERNAL_ERROR, MAX_OPEN_INPUT_REQUESTS } from '../../contracts/protocol.js';
 import type { Fields, RequestId, RpcNotification, RpcRequest } from '../../rpc/messages.js';
 import { RequestTable } from '../../rpc/request-table.js';
-import { readRpcError, RpcError } from '../../rpc/rpc-error.js';
+import { RpcError, readRpcError } from '../../rpc/rpc-error.js';
 import { ignore, onAbort } from '../../support/async/waiting.js';
+import type { TenantBudget } from '../../support/budget/budget.js';
 import { isRecord } from '../../support/json/json.js';
 import { oneLine } from '../../support/text/text.js';
 import type { ClientWriter } from './client-writer.js';
-import type { TenantBudget } from '../../support/budget/budget.js';
 
 export interface IncomingRequest {
   readonly id: RequestId;

@@ -3,13 +3,13 @@ import { messageOf } from '../../contracts/errors.js';
 import { EVENT_STREAM_METHOD, INTERNAL_ERROR, SUBSCRIPTION_KEY } from '../../contracts/protocol.js';
 import type { Fields, RequestId, RpcNotification, RpcRequest } from '../../rpc/messages.js';
 import { errorResponse, RpcError } from '../../rpc/rpc-error.js';
+import type { WorkOwner } from '../../support/async/turns.js';
 import { andThen, ignore, onAbort } from '../../support/async/waiting.js';
+import type { Hold } from '../../support/budget/hold.js';
 import type { ClientSession, IncomingRequest } from './client-session.js';
 import type { ClientWriter } from './client-writer.js';
 import { withMeta } from './meta.js';
-import type { Hold } from '../../support/budget/hold.js';
 import { overBudget } from './refusals.js';
-import type { WorkOwner } from '../../support/async/turns.js';
 
 const MAX_SPARE_CONTROLLERS = 256;
 

@@ -2,10 +2,10 @@ import type { LoggingLevel } from '@modelcontextprotocol/sdk/types.js';
 import { INVALID_PARAMS, LOG_LEVELS, METHOD_NOT_FOUND } from '../../contracts/protocol.js';
 import { type Fields, idOf, type RequestId } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
+import { countValues } from '../../support/json/count-values.js';
 import { hasMoreValuesThan, isDeeplyNested } from '../../support/json/deep-json.js';
 import { parsedOrText, parseExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { countValues } from '../../support/json/count-values.js';
 import { quoted } from '../../support/text/text.js';
 
 export const PARSE_ERROR = -32700;

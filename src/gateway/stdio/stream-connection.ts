@@ -4,13 +4,13 @@ import { DEFAULT_LIMITS } from '../../contracts/limits.js';
 import { LineSplitter } from '../../rpc/line-splitter.js';
 import { errorResponse } from '../../rpc/rpc-error.js';
 import { ignore, settledWithin } from '../../support/async/waiting.js';
+import { OVERHEAD_BYTES } from '../../support/budget/hold.js';
+import { weigh } from '../../support/budget/weigh.js';
 import { Intake } from '../eras/intake.js';
 import type { GatewayState } from '../relay/gateway-state.js';
 import type { ClientSession } from '../session/client-session.js';
 import { ClientWriter } from '../session/client-writer.js';
-import { readMessage, REFUSED, UnreadableMessage } from '../session/parsing.js';
-import { OVERHEAD_BYTES } from '../../support/budget/hold.js';
-import { weigh } from '../../support/budget/weigh.js';
+import { REFUSED, readMessage, UnreadableMessage } from '../session/parsing.js';
 
 /** How long the open requests may take after the input has ended. */
 const LAST_RESPONSES_MS = 5000;

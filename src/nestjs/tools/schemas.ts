@@ -1,5 +1,5 @@
-import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { AnyObjectSchema } from '@modelcontextprotocol/sdk/server/zod-compat.js';
+import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import type { ErrorObject } from 'ajv';
 import type { $ZodRegistry, $ZodType, $ZodTypes } from 'zod/v4/core';
 import { describe } from '../../schema/checking/problems.js';

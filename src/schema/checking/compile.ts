@@ -1,14 +1,14 @@
 import type { Options } from 'ajv';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { Defaults } from './defaults.js';
 import { dialectsFor } from '../dialects.js';
-import { EXACT_KEYWORDS, type Keyword, KEYWORDS, roundBigIntegers } from './keywords.js';
 import type { Pattern } from '../patterns/pattern.js';
-import { RefResolver } from '../references.js';
-import { dropSiblingsOfRefs, dropUnusableParts, narrowTo } from './pruning.js';
 import type { Schema } from '../reading.js';
+import { RefResolver } from '../references.js';
 import { type TimeLimit, TimeLimitError, withRetries } from '../time-limit.js';
+import { Defaults } from './defaults.js';
+import { EXACT_KEYWORDS, KEYWORDS, type Keyword, roundBigIntegers } from './keywords.js';
+import { dropSiblingsOfRefs, dropUnusableParts, narrowTo } from './pruning.js';
 import { type CompiledSchema, NO_ERRORS, type Validate, validatorOf } from './validate.js';
 
 export type SchemaRole = 'input' | 'output';

@@ -2,8 +2,8 @@ import { isIntegerDigits, withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { mapLeaves } from '../../support/json/map-leaves.js';
 import type { Pattern } from '../patterns/pattern.js';
-import type { RefResolver } from '../references.js';
 import { CHILD_APPLICATORS, IN_PLACE_APPLICATORS, type Schema, subschemasAt } from '../reading.js';
+import type { RefResolver } from '../references.js';
 
 /** The work that a check may do with no time limit. A step takes a few nanoseconds, and some tens at worst. */
 const MAX_UNTIMED_STEPS = 1_000_000;

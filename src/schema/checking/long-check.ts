@@ -1,6 +1,6 @@
 import { parseExactly } from '../../support/json/exact-json.js';
-import { withRetries, type TimeLimit } from '../time-limit.js';
 import type { Schema } from '../reading.js';
+import { type TimeLimit, withRetries } from '../time-limit.js';
 import { compileSchema, type SchemaRole } from './compile.js';
 import { extraTimeFor } from './cost.js';
 import { describe, reasonOf, unfinished } from './problems.js';

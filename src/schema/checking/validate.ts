@@ -1,15 +1,15 @@
 import type { ErrorObject, ValidateFunction } from 'ajv';
-import { withBigInts } from '../../support/json/exact-json.js';
 import { inTurn } from '../../support/async/turns.js';
 import { andThen } from '../../support/async/waiting.js';
+import { withBigInts } from '../../support/json/exact-json.js';
+import type { Dialect } from '../dialects.js';
+import type { Pattern } from '../patterns/pattern.js';
+import type { Schema } from '../reading.js';
+import type { RefResolver } from '../references.js';
+import { type TimeLimit, withinTimeLimit, withRetries } from '../time-limit.js';
 import { CostModel } from './cost.js';
 import type { Defaults, Omissions } from './defaults.js';
 import { roundBigIntegers } from './keywords.js';
-import type { Dialect } from '../dialects.js';
-import type { Pattern } from '../patterns/pattern.js';
-import type { RefResolver } from '../references.js';
-import type { Schema } from '../reading.js';
-import { type TimeLimit, withinTimeLimit, withRetries } from '../time-limit.js';
 
 export type ValidationErrors = readonly ErrorObject[];
 /** Throws or rejects if the check cannot finish, for example at the time limit. */

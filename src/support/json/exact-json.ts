@@ -1,6 +1,6 @@
+import { closingQuote, isDigit } from './count-values.js';
 import { hiddenField } from './hidden-field.js';
 import { type Key, mapLeaves, mayHaveLeaf } from './map-leaves.js';
-import { closingQuote, isDigit } from './count-values.js';
 
 // A large integer is one that a number cannot hold exactly. It has two exact forms: a `bigint`, and a string of digits,
 // which `JSON.stringify` accepts. The object or array that holds such a string is marked, so that the string can be

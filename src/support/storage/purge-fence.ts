@@ -1,8 +1,8 @@
 import type { StorePlugin } from '../../contracts/store.js';
-import type { PluginLogger } from '../logging/loggers.js';
-import { hashOf } from '../json/json.js';
-import { type RecordFormat, Records } from './records.js';
 import { ignore, settledWithin } from '../async/waiting.js';
+import { hashOf } from '../json/json.js';
+import type { PluginLogger } from '../logging/loggers.js';
+import { type RecordFormat, Records } from './records.js';
 
 export interface StoreContext {
   readonly store: StorePlugin;

@@ -1,6 +1,6 @@
 import { decodeJwt, decodeProtectedHeader, errors, type JWTVerifyGetKey, jwtVerify } from 'jose';
 import { isString } from '../../../support/json/json.js';
-import { checkClaims, CLOCK_TOLERANCE_SECONDS, InvalidToken, scopesOf, type TokenVerifier } from './claims.js';
+import { CLOCK_TOLERANCE_SECONDS, checkClaims, InvalidToken, scopesOf, type TokenVerifier } from './claims.js';
 import { IssuerKeys, type KeySet } from './issuer-keys.js';
 import type { GatewayAuth, TokenClaims } from './settings.js';
 

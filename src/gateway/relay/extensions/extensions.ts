@@ -1,15 +1,15 @@
-import { PatchbayError } from '../../contracts/errors.js';
-import { METHOD_NOT_FOUND, TASKS_EXTENSION } from '../../contracts/protocol.js';
-import type { McpProvider } from '../../contracts/mcp-provider.js';
-import type { Fields } from '../../rpc/messages.js';
-import { RpcError } from '../../rpc/rpc-error.js';
-import { quoted } from '../../support/text/text.js';
-import type { CatalogueCache } from '../catalogue/catalogue-cache.js';
-import type { Listings } from '../catalogue/listings.js';
-import type { Uris } from '../catalogue/uris.js';
-import type { RelayedCall } from '../relay/relayed-call.js';
-import { endToEndMeta } from '../session/meta.js';
-import { methodNotFound } from '../session/parsing.js';
+import { PatchbayError } from '../../../contracts/errors.js';
+import type { McpProvider } from '../../../contracts/mcp-provider.js';
+import { METHOD_NOT_FOUND, TASKS_EXTENSION } from '../../../contracts/protocol.js';
+import type { Fields } from '../../../rpc/messages.js';
+import { RpcError } from '../../../rpc/rpc-error.js';
+import { quoted } from '../../../support/text/text.js';
+import type { CatalogueCache } from '../../catalogue/catalogue-cache.js';
+import type { Listings } from '../../catalogue/listings.js';
+import type { Uris } from '../../catalogue/uris.js';
+import { endToEndMeta } from '../../session/meta.js';
+import { methodNotFound } from '../../session/parsing.js';
+import type { RelayedCall } from '../relayed-call.js';
 import { Events } from './events.js';
 import { Skills } from './skills.js';
 

@@ -1,13 +1,13 @@
-import type { BudgetHold } from '../../contracts/budget.js';
-import { messageOf } from '../../contracts/errors.js';
-import type { McpProvider } from '../../contracts/mcp-provider.js';
-import type { Fields } from '../../rpc/messages.js';
-import { onAbort } from '../../support/async/waiting.js';
-import { weigh } from '../../support/budget/weigh.js';
-import { isRecord } from '../../support/json/json.js';
-import { internalsOf } from '../../support/mcp/internals.js';
-import { oneLine, quoted } from '../../support/text/text.js';
-import type { RelayedCall } from '../relay/relayed-call.js';
+import type { BudgetHold } from '../../../contracts/budget.js';
+import { messageOf } from '../../../contracts/errors.js';
+import type { McpProvider } from '../../../contracts/mcp-provider.js';
+import type { Fields } from '../../../rpc/messages.js';
+import { onAbort } from '../../../support/async/waiting.js';
+import { weigh } from '../../../support/budget/weigh.js';
+import { isRecord } from '../../../support/json/json.js';
+import { internalsOf } from '../../../support/mcp/internals.js';
+import { oneLine, quoted } from '../../../support/text/text.js';
+import type { RelayedCall } from '../relayed-call.js';
 
 /** These three bound one server's part of a list. */
 const MAX_PAGES = 10_000;

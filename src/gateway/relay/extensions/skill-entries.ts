@@ -1,6 +1,6 @@
-import type { Fields } from '../../rpc/messages.js';
-import { isRecord } from '../../support/json/json.js';
-import { mapUri, type MapUri } from '../catalogue/uri-fields.js';
+import type { Fields } from '../../../rpc/messages.js';
+import { isRecord } from '../../../support/json/json.js';
+import { type MapUri, mapUri } from '../../catalogue/uri-fields.js';
 
 // What SEP-2640 says of one skill's entry.
 
