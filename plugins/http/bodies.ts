@@ -2,13 +2,14 @@ import type { IncomingMessage } from 'node:http';
 import { pipeline, type Readable } from 'node:stream';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
-import { type Budget, type PatchbayError, paceReading } from '../../src/plugin/index.js';
+import { type Budget, nextFreeTurn, type PatchbayError, paceReading } from '../../src/plugin/index.js';
 import { ignore, tooLarge } from '../shared/errors.js';
 import { cutShort } from './failures.js';
 import { MessageCounter } from './message-counter.js';
 
 /** Room for the field names around an event's data. */
 const EVENT_OVERHEAD = 64;
+const MIN_SLOW_BYTES = 1024 * 1024;
 const utf8 = new TextDecoder();
 const DECODERS = new Map([
   ['gzip', createUnzip],
@@ -45,9 +46,15 @@ export function readText(response: IncomingMessage, maxBytes: number, budget?: B
     whenOver(body, (isWhole) => {
       const text = isWhole && !refusal ? utf8.decode(Buffer.concat(chunks.splice(0))) : '';
       refusal ??= isWhole ? counter.finish(text) : cutShort('the connection closed');
-      counter.reset();
-      if (refusal) reject(refusal);
-      else resolve(text);
+      const settle = (): void => {
+        counter.reset();
+        if (refusal) reject(refusal);
+        else resolve(text);
+      };
+      if (!budget || refusal || size < MIN_SLOW_BYTES) return settle();
+      // Decoding and parsing each take a while, so other tenants get a turn in between.
+      refusal = counter.count(size);
+      void nextFreeTurn().then(settle);
     });
   });
 }

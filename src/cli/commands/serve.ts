@@ -52,6 +52,8 @@ export async function serve(options: ServeFlags): Promise<void> {
 
   // V8 takes the first burst of calls for long-lived objects, and from then on keeps every call's until a full collection.
   setFlagsFromString('--no-allocation-site-pretenuring');
+  // Under load, the young generation then reaches its full size in one step.
+  setFlagsFromString('--semi-space-growth-factor=16');
   const common = { search, tools, logger };
   const gateway =
     port === undefined

@@ -4,6 +4,7 @@ import { errorResponse } from '../../rpc/rpc-error.js';
 import { nextFreeTurn } from '../../support/async/slices.js';
 import { inTurn } from '../../support/async/turns.js';
 import type { Hold } from '../../support/budget/hold.js';
+import { weigh } from '../../support/budget/weigh.js';
 import { isRecord } from '../../support/json/json.js';
 import { toRpcError } from '../relay/failures.js';
 import type { GatewayState } from '../relay/gateway-state.js';
@@ -16,6 +17,7 @@ import type { ClientEra, MethodHandler } from './client-era.js';
 import { handshakeEra } from './handshake.js';
 import { statelessEra } from './stateless.js';
 
+const MIN_SLOW_BYTES = 1024 * 1024;
 const LIST_METHODS = new Set(['tools/list', 'prompts/list', 'resources/list', 'resources/templates/list']);
 
 /** A stateless request names its protocol version in its own `_meta`. */
@@ -77,6 +79,13 @@ async function serve(exchange: Exchange, era: ClientEra, state: GatewayState): P
       throw methodNotFound(method);
     if (handler && LIST_METHODS.has(method)) return await serveList(exchange, state, handler);
     const result = await (handler ?? era.extensionHandler)(exchange, state);
+    const bytes = result && exchange.session.tenant !== undefined ? weigh(result) : 0;
+    if (bytes > MIN_SLOW_BYTES) {
+      // It has just been parsed, and printing it takes as long again, so other tenants get a turn in between.
+      exchange.hold.addBytes(bytes);
+      await nextFreeTurn();
+      exchange.hold.addBytes(-bytes);
+    }
     if (result) exchange.answer(result);
   } catch (error) {
     exchange.fail(toRpcError(error, exchange));

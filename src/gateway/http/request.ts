@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import type { Budget } from '../../contracts/budget.js';
 import { HEADER_MISMATCH, NAME_PARAMS, VERSION_KEY } from '../../contracts/protocol.js';
 import type { RpcNotification } from '../../rpc/messages.js';
+import { nextFreeTurn } from '../../support/async/slices.js';
 import type { Hold } from '../../support/budget/hold.js';
 import { paceReading } from '../../support/budget/paced-reading.js';
 import { weigh } from '../../support/budget/weigh.js';
@@ -16,6 +17,7 @@ export interface ParsedBody {
   readonly rawBody?: unknown;
 }
 
+const MIN_SLOW_BYTES = 1024 * 1024;
 const utf8 = new TextDecoder();
 
 /** Resolves to the parsed body, which may be an `UnreadableMessage`. Its bytes are counted in `hold` before they are read. */
@@ -36,6 +38,8 @@ export async function readBody(
   if (given === undefined) throw new Refusal(400, 'The body was read before it reached the gateway.', PARSE_ERROR);
   if (typeof given === 'string' || given instanceof Uint8Array) {
     if (given.length > maxBytes) throw tooLarge(maxBytes);
+    // Several large bodies may end in one turn of the event loop.
+    if (given.length > MIN_SLOW_BYTES) await nextFreeTurn();
     const value = readMessage(typeof given === 'string' ? given : utf8.decode(given), maxValues);
     hold.setMessage(weigh(value));
     return value;

@@ -17,6 +17,8 @@ const pool = new TenantPool({
   ...gatewayHandlers,
   confirmation: 'allow',
   servers: (tenant) => ({ own: configs.get(tenant.split('-')[0]) }),
+  // In memory, what tenants have stored would stay on the heap.
+  stateDir: process.env.STATE_DIR,
   // The only limits that differ from the defaults, so that managers close within a run. A busy one never does.
   maxTenants: 10,
   idleTimeout: 1000,

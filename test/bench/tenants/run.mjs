@@ -2,6 +2,9 @@
 
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { Child } from './child.mjs';
@@ -122,7 +125,8 @@ async function runInput(name, subject, env) {
 }
 
 /** Resolves to Markdown, and whether every target holds. The inputs share one process until one of them fails. */
-export async function runTenants(names, env) {
+export async function runTenants(names, given) {
+  const env = { ...given, STATE_DIR: mkdtempSync(join(tmpdir(), 'patchbay-bench-')) };
   const stdio = ['ignore', 'pipe', 'inherit'];
   const quietServer = spawn(process.execPath, [QUIET_SERVER, '--http', 'json', '--ticket'], { env, stdio });
   const results = [];
@@ -141,6 +145,7 @@ export async function runTenants(names, env) {
   } finally {
     await subject?.stop();
     quietServer.kill();
+    rmSync(env.STATE_DIR, { recursive: true, force: true });
   }
   return { text: report(results), holds: results.every((result) => faultsOf(result).length === 0) };
 }
