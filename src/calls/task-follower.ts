@@ -9,6 +9,7 @@ import { reportProgress } from '../protocol/server-messages.js';
 import { answer, inputRequestsIn, type ServerRequest } from '../protocol/server-requests.js';
 import { readResult } from '../protocol/stateless.js';
 import { hasEnded, statusOf, type TaskState, withoutMeta } from '../protocol/task-state.js';
+import { isOverBudget } from '../support/budget/budget.js';
 import { inWantedForm } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
@@ -186,7 +187,8 @@ export class TaskFollower {
         };
         return await request.run(() => this.connection.use('freely', sendOn, undefined, this.#keptAttempt));
       } catch (error) {
-        if (!isOutage(error) || performance.now() > giveUpAt) throw error;
+        // The task is running, so it must not fail with a code which says that nothing was sent.
+        if (!isOverBudget(error) && (!isOutage(error) || performance.now() > giveUpAt)) throw error;
         await delay(backoffMs(failures, 100, 2000), signal);
       }
     }

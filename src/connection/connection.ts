@@ -219,8 +219,8 @@ export class Connection {
       }
     } catch (error) {
       // After an `input_required` result the server has begun the work, even if the follow-up was not sent.
-      const hasBegun =
-        request?.continuation && repeat !== 'freely' && (error as PatchbayError).code === 'CONNECT_FAILED';
+      const isUnsent = ['CONNECT_FAILED', 'OVER_BUDGET'].includes((error as PatchbayError).code);
+      const hasBegun = request?.continuation && repeat !== 'freely' && isUnsent;
       throw hasBegun ? this.server.expose(outcomeUnknown(error), 'OUTCOME_UNKNOWN') : error;
     } finally {
       this.#idle.dropUser();

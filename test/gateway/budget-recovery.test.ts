@@ -115,6 +115,51 @@ test('a subscription that finds no free socket is sent later', async () => {
   await expect.poll(() => puppet.paramsOf('resources/subscribe')).toEqual([{ uri: 'x://a' }]);
 });
 
+test('a task whose poll finds no free socket goes on', async () => {
+  const { answers, waiting, finish } = hangingCalls();
+  const now = new Date().toISOString();
+  const task = { taskId: 't', status: 'working', createdAt: now, lastUpdatedAt: now, ttl: 60_000, pollInterval: 50 };
+  const puppet = await startHttpPuppet({
+    answers: {
+      initialize: initializeWith({ tools: {}, tasks: { requests: { tools: { call: {} } } } }),
+      'tools/list': () => ({ tools: [tool('hang'), tool('job', { execution: { taskSupport: 'required' } })] }),
+      'tools/call': (params) => (params.task ? { task } : answers['tools/call'](params)),
+      'tasks/get': () => task,
+      'tasks/result': () => text('done'),
+    },
+  });
+  await testPool({ servers: () => ({ own: puppet.config() }), budget: { sockets: 4 } }).use('u', async (manager) => {
+    const handle = await manager.startTask('job', {});
+    const open = [1, 2, 3].map(() => manager.executeTool('hang', {}));
+    await expect.poll(() => [waiting.length, puppet.streams.size]).toEqual([3, 1]);
+    // Each waits for a socket in vain, and by the end of the second so has a poll.
+    for (let count = 0; count < 2; count++)
+      await expect(manager.executeTool('hang', {})).rejects.toThrow('budget.sockets');
+    task.status = 'completed';
+    finish();
+    await Promise.all(open);
+    expect(textOf(await handle.result())).toBe('done');
+  });
+});
+
+test('a call whose answer to its server finds no free socket has an unknown outcome', async () => {
+  const { answers, waiting } = hangingCalls();
+  const inputRequests = { sure: { method: 'elicitation/create', params: form('Sure?') } };
+  const call = (params) =>
+    params.name === 'hang' ? answers['tools/call'](params) : { resultType: 'input_required', inputRequests };
+  const puppet = await startHttpPuppet({ era: 'stateless', answers: { ...answers, 'tools/call': call } });
+  await testPool({ servers: () => ({ own: puppet.config() }), budget: { sockets: 4 } }).use('u', async (manager) => {
+    const onElicitation = async () => {
+      for (let count = 0; count < 3; count++) manager.executeTool('hang', {}).catch(() => {});
+      await expect.poll(() => [waiting.length, puppet.streams.size]).toEqual([3, 1]);
+      return { action: 'accept', content: {} };
+    };
+    await expect(manager.executeTool('quick', {}, { onElicitation })).rejects.toMatchObject({
+      code: 'OUTCOME_UNKNOWN',
+    });
+  });
+});
+
 test('a larger maxBodyBytes allows more values in a message, on streams too', async () => {
   const { request } = await connectLines({ s: (await startPuppet()).config() }, {}, { maxBodyBytes: 32 * MB });
   const call = (count) => request('tools/call', { name: 'echo', arguments: { list: Array(count).fill(1) } });

@@ -135,7 +135,7 @@ export class Endpoint {
         body: outgoing.body,
         canceller: outgoing.canceller,
         budget: outgoing.budget,
-        isUrgent: outgoing.id === undefined && method !== 'GET',
+        isUrgent: (outgoing.id === undefined && method !== 'GET') || outgoing.method === 'tasks/cancel',
         isRepeatable: outgoing.id === undefined || REPEATABLE_METHOD.test(outgoing.method ?? ''),
         onWritten: () => (outgoing.isWritten = true),
       });
