@@ -62,7 +62,8 @@ function runInterruptibly<T>(work: () => T, limitMs: number, timeout: number): T
   const start = cpuTime();
   context.work = work;
   try {
-    return script.runInContext(context, { timeout }) as T;
+    // With `displayErrors`, Node can abort the whole process if this thread is terminated meanwhile.
+    return script.runInContext(context, { timeout, displayErrors: false }) as T;
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
     throw new TimeLimitError(limitMs, Math.max(0, cpuTime() - start));
