@@ -1,18 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import {
-  dynamicTool,
-  jsonSchema,
-  type ModelMessage,
-  type Tool,
-  type ToolContent,
-  type ToolResultPart,
-  type ToolSet,
-} from 'ai';
+import { dynamicTool, jsonSchema, type ModelMessage, type Tool, type ToolSet } from 'ai';
 import { withDigits } from '../support/json/exact-json.js';
 import { copyJson } from '../support/json/json.js';
+import { modelOutput } from './ai-sdk-results.js';
 import type { AiSdkFlow } from './approvals/ai-sdk-flow.js';
-import { isMedia, isText, PDF, type ModelReply, textOf } from './replies.js';
 import type { ProviderProfile } from './provider-profiles.js';
 import type { ModelTool, ToolOffer } from './toolbox.js';
 
@@ -55,8 +47,7 @@ export function addTool(
       // The SDK serialises outputs as JSON, for a UI stream or a database, and that throws on a `bigint`.
       return withDigits(inFlow ?? (await offer.execute(call, { signal })));
     },
-    // The SDK renders a history's results again at each turn. With the call's id as salt, all replicas do so alike.
-    toModelOutput: ({ output, toolCallId }) => modelOutput(offer.reply(output as CallToolResult, toolCallId)),
+    toModelOutput: ({ output, toolCallId }) => modelOutput(offer, output as CallToolResult, toolCallId),
   });
   const { execute } = original;
   Object.defineProperty(tools, name, { value: original, enumerable: true, configurable: true, writable: true });
@@ -72,7 +63,7 @@ export function addTool(
     // `isOurs` is also true for a copy of our entry. It is false if the user has put another tool under the name.
     const isOurs = entry === original || entry.execute === execute || entry.inputSchema === written.inputSchema;
     // A removed tool is hidden and not deleted, since the SDK needs its `toModelOutput` for its earlier results.
-    const hides = isOurs && !next;
+    const hides = isOurs && (!next || next.isOverLimit === true);
     if (hides !== isHidden) Object.defineProperty(tools, name, { enumerable: !hides });
     isHidden = hides;
     const isSame = tool.parameters === previous.parameters && tool.description === previous.description;
@@ -92,36 +83,4 @@ export function addTool(
 function isResumed(messages: readonly ModelMessage[] | undefined): boolean {
   const last = messages?.at(-1);
   return last?.role === 'tool' && last.content.some(({ type }) => type === 'tool-approval-response');
-}
-
-function modelOutput({ parts, isError }: ModelReply): ToolResultPart['output'] {
-  if (parts.every(isText)) return { type: isError ? 'error-text' : 'text', value: textOf(parts) };
-  // For models before Gemini 3, the SDK sends one function response for each text part, so there must be exactly one.
-  const text = parts.map((part) => (isText(part) ? part.text : `[Attached: ${part.mimeType}.]`)).join('\n');
-  const media = parts.filter(isMedia).map(({ mimeType, data }) => ({
-    type: mimeType === PDF ? ('file-data' as const) : ('image-data' as const),
-    data,
-    mediaType: mimeType,
-  }));
-  return { type: 'content', value: [{ type: 'text', text }, ...media] };
-}
-
-/**
- * A history's results are rendered before the model is known, or were rendered for another. This replaces the messages
- * of `messages` in which one of our results has media that the model would get as base64 text.
- */
-export function dropUnsentMedia(messages: ModelMessage[], isOurs: (toolName: string) => boolean): void {
-  const needsNote = (part: ToolContent[number]): part is ToolResultPart & { output: { type: 'content' } } =>
-    part.type === 'tool-result' && part.output.type === 'content' && isOurs(part.toolName);
-  for (const [index, message] of messages.entries()) {
-    if (message.role !== 'tool' || !message.content.some(needsNote)) continue;
-    const content = message.content.map((part) => {
-      if (!needsNote(part)) return part;
-      const texts = part.output.value.map((item) =>
-        item.type === 'text' ? item.text : '[Left out: an attachment, which cannot be sent in this result.]',
-      );
-      return { ...part, output: { type: 'text' as const, value: texts.join('\n') } };
-    });
-    messages[index] = { ...message, content };
-  }
 }

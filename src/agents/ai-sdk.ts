@@ -1,10 +1,11 @@
 import type { LanguageModel, ModelMessage, ToolSet } from 'ai';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
-import { addTool, type AiSdkOffer, type AiSdkProfile, dropUnsentMedia } from './ai-sdk-tool.js';
+import { fitResults } from './ai-sdk-results.js';
+import { addTool, type AiSdkOffer, type AiSdkProfile } from './ai-sdk-tool.js';
 import { AiSdkFlow } from './approvals/ai-sdk-flow.js';
 import { ApprovalFlow } from './approvals/approval-flow.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
-import { providerNamedBy, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
+import { GEMINI_SCHEMAS, isOpenAI, providerNamedBy, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
 import { ModelToolbox, type ToolSource } from './toolbox.js';
 
 export interface AiSdkOptions extends FrameworkOptions {
@@ -40,15 +41,16 @@ export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {})
   // `prepareStep` cannot return new tools, but the SDK reads the same `tools` object at every step, so it is mutated.
   const prepareStep: AiSdkTools['prepareStep'] = async (step) => {
     model = step?.model ?? model;
-    const profile = { ...profileFor(model, options), isProviderKnown: Boolean(model ?? options.provider) };
+    const isProviderKnown = Boolean(model ?? options.provider);
+    const profile = { ...profileFor(model, options), isProviderKnown };
     const ownNames = Object.keys(tools).filter((name) => !updaters.has(name));
-    const offer = await toolbox.offer(profile, ownNames);
+    const offer = await toolbox.offer(profile, { ownNames, isProvisional: !isProviderKnown });
     for (const [name, tool] of offer.tools)
       if (!updaters.has(name)) updaters.set(name, addTool(tools, tool, offer, approvals));
     for (const update of updaters.values()) update(offer);
     if (!step?.messages) return;
     // The SDK makes this array for the step, and sends it unless a `prepareStep` returns another.
-    if (profile.mediaTypes.length === 0) dropUnsentMedia(step.messages, (name) => !ownNames.includes(name));
+    fitResults(step.messages, offer, (name) => !ownNames.includes(name));
     await approvals?.noteDenials(offer, step.messages);
   };
   await prepareStep();
@@ -56,14 +58,25 @@ export async function aiSdkTools(source: ToolSource, options: AiSdkOptions = {})
 }
 
 function profileFor(model: LanguageModel | undefined, options: AiSdkOptions): Omit<AiSdkProfile, 'isProviderKnown'> {
-  // Such as `openai.chat` or `google.generative-ai`. The AI Gateway's models are named as in `openai/gpt-5`.
-  const id = typeof model === 'object' ? (model.provider === 'gateway' ? model.modelId : model.provider) : model;
-  const [api = ''] = id?.split('/') ?? [];
-  const provider = options.provider ?? providerNamedBy(api);
-  if (provider === 'gemini') return { ...PROVIDER_PROFILES.gemini, dialect: 'gemini-ai-sdk' };
-  const mayBeResponses = provider ? provider === 'openai' : model === undefined || api.endsWith('.responses');
-  const profile = { ...PROVIDER_PROFILES[provider ?? 'anthropic'], ...(mayBeResponses && { strict: false as const }) };
+  const api = apiOf(model);
+  const provider = options.provider ?? providerNamedBy(api, typeof model === 'object' ? model.modelId : model);
+  const mayBeResponses = isOpenAI(provider) || (provider === 'other' && (!model || api.endsWith('.responses')));
+  const profile = {
+    ...PROVIDER_PROFILES[provider],
+    ...(provider === 'gemini' && { schema: GEMINI_SCHEMAS.aiSdk }),
+    ...(mayBeResponses && { strict: false as const }),
+  };
   // Chat Completions, which many providers copy, takes only text in a tool result. The SDK would send base64 as text.
-  const mayBeChat = model ? api.endsWith('.chat') : provider === 'openai' && options.maxMediaBytes === undefined;
+  const mayBeChat = model
+    ? api.endsWith('.chat') && api !== 'google.vertex.chat'
+    : (isOpenAI(provider) || provider === 'xai') && options.maxMediaBytes === undefined;
   return mayBeChat ? withoutMedia(profile) : profile;
+}
+
+/** Such as `openai.chat` or `google.generative-ai`. For a router it is the maker's part of an id such as `openai/gpt-5`. */
+function apiOf(model: LanguageModel | undefined): string {
+  if (typeof model === 'object' && !['gateway', 'openrouter'].includes(model.provider)) return model.provider;
+  const id = (typeof model === 'object' ? model.modelId : model) ?? '';
+  // A router may have any provider serve a model with open weights.
+  return /\/(gpt-oss|gemma)/.test(id) ? '' : id.split('/')[0]!;
 }

@@ -1,7 +1,7 @@
 export type { ModelCall } from './calls.js';
 export type { AdapterOptions } from './options.js';
-export type { ProviderTools } from './providers/adapter.js';
+export type { ProviderTools, ToolSearchOptions } from './providers/adapter.js';
 export { anthropicTools } from './providers/anthropic.js';
-export { geminiTools } from './providers/gemini.js';
+export { type GeminiOptions, geminiTools } from './providers/gemini.js';
 export { openAIChatTools, openAIResponsesTools } from './providers/openai.js';
 export type { ToolSource } from './toolbox.js';

@@ -1,7 +1,6 @@
-import { type ContentBlock, ToolMessage } from '@langchain/core/messages';
+import { type BaseMessage, ToolMessage } from '@langchain/core/messages';
 import { DynamicStructuredTool, type ToolRunnableConfig } from '@langchain/core/tools';
 import { toJsonSchema } from '@langchain/core/utils/json_schema';
-import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { withDigits } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
@@ -10,11 +9,10 @@ import { quoted } from '../support/text/text.js';
 import { ApprovalFlow } from './approvals/approval-flow.js';
 import { runInGraph } from './approvals/graph-step.js';
 import { type GraphConfig, graphSignalIn } from './approvals/graph-task.js';
+import { contentOf, fitResults, type LangChainOffer, type LangChainProfile, toolMessage } from './langchain-results.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
-import { responsesPart } from './providers/openai.js';
-import { isText, PDF, textOf } from './replies.js';
-import { providerNamedBy, type ProviderProfile, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
-import { type ModelTool, ModelToolbox, type ToolOffer, type ToolSource } from './toolbox.js';
+import { GEMINI_SCHEMAS, isOpenAI, providerNamedBy, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
+import { type ModelTool, ModelToolbox, type ToolSource } from './toolbox.js';
 
 export type LangChainOptions = FrameworkOptions;
 
@@ -38,7 +36,7 @@ export async function langChainTools(
 ): Promise<DynamicStructuredTool[]> {
   checkOptions('langChainTools', options, FRAMEWORK_RULES);
   const offer = await new ModelToolbox(source, options, graphSignalIn).offer(profileFor(undefined, options));
-  const hasOpenAIDefinition = offer.profile.dialect === 'openai';
+  const hasOpenAIDefinition = offer.profile.blocks === 'openai';
   const flow = ApprovalFlow.of(source, options);
   return Array.from(offer.tools.values(), (tool) => new McpTool(tool, offer, { hasOpenAIDefinition, flow }));
 }
@@ -48,25 +46,26 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
   checkOptions('langChainMiddleware', options, FRAMEWORK_RULES);
   const toolbox = new ModelToolbox(source, options, graphSignalIn);
   const flow = ApprovalFlow.of(source, options);
-  let lastOffer: ToolOffer | undefined;
+  let lastOffer: LangChainOffer | undefined;
   return {
     name: 'McpPatchbay',
     async wrapModelCall(request, handler): Promise<Awaited<ReturnType<typeof handler>>> {
-      const { model: given, modelSettings, responseFormat } = request as ModelRequest;
+      const { model: given, messages, modelSettings, responseFormat } = request as ModelRequest;
       const model = await unwrapped(given);
       const ownNames = request.tools.map((tool) => ('name' in tool ? String(tool.name) : ''));
-      const offer = (lastOffer = await toolbox.offer(profileFor(model, options), ownNames));
+      const offer = (lastOffer = await toolbox.offer(profileFor(model, options), { ownNames }));
       // Unless `strict` is false, the Responses API makes every optional parameter required. It is passed as a model
       // setting where possible, which a fallback model of another provider ignores. With a response format it goes on
       // each tool, because the setting would make that format non-strict too.
-      const isOpenAI = offer.profile.dialect === 'openai';
-      const isSetting = isOpenAI && !responseFormat && model?.supportsStrictToolCalling === undefined;
-      const hasOpenAIDefinition = isOpenAI && !isSetting;
+      const isForOpenAI = offer.profile.blocks === 'openai';
+      const isSetting = isForOpenAI && !responseFormat && model?.supportsStrictToolCalling === undefined;
+      const hasOpenAIDefinition = isForOpenAI && !isSetting;
       const tools = Array.from(offer.tools.values(), (tool) => new McpTool(tool, offer, { hasOpenAIDefinition }));
       const fields = tools.map((tool) => new Map(Object.entries(tool)));
       const response = await handler({
         ...request,
         ...(isSetting && { modelSettings: { strict: false, ...modelSettings } }),
+        ...(messages && { messages: fitResults(messages, offer.profile, (name) => !ownNames.includes(name)) }),
         tools: [...request.tools, ...tools],
       });
       for (const [index, tool] of tools.entries()) assertBehaviourUnchanged(tool, fields[index]!);
@@ -75,9 +74,11 @@ export function langChainMiddleware(source: ToolSource, options: LangChainOption
     async wrapToolCall(request, handler): Promise<Awaited<ReturnType<typeof handler>> | ToolMessage> {
       if (request.tool) return await handler(request);
       const { id = '', name } = request.toolCall;
-      // A run that resumes from a checkpoint begins with its tool calls.
+      // A run that resumes from a checkpoint begins with its tool calls. Until the model is known, the widest rules apply,
+      // so that no tool or image is lost. The model call that follows fits the results.
       const isProviderUnknown = !lastOffer && !options.provider;
-      const offer = lastOffer ?? (await toolbox.offer(profileFor(undefined, options)));
+      const { provider = 'anthropic' } = options;
+      const offer = lastOffer ?? (await toolbox.offer(profileFor(undefined, { ...options, provider })));
       const tool = offer.tools.get(name);
       if (tool) return await handler({ ...request, tool: new McpTool(tool, offer, { isProviderUnknown, flow }) });
       // A later middleware may supply the tool. If not, LangChain's error would list only the agent's own tools.
@@ -102,11 +103,12 @@ function assertBehaviourUnchanged(tool: McpTool, made: ReadonlyMap<string, unkno
   }
 }
 
-type ModelRequest = { model?: unknown; modelSettings?: object; responseFormat?: unknown };
+type ModelRequest = { model?: unknown; messages?: BaseMessage[]; modelSettings?: object; responseFormat?: unknown };
 
 /** The fields that we read from a LangChain chat model. Only `getName` exists on all of them. */
 interface ChatModel {
   getName?(): string;
+  model?: unknown;
   useResponsesApi?: boolean;
   /** Every model that is built on `@langchain/openai` has this field, whatever its provider. */
   supportsStrictToolCalling?: boolean;
@@ -119,19 +121,21 @@ async function unwrapped(model: unknown): Promise<ChatModel | undefined> {
   return typeof model._getModelInstance === 'function' ? unwrapped(await model._getModelInstance()) : model;
 }
 
-/** LangChain's OpenAI and Gemini models do not convert media in a tool message: they would send the base64 as text. */
-function profileFor(model: ChatModel | undefined, options: LangChainOptions): ProviderProfile {
+function profileFor(model: ChatModel | undefined, options: LangChainOptions): LangChainProfile {
   const name = model?.getName?.() ?? '';
-  const provider = options.provider ?? providerNamedBy(name);
-  if (provider === 'gemini') return withoutMedia({ ...PROVIDER_PROFILES.gemini, dialect: 'gemini-langchain' });
-  if (provider === 'openai') {
-    // LangChain passes on media that is already in the format of the Responses API.
-    const isAskedFor = options.provider === 'openai' && options.maxMediaBytes !== undefined;
-    const isResponses = isAskedFor || model?.useResponsesApi === true || name.endsWith('Responses');
-    return isResponses ? PROVIDER_PROFILES.openai : withoutMedia(PROVIDER_PROFILES.openai);
-  }
-  const isBuiltOnOpenAI = model && 'supportsStrictToolCalling' in model;
-  return isBuiltOnOpenAI ? withoutMedia(PROVIDER_PROFILES.anthropic) : PROVIDER_PROFILES.anthropic;
+  const provider = options.provider ?? providerNamedBy(name, String(model?.model));
+  const profile = {
+    ...PROVIDER_PROFILES[provider],
+    ...(provider === 'gemini' && { schema: GEMINI_SCHEMAS.langChain }),
+  };
+  // Only the packages for Anthropic and Bedrock convert the media of a tool message. That for OpenAI passes on what is
+  // already in the format of the Responses API. The others would throw, or send the base64 as text.
+  const isAskedFor = options.provider !== undefined && options.maxMediaBytes !== undefined;
+  const takesMedia = isOpenAI(provider)
+    ? isAskedFor || model?.useResponsesApi === true || name.endsWith('Responses')
+    : (provider === 'anthropic' || provider === 'bedrock') && !(model && 'supportsStrictToolCalling' in model);
+  const blocks = isOpenAI(provider) ? 'openai' : provider === 'bedrock' ? 'legacy' : 'standard';
+  return { ...(takesMedia ? profile : withoutMedia(profile)), blocks };
 }
 
 const isUnknownTool = (answer: unknown): boolean =>
@@ -143,7 +147,7 @@ type McpToolSettings = { hasOpenAIDefinition?: boolean; isProviderUnknown?: bool
 class McpTool extends DynamicStructuredTool {
   readonly #parameters: object;
 
-  constructor({ name, description, parameters }: ModelTool, offer: ToolOffer, settings: McpToolSettings) {
+  constructor({ name, description, parameters }: ModelTool, offer: LangChainOffer, settings: McpToolSettings) {
     const { hasOpenAIDefinition, isProviderUnknown, flow } = settings;
     const func = async (input: unknown, _: unknown, config?: ToolRunnableConfig): Promise<unknown> => {
       const id = config?.toolCall?.id ?? '';
@@ -174,16 +178,4 @@ class McpTool extends DynamicStructuredTool {
 function openAIDefinition({ name, description, schema }: DynamicStructuredTool): object {
   const forChat = { type: 'function', function: { name, description, parameters: toJsonSchema(schema) } };
   return Object.defineProperty({ ...forChat, strict: false }, 'toJSON', { value: () => forChat });
-}
-
-function toolMessage(id: string, name: string, result: CallToolResult, offer: ToolOffer): ToolMessage {
-  const status = result.isError ? 'error' : 'success';
-  return new ToolMessage({ tool_call_id: id, name, status, content: contentOf(result, offer), artifact: result });
-}
-
-function contentOf(result: CallToolResult, offer: ToolOffer): string | ContentBlock[] {
-  const { parts } = offer.reply(result);
-  if (parts.every(isText)) return textOf(parts);
-  if (offer.profile.dialect === 'openai') return parts.map(responsesPart);
-  return parts.map((part) => (isText(part) ? part : { ...part, type: part.mimeType === PDF ? 'file' : 'image' }));
 }

@@ -10,10 +10,11 @@ import { copyJson } from '../support/json/json.js';
 import { checkOptions } from '../support/options/check.js';
 import { ApprovalFlow } from './approvals/approval-flow.js';
 import { OpenAIAgentsFlow } from './approvals/openai-agents-flow.js';
+import { PDF } from './media/inspect.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
 import { PROVIDER_PROFILES } from './provider-profiles.js';
 import { flaggedText } from './providers/openai.js';
-import { dataUrl, isText, type ModelReply, PDF } from './replies.js';
+import { dataUrl, isText, type ModelReply } from './replies.js';
 import { type ModelTool, ModelToolbox, type ToolOffer, type ToolSource } from './toolbox.js';
 
 export type OpenAIAgentsOptions = FrameworkOptions;

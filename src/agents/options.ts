@@ -2,10 +2,14 @@ import type { DeferredCall } from '../contracts/deferred-call.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 import { type Rule, rules, type Rules } from '../support/options/check.js';
 import type { CallOptionsSource, ModelCall } from './calls.js';
-import type { ModelProvider } from './schema/index.js';
-import { PROVIDER_PROFILES } from './provider-profiles.js';
+import { type ModelProvider, PROVIDER_PROFILES } from './provider-profiles.js';
 
 export interface AdapterOptions {
+  /**
+   * Whose rules apply. By default, those of the adapter's API or of the framework's model. `'other'` is the cautious choice
+   * for any provider, and the default where the model is not known.
+   */
+  readonly provider?: ModelProvider;
   /** The limit on the characters of one result that a model gets at once. By default, 40,000. `Infinity` lifts it. */
   readonly maxResultChars?: number;
   /** The limit on the bytes of images and files in one result. By default, 3,750,000, which is 5 MB in base64. */
@@ -24,8 +28,6 @@ export interface AdapterOptions {
 }
 
 export interface FrameworkOptions extends AdapterOptions {
-  /** Whose rules apply. By default the model's provider if the framework reveals it, or else Anthropic. */
-  readonly provider?: ModelProvider;
   /**
    * Whether the answer in the framework's own approval flow decides a deferred call. If not, only `deferredCalls.approve`
    * and `deny` do. By default, `true`.
@@ -41,6 +43,7 @@ const atLeast = (min: number): Rule =>
   rules.custom(`at least ${min}`, (value) => typeof value === 'number' && value >= min);
 
 export const ADAPTER_RULES: Rules<AdapterOptions> = {
+  provider: rules.oneOf(Object.keys(PROVIDER_PROFILES)),
   maxResultChars: atLeast(MIN_RESULT_CHARS),
   maxMediaBytes: atLeast(0),
   maxTools: rules.count,
@@ -51,7 +54,6 @@ export const ADAPTER_RULES: Rules<AdapterOptions> = {
 
 export const FRAMEWORK_RULES: Rules<FrameworkOptions> = {
   ...ADAPTER_RULES,
-  provider: rules.oneOf(Object.keys(PROVIDER_PROFILES)),
   approveInChat: rules.either(rules.boolean, rules.function),
   chatUser: rules.text,
 };

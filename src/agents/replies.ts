@@ -1,18 +1,15 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
 import { stringifyExactly } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
+import { type MediaAllowance, omissionNote } from './media/allowance.js';
+import { decodeMedia, inspectMedia } from './media/inspect.js';
 import type { ResultPages } from './result-pages.js';
 import { unrepeatedJson } from './structured-content.js';
 
 const MAX_MEDIA = 20;
+/** Bounds the work for a result that holds many files which cannot be sent. */
+const MAX_INSPECTIONS = 2 * MAX_MEDIA;
 const UNKNOWN_TYPE = 'application/octet-stream';
-const IMAGE_SIGNATURES = Object.entries({
-  'image/png': /^\x89PNG/,
-  'image/jpeg': /^\xff\xd8\xff/,
-  'image/gif': /^GIF8/,
-  'image/webp': /^RIFF.{4}WEBP/s,
-});
-export const PDF = 'application/pdf';
 
 type TextPart = { type: 'text'; text: string };
 export type MediaPart = { type: 'media'; mimeType: string /** Base64. */; data: string };
@@ -24,9 +21,11 @@ export interface ModelReply {
   readonly isError: boolean;
 }
 
-interface MediaLimits {
+interface ReplyLimits {
+  readonly pages: ResultPages;
   readonly maxMediaBytes: number;
-  readonly mediaTypes: readonly string[];
+  /** The results of one turn share it. */
+  readonly allowance: MediaAllowance;
 }
 
 export const isText = (part: ReplyPart): part is TextPart => part.type === 'text';
@@ -39,7 +38,8 @@ const text = (value: string): TextPart => ({ type: 'text', text: wellFormed(valu
 export const textOf = (parts: readonly ReplyPart[]): string =>
   parts.flatMap((part) => (isText(part) ? part.text : [])).join('\n');
 
-export function replyTo(result: CallToolResult, limits: MediaLimits, pages: ResultPages, salt?: string): ModelReply {
+export function replyTo(result: CallToolResult, limits: ReplyLimits, salt?: string): ModelReply {
+  const { pages } = limits;
   const isError = result.isError === true;
   const content: unknown[] = [result.content ?? []].flat();
   const given = content.flatMap(partsOf).filter((part) => isMedia(part) || /\S/.test(part.text));
@@ -47,7 +47,7 @@ export function replyTo(result: CallToolResult, limits: MediaLimits, pages: Resu
   if (json !== undefined) given.push(text(json));
   if (given.length === 0) given.push(text(isError ? '[The tool failed, and gave no reason.]' : '[No output.]'));
 
-  const parts = withMediaBounded(given, isError ? { ...limits, mediaTypes: [] } : limits);
+  const parts = withMediaBounded(given, limits, isError);
   const whole = textOf(parts);
   if (whole.length <= pages.maxChars) return { parts, isError };
   return { parts: [text(pages.add(whole, salt)), ...parts.filter(isMedia)], isError };
@@ -86,26 +86,24 @@ function labelOf(fields: Record<string, unknown>): string {
   return mimeType ? `${uri} (${mimeType})` : uri;
 }
 
-/** Providers reject a data URL, wrapped base64 or a mislabelled image, in this request and in every later one. */
-function media(label: string, data: string): MediaPart {
-  const bytes = Buffer.from(data.replace(/^data:[^,]*,/, ''), 'base64');
-  const start = bytes.toString('latin1', 0, 12);
-  const [mimeType = label.toLowerCase()] = IMAGE_SIGNATURES.find(([, signature]) => signature.test(start)) ?? [];
-  return { type: 'media', mimeType, data: bytes.toString('base64') };
-}
+const media = (mimeType: string, data: string): MediaPart => ({ type: 'media', mimeType, data });
 
-/** Replaces each unsupported or oversized media part with a text note. */
-function withMediaBounded(parts: readonly ReplyPart[], { maxMediaBytes, mediaTypes }: MediaLimits): ReplyPart[] {
-  let bytesLeft = maxMediaBytes;
+/** Gives each media part as plain base64 with its real type, or a note in its place if it cannot be sent. */
+function withMediaBounded(parts: readonly ReplyPart[], limits: ReplyLimits, isError: boolean): ReplyPart[] {
+  let bytesLeft = limits.maxMediaBytes;
   let count = 0;
+  let inspections = 0;
   return parts.map((part) => {
     if (isText(part)) return part;
-    const bytes = Buffer.byteLength(part.data, 'base64');
-    const omitted = (why: string): ReplyPart => text(`[Left out: ${part.mimeType}, ${bytes} bytes, ${why}.]`);
-    if (bytes === 0 || !mediaTypes.includes(part.mimeType)) return omitted('which cannot be sent in this result');
-    if (bytes > bytesLeft || count === MAX_MEDIA) return omitted('which is over the limit for one result');
-    bytesLeft -= bytes;
+    const file = decodeMedia(part.data);
+    const isOverLimit = file.length > bytesLeft || count === MAX_MEDIA || inspections++ >= MAX_INSPECTIONS;
+    const info =
+      isError || isOverLimit ? { mimeType: part.mimeType, bytes: file.length } : inspectMedia(file, part.mimeType);
+    if (isError) return text(omissionNote(info, 'which cannot be sent in this result'));
+    const reason = isOverLimit ? 'which is over the limit for one result' : limits.allowance.admit(info);
+    if (reason !== undefined) return text(omissionNote(info, reason));
+    bytesLeft -= file.length;
     count++;
-    return part;
+    return media(info.mimeType, file.toString('base64'));
   });
 }

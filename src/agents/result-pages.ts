@@ -3,7 +3,7 @@ import { PatchbayError } from '../contracts/errors.js';
 import type { AgentTool } from '../index.js';
 import { keepText, keptText, type Owner } from '../support/storage/kept-texts.js';
 
-const READER_NAME = 'read_mcp_result';
+export const READER_NAME = 'read_mcp_result';
 /** Characters of each page that are reserved for the note at its end. */
 const MARKER_CHARS = 200;
 const PROCESS_SALT = randomUUID();

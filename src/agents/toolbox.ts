@@ -13,17 +13,20 @@ import { WITHHELD } from '../support/secrets/public-message.js';
 import { suggestionFor } from '../support/text/suggest.js';
 import { printable, quoted, truncate } from '../support/text/text.js';
 import { argumentsFrom, type ModelCall, mergeCallOptions } from './calls.js';
+import { MediaAllowance } from './media/allowance.js';
 import type { AdapterOptions } from './options.js';
 import { ResultPages } from './result-pages.js';
 import { type ModelReply, replyTo, wellFormed } from './replies.js';
-import { type AdaptedSchema, adaptSchema, type ProviderDialect, type ParametersSchema } from './schema/index.js';
+import { type AdaptedSchema, adaptSchema, type ParametersSchema, type SchemaRules } from './schema/index.js';
+import { withNote } from './schema/transforms.js';
 import { withoutDeepParts } from './structured-content.js';
-import type { ProviderProfile } from './provider-profiles.js';
+import { GEMINI_SCHEMAS, type ProviderProfile } from './provider-profiles.js';
 
 /** Keeps one very long description from filling the model's context. */
 const MAX_DESCRIPTION_CHARS = 32_000;
 const DEFAULT_MAX_RESULT_CHARS = 40_000;
 const DEFAULT_MAX_MEDIA_BYTES = 3_750_000;
+const NAME_TAKEN = 'the agent or the adapter has a tool of that name; the "naming" option can give it another';
 
 /** What an adapter needs of a `ServerManager`, a `CodeMode` or a source of your own. */
 interface AgentToolSource {
@@ -39,6 +42,8 @@ export interface ModelTool {
   readonly name: string;
   readonly description: string;
   readonly parameters: ParametersSchema;
+  /** In a provisional offer: the tool can be called, but is not shown to the model. */
+  readonly isOverLimit?: boolean;
 }
 
 export interface ModelToolCall {
@@ -46,7 +51,7 @@ export interface ModelToolCall {
   readonly name: string;
   /** An object or its JSON. */
   readonly input?: unknown;
-  /** Marks a resumed call, whose model may have been shown another dialect. */
+  /** Marks a resumed call, whose model may have been shown another provider's schema. */
   readonly isProviderUnknown?: boolean;
 }
 
@@ -63,8 +68,15 @@ export interface ToolOffer<Profile = ProviderProfile> {
   optionsFor(call: ModelToolCall): Promise<CallOptions>;
   /** Whether a tool makes one call to a server, unlike a search or a program. */
   isOneCall(name: string): boolean;
-  /** `salt` goes into the id of a long result. By default, it is a secret of this process. */
-  reply(result: CallToolResult, salt?: string): ModelReply;
+  /** `salt` goes into the id of a long result. By default, it is a secret of this process. The results of one turn share an `allowance`. */
+  reply(result: CallToolResult, options?: { salt?: string; allowance?: MediaAllowance }): ModelReply;
+}
+
+interface OfferSettings {
+  /** The agent's own tools, which win a name conflict and count towards the limit. */
+  readonly ownNames?: readonly string[];
+  /** The model is not known yet. It may allow more tools, and a resumed call may be to any of them. */
+  readonly isProvisional?: boolean;
 }
 
 type OfferedTool = ModelTool & AdaptedSchema & { readonly original: AgentTool };
@@ -73,8 +85,8 @@ type OfferedTool = ModelTool & AdaptedSchema & { readonly original: AgentTool };
 export class ModelToolbox {
   readonly #options: AdapterOptions;
   readonly #pages: ResultPages;
-  /** Adapted schemas by original and dialect. A string is the reason why one cannot be adapted. */
-  readonly #schemas = new WeakMap<object, Partial<Record<ProviderDialect, AdaptedSchema | string>>>();
+  /** Adapted schemas by original and rules. A string is the reason why one cannot be adapted. */
+  readonly #schemas = new WeakMap<object, Map<SchemaRules, AdaptedSchema | string>>();
   #omitted = new Set<string>();
 
   constructor(
@@ -95,36 +107,36 @@ export class ModelToolbox {
     this.#pages = new ResultPages(options.maxResultChars ?? DEFAULT_MAX_RESULT_CHARS, owner);
   }
 
-  /** The current tools. `ownNames` are the agent's own tools, which win a name conflict and count towards the limit. */
-  async offer<Profile extends ProviderProfile>(profile: Profile, ownNames: string[] = []): Promise<ToolOffer<Profile>> {
-    const { maxTools = profile.maxTools, maxMediaBytes = DEFAULT_MAX_MEDIA_BYTES, onOmitted } = this.#options;
+  async offer<Profile extends ProviderProfile>(
+    profile: Profile,
+    settings: OfferSettings = {},
+  ): Promise<ToolOffer<Profile>> {
+    const { maxTools = profile.maxTools, maxMediaBytes = DEFAULT_MAX_MEDIA_BYTES } = this.#options;
+    const { ownNames = [] } = settings;
+    const isProvisional = settings.isProvisional === true && this.#options.maxTools === undefined;
     const tools = new Map<string, OfferedTool>();
-    const omitted = new Set<string>();
-    const reasonToOmit = (name: string): string | undefined => {
-      if (tools.has(name) || ownNames.includes(name)) {
-        return 'the agent or the adapter has a tool of that name; the "naming" option can give it another';
-      }
-      const isFull = tools.size + ownNames.length >= maxTools;
-      return isFull ? `at most ${maxTools} tools are offered; search reaches the rest` : undefined;
-    };
+    const omitted = new Map<string, string>();
+    const fullReason = `at most ${maxTools} tools are offered; search reaches the rest`;
     const reader = this.#pages.maxChars === Infinity ? [] : [this.#pages.reader];
     for (const original of [...reader, ...(await toolsOf(this.source))]) {
       const { name } = original;
-      const adapted = reasonToOmit(name) ?? this.#adapt(original, profile.dialect);
-      if (typeof adapted === 'string') {
-        omitted.add(name);
-        if (!this.#omitted.has(name)) (onOmitted ?? warnOfOmission)({ name, reason: adapted });
-        continue;
-      }
-      // Some providers refuse an empty description.
-      const description = wellFormed(truncate(original.description, MAX_DESCRIPTION_CHARS)) || name;
-      tools.set(name, { name, description, original, ...adapted });
+      const isOverLimit = tools.size + ownNames.length >= maxTools;
+      const isTaken = tools.has(name) || ownNames.includes(name);
+      const reason = isTaken ? NAME_TAKEN : isOverLimit && !isProvisional ? fullReason : undefined;
+      const adapted = reason ?? this.#adapt(original, profile.schema);
+      if (typeof adapted === 'string') omitted.set(name, adapted);
+      else tools.set(name, { name, original, isOverLimit, ...adapted, ...described(original, adapted, profile) });
     }
-    this.#omitted = omitted;
+    this.#report(omitted);
+    const overLimit = [...tools.values()].flatMap(({ name, isOverLimit }) =>
+      isOverLimit ? [[name, fullReason] as const] : [],
+    );
     return {
       profile,
       tools,
       execute: async (call, ofRun, work = (options, invoke) => invoke(options)) => {
+        // A new call shows that the model was given this offer after all.
+        if (overLimit.length > 0 && !call.isProviderUnknown) this.#report(new Map([...omitted, ...overLimit]));
         const tool = tools.get(call.name);
         if (!tool) return notOffered(call.name, [...tools.keys()]);
         const result = await this.#optionsFor(call, ofRun)
@@ -134,18 +146,27 @@ export class ModelToolbox {
       },
       optionsFor: (call) => this.#optionsFor(call),
       isOneCall: (name) => isOneCall(tools.get(name)?.original),
-      reply: (result, salt) => replyTo(result, { maxMediaBytes, mediaTypes: profile.mediaTypes }, this.#pages, salt),
+      reply: (result, { salt, allowance = new MediaAllowance(profile.media) } = {}) =>
+        replyTo(result, { pages: this.#pages, maxMediaBytes, allowance }, salt),
     };
   }
 
-  #adapt({ inputSchema }: AgentTool, dialect: ProviderDialect): AdaptedSchema | string {
-    const known = this.#schemas.get(inputSchema) ?? {};
+  /** Reports the tools that are left out now, and were not before. */
+  #report(omitted: ReadonlyMap<string, string>): void {
+    const { onOmitted = warnOfOmission } = this.#options;
+    for (const [name, reason] of omitted) if (!this.#omitted.has(name)) onOmitted({ name, reason });
+    this.#omitted = new Set(omitted.keys());
+  }
+
+  #adapt({ inputSchema }: AgentTool, rules: SchemaRules): AdaptedSchema | string {
+    const known = this.#schemas.get(inputSchema) ?? new Map<SchemaRules, AdaptedSchema | string>();
     this.#schemas.set(inputSchema, known);
     try {
-      return (known[dialect] ??= adaptSchema(mapStrings(exactSchema(inputSchema), wellFormed), dialect));
+      if (!known.has(rules)) known.set(rules, adaptSchema(mapStrings(exactSchema(inputSchema), wellFormed), rules));
     } catch (error) {
-      return (known[dialect] = messageOf(error));
+      known.set(rules, messageOf(error));
     }
+    return known.get(rules)!;
   }
 
   async #call(tool: OfferedTool, call: ModelToolCall, options: CallOptions): Promise<CallToolResult> {
@@ -153,7 +174,7 @@ export class ModelToolbox {
     const args = argumentsFrom(call.input, tool, original.inputSchema);
     // Where a schema allows any value, Gemini behind a framework writes an object as JSON text, while the same text from
     // another model is a string.
-    const gemini = call.isProviderUnknown && this.#adapt(original, 'gemini-ai-sdk');
+    const gemini = call.isProviderUnknown && this.#adapt(original, GEMINI_SCHEMAS.aiSdk);
     if (
       typeof gemini === 'object' &&
       !isDeepStrictEqual(argumentsFrom(call.input, gemini, original.inputSchema), args)
@@ -192,6 +213,22 @@ async function toolsOf(source: ToolSource): Promise<readonly AgentTool[]> {
       execute: (args, options) => callByLocalName(source, tool.server, localNameOf(tool), args, options),
     }),
   );
+}
+
+/** Where the provider takes only a short description, the rest of it goes into that of the parameters. */
+function described(
+  tool: AgentTool,
+  { parameters }: AdaptedSchema,
+  { maxDescriptionChars = Infinity }: ProviderProfile,
+): Pick<ModelTool, 'description' | 'parameters'> {
+  // Some providers refuse an empty description.
+  const whole = wellFormed(truncate(tool.description, MAX_DESCRIPTION_CHARS)) || tool.name;
+  const description = truncate(whole, maxDescriptionChars);
+  if (description === whole) return { description, parameters };
+  return {
+    description,
+    parameters: withNote(parameters, `…${whole.slice(description.length - 1)}`) as ParametersSchema,
+  };
 }
 
 const failure = (error: unknown): CallToolResult => errorResult(describeError(error), error);

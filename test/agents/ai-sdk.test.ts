@@ -16,7 +16,7 @@ const LOOPS = {
 
 test.each(Object.keys(LOOPS))('%s goes from search to connect to call on real servers', async (loop) => {
   const { servers, calls, confirmed } = await scenario();
-  const { model, requests } = scriptedModel(calls);
+  const { model, requests } = scriptedModel(calls, 'anthropic.messages');
   const clock = tool({ inputSchema: jsonSchema({ type: 'object' }), execute: async () => 'noon' });
   const mcp = await aiSdkTools(servers, { tools: { clock } });
   const steps = await (await LOOPS[loop]({ model, stopWhen: stepCountIs(20), ...mcp })).steps;

@@ -1,79 +1,15 @@
-// Each framework with each provider's real package, against a loopback endpoint that records the requests.
-import { createAnthropic } from '@ai-sdk/anthropic';
-import { createGoogleGenerativeAI } from '@ai-sdk/google';
-import { createOpenAI } from '@ai-sdk/openai';
-import { ChatAnthropic } from '@langchain/anthropic';
-import { ChatGoogleGenerativeAI } from '@langchain/google-genai';
-import { ChatOpenAI } from '@langchain/openai';
-import { generateText, stepCountIs } from 'ai';
 import fc from 'fast-check';
-import { createAgent, initChatModel, providerStrategy } from 'langchain';
-import { aiSdkTools } from 'mcp-patchbay/ai-sdk';
-import { langChainMiddleware, langChainTools } from 'mcp-patchbay/langchain';
-import { beforeAll, describe, expect, test, vi } from 'vitest';
+import { createAgent, providerStrategy } from 'langchain';
+import { langChainMiddleware } from 'mcp-patchbay/langchain';
+import { describe, expect, test, vi } from 'vitest';
 import { localServer, managerOf } from '../search/support.js';
 import { geminiFaultsIn, modelEndpoint } from './model-apis.js';
+import { png } from '../support/media.js';
+import { chatAnthropic, chatOpenAI, objectsIn, providerOf, routes, run } from './routes.js';
 
-beforeAll(() => {
-  vi.stubGlobal('AI_SDK_LOG_WARNINGS', false);
-  for (const prefix of ['LANGSMITH', 'LANGCHAIN']) {
-    for (const name of ['TRACING', 'TRACING_V2']) vi.stubEnv(`${prefix}_${name}`, undefined);
-  }
-});
-
-const apiKey = 'none';
-const aiSdk =
-  (modelAt) =>
-  async (url, source, { isFixed, ...options }) => {
-    const { tools, prepareStep } = await aiSdkTools(source, options);
-    const settings = { model: modelAt(url), tools, prepareStep: isFixed ? undefined : prepareStep };
-    return (await generateText({ ...settings, prompt: 'Go.', stopWhen: stepCountIs(9) })).steps;
-  };
-const langChain =
-  (modelAt) =>
-  async (url, source, { isFixed, ...options }) => {
-    const settings = isFixed
-      ? { tools: await langChainTools(source, options) }
-      : { middleware: [langChainMiddleware(source, options)] };
-    return (await createAgent({ model: await modelAt(url), ...settings }).invoke({ messages: 'Go.' })).messages;
-  };
-const chatOpenAI = (baseURL, more) => new ChatOpenAI({ model: 'gpt-4.1', apiKey, configuration: { baseURL }, ...more });
-const chatAnthropic = (url) => new ChatAnthropic({ model: 'claude-sonnet-4-5', apiKey, anthropicApiUrl: url });
-
-const ROUTES = {
-  'AI SDK, OpenAI Chat': aiSdk((baseURL) => createOpenAI({ baseURL, apiKey }).chat('gpt-4.1')),
-  'AI SDK, OpenAI Responses': aiSdk((baseURL) => createOpenAI({ baseURL, apiKey }).responses('gpt-4.1')),
-  'AI SDK, a Chat API of another name': aiSdk((baseURL) => createOpenAI({ baseURL, apiKey, name: 'local' }).chat('m')),
-  'AI SDK, Anthropic': aiSdk((baseURL) => createAnthropic({ baseURL, apiKey })('claude-sonnet-4-5')),
-  'AI SDK, Gemini 2.5': aiSdk((baseURL) => createGoogleGenerativeAI({ baseURL, apiKey })('gemini-2.5-flash')),
-  'AI SDK, Gemini 3': aiSdk((baseURL) => createGoogleGenerativeAI({ baseURL, apiKey })('gemini-3-pro-preview')),
-  'LangChain, OpenAI Chat': langChain(chatOpenAI),
-  'LangChain, OpenAI Responses': langChain((url) => chatOpenAI(url, { useResponsesApi: true })),
-  'LangChain, Anthropic': langChain(chatAnthropic),
-  'LangChain, Gemini': langChain(
-    (baseUrl) => new ChatGoogleGenerativeAI({ model: 'gemini-2.5-flash', apiKey, baseUrl }),
-  ),
-  'LangChain, Gemini by name': langChain((baseUrl) =>
-    initChatModel('google-genai:gemini-2.5-flash', { apiKey, baseUrl }),
-  ),
-};
-const routes = (pattern = /./) => Object.keys(ROUTES).filter((name) => pattern.test(name));
-const providerOf = (route) => (/Gemini/.test(route) ? 'gemini' : /Anthropic/.test(route) ? 'anthropic' : 'openai');
-
-/** Runs an agent whose model makes `calls` of the first tool. */
-async function run(route, tools, calls, options = {}) {
-  const server = localServer('s', tools);
-  const { url, requests } = await modelEndpoint(calls.map((json) => [tools[0].name, json]));
-  const history = await ROUTES[route](url, await managerOf([server]), options);
-  return { requests, last: requests.at(-1), history, received: server.calls.map(({ args }) => args) };
-}
-
-/** Every object in a request, however deep. */
-const objectsIn = (value) =>
-  typeof value === 'object' && value !== null ? [value, ...Object.values(value).flatMap(objectsIn)] : [];
 const object = (properties, required) => ({ type: 'object', properties, required });
 
-const PNG = Buffer.concat([Buffer.from('\x89PNG', 'latin1'), Buffer.alloc(750_000)]).toString('base64');
+const PNG = png(1280, 720, 750_000);
 const image = { type: 'image', mimeType: 'image/png', data: PNG };
 const camera = (...content) => [{ name: 'photo', run: () => ({ content }) }];
 
@@ -83,7 +19,8 @@ function hasImage({ raw, body }) {
     (part) =>
       (part.type === 'base64' && part.data === PNG) ||
       (part.type === 'input_image' && part.image_url.endsWith(PNG)) ||
-      part.inlineData?.data === PNG,
+      part.inlineData?.data === PNG ||
+      part.source?.bytes === PNG,
   );
   const answers = objectsIn(body).flatMap((part) => part.functionResponse?.response ?? []);
   expect(JSON.stringify(answers).length).toBeLessThan(1000);
@@ -92,17 +29,17 @@ function hasImage({ raw, body }) {
 }
 
 describe.each(routes())('%s', (route) => {
-  const takesMedia = /Responses|Anthropic|SDK, Gemini/.test(route);
+  const takesMedia = /Responses|Anthropic|SDK, Gemini|Claude/.test(route);
 
   test(`an image arrives as ${takesMedia ? 'an image' : 'a note'}`, async () => {
     const { last } = await run(route, camera(image), ['{}']);
     expect(hasImage(last)).toBe(takesMedia);
-    expect(last.raw.includes('[Left out: image/png, 750004 bytes')).toBe(!takesMedia);
+    expect(/\[Left out: image\/png, 750\d{3} bytes/.test(last.raw)).toBe(!takesMedia);
   });
 
   test('with a fixed list of tools and `provider`, an image is never text', async () => {
     const { last } = await run(route, camera(image), ['{}'], { isFixed: true, provider: providerOf(route) });
-    expect(hasImage(last)).toBe(/Anthropic|SDK, Gemini/.test(route));
+    expect(hasImage(last)).toBe(/Anthropic|SDK, Gemini|Claude/.test(route));
   });
 
   test('slips are repaired, and callOptions are asked for', async () => {
@@ -111,8 +48,8 @@ describe.each(routes())('%s', (route) => {
     const calls = ['{"count":"10","tags":"[\\"a\\"]","note":null}'];
     const { received } = await run(route, [{ name: 'list', inputSchema }], calls, { callOptions });
     expect(received).toEqual([{ count: 10, tags: ['a'] }]);
-    // Gemini gives a call no id, so the framework makes one.
-    const toolCallId = expect.stringMatching(/Gemini/.test(route) ? /./ : /^call_0$/);
+    // Gemini and Ollama give a call no id, so the framework makes one.
+    const toolCallId = expect.stringMatching(/Gemini|Ollama/.test(route) ? /./ : /^call_0$/);
     expect(callOptions.mock.calls).toEqual([[{ toolCallId, toolName: 'list' }]]);
   });
 });
@@ -129,7 +66,7 @@ describe('strict mode, which would make optional parameters required', () => {
   const tools = [{ name: 'list', inputSchema: object({ page: { type: 'integer' } }) }];
   const definitionIn = ({ body }) => body.tools.at(-1);
 
-  test.each(routes(/Responses/))('is off for %s', async (route) => {
+  test.each(routes(/OpenAI Responses/))('is off for %s', async (route) => {
     for (const options of [{}, { isFixed: true, provider: 'openai' }]) {
       expect(definitionIn((await run(route, tools, [], options)).last)).toMatchObject({ name: 'list', strict: false });
     }

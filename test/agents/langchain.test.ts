@@ -5,6 +5,7 @@ import { localServer, managerOf } from '../search/support.js';
 import { textOf } from '../support/index.js';
 import { LONG_TEXT, scenario } from './scenario.js';
 import { runAgent } from './scripted.js';
+import { png } from '../support/media.js';
 
 test('createAgent goes from search to connect to call on real servers', async () => {
   const { servers, calls, confirmed } = await scenario();
@@ -17,7 +18,10 @@ test('createAgent goes from search to connect to call on real servers', async ()
     },
   };
   const tools = [tool(() => 'noon', { name: 'clock', schema: { type: 'object' } })];
-  const results = await runAgent(calls, { tools, middleware: [langChainMiddleware(servers), observer] });
+  const results = await runAgent(calls, {
+    tools,
+    middleware: [langChainMiddleware(servers, { provider: 'anthropic' }), observer],
+  });
 
   expect(isOffered).toEqual([false, false, true, true, false, false, false, false, false]);
   const [found, , read, , image, invalid, withdrawn, own] = results;
@@ -72,12 +76,12 @@ test('a tool that a later middleware offers is left to it', async () => {
 });
 
 test('for OpenAI, an image is left out unless asked for, and then takes the form of the Responses API', async () => {
-  const run = () => ({ content: [{ type: 'image', mimeType: 'image/png', data: 'AAAA' }] });
+  const run = () => ({ content: [{ type: 'image', mimeType: 'image/png', data: png() }] });
   const manager = await managerOf([localServer('s', [{ name: 'photo', run }])]);
   const content = async (options) =>
     (await langChainTools(manager, { provider: 'openai', ...options })).at(-1).invoke({});
   expect(await content()).toMatch(/^\[Left out: image\/png/);
-  expect(await content({ maxMediaBytes: 9 })).toMatchObject([
-    { type: 'input_image', image_url: 'data:image/png;base64,AAAA' },
+  expect(await content({ maxMediaBytes: 999 })).toMatchObject([
+    { type: 'input_image', image_url: `data:image/png;base64,${png()}` },
   ]);
 });

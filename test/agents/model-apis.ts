@@ -8,14 +8,16 @@ const ANSWERS = {
   '/chat/completions': (id, call) => {
     const calls = call && [{ id, type: 'function', function: { name: call[0], arguments: call[1] } }];
     const message = { role: 'assistant', content: call ? null : 'Done.', tool_calls: calls };
-    return quote({ id, choices: [{ index: 0, message, finish_reason: call ? 'tool_calls' : 'stop' }] });
+    const choices = [{ index: 0, message, finish_reason: call ? 'tool_calls' : 'stop' }];
+    const usage = { prompt_tokens: 1, completion_tokens: 1, total_tokens: 2 };
+    return quote({ id, object: 'chat.completion', created: 1, model: 'm', choices, usage });
   },
   '/responses': (id, call) => {
     const item = call
       ? { type: 'function_call', call_id: id, name: call[0], arguments: call[1] }
       : { type: 'message', role: 'assistant', content: [{ type: 'output_text', text: 'Done.', annotations: [] }] };
     const usage = { input_tokens: 1, output_tokens: 1 };
-    const output = [{ id: `item_${id}`, ...item }];
+    const output = [{ id: `item_${id}`, status: 'completed', ...item }];
     return quote({
       id: `resp_${id}`,
       object: 'response',
@@ -33,17 +35,31 @@ const ANSWERS = {
     const end = `"stop_reason":"${call ? 'tool_use' : 'end_turn'}","usage":{"input_tokens":1,"output_tokens":1}`;
     return `{"type":"message","id":"msg_${id}","role":"assistant","model":"m","content":[${block}],${end}}`;
   },
+  '/converse': (id, call) => {
+    const block = call
+      ? `{"toolUse":{"toolUseId":"${id}","name":"${call[0]}","input":${call[1]}}}`
+      : '{"text":"Done."}';
+    const end = `"stopReason":"${call ? 'tool_use' : 'end_turn'}","usage":{"inputTokens":1,"outputTokens":1,"totalTokens":2}`;
+    return `{"output":{"message":{"role":"assistant","content":[${block}]}},${end}}`;
+  },
+  '/api/chat': (_, call) => {
+    const calls = call ? `,"tool_calls":[{"function":{"name":"${call[0]}","arguments":${call[1]}}}]` : '';
+    return `{"model":"m","done":true,"message":{"role":"assistant","content":"${call ? '' : 'Done.'}"${calls}}}\n`;
+  },
   ':generateContent': (_, call) => {
     const part = call ? `{"functionCall":{"name":"${call[0]}","args":${call[1]}}}` : '{"text":"Done."}';
     return `{"candidates":[{"index":0,"finishReason":"STOP","content":{"role":"model","parts":[${part}]}}]}`;
   },
 };
 
-/** An endpoint for all four APIs, whose model makes the given calls, one in each turn. */
+/** An endpoint for all these APIs, whose model makes the given calls, one in each turn. */
 export function modelEndpoint(calls) {
-  return recordingEndpoint(({ path }, _, turn) => {
+  return recordingEndpoint(({ path, body }, response, turn) => {
     const [, answer] = Object.entries(ANSWERS).find(([end]) => path.endsWith(end));
-    return answer(`call_${turn}`, calls[turn]);
+    const json = answer(`call_${turn}`, calls[turn]);
+    if (!body.stream || !path.endsWith('/chat/completions')) return json;
+    response.setHeader('content-type', 'text/event-stream');
+    return `data: ${json.replace('"message":', '"delta":')}\n\ndata: [DONE]\n\n`;
   });
 }
 

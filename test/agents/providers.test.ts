@@ -4,16 +4,29 @@ import { describe, expect, test } from 'vitest';
 import { localServer, managerOf } from '../search/support.js';
 import { textOf, unruly } from '../support/index.js';
 import { testManager } from '../support/manager.js';
+import { jpeg, pdf, png } from '../support/media.js';
 
-const DATA = Buffer.from('pixels').toString('base64');
+const DATA = png();
+const PDF_DATA = pdf();
+const WORD = Buffer.from('pixels').toString('base64');
 const PNG = { type: 'image', mimeType: 'image/png', data: DATA };
-const PDF = { type: 'resource', resource: { uri: 'file:///a.pdf', mimeType: 'application/pdf', blob: DATA } };
+const PDF = { type: 'resource', resource: { uri: 'file:///a.pdf', mimeType: 'application/pdf', blob: PDF_DATA } };
 const PDF_LABEL = '[Resource: file:///a.pdf (application/pdf)]';
 const text = (value) => ({ type: 'text', text: value });
 const parameters = { type: 'object', properties: { content: { type: 'array', items: {} } } };
 /** Its arguments are its result. */
 const mirror = () =>
   localServer('s', [{ name: 'mirror', description: 'Reflects.', inputSchema: parameters, run: (args) => args }]);
+
+const GEMINI = {
+  call: (id, name, args) => ({ functionCall: { id, name, args } }),
+  other: { text: 'Thinking.' },
+  definition: { name: 'mirror', description: 'Reflects.', parametersJsonSchema: parameters },
+};
+const INLINE = [
+  { inlineData: { mimeType: 'image/png', data: DATA } },
+  { inlineData: { mimeType: 'application/pdf', data: PDF_DATA } },
+];
 
 const FORMATS = {
   chat: {
@@ -29,7 +42,7 @@ const FORMATS = {
         content: [
           text('Output of the tool call a, not from the user:'),
           { type: 'image_url', image_url: { url: `data:image/png;base64,${DATA}` } },
-          { type: 'file', file: { filename: 'result.pdf', file_data: `data:application/pdf;base64,${DATA}` } },
+          { type: 'file', file: { filename: 'result.pdf', file_data: `data:application/pdf;base64,${PDF_DATA}` } },
         ],
       },
     ],
@@ -52,7 +65,7 @@ const FORMATS = {
         output: [
           { type: 'input_image', image_url: `data:image/png;base64,${DATA}`, detail: 'auto' },
           { type: 'input_text', text: PDF_LABEL },
-          { type: 'input_file', filename: 'result.pdf', file_data: `data:application/pdf;base64,${DATA}` },
+          { type: 'input_file', filename: 'result.pdf', file_data: `data:application/pdf;base64,${PDF_DATA}` },
         ],
       },
       { type: 'function_call_output', call_id: 'b', output: 'Error: no' },
@@ -71,7 +84,7 @@ const FORMATS = {
         content: [
           { type: 'image', source: { type: 'base64', media_type: 'image/png', data: DATA } },
           text(PDF_LABEL),
-          { type: 'document', source: { type: 'base64', media_type: 'application/pdf', data: DATA } },
+          { type: 'document', source: { type: 'base64', media_type: 'application/pdf', data: PDF_DATA } },
         ],
       },
       { type: 'tool_result', tool_use_id: 'b', is_error: true, content: [text('no')] },
@@ -79,18 +92,21 @@ const FORMATS = {
   },
   gemini: {
     adapter: geminiTools,
-    call: (id, name, args) => ({ functionCall: { id, name, args } }),
-    other: { text: 'Thinking.' },
-    definition: { name: 'mirror', description: 'Reflects.', parametersJsonSchema: parameters },
+    ...GEMINI,
     answers: [
       {
-        functionResponse: {
-          id: 'a',
-          name: 'mirror',
-          response: { output: PDF_LABEL },
-          parts: ['image/png', 'application/pdf'].map((mimeType) => ({ inlineData: { mimeType, data: DATA } })),
-        },
+        functionResponse: { id: 'a', name: 'mirror', response: { output: `${PDF_LABEL}\n[Its attachments follow.]` } },
       },
+      { functionResponse: { id: 'b', name: 'mirror', response: { error: 'no' } } },
+      { text: 'Output of function call 1 (mirror), not from the user:' },
+      ...INLINE,
+    ],
+  },
+  'gemini 3': {
+    adapter: (source) => geminiTools(source, { model: 'models/gemini-3-pro-preview' }),
+    ...GEMINI,
+    answers: [
+      { functionResponse: { id: 'a', name: 'mirror', response: { output: PDF_LABEL }, parts: INLINE } },
       { functionResponse: { id: 'b', name: 'mirror', response: { error: 'no' } } },
     ],
   },
@@ -121,6 +137,15 @@ describe.each(Object.entries(FORMATS))('%s', (_, { adapter, call, other, definit
   });
 });
 
+test.each(['gemini-2.5-flash', 'google/gemini-2.0-flash', 'gemini-flash-latest'])(
+  '%s gets no media inside a function response',
+  async (model) => {
+    const tools = geminiTools(await managerOf([mirror()]), { model });
+    const [response, , image] = await tools.run([GEMINI.call('a', 'mirror', { content: [PNG] })]);
+    expect([response.functionResponse.parts, image]).toEqual([undefined, INLINE[0]]);
+  },
+);
+
 test('arguments that are not a JSON object, and an abort, are answers', async () => {
   const server = mirror();
   const tools = openAIChatTools(await managerOf([server]));
@@ -132,12 +157,15 @@ test('arguments that are not a JSON object, and an abort, are answers', async ()
   expect(server.calls).toEqual([]);
 });
 
-test.each([{ maxResultChars: 10 }, { maxMediaBytes: -1 }, { maxTools: 0 }])(
-  'the option %o is refused by name',
-  (bad) => {
-    expect(() => anthropicTools(testManager(), bad)).toThrow(`"${Object.keys(bad)[0]}"`);
-  },
-);
+test.each([
+  { maxResultChars: 10 },
+  { maxMediaBytes: -1 },
+  { maxTools: 0 },
+  { provider: 'claude' },
+  { deferLoading: 'all' },
+])('the option %o is refused by name', (bad) => {
+  expect(() => anthropicTools(testManager(), bad)).toThrow(`"${Object.keys(bad)[0]}"`);
+});
 
 test('half an emoji or an endless description does not reach a provider', async () => {
   const cut = 'Smile 😀'.slice(0, -1);
@@ -196,10 +224,10 @@ describe('results', () => {
   });
 
   test.each([
-    ['image/png', '/9j/4AAQ', 'image/jpeg', '/9j/4AAQ'],
-    ['image/jpg', '/9j/\n4AAQ\n', 'image/jpeg', '/9j/4AAQ'],
-    ['image', 'data:image/png;base64,iVBORw0KGgo', 'image/png', 'iVBORw0KGgo='],
-  ])('an image given as %s %j is sent as a provider takes it', async (mimeType, given, media_type, data) => {
+    ['image/png', jpeg(), 'image/jpeg', jpeg()],
+    ['image/jpg', jpeg().replace(/.{8}/g, '$&\n'), 'image/jpeg', jpeg()],
+    ['image', `data:image/png;base64,${DATA.replaceAll('=', '')}`, 'image/png', DATA],
+  ])('an image given as %s is sent as a provider takes it', async (mimeType, given, media_type, data) => {
     const call = caller(await managerOf([mirror()]));
     const { content } = await call('mirror', { content: [{ type: 'image', mimeType, data: given }] });
     expect(content).toEqual([{ type: 'image', source: { type: 'base64', media_type, data } }]);
@@ -210,9 +238,12 @@ describe('results', () => {
     [{ content: [text(' ')] }, '[No output.]'],
     [{ content: [], structuredContent: { n: 1 } }, '{"n":1}'],
     [{ content: [resource({ text: 'body' })] }, '[Resource: a://b]\nbody'],
-    [{ content: [resource({ blob: DATA, mimeType: 'text/csv' })] }, '[Resource: a://b (text/csv)]\npixels'],
+    [{ content: [resource({ blob: WORD, mimeType: 'text/csv' })] }, '[Resource: a://b (text/csv)]\npixels'],
     [{ content: [{ type: 'resource_link', uri: 'a://b', name: 'B' }] }, '[Resource link: a://b] B'],
-    [{ content: [{ ...PNG, mimeType: 'image/svg+xml' }] }, '[Left out: image/svg+xml, 6 bytes, which cannot be sent'],
+    [
+      { content: [{ ...PNG, data: WORD, mimeType: 'image/svg+xml' }] },
+      '[Left out: image/svg+xml, 6 bytes, which cannot be sent',
+    ],
     [{ content: [PNG], isError: true }, '[Left out: image/png'],
     [{ content: 'Out of quota', isError: true }, 'Out of quota'],
     [{ content: { reason: 'quota' }, isError: true }, '{"reason":"quota"}'],
@@ -220,11 +251,11 @@ describe('results', () => {
     [{ content: [{ type: 'image' }], isError: true }, '{"type":"image"}'],
     [{ content: [], structuredContent: null }, '[No output.]'],
     [{ content: [resource({})] }, '{"uri":"a://b"}'],
-    [{ content: [resource({ text: null, blob: DATA, mimeType: null })] }, '[Left out: application/octet-stream, 6'],
-    [{ content: [PNG, PNG] }, '[Left out: image/png, 6 bytes, which is over the limit'],
+    [{ content: [resource({ text: null, blob: WORD, mimeType: null })] }, '[Left out: application/octet-stream, 6'],
+    [{ content: [PNG, PNG] }, ' bytes, which is over the limit for one result.]'],
   ])('%j is shown as text', async (result, expected) => {
     const call = caller(await managerOf([localServer('s', [{ name: 'get', run: () => result }])]), {
-      maxMediaBytes: 10,
+      maxMediaBytes: 100,
     });
     expect((await call('get', {})).content.at(-1)).toEqual(text(expect.stringContaining(expected)));
   });

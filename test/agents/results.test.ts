@@ -6,6 +6,7 @@ import { localServer, managerOf } from '../search/support.js';
 import { nodeServer, officialServer, recordingLogger, textOf } from '../support/index.js';
 import { linkTo } from '../support/link.js';
 import { testPool } from '../support/manager.js';
+import { png } from '../support/media.js';
 
 const text = (value) => ({ type: 'text', text: value });
 const call = async (source, name, input = {}, options = {}) =>
@@ -15,7 +16,7 @@ const nextPage = (answer) => JSON.parse(/read_mcp_result with (\{.*\})\.\]$/.exe
 
 describe('structured content', () => {
   const LONG = 'A line of the file.\n'.repeat(10);
-  const DATA = Buffer.from(LONG).toString('base64');
+  const DATA = png();
   const image = { type: 'image', mimeType: 'image/png', data: DATA };
 
   test.each([

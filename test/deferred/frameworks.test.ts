@@ -12,12 +12,13 @@ import { never, tool } from '../support/puppet.js';
 import { FLOWS } from './flows.mjs';
 import { aiSdkModel, openAIAgentsModel } from './models.mjs';
 import { REFUND, shop, statesOf } from './support.js';
+import { png } from '../support/media.js';
 
 setTracingDisabled(true);
 
 const CALL = ['refund', { amount: 5 }];
 const confirmation = [confirmationRules([{ action: 'allow', tool: 'look' }]), 'defer'];
-const PNG = Buffer.concat([Buffer.from('\x89PNG', 'latin1'), Buffer.alloc(300_000, 7)]).toString('base64');
+const PNG = png(1280, 720, 300_000);
 const IMAGE = { content: [{ type: 'image', mimeType: 'image/png', data: PNG }] };
 
 describe('the AI SDK', () => {
@@ -183,7 +184,7 @@ describe('the AI SDK', () => {
         : mcp.prepareStep;
       await generateText({ model, messages, tools: mcp.tools, prepareStep });
       const { content } = JSON.parse(bodies[0]).messages.find(({ role }) => role === 'tool');
-      expect([bodies[0].length < 5000, content]).toEqual([true, expect.stringMatching(/image\/png.*Left out/s)]);
+      expect([bodies[0].length < 5000, content]).toEqual([true, expect.stringMatching(/Left out: image\/png/)]);
       expect(messages).toEqual(before);
     },
   );

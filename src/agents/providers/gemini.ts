@@ -1,35 +1,67 @@
+import { listOf } from '../../schema/reading.js';
 import { isRecord } from '../../support/json/json.js';
 import { isMedia, textOf } from '../replies.js';
 import type { ParametersSchema } from '../schema/index.js';
-import type { AdapterOptions } from '../options.js';
+import { type Rules, rules } from '../../support/options/check.js';
+import { ADAPTER_RULES, type AdapterOptions } from '../options.js';
 import type { ToolSource } from '../toolbox.js';
 import { adapter, callOf, type ProviderTools } from './adapter.js';
 
 type GeminiFunctionDeclaration = { name: string; description: string; parametersJsonSchema: ParametersSchema };
-type GeminiResponsePart = {
-  functionResponse: {
-    id?: string;
-    name: string;
-    response: { output: string } | { error: string };
-    parts?: { inlineData: { mimeType: string; data: string } }[];
-  };
+type InlineData = { inlineData: { mimeType: string; data: string } };
+type FunctionResponse = {
+  id?: string;
+  name: string;
+  response: { output: string } | { error: string };
+  parts?: InlineData[];
 };
+type GeminiResponsePart = Partial<InlineData & { functionResponse: FunctionResponse; text: string }>;
+
+export interface GeminiOptions extends AdapterOptions {
+  /** The model's id. From Gemini 3 on, images and PDFs go inside a function response. Otherwise they follow the responses. */
+  readonly model?: string;
+}
+
+const OPTION_RULES: Rules<GeminiOptions> = { ...ADAPTER_RULES, model: rules.text };
 
 /** For `generateContent`: `run(candidate.content.parts)` gives the parts of the next user turn. */
 export function geminiTools(
   source: ToolSource,
-  options?: AdapterOptions,
+  options?: GeminiOptions,
 ): ProviderTools<GeminiFunctionDeclaration, GeminiResponsePart> {
-  return adapter(source, options, {
+  // Earlier models answer "`function_response.parts` is not supported for this model".
+  const nestsMedia = Number(/gemini-(\d+)/.exec(String(options?.model))?.[1]) >= 3;
+  return adapter<GeminiFunctionDeclaration, GeminiResponsePart>(source, options, {
     provider: 'gemini',
+    rules: OPTION_RULES,
+    history: {
+      member: 'contents',
+      isResult: ({ parts }) => listOf(parts).some((part) => isRecord(part) && isRecord(part.functionResponse)),
+      // A function response takes no text part, but takes a text file.
+      note: (text) => ({ inlineData: { mimeType: 'text/plain', data: Buffer.from(text).toString('base64') } }),
+    },
     // The older `parameters` field cannot describe a free-form object, such as the input of use_tool_from_server.
     define: ({ name, description, parameters }) => ({ name, description, parametersJsonSchema: parameters }),
     callIn: ({ functionCall: call }) => (isRecord(call) ? callOf(call.id, call.name, call.args) : undefined),
-    answer: (replies) =>
-      replies.map(({ id, name, parts, isError }) => {
+    answer(replies) {
+      const attachments: GeminiResponsePart[] = [];
+      const responses = replies.map(({ id, name, parts, isError }, index) => {
         const media = parts.filter(isMedia).map(({ mimeType, data }) => ({ inlineData: { mimeType, data } }));
-        const response = isError ? { error: textOf(parts) } : { output: textOf(parts) };
-        return { functionResponse: { ...(id && { id }), name, response, ...(media.length > 0 && { parts: media }) } };
-      }),
+        const follows = media.length > 0 && !nestsMedia;
+        if (follows)
+          attachments.push({ text: `Output of function call ${index + 1} (${name}), not from the user:` }, ...media);
+        const text = [textOf(parts), follows && '[Its attachments follow.]'].filter(Boolean).join('\n');
+        const response = isError ? { error: text } : { output: text };
+        return {
+          functionResponse: {
+            ...(id && { id }),
+            name,
+            response,
+            ...(media.length > 0 && nestsMedia && { parts: media }),
+          },
+        };
+      });
+      return [...responses, ...attachments];
+    },
   });
 }

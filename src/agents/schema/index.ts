@@ -1,49 +1,73 @@
 import type { ToolArguments } from '../../contracts/calls.js';
 import { PatchbayError } from '../../contracts/errors.js';
 import { requiredOf, type Schema } from '../../schema/reading.js';
+import { isDeeplyNested } from '../../support/json/deep-json.js';
+import { stringifyExactly } from '../../support/json/exact-json.js';
 import { hashOf } from '../../support/json/json.js';
 import { quoted } from '../../support/text/text.js';
-import { forGemini, standardised } from './keywords.js';
-import { DELETED_NAMES, forOpenApi, withAnyValuesParsed } from './openapi.js';
+import { standardised, withKeywords, withPortablePatterns } from './keywords.js';
+import { DELETED_NAMES, forOpenApi, type NullForm, withAnyValuesParsed } from './openapi.js';
 import { inlineReferences } from './inline-references.js';
 import { flattenRoot } from './flatten-root.js';
-import { propertiesOf, withNote } from './transforms.js';
+import { propertiesOf, withLevels, withNote } from './transforms.js';
 
-export type ModelProvider = 'openai' | 'anthropic' | 'gemini';
-/** The frameworks use Gemini's older `parameters` field, and each converts a schema for it differently. */
-export type ProviderDialect = ModelProvider | 'gemini-ai-sdk' | 'gemini-langchain';
+/** What a provider takes in a tool's input schema. A rule that is absent is not known to exist. */
+export interface SchemaRules {
+  /** The names allowed for a top-level parameter. */
+  readonly parameterName?: RegExp;
+  /** The only keywords allowed. */
+  readonly keywords?: ReadonlySet<string>;
+  readonly takesLookaround?: boolean;
+  /** In levels of JSON, of which a nested property takes two. */
+  readonly maxDepth?: number;
+  readonly maxBytes?: number;
+  /** The most values in an `enum`. It applies with `keywords`. */
+  readonly maxChoices?: number;
+  /** The frameworks use Gemini's older `parameters` field, which takes OpenAPI, and each has its own form for null. */
+  readonly openApi?: NullForm;
+}
 
 /** JSON Schema of an object, with no `$ref`, and no union at its root. */
 export type ParametersSchema = { type: 'object'; properties: Record<string, object>; [keyword: string]: unknown };
 
 export interface AdaptedSchema {
   readonly parameters: ParametersSchema;
-  /** Maps aliased parameter names back to the real ones. It works for the aliases of any dialect. */
+  /** Maps aliased parameter names back to the real ones. It works for the aliases of any provider. */
   restore(args: ToolArguments): ToolArguments;
 }
 
-const isGeminiName = (name: string): boolean => /^[A-Za-z_]\w{0,63}$/.test(name);
+/** Gemini's rule for the name of a parameter, which is the strictest. */
+export const PORTABLE_NAME = /^[A-Za-z_]\w{0,63}$/;
+/** Limits on the levels of subschemas. Each is tried in turn until the schema fits. */
+const LEVELS = [Infinity, 14, 10, 7, 5, 3, 2, 1];
 
-/** The parameter names that each dialect allows. A single invalid name fails the whole request. */
-const PARAMETER_NAMES: Record<ProviderDialect, (name: string) => boolean> = {
-  openai: () => true,
-  anthropic: (name) => /^[\w.-]{1,64}$/.test(name),
-  gemini: isGeminiName,
-  'gemini-ai-sdk': isGeminiName,
-  'gemini-langchain': (name) => isGeminiName(name) && !DELETED_NAMES.includes(name),
-};
-
-const isAllowedEverywhere = (name: string): boolean => Object.values(PARAMETER_NAMES).every((allows) => allows(name));
+const isAllowedEverywhere = (name: string): boolean => PORTABLE_NAME.test(name) && !DELETED_NAMES.includes(name);
 
 /** Converts a tool's input schema to one that the provider accepts. If that is impossible, it throws the reason. */
-export function adaptSchema(original: Schema, dialect: ProviderDialect): AdaptedSchema {
-  const standard = standardised(flattenRoot(inlineReferences(original)));
-  // Standardised again, because merging an `allOf` for Gemini can add a required name that has no property schema.
-  const schema = dialect.startsWith('gemini') ? standardised(forGemini(standard)) : standard;
-  const aliased = withAliases(schema, PARAMETER_NAMES[dialect]);
-  if (dialect !== 'gemini-ai-sdk' && dialect !== 'gemini-langchain') return aliased;
+export function adaptSchema(original: Schema, rules: SchemaRules): AdaptedSchema {
+  const { maxDepth = Infinity, maxBytes = Infinity } = rules;
+  const flat = flattenRoot(inlineReferences(original));
+  for (const levels of LEVELS) {
+    const adapted = convert(standardised(withLevels(flat, levels)), rules);
+    const { parameters } = adapted;
+    if (!isDeeplyNested(parameters, maxDepth) && Buffer.byteLength(stringifyExactly(parameters)) <= maxBytes)
+      return adapted;
+  }
+  throw new Error('its schema is larger or more deeply nested than the provider allows');
+}
+
+function convert(
+  standard: Schema,
+  { keywords, maxChoices, takesLookaround, parameterName, openApi }: SchemaRules,
+): AdaptedSchema {
+  // Standardised again, because merging an `allOf` can add a required name that has no property schema.
+  const reduced = keywords ? standardised(withKeywords(standard, keywords, maxChoices)) : standard;
+  const schema = withPortablePatterns(reduced, takesLookaround);
+  const isDeleted = (name: string): boolean => openApi === 'nullable' && DELETED_NAMES.includes(name);
+  const aliased = withAliases(schema, (name) => parameterName?.test(name) !== false && !isDeleted(name));
+  if (!openApi) return aliased;
   return {
-    parameters: forOpenApi(aliased.parameters, dialect === 'gemini-ai-sdk' ? 'type' : 'nullable') as ParametersSchema,
+    parameters: forOpenApi(aliased.parameters, openApi) as ParametersSchema,
     restore: (args) => withAnyValuesParsed(aliased.restore(args), schema) as ToolArguments,
   };
 }
@@ -73,7 +97,7 @@ function withAliases(schema: Schema, isAllowed: (name: string) => boolean): Adap
   };
 }
 
-/** Aliases are the same in all dialects, because a resumed call runs before the framework reveals the provider. */
+/** Aliases are the same for all providers, because a resumed call runs before the framework reveals the provider. */
 function aliasesFor(names: readonly string[]): Map<string, string> {
   const taken = new Set(names);
   const aliases = new Map<string, string>();

@@ -3,7 +3,7 @@ import { holdsSchemasByName, type Schema } from '../../schema/reading.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
 import { quoted } from '../../support/text/text.js';
-import { holdsSchemas, mapSubschemas, merged, withNote } from './transforms.js';
+import { CUT_NOTE, holdsSchemas, mapSubschemas, merged, withNote } from './transforms.js';
 
 /** How many characters of JSON inlining may add. A few definitions that each use the next twice would add billions. */
 const MAX_GROWTH = 32_000;
@@ -12,7 +12,6 @@ const REFERENCE_DEPTHS = [16, 8, 4, 3, 2, 1];
 /** A recursive definition is inlined once inside itself. */
 const MAX_REPEATS = 2;
 const MAX_LEVELS = 32;
-const CUT_NOTE = '(Nested fields are not shown.)';
 
 class SchemaTooLarge extends Error {}
 

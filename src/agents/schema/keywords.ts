@@ -1,6 +1,7 @@
-import { requiredOf, type Schema, typesOf } from '../../schema/reading.js';
+import { jsonTypeOf, requiredOf, type Schema, typesOf } from '../../schema/reading.js';
 import { withDigits } from '../../support/json/exact-json.js';
 import { canonicalJson, isString } from '../../support/json/json.js';
+import { isPortablePattern } from './patterns.js';
 import { branchesOf, holdsSchemas, mapSubschemas, merged, propertiesOf, withNote } from './transforms.js';
 
 const isCount = (value: unknown): boolean => Number.isInteger(value) && Number(value) >= 0;
@@ -19,11 +20,6 @@ const VALID_VALUES = new Map([
 ]);
 
 const NUMERIC_KEYWORDS = 'minimum maximum exclusiveMinimum exclusiveMaximum multipleOf default examples'.split(' ');
-
-const GEMINI_KEYWORDS = new Set([
-  ...['type', 'format', 'title', 'description', 'enum', 'minimum', 'maximum', 'anyOf'],
-  ...['items', 'prefixItems', 'minItems', 'maxItems', 'properties', 'additionalProperties', 'required'],
-]);
 
 /** Valid JSON Schema 2020-12 from any draft, in which each object has `properties` and each array `items`. */
 export function standardised(given: Schema): Schema {
@@ -44,9 +40,9 @@ export function standardised(given: Schema): Schema {
     const undescribed = required.filter((name) => !Object.hasOwn(propertiesOf(schema), name));
     result.properties = { ...propertiesOf(schema), ...Object.fromEntries(undescribed.map((name) => [name, {}])) };
   }
-  // Providers compile a pattern with engines that lack JavaScript's Unicode classes and named groups.
-  const isExotic = typeof result.pattern === 'string' && /\\[pPu]\{|\(\?<[^=!]|\[\^\]/.test(result.pattern);
-  return isExotic ? inProse(result, ['pattern']) : result;
+  // Zod 3 writes an optional value as a union with a branch that allows nothing.
+  const possible = branchesOf(result.anyOf).filter((branch) => canonicalJson(branch) !== '{"not":{}}');
+  return possible.length > 0 ? { ...result, anyOf: possible } : result;
 }
 
 /** Draft 7's tuples and draft 4's exclusive bounds, as 2020-12 writes them. */
@@ -75,14 +71,37 @@ function withoutBigIntegers(given: Schema): Schema {
   return schema;
 }
 
-/** Reduces a standardised schema to the keywords that Gemini supports. Other constraints move to the description. */
-export function forGemini(given: Schema): Schema {
-  const { oneOf, const: fixed, ...schema } = mapSubschemas(withoutAllOf(given), forGemini);
+/** Moves each pattern that a provider could not compile to the description. */
+export function withPortablePatterns(given: Schema, takesLookaround?: boolean): Schema {
+  const schema = mapSubschemas(given, (part) => withPortablePatterns(part, takesLookaround));
+  const patterns = {
+    pattern: [schema.pattern].filter(isString),
+    patternProperties: Object.keys(schema.patternProperties ?? {}),
+  };
+  const refused = Object.entries(patterns).flatMap(([keyword, list]) =>
+    list.every((pattern) => isPortablePattern(pattern, takesLookaround)) ? [] : keyword,
+  );
+  // It would forbid the members that the patterns allowed.
+  if (refused.includes('patternProperties')) schema.additionalProperties = true;
+  return inProse(schema, refused);
+}
+
+/** Reduces a standardised schema to some keywords. Other constraints move to the description. */
+export function withKeywords(given: Schema, keywords: ReadonlySet<string>, maxChoices = Infinity): Schema {
+  const reduce = (part: Schema): Schema => withKeywords(part, keywords, maxChoices);
+  const { oneOf, const: fixed, ...schema } = mapSubschemas(withoutAllOf(given), reduce);
   if (oneOf) schema.anyOf ??= oneOf;
   if (fixed !== undefined) schema.enum = [fixed];
-  if (Array.isArray(schema.enum) && schema.enum.every(isString)) schema.type ??= 'string';
-  const isPlainEnum = [schema.enum ?? ''].flat().every((value) => ['string', 'number'].includes(typeof value));
-  const unsupported = Object.keys(schema).filter((keyword) => !GEMINI_KEYWORDS.has(keyword));
+  const choices = (schema.enum ?? []) as unknown[];
+  const types = new Set(choices.map(jsonTypeOf));
+  const isPlainEnum =
+    choices.length <= maxChoices && [...types].every((type) => type === 'string' || type === 'number');
+  if (types.size === 1 && (types.has('string') || types.has('number'))) schema.type ??= [...types][0];
+  if (schema.prefixItems && !keywords.has('prefixItems')) {
+    Object.assign(schema, withNote(schema, `(In order: ${canonicalJson(schema.prefixItems)})`), { items: {} });
+  }
+  if (schema.patternProperties) schema.additionalProperties = true;
+  const unsupported = Object.keys(schema).filter((keyword) => !keywords.has(keyword));
   if (!isPlainEnum) unsupported.push('enum');
   for (const keyword of unsupported.filter(holdsSchemas)) delete schema[keyword];
   return inProse(schema, unsupported);

@@ -7,7 +7,7 @@ import { branchesOf, propertiesOf, withNote } from './transforms.js';
 // The frameworks send Gemini a schema in `parameters`, which is a subset of OpenAPI 3.0 and not JSON Schema.
 
 /** How to mark a value as nullable. The AI SDK drops the `nullable` keyword, but derives it from a list of types. */
-type NullForm = 'nullable' | 'type';
+export type NullForm = 'nullable' | 'type';
 
 const FORMATS: Partial<Record<string, readonly unknown[]>> = {
   string: ['date-time'],
@@ -28,7 +28,7 @@ const ANY_VALUE: Schema[] = [
 /** LangChain deletes these keys wherever they stand, even as the names of properties. */
 export const DELETED_NAMES = ['strict', 'additionalProperties', '$schema'];
 
-/** Converts the output of `forGemini` to a schema in which each part has one type, or is a union of such parts. */
+/** Converts a schema of Gemini's keywords to a schema in which each part has one type, or is a union of such parts. */
 export function forOpenApi(root: Schema, nullForm: NullForm): Schema {
   const convert = (schema: Schema): Schema => {
     const all = branchesIn(schema);
@@ -96,7 +96,7 @@ function ofOneType(schema: Schema, convert: (part: Schema) => Schema): Schema {
   ]);
 }
 
-/** Parses the JSON text that a model is told to write where any value is allowed. `schema` comes from `forGemini`. */
+/** Parses the JSON text that a model is told to write where any value is allowed. `schema` is the input of `forOpenApi`. */
 export function withAnyValuesParsed(value: unknown, schema: Schema): unknown {
   if (typeof value === 'string') {
     const isAny = branchesIn(schema).some(({ description }) => description === ANY_VALUE[0]!.description);

@@ -6,6 +6,8 @@ const UNSENT = ['dependencies', 'unevaluatedProperties', 'unevaluatedItems'];
 const SENT = new Set(APPLICATORS.filter((keyword) => !UNSENT.includes(keyword)));
 const LISTS = ['prefixItems', 'allOf', 'anyOf', 'oneOf'];
 
+export const CUT_NOTE = '(Nested fields are not shown.)';
+
 export const holdsSchemas = (keyword: string): boolean => SENT.has(keyword);
 
 /**
@@ -50,6 +52,16 @@ export function merged(schemas: readonly Schema[]): Schema {
     ...(properties.length > 0 && { properties: Object.fromEntries(properties) }),
     ...(required.length > 0 && { required }),
   };
+}
+
+/** A schema with at most so many levels of subschemas. Of one that had more, only the type and description are kept. */
+export function withLevels(schema: Schema, levels: number): Schema {
+  if (levels > 0) return mapSubschemas(schema, (part) => withLevels(part, levels - 1));
+  const { type, nullable, description } = schema;
+  const isNested = Object.entries(schema).some(
+    ([keyword, value]) => holdsSchemas(keyword) && typeof value === 'object',
+  );
+  return isNested ? withNote({ type, nullable, description }, CUT_NOTE) : schema;
 }
 
 export function withNote(schema: Schema, note: string): Schema {
