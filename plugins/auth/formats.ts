@@ -4,11 +4,22 @@ import { isRecord, type RecordFormat } from '../../src/plugin/index.js';
 
 export type JsonObject = Record<string, unknown>;
 
-export type OAuthClient = OAuthClientInformationMixed & { readonly redirect_uris?: string[]; readonly scope?: string };
+export type OAuthClient = OAuthClientInformationMixed & {
+  readonly redirect_uris?: string[];
+  readonly scope?: string;
+  readonly token_endpoint_auth_method?: string;
+};
+
+/**
+ * How a client identifies itself. `basic` is RFC 6749's header. The Python SDK needs the id in the form too, which others
+ * refuse, and some issuers do not undo the header's percent-encoding.
+ */
+export type AuthMethod = 'none' | 'post' | 'basic' | 'basic_and_id' | 'basic_unencoded';
 
 export type IssuerMetadata = AuthorizationServerMetadata & {
   readonly device_authorization_endpoint?: string;
   readonly revocation_endpoint?: string;
+  readonly isEntra?: boolean;
 };
 
 /** A server's authorization server and resource identifier, as found by discovery. */
@@ -28,6 +39,10 @@ export interface GrantRequest {
   readonly scope?: string;
   /** The DPoP private key that the tokens are bound to. */
   readonly dpopKey?: JsonWebKey;
+  /** The way to send the client's secret that the issuer last accepted. */
+  readonly authMethod?: AuthMethod;
+  /** The config had no credentials, so nobody was asked about the issuer. It must not get any that are added later. */
+  readonly isIssuerUnconfirmed?: boolean;
 }
 
 /** Tokens, with everything needed to refresh them. Keyed by server entry, issuer and resource. */

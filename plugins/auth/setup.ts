@@ -9,7 +9,7 @@ import {
 } from '../../src/plugin/index.js';
 import { Address } from '../http/address.js';
 import { refuseConfig } from '../shared/errors.js';
-import type { Grant } from './formats.js';
+import type { Grant, GrantRequest } from './formats.js';
 import { conflictIn, SERVER_OAUTH } from './settings.js';
 
 const DEFAULT_LOGIN_TIMEOUT_MS = 5 * 60_000;
@@ -71,6 +71,11 @@ export function addSecretsOf({ context }: OAuthSetup, { accessToken, refreshToke
 }
 
 export const sameIssuer = (a: string, b: string): boolean => a.replace(/\/$/, '') === b.replace(/\/$/, '');
+
+/** Whether the config's secret, key or assertion may go to the issuer of a request or a stored login. */
+export function isTrusted({ oauth }: OAuthSetup, { authority, isIssuerUnconfirmed }: GrantRequest): boolean {
+  return oauth.issuer === undefined ? !isIssuerUnconfirmed : sameIssuer(oauth.issuer, authority.issuer);
+}
 
 export function isLoopback({ hostname }: URL): boolean {
   return /^(127\.\d+\.\d+\.\d+|\[::1\]|(.+\.)?localhost)$/.test(hostname);

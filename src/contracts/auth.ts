@@ -23,6 +23,15 @@ export interface LoginRequest extends LoginLink {
   readonly signal: AbortSignal;
 }
 
+/** An authorization server that a server has named, and that would get the secret, key or assertion in its config. */
+export interface IssuerRequest {
+  readonly issuer: string;
+  readonly server: string;
+  readonly tenant?: string;
+  /** Aborts when the answer is no longer awaited. */
+  readonly signal: AbortSignal;
+}
+
 /** A manager's OAuth settings. */
 export interface OAuthOptions {
   /**
@@ -34,6 +43,11 @@ export interface OAuthOptions {
   openUrl?: (request: LoginRequest) => unknown;
   /** For web backends: sends the user to `url`, and resolves to the full URL of the redirect back to `redirectUri`. */
   authorize?: (request: LoginRequest) => Promise<string | URL>;
+  /**
+   * Asks whether an issuer may get the credentials of a server that has no `oauth.issuer`. `true` holds until a logout.
+   * By default, none may.
+   */
+  confirmIssuer?: (request: IssuerRequest) => boolean | Promise<boolean>;
   /** By default, a free port on 127.0.0.1. `authorize` and `beginLogin()` need one. */
   redirectUri?: string;
   /** The name on the consent page of a client that is registered dynamically. */

@@ -62,8 +62,8 @@ export interface ServerOAuthConfig {
   /** The key's JWS algorithm. By default, `RS256`. */
   algorithm?: string;
   /**
-   * The only authorization server to trust, spelled as in its metadata. By default, a pre-registered client trusts the
-   * first one that the server names.
+   * The only authorization server to trust, spelled as in its metadata. A secret, key or assertion needs this, or a
+   * yes from the manager's `oauth.confirmIssuer`.
    */
   issuer?: string;
   /** Space-separated scopes to request instead of those that the server lists. */

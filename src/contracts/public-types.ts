@@ -29,6 +29,7 @@ export type {
   AuthorizedResponse,
   Authorizer,
   AuthPlugin,
+  IssuerRequest,
   LoginLink,
   LoginRequest,
   OAuthOptions,

@@ -59,6 +59,8 @@ const manager = createClientManager({
     clientMetadataUrl: 'https://conformance-test.local/client-metadata.json',
     // The suite's authorization servers consent at once, so following redirects is all that a browser would do.
     openUrl: ({ url }) => fetch(url),
+    // Some scenarios hand out credentials and do not say where they belong. Their issuers all run on this machine.
+    confirmIssuer: ({ issuer }) => new URL(issuer).hostname === 'localhost',
   },
 });
 

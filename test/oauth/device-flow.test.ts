@@ -64,7 +64,10 @@ test('by default prints the page and the code, without escape codes', async () =
 test('authenticates a pre-registered client, and does not wait for an authorize hook', async () => {
   const { url, device } = await startDeviceServer();
   const authorize = () => new Promise(() => device.approve());
-  await connect({ url, oauth: { ...oauth, clientId: 'tv', clientSecret: 'tv-secret' } }, { oauth: { authorize } });
+  await connect(
+    { url, oauth: { ...oauth, clientId: 'tv', clientSecret: 'tv-secret' } },
+    { oauth: { authorize, confirmIssuer: () => true } },
+  );
   expect(device.requests).toMatchObject([{ authorization: `Basic ${btoa('tv:tv-secret')}` }]);
 });
 

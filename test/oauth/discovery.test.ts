@@ -150,3 +150,52 @@ test.each([
   await connect({ url }, withBrowser);
   expect(auth.logins).toMatchObject([{ scope: 'a b' }]);
 });
+
+describe('a server at /sandbox/mcp with no resource metadata', () => {
+  /** The sandbox's metadata is at `path` and names `issuerPath`. The origin's is that of production. */
+  async function startSandbox(path, issuerPath) {
+    const [sandbox, production] = [await startAuthorizationServer(), await startAuthorizationServer()];
+    const state = { status: 200 };
+    const server = await startMcpServer(({ url, headers }, response) => {
+      const metadataOf = ({ origin }, issuer) => ({
+        issuer: server.origin + issuer,
+        authorization_endpoint: `${origin}/authorize`,
+        token_endpoint: `${origin}/token`,
+        registration_endpoint: `${origin}/register`,
+      });
+      if (url === path) return json(response, metadataOf(sandbox, issuerPath), state.status);
+      if (url === METADATA) return json(response, metadataOf(production, ''));
+      if (url !== '/sandbox/mcp') return response.writeHead(404).end();
+      return !sandbox.accessTokens.has(headers.authorization?.slice(7)) && response.writeHead(401).end();
+    });
+    sandbox.alterCallback = (params) => params.delete('iss');
+    return { url: `${server.origin}/sandbox/mcp`, issuer: server.origin + issuerPath, production, state };
+  }
+
+  test.each([
+    [`${METADATA}/sandbox/mcp`, '/sandbox/mcp'],
+    [`${METADATA}/sandbox/mcp`, '/sandbox'],
+    [`${METADATA}/sandbox/mcp`, ''],
+    [`${METADATA}/sandbox`, '/sandbox'],
+    [`/sandbox/mcp${METADATA}`, '/sandbox/mcp'],
+    [`/sandbox${METADATA}`, '/sandbox'],
+    ['/sandbox/.well-known/openid-configuration', '/sandbox'],
+  ])('logs in by the metadata at %s of the issuer "%s", named or not', async (path, issuerPath) => {
+    const { url, issuer, production } = await startSandbox(path, issuerPath);
+    for (const oauth of [{}, { issuer }])
+      expect(await (await connect({ url, oauth }, withBrowser)).echo()).toBe('hello');
+    expect(production.requests).toEqual([]);
+  });
+
+  test('logs in at an issuer elsewhere that the config names', async () => {
+    const { url, issuer } = await startSandbox(`${METADATA}/tenants/7`, '/tenants/7');
+    expect(await (await connect({ url, oauth: { issuer } }, withBrowser)).echo()).toBe('hello');
+  });
+
+  test("does not take the origin's issuer during an outage of its own", async () => {
+    const { url, production, state } = await startSandbox(`${METADATA}/sandbox`, '/sandbox');
+    state.status = 503;
+    await expect(connect({ url }, withBrowser)).rejects.toMatchObject({ code: 'CONNECT_FAILED' });
+    expect(production.requests).toEqual([]);
+  });
+});

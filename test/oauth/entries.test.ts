@@ -75,7 +75,8 @@ describe('two entries with one URL', () => {
   test('complete their logins on another replica in any order, and a purge revokes both with the secret', async () => {
     const { auth, options, entries, accountOf } = await startAccounts();
     auth.clients.set('app', { client_secret: 'app-secret', redirect_uris: [redirectUri] });
-    const servers = () => entries(BOTH, { oauth: { clientId: 'app', clientSecret: 'app-secret' } });
+    const servers = () =>
+      entries(BOTH, { oauth: { clientId: 'app', clientSecret: 'app-secret', issuer: auth.origin } });
     const pools = [1, 2].map(() => testPool({ ...options, servers }));
     const [a, b] = await Promise.all(pools.map((pool) => pool.get('ann')));
     const callbacks = [
@@ -95,7 +96,8 @@ describe('two entries with one URL', () => {
   test('do not share the token that one assertion earned', async () => {
     const { auth, url, options } = await startAccounts();
     const manager = testManager(options);
-    for (const name of BOTH) await manager.connectServer(name, { url, oauth: { assertion: () => `jwt-of-${name}` } });
+    for (const name of BOTH)
+      await manager.connectServer(name, { url, oauth: { issuer: auth.origin, assertion: () => `jwt-of-${name}` } });
     expect(auth.grants.map(({ assertion }) => assertion)).toEqual(['jwt-of-work', 'jwt-of-personal']);
   });
 });

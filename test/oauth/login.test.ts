@@ -139,7 +139,7 @@ describe('clients', () => {
     const written = [];
     const set = store.set.bind(store);
     store.set = (key, value) => (written.push(value), set(key, value));
-    const oauth = { clientId: 'known', clientSecret: 'known-secret', redirectUri, scope: 'mine' };
+    const oauth = { clientId: 'known', clientSecret: 'known-secret', redirectUri, scope: 'mine', issuer: auth.origin };
     await connect({ url, oauth }, { ...withBrowser, store });
     expect(auth.logins).toMatchObject([{ client_id: 'known', redirect_uri: redirectUri, scope: 'mine' }]);
     expect(written.join()).toMatch('access-');
@@ -219,11 +219,12 @@ describe('clients', () => {
 
 describe('with no person', () => {
   const clients = { robot: { client_secret: 'robot-secret' } };
+  const confirming = { oauth: { confirmIssuer: () => true } };
   const robot = { grant: 'client_credentials', clientId: 'robot', clientSecret: 'robot-secret' };
 
   test('client credentials are granted, granted again, and widened', async () => {
     const { url, auth } = await startProtectedServer({ clients });
-    const { echo } = await connect({ url, oauth: robot });
+    const { echo } = await connect({ url, oauth: robot }, confirming);
     auth.accessTokens.clear();
     await Promise.all([echo(), echo(), echo()]);
     await echo('scope:write');
@@ -232,14 +233,14 @@ describe('with no person', () => {
 
   test('a wrong secret is named', async () => {
     const { url } = await startProtectedServer({ clients });
-    const error = await failureOf(connect({ url, oauth: { ...robot, clientSecret: 'mistyped' } }));
+    const error = await failureOf(connect({ url, oauth: { ...robot, clientSecret: 'mistyped' } }, confirming));
     expect(error.code).toBe('AUTH_REQUIRED');
     expect(error.message).toMatch(/invalid_client.*Check its "oauth" settings/);
   });
 
-  test('the secret goes to no authorization server but the first, or the one in the config', async () => {
+  test('the secret goes to no authorization server but the confirmed one, or the one in the config', async () => {
     const server = await startProtectedServer({ clients });
-    const { echo } = await connect({ url: server.url, oauth: robot });
+    const { echo } = await connect({ url: server.url, oauth: robot }, confirming);
     const issuer = server.auth.origin;
     server.auth = await startAuthorizationServer({ clients });
     await expect(echo()).rejects.toThrow(`its credentials are for ${issuer}`);
@@ -251,7 +252,7 @@ describe('with no person', () => {
     const { url, auth } = await startProtectedServer();
     const keys = generateKeyPairSync('rsa', { modulusLength: 2048 });
     const privateKey = keys.privateKey.export({ type: 'pkcs8', format: 'pem' });
-    await connect({ url, oauth: { grant: 'client_credentials', clientId: 'robot', privateKey } });
+    await connect({ url, oauth: { grant: 'client_credentials', clientId: 'robot', privateKey } }, confirming);
     const [header, claims, signature] = auth.grants[0].client_assertion.split('.');
     expect(
       verify('sha256', Buffer.from(`${header}.${claims}`), keys.publicKey, Buffer.from(signature, 'base64url')),
@@ -260,7 +261,7 @@ describe('with no person', () => {
 
   test('an assertion is exchanged', async () => {
     const { url, auth } = await startProtectedServer();
-    await connect({ url, oauth: { assertion: async ({ issuer, resource }) => `${issuer} ${resource}` } });
+    await connect({ url, oauth: { assertion: async ({ issuer, resource }) => `${issuer} ${resource}` } }, confirming);
     expect(auth.grants).toMatchObject([
       { grant_type: expect.stringMatching(/jwt-bearer$/), assertion: `${auth.origin} ${url}` },
     ]);

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { connect, failureOf } from '../remote/connect.js';
 import { startMcpServer } from '../remote/servers.js';
 import { json, startAuthorizationServer, startProtectedServer } from './provider.js';
-import { alterAnswers, loggedIn, paramsOf, withBrowser } from './support.js';
+import { alterAnswers, loggedIn, paramsOf, METADATA, withBrowser } from './support.js';
 
 /** Answers `error` to each refresh that `isRefused` picks, and gives all the refreshes that it sees. */
 function refuseRefreshes(auth, isRefused, error) {
@@ -64,8 +64,8 @@ describe('resource', () => {
     const auth = await startAuthorizationServer({ metadata });
     auth.alterCallback = (params) => params.delete('iss');
     const { origin } = await startMcpServer(async ({ url, headers }, response) => {
-      if (url.includes('protected-resource')) return response.writeHead(404).end();
-      if (url.includes('.well-known')) return json(response, await (await fetch(auth.origin + url)).json());
+      if (url === METADATA) return json(response, await (await fetch(auth.origin + url)).json());
+      if (url.includes('.well-known')) return response.writeHead(404).end();
       return !auth.accessTokens.has(headers.authorization?.slice(7)) && response.writeHead(401).end();
     });
     Object.assign(metadata, { issuer: origin });
@@ -89,18 +89,18 @@ test('a provider that needs the scope in a refresh is given the one that it gran
 describe('offline_access, where the issuer lists it,', () => {
   const metadata = { scopes_supported: ['read', 'offline_access'] };
 
-  test.each([
-    [['read'], 'read offline_access'],
-    [undefined, 'offline_access'],
-  ])('is added to the scopes %j', async (scopes_supported, scope) => {
-    const { url, auth } = await startProtectedServer({ metadata, resourceMetadata: { scopes_supported } });
+  test('is added to the scopes of the server', async () => {
+    const { url, auth } = await startProtectedServer({ metadata });
     await connect({ url }, withBrowser);
-    expect(auth.logins).toMatchObject([{ scope, prompt: 'consent' }]);
+    expect(auth.logins).toMatchObject([{ scope: 'read offline_access', prompt: 'consent' }]);
   });
 
   test('is not asked for with client credentials', async () => {
     const { url, auth } = await startProtectedServer({ metadata, clients: { robot: { client_secret: 'secret' } } });
-    await connect({ url, oauth: { grant: 'client_credentials', clientId: 'robot', clientSecret: 'secret' } });
+    await connect({
+      url,
+      oauth: { grant: 'client_credentials', clientId: 'robot', clientSecret: 'secret', issuer: auth.origin },
+    });
     expect(auth.grants).toMatchObject([{ scope: 'read' }]);
   });
 });

@@ -19,7 +19,7 @@ describe('purge', () => {
 
   test('identifies a pre-registered client, with its secret while the config has it', async () => {
     const config = { oauth: { clientId: 'app', clientSecret: 'app-secret' } };
-    const { pools, auth } = await twoReplicas({ config });
+    const { pools, auth } = await twoReplicas({ config, oauth: { confirmIssuer: () => true } });
     auth.clients.set('app', { client_secret: 'app-secret', redirect_uris: [redirectUri] });
     for (const tenant of ['ann', 'bob']) await pools[0].use(tenant, logIn);
     await pools[1].purge('ann');

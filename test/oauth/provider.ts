@@ -53,7 +53,9 @@ export async function startAuthorizationServer({ metadata = {}, clients = {} } =
 
   function token(params, { authorization = '', dpop }, response) {
     state.grants.push(params);
-    const [id, secret] = authorization ? atob(authorization.slice(6)).split(':') : [params.client_id];
+    const [id, secret] = authorization
+      ? atob(authorization.slice(6)).split(':')
+      : [params.client_id, params.client_secret];
     const client = state.clients.get(id);
     const needsClient = !id?.startsWith('https:') && !params.assertion && !params.client_assertion;
     if (needsClient && (!client || client.client_secret !== secret))

@@ -10,7 +10,7 @@ import { farAway, resolveNames } from '../remote/names.js';
 import { listen, startMcpServer, startProxy } from '../remote/servers.js';
 import { testPool } from '../support/manager.js';
 import { browse, json, startAuthorizationServer, startProtectedServer } from './provider.js';
-import { callbackFrom, METADATA, withBrowser } from './support.js';
+import { callbackFrom, METADATA } from './support.js';
 
 beforeEach(() => {
   for (const name of ['http_proxy', 'https_proxy', 'no_proxy']) vi.stubEnv(name, '').stubEnv(name.toUpperCase(), '');
@@ -57,7 +57,8 @@ describe('a server that is not local cannot send OAuth to this machine', () => {
     resolveNames({});
     const service = await startLocalService();
     const url = await startFarServer(naming(`${service.origin}/admin`));
-    expect(await failureOf(connect({ url, oauth }, withBrowser))).toMatchObject(REFUSED);
+    const options = { oauth: { openUrl: browse, confirmIssuer: () => true } };
+    expect(await failureOf(connect({ url, oauth }, options))).toMatchObject(REFUSED);
     expect(service.connections).toBe(0);
   });
 

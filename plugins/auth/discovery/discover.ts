@@ -8,6 +8,8 @@ import { sameIssuer, type OAuthSetup } from '../setup.js';
 
 /** Bounds the requests that one server's list of issuers can cause. */
 const MAX_ISSUERS = 5;
+/** Bounds the requests for a server that lists no issuer. */
+const MAX_PATHS = 3;
 
 export interface Discovery {
   readonly authority: Authority;
@@ -26,9 +28,10 @@ export async function discover(setup: OAuthSetup, challenge: Challenge, last?: A
   const resource = found && ownResource(setup, found.resources);
   const listed = found?.issuers ?? [];
   const preferred = listed.find((issuer) => sameIssuer(issuer, setup.oauth.issuer ?? last?.issuer ?? ''));
+  const addresses = preferred ? [preferred] : listed.slice(0, MAX_ISSUERS);
   // A server of protocol 2025-03-26 lists no issuer, and is its own authorization server.
-  const [first = `${setup.address.url.origin}/`, ...others] = preferred ? [preferred] : listed.slice(0, MAX_ISSUERS);
-  const published = await firstMetadata(reader, [first, ...others]);
+  const [first = `${setup.address.url.origin}/`] = addresses;
+  const published = await (listed.length > 0 ? listedMetadata(reader, first, addresses) : unlistedMetadata(reader));
   if (!published && reader.outage) throw reader.outage;
   const metadata = published && (await withSafeRevocation(setup, published));
   return {
@@ -48,6 +51,43 @@ function ownResource({ address: { url } }: OAuthSetup, resources: string[]): str
   if (own || resources.length === 0) return own;
   const problem = `Its metadata is for the resource ${quoted(resources.join(' '))}, which does not match its URL.`;
   throw new PatchbayError('AUTH_REQUIRED', `${problem} If that is the server's real address, use it as the "url".`);
+}
+
+/** Some servers list an issuer with a path that it does not have. Its origin is tried before endpoints are guessed there. */
+async function listedMetadata(
+  reader: MetadataReader,
+  first: string,
+  all: string[],
+): Promise<IssuerMetadata | undefined> {
+  const metadata = await firstMetadata(reader, all);
+  const { origin, pathname } = new URL(first);
+  const isPinned = sameIssuer(first, reader.setup.oauth.issuer ?? '');
+  if (metadata || reader.outage || isPinned || pathname === '/' || origin === 'null') return metadata;
+  return firstMetadata(reader, [`${origin}/`]);
+}
+
+/**
+ * Looks under the server's own path, from its end upwards, and only then at the origin, whose metadata may be that of
+ * another environment. An issuer in the config is tried before the origin.
+ */
+async function unlistedMetadata(reader: MetadataReader): Promise<IssuerMetadata | undefined> {
+  const { address, oauth } = reader.setup;
+  const { origin, pathname } = address.url;
+  const pinned = oauth.issuer && URL.canParse(oauth.issuer) ? [oauth.issuer] : [];
+  const segments = pathname.split('/').filter(Boolean);
+  const paths = segments.map((_, index) => `${origin}/${segments.slice(0, segments.length - index).join('/')}`);
+  // A server that fails for every unknown path has already done so for its resource metadata.
+  const failsForUnknownPaths = reader.outage !== undefined;
+  for (const path of paths.slice(0, MAX_PATHS)) {
+    const metadata = await reader.ofIssuer(path);
+    if (!metadata && reader.outage && !failsForUnknownPaths) throw reader.outage;
+    if (!metadata) continue;
+    // The path was a guess, so the metadata may name any issuer on the server's origin.
+    const { issuer } = metadata;
+    if (new URL(issuer).origin === origin && sameIssuer(issuer, oauth.issuer ?? issuer)) return metadata;
+    if (pinned.length === 0) throw issuerMismatch(path, issuer);
+  }
+  return firstMetadata(reader, [...pinned, `${origin}/`]);
 }
 
 async function firstMetadata(reader: MetadataReader, addresses: string[]): Promise<IssuerMetadata | undefined> {

@@ -8,6 +8,16 @@ import type { OAuthSetup } from '../setup.js';
 const MAX_REDIRECTS = 5;
 const HEADERS = { accept: 'application/json', 'mcp-protocol-version': LATEST_PROTOCOL_VERSION };
 
+/** Members that only Entra publishes, and its login hosts, for a server that publishes metadata on Entra's behalf. */
+const ENTRA_MEMBERS = [
+  'tenant_region_scope',
+  'cloud_instance_name',
+  'cloud_graph_host_name',
+  'msgraph_host',
+  'rbac_url',
+];
+const ENTRA_HOSTS = /^login\.(microsoftonline\.(com|us)|partner\.microsoftonline\.cn|windows\.net)$|\.ciamlogin\.com$/;
+
 /** The members of protected resource metadata (RFC 9728) that are used. */
 interface ResourceMetadata {
   readonly resources: string[];
@@ -40,7 +50,10 @@ export class MetadataReader {
 
   /** Authorization server metadata (RFC 8414) or OpenID Connect discovery, from any of their well-known URLs. */
   async ofIssuer(address: string): Promise<IssuerMetadata | undefined> {
-    const urls = buildDiscoveryUrls(address).map(({ url }) => url.href);
+    const { origin, pathname } = new URL(address);
+    // Some servers append RFC 8414's path to their own, as OpenID Connect does.
+    const appended = `${origin}${pathname.replace(/\/$/, '')}/.well-known/oauth-authorization-server`;
+    const urls = [...buildDiscoveryUrls(address).map(({ url }) => url.href), appended];
     const found = await this.#first(urls, (members) => Boolean(members.issuer ?? members.token_endpoint));
     if (!found) return undefined;
     const missing = ['issuer', 'token_endpoint'].find((name) => !urlOf(found[name]));
@@ -58,6 +71,9 @@ export class MetadataReader {
       token_endpoint_auth_methods_supported: textsOf(found.token_endpoint_auth_methods_supported),
       client_id_metadata_document_supported: found.client_id_metadata_document_supported === true,
       authorization_response_iss_parameter_supported: found.authorization_response_iss_parameter_supported === true,
+      isEntra:
+        ENTRA_MEMBERS.some((name) => name in found) ||
+        ENTRA_HOSTS.test(URL.parse(String(found.authorization_endpoint))?.hostname ?? ''),
     } as IssuerMetadata;
   }
 

@@ -7,13 +7,14 @@ import {
 import { messageOf, PACKAGE_INFO, PatchbayError } from '../../../src/plugin/index.js';
 import type { AccountRecords } from '../tokens/account-records.js';
 import type { Authority, GrantRequest, OAuthClient } from '../formats.js';
-import { includesScopes } from '../scopes.js';
+import { accessScopes, includesScopes, OFFLINE_ACCESS } from '../scopes.js';
 import { lenientFetch } from '../http/lenient-fetch.js';
 import type { OAuthSetup } from '../setup.js';
 
 export const DEVICE_CODE = 'urn:ietf:params:oauth:grant-type:device_code';
 
-const AUTH_METHODS = ['none', 'client_secret_basic', 'client_secret_post'];
+/** In order of preference. Issuers disagree about the details of the header, and not about the form. */
+const AUTH_METHODS = ['none', 'client_secret_post', 'client_secret_basic'];
 
 /** The dynamic client of an earlier login, if the next one may use it. */
 export async function storedClient(records: AccountRecords, request: GrantRequest): Promise<OAuthClient | undefined> {
@@ -21,7 +22,18 @@ export async function storedClient(records: AccountRecords, request: GrantReques
   const client = await records.registrations.read(records.registrationId(request.authority));
   if (!client || (client.client_secret_expires_at || Infinity) * 1000 < Date.now()) return undefined;
   // An issuer may restrict a client to the scopes that it registered with.
-  return !client.scope || includesScopes(client.scope, request.scope) ? client : undefined;
+  return !client.scope || includesScopes(client.scope, accessScopes(request.scope)) ? client : undefined;
+}
+
+/** Adds the client to a login's request, and drops `offline_access` if the client's registration withholds it. */
+export async function withClient(
+  records: AccountRecords,
+  asked: GrantRequest,
+  redirectUri?: string,
+): Promise<GrantRequest> {
+  const client = await takeClient(records, asked, redirectUri);
+  const mayStayLoggedIn = !client?.scope || includesScopes(client.scope, OFFLINE_ACCESS);
+  return { ...asked, client, scope: mayStayLoggedIn ? asked.scope : accessScopes(asked.scope) };
 }
 
 /**
@@ -29,7 +41,7 @@ export async function storedClient(records: AccountRecords, request: GrantReques
  * issuer that has forgotten a client reports that only in the browser. So this removes a stored client, and
  * `keepClient` stores it again once the issuer has accepted it.
  */
-export async function takeClient(
+async function takeClient(
   records: AccountRecords,
   request: GrantRequest,
   redirectUri?: string,
@@ -88,6 +100,8 @@ async function register(setup: OAuthSetup, request: GrantRequest, redirectUrl?: 
       : 'It wants credentials, but publishes no OAuth metadata. If it takes an API key, put that in its "headers".';
     throw new PatchbayError('AUTH_REQUIRED', message, { cause });
   });
-  // Some issuers omit the URI from their response, and the next login needs it.
-  return { ...client, redirect_uris: flow.redirect_uris };
+  // Some issuers omit these from their response. A secret that nobody asked for is presumably meant to be sent.
+  const asked = clientMetadata.token_endpoint_auth_method;
+  const method = client.token_endpoint_auth_method ?? (asked === 'none' ? undefined : asked);
+  return { ...client, redirect_uris: flow.redirect_uris, token_endpoint_auth_method: method };
 }

@@ -2,13 +2,14 @@ import { randomBytes } from 'node:crypto';
 import { OAuthError, startAuthorization, validateAuthorizationResponseIssuer } from '@modelcontextprotocol/client';
 import { PatchbayError } from '../../../src/plugin/index.js';
 import type { AccountRecords } from '../tokens/account-records.js';
-import { keepClient, storedClient, takeClient } from './clients.js';
+import { keepClient, storedClient, withClient } from './clients.js';
 import type { CodeRequest, Grant, GrantRequest } from '../formats.js';
 import { checkLoginPage } from '../http/oauth-fetch.js';
 import { waitForUser } from './user-prompt.js';
 import { openRedirect } from './redirects.js';
 import { isLoopback } from '../setup.js';
-import { clientOf, requestTokens, resourceParameter } from '../tokens/token-endpoint.js';
+import { clientOf } from '../tokens/client-authentication.js';
+import { requestTokens, resourceParameter } from '../tokens/token-endpoint.js';
 
 /** The authorization code flow with PKCE, from start to end in this process. */
 export async function logInByCode(records: AccountRecords, asked: GrantRequest, signal: AbortSignal): Promise<Grant> {
@@ -38,13 +39,15 @@ export async function beginCodeFlow(
   if (redirectUrl.protocol === 'http:' && !isLoopback(redirectUrl)) {
     setup.context.logger.warn('Its "redirectUri" is plain HTTP, so login codes travel unencrypted. Use HTTPS.');
   }
-  const request = { ...asked, client: await takeClient(records, asked, redirectUri) };
+  const request = await withClient(records, asked, redirectUri);
   const state = randomBytes(24).toString('base64url');
   const { authorizationUrl: url, codeVerifier } = await startAuthorization(issuer, {
     metadata,
     state,
     resource: resourceParameter(setup, asked.authority),
-    scope: asked.scope,
+    scope: request.scope,
+    // Entra issues refresh tokens without it, and with it stops each user who may not consent, though an admin has.
+    skipOfflineAccessConsentPrompt: metadata?.isEntra,
     clientInformation: clientOf(setup, request),
     redirectUrl: redirectUri,
   });

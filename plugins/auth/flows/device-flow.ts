@@ -3,13 +3,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { OAuthError, parseErrorResponse } from '@modelcontextprotocol/client';
 import { isRecord, jsonOrNothing, PatchbayError } from '../../../src/plugin/index.js';
 import type { AccountRecords } from '../tokens/account-records.js';
-import { DEVICE_CODE, keepClient, takeClient } from './clients.js';
+import { DEVICE_CODE, keepClient, withClient } from './clients.js';
 import { isOutage } from '../http/failures.js';
 import type { Grant, GrantRequest } from '../formats.js';
 import { urlOf } from '../discovery/metadata.js';
 import { checkLoginPage } from '../http/oauth-fetch.js';
 import { showLoginPage, waitForUser } from './user-prompt.js';
-import { postAsClient, requestTokens, resourceParameter } from '../tokens/token-endpoint.js';
+import { formOf, postAsClient, requestTokens, resourceParameter } from '../tokens/token-endpoint.js';
 
 /** RFC 8628's default interval, and what it adds for each `slow_down`. */
 const INTERVAL_STEP_MS = 5000;
@@ -32,18 +32,18 @@ export async function logInByDevice(records: AccountRecords, asked: GrantRequest
     const problem = `The authorization server ${asked.authority.issuer} does not offer the device flow.`;
     throw new PatchbayError('AUTH_REQUIRED', `${problem} Remove "oauth.grant" to log in with a browser.`);
   }
-  const request = { ...asked, client: await takeClient(records, asked) };
+  const request = await withClient(records, asked);
   const resource = resourceParameter(setup, asked.authority);
-  const fields = { ...setup.oauth.authorizationParams, scope: asked.scope, resource };
-  const response = await postAsClient(setup, request, { endpoint, fields, signal: setup.context.signal });
-  const device = await parseAuthorization(await response.text());
+  const form = formOf({ ...setup.oauth.authorizationParams, scope: request.scope, resource });
+  const { text, authMethod } = await postAsClient(setup, request, { endpoint, form, signal: setup.context.signal });
+  const device = await parseAuthorization(text);
   setup.context.secrets.add(device.deviceCode);
   await checkLoginPage(device.url, setup, asked.authority);
   await keepClient(records, request);
   const show = setup.options.openUrl ?? setup.options.authorize ?? showLoginPage;
   const page = { url: device.url.href, userCode: device.userCode, state: randomUUID() };
-  const redeem = (): Promise<Grant> =>
-    records.saveLogin(requestTokens(setup, request, { grant_type: DEVICE_CODE, device_code: device.deviceCode }));
+  const fields = { grant_type: DEVICE_CODE, device_code: device.deviceCode };
+  const redeem = (): Promise<Grant> => records.saveLogin(requestTokens(setup, { ...request, authMethod }, fields));
   return waitForUser(setup, page, signal, async (login) => {
     const shown = Promise.resolve(show(login));
     const polled = poll(device, redeem, login.signal);

@@ -6,11 +6,12 @@ import { beginCodeFlow, completeCodeFlow, logInByCode } from './code-flow.js';
 import { logInByDevice } from './device-flow.js';
 import { discover, type Discovery } from '../discovery/discover.js';
 import { newDpopKey } from '../tokens/dpop.js';
-import { isOutage } from '../http/failures.js';
-import { type Authority, type Grant, type GrantRequest, type ServerRecord, usable } from '../formats.js';
-import { unionOf } from '../scopes.js';
+import { assertSameIssuer, confirmIssuer } from './issuer-trust.js';
+import { isOutage, isRefusal } from '../http/failures.js';
+import { type Authority, type Grant, type GrantRequest, usable } from '../formats.js';
+import { accessScopes, OFFLINE_ACCESS, unionOf } from '../scopes.js';
 import { callbackParameters, PendingLogins } from './pending-logins.js';
-import { loginRequired, sameIssuer, type OAuthSetup } from '../setup.js';
+import { loginRequired } from '../setup.js';
 import { requestClientTokens } from '../tokens/token-endpoint.js';
 
 /** A 401 or 403 that a refresh cannot fix. */
@@ -35,7 +36,7 @@ export async function recover(records: AccountRecords, rejection: TokenRejection
   const adopt = (grant: Grant | undefined): Promise<Grant | undefined> =>
     records.writeServer(authority).then(() => grant);
   const stored = await grants.read(id);
-  if (isEnough(stored)) return adopt(stored);
+  if (isEnough(stored) && records.trusts(authority)) return adopt(stored);
   if (cannotLogIn) {
     // Store the scopes that the next login must request.
     const wanted = await wantedScope(records, authority, challenge);
@@ -90,14 +91,20 @@ export async function completeLogin(records: AccountRecords, callbackUrl: string
   const { serverId, request } = await new PendingLogins(records.setup.context).take(callback);
   const isOwn = serverId === records.serverId || serverId === records.legacy.serverId;
   if (!isOwn) throw new Error('Its URL or client has changed since the login began.');
-  assertTrusted(records.setup, request.authority, await records.readServer());
+  assertSameIssuer(records.setup, request.authority, await records.readServer());
   return completeCodeFlow(records, request, callback);
 }
 
 function runFlow(records: AccountRecords, request: GrantRequest, signal: AbortSignal): Promise<Grant> {
   const { setup } = records;
   if (!setup.needsUser) return records.saveLogin(requestClientTokens(setup, request));
-  return (setup.oauth.grant === 'device_code' ? logInByDevice : logInByCode)(records, request, signal);
+  const flow = setup.oauth.grant === 'device_code' ? logInByDevice : logInByCode;
+  return flow(records, request, signal).catch((error: unknown) => {
+    // An issuer that lists `offline_access` may not allow it to every client.
+    const scope = accessScopes(request.scope);
+    if (!isRefusal(error) || error.code !== 'invalid_scope' || scope === request.scope) throw error;
+    return flow(records, { ...request, scope }, signal);
+  });
 }
 
 /** The token request for a login that the application started, with no 401 before it. */
@@ -110,13 +117,18 @@ async function explicitRequest(records: AccountRecords): Promise<GrantRequest> {
 }
 
 async function requestFor(records: AccountRecords, found: Discovery, challenge: Challenge): Promise<GrantRequest> {
-  const { oauth, needsUser } = records.setup;
+  const { setup } = records;
+  const { oauth, needsUser } = setup;
   const { authority } = found;
-  const scope = (await wantedScope(records, authority, challenge)) ?? found.scope;
-  const canStayLoggedIn = needsUser && authority.metadata?.scopes_supported?.includes('offline_access');
+  const wanted = await wantedScope(records, authority, challenge);
+  // Any scope takes the place of the issuer's default ones, so `offline_access` alone would give access to nothing.
+  const scope = oauth.scope ? wanted : [wanted, found.scope].find(accessScopes);
+  const canStayLoggedIn = scope && needsUser && authority.metadata?.scopes_supported?.includes(OFFLINE_ACCESS);
+  const isConfirmed = await confirmIssuer(setup, authority, await records.grants.read(records.grantId(authority)));
   return {
     authority,
-    scope: canStayLoggedIn ? unionOf(scope, 'offline_access') : scope,
+    isIssuerUnconfirmed: !isConfirmed,
+    scope: canStayLoggedIn ? unionOf(scope, OFFLINE_ACCESS) : unionOf(scope),
     dpopKey: (oauth.dpop ?? found.requiresDpop) ? await newDpopKey() : undefined,
   };
 }
@@ -128,7 +140,7 @@ async function wantedScope(
   { scope }: Challenge,
 ): Promise<Grant['scope']> {
   const server = await records.readServer();
-  assertTrusted(records.setup, authority, server);
+  assertSameIssuer(records.setup, authority, server);
   const old = await records.grants.read(records.grantId(authority));
   return unionOf(old?.scope, server?.wantedScope, records.setup.oauth.scope, scope);
 }
@@ -138,12 +150,4 @@ function loginNeeded({ setup, failure }: AccountRecords, { metadata }: Authority
   const orKey = metadata ? '' : ', or an API key in its "headers"';
   const unread = failure ? ` The store may hold one, but cannot be read (${failure}).` : '';
   return loginRequired(setup, `It needs ${need}${orKey}.${unread}`);
-}
-
-/** The server chooses its authorization server, so it must not be able to send the client's secret to another. */
-function assertTrusted({ oauth }: OAuthSetup, { issuer }: Authority, server: ServerRecord | undefined): void {
-  const trusted = oauth.issuer ?? (oauth.clientId || oauth.assertion ? server?.issuer : undefined);
-  if (trusted === undefined || sameIssuer(trusted, issuer)) return;
-  const problem = `It names the authorization server ${issuer}, but its credentials are for ${trusted}.`;
-  throw new PatchbayError('AUTH_REQUIRED', `${problem} If the change is right, set "oauth.issuer" to the new one.`);
 }

@@ -1,7 +1,7 @@
 import type { FetchLike } from '@modelcontextprotocol/client';
 import { isRecord, jsonOrNothing } from '../../../src/plugin/index.js';
 import { excerptOf } from '../../http/failures.js';
-import { isOutageStatus } from './failures.js';
+import { isOutageStatus, UNEXPLAINED } from './failures.js';
 import type { Authority, JsonObject } from '../formats.js';
 import { oauthFetch } from './oauth-fetch.js';
 import type { OAuthSetup } from '../setup.js';
@@ -18,15 +18,23 @@ export function lenientFetch(setup: OAuthSetup, authority: Authority, signal?: A
     const isTokenFailure = status >= 400 && init?.body instanceof URLSearchParams;
     if (!isTokenFailure) return response;
     const excerpt = excerptOf(setup.context.secrets.redact(text));
-    return Response.json(tokenError(status, members, excerpt), { status, headers });
+    return Response.json(tokenError(status, text, excerpt), { status, headers });
   };
 }
 
 /** Many servers write `null` or `""` for a member that they mean to leave out. */
 function membersIn(text: string): JsonObject | undefined {
-  const value = jsonOrNothing(text);
+  const value = jsonOrNothing(text) ?? formIn(text);
   if (!isRecord(value)) return undefined;
-  return Object.fromEntries(Object.entries(value).filter(([, member]) => member !== null && member !== ''));
+  // Slack nests a user's tokens.
+  const members = !value.access_token && isRecord(value.authed_user) ? { ...value, ...value.authed_user } : value;
+  return Object.fromEntries(Object.entries(members).filter(([, member]) => member !== null && member !== ''));
+}
+
+/** Issuers that follow a draft of OAuth 2.0 answer with a form, under any content type. */
+function formIn(text: string): JsonObject | undefined {
+  const isForm = /^\S+$/.test(text.trim()) && /^(\w+=[^&]*&)*(access_token|device_code|error)=/.test(text);
+  return isForm ? Object.fromEntries(new URLSearchParams(text.trim())) : undefined;
 }
 
 function withDefaults(members: JsonObject): JsonObject {
@@ -40,10 +48,12 @@ function withDefaults(members: JsonObject): JsonObject {
 }
 
 /** The HTTP status decides whether a failure is temporary, whatever its code. Tokens are kept if it is. */
-function tokenError(status: number, members: JsonObject | undefined, excerpt: string): JsonObject {
+function tokenError(status: number, text: string, excerpt: string): JsonObject {
   const error_description = `HTTP ${status}${excerpt && ` (${excerpt})`}`;
-  const isOutage = isOutageStatus(status);
-  if (!isOutage && typeof members?.error === 'string') return members;
-  const isRefusal = members !== undefined && (status === 400 || status === 401);
-  return { error: isRefusal ? 'invalid_grant' : 'temporarily_unavailable', error_description };
+  // Such a page is a gateway's or a firewall's, which would stop a new login too.
+  const isBlocked = [401, 403, 407].includes(status) && text.trimStart().startsWith('<');
+  if (isOutageStatus(status) || isBlocked) return { error: 'temporarily_unavailable', error_description };
+  const members = membersIn(text);
+  if (typeof members?.error === 'string') return members;
+  return { error: UNEXPLAINED[jsonOrNothing(text) === undefined ? 'text' : 'json'], error_description };
 }

@@ -1,10 +1,11 @@
-import { messageOf, PatchbayError, Records, type ConnectionContext } from '../../../src/plugin/index.js';
+import { PatchbayError, Records, type ConnectionContext } from '../../../src/plugin/index.js';
 import { tryOrNothing } from '../../shared/errors.js';
 import { AccountRecords } from './account-records.js';
 import type { StoreState } from './store-state.js';
 import { type Grant, GRANTS } from '../formats.js';
-import { addSecretsOf, type HttpConfig, type OAuthSetup, setupFor } from '../setup.js';
-import { postAsClient } from './token-endpoint.js';
+import { describe, isRefusal } from '../http/failures.js';
+import { type HttpConfig, type OAuthSetup, setupFor } from '../setup.js';
+import { formOf, postAsClient } from './token-endpoint.js';
 import { TokenStore } from './token-store.js';
 
 const REVOKE_TIMEOUT_MS = 5000;
@@ -70,18 +71,22 @@ async function revoke(setup: OAuthSetup, grant: Grant): Promise<void> {
   const { authority, refreshToken, accessToken } = grant;
   const endpoint = authority.metadata?.revocation_endpoint;
   if (typeof endpoint !== 'string') return;
-  const fields = {
+  const form = formOf({
     token: refreshToken ?? accessToken,
     token_type_hint: refreshToken ? 'refresh_token' : 'access_token',
-  };
-  addSecretsOf(setup, grant);
+  });
+  const signal = AbortSignal.timeout(REVOKE_TIMEOUT_MS);
+  const post = (): Promise<unknown> => postAsClient(setup, grant, { endpoint, form, signal });
   try {
-    const signal = AbortSignal.timeout(REVOKE_TIMEOUT_MS);
-    const { ok, status } = await postAsClient(setup, grant, { endpoint, fields, signal });
-    if (!ok) throw new Error(`It answered HTTP ${status}.`);
+    await post().catch((error: unknown) => {
+      if (!isRefusal(error) || error.code !== 'invalid_request' || grant.authMethod === 'post') throw error;
+      // The Python SDK needs this field even from a client that has no secret, or sends it in the header.
+      form.set('client_secret', '');
+      return post();
+    });
   } catch (error) {
     setup.context.logger.warn(
-      `The tokens are deleted, but ${authority.issuer} did not revoke them: ${messageOf(error)}`,
+      `The tokens are deleted, but ${authority.issuer} did not revoke them: ${describe(setup, error)}`,
     );
   }
 }

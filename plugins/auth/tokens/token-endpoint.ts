@@ -1,12 +1,12 @@
 import {
-  createPrivateKeyJwtAuth,
   fetchToken,
   type OAuthClientProvider,
   type OAuthTokens,
-  selectClientAuthMethod,
+  parseErrorResponse,
 } from '@modelcontextprotocol/client';
+import { asClient } from './client-authentication.js';
 import { dpopSession } from './dpop.js';
-import type { Authority, Grant, GrantRequest, OAuthClient } from '../formats.js';
+import type { Authority, AuthMethod, Grant, GrantRequest } from '../formats.js';
 import { unionOf } from '../scopes.js';
 import { lenientFetch } from '../http/lenient-fetch.js';
 import { assertionFetch } from '../http/oauth-fetch.js';
@@ -30,18 +30,20 @@ export async function requestTokens(
   signal?: AbortSignal,
 ): Promise<Grant> {
   const { authority, dpopKey } = request;
-  const client = clientOf(setup, request);
   const dpop = dpopKey && (await dpopSession(dpopKey));
-  const provider: Partial<OAuthClientProvider> = {
-    clientMetadata: { redirect_uris: [] },
-    clientInformation: () => (client.client_id ? client : undefined),
-    addClientAuthentication: signerOf(setup),
-    dpop: () => dpop,
-    prepareTokenRequest: () => formOf({ resource: resourceParameter(setup, authority), ...fields }),
-  };
-  addSecretsOf(setup, request);
   const options = { metadata: authority.metadata, fetchFn: lenientFetch(setup, authority, signal) };
-  return grantOf(setup, request, await fetchToken(provider as OAuthClientProvider, authority.issuer, options));
+  addSecretsOf(setup, request);
+  return asClient(setup, request, async (addClientAuthentication, authMethod) => {
+    const provider: Partial<OAuthClientProvider> = {
+      clientMetadata: { redirect_uris: [] },
+      clientInformation: () => undefined,
+      addClientAuthentication,
+      dpop: () => dpop,
+      prepareTokenRequest: () => formOf({ resource: resourceParameter(setup, authority), ...fields }),
+    };
+    const tokens = await fetchToken(provider as OAuthClientProvider, authority.issuer, options);
+    return grantOf(setup, { ...request, authMethod }, tokens);
+  });
 }
 
 export async function requestClientTokens(setup: OAuthSetup, request: GrantRequest): Promise<Grant> {
@@ -56,25 +58,21 @@ export async function requestClientTokens(setup: OAuthSetup, request: GrantReque
 }
 
 /** Posts a form to another of the issuer's endpoints, with the client's credentials as at the token endpoint. */
-export async function postAsClient(
+export function postAsClient(
   setup: OAuthSetup,
   request: GrantRequest,
-  { endpoint, fields, signal }: { endpoint: string; fields: FormFields; signal: AbortSignal },
-): Promise<Response> {
-  const { metadata } = request.authority;
-  const client = clientOf(setup, request);
-  const method = selectClientAuthMethod(client, metadata?.token_endpoint_auth_methods_supported ?? []);
-  const headers = new Headers({ 'content-type': 'application/x-www-form-urlencoded', accept: 'application/json' });
-  const body = formOf(fields);
-  if (method === 'client_secret_basic') {
-    headers.set('authorization', `Basic ${btoa(`${client.client_id}:${client.client_secret}`)}`);
-  } else {
-    if (client.client_id) body.set('client_id', client.client_id);
-    if (method === 'client_secret_post' && client.client_secret) body.set('client_secret', client.client_secret);
-  }
+  { endpoint, form, signal }: { endpoint: string; form: URLSearchParams; signal: AbortSignal },
+): Promise<{ text: string; authMethod?: AuthMethod }> {
+  const { authority } = request;
   addSecretsOf(setup, request);
-  await signerOf(setup)?.(headers, body, endpoint, metadata);
-  return lenientFetch(setup, request.authority, signal)(endpoint, { method: 'POST', headers, body });
+  return asClient(setup, request, async (authenticate, authMethod) => {
+    const headers = new Headers({ 'content-type': 'application/x-www-form-urlencoded', accept: 'application/json' });
+    const body = new URLSearchParams(form);
+    await authenticate(headers, body, endpoint, authority.metadata);
+    const response = await lenientFetch(setup, authority, signal)(endpoint, { method: 'POST', headers, body });
+    if (!response.ok) throw await parseErrorResponse(response);
+    return { text: await response.text(), authMethod };
+  });
 }
 
 /** The value of the `resource` parameter, unless the config turns it off. */
@@ -87,25 +85,19 @@ function resourceOf({ address: { url } }: OAuthSetup, { resource }: Authority): 
   return resource ?? url.origin + (url.pathname === '/' ? '' : url.pathname);
 }
 
-export function clientOf({ oauth }: OAuthSetup, { client }: GrantRequest): OAuthClient {
-  return client ?? { client_id: oauth.clientId ?? '', client_secret: oauth.clientSecret || undefined };
-}
-
-function signerOf({ oauth }: OAuthSetup): OAuthClientProvider['addClientAuthentication'] {
-  const { privateKey, algorithm: alg = 'RS256', clientId = '' } = oauth;
-  return privateKey ? createPrivateKeyJwtAuth({ issuer: clientId, subject: clientId, privateKey, alg }) : undefined;
-}
-
-function formOf(fields: FormFields): URLSearchParams {
+export function formOf(fields: FormFields): URLSearchParams {
   return new URLSearchParams(Object.entries(fields).filter((field): field is [string, string] => Boolean(field[1])));
 }
 
-function grantOf(setup: OAuthSetup, { authority, client, scope, dpopKey }: GrantRequest, tokens: OAuthTokens): Grant {
+function grantOf(setup: OAuthSetup, request: GrantRequest, tokens: OAuthTokens): Grant {
+  const { authority, client, scope, dpopKey, authMethod, isIssuerUnconfirmed } = request;
   const lifeMs = (tokens.expires_in ?? 0) * 1000;
   const grant = {
     entry: setup.context.name,
     authority,
     client,
+    authMethod,
+    isIssuerUnconfirmed,
     clientId: setup.oauth.clientId,
     pinnedIssuer: setup.oauth.issuer,
     accessToken: tokens.access_token,

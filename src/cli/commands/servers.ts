@@ -1,7 +1,9 @@
-import type { ClientManagerOptions, LoginRequest } from '../../index.js';
+import type { ClientManagerOptions, IssuerRequest, LoginRequest } from '../../index.js';
 import { quoted } from '../../support/text/text.js';
 import type { LocalSession } from '../session/local-session.js';
 import type { ServerRow } from '../session/operations.js';
+import { visible } from '../sources/trust-gate.js';
+import { confirm, converse } from '../terminal/dialogue.js';
 import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 import { printTable, serverColumns } from '../terminal/table.js';
 import { terminal } from '../terminal/terminal.js';
@@ -31,13 +33,20 @@ export async function login(
 ): Promise<void> {
   const openUrl = ({ url, userCode }: LoginRequest): void =>
     terminal.note(`Open this address to log in${userCode ? `, with the code ${userCode}` : ''}:\n${String(url)}`);
-  const oauth = { interactive: false, ...(!options.browser && { openUrl }) };
+  const oauth = { interactive: false, confirmIssuer, ...(!options.browser && { openUrl }) };
   const session = await openLoginSession(given, options, { oauth });
   const server = soleServer(session);
   await session.manager.login(server);
   const tools = await session.run('countTools', { server });
   if (options.json) terminal.json({ success: true, server, tools });
   else terminal.note(`Logged in to ${quoted(server)}, which has ${tools} ${tools === 1 ? 'tool' : 'tools'}.`);
+}
+
+async function confirmIssuer({ server, issuer, signal }: IssuerRequest): Promise<boolean> {
+  if (!terminal.canAsk) return false;
+  terminal.say(`${quoted(server)} names this authorization server, which would get your client's credentials:`);
+  terminal.say(`  ${visible(issuer)}`);
+  return (await converse(signal, (prompt) => confirm(prompt, 'Is your client registered there?'))) === true;
 }
 
 export async function logout(options: CommonOptions, given: string | undefined): Promise<void> {

@@ -69,6 +69,7 @@ export const OAUTH_RULES: Rules<OAuthOptions> = {
   interactive: rules.boolean,
   openUrl: rules.function,
   authorize: rules.function,
+  confirmIssuer: rules.function,
   redirectUri: rules.text,
   clientMetadataUrl: rules.text,
   clientName: rules.text,
