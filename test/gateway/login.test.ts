@@ -181,7 +181,8 @@ describe('patchbay serve --issuer', () => {
   });
 
   test('lets Python’s client log in', async ({ skip }) => {
-    if (!PYTHON) return skip('Set PATCHBAY_PYTHON to a Python that has the package "mcp".');
+    if (!PYTHON && !process.env.PATCHBAY_REQUIRE_PYTHON)
+      return skip('Set PATCHBAY_PYTHON to a Python that has the package "mcp".');
     const { issuer, url } = await serve();
     const env = { ...process.env, OTEL_SDK_DISABLED: 'true' };
     const { stdout } = await promisify(execFile)(PYTHON, [join(projectRoot, 'test/gateway/login.py'), url], { env });

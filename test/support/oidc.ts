@@ -90,6 +90,16 @@ export class OidcIssuer {
     await (await this.provider.AccessToken.find(token))?.destroy();
   }
 
+  /** Ends the life of every token of one kind. */
+  expire(model: 'AccessToken' | 'RefreshToken'): void {
+    for (const [key, payload] of this.#records) if (key.startsWith(`${model} `)) payload.exp = 1;
+  }
+
+  /** Forgets the clients that have registered themselves. */
+  forgetClients(): void {
+    for (const key of this.#records.keys()) if (key.startsWith('Client ')) this.#records.delete(key);
+  }
+
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     if (!request.url?.startsWith('/interaction/')) return this.#callback(request, response);
     const { params } = await this.provider.interactionDetails(request, response);
@@ -117,7 +127,15 @@ export class OidcIssuer {
       // Not every MCP client asks for offline_access.
       issueRefreshToken: (_context, client) => client.grantTypeAllowed('refresh_token'),
       expiresWithSession: () => false,
-      ttl: { AccessToken: tokenSeconds, IdToken: day, RefreshToken: day, Interaction: day, Session: day, Grant: day },
+      ttl: {
+        AccessToken: tokenSeconds,
+        ClientCredentials: tokenSeconds,
+        IdToken: day,
+        RefreshToken: day,
+        Interaction: day,
+        Session: day,
+        Grant: day,
+      },
       ...configuration,
       features: {
         devInteractions: { enabled: false },
