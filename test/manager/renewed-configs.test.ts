@@ -472,7 +472,7 @@ it("ends the process of a plugin's replaced session", async () => {
 
 it('keeps the session of a server with an OAuth assertion, and asks the new function for the next token', async () => {
   const server = await startProtectedServer();
-  const manager = testManager();
+  const manager = testManager({ oauth: { confirmIssuer: () => true } });
   const [old, fresh] = [vi.fn(() => 'signed'), vi.fn(() => 'signed')];
   const apply = (assertion) => manager.applyConfig({ s: { url: server.url, oauth: { clientId: 'app', assertion } } });
   await apply(old);
