@@ -45,16 +45,15 @@ function withOneText(items: readonly ContentItem[]): Output {
 
 /** Replaces, in `messages` itself, those in which the media of our results does not suit the step's model. */
 export function fitResults(messages: ModelMessage[], offer: ToolOffer, isOurs: (toolName: string) => boolean): void {
-  const takesMedia = offer.profile.media.types.length > 0;
-  const rendered = messages.map((message) => {
-    if (message.role !== 'tool' || !takesMedia) return message;
-    const content = message.content.map((part) => {
-      const result = part.type === 'tool-result' && renderedWithoutMedia.get(part.output);
-      return result ? { ...part, output: modelOutput(offer, result, part.toolCallId) } : part;
-    });
-    return content.some((part, index) => part !== message.content[index]) ? { ...message, content } : message;
-  });
-  const fitted = fitHistory(rendered, offer.profile.media, {
+  const parts = messages.flatMap((message) => (message.role === 'tool' ? message.content : []));
+  for (const part of offer.profile.media.types.length > 0 ? parts : []) {
+    const result = part.type === 'tool-result' && renderedWithoutMedia.get(part.output);
+    if (!result) continue;
+    // In place, because the SDK gives this same object to the application as the result of a resumed call.
+    Object.assign(part.output, modelOutput(offer, result, part.toolCallId));
+    renderedWithoutMedia.delete(part.output);
+  }
+  const fitted = fitHistory(messages, offer.profile.media, {
     isResult: ({ type, toolName, output }) =>
       type === 'tool-result' && isRecord(output) && output.type === 'content' && isOurs(String(toolName)),
     note: (text) => ({ type: 'text', text }),

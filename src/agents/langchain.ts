@@ -11,7 +11,14 @@ import { runInGraph } from './approvals/graph-step.js';
 import { type GraphConfig, graphSignalIn } from './approvals/graph-task.js';
 import { contentOf, fitResults, type LangChainOffer, type LangChainProfile, toolMessage } from './langchain-results.js';
 import { FRAMEWORK_RULES, type FrameworkOptions } from './options.js';
-import { GEMINI_SCHEMAS, isOpenAI, providerNamedBy, PROVIDER_PROFILES, withoutMedia } from './provider-profiles.js';
+import {
+  GEMINI_SCHEMAS,
+  isOpenAI,
+  packageNamedBy,
+  providerNamedBy,
+  PROVIDER_PROFILES,
+  withoutMedia,
+} from './provider-profiles.js';
 import { type ModelTool, ModelToolbox, type ToolSource } from './toolbox.js';
 
 export type LangChainOptions = FrameworkOptions;
@@ -128,13 +135,16 @@ function profileFor(model: ChatModel | undefined, options: LangChainOptions): La
     ...PROVIDER_PROFILES[provider],
     ...(provider === 'gemini' && { schema: GEMINI_SCHEMAS.langChain }),
   };
+  // The format follows the model's package, whoever serves the model.
+  const packageOf = packageNamedBy(name);
+  const api = packageOf === 'other' ? provider : packageOf;
   // Only the packages for Anthropic and Bedrock convert the media of a tool message. That for OpenAI passes on what is
   // already in the format of the Responses API. The others would throw, or send the base64 as text.
-  const isAskedFor = options.provider !== undefined && options.maxMediaBytes !== undefined;
-  const takesMedia = isOpenAI(provider)
+  const isAskedFor = isOpenAI(options.provider ?? 'other') && options.maxMediaBytes !== undefined;
+  const takesMedia = isOpenAI(api)
     ? isAskedFor || model?.useResponsesApi === true || name.endsWith('Responses')
-    : (provider === 'anthropic' || provider === 'bedrock') && !(model && 'supportsStrictToolCalling' in model);
-  const blocks = isOpenAI(provider) ? 'openai' : provider === 'bedrock' ? 'legacy' : 'standard';
+    : (api === 'anthropic' || api === 'bedrock') && !(model && 'supportsStrictToolCalling' in model);
+  const blocks = isOpenAI(api) ? 'openai' : api === 'bedrock' ? 'legacy' : 'standard';
   return { ...(takesMedia ? profile : withoutMedia(profile)), blocks };
 }
 

@@ -127,9 +127,13 @@ const NAMES: readonly (readonly [RegExp, ModelProvider])[] = [
   [/openai/i, 'openai'],
 ];
 
-/** Infers the provider from a framework's name for its package or model class, and from the model's own id. */
+/** Whose API a framework's package or model class speaks, going by its name. */
+export const packageNamedBy = (name: string): ModelProvider =>
+  NAMES.find(([pattern]) => pattern.test(name))?.[1] ?? 'other';
+
+/** Whose rules apply to a model of such a package. */
 export function providerNamedBy(name: string, modelId = ''): ModelProvider {
-  const [, provider = 'other'] = NAMES.find(([pattern]) => pattern.test(name)) ?? [];
+  const provider = packageNamedBy(name);
   return provider === 'bedrock' && !/anthropic|claude/i.test(modelId) ? 'other' : provider;
 }
 

@@ -20,12 +20,13 @@ import { type ModelReply, replyTo, wellFormed } from './replies.js';
 import { type AdaptedSchema, adaptSchema, type ParametersSchema, type SchemaRules } from './schema/index.js';
 import { withNote } from './schema/transforms.js';
 import { withoutDeepParts } from './structured-content.js';
-import { GEMINI_SCHEMAS, type ProviderProfile } from './provider-profiles.js';
+import { GEMINI_SCHEMAS, PROVIDER_PROFILES, type ProviderProfile } from './provider-profiles.js';
 
 /** Keeps one very long description from filling the model's context. */
 const MAX_DESCRIPTION_CHARS = 32_000;
 const DEFAULT_MAX_RESULT_CHARS = 40_000;
 const DEFAULT_MAX_MEDIA_BYTES = 3_750_000;
+const WIDEST_SCHEMA = PROVIDER_PROFILES.anthropic.schema;
 const NAME_TAKEN = 'the agent or the adapter has a tool of that name; the "naming" option can give it another';
 
 /** What an adapter needs of a `ServerManager`, a `CodeMode` or a source of your own. */
@@ -42,8 +43,8 @@ export interface ModelTool {
   readonly name: string;
   readonly description: string;
   readonly parameters: ParametersSchema;
-  /** In a provisional offer: the tool can be called, but is not shown to the model. */
-  readonly isOverLimit?: boolean;
+  /** In a provisional offer, the reason why a tool that can be called is not shown to the model. */
+  readonly hiddenBecause?: string;
 }
 
 export interface ModelToolCall {
@@ -75,7 +76,7 @@ export interface ToolOffer<Profile = ProviderProfile> {
 interface OfferSettings {
   /** The agent's own tools, which win a name conflict and count towards the limit. */
   readonly ownNames?: readonly string[];
-  /** The model is not known yet. It may allow more tools, and a resumed call may be to any of them. */
+  /** The model is not known yet. It may allow more and larger tools, and a resumed call may be to any of them. */
   readonly isProvisional?: boolean;
 }
 
@@ -112,31 +113,37 @@ export class ModelToolbox {
     settings: OfferSettings = {},
   ): Promise<ToolOffer<Profile>> {
     const { maxTools = profile.maxTools, maxMediaBytes = DEFAULT_MAX_MEDIA_BYTES } = this.#options;
-    const { ownNames = [] } = settings;
-    const isProvisional = settings.isProvisional === true && this.#options.maxTools === undefined;
+    const { ownNames = [], isProvisional = false } = settings;
     const tools = new Map<string, OfferedTool>();
     const omitted = new Map<string, string>();
-    const fullReason = `at most ${maxTools} tools are offered; search reaches the rest`;
+    const hidden = new Map<string, string>();
+    const fit = (tool: AgentTool): AdaptedSchema | string =>
+      tools.size - hidden.size + ownNames.length >= maxTools
+        ? `at most ${maxTools} tools are offered; search reaches the rest`
+        : this.#adapt(tool, profile.schema);
     const reader = this.#pages.maxChars === Infinity ? [] : [this.#pages.reader];
     for (const original of [...reader, ...(await toolsOf(this.source))]) {
       const { name } = original;
-      const isOverLimit = tools.size + ownNames.length >= maxTools;
       const isTaken = tools.has(name) || ownNames.includes(name);
-      const reason = isTaken ? NAME_TAKEN : isOverLimit && !isProvisional ? fullReason : undefined;
-      const adapted = reason ?? this.#adapt(original, profile.schema);
-      if (typeof adapted === 'string') omitted.set(name, adapted);
-      else tools.set(name, { name, original, isOverLimit, ...adapted, ...described(original, adapted, profile) });
+      const fitted = isTaken ? NAME_TAKEN : fit(original);
+      const mayFitLater =
+        isProvisional && !isTaken && tools.size + ownNames.length < (this.#options.maxTools ?? Infinity);
+      const hiddenBecause = mayFitLater && typeof fitted === 'string' ? fitted : undefined;
+      const adapted = hiddenBecause ? this.#adapt(original, WIDEST_SCHEMA) : fitted;
+      if (typeof adapted === 'string') {
+        omitted.set(name, adapted);
+        continue;
+      }
+      if (hiddenBecause) hidden.set(name, hiddenBecause);
+      tools.set(name, { name, original, hiddenBecause, ...adapted, ...described(original, adapted, profile) });
     }
     this.#report(omitted);
-    const overLimit = [...tools.values()].flatMap(({ name, isOverLimit }) =>
-      isOverLimit ? [[name, fullReason] as const] : [],
-    );
     return {
       profile,
       tools,
       execute: async (call, ofRun, work = (options, invoke) => invoke(options)) => {
         // A new call shows that the model was given this offer after all.
-        if (overLimit.length > 0 && !call.isProviderUnknown) this.#report(new Map([...omitted, ...overLimit]));
+        if (hidden.size > 0 && !call.isProviderUnknown) this.#report(new Map([...omitted, ...hidden]));
         const tool = tools.get(call.name);
         if (!tool) return notOffered(call.name, [...tools.keys()]);
         const result = await this.#optionsFor(call, ofRun)

@@ -13,6 +13,7 @@ import { localServer, managerOf } from '../search/support.js';
 import { fileBlock, firstHalf, gif, imageBlock, jpeg, pdf, png, webp } from '../support/media.js';
 import { modelEndpoint } from './model-apis.js';
 import { chatAnthropic, chatOpenAI, objectsIn, routes, run } from './routes.js';
+import { scriptedModel } from './scripted.js';
 
 const camera = (...content) => [{ name: 'photo', run: () => ({ content }) }];
 const giving = (...content) => managerOf([localServer('s', camera(...content))]);
@@ -47,7 +48,7 @@ const dataOf = (block) => block.data ?? block.resource.blob;
 
 describe('one image or file', () => {
   const PDF_BOMB = base64(
-    `%PDF-1.5\n<< /Type /Pages /Count 1 >>\n/ObjStm stream\n${deflateSync(Buffer.alloc(5e6)).toString('latin1')}\nendstream\n%%EOF`,
+    `%PDF-1.5\n<< /Type /Pages /Count 1 >> << /Type /Page >>\n/ObjStm stream\n${deflateSync(Buffer.alloc(5e6)).toString('latin1')}\nendstream\n%%EOF`,
   );
 
   test.each([
@@ -83,6 +84,7 @@ describe('one image or file', () => {
     ['an animation', 'anthropic', imageBlock(gif(8, 8, 2))],
     ['a still GIF', 'responses', imageBlock(gif())],
     ['a PDF at the limit', 'anthropic', fileBlock(pdf(100, { isPacked: true }))],
+    ['a PDF with padding round it', 'anthropic', fileBlock(base64(`\n${atob(pdf())}${'\0'.repeat(2048)}`))],
     ['a PDF with no label', 'anthropic', fileBlock(pdf(), 'application/octet-stream')],
     ['a long PDF', 'gemini', fileBlock(pdf(125))],
   ])('%s is sent to %s', async (_, api, block) => {
@@ -110,9 +112,10 @@ describe('one image or file', () => {
 });
 
 test.each([
-  ['us.anthropic.claude-sonnet-4-5-20250929-v1:0', ['image', 'text', 'document']],
-  ['meta.llama3-1-70b-instruct-v1:0', ['text']],
-])("LangChain's package for Bedrock gives %s the blocks %j", async (id, kinds) => {
+  ['us.anthropic.claude-sonnet-4-5-20250929-v1:0', undefined, ['image', 'text', 'document']],
+  ['arn:aws:bedrock:us-east-1:1:application-inference-profile/a', 'anthropic', ['image', 'text', 'document']],
+  ['meta.llama3-1-70b-instruct-v1:0', undefined, ['text']],
+])("LangChain's package for Bedrock gives %s, with the provider %s, the blocks %j", async (id, provider, kinds) => {
   const requests = [];
   const send = async ({ input }) => {
     const block =
@@ -124,9 +127,16 @@ test.each([
     region: 'us-east-1',
     client: { send, middlewareStack: { add() {} } },
   });
-  const middleware = [langChainMiddleware(await giving(imageBlock(png()), fileBlock(pdf())))];
+  const middleware = [langChainMiddleware(await giving(imageBlock(png()), fileBlock(pdf())), { provider })];
   await createAgent({ model, middleware }).invoke({ messages: 'Go.' });
   expect(requests[1].messages.at(-1).content[0].toolResult.content.flatMap(Object.keys)).toEqual(kinds);
+});
+
+test("LangChain's format follows the package, whatever `provider` says", async () => {
+  const { last } = await run('LangChain, Anthropic', camera(imageBlock(png())), ['{}'], { provider: 'bedrock' });
+  expect(occurrences(last.body, png())).toBe(1);
+  const redirected = await run('LangChain, OpenAI Responses', camera(), [], { provider: 'other' });
+  expect(redirected.last.body.tools.at(-1).strict).toBe(false);
 });
 
 test('LangChain gives Anthropic a PDF as a document', async () => {
@@ -184,6 +194,12 @@ describe("a conversation's media", () => {
     expect([fitted.messages[0].content, occurrences(fitted, SMALL)]).toEqual([content, 18]);
   });
 
+  test("a user's file in the turn of Gemini's responses is not replaced", async () => {
+    const { request, tools } = await conversation('gemini', imageBlock(SMALL), 1);
+    request.contents[0].parts.push({ inlineData: { mimeType: 'image/gif', data: gif() } });
+    expect(tools.fit(request)).toEqual(request);
+  });
+
   test('the results of one turn share the limits', async () => {
     const answers = await anthropicTools(await giving(imageBlock(RETINA))).run(Array(23).fill(APIS.anthropic[1]));
     expect([occurrences(answers, RETINA), occurrences(answers, NOTE)]).toEqual([20, 3]);
@@ -237,6 +253,18 @@ describe("an earlier turn's image", () => {
       images,
       1 - images,
     ]);
+  });
+
+  test('which an approved call gave before the AI SDK showed the model, is in the messages to store', async () => {
+    const mcp = await aiSdkTools(await giving(imageBlock(DATA)));
+    mcp.tools.photo.needsApproval = true;
+    const call = { type: 'tool-call', toolCallId: 'c', toolName: 'photo', input: {} };
+    const messages = [
+      { role: 'assistant', content: [call, { type: 'tool-approval-request', approvalId: 'p', toolCallId: 'c' }] },
+      { role: 'tool', content: [{ type: 'tool-approval-response', approvalId: 'p', approved: true }] },
+    ];
+    const { response } = await generateText({ model: scriptedModel([], 'anthropic.messages').model, messages, ...mcp });
+    expect(occurrences(response.messages, DATA)).toBe(1);
   });
 
   const MODELS = {

@@ -124,6 +124,15 @@ describe('the number of tools', () => {
     expect(onOmitted.mock.calls.map(([{ name }]) => name)).toEqual(['t127', 't128', 't129']);
   });
 
+  test('a tool that only some models take is there before the AI SDK shows the model', async () => {
+    const onOmitted = vi.fn();
+    const inputSchema = object({ p: { ...TEXT, description: 'x'.repeat(130_000) } });
+    const { tools, prepareStep } = await aiSdkTools(await serving([{ name: 'big', inputSchema }]), { onOmitted });
+    expect(['big' in tools, Object.keys(tools)]).toEqual([true, ['read_mcp_result']]);
+    await prepareStep({ model: 'anthropic/claude-sonnet-4.5' });
+    expect([Object.keys(tools), onOmitted.mock.calls]).toEqual([['read_mcp_result', 'big'], []]);
+  });
+
   test('an approved call of a later tool resumes before the AI SDK shows the model', async () => {
     const server = localServer('s', many(150));
     const mcp = await aiSdkTools(await managerOf([server]));
@@ -171,7 +180,7 @@ describe('a provider that is not known', () => {
     [{ anyOf: [{ not: {} }, TEXT] }, { anyOf: [TEXT] }],
     [
       { type: 'array', prefixItems: [TEXT], items: false },
-      { type: 'array', items: {}, description: '(In order: [{"type":"string"}])' },
+      { type: 'array', items: {}, description: '(prefixItems: [{"type":"string"}])' },
     ],
   ])('gets %j as %j', async (given, expected) => {
     expect((await parametersFor(object({ p: given }), other)).properties.p).toEqual(expected);
@@ -200,6 +209,15 @@ describe('a deep schema', () => {
   const tools = [
     { name: 'deep', inputSchema: nested(40, TEXT, (inner) => object({ next: { anyOf: [inner, TEXT] } })) },
   ];
+
+  test.each([
+    ['openai', (inner) => object({}, { patternProperties: { '^\\p{L}$': inner } })],
+    ['other', (inner) => ({ type: 'array', prefixItems: [inner] })],
+  ])('does not grow as it moves to the description for %s', async (provider, wrap) => {
+    const inputSchema = object({ p: nested(22, { ...TEXT, title: 'Innermost' }, wrap) });
+    const sent = JSON.stringify(await parametersFor(inputSchema, { provider }));
+    expect([sent.length < 3 * JSON.stringify(inputSchema).length, sent.includes('Innermost')]).toEqual([true, true]);
+  });
 
   test('is cut for Gemini, and not for Anthropic', async () => {
     const manager = await serving(tools);
@@ -295,5 +313,7 @@ describe("the provider's own tool search", () => {
     ];
     const given = [...(await tools.definitions()), { name: 'mine', defer_loading: true }];
     expect(summary(tools.fit({ messages, tools: given }).tools)).toEqual([...summary(given), ['gone', true]]);
+    const withToolset = [...given, { type: 'mcp_toolset', mcp_server_name: 'db' }];
+    expect(tools.fit({ messages, tools: withToolset }).tools).toEqual(withToolset);
   });
 });

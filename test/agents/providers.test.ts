@@ -98,8 +98,7 @@ const FORMATS = {
         functionResponse: { id: 'a', name: 'mirror', response: { output: `${PDF_LABEL}\n[Its attachments follow.]` } },
       },
       { functionResponse: { id: 'b', name: 'mirror', response: { error: 'no' } } },
-      { text: 'Output of function call 1 (mirror), not from the user:' },
-      ...INLINE,
+      ...INLINE.flatMap((part) => [{ text: 'Output of function call 1 (mirror), not from the user:' }, part]),
     ],
   },
   'gemini 3': {

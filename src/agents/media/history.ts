@@ -7,8 +7,8 @@ type Node = Record<string, unknown>;
 
 /** How one API or framework writes a conversation. */
 export interface HistoryFormat {
-  /** Whether a message or part holds a tool's result. Only media inside one is ever replaced. */
-  isResult(node: Node): boolean;
+  /** Whether a message or part is from a tool's result. No other media is ever replaced. `previous` is the one before it. */
+  isResult(node: Node, previous: unknown): boolean;
   /** The part that stands in place of an image or file. */
   note(text: string): object;
   /** Mends a result in which media has been replaced. */
@@ -53,15 +53,15 @@ function mapAttachments<Message>(
   format: HistoryFormat,
   replace: (attachment: Attachment, isInResult: boolean) => object | undefined,
 ): Message[] {
-  const visit = (value: unknown, isInResult: boolean): unknown => {
+  const visit = (value: unknown, isInResult: boolean, previous?: unknown): unknown => {
     if (Array.isArray(value)) {
-      const items = value.map((item) => visit(item, isInResult));
+      const items = value.map((item, index) => visit(item, isInResult, value[index - 1]));
       return items.some((item, index) => item !== value[index]) ? items : value;
     }
     if (!isRecord(value)) return value;
+    const isResult = format.isResult(value, previous);
     const attachment = attachmentIn(value);
-    if (attachment) return replace(attachment, isInResult) ?? value;
-    const isResult = format.isResult(value);
+    if (attachment) return replace(attachment, isInResult || isResult) ?? value;
     let node = value;
     for (const key of CONTAINERS) {
       const member = visit(value[key], isInResult || isResult);

@@ -43,6 +43,6 @@ export function inspectMedia(file: Buffer, label: string): MediaInfo {
     const isAnimated = type === 'gif' && (file.toString('latin1').match(GIF_FRAME)?.length ?? 0) > 1;
     return { mimeType: `image/${type}`, bytes, width, height, isAnimated, isUnreadable };
   }
-  const pages = file.toString('latin1', 0, 5) === '%PDF-' ? pageCountOf(file) : undefined;
+  const pages = pageCountOf(file);
   return pages ? { mimeType: PDF, bytes, pages } : { mimeType: label.toLowerCase(), bytes, isUnreadable: true };
 }

@@ -2,29 +2,37 @@
 // needs only one number, so it is scanned for.
 import { constants, inflateSync } from 'node:zlib';
 
-/** How many times its own size a file's objects may inflate to. Small files get at least `MIN_INFLATED_BYTES`. */
+/** How many times its own size a file's objects may inflate to. That is kept between the two bounds. */
 const MAX_INFLATION = 20;
 const MIN_INFLATED_BYTES = 1024 * 1024;
+const MAX_INFLATED_BYTES = 16 * 1024 * 1024;
+/** Readers look for the header and the end marker this near to the ends of a file. */
+const MARGIN_BYTES = 1024;
 
-/** The number of pages, or `undefined` if the file is cut short, is encrypted or has no page tree that can be read. */
+/** The number of pages, or `undefined` if the file is no PDF, is cut short, is encrypted or has no pages that can be read. */
 export function pageCountOf(file: Buffer): number | undefined {
+  if (!file.subarray(0, MARGIN_BYTES).includes('%PDF-')) return undefined;
   const text = file.toString('latin1');
-  if (!text.includes('%%EOF', text.length - 1024) || /\/Encrypt\s*(\d+\s+\d+\s+R|<<)/.test(text)) return undefined;
+  const unpadded = file.findLastIndex((byte) => byte !== 0);
+  if (!text.includes('%%EOF', unpadded - MARGIN_BYTES) || /\/Encrypt\s*(\d+\s+\d+\s+R|<<)/.test(text)) return undefined;
   const packed = objectStreamsIn(file, text);
   if (!packed) return undefined;
-  const objects = [...text.split('endobj'), ...packed.flatMap((stream) => stream.split(/>>[^<>/]*<</))];
-  // The root of the page tree has the highest count. Bookmarks have a `/Count` too.
-  let pages = 0;
-  for (const node of objects.filter((object) => /\/Type\s*\/Pages\b/.test(object))) {
-    for (const [, count] of node.matchAll(/\/Count\s+(\d+)/g)) pages = Math.max(pages, Number(count));
+  // Either may be too high: an edited file keeps old copies of its pages, and bookmarks have a `/Count` too.
+  let pageObjects = 0;
+  let highestCount = 0;
+  for (const source of [text, ...packed]) {
+    for (const [, count] of source.matchAll(/\/Type\s*\/Page\b|\/Count\s+(\d+)/g)) {
+      if (count === undefined) pageObjects++;
+      else highestCount = Math.max(highestCount, Number(count));
+    }
   }
-  return pages || undefined;
+  return Math.min(pageObjects, highestCount) || undefined;
 }
 
 /** The compressed streams in which PDF 1.5 and later keep objects, or `undefined` if they are damaged or too large. */
 function objectStreamsIn(file: Buffer, text: string): string[] | undefined {
   const streams: string[] = [];
-  let maxOutputLength = Math.max(MIN_INFLATED_BYTES, MAX_INFLATION * file.length);
+  let maxOutputLength = Math.min(Math.max(MIN_INFLATED_BYTES, MAX_INFLATION * file.length), MAX_INFLATED_BYTES);
   let end = 0;
   for (let at = text.indexOf('/ObjStm'); at >= 0; at = text.indexOf('/ObjStm', end)) {
     const start = text.indexOf('\n', text.indexOf('stream', at)) + 1;

@@ -32,7 +32,10 @@ export interface ToolSearchOptions extends AdapterOptions {
    * Marks all tools, or those for which it is true, with `defer_loading`, and adds the provider's search tool. The model
    * then sees their definitions only when it has searched for them.
    */
-  readonly deferLoading: boolean | ((tool: { readonly name: string; readonly description: string }) => boolean);
+  readonly deferLoading:
+    | boolean
+    | ((tool: { readonly name: string; readonly description: string }) => boolean)
+    | undefined;
 }
 
 export const TOOL_SEARCH_RULES: Rules<ToolSearchOptions> = {

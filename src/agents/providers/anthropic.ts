@@ -67,7 +67,9 @@ function withFoundTools<Request extends { messages?: unknown; tools?: unknown }>
   const found = new Set(membersOf(membersOf(results, 'tool_references'), 'tool_name').filter(isString));
   const tools = listOf(request.tools);
   for (const name of membersOf(tools, 'name')) found.delete(name as string);
-  if (found.size === 0) return request;
+  const types = membersOf(tools, 'type').map(String);
+  // A toolset, such as one of the API's own MCP connector, has tools whose names are not in the request.
+  if (found.size === 0 || types.some((type) => type.includes('toolset'))) return request;
   const standIns = Array.from(found, (name) => ({
     name,
     description: 'This tool is no longer available.',
@@ -75,7 +77,7 @@ function withFoundTools<Request extends { messages?: unknown; tools?: unknown }>
     defer_loading: true,
   }));
   // At least one tool must not be deferred.
-  const hasSearch = membersOf(tools, 'type').some((type) => String(type).startsWith('tool_search'));
+  const hasSearch = types.some((type) => type.startsWith('tool_search'));
   return { ...request, tools: [...(hasSearch ? [] : [{ ...SEARCH_TOOL }]), ...tools, ...standIns] };
 }
 

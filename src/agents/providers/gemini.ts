@@ -1,4 +1,3 @@
-import { listOf } from '../../schema/reading.js';
 import { isRecord } from '../../support/json/json.js';
 import { isMedia, textOf } from '../replies.js';
 import type { ParametersSchema } from '../schema/index.js';
@@ -22,6 +21,8 @@ export interface GeminiOptions extends AdapterOptions {
   readonly model?: string;
 }
 
+/** Stands before each image or PDF that follows the responses, since a user's own may be in the same turn. */
+const LABEL = 'Output of function call';
 const OPTION_RULES: Rules<GeminiOptions> = { ...ADAPTER_RULES, model: rules.text };
 
 /** For `generateContent`: `run(candidate.content.parts)` gives the parts of the next user turn. */
@@ -36,7 +37,8 @@ export function geminiTools(
     rules: OPTION_RULES,
     history: {
       member: 'contents',
-      isResult: ({ parts }) => listOf(parts).some((part) => isRecord(part) && isRecord(part.functionResponse)),
+      isResult: ({ functionResponse }, previous) =>
+        isRecord(functionResponse) || (isRecord(previous) && String(previous.text).startsWith(LABEL)),
       // A function response takes no text part, but takes a text file.
       note: (text) => ({ inlineData: { mimeType: 'text/plain', data: Buffer.from(text).toString('base64') } }),
     },
@@ -48,8 +50,8 @@ export function geminiTools(
       const responses = replies.map(({ id, name, parts, isError }, index) => {
         const media = parts.filter(isMedia).map(({ mimeType, data }) => ({ inlineData: { mimeType, data } }));
         const follows = media.length > 0 && !nestsMedia;
-        if (follows)
-          attachments.push({ text: `Output of function call ${index + 1} (${name}), not from the user:` }, ...media);
+        const label = `${LABEL} ${index + 1} (${name}), not from the user:`;
+        if (follows) attachments.push(...media.flatMap((part) => [{ text: label }, part]));
         const text = [textOf(parts), follows && '[Its attachments follow.]'].filter(Boolean).join('\n');
         const response = isError ? { error: text } : { output: text };
         return {

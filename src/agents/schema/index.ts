@@ -38,6 +38,8 @@ export interface AdaptedSchema {
 
 /** Gemini's rule for the name of a parameter, which is the strictest. */
 export const PORTABLE_NAME = /^[A-Za-z_]\w{0,63}$/;
+/** For any provider: a larger schema would take most of a model's context. */
+const MAX_BYTES = 500_000;
 /** Limits on the levels of subschemas. Each is tried in turn until the schema fits. */
 const LEVELS = [Infinity, 14, 10, 7, 5, 3, 2, 1];
 
@@ -45,7 +47,7 @@ const isAllowedEverywhere = (name: string): boolean => PORTABLE_NAME.test(name) 
 
 /** Converts a tool's input schema to one that the provider accepts. If that is impossible, it throws the reason. */
 export function adaptSchema(original: Schema, rules: SchemaRules): AdaptedSchema {
-  const { maxDepth = Infinity, maxBytes = Infinity } = rules;
+  const { maxDepth = Infinity, maxBytes = MAX_BYTES } = rules;
   const flat = flattenRoot(inlineReferences(original));
   for (const levels of LEVELS) {
     const adapted = convert(standardised(withLevels(flat, levels)), rules);

@@ -73,23 +73,26 @@ function withoutBigIntegers(given: Schema): Schema {
 
 /** Moves each pattern that a provider could not compile to the description. */
 export function withPortablePatterns(given: Schema, takesLookaround?: boolean): Schema {
-  const schema = mapSubschemas(given, (part) => withPortablePatterns(part, takesLookaround));
   const patterns = {
-    pattern: [schema.pattern].filter(isString),
-    patternProperties: Object.keys(schema.patternProperties ?? {}),
+    pattern: [given.pattern].filter(isString),
+    patternProperties: Object.keys(given.patternProperties ?? {}),
   };
   const refused = Object.entries(patterns).flatMap(([keyword, list]) =>
     list.every((pattern) => isPortablePattern(pattern, takesLookaround)) ? [] : keyword,
   );
+  const schema = inProse(given, refused);
   // It would forbid the members that the patterns allowed.
   if (refused.includes('patternProperties')) schema.additionalProperties = true;
-  return inProse(schema, refused);
+  return mapSubschemas(schema, (part) => withPortablePatterns(part, takesLookaround));
 }
 
 /** Reduces a standardised schema to some keywords. Other constraints move to the description. */
 export function withKeywords(given: Schema, keywords: ReadonlySet<string>, maxChoices = Infinity): Schema {
   const reduce = (part: Schema): Schema => withKeywords(part, keywords, maxChoices);
-  const { oneOf, const: fixed, ...schema } = mapSubschemas(withoutAllOf(given), reduce);
+  const whole = withoutAllOf(given);
+  const isTupleRefused = whole.prefixItems !== undefined && !keywords.has('prefixItems');
+  const described = isTupleRefused ? { ...inProse(whole, ['prefixItems']), items: {} } : whole;
+  const { oneOf, const: fixed, ...schema } = mapSubschemas(described, reduce);
   if (oneOf) schema.anyOf ??= oneOf;
   if (fixed !== undefined) schema.enum = [fixed];
   const choices = (schema.enum ?? []) as unknown[];
@@ -97,9 +100,6 @@ export function withKeywords(given: Schema, keywords: ReadonlySet<string>, maxCh
   const isPlainEnum =
     choices.length <= maxChoices && [...types].every((type) => type === 'string' || type === 'number');
   if (types.size === 1 && (types.has('string') || types.has('number'))) schema.type ??= [...types][0];
-  if (schema.prefixItems && !keywords.has('prefixItems')) {
-    Object.assign(schema, withNote(schema, `(In order: ${canonicalJson(schema.prefixItems)})`), { items: {} });
-  }
   if (schema.patternProperties) schema.additionalProperties = true;
   const unsupported = Object.keys(schema).filter((keyword) => !keywords.has(keyword));
   if (!isPlainEnum) unsupported.push('enum');
@@ -111,6 +111,7 @@ function withoutAllOf({ allOf, ...schema }: Schema): Schema {
   return merged([...branchesOf(allOf).map(withoutAllOf), schema]);
 }
 
+/** Moves keywords to the description. Call it before subschemas are converted, or their notes are escaped again at each level. */
 export function inProse(schema: Schema, keywords: readonly string[]): Schema {
   const entries = Object.entries(schema);
   const notes = entries
