@@ -1,54 +1,74 @@
-import { access, constants, type FileHandle, mkdir, open, realpath, rename, rm, stat } from 'node:fs/promises';
-import { dirname } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { randomUUID } from 'node:crypto';
+import { renameSync, rmSync, type Stats, statSync } from 'node:fs';
+import { access, constants, mkdir, open, readdir, realpath, rm } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { fileLease } from '../../../plugins/stores/file-lease.js';
+import { withLease } from '../../../plugins/stores/lease.js';
 import { ignore } from '../../support/async/waiting.js';
+import { hashOf } from '../../support/json/json.js';
+import { invocation } from '../terminal/invocation.js';
 
-const LOCK_WAIT_MS = 5000;
-const LOCK_RETRY_MS = 25;
+const MAX_TRIES = 5;
+
+type Edit = (exists: boolean) => Promise<string>;
 
 /**
- * Atomically replaces a file with the text that `edit` returns. The text is first written to `<file>.lock`, which also
- * serializes concurrent edits. Symlinks and the file's mode are preserved.
+ * Atomically replaces a file with the text that `edit` returns. Symlinks and the file's mode are preserved. Edits take
+ * turns through a lease, which ends with its holder's process. A command that is stopped leaves the file as it was.
  */
-export async function rewriteFile(
-  path: string,
-  newMode: number,
-  edit: (exists: boolean) => Promise<string>,
-): Promise<void> {
+export async function rewriteFile(path: string, newMode: number, edit: Edit): Promise<void> {
   const target = await realpath(path).catch(() => path);
-  await mkdir(dirname(target), { recursive: true });
-  const lockPath = `${target}.lock`;
-  const lock = await createLock(lockPath, newMode);
-  try {
-    try {
-      const earlier = await stat(target).catch(ignore);
-      const text = await edit(earlier !== undefined);
-      if (earlier) {
-        // A rename would replace a read-only file too.
-        await access(target, constants.W_OK);
-        await lock.chown(earlier.uid, earlier.gid).catch(ignore);
-        await lock.chmod(earlier.mode);
-      }
-      await lock.writeFile(text);
-      await lock.sync();
-    } finally {
-      await lock.close();
+  const folder = dirname(target);
+  await mkdir(folder, { recursive: true });
+  // A lock's name cannot hold a dot.
+  const stem = `patchbay-${hashOf(basename(target)).slice(0, 12)}`;
+  const draftPrefix = `${stem}-draft.`;
+  const rewrite = async (): Promise<void> => {
+    // A command that was killed while it wrote has left its draft, with the file's secrets.
+    for (const name of await readdir(folder)) {
+      if (name.startsWith(draftPrefix)) await rm(join(folder, name), { force: true });
     }
-    await rename(lockPath, target);
-  } catch (error) {
-    await rm(lockPath, { force: true });
-    throw error;
-  }
+    for (let tries = 0; tries < MAX_TRIES; tries++) {
+      if (await replaceIfUnchanged(target, join(folder, draftPrefix + randomUUID()), newMode, edit)) return;
+    }
+    throw new Error(`Another program keeps writing to ${path}, so it was not edited.`);
+  };
+  const rewriting = withLease(await fileLease(folder, `${stem}-lock`), rewrite, invocation.signal);
+  const ended = rewriting.catch(ignore);
+  invocation.defer(() => ended);
+  await rewriting;
 }
 
-async function createLock(path: string, mode: number): Promise<FileHandle> {
-  for (let waited = 0; waited < LOCK_WAIT_MS; waited += LOCK_RETRY_MS) {
+const statOf = (path: string): Stats | undefined => statSync(path, { throwIfNoEntry: false });
+const versionOf = (file: Stats | undefined): string => [file?.ino, file?.size, file?.mtimeMs].join();
+
+/** Returns false if the file was written meanwhile, as its own host may do at any time. */
+async function replaceIfUnchanged(target: string, draft: string, newMode: number, edit: Edit): Promise<boolean> {
+  const earlier = statOf(target);
+  const text = await edit(earlier !== undefined);
+  // A rename would replace a read-only file too.
+  if (earlier) await access(target, constants.W_OK);
+  const removeDraft = (): void => rmSync(draft, { force: true });
+  // A second Ctrl-C exits at once.
+  process.once('exit', removeDraft);
+  try {
+    const file = await open(draft, 'wx', earlier ? 0o600 : newMode);
     try {
-      return await open(path, 'wx', mode);
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;
+      await file.writeFile(text);
+      if (earlier) {
+        await file.chown(earlier.uid, earlier.gid).catch(ignore);
+        await file.chmod(earlier.mode);
+      }
+      await file.sync();
+    } finally {
+      await file.close();
     }
-    await sleep(LOCK_RETRY_MS);
+    invocation.signal.throwIfAborted();
+    if (versionOf(statOf(target)) !== versionOf(earlier)) return false;
+    renameSync(draft, target);
+    return true;
+  } finally {
+    removeDraft();
+    process.off('exit', removeDraft);
   }
-  throw new Error(`Another command is editing the file. If none is, delete ${path}.`);
 }
