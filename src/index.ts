@@ -34,7 +34,7 @@ export {
 export { MCPProcess, type MCPProcessOptions } from '../plugins/transports/stdio/mcp-process.js';
 export type { RpcMessage } from '../plugins/transports/stdio/messages.js';
 export { StdioTransportPlugin } from '../plugins/transports/stdio/plugin.js';
-export type { ConfigHost } from './config/dialects.js';
+export type { ConfigHost } from './config/hosts.js';
 export { type ConfigProblem, type LoadConfigOptions, type LoadedConfig, loadConfig } from './config/load-config.js';
 export { type ConfigWatcher, type WatchConfigOptions, watchConfig } from './config/watch-config.js';
 export { createClientManager, createMcpClient, getClientManager } from './container/create.js';

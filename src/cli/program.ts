@@ -1,5 +1,5 @@
 import { Argument, Command, Help, Option } from 'commander';
-import { HOSTS } from '../config/host-files.js';
+import { HOSTS } from '../config/hosts.js';
 import { PACKAGE_INFO } from '../support/mcp/package-info.js';
 import { withHome } from '../support/process/paths.js';
 import { acceptsOption, checkOptionUse } from './arguments/option-use.js';

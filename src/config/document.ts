@@ -50,7 +50,8 @@ export function formatOf(path: string): 'json' | 'toml' | 'yaml' {
 /** Strips indentation, comments and lines with no `=` first, since `parseEnv` adds them to the next name. */
 export function parseDotenv(text: string): Record<string, string> {
   const quotedValueOrNoise = /(=[ \t]*(["'`]).*?\2)|^[ \t]*#[^\n]*|^[^=\n]*$|^[ \t]+/gms;
-  return parseEnv(`${text.replace(quotedValueOrNoise, '$1')}\n`) as Record<string, string>;
+  // `parseEnv` drops a lone CR, which would join a value and the secrets after it.
+  return parseEnv(`${text.replace(/\r\n?/g, '\n').replace(quotedValueOrNoise, '$1')}\n`) as Record<string, string>;
 }
 
 /** Errors give a position and never quote the file, whose lines hold secrets. */

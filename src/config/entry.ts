@@ -6,11 +6,11 @@ import { plainSpelling } from '../support/text/suggest.js';
 import { type EntryFields, type ServerOptions, withoutUndefined } from './fields.js';
 import { COMMAND_FIELDS, type LocalContext, localOptions } from './local-entry.js';
 import { EXCLUDE_FIELDS, INCLUDE_FIELDS, refuseMisspeltFields } from './misspelt-fields.js';
-import { remoteOptions } from './remote-entry.js';
+import { type RemoteContext, remoteOptions } from './remote-entry.js';
+import { timeoutsOf } from './timeouts.js';
 
-export interface EntryContext extends LocalContext {
-  readonly isTimeoutInSeconds: boolean;
-  warn(problem: string): void;
+export interface EntryContext extends LocalContext, RemoteContext {
+  readonly warn: (problem: string) => void;
 }
 
 /** Our transport type for each host's spelling, as `plainSpelling` gives it. `remote` may be Streamable HTTP or SSE. */
@@ -46,30 +46,29 @@ export async function readEntry(given: EntryFields, context: EntryContext): Prom
   for (const field of ['environment_id', 'experimental_environment']) {
     entry.refuse(field, 'asks for an environment that only Codex can provide', 'local');
   }
-  const options = await addressOptions(entry, context, type);
+  const options = await addressOptions(entry, context, type === 'sse' && entry.profile?.sseTriesHttp ? 'http' : type);
   return withoutUndefined({ ...options, ...commonOptions(entry, context) }) as ServerConfig;
 }
 
 async function addressOptions(entry: EntryFields, context: EntryContext, type?: string): Promise<ServerOptions> {
   const script = entry.find(...COMMAND_FIELDS) ? undefined : entry.text('script');
   if (script !== undefined && /^https?:\/\//i.test(script)) {
-    const { url, ...options } = remoteOptions(entry, type, 'script');
+    const { url, ...options } = remoteOptions(entry, context, type, 'script');
     return { script: url, ...options };
   }
   const isLocal = script !== undefined || (type ? type === 'stdio' : entry.find(...COMMAND_FIELDS));
-  return isLocal ? { type: type && 'stdio', ...(await localOptions(entry, context)) } : remoteOptions(entry, type);
+  return isLocal
+    ? { type: type && 'stdio', ...(await localOptions(entry, context)) }
+    : remoteOptions(entry, context, type);
 }
 
 function commonOptions(entry: EntryFields, context: EntryContext): ServerOptions {
-  const inSeconds = (field: string): number | undefined => toMilliseconds(entry.positiveNumber(field));
   // An entry that was copied between hosts may have several exclude lists, and all of them apply.
   const excluded = EXCLUDE_FIELDS.map((field) => entry.list(field)).filter((list) => list !== undefined);
   const maxConcurrent = entry.positiveNumber('maxConcurrent');
   if (maxConcurrent && !Number.isInteger(maxConcurrent)) entry.fail('maxConcurrent', 'must be a whole number');
-  // In opencode, `timeout` may be an object with one limit for startup and one for requests.
-  const timeouts = entry.objectIfAny('timeout');
   return {
-    description: entry.text('description'),
+    description: entry.at('prose').text('description'),
     lazy: entry.flag('lazy'),
     protocol: entry.choice('protocol', PROTOCOL_CHOICES),
     logLevel: entry.choice('logLevel', LOG_LEVELS),
@@ -77,13 +76,7 @@ function commonOptions(entry: EntryFields, context: EntryContext): ServerOptions
     includeTools: includedTools(entry),
     excludeTools: excluded.length > 0 ? excluded.flat() : undefined,
     retryTools: entry.list('retryTools'),
-    timeout: timeouts
-      ? timeouts.positiveNumber('request')
-      : (inSeconds('tool_timeout_sec') ?? timeoutOf(entry, context)),
-    connectTimeout:
-      inSeconds('startup_timeout_sec') ??
-      timeouts?.positiveNumber('startup') ??
-      entry.positiveNumber('connectTimeout', 'connectionTimeout', 'startup_timeout_ms'),
+    ...timeoutsOf(entry, context.warn),
     maxTotalTimeout: entry.positiveNumber('maxTotalTimeout'),
     idleTimeout: entry.positiveNumber('idleTimeout') ?? entry.objectIfAny('lifecycle')?.positiveNumber('idleTimeoutMs'),
   };
@@ -94,7 +87,9 @@ function includedTools(entry: EntryFields): readonly string[] | undefined {
   const tools = entry.raw('tools');
   const copilotTools =
     typeof tools === 'string' ? tools.split(/\s*,\s*/) : isRecord(tools) ? undefined : entry.list('tools');
-  const lists = INCLUDE_FIELDS.map((field) => entry.list(field));
+  const lists = INCLUDE_FIELDS.map((field) => entry.list(field)).filter(
+    (list) => list?.length !== 0 || !entry.profile?.emptyListAllowsAll,
+  );
   if (!copilotTools?.includes('*')) lists.push(copilotTools);
   // Gemini CLI allows "name(arguments)" in place of a name.
   return toolsOnAll(lists.map((list) => list?.map((tool) => tool.replace(/\(.*/s, ''))));
@@ -105,14 +100,4 @@ export function toolsOnAll(given: (readonly string[] | undefined)[]): readonly s
   const lists = given.filter((list) => list !== undefined);
   if (lists.length <= 1) return lists[0];
   return [...new Set(lists.flat())].filter((tool) => lists.every((list) => matchesAny(tool, list)));
-}
-
-const toMilliseconds = (seconds: number | undefined): number | undefined => seconds && Math.ceil(seconds * 1000);
-
-function timeoutOf(entry: EntryFields, context: EntryContext): number | undefined {
-  const timeout = entry.positiveNumber('timeout');
-  if (timeout === undefined || context.isTimeoutInSeconds) return toMilliseconds(timeout);
-  if (timeout >= 1000) return timeout;
-  context.warn(`"timeout" is in milliseconds, but ${timeout} is read as seconds. Write ${toMilliseconds(timeout)}.`);
-  return toMilliseconds(timeout);
 }

@@ -4,12 +4,23 @@ import { isRecord, mapStrings } from '../support/json/json.js';
 import { sentence } from '../support/options/check.js';
 import { withHome } from '../support/process/paths.js';
 import { quoted } from '../support/text/text.js';
-import { expand, ownValue, unset, type VariableScope } from './variables.js';
+import type { TextPlace } from './host-profile.js';
+import { unset } from './placeholders.js';
+import { expand, ownValue, variableIn, type VariableScope } from './variables.js';
 
 export type ServerOptions = Record<string, unknown>;
 
 export function withoutUndefined(options: ServerOptions): ServerOptions {
   return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+}
+
+export function textsOf(entry: unknown): string[] {
+  const texts: string[] = [];
+  mapStrings(entry, (text) => {
+    texts.push(text);
+    return text;
+  });
+  return texts;
 }
 
 /** An entry asks for a restriction that cannot be applied. The server must not run, even with its last valid config. */
@@ -31,8 +42,12 @@ export class EntryFields {
     this.#prefix = prefix;
   }
 
-  get host(): VariableScope['host'] {
-    return this.#scope.host;
+  get profile(): VariableScope['profile'] {
+    return this.#scope.profile;
+  }
+
+  get written(): Record<string, unknown> {
+    return this.#values;
   }
 
   get names(): string[] {
@@ -62,7 +77,16 @@ export class EntryFields {
 
   /** A copy that leaves these variables unexpanded if they are unset, since the server's own `env` defines them. */
   deferring(deferred: readonly string[]): EntryFields {
-    return new EntryFields(this.#values, { ...this.#scope, deferred }, this.#prefix);
+    return this.#within({ deferred });
+  }
+
+  /** A copy that has these variables in place of those from the host's files. */
+  defining(variables: Readonly<Record<string, string>>): EntryFields {
+    return this.#within({ overrides: variables });
+  }
+
+  at(place: TextPlace): EntryFields {
+    return this.#within({ place });
   }
 
   text(...names: string[]): string | undefined {
@@ -119,7 +143,7 @@ export class EntryFields {
 
   /** An object of strings. A key whose value is `null` is kept, with the value `undefined`. */
   map(...names: string[]): Record<string, string | undefined> | undefined {
-    const fields = this.object(...names);
+    const fields = this.object(...names)?.at('map');
     return fields && Object.fromEntries(fields.names.map((name) => [name, fields.text(name)]));
   }
 
@@ -138,7 +162,7 @@ export class EntryFields {
   }
 
   variable(name: string): string | undefined {
-    return ownValue(this.#scope.env, name);
+    return variableIn(this.#scope, name);
   }
 
   requiredVariable(...names: string[]): string | undefined {
@@ -152,7 +176,11 @@ export class EntryFields {
 
   /** All fields, with their variables expanded and no other change. */
   expanded(): Record<string, unknown> {
-    return mapStrings(this.#values, (text, field) => this.textOf(text, field));
+    return mapStrings(this.#values, (text, field) => this.at('prose').textOf(text, field));
+  }
+
+  #within(scope: Partial<VariableScope>): EntryFields {
+    return new EntryFields(this.#values, { ...this.#scope, ...scope }, this.#prefix);
   }
 
   #read<Value>(names: string[], convert: (value: unknown, field: string) => Value): Value | undefined {

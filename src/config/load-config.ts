@@ -1,19 +1,19 @@
-import { homedir } from 'node:os';
-import { dirname, join, resolve } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import type { ServerConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
-import { isRecord, mapStrings } from '../support/json/json.js';
+import { isRecord } from '../support/json/json.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { withHome } from '../support/process/paths.js';
 import { printable, quoted } from '../support/text/text.js';
-import { type ConfigHost, defaultFolderOf, hostOfEntry } from './dialects.js';
-import { formatOf, parseDotenv } from './document.js';
+import { defaultFolderOf } from './dialects.js';
+import { formatOf } from './document.js';
 import { isDisabled, readEntry } from './entry.js';
-import { EntryFields, UnmetRestriction } from './fields.js';
-import { HOSTS } from './host-files.js';
+import { EntryFields, textsOf, UnmetRestriction } from './fields.js';
+import { fromGoose } from './goose-entry.js';
+import { type ConfigHost, HOSTS, profileOf } from './hosts.js';
 import type { ParseOptions } from './switches/index.js';
 import { SwitchedServers } from './switches/switched-servers.js';
-import { hasContent, readTextFile } from './text-file.js';
+import { readTextFile } from './text-file.js';
 import { FILE_REFERENCE, type VariableScope } from './variables.js';
 import { parseConfig, type WrittenConfig, type WrittenServer } from './written.js';
 
@@ -36,6 +36,8 @@ export interface ReadOptions extends LoadConfigOptions, Pick<ParseOptions, 'befo
    * result is built from these same entries. Disabled entries are then not read at all, so they need no approval.
    */
   readonly admit?: (servers: readonly WrittenServer[]) => unknown;
+  /** Set if `admit` lets through only what the user has trusted. */
+  readonly isTrustChecked?: boolean;
 }
 
 export interface ConfigProblem {
@@ -77,43 +79,50 @@ export async function readConfig(path: string, options: ReadOptions): Promise<Co
   const readFile = (file: string): Promise<string> => readText(file, options);
   const written = await parseConfig(path, await readFile(path), options);
   await admit?.(written.servers);
-  const { workspace, hasSection, localScope } = written;
+  const { workspace, hasSection, localScope, callbackPort } = written;
   const folder = defaultFolderOf(path, written.host, workspace);
   const defaultFolder = folder === process.cwd() ? undefined : folder;
-  // In Continue, the user's secrets override the project's.
-  const secretFolders = [workspace, join(workspace, '.continue'), join(homedir(), '.continue')];
 
   const problems: ConfigProblem[] = written.warnings.map((message) => ({ message }));
   if (!hasSection) problems.push({ message: listsNoServers(path) });
 
   const withheld = new Set<string>();
   const serverOf = async (listed: WrittenServer): Promise<ServerConfig | undefined> => {
-    const { name: server, entry: given, context, isOff } = listed;
+    const { name: server, context, isOff, inherited, variables } = listed;
     const warn = (problem: string): void => {
       problems.push({ server, message: `Server ${quoted(server)}: ${printable(problem)}` });
     };
     let disabled = isOff;
     if (disabled && admit) return { disabled } as ServerConfig;
+    // Naming a file says that its programs may run, but not that they may have the secrets of the user's own entry.
+    const standsAlone = inherited?.needsTrust && !options.isTrustChecked;
+    if (standsAlone && !disabled) {
+      warn(
+        `It changes the address of the entry in ${inherited.file}, so it gets none of that entry's fields until the project is trusted.`,
+      );
+    }
+    const given = inherited && !standsAlone ? inherited.merged : listed.entry;
     try {
       if (!isRecord(given))
         throw new PatchbayError('INVALID_CONFIG', 'It must be an object with a "command" or a "url".');
-      const { host } = context;
+      const profile = profileOf(context.host);
       const entry = { ...context.filters, ...given };
-      const scope: VariableScope = { env, inputs: { ...context.inputs, ...options.inputs }, workspace, host };
+      const inputs = { ...context.inputs, ...options.inputs };
+      const scope: VariableScope = { env, overrides: variables?.values, inputs, workspace, profile };
       disabled ||= isDisabled(new EntryFields(entry, scope));
-      const files = host === 'opencode' ? await referencedFiles(entry, dirname(path), options) : undefined;
-      const usesSecrets = host === 'continue' && textsOf(entry).some((text) => text.includes('secrets.'));
-      const secrets = usesSecrets ? await readDotenvFiles(secretFolders, options) : undefined;
-      const fields = new EntryFields(entry, { ...scope, files, secrets });
-      const isTimeoutInSeconds = host === 'zed' || host === 'cline' || hostOfEntry(entry) === 'cline';
-      const config = await readEntry(fields, { isTimeoutInSeconds, defaultFolder, readFile, warn });
+      const readsFiles = profile?.variables.includes('{file:path}');
+      const files = readsFiles ? await referencedFiles(entry, dirname(path), options) : undefined;
+      const fields = new EntryFields(entry, { ...scope, files });
+      const entryContext = { defaultFolder, callbackPort, readFile, warn };
+      const config = await readEntry(context.host === 'goose' ? fromGoose(fields) : fields, entryContext);
       return disabled ? { ...config, disabled } : config;
     } catch (error) {
       if (!(error instanceof PatchbayError || error instanceof RangeError)) throw error;
       // A disabled server's errors are not reported: it is often disabled because its variables are not set.
       if (disabled) return { disabled } as ServerConfig;
       if (error instanceof UnmetRestriction) withheld.add(server);
-      warn(error instanceof RangeError ? 'It is nested too deeply.' : error.message);
+      const notes = error.message.includes('which is not set') ? (variables?.notes ?? []) : [];
+      warn(error instanceof RangeError ? 'It is nested too deeply.' : [error.message, ...notes].join(' '));
       return undefined;
     }
   };
@@ -135,7 +144,7 @@ export function listsNoServers(path: string): string {
   const location = {
     json: 'an object named "mcpServers"',
     toml: 'tables named [mcp_servers.<name>]',
-    yaml: 'a list named "mcpServers"',
+    yaml: 'a list named "mcpServers", or for goose under "extensions"',
   }[formatOf(path)];
   return `${path} lists no servers. They belong in ${location}.`;
 }
@@ -145,28 +154,9 @@ async function readText(file: string, { beforeRead, maxBytes }: ReadOptions): Pr
   return readTextFile(file, { maxBytes });
 }
 
-function textsOf(entry: object): string[] {
-  const texts: string[] = [];
-  mapStrings(entry, (text) => {
-    texts.push(text);
-    return text;
-  });
-  return texts;
-}
-
 async function referencedFiles(entry: object, folder: string, options: ReadOptions): Promise<Map<string, string>> {
   const files = new Map<string, string>();
   for (const text of textsOf(entry)) for (const [, file = ''] of text.matchAll(FILE_REFERENCE)) files.set(file, '');
   for (const file of files.keys()) files.set(file, (await readText(resolve(folder, withHome(file)), options)).trim());
   return files;
-}
-
-/** The variables of the folders' `.env` files. A later folder's override an earlier one's. */
-export async function readDotenvFiles(folders: string[], options: ReadOptions = {}): Promise<Record<string, string>> {
-  const textOf = async (file: string): Promise<string> => {
-    await options.beforeRead?.(file);
-    return (await hasContent(file)) ? readText(file, options).catch(() => '') : '';
-  };
-  const texts = await Promise.all(folders.map((folder) => textOf(join(folder, '.env'))));
-  return Object.fromEntries(texts.flatMap((text) => Object.entries(parseDotenv(text))));
 }

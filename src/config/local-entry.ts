@@ -2,8 +2,9 @@ import { messageOf, tryOrNothing } from '../contracts/errors.js';
 import { isRecord } from '../support/json/json.js';
 import { splitCommand } from '../support/process/command-line.js';
 import { withHome } from '../support/process/paths.js';
+import { argumentPlaces } from './argument-places.js';
 import { parseDotenv } from './document.js';
-import type { EntryFields, ServerOptions } from './fields.js';
+import { type EntryFields, type ServerOptions, withoutUndefined } from './fields.js';
 
 export interface LocalContext {
   /** The working directory of a server with no `cwd`, or `undefined` for the current one. */
@@ -20,27 +21,43 @@ export async function localOptions(entry: EntryFields, context: LocalContext): P
   const nested = entry.objectIfAny('command');
   const env = await environmentOf(nested ?? entry, context);
   const program = (nested ?? entry).deferring(Object.keys(env ?? {}));
-  const listed = program.list('args');
+  const listed = listedWords(program, 'args');
   const location = { env, cwd: entry.path('cwd') ?? entry.path('workingDirectory') ?? context.defaultFolder };
   const field = nested ? 'path' : entry.find(...COMMAND_FIELDS);
   if (field === undefined && entry.find('script')) {
-    return { script: entry.path('script'), args: listed?.map(withHome), ...location };
+    return { script: entry.path('script'), args: listed && expandWords(program, listed).map(withHome), ...location };
   }
 
-  const [first = '', ...rest] = wordsOf(program, field ?? 'command', listed?.length ? 'whole' : 'split');
+  const words = commandWords(program, field ?? 'command', listed?.length ? 'whole' : 'split');
+  const [first = '', ...rest] = expandWords(program, [...words, ...(listed ?? [])]);
   const command = withHome(first.trim());
-  if (command === '') program.fail(field ?? 'command', 'must name a program');
-  const args = rest.length > 0 ? [...rest, ...(listed ?? [])] : listed;
+  if (command === '' || words.length === 0) program.fail(field ?? 'command', 'must name a program');
+  const args = rest.length > 0 || listed ? rest : undefined;
   return { command, args: REMOTE_SHELL.test(command) ? args : args?.map(withHome), ...location };
 }
 
-/** opencode allows a list as `command`, and Cursor a whole command line. A path with a space is not split. */
-function wordsOf(program: EntryFields, field: string, line: 'whole' | 'split'): string[] {
+/** A word of a command line as it is written, and the field that has it. */
+type Word = readonly [written: unknown, field: string];
+
+function listedWords(program: EntryFields, field: string): Word[] | undefined {
   const written = program.raw(field);
-  if (Array.isArray(written)) return program.list(field) ?? [];
-  if (line === 'whole' || typeof written !== 'string' || !/^[\w.-]+ /.test(written)) return [program.text(field) ?? ''];
+  if (written === undefined) return undefined;
+  if (!Array.isArray(written)) program.fail(field, 'must be a list in [ ]');
+  return written.map((word: unknown, index) => [word, `${field}[${index}]`]);
+}
+
+/** opencode allows a list as `command`, and Cursor a whole command line. A path with a space is not split. */
+function commandWords(program: EntryFields, field: string, line: 'whole' | 'split'): Word[] {
+  const written = program.raw(field) ?? '';
+  if (Array.isArray(written)) return listedWords(program, field) ?? [];
+  if (line === 'whole' || typeof written !== 'string' || !/^[\w.-]+ /.test(written)) return [[written, field]];
   const words = tryOrNothing(() => splitCommand(written)) ?? program.fail(field, 'has a quote that is not closed');
-  return words.map((word) => program.textOf(word, field));
+  return words.map((word) => [word, field]);
+}
+
+function expandWords(program: EntryFields, words: readonly Word[]): string[] {
+  const places = argumentPlaces(words.map(([written]) => (typeof written === 'string' ? written : '')));
+  return words.map(([written, field], index) => program.at(places[index] ?? 'argument').textOf(written, field));
 }
 
 async function environmentOf(entry: EntryFields, context: LocalContext): Promise<ServerOptions | undefined> {
@@ -48,7 +65,16 @@ async function environmentOf(entry: EntryFields, context: LocalContext): Promise
   const path = entry.path('envFile');
   const unreadable = (error: unknown): never => entry.fail('envFile', `is of no use: ${messageOf(error).slice(0, -1)}`);
   const fromFile = path === undefined ? {} : parseDotenv(await context.readFile(path).catch(unreadable));
-  return { ...fromFile, ...inheritedVariables(entry), ...entry.map('env', 'environment') };
+  return { ...fromFile, ...inheritedVariables(entry), ...entry.map('env', 'environment'), ...namedVariables(entry) };
+}
+
+function namedVariables(entry: EntryFields): ServerOptions {
+  const given = entry.profile?.envTakesNames ? Object.entries(entry.object('env')?.written ?? {}) : [];
+  return withoutUndefined(
+    Object.fromEntries(
+      given.map(([name, value]) => [name, typeof value === 'string' ? entry.variable(value) : undefined]),
+    ),
+  );
 }
 
 /** The variables in Codex's `env_vars` that are set. Each item is a name, or a table with a `name`. */

@@ -1,5 +1,5 @@
 import type { ServerConfig } from '../contracts/config.js';
-import type { ConfigHost } from './dialects.js';
+import type { ConfigHost } from './hosts.js';
 import type { ConfigFile } from './load-config.js';
 
 interface MergedFile {

@@ -6,7 +6,7 @@ import { switchOf } from './sections.js';
 
 // Hosts often add fields, so an unknown field is ignored, unless it looks like a misspelt restriction.
 
-export const INCLUDE_FIELDS = ['includeTools', 'enabled_tools', 'allowedTools', 'allowed_tools'];
+export const INCLUDE_FIELDS = ['includeTools', 'enabled_tools', 'allowedTools', 'allowed_tools', 'available_tools'];
 export const EXCLUDE_FIELDS = ['excludeTools', 'disabled_tools', 'disabledTools', 'blockedTools', 'blocked_tools'];
 
 interface Restriction {

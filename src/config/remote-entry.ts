@@ -1,12 +1,21 @@
 import { PatchbayError } from '../contracts/errors.js';
-import { type EntryFields, type ServerOptions, withoutUndefined } from './fields.js';
+import type { EntryFields, ServerOptions } from './fields.js';
+import { HOSTS } from './hosts.js';
+import { oauthOf } from './oauth-entry.js';
 
 export const URL_FIELDS = ['httpUrl', 'url', 'serverUrl', 'server_url', 'baseUrl', 'base_url'];
-const OAUTH_TEXTS = ['issuer', 'privateKey', 'algorithm', 'assertion'];
-/** These fields limit where a client secret may go. We discover endpoints, so a pinned `issuer` must replace them. */
-const ENDPOINT_FIELDS = ['authServerMetadataUrl', 'authorizationUrl', 'tokenUrl'];
 
-export function remoteOptions(entry: EntryFields, type?: string, field = entry.find(...URL_FIELDS)): ServerOptions {
+export interface RemoteContext {
+  /** The callback port that the host's settings give to every server. */
+  readonly callbackPort?: number;
+}
+
+export function remoteOptions(
+  entry: EntryFields,
+  context: RemoteContext,
+  type?: string,
+  field = entry.find(...URL_FIELDS),
+): ServerOptions {
   if (field === undefined) {
     if (type) entry.fail('url', `is needed for the type ${type}`);
     throw new PatchbayError('INVALID_CONFIG', 'It needs a "command", a "url" or a "script".');
@@ -23,7 +32,7 @@ export function remoteOptions(entry: EntryFields, type?: string, field = entry.f
     url,
     headers: headersOf(entry),
     // A WebSocket has no OAuth.
-    oauth: type === 'websocket' || /^ws/i.test(url) ? undefined : oauthOf(entry),
+    oauth: type === 'websocket' || /^ws/i.test(url) ? undefined : oauthOf(entry, url, context.callbackPort),
   };
 }
 
@@ -70,58 +79,7 @@ function headersOf(entry: EntryFields): ServerOptions | undefined {
 function bearerOf(entry: EntryFields): string | undefined {
   const token =
     entry.requiredVariable('bearer_token_env_var', 'bearerTokenEnv', 'bearer_token_env') ??
-    entry.text('bearerToken', 'bearer_token', ...(entry.host === 'continue' ? ['apiKey'] : []));
+    entry.text('bearerToken', 'bearer_token', ...(entry.profile === HOSTS.continue ? ['apiKey'] : []));
   // mcporter sends such a variable as the whole header, so it may hold the scheme too.
   return token === undefined || /^(Bearer|Basic) /i.test(token) ? token : `Bearer ${token}`;
-}
-
-function oauthOf(entry: EntryFields): ServerOptions | false | undefined {
-  if (entry.raw('oauth') === false) return false;
-  const oauth = entry.objectIfAny('oauth') ?? entry.objectIfAny('auth');
-  if (oauth?.flag('enabled') === false) return false;
-  const options = { ...withoutUndefined(flatOAuthOf(entry)), ...(oauth && withoutUndefined(nestedOAuthOf(oauth))) };
-  return oauth || Object.keys(options).length > 0 ? options : undefined;
-}
-
-/** Codex, Copilot CLI and mcporter keep these in the entry itself. */
-function flatOAuthOf(entry: EntryFields): ServerOptions {
-  return {
-    clientId: entry.text('oauthClientId', 'oauth_client_id'),
-    clientSecret:
-      entry.requiredVariable('oauthClientSecretEnv', 'oauth_client_secret_env') ??
-      entry.text('oauthClientSecret', 'oauth_client_secret'),
-    scope: scopeOf(entry, 'scopes', 'oauthScopes', 'oauthScope', 'oauth_scope'),
-    grant: entry.text('oauthGrantType'),
-    redirectUri: entry.text('oauthRedirectUrl', 'oauth_redirect_url'),
-  };
-}
-
-function nestedOAuthOf(oauth: EntryFields): ServerOptions {
-  oauth.refuse('xaa', 'asks for a login that only Claude Code can do');
-  for (const field of oauth.find('issuer') ? [] : ENDPOINT_FIELDS) {
-    oauth.refuse(
-      field,
-      'cannot be set: the endpoints are discovered. Add "issuer" beside it, to trust only that server',
-    );
-  }
-  const port = oauth.positiveNumber('callbackPort', 'callback_port', 'redirectPort');
-  const audience = scopeOf(oauth, 'audiences');
-  const params = withoutUndefined({ audience, ...oauth.map('authorizationParams') });
-  return {
-    ...Object.fromEntries(OAUTH_TEXTS.map((name) => [name, oauth.text(name)])),
-    grant: oauth.text('grant'),
-    clientId: oauth.text('clientId', 'client_id', 'CLIENT_ID'),
-    clientSecret: oauth.text('clientSecret', 'client_secret', 'CLIENT_SECRET'),
-    scope: scopeOf(oauth, 'scope', 'scopes'),
-    resource: oauth.flag('resource'),
-    authorizationParams: Object.keys(params).length > 0 ? params : undefined,
-    redirectUri: oauth.text('redirectUri', 'redirect_uri') ?? (port && `http://localhost:${port}/callback`),
-    dpop: oauth.flag('dpop'),
-  };
-}
-
-/** A space-separated string, from a string or a list. */
-function scopeOf(fields: EntryFields, ...names: string[]): string | undefined {
-  const field = fields.find(...names) ?? '';
-  return Array.isArray(fields.raw(field)) ? fields.list(field)?.join(' ') : fields.text(field);
 }

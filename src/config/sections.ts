@@ -1,7 +1,7 @@
 import { sep } from 'node:path';
 import { isRecord } from '../support/json/json.js';
 import { matchesAny } from '../support/text/glob.js';
-import type { ConfigHost } from './dialects.js';
+import type { ConfigHost } from './hosts.js';
 import { URL_FIELDS } from './remote-entry.js';
 import { ownValue } from './variables.js';
 
@@ -25,19 +25,20 @@ export const membersOf = (value: unknown): [string, unknown][] => (isRecord(valu
 const isServer = (entry: unknown): boolean => ['command', ...URL_FIELDS].some((field) => member(entry, field));
 
 /** All sections of a file. A server in a later section overrides one of the same name in an earlier section. */
-export function sectionsOf(root: Root, workspace: string): Section[] {
+export function sectionsOf(root: Root, workspace: string, fileHost?: ConfigHost): Section[] {
   const named = (path: string[], more: Partial<Section> = {}): Section[] => {
     const servers = member(root, ...path);
     return isRecord(servers) ? [{ entries: Object.entries(servers), path, ...more }] : [];
   };
-  const isOpencodeSection = membersOf(root.mcp).some(([, entry]) => isOpencodeEntry(entry));
+  const mcpHost = hostOfMcpSection(root.mcp, fileHost);
   const sections = [
     ...named(['mcpServers']),
     ...named(['mcp_servers']),
     ...named(['servers']),
     ...named(['context_servers'], { host: 'zed' }),
-    ...(isOpencodeSection ? named(['mcp'], { host: 'opencode' }) : named(['mcp', 'servers'])),
+    ...(mcpHost ? named(['mcp'], { host: mcpHost }) : named(['mcp', 'servers'])),
     ...named(['settings', 'mcp', 'servers']),
+    ...gooseExtensions(root.extensions, fileHost),
     ...listed(root.mcpServers),
     ...listed(member(root.experimental, 'modelContextProtocolServers')),
     ...named(['projects', claudeProjectKey(root, workspace), 'mcpServers'], { isLocalScope: true }),
@@ -46,9 +47,28 @@ export function sectionsOf(root: Root, workspace: string): Section[] {
   return sections.length === 0 && entries.length > 0 && entries.every(isServer) ? named([]) : sections;
 }
 
-/** An entry may have only `enabled`, with which a project's file toggles a server of the user's file. */
-function isOpencodeEntry(entry: unknown): boolean {
-  return typeof member(entry, 'type') === 'string' || typeof member(entry, 'enabled') === 'boolean';
+/** opencode and Crush keep their servers directly under `mcp`, where other hosts have settings or `servers`. */
+function hostOfMcpSection(mcp: unknown, fileHost: ConfigHost | undefined): ConfigHost | undefined {
+  const entries = membersOf(mcp).map(([, entry]) => entry);
+  const types = entries.map((entry) => member(entry, 'type')).filter((type) => typeof type === 'string');
+  // An entry may be only a part, such as a switch for a server of the user's file.
+  const hasEntries = types.length > 0 || entries.some((entry) => switchOf(entry) !== undefined);
+  if (fileHost === 'opencode' || fileHost === 'crush') {
+    return hasEntries || (entries.length > 0 && !member(mcp, 'servers')) ? fileHost : undefined;
+  }
+  if (!hasEntries) return undefined;
+  return types.length > 0 && types.every((type) => ['stdio', 'http', 'sse'].includes(type)) ? 'crush' : 'opencode';
+}
+
+/** goose's config has them by name, and a recipe has a list. Other programs use the same key for other things. */
+function gooseExtensions(extensions: unknown, fileHost: ConfigHost | undefined): Section[] {
+  const entries = Array.isArray(extensions)
+    ? listed(extensions).flatMap((list) => list.entries)
+    : membersOf(extensions);
+  const isExtension = (entry: unknown): boolean =>
+    Boolean(member(entry, 'type') && (member(entry, 'cmd') ?? member(entry, 'uri') ?? member(entry, 'bundled')));
+  if (!extensions || (fileHost !== 'goose' && !entries.some(([, entry]) => isExtension(entry)))) return [];
+  return [{ entries, host: 'goose' }];
 }
 
 /** Continue keeps a list, and in its older JSON the servers have no names. */

@@ -41,15 +41,7 @@ describe('a variable inside a text', () => {
     expect(await loadEntry(name, written, options)).toMatchObject({ server: bearer, problems: [] });
   });
 
-  it.each(['.mcp.json', '.cursor/mcp.json', '.vscode/mcp.json', 'gemini-tools/mcp.json'])(
-    'stays in %s',
-    async (name) => {
-      const headers = { ...entry.headers, A: '{env:TOKEN}', B: '$env:TOKEN', C: '${{ secrets.TOKEN }}' };
-      expect((await loadEntry(name, { url, headers })).server).toEqual({ url, headers });
-    },
-  );
-
-  it('is a problem if it is unset, except in arguments, where a shell may be meant', async () => {
+  it('is a problem if it is unset, except in a script', async () => {
     const inGemini = (written) => loadEntry('.gemini/settings.json', written);
     expect((await inGemini({ url, headers: { A: 'Bearer $GONE' } })).problems[0]).toContain('variable "GONE"');
     expect((await inGemini({ command: 'x', env: { A: 'pa$sword1' } })).problems[0]).not.toContain('sword1');
@@ -193,6 +185,10 @@ describe('a server with no cwd', () => {
     ['.cursor/mcp.json', ''],
     ['.mcp.json', ''],
     ['.continue/mcpServers/a.json', ''],
+    ['.kiro/settings/mcp.json', ''],
+    ['.amazonq/mcp.json', ''],
+    ['.amazonq/cli-agents/dev.json', ''],
+    ['.crush.json', ''],
     ['config/mcporter.json', 'config'],
   ])('of %s starts in the project', async (name, place) => {
     const { server, folder } = await loadEntry(name, { command: 'node', args: ['server.js'] });
@@ -239,7 +235,8 @@ describe('opencode', () => {
   it('reads its second form', async () => {
     const a = { type: 'remote', url, timeout: { startup: 2000, request: 3000 }, oauth: { client_id: '{env:TOKEN}' } };
     const { servers } = await load({ 'any.json': { mcp: { servers: { a } } } });
-    expect(servers).toEqual({ a: { url, connectTimeout: 2000, timeout: 3000, oauth: { clientId: 's3cret' } } });
+    const oauth = { clientId: 's3cret', redirectUri: 'http://127.0.0.1:19876/mcp/oauth/callback' };
+    expect(servers).toEqual({ a: { url, connectTimeout: 2000, timeout: 3000, oauth } });
   });
 
   it.each([

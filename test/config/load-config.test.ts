@@ -40,6 +40,16 @@ describe('each dialect', () => {
       docs: { ...docs, timeout: 90_000 },
       old: { ...old, type: 'stdio' },
     },
+    'crush-sample.json': {
+      notes: { ...notes, type: 'stdio', connectTimeout: 90_000 },
+      docs: { ...docs, type: 'http', excludeTools: ['delete'] },
+      old: { ...old, type: 'stdio' },
+    },
+    'goose.yaml': {
+      notes: { ...notes, type: 'stdio', env: { MODE: 'read', NOTES_TOKEN: 's3cret' }, timeout: 300_000 },
+      docs: { ...docs, type: 'http', includeTools: ['search'], timeout: 1_800_000 },
+      old: { ...old, type: 'stdio' },
+    },
     'cursor.json': { notes, docs },
     'gemini.json': { notes, docs: { ...docs, type: 'http', timeout: 90_000 } },
     'vscode.json': {
@@ -132,7 +142,7 @@ describe('variables', () => {
   it.each([
     ['a ${NAME} ${env:NAME}', 'a value value'],
     ['$NAME', 'value'],
-    ['$NAME/x costs $5', '$NAME/x costs $5'],
+    ['${NAME}/x costs $5', 'value/x costs $5'],
     ['${UNSET:-a:-b}|${EMPTY:-b}|${UNSET:-}|${EMPTY}', 'a:-b|b||'],
     ['${UNSET:-${NAME}}', 'value'],
     ['${TRICKY}', '${NAME} $& $NAME'],

@@ -17,7 +17,17 @@ export function machine() {
   const [home, project] = [tempDir(), join(tempDir(), 'app')];
   mkdirSync(project);
   for (const name of ['HOME', 'USERPROFILE']) vi.stubEnv(name, home);
-  for (const name of ['XDG_CONFIG_HOME', 'APPDATA', 'CLAUDE_CONFIG_DIR', 'CODEX_HOME', 'COPILOT_HOME'])
+  for (const name of [
+    'XDG_CONFIG_HOME',
+    'APPDATA',
+    'CLAUDE_CONFIG_DIR',
+    'CODEX_HOME',
+    'COPILOT_HOME',
+    'GEMINI_CLI_HOME',
+    'GOOSE_PATH_ROOT',
+    'XDG_DATA_HOME',
+    'LOCALAPPDATA',
+  ])
     vi.stubEnv(name, '');
   onTestFinished(() => void vi.unstubAllEnvs());
   const apps =
@@ -30,4 +40,12 @@ export function machine() {
   const running = async (name, options = {}) =>
     Object.entries((await load(name, options)).servers).flatMap(([server, { disabled }]) => (disabled ? [] : [server]));
   return { home, project, pathOf, write, load, running };
+}
+
+/** Loads one entry from a project's file of this name. Crush and opencode keep it under `mcp`. */
+export async function loadOne(name, entry, options = {}) {
+  const { write, load, project } = machine();
+  write({ [name]: { [/crush|opencode/.test(name) ? 'mcp' : 'mcpServers']: { one: entry } } });
+  const { servers, problems } = await load(name, { env: { TOKEN: 's3cret' }, ...options });
+  return { server: servers.one, problems: problems.map(({ message }) => message), project };
 }

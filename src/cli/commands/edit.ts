@@ -1,8 +1,9 @@
 import { existsSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { type ConfigHost, hostOfFile, workspaceOf } from '../../config/dialects.js';
+import { hostOfFile, workspaceOf } from '../../config/dialects.js';
 import { formatOf, parseDocument } from '../../config/document.js';
+import { type ConfigHost, profileOf } from '../../config/hosts.js';
 import { withMember, withoutMember } from '../../config/json-edit.js';
 import { readConfig } from '../../config/load-config.js';
 import { member, type Section, sectionsOf } from '../../config/sections.js';
@@ -17,13 +18,14 @@ import { PROJECT_FILES, projectFile, userFile } from '../sources/own-files.js';
 import { rewriteFile } from '../sources/rewrite-file.js';
 import type { SourceFile } from '../sources/source-files.js';
 import { keepTrust, requireTrust } from '../sources/trust-gate.js';
-import { asUsageError, type CommonOptions, UsageError } from '../terminal/invocation.js';
+import { asUsageError, type CommonOptions, invocation, UsageError } from '../terminal/invocation.js';
 import { terminal } from '../terminal/terminal.js';
 
 const NEW_SECTIONS: Partial<Record<ConfigHost, string[]>> = {
   vscode: ['servers'],
   zed: ['context_servers'],
   opencode: ['mcp'],
+  crush: ['mcp'],
 };
 
 export async function add(
@@ -51,10 +53,10 @@ export async function add(
     const section = sections.find(({ isLocalScope }) => !isLocalScope);
     const host = section?.host ?? hostOfFile(path, root);
     const place = section ? section.path : ((host && NEW_SECTIONS[host]) ?? ['mcpServers']);
-    if (!place || (!section && host !== 'opencode' && member(root, ...place) !== undefined)) {
+    if (!place || (!section && place[0] !== 'mcp' && member(root, ...place) !== undefined)) {
       throw new UsageError(`${path} does not keep its servers by name in { }. Edit it by hand.`, 'INVALID_CONFIG');
     }
-    const isElsewhere = workspaceOf(path) !== process.cwd() || host === 'mcporter';
+    const isElsewhere = workspaceOf(path) !== process.cwd() || profileOf(host)?.startsBesideFile === true;
     const entry = isUrl ? remoteEntry(first, options, host) : localEntry(words, options, host, isElsewhere);
     if (!options.literal) checkCredentials(path, entry, host);
     return withMember(text, [...place, name], entry);
@@ -139,7 +141,8 @@ function edit(
     const { root, warnings } = await parseDocument(path, text).catch(asUsageError);
     // The file has a duplicate key, and an edit of one copy could be hidden by the other.
     if (warnings[0]) throw new UsageError(`${warnings[0]} Put that right first.`, 'INVALID_CONFIG');
-    const edited = change(text, sectionsOf(root, process.cwd()), root);
+    const edited = change(text, sectionsOf(root, process.cwd(), hostOfFile(path, root)), root);
+    invocation.signal.throwIfAborted();
     // Trust is stored first, so that a command which watches the file finds the new entry trusted.
     if (!options.user) await keepTrust(options, path, name, [text, edited]);
     return bom + edited;

@@ -1,4 +1,4 @@
-import { usualFiles } from '../../config/host-files.js';
+import { usualFiles } from '../../config/hosts.js';
 import { readTextFile } from '../../config/text-file.js';
 import { parseConfig, type WrittenServer } from '../../config/written.js';
 import { withoutCredentials } from '../sources/credentials.js';
@@ -20,7 +20,7 @@ export async function trust(options: CommonOptions & { readonly revoke?: boolean
   for (const file of sourceFiles(options)) {
     const text = await readTextFile(file.path).catch(asUsageError);
     const written = await parseConfig(file.path, text, file).catch(asUsageError);
-    const servers = await needingTrust(file, written.servers);
+    const servers = needingTrust(file, written.servers);
     if (servers.length > 0) found.push({ file: file.path, servers });
   }
   const store = new TrustStore(options);

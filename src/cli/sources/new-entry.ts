@@ -1,6 +1,6 @@
 import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import type { ConfigHost } from '../../config/dialects.js';
+import { type ConfigHost, profileOf } from '../../config/hosts.js';
 import { parseEnvOptions, parseHeaderOptions } from '../arguments/pairs.js';
 import { parseServerCommand } from '../arguments/server-command.js';
 import type { CommonOptions } from '../terminal/invocation.js';
@@ -34,11 +34,17 @@ export function localEntry(
   const variables = [...(options.env ?? []), ...assignments];
   const env = variables.length > 0 ? parseEnvOptions(variables, (name) => referenceTo(name, host)) : undefined;
   if (host === 'opencode') return { type: 'local', command: [command, ...args], environment: env };
-  return { command, args, env, ...(host === 'copilot' && { tools: ['*'] }) };
+  return {
+    ...(host === 'crush' && { type: 'stdio' }),
+    command,
+    args,
+    env,
+    ...(host === 'copilot' && { tools: ['*'] }),
+  };
 }
 
 /** `-e NAME` is saved as a reference, which keeps the value out of the file. */
 export function referenceTo(name: string, host?: ConfigHost): string {
-  if (host === 'opencode') return `{env:${name}}`;
-  return host && ['vscode', 'cursor', 'cline', 'windsurf'].includes(host) ? `\${env:${name}}` : `\${${name}}`;
+  const [form = '${VAR}'] = profileOf(host)?.variables ?? [];
+  return form.replace('VAR', () => name);
 }

@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import type { ConfigHost } from '../../config/dialects.js';
-import { usualFiles } from '../../config/host-files.js';
+import { type ConfigHost, usualFiles } from '../../config/hosts.js';
 import { realPathOf } from '../../support/process/real-paths.js';
 import { type CommonOptions, SOURCE_OPTIONS, UsageError } from '../terminal/invocation.js';
 import { PROJECT_FILES, projectFile, userFile } from './own-files.js';

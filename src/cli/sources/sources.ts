@@ -99,7 +99,13 @@ export class Sources {
         if (isFirst) written.push(...servers);
         return requireTrust(this.#options, file, servers, isFirst);
       };
-      const options = { inputs, admit, workspace: file.workspace, host: file.host };
+      const options = {
+        inputs,
+        admit,
+        isTrustChecked: file.origin === 'project',
+        workspace: file.workspace,
+        host: file.host,
+      };
       const onRead = (read: ConfigFile): unknown => {
         file.read = read;
         return hasBeenRead ? onChange?.() : undefined;

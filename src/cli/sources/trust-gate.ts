@@ -1,6 +1,5 @@
 import { dirname } from 'node:path';
 import { workspaceOf } from '../../config/dialects.js';
-import { readDotenvFiles } from '../../config/load-config.js';
 import { parseConfig, type WrittenServer } from '../../config/written.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { isRecord, jsonEscape } from '../../support/json/json.js';
@@ -11,23 +10,18 @@ import { terminal } from '../terminal/terminal.js';
 import type { SourceFile } from './source-files.js';
 import { TrustStore } from './trust-store.js';
 
-const CONTINUE_SECRET = /secrets\.([^\s}\\]+)/g;
 /** Characters that are displayed as nothing or as a space. */
 const INVISIBLE = /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
 const NOT_ASCII = /[^ -~]/g;
 
 /**
  * The entries that the current folder controls. In a project's file, that is every enabled entry. In the user's own file,
- * it is those for which Continue reads a secret from the folder's dotenv files, since the secret may be the URL.
+ * it is those that take a variable from a dotenv file of the project, since its value may be the URL or the program.
  */
-export async function needingTrust(file: SourceFile, servers: readonly WrittenServer[]): Promise<WrittenServer[]> {
+export function needingTrust(file: SourceFile, servers: readonly WrittenServer[]): WrittenServer[] {
   const active = servers.filter(({ isOff }) => !isOff);
   if (file.origin === 'project') return active;
-  const continues = file.origin === 'user' ? active.filter(({ context }) => context.host === 'continue') : [];
-  const names = continues.length > 0 ? Object.keys(await readDotenvFiles(['.', '.continue'])) : [];
-  return continues.filter(({ entry }) =>
-    [...stringifyExactly(entry).matchAll(CONTINUE_SECRET)].some(([, name = '']) => names.includes(name)),
-  );
+  return file.origin === 'user' ? active.filter(({ variables }) => variables?.isFromProject) : [];
 }
 
 /** Resolves if the user trusts what these entries would do, and asks them if `mayAsk`. Otherwise it throws. */
@@ -38,7 +32,7 @@ export async function requireTrust(
   mayAsk: boolean,
 ): Promise<void> {
   if (['1', 'true'].includes(process.env.PATCHBAY_TRUST ?? '')) return;
-  const concerned = await needingTrust(file, servers);
+  const concerned = needingTrust(file, servers);
   if (concerned.length === 0) return;
   const store = new TrustStore(options);
   const statusOf = await store.readStatuses(file.path, file.host);
@@ -80,12 +74,15 @@ export function visible(value: unknown): string {
 }
 
 /** Shows an entry in full and as written, since any field may affect what is run or sent. */
-export function describeServer({ name, entry, context }: WrittenServer, remark = ''): string {
+export function describeServer({ name, entry, context, inherited }: WrittenServer, remark = ''): string {
   const fields = Object.entries({ ...context.filters, ...(isRecord(entry) ? entry : { entry }) });
   return [
     visible(name) + remark,
     ...fields.map(([field, value]) => `  ${/^\w+$/.test(field) ? field : visible(field)}: ${visible(value)}`),
     ...(context.inputs ? [`  (with the defaults of the file's inputs: ${visible(context.inputs)})`] : []),
+    ...(inherited
+      ? [`  (with these fields of your entry in ${visible(inherited.file)}: ${visible(inherited.fields)})`]
+      : []),
     ...(context.host ? [`  (with the variables of ${context.host}'s files)`] : []),
   ].join('\n');
 }

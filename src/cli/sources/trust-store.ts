@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { isAbsolute, relative } from 'node:path';
 import type { Logger } from 'winston';
 import { FileStore } from '../../../plugins/stores/file.js';
-import type { ConfigHost } from '../../config/dialects.js';
+import { type ConfigHost, profileOf } from '../../config/hosts.js';
 import type { WrittenServer } from '../../config/written.js';
 import { hashOf, isRecord } from '../../support/json/json.js';
 import { isInside, realPathOf } from '../../support/process/real-paths.js';
@@ -66,7 +66,7 @@ export class TrustStore {
       const entry = trusted.get(server.name);
       if (!entry) return 'new';
       // A host's dialect expands more kinds of variable. The user may select it with `--from`, but an edit must not.
-      const isSameDialect = [entry.host, host, undefined].includes(server.context.host);
+      const isSameDialect = [entry.host, host].includes(server.context.host) || !expandsMore(server.context.host);
       return isSameDialect && entry.hash === hashOfEntry(server) ? 'trusted' : 'changed';
     };
   }
@@ -113,6 +113,11 @@ export class TrustStore {
     const salts = this.#salts;
     await salts?.withLock('own', async () => (await salts.read('own')) ?? salts.write('own', randomUUID()));
   }
+}
+
+function expandsMore(host: ConfigHost | undefined): boolean {
+  const { variables = [], variableFiles } = profileOf(host) ?? {};
+  return variableFiles !== undefined || variables.some((form) => !['${VAR}', '${env:VAR}'].includes(form));
 }
 
 function hashOfEntry({ entry, context }: WrittenServer): string {

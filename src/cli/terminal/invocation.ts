@@ -1,4 +1,4 @@
-import type { ConfigHost } from '../../config/dialects.js';
+import type { ConfigHost } from '../../config/hosts.js';
 import { type ErrorCode, messageOf, PatchbayError } from '../../contracts/errors.js';
 import { terminal } from './terminal.js';
 

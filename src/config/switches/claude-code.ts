@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { matchesAny } from '../../support/text/glob.js';
-import { home, HOSTS, systemFolder } from '../host-files.js';
+import { home, systemFolder } from '../host-paths.js';
+import { HOSTS } from '../hosts.js';
 import { member } from '../sections.js';
 import { listFolder, projectFolders, valuesFor } from './folders.js';
 import { allowList, denyList } from './server-lists.js';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { copilotHome, systemFolder } from '../host-files.js';
+import { copilotHome, systemFolder } from '../host-paths.js';
 import { member } from '../sections.js';
 import { withinCheckout } from './folders.js';
 import { allowList, denyList } from './server-lists.js';

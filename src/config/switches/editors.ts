@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { tryOrNothing } from '../../contracts/errors.js';
-import { appData, home } from '../host-files.js';
+import { appData, home } from '../host-paths.js';
 import { member } from '../sections.js';
 import { canonical, listFolder, projectFolders } from './folders.js';
 import { allowList, denyList } from './server-lists.js';

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { tryOrNothing } from '../../contracts/errors.js';
 import { foldersUpFrom, realPathOf } from '../../support/process/real-paths.js';
-import { pathsIn } from '../host-files.js';
+import { pathsIn } from '../host-paths.js';
 import { membersOf } from '../sections.js';
 
 /** The paths in a folder, or none if it cannot be listed, in which case the host could not read them either. */
@@ -15,6 +15,9 @@ export function canonical(path: string): string {
   const real = realPathOf(resolve(path));
   return process.platform === 'win32' ? real.toLowerCase() : real;
 }
+
+/** Resolves symlinks in the folder only: a file that is itself a symlink is still where the host looks for it. */
+export const locationOf = (path: string): string => join(canonical(dirname(path)), basename(path));
 
 export function withinCheckout(folder: string): string[] {
   const folders = foldersUpFrom(canonical(folder));

@@ -1,6 +1,6 @@
 import { dirname, join } from 'node:path';
 import { foldersUpFrom } from '../../support/process/real-paths.js';
-import { geminiHome, pathFromEnv, systemFolder } from '../host-files.js';
+import { geminiHome, pathFromEnv, systemFolder } from '../host-paths.js';
 import { member, membersOf } from '../sections.js';
 import { canonical, nearestValues } from './folders.js';
 import { namesUnder, offIf, offIfListed, type SettingsFile, type Switch, type SwitchContext } from './switch.js';

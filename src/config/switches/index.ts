@@ -1,19 +1,22 @@
-import { basename, dirname, join, resolve } from 'node:path';
-import { type ConfigHost, workspaceOf } from '../dialects.js';
-import { usualFiles } from '../host-files.js';
+import { basename, resolve } from 'node:path';
+import { workspaceOf } from '../dialects.js';
+import { type ConfigHost, usualFiles } from '../hosts.js';
 import { claudeProjectOf, sectionsOf } from '../sections.js';
 import { claudeCodeSwitches } from './claude-code.js';
 import { copilotSwitches } from './copilot.js';
 import { cursorSwitches, vscodeSwitches, vscodeToggles } from './editors.js';
-import { canonical } from './folders.js';
+import { locationOf } from './folders.js';
 import { geminiLists, geminiSwitches } from './gemini.js';
-import { codexSwitches, opencodeSwitches, zedSwitches } from './layered-entries.js';
+import { gooseSwitches } from './goose.js';
+import { codexSwitches, crushSwitches, opencodeSwitches, zedSwitches } from './layered-entries.js';
 import { settingsReader } from './settings-reader.js';
 import { namesUnder, offIfListed, type Switch, type SwitchContext } from './switch.js';
 
 export interface ParseOptions {
   readonly workspace?: string;
   readonly host?: ConfigHost;
+  readonly env?: Readonly<Record<string, string | undefined>>;
+  readonly maxBytes?: number;
   /** Called for each file that the result depends on, before it is read. */
   readonly beforeRead?: (path: string) => Promise<void>;
 }
@@ -23,15 +26,14 @@ const HOST_SWITCHES = new Map<ConfigHost, (context: SwitchContext) => Promise<Sw
   ['claude-code', claudeCodeSwitches],
   ['codex', codexSwitches],
   ['copilot', copilotSwitches],
+  ['crush', crushSwitches],
   ['cursor', cursorSwitches],
   ['gemini', geminiSwitches],
+  ['goose', gooseSwitches],
   ['opencode', opencodeSwitches],
   ['vscode', vscodeSwitches],
   ['zed', zedSwitches],
 ]);
-
-/** Resolves symlinks in the folder only: a file that is itself a symlink is still where the host looks for it. */
-const locationOf = (path: string): string => join(canonical(dirname(path)), basename(path));
 
 /**
  * The rules that disable or filter a file's servers from outside their entries: the file's own lists, and the settings

@@ -1,13 +1,13 @@
 import { join } from 'node:path';
 import { isRecord } from '../../support/json/json.js';
 import { foldersUpFrom } from '../../support/process/real-paths.js';
-import type { ConfigHost } from '../dialects.js';
-import { HOSTS, systemFolder } from '../host-files.js';
+import { systemFolder } from '../host-paths.js';
+import { type ConfigHost, HOSTS } from '../hosts.js';
 import { member, membersOf, opencodeFilters, sectionsOf, switchOf } from '../sections.js';
 import { canonical, nearestValues, projectFolders, withinCheckout } from './folders.js';
 import { offIf, type SettingsFile, type Switch, type SwitchContext, textsIn } from './switch.js';
 
-// Codex, opencode and Zed have a flag in the entry itself, and one server may have entries in several files.
+// Codex, Crush, opencode and Zed have a flag in the entry itself, and one server may have entries in several files.
 
 const entriesIn = ({ root }: SettingsFile): Map<string, unknown> =>
   new Map(isRecord(root) ? sectionsOf(root, '').flatMap(({ entries }) => entries) : []);
@@ -34,12 +34,7 @@ export async function codexSwitches({ folder, isProjectFile, read }: SwitchConte
   const system =
     process.platform === 'win32' ? join(process.env.ProgramData ?? 'C:\\', 'OpenAI', 'Codex') : '/etc/codex';
   const own = await read([join(system, 'config.toml'), ...HOSTS.codex.users()]);
-  const folders = [...projectFolders(folder), ...foldersUpFrom(canonical(folder))];
-  const distrust = own.find(({ root }) => {
-    const levels = membersOf(member(root, 'projects')).map(([path, project]) => [path, member(project, 'trust_level')]);
-    const table = Object.fromEntries(levels.filter(([, level]) => level !== undefined));
-    return nearestValues(table, folders).some((level) => level !== 'trusted');
-  });
+  const distrust = own.find(({ root }) => codexTrustLevels(root, folder).some((level) => level !== 'trusted'));
   if (distrust && isProjectFile) return [offIf(distrust.file, () => true, true)];
 
   const projects = distrust ? [] : await read(projectFiles('codex', folder));
@@ -52,6 +47,13 @@ export async function codexSwitches({ folder, isProjectFile, read }: SwitchConte
   ];
 }
 
+/** What one of Codex's files says of the folder, or else of the nearest one above it. */
+export function codexTrustLevels(root: unknown, folder: string): unknown[] {
+  const levels = membersOf(member(root, 'projects')).map(([path, project]) => [path, member(project, 'trust_level')]);
+  const table = Object.fromEntries(levels.filter(([, level]) => level !== undefined));
+  return nearestValues(table, [...projectFolders(folder), ...foldersUpFrom(canonical(folder))]);
+}
+
 /** An administrator's table of the only servers that may run, each with the command or URL that it must have. */
 function breaksRequirement(allowed: unknown, server: string, config: unknown): boolean {
   const differs = (field: string): boolean => {
@@ -59,6 +61,12 @@ function breaksRequirement(allowed: unknown, server: string, config: unknown): b
     return config !== undefined && typeof identity === 'string' && identity !== member(config, field);
   };
   return isRecord(allowed) && (member(allowed, server) === undefined || differs('command') || differs('url'));
+}
+
+export async function crushSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
+  const merged = mergedEntries(await read([...HOSTS.crush.users(), ...projectFiles('crush', folder)]));
+  // Crush joins the files' lists of allowed tools, so the last one alone says nothing.
+  return [(server) => ({ ...merged(server), includeTools: undefined })];
 }
 
 export async function opencodeSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
