@@ -116,9 +116,10 @@ export function assertNotRounded(args: ToolArguments, schema: Schema): void {
   check(args, '', () => reader.root);
 }
 
-const isUnsafeInteger = (value: unknown): value is number => Number.isInteger(value) && !Number.isSafeInteger(value);
+export const isUnsafeInteger = (value: unknown): value is number =>
+  Number.isInteger(value) && !Number.isSafeInteger(value);
 
-const isScientific = (value: number): boolean =>
+export const isScientific = (value: number): boolean =>
   Math.abs(value) >= MIN_SCIENTIFIC && Number(value.toPrecision(SCIENTIFIC_DIGITS)) === value;
 
 /** The text parsed as JSON, if the schema allows the type of the result. Otherwise the text itself. */

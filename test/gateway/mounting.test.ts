@@ -8,6 +8,7 @@ import { TenantPool } from 'mcp-patchbay';
 import { createGateway, gatewayHandlers } from 'mcp-patchbay/gateway';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { accept, ERAS, eraServer, jsonOf } from '../eras/support.js';
+import { localServer, managerOf } from '../search/support.js';
 import { projectRoot, recordingLogger, textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { connectHost, INITIALIZE, listenOn, post, postStateless, rawServer } from './support.js';
@@ -55,6 +56,25 @@ test.each([
   const body = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"line","arguments":{"id":${ID}}}}`;
   const { result, error } = await post(url, body, session);
   expect(error?.message ?? textOf(result)).toContain(integers === 'exact' ? ID : 'rounded a large integer');
+});
+
+test('behind express.json(), a large number passes by the rule of the adapters', async () => {
+  const properties = { atoms: { type: 'number' }, wei: { type: 'integer' } };
+  const server = localServer('lab', [{ name: 'count', inputSchema: { type: 'object', properties } }]);
+  const gateway = createGateway(await managerOf([server]));
+  onTestFinished(() => gateway.close());
+  const url = await behind(express.json())(gateway);
+  const session = { 'mcp-session-id': (await post(url, INITIALIZE)).headers['mcp-session-id'] };
+  const call = async (args) => {
+    const body = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"count","arguments":${args}}}`;
+    const { result, error } = await post(url, body, session);
+    return error?.message ?? textOf(result);
+  };
+  expect(await call('{"atoms":6.022e23,"more":[-1.5E+300]}')).toBe('lab ran count');
+  expect(await call('{"atoms":602214076123456789012345}')).toContain('rounded a large integer');
+  // This one is parsed as 1e21.
+  expect(await call('{"wei":1000000000000000000001}')).toContain('too large to have arrived exactly');
+  expect(server.calls.map(({ args }) => args)).toEqual([{ atoms: 6.022e23, more: [-1.5e300] }]);
 });
 
 test.each(ERAS)('the manager’s middleware, confirmation and interceptors apply to a %s client', async (era) => {

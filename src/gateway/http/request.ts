@@ -2,11 +2,13 @@ import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import type { Budget } from '../../contracts/budget.js';
 import { HEADER_MISMATCH, NAME_PARAMS, VERSION_KEY } from '../../contracts/protocol.js';
 import type { RpcNotification } from '../../rpc/messages.js';
+import { isScientific, isUnsafeInteger } from '../../schema/repair.js';
 import { nextFreeTurn } from '../../support/async/slices.js';
 import type { Hold } from '../../support/budget/hold.js';
 import { paceReading } from '../../support/budget/paced-reading.js';
 import { weigh } from '../../support/budget/weigh.js';
 import { isRecord } from '../../support/json/json.js';
+import { markAsParsed } from '../relay/arguments.js';
 import { metaOf } from '../session/meta.js';
 import { checkMessage, INVALID_REQUEST, maxValuesFor, PARSE_ERROR, readMessage } from '../session/parsing.js';
 import { Refusal } from './access.js';
@@ -46,7 +48,12 @@ export async function readBody(
   }
   hold.setMessage(weigh(given));
   const checked = checkMessage(given, maxValues);
-  if (checked !== given || !hasRoundedInteger(given)) return checked;
+  const large = checked === given ? unsafeIntegersIn(given) : [];
+  if (large.length === 0) return checked;
+  if (large.every(isScientific)) {
+    for (const message of [given].flat()) if (isRecord(message)) markAsParsed(message.params);
+    return given;
+  }
   const remedy = 'Mount the gateway before the parser, or keep the bytes in request.rawBody.';
   throw new Refusal(400, `A body parser may have rounded a large integer in this request. ${remedy}`, INVALID_REQUEST);
 }
@@ -95,13 +102,12 @@ export function discardBody(request: IncomingMessage, budget: Budget): void {
   request.on('data', () => paceReading(request, budget));
 }
 
-function hasRoundedInteger(body: unknown): boolean {
+function unsafeIntegersIn(body: unknown): number[] {
   const values = [body];
   for (const value of values) {
-    if (Number.isInteger(value) && !Number.isSafeInteger(value)) return true;
     if (typeof value === 'object' && value !== null) for (const part of Object.values(value)) values.push(part);
   }
-  return false;
+  return values.filter(isUnsafeInteger);
 }
 
 export function checkAccept({ accept = '' }: IncomingHttpHeaders, types: readonly string[]): void {
