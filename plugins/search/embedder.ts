@@ -1,5 +1,6 @@
-import { forEachInSlices, KeyedQueue, type SearchContext } from '../../src/plugin/index.js';
+import { forEachInSlices, KeyedQueue, messageOf, quoted, type SearchContext } from '../../src/plugin/index.js';
 import { withTimeLimit } from '../shared/time-limit.js';
+import { Batcher } from './batcher.js';
 import { VectorCache } from './vector-cache.js';
 import { unitVector, type Vector } from './vectors.js';
 
@@ -22,12 +23,15 @@ export interface ServerVectors {
   readonly server: string;
   /** By the hash of the text, in the order in which they were last wanted. */
   byHash: Map<string, Vector>;
+  /** The hashes of the texts that the model refuses, which are not sent again. */
+  readonly refused: Set<string>;
   mostWanted: number;
 }
 
 /** Embeds texts for all the indexes of one manager, its own and its toolsets', so that no text is embedded twice. */
 export class Embedder {
   readonly #cache: VectorCache;
+  readonly #batcher: Batcher;
   /** A server's vectors stay in memory only while some index holds them. */
   readonly #byServer = new Map<string, WeakRef<ServerVectors>>();
   readonly #fills = new KeyedQueue();
@@ -39,6 +43,7 @@ export class Embedder {
     private readonly context: SearchContext,
   ) {
     this.#cache = new VectorCache(context, settings.model);
+    this.#batcher = new Batcher((texts) => this.#embed(texts), settings.batchSize);
   }
 
   isUsable = (vector: Vector | undefined): vector is Vector =>
@@ -52,7 +57,12 @@ export class Embedder {
   }
 
   vectorsOf(server: string): ServerVectors {
-    const vectors = this.#byServer.get(server)?.deref() ?? { server, byHash: new Map(), mostWanted: 0 };
+    const vectors = this.#byServer.get(server)?.deref() ?? {
+      server,
+      byHash: new Map(),
+      refused: new Set(),
+      mostWanted: 0,
+    };
     this.#byServer.set(server, new WeakRef(vectors));
     return vectors;
   }
@@ -60,7 +70,8 @@ export class Embedder {
   /** Gives each of the texts, which are by their hashes, a vector from the store or else from the model. */
   fill(vectors: ServerVectors, texts: ReadonlyMap<string, string>): Promise<void> {
     return this.#fills.run(vectors.server, async () => {
-      const missing = (): [string, string][] => [...texts].filter(([hash]) => !this.isUsable(vectors.byHash.get(hash)));
+      const missing = (): [string, string][] =>
+        [...texts].filter(([hash]) => !this.isUsable(vectors.byHash.get(hash)) && !vectors.refused.has(hash));
       if (missing().length === 0) return;
       await this.#load(vectors, texts);
       await this.#embedAndSave(vectors, missing());
@@ -78,16 +89,22 @@ export class Embedder {
     vectors.byHash = new Map([...others, ...all.filter(([hash]) => wanted.has(hash))]);
   }
 
-  async #embedAndSave({ server, byHash }: ServerVectors, missing: readonly [string, string][]): Promise<void> {
-    const { batchSize } = this.settings;
+  async #embedAndSave({ server, byHash, refused }: ServerVectors, missing: readonly [string, string][]): Promise<void> {
     let savedAt = performance.now();
-    for (let start = 0; start < missing.length; start += batchSize) {
-      const batch = missing.slice(start, start + batchSize);
-      const vectors = await this.#embed(batch.map(([, text]) => text));
-      const dimensions = this.#dimensions ?? vectors[0]!.length;
-      if (vectors.some(({ length }) => length !== dimensions)) throw new Error('The vectors differ in length.');
-      await forEachInSlices(batch.entries(), ([index, [hash]]) => byHash.set(hash, unitVector(vectors[index]!)));
-      if (start + batchSize < missing.length && performance.now() - savedAt < SAVE_EVERY_MS) continue;
+    let done = 0;
+    for await (const outcome of this.#batcher.embed(missing.map(([, text]) => text))) {
+      if ('refusal' in outcome) {
+        const [hash, text] = missing[done++]!;
+        refused.add(hash);
+        const reason = messageOf(outcome.refusal);
+        this.context.logger.warn(`The embedding model refuses ${quoted(text)}, so only its keywords count: ${reason}`);
+      } else {
+        const { vectors } = outcome;
+        const dimensions = this.#dimensions ?? vectors[0]!.length;
+        if (vectors.some(({ length }) => length !== dimensions)) throw new Error('The vectors differ in length.');
+        await forEachInSlices(vectors, (vector) => byHash.set(missing[done++]![0], unitVector(vector)));
+      }
+      if (done < missing.length && performance.now() - savedAt < SAVE_EVERY_MS) continue;
       await this.#cache.save(server, byHash);
       savedAt = performance.now();
     }

@@ -32,7 +32,7 @@ interface EmbeddedTool {
   readonly tool: RegisteredTool;
   /** The hashes of its texts: its own, and then its examples. */
   hashes?: readonly string[];
-  /** One for each hash. */
+  /** One for each hash, except those of texts that the model refuses. */
   vectors?: readonly Vector[];
   /** What a query is compared with. */
   combined?: Vector;
@@ -93,7 +93,7 @@ export class EmbeddingIndex implements SearchIndex {
     await forEachInSlices(tools.entries(), ([slot, tool]) => {
       const entry = tool && this.#byServer.get(tool.server)?.entries.get(tool.name);
       const keyword = scoreOf(strengths[slot]!);
-      // A tool that arrived during this search has no vector yet.
+      // A tool has no vector if it arrived during this search, or if the model refuses its text.
       const cosine =
         entry?.combined?.length === wanted.length
           ? Math.max(0, dot(wanted, entry.combined)) ** (powers.get(entry.vectors![0]!) ?? 1)
@@ -130,7 +130,7 @@ export class EmbeddingIndex implements SearchIndex {
 
   #ownVectors(): Vector[] {
     const all = [...this.#byServer.values()].flatMap(({ entries }) => [...entries.values()]);
-    return all.filter((entry) => !this.#lacksVector(entry)).map(({ vectors }) => vectors![0]!);
+    return all.filter((entry) => !this.#lacksVector(entry)).flatMap(({ vectors }) => vectors!.slice(0, 1));
   }
 
   #incompleteServers(only: string | undefined): EmbeddedServer[] {
@@ -154,10 +154,11 @@ export class EmbeddingIndex implements SearchIndex {
   /** Gives each tool its vectors if they are all in memory, where another index may have put them. */
   async #takeVectors({ entries, shared }: EmbeddedServer): Promise<void> {
     await forEachInSlices([...entries.values()].filter(this.#lacksVector), (entry) => {
-      const vectors = hashesOf(entry).map((hash) => shared.byHash.get(hash));
+      const accepted = hashesOf(entry).filter((hash) => !shared.refused.has(hash));
+      const vectors = accepted.map((hash) => shared.byHash.get(hash));
       if (!vectors.every(this.#embedder.isUsable)) return;
       entry.vectors = vectors;
-      entry.combined = withExamples(vectors[0]!, vectors.slice(1));
+      entry.combined = vectors[0] && withExamples(vectors[0], vectors.slice(1));
       this.#powers = undefined;
     });
   }

@@ -38,7 +38,9 @@ export async function requestEmbeddings(
     const vectors = isSuccess(response) ? vectorsIn(jsonOrNothing(body)) : undefined;
     if (vectors) return vectors;
     const where = `${address.url.origin}${address.url.pathname}`;
-    throw new Error(`${where} answered ${response.statusCode} with no embeddings: ${excerptOf(secrets.redact(body))}`);
+    const { statusCode: status } = response;
+    const message = `${where} answered ${status} with no embeddings: ${excerptOf(secrets.redact(body))}`;
+    throw Object.assign(new Error(message), { status });
   } finally {
     stopWatching();
     pool.close();
