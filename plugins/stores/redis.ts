@@ -40,22 +40,32 @@ const RULES: Rules<RedisStoreOptions> = {
   sentinel: rules.object,
 };
 
-/** Takes a free lock or extends our own. A renewal thus also restores a lock that Redis lost in a restart. */
+/**
+ * Takes a free lock or extends our own. A renewal thus also restores a lock that Redis lost in a restart. It starts with
+ * a write, so that a former primary refuses it and does not answer from its old data.
+ */
 const CLAIM = `
-  local holder = redis.call('GET', KEYS[1])
-  if holder and holder ~= ARGV[1] then return 0 end
-  redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
-  return 1`;
+  if redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then return 1 end
+  if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
+  return redis.call('PEXPIRE', KEYS[1], ARGV[2])`;
 const RELEASE = `if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end`;
-/** Runs a command on a key and announces the change. Unlike MULTI, a script follows a cluster's redirections. */
+/**
+ * Announces a change and runs its command, in that order, so that nothing is written if the ACL denies the channel. No
+ * reader can come between the two. Unlike MULTI, a script follows a cluster's redirections.
+ */
 const CHANGE = `
-  redis.call(ARGV[3], KEYS[1], unpack(ARGV, 4))
-  redis.call('PUBLISH', ARGV[1], ARGV[2])`;
-/** The same for a SET with NX, which is announced only if it wrote. */
+  redis.call('PUBLISH', ARGV[1], ARGV[2])
+  redis.call(ARGV[3], KEYS[1], unpack(ARGV, 4))`;
+/** A SET with NX, which is announced only if it wrote, and undone if it cannot be. */
 const CREATE = `
   if not redis.call('SET', KEYS[1], unpack(ARGV, 3)) then return 0 end
-  redis.call('PUBLISH', ARGV[1], ARGV[2])
-  return 1`;
+  local reply = redis.pcall('PUBLISH', ARGV[1], ARGV[2])
+  if type(reply) == 'number' then return 1 end
+  redis.call('DEL', KEYS[1])
+  return reply`;
+const COMMANDS = 'GET, SET, DEL, PEXPIRE, SCAN, EVAL, PUBLISH and SUBSCRIBE';
+/** Only a write shows that a server is no longer the primary, and a store may do nothing but read and watch. */
+const PROBE_EVERY_MS = 5000;
 
 /** A store that replicas share. It connects at once and stays connected until `close()`. */
 export class RedisStore implements StorePlugin, AsyncDisposable {
@@ -66,6 +76,7 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
   readonly #link: RedisLink;
   readonly #locks = new KeyedQueue();
   readonly #listeners = new KeyedListeners();
+  readonly #probeTimer: NodeJS.Timeout | undefined;
 
   constructor(options: string | RedisStoreOptions = {}) {
     const settings = typeof options === 'string' ? { url: options } : options;
@@ -74,8 +85,18 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
     this.#prefix = prefix;
     this.#clientPrefix = String((cluster ?? sentinel ?? client)?.keyPrefix ?? '');
     this.#channel = `${prefix}changes`;
-    const onReady = (): void => void this.#catchUp().catch(ignore);
-    this.#link = new RedisLink({ connect: connectorFor(settings), timeout, onReady });
+    const keys = `${this.#clientPrefix}${prefix}*`;
+    this.#link = new RedisLink({
+      connect: connectorFor(settings),
+      timeout,
+      prepare: ({ subscriber }) => subscriber.subscribe(this.#channel, this.#onChange),
+      onReady: () => this.#listeners.notifyAll(),
+      aclAdvice: `The user's ACL must allow the keys "${keys}", the channel "${this.#channel}", and ${COMMANDS}.`,
+    });
+    // Clusters and sentinels announce their failovers.
+    if (cluster ?? sentinel) return;
+    const probe = (): Promise<unknown> => this.#link.run(({ commands }) => commands.pExpire(`${prefix}probe`, 1));
+    this.#probeTimer = setInterval(() => void probe().catch(ignore), PROBE_EVERY_MS).unref();
   }
 
   async get(key: string): Promise<string | undefined> {
@@ -126,6 +147,7 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
 
   /** Close the managers that use the store first. */
   close(): Promise<void> {
+    clearInterval(this.#probeTimer);
     return this.#link.close();
   }
 
@@ -148,11 +170,6 @@ export class RedisStore implements StorePlugin, AsyncDisposable {
       cursor = String(page.cursor);
     } while (cursor !== '0');
     return pages;
-  }
-
-  async #catchUp(): Promise<void> {
-    await this.#link.run(({ subscriber }) => subscriber.subscribe(this.#channel, this.#onChange));
-    this.#listeners.notifyAll();
   }
 
   readonly #onChange = (name: string): void => this.#listeners.notify(name);
