@@ -6,7 +6,7 @@ import { untilAborted } from '../support/async/waiting.js';
 import { parsedOrText } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import { asOneCall } from '../support/mcp/internals.js';
-import { LOOK_UP, type ServerInstructions } from '../support/mcp/look-ups.js';
+import { LOOK_UP, offsetOf, type ServerInstructions } from '../support/mcp/look-ups.js';
 import { localNameOf } from '../support/mcp/providers.js';
 import { quoted } from '../support/text/text.js';
 import { type AgentTool, agentTool, type ToolHandler } from './agent-tool.js';
@@ -15,6 +15,7 @@ import {
   describeActiveServer,
   describeSearch,
   describeServers,
+  describeToolNames,
   type ServerSummary,
   withInstructions,
 } from './reports.js';
@@ -26,6 +27,8 @@ const SWITCH = Object.freeze({ destructiveHint: false, idempotentHint: true, ope
 
 interface ServerControls {
   list(signal: AbortSignal | undefined): Promise<ServerSummary[]>;
+  /** Waits for the server's list, and starts it if it must. */
+  toolNames(server: string, signal: AbortSignal | undefined): Promise<string[]>;
   search(query: string, limit: number): Promise<SearchResult[]>;
   instructions(servers: readonly string[]): ServerInstructions[];
   connect(server: string, signal: AbortSignal | undefined): Promise<unknown>;
@@ -43,9 +46,14 @@ export function managementTools(controls: ServerControls): AgentTool[] {
   return [
     tool(
       'list_mcp_servers',
-      'List the MCP servers, with their state and some of their tools.',
-      { annotations: LOOK_UP },
-      async (_, { signal }) => {
+      'List the MCP servers, with their state and some of their tools, or all the tools of one.',
+      { optional: { server_name: { type: 'string' }, offset: { type: 'integer' } }, annotations: LOOK_UP },
+      async (args, { signal }) => {
+        if (args.server_name) {
+          const [server, offset] = [textArgument(args, 'server_name'), offsetOf(args)];
+          const report = describeToolNames(server, await controls.toolNames(server, signal), offset);
+          return withInstructions(report, controls.instructions([server]));
+        }
         const servers = await controls.list(signal);
         return withInstructions(describeServers(servers), controls.instructions(servers.map(({ name }) => name)));
       },

@@ -3,7 +3,7 @@ import type { SearchResult } from '../contracts/search.js';
 import { briefType } from '../schema/printing/print-type.js';
 import { argumentsSchema } from '../schema/printing/tools-module.js';
 import { stringifyExactly, withBigInts } from '../support/json/exact-json.js';
-import type { ServerInstructions } from '../support/mcp/look-ups.js';
+import { MAX_NAMES_IN_PAGE, type ServerInstructions } from '../support/mcp/look-ups.js';
 import { localNameOf, type ServerWithTools } from '../support/mcp/providers.js';
 import { publicMessageOf } from '../support/secrets/public-message.js';
 import { oneLine, printable, quoted, truncate } from '../support/text/text.js';
@@ -21,6 +21,7 @@ export type ActiveServer = { name: string; tools: readonly AgentTool[]; instruct
 
 const NAMES_IN_LIST = 8;
 const NAMES_WHEN_ACTIVE = 60;
+const HOW_TO_SEE_ALL = 'Call list_mcp_servers with a server_name to see all its tools.';
 const SUMMARY_CHARS = 300;
 const FULL_TEXT_CHARS = 4000;
 const BRIEF_INPUT_CHARS = 1500;
@@ -48,13 +49,24 @@ export function describeServers(servers: readonly ServerSummary[]): string {
     );
     return [`- ${oneLine(name)} (${status}), ${known}`, ...details.map((detail) => `  ${detail}`)];
   });
+  if (servers.some(({ tools }) => tools.length > NAMES_IN_LIST)) lines.push(HOW_TO_SEE_ALL);
   return lines.join('\n') || 'No MCP servers are registered.';
+}
+
+export function describeToolNames(server: string, names: readonly string[], offset: number): string {
+  const end = offset + MAX_NAMES_IN_PAGE;
+  return [
+    `Tools of ${quoted(server)} (${names.length} in all): ${names.slice(offset, end).join(', ') || 'none here'}`,
+    ...(end < names.length ? [`For the next ones, call again with "offset": ${end}.`] : []),
+    "Search for a tool's name to see its input.",
+  ].join('\n');
 }
 
 export function describeActiveServer(server: ActiveServer | undefined, detail?: 'with instructions'): string {
   if (!server) return 'No server is active. Choose one with connect_to_mcp_server.';
   const names = server.tools.map(({ name }) => name);
-  const summary = `The active server is ${quoted(server.name)}, with ${toolNames(names, NAMES_WHEN_ACTIVE)}.`;
+  const more = names.length > NAMES_WHEN_ACTIVE ? ` ${HOW_TO_SEE_ALL}` : '';
+  const summary = `The active server is ${quoted(server.name)}, with ${toolNames(names, NAMES_WHEN_ACTIVE)}.${more}`;
   return detail && server.instructions ? `${summary}\nThe server says: ${indented(server.instructions)}` : summary;
 }
 

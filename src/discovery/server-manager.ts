@@ -65,6 +65,10 @@ export class ServerManager<Provider extends ToolProvider = ClientManager> {
         if (internalsOf(manager)?.mayShowMoreServers?.()) await manager.whenListed({ signal });
         return this.#summaries(await manager.listTools({ reader: this.#active }));
       },
+      toolNames: async (server, signal) => {
+        await manager.whenListed({ server, signal });
+        return (await manager.listTools({ server, reader: this.#active })).map(({ name }) => name);
+      },
       search: (query, limit) => this.searchTools(query, { limit }),
       instructions: (servers) => instructionsOf(manager, servers),
       connect: (server, signal) => this.connectToServer(server, { signal }),

@@ -1,10 +1,21 @@
 // What the look-up tools of search mode and code mode share.
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { ToolArguments } from '../../contracts/calls.js';
+import { PatchbayError } from '../../contracts/errors.js';
 import type { ToolProvider } from '../../contracts/tool-provider.js';
 import { truncate } from '../text/text.js';
 
 /** For a tool that only reads the servers' lists. */
 export const LOOK_UP: Tool['annotations'] = Object.freeze({ readOnlyHint: true, openWorldHint: false });
+
+/** How many of one server's tools an answer names. The model gets the rest with an `offset`. */
+export const MAX_NAMES_IN_PAGE = 200;
+
+export function offsetOf(args: ToolArguments): number {
+  const offset = Number(args.offset ?? 0);
+  if (Number.isInteger(offset) && offset >= 0 && offset < 2 ** 31) return offset;
+  throw new PatchbayError('INVALID_ARGUMENTS', '"offset" must be a whole number, 0 or more.');
+}
 
 const MAX_CHARS_EACH = 4000;
 const MAX_CHARS_IN_ALL = 12_000;
