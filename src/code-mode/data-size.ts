@@ -1,32 +1,15 @@
 // Estimates of the memory that data takes, made without copying it. A character counts as one byte.
 
-import { isContainer } from '../support/json/map-leaves.js';
+import { weigh } from '../support/budget/weigh.js';
 
 /** The least that either engine needs for one value, and for an object or array on top of that. */
 const VALUE_BYTES = 8;
 const CONTAINER_BYTES = 40;
 const SLICE_CHARS = 65_536;
 
-/** The size of a value of any depth. It stops counting once it is past `max`. */
-export function sizeOf(root: unknown, max: number, sizeOfText = (text: string): number => text.length): number {
-  const unvisited: Record<string, unknown>[] = [];
-  let size = 0;
-  const count = (value: unknown): void => {
-    size += VALUE_BYTES;
-    if (typeof value === 'string') size += sizeOfText(value);
-    if (!isContainer(value)) return;
-    size += CONTAINER_BYTES;
-    unvisited.push(value);
-  };
-  count(root);
-  for (let parent; (parent = unvisited.pop()); ) {
-    for (const key of Array.isArray(parent) ? parent.keys() : Object.keys(parent)) {
-      if (typeof key === 'string') size += sizeOfText(key);
-      count(parent[key]);
-      if (size > max) return size;
-    }
-  }
-  return size;
+/** The least size of a value, so that nothing is refused that would fit. It stops counting once it is past `max`. */
+export function sizeOf(root: unknown, max: number, text = ({ length }: string): number => length): number {
+  return weigh(root, max, { value: VALUE_BYTES, container: CONTAINER_BYTES, key: 0, text });
 }
 
 /** The size of the value that parsing would make: `{}` takes many times the room of its text. */
