@@ -1,10 +1,26 @@
 import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten-core';
 import { transform } from 'sucrase';
+import { NO_IMPORTS } from './advice.js';
+import { bodyOf, type ProgramBody } from './body.js';
+import { calledVariables, mayChangeState, mistakeIn } from './habits.js';
 import { withTrackedFunctions } from './rejections.js';
+import { TokenizedSource } from './tokens.js';
 
 const FILE_NAME = 'program';
 const FRAME = new RegExp(`[ (]${FILE_NAME}:(\\d+)`);
 const LONG_INTEGER = /(?<![\w.$])\d[\d_]{15,}(?![\w.])/g;
+/** One Markdown code block, whose closing fence may be missing. */
+const FENCED = /^\s*(```+|~~~+)[\w +-]*(?=\r?\n)([^]*?)(?:\1\s*)?$/;
+const FENCE = /^[ \t]*```/m;
+const PYTHON = /^[ \t]*(#[^!\w]|(async )?def |from \S+ import |import [\w.]+\s*$|(for|if|while|try)\b[^{\n]*:\s*$)/m;
+const NAMELESS_FUNCTION = /^(?=(async +)?function *\()/m;
+
+export interface CompiledProgram {
+  readonly run: QuickJSHandle;
+  readonly body: ProgramBody;
+  /** For the prelude. */
+  readonly facts: object;
+}
 
 export class CompileError extends Error {
   constructor(
@@ -22,9 +38,14 @@ export function lineIn(stack: string): number | undefined {
 }
 
 /** The async function whose body is `code`. Every line keeps its number. */
-export function compile(engine: QuickJSContext, code: string): QuickJSHandle {
-  const lastLine = code.trimEnd().split('\n').length;
-  const source = withoutTypes(`(async function () {${code}\n})`, lastLine);
+export function compile(engine: QuickJSContext, given: string): CompiledProgram {
+  const lastLine = given.trimEnd().split('\n').length;
+  const code = parse(given, lastLine);
+  const mistake = mistakeIn(code);
+  if (mistake) throw new CompileError(mistake.message, mistake.line);
+  engine.runtime.setModuleLoader((name) => ({ error: new Error(`could not load module '${name}'. ${NO_IMPORTS}`) }));
+  const body = bodyOf(code);
+  const source = `(async function () {${body.source}\n})`;
   const evaluate = (text: string, message?: string): QuickJSHandle => {
     const result = engine.evalCode(text, FILE_NAME, { type: 'global' });
     if (!result.error) return result.value;
@@ -32,7 +53,7 @@ export function compile(engine: QuickJSContext, code: string): QuickJSHandle {
     const line = lineIn(String(error?.stack));
     throw new CompileError(message ?? String(error?.message), line && Math.min(line, lastLine));
   };
-  // The unmodified source is parsed first, so that a syntax error refers to what the model wrote.
+  // It is parsed before its async functions are rewritten, so that a syntax error refers to what the model wrote.
   evaluate(source).dispose();
   // Finds integer literals that would be rounded. Each is replaced with `0x`, which is a syntax error in code but
   // harmless in a string or a comment.
@@ -40,15 +61,33 @@ export function compile(engine: QuickJSContext, code: string): QuickJSHandle {
     Number.isSafeInteger(Number(digits.replaceAll('_', ''))) ? digits : '0x',
   );
   if (probe !== source) evaluate(probe, 'This integer is too long for a number. End it with n, to make it a BigInt.');
-  return evaluate(withTrackedFunctions(source));
+  const { hasImplicitValue } = body;
+  const facts = { variables: calledVariables(code), mayChangeState: mayChangeState(code), hasImplicitValue };
+  return { run: evaluate(withTrackedFunctions(source)), body, facts };
 }
 
-function withoutTypes(source: string, lastLine: number): string {
+function parse(given: string, lastLine: number): TokenizedSource {
+  const code = (FENCED.exec(given)?.[2] ?? given).replace(/^\s*#!.*/, '');
+  // Three backticks can be valid JavaScript, which then fails in a way that names no cause.
+  const markdown = 'Send only the program, with no Markdown or other text around it.';
+  if (code.trimStart().startsWith('```') || (code !== given && FENCE.test(code))) throw new CompileError(markdown, 1);
   try {
-    return transform(source, { transforms: ['typescript'], disableESTransforms: true, keepUnusedImports: true }).code;
+    return withoutTypes(code);
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
-    const { loc } = error as { loc?: { line: number } };
-    throw new CompileError(error.message.replace(/ \(\d+:\d+\)$/, ''), loc && Math.min(loc.line, lastLine));
+    try {
+      // A function with no name is no statement.
+      return withoutTypes(code.replace(NAMELESS_FUNCTION, 'export default '));
+    } catch {
+      const { loc } = error as { loc?: { line: number } };
+      const language = PYTHON.test(code) ? 'A program is JavaScript or TypeScript, not Python.' : undefined;
+      const parts = [error.message.replace(/ \(\d+:\d+\)$/, ''), FENCE.test(code) ? markdown : language];
+      throw new CompileError(parts.filter(Boolean).join('. '), loc && Math.min(loc.line, lastLine));
+    }
   }
+}
+
+function withoutTypes(code: string): TokenizedSource {
+  const options = { disableESTransforms: true, keepUnusedImports: true };
+  return new TokenizedSource(transform(code, { ...options, transforms: ['typescript'] }).code);
 }

@@ -9,6 +9,7 @@ import { printable } from '../support/text/text.js';
 import { CallHistory, codeOf, serverOf } from './call-history.js';
 import { sizeOf } from './data-size.js';
 import { flatten } from './flatten.js';
+import { installCommand } from './install-command.js';
 import {
   type CallRequest,
   type CallResponse,
@@ -27,7 +28,6 @@ export type CallTool = (request: CallRequest, signal: AbortSignal) => Promise<Ca
 /** Extra time for compiling, which is slow in a new thread and is not part of the program's running time. */
 const COMPILE_GRACE_MS = 2000;
 const MIN_CHECK_MS = 10;
-const PEERS = 'quickjs-emscripten-core @jitl/quickjs-wasmfile-release-sync sucrase';
 const LIMIT_MESSAGES: Record<LimitName, (limits: ProgramLimits) => string> = {
   timeout: ({ timeout }) => `It ran for more than ${timeout} ms, its "timeout". Look for an endless loop.`,
   memoryBytes: ({ memoryBytes }) => `It ran out of memory: "memoryBytes" is ${memoryBytes}. Hold less data at once.`,
@@ -136,7 +136,7 @@ export function execute(program: Program, callTool: CallTool, signal?: AbortSign
   function crash(cause: NodeJS.ErrnoException): void {
     const isPeerMissing = cause.code?.endsWith('MODULE_NOT_FOUND');
     if (!isPeerMissing) return fail('INVALID_ARGUMENTS', `The engine stopped: ${messageOf(cause)}`, { cause });
-    const message = `Code mode needs three optional packages. Run: npm install ${PEERS} (${cause.message})`;
+    const message = `Code mode needs three optional packages. Run: ${installCommand()}`;
     end(new PatchbayError('INVALID_CONFIG', message, { cause }));
   }
 

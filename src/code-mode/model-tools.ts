@@ -5,19 +5,17 @@ import type { AgentTool, ToolProvider } from '../index.js';
 import { comment } from '../schema/printing/source-text.js';
 import { untilAborted } from '../support/async/waiting.js';
 import { printData } from '../support/json/deep-json.js';
-import { instructionsOf, LOOK_UP } from '../support/mcp/look-ups.js';
+import { instructionsOf, LOOK_UP, offsetOf } from '../support/mcp/look-ups.js';
 import { localNameOf, summarize } from '../support/mcp/providers.js';
 import { describeError, errorResult } from '../support/secrets/error-results.js';
 import { WITHHELD } from '../support/secrets/public-message.js';
 import type { ProgramLimits } from './messages.js';
 import { ProgramError, type ProgramResult, pathOf } from './program-result.js';
-import { describeServers, describeTools } from './signatures.js';
+import { describePage, describeServers, describeTools } from './signatures.js';
 
 const DEFAULT_RESULTS = 5;
 const MAX_RESULTS = 25;
 const NO_VALUE = 'The program returned nothing. Use `return` to see a value.';
-/** Models often put a program in a Markdown fence. */
-const FENCED = /^\s*```\w*(\r?\n[^]*\n)[ \t]*```\s*$/;
 
 export function findTools(provider: ToolProvider): AgentTool {
   const definition = {
@@ -29,6 +27,7 @@ export function findTools(provider: ToolProvider): AgentTool {
         query: { type: 'string', description: "Keywords for one step of the task, or a tool's name." },
         server: { type: 'string', description: "Only this server's tools." },
         limit: { type: 'integer', description: `${DEFAULT_RESULTS} by default, ${MAX_RESULTS} at most.` },
+        offset: { type: 'integer', description: 'How many tools to skip.' },
       },
     },
     annotations: LOOK_UP,
@@ -44,16 +43,16 @@ export function findTools(provider: ToolProvider): AgentTool {
     const limit = Math.min(Number(args.limit ?? (query ? DEFAULT_RESULTS : MAX_RESULTS)), MAX_RESULTS);
     if (!Number.isInteger(limit) || limit < 1)
       throw invalid(`"limit" must be a whole number from 1 to ${MAX_RESULTS}.`);
+    const offset = offsetOf(args);
     if (!query && server) {
       await provider.whenListed({ server, signal });
       const tools = await provider.listTools({ server });
-      const more = tools.length > limit ? `\n\n// ${tools.length - limit} more. Find them with a query.` : '';
-      return withInstructions(`${describeTools(tools.slice(0, limit), '') || 'The server has no tools.'}${more}`, [
-        server,
-      ]);
+      return withInstructions(describePage(tools, offset, limit), [server]);
     }
-    const searching = query ? provider.searchTools(query, { limit, server }) : provider.whenListed().then(() => []);
-    const found = (await untilAborted(searching, signal, aborted)).map(({ tool }) => tool);
+    const searching = query
+      ? provider.searchTools(query, { limit: offset + limit, server })
+      : provider.whenListed().then(() => []);
+    const found = (await untilAborted(searching, signal, aborted)).slice(offset).map(({ tool }) => tool);
     const servers = summarize(provider, await provider.listTools(), localNameOf);
     if (!query) return withInstructions(describeServers(servers));
     if (found.length === 0) return `No tool matches. These are the servers:\n${describeServers(servers)}`;
@@ -86,7 +85,7 @@ export function runCode(
   return modelTool(definition, async (args, options) => {
     const code = textArgument(args, 'code');
     if (!code?.trim()) throw invalid('"code" is required.');
-    const { value, logs, media = [] } = await run(FENCED.exec(code)?.[1] ?? code, options);
+    const { value, logs, media = [] } = await run(code, options);
     const shown = typeof value === 'string' && value !== '' ? value : printData(value);
     return [{ type: 'text', text: withLogs(value === undefined ? NO_VALUE : shown, logs) }, ...media];
   });

@@ -1,5 +1,7 @@
 import { LOCALE_PRELUDE } from './locale.js';
+import { FORGOTTEN_AWAIT_PRELUDE } from './promises.js';
 import { REJECTIONS_PRELUDE } from './rejections.js';
+import { TOOLS_PRELUDE } from './tools-global.js';
 
 /**
  * Source code that runs in QuickJS before the program, and defines `tools`, `console` and a `JSON` that keeps long
@@ -9,7 +11,8 @@ import { REJECTIONS_PRELUDE } from './rejections.js';
 export const PRELUDE = String.raw`(host, marker, names) => {
   'use strict';
   (${LOCALE_PRELUDE})(host);
-  const unhandled = (${REJECTIONS_PRELUDE})();
+  const { guard, isForgottenAwait } = (${FORGOTTEN_AWAIT_PRELUDE})();
+  const { unhandled, detached, ignored, started, trackCall } = (${REJECTIONS_PRELUDE})(guard);
   const { parse, stringify } = JSON;
   const isMarked = (value) => typeof value === 'string' && value.startsWith(marker);
   const mark = (value) => (typeof value === 'bigint' ? marker + value : value);
@@ -47,7 +50,6 @@ export const PRELUDE = String.raw`(host, marker, names) => {
       if (typeof value === 'function' || typeof value === 'symbol') return lacks('a ' + typeof value);
       if (value === null) return this[key] instanceof Date ? lacks('an invalid Date') : value;
       if (typeof value !== 'object') return mark(value);
-      if (value instanceof Promise) throw new TypeError('A promise stands where its value should. Await it first.');
       if (value instanceof Error) return { name: value.name, message: value.message, ...value };
       if (value instanceof Set) return [...value];
       if (!(value instanceof Map)) return DATA_KINDS.includes(kindOf(value)) ? value : lacks('a ' + kindOf(value));
@@ -70,14 +72,21 @@ export const PRELUDE = String.raw`(host, marker, names) => {
     throw new RangeError('The number ' + value + ' in "' + key + '" may have been rounded. Use a BigInt.');
   };
   const show = (value) => {
-    if (typeof value !== 'object' || value instanceof Error || value instanceof RegExp) return String(value);
+    const isData = typeof value === 'object' || (typeof value === 'function' && value.toJSON);
+    if (!isData || value instanceof Error || value instanceof RegExp) return String(value);
     try {
       return toDigits(stringify(value, plainLog));
-    } catch {
+    } catch (error) {
+      if (isForgottenAwait(error)) throw error;
       return Object.prototype.toString.call(value);
     }
   };
-  const log = (...values) => host.log(stringify(values.map(show).join(' ')));
+  // How much async work had been started at the last log.
+  let loggedAt = 0;
+  const log = (...values) => {
+    loggedAt = started();
+    host.log(stringify(values.map(show).join(' ')));
+  };
   globalThis.console = { log, info: log, warn: log, error: log, debug: log, dir: log, table: log };
 
   const pending = new Map();
@@ -85,21 +94,12 @@ export const PRELUDE = String.raw`(host, marker, names) => {
   const call = (server, tool, args = {}) => {
     // Created before the call, while the stack trace still has the program's line.
     const error = Object.assign(new Error(), { name: 'ToolError', server, tool });
-    return new Promise((resolve, reject) => {
+    const promise = new Promise((resolve, reject) => {
       pending.set(host.call(stringify({ server, tool, args }, plainArgument), error.stack), { resolve, reject, error });
     });
+    return trackCall(promise, [server.slice(0, 200), tool.slice(0, 200)]);
   };
-  // Any name is callable, because a server may not have listed its tools yet, and the host gives a better error.
-  const openEnded = (known, make) =>
-    new Proxy(Object.setPrototypeOf(Object.fromEntries(known), null), {
-      get: (target, name) =>
-        target[name] ?? (typeof name === 'symbol' || name === 'then' || name === 'toJSON' ? undefined : make(name)),
-    });
-  const toolsOf = (server, known = []) => {
-    const make = (tool) => (args) => call(server, tool, args);
-    return openEnded(known.map((tool) => [tool, make(tool)]), make);
-  };
-  globalThis.tools = openEnded(parse(names).map(([server, known]) => [server, toolsOf(server, known)]), toolsOf);
+  const adviseOn = (${TOOLS_PRELUDE})(parse(names), call, host.advice);
 
   const fromNodes = (nodes) => {
     for (const [parent, key, value] of nodes.slice(1)) {
@@ -107,17 +107,38 @@ export const PRELUDE = String.raw`(host, marker, names) => {
     }
     return nodes[0][2];
   };
-  const report = (error, rejections) =>
-    host.threw(stringify({ message: show(error), stack: String(error?.stack), callId: callIds.get(error), rejections }));
-  // Errors of calls that failed after the program returned. The host has already logged them.
+  const report = (error, rejections) => {
+    try {
+      host.threw(stringify({ message: show(error), stack: String(error?.stack), callId: callIds.get(error), rejections }));
+    } catch (failure) {
+      if (!isForgottenAwait(failure)) throw failure;
+      report(failure, rejections);
+    }
+  };
+  // Errors of calls that failed after the program returned a value. The host has already logged them.
   const logged = new Set();
   let hasReturned = false;
+  let isPremature = false;
+  let facts;
 
   return {
+    prepare(json) {
+      facts = parse(json);
+      adviseOn(facts.variables);
+    },
     async run(program) {
       try {
-        host.returned(stringify({ value: await program() }, plainValue));
-        hasReturned = true;
+        let value = await program();
+        // As from a last statement of the form list.map(async …).
+        const isWork = facts.hasImplicitValue && Array.isArray(value) && value.some((item) => item instanceof Promise);
+        if (isWork) value = await Promise.all(value);
+        if (typeof value === 'function' && !value.toJSON) {
+          throw new TypeError('It gave a function, which was never called. Call it, and return its result.');
+        }
+        host.returned(stringify({ value }, plainValue));
+        hasReturned = value !== undefined;
+        const hasLoggedSince = [...detached.values()].every((at) => at <= loggedAt);
+        isPremature = facts.mayChangeState && detached.size > 0 && (hasReturned || hasLoggedSince);
       } catch (error) {
         report(error);
       }
@@ -130,11 +151,15 @@ export const PRELUDE = String.raw`(host, marker, names) => {
       if (!fields) return resolve(value);
       callIds.set(error, id);
       if (hasReturned) logged.add(error);
-      reject(Object.assign(error, fields));
+      Object.assign(error, fields);
+      const isMisspelt = fields.code === 'TOOL_NOT_FOUND' || fields.code === 'NOT_FOUND';
+      if (isMisspelt) error.message = (error.message + ' ' + host.spelling(error.server + '.' + error.tool)).trim();
+      reject(error);
     },
     finish() {
       const reasons = [...unhandled.values()].filter((reason) => !logged.has(reason));
-      if (reasons.length > 0) report(reasons[0], reasons.length);
+      if (reasons.length > 0) return report(reasons[0], reasons.length);
+      host.finished(stringify({ isPremature, isStuck: detached.size > 0, ignored: [...ignored] }));
     },
   };
 }`;

@@ -2,8 +2,11 @@ import { randomUUID } from 'node:crypto';
 import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten-core';
 import { LinkedList } from '../support/async/linked-list.js';
 import { truncate } from '../support/text/text.js';
+import { HOW_TO_CALL, ONLY_BUILT_INS, spellingAdvice } from './advice.js';
+import type { ProgramBody } from './body.js';
 import { CompileError, compile, lineIn } from './compile.js';
 import { escapedLength, sizeOf, sizeOfParsed } from './data-size.js';
+import { type Ending, faultOf, notesOf, STUCK } from './ending.js';
 import { createEngine } from './engine.js';
 import { callLocale } from './locale.js';
 import {
@@ -18,6 +21,8 @@ import {
 import { PRELUDE } from './prelude.js';
 
 type FinalMessage = Extract<WorkerMessage, { type: 'returned' | 'threw' }>;
+
+type PreludeEnding = Omit<Ending, 'calls' | 'hasOutput'>;
 
 /** An error as the prelude reports it. `rejections` counts the unhandled rejections, if this is the first one. */
 interface ThrownError {
@@ -50,7 +55,9 @@ export class Sandbox {
   readonly #queued = new LinkedList<CallRequest>();
   #engine!: QuickJSContext;
   #prelude!: QuickJSHandle;
+  #body!: ProgramBody;
   #calls = 0;
+  #hasLogged = false;
   #callsInFlight = 0;
   #pendingBytes = 0;
   #outputChars = 0;
@@ -68,12 +75,14 @@ export class Sandbox {
     this.#advance(() => {
       const setUp = engine.unwrapResult(engine.evalCode(PRELUDE, 'prelude', { type: 'global' }));
       const texts = [this.#marker, JSON.stringify(names)].map((text) => engine.newString(text));
-      this.#prelude = engine.unwrapResult(engine.callFunction(setUp, engine.undefined, this.#host(), ...texts));
+      this.#prelude = engine.unwrapResult(engine.callFunction(setUp, engine.undefined, this.#host(names), ...texts));
       engine.runtime.setInterruptHandler(() => this.#mustStop());
       this.post({ type: 'compiling' });
-      const program = compile(engine, code);
+      const { run, body, facts } = compile(engine, code);
+      this.#body = body;
+      this.#invoke('prepare', engine.newString(JSON.stringify(facts)));
       this.post({ type: 'started' });
-      this.#invoke('run', program);
+      this.#invoke('run', run);
     });
   }
 
@@ -87,7 +96,7 @@ export class Sandbox {
     this.#pendingBytes -= this.#pending.get(response.id) ?? 0;
     this.#pending.delete(response.id);
     this.#advance(() => {
-      if (this.#ending && response.error) {
+      if (this.#hasReturnedValue() && response.error) {
         this.#log(`A call failed after the program had returned: ${response.error.message}`);
       }
       const json = JSON.stringify(response, (_, part: unknown) =>
@@ -115,27 +124,34 @@ export class Sandbox {
     }
     // As in Node, calls that nobody awaits still finish, so that no write is cut off.
     if (this.#pending.size > 0 && this.#ending?.type !== 'threw') return;
-    this.#end(this.#ending ?? { type: 'threw', message: 'It awaits a promise that nothing is left to settle.' });
+    this.#end(this.#ending ?? { type: 'threw', message: STUCK });
   }
 
   #mustStop(): boolean {
     return this.#isOver || this.#ending?.type === 'threw';
   }
 
-  #invoke(method: 'run' | 'settle' | 'finish', argument: QuickJSHandle): void {
+  #hasReturnedValue(): boolean {
+    return this.#ending?.type === 'returned' && this.#ending.value !== undefined;
+  }
+
+  #invoke(method: 'prepare' | 'run' | 'settle' | 'finish', argument: QuickJSHandle): void {
     const result = this.#engine.callMethod(this.#prelude, method, [argument]);
     argument.dispose();
     this.#engine.unwrapResult(result).dispose();
   }
 
   /** The only functions through which code in QuickJS can reach Node. */
-  #host(): QuickJSHandle {
+  #host(names: Program['names']): QuickJSHandle {
     const engine = this.#engine;
     const functions: Record<string, (json: string, stack: string, size: number) => number | string | void> = {
       locale: callLocale,
       call: (json, stack, size) => this.#call(json, stack, size),
       log: (json) => this.#log(String(JSON.parse(json))),
+      spelling: (path) => spellingAdvice(truncate(path, MAX_NAME_CHARS), names),
+      advice: (path) => spellingAdvice(truncate(path, MAX_NAME_CHARS), names) || `${ONLY_BUILT_INS} ${HOW_TO_CALL}`,
       returned: (json) => this.#returned(json),
+      finished: (json) => this.#finished(JSON.parse(json) as PreludeEnding),
       threw: (json) => {
         const { message, stack, callId, rejections } = JSON.parse(json) as ThrownError;
         const isPlain = !rejections || ENGINE_ERRORS.has(message);
@@ -180,13 +196,27 @@ export class Sandbox {
   }
 
   #log(text: string): void {
+    this.#hasLogged = true;
     // The line break counts, so that empty lines cannot bypass the limit.
     if (this.#admitOutput(text.length + 1)) this.post({ type: 'log', text });
   }
 
   #returned(json: string): void {
-    if (!this.#admitOutput(json.replaceAll(this.#marker, '').length - WRAPPER_CHARS)) return;
-    this.#ending = { type: 'returned', value: (this.#decode(json) as { value?: unknown }).value };
+    const chars = json.replaceAll(this.#marker, '').length - WRAPPER_CHARS;
+    if (this.#body.hasImplicitValue && this.#outputChars + chars > this.limits.maxOutputChars) {
+      this.post({ type: 'log', text: '[The value of the last expression is too long to show.]' });
+      this.#ending = { type: 'returned', value: undefined };
+    } else if (this.#admitOutput(chars)) {
+      this.#ending = { type: 'returned', value: (this.#decode(json) as { value?: unknown }).value };
+    }
+  }
+
+  #finished(ending: PreludeEnding): void {
+    if (this.#ending?.type !== 'returned') return;
+    const hasOutput = this.#hasLogged || this.#hasReturnedValue();
+    const fault = faultOf(this.#body, { ...ending, calls: this.#calls, hasOutput });
+    if (fault) return this.#threw(fault);
+    for (const text of notesOf(this.#body, ending.ignored)) this.post({ type: 'log', text });
   }
 
   #threw(message: string, line?: number, callId?: number): void {

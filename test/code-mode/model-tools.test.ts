@@ -49,7 +49,7 @@ it('shows the value and the logs, also of a program that fails', async () => {
   expect(await run({ code: 'console.log("a");\nb' })).toMatch(
     /^! INVALID_ARGUMENTS: .* line 2: ReferenceError[^]*Logs:\na$/,
   );
-  expect(await run({ code: '1 + 1' })).toContain('Use `return`');
+  expect(await run({ code: 'const two = 1 + 1' })).toContain('Use `return`');
   expect(await run({})).toBe('! INVALID_ARGUMENTS: "code" is required.');
 });
 

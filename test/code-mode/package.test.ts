@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { cpSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, mkdirSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, it } from 'vitest';
@@ -16,16 +16,33 @@ it('runs from the built package, prints nothing, and lets the process end', asyn
   expect(await node(projectRoot, '--input-type=module', '-e', SCRIPT)).toEqual({ stdout: '42\n', stderr: '' });
 });
 
-it('says what to install where the optional peers are missing', async () => {
-  const folder = tempDir();
+const MANIFEST = JSON.parse(readFileSync(join(projectRoot, 'package.json'), 'utf8'));
+const PEERS = ['quickjs-emscripten-core', '@jitl/quickjs-wasmfile-release-sync', 'sucrase'];
+const PINNED = PEERS.map((name) => `${name}@${/^\^(0\.\d+|\d+)/.exec(MANIFEST.peerDependencies[name])[1]}`).join(' ');
+
+it.each([
+  ['a clone', '.', [], `npm install ${PEERS.join(' ')} --prefix ROOT`],
+  ['a project', 'node_modules/p', ['package.json'], `npm install ${PEERS.join(' ')} --prefix ROOT`],
+  [
+    'npx',
+    '_npx/1 2/node_modules/p',
+    ['_npx/1 2/package.json'],
+    `npm install ${PEERS.join(' ')} --prefix 'ROOT/_npx/1 2'`,
+  ],
+  ['a global install', 'lib/node_modules/p', [], `npm install -g ${PINNED} --prefix ROOT`],
+  ['pnpm', 'node_modules/.pnpm/p@1/node_modules/p', ['pnpm-lock.yaml'], `pnpm add ${PINNED} --dir ROOT`],
+])('says how to install the optional peers for %s', async (_, place, files, command) => {
+  const root = realpathSync(tempDir());
+  const folder = join(root, place);
   for (const name of ['dist', 'package.json']) cpSync(join(projectRoot, name), join(folder, name), { recursive: true });
-  for (const name of Object.keys(JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')).dependencies)) {
+  for (const file of files) writeFileSync(join(root, file), '{}');
+  for (const name of Object.keys(MANIFEST.dependencies)) {
     const link = join(folder, 'node_modules', name);
     mkdirSync(dirname(link), { recursive: true });
     symlinkSync(join(projectRoot, 'node_modules', name), link, 'junction');
   }
   const { stdout } = await node(folder, '--input-type=module', '-e', SCRIPT);
-  expect(stdout).toMatch(/^INVALID_CONFIG .*npm install quickjs-emscripten-core @jitl\/\S+ sucrase/);
+  expect(/^INVALID_CONFIG .*Run: (.*)/.exec(stdout)[1]).toBe(command.replace('ROOT', root));
 });
 
 it("joins two real servers' data in the example, and shows the model far less of it", async () => {

@@ -1,0 +1,33 @@
+import { existsSync } from 'node:fs';
+import { basename, dirname, join, sep } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+/** With the versions of `peerDependencies`, in a form that needs no quoting in a shell. */
+const PEERS = { 'quickjs-emscripten-core': '0.32', '@jitl/quickjs-wasmfile-release-sync': '0.32', sucrase: '3' };
+
+/** The command that installs code mode's peers where this copy of the package will find them, from any folder. */
+export function installCommand(): string {
+  const folder = installFolder(dirname(fileURLToPath(import.meta.url)));
+  const has = (file: string): boolean => existsSync(join(folder, file));
+  const pinned = Object.entries(PEERS)
+    .map(([name, version]) => `${name}@${version}`)
+    .join(' ');
+  if (has('pnpm-lock.yaml')) return `pnpm add ${pinned} --dir ${forShell(folder)}`;
+  if (has('yarn.lock')) return `yarn --cwd ${forShell(folder)} add ${pinned}`;
+  // A project, or the folder in which npx keeps the package. There npm checks the peers' versions itself.
+  if (has('package.json')) return `npm install ${Object.keys(PEERS).join(' ')} --prefix ${forShell(folder)}`;
+  // Global packages are in <prefix>/lib/node_modules, or <prefix>\node_modules on Windows.
+  return `npm install -g ${pinned} --prefix ${forShell(basename(folder) === 'lib' ? dirname(folder) : folder)}`;
+}
+
+/** The folder of the outermost `node_modules`, or else the package's own, as when it is linked. */
+function installFolder(from: string): string {
+  const [outside, inside] = from.split(`${sep}node_modules${sep}`);
+  if (inside !== undefined) return outside || sep;
+  return existsSync(join(from, 'package.json')) || dirname(from) === from ? from : installFolder(dirname(from));
+}
+
+function forShell(path: string): string {
+  if (/^[\w/.@:-]+$/.test(path)) return path;
+  return process.platform === 'win32' ? `"${path}"` : `'${path.replaceAll("'", String.raw`'\''`)}'`;
+}

@@ -1,0 +1,213 @@
+import { describe, expect, it } from 'vitest';
+import { textOf } from '../support/index.js';
+import { setUp } from './support.js';
+
+const ADD = 'tools.shop.add({ a: 19, b: 23 })';
+const BODY = `{ const { sum } = await ${ADD}; return sum; }`;
+
+/** Runs programs as a model does. Each gives its text, after "! " if it is an error, and how many calls it made. */
+async function asModel(moreTools = []) {
+  const { code, puppet } = await setUp({}, {}, moreTools);
+  return async (program) => {
+    const before = puppet.paramsOf('tools/call').length;
+    const result = await code.getAllTools()[1].execute({ code: program });
+    const calls = puppet.paramsOf('tools/call').length - before;
+    return { text: `${result.isError ? '! ' : ''}${textOf(result)}`, calls };
+  };
+}
+
+const failure = (part) => expect.stringMatching(RegExp(`^! [^]*${part.source}`));
+
+describe('a wrapped program', () => {
+  it.each([
+    `async () => ${BODY}`,
+    `// Adds.\nasync (): Promise<number> => ${BODY};\n// Done.`,
+    `(async () => ${BODY})`,
+    `async () => (await ${ADD}).sum`,
+    `() => ${ADD}.then(({ sum }) => sum)`,
+    `async (tools) => ${BODY}`,
+    `async tools => ${BODY}`,
+    `async ({ tools }) => ${BODY}`,
+    `async function () ${BODY}`,
+    `async function main() ${BODY}`,
+    `'use strict'\nconst a = 1\nconst run = async () => ${BODY}`,
+    `function unused() {}\nasync function main() { return helper() }\nasync function helper() ${BODY}`,
+    `async function again() { if (globalThis.once) ${BODY} globalThis.once = true; return again() }`,
+    `async function main() ${BODY}\nmain();`,
+    `main()\nasync function main() ${BODY}`,
+    `async function main() ${BODY}\nawait main()`,
+    `async function main() ${BODY}\nreturn main()`,
+    `async function main() ${BODY}\nreturn await main()`,
+    `async function main() ${BODY}\nmain`,
+    `async function main() ${BODY}\nmain().catch((error) => { console.error(error); process.exit(1); });`,
+    `(async () => ${BODY})();`,
+    `(async function () ${BODY}())`,
+    `export default async function () ${BODY}`,
+    `export default async function run() ${BODY}`,
+    `export default async () => ${BODY};`,
+    `export async function main() ${BODY}`,
+    `export const run = async () => ${BODY}`,
+    `const run = async () => ${BODY}\nexport default run`,
+    `const run = async () => ${BODY}\nexport { run as default };`,
+    `export default async function main() ${BODY}\nawait main();`,
+    `async function main() ${BODY}\nmain();\nmodule.exports = main;`,
+    `export default (await ${ADD}).sum`,
+    `module.exports = async () => ${BODY}`,
+    `async function run() ${BODY}\nmodule.exports = { run };`,
+    `exports.handler = async function () ${BODY}`,
+    `import type { Sum } from './types';\nexport type Two = 2;\nconst { sum }: Sum = await ${ADD}\nsum`,
+    `const result = await ${ADD}\nresult.sum // the answer`,
+    `\`\`\`javascript\nasync () => ${BODY}\n\`\`\`\n`,
+    `\`\`\`\r\nreturn (await ${ADD}).sum\`\`\``,
+    `~~~ts\nreturn (await ${ADD}).sum`,
+    `#!/usr/bin/env node\nreturn (await ${ADD}).sum`,
+    `shop = tools.shop; return (await shop.add({ a: 19, b: 23 })).sum`,
+  ])('runs once: %j', async (program) => {
+    expect(await (await asModel())(program)).toEqual({ text: '42', calls: 1 });
+  });
+
+  it.each([
+    [`async function one() ${BODY}\nasync function two() ${BODY}`, /one, two were never called/],
+    [`async function main(id) ${BODY}`, /main was never called/],
+    [`async (codemode) => ${BODY}`, /never called.*`tools` is a global/],
+    [`async function main() ${BODY}\nreturn 'done'`, /main was never called/],
+    [`async function main() ${BODY}\nconsole.log('done')`, /main was never called/],
+    [`return async () => ${BODY}`, /never called/],
+    [`class Job { async run() ${BODY} }`, /never ran/],
+    [`main = async () => ${BODY}`, /never ran/],
+    [`export default { async run() ${BODY} }`, /"run" is a function/],
+    [`Here it is:\n\`\`\`js\nawait ${ADD}\n\`\`\``, /no Markdown/],
+    [`\`\`\`js\nawait ${ADD}\n\`\`\`\nOr:\n\`\`\`js\nawait ${ADD}\n\`\`\``, /no Markdown/],
+    [`async def main():\n    return await call_tool("add", {})`, /not Python/],
+    [`async function main() { await new Promise(() => {}); await ${ADD} }\nvoid main()`, /nothing is left/],
+  ])('that cannot run says why: %j', async (program, message) => {
+    expect(await (await asModel())(program)).toEqual({ text: failure(message), calls: 0 });
+  });
+
+  it('does not have a function called that it left aside after other work', async () => {
+    const { text, calls } = await (await asModel())(`const paid = await ${ADD};\nasync function refund() ${BODY}`);
+    expect([text, calls]).toEqual([expect.stringContaining('refund was never called'), 1]);
+  });
+
+  it('keeps its line numbers', async () => {
+    const { text } = await (await asModel())('```js\nexport\ndefault async () => {\nnull.x\n}\n```');
+    expect(text).toEqual(failure(/at line 4/));
+  });
+
+  it('does not fail for the length of a last expression', async () => {
+    const { text } = await (await asModel())("await tools.shop['say-it']({ words: 'x', times: 60_000 })");
+    expect(text).toMatch(/^The program returned nothing[^]*too long to show/);
+  });
+});
+
+describe('what a program does not have', () => {
+  it.each([
+    "import fs from 'fs'",
+    "import * as shop from './servers/shop';",
+    "import {\n  readFile,\n} from 'node:fs/promises'",
+    "import 'dotenv/config'",
+    "export * from 'fs'",
+    "const fs = await import('fs')",
+    "const fs = require('fs')",
+    "import fs = require('fs')",
+    "await fetch('https://example.com')",
+    'process.env.HOME',
+    'await new Promise((resolve) => setTimeout(resolve, 10))',
+    "await call_tool('add', {})",
+    "const found = await search_tools('add')",
+  ])('is named for %j', async (start) => {
+    const { text, calls } = await (await asModel())(`${start}\nreturn ${ADD}`);
+    expect([text, calls]).toEqual([failure(/line 1: .*no modules, files, network, environment or timers/), 0]);
+  });
+});
+
+describe("another spelling of a tool's path", () => {
+  it.each([
+    'tools.say_it',
+    "tools['say-it']",
+    'say_it',
+    'sayIt',
+    'shop.say_it',
+    'codemode.say_it',
+    'tools.shop__say_it',
+    'tools.shop_say_it',
+    'mcp__shop__say_it',
+    "tools['shop.say-it']",
+    'tools.shop.sayIt',
+    'tools.Shop.say_it',
+    'tools.shop.say-it',
+  ])('gets the right one: %s', async (path) => {
+    const run = await asModel();
+    const advice = 'Write `await tools.shop["say-it"](args)`.';
+    expect(await run(`return await ${path}({})`)).toEqual({ text: failure(/Write/), calls: 0 });
+    expect((await run(`try { await ${path}({}) } catch (error) { return error.message }`)).text).toContain(advice);
+  });
+
+  it('works for a name with dots, and `tools` can still be logged', async () => {
+    const run = await asModel(['orders.list']);
+    expect((await run('return tools.shop.orders.list()')).text).toBe('orders.list');
+    expect((await run('console.log(tools); return 1')).text).toContain('{"shop":{"add":');
+  });
+});
+
+describe('a forgotten await', () => {
+  it.each([
+    'return result.sum',
+    'const { sum } = result',
+    'return result?.[0]',
+    'return { result }',
+    'return [1].map(() => result)',
+    'return `${result}`',
+    'return result + 1',
+    'return result > 1',
+    'return result.toString()',
+    'return JSON.stringify(result)',
+    'return JSON.parse(result)',
+    'console.log(result)',
+    'console.log({ result })',
+    'await tools.shop.reply({ result })',
+    'await tools.shop.reply(result)',
+    'for (const item of result);',
+    'return { ...result }',
+    'return Object.keys(result)',
+    'return Object.entries(result)',
+    "return 'sum' in result",
+    'return (async () => result)().sum',
+    'throw result',
+  ])('is an error in %j', async (use) => {
+    expect((await (await asModel())(`const result = ${ADD};\n${use}`)).text).toEqual(failure(/Await it first/));
+  });
+
+  it.each([
+    `const sums = []; [1, 2].forEach(async () => sums.push(await ${ADD})); return sums`,
+    `let total = 0; [1, 2].map(async () => { total += (await ${ADD}).sum }); console.log('Total:', total)`,
+    `let sum; ${ADD}.then((result) => { sum = result.sum }).catch(() => {}); return { sum }`,
+    `async () => { const sums = []; [1].forEach(async () => sums.push(await ${ADD})); console.log(sums) }`,
+  ])('is an error where the output comes too soon: %j', async (program) => {
+    const { text } = await (await asModel())(program);
+    expect(text).toEqual(failure(/had not awaited[^]*tools\.shop\.add: ok/));
+  });
+
+  it.each([
+    [`console.log(2); [1, 2].forEach(async () => console.log((await ${ADD}).sum)); console.log('Sent.')`, /42\n42$/],
+    [`[1, 2].map(async () => (await ${ADD}).sum)`, /^\[42,42\]$/],
+    [`async function audit() ${BODY}\nconst id = 7;\nvoid audit();\nreturn { id }`, /^\{"id":7\}$/],
+    [`return Promise.race([(async () => ${BODY})(), 7])`, /^7$/],
+    [`return ${ADD} ? 'yes' : 'no'`, /^yes[^]*no await.*tools\.shop\.add/],
+  ])('does not fail %j', async (program, text) => {
+    expect((await (await asModel())(program)).text).toMatch(text);
+  });
+
+  it.each([
+    '[1].forEach(async () => { await tools.shop.fail() })',
+    'async function main() { await tools.shop.fail() }\nmain();',
+    'async function main() { await tools.shop.fail() }\nvoid main();',
+  ])('does not hide a failed call: %j', async (program) => {
+    expect((await (await asModel())(program)).text).toEqual(failure(/No such order/));
+  });
+
+  it('in a filter is refused before any call', async () => {
+    const outcome = await (await asModel())(`await ${ADD};\nreturn [1].filter(async () => (await ${ADD}).sum < 0)`);
+    expect(outcome).toEqual({ text: failure(/line 2: .*`filter` does not await/), calls: 0 });
+  });
+});
