@@ -30,6 +30,7 @@ it.each([
     `npm install ${PEERS.join(' ')} --prefix 'ROOT/_npx/1 2'`,
   ],
   ['a global install', 'lib/node_modules/p', [], `npm install -g ${PINNED} --prefix ROOT`],
+  ['a global pnpm', '.pnpm/p@1/node_modules/p', ['pnpm-lock.yaml'], `pnpm add -g ${PINNED}`],
   ['pnpm', 'node_modules/.pnpm/p@1/node_modules/p', ['pnpm-lock.yaml'], `pnpm add ${PINNED} --dir ROOT`],
 ])('says how to install the optional peers for %s', async (_, place, files, command) => {
   const root = realpathSync(tempDir());
