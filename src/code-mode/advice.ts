@@ -5,6 +5,7 @@ import { pathOf } from './program-result.js';
 // What an error tells a model, so that it can mend its program in one try.
 
 const MAX_PATHS = 5;
+const RESULT_MEMBER = /\.(content\??[.[]|structuredContent\b)/;
 
 export const ONLY_BUILT_INS =
   "A program has only the language's built-ins, `console` and `tools`: no modules, files, network, environment or timers.";
@@ -12,6 +13,14 @@ export const HOW_TO_CALL = 'Call a tool as `await tools[server][tool](args)`, wi
 export const NO_IMPORTS = `Remove the import. ${ONLY_BUILT_INS} ${HOW_TO_CALL}`;
 export const HOW_TO_WAIT =
   '`forEach` does not wait: use `for…of` with `await`, or `await Promise.all(list.map(async …))`.';
+
+/** Models know MCP's `result.content[0].text`, and expect it of a call. */
+export function withResultAdvice(message: string, source: string): string {
+  const isUnwrapping = /^TypeError: (cannot read property|not a function)/.test(message) && RESULT_MEMBER.test(source);
+  return isUnwrapping
+    ? `${message}. A call gives its structured result or its text itself, with no MCP wrapper.`
+    : message;
+}
 
 /**
  * How to call the tools that `written` may mean, such as `shop.sayIt` or `tools.mcp__shop__say_it`. It is empty if there

@@ -1,5 +1,5 @@
 import { NO_IMPORTS } from './advice.js';
-import type { TokenizedSource } from './tokens.js';
+import type { TokenizedSource, TokenRange } from './tokens.js';
 
 // Finds what models write out of habit, and what cannot work here.
 
@@ -16,11 +16,15 @@ export interface Mistake {
 
 /** The first mistake that is certain before the program runs. */
 export function mistakeIn(code: TokenizedSource): Mistake | undefined {
-  for (const { first, end } of code.statements) {
-    const [keyword, next] = [code.textAt(first), code.textAt(first + 1)];
-    const isImport = keyword === 'import' ? next !== '(' : keyword === 'export' && code.textAt(end - 2) === 'from';
-    if (isImport) return { message: NO_IMPORTS, line: code.lineAt(first) };
-  }
+  const isReexport = ({ first, end }: TokenRange): boolean =>
+    code.textAt(first) === 'export' && code.textAt(end - 2) === 'from';
+  // An import may also stand inside a wrapping function.
+  const isImportAt = (at: number): boolean =>
+    code.textAt(at) === 'import' &&
+    /^[\w$'"{*]/.test(code.textAt(at + 1)) &&
+    !['.', '?.'].includes(code.textAt(at - 1));
+  const imported = code.statements.find(isReexport)?.first ?? code.tokens.findIndex((_, at) => isImportAt(at));
+  if (imported >= 0) return { message: NO_IMPORTS, line: code.lineAt(imported) };
   const index = code.tokens.findIndex(
     (_, at) =>
       SYNCHRONOUS_METHODS.has(code.textAt(at)) &&
@@ -35,7 +39,7 @@ export function mistakeIn(code: TokenizedSource): Mistake | undefined {
 
 /**
  * Each variable that the program calls or takes a member of, with the path in which it first does: `shop.add`, or
- * `tools.shop.say-it` for `it`. One that it tests with `typeof` is left out, since that must not throw.
+ * `tools.shop.say-it` for `it`. One that it tests with `typeof` or on `globalThis` is left out, since that must not throw.
  */
 export function calledVariables(code: TokenizedSource): [name: string, path: string][] {
   const paths = new Map<string, string>();
@@ -51,9 +55,9 @@ export function calledVariables(code: TokenizedSource): [name: string, path: str
     return index;
   };
   for (const index of code.tokens.keys()) {
-    if (!code.isVariableAt(index)) continue;
     const name = code.textAt(index);
-    if (code.textAt(index - 1) === 'typeof') tested.add(name);
+    if (code.textAt(index - 1) === 'typeof' || code.textAt(index - 2) === 'globalThis') tested.add(name);
+    if (!code.isVariableAt(index)) continue;
     const isInPath = ['(', '.', '['].includes(code.textAt(index + 1)) || code.textAt(index - 1) === '-';
     if (!isInPath || paths.has(name)) continue;
     paths.set(name, code.textsOf({ first: edgeOf(index, -1), end: edgeOf(index, 1) + 1 }).join(''));

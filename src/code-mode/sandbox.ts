@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten-core';
 import { LinkedList } from '../support/async/linked-list.js';
 import { truncate } from '../support/text/text.js';
-import { HOW_TO_CALL, ONLY_BUILT_INS, spellingAdvice } from './advice.js';
+import { HOW_TO_CALL, ONLY_BUILT_INS, spellingAdvice, withResultAdvice } from './advice.js';
 import type { ProgramBody } from './body.js';
 import { CompileError, compile, lineIn } from './compile.js';
 import { escapedLength, sizeOf, sizeOfParsed } from './data-size.js';
@@ -156,7 +156,8 @@ export class Sandbox {
         const { message, stack, callId, rejections } = JSON.parse(json) as ThrownError;
         const isPlain = !rejections || ENGINE_ERRORS.has(message);
         const lead = rejections === 1 ? 'An unhandled rejection' : `${rejections} unhandled rejections. The first`;
-        this.#threw(isPlain ? String(message) : `${lead}: ${message}`, lineIn(stack), callId);
+        const text = withResultAdvice(String(message), this.#body.source);
+        this.#threw(isPlain ? text : `${lead}: ${text}`, lineIn(stack), callId);
       },
     };
     const host = engine.newObject();

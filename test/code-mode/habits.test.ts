@@ -61,6 +61,7 @@ describe('a wrapped program', () => {
     `\`\`\`\r\nreturn (await ${ADD}).sum\`\`\``,
     `~~~ts\nreturn (await ${ADD}).sum`,
     `#!/usr/bin/env node\nreturn (await ${ADD}).sum`,
+    `globalThis.all ??= []; all.push(await ${ADD}); return all[0].sum`,
     `shop = tools.shop; return (await shop.add({ a: 19, b: 23 })).sum`,
   ])('runs once: %j', async (program) => {
     expect(await (await asModel())(program)).toEqual({ text: '42', calls: 1 });
@@ -107,6 +108,7 @@ describe('what a program does not have', () => {
     "import {\n  readFile,\n} from 'node:fs/promises'",
     "import 'dotenv/config'",
     "export * from 'fs'",
+    "await (async () => { import fs from 'fs' })()",
     "const fs = await import('fs')",
     "const fs = require('fs')",
     "import fs = require('fs')",
@@ -148,6 +150,11 @@ describe("another spelling of a tool's path", () => {
     expect((await run('return tools.shop.orders.list()')).text).toBe('orders.list');
     expect((await run('console.log(tools); return 1')).text).toContain('{"shop":{"add":');
   });
+});
+
+it('says that a result has no MCP wrapper, if the program looks for one', async () => {
+  const { text } = await (await asModel())(`const result = await ${ADD}; return result.content[0].text`);
+  expect(text).toEqual(failure(/no MCP wrapper/));
 });
 
 describe('a forgotten await', () => {
