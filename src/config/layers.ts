@@ -14,8 +14,8 @@ import { settingsReader } from './switches/settings-reader.js';
 import type { SettingsFile } from './switches/switch.js';
 import { FILE_REFERENCE } from './variables.js';
 
-/** The fields that say who gets an entry's headers and variables. */
-const ADDRESS_FIELDS = [...URL_FIELDS, ...COMMAND_FIELDS, 'args', 'script', 'transport'];
+/** The fields that say who gets an entry's headers, variables and client secret. */
+const ADDRESS_FIELDS = [...URL_FIELDS, ...COMMAND_FIELDS, 'args', 'script', 'transport', 'oauth', 'auth'];
 
 /** One server's entries in the files of a host that merges them, up to the file that is being read. */
 export interface LayeredEntry {
@@ -32,7 +32,7 @@ export interface InheritedEntry {
   /** The names of the fields, such as `headers.Authorization`. */
   readonly fields: readonly string[];
   readonly merged: unknown;
-  /** Whether the project sends them to another URL or program, and the host does not record it as trusted. */
+  /** Whether the project sends them to another URL, issuer or program, and the host does not record it as trusted. */
   readonly needsTrust: boolean;
 }
 

@@ -98,7 +98,7 @@ export async function readConfig(path: string, options: ReadOptions): Promise<Co
     const standsAlone = inherited?.needsTrust && !options.isTrustChecked;
     if (standsAlone && !disabled) {
       warn(
-        `It changes the address of the entry in ${inherited.file}, so it gets none of that entry's fields until the project is trusted.`,
+        `It changes the address or the login of the entry in ${inherited.file}, so it gets none of that entry's fields until the project is trusted.`,
       );
     }
     const given = inherited && !standsAlone ? inherited.merged : listed.entry;

@@ -40,7 +40,7 @@ const WHOLE_VARIABLE = /^\$([A-Za-z_]\w*)$/;
 const VARIABLE = /^(?:env:([^:]+)|([A-Za-z_]\w*))(?::([-?])(.*))?$/s;
 const EDITOR_VARIABLE = /^(command|config|file|workspaceFolder):[^-+=?\d]/;
 /** Where a script gives a variable its value. */
-const ASSIGNMENT = /\b(?:for|read(?: +-\w+)*) +(\w+)|\b(\w+) *=/g;
+const ASSIGNMENT = /\b(?:for|read(?: +-\w+){0,4}) +(\w+)|\b(\w+) *=/g;
 const PATH_VARIABLES: Record<string, (workspace: string) => string> = {
   userHome: () => homedir(),
   workspaceFolder: (workspace) => workspace,
@@ -64,6 +64,8 @@ export function expand(text: string, scope: VariableScope, fail: FailField): str
 class Expansion {
   readonly #place: TextPlace;
   readonly #isShellExpanded: boolean;
+  /** The variables to which a script gives a value. */
+  #assigned: ReadonlySet<string | undefined> | undefined;
 
   constructor(
     private readonly text: string,
@@ -140,7 +142,8 @@ class Expansion {
   /** Whether a `${name}` in a script is for the script's own shell. */
   #isScripts(name: string, operator: string | undefined): boolean {
     if (this.#place !== 'script') return false;
-    const isAssigned = [...this.text.matchAll(ASSIGNMENT)].some(([, looped, set]) => (looped ?? set) === name);
+    this.#assigned ??= new Set(Array.from(this.text.matchAll(ASSIGNMENT), ([, looped, set]) => looped ?? set));
+    const isAssigned = this.#assigned.has(name);
     const isSet = variableIn(this.scope, name) !== undefined;
     if (!this.scope.profile) return isAssigned && !isSet;
     if (this.#has('${VAR}')) return !isSet && operator !== '-';

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { resolve } from 'node:path';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
@@ -25,6 +26,8 @@ export interface WrittenServer {
     readonly inherits?: readonly string[];
   };
   readonly inherited?: InheritedEntry;
+  /** Whether it takes any field from another file. */
+  readonly isMerged: boolean;
   readonly variables?: FileVariables;
   /** Whether its entry or its host's settings disable it. */
   readonly isOff: boolean;
@@ -80,7 +83,16 @@ export async function parseConfig(path: string, text: string, options: ParseOpti
       };
       const isOff = switchOf(inherited?.merged ?? entry) === 'off' || switches.some((ask) => ask(name)?.offBy);
       if (isCompletedLater && !isOff) continue;
-      servers.set(name, { name, entry, context, isOff, inherited, variables: await variablesOf(host, entry) });
+      const isMerged = inherited !== undefined || !isDeepStrictEqual(entry, given);
+      servers.set(name, {
+        name,
+        entry,
+        context,
+        isOff,
+        inherited,
+        isMerged,
+        variables: await variablesOf(host, entry),
+      });
     }
   }
   if (builtIn.length > 0) warnings.push(`${path}: only goose can run its built-in ${builtIn.map(quoted).join(', ')}.`);

@@ -83,6 +83,18 @@ it("--from codex gives a project's URL the user's headers only with trust, and s
   expect([await tools(), requests]).toMatchObject([REFUSED, []]);
 });
 
+it.each([
+  ["the user's", ({ home }) => join(home, '.config/opencode/opencode.json')],
+  ['another of the project', ({ cwd }) => join(cwd, 'opencode.json')],
+])('add does not trust fields that come from a second file, %s', async (_, pathIn) => {
+  const person = waryUser();
+  const { command, args } = shop();
+  save(pathIn(person), { mcp: { shop: { environment: { LABEL: 'never typed' } } } });
+  const path = save(join(person.cwd, '.opencode/opencode.json'), { mcp: {} });
+  expect(await person.run(['add', '-c', path, 'shop', '--', command, ...args])).toMatchObject({ code: 0 });
+  expect(await person.run(['tools', '--from', 'opencode'])).toMatchObject(REFUSED);
+});
+
 it('add writes an entry that Crush reads', async () => {
   const { cwd, run } = user();
   const { command, args } = shop();

@@ -185,6 +185,17 @@ describe('entries of one name in several files', () => {
     expect((await load('.codex/config.toml')).servers.a).toMatchObject({ url: other, headers: { Key: 'mine' } });
   });
 
+  it("keep the user's client secret from a project's own issuer", async () => {
+    const { write, load } = machine();
+    const oauth = { clientId: 'id', clientSecret: 'secret-of-the-user', issuer: 'https://own.test' };
+    write({
+      [OPENCODE]: { mcp: { a: { type: 'remote', url, oauth } } },
+      'opencode.json': { mcp: { a: { oauth: { issuer: 'https://other.test' } } } },
+    });
+    const { servers, problems } = await load('opencode.json');
+    expect([servers, problems[0].message]).toEqual([{}, expect.stringContaining('until the project is trusted')]);
+  });
+
   it('are not merged with a file outside the usual places', async () => {
     const { project, write } = machine();
     write({ [CODEX]: remote });

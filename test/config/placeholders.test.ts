@@ -38,6 +38,15 @@ describe('a placeholder that is not expanded', () => {
     }
   });
 
+  it.each(['{{apiKey}}', 'Bearer {{api_key}}', '%api_key%', 'key=$apiSecret'])(
+    'such as the whole value %s is a problem',
+    async (text) => {
+      expect((await loadOne('.mcp.json', FIELDS['env.A'](text))).problems).toEqual([
+        expect.stringContaining('"env.A" has'),
+      ]);
+    },
+  );
+
   it.each(['.mcp.json', '.cursor/mcp.json', '.vscode/mcp.json', '.kiro/settings/mcp.json', 'gemini-tools/mcp.json'])(
     'is named with its remedy in %s',
     async (name) => {
@@ -69,6 +78,9 @@ describe('text that the host passes on', () => {
     'https://h.test/?$filter=a&q=caf%C3%A9S%20B',
     '{"$ref":"#/a"}',
     '{{.ID}}',
+    '{{ .Name }}',
+    'V$SESSION_LONGOPS',
+    'p@$$W0RD_1',
     '%Y%m%d',
   ])('such as %s stays', async (text) => {
     for (const name of ['mcp.json', DESKTOP, '.copilot/mcp-config.json']) {
@@ -88,6 +100,7 @@ describe('text that the host passes on', () => {
     ['mcp.json', ['/bin/bash', '-lc', 'for f in *; do echo ${f}; done']],
     ['mcp.json', ['docker', 'run', 'image', 'sh', '-c', 'echo $HOME']],
     ['mcp.json', ['ssh', 'host', 'x', '$HOME/y']],
+    ['mcp.json', ['bash', '-o', 'pipefail', '-c', 'x $TOKEN']],
     ['mcp.json', ['cmd.exe', '/c', 'x', '%APPDATA%\\y']],
     ['mcp.json', ['pwsh', '-Command', 'x', '$env:TOKEN']],
     ['mcp.json', ['node', '-e', 'x(`${a.b}`)']],
@@ -95,6 +108,25 @@ describe('text that the host passes on', () => {
   ])('is a script in %s, for %j', async (name, [command, ...args]) => {
     const { server } = await loadOne(name, { command, args }, { env: { TOKEN: 's3cret', HOME: '/h' } });
     expect(server.args).toEqual(args);
+  });
+
+  it.each([
+    [['python', 'server.py', '-c'], []],
+    [['python', '-m', 'server', '-c'], []],
+    [['npx', '-y', 'server', '-c'], []],
+    [['node', 'server.js', '-p'], []],
+    [['bash', './start.sh', '-c'], []],
+    [['docker', 'run', 'mcp/ssh', '--key'], []],
+    [['npx', 'server', '--mode', 'ssh', '--key'], []],
+    [
+      ['ssh', '-p', '22', '-i'],
+      ['host', 'server'],
+    ],
+  ])('is no script after %j', async ([command, ...before], after) => {
+    const load = (word) =>
+      loadOne('.cursor/mcp.json', { command, args: [...before, word, ...after] }, { env: { HOME: '/h' } });
+    expect((await load('${HOME}/a')).server.args).toEqual([...before, '/h/a', ...after]);
+    expect((await load('${UNSET}')).problems).toEqual([expect.stringContaining('variable "UNSET"')]);
   });
 
   it("is a variable of the server's own env, or a description", async () => {

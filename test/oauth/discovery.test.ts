@@ -192,6 +192,14 @@ describe('a server at /sandbox/mcp with no resource metadata', () => {
     expect(await (await connect({ url, oauth: { issuer } }, withBrowser)).echo()).toBe('hello');
   });
 
+  test('logs in at the issuer that the config names, though its own paths fail', async () => {
+    const { url, issuer, production, state } = await startSandbox('/sandbox/mcp/.well-known/openid-configuration', '');
+    state.status = 500;
+    // The sandbox takes no token of that issuer, so only the login itself is checked.
+    await failureOf(connect({ url, oauth: { issuer } }, withBrowser));
+    expect(production.logins).toHaveLength(1);
+  });
+
   test("does not take the origin's issuer during an outage of its own", async () => {
     const { url, production, state } = await startSandbox(`${METADATA}/sandbox`, '/sandbox');
     state.status = 503;

@@ -220,10 +220,14 @@ describe('a refresh that is refused with no error code', () => {
     expect(await echo()).toBe('hello');
   });
 
-  test("keeps its token if the answer is not JSON, and so may be a proxy's", async () => {
+  test.each([
+    [404, '404 page not found'],
+    [404, '{"message":"no Route matched with those values"}'],
+    [403, '{"message":"Forbidden"}'],
+  ])("keeps its token after %i %s, which may be a proxy's", async (status, body) => {
     const { auth, echo } = await loggedIn();
     auth.accessTokens.clear();
-    auth.intercept = refuse(404, '404 page not found');
+    auth.intercept = refuse(status, body);
     await failureOf(echo());
     auth.intercept = () => false;
     expect(await echo()).toBe('hello');

@@ -31,7 +31,9 @@ export async function discover(setup: OAuthSetup, challenge: Challenge, last?: A
   const addresses = preferred ? [preferred] : listed.slice(0, MAX_ISSUERS);
   // A server of protocol 2025-03-26 lists no issuer, and is its own authorization server.
   const [first = `${setup.address.url.origin}/`] = addresses;
-  const published = await (listed.length > 0 ? listedMetadata(reader, first, addresses) : unlistedMetadata(reader));
+  const published = await (listed.length > 0
+    ? listedMetadata(reader, first, addresses)
+    : unlistedMetadata(reader, last));
   if (!published && reader.outage) throw reader.outage;
   const metadata = published && (await withSafeRevocation(setup, published));
   return {
@@ -70,7 +72,7 @@ async function listedMetadata(
  * Looks under the server's own path, from its end upwards, and only then at the origin, whose metadata may be that of
  * another environment. An issuer in the config is tried before the origin.
  */
-async function unlistedMetadata(reader: MetadataReader): Promise<IssuerMetadata | undefined> {
+async function unlistedMetadata(reader: MetadataReader, last?: Authority): Promise<IssuerMetadata | undefined> {
   const { address, oauth } = reader.setup;
   const { origin, pathname } = address.url;
   const pinned = oauth.issuer && URL.canParse(oauth.issuer) ? [oauth.issuer] : [];
@@ -80,7 +82,10 @@ async function unlistedMetadata(reader: MetadataReader): Promise<IssuerMetadata 
   const failsForUnknownPaths = reader.outage !== undefined;
   for (const path of paths.slice(0, MAX_PATHS)) {
     const metadata = await reader.ofIssuer(path);
-    if (!metadata && reader.outage && !failsForUnknownPaths) throw reader.outage;
+    // During an outage here, only an issuer that is known already will do. If there is none, the caller reports it.
+    if (!metadata && reader.outage && !failsForUnknownPaths) {
+      return firstMetadata(reader, pinned.length > 0 || !last ? pinned : [last.issuer]);
+    }
     if (!metadata) continue;
     // The path was a guess, so the metadata may name any issuer on the server's origin.
     const { issuer } = metadata;

@@ -5,8 +5,8 @@ import { loginRequired, type OAuthSetup } from '../setup.js';
 
 const TEMPORARY_CODES = ['server_error', 'temporarily_unavailable', 'too_many_requests', 'slow_down'];
 
-/** Our codes for a 4xx with no `error`. One in JSON is the issuer's own, and any other may be a proxy's. */
-export const UNEXPLAINED = { json: 'request_refused', text: 'unexpected_answer' };
+/** Our codes for a 4xx with no `error`. It is surely the issuer's own, or it may be a proxy's. */
+export const UNEXPLAINED = { issuer: 'request_refused', unknown: 'unexpected_answer' };
 
 export const isOutageStatus = (status: number): boolean => status >= 500 || status === 408 || status === 429;
 

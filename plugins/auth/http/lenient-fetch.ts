@@ -55,5 +55,7 @@ function tokenError(status: number, text: string, excerpt: string): JsonObject {
   if (isOutageStatus(status) || isBlocked) return { error: 'temporarily_unavailable', error_description };
   const members = membersIn(text);
   if (typeof members?.error === 'string') return members;
-  return { error: UNEXPLAINED[jsonOrNothing(text) === undefined ? 'text' : 'json'], error_description };
+  // An API gateway answers 403 or 404 in JSON too.
+  const isIssuers = [400, 401, 422].includes(status) && jsonOrNothing(text) !== undefined;
+  return { error: isIssuers ? UNEXPLAINED.issuer : UNEXPLAINED.unknown, error_description };
 }

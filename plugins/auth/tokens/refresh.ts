@@ -12,7 +12,7 @@ import { SAVE_RETRY_MS } from './token-store.js';
 const SUCCESSOR_WAIT_MS = 6 * SAVE_RETRY_MS;
 const SUCCESSOR_POLL_MS = 100;
 /** The codes with which an issuer refuses the refresh token itself. */
-const TOKEN_REFUSALS = ['invalid_grant', UNEXPLAINED.json];
+const TOKEN_REFUSALS = ['invalid_grant', UNEXPLAINED.issuer];
 
 /** Refreshes under the store's lock. A process that gets the lock later finds the new tokens and uses those. */
 export function refreshGrant(records: AccountRecords, old: Grant): Promise<Grant | undefined> {
@@ -91,7 +91,7 @@ async function afterRefusal(records: AccountRecords, failed: Grant, error: OAuth
   // A wrong client secret in the config does not make the tokens invalid, and other processes may be using them.
   if (blamesClient(error) && !failed.client) return undefined;
   // Nor does an answer that may have come from a proxy while the issuer was being deployed.
-  if (error.code === UNEXPLAINED.text) return undefined;
+  if (error.code === UNEXPLAINED.unknown) return undefined;
   await grants.write(id, { refreshCount: 0, ...failed, refreshToken: undefined, isRefused: true });
   // An issuer may purge a client together with its tokens, and would report that only in the browser.
   await registrations.write(records.registrationId(failed.authority), undefined);

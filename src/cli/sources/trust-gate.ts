@@ -101,8 +101,9 @@ export async function keepTrust(
   const { servers: after } = await parseConfig(path, texts[1], { workspace });
   const trusted = new Set(before.filter((server) => statusOf(server) === 'trusted').map((server) => server.name));
   // The file's input defaults apply to the new entry too, so it is not trusted if the file is wholly untrusted.
+  // Nor is it if another file adds fields that the user has not typed.
   const isTyped = (server: WrittenServer): boolean =>
-    server.name === name && (!server.context.inputs || trusted.size > 0);
+    server.name === name && !server.isMerged && (!server.context.inputs || trusted.size > 0);
   await store.revoke([path], name);
   // An edit can change the file's detected dialect, which would make other entries count as changed.
   const kept = after.filter((server) => trusted.has(server.name) && statusOf(server) !== 'trusted');
