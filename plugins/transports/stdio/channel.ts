@@ -23,7 +23,7 @@ import { Outbox } from './outbox.js';
 import { ProcessTree } from './process-tree.js';
 import { RedactedStream } from './redacted-stream.js';
 import { SentMessages } from './sent-messages.js';
-import { spawnChild } from './spawn.js';
+import { describeExit, spawnChild } from './spawn.js';
 
 const DEFAULT_SHUTDOWN_TIMEOUT_MS = 3000;
 /** An oversized message that has not ended after this long counts as endless. */
@@ -52,6 +52,8 @@ export interface ChannelSettings {
   readonly shutdownTimeoutMs: number;
   /** Several tenants use the child, so its stderr goes to the logger and never into an error. */
   readonly isShared: boolean;
+  /** The tenant whose own server the child is. */
+  readonly tenant?: string;
 }
 
 export function channelSettings(options: ChannelOptions, isShared = false): ChannelSettings {
@@ -101,7 +103,7 @@ export class Channel {
   /** Starts the child, and resolves as soon as it runs. */
   static async open(settings: ChannelSettings, listener: ChannelListener): Promise<Channel> {
     const { config, logger, secrets } = settings;
-    const child = await spawnChild(config).catch((error: unknown) => {
+    const child = await spawnChild(config, settings.tenant).catch((error: unknown) => {
       const reason = new PatchbayError('CONNECT_FAILED', secrets.redact(messageOf(error)));
       listener.ended(reason);
       throw reason;
@@ -232,9 +234,7 @@ export class Channel {
   }
 
   #describeEnd(): string {
-    const { exitCode, signalCode } = this.child;
-    const exit = signalCode ? `The process was ended by ${signalCode}.` : `The process exited with code ${exitCode}.`;
-    const cause = this.#hasExited ? exit : this.#endCause;
+    const cause = this.#hasExited ? describeExit(this.child) : this.#endCause;
     const tail = Buffer.from(this.#stderrTail);
     const kept = tail.toString('utf8', Math.max(0, tail.length - this.settings.limits.stderrTailBytes)).trim();
     if (!kept) return `${cause}`;

@@ -33,9 +33,12 @@ export class StdioTransportPlugin extends BuiltInTransportPlugin<StdioConfig> {
 
   protected async createTransport(config: StdioConfig, context: TransportContext): Promise<PluginTransport> {
     const { command, args, env, cwd } = config;
-    const { name, logger, limits, isShared, secrets } = context;
+    const { name, logger, limits, isShared, tenant, secrets } = context;
     for (const secret of childEnvironment(env).secrets) secrets.add(secret);
-    return new StdioTransport(channelSettings({ command, args, env, cwd, name, logger, limits }, isShared));
+    return new StdioTransport({
+      ...channelSettings({ command, args, env, cwd, name, logger, limits }, isShared),
+      tenant,
+    });
   }
 }
 

@@ -16,19 +16,29 @@ const PROXIES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY', 'NO_PROXY'];
 const CA_FILES =
   'NODE_EXTRA_CA_CERTS SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_CERT GIT_SSL_CAINFO DENO_CERT'.split(' ');
 const NETWORK_SETTINGS = ['SSL_CERT_DIR', 'NODE_USE_ENV_PROXY', 'NODE_USE_SYSTEM_CA', 'UV_NATIVE_TLS'];
+/** Where X11, Wayland and the session bus are. `XAUTHORITY` is the path of the cookie's file, and not the cookie. */
+const DESKTOP =
+  'DISPLAY XAUTHORITY WAYLAND_DISPLAY XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS XDG_SESSION_TYPE XDG_CURRENT_DESKTOP'.split(
+    ' ',
+  );
 
-const INHERITED = [...BASICS, ...PROXIES, ...CA_FILES, ...NETWORK_SETTINGS];
+const INHERITED = [...BASICS, ...PROXIES, ...CA_FILES, ...NETWORK_SETTINGS, ...DESKTOP];
 const LOWER_CASE_PROXIES = isWindows ? [] : PROXIES.map((name) => name.toLowerCase());
 const isProxy = (name: string): boolean => PROXIES.includes(name.toUpperCase());
 
 /**
  * The environment for a child process: the few variables that it inherits from the host, overridden by `given`.
- * `secrets` has the credentials in its proxy variables, which the child may print.
+ * `secrets` has the credentials in its proxy variables, which the child may print. A `tenant` is not the person at the
+ * host's screen, so its child is not told where that is.
  */
-export function childEnvironment(given: StdioConfig['env'] = {}): { env: NodeJS.ProcessEnv; secrets: string[] } {
+export function childEnvironment(
+  given: StdioConfig['env'] = {},
+  tenant?: string,
+): { env: NodeJS.ProcessEnv; secrets: string[] } {
   const givenProxies = new Set(Object.keys(given).flatMap((name) => (isProxy(name) ? [name.toUpperCase()] : [])));
   const inherited = [...INHERITED, ...LOWER_CASE_PROXIES]
     .filter((name) => !givenProxies.has(name.toUpperCase()))
+    .filter((name) => tenant === undefined || !DESKTOP.includes(name))
     .map((name) => {
       const value = process.env[name];
       // The child may run in another folder.
