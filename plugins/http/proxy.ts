@@ -18,15 +18,18 @@ const variable = (name: string): string => (process.env[name.toLowerCase()] || p
 
 /** The proxy that the environment names for a URL, by curl's rules. This machine is always reached directly. */
 export function proxyFor(target: URL, secrets: Secrets): Proxy | undefined {
-  const name = isSecure(target) ? 'HTTPS_PROXY' : 'HTTP_PROXY';
+  const ofScheme = isSecure(target) ? 'HTTPS_PROXY' : 'HTTP_PROXY';
+  const name = variable(ofScheme) ? ofScheme : 'ALL_PROXY';
   const value = variable(name);
   const exemptions = variable('NO_PROXY').toLowerCase();
   if (!value || literalNetworkOf(target) === 'local') return undefined;
   if (exemptions.split(/[\s,]+/).some((entry) => exempts(entry, target))) return undefined;
   const url = URL.parse(value.includes('://') ? value : `http://${value}`);
   if (!url || !/^https?:$/.test(url.protocol)) {
-    const remedy = `Correct it, or add ${target.hostname} to NO_PROXY.`;
-    throw new PatchbayError('INVALID_CONFIG', `${name} must be an http:// or https:// URL. ${remedy}`);
+    // Going direct would send the request by a route that the user has ruled out.
+    const problem = `${name} must be an http:// or https:// URL${/^socks/i.test(value) ? ': SOCKS is not supported' : ''}.`;
+    const remedy = `Set ${ofScheme} to an HTTP proxy, or add ${target.hostname} to NO_PROXY to reach it directly.`;
+    throw new PatchbayError('INVALID_CONFIG', `${problem} ${remedy}`);
   }
   const credentials = basicCredentials(url);
   if (credentials) for (const secret of [url.href, credentials]) secrets.add(secret);

@@ -20,7 +20,8 @@ import {
 } from './servers.js';
 
 beforeEach(() => {
-  for (const name of ['http_proxy', 'https_proxy', 'no_proxy']) vi.stubEnv(name, '').stubEnv(name.toUpperCase(), '');
+  for (const name of ['http_proxy', 'https_proxy', 'all_proxy', 'no_proxy'])
+    vi.stubEnv(name, '').stubEnv(name.toUpperCase(), '');
 });
 afterEach(() => void vi.unstubAllEnvs());
 
@@ -98,6 +99,50 @@ describe('HTTP_PROXY', () => {
     await expect(connect({ url: farAway(server.url) })).rejects.toThrow(
       'HTTP_PROXY must be an http:// or https:// URL',
     );
+  });
+});
+
+describe('ALL_PROXY', () => {
+  test.each([
+    ['ALL_PROXY', 'http', startMcpServer],
+    ['all_proxy', 'sse', startSseServer],
+    ['ALL_PROXY', 'websocket', startWebSocketServer],
+  ])('as %s carries %s', async (name, type, start) => {
+    const [proxy, server] = await Promise.all([startProxy('secret'), start()]);
+    vi.stubEnv(name, proxy.urlWith('secret'));
+    resolveNames({});
+    expect(await (await connect({ type, url: farAway(server.url) })).echo()).toBe('hello');
+  });
+
+  test('carries OAuth', async () => {
+    const proxy = await startProxy();
+    const server = await startRecorder(({ url }, response) => response.writeHead(url === '/' ? 401 : 404).end());
+    vi.stubEnv('ALL_PROXY', proxy.origin);
+    resolveNames({});
+    await failureOf(connect({ url: farAway(server.origin) }, { oauth: { openUrl: browse } }));
+    expect(proxy.requests.map(({ url }) => new URL(url).pathname)).toContain('/.well-known/oauth-protected-resource');
+  });
+
+  test.each([
+    [{}, 'https://mcp.test', 'http://all.test'],
+    [{ all_proxy: 'lower.test' }, 'wss://mcp.test', 'http://lower.test'],
+    [{ HTTPS_PROXY: 'own.test', all_proxy: 'socks5://lower.test' }, 'https://mcp.test', 'http://own.test'],
+    [{ HTTPS_PROXY: 'own.test' }, 'http://mcp.test', 'http://all.test'],
+    [{ NO_PROXY: 'mcp.test', ALL_PROXY: 'socks5://all.test' }, 'https://mcp.test', undefined],
+    [{ ALL_PROXY: 'socks5://all.test' }, 'http://localhost', undefined],
+  ])('with %j, %s goes through %s', (variables, url, origin) => {
+    for (const [name, value] of Object.entries({ ALL_PROXY: 'http://all.test', ...variables })) vi.stubEnv(name, value);
+    expect(proxyFor(new URL(url), new SecretSet())?.origin).toBe(origin);
+  });
+
+  test.each(['http', 'websocket'])('that names a SOCKS proxy stops %s, and keeps its password', async (type) => {
+    const [proxy, server] = await Promise.all([startProxy(), startMcpServer()]);
+    vi.stubEnv('ALL_PROXY', proxy.urlWith('socks-password').replace('http', 'socks5h'));
+    resolveNames({ 'mcp.test': '127.0.0.1' });
+    const error = await failureOf(connect({ type, url: farAway(server.url) }));
+    expect(error.message).toMatch(/ALL_PROXY .*SOCKS is not supported.*HTTP_PROXY.*add mcp.test to NO_PROXY/);
+    expect(inspect(error, { depth: 9 })).not.toMatch('socks-password');
+    expect([proxy.sockets.size, server.requests]).toEqual([0, []]);
   });
 });
 
