@@ -77,6 +77,7 @@ export function readEvents(
     const counter = new MessageCounter(budget);
     /** The length of the event that has not ended yet. */
     let unfinished = 0;
+    let lastChar = '\n';
     const refuse = (refusal = tooLarge(maxBytes)): void => {
       state = 'refused';
       reject(refusal);
@@ -86,7 +87,8 @@ export function readEvents(
       maxBufferSize: maxBytes + EVENT_OVERHEAD,
       onError: ({ type }) => type === 'max-buffer-size-exceeded' && refuse(),
       onRetry: (ms) => handlers.onRetry?.(ms),
-      onEvent(event) {
+      onEvent(parsed) {
+        const event = { ...parsed, data: parsed.data.trim() };
         const isTooLarge = event.data.length * 3 > maxBytes && Buffer.byteLength(event.data) > maxBytes;
         const refusal = isTooLarge ? tooLarge(maxBytes) : counter.finish(event.data);
         unfinished = 0;
@@ -101,13 +103,17 @@ export function readEvents(
       const isFirst = state === 'new';
       state = 'reading';
       unfinished += text.length;
-      parser.feed(isFirst ? text.replace(/^\ufeff/, '') : text);
+      const lines = isFirst ? text.replace(/^\ufeff/, '') : text;
+      parser.feed(withDataForIds(lines, lastChar));
+      lastChar = lines.at(-1) ?? lastChar;
       // Comments, which keep a quiet stream alive, end with a blank line too and must not add up.
       if (text.endsWith('\n\n') || text.endsWith('\r\n\r\n')) unfinished = 0;
       const refusal = counter.count(unfinished);
       if (refusal) refuse(refusal);
     });
     whenOver(body, (isWhole) => {
+      // The parser holds back a last CR, which may be half of a CRLF.
+      if (state === 'reading' && lastChar === '\r') parser.feed('\n');
       if (isWhole && state === 'reading') {
         // Some servers leave out the blank line after their last event.
         state = 'ended';
@@ -117,6 +123,16 @@ export function readEvents(
       resolve(isWhole);
     });
   });
+}
+
+/**
+ * An id counts even if its event has no data, but the parser reports such an id only from version 4, which needs Node
+ * 22. So an empty `data` line goes before each `id` line. It adds a line feed, which means nothing to JSON or in a URL.
+ * No other field starts with `i`, so a chunk may end anywhere.
+ */
+function withDataForIds(text: string, charBefore: string): string {
+  const startsWithId = text.startsWith('i') && (charBefore === '\n' || charBefore === '\r');
+  return (startsWithId ? 'data\n' : '') + text.replaceAll('\ni', '\ndata\ni').replaceAll('\ri', '\rdata\ni');
 }
 
 /** No compression is asked for, but some gateways apply it regardless. */

@@ -217,6 +217,42 @@ describe('no double writes', () => {
     expect(server.calls()).toHaveLength(1);
   });
 
+  /** A server whose reply to a call is `chunks`, and which answers it on a resumed stream. */
+  const startPolledServer = async (chunks) => {
+    const server = await startMcpServer(async (request, response) => {
+      if (request.headers['last-event-id'])
+        return response.writeHead(200, STREAM_TYPE).end(event(resultOf(server.calls()[0].message, 'resumed')));
+      if (!isCall(request)) return false;
+      response.writeHead(200, STREAM_TYPE);
+      for (const chunk of chunks) await new Promise((resolve) => response.write(chunk, () => setTimeout(resolve, 2)));
+      return response.end();
+    });
+    return { ...server, resumedFrom: () => server.requests.flatMap(({ headers }) => headers['last-event-id'] ?? []) };
+  };
+
+  test.each([
+    [['id: 1\nretry: 50\n\n']],
+    [['retry: 50\r\nid:1\r\n\r\n']],
+    [['retry: 50\rid: 1\r\r']],
+    ['\ufeffid: 0\r\n\r\nid: 1\r\n\r\n'.split('')],
+    [['id: 1\n\n: still here\n\ndata:\n\n']],
+    [['id: 1\n\nid: 2\0\n\nidle: 3\n\n']],
+    [['id: 1\n\nid: unfinished\n']],
+  ])('an id counts in an event with no data: %j', async (chunks) => {
+    const server = await startPolledServer(chunks);
+    expect(await (await connect({ url: server.url })).echo()).toBe('resumed');
+    expect([server.resumedFrom(), server.calls().length]).toEqual([['1'], 1]);
+  });
+
+  test.each(['id: 1\n\nid:\n\n', 'id: 1\n\nid\n\n', 'id: 1\nretry: 50\n', 'id: 1\r'])(
+    'an empty id, or one in an unfinished event, leaves nothing to resume from: %j',
+    async (reply) => {
+      const server = await startPolledServer([reply]);
+      await expect((await connect({ url: server.url })).echo()).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
+      expect(server.resumedFrom()).toEqual([]);
+    },
+  );
+
   test('sockets that the server has closed while they were idle cost no call', async () => {
     const server = await startMcpServer();
     const { echo } = await connect({ url: server.url });
@@ -315,9 +351,9 @@ describe('the stream of notifications', () => {
     await expect.poll(server.names).toContain('announced');
   });
 
-  test('is resumed from its last event', async () => {
+  test.each([event(CHANGED, 'seven'), 'id: seven\n\n'])('is resumed from its last event, %j', async (last) => {
     const server = await startNotifier();
-    server.streams[0].end(event(CHANGED, 'seven'));
+    server.streams[0].end(last);
     await expect.poll(() => server.streams[1]?.req.headers['last-event-id']).toBe('seven');
   });
 
