@@ -6,6 +6,7 @@ import type { SchemaCheck } from '../schema/checking/schema-check.js';
 import { isRecord } from '../support/json/json.js';
 import { quoted } from '../support/text/text.js';
 import { problemIn } from './checks.js';
+import { jsonInText, withMismatch } from './text-output.js';
 
 /** Checks a tool's result, in either era. A result that passes a quick check is returned without a promise. */
 export function checkedToolResult(
@@ -23,11 +24,15 @@ export function checkedToolResult(
   const mismatch = schema && problemIn(result.structuredContent, schema, request, server);
   if (!mismatch) return checked;
 
-  return Promise.resolve(mismatch).then((problem) => {
+  return Promise.resolve(mismatch).then(async (problem) => {
     if (!problem) return checked;
-    if (result.structuredContent === undefined)
-      throw invalid(server, name, 'lacks the structuredContent that it promises');
-    throw invalid(server, name, `does not match its outputSchema: ${problem}`);
+    const noting = (how: string): CallToolResult => withMismatch(checked, invalid(server, name, how).message);
+    if ((result.structuredContent ?? null) !== null) return noting(`does not match its outputSchema: ${problem}`);
+    const json = jsonInText(checked, server.limits.maxMessageValues, request.caller?.wantsBigIntegers);
+    const fits = json !== undefined && !(await problemIn(json, schema, request, server));
+    return fits
+      ? ({ ...checked, structuredContent: json } as CallToolResult)
+      : noting('lacks the structuredContent that it promises');
   });
 }
 
