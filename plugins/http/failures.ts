@@ -1,16 +1,31 @@
 import type { IncomingMessage } from 'node:http';
 import { messageOf, NotDeliveredError, oneLine, PatchbayError, truncate } from '../../src/plugin/index.js';
 
-const CERTIFICATE_FAULT = /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/;
+const TLS_REMEDIES = [
+  [
+    /SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/,
+    'To trust a private certificate authority, name its file in NODE_EXTRA_CA_CERTS.',
+  ],
+  [/wrong version number|packet length too long/, 'That port does not speak TLS: check the scheme of the URL.'],
+] as const;
 
 /** A response whose status is a failure. It is the `cause` of the error that reports it. */
 export class HttpError extends Error {
   override readonly name = 'HttpError';
   readonly status: number;
+  /** From `Retry-After`. */
+  declare readonly retryAfterMs?: number;
 
-  constructor({ statusCode = 0, statusMessage = '' }: Pick<IncomingMessage, 'statusCode' | 'statusMessage'>) {
+  constructor({
+    statusCode = 0,
+    statusMessage = '',
+    headers,
+  }: Pick<IncomingMessage, 'statusCode' | 'statusMessage' | 'headers'>) {
     super(`HTTP ${statusCode} ${statusMessage}`.trim());
     this.status = statusCode;
+    const retryAfter = headers['retry-after'] ?? '';
+    const ms = /^[\d.]+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now();
+    if (!Number.isNaN(ms)) this.retryAfterMs = Math.max(0, ms);
   }
 }
 
@@ -32,9 +47,10 @@ export function excerptOf(body: string): string {
 export function unreachable(url: URL, proxy: { origin: string } | undefined, cause: unknown): NotDeliveredError {
   // A host with several addresses fails with an error for each, and no message of its own.
   const first: unknown = cause instanceof AggregateError ? cause.errors[0] : cause;
-  const remedy = CERTIFICATE_FAULT.test(String((first as NodeJS.ErrnoException).code))
-    ? 'To trust a private certificate authority, name its file in NODE_EXTRA_CA_CERTS.'
-    : `Check the URL, and that the server is running${proxy ? '; to bypass the proxy, add the host to NO_PROXY' : ''}.`;
+  const { code } = first as NodeJS.ErrnoException;
+  const remedy =
+    TLS_REMEDIES.find(([fault]) => fault.test(`${code} ${messageOf(first)}`))?.[1] ??
+    `Check the URL, and that the server is running${proxy ? '; to bypass the proxy, add the host to NO_PROXY' : ''}.`;
   const route = proxy ? `${url.origin} through the proxy ${proxy.origin}` : url.origin;
   const reason = oneLine(messageOf(first)).replace(/\.$/, '');
   return new NotDeliveredError(`Could not reach ${route}: ${reason}. ${remedy}`, { cause });
@@ -62,6 +78,7 @@ function remedyFor({ statusCode = 0, headers }: IncomingMessage): string {
   if (statusCode === 401 || statusCode === 403) return ' Check the credentials in its "headers" or "url".';
   if (statusCode === 404 || statusCode === 405)
     return ' Check the path of its "url", which often ends in /mcp or /sse.';
+  if (statusCode === 429) return ' That is its rate limit.';
   if (statusCode === 407) return ' Put the user and password in the URL of the proxy.';
   return location ? ` It redirects to ${location.replace(/[?#].*/s, '')}: if you trust that, make it the "url".` : '';
 }

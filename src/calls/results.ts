@@ -1,4 +1,5 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
+import type { Connection } from '../connection/connection.js';
 import type { ServerContext } from '../connection/server-context.js';
 import type { PatchbayError } from '../contracts/errors.js';
 import type { Request } from '../protocol/request.js';
@@ -11,7 +12,7 @@ import { jsonInText, withMismatch } from './text-output.js';
 /** Checks a tool's result, in either era. A result that passes a quick check is returned without a promise. */
 export function checkedToolResult(
   request: Request,
-  server: ServerContext,
+  { server, connector }: Connection,
   name: string,
   schema: SchemaCheck | undefined,
   result: unknown,
@@ -26,7 +27,11 @@ export function checkedToolResult(
 
   return Promise.resolve(mismatch).then(async (problem) => {
     if (!problem) return checked;
-    const noting = (how: string): CallToolResult => withMismatch(checked, invalid(server, name, how).message);
+    const noting = (how: string): CallToolResult => {
+      const error = invalid(server, name, how);
+      if (connector.isApp) throw error;
+      return withMismatch(checked, error.message);
+    };
     if ((result.structuredContent ?? null) !== null) return noting(`does not match its outputSchema: ${problem}`);
     const json = jsonInText(checked, server.limits.maxMessageValues, request.caller?.wantsBigIntegers);
     const fits = json !== undefined && !(await problemIn(json, schema, request, server));

@@ -61,10 +61,10 @@ export function send(
     (result) => {
       if (!sentOn) throw redefined(server.name, name);
       const task = taskIn(result);
-      if (!task) return checkedToolResult(request, server, name, checks.output, result);
+      if (!task) return checkedToolResult(request, connection, name, checks.output, result);
       return new TaskFollower(request, connection, task, observer)
         .followFrom(sentOn)
-        .then((final) => checkedToolResult(request, server, name, checks.output, final));
+        .then((final) => checkedToolResult(request, connection, name, checks.output, final));
     },
     (error: unknown) => {
       const isHeaderRefusal = sentOn?.isStateless && rpcErrorOf(error)?.code === HEADER_MISMATCH;

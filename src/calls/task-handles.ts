@@ -108,7 +108,7 @@ async function followAgain(
   const result = await new TaskFollower(request, connection, { taskId: id, createdAt }, observer).followFrom(undefined);
   const tool = connection.catalogue.list('tools').items.get(name);
   const checks = tool && (await checksFor(connection, tool, request));
-  return checkedToolResult(request, connection.server, name, checks?.output, result);
+  return checkedToolResult(request, connection, name, checks?.output, result);
 }
 
 /** Resolves as soon as the server has made a task, or has answered without one. */

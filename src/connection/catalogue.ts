@@ -24,6 +24,8 @@ import { type Lists, ServerList, type TimedList } from './server-list.js';
 
 /** A connect waits this long for prompts and resources, once it has the tools. Slower ones are added later. */
 const SECONDARY_LIST_WAIT_MS = 1000;
+/** It waits this much longer if a rate limit is what holds them up. */
+const RATE_LIMITED_LIST_WAIT_MS = 4000;
 const RELIST_ATTEMPTS = 4;
 /** The shortest lifetime of a list with `ttlMs: 0`, from a server that sends no `list_changed`. */
 const MIN_LIFE_MS = 1000;
@@ -94,7 +96,11 @@ export class Catalogue implements Lists {
     const tools = this.refresh(attempt, 'tools');
     const others = Promise.allSettled([this.refresh(attempt, 'prompts'), this.refresh(attempt, 'resources')]);
     await tools;
+    attempt.hasListedTools = true;
+    attempt.steps.current = undefined;
     await settledWithin(others, SECONDARY_LIST_WAIT_MS);
+    if (!attempt.steps.rateLimit.isEmpty)
+      await this.server.clock.pauseDuring(() => settledWithin(others, RATE_LIMITED_LIST_WAIT_MS));
     attempt.signal.throwIfAborted();
     this.#isLoading = false;
     const { instructions, description } = attempt.serverInfo;

@@ -1,6 +1,8 @@
 import type { TransportConfig } from '../contracts/config.js';
 import type { PatchbayError } from '../contracts/errors.js';
 import { FIRST_STATELESS_VERSION } from '../contracts/protocol.js';
+import { ConnectSteps } from '../protocol/connect-steps.js';
+import { RateLimitQueue } from '../protocol/rate-limit.js';
 import type { Request } from '../protocol/request.js';
 import type { Connector, ServerInfo, Session, SessionEvents } from '../protocol/session.js';
 import { LinkedList } from '../support/async/linked-list.js';
@@ -16,6 +18,9 @@ export class ConnectionAttempt {
   session: Session | undefined;
   /** Whether it has been replaced, and stays open for the tasks that began on it. */
   keepsTasks = false;
+  readonly steps: ConnectSteps;
+  /** Whether the server's tools have been listed, which is the last step of a connect. */
+  hasListedTools = false;
   /** The followers of the tasks that were last seen on it. */
   readonly #followers = new Set<object>();
   readonly #ending = new AbortController();
@@ -26,7 +31,9 @@ export class ConnectionAttempt {
   #onDrained: (() => void) | undefined;
   #closing: { readonly reason: PatchbayError; readonly closed: Promise<void> } | undefined;
 
-  constructor(readonly server: ServerContext) {}
+  constructor(readonly server: ServerContext) {
+    this.steps = new ConnectSteps(this.#newRateLimitQueue());
+  }
 
   get signal(): AbortSignal {
     return this.#ending.signal;
@@ -38,6 +45,12 @@ export class ConnectionAttempt {
 
   get isStateless(): boolean {
     return (this.serverInfo.protocolVersion ?? '') >= FIRST_STATELESS_VERSION;
+  }
+
+  /** A `headers` function may give each caller a limit of its own, which must not hold up the others. */
+  get rateLimit(): RateLimitQueue {
+    const hasCallers = this.hasListedTools && typeof this.server.settings.config.headers === 'function';
+    return hasCallers ? this.#newRateLimitQueue() : this.steps.rateLimit;
   }
 
   get isBusy(): boolean {
@@ -59,7 +72,11 @@ export class ConnectionAttempt {
         return server.settings.timeout;
       },
       maxTotalTimeout: settings.maxTotalTimeout,
-      transport: this.server.transportContext(this.signal),
+      transport: {
+        ...server.transportContext(this.signal),
+        waitOutRateLimit: (send) => this.rateLimit.run('stream', send),
+      },
+      steps: this.steps,
       features,
       events,
       clock,
@@ -80,6 +97,15 @@ export class ConnectionAttempt {
       this.#requests.delete(link);
       this.#checkDrained();
     }
+  }
+
+  /** Calls `send` once the server's rate limit has room, if the connection's own requests have just used that up. */
+  whenAdmitted(request: Request, send: () => Promise<unknown>): Promise<unknown> {
+    const { rateLimit } = this.steps;
+    const waitMs = rateLimit.refusesForMs;
+    if (waitMs === 0 || waitMs > (request.timeout ?? this.server.settings.timeout)) return send();
+    const release = this.hold();
+    return rateLimit.awaitRoom(request.signal).then(send).finally(release);
   }
 
   /** Sends a request that `close` briefly waits for, such as a task's cancellation. */
@@ -127,6 +153,11 @@ export class ConnectionAttempt {
       onClosed(this.#close(reason));
     }
     return this.#closing.closed;
+  }
+
+  #newRateLimitQueue(): RateLimitQueue {
+    const { clock, settings, logger } = this.server;
+    return new RateLimitQueue(clock, settings.connectTimeout, this.signal, (message) => logger.debug(message));
   }
 
   #checkDrained(): void {

@@ -54,7 +54,7 @@ export class Connection {
 
   constructor(
     readonly server: ServerContext,
-    private readonly connector: Connector,
+    readonly connector: Connector,
     readonly cache?: CatalogueCache,
   ) {
     this.#idle = new IdleController(this, server.settings.idleTimeout, this.#closing.signal);
@@ -187,8 +187,9 @@ export class Connection {
       }
       return prepare?.(attempt) === false ? Promise.resolve(undefined) : attempt.request(request);
     };
-    if (!this.#slots || request.isStream) return this.use(repeat, sendOn, request, first);
-    return this.#slots.run(() => this.use(repeat, sendOn, request, first), request);
+    const work = (attempt: ConnectionAttempt): Promise<unknown> => attempt.whenAdmitted(request, () => sendOn(attempt));
+    if (!this.#slots || request.isStream) return this.use(repeat, work, request, first);
+    return this.#slots.run(() => this.use(repeat, work, request, first), request);
   }
 
   /**

@@ -29,6 +29,7 @@ export function foreignConnector(client: ForeignClient): Connector {
     throw new PatchbayError('INVALID_CONFIG', message);
   }
   return {
+    isApp: isAppClient(client),
     open: (context) => open(client, context),
     checkArguments: ({ params = {} }) =>
       isAppClient(client) ? client.checkArguments(params.name as string, params.arguments as ToolArguments) : undefined,

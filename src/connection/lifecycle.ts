@@ -1,7 +1,8 @@
-import type { PatchbayError } from '../contracts/errors.js';
+import { PatchbayError } from '../contracts/errors.js';
 import type { ServerStatus } from '../contracts/events.js';
 import { nextFreeTurn } from '../support/async/slices.js';
 import { backoffMs, delay, ignore } from '../support/async/waiting.js';
+import { REQUEST_ERRORS } from '../protocol/connect-steps.js';
 import { Deadline } from '../protocol/deadline.js';
 import { ConnectionAttempt } from './connection-attempt.js';
 import type { ServerContext } from './server-context.js';
@@ -135,8 +136,7 @@ export class Lifecycle {
       await this.previousAttemptEnded;
       if (pauseMs > 0) await delay(pauseMs, attempt.signal);
       deadline = new Deadline(server.clock, connectTimeout, Infinity, () => {
-        const message = `It did not connect within its timeout of ${connectTimeout} ms. Check that it speaks MCP, or raise "connectTimeout".`;
-        void attempt.close(server.error('TIMEOUT', message));
+        void attempt.close(server.error('TIMEOUT', attempt.steps.describeTimeout(connectTimeout)));
       });
       await this.hooks.prepare(attempt, (reason) => {
         loss ??= reason;
@@ -145,7 +145,9 @@ export class Lifecycle {
       attempt.signal.throwIfAborted();
       if (loss) throw loss;
     } catch (thrown) {
-      const error = this.#connectError(attempt.signal.aborted ? attempt.signal.reason : (loss ?? thrown));
+      const error = this.#connectError(
+        attempt.signal.aborted ? attempt.signal.reason : this.#atStep(attempt, loss ?? thrown),
+      );
       if (this.current === attempt) this.hooks.release();
       await attempt.close(error);
       if (this.current === attempt) this.#fail(error);
@@ -157,10 +159,15 @@ export class Lifecycle {
     return attempt;
   }
 
+  /** An error that names the server already is the connection's own, and says what it is about. */
+  #atStep({ steps }: ConnectionAttempt, error: unknown): unknown {
+    if (!(error instanceof PatchbayError) || error.server !== undefined) return error;
+    return this.server.error(error.code, steps.describe(error), error.cause);
+  }
+
   #connectError(thrown: unknown): PatchbayError {
     const error = this.server.expose(thrown, 'CONNECT_FAILED');
-    const isRequestError = ['SERVER_ERROR', 'OUTCOME_UNKNOWN', 'INVALID_RESULT'].includes(error.code);
-    return isRequestError ? this.server.recode(error, 'CONNECT_FAILED') : error;
+    return REQUEST_ERRORS.includes(error.code) ? this.server.recode(error, 'CONNECT_FAILED') : error;
   }
 
   #lose(attempt: ConnectionAttempt, reason: PatchbayError): void {

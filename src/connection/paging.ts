@@ -62,7 +62,11 @@ async function listAll(
     let page: unknown;
     try {
       const params = cursor === undefined ? undefined : { cursor };
-      page = await attempt.request(new Request(method, params, undefined, timeout));
+      const send = (): Promise<unknown> => attempt.request(new Request(method, params, undefined, timeout));
+      const isStep = name === 'tools' && !attempt.hasListedTools;
+      page = await (isStep
+        ? attempt.steps.run({ name: method, isFollowUp: true }, send)
+        : attempt.rateLimit.run('list', send));
     } catch (error) {
       if (cursor === undefined || !rpcErrorOf(error)) throw error;
       if (cursor === '') break;

@@ -62,12 +62,15 @@ export class SubscriptionQueue {
 
   /** The watcher has no way to hear of a refusal, so a request that finds no free socket is tried until one is free. */
   async #send(method: string, uri: string): Promise<unknown> {
+    const { attempt } = this;
+    const send = (): Promise<unknown> => attempt.request(new Request(method, { uri }));
     for (;;) {
       try {
-        return await this.attempt.request(new Request(method, { uri }));
+        // On a stateless server it is the listen stream that waits out a rate limit.
+        return await (attempt.isStateless ? send() : attempt.rateLimit.run('list', send));
       } catch (error) {
         if (!isOverBudget(error) || this.#isStopped) throw error;
-        await delay(RETRY_MS, this.attempt.signal);
+        await delay(RETRY_MS, attempt.signal);
       }
     }
   }

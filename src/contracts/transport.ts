@@ -8,6 +8,11 @@ import type { PatchbayError } from './errors.js';
 export interface TransportContext extends ConnectionContext {
   /** The manager's auth plugin, for a transport that supports logins. */
   readonly auth?: AuthPlugin;
+  /**
+   * For a request that the transport makes by itself, and that is harmless to repeat. While `send` rejects with a
+   * `SERVER_ERROR` whose `cause.status` is 429, it is called again after a pause, for up to `connectTimeout`.
+   */
+  waitOutRateLimit?<T>(send: () => Promise<T>): Promise<T>;
 }
 
 /** Optional facts about a transport. They are on the transport, so a plugin that delegates to another inherits them. */

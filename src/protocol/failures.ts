@@ -26,6 +26,11 @@ export function rpcErrorOf(error: unknown): { code: number; data?: unknown } | u
   return isRecord(cause) && typeof cause.code === 'number' ? { code: cause.code, data: cause.data } : undefined;
 }
 
+/** What the HTTP response behind a failure said, if there was one. */
+export function causeOf(error: unknown): { status?: number; retryAfterMs?: number } {
+  return error instanceof Error && isRecord(error.cause) ? error.cause : {};
+}
+
 /** For a server that names only protocol versions which this release does not know. It ends the negotiation. */
 export class UnknownVersionsError extends PatchbayError {
   constructor(versions: readonly unknown[], cause?: unknown) {

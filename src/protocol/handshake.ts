@@ -3,6 +3,7 @@ import { HANDSHAKE_VERSIONS, URL_ELICITATION_REQUIRED } from '../contracts/proto
 import { isRecord } from '../support/json/json.js';
 import { PACKAGE_INFO } from '../support/mcp/package-info.js';
 import { ignore } from '../support/async/waiting.js';
+import type { ConnectStep } from './connect-steps.js';
 import { rpcErrorOf, UnknownVersionsError } from './failures.js';
 import { Request } from './request.js';
 import { capabilitiesOf } from './server-requests.js';
@@ -11,8 +12,12 @@ import { retryAfterUrlElicitation } from './url-elicitation.js';
 import type { Stamp, Wire } from './wire.js';
 
 /** MCP up to 2025-11-25: a session opens with `initialize`, and requests go out as they are. */
-export async function openHandshake(wire: Wire, context: SessionContext): Promise<Session> {
-  const { config, features, transport } = context;
+export async function openHandshake(
+  wire: Wire,
+  context: SessionContext,
+  step: ConnectStep = { name: 'initialize' },
+): Promise<Session> {
+  const { config, features, transport, steps } = context;
   const send = (request: Request): Promise<unknown> => wire.request(request, request.params);
   const capabilities = { ...capabilitiesOf(features) };
   // Without a stream for each request, nothing says which tenant an elicitation or sampling request is for.
@@ -22,20 +27,21 @@ export async function openHandshake(wire: Wire, context: SessionContext): Promis
     wire.serverMessages.refusesUnownedInput = true;
   }
   const { clientInfo = PACKAGE_INFO } = transport;
-  const result = await send(
-    new Request('initialize', { protocolVersion: HANDSHAKE_VERSIONS[0], capabilities, clientInfo }),
-  );
+  const params = { protocolVersion: HANDSHAKE_VERSIONS[0], capabilities, clientInfo };
+  const result = await steps.run(step, () => send(new Request('initialize', params)));
   const version = isRecord(result) ? result.protocolVersion : undefined;
   if (!isRecord(result) || typeof version !== 'string') {
     throw new PatchbayError('INVALID_RESULT', 'Its answer to initialize has no protocolVersion.');
   }
   if (!HANDSHAKE_VERSIONS.includes(version)) throw new UnknownVersionsError([version]);
   wire.transport.setProtocolVersion?.(version);
-  await wire.send({ jsonrpc: '2.0', method: 'notifications/initialized' });
+  const method = 'notifications/initialized';
+  await steps.run({ name: method, isFollowUp: true }, () => wire.send({ jsonrpc: '2.0', method }));
 
   const serverInfo = readServerInfo(version, result, result.serverInfo);
   if (config.logLevel && serverInfo.capabilities.logging) {
-    send(new Request('logging/setLevel', { level: config.logLevel })).catch((error: unknown) => {
+    const setLevel = (): Promise<unknown> => send(new Request('logging/setLevel', { level: config.logLevel }));
+    steps.rateLimit.run('list', setLevel).catch((error: unknown) => {
       if (!wire.endReason) transport.logger.warn(`The log level was not set: ${messageOf(error)}`);
     });
   }

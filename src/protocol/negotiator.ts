@@ -4,8 +4,10 @@ import { UNSUPPORTED_VERSION } from '../contracts/protocol.js';
 import type { PluginTransport, TransportContext, TransportPlugin, TransportTraits } from '../contracts/transport.js';
 import { ignore, untilAborted } from '../support/async/waiting.js';
 import { Deadline } from './deadline.js';
+import { describeMain, type FailedOpening, isTelling, mostTelling, ProbeTimeoutError } from './failed-openings.js';
 import { assertSomeVersionIsKnown, rpcErrorOf, UnknownVersionsError, versionsIn } from './failures.js';
 import { openHandshake } from './handshake.js';
+import { RateLimitError } from './rate-limit.js';
 import type { Connector, Session, SessionContext } from './session.js';
 import { openStateless } from './stateless.js';
 import { Wire } from './wire.js';
@@ -27,8 +29,6 @@ interface OpeningStep {
 }
 
 type TransportKind = Pick<PluginTransport, 'traits' | 'hasPerRequestStream'>;
-
-class ProbeTimeoutError extends Error {}
 
 const nameOf = ({ era, config }: OpeningStep): string => `${era} over ${config.type}`;
 
@@ -60,34 +60,42 @@ export class Negotiator implements Connector {
   }
 
   async open(context: SessionContext): Promise<Session> {
-    const { config } = context;
+    const { config, steps } = context;
     const { signal, logger } = context.transport;
     const first = await this.#create(config, context.transport);
     const plan = planFor(context, first);
     if (plan[0]?.config !== config) discard(first);
     let wire: Wire | undefined;
-    let failure: unknown;
+    const failures: FailedOpening[] = [];
     for (const step of plan) {
       const isFallback = step.config !== config;
       try {
         if (isFallback) await wire?.close();
+        steps.current = undefined;
         if (!wire || isFallback) {
           const usesFirst = step === plan[0] && !isFallback;
           wire = new Wire(usesFirst ? first : await this.#create(step.config, context.transport), context);
           signal.throwIfAborted();
-          await untilAborted(wire.transport.start(), signal);
+          if (!isFallback) await untilAborted(start(wire, step, context), signal);
         }
-        const session = await openEra(wire, step, context);
+        // A fallback need not make room if nothing follows it, and no better error is at hand.
+        const isOnlyHope = isFallback && step === plan.at(-1) && !failures.some(isTelling);
+        const session = await openEra(wire, step, context, isOnlyHope ? Infinity : timeoutOf(step, context));
         wire.events = context.events;
+        steps.current = steps.earlierFailure = undefined;
         logger.debug(`Handshake done: protocol ${session.serverInfo.protocolVersion} over ${step.config.type}.`);
         return Object.assign(session, { serverInfo: { ...session.serverInfo, verdict: nameOf(step) } });
       } catch (thrown) {
         const error =
           rpcErrorOf(thrown) || thrown instanceof UnknownVersionsError ? thrown : (wire?.endReason ?? thrown);
         logger.debug(`No ${nameOf(step)}: ${messageOf(error)}`);
-        const isFinal = signal.aborted || endsNegotiation(error, step, isFallback ? {} : first);
-        const needsLogin = error instanceof PatchbayError && error.code === 'AUTH_REQUIRED';
-        if (!step.isProbe || failure === undefined || needsLogin || (isFinal && !isFallback)) failure = error;
+        const isUnderWay = !isFallback && steps.current?.isFollowUp === true;
+        const isFinal = signal.aborted || isUnderWay || endsNegotiation(error, step, isFallback ? {} : first);
+        const needsLogin = isFinal && error instanceof PatchbayError && error.code === 'AUTH_REQUIRED';
+        const role = isFallback ? 'fallback' : step.isProbe ? 'probe' : 'main';
+        const isDecisive = needsLogin || error instanceof RateLimitError || (isFinal && !isFallback);
+        failures.push({ error, step: steps.current, role, isDecisive });
+        steps.earlierFailure = describeMain(failures);
         if (isFinal) break;
         // The server may only have been slow to start.
         if (error instanceof ProbeTimeoutError && probesFirst(first) && !isFallback && !step.isSecondTry) {
@@ -96,6 +104,7 @@ export class Negotiator implements Connector {
         const isStateless = step.era === 'handshake' && rpcErrorOf(error)?.code === UNSUPPORTED_VERSION;
         if (isStateless && config.protocol !== 'legacy') {
           // The server has said that it is stateless, so that step comes next, without a probe's short timeout.
+          failures.pop();
           plan.splice(plan.indexOf(step) + 1, Infinity, { era: 'stateless', config });
         }
         if (probesFirst(first) || step.isProbe || wire?.endReason) {
@@ -105,7 +114,11 @@ export class Negotiator implements Connector {
       }
     }
     await wire?.close();
-    throw signal.aborted ? signal.reason : failure;
+    signal.throwIfAborted();
+    const reported = mostTelling(failures);
+    steps.current = reported.step;
+    steps.earlierFailure = describeMain(failures, reported);
+    throw reported.error;
   }
 
   async traitsOf(config: TransportConfig, context: TransportContext): Promise<TransportTraits> {
@@ -132,16 +145,33 @@ function discard(transport: PluginTransport | undefined): void {
     .catch(ignore);
 }
 
-async function openEra(wire: Wire, step: OpeningStep, context: SessionContext): Promise<Session> {
-  const isLikely = step.isSecondTry || nameOf(step) === context.negotiatedEra;
-  const bound = step.isProbe ? (isLikely ? LONG_PROBE_TIMEOUT_MS : PROBE_TIMEOUT_MS) : Infinity;
+/** A transport with a stream for each request has nothing to open, and so nothing to tell of a rate limit. */
+function start({ transport }: Wire, { config }: OpeningStep, { steps }: SessionContext): Promise<void> {
+  if (transport.hasPerRequestStream) return transport.start();
+  return steps.run({ name: `the opening of its ${config.type} transport` }, () => transport.start());
+}
+
+function timeoutOf(step: OpeningStep, { config, negotiatedEra }: SessionContext): number {
+  if (!step.isProbe) return Infinity;
+  const isLikely = step.isSecondTry || step.config !== config || nameOf(step) === negotiatedEra;
+  return isLikely ? LONG_PROBE_TIMEOUT_MS : PROBE_TIMEOUT_MS;
+}
+
+/** Its start is within the timeout, since a server of another kind may open a stream and then say nothing. */
+async function openFallback(wire: Wire, step: OpeningStep, context: SessionContext): Promise<Session> {
+  await start(wire, step, context);
+  return openHandshake(wire, context, { name: `initialize over ${step.config.type}`, isFollowUp: true });
+}
+
+async function openEra(wire: Wire, step: OpeningStep, context: SessionContext, bound: number): Promise<Session> {
   let deadline: Deadline | undefined;
   const silence = new Promise<never>((_, reject) => {
-    const expire = (): void => reject(new ProbeTimeoutError(`No answer within ${bound} ms.`));
+    const expire = (): void => reject(new ProbeTimeoutError(bound));
     deadline = new Deadline(context.clock, bound, Infinity, expire);
   });
   try {
-    return await untilAborted(Promise.race([ERAS[step.era](wire, context), silence]), context.transport.signal);
+    const opening = step.config === context.config ? ERAS[step.era](wire, context) : openFallback(wire, step, context);
+    return await untilAborted(Promise.race([opening, silence]), context.transport.signal);
   } catch (error) {
     assertSomeVersionIsKnown(versionsIn(error), (error as Error | undefined)?.cause);
     throw error;
@@ -152,7 +182,7 @@ async function openEra(wire: Wire, step: OpeningStep, context: SessionContext): 
 
 /** Whether every other step would fail in the same way. */
 function endsNegotiation(error: unknown, { isProbe = false }: OpeningStep, transport: TransportKind): boolean {
-  if (error instanceof UnknownVersionsError) return true;
+  if (error instanceof UnknownVersionsError || error instanceof RateLimitError) return true;
   if (transport.traits?.endsNegotiation) return transport.traits.endsNegotiation(error, isProbe);
   if (error instanceof PatchbayError && ['AUTH_REQUIRED', 'INVALID_CONFIG'].includes(error.code)) return true;
   return probesFirst(transport) ? error instanceof NotDeliveredError : !isProbe && !rpcErrorOf(error);

@@ -7,6 +7,7 @@ import type { ListKind } from '../contracts/protocol.js';
 import type { PluginTransport, TransportContext, TransportTraits } from '../contracts/transport.js';
 import { isRecord, textOrNothing } from '../support/json/json.js';
 import type { Caller, Params, Request } from './request.js';
+import type { ConnectSteps } from './connect-steps.js';
 import type { Clock } from './deadline.js';
 import type { PendingRequests } from './pending-requests.js';
 
@@ -53,6 +54,7 @@ export interface SessionContext {
   readonly features: ClientFeatures;
   readonly events: SessionEvents;
   readonly clock: Clock;
+  readonly steps: ConnectSteps;
   /** The config's `timeout` and `maxTotalTimeout`, with their defaults. */
   readonly timeout: number;
   readonly maxTotalTimeout: number;
@@ -60,6 +62,8 @@ export interface SessionContext {
 }
 
 export interface Connector {
+  /** Whether it runs the application's own tools, whose `outputSchema` also says what a caller may see. */
+  readonly isApp?: boolean;
   /** If it fails or is aborted, it closes everything that it opened before it rejects. */
   open(context: SessionContext): Promise<Session>;
   /** The traits of the config's transport. It does not connect. */

@@ -3,6 +3,7 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import {
   CAPABILITIES_KEY,
   CLIENT_INFO_KEY,
+  INTERNAL_ERROR,
   LOG_LEVEL_KEY,
   MAX_INPUT_ROUNDS,
   SERVER_INFO_KEY,
@@ -32,14 +33,17 @@ const RETRY_DELAY_MS = 250;
 /** MCP 2026-07-28: each request carries the version and capabilities, and a server asks for input in a result. */
 export async function openStateless(wire: Wire, context: SessionContext): Promise<Session> {
   const stamp = { meta: metaFor(context), ownsStream: wire.transport.hasPerRequestStream };
-  const discover = (): Promise<unknown> => wire.request(new Request('server/discover'), undefined, stamp);
+  const discover = (): Promise<unknown> =>
+    context.steps.run({ name: 'server/discover' }, () =>
+      wire.request(new Request('server/discover'), undefined, stamp),
+    );
   const result = await discover()
     .catch((error: unknown) => {
       if (rpcErrorOf(error)?.code === UNSUPPORTED_VERSION && versionsIn(error).includes(VERSION)) return discover();
       throw error;
     })
     .catch((error: unknown) => {
-      if (!rpcErrorOf(error)) throw error;
+      if ((rpcErrorOf(error)?.code ?? INTERNAL_ERROR) === INTERNAL_ERROR) throw error;
       const message = `It does not take protocol version ${VERSION}. ${messageOf(error)}`;
       throw new PatchbayError('SERVER_ERROR', message, { cause: (error as Error).cause });
     });

@@ -137,7 +137,7 @@ class StreamKeeper {
 
   async #replaceStream(): Promise<void> {
     this.#isQueued = false;
-    const { transport, events } = this.session.context;
+    const { transport, events, steps } = this.session.context;
     clearTimeout(this.#retry);
     if (transport.signal.aborted) return;
     const filter = {
@@ -146,7 +146,8 @@ class StreamKeeper {
     };
     const old = this.#stream;
     try {
-      this.#stream = Object.keys(filter).length > 0 ? await this.#listen(filter) : undefined;
+      this.#stream =
+        Object.keys(filter).length > 0 ? await steps.rateLimit.run('stream', () => this.#listen(filter)) : undefined;
     } catch (error) {
       transport.logger.debug(`Could not listen for changes: ${messageOf(error)}`);
       if (rpcErrorOf(error)?.code !== METHOD_NOT_FOUND) this.#retryLater();

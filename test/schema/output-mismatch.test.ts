@@ -57,7 +57,7 @@ describe('a result that does not fit', () => {
 
   test('is no error for a model, through an adapter or the Server Manager', async () => {
     const manager = await managerFor(ANSWER);
-    const adapter = await anthropicTools(manager);
+    const adapter = anthropicTools(manager);
     const reply = await adapter.run([{ type: 'tool_use', id: 'a', name: 'buy', input: {} }]);
     const use = new ServerManager(manager).getAllTools().find(({ name }) => name === 'use_tool_from_server');
     const used = await use.execute({ server_name: 'shop', tool_name: 'buy', tool_input: {} });

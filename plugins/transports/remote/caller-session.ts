@@ -93,8 +93,9 @@ export class CallerSession {
   /** Opens the session with the messages that opened the connection's first one. */
   async open(handshake: readonly AnyMessage[]): Promise<void> {
     try {
-      await this.transport.start();
-      for (const message of handshake) await this.#replay(message);
+      const { transport } = this;
+      await transport.waitOutRateLimit(() => transport.start());
+      for (const message of handshake) await transport.waitOutRateLimit(() => this.#replay(message));
     } catch (error) {
       const isClear = error instanceof NotDeliveredError || (error as PatchbayError).code === 'AUTH_REQUIRED';
       if (isClear) throw error;

@@ -31,7 +31,7 @@ interface RequestSettings {
   readonly budget?: Budget;
 }
 
-type PostOutcome = { response?: IncomingMessage; answer?: JSONRPCMessage };
+export type PostOutcome = { response?: IncomingMessage; answer?: JSONRPCMessage };
 
 /** These statuses mean that the server has not acted, so the request may be sent again. */
 const NOT_ACTED_ON: unknown[] = [307, 308, 401, 403];
@@ -63,7 +63,7 @@ export class Endpoint {
 
   async start(): Promise<void> {
     if (this.config.oauth === false) return;
-    this.#authorizer = await this.context.auth?.authorizer(this.config, this.context);
+    this.#authorizer ??= await this.context.auth?.authorizer(this.config, this.context);
   }
 
   /** Resolves to a successful response, unread, or to the JSON-RPC error with which the server answers a request. */

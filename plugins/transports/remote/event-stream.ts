@@ -24,6 +24,7 @@ interface StreamSource {
 }
 
 interface ListenerEvents {
+  waitOutRateLimit<T>(open: () => Promise<T>): Promise<T>;
   /** Called when the stream has reopened, and the events that were sent meanwhile will not be replayed. */
   missed(): void;
   sessionGone(reason: PatchbayError): void;
@@ -64,8 +65,9 @@ export class EventStream {
       const startedAt = performance.now();
       const before = this.#lastEventId;
       try {
-        const response = await this.source.open(before);
-        if (hasGap && !before) events.missed();
+        let tries = 0;
+        const response = await events.waitOutRateLimit(() => (tries++, this.source.open(before)));
+        if ((hasGap || tries > 1) && !before) events.missed();
         wasOpen = true;
         await this.#read(response);
       } catch (error) {

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { JSONRPCMessage, RequestId } from '@modelcontextprotocol/sdk/types.js';
-import { NotDeliveredError, parseMessage, type Secrets } from '../../../src/plugin/index.js';
+import { NotDeliveredError, type PatchbayError, parseMessage, type Secrets } from '../../../src/plugin/index.js';
 import { readText } from '../../http/bodies.js';
 import { HttpError, httpFailure } from '../../http/failures.js';
 
@@ -16,7 +16,7 @@ const TRANSPORT_CODES: unknown[] = [-32000, -32001, -32600];
 interface ErrorResponse {
   readonly jsonrpc: unknown;
   readonly id?: unknown;
-  readonly error: { readonly code: unknown; readonly message: unknown };
+  readonly error: { readonly code: unknown; readonly message: unknown; readonly data?: unknown };
 }
 
 /** Reads a response with a failing status. It resolves to the JSON-RPC error that answers the request `id`, or rejects. */
@@ -40,7 +40,16 @@ export async function readFailure(
     throw new NotDeliveredError(`The server no longer knows the session (${cause.message}).`, { cause });
   }
   if (!answer || id === undefined || status === 401 || status >= 500) throw httpFailure(response, secrets.redact(body));
+  if (status === 429) throw rateLimited(response, answer, secrets);
   return Object.assign(answer, { id }) as JSONRPCMessage;
+}
+
+/** Its `cause` has both the status, which says that the request may be worth repeating, and the JSON-RPC error. */
+function rateLimited(response: IncomingMessage, { error }: ErrorResponse, secrets: Secrets): PatchbayError {
+  const message = String(error.message);
+  const failure = httpFailure(response, secrets.redact(`error ${String(error.code)}: ${message}`));
+  Object.assign(failure.cause as HttpError, { code: error.code, message, data: error.data });
+  return failure;
 }
 
 function errorResponseIn(body: string): ErrorResponse | undefined {

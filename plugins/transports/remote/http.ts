@@ -146,6 +146,7 @@ export class HttpTransport extends RemoteTransport {
   #listen(): Promise<void> {
     const { logger, budget } = this.context;
     return this.#eventStream({ canceller: this.#listening, budget }, (data) => this.receive(data)).listen({
+      waitOutRateLimit: (open) => this.waitOutRateLimit(open),
       missed: () => {
         for (const kind of ['tools', 'prompts', 'resources']) {
           this.deliver({ jsonrpc: '2.0', method: `notifications/${kind}/list_changed` });

@@ -107,6 +107,11 @@ export abstract class RemoteTransport implements PluginTransport {
     return this.#untilSent(outgoing, this.write(outgoing, message, options));
   }
 
+  /** For a request that the host does not know of, and that is harmless to repeat. */
+  waitOutRateLimit<T>(send: () => Promise<T>): Promise<T> {
+    return this.context.waitOutRateLimit?.(send) ?? send();
+  }
+
   close(): Promise<void> {
     this.#closing ??= Promise.resolve().then(async () => {
       for (const call of this.#calls.values) this.#abandon(call, closed);

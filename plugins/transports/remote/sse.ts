@@ -10,6 +10,7 @@ import {
 import type { HeaderMap } from '../../http/address.js';
 import { readEvents } from '../../http/bodies.js';
 import { Endpoint } from './endpoint.js';
+import { MessageUrl } from './message-url.js';
 import { type Outgoing, RemoteTransport } from './remote-transport.js';
 
 /**
@@ -20,7 +21,7 @@ export class SseTransport extends RemoteTransport {
   override readonly traits: TransportTraits;
   readonly #endpoint: Endpoint;
   readonly #postHeaders: HeaderMap = { accept: '*/*', 'content-type': 'application/json' };
-  #postUrl: URL | undefined;
+  #messageUrl: MessageUrl | undefined;
 
   constructor(config: TransportConfig<'sse'>, context: TransportContext, headers = config.headers) {
     super(context);
@@ -39,8 +40,10 @@ export class SseTransport extends RemoteTransport {
   }
 
   protected async write(outgoing: Outgoing): Promise<void> {
-    if (!this.#postUrl) throw new NotDeliveredError('The connection is not open.');
-    const { response, answer } = await this.#endpoint.post(outgoing, this.#postHeaders, this.#postUrl);
+    if (!this.#messageUrl) throw new NotDeliveredError('The connection is not open.');
+    const { response, answer } = await this.#messageUrl.post(outgoing.method, (url) =>
+      this.#endpoint.post(outgoing, this.#postHeaders, url),
+    );
     response?.resume();
     if (answer) this.deliver(answer);
   }
@@ -62,10 +65,11 @@ export class SseTransport extends RemoteTransport {
         onEvent: ({ event = 'message', data }) => {
           if (event === 'message') this.receive(data);
           if (event !== 'endpoint') return;
-          const { origin, href } = new URL(response.url as string);
-          const url = URL.parse(data, href);
-          if (url?.origin !== origin) return end(foreignEndpoint(url));
-          this.#postUrl = url;
+          const stream = new URL(response.url as string);
+          const url = URL.parse(data, stream.href);
+          if (url?.origin !== stream.origin) return end(foreignEndpoint(url));
+          this.#messageUrl ??= new MessageUrl(url, stream, this.context.secrets);
+          this.#messageUrl.named = url;
           resolve();
         },
       }).then(() => end('The server ended its event stream.'), end);

@@ -48,6 +48,8 @@ export class WebSocketTransport extends RemoteTransport {
 
   async start(): Promise<void> {
     const cookies = Cookies.of(this.context);
+    // A start that a rate limit has refused is repeated.
+    this.#socketHold?.release();
     this.#socketHold = await this.context.budget?.holdSocket();
     if (this.isClosed) this.#socketHold?.release();
     const response = await followRedirects(this.#address.url, 'GET', async (url) => {
