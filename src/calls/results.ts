@@ -5,9 +5,10 @@ import type { PatchbayError } from '../contracts/errors.js';
 import type { Request } from '../protocol/request.js';
 import type { SchemaCheck } from '../schema/checking/schema-check.js';
 import { isRecord } from '../support/json/json.js';
+import { refusedOutputs } from '../support/secrets/error-results.js';
 import { quoted } from '../support/text/text.js';
 import { problemIn } from './checks.js';
-import { jsonInText, withMismatch } from './text-output.js';
+import { jsonInText, outputAsText } from './text-output.js';
 
 /** Checks a tool's result, in either era. A result that passes a quick check is returned without a promise. */
 export function checkedToolResult(
@@ -27,17 +28,17 @@ export function checkedToolResult(
 
   return Promise.resolve(mismatch).then(async (problem) => {
     if (!problem) return checked;
-    const noting = (how: string): CallToolResult => {
+    const refusal = (how: string): PatchbayError => {
       const error = invalid(server, name, how);
-      if (connector.isApp) throw error;
-      return withMismatch(checked, error.message);
+      if (!connector.isApp) refusedOutputs.set(error, outputAsText(checked));
+      return error;
     };
-    if ((result.structuredContent ?? null) !== null) return noting(`does not match its outputSchema: ${problem}`);
+    if ((result.structuredContent ?? null) !== null) throw refusal(`does not match its outputSchema: ${problem}`);
     const json = jsonInText(checked, server.limits.maxMessageValues, request.caller?.wantsBigIntegers);
-    const fits = json !== undefined && !(await problemIn(json, schema, request, server));
-    return fits
-      ? ({ ...checked, structuredContent: json } as CallToolResult)
-      : noting('lacks the structuredContent that it promises');
+    if (json === undefined || (await problemIn(json, schema, request, server))) {
+      throw refusal('lacks the structuredContent that it promises');
+    }
+    return { ...checked, structuredContent: json } as CallToolResult;
   });
 }
 

@@ -3,8 +3,6 @@ import { tryOrNothing } from '../contracts/errors.js';
 import { countValues } from '../support/json/count-values.js';
 import { stringifyAtAnyDepth } from '../support/json/deep-json.js';
 import { parseInWantedForm, withBigInts } from '../support/json/exact-json.js';
-import { isRecord } from '../support/json/json.js';
-import { OUTPUT_MISMATCH_KEY } from '../support/mcp/output-mismatch.js';
 
 const textsOf = ({ content }: CallToolResult): string[] =>
   content.flatMap((block) => (block.type === 'text' ? block.text : []));
@@ -17,19 +15,12 @@ export function jsonInText(result: CallToolResult, maxValues: number, wantsBigIn
   return tryOrNothing(() => parseInWantedForm(text, wantsBigIntegers));
 }
 
-/**
- * A result that does not fit its tool's `outputSchema`, with its data as text only. It is no error, since a model would
- * then run the tool again.
- */
-export function withMismatch(result: CallToolResult, mismatch: string): CallToolResult {
-  const { structuredContent: data, content, _meta, ...rest } = result;
-  const json = (data ?? null) === null ? undefined : stringifyAtAnyDepth(withBigInts(data));
+/** A result's texts, and its structured content as JSON unless one of them has it. */
+export function outputAsText(result: CallToolResult): string[] {
+  const { structuredContent: data } = result;
+  const texts = textsOf(result);
+  if ((data ?? null) === null) return texts;
+  const json = stringifyAtAnyDepth(withBigInts(data));
   const compact = (text: string): string => text.replace(/\s+/g, '');
-  const isMissing = json !== undefined && !textsOf(result).map(compact).includes(compact(json));
-  const added = [...(isMissing ? [json] : []), `[${mismatch} Do not repeat the call for that.]`];
-  return {
-    ...rest,
-    content: [...content, ...added.map((text) => ({ type: 'text' as const, text }))],
-    _meta: { ...(isRecord(_meta) && _meta), [OUTPUT_MISMATCH_KEY]: mismatch },
-  };
+  return texts.map(compact).includes(compact(json)) ? texts : [...texts, json];
 }

@@ -17,6 +17,7 @@ import { snapshot } from '../support/json/snapshot.js';
 import { approvalHooksOf } from '../support/mcp/internals.js';
 import { TRANSLATOR, type TranslatedCallOptions } from '../support/mcp/translator.js';
 import { REQUEST_RULES, ROUTED_REQUEST_RULES } from '../support/options/tables.js';
+import { refusedOutputs } from '../support/secrets/error-results.js';
 import { quoted } from '../support/text/text.js';
 import type { BoundParameters } from '../toolsets/bound-parameters.js';
 import { type CallEvents, reportEnd } from './call-events.js';
@@ -184,6 +185,8 @@ export class ToolCalls {
         if (this.middleware.length === 0) target.onResult?.(result);
         return result;
       } catch (error) {
+        // Middleware and interceptors may filter results, and get no chance to filter this one.
+        if (this.middleware.length > 0 || this.pipeline.hasInterceptors) refusedOutputs.delete(error as object);
         if (headerRefusals.has(error as object) && !refusal) {
           refusal = error;
           refusedHeaders = paramHeaders(tool, call.args);

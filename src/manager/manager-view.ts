@@ -36,7 +36,6 @@ import { byName } from '../registry/registry.js';
 import { andThen } from '../support/async/waiting.js';
 import { isRecord } from '../support/json/json.js';
 import { gatewayClientOf, INTERNALS, type ProviderInternals } from '../support/mcp/internals.js';
-import { mismatchAsError } from '../support/mcp/output-mismatch.js';
 import { currentTool } from '../support/mcp/providers.js';
 import { checkOptions, rules } from '../support/options/check.js';
 import { ROUTED_REQUEST_RULES } from '../support/options/tables.js';
@@ -212,8 +211,7 @@ export class ManagerView implements Toolset {
 
   /** The same tools, under the types that `patchbay types` prints. */
   typed<Tools>(): TypedTools<Tools> {
-    const call = (name: string, args?: object, options?: CallOptions): unknown =>
-      this.executeTool(name, args, options).then(mismatchAsError);
+    const call = (name: string, args?: object, options?: CallOptions): unknown => this.executeTool(name, args, options);
     return { call } as TypedTools<Tools>;
   }
 

@@ -13,7 +13,7 @@ import { never, startPuppet, text, tool } from '../support/puppet.js';
 const taking = (properties, more = {}) => ({ inputSchema: { type: 'object', properties, ...more } });
 const codeOf = (work) =>
   work.then(
-    (result) => (result?._meta?.['mcp-patchbay/outputMismatch'] ? 'mismatch' : 'ok'),
+    () => 'ok',
     ({ code }) => code,
   );
 
@@ -77,9 +77,7 @@ describe('schemas', () => {
     const results = [{ structuredContent: { n: 1 } }, { structuredContent: { n: '1' } }, text('1'), { content: 'x' }];
     expect(await Promise.all(results.map((result) => codeOf(manager.executeTool('t', result))))).toEqual([
       'ok',
-      'mismatch',
-      'mismatch',
-      'INVALID_RESULT',
+      ...Array(3).fill('INVALID_RESULT'),
     ]);
   });
 });
@@ -154,7 +152,7 @@ it('leaves nothing behind after failed connects, re-lists and removals, and lets
 
 const again = { items: { $ref: '#/properties/value' } };
 it.each([
-  ['recursion', { allOf: [again, again] }, JSON.parse('['.repeat(60) + ']'.repeat(60)), 'mismatch'],
+  ['recursion', { allOf: [again, again] }, JSON.parse('['.repeat(60) + ']'.repeat(60)), 'INVALID_RESULT'],
   ['uniqueItems', { uniqueItems: true }, Array.from({ length: 20_000 }, (_, n) => n), 'ok'],
 ])('is not frozen by %s in the schema of a result', async (_, schema, value, expected) => {
   const puppet = await startPuppet({

@@ -1,20 +1,21 @@
+import { inspect } from 'node:util';
 import { ServerManager } from 'mcp-patchbay';
 import { anthropicTools } from 'mcp-patchbay/agents';
-import { CodeMode } from 'mcp-patchbay/code-mode';
 import { describe, expect, test } from 'vitest';
-import { user } from '../cli/support.js';
 import { connectHost, startGateway } from '../gateway/support.js';
 import { testManager } from '../support/manager.js';
 import { startPuppet, text, tool } from '../support/puppet.js';
 
 const outputSchema = { type: 'object', properties: { order: { type: 'integer' } }, required: ['order'] };
-const NOTE = expect.stringMatching(/"buy" ran, but its result .*Do not repeat the call/);
+const ERROR = expect.stringContaining('"buy" ran, but its result');
+const NOTE = [ERROR, expect.stringContaining('Do not repeat the call')];
+const replyOf = async (manager) => (await anthropicTools(manager).run([{ type: 'tool_use', id: 'a', name: 'buy' }]))[0];
 const textsOf = ({ content }) => content.map((block) => block.text);
 const answering = (result) =>
   startPuppet({ tools: [tool('buy', { outputSchema })], answers: { 'tools/call': () => result } });
 
-async function managerFor(result) {
-  const manager = testManager();
+async function managerFor(result, options?) {
+  const manager = testManager(options);
   await manager.connectServer('shop', (await answering(result)).config());
   return manager;
 }
@@ -35,44 +36,23 @@ test.each([
   ['two objects', { content: [1, 2].flatMap((n) => text(`{"order":${n}}`).content) }, ['{"order":1}', '{"order":2}']],
   ['wrong data', { ...text('Bought.'), structuredContent: { order: 'A7' } }, ['Bought.', '{"order":"A7"}']],
   ['wrong data twice', { ...text('{ "order": "A7" }'), structuredContent: { order: 'A7' } }, ['{ "order": "A7" }']],
-  ['nothing', { content: [] }, []],
-])('a result with %s keeps its text and gets a note, but no structuredContent', async (_, answer, texts) => {
-  const result = await (await managerFor(answer)).executeTool('buy');
-  expect(textsOf(result)).toEqual([...texts, NOTE]);
-  expect(result).toEqual({
-    content: expect.anything(),
-    _meta: { 'mcp-patchbay/outputMismatch': expect.stringContaining('ran, but') },
-  });
+])('a result with %s is an error for a program, and a model gets its text too', async (_, answer, texts) => {
+  const manager = await managerFor(answer);
+  await expect(manager.executeTool('buy')).rejects.toMatchObject({ code: 'INVALID_RESULT' });
+  expect(textsOf(await replyOf(manager))).toEqual([...NOTE, ...texts]);
 });
 
-describe('a result that does not fit', () => {
-  const ANSWER = { ...text('Bought.'), structuredContent: { order: 'A7' } };
-  const TEXTS = ['Bought.', '{"order":"A7"}', NOTE];
-  const WHOLE = /Bought\..*A7.*ran, but/s;
+describe('the text of a result that does not fit', () => {
+  const ANSWER = { ...text('Bought a secret gift.'), structuredContent: { order: 'A7' } };
+  const TEXTS = [...NOTE, 'Bought a secret gift.', '{"order":"A7"}'];
 
-  test('is an error with its text for a typed caller', async () => {
-    const result = await (await managerFor(ANSWER)).typed<{ buy: { input: object } }>().call('buy');
-    expect([result.isError, result.structuredContent, textsOf(result)]).toEqual([true, undefined, TEXTS]);
+  test('reaches a model through the Server Manager', async () => {
+    const tools = new ServerManager(await managerFor(ANSWER)).getAllTools();
+    const use = tools.find(({ name }) => name === 'use_tool_from_server');
+    expect(textsOf(await use.execute({ server_name: 'shop', tool_name: 'buy', tool_input: {} }))).toEqual(TEXTS);
   });
 
-  test('is no error for a model, through an adapter or the Server Manager', async () => {
-    const manager = await managerFor(ANSWER);
-    const adapter = anthropicTools(manager);
-    const reply = await adapter.run([{ type: 'tool_use', id: 'a', name: 'buy', input: {} }]);
-    const use = new ServerManager(manager).getAllTools().find(({ name }) => name === 'use_tool_from_server');
-    const used = await use.execute({ server_name: 'shop', tool_name: 'buy', tool_input: {} });
-    for (const shown of [reply, used].map((each) => JSON.stringify(each))) {
-      expect(shown).toMatch(WHOLE);
-      expect(shown).not.toMatch(/"is_?error":true/i);
-    }
-  });
-
-  test('is text for a program', async () => {
-    const { value } = await new CodeMode(await managerFor(ANSWER)).run('return await tools.shop.buy({})');
-    expect(value).toMatch(WHOLE);
-  });
-
-  test.each(['handshake', 'stateless'])("reaches a gateway's %s client, which checks the schema too", async (era) => {
+  test.each(['handshake', 'stateless'])("reaches a gateway's %s client", async (era) => {
     const gateway = await startGateway({ shop: (await answering(ANSWER)).config() });
     await gateway.started;
     const host = await connectHost(era, gateway);
@@ -80,8 +60,13 @@ describe('a result that does not fit', () => {
     expect(textsOf(await host.call(name))).toEqual(TEXTS);
   });
 
-  test('is printed by the command, which succeeds', async () => {
-    const { code, stdout } = await user({ shop: (await answering(ANSWER)).config() }).run(['call', 'buy']);
-    expect([code, stdout]).toEqual([0, expect.stringMatching(WHOLE)]);
+  test('is not in the error, which may be logged', async () => {
+    const error = await (await managerFor(ANSWER)).executeTool('buy').catch((thrown) => thrown);
+    expect(inspect(error, { showHidden: true })).not.toContain('secret gift');
+  });
+
+  test.each(['middleware', 'interceptors'])('does not get round the %s that may filter results', async (option) => {
+    const manager = await managerFor(ANSWER, { [option]: [(_, next) => next()] });
+    expect(textsOf(await replyOf(manager))).toEqual([ERROR]);
   });
 });

@@ -10,7 +10,7 @@ export const taking = (properties, more = {}) => ({ type: 'object', properties, 
 /** `OK`, or the message of a refusal by validation. */
 export const outcomeOf = (call) =>
   call.then(
-    (result) => result._meta?.['mcp-patchbay/outputMismatch'] ?? OK,
+    () => OK,
     (error) => (['INVALID_ARGUMENTS', 'INVALID_RESULT'].includes(error.code) ? error.message : Promise.reject(error)),
   );
 

@@ -4,6 +4,7 @@ import type { Fields } from '../../rpc/messages.js';
 import { RpcError } from '../../rpc/rpc-error.js';
 import { withBigInts } from '../../support/json/exact-json.js';
 import { isRecord } from '../../support/json/json.js';
+import { errorContent } from '../../support/secrets/error-results.js';
 import { publicMessageOf } from '../../support/secrets/public-message.js';
 import { oneLine } from '../../support/text/text.js';
 import type { Exchange } from '../session/exchange.js';
@@ -45,5 +46,5 @@ export function rpcCodeOf(error: unknown): unknown {
 export function toToolResult(error: unknown, exchange: Exchange): Fields {
   const failure = toRpcError(error, exchange);
   if (!(error instanceof PatchbayError) || error.code === 'TOOL_NOT_FOUND' || !isGeneric(failure.code)) throw failure;
-  return { isError: true, content: [{ type: 'text', text: failure.message }] };
+  return { isError: true, content: errorContent(failure.message, error) };
 }

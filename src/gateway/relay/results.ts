@@ -13,7 +13,6 @@ import type { ZodType } from 'zod';
 import type { Fields } from '../../rpc/messages.js';
 import { stringifyAtAnyDepth } from '../../support/json/deep-json.js';
 import { isRecord } from '../../support/json/json.js';
-import { mismatchAsError } from '../../support/mcp/output-mismatch.js';
 import { withoutFaults } from '../catalogue/definitions.js';
 import type { EraRules } from '../session/exchange.js';
 import { endToEndMeta } from '../session/meta.js';
@@ -26,7 +25,7 @@ const MAX_COMPLETIONS = 100;
 const BLOCK_SCHEMAS = new Map<unknown, ZodType>(ContentBlockSchema.options.map((one) => [one.shape.type.value, one]));
 
 export function formatToolResult(given: CallToolResult, era: EraRules, schema?: Tool['outputSchema']): Fields {
-  const result = forwardedFields(schema ? mismatchAsError(given) : given);
+  const result = forwardedFields(given);
   const { content, isError, structuredContent: data } = result;
   result.content = (Array.isArray(content) ? content : [content ?? []].flat()).map(repairBlock);
   if (isError === null) delete result.isError;
