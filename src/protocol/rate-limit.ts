@@ -10,7 +10,7 @@ const MIN_PAUSE_MS = 100;
 const MAX_JITTER = 0.1;
 /** How often a request looks whether those ahead of it have got through. */
 const POLL_MS = 100;
-/** All the steps of one connect together may wait this many times as long as one of them. */
+/** From its first refusal on, a connect may take this many times as long as one step may wait. */
 const MAX_STEP_WAITS = 4;
 /** JSON-RPC has no code for a rate limit, and stdio and WebSocket have no status. */
 const RATE_LIMIT_WORDS = /rate.?limit|too many requests|throttl/i;
@@ -44,7 +44,9 @@ export class RateLimitQueue {
   #lastSeenAt = 0;
   #lastAdmittedAt = performance.now();
   #gaveUpAt = -Infinity;
-  #stepsWaitedMs = 0;
+  #firstStepRefusedAt: number | undefined;
+  /** A limit on the stream alone, or one that a list passes on from another service, says nothing about calls. */
+  #appliesToCalls = false;
   /** The pause after which a request last got through, and the limiter's window to judge by that request. */
   #lastSuccess: { readonly pauseMs: number; readonly windowMs: number; readonly isRepeat: boolean } | undefined;
   /** How many requests were admitted with no pause between them: lately, and before the last refusal. */
@@ -64,7 +66,7 @@ export class RateLimitQueue {
 
   /** How long the limiter would refuse the next request, to judge by what it has admitted so far. */
   get refusesForMs(): number {
-    if (!this.#lastSuccess) return 0;
+    if (!this.#lastSuccess || !this.#appliesToCalls) return 0;
     // Some limiters do not count notifications, or other methods. One that has refused twice is not tried out on a call.
     const room = this.#admitted === 0 ? 0 : this.#allowance - this.#admitted;
     if (room < 0 || (room > 1 && !this.#lastSuccess.isRepeat)) return 0;
@@ -101,7 +103,8 @@ export class RateLimitQueue {
           if (refusal) this.#noteRefusal();
           else this.#noteAdmission(pauseMs, waitedMs);
         }
-        const askedMs = causeOf(refusal).retryAfterMs;
+        const { status, retryAfterMs: askedMs } = causeOf(refusal);
+        this.#appliesToCalls ||= isStep || (priority === 'list' && status === 429);
         const leftMs = this.#leftMs(isStep, waitedMs);
         // If a request ahead of this one has waited in vain, this one has had its wait too.
         const isInVain = !isStep && waitedMs > 0 && this.#gaveUpAt > startedAt;
@@ -109,7 +112,6 @@ export class RateLimitQueue {
         pauseMs = this.#nextPauseMs(pauseMs, askedMs);
         const ms = Math.min(pauseMs * (1 + Math.random() * MAX_JITTER), leftMs);
         waitedMs += ms;
-        if (isStep) this.#stepsWaitedMs += ms;
         this.onPause(`Waiting ${Math.round(ms)} ms for its rate limit. ${messageOf(refusal)}`);
         await (isStep ? this.clock.pauseDuring(() => this.#awaitTurn(waiter, ms)) : this.#awaitTurn(waiter, ms));
       }
@@ -119,7 +121,9 @@ export class RateLimitQueue {
   }
 
   #leftMs(isStep: boolean, waitedMs: number): number {
-    const ofSteps = isStep ? this.maxWaitMs * MAX_STEP_WAITS - this.#stepsWaitedMs : Infinity;
+    // Each pause restarts the connect's timeout, so the time between pauses counts too.
+    const now = performance.now();
+    const ofSteps = isStep ? (this.#firstStepRefusedAt ??= now) + this.maxWaitMs * MAX_STEP_WAITS - now : Infinity;
     return Math.min(this.maxWaitMs - waitedMs, ofSteps, MAX_TIMER_MS);
   }
 

@@ -118,6 +118,18 @@ describe('an HTTP+SSE server behind a proxy', () => {
     expect(server.calls()).toHaveLength(1);
   });
 
+  test.each(['/messages/', '/s/Zk3pQ9vT7xLm2Rb8/messages/'])(
+    'that names %s has no key of its path in the error',
+    async (named) => {
+      const server = await startProxied('/s/Zk3pQ9vT7xLm2Rb8/sse', named, '/none', 403);
+      const error = await failureOf(connect({ url: server.url }));
+      expect([error.message, inspect(error).includes('Zk3pQ9vT7xLm2Rb8')]).toEqual([
+        expect.stringContaining('/s/…/messages/'),
+        false,
+      ]);
+    },
+  );
+
   test('is sought only inside the folder of its url, and the error has the endpoint', async () => {
     const server = await startProxied('/teams/red/sse', '/messages/', '/teams/messages/');
     const error = await failureOf(connect({ url: server.url }));

@@ -160,6 +160,42 @@ describe('on a fake clock', () => {
     await expect(connecting).rejects.toMatchObject({ code: 'CONNECT_FAILED', message: expect.stringMatching(message) });
   });
 
+  test('slow pages between short refusals do not stretch a connect', async () => {
+    useFakeTime();
+    let requests = 0;
+    async function list() {
+      if (requests++ % 2 === 0) throw TOO_MANY;
+      await new Promise((resolve) => setTimeout(resolve, 25_000));
+      return { tools: [tool(`t${requests}`)], nextCursor: String(requests) };
+    }
+    const puppet = await startPuppet({ answers: { 'tools/list': list } });
+    const manager = testManager();
+    manager.connectServer('s', puppet.config()).catch(() => {});
+    await expect.poll(() => requests).toBeGreaterThan(0);
+    await pass(155_000);
+    expect(Object.keys(manager.getFailedConnections())).toEqual(['s']);
+  });
+
+  test('a limit that a list passes on from another service holds up no call', async () => {
+    useFakeTime();
+    let tries = 0;
+    const answers = {
+      initialize: () => ({ protocolVersion: '2025-11-25', capabilities: { tools: {}, prompts: {} } }),
+      'prompts/list': () =>
+        ++tries < 3 ? Promise.reject({ code: -32603, message: 'API rate limit exceeded' }) : { prompts: [] },
+    };
+    const puppet = await startPuppet({ tools: [tool('t1')], answers });
+    const manager = testManager();
+    const calling = manager.connectServer('s', puppet.config()).then(async () => {
+      const startedAt = performance.now();
+      await manager.executeTool('t1');
+      return performance.now() - startedAt;
+    });
+    await expect.poll(() => tries).toBeGreaterThan(0);
+    await pass(20_000);
+    expect([tries, (await calling) < 900]).toEqual([3, true]);
+  });
+
   test('a close ends the wait', async () => {
     const { puppet, manager, connecting } = await startLimited(Infinity);
     await pass(8000);

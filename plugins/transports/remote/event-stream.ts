@@ -8,6 +8,8 @@ import type { RequestCanceller } from '../../http/http-pool.js';
 const MAX_TRIES_WITHOUT_PROGRESS = 3;
 /** An id is kept for as long as its stream is open, and a longer one would not fit in a header. */
 const MAX_EVENT_ID_LENGTH = 16 * 1024;
+/** Keeps a server that sends `retry: 0` and closes from being polled in a tight loop. */
+const MIN_RETRY_MS = 50;
 /** A stream that lasted this long was healthy, so its end resets the backoff. */
 const HEALTHY_MS = 10_000;
 /** A server may not yet have noticed that the last stream is gone, may be busy, or may await a login. */
@@ -87,7 +89,7 @@ export class EventStream {
 
   #read(response: IncomingMessage): Promise<boolean> {
     return readEvents(response, this.source.maxBytes, this.source.budget, {
-      onRetry: (ms) => (this.#retryMs = ms),
+      onRetry: (ms) => (this.#retryMs = Math.max(ms, MIN_RETRY_MS)),
       onEvent: ({ id, event = 'message', data }) => {
         if (id !== undefined) this.#lastEventId = id.length <= MAX_EVENT_ID_LENGTH ? id : undefined;
         if (event === 'message' && data) this.source.receive(data);

@@ -61,7 +61,7 @@ export class MessageUrl {
     const { response } = outcome;
     if (response?.statusCode !== 200 || !response.headers['content-type']?.startsWith('text/html')) return outcome;
     const body = await readText(response, MAX_PAGE_BYTES).catch(() => '');
-    if (/^\s*<(!doctype|html)/i.test(body)) throw notMcp(response, this.secrets.redact(body));
+    if (/^\s*</.test(body)) throw notMcp(response, this.secrets.redact(body));
     return outcome;
   }
 
@@ -71,17 +71,21 @@ export class MessageUrl {
     return this.#naming(misses[index]!, index, ` ${REMEDY}`);
   }
 
-  /** Only paths are shown, since the query holds the session's id. */
   #naming(error: PatchbayError, index: number, remedy: string): PatchbayError {
     const { code, cause } = error;
-    const prefixed = index > 0 ? `, which was tried as ${this.#urlAt(index).pathname}` : '';
-    const named = `Its event stream names the endpoint ${this.named.pathname} for messages${prefixed}.`;
+    const prefixed = index > 0 ? `, which was tried as ${shownPath(this.#urlAt(index))}` : '';
+    const named = `Its event stream names the endpoint ${shownPath(this.named)} for messages${prefixed}.`;
     // These messages speak of a lost session, a wrong "url" or a request that may have run, and none of that applies.
     const isMisleading = NOT_FOUND.includes(statusOf(error)) || code === 'OUTCOME_UNKNOWN' || code === 'INVALID_RESULT';
     if (!isMisleading) return new PatchbayError(code, `${named} ${error.message}${remedy}`, { cause });
     const answer = code === 'INVALID_RESULT' ? 'a web page' : messageOf(cause);
     return new PatchbayError('SERVER_ERROR', `${named} The answer there is ${answer}.${remedy}`, { cause });
   }
+}
+
+/** The query holds the session's id, and a segment that is not a plain word may be a key. */
+function shownPath({ pathname }: URL): string {
+  return pathname.replace(/[^/]+/g, (segment) => (/^([a-z_.-]{1,15}|v\d+)$/.test(segment) ? segment : '…'));
 }
 
 /**

@@ -64,7 +64,7 @@ export class SseTransport extends RemoteTransport {
       readEvents(response, this.context.limits.maxMessageBytes, this.context.budget, {
         onEvent: ({ event = 'message', data }) => {
           if (event === 'message') this.receive(data);
-          if (event !== 'endpoint') return;
+          if (event !== 'endpoint' || !data) return;
           const stream = new URL(response.url as string);
           const url = URL.parse(data, stream.href);
           if (url?.origin !== stream.origin) return end(foreignEndpoint(url));
