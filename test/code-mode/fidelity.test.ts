@@ -166,7 +166,11 @@ describe('locales and time zones', () => {
 });
 
 describe("a screenshot's image", () => {
-  const IMAGE = { type: 'image', mimeType: 'image/png', data: 'iVBORw0KGgo=' };
+  const IMAGE = {
+    type: 'image',
+    mimeType: 'image/png',
+    data: 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==',
+  };
   async function withScreenshots() {
     const { code, puppet } = await setUp({}, {}, ['shot']);
     puppet.answers['tools/call'] = ({ arguments: { page } }) => ({
