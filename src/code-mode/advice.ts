@@ -7,12 +7,17 @@ import { pathOf } from './program-result.js';
 const MAX_PATHS = 5;
 const RESULT_MEMBER = /\.(content\??[.[]|structuredContent\b)/;
 
-export const ONLY_BUILT_INS =
+const ONLY_BUILT_INS =
   "A program has only the language's built-ins, `console` and `tools`: no modules, files, network, environment or timers.";
-export const HOW_TO_CALL = 'Call a tool as `await tools[server][tool](args)`, with the names that find_tools gives.';
+const HOW_TO_CALL = 'Call a tool as `await tools[server][tool](args)`, with the names that find_tools gives.';
 export const NO_IMPORTS = `Remove the import. ${ONLY_BUILT_INS} ${HOW_TO_CALL}`;
-export const HOW_TO_WAIT =
-  '`forEach` does not wait: use `for…of` with `await`, or `await Promise.all(list.map(async …))`.';
+
+/** What to write in place of a path that is no tool. */
+export const pathAdvice = (written: string, names: Program['names']): string =>
+  spellingAdvice(written, names) || `${ONLY_BUILT_INS} ${HOW_TO_CALL}`;
+
+/** The name in the engine's message for a variable that does not exist. */
+export const missingVariableIn = (text: string): string | undefined => /'([\w$]+)' is not defined/.exec(text)?.[1];
 
 /** Models know MCP's `result.content[0].text`, and expect it of a call. */
 export function withResultAdvice(message: string, source: string): string {

@@ -20,8 +20,8 @@ export interface ProgramBody {
 interface Statement extends TokenRange {
   /** The index of the `export` or `module.exports =` before it, or else `first`. */
   readonly start: number;
-  /** Whether it is what the module gives: `export default` or an assignment to its exports. */
-  readonly isExported: boolean;
+  /** `default` is also for `module.exports =`. */
+  readonly exported: 'default' | 'named' | undefined;
 }
 
 interface TopFunction extends UncalledFunction {
@@ -32,9 +32,9 @@ interface TopFunction extends UncalledFunction {
 const ENTRY = '__entry';
 const DECLARATIONS = new Set(['const', 'let', 'var', 'class', 'function']);
 const OTHER_STATEMENTS = new Set('{ if for while do switch try throw return break continue with debugger'.split(' '));
-const EXPORT_PREFIX = /^(export default|export|(module \. exports|exports)( \. [\w$]+)? =) /;
+const EXPORT_PREFIX = /^(?:(export default|module \. exports =)|export|(?:module \. )?exports \. [\w$]+ =)(?= )/;
 const FUNCTION_HEAD = /^(async ?)?(function ?([\w$]+)?)?$/;
-const ASSIGNMENT = /^[\w$]+( \. [\w$]+)* [-+*/|&?]{0,2}= /;
+const ASSIGNMENT = /^(\+\+|--|delete|([-+*/%&|^?]+|<<|>>>?)?=)$/;
 /** The arguments for the parameters whose meaning is plain. */
 const ARGUMENTS = new Map([
   ['', ''],
@@ -43,34 +43,26 @@ const ARGUMENTS = new Map([
 ]);
 
 export function bodyOf(code: TokenizedSource): ProgramBody {
-  const statements = code.statements.map((range) => withoutExport(code, range));
+  const statements = withoutExports(code);
   const scopeStarts = new Map<number, number>();
   // Inner scopes come first, so the outermost that ends at a token remains.
   for (const scope of code.scopes)
     if (scope.isFunctionScope) scopeStarts.set(scope.endTokenIndex, scope.startTokenIndex);
   const functions = statements.flatMap((statement) => functionOf(code, statement, scopeStarts) ?? []);
   const names = new Set(functions.map(({ name }) => name));
-  // `export default main`, `module.exports = { main }` or `main` alone offers a function, and does not call it.
-  const offers = new Set(statements.filter((statement) => isListOf(code, statement, names)));
-  const offered = new Set([...offers].flatMap((offer) => code.textsOf(offer)));
-  const used = usedNames(
-    code,
-    statements.filter((statement) => !offers.has(statement)),
-    functions,
-  );
-  const uncalled = functions.filter(({ name }) => name === undefined || !used.has(name));
+  // `export default main` or `module.exports = { main }` offers a function, and does not call it.
+  const offers = new Set(statements.filter((statement) => isOffer(code, statement, names)));
+  const steps = statements.filter((statement) => !offers.has(statement));
+  const used = usedNames(code, steps, functions);
+  const uncalled = functions.filter(({ name }) => name === undefined || !(used.has(name) || used.has('eval')));
 
   const functionStatements = new Set(functions.map(({ statement }) => statement));
-  const others = statements.filter((statement) => !offers.has(statement) && !functionStatements.has(statement));
-  const onlyDeclares = others.every((statement) => isDeclaration(code, statement) || isDirective(code, statement));
-  // Once a program has done some work, a function that it left uncalled may be one that it chose not to run.
-  const hasWorked = others.some((statement) => code.textsOf(statement).some((text) => isWork(text) || names.has(text)));
-  const candidates = [
-    uncalled.filter(({ name, statement }) => name === undefined || statement.isExported || offered.has(name)),
-    onlyDeclares ? uncalled.filter(({ name }) => name === 'main') : [],
-    onlyDeclares && !hasWorked && !used.has('main') ? uncalled : [],
-  ].find(({ length }) => length > 0);
-  const entry = candidates?.length === 1 && ARGUMENTS.has(candidates[0]!.parameters) ? candidates[0] : undefined;
+  const isWork = (statement: Statement): boolean =>
+    !(isDeclaration(code, statement) || isDirective(code, statement)) ||
+    code.textsOf(statement).some((text) => mayBeCall(text) || names.has(text));
+  const onlyDefines = !used.has('eval') && steps.every((step) => functionStatements.has(step) || !isWork(step));
+  const main = onlyDefines ? mainFunction(code, functions, [...offers]) : undefined;
+  const entry = main && uncalled.includes(main) && ARGUMENTS.has(main.parameters) ? main : undefined;
 
   const edits: SourceEdit[] = statements.flatMap((statement) => {
     const { start, first, end } = statement;
@@ -80,7 +72,7 @@ export function bodyOf(code: TokenizedSource): ProgramBody {
   const wrap = ({ first, end }: TokenRange, before: string): unknown =>
     edits.push(insertion(code.tokens[first]!.start, `;${before} (`), insertion(code.tokens[end - 1]!.end, ');'));
   for (const one of functions) if (!one.name) wrap(one.statement, one === entry ? `const ${ENTRY} =` : '');
-  const last = statements.findLast((statement) => !offers.has(statement) && !isHoisted(code, statement));
+  const last = steps.findLast((statement) => !isHoisted(code, statement));
   const hasImplicitValue = !entry && last !== undefined && !functionStatements.has(last) && isResult(code, last);
   if (hasImplicitValue) wrap(last, 'return');
   const call = entry ? `\n;return ${entry.name ?? ENTRY}(${ARGUMENTS.get(entry.parameters)});` : '';
@@ -92,17 +84,50 @@ export function bodyOf(code: TokenizedSource): ProgramBody {
   };
 }
 
+/** The function that is the whole program. A comment that names it may be a call that the model chose not to make. */
+function mainFunction(
+  code: TokenizedSource,
+  functions: readonly TopFunction[],
+  offers: readonly Statement[],
+): TopFunction | undefined {
+  const offered = new Set(offers.flatMap((offer) => (offer.exported === 'default' ? code.textsOf(offer) : [])));
+  const isDefault = ({ name, statement: { exported } }: TopFunction): boolean =>
+    exported === 'default' || (name === undefined ? !exported : offered.has(name));
+  const [main, ...rivals] =
+    [functions.filter(isDefault), functions.filter(({ name }) => name === 'main')].find(({ length }) => length > 0) ??
+    functions;
+  const isMentioned =
+    main?.name !== undefined &&
+    code
+      .topLevelComments()
+      .split(/[^\w$]+/)
+      .includes(main.name);
+  return rivals.length > 0 || isMentioned ? undefined : main;
+}
+
 /** Enough of the tokens to tell the kind of a statement, with spaces between them. */
 const headOf = (code: TokenizedSource, { first, end }: TokenRange): string =>
   code.textsOf({ first, end: Math.min(end, first + 12) }).join(' ');
 
-function withoutExport(code: TokenizedSource, range: TokenRange): Statement {
-  const prefix = EXPORT_PREFIX.exec(headOf(code, range))?.[1];
-  const first = range.first + (prefix?.split(' ').length ?? 0);
-  return { start: range.first, first, end: range.end, isExported: prefix !== undefined && prefix !== 'export' };
+function withoutExports(code: TokenizedSource): Statement[] {
+  const prefixes = new Map(code.statements.map((range) => [range.first, EXPORT_PREFIX.exec(headOf(code, range))]));
+  // A program that uses `module` or `exports` in any other way has a variable of that name.
+  const isOwn = (name: string): boolean =>
+    code.tokens.some(
+      (_, at) =>
+        code.textAt(at) === name &&
+        !prefixes.get(at) &&
+        (code.isVariableAt(at) || code.isDeclaredAt(at) || code.textAt(at - 2) === 'globalThis'),
+    );
+  const own = ['module', 'exports'].filter(isOwn);
+  return code.statements.map(({ first: start, end }) => {
+    const prefix = own.includes(code.textAt(start)) ? undefined : prefixes.get(start);
+    if (!prefix) return { start, first: start, end, exported: undefined };
+    return { start, first: start + prefix[0].split(' ').length, end, exported: prefix[1] ? 'default' : 'named' };
+  });
 }
 
-const isWork = (text: string): boolean => text === 'tools' || text === 'await';
+const mayBeCall = (text: string): boolean => text === 'tools' || text === 'await';
 const isHoisted = (code: TokenizedSource, statement: Statement): boolean =>
   /^(async )?function (?!\()/.test(headOf(code, statement));
 const isDeclaration = (code: TokenizedSource, statement: Statement): boolean =>
@@ -111,16 +136,29 @@ const isDirective = (code: TokenizedSource, statement: Statement): boolean =>
   /^(['"])use strict\1$/.test(headOf(code, statement));
 
 function isResult(code: TokenizedSource, statement: Statement): boolean {
-  if (statement.isExported) return true;
+  if (statement.exported) return !isDeclaration(code, statement);
   const isLabelled = code.textAt(statement.first + 1) === ':';
   if (isLabelled || OTHER_STATEMENTS.has(code.textAt(statement.first))) return false;
-  return !isDeclaration(code, statement) && !isDirective(code, statement) && !ASSIGNMENT.test(headOf(code, statement));
+  return !isDeclaration(code, statement) && !isDirective(code, statement) && !isAssignment(code, statement);
 }
 
-/** Whether a statement is `export { … }`, or nothing but some of these names. */
-function isListOf(code: TokenizedSource, statement: Statement, names: ReadonlySet<string | undefined>): boolean {
-  const { start, first, isExported } = statement;
-  if (first > start && !isExported && code.textAt(first) === '{') return true;
+function isAssignment(code: TokenizedSource, statement: Statement): boolean {
+  let depth = 0;
+  return code.textsOf(unparenthesized(code, statement)).some((text) => {
+    depth += Number(['(', '[', '{', '${'].includes(text)) - Number([')', ']', '}'].includes(text));
+    return depth === 0 && ASSIGNMENT.test(text);
+  });
+}
+
+function unparenthesized(code: TokenizedSource, { first, end }: TokenRange): TokenRange {
+  const isParenthesized = code.textAt(first) === '(' && code.partnerOf(first, ')', 1) === end - 1;
+  return isParenthesized ? { first: first + 1, end: end - 1 } : { first, end };
+}
+
+/** Whether a statement is `export { … }`, or exports nothing but some of these names. */
+function isOffer(code: TokenizedSource, statement: Statement, names: ReadonlySet<string | undefined>): boolean {
+  if (!statement.exported) return false;
+  if (headOf(code, { first: statement.start, end: statement.end }).startsWith('export {')) return true;
   const words = code.textsOf(statement).filter((text) => !['{', ',', '}'].includes(text));
   return words.length > 0 && words.every((word) => names.has(word));
 }
@@ -131,11 +169,8 @@ function functionOf(
   statement: Statement,
   scopeStarts: ReadonlyMap<number, number>,
 ): TopFunction | undefined {
-  let { first, end } = statement;
   const variable = /^(?:const|let|var) ([\w$]+) = /.exec(headOf(code, statement))?.[1];
-  if (variable) first += 3;
-  const isParenthesized = code.textAt(first) === '(' && code.partnerOf(first, ')', 1) === end - 1;
-  if (isParenthesized) [first, end] = [first + 1, end - 1];
+  const { first, end } = unparenthesized(code, { first: statement.first + (variable ? 3 : 0), end: statement.end });
   const scopeStart = scopeStarts.get(end) ?? -1;
   const head = scopeStart >= first && FUNCTION_HEAD.exec(headOf(code, { first, end: scopeStart }));
   if (!head) return undefined;
@@ -144,8 +179,8 @@ function functionOf(
     code.textAt(opening) === '('
       ? code.textsOf({ first: opening + 1, end: code.partnerOf(opening, ')', 1) }).join('')
       : code.textAt(opening);
-  const mayCallTools = code.textsOf(statement).some(isWork);
-  return { name: variable ?? (isParenthesized ? undefined : head[3]), mayCallTools, statement, parameters };
+  const mayCallTools = code.textsOf(statement).some(mayBeCall);
+  return { name: variable ?? (end < statement.end ? undefined : head[3]), mayCallTools, statement, parameters };
 }
 
 /** The variables that the statements use. A function's use of itself does not count. */

@@ -2,15 +2,14 @@ import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten-core';
 import { transform } from 'sucrase';
 import { NO_IMPORTS } from './advice.js';
 import { bodyOf, type ProgramBody } from './body.js';
-import { calledVariables, mayChangeState, mistakeIn } from './habits.js';
+import { calledVariables, lineOfImport } from './habits.js';
 import { withTrackedFunctions } from './rejections.js';
 import { TokenizedSource } from './tokens.js';
 
 const FILE_NAME = 'program';
 const FRAME = new RegExp(`[ (]${FILE_NAME}:(\\d+)`);
 const LONG_INTEGER = /(?<![\w.$])\d[\d_]{15,}(?![\w.])/g;
-/** One Markdown code block, whose closing fence may be missing. */
-const FENCED = /^\s*(```+|~~~+)[\w +-]*(?=\r?\n)([^]*?)(?:\1\s*)?$/;
+const OPENING_FENCE = /^\s*(```+|~~~+)[\w +-]*(?=\r?\n)/;
 const FENCE = /^[ \t]*```/m;
 const PYTHON = /^[ \t]*(#[^!\w]|(async )?def |from \S+ import |import [\w.]+\s*$|(for|if|while|try)\b[^{\n]*:\s*$)/m;
 const NAMELESS_FUNCTION = /^(?=(async +)?function *\()/m;
@@ -18,8 +17,8 @@ const NAMELESS_FUNCTION = /^(?=(async +)?function *\()/m;
 export interface CompiledProgram {
   readonly run: QuickJSHandle;
   readonly body: ProgramBody;
-  /** For the prelude. */
-  readonly facts: object;
+  /** The path in which each variable is first called, for advice if it turns out not to exist. */
+  readonly paths: ReadonlyMap<string, string>;
 }
 
 export class CompileError extends Error {
@@ -41,8 +40,8 @@ export function lineIn(stack: string): number | undefined {
 export function compile(engine: QuickJSContext, given: string): CompiledProgram {
   const lastLine = given.trimEnd().split('\n').length;
   const code = parse(given, lastLine);
-  const mistake = mistakeIn(code);
-  if (mistake) throw new CompileError(mistake.message, mistake.line);
+  const importLine = lineOfImport(code);
+  if (importLine) throw new CompileError(NO_IMPORTS, importLine);
   engine.runtime.setModuleLoader((name) => ({ error: new Error(`could not load module '${name}'. ${NO_IMPORTS}`) }));
   const body = bodyOf(code);
   const source = `(async function () {${body.source}\n})`;
@@ -61,13 +60,19 @@ export function compile(engine: QuickJSContext, given: string): CompiledProgram 
     Number.isSafeInteger(Number(digits.replaceAll('_', ''))) ? digits : '0x',
   );
   if (probe !== source) evaluate(probe, 'This integer is too long for a number. End it with n, to make it a BigInt.');
-  const { hasImplicitValue } = body;
-  const facts = { variables: calledVariables(code), mayChangeState: mayChangeState(code), hasImplicitValue };
-  return { run: evaluate(withTrackedFunctions(source)), body, facts };
+  return { run: evaluate(withTrackedFunctions(source)), body, paths: calledVariables(code) };
+}
+
+/** The inside of a Markdown code block, whose closing fence may be missing. */
+function withoutFence(text: string): string {
+  const [opening, fence] = OPENING_FENCE.exec(text) ?? [];
+  if (!opening || !fence) return text;
+  const inside = text.slice(opening.length).trimEnd();
+  return inside.endsWith(fence) ? inside.slice(0, -fence.length) : inside;
 }
 
 function parse(given: string, lastLine: number): TokenizedSource {
-  const code = (FENCED.exec(given)?.[2] ?? given).replace(/^\s*#!.*/, '');
+  const code = withoutFence(given).replace(/^\s*#!.*/, '');
   // Three backticks can be valid JavaScript, which then fails in a way that names no cause.
   const markdown = 'Send only the program, with no Markdown or other text around it.';
   if (code.trimStart().startsWith('```') || (code !== given && FENCE.test(code))) throw new CompileError(markdown, 1);

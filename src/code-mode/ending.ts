@@ -1,5 +1,4 @@
 import { truncate } from '../support/text/text.js';
-import { HOW_TO_WAIT } from './advice.js';
 import type { ProgramBody, UncalledFunction } from './body.js';
 import { pathOf } from './program-result.js';
 
@@ -8,9 +7,11 @@ const MAX_NAMES = 5;
 /** What is known of a program that has returned, once all its calls have ended. */
 export interface Ending {
   readonly calls: number;
-  readonly hasOutput: boolean;
-  /** Whether it returned or logged something while async work that it did not await was still running. */
-  readonly isPremature: boolean;
+  readonly hasValue: boolean;
+  /** Whether async work that it did not await changed the returned value afterwards. */
+  readonly hasValueChanged: boolean;
+  /** Whether it gave its output while such work was still waiting for a call. */
+  readonly isEarly: boolean;
   /** Whether such work can never finish. */
   readonly isStuck: boolean;
   /** The server and tool of each call whose result it never took. */
@@ -19,30 +20,25 @@ export interface Ending {
 
 export const STUCK = 'It awaits a promise that nothing is left to settle.';
 
-/** Why a program that threw nothing must still not count as a success. */
-export function faultOf({ uncalled, usesTools }: ProgramBody, ending: Ending): string | undefined {
-  if (ending.isPremature) {
-    return (
-      'It gave its output before async work that it had not awaited was done, so the output may lack those results. ' +
-      `Await every async function. ${HOW_TO_WAIT} Do not repeat the calls that changed something.`
-    );
-  }
-  if (ending.isStuck && !ending.hasOutput) return STUCK;
-  if (ending.calls > 0) return undefined;
-  const missed = uncalled.filter(({ mayCallTools }) => mayCallTools || !ending.hasOutput);
-  const remedy = 'Write the steps at the top level, or end with `return await` and a call. `tools` is a global.';
-  if (missed.length > 0) return `${neverCalled(missed)} ${remedy}`;
-  return usesTools && !ending.hasOutput ? `The code that calls tools never ran. ${remedy}` : undefined;
-}
+const HOW_TO_WAIT =
+  'Await every async function. `forEach` does not wait: use `for…of` with `await`, or ' +
+  '`await Promise.all(list.map(async …))`. Do not repeat the calls that changed something.';
+export const VALUE_CHANGED = `Async work that it had not awaited changed its value after the return. ${HOW_TO_WAIT}`;
+const EARLY = `The program ended before async work that it had not awaited. If its output lacks those results: ${HOW_TO_WAIT}`;
+const HOW_TO_RUN = 'If that is not intended, write the steps at the top level, with `await`. `tools` is a global.';
 
-/** For the logs of a program that succeeds. A promise that is only tested, as by `if`, shows no other sign. */
-export function notesOf({ uncalled }: ProgramBody, ignored: Ending['ignored']): string[] {
-  const missed = uncalled.filter(({ mayCallTools }) => mayCallTools);
+/** For the logs of a program that succeeds: what may be a mistake, and may as well be what the model meant. */
+export function notesOf({ uncalled, usesTools }: ProgramBody, ending: Ending): string[] {
+  const { calls, hasValue, isEarly, isStuck, ignored } = ending;
+  const missed = uncalled.filter(({ mayCallTools }) => (calls > 0 ? mayCallTools : usesTools || !hasValue));
   const paths = [...new Set(ignored.map((names) => pathOf(...names)))].slice(0, MAX_NAMES);
   return [
-    ...(missed.length > 0 ? [`[${neverCalled(missed)}]`] : []),
-    ...(paths.length > 0 ? [`[Called with no await, so the program never saw the result: ${paths.join(', ')}.]`] : []),
-  ];
+    missed.length > 0 && `${neverCalled(missed)} ${HOW_TO_RUN}`,
+    missed.length === 0 && usesTools && calls === 0 && `No tool was called. ${HOW_TO_RUN}`,
+    isStuck && 'Some async work never finished: it awaits a promise that nothing is left to settle.',
+    isEarly && EARLY,
+    paths.length > 0 && `Called with no await, so the program never saw the result: ${paths.join(', ')}.`,
+  ].flatMap((note) => (note ? `[${note}]` : []));
 }
 
 function neverCalled(functions: readonly UncalledFunction[]): string {

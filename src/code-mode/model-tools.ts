@@ -52,10 +52,12 @@ export function findTools(provider: ToolProvider): AgentTool {
     const searching = query
       ? provider.searchTools(query, { limit: offset + limit, server })
       : provider.whenListed().then(() => []);
-    const found = (await untilAborted(searching, signal, aborted)).slice(offset).map(({ tool }) => tool);
+    const matches = await untilAborted(searching, signal, aborted);
+    const found = matches.slice(offset).map(({ tool }) => tool);
     const servers = summarize(provider, await provider.listTools(), localNameOf);
     if (!query) return withInstructions(describeServers(servers));
-    if (found.length === 0) return `No tool matches. These are the servers:\n${describeServers(servers)}`;
+    if (matches.length === 0) return `No tool matches. These are the servers:\n${describeServers(servers)}`;
+    if (found.length === 0) return `"offset" is past the last match. It must be less than ${matches.length}.`;
     const unsearched = servers.filter(
       ({ state, tools }) => state !== 'ready' && state !== 'idle' && tools.length === 0,
     );

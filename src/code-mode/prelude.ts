@@ -11,8 +11,8 @@ import { TOOLS_PRELUDE } from './tools-global.js';
 export const PRELUDE = String.raw`(host, marker, names) => {
   'use strict';
   (${LOCALE_PRELUDE})(host);
-  const { guard, isForgottenAwait } = (${FORGOTTEN_AWAIT_PRELUDE})();
-  const { unhandled, detached, ignored, started, trackCall } = (${REJECTIONS_PRELUDE})(guard);
+  const promises = (${FORGOTTEN_AWAIT_PRELUDE})();
+  const { unhandled, detached, ignored, trackCall } = (${REJECTIONS_PRELUDE})(promises);
   const { parse, stringify } = JSON;
   const isMarked = (value) => typeof value === 'string' && value.startsWith(marker);
   const mark = (value) => (typeof value === 'bigint' ? marker + value : value);
@@ -33,7 +33,8 @@ export const PRELUDE = String.raw`(host, marker, names) => {
   JSON.stringify = (value, replacer, indent) => {
     if (Array.isArray(replacer)) return stringify(value, replacer, indent);
     const replace = function (key, part) {
-      return mark(typeof replacer === 'function' ? replacer.call(this, key, part) : part);
+      const replaced = typeof replacer === 'function' ? replacer.call(this, key, part) : part;
+      return replaced instanceof Promise ? promises.refuse() : mark(replaced);
     };
     return toDigits(stringify(value, replace, indent));
   };
@@ -50,6 +51,7 @@ export const PRELUDE = String.raw`(host, marker, names) => {
       if (typeof value === 'function' || typeof value === 'symbol') return lacks('a ' + typeof value);
       if (value === null) return this[key] instanceof Date ? lacks('an invalid Date') : value;
       if (typeof value !== 'object') return mark(value);
+      if (value instanceof Promise) return lacks('a promise. Await it first');
       if (value instanceof Error) return { name: value.name, message: value.message, ...value };
       if (value instanceof Set) return [...value];
       if (!(value instanceof Map)) return DATA_KINDS.includes(kindOf(value)) ? value : lacks('a ' + kindOf(value));
@@ -57,7 +59,8 @@ export const PRELUDE = String.raw`(host, marker, names) => {
       const members = [...value.keys()].every(isName) ? Object.fromEntries(value) : {};
       return Object.keys(members).length === value.size ? members : lacks('a Map whose keys are not distinct texts');
     };
-  const refuse = (what, where) => {
+  const refuse = (what, where, value) => {
+    if (value instanceof Promise) promises.refuse();
     throw new TypeError('The value ' + where + ' is ' + what + ', which JSON cannot carry.');
   };
   const NAMED_VALUES = ['NaN', 'Infinity', '-Infinity', 'undefined'];
@@ -67,6 +70,8 @@ export const PRELUDE = String.raw`(host, marker, names) => {
   const plainLog = keepingNamed((what, _, value) => (value instanceof RegExp ? String(value) : '[' + what + ']'));
   const plainData = replacer(refuse);
   const plainArgument = function (key, value) {
+    // An argument that was read from a promise would be left out, which can widen what the call does.
+    if (value === undefined && promises.misread()) throw promises.misread();
     const isExact = Number.isSafeInteger(value) || !Number.isInteger(value) || Math.abs(value) >= 1e21;
     if (isExact) return plainData.call(this, key, value);
     throw new RangeError('The number ' + value + ' in "' + key + '" may have been rounded. Use a BigInt.');
@@ -76,15 +81,13 @@ export const PRELUDE = String.raw`(host, marker, names) => {
     if (!isData || value instanceof Error || value instanceof RegExp) return String(value);
     try {
       return toDigits(stringify(value, plainLog));
-    } catch (error) {
-      if (isForgottenAwait(error)) throw error;
+    } catch {
       return Object.prototype.toString.call(value);
     }
   };
-  // How much async work had been started at the last log.
-  let loggedAt = 0;
+  let hasLogged = false;
   const log = (...values) => {
-    loggedAt = started();
+    hasLogged = true;
     host.log(stringify(values.map(show).join(' ')));
   };
   globalThis.console = { log, info: log, warn: log, error: log, debug: log, dir: log, table: log };
@@ -99,7 +102,7 @@ export const PRELUDE = String.raw`(host, marker, names) => {
     });
     return trackCall(promise, [server.slice(0, 200), tool.slice(0, 200)]);
   };
-  const adviseOn = (${TOOLS_PRELUDE})(parse(names), call, host.advice);
+  (${TOOLS_PRELUDE})(parse(names), call, host.advice);
 
   const fromNodes = (nodes) => {
     for (const [parent, key, value] of nodes.slice(1)) {
@@ -108,42 +111,45 @@ export const PRELUDE = String.raw`(host, marker, names) => {
     return nodes[0][2];
   };
   const report = (error, rejections) => {
+    const text = show(error);
+    const message = promises.misread() && !text.includes(promises.ADVICE) ? text + ' ' + promises.ADVICE : text;
+    const stack = error instanceof Promise ? '' : String(error?.stack);
+    host.threw(stringify({ message, stack, callId: callIds.get(error), rejections }));
+  };
+  const serialize = (value) => {
+    if (typeof value !== 'function' || value.toJSON) return stringify({ value }, plainValue);
+    throw new TypeError('It gave a function, which was never called. Call it, and return its result.');
+  };
+  const serializeOrNothing = (value) => {
     try {
-      host.threw(stringify({ message: show(error), stack: String(error?.stack), callId: callIds.get(error), rejections }));
-    } catch (failure) {
-      if (!isForgottenAwait(failure)) throw failure;
-      report(failure, rejections);
-    }
+      return serialize(value);
+    } catch {}
   };
   // Errors of calls that failed after the program returned a value. The host has already logged them.
   const logged = new Set();
   let hasReturned = false;
-  let isPremature = false;
-  let facts;
+  let hasGivenOutput = false;
+  let isEarly = false;
+  let hasValueChanged = () => false;
 
   return {
-    prepare(json) {
-      facts = parse(json);
-      adviseOn(facts.variables);
-    },
-    async run(program) {
+    async run(program, hasImplicitValue) {
       try {
         let value = await program();
         // As from a last statement of the form list.map(async …).
-        const isWork = facts.hasImplicitValue && Array.isArray(value) && value.some((item) => item instanceof Promise);
+        const isWork = hasImplicitValue && Array.isArray(value) && value.some((item) => item instanceof Promise);
         if (isWork) value = await Promise.all(value);
-        if (typeof value === 'function' && !value.toJSON) {
-          throw new TypeError('It gave a function, which was never called. Call it, and return its result.');
-        }
-        host.returned(stringify({ value }, plainValue));
-        hasReturned = value !== undefined;
-        const hasLoggedSince = [...detached.values()].every((at) => at <= loggedAt);
-        isPremature = facts.mayChangeState && detached.size > 0 && (hasReturned || hasLoggedSince);
+        const json = hasImplicitValue ? serializeOrNothing(value) : serialize(value);
+        hasReturned = host.returned(json ?? '{}') === 1;
+        hasGivenOutput = hasReturned || hasLogged;
+        if (hasReturned && detached.size > 0) hasValueChanged = () => serializeOrNothing(value) !== json;
       } catch (error) {
         report(error);
       }
     },
     settle(json) {
+      // No microtask is left by now, so work that is still unfinished waits for a call.
+      isEarly ||= hasGivenOutput && detached.size > 0;
       const message = decode(json);
       const { id, value, error: fields } = message.nodes ? fromNodes(message.nodes) : message;
       const { resolve, reject, error } = pending.get(id);
@@ -159,7 +165,9 @@ export const PRELUDE = String.raw`(host, marker, names) => {
     finish() {
       const reasons = [...unhandled.values()].filter((reason) => !logged.has(reason));
       if (reasons.length > 0) return report(reasons[0], reasons.length);
-      host.finished(stringify({ isPremature, isStuck: detached.size > 0, ignored: [...ignored] }));
+      if (promises.misread()) return report(promises.misread());
+      const isStuck = detached.size > 0;
+      host.finished(stringify({ hasValueChanged: hasValueChanged(), isEarly, isStuck, ignored: [...ignored] }));
     },
   };
 }`;

@@ -4,26 +4,30 @@
  */
 export const FORGOTTEN_AWAIT_PRELUDE = String.raw`() => {
   const { prototype } = Promise;
-  const MESSAGE =
+  const ADVICE =
     'A promise stands where its value should. Await it first: "await tools…(args)", or "await Promise.all(list)".';
   const refuse = () => {
-    throw new TypeError(MESSAGE);
+    throw new TypeError(ADVICE);
   };
+  // A program may keep a tag of its own on a promise. So a read of a missing member is a mistake only if the promise is
+  // never awaited and never gets that member.
+  const reads = new Map();
+  const misread = () => [...reads].find(([promise, { key }]) => !Object.hasOwn(promise, key))?.[1].error;
   const PROTOCOLS = [Symbol.iterator, Symbol.asyncIterator, Symbol.toPrimitive];
-  const isMisuse = (key) => (typeof key === 'symbol' ? PROTOCOLS.includes(key) : !(key in Object.prototype));
+  const HANDLED = Symbol();
   // Only a member that promises lack is looked up this far along their prototype chain.
-  const traps = {
-    get: (target, key, receiver) => (isMisuse(key) ? refuse() : Reflect.get(target, key, receiver)),
-    has: (target, key) => (isMisuse(key) ? refuse() : key in target),
+  const get = (target, key, promise) => {
+    if (PROTOCOLS.includes(key)) refuse();
+    const isMember = typeof key === 'string' && key !== 'toJSON' && !(key in target) && promise !== prototype;
+    if (isMember && !promise[HANDLED] && !reads.has(promise)) reads.set(promise, { key, error: new TypeError(ADVICE) });
+    return Reflect.get(target, key, promise);
   };
-  Object.setPrototypeOf(prototype, new Proxy({}, traps));
+  Object.setPrototypeOf(prototype, new Proxy({}, { get }));
   Object.defineProperty(prototype, 'toString', { value: refuse, writable: true, configurable: true });
   const { keys } = Object;
   Object.keys = (value) => (value instanceof Promise ? refuse() : keys(value));
   // Spreading and Object.entries read own members only.
   const trap = { get: refuse, enumerable: true };
-  return {
-    guard: (promise) => Object.defineProperty(promise, 'a promise that was not awaited', trap),
-    isForgottenAwait: (error) => error?.message === MESSAGE,
-  };
+  const guard = (promise) => Object.defineProperty(promise, 'a promise that was not awaited', trap);
+  return { ADVICE, HANDLED, refuse, guard, reads, misread };
 }`;

@@ -7,19 +7,17 @@ const TRACK = '__trackPromise';
 
 /**
  * Source code that runs in QuickJS. It returns live collections. `unhandled` has the reason of each unhandled rejection.
- * `detached` has each unfinished async function or `then` callback that nothing waits for, with its place in `started`.
+ * `detached` has each unfinished async function or `then` callback that nothing waits for.
  * `ignored` has the server and tool of each call that nothing has waited for.
  */
-export const REJECTIONS_PRELUDE = String.raw`(guard) => {
+export const REJECTIONS_PRELUDE = String.raw`({ HANDLED, guard, reads }) => {
   const Native = Promise;
   const { prototype } = Native;
   const { then } = prototype;
-  const HANDLED = Symbol();
   const unhandled = new Map();
-  const detached = new Map();
+  const detached = new Set();
   const NAMES = Symbol();
   const ignored = new Set();
-  let started = 0;
   let isTracking = false;
 
   const markHandled = (promise) => {
@@ -28,6 +26,7 @@ export const REJECTIONS_PRELUDE = String.raw`(guard) => {
     unhandled.delete(promise);
     ignored.delete(promise[NAMES]);
     detached.delete(promise);
+    reads.delete(promise);
   };
   const track = (promise) => {
     if (isTracking) return promise;
@@ -44,7 +43,7 @@ export const REJECTIONS_PRELUDE = String.raw`(guard) => {
     return promise;
   };
   const trackWork = (promise) => {
-    detached.set(promise, ++started);
+    detached.add(promise);
     return track(promise);
   };
   // Promise.all and Promise.race pass built-in callbacks, and a program may leave their other promises behind.
@@ -62,14 +61,30 @@ export const REJECTIONS_PRELUDE = String.raw`(guard) => {
     markHandled(this);
     return (isWork ? trackWork : track)(then.call(this, onFulfilled, onRejected));
   };
+  for (const name of ['all', 'allSettled']) {
+    const join = Native[name];
+    Native[name] = function (promises) {
+      return trackWork(join.call(this, promises));
+    };
+  }
   globalThis.Promise = new Proxy(Native, { construct: (...args) => track(Reflect.construct(...args)) });
   Object.defineProperty(globalThis, '${TRACK}', { value: (promise) => trackWork(guard(promise)) });
+  // These take a promise for a true value, and so give a wrong result with no error.
+  for (const name of 'filter find findIndex findLast findLastIndex some every sort toSorted'.split(' ')) {
+    const method = Array.prototype[name];
+    Array.prototype[name] = function (callback, self) {
+      const isAsync = isProgramCode(callback) && /^[^(]*\(\.\.\.__args\)/.test(callback);
+      if (!isAsync) return method.call(this, callback, self);
+      const remedy = 'Get the answers first, with "await Promise.all(list.map(async …))".';
+      throw new TypeError('"' + name + '" does not await its callback. ' + remedy);
+    };
+  }
   // The set holds names and not promises, which would keep their results in memory.
   const trackCall = (promise, names) => {
     ignored.add((promise[NAMES] = names));
     return guard(promise);
   };
-  return { unhandled, detached, ignored, started: () => started, trackCall };
+  return { unhandled, detached, ignored, trackCall };
 }`;
 
 /** Rewrites each async function as a plain one that calls an async arrow and tracks it. Line numbers are kept. */

@@ -2,11 +2,10 @@ import { randomUUID } from 'node:crypto';
 import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten-core';
 import { LinkedList } from '../support/async/linked-list.js';
 import { truncate } from '../support/text/text.js';
-import { HOW_TO_CALL, ONLY_BUILT_INS, spellingAdvice, withResultAdvice } from './advice.js';
-import type { ProgramBody } from './body.js';
-import { CompileError, compile, lineIn } from './compile.js';
+import { missingVariableIn, pathAdvice, spellingAdvice, withResultAdvice } from './advice.js';
+import { type CompiledProgram, CompileError, compile, lineIn } from './compile.js';
 import { escapedLength, sizeOf, sizeOfParsed } from './data-size.js';
-import { type Ending, faultOf, notesOf, STUCK } from './ending.js';
+import { type Ending, notesOf, STUCK, VALUE_CHANGED } from './ending.js';
 import { createEngine } from './engine.js';
 import { callLocale } from './locale.js';
 import {
@@ -22,7 +21,7 @@ import { PRELUDE } from './prelude.js';
 
 type FinalMessage = Extract<WorkerMessage, { type: 'returned' | 'threw' }>;
 
-type PreludeEnding = Omit<Ending, 'calls' | 'hasOutput'>;
+type PreludeEnding = Omit<Ending, 'calls' | 'hasValue'>;
 
 /** An error as the prelude reports it. `rejections` counts the unhandled rejections, if this is the first one. */
 interface ThrownError {
@@ -55,9 +54,11 @@ export class Sandbox {
   readonly #queued = new LinkedList<CallRequest>();
   #engine!: QuickJSContext;
   #prelude!: QuickJSHandle;
-  #body!: ProgramBody;
+  #program!: CompiledProgram;
+  #names!: Program['names'];
   #calls = 0;
-  #hasLogged = false;
+  /** Advice on a ReferenceError that the program caught, and then logged or returned. */
+  #caughtAdvice: string | undefined;
   #callsInFlight = 0;
   #pendingBytes = 0;
   #outputChars = 0;
@@ -72,17 +73,16 @@ export class Sandbox {
   async run({ code, names }: Program): Promise<void> {
     const engine = await createEngine(this.limits.memoryBytes, () => this.#exceed('memoryBytes'));
     this.#engine = engine;
+    this.#names = names;
     this.#advance(() => {
       const setUp = engine.unwrapResult(engine.evalCode(PRELUDE, 'prelude', { type: 'global' }));
       const texts = [this.#marker, JSON.stringify(names)].map((text) => engine.newString(text));
-      this.#prelude = engine.unwrapResult(engine.callFunction(setUp, engine.undefined, this.#host(names), ...texts));
+      this.#prelude = engine.unwrapResult(engine.callFunction(setUp, engine.undefined, this.#host(), ...texts));
       engine.runtime.setInterruptHandler(() => this.#mustStop());
       this.post({ type: 'compiling' });
-      const { run, body, facts } = compile(engine, code);
-      this.#body = body;
-      this.#invoke('prepare', engine.newString(JSON.stringify(facts)));
+      this.#program = compile(engine, code);
       this.post({ type: 'started' });
-      this.#invoke('run', run);
+      this.#invoke('run', this.#program.run, this.#program.body.hasImplicitValue ? engine.true : engine.false);
     });
   }
 
@@ -115,7 +115,7 @@ export class Sandbox {
       const { runtime } = this.#engine;
       while (!this.#mustStop() && runtime.hasPendingJob()) runtime.executePendingJobs(1).dispose();
       // Checks for unhandled rejections only at the end, since a program may await a promise after it has rejected.
-      if (!this.#mustStop() && this.#pending.size === 0) this.#invoke('finish', this.#engine.undefined);
+      if (!this.#mustStop() && this.#pending.size === 0) this.#invoke('finish');
     } catch (error) {
       // Some recursion in QuickJS overflows the thread's stack before QuickJS's own stack limit is reached.
       if (error instanceof RangeError) this.#exceed('stack');
@@ -135,28 +135,32 @@ export class Sandbox {
     return this.#ending?.type === 'returned' && this.#ending.value !== undefined;
   }
 
-  #invoke(method: 'prepare' | 'run' | 'settle' | 'finish', argument: QuickJSHandle): void {
-    const result = this.#engine.callMethod(this.#prelude, method, [argument]);
-    argument.dispose();
+  #invoke(method: 'run' | 'settle' | 'finish', ...handles: QuickJSHandle[]): void {
+    const result = this.#engine.callMethod(this.#prelude, method, handles);
+    for (const handle of handles) handle.dispose();
     this.#engine.unwrapResult(result).dispose();
   }
 
   /** The only functions through which code in QuickJS can reach Node. */
-  #host(names: Program['names']): QuickJSHandle {
+  #host(): QuickJSHandle {
     const engine = this.#engine;
     const functions: Record<string, (json: string, stack: string, size: number) => number | string | void> = {
       locale: callLocale,
       call: (json, stack, size) => this.#call(json, stack, size),
       log: (json) => this.#log(String(JSON.parse(json))),
-      spelling: (path) => spellingAdvice(truncate(path, MAX_NAME_CHARS), names),
-      advice: (path) => spellingAdvice(truncate(path, MAX_NAME_CHARS), names) || `${ONLY_BUILT_INS} ${HOW_TO_CALL}`,
-      returned: (json) => this.#returned(json),
+      spelling: (path) => spellingAdvice(truncate(path, MAX_NAME_CHARS), this.#names),
+      advice: (path) => pathAdvice(truncate(path, MAX_NAME_CHARS), this.#names),
+      returned: (json) => {
+        this.#returned(json);
+        return Number(this.#hasReturnedValue());
+      },
       finished: (json) => this.#finished(JSON.parse(json) as PreludeEnding),
       threw: (json) => {
         const { message, stack, callId, rejections } = JSON.parse(json) as ThrownError;
         const isPlain = !rejections || ENGINE_ERRORS.has(message);
         const lead = rejections === 1 ? 'An unhandled rejection' : `${rejections} unhandled rejections. The first`;
-        const text = withResultAdvice(String(message), this.#body.source);
+        const advice = this.#variableAdvice(String(message));
+        const text = advice ? `${message}. ${advice}` : withResultAdvice(String(message), this.#program.body.source);
         this.#threw(isPlain ? text : `${lead}: ${text}`, lineIn(stack), callId);
       },
     };
@@ -197,27 +201,33 @@ export class Sandbox {
   }
 
   #log(text: string): void {
-    this.#hasLogged = true;
+    this.#caughtAdvice ??= this.#variableAdvice(text);
     // The line break counts, so that empty lines cannot bypass the limit.
     if (this.#admitOutput(text.length + 1)) this.post({ type: 'log', text });
   }
 
   #returned(json: string): void {
     const chars = json.replaceAll(this.#marker, '').length - WRAPPER_CHARS;
-    if (this.#body.hasImplicitValue && this.#outputChars + chars > this.limits.maxOutputChars) {
+    if (this.#program.body.hasImplicitValue && this.#outputChars + chars > this.limits.maxOutputChars) {
       this.post({ type: 'log', text: '[The value of the last expression is too long to show.]' });
       this.#ending = { type: 'returned', value: undefined };
     } else if (this.#admitOutput(chars)) {
+      this.#caughtAdvice ??= this.#variableAdvice(json);
       this.#ending = { type: 'returned', value: (this.#decode(json) as { value?: unknown }).value };
     }
   }
 
   #finished(ending: PreludeEnding): void {
     if (this.#ending?.type !== 'returned') return;
-    const hasOutput = this.#hasLogged || this.#hasReturnedValue();
-    const fault = faultOf(this.#body, { ...ending, calls: this.#calls, hasOutput });
-    if (fault) return this.#threw(fault);
-    for (const text of notesOf(this.#body, ending.ignored)) this.post({ type: 'log', text });
+    if (ending.hasValueChanged) return this.#threw(VALUE_CHANGED);
+    const notes = notesOf(this.#program.body, { ...ending, calls: this.#calls, hasValue: this.#hasReturnedValue() });
+    if (this.#caughtAdvice) notes.unshift(`[${this.#caughtAdvice}]`);
+    for (const text of notes) this.post({ type: 'log', text });
+  }
+
+  #variableAdvice(text: string): string | undefined {
+    const path = this.#program.paths.get(missingVariableIn(text) ?? '');
+    return path && pathAdvice(truncate(path, MAX_NAME_CHARS), this.#names);
   }
 
   #threw(message: string, line?: number, callId?: number): void {

@@ -71,6 +71,11 @@ export class TokenizedSource {
     return tokenizer.isDeclaration(this.tokens[index]!);
   }
 
+  /** The text outside the top-level statements. */
+  topLevelComments(): string {
+    return this.edited(this.statements.map((statement) => this.replacement(statement, ' ')));
+  }
+
   lineAt(index: number): number {
     return this.source.slice(0, this.tokens[index]!.start).split('\n').length;
   }

@@ -1,20 +1,8 @@
 import { describe, expect, it } from 'vitest';
-import { textOf } from '../support/index.js';
-import { setUp } from './support.js';
+import { asModel } from './support.js';
 
 const ADD = 'tools.shop.add({ a: 19, b: 23 })';
 const BODY = `{ const { sum } = await ${ADD}; return sum; }`;
-
-/** Runs programs as a model does. Each gives its text, after "! " if it is an error, and how many calls it made. */
-async function asModel(moreTools = []) {
-  const { code, puppet } = await setUp({}, {}, moreTools);
-  return async (program) => {
-    const before = puppet.paramsOf('tools/call').length;
-    const result = await code.getAllTools()[1].execute({ code: program });
-    const calls = puppet.paramsOf('tools/call').length - before;
-    return { text: `${result.isError ? '! ' : ''}${textOf(result)}`, calls };
-  };
-}
 
 const failure = (part) => expect.stringMatching(RegExp(`^! [^]*${part.source}`));
 
@@ -38,7 +26,6 @@ describe('a wrapped program', () => {
     `async function main() ${BODY}\nawait main()`,
     `async function main() ${BODY}\nreturn main()`,
     `async function main() ${BODY}\nreturn await main()`,
-    `async function main() ${BODY}\nmain`,
     `async function main() ${BODY}\nmain().catch((error) => { console.error(error); process.exit(1); });`,
     `(async () => ${BODY})();`,
     `(async function () ${BODY}())`,
@@ -46,6 +33,7 @@ describe('a wrapped program', () => {
     `export default async function run() ${BODY}`,
     `export default async () => ${BODY};`,
     `export async function main() ${BODY}`,
+    `const help = async () => ${BODY}\nconst run = () => help()\nmodule.exports = run`,
     `export const run = async () => ${BODY}`,
     `const run = async () => ${BODY}\nexport default run`,
     `const run = async () => ${BODY}\nexport { run as default };`,
@@ -68,19 +56,10 @@ describe('a wrapped program', () => {
   });
 
   it.each([
-    [`async function one() ${BODY}\nasync function two() ${BODY}`, /one, two were never called/],
-    [`async function main(id) ${BODY}`, /main was never called/],
-    [`async (codemode) => ${BODY}`, /never called.*`tools` is a global/],
-    [`async function main() ${BODY}\nreturn 'done'`, /main was never called/],
-    [`async function main() ${BODY}\nconsole.log('done')`, /main was never called/],
     [`return async () => ${BODY}`, /never called/],
-    [`class Job { async run() ${BODY} }`, /never ran/],
-    [`main = async () => ${BODY}`, /never ran/],
-    [`export default { async run() ${BODY} }`, /"run" is a function/],
     [`Here it is:\n\`\`\`js\nawait ${ADD}\n\`\`\``, /no Markdown/],
     [`\`\`\`js\nawait ${ADD}\n\`\`\`\nOr:\n\`\`\`js\nawait ${ADD}\n\`\`\``, /no Markdown/],
     [`async def main():\n    return await call_tool("add", {})`, /not Python/],
-    [`async function main() { await new Promise(() => {}); await ${ADD} }\nvoid main()`, /nothing is left/],
   ])('that cannot run says why: %j', async (program, message) => {
     expect(await (await asModel())(program)).toEqual({ text: failure(message), calls: 0 });
   });
@@ -170,15 +149,14 @@ describe('a forgotten await', () => {
     'return result.toString()',
     'return JSON.stringify(result)',
     'return JSON.parse(result)',
-    'console.log(result)',
-    'console.log({ result })',
+    'return result.items.length',
+    'try { result.map(String) } catch {} return 1',
     'await tools.shop.reply({ result })',
     'await tools.shop.reply(result)',
     'for (const item of result);',
     'return { ...result }',
     'return Object.keys(result)',
     'return Object.entries(result)',
-    "return 'sum' in result",
     'return (async () => result)().sum',
     'throw result',
   ])('is an error in %j', async (use) => {
@@ -187,18 +165,22 @@ describe('a forgotten await', () => {
 
   it.each([
     `const sums = []; [1, 2].forEach(async () => sums.push(await ${ADD})); return sums`,
-    `let total = 0; [1, 2].map(async () => { total += (await ${ADD}).sum }); console.log('Total:', total)`,
-    `let sum; ${ADD}.then((result) => { sum = result.sum }).catch(() => {}); return { sum }`,
-    `async () => { const sums = []; [1].forEach(async () => sums.push(await ${ADD})); console.log(sums) }`,
-  ])('is an error where the output comes too soon: %j', async (program) => {
+    `const out = {}; ${ADD}.then((result) => { out.sum = result.sum }).catch(() => {}); return out`,
+    `const sums = []; Promise.all([1, 2].map(async () => sums.push(await ${ADD}))); return sums`,
+    `const sums = []; async function load() { sums.push(await ${ADD}) } load(); return { sums }`,
+  ])('is an error where the value changes after the return: %j', async (program) => {
     const { text } = await (await asModel())(program);
     expect(text).toEqual(failure(/had not awaited[^]*tools\.shop\.add: ok/));
   });
 
   it.each([
-    [`console.log(2); [1, 2].forEach(async () => console.log((await ${ADD}).sum)); console.log('Sent.')`, /42\n42$/],
+    [`console.log(2); [1, 2].forEach(async () => console.log((await ${ADD}).sum)); console.log('Sent.')`, /42\n42\n/],
     [`[1, 2].map(async () => (await ${ADD}).sum)`, /^\[42,42\]$/],
-    [`async function audit() ${BODY}\nconst id = 7;\nvoid audit();\nreturn { id }`, /^\{"id":7\}$/],
+    [`async function audit() ${BODY}\nconst id = 7;\nvoid audit();\nreturn { id }`, /^\{"id":7\}\n/],
+    [`let total = 0; [1, 2].map(async () => { total += (await ${ADD}).sum }); return total`, /^0\n[^]*had not awaited/],
+    [`const sums = []; [1].forEach(async () => sums.push(await ${ADD})); console.log(sums)`, /^The[^]*had not awaited/],
+    [`const result = ${ADD}; console.log(result, { result })`, /^The[^]*Await it first.*"result".*Await it first/],
+    [`return 'sum' in ${ADD}`, /^false[^]*no await/],
     [`return Promise.race([(async () => ${BODY})(), 7])`, /^7$/],
     [`return ${ADD} ? 'yes' : 'no'`, /^yes[^]*no await.*tools\.shop\.add/],
   ])('does not fail %j', async (program, text) => {
@@ -213,8 +195,16 @@ describe('a forgotten await', () => {
     expect((await (await asModel())(program)).text).toEqual(failure(/No such order/));
   });
 
-  it('in a filter is refused before any call', async () => {
-    const outcome = await (await asModel())(`await ${ADD};\nreturn [1].filter(async () => (await ${ADD}).sum < 0)`);
-    expect(outcome).toEqual({ text: failure(/line 2: .*`filter` does not await/), calls: 0 });
+  it.each([`[1].filter(async () => (await ${ADD}).sum < 0)`, `[1].some(isPaid); async function isPaid() ${BODY}`])(
+    'is refused before the callback runs: %j',
+    async (use) => {
+      const outcome = await (await asModel())(`\nreturn ${use}`);
+      expect(outcome).toEqual({ text: failure(/line 2: .*does not await its callback/), calls: 0 });
+    },
+  );
+
+  it('does not send a call that lacks an argument for it', async () => {
+    const outcome = await (await asModel())(`const result = ${ADD};\nawait tools.shop.reply({ id: result.sum })`);
+    expect(outcome.text).toEqual(failure(/line 2: .*Await it first.*\n.*\n- tools\.shop\.add: .*$/));
   });
 });

@@ -23,6 +23,7 @@ it('finds tools as signatures that a program can copy', async () => {
   );
   expect(await find({ query: null })).toBe('tools.shop: add, say-it, reply, fail, hang');
   expect(await find({ query: 'zzzz' })).toMatch(/^No tool matches.*\ntools\.shop: /);
+  expect(await find({ query: 'add numbers', offset: 600 })).toMatch(/^"offset" is past the last match/);
   expect(await find({ server: 'shoq' })).toMatch(/^! NOT_FOUND/);
   expect(await find({ query: 'add', limit: 0 })).toMatch(/^! INVALID_ARGUMENTS: "limit"/);
 });

@@ -68,7 +68,10 @@ describe('a program', () => {
       [1, 2].forEach(async (a) => { await tools.shop.add({ a, b: 0 }); await tools.shop.fail(); });
       return 'done';`);
     expect([value, puppet.paramsOf('tools/call').length]).toEqual(['done', 4]);
-    expect(logs).toEqual(Array(2).fill('A call failed after the program had returned: No such order.'));
+    expect(logs).toEqual([
+      ...Array(2).fill('A call failed after the program had returned: No such order.'),
+      expect.stringContaining('had not awaited'),
+    ]);
   });
 
   it('has nothing of the host, and nothing of an earlier program', async () => {

@@ -1,5 +1,6 @@
 import { CodeMode } from 'mcp-patchbay/code-mode';
 import { onTestFinished } from 'vitest';
+import { textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { never, Puppet, text, tool } from '../support/puppet.js';
 
@@ -32,4 +33,15 @@ export async function setUp(options = {}, managerOptions = {}, moreTools = []) {
       (error) => error,
     );
   return { puppet, manager, code, valueOf, errorOf };
+}
+
+/** Runs programs as a model does. Each gives its text, after "! " if it is an error, and how many calls it made. */
+export async function asModel(moreTools = []) {
+  const { code, puppet } = await setUp({}, {}, moreTools);
+  return async (program) => {
+    const before = puppet.paramsOf('tools/call').length;
+    const result = await code.getAllTools()[1].execute({ code: program });
+    const calls = puppet.paramsOf('tools/call').length - before;
+    return { text: `${result.isError ? '! ' : ''}${textOf(result)}`, calls };
+  };
 }
