@@ -1,6 +1,6 @@
 import { forEachInSlices, KeyedQueue, messageOf, quoted, type SearchContext } from '../../src/plugin/index.js';
 import { withTimeLimit } from '../shared/time-limit.js';
-import { Batcher } from './batcher.js';
+import { Batcher, REFUSAL_MS } from './batcher.js';
 import { VectorCache } from './vector-cache.js';
 import { unitVector, type Vector } from './vectors.js';
 
@@ -23,8 +23,8 @@ export interface ServerVectors {
   readonly server: string;
   /** By the hash of the text, in the order in which they were last wanted. */
   byHash: Map<string, Vector>;
-  /** The hashes of the texts that the model refuses, which are not sent again. */
-  readonly refused: Set<string>;
+  /** For the hash of each text that the model refused, the time from which it may be sent again. */
+  readonly refused: Map<string, number>;
   mostWanted: number;
 }
 
@@ -60,7 +60,7 @@ export class Embedder {
     const vectors = this.#byServer.get(server)?.deref() ?? {
       server,
       byHash: new Map(),
-      refused: new Set(),
+      refused: new Map(),
       mostWanted: 0,
     };
     this.#byServer.set(server, new WeakRef(vectors));
@@ -70,8 +70,12 @@ export class Embedder {
   /** Gives each of the texts, which are by their hashes, a vector from the store or else from the model. */
   fill(vectors: ServerVectors, texts: ReadonlyMap<string, string>): Promise<void> {
     return this.#fills.run(vectors.server, async () => {
+      const retryAt = (hash: string): number => vectors.refused.get(hash) ?? 0;
+      // Texts that were refused go last, so that they do not use up the refusals of every fill.
       const missing = (): [string, string][] =>
-        [...texts].filter(([hash]) => !this.isUsable(vectors.byHash.get(hash)) && !vectors.refused.has(hash));
+        [...texts]
+          .filter(([hash]) => !this.isUsable(vectors.byHash.get(hash)) && retryAt(hash) <= Date.now())
+          .sort(([a], [b]) => retryAt(a) - retryAt(b));
       if (missing().length === 0) return;
       await this.#load(vectors, texts);
       await this.#embedAndSave(vectors, missing());
@@ -92,22 +96,36 @@ export class Embedder {
   async #embedAndSave({ server, byHash, refused }: ServerVectors, missing: readonly [string, string][]): Promise<void> {
     let savedAt = performance.now();
     let done = 0;
+    let saved = 0;
+    const refusals: [hash: string, text: string, reason: string][] = [];
+    const save = async (): Promise<void> => {
+      if (done > saved) await this.#cache.save(server, byHash);
+      [saved, savedAt] = [done, performance.now()];
+    };
     for await (const outcome of this.#batcher.embed(missing.map(([, text]) => text))) {
       if ('refusal' in outcome) {
-        const [hash, text] = missing[done++]!;
-        refused.add(hash);
-        const reason = messageOf(outcome.refusal);
-        this.context.logger.warn(`The embedding model refuses ${quoted(text)}, so only its keywords count: ${reason}`);
+        refusals.push([...missing[done++]!, messageOf(outcome.refusal)]);
       } else {
         const { vectors } = outcome;
         const dimensions = this.#dimensions ?? vectors[0]!.length;
         if (vectors.some(({ length }) => length !== dimensions)) throw new Error('The vectors differ in length.');
-        await forEachInSlices(vectors, (vector) => byHash.set(missing[done++]![0], unitVector(vector)));
+        await forEachInSlices(vectors, (vector) => {
+          const [hash] = missing[done++]!;
+          byHash.set(hash, unitVector(vector));
+          refused.delete(hash);
+        });
       }
-      if (done < missing.length && performance.now() - savedAt < SAVE_EVERY_MS) continue;
-      await this.#cache.save(server, byHash);
-      savedAt = performance.now();
+      if (performance.now() - savedAt >= SAVE_EVERY_MS) await save();
     }
+    await save();
+    const { logger } = this.context;
+    for (const [hash, text, reason] of refusals) {
+      if (!refused.has(hash))
+        logger.warn(`The embedding model refuses ${quoted(text)}, so only its keywords count: ${reason}`);
+      refused.set(hash, Date.now() + REFUSAL_MS);
+    }
+    const left = missing.length - done;
+    if (left > 0) logger.warn(`The embedding model refuses many requests, so ${left} texts wait for the next search.`);
   }
 
   async #embed(texts: string[]): Promise<readonly ArrayLike<number>[]> {

@@ -34,6 +34,8 @@ interface EmbeddedTool {
   hashes?: readonly string[];
   /** One for each hash, except those of texts that the model refuses. */
   vectors?: readonly Vector[];
+  /** When the first of the refused texts may be sent again. */
+  retryAt?: number;
   /** What a query is compared with. */
   combined?: Vector;
 }
@@ -105,12 +107,14 @@ export class EmbeddingIndex implements SearchIndex {
 
   /** Embeds the query, and any tools that lack a vector. With `background`, it gives `undefined` while some do. */
   async #vectorFor(query: string, server: string | undefined): Promise<Vector | undefined> {
-    const isPending = (): boolean => this.#settings.background && this.#incompleteServers(server).length > 0;
+    const isPending = (): boolean =>
+      this.#settings.background && this.#incompleteServers(server, this.#lacksVector).length > 0;
     for (const embedded of this.#incompleteServers(server)) await this.#takeVectors(embedded);
     if (isPending()) return this.#fillInBackground();
     const wanted = await this.#embedder.embedQuery(truncate(query, MAX_EMBEDDED_CHARS));
     if (isPending()) return this.#fillInBackground();
     if (!this.#settings.background) await this.#fills.run('fill', () => this.#fillAll(server));
+    else if (this.#incompleteServers(server).length > 0) this.#fillInBackground();
     return wanted;
   }
 
@@ -128,14 +132,16 @@ export class EmbeddingIndex implements SearchIndex {
 
   #lacksVector = ({ vectors }: EmbeddedTool): boolean => !vectors?.every(this.#embedder.isUsable);
 
+  #needsFill = (entry: EmbeddedTool): boolean => this.#lacksVector(entry) || entry.retryAt! <= Date.now();
+
   #ownVectors(): Vector[] {
     const all = [...this.#byServer.values()].flatMap(({ entries }) => [...entries.values()]);
     return all.filter((entry) => !this.#lacksVector(entry)).flatMap(({ vectors }) => vectors!.slice(0, 1));
   }
 
-  #incompleteServers(only: string | undefined): EmbeddedServer[] {
+  #incompleteServers(only: string | undefined, isIncomplete = this.#needsFill): EmbeddedServer[] {
     return [...this.#byServer.values()].filter(
-      ({ entries, shared: { server } }) => (only ?? server) === server && [...entries.values()].some(this.#lacksVector),
+      ({ entries, shared: { server } }) => (only ?? server) === server && [...entries.values()].some(isIncomplete),
     );
   }
 
@@ -153,11 +159,12 @@ export class EmbeddingIndex implements SearchIndex {
 
   /** Gives each tool its vectors if they are all in memory, where another index may have put them. */
   async #takeVectors({ entries, shared }: EmbeddedServer): Promise<void> {
-    await forEachInSlices([...entries.values()].filter(this.#lacksVector), (entry) => {
+    await forEachInSlices([...entries.values()].filter(this.#needsFill), (entry) => {
       const accepted = hashesOf(entry).filter((hash) => !shared.refused.has(hash));
       const vectors = accepted.map((hash) => shared.byHash.get(hash));
       if (!vectors.every(this.#embedder.isUsable)) return;
       entry.vectors = vectors;
+      entry.retryAt = Math.min(...hashesOf(entry).map((hash) => shared.refused.get(hash) ?? Infinity));
       entry.combined = vectors[0] && withExamples(vectors[0], vectors.slice(1));
       this.#powers = undefined;
     });

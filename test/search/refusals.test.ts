@@ -1,5 +1,5 @@
 import { EmbeddingSearch } from 'mcp-patchbay';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { recordingLogger } from '../support/index.js';
 import { localServer, managerOf, namesOf, recordingEndpoint } from './support.js';
 
@@ -52,7 +52,7 @@ test.each([
   tools[3].description += ' More.'.repeat(300);
   const { requests, found } = await setUp(tools, (texts) => texts.some(({ length }) => length > 600) && [status, body]);
   expect(await found()).toHaveLength(128);
-  expect(requests.at(-1).body.input).toHaveLength(64);
+  expect(requests.at(-2).body.input).toHaveLength(64);
 });
 
 test.each([false, true])('a text that is refused costs no other, with background: %s', async (background) => {
@@ -82,7 +82,53 @@ test("an endpoint that refuses every tool's text is not asked for each", async (
   const refusalOf = ([text]) => text.startsWith('town') && [400, { error: 'Not allowed.' }];
   const { requests, found } = await setUp(toolsOf(200), refusalOf);
   expect(await found('forecast')).toHaveLength(200);
+  expect(requests.length).toBeLessThan(40);
+});
+
+test('refusals are forgotten if the endpoint turns out to refuse everything', async () => {
+  let taken = 0;
+  let isDown = true;
+  // The query and the first probe pass.
+  const refusalOf = ([text]) => isDown && (text.startsWith('town') || ++taken > 2) && [400, { error: 'No credit.' }];
+  const { found } = await setUp(toolsOf(4), refusalOf);
+  expect(await found()).toEqual([]);
+  isDown = false;
+  expect(await found()).toHaveLength(4);
+});
+
+test.each([false, true])('a refusal and a smaller batch size expire, with background: %s', async (background) => {
+  vi.useFakeTimers({ toFake: ['Date'], shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+  let isDown = true;
+  const refusalOf = (texts) => isDown && (texts.length > 10 || texts.some((text) => / t39:/.test(text))) && [400, {}];
+  const { manager, server, requests, found } = await setUp(toolsOf(40), refusalOf, { background });
+  await expect.poll(found).toHaveLength(39);
+  isDown = false;
+  vi.setSystemTime(Date.now() + 11 * 60_000);
+  expect((await found()).length).toBeGreaterThanOrEqual(39);
+  await expect.poll(found).toHaveLength(40);
+  server.tools = toolsOf(40, 'new forecast');
+  await manager.updateTools('town');
+  await expect.poll(found).toHaveLength(40);
+  expect(requests.filter(({ body }) => body.input.length === 40 && body.input[0].includes('new'))).toHaveLength(1);
+});
+
+test('passing refusals cost no tool its vector, and do not shrink the batches further', async () => {
+  let count = 0;
+  const { requests, found } = await setUp(
+    toolsOf(200),
+    ([text]) => /^town/.test(text) && count++ % 4 === 0 && [400, {}],
+  );
+  expect(await found()).toHaveLength(200);
   expect(requests.length).toBeLessThan(20);
+});
+
+test('many refused texts take few requests in one search, and later searches go on', async () => {
+  const refusalOf = (texts) => texts.some((text) => /[13579]\.$/.test(text)) && [400, {}];
+  const { requests, found } = await setUp(toolsOf(100), refusalOf);
+  await found();
+  expect(requests.length).toBeLessThan(70);
+  await expect.poll(found).toHaveLength(50);
 });
 
 test("an embed function's errors count by their status, as an SDK gives it", async () => {
