@@ -39,7 +39,7 @@ export type ConfigHost =
 
 /** Where the hosts differ. Their field names never clash, so those are read from any file. */
 export const HOSTS: Record<ConfigHost, HostProfile> = {
-  // Closed source: third-party descriptions. The callback is from mastra-ai/mastra, pull request 19467.
+  // Closed source: third-party descriptions. The callback is from reports in mastra-ai/mastra.
   'claude-code': {
     paths: /\/\.claude\.json$/,
     users: () => [join(process.env.CLAUDE_CONFIG_DIR || home(), '.claude.json')],
@@ -92,7 +92,7 @@ export const HOSTS: Record<ConfigHost, HostProfile> = {
       overridesEnv: true,
     },
   },
-  // Copilot CLI 1.0.102: what it gives to a server. The callback is from github/copilot-cli, issues 3418 and 4793.
+  // Copilot CLI 1.0.102: what it gives to a server. The callback is from reports in github/copilot-cli.
   copilot: {
     paths: /\/(\.copilot\/[^/]+|copilot[.-][^/]*|\.github\/mcp\.json)$/,
     users: () => [copilotHome('mcp-config.json')],
@@ -156,7 +156,7 @@ export const HOSTS: Record<ConfigHost, HostProfile> = {
     timeout: 'seconds',
     emptyListAllowsAll: true,
   },
-  // aws/amazon-q-developer-cli: custom_tool.rs, and pull request 3124 for `redirectUri`.
+  // aws/amazon-q-developer-cli: custom_tool.rs, and the change that added `redirectUri`.
   'amazon-q': {
     paths: /\/(\.amazonq|\.aws\/amazonq)\/((cli-)?agents\/)?[^/]+$/,
     users: () => [home('.aws', 'amazonq', 'mcp.json')],
@@ -164,7 +164,7 @@ export const HOSTS: Record<ConfigHost, HostProfile> = {
     variables: ['${env:VAR}'],
     timeout: 'milliseconds',
   },
-  // kiro.dev/docs/mcp/configuration, which has no `type`. kirodotdev/Kiro, issue 10486, and powers, issue 161.
+  // kiro.dev/docs/mcp/configuration, which has no `type`. The rest is from reports in kirodotdev/Kiro.
   kiro: {
     paths: /\/\.kiro\/(settings|agents)\/[^/]+$/,
     users: () => [home('.kiro', 'settings', 'mcp.json')],
@@ -200,7 +200,7 @@ export const HOSTS: Record<ConfigHost, HostProfile> = {
     merges: 'replacing lists',
     callback: { url: () => 'http://127.0.0.1:19876/mcp/oauth/callback', portFields: ['callbackPort', 'callback_port'] },
   },
-  // microsoft/vscode: mcpResourceScannerService.ts, and issue 278512 for the callback.
+  // microsoft/vscode: mcpResourceScannerService.ts, and its users' reports for the callback.
   vscode: {
     paths: /\/(\.vscode|(Code|Code - Insiders|VSCodium)\/User(\/profiles\/[^/]+)?)\/[^/]+$|\.code-workspace$/,
     users: () => [appData('Code', 'User', 'mcp.json')],

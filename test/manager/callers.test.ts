@@ -19,8 +19,10 @@ describe.each(ERAS)("a caller's context in the %s era", (era) => {
     puppet.answers['tools/call'] = (params) =>
       askClient(puppet, params, params.arguments.method, params.arguments.params, () => text('done'));
     const configs = { s: puppet.config() };
+    // In the handshake era the puppet asks all its connections, so only one tenant may have it.
+    const servers = (tenant) => (tenant === 'acme' ? configs : {});
     const pool = testPool({
-      ...(era === 'stateless' ? { sharedServers: configs } : { servers: () => configs }),
+      ...(era === 'stateless' ? { sharedServers: configs } : { servers }),
       middleware: (call, next) => (note('middleware', call), next()),
       confirmation: { requestConfirmation: async (request) => Boolean(note('confirmation', request)) },
       interceptors: (request, next) => (note('interceptor', request), next()),
