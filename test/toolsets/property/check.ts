@@ -19,8 +19,12 @@ const byName = (a, b) => a.name.localeCompare(b.name);
 const plainSpelling = (key) => key.toLowerCase().replace(/[-_]/g, '');
 const argumentsFor = (parameters) => Object.fromEntries(parameters.map((key) => [key, 'from-the-caller']));
 
-/** Where two bindings fail, an error may name either. The pause before a failed server's next try depends on the clock. */
-const UNSTABLE = /toolset binds "[^"]*"|Server "wreck": It keeps failing, and will be tried again in \d+ s\. /g;
+/**
+ * Where two bindings fail, an error may name either. The pause before a failed server's next try depends on the clock, and
+ * so does whether that try has ended.
+ */
+const UNSTABLE =
+  /toolset binds "[^"]*"|Server "wreck": It keeps failing, and will be tried again in \d+ s\. |(?<="wreck" )\((connecting|failed)\)/g;
 const comparable = (answer) =>
   JSON.parse(JSON.stringify(answer ?? null), (_, value) =>
     typeof value === 'string' ? value.replace(UNSTABLE, '') : value,
