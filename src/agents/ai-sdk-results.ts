@@ -43,16 +43,20 @@ function withOneText(items: readonly ContentItem[]): Output {
     : { type: 'text', value: text };
 }
 
-/** Replaces, in `messages` itself, those in which the media of our results does not suit the step's model. */
-export function fitResults(messages: ModelMessage[], offer: ToolOffer, isOurs: (toolName: string) => boolean): void {
-  const parts = messages.flatMap((message) => (message.role === 'tool' ? message.content : []));
-  for (const part of offer.profile.media.types.length > 0 ? parts : []) {
+/** Gives their media back to the results that were rendered without it. */
+function renderAgain(messages: readonly ModelMessage[], offer: ToolOffer): void {
+  for (const part of messages.flatMap((message) => (message.role === 'tool' ? message.content : []))) {
     const result = part.type === 'tool-result' && renderedWithoutMedia.get(part.output);
     if (!result) continue;
     // In place, because the SDK gives this same object to the application as the result of a resumed call.
     Object.assign(part.output, modelOutput(offer, result, part.toolCallId));
     renderedWithoutMedia.delete(part.output);
   }
+}
+
+/** Replaces, in `messages` itself, those in which the media of our results does not suit the step's model. */
+export function fitResults(messages: ModelMessage[], offer: ToolOffer, isOurs: (toolName: string) => boolean): void {
+  if (offer.profile.media.types.length > 0) renderAgain(messages, offer);
   const fitted = fitHistory(messages, offer.profile.media, {
     isResult: ({ type, toolName, output }) =>
       type === 'tool-result' && isRecord(output) && output.type === 'content' && isOurs(String(toolName)),

@@ -63,7 +63,7 @@ export function addTool(
     // `isOurs` is also true for a copy of our entry. It is false if the user has put another tool under the name.
     const isOurs = entry === original || entry.execute === execute || entry.inputSchema === written.inputSchema;
     // A removed tool is hidden and not deleted, since the SDK needs its `toModelOutput` for its earlier results.
-    const hides = isOurs && (!next || next.hiddenBecause !== undefined);
+    const hides = isOurs && (!next || next.isHidden === true);
     if (hides !== isHidden) Object.defineProperty(tools, name, { enumerable: !hides });
     isHidden = hides;
     const isSame = tool.parameters === previous.parameters && tool.description === previous.description;

@@ -96,11 +96,15 @@ function withMediaBounded(parts: readonly ReplyPart[], limits: ReplyLimits, isEr
   return parts.map((part) => {
     if (isText(part)) return part;
     const file = decodeMedia(part.data);
-    const isOverLimit = file.length > bytesLeft || count === MAX_MEDIA || inspections++ >= MAX_INSPECTIONS;
-    const info =
-      isError || isOverLimit ? { mimeType: part.mimeType, bytes: file.length } : inspectMedia(file, part.mimeType);
-    if (isError) return text(omissionNote(info, 'which cannot be sent in this result'));
-    const reason = isOverLimit ? 'which is over the limit for one result' : limits.allowance.admit(info);
+    const omitted = (why: string): ReplyPart =>
+      text(omissionNote({ mimeType: part.mimeType, bytes: file.length }, why));
+    if (isError) return omitted('which cannot be sent in this result');
+    if (file.length > bytesLeft || count === MAX_MEDIA || inspections === MAX_INSPECTIONS) {
+      return omitted('which is over the limit for one result');
+    }
+    inspections++;
+    const info = inspectMedia(file, part.mimeType);
+    const reason = limits.allowance.admit(info);
     if (reason !== undefined) return text(omissionNote(info, reason));
     bytesLeft -= file.length;
     count++;

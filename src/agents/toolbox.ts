@@ -43,8 +43,8 @@ export interface ModelTool {
   readonly name: string;
   readonly description: string;
   readonly parameters: ParametersSchema;
-  /** In a provisional offer, the reason why a tool that can be called is not shown to the model. */
-  readonly hiddenBecause?: string;
+  /** In a provisional offer, the tool can be called but is not shown to the model. */
+  readonly isHidden?: boolean;
 }
 
 export interface ModelToolCall {
@@ -69,7 +69,10 @@ export interface ToolOffer<Profile = ProviderProfile> {
   optionsFor(call: ModelToolCall): Promise<CallOptions>;
   /** Whether a tool makes one call to a server, unlike a search or a program. */
   isOneCall(name: string): boolean;
-  /** `salt` goes into the id of a long result. By default, it is a secret of this process. The results of one turn share an `allowance`. */
+  /**
+   * `salt` goes into the id of a long result. By default, it is a secret of this process. The results of one turn share
+   * an `allowance`.
+   */
   reply(result: CallToolResult, options?: { salt?: string; allowance?: MediaAllowance }): ModelReply;
 }
 
@@ -81,6 +84,13 @@ interface OfferSettings {
 }
 
 type OfferedTool = ModelTool & AdaptedSchema & { readonly original: AgentTool };
+
+interface Selection {
+  readonly tools: ReadonlyMap<string, OfferedTool>;
+  /** The reason for each tool that is left out, and for each of `tools` that is hidden. */
+  readonly omitted: ReadonlyMap<string, string>;
+  readonly hidden: ReadonlyMap<string, string>;
+}
 
 /** The core of every adapter: it converts a source's tools for a provider, and fits results to the size limits. */
 export class ModelToolbox {
@@ -112,31 +122,8 @@ export class ModelToolbox {
     profile: Profile,
     settings: OfferSettings = {},
   ): Promise<ToolOffer<Profile>> {
-    const { maxTools = profile.maxTools, maxMediaBytes = DEFAULT_MAX_MEDIA_BYTES } = this.#options;
-    const { ownNames = [], isProvisional = false } = settings;
-    const tools = new Map<string, OfferedTool>();
-    const omitted = new Map<string, string>();
-    const hidden = new Map<string, string>();
-    const fit = (tool: AgentTool): AdaptedSchema | string =>
-      tools.size - hidden.size + ownNames.length >= maxTools
-        ? `at most ${maxTools} tools are offered; search reaches the rest`
-        : this.#adapt(tool, profile.schema);
-    const reader = this.#pages.maxChars === Infinity ? [] : [this.#pages.reader];
-    for (const original of [...reader, ...(await toolsOf(this.source))]) {
-      const { name } = original;
-      const isTaken = tools.has(name) || ownNames.includes(name);
-      const fitted = isTaken ? NAME_TAKEN : fit(original);
-      const mayFitLater =
-        isProvisional && !isTaken && tools.size + ownNames.length < (this.#options.maxTools ?? Infinity);
-      const hiddenBecause = mayFitLater && typeof fitted === 'string' ? fitted : undefined;
-      const adapted = hiddenBecause ? this.#adapt(original, WIDEST_SCHEMA) : fitted;
-      if (typeof adapted === 'string') {
-        omitted.set(name, adapted);
-        continue;
-      }
-      if (hiddenBecause) hidden.set(name, hiddenBecause);
-      tools.set(name, { name, original, hiddenBecause, ...adapted, ...described(original, adapted, profile) });
-    }
+    const { maxMediaBytes = DEFAULT_MAX_MEDIA_BYTES } = this.#options;
+    const { tools, omitted, hidden } = this.#select(await toolsOf(this.source), profile, settings);
     this.#report(omitted);
     return {
       profile,
@@ -156,6 +143,36 @@ export class ModelToolbox {
       reply: (result, { salt, allowance = new MediaAllowance(profile.media) } = {}) =>
         replyTo(result, { pages: this.#pages, maxMediaBytes, allowance }, salt),
     };
+  }
+
+  #select(candidates: readonly AgentTool[], profile: ProviderProfile, settings: OfferSettings): Selection {
+    const { maxTools = profile.maxTools } = this.#options;
+    const { ownNames = [], isProvisional = false } = settings;
+    const tools = new Map<string, OfferedTool>();
+    const omitted = new Map<string, string>();
+    const hidden = new Map<string, string>();
+    const reader = this.#pages.maxChars === Infinity ? [] : [this.#pages.reader];
+    for (const original of [...reader, ...candidates]) {
+      const { name } = original;
+      if (tools.has(name) || ownNames.includes(name)) {
+        omitted.set(name, NAME_TAKEN);
+        continue;
+      }
+      const count = tools.size + ownNames.length;
+      const fitted =
+        count - hidden.size >= maxTools
+          ? `at most ${maxTools} tools are offered; search reaches the rest`
+          : this.#adapt(original, profile.schema);
+      const isHidden = typeof fitted === 'string' && isProvisional && count < (this.#options.maxTools ?? Infinity);
+      const adapted = isHidden ? this.#adapt(original, WIDEST_SCHEMA) : fitted;
+      if (typeof adapted === 'string') {
+        omitted.set(name, adapted);
+        continue;
+      }
+      if (isHidden) hidden.set(name, fitted);
+      tools.set(name, { name, original, isHidden, ...adapted, ...described(original, adapted, profile) });
+    }
+    return { tools, omitted, hidden };
   }
 
   /** Reports the tools that are left out now, and were not before. */

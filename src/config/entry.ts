@@ -9,7 +9,7 @@ import { EXCLUDE_FIELDS, INCLUDE_FIELDS, refuseMisspeltFields } from './misspelt
 import { type RemoteContext, remoteOptions } from './remote-entry.js';
 import { timeoutsOf } from './timeouts.js';
 
-export interface EntryContext extends LocalContext, RemoteContext {
+interface EntryContext extends LocalContext, RemoteContext {
   readonly warn: (problem: string) => void;
 }
 

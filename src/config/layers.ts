@@ -18,7 +18,7 @@ import { FILE_REFERENCE } from './variables.js';
 const ADDRESS_FIELDS = [...URL_FIELDS, ...COMMAND_FIELDS, 'args', 'script', 'transport', 'oauth', 'auth'];
 
 /** One server's entries in the files of a host that merges them, up to the file that is being read. */
-export interface LayeredEntry {
+interface LayeredEntry {
   /** What the project's files say, or the user's if this file is one of those. */
   readonly entry: unknown;
   readonly inherited?: InheritedEntry;
@@ -36,7 +36,7 @@ export interface InheritedEntry {
   readonly needsTrust: boolean;
 }
 
-export interface Layers {
+interface Layers {
   entryOf(name: string, entry: unknown): LayeredEntry;
   /** The value of a key at the top of the files. */
   setting(key: string): unknown;

@@ -33,7 +33,7 @@ const ANY_COMMAND = /\$\(|`/;
 
 export const isTypicalName = (name: string): boolean => TYPICAL_NAME.test(name);
 
-export interface PlaceholderScope {
+interface PlaceholderScope {
   readonly place: TextPlace;
   /** Whether the host runs `$(…)` wherever it stands. */
   readonly runsCommands: boolean;
