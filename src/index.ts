@@ -46,5 +46,6 @@ export { failedResponse } from './contracts/transport.js';
 export type { AgentTool } from './discovery/agent-tool.js';
 export type { ServerSummary } from './discovery/reports.js';
 export { ServerManager } from './discovery/server-manager.js';
+export { checkLock, writeLock } from './lock/write-lock.js';
 export { ClientManager } from './manager/client-manager.js';
 export { TenantPool } from './tenants/tenant-pool.js';

@@ -12,7 +12,9 @@ import type { Hold } from '../support/budget/hold.js';
 import { weigh } from '../support/budget/weigh.js';
 import { isRecord } from '../support/json/json.js';
 import { snapshot } from '../support/json/snapshot.js';
+import type { LocalSource } from '../support/lock-file/local-values.js';
 import { clientHoldOf, OwnOptions } from '../support/mcp/internals.js';
+import { requestOrigins } from '../support/mcp/testing-hooks.js';
 import { checkOptions } from '../support/options/check.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 
@@ -35,6 +37,11 @@ export interface RoutedServer {
   onResult?(result: CallToolResult): void;
 }
 
+interface PipelineHost extends PluginHost {
+  readonly budget?: TenantBudget;
+  localSourcesBesides(server: string): LocalSource[];
+}
+
 /** The steps that all kinds of request share: making the `Request`, binding it to a server, and the interceptors. */
 @injectable()
 export class Pipeline {
@@ -43,7 +50,7 @@ export class Pipeline {
   #lastEndedAt = 0;
 
   constructor(
-    @inject(TOKENS.Host) private readonly host: PluginHost & { readonly budget?: TenantBudget },
+    @inject(TOKENS.Host) private readonly host: PipelineHost,
     /** Whether results have a `bigint` for a large integer by default. */
     @inject(INTERNAL_TOKENS.BigIntegers) readonly bigIntegers: boolean,
     @multiInject(TOKENS.Interceptor) private readonly interceptors: readonly Interceptor[],
@@ -99,6 +106,14 @@ export class Pipeline {
     const { method, caller, signal } = request;
     const { server } = connection;
     const shown = { method, server: server.name, tenant: caller?.tenant, context: caller?.options.context, signal };
+    // A call whose tool is redefined comes here again.
+    if (!requestOrigins.get(signal)) {
+      requestOrigins.set(signal, {
+        isApp: connection.connector.isApp === true,
+        wantsBigIntegers: caller?.wantsBigIntegers,
+        localSources: () => [server.localSource, ...this.host.localSourcesBesides(server.name)],
+      });
+    }
     const pass = async (index: number): Promise<Result> => {
       request.throwIfCancelled();
       const interceptor = this.interceptors[index];

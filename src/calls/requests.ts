@@ -69,8 +69,9 @@ export class Requests {
     const get = { method: 'prompts/get', params: args, options };
     return this.run(get, findRoute, async ({ target: { connection }, originalName: name }, given, send) => {
       const { server } = connection;
-      const { items } = (await connection.awaitItem('prompts', name)).list('prompts');
+      const { items, refused } = (await connection.awaitItem('prompts', name)).list('prompts');
       const prompt = items.get(name);
+      if (!prompt && refused.get(name)?.code === 'LOCK_MISMATCH') throw refused.get(name);
       if (!prompt)
         throw server.error('NOT_FOUND', `It has no prompt ${quoted(name)}.${suggestionFor(name, items.keys())}`);
       const missing = prompt.arguments?.filter((argument) => argument.required && given[argument.name] === undefined);

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { withoutSecrets } from '../connection/definitions.js';
 import type { ServerContext } from '../connection/server-context.js';
@@ -6,6 +5,7 @@ import type { ApprovalMemory } from '../contracts/confirmation.js';
 import type { DefinitionChange } from '../contracts/definition-change.js';
 import { messageOf } from '../contracts/errors.js';
 import type { StorePlugin } from '../contracts/store.js';
+import { fieldsChanged } from '../support/json/changes.js';
 import { withDigits, withNearestNumbers } from '../support/json/exact-json.js';
 import { hashOf, isRecord, mapStrings } from '../support/json/json.js';
 import { type RecordFormat, Records } from '../support/storage/records.js';
@@ -161,13 +161,4 @@ export function deleteApproval(records: Records<Approval>, id: string): Promise<
 /** The id includes the server's address, so that another program with the same name inherits no approval. */
 export function approvalId({ name, address }: ServerContext, tool: string): string {
   return hashOf({ server: name, address, tool });
-}
-
-/** The fields in which two definitions differ. A list counts as one field. */
-function fieldsChanged(before: unknown, after: unknown, path = ''): DefinitionChange[] {
-  if (!isRecord(before) || !isRecord(after)) return isDeepStrictEqual(before, after) ? [] : [{ path, before, after }];
-  const [old, current] = [new Map(Object.entries(before)), new Map(Object.entries(after))];
-  return [...new Set([...old.keys(), ...current.keys()])].flatMap((key) =>
-    fieldsChanged(old.get(key), current.get(key), path === '' ? key : `${path}.${key}`),
-  );
 }

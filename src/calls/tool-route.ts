@@ -21,8 +21,12 @@ export function definitionOf({ target, originalName: name, toolset }: ToolRoute,
   const { items, refused } = (lists ?? catalogue).list('tools');
   const definition = items.get(name);
   if (definition && (!toolset || toolset.for(target.registered(definition)))) return definition;
-  const refusal = toolset ? undefined : refused.get(name);
-  if (refusal) throw refusal.code === 'TOO_LARGE' ? refusal : server.recode(refusal, 'TOOL_NOT_FOUND');
+  const refusal = refused.get(name);
+  if (refusal?.code === 'LOCK_MISMATCH') {
+    if (!toolset || toolset.filter.apply(target.registered(server.lock!.definitionOf('tools', name) as Tool)))
+      throw refusal;
+  } else if (refusal && !toolset)
+    throw refusal.code === 'TOO_LARGE' ? refusal : server.recode(refusal, 'TOOL_NOT_FOUND');
   const shown = [...items.values()]
     .filter((tool) => isVisibleTo('model', tool) && (!toolset || toolset.filter.apply(target.registered(tool))))
     .map((tool) => tool.name);

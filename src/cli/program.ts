@@ -1,5 +1,6 @@
 import { Argument, Command, Help, Option } from 'commander';
 import { HOSTS } from '../config/hosts.js';
+import { DEFAULT_LOCK_PATH } from '../contracts/lock.js';
 import { PACKAGE_INFO } from '../support/mcp/package-info.js';
 import { withHome } from '../support/process/paths.js';
 import { acceptsOption, checkOptionUse } from './arguments/option-use.js';
@@ -60,6 +61,7 @@ function createRoot(): Command {
     .optionsGroup('Options:')
     .option('--json', 'print JSON')
     .option('--refresh', 'ask the servers, not the cache')
+    .addOption(new Option('--lock [file]', 'the lock file that pins the tools').preset(DEFAULT_LOCK_PATH))
     .option('--timeout <seconds>', 'the longest wait for a silent server', secondsAsMs)
     .addOption(
       new Option('--state-dir <folder>', 'where the cache, logins and trust are kept')
@@ -137,6 +139,12 @@ export function createProgram(): Command {
   define('types', () => import('./commands/types.js'), 'types', "print the tools' types as TypeScript")
     .option('--check <file>', 'print nothing, and fail if the servers no longer match this file')
     .option('--big-integers', 'type integers as number | bigint');
+  define(
+    'lock',
+    () => import('./commands/lock.js'),
+    'lock',
+    `pin the tools and prompts in ${DEFAULT_LOCK_PATH}`,
+  ).option('--check', 'write nothing, and fail if the servers no longer match the file');
   define('resources', resources, 'listResources', 'list the resources and their templates');
   define('read <uri>', resources, 'readResource', 'print a resource').addOption(save);
   define('prompts', prompts, 'listPrompts', 'list the prompts');

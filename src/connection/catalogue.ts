@@ -32,6 +32,16 @@ const MIN_LIFE_MS = 1000;
 
 type FetchedList = { list: List<object>; hasChanged: boolean };
 
+/** What a server has said of itself, without credentials. */
+export function profileOf({ serverInfo, server: { secrets } }: ConnectionAttempt): ServerInfo {
+  const { instructions, description } = serverInfo;
+  return {
+    ...serverInfo,
+    instructions: instructions && secrets.redactDefinition(instructions),
+    description: description && secrets.redactDefinition(description),
+  };
+}
+
 /** One server's tools, prompts and resources that every caller may see, live or cached. It outlives reconnects. */
 export class Catalogue implements Lists {
   /** `undefined` until the server has been listed or read from the cache. */
@@ -103,13 +113,9 @@ export class Catalogue implements Lists {
       await this.server.clock.pauseDuring(() => settledWithin(others, RATE_LIMITED_LIST_WAIT_MS));
     attempt.signal.throwIfAborted();
     this.#isLoading = false;
-    const { instructions, description } = attempt.serverInfo;
-    const { secrets } = this.server;
-    this.serverInfo = {
-      ...attempt.serverInfo,
-      instructions: this.#areInstructionsWithheld ? undefined : instructions && secrets.redactDefinition(instructions),
-      description: description && secrets.redactDefinition(description),
-    };
+    const live = profileOf(attempt);
+    const profile = this.server.lock?.checkProfile(live) ?? live;
+    this.serverInfo = this.#areInstructionsWithheld ? { ...profile, instructions: undefined } : profile;
     this.#save();
   }
 
@@ -140,7 +146,7 @@ export class Catalogue implements Lists {
   /** Returns the kinds in which a stored catalogue differs, and the function that adopts it. */
   async compare({ profile, lists }: StoredCatalogue): Promise<{ differences: ListKind[]; adopt(): void }> {
     const accept = (name: ListName): Promise<List<object>> =>
-      acceptList<ListName>(this.server, name, lists[name].items, this.list(name));
+      acceptList<ListName>(this.server, name, lists[name].items, this.list(name), this.server.lock);
     const accepted = await Promise.all(LIST_NAMES.map(async (name) => ({ name, list: await accept(name) })));
     const differing = accepted.filter(({ name, list }) => list.items !== this.list(name).items);
     const adopt = (): void => {
@@ -194,7 +200,10 @@ export class Catalogue implements Lists {
       }
       throw error;
     });
-    const accepting = acceptList<ListName>(this.server, name, listing.items, target.previousFor(owner));
+    const { server } = this;
+    // A stand-in lists a lock's definitions as they are written.
+    const items = server.settings.replaces ? server.localValues.restore(listing.items) : listing.items;
+    const accepting = acceptList<ListName>(server, name, items, target.previousFor(owner), server.lock);
     const list = await accepting.finally(() => hold?.release());
     if (attempt !== this.#attempt) return { list, hasChanged: false };
     this.#countKept(name, listing.items);
@@ -261,7 +270,7 @@ export class Catalogue implements Lists {
 
   #save(): void {
     const profile = this.serverInfo;
-    if (!profile) return;
+    if (!profile || this.server.lock) return;
     const lists = () => Object.fromEntries(LIST_NAMES.map((name) => [name, this.lists[name].stored]));
     const isPublic = LIST_NAMES.every((name) => this.lists[name].isPublic);
     this.cache?.save(() => ({ profile, lists: lists() as StoredCatalogue['lists'] }), isPublic);

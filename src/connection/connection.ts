@@ -16,6 +16,7 @@ import type { ConnectionAttempt } from './connection-attempt.js';
 import { LISTS, type ListName } from './definitions.js';
 import { IdleController } from './idle-controller.js';
 import { Lifecycle } from './lifecycle.js';
+import { LockCheck } from './lock-check.js';
 import { OpenCalls } from './open-calls.js';
 import { Renewals } from './renewals.js';
 import { ResourceWatches } from './resource-watches.js';
@@ -45,6 +46,7 @@ export class Connection {
   readonly watches: ResourceWatches;
   readonly cachedLists: CachedLists;
   readonly #idle: IdleController;
+  readonly #lockCheck: LockCheck | undefined;
   readonly #slots: Semaphore | undefined;
   readonly #closing = new AbortController();
   readonly #renewals = new Renewals(this, this.#closing.signal);
@@ -62,6 +64,7 @@ export class Connection {
     this.#slots = maxConcurrent === undefined ? undefined : new Semaphore(maxConcurrent);
     this.watches = new ResourceWatches(server, () => this.#idle.review());
     this.catalogue = new Catalogue(server, cache, () => this.changed$.next());
+    this.#lockCheck = server.lock && new LockCheck(this.catalogue, this.callerLists);
     this.lifecycle = new Lifecycle(server, {
       prepare: (attempt, lost) => this.#prepare(attempt, lost),
       release: () => {
@@ -112,12 +115,12 @@ export class Connection {
   }
 
   /** Makes sure that this client's lists are known, and starts the server only if they are not. */
-  async ensureListed(): Promise<void> {
-    if (this.isListed && !this.cachedLists.areProvisional) return;
+  async ensureListed(kind: ListKind = 'tools'): Promise<void> {
+    if (this.isListed && !this.cachedLists.lack(kind)) return;
     this.#idle.addUser();
     try {
       if (this.isLazy) await this.cachedLists.read();
-      if (this.isListed && !this.cachedLists.areProvisional) return;
+      if (this.isListed && !this.cachedLists.lack(kind)) return;
       await this.#readyAttempt();
       await this.cachedLists.flush();
     } finally {
@@ -128,7 +131,7 @@ export class Connection {
   /** Resolves to the caller's lists once `list` is up to date, or as soon as it has the item `id`. */
   async awaitItem(list: ListName, id?: string): Promise<Lists> {
     const { kind } = LISTS[list];
-    await this.ensureListed();
+    await this.ensureListed(kind);
     if (id !== undefined && this.has(list, id)) return this.catalogue;
     const freshening = this.freshening(kind);
     if (freshening) await settledWithin(freshening, RELIST_WAIT_MS);
@@ -187,7 +190,10 @@ export class Connection {
       }
       return prepare?.(attempt) === false ? Promise.resolve(undefined) : attempt.request(request);
     };
-    const work = (attempt: ConnectionAttempt): Promise<unknown> => attempt.whenAdmitted(request, () => sendOn(attempt));
+    const checkAndSend = (attempt: ConnectionAttempt): Promise<unknown> =>
+      this.#lockCheck?.before(request, attempt)?.then(() => sendOn(attempt)) ?? sendOn(attempt);
+    const work = (attempt: ConnectionAttempt): Promise<unknown> =>
+      attempt.whenAdmitted(request, () => checkAndSend(attempt));
     if (!this.#slots || request.isStream) return this.use(repeat, work, request, first);
     return this.#slots.run(() => this.use(repeat, work, request, first), request);
   }
@@ -297,7 +303,7 @@ export class Connection {
     attempt.signal.throwIfAborted();
     this.#traits ??= attempt.session?.wire && (attempt.session.wire.transport.traits ?? {});
     await this.catalogue.load(attempt);
-    this.cachedLists.areProvisional = false;
+    this.cachedLists.noteLiveListing();
     this.#negotiatedEra = attempt.serverInfo.verdict;
     await settledWithin(this.watches.restore(attempt), RESUBSCRIBE_WAIT_MS);
   }

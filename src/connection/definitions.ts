@@ -11,6 +11,7 @@ import { matchesAny } from '../support/text/glob.js';
 import { quoted, truncate } from '../support/text/text.js';
 import { isDeeperThan, repairInputSchema, withoutBadFields } from './repair.js';
 import type { ServerContext } from './server-context.js';
+import type { ServerLock } from './server-lock.js';
 
 export interface Definitions {
   readonly tools: Tool;
@@ -54,14 +55,23 @@ const MAX_UNSLICED_VALUES = 20_000;
 /** One definition is copied and walked whole, many times. This is more than a megabyte of ordinary schema. */
 const MAX_DEFINITION_VALUES = 100_000;
 
-/** Keeps the good items of a list, repairs those that it can, and leaves out the rest with a warning. */
+/** The names of the items that a lock has left out. */
+export function withheldIn({ items, refused }: List<unknown>): string[] {
+  return [...refused].flatMap(([name, { code }]) => (code === 'LOCK_MISMATCH' && !items.has(name) ? name : []));
+}
+
+/**
+ * Keeps the good items of a list, repairs those that it can, and leaves out the rest with a warning. With a `lock`, only
+ * the tools and prompts that it has are good.
+ */
 export async function acceptList<Name extends ListName>(
   server: ServerContext,
   name: Name,
   received: readonly unknown[],
   previous: List<Definitions[Name]>,
+  lock: ServerLock | undefined,
 ): Promise<List<Definitions[Name]>> {
-  const { key, noun } = LISTS[name];
+  const { key, noun, kind } = LISTS[name as ListName];
   const items = new Map<string, Definitions[Name]>();
   const refused = new Map<string, PatchbayError>();
   const refuse = (id: string, code: 'INVALID_RESULT' | 'TOO_LARGE', reason: string): void => {
@@ -93,6 +103,8 @@ export async function acceptList<Name extends ListName>(
       if (!definition.inputSchema) return refuse(id, 'INVALID_RESULT', 'its inputSchema does not describe an object');
     }
     const clean = server.secrets.mayHaveCredentials ? withoutSecrets(definition, key, server.secrets) : definition;
+    const mismatch = kind !== 'resources' && lock?.check(kind, clean as Record<string, unknown>);
+    if (mismatch) return void refused.set(id, mismatch);
     const known = previous.items.get(id);
     const isKept = known !== undefined && isDeepStrictEqual(known, clean);
     items.set(id, isKept ? known : (clean as Definitions[Name]));
@@ -101,7 +113,11 @@ export async function acceptList<Name extends ListName>(
   if (received.length > MAX_UNSLICED_ITEMS || hasMoreValuesThan(received, MAX_UNSLICED_VALUES))
     await forEachInSlices(received, accept);
   else received.forEach(accept);
-  return { items: kept === items.size && kept === previous.items.size ? previous.items : items, refused };
+  const list = { items, refused };
+  const withholdsTheSame = !lock || isDeepStrictEqual(new Set(withheldIn(list)), new Set(withheldIn(previous)));
+  return kept === items.size && kept === previous.items.size && withholdsTheSame
+    ? { items: previous.items, refused }
+    : list;
 }
 
 function isFilteredOut({ settings: { config } }: ServerContext, tool: string): boolean {

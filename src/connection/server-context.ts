@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import type { Implementation } from '@modelcontextprotocol/sdk/types.js';
+import type { ClientCapabilities, Implementation } from '@modelcontextprotocol/sdk/types.js';
 import { Subject } from 'rxjs';
 import type { Logger } from 'winston';
 import type { AuthPlugin } from '../contracts/auth.js';
@@ -11,22 +11,28 @@ import type { Limits } from '../contracts/limits.js';
 import type { TransportContext } from '../contracts/transport.js';
 import { Clock, Deadline } from '../protocol/deadline.js';
 import type { Request } from '../protocol/request.js';
+import { capabilitiesOf } from '../protocol/server-requests.js';
 import { RpcError } from '../rpc/rpc-error.js';
 import { ignore } from '../support/async/waiting.js';
 import type { TenantBudget } from '../support/budget/budget.js';
 import { isRecord } from '../support/json/json.js';
+import { type LocalSource, LocalValues } from '../support/lock-file/local-values.js';
+import type { LockedServer } from '../support/lock-file/offers.js';
 import { serverLogger } from '../support/logging/loggers.js';
 import { SecretSet } from '../support/secrets/secrets.js';
 import { printable, quoted } from '../support/text/text.js';
 import { isDeeperThan } from './repair.js';
+import { ServerLock } from './server-lock.js';
 import type { ServerSettings } from './settings.js';
 
-export type ServerContextFactory = (name: string, settings: ServerSettings) => ServerContext;
+export type ServerContextFactory = (name: string, settings: ServerSettings, locked?: LockedServer) => ServerContext;
 
 /** A manager's role in a pool. Users cannot set it. */
 export interface PoolRole {
   /** Whether the manager runs the servers that tenants share. */
   readonly isShared?: boolean;
+  /** Whether its servers are a tenant's own, which a lock need not have. */
+  readonly isTenant?: boolean;
   readonly budget?: TenantBudget;
   /** Gives the address guard for one server's connections. */
   readonly guardFor?: (server: string) => TransportContext['guard'];
@@ -55,6 +61,8 @@ export class ServerContext {
   /** The manager's own object, so that `setRoots` reaches every server. */
   readonly features: ClientFeatures;
   readonly isShared: boolean | undefined;
+  readonly lock: ServerLock | undefined;
+  #localValues: LocalValues | undefined;
 
   constructor(
     readonly name: string,
@@ -63,12 +71,31 @@ export class ServerContext {
     readonly host: PluginHost,
     readonly manager: ManagerSettings,
     private readonly role: PoolRole,
+    locked?: LockedServer,
   ) {
-    this.secrets = new SecretSet(settings.config);
+    this.secrets = new SecretSet(settings.replaces ?? settings.config);
     this.logger = serverLogger(host.logger, name, this.secrets);
     this.limits = host.limits;
     this.features = manager.features;
     this.isShared = role.isShared;
+    this.lock = locked && new ServerLock(this, locked);
+  }
+
+  get clientCapabilities(): ClientCapabilities {
+    return capabilitiesOf(this.features);
+  }
+
+  get localSource(): LocalSource {
+    const { replaces, config } = this.settings;
+    return {
+      config: replaces ? { ...replaces } : { ...config, command: undefined, ...this.address },
+      secrets: this.secrets,
+    };
+  }
+
+  /** The credentials and paths that its definitions may hold. */
+  get localValues(): LocalValues {
+    return (this.#localValues ??= new LocalValues([this.localSource], 'credentials'));
   }
 
   /** The budget of the tenant whose own server this is. */

@@ -18,6 +18,8 @@ export interface ServerSettings {
   /** The script's real path or URL. */
   readonly script: string | undefined;
   readonly identity: Record<string, unknown>;
+  /** In a test, the declared config that this one stands in for. */
+  readonly replaces?: ServerConfig;
   readonly timeout: number;
   readonly maxTotalTimeout: number;
   readonly connectTimeout: number;

@@ -23,6 +23,7 @@ import { ToolCalls } from '../calls/tool-calls.js';
 import { ConnectionFactory } from '../connection/connection-factory.js';
 import { type PoolRole, ServerContext, type ServerContextFactory } from '../connection/server-context.js';
 import type { AuthPlugin } from '../contracts/auth.js';
+import type { Interceptor } from '../contracts/calls.js';
 import type { ConfirmationPlugin } from '../contracts/confirmation.js';
 import type { Naming } from '../contracts/naming.js';
 import type { ClientManagerOptions } from '../contracts/options.js';
@@ -52,11 +53,12 @@ import { ToolSearch } from '../manager/tool-search.js';
 import { Negotiator } from '../protocol/negotiator.js';
 import { copyJson } from '../support/json/json.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
+import { type StandIns, standInsOf } from '../support/mcp/testing-hooks.js';
 import { checkOptions } from '../support/options/check.js';
 import { MANAGER_RULES } from '../support/options/tables.js';
 import { FencedStore } from '../support/storage/fenced-store.js';
 import { confirmationsFor } from './confirmations.js';
-import { featuresFor, invalidOption, limitsFor, namingFor, storeFor } from './options.js';
+import { featuresFor, invalidOption, limitsFor, lockFor, namingFor, storeFor } from './options.js';
 
 type Binder = ContainerModuleLoadOptions;
 type Dependency = ResolvedValueInjectOptions<unknown> | ResolvedValueInjectOptions<unknown[]>;
@@ -158,10 +160,12 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
   const limits = limitsFor(options);
   const features = featuresFor(options);
   const clientInfo = copyJson(options.clientInfo);
+  const lock = lockFor(options);
   const { tenant, bigIntegers = false } = options;
 
   bind(INTERNAL_TOKENS.BigIntegers).toConstantValue(bigIntegers);
-  bind(INTERNAL_TOKENS.ConfigCheck).toConstantValue(role.checkConfig);
+  bind(INTERNAL_TOKENS.Role).toConstantValue(role);
+  bind(INTERNAL_TOKENS.Lock).toConstantValue(lock);
   bind(INTERNAL_TOKENS.DeferredCallsOptions).toConstantValue({ ...options.deferredCalls });
   bind(INTERNAL_TOKENS.Features).toConstantValue(features);
   derive(INTERNAL_TOKENS.Logger, [all(TOKENS.Logger)], last);
@@ -181,9 +185,13 @@ function bindDerived({ bind }: Binder, options: ClientManagerOptions, role: Pool
     INTERNAL_TOKENS.ServerContextFactory,
     [TOKENS.Host, INTERNAL_TOKENS.Auth],
     (host: ManagerHost, auth: AuthPlugin): ServerContextFactory =>
-      (name, settings) =>
-        new ServerContext(name, settings, host, { auth, features, bigIntegers, clientInfo }, role),
+      (name, settings, locked) =>
+        new ServerContext(name, settings, host, { auth, features, bigIntegers, clientInfo }, role, locked),
   );
+  derive(INTERNAL_TOKENS.StandIns, [all(TOKENS.Interceptor)], (interceptors: Interceptor[]): StandIns => {
+    const sources = [options, ...interceptors].flatMap((holder) => standInsOf(holder) ?? []);
+    return (server) => sources.map((standIns) => standIns(server, lock)).find(Boolean);
+  });
   derive(INTERNAL_TOKENS.CallEvents, [Streams], (streams: Streams) => streams.calls);
   derive(
     INTERNAL_TOKENS.Naming,

@@ -6,9 +6,10 @@ import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ClientFeatures } from '../contracts/handlers.js';
 import { DEFAULT_LIMITS, type Limits } from '../contracts/limits.js';
 import type { Naming, NamingFunction, NamingPolicy } from '../contracts/naming.js';
-import type { ConnectionOptions, GuardOptions } from '../contracts/options.js';
+import type { ClientManagerOptions, ConnectionOptions, GuardOptions } from '../contracts/options.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { copyJson } from '../support/json/json.js';
+import { LockFile } from '../support/lock-file/lock-file.js';
 import { quoted } from '../support/text/text.js';
 
 export const invalidOption = (problem: string): PatchbayError => new PatchbayError('INVALID_CONFIG', problem);
@@ -17,6 +18,9 @@ export function storeFor({ store, stateDir }: ConnectionOptions): StorePlugin {
   if (store && stateDir !== undefined) throw invalidOption('Give "stateDir" or "store", not both.');
   return store ?? (stateDir === undefined ? new MemoryStore() : new FileStore(stateDir));
 }
+
+export const lockFor = ({ lock }: ClientManagerOptions): LockFile | undefined =>
+  lock === undefined ? undefined : LockFile.read(lock);
 
 /** By default a tenant's server may use the built-in remote transports, on public addresses. */
 export function guardSettingsFor(options: GuardOptions): Required<GuardOptions> {

@@ -10,6 +10,7 @@ export type ErrorCode =
   | 'AUTH_REQUIRED'
   | 'APPROVAL_REQUIRED'
   | 'DENIED'
+  | 'LOCK_MISMATCH'
   | 'TIMEOUT'
   | 'ABORTED'
   | 'OUTCOME_UNKNOWN'

@@ -9,7 +9,7 @@ export type RegisteredTool = Registered<Tool> & {
 };
 export type RegisteredPrompt = Registered<Prompt>;
 
-/** A change to one server's list. At least one of the three lists is not empty. */
+/** A change to one server's list. At least one of its lists is not empty. */
 export interface Change<Item> {
   readonly server: string;
   readonly added: readonly Item[];
@@ -17,7 +17,10 @@ export interface Change<Item> {
   readonly updated: readonly Item[];
 }
 
-export type ToolChange = Change<RegisteredTool>;
+export interface ToolChange extends Change<RegisteredTool> {
+  /** The names of the tools that have just been withheld, because the lock file lacks them or has other definitions. */
+  readonly withheld?: readonly string[];
+}
 export type PromptChange = Change<RegisteredPrompt>;
 export type ResourceChange = Change<Resource | ResourceTemplate>;
 

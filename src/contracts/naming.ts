@@ -6,6 +6,12 @@ export interface NamingRequest {
   readonly taken: boolean;
 }
 
+/** The tool or prompt that an exposed name stands for. */
+export interface NameOwner {
+  readonly server: string;
+  readonly originalName: string;
+}
+
 /** Proposes an exposed name. The registry then makes it safe and unique. */
 export type NamingFunction = (request: NamingRequest) => string;
 

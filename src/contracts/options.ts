@@ -9,6 +9,7 @@ import type { ConfirmationPlugin } from './confirmation.js';
 import type { DeferredCallsOptions } from './deferred.js';
 import type { ClientFeatures } from './handlers.js';
 import type { Limits } from './limits.js';
+import type { LockSource } from './lock.js';
 import type { Naming } from './naming.js';
 import type { SearchPlugin } from './search.js';
 import type { StorePlugin } from './store.js';
@@ -54,6 +55,8 @@ export interface ClientManagerOptions extends ConnectionOptions {
   /** The key under which exposed names are saved. Managers that share a store but not servers each need their own. */
   readonly nameScope?: string;
   readonly search?: SearchPlugin;
+  /** Pins each server's tools, prompts and instructions, and lists lazy servers without starting them. */
+  readonly lock?: LockSource;
 }
 
 export interface StartOptions {

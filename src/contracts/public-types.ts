@@ -88,6 +88,7 @@ export type {
 export type { ElicitationHandler, HandlerContext, Roots, SamplingHandler, ToolSamplingHandler } from './handlers.js';
 export type { Limits } from './limits.js';
 export type { McpProvider, ServerResources } from './mcp-provider.js';
+export type { Lock, LockChange, LockOptions, LockSource } from './lock.js';
 export type { Naming, NamingFunction } from './naming.js';
 export type {
   ClientManagerOptions,

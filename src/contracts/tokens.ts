@@ -26,7 +26,10 @@ export const INTERNAL_TOKENS = {
   BigIntegers: Symbol('BigIntegers'),
   Features: Symbol('Features'),
   ServerContextFactory: Symbol('ServerContextFactory'),
-  ConfigCheck: Symbol('ConfigCheck'),
+  Role: Symbol('Role'),
+  /** The manager's `LockFile`, or `undefined`. */
+  Lock: Symbol('Lock'),
+  StandIns: Symbol('StandIns'),
   Connector: Symbol('Connector'),
   CallEvents: Symbol('CallEvents'),
   Confirmations: Symbol('Confirmations'),

@@ -25,6 +25,7 @@ const ADVICE: Partial<Record<ErrorCode, string>> = {
   AUTH_REQUIRED: 'Ask the user to log in.',
   APPROVAL_REQUIRED: 'Tell the user, and go on with other work.',
   DENIED: 'The tool did not run. Do not repeat the call unless the user asks.',
+  LOCK_MISMATCH: 'The tool did not run, and cannot until a person has reviewed it. Tell the user.',
   OVER_BUDGET: 'The tool did not run. Make fewer or smaller calls at once.',
   TIMEOUT: 'Check whether it took effect before you repeat it.',
   OUTCOME_UNKNOWN: 'Check whether it took effect before you repeat it.',

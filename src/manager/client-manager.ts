@@ -19,6 +19,7 @@ import type { ManagerHost } from './manager-host.js';
 import { ManagerView, ViewServices } from './manager-view.js';
 import { NameMemory } from './name-memory.js';
 import { unknownName } from './not-found.js';
+import type { Publisher } from './publisher.js';
 import { setRoots } from './roots.js';
 import { type ScriptOrClient, Scripts } from './scripts.js';
 import { ServerTable } from './server-table.js';
@@ -79,6 +80,11 @@ export class ClientManager extends ManagerView implements AsyncDisposable {
     this.calls$ = streams.calls.observe();
     this.toolsManager = { getTools: () => byName(this.tools()) };
     for (const middleware of services.calls.middleware) middleware.attach?.(host);
+  }
+
+  /** @internal What a lock is made from. */
+  static partsOf(manager: ClientManager): { servers: ServerTable; publisher: Publisher } {
+    return { servers: manager.#servers, publisher: manager.#services.publisher };
   }
 
   /** Rejects if the server fails. It is then listed as failed, and its name may be registered again. */

@@ -134,7 +134,7 @@ export class ListWaiter {
     if (found) return found;
     throw (
       view?.failureOf(selection.shown()) ??
-      (await this.search(() => unknownName(selection, this.publisher, kind, name)))
+      (await this.search(() => unknownName(selection, this.publisher, kind, name, { view })))
     );
   }
 
@@ -164,7 +164,7 @@ export class ListWaiter {
     const held = isFound() ? undefined : holder();
     if (held) {
       const entries = selection.candidates();
-      const rivals = this.#startLazy(entries.slice(0, entries.indexOf(held)));
+      const rivals = this.#startLazy(entries.slice(0, entries.indexOf(held)), kind);
       await abortable(this.#until(isFound, rivalMs, rivals), signal);
       if (!isFound()) await abortable(this.published([held]), signal);
       this.publisher.releaseHeld([held]);
@@ -182,7 +182,7 @@ export class ListWaiter {
     if (isFound()) return;
     const entries = selection.candidates();
     const lists = Promise.all([
-      this.#startLazy(entries),
+      this.#startLazy(entries, kind),
       this.#awaitRefreshes(entries, kind, GRACE_MS),
       this.#until(() => !entries.some((entry) => this.publisher.order.isAwaited(entry)), GRACE_MS),
     ]).then(() => this.published([]));
@@ -191,24 +191,24 @@ export class ListWaiter {
   }
 
   async #awaitListing(entries: readonly ServerEntry[], kind: ListKind): Promise<void> {
-    await Promise.all([this.#startLazy(entries), this.#awaitRefreshes(entries, kind, RELIST_WAIT_MS)]);
+    await Promise.all([this.#startLazy(entries, kind), this.#awaitRefreshes(entries, kind, RELIST_WAIT_MS)]);
     await this.published(entries);
   }
 
   /** Starts each lazy server whose lists are not known. A failed one is retried only when a caller names it. */
-  #startLazy(entries: readonly ServerEntry[]): Promise<unknown> {
+  #startLazy(entries: readonly ServerEntry[], kind: ListKind): Promise<unknown> {
     const start = async (entry: ServerEntry): Promise<void> => {
       const { connection, startOptions, prepared } = entry;
       const isFirst = connection.lifecycle.state === 'idle';
       const warn = (error: unknown): void => {
         if (isFirst && !entry.removed.aborted) connection.server.logger.warn(messageOf(error));
       };
-      const listing = prepared.then(() => connection.ensureListed()).catch(warn);
+      const listing = prepared.then(() => connection.ensureListed(kind)).catch(warn);
       await settledWithin(entry.unlessWaitingForUser(listing), startOptions.waitMs ?? Infinity);
       this.publisher.stopWaitingFor([entry]);
     };
     const isWanted = (entry: ServerEntry): boolean =>
-      entry.isDormant || entry.needsOwnLists || (entry.isLazy && this.publisher.order.isAwaited(entry));
+      entry.isDormant || entry.needsLive(kind) || (entry.isLazy && this.publisher.order.isAwaited(entry));
     return Promise.all(entries.filter(isWanted).map(start));
   }
 

@@ -6,6 +6,7 @@ import type { Limits } from '../contracts/limits.js';
 import type { StorePlugin } from '../contracts/store.js';
 import { WorkInProgress } from '../support/async/work-in-progress.js';
 import type { TenantBudget } from '../support/budget/budget.js';
+import type { LocalSource } from '../support/lock-file/local-values.js';
 import { FencedStore } from '../support/storage/fenced-store.js';
 import type { ServerTable } from './server-table.js';
 
@@ -52,6 +53,14 @@ export class ManagerHost implements MiddlewareHost {
   ownServers(): ServerStatus[] {
     // Every manager of a Nest application has the same `app`, which runs nothing and cannot fail.
     return this.#servers.ownEntries.filter(({ isApp }) => !isApp).map(({ connection }) => connection.lifecycle.status);
+  }
+
+  /** In the order of their names, which is the same in every run. */
+  localSourcesBesides(server: string): LocalSource[] {
+    const entries = this.#servers.entries
+      .filter(({ name }) => name !== server)
+      .sort((a, b) => (a.name < b.name ? -1 : 1));
+    return entries.map(({ name, connection }) => ({ ...connection.server.localSource, prefix: `${name} ` }));
   }
 
   waitUntil(work: Promise<unknown>): void {

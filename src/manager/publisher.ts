@@ -3,6 +3,7 @@ import { inject, injectable } from 'inversify';
 import { Subject } from 'rxjs';
 import type { Logger } from 'winston';
 import type { Catalogue } from '../connection/catalogue.js';
+import { withheldIn } from '../connection/definitions.js';
 import type { Change, Registered, ServerStatus } from '../contracts/events.js';
 import type { NamingPolicy } from '../contracts/naming.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
@@ -10,6 +11,7 @@ import type { StoredClaims } from '../registry/name-claims.js';
 import { NameOrder } from '../registry/name-order.js';
 import { NameTable } from '../registry/names.js';
 import { type ById, type Named, Registry } from '../registry/registry.js';
+import type { LockFile } from '../support/lock-file/lock-file.js';
 import { changeBetween } from '../support/mcp/changes.js';
 import { copyJson, isRecord, isSameList } from '../support/json/json.js';
 import { spellPrompt, spellTool } from '../registry/spelling.js';
@@ -55,6 +57,8 @@ export class Publisher {
   /** Grows whenever a list or a state may have changed. */
   changeCount = 0;
   readonly #resources = new Map<string, PublishedResources>();
+  /** For each locked server, the original names of the tools that are withheld. */
+  readonly #withheld = new Map<string, ReadonlySet<string>>();
   readonly #statuses = new Map<string, ServerStatus>();
 
   constructor(
@@ -63,9 +67,10 @@ export class Publisher {
     @inject(NameMemory) private readonly memory: NameMemory,
     @inject(INTERNAL_TOKENS.Naming) { propose, dependsOnOrder }: NamingPolicy,
     @inject(INTERNAL_TOKENS.BigIntegers) bigIntegers: boolean,
+    @inject(INTERNAL_TOKENS.Lock) lock: LockFile | undefined,
   ) {
-    this.tools = new Registry(new NameTable(propose, spellTool), bigIntegers);
-    this.prompts = new Registry(new NameTable(propose, spellPrompt), bigIntegers);
+    this.tools = new Registry(new NameTable(propose, spellTool, lock?.names.tools), bigIntegers);
+    this.prompts = new Registry(new NameTable(propose, spellPrompt, lock?.names.prompts), bigIntegers);
     this.order = new NameOrder(dependsOnOrder);
     servers.changed$.subscribe((name) => this.#follow(name));
   }
@@ -102,7 +107,9 @@ export class Publisher {
   #follow(name: string): void {
     this.#change(() => {
       const entry = this.servers.find(name);
-      if (entry && !entry.isApp && !this.#statuses.has(name) && this.memory.isEnabled) this.#restoreNames(entry);
+      if (entry?.isApp) this.tools.nameTable.app = name;
+      else if (entry && !entry.isLocked && !this.#statuses.has(name) && this.memory.isEnabled)
+        this.#restoreNames(entry);
       this.#publishStatus(name);
       // While a replacement server starts, the old lists stay, so that only the real difference is emitted.
       if (!entry) this.#withdraw(name);
@@ -154,7 +161,7 @@ export class Publisher {
     const prompts = this.prompts.update(name, catalogue.list('prompts').items);
     warnOfRemapping(server.logger, 'tool', tools.displaced);
     warnOfRemapping(server.logger, 'prompt', prompts.displaced);
-    this.#emitTools(tools.change);
+    this.#emitTools(name, tools.change, server.lock && this.#newlyWithheld(name, catalogue));
     emit(this.streams.promptChanges, prompts.change, this.prompts.copyOf);
     this.#publishResources(name, catalogue);
     this.streams.published.emit(() => name);
@@ -185,14 +192,26 @@ export class Publisher {
 
   #withdraw(name: string): void {
     this.order.forget(name);
-    this.#emitTools(this.tools.remove(name));
+    this.#withheld.delete(name);
+    this.#emitTools(name, this.tools.remove(name));
     emit(this.streams.promptChanges, this.prompts.remove(name), this.prompts.copyOf);
     this.#publishResources(name, undefined);
     this.streams.published.emit(() => name);
   }
 
-  #emitTools(change: Change<Registered<Tool>> | undefined): void {
-    emit(this.streams.toolChanges, change, this.tools.copyOf);
+  #newlyWithheld(server: string, catalogue: Catalogue): string[] {
+    const before = this.#withheld.get(server);
+    const now = withheldIn(catalogue.list('tools'));
+    this.#withheld.set(server, new Set(now));
+    return now.filter((name) => !before?.has(name)).map((name) => this.tools.nameTable.nameOf(server, name));
+  }
+
+  #emitTools(server: string, change: Change<Registered<Tool>> | undefined, withheld: readonly string[] = []): void {
+    if (withheld.length === 0) emit(this.streams.toolChanges, change, this.tools.copyOf);
+    else
+      emit(this.streams.toolChanges, { server, added: [], removed: [], updated: [], ...change }, this.tools.copyOf, {
+        withheld,
+      });
     if (change) this.streams.tools.emit(() => this.tools.all);
   }
 
@@ -216,8 +235,19 @@ function warnOfRemapping(logger: Logger, noun: string, displaced: readonly Named
   logger.warn(message, { topic: 'remapping' });
 }
 
-function emit<T>(stream: Stream<Change<T>>, change: Change<T> | undefined, copyOf: (item: T) => T): void {
+function emit<T>(
+  stream: Stream<Change<T>>,
+  change: Change<T> | undefined,
+  copyOf: (item: T) => T,
+  more?: object,
+): void {
   if (!change) return;
   const { server, added, removed, updated } = change;
-  stream.emit(() => ({ server, added: added.map(copyOf), removed: removed.map(copyOf), updated: updated.map(copyOf) }));
+  stream.emit(() => ({
+    server,
+    added: added.map(copyOf),
+    removed: removed.map(copyOf),
+    updated: updated.map(copyOf),
+    ...more,
+  }));
 }

@@ -69,6 +69,11 @@ export class Scripts {
     }
     this.servers.assertFree(client.name);
     const borrowed = ServerClient.connectionOf(client);
+    if (borrowed && this.factory.lock) {
+      const message =
+        'A client of createMcpClient lists its tools by itself, so a lock cannot check them. Register its config instead.';
+      throw new PatchbayError('INVALID_CONFIG', message, { server: client.name });
+    }
     const connection = borrowed ?? this.factory.wrap(client);
     return new ServerEntry(connection, { kind: 'client', client, isBorrowed: borrowed !== undefined });
   }

@@ -1,3 +1,6 @@
+import type { Tool } from '@modelcontextprotocol/sdk/types.js';
+import { withheldIn } from '../connection/definitions.js';
+import type { Lists } from '../connection/server-list.js';
 import type { Registered, RegisteredPrompt, RegisteredTool } from '../contracts/events.js';
 import type { ById, Named } from '../registry/registry.js';
 import { isSameList } from '../support/json/json.js';
@@ -58,7 +61,8 @@ export class Selection {
     if (!this.filter || this.toolsOf(server).size > 0) return true;
     const entry = this.servers.find(server);
     if (!entry || !this.filter.mayInclude(server)) return false;
-    if (this.publisher.hasAllToolsOf(entry)) return this.#hasToolForViews(entry);
+    if (this.publisher.hasAllToolsOf(entry))
+      return this.#hasToolForViews(entry) || this.withheld('tools', entry).length > 0;
     return this.filter.expects(server) || (entry.hasPerCallerTools && this.#seenWithTools.has(server));
   }
 
@@ -70,6 +74,22 @@ export class Selection {
     return [...items.values()].some(
       (tool) => !isVisibleTo('model', tool) && this.present(publisher.toolOf(name, tool)),
     );
+  }
+
+  /** What a lock withholds of one server, as it would be shown here by its locked definition. */
+  withheld(
+    kind: NamedKind,
+    { name, connection }: ServerEntry,
+    lists: Lists = connection.catalogue,
+  ): Registered<Named>[] {
+    const { lock } = connection.server;
+    if (!lock) return [];
+    return withheldIn(lists.list(kind)).flatMap((original): Registered<Named> | [] => {
+      const definition = lock.definitionOf(kind, original);
+      if (kind === 'prompts') return this.shows(name) ? this.publisher.prompts.entryFor(name, definition) : [];
+      const tool = this.publisher.toolOf(name, definition as Tool);
+      return this.filter ? (this.filter.apply(tool)?.tool ?? []) : tool;
+    });
   }
 
   /** A tool of the manager as it is shown here, or `undefined` if it is hidden. */

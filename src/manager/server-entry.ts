@@ -3,7 +3,7 @@ import type { Connection } from '../connection/connection.js';
 import type { McpClient, McpClientLike } from '../contracts/client.js';
 import type { ServerConfig } from '../contracts/config.js';
 import type { StartOptions } from '../contracts/options.js';
-import { LIST_KINDS } from '../contracts/protocol.js';
+import { LIST_KINDS, type ListKind } from '../contracts/protocol.js';
 import type { ServerDetails } from '../contracts/tool-provider.js';
 import type { OrderedServer } from '../registry/name-order.js';
 import { isAppClient } from '../support/mcp/app-client.js';
@@ -55,6 +55,10 @@ export class ServerEntry implements OrderedServer {
     return this.connection.isLazy;
   }
 
+  get isLocked(): boolean {
+    return this.connection.server.lock !== undefined;
+  }
+
   /** Whether its tools differ from caller to caller, so that they are not published. */
   get hasPerCallerTools(): boolean {
     return this.connection.callerLists.isWithheld('tools');
@@ -70,10 +74,10 @@ export class ServerEntry implements OrderedServer {
     return isLazy && !isListed && lifecycle.state === 'idle';
   }
 
-  /** Whether a listing should start it, because its cached lists are those of a client with other capabilities. */
-  get needsOwnLists(): boolean {
+  /** Whether a listing of this kind should start it, though it has lists from the cache or the lock. */
+  needsLive(kind: ListKind): boolean {
     const { cachedLists, lifecycle } = this.connection;
-    return cachedLists.areProvisional && lifecycle.state !== 'failed';
+    return cachedLists.lack(kind) && lifecycle.state !== 'failed';
   }
 
   /** Whether it failed before it offered anything. Its name may then be registered again. */

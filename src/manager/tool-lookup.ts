@@ -13,7 +13,7 @@ import { suggestionFor } from '../support/text/suggest.js';
 import { quoted } from '../support/text/text.js';
 import { CallerView } from './caller-view.js';
 import { ListWaiter } from './list-waiter.js';
-import { unknownName, withinNameLength } from './not-found.js';
+import { lockMismatch, unknownName, withinNameLength } from './not-found.js';
 import { Publisher } from './publisher.js';
 import type { Selection } from './selection.js';
 import type { ServerEntry } from './server-entry.js';
@@ -117,7 +117,7 @@ export class ToolLookup {
     view?.tools(server);
     const found = await find((entry) => view?.listsOf(entry) ?? entry.connection.catalogue);
     if (found) return found;
-    throw view?.failureOf(selection.shown()) ?? (await this.#notFound(selection, name, scope));
+    throw view?.failureOf(selection.shown()) ?? (await this.#notFound(selection, name, scope, view));
   }
 
   async #find(
@@ -172,12 +172,16 @@ export class ToolLookup {
     selection: Selection,
     name: string,
     { server, audience, prefer, wait = true }: ResolveScope,
+    view?: CallerView,
   ): Promise<PatchbayError> {
     // A look-up that does not wait is a probe, of which one listing may make thousands, so it gets no suggestions.
     if (server === undefined) {
-      const explain = (): PatchbayError => unknownName(selection, this.publisher, 'tools', name, wait);
+      const explain = (): PatchbayError =>
+        unknownName(selection, this.publisher, 'tools', name, { suggests: wait, view });
       return wait ? this.waiter.search(explain) : explain();
     }
+    const mismatch = lockMismatch(selection, 'tools', name, { server, view });
+    if (mismatch) return mismatch;
     const tools = await this.list(selection, { server, audience });
     const names = tools.map((tool) => (prefer === 'original' ? localNameOf(tool) : tool.name));
     const message = `The server ${quoted(server)} has no tool ${quoted(name)}.${suggestionFor(name, names)}`;

@@ -3,19 +3,26 @@ import { type BeforeApplicationShutdown, Inject, Injectable, type OnModuleInit }
 import { ModuleRef } from '@nestjs/core';
 import type { Logger } from 'winston';
 import type { Interceptor, Middleware } from '../contracts/calls.js';
-import type { ServerConfig } from '../contracts/config.js';
+import type { ServerConfig, ServerConfigs } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { ToolChange } from '../contracts/events.js';
 import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
 import { ClientManager, createClientManager, TenantPool, WebApprovals, WebQuestions } from '../index.js';
 import { APP_CLIENT } from '../support/mcp/app-client.js';
+import { STAND_INS, type StandIns } from '../support/mcp/testing-hooks.js';
 import { checkOptions } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
 import { WorkInProgress } from '../support/async/work-in-progress.js';
 import { PluginExplorer, type ToolChangeHandler } from './explorer.js';
 import { createNestLogger } from './logger.js';
-import { type McpFeatureOptions, type McpModuleOptions, MODULE_OPTIONS_TOKEN, MODULE_RULES } from './options.js';
+import {
+  MCP_FAKE_SERVERS,
+  type McpFeatureOptions,
+  type McpModuleOptions,
+  MODULE_OPTIONS_TOKEN,
+  MODULE_RULES,
+} from './options.js';
 import { AppServer } from './tools/app-server.js';
 
 /** A pool whose `use` counts as work in progress, also between its calls. */
@@ -47,6 +54,7 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     @Inject(MODULE_OPTIONS_TOKEN) options: McpModuleOptions = {},
     @Inject(PluginExplorer) private readonly explorer: PluginExplorer,
     @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
+    @Inject(MCP_FAKE_SERVERS) private readonly fakes: ServerConfigs,
   ) {
     checkOptions('McpModule', options, MODULE_RULES);
     const { servers: _servers, scripts: _scripts, mode: _mode, shutdownTimeout: _timeout, ...forManagers } = options;
@@ -113,7 +121,8 @@ export class McpHost implements OnModuleInit, BeforeApplicationShutdown {
     const trackDeferred: Interceptor = (_, next) => this.#work.track(next());
     const defers = [complete.confirmation].flat().includes('defer');
     const interceptors = (defers ? [trackDeferred] : []).concat(complete.interceptors ?? []);
-    return { ...complete, middleware, interceptors, logger: options.logger ?? this.#logger };
+    const standIns: StandIns = (server) => (Object.hasOwn(this.fakes, server) ? this.fakes[server] : undefined);
+    return { ...complete, middleware, interceptors, logger: options.logger ?? this.#logger, [STAND_INS]: standIns };
   }
 
   #checkNames(servers: object | undefined): void {

@@ -73,4 +73,10 @@ export const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new Configurabl
   .setFactoryMethodName('createMcpOptions')
   .build();
 
+/**
+ * A provider for a test to override with configs by name, such as those of `fakeServers`. Each replaces the server of
+ * that name, wherever the application declares it.
+ */
+export const MCP_FAKE_SERVERS = Symbol('McpFakeServers');
+
 export const FEATURE = Symbol('McpFeature');

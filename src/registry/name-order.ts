@@ -5,6 +5,8 @@ export interface OrderedServer {
   readonly name: string;
   readonly isListed: boolean;
   readonly isLazy: boolean;
+  /** Its names come from a lock file, so it waits for no other server, and none waits for it. */
+  readonly isLocked: boolean;
   /** It is starting, and has not listed yet. */
   readonly isArriving: boolean;
   /** It is lazy, has no cached catalogue, and has never been started. */
@@ -55,11 +57,11 @@ export class NameOrder<Server extends OrderedServer> {
     let isOneDormant = false;
     let isGraceRunning = false;
     for (const server of servers) {
-      if (this.#named.has(server.name)) continue;
+      if (this.#named.has(server.name) || (server.isLocked && !server.isListed)) continue;
       if (!server.isListed) {
         isOneAwaited ||= this.isAwaited(server);
         isOneDormant ||= server.isDormant;
-      } else if (mayHold && (isOneAwaited || (isOneDormant && server.isLazy))) {
+      } else if (mayHold && !server.isLocked && (isOneAwaited || (isOneDormant && server.isLazy))) {
         // Lazy servers wait for a dormant one too, so that names do not depend on what happens to be cached.
         held.push(server);
         isGraceRunning ||= isOneAwaited;

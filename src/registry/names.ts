@@ -1,15 +1,13 @@
-import type { NamingFunction } from '../contracts/naming.js';
+import type { NameOwner, NamingFunction } from '../contracts/naming.js';
+import type { LockedNames } from '../support/lock-file/lock-file.js';
 import { digestOf, NameClaims, type StoredClaims } from './name-claims.js';
 import type { Spelling } from './spelling.js';
-
-export interface NameOwner {
-  readonly server: string;
-  readonly originalName: string;
-}
 
 /** Gives out exposed names. A server keeps a name until it is released, even while it does not list the item. */
 export class NameTable {
   readonly claims = new NameClaims();
+  /** The server with the application's own tools. They keep their names, even one that the lock gives to another. */
+  app: string | undefined;
   readonly #owners = new Map<string, NameOwner>();
   /** For each server, a map from original names to exposed ones. */
   readonly #given = new Map<string, Map<string, string>>();
@@ -17,7 +15,14 @@ export class NameTable {
   constructor(
     private readonly propose: NamingFunction,
     private readonly spell: Spelling,
+    /** No other item gets one of these names, whether or not its server is registered. */
+    private readonly locked?: LockedNames,
   ) {}
+
+  /** An empty table with the same rules. */
+  blank(locked: LockedNames): NameTable {
+    return new NameTable(this.propose, this.spell, locked);
+  }
 
   /** The name that an item has, or would get now. */
   nameOf(server: string, original: string): string {
@@ -31,12 +36,12 @@ export class NameTable {
   }
 
   ownerOf(name: string): NameOwner | undefined {
-    return this.#owners.get(name);
+    return this.#owners.get(name) ?? this.locked?.ownerOf(name);
   }
 
-  /** The server that has a name, in this run or by a stored claim. */
+  /** The server that has a name, in this run, by the lock or by a stored claim. */
   holderOf(name: string): string | undefined {
-    return this.#owners.get(name)?.server ?? this.claims.holderOf(name);
+    return this.ownerOf(name)?.server ?? this.claims.holderOf(name);
   }
 
   /** Names each item that has no name yet, and returns those whose original name another server holds. */
@@ -51,7 +56,8 @@ export class NameTable {
       if (given.has(original)) continue;
       const spelled = this.spell(original);
       if (spelled !== original) spellings.set(original, spelled);
-      (this.#isTaken(server, spelled) ? contested : spelled === original ? plain : respelled).push(original);
+      if (this.#lockedName(server, original) !== undefined) plain.push(original);
+      else (this.#isTaken(server, spelled) ? contested : spelled === original ? plain : respelled).push(original);
     }
     // Names that need no change are assigned first, so that a generated name cannot take one of them.
     for (const original of [...plain, ...respelled.sort(), ...contested.sort()]) {
@@ -74,17 +80,28 @@ export class NameTable {
 
   /** `wanted` is empty if the item keeps its original name. Otherwise it has that name and the policy's proposal. */
   #choose(server: string, original: string, own = this.spell(original)): { wanted: readonly string[]; free: string } {
+    const locked = this.#lockedName(server, original);
+    if (locked !== undefined) return { wanted: [], free: locked };
     const proposal = this.propose({ server, name: original, taken: this.#isTaken(server, own) });
     const proposed = proposal === original ? own : this.spell(proposal);
     let free = proposed;
-    for (let attempt = 0; this.#owners.has(free) || this.claims.isKeptFrom(server, free); attempt++) {
+    for (let attempt = 0; this.#ownerFor(server, free) || this.claims.isKeptFrom(server, free); attempt++) {
       free = this.spell(proposal, [server, original, attempt]);
     }
     return { wanted: free === own ? [] : free === proposed ? [own] : [own, proposed], free };
   }
 
+  #lockedName(server: string, original: string): string | undefined {
+    const name = this.locked?.nameOf(server, original);
+    return name === undefined || this.#owners.has(name) ? undefined : name;
+  }
+
+  #ownerFor(server: string, name: string): NameOwner | undefined {
+    return server === this.app ? this.#owners.get(name) : this.ownerOf(name);
+  }
+
   #isTaken(server: string, name: string): boolean {
-    const holder = this.#owners.get(name)?.server;
+    const holder = this.#ownerFor(server, name)?.server;
     return holder === undefined ? this.claims.isKeptFrom(server, name) : holder !== server;
   }
 }

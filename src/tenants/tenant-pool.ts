@@ -1,6 +1,6 @@
 import { type Observable, ReplaySubject, Subject, skip } from 'rxjs';
 import { compose } from '../container/create.js';
-import { invalidOption, storeFor } from '../container/options.js';
+import { invalidOption, lockFor, storeFor } from '../container/options.js';
 import type { ExactConfigs, ServerConfigs } from '../contracts/config.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import type { CallEvent, ServerStatus, TenantEvent } from '../contracts/events.js';
@@ -90,7 +90,16 @@ export class TenantPool<
     this.#budgets = new Budgets(budget);
     poolBudgets.set(this, this.#budgets);
     const limits = limitsOfTenants(common.limits, this.#budgets);
-    this.#common = { ...common, limits, stateDir: undefined, store, logger: options.logger ?? createDefaultLogger() };
+    // Read once, so that a damaged file is refused now and every tenant has the same one.
+    const lock = lockFor(options) as ClientManagerOptions['lock'];
+    this.#common = {
+      ...common,
+      limits,
+      lock,
+      stateDir: undefined,
+      store,
+      logger: options.logger ?? createDefaultLogger(),
+    };
     this.#sweeper = setInterval(() => this.#sweep(), Math.min(idleTimeout, MAX_SWEEP_PERIOD_MS)).unref();
   }
 
@@ -221,7 +230,7 @@ export class TenantPool<
     // Each open manager keeps its servers' lists.
     const idlest = this.#budgets.isMemoryShort && this.#idle.shift();
     if (idlest) this.#close(idlest);
-    const role = { ...this.#guard?.roleFor(tenant), budget: this.#budgets.of(tenant) };
+    const role = { ...this.#guard?.roleFor(tenant), isTenant: true, budget: this.#budgets.of(tenant) };
     const entry: OpenTenant = compose(OpenTenant, { ...this.#common, tenant }, role, {
       name: tenant,
       start,
@@ -268,7 +277,7 @@ export class TenantPool<
       });
       await purgeRecords(tenant, {
         // Its managers make no calls, and middleware must not take them for an open tenant.
-        options: { ...this.#common, tenant, middleware: undefined },
+        options: { ...this.#common, tenant, middleware: undefined, lock: undefined },
         role: this.#guard?.roleFor(tenant),
         shared,
         sharedConfigs: this.#options.sharedServers,

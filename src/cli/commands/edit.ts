@@ -1,3 +1,4 @@
+import { rewriteFile } from '../../../plugins/stores/rewrite-file.js';
 import { existsSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -15,7 +16,6 @@ import { oneLine, quoted } from '../../support/text/text.js';
 import { credentialsIn } from '../sources/credentials.js';
 import { ADD_USAGE, localEntry, referenceTo, remoteEntry } from '../sources/new-entry.js';
 import { PROJECT_FILES, projectFile, userFile } from '../sources/own-files.js';
-import { rewriteFile } from '../sources/rewrite-file.js';
 import type { SourceFile } from '../sources/source-files.js';
 import { keepTrust, requireTrust } from '../sources/trust-gate.js';
 import { asUsageError, type CommonOptions, invocation, UsageError } from '../terminal/invocation.js';
@@ -134,7 +134,7 @@ function edit(
   name: string,
   change: (text: string, sections: Section[], root: Record<string, unknown>) => string,
 ): Promise<void> {
-  return rewriteFile(path, isInProject(path) ? 0o666 : 0o600, async (exists) => {
+  const rewrite = async (exists: boolean): Promise<string> => {
     const saved = exists ? await readTextFile(path, { keepsBom: true }).catch(asUsageError) : '';
     const bom = saved.startsWith('\ufeff') ? '\ufeff' : '';
     const text = saved.trim() === '' ? '{}\n' : saved.slice(bom.length);
@@ -146,5 +146,6 @@ function edit(
     // Trust is stored first, so that a command which watches the file finds the new entry trusted.
     if (!options.user) await keepTrust(options, path, name, [text, edited]);
     return bom + edited;
-  });
+  };
+  return invocation.finish(rewriteFile(path, isInProject(path) ? 0o666 : 0o600, rewrite, invocation.signal));
 }

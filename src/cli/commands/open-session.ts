@@ -3,13 +3,16 @@ import type { CommandSession, LoadMode } from '../session/command-session.js';
 import { Sources } from '../sources/sources.js';
 import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 
-/** Uses the daemon if one runs for the command's sources. Otherwise it loads the library and runs the servers here. */
+/**
+ * Uses the daemon if one runs for the command's sources. Otherwise it loads the library and runs the servers here, as it
+ * does with a lock, by which the daemon's servers were not checked.
+ */
 export async function openSession(options: CommonOptions, mode: LoadMode): Promise<CommandSession> {
-  const sources = new Sources(options);
+  const sources = new Sources(options, mode !== 'cached');
   let session: CommandSession | undefined;
   await sources.read(mode === 'followed' ? () => session?.apply(mode) : undefined);
   session =
-    (await DaemonSession.open(options, sources)) ??
+    (sources.lock ? undefined : await DaemonSession.open(options, sources)) ??
     new (await import('../session/local-session.js')).LocalSession(options, {}, sources);
   await session.starting(session.apply(mode));
   return session;

@@ -33,6 +33,7 @@ export class LocalSession extends CommandSession {
       stateDir: stateDirOf(options),
       nameScope: sources.nameScope,
       onElicitation: elicitationOn(),
+      lock: sources.lock as ClientManagerOptions['lock'],
       search: embeddingSearchOf(options, { background }),
       ...more,
     });

@@ -6,6 +6,7 @@ import type { WrittenServer } from '../../config/written.js';
 import type { ServerConfig } from '../../contracts/config.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { hashOf } from '../../support/json/json.js';
+import type { LockFile } from '../../support/lock-file/lock-file.js';
 import { realPathOf } from '../../support/process/real-paths.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { quoted, unusedName } from '../../support/text/text.js';
@@ -13,9 +14,10 @@ import { parseNamed } from '../arguments/pairs.js';
 import { asUsageError, type CommonOptions, invocation, UsageError } from '../terminal/invocation.js';
 import { terminal } from '../terminal/terminal.js';
 import { givenServers, scriptOf } from './given-servers.js';
-import { stateDirOf } from './own-files.js';
+import { LISTED_ONLY, readLock } from './locked-servers.js';
+import { projectFile, stateDirOf } from './own-files.js';
 import { prepareProfiles } from './profiles.js';
-import { type SourceFile, sourceFiles } from './source-files.js';
+import { namesSources, type SourceFile, sourceFiles } from './source-files.js';
 import { requireTrust } from './trust-gate.js';
 
 type Servers = Record<string, ServerConfig>;
@@ -25,16 +27,25 @@ const INPUT_REFERENCE = /\$\{input:([^{}]*)\}|\$\{\{\s*inputs\.([^\s}]+)/g;
 /** The servers that the command line names: those of its config files, then its scripts, commands, URLs and profiles. */
 export class Sources {
   problems: ConfigProblem[] = [];
+  readonly lock: LockFile | undefined;
+  /** Whether the lock's servers are used in place of a config. */
+  readonly #isLockAlone: boolean;
   readonly #options: CommonOptions;
   readonly #files: (SourceFile & { read?: ConfigFile })[];
   /** Messages that are not reported: a host's file may hold only other settings, and no servers. */
   readonly #ignoredProblems: string[];
   readonly #given: [string, ServerConfig][];
 
-  constructor(options: CommonOptions) {
+  /** With `needsConfigs`, a server is not listed from the lock alone. */
+  constructor(
+    options: CommonOptions,
+    private readonly needsConfigs = true,
+  ) {
     this.#options = options;
+    this.lock = options.lock === undefined ? undefined : readLock(options.lock);
+    this.#isLockAlone = this.lock !== undefined && !needsConfigs && !namesSources(options) && !projectFile();
     this.#given = givenServers(options);
-    this.#files = sourceFiles(options);
+    this.#files = this.#isLockAlone ? [] : sourceFiles(options);
     this.#ignoredProblems = this.#files.flatMap(({ path, host }) => (host ? listsNoServers(path) : []));
     for (const { path, origin } of this.#files) if (origin !== 'named') terminal.note(`Using ${path}`);
   }
@@ -122,6 +133,9 @@ export class Sources {
     hasBeenRead = true;
     if (isFirstReading) checkInputsAreUsed(Object.keys(inputs), written);
     for (const name of this.#options.server ?? []) this.#check(name);
+    for (const [name, { disabled }] of Object.entries(this.configured)) {
+      if (this.lock?.servers.has(name) === false && !disabled) asUsageError(this.lock.lacks(name));
+    }
   }
 
   #check(name: string): void {
@@ -139,6 +153,10 @@ export class Sources {
     for (const [stem, config] of this.#given) {
       const name = unusedName(stem, (candidate) => all.has(candidate));
       all.set(name, config);
+    }
+    for (const name of this.needsConfigs ? [] : (this.lock?.servers.keys() ?? [])) {
+      const isWanted = this.#isLockAlone || this.problems.some(({ server }) => server === name);
+      if (isWanted && !all.has(name)) all.set(name, LISTED_ONLY);
     }
     return all;
   }

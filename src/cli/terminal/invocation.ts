@@ -1,5 +1,6 @@
 import type { ConfigHost } from '../../config/hosts.js';
 import { type ErrorCode, messageOf, PatchbayError } from '../../contracts/errors.js';
+import { ignore } from '../../support/async/waiting.js';
 import { terminal } from './terminal.js';
 
 export const EXIT = { failed: 1, usage: 2 } as const;
@@ -36,6 +37,8 @@ export interface CommonOptions {
   readonly typed?: readonly (readonly [name: string, text: string])[];
   readonly stateDir?: string;
   readonly refresh?: boolean;
+  /** The lock file's path. */
+  readonly lock?: string;
   /** In milliseconds. */
   readonly timeout?: number;
   readonly json?: boolean;
@@ -64,6 +67,13 @@ class Invocation {
   defer(cleanup: () => unknown): void {
     this.#cleanups.push(cleanup);
     this.signal.throwIfAborted();
+  }
+
+  /** For work that ends by itself when the command is stopped: the process does not exit before it has. */
+  finish<T>(work: Promise<T>): Promise<T> {
+    const ended = work.catch(ignore);
+    this.defer(() => ended);
+    return work;
   }
 
   /** Sets the failing exit code without stopping the command. */

@@ -11,8 +11,8 @@ import { APP_CLIENT, type AppClient } from '../../support/mcp/app-client.js';
 import { WITHHELD } from '../../support/secrets/public-message.js';
 import { quoted } from '../../support/text/text.js';
 import type { McpToolCall, McpToolOptions } from './decorator.js';
-import { resultOf } from './results.js';
-import { describeIssues, isZod, listedSchema, type ZodSchema } from './schemas.js';
+import { toToolResult } from '../../support/mcp/tool-result.js';
+import { describeIssues, isZod, listedSchema, parseOutput, type ZodSchema } from './schemas.js';
 
 const MAX_CAUSES_LOGGED = 5;
 
@@ -81,11 +81,14 @@ export class AppServer implements AppClient {
       const text = this.#explain(method, error, 'The tool failed, and may have taken effect');
       return { content: [{ type: 'text', text }], isError: true };
     }
-    return resultOf(returned, method.options.outputSchema).catch((error: unknown) => {
-      const problem = 'ran, but its result is not JSON or does not match its outputSchema';
-      this.#logger.error(`${method.label} ${problem}: ${messageOf(error)}`);
-      throw new PatchbayError('INVALID_RESULT', `${quoted(name)} ${problem}. ${WITHHELD}`);
-    });
+    const { outputSchema } = method.options;
+    return toToolResult(returned, outputSchema && ((output) => parseOutput(output, outputSchema))).catch(
+      (error: unknown) => {
+        const problem = 'ran, but its result is not JSON or does not match its outputSchema';
+        this.#logger.error(`${method.label} ${problem}: ${messageOf(error)}`);
+        throw new PatchbayError('INVALID_RESULT', `${quoted(name)} ${problem}. ${WITHHELD}`);
+      },
+    );
   }
 
   async #parse(method: ToolMethod, schema: ZodSchema, args: ToolArguments): Promise<string | undefined> {

@@ -84,3 +84,11 @@ function jsonFormOf({ _zod: { def } }: $ZodTypes, side: Side): object | undefine
   const advice = form ? ` Use z.coerce.${def.type}().` : '';
   throw new Error(`Its ${side}Schema has a z.${def.type}(), which JSON cannot carry.${advice}`);
 }
+
+/** Throws if a method's output does not fit a Zod schema. The manager checks it against any other. */
+export async function parseOutput(value: unknown, schema: ToolSchema): Promise<unknown> {
+  if (!isZod(schema)) return value;
+  const outcome = await schema.safeParseAsync(value);
+  if (outcome.success) return outcome.data;
+  throw new Error(describeIssues(outcome.error.issues));
+}

@@ -139,4 +139,5 @@ export const MANAGER_RULES: Rules<ClientManagerOptions> = {
   naming: rules.either(rules.oneOf(['first-wins', 'qualified']), rules.function),
   nameScope: rules.text,
   search: rules.object,
+  lock: rules.custom("a lock file's path or content", (value) => isRecord(value) || (isString(value) && value !== '')),
 };

@@ -2,6 +2,7 @@ import { unescape } from 'node:querystring';
 import type { Secrets } from '../../contracts/context.js';
 import { isRecord, jsonEscape } from '../json/json.js';
 import { SubstringIndex } from '../text/substring-index.js';
+import { escapeRegExp } from '../text/text.js';
 import { isCredential } from './secret-rules.js';
 
 /** Redacting shorter values, such as `1` or `debug`, would damage ordinary text. */
@@ -15,7 +16,7 @@ const SECRET_WORD = /token|secret|passw|credential|auth(?!or)|authoriz|api[-_]?k
 export const REDACTED = '[redacted]';
 
 /** A value that may be secret, with the name of its variable, header or parameter. */
-type NamedValue = readonly [name: string, value: string];
+export type NamedValue = readonly [name: string, value: string];
 
 interface HeldValue {
   readonly name: string;
@@ -45,12 +46,17 @@ export class SecretSet implements Secrets {
 
   constructor(config: object = {}, others: readonly string[] = []) {
     this.#values = [...secretsIn(config), ...others.map(asSecret)].filter(([, value]) => isLongEnough(value));
-    this.#credentials = allSpellings(this.#values.filter(([name, value]) => isCredential(name, value)));
+    this.#credentials = allSpellings(this.named('credentials'));
   }
 
   /** The config's secrets, such as each value of `env` and `headers`, in each encoding, longest first. */
   get configured(): readonly string[] {
     return (this.#configured ??= allSpellings(this.#values));
+  }
+
+  /** @internal The config's secrets as it spells them, each with the name of its variable, header or option. */
+  named(scope: 'credentials' | 'all'): readonly NamedValue[] {
+    return this.#values.filter(([name, value]) => scope === 'all' || isCredential(name, value));
   }
 
   /** @internal */
@@ -141,8 +147,7 @@ export class SecretSet implements Secrets {
 }
 
 function patternOf(secrets: string[]): RegExp {
-  const escaped = longestFirst(secrets).map((secret) => secret.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
-  return new RegExp(escaped.join('|') || '(?!)', 'g');
+  return new RegExp(longestFirst(secrets).map(escapeRegExp).join('|') || '(?!)', 'g');
 }
 
 const longestFirst = (texts: Iterable<string>): string[] =>

@@ -2,11 +2,10 @@ import { randomUUID } from 'node:crypto';
 import { renameSync, rmSync, type Stats, statSync } from 'node:fs';
 import { access, constants, mkdir, open, readdir, realpath, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { fileLease } from '../../../plugins/stores/file-lease.js';
-import { withLease } from '../../../plugins/stores/lease.js';
-import { ignore } from '../../support/async/waiting.js';
-import { hashOf } from '../../support/json/json.js';
-import { invocation } from '../terminal/invocation.js';
+import { hashOf } from '../../src/plugin/index.js';
+import { ignore } from '../shared/errors.js';
+import { fileLease } from './file-lease.js';
+import { withLease } from './lease.js';
 
 const MAX_TRIES = 5;
 
@@ -14,9 +13,9 @@ type Edit = (exists: boolean) => Promise<string>;
 
 /**
  * Atomically replaces a file with the text that `edit` returns. Symlinks and the file's mode are preserved. Edits take
- * turns through a lease, which ends with its holder's process. A command that is stopped leaves the file as it was.
+ * turns through a lease, which ends with its holder's process. If `signal` aborts or the process is stopped, that leaves the file as it was.
  */
-export async function rewriteFile(path: string, newMode: number, edit: Edit): Promise<void> {
+export async function rewriteFile(path: string, newMode: number, edit: Edit, signal?: AbortSignal): Promise<void> {
   const target = await realpath(path).catch(() => path);
   const folder = dirname(target);
   await mkdir(folder, { recursive: true });
@@ -24,26 +23,29 @@ export async function rewriteFile(path: string, newMode: number, edit: Edit): Pr
   const stem = `patchbay-${hashOf(basename(target)).slice(0, 12)}`;
   const draftPrefix = `${stem}-draft.`;
   const rewrite = async (): Promise<void> => {
-    // A command that was killed while it wrote has left its draft, with the file's secrets.
+    // A process that was killed while it wrote has left its draft, with the file's secrets.
     for (const name of await readdir(folder)) {
       if (name.startsWith(draftPrefix)) await rm(join(folder, name), { force: true });
     }
     for (let tries = 0; tries < MAX_TRIES; tries++) {
-      if (await replaceIfUnchanged(target, join(folder, draftPrefix + randomUUID()), newMode, edit)) return;
+      if (await replaceIfUnchanged(target, join(folder, draftPrefix + randomUUID()), newMode, edit, signal)) return;
     }
     throw new Error(`Another program keeps writing to ${path}, so it was not edited.`);
   };
-  const rewriting = withLease(await fileLease(folder, `${stem}-lock`), rewrite, invocation.signal);
-  const ended = rewriting.catch(ignore);
-  invocation.defer(() => ended);
-  await rewriting;
+  await withLease(await fileLease(folder, `${stem}-lock`), rewrite, signal);
 }
 
 const statOf = (path: string): Stats | undefined => statSync(path, { throwIfNoEntry: false });
 const versionOf = (file: Stats | undefined): string => [file?.ino, file?.size, file?.mtimeMs].join();
 
 /** Returns false if the file was written meanwhile, as its own host may do at any time. */
-async function replaceIfUnchanged(target: string, draft: string, newMode: number, edit: Edit): Promise<boolean> {
+async function replaceIfUnchanged(
+  target: string,
+  draft: string,
+  newMode: number,
+  edit: Edit,
+  signal?: AbortSignal,
+): Promise<boolean> {
   const earlier = statOf(target);
   const text = await edit(earlier !== undefined);
   // A rename would replace a read-only file too.
@@ -63,7 +65,7 @@ async function replaceIfUnchanged(target: string, draft: string, newMode: number
     } finally {
       await file.close();
     }
-    invocation.signal.throwIfAborted();
+    signal?.throwIfAborted();
     if (versionOf(statOf(target)) !== versionOf(earlier)) return false;
     renameSync(draft, target);
     return true;

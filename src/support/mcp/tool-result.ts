@@ -1,19 +1,21 @@
 import type { CallToolResult } from '@modelcontextprotocol/sdk/types.js';
-import { stringifyExactly } from '../../support/json/exact-json.js';
-import { isRecord, isString } from '../../support/json/json.js';
-import { snapshot } from '../../support/json/snapshot.js';
-import { describeIssues, isZod, type ToolSchema } from './schemas.js';
+import { stringifyExactly } from '../json/exact-json.js';
+import { isRecord, isString } from '../json/json.js';
+import { snapshot } from '../json/snapshot.js';
 
 const RESULT_KEYS = ['content', 'structuredContent', 'isError', '_meta'];
 const BLOCK_TYPES: unknown[] = ['text', 'image', 'audio', 'resource', 'resource_link'];
 
-/** Turns what a method returned into a result. It throws if that is not JSON, or does not fit a Zod `outputSchema`. */
-export async function resultOf(returned: unknown, outputSchema: ToolSchema | undefined): Promise<CallToolResult> {
-  if (isResult(returned, outputSchema !== undefined)) {
-    const structuredContent = await parsed(returned.structuredContent, returned.isError ? undefined : outputSchema);
-    return asJson({ ...returned, structuredContent }) as CallToolResult;
+/**
+ * Turns what a tool's function returned into a result, and throws if that is not JSON. `parse` is given for a tool with
+ * an `outputSchema`, and gets the structured content.
+ */
+export async function toToolResult(returned: unknown, parse?: (output: unknown) => unknown): Promise<CallToolResult> {
+  if (isResult(returned, parse !== undefined)) {
+    const { isError, structuredContent: given } = returned;
+    return asJson({ ...returned, structuredContent: parse && !isError ? await parse(given) : given }) as CallToolResult;
   }
-  const value = asJson(await parsed(returned, outputSchema));
+  const value = asJson(parse ? await parse(returned) : returned);
   if (value === undefined) return { content: [] };
   const content = [{ type: 'text' as const, text: isString(value) ? value : stringifyExactly(value) }];
   return isRecord(value) ? { content, structuredContent: value } : { content };
@@ -27,13 +29,6 @@ function isResult(value: unknown, hasOutputSchema: boolean): value is CallToolRe
   if (value.isError === true) return true;
   if (hasOutputSchema && value.structuredContent === undefined) return false;
   return Object.keys(value).every((key) => RESULT_KEYS.includes(key));
-}
-
-async function parsed(value: unknown, schema: ToolSchema | undefined): Promise<unknown> {
-  if (!isZod(schema)) return value;
-  const outcome = await schema.safeParseAsync(value);
-  if (outcome.success) return outcome.data;
-  throw new Error(describeIssues(outcome.error.issues));
 }
 
 const asJson = (value: unknown): unknown => snapshot({ value }, 'The contents', 'result').value;

@@ -1,0 +1,55 @@
+import type { LockChange } from '../contracts/lock.js';
+import type { ClientManager } from '../manager/client-manager.js';
+import { fieldsChanged } from '../support/json/changes.js';
+import { LockFile } from '../support/lock-file/lock-file.js';
+import type { LockedServer } from '../support/lock-file/offers.js';
+import type { Listings } from './listing.js';
+import { withNames } from './naming.js';
+
+type Entries = ReadonlyMap<string, LockedServer>;
+
+/** What servers list now, for one lock file. */
+export interface LockUpdate {
+  /** Its rule gives the names. */
+  readonly manager: ClientManager;
+  readonly path: string;
+  readonly listings: Listings;
+  /** Whether the entry of a server that is not listed stays. */
+  readonly keeps: (server: string) => boolean;
+}
+
+/** Resolves to what has changed in the file. */
+export async function writeUpdate(update: LockUpdate, signal?: AbortSignal): Promise<LockChange[]> {
+  const { rewriteFile } = await import('../../plugins/stores/rewrite-file.js');
+  let changes: LockChange[] = [];
+  // The file is read under its lease, since another process may be locking another server.
+  const edit = async (exists: boolean): Promise<string> => {
+    const earlier = exists ? LockFile.read(update.path) : undefined;
+    const entries = merged(update, earlier);
+    changes = changesBetween(earlier?.servers ?? new Map(), entries, new Map());
+    return LockFile.print(update.path, entries);
+  };
+  await rewriteFile(update.path, 0o666, edit, signal);
+  return changes;
+}
+
+/** How the servers differ from the file. What a manager would accept, such as another local path, is no difference. */
+export function changesFrom(update: LockUpdate): LockChange[] {
+  const earlier = LockFile.read(update.path);
+  return changesBetween(earlier.servers, merged(update, earlier), update.listings);
+}
+
+function merged({ manager, listings, keeps }: LockUpdate, earlier: LockFile | undefined): Entries {
+  const kept = [...(earlier?.servers ?? [])].filter(([server]) => !listings.has(server) && keeps(server));
+  const listed = [...listings].map(([server, { entry }]) => [server, entry] as const);
+  return withNames(manager, new Map([...listed, ...kept]), earlier?.names);
+}
+
+/** The servers in `tolerated` are compared without their local values. */
+function changesBetween(earlier: Entries, later: Entries, tolerated: Listings): LockChange[] {
+  return [...new Set([...earlier.keys(), ...later.keys()])].sort().flatMap((server) => {
+    const pair = [earlier.get(server), later.get(server)];
+    const [before, after] = tolerated.get(server)?.values.comparable(pair) ?? pair;
+    return fieldsChanged(before, after).map((change) => ({ server, ...change }));
+  });
+}
