@@ -159,6 +159,7 @@ export const ROWS = {
     jobs: {
       cold: timeJob('start', { count: 20 }, ALL, '20 servers, from start to listed tools'),
       cached: { ...timeJob('cachedStart', { count: 20 }, ['ours'], 'The same from the cache'), needsPriming: true },
+      locked: { ...timeJob('lockedStart', { count: 20 }, ['ours'], 'The same from a lock file, with no state'), needsPriming: true },
     },
     targets: [
       {
@@ -168,6 +169,11 @@ export const ROWS = {
       {
         title: "20 servers: SDK 1.x's time ÷ ours from the cache",
         value: (of) => of('cold', 'sdk1').ms / of('cached', 'ours').ms,
+        atLeast: 10,
+      },
+      {
+        title: "20 servers: SDK 1.x's time ÷ ours from a lock file",
+        value: (of) => of('cold', 'sdk1').ms / of('locked', 'ours').ms,
         atLeast: 10,
       },
     ],

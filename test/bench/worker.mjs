@@ -258,6 +258,19 @@ const WORKS = {
     return { ms };
   },
 
+  /** A first run with `isPriming` writes the lock. Later ones read it within their time, and must start no server. */
+  async lockedStart(load, { count, folder, isPriming }) {
+    const path = join(folder, 'patchbay.lock.json');
+    const spawnFile = join(folder, 'spawns');
+    writeFileSync(spawnFile, '');
+    const servers = fleet(count, { env: { SPAWN_FILE: spawnFile } });
+    const { session, ms } = await timedStart(await warmedUp(load), servers, isPriming ? {} : { lazy: true, lock: path });
+    if (isPriming) await (await importOurs()).writeLock(session.manager, { path });
+    await session.close();
+    assert.equal(readFileSync(spawnFile, 'utf8').split('\n').length - 1, isPriming ? count : 0);
+    return { ms };
+  },
+
   async scale(load, { count }) {
     const { KeywordSearch } = await importOurs();
     const indexed = [];
