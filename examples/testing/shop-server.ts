@@ -7,11 +7,18 @@ const stock = new Map([
   ['tea', 2],
   ['coffee', 40],
 ]);
-const server = new McpServer({ name: 'shop', version: '1.0.0' }, { instructions: 'Look at the stock before you order.' });
+const server = new McpServer(
+  { name: 'shop', version: '1.0.0' },
+  { instructions: 'Look at the stock before you order.' },
+);
 
 server.registerTool(
   'get_stock',
-  { description: 'Counts the units of a product.', inputSchema: { product: z.string() }, outputSchema: { units: z.number() } },
+  {
+    description: 'Counts the units of a product.',
+    inputSchema: { product: z.string() },
+    outputSchema: { units: z.number() },
+  },
   ({ product }) => {
     const units = stock.get(product) ?? 0;
     return { content: [{ type: 'text', text: `${units} units` }], structuredContent: { units } };
@@ -22,7 +29,9 @@ server.registerTool(
   { description: 'Orders more of a product.', inputSchema: { product: z.string(), units: z.number().int().min(1) } },
   ({ product, units }) => {
     stock.set(product, (stock.get(product) ?? 0) + units);
-    return { content: [{ type: 'text', text: `Ordered ${units} of ${product} with the key ${process.env.SHOP_KEY}.` }] };
+    return {
+      content: [{ type: 'text', text: `Ordered ${units} of ${product} with the key ${process.env.SHOP_KEY}.` }],
+    };
   },
 );
 await server.connect(new StdioServerTransport());

@@ -143,10 +143,10 @@ export class Catalogue implements Lists {
     };
   }
 
-  /** Returns the kinds in which a stored catalogue differs, and the function that adopts it. */
+  /** Returns the kinds in which a catalogue from the cache or the lock differs, and the function that adopts it. */
   async compare({ profile, lists }: StoredCatalogue): Promise<{ differences: ListKind[]; adopt(): void }> {
     const accept = (name: ListName): Promise<List<object>> =>
-      acceptList<ListName>(this.server, name, lists[name].items, this.list(name), this.server.lock);
+      acceptList<ListName>(this.server, name, lists[name].items, this.list(name));
     const accepted = await Promise.all(LIST_NAMES.map(async (name) => ({ name, list: await accept(name) })));
     const differing = accepted.filter(({ name, list }) => list.items !== this.list(name).items);
     const adopt = (): void => {

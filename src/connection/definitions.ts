@@ -69,7 +69,7 @@ export async function acceptList<Name extends ListName>(
   name: Name,
   received: readonly unknown[],
   previous: List<Definitions[Name]>,
-  lock: ServerLock | undefined,
+  lock?: ServerLock,
 ): Promise<List<Definitions[Name]>> {
   const { key, noun, kind } = LISTS[name as ListName];
   const items = new Map<string, Definitions[Name]>();

@@ -3,9 +3,9 @@ import type { ClientCapabilities } from '@modelcontextprotocol/sdk/types.js';
 import type { Logger } from 'winston';
 import type { ErrorCode, PatchbayError } from '../contracts/errors.js';
 import type { ServerInfo } from '../protocol/session.js';
-import { stringifyExactly, withNearestNumbers } from '../support/json/exact-json.js';
+import { withNearestNumbers } from '../support/json/exact-json.js';
 import { canonicalJson } from '../support/json/json.js';
-import type { LocalValues } from '../support/lock-file/local-values.js';
+import { hasPlaceholder, type LocalValues } from '../support/lock-file/local-values.js';
 import {
   capabilityNames,
   definitionsIn,
@@ -102,7 +102,7 @@ export class ServerLock {
   /** With this machine's values. Most entries have no placeholder, and all tenants then share one object. */
   get #entry(): LockedServer {
     const written = this.#written;
-    return (this.#restored ??= hasPlaceholders(written) ? this.server.localValues.restore(written) : written);
+    return (this.#restored ??= hasPlaceholder(written) ? this.server.localValues.restore(written) : written);
   }
 
   get #offer(): Offer {
@@ -126,11 +126,4 @@ export class ServerLock {
     this.#warned.add(subject);
     this.server.logger.warn(message);
   }
-}
-
-const placeholdersByEntry = new WeakMap<LockedServer, boolean>();
-
-function hasPlaceholders(entry: LockedServer): boolean {
-  if (!placeholdersByEntry.has(entry)) placeholdersByEntry.set(entry, stringifyExactly(entry).includes('⟦'));
-  return placeholdersByEntry.get(entry)!;
 }

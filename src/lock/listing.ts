@@ -52,7 +52,7 @@ export async function listServers(manager: ClientManager, names?: readonly strin
 async function listOn({ server, catalogue }: Connection, attempt: ConnectionAttempt): Promise<Listing> {
   const list = async (kind: LockedKind): Promise<Offer[LockedKind]> => {
     const { items } = await requestList(attempt, kind, server.settings.timeout);
-    const accepted = await acceptList<LockedKind>(server, kind, items, catalogue.list(kind), undefined);
+    const accepted = await acceptList<LockedKind>(server, kind, items, catalogue.list(kind));
     return Object.fromEntries([...accepted.items.values()].map(({ name, ...definition }) => [name, { definition }]));
   };
   const [tools, prompts] = await Promise.all(LOCKED_KINDS.map(list));

@@ -1,6 +1,7 @@
 import type { Tool } from '@modelcontextprotocol/sdk/types.js';
 import { ClientManager } from '../manager/client-manager.js';
 import type { NameTable } from '../registry/names.js';
+import { hasPlaceholder } from '../support/lock-file/local-values.js';
 import { LockedNames } from '../support/lock-file/lock-file.js';
 import { LOCKED_KINDS, type LockedKind, type LockedServer, type Offer, offersOf } from '../support/lock-file/offers.js';
 import { isVisibleTo } from '../support/mcp/visibility.js';
@@ -58,7 +59,7 @@ function tableFor(
 /** A name with a local value in it differs between machines, and is given when the lock is used. */
 function nameable(offer: Offer, kind: LockedKind): string[] {
   return Object.entries(offer[kind] ?? {})
-    .filter(([name]) => !name.includes('⟦') && !name.includes(REDACTED))
+    .filter(([name]) => !hasPlaceholder(name) && !name.includes(REDACTED))
     .filter(([, { definition }]) => kind === 'prompts' || isVisibleTo('model', definition as Tool))
     .map(([name]) => name);
 }

@@ -159,7 +159,10 @@ export const ROWS = {
     jobs: {
       cold: timeJob('start', { count: 20 }, ALL, '20 servers, from start to listed tools'),
       cached: { ...timeJob('cachedStart', { count: 20 }, ['ours'], 'The same from the cache'), needsPriming: true },
-      locked: { ...timeJob('lockedStart', { count: 20 }, ['ours'], 'The same from a lock file, with no state'), needsPriming: true },
+      locked: {
+        ...timeJob('lockedStart', { count: 20 }, ['ours'], 'The same from a lock file, with no state'),
+        needsPriming: true,
+      },
     },
     targets: [
       {

@@ -264,7 +264,11 @@ const WORKS = {
     const spawnFile = join(folder, 'spawns');
     writeFileSync(spawnFile, '');
     const servers = fleet(count, { env: { SPAWN_FILE: spawnFile } });
-    const { session, ms } = await timedStart(await warmedUp(load), servers, isPriming ? {} : { lazy: true, lock: path });
+    const { session, ms } = await timedStart(
+      await warmedUp(load),
+      servers,
+      isPriming ? {} : { lazy: true, lock: path },
+    );
     if (isPriming) await (await importOurs()).writeLock(session.manager, { path });
     await session.close();
     assert.equal(readFileSync(spawnFile, 'utf8').split('\n').length - 1, isPriming ? count : 0);

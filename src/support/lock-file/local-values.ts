@@ -2,6 +2,7 @@ import { homedir } from 'node:os';
 import { dirname, isAbsolute, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { isRecord, isString } from '../json/json.js';
+import { isContainer } from '../json/map-leaves.js';
 import { withHome } from '../process/paths.js';
 import { realPathOf } from '../process/real-paths.js';
 import { type NamedValue, REDACTED, type SecretSet } from '../secrets/secrets.js';
@@ -93,6 +94,13 @@ export class LocalValues {
   #mapParts(text: string, change: (part: string) => string): string {
     return text.split(PLACEHOLDER).map(change).join('');
   }
+}
+
+/** Whether any string or key of a JSON value may have one. */
+export function hasPlaceholder(value: unknown): boolean {
+  if (!isContainer(value)) return isString(value) && value.includes('⟦');
+  for (const key in value) if (key.includes('⟦') || hasPlaceholder(value[key])) return true;
+  return false;
 }
 
 /** The paths that a server can know from its config, by where it has them. A server on another host knows none. */

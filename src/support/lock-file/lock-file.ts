@@ -4,6 +4,7 @@ import type { NameOwner } from '../../contracts/naming.js';
 import { parseExactly } from '../json/exact-json.js';
 import { canonicalJson, isRecord, isString } from '../json/json.js';
 import { type FileKind, JsonFile, pathOf } from '../json/json-file.js';
+import { isContainer } from '../json/map-leaves.js';
 import { SAFE_TOOL_NAME } from '../mcp/tool-name.js';
 import { findProblem, type Rule, type Rules, rules, type RuleTable } from '../options/check.js';
 import { quoted } from '../text/text.js';
@@ -95,14 +96,14 @@ export class LockFile {
 
   private constructor(file: JsonFile, content: Record<string, unknown>) {
     this.#file = file;
-    this.#check('it', content, { servers: rules.required(mapOf('servers')) });
+    this.#check(() => 'it', content, { servers: rules.required(mapOf('servers')) });
     this.servers = new Map(Object.entries(content.servers as Record<string, LockedServer>));
     for (const [server, entry] of this.servers) {
-      const subject = `the server ${quoted(server)}`;
+      const subject = (): string => `the server ${quoted(server)}`;
       this.#check(subject, entry, SERVER_RULES);
       for (const extra of Object.values(entry.forClientsWith ?? {})) this.#check(subject, extra, OFFER_RULES);
       for (const kind of LOCKED_KINDS) {
-        for (const offer of offersOf(entry)) this.#takeNames(server, kind, offer);
+        for (const offer of offersOf(entry)) this.#readItems(server, kind, offer);
       }
     }
   }
@@ -113,18 +114,35 @@ export class LockFile {
     return new PatchbayError('LOCK_MISMATCH', message, { server });
   }
 
-  #takeNames(server: string, kind: LockedKind, offer: Offer): void {
+  #readItems(server: string, kind: LockedKind, offer: Offer): void {
     for (const [originalName, item] of Object.entries(offer[kind] ?? {})) {
-      this.#check(`${quoted(originalName)} of the server ${quoted(server)}`, item, ITEM_RULES[kind]);
-      const { exposedName } = item;
+      this.#check(() => `${quoted(originalName)} of the server ${quoted(server)}`, item, ITEM_RULES[kind]);
+      const { exposedName, definition } = item;
+      putRequiredFirst(definition.inputSchema);
+      putRequiredFirst(definition.outputSchema);
       if (exposedName !== undefined && !this.names[kind].add(server, originalName, exposedName)) {
         throw this.#file.damaged(`the exposed name ${quoted(exposedName)} conflicts with another entry`);
       }
     }
   }
 
-  #check(subject: string, value: object, table: RuleTable): void {
+  #check(subject: () => string, value: object, table: RuleTable): void {
     const problem = findProblem(value, table);
-    if (problem) throw this.#file.damaged(`${subject} ${problem.text}`);
+    if (problem) throw this.#file.damaged(`${subject()} ${problem.text}`);
   }
+}
+
+/**
+ * A lock sorts every object, since some servers list keys in a new order each time. Models write arguments in the
+ * schema's order, though, and `required` still has the one that its author chose.
+ */
+function putRequiredFirst(schema: unknown): void {
+  if (!isContainer(schema)) return;
+  for (const key in schema) putRequiredFirst(schema[key]);
+  const { properties, required } = schema;
+  if (!isRecord(properties) || !Array.isArray(required)) return;
+  const first = required.filter((name): name is string => isString(name) && Object.hasOwn(properties, name));
+  const names = Object.keys(properties);
+  if (first.every((name, index) => name === names[index])) return;
+  schema.properties = Object.fromEntries([...first, ...names].map((name) => [name, properties[name]]));
 }

@@ -1,6 +1,5 @@
 // One server's entry in a lock file. It is stored, so do not rename its fields.
 import type { ClientCapabilities, ServerCapabilities } from '@modelcontextprotocol/sdk/types.js';
-import { isRecord, isString } from '../json/json.js';
 
 export const LOCKED_KINDS = ['tools', 'prompts'] as const;
 export type LockedKind = (typeof LOCKED_KINDS)[number];
@@ -59,21 +58,5 @@ export function offerFor(entry: LockedServer, declared: readonly string[]): Offe
 
 /** The definitions as a server would list them. */
 export function definitionsIn(offer: Offer, kind: LockedKind): Record<string, unknown>[] {
-  return Object.entries(offer[kind] ?? {}).map(([name, { definition }]) => ({ ...requiredFirst(definition), name }));
-}
-
-/**
- * A lock sorts every object, since some servers list keys in a new order each time. Models write arguments in the
- * schema's order, though, and `required` still has the one that its author chose.
- */
-function requiredFirst<T>(value: T): T {
-  if (Array.isArray(value)) return value.map(requiredFirst) as T;
-  if (!isRecord(value)) return value;
-  const copy = Object.fromEntries(Object.entries(value).map(([key, member]) => [key, requiredFirst(member)]));
-  const { properties, required } = copy;
-  if (isRecord(properties) && Array.isArray(required)) {
-    const first = required.filter((name) => isString(name) && Object.hasOwn(properties, name)) as string[];
-    copy.properties = { ...Object.fromEntries(first.map((name) => [name, undefined])), ...properties };
-  }
-  return copy as T;
+  return Object.entries(offer[kind] ?? {}).map(([name, { definition }]) => Object.assign({}, definition, { name }));
 }
