@@ -14,7 +14,7 @@ import { isRecord } from '../support/json/json.js';
 import { snapshot } from '../support/json/snapshot.js';
 import type { LocalSource } from '../support/lock-file/local-values.js';
 import { clientHoldOf, OwnOptions } from '../support/mcp/internals.js';
-import { requestOrigins } from '../support/mcp/testing-hooks.js';
+import { requestOrigins } from '../support/lock-file/testing-hooks.js';
 import { checkOptions } from '../support/options/check.js';
 import { REQUEST_RULES } from '../support/options/tables.js';
 

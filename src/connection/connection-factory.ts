@@ -5,7 +5,7 @@ import type { Negotiator } from '../protocol/negotiator.js';
 import { INTERNAL_TOKENS } from '../contracts/tokens.js';
 import { isRecord } from '../support/json/json.js';
 import type { LockFile } from '../support/lock-file/lock-file.js';
-import type { StandIns } from '../support/mcp/testing-hooks.js';
+import type { StandIns } from '../support/lock-file/testing-hooks.js';
 import { SERVER_RULES } from '../support/options/tables.js';
 import { CatalogueCache } from './catalogue-cache.js';
 import { Connection } from './connection.js';

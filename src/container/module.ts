@@ -53,7 +53,7 @@ import { ToolSearch } from '../manager/tool-search.js';
 import { Negotiator } from '../protocol/negotiator.js';
 import { copyJson } from '../support/json/json.js';
 import { createDefaultLogger } from '../support/logging/default-logger.js';
-import { type StandIns, standInsOf } from '../support/mcp/testing-hooks.js';
+import { type StandIns, standInsOf } from '../support/lock-file/testing-hooks.js';
 import { checkOptions } from '../support/options/check.js';
 import { MANAGER_RULES } from '../support/options/tables.js';
 import { FencedStore } from '../support/storage/fenced-store.js';

@@ -1,7 +1,7 @@
 import { PatchbayError } from '../contracts/errors.js';
 import { DEFAULT_LOCK_PATH, type LockChange, type LockOptions } from '../contracts/lock.js';
 import { ClientManager } from '../manager/client-manager.js';
-import { PATH_RULE, pathOf } from '../support/json/json-file.js';
+import { PATH_RULE, pathOf } from '../support/lock-file/json-file.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { listServers } from './listing.js';
 import { changesFrom, type LockUpdate, writeUpdate } from './lock-update.js';

@@ -9,7 +9,7 @@ import type { ToolChange } from '../contracts/events.js';
 import type { ClientManagerOptions, TenantOptions } from '../contracts/options.js';
 import { ClientManager, createClientManager, TenantPool, WebApprovals, WebQuestions } from '../index.js';
 import { APP_CLIENT } from '../support/mcp/app-client.js';
-import { STAND_INS, type StandIns } from '../support/mcp/testing-hooks.js';
+import { STAND_INS, type StandIns } from '../support/lock-file/testing-hooks.js';
 import { checkOptions } from '../support/options/check.js';
 import { quoted } from '../support/text/text.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';

@@ -5,7 +5,7 @@ import { type ErrorCode, PatchbayError } from '../contracts/errors.js';
 import { HEADER_MISMATCH } from '../contracts/protocol.js';
 import { withBigInts } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
-import type { JsonFile } from '../support/json/json-file.js';
+import type { JsonFile } from '../support/lock-file/json-file.js';
 import { LocalValues } from '../support/lock-file/local-values.js';
 import {
   keyOf,

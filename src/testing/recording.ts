@@ -3,9 +3,9 @@ import type { InterceptedRequest } from '../contracts/calls.js';
 import { type ErrorCode, PatchbayError } from '../contracts/errors.js';
 import { withBigInts } from '../support/json/exact-json.js';
 import { canonicalJson, isRecord } from '../support/json/json.js';
-import { JsonFile, PATH_RULE, pathOf } from '../support/json/json-file.js';
+import { JsonFile, PATH_RULE, pathOf } from '../support/lock-file/json-file.js';
 import type { LocalValues } from '../support/lock-file/local-values.js';
-import { originOf, type RequestOrigin } from '../support/mcp/testing-hooks.js';
+import { originOf, type RequestOrigin } from '../support/lock-file/testing-hooks.js';
 import { findProblem, type Rules, rules } from '../support/options/check.js';
 
 export interface RecordedRequest {

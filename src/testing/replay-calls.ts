@@ -6,7 +6,7 @@ import { fieldsChanged } from '../support/json/changes.js';
 import { inWantedForm, stringifyExactly } from '../support/json/exact-json.js';
 import { canonicalJson } from '../support/json/json.js';
 import { LocalValues } from '../support/lock-file/local-values.js';
-import { STAND_INS, type StandIns } from '../support/mcp/testing-hooks.js';
+import { STAND_INS, type StandIns } from '../support/lock-file/testing-hooks.js';
 import { oneLine, quoted, truncate } from '../support/text/text.js';
 import {
   keyOf,

@@ -107,9 +107,6 @@ const PLAIN = {
     ),
     'drops a long message': outward(dropping((message) => stringifyExactly(message).length > 16_384)),
   },
-  'A message over limits.maxMessageBytes is refused': {
-    'ignores the limit': { context: (context) => ({ ...context, limits: DEFAULT_LIMITS }) },
-  },
   'Requests sent together are each answered once': {
     'delivers twice': { deliver: ({ outer }, message) => [outer.onmessage(message), outer.onmessage(message)] },
     'refuses a send during another': {
@@ -179,6 +176,9 @@ const PLAIN = {
 
 /** The faults that need the options. */
 const SERVED = {
+  'A message over limits.maxMessageBytes is refused': {
+    'ignores the limit': { context: (context) => ({ ...context, limits: DEFAULT_LIMITS }) },
+  },
   'Requests reach the server unchanged': {
     'strips _meta': outward(without('_meta')),
     'answers pings itself while it is open': {

@@ -131,20 +131,17 @@ test('the contract holds for http on a server that is not built on the SDK', asy
   await expect(checkTransportPlugin(new HttpTransportPlugin(), { url }, options)).resolves.toBeUndefined();
 });
 
-test("the contract holds for the SDK's stdio transport, if it is given the limit", async () => {
-  const create = (config, { limits }) => new StdioClientTransport({ ...config, maxBufferSize: limits.maxMessageBytes });
+test("the contract holds for the SDK's stdio transport", async () => {
+  const create = (config) => new StdioClientTransport(config);
   const checking = checkTransportPlugin({ type: 'sdk', create }, nodeServer(fixture('fast-server.mjs')), { timeout });
   await expect(checking).resolves.toBeUndefined();
 });
 
-test("the SDK's HTTP transport breaks only the rules of the limit and of a repeated close", async () => {
+test("the SDK's HTTP transport breaks only the rule of a repeated close", async () => {
   const { config } = await LISTENERS.http(connectSdk, onTestFinished);
   const plugin = { type: 'sdk', create: ({ url }) => new StreamableHTTPClientTransport(new URL(url)) };
   const { message } = await checkTransportPlugin(plugin, config, { timeout }).catch((error) => error);
-  expect(message.match(/(?<=^- )[^:]+/gm)).toEqual([
-    'A message over limits.maxMessageBytes is refused',
-    'close() calls onclose once, and may be repeated',
-  ]);
+  expect(message.match(/(?<=^- )[^:]+/gm)).toEqual(['close() calls onclose once, and may be repeated']);
 });
 
 test('the TCP example calls a tool through its injected plugin', async () => {

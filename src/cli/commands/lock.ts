@@ -6,7 +6,7 @@ import type { ClientManagerOptions, LockChange } from '../../index.js';
 import { extraIn, type Listings, listServers } from '../../lock/listing.js';
 import { changesFrom, writeUpdate } from '../../lock/lock-update.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
-import { pathOf } from '../../support/json/json-file.js';
+import { pathOf } from '../../support/lock-file/json-file.js';
 import { oneLine, printable } from '../../support/text/text.js';
 import { LocalSession } from '../session/local-session.js';
 import { readLock } from '../sources/locked-servers.js';

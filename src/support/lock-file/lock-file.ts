@@ -3,7 +3,7 @@ import type { LockSource } from '../../contracts/lock.js';
 import type { NameOwner } from '../../contracts/naming.js';
 import { parseExactly } from '../json/exact-json.js';
 import { canonicalJson, isRecord, isString } from '../json/json.js';
-import { type FileKind, JsonFile, pathOf } from '../json/json-file.js';
+import { type FileKind, JsonFile, pathOf } from './json-file.js';
 import { isContainer } from '../json/map-leaves.js';
 import { SAFE_TOOL_NAME } from '../mcp/tool-name.js';
 import { findProblem, type Rule, type Rules, rules, type RuleTable } from '../options/check.js';

@@ -4,7 +4,7 @@ import { isRecord } from '../../support/json/json.js';
 import { HELD_METHOD, type ScriptedServer, type ServerEnd } from './scripted-server.js';
 import { demand, pause, range, shown } from './steps.js';
 import { answersIn, type Message, type Sending, type TransportProbe } from './transport-probe.js';
-import { AWKWARD_TEXT, type CreateProbe, LARGE_TEXT } from './transport-rules.js';
+import { AWKWARD_TEXT, type CreateProbe, LARGE_TEXT, refusesLargeMessage } from './transport-rules.js';
 
 const LOG = 'notifications/message';
 const PROGRESS = 'notifications/progress';
@@ -82,6 +82,8 @@ function demandInOrder(messages: Message[], count: number): void {
 
 /** These need the checker's own server, to see what arrives there and to send what no ordinary server can be made to. */
 export const SCRIPTED_RULES: Record<string, ScriptedRule> = {
+  'A message over limits.maxMessageBytes is refused': refusesLargeMessage,
+
   'Requests reach the server unchanged': reachesServer(
     { id: 1, method: 'ping', params: {} },
     { id: 2, method: 'patchbay/other', params: PAYLOAD },

@@ -51,18 +51,6 @@ export const TRANSPORT_RULES: Record<string, TransportRule> = {
 
   'A message that takes many reads arrives whole': carriesId(LARGE_TEXT),
 
-  'A message over limits.maxMessageBytes is refused': async (create) => {
-    const probe = await (await create({ maxMessageBytes: SMALL_LIMIT_BYTES })).open();
-    const id = 'x'.repeat(LARGE_BYTES);
-    const sending = probe.beginSend({ id, method: UNKNOWN_METHOD });
-    const hasEnded = (): boolean => sending.state === 'rejected' || probe.closeCount > 0;
-    await happensWithin(SERVER_WAIT_MS, () => hasEnded() || probe.answersTo(id).length > 0);
-    demand(
-      probe.answersTo(id).every(({ error }) => isRecord(error) && error.data instanceof PatchbayError),
-      `With a limit of ${SMALL_LIMIT_BYTES} bytes, onmessage was given over ${LARGE_BYTES}. The host leaves this limit to the transport.`,
-    );
-  },
-
   'Requests sent together are each answered once': connected(async (probe) => {
     const ids = range(50).map((index) => index + 1);
     await Promise.all(ids.map((id) => probe.request(id)));
@@ -157,6 +145,19 @@ export const TRANSPORT_RULES: Record<string, TransportRule> = {
     await current.request('after the new one', UNKNOWN_METHOD);
     demand(old.answersTo('after the old one').length === 0, 'A closed transport was given the answer of a later one.');
   }),
+};
+
+/** It is checked only with the checker's own server, since another may have a lower limit of its own. */
+export const refusesLargeMessage: TransportRule = async (create) => {
+  const probe = await (await create({ maxMessageBytes: SMALL_LIMIT_BYTES })).open();
+  const id = 'x'.repeat(LARGE_BYTES);
+  const sending = probe.beginSend({ id, method: UNKNOWN_METHOD });
+  const hasEnded = (): boolean => sending.state === 'rejected' || probe.closeCount > 0;
+  await happensWithin(SERVER_WAIT_MS, () => hasEnded() || probe.answersTo(id).length > 0);
+  demand(
+    probe.answersTo(id).every(({ error }) => isRecord(error) && error.data instanceof PatchbayError),
+    `With a limit of ${SMALL_LIMIT_BYTES} bytes, onmessage was given over ${LARGE_BYTES}. The host leaves this limit to the transport.`,
+  );
 };
 
 /** The rules that an option adds, each by that option's value. */

@@ -6,9 +6,9 @@ import { messageOf, PatchbayError } from '../../contracts/errors.js';
 import { type Rule, rules, sentence } from '../options/check.js';
 import { withHome } from '../process/paths.js';
 import { decodeText } from '../text/decode.js';
-import { isDeeplyNested } from './deep-json.js';
-import { parseExactly, stringifyExactly } from './exact-json.js';
-import { isRecord, isString, jsonEscape } from './json.js';
+import { isDeeplyNested } from '../json/deep-json.js';
+import { parseExactly, stringifyExactly } from '../json/exact-json.js';
+import { isRecord, isString, jsonEscape } from '../json/json.js';
 
 const MAX_FILE_BYTES = 128 * 2 ** 20;
 const MAX_DEPTH = 1000;

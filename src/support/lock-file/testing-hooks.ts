@@ -2,8 +2,8 @@
 import type { InterceptedRequest } from '../../contracts/calls.js';
 import type { ServerConfig } from '../../contracts/config.js';
 import { hiddenField } from '../json/hidden-field.js';
-import type { LocalSource } from '../lock-file/local-values.js';
-import type { LockFile } from '../lock-file/lock-file.js';
+import type { LocalSource } from './local-values.js';
+import type { LockFile } from './lock-file.js';
 
 /** The key under which a manager's options, or one of its interceptors, has a `StandIns`. */
 export const STAND_INS = Symbol('stand-ins');
