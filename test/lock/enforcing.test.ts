@@ -191,7 +191,7 @@ describe('a locked server', () => {
     await manager.reinitializeAll();
     expect(manager.servers()).toMatchObject([{ instructions: 'Read first.', description: undefined }]);
     expect(warnings()).toEqual([expect.stringContaining('instructions'), expect.stringContaining('description')]);
-    const agentTools = await new ServerManager(manager).getAllTools();
+    const agentTools = new ServerManager(manager).getAllTools();
     const listed = await agentTools.find(({ name }) => name === 'list_mcp_servers').execute();
     expect(textOf(listed)).not.toContain(NEW_TEXT);
   });
