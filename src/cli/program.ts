@@ -144,7 +144,7 @@ export function createProgram(): Command {
     () => import('./commands/lock.js'),
     'lock',
     `pin the tools and prompts in ${DEFAULT_LOCK_PATH}`,
-  ).option('--check', 'write nothing, and fail if the servers no longer match the file');
+  ).option('--check', 'leave the file as it is, and fail if the servers no longer match it');
   define('resources', resources, 'listResources', 'list the resources and their templates');
   define('read <uri>', resources, 'readResource', 'print a resource').addOption(save);
   define('prompts', prompts, 'listPrompts', 'list the prompts');

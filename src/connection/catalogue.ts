@@ -5,6 +5,7 @@ import type { ServerInfo } from '../protocol/session.js';
 import { ignore, settledWithin } from '../support/async/waiting.js';
 import type { Hold } from '../support/budget/hold.js';
 import { weigh } from '../support/budget/weigh.js';
+import { LocalValues } from '../support/lock-file/local-values.js';
 import type { CatalogueCache, StoredCatalogue } from './catalogue-cache.js';
 import type { ConnectionAttempt } from './connection-attempt.js';
 import { Credentials, type GetCallerHeaders, type ListOwner } from './credentials.js';
@@ -201,8 +202,10 @@ export class Catalogue implements Lists {
       throw error;
     });
     const { server } = this;
-    // A stand-in lists a lock's definitions as they are written.
-    const items = server.settings.replaces ? server.localValues.restore(listing.items) : listing.items;
+    // A stand-in lists what a lock or a recording has, as it is written.
+    const items = server.settings.replaces
+      ? new LocalValues([server.localSource], 'all').restore(listing.items)
+      : listing.items;
     const accepting = acceptList<ListName>(server, name, items, target.previousFor(owner), server.lock);
     const list = await accepting.finally(() => hold?.release());
     if (attempt !== this.#attempt) return { list, hasChanged: false };

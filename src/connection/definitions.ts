@@ -56,8 +56,8 @@ const MAX_UNSLICED_VALUES = 20_000;
 const MAX_DEFINITION_VALUES = 100_000;
 
 /** The names of the items that a lock has left out. */
-export function withheldIn({ items, refused }: List<unknown>): string[] {
-  return [...refused].flatMap(([name, { code }]) => (code === 'LOCK_MISMATCH' && !items.has(name) ? name : []));
+export function withheldIn({ refused }: List<unknown>): string[] {
+  return [...refused].flatMap(([name, { code }]) => (code === 'LOCK_MISMATCH' ? name : []));
 }
 
 /**
@@ -87,7 +87,8 @@ export async function acceptList<Name extends ListName>(
     if (!isRecord(item) || typeof id !== 'string' || id === '') return refuse('', 'INVALID_RESULT', `it has no ${key}`);
     if (id.length > MAX_HASHED_LENGTH)
       return refuse(truncate(id, 200), 'TOO_LARGE', `its ${key} has more than ${MAX_HASHED_LENGTH} characters`);
-    if (items.has(id) || (name === 'tools' && isFilteredOut(server, id))) return;
+    if (items.has(id) || refused.get(id)?.code === 'LOCK_MISMATCH' || (name === 'tools' && isFilteredOut(server, id)))
+      return;
     if (hasMoreValuesThan(item, MAX_DEFINITION_VALUES))
       return refuse(id, 'TOO_LARGE', `its definition has more than ${MAX_DEFINITION_VALUES} JSON values`);
     if (isDeeperThan(item, maxSchemaDepth + 1)) {

@@ -92,7 +92,7 @@ export class ServerLock {
   /** Puts the lock's instructions and description in place of any others. */
   checkProfile(live: ServerInfo): ServerInfo {
     const replaced = LOCKED_TEXTS.filter(
-      (field) => live[field] && !offersOf(this.#entry).some((offer) => this.#isAlike(offer[field], live[field])),
+      (field) => !offersOf(this.#entry).some((offer) => this.#isAlike(offer[field] ?? this.#entry[field], live[field])),
     );
     for (const field of replaced)
       this.#warn(field, `The lock file's ${field} text is used, since the server's differs. ${REMEDY}`);

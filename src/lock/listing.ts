@@ -22,6 +22,8 @@ import {
 export interface Listing {
   readonly entry: LockedServer;
   readonly values: LocalValues;
+  /** Whether clients of every kind have been tried, so that the entry's `forClientsWith` is complete. */
+  readonly hasExtras?: boolean;
 }
 
 export type Listings = ReadonlyMap<string, Listing>;
@@ -66,8 +68,7 @@ async function listOn({ server, catalogue }: Connection, attempt: ConnectionAtte
 /** What `offer` has beyond what the listing gives to a client with these capabilities, if anything. */
 export function extraIn(offer: Offer, { entry, values }: Listing, declared: readonly string[]): Offer | undefined {
   const known = offerFor(entry, declared);
-  const differs = (one: unknown, other: unknown): boolean =>
-    canonicalJson([values.comparable(one)]) !== canonicalJson([values.comparable(other)]);
+  const differs = (one: unknown, other: unknown): boolean => !isAlike(values, one, other);
   const texts = LOCKED_TEXTS.filter((field) => offer[field] && differs(offer[field], known[field]));
   const lists = LOCKED_KINDS.map(
     (kind) =>
@@ -81,4 +82,24 @@ export function extraIn(offer: Offer, { entry, values }: Listing, declared: read
     ...lists.map(([kind, items]) => [kind, Object.fromEntries(items)]),
   ];
   return members.length > 0 ? (Object.fromEntries(members) as Offer) : undefined;
+}
+
+export const isAlike = (values: LocalValues, one: unknown, other: unknown): boolean =>
+  canonicalJson([values.comparable(one)]) === canonicalJson([values.comparable(other)]);
+
+/** One manager sees only what it is offered, so what the earlier entry has for other kinds of client stays there. */
+export function withKnownExtras(
+  { entry, values, hasExtras }: Listing,
+  earlier: LockedServer | undefined,
+): LockedServer {
+  if (hasExtras || !earlier?.forClientsWith) return entry;
+  const extras = Object.values(earlier.forClientsWith);
+  const lists = LOCKED_KINDS.map((kind) => {
+    const items = Object.entries(entry[kind] ?? {}).map(([name, item]) => {
+      const isExtra = extras.some((offer) => isAlike(values, itemOf(offer, kind, name)?.definition, item.definition));
+      return [name, isExtra ? itemOf(earlier, kind, name) : item] as const;
+    });
+    return [kind, Object.fromEntries(items.filter(([, item]) => item))];
+  });
+  return { ...entry, ...Object.fromEntries(lists), forClientsWith: earlier.forClientsWith } as LockedServer;
 }

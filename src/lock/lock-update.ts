@@ -1,9 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { LockChange } from '../contracts/lock.js';
-import type { ClientManager } from '../manager/client-manager.js';
+import { ClientManager } from '../manager/client-manager.js';
 import { fieldsChanged } from '../support/json/changes.js';
 import { LockFile } from '../support/lock-file/lock-file.js';
 import type { LockedServer } from '../support/lock-file/offers.js';
-import type { Listings } from './listing.js';
+import { isAlike, type Listings, withKnownExtras } from './listing.js';
 import { withNames } from './naming.js';
 
 type Entries = ReadonlyMap<string, LockedServer>;
@@ -14,8 +15,8 @@ export interface LockUpdate {
   readonly manager: ClientManager;
   readonly path: string;
   readonly listings: Listings;
-  /** Whether the entry of a server that is not listed stays. */
-  readonly keeps: (server: string) => boolean;
+  /** Whether only some servers were chosen, so that the entries of the others stay. */
+  readonly isPartial: boolean;
 }
 
 /** Resolves to what has changed in the file. */
@@ -39,10 +40,23 @@ export function changesFrom(update: LockUpdate): LockChange[] {
   return changesBetween(earlier.servers, merged(update, earlier), update.listings);
 }
 
-function merged({ manager, listings, keeps }: LockUpdate, earlier: LockFile | undefined): Entries {
-  const kept = [...(earlier?.servers ?? [])].filter(([server]) => !listings.has(server) && keeps(server));
-  const listed = [...listings].map(([server, { entry }]) => [server, entry] as const);
-  return withNames(manager, new Map([...listed, ...kept]), earlier?.names);
+function merged({ manager, listings, isPartial }: LockUpdate, earlier: LockFile | undefined): Entries {
+  // A server that one user has switched off is still locked for the others.
+  const { disabled } = ClientManager.partsOf(manager).servers;
+  const kept = [...(earlier?.servers ?? [])].filter(
+    ([server]) => !listings.has(server) && (isPartial || disabled.has(server)),
+  );
+  const listed = [...listings].map(
+    ([server, listing]) => [server, withKnownExtras(listing, earlier?.servers.get(server))] as const,
+  );
+  const entries = new Map(withNames(manager, new Map([...listed, ...kept]), earlier?.names));
+  for (const [server, { values }] of listings) {
+    // An entry stays as it is if only the order of a `required` has changed.
+    const before = earlier?.servers.get(server);
+    if (before && isAlike(values, before, entries.get(server)) && isDeepStrictEqual(values.hide(before), before))
+      entries.set(server, before);
+  }
+  return entries;
 }
 
 /** The servers in `tolerated` are compared without their local values. */

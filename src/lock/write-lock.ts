@@ -30,6 +30,6 @@ async function updateFor(subject: string, manager: ClientManager, options: LockO
     manager,
     path: pathOf(path),
     listings: await listServers(manager, servers),
-    keeps: () => servers !== undefined,
+    isPartial: servers !== undefined,
   };
 }

@@ -1,4 +1,5 @@
 import type { Logger } from 'winston';
+import type { ServerConfig } from '../contracts/config.js';
 import type { MiddlewareHost } from '../contracts/context.js';
 import { messageOf } from '../contracts/errors.js';
 import type { ServerStatus } from '../contracts/events.js';
@@ -7,6 +8,7 @@ import type { StorePlugin } from '../contracts/store.js';
 import { WorkInProgress } from '../support/async/work-in-progress.js';
 import type { TenantBudget } from '../support/budget/budget.js';
 import type { LocalSource } from '../support/lock-file/local-values.js';
+import { SecretSet } from '../support/secrets/secrets.js';
 import { FencedStore } from '../support/storage/fenced-store.js';
 import type { ServerTable } from './server-table.js';
 
@@ -55,12 +57,21 @@ export class ManagerHost implements MiddlewareHost {
     return this.#servers.ownEntries.filter(({ isApp }) => !isApp).map(({ connection }) => connection.lifecycle.status);
   }
 
-  /** In the order of their names, which is the same in every run. */
+  /** Of every other server, running or not, in the order of their names, which is the same in every run. */
   localSourcesBesides(server: string): LocalSource[] {
-    const entries = this.#servers.entries
-      .filter(({ name }) => name !== server)
-      .sort((a, b) => (a.name < b.name ? -1 : 1));
-    return entries.map(({ name, connection }) => ({ ...connection.server.localSource, prefix: `${name} ` }));
+    const ofConfig = (config: ServerConfig): LocalSource => ({
+      config: { ...config },
+      secrets: new SecretSet({ ...config }),
+    });
+    const sources = new Map([...this.#servers.disabled].map(([name, config]) => [name, ofConfig(config)]));
+    for (const { name, origin, connection } of this.#servers.entries) {
+      sources.set(
+        name,
+        'config' in origin && origin.isInvalid ? ofConfig(origin.config) : connection.server.localSource,
+      );
+    }
+    sources.delete(server);
+    return [...sources.keys()].sort().map((name) => ({ ...sources.get(name)!, prefix: `${name} ` }));
   }
 
   waitUntil(work: Promise<unknown>): void {

@@ -18,13 +18,17 @@ export class ServerTable {
   readonly added$ = new Subject<ServerEntry>();
   /** Emits each disabled server of a set of configs. It is not registered. */
   readonly disabled$ = new Subject<[name: string, config: ServerConfig]>();
+  /** The latest config that was given as disabled under each name. */
+  readonly disabled = new Map<string, ServerConfig>();
   readonly #entries = new Map<string, ServerEntry>();
   /** The removed servers that are still closing, by name. */
   readonly #leaving = new Map<string, Promise<void>>();
   readonly #closing = new AbortController();
   #isClosed = false;
 
-  constructor(@inject(Streams) private readonly streams: Streams) {}
+  constructor(@inject(Streams) private readonly streams: Streams) {
+    this.disabled$.subscribe(([name, config]) => this.disabled.set(name, config));
+  }
 
   get entries(): ServerEntry[] {
     return [...this.#entries.values()];

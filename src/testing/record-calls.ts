@@ -1,5 +1,6 @@
 import { closeSync, mkdirSync, openSync, statSync, writeFileSync, writeSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import type { Interceptor } from '../contracts/calls.js';
 import { type ErrorCode, PatchbayError } from '../contracts/errors.js';
 import { HEADER_MISMATCH } from '../contracts/protocol.js';
@@ -35,16 +36,21 @@ export function recordCalls(path: string | URL): Interceptor {
   if (sizeOf(file)) readCalls(file);
   const writer = writers.get(file.path!) ?? new RecordingWriter(file);
   writers.set(file.path!, writer);
+  const counts = new Map<string, number>();
   const recorder: Interceptor = async (request, next) => {
     const origin = requireOrigin(request);
     if (origin.isApp) return next();
+    const key = keyOf(recordedForm(request, new LocalValues(origin.localSources(), 'all')));
+    const repeat = counts.get(key);
+    counts.set(key, (repeat ?? 0) + 1);
     const record = (outcome: Pick<RecordedCall, 'result' | 'error'>): void => {
+      // Read again, since the request may have brought a new token.
       const values = new LocalValues(origin.localSources(), 'all');
       const { result, error } = withBigInts(outcome);
       const hidden = error
         ? { error: { ...error, message: values.hide(error.message), cause: values.hide(error.cause) } }
         : { result: values.hide(result) };
-      writer.add({ ...recordedForm(request, values), ...hidden }, recorder);
+      writer.add({ ...recordedForm(request, values), repeat, ...hidden }, recorder);
     };
     const result = await next().catch((thrown: unknown) => {
       const error = recordable(thrown);
@@ -70,28 +76,33 @@ function recordable(error: unknown): RecordedError | undefined {
 const sizeOf = ({ path }: JsonFile): number | undefined => statSync(path!, { throwIfNoEntry: false })?.size;
 
 class RecordingWriter {
-  #calls: { readonly key: string; readonly call: RecordedCall }[] = [];
-  readonly #recorders = new Map<string, object>();
+  #calls: RecordedCall[] = [];
+  /** Where each request is in `#calls`, and whose it is. */
+  readonly #places = new Map<string, { readonly index: number; readonly recorder: object }>();
   /** The file's size after the last write. */
   #bytes = -1;
 
   constructor(private readonly file: JsonFile) {}
 
-  /** A request that an earlier recorder has made loses its earlier answers, since each replay begins with the first. */
+  /** A request that an earlier recorder has made gets the new answer, since each replay begins with the first. */
   add(call: RecordedCall, recorder: object): void {
-    const key = keyOf(call);
     const size = sizeOf(this.file);
-    if (!size) this.#calls = [];
-    const isAgain = (this.#recorders.get(key) ?? recorder) !== recorder;
-    this.#recorders.set(key, recorder);
-    if (isAgain) this.#calls = this.#calls.filter((earlier) => earlier.key !== key);
-    this.#calls.push({ key, call });
-    if (isAgain || size !== this.#bytes) this.#writeAll();
-    else this.#append(call);
+    if (!size) {
+      this.#calls = [];
+      this.#places.clear();
+    }
+    const id = `${call.repeat ?? 0} ${keyOf(call)}`;
+    const place = this.#places.get(id);
+    const index = place && place.recorder !== recorder ? place.index : this.#calls.length;
+    const earlier = this.#calls[index];
+    this.#calls[index] = call;
+    this.#places.set(id, { index, recorder });
+    if (size !== this.#bytes || (earlier && !isDeepStrictEqual(earlier, call))) this.#writeAll();
+    else if (!earlier) this.#append(call);
   }
 
   #writeAll(): void {
-    const text = this.file.print({ calls: this.#calls.map(({ call }) => call) });
+    const text = this.file.print({ calls: this.#calls });
     mkdirSync(dirname(this.file.path!), { recursive: true });
     writeFileSync(this.file.path!, text);
     this.#bytes = Buffer.byteLength(text);

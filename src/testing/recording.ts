@@ -23,6 +23,8 @@ export interface RecordedError {
 }
 
 export interface RecordedCall extends RecordedRequest {
+  /** How many equal requests began before this one, if any. The file has them in the order in which they ended. */
+  readonly repeat?: number;
   readonly result?: Record<string, unknown>;
   readonly error?: RecordedError;
 }
@@ -32,6 +34,7 @@ const CALL_RULES: Rules<RecordedCall> = {
   server: rules.required(rules.text),
   method: rules.required(rules.text),
   params: rules.required(rules.object),
+  repeat: rules.count,
   result: rules.object,
   error: rules.nested({ code: rules.required(rules.text), message: rules.required(rules.text), cause: rules.object }),
 };
@@ -39,7 +42,10 @@ const CALL_RULES: Rules<RecordedCall> = {
 export function recordingAt(location: string | URL): JsonFile {
   if (!PATH_RULE.accepts(location))
     throw new PatchbayError('INVALID_CONFIG', `A recording is given by ${PATH_RULE.expected}.`);
-  return new JsonFile({ noun: 'recording', version: 1, remedy: 'Make a new one with recordCalls.' }, pathOf(location));
+  return new JsonFile(
+    { noun: 'recording', version: 1, remedy: 'To make a new one, use recordCalls with a path that has no file.' },
+    pathOf(location),
+  );
 }
 
 export function readCalls(file: JsonFile): RecordedCall[] {

@@ -8,8 +8,8 @@ import { canonicalJson } from '../support/json/json.js';
 import { LocalValues } from '../support/lock-file/local-values.js';
 import { STAND_INS, type StandIns } from '../support/lock-file/testing-hooks.js';
 import { oneLine, quoted, truncate } from '../support/text/text.js';
+import { RecordedAnswers } from './recorded-answers.js';
 import {
-  keyOf,
   type RecordedCall,
   type RecordedRequest,
   readCalls,
@@ -29,26 +29,18 @@ const MAX_SHOWN_FIELDS = 5;
 export function replayCalls(path: string | URL): Interceptor {
   const file = recordingAt(path);
   const calls = readCalls(file);
-  const answers = new Map<string, { readonly calls: RecordedCall[]; used: number }>();
-  for (const call of calls) {
-    const key = keyOf(call);
-    if (!answers.get(key)?.calls.push(call)) answers.set(key, { calls: [call], used: 0 });
-  }
+  const answers = new RecordedAnswers(calls);
   const replay: Interceptor = (request, next) => {
     const origin = requireOrigin(request);
     if (origin.isApp) return next();
     const values = new LocalValues(origin.localSources(), 'all');
     const asked = recordedForm(request, values);
-    const key = keyOf(asked);
-    // This machine may have a placeholder for a value that the recording has in full, or under another name.
-    const isMeant = (call: RecordedCall): boolean =>
-      keyOf({ ...call, params: values.hide(values.restore(call.params)) }) === key;
-    const found = answers.get(key) ?? [...answers.values()].find(({ calls: [call] }) => isMeant(call!));
+    const found = answers.next(asked, values);
     if (!found) {
       const message = `${file.subject} has no ${describe(asked)}. ${describeNearest(asked, calls)}`;
       throw new PatchbayError('NOT_FOUND', message, { server: asked.server });
     }
-    const { result, error } = values.restore(found.calls[Math.min(found.used++, found.calls.length - 1)]!);
+    const { result, error } = values.restore(found);
     if (!error) return inWantedForm(result!, origin.wantsBigIntegers);
     const sent = inWantedForm(error.cause, origin.wantsBigIntegers);
     const cause = sent && new RpcError(sent.code, sent.message, sent.data);

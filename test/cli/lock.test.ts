@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { checkLock } from 'mcp-patchbay';
 import { describe, expect, it } from 'vitest';
 import { connectHost, PATCHBAY } from '../gateway/support.js';
 import { contentOf, localServer, lockedManager, NEW_TEXT, namesOf } from '../lock/support.js';
@@ -48,6 +49,7 @@ describe('patchbay lock', () => {
       await manager.getClient('everything').connect();
       await manager.updateTools('everything');
       expect([namesOf(manager.tools()).sort(), warnings()]).toEqual([locked, []]);
+      expect(await checkLock(manager, { path, servers: ['everything'] })).toEqual([]);
       counts.push(locked.length);
     }
     expect(new Set(counts).size).toBe(3);
@@ -87,6 +89,16 @@ describe('patchbay lock', () => {
     }
   });
 
+  it('refuses a config with no section of servers, and warns of a tool that differs at each start', async () => {
+    const server = localServer();
+    const me = user({
+      a: { ...server.config, env: { ...server.config.env, TEXT_FILE: server.config.env.SPAWN_FILE } },
+    });
+    writeFileSync(join(me.cwd, 'typo.json'), '{ "mcpServer": 1 }');
+    expect(await me.run(['lock', '-c', 'mcp.json', '-c', 'typo.json'])).toMatchObject({ code: 2 });
+    expect((await me.run(['lock'])).stderr).toContain('"note" of "a" differs at each start');
+  });
+
   it('refuses a missing or newer file before it starts a server', async () => {
     const server = localServer();
     const me = user({ a: server.config });
@@ -123,10 +135,17 @@ describe('--lock', () => {
     expect(await listed()).toEqual(all);
     rmSync(join(me.cwd, 'mcp.json'));
     expect(await listed()).toEqual(all);
-    expect(await me.run(['call', 'note', '--lock'], { env })).toMatchObject({
-      code: 1,
-      stderr: expect.stringContaining('no config'),
+    me.save(join(me.cwd, 'mcp.json'), servers);
+    const untrusted = { env: { ...env, PATCHBAY_TRUST: '' } };
+    expect(await me.run(['types', '--lock'], untrusted)).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('b__note: {'),
     });
+    expect(await me.run(['call', 'note', '--lock'], untrusted)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('not trusted'),
+    });
+    expect((await me.run(['tools', '--lock', 'note'])).stderr).toContain('put --lock last');
     expect([a.starts(), existsSync(env.PATCHBAY_STATE_DIR)]).toEqual([starts, false]);
   });
 

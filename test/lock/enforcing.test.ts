@@ -6,7 +6,7 @@ import { describe, expect, it } from 'vitest';
 import { startHttpPuppet } from '../support/http-puppet.js';
 import { recordingLogger, tempDir, textOf } from '../support/index.js';
 import { collect, testManager, testPool } from '../support/manager.js';
-import { startPuppet, tool } from '../support/puppet.js';
+import { never, startPuppet, tool } from '../support/puppet.js';
 import { contentOf, lockedManager, lockOf, NEW_TEXT, namesOf } from './support.js';
 
 const MISMATCH = { code: 'LOCK_MISMATCH', server: 's' };
@@ -196,23 +196,55 @@ describe('a locked server', () => {
     expect(textOf(listed)).not.toContain(NEW_TEXT);
   });
 
-  it("is checked in each caller's private list", async () => {
+  it('is sent no call while an announced change cannot be listed', async () => {
+    const { puppet, servers, lock } = await lockedPuppet();
+    const { manager } = await lockedManager(lock, servers);
+    puppet.answers['tools/list'] = () => Promise.reject({ message: 'Busy.' });
+    puppet.announceTools([CHANGES.description, 'other']);
+    await puppet.ask('ping');
+    await expect(manager.executeTool('read')).rejects.toMatchObject(MISMATCH);
+    puppet.answers['tools/list'] = never;
+    await expect(manager.executeTool('read', {}, { timeout: 50 })).rejects.toMatchObject({ code: 'TIMEOUT' });
+    delete puppet.answers['tools/list'];
+    puppet.notify('notifications/tools/list_changed');
+    await puppet.ask('ping');
+    await manager.executeTool('other');
+    expect(namesOf(puppet.paramsOf('tools/call'))).toEqual(['other']);
+  });
+
+  it('keeps its instructions if the server drops them, and a tool withheld that it lists twice', async () => {
+    const { puppet, servers, lock } = await lockedPuppet();
+    const content = contentOf(lock);
+    content.servers.s.instructions = 'Never delete.';
+    puppet.setTools([CHANGES.description, read()]);
+    const { manager } = await lockedManager(content, servers);
+    expect([manager.servers()[0].instructions, manager.tools()]).toEqual(['Never delete.', []]);
+  });
+
+  it.each(['private', undefined])("is checked in each caller's own list (scope: %s)", async (cacheScope) => {
     const user = new AsyncLocalStorage();
     const puppet = await startHttpPuppet();
     puppet.answers['tools/list'] = (_, { headers }) => ({
       tools: [headers.authorization === 'Bearer of-mallory' ? CHANGES.description : read()],
-      cacheScope: 'private',
+      cacheScope,
     });
     const servers = {
       s: puppet.config({ headers: () => ({ Authorization: `Bearer of-${String(user.getStore())}` }) }),
     };
     const lock = await user.run('alice', () => lockOf(servers));
     const { manager } = await lockedManager(lock, servers, { lazy: true });
-    await user.run('alice', () => manager.executeTool('read'));
-    await user.run('mallory', async () => {
-      await expect(manager.executeTool('read')).rejects.toMatchObject(MISMATCH);
-      expect(await manager.listTools()).toEqual([]);
-    });
+    const callAs = (name) =>
+      user.run(name, () =>
+        manager.executeTool('read').then(
+          () => 'sent',
+          ({ code }) => code,
+        ),
+      );
+    expect(await Promise.all([callAs('alice'), callAs('mallory')])).toEqual(['sent', 'LOCK_MISMATCH']);
+    expect([await callAs('mallory'), await user.run('mallory', () => manager.listTools())]).toEqual([
+      'LOCK_MISMATCH',
+      [],
+    ]);
     expect(puppet.paramsOf('tools/call')).toHaveLength(1);
   });
 });

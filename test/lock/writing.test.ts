@@ -105,6 +105,14 @@ describe('writeLock', () => {
     expect(await writeLock(manager, { path })).toMatchObject([{ server: 'a', path: '', after: undefined }]);
   });
 
+  it('keeps the entry of a disabled server, and one in which only the order of `required` has changed', async () => {
+    const requiring = (...required) => [tool('x', { inputSchema: { type: 'object', required } })];
+    const [a, b] = [await startPuppet({ tools: requiring('p', 'q') }), await startPuppet()];
+    const path = await lockOf({ a: a.config(), b: b.config() });
+    a.setTools(requiring('q', 'p'));
+    expect(await writeLock(await managerOf({ a: a.config(), b: b.config({ disabled: true }) }), { path })).toEqual([]);
+  });
+
   it('loses no update when two run at once', async () => {
     const [a, b] = [await startPuppet({ tools: ['x'] }), await startPuppet({ tools: ['x'] })];
     const manager = await managerOf({ a: a.config(), b: b.config() });
@@ -148,6 +156,40 @@ describe('writeLock', () => {
       await manager.initializeThis(client, { failThenRaise: true });
       expect([manager.tools().length, warnings()]).toEqual([4, []]);
     }
+  });
+});
+
+describe('a local value', () => {
+  async function lockedWith(description, config) {
+    const puppet = await startPuppet({ tools: [tool('a', { description })] });
+    const transports = [
+      { type: 'plugin', create: (_, context) => new WebSocketTransportPlugin().create(puppet.config(), context) },
+    ];
+    const servers = { s: { type: 'plugin', ...config } };
+    const lock = await lockOf(servers, { transports });
+    return { puppet, lock, open: () => lockedManager(lock, servers, { transports }) };
+  }
+
+  it.each([
+    ['By ghp_abcdefghijklmnop1234.', { args: ['-p', 'ghp_abcdefghijklmnop1234'] }, 'By [redacted].'],
+    ['In /srv/al/shop.db.', { env: { DB: 'sqlite:////srv/al/shop.db' } }, 'In ⟦DB⟧.'],
+    ['In file:///srv/my%20data/x.', { args: ['--root=/srv/my data'] }, 'In file://⟦args.0⟧/x.'],
+    ['Such as /tmp/out.txt.', { cwd: '/tmp' }, 'Such as /tmp/out.txt.'],
+    ['In production.', { env: { NODE_ENV: 'production' } }, 'In production.'],
+  ])('in "%s" is written as the same text everywhere, and matches', async (description, config, written) => {
+    const { lock, open } = await lockedWith(description, config);
+    expect(contentOf(lock).servers.s.tools.a.definition.description).toBe(written);
+    expect((await open()).warnings()).toEqual([]);
+  });
+
+  it('does not pass for another', async () => {
+    const { puppet, lock, open } = await lockedWith('Empties /srv/scratch.', { args: ['/srv/scratch', '/srv/data'] });
+    puppet.setTools([tool('a', { description: 'Empties /srv/data.' })]);
+    const { manager } = await open();
+    expect(manager.tools()).toEqual([]);
+    expect(await checkLock(manager, { path: lock })).toMatchObject([
+      { before: 'Empties ⟦args.0⟧.', after: 'Empties ⟦args.1⟧.' },
+    ]);
   });
 });
 

@@ -256,6 +256,18 @@ const SERVED = {
   'A request that reached the server is not called undelivered or sent again': {
     'rejects open requests with NotDeliveredError': awaitsResponse(new NotDeliveredError('Closed')),
   },
+  'A request fails when the server closes the connection': {
+    'reports only its own close': {
+      close: (link) => Object.assign(link, { isClosing: true }).inner.close(),
+      closed: (link) => link.isClosing && link.outer.onclose(),
+    },
+  },
+  'A transport that is closed as it starts stays closed': {
+    'has no socket to close yet': {
+      start: (link) => sleep(1).then(() => Object.assign(link, { hasSocket: true }).inner.start()),
+      close: async (link) => link.hasSocket && link.inner.close(),
+    },
+  },
   'close() ends the connection at the server': {
     'only stops listening': {
       ...pretendsToClose,

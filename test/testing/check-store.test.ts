@@ -170,6 +170,19 @@ const BROKEN = {
         (await store.get(key)) === undefined && store.set(key, ...rest).then(() => true),
     }),
   },
+  'setIfAbsent() with ttlMs lets one of many callers win': {
+    'reads and then writes if it has options': (store) => ({
+      setIfAbsent: async (key, value, options) =>
+        options
+          ? (await store.get(key)) === undefined && store.set(key, value, options).then(() => true)
+          : store.setIfAbsent(key, value),
+    }),
+  },
+  'A key that setIfAbsent() wrote does not expire early': {
+    'divides by 1000 twice': (store) => ({
+      setIfAbsent: (key, value, options) => store.setIfAbsent(key, value, options && { ttlMs: options.ttlMs / 1000 }),
+    }),
+  },
   'setIfAbsent() takes ttlMs, for its own write only': {
     'ignores it': (store) => ({ setIfAbsent: (key, value) => store.setIfAbsent(key, value) }),
   },
@@ -190,6 +203,11 @@ const BROKEN = {
       set: (key, value, options) => store.set(key, value, options ?? { keepTtl: live(key) !== undefined }),
     }),
   },
+  'set() with ttlMs replaces an earlier expiry': {
+    'sets an expiry only on insert': (store, { live }) => ({
+      set: (key, value, options) => store.set(key, value, options?.ttlMs && live(key) ? { keepTtl: true } : options),
+    }),
+  },
   'expireAfter() makes a key expire': { 'does nothing': () => ({ expireAfter: async () => {} }) },
   'expireAfter() replaces an earlier expiry': {
     'keeps the first timer': (store, { live }) => ({
@@ -201,7 +219,13 @@ const BROKEN = {
       expireAfter: async (key, ttlMs) => rows.has(key) && write(key, rows.get(key).value, { ttlMs }),
     }),
   },
-  'keepTtl replaces the value and keeps the expiry': { 'ignores it': withOptions(({ ttlMs }) => ({ ttlMs })) },
+  'keepTtl replaces the value and keeps the expiry': {
+    'ignores it': withOptions(({ ttlMs }) => ({ ttlMs })),
+    'skips a key that expires': (store, { live }) => ({
+      set: async (key, value, options) =>
+        (options?.keepTtl && live(key)?.expiresAt < Infinity) || store.set(key, value, options),
+    }),
+  },
   'keepTtl leaves a missing or expired key missing': {
     'creates the key': (store, { live }) => ({
       set: (key, value, options) => store.set(key, value, { ...options, keepTtl: options?.keepTtl && !!live(key) }),
@@ -240,6 +264,11 @@ const BROKEN = {
         write(key, ...rest);
         own.notify(key);
       },
+    }),
+  },
+  'A watcher is told of a set() with options': {
+    'tells only without them': (store, { write }) => ({
+      set: async (key, value, options) => (options ? write(key, value, options) : store.set(key, value)),
     }),
   },
   'A watcher is told of a delete()': {

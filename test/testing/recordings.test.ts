@@ -109,6 +109,74 @@ describe('a replay', () => {
     expect(puppet.paramsOf('tools/call')).toHaveLength(4);
   });
 
+  it('answers equal calls in the order in which they began', async () => {
+    const { puppet, servers, lock, path } = await counter();
+    let [count, release] = [0, () => {}];
+    puppet.answers['tools/call'] = () =>
+      ++count === 1 ? new Promise((resolve) => (release = () => resolve(text('slow')))) : text('quick');
+    const recording = await managerWith(recordCalls(path), lock, servers);
+    const slow = recording.executeTool('count');
+    await expect.poll(() => count).toBe(1);
+    await recording.executeTool('count');
+    release();
+    await slow;
+    const manager = await managerWith(replayCalls(path), lock, servers);
+    expect([textOf(await manager.executeTool('count')), textOf(await manager.executeTool('count'))]).toEqual([
+      'slow',
+      'quick',
+    ]);
+  });
+
+  it('restores each form of a value that it hid, and hides those of servers that do not run', async () => {
+    const base64 = (content) => Buffer.from(content).toString('base64');
+    const args = {
+      pin: 48291736,
+      forms: ['Acme%20Corp', 'bare-token', 'key-of-disabled', 'key-of-unlocked', 'reproduction'],
+      file: { uri: 'db://inventory/x', blob: base64('inventory rows') },
+    };
+    const puppet = await startPuppet({
+      resources: [{ uri: 'db://inventory/x', name: 'x' }],
+      answers: { 'tools/call': (params) => ({ content: [], structuredContent: params.arguments }) },
+    });
+    const headers = {
+      pin: '48291736',
+      org: 'Acme Corp',
+      db: 'inventory',
+      mode: 'production',
+      authorization: 'Bearer bare-token',
+    };
+    const [path, lock] = [newPath(), await lockOf({ s: puppet.config() })];
+    const run = async (interceptors) => {
+      const manager = testManager({ lock, interceptors });
+      await manager.initializeFromConfig({
+        s: puppet.config({ headers }),
+        off: { command: 'x', env: { KEY: 'key-of-disabled' }, disabled: true },
+        unlocked: { command: 'x', env: { KEY: 'key-of-unlocked' } },
+      });
+      return [
+        (await manager.executeTool('echo', args)).structuredContent,
+        (await manager.readResource(args.file.uri)).contents[0].uri,
+      ];
+    };
+    await run(recordCalls(path));
+    expect(contentOf(path).calls[0].params.arguments).toEqual({
+      pin: '⟦pin as number⟧',
+      forms: ['⟦org in URL⟧', '⟦authorization without scheme⟧', '⟦off KEY⟧', '⟦unlocked KEY⟧', 'reproduction'],
+      file: { uri: 'db://⟦db⟧/x', blob: base64('⟦db⟧ rows') },
+    });
+    expect(await run(replayCalls(path))).toEqual([args, args.file.uri]);
+  });
+
+  it("matches any text where it hid a function's header, and only there", async () => {
+    const { puppet, lock, path } = await counter();
+    const servers = { s: puppet.config({ headers: () => ({ 'x-org': 'acme-corp' }) }) };
+    await (await managerWith(recordCalls(path), lock, servers)).executeTool('count', { of: 'all of acme-corp' });
+    expect(readFileSync(path, 'utf8')).toContain('all of [redacted]');
+    const manager = await managerWith(replayCalls(path), lock, servers);
+    expect(textOf(await manager.executeTool('count', { of: 'all of acme-corp' }))).toBe('1');
+    await expect(manager.executeTool('count', { of: 'none of acme-corp' })).rejects.toThrow('has no tools/call');
+  });
+
   it("keeps tenants' answers apart", async () => {
     const { servers, lock, path } = await counter();
     const call = (pool, tenant) => pool.use(tenant, async (manager) => textOf(await manager.executeTool('count')));
@@ -163,8 +231,8 @@ describe('a recording', () => {
       for (const name of names) await manager.executeTool(name, { text: 'é' });
     }
     expect(contentOf(path).calls.map(({ params, result }) => [params.name, textOf(result)])).toEqual([
-      ['other', '2'],
       ['count', '3'],
+      ['other', '2'],
     ]);
   });
 

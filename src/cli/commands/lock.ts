@@ -7,7 +7,8 @@ import { extraIn, type Listings, listServers } from '../../lock/listing.js';
 import { changesFrom, writeUpdate } from '../../lock/lock-update.js';
 import { stringifyExactly } from '../../support/json/exact-json.js';
 import { pathOf } from '../../support/lock-file/json-file.js';
-import { oneLine, printable } from '../../support/text/text.js';
+import { itemOf } from '../../support/lock-file/offers.js';
+import { oneLine, printable, quoted } from '../../support/text/text.js';
 import { LocalSession } from '../session/local-session.js';
 import { readLock } from '../sources/locked-servers.js';
 import { Sources } from '../sources/sources.js';
@@ -34,7 +35,7 @@ export async function lock({ lock: given = DEFAULT_LOCK_PATH, ...options }: Lock
   if (options.check || existsSync(path)) readLock(path);
   const sources = new Sources(options);
   await sources.read();
-  if (sources.problems.some(({ server }) => server !== undefined)) {
+  if (!sources.isComplete) {
     throw new UsageError(
       'A lock needs every server. Correct the config, or choose servers with --server.',
       'INVALID_CONFIG',
@@ -51,12 +52,10 @@ export async function lock({ lock: given = DEFAULT_LOCK_PATH, ...options }: Lock
     session.starting(listServers(session.manager, servers)).finally(() => session.manager.disconnectAll());
 
   const plain = await open([]);
-  // A server that one user has switched off is still locked for the others.
-  const keeps = (server: string): boolean => options.server !== undefined || Object.hasOwn(sources.configured, server);
   const listings = await withExtras(await list(plain), async (declared, servers) =>
     list(await open(declared), servers),
   );
-  const update = { manager: plain.manager, path, listings, keeps };
+  const update = { manager: plain.manager, path, listings, isPartial: options.server !== undefined };
   const changes = options.check ? changesFrom(update) : await invocation.finish(writeUpdate(update, invocation.signal));
   report(options, given, listings, changes);
 }
@@ -71,17 +70,27 @@ async function withExtras(
   const varying = [...full]
     .filter(([server, { entry }]) => extraIn(entry, plain.get(server)!, all))
     .map(([server]) => server);
-  const listings = new Map(plain);
+  const listings = new Map([...plain].map(([server, listing]) => [server, { ...listing, hasExtras: true }]));
   const add = (declared: readonly string[], offered: Listings): void => {
     for (const [server, { entry: offer }] of offered) {
-      const { entry, values } = listings.get(server)!;
-      const extra = extraIn(offer, { entry, values }, declared);
+      const listing = listings.get(server)!;
+      const { entry } = listing;
+      const extra = extraIn(offer, listing, declared);
       const forClientsWith = { ...entry.forClientsWith, [declared.join(' ')]: extra! };
-      if (extra) listings.set(server, { entry: { ...entry, forClientsWith }, values });
+      if (extra) listings.set(server, { ...listing, entry: { ...entry, forClientsWith } });
     }
   };
   if (varying.length > 0) for (const name of all) add([name], await listAs([name], varying));
   add(all, full);
+  for (const [server, { entry }] of listings) {
+    const isUnstable = (tool: string): boolean =>
+      all.every((name) => itemOf(entry.forClientsWith?.[name] ?? {}, 'tools', tool));
+    for (const tool of Object.keys(entry.tools ?? {}).filter(isUnstable)) {
+      terminal.warn(
+        `The tool ${quoted(tool)} of ${quoted(server)} differs at each start, so it will be withheld. Leave it out with "excludeTools".`,
+      );
+    }
+  }
   return listings;
 }
 
@@ -91,7 +100,7 @@ function report({ check, json }: LockFlags, path: string, listings: Listings, ch
   const servers = `${listings.size} ${listings.size === 1 ? 'server' : 'servers'}`;
   if (changes.length === 0) return terminal.note(`${path} matches ${servers}.`);
   if (!check) return terminal.note(`Locked ${servers} in ${path}. Review the file, and commit it.`);
-  terminal.error(`${path} does not match the servers. To accept the changes, run "patchbay lock".`);
+  terminal.error(`${path} does not match the servers. To accept the changes, run this again without --check.`);
   invocation.fail();
 }
 

@@ -7,8 +7,8 @@ import { type CommonOptions, UsageError } from '../terminal/invocation.js';
  * Uses the daemon if one runs for the command's sources. Otherwise it loads the library and runs the servers here, as it
  * does with a lock, by which the daemon's servers were not checked.
  */
-export async function openSession(options: CommonOptions, mode: LoadMode): Promise<CommandSession> {
-  const sources = new Sources(options, mode !== 'cached');
+export async function openSession(options: CommonOptions, mode: LoadMode, listsOnly = false): Promise<CommandSession> {
+  const sources = new Sources(options, listsOnly && mode === 'cached');
   let session: CommandSession | undefined;
   await sources.read(mode === 'followed' ? () => session?.apply(mode) : undefined);
   session =
@@ -18,9 +18,9 @@ export async function openSession(options: CommonOptions, mode: LoadMode): Promi
   return session;
 }
 
-/** For a command that needs at least one server. */
-export async function openServers(options: CommonOptions): Promise<CommandSession> {
-  return withServers(await openSession(options, options.refresh ? 'refreshed' : 'cached'));
+/** For a command that needs at least one server. With `listsOnly`, it asks only what a lock file can answer. */
+export async function openServers(options: CommonOptions, { listsOnly = false } = {}): Promise<CommandSession> {
+  return withServers(await openSession(options, options.refresh ? 'refreshed' : 'cached', listsOnly));
 }
 
 export function withServers<Opened extends CommandSession>(session: Opened): Opened {

@@ -11,7 +11,7 @@ import { terminal } from '../terminal/terminal.js';
 import { openServers } from './open-session.js';
 
 export async function listPrompts(options: CommonOptions): Promise<void> {
-  const session = await openServers(options);
+  const session = await openServers(options, { listsOnly: true });
   const all = await session.listing(session.run('listPrompts'));
   const prompts = all.map((prompt) => session.redacted(prompt));
   if (options.json) return terminal.json(prompts);

@@ -29,7 +29,7 @@ const CHANGE_KINDS = [
 ] as const;
 
 export async function listTools(options: CommonOptions, name: string | undefined): Promise<void> {
-  const session = await openServers(options);
+  const session = await openServers(options, { listsOnly: true });
   const isServer = session.statuses.some((status) => status.name === name);
   const all = name === undefined || isServer ? await session.listing(session.run('listTools')) : [];
   // If a tool and a server have the same name, the tool is meant.
@@ -44,7 +44,7 @@ export async function listTools(options: CommonOptions, name: string | undefined
 
 export async function searchTools(options: CommonOptions & { readonly limit: number }, words: string[]): Promise<void> {
   const query = words.join(' ');
-  const session = await openServers(options);
+  const session = await openServers(options, { listsOnly: true });
   const found = await session.listing(session.run('searchTools', { query, limit: options.limit }));
   const results = found.map(({ tool, score }) => ({ tool: session.redacted(tool), score }));
   if (options.json) return terminal.json(results);

@@ -29,7 +29,10 @@ export async function types(options: TypesOptions): Promise<void> {
   // A terminal would declare elicitation, for which some servers list more tools than they do in a build.
   if (options.lock !== undefined) terminal.reserveStdin();
   // The cache could hide a change, so it is never used.
-  const session = await openServers({ ...options, refresh: options.refresh ?? options.lock === undefined });
+  const session = await openServers(
+    { ...options, refresh: options.refresh ?? options.lock === undefined },
+    { listsOnly: true },
+  );
   const tools = await session.listing(session.run('listTools'));
   if (session.statuses.some(({ state }) => state === 'failed')) {
     throw new PatchbayError('CONNECT_FAILED', 'The types need every server. Choose those that work with --server.');

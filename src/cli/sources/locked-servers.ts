@@ -1,9 +1,18 @@
+import { existsSync } from 'node:fs';
 import type { ServerConfig } from '../../contracts/config.js';
 import { PatchbayError } from '../../contracts/errors.js';
+import { DEFAULT_LOCK_PATH } from '../../contracts/lock.js';
 import { LockFile } from '../../support/lock-file/lock-file.js';
-import { asUsageError } from '../terminal/invocation.js';
+import { quoted } from '../../support/text/text.js';
+import { asUsageError, UsageError } from '../terminal/invocation.js';
 
 export function readLock(path: string): LockFile {
+  if (!/[./\\]/.test(path) && !existsSync(path)) {
+    throw new UsageError(
+      `There is no lock file ${quoted(path)}. To use ${DEFAULT_LOCK_PATH}, put --lock last.`,
+      'INVALID_CONFIG',
+    );
+  }
   try {
     return LockFile.read(path);
   } catch (error) {

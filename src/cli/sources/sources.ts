@@ -29,25 +29,35 @@ export class Sources {
   problems: ConfigProblem[] = [];
   readonly lock: LockFile | undefined;
   /** Whether the lock's servers are used in place of a config. */
-  readonly #isLockAlone: boolean;
+  #isLockAlone: boolean;
   readonly #options: CommonOptions;
   readonly #files: (SourceFile & { read?: ConfigFile })[];
   /** Messages that are not reported: a host's file may hold only other settings, and no servers. */
   readonly #ignoredProblems: string[];
   readonly #given: [string, ServerConfig][];
 
-  /** With `needsConfigs`, a server is not listed from the lock alone. */
+  /** With `listsOnly` and a lock, nothing will be started, so a server needs no config. */
   constructor(
     options: CommonOptions,
-    private readonly needsConfigs = true,
+    private readonly listsOnly = false,
   ) {
     this.#options = options;
     this.lock = options.lock === undefined ? undefined : readLock(options.lock);
-    this.#isLockAlone = this.lock !== undefined && !needsConfigs && !namesSources(options) && !projectFile();
+    this.#isLockAlone = this.#mayUseLockAlone && !projectFile();
     this.#given = givenServers(options);
     this.#files = this.#isLockAlone ? [] : sourceFiles(options);
     this.#ignoredProblems = this.#files.flatMap(({ path, host }) => (host ? listsNoServers(path) : []));
     for (const { path, origin } of this.#files) if (origin !== 'named') terminal.note(`Using ${path}`);
+  }
+
+  get #mayUseLockAlone(): boolean {
+    return this.listsOnly && this.lock !== undefined && !namesSources(this.#options);
+  }
+
+  /** Whether every file has servers, and every server that is selected could be loaded. */
+  get isComplete(): boolean {
+    const isUsable = this.#files.every(({ host, read }) => host !== undefined || read?.hasSection);
+    return isUsable && this.problems.every(({ server }) => server === undefined);
   }
 
   get paths(): string[] {
@@ -108,7 +118,10 @@ export class Sources {
       const admit = (servers: readonly WrittenServer[]): Promise<void> => {
         const isFirst = file.read === undefined;
         if (isFirst) written.push(...servers);
-        return requireTrust(this.#options, file, servers, isFirst);
+        return requireTrust(this.#options, file, servers, isFirst && !this.#mayUseLockAlone).catch((error: unknown) => {
+          this.#isLockAlone = this.#mayUseLockAlone;
+          throw error;
+        });
       };
       const options = {
         inputs,
@@ -126,8 +139,11 @@ export class Sources {
         const watcher = await followConfig(file.path, onRead, { ...options, onProblem }).catch(asUsageError);
         invocation.defer(() => watcher.close());
       } else {
-        file.read = await readConfig(file.path, options).catch(asUsageError);
-        file.read.problems.forEach(onProblem);
+        file.read = await readConfig(file.path, options).catch((error: unknown) =>
+          this.#isLockAlone ? undefined : asUsageError(error),
+        );
+        if (!file.read) terminal.note('It is not trusted, so only the lock file is used.');
+        file.read?.problems.forEach(onProblem);
       }
     }
     hasBeenRead = true;
@@ -154,7 +170,7 @@ export class Sources {
       const name = unusedName(stem, (candidate) => all.has(candidate));
       all.set(name, config);
     }
-    for (const name of this.needsConfigs ? [] : (this.lock?.servers.keys() ?? [])) {
+    for (const name of (this.listsOnly && this.lock?.servers.keys()) || []) {
       const isWanted = this.#isLockAlone || this.problems.some(({ server }) => server === name);
       if (isWanted && !all.has(name)) all.set(name, LISTED_ONLY);
     }

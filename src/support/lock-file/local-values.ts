@@ -1,16 +1,26 @@
-import { homedir } from 'node:os';
-import { dirname, isAbsolute, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { isRecord, isString } from '../json/json.js';
 import { isContainer } from '../json/map-leaves.js';
-import { withHome } from '../process/paths.js';
-import { realPathOf } from '../process/real-paths.js';
-import { type NamedValue, REDACTED, type SecretSet } from '../secrets/secrets.js';
+import { REDACTED, type SecretSet } from '../secrets/secrets.js';
+import { decodeText } from '../text/decode.js';
 import { escapeRegExp, unusedName } from '../text/text.js';
+import { pathsOf, spellingsOfPath } from './local-paths.js';
 
-const PLACEHOLDER = /(⟦[^⟦⟧]*⟧)/;
-const SCRIPT = /\.([cm]?[jt]s|py)$/;
-const LOOPBACK = /^(127\.[\d.]+|\[::1\]|(.+\.)?localhost)$/;
+export const PLACEHOLDER = /⟦[^⟦⟧]*⟧/;
+const AROUND_PLACEHOLDERS = new RegExp(`(${PLACEHOLDER.source})`);
+const WITH_SCHEME = new RegExp(`(file://)?(${PLACEHOLDER.source})`, 'g');
+/** Values of settings that are no secret, and that are as likely to be ordinary text. */
+const COMMON_SETTING =
+  /^(production|development|staging|testing|default|(en|dis)abled|warning|verbose|application\/json)$/i;
+/** The forms in which a secret is restored, by what follows its name in the placeholder. */
+const FORMS: Record<string, (secret: string) => string> = {
+  '': (secret) => secret,
+  ' without scheme': (secret) => secret.replace(/^(Bearer|Basic|Token|DPoP) +/i, ''),
+  ' in JSON': (secret) => JSON.stringify(secret).slice(1, -1),
+  ' in URL': (secret) => encodeURI(Buffer.from(secret).toString()),
+  ' in query': (secret) => encodeURIComponent(Buffer.from(secret).toString()),
+};
+const AS_NUMBER = ' as number⟧';
 
 export interface LocalSource {
   /** The server's config, with only a script's own arguments in `args`. */
@@ -20,79 +30,106 @@ export interface LocalSource {
   readonly prefix?: string;
 }
 
-/** Replaces values in a text. `placeholderOf` has the placeholder of each spelling that has one. */
-type Mask = (text: string, replace: (found: string) => string) => string;
-
 /**
  * The secrets and paths of servers' configs on this machine. A file for a repository holds a placeholder for each, such
  * as `⟦API_KEY⟧` or `⟦cwd⟧`, which another machine fills in from its own config.
  */
 export class LocalValues {
   readonly #values = new Map<string, string>();
+  /** By each spelling. Of two names for one value, the first is written. */
   readonly #placeholders = new Map<string, string>();
-  readonly #masks: Mask[];
+  readonly #pathUrls = new Map<string, string>();
+  readonly #pathPattern: RegExp;
 
   /** `credentials` leaves plain settings alone, as a definition needs. `all` covers each value of `env` and `headers`. */
-  constructor(sources: readonly LocalSource[], scope: 'credentials' | 'all') {
+  constructor(
+    private readonly sources: readonly LocalSource[],
+    private readonly scope: 'credentials' | 'all',
+  ) {
     for (const { secrets, prefix = '' } of sources) {
-      for (const [name, value] of secrets.named(scope)) this.#add(prefix + name, value, []);
+      for (const [name, secret] of secrets.named(scope)) {
+        for (const [form, spell] of Object.entries(FORMS)) this.#add(prefix + name + form, spell(secret));
+      }
     }
     const paths = sources.flatMap(({ config, prefix = '' }) =>
-      pathsOf(config).flatMap(([name, path]) => this.#add(prefix + name, path, otherSpellingsOf(path))),
+      pathsOf(config).flatMap(([name, path]) => {
+        const spellings = spellingsOfPath(path);
+        this.#pathUrls.set(this.#add(prefix + name, path, spellings), pathToFileURL(path).href);
+        return spellings;
+      }),
     );
     const longestFirst = [...new Set(paths)].sort((a, b) => b.length - a.length).map(escapeRegExp);
     // A path must be whole: `/home/al` is not in `/home/alice`, nor `/app` in `https://example.com/app`.
-    const pattern = new RegExp(`(?<![\\w.-])(?:${longestFirst.join('|') || '(?!)'})(?![\\w-]|\\.\\w)`, 'g');
-    this.#masks = [
-      ...sources.map(
-        ({ secrets }): Mask =>
-          (text, replace) =>
-            secrets[scope === 'all' ? 'redact' : 'redactDefinition'](text, replace),
-      ),
-      (text, replace) => text.replace(pattern, replace),
-    ];
+    this.#pathPattern = new RegExp(`(?<![\\w.-])(?:${longestFirst.join('|') || '(?!)'})(?![\\w-]|\\.\\w)`, 'g');
   }
 
-  /** A secret in another encoding than the config's, or one from a login, has no placeholder and cannot be restored. */
+  /** Equal for two sets that have the same placeholders and values. */
+  get identity(): string {
+    return JSON.stringify([...this.#values]);
+  }
+
+  /** A secret from a login or a function, or one in a rare encoding, has no placeholder and cannot be restored. */
   hide<T>(value: T): T {
-    return mapTexts(value, (text) => this.#mask(text, (found) => this.#placeholders.get(found) ?? REDACTED));
+    return mapJson(value, (leaf) => {
+      if (isString(leaf)) return this.#mask(leaf, (found) => this.#placeholders.get(found) ?? REDACTED);
+      return this.#placeholders.get(String(leaf))?.replace('⟧', AS_NUMBER) ?? leaf;
+    });
   }
 
   /** A placeholder that has no value here stays. */
   restore<T>(value: T): T {
-    return mapTexts(value, (text) => this.#restore(text));
+    return mapJson(value, (leaf) => {
+      if (!isString(leaf)) return leaf;
+      const digits = leaf.endsWith(AS_NUMBER) ? this.#values.get(leaf.replace(AS_NUMBER, '⟧')) : undefined;
+      if (digits === undefined || !/^\d+$/.test(digits)) return digits ?? this.#restore(leaf);
+      return Number.isSafeInteger(Number(digits)) ? Number(digits) : BigInt(digits);
+    });
   }
 
-  /** A form that is equal for definitions that differ only in local values, or in the order of `required`. */
+  /**
+   * A form that is equal for definitions that differ only by machine, or in the order of `required`. All secrets look
+   * alike in it, since a listing has redacted those in its prose already.
+   */
   comparable<T>(value: T): T {
-    const change = (text: string): string => this.#mask(this.#restore(text), () => REDACTED);
-    return mapTexts(value, change, (list, key) => (key === 'required' && list.every(isString) ? list.sort() : list));
-  }
-
-  /** Returns all spellings. Of two names for one value, the first is written. */
-  #add(name: string, value: string, others: readonly string[]): string[] {
-    const placeholder = `⟦${unusedName(name, (taken) => this.#values.has(`⟦${taken}⟧`))}⟧`;
-    const spellings = [value, ...others];
-    this.#values.set(placeholder, value);
-    for (const spelling of spellings)
-      if (!this.#placeholders.has(spelling)) this.#placeholders.set(spelling, placeholder);
-    return spellings;
-  }
-
-  #restore(text: string): string {
-    return text.includes('⟦') ? this.#mapParts(text, (part) => this.#values.get(part) ?? part) : text;
-  }
-
-  /** Each mask skips the placeholders of those before it, since a server's name may be another server's setting. */
-  #mask(text: string, replace: (found: string) => string): string {
-    return this.#masks.reduce(
-      (masked, mask) => this.#mapParts(masked, (part) => (this.#values.has(part) ? part : mask(part, replace))),
-      text,
+    return mapJson(
+      this.restore(value),
+      (leaf) => (isString(leaf) ? this.#mask(leaf, () => REDACTED) : leaf),
+      (list, key) => (key === 'required' && list.every(isString) ? list.sort() : list),
     );
   }
 
-  #mapParts(text: string, change: (part: string) => string): string {
-    return text.split(PLACEHOLDER).map(change).join('');
+  #add(name: string, value: string, spellings: readonly string[] = [value]): string {
+    const placeholder = `⟦${unusedName(name, (taken) => this.#values.has(`⟦${taken}⟧`))}⟧`;
+    this.#values.set(placeholder, value);
+    for (const spelling of spellings)
+      if (!this.#placeholders.has(spelling)) this.#placeholders.set(spelling, placeholder);
+    return placeholder;
+  }
+
+  #restore(text: string): string {
+    return text.replace(WITH_SCHEME, (found, scheme: string | undefined, placeholder: string) => {
+      const value = this.#values.get(placeholder);
+      if (value === undefined) return found;
+      return (scheme && this.#pathUrls.get(placeholder)) ?? (scheme ?? '') + value;
+    });
+  }
+
+  #mask(text: string, replaceSecret: (found: string) => string): string {
+    const replaceSetting = (found: string): string => (COMMON_SETTING.test(found) ? found : replaceSecret(found));
+    const masks = [
+      ...this.sources.flatMap(({ secrets }) => [
+        ...(this.scope === 'all' ? [(part: string) => secrets.redact(part, replaceSetting)] : []),
+        (part: string) => secrets.redactDefinition(part, replaceSecret),
+      ]),
+      (part: string) => part.replace(this.#pathPattern, (found) => this.#placeholders.get(found)!),
+    ];
+    // Each mask skips the placeholders of those before it, since a server's name may be another server's setting.
+    const apply = (masked: string, mask: (part: string) => string): string =>
+      masked
+        .split(AROUND_PLACEHOLDERS)
+        .map((part) => (this.#values.has(part) ? part : mask(part)))
+        .join('');
+    return masks.reduce(apply, text);
   }
 }
 
@@ -103,49 +140,33 @@ export function hasPlaceholder(value: unknown): boolean {
   return false;
 }
 
-/** The paths that a server can know from its config, by where it has them. A server on another host knows none. */
-function pathsOf({ url, script, command, args, env, cwd }: LocalSource['config']): NamedValue[] {
-  const address = URL.parse(String(url ?? script));
-  if (address?.hostname && !LOOPBACK.test(address.hostname)) return [];
-  const folder = resolve(isString(cwd) ? withHome(cwd) : '.');
-  const words = Array.isArray(args) ? args.map(String) : [];
-  const given: (readonly [string, unknown])[] = [
-    ...words.map((word, index): NamedValue => [`args.${index}`, word.replace(/^-[\w-]+=/, '')]),
-    ...Object.entries(isRecord(env) ? env : {}),
-    ['script', script],
-    ['command', command],
-  ];
-  // Any other relative path is inside the working folder, and is written with that folder's placeholder.
-  const outside = given.flatMap(([name, value]): NamedValue[] =>
-    isString(value) && (isAbsolute(withHome(value)) || /^\.\.([\\/]|$)/.test(value))
-      ? [[name, resolve(folder, withHome(value))]]
-      : [],
-  );
-  const program = [script, ...words].find((word) => isString(word) && SCRIPT.test(word)) as string | undefined;
-  const paths: NamedValue[] = [
-    ...outside,
-    ['cwd', folder],
-    ['script folder', program ? dirname(resolve(folder, program)) : folder],
-    ['host cwd', process.cwd()],
-    ['home', homedir()],
-  ];
-  return paths.filter(([, path]) => dirname(path) !== path);
-}
+const isBase64 = (holder: Record<string, unknown>, key: string): boolean =>
+  key === 'blob' ? isString(holder.uri) : key === 'data' && (holder.type === 'image' || holder.type === 'audio');
 
-const otherSpellingsOf = (path: string): string[] =>
-  [path, realPathOf(path)].flatMap((one) => [one, one.replaceAll('\\', '/'), pathToFileURL(one).pathname]);
-
-/** A copy of a JSON value in which every string and key is changed. */
-function mapTexts<T>(value: T, change: (text: string) => string, order = (list: unknown[], _key: string) => list): T {
+/** A copy in which each key, string and number is changed. MCP's binary content is changed only if it is text. */
+function mapJson<T>(
+  value: T,
+  change: (leaf: string | number | bigint) => unknown,
+  order = (list: unknown[], _key: string): unknown[] => list,
+): T {
+  const changeEncoded = (base64: string): string => {
+    const text = decodeText(Buffer.from(base64, 'base64'), true);
+    const changed = text && String(change(text));
+    return changed === text ? base64 : Buffer.from(changed!).toString('base64');
+  };
   const map = (part: unknown, key: string): unknown => {
-    if (isString(part)) return change(part);
+    if (isString(part) || typeof part === 'number' || typeof part === 'bigint') return change(part);
     if (Array.isArray(part))
       return order(
         part.map((item) => map(item, '')),
         key,
       );
     if (!isRecord(part)) return part;
-    return Object.fromEntries(Object.entries(part).map(([name, member]) => [change(name), map(member, name)]));
+    const members = Object.entries(part).map(([name, member]) => [
+      change(name),
+      isString(member) && isBase64(part, name) ? changeEncoded(member) : map(member, name),
+    ]);
+    return Object.fromEntries(members);
   };
   return map(value, '') as T;
 }

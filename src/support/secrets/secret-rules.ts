@@ -25,6 +25,10 @@ const URL_PASSWORD = /(:\/\/[^\s/:@]*):[^\s/@]+@/g;
 const PLACE = /:\/\/|^(~|\.\.?)?\/.*\.\w+$|^[a-z]:\\|^[\w ]+=[^=]/i;
 const LONG_RUN = /[a-z\d+]{16,}/gi;
 
+const WHOLE_ISSUED_KEY = new RegExp(`^${ISSUED_KEY.source}[\\w.-]*$`);
+
+export const isIssuedKey = (value: string): boolean => WHOLE_ISSUED_KEY.test(value);
+
 /** Whether a value is a credential, by the name of its variable, header or parameter, or by its own shape. */
 export function isCredential(name: string, value: string): boolean {
   return (

@@ -3,7 +3,7 @@ import type { Secrets } from '../../contracts/context.js';
 import { isRecord, jsonEscape } from '../json/json.js';
 import { SubstringIndex } from '../text/substring-index.js';
 import { escapeRegExp } from '../text/text.js';
-import { isCredential } from './secret-rules.js';
+import { isCredential, isIssuedKey } from './secret-rules.js';
 
 /** Redacting shorter values, such as `1` or `debug`, would damage ordinary text. */
 const MIN_SECRET_LENGTH = 6;
@@ -211,12 +211,13 @@ function secretsIn(config: object): NamedValue[] {
   });
 }
 
-/** Finds `--token VALUE`, `--api-key=VALUE`, `Authorization: VALUE` and credentials in a URL. */
+/** Finds `--token VALUE`, `--api-key=VALUE`, `Authorization: VALUE`, a key of a known shape, and credentials in a URL. */
 function secretsInArguments(args: string[]): NamedValue[] {
   return args.flatMap((argument, index): NamedValue[] => {
     const flag = args[index - 1] ?? '';
     if (/^--[\w-]+$/.test(flag) && SECRET_WORD.test(flag) && !argument.startsWith('-')) return [[flag, argument]];
     const [, name = '', value = ''] = /^([\w-]+)[=:] *(.+)$/s.exec(argument) ?? [];
+    if (isIssuedKey(value || argument)) return [SECRET_WORD.test(name) ? [name, value] : asSecret(value || argument)];
     return SECRET_WORD.test(name) ? [[name, value]] : [...secretsInUrl(argument, false), ...secretsInUrl(value, false)];
   });
 }

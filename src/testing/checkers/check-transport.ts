@@ -96,5 +96,6 @@ function contextFor(config: object, signal: AbortSignal, limits: Limits): Transp
     secrets: new SecretSet(config),
     host: { ...services, tenant: undefined, waitUntil: (work) => void work.catch(ignore), isPurged: async () => false },
     withoutTimeouts: (work) => work(),
+    waitOutRateLimit: (send) => send(),
   };
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { StorePlugin } from '../../contracts/store.js';
 import { ignore } from '../../support/async/waiting.js';
 import { demand, happensWithin, pause, range, shown } from './steps.js';
@@ -5,6 +6,7 @@ import type { StoreProbe } from './store-probe.js';
 import { AWKWARD_KEYS, type StoreRule } from './store-rules.js';
 
 const SHORT_TTL_MS = 200;
+const MEDIUM_TTL_MS = 3000;
 const LONG_TTL_MS = 60 * 60_000;
 /** The life of a cached catalogue. It is more than a timer or a 32-bit integer holds. */
 const MONTH_MS = 30 * 24 * LONG_TTL_MS;
@@ -39,8 +41,25 @@ async function beforeExpiry(store: StoreProbe, change: () => Promise<unknown>): 
   }
 }
 
-async function demandOneWinner(store: StoreProbe, other: StoreProbe, key: string): Promise<void> {
-  const wins = await Promise.all(range(10).map((index) => (index % 2 ? store : other).setIfAbsent(key, `${index}`)));
+/** `write` gives "key" a life of `MEDIUM_TTL_MS`. A store may round that down to whole seconds. */
+async function demandFullLife(store: StoreProbe, write: () => Promise<unknown>): Promise<void> {
+  const startedAt = performance.now();
+  await write();
+  await sleep(MEDIUM_TTL_MS / 6);
+  const isGone = (await store.get('key')) === undefined;
+  const ageMs = Math.round(performance.now() - startedAt);
+  demand(!isGone || ageMs > MEDIUM_TTL_MS / 2, `With a ttlMs of ${MEDIUM_TTL_MS}, it was gone after ${ageMs} ms.`);
+}
+
+async function demandOneWinner(
+  store: StoreProbe,
+  other: StoreProbe,
+  key: string,
+  ...options: [{ ttlMs: number }?]
+): Promise<void> {
+  const wins = await Promise.all(
+    range(10).map((index) => (index % 2 ? store : other).setIfAbsent(key, `${index}`, ...options)),
+  );
   const count = wins.filter(Boolean).length;
   demand(count === 1, `Of 10 callers, ${count} were told that they wrote.`);
   await store.expectValue(key, `${wins.findIndex(Boolean)}`);
@@ -83,6 +102,18 @@ export const OPTIONAL_STORE_RULES: Record<string, OptionalRule> = {
     for (const round of range(3)) await demandOneWinner(store, other, `key${round}`);
   }),
 
+  // This is how a deferred call is claimed.
+  'setIfAbsent() with ttlMs lets one of many callers win': needing(
+    ['setIfAbsent', 'expireAfter'],
+    async (store, other) => {
+      for (const round of range(3)) await demandOneWinner(store, other, `key${round}`, { ttlMs: LONG_TTL_MS });
+    },
+  ),
+
+  'A key that setIfAbsent() wrote does not expire early': needing(['setIfAbsent', 'expireAfter'], (store, other) =>
+    demandFullLife(other, () => store.setIfAbsent('key', 'value', { ttlMs: MEDIUM_TTL_MS })),
+  ),
+
   'setIfAbsent() takes ttlMs, for its own write only': needing(['setIfAbsent', 'expireAfter'], async (store, other) => {
     await store.set('taken', 'old');
     for (const key of ['taken', 'free']) await store.setIfAbsent(key, 'new', { ttlMs: SHORT_TTL_MS });
@@ -105,6 +136,7 @@ export const OPTIONAL_STORE_RULES: Record<string, OptionalRule> = {
   }),
 
   'A key does not expire early, even with a ttlMs of 30 days': needing(['expireAfter'], async (store, other) => {
+    await demandFullLife(other, () => store.set('key', 'value', { ttlMs: MEDIUM_TTL_MS }));
     await store.set('minutes', 'value', { ttlMs: 200_000 });
     await store.set('month', 'value', { ttlMs: MONTH_MS });
     await store.set('renewed', 'value');
@@ -115,6 +147,11 @@ export const OPTIONAL_STORE_RULES: Record<string, OptionalRule> = {
 
   'set() without options ends an expiry': needing(['expireAfter'], async (store, other) => {
     await outlast(store, await beforeExpiry(store, () => other.set('key', 'new')));
+    await store.expectValue('key', 'new');
+  }),
+
+  'set() with ttlMs replaces an earlier expiry': needing(['expireAfter'], async (store, other) => {
+    await outlast(store, await beforeExpiry(store, () => other.set('key', 'new', { ttlMs: LONG_TTL_MS })));
     await store.expectValue('key', 'new');
   }),
 
@@ -141,10 +178,11 @@ export const OPTIONAL_STORE_RULES: Record<string, OptionalRule> = {
 
   'keepTtl replaces the value and keeps the expiry': needing(['expireAfter'], async (store, other) => {
     await store.set('endless', 'old');
-    await other.set('endless', 'new', { keepTtl: true });
+    await store.set('long', 'old', { ttlMs: LONG_TTL_MS });
+    for (const key of ['endless', 'long']) await other.set(key, 'new', { keepTtl: true });
     const ttlMs = await beforeExpiry(store, () => other.set('key', 'new', { keepTtl: true }));
     await untilExpired(store, 'key', ttlMs);
-    await store.expectValue('endless', 'new');
+    for (const key of ['endless', 'long']) await store.expectValue(key, 'new');
   }),
 
   'keepTtl leaves a missing or expired key missing': needing(['expireAfter'], async (store, other) => {
@@ -187,6 +225,14 @@ export const OPTIONAL_STORE_RULES: Record<string, OptionalRule> = {
     const { seen } = await watching(store, other);
     for (const [index, writer] of [other, store].entries()) {
       await writer.set('key', `value ${index}`);
+      await store.until('the listener to read the new value', () => seen.includes(`value ${index}`));
+    }
+  }),
+
+  'A watcher is told of a set() with options': needing(['watch', 'expireAfter'], async (store, other) => {
+    const { seen } = await watching(store, other);
+    for (const [index, options] of [{ ttlMs: LONG_TTL_MS }, { keepTtl: true }].entries()) {
+      await other.set('key', `value ${index}`, options);
       await store.until('the listener to read the new value', () => seen.includes(`value ${index}`));
     }
   }),

@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { NotDeliveredError } from '../../contracts/errors.js';
+import type { PluginTransport } from '../../contracts/transport.js';
+import { ignore } from '../../support/async/waiting.js';
 import { isRecord } from '../../support/json/json.js';
 import { HELD_METHOD, type ScriptedServer, type ServerEnd } from './scripted-server.js';
-import { demand, pause, range, shown } from './steps.js';
+import { demand, pause, range, shown, step } from './steps.js';
 import { answersIn, type Message, type Sending, type TransportProbe } from './transport-probe.js';
 import { AWKWARD_TEXT, type CreateProbe, LARGE_TEXT, refusesLargeMessage } from './transport-rules.js';
 
@@ -185,6 +187,25 @@ export const SCRIPTED_RULES: Record<string, ScriptedRule> = {
       );
       demand(server.received(HELD_METHOD).length === count, 'It was sent again, which would run a tool twice.');
     }
+  },
+
+  'A request fails when the server closes the connection': duringRequest(async ({ probe, sending, end }) => {
+    // There the host gives each request a stream of its own, and learns of its end through the options of `send`.
+    if ((probe.transport as PluginTransport).hasPerRequestStream) return;
+    await end.close();
+    const hasFailed = (): boolean =>
+      probe.closeCount > 0 || sending.state === 'rejected' || probe.answersTo(1).length > 0;
+    await probe.until('onclose, or a failure of the request', hasFailed);
+  }),
+
+  'A transport that is closed as it starts stays closed': async (create) => {
+    const probe = await create();
+    const starting = (async () => probe.transport.start())().catch(ignore);
+    await probe.close();
+    await step('start()', probe.timeout, () => starting);
+    const sending = probe.beginSend({ method: ROOTS_CHANGED });
+    await probe.until('send() to reject', () => sending.state !== 'pending');
+    demand(sending.state === 'rejected', 'It connected after close(), and send() resolved.');
   },
 
   'close() ends the connection at the server': async (create, server) => {

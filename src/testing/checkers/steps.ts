@@ -28,7 +28,7 @@ export async function step<T>(name: string, timeout: number, work: () => T | Pro
   await settledWithin(result, timeout);
   // After a stall of the process, timers run before the I/O that is ready.
   if (!isSettled) await nextTurn();
-  demand(isSettled, `${name} did not finish within ${timeout} ms.`);
+  demand(isSettled, `${name} did not finish within the "timeout" of ${timeout} ms.`);
   return result.catch((cause: unknown) => {
     throw new Error(`${name} failed: ${messageOf(cause)}`, { cause });
   });
