@@ -190,7 +190,7 @@ export const SCRIPTED_RULES: Record<string, ScriptedRule> = {
   },
 
   'A request fails when the server closes the connection': duringRequest(async ({ probe, sending, end }) => {
-    // There the host gives each request a stream of its own, and learns of its end through the options of `send`.
+    // A transport that has a stream for each request may try to resume it for a long time.
     if ((probe.transport as PluginTransport).hasPerRequestStream) return;
     await end.close();
     const hasFailed = (): boolean =>
