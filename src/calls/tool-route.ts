@@ -22,11 +22,12 @@ export function definitionOf({ target, originalName: name, toolset }: ToolRoute,
   const definition = items.get(name);
   if (definition && (!toolset || toolset.for(target.registered(definition)))) return definition;
   const refusal = refused.get(name);
-  if (refusal?.code === 'LOCK_MISMATCH') {
-    if (!toolset || toolset.filter.apply(target.registered(server.lock!.definitionOf('tools', name) as Tool)))
-      throw refusal;
-  } else if (refusal && !toolset)
-    throw refusal.code === 'TOO_LARGE' ? refusal : server.recode(refusal, 'TOOL_NOT_FOUND');
+  const isWithheld = refusal?.code === 'LOCK_MISMATCH';
+  // A toolset judges a withheld tool by its locked definition. Of an invalid one, it cannot tell whether it is its own.
+  const locked = isWithheld ? (server.lock?.definitionOf('tools', name) as Tool) : undefined;
+  if (refusal && (!toolset || (locked && toolset.filter.apply(target.registered(locked))))) {
+    throw isWithheld || refusal.code === 'TOO_LARGE' ? refusal : server.recode(refusal, 'TOOL_NOT_FOUND');
+  }
   const shown = [...items.values()]
     .filter((tool) => isVisibleTo('model', tool) && (!toolset || toolset.filter.apply(target.registered(tool))))
     .map((tool) => tool.name);

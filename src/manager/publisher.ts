@@ -207,11 +207,8 @@ export class Publisher {
   }
 
   #emitTools(server: string, change: Change<Registered<Tool>> | undefined, withheld: readonly string[] = []): void {
-    if (withheld.length === 0) emit(this.streams.toolChanges, change, this.tools.copyOf);
-    else
-      emit(this.streams.toolChanges, { server, added: [], removed: [], updated: [], ...change }, this.tools.copyOf, {
-        withheld,
-      });
+    const event = withheld.length === 0 ? change : { server, added: [], removed: [], updated: [], ...change, withheld };
+    emit(this.streams.toolChanges, event, this.tools.copyOf);
     if (change) this.streams.tools.emit(() => this.tools.all);
   }
 
@@ -235,19 +232,13 @@ function warnOfRemapping(logger: Logger, noun: string, displaced: readonly Named
   logger.warn(message, { topic: 'remapping' });
 }
 
-function emit<T>(
-  stream: Stream<Change<T>>,
-  change: Change<T> | undefined,
-  copyOf: (item: T) => T,
-  more?: object,
-): void {
+function emit<T>(stream: Stream<Change<T>>, change: Change<T> | undefined, copyOf: (item: T) => T): void {
   if (!change) return;
-  const { server, added, removed, updated } = change;
+  const { added, removed, updated } = change;
   stream.emit(() => ({
-    server,
+    ...change,
     added: added.map(copyOf),
     removed: removed.map(copyOf),
     updated: updated.map(copyOf),
-    ...more,
   }));
 }
