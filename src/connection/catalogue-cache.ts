@@ -6,6 +6,7 @@ import type { ServerInfo } from '../protocol/session.js';
 import { parseExactly, stringifyExactly, withNearestNumbers } from '../support/json/exact-json.js';
 import { hashOf, isRecord, mapStrings } from '../support/json/json.js';
 import { mayHaveLeaf } from '../support/json/map-leaves.js';
+import { isScriptName } from '../support/process/paths.js';
 import { CACHE_TTL_MS, type RecordFormat, Records } from '../support/storage/records.js';
 import { REDACTED } from '../support/secrets/secrets.js';
 import { nextFreeTurn } from '../support/async/slices.js';
@@ -221,7 +222,7 @@ async function keyFieldsOf(server: ServerContext): Promise<object | undefined> {
 
   const { cwd } = identity;
   const args = Array.isArray(config.args) ? config.args.map(String) : [];
-  const file = script ?? args.find((argument) => /\.([cm]?[jt]s|py)$/.test(argument));
+  const file = script ?? args.find(isScriptName);
   const modified =
     typeof cwd === 'string' && file ? await stat(resolve(cwd, file)).then(({ mtimeMs }) => mtimeMs, ignore) : undefined;
   return { ...identity, name, config: keyConfig, modified, clientInfo: manager.clientInfo };

@@ -4,7 +4,6 @@ import type { Logger } from 'winston';
 import type { ErrorCode, PatchbayError } from '../contracts/errors.js';
 import type { ServerInfo } from '../protocol/session.js';
 import { withNearestNumbers } from '../support/json/exact-json.js';
-import { canonicalJson } from '../support/json/json.js';
 import { hasPlaceholder, type LocalValues } from '../support/lock-file/local-values.js';
 import {
   capabilityNames,
@@ -115,10 +114,9 @@ export class ServerLock {
   }
 
   #isAlike(locked: unknown, live: unknown): boolean {
+    if (isDeepStrictEqual(locked, live)) return true;
     // `JSON.parse` has rounded the large integers of a lock that was given as an object.
-    const textOf = (value: unknown): string =>
-      canonicalJson([this.server.localValues.comparable(withNearestNumbers(value))]);
-    return isDeepStrictEqual(locked, live) || textOf(locked) === textOf(live);
+    return this.server.localValues.areAlike(withNearestNumbers(locked), withNearestNumbers(live));
   }
 
   #warn(subject: string, message: string): void {

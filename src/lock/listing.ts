@@ -5,8 +5,8 @@ import { acceptList } from '../connection/definitions.js';
 import { requestList } from '../connection/paging.js';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
 import { ClientManager } from '../manager/client-manager.js';
-import { parseExactly, withBigInts } from '../support/json/exact-json.js';
-import { canonicalJson } from '../support/json/json.js';
+import { withBigInts } from '../support/json/exact-json.js';
+import { canonicalCopy } from '../support/json/json.js';
 import type { LocalValues } from '../support/lock-file/local-values.js';
 import {
   itemOf,
@@ -22,8 +22,6 @@ import {
 export interface Listing {
   readonly entry: LockedServer;
   readonly values: LocalValues;
-  /** Whether clients of every kind have been tried, so that the entry's `forClientsWith` is complete. */
-  readonly hasExtras?: boolean;
 }
 
 export type Listings = ReadonlyMap<string, Listing>;
@@ -61,20 +59,19 @@ async function listOn({ server, catalogue }: Connection, attempt: ConnectionAtte
   const { capabilities, protocolVersion, description, instructions } = profileOf(attempt);
   const entry = { capabilities: withBigInts(capabilities), protocolVersion, description, instructions, tools, prompts };
   const values = server.localValues;
-  // Through JSON, so that a client object's `undefined` members are not taken for changes.
-  return { entry: values.hide(parseExactly(canonicalJson(entry)) as LockedServer), values };
+  // A copy as JSON, so that a client object's `undefined` members are not taken for changes.
+  return { entry: values.hide(canonicalCopy(entry) as LockedServer), values };
 }
 
 /** What `offer` has beyond what the listing gives to a client with these capabilities, if anything. */
 export function extraIn(offer: Offer, { entry, values }: Listing, declared: readonly string[]): Offer | undefined {
   const known = offerFor(entry, declared);
-  const differs = (one: unknown, other: unknown): boolean => !isAlike(values, one, other);
-  const texts = LOCKED_TEXTS.filter((field) => offer[field] && differs(offer[field], known[field]));
+  const texts = LOCKED_TEXTS.filter((field) => offer[field] && !values.areAlike(offer[field], known[field]));
   const lists = LOCKED_KINDS.map(
     (kind) =>
       [
         kind,
-        Object.entries(offer[kind] ?? {}).filter(([name, item]) => differs(item, itemOf(known, kind, name))),
+        Object.entries(offer[kind] ?? {}).filter(([name, item]) => !values.areAlike(item, itemOf(known, kind, name))),
       ] as const,
   ).filter(([, items]) => items.length > 0);
   const members = [
@@ -84,19 +81,13 @@ export function extraIn(offer: Offer, { entry, values }: Listing, declared: read
   return members.length > 0 ? (Object.fromEntries(members) as Offer) : undefined;
 }
 
-export const isAlike = (values: LocalValues, one: unknown, other: unknown): boolean =>
-  canonicalJson([values.comparable(one)]) === canonicalJson([values.comparable(other)]);
-
 /** One manager sees only what it is offered, so what the earlier entry has for other kinds of client stays there. */
-export function withKnownExtras(
-  { entry, values, hasExtras }: Listing,
-  earlier: LockedServer | undefined,
-): LockedServer {
-  if (hasExtras || !earlier?.forClientsWith) return entry;
+export function withKnownExtras({ entry, values }: Listing, earlier: LockedServer | undefined): LockedServer {
+  if (!earlier?.forClientsWith) return entry;
   const extras = Object.values(earlier.forClientsWith);
   const lists = LOCKED_KINDS.map((kind) => {
     const items = Object.entries(entry[kind] ?? {}).map(([name, item]) => {
-      const isExtra = extras.some((offer) => isAlike(values, itemOf(offer, kind, name)?.definition, item.definition));
+      const isExtra = extras.some((offer) => values.areAlike(itemOf(offer, kind, name)?.definition, item.definition));
       return [name, isExtra ? itemOf(earlier, kind, name) : item] as const;
     });
     return [kind, Object.fromEntries(items.filter(([, item]) => item))];

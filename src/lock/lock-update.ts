@@ -3,11 +3,8 @@ import type { LockChange } from '../contracts/lock.js';
 import { ClientManager } from '../manager/client-manager.js';
 import { fieldsChanged } from '../support/json/changes.js';
 import { LockFile } from '../support/lock-file/lock-file.js';
-import type { LockedServer } from '../support/lock-file/offers.js';
-import { isAlike, type Listings, withKnownExtras } from './listing.js';
-import { withNames } from './naming.js';
-
-type Entries = ReadonlyMap<string, LockedServer>;
+import { type Listings, withKnownExtras } from './listing.js';
+import { type Entries, withNames } from './naming.js';
 
 /** What servers list now, for one lock file. */
 export interface LockUpdate {
@@ -17,6 +14,8 @@ export interface LockUpdate {
   readonly listings: Listings;
   /** Whether only some servers were chosen, so that the entries of the others stay. */
   readonly isPartial: boolean;
+  /** Whether clients of every kind have been tried, so that each listing's `forClientsWith` is complete. */
+  readonly hasExtras?: boolean;
 }
 
 /** Resolves to what has changed in the file. */
@@ -40,20 +39,21 @@ export function changesFrom(update: LockUpdate): LockChange[] {
   return changesBetween(earlier.servers, merged(update, earlier), update.listings);
 }
 
-function merged({ manager, listings, isPartial }: LockUpdate, earlier: LockFile | undefined): Entries {
+function merged({ manager, listings, isPartial, hasExtras }: LockUpdate, earlier: LockFile | undefined): Entries {
   // A server that one user has switched off is still locked for the others.
   const { disabled } = ClientManager.partsOf(manager).servers;
   const kept = [...(earlier?.servers ?? [])].filter(
     ([server]) => !listings.has(server) && (isPartial || disabled.has(server)),
   );
   const listed = [...listings].map(
-    ([server, listing]) => [server, withKnownExtras(listing, earlier?.servers.get(server))] as const,
+    ([server, listing]) =>
+      [server, hasExtras ? listing.entry : withKnownExtras(listing, earlier?.servers.get(server))] as const,
   );
   const entries = new Map(withNames(manager, new Map([...listed, ...kept]), earlier?.names));
   for (const [server, { values }] of listings) {
     // An entry stays as it is if only the order of a `required` has changed.
     const before = earlier?.servers.get(server);
-    if (before && isAlike(values, before, entries.get(server)) && isDeepStrictEqual(values.hide(before), before))
+    if (before && values.areAlike(before, entries.get(server)) && isDeepStrictEqual(values.hide(before), before))
       entries.set(server, before);
   }
   return entries;

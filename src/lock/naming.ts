@@ -7,7 +7,7 @@ import { LOCKED_KINDS, type LockedKind, type LockedServer, type Offer, offersOf 
 import { isVisibleTo } from '../support/mcp/visibility.js';
 import { REDACTED } from '../support/secrets/secrets.js';
 
-type Entries = ReadonlyMap<string, LockedServer>;
+export type Entries = ReadonlyMap<string, LockedServer>;
 type Names = Readonly<Record<LockedKind, LockedNames>>;
 
 /**

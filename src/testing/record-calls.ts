@@ -7,7 +7,6 @@ import { HEADER_MISMATCH } from '../contracts/protocol.js';
 import { withBigInts } from '../support/json/exact-json.js';
 import { isRecord } from '../support/json/json.js';
 import type { JsonFile } from '../support/lock-file/json-file.js';
-import { LocalValues } from '../support/lock-file/local-values.js';
 import {
   keyOf,
   type RecordedCall,
@@ -16,6 +15,7 @@ import {
   recordedForm,
   recordingAt,
   requireOrigin,
+  valuesOf,
 } from './recording.js';
 
 /** Besides a server's error response, these say how a request that was sent has ended. */
@@ -40,12 +40,12 @@ export function recordCalls(path: string | URL): Interceptor {
   const recorder: Interceptor = async (request, next) => {
     const origin = requireOrigin(request);
     if (origin.isApp) return next();
-    const key = keyOf(recordedForm(request, new LocalValues(origin.localSources(), 'all')));
+    const key = keyOf(recordedForm(request, valuesOf(origin)));
     const repeat = counts.get(key);
     counts.set(key, (repeat ?? 0) + 1);
     const record = (outcome: Pick<RecordedCall, 'result' | 'error'>): void => {
-      // Read again, since the request may have brought a new token.
-      const values = new LocalValues(origin.localSources(), 'all');
+      // Read again, since a server with secrets of its own may have been registered meanwhile.
+      const values = valuesOf(origin);
       const { result, error } = withBigInts(outcome);
       const hidden = error
         ? { error: { ...error, message: values.hide(error.message), cause: values.hide(error.cause) } }

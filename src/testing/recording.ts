@@ -4,8 +4,8 @@ import { type ErrorCode, PatchbayError } from '../contracts/errors.js';
 import { withBigInts } from '../support/json/exact-json.js';
 import { canonicalJson, isRecord } from '../support/json/json.js';
 import { JsonFile, PATH_RULE, pathOf } from '../support/lock-file/json-file.js';
-import type { LocalValues } from '../support/lock-file/local-values.js';
-import { originOf, type RequestOrigin } from '../support/lock-file/testing-hooks.js';
+import { LocalValues } from '../support/lock-file/local-values.js';
+import { type RequestOrigin, requestOrigins } from '../support/lock-file/testing-hooks.js';
 import { findProblem, type Rules, rules } from '../support/options/check.js';
 
 export interface RecordedRequest {
@@ -61,13 +61,15 @@ export function readCalls(file: JsonFile): RecordedCall[] {
 
 /** Without it the secrets are not known, and nothing may be written. */
 export function requireOrigin(request: InterceptedRequest): RequestOrigin {
-  const origin = originOf(request);
+  const origin = request.signal && requestOrigins.get(request.signal);
   if (origin) return origin;
   throw new PatchbayError(
     'INVALID_CONFIG',
     'recordCalls and replayCalls take only the requests that a manager gives to its interceptors.',
   );
 }
+
+export const valuesOf = (origin: RequestOrigin): LocalValues => new LocalValues(origin.localSources(), 'all');
 
 /** `_meta` is left out, since it holds what differs in each run, such as a trace's id. */
 export function recordedForm(

@@ -5,7 +5,6 @@ import { RpcError } from '../rpc/rpc-error.js';
 import { fieldsChanged } from '../support/json/changes.js';
 import { inWantedForm, stringifyExactly } from '../support/json/exact-json.js';
 import { canonicalJson } from '../support/json/json.js';
-import { LocalValues } from '../support/lock-file/local-values.js';
 import { STAND_INS, type StandIns } from '../support/lock-file/testing-hooks.js';
 import { oneLine, quoted, truncate } from '../support/text/text.js';
 import { RecordedAnswers } from './recorded-answers.js';
@@ -16,6 +15,7 @@ import {
   recordedForm,
   recordingAt,
   requireOrigin,
+  valuesOf,
 } from './recording.js';
 import { standInFor } from './stand-in.js';
 
@@ -33,7 +33,7 @@ export function replayCalls(path: string | URL): Interceptor {
   const replay: Interceptor = (request, next) => {
     const origin = requireOrigin(request);
     if (origin.isApp) return next();
-    const values = new LocalValues(origin.localSources(), 'all');
+    const values = valuesOf(origin);
     const asked = recordedForm(request, values);
     const found = answers.next(asked, values);
     if (!found) {

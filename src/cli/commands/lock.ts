@@ -55,7 +55,8 @@ export async function lock({ lock: given = DEFAULT_LOCK_PATH, ...options }: Lock
   const listings = await withExtras(await list(plain), async (declared, servers) =>
     list(await open(declared), servers),
   );
-  const update = { manager: plain.manager, path, listings, isPartial: options.server !== undefined };
+  warnOfUnstableTools(listings);
+  const update = { manager: plain.manager, path, listings, hasExtras: true, isPartial: options.server !== undefined };
   const changes = options.check ? changesFrom(update) : await invocation.finish(writeUpdate(update, invocation.signal));
   report(options, given, listings, changes);
 }
@@ -70,7 +71,7 @@ async function withExtras(
   const varying = [...full]
     .filter(([server, { entry }]) => extraIn(entry, plain.get(server)!, all))
     .map(([server]) => server);
-  const listings = new Map([...plain].map(([server, listing]) => [server, { ...listing, hasExtras: true }]));
+  const listings = new Map(plain);
   const add = (declared: readonly string[], offered: Listings): void => {
     for (const [server, { entry: offer }] of offered) {
       const listing = listings.get(server)!;
@@ -82,16 +83,20 @@ async function withExtras(
   };
   if (varying.length > 0) for (const name of all) add([name], await listAs([name], varying));
   add(all, full);
+  return listings;
+}
+
+/** A tool that differs for every capability does not depend on any of them. */
+function warnOfUnstableTools(listings: Listings): void {
   for (const [server, { entry }] of listings) {
     const isUnstable = (tool: string): boolean =>
-      all.every((name) => itemOf(entry.forClientsWith?.[name] ?? {}, 'tools', tool));
+      Object.keys(CAPABILITIES).every((name) => itemOf(entry.forClientsWith?.[name] ?? {}, 'tools', tool));
     for (const tool of Object.keys(entry.tools ?? {}).filter(isUnstable)) {
       terminal.warn(
         `The tool ${quoted(tool)} of ${quoted(server)} differs at each start, so it will be withheld. Leave it out with "excludeTools".`,
       );
     }
   }
-  return listings;
 }
 
 function report({ check, json }: LockFlags, path: string, listings: Listings, changes: readonly LockChange[]): void {

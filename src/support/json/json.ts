@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { tryOrNothing } from '../../contracts/errors.js';
-import { stringifyExactly, withDigits } from './exact-json.js';
+import { parseExactly, stringifyExactly, withDigits } from './exact-json.js';
 import { isContainer, mapLeaves } from './map-leaves.js';
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
@@ -33,6 +33,9 @@ export function canonicalJson(value: unknown): string {
     isRecord(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part,
   );
 }
+
+/** A value as it reads back from its canonical JSON: with sorted keys, and without `undefined` members. */
+export const canonicalCopy = (value: unknown): unknown => parseExactly(canonicalJson(value));
 
 /** The SHA-256 of a value's canonical JSON, in hex. */
 export function hashOf(value: unknown): string {

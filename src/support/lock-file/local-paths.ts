@@ -3,11 +3,10 @@ import { dirname, isAbsolute, resolve } from 'node:path';
 import { unescape } from 'node:querystring';
 import { pathToFileURL } from 'node:url';
 import { isRecord, isString } from '../json/json.js';
-import { withHome } from '../process/paths.js';
+import { isScriptName, withHome } from '../process/paths.js';
 import { realPathOf } from '../process/real-paths.js';
 import type { NamedValue } from '../secrets/secrets.js';
 
-const SCRIPT = /\.([cm]?[jt]s|py)$/;
 const LOOPBACK = /^(127\.[\d.]+|\[::1\]|(.+\.)?localhost)$/;
 /** What comes before the path in a URL that has no host, such as `file:///data` or `sqlite:////data/shop.db`. */
 const LOCAL_URL = /^[\w+]+:\/{2,3}(?=\/)/;
@@ -30,7 +29,7 @@ export function pathsOf({ url, script, command, args, env, cwd }: Readonly<Recor
     // Any other relative path is inside the working folder, and is written with that folder's placeholder.
     return isAbsolute(path) || /^\.\.([\\/]|$)/.test(path) ? [[name, resolve(folder, path)]] : [];
   });
-  const program = [script, ...words].find((word) => isString(word) && SCRIPT.test(word)) as string | undefined;
+  const program = [script, ...words].filter(isString).find(isScriptName);
   const implied: NamedValue[] = [
     ['cwd', folder],
     ['script folder', program ? dirname(resolve(folder, program)) : folder],

@@ -1,7 +1,7 @@
 import { pathToFileURL } from 'node:url';
-import { isRecord, isString } from '../json/json.js';
+import { canonicalJson, isRecord, isString } from '../json/json.js';
 import { isContainer } from '../json/map-leaves.js';
-import { REDACTED, type SecretSet } from '../secrets/secrets.js';
+import { REDACTED, type SecretSet, withoutScheme } from '../secrets/secrets.js';
 import { decodeText } from '../text/decode.js';
 import { escapeRegExp, unusedName } from '../text/text.js';
 import { pathsOf, spellingsOfPath } from './local-paths.js';
@@ -15,7 +15,7 @@ const COMMON_SETTING =
 /** The forms in which a secret is restored, by what follows its name in the placeholder. */
 const FORMS: Record<string, (secret: string) => string> = {
   '': (secret) => secret,
-  ' without scheme': (secret) => secret.replace(/^(Bearer|Basic|Token|DPoP) +/i, ''),
+  ' without scheme': withoutScheme,
   ' in JSON': (secret) => JSON.stringify(secret).slice(1, -1),
   ' in URL': (secret) => encodeURI(Buffer.from(secret).toString()),
   ' in query': (secret) => encodeURIComponent(Buffer.from(secret).toString()),
@@ -96,6 +96,10 @@ export class LocalValues {
       (leaf) => (isString(leaf) ? this.#mask(leaf, () => REDACTED) : leaf),
       (list, key) => (key === 'required' && list.every(isString) ? list.sort() : list),
     );
+  }
+
+  areAlike(one: unknown, other: unknown): boolean {
+    return canonicalJson([this.comparable(one)]) === canonicalJson([this.comparable(other)]);
   }
 
   #add(name: string, value: string, spellings: readonly string[] = [value]): string {

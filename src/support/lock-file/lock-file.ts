@@ -1,8 +1,7 @@
 import { PatchbayError } from '../../contracts/errors.js';
 import type { LockSource } from '../../contracts/lock.js';
 import type { NameOwner } from '../../contracts/naming.js';
-import { parseExactly } from '../json/exact-json.js';
-import { canonicalJson, isRecord, isString } from '../json/json.js';
+import { canonicalCopy, isRecord, isString } from '../json/json.js';
 import { type FileKind, JsonFile, pathOf } from './json-file.js';
 import { isContainer } from '../json/map-leaves.js';
 import { SAFE_TOOL_NAME } from '../mcp/tool-name.js';
@@ -86,12 +85,12 @@ export class LockFile {
     const file = new JsonFile(LOCK_FILE);
     if (isString(source)) return new LockFile(file, file.parse(source.trimStart()));
     // A copy, so that a later change to the user's object has no effect.
-    return new LockFile(file, parseExactly(canonicalJson(file.check(source))) as Record<string, unknown>);
+    return new LockFile(file, canonicalCopy(file.check(source)) as Record<string, unknown>);
   }
 
   /** The text of a lock file, with the keys of every object in order. */
   static print(path: string, servers: ReadonlyMap<string, LockedServer>): string {
-    return new JsonFile(LOCK_FILE, path).print({ servers: parseExactly(canonicalJson(Object.fromEntries(servers))) });
+    return new JsonFile(LOCK_FILE, path).print({ servers: canonicalCopy(Object.fromEntries(servers)) });
   }
 
   private constructor(file: JsonFile, content: Record<string, unknown>) {

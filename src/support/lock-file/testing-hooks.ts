@@ -1,5 +1,4 @@
 // What `mcp-patchbay/testing` and the Nest module need of the core to run an application without its servers.
-import type { InterceptedRequest } from '../../contracts/calls.js';
 import type { ServerConfig } from '../../contracts/config.js';
 import { hiddenField } from '../json/hidden-field.js';
 import type { LocalSource } from './local-values.js';
@@ -23,6 +22,3 @@ export interface RequestOrigin {
 
 /** By the request's signal, which a copy of an `InterceptedRequest` keeps. */
 export const requestOrigins = hiddenField<RequestOrigin>();
-
-export const originOf = ({ signal }: InterceptedRequest): RequestOrigin | undefined =>
-  signal && requestOrigins.get(signal);

@@ -4,3 +4,6 @@ import { homedir } from 'node:os';
 export function withHome(path: string): string {
   return path.replace(/^~(?=$|[\\/])/, homedir);
 }
+
+/** Whether a command's argument names a JavaScript, TypeScript or Python file. */
+export const isScriptName = (argument: string): boolean => /\.([cm]?[jt]s|py)$/.test(argument);

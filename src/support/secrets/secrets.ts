@@ -158,11 +158,13 @@ const isLongEnough = (value: string): boolean => value.length >= MIN_SECRET_LENG
 const allSpellings = (secrets: readonly NamedValue[]): string[] =>
   longestFirst(new Set(secrets.flatMap(([, value]) => spellingsOf(value))));
 
+export const withoutScheme = (value: string): string => value.replace(/^(Bearer|Basic|Token|DPoP) +/i, '');
+
 /** The encodings in which a server is likely to print a value. */
 function spellingsOf(value: string): string[] {
   const parts = [
     value,
-    value.replace(/^(Bearer|Basic|Token|DPoP) +/i, ''),
+    withoutScheme(value),
     ...value.split(/\r?\n/),
     ...secretsInUrl(value, false).map(([, part]) => part),
   ];
