@@ -70,8 +70,8 @@ export class Keyboard {
 
   readonly #onData = (chunk: Buffer | string): void => {
     const text = String(chunk);
-    // In raw mode the terminal does not send the signal itself.
-    if (text.includes(CTRL_C)) process.kill(process.pid, 'SIGINT');
+    // In raw mode the terminal does not send the signal itself. On Windows, `kill` would end the process and run no handler.
+    if (text.includes(CTRL_C) && !process.emit('SIGINT', 'SIGINT')) process.kill(process.pid, 'SIGINT');
     this.#typed += text;
     this.#wake();
   };

@@ -3,8 +3,9 @@ import fs from 'node:fs';
 import { link, mkdir, open, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { retryWhileBusy } from '../../src/plugin/index.js';
 import { ignore } from '../shared/errors.js';
-import { PRIVATE_FOLDER, retryWhileBusy, unlessMissing } from './file-system.js';
+import { PRIVATE_FOLDER, unlessMissing } from './file-system.js';
 
 /** The `readFile` of `fs/promises` creates a `FileHandle`, which takes longer than reading a small file. */
 const readFile = promisify(fs.readFile);

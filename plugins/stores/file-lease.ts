@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { readdir, readlink, rm, stat, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
-import { hashOf } from '../../src/plugin/index.js';
+import { hashOf, retryWhileBusy } from '../../src/plugin/index.js';
 import { ignore } from '../shared/errors.js';
 import { LEASE_MS, type Lease } from './lease.js';
 
@@ -14,8 +14,9 @@ import { LEASE_MS, type Lease } from './lease.js';
 export async function fileLease(folder: string, lock: string): Promise<Lease> {
   const processSpace = await identifyProcessSpace();
   const ownClaim = [lock, processSpace, process.pid, randomUUID()].join('.');
-  const write = (): Promise<void> => writeFile(join(folder, ownClaim), new Date().toISOString(), { mode: 0o600 });
-  const remove = (claim: string): Promise<void> => rm(join(folder, claim), { force: true });
+  const write = (): Promise<void> =>
+    retryWhileBusy(() => writeFile(join(folder, ownClaim), new Date().toISOString(), { mode: 0o600 }), ['EBUSY']);
+  const remove = (claim: string): Promise<void> => retryWhileBusy(() => rm(join(folder, claim), { force: true }));
 
   async function isLive(claim: string): Promise<boolean> {
     const [, space, pid] = claim.split('.');

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { renameSync, rmSync, type Stats, statSync } from 'node:fs';
 import { access, constants, mkdir, open, readdir, realpath, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { hashOf } from '../../src/plugin/index.js';
+import { hashOf, retryWhileBusy } from '../../src/plugin/index.js';
 import { ignore } from '../shared/errors.js';
 import { fileLease } from './file-lease.js';
 import { withLease } from './lease.js';
@@ -25,7 +25,7 @@ export async function rewriteFile(path: string, newMode: number, edit: Edit, sig
   const rewrite = async (): Promise<void> => {
     // A process that was killed while it wrote has left its draft, with the file's secrets.
     for (const name of await readdir(folder)) {
-      if (name.startsWith(draftPrefix)) await rm(join(folder, name), { force: true });
+      if (name.startsWith(draftPrefix)) await retryWhileBusy(() => rm(join(folder, name), { force: true }));
     }
     for (let tries = 0; tries < MAX_TRIES; tries++) {
       if (await replaceIfUnchanged(target, join(folder, draftPrefix + randomUUID()), newMode, edit, signal)) return;
@@ -65,12 +65,19 @@ async function replaceIfUnchanged(
     } finally {
       await file.close();
     }
-    signal?.throwIfAborted();
-    if (versionOf(statOf(target)) !== versionOf(earlier)) return false;
-    renameSync(draft, target);
-    return true;
+    // The program that has the file open may be writing it, so each try looks again.
+    return await retryWhileBusy(async () => {
+      signal?.throwIfAborted();
+      if (versionOf(statOf(target)) !== versionOf(earlier)) return false;
+      renameSync(draft, target);
+      return true;
+    }).catch((error: NodeJS.ErrnoException) => {
+      if (error.syscall !== 'rename') throw error;
+      const advice = 'If another program has it open, close that and try again.';
+      throw new Error(`${target} could not be replaced (${error.code}). ${advice}`, { cause: error });
+    });
   } finally {
-    removeDraft();
+    await retryWhileBusy(() => rm(draft, { force: true }));
     process.off('exit', removeDraft);
   }
 }

@@ -1,8 +1,11 @@
 #!/usr/bin/env node
 import { constants } from 'node:os';
+import { dirname } from 'node:path';
 import { CommanderError } from 'commander';
-import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { messageOf, PatchbayError, tryOrNothing } from '../contracts/errors.js';
 import { ignore, untilAborted } from '../support/async/waiting.js';
+import { isSamePath } from '../support/process/paths.js';
+import { realPathOf } from '../support/process/real-paths.js';
 import { createProgram } from './program.js';
 import { EXIT, invocation, UsageError } from './terminal/invocation.js';
 import { terminal } from './terminal/terminal.js';
@@ -36,7 +39,17 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   invocation.stop(EXIT.failed);
 });
 
+/** Windows keeps the working folder as it was typed, so that `c:\app` and `C:\App` would give two configs of one server. */
+function respellFolder(): void {
+  const [typed, real] = [process.cwd(), realPathOf('.')];
+  if (typed === real || !isSamePath(typed, real)) return;
+  // Windows may skip a change to the same folder.
+  tryOrNothing(() => process.chdir(dirname(real)));
+  process.chdir(real);
+}
+
 async function main(): Promise<void> {
+  tryOrNothing(respellFolder);
   const program = createProgram();
   try {
     await untilAborted(program.parseAsync(), invocation.signal);

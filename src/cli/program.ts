@@ -7,7 +7,7 @@ import { acceptsOption, checkOptionUse } from './arguments/option-use.js';
 import { choicesOption, collect, secondsAsMs, wholeNumber } from './arguments/option-values.js';
 import { COMPLETION_SCRIPTS } from './commands/completion-scripts.js';
 import { PROFILES } from './sources/profiles.js';
-import { type CommonOptions, QUOTE_THE_COMMAND, UsageError } from './terminal/invocation.js';
+import { type CommonOptions, QUOTE_THE_COMMAND, QUOTE_THE_DASHES, UsageError } from './terminal/invocation.js';
 
 type CommandAction = (options: CommonOptions, ...operandsAndProgram: unknown[]) => Promise<void>;
 
@@ -159,7 +159,9 @@ export function createProgram(): Command {
   define('add <name> <url-or-command...>', edit, 'add', 'save a server in a config file')
     .option('--literal', 'save a value that looks like a credential, but is none')
     .usage('[options] <name> <url>\n       patchbay add [options] <name> -- <command...>')
-    .showHelpAfterError('Give a URL, or -- and then the command: patchbay add <name> -- npx -y some-server');
+    .showHelpAfterError(
+      `Give a URL, or -- and then the command: patchbay add <name> -- npx -y some-server\n${QUOTE_THE_DASHES}`,
+    );
   define('remove <name>', edit, 'remove', 'take a server out of a config file');
   define('trust', () => import('./commands/trust.js'), 'trust', "let this folder's config file be used").addOption(
     revoke,

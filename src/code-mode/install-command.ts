@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { platform } from '../support/platform/index.js';
 
 /** With the versions of `peerDependencies`, in a form that needs no quoting in a shell. */
 const PEERS = { 'quickjs-emscripten-core': '0.32', '@jitl/quickjs-wasmfile-release-sync': '0.32', sucrase: '3' };
@@ -32,6 +33,5 @@ function installFolder(from: string): string {
 }
 
 function forShell(path: string): string {
-  if (/^[\w/.@:-]+$/.test(path)) return path;
-  return process.platform === 'win32' ? `"${path}"` : `'${path.replaceAll("'", String.raw`'\''`)}'`;
+  return /^[\w/.@:-]+$/.test(path) ? path : platform.quotePath(path);
 }

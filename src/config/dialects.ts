@@ -1,6 +1,7 @@
 import { homedir } from 'node:os';
 import { basename, dirname, resolve } from 'node:path';
 import { isRecord } from '../support/json/json.js';
+import { isSamePath } from '../support/process/paths.js';
 import { type ConfigHost, HOSTS, profileOf } from './hosts.js';
 
 const HOST_FOLDER =
@@ -46,6 +47,7 @@ export function defaultFolderOf(path: string, host: ConfigHost | undefined, work
   if (profile?.startsBesideFile) return folder;
   const isProjectFile = HOST_FOLDER.test(folder) || PROJECT_FILE.test(basename(path));
   // A user-level file applies to whichever project is open, so it implies no folder.
-  const isUserFile = workspace === homedir() || (workspace === folder && profile?.users().includes(resolve(path)));
+  const isListed = (): boolean => profile?.users().some((own) => isSamePath(own, resolve(path))) ?? false;
+  const isUserFile = isSamePath(workspace, homedir()) || (isSamePath(workspace, folder) && isListed());
   return isProjectFile && !isUserFile ? workspace : undefined;
 }

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { platform } from '../support/platform/index.js';
 
 export const home = (...parts: string[]): string => join(homedir(), ...parts);
 export const xdgConfig = (...parts: string[]): string => join(process.env.XDG_CONFIG_HOME || home('.config'), ...parts);
@@ -16,31 +17,26 @@ export const continueHome = (name = ''): string => join(process.env.CONTINUE_GLO
 
 export function gooseHome(name: string): string {
   if (process.env.GOOSE_PATH_ROOT) return join(process.env.GOOSE_PATH_ROOT, 'config', name);
-  return process.platform === 'win32' ? appData('Block', 'goose', 'config', name) : xdgConfig('goose', name);
+  return join(platform.hostFolders.goose(), name);
 }
 
 /** The user's own config, and then the one that Crush itself writes. */
 export function crushFiles(): string[] {
-  const { CRUSH_GLOBAL_CONFIG, CRUSH_GLOBAL_DATA, XDG_DATA_HOME, LOCALAPPDATA } = process.env;
-  const data = process.platform === 'win32' ? LOCALAPPDATA || home('AppData', 'Local') : home('.local', 'share');
+  const { CRUSH_GLOBAL_CONFIG, CRUSH_GLOBAL_DATA, XDG_DATA_HOME } = process.env;
   const folders = [
     CRUSH_GLOBAL_CONFIG || xdgConfig('crush'),
-    CRUSH_GLOBAL_DATA || join(XDG_DATA_HOME || data, 'crush'),
+    CRUSH_GLOBAL_DATA || join(XDG_DATA_HOME || platform.hostFolders.localData(), 'crush'),
   ];
   return folders.map((folder) => join(folder, 'crush.json'));
 }
 
-export function appData(...parts: string[]): string {
-  if (process.platform === 'darwin') return home('Library', 'Application Support', ...parts);
-  if (process.platform === 'win32') return join(process.env.APPDATA || home('AppData', 'Roaming'), ...parts);
-  return xdgConfig(...parts);
-}
+export const appData = (...parts: string[]): string => join(platform.hostFolders.appData(), ...parts);
 
-/** Where an administrator puts a host's settings: `/etc/<unixName>` on Linux, and a folder `name` elsewhere. */
-export function systemFolder(unixName: string, name: string, onWindows: 'ProgramFiles' | 'ProgramData'): string {
-  if (process.platform === 'darwin') return join('/Library/Application Support', name);
-  if (process.platform !== 'win32') return join('/etc', unixName);
-  return join(process.env[onWindows] ?? 'C:\\', onWindows === 'ProgramData' ? unixName : name);
+/** The packaged application reads its own copy if it has one, and then the other is not in use. */
+export function claudeDesktopFile(): string[] {
+  const name = join('Claude', 'claude_desktop_config.json');
+  const packaged = platform.hostFolders.packagedAppData('Claude').map((folder) => join(folder, name));
+  return [packaged.find((path) => existsSync(path)) ?? appData(name)];
 }
 
 export function pathsIn(folder: string, pattern = /./): string[] {

@@ -1,9 +1,12 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
+import { platform } from '../support/platform/index.js';
+import { isSamePath } from '../support/process/paths.js';
 import { foldersUpFrom } from '../support/process/real-paths.js';
 import type { HostProfile } from './host-profile.js';
 import {
   appData,
+  claudeDesktopFile,
   continueBlocks,
   continueHome,
   copilotHome,
@@ -50,7 +53,7 @@ export const HOSTS: Record<ConfigHost, HostProfile> = {
   // Closed source: third-party descriptions.
   'claude-desktop': {
     paths: /\/claude_desktop_config\.json$/,
-    users: () => [appData('Claude', 'claude_desktop_config.json')],
+    users: claudeDesktopFile,
     variables: [],
   },
   // cline/cline: the schema of its MCP settings. Roo Code is a fork.
@@ -128,7 +131,7 @@ export const HOSTS: Record<ConfigHost, HostProfile> = {
     paths: /\/(\.gemini\/[^/]+|gemini[.-][^/]*)$/,
     users: () => [geminiHome('settings.json')],
     projects: (folder) => [join(folder, '.gemini', 'settings.json')],
-    variables: ['${VAR}', '$VAR', ...(process.platform === 'win32' ? (['%VAR%'] as const) : [])],
+    variables: ['${VAR}', '$VAR', ...(platform.hasPercentVariables ? (['%VAR%'] as const) : [])],
     shellExpanded: ['map'],
     variableFiles: {
       paths: (folder, setting) => {
@@ -219,7 +222,7 @@ export const HOSTS: Record<ConfigHost, HostProfile> = {
   // zed-industries/zed: the settings of a context server, which have no `type`.
   zed: {
     paths: /\/(\.zed|[Zz]ed)\/settings\.json$/,
-    users: () => [process.platform === 'win32' ? appData('Zed', 'settings.json') : xdgConfig('zed', 'settings.json')],
+    users: () => [join(platform.hostFolders.zed(), 'settings.json')],
     projects: (folder) => [join(folder, '.zed', 'settings.json')],
     variables: [],
     timeout: 'seconds',
@@ -238,6 +241,6 @@ export interface HostFile {
 /** The user's files and then the project's. In the home folder, a project's file may be the user's own. */
 export function usualFiles(host: ConfigHost, folder = process.cwd()): HostFile[] {
   const users = HOSTS[host].users();
-  const paths = new Set([...users, ...(HOSTS[host].projects?.(folder) ?? [])]);
-  return [...paths].map((path) => ({ path, isProjectFile: !users.includes(path) }));
+  const projects = (HOSTS[host].projects?.(folder) ?? []).filter((path) => !users.some((own) => isSamePath(own, path)));
+  return [...new Set([...users, ...projects])].map((path) => ({ path, isProjectFile: projects.includes(path) }));
 }

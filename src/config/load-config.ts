@@ -3,7 +3,7 @@ import type { ServerConfig } from '../contracts/config.js';
 import { PatchbayError } from '../contracts/errors.js';
 import { isRecord } from '../support/json/json.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
-import { withHome } from '../support/process/paths.js';
+import { isSamePath, withHome } from '../support/process/paths.js';
 import { printable, quoted } from '../support/text/text.js';
 import { defaultFolderOf } from './dialects.js';
 import { formatOf } from './document.js';
@@ -81,7 +81,7 @@ export async function readConfig(path: string, options: ReadOptions): Promise<Co
   await admit?.(written.servers);
   const { workspace, hasSection, localScope, callbackPort } = written;
   const folder = defaultFolderOf(path, written.host, workspace);
-  const defaultFolder = folder === process.cwd() ? undefined : folder;
+  const defaultFolder = folder !== undefined && isSamePath(folder, process.cwd()) ? undefined : folder;
 
   const problems: ConfigProblem[] = written.warnings.map((message) => ({ message }));
   if (!hasSection) problems.push({ message: listsNoServers(path) });

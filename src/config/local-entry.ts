@@ -1,6 +1,6 @@
-import { messageOf, tryOrNothing } from '../contracts/errors.js';
+import { messageOf } from '../contracts/errors.js';
 import { isRecord } from '../support/json/json.js';
-import { splitCommand } from '../support/process/command-line.js';
+import { platform } from '../support/platform/index.js';
 import { withHome } from '../support/process/paths.js';
 import { argumentPlaces } from './argument-places.js';
 import { parseDotenv } from './document.js';
@@ -50,9 +50,13 @@ function listedWords(program: EntryFields, field: string): Word[] | undefined {
 function commandWords(program: EntryFields, field: string, line: 'whole' | 'split'): Word[] {
   const written = program.raw(field) ?? '';
   if (Array.isArray(written)) return listedWords(program, field) ?? [];
-  if (line === 'whole' || typeof written !== 'string' || !/^[\w.-]+ /.test(written)) return [[written, field]];
-  const words = tryOrNothing(() => splitCommand(written)) ?? program.fail(field, 'has a quote that is not closed');
-  return words.map((word) => [word, field]);
+  if (line === 'whole' || typeof written !== 'string' || !/^([\w.-]+|"[^"]+") /.test(written))
+    return [[written, field]];
+  try {
+    return platform.splitCommand(written).map((word) => [word, field]);
+  } catch (error) {
+    return program.fail(field, messageOf(error));
+  }
 }
 
 function expandWords(program: EntryFields, words: readonly Word[]): string[] {

@@ -1,5 +1,6 @@
-import { sep } from 'node:path';
+import { normalize } from 'node:path';
 import { isRecord } from '../support/json/json.js';
+import { isSamePath } from '../support/process/paths.js';
 import { matchesAny } from '../support/text/glob.js';
 import type { ConfigHost } from './hosts.js';
 import { URL_FIELDS } from './remote-entry.js';
@@ -84,9 +85,8 @@ function listed(servers: unknown): Section[] {
 
 /** On Windows, Claude Code writes a project's path with forward slashes, and the drive's letter in either case. */
 function claudeProjectKey({ projects }: Root, workspace: string): string {
-  if (sep === '/' || !isRecord(projects)) return workspace;
-  const plain = (path: string): string => path.replaceAll('\\', '/').toLowerCase();
-  const twins = Object.keys(projects).filter((path) => plain(path) === plain(workspace));
+  if (!isRecord(projects)) return workspace;
+  const twins = Object.keys(projects).filter((path) => isSamePath(normalize(path), workspace));
   const hasServers = (path: string): boolean => Object.keys(member(projects, path, 'mcpServers') ?? {}).length > 0;
   return twins.find(hasServers) ?? twins[0] ?? workspace;
 }

@@ -2,12 +2,14 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { messageOf, PatchbayError } from '../contracts/errors.js';
+import { retryWhileBusy } from '../support/storage/busy-files.js';
 import { decodeText } from '../support/text/decode.js';
 
 const DEFAULT_MAX_BYTES = 10 * 1024 * 1024;
 const READ_FAILURES: Record<string, string> = {
   ENOENT: 'does not exist',
   EISDIR: 'is a folder, not a file',
+  EBUSY: 'is locked by another program',
   EACCES: 'may not be read by this user',
 };
 
@@ -28,7 +30,8 @@ export async function readTextFile(
   { maxBytes = DEFAULT_MAX_BYTES, limitName = 'the "maxBytes" of a config file', keepsBom = false } = {},
 ): Promise<string> {
   const end = Math.min(maxBytes, Number.MAX_SAFE_INTEGER);
-  const bytes = await buffer(createReadStream(path, { end })).catch((error: NodeJS.ErrnoException) => {
+  const read = (): Promise<Buffer> => buffer(createReadStream(path, { end }));
+  const bytes = await retryWhileBusy(read, ['EBUSY']).catch((error: NodeJS.ErrnoException) => {
     const reason = READ_FAILURES[error.code ?? ''] ?? `cannot be read: ${messageOf(error)}`;
     throw new PatchbayError('INVALID_CONFIG', `${path} ${reason}.`, { cause: error });
   });

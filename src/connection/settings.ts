@@ -100,9 +100,15 @@ function withoutShorthands(fields: Record<string, unknown>): { script?: string; 
     if (args.length > 0) throw invalid('has "args" for a "script" that is a URL, which takes none');
     return { script, fields: { ...rest, url: script } };
   }
-  const launcher = scriptCommand(script);
+  const launcher = scriptCommand(script, stringsIn(rest.env));
   return { script, fields: { ...rest, command: launcher.command, args: [...launcher.args, ...(args as unknown[])] } };
 }
+
+/** The config has not been checked yet. */
+const stringsIn = (env: unknown): Record<string, string> =>
+  Object.fromEntries(
+    Object.entries(isRecord(env) ? env : {}).filter((pair): pair is [string, string] => isString(pair[1])),
+  );
 
 function inferType({ command, script, url, baseUrl }: Record<string, unknown>): string | undefined {
   if (command !== undefined || (isString(script) && !/^https?:/i.test(script))) return 'stdio';

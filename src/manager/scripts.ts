@@ -12,6 +12,7 @@ import { unusedName } from '../support/text/text.js';
 import { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 import { Startup } from './startup.js';
+import { isSamePath } from '../support/process/paths.js';
 
 export type ScriptOrClient = string | McpClientLike;
 
@@ -33,8 +34,8 @@ export class Scripts {
     return entries.find(({ connection, origin }) => {
       const { script } = connection.server.settings;
       // Comparing the path as given also finds a script whose file was deleted.
-      const isSamePath = origin.kind === 'script' && (origin.config as ScriptConfig).script === location;
-      return script === id || script === given || isSamePath;
+      const isAsGiven = origin.kind === 'script' && isSamePath((origin.config as ScriptConfig).script, location);
+      return script === id || script === given || isAsGiven;
     });
   }
 
@@ -85,6 +86,7 @@ function identify(given: string): { id: string; name: string; location: string }
   try {
     return { ...identifyScript(given), location };
   } catch {
-    return { id: location, name: (!URL.canParse(given) && parse(given).name) || 'script', location };
+    // A URL may hold a credential. One letter before the colon is a drive.
+    return { id: location, name: (!/^[a-z][\w+.-]+:/i.test(given) && parse(given).name) || 'script', location };
   }
 }

@@ -36,6 +36,7 @@ export { withHome } from '../support/process/paths.js';
 
 // Storage
 export { type RecordFormat, Records } from '../support/storage/records.js';
+export { retryWhileBusy } from '../support/storage/busy-files.js';
 export { storeOfTenant } from '../support/storage/tenant-store.js';
 
 // Transports
@@ -46,4 +47,6 @@ export { RequestTable } from '../rpc/request-table.js';
 export { routingHeaders } from '../support/mcp/headers.js';
 export { PACKAGE_INFO } from '../support/mcp/package-info.js';
 export { childEnvironment } from '../support/process/child-environment.js';
+export { startProcess } from '../support/process/start-process.js';
+export type { StartedProcess } from '../support/platform/platform.js';
 export { callerKey } from '../support/secrets/caller-key.js';

@@ -1,7 +1,6 @@
-import { readFileSync } from 'node:fs';
 import { createContext, Script } from 'node:vm';
-import { tryOrNothing } from '../contracts/errors.js';
 import { inTurn, type WorkOwner } from '../support/async/turns.js';
+import { platform } from '../support/platform/index.js';
 
 const MAX_ATTEMPTS = 3;
 /** Work that had at least this share of its CPU time is blamed for a timeout. With less, the machine was busy. */
@@ -72,14 +71,13 @@ function runInterruptibly<T>(work: () => T, limitMs: number, timeout: number): T
   }
 }
 
-let hasThreadTimes = process.platform === 'linux';
+let hasThreadTimes = true;
 
 /** The milliseconds for which this thread has run. Where that is not known, it is the whole process's time. */
 function cpuTime(): number {
-  const stats = hasThreadTimes && tryOrNothing(() => readFileSync('/proc/thread-self/schedstat', 'latin1'));
-  const nanoseconds = Number.parseInt(stats || '');
-  hasThreadTimes = nanoseconds > 0;
-  if (hasThreadTimes) return nanoseconds / 1e6;
+  const ms = hasThreadTimes ? platform.threadTime() : undefined;
+  if (ms !== undefined) return ms;
+  hasThreadTimes = false;
   const { user, system } = process.cpuUsage();
   return (user + system) / 1000;
 }

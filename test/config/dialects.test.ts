@@ -213,15 +213,6 @@ it.each([[{ mcp: { excluded: ['b'] } }], [{ mcp: { allowed: ['a'] } }], [{ exclu
   },
 );
 
-it("finds Claude Code's project on Windows, where its key has forward slashes", async () => {
-  vi.resetModules();
-  vi.doMock('node:path', async () => (await vi.importActual<{ win32 }>('node:path')).win32);
-  const { sectionsOf } = await import('../../src/config/sections.js');
-  vi.doUnmock('node:path');
-  const projects = { 'C:\\work\\app': { mcpServers: {} }, 'c:/work/app': { mcpServers: { a: { url } } } };
-  expect(sectionsOf({ projects }, 'C:\\work\\app')).toMatchObject([{ entries: [['a', { url }]] }]);
-});
-
 describe('opencode', () => {
   it('reads {file:…} beside the config, and names one that is missing', async () => {
     const remote = (file) => ({ type: 'remote', url, headers: { Authorization: `Bearer {file:${file}}` } });

@@ -12,6 +12,8 @@ import {
   printable,
   quoted,
   SecretSet,
+  type StartedProcess,
+  startProcess,
   type StdioConfig,
   truncate,
 } from '../../../src/plugin/index.js';
@@ -20,10 +22,9 @@ import { cancelledId, serialize } from '../sending.js';
 import { afterPendingReads, Inbox } from './inbox.js';
 import type { RpcId, RpcMessage } from './messages.js';
 import { Outbox } from './outbox.js';
-import { ProcessTree } from './process-tree.js';
 import { RedactedStream } from './redacted-stream.js';
 import { SentMessages } from './sent-messages.js';
-import { describeExit, spawnChild } from './spawn.js';
+import { describeExit } from './exit.js';
 
 const DEFAULT_SHUTDOWN_TIMEOUT_MS = 3000;
 /** An oversized message that has not ended after this long counts as endless. */
@@ -35,7 +36,7 @@ const LINE_SEPARATORS = /[\u2028\u2029]/g;
 const escaped = (separator: string): string => `\\u${separator.charCodeAt(0).toString(16)}`;
 
 export interface ChannelOptions extends StdioConfig {
-  /** How long `close` waits before it kills. SIGTERM comes at half of it. By default, three seconds. */
+  /** How long `close` waits before it kills. On Unix, SIGTERM comes at half of it. By default, three seconds. */
   shutdownTimeoutMs?: number;
   limits?: Partial<Pick<Limits, 'maxMessageBytes' | 'maxMessageValues' | 'stderrTailBytes'>>;
   /** By default, warnings go to stderr; `MCP_DEBUG=1` adds debug entries. */
@@ -85,7 +86,7 @@ export interface ChannelListener {
 /** The stdin, stdout and stderr of one child process, from its start until its whole process tree has ended. */
 export class Channel {
   readonly #sent = new SentMessages();
-  readonly #tree: ProcessTree;
+  readonly child: ChildProcessWithoutNullStreams;
   readonly #inbox: Inbox;
   readonly #outbox: Outbox;
   readonly #stderr: RedactedStream;
@@ -103,21 +104,21 @@ export class Channel {
   /** Starts the child, and resolves as soon as it runs. */
   static async open(settings: ChannelSettings, listener: ChannelListener): Promise<Channel> {
     const { config, logger, secrets } = settings;
-    const child = await spawnChild(config, settings.tenant).catch((error: unknown) => {
+    const started = await startProcess(config, settings.tenant).catch((error: unknown) => {
       const reason = new PatchbayError('CONNECT_FAILED', secrets.redact(messageOf(error)));
       listener.ended(reason);
       throw reason;
     });
-    logger.debug(`Started ${quoted(config.command)} as process ${child.pid}.`);
-    return new Channel(child, settings, listener);
+    logger.debug(`Started ${quoted(config.command)} as process ${started.child.pid}.`);
+    return new Channel(started, settings, listener);
   }
 
   private constructor(
-    readonly child: ChildProcessWithoutNullStreams,
+    private readonly started: StartedProcess,
     private readonly settings: ChannelSettings,
     private readonly listener: ChannelListener,
   ) {
-    this.#tree = new ProcessTree(child);
+    const child = (this.child = started.child);
     this.#stderr = new RedactedStream(settings.secrets);
     this.#outbox = new Outbox(child.stdin, () => this.#endSoon('The process closed its stdin.'));
     this.#inbox = new Inbox(
@@ -181,7 +182,7 @@ export class Channel {
   async #close(): Promise<void> {
     const { child } = this;
     const drained = new Promise<void>((resolve) => (this.#onEnded = resolve));
-    await this.#tree.end(() => this.#outbox.close(), this.settings.shutdownTimeoutMs);
+    await this.started.end(() => this.#outbox.close(), this.settings.shutdownTimeoutMs);
     this.#endSoon('The process could not be ended.');
     if (!this.#hasEnded) await drained;
     for (const pipe of [child.stdin, child.stdout, child.stderr]) pipe.destroy();

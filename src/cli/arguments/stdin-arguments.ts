@@ -1,6 +1,7 @@
-import { fstatSync, readdirSync, readlinkSync, readSync } from 'node:fs';
+import { fstatSync, readSync } from 'node:fs';
 import { DEFAULT_LIMITS } from '../../contracts/limits.js';
 import { isRecord, jsonOrNothing } from '../../support/json/json.js';
+import { platform } from '../../support/platform/index.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { UsageError } from '../terminal/invocation.js';
 import { terminal } from '../terminal/terminal.js';
@@ -37,10 +38,12 @@ export async function impliedArguments(inputSchema: unknown, hasPairs: boolean):
   const hasParameters = names.length > 0 || takesOtherNames;
   // After a plain stat of a pipe, Node's loader stops following symlinks, and may load a second copy of a library.
   const stdin = fstatSync(process.stdin.fd, { bigint: true });
+  const pipe = platform.stdinPipe(stdin);
+  const isShells = pipe !== undefined && pipe !== 'socket';
   // A schema without `properties` accepts any object, but usually means that the tool has no parameters.
-  if (!hasPairs && (hasParameters || (!listsNames && stdin.isFIFO()))) {
-    if (!stdin.isFIFO() && !stdin.isSocket()) return objectOnStdin();
-    return objectOrNone(decode(await readAll(stdin.isFIFO() ? PIPE_WAIT_MS : SOCKET_WAIT_MS), STDIN));
+  if (!hasPairs && (hasParameters || (!listsNames && isShells))) {
+    if (!pipe) return objectOnStdin();
+    return objectOrNone(decode(await readAll(isShells ? PIPE_WAIT_MS : SOCKET_WAIT_MS), STDIN));
   }
 
   // From here on, stdin may belong to a shell loop or a script. It is used only if it is clearly for this tool.
@@ -56,15 +59,17 @@ export async function impliedArguments(inputSchema: unknown, hasPairs: boolean):
     return {};
   };
   // A pipe cannot be inspected without consuming bytes that its next reader needs.
-  if (stdin.isFIFO()) {
-    if (!isOwnPipe(stdin.ino) || (listsNames && !hasParameters)) return skipStdin();
-    const bytes = await readAll(PIPE_WAIT_MS);
+  if (isShells) {
+    if (pipe === 'shared' || (listsNames && !hasParameters)) return skipStdin();
+    const { bytes, hasEnded } = await waitForInput(pipe === 'own' ? PIPE_WAIT_MS : SOCKET_WAIT_MS, PIPE_WAIT_MS);
+    if (!hasEnded && (pipe === 'own' || bytes.length > 0)) throw silentStdin();
+    if (!hasEnded) return skipStdin();
     const text = bytes.toString().trim();
     const isMistyped = text.startsWith('{') && jsonOrNothing(text) === undefined;
     return isMistyped || isForTool(bytes) ? objectIn(decode(bytes, STDIN), STDIN) : text === '' ? {} : skipStdin();
   }
   if (stdin.isFile() && stdin.size > 0n) return isForTool(peek(Number(stdin.size))) ? objectOnStdin() : skipStdin();
-  if (!stdin.isSocket()) return {};
+  if (!pipe) return {};
   const { bytes, hasEnded } = await readUntilSilent(
     BUFFERED_WAIT_MS,
     hasParameters ? SOCKET_WAIT_MS : BUFFERED_WAIT_MS,
@@ -75,28 +80,15 @@ export async function impliedArguments(inputSchema: unknown, hasPairs: boolean):
   return {};
 }
 
-/**
- * Whether a pipe was made for this command alone, which is so if the parent process holds neither end. A shell loop
- * holds the reading end, and a parent that may never write holds the writing end. Always false outside Linux.
- */
-function isOwnPipe(inode: bigint): boolean {
-  const folder = `/proc/${process.ppid}/fd`;
-  try {
-    const pipe = `pipe:[${inode}]`;
-    // A named pipe shows as its path, and may have any reader.
-    return (
-      readlinkSync('/proc/self/fd/0') === pipe &&
-      readdirSync(folder).every((fd) => readlinkSync(`${folder}/${fd}`) !== pipe)
-    );
-  } catch {
-    return false;
-  }
-}
+const silentStdin = (): UsageError => new UsageError(`Stdin is open but silent, so the tool was not called. ${ADVICE}`);
+
+const waitForInput: typeof readUntilSilent = (firstMs, laterMs) =>
+  terminal.during(() => 'Waiting for arguments on stdin', readUntilSilent(firstMs, laterMs));
 
 async function readAll(waitMs: number): Promise<Buffer> {
-  const { bytes, hasEnded } = await terminal.during(() => 'Waiting for arguments on stdin', readUntilSilent(waitMs));
+  const { bytes, hasEnded } = await waitForInput(waitMs);
   if (hasEnded) return bytes;
-  throw new UsageError(`Stdin is open but silent, so the tool was not called. ${ADVICE}`);
+  throw silentStdin();
 }
 
 /** Reads a file on stdin without moving its position. */

@@ -1,6 +1,6 @@
 import type { Argument, Command, Option } from 'commander';
+import { split } from 'shlex';
 import type { RegisteredPrompt, RegisteredTool } from '../../index.js';
-import { splitCommand } from '../../support/process/command-line.js';
 import { oneLine, truncate } from '../../support/text/text.js';
 import { acceptsOption } from '../arguments/option-use.js';
 import { SchemaView } from '../arguments/schema-view.js';
@@ -59,12 +59,12 @@ function zshLine(text: string, description: string): string {
   return (isUnfinished(text) ? '=' : ' ') + parts.join(':');
 }
 
-/** The words after the program's name, and the one at the cursor, whose quote may still be open. */
+/** The words after the program's name, and the one at the cursor, whose quote may still be open. These shells quote alike on every system. */
 function splitLine(line: string): { words: string[]; typed: string; quote: string } {
   for (const quote of ['', '"', "'"]) {
     try {
       // The extra letter makes sure that there is a last word, even after a space.
-      const words = splitCommand(`${line}x${quote}`);
+      const words = split(`${line}x${quote}`);
       const typed = words.pop()?.slice(0, -1) ?? '';
       return { words: words.slice(words.findIndex((word) => !/^\w+=/.test(word)) + 1), typed, quote };
     } catch {}

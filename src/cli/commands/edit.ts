@@ -1,5 +1,5 @@
 import { rewriteFile } from '../../../plugins/stores/rewrite-file.js';
-import { existsSync, statSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { hostOfFile, workspaceOf } from '../../config/dialects.js';
@@ -10,6 +10,8 @@ import { readConfig } from '../../config/load-config.js';
 import { member, type Section, sectionsOf } from '../../config/sections.js';
 import { readTextFile } from '../../config/text-file.js';
 import { messageOf } from '../../contracts/errors.js';
+import { platform } from '../../support/platform/index.js';
+import { isSamePath } from '../../support/process/paths.js';
 import { foldersUpFrom, isInside, realPathOf } from '../../support/process/real-paths.js';
 import { suggestionFor } from '../../support/text/suggest.js';
 import { oneLine, quoted } from '../../support/text/text.js';
@@ -18,7 +20,7 @@ import { ADD_USAGE, localEntry, referenceTo, remoteEntry } from '../sources/new-
 import { PROJECT_FILES, projectFile, userFile } from '../sources/own-files.js';
 import type { SourceFile } from '../sources/source-files.js';
 import { keepTrust, requireTrust } from '../sources/trust-gate.js';
-import { asUsageError, type CommonOptions, invocation, UsageError } from '../terminal/invocation.js';
+import { asUsageError, type CommonOptions, invocation, QUOTE_THE_DASHES, UsageError } from '../terminal/invocation.js';
 import { terminal } from '../terminal/terminal.js';
 
 const NEW_SECTIONS: Partial<Record<ConfigHost, string[]>> = {
@@ -37,7 +39,7 @@ export async function add(
   const isUrl = words.length === 1 && /^(http|ws)s?:\/\//i.test(first) && URL.canParse(first);
   // Without `--`, the -c of `python -c` would be parsed as our --config.
   if (!isUrl && !process.argv.includes('--'))
-    throw new UsageError(`Give a whole URL, or -- before a command: ${ADD_USAGE}`);
+    throw new UsageError(`Give a whole URL, or -- before a command: ${ADD_USAGE}\n${QUOTE_THE_DASHES}`);
   if (name.trim() === '' || oneLine(name) !== name || name.includes('//')) {
     throw new UsageError(`The server's name comes first, in plain characters: ${ADD_USAGE}`);
   }
@@ -56,7 +58,7 @@ export async function add(
     if (!place || (!section && place[0] !== 'mcp' && member(root, ...place) !== undefined)) {
       throw new UsageError(`${path} does not keep its servers by name in { }. Edit it by hand.`, 'INVALID_CONFIG');
     }
-    const isElsewhere = workspaceOf(path) !== process.cwd() || profileOf(host)?.startsBesideFile === true;
+    const isElsewhere = !isSamePath(workspaceOf(path), process.cwd()) || profileOf(host)?.startsBesideFile === true;
     const entry = isUrl ? remoteEntry(first, options, host) : localEntry(words, options, host, isElsewhere);
     if (!options.literal) checkCredentials(path, entry, host);
     return withMember(text, [...place, name], entry);
@@ -108,23 +110,21 @@ function checkCredentials(path: string, entry: object, host: ConfigHost | undefi
   const [place] = credentialsIn(entry);
   if (place === undefined) return;
   const isProjects = isInProject(path);
-  const isPrivate =
-    process.platform === 'win32' || ((statSync(path, { throwIfNoEntry: false })?.mode ?? 0) & 0o077) === 0;
-  if (isPrivate && !isProjects) return;
+  if (!isProjects && platform.isPrivateFile(path)) return;
   throw new UsageError(
     `${quoted(place)} looks like a credential, and others could read it in ${path}. Nothing was saved.\n` +
       `Write '${referenceTo('NAME', host)}' in its place, in single quotes, to have it read from that variable. ` +
-      (isProjects ? 'Or keep it in your own file, with --user. ' : 'Or make the file private, with chmod 600. ') +
+      (isProjects ? 'Or keep it in your own file, with --user. ' : `Or ${platform.howToMakePrivate}. `) +
       'If it is no secret, add --literal.',
   );
 }
 
 /** Whether a file may be committed or shared with a project, whatever its permissions. */
 function isInProject(path: string): boolean {
-  if (path === userFile()) return false;
+  if (isSamePath(path, userFile())) return false;
   const isHere = isInside(process.cwd(), path) && !isInside(process.cwd(), homedir());
   const isInCheckout = foldersUpFrom(realPathOf(path)).some((folder) => existsSync(join(folder, '.git')));
-  return isHere || isInCheckout || PROJECT_FILES.some((name) => path === resolve(name));
+  return isHere || isInCheckout || PROJECT_FILES.some((name) => isSamePath(path, resolve(name)));
 }
 
 /** `change` adds or removes the server `name`. */

@@ -23,7 +23,6 @@ const DEFAULT_IDLE_MS = 3_600_000;
 const startFailure = (what: string): Error => new PatchbayError('CONNECT_FAILED', `"patchbay up" ${what}.`);
 
 export async function up(options: CommonOptions & { readonly idle?: number }): Promise<void> {
-  if (process.platform === 'win32') throw new UsageError('"patchbay up" needs Unix sockets, which Windows lacks.');
   const sources = new Sources(options);
   await sources.read();
   if (Object.keys(sources.servers).length === 0) terminal.note('No server is configured.');

@@ -2,21 +2,19 @@ import { lstatSync, mkdirSync, readdirSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { tryOrNothing } from '../../contracts/errors.js';
 import { hashOf } from '../../support/json/json.js';
+import { platform } from '../../support/platform/index.js';
 import { stateDirOf } from '../sources/own-files.js';
 import type { Sources } from '../sources/sources.js';
 import { type CommonOptions, UsageError } from '../terminal/invocation.js';
 
-/** The limit on macOS; Linux allows four more bytes. A longer path may be truncated without an error. */
-const MAX_SOCKET_PATH_BYTES = 103;
 const ID_LENGTH = 16;
 const EXTENSION = '.sock';
 
-/** The folder of one state folder's sockets. Not `TMPDIR`, which differs between a terminal and an agent. */
+/** The folder of one state folder's sockets. On Windows, each is a file that names a pipe. */
 export function socketFolder(options: CommonOptions): string {
   const stateDir = stateDirOf(options);
-  const folder = join(stateDir, 'up');
-  const fits = Buffer.byteLength(join(folder, 'x'.repeat(ID_LENGTH) + EXTENSION)) <= MAX_SOCKET_PATH_BYTES;
-  return fits ? folder : `/tmp/patchbay-${process.getuid?.()}-${hashOf(stateDir).slice(0, ID_LENGTH)}`;
+  const id = hashOf(platform.pathKey(stateDir)).slice(0, ID_LENGTH);
+  return platform.sockets.folder(stateDir, id, ID_LENGTH + EXTENSION.length);
 }
 
 export function socketPath(options: CommonOptions, sources: Sources): string {
@@ -36,8 +34,7 @@ export function makeSocketFolder(folder: string): void {
 
 /** Whoever can enter the folder could call the servers, or pose as the daemon and be sent their secrets. */
 export function assertPrivate(folder: string): void {
-  const found = lstatSync(folder);
-  if (found.isDirectory() && found.uid === process.getuid?.() && (found.mode & 0o077) === 0) return;
+  if (platform.sockets.isPrivateFolder(folder)) return;
   const problem = `${folder} is not a folder that only you can open, so "patchbay up" does not use it.`;
   throw new UsageError(`${problem} Remove it, or choose another --state-dir.`, 'INVALID_CONFIG');
 }

@@ -1,7 +1,8 @@
-import { connect, type Socket } from 'node:net';
+import { Socket } from 'node:net';
 import { dirname } from 'node:path';
 import { PatchbayError } from '../../contracts/errors.js';
 import { isRecord } from '../../support/json/json.js';
+import { platform } from '../../support/platform/index.js';
 import { terminal } from '../terminal/terminal.js';
 import { assertPrivate, inodeOf, removeSocket } from './address.js';
 import { type DaemonStatus, firstMessage, type Greeting, thisBuild, writeLine } from './protocol.js';
@@ -28,16 +29,23 @@ export async function greet(path: string, greeting: Greeting): Promise<DaemonCon
   if (inode === undefined) return undefined;
   assertPrivate(dirname(path));
   let failure: NodeJS.ErrnoException | undefined;
-  const socket = connect(path).on('error', (error) => (failure = error));
+  const socket = new Socket().on('error', (error) => (failure = error));
   socket.setTimeout(GREETING_WAIT_MS, () => socket.destroy(new SilentDaemonError()));
-  writeLine(socket, greeting);
-  const status = await firstMessage(socket);
+  const status = await platform.sockets.connect(socket, path).then(
+    () => {
+      writeLine(socket, greeting);
+      return firstMessage(socket);
+    },
+    (error: NodeJS.ErrnoException) => void (failure = error),
+  );
   socket.setTimeout(0);
   if (isRecord(status)) return { socket, status: status as unknown as DaemonStatus };
   socket.destroy();
   if (failure?.code === 'ECONNREFUSED' || failure?.code === 'ENOTSOCK') {
+    // A daemon that exits in good order removes its socket first.
+    if (inodeOf(path) === inode)
+      terminal.warn('An earlier "patchbay up" was killed, and its servers have ended with it.');
     removeSocket(path, inode);
-    terminal.warn('An earlier "patchbay up" was killed, and its servers have ended with it.');
   } else if (failure && !['ENOENT', 'ECONNRESET', 'EPIPE'].includes(failure.code ?? '')) {
     // ENOENT, ECONNRESET and EPIPE only mean that the daemon has just exited. Any other code is a real failure.
     throw failure;

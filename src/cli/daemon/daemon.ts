@@ -1,9 +1,10 @@
 import { once } from 'node:events';
-import { chmodSync, linkSync } from 'node:fs';
-import { createServer, type Socket } from 'node:net';
+import { linkSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import { dirname, join } from 'node:path';
 import { ignore } from '../../support/async/waiting.js';
 import { PACKAGE_INFO } from '../../support/mcp/package-info.js';
+import { platform } from '../../support/platform/index.js';
 import { stateDirOf } from '../sources/own-files.js';
 import { Sources } from '../sources/sources.js';
 import { type CommonOptions, invocation, UsageError } from '../terminal/invocation.js';
@@ -73,8 +74,13 @@ async function startDaemon(options: DaemonOptions, end: () => void): Promise<boo
   };
 
   await servers.follow();
-  const inode = await listen(path, (socket) => void accept(socket.on('error', ignore)).catch(() => socket.destroy()));
-  if (inode === undefined) return false;
+  const listener = await listen(
+    path,
+    (socket) => void accept(socket.on('error', ignore)).catch(() => socket.destroy()),
+  );
+  if (!listener) return false;
+  const { inode, address = path } = listener;
+  identity.socket = address;
   const timer = setInterval(() => {
     const isIdle = commands.size === 0 && Date.now() - lastUsedAt >= idleMs;
     // Without its socket, no command could ever stop the daemon.
@@ -89,19 +95,19 @@ async function startDaemon(options: DaemonOptions, end: () => void): Promise<boo
 }
 
 /**
- * Resolves to the socket's inode, or to `undefined` if `path` is in use. It listens on a temporary path and then links
+ * Resolves to `undefined` if `path` is in use. It listens on a temporary path and then links
  * that, so that `path` appears atomically and never replaces another daemon's socket.
  */
-async function listen(path: string, onConnection: (socket: Socket) => void): Promise<bigint | undefined> {
+async function listen(
+  path: string,
+  onConnection: (socket: Socket) => void,
+): Promise<{ inode?: bigint; address?: string } | undefined> {
   const draft = join(dirname(path), `${process.pid}.new`);
   removeSocket(draft);
-  const listener = createServer(onConnection);
-  await once(listener.listen(draft), 'listening');
-  listener.on('error', ignore);
   try {
-    chmodSync(draft, 0o600);
+    const address = await platform.sockets.listen(draft, onConnection);
     linkSync(draft, path);
-    return inodeOf(draft);
+    return { inode: inodeOf(draft), address };
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === 'EEXIST') return undefined;
     throw error;

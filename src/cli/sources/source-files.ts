@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { type ConfigHost, usualFiles } from '../../config/hosts.js';
+import { isSamePath } from '../../support/process/paths.js';
 import { realPathOf } from '../../support/process/real-paths.js';
 import { type CommonOptions, SOURCE_OPTIONS, UsageError } from '../terminal/invocation.js';
 import { PROJECT_FILES, projectFile, userFile } from './own-files.js';
@@ -30,7 +31,7 @@ const inRealFolder = (path: string): string => join(realPathOf(dirname(path)), b
 
 function defaultFile(): SourceFile {
   const path = projectFile();
-  if (path) return { path, origin: path === inRealFolder(userFile()) ? 'user' : 'project' };
+  if (path) return { path, origin: isSamePath(path, inRealFolder(userFile())) ? 'user' : 'project' };
   if (existsSync(userFile())) return existingUserFile();
   throw new UsageError(
     `This folder has no ${PROJECT_FILES.join(' or ')}. Make one with "patchbay add", name the servers with --config, ` +
@@ -49,7 +50,9 @@ function filesOfHost(host: ConfigHost): SourceFile[] {
   const found = usual.filter(({ path }) => existsSync(path));
   // If the home folder is reached through a link, the user's file is found again as a project's, under its real path.
   const own = found.flatMap(({ path, isProjectFile }) => (isProjectFile ? [] : inRealFolder(path)));
-  const distinct = found.filter(({ path, isProjectFile }) => !isProjectFile || !own.includes(path));
+  const distinct = found.filter(
+    ({ path, isProjectFile }) => !isProjectFile || !own.some((one) => isSamePath(one, path)),
+  );
   if (distinct.length > 0)
     return distinct.map(({ path, isProjectFile }) => ({ path, host, origin: isProjectFile ? 'project' : 'user' }));
   const places = usual.map(({ path }) => path).join(' or ');

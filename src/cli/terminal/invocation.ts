@@ -5,7 +5,9 @@ import { terminal } from './terminal.js';
 
 export const EXIT = { failed: 1, usage: 2 } as const;
 
-export const QUOTE_THE_COMMAND = 'To give the program options of its own, put its command in quotes or after --.';
+/** PowerShell takes a bare `--` for itself when it calls a script, such as the `patchbay.ps1` that npm installs. */
+export const QUOTE_THE_DASHES = "In PowerShell, quote the dashes: '--'";
+export const QUOTE_THE_COMMAND = `To give the program options of its own, put its command in quotes or after --. ${QUOTE_THE_DASHES}`;
 
 /** A mistake in the command line or a config file. The command exits with `EXIT.usage`. */
 export class UsageError extends PatchbayError {

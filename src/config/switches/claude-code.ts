@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { matchesAny } from '../../support/text/glob.js';
-import { home, systemFolder } from '../host-paths.js';
+import { home } from '../host-paths.js';
 import { HOSTS } from '../hosts.js';
 import { member } from '../sections.js';
 import { listFolder, projectFolders, valuesFor } from './folders.js';
@@ -14,6 +14,7 @@ import {
   type SwitchContext,
   textsIn,
 } from './switch.js';
+import { platform } from '../../support/platform/index.js';
 
 /** A server's name as Claude Code writes it inside a tool's name. */
 const normaliseName = (name: string): string => name.replace(/[^\w-]/g, '_');
@@ -21,7 +22,7 @@ const hasAllowList = ({ root }: SettingsFile): boolean => Array.isArray(member(r
 
 export async function claudeCodeSwitches({ folder, isProjectFile, read }: SwitchContext): Promise<Switch[]> {
   const folders = projectFolders(folder);
-  const system = systemFolder('claude-code', 'ClaudeCode', 'ProgramFiles');
+  const system = platform.hostFolders.system('claude-code', 'ClaudeCode', 'ProgramFiles');
   const both = (location: string): string[] => [join(location, 'settings.json'), join(location, 'settings.local.json')];
   const managed = await read([
     join(system, 'managed-settings.json'),

@@ -1,9 +1,10 @@
 import { join } from 'node:path';
-import { copilotHome, systemFolder } from '../host-paths.js';
+import { copilotHome } from '../host-paths.js';
 import { member } from '../sections.js';
 import { withinCheckout } from './folders.js';
 import { allowList, denyList } from './server-lists.js';
 import { namesUnder, offIfListed, type Switch, type SwitchContext } from './switch.js';
+import { platform } from '../../support/platform/index.js';
 
 export async function copilotSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
   const settings = await read([
@@ -13,7 +14,7 @@ export async function copilotSwitches({ folder, read }: SwitchContext): Promise<
     ...withinCheckout(folder).flatMap((one) =>
       ['settings.json', 'settings.local.json'].map((name) => join(one, '.github', 'copilot', name)),
     ),
-    join(systemFolder('github-copilot', 'GitHubCopilot', 'ProgramFiles'), 'managed-settings.json'),
+    join(platform.hostFolders.system('github-copilot', 'GitHubCopilot', 'ProgramFiles'), 'managed-settings.json'),
   ]);
   return settings.flatMap(({ file, root }) => [
     offIfListed(file, namesUnder(root, 'disabledMcpServers')),

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { tryOrNothing } from '../../contracts/errors.js';
+import { platform } from '../../support/platform/index.js';
 import { foldersUpFrom, realPathOf } from '../../support/process/real-paths.js';
 import { pathsIn } from '../host-paths.js';
 import { membersOf } from '../sections.js';
@@ -12,12 +13,11 @@ export function listFolder(folder: string, pattern?: RegExp): string[] {
 
 /** A path in a form that can be compared: absolute, with symlinks resolved, and in lower case on Windows. */
 export function canonical(path: string): string {
-  const real = realPathOf(resolve(path));
-  return process.platform === 'win32' ? real.toLowerCase() : real;
+  return platform.pathKey(realPathOf(resolve(path)));
 }
 
 /** Resolves symlinks in the folder only: a file that is itself a symlink is still where the host looks for it. */
-export const locationOf = (path: string): string => join(canonical(dirname(path)), basename(path));
+export const locationOf = (path: string): string => platform.pathKey(join(canonical(dirname(path)), basename(path)));
 
 export function withinCheckout(folder: string): string[] {
   const folders = foldersUpFrom(canonical(folder));

@@ -1,14 +1,15 @@
 import { dirname, join } from 'node:path';
 import { foldersUpFrom } from '../../support/process/real-paths.js';
-import { geminiHome, pathFromEnv, systemFolder } from '../host-paths.js';
+import { geminiHome, pathFromEnv } from '../host-paths.js';
 import { member, membersOf } from '../sections.js';
 import { canonical, nearestValues } from './folders.js';
 import { namesUnder, offIf, offIfListed, type SettingsFile, type Switch, type SwitchContext } from './switch.js';
+import { platform } from '../../support/platform/index.js';
 
 const normaliseName = (name: string): string => name.trim().toLowerCase();
 
 export async function geminiSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
-  const usualSystem = join(systemFolder('gemini-cli', 'GeminiCli', 'ProgramData'), 'settings.json');
+  const usualSystem = join(platform.hostFolders.system('gemini-cli', 'GeminiCli', 'ProgramData'), 'settings.json');
   const [system = usualSystem] = pathFromEnv('GEMINI_CLI_SYSTEM_SETTINGS_PATH');
   const [defaults = join(dirname(system), 'system-defaults.json')] = pathFromEnv('GEMINI_CLI_SYSTEM_DEFAULTS_PATH');
   const [folderRules = geminiHome('trustedFolders.json')] = pathFromEnv('GEMINI_CLI_TRUSTED_FOLDERS_PATH');

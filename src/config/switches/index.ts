@@ -11,6 +11,7 @@ import { gooseSwitches } from './goose.js';
 import { codexSwitches, crushSwitches, opencodeSwitches, zedSwitches } from './layered-entries.js';
 import { settingsReader } from './settings-reader.js';
 import { namesUnder, offIfListed, type Switch, type SwitchContext } from './switch.js';
+import { isSamePath } from '../../support/process/paths.js';
 
 export interface ParseOptions {
   readonly workspace?: string;
@@ -65,7 +66,7 @@ export async function switchesFor(
   for (const [candidate, switchesOf] of HOST_SWITCHES) {
     if (host !== undefined && host !== candidate) continue;
     const usual = usualFiles(candidate, project).find(
-      (file) => basename(file.path) === basename(path) && locationOf(file.path) === location,
+      (file) => isSamePath(basename(file.path), basename(path)) && locationOf(file.path) === location,
     );
     if (!usual) continue;
     const { isProjectFile } = usual;

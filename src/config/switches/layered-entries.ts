@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { isRecord } from '../../support/json/json.js';
 import { foldersUpFrom } from '../../support/process/real-paths.js';
-import { systemFolder } from '../host-paths.js';
 import { type ConfigHost, HOSTS } from '../hosts.js';
 import { member, membersOf, opencodeFilters, sectionsOf, switchOf } from '../sections.js';
 import { canonical, nearestValues, projectFolders, withinCheckout } from './folders.js';
 import { offIf, type SettingsFile, type Switch, type SwitchContext, textsIn } from './switch.js';
+import { platform } from '../../support/platform/index.js';
 
 // Codex, Crush, opencode and Zed have a flag in the entry itself, and one server may have entries in several files.
 
@@ -31,8 +31,7 @@ function mergedEntries(layers: readonly SettingsFile[]): Switch {
 }
 
 export async function codexSwitches({ folder, isProjectFile, read }: SwitchContext): Promise<Switch[]> {
-  const system =
-    process.platform === 'win32' ? join(process.env.ProgramData ?? 'C:\\', 'OpenAI', 'Codex') : '/etc/codex';
+  const system = platform.hostFolders.codexSystem();
   const own = await read([join(system, 'config.toml'), ...HOSTS.codex.users()]);
   const distrust = own.find(({ root }) => codexTrustLevels(root, folder).some((level) => level !== 'trusted'));
   if (distrust && isProjectFile) return [offIf(distrust.file, () => true, true)];
@@ -70,7 +69,7 @@ export async function crushSwitches({ folder, read }: SwitchContext): Promise<Sw
 }
 
 export async function opencodeSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
-  const managed = HOSTS.opencode.projects?.(systemFolder('opencode', 'opencode', 'ProgramData')) ?? [];
+  const managed = HOSTS.opencode.projects?.(platform.hostFolders.system('opencode', 'opencode', 'ProgramData')) ?? [];
   const layers = await read([...HOSTS.opencode.users(), ...projectFiles('opencode', folder), ...managed]);
   const merged = (key: string): unknown =>
     Object.fromEntries(layers.flatMap(({ root }) => membersOf(member(root, key))));

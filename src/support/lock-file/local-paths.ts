@@ -10,6 +10,7 @@ import type { NamedValue } from '../secrets/secrets.js';
 const LOOPBACK = /^(127\.[\d.]+|\[::1\]|(.+\.)?localhost)$/;
 /** What comes before the path in a URL that has no host, such as `file:///data` or `sqlite:////data/shop.db`. */
 const LOCAL_URL = /^[\w+]+:\/{2,3}(?=\/)/;
+const DRIVE = /^\/?[a-z]:/i;
 
 /** The paths that a server can know from its config, by where it has them. A server on another host knows none. */
 export function pathsOf({ url, script, command, args, env, cwd }: Readonly<Record<string, unknown>>): NamedValue[] {
@@ -40,5 +41,17 @@ export function pathsOf({ url, script, command, args, env, cwd }: Readonly<Recor
   return [...named, ...implied.filter(([, path]) => path !== '/tmp')].filter(([, path]) => dirname(path) !== path);
 }
 
+/** On Windows, a path may have either slash and either case of drive letter, and doubles its backslashes in JSON. */
 export const spellingsOfPath = (path: string): string[] =>
-  [path, realPathOf(path)].flatMap((one) => [one, one.replaceAll('\\', '/'), pathToFileURL(one).pathname]);
+  [path, realPathOf(path)]
+    .flatMap((one) => [one, one.replaceAll('\\', '/'), pathToFileURL(one).pathname, inJson(one)])
+    .flatMap((one) => [
+      one,
+      one.replace(DRIVE, (drive) => drive.toLowerCase()),
+      one.replace(DRIVE, (drive) => drive.toUpperCase()),
+    ]);
+
+export const inJson = (text: string): string => JSON.stringify(text).slice(1, -1);
+
+/** The separator that a spelling of a path uses. The first two characters may be those of a network path. */
+export const separatorIn = (spelling: string): string => /\\+|\//.exec(spelling.replace(/^\\+/, ''))?.[0] ?? '/';

@@ -1,14 +1,17 @@
+import { sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { canonicalJson, isRecord, isString } from '../json/json.js';
+import { canonicalJson, isRecord, isString, jsonOrNothing } from '../json/json.js';
 import { isContainer } from '../json/map-leaves.js';
 import { REDACTED, type SecretSet, withoutScheme } from '../secrets/secrets.js';
 import { decodeText } from '../text/decode.js';
 import { escapeRegExp, unusedName } from '../text/text.js';
-import { pathsOf, spellingsOfPath } from './local-paths.js';
+import { inJson, pathsOf, separatorIn, spellingsOfPath } from './local-paths.js';
 
 export const PLACEHOLDER = /⟦[^⟦⟧]*⟧/;
 const AROUND_PLACEHOLDERS = new RegExp(`(${PLACEHOLDER.source})`);
-const WITH_SCHEME = new RegExp(`(file://)?(${PLACEHOLDER.source})`, 'g');
+/** A name in a path. What follows a local path is stored with forward slashes, so that a file suits every system. */
+const NAME = /[^\\/\s"'<>|*?:,;()⟦]+/.source;
+const WITH_SCHEME = new RegExp(`(file://)?(${PLACEHOLDER.source})((?:/${NAME})*)`, 'g');
 /** Values of settings that are no secret, and that are as likely to be ordinary text. */
 const COMMON_SETTING =
   /^(production|development|staging|testing|default|(en|dis)abled|warning|verbose|application\/json)$/i;
@@ -16,7 +19,7 @@ const COMMON_SETTING =
 const FORMS: Record<string, (secret: string) => string> = {
   '': (secret) => secret,
   ' without scheme': withoutScheme,
-  ' in JSON': (secret) => JSON.stringify(secret).slice(1, -1),
+  ' in JSON': inJson,
   ' in URL': (secret) => encodeURI(Buffer.from(secret).toString()),
   ' in query': (secret) => encodeURIComponent(Buffer.from(secret).toString()),
 };
@@ -60,7 +63,10 @@ export class LocalValues {
     );
     const longestFirst = [...new Set(paths)].sort((a, b) => b.length - a.length).map(escapeRegExp);
     // A path must be whole: `/home/al` is not in `/home/alice`, nor `/app` in `https://example.com/app`.
-    this.#pathPattern = new RegExp(`(?<![\\w.-])(?:${longestFirst.join('|') || '(?!)'})(?![\\w-]|\\.\\w)`, 'g');
+    this.#pathPattern = new RegExp(
+      `(?<![\\w.-])(${longestFirst.join('|') || '(?!)'})(?![\\w-]|\\.\\w)((?:\\\\+${NAME})*)`,
+      'g',
+    );
   }
 
   /** Equal for two sets that have the same placeholders and values. */
@@ -111,10 +117,14 @@ export class LocalValues {
   }
 
   #restore(text: string): string {
-    return text.replace(WITH_SCHEME, (found, scheme: string | undefined, placeholder: string) => {
-      const value = this.#values.get(placeholder);
+    let isJson: boolean | undefined;
+    return text.replace(WITH_SCHEME, (found, scheme: string | undefined, placeholder: string, below: string) => {
+      const [value, url] = [this.#values.get(placeholder), this.#pathUrls.get(placeholder)];
       if (value === undefined) return found;
-      return (scheme && this.#pathUrls.get(placeholder)) ?? (scheme ?? '') + value;
+      if (url === undefined) return (scheme ?? '') + value + below;
+      if (scheme) return url + below;
+      const path = value + below.replaceAll('/', sep);
+      return inJson(path) !== path && (isJson ??= isContainer(jsonOrNothing(text))) ? inJson(path) : path;
     });
   }
 
@@ -125,7 +135,12 @@ export class LocalValues {
         ...(this.scope === 'all' ? [(part: string) => secrets.redact(part, replaceSetting)] : []),
         (part: string) => secrets.redactDefinition(part, replaceSecret),
       ]),
-      (part: string) => part.replace(this.#pathPattern, (found) => this.#placeholders.get(found)!),
+      (part: string) =>
+        part.replace(
+          this.#pathPattern,
+          (_, found: string, below: string) =>
+            this.#placeholders.get(found)! + below.replaceAll(separatorIn(found), '/'),
+        ),
     ];
     // Each mask skips the placeholders of those before it, since a server's name may be another server's setting.
     const apply = (masked: string, mask: (part: string) => string): string =>

@@ -1,15 +1,7 @@
 import { resolve } from 'node:path';
 import type { StdioConfig } from '../../contracts/config.js';
+import { platform } from '../platform/index.js';
 
-const isWindows = process.platform === 'win32';
-
-/** What programs need to find their tools, home and locale. The host's other variables may be secrets. */
-const BASICS = (
-  isWindows
-    ? 'APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATH PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES ' +
-      'SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR'
-    : 'HOME LANG LC_ALL LC_CTYPE LOGNAME PATH SHELL TERM TMPDIR TZ USER'
-).split(' ');
 /** Programs read these in upper or lower case, and differ in which they prefer. */
 const PROXIES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY', 'NO_PROXY'];
 /** The certificate authorities of Node, OpenSSL, Python's requests, curl, pip, git and Deno. */
@@ -22,8 +14,13 @@ const DESKTOP =
     ' ',
   );
 
-const INHERITED = [...BASICS, ...PROXIES, ...CA_FILES, ...NETWORK_SETTINGS, ...DESKTOP];
-const LOWER_CASE_PROXIES = isWindows ? [] : PROXIES.map((name) => name.toLowerCase());
+const INHERITED = [
+  ...platform.basicVariables,
+  ...PROXIES.flatMap((name) => [name.toLowerCase(), name]),
+  ...CA_FILES,
+  ...NETWORK_SETTINGS,
+  ...DESKTOP,
+];
 const isProxy = (name: string): boolean => PROXIES.includes(name.toUpperCase());
 
 /**
@@ -36,20 +33,22 @@ export function childEnvironment(
   tenant?: string,
 ): { env: NodeJS.ProcessEnv; secrets: string[] } {
   const givenProxies = new Set(Object.keys(given).flatMap((name) => (isProxy(name) ? [name.toUpperCase()] : [])));
-  const inherited = [...INHERITED, ...LOWER_CASE_PROXIES]
-    .filter((name) => !givenProxies.has(name.toUpperCase()))
+  // A worker thread's `process.env` tells upper from lower case on every system.
+  const hosts = new Map(Object.entries(process.env).map(([name, value]) => [platform.variableKey(name), value]));
+  const inherited = INHERITED.filter((name) => !givenProxies.has(name.toUpperCase()))
     .filter((name) => tenant === undefined || !DESKTOP.includes(name))
     .map((name) => {
-      const value = process.env[name];
+      const value = hosts.get(platform.variableKey(name));
       // The child may run in another folder.
       return [name, value && CA_FILES.includes(name) ? resolve(value) : value] as const;
     });
-  const own = Object.entries(given).map(([name, value]) => {
-    const isInheritedName = isWindows && INHERITED.includes(name.toUpperCase());
-    return [isInheritedName ? name.toUpperCase() : name, value] as const;
-  });
+  // Where `Path` and `PATH` are one variable, the later value is kept, under the name that is inherited.
+  const names = new Map([...Object.keys(given), ...INHERITED].map((name) => [platform.variableKey(name), name]));
+  const all = [...Object.entries(platform.addedVariables), ...inherited, ...Object.entries(given)];
   // Node leaves out a variable that is undefined.
-  const env: NodeJS.ProcessEnv = Object.fromEntries([...inherited, ...own]);
+  const env: NodeJS.ProcessEnv = Object.fromEntries(
+    all.map(([name, value]) => [names.get(platform.variableKey(name)) ?? name, value]),
+  );
   return { env, secrets: Object.entries(env).flatMap(([name, value]) => (isProxy(name) ? secretsOf(value) : [])) };
 }
 

@@ -1,9 +1,12 @@
-import { closeSync, existsSync, openSync, readFileSync, readSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname, extname, join, parse, posix, resolve, sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { split } from 'shlex';
 import { messageOf, PatchbayError, tryOrNothing } from '../../contracts/errors.js';
+import type { StdioConfig } from '../../contracts/config.js';
+import { platform } from '../platform/index.js';
+import { shebangOf } from '../platform/shebang.js';
+import { childEnvironment } from './child-environment.js';
 import { withHome } from './paths.js';
 import { quoted } from '../text/text.js';
 
@@ -14,8 +17,6 @@ interface Launcher {
 
 const GENERIC_STEMS = new Set(['index', 'main', 'server', '__main__']);
 const BUILD_FOLDERS = new Set(['bin', 'build', 'cjs', 'dist', 'esm', 'lib', 'out', 'src']);
-const SHEBANG_BYTES = 1024;
-const isWindows = process.platform === 'win32';
 
 const invalid = (path: string, problem: string, cause?: unknown): PatchbayError =>
   new PatchbayError('INVALID_CONFIG', `The script ${quoted(path)} ${problem}.`, { cause });
@@ -28,9 +29,9 @@ export function identifyScript(pathOrUrl: string): { id: string; name: string } 
   return { id, name: (GENERIC_STEMS.has(name) && projectNameOf(dirname(id))) || name };
 }
 
-/** The program that runs a script, with the script as its last argument. */
-export function scriptCommand(realPath: string): Launcher {
-  const { command, args } = interpreterOf(realPath);
+/** The program that runs a script, with the script as its last argument. `env` is the config's. */
+export function scriptCommand(realPath: string, env: StdioConfig['env']): Launcher {
+  const { command, args } = interpreterOf(realPath, env);
   return { command, args: [...args, realPath] };
 }
 
@@ -73,12 +74,12 @@ function packageNameIn(folder: string): string | undefined {
   return typeof manifest?.name === 'string' ? manifest.name.replace(/^@[^/]+\//, '') : undefined;
 }
 
-function interpreterOf(path: string): Launcher {
+function interpreterOf(path: string, env: StdioConfig['env']): Launcher {
   const extension = extname(path).toLowerCase();
   if (/^\.[mc]?js$/.test(extension)) return { command: process.execPath, args: [] };
   if (/^\.[mc]?ts$/.test(extension)) return { command: process.execPath, args: typeScriptFlagsFor(path) };
-  if (extension === '.py') return { command: pythonFor(dirname(path)), args: [] };
-  return fromShebang(path);
+  const { command, args } = extension === '.py' ? { command: pythonFor(dirname(path)), args: [] } : fromShebang(path);
+  return { command: platform.interpreter(command, childEnvironment(env).env), args };
 }
 
 function typeScriptFlagsFor(path: string): string[] {
@@ -96,34 +97,20 @@ function typeScriptFlagsFor(path: string): string[] {
 }
 
 function pythonFor(folder: string): string {
-  const python = join(folder, '.venv', isWindows ? 'Scripts/python.exe' : 'bin/python');
+  const python = join(folder, '.venv', platform.venvPython);
   if (existsSync(python)) return python;
-  if (dirname(folder) !== folder) return pythonFor(dirname(folder));
-  return isWindows ? 'python' : 'python3';
+  return dirname(folder) === folder ? 'python3' : pythonFor(dirname(folder));
 }
 
-/** The shebang is parsed here, so that it works with CRLF, without the executable bit, and on Windows. */
 function fromShebang(path: string): Launcher {
-  const [command, ...args] = shebangOf(path);
-  if (command === undefined) {
-    const remedy = 'Start it with a line such as "#!/usr/bin/env node", or give a "command" in place of a script';
-    throw invalid(path, `has no shebang, and is not a .js, .ts or .py file. ${remedy}`);
-  }
-  const [program, ...rest] = args[0] === '-S' ? args.slice(1) : args;
-  const isLookUp = basename(command) === 'env' && program !== undefined && !/^-|=/.test(program);
-  return isLookUp ? { command: program, args: rest } : { command, args };
-}
-
-function shebangOf(path: string): string[] {
-  let file: number | undefined;
+  let words: string[];
   try {
-    file = openSync(path, 'r');
-    const head = Buffer.alloc(SHEBANG_BYTES);
-    const text = new TextDecoder().decode(head.subarray(0, readSync(file, head)));
-    return split(/^#!(.*)/.exec(text)?.[1] ?? '');
+    words = shebangOf(path, platform.splitCommand);
   } catch (error) {
     throw invalid(path, `has a first line that cannot be read: ${messageOf(error)}`, error);
-  } finally {
-    if (file !== undefined) closeSync(file);
   }
+  const [command, ...args] = words;
+  if (command !== undefined) return { command, args };
+  const remedy = 'Start it with a line such as "#!/usr/bin/env node", or give a "command" in place of a script';
+  throw invalid(path, `has no shebang, and is not a .js, .ts or .py file. ${remedy}`);
 }

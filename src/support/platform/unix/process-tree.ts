@@ -1,27 +1,36 @@
-import { type ChildProcess, execFile, spawnSync } from 'node:child_process';
-import { join } from 'node:path';
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { settledWithin } from '../../../src/plugin/index.js';
-import { tryOrNothing } from '../../shared/errors.js';
-import { type ProcessEntry, readProcessTable, sharedProcessTable } from './process-table.js';
+import { tryOrNothing } from '../../../contracts/errors.js';
+import { nextFreeTurn } from '../../async/slices.js';
+import { settledWithin } from '../../async/waiting.js';
+import type { Launch, StartedProcess } from '../platform.js';
+import { pathFor } from './interpreter.js';
+import type { ProcessEntry, ProcessTable } from './process-table.js';
 import { unwatchGroup, watchGroup } from './watchdog.js';
-
-const isWindows = process.platform === 'win32';
 
 const FIRST_POLL_MS = 5;
 const MAX_POLL_MS = 100;
 /** The wait after SIGKILL is bounded, since a process that is stuck in the kernel or has another owner survives it. */
 const AFTER_KILL_MS = 2000;
-const TASKKILL = join(process.env.SYSTEMROOT ?? 'C:\\Windows', 'System32', 'taskkill.exe');
-const taskkillArguments = ({ pid }: ChildProcess): string[] => ['/pid', String(pid), '/t', '/f'];
 
-export class ProcessTree {
+/** Starts a program as the leader of a session, and so of a process group, of its own. */
+export async function startInSession(launch: Launch, table: ProcessTable): Promise<StartedProcess> {
+  const env = { ...launch.env, PATH: await pathFor(launch) };
+  // A spawn blocks the event loop until the program runs, so only one is done in each turn of the loop.
+  await nextFreeTurn();
+  const child = spawn(launch.command, launch.args, { env, cwd: launch.cwd, detached: true });
+  await once(child, 'spawn');
+  return new ProcessTree(child, table);
+}
+
+class ProcessTree implements StartedProcess {
   static readonly #living = new Set<ProcessTree>();
 
   static readonly #onHostExit = (): void => {
-    const table = isWindows ? undefined : readProcessTable();
+    let table: ProcessEntry[] | undefined;
     for (const tree of ProcessTree.#living) {
-      if (isWindows) spawnSync(TASKKILL, taskkillArguments(tree.child), { windowsHide: true });
+      table ??= tree.table.read();
       tree.#adopt(table);
       tree.#signal('SIGTERM');
     }
@@ -31,31 +40,27 @@ export class ProcessTree {
   /** The child's process group, and those that its descendants have made. */
   readonly #groups = new Set<number>();
 
-  constructor(private readonly child: ChildProcess) {
+  constructor(
+    readonly child: ChildProcessWithoutNullStreams,
+    private readonly table: ProcessTable,
+  ) {
     this.#exited = new Promise((resolve) => child.once('exit', resolve));
     if (ProcessTree.#living.size === 0) process.on('exit', ProcessTree.#onHostExit);
     ProcessTree.#living.add(this);
-    if (!isWindows) this.#addGroup(child.pid!);
+    this.#addGroup(child.pid!);
   }
 
   /** Calls `closeInput`, sends SIGTERM after half of `graceMs`, and sends SIGKILL after all of it. */
   async end(closeInput: () => void, graceMs: number): Promise<void> {
     // Find the descendants first: once the child exits, they no longer name it as their parent.
-    if (!isWindows) this.#adopt(await sharedProcessTable());
+    this.#adopt(await this.table.readShared());
     closeInput();
     await settledWithin(this.#exited, graceMs / 2);
-    if (isWindows) await this.#endOnWindows();
-    else if (!(await this.#endBy('SIGTERM', graceMs / 2))) await this.#endBy('SIGKILL', AFTER_KILL_MS);
+    if (!(await this.#endBy('SIGTERM', graceMs / 2))) await this.#endBy('SIGKILL', AFTER_KILL_MS);
     await settledWithin(this.#exited, AFTER_KILL_MS);
     ProcessTree.#living.delete(this);
     if (ProcessTree.#living.size === 0) process.off('exit', ProcessTree.#onHostExit);
     await Promise.all([...this.#groups].map(unwatchGroup));
-  }
-
-  async #endOnWindows(): Promise<void> {
-    // The id of a child that has exited may have been reused.
-    if (this.child.exitCode !== null || this.child.signalCode !== null) return;
-    await new Promise((resolve) => execFile(TASKKILL, taskkillArguments(this.child), { windowsHide: true }, resolve));
   }
 
   /** Sends `signal`, and resolves to whether the whole tree has exited within `ms`. */
@@ -73,7 +78,7 @@ export class ProcessTree {
 
   async #isAlive(): Promise<boolean> {
     if (!this.#signal(0)) return false;
-    const table = await sharedProcessTable();
+    const table = await this.table.readShared();
     this.#adopt(table);
     return table?.some(({ group }) => this.#groups.has(group)) ?? true;
   }

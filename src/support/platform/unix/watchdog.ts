@@ -1,6 +1,6 @@
 import { type ChildProcessByStdio, spawn } from 'node:child_process';
 import type { Writable } from 'node:stream';
-import { ignore } from '../../shared/errors.js';
+import { ignore } from '../../async/waiting.js';
 
 /** Keeps a list of process groups, from lines such as `+ 123` and `- 123`, and ends them when its stdin closes. */
 const SCRIPT = `

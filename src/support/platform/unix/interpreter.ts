@@ -1,8 +1,8 @@
 import { constants } from 'node:fs';
 import { access, open, readlink, realpath, stat } from 'node:fs/promises';
 import { delimiter, dirname, resolve } from 'node:path';
-import type { StdioConfig } from '../../../src/plugin/index.js';
-import { ignore } from '../../shared/errors.js';
+import { ignore } from '../../async/waiting.js';
+import type { Launch } from '../platform.js';
 
 const MAX_SHEBANG_BYTES = 1024;
 const MAX_LINKS = 40;
@@ -13,7 +13,7 @@ const DEFAULT_PATH = '/bin:/usr/bin';
  * The `PATH` for a command. A script that starts with `#!/usr/bin/env node` fails if `PATH` has no `node`, even when it
  * is given by its full path. A version manager installs the two side by side, so that folder is added then.
  */
-export async function pathFor({ command, cwd = '' }: StdioConfig, path?: string): Promise<string | undefined> {
+export async function pathFor({ command, cwd = '', env: { PATH: path } }: Launch): Promise<string | undefined> {
   if (!command.includes('/')) return path;
   const script = resolve(cwd, command);
   const interpreter = await interpreterOf(script).catch(ignore);

@@ -1,0 +1,140 @@
+import { execFile, spawnSync } from 'node:child_process';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { machineFolder, systemProgram } from './folders.js';
+
+// The watchdog is given the text of `parseTable`, `livingMembers` and `endTrees`. So they use nothing but their
+// parameters and globals, and declare no named function, which a bundler may wrap in a helper of its own.
+
+export interface ProcessEntry {
+  readonly pid: number;
+  readonly parent: number;
+  /** In milliseconds since 1970, if the lister gives it. */
+  readonly startedAt?: number;
+}
+
+/** A process of a tree. Windows soon gives an id to another process, so the id is the tree's only between two times. */
+export interface Member {
+  readonly pid: number;
+  readonly parent?: number;
+  readonly from?: number;
+  /** Absent while the process is known to run. */
+  readonly until?: number;
+}
+
+export interface Listing {
+  /** Programs that print a line for each process, to be tried in order. */
+  readonly listers: readonly (readonly [file: string, args: readonly string[]])[];
+  readonly options: { cwd: string; env: NodeJS.ProcessEnv; timeout: number; windowsHide: true };
+  /** Processes that started before any child did. */
+  readonly elders: readonly number[];
+}
+
+const MAX_LISTING_MS = 10_000;
+const CIM_QUERY =
+  'Get-CimInstance Win32_Process -Property CreationDate,ParentProcessId,ProcessId | Where-Object CreationDate | ' +
+  "ForEach-Object { '{0} {1} {2}' -f $_.CreationDate.ToFileTimeUtc(), $_.ParentProcessId, $_.ProcessId }";
+/** `wmic` starts faster, but Windows 11 24H2 and later lack it. Some builds of it, such as Wine's, have no start times. */
+const LISTERS = [
+  ['wbem\\wmic.exe', ['process', 'get', 'CreationDate,ParentProcessId,ProcessId']],
+  ['WindowsPowerShell\\v1.0\\powershell.exe', ['-NoProfile', '-NonInteractive', '-Command', CIM_QUERY]],
+  ['wbem\\wmic.exe', ['process', 'get', 'ParentProcessId,ProcessId']],
+] as const;
+/** PowerShell 7's modules would break the older PowerShell, and the host's Node options are not for the watchdog. */
+const UNWANTED_VARIABLE = /^(PSModulePath|NODE_.*)$/i;
+
+/** The index of the lister that worked last. */
+let preferred = 0;
+let nextReading: Promise<Reading | undefined> | undefined;
+
+interface Reading {
+  readonly table: ProcessEntry[];
+  readonly readAt: number;
+}
+
+export function currentListing(): Listing {
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !UNWANTED_VARIABLE.test(name)));
+  return {
+    listers: LISTERS.slice(preferred).map(([file, args]) => [systemProgram(file), args]),
+    options: { cwd: machineFolder('SystemRoot'), env, timeout: MAX_LISTING_MS, windowsHide: true },
+    elders: [process.ppid, process.pid],
+  };
+}
+
+/** The running processes, if they can be listed. Calls in the same turn share a reading, which takes up to a second. */
+export function readSharedTable(): Promise<Reading | undefined> {
+  return (nextReading ??= nextTurn().then(async () => {
+    nextReading = undefined;
+    const [first, readAt, { listers, options, elders }] = [preferred, Date.now(), currentListing()];
+    for (const [index, [file, args]] of listers.entries()) {
+      const output = await new Promise<string>((resolve) => {
+        // wmic waits for its stdin to close.
+        execFile(file, args, options, (error, stdout) => resolve(error ? '' : stdout)).stdin?.end();
+      }).catch(() => '');
+      const table = parseTable(output, elders);
+      if (!table) continue;
+      preferred = first + index;
+      return { table, readAt };
+    }
+    return undefined;
+  }));
+}
+
+/** The processes that started after the `elders`, oldest first. `undefined` if the output lists none at all. */
+export function parseTable(output: string, elders: readonly number[]): ProcessEntry[] | undefined {
+  // Without its zero bytes, UTF-16 is the same digits.
+  const rows = output.replaceAll('\0', '').matchAll(/^ *(?:(\d{14}\.\d{6}[+-]\d{3}|\d{18}) +)?(\d+) +(\d+) *\r*$/gm);
+  const table = Array.from(rows, ([, time, parent, pid]): ProcessEntry => {
+    const entry = { pid: Number(pid), parent: Number(parent) };
+    if (time === undefined) return entry;
+    // PowerShell counts tenths of a microsecond since 1601. wmic gives the local time and its offset in minutes.
+    if (time.length === 18) return { ...entry, startedAt: Number(time) / 1e4 + Date.UTC(1601, 0) };
+    const local = Date.parse(time.replace(/(....)(..)(..)(..)(..)(..\....).*/, '$1-$2-$3T$4:$5:$6Z'));
+    return { ...entry, startedAt: local + Number(time.slice(18, 21)) / 1000 - Number(time.slice(21)) * 60_000 };
+  });
+  if (table.length === 0) return undefined;
+  if (table.some(({ startedAt }) => startedAt !== undefined)) {
+    return table.filter(({ startedAt }) => startedAt).sort((a, b) => a.startedAt! - b.startedAt!);
+  }
+  // With no times, the order is all there is to go by: processes are listed as they started.
+  const places = new Map(table.map(({ pid }, index) => [pid, index]));
+  const younger = Math.max(...elders.map((pid) => places.get(pid) ?? -1)) + 1;
+  return table.filter(({ parent }, index) => index >= younger && (places.get(parent) ?? -1) < index);
+}
+
+/**
+ * The running processes that are in `known` or descend from one that is. An orphan still names its parent's id, so it
+ * is found. A process counts only if it started while that id was the tree's.
+ */
+export function livingMembers(table: readonly ProcessEntry[], known: readonly Member[], readAt: number): Member[] {
+  const members = new Map(known.map((member) => [member.pid, member]));
+  const living: Member[] = [];
+  for (const { pid, parent, startedAt = NaN } of table) {
+    const same = members.get(pid);
+    const isMember = [same?.parent === parent ? same : undefined, members.get(parent)].some(
+      (member) => member && !(startedAt < (member.from ?? NaN) || startedAt > (member.until ?? NaN)),
+    );
+    members.delete(pid);
+    if (!isMember) continue;
+    members.set(pid, { pid });
+    living.push({ pid, parent, from: startedAt || undefined, until: Math.max(readAt, startedAt || 0) });
+  }
+  return living;
+}
+
+const HELPERS = { spawnSync, parseTable, livingMembers };
+
+/** Kills all members of trees and blocks until that is done, for when the host has ended or is about to. */
+export function endTrees(known: readonly Member[], listing: Listing, helpers: typeof HELPERS): void {
+  for (const [file, args] of listing.listers) {
+    const { stdout, status } = helpers.spawnSync(file, args, { ...listing.options, encoding: 'latin1' });
+    const table = status === 0 ? helpers.parseTable(stdout, listing.elders) : undefined;
+    for (const { pid } of helpers.livingMembers(table ?? [], known, 0)) {
+      try {
+        process.kill(pid, 'SIGKILL');
+      } catch {}
+    }
+    if (table) return;
+  }
+}
+
+export const endTreesNow = (known: readonly Member[]): void => endTrees(known, currentListing(), HELPERS);
