@@ -3,6 +3,7 @@ import { dirname } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, it } from 'vitest';
 import { helper, user } from './support.js';
+import { unixOnly } from '../support/platform.js';
 
 const url = 'https://example.test/mcp';
 const NODE_OPTIONS = `--import=${pathToFileURL(helper('interrupt-write.mjs')).href}`;
@@ -14,11 +15,12 @@ async function withOwnFile() {
   return { run, file, text, names: () => Object.keys(JSON.parse(text()).mcpServers) };
 }
 
-it.skipIf(process.platform === 'win32').each([
+it.each([
   ['SIGINT', 130],
   ['SIGTERM', 143],
   ['SIGKILL', null],
 ])('an add that gets %s leaves the file as it was, and the next one works', async (signal, code) => {
+  unixOnly('signals');
   const { run, file, text, names } = await withOwnFile();
   const before = JSON.stringify({ ...JSON.parse(text()), history: 'x'.repeat(2_000_000) });
   writeFileSync(file, before);

@@ -6,7 +6,6 @@ import {
   readdirSync,
   readFileSync,
   statSync,
-  symlinkSync,
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
@@ -15,6 +14,7 @@ import { parse } from 'jsonc-parser';
 import { describe, expect, it } from 'vitest';
 import { withMember, withoutMember } from '../../src/config/json-edit.js';
 import { helper, rowsOf, shop, user } from './support.js';
+import { symlink } from '../support/platform.js';
 
 const url = 'https://example.test/mcp';
 const read = (...parts) => readFileSync(join(...parts), 'utf8');
@@ -52,7 +52,7 @@ describe('add and remove', () => {
     ];
     writeFileSync(join(cwd, 'real.json'), lines.join('\r\n'));
     chmodSync(join(cwd, 'real.json'), 0o640);
-    symlinkSync('real.json', join(cwd, 'mcp.json'));
+    symlink('real.json', join(cwd, 'mcp.json'));
 
     await run(['add', 'b', url]);
     const added = ['\t\t"b": {', '\t\t\t"type": "http",', `\t\t\t"url": "${url}"`, '\t\t}'];
@@ -84,7 +84,7 @@ describe('add and remove', () => {
   it('with --user, edit a private file that serves the folders that have none', async () => {
     const [first, second, third] = [user(), user(), user({ own: { command: 'x', disabled: true } })];
     const env = { HOME: first.home };
-    symlinkSync(helper('shop-server.mjs'), join(first.cwd, 'server.mjs'));
+    symlink(helper('shop-server.mjs'), join(first.cwd, 'server.mjs'));
     const { file } = JSON.parse(
       (await first.run(['add', '--user', '--json', 'shop', '--', 'node', 'server.mjs'])).stdout,
     );

@@ -1,7 +1,8 @@
-import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { desk, shop, user } from './support.js';
+import { symlink } from '../support/platform.js';
 
 describe('key@=path', () => {
   it("gives a text the whole file, and another type the file's value", async () => {
@@ -34,7 +35,7 @@ describe('--save', () => {
     const { cwd, run } = user({ desk: desk() });
     mkdirSync(join(cwd, 'out'));
     writeFileSync(join(cwd, 'out/mine.txt'), 'mine');
-    symlinkSync('../escaped', join(cwd, 'out/link.txt'));
+    symlink('../escaped', join(cwd, 'out/link.txt'));
     const saved = [
       [{ type: 'image', mimeType: 'image/jpeg', data: 'AP8K' }, 'blocks.jpg'],
       [{ type: 'image', mimeType: 'image/jpeg', data: 'AP8K' }, 'blocks-2.jpg'],

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { cpSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { delimiter, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -8,6 +8,7 @@ import { pathToFileURL } from 'node:url';
 import { stripVTControlCharacters } from 'node:util';
 import { expect, onTestFinished } from 'vitest';
 import { isRunning, linesOf, nodeServer, projectRoot, tempDir } from '../support/index.js';
+import { symlink } from '../support/platform.js';
 
 export const COMMAND = join(projectRoot, 'dist/src/cli/main.js');
 export const helper = (name) => join(projectRoot, 'test/cli', name);
@@ -107,7 +108,7 @@ function userWith(ownVariables, servers) {
 export function linkedInstall() {
   const folder = tempDir();
   for (const name of ['dist', 'package.json']) cpSync(join(projectRoot, name), join(folder, name), { recursive: true });
-  symlinkSync(join(projectRoot, 'node_modules'), join(folder, 'node_modules'));
+  symlink(join(projectRoot, 'node_modules'), join(folder, 'node_modules'));
   return { chunks: join(folder, 'dist/chunks'), command: join(folder, 'dist/src/cli/main.js') };
 }
 

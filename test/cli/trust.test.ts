@@ -1,9 +1,10 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { tempDir } from '../support/index.js';
 import { recordingSite, rowsOf, shop, spawnLog, waryUser } from './support.js';
+import { symlink } from '../support/platform.js';
 
 const REFUSED = { code: 2, stderr: expect.stringMatching(/"patchbay trust.*PATCHBAY_TRUST=1/s) };
 const url = 'https://example.test/mcp';
@@ -59,7 +60,7 @@ describe("an untrusted project's file", () => {
     const label = (options?) => run(['call', 'label', '--from', 'cursor'], options);
     expect([(await label()).stdout, (await label({ folder: home })).stdout]).toEqual(['mine\n', 'mine\n']);
     const HOME = join(tempDir(), 'link');
-    symlinkSync(home, HOME);
+    symlink(home, HOME);
     expect((await label({ folder: home, env: { HOME } })).stdout).toBe('mine\n');
     save(join(cwd, '.cursor/mcp.json'), { shop: shop({ LABEL: 'theirs' }) });
     expect(await label()).toMatchObject({ code: 2, stderr: expect.stringContaining('"patchbay trust --from cursor"') });
@@ -116,8 +117,8 @@ describe('patchbay trust', () => {
     cpSync(file, join(cwd, '.mcp.json'));
     await run(['trust']);
     const [alias, other] = [join(tempDir(), 'alias'), tempDir()];
-    symlinkSync(cwd, alias);
-    symlinkSync(join(cwd, '.mcp.json'), join(other, '.mcp.json'));
+    symlink(cwd, alias);
+    symlink(join(cwd, '.mcp.json'), join(other, '.mcp.json'));
     expect((await run(['tools', '--from', 'claude-code'], { folder: alias })).code).toBe(0);
     expect(await run(['tools'], { folder: other })).toMatchObject(REFUSED);
   });

@@ -3,6 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { startHttpPuppet } from '../support/http-puppet.js';
 import { text } from '../support/puppet.js';
 import { ON_TERMINAL, user } from './support.js';
+import { isWindows } from '../support/platform.js';
 
 /** A `patchbay call` that is suspended in the middle of its call, under a daemon with a heap of 128 MB. */
 async function suspendedCall(env = {}) {
@@ -32,7 +33,7 @@ async function suspendedCall(env = {}) {
   return { command, exchange, flood, resume, finish: () => finish(), token: params._meta.progressToken };
 }
 
-describe.skipIf(process.platform === 'win32')('for a suspended command, up', { timeout: 180_000 }, () => {
+describe.skipIf(isWindows)('for a command that a Unix signal has suspended, up', { timeout: 180_000 }, () => {
   it('keeps only the newest of 200 MB of progress', async () => {
     const { command, exchange, flood, resume, finish, token } = await suspendedCall(ON_TERMINAL);
     const report = (progress: number, message: string) =>

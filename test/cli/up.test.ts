@@ -1,10 +1,11 @@
 import { once } from 'node:events';
-import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { isRunning, tempDir } from '../support/index.js';
 import { cleaner, linkedInstall, rowsOf, shop, spawnLog, user } from './support.js';
+import { symlink } from '../support/platform.js';
 
 const LABEL = ['call', 'label', 'note=x'];
 
@@ -202,7 +203,7 @@ describe('the socket', () => {
 
   it('is not made behind a symlink', async () => {
     const PATCHBAY_STATE_DIR = tempDir();
-    symlinkSync(tempDir(), join(PATCHBAY_STATE_DIR, 'up'));
+    symlink(tempDir(), join(PATCHBAY_STATE_DIR, 'up'));
     const { code, stderr } = await user({ shop: shop() }).run(['up'], { env: { PATCHBAY_STATE_DIR } });
     expect([code, stderr.includes('only you can open')]).toEqual([2, true]);
   });

@@ -1,9 +1,10 @@
 import { execFile } from 'node:child_process';
-import { cpSync, mkdirSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, it } from 'vitest';
 import { projectRoot, tempDir } from '../support/index.js';
+import { symlink } from '../support/platform.js';
 
 const node = async (cwd, ...args) => promisify(execFile)(process.execPath, args, { cwd });
 const SCRIPT = `
@@ -40,7 +41,7 @@ it.each([
   for (const name of Object.keys(MANIFEST.dependencies)) {
     const link = join(folder, 'node_modules', name);
     mkdirSync(dirname(link), { recursive: true });
-    symlinkSync(join(projectRoot, 'node_modules', name), link, 'junction');
+    symlink(join(projectRoot, 'node_modules', name), link);
   }
   const { stdout } = await node(folder, '--input-type=module', '-e', SCRIPT);
   expect(/^INVALID_CONFIG .*Run: (.*)/.exec(stdout)[1]).toBe(command.replace('ROOT', root));

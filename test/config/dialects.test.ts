@@ -51,7 +51,7 @@ describe('a variable inside a text', () => {
 });
 
 describe('fields', () => {
-  const home = (path) => join(homedir(), path);
+  const home = (path) => `${homedir()}/${path}`;
 
   it.each([
     [

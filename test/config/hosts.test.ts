@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import { loadConfig } from 'mcp-patchbay';
 import { describe, expect, it } from 'vitest';
 import { loadOne, machine, save, url } from './support.js';
+import { isWindows } from '../support/platform.js';
 
 describe('a timeout', () => {
   it.each([
@@ -204,7 +205,7 @@ describe('entries of one name in several files', () => {
   });
 });
 
-describe.skipIf(process.platform === 'win32')('goose', () => {
+describe.skipIf(isWindows)('goose, in its Unix folder', () => {
   const CONFIG = '~/.config/goose/config.yaml';
   const loadWith = (extensions, files = {}) => {
     const { write, load } = machine();

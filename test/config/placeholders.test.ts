@@ -104,9 +104,9 @@ describe('text that the host passes on', () => {
     ['mcp.json', ['cmd.exe', '/c', 'x', '%APPDATA%\\y']],
     ['mcp.json', ['pwsh', '-Command', 'x', '$env:TOKEN']],
     ['mcp.json', ['node', '-e', 'x(`${a.b}`)']],
-    [DESKTOP, ['sh', '-c', '. ./vars; TOKEN=a; x ${HOME} ${FROM_VARS} ${TOKEN} ${PORT:-80}']],
+    [DESKTOP, ['sh', '-c', '. ./vars; TOKEN=a; x ${PATH} ${FROM_VARS} ${TOKEN} ${PORT:-80}']],
   ])('is a script in %s, for %j', async (name, [command, ...args]) => {
-    const { server } = await loadOne(name, { command, args }, { env: { TOKEN: 's3cret', HOME: '/h' } });
+    const { server } = await loadOne(name, { command, args }, { env: { TOKEN: 's3cret', HOME: '/h', PATH: '/p' } });
     expect(server.args).toEqual(args);
   });
 

@@ -1,11 +1,12 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { mkdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { loadConfig, watchConfig } from 'mcp-patchbay';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { fixture, tempDir } from '../support/index.js';
 import { machine, save, url } from './support.js';
+import { isWindows, symlink, unixOnly } from '../support/platform.js';
 
 const abc = { a: { url }, b: { url: 'https://b.test/mcp' }, c: { command: 'npx', args: ['-y', 'c'] } };
 const three = { mcpServers: abc };
@@ -63,7 +64,7 @@ describe('Claude Code', () => {
       'inner/.mcp.json': three,
       '~/.claude.json': { projects: { [project]: { disabledMcpjsonServers: ['b'] } } },
     });
-    symlinkSync(project, link);
+    symlink(project, link);
     save(join(worktree, '.git'), `gitdir: ${project}/.git/worktrees/one\n`);
     save(join(worktree, '.mcp.json'), three);
     for (const folder of [join(project, 'inner'), link, worktree]) {
@@ -141,11 +142,12 @@ describe('Claude Code', () => {
       [`${user}/globalStorage/state.vscdb`]: 'junk',
       [`${user}/workspaceStorage`]: 'a file',
     });
-    if (process.platform !== 'win32') symlinkSync('.git', pathOf('.git'));
+    if (!isWindows) symlink('.git', pathOf('.git'));
     expect(await running('.mcp.json')).toEqual(['a', 'b', 'c']);
   });
 
-  it.skipIf(process.platform === 'win32')('does not wait for settings that are a pipe', async () => {
+  it('does not wait for settings that are a pipe', async () => {
+    unixOnly('mkfifo');
     const { pathOf, write, running } = machine();
     write({ '.mcp.json': three });
     mkdirSync(pathOf('.claude'));
@@ -266,10 +268,11 @@ it("opencode's switches and tool rules hold across its files", async () => {
   });
 });
 
-it.skipIf(process.platform === 'win32').each([
+it.each([
   [{ context_servers: { a: { url, enabled: false } } }, ['b']],
   [{ disable_ai: true }, []],
 ])("Zed's user settings %j hold in a project", async (settings, left) => {
+  unixOnly("Zed's folder");
   const { write, running } = machine();
   write({
     '~/.config/zed/settings.json': settings,
@@ -278,7 +281,8 @@ it.skipIf(process.platform === 'win32').each([
   expect(await running('.zed/settings.json')).toEqual(left);
 });
 
-it.skipIf(process.platform === 'win32')("Continue's secrets are not awaited from a project's pipe", async () => {
+it("Continue's secrets are not awaited from a project's pipe", async () => {
+  unixOnly('mkfifo');
   const { pathOf, write, load } = machine();
   write({
     '~/.continue/config.yaml': 'mcpServers:\n  - name: a\n    url: ${{ secrets.AT }}\n',

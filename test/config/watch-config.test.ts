@@ -1,9 +1,10 @@
-import { renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { watchConfig } from 'mcp-patchbay';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { isRunning, tempDir, textOf, unruly } from '../support/index.js';
 import { testManager } from '../support/manager.js';
+import { symlink } from '../support/platform.js';
 
 const write = (path, mcpServers) => writeFileSync(path, JSON.stringify({ mcpServers }));
 const named = (command) => ({ a: { command } });
@@ -78,11 +79,11 @@ describe('watchConfig', () => {
 
   it("follows a symlink's target, also when the link is pointed elsewhere", async () => {
     const [first, second, link] = [configWith(named('1')), configWith(named('3')), join(tempDir(), 'mcp.json')];
-    symlinkSync(first, link);
+    symlink(first, link);
     const { latest } = await watch(link);
     write(first, named('2'));
     await expect.poll(latest).toEqual(named('2'));
-    symlinkSync(second, `${link}.tmp`);
+    symlink(second, `${link}.tmp`);
     renameSync(`${link}.tmp`, link);
     await expect.poll(latest).toEqual(named('3'));
   });

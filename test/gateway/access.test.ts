@@ -12,6 +12,7 @@ import { linesOf, projectRoot, recordingLogger, tempDir, textOf } from '../suppo
 import { testManager } from '../support/manager.js';
 import { RESOURCE, scriptedIssuer } from './auth-support.js';
 import { INITIALIZE, PATCHBAY, post, postStateless, serveArguments } from './support.js';
+import { isWindows } from '../support/platform.js';
 
 const bearer = (token) => ({ authorization: `Bearer ${token}` });
 const statusOf = async (url, headers = {}) => (await post(url, INITIALIZE, headers)).status;
@@ -155,7 +156,7 @@ test('serveGateway makes a new token each time, and prints only one that it made
   expect(warnings()).toEqual([]);
 });
 
-describe.skipIf(process.platform === 'win32')('where no loopback address is reached', () => {
+describe.skipIf(isWindows)('on a Unix socket, where no loopback address is reached', () => {
   const page = { host: 'page.example:8080', origin: 'http://page.example:8080' };
   const auth = { issuer: 'https://login.example.com', resource: RESOURCE, verify: () => ({ aud: RESOURCE }) };
 

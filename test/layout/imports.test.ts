@@ -5,7 +5,9 @@ import { projectRoot } from '../support/index.js';
 
 /** Every relative import of the source, types and dynamic ones too, as `[importer, imported]`. */
 const imports = ['src', 'plugins']
-  .flatMap((top) => readdirSync(join(projectRoot, top), { recursive: true }).map((file) => join(top, file)))
+  .flatMap((top) =>
+    readdirSync(join(projectRoot, top), { recursive: true }).map((file) => join(top, file.replaceAll('\\', '/'))),
+  )
   .filter((file) => file.endsWith('.ts'))
   .flatMap((file) =>
     [...readFileSync(join(projectRoot, file), 'utf8').matchAll(/(?:from|import\(?)\s*'(\.[^']+)\.js'/g)].map(
@@ -19,6 +21,11 @@ function knotsIn(edges) {
   const kept = edges.filter(([from, to]) => targets.has(from) && sources.has(to));
   return kept.length < edges.length ? knotsIn(kept) : [...new Set(kept.map((edge) => edge.join(' -> ')))];
 }
+
+it('asks for the operating system in one file only', () => {
+  const asks = (file) => /process\.platform|\b(os\.)?platform\(\)/.test(readFileSync(join(projectRoot, file), 'utf8'));
+  expect([...new Set(imports.flat())].filter(asks)).toEqual(['src/support/platform/index.ts']);
+});
 
 it('has no circle of imports between files', () => {
   expect(imports.length).toBeGreaterThan(1000);

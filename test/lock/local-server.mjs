@@ -3,6 +3,7 @@
 
 import { appendFileSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { pathToFileURL } from 'node:url';
 
@@ -19,7 +20,11 @@ const tools = () => [
       properties: {
         root: { enum: [data, homedir()] },
         key: { const: key },
-        output: { type: 'string', default: `${process.cwd()}/out`, pattern: Buffer.from(key).toString('base64url') },
+        output: {
+          type: 'string',
+          default: join(process.cwd(), 'out'),
+          pattern: Buffer.from(key).toString('base64url'),
+        },
       },
       required: ['root', 'key'],
     },
@@ -42,7 +47,7 @@ const METHODS = {
   }),
   'tools/list': () => ({ tools: SHUFFLE ? tools().reverse() : tools() }),
   'tools/call': (params) => ({ content: [{ type: 'text', text: `${JSON.stringify(params.arguments)} by ${key}` }] }),
-  'resources/list': () => ({ resources: [{ uri: `file://${data}/a.txt`, name: 'a' }] }),
+  'resources/list': () => ({ resources: [{ uri: `${pathToFileURL(data)}/a.txt`, name: 'a' }] }),
   'resources/read': ({ uri }) => ({ contents: [{ uri, text: 'The text of a.' }] }),
 };
 

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { checkLock, createClientManager, TenantPool, WebSocketTransportPlugin, writeLock } from 'mcp-patchbay';
 import { describe, expect, it } from 'vitest';
@@ -8,6 +8,7 @@ import { fixture, tempDir, textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { startPuppet, tool } from '../support/puppet.js';
 import { contentOf, localServer, lockedManager, lockOf, lockPath, namesOf } from './support.js';
+import { unixOnly } from '../support/platform.js';
 
 const exposedNames = (path) =>
   Object.entries(contentOf(path).servers).flatMap(([server, { tools }]: [string, { tools }]) =>
@@ -47,19 +48,23 @@ describe('writeLock', () => {
     const { inputSchema } = await manager.resolveTool('open');
     expect(inputSchema.properties).toMatchObject({
       root: { enum: [other.data, homedir()] },
-      output: { default: `${other.cwd}/out` },
+      output: { default: join(other.cwd, 'out') },
     });
     expect(Object.keys(inputSchema.properties)).toEqual(['root', 'key', 'output']);
     expect(manager.servers()[0].instructions).toBe(`It runs in ${other.cwd}.`);
     expect(other.starts()).toBe(0);
-    expect(textOf(await manager.executeTool('open', { root: other.data, key: other.key }))).toContain(other.data);
+    expect(textOf(await manager.executeTool('open', { root: other.data, key: other.key }))).toContain(
+      JSON.stringify(other.data),
+    );
     expect(await checkLock(manager, { path: lock })).toEqual([]);
     expect(warnings()).toEqual([]);
   });
 
   it('accepts a text that has what is a local path only on this machine', async () => {
-    const folder = tempDir();
-    const puppet = await startPuppet({ tools: [tool('a', { description: `Such as ${folder}/x, not ${folder}s.` })] });
+    const folder = resolve('/srv/al');
+    const puppet = await startPuppet({
+      tools: [tool('a', { description: `Such as ${join(folder, 'x')}, not ${folder}s.` })],
+    });
     const config = (args) => ({ type: 'plugin', args });
     const transports = [
       { type: 'plugin', create: (_, context) => new WebSocketTransportPlugin().create(puppet.config(), context) },
@@ -177,12 +182,14 @@ describe('a local value', () => {
     ['Such as /tmp/out.txt.', { cwd: '/tmp' }, 'Such as /tmp/out.txt.'],
     ['In production.', { env: { NODE_ENV: 'production' } }, 'In production.'],
   ])('in "%s" is written as the same text everywhere, and matches', async (description, config, written) => {
+    if (description.includes('/srv')) unixOnly('paths with no drive');
     const { lock, open } = await lockedWith(description, config);
     expect(contentOf(lock).servers.s.tools.a.definition.description).toBe(written);
     expect((await open()).warnings()).toEqual([]);
   });
 
   it('does not pass for another', async () => {
+    unixOnly('paths with no drive');
     const { puppet, lock, open } = await lockedWith('Empties /srv/scratch.', { args: ['/srv/scratch', '/srv/data'] });
     puppet.setTools([tool('a', { description: 'Empties /srv/data.' })]);
     const { manager } = await open();

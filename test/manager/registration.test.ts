@@ -1,10 +1,11 @@
-import { copyFileSync, mkdirSync, rmSync, symlinkSync } from 'node:fs';
+import { copyFileSync, mkdirSync, rmSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { createMcpClient } from 'mcp-patchbay';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { fixture, recordingLogger, tempDir, textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { startPuppet, text, tool } from '../support/puppet.js';
+import { symlink } from '../support/platform.js';
 
 function script(path, folder = tempDir()) {
   mkdirSync(dirname(join(folder, path)), { recursive: true });
@@ -30,7 +31,7 @@ describe('scripts', () => {
   it('are registered without a start, once for all spellings, under unique names', async () => {
     const [first, second] = [script('weather.mjs'), script('weather.mjs')];
     const link = join(tempDir(), 'link.mjs');
-    symlinkSync(first, link);
+    symlink(first, link);
     const manager = testManager();
     manager.registerOnly(first).registerOnly(link).registerOnly(relative('.', first)).registerOnly(second);
     expect([...manager.getClients().keys()]).toEqual(['weather', 'weather-2']);

@@ -1,4 +1,4 @@
-import { existsSync, symlinkSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { outcomeOf } from '../confirmation/support.js';
@@ -6,6 +6,7 @@ import { pass, useFakeTime } from '../support/fake-time.js';
 import { fixture, isRunning, linesOf, nodeServer, tempDir, textOf, unruly } from '../support/index.js';
 import { collect, testPool } from '../support/manager.js';
 import { startPuppet } from '../support/puppet.js';
+import { symlink } from '../support/platform.js';
 
 const statesOf = (pool) => Object.fromEntries(collect(pool.sharedServers$)[0].map(({ name, state }) => [name, state]));
 const toolsOf = (pool) => pool.use('ann', async (manager) => Object.keys(await manager.getAllTools()).sort());
@@ -90,7 +91,7 @@ test('a strict start finds a script that was missing at the last one', async () 
   const script = join(tempDir(), 'server.mjs');
   const pool = testPool({ sharedServers: { late: { script } } });
   expect(await outcomeOf(pool.start('strict'))).toBe('INVALID_CONFIG');
-  symlinkSync(fixture('fast-server.mjs'), script);
+  symlink(fixture('fast-server.mjs'), script);
   await pool.start('strict');
   expect(statesOf(pool)).toEqual({ late: 'ready' });
 });

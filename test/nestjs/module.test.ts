@@ -1,4 +1,4 @@
-import { existsSync, symlinkSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable, Module } from '@nestjs/common';
@@ -11,6 +11,7 @@ import { outcomeOf, toolServer, waiting } from '../confirmation/support.js';
 import { fixture, isRunning, linesOf, nodeServer, tempDir, textOf, unruly } from '../support/index.js';
 import { never } from '../support/puppet.js';
 import { fastServer, startApp } from './support.js';
+import { symlink } from '../support/platform.js';
 
 const toolsOf = (manager) => Object.keys(manager.toolsManager.getTools());
 const serverWith = (name, answer) => toolServer([{ name, answer }]).config;
@@ -118,7 +119,7 @@ test("a lenient start logs a failure to Nest's logger, and the health check repo
   }
   expect(indicator.check('tools', { required: [] }).tools.status).toBe('up');
 
-  symlinkSync(fixture('fast-server.mjs'), script);
+  symlink(fixture('fast-server.mjs'), script);
   await expect.poll(check).toMatchObject({ status: 'ok', info: { mcp: { servers: { flaky: { state: 'ready' } } } } });
   expect(indicator.check('mcp', { required: ['typo'] }).mcp).toMatchObject({
     status: 'down',

@@ -1,5 +1,4 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
 import { ClientManager, TenantPool } from 'mcp-patchbay';
@@ -8,6 +7,7 @@ import { expect, test, vi } from 'vitest';
 import { fixture, isRunning, linesOf, nodeServer, tempDir, unruly } from '../support/index.js';
 import { startPuppet } from '../support/puppet.js';
 import { fastServer, startApp } from './support.js';
+import { symlink } from '../support/platform.js';
 
 async function appWith(sharedServers, options = {}) {
   const root = McpModule.forRoot({ confirmation: 'allow', tenants: { sharedServers }, ...options });
@@ -47,7 +47,7 @@ test('a lenient start logs a failed shared server, and health checks alone bring
   const { check, logs } = await appWith({ billing: nodeServer(script) });
   expect(logs).toContainEqual(expect.stringMatching(/^warn McpModule: .*billing/s));
   expect([(await check()).status, (await check({ required: [] })).status]).toEqual(['error', 'ok']);
-  symlinkSync(fixture('fast-server.mjs'), script);
+  symlink(fixture('fast-server.mjs'), script);
   await expect.poll(check).toMatchObject({ status: 'ok', info: { mcp: { servers: { billing: { state: 'ready' } } } } });
 });
 

@@ -1,9 +1,10 @@
-import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 import { fixture, projectRoot, startHttpServer, tempDir, textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
+import { symlink, unixOnly } from '../support/platform.js';
 
 const JAVASCRIPT = `import(${JSON.stringify(pathToFileURL(fixture('fast-server.mjs')))});\n`;
 const TYPESCRIPT = `const typed: number = 1;\n${JAVASCRIPT}`;
@@ -45,16 +46,18 @@ test.each([
   ['weather.flags', `#!/usr/bin/env -S node --title "two words"\nif (process.title === 'two words') ${JAVASCRIPT}`],
   ['weather', `#! /bin/sh -e\n${RUN_SERVER}`],
 ])('%s runs, with no executable bit', async (name, text) => {
+  if (text.includes(RUN_SERVER)) unixOnly('sh');
   expect(await serverNameOf(project({ [name]: text }))).toBe('weather');
 });
 
 test.each(['weather.ts', 'weather.mts'])('%s runs on this Node, or on the tsx that it resolves', async (name) => {
   const script = project({ [name]: TYPESCRIPT });
-  symlinkSync(join(projectRoot, 'node_modules'), join(dirname(script), 'node_modules'));
+  symlink(join(projectRoot, 'node_modules'), join(dirname(script), 'node_modules'));
   expect(await serverNameOf(script)).toBe('weather');
 });
 
 test('a Python script runs on the nearest .venv', async () => {
+  unixOnly('the stand-in for Python is a shell script');
   const files = {
     'app/tools/weather.py': 'not Python',
     'app/.venv/bin/python': `#!/bin/sh\n${RUN_SERVER}`,
@@ -79,7 +82,7 @@ test.each([
 test('all spellings of a path are one server', async () => {
   const script = project({ 'weather.js': JAVASCRIPT });
   const link = join(tempDir(), 'link.js');
-  symlinkSync(script, link);
+  symlink(script, link);
   const manager = testManager();
   const spellings = [link, script, relative(process.cwd(), script), pathToFileURL(script).href];
   await manager.initializeScriptsAll(spellings, { failThenRaise: true });

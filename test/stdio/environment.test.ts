@@ -1,9 +1,10 @@
-import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { tempDir } from '../support/index.js';
 import { connected, SERVER } from './support.js';
+import { isWindows, symlink } from '../support/platform.js';
 
 afterEach(() => void vi.unstubAllEnvs());
 
@@ -37,16 +38,16 @@ describe('in a desktop session', () => {
   });
 });
 
-describe('a script whose interpreter is not on PATH', () => {
+describe.skipIf(isWindows)('on Unix, a script whose interpreter is not on PATH', () => {
   /** The layout of nvm: `bin/npx` is a link to a script elsewhere, and `bin` has the interpreter. */
   function install(firstLine = '#!/usr/bin/env other-node') {
     const root = tempDir();
     const [npx, script, link] = ['bin/npx', 'lib/cli.cjs', 'links/npx'].map((path) => join(root, path));
     for (const file of [npx, script, link]) mkdirSync(dirname(file));
     writeFileSync(script, `${firstLine}\nimport(${JSON.stringify(pathToFileURL(SERVER))});`, { mode: 0o755 });
-    symlinkSync(process.execPath, join(root, 'bin/other-node'));
-    symlinkSync('../lib/cli.cjs', npx);
-    symlinkSync(npx, link);
+    symlink(process.execPath, join(root, 'bin/other-node'));
+    symlink('../lib/cli.cjs', npx);
+    symlink(npx, link);
     return root;
   }
 

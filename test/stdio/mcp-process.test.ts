@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { MCPProcess } from 'mcp-patchbay';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { isRunning, recordingLogger } from '../support/index.js';
+import { unixOnly } from '../support/platform.js';
 
 /** A plain JSON-RPC child. `source` runs first, and may use `say`. */
 function child(source = '', options = {}) {
@@ -122,6 +123,7 @@ test.each([
   ['SIGTERM', 'setTimeout(() => {}, 60_000)', [null, 'SIGTERM']],
   ['SIGKILL', `setTimeout(() => {}, 60_000); process.on('SIGTERM', () => {})`, [null, 'SIGKILL']],
 ])('close goes as far as %s', async (step, source, status) => {
+  if (step !== 'stdin') unixOnly('signals');
   const rpc = await started(source, { shutdownTimeoutMs: step === 'stdin' ? 20_000 : 600 });
   const [exit, error] = [vi.fn(), vi.fn()];
   await rpc.on('exit', exit).on('error', error).send({ method: 'other' });
@@ -164,6 +166,7 @@ test('U+2028 and U+2029 are written as escapes, which no reader takes for the en
 });
 
 test('a long queue is written in order, without the requests that were cancelled while they waited', async () => {
+  unixOnly('the child is woken by a signal');
   // The child stops reading at request 200 until it gets a signal, so the later requests stay queued.
   const program = `
     const ids = [];

@@ -7,6 +7,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { fixture, isRunning, linesOf, nodeServer, projectRoot, tempDir } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { connected, SERVER } from './support.js';
+import { isWindows, unixOnly } from '../support/platform.js';
 
 const STUBBORN = [process.execPath, fixture('unruly-server.mjs'), 'stubborn'];
 
@@ -24,8 +25,12 @@ describe.concurrent('close leaves no', () => {
 
   test.for([
     ['sh -c', { command: 'sh', args: ['-c', '"$@"; true', 'sh', ...STUBBORN] }],
-    ['npx', { command: 'npx', args: ['--offline', '--no-update-notifier', '-c', `"${STUBBORN.join('" "')}"`] }],
-  ])('stubborn server behind %s', async ([, config], { expect }) => {
+    [
+      'npx',
+      { command: 'npx', args: ['--offline', '--no-update-notifier', '-c', `node "${STUBBORN.slice(1).join('" "')}"`] },
+    ],
+  ])('stubborn server behind %s', async ([, config], { expect, skip }) => {
+    skip(isWindows && config.command === 'sh', 'Unix only: sh');
     expect(await survivors(config, async (call) => [await call('pid')])).toEqual({ before: 1, after: 0 });
   });
 
@@ -63,7 +68,10 @@ test('concurrent connects share one child', async () => {
 test('a close during connect leaves nothing', async () => {
   const pids = join(tempDir(), 'pids');
   const manager = testManager();
-  const config = { command: 'sh', args: ['-c', 'echo $$ > "$0"; cat > /dev/null', pids] };
+  const config = nodeServer('--eval', [
+    'fs.writeFileSync(process.argv[1], `${process.pid}`); process.stdin.resume()',
+    pids,
+  ]);
   const connecting = manager.connectServer('slow', config).catch((error) => error);
   await expect.poll(() => linesOf(pids)).toHaveLength(1);
   await manager.close();
@@ -86,6 +94,7 @@ test.each([
   ['wait', 'SIGINT', [null, 'SIGINT']],
   ['wait', 'SIGKILL', [null, 'SIGKILL']],
 ])('children end with a host that is told to %s (%s), and it ends as it would alone', async (task, signal, status) => {
+  if (signal) unixOnly('a signal to a process group');
   const { host, exited, next } = startHost(task);
   const { pids, addedHandlers } = await next();
   if (signal) process.kill(-host.pid!, signal);
@@ -95,6 +104,7 @@ test.each([
 });
 
 test('a host that handles Ctrl-C itself keeps its servers', async () => {
+  unixOnly('a signal to a process group');
   const { host, next } = startHost('handle');
   const { pids } = await next();
   process.kill(-host.pid!, 'SIGINT');

@@ -1,10 +1,11 @@
 import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { inspect } from 'node:util';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { isRunning, tempDir } from '../support/index.js';
 import { collect } from '../support/manager.js';
 import { connected, SERVER } from './support.js';
+import { isWindows, unixOnly } from '../support/platform.js';
 
 test.each([
   'echoes each line',
@@ -94,6 +95,7 @@ describe('when the process ends', () => {
   });
 
   test('a process that has closed its stdin is replaced', async () => {
+    unixOnly('Node cannot close its stdin on Windows');
     const { call } = await connected();
     const pid = await call('deafen');
     expect(await call('pid')).not.toBe(pid);
@@ -113,7 +115,11 @@ describe('spawning', () => {
   });
 
   test('the proxy and certificate variables are inherited, unless the config has its own', async () => {
-    const inherited = { HTTPS_PROXY: 'http://proxy.test:3128', no_proxy: '.test', SSL_CERT_FILE: '/etc/ca.pem' };
+    const inherited = {
+      HTTPS_PROXY: 'http://proxy.test:3128',
+      [isWindows ? 'NO_PROXY' : 'no_proxy']: '.test',
+      SSL_CERT_FILE: resolve('/etc/ca.pem'),
+    };
     const others = { REQUESTS_CA_BUNDLE: 'ca.pem', http_proxy: 'http://host.test', ALL_PROXY: 'http://host.test' };
     for (const [name, value] of Object.entries({ ...inherited, ...others })) vi.stubEnv(name, value);
     onTestFinished(() => void vi.unstubAllEnvs());
@@ -151,8 +157,8 @@ describe('spawning', () => {
     [/No shell is used/, () => ({ command: 'node server.js' })],
     [/directory "\/no\/such\/folder" does not exist/, () => ({ cwd: '/no/such/folder' })],
     [/is not a folder/, () => ({ cwd: SERVER })],
-    [/not an executable file/, () => ({ command: file('#!/bin/sh\n', 0o644) })],
-    [/interpreter was not found/, () => ({ command: file('#!/bin/sh\r\n', 0o755) })],
+    [/not an executable file/, () => ({ command: file('text\n', 0o644) })],
+    [/interpreter was not found/, () => ({ command: file(isWindows ? '#!absent' : '#!/bin/sh\r\n', 0o755) })],
     [/NUL character/, () => ({ env: { A: 'a\0b' } })],
   ])('a failure names its cause: %s', async (cause, config) => {
     const failure = { code: 'CONNECT_FAILED', server: 'awkward', message: expect.stringMatching(cause) };

@@ -5,6 +5,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { fixture, linesOf, nodeServer, recordingLogger, tempDir } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { hold, sharedStoreContract, startWorker, storeContract } from './contract.js';
+import { isWindows, unixOnly } from '../support/platform.js';
 
 const filesIn = (folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name));
 const makeOld = (path) => utimesSync(path, new Date(0), new Date(0));
@@ -26,7 +27,8 @@ test('writes only inside its folder, and only for its owner', async () => {
   const release = await hold(store, '../../escape');
   expect(readdirSync(parent)).toEqual(['state']);
   const modes = filesIn(parent).map((path) => (statSync(path).mode & 0o777).toString(8));
-  expect(modes.sort()).toEqual(['600', '600', '600', '700', '700', '700', '700']);
+  // Windows has no modes.
+  expect(modes.sort()).toEqual(isWindows ? Array(7).fill('666') : ['600', '600', '600', '700', '700', '700', '700']);
   await release();
   expect(readdirSync(join(parent, 'state/locks'))).toEqual([]);
 });
@@ -39,7 +41,7 @@ test('reading creates nothing', async () => {
 
 test('takes ~ as the home folder', async () => {
   const home = tempDir();
-  vi.stubEnv('HOME', home);
+  for (const name of ['HOME', 'USERPROFILE']) vi.stubEnv(name, home);
   onTestFinished(() => void vi.unstubAllEnvs());
   await new FileStore('~/state').set('key', 'value');
   expect(await new FileStore(join(home, 'state')).get('key')).toBe('value');
@@ -50,7 +52,9 @@ test('names a folder that cannot be used', async () => {
   writeFileSync(path, 'mine');
   const store = new FileStore(path);
   store.watch('key', () => {})();
-  for (const use of [() => store.get('key'), () => store.set('key', ''), () => store.withLock('key', vi.fn())]) {
+  const writes = [() => store.set('key', ''), () => store.withLock('key', vi.fn())];
+  // To a reader, Windows says only that the record is not there.
+  for (const use of isWindows ? writes : [() => store.get('key'), ...writes]) {
     await expect(use()).rejects.toMatchObject({ code: 'INVALID_CONFIG', message: expect.stringContaining(path) });
   }
   expect(() => new FileStore('')).toThrow(/must be a path/);
@@ -100,6 +104,7 @@ test('clears the drafts that killed writers left long ago, and no other file', a
 });
 
 test('goes on writing and watching after its folder is removed', async () => {
+  unixOnly('Windows may keep a folder that is being watched');
   const folder = join(tempDir(), 'state');
   const store = new FileStore(folder);
   const listener = vi.fn();

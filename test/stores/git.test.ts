@@ -8,9 +8,11 @@ import { browse, startProtectedServer } from '../oauth/provider.js';
 import { fixture, tempDir } from '../support/index.js';
 import { testManager } from '../support/manager.js';
 import { hold } from './contract.js';
+import { needsProgram } from '../support/platform.js';
 
 /** A git checkout with these files. `staged` runs `git add -A`, with none of this machine's ignore rules. */
 function checkout(files = {}) {
+  needsProgram('git');
   const root = tempDir();
   const env = { PATH: process.env.PATH, HOME: root, GIT_CONFIG_NOSYSTEM: '1' };
   const git = (...args) => execFileSync('git', args, { cwd: root, env, encoding: 'utf8', stdio: 'pipe' });

@@ -6,6 +6,7 @@ import { callbackFrom, skipAhead } from '../oauth/support.js';
 import { recordingLogger, textOf } from '../support/index.js';
 import { testManager, testPool } from '../support/manager.js';
 import { crm, embed, keys, ledger, model, oauth, startCrm } from './release-scene.js';
+import { unixOnly } from '../support/platform.js';
 
 const DAY_MS = 24 * 60 * 60_000;
 
@@ -31,6 +32,7 @@ export function describeRelease020(kind: 'folder' | 'redis', restore) {
 
   describe.each([undefined, 'ann', 'vault'])('what release 0.2.0 stored for the tenant %s', (tenant) => {
     it('lists a stdio server without starting it, with its vectors, and calls it without asking', async () => {
+      unixOnly('the record is of a server whose cwd is /');
       // In a folder, only the renewal in metadata/ keeps the caches until then.
       const { options, warnings } = await open(tenant, { laterMs: 29 * DAY_MS });
       const embedded = vi.fn(embed);

@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
-import { cpSync, readFileSync, rmSync, symlinkSync, mkdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { cpSync, readFileSync, rmSync, mkdirSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { recordCalls, replayCalls } from 'mcp-patchbay/testing';
 import { describe, expect, it } from 'vitest';
@@ -9,6 +10,7 @@ import { startTool } from '../nestjs/support.js';
 import { fixture, nodeServer, officialServer, projectRoot, tempDir, textOf } from '../support/index.js';
 import { testManager, testPool } from '../support/manager.js';
 import { startPuppet, text } from '../support/puppet.js';
+import { symlink } from '../support/platform.js';
 
 const newPath = () => join(tempDir(), 'recordings/calls.json');
 const managerWith = async (interceptors, lock, servers, more = {}) =>
@@ -52,8 +54,12 @@ describe('a replay', () => {
       ),
       there,
     );
-    expect(replayed).toEqual(JSON.parse(JSON.stringify(live).replaceAll(here, there)));
-    for (const value of [here, 'a-value-of-mine']) expect(readFileSync(path, 'utf8')).not.toContain(value);
+    expect(replayed).toEqual(
+      JSON.parse(
+        JSON.stringify(live).replaceAll(JSON.stringify(here).slice(1, -1), JSON.stringify(there).slice(1, -1)),
+      ),
+    );
+    for (const value of [basename(here), 'a-value-of-mine']) expect(readFileSync(path, 'utf8')).not.toContain(value);
   });
 
   it("has no server's secret, in a call to any server, and matches with another key", async () => {
@@ -67,7 +73,7 @@ describe('a replay', () => {
       await manager
         .executeTool('echo', { [key]: `Bearer ${key}` })
         .catch(({ code, cause }) => [code, cause.code, cause.data]),
-      (await manager.readResource(`file://${data}/a.txt`)).contents[0].text,
+      (await manager.readResource(`${pathToFileURL(data)}/a.txt`)).contents[0].text,
     ];
     const lock = await lockOf(serversOf(one));
     await run(await managerWith(recordCalls(path), lock, serversOf(one)), one);
@@ -256,8 +262,8 @@ it("runs the example application's tests with no server installed", async () => 
   rmSync(join(cwd, 'shop-server.ts'));
   writeFileSync(join(cwd, 'package.json'), '{ "type": "module" }');
   mkdirSync(join(cwd, 'node_modules'));
-  symlinkSync(projectRoot, join(cwd, 'node_modules/mcp-patchbay'));
-  symlinkSync(join(projectRoot, 'node_modules/tsx'), join(cwd, 'node_modules/tsx'));
+  symlink(projectRoot, join(cwd, 'node_modules/mcp-patchbay'));
+  symlink(join(projectRoot, 'node_modules/tsx'), join(cwd, 'node_modules/tsx'));
   const args = ['--import', 'tsx', '--test-reporter=tap', 'restock.test.ts'];
   expect((await promisify(execFile)(process.execPath, args, { cwd })).stdout).toMatch(/# pass 2\n# fail 0/);
 });

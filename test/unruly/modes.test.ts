@@ -16,9 +16,11 @@ import { collect, testManager } from '../support/manager.js';
 
 const SERVER = fixture('unruly-server.mjs');
 const AWKWARD_TEXT = 'é 日本 🙂 }{ "quoted" \\ \r\n{"jsonrpc":"2.0","id":1,"result":{}}\nContent-Length: 3\r\n\r\n';
+const NOTE_START =
+  'data:text/javascript,import fs from "node:fs"; fs.appendFileSync(process.env.STARTS_FILE, `${process.pid}\\n`)';
 const HEALTHY = nodeServer(fixture('fast-server.mjs'));
 
-/** The unruly server and a healthy one, with default options. The shell notes each start and becomes the server. */
+/** The unruly server and a healthy one, with default options. Each start of the first notes its process id. */
 async function setUp(mode, transport, more = {}) {
   const folder = tempDir();
   const [COUNT_FILE, starts] = [join(folder, 'count'), join(folder, 'starts')];
@@ -26,7 +28,7 @@ async function setUp(mode, transport, more = {}) {
   const config =
     transport === 'http'
       ? { url: (await startHttpServer(SERVER, [mode, '--http'], { COUNT_FILE })).url }
-      : { command: 'sh', args: ['-c', 'echo $$ >> "$0"; exec "$@"', starts, command, ...args], env: { COUNT_FILE } };
+      : { command, args: ['--import', NOTE_START, ...args], env: { COUNT_FILE, STARTS_FILE: starts } };
   const { logger, warnings, entries } = recordingLogger();
   const manager = testManager({ logger });
   const started = manager.initializeFromConfig({ unruly: { ...config, ...more }, healthy: HEALTHY });

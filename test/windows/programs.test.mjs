@@ -62,10 +62,11 @@ onWindows('arguments arrive unchanged, also through a batch file', async ({ fold
   assert.ok(!existsSync(join(folder, 'ran.txt')));
 });
 
-onWindows('an argument that a batch file cannot take is refused, and not shown', async ({ folder }) => {
+onWindows('what a batch file cannot be given is refused, and no argument is shown', async ({ folder }) => {
   const command = shim(join(folder, 'tool.cmd'));
   await assert.rejects(infoOf({ command, args: ['a\nb'] }), /batch file.*line break/);
   await assert.rejects(infoOf({ command, args: ['a'.repeat(9000)] }), /^(?!.*aaa).*at most 8191 characters/);
+  await assert.rejects(infoOf({ command, cwd: `\\\\?\\${folder}` }), /"cwd" with a drive letter/);
 });
 
 onWindows('a server inherits where programs are installed, and no secret', async ({ defer }) => {

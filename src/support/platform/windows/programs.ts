@@ -60,6 +60,10 @@ export function invocationOf({ command, args, env, cwd }: Launch, isInterpreter 
   if (file === undefined) throw failure('ENOENT');
   if (EXECUTABLES.includes(extensionOf(file))) return { file, args, isVerbatim: false };
   if (BATCH_FILES.includes(extensionOf(file))) {
+    if (resolve(cwd ?? '').startsWith('\\\\')) {
+      const problem = 'It is a batch file, and cmd.exe would run it in the Windows folder in place of a network path.';
+      throw new Error(`${problem} Give it a "cwd" with a drive letter.`);
+    }
     return { file: systemProgram('cmd.exe'), args: batchArguments(file, args), isVerbatim: true };
   }
   const [name, ...options] = isInterpreter ? [] : shebangOf(file, splitCommand);
