@@ -1,5 +1,6 @@
 import { appendFile, readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { retryWhileBusy } from '../../src/plugin/index.js';
 import { unlessMissing } from './file-system.js';
 
 const HASH = '[0-9a-f]'.repeat(40);
@@ -27,7 +28,7 @@ export async function keepOutOfGit(folder: string): Promise<void> {
 }
 
 function ignoreFileOf(folder: string): Promise<string | undefined> {
-  return readFile(join(folder, '.gitignore'), 'utf8').catch(unlessMissing);
+  return retryWhileBusy(() => readFile(join(folder, '.gitignore'), 'utf8'), ['EBUSY']).catch(unlessMissing);
 }
 
 /** Appends the missing rules. A `.gitignore` that this creates also ignores itself; an existing one stays tracked. */
@@ -36,5 +37,8 @@ export async function ignoreInGit(folder: string, rules: readonly string[]): Pro
   const missing = rules.filter((rule) => !old?.split(/\r?\n/).includes(rule));
   if (missing.length === 0) return;
   const lines = old === undefined ? [HEADING, '/.gitignore', ...missing] : ['', HEADING, ...missing];
-  await appendFile(join(folder, '.gitignore'), `${lines.join('\n')}\n`, { mode: 0o600 });
+  await retryWhileBusy(
+    () => appendFile(join(folder, '.gitignore'), `${lines.join('\n')}\n`, { mode: 0o600 }),
+    ['EBUSY'],
+  );
 }

@@ -77,7 +77,8 @@ async function replaceIfUnchanged(
       throw new Error(`${target} could not be replaced (${error.code}). ${advice}`, { cause: error });
     });
   } finally {
-    await retryWhileBusy(() => rm(draft, { force: true }));
+    // The next edit removes a draft that stays.
+    await retryWhileBusy(() => rm(draft, { force: true })).catch(ignore);
     process.off('exit', removeDraft);
   }
 }

@@ -50,7 +50,7 @@ function listedWords(program: EntryFields, field: string): Word[] | undefined {
 function commandWords(program: EntryFields, field: string, line: 'whole' | 'split'): Word[] {
   const written = program.raw(field) ?? '';
   if (Array.isArray(written)) return listedWords(program, field) ?? [];
-  if (line === 'whole' || typeof written !== 'string' || !/^([\w.-]+|"[^"]+") /.test(written))
+  if (line === 'whole' || typeof written !== 'string' || !/^([\w.-]+ |"[^"]+"( |$))/.test(written))
     return [[written, field]];
   try {
     return platform.splitCommand(written).map((word) => [word, field]);

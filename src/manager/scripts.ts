@@ -9,10 +9,10 @@ import { PatchbayError } from '../contracts/errors.js';
 import type { ScriptOptions } from '../contracts/options.js';
 import { checkOptions, type Rules, rules } from '../support/options/check.js';
 import { unusedName } from '../support/text/text.js';
+import { isSamePath } from '../support/process/paths.js';
 import { ServerEntry } from './server-entry.js';
 import { ServerTable } from './server-table.js';
 import { Startup } from './startup.js';
-import { isSamePath } from '../support/process/paths.js';
 
 export type ScriptOrClient = string | McpClientLike;
 

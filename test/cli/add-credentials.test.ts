@@ -4,6 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { credentialsIn } from '../../src/cli/sources/credentials.js';
 import { tempDir } from '../support/index.js';
 import { user } from './support.js';
+import { unixOnly } from '../support/platform.js';
 
 const url = 'https://example.test/mcp';
 const header = ['-H', 'Authorization: Bearer hunter2-key'];
@@ -26,6 +27,7 @@ describe('add with a literal credential', () => {
   });
 
   it('saves it only in a private file outside a project, or with --literal', async () => {
+    unixOnly('file modes');
     const { cwd, run } = user();
     const add = (name, ...more) => run(['add', name, url, ...header, '--json', ...more]);
     const [elsewhere, checkout] = [join(tempDir(), 'mcp.json'), tempDir()];

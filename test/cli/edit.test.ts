@@ -14,7 +14,7 @@ import { parse } from 'jsonc-parser';
 import { describe, expect, it } from 'vitest';
 import { withMember, withoutMember } from '../../src/config/json-edit.js';
 import { helper, rowsOf, shop, user } from './support.js';
-import { symlink } from '../support/platform.js';
+import { symlink, unixOnly } from '../support/platform.js';
 
 const url = 'https://example.test/mcp';
 const read = (...parts) => readFileSync(join(...parts), 'utf8');
@@ -38,6 +38,7 @@ describe('add and remove', () => {
   });
 
   it('keep every other byte of a file, its mode, and a symlink to it', async () => {
+    unixOnly('file modes');
     const { cwd, run } = user();
     const lines = [
       '\ufeff// top',
@@ -82,6 +83,7 @@ describe('add and remove', () => {
   });
 
   it('with --user, edit a private file that serves the folders that have none', async () => {
+    unixOnly('file modes');
     const [first, second, third] = [user(), user(), user({ own: { command: 'x', disabled: true } })];
     const env = { HOME: first.home };
     symlink(helper('shop-server.mjs'), join(first.cwd, 'server.mjs'));

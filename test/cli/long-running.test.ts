@@ -16,7 +16,7 @@ describe('watch', () => {
     const spawns = spawnLog();
     const { stdout, stderr } = user({ shop: shop(spawns.env) }).start(['watch']);
     await expect.poll(stderr).toContain('Watching 6 tools');
-    process.kill(Number(spawns.pids()[0]), 'SIGUSR2');
+    spawns.changeTools();
     await expect.poll(stdout).toBe('+\trefund\tshop\n-\tlabel\tshop\n~\torder\tshop\n');
   });
 

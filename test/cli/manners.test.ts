@@ -6,6 +6,7 @@ import { stripVTControlCharacters } from 'node:util';
 import { describe, expect, it } from 'vitest';
 import { fixture, isRunning, linesOf, nodeServer, tempDir, unruly } from '../support/index.js';
 import { helper, ON_TERMINAL, rowsOf, shop, spawnLog, user } from './support.js';
+import { unixOnly } from '../support/platform.js';
 
 const MB = 1024 * 1024;
 const fast = nodeServer(fixture('fast-server.mjs'));
@@ -132,6 +133,7 @@ describe('Ctrl-C', () => {
     ['call', () => ['call', 'hang', '-c', 'mcp.json']],
     ['run', ({ SPAWN_FILE }) => ['run', `SPAWN_FILE=${SPAWN_FILE}`, process.execPath, helper('shop-server.mjs')]],
   ])('ends %s quietly, and leaves no process', async (_, argsFor) => {
+    unixOnly('signals');
     const spawns = spawnLog();
     const { child, ended } = user({ shop: shop(spawns.env) }).start(argsFor(spawns.env));
     child.stdin.write(`${hang}\n`);
@@ -142,6 +144,7 @@ describe('Ctrl-C', () => {
   });
 
   it.each([1, 2])('pressed %i times also ends a server that ignores signals, and a grandchild', async (times) => {
+    unixOnly('signals');
     const { start } = user({ stubborn: unruly('stubborn'), parent: unruly('grandchild') });
     const { child, stdout, ended } = start(['serve']);
     const send = (message) => child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`);

@@ -1,7 +1,8 @@
 // A stdio MCP server with something for each command. With `--stateless` it speaks only 2026-07-28.
-// Each start appends its process id to SPAWN_FILE, and it is careless with API_KEY. SIGUSR2 changes its tools.
+// Each start appends its process id to SPAWN_FILE, and it is careless with API_KEY. It changes its tools
+// when a file of that name with ".change" appears.
 
-import { appendFileSync } from 'node:fs';
+import { appendFileSync, existsSync, rmSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 
 const { SPAWN_FILE, API_KEY = 'no-key', LABEL = 'shop' } = process.env;
@@ -79,10 +80,13 @@ if (SPAWN_FILE) appendFileSync(SPAWN_FILE, `${process.pid}\n`);
 process.stderr.write(`Starting with the key ${API_KEY}${ESCAPES}\n`);
 if (process.argv.includes('--die')) process.exit(3);
 
-process.on('SIGUSR2', () => {
+const watcher = setInterval(() => {
+  if (!SPAWN_FILE || !existsSync(`${SPAWN_FILE}.change`)) return;
+  rmSync(`${SPAWN_FILE}.change`);
   TOOLS.splice(0, 2, tool('order', 'Is closed today.'), tool('refund', 'Pays back.'));
   process.stdout.write(`${JSON.stringify({ jsonrpc: '2.0', method: 'notifications/tools/list_changed' })}\n`);
-});
+}, 50);
+watcher.unref();
 
 createInterface({ input: process.stdin }).on('line', (line) => {
   const { id, method, params } = JSON.parse(line);

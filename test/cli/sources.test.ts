@@ -3,6 +3,7 @@ import { delimiter, join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { fixture, linesOf, projectRoot, startHttpServer, tempDir } from '../support/index.js';
 import { helper, rowsOf, shop, user } from './support.js';
+import { unixOnly } from '../support/platform.js';
 
 const namesIn = ({ stdout }) => rowsOf(stdout).map(([name]) => name);
 const off = { command: 'never-started', disabled: true };
@@ -82,6 +83,7 @@ describe('where servers come from', () => {
   });
 
   it('is a profile of official servers, at the versions that are tested', async () => {
+    unixOnly('the stand-in for npx is a shell script');
     const bin = tempDir();
     // In place of a download, it runs the copy that is installed here.
     const npx = `#!/bin/sh\necho "$3" >> "${bin}/asked"\nname=\${3%@*}\nshift 3\nexec node "${projectRoot}/node_modules/$name/dist/index.js" "$@"\n`;

@@ -4,8 +4,10 @@ import { delimiter, join } from 'node:path';
 import { expect, it } from 'vitest';
 import { tempDir } from '../support/index.js';
 import { helper, shop, waryUser } from './support.js';
+import { unixOnly } from '../support/platform.js';
 
 it("git stages nothing of a state folder in the project, and a profile's npx does not run there", async () => {
+  unixOnly('the stand-in for npx is a shell script');
   const { home, cwd, run, up } = waryUser({ shop: shop() });
   const bin = tempDir();
   const npx = `#!/bin/sh\npwd -P > "$MEMORY_FILE_PATH"\nexec "${process.execPath}" "${helper('shop-server.mjs')}"\n`;

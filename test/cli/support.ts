@@ -8,13 +8,16 @@ import { pathToFileURL } from 'node:url';
 import { stripVTControlCharacters } from 'node:util';
 import { expect, onTestFinished } from 'vitest';
 import { isRunning, linesOf, nodeServer, projectRoot, tempDir } from '../support/index.js';
-import { symlink } from '../support/platform.js';
+import { symlink, unixOnly } from '../support/platform.js';
 
 export const COMMAND = join(projectRoot, 'dist/src/cli/main.js');
 export const helper = (name) => join(projectRoot, 'test/cli', name);
 export const shop = (env = {}, args = []) => nodeServer(helper('shop-server.mjs'), args, { env });
 export const desk = (env = {}, args = []) => nodeServer(helper('desk-server.mjs'), args, { env });
 export const ON_TERMINAL = { NODE_OPTIONS: `--import=${pathToFileURL(helper('as-terminal.mjs')).href}` };
+
+/** The variables that make `home` the user's folder, on every system. */
+export const homeAt = (home) => ({ HOME: home, USERPROFILE: home, APPDATA: home, LOCALAPPDATA: home });
 
 /** A user with a home and a project folder of their own, whose `mcp.json` has `servers`. They trust any folder. */
 export const user = (servers?) => userWith({ PATCHBAY_TRUST: '1' }, servers);
@@ -30,14 +33,7 @@ function userWith(ownVariables, servers) {
   };
   if (servers) save(join(cwd, 'mcp.json'), servers);
 
-  const variables = {
-    PATH: process.env.PATH,
-    HOME: home,
-    USERPROFILE: home,
-    APPDATA: home,
-    LOCALAPPDATA: home,
-    ...ownVariables,
-  };
+  const variables = { PATH: process.env.PATH, ...homeAt(home), ...ownVariables };
 
   /** Starts the built command on real pipes, and leaves its stdin open. */
   function start(args, env = {}, { folder = cwd, command = COMMAND } = {}) {
@@ -68,6 +64,7 @@ function userWith(ownVariables, servers) {
 
   /** Runs a shell's line on a pseudo-terminal, which `script` provides, with `patchbay` on the PATH. */
   function inTerminal(line, env = {}) {
+    unixOnly('a pseudo-terminal');
     const bin = tempDir();
     writeFileSync(join(bin, 'patchbay'), `#!/bin/sh\nexec "${process.execPath}" "${COMMAND}" "$@"\n`, { mode: 0o755 });
     const sized = `stty cols 200 rows 50; ${line}`;
@@ -116,7 +113,12 @@ export function linkedInstall() {
 export function spawnLog() {
   const SPAWN_FILE = join(tempDir(), 'spawns');
   const lines = () => linesOf(SPAWN_FILE);
-  return { env: { SPAWN_FILE }, lines, pids: () => lines().filter(Number) };
+  return {
+    env: { SPAWN_FILE },
+    lines,
+    pids: () => lines().filter(Number),
+    changeTools: () => writeFileSync(`${SPAWN_FILE}.change`, ''),
+  };
 }
 
 export const rowsOf = (stdout) =>

@@ -3,8 +3,8 @@ import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { tempDir } from '../support/index.js';
-import { recordingSite, rowsOf, shop, spawnLog, waryUser } from './support.js';
-import { symlink } from '../support/platform.js';
+import { homeAt, recordingSite, rowsOf, shop, spawnLog, waryUser } from './support.js';
+import { isWindows, symlink } from '../support/platform.js';
 
 const REFUSED = { code: 2, stderr: expect.stringMatching(/"patchbay trust.*PATCHBAY_TRUST=1/s) };
 const url = 'https://example.test/mcp';
@@ -26,7 +26,7 @@ describe("an untrusted project's file", () => {
     const { url: site, requests } = await recordingSite();
     const { cwd, file, save, run, spawns } = strangers();
     // Whoever reads it waits for ever.
-    execFileSync('mkfifo', [join(cwd, 'secrets')]);
+    if (!isWindows) execFileSync('mkfifo', [join(cwd, 'secrets')]);
     save(file, {
       shop: shop(spawns.env),
       site: { url: site, headers: { Key: '${HOME}' } },
@@ -128,7 +128,7 @@ describe('patchbay trust', () => {
     const [outside, inside] = [tempDir(), ['--state-dir', '.patchbay']];
     await run(['trust', '--state-dir', outside]);
     cpSync(outside, join(cwd, '.patchbay'), { recursive: true });
-    await run(['trust', ...inside], { env: { HOME: tempDir() } });
+    await run(['trust', ...inside], { env: homeAt(tempDir()) });
     for (const args of [inside, ['--state-dir', join(cwd, '.patchbay')]]) {
       expect(await run(['tools', ...args])).toMatchObject(REFUSED);
     }

@@ -5,6 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { browse, startProtectedServer } from '../oauth/provider.js';
 import { isRunning, linesOf, nodeServer, officialServer, tempDir, unruly } from '../support/index.js';
 import { desk, helper, linkedInstall, ON_TERMINAL, shop, spawnLog, user } from './support.js';
+import { unixOnly } from '../support/platform.js';
 
 const everything = () => nodeServer(officialServer('everything'));
 const KEY = { API_KEY: 'sk-live-0123456789' };
@@ -166,6 +167,7 @@ describe('commands through up', () => {
   });
 
   it('leave the server running when they are interrupted, and say so when up ends under them', async () => {
+    unixOnly('signals');
     const spawns = spawnLog();
     const { run, start, up } = user({ shop: shop(spawns.env) });
     await up();
@@ -187,7 +189,7 @@ describe('commands through up', () => {
     await run(['call', 'label', 'note=x']);
     const { stdout, stderr } = start(['watch']);
     await expect.poll(stderr).toContain('Watching 6 tools');
-    process.kill(Number(spawns.pids()[0]), 'SIGUSR2');
+    spawns.changeTools();
     await expect.poll(stdout).toBe('+\trefund\tshop\n-\tlabel\tshop\n~\torder\tshop\n');
     expect((await run(['tools'])).stdout).toContain('Pays back.');
     save(join(cwd, 'mcp.json'), { added: unruly('ok') });

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { isRunning, tempDir } from '../support/index.js';
 import { cleaner, linkedInstall, rowsOf, shop, spawnLog, user } from './support.js';
-import { symlink } from '../support/platform.js';
+import { isWindows, symlink, unixOnly } from '../support/platform.js';
 
 const LABEL = ['call', 'label', 'note=x'];
 
@@ -19,7 +19,9 @@ async function withShopUp(args = [], serverEnv = {}, upEnv = {}) {
   const pid = await person.up(args, { env });
   await run(LABEL);
   const alive = () => spawns.pids().map(isRunning);
-  return { ...person, run, env, pid, server, spawns, alive, sockets: join(env.PATCHBAY_STATE_DIR, 'up') };
+  const own = join(person.home, 'patchbay/up');
+  const sockets = isWindows ? join(own, readdirSync(own)[0]) : join(env.PATCHBAY_STATE_DIR, 'up');
+  return { ...person, run, env, pid, server, spawns, alive, sockets };
 }
 
 describe('up, status and down', () => {
@@ -125,6 +127,7 @@ describe('the daemon', () => {
   });
 
   it('closes a connection that sends something other than JSON, and serves the next command', async () => {
+    unixOnly('it connects to the socket');
     const { run, alive, sockets } = await withShopUp();
     const greet = async (greeting) => {
       const socket = connect(join(sockets, readdirSync(sockets)[0]));
@@ -188,12 +191,14 @@ describe('a command gets a server of its own', () => {
 
 describe('the socket', () => {
   it('is in a folder that only its user can open', async () => {
+    unixOnly('file modes');
     const { sockets } = await withShopUp();
     const paths = [sockets, ...readdirSync(sockets).map((name) => join(sockets, name))];
     expect(paths.map((path) => statSync(path).mode & 0o777)).toEqual([0o700, 0o600]);
   });
 
   it('is not used once others can open that folder', async () => {
+    unixOnly('file modes');
     const { run, sockets } = await withShopUp();
     chmodSync(sockets, 0o777);
     for (const line of [LABEL, ['up']]) {
@@ -202,6 +207,7 @@ describe('the socket', () => {
   });
 
   it('is not made behind a symlink', async () => {
+    unixOnly('a socket in the state folder');
     const PATCHBAY_STATE_DIR = tempDir();
     symlink(tempDir(), join(PATCHBAY_STATE_DIR, 'up'));
     const { code, stderr } = await user({ shop: shop() }).run(['up'], { env: { PATCHBAY_STATE_DIR } });
@@ -209,6 +215,7 @@ describe('the socket', () => {
   });
 
   it('is found under a state folder whose path is too long for one', async () => {
+    unixOnly("the limit on a socket's path");
     const PATCHBAY_STATE_DIR = join(tempDir(), 'ü'.repeat(60));
     mkdirSync(PATCHBAY_STATE_DIR);
     const { run, pid, alive } = await withShopUp([], {}, { PATCHBAY_STATE_DIR });

@@ -3,11 +3,13 @@ import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
+import { unixOnly } from '../support/platform.js';
 
 const program = fileURLToPath(new URL('two-calls.mjs', import.meta.url));
 
 /** Runs the program on a pseudo-terminal, which `script` provides. */
 function runInTerminal() {
+  unixOnly('a pseudo-terminal');
   const command =
     process.platform === 'linux'
       ? ['-qec', 'exec "$NODE" "$PROGRAM"', '/dev/null']

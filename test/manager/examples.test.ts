@@ -2,6 +2,7 @@ import { execFile, execFileSync } from 'node:child_process';
 import { promisify } from 'node:util';
 import { expect, it } from 'vitest';
 import { projectRoot, tempDir } from '../support/index.js';
+import { isWindows } from '../support/platform.js';
 
 const run = (name, env = {}) =>
   promisify(execFile)(process.execPath, ['--import', 'tsx', `examples/${name}.ts`], {
@@ -18,6 +19,8 @@ it('runs the tour, and leaves no process', async () => {
   expect(stdout).toContain('read_text_file -> Hello from the notes server.');
   expect(stdout).toContain('drafts__read_text_file -> Hello from the drafts server.');
   expect(stdout).toMatch(/DENIED: .*"write_file"/);
+  // test/windows shows that no process is left there.
+  if (isWindows) return;
   expect(execFileSync('ps', ['-A', '-ww', '-o', 'args='], { encoding: 'utf8' })).not.toContain(folder);
 });
 

@@ -55,8 +55,8 @@ test('notifications and requests go both ways', async () => {
   const rpc = await started(`say({ id: 'q', method: 'ask' })`);
   rpc.on('request', ({ id }) => void rpc.write({ id, result: 42 }));
   expect(await once(rpc, 'notification')).toMatchObject([{ params: { result: 42 } }]);
-  await rpc.write({ method: 'hello' });
-  expect(await once(rpc, 'notification')).toMatchObject([{ params: { method: 'hello' } }]);
+  const [heard] = await Promise.all([once(rpc, 'notification'), rpc.write({ method: 'hello' })]);
+  expect(heard).toMatchObject([{ params: { method: 'hello' } }]);
 });
 
 test('a request that nobody listens for is refused', async () => {

@@ -23,6 +23,13 @@ onWindows('JSON on stdin is sent with the pairs, from cmd and from a program', a
   assert.match(piped('{"b":2}', { MSYSTEM: 'MINGW64' }).stderr, /Stdin was not read as arguments/);
 });
 
+onWindows('an empty pipe gives no warning', async (context) => {
+  const { cwd, env } = userIn(context, { a: server({ NO_PARAMETERS: '1' }) });
+  const { status, stderr } = spawnSync(process.execPath, [COMMAND, 'call', 'info'], { cwd, env, encoding: 'utf8' });
+  assert.equal(status, 0);
+  assert.doesNotMatch(stderr, /stdin/i);
+});
+
 onWindows('a stdin that is left open and silent does not hang the command', async (context) => {
   const { start } = userIn(context, { a: server() });
   const [bare, withPair] = await Promise.all(

@@ -60,7 +60,12 @@ export async function impliedArguments(inputSchema: unknown, hasPairs: boolean):
   };
   // A pipe cannot be inspected without consuming bytes that its next reader needs.
   if (isShells) {
-    if (pipe === 'shared' || (listsNames && !hasParameters)) return skipStdin();
+    const takesNone = listsNames && !hasParameters;
+    if (takesNone && pipe === 'unknown') {
+      const { bytes, hasEnded } = await readUntilSilent(BUFFERED_WAIT_MS);
+      if (hasEnded && bytes.length === 0) return {};
+    }
+    if (takesNone || pipe === 'shared') return skipStdin();
     const { bytes, hasEnded } = await waitForInput(pipe === 'own' ? PIPE_WAIT_MS : SOCKET_WAIT_MS, PIPE_WAIT_MS);
     if (!hasEnded && (pipe === 'own' || bytes.length > 0)) throw silentStdin();
     if (!hasEnded) return skipStdin();

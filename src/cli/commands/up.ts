@@ -63,6 +63,8 @@ function startDaemon(options: DaemonOptions): Promise<boolean> {
       if ('error' in report) reject(deserializeError(report.error));
       else if (report.isStarted) resolve(true);
     });
+    // After a send that is not done at once, as on Windows, Node would let this process exit before 'close'.
+    child.channel?.ref();
     child.send(options);
   });
 }

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { matchesAny } from '../../support/text/glob.js';
+import { platform } from '../../support/platform/index.js';
 import { home } from '../host-paths.js';
 import { HOSTS } from '../hosts.js';
 import { member } from '../sections.js';
@@ -14,7 +15,6 @@ import {
   type SwitchContext,
   textsIn,
 } from './switch.js';
-import { platform } from '../../support/platform/index.js';
 
 /** A server's name as Claude Code writes it inside a tool's name. */
 const normaliseName = (name: string): string => name.replace(/[^\w-]/g, '_');

@@ -1,10 +1,10 @@
 import { join } from 'node:path';
+import { platform } from '../../support/platform/index.js';
 import { copilotHome } from '../host-paths.js';
 import { member } from '../sections.js';
 import { withinCheckout } from './folders.js';
 import { allowList, denyList } from './server-lists.js';
 import { namesUnder, offIfListed, type Switch, type SwitchContext } from './switch.js';
-import { platform } from '../../support/platform/index.js';
 
 export async function copilotSwitches({ folder, read }: SwitchContext): Promise<Switch[]> {
   const settings = await read([

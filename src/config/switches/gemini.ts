@@ -1,10 +1,10 @@
 import { dirname, join } from 'node:path';
 import { foldersUpFrom } from '../../support/process/real-paths.js';
+import { platform } from '../../support/platform/index.js';
 import { geminiHome, pathFromEnv } from '../host-paths.js';
 import { member, membersOf } from '../sections.js';
 import { canonical, nearestValues } from './folders.js';
 import { namesUnder, offIf, offIfListed, type SettingsFile, type Switch, type SwitchContext } from './switch.js';
-import { platform } from '../../support/platform/index.js';
 
 const normaliseName = (name: string): string => name.trim().toLowerCase();
 

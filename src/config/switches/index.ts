@@ -1,4 +1,5 @@
 import { basename, resolve } from 'node:path';
+import { isSamePath } from '../../support/process/paths.js';
 import { workspaceOf } from '../dialects.js';
 import { type ConfigHost, usualFiles } from '../hosts.js';
 import { claudeProjectOf, sectionsOf } from '../sections.js';
@@ -11,7 +12,6 @@ import { gooseSwitches } from './goose.js';
 import { codexSwitches, crushSwitches, opencodeSwitches, zedSwitches } from './layered-entries.js';
 import { settingsReader } from './settings-reader.js';
 import { namesUnder, offIfListed, type Switch, type SwitchContext } from './switch.js';
-import { isSamePath } from '../../support/process/paths.js';
 
 export interface ParseOptions {
   readonly workspace?: string;

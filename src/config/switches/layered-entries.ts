@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { isRecord } from '../../support/json/json.js';
 import { foldersUpFrom } from '../../support/process/real-paths.js';
+import { platform } from '../../support/platform/index.js';
 import { type ConfigHost, HOSTS } from '../hosts.js';
 import { member, membersOf, opencodeFilters, sectionsOf, switchOf } from '../sections.js';
 import { canonical, nearestValues, projectFolders, withinCheckout } from './folders.js';
 import { offIf, type SettingsFile, type Switch, type SwitchContext, textsIn } from './switch.js';
-import { platform } from '../../support/platform/index.js';
 
 // Codex, Crush, opencode and Zed have a flag in the entry itself, and one server may have entries in several files.
 

@@ -1,5 +1,6 @@
 import { resolve } from 'node:path';
 import type { ServerConfig } from '../../contracts/config.js';
+import { isSamePath } from '../../support/process/paths.js';
 import { quoted } from '../../support/text/text.js';
 import { toolsOnAll } from '../entry.js';
 import { switchOf } from '../sections.js';
@@ -25,7 +26,7 @@ export class SwitchedServers {
     const decisions = this.switches.flatMap((ask) => ask(name, config.disabled ? undefined : config) ?? []);
     if (decisions.some(({ isRejected }) => isRejected)) this.rejected.add(name);
     const offBy = decisions.find((decision) => decision.offBy)?.offBy;
-    if (offBy !== undefined && offBy !== resolve(this.path) && switchOf(entry) !== 'off') {
+    if (offBy !== undefined && !isSamePath(offBy, resolve(this.path)) && switchOf(entry) !== 'off') {
       const names = this.#namesByFile.get(offBy) ?? [];
       this.#namesByFile.set(offBy, names);
       names.push(name);

@@ -60,7 +60,7 @@ export interface StartedProcess {
  * - `socket`: two-way, as a Node program gives its child. It is often left open with nothing to send.
  * - `own`: a shell's pipe, made for this command alone.
  * - `shared`: a pipe that may have another reader, such as a shell's loop.
- * - `unknown`: a pipe with no other reader, from a shell or from a program that may never write.
+ * - `unknown`: a one-way pipe that is taken to be this command's, from a shell or a program that may never write.
  */
 export type PipeKind = 'socket' | 'own' | 'shared' | 'unknown';
 

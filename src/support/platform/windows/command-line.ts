@@ -66,7 +66,7 @@ function inQuotes(text: string): string {
     .replace(/\\+/g, (slashes, at: number) =>
       (text[at + slashes.length] ?? '"') === '"' ? slashes + slashes : slashes,
     )
-    // cmd.exe does not know `\"`. Two quotes leave it inside the quoted text, and the program reads them as one.
+    // cmd.exe does not know `\"`. Two quotes leave it inside the quoted text, and the C runtime reads them as one.
     .replaceAll('"', '""')
     // Quotes do not stop `%NAME%`. So an empty part of a variable follows each `%`, and no name can start there.
     .replaceAll('%', '%%cd:~,%');

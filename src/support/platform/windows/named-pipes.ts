@@ -55,6 +55,9 @@ export const namedPipes: LocalSockets = {
       if (await receivesKey(socket, listenerKey)) return;
     }
     const error: NodeJS.ErrnoException | null = socket.errored;
+    if (error?.code === 'EPERM') {
+      throw new Error('"patchbay up" was started as administrator. Run "patchbay down" in such a terminal.');
+    }
     // A pipe that is gone, or that is now someone else's, is like a Unix socket on which nothing listens.
     if (error && !['ENOENT', 'EPIPE', 'EOF', 'ECONNRESET'].includes(error.code ?? '')) throw error;
     throw Object.assign(new Error(`Nothing listens at ${path}.`), { code: 'ECONNREFUSED' });

@@ -21,9 +21,16 @@ export interface Member {
   readonly until?: number;
 }
 
+interface Lister {
+  readonly file: string;
+  readonly args: readonly string[];
+  /** Whether a failure of this one ends the search. The next is then tried only if it succeeds and lists nothing. */
+  readonly isLastSafe?: boolean;
+}
+
 export interface Listing {
   /** Programs that print a line for each process, to be tried in order. */
-  readonly listers: readonly (readonly [file: string, args: readonly string[]])[];
+  readonly listers: readonly Lister[];
   readonly options: { cwd: string; env: NodeJS.ProcessEnv; timeout: number; windowsHide: true };
   /** Processes that started before any child did. */
   readonly elders: readonly number[];
@@ -33,17 +40,23 @@ const MAX_LISTING_MS = 10_000;
 const CIM_QUERY =
   'Get-CimInstance Win32_Process -Property CreationDate,ParentProcessId,ProcessId | Where-Object CreationDate | ' +
   "ForEach-Object { '{0} {1} {2}' -f $_.CreationDate.ToFileTimeUtc(), $_.ParentProcessId, $_.ProcessId }";
-/** `wmic` starts faster, but Windows 11 24H2 and later lack it. Some builds of it, such as Wine's, have no start times. */
-const LISTERS = [
-  ['wbem\\wmic.exe', ['process', 'get', 'CreationDate,ParentProcessId,ProcessId']],
-  ['WindowsPowerShell\\v1.0\\powershell.exe', ['-NoProfile', '-NonInteractive', '-Command', CIM_QUERY]],
-  ['wbem\\wmic.exe', ['process', 'get', 'ParentProcessId,ProcessId']],
-] as const;
+const LISTERS: readonly Lister[] = [
+  // It starts faster than PowerShell, but Windows 11 24H2 and later lack it.
+  { file: 'wbem\\wmic.exe', args: ['process', 'get', 'CreationDate,ParentProcessId,ProcessId'] },
+  {
+    file: 'WindowsPowerShell\\v1.0\\powershell.exe',
+    args: ['-NoProfile', '-NonInteractive', '-Command', CIM_QUERY],
+    isLastSafe: true,
+  },
+  // For Wine, which has no start times and whose PowerShell does nothing. Without times, a reused id can mislead.
+  { file: 'wbem\\wmic.exe', args: ['process', 'get', 'ParentProcessId,ProcessId'] },
+];
 /** PowerShell 7's modules would break the older PowerShell, and the host's Node options are not for the watchdog. */
 const UNWANTED_VARIABLE = /^(PSModulePath|NODE_.*)$/i;
 
 /** The index of the lister that worked last. */
 let preferred = 0;
+let lastReading = Promise.resolve<Reading | undefined>(undefined);
 let nextReading: Promise<Reading | undefined> | undefined;
 
 interface Reading {
@@ -54,29 +67,40 @@ interface Reading {
 export function currentListing(): Listing {
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !UNWANTED_VARIABLE.test(name)));
   return {
-    listers: LISTERS.slice(preferred).map(([file, args]) => [systemProgram(file), args]),
+    listers: LISTERS.slice(preferred).map((lister) => ({ ...lister, file: systemProgram(lister.file) })),
     options: { cwd: machineFolder('SystemRoot'), env, timeout: MAX_LISTING_MS, windowsHide: true },
     elders: [process.ppid, process.pid],
   };
 }
 
-/** The running processes, if they can be listed. Calls in the same turn share a reading, which takes up to a second. */
+/**
+ * The running processes, if they can be listed. A reading starts a program, so there is one at a time, and all calls
+ * that come meanwhile share the next.
+ */
 export function readSharedTable(): Promise<Reading | undefined> {
-  return (nextReading ??= nextTurn().then(async () => {
-    nextReading = undefined;
-    const [first, readAt, { listers, options, elders }] = [preferred, Date.now(), currentListing()];
-    for (const [index, [file, args]] of listers.entries()) {
-      const output = await new Promise<string>((resolve) => {
-        // wmic waits for its stdin to close.
-        execFile(file, args, options, (error, stdout) => resolve(error ? '' : stdout)).stdin?.end();
-      }).catch(() => '');
-      const table = parseTable(output, elders);
-      if (!table) continue;
-      preferred = first + index;
-      return { table, readAt };
-    }
-    return undefined;
-  }));
+  return (nextReading ??= lastReading =
+    lastReading
+      .then(() => nextTurn())
+      .then(() => {
+        nextReading = undefined;
+        return readTable();
+      }));
+}
+
+async function readTable(): Promise<Reading | undefined> {
+  const [readAt, { listers, options, elders }] = [Date.now(), currentListing()];
+  for (const [index, { file, args, isLastSafe }] of listers.entries()) {
+    const output = await new Promise<string | undefined>((resolve) => {
+      // wmic waits for its stdin to close.
+      execFile(file, args, options, (error, stdout) => resolve(error ? undefined : stdout)).stdin?.end();
+    }).catch(() => undefined);
+    if (output === undefined && isLastSafe) break;
+    const table = parseTable(output ?? '', elders);
+    if (!table) continue;
+    preferred += index;
+    return { table, readAt };
+  }
+  return undefined;
 }
 
 /** The processes that started after the `elders`, oldest first. `undefined` if the output lists none at all. */
@@ -125,7 +149,7 @@ const HELPERS = { spawnSync, parseTable, livingMembers };
 
 /** Kills all members of trees and blocks until that is done, for when the host has ended or is about to. */
 export function endTrees(known: readonly Member[], listing: Listing, helpers: typeof HELPERS): void {
-  for (const [file, args] of listing.listers) {
+  for (const { file, args, isLastSafe } of listing.listers) {
     const { stdout, status } = helpers.spawnSync(file, args, { ...listing.options, encoding: 'latin1' });
     const table = status === 0 ? helpers.parseTable(stdout, listing.elders) : undefined;
     for (const { pid } of helpers.livingMembers(table ?? [], known, 0)) {
@@ -133,7 +157,7 @@ export function endTrees(known: readonly Member[], listing: Listing, helpers: ty
         process.kill(pid, 'SIGKILL');
       } catch {}
     }
-    if (table) return;
+    if (table || (status !== 0 && isLastSafe)) return;
   }
 }
 
