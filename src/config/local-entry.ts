@@ -1,6 +1,6 @@
 import { messageOf } from '../contracts/errors.js';
 import { isRecord } from '../support/json/json.js';
-import { platform } from '../support/platform/index.js';
+import { splitCommand } from '../support/process/command-line.js';
 import { withHome } from '../support/process/paths.js';
 import { argumentPlaces } from './argument-places.js';
 import { parseDotenv } from './document.js';
@@ -53,7 +53,7 @@ function commandWords(program: EntryFields, field: string, line: 'whole' | 'spli
   if (line === 'whole' || typeof written !== 'string' || !/^([\w.-]+ |"[^"]+"( |$))/.test(written))
     return [[written, field]];
   try {
-    return platform.splitCommand(written).map((word) => [word, field]);
+    return splitCommand(written).map((word) => [word, field]);
   } catch (error) {
     return program.fail(field, messageOf(error));
   }

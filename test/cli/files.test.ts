@@ -65,11 +65,11 @@ describe('--save', () => {
         ['call', 'photo', '--json'],
       ].map((args) => run([...args, '--save', 'a/b'])),
     );
-    expect(read.stdout).toBe('a/b/logo.png\n');
+    expect(read.stdout).toBe(`${join('a/b/logo.png')}\n`);
     expect(JSON.parse(call.stdout).content[1]).toEqual({
       type: 'image',
       mimeType: 'image/png',
-      savedTo: 'a/b/photo.png',
+      savedTo: join('a/b/photo.png'),
     });
   });
 

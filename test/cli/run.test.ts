@@ -1,6 +1,7 @@
 import { quote } from 'shlex';
 import { describe, expect, it } from 'vitest';
 import { helper, user } from './support.js';
+import { isWindows } from '../support/platform.js';
 
 const commandOf = (script, rest = '') => `${quote(process.execPath)} ${quote(helper(script))} ${rest}`;
 const linesFor = (requests) =>
@@ -80,7 +81,7 @@ describe('run', () => {
   });
 
   it('splits the command as a shell would, runs no shell, and passes on only the variables that are named', async () => {
-    const command = `GREETING='hello you' ${commandOf('plain-server.mjs', `refuse "a b" c\\ d '' $HOME ; *`)}`;
+    const command = `GREETING='hello you' ${commandOf('plain-server.mjs', `refuse "a b" ${isWindows ? 'c" "d' : 'c\\ d'} '' $HOME ; *`)}`;
     const { results } = await send(command, [{ id: 1, method: 'argv' }], [], { UNRELATED: 'set' });
     expect(results).toEqual([['a b', 'c d', '', '$HOME', ';', '*', 'hello you', null]]);
   });

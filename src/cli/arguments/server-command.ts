@@ -2,6 +2,7 @@ import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { messageOf, tryOrNothing } from '../../contracts/errors.js';
 import { platform } from '../../support/platform/index.js';
+import { splitCommand } from '../../support/process/command-line.js';
 import { withHome } from '../../support/process/paths.js';
 import { UsageError } from '../terminal/invocation.js';
 
@@ -29,7 +30,7 @@ function wordsOf(line: string): string[] {
   if (isPath && tryOrNothing(() => statSync(withHome(line)).isFile())) return [line];
   let words: string[];
   try {
-    words = platform.splitCommand(line);
+    words = splitCommand(line);
   } catch (error) {
     throw new UsageError(`The command ${messageOf(error)}.`);
   }

@@ -39,6 +39,7 @@ export class RawPeer {
   readonly #options: MCPProcessOptions;
   #child: MCPProcess;
   #handshake: Promise<void> | undefined;
+  #restarting: Promise<void> | undefined;
   #owesInitialized = false;
   #isStateless = false;
   #isClosed = false;
@@ -72,6 +73,8 @@ export class RawPeer {
       this.#handshake ??= this.#shakeHands({ mayBePlain: !MCP_METHOD.test(method) });
       if (MCP_METHOD.test(method)) await this.#handshake;
       else if (isFirst) await settledWithin(this.#handshake, PLAIN_WAIT_MS);
+      // Ending a process can take longer than that wait.
+      await this.#restarting;
     }
     if (this.#owesInitialized && method !== INITIALIZED) await this.#child.write({ method: INITIALIZED });
     this.#owesInitialized = false;
@@ -107,7 +110,7 @@ export class RawPeer {
     } catch (error) {
       if (this.#isClosed || (error instanceof PatchbayError && error.code === 'TIMEOUT')) return;
       if (!mayBePlain) throw error;
-      await this.#restart();
+      await (this.#restarting = this.#restart());
     }
   }
 

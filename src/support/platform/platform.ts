@@ -13,8 +13,8 @@ export interface Platform {
   /** Whether `%NAME%` is how this system's shell writes a variable. */
   readonly hasPercentVariables: boolean;
 
-  /** A command line's words. Throws if its quotes are not closed, with a message that follows the line's name. */
-  readonly splitCommand: (line: string) => string[];
+  /** Splits a command line, on a system whose rules are not those of a POSIX shell. */
+  readonly splitCommand?: (line: string) => string[];
   /** A path in quotes, for a command that the user is told to type. */
   quotePath(path: string): string;
   /** The command here for an interpreter that is named as on Unix, such as `python3` or `/bin/sh`. */

@@ -1,7 +1,6 @@
 import { statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { split } from 'shlex';
 import type { HostFolders, Platform } from './platform.js';
 import { sockets } from './unix/sockets.js';
 
@@ -13,13 +12,6 @@ export const unix: Omit<Platform, 'start' | 'threadTime' | 'hostFolders' | 'stdi
   addedVariables: {},
   variableKey: (name) => name,
   hasPercentVariables: false,
-  splitCommand(line) {
-    try {
-      return split(line);
-    } catch {
-      throw new Error('has a quote that is not closed, or ends in a backslash');
-    }
-  },
   quotePath: (path) => `'${path.replaceAll("'", String.raw`'\''`)}'`,
   interpreter: (name) => name,
   venvPython: 'bin/python',

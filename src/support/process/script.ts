@@ -7,6 +7,7 @@ import type { StdioConfig } from '../../contracts/config.js';
 import { platform } from '../platform/index.js';
 import { shebangOf } from '../platform/shebang.js';
 import { childEnvironment } from './child-environment.js';
+import { splitCommand } from './command-line.js';
 import { withHome } from './paths.js';
 import { quoted } from '../text/text.js';
 
@@ -105,7 +106,7 @@ function pythonFor(folder: string): string {
 function fromShebang(path: string): Launcher {
   let words: string[];
   try {
-    words = shebangOf(path, platform.splitCommand);
+    words = shebangOf(path, splitCommand);
   } catch (error) {
     throw invalid(path, `has a first line that cannot be read: ${messageOf(error)}`, error);
   }
