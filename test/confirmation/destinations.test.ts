@@ -50,8 +50,8 @@ it('asks again in another folder, and keeps the approval of each until it is rev
 }, 30_000);
 
 it("resumes a task only in the task's own folder", async () => {
-  const [first, second, config] = [testManager(), testManager(), project()];
-  await Promise.all([first.connectServer('s', config), second.connectServer('s', { ...config, cwd: project().cwd })]);
+  const [config, { cwd }, first, second] = [project(), project(), testManager(), testManager()];
+  await Promise.all([first.connectServer('s', config), second.connectServer('s', { ...config, cwd })]);
   const reference = JSON.stringify(await first.startTask('echo', { text: 'a' }));
   await first.resumeTask(reference);
   await expect(second.resumeTask(reference)).rejects.toMatchObject({ code: 'NOT_FOUND' });

@@ -13,6 +13,7 @@ import { testPool } from '../support/manager.js';
 import { form, never, startPuppet, text, tool } from '../support/puppet.js';
 import { batchOf, hangingCalls, KB, MB, messagesIn, poolGateway, startPost } from './budget-support.js';
 import { envelope, INITIALIZE, post, postStateless, TASKS } from './support.js';
+import { unixOnly } from '../support/platform.js';
 
 const refusalNaming = (limit) => ({ code: -32000, message: expect.stringContaining(`(budget.${limit})`) });
 const hang = (id, args = {}) => ({ id, method: 'tools/call', params: { name: 'hang', arguments: args } });
@@ -143,6 +144,7 @@ describe('bytes', () => {
   });
 
   test('of results that are not read keep further ones out, until their client goes', async () => {
+    unixOnly('Windows takes a whole write into its own buffers');
     const puppet = await startPuppet({ answers: { 'tools/call': () => text('x'.repeat(12 * MB)) } });
     const { openSession, call } = await poolGateway({
       sharedServers: { big: puppet.config() },

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { expect, it, onTestFinished } from 'vitest';
 import { fixture, nodeServer, officialServer, recordingLogger, tempDir, textOf } from '../support/index.js';
 import { testManager } from '../support/manager.js';
@@ -10,7 +11,7 @@ async function everythingOver(mode, path) {
   const port = await reservePort();
   const child = spawn(
     process.execPath,
-    ['--import', fixture('loopback-only.mjs'), officialServer('everything'), mode],
+    ['--import', pathToFileURL(fixture('loopback-only.mjs')).href, officialServer('everything'), mode],
     {
       env: { PORT: `${port}` },
       stdio: ['ignore', 'ignore', 'pipe'],

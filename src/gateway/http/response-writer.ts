@@ -66,5 +66,9 @@ export class ResponseWriter extends ClientWriter<ServerResponse> {
 export function sendJson(response: ServerResponse, status: number, body: object, more?: OutgoingHttpHeaders): void {
   const json = stringifyExactly(body);
   const headers = { 'content-type': 'application/json', 'content-length': Buffer.byteLength(json), ...more };
-  response.writeHead(status, headers).end(json);
+  response.writeHead(status, headers);
+  if (status !== 429 || response.shouldKeepAlive || response.req.complete) return void response.end(json);
+  // To close a connection on which a body still arrives resets it, and Windows then drops the refusal unread.
+  response.write(json);
+  response.req.once('end', () => response.end()).resume();
 }
