@@ -301,11 +301,17 @@ describe('a long result', () => {
 
 test('the example runs two agents on one server process', async () => {
   const logSpawns = `import { subscribe } from 'node:diagnostics_channel';
-    subscribe('child_process', ({ process: child }) => child.once('spawn', () => console.log('Spawned', ...child.spawnargs)));`;
+    subscribe('child_process', ({ process: child }) => child.once('spawn', () => console.log('Spawned', JSON.stringify(child.spawnargs))));`;
   const preload = `data:text/javascript,${encodeURIComponent(logSpawns)}`;
   const stdout = await runNode('--import', 'tsx', '--import', preload, 'examples/toolsets.ts');
   expect(stdout.match(/^Spawned .*server-filesystem/gm)).toHaveLength(1);
-  expect(stdout.slice(stdout.indexOf('Billing')).trim().split('\n')).toEqual([
+  expect(
+    stdout
+      .slice(stdout.indexOf('Billing'))
+      .replace(/^Spawned .*\n/gm, '')
+      .trim()
+      .split('\n'),
+  ).toEqual([
     'Billing has: read_mcp_result, write_file',
     expect.stringMatching(/^> write_file: Successfully wrote to .*1001\.txt$/),
     'Support has: read_mcp_result, read_account',
