@@ -47,7 +47,7 @@ const METHODS = {
   }),
   'tools/list': () => ({ tools: SHUFFLE ? tools().reverse() : tools() }),
   'tools/call': (params) => ({ content: [{ type: 'text', text: `${JSON.stringify(params.arguments)} by ${key}` }] }),
-  'resources/list': () => ({ resources: [{ uri: `${pathToFileURL(data)}/a.txt`, name: 'a' }] }),
+  'resources/list': () => ({ resources: [{ uri: `${pathToFileURL(data).href}/a.txt`, name: 'a' }] }),
   'resources/read': ({ uri }) => ({ contents: [{ uri, text: 'The text of a.' }] }),
 };
 

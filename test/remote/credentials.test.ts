@@ -47,7 +47,7 @@ describe('headers', () => {
       const error = { code: -32603, message: `bad ${request.headers.authorization}` };
       if (stream) response.writeHead(202).end();
       failures.push(() => fail({ jsonrpc: '2.0', id: request.message.id, error }, response, stream));
-      if (failures.length === CALLS) for (const send of failures) setImmediate(send);
+      if (failures.length === CALLS) for (const send of failures) setImmediate(() => send());
       return true;
     });
     let minted = 0;

@@ -73,7 +73,7 @@ describe('a replay', () => {
       await manager
         .executeTool('echo', { [key]: `Bearer ${key}` })
         .catch(({ code, cause }) => [code, cause.code, cause.data]),
-      (await manager.readResource(`${pathToFileURL(data)}/a.txt`)).contents[0].text,
+      (await manager.readResource(`${pathToFileURL(data).href}/a.txt`)).contents[0].text,
     ];
     const lock = await lockOf(serversOf(one));
     await run(await managerWith(recordCalls(path), lock, serversOf(one)), one);

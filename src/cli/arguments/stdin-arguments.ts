@@ -39,11 +39,11 @@ export async function impliedArguments(inputSchema: unknown, hasPairs: boolean):
   // After a plain stat of a pipe, Node's loader stops following symlinks, and may load a second copy of a library.
   const stdin = fstatSync(process.stdin.fd, { bigint: true });
   const pipe = platform.stdinPipe(stdin);
-  const isShells = pipe !== undefined && pipe !== 'socket';
+  const isShellPipe = pipe !== undefined && pipe !== 'socket';
   // A schema without `properties` accepts any object, but usually means that the tool has no parameters.
-  if (!hasPairs && (hasParameters || (!listsNames && isShells))) {
+  if (!hasPairs && (hasParameters || (!listsNames && isShellPipe))) {
     if (!pipe) return objectOnStdin();
-    return objectOrNone(decode(await readAll(isShells ? PIPE_WAIT_MS : SOCKET_WAIT_MS), STDIN));
+    return objectOrNone(decode(await readAll(isShellPipe ? PIPE_WAIT_MS : SOCKET_WAIT_MS), STDIN));
   }
 
   // From here on, stdin may belong to a shell loop or a script. It is used only if it is clearly for this tool.
@@ -59,7 +59,7 @@ export async function impliedArguments(inputSchema: unknown, hasPairs: boolean):
     return {};
   };
   // A pipe cannot be inspected without consuming bytes that its next reader needs.
-  if (isShells) {
+  if (isShellPipe) {
     const takesNone = listsNames && !hasParameters;
     if (takesNone && pipe === 'unknown') {
       const { bytes, hasEnded } = await readUntilSilent(BUFFERED_WAIT_MS);

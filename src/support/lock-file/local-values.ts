@@ -118,14 +118,20 @@ export class LocalValues {
 
   #restore(text: string): string {
     let isJson: boolean | undefined;
-    return text.replace(WITH_SCHEME, (found, scheme: string | undefined, placeholder: string, below: string) => {
-      const [value, url] = [this.#values.get(placeholder), this.#pathUrls.get(placeholder)];
-      if (value === undefined) return found;
-      if (url === undefined) return (scheme ?? '') + value + below;
-      if (scheme) return url + below;
-      const path = value + below.replaceAll('/', sep);
-      return inJson(path) !== path && (isJson ??= isContainer(jsonOrNothing(text))) ? inJson(path) : path;
-    });
+    return text.replace(
+      WITH_SCHEME,
+      (found, scheme: string | undefined, placeholder: string, below: string, at: number) => {
+        const [value, url] = [this.#values.get(placeholder), this.#pathUrls.get(placeholder)];
+        if (value === undefined) return found;
+        if (url === undefined) return (scheme ?? '') + value + below;
+        if (scheme) return url + below;
+        const path = value + below.replaceAll('/', sep);
+        if (inJson(path) === path) return path;
+        // The text may be JSON, or quote a part of some.
+        isJson ??= isContainer(jsonOrNothing(text));
+        return isJson || /": ?"$/.test(text.slice(Math.max(0, at - 4), at)) ? inJson(path) : path;
+      },
+    );
   }
 
   #mask(text: string, replaceSecret: (found: string) => string): string {
