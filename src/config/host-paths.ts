@@ -2,9 +2,10 @@ import { existsSync, readdirSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { platform } from '../support/platform/index.js';
+import { xdgConfigHome } from '../support/platform/unix.js';
 
 export const home = (...parts: string[]): string => join(homedir(), ...parts);
-export const xdgConfig = (...parts: string[]): string => join(process.env.XDG_CONFIG_HOME || home('.config'), ...parts);
+export const xdgConfig = (...parts: string[]): string => join(xdgConfigHome(), ...parts);
 export const withJsonc = (path: string): string[] => [path, `${path}c`];
 export const pathFromEnv = (variable: string): string[] =>
   process.env[variable] ? [resolve(process.env[variable])] : [];

@@ -19,12 +19,12 @@ import {
 } from '../../../src/plugin/index.js';
 import { tooLarge, tooManyValuesIn } from '../../shared/errors.js';
 import { cancelledId, serialize } from '../sending.js';
+import { describeExit } from './exit.js';
 import { afterPendingReads, Inbox } from './inbox.js';
 import type { RpcId, RpcMessage } from './messages.js';
 import { Outbox } from './outbox.js';
 import { RedactedStream } from './redacted-stream.js';
 import { SentMessages } from './sent-messages.js';
-import { describeExit } from './exit.js';
 
 const DEFAULT_SHUTDOWN_TIMEOUT_MS = 3000;
 /** An oversized message that has not ended after this long counts as endless. */

@@ -54,14 +54,11 @@ export const windows: Platform = {
   sockets: namedPipes,
 };
 
-/** Of a file that need not exist yet. */
+/** The real path in lower case, also of a file that does not exist yet. */
 function realPathKey(given: string): string {
   const path = resolve(given);
-  const real = tryOrNothing(() => realpathSync.native(path).toLowerCase());
-  return (
-    real ??
-    (dirname(path) === path ? path.toLowerCase() : join(realPathKey(dirname(path)), basename(path).toLowerCase()))
-  );
+  const inRealFolder = (): string => (dirname(path) === path ? path : join(realPathKey(dirname(path)), basename(path)));
+  return (tryOrNothing(() => realpathSync.native(path)) ?? inRealFolder()).toLowerCase();
 }
 
 /** Node's `isFIFO` and `isSocket` are always false here, so the kind of stream that Node has made is used. */

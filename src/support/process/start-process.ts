@@ -27,7 +27,8 @@ function explain(error: unknown, { command, cwd }: StdioConfig): string {
   // Node's own message would show the value, which may be a secret.
   if (code === 'ERR_INVALID_ARG_VALUE') return `${subject} is empty, or has a NUL character in "args", "env" or "cwd".`;
   if (code !== 'ENOENT') return `${subject} could not be started: ${messageOf(error)}`;
-  if (existsSync(resolve(cwd ?? '', command)) && statSync(resolve(cwd ?? '', command)).isFile()) {
+  const path = resolve(cwd ?? '', command);
+  if (existsSync(path) && statSync(path).isFile()) {
     return /[/\\]/.test(command)
       ? `${subject} exists, but its interpreter was not found (ENOENT). Check its first line and its line endings.`
       : `${subject} was not found (ENOENT) on the PATH. For the file in the working folder, put "./" before its name.`;

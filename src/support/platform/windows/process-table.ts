@@ -103,7 +103,7 @@ async function readTable(): Promise<Reading | undefined> {
   return undefined;
 }
 
-/** The processes that started after the `elders`, oldest first. `undefined` if the output lists none at all. */
+/** The listed processes, oldest first, or `undefined` for none. With no times, only those after the `elders`. */
 export function parseTable(output: string, elders: readonly number[]): ProcessEntry[] | undefined {
   // Without its zero bytes, UTF-16 is the same digits.
   const rows = output.replaceAll('\0', '').matchAll(/^ *(?:(\d{14}\.\d{6}[+-]\d{3}|\d{18}) +)?(\d+) +(\d+) *\r*$/gm);
